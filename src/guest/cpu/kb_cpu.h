@@ -1,0 +1,136 @@
+/* How a kernel runs on the CPU: the built-in indices, the launch, and the three ways to wait.
+ *
+ * The rewriter turns `k<<<g, b>>>(args)` into `(__kb::Config(g, b), k(args))`, and a kernel's body
+ * into `__kb::launch(name, [=]() mutable { body })`. So calling a kernel launches it, whether it is
+ * static, overloaded, a template or behind a pointer, and the loop over threads inlines the body. */
+#ifndef KB_CPU_H
+#define KB_CPU_H
+
+#include "../table.h"
+#include "vector_types.h"
+
+/* The rewriter reads and removes these. */
+#define __global__ __global__
+#define __device__ __device__
+#define __host__ __host__
+#define __shared__ __shared__
+#define __constant__ __constant__
+#define __managed__ __managed__
+
+#define __forceinline__ inline __attribute__((always_inline))
+#define __launch_bounds__(...)
+#define __maxnreg__(...)
+#define __grid_constant__
+
+#pragma GCC visibility push(hidden)
+
+extern "C" {
+extern const kb_guest_host *kb_guest_table;
+extern __thread const kb_guest_shape *kb_guest_pending;
+}
+
+/* File-static indices cannot alias any array, which lets the compiler vectorise over threads.
+ * A module of several files shares them instead. */
+#ifdef KB_SEVERAL_UNITS
+#define KB_THREAD_STATE __attribute__((weak)) __thread
+#else
+#define KB_THREAD_STATE static __thread
+#endif
+KB_THREAD_STATE uint3 threadIdx, blockIdx;
+KB_THREAD_STATE dim3 blockDim, gridDim;
+KB_THREAD_STATE bool __kb_waited;
+#undef KB_THREAD_STATE
+
+constexpr int warpSize = 32;
+
+namespace __kb
+{
+
+class Config
+{
+public:
+    Config(dim3 grid, dim3 block, size_t shared_bytes = 0, void * /* stream */ = nullptr)
+        : shape{{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared_bytes},
+          outer(kb_guest_pending)
+    {
+        kb_guest_pending = &shape;
+    }
+    Config(const Config &) = delete;
+    ~Config() { kb_guest_pending = outer; }
+
+private:
+    kb_guest_shape shape;
+    const kb_guest_shape *outer; /* A launch's arguments may themselves launch. */
+};
+
+template <class Body> void run_row(const void *closure, const kb_guest_row *row)
+{
+    const Body body = *static_cast<const Body *>(closure);
+    const kb_guest_shape *shape = row->shape;
+    gridDim = dim3(shape->grid.x, shape->grid.y, shape->grid.z);
+    blockDim = dim3(shape->block.x, shape->block.y, shape->block.z);
+    blockIdx = {row->block.x, row->block.y, row->block.z};
+    threadIdx = {row->first.x, row->first.y, row->first.z};
+    __kb_waited = false;
+    /* Once a thread has waited, the core has given every later thread a fiber of its own. */
+    for (unsigned x = row->first.x, end = row->end_x; x < end && !__kb_waited; x++) {
+        threadIdx.x = x;
+        Body thread = body; /* Each thread may change its own parameters. */
+        thread();
+    }
+}
+
+template <class Body> void launch(const char *name, const Body &body)
+{
+    kb_guest_table->run(name, kb_guest_pending, run_row<Body>, &body);
+}
+
+/* Stops the kernel or launcher, and the Python call raises with `text`. */
+[[noreturn]] inline void stop(kb_guest_ending ending, const char *text)
+{
+    kb_guest_table->escape(ending, 0, text);
+    __builtin_trap();
+}
+
+inline unsigned thread_rank()
+{
+    return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+}
+
+inline unsigned lane() { return thread_rank() % warpSize; }
+
+/* Other threads of the block run, and set threadIdx, while one of these is in scope. */
+struct Waiting {
+    uint3 index = threadIdx;
+    ~Waiting()
+    {
+        threadIdx = index;
+        __kb_waited = true;
+    }
+};
+
+/* These three are described in table.h. */
+inline unsigned barrier(int predicate, unsigned *out_arrived)
+{
+    Waiting waiting;
+    return kb_guest_table->barrier(thread_rank(), predicate, out_arrived);
+}
+
+inline unsigned exchange(unsigned mask, unsigned long long value,
+                         const unsigned long long **out_values)
+{
+    Waiting waiting;
+    return kb_guest_table->exchange(thread_rank(), mask, value, out_values);
+}
+
+inline unsigned converge(unsigned long long site)
+{
+    Waiting waiting;
+    return kb_guest_table->converge(thread_rank(), site);
+}
+
+} // namespace __kb
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,88 @@
+/* The whole interface between the core and the code compiled into users' libraries.
+ *
+ * Guest code holds no policy: it forwards through kb_guest_host. The loader writes that table's
+ * address into the library before mapping it, so static constructors can already use it.
+ * Stored libraries depend on these layouts: append, and raise KB_GUEST_VERSION. */
+#ifndef KB_GUEST_TABLE_H
+#define KB_GUEST_TABLE_H
+
+#include <stddef.h>
+
+#define KB_GUEST_VERSION 1
+
+/* What the CPU back end reports and enforces: the limits of compute capability 8.0, with the
+ * shared memory of 9.0. */
+#define KB_CPU_ARCH 800
+#define KB_CPU_MAX_THREADS 1024
+#define KB_CPU_MAX_SHARED 232448
+
+typedef struct kb_guest_dim3 {
+    unsigned x, y, z;
+} kb_guest_dim3;
+
+typedef struct kb_guest_shape {
+    kb_guest_dim3 grid, block;
+    size_t shared_bytes;
+} kb_guest_shape;
+
+/* The threads [first.x, end_x) of one row of one block. */
+typedef struct kb_guest_row {
+    const kb_guest_shape *shape;
+    kb_guest_dim3 block, first;
+    unsigned end_x;
+} kb_guest_row;
+
+typedef void kb_guest_row_function(const void *closure, const kb_guest_row *row);
+
+/* Unpacks `args` (one pointer per parameter) and calls `function` with its real signature. */
+typedef void kb_guest_thunk(void *function, void **args, void *result);
+
+typedef enum kb_guest_ending {
+    KB_GUEST_EXIT,       /* exit(status) */
+    KB_GUEST_ABORT,      /* abort, a failed assertion or a trap; `text` says which */
+    KB_GUEST_UNSUPPORTED /* `text` names a feature that the CPU back end lacks */
+} kb_guest_ending;
+
+/* Functions that return int return a cudaError_t. */
+typedef struct kb_guest_host {
+    /* Abandons the call or the kernel in progress. Returns only if this thread has neither. */
+    void (*escape)(kb_guest_ending ending, int status, const char *text);
+    void (*caught)(const char *what);
+
+    /* CUDA back end. */
+    void *(*stream)(void *requested); /* The stream to use in place of `requested`. */
+    void (*before_wait)(const char *call);
+    void (*before_launch)(void *kernel, size_t shared_bytes);
+    void (*launch_failed)(void *kernel, const kb_guest_shape *shape, int status);
+
+    /* CPU back end, from host code. */
+    void (*run)(const char *name, const kb_guest_shape *shape, kb_guest_row_function *function,
+                const void *closure);
+    int (*allocate)(size_t size, void **out_memory);
+    int (*release)(void *memory);
+    int *(*last_error)(void);
+    int (*worker_count)(void);
+
+    /* CPU back end, from a kernel. `thread` is the caller's linear index in its block. */
+    void *(*dynamic_shared)(void);
+    /* Returns how many threads passed a true `predicate`; *out_arrived counts them all. */
+    unsigned (*barrier)(unsigned thread, int predicate, unsigned *out_arrived);
+    /* Waits for the live lanes of `mask` and returns which those are. *out_values holds their 32
+     * values until this thread next waits. */
+    unsigned (*exchange)(unsigned thread, unsigned mask, unsigned long long value,
+                         const unsigned long long **out_values);
+    /* Lets the rest of the warp run as far as it can; returns the lanes that reached `site`. */
+    unsigned (*converge)(unsigned thread, unsigned long long site);
+} kb_guest_host;
+
+typedef struct kb_guest_exports {
+    /* Runs the thunk, handing C++ exceptions to `caught`. `shape` is for a CPU kernel. */
+    void (*invoke)(kb_guest_thunk *thunk, void *function, void **args, void *result,
+                   const kb_guest_shape *shape);
+    /* CUDA back end: the library's own copy of the runtime. NULL on the CPU. */
+    int (*take_error)(void);
+    int (*kernel)(const void *stub, void **out_kernel);
+    int (*variable)(const void *shadow, int managed, void **out_address);
+} kb_guest_exports;
+
+#endif

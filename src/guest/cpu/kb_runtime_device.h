@@ -1,0 +1,222 @@
+/* The runtime API's calls about the device and its kernels. There is one device, and each worker
+ * thread is one of its multiprocessors. */
+#ifndef KB_RUNTIME_DEVICE_H
+#define KB_RUNTIME_DEVICE_H
+
+#include <limits.h>
+#include <string.h>
+#include <utility>
+
+#include "kb_runtime_errors.h"
+
+namespace __kb
+{
+
+/* Declared here because <unistd.h> would take names, such as `link` and `pipe`, that nvcc leaves
+ * to the program. */
+long total_pages() __asm__("get_phys_pages");
+long free_pages() __asm__("get_avphys_pages");
+int page_size() __asm__("getpagesize");
+
+constexpr int threads_per_multiprocessor = 2048;
+constexpr int blocks_per_multiprocessor = 32;
+constexpr int default_shared_bytes = 48 * 1024;
+
+inline cudaError_t check_device(int device)
+{
+    return device == 0 ? cudaSuccess : report(cudaErrorInvalidDevice);
+}
+
+inline int resident_blocks(int threads, size_t shared_bytes)
+{
+    if (threads > KB_CPU_MAX_THREADS) return 0;
+    size_t blocks = threads_per_multiprocessor / ((threads + warpSize - 1) / warpSize * warpSize);
+    if (blocks > blocks_per_multiprocessor) blocks = blocks_per_multiprocessor;
+    if (shared_bytes && blocks > KB_CPU_MAX_SHARED / shared_bytes)
+        blocks = KB_CPU_MAX_SHARED / shared_bytes;
+    return int(blocks);
+}
+
+template <class... Parameters, size_t... index>
+void call_unpacked(void (*kernel)(Parameters...), [[maybe_unused]] void **args,
+                   std::index_sequence<index...>)
+{
+    kernel(*static_cast<Parameters *>(args[index])...);
+}
+
+} // namespace __kb
+
+inline cudaError_t cudaGetDeviceCount(int *out) { return __kb::answer(out, 1); }
+inline cudaError_t cudaGetDevice(int *out) { return __kb::answer(out, 0); }
+inline cudaError_t cudaSetDevice(int device) { return __kb::check_device(device); }
+inline cudaError_t cudaSetDeviceFlags(unsigned) { return cudaSuccess; }
+inline cudaError_t cudaChooseDevice(int *out, const cudaDeviceProp *) { return cudaGetDevice(out); }
+inline cudaError_t cudaRuntimeGetVersion(int *out) { return __kb::answer(out, CUDART_VERSION); }
+inline cudaError_t cudaDriverGetVersion(int *out) { return __kb::answer(out, CUDART_VERSION); }
+
+inline cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
+inline cudaError_t cudaThreadSynchronize() { return cudaSuccess; }
+
+/* A real reset would free memory that the caller's arrays still use. */
+inline cudaError_t cudaDeviceReset() { return cudaSuccess; }
+inline cudaError_t cudaThreadExit() { return cudaSuccess; }
+
+inline cudaError_t cudaProfilerStart() { return cudaSuccess; }
+inline cudaError_t cudaProfilerStop() { return cudaSuccess; }
+inline cudaError_t cudaDeviceSetLimit(cudaLimit, size_t) { return cudaSuccess; }
+inline cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache) { return cudaSuccess; }
+inline cudaError_t cudaDeviceSetSharedMemConfig(cudaSharedMemConfig) { return cudaSuccess; }
+
+inline cudaError_t cudaDeviceCanAccessPeer(int *out, int device, int peer)
+{
+    if (cudaError_t status = __kb::check_device(device | peer)) return status;
+    return __kb::answer(out, 0);
+}
+
+inline cudaError_t cudaMemGetInfo(size_t *out_free, size_t *out_total)
+{
+    if (out_free) *out_free = size_t(__kb::free_pages()) * __kb::page_size();
+    if (out_total) *out_total = size_t(__kb::total_pages()) * __kb::page_size();
+    return cudaSuccess;
+}
+
+inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp *out, int device)
+{
+    if (cudaError_t status = __kb::check_device(device)) return status;
+    cudaDeviceProp p = {};
+    strcpy(p.name, "kernbind CPU");
+    p.major = KB_CPU_ARCH / 100;
+    p.minor = KB_CPU_ARCH / 10 % 10;
+    p.multiProcessorCount = kb_guest_table->worker_count();
+    p.clockRate = 1000000; /* kHz: clock64 counts nanoseconds. */
+    p.warpSize = warpSize;
+    p.maxThreadsPerBlock = p.maxThreadsDim[0] = p.maxThreadsDim[1] = KB_CPU_MAX_THREADS;
+    p.maxThreadsDim[2] = 64;
+    p.maxGridSize[0] = INT_MAX;
+    p.maxGridSize[1] = p.maxGridSize[2] = 65535;
+    p.maxThreadsPerMultiProcessor = __kb::threads_per_multiprocessor;
+    p.maxBlocksPerMultiProcessor = __kb::blocks_per_multiprocessor;
+    p.regsPerBlock = p.regsPerMultiprocessor = 65536;
+    p.sharedMemPerBlock = __kb::default_shared_bytes;
+    p.sharedMemPerBlockOptin = p.sharedMemPerMultiprocessor = KB_CPU_MAX_SHARED;
+    cudaMemGetInfo(nullptr, &p.totalGlobalMem);
+    p.totalConstMem = 65536;
+    p.memPitch = INT_MAX;
+    p.textureAlignment = 512;
+    /* Nominal. Programs divide by these, and size buffers by them. */
+    p.l2CacheSize = 1 << 20;
+    p.memoryClockRate = 1600000;
+    p.memoryBusWidth = 128;
+    p.integrated = p.canMapHostMemory = p.unifiedAddressing = 1;
+    p.managedMemory = p.concurrentManagedAccess = p.pageableMemoryAccess = 1;
+    p.hostNativeAtomicSupported = p.hostRegisterSupported = p.memoryPoolsSupported = 1;
+    return __kb::answer(out, p);
+}
+
+inline cudaError_t cudaDeviceGetAttribute(int *out, cudaDeviceAttr attribute, int device)
+{
+    cudaDeviceProp properties;
+    if (cudaError_t status = cudaGetDeviceProperties(&properties, device)) return status;
+#define KB_CASE(name, value, member) \
+    case name: return __kb::answer(out, int(properties.member));
+    switch (attribute) {
+        KB_CUDA_ATTRIBUTES(KB_CASE)
+    }
+#undef KB_CASE
+    return __kb::report(cudaErrorInvalidValue);
+}
+
+template <class Kernel> cudaError_t cudaFuncSetCacheConfig(Kernel *, cudaFuncCache)
+{
+    return cudaSuccess;
+}
+template <class Kernel> cudaError_t cudaFuncSetSharedMemConfig(Kernel *, cudaSharedMemConfig)
+{
+    return cudaSuccess;
+}
+
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel *, cudaFuncAttribute attribute, int value)
+{
+    bool valid =
+        attribute == cudaFuncAttributeMaxDynamicSharedMemorySize
+            ? value >= 0 && value <= KB_CPU_MAX_SHARED
+            : value >= cudaSharedmemCarveoutDefault && value <= cudaSharedmemCarveoutMaxShared;
+    return __kb::report(valid ? cudaSuccess : cudaErrorInvalidValue);
+}
+
+/* Registers and static shared memory limit no launch on the CPU, so a kernel's use of them is 0. */
+template <class Kernel> cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *out, Kernel *)
+{
+    cudaFuncAttributes attributes = {};
+    attributes.maxThreadsPerBlock = KB_CPU_MAX_THREADS;
+    attributes.ptxVersion = attributes.binaryVersion = KB_CPU_ARCH / 10;
+    attributes.maxDynamicSharedSizeBytes = KB_CPU_MAX_SHARED;
+    attributes.preferredShmemCarveout = cudaSharedmemCarveoutDefault;
+    return __kb::answer(out, attributes);
+}
+
+template <class Kernel>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *out, Kernel, int threads,
+                                                          size_t shared_bytes)
+{
+    if (threads <= 0) return __kb::report(cudaErrorInvalidValue);
+    return __kb::answer(out, __kb::resident_blocks(threads, shared_bytes));
+}
+
+template <class Kernel, class SharedBytes>
+cudaError_t cudaOccupancyMaxPotentialBlockSizeVariableSMem(int *out_grid, int *out_block, Kernel,
+                                                           SharedBytes shared_bytes, int limit = 0)
+{
+    if (!out_grid || !out_block || limit < 0) return __kb::report(cudaErrorInvalidValue);
+    if (limit == 0 || limit > KB_CPU_MAX_THREADS) limit = KB_CPU_MAX_THREADS;
+    int best_blocks = 0, best_threads = 0;
+    for (int threads = limit; threads > 0; threads = (threads - 1) / warpSize * warpSize) {
+        int blocks = __kb::resident_blocks(threads, shared_bytes(threads));
+        if (blocks * threads > best_blocks * best_threads) {
+            best_blocks = blocks;
+            best_threads = threads;
+        }
+    }
+    *out_grid = best_blocks * kb_guest_table->worker_count();
+    *out_block = best_threads;
+    return cudaSuccess;
+}
+
+template <class Kernel>
+cudaError_t cudaOccupancyMaxPotentialBlockSize(int *out_grid, int *out_block, Kernel kernel,
+                                               size_t shared_bytes = 0, int limit = 0)
+{
+    return cudaOccupancyMaxPotentialBlockSizeVariableSMem(
+        out_grid, out_block, kernel, [=](int) { return shared_bytes; }, limit);
+}
+
+template <class... Parameters>
+cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void **args,
+                             size_t shared_bytes = 0, cudaStream_t = nullptr)
+{
+    /* The result is this launch's alone, but an earlier error must outlive a success. */
+    cudaError_t earlier = cudaGetLastError();
+    __kb::Config config(grid, block, shared_bytes);
+    __kb::call_unpacked(kernel, args, std::index_sequence_for<Parameters...>());
+    cudaError_t status = cudaPeekAtLastError();
+    if (status == cudaSuccess) __kb::report(earlier);
+    return status;
+}
+
+/* Without the kernel's type, nothing says how to pass `args`. */
+inline cudaError_t cudaLaunchKernel(const void *, dim3, dim3, void **, size_t = 0,
+                                    cudaStream_t = nullptr)
+{
+    __kb::stop(KB_GUEST_UNSUPPORTED,
+               "cudaLaunchKernel of a kernel cast to void * (remove the cast)");
+}
+
+template <class Kernel>
+cudaError_t cudaLaunchCooperativeKernel(Kernel *, dim3, dim3, void **, size_t = 0,
+                                        cudaStream_t = nullptr)
+{
+    __kb::stop(KB_GUEST_UNSUPPORTED, "cudaLaunchCooperativeKernel");
+}
+
+#endif

@@ -1,0 +1,67 @@
+/* The runtime API's errors. The last one lives in the core, where a failed launch also puts it. */
+#ifndef KB_RUNTIME_ERRORS_H
+#define KB_RUNTIME_ERRORS_H
+
+#include "driver_types.h"
+#include "kb_cpu.h"
+
+namespace __kb
+{
+
+/* Every failure passes through here. Success leaves an earlier error in place. */
+inline cudaError_t report(int status)
+{
+    if (status != cudaSuccess) *kb_guest_table->last_error() = status;
+    return cudaError_t(status);
+}
+
+template <class Value> cudaError_t answer(Value *out, Value value)
+{
+    if (!out) return report(cudaErrorInvalidValue);
+    *out = value;
+    return cudaSuccess;
+}
+
+} // namespace __kb
+
+inline cudaError_t cudaPeekAtLastError() { return cudaError_t(*kb_guest_table->last_error()); }
+
+inline cudaError_t cudaGetLastError()
+{
+    cudaError_t status = cudaPeekAtLastError();
+    *kb_guest_table->last_error() = cudaSuccess;
+    return status;
+}
+
+inline const char *cudaGetErrorName(cudaError_t status)
+{
+#define KB_CASE(name, value) \
+    case name: return #name;
+    switch (status) {
+        KB_CUDA_ERRORS(KB_CASE)
+    }
+#undef KB_CASE
+    return "unrecognized error code";
+}
+
+/* Errors that cannot arise on the CPU are described by their names. */
+inline const char *cudaGetErrorString(cudaError_t status)
+{
+    switch (status) {
+    case cudaSuccess: return "no error";
+    case cudaErrorInvalidValue: return "invalid argument";
+    case cudaErrorMemoryAllocation: return "out of memory";
+    case cudaErrorInvalidConfiguration: return "invalid configuration argument";
+    case cudaErrorInvalidPitchValue: return "invalid pitch argument";
+    case cudaErrorInvalidSymbol: return "invalid device symbol";
+    case cudaErrorInvalidMemcpyDirection: return "invalid copy direction for memcpy";
+    case cudaErrorInvalidDevice: return "invalid device ordinal";
+    case cudaErrorInvalidResourceHandle: return "invalid resource handle";
+    case cudaErrorLaunchFailure: return "unspecified launch failure";
+    case cudaErrorNotSupported: return "operation not supported";
+    case cudaErrorUnknown: return "unknown error";
+    default: return cudaGetErrorName(status);
+    }
+}
+
+#endif

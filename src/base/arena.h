@@ -1,0 +1,69 @@
+/* Memory that is freed all at once, and the lists that grow in it.
+ *
+ * Allocation never returns NULL: when memory runs out it leaves the innermost kb_arena_run, which
+ * returns the error. So hold nothing else that needs releasing across an allocation, unless the
+ * caller of kb_arena_run can see and release it. An arena belongs to one thread at a time. */
+#ifndef KB_BASE_ARENA_H
+#define KB_BASE_ARENA_H
+
+#include <setjmp.h>
+
+#include "base/error.h"
+
+typedef struct kb_arena { /* Zero is an empty arena. */
+    struct kb_chunk *chunks;
+    char *next;
+    size_t left;
+    jmp_buf *out_of_memory;
+} kb_arena;
+
+kb_error *kb_arena_run(kb_arena *arena, kb_error *(*body)(void *context), void *context);
+void kb_arena_free(kb_arena *arena);
+
+/* Zeroed and aligned to 16 bytes. */
+__attribute__((returns_nonnull)) void *kb_alloc(kb_arena *arena, size_t count, size_t size);
+__attribute__((returns_nonnull)) void *kb_alloc_aligned(kb_arena *arena, size_t size,
+                                                        size_t alignment);
+/* The copy is followed by a zero byte. */
+__attribute__((returns_nonnull)) void *kb_copy(kb_arena *arena, const void *data, size_t size);
+
+#define KB_NEW(arena, type) ((type *)kb_alloc(arena, 1, sizeof(type)))
+
+static inline size_t kb_round_up(size_t value, size_t multiple)
+{
+    return (value + multiple - 1) / multiple * multiple;
+}
+
+#define KB_LIST(type)           \
+    struct {                    \
+        type *items;            \
+        size_t count, capacity; \
+    }
+
+/* Appends a zeroed item and yields its address, which holds until the next push. */
+#define KB_PUSH(arena, list)                                                             \
+    ((list).items = kb_list_reserve(arena, (list).items, (list).count, &(list).capacity, \
+                                    sizeof(*(list).items)),                              \
+     &(list).items[(list).count++])
+
+#define KB_APPEND(arena, list, ...)                       \
+    do {                                                  \
+        __typeof__(*(list).items) appended = __VA_ARGS__; \
+        *KB_PUSH(arena, list) = appended;                 \
+    } while (0)
+
+#define KB_EACH(item, list)                              \
+    for (__typeof__(*(list).items) *item = (list).items; \
+         (list).count && item < (list).items + (list).count; item++)
+
+__attribute__((returns_nonnull)) void *kb_list_reserve(kb_arena *arena, void *items, size_t count,
+                                                       size_t *capacity, size_t size);
+
+typedef KB_LIST(const char *) kb_strings;
+
+typedef struct kb_bytes {
+    const unsigned char *data;
+    size_t size;
+} kb_bytes;
+
+#endif

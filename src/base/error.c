@@ -1,0 +1,59 @@
+#include "base/error.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct kb_error {
+    kb_code code;
+    const char *message; /* Follows the struct in the same allocation. */
+};
+
+static kb_error no_memory = {KB_ERR_MEMORY, "out of memory"};
+
+kb_error *kb_error_no_memory(void) { return &no_memory; }
+
+static kb_error *create(kb_code code, const char *format, va_list args, const char *tail)
+{
+    va_list again;
+    va_copy(again, args);
+    int size = vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    size_t tail_size = strlen(tail) + 1;
+    kb_error *err = size < 0 ? NULL : malloc(sizeof *err + (size_t)size + tail_size);
+    if (!err) return &no_memory;
+    char *message = (char *)(err + 1);
+    vsnprintf(message, (size_t)size + 1, format, args);
+    memcpy(message + size, tail, tail_size);
+    *err = (kb_error){code, message};
+    return err;
+}
+
+kb_error *kb_errorf(kb_code code, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    kb_error *err = create(code, format, args, "");
+    va_end(args);
+    return err;
+}
+
+kb_error *kb_error_prefix(kb_error *err, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    kb_error *longer = create(err->code, format, args, err->message);
+    va_end(args);
+    kb_error_free(err);
+    return longer;
+}
+
+kb_code kb_error_code(const kb_error *err) { return err->code; }
+
+const char *kb_error_message(const kb_error *err) { return err->message; }
+
+void kb_error_free(kb_error *err)
+{
+    if (err != &no_memory) free(err);
+}

@@ -1,0 +1,36 @@
+/* Making errors. kernbind.h has the functions that read them. */
+#ifndef KB_BASE_ERROR_H
+#define KB_BASE_ERROR_H
+
+#include <stdbool.h>
+
+#include "kernbind.h"
+
+#define KB_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+#define KB_COLD __attribute__((cold, noinline))
+#define KB_COUNT(array) (sizeof(array) / sizeof(*(array)))
+
+/* For functions whose memory is all in an arena, and so have nothing to clean up. */
+#define KB_TRY(expression)                  \
+    do {                                    \
+        kb_error *try_error = (expression); \
+        if (try_error) return try_error;    \
+    } while (0)
+
+KB_COLD KB_PRINTF(2)
+    __attribute__((returns_nonnull)) kb_error *kb_errorf(kb_code code, const char *format, ...);
+/* Puts the text, exactly as formatted, in front of the message. Takes `err`. */
+KB_COLD KB_PRINTF(2)
+    __attribute__((returns_nonnull)) kb_error *kb_error_prefix(kb_error *err, const char *format,
+                                                               ...);
+__attribute__((returns_nonnull)) kb_error *kb_error_no_memory(void);
+
+/* Returns the first error of the two and frees the other. */
+static inline kb_error *kb_error_first(kb_error *first, kb_error *second)
+{
+    if (!first) return second;
+    kb_error_free(second);
+    return first;
+}
+
+#endif

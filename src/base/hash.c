@@ -1,0 +1,49 @@
+#include "base/hash.h"
+
+#include <string.h>
+
+/* Odd constants with no structure: the fractional bits of the golden ratio and of sqrt(3). */
+static const uint64_t FIRST = 0x9e3779b97f4a7c15U, SECOND = 0xbb67ae8584caa73bU;
+
+/* A bijection in which each input bit reaches every output bit. */
+static uint64_t stir(uint64_t x)
+{
+    x *= FIRST;
+    x = (x ^ (x >> 32)) * SECOND;
+    return x ^ (x >> 29);
+}
+
+/* Four lanes run side by side. Each word enters two of them, so a collision needs 128 bits to
+ * agree. */
+static void absorb(uint64_t lanes[4], const unsigned char *block)
+{
+    uint64_t words[4];
+    memcpy(words, block, sizeof words);
+    for (int i = 0; i < 4; i++) lanes[i] = stir(lanes[i] ^ words[i]) + words[(i + 1) % 4];
+}
+
+void kb_hash_add(kb_hash *hash, const void *data, size_t size)
+{
+    uint64_t lanes[4] = {hash->low + FIRST, hash->high + SECOND, stir(size + 1), ~hash->low};
+    const unsigned char *at = data;
+    for (; size >= sizeof lanes; size -= sizeof lanes, at += sizeof lanes) absorb(lanes, at);
+    unsigned char tail[sizeof lanes] = {0};
+    if (size) memcpy(tail, at, size);
+    absorb(lanes, tail);
+    for (int i = 0; i < 4; i++) {
+        hash->low = stir(hash->low + lanes[i]);
+        hash->high = stir(hash->high ^ lanes[3 - i]) + hash->low;
+    }
+}
+
+void kb_hash_add_string(kb_hash *hash, const char *string)
+{
+    kb_hash_add(hash, string, string ? strlen(string) : 0);
+}
+
+kb_hash kb_hash_bytes(const void *data, size_t size)
+{
+    kb_hash hash = {0, 0};
+    kb_hash_add(&hash, data, size);
+    return hash;
+}

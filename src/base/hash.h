@@ -1,0 +1,24 @@
+/* A fast 128-bit hash for cache keys and checksums. It guards against accident, not attack: the
+ * cache is private to its user. Stored checksums depend on its exact values. */
+#ifndef KB_BASE_HASH_H
+#define KB_BASE_HASH_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct kb_hash {
+    uint64_t low, high;
+} kb_hash;
+
+/* Mixes in one field. Fields are delimited: ("ab", "c") and ("a", "bc") differ. */
+void kb_hash_add(kb_hash *hash, const void *data, size_t size);
+void kb_hash_add_string(kb_hash *hash, const char *string); /* NULL counts as "". */
+kb_hash kb_hash_bytes(const void *data, size_t size);
+
+static inline bool kb_hash_equal(kb_hash a, kb_hash b)
+{
+    return a.low == b.low && a.high == b.high;
+}
+
+#endif

@@ -1,0 +1,109 @@
+/* Every call into the operating system. A platform implements this file and nothing else. */
+#ifndef KB_BASE_OS_H
+#define KB_BASE_OS_H
+
+#include "base/arena.h"
+
+/* ---- Files. Errors are KB_ERR_FILE and name the path. */
+
+typedef struct kb_os_stat {
+    uint64_t size, identity;
+    int64_t modified_ns;
+    int64_t changed_ns; /* Moves on every write, and cannot be set back. */
+    bool is_folder;
+} kb_os_stat;
+
+bool kb_os_stat_path(const char *path, kb_os_stat *out);
+bool kb_os_is_file(const char *path);
+/* The absolute path with links resolved; NULL if it does not exist. */
+const char *kb_os_real_path(kb_arena *arena, const char *path);
+/* The bytes are the caller's to change, and are followed by a zero. */
+kb_error *kb_os_read(kb_arena *arena, const char *path, size_t limit, kb_bytes *out);
+/* Readers see the old file or the new one, never a part. */
+kb_error *kb_os_write(const char *path, const void *data, size_t size);
+void kb_os_remove(const char *path);
+void kb_os_touch(const char *path);
+kb_error *kb_os_link_folder(const char *target, const char *link);
+/* Creates the folder and its parents; fails if other users could write to it. */
+kb_error *kb_os_private_folder(const char *path);
+kb_error *kb_os_temporary_folder(kb_arena *arena, const char **out_path);
+void kb_os_remove_tree(const char *path);
+kb_strings kb_os_list_folder(kb_arena *arena, const char *path);
+const char *kb_os_user_cache_folder(kb_arena *arena); /* NULL if there is no home. */
+
+/* Waits for the lock between processes, which dies with its holder. Returns a negative number
+ * if it cannot be had in time; kb_os_unlock_file accepts that too. */
+int kb_os_lock_file(const char *path, int timeout_seconds);
+void kb_os_unlock_file(int lock, const char *path);
+
+/* ---- Processes. */
+
+const char *kb_os_variable(const char *name); /* NULL if unset or empty. */
+const char *kb_os_find_program(kb_arena *arena, const char *name);
+/* Runs `argv` in `folder`, which also takes its temporary files, with its output in `log`. */
+kb_error *kb_os_spawn(const char *const *argv, const char *folder, const char *log, long *out_id);
+/* The exit status, or minus the signal that ended it. */
+int kb_os_wait(long id);
+void kb_os_flush_output(void);
+
+/* ---- Shared libraries. Their symbols stay private. Errors are KB_ERR_UNSUPPORTED. */
+
+typedef struct kb_os_library kb_os_library;
+typedef void (*kb_os_function)(void);
+
+kb_error *kb_os_library_open(const char *name, kb_os_library **out);
+kb_os_library *kb_os_library_if_loaded(const char *name);
+/* Loads a separate copy of `image`, with `patch` written at `patch_offset` unless that is 0. */
+kb_error *kb_os_library_load(kb_bytes image, size_t patch_offset, const void *patch,
+                             kb_os_library **out);
+void kb_os_library_close(kb_os_library *library);
+/* Searches the library and those it needs. */
+kb_os_function kb_os_library_symbol(kb_os_library *library, const char *name);
+char *kb_os_library_base(kb_os_library *library);
+const char *kb_os_library_path(kb_os_library *library);
+/* Whether the C or C++ standard library defines `name`. */
+bool kb_os_is_standard_symbol(const char *name);
+
+/* ---- Threads. Zero is a ready mutex or condition. */
+
+typedef struct kb_os_mutex {
+    _Alignas(8) char opaque[48];
+} kb_os_mutex;
+
+typedef struct kb_os_condition {
+    _Alignas(8) char opaque[48];
+} kb_os_condition;
+
+typedef uintptr_t kb_os_thread;
+
+void kb_os_lock(kb_os_mutex *mutex);
+void kb_os_unlock(kb_os_mutex *mutex);
+void kb_os_condition_wait(kb_os_condition *condition, kb_os_mutex *mutex);
+void kb_os_condition_wake_all(kb_os_condition *condition);
+/* The thread receives no signals. */
+bool kb_os_thread_start(void *(*body)(void *context), void *context, kb_os_thread *out);
+void kb_os_thread_join(kb_os_thread thread);
+/* Calls `cleanup(value)` when this thread ends. Every caller must pass the same `cleanup`. */
+void kb_os_at_thread_exit(void (*cleanup)(void *value), void *value);
+void kb_os_in_forked_child(void (*reset)(void));
+int kb_os_processor_count(void);
+/* Differs between processors that `-march=native` treats differently. */
+uint64_t kb_os_processor_features(void);
+int64_t kb_os_now_ns(void); /* On the clock of file times. */
+
+/* ---- Memory and fibers. */
+
+void *kb_os_reserve(size_t size); /* Zero pages that cost nothing until touched; or NULL. */
+void kb_os_unreserve(void *memory, size_t size);
+void kb_os_forbid(void *memory, size_t size); /* Makes whole pages fault. */
+
+typedef struct kb_os_fiber {
+    void *saved;
+} kb_os_fiber;
+
+/* Readies a fiber that starts in `body`, which must never return. `top` is 16-byte aligned. */
+void kb_os_fiber_init(kb_os_fiber *fiber, char *top, size_t size, void (*body)(void));
+/* Suspends the caller into `from`, and resumes `to`. */
+void kb_os_fiber_switch(kb_os_fiber *from, const kb_os_fiber *to);
+
+#endif

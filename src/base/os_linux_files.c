@@ -1,0 +1,199 @@
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/os.h"
+#include "base/text.h"
+
+static kb_error *failure(const char *action, const char *path)
+{
+    return kb_errorf(KB_ERR_FILE, "cannot %s %s: %s", action, path, strerror(errno));
+}
+
+static int64_t nanoseconds(struct timespec time)
+{
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+int64_t kb_os_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return nanoseconds(now);
+}
+
+bool kb_os_stat_path(const char *path, kb_os_stat *out)
+{
+    struct stat info;
+    if (stat(path, &info)) return false;
+    *out = (kb_os_stat){(uint64_t)info.st_size, info.st_ino, nanoseconds(info.st_mtim),
+                        nanoseconds(info.st_ctim), S_ISDIR(info.st_mode)};
+    return true;
+}
+
+bool kb_os_is_file(const char *path)
+{
+    kb_os_stat info;
+    return kb_os_stat_path(path, &info) && !info.is_folder;
+}
+
+const char *kb_os_real_path(kb_arena *arena, const char *path)
+{
+    char resolved[PATH_MAX];
+    return realpath(path, resolved) ? kb_copy_string(arena, resolved) : NULL;
+}
+
+kb_error *kb_os_read(kb_arena *arena, const char *path, size_t limit, kb_bytes *out)
+{
+    struct stat info;
+    if (stat(path, &info)) return failure("read", path);
+    if (!S_ISREG(info.st_mode)) return kb_errorf(KB_ERR_FILE, "%s is not a regular file", path);
+    size_t expected = (size_t)info.st_size, size = 0;
+    if (expected > limit)
+        return kb_errorf(KB_ERR_VALUE, "%s is over the limit of %zu MiB", path, limit >> 20);
+    unsigned char *data = kb_alloc(arena, expected + 1, 1);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0) return failure("read", path);
+    kb_error *err = NULL;
+    while (size < expected && !err) {
+        ssize_t got = read(file, data + size, expected - size);
+        if (got == 0) break;
+        if (got > 0)
+            size += (size_t)got;
+        else if (errno != EINTR)
+            err = failure("read", path);
+    }
+    close(file);
+    *out = (kb_bytes){data, size};
+    return err;
+}
+
+kb_error *kb_os_write(const char *path, const void *data, size_t size)
+{
+    char partial[PATH_MAX];
+    snprintf(partial, sizeof partial, "%s.XXXXXX", path);
+    int file = mkostemp(partial, O_CLOEXEC);
+    if (file < 0) return failure("write", path);
+    kb_error *err = NULL;
+    for (size_t done = 0; done < size && !err;) {
+        ssize_t put = write(file, (const char *)data + done, size - done);
+        if (put >= 0)
+            done += (size_t)put;
+        else if (errno != EINTR)
+            err = failure("write", path);
+    }
+    if (close(file) && !err) err = failure("write", path);
+    if (!err && rename(partial, path)) err = failure("write", path);
+    if (err) unlink(partial);
+    return err;
+}
+
+void kb_os_remove(const char *path) { unlink(path); }
+
+void kb_os_touch(const char *path) { utimensat(AT_FDCWD, path, NULL, 0); }
+
+kb_error *kb_os_link_folder(const char *target, const char *link)
+{
+    return symlink(target, link) ? failure("create", link) : NULL;
+}
+
+kb_error *kb_os_private_folder(const char *path)
+{
+    struct stat info;
+    if (stat(path, &info)) {
+        char parent[PATH_MAX];
+        for (const char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+            snprintf(parent, sizeof parent, "%.*s", (int)(slash - path), path);
+            mkdir(parent, 0700);
+        }
+        if ((mkdir(path, 0700) && errno != EEXIST) || stat(path, &info))
+            return failure("create", path);
+    }
+    if (!S_ISDIR(info.st_mode)) return kb_errorf(KB_ERR_FILE, "%s is not a folder", path);
+    if ((info.st_mode & S_IWOTH) || (info.st_uid != geteuid() && info.st_uid != 0))
+        return kb_errorf(KB_ERR_FILE, "other users can write to %s", path);
+    return NULL;
+}
+
+kb_error *kb_os_temporary_folder(kb_arena *arena, const char **out_path)
+{
+    const char *places[] = {kb_os_variable("TMPDIR"), "/tmp", "/dev/shm"};
+    for (size_t i = 0; i < KB_COUNT(places); i++) {
+        const char *place = places[i] ? kb_os_real_path(arena, places[i]) : NULL;
+        if (place && (*out_path = mkdtemp(kb_format(arena, "%s/kernbind-XXXXXX", place))))
+            return NULL;
+    }
+    return failure("create", "a temporary folder (set TMPDIR to a writable one)");
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *where)
+{
+    (void)info, (void)kind, (void)where;
+    remove(path);
+    return 0;
+}
+
+void kb_os_remove_tree(const char *path) { nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS); }
+
+typedef struct listing {
+    kb_arena *arena;
+    DIR *folder;
+    kb_strings names;
+} listing;
+
+static kb_error *list_entries(void *context)
+{
+    listing *list = context;
+    for (const struct dirent *entry; (entry = readdir(list->folder));)
+        KB_APPEND(list->arena, list->names, kb_copy_string(list->arena, entry->d_name));
+    return NULL;
+}
+
+kb_strings kb_os_list_folder(kb_arena *arena, const char *path)
+{
+    listing list = {arena, opendir(path), {0}};
+    if (list.folder) {
+        kb_error_free(kb_arena_run(arena, list_entries, &list));
+        closedir(list.folder);
+    }
+    return list.names;
+}
+
+const char *kb_os_user_cache_folder(kb_arena *arena)
+{
+    const char *cache = kb_os_variable("XDG_CACHE_HOME"), *home = kb_os_variable("HOME");
+    if (cache) return cache;
+    return home ? kb_format(arena, "%s/.cache", home) : NULL;
+}
+
+int kb_os_lock_file(const char *path, int timeout_seconds)
+{
+    enum { TRIES_PER_SECOND = 100 };
+    int file = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (file < 0) return -1;
+    for (int tries = timeout_seconds * TRIES_PER_SECOND; tries > 0; tries--) {
+        if (!flock(file, LOCK_EX | LOCK_NB)) return file;
+        if (errno != EWOULDBLOCK) break;
+        usleep(1000000 / TRIES_PER_SECOND);
+    }
+    close(file);
+    return -1;
+}
+
+void kb_os_unlock_file(int lock, const char *path)
+{
+    if (lock < 0) return;
+    /* A newcomer may now lock a new file while a waiter holds this one. Both then find the
+     * finished entry, or at worst both build it. */
+    unlink(path);
+    flock(lock, LOCK_UN); /* A forked child may still hold the descriptor. */
+    close(lock);
+}

@@ -1,0 +1,112 @@
+#include "base/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/hash.h"
+
+kb_text kb_text_new(kb_arena *arena) { return (kb_text){arena, kb_alloc(arena, 64, 1), 0, 64}; }
+
+static char *extend(kb_text *text, size_t size)
+{
+    if (text->size + size >= text->capacity) {
+        text->capacity = text->size + size + text->capacity;
+        text->data = memcpy(kb_alloc(text->arena, text->capacity, 1), text->data, text->size);
+    }
+    text->size += size;
+    text->data[text->size] = 0;
+    return text->data + text->size - size;
+}
+
+void kb_text_add(kb_text *text, const void *data, size_t size)
+{
+    if (size) memcpy(extend(text, size), data, size);
+}
+
+static void add_formatted(kb_text *text, const char *format, va_list args)
+{
+    va_list again;
+    va_copy(again, args);
+    int size = vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    if (size > 0) vsnprintf(extend(text, (size_t)size), (size_t)size + 1, format, args);
+}
+
+void kb_text_printf(kb_text *text, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    add_formatted(text, format, args);
+    va_end(args);
+}
+
+char *kb_format(kb_arena *arena, const char *format, ...)
+{
+    kb_text text = kb_text_new(arena);
+    va_list args;
+    va_start(args, format);
+    add_formatted(&text, format, args);
+    va_end(args);
+    return text.data;
+}
+
+void kb_text_quote(kb_text *text, const char *string)
+{
+    kb_text_put(text, "\"");
+    for (const unsigned char *at = (const unsigned char *)string; *at; at++) {
+        if (*at < ' ')
+            kb_text_printf(text, "\\%03o", *at);
+        else if (*at == '"' || *at == '\\')
+            kb_text_printf(text, "\\%c", *at);
+        else
+            kb_text_add(text, at, 1);
+    }
+    kb_text_put(text, "\"");
+}
+
+bool kb_word_in(const char *word, size_t size, const char *words)
+{
+    while (*words) {
+        size_t length = strcspn(words, " ");
+        bool open = length && words[length - 1] == '*';
+        if ((open ? size >= length - 1 : size == length) && !memcmp(word, words, length - open))
+            return true;
+        words += length + (words[length] == ' ');
+    }
+    return false;
+}
+
+struct kb_map_slot {
+    const char *key;
+    void *value;
+};
+
+static struct kb_map_slot *find_slot(const kb_map *map, const char *key)
+{
+    size_t mask = map->capacity - 1;
+    size_t at = (size_t)kb_hash_bytes(key, strlen(key)).low & mask;
+    while (map->slots[at].key && !kb_equal(map->slots[at].key, key)) at = (at + 1) & mask;
+    return &map->slots[at];
+}
+
+void *kb_map_get(const kb_map *map, const char *key)
+{
+    return map->count ? find_slot(map, key)->value : NULL;
+}
+
+void **kb_map_at(kb_arena *arena, kb_map *map, const char *key)
+{
+    if (2 * map->count >= map->capacity) {
+        kb_map larger = {NULL, map->count, map->capacity ? 2 * map->capacity : 16};
+        larger.slots = kb_alloc(arena, larger.capacity, sizeof *larger.slots);
+        for (size_t i = 0; i < map->capacity; i++)
+            if (map->slots[i].key) *find_slot(&larger, map->slots[i].key) = map->slots[i];
+        *map = larger;
+    }
+    struct kb_map_slot *slot = find_slot(map, key);
+    if (!slot->key) {
+        slot->key = key;
+        map->count++;
+    }
+    return &slot->value;
+}

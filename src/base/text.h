@@ -1,0 +1,57 @@
+/* Strings in an arena, and a map keyed by them. */
+#ifndef KB_BASE_TEXT_H
+#define KB_BASE_TEXT_H
+
+#include <string.h>
+
+#include "base/arena.h"
+
+typedef struct kb_text {
+    kb_arena *arena;
+    char *data; /* Always terminated. */
+    size_t size, capacity;
+} kb_text;
+
+kb_text kb_text_new(kb_arena *arena);
+void kb_text_add(kb_text *text, const void *data, size_t size);
+KB_PRINTF(2) void kb_text_printf(kb_text *text, const char *format, ...);
+/* Adds `string` as a C string literal. */
+void kb_text_quote(kb_text *text, const char *string);
+
+static inline void kb_text_put(kb_text *text, const char *string)
+{
+    kb_text_add(text, string, strlen(string));
+}
+
+KB_PRINTF(2) char *kb_format(kb_arena *arena, const char *format, ...);
+
+static inline char *kb_copy_string(kb_arena *arena, const char *string)
+{
+    return kb_copy(arena, string, strlen(string));
+}
+
+static inline bool kb_equal(const char *a, const char *b) { return strcmp(a, b) == 0; }
+
+static inline bool kb_starts_with(const char *string, const char *prefix)
+{
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
+
+/* `words` is separated by spaces; one that ends in '*' matches any ending. */
+bool kb_word_in(const char *word, size_t size, const char *words);
+
+static inline bool kb_name_in(const char *name, const char *words)
+{
+    return kb_word_in(name, strlen(name), words);
+}
+
+typedef struct kb_map { /* Zero is an empty map. Keys are borrowed. */
+    struct kb_map_slot *slots;
+    size_t count, capacity;
+} kb_map;
+
+void *kb_map_get(const kb_map *map, const char *key);
+/* The place of the key's value, NULL at first; valid until the next insertion. */
+void **kb_map_at(kb_arena *arena, kb_map *map, const char *key);
+
+#endif

@@ -1,0 +1,36 @@
+/* One description of a format serves for both writing and reading it: each function below stores
+ * the field it is given, or fills it. */
+#ifndef KB_BUNDLE_CODEC_H
+#define KB_BUNDLE_CODEC_H
+
+#include "base/hash.h"
+#include "base/reader.h"
+#include "base/text.h"
+
+typedef struct kb_codec {
+    kb_arena *arena;
+    bool writing;
+    kb_text out;
+    kb_reader in; /* Strings and bytes that are read point into it. */
+} kb_codec;
+
+/* A sealed record is a magic of 8 bytes, a version of 4, the content's size in 8, its hash in 16,
+ * and the content. */
+kb_codec kb_codec_writer(kb_arena *arena);
+kb_bytes kb_codec_seal(kb_codec *codec, const char magic[8], uint32_t version);
+/* Reads the sealed record at the start of `*bytes`, and moves them past it. */
+kb_error *kb_codec_open(kb_arena *arena, kb_bytes *bytes, const char magic[8], uint32_t version,
+                        kb_codec *out);
+
+uint64_t kb_codec_number(kb_codec *codec, uint64_t value);
+void kb_codec_string(kb_codec *codec, const char **string);
+void kb_codec_bytes(kb_codec *codec, kb_bytes *bytes);
+void *kb_codec_items(kb_codec *codec, void *items, size_t *count, size_t size);
+
+#define KB_CODE_NUMBER(codec, field) \
+    ((field) = (__typeof__(field))kb_codec_number(codec, (uint64_t)(field)))
+/* Codes the count, and makes room when reading. The caller then codes each item. */
+#define KB_CODE_LIST(codec, list) \
+    ((list).items = kb_codec_items(codec, (list).items, &(list).count, sizeof(*(list).items)))
+
+#endif

@@ -1,0 +1,40 @@
+/* Names, types and signatures from DWARF entries, whether gcc, clang or NVIDIA's compiler wrote
+ * them. */
+#ifndef KB_REFLECT_DESCRIBE_H
+#define KB_REFLECT_DESCRIBE_H
+
+#include "reflect/dwarf.h"
+#include "reflect/interface.h"
+
+typedef struct kb_describer {
+    kb_arena *arena;
+    kb_dwarf dwarf;
+    kb_type **types;            /* By entry, so that each type is made once. */
+    KB_LIST(uint32_t) pointers; /* Entries whose target is still to be described. */
+    int depth;
+} kb_describer;
+
+kb_error *kb_describer_init(kb_arena *arena, const kb_dwarf_sections *sections, kb_describer *out);
+
+static inline const kb_die *kb_die_at(const kb_describer *d, uint32_t index)
+{
+    return &d->dwarf.dies.items[index];
+}
+
+/* A copy of the entry, completed from the declarations it refers to. */
+kb_die kb_die_merged(const kb_describer *d, const kb_die *die);
+bool kb_die_at_namespace_scope(const kb_describer *d, const kb_die *merged);
+/* Qualified, leaving out anonymous namespaces; "" if it has none. */
+const char *kb_die_name(const kb_describer *d, const kb_die *merged);
+/* "a::b::f" for the symbol of a::b::f<int>(float); any other text is returned as it is. */
+const char *kb_demangled_name(kb_arena *arena, const char *symbol);
+
+/* `index` may be any type entry. What is not understood is opaque. */
+kb_type *kb_describe_type(kb_describer *d, uint32_t index);
+/* As C++ would write it, with typedefs kept. */
+const char *kb_describe_spelling(const kb_describer *d, uint32_t index);
+bool kb_describe_is_const(const kb_describer *d, uint32_t index);
+/* Names, result and parameters. The rest of the signature is left empty. */
+kb_signature kb_describe_function(kb_describer *d, const kb_die *die);
+
+#endif

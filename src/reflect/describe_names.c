@@ -1,0 +1,137 @@
+/* Entries' names, types' spellings, and functions. */
+#include <stdlib.h>
+
+#include "reflect/describe.h"
+
+enum { MAX_LINKS = 8 }; /* Damaged entries may refer to each other in a circle. */
+
+kb_error *kb_describer_init(kb_arena *arena, const kb_dwarf_sections *sections, kb_describer *out)
+{
+    *out = (kb_describer){.arena = arena};
+    KB_TRY(kb_dwarf_parse(arena, sections, &out->dwarf));
+    out->types = kb_alloc(arena, out->dwarf.dies.count, sizeof(kb_type *));
+    return NULL;
+}
+
+kb_die kb_die_merged(const kb_describer *d, const kb_die *die)
+{
+    kb_die merged = *die;
+    for (int links = 0; links < MAX_LINKS && (die->origin || die->specification); links++) {
+        /* An optimised copy may lack parameters that the abstract entry has. */
+        if (die->origin) merged.child = kb_die_at(d, die->origin)->child;
+        die = kb_die_at(d, die->origin ? die->origin : die->specification);
+        merged.parent = die->parent;
+        if (!merged.name) merged.name = die->name;
+        if (!merged.symbol) merged.symbol = die->symbol;
+        if (!merged.type) merged.type = die->type;
+        if (!merged.line) merged.line = die->line;
+    }
+    return merged;
+}
+
+bool kb_die_at_namespace_scope(const kb_describer *d, const kb_die *merged)
+{
+    uint16_t tag = kb_die_at(d, merged->parent)->tag;
+    return tag == DW_TAG_UNIT || tag == DW_TAG_NAMESPACE;
+}
+
+static bool is_unnamed_scope(const char *name)
+{
+    return kb_name_in(name, "_GLOBAL__N* _INTERNAL_*");
+}
+
+const char *kb_demangled_name(kb_arena *arena, const char *symbol)
+{
+    if (!kb_starts_with(symbol, "_Z")) return symbol;
+    bool nested = symbol[2] == 'N';
+    kb_text name = kb_text_new(arena);
+    for (const char *at = symbol + 2 + nested; nested || !name.size;) {
+        at += *at == 'L'; /* Internal linkage. */
+        char *start;
+        size_t size = strtoul(at, &start, 10);
+        if (!size || size > strlen(start)) break;
+        const char *part = kb_copy(arena, start, size);
+        if (!is_unnamed_scope(part)) kb_text_printf(&name, "%s%s", name.size ? "::" : "", part);
+        at = start + size;
+    }
+    return name.size ? name.data : symbol;
+}
+
+const char *kb_die_name(const kb_describer *d, const kb_die *merged)
+{
+    if (!merged->name) return "";
+    const char *name = kb_demangled_name(d->arena, merged->name);
+    for (const kb_die *scope = kb_die_at(d, merged->parent); scope->parent;
+         scope = kb_die_at(d, scope->parent))
+        if (scope->name && !is_unnamed_scope(scope->name))
+            name = kb_format(d->arena, "%s::%s", scope->name, name);
+    return name;
+}
+
+/* `suffix` is what follows the type's name in an abstract declarator, such as "*" or "(*)[4]". */
+static const char *spell(const kb_describer *d, uint32_t index, const char *suffix, int depth)
+{
+    const kb_die *die = kb_die_at(d, index);
+    kb_arena *arena = d->arena;
+    const char *inner =
+        *suffix && strchr("*&", *suffix) ? kb_format(arena, "(%s)", suffix) : suffix;
+    switch (depth < KB_MAX_NESTING ? die->tag : 0) {
+    case DW_TAG_POINTER: return spell(d, die->type, kb_format(arena, "*%s", suffix), depth + 1);
+    case DW_TAG_REFERENCE: return spell(d, die->type, "&", depth + 1);
+    case DW_TAG_RVALUE_REFERENCE: return spell(d, die->type, "&&", depth + 1);
+    case DW_TAG_RESTRICT:
+    case DW_TAG_VOLATILE: return spell(d, die->type, suffix, depth + 1);
+    case DW_TAG_FUNCTION_TYPE:
+        return spell(d, die->type, kb_format(arena, "%s(...)", inner), depth + 1);
+    case DW_TAG_CONST: {
+        const kb_die *target = kb_die_at(d, die->type);
+        if (target->tag == DW_TAG_RESTRICT) target = kb_die_at(d, target->type);
+        if (target->tag == DW_TAG_POINTER && *suffix) suffix = kb_format(arena, "const %s", suffix);
+        const char *text = spell(d, die->type, suffix, depth + 1);
+        bool matters = *suffix && target->tag != DW_TAG_POINTER && !kb_starts_with(text, "const ");
+        return matters ? kb_format(arena, "const %s", text) : text;
+    }
+    case DW_TAG_ARRAY:
+        KB_EACH_CHILD(range, &d->dwarf, die)
+        inner = kb_format(arena, "%s[%lld]", inner, (long long)range->value);
+        return spell(d, die->type, inner, depth + 1);
+    default: {
+        const char *name = die->tag ? kb_die_name(d, die) : "void";
+        return kb_format(arena, "%s%s%s", *name ? name : "(unnamed)",
+                         *suffix && *suffix != '[' ? " " : "", suffix);
+    }
+    }
+}
+
+const char *kb_describe_spelling(const kb_describer *d, uint32_t index)
+{
+    return spell(d, index, "", 0);
+}
+
+static void add_param(kb_describer *d, const kb_die *die, kb_signature *signature)
+{
+    kb_die merged = kb_die_merged(d, die);
+    KB_APPEND(d->arena, signature->params,
+              {merged.name ? merged.name : "", kb_describe_type(d, merged.type),
+               kb_describe_spelling(d, merged.type), "", "", ""});
+}
+
+kb_signature kb_describe_function(kb_describer *d, const kb_die *die)
+{
+    kb_die merged = kb_die_merged(d, die);
+    kb_signature signature = kb_signature_empty();
+    signature.full_name = kb_die_name(d, &merged);
+    signature.name = kb_copy(d->arena, signature.full_name, strcspn(signature.full_name, "<"));
+    if (strchr(signature.full_name, '<')) signature.flags |= KB_SIGNATURE_INSTANCE;
+    signature.result = kb_describe_type(d, merged.type);
+    signature.result_spelling = kb_describe_spelling(d, merged.type);
+    KB_EACH_CHILD(child, &d->dwarf, &merged)
+    {
+        if (child->tag == DW_TAG_PARAMETER) add_param(d, child, &signature);
+        if (child->tag == DW_TAG_ELLIPSIS)
+            signature.refusal = "it takes a variable number of arguments";
+        if (child->tag != DW_TAG_PARAMETER_PACK) continue;
+        KB_EACH_CHILD(packed, &d->dwarf, child) add_param(d, packed, &signature);
+    }
+    return signature;
+}

@@ -1,0 +1,75 @@
+/* The entries of DWARF 2 to 5, with the attributes that describe signatures. Every read is
+ * bounds-checked. */
+#ifndef KB_REFLECT_DWARF_H
+#define KB_REFLECT_DWARF_H
+
+#include "reflect/elf.h"
+
+enum {
+    DW_TAG_ARRAY = 0x01,
+    DW_TAG_CLASS = 0x02,
+    DW_TAG_ENUM = 0x04,
+    DW_TAG_PARAMETER = 0x05,
+    DW_TAG_MEMBER = 0x0d,
+    DW_TAG_POINTER = 0x0f,
+    DW_TAG_REFERENCE = 0x10,
+    DW_TAG_UNIT = 0x11,
+    DW_TAG_STRUCT = 0x13,
+    DW_TAG_FUNCTION_TYPE = 0x15,
+    DW_TAG_TYPEDEF = 0x16,
+    DW_TAG_UNION = 0x17,
+    DW_TAG_ELLIPSIS = 0x18,
+    DW_TAG_BASE_CLASS = 0x1c,
+    DW_TAG_SUBRANGE = 0x21,
+    DW_TAG_BASE_TYPE = 0x24,
+    DW_TAG_CONST = 0x26,
+    DW_TAG_ENUMERATOR = 0x28,
+    DW_TAG_FUNCTION = 0x2e,
+    DW_TAG_VARIABLE = 0x34,
+    DW_TAG_VOLATILE = 0x35,
+    DW_TAG_RESTRICT = 0x37,
+    DW_TAG_NAMESPACE = 0x39,
+    DW_TAG_UNSPECIFIED = 0x3b,
+    DW_TAG_RVALUE_REFERENCE = 0x42,
+    DW_TAG_PARAMETER_PACK = 0x4108
+};
+
+enum {
+    KB_DIE_DECLARATION = 1 << 0,
+    KB_DIE_ARTIFICIAL = 1 << 1,
+    KB_DIE_DEFAULTED = 1 << 2, /* "= default" in its class. */
+    KB_DIE_DELETED = 1 << 3,
+    KB_DIE_VIRTUAL = 1 << 4,
+    KB_DIE_BITS_FROM_TOP = 1 << 5 /* `bit_offset` counts as before DWARF 4. */
+};
+
+/* Links are indices into kb_dwarf.dies; 0 is a blank entry that stands for none, and for void. */
+typedef struct kb_die {
+    const char *name, *symbol; /* NULL if absent. */
+    uint64_t address, size;
+    int64_t value; /* A constant, a member's offset, or a subrange's count. */
+    int64_t bit_offset;
+    uint32_t offset, parent, child, next;
+    uint32_t type, origin, specification;
+    uint32_t line, alignment, bit_size;
+    uint16_t tag;
+    uint8_t encoding, flags;
+} kb_die;
+
+typedef struct kb_dwarf_sections {
+    kb_bytes info, abbrev, str, line_str, str_offsets, addr;
+} kb_dwarf_sections;
+
+typedef struct kb_dwarf {
+    KB_LIST(kb_die) dies;
+} kb_dwarf;
+
+/* For a linked file: an object's sections would need relocating first. */
+kb_error *kb_dwarf_sections_of(const kb_elf *elf, kb_dwarf_sections *out);
+kb_error *kb_dwarf_parse(kb_arena *arena, const kb_dwarf_sections *sections, kb_dwarf *out);
+
+#define KB_EACH_CHILD(item, dwarf, die)                                      \
+    for (const kb_die *item = &(dwarf)->dies.items[(die)->child]; item->tag; \
+         item = &(dwarf)->dies.items[item->next])
+
+#endif

@@ -1,0 +1,92 @@
+/* Everything a compiled source offers. No string is NULL; absent text is "". Bundles store the
+ * flags below: append, never renumber. */
+#ifndef KB_REFLECT_INTERFACE_H
+#define KB_REFLECT_INTERFACE_H
+
+#include "reflect/type.h"
+
+typedef struct kb_param {
+    const char *name;
+    const kb_type *type;  /* NULL in a signature that is not built yet. */
+    const char *spelling; /* The type, with its typedefs. */
+    /* From the source: see kb_decl_param. */
+    const char *text, *default_text, *bare_type;
+} kb_param;
+
+typedef KB_LIST(kb_param) kb_params;
+typedef KB_LIST(size_t) kb_indices;
+
+enum {
+    KB_SIGNATURE_KERNEL = 1 << 0,
+    KB_SIGNATURE_UNBUILT = 1 << 1,  /* A template, or a function that the compiler did not emit. */
+    KB_SIGNATURE_INSTANCE = 1 << 2, /* Of a template. */
+    KB_SIGNATURE_STATEFUL = 1 << 3  /* Reaches a global variable that can change. */
+};
+
+typedef struct kb_signature {
+    const char *name;      /* Qualified, without template arguments. */
+    const char *full_name; /* With them. */
+    const char *scope;     /* "a::b::" or "" */
+    const char *symbol;
+    const char *doc, *location;
+    const char *refusal; /* Why it cannot be called. */
+    uint32_t flags;
+    size_t unit; /* The translation unit that declares it. */
+    const kb_type *result;
+    const char *result_spelling;
+    kb_params params, template_params;
+    /* With a host library: */
+    size_t address, thunk; /* Offsets into it, and into the thunks' library. */
+    kb_indices imports;    /* All that a call can reach. */
+} kb_signature;
+
+enum {
+    KB_GLOBAL_DEVICE = 1 << 0, /* __device__, __constant__ or __managed__ */
+    KB_GLOBAL_CONSTANT = 1 << 1,
+    KB_GLOBAL_MANAGED = 1 << 2,
+    KB_GLOBAL_READ_ONLY = 1 << 3
+};
+
+typedef struct kb_global {
+    const char *name, *symbol;
+    const kb_type *type;
+    uint32_t flags;
+    size_t address; /* Into the host library, if there is one. */
+} kb_global;
+
+enum {
+    KB_IMPORT_DYNAMIC = 1 << 0, /* Left for the loader to find, and so may be missing. */
+    KB_IMPORT_INDIRECT = 1 << 1 /* Reachable through a function pointer, so from anywhere. */
+};
+
+typedef struct kb_import {
+    const char *name;
+    uint32_t flags;
+} kb_import;
+
+typedef struct kb_named_type {
+    const char *name;
+    const kb_type *type;
+} kb_named_type;
+
+typedef struct kb_interface {
+    KB_LIST(kb_signature) signatures;
+    KB_LIST(kb_global) globals;
+    KB_LIST(kb_named_type) types;
+    KB_LIST(kb_import) imports;
+    const char *instance; /* The symbol that a probe asked for. */
+} kb_interface;
+
+/* Names that a probe defines: a pointer to the function it wants, or a constant's value. */
+#define KB_PROBE_INSTANCE "__kb_instance"
+#define KB_PROBE_VALUE "__kb_value"
+
+kb_signature kb_signature_empty(void);
+const kb_signature *kb_interface_find(const kb_interface *interface, const char *symbol);
+/* "const float *x", and "void f(const float *x, int n = 1)". */
+void kb_param_print(const kb_param *param, kb_text *out);
+void kb_signature_print(const kb_signature *signature, kb_text *out);
+/* Whether two builds' signatures take and return the same types. */
+bool kb_signature_same(const kb_signature *a, const kb_signature *b);
+
+#endif

@@ -1,0 +1,111 @@
+#include "reflect/ptx.h"
+
+#include <stdlib.h>
+
+#include "reflect/interface.h"
+
+typedef struct word {
+    const char *text;
+    size_t size;
+} word;
+
+/* Empty at the end of the line. */
+static word next_word(const char **at)
+{
+    *at += strspn(*at, " \t,;[](){}");
+    word found = {*at, strcspn(*at, " \t,;[](){}\n")};
+    *at += found.size;
+    return found;
+}
+
+static bool is(word w, const char *words) { return kb_word_in(w.text, w.size, words); }
+
+static size_t number(word w) { return w.size ? strtoull(w.text, NULL, 10) : 0; }
+
+/* The bytes of ".b32" and the like; 0 for any other word. */
+static size_t type_size(word w)
+{
+    return is(w, ".b* .u* .s* .f*") && w.size > 2 ? number((word){w.text + 2, w.size - 2}) / 8 : 0;
+}
+
+static kb_ptx_symbol *add_symbol(kb_arena *arena, kb_ptx *ptx, word name)
+{
+    kb_ptx_symbol *symbol = KB_NEW(arena, kb_ptx_symbol);
+    symbol->name = kb_copy(arena, name.text, name.size);
+    *kb_map_at(arena, &ptx->symbols, symbol->name) = symbol;
+    return symbol;
+}
+
+/* .param .align 16 .b8 name[96] */
+static kb_ptx_param parse_param(const char *at)
+{
+    kb_ptx_param param = {0};
+    for (word w; (w = next_word(&at)).size && *w.text == '.';) {
+        if (is(w, ".align")) {
+            size_t alignment = number(next_word(&at));
+            if (!param.size) param.alignment = alignment; /* After the type, it is the target's. */
+        } else if (type_size(w)) {
+            param.size = type_size(w);
+        }
+    }
+    size_t count = number(next_word(&at));
+    if (count) param.size *= count;
+    return param;
+}
+
+/* .global .attribute(.managed) .align 4 .u32 name = value; */
+static void parse_variable(kb_arena *arena, kb_ptx *ptx, const char *at, uint32_t flags)
+{
+    word w;
+    while ((w = next_word(&at)).size && *w.text == '.') {
+        if (is(w, ".managed")) flags |= KB_GLOBAL_MANAGED;
+        if (is(w, ".align")) next_word(&at);
+    }
+    kb_ptx_symbol *symbol = add_symbol(arena, ptx, w);
+    symbol->flags = flags;
+    if (!is(next_word(&at), "=")) return;
+    w = next_word(&at);
+    symbol->initializer = kb_copy(arena, w.text, w.size);
+}
+
+/* Labels, such as a function's address, read as 0. */
+static void parse_data(kb_text *section, const char *at, size_t size)
+{
+    for (word w; size <= 8 && (w = next_word(&at)).size;) {
+        uint64_t value = number(w);
+        for (size_t i = 0; i < size; i++, value >>= 8)
+            kb_text_add(section, &(unsigned char){value & 0xff}, 1);
+    }
+}
+
+kb_ptx kb_ptx_parse(kb_arena *arena, const char *text)
+{
+    kb_ptx ptx = {0};
+    kb_text info = kb_text_new(arena), abbrev = kb_text_new(arena), *section = NULL;
+    kb_ptx_symbol *kernel = NULL;
+    for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
+        const char *at = line;
+        word w = next_word(&at);
+        if (is(w, ".visible .weak")) w = next_word(&at);
+        if (kernel && is(w, ".param")) {
+            KB_APPEND(arena, kernel->params, parse_param(at));
+            continue;
+        }
+        if (w.size || *line != '(') kernel = NULL;
+        if (is(w, ".entry")) {
+            kernel = add_symbol(arena, &ptx, next_word(&at));
+            kernel->is_kernel = true;
+        } else if (is(w, ".global .const")) {
+            parse_variable(arena, &ptx, at,
+                           KB_GLOBAL_DEVICE | (is(w, ".const") ? KB_GLOBAL_CONSTANT : 0));
+        } else if (is(w, ".section")) {
+            w = next_word(&at);
+            section = is(w, ".debug_info") ? &info : is(w, ".debug_abbrev") ? &abbrev : NULL;
+        } else if (section && type_size(w)) {
+            parse_data(section, at, type_size(w));
+        }
+    }
+    ptx.sections.info = (kb_bytes){(const unsigned char *)info.data, info.size};
+    ptx.sections.abbrev = (kb_bytes){(const unsigned char *)abbrev.data, abbrev.size};
+    return ptx;
+}

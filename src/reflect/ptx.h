@@ -1,0 +1,27 @@
+/* What PTX compiled with -G declares: its kernels, its variables and its DWARF. */
+#ifndef KB_REFLECT_PTX_H
+#define KB_REFLECT_PTX_H
+
+#include "base/text.h"
+#include "reflect/dwarf.h"
+
+typedef struct kb_ptx_param {
+    size_t size, alignment;
+} kb_ptx_param;
+
+typedef struct kb_ptx_symbol {
+    const char *name;
+    bool is_kernel;
+    KB_LIST(kb_ptx_param) params;
+    uint32_t flags;          /* A variable's KB_GLOBAL_* */
+    const char *initializer; /* A variable's, if that is one word. */
+} kb_ptx_symbol;
+
+typedef struct kb_ptx {
+    kb_map symbols; /* To kb_ptx_symbol. */
+    kb_dwarf_sections sections;
+} kb_ptx;
+
+kb_ptx kb_ptx_parse(kb_arena *arena, const char *text);
+
+#endif

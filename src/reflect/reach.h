@@ -1,0 +1,19 @@
+/* Which imports each function can reach, from the relocations of objects compiled with one
+ * section per function and per variable. */
+#ifndef KB_REFLECT_REACH_H
+#define KB_REFLECT_REACH_H
+
+#include "reflect/elf.h"
+#include "reflect/interface.h"
+
+typedef struct kb_reach kb_reach;
+
+/* Lists in `interface` every symbol that the objects need and do not define. */
+kb_reach *kb_reach_create(kb_arena *arena, const kb_elf *objects, size_t count,
+                          kb_interface *interface);
+/* Sets the signature's imports and KB_SIGNATURE_STATEFUL, going by its symbol. */
+void kb_reach_function(kb_reach *reach, kb_signature *signature);
+/* The imports that static constructors can reach. */
+kb_indices kb_reach_constructors(kb_reach *reach);
+
+#endif

@@ -1,0 +1,78 @@
+/* C types. Typedefs and qualifiers are resolved; a pointer alone remembers its target's const. */
+#ifndef KB_REFLECT_TYPE_H
+#define KB_REFLECT_TYPE_H
+
+#include "base/text.h"
+
+enum { KB_MAX_NESTING = 64 };
+
+/* Bundles store these flags: append, never renumber. */
+enum {
+    KB_TYPE_TO_CONST = 1 << 0,  /* A pointer or reference through which nothing is written. */
+    KB_TYPE_CHAR = 1 << 1,      /* Plain char: text, or bytes of either sign. */
+    KB_TYPE_STREAM = 1 << 2,    /* cudaStream_t */
+    KB_TYPE_STATUS = 1 << 3,    /* cudaError_t */
+    KB_TYPE_DIM3 = 1 << 4,      /* Missing elements are 1. */
+    KB_TYPE_INDIRECT = 1 << 5,  /* Has its own copy or destructor, so C++ passes its address. */
+    KB_TYPE_INCOMPLETE = 1 << 6 /* Opaque only because the compiler left out its members. */
+};
+
+typedef struct kb_member {
+    const char *name;
+    const kb_type *type; /* NULL for an enumerator. */
+    size_t offset;
+    uint32_t bit_offset, bit_size; /* From `offset`; the size is 0 unless it is a bit-field. */
+    uint32_t flags;                /* KB_MEMBER_* */
+    int64_t value;                 /* Of an enumerator. */
+} kb_member;
+
+struct kb_type {
+    uint32_t kind; /* kb_kind */
+    uint32_t flags;
+    const char *name;
+    size_t size, alignment;
+    kb_dtype dtype;
+    const kb_type *element;
+    size_t count; /* Of an array's or a vector's elements. */
+    /* Those of base classes and anonymous unions are listed as the struct's own. */
+    KB_LIST(kb_member) members;
+    size_t number; /* Used while a bundle is written. */
+};
+
+static inline bool kb_dtype_equal(kb_dtype a, kb_dtype b)
+{
+    return a.code == b.code && a.bits == b.bits && a.lanes == b.lanes;
+}
+
+static inline bool kb_dtype_is_integer(kb_dtype dtype) { return dtype.code <= KB_DTYPE_UINT; }
+
+static inline bool kb_type_is_address(const kb_type *type)
+{
+    return type->kind == KB_KIND_POINTER || type->kind == KB_KIND_REFERENCE;
+}
+
+static inline bool kb_type_is_sequence(const kb_type *type)
+{
+    return type->kind == KB_KIND_ARRAY || type->kind == KB_KIND_VECTOR;
+}
+
+/* How CUDA C++ spells a dtype; NULL if it has no such type. */
+const char *kb_dtype_spelling(kb_dtype dtype);
+
+/* One of CUDA's own types, which are known by name even where only pointed to; else NULL. */
+kb_type *kb_type_builtin(kb_arena *arena, const char *name);
+kb_type *kb_type_scalar(kb_arena *arena, const char *name, kb_dtype dtype);
+
+/* What is left when arrays and vectors are taken apart. */
+const kb_type *kb_type_innermost(const kb_type *type);
+/* The one scalar type that fills `type` with no gaps; NULL if there is none. */
+const kb_type *kb_type_uniform(const kb_type *type);
+/* Whether two builds' types are the same type, laid out alike. */
+bool kb_type_same(const kb_type *a, const kb_type *b);
+/* Appends the layout in the form that kernbind.h gives for arrays of records. */
+void kb_type_layout(const kb_type *type, kb_text *out);
+
+/* The last part of a qualified name: "f<a::b>" for "ns::f<a::b>". */
+const char *kb_unqualified(const char *name);
+
+#endif

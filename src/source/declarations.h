@@ -1,0 +1,63 @@
+/* What a source declares at namespace scope, read from its tokens.
+ *
+ * This supplies only what debug information lacks: CUDA's qualifiers, templates, default
+ * arguments, and the names of a kernel's parameters. It never decides a type. */
+#ifndef KB_SOURCE_DECLARATIONS_H
+#define KB_SOURCE_DECLARATIONS_H
+
+#include "source/lexer.h"
+
+enum {
+    KB_DECL_GLOBAL = 1 << 0,
+    KB_DECL_DEVICE = 1 << 1,
+    KB_DECL_HOST = 1 << 2,
+    KB_DECL_CONSTANT = 1 << 3,
+    KB_DECL_SHARED = 1 << 4,
+    KB_DECL_MANAGED = 1 << 5,
+    KB_DECL_USED = 1 << 6, /* __attribute__((used)) */
+    KB_DECL_CONSTEXPR = 1 << 7,
+    KB_DECL_EXTERN = 1 << 8,
+    KB_DECL_TYPEDEF = 1 << 9,
+    KB_DECL_TEMPLATE = 1 << 10, /* Not an explicit specialisation, which is a plain function. */
+    KB_DECL_SPECIALIZED = 1 << 11,
+    KB_DECL_DEFINED = 1 << 12,    /* A function with its body. */
+    KB_DECL_INITIALIZES = 1 << 13 /* A struct with a constructor or default member values. */
+};
+
+typedef enum kb_decl_kind { KB_DECL_FUNCTION, KB_DECL_VARIABLE, KB_DECL_TYPE } kb_decl_kind;
+
+/* A parameter of a function or of a template. Absent text is "". */
+typedef struct kb_decl_param {
+    const char *name;
+    const char *text; /* Without the default. */
+    const char *default_text;
+    const char *bare_type; /* No name, qualifiers or spaces: "T*" for `const T *__restrict__ x`. */
+} kb_decl_param;
+
+typedef KB_LIST(kb_decl_param) kb_decl_params;
+
+typedef struct kb_decl {
+    kb_decl_kind kind;
+    unsigned flags;
+    const char *name;  /* Qualified; anonymous namespaces do not count. */
+    const char *scope; /* The namespace it is written in, as "a::b::" or "". */
+    const kb_token *first, *name_token, *last;
+    const kb_token *keep_at; /* An attribute may go before this token; NULL if none is needed. */
+    const kb_token *body;    /* A function's '{'. */
+    const char *result;      /* A function's return type, as written. */
+    kb_decl_params params, template_params;
+} kb_decl;
+
+typedef KB_LIST(kb_decl) kb_decls;
+
+/* Appends to `out`, which then points into `tokens`. */
+void kb_declarations_scan(kb_arena *arena, const kb_tokens *tokens, kb_decls *out);
+
+/* Splits the parameter list between two brackets. */
+kb_decl_params kb_params_scan(kb_arena *arena, const kb_token *open, const kb_token *close);
+/* The last token of an attribute or a qualifier with arguments at `at`; NULL if there is none. */
+const kb_token *kb_attribute_end(const kb_token *at);
+
+#define KB_BUILTIN_TYPE_WORDS "void bool char short int long signed unsigned float double auto"
+
+#endif

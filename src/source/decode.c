@@ -1,0 +1,91 @@
+#include "source/decode.h"
+
+#include "source/lexer.h"
+
+static void add_utf8(kb_text *text, uint32_t code)
+{
+    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int extra = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    unsigned char bytes[4] = {(unsigned char)(leads[extra] | code >> (6 * extra))};
+    for (int i = 1; i <= extra; i++)
+        bytes[i] = (unsigned char)(0x80 | ((code >> (6 * (extra - i))) & 0x3f));
+    kb_text_add(text, bytes, (size_t)extra + 1);
+}
+
+static kb_bytes narrow(kb_arena *arena, kb_bytes wide, size_t width, bool big_endian)
+{
+    kb_text text = kb_text_new(arena);
+    uint32_t high = 0;
+    for (size_t at = 0; at + width <= wide.size; at += width) {
+        uint32_t code = 0;
+        for (size_t i = 0; i < width; i++)
+            code = code << 8 | wide.data[at + (big_endian ? i : width - 1 - i)];
+        if (code >> 10 == 0xd800 >> 10)
+            high = code & 0x3ff;
+        else
+            add_utf8(&text,
+                     code >> 10 == 0xdc00 >> 10 ? 0x10000 + (high << 10) + (code & 0x3ff) : code);
+    }
+    return (kb_bytes){(const unsigned char *)text.data, text.size};
+}
+
+/* Wide text starts with a byte-order mark, or else with an ASCII character. */
+static kb_bytes to_narrow(kb_arena *arena, kb_bytes bytes)
+{
+    if (bytes.size < 4) return bytes;
+    const unsigned char *b = bytes.data;
+    if ((b[0] == 0xff && b[1] == 0xfe) || (b[0] && !b[1]))
+        return narrow(arena, bytes, b[2] || b[3] ? 2 : 4, false);
+    if ((b[0] == 0xfe && b[1] == 0xff) || !b[0]) return narrow(arena, bytes, b[1] ? 2 : 4, true);
+    return bytes;
+}
+
+static bool is_utf8(kb_bytes bytes)
+{
+    int owed = 0;
+    for (size_t i = 0; i < bytes.size; i++) {
+        unsigned char byte = bytes.data[i];
+        if ((byte >> 6 == 2) != (owed > 0)) return false;
+        owed = owed ? owed - 1 : (byte >= 0xc0) + (byte >= 0xe0) + (byte >= 0xf0);
+    }
+    return !owed;
+}
+
+static void blank_odd_spaces(char *text, bool utf8)
+{
+    kb_lexer lexer = kb_lexer_new(text);
+    for (char *at = text; *at;) {
+        kb_token token = kb_lex(&lexer);
+        for (; at < token.text; at++) memset(at, ' ', kb_odd_space(at));
+        for (; at < kb_token_end(&token); at++) {
+            /* Latin-1's no-break space, and GBK's wide one. */
+            bool blank = (unsigned char)*at == 0xa0 || (unsigned char)*at == 0xa1;
+            if (blank && !utf8 && token.kind != KB_TOKEN_LITERAL) *at = ' ';
+        }
+    }
+}
+
+kb_error *kb_source_decode(kb_arena *arena, const char *path, kb_bytes bytes, const char **out)
+{
+    bytes = to_narrow(arena, bytes);
+    bool utf8 = is_utf8(bytes), ascii = true;
+    char *text = kb_alloc(arena, bytes.size + 2, 1);
+    size_t size = 0;
+    size_t first = bytes.size >= 3 && !memcmp(bytes.data, "\xef\xbb\xbf", 3) ? 3 : 0;
+    for (size_t i = first; i < bytes.size; i++) {
+        unsigned char byte = bytes.data[i];
+        if (!byte) return kb_errorf(KB_ERR_COMPILE, "%s is a binary file, not CUDA source", path);
+        if (byte == '\r' && i + 1 < bytes.size && bytes.data[i + 1] == '\n') continue;
+        if (byte == '\r' || byte == 0x1a) byte = '\n'; /* 0x1a ends a DOS file. */
+        /* GBK, Big5 and Shift JIS characters can end in 0x5c, which is no line continuation. */
+        if (byte == '\n' && !utf8 && size >= 2 && text[size - 1] == '\\' &&
+            (unsigned char)text[size - 2] >= 0x80)
+            text[size - 1] = '?';
+        ascii = ascii && byte < 0x80;
+        text[size++] = (char)byte;
+    }
+    if (size && text[size - 1] != '\n') text[size] = '\n';
+    if (!ascii) blank_odd_spaces(text, utf8);
+    *out = text;
+    return NULL;
+}

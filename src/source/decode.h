@@ -1,0 +1,13 @@
+/* Source text as editors and web pages save it, made into what compilers read. */
+#ifndef KB_SOURCE_DECODE_H
+#define KB_SOURCE_DECODE_H
+
+#include "base/arena.h"
+
+enum { KB_SOURCE_LIMIT = 64 << 20 };
+
+/* Drops a byte-order mark, converts UTF-16 and UTF-32, makes line ends '\n' and odd blanks spaces.
+ * Line numbers and the bytes of string literals stay as they are. */
+kb_error *kb_source_decode(kb_arena *arena, const char *path, kb_bytes bytes, const char **out);
+
+#endif

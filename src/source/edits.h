@@ -1,0 +1,29 @@
+/* Changes to a text, collected in any order and applied at once. */
+#ifndef KB_SOURCE_EDITS_H
+#define KB_SOURCE_EDITS_H
+
+#include "base/text.h"
+
+typedef struct kb_edit {
+    const char *start, *end; /* What is replaced; equal for an insertion. */
+    const char *text;
+    size_t order;
+} kb_edit;
+
+typedef KB_LIST(kb_edit) kb_edits;
+
+/* Edits at one place apply in the order they were made. One inside another is dropped. */
+void kb_edit_replace(kb_arena *arena, kb_edits *edits, const char *start, const char *end,
+                     const char *text);
+
+static inline void kb_edit_insert(kb_arena *arena, kb_edits *edits, const char *at,
+                                  const char *text)
+{
+    kb_edit_replace(arena, edits, at, at, text);
+}
+
+/* Appends the edited `source` to `out`. Line breaks and directives in what is replaced are kept,
+ * so that line numbers hold. */
+void kb_edits_apply(kb_edits *edits, const char *source, kb_text *out);
+
+#endif

@@ -1,0 +1,174 @@
+#include "source/lexer.h"
+
+size_t kb_odd_space(const char *at)
+{
+    const unsigned char *u = (const unsigned char *)at;
+    if (u[0] == 0xc2 && u[1] == 0xa0) return 2;
+    if (u[0] == 0xe2 && u[1] == 0x80 && ((u[2] >= 0x80 && u[2] <= 0x8f) || u[2] == 0xaf)) return 3;
+    if (u[0] == 0xe3 && u[1] == 0x80 && u[2] == 0x80) return 3;
+    return u[0] == 0xef && u[1] == 0xbb && u[2] == 0xbf ? 3 : 0;
+}
+
+static bool is_digit(char c) { return c >= '0' && c <= '9'; }
+
+static bool in_word(const char *at)
+{
+    char lower = (char)(*at | 0x20);
+    if ((lower >= 'a' && lower <= 'z') || is_digit(*at) || *at == '_' || *at == '$') return true;
+    return (unsigned char)*at >= 0x80 && !kb_odd_space(at);
+}
+
+static void advance_to(kb_lexer *lexer, const char *end)
+{
+    for (; lexer->at < end; lexer->at++) lexer->line += *lexer->at == '\n';
+}
+
+static const char *past(const char *from, const char *terminator)
+{
+    const char *found = strstr(from, terminator);
+    return found ? found + strlen(terminator) : from + strlen(from);
+}
+
+static void skip_blanks(kb_lexer *lexer)
+{
+    for (;;) {
+        const char *at = lexer->at;
+        if (*at == '\n') {
+            lexer->starts_line = true;
+            at++;
+        } else if (*at == ' ' || (*at >= '\t' && *at <= '\r')) {
+            at++;
+        } else if (*at == '\\' && at[1] == '\n') {
+            at += 2;
+        } else if (*at == '/' && at[1] == '*') {
+            at = past(at + 2, "*/");
+        } else if (*at == '/' && at[1] == '/') {
+            while (*at && (*at != '\n' || at[-1] == '\\')) at++;
+        } else if ((unsigned char)*at >= 0x80 && kb_odd_space(at)) {
+            at += kb_odd_space(at);
+        } else {
+            return;
+        }
+        advance_to(lexer, at);
+    }
+}
+
+/* An unterminated literal, as in `#error don't`, ends with its line. */
+static const char *literal_end(const char *quote)
+{
+    const char *at = quote + 1;
+    while (*at && *at != '\n' && *at != *quote) at += *at == '\\' && at[1] ? 2 : 1;
+    return at + (*at == *quote);
+}
+
+static const char *raw_literal_end(const char *quote)
+{
+    char terminator[20] = ")";
+    size_t size = strcspn(quote + 1, "( \n");
+    if (size > 16 || quote[1 + size] != '(') return literal_end(quote);
+    memcpy(terminator + 1, quote + 1, size);
+    terminator[1 + size] = '"';
+    return past(quote + 1 + size, terminator);
+}
+
+static const char *number_end(const char *at)
+{
+    for (at++;; at++) {
+        bool sign = (*at == '+' || *at == '-') && strchr("eEpP", at[-1]);
+        if (!in_word(at) && *at != '.' && !sign && !(*at == '\'' && in_word(at + 1))) return at;
+    }
+}
+
+kb_token kb_lex(kb_lexer *lexer)
+{
+    skip_blanks(lexer);
+    const char *start = lexer->at, *end = start;
+    kb_token token = {start, 0, lexer->line, 0, KB_TOKEN_MARK, lexer->starts_line};
+    if (!*start) {
+        token.kind = KB_TOKEN_END;
+    } else if (is_digit(*start) || (*start == '.' && is_digit(start[1]))) {
+        token.kind = KB_TOKEN_NUMBER;
+        end = number_end(start);
+    } else if (in_word(start)) {
+        while (in_word(end)) end++;
+        bool raw = *end == '"' && kb_word_in(start, (size_t)(end - start), "R u8R uR UR LR");
+        token.kind = raw ? KB_TOKEN_LITERAL : KB_TOKEN_WORD;
+        if (raw) end = raw_literal_end(end);
+    } else if (*start == '"' || *start == '\'') {
+        token.kind = KB_TOKEN_LITERAL;
+        end = literal_end(start);
+    } else if (kb_starts_with(start, "...")) {
+        end += 3;
+    } else {
+        end += kb_starts_with(start, "::") || kb_starts_with(start, "->") ? 2 : 1;
+    }
+    token.size = (uint32_t)(end - start);
+    advance_to(lexer, end);
+    lexer->starts_line = false;
+    return token;
+}
+
+kb_token kb_lex_in_line(kb_lexer *lexer)
+{
+    kb_lexer ahead = *lexer;
+    kb_token token = kb_lex(&ahead);
+    if (token.starts_line) return (kb_token){.text = lexer->at, .line = lexer->line};
+    *lexer = ahead;
+    return token;
+}
+
+static char mark_of(const kb_token *token)
+{
+    return (char)(token->kind == KB_TOKEN_MARK && token->size == 1 ? *token->text : ' ');
+}
+
+const kb_token *kb_token_closer(const kb_token *open)
+{
+    int depth = 0;
+    for (; open->kind; open++) {
+        char mark = mark_of(open);
+        depth += (mark == '(' || mark == '[' || mark == '{') -
+                 (mark == ')' || mark == ']' || mark == '}');
+        if (!depth) break;
+    }
+    return open;
+}
+
+const kb_token *kb_token_opener(const kb_token *close)
+{
+    bool angles = mark_of(close) == '>';
+    int depth = 0, angle_depth = 0;
+    for (; close->kind; close--) {
+        char mark = mark_of(close);
+        depth += (mark == ')' || mark == ']' || mark == '}') -
+                 (mark == '(' || mark == '[' || mark == '{');
+        if (angles && !depth) angle_depth += (mark == '>') - (mark == '<');
+        if (depth <= 0 && (depth || !angle_depth)) break;
+    }
+    return close;
+}
+
+const kb_token *kb_token_angle_closer(const kb_token *open)
+{
+    int depth = 1;
+    for (const kb_token *at = open + 1; at->kind; at++) {
+        char mark = mark_of(at);
+        if (strchr(";)]}", mark)) break;
+        if (strchr("([{", mark)) at = kb_token_closer(at);
+        if (!at->kind) break;
+        bool is_operator = at[1].text == at->text + 1 && strchr("<=", mark_of(at + 1));
+        if (mark == '<' && at[-1].kind == KB_TOKEN_WORD && !is_operator) depth++;
+        if (mark == '>' && !--depth) return at;
+    }
+    return NULL;
+}
+
+char *kb_tokens_text(kb_arena *arena, const kb_token *first, const kb_token *end)
+{
+    kb_text text = kb_text_new(arena);
+    for (const kb_token *at = first; at < end; at++) {
+        if (at > first && at->text != kb_token_end(at - 1)) kb_text_put(&text, " ");
+        kb_text_add(&text, at->text, at->size);
+    }
+    return text.data;
+}

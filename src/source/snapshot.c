@@ -1,0 +1,143 @@
+#include "source/snapshot.h"
+
+#include "base/os.h"
+#include "source/decode.h"
+#include "source/lexer.h"
+
+static kb_error *add(kb_arena *arena, kb_snapshot *snapshot, const char *path, const char *folder,
+                     kb_bytes bytes)
+{
+    kb_source_file file = {.path = path, .folder = folder};
+    KB_TRY(kb_source_decode(arena, path, bytes, &file.text));
+    KB_APPEND(arena, snapshot->files, file);
+    return NULL;
+}
+
+static kb_error *find_or_read(kb_arena *arena, kb_snapshot *snapshot, const char *path,
+                              size_t *out_index)
+{
+    const char *real = kb_os_real_path(arena, path);
+    for (*out_index = 0; *out_index < snapshot->files.count; ++*out_index)
+        if (real && kb_equal(snapshot->files.items[*out_index].path, real)) return NULL;
+    kb_bytes bytes;
+    KB_TRY(kb_os_read(arena, path, KB_SOURCE_LIMIT, &bytes));
+    /* Like a compiler, look beside the link rather than beside what it points to. */
+    const char *slash = strrchr(path, '/');
+    const char *folder =
+        kb_os_real_path(arena, slash ? kb_copy(arena, path, (size_t)(slash - path) + 1) : ".");
+    return add(arena, snapshot, real ? real : kb_copy_string(arena, path), folder ? folder : ".",
+               bytes);
+}
+
+kb_error *kb_snapshot_add_file(kb_arena *arena, kb_snapshot *snapshot, const char *path)
+{
+    size_t index;
+    return find_or_read(arena, snapshot, path, &index);
+}
+
+kb_error *kb_snapshot_add_text(kb_arena *arena, kb_snapshot *snapshot, kb_bytes text)
+{
+    if (text.size > KB_SOURCE_LIMIT)
+        return kb_errorf(KB_ERR_VALUE, "the source is over the limit of %d MiB",
+                         KB_SOURCE_LIMIT >> 20);
+    const char *here = kb_os_real_path(arena, ".");
+    return add(arena, snapshot, "<source>", here ? here : ".", text);
+}
+
+typedef struct walk {
+    kb_arena *arena;
+    kb_snapshot *snapshot;
+    const kb_strings *folders;
+    kb_map system_includes;
+} walk;
+
+static const char *existing(kb_arena *arena, const char *folder, const char *name)
+{
+    const char *path = *name == '/' ? name : kb_format(arena, "%s/%s", folder, name);
+    return kb_os_is_file(path) ? path : NULL;
+}
+
+/* `first` is the token after `#include` or `__has_include(`. */
+static kb_error *follow(walk *w, size_t from, kb_token first, bool is_probe)
+{
+    kb_snapshot *snapshot = w->snapshot;
+    bool quoted = *first.text == '"';
+    size_t size = first.kind ? strcspn(first.text + 1, quoted ? "\"\n" : ">\n") : 0;
+    if (!size || (!quoted && *first.text != '<') || first.text[1 + size] == '\n') {
+        snapshot->is_partial = true;
+        return NULL;
+    }
+    char *name = kb_copy(w->arena, first.text + 1, size);
+    for (char *at = name; (at = strchr(at, '\\'));) *at = '/'; /* As written on Windows. */
+
+    const char *path = quoted ? existing(w->arena, snapshot->files.items[from].folder, name) : NULL;
+    bool beside = path;
+    for (size_t i = 0; !path && i < w->folders->count; i++)
+        path = existing(w->arena, w->folders->items[i], name);
+    kb_hash_add_string(&snapshot->hash, path);
+    if (!path) {
+        void **seen = kb_map_at(w->arena, &w->system_includes, name);
+        if (!*seen) KB_APPEND(w->arena, snapshot->system_includes, name);
+        *seen = name;
+    } else if (is_probe) {
+        snapshot->is_partial = true;
+    } else {
+        kb_include include = {first.text, first.text + size + 2, 0};
+        KB_TRY(find_or_read(w->arena, snapshot, path, &include.file));
+        kb_source_file *files = snapshot->files.items;
+        files[include.file].is_own |= beside && files[from].is_own;
+        KB_APPEND(w->arena, files[from].includes, include);
+    }
+    return NULL;
+}
+
+static kb_error *follow_all(walk *w, size_t file)
+{
+    kb_lexer lexer = kb_lexer_new(w->snapshot->files.items[file].text);
+    for (kb_token token; (token = kb_lex(&lexer)).kind;) {
+        if (kb_token_starts_directive(&token)) {
+            token = kb_lex_in_line(&lexer);
+            if (kb_token_is(&token, "include"))
+                KB_TRY(follow(w, file, kb_lex_in_line(&lexer), false));
+        } else if (kb_token_is(&token, "__has_include") && *kb_lex_in_line(&lexer).text == '(') {
+            KB_TRY(follow(w, file, kb_lex_in_line(&lexer), true));
+        }
+    }
+    return NULL;
+}
+
+kb_error *kb_snapshot_complete(kb_arena *arena, kb_snapshot *snapshot, const kb_strings *folders)
+{
+    walk w = {arena, snapshot, folders, {0}};
+    snapshot->unit_count = snapshot->files.count;
+    kb_hash_add(&snapshot->hash, &snapshot->unit_count, sizeof snapshot->unit_count);
+    KB_EACH (file, snapshot->files) file->is_own = true;
+    for (size_t i = 0; i < snapshot->files.count; i++) {
+        kb_hash_add_string(&snapshot->hash, snapshot->files.items[i].path);
+        kb_hash_add_string(&snapshot->hash, snapshot->files.items[i].text);
+        KB_TRY(follow_all(&w, i));
+    }
+    if (snapshot->is_partial)
+        KB_EACH (file, snapshot->files) kb_hash_add_string(&snapshot->hash, file->folder);
+    return NULL;
+}
+
+const char *kb_snapshot_copy_name(kb_arena *arena, size_t file)
+{
+    return kb_format(arena, "kb_file_%zu.h", file);
+}
+
+const char *kb_snapshot_copy(kb_arena *arena, const kb_snapshot *snapshot, size_t file,
+                             kb_edits edits)
+{
+    const kb_source_file *source = &snapshot->files.items[file];
+    KB_EACH (include, source->includes)
+        kb_edit_replace(arena, &edits, include->start, include->end,
+                        kb_format(arena, "\"%s\"", kb_snapshot_copy_name(arena, include->file)));
+    kb_text copy = kb_text_new(arena);
+    kb_text_put(&copy, "#line 1 ");
+    kb_text_quote(&copy, source->path);
+    kb_text_put(&copy, "\n");
+    kb_edits_apply(&edits, source->text, &copy);
+    return copy.data;
+}

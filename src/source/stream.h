@@ -1,0 +1,35 @@
+/* A whole text as an array of tokens with the directives taken out. Each array begins and
+ * finishes with a KB_TOKEN_END. */
+#ifndef KB_SOURCE_STREAM_H
+#define KB_SOURCE_STREAM_H
+
+#include "source/lexer.h"
+#include "source/snapshot.h"
+
+/* Tokens from here on stand under `condition`, the innermost open #if; NULL for none. */
+typedef struct kb_guard {
+    size_t first_token;
+    const char *condition;
+} kb_guard;
+
+typedef struct kb_raw_stream {
+    kb_tokens tokens;
+    KB_LIST(kb_guard) guards;
+} kb_raw_stream;
+
+/* A file as written. Every branch of an #if is kept, unless that would unbalance the brackets. */
+kb_raw_stream kb_stream_raw(kb_arena *arena, const kb_snapshot *snapshot, size_t file);
+
+/* Paths by which compilers reach the user's folders, and the name of generated code, start so. */
+#define KB_USER_FOLDER_PREFIX "kb_folder_"
+#define KB_PROBE_FILE "<kernbind>"
+
+/* A token's `file` is an index into the snapshot, or one of these. */
+#define KB_FILE_UNCOPIED (UINT32_MAX - 1) /* The user's, but outside the snapshot. */
+#define KB_FILE_SYSTEM UINT32_MAX
+
+/* A preprocessor's output. Every other file that it read is added to `out_others`, once. */
+kb_tokens kb_stream_preprocessed(kb_arena *arena, const kb_snapshot *snapshot, const char *text,
+                                 bool keep_system, kb_strings *out_others);
+
+#endif

@@ -81,6 +81,7 @@ typedef struct kb_guest_exports {
                    const kb_guest_shape *shape);
     /* CUDA back end: the library's own copy of the runtime. NULL on the CPU. */
     int (*take_error)(void);
+    const char *(*error_text)(int status);
     int (*kernel)(const void *stub, void **out_kernel);
     int (*variable)(const void *shadow, int managed, void **out_address);
 } kb_guest_exports;

@@ -2,7 +2,8 @@
  *
  * The rewriter turns `k<<<g, b>>>(args)` into `(__kb::Config(g, b), k(args))`, and a kernel's body
  * into `__kb::launch(name, [=]() mutable { body })`. So calling a kernel launches it, whether it is
- * static, overloaded, a template or behind a pointer, and the loop over threads inlines the body. */
+ * static, overloaded, a template or behind a pointer, and the loop over threads inlines the body.
+ */
 #ifndef KB_CPU_H
 #define KB_CPU_H
 

@@ -1,0 +1,107 @@
+#include "build/build.h"
+
+#include "build/cache.h"
+#include "build/job.h"
+#include "build/join.h"
+
+/* In order of preference. */
+static const kb_compiler *const compilers[] = {&kb_compiler_nvrtc, &kb_compiler_nvcc,
+                                               &kb_compiler_cxx};
+
+typedef struct build {
+    kb_job job;
+    kb_cache_entry entry;
+    kb_arena *arena; /* The caller's; the job's is for scratch. */
+    kb_bundle *out;
+} build;
+
+/* What the compilers and system headers contain is checked by the entry itself. */
+static kb_hash key_of(kb_job *job)
+{
+    static const char *const variables[] = {"CXX",
+                                            "CPATH",
+                                            "CPLUS_INCLUDE_PATH",
+                                            "LIBRARY_PATH",
+                                            "NVCC_PREPEND_FLAGS",
+                                            "NVCC_APPEND_FLAGS",
+                                            "NVCC_CCBIN"};
+    kb_hash key = job->program->hash;
+    kb_hash_add_string(&key, kb_build_id);
+    kb_hash_add_string(&key, job->target->name);
+    kb_hash_add(&key, &job->target->cuda_major, sizeof job->target->cuda_major);
+    kb_hash_add_string(&key, job->probe.text);
+    kb_hash_add(&key, &job->probe.unit, sizeof job->probe.unit);
+    for (size_t i = 0; i < KB_COUNT(variables); i++)
+        kb_hash_add_string(&key, kb_os_variable(variables[i]));
+    kb_strings cxx = kb_find_cxx(job->arena);
+    kb_hash_add_string(&key, cxx.count ? cxx.items[0] : NULL);
+    if (job->target->is_gpu) kb_hash_add_string(&key, kb_find_nvcc(job->arena));
+    return key;
+}
+
+static kb_error *compile(kb_job *job)
+{
+    job->outline = kb_outline_of(job->arena, &job->program->snapshot);
+    kb_error *err = NULL;
+    for (size_t i = 0; i < KB_COUNT(compilers); i++) {
+        if (compilers[i]->for_gpu != job->target->is_gpu) continue;
+        job->bundle = (kb_bundle){.target = job->target->name, .interface.instance = ""};
+        job->dependencies.count = 0;
+        kb_error_free(err);
+        if (!(err = compilers[i]->build(job))) return kb_require_functions(job);
+    }
+    return err;
+}
+
+static kb_error *read_cached(void *context)
+{
+    build *b = context;
+    kb_bytes bytes;
+    KB_TRY(kb_cache_read(&b->entry, b->arena, &bytes));
+    return kb_bundle_read(b->arena, bytes, b->out);
+}
+
+/* Any failure is a miss: the entry is rebuilt. */
+static bool is_cached(build *b)
+{
+    kb_error *err = kb_arena_run(b->arena, read_cached, b);
+    kb_error_free(err);
+    return !err;
+}
+
+static kb_error *keep_built(void *context)
+{
+    build *b = context;
+    kb_bytes bytes = kb_bundle_write(b->job.arena, &b->job.bundle);
+    kb_cache_write(&b->entry, &b->job.dependencies, bytes);
+    return kb_bundle_read(
+        b->arena, (kb_bytes){kb_copy(b->arena, bytes.data, bytes.size), bytes.size}, b->out);
+}
+
+static kb_error *run(void *context)
+{
+    build *b = context;
+    b->entry = kb_cache_entry_for(b->job.arena, &b->job.program->callbacks, key_of(&b->job));
+    if (is_cached(b)) return NULL;
+    kb_cache_lock(&b->entry);
+    if (is_cached(b)) return NULL; /* Another process built it meanwhile. */
+    KB_TRY(compile(&b->job));
+    return kb_arena_run(b->arena, keep_built, b);
+}
+
+kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *target,
+                   const kb_probe *probe, kb_bundle *out)
+{
+    kb_arena scratch = {0};
+    jmp_buf *callers = arena->out_of_memory;
+    build b = {.job = {&scratch, program, target, probe ? *probe : (kb_probe){"", 0}},
+               .entry.lock = -1,
+               .arena = arena,
+               .out = out};
+    kb_error *err = kb_arena_run(&scratch, run, &b);
+    arena->out_of_memory = callers; /* Scratch may have run out inside a run of the other arena. */
+    kb_job_end(&b.job);
+    kb_cache_unlock(&b.entry);
+    kb_arena_free(&scratch);
+    return err;
+}

@@ -1,0 +1,13 @@
+/* From a program to a bundle, by way of the cache. */
+#ifndef KB_BUILD_BUILD_H
+#define KB_BUILD_BUILD_H
+
+#include "build/probe.h"
+#include "build/program.h"
+#include "bundle/bundle.h"
+
+/* The bundle lives in `arena`. `probe` may be NULL. */
+kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *target,
+                   const kb_probe *probe, kb_bundle *out);
+
+#endif

@@ -1,0 +1,107 @@
+/* The CPU: preprocess against the stand-in headers, rewrite CUDA's syntax, and compile as C++. */
+#include "build/library.h"
+#include "guest/table.h"
+#include "source/rewrite.h"
+
+#ifdef __x86_64__
+#define NATIVE "-march=native"
+#else
+#define NATIVE "-mcpu=native"
+#endif
+
+/* nvcc's options that mean nothing here. Those of the second list take a value. */
+static const char GPU_ONLY[] =
+    "-G -lineinfo --generate-line-info -use_fast_math --use_fast_math --expt-* -expt-* "
+    "--extended-lambda "
+    "-extended-lambda -restrict --restrict --extra-device-vectorization -forward-unknown* "
+    "--forward-unknown* -Wno-deprecated-gpu-targets";
+static const char GPU_ONLY_WITH_VALUE[] =
+    "-arch --gpu-architecture -code --gpu-code -gencode --generate-code -maxrregcount "
+    "--maxrregcount -Xptxas --ptxas-options "
+    "-Xcudafe -Xnvlink -rdc --relocatable-device-code -ftz --ftz -prec-div --prec-div -prec-sqrt "
+    "--prec-sqrt -fmad --fmad -t "
+    "--threads -ccbin --compiler-bindir -cudart --cudart -default-stream --default-stream "
+    "-diag-suppress --diag-suppress";
+
+static void add_users_options(kb_job *job, kb_strings *command)
+{
+    const kb_strings *options = &job->program->options;
+    for (size_t i = 0; i < options->count; i++) {
+        const char *option = options->items[i];
+        size_t size = strcspn(option, "=");
+        bool for_host = kb_word_in(option, size, "-Xcompiler --compiler-options"),
+             is_standard = kb_word_in(option, size, "-std --std");
+        if (!for_host && !is_standard && !kb_word_in(option, size, GPU_ONLY_WITH_VALUE)) {
+            if (!kb_name_in(option, GPU_ONLY)) kb_add_argument(job, command, option);
+            continue;
+        }
+        char *value = kb_copy_string(job->arena, option[size]             ? option + size + 1
+                                                 : i + 1 < options->count ? options->items[++i]
+                                                                          : "");
+        for (char *comma = value; (comma = strchr(comma, ','));) *comma = ' ';
+        if (for_host) kb_add_words(job, command, value);
+        if (is_standard) kb_add_argument(job, command, kb_format(job->arena, "-std=%s", value));
+        if (kb_word_in(option, size, "-fmad --fmad") && kb_equal(value, "false"))
+            kb_add_argument(job, command, "-ffp-contract=off");
+    }
+}
+
+static kb_strings command_for(kb_library_build *build, const char *words)
+{
+    kb_strings command = kb_library_cxx(
+        build, "-O3 " NATIVE " -fPIC -w -Wno-narrowing -ffp-contract=fast -fno-math-errno");
+    kb_add_argument(build->job, &command, build->uses_framework ? "-std=gnu++20" : "-std=gnu++17");
+    kb_add_words(build->job, &command, words);
+    add_users_options(build->job, &command);
+    return command;
+}
+
+static kb_error *preprocess(kb_library_build *build, size_t unit)
+{
+    kb_job *job = build->job;
+    kb_strings command = command_for(
+        build,
+        kb_format(job->arena,
+                  "-E -x c++ -D__CUDACC__ -D__CUDA_ARCH__=%d %s -isystem kb_guest/cpu "
+                  "kb_unit_%zu.cu -o kb_unit_%zu.txt",
+                  KB_CPU_ARCH, job->program->snapshot.unit_count > 1 ? "-DKB_SEVERAL_UNITS" : "",
+                  unit, unit));
+    KB_EACH (flag, build->include_flags) kb_add_argument(job, &command, *flag);
+    return kb_job_start(job, &command);
+}
+
+static kb_error *compile(kb_library_build *build, size_t unit)
+{
+    kb_job *job = build->job;
+    kb_bytes bytes;
+    KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.txt", unit), &bytes));
+    const char *text = (const char *)bytes.data;
+    kb_tokens tokens = kb_library_scan(build, unit, text, true);
+    KB_TRY(kb_job_write(job, kb_format(job->arena, "kb_unit_%zu.ii", unit),
+                        kb_rewrite_for_cpu(job->arena, &job->program->snapshot, text, &tokens)));
+    bool is_clang = strstr(text, "\"<built-in>\" 3"); /* Only clang marks its prelude so. */
+    kb_strings command =
+        command_for(build, kb_format(job->arena, "%s -pipe -c kb_unit_%zu.ii -o kb_unit_%zu.o",
+                                     kb_library_flags(build, is_clang), unit, unit));
+    return kb_job_start(job, &command);
+}
+
+static kb_error *build_for_cpu(kb_job *job)
+{
+    kb_library_build build;
+    size_t units = job->program->snapshot.unit_count;
+    KB_TRY(kb_library_begin(job, &build));
+    for (size_t unit = 0; unit < units; unit++) KB_TRY(preprocess(&build, unit));
+    KB_TRY(kb_job_wait(job));
+    KB_TRY(kb_library_start_guest(&build, "kb_guest/cpu/runtime.cpp"));
+    for (size_t unit = 0; unit < units; unit++) KB_TRY(compile(&build, unit));
+    KB_TRY(kb_job_wait(job));
+    KB_TRY(kb_library_read_objects(&build));
+    /* NVIDIA's libraries would take host memory for device memory. Their users go without. */
+    kb_strings libraries = {0};
+    KB_EACH (name, job->program->libraries)
+        if (!kb_name_in(*name, KB_NVIDIA_LIBRARIES)) kb_add_argument(job, &libraries, *name);
+    return kb_library_finish(&build, "", &libraries);
+}
+
+const kb_compiler kb_compiler_cxx = {.for_gpu = false, .build = build_for_cpu};

@@ -1,0 +1,145 @@
+#include "build/job.h"
+
+kb_strings kb_find_cxx(kb_arena *arena)
+{
+    kb_strings command = {0};
+    const char *setting = kb_os_variable("CXX");
+    const char *path = setting ? kb_os_find_program(arena, setting) : NULL;
+    if (setting && !path) { /* A command with arguments, such as "ccache g++". */
+        kb_add_words(&(kb_job){.arena = arena}, &command, setting);
+        if (!command.count || !(command.items[0] = kb_os_find_program(arena, command.items[0])))
+            command.count = 0;
+        return command;
+    }
+    static const char *const names[] = {"c++", "g++", "clang++"};
+    for (size_t i = 0; !path && i < KB_COUNT(names); i++)
+        path = kb_os_find_program(arena, names[i]);
+    if (path) KB_APPEND(arena, command, path);
+    return command;
+}
+
+const char *kb_find_nvcc(kb_arena *arena)
+{
+    const char *roots[] = {kb_os_variable("CUDA_HOME"), kb_os_variable("CUDA_PATH"), "",
+                           "/usr/local/cuda"};
+    const char *path = NULL;
+    for (size_t i = 0; !path && i < KB_COUNT(roots); i++)
+        if (roots[i])
+            path = kb_os_find_program(arena, *roots[i] ? kb_format(arena, "%s/bin/nvcc", roots[i])
+                                                       : "nvcc");
+    return path;
+}
+
+const char *kb_job_architecture(const kb_job *job)
+{
+    const char *number = job->target->name + strlen("sm_");
+    bool has_own_features = strlen(number) > 2 || *number == '9';
+    return kb_format(job->arena, "%s%s", number, has_own_features ? "a" : "");
+}
+
+const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude)
+{
+    kb_text text = kb_text_new(job->arena);
+    kb_text_printf(&text, "%s#include <kb_windows.h>\n", prelude);
+    KB_EACH (define, job->program->defines) kb_text_printf(&text, "%s\n", *define);
+    kb_text_printf(&text, "#include \"%s\"\n", kb_snapshot_copy_name(job->arena, unit));
+    if (unit == job->probe.unit)
+        kb_text_printf(&text, "#line 1 \"" KB_PROBE_FILE "\"\n%s\n", job->probe.text);
+    return text.data;
+}
+
+kb_error *kb_job_diagnostics(kb_job *job, const char *log)
+{
+    kb_text text = kb_text_new(job->arena);
+    while (*log) {
+        size_t size = strcspn(log, "\n");
+        const char *line = kb_copy(job->arena, log, size);
+        /* These say only that the user's file was included by a generated one. */
+        bool noise = strstr(line, "kb_unit_") &&
+                     (strstr(line, " from ") || strstr(line, "in the compilation of"));
+        if (!noise) kb_text_printf(&text, "\n%s", line);
+        log += size + (log[size] == '\n');
+    }
+    while (text.size && text.data[text.size - 1] == '\n') text.data[--text.size] = 0;
+    return kb_errorf(KB_ERR_COMPILE, "%s does not compile for %s:%s",
+                     job->program->snapshot.files.items[0].path,
+                     job->target->is_gpu ? job->target->name : "the CPU", text.data);
+}
+
+kb_error *kb_job_path(kb_job *job, const char *name, const char **out_path)
+{
+    if (!job->folder) KB_TRY(kb_os_temporary_folder(job->arena, &job->folder));
+    *out_path = kb_format(job->arena, "%s/%s", job->folder, name);
+    return NULL;
+}
+
+kb_error *kb_job_write(kb_job *job, const char *name, const char *text)
+{
+    const char *path;
+    KB_TRY(kb_job_path(job, name, &path));
+    if (strchr(name, '/'))
+        KB_TRY(
+            kb_os_private_folder(kb_copy(job->arena, path, (size_t)(strrchr(path, '/') - path))));
+    return kb_os_write(path, text, strlen(text));
+}
+
+kb_error *kb_job_read(kb_job *job, const char *name, kb_bytes *out)
+{
+    const char *path;
+    KB_TRY(kb_job_path(job, name, &path));
+    if (!kb_os_is_file(path))
+        return kb_errorf(KB_ERR_COMPILE, "the compiler did not write %s; check the options", name);
+    return kb_os_read(job->arena, path, SIZE_MAX / 4, out);
+}
+
+void kb_add_argument(kb_job *job, kb_strings *command, const char *argument)
+{
+    KB_APPEND(job->arena, *command, argument);
+}
+
+void kb_add_words(kb_job *job, kb_strings *command, const char *words)
+{
+    for (size_t size; *(words += strspn(words, " ")); words += size) {
+        size = strcspn(words, " ");
+        kb_add_argument(job, command, kb_copy(job->arena, words, size));
+    }
+}
+
+static kb_error *wait_for_one(kb_job *job)
+{
+    const kb_child *child = &job->children.items[job->children_done++];
+    int status = kb_os_wait(child->id);
+    if (!status) return NULL;
+    if (status < 0)
+        return kb_errorf(KB_ERR_COMPILE, "the compiler was stopped by signal %d", -status);
+    kb_bytes log;
+    KB_TRY(kb_job_read(job, child->log, &log));
+    return kb_job_diagnostics(job, (const char *)log.data);
+}
+
+kb_error *kb_job_start(kb_job *job, kb_strings *command)
+{
+    if (job->children.count - job->children_done > (size_t)kb_os_processor_count())
+        KB_TRY(wait_for_one(job));
+    const char *log = kb_format(job->arena, "%zu.log", job->children.count), *log_path;
+    KB_TRY(kb_job_path(job, log, &log_path));
+    kb_add_argument(job, command, NULL);
+    kb_child *child = KB_PUSH(job->arena, job->children);
+    child->log = log;
+    kb_error *err = kb_os_spawn(command->items, job->folder, log_path, &child->id);
+    if (err) job->children.count--;
+    return err;
+}
+
+kb_error *kb_job_wait(kb_job *job)
+{
+    while (job->children_done < job->children.count) KB_TRY(wait_for_one(job));
+    return NULL;
+}
+
+void kb_job_end(kb_job *job)
+{
+    while (job->children_done < job->children.count)
+        kb_os_wait(job->children.items[job->children_done++].id);
+    if (job->folder) kb_os_remove_tree(job->folder);
+}

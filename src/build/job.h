@@ -1,0 +1,69 @@
+/* One build in progress, and what the three compilers share. */
+#ifndef KB_BUILD_JOB_H
+#define KB_BUILD_JOB_H
+
+#include "base/os.h"
+#include "build/build.h"
+#include "build/outline.h"
+
+typedef struct kb_child {
+    long id;
+    const char *log;
+} kb_child;
+
+typedef struct kb_job {
+    kb_arena *arena;
+    const kb_program *program;
+    const kb_target *target;
+    kb_probe probe;
+    kb_outline outline;
+
+    kb_bundle bundle;
+    kb_strings dependencies; /* Files outside the snapshot that shaped the bundle. */
+    const char *nvrtc_log;   /* Why NVRTC did not serve, in case there is no nvcc either. */
+
+    const char *folder; /* For the compilers' files; made at first need. */
+    KB_LIST(kb_child) children;
+    size_t children_done;
+} kb_job;
+
+typedef struct kb_compiler {
+    bool for_gpu;
+    kb_error *(*build)(kb_job *job); /* Fills the bundle and the dependencies. */
+} kb_compiler;
+
+extern const kb_compiler kb_compiler_nvrtc, kb_compiler_nvcc, kb_compiler_cxx;
+
+/* src/guest, embedded when kernbind is built; and a hash of all kernbind's sources. */
+typedef struct kb_guest_file {
+    const char *path;
+    const unsigned char *text; /* Zero-terminated. */
+} kb_guest_file;
+
+extern const kb_guest_file kb_guest_files[]; /* Ends with a NULL path. */
+extern const char kb_build_id[];
+
+/* The C++ compiler's command, empty if there is none; and nvcc, or NULL. */
+kb_strings kb_find_cxx(kb_arena *arena);
+const char *kb_find_nvcc(kb_arena *arena);
+
+/* "90a" for the target sm_90: code is built for one GPU, so it may use all that GPU has. */
+const char *kb_job_architecture(const kb_job *job);
+/* A translation unit: `prelude`, the defines, the user's file, and the probe if it goes here. */
+const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude);
+/* Wraps a compiler's whole output as an error. */
+kb_error *kb_job_diagnostics(kb_job *job, const char *log);
+
+/* Names are relative to the job's folder, where commands also run. */
+kb_error *kb_job_path(kb_job *job, const char *name, const char **out_path);
+kb_error *kb_job_write(kb_job *job, const char *name, const char *text);
+kb_error *kb_job_read(kb_job *job, const char *name, kb_bytes *out);
+
+void kb_add_argument(kb_job *job, kb_strings *command, const char *argument);
+void kb_add_words(kb_job *job, kb_strings *command, const char *words); /* Split at spaces. */
+kb_error *kb_job_start(kb_job *job, kb_strings *command);
+/* Waits for every command started, and reports the first that failed. */
+kb_error *kb_job_wait(kb_job *job);
+void kb_job_end(kb_job *job);
+
+#endif

@@ -1,0 +1,229 @@
+#include "build/join.h"
+
+#include "source/comment.h"
+
+void kb_join_declare(kb_joiner *joiner, const kb_decl *decl, size_t unit)
+{
+    kb_arena *arena = joiner->job->arena;
+    kb_declared **link = (kb_declared **)kb_map_at(arena, &joiner->by_name, decl->name);
+    for (; *link; link = &(*link)->next) {
+        const kb_token *known = (*link)->decl->name_token;
+        if ((*link)->unit != unit && known->file == decl->name_token->file &&
+            known->line == decl->name_token->line)
+            return; /* A header that another unit includes too. */
+    }
+    *link = KB_NEW(arena, kb_declared);
+    **link = (kb_declared){decl, unit};
+    KB_APPEND(arena, joiner->all, *link);
+}
+
+const kb_decl *kb_join_find(const kb_joiner *joiner, kb_decl_kind kind, const char *name)
+{
+    for (const kb_declared *at = kb_map_get(&joiner->by_name, name); at; at = at->next)
+        if (at->decl->kind == kind) return at->decl;
+    return NULL;
+}
+
+static bool same_function(const kb_decl *a, const kb_decl *b)
+{
+    if (b->kind != KB_DECL_FUNCTION || a->params.count != b->params.count ||
+        a->template_params.count != b->template_params.count)
+        return false;
+    for (size_t i = 0; i < a->params.count; i++)
+        if (!kb_equal(a->params.items[i].bare_type, b->params.items[i].bare_type)) return false;
+    return true;
+}
+
+/* Several overloads can share a line, as when one macro defines them all. */
+static int fit(const kb_decl *decl, const kb_signature *signature)
+{
+    bool templated = decl->flags & (KB_DECL_TEMPLATE | KB_DECL_SPECIALIZED);
+    int score = 1 + (templated == !!(signature->flags & KB_SIGNATURE_INSTANCE)) * 1000;
+    if (decl->params.count != signature->params.count) return score;
+    for (size_t i = 0; i < decl->params.count; i++) {
+        const char *type = decl->params.items[i].bare_type;
+        char first_word[64] = "";
+        strncat(first_word, type, strcspn(type, "*&[") % sizeof first_word);
+        score += kb_equal(decl->params.items[i].name, signature->params.items[i].name);
+        score += strstr(signature->params.items[i].spelling, first_word) != NULL;
+    }
+    return score + 500;
+}
+
+kb_declared *kb_join_find_function(const kb_joiner *joiner, const kb_signature *signature,
+                                   uint32_t line)
+{
+    kb_declared *first = kb_map_get(&joiner->by_name, signature->name), *best = NULL;
+    for (kb_declared *at = first; at; at = at->next) {
+        const kb_decl *decl = at->decl;
+        if (decl->kind != KB_DECL_FUNCTION || line < decl->first->line || line > decl->last->line)
+            continue;
+        if (!best || fit(decl, signature) > fit(best->decl, signature)) best = at;
+    }
+    for (kb_declared *at = first; at && best && !(best->decl->flags & KB_DECL_DEFINED);
+         at = at->next)
+        if ((at->decl->flags & KB_DECL_DEFINED) && same_function(best->decl, at->decl)) best = at;
+    return best;
+}
+
+static void merge_params(kb_params *params, const kb_decl_params *written)
+{
+    if (params->count != written->count) return; /* A parameter pack, or a macro. */
+    for (size_t i = 0; i < params->count; i++) {
+        kb_param *param = &params->items[i];
+        const kb_decl_param *source = &written->items[i];
+        if (!*param->name || kb_name_in(param->name, "__cuda_* __T0 __T1 __T2 __T3"))
+            param->name = source->name;
+        if (!*param->text) param->text = source->text;
+        if (!*param->bare_type) param->bare_type = source->bare_type;
+        if (!*param->default_text) param->default_text = source->default_text;
+    }
+}
+
+static void merge(kb_joiner *joiner, kb_signature *signature, const kb_decl *decl)
+{
+    kb_arena *arena = joiner->job->arena;
+    const kb_snapshot *snapshot = &joiner->job->program->snapshot;
+    merge_params(&signature->params, &decl->params);
+    merge_params(&signature->template_params, &decl->template_params);
+    if (decl->flags & KB_DECL_GLOBAL) signature->flags |= KB_SIGNATURE_KERNEL;
+    size_t file = decl->first->file;
+    if (file >= snapshot->files.count) return;
+    if (!joiner->lines)
+        joiner->lines = kb_alloc(arena, snapshot->files.count, sizeof *joiner->lines);
+    if (!joiner->lines[file].count)
+        joiner->lines[file] = kb_source_lines(arena, snapshot->files.items[file].text);
+    bool starts_line = decl->first[-1].line != decl->first->line || decl->first[-1].file != file;
+    if (!*signature->doc && starts_line)
+        signature->doc = kb_source_comment(arena, &joiner->lines[file], decl->first->line);
+    if (!*signature->location)
+        signature->location =
+            kb_format(arena, "%s:%u", snapshot->files.items[file].path, decl->name_token->line);
+}
+
+static const char *refusal_of(kb_arena *arena, const kb_signature *signature)
+{
+    /* A kernel's arguments are copied bit by bit, whatever constructors they have. */
+    bool is_kernel = signature->flags & KB_SIGNATURE_KERNEL;
+    KB_EACH (param, signature->params) {
+        const kb_type *type =
+            param->type->kind == KB_KIND_REFERENCE ? param->type->element : param->type;
+        bool needs_constructor = type->kind == KB_KIND_STRUCT && (type->flags & KB_TYPE_INDIRECT) &&
+                                 !is_kernel && !(param->type->flags & KB_TYPE_TO_CONST);
+        if (type->kind == KB_KIND_OPAQUE || needs_constructor)
+            return kb_format(arena, "it takes %s, which only C++ can construct", param->spelling);
+    }
+    if (signature->result->kind == KB_KIND_OPAQUE || (signature->result->flags & KB_TYPE_INDIRECT))
+        return kb_format(arena, "it returns %s, which only C++ can hold",
+                         signature->result_spelling);
+    return "";
+}
+
+kb_signature *kb_join_add_function(kb_joiner *joiner, kb_signature signature, kb_declared *declared)
+{
+    kb_arena *arena = joiner->job->arena;
+    signature.scope =
+        kb_copy(arena, signature.name, (size_t)(kb_unqualified(signature.name) - signature.name));
+    if (declared) {
+        declared->is_built = true;
+        signature.unit = declared->unit;
+        merge(joiner, &signature, declared->decl);
+        for (const kb_declared *at = kb_map_get(&joiner->by_name, signature.name); at;
+             at = at->next)
+            if (!(at->decl->flags & KB_DECL_DEFINED) && same_function(declared->decl, at->decl))
+                merge(joiner, &signature, at->decl);
+    }
+    if (signature.result && !*signature.refusal) signature.refusal = refusal_of(arena, &signature);
+    kb_signature *added = KB_PUSH(arena, joiner->job->bundle.interface.signatures);
+    *added = signature;
+    return added;
+}
+
+static void name_type(kb_joiner *joiner, const char *name, const kb_type *type)
+{
+    void **known = kb_map_at(joiner->job->arena, &joiner->type_names, name);
+    if (!*known) KB_APPEND(joiner->job->arena, joiner->job->bundle.interface.types, {name, type});
+    *known = joiner;
+}
+
+void kb_join_add_type(kb_joiner *joiner, const kb_decl *decl, kb_type *type)
+{
+    if (type->kind != KB_KIND_STRUCT && type->kind != KB_KIND_ENUM) return;
+    if (kb_equal(kb_unqualified(type->name), kb_unqualified(decl->name))) type->name = decl->name;
+    if (decl->flags & KB_DECL_INITIALIZES)
+        KB_EACH (member, type->members) member->flags |= KB_MEMBER_INITIALIZED;
+    name_type(joiner, decl->name, type);
+}
+
+static void name_used_types(kb_joiner *joiner, const kb_type *type, kb_map *seen, int depth)
+{
+    if (!type || depth > KB_MAX_NESTING) return;
+    name_used_types(joiner, type->element, seen, depth + 1);
+    if ((type->kind != KB_KIND_STRUCT && type->kind != KB_KIND_ENUM) ||
+        (type->flags & KB_TYPE_STATUS))
+        return;
+    if (kb_map_get(seen, type->name)) return;
+    *kb_map_at(joiner->job->arena, seen, type->name) = seen;
+    /* Instances of a template share its declaration. */
+    const kb_decl *decl = kb_join_find(
+        joiner, KB_DECL_TYPE, kb_copy(joiner->job->arena, type->name, strcspn(type->name, "<")));
+    if (!strchr(type->name, '(')) name_type(joiner, type->name, type);
+    KB_EACH (member, type->members) {
+        if (decl && (decl->flags & KB_DECL_INITIALIZES)) member->flags |= KB_MEMBER_INITIALIZED;
+        name_used_types(joiner, member->type, seen, depth + 1);
+    }
+}
+
+static kb_params blank_params(kb_arena *arena, size_t count)
+{
+    kb_params params = {0};
+    while (count--) KB_APPEND(arena, params, {"", NULL, "", "", "", ""});
+    return params;
+}
+
+void kb_join_finish(kb_joiner *joiner)
+{
+    kb_arena *arena = joiner->job->arena;
+    KB_EACH (at, joiner->all) {
+        const kb_decl *decl = (*at)->decl;
+        if (!(decl->flags & KB_DECL_DEFINED) || (decl->flags & KB_DECL_SPECIALIZED) ||
+            kb_decl_is_device_only(decl))
+            continue;
+        if (((*at)->is_built && !(decl->flags & KB_DECL_TEMPLATE)) || strstr(decl->name, "__kb_"))
+            continue;
+        kb_signature signature = kb_signature_empty();
+        signature.name = signature.full_name = decl->name;
+        signature.flags = KB_SIGNATURE_UNBUILT;
+        signature.result_spelling = decl->result;
+        signature.params = blank_params(arena, decl->params.count);
+        signature.template_params = blank_params(arena, decl->template_params.count);
+        kb_join_add_function(joiner, signature, *at);
+    }
+    kb_interface *interface = &joiner->job->bundle.interface;
+    kb_map seen = {0};
+    KB_EACH (signature, interface->signatures) {
+        if (*signature->refusal) continue;
+        name_used_types(joiner, signature->result, &seen, 0);
+        KB_EACH (param, signature->params) name_used_types(joiner, param->type, &seen, 0);
+    }
+    KB_EACH (global, interface->globals) name_used_types(joiner, global->type, &seen, 0);
+}
+
+kb_error *kb_require_functions(kb_job *job)
+{
+    if (job->bundle.interface.signatures.count) return NULL;
+    const kb_snapshot *snapshot = &job->program->snapshot;
+    const char *cause = "it must define a __global__ kernel or a host function";
+    KB_EACH (decl, job->outline.decls) {
+        const char *guard = kb_outline_guard(&job->outline, decl);
+        if (!(decl->flags & KB_DECL_DEFINED) || kb_decl_is_device_only(decl) || !guard) continue;
+        cause = kb_format(
+            job->arena,
+            "the likely cause is the guard `%s` around %s (%s:%u); set its macro with defines=",
+            guard, decl->name, snapshot->files.items[decl->first->file].path,
+            decl->name_token->line);
+        break;
+    }
+    return kb_errorf(KB_ERR_COMPILE, "no function was found in %s: %s",
+                     snapshot->files.items[0].path, cause);
+}

@@ -1,0 +1,157 @@
+/* The steps before compiling. */
+#include "build/library.h"
+
+/* Optimisers drop what nothing calls, and change the calling convention of what they alone call.
+ * Python is a caller that they cannot see. */
+static kb_edits keep_marks(kb_job *job, size_t file)
+{
+    kb_edits edits = {0};
+    const kb_token *last = NULL;
+    if (!job->program->snapshot.files.items[file].is_own) return edits;
+    KB_EACH (decl, job->outline.decls) {
+        if (decl->first->file != file || !decl->keep_at || decl->keep_at == last) continue;
+        if (decl->flags & (KB_DECL_TEMPLATE | KB_DECL_CONSTEXPR | KB_DECL_SHARED | KB_DECL_GLOBAL))
+            continue;
+        if (decl->kind != KB_DECL_VARIABLE &&
+            (decl->flags & (KB_DECL_DEFINED | KB_DECL_DEVICE)) != KB_DECL_DEFINED)
+            continue;
+        kb_edit_insert(job->arena, &edits, decl->keep_at->text, "__attribute__((used)) ");
+        last = decl->keep_at;
+    }
+    return edits;
+}
+
+/* nvcc passes its arguments through a shell, so it never sees a path of the user's. */
+static kb_error *add_folder(kb_library_build *build, const char *flag, const char *folder,
+                            bool is_users)
+{
+    kb_job *job = build->job;
+    const char *name =
+                   kb_format(job->arena, "%s%zu", is_users ? KB_USER_FOLDER_PREFIX : "kb_system_",
+                             build->include_flags.count),
+               *link;
+    KB_TRY(kb_job_path(job, name, &link));
+    kb_add_argument(job, &build->include_flags, flag);
+    kb_add_argument(job, &build->include_flags, name);
+    return kb_os_link_folder(folder, link);
+}
+
+static kb_error *add_framework_folders(kb_library_build *build, const char *header, kb_map *added)
+{
+    kb_job *job = build->job;
+    if (!kb_name_in(
+            header,
+            "torch/* ATen/* c10/* pybind11/* Python.h tensorflow/* third_party/* unsupported/*"))
+        return NULL;
+    const char *folders = kb_program_locate(job->arena, job->program, "header", header);
+    for (size_t size; folders && *folders; folders += size + (folders[size] == '\n')) {
+        size = strcspn(folders, "\n");
+        const char *folder = kb_copy(job->arena, folders, size);
+        if (!kb_map_get(added, folder)) KB_TRY(add_folder(build, "-isystem", folder, false));
+        *kb_map_at(job->arena, added, folder) = added;
+        build->uses_framework = true;
+    }
+    return NULL;
+}
+
+static kb_error *add_folders(kb_library_build *build)
+{
+    const kb_program *program = build->job->program;
+    const kb_snapshot *snapshot = &program->snapshot;
+    kb_map added = {0};
+    KB_EACH (file, snapshot->files) {
+        if (!snapshot->is_partial || kb_map_get(&added, file->folder)) continue;
+        *kb_map_at(build->job->arena, &added, file->folder) = &added;
+        KB_TRY(add_folder(build, "-I", file->folder, true));
+    }
+    KB_EACH (folder, program->include_dirs) KB_TRY(add_folder(build, "-I", *folder, true));
+    kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/windows");
+    KB_EACH (folder, program->system_dirs)
+        KB_TRY(add_folder(build, build->job->target->is_gpu ? "-isystem" : "-idirafter", *folder,
+                          false));
+    KB_EACH (header, snapshot->system_includes)
+        KB_TRY(add_framework_folders(build, *header, &added));
+    return NULL;
+}
+
+kb_error *kb_library_begin(kb_job *job, kb_library_build *out)
+{
+    kb_arena *arena = job->arena;
+    const kb_snapshot *snapshot = &job->program->snapshot;
+    *out = (kb_library_build){job, kb_find_cxx(arena),
+                              .decls = kb_alloc(arena, snapshot->unit_count, sizeof(kb_decls))};
+    if (!out->cxx.count)
+        return kb_errorf(
+            KB_ERR_COMPILE,
+            "no C++ compiler was found (looked for %s); install g++ or clang++, or set CXX",
+            kb_os_variable("CXX") ? kb_os_variable("CXX") : "c++, g++ and clang++ on PATH");
+    kb_add_argument(job, &job->dependencies, out->cxx.items[0]);
+
+    for (const kb_guest_file *file = kb_guest_files; file->path; file++)
+        if (!kb_name_in(file->path, job->target->is_gpu ? "nvrtc/* cpu/*" : "nvrtc/* cuda/*"))
+            KB_TRY(kb_job_write(job, kb_format(arena, "kb_guest/%s", file->path),
+                                (const char *)file->text));
+    for (size_t file = 0; file < snapshot->files.count; file++)
+        KB_TRY(kb_job_write(job, kb_snapshot_copy_name(arena, file),
+                            kb_snapshot_copy(arena, snapshot, file, keep_marks(job, file))));
+    for (size_t unit = 0; unit < snapshot->unit_count; unit++)
+        KB_TRY(kb_job_write(job, kb_format(arena, "kb_unit_%zu.cu", unit),
+                            kb_job_unit_text(job, unit, "#include <cuda_runtime.h>\n")));
+    return add_folders(out);
+}
+
+kb_strings kb_library_cxx(const kb_library_build *build, const char *words)
+{
+    kb_strings command = {0};
+    KB_EACH (word, build->cxx) kb_add_argument(build->job, &command, *word);
+    kb_add_words(build->job, &command, words);
+    return command;
+}
+
+const char *kb_library_flags(const kb_library_build *build, bool is_clang)
+{
+    /* Describing every unused type is slow, and serves only where the user declares one. */
+    bool has_types = false;
+    KB_EACH (decl, build->job->outline.decls) has_types |= decl->kind == KB_DECL_TYPE;
+    return kb_format(
+        build->job->arena,
+        "-fPIC -g -ffunction-sections -fdata-sections -fno-strict-aliasing "
+        "-fno-semantic-interposition %s %s",
+        has_types && !build->uses_framework ? "-fno-eliminate-unused-debug-types" : "",
+        /* Each function must stay in one piece, at an address of its own. */
+        is_clang
+            ? "-fstandalone-debug"
+            : "-fno-gnu-unique -fno-var-tracking -fno-ipa-icf -fno-reorder-blocks-and-partition");
+}
+
+kb_error *kb_library_start_guest(kb_library_build *build, const char *source)
+{
+    kb_strings command =
+        kb_library_cxx(build, "-c -O1 -std=c++17 -fPIC -fvisibility=hidden -o kb_guest.o");
+    kb_add_argument(build->job, &command, source);
+    kb_add_argument(build->job, &build->linked, "kb_guest.o");
+    return kb_job_start(build->job, &command);
+}
+
+kb_tokens kb_library_scan(kb_library_build *build, size_t unit, const char *preprocessed,
+                          bool keep_system)
+{
+    kb_job *job = build->job;
+    kb_strings others = {0};
+    kb_tokens all = kb_stream_preprocessed(job->arena, &job->program->snapshot, preprocessed,
+                                           keep_system, &others),
+              users = {0};
+    KB_EACH (token, all)
+        if (!token->kind || token->file != KB_FILE_SYSTEM) KB_APPEND(job->arena, users, *token);
+    kb_declarations_scan(job->arena, &users, &build->decls[unit]);
+    KB_EACH (path, others) {
+        bool is_linked = kb_name_in(*path, KB_USER_FOLDER_PREFIX "* kb_system_*");
+        const char *real =
+            is_linked
+                ? kb_os_real_path(job->arena, kb_format(job->arena, "%s/%s", job->folder, *path))
+                : *path;
+        if (real && *real == '/' && !kb_starts_with(real, job->folder))
+            kb_add_argument(job, &job->dependencies, real);
+    }
+    return all;
+}

@@ -1,0 +1,45 @@
+/* A host library: what the builds by nvcc and by the C++ compiler have in common. */
+#ifndef KB_BUILD_LIBRARY_H
+#define KB_BUILD_LIBRARY_H
+
+#include "build/job.h"
+#include "reflect/elf.h"
+#include "reflect/reach.h"
+
+typedef struct kb_library_build {
+    kb_job *job;
+    kb_strings cxx;
+    kb_strings include_flags;
+    bool uses_framework;
+    kb_decls *decls;   /* Per unit, after preprocessing. */
+    kb_strings linked; /* Objects and libraries, after the user's own. */
+    kb_reach *reach;
+    kb_elf library;
+} kb_library_build;
+
+/* Writes the copies, the units (kb_unit_N.cu) and the guest code (kb_guest/). */
+kb_error *kb_library_begin(kb_job *job, kb_library_build *out);
+kb_strings kb_library_cxx(const kb_library_build *build, const char *words);
+/* The code generation that describing relies on, for gcc or for clang. */
+const char *kb_library_flags(const kb_library_build *build, bool is_clang);
+/* Starts compiling guest code, which is then linked in. */
+kb_error *kb_library_start_guest(kb_library_build *build, const char *source);
+/* Reads a unit's declarations and dependencies from its preprocessed text. */
+kb_tokens kb_library_scan(kb_library_build *build, size_t unit, const char *preprocessed,
+                          bool keep_system);
+
+/* The steps once every kb_unit_N.o exists, in order. */
+kb_error *kb_library_read_objects(kb_library_build *build); /* Lists the imports. */
+/* `wrapped` are the functions that the guest code stands in for. `libraries` are the user's that
+ * remain to be found. Then describes the library and fills the bundle. */
+kb_error *kb_library_finish(kb_library_build *build, const char *wrapped,
+                            const kb_strings *libraries);
+
+/* Parts of kb_library_finish. */
+kb_error *kb_library_describe(kb_library_build *build);
+kb_error *kb_library_add_thunks(kb_library_build *build);
+
+#define KB_NVIDIA_LIBRARIES \
+    "cuda cudart* cudadevrt cublas* cufft* curand* cusolver* cusparse* cudnn* nccl nvrtc npp*"
+
+#endif

@@ -1,0 +1,114 @@
+/* The interface of a linked library: its DWARF, limited to what the user's files declare. */
+#include "build/join.h"
+#include "build/library.h"
+#include "reflect/describe.h"
+
+typedef struct description {
+    kb_library_build *build;
+    kb_arena *arena;
+    kb_describer dwarf;
+    kb_joiner joiner;
+    kb_map functions; /* Symbols by address; each is taken out when described. */
+    kb_map globals;
+    uint64_t wanted; /* The address that a probe points to. */
+} description;
+
+static void **function_at(description *d, uint64_t address)
+{
+    return kb_map_at(d->arena, &d->functions,
+                     kb_format(d->arena, "%llx", (unsigned long long)address));
+}
+
+static void add_function(description *d, const kb_die *die, const kb_die *merged, const char *name)
+{
+    void **slot = function_at(d, die->address);
+    const kb_elf_symbol *symbol = *slot;
+    bool is_wanted = die->address == d->wanted;
+    if (!symbol ||
+        !kb_join_find(&d->joiner, KB_DECL_FUNCTION, kb_copy(d->arena, name, strcspn(name, "<"))))
+        return;
+    kb_signature signature = kb_describe_function(&d->dwarf, die);
+    kb_declared *declared = kb_join_find_function(&d->joiner, &signature, merged->line);
+    if (!declared || kb_decl_is_device_only(declared->decl)) return;
+    /* The optimiser may have fitted any other local function to the callers it knows. */
+    if (symbol->binding == KB_ELF_LOCAL && !is_wanted &&
+        !(declared->decl->flags & (KB_DECL_USED | KB_DECL_GLOBAL)))
+        return;
+
+    *slot = NULL;
+    signature.symbol = symbol->name;
+    signature.address = die->address;
+    kb_reach_function(d->build->reach, &signature);
+    kb_join_add_function(&d->joiner, signature, declared);
+    if (is_wanted) d->build->job->bundle.interface.instance = symbol->name;
+}
+
+static void add_variable(description *d, const kb_die *merged, const char *name)
+{
+    kb_job *job = d->build->job;
+    const kb_decl *decl = kb_join_find(&d->joiner, KB_DECL_VARIABLE, name);
+    const kb_elf_section *section =
+        decl ? kb_elf_section_at(&d->build->library, merged->address) : NULL;
+    if (!section || (decl->flags & KB_DECL_SHARED) || kb_map_get(&d->globals, name)) return;
+    if (strstr(name, "__kb_") && !kb_equal(name, KB_PROBE_VALUE)) return;
+
+    kb_global global = {name, "", kb_describe_type(&d->dwarf, merged->type),
+                        .address = merged->address};
+    if (decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT | KB_DECL_MANAGED))
+        global.flags |= KB_GLOBAL_DEVICE;
+    if (decl->flags & KB_DECL_CONSTANT) global.flags |= KB_GLOBAL_CONSTANT;
+    if (decl->flags & KB_DECL_MANAGED) global.flags |= KB_GLOBAL_MANAGED;
+    /* nvcc's host code reaches a managed variable through a pointer of the same name. */
+    if ((decl->flags & KB_DECL_MANAGED) && job->target->is_gpu && global.type->element)
+        global.type = global.type->element;
+    if (kb_describe_is_const(&d->dwarf, merged->type) || !(section->flags & KB_ELF_WRITE) ||
+        kb_equal(section->name, ".data.rel.ro"))
+        global.flags |= KB_GLOBAL_READ_ONLY;
+    if (global.type->kind == KB_KIND_OPAQUE || global.type->kind == KB_KIND_REFERENCE ||
+        (global.type->kind == KB_KIND_STRUCT && (global.type->flags & KB_TYPE_INDIRECT)))
+        return;
+    *kb_map_at(d->arena, &d->globals, name) = d;
+    KB_APPEND(d->arena, job->bundle.interface.globals, global);
+}
+
+static void add_entry(description *d, const kb_die *die)
+{
+    bool is_code = die->tag == DW_TAG_FUNCTION, is_data = die->tag == DW_TAG_VARIABLE;
+    bool is_type = die->tag == DW_TAG_STRUCT || die->tag == DW_TAG_CLASS ||
+                   die->tag == DW_TAG_UNION || die->tag == DW_TAG_ENUM ||
+                   die->tag == DW_TAG_TYPEDEF;
+    if (is_type ? die->flags & KB_DIE_DECLARATION : !((is_code || is_data) && die->address)) return;
+    kb_die merged = kb_die_merged(&d->dwarf, die);
+    if (!kb_die_at_namespace_scope(&d->dwarf, &merged)) return;
+    const char *name = kb_die_name(&d->dwarf, &merged);
+    if (is_code) add_function(d, die, &merged, name);
+    if (is_data) add_variable(d, &merged, name);
+    const kb_decl *decl = is_type ? kb_join_find(&d->joiner, KB_DECL_TYPE, name) : NULL;
+    if (decl)
+        kb_join_add_type(&d->joiner, decl,
+                         kb_describe_type(&d->dwarf, (uint32_t)(die - d->dwarf.dwarf.dies.items)));
+}
+
+kb_error *kb_library_describe(kb_library_build *build)
+{
+    kb_job *job = build->job;
+    description d = {build, job->arena, .joiner = {job}};
+    kb_dwarf_sections sections;
+    KB_TRY(kb_dwarf_sections_of(&build->library, &sections));
+    KB_TRY(kb_describer_init(job->arena, &sections, &d.dwarf));
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
+        KB_EACH (decl, build->decls[unit]) kb_join_declare(&d.joiner, decl, unit);
+    /* A name with a dot is an optimiser's variant, with a calling convention of its own. */
+    KB_EACH (symbol, build->library.symbols)
+        if (symbol->section && symbol->type == KB_ELF_FUNCTION && !strchr(symbol->name, '.'))
+            *function_at(&d, symbol->value) = symbol;
+    const kb_elf_symbol *pointer = kb_elf_symbol_named(&build->library, KB_PROBE_INSTANCE);
+    if (pointer) d.wanted = kb_elf_pointer_at(&build->library, pointer->value);
+
+    KB_EACH (die, d.dwarf.dwarf.dies) add_entry(&d, die);
+    kb_join_finish(&d.joiner);
+    if (pointer && !*job->bundle.interface.instance)
+        return kb_errorf(KB_ERR_COMPILE,
+                         "it is not a kernel or a host function that the source defines");
+    return NULL;
+}

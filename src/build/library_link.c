@@ -1,0 +1,124 @@
+/* From objects to the library in the bundle. */
+#include "build/library.h"
+#include "guest/table.h"
+
+/* nvcc hides kernels, and a hidden symbol that is only declared would fail the whole link. */
+static kb_error *unhide_imports(kb_job *job, const char *name, const kb_elf *object)
+{
+    bool changed = false;
+    KB_EACH (symbol, object->symbols) {
+        if (symbol->section || !symbol->visibility || kb_starts_with(symbol->name, "__") ||
+            kb_starts_with(symbol->name, "kb_guest_"))
+            continue;
+        kb_elf_make_visible(object, symbol);
+        changed = true;
+    }
+    const char *path;
+    KB_TRY(kb_job_path(job, name, &path));
+    return changed ? kb_os_write(path, object->file.data, object->file.size) : NULL;
+}
+
+kb_error *kb_library_read_objects(kb_library_build *build)
+{
+    kb_job *job = build->job;
+    size_t count = job->program->snapshot.unit_count;
+    kb_elf *objects = kb_alloc(job->arena, count, sizeof *objects);
+    for (size_t unit = 0; unit < count; unit++) {
+        const char *name = kb_format(job->arena, "kb_unit_%zu.o", unit);
+        kb_bytes bytes;
+        KB_TRY(kb_job_read(job, name, &bytes));
+        KB_TRY(kb_elf_parse(job->arena, bytes, &objects[unit]));
+        KB_TRY(unhide_imports(job, name, &objects[unit]));
+    }
+    build->reach = kb_reach_create(job->arena, objects, count, &job->bundle.interface);
+    return NULL;
+}
+
+static void add_library(kb_job *job, kb_strings *command, const char *name)
+{
+    if (*name == '/') {
+        kb_add_argument(job, command, name);
+        kb_add_words(job, command, "-Xlinker -rpath -Xlinker");
+        kb_add_argument(job, command,
+                        kb_copy(job->arena, name, (size_t)(strrchr(name, '/') - name)));
+        kb_add_argument(job, &job->dependencies, name);
+        return;
+    }
+    kb_add_argument(job, command, kb_format(job->arena, "-l%s", name));
+    KB_EACH (folder, job->program->library_dirs)
+        kb_add_argument(job, &job->dependencies,
+                        kb_format(job->arena, "%s/lib%s.a", *folder, name));
+}
+
+static kb_error *link(kb_library_build *build, const char *wrapped, const kb_strings *libraries)
+{
+    kb_job *job = build->job;
+    /* -Bsymbolic: a user's nice() must not become libc's, nor a reloaded function the old one. */
+    kb_strings command = kb_library_cxx(
+                   build, "-shared -o kb_library.so "
+                          "-Wl,-Bsymbolic,--compress-debug-sections=none,--no-as-needed"),
+               names = {0};
+    kb_add_words(job, &names, "exit _exit abort __assert_fail");
+    kb_add_words(job, &names, wrapped);
+    KB_EACH (name, names)
+        kb_add_argument(job, &command, kb_format(job->arena, "-Wl,--wrap=%s", *name));
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
+        kb_add_argument(job, &command, kb_format(job->arena, "kb_unit_%zu.o", unit));
+    KB_EACH (folder, job->program->library_dirs) {
+        kb_add_argument(job, &command, kb_format(job->arena, "-L%s", *folder));
+        kb_add_words(job, &command, "-Xlinker -rpath -Xlinker");
+        kb_add_argument(job, &command, *folder);
+    }
+    KB_EACH (name, *libraries) add_library(job, &command, *name);
+    KB_EACH (option, job->program->options)
+        if (strstr(*option, "-fopenmp")) kb_add_argument(job, &command, "-fopenmp");
+    KB_EACH (word, build->linked) kb_add_argument(job, &command, *word);
+    KB_TRY(kb_job_start(job, &command));
+    KB_TRY(kb_job_wait(job));
+    kb_bytes bytes;
+    KB_TRY(kb_job_read(job, "kb_library.so", &bytes));
+    return kb_elf_parse(job->arena, bytes, &build->library);
+}
+
+/* A missing symbol must stop only the functions that need it, so the loader is told that each is
+ * optional: except those that run as the library loads. */
+static void make_imports_optional(kb_library_build *build)
+{
+    kb_job *job = build->job;
+    kb_interface *interface = &job->bundle.interface;
+    kb_map undefined = {0};
+    KB_EACH (symbol, build->library.dynamic_symbols)
+        if (!symbol->section) *kb_map_at(job->arena, &undefined, symbol->name) = symbol;
+    bool *required = kb_alloc(job->arena, interface->imports.count, sizeof *required);
+    kb_indices at_load = kb_reach_constructors(build->reach);
+    KB_EACH (index, at_load) required[*index] = true;
+    KB_EACH (import, interface->imports) {
+        const kb_elf_symbol *symbol = kb_map_get(&undefined, import->name);
+        if (!symbol) continue;
+        import->flags |= KB_IMPORT_DYNAMIC;
+        if (!required[import - interface->imports.items]) kb_elf_make_weak(&build->library, symbol);
+    }
+}
+
+kb_error *kb_library_finish(kb_library_build *build, const char *wrapped,
+                            const kb_strings *libraries)
+{
+    kb_bundle *bundle = &build->job->bundle;
+    const kb_elf *library = &build->library;
+    KB_TRY(link(build, wrapped, libraries));
+    const kb_elf_symbol *table = kb_elf_symbol_named(library, "kb_guest_table"),
+                        *exports = kb_elf_symbol_named(library, "kb_guest_own");
+    const kb_elf_section *data = table ? kb_elf_section_at(library, table->value) : NULL;
+    if (!data || !exports)
+        return kb_errorf(KB_ERR_COMPILE, "the linker left out the symbol table; check the options");
+    bundle->guest_version = KB_GUEST_VERSION;
+    bundle->table_offset = data->offset + table->value - data->address;
+    bundle->exports_address = exports->value;
+
+    make_imports_optional(build);
+    KB_TRY(kb_library_describe(build));
+    KB_TRY(kb_library_add_thunks(build));
+    bundle->library =
+        kb_program_option(build->job->program, "-g -G") ? library->file : kb_elf_strip(library);
+    return NULL;
+}

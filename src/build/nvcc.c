@@ -1,0 +1,166 @@
+/* Host code for a GPU: nvcc compiles, and the link puts the guest's hooks in front of the CUDA
+ * runtime. Kernels are described from their host stubs, so one pass gives everything. */
+#include "build/library.h"
+#include "guest/cuda/wrapped.h"
+
+static kb_error *no_nvcc(kb_job *job)
+{
+    const char *message =
+        "nvcc was not found (looked in CUDA_HOME, on PATH, in /usr/local/cuda and among the Python "
+        "packages); "
+        "install the CUDA toolkit, or `pip install kernbind[cu13]` (cu12 has NVRTC only)";
+    if (job->nvrtc_log)
+        return kb_error_prefix(kb_job_diagnostics(job, job->nvrtc_log), "%s. Without it, ",
+                               message);
+    return kb_errorf(KB_ERR_COMPILE, "cannot compile %s for a GPU: %s",
+                     job->program->snapshot.files.items[0].path, message);
+}
+
+static bool is_relocatable(const kb_job *job)
+{
+    return job->program->snapshot.unit_count > 1 ||
+           kb_program_option(job->program, "-rdc=true --relocatable-device-code=true");
+}
+
+static kb_strings command_for(kb_library_build *build, const char *nvcc, const char *words)
+{
+    kb_job *job = build->job;
+    const kb_program *program = job->program;
+    kb_strings command = {0};
+    kb_add_argument(job, &command, nvcc);
+    kb_add_words(job, &command, words);
+    const char *arch = kb_job_architecture(job);
+    if (!kb_program_option(program, "-arch* -gencode* --gpu-architecture* --generate-code*"))
+        kb_add_argument(job, &command,
+                        kb_format(job->arena, "-gencode=arch=compute_%s,code=sm_%s", arch, arch));
+    if (!kb_program_option(program, "-std* --std*"))
+        kb_add_argument(job, &command, build->uses_framework ? "-std=c++20" : "-std=c++17");
+    if (!kb_program_option(program, "-O*")) kb_add_argument(job, &command, "-O2");
+    KB_EACH (option, program->options) kb_add_argument(job, &command, *option);
+    return command;
+}
+
+static kb_error *compile(kb_library_build *build, const char *nvcc, size_t unit)
+{
+    kb_job *job = build->job;
+    kb_strings command = command_for(
+        build, nvcc,
+        kb_format(job->arena,
+                  "-w --keep --expt-relaxed-constexpr -c kb_unit_%zu.cu -o kb_unit_%zu.o", unit,
+                  unit));
+    if (job->outline.has_device_lambda) kb_add_argument(job, &command, "--extended-lambda");
+    if (job->program->snapshot.unit_count > 1 &&
+        !kb_program_option(job->program, "-rdc* --relocatable*"))
+        kb_add_argument(job, &command, "-rdc=true");
+    const char *host = kb_os_variable("NVCC_CCBIN");
+    bool is_clang = host && strstr(host, "clang");
+    KB_EACH (option, job->program->options) is_clang = is_clang || strstr(*option, "clang");
+    kb_strings flags = {0};
+    kb_add_words(job, &flags, kb_library_flags(build, is_clang));
+    KB_EACH (flag, flags)
+        kb_add_argument(job, &command, kb_format(job->arena, "-Xcompiler=%s", *flag));
+    KB_EACH (flag, build->include_flags) kb_add_argument(job, &command, *flag);
+    return kb_job_start(job, &command);
+}
+
+static kb_error *link_device_code(kb_library_build *build, const char *nvcc)
+{
+    kb_job *job = build->job;
+    kb_strings command = command_for(build, nvcc, "-dlink -Xcompiler=-fPIC -o kb_device.o");
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
+        kb_add_argument(job, &command, kb_format(job->arena, "kb_unit_%zu.o", unit));
+    kb_add_argument(job, &build->linked, "kb_device.o");
+    KB_TRY(kb_job_start(job, &command));
+    return kb_job_wait(job);
+}
+
+/* The nvcc on PATH may be a script, so the toolkit is found from the headers it read. */
+static kb_error *find_library_folder(kb_job *job, const char **out)
+{
+    static const char header[] = "/cuda_runtime.h";
+    static const char *const places[] = {"../lib", "../lib64", "../lib/x86_64-linux-gnu",
+                                         "../lib/aarch64-linux-gnu"};
+    KB_EACH (path, job->dependencies) {
+        const char *slash = strrchr(*path, '/');
+        for (size_t i = 0; slash && kb_equal(slash, header) && i < KB_COUNT(places); i++) {
+            *out = kb_os_real_path(job->arena, kb_format(job->arena, "%.*s/%s",
+                                                         (int)(slash - *path), *path, places[i]));
+            if (*out && kb_os_is_file(kb_format(job->arena, "%s/libcudart_static.a", *out)))
+                return NULL;
+        }
+    }
+    return kb_errorf(KB_ERR_COMPILE, "libcudart_static.a is not beside nvcc's headers; install the "
+                                     "CUDA runtime's development package");
+}
+
+/* NVIDIA's wheels have only libcublas.so.13, which -lcublas would not find. */
+static const char *find_library(kb_job *job, const char *folder, const char *name)
+{
+    kb_os_library *driver = kb_equal(name, "cuda") ? kb_os_library_if_loaded("libcuda.so.1") : NULL;
+    if (driver) return kb_copy_string(job->arena, kb_os_library_path(driver));
+    const char *prefix = kb_format(job->arena, "lib%s.so", name);
+    kb_strings files = kb_os_list_folder(job->arena, folder);
+    KB_EACH (file, files)
+        if (kb_starts_with(*file, prefix)) return kb_format(job->arena, "%s/%s", folder, *file);
+    return kb_program_locate(job->arena, job->program, "library", name);
+}
+
+static const char *library_of(const char *symbol)
+{
+    static const char *const prefixes[] = {"cublasLt", "cublas", "cufft", "curand", "cusolver",
+                                           "cusparse", "cudnn",  "nccl",  "nvrtc"};
+    for (size_t i = 0; i < KB_COUNT(prefixes); i++)
+        if (kb_starts_with(symbol, prefixes[i])) return prefixes[i];
+    return kb_starts_with(symbol, "cu") && symbol[2] >= 'A' && symbol[2] <= 'Z' ? "cuda" : NULL;
+}
+
+/* The user's libraries, and those of NVIDIA's that the source calls. */
+static kb_strings find_libraries(kb_job *job, const char *folder)
+{
+    kb_strings wanted = {0}, found = {0};
+    kb_map seen = {0};
+    KB_EACH (name, job->program->libraries) kb_add_argument(job, &wanted, *name);
+    KB_EACH (import, job->bundle.interface.imports)
+        if (library_of(import->name)) kb_add_argument(job, &wanted, library_of(import->name));
+    KB_EACH (name, wanted) {
+        if (kb_map_get(&seen, *name) || kb_name_in(*name, "cudart* cudadevrt")) continue;
+        *kb_map_at(job->arena, &seen, *name) = &seen;
+        const char *library =
+            kb_name_in(*name, KB_NVIDIA_LIBRARIES) ? find_library(job, folder, *name) : NULL;
+        if (library || (size_t)(name - wanted.items) < job->program->libraries.count)
+            kb_add_argument(job, &found, library ? library : *name);
+    }
+    return found;
+}
+
+static kb_error *build_with_nvcc(kb_job *job)
+{
+    const char *nvcc = kb_find_nvcc(job->arena), *folder;
+    if (!nvcc && !(nvcc = kb_program_locate(job->arena, job->program, "program", "nvcc")))
+        return no_nvcc(job);
+    kb_add_argument(job, &job->dependencies, nvcc);
+
+    kb_library_build build;
+    size_t units = job->program->snapshot.unit_count;
+    KB_TRY(kb_library_begin(job, &build));
+    for (size_t unit = 0; unit < units; unit++) KB_TRY(compile(&build, nvcc, unit));
+    KB_TRY(kb_library_start_guest(&build, "kb_guest/cuda/hooks.cpp"));
+    KB_TRY(kb_job_wait(job));
+    for (size_t unit = 0; unit < units; unit++) {
+        kb_bytes preprocessed;
+        KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.cpp4.ii", unit), &preprocessed));
+        kb_library_scan(&build, unit, (const char *)preprocessed.data, false);
+    }
+    KB_TRY(kb_library_read_objects(&build));
+    if (is_relocatable(job)) KB_TRY(link_device_code(&build, nvcc));
+
+    /* A private, static runtime: its last error and its version are the library's own. */
+    KB_TRY(find_library_folder(job, &folder));
+    kb_add_argument(job, &build.linked, kb_format(job->arena, "-L%s", folder));
+    if (is_relocatable(job)) kb_add_argument(job, &build.linked, "-lcudadevrt");
+    kb_add_words(job, &build.linked, "-lcudart_static -lrt -lpthread -ldl");
+    kb_strings libraries = find_libraries(job, folder);
+    return kb_library_finish(&build, KB_CUDA_WRAPPED, &libraries);
+}
+
+const kb_compiler kb_compiler_nvcc = {.for_gpu = true, .build = build_with_nvcc};

@@ -1,0 +1,165 @@
+/* Kernels alone: NVRTC makes the cubin while a second pass, to PTX with -G, gives the DWARF. */
+#include "build/nvrtc.h"
+
+#include "build/nvrtc_api.h"
+
+/* Headers that NVRTC lacks, or is slow to read, and whose content guest/nvrtc/kb_nvrtc.h gives. */
+static const char BUILT_IN[] =
+    "cuda.h cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h device_functions.h "
+    "stddef.h cstddef stdio.h cstdio stdlib.h cstdlib string.h cstring math.h cmath float.h cfloat "
+    "limits.h climits assert.h cassert windows.h";
+
+typedef struct pass {
+    const kb_nvrtc *api;
+    const char *text;
+    kb_strings options;
+    const kb_strings *names, *headers;
+    kb_nvrtc_program *program;
+    int status;
+} pass;
+
+typedef struct compilation {
+    kb_job *job;
+    kb_nvrtc api;
+    kb_strings names, headers, options;
+    pass code, debug;
+} compilation;
+
+static void *run_pass(void *context)
+{
+    pass *p = context;
+    p->status = p->api->create(&p->program, p->text, "kb_unit_0.cu", (int)p->names->count,
+                               p->headers->items, p->names->items);
+    if (!p->status)
+        p->status = p->api->compile(p->program, (int)p->options.count, p->options.items);
+    return NULL;
+}
+
+static kb_bytes fetch(kb_job *job, const pass *p, int (*get_size)(kb_nvrtc_program *, size_t *),
+                      int (*get)(kb_nvrtc_program *, char *))
+{
+    size_t size = 0;
+    if (!p->program || get_size(p->program, &size)) size = 0;
+    char *data = kb_alloc(job->arena, size + 1, 1);
+    if (size) get(p->program, data);
+    return (kb_bytes){(const unsigned char *)data, size};
+}
+
+static void add_header(compilation *c, const char *name, const char *text)
+{
+    kb_add_argument(c->job, &c->names, name);
+    kb_add_argument(c->job, &c->headers, text);
+}
+
+/* The folder of the toolkit's headers, if it has `name`. */
+static const char *toolkit_folder(compilation *c, const char *name)
+{
+    kb_arena *arena = c->job->arena;
+    const char *nvcc = kb_find_nvcc(arena), *anchors[] = {c->api.path, nvcc};
+    for (size_t i = 0; i < KB_COUNT(anchors) && anchors[i]; i++) {
+        const char *folder = kb_format(arena, "%.*s/../include",
+                                       (int)(strrchr(anchors[i], '/') - anchors[i]), anchors[i]);
+        if (kb_os_is_file(kb_format(arena, "%s/cuda_fp16.h", folder))) return folder;
+    }
+    return kb_program_locate(arena, c->job->program, "header", name);
+}
+
+static void add_headers(compilation *c)
+{
+    kb_job *job = c->job;
+    const kb_snapshot *snapshot = &job->program->snapshot;
+    for (size_t file = 0; file < snapshot->files.count; file++) {
+        kb_edits marks = {0};
+        kb_nvrtc_mark(job, file, &marks);
+        add_header(c, kb_snapshot_copy_name(job->arena, file),
+                   kb_snapshot_copy(job->arena, snapshot, file, marks));
+    }
+    for (const kb_guest_file *file = kb_guest_files; file->path; file++)
+        if (kb_name_in(file->path, "nvrtc/* windows/kb_*"))
+            add_header(c, strchr(file->path, '/') + 1, (const char *)file->text);
+
+    bool needs_toolkit = strstr(job->probe.text, "#include");
+    KB_EACH (name, snapshot->system_includes) {
+        if (kb_name_in(*name, BUILT_IN))
+            add_header(c, *name, "");
+        else
+            needs_toolkit |= !kb_name_in(*name, "stdint.h cstdint");
+    }
+    const char *folder = needs_toolkit ? toolkit_folder(c, "cuda_fp16.h") : NULL;
+    if (!folder) return;
+    kb_add_argument(job, &c->options, kb_format(job->arena, "-I%s", folder));
+    kb_add_argument(job, &c->options, kb_format(job->arena, "-I%s/cccl", folder));
+    /* NVRTC does not say what it read. The toolkit's headers change together. */
+    kb_add_argument(job, &job->dependencies,
+                    kb_format(job->arena, "%s/cuda_runtime_api.h", folder));
+    KB_EACH (name, snapshot->system_includes)
+        kb_add_argument(job, &job->dependencies, kb_format(job->arena, "%s/%s", folder, *name));
+}
+
+static pass make_pass(compilation *c, const char *marks, const char *options)
+{
+    pass p = {
+        &c->api,
+        kb_job_unit_text(c->job, 0, kb_format(c->job->arena, "%s#include <kb_nvrtc.h>\n", marks)),
+        .names = &c->names, .headers = &c->headers};
+    kb_add_words(c->job, &p.options, options);
+    KB_EACH (option, c->options) kb_add_argument(c->job, &p.options, *option);
+    return p;
+}
+
+static kb_error *compile(void *context)
+{
+    compilation *c = context;
+    kb_job *job = c->job;
+    const char *arch = kb_job_architecture(job),
+               *shared = kb_program_option(job->program, "-std* --std*") ? "-w" : "-w -std=c++17";
+    add_headers(c);
+    KB_EACH (option, job->program->options)
+        if (!kb_name_in(*option, "-O0 -O1 -O2 -O3 --expt-* --extended-lambda -G -lineinfo"))
+            kb_add_argument(job, &c->options, *option);
+    c->code = make_pass(c, kb_nvrtc_marks_off,
+                        kb_format(job->arena, "-arch=sm_%s %s %s", arch, shared,
+                                  kb_program_option(job->program, "-G")          ? "-G"
+                                  : kb_program_option(job->program, "-lineinfo") ? "-lineinfo"
+                                                                                 : ""));
+    c->debug =
+        make_pass(c, kb_nvrtc_marks_on,
+                  kb_format(job->arena, "-arch=compute_%s %s -G -U__CUDACC_DEBUG__", arch, shared));
+
+    kb_os_thread thread;
+    bool threaded = kb_os_thread_start(run_pass, &c->debug, &thread);
+    run_pass(&c->code);
+    if (threaded)
+        kb_os_thread_join(thread);
+    else
+        run_pass(&c->debug);
+    if (c->code.status || c->debug.status) {
+        job->nvrtc_log = (const char *)fetch(job, c->code.status ? &c->code : &c->debug,
+                                             c->api.log_size, c->api.log)
+                             .data;
+        return kb_job_diagnostics(job, job->nvrtc_log);
+    }
+    job->bundle.cubin = fetch(job, &c->code, c->api.cubin_size, c->api.cubin);
+    return kb_nvrtc_describe(job,
+                             (const char *)fetch(job, &c->debug, c->api.ptx_size, c->api.ptx).data);
+}
+
+static kb_error *build(kb_job *job)
+{
+    const kb_program *program = job->program;
+    const kb_snapshot *snapshot = &program->snapshot;
+    if (job->outline.has_host_code || snapshot->unit_count > 1 || snapshot->is_partial ||
+        program->system_dirs.count ||
+        kb_program_option(program, "-rdc* --relocatable* -arch* -gencode* --gpu-arch* "
+                                   "--generate-code* -include --pre-include*"))
+        return kb_errorf(KB_ERR_COMPILE, "this source needs nvcc");
+    compilation c = {job};
+    KB_TRY(kb_nvrtc_open(job, &c.api));
+    kb_add_argument(job, &job->dependencies, c.api.path);
+    kb_error *err = kb_arena_run(job->arena, compile, &c);
+    if (c.code.program) c.api.destroy(&c.code.program);
+    if (c.debug.program) c.api.destroy(&c.debug.program);
+    return err;
+}
+
+const kb_compiler kb_compiler_nvrtc = {.for_gpu = true, .build = build};

@@ -1,0 +1,16 @@
+/* Between the two halves of an NVRTC build: compiling, and describing. */
+#ifndef KB_BUILD_NVRTC_H
+#define KB_BUILD_NVRTC_H
+
+#include "build/job.h"
+
+/* NVRTC has no preprocessed output to read, and describes only the types that code uses. So the
+ * copies carry marks, which the describing pass turns into symbols: one shows that a declaration
+ * was compiled, the other makes a struct complete and gives its alignment. */
+void kb_nvrtc_mark(kb_job *job, size_t file, kb_edits *edits);
+extern const char kb_nvrtc_marks_on[], kb_nvrtc_marks_off[];
+
+/* Fills the interface of the job's bundle, which already has its cubin. */
+kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx);
+
+#endif

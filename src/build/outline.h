@@ -1,0 +1,24 @@
+/* The declarations of the user's files as written, before any preprocessing. Macros can mislead
+ * this reading, so it serves only for marking the copies, choosing a compiler and giving hints. */
+#ifndef KB_BUILD_OUTLINE_H
+#define KB_BUILD_OUTLINE_H
+
+#include "source/declarations.h"
+#include "source/stream.h"
+
+typedef struct kb_outline {
+    kb_raw_stream *streams; /* One per file. */
+    kb_decls decls;
+    bool has_host_code, has_device_lambda;
+} kb_outline;
+
+kb_outline kb_outline_of(kb_arena *arena, const kb_snapshot *snapshot);
+/* The innermost #if around a declaration; NULL if there is none. */
+const char *kb_outline_guard(const kb_outline *outline, const kb_decl *decl);
+
+static inline bool kb_decl_is_device_only(const kb_decl *decl)
+{
+    return (decl->flags & (KB_DECL_DEVICE | KB_DECL_HOST | KB_DECL_GLOBAL)) == KB_DECL_DEVICE;
+}
+
+#endif

@@ -1,0 +1,128 @@
+#include "build/probe.h"
+
+/* nvcc sees kernels' addresses from the host; NVRTC has only the device. */
+static const char EXPORT_CHOSEN[] = "#ifdef __CUDACC_RTC__\n__device__\n#endif\n"
+                                    "auto " KB_PROBE_INSTANCE " = %s__kb_probe::chosen;\n";
+static const char PICK[] = "template <class __R> __host__ __device__ constexpr auto __kb_pick(__R "
+                           "(*__f)(%s)) { return __f; }\n";
+
+bool kb_template_param_is_type(const kb_param *param)
+{
+    return kb_name_in(param->text, "class* typename*") && !*param->bare_type;
+}
+
+/* Returns the braces that close what it opened. */
+static const char *open_scope(kb_text *text, const char *scope)
+{
+    kb_text closing = kb_text_new(text->arena);
+    for (const char *end; (end = strstr(scope, "::")); scope = end + 2) {
+        kb_text_printf(text, "namespace %.*s { ", (int)(end - scope), scope);
+        kb_text_put(&closing, "}");
+    }
+    kb_text_put(text, "namespace __kb_probe {\n");
+    kb_text_put(&closing, "}\n");
+    return closing.data;
+}
+
+/* Gives the first `count` template parameters their values, under their own names, so that text
+ * taken from the declaration means what it means there. */
+static void bind_arguments(kb_text *text, const kb_signature *signature,
+                           const char *const *arguments, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const kb_param *param = &signature->template_params.items[i];
+        const char *value = arguments[i] ? arguments[i] : param->default_text;
+        if (!*param->name) continue;
+        if (kb_template_param_is_type(param)) {
+            kb_text_printf(text, "using %s = %s;\n", param->name, value);
+            continue;
+        }
+        kb_text_printf(text, "constexpr %s = %s;\n", param->text, value);
+        if (strspn(value, "-0123456789") == strlen(value))
+            kb_text_printf(
+                text, "static_assert(%s == %s && (%s < 0) == (%s < 0), \"%s cannot hold %s\");\n",
+                param->name, value, param->name, value, param->name, value);
+    }
+}
+
+static void include_for(kb_text *text, const char *code)
+{
+    if (strstr(code, "half")) kb_text_put(text, "#include <cuda_fp16.h>\n");
+    if (strstr(code, "nv_bfloat16")) kb_text_put(text, "#include <cuda_bf16.h>\n");
+}
+
+static kb_text begin(kb_arena *arena, const kb_signature *signature, const char *const *arguments)
+{
+    kb_text text = kb_text_new(arena);
+    for (size_t i = 0; i < signature->template_params.count; i++)
+        if (arguments[i] && kb_name_in(arguments[i], "half half2 __half* nv_bfloat* __nv_bfloat*"))
+            include_for(&text, arguments[i]);
+    return text;
+}
+
+kb_probe kb_probe_instance(kb_arena *arena, const kb_signature *unbuilt,
+                           const char *const *arguments, bool overloaded)
+{
+    const kb_params *params = &unbuilt->template_params;
+    size_t given = params->count; /* Trailing defaults are left to the compiler. */
+    while (given && !arguments[given - 1]) given--;
+
+    kb_text text = begin(arena, unbuilt, arguments), name = kb_text_new(arena),
+            types = kb_text_new(arena);
+    const char *closing = open_scope(&text, unbuilt->scope);
+    bind_arguments(&text, unbuilt, arguments, overloaded ? params->count : given);
+    kb_text_printf(&name, "&::%s%s", unbuilt->name, params->count ? "<" : "");
+    for (size_t i = 0; i < given; i++) {
+        const kb_param *param = &params->items[i];
+        kb_text_printf(&name, "%s%s", i ? ", " : "",
+                       *param->name   ? param->name
+                       : arguments[i] ? arguments[i]
+                                      : param->default_text);
+    }
+    if (params->count) kb_text_put(&name, ">");
+    KB_EACH (param, unbuilt->params)
+        kb_text_printf(&types, "%s%s", types.size ? ", " : "", param->text);
+    if (overloaded) kb_text_printf(&text, PICK, types.data);
+    kb_text_printf(&text, "constexpr auto chosen = %s(%s);\n%s", overloaded ? "__kb_pick" : "",
+                   name.data, closing);
+    kb_text_printf(&text, EXPORT_CHOSEN, unbuilt->scope);
+    return (kb_probe){text.data, unbuilt->unit};
+}
+
+kb_probe kb_probe_spelling(kb_arena *arena, const char *spelling, size_t unit)
+{
+    size_t size = strlen(spelling), open = size;
+    for (int depth = 0; open && spelling[size - 1] == ')';) {
+        open--;
+        depth += (spelling[open] == ')') - (spelling[open] == '(');
+        if (!depth) break;
+    }
+    kb_text text = kb_text_new(arena);
+    if (strstr(spelling, "__half") || strstr(spelling, "__nv_bfloat16"))
+        include_for(&text, spelling);
+    const char *closing = open_scope(&text, "");
+    if (open < size)
+        kb_text_printf(&text, PICK, (char *)kb_copy(arena, spelling + open + 1, size - open - 2));
+    kb_text_printf(&text, "constexpr auto chosen = %s(&%.*s);\n%s", open < size ? "__kb_pick" : "",
+                   (int)open, spelling, closing);
+    kb_text_printf(&text, EXPORT_CHOSEN, "");
+    return (kb_probe){text.data, unit};
+}
+
+kb_probe kb_probe_default(kb_arena *arena, const kb_signature *declared,
+                          const char *const *arguments, const kb_param *param)
+{
+    kb_text text = begin(arena, declared, arguments);
+    const char *closing = open_scope(&text, declared->scope);
+    bind_arguments(&text, declared, arguments, declared->template_params.count);
+    kb_text_printf(
+        &text,
+        "template <class> struct __kb_value_of;\n"
+        "template <class __A> struct __kb_value_of<void(__A)> { using type = __A; };\n"
+        "template <class __A> struct __kb_value_of<void(const __A &)> { using type = __A; };\n"
+        "using __kb_type = __kb_value_of<void(%s)>::type;\n"
+        "constexpr __kb_type __kb_constant = %s;\n%s"
+        "__device__ %s__kb_probe::__kb_type " KB_PROBE_VALUE " = %s__kb_probe::__kb_constant;\n",
+        param->text, param->default_text, closing, declared->scope, declared->scope);
+    return (kb_probe){text.data, declared->unit};
+}

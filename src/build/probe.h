@@ -1,0 +1,27 @@
+/* C++ appended to a source to make the compiler answer a question: which function a template's
+ * arguments or a spelling name, or what a default argument's value is. */
+#ifndef KB_BUILD_PROBE_H
+#define KB_BUILD_PROBE_H
+
+#include "reflect/interface.h"
+
+typedef struct kb_probe {
+    const char *text;
+    size_t unit;
+} kb_probe;
+
+/* In all of these, `arguments` has C++ text for each template parameter, or NULL for its default.
+ */
+
+/* Builds an unbuilt signature. */
+kb_probe kb_probe_instance(kb_arena *arena, const kb_signature *unbuilt,
+                           const char *const *arguments, bool overloaded);
+/* Builds the function that `spelling` names, with or without a parameter list. */
+kb_probe kb_probe_spelling(kb_arena *arena, const char *spelling, size_t unit);
+/* Defines KB_PROBE_VALUE as the default of `param`, which must be a constant. */
+kb_probe kb_probe_default(kb_arena *arena, const kb_signature *declared,
+                          const char *const *arguments, const kb_param *param);
+
+bool kb_template_param_is_type(const kb_param *param);
+
+#endif

@@ -1,0 +1,136 @@
+#include "build/program.h"
+
+#include "base/os.h"
+#include "source/lexer.h"
+
+static kb_error *add_define(kb_arena *arena, kb_program *program, const char *define)
+{
+    size_t name = strcspn(define, "="), size = strlen(define);
+    kb_lexer lexer = kb_lexer_new(define);
+    kb_token first = kb_lex(&lexer);
+    bool named = first.kind == KB_TOKEN_WORD && first.text == define &&
+                 (first.size == name || define[first.size] == '(');
+    if (!named || strpbrk(define, "\r\n") || define[size - 1] == '\\')
+        return kb_errorf(KB_ERR_VALUE,
+                         "the define '%s' must be a macro's name, with a value on one line",
+                         define);
+    KB_APPEND(arena, program->defines,
+              kb_format(arena, "#define %.*s %s", (int)name, define,
+                        name < size ? define + name + 1 : "1"));
+    return NULL;
+}
+
+static kb_error *add_folder(kb_arena *arena, kb_strings *list, const char *path)
+{
+    /* As for a compiler, one that does not exist is no error. */
+    const char *real = kb_os_real_path(arena, path);
+    if (real) KB_APPEND(arena, *list, real);
+    return NULL;
+}
+
+static kb_error *add_system_dir(kb_arena *arena, kb_program *program, const char *path)
+{
+    return add_folder(arena, &program->system_dirs, path);
+}
+
+static kb_error *add_include_dir(kb_arena *arena, kb_program *program, const char *path)
+{
+    /* The toolkit's headers must not hide the CPU's, and no framework's are the user's source. */
+    static const char *const signs[] = {"crt/host_defines.h", "features.h",    "Python.h",
+                                        "ATen/ATen.h",        "torch/torch.h", "thrust/version.h"};
+    for (size_t i = 0; i < KB_COUNT(signs); i++)
+        if (kb_os_is_file(kb_format(arena, "%s/%s", path, signs[i])))
+            return add_system_dir(arena, program, path);
+    return add_folder(arena, &program->include_dirs, path);
+}
+
+static kb_error *add_library_dir(kb_arena *arena, kb_program *program, const char *path)
+{
+    return add_folder(arena, &program->library_dirs, path);
+}
+
+static kb_error *add_library(kb_arena *arena, kb_program *program, const char *name)
+{
+    const char *library =
+        strchr(name, '/') ? kb_os_real_path(arena, name) : kb_copy_string(arena, name);
+    if (!library) return kb_errorf(KB_ERR_FILE, "the library %s does not exist", name);
+    KB_APPEND(arena, program->libraries, library);
+    return NULL;
+}
+
+typedef kb_error *adder(kb_arena *arena, kb_program *program, const char *value);
+
+static kb_error *add_all(kb_arena *arena, kb_program *program, const char *const *values,
+                         adder *add)
+{
+    for (; values && *values; values++) KB_TRY(add(arena, program, *values));
+    return NULL;
+}
+
+static kb_error *add_options(kb_arena *arena, kb_program *program, const char *const *options)
+{
+    static const struct {
+        const char *flag;
+        adder *add;
+    } taken[] = {{"-D", add_define},
+                 {"-I", add_include_dir},
+                 {"-isystem", add_system_dir},
+                 {"-L", add_library_dir},
+                 {"-l", add_library}};
+    for (; options && *options; options++) {
+        size_t i = 0;
+        while (i < KB_COUNT(taken) && !kb_starts_with(*options, taken[i].flag)) i++;
+        if (i == KB_COUNT(taken) || kb_name_in(*options, "-lineinfo -link -lib -ldir*")) {
+            KB_APPEND(arena, program->options, kb_copy_string(arena, *options));
+            continue;
+        }
+        const char *value = *options + strlen(taken[i].flag);
+        if (!*value && !options[1])
+            return kb_errorf(KB_ERR_VALUE, "the option %s needs a value", *options);
+        KB_TRY(taken[i].add(arena, program, *value ? value + (*value == '=') : *++options));
+    }
+    return NULL;
+}
+
+kb_error *kb_program_init(kb_arena *arena, const char *const *paths, size_t path_count,
+                          kb_bytes text, const kb_load_options *options, kb_program *out)
+{
+    *out = (kb_program){.callbacks = {.locate = options->locate,
+                                      .warn = options->warn,
+                                      .context = options->context}};
+    KB_TRY(add_all(arena, out, options->defines, add_define));
+    KB_TRY(add_all(arena, out, options->include_dirs, add_include_dir));
+    KB_TRY(add_all(arena, out, options->libraries, add_library));
+    KB_TRY(add_options(arena, out, options->options));
+
+    if (!paths) KB_TRY(kb_snapshot_add_text(arena, &out->snapshot, text));
+    for (size_t i = 0; paths && i < path_count; i++)
+        KB_TRY(kb_snapshot_add_file(arena, &out->snapshot, paths[i]));
+    KB_TRY(kb_snapshot_complete(arena, &out->snapshot, &out->include_dirs));
+
+    out->hash = out->snapshot.hash;
+    const kb_strings *lists[] = {&out->defines,   &out->include_dirs, &out->system_dirs,
+                                 &out->libraries, &out->library_dirs, &out->options};
+    for (size_t i = 0; i < KB_COUNT(lists); i++) {
+        kb_hash_add(&out->hash, &lists[i]->count, sizeof lists[i]->count);
+        KB_EACH (item, *lists[i]) kb_hash_add_string(&out->hash, *item);
+    }
+    return NULL;
+}
+
+const char *kb_program_option(const kb_program *program, const char *words)
+{
+    KB_EACH (option, program->options)
+        if (kb_name_in(*option, words)) return *option;
+    return NULL;
+}
+
+const char *kb_program_locate(kb_arena *arena, const kb_program *program, const char *what,
+                              const char *name)
+{
+    char path[8192] = "";
+    const kb_load_options *callbacks = &program->callbacks;
+    bool found =
+        callbacks->locate && callbacks->locate(callbacks->context, what, name, path, sizeof path);
+    return found ? kb_copy_string(arena, path) : NULL;
+}

@@ -1,0 +1,28 @@
+/* What to build, for any target: the user's files and options, checked and made absolute. */
+#ifndef KB_BUILD_PROGRAM_H
+#define KB_BUILD_PROGRAM_H
+
+#include "source/snapshot.h"
+
+typedef struct kb_program {
+    kb_snapshot snapshot;
+    kb_strings defines;      /* As directives. */
+    kb_strings include_dirs; /* The user's. */
+    kb_strings system_dirs;  /* Searched last, and outside the snapshot. */
+    kb_strings libraries, library_dirs;
+    kb_strings options;        /* nvcc's, less those that went into the lists above. */
+    kb_load_options callbacks; /* Only `locate`, `warn` and `context` are set. */
+    kb_hash hash;
+} kb_program;
+
+/* The files at `paths`, or `text` if `paths` is NULL. Everything is copied into the arena. */
+kb_error *kb_program_init(kb_arena *arena, const char *const *paths, size_t path_count,
+                          kb_bytes text, const kb_load_options *options, kb_program *out);
+
+/* The first option that is one of `words`; NULL if there is none. */
+const char *kb_program_option(const kb_program *program, const char *words);
+/* What the caller's `locate` answers; NULL for nothing. */
+const char *kb_program_locate(kb_arena *arena, const kb_program *program, const char *what,
+                              const char *name);
+
+#endif

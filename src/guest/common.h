@@ -1,0 +1,62 @@
+/* The guest code of both back ends. One file in each library includes this. */
+#ifndef KB_GUEST_COMMON_H
+#define KB_GUEST_COMMON_H
+
+#include <cstdio>
+#include <exception>
+
+#include "table.h"
+
+extern "C" {
+
+/* In .data, not .bss: the loader writes it in the file's bytes. */
+__attribute__((used, section(".data"))) const kb_guest_host *kb_guest_table = nullptr;
+
+[[noreturn]] void __real_exit(int status);
+[[noreturn]] void __real__exit(int status);
+[[noreturn]] void __real_abort();
+[[noreturn]] void __real___assert_fail(const char *, const char *, unsigned, const char *);
+
+/* These cannot throw: they are declared noexcept, and their callers have no way to unwind. */
+void __wrap_exit(int status)
+{
+    kb_guest_table->escape(KB_GUEST_EXIT, status, "");
+    __real_exit(status);
+}
+
+void __wrap__exit(int status)
+{
+    kb_guest_table->escape(KB_GUEST_EXIT, status, "");
+    __real__exit(status);
+}
+
+void __wrap_abort()
+{
+    kb_guest_table->escape(KB_GUEST_ABORT, 0, "abort() was called");
+    __real_abort();
+}
+
+void __wrap___assert_fail(const char *condition, const char *file, unsigned line,
+                          const char *function)
+{
+    char text[1024];
+    std::snprintf(text, sizeof text, "%s:%u: assertion `%s` failed", file, line, condition);
+    kb_guest_table->escape(KB_GUEST_ABORT, 0, text);
+    __real___assert_fail(condition, file, line, function);
+}
+}
+
+static void invoke_and_catch(kb_guest_thunk *thunk, void *function, void **args, void *result)
+{
+    try {
+        thunk(function, args, result);
+    } catch (const std::exception &error) {
+        kb_guest_table->caught(error.what());
+    } catch (const char *text) {
+        kb_guest_table->caught(text);
+    } catch (...) {
+        kb_guest_table->caught("(not a std::exception)");
+    }
+}
+
+#endif

@@ -1,0 +1,205 @@
+/* Linked between a user's launchers and the CUDA runtime with --wrap. Work for the default stream
+ * goes where the core says, copies take either kind of pointer, and failed launches are reported.
+ *
+ * The runtime's functions are declared here, since its header would triple this file's compile
+ * time: enums are int, and handles are pointers. */
+#include "../common.h"
+
+using dim3 = kb_guest_dim3;
+
+namespace
+{
+
+enum { DEVICE_TO_DEVICE = 3, ANY_DIRECTION = 4 };
+
+void *on(void *stream) { return kb_guest_table->stream(stream); }
+
+/* A managed variable has no address until its module is initialised. */
+constexpr int MAX_MODULES = 256;
+void **managed_modules[MAX_MODULES];
+int managed_module_count;
+
+} // namespace
+
+/* Declares the real function, and begins the definition of its stand-in. */
+#define WRAP(name, ...)                        \
+    extern "C" int __real_##name(__VA_ARGS__); \
+    extern "C" int __wrap_##name(__VA_ARGS__)
+
+extern "C" {
+int cudaGetLastError();
+const char *cudaGetErrorString(int status);
+int cudaGetKernel(void **kernel, const void *stub);
+int cudaGetSymbolAddress(void **address, const void *shadow);
+char __cudaInitModule(void **module);
+/* CUDA 13 launches through this one, and CUDA 12 lacks it. */
+__attribute__((weak)) int __real___cudaLaunchKernel(void *, dim3, dim3, void **, size_t, void *);
+void __real___cudaRegisterManagedVar(void **, void **, char *, const char *, int, size_t, int, int);
+}
+
+extern "C" int __wrap___cudaLaunchKernel(void *kernel, dim3 grid, dim3 block, void **args,
+                                         size_t shared, void *stream)
+{
+    if (shared) kb_guest_table->before_launch(kernel, shared);
+    int status = __real___cudaLaunchKernel(kernel, grid, block, args, shared, on(stream));
+    kb_guest_shape shape = {grid, block, shared};
+    if (status) kb_guest_table->launch_failed(kernel, &shape, status);
+    return status;
+}
+
+static int launch_stub(int (*real)(const void *, dim3, dim3, void **, size_t, void *),
+                       const void *stub, kb_guest_shape shape, void **args, void *stream)
+{
+    void *kernel = nullptr;
+    if (shape.shared_bytes && !cudaGetKernel(&kernel, stub))
+        kb_guest_table->before_launch(kernel, shape.shared_bytes);
+    int status = real(stub, shape.grid, shape.block, args, shape.shared_bytes, on(stream));
+    if (status && !kernel) cudaGetKernel(&kernel, stub);
+    if (status) kb_guest_table->launch_failed(kernel, &shape, status);
+    return status;
+}
+
+WRAP(cudaLaunchKernel, const void *stub, dim3 grid, dim3 block, void **args, size_t shared,
+     void *stream)
+{
+    return launch_stub(__real_cudaLaunchKernel, stub, {grid, block, shared}, args, stream);
+}
+
+WRAP(cudaLaunchCooperativeKernel, const void *stub, dim3 grid, dim3 block, void **args,
+     size_t shared, void *stream)
+{
+    return launch_stub(__real_cudaLaunchCooperativeKernel, stub, {grid, block, shared}, args,
+                       stream);
+}
+
+WRAP(cudaStreamSynchronize, void *stream)
+{
+    kb_guest_table->before_wait("cudaStreamSynchronize");
+    return __real_cudaStreamSynchronize(on(stream));
+}
+
+WRAP(cudaDeviceSynchronize, void)
+{
+    kb_guest_table->before_wait("cudaDeviceSynchronize");
+    return __real_cudaDeviceSynchronize();
+}
+
+/* A real reset would free every framework's arrays. */
+WRAP(cudaDeviceReset, void) { return __wrap_cudaDeviceSynchronize(); }
+
+WRAP(cudaStreamQuery, void *stream) { return __real_cudaStreamQuery(on(stream)); }
+WRAP(cudaStreamWaitEvent, void *stream, void *event, unsigned flags)
+{
+    return __real_cudaStreamWaitEvent(on(stream), event, flags);
+}
+WRAP(cudaEventRecord, void *event, void *stream)
+{
+    return __real_cudaEventRecord(event, on(stream));
+}
+WRAP(cudaMallocAsync, void **memory, size_t size, void *stream)
+{
+    return __real_cudaMallocAsync(memory, size, on(stream));
+}
+WRAP(cudaFreeAsync, void *memory, void *stream) { return __real_cudaFreeAsync(memory, on(stream)); }
+WRAP(cudaMemsetAsync, void *to, int value, size_t size, void *stream)
+{
+    return __real_cudaMemsetAsync(to, value, size, on(stream));
+}
+WRAP(cudaMemset, void *to, int value, size_t size)
+{
+    return __wrap_cudaMemsetAsync(to, value, size, nullptr);
+}
+
+WRAP(cudaMemcpyAsync, void *to, const void *from, size_t size, int, void *stream)
+{
+    return __real_cudaMemcpyAsync(to, from, size, ANY_DIRECTION, on(stream));
+}
+
+WRAP(cudaMemcpy2DAsync, void *to, size_t to_pitch, const void *from, size_t from_pitch,
+     size_t width, size_t height, int, void *stream)
+{
+    return __real_cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, ANY_DIRECTION,
+                                    on(stream));
+}
+
+WRAP(cudaMemcpyToSymbolAsync, const void *symbol, const void *from, size_t size, size_t offset, int,
+     void *stream)
+{
+    return __real_cudaMemcpyToSymbolAsync(symbol, from, size, offset, ANY_DIRECTION, on(stream));
+}
+
+WRAP(cudaMemcpyFromSymbolAsync, void *to, const void *symbol, size_t size, size_t offset, int,
+     void *stream)
+{
+    return __real_cudaMemcpyFromSymbolAsync(to, symbol, size, offset, ANY_DIRECTION, on(stream));
+}
+
+/* A blocking copy is its asynchronous form and a wait. Within the device, CUDA's does not wait. */
+template <class Copy> static int blocking(const char *name, int direction, Copy copy)
+{
+    if (direction == DEVICE_TO_DEVICE) return copy();
+    kb_guest_table->before_wait(name);
+    int status = copy();
+    return status ? status : __real_cudaStreamSynchronize(on(nullptr));
+}
+
+WRAP(cudaMemcpy, void *to, const void *from, size_t size, int direction)
+{
+    return blocking("cudaMemcpy", direction,
+                    [&] { return __wrap_cudaMemcpyAsync(to, from, size, direction, nullptr); });
+}
+
+WRAP(cudaMemcpy2D, void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t width,
+     size_t height, int direction)
+{
+    return blocking("cudaMemcpy2D", direction, [&] {
+        return __wrap_cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, direction,
+                                        nullptr);
+    });
+}
+
+WRAP(cudaMemcpyToSymbol, const void *symbol, const void *from, size_t size, size_t offset,
+     int direction)
+{
+    return blocking("cudaMemcpyToSymbol", direction, [&] {
+        return __wrap_cudaMemcpyToSymbolAsync(symbol, from, size, offset, direction, nullptr);
+    });
+}
+
+WRAP(cudaMemcpyFromSymbol, void *to, const void *symbol, size_t size, size_t offset, int direction)
+{
+    return blocking("cudaMemcpyFromSymbol", direction, [&] {
+        return __wrap_cudaMemcpyFromSymbolAsync(to, symbol, size, offset, direction, nullptr);
+    });
+}
+
+extern "C" void __wrap___cudaRegisterManagedVar(void **module, void **shadow, char *address,
+                                                const char *name, int external, size_t size,
+                                                int constant, int global)
+{
+    bool known = managed_module_count && managed_modules[managed_module_count - 1] == module;
+    if (!known && managed_module_count < MAX_MODULES)
+        managed_modules[managed_module_count++] = module;
+    __real___cudaRegisterManagedVar(module, shadow, address, name, external, size, constant,
+                                    global);
+}
+
+static void invoke(kb_guest_thunk *thunk, void *function, void **args, void *result,
+                   const kb_guest_shape *)
+{
+    invoke_and_catch(thunk, function, args, result);
+}
+
+static int kernel(const void *stub, void **out_kernel) { return cudaGetKernel(out_kernel, stub); }
+
+static int variable(const void *shadow, int managed, void **out_address)
+{
+    enum { INVALID_SYMBOL = 13 };
+    if (!managed) return cudaGetSymbolAddress(out_address, shadow);
+    for (int i = 0; i < managed_module_count; i++) __cudaInitModule(managed_modules[i]);
+    *out_address = *static_cast<void *const *>(shadow);
+    return *out_address ? 0 : INVALID_SYMBOL;
+}
+
+extern "C" __attribute__((used)) const kb_guest_exports kb_guest_own = {
+    invoke, cudaGetLastError, cudaGetErrorString, kernel, variable};

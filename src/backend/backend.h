@@ -1,0 +1,94 @@
+/* What a back end does: load code, run it, and move memory. It never compiles or checks arguments.
+ */
+#ifndef KB_BACKEND_BACKEND_H
+#define KB_BACKEND_BACKEND_H
+
+#include "bundle/bundle.h"
+#include "guest/table.h"
+
+typedef struct kb_backend kb_backend;
+typedef struct kb_image kb_image; /* A bundle, loaded on one device. */
+
+typedef struct kb_device {
+    const kb_backend *backend;
+    int ordinal;
+} kb_device;
+
+/* A function that is ready to run. */
+typedef struct kb_entry {
+    const kb_signature *signature;
+    kb_image *image;
+    bool is_pure_host; /* It cannot reach a device, so it takes host memory as it is. */
+    /* The back end's own. */
+    void *function;
+    kb_guest_thunk *thunk;
+    const char *name;
+    const char *unredirected; /* An import that keeps a launcher on the default stream. */
+    size_t max_threads, static_shared;
+} kb_entry;
+
+/* The stretch of a call during which its device is current on this thread. */
+typedef struct kb_scope {
+    int ordinal;
+    void *stream;
+    bool capturing; /* The stream is recording a graph, so nothing may wait. */
+    void *outer;
+} kb_scope;
+
+typedef struct kb_block {
+    char *memory;
+    size_t size;
+    bool mapped; /* Host memory that the device can also address. */
+} kb_block;
+
+struct kb_backend {
+    const char *name;
+    /* Fails if there is no such device. */
+    kb_error *(*target)(int ordinal, kb_target *out);
+    /* The bundle must outlive every use of the image, but not its destruction. With `in_call`, the
+     * caller may be capturing a graph, so nothing may wait. */
+    kb_error *(*load)(const kb_bundle *bundle, int ordinal, bool in_call, kb_image **out);
+    /* Work that still uses the image keeps it. */
+    void (*destroy)(kb_image *image);
+
+    /* Fills the scope from its ordinal and stream. All that follows runs inside a scope. */
+    kb_error *(*enter)(kb_scope *scope);
+    void (*leave)(const kb_scope *scope);
+    /* Fills the entry from its signature and image. */
+    kb_error *(*prepare)(kb_entry *entry);
+    kb_error *(*variable)(kb_image *image, const kb_global *global, void **out_address);
+    /* These three may return before the work is done. */
+    kb_error *(*launch)(const kb_scope *scope, const kb_entry *entry, const kb_guest_shape *shape,
+                        void **args);
+    kb_error *(*call)(const kb_scope *scope, const kb_entry *entry, void **args, void *result);
+    kb_error *(*copy)(const kb_scope *scope, void *to, const void *from, size_t size);
+    /* For the scope's stream, or for the whole device. */
+    kb_error *(*wait)(const kb_scope *scope, bool whole_device);
+
+    /* The rest is NULL where the device's memory is the host's and work is done on return. */
+    kb_error *(*acquire)(const kb_scope *scope, kb_block *block); /* Of its size and kind. */
+    void (*release)(const kb_scope *scope, kb_block block);
+    /* Makes the stream `then` wait for what is now on `first`. */
+    kb_error *(*order)(void *first, void *then);
+    kb_error *(*mark)(const kb_scope *scope, void **out_event);
+    /* These need no scope. */
+    bool (*reached)(void *event);
+    void (*forget)(void *event);
+    kb_error *(*ordinal_of)(const void *memory, int *out_ordinal);
+};
+
+extern const kb_backend kb_backend_cpu, kb_backend_cuda;
+
+static inline bool kb_device_equal(kb_device a, kb_device b)
+{
+    return a.backend == b.backend && a.ordinal == b.ordinal;
+}
+
+/* Reads "auto", "cpu", "cuda" or "cuda:N". */
+kb_error *kb_device_select(const kb_load_options *options, kb_device *out);
+
+/* A KB_ERR_VALUE that names the limit which the launch breaks, if any. */
+kb_error *kb_check_shape(const kb_guest_shape *shape, size_t max_threads, size_t static_shared,
+                         size_t max_shared);
+
+#endif

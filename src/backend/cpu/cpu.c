@@ -1,0 +1,166 @@
+/* The CPU back end. Device memory is host memory, and every launch is done when it returns. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "backend/cpu/pool.h"
+#include "backend/host.h"
+
+enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_CONFIGURATION = 9, LAUNCH_FAILURE = 719 };
+enum { ALLOCATION_ALIGNMENT = 256 };
+
+struct kb_image {
+    kb_host_library library;
+};
+
+static _Thread_local int last_status;
+
+static kb_error *check_shape(const kb_guest_shape *shape)
+{
+    return kb_check_shape(shape, KB_CPU_MAX_THREADS, 0, KB_CPU_MAX_SHARED);
+}
+
+static void guest_escape(kb_guest_ending ending, int status, const char *text)
+{
+    if (kb_block_is_running()) kb_block_fail(kb_host_ending_error(ending, status, text));
+    kb_host_escape(ending, status, text);
+}
+
+static void guest_run(const char *name, const kb_guest_shape *shape,
+                      kb_guest_row_function *function, const void *closure)
+{
+    if (kb_block_is_running())
+        guest_escape(KB_GUEST_UNSUPPORTED, 0, "a kernel that launches a kernel");
+    kb_error *err = shape ? check_shape(shape)
+                          : kb_errorf(KB_ERR_VALUE, "it was called without <<<grid, block>>>");
+    if (err) {
+        last_status = INVALID_CONFIGURATION;
+        kb_host_report_launch(name, err);
+    } else if ((err = kb_pool_run(shape, function, closure))) {
+        last_status = LAUNCH_FAILURE;
+        const kb_host_call *call = kb_host_current();
+        bool direct = call && (call->entry->signature->flags & KB_SIGNATURE_KERNEL);
+        kb_host_abandon(direct ? err : kb_error_prefix(err, "in its kernel %s, ", name));
+    }
+}
+
+static int guest_allocate(size_t size, void **out_memory)
+{
+    *out_memory = size && size < SIZE_MAX / 2
+                      ? aligned_alloc(ALLOCATION_ALIGNMENT, kb_round_up(size, ALLOCATION_ALIGNMENT))
+                      : NULL;
+    return size && !*out_memory ? OUT_OF_MEMORY : 0;
+}
+
+static int guest_release(void *memory)
+{
+    free(memory);
+    return 0;
+}
+
+static int *guest_last_error(void) { return &last_status; }
+
+static const kb_guest_host table = {
+    .escape = guest_escape,
+    .caught = kb_host_caught,
+    .run = guest_run,
+    .allocate = guest_allocate,
+    .release = guest_release,
+    .last_error = guest_last_error,
+    .worker_count = kb_os_processor_count,
+    .dynamic_shared = kb_block_dynamic_shared,
+    .barrier = kb_block_barrier,
+    .exchange = kb_block_exchange,
+    .converge = kb_block_converge,
+};
+
+static kb_error *cpu_target(int ordinal, kb_target *out)
+{
+    (void)ordinal;
+    *out = (kb_target){0};
+    snprintf(out->name, sizeof out->name, "cpu-%016llx",
+             (unsigned long long)kb_os_processor_features());
+    return NULL;
+}
+
+static void cpu_destroy(kb_image *image)
+{
+    kb_host_close(&image->library);
+    free(image);
+}
+
+static kb_error *cpu_load(const kb_bundle *bundle, int ordinal, bool in_call, kb_image **out)
+{
+    (void)ordinal, (void)in_call;
+    kb_image *image = malloc(sizeof *image);
+    if (!image) return kb_error_no_memory();
+    kb_error *err = kb_host_open(bundle, &table, &image->library);
+    if (err) cpu_destroy(image);
+    *out = err ? NULL : image;
+    return err;
+}
+
+static kb_error *cpu_enter(kb_scope *scope)
+{
+    scope->stream = NULL;
+    return NULL;
+}
+
+static void cpu_leave(const kb_scope *scope) { (void)scope; }
+
+static kb_error *cpu_prepare(kb_entry *entry)
+{
+    return kb_host_prepare(&entry->image->library, entry);
+}
+
+static kb_error *cpu_variable(kb_image *image, const kb_global *global, void **out_address)
+{
+    *out_address = image->library.base + global->address;
+    return NULL;
+}
+
+static kb_error *cpu_launch(const kb_scope *scope, const kb_entry *entry,
+                            const kb_guest_shape *shape, void **args)
+{
+    KB_TRY(check_shape(shape));
+    return kb_host_invoke(&entry->image->library, scope, entry, args, NULL, shape);
+}
+
+static kb_error *cpu_call(const kb_scope *scope, const kb_entry *entry, void **args, void *result)
+{
+    last_status = 0;
+    KB_TRY(kb_host_invoke(&entry->image->library, scope, entry, args, result, NULL));
+    if (!last_status) return NULL;
+    return kb_errorf(KB_ERR_DEVICE, "a CUDA call failed: %s (error %d)",
+                     last_status == OUT_OF_MEMORY   ? "out of memory"
+                     : last_status == INVALID_VALUE ? "invalid argument"
+                                                    : "see cudaError_t",
+                     last_status);
+}
+
+static kb_error *cpu_copy(const kb_scope *scope, void *to, const void *from, size_t size)
+{
+    (void)scope;
+    memcpy(to, from, size);
+    return NULL;
+}
+
+static kb_error *cpu_wait(const kb_scope *scope, bool whole_device)
+{
+    (void)scope, (void)whole_device;
+    return NULL;
+}
+
+const kb_backend kb_backend_cpu = {
+    .name = "cpu",
+    .target = cpu_target,
+    .load = cpu_load,
+    .destroy = cpu_destroy,
+    .enter = cpu_enter,
+    .leave = cpu_leave,
+    .prepare = cpu_prepare,
+    .variable = cpu_variable,
+    .launch = cpu_launch,
+    .call = cpu_call,
+    .copy = cpu_copy,
+    .wait = cpu_wait,
+};

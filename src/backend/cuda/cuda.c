@@ -1,0 +1,211 @@
+/* Images and kernel launches. */
+#include "backend/cuda/cuda.h"
+
+#include <stdlib.h>
+
+enum { DEFAULT_SHARED_LIMIT = 48 << 10, RETIRED_LIMIT = 8 };
+
+/* Unloading must wait for the device, and a module may be dropped at any moment, even during a
+ * graph capture. So dropped images collect here until a later load clears them. */
+static struct {
+    kb_os_mutex mutex;
+    kb_image *first;
+    int count;
+} retired;
+
+static void unload(kb_image *image)
+{
+    if (image->kernels) kb_cuda.library_unload(image->kernels);
+    kb_host_close(&image->library);
+    free(image);
+}
+
+static void cuda_destroy(kb_image *image)
+{
+    if (kb_cuda_was_forked() || atomic_load(&image->in_graph)) return;
+    kb_os_lock(&retired.mutex);
+    image->next_retired = retired.first;
+    retired.first = image;
+    retired.count++;
+    kb_os_unlock(&retired.mutex);
+}
+
+static void unload_retired(void)
+{
+    kb_os_lock(&retired.mutex);
+    kb_image *image = retired.count >= RETIRED_LIMIT ? retired.first : NULL;
+    if (image) {
+        retired.first = NULL;
+        retired.count = 0;
+    }
+    kb_os_unlock(&retired.mutex);
+    for (kb_image *next; image; image = next) {
+        next = image->next_retired;
+        kb_scope scope = {image->ordinal};
+        kb_error *err = atomic_load(&image->has_run) ? kb_cuda_enter(&scope) : NULL;
+        if (!err && atomic_load(&image->has_run)) kb_cuda.context_wait();
+        unload(image);
+        if (!err) kb_cuda_leave(&scope);
+        kb_error_free(err);
+    }
+}
+
+static kb_error *load_cubin(kb_bytes cubin, void **out)
+{
+    /* The driver reads the file as aligned structs, and keeps its own copy. */
+    void *aligned = malloc(cubin.size);
+    if (!aligned) return kb_error_no_memory();
+    int status = kb_cuda.library_load(out, memcpy(aligned, cubin.data, cubin.size), NULL, NULL, 0,
+                                      NULL, NULL, 0);
+    free(aligned);
+    return kb_cuda_check(status, "loading the kernels");
+}
+
+static kb_error *cuda_load(const kb_bundle *bundle, int ordinal, bool in_call, kb_image **out)
+{
+    if (!in_call) unload_retired();
+    kb_image *image = calloc(1, sizeof *image);
+    if (!image) return kb_error_no_memory();
+    image->ordinal = ordinal;
+    int mode = kb_cuda_relax_capture();
+    kb_error *err = bundle->cubin.size
+                        ? load_cubin(bundle->cubin, &image->kernels)
+                        : kb_host_open(bundle, &kb_cuda_guest_table, &image->library);
+    if (err) unload(image);
+    kb_cuda_restore_capture(mode);
+    *out = err ? NULL : image;
+    return err;
+}
+
+kb_error *kb_cuda_read_limits(void *function, kb_entry *entry)
+{
+    int threads = 0, shared = 0;
+    int status =
+        kb_cuda.function_attribute(&threads, KB_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function);
+    if (!status)
+        status =
+            kb_cuda.function_attribute(&shared, KB_CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
+    entry->max_threads = (size_t)threads;
+    entry->static_shared = (size_t)shared;
+    return kb_cuda_check(status, "reading the kernel's limits");
+}
+
+/* The signature came from another pass of the compiler than the code did. */
+static kb_error *check_parameters(const kb_entry *entry)
+{
+    const kb_params *params = &entry->signature->params;
+    for (size_t i = 0; kb_cuda.function_param && i < params->count; i++) {
+        size_t offset, size = 0;
+        KB_TRY(kb_cuda_check(kb_cuda.function_param(entry->function, i, &offset, &size),
+                             "reading the kernel's parameters"));
+        if (size != params->items[i].type->size)
+            return kb_errorf(KB_ERR_UNSUPPORTED,
+                             "cannot be called: %s has %zu bytes on the host and %zu on the device",
+                             params->items[i].spelling, params->items[i].type->size, size);
+    }
+    return NULL;
+}
+
+static kb_error *prepare_kernel(kb_entry *entry)
+{
+    const kb_image *image = entry->image;
+    void *kernel = NULL;
+    if (image->kernels) {
+        KB_TRY(
+            kb_cuda_check(kb_cuda.library_kernel(&kernel, image->kernels, entry->signature->symbol),
+                          "finding the kernel"));
+    } else {
+        /* The library's own kernel, so that launchers and direct launches share its globals. */
+        int status = image->library.exports->kernel(image->library.base + entry->signature->address,
+                                                    &kernel);
+        KB_TRY(kb_cuda_runtime_check(image, status, "finding the kernel"));
+    }
+    KB_TRY(kb_cuda_check(kb_cuda.kernel_function(&entry->function, kernel), "loading the kernel"));
+    KB_TRY(kb_cuda_read_limits(entry->function, entry));
+    return check_parameters(entry);
+}
+
+static kb_error *cuda_prepare(kb_entry *entry)
+{
+    atomic_store(&entry->image->has_run, true);
+    entry->name = kb_cuda_keep_name(entry->signature->full_name);
+    if (!(entry->signature->flags & KB_SIGNATURE_KERNEL)) {
+        kb_cuda_classify_launcher(entry);
+        return kb_host_prepare(&entry->image->library, entry);
+    }
+    int mode = kb_cuda_relax_capture();
+    kb_error *err = prepare_kernel(entry);
+    kb_cuda_restore_capture(mode);
+    return err;
+}
+
+static kb_error *cuda_variable(kb_image *image, const kb_global *global, void **out_address)
+{
+    static const char action[] = "finding a variable";
+    bool managed = global->flags & KB_GLOBAL_MANAGED;
+    kb_error *err = NULL;
+    int mode = kb_cuda_relax_capture();
+    if (image->kernels) {
+        size_t size = 0;
+        err = kb_cuda_check((managed ? kb_cuda.library_managed : kb_cuda.library_global)(
+                                out_address, &size, image->kernels, global->symbol),
+                            action);
+        if (!err && size < global->type->size)
+            err = kb_errorf(KB_ERR_UNSUPPORTED, "%s is smaller on the device than described",
+                            global->name);
+    } else {
+        *out_address = image->library.base + global->address;
+        if (global->flags & KB_GLOBAL_DEVICE)
+            err = kb_cuda_runtime_check(
+                image, image->library.exports->variable(*out_address, managed, out_address),
+                action);
+    }
+    kb_cuda_restore_capture(mode);
+    return err;
+}
+
+int kb_cuda_allow_shared(void *function, size_t bytes)
+{
+    int allowed = 0, status = kb_cuda.function_attribute(
+                         &allowed, KB_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function);
+    if (status || bytes <= (size_t)allowed || bytes > INT32_MAX) return status;
+    return kb_cuda.function_set_attribute(
+        function, KB_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)bytes);
+}
+
+static kb_error *cuda_launch(const kb_scope *scope, const kb_entry *entry,
+                             const kb_guest_shape *shape, void **args)
+{
+    KB_TRY(kb_check_shape(shape, entry->max_threads, entry->static_shared,
+                          kb_cuda_max_shared(scope->ordinal)));
+    if (entry->static_shared + shape->shared_bytes > DEFAULT_SHARED_LIMIT)
+        KB_TRY(kb_cuda_check(kb_cuda_allow_shared(entry->function, shape->shared_bytes),
+                             "raising the limit on shared memory"));
+    kb_guest_dim3 g = shape->grid, b = shape->block;
+    int status = kb_cuda.launch(entry->function, g.x, g.y, g.z, b.x, b.y, b.z,
+                                (unsigned)shape->shared_bytes, scope->stream, args, NULL);
+    if (!status) kb_cuda_note_use(scope, entry);
+    return kb_cuda_check(status, "the launch");
+}
+
+const kb_backend kb_backend_cuda = {
+    .name = "cuda",
+    .target = kb_cuda_target,
+    .load = cuda_load,
+    .destroy = cuda_destroy,
+    .enter = kb_cuda_enter,
+    .leave = kb_cuda_leave,
+    .prepare = cuda_prepare,
+    .variable = cuda_variable,
+    .launch = cuda_launch,
+    .call = kb_cuda_call,
+    .copy = kb_cuda_copy,
+    .wait = kb_cuda_wait,
+    .acquire = kb_cuda_acquire,
+    .release = kb_cuda_release,
+    .order = kb_cuda_order,
+    .mark = kb_cuda_mark,
+    .reached = kb_cuda_reached,
+    .forget = kb_cuda_forget,
+    .ordinal_of = kb_cuda_ordinal_of,
+};

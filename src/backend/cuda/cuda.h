@@ -1,0 +1,53 @@
+/* Between the files of the CUDA back end. kb_backend describes most of these functions. */
+#ifndef KB_BACKEND_CUDA_CUDA_H
+#define KB_BACKEND_CUDA_CUDA_H
+
+#include <stdatomic.h>
+
+#include "backend/cuda/driver.h"
+#include "backend/host.h"
+
+struct kb_image {
+    int ordinal;
+    void *kernels;           /* A CUlibrary, from a cubin; or else: */
+    kb_host_library library; /* With its own copy of the CUDA runtime. */
+    atomic_bool has_run;
+    atomic_bool in_graph; /* A graph may replay it at any time, so it is never unloaded. */
+    kb_image *next_retired;
+};
+
+static inline void kb_cuda_note_use(const kb_scope *scope, const kb_entry *entry)
+{
+    if (scope->capturing)
+        atomic_store_explicit(&entry->image->in_graph, true, memory_order_relaxed);
+    kb_cuda_note_run(entry->name);
+}
+
+/* Reads a kernel's limits into the entry. */
+kb_error *kb_cuda_read_limits(void *function, kb_entry *entry);
+/* Opts the kernel in to as much dynamic shared memory as it is given. */
+int kb_cuda_allow_shared(void *function, size_t bytes);
+
+/* launcher.c */
+extern const kb_guest_host kb_cuda_guest_table;
+void kb_cuda_classify_launcher(kb_entry *entry);
+kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *action);
+kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args, void *result);
+
+/* memory.c */
+kb_error *kb_cuda_acquire(const kb_scope *scope, kb_block *block);
+void kb_cuda_release(const kb_scope *scope, kb_block block);
+kb_error *kb_cuda_copy(const kb_scope *scope, void *to, const void *from, size_t size);
+kb_error *kb_cuda_ordinal_of(const void *memory, int *out_ordinal);
+
+/* streams.c */
+kb_error *kb_cuda_wait(const kb_scope *scope, bool whole_device);
+kb_error *kb_cuda_order(void *first, void *then);
+kb_error *kb_cuda_mark(const kb_scope *scope, void **out_event);
+bool kb_cuda_reached(void *event);
+void kb_cuda_forget(void *event);
+/* Between these, this thread's calls do not break a graph capture that they have no part in. */
+int kb_cuda_relax_capture(void);
+void kb_cuda_restore_capture(int mode);
+
+#endif

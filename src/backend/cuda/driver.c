@@ -1,0 +1,193 @@
+#include "backend/cuda/driver.h"
+
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "base/os.h"
+
+enum { RECENT = 4 };
+
+kb_cuda_api kb_cuda;
+
+static struct {
+    kb_os_mutex mutex;
+    bool tried, forked;
+    kb_error *failure; /* Of the one attempt to start. */
+    int version, count;
+    struct {
+        _Atomic(void *) context;
+        size_t max_shared;
+    } devices[KB_CUDA_MAX_DEVICES];
+
+    kb_arena arena;
+    kb_map names;
+    _Atomic(const char *) recent[RECENT]; /* Newest first. */
+} driver;
+
+static const char FORKED[] =
+    "CUDA was started before this process was forked, and cannot be used in it; "
+    "start workers with multiprocessing's \"spawn\" method";
+
+static void note_fork(void)
+{
+    driver.forked = true;
+    driver.mutex = (kb_os_mutex){0};
+}
+
+bool kb_cuda_was_forked(void) { return driver.forked; }
+
+static kb_error *start(void)
+{
+    kb_os_library *library;
+    kb_error_free(kb_os_library_open("libcuda.so.1", &library));
+    if (!library)
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "no NVIDIA driver is installed (libcuda.so.1 was not found)");
+#define X(field, symbol, params) \
+    kb_cuda.field = (int(*) params)kb_os_library_symbol(library, symbol);
+    KB_CUDA_SYMBOLS(X)
+    KB_CUDA_OPTIONAL_SYMBOLS(X)
+#undef X
+#define X(field, symbol, params)                                                              \
+    if (!kb_cuda.field)                                                                       \
+        return kb_errorf(KB_ERR_DEVICE,                                                       \
+                         "the NVIDIA driver lacks %s; update it to one for CUDA 12 or later", \
+                         symbol);
+    KB_CUDA_SYMBOLS(X)
+#undef X
+    int status = kb_cuda.init(0);
+    if (status == KB_CUDA_ERROR_NO_DEVICE)
+        return kb_errorf(KB_ERR_UNSUPPORTED, "the NVIDIA driver sees no GPU");
+    if (status == KB_CUDA_ERROR_NOT_INITIALIZED) return kb_errorf(KB_ERR_DEVICE, FORKED);
+    if (!status) status = kb_cuda.version(&driver.version);
+    if (!status) status = kb_cuda.device_count(&driver.count);
+    if (!status) kb_os_in_forked_child(note_fork);
+    return kb_cuda_check(status, "starting the NVIDIA driver");
+}
+
+static kb_error *find_device(int ordinal, int *out_device)
+{
+    kb_os_lock(&driver.mutex);
+    if (!driver.tried) driver.failure = start();
+    driver.tried = true;
+    kb_os_unlock(&driver.mutex);
+    if (driver.failure)
+        return kb_errorf(kb_error_code(driver.failure), "%s", kb_error_message(driver.failure));
+    if (driver.forked) return kb_errorf(KB_ERR_DEVICE, FORKED);
+    if (ordinal < 0 || ordinal >= driver.count || ordinal >= KB_CUDA_MAX_DEVICES)
+        return kb_errorf(KB_ERR_UNSUPPORTED, "the driver sees %d GPU%s", driver.count,
+                         driver.count == 1 ? "" : "s");
+    return kb_cuda_check(kb_cuda.device_get(out_device, ordinal), "opening the GPU");
+}
+
+kb_error *kb_cuda_target(int ordinal, kb_target *out)
+{
+    int device = 0, major = 0, minor = 0;
+    KB_TRY(find_device(ordinal, &device));
+    int status =
+        kb_cuda.device_attribute(&major, KB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+    if (!status)
+        status = kb_cuda.device_attribute(&minor, KB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                                          device);
+    *out = (kb_target){.cuda_major = driver.version / 1000, .is_gpu = true};
+    snprintf(out->name, sizeof out->name, "sm_%d%d", major, minor);
+    return kb_cuda_check(status, "asking for the GPU's architecture");
+}
+
+/* The primary context is the one that every framework uses. It is never released. */
+KB_COLD static kb_error *open_context(int ordinal, void **out)
+{
+    int device = 0, max_shared = 0;
+    KB_TRY(find_device(ordinal, &device));
+    int status = kb_cuda.device_attribute(
+        &max_shared, KB_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, device);
+    if (!status) status = kb_cuda.primary_retain(out, device);
+    KB_TRY(kb_cuda_check(status, "opening the GPU"));
+    kb_os_lock(&driver.mutex);
+    if (!atomic_load(&driver.devices[ordinal].context))
+        driver.devices[ordinal].max_shared = (size_t)max_shared;
+    atomic_store(&driver.devices[ordinal].context, *out);
+    kb_os_unlock(&driver.mutex);
+    return NULL;
+}
+
+kb_error *kb_cuda_enter(kb_scope *scope)
+{
+    void *context =
+        atomic_load_explicit(&driver.devices[scope->ordinal].context, memory_order_acquire);
+    if (!context || driver.forked) KB_TRY(open_context(scope->ordinal, &context));
+    int capture = 0, status = kb_cuda.context_get(&scope->outer);
+    if (!status && scope->outer != context) status = kb_cuda.context_set(context);
+    if (!status && scope->stream) status = kb_cuda.stream_capturing(scope->stream, &capture);
+    scope->capturing = capture;
+    if (status) kb_cuda_leave(scope);
+    if (scope->outer == context) scope->outer = NULL;
+    return kb_cuda_check(status, "using the stream");
+}
+
+void kb_cuda_leave(const kb_scope *scope)
+{
+    if (scope->outer) kb_cuda.context_set(scope->outer);
+}
+
+size_t kb_cuda_max_shared(int ordinal) { return driver.devices[ordinal].max_shared; }
+
+bool kb_cuda_is_sticky(int status)
+{
+    return status == KB_CUDA_ERROR_ILLEGAL_ADDRESS || status == KB_CUDA_ERROR_LAUNCH_TIMEOUT ||
+           status == KB_CUDA_ERROR_ASSERT ||
+           (status >= KB_CUDA_ERROR_HARDWARE_STACK_ERROR && status <= KB_CUDA_ERROR_LAUNCH_FAILED);
+}
+
+kb_error *kb_cuda_failure(int status, const char *action)
+{
+    const char *text = NULL;
+    if (kb_cuda.error_text(status, &text) || !text) text = "unknown error";
+    if (!kb_cuda_is_sticky(status))
+        return kb_errorf(KB_ERR_DEVICE, "%s failed: %s (error %d)", action, text, status);
+    char names[512] = "none";
+    size_t size = 0;
+    for (int i = 0; i < RECENT && size < sizeof names; i++) {
+        const char *name = atomic_load(&driver.recent[i]);
+        if (name)
+            size +=
+                (size_t)snprintf(names + size, sizeof names - size, "%s%s", size ? ", " : "", name);
+    }
+    return kb_errorf(KB_ERR_DEVICE,
+                     "a kernel has faulted: %s (error %d). The GPU cannot be used again until this "
+                     "process restarts. The last "
+                     "functions run, newest first: %s. To find the line, load with "
+                     "options=[\"-lineinfo\"] and run under compute-sanitizer",
+                     text, status, names);
+}
+
+static kb_error *intern(void *context)
+{
+    const char **name = context, *kept = kb_map_get(&driver.names, *name);
+    if (!kept) {
+        char *copy = kb_copy_string(&driver.arena, *name);
+        kept = *kb_map_at(&driver.arena, &driver.names, copy) = copy;
+    }
+    *name = kept;
+    return NULL;
+}
+
+const char *kb_cuda_keep_name(const char *name)
+{
+    kb_os_lock(&driver.mutex);
+    kb_error *err = kb_arena_run(&driver.arena, intern, (void *)&name);
+    kb_os_unlock(&driver.mutex);
+    return err ? NULL : name;
+}
+
+/* Racing threads may lose a name, which only shortens a hint. */
+void kb_cuda_note_run(const char *kept_name)
+{
+    const char *moving = kept_name;
+    for (int i = 0; i < RECENT; i++) {
+        const char *held = atomic_load_explicit(&driver.recent[i], memory_order_relaxed);
+        if (held != moving) atomic_store_explicit(&driver.recent[i], moving, memory_order_relaxed);
+        if (held == kept_name) break;
+        moving = held;
+    }
+}

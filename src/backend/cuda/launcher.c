@@ -1,0 +1,147 @@
+/* Host functions that use the CUDA runtime, run in order with the caller's stream.
+ *
+ * Where every CUDA function that a launcher can reach is wrapped or harmless, its work for the
+ * default stream is redirected to the caller's. Otherwise (cuBLAS, say, or streams of its own) it
+ * keeps the default stream, and events tie the two together before and after. */
+#include "backend/cuda/cuda.h"
+#include "guest/cuda/wrapped.h"
+#include "reflect/describe.h"
+
+static void *const LEGACY_STREAM = (void *)1; /* cudaStreamLegacy */
+
+static bool may_use_gpu(const kb_import *import)
+{
+    /* Whatever a library other than the standard ones does is hidden. */
+    if (import->flags & KB_IMPORT_DYNAMIC) return !kb_os_is_standard_symbol(import->name);
+    return !kb_name_in(import->name, "exit _exit abort atexit __assert_fail __dso_handle "
+                                     "_GLOBAL_OFFSET_TABLE_ __mul* __div* __udiv* __popcount*");
+}
+
+static bool blocks_redirection(const kb_import *import)
+{
+    return !kb_name_in(import->name, KB_CUDA_WRAPPED " " KB_CUDA_HARMLESS) && may_use_gpu(import);
+}
+
+void kb_cuda_classify_launcher(kb_entry *entry)
+{
+    const kb_interface *interface = &entry->image->library.bundle->interface;
+    /* Through a global or a handle, it may reach code that the linker's graph does not show. */
+    entry->is_pure_host = !(entry->signature->flags & KB_SIGNATURE_STATEFUL);
+    KB_EACH (param, entry->signature->params)
+        if (param->type->element && param->type->element->kind >= KB_KIND_STRUCT &&
+            !kb_type_uniform(param->type->element))
+            entry->is_pure_host = false;
+    KB_EACH (index, entry->signature->imports) {
+        const kb_import *import = &interface->imports.items[*index];
+        if (may_use_gpu(import)) entry->is_pure_host = false;
+        if (blocks_redirection(import)) entry->unredirected = import->name;
+    }
+    KB_EACH (import, interface->imports) {
+        /* A blocking stream, wherever it was made, counts on its order with the default stream. */
+        bool anywhere = (import->flags & KB_IMPORT_INDIRECT) ||
+                        kb_starts_with(import->name, "cudaStreamCreate");
+        bool exists = !(import->flags & KB_IMPORT_DYNAMIC) ||
+                      kb_os_library_symbol(entry->image->library.code, import->name);
+        if (anywhere && exists && !entry->unredirected && blocks_redirection(import))
+            entry->unredirected = import->name;
+    }
+    if (entry->is_pure_host) entry->unredirected = NULL;
+}
+
+static void *guest_stream(void *requested)
+{
+    const kb_host_call *call = kb_host_current();
+    bool is_default = !requested || requested == LEGACY_STREAM;
+    return call && is_default && !call->entry->unredirected ? call->scope->stream : requested;
+}
+
+static void guest_before_wait(const char *function)
+{
+    const kb_host_call *call = kb_host_current();
+    if (call && call->scope->capturing)
+        kb_host_abandon(kb_errorf(
+            KB_ERR_UNSUPPORTED, "cannot be captured in a graph, because it waits in %s", function));
+}
+
+static void guest_before_launch(void *kernel, size_t shared_bytes)
+{
+    void *function; /* If this fails, so does the launch, which reports it. */
+    if (!kb_cuda.kernel_function(&function, kernel)) kb_cuda_allow_shared(function, shared_bytes);
+}
+
+typedef struct failed_launch {
+    kb_arena arena;
+    const char *symbol;
+    kb_error *why;
+} failed_launch;
+
+static kb_error *report(void *context)
+{
+    failed_launch *launch = context;
+    const char *name = kb_demangled_name(&launch->arena, launch->symbol);
+    kb_host_report_launch(name, launch->why);
+    launch->why = NULL;
+    return NULL;
+}
+
+static void guest_launch_failed(void *kernel, const kb_guest_shape *shape, int status)
+{
+    const kb_host_call *call = kb_host_current();
+    if (!call || call->error) return;
+    failed_launch launch = {.symbol = "a kernel"};
+    void *function;
+    kb_entry limits;
+    if (kernel && !kb_cuda.kernel_function(&function, kernel)) {
+        if (kb_cuda.function_name) kb_cuda.function_name(&launch.symbol, function);
+        launch.why = kb_cuda_read_limits(function, &limits);
+        if (!launch.why)
+            launch.why = kb_check_shape(shape, limits.max_threads, limits.static_shared,
+                                        kb_cuda_max_shared(call->scope->ordinal));
+    }
+    if (!launch.why) launch.why = kb_cuda_runtime_check(call->entry->image, status, "the call");
+    kb_host_report(kb_arena_run(&launch.arena, report, &launch));
+    kb_error_free(launch.why);
+    kb_arena_free(&launch.arena);
+}
+
+const kb_guest_host kb_cuda_guest_table = {
+    .escape = kb_host_escape,
+    .caught = kb_host_caught,
+    .stream = guest_stream,
+    .before_wait = guest_before_wait,
+    .before_launch = guest_before_launch,
+    .launch_failed = guest_launch_failed,
+};
+
+kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *action)
+{
+    /* The runtime and the driver give faults the same numbers. */
+    if (!status || kb_cuda_is_sticky(status)) return kb_cuda_check(status, action);
+    return kb_errorf(KB_ERR_DEVICE, "%s failed: %s (error %d)", action,
+                     image->library.exports->error_text(status), status);
+}
+
+kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args, void *result)
+{
+    const kb_host_library *library = &entry->image->library;
+    if (entry->is_pure_host) return kb_host_invoke(library, scope, entry, args, result, NULL);
+    bool fenced = entry->unredirected && scope->stream;
+    if (fenced && scope->capturing)
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "cannot be captured in a graph: its module uses %s, which kernbind cannot "
+                         "move off the default stream",
+                         entry->unredirected);
+    if (fenced) KB_TRY(kb_cuda_order(scope->stream, NULL));
+    kb_cuda_note_use(scope, entry);
+
+    void *before = NULL, *after = NULL;
+    kb_cuda.context_get(&before);
+    kb_error *err = kb_host_invoke(library, scope, entry, args, result, NULL);
+    int status = library->exports->take_error();
+    kb_cuda.context_get(&after);
+    if (after != before) kb_cuda.context_set(before); /* It called cudaSetDevice. */
+    /* A fault explains whatever the launcher did about it. */
+    kb_error *unread = kb_cuda_runtime_check(entry->image, status, "a CUDA call");
+    err = kb_cuda_is_sticky(status) ? kb_error_first(unread, err) : kb_error_first(err, unread);
+    return fenced ? kb_error_first(err, kb_cuda_order(NULL, scope->stream)) : err;
+}

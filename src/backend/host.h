@@ -1,0 +1,44 @@
+/* A bundle's host library, and calls into it that survive exit(), abort() and exceptions. Both
+ * back ends use it. */
+#ifndef KB_BACKEND_HOST_H
+#define KB_BACKEND_HOST_H
+
+#include "backend/backend.h"
+#include "base/os.h"
+
+typedef struct kb_host_library {
+    const kb_bundle *bundle;
+    kb_os_library *code, *thunks;
+    char *base;
+    const kb_guest_exports *exports;
+} kb_host_library;
+
+/* Each load is a separate copy, with its own globals. Close `out` even if this fails. */
+kb_error *kb_host_open(const kb_bundle *bundle, const kb_guest_host *table, kb_host_library *out);
+void kb_host_close(kb_host_library *library);
+/* Sets the entry's function and thunk, or says which symbol it lacks. */
+kb_error *kb_host_prepare(const kb_host_library *library, kb_entry *entry);
+
+typedef struct kb_host_call {
+    const kb_scope *scope;
+    const kb_entry *entry;
+    kb_error *error; /* What went wrong so far, whether or not the function noticed. */
+} kb_host_call;
+
+kb_error *kb_host_invoke(const kb_host_library *library, const kb_scope *scope,
+                         const kb_entry *entry, void **args, void *result,
+                         const kb_guest_shape *shape);
+
+/* For the functions of a kb_guest_host. */
+kb_host_call *kb_host_current(void); /* NULL in a static constructor or the user's own thread. */
+/* Fails the call once it returns. The first error is kept. Takes `err`. */
+void kb_host_report(kb_error *err);
+/* Reports a launch that the launcher made. Takes `why`. */
+void kb_host_report_launch(const char *kernel, kb_error *why);
+/* Reports `err`, which may be NULL, and leaves the call at once. Returns if there is none. */
+void kb_host_abandon(kb_error *err);
+kb_error *kb_host_ending_error(kb_guest_ending ending, int status, const char *text);
+void kb_host_escape(kb_guest_ending ending, int status, const char *text);
+void kb_host_caught(const char *what);
+
+#endif

@@ -1,0 +1,90 @@
+/* One call, from the caller's values to the bytes that the function takes, and back.
+ *
+ * The steps are bind, pack and run. Only the last touches a device or the caller's memory, so a
+ * wrong argument has no effect. A call on device arrays and scalars allocates nothing. */
+#ifndef KB_CALL_FRAME_H
+#define KB_CALL_FRAME_H
+
+#include "backend/backend.h"
+
+/* Host memory that an argument points to. */
+typedef struct kb_region {
+    char *start;
+    size_t size;
+    char *pointer;            /* As the function gets it; past `start` with negative strides. */
+    void *slot;               /* Where that pointer is stored. */
+    const kb_tensor *strided; /* If the region has gaps. */
+    bool writable;
+    bool for_host; /* A reference or a string, which a host function reads itself. */
+    char *staged;  /* The copy of `start`. */
+} kb_region;
+
+/* A list, reference or struct whose changes go back to the caller. */
+typedef struct kb_update {
+    const kb_type *type;
+    kb_value **values;
+    size_t count;
+    const unsigned char *now, *before;
+} kb_update;
+
+enum { KB_INLINE_PARAMS = 24, KB_INLINE_BYTES = 512 };
+
+typedef struct kb_frame {
+    kb_arena *arena;
+    const kb_signature *signature;
+    kb_value **values; /* Per parameter; NULL where one is left out. */
+    void **args;
+
+    const char *name; /* Of the parameter or member being packed. */
+    unsigned cost;    /* How far the values are from the types, to choose an overload. */
+    int depth;
+    int ordinal;             /* Of the device arrays; -1 without any. */
+    const char *device_name; /* The first of them. */
+    void *stream;            /* The first's, unless a stream was given. */
+    bool own_stream, has_raw_pointer, has_unordered_array;
+    KB_LIST(void *) other_streams;
+    KB_LIST(void *) stream_slots; /* cudaStream_t parameters that take the call's stream. */
+    KB_LIST(kb_region) regions;
+    KB_LIST(kb_update) updates;
+
+    /* Not cleared. */
+    kb_value *inline_values[KB_INLINE_PARAMS];
+    void *inline_args[KB_INLINE_PARAMS];
+    _Alignas(16) unsigned char inline_bytes[KB_INLINE_BYTES];
+} kb_frame;
+
+void kb_frame_init(kb_frame *frame, kb_arena *arena);
+/* Matches the values with the parameters, by position and name. The signature may be unbuilt. */
+kb_error *kb_frame_bind(kb_frame *frame, const kb_signature *signature, const kb_call *call);
+/* Checks and converts each value. The caller first supplies the defaults, except a stream's. */
+kb_error *kb_frame_pack(kb_frame *frame);
+
+bool kb_param_is_stream(const kb_param *param);
+
+/* A variable of the module that an instance has its own copy of. */
+typedef struct kb_mirror {
+    void *original, *copy;
+    size_t size;
+    bool on_device, copy_back;
+} kb_mirror;
+
+typedef struct kb_runnable {
+    kb_device device;
+    kb_entry entry;
+    KB_LIST(kb_mirror) mirrors;
+} kb_runnable;
+
+/* A result lives in, and takes over, the frame's arena. */
+struct kb_result {
+    kb_arena arena;
+    kb_value value;
+    const kb_backend *backend;
+    void *event;
+};
+
+kb_result *kb_result_new(kb_arena *arena);
+/* `launch` is NULL for a host function. *out_result stays NULL if there is nothing to report. */
+kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_launch *launch,
+                       kb_result **out_result);
+
+#endif

@@ -1,0 +1,21 @@
+/* Numbers to and from the bytes of a C scalar. */
+#ifndef KB_CALL_NUMBER_H
+#define KB_CALL_NUMBER_H
+
+#include "reflect/type.h"
+
+/* Converts exactly or by rounding to nearest; a number out of range is an error, and so is a float
+ * for an integer. `bits` limits an integer further, for a bit-field, unless it is 0. */
+kb_error *kb_number_store(const kb_value *value, kb_dtype dtype, unsigned bits, void *to);
+kb_value kb_number_load(kb_dtype dtype, const void *from);
+
+/* For a member that is a bit-field of the struct at `base`. */
+kb_error *kb_bit_field_store(const kb_value *value, const kb_member *member, unsigned char *base);
+kb_value kb_bit_field_load(const kb_member *member, const unsigned char *base);
+
+static inline bool kb_value_is_number(const kb_value *value)
+{
+    return value->kind >= KB_VALUE_BOOL && value->kind <= KB_VALUE_COMPLEX;
+}
+
+#endif

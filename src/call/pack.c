@@ -1,0 +1,185 @@
+/* Arguments passed by value. */
+#include "call/pack.h"
+
+#include "call/number.h"
+
+kb_error *kb_pack_refuse(kb_frame *frame, const char *wanted, const kb_value *value)
+{
+    static const char *const kinds[] = {
+        "None",         "a bool",   "an integer", "an integer", "a float", "a complex number",
+        "a kb.pointer", "a stream", "a string",   "an array",   "a list",  "a dict"};
+    const char *got = value->kind < KB_COUNT(kinds) ? kinds[value->kind] : value->as.string.text;
+    if (value->type) got = kb_format(frame->arena, "a %s", value->type->name);
+    if (value->kind == KB_VALUE_LIST && (value->flags & KB_VALUE_READ_ONLY)) got = "a tuple";
+    return kb_errorf(KB_ERR_TYPE, "needs %s, got %s", wanted, got);
+}
+
+/* A Python int is an int, and a Python float a double, as C++ literals are. */
+static unsigned conversion_cost(const kb_type *type, const kb_value *value)
+{
+    if ((type->kind == KB_KIND_ENUM) != (value->type != NULL)) return 4;
+    kb_dtype own = value->dtype, wanted = type->dtype;
+    if (!own.bits) {
+        static const kb_dtype literals[] = {[KB_VALUE_BOOL] = {KB_DTYPE_BOOL, 8, 1},
+                                            [KB_VALUE_INT] = {KB_DTYPE_INT, 32, 1},
+                                            [KB_VALUE_UINT] = {KB_DTYPE_UINT, 64, 1},
+                                            [KB_VALUE_FLOAT] = {KB_DTYPE_FLOAT, 64, 1},
+                                            [KB_VALUE_COMPLEX] = {KB_DTYPE_COMPLEX, 128, 1}};
+        own = literals[value->kind];
+    }
+    if (value->type || kb_dtype_equal(own, wanted)) return 0;
+    if (own.code == wanted.code) return wanted.bits >= 32 ? 1 : 2;
+    return kb_dtype_is_integer(own) && kb_dtype_is_integer(wanted) ? 2 : wanted.bits == 64 ? 3 : 4;
+}
+
+static kb_error *pack_number(kb_frame *frame, const kb_type *type, const kb_value *value, void *to)
+{
+    kb_value element;
+    if (value->kind == KB_VALUE_ARRAY) {
+        const kb_tensor *tensor = value->as.array.tensor;
+        bool on_host = tensor->memory == KB_MEMORY_HOST || tensor->memory == KB_MEMORY_PINNED;
+        if (tensor->ndim || !on_host || !tensor->data || !kb_dtype_spelling(tensor->dtype))
+            return kb_errorf(
+                KB_ERR_TYPE,
+                "needs a number, got an array; check the order of the arguments, or use .item()");
+        element = kb_number_load(tensor->dtype, (const char *)tensor->data + tensor->byte_offset);
+        value = &element;
+    } else if (value->kind == KB_VALUE_STRING && (type->flags & KB_TYPE_CHAR) &&
+               value->as.string.size == 1) {
+        memcpy(to, value->as.string.text, 1);
+        return NULL;
+    }
+    if (!kb_value_is_number(value) ||
+        (type->kind == KB_KIND_ENUM && value->type && !kb_type_same(type, value->type)))
+        return kb_pack_refuse(frame,
+                              type->kind == KB_KIND_ENUM
+                                  ? kb_format(frame->arena, "a %s or an integer", type->name)
+                                  : "a number",
+                              value);
+    frame->cost += conversion_cost(type, value);
+    return kb_number_store(value, type->dtype, 0, to);
+}
+
+static kb_error *pack_sequence(kb_frame *frame, const kb_type *type, kb_value *value,
+                               unsigned char *to)
+{
+    const kb_type *element = type->element;
+    bool is_dim3 = type->flags & KB_TYPE_DIM3;
+    if (value->kind == KB_VALUE_ARRAY && !is_dim3)
+        return kb_pack_array_copy(frame, type, value, to);
+    if (value->kind == KB_VALUE_STRING && (element->flags & KB_TYPE_CHAR)) {
+        if (value->as.string.size >= type->count)
+            return kb_errorf(KB_ERR_VALUE, "holds %zu characters and a terminator, got %zu",
+                             type->count - 1, value->as.string.size);
+        memcpy(to, value->as.string.text, value->as.string.size);
+        return NULL;
+    }
+    bool is_list = value->kind == KB_VALUE_LIST;
+    if (!is_list && !(is_dim3 && kb_value_is_number(value)))
+        return kb_pack_refuse(frame,
+                              is_dim3
+                                  ? "an integer or a tuple"
+                                  : kb_format(frame->arena, "a tuple of %zu values", type->count),
+                              value);
+    size_t count = is_list ? value->as.list.count : 1;
+    if (is_dim3 ? count < 1 || count > 3 : count != type->count)
+        return kb_errorf(KB_ERR_VALUE, "needs %s%zu values, got %zu", is_dim3 ? "1 to " : "",
+                         type->count, count);
+    frame->cost += is_list ? 0 : 5;
+    for (size_t i = 0; i < type->count; i++) {
+        kb_value one = {KB_VALUE_INT, .as.i = 1};
+        kb_error *err = kb_pack(frame, element,
+                                i >= count ? &one
+                                : is_list  ? &value->as.list.items[i]
+                                           : value,
+                                to + i * element->size);
+        if (err) return kb_error_prefix(err, "item %zu ", i);
+    }
+    return NULL;
+}
+
+static kb_error *pack_member(kb_frame *frame, const kb_member *member, kb_value *value,
+                             unsigned char *base)
+{
+    const char *outer = frame->name;
+    frame->name = member->name;
+    kb_error *err;
+    if (!member->bit_size) {
+        memset(base + member->offset, 0,
+               member->type->size); /* In a union, the last one given wins. */
+        err = kb_pack(frame, member->type, value, base + member->offset);
+    } else {
+        err = kb_value_is_number(value) ? kb_bit_field_store(value, member, base)
+                                        : kb_pack_refuse(frame, "an integer", value);
+    }
+    frame->name = outer;
+    return err ? kb_error_prefix(err, "member '%s' (%s) ", member->name, member->type->name) : NULL;
+}
+
+static kb_error *pack_struct(kb_frame *frame, const kb_type *type, kb_value *value,
+                             unsigned char *to)
+{
+    if (value->kind == KB_VALUE_ARRAY) return kb_pack_array_copy(frame, type, value, to);
+    if (value->kind != KB_VALUE_RECORD || (value->type && !kb_type_same(type, value->type)))
+        return kb_pack_refuse(frame, kb_format(frame->arena, "a %s or a dict", type->name), value);
+    bool *given = kb_alloc(frame->arena, type->members.count, sizeof *given);
+    for (size_t i = 0; i < value->as.list.count; i++) {
+        kb_value *item = &value->as.list.items[i];
+        size_t index =
+            type->members.count; /* From the end: a derived class hides its base's names. */
+        while (index && !(item->name && kb_equal(type->members.items[index - 1].name, item->name)))
+            index--;
+        if (!index--)
+            return kb_errorf(KB_ERR_TYPE, "has no member '%s'", item->name ? item->name : "");
+        KB_TRY(pack_member(frame, &type->members.items[index], item, to));
+        given[index] = true;
+    }
+    KB_EACH (member, type->members)
+        if (!given[member - type->members.items] && !(member->flags & KB_MEMBER_OVERLAPS))
+            return kb_errorf(KB_ERR_TYPE, "needs a value for its member '%s'", member->name);
+    return NULL;
+}
+
+kb_error *kb_pack(kb_frame *frame, const kb_type *type, kb_value *value, void *to)
+{
+    if (value->kind == KB_VALUE_REFUSED)
+        return kb_errorf(value->flags == KB_ERR_VALUE ? KB_ERR_VALUE : KB_ERR_TYPE, "%s",
+                         value->as.string.text);
+    if (type->kind == KB_KIND_SCALAR || type->kind == KB_KIND_ENUM)
+        return pack_number(frame, type, value, to);
+    if (frame->depth > 2 * KB_MAX_NESTING) return kb_errorf(KB_ERR_VALUE, "is nested too deeply");
+    frame->depth++;
+    kb_error *err =
+        kb_type_is_address(type)    ? kb_pack_address(frame, type, value, to)
+        : kb_type_is_sequence(type) ? pack_sequence(frame, type, value, to)
+        : type->kind == KB_KIND_STRUCT
+            ? pack_struct(frame, type, value, to)
+            : kb_errorf(KB_ERR_TYPE, "is a %s, which only C++ can construct", type->name);
+    frame->depth--;
+    return err;
+}
+
+kb_error *kb_frame_pack(kb_frame *frame)
+{
+    static const kb_value current_stream = {KB_VALUE_NULL};
+    const kb_params *params = &frame->signature->params;
+    size_t used = 0;
+    for (size_t i = 0; i < params->count; i++) {
+        const kb_param *param = &params->items[i];
+        const kb_type *type = param->type;
+        if (type->size <= 16 && used < KB_INLINE_BYTES) {
+            frame->args[i] = memset(frame->inline_bytes + used, 0, 16);
+            used += 16;
+        } else {
+            frame->args[i] = kb_alloc_aligned(frame->arena, type->size, type->alignment);
+        }
+        frame->name = *param->name ? param->name : "x";
+        kb_error *err =
+            kb_pack(frame, type, frame->values[i] ? frame->values[i] : (kb_value *)&current_stream,
+                    frame->args[i]);
+        if (err && *param->name)
+            return kb_error_prefix(err, "argument '%s' (%s) ", param->name, param->spelling);
+        if (err) return kb_error_prefix(err, "argument %zu (%s) ", i + 1, param->spelling);
+    }
+    return NULL;
+}

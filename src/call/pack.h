@@ -1,0 +1,27 @@
+/* Values to bytes, and bytes to values. Messages continue "argument 'x' (float *) ". */
+#ifndef KB_CALL_PACK_H
+#define KB_CALL_PACK_H
+
+#include "call/frame.h"
+
+/* `to` is zeroed, and need not be aligned. */
+kb_error *kb_pack(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
+kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
+/* An array behind a pointer or a reference. */
+kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
+/* A host array's elements, as a value of `type`. */
+kb_error *kb_pack_array_copy(kb_frame *frame, const kb_type *type, const kb_value *value, void *to);
+
+/* "needs `wanted`, got ..." */
+KB_COLD kb_error *kb_pack_refuse(kb_frame *frame, const char *wanted, const kb_value *value);
+
+kb_value kb_unpack(kb_arena *arena, const kb_type *type, const unsigned char *from);
+/* Replaces the caller's items whose bytes changed. */
+void kb_apply_update(kb_arena *arena, const kb_update *update);
+
+static inline size_t kb_tensor_item_size(const kb_tensor *tensor)
+{
+    return (size_t)tensor->dtype.bits * tensor->dtype.lanes / 8;
+}
+
+#endif

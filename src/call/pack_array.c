@@ -1,0 +1,203 @@
+/* Arrays: dtype, layout, alignment, writability and device. Nothing is ever converted. */
+#include "call/pack.h"
+
+static bool on_device(const kb_tensor *tensor)
+{
+    return tensor->memory == KB_MEMORY_CUDA || tensor->memory == KB_MEMORY_MANAGED;
+}
+
+/* Returns whether the array is row-major with no gaps. */
+static bool measure(const kb_tensor *tensor, size_t *out_count)
+{
+    int64_t count = 1;
+    bool dense = true;
+    for (int32_t axis = tensor->ndim; axis--;) {
+        dense &= !tensor->strides || tensor->shape[axis] == 1 || tensor->strides[axis] == count;
+        count *= tensor->shape[axis];
+    }
+    *out_count = (size_t)count;
+    return dense || !count;
+}
+
+static const char *tuple_text(kb_arena *arena, const int64_t *numbers, int32_t count)
+{
+    kb_text text = kb_text_new(arena);
+    for (int32_t i = 0; i < count; i++)
+        kb_text_printf(&text, "%s%lld", i ? ", " : "", (long long)numbers[i]);
+    return kb_format(arena, "(%s%s)", text.data, count == 1 ? "," : "");
+}
+
+KB_COLD static kb_error *wrong_dtype(const kb_frame *frame, kb_dtype wanted, kb_dtype got)
+{
+    const char *name = kb_dtype_name(wanted);
+    return kb_errorf(
+        KB_ERR_TYPE,
+        "needs %s, got %s; convert it with %s.astype(\"%s\"), or in PyTorch %s.to(torch.%s)", name,
+        got.code == KB_DTYPE_RECORD ? "an array of records" : kb_dtype_name(got), frame->name, name,
+        frame->name, name);
+}
+
+static kb_error *check_records(kb_frame *frame, const kb_type *record, const kb_value *value)
+{
+    const kb_tensor *tensor = value->as.array.tensor;
+    if (tensor->dtype.code == KB_DTYPE_RECORD) {
+        kb_text layout = kb_text_new(frame->arena);
+        kb_type_layout(record, &layout);
+        const char *got = value->as.array.layout ? value->as.array.layout : "unknown";
+        if (kb_equal(layout.data, got)) return NULL;
+        return kb_errorf(KB_ERR_TYPE, "needs the layout %s, got %s; make the array with %s.dtype",
+                         layout.data, got, record->name);
+    }
+    const kb_type *uniform = kb_type_uniform(record);
+    bool is_bytes = tensor->dtype.bits == 8 && kb_dtype_is_integer(tensor->dtype);
+    if (!is_bytes && !(uniform && kb_dtype_equal(uniform->dtype, tensor->dtype)))
+        return kb_errorf(KB_ERR_TYPE, "needs an array of %s.dtype, of uint8%s%s, got %s",
+                         record->name, uniform ? " or of " : "",
+                         uniform ? kb_dtype_name(uniform->dtype) : "",
+                         kb_dtype_name(tensor->dtype));
+    size_t needed = record->size / kb_tensor_item_size(tensor);
+    if (tensor->ndim && (size_t)tensor->shape[tensor->ndim - 1] == needed) return NULL;
+    return kb_errorf(
+        KB_ERR_VALUE,
+        "needs a last axis of %zu to hold one %s, got shape %s; reshape it to (-1, %zu)", needed,
+        record->name, tuple_text(frame->arena, tensor->shape, tensor->ndim), needed);
+}
+
+static kb_error *check_dtype(kb_frame *frame, const kb_type *target, const kb_value *value)
+{
+    kb_dtype got = value->as.array.tensor->dtype;
+    if (target->kind == KB_KIND_SCALAR && kb_dtype_equal(target->dtype, got)) return NULL;
+    frame->cost += target->kind == KB_KIND_VOID ? 3 : 1;
+    const kb_type *element = kb_type_innermost(target);
+    if (element->kind == KB_KIND_VOID) return NULL;
+    if (element->kind == KB_KIND_STRUCT) return check_records(frame, element, value);
+    if (element->kind == KB_KIND_POINTER) {
+        /* A table of device addresses that the caller made. Host numbers are likelier a mistake. */
+        bool is_table =
+            on_device(value->as.array.tensor) && kb_dtype_is_integer(got) && got.bits == 64;
+        return is_table ? NULL : kb_pack_refuse(frame, "a list of arrays", value);
+    }
+    kb_dtype wanted = element->dtype;
+    bool either_sign = element->kind == KB_KIND_ENUM || (element->flags & KB_TYPE_CHAR);
+    /* cuComplex is float2. */
+    bool is_pair =
+        target->kind == KB_KIND_VECTOR && target->count == 2 && wanted.code == KB_DTYPE_FLOAT;
+    if (either_sign && kb_dtype_is_integer(got)) wanted.code = got.code;
+    if (is_pair && got.code == KB_DTYPE_COMPLEX)
+        wanted = (kb_dtype){KB_DTYPE_COMPLEX, (uint8_t)(2 * wanted.bits), 1};
+    return kb_dtype_equal(wanted, got) ? NULL : wrong_dtype(frame, wanted, got);
+}
+
+KB_COLD static kb_error *not_contiguous(const kb_frame *frame, const kb_tensor *tensor)
+{
+    return kb_errorf(KB_ERR_VALUE,
+                     "is not contiguous (shape %s, strides %s); make it so with "
+                     "np.ascontiguousarray(%s) or %s.contiguous(), or pass "
+                     "kb.strided(%s) to a function that takes strides",
+                     tuple_text(frame->arena, tensor->shape, tensor->ndim),
+                     tuple_text(frame->arena, tensor->strides, tensor->ndim), frame->name,
+                     frame->name, frame->name);
+}
+
+static kb_error *note_device(kb_frame *frame, const kb_value *value, const void *data)
+{
+    int ordinal = value->as.array.tensor->ordinal;
+    void *stream = value->as.array.stream;
+    if (ordinal < 0) KB_TRY(kb_backend_cuda.ordinal_of(data, &ordinal));
+    frame->has_unordered_array |= (value->flags & KB_VALUE_FREED_ANY_TIME) != 0;
+    if (frame->ordinal < 0) {
+        frame->ordinal = ordinal;
+        frame->device_name = frame->name;
+        if (!frame->own_stream) frame->stream = stream;
+    }
+    if (ordinal != frame->ordinal)
+        return kb_errorf(KB_ERR_VALUE,
+                         "is on cuda:%d but '%s' is on cuda:%d; move them to one device", ordinal,
+                         frame->device_name, frame->ordinal);
+    bool known = stream == frame->stream;
+    KB_EACH (other, frame->other_streams) known |= *other == stream;
+    if (!known) KB_APPEND(frame->arena, frame->other_streams, stream);
+    return NULL;
+}
+
+static void note_region(kb_frame *frame, const kb_tensor *tensor, kb_region region, bool dense)
+{
+    int64_t item = (int64_t)kb_tensor_item_size(tensor);
+    if (!dense) {
+        region.strided = tensor;
+        region.size = (size_t)item;
+        for (int32_t axis = 0; axis < tensor->ndim; axis++) {
+            int64_t reach = (tensor->shape[axis] - 1) * tensor->strides[axis] * item;
+            if (reach < 0) region.start += reach;
+            region.size += (size_t)(reach < 0 ? -reach : reach);
+        }
+    }
+    KB_APPEND(frame->arena, frame->regions, region);
+}
+
+kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, void *to)
+{
+    const kb_tensor *tensor = value->as.array.tensor;
+    const kb_type *target = type->element;
+    if (!on_device(tensor) && tensor->memory != KB_MEMORY_HOST &&
+        tensor->memory != KB_MEMORY_PINNED)
+        return kb_errorf(KB_ERR_VALUE,
+                         "is on a device that is neither the CPU nor a CUDA GPU (DLPack type %d)",
+                         tensor->memory);
+    KB_TRY(check_dtype(frame, target, value));
+    size_t count;
+    bool dense = measure(tensor, &count);
+    size_t size = count * kb_tensor_item_size(tensor);
+    if (!dense && !(value->flags & KB_VALUE_STRIDED)) return not_contiguous(frame, tensor);
+    if (type->kind == KB_KIND_REFERENCE && size < target->size)
+        return kb_errorf(KB_ERR_VALUE, "needs %zu bytes, got %zu", target->size, size);
+    if (!tensor->data && count)
+        return kb_errorf(KB_ERR_VALUE,
+                         "has no memory: it is a placeholder, or its storage was freed");
+
+    bool writable = !(type->flags & KB_TYPE_TO_CONST) && !(value->flags & KB_VALUE_CONST);
+    if (writable && (value->flags & KB_VALUE_READ_ONLY))
+        return kb_errorf(KB_ERR_VALUE,
+                         "is writable, but the array is read-only; pass a writable copy, or "
+                         "kb.const(%s) if it is only read",
+                         frame->name);
+    value->flags =
+        (uint16_t)(writable ? value->flags | KB_VALUE_WRITTEN : value->flags & ~KB_VALUE_WRITTEN);
+    frame->cost += !writable && !(value->flags & (KB_VALUE_READ_ONLY | KB_VALUE_CONST));
+
+    char *data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
+    if (count && (uintptr_t)data & (target->alignment - 1))
+        return kb_errorf(KB_ERR_VALUE,
+                         "must be aligned to %zu bytes, but starts %zu past a boundary, as a slice "
+                         "may; pass a copy",
+                         target->alignment, (size_t)((uintptr_t)data % target->alignment));
+    memcpy(to, (void *)&data, sizeof data);
+    if (on_device(tensor))
+        return count || tensor->ordinal >= 0 ? note_device(frame, value, data) : NULL;
+    note_region(frame, tensor, (kb_region){data, size, data, to, .writable = writable}, dense);
+    return NULL;
+}
+
+kb_error *kb_pack_array_copy(kb_frame *frame, const kb_type *type, const kb_value *value, void *to)
+{
+    const kb_tensor *tensor = value->as.array.tensor;
+    if ((tensor->memory != KB_MEMORY_HOST && tensor->memory != KB_MEMORY_PINNED) || !tensor->data)
+        return kb_errorf(KB_ERR_TYPE,
+                         "is passed by value, so it needs a host array; copy this one to the host");
+    KB_TRY(check_dtype(frame, type, value));
+    size_t count;
+    if (!measure(tensor, &count))
+        return kb_errorf(KB_ERR_VALUE,
+                         "is not contiguous; make it so with np.ascontiguousarray(%s)",
+                         frame->name);
+    bool fits = count * kb_tensor_item_size(tensor) == type->size;
+    const kb_type *level = type;
+    for (int32_t axis = 0; tensor->ndim > 1 && axis < tensor->ndim && kb_type_is_sequence(level);
+         axis++, level = level->element)
+        fits &= (size_t)tensor->shape[axis] == level->count;
+    if (!fits)
+        return kb_errorf(KB_ERR_VALUE, "does not have the shape of the array given, %s",
+                         tuple_text(frame->arena, tensor->shape, tensor->ndim));
+    memcpy(to, (const char *)tensor->data + tensor->byte_offset, type->size);
+    return NULL;
+}

@@ -1,0 +1,183 @@
+/* Runs a packed frame: streams, staging, the function itself, and its results. */
+#include "call/pack.h"
+#include "call/stage.h"
+
+typedef struct run {
+    kb_frame *frame;
+    const kb_runnable *runnable;
+    const kb_backend *backend;
+    const kb_guest_shape *shape; /* NULL for a host function. */
+    kb_scope scope;
+    kb_stage stage;
+    unsigned char *returned;
+    kb_result *result;
+} run;
+
+static kb_error *narrow(const int64_t axes[3], const char *what, kb_guest_dim3 *out)
+{
+    if ((uint64_t)(axes[0] | axes[1] | axes[2]) > UINT32_MAX)
+        return kb_errorf(KB_ERR_VALUE,
+                         "%s (%lld, %lld, %lld) has an axis that is negative or too large", what,
+                         (long long)axes[0], (long long)axes[1], (long long)axes[2]);
+    *out = (kb_guest_dim3){(unsigned)axes[0], (unsigned)axes[1], (unsigned)axes[2]};
+    return NULL;
+}
+
+static kb_error *copy_mirrors(const run *r, bool back)
+{
+    KB_EACH (mirror, r->runnable->mirrors) {
+        void *to = back ? mirror->original : mirror->copy,
+             *from = back ? mirror->copy : mirror->original;
+        if (back && !mirror->copy_back) continue;
+        if (mirror->on_device)
+            KB_TRY(r->backend->copy(&r->scope, to, from, mirror->size));
+        else
+            memcpy(to, from, mirror->size);
+    }
+    return NULL;
+}
+
+static kb_error *invoke(run *r)
+{
+    const kb_entry *entry = &r->runnable->entry;
+    KB_TRY(copy_mirrors(r, false));
+    kb_error *err = r->shape ? r->backend->launch(&r->scope, entry, r->shape, r->frame->args)
+                             : r->backend->call(&r->scope, entry, r->frame->args, r->returned);
+    return kb_error_first(err, copy_mirrors(r, true));
+}
+
+/* An array of another framework, or one used on a stream that the caller chose, has a stream of
+ * its own. The call follows that stream, which in turn follows the call unless the caller chose. */
+static kb_error *order_streams(const run *r, bool before)
+{
+    if (r->scope.capturing || (!before && r->frame->own_stream)) return NULL;
+    KB_EACH (other, r->frame->other_streams)
+        if (*other != r->scope.stream)
+            KB_TRY(before ? r->backend->order(*other, r->scope.stream)
+                          : r->backend->order(r->scope.stream, *other));
+    return NULL;
+}
+
+static kb_error *run_staged(run *r)
+{
+    if (r->scope.capturing)
+        return kb_errorf(KB_ERR_VALUE, "host arrays, lists and kb.ref need a copy and a wait, so "
+                                       "they cannot be captured in a graph; pass device arrays");
+    kb_error *err = kb_stage_upload(&r->stage, &r->scope);
+    if (!err) err = invoke(r);
+    /* Even after a failure, nothing may still use the copies. A launcher may have streams of its
+     * own. Waiting first also keeps a faulted kernel's output from the caller's arrays. */
+    err = kb_error_first(err, r->backend->wait(&r->scope, !r->shape));
+    if (!err) err = kb_stage_download(&r->stage);
+    kb_stage_release(&r->stage);
+    return err;
+}
+
+static bool needs_keeping(const run *r)
+{
+    const kb_frame *frame = r->frame;
+    return frame->has_unordered_array || (frame->own_stream && frame->other_streams.count);
+}
+
+static kb_error *run_in_scope(run *r)
+{
+    const kb_frame *frame = r->frame;
+    KB_EACH (slot, frame->stream_slots)
+        memcpy(*slot, (void *)&r->scope.stream, sizeof r->scope.stream);
+    KB_TRY(order_streams(r, true));
+    if (r->stage.regions.count) return run_staged(r);
+    KB_TRY(invoke(r));
+    KB_TRY(order_streams(r, false));
+    if (r->scope.capturing || r->runnable->entry.is_pure_host) return NULL;
+    if (needs_keeping(r) && r->backend->mark) {
+        r->result->backend = r->backend;
+        return r->backend->mark(&r->scope, &r->result->event);
+    }
+    /* With nothing on a device for the caller to wait on later, the call is a host call. */
+    bool is_asynchronous = frame->ordinal >= 0 || frame->has_raw_pointer || frame->own_stream;
+    return is_asynchronous ? NULL : r->backend->wait(&r->scope, false);
+}
+
+static kb_error *read_returned(run *r, const kb_type *type)
+{
+    kb_arena *arena = r->frame->arena;
+    kb_value value = kb_unpack(arena, type, r->returned);
+    if (type->flags & KB_TYPE_STATUS) {
+        const char *name = "an error";
+        KB_EACH (enumerator, type->members)
+            if (enumerator->value == value.as.i) name = enumerator->name;
+        return value.as.i
+                   ? kb_errorf(KB_ERR_DEVICE, "it returned %s (%lld)", name, (long long)value.as.i)
+                   : NULL;
+    }
+    if (value.kind == KB_VALUE_POINTER)
+        value.as.address = kb_stage_original(&r->stage, value.as.address);
+    if (value.kind == KB_VALUE_POINTER && type->kind == KB_KIND_POINTER &&
+        (type->element->flags & KB_TYPE_CHAR)) {
+        const char *text = kb_copy_string(arena, value.as.address);
+        value = (kb_value){KB_VALUE_STRING, .as.string = {text, strlen(text)}};
+    }
+    r->result->value = value;
+    return NULL;
+}
+
+kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_launch *launch,
+                       kb_result **out_result)
+{
+    const kb_type *returns = frame->signature->result;
+    kb_guest_shape shape;
+    run r = {frame,
+             runnable,
+             runnable->device.backend,
+             launch ? &shape : NULL,
+             {runnable->device.ordinal, frame->stream}};
+    if (launch) {
+        KB_TRY(narrow(launch->grid, "grid", &shape.grid));
+        KB_TRY(narrow(launch->block, "block", &shape.block));
+        if (launch->shared_bytes < 0)
+            return kb_errorf(KB_ERR_VALUE, "the shared memory cannot be %lld bytes",
+                             (long long)launch->shared_bytes);
+        shape.shared_bytes = (size_t)launch->shared_bytes;
+        if (!shape.grid.x || !shape.grid.y || !shape.grid.z) return NULL;
+    }
+    if (runnable->entry.is_pure_host && frame->ordinal >= 0)
+        return kb_errorf(KB_ERR_VALUE,
+                         "argument '%s' is on the GPU, but this function makes no CUDA call and "
+                         "would read it on the host; pass a host array",
+                         frame->device_name);
+
+    /* The arena must not run out while the device is current, so all allocating comes first. */
+    if (frame->regions.count && r.backend->acquire && !runnable->entry.is_pure_host)
+        r.stage = kb_stage_plan(frame, r.backend, launch);
+    if (returns->size)
+        r.returned = returns->size <= 16 && frame->signature->params.count < KB_INLINE_BYTES / 16
+                         ? memset(frame->inline_bytes + KB_INLINE_BYTES - 16, 0, 16)
+                         : kb_alloc_aligned(frame->arena, returns->size, returns->alignment);
+    bool has_value = returns->size && !(returns->flags & KB_TYPE_STATUS);
+    if (has_value || frame->updates.count || needs_keeping(&r))
+        *out_result = r.result = kb_result_new(frame->arena);
+
+    KB_TRY(r.backend->enter(&r.scope));
+    kb_error *err = run_in_scope(&r);
+    r.backend->leave(&r.scope);
+    if (err) return err;
+    KB_EACH (update, frame->updates) kb_apply_update(frame->arena, update);
+    return returns->size ? read_returned(&r, returns) : NULL;
+}
+
+kb_result *kb_result_new(kb_arena *arena) { return KB_NEW(arena, kb_result); }
+
+const kb_value *kb_result_value(const kb_result *result) { return &result->value; }
+
+int kb_result_pending(kb_result *result)
+{
+    return result->event && !result->backend->reached(result->event);
+}
+
+void kb_result_free(kb_result *result)
+{
+    if (!result) return;
+    if (result->event) result->backend->forget(result->event);
+    kb_arena arena = result->arena;
+    kb_arena_free(&arena);
+}

@@ -1,0 +1,30 @@
+/* Copies of a call's host memory that a GPU can reach.
+ *
+ * A kernel gets device memory. A host function's type does not say whether it wants host or device
+ * pointers, so it gets mapped pinned memory, which serves as either. Regions that overlap are
+ * staged once, as their union, and every pointer keeps its alignment. */
+#ifndef KB_CALL_STAGE_H
+#define KB_CALL_STAGE_H
+
+#include "call/frame.h"
+
+typedef struct kb_stage {
+    const kb_backend *backend;
+    const kb_scope *scope;
+    kb_block block;
+    KB_LIST(kb_region *) regions; /* In order of address. */
+    size_t *offsets;              /* Of each in the block. */
+    char *bounce;                 /* Room for the largest strided region on its way back. */
+} kb_stage;
+
+/* Does all the allocating that the arena is needed for. There may be no region to stage. */
+kb_stage kb_stage_plan(kb_frame *frame, const kb_backend *backend, bool for_kernel);
+/* Copies in, and points the arguments at the copies. */
+kb_error *kb_stage_upload(kb_stage *stage, const kb_scope *scope);
+/* Copies back what is writable. The function's work must be on the scope's stream, or done. */
+kb_error *kb_stage_download(kb_stage *stage);
+/* The caller's address for one inside a copy; any other is returned as it is. */
+char *kb_stage_original(const kb_stage *stage, char *address);
+void kb_stage_release(kb_stage *stage);
+
+#endif

@@ -1,0 +1,150 @@
+/* A call: choosing the overload, and running it where its arrays are. */
+#include "module/module.h"
+
+typedef struct attempt {
+    kb_function *function;
+    const kb_call *call;
+    kb_result *result;
+    kb_arena arena;
+    kb_overload *overload;
+    kb_device device;
+    const kb_runnable *runnable;
+    kb_frame frame;
+} attempt;
+
+KB_COLD static kb_error *wrong_syntax(const attempt *a)
+{
+    const char *name = kb_unqualified(a->function->name);
+    if (a->call->launch)
+        return kb_errorf(KB_ERR_TYPE,
+                         "it is a host function, which takes no [grid, block]; call it as %s(...)",
+                         name);
+    return kb_errorf(KB_ERR_TYPE,
+                     "it is a kernel, which needs a launch size; call it as %s[grid, block](...)",
+                     name);
+}
+
+static kb_error *bind(attempt *a, const kb_signature *signature)
+{
+    if (*signature->refusal)
+        return kb_errorf(KB_ERR_UNSUPPORTED, "cannot be called: %s", signature->refusal);
+    /* A macro may hide that an unbuilt function is a kernel. */
+    bool is_kernel = signature->flags & KB_SIGNATURE_KERNEL,
+         is_known = is_kernel || !(signature->flags & KB_SIGNATURE_UNBUILT);
+    if (is_known && is_kernel != (a->call->launch != NULL)) return wrong_syntax(a);
+    kb_frame_init(&a->frame, &a->arena);
+    return kb_frame_bind(&a->frame, signature, a->call);
+}
+
+/* Packs the frame for `overload`, or for its instance, which then is `a->overload`. */
+static kb_error *pack_for(attempt *a, kb_overload *overload)
+{
+    KB_TRY(bind(a, overload->signature));
+    if (overload->signature->flags & KB_SIGNATURE_UNBUILT) {
+        KB_TRY(kb_overload_instance(a->function, overload, &a->frame, &overload));
+        KB_TRY(bind(a, overload->signature));
+    }
+    const kb_params *params = &overload->signature->params;
+    for (size_t i = 0; i < params->count; i++)
+        if (!a->frame.values[i] && !kb_param_is_stream(&params->items[i]))
+            KB_TRY(kb_overload_default(a->function->module, overload, i, &a->frame.values[i]));
+    a->overload = overload;
+    return kb_frame_pack(&a->frame);
+}
+
+static void list_candidate(kb_text *text, const kb_signature *signature, const char *note)
+{
+    kb_text_put(text, "\n  ");
+    kb_signature_print(signature, text);
+    if (note)
+        kb_text_printf(text, "\n    %.*s",
+                       (int)(strstr(note, "; the signature is")
+                                 ? (size_t)(strstr(note, "; the signature is") - note)
+                                 : strlen(note)),
+                       note);
+}
+
+/* As in C++, the closest fit wins, and a plain function beats a template that fits as well. */
+static kb_error *pack_for_best(attempt *a)
+{
+    kb_overload *best = NULL;
+    unsigned best_cost = 0;
+    kb_text refused = kb_text_new(&a->arena), tied = refused;
+    int ties = 0;
+    /* Templates come second, so that an exact fit spares their compilation. */
+    for (unsigned templates = 0; templates < 2 && !(best && !best_cost); templates++) {
+        KB_EACH (overload, a->function->overloads) {
+            if (((*overload)->signature->template_params.count > 0) != templates) continue;
+            kb_error *err = pack_for(a, *overload);
+            unsigned cost = err ? 0 : 2 * a->frame.cost + templates;
+            if (err) {
+                list_candidate(&refused, (*overload)->signature, kb_error_message(err));
+                kb_error_free(err);
+            } else if (!best || cost <= best_cost) {
+                if (!best || cost < best_cost) {
+                    tied = kb_text_new(&a->arena);
+                    ties = 0;
+                }
+                if (ties++) list_candidate(&tied, best->signature, NULL);
+                best = a->overload;
+                best_cost = cost;
+            }
+        }
+    }
+    if (!best) return kb_errorf(KB_ERR_TYPE, "no overload takes these arguments:%s", refused.data);
+    if (ties == 1) return pack_for(a, best);
+    list_candidate(&tied, best->signature, NULL);
+    return kb_errorf(KB_ERR_TYPE,
+                     "the arguments fit these overloads equally; choose one by its parameter "
+                     "types, as in m[\"%s(float *, int)\"]:%s",
+                     a->function->name, tied.data);
+}
+
+static kb_error *bind_to_device(void *context)
+{
+    attempt *a = context;
+    return kb_overload_bind(a->function->module, a->overload, a->device, &a->runnable);
+}
+
+static kb_error *run(void *context)
+{
+    attempt *a = context;
+    kb_module *module = a->function->module;
+    KB_TRY(a->function->overloads.count == 1 ? pack_for(a, a->function->overloads.items[0])
+                                             : pack_for_best(a));
+
+    a->device =
+        a->frame.ordinal < 0 ? module->device : (kb_device){&kb_backend_cuda, a->frame.ordinal};
+    const kb_binding *binding = atomic_load_explicit(&a->overload->bindings, memory_order_acquire);
+    while (binding && !kb_device_equal(binding->runnable.device, a->device))
+        binding = binding->next;
+    if (binding)
+        a->runnable = &binding->runnable;
+    else
+        KB_TRY(kb_module_locked(module, bind_to_device, a));
+    atomic_store_explicit(&module->last_device, &a->runnable->device, memory_order_release);
+    return kb_frame_run(&a->frame, a->runnable, a->call->launch, &a->result);
+}
+
+kb_error *kb_function_call(kb_function *function, const kb_call *call, kb_result **out_result)
+{
+    *out_result = NULL;
+    if (call->struct_size < sizeof *call)
+        return kb_errorf(KB_ERR_VALUE, "kb_call.struct_size is not set");
+    attempt a; /* Most of it is a frame, which clears only what it must. */
+    a.function = function;
+    a.call = call;
+    a.result = NULL;
+    a.arena = (kb_arena){0};
+    kb_error *err = kb_arena_run(&a.arena, run, &a);
+    if (a.result)
+        a.result->arena = a.arena;
+    else
+        kb_arena_free(&a.arena);
+    if (!err) {
+        *out_result = a.result;
+        return NULL;
+    }
+    kb_result_free(a.result);
+    return kb_error_prefix(err, "%s(): ", function->name);
+}

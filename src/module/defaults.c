@@ -1,0 +1,116 @@
+/* Default arguments. A literal is read here; anything else the compiler evaluates, once. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "call/number.h"
+#include "call/pack.h"
+#include "module/module.h"
+
+typedef struct request {
+    kb_module *module;
+    kb_overload *overload;
+    size_t index;
+} request;
+
+static bool read_number(const char *text, kb_value *out)
+{
+    char *end;
+    const char *digits = text + (*text == '-');
+    if (!*digits || !strchr("0123456789.", *digits)) return false;
+    errno = 0;
+    *out = (kb_value){KB_VALUE_INT, .as.i = strtoll(text, &end, 0)};
+    /* "-1u" is not negative. */
+    if (!errno && !end[strspn(end, *text == '-' ? "lL" : "uUlL")]) return true;
+    *out = (kb_value){KB_VALUE_FLOAT, .as.f = {strtod(text, &end)}};
+    if (*end == 'f' || *end == 'F') out->as.f[0] = strtof(text, NULL);
+    return strpbrk(text, ".eEpP") && (!*end || kb_name_in(end, "f F"));
+}
+
+static bool read_literal(const kb_type *type, const char *text, kb_value *out)
+{
+    size_t size = strlen(text);
+    if (type->kind == KB_KIND_REFERENCE) type = type->element;
+    if (type->kind == KB_KIND_POINTER) {
+        bool is_string = size >= 2 && *text == '"' && strpbrk(text + 1, "\"\\") == text + size - 1;
+        *out = is_string
+                   ? (kb_value){KB_VALUE_STRING, KB_VALUE_CONST, .as.string = {text + 1, size - 2}}
+                   : (kb_value){KB_VALUE_NULL};
+        return is_string || kb_name_in(text, "nullptr NULL __null 0");
+    }
+    if (type->kind == KB_KIND_ENUM) {
+        KB_EACH (enumerator, type->members) {
+            *out = (kb_value){KB_VALUE_INT, .type = type, .as.i = enumerator->value};
+            if (!strpbrk(text, " |&+-*(?") && kb_equal(kb_unqualified(text), enumerator->name))
+                return true;
+        }
+        return false;
+    }
+    if (kb_name_in(text, "true false"))
+        *out = (kb_value){KB_VALUE_BOOL, .as.i = *text == 't'};
+    else if (!read_number(text, out))
+        return false;
+    /* C++ converts more freely than a call may, as in `unsigned mask = -1`. */
+    char scratch[16];
+    kb_error *err =
+        type->kind == KB_KIND_SCALAR ? kb_number_store(out, type->dtype, 0, scratch) : NULL;
+    kb_error_free(err);
+    out->dtype = type->dtype;
+    return type->kind == KB_KIND_SCALAR && !err;
+}
+
+static bool holds_address(const kb_value *value)
+{
+    bool found = value->kind == KB_VALUE_POINTER;
+    if (value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD)
+        for (size_t i = 0; i < value->as.list.count; i++)
+            found = found || holds_address(&value->as.list.items[i]);
+    return found;
+}
+
+static kb_error *evaluate(kb_module *module, const kb_overload *overload, const kb_param *param,
+                          kb_value *out)
+{
+    const kb_type *type =
+        param->type->kind == KB_KIND_REFERENCE ? param->type->element : param->type;
+    kb_probe probe = kb_probe_default(&module->arena,
+                                      overload->declared ? overload->declared : overload->signature,
+                                      overload->arguments, param);
+    kb_unit *unit;
+    KB_TRY(kb_module_unit(module, module->device, &probe, &unit));
+    const kb_global *global = kb_unit_global(unit, &(kb_global){KB_PROBE_VALUE, .type = type});
+    if (!global) return kb_errorf(KB_ERR_UNSUPPORTED, "the compiler did not describe it");
+    unsigned char *bytes = kb_alloc(&module->arena, type->size, 1);
+    KB_TRY(kb_unit_transfer(unit, global, bytes, false));
+    *out = kb_unpack(&module->arena, type, bytes);
+    return holds_address(out) ? kb_errorf(KB_ERR_UNSUPPORTED, "it is an address") : NULL;
+}
+
+static kb_error *find_default(void *context)
+{
+    const request *r = context;
+    const kb_param *param = &r->overload->signature->params.items[r->index];
+    if (atomic_load(&r->overload->defaults[r->index])) return NULL;
+    kb_value *value = KB_NEW(&r->module->arena, kb_value);
+    kb_error *why = read_literal(param->type, param->default_text, value)
+                        ? NULL
+                        : evaluate(r->module, r->overload, param, value);
+    if (why) {
+        kb_error *err = kb_errorf(KB_ERR_TYPE,
+                                  "argument '%s' must be given: its default, %s, is not a constant "
+                                  "that kernbind can evaluate (%s)",
+                                  param->name, param->default_text, kb_error_message(why));
+        kb_error_free(why);
+        return err;
+    }
+    atomic_store(&r->overload->defaults[r->index], value);
+    return NULL;
+}
+
+kb_error *kb_overload_default(kb_module *module, kb_overload *overload, size_t index,
+                              kb_value **out)
+{
+    if (!atomic_load_explicit(&overload->defaults[index], memory_order_acquire))
+        KB_TRY(kb_module_locked(module, find_default, &(request){module, overload, index}));
+    *out = atomic_load(&overload->defaults[index]);
+    return NULL;
+}

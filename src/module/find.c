@@ -1,0 +1,168 @@
+/* Functions by their C++ spelling, and their help. */
+#include "module/module.h"
+
+const char *kb_without_spaces(kb_arena *arena, const char *text)
+{
+    char *copy = kb_copy_string(arena, text), *out = copy;
+    for (; *text; text++)
+        if (*text != ' ') *out++ = *text;
+    *out = 0;
+    return copy;
+}
+
+kb_error *kb_check_fragment(const char *text)
+{
+    if (*text && !strpbrk(text, ";{}#\\\r\n") && !strstr(text, "//") && !strstr(text, "/*"))
+        return NULL;
+    return kb_errorf(KB_ERR_VALUE, "'%s' is not a C++ name, type or constant", text);
+}
+
+static size_t distance(const char *a, const char *b)
+{
+    enum { LONGEST = 128 };
+    size_t row[LONGEST + 1], width = strnlen(b, LONGEST);
+    for (size_t j = 0; j <= width; j++) row[j] = j;
+    for (; *a; a++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= width; j++) {
+            size_t best = diagonal + ((*a | 0x20) != (b[j - 1] | 0x20)),
+                   gap = 1 + (row[j] < row[j - 1] ? row[j] : row[j - 1]);
+            diagonal = row[j];
+            row[j] = gap < best ? gap : best;
+        }
+    }
+    return row[width];
+}
+
+static kb_error *unknown(const kb_module *module, const char *name)
+{
+    const char *nearest = NULL, *own = kb_unqualified(name);
+    size_t least = SIZE_MAX;
+    const kb_interface *interface = &module->home->bundle.interface;
+    size_t functions = module->functions.count, globals = interface->globals.count;
+    for (size_t i = 0; i < functions + globals + interface->types.count; i++) {
+        const char *known = i < functions ? module->functions.items[i]->name
+                            : i < functions + globals
+                                ? interface->globals.items[i - functions].name
+                                : interface->types.items[i - functions - globals].name;
+        size_t edits = distance(own, kb_unqualified(known));
+        if (edits < least) {
+            least = edits;
+            nearest = known;
+        }
+    }
+    const char *path = module->program.snapshot.files.items[0].path;
+    if (least <= 1 + strlen(own) / 3)
+        return kb_errorf(KB_ERR_NAME, "%s has no '%s'; did you mean '%s'?", path, name, nearest);
+    return kb_errorf(KB_ERR_NAME,
+                     "%s has no '%s'; dir() lists what it has (a __device__ function cannot be "
+                     "called from the host)",
+                     path, name);
+}
+
+/* Namespaces may be left out where that is unambiguous. */
+static kb_error *find_by_name(const kb_module *module, const char *name, kb_function **out)
+{
+    bool is_absolute = kb_starts_with(name, "::");
+    if ((*out = kb_map_get(&module->by_name, is_absolute ? name + 2 : name))) return NULL;
+    size_t size = strlen(name);
+    KB_EACH (function, module->functions) {
+        const char *own = (*function)->name;
+        size_t own_size = strlen(own);
+        if (own_size < size + 2 || own[own_size - size - 1] != ':' ||
+            !kb_equal(own + own_size - size, name))
+            continue;
+        if (*out)
+            return kb_errorf(KB_ERR_NAME, "'%s' is ambiguous: write '%s' or '%s'", name,
+                             (*out)->name, own);
+        *out = *function;
+    }
+    return *out ? NULL : unknown(module, name);
+}
+
+typedef struct search {
+    kb_module *module;
+    const char *spelling;
+    kb_arena scratch;
+    const char *key, *name;
+    kb_function *found;
+} search;
+
+static kb_error *find_spelled(void *context)
+{
+    search *s = context;
+    kb_module *module = s->module;
+    kb_arena *arena = &module->arena;
+    if (kb_equal(s->name, s->key)) return find_by_name(module, s->name, &s->found);
+    if ((s->found = kb_map_get(&module->by_name, s->key))) return NULL;
+
+    /* An unknown name may be a template that a macro hides, so the compiler is still asked. */
+    kb_function *general;
+    kb_error *no_such_name = find_by_name(module, s->name, &general);
+    kb_error_free(no_such_name);
+    if (no_such_name) general = NULL;
+    const char *spelling = kb_format(arena, "%s%s", general ? general->name : s->name,
+                                     s->spelling + strcspn(s->spelling, "<("));
+    kb_overload *overload = kb_module_built_instance(module, spelling);
+    size_t unit = general ? general->overloads.items[0]->signature->unit : 0;
+    kb_error *err =
+        overload
+            ? NULL
+            : kb_overload_from_probe(module, kb_probe_spelling(arena, spelling, unit), &overload);
+    if (err && general) return kb_error_prefix(err, "building %s: ", spelling);
+    if (err) return kb_error_first(find_by_name(module, s->name, &general), err);
+
+    kb_function *function = KB_NEW(arena, kb_function);
+    *function = (kb_function){module, overload->signature->full_name};
+    KB_APPEND(arena, function->overloads, overload);
+    *kb_map_at(arena, &module->by_name, kb_copy_string(arena, s->key)) = s->found = function;
+    return NULL;
+}
+
+static kb_error *find(void *context)
+{
+    search *s = context;
+    KB_TRY(kb_check_fragment(s->spelling));
+    s->key = kb_without_spaces(&s->scratch, s->spelling);
+    s->name = kb_copy(&s->scratch, s->key, strcspn(s->key, "<("));
+    return kb_module_locked(s->module, find_spelled, s);
+}
+
+kb_error *kb_module_find(kb_module *module, const char *spelling, kb_function **out_function)
+{
+    search s = {module, spelling};
+    kb_error *err = kb_arena_run(&s.scratch, find, &s);
+    kb_arena_free(&s.scratch);
+    *out_function = err ? NULL : s.found;
+    return err;
+}
+
+const char *kb_function_name(const kb_function *function) { return function->name; }
+
+static kb_error *write_help(void *context)
+{
+    kb_function *function = context;
+    if (function->help) return NULL;
+    kb_text text = kb_text_new(&function->module->arena);
+    KB_EACH (overload, function->overloads) {
+        const kb_signature *signature = (*overload)->signature;
+        if (text.size) kb_text_put(&text, "\n\n");
+        kb_signature_print(signature, &text);
+        KB_EACH (fixed, function->fixed)
+            kb_text_printf(&text, "%s%s = %s", fixed == function->fixed.items ? "\nwith " : ", ",
+                           fixed->name, fixed->text);
+        if (*signature->doc) kb_text_printf(&text, "\n\n%s", signature->doc);
+        if (*signature->refusal)
+            kb_text_printf(&text, "\n\nCannot be called: %s.", signature->refusal);
+        if (*signature->location) kb_text_printf(&text, "\n\nDefined at %s.", signature->location);
+    }
+    function->help = text.data;
+    return NULL;
+}
+
+kb_error *kb_function_help(kb_function *function, const char **out_text)
+{
+    KB_TRY(kb_module_locked(function->module, write_help, function));
+    *out_text = function->help;
+    return NULL;
+}

@@ -1,0 +1,259 @@
+/* Templates: deducing their arguments, fixing them, and building the instances.
+ *
+ * Deduction only proposes. The instance's real signature comes from the compiler, and the
+ * arguments are checked against that. */
+#include <stdlib.h>
+
+#include "call/number.h"
+#include "module/module.h"
+
+static const char *spelling_of(const kb_value *value)
+{
+    if (value->type) return value->type->name;
+    if (value->kind == KB_VALUE_ARRAY) return kb_dtype_spelling(value->as.array.tensor->dtype);
+    if (!kb_value_is_number(value)) return NULL;
+    if (value->dtype.bits) return kb_dtype_spelling(value->dtype);
+    if (value->kind == KB_VALUE_INT) return value->as.i == (int32_t)value->as.i ? "int" : "long";
+    return value->kind == KB_VALUE_BOOL    ? "bool"
+           : value->kind == KB_VALUE_UINT  ? "unsigned long"
+           : value->kind == KB_VALUE_FLOAT ? "double"
+                                           : "double2";
+}
+
+typedef struct deduction {
+    const char *spelling;
+    int weight;
+} deduction;
+
+/* An array outweighs a NumPy scalar, which outweighs a Python float, and that an int. */
+static void consider(const kb_value *value, deduction *best, int depth)
+{
+    if (value->kind == KB_VALUE_LIST && depth < KB_MAX_NESTING)
+        for (size_t i = 0; i < value->as.list.count; i++)
+            consider(&value->as.list.items[i], best, depth + 1);
+    deduction own = {spelling_of(value), value->kind == KB_VALUE_ARRAY      ? 8
+                                         : value->type || value->dtype.bits ? 7
+                                                                            : value->kind};
+    if (own.spelling && own.weight > best->weight) *best = own;
+}
+
+/* Looks at parameters of the forms T, T *, T ** and T &; and Name<T> given as a struct. */
+static const char *deduce(kb_arena *arena, const char *name, const kb_frame *frame)
+{
+    deduction best = {NULL, 0};
+    size_t size = strlen(name);
+    for (size_t i = 0; size && i < frame->signature->params.count; i++) {
+        const char *type = frame->signature->params.items[i].bare_type, *open = strchr(type, '<');
+        const kb_value *value = frame->values[i];
+        if (!value) continue;
+        if (kb_starts_with(type, name) && !type[size + strspn(type + size, "*&")])
+            consider(value, &best, 0);
+        const char *own = value->type ? strchr(value->type->name, '<') : NULL;
+        if (open && own && kb_starts_with(open + 1, name) && open[1 + size] == '>' &&
+            best.weight < 8)
+            best = (deduction){kb_copy(arena, own + 1, strlen(own) - 2), 8};
+    }
+    return best.spelling;
+}
+
+static const char *fixed_text(const kb_function *function, const char *name)
+{
+    KB_EACH (fixed, function->fixed)
+        if (kb_equal(fixed->name, name)) return fixed->text;
+    return NULL;
+}
+
+static bool same_arguments(const kb_overload *instance, const char *const *arguments, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const char *a = instance->arguments[i], *b = arguments[i];
+        if (a != b && (!a || !b || !kb_equal(a, b))) return false;
+    }
+    return true;
+}
+
+typedef struct instantiation {
+    kb_module *module;
+    kb_overload *unbuilt, *found;
+    const char *const *arguments;
+} instantiation;
+
+static bool find(instantiation *n)
+{
+    size_t count = n->unbuilt->signature->template_params.count;
+    n->found = atomic_load_explicit(&n->unbuilt->instances, memory_order_acquire);
+    while (n->found && !same_arguments(n->found, n->arguments, count)) n->found = n->found->next;
+    return n->found;
+}
+
+kb_overload *kb_module_built_instance(kb_module *module, const char *full_name)
+{
+    kb_overload *found = NULL;
+    full_name = kb_without_spaces(&module->arena, full_name);
+    KB_EACH (instance, module->built_instances) {
+        const char *own = (*instance)->signature->full_name;
+        if (*own != *full_name || !kb_equal(kb_without_spaces(&module->arena, own), full_name))
+            continue;
+        if (found) return NULL; /* Overloads: the compiler must choose. */
+        found = *instance;
+    }
+    return found;
+}
+
+static kb_error *instantiate(void *context)
+{
+    instantiation *n = context;
+    if (find(n)) return NULL;
+    kb_arena *arena = &n->module->arena;
+    const kb_signature *declared = n->unbuilt->signature;
+    size_t count = declared->template_params.count;
+    const char **arguments = kb_alloc(arena, count, sizeof *arguments);
+    kb_text name = kb_text_new(arena);
+    kb_text_put(&name, declared->name);
+    for (size_t i = 0; i < count; i++) {
+        if (n->arguments[i]) arguments[i] = kb_copy_string(arena, n->arguments[i]);
+        kb_text_printf(&name, "%s%s%s", i ? ", " : "<", arguments[i] ? arguments[i] : "default",
+                       i + 1 == count ? ">" : "");
+    }
+    kb_probe probe = kb_probe_instance(arena, declared, arguments, n->unbuilt->has_namesakes);
+    const kb_overload *built =
+        n->unbuilt->has_namesakes ? NULL : kb_module_built_instance(n->module, name.data);
+    kb_error *err = built ? NULL : kb_overload_from_probe(n->module, probe, &n->found);
+    if (err) return kb_error_prefix(err, "building %s: ", name.data);
+    if (built) n->found = kb_overload_new(n->module, built->signature);
+    n->found->probe = probe;
+    n->found->declared = declared;
+    n->found->arguments = arguments;
+    n->found->next = atomic_load(&n->unbuilt->instances);
+    atomic_store(&n->unbuilt->instances, n->found);
+    return NULL;
+}
+
+kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt,
+                               const kb_frame *frame, kb_overload **out)
+{
+    const kb_params *params = &unbuilt->signature->template_params;
+    const char *few[16], **arguments = params->count <= KB_COUNT(few)
+                                           ? few
+                                           : kb_alloc(frame->arena, params->count, sizeof *few);
+    for (size_t i = 0; i < params->count; i++) {
+        const kb_param *param = &params->items[i];
+        bool is_type = kb_template_param_is_type(param);
+        if (strstr(param->text, "..."))
+            return kb_errorf(KB_ERR_TYPE,
+                             "a parameter pack cannot be deduced; spell the instance, as in "
+                             "m[\"%s<float, int>\"]",
+                             unbuilt->signature->name);
+        arguments[i] = fixed_text(function, param->name);
+        if (!arguments[i] && is_type) arguments[i] = deduce(frame->arena, param->name, frame);
+        if (!arguments[i] && !*param->default_text)
+            return kb_errorf(KB_ERR_TYPE,
+                             "the template parameter '%s' cannot be deduced from the arguments; "
+                             "fix it with %s.specialize(%s=%s)",
+                             param->name, kb_unqualified(unbuilt->signature->name), param->name,
+                             is_type ? "\"float\"" : "...");
+    }
+    instantiation n = {function->module, unbuilt, NULL, arguments};
+    if (!find(&n)) KB_TRY(kb_module_locked(function->module, instantiate, &n));
+    *out = n.found;
+    return NULL;
+}
+
+typedef struct specialization {
+    const kb_function *general;
+    const kb_value *values;
+    size_t count;
+    kb_arena scratch;
+    kb_function wanted, *found;
+    const char *key; /* In the module's map; no spelling has a semicolon. */
+} specialization;
+
+static kb_error *text_of(kb_arena *arena, const kb_value *value, const char **out)
+{
+    switch (value->kind) {
+    case KB_VALUE_BOOL: *out = value->as.i ? "true" : "false"; break;
+    case KB_VALUE_INT: *out = kb_format(arena, "%lld", (long long)value->as.i); break;
+    case KB_VALUE_UINT: *out = kb_format(arena, "%lluULL", (unsigned long long)value->as.u); break;
+    case KB_VALUE_STRING:
+        *out = kb_copy(arena, value->as.string.text, value->as.string.size);
+        break;
+    default:
+        return kb_errorf(KB_ERR_TYPE, "'%s' needs an integer, a bool, a dtype or a string of C++",
+                         value->name);
+    }
+    if (value->type) *out = kb_format(arena, "(%s)%s", value->type->name, *out);
+    if (kb_dtype_spelling(kb_dtype_named(*out))) *out = kb_dtype_spelling(kb_dtype_named(*out));
+    return kb_check_fragment(*out);
+}
+
+static bool has_parameter(const kb_signature *signature, const char *name)
+{
+    KB_EACH (param, signature->template_params)
+        if (kb_equal(param->name, name)) return true;
+    return false;
+}
+
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(((const kb_fixed *)a)->name, ((const kb_fixed *)b)->name);
+}
+
+static kb_error *keep(void *context)
+{
+    specialization *s = context;
+    kb_module *module = s->wanted.module;
+    kb_arena *arena = &module->arena;
+    if ((s->found = kb_map_get(&module->by_name, s->key))) return NULL;
+    kb_function *function = KB_NEW(arena, kb_function);
+    *function = (kb_function){module, s->wanted.name};
+    KB_EACH (overload, s->wanted.overloads) KB_APPEND(arena, function->overloads, *overload);
+    KB_EACH (fixed, s->wanted.fixed)
+        KB_APPEND(arena, function->fixed,
+                  {kb_copy_string(arena, fixed->name), kb_copy_string(arena, fixed->text)});
+    *kb_map_at(arena, &module->by_name, kb_copy_string(arena, s->key)) = s->found = function;
+    return NULL;
+}
+
+static kb_error *specialize(void *context)
+{
+    specialization *s = context;
+    kb_arena *arena = &s->scratch;
+    kb_function *wanted = &s->wanted;
+    for (size_t i = 0; i < s->count; i++) {
+        kb_fixed fixed = {s->values[i].name};
+        if (!fixed.name) return kb_errorf(KB_ERR_TYPE, "template parameters are fixed by name");
+        KB_TRY(text_of(arena, &s->values[i], &fixed.text));
+        KB_APPEND(arena, wanted->fixed, fixed);
+    }
+    KB_EACH (fixed, s->general->fixed)
+        if (!fixed_text(wanted, fixed->name)) KB_APPEND(arena, wanted->fixed, *fixed);
+    if (wanted->fixed.count)
+        qsort(wanted->fixed.items, wanted->fixed.count, sizeof(kb_fixed), by_name);
+
+    kb_text key = kb_text_new(arena), listing = kb_text_new(arena);
+    kb_text_printf(&key, "%s;", wanted->name);
+    KB_EACH (fixed, wanted->fixed) kb_text_printf(&key, "%s=%s;", fixed->name, fixed->text);
+    KB_EACH (overload, s->general->overloads) {
+        bool fits = (*overload)->signature->template_params.count;
+        KB_EACH (fixed, wanted->fixed)
+            fits = fits && has_parameter((*overload)->signature, fixed->name);
+        if (fits) KB_APPEND(arena, wanted->overloads, *overload);
+        kb_text_put(&listing, "\n  ");
+        kb_signature_print((*overload)->signature, &listing);
+    }
+    if (!wanted->overloads.count)
+        return kb_errorf(KB_ERR_TYPE, "it is not a template with the parameters %s It is:%s",
+                         strchr(key.data, ';') + 1, listing.data);
+    s->key = key.data;
+    return kb_module_locked(wanted->module, keep, s);
+}
+
+kb_error *kb_function_specialize(kb_function *function, const kb_value *values, size_t count,
+                                 kb_function **out_function)
+{
+    specialization s = {function, values, count, .wanted = {function->module, function->name}};
+    kb_error *err = kb_arena_run(&s.scratch, specialize, &s);
+    kb_arena_free(&s.scratch);
+    *out_function = s.found;
+    return err ? kb_error_prefix(err, "%s.specialize(): ", function->name) : NULL;
+}

@@ -1,0 +1,171 @@
+/* Loading, and a module's lists. */
+#include "module/module.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef struct loading {
+    kb_module *module;
+    const char *const *paths;
+    size_t path_count;
+    kb_bytes text;
+    kb_load_options options;
+} loading;
+
+kb_error *kb_module_locked(kb_module *module, kb_error *(*body)(void *context), void *context)
+{
+    kb_os_lock(&module->mutex);
+    kb_error *err = kb_arena_run(&module->arena, body, context);
+    kb_os_unlock(&module->mutex);
+    return err;
+}
+
+kb_overload *kb_overload_new(kb_module *module, const kb_signature *signature)
+{
+    kb_overload *overload = KB_NEW(&module->arena, kb_overload);
+    overload->signature = signature;
+    overload->defaults =
+        kb_alloc(&module->arena, signature->params.count, sizeof *overload->defaults);
+    return overload;
+}
+
+static kb_function *function_named(kb_module *module, const char *name)
+{
+    kb_function *function = kb_map_get(&module->by_name, name);
+    if (function) return function;
+    function = KB_NEW(&module->arena, kb_function);
+    *function = (kb_function){module, name};
+    *kb_map_at(&module->arena, &module->by_name, name) = function;
+    KB_APPEND(&module->arena, module->functions, function);
+    return function;
+}
+
+static void list_functions(kb_module *module)
+{
+    kb_arena *arena = &module->arena;
+    KB_EACH (signature, module->home->bundle.interface.signatures) {
+        kb_overload *overload = kb_overload_new(module, signature);
+        kb_function *function = function_named(module, signature->name);
+        if (signature->flags & KB_SIGNATURE_INSTANCE)
+            KB_APPEND(arena, module->built_instances, overload);
+        else
+            KB_APPEND(arena, function->overloads, overload);
+    }
+    /* Where a macro hides a template, its instances are all there is to choose from. */
+    KB_EACH (instance, module->built_instances) {
+        kb_function *function = function_named(module, (*instance)->signature->name);
+        bool has_template = false;
+        KB_EACH (overload, function->overloads)
+            has_template |= (*overload)->signature->template_params.count > 0;
+        if (!has_template) KB_APPEND(arena, function->overloads, *instance);
+    }
+    KB_EACH (function, module->functions)
+        KB_EACH (overload, (*function)->overloads)
+            (*overload)->has_namesakes = (*function)->overloads.count > 1;
+}
+
+static kb_error *choose_target(kb_module *module, const kb_load_options *options)
+{
+    const char *arch = options->arch;
+    if (arch) {
+        size_t digits = kb_starts_with(arch, "sm_") ? strspn(arch + 3, "0123456789") : 0;
+        if (digits < 2 || digits > 3 || arch[3 + digits])
+            return kb_errorf(KB_ERR_VALUE, "arch is '%s'; it must be like 'sm_90'", arch);
+        module->inspect_only = module->target.is_gpu = true;
+        module->device = (kb_device){&kb_backend_cuda, 0};
+        snprintf(module->target.name, sizeof module->target.name, "%s", arch);
+    } else {
+        KB_TRY(kb_device_select(options, &module->device));
+    }
+    const kb_backend *backend = module->device.backend;
+    snprintf(module->device_name, sizeof module->device_name, backend->acquire ? "%s:%d" : "%s",
+             backend->name, module->device.ordinal);
+    kb_error *err = arch ? NULL : backend->target(module->device.ordinal, &module->target);
+    if (!err) return NULL;
+    kb_error *unusable =
+        kb_errorf(KB_ERR_DEVICE, "%s cannot be used: %s; device=\"cpu\" runs without a GPU",
+                  module->device_name, kb_error_message(err));
+    kb_error_free(err);
+    return unusable;
+}
+
+static kb_error *load(void *context)
+{
+    const loading *l = context;
+    kb_module *module = l->module;
+    KB_TRY(kb_program_init(&module->arena, l->paths, l->path_count, l->text, &l->options,
+                           &module->program));
+    KB_TRY(choose_target(module, &l->options));
+    KB_TRY(kb_module_unit(module, module->device, NULL, &module->home));
+    list_functions(module);
+    KB_EACH (global, module->home->bundle.interface.globals)
+        KB_APPEND(&module->arena, module->variables, {module, global});
+    atomic_store(&module->last_device, &module->device);
+    return NULL;
+}
+
+static kb_error *create(loading *l, const kb_load_options *options, kb_module **out_module)
+{
+    *out_module = NULL;
+    if (options)
+        memcpy(&l->options, options,
+               options->struct_size < sizeof *options ? options->struct_size : sizeof *options);
+    if (!(l->module = calloc(1, sizeof *l->module))) return kb_error_no_memory();
+    atomic_init(&l->module->refs, 1);
+    kb_error *err = kb_module_locked(l->module, load, l);
+    if (err)
+        kb_module_release(l->module);
+    else
+        *out_module = l->module;
+    return err;
+}
+
+kb_error *kb_module_load(const char *const *paths, size_t path_count,
+                         const kb_load_options *options, kb_module **out_module)
+{
+    *out_module = NULL;
+    if (!path_count) return kb_errorf(KB_ERR_VALUE, "there is no file to load");
+    return create(&(loading){.paths = paths, .path_count = path_count}, options, out_module);
+}
+
+kb_error *kb_module_load_source(const char *text, size_t size, const kb_load_options *options,
+                                kb_module **out_module)
+{
+    return create(&(loading){.text = {(const unsigned char *)text, size}}, options, out_module);
+}
+
+void kb_module_retain(kb_module *module)
+{
+    atomic_fetch_add_explicit(&module->refs, 1, memory_order_relaxed);
+}
+
+void kb_module_release(kb_module *module)
+{
+    /* acq_rel: the last owner must see the other owners' writes. */
+    if (!module || atomic_fetch_sub_explicit(&module->refs, 1, memory_order_acq_rel) != 1) return;
+    for (const kb_unit *unit = module->units; unit; unit = unit->next)
+        if (unit->image) unit->device.backend->destroy(unit->image);
+    kb_arena_free(&module->arena);
+    free(module);
+}
+
+const char *kb_module_device(const kb_module *module) { return module->device_name; }
+
+const char *kb_module_function(kb_module *module, size_t index, kb_function **out_function)
+{
+    *out_function = index < module->functions.count ? module->functions.items[index] : NULL;
+    return *out_function ? (*out_function)->name : NULL;
+}
+
+const char *kb_module_variable(kb_module *module, size_t index, kb_variable **out_variable)
+{
+    *out_variable = index < module->variables.count ? &module->variables.items[index] : NULL;
+    return *out_variable ? (*out_variable)->global->name : NULL;
+}
+
+const char *kb_module_type(kb_module *module, size_t index, const kb_type **out_type)
+{
+    const kb_interface *interface = &module->home->bundle.interface;
+    *out_type = index < interface->types.count ? interface->types.items[index].type : NULL;
+    return *out_type ? interface->types.items[index].name : NULL;
+}

@@ -1,0 +1,23 @@
+/* The parts of DLPack 1.3 that the extension reads. A test holds them to the official header. */
+#ifndef KB_EXT_DLPACK_H
+#define KB_EXT_DLPACK_H
+
+#include "kernbind.h"
+
+enum { KB_DLPACK_MAJOR = 1, KB_DLPACK_READ_ONLY = 1, KB_DLPACK_COPIED = 2 };
+
+typedef struct kb_dlpack_versioned { /* DLManagedTensorVersioned */
+    uint32_t major, minor;
+    void *owner, *deleter;
+    uint64_t flags;
+    kb_tensor tensor;
+} kb_dlpack_versioned;
+
+typedef struct kb_dlpack_exchange { /* DLPackExchangeAPI */
+    uint32_t major, minor;
+    void *older, *allocate, *import_managed, *export_managed;
+    int (*borrow_tensor)(void *object, kb_tensor *out);
+    int (*current_stream)(int32_t memory, int32_t ordinal, void **out);
+} kb_dlpack_exchange;
+
+#endif

@@ -1,0 +1,121 @@
+/* The extension converts Python objects to kb_values and back. The checks are the library's. */
+#ifndef KB_EXT_EXT_H
+#define KB_EXT_EXT_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <stdbool.h>
+
+#include "dlpack.h"
+
+/* What the extension takes from the package: field, module, name. */
+#define IMPORTS(X)                                    \
+    X(errors, "_errors", "BY_CODE")                   \
+    X(pointer, "_values", "pointer")                  \
+    X(ref, "_values", "ref")                          \
+    X(marked, "_values", "Marked")                    \
+    X(record, "_types", "Struct")                     \
+    X(wrap, "_types", "wrap")                         \
+    X(reader_for, "_interop", "reader_for")           \
+    X(readers, "_interop", "READERS")                 \
+    X(describe_buffer, "_interop", "describe_buffer") \
+    X(current_stream, "_interop", "current_stream")   \
+    X(locate, "_locate", "locate")                    \
+    X(warnings, "_errors", "PENDING_WARNINGS")
+
+enum { PLAIN_KEY_SETS = 8 };
+
+/* See _torch.py. */
+typedef struct torch_state {
+    PyObject *support; /* NULL until the first tensor. */
+    PyTypeObject *type;
+    const kb_dlpack_exchange *exchange;
+    size_t impl_offset, keys_offset; /* Both 0 where only Python can be asked. */
+    bool (*requires_grad)(const void *impl);
+    void (*bump_version)(void *const *tensor);
+    struct {
+        uint64_t keys;
+        bool versioned;
+    } plain[PLAIN_KEY_SETS];
+    size_t plain_count;
+} torch_state;
+
+typedef struct state {
+#define X(field, module, name) PyObject *field;
+    IMPORTS(X)
+#undef X
+    PyTypeObject *library_type, *function_type, *launch_type;
+    torch_state torch;
+    struct pending *pending, *last_pending; /* Oldest first. */
+} state;
+
+typedef struct {
+    PyObject_HEAD
+    state *st;
+    kb_module *module;
+    int ordinal;       /* Of its device; -1 for the CPU. */
+    PyObject *classes; /* For _types.py. */
+} LibraryObject;
+
+extern PyType_Spec library_spec, function_spec, launch_spec;
+
+PyObject *library_load(PyObject *module, PyObject *args);
+PyObject *function_new(LibraryObject *library, kb_function *function);
+
+/* Both return NULL. The first frees `err`. */
+PyObject *raise_error(state *st, kb_error *err);
+PyObject *raise_format(state *st, kb_code code, const char *format, ...);
+/* Text from a compiler or a source, in whatever encoding. */
+PyObject *decode_text(const char *text);
+
+typedef struct seen_tensor {
+    struct seen_tensor *next;
+    const kb_value *value;
+    PyObject *object;
+    void *impl; /* NULL where only Python can bump its version. */
+} seen_tensor;
+
+/* Holds what the values of one call point into. */
+typedef struct holder {
+    state *st;
+    PyObject *kept; /* A list, made at first need. */
+    struct block *blocks;
+    struct held_buffer *buffers;
+    seen_tensor *tensors;
+    char *next;
+    size_t left;
+    bool has_device_array, has_container;
+    int32_t torch_ordinal; /* Whose current stream is known; -1 for none. */
+    void *torch_stream;
+    _Alignas(16) char inline_bytes[2048];
+} holder;
+
+void holder_init(holder *h, state *st);
+void holder_release(holder *h);
+/* These set an exception when they fail, as do all that return a negative int. */
+void *holder_alloc(holder *h, size_t size); /* Not cleared. */
+int holder_keep(holder *h, PyObject *object);
+Py_buffer *holder_buffer(holder *h, PyObject *object, int flags);
+
+/* `object` must outlive the holder. */
+int to_value(holder *h, PyObject *object, kb_value *out);
+/* Converts vectorcall arguments, naming the keywords. */
+kb_value *to_values(holder *h, PyObject *const *args, size_t positional, PyObject *names,
+                    size_t *out_count);
+/* Anything that is not one of Python's own types. */
+int read_foreign(holder *h, PyObject *object, kb_value *out);
+int read_capsule(holder *h, PyObject *capsule, void *stream, kb_value *out);
+int read_tensor(holder *h, PyObject *object, kb_value *out);
+int torch_attach(state *st, PyObject *support);
+int torch_bump_versions(holder *h);
+
+PyObject *from_value(LibraryObject *library, const kb_value *value);
+/* Carries replaced items back into the lists, dicts, structs and refs under `object`. */
+int write_back(LibraryObject *library, const kb_value *value, PyObject *object);
+
+/* Takes `result` and `objects`, and holds them until the work is done. */
+int pending_add(state *st, kb_result *result, PyObject *objects);
+void pending_sweep(state *st);
+
+#endif

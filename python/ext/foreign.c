@@ -1,0 +1,197 @@
+/* Other libraries' arrays, scalars and streams. _interop.py chooses a reader for each type. */
+#include "ext.h"
+
+/* The first item of what a reader returns. */
+enum { READ_CAPSULE, READ_ADDRESS, READ_NUMBER, READ_STREAM, READ_OTHER, READ_BUFFER };
+
+static kb_tensor *new_array(holder *h, int32_t ndim, kb_value *out)
+{
+    kb_tensor *tensor = holder_alloc(h, sizeof *tensor + 2 * (size_t)ndim * sizeof(int64_t));
+    if (!tensor) return NULL;
+    int64_t *shape = (int64_t *)(tensor + 1);
+    *tensor = (kb_tensor){
+        .memory = KB_MEMORY_HOST, .ndim = ndim, .shape = shape, .strides = shape + ndim};
+    out->kind = KB_VALUE_ARRAY;
+    out->as.array.tensor = tensor;
+    return tensor;
+}
+
+/* `name` is NumPy's, or a record's layout, and must stay alive. */
+static int set_dtype(kb_tensor *tensor, const char *name, Py_ssize_t item_size, kb_value *out)
+{
+    bool is_record = *name == '{' && item_size <= UINT16_MAX;
+    tensor->dtype =
+        is_record ? (kb_dtype){KB_DTYPE_RECORD, 8, (uint16_t)item_size} : kb_dtype_named(name);
+    out->as.array.layout = is_record ? name : NULL;
+    if (tensor->dtype.bits && item_size) return 0;
+    PyErr_Format(PyExc_TypeError, "has the dtype %s, which no C type matches", name);
+    return -1;
+}
+
+/* Turns strides in bytes into strides in items. */
+static int scale_strides(kb_tensor *tensor, Py_ssize_t item_size)
+{
+    for (int32_t axis = 0; tensor->strides && axis < tensor->ndim; axis++) {
+        if (tensor->strides[axis] % item_size && tensor->shape[axis] > 1) {
+            PyErr_SetString(PyExc_ValueError, "is not contiguous, and its strides are not whole "
+                                              "items; make it so with np.ascontiguousarray()");
+            return -1;
+        }
+        tensor->strides[axis] /= item_size;
+    }
+    return 0;
+}
+
+/* Of 0 bits for all but the common formats. */
+static kb_dtype plain_dtype(const Py_buffer *view)
+{
+    const char *format = view->format ? view->format : "B";
+    format += *format && strchr("@=<", *format);
+    kb_dtype dtype = {.lanes = 1};
+    if (!*format || format[1] || !strchr("bhilqnBHILQNcefd?", *format)) return dtype;
+    dtype.code = *format == '?'              ? KB_DTYPE_BOOL
+                 : strchr("efd", *format)    ? KB_DTYPE_FLOAT
+                 : strchr("bhilqn", *format) ? KB_DTYPE_INT
+                                             : KB_DTYPE_UINT;
+    dtype.bits = (uint8_t)(8 * view->itemsize);
+    return dtype;
+}
+
+static int read_buffer(holder *h, PyObject *object, kb_value *out)
+{
+    const Py_buffer *view = holder_buffer(h, object, PyBUF_RECORDS_RO);
+    kb_dtype dtype = view ? plain_dtype(view) : (kb_dtype){0};
+    if (!view) { /* NumPy has no format for bfloat16 or a union, but gives the bytes. */
+        PyErr_Clear();
+        view = holder_buffer(h, object, PyBUF_STRIDES);
+    }
+    kb_tensor *tensor = view ? new_array(h, view->ndim, out) : NULL;
+    if (!tensor) return -1;
+    tensor->data = view->buf;
+    tensor->dtype = dtype;
+    for (int axis = 0; axis < view->ndim; axis++) {
+        tensor->shape[axis] = view->shape[axis];
+        tensor->strides[axis] = view->strides ? view->strides[axis] : 0;
+    }
+    if (!view->strides) tensor->strides = NULL;
+    if (view->readonly) out->flags |= KB_VALUE_READ_ONLY;
+    if (!dtype.bits) {
+        PyObject *name = PyObject_CallOneArg(h->st->describe_buffer, object);
+        const char *text = name && holder_keep(h, name) == 0 ? PyUnicode_AsUTF8(name) : NULL;
+        Py_XDECREF(name);
+        if (!text || set_dtype(tensor, text, view->itemsize, out) < 0) return -1;
+    }
+    return scale_strides(tensor, view->itemsize);
+}
+
+/* The capsule is left unconsumed, so releasing it releases the array. */
+int read_capsule(holder *h, PyObject *capsule, void *stream, kb_value *out)
+{
+    const kb_tensor *tensor;
+    if (PyCapsule_IsValid(capsule, "dltensor_versioned")) {
+        const kb_dlpack_versioned *managed = PyCapsule_GetPointer(capsule, "dltensor_versioned");
+        if (managed->major != KB_DLPACK_MAJOR) {
+            PyErr_Format(PyExc_TypeError, "uses DLPack %u, and kernbind reads version 1",
+                         managed->major);
+            return -1;
+        }
+        if (managed->flags & (KB_DLPACK_READ_ONLY | KB_DLPACK_COPIED))
+            out->flags |= KB_VALUE_READ_ONLY;
+        tensor = &managed->tensor;
+    } else if (!(tensor = PyCapsule_GetPointer(capsule, "dltensor"))) {
+        return -1;
+    }
+    out->kind = KB_VALUE_ARRAY;
+    out->as.array.tensor = tensor;
+    out->as.array.stream = stream;
+    h->has_device_array |= tensor->memory == KB_MEMORY_CUDA || tensor->memory == KB_MEMORY_MANAGED;
+    return holder_keep(h, capsule);
+}
+
+static int read_numbers(PyObject *tuple, int32_t count, int64_t *out)
+{
+    for (int32_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        PyObject *item = PyTuple_GetItem(tuple, i);
+        out[i] = item ? PyLong_AsLongLong(item) : 0;
+    }
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static int read_address(holder *h, PyObject *reading, kb_value *out)
+{
+    PyObject *shape, *strides;
+    unsigned long long data, stream;
+    Py_ssize_t item_size;
+    const char *dtype;
+    int tag;
+    if (!PyArg_ParseTuple(reading, "iKO!OsnKH", &tag, &data, &PyTuple_Type, &shape, &strides,
+                          &dtype, &item_size, &stream, &out->flags))
+        return -1;
+    kb_tensor *tensor = new_array(h, (int32_t)PyTuple_GET_SIZE(shape), out);
+    if (!tensor || read_numbers(shape, tensor->ndim, tensor->shape) < 0 ||
+        set_dtype(tensor, dtype, item_size, out) < 0)
+        return -1;
+    if (strides == Py_None)
+        tensor->strides = NULL;
+    else if (read_numbers(strides, tensor->ndim, tensor->strides) < 0)
+        return -1;
+    tensor->data = (void *)(uintptr_t)data;
+    tensor->memory = KB_MEMORY_CUDA;
+    tensor->ordinal = -1;
+    out->as.array.stream = (void *)(uintptr_t)stream;
+    h->has_device_array = true;
+    return scale_strides(tensor, item_size);
+}
+
+static int take_reading(holder *h, PyObject *reading, kb_value *out)
+{
+    PyObject *object;
+    const char *text;
+    unsigned long long address;
+    int tag = (int)PyLong_AsLong(PyTuple_GET_ITEM(reading, 0));
+    switch (tag) {
+    case READ_CAPSULE:
+        if (!PyArg_ParseTuple(reading, "iOKH", &tag, &object, &address, &out->flags)) return -1;
+        return read_capsule(h, object, (void *)(uintptr_t)address, out);
+    case READ_ADDRESS: return read_address(h, reading, out);
+    case READ_NUMBER:
+        if (!PyArg_ParseTuple(reading, "iOsK", &tag, &object, &text, &address) ||
+            to_value(h, object, out) < 0)
+            return -1;
+        out->dtype = kb_dtype_named(text);
+        out->type = (const kb_type *)(uintptr_t)address;
+        return 0;
+    case READ_STREAM:
+        if (!PyArg_ParseTuple(reading, "iK", &tag, &address)) return -1;
+        *out = (kb_value){KB_VALUE_STREAM, .as.address = (void *)(uintptr_t)address};
+        return 0;
+    case READ_BUFFER:
+        return PyArg_ParseTuple(reading, "iO", &tag, &object) ? read_buffer(h, object, out) : -1;
+    default:
+        out->kind = KB_VALUE_OTHER;
+        return PyArg_ParseTuple(reading, "is", &tag, &out->as.string.text) ? 0 : -1;
+    }
+}
+
+int read_foreign(holder *h, PyObject *object, kb_value *out)
+{
+    state *st = h->st;
+    PyObject *reader = PyDict_GetItemWithError(st->readers, (PyObject *)Py_TYPE(object));
+    if (reader == Py_None) return read_buffer(h, object, out);
+    reader = reader             ? Py_NewRef(reader)
+             : PyErr_Occurred() ? NULL
+                                : PyObject_CallOneArg(st->reader_for, object);
+    if (!reader) return -1;
+    int status;
+    if (reader == Py_None) {
+        status = read_buffer(h, object, out);
+    } else if (!PyCallable_Check(reader)) {
+        status = torch_attach(st, reader) < 0 ? -1 : read_tensor(h, object, out);
+    } else {
+        PyObject *reading = PyObject_CallOneArg(reader, object);
+        status = reading && holder_keep(h, reading) == 0 ? take_reading(h, reading, out) : -1;
+        Py_XDECREF(reading);
+    }
+    Py_DECREF(reader);
+    return status;
+}

@@ -1,0 +1,87 @@
+/* Values as Python objects. */
+#include "ext.h"
+
+static PyObject *from_items(LibraryObject *library, const kb_value *value)
+{
+    bool named = value->kind == KB_VALUE_RECORD;
+    PyObject *items = named ? PyDict_New() : PyList_New(0);
+    for (size_t i = 0; items && i < value->as.list.count; i++) {
+        const kb_value *own = &value->as.list.items[i];
+        PyObject *item = from_value(library, own);
+        if (!item ||
+            (named ? PyDict_SetItemString(items, own->name, item) : PyList_Append(items, item)) < 0)
+            Py_CLEAR(items);
+        Py_XDECREF(item);
+    }
+    if (items && (value->flags & KB_VALUE_READ_ONLY)) Py_SETREF(items, PyList_AsTuple(items));
+    return items;
+}
+
+static PyObject *from_plain(LibraryObject *library, const kb_value *value)
+{
+    switch (value->kind) {
+    case KB_VALUE_BOOL: return PyBool_FromLong(value->as.i);
+    case KB_VALUE_INT: return PyLong_FromLongLong(value->as.i);
+    case KB_VALUE_UINT: return PyLong_FromUnsignedLongLong(value->as.u);
+    case KB_VALUE_FLOAT: return PyFloat_FromDouble(value->as.f[0]);
+    case KB_VALUE_COMPLEX: return PyComplex_FromDoubles(value->as.f[0], value->as.f[1]);
+    case KB_VALUE_POINTER:
+        return PyObject_CallFunction(library->st->pointer, "N",
+                                     PyLong_FromVoidPtr(value->as.address));
+    case KB_VALUE_STRING:
+        return PyUnicode_DecodeUTF8(value->as.string.text, (Py_ssize_t)value->as.string.size,
+                                    "surrogateescape");
+    case KB_VALUE_LIST:
+    case KB_VALUE_RECORD: return from_items(library, value);
+    default: Py_RETURN_NONE;
+    }
+}
+
+PyObject *from_value(LibraryObject *library, const kb_value *value)
+{
+    PyObject *plain = from_plain(library, value);
+    if (!plain || !value->type) return plain;
+    return PyObject_CallFunction(library->st->wrap, "ONN", library,
+                                 PyLong_FromVoidPtr((void *)value->type), plain);
+}
+
+static bool is_container(const kb_value *value)
+{
+    return value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD;
+}
+
+static int write_item(LibraryObject *library, const kb_value *item, PyObject *container,
+                      PyObject *key, bool is_attribute)
+{
+    bool replaced = item->flags & KB_VALUE_REPLACED;
+    PyObject *object = !key ? NULL
+                       : replaced
+                           ? from_value(library, item)
+                           : (is_attribute ? PyObject_GetAttr : PyObject_GetItem)(container, key);
+    int status = !object ? -1
+                 : replaced
+                     ? (is_attribute ? PyObject_SetAttr : PyObject_SetItem)(container, key, object)
+                     : write_back(library, item, object);
+    Py_XDECREF(object);
+    Py_XDECREF(key);
+    return status;
+}
+
+int write_back(LibraryObject *library, const kb_value *value, PyObject *object)
+{
+    const state *st = library->st;
+    if (!is_container(value)) return 0;
+    if ((PyObject *)Py_TYPE(object) == st->marked)
+        return write_item(library, value, object, PyUnicode_FromString("value"), true);
+    bool is_ref = (PyObject *)Py_TYPE(object) == st->ref,
+         is_attribute = is_ref || PyObject_TypeCheck(object, (PyTypeObject *)st->record);
+    for (size_t i = 0; i < value->as.list.count; i++) {
+        const kb_value *item = &value->as.list.items[i];
+        if (!is_container(item) && !(item->flags & KB_VALUE_REPLACED)) continue;
+        PyObject *key = is_ref       ? PyUnicode_FromString("value")
+                        : item->name ? PyUnicode_FromString(item->name)
+                                     : PyLong_FromSize_t(i);
+        if (write_item(library, item, object, key, is_attribute) < 0) return -1;
+    }
+    return 0;
+}

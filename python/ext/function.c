@@ -1,0 +1,277 @@
+/* Function, and the Launch that `function[grid, block]` gives. */
+#include "ext.h"
+
+#include <structmember.h>
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    LibraryObject *library; /* Owns `function`. */
+    kb_function *function;
+} FunctionObject;
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    FunctionObject *kernel;
+    kb_launch launch;
+    PyObject *stream; /* NULL for the current one. */
+    void *handle;
+} LaunchObject;
+
+static int current_stream(const LibraryObject *library, void **out)
+{
+    PyObject *handle = PyObject_CallFunction(library->st->current_stream, "i", library->ordinal);
+    *out = handle ? PyLong_AsVoidPtr(handle) : NULL;
+    Py_XDECREF(handle);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+/* Takes `result`. */
+static PyObject *finish(LibraryObject *library, holder *h, const kb_call *call,
+                        PyObject *const *args, kb_result *result)
+{
+    int status = 0;
+    for (size_t i = 0; h->has_container && i < call->count && !status; i++)
+        status = write_back(library, &call->args[i], args[i]);
+    PyObject *returned = status ? NULL : from_value(library, kb_result_value(result));
+    if (!kb_result_pending(result)) {
+        kb_result_free(result);
+        return returned;
+    }
+    for (size_t i = 0; i < call->count && !status; i++) status = holder_keep(h, args[i]);
+    if (pending_add(h->st, result, Py_NewRef(h->kept ? h->kept : Py_None)) < 0 || status)
+        Py_CLEAR(returned);
+    return returned;
+}
+
+static PyObject *call_function(const FunctionObject *self, const LaunchObject *launch,
+                               PyObject *const *args, size_t nargsf, PyObject *names)
+{
+    LibraryObject *library = self->library;
+    kb_call call = {sizeof call, .launch = launch ? &launch->launch : NULL};
+    PyObject *returned = NULL;
+    kb_result *result;
+    kb_error *err;
+    holder h;
+    holder_init(&h, library->st);
+    if (h.st->pending) pending_sweep(h.st);
+
+    if (!(call.args = to_values(&h, args, (size_t)PyVectorcall_NARGS(nargsf), names, &call.count)))
+        goto done;
+    if (launch && launch->stream) {
+        call.stream = launch->handle;
+        call.flags = KB_CALL_OWN_STREAM;
+    } else if (!h.has_device_array && library->ordinal >= 0 &&
+               current_stream(library, &call.stream) < 0) {
+        goto done;
+    }
+    Py_BEGIN_ALLOW_THREADS
+    err = kb_function_call(self->function, &call, &result);
+    Py_END_ALLOW_THREADS
+
+    /* A function that fails midway may have written too; one that was refused has not. */
+    if ((!err || kb_error_code(err) == KB_ERR_DEVICE) && torch_bump_versions(&h) < 0) {
+        kb_error_free(err);
+        kb_result_free(result);
+    } else {
+        returned = err      ? raise_error(h.st, err)
+                   : result ? finish(library, &h, &call, args, result)
+                            : Py_NewRef(Py_None);
+    }
+done:
+    holder_release(&h);
+    return returned;
+}
+
+static PyObject *function_call(PyObject *self, PyObject *const *args, size_t nargsf,
+                               PyObject *names)
+{
+    return call_function((FunctionObject *)self, NULL, args, nargsf, names);
+}
+
+static PyObject *launch_call(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
+{
+    return call_function(((LaunchObject *)self)->kernel, (LaunchObject *)self, args, nargsf, names);
+}
+
+PyObject *function_new(LibraryObject *library, kb_function *function)
+{
+    FunctionObject *self = PyObject_New(FunctionObject, library->st->function_type);
+    if (!self) return NULL;
+    self->vectorcall = function_call;
+    self->library = (LibraryObject *)Py_NewRef(library);
+    self->function = function;
+    return (PyObject *)self;
+}
+
+static int read_size(const FunctionObject *self, PyObject *object, const char *what, int64_t *out)
+{
+    int overflow = 0;
+    bool is_integer = PyLong_CheckExact(object) || PyIndex_Check(object);
+    *out = is_integer ? PyLong_AsLongLongAndOverflow(object, &overflow) : -1;
+    if (overflow) *out = overflow > 0 ? INT64_MAX : INT64_MIN;
+    if (*out != -1 || (is_integer && !PyErr_Occurred())) return 0;
+    PyErr_Clear();
+    raise_format(self->library->st, KB_ERR_TYPE,
+                 "%s(): the %s needs integers, got %R; divide with //",
+                 kb_function_name(self->function), what, object);
+    return -1;
+}
+
+static int read_axes(const FunctionObject *self, PyObject *object, const char *what, int64_t out[3])
+{
+    out[1] = out[2] = 1;
+    if (!PyTuple_Check(object) && !PyList_Check(object)) return read_size(self, object, what, out);
+    Py_ssize_t count = PySequence_Fast_GET_SIZE(object);
+    if (count < 1 || count > 3) {
+        raise_format(self->library->st, KB_ERR_VALUE, "%s(): the %s needs 1 to 3 axes, got %R",
+                     kb_function_name(self->function), what, object);
+        return -1;
+    }
+    for (Py_ssize_t i = 0; i < count && i < PySequence_Fast_GET_SIZE(object); i++)
+        if (read_size(self, PySequence_Fast_GET_ITEM(object, i), what, &out[i]) < 0) return -1;
+    return 0;
+}
+
+static int read_stream(const FunctionObject *self, PyObject *object, LaunchObject *launch)
+{
+    holder h;
+    kb_value value;
+    holder_init(&h, self->library->st);
+    int status = to_value(&h, object, &value);
+    holder_release(&h);
+    if (status < 0) return -1;
+    if (!kb_value_is_stream(&value)) {
+        raise_format(
+            h.st, KB_ERR_TYPE,
+            "%s(): the fourth item in [grid, block, shared_bytes, stream] needs a stream, got %R",
+            kb_function_name(self->function), object);
+        return -1;
+    }
+    launch->stream = Py_NewRef(object);
+    launch->handle = value.as.address;
+    return 0;
+}
+
+static PyObject *function_subscript(PyObject *object, PyObject *key)
+{
+    FunctionObject *self = (FunctionObject *)object;
+    Py_ssize_t count = PyTuple_Check(key) ? PyTuple_GET_SIZE(key) : 1;
+    if (count < 2 || count > 4)
+        return raise_format(
+            self->library->st, KB_ERR_TYPE,
+            "%s(): a launch is [grid, block] or [grid, block, shared_bytes, stream], got %R",
+            kb_function_name(self->function), key);
+    LaunchObject *launch = PyObject_New(LaunchObject, self->library->st->launch_type);
+    if (!launch) return NULL;
+    launch->vectorcall = launch_call;
+    launch->kernel = (FunctionObject *)Py_NewRef(self);
+    launch->stream = NULL;
+    launch->launch.shared_bytes = 0;
+    if (read_axes(self, PyTuple_GET_ITEM(key, 0), "grid", launch->launch.grid) < 0 ||
+        read_axes(self, PyTuple_GET_ITEM(key, 1), "block", launch->launch.block) < 0 ||
+        (count > 2 && read_size(self, PyTuple_GET_ITEM(key, 2), "shared memory",
+                                &launch->launch.shared_bytes) < 0) ||
+        (count > 3 && PyTuple_GET_ITEM(key, 3) != Py_None &&
+         read_stream(self, PyTuple_GET_ITEM(key, 3), launch) < 0))
+        Py_CLEAR(launch);
+    return (PyObject *)launch;
+}
+
+static PyObject *function_specialize(PyObject *object, PyObject *const *args, Py_ssize_t positional,
+                                     PyObject *names)
+{
+    FunctionObject *self = (FunctionObject *)object;
+    kb_function *function = NULL;
+    kb_error *err = NULL;
+    size_t count;
+    holder h;
+    holder_init(&h, self->library->st);
+    const kb_value *values = to_values(&h, args, (size_t)positional, names, &count);
+    Py_BEGIN_ALLOW_THREADS
+    if (values) err = kb_function_specialize(self->function, values, count, &function);
+    Py_END_ALLOW_THREADS
+    holder_release(&h);
+    return err ? raise_error(h.st, err) : values ? function_new(self->library, function) : NULL;
+}
+
+static PyObject *function_doc(PyObject *object, void *unused)
+{
+    (void)unused;
+    FunctionObject *self = (FunctionObject *)object;
+    const char *text;
+    kb_error *err;
+    Py_BEGIN_ALLOW_THREADS
+    err = kb_function_help(self->function, &text);
+    Py_END_ALLOW_THREADS
+    return err ? raise_error(self->library->st, err) : decode_text(text);
+}
+
+static PyObject *function_name(PyObject *self, void *unused)
+{
+    (void)unused;
+    return decode_text(kb_function_name(((FunctionObject *)self)->function));
+}
+
+static PyObject *function_repr(PyObject *self)
+{
+    return PyUnicode_FromFormat("<kernbind function %s>",
+                                kb_function_name(((FunctionObject *)self)->function));
+}
+
+static void free_object(PyObject *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_Free(self);
+    Py_DECREF(type);
+}
+
+static void function_dealloc(PyObject *self)
+{
+    Py_DECREF(((FunctionObject *)self)->library);
+    free_object(self);
+}
+
+static void launch_dealloc(PyObject *self)
+{
+    Py_DECREF(((LaunchObject *)self)->kernel);
+    Py_XDECREF(((LaunchObject *)self)->stream);
+    free_object(self);
+}
+
+_Static_assert(offsetof(FunctionObject, vectorcall) == offsetof(LaunchObject, vectorcall),
+               "the types share `members`");
+static PyMemberDef members[] = {
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(FunctionObject, vectorcall), READONLY, NULL},
+    {0}};
+static PyGetSetDef properties[] = {{"__doc__", function_doc}, {"__name__", function_name}, {0}};
+static PyMethodDef methods[] = {
+    {"specialize", (PyCFunction)(void (*)(void))function_specialize, METH_FASTCALL | METH_KEYWORDS,
+     "Fixes template parameters by name, as in specialize(BM=128, T=\"float\")."},
+    {0},
+};
+
+enum {
+    FLAGS = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_DISALLOW_INSTANTIATION |
+    Py_TPFLAGS_IMMUTABLETYPE
+};
+
+static PyType_Slot function_slots[] = {
+    {Py_tp_call, (void *)PyVectorcall_Call},
+    {Py_mp_subscript, (void *)function_subscript},
+    {Py_tp_repr, (void *)function_repr},
+    {Py_tp_dealloc, (void *)function_dealloc},
+    {Py_tp_members, members},
+    {Py_tp_getset, properties},
+    {Py_tp_methods, methods},
+    {0},
+};
+static PyType_Slot launch_slots[] = {{Py_tp_call, (void *)PyVectorcall_Call},
+                                     {Py_tp_dealloc, (void *)launch_dealloc},
+                                     {Py_tp_members, members},
+                                     {0}};
+
+PyType_Spec function_spec = {"kernbind._core.Function", sizeof(FunctionObject), 0, FLAGS,
+                             function_slots};
+PyType_Spec launch_spec = {"kernbind._core.Launch", sizeof(LaunchObject), 0, FLAGS, launch_slots};

@@ -1,0 +1,94 @@
+/* What keeps a call's arguments alive: during the call, and while the GPU still uses them. */
+#include "ext.h"
+
+struct block {
+    _Alignas(16) struct block *next;
+};
+
+struct held_buffer {
+    struct held_buffer *next;
+    Py_buffer view;
+};
+
+void holder_init(holder *h, state *st)
+{
+    memset(h, 0, offsetof(holder, inline_bytes));
+    h->st = st;
+    h->next = h->inline_bytes;
+    h->left = sizeof h->inline_bytes;
+    h->torch_ordinal = -1;
+}
+
+void holder_release(holder *h)
+{
+    for (struct held_buffer *buffer = h->buffers; buffer; buffer = buffer->next)
+        PyBuffer_Release(&buffer->view);
+    Py_XDECREF(h->kept);
+    for (struct block *block = h->blocks, *next; block; block = next) {
+        next = block->next;
+        PyMem_Free(block);
+    }
+}
+
+void *holder_alloc(holder *h, size_t size)
+{
+    size = (size + 15) & ~(size_t)15;
+    if (size > h->left) {
+        size_t room = size + sizeof h->inline_bytes;
+        struct block *block = PyMem_Malloc(sizeof *block + room);
+        if (!block) return PyErr_NoMemory();
+        block->next = h->blocks;
+        h->blocks = block;
+        h->next = (char *)(block + 1);
+        h->left = room;
+    }
+    h->next += size;
+    h->left -= size;
+    return h->next - size;
+}
+
+int holder_keep(holder *h, PyObject *object)
+{
+    if (!h->kept && !(h->kept = PyList_New(0))) return -1;
+    return PyList_Append(h->kept, object);
+}
+
+Py_buffer *holder_buffer(holder *h, PyObject *object, int flags)
+{
+    struct held_buffer *buffer = holder_alloc(h, sizeof *buffer);
+    if (!buffer || PyObject_GetBuffer(object, &buffer->view, flags) < 0) return NULL;
+    buffer->next = h->buffers;
+    h->buffers = buffer;
+    return &buffer->view;
+}
+
+struct pending {
+    struct pending *next;
+    kb_result *result;
+    PyObject *objects;
+};
+
+int pending_add(state *st, kb_result *result, PyObject *objects)
+{
+    struct pending *entry = PyMem_Malloc(sizeof *entry);
+    if (!entry) { /* Leaking the arrays is the safe way to fail. */
+        kb_result_free(result);
+        PyErr_NoMemory();
+        return -1;
+    }
+    *entry = (struct pending){NULL, result, objects};
+    *(st->pending ? &st->last_pending->next : &st->pending) = entry;
+    st->last_pending = entry;
+    return 0;
+}
+
+void pending_sweep(state *st)
+{
+    while (st->pending && !kb_result_pending(st->pending->result)) {
+        struct pending entry = *st->pending;
+        PyMem_Free(st->pending);
+        st->pending = entry.next;
+        kb_result_free(entry.result);
+        Py_DECREF(entry.objects); /* Last: it may run Python code that calls a kernel. */
+    }
+}

@@ -1,0 +1,257 @@
+/* Library: a kb_module, as _module.py uses it. Variables go by index, and types by address. */
+#include "ext.h"
+
+#include <structmember.h>
+
+static int locate(void *context, const char *what, const char *name, char *out, size_t capacity)
+{
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *path = PyObject_CallFunction(((state *)context)->locate, "ss", what, name);
+    bool found = path && PyBytes_Check(path) && (size_t)PyBytes_GET_SIZE(path) < capacity;
+    if (found) memcpy(out, PyBytes_AS_STRING(path), (size_t)PyBytes_GET_SIZE(path) + 1);
+    if (!path) PyErr_WriteUnraisable(((state *)context)->locate);
+    Py_XDECREF(path);
+    PyGILState_Release(gil);
+    return found;
+}
+
+/* Issued once the load returns, since a warning may be turned into an exception. */
+static void warn(void *context, const char *message)
+{
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *text = decode_text(message);
+    if (!text || PyList_Append(((state *)context)->warnings, text) < 0) PyErr_WriteUnraisable(NULL);
+    Py_XDECREF(text);
+    PyGILState_Release(gil);
+}
+
+/* From a tuple of bytes. */
+static const char *const *to_strings(holder *h, PyObject *tuple)
+{
+    Py_ssize_t count = PyTuple_GET_SIZE(tuple);
+    char **strings = holder_alloc(h, ((size_t)count + 1) * sizeof *strings);
+    for (Py_ssize_t i = 0; strings && i < count; i++)
+        if (PyBytes_AsStringAndSize(PyTuple_GET_ITEM(tuple, i), &strings[i], NULL) < 0) return NULL;
+    if (strings) strings[count] = NULL;
+    return (const char *const *)strings;
+}
+
+static PyObject *library_new(state *st, kb_module *module)
+{
+    LibraryObject *self = (LibraryObject *)PyType_GenericAlloc(st->library_type, 0);
+    if (!self) {
+        kb_module_release(module);
+        return NULL;
+    }
+    const char *colon = strchr(kb_module_device(module), ':');
+    self->st = st;
+    self->module = module;
+    self->ordinal = colon ? (int)strtol(colon + 1, NULL, 10) : -1;
+    if (!(self->classes = PyDict_New())) Py_CLEAR(self);
+    return (PyObject *)self;
+}
+
+PyObject *library_load(PyObject *module, PyObject *args)
+{
+    state *st = PyModule_GetState(module);
+    kb_load_options options = {sizeof options, .locate = locate, .warn = warn, .context = st};
+    PyObject *tuples[5];
+    const char *const *paths, *const **lists[] = {&paths, &options.defines, &options.include_dirs,
+                                                  &options.libraries, &options.options};
+    const char *text;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "z#O!O!O!O!O!sz", &text, &size, &PyTuple_Type, &tuples[0],
+                          &PyTuple_Type, &tuples[1], &PyTuple_Type, &tuples[2], &PyTuple_Type,
+                          &tuples[3], &PyTuple_Type, &tuples[4], &options.device, &options.arch))
+        return NULL;
+    holder h;
+    holder_init(&h, st);
+    bool ready = true;
+    for (int i = 0; i < 5 && ready; i++) ready = (*lists[i] = to_strings(&h, tuples[i])) != NULL;
+    size_t count = (size_t)PyTuple_GET_SIZE(tuples[0]);
+    kb_module *loaded = NULL;
+    kb_error *err = NULL;
+    Py_BEGIN_ALLOW_THREADS
+    if (ready)
+        err = text ? kb_module_load_source(text, (size_t)size, &options, &loaded)
+                   : kb_module_load(paths, count, &options, &loaded);
+    Py_END_ALLOW_THREADS
+    holder_release(&h);
+    return err ? raise_error(st, err) : ready ? library_new(st, loaded) : NULL;
+}
+
+/* Takes `item`. On failure, also takes `list`. */
+static void append(PyObject **list, PyObject *item)
+{
+    if (!item || PyList_Append(*list, item) < 0) Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
+/* [(name, kind, number)], where the number is a variable's index or a type's address. */
+static PyObject *library_symbols(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    kb_module *module = ((LibraryObject *)object)->module;
+    PyObject *list = PyList_New(0);
+    const char *name;
+    const kb_type *type;
+    kb_variable *variable;
+    kb_function *function;
+    for (size_t i = 0; list && (name = kb_module_type(module, i, &type)); i++)
+        append(&list,
+               Py_BuildValue("NsN", decode_text(name), "type", PyLong_FromVoidPtr((void *)type)));
+    for (size_t i = 0; list && (name = kb_module_variable(module, i, &variable)); i++)
+        append(&list, Py_BuildValue("Nsn", decode_text(name), "variable", (Py_ssize_t)i));
+    for (size_t i = 0; list && (name = kb_module_function(module, i, &function)); i++)
+        append(&list, Py_BuildValue("Nsi", decode_text(name), "function", 0));
+    return list;
+}
+
+static PyObject *library_find(PyObject *object, PyObject *args)
+{
+    LibraryObject *self = (LibraryObject *)object;
+    const char *spelling;
+    kb_function *function;
+    kb_error *err;
+    if (!PyArg_ParseTuple(args, "s", &spelling)) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    err = kb_module_find(self->module, spelling, &function);
+    Py_END_ALLOW_THREADS
+    return err ? raise_error(self->st, err) : function_new(self, function);
+}
+
+static PyObject *describe_member(const kb_type *type, size_t index)
+{
+    int64_t value;
+    const kb_type *inner;
+    size_t offset;
+    unsigned flags;
+    bool is_enum = kb_type_kind(type) == KB_KIND_ENUM;
+    const char *name = is_enum ? kb_type_enumerator(type, index, &value)
+                               : kb_type_member(type, index, &inner, &offset, &flags);
+    if (is_enum) return Py_BuildValue("NL", decode_text(name), (long long)value);
+    return Py_BuildValue("NNnI", decode_text(name), PyLong_FromVoidPtr((void *)inner),
+                         (Py_ssize_t)offset, flags);
+}
+
+/* (kind, name, size, dtype, element, count, members) */
+static PyObject *library_describe(PyObject *object, PyObject *address)
+{
+    (void)object;
+    const kb_type *type = PyLong_AsVoidPtr(address);
+    PyObject *members = type ? PyList_New(0) : NULL;
+    for (size_t i = 0; members && !kb_type_element(type) && i < kb_type_count(type); i++)
+        append(&members, describe_member(type, i));
+    if (!members) return NULL;
+    return Py_BuildValue("iNnsNnN", kb_type_kind(type), decode_text(kb_type_name(type)),
+                         (Py_ssize_t)kb_type_size(type), kb_dtype_name(kb_type_dtype(type)),
+                         PyLong_FromVoidPtr((void *)kb_type_element(type)),
+                         (Py_ssize_t)kb_type_count(type), members);
+}
+
+static kb_variable *variable_at(PyObject *object, PyObject *args, PyObject **out_second)
+{
+    Py_ssize_t index;
+    kb_variable *variable = NULL;
+    if (PyArg_ParseTuple(args, "n|O", &index, out_second) &&
+        !kb_module_variable(((LibraryObject *)object)->module, (size_t)index, &variable))
+        PyErr_SetString(PyExc_IndexError, "no such variable");
+    return variable;
+}
+
+static PyObject *library_variable_type(PyObject *object, PyObject *args)
+{
+    PyObject *unused;
+    const kb_variable *variable = variable_at(object, args, &unused);
+    return variable ? PyLong_FromVoidPtr((void *)kb_variable_type(variable)) : NULL;
+}
+
+/* As a value; or, with a true second argument, as a bytearray. */
+static PyObject *library_read(PyObject *object, PyObject *args)
+{
+    LibraryObject *self = (LibraryObject *)object;
+    PyObject *raw = Py_False;
+    kb_variable *variable = variable_at(object, args, &raw);
+    if (!variable) return NULL;
+    PyObject *bytes = raw == Py_True
+                          ? PyByteArray_FromStringAndSize(
+                                NULL, (Py_ssize_t)kb_type_size(kb_variable_type(variable)))
+                          : NULL;
+    if (raw == Py_True && !bytes) return NULL;
+    kb_result *result = NULL;
+    kb_error *err;
+    Py_BEGIN_ALLOW_THREADS
+    err = bytes ? kb_variable_copy(variable, PyByteArray_AS_STRING(bytes))
+                : kb_variable_read(variable, &result);
+    Py_END_ALLOW_THREADS
+    PyObject *value = err     ? raise_error(self->st, err)
+                      : bytes ? Py_NewRef(bytes)
+                              : from_value(self, kb_result_value(result));
+    Py_XDECREF(bytes);
+    kb_result_free(result);
+    return value;
+}
+
+static PyObject *library_write(PyObject *object, PyObject *args)
+{
+    PyObject *source = Py_None;
+    kb_variable *variable = variable_at(object, args, &source);
+    kb_error *err = NULL;
+    size_t count;
+    holder h;
+    holder_init(&h, ((LibraryObject *)object)->st);
+    kb_value *value = variable ? to_values(&h, &source, 1, NULL, &count) : NULL;
+    Py_BEGIN_ALLOW_THREADS
+    if (value) err = kb_variable_write(variable, value);
+    Py_END_ALLOW_THREADS
+    holder_release(&h);
+    return err ? raise_error(h.st, err) : value ? Py_NewRef(Py_None) : NULL;
+}
+
+static PyObject *library_device(PyObject *self, void *unused)
+{
+    (void)unused;
+    return PyUnicode_FromString(kb_module_device(((LibraryObject *)self)->module));
+}
+
+static int library_traverse(PyObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(((LibraryObject *)self)->classes);
+    return 0;
+}
+
+static void library_dealloc(PyObject *self)
+{
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_GC_UnTrack(self);
+    Py_CLEAR(((LibraryObject *)self)->classes);
+    kb_module_release(((LibraryObject *)self)->module);
+    PyObject_GC_Del(self);
+    Py_DECREF(type);
+}
+
+static PyMethodDef methods[] = {
+    {"symbols", library_symbols, METH_NOARGS},
+    {"find", library_find, METH_VARARGS},
+    {"describe", library_describe, METH_O},
+    {"variable_type", library_variable_type, METH_VARARGS},
+    {"read", library_read, METH_VARARGS},
+    {"write", library_write, METH_VARARGS},
+    {0},
+};
+static PyGetSetDef properties[] = {{"device", library_device}, {0}};
+static PyMemberDef members[] = {
+    {"classes", T_OBJECT_EX, offsetof(LibraryObject, classes), READONLY}, {0}};
+static PyType_Slot slots[] = {
+    {Py_tp_dealloc, (void *)library_dealloc},
+    {Py_tp_traverse, (void *)library_traverse},
+    {Py_tp_methods, methods},
+    {Py_tp_getset, properties},
+    {Py_tp_members, members},
+    {0},
+};
+
+PyType_Spec library_spec = {
+    "kernbind._core.Library", sizeof(LibraryObject), 0,
+    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};

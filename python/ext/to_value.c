@@ -1,0 +1,161 @@
+/* Python's own types, and kernbind's wrappers, as values. */
+#include "ext.h"
+
+static int from_int(PyObject *object, kb_value *out)
+{
+    int overflow;
+    out->kind = KB_VALUE_INT;
+    out->as.i = PyLong_AsLongLongAndOverflow(object, &overflow);
+    if (!overflow) return 0;
+    out->kind = KB_VALUE_UINT;
+    out->as.u = PyLong_AsUnsignedLongLong(object);
+    if (!PyErr_Occurred()) return 0;
+    PyErr_Clear();
+    out->kind = KB_VALUE_FLOAT;
+    out->flags = KB_VALUE_HUGE;
+    out->as.f[0] = PyLong_AsDouble(object);
+    if (PyErr_Occurred()) out->as.f[0] = overflow * Py_HUGE_VAL;
+    PyErr_Clear();
+    return 0;
+}
+
+/* Takes `object`, which may be NULL with an exception set. */
+static int keep_new(holder *h, PyObject *object)
+{
+    int status = object ? holder_keep(h, object) : -1;
+    Py_XDECREF(object);
+    return status;
+}
+
+/* Works on a copy, since another thread may change the original once the GIL is released. */
+static int from_items(holder *h, PyObject *copy, bool named, kb_value *out)
+{
+    if (keep_new(h, copy) < 0) return -1;
+    size_t count = (size_t)PySequence_Fast_GET_SIZE(copy);
+    kb_value *items = holder_alloc(h, count * sizeof *items);
+    if (!items || Py_EnterRecursiveCall(" while reading an argument")) return -1;
+    int status = 0;
+    for (size_t i = 0; i < count && !status; i++) {
+        PyObject *item = PySequence_Fast_GET_ITEM(copy, (Py_ssize_t)i),
+                 *key = named ? PyTuple_GET_ITEM(item, 0) : NULL;
+        status = to_value(h, named ? PyTuple_GET_ITEM(item, 1) : item, &items[i]);
+        if (status || !named) continue;
+        items[i].name = PyUnicode_Check(key) ? PyUnicode_AsUTF8(key) : "(not a string)";
+        if (!items[i].name) status = -1;
+    }
+    Py_LeaveRecursiveCall();
+    h->has_container = true;
+    out->kind = named ? KB_VALUE_RECORD : KB_VALUE_LIST;
+    out->as.list.items = items;
+    out->as.list.count = count;
+    return status;
+}
+
+static int address_attribute(PyObject *object, const char *name, void **out)
+{
+    PyObject *number = PyObject_GetAttrString(object, name);
+    *out = number ? PyLong_AsVoidPtr(number) : NULL;
+    Py_XDECREF(number);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static int from_struct(holder *h, PyObject *object, kb_value *out)
+{
+    PyObject *members = PyObject_GenericGetDict(object, NULL);
+    int status = members ? from_items(h, PyDict_Items(members), true, out) : -1;
+    Py_XDECREF(members);
+    return status ? -1
+                  : address_attribute((PyObject *)Py_TYPE(object), "_kb_type", (void **)&out->type);
+}
+
+static int from_marked(holder *h, PyObject *object, kb_value *out)
+{
+    PyObject *inner = PyObject_GetAttrString(object, "value");
+    void *flags;
+    if (keep_new(h, inner) < 0 || to_value(h, inner, out) < 0 ||
+        address_attribute(object, "flags", &flags) < 0)
+        return -1;
+    out->flags |= (uint16_t)(uintptr_t)flags;
+    return 0;
+}
+
+static int from_other(holder *h, PyObject *object, kb_value *out)
+{
+    state *st = h->st;
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    if (PyList_Check(object) || PyTuple_Check(object)) {
+        if (PyTuple_Check(object)) out->flags = KB_VALUE_READ_ONLY;
+        return from_items(h, PySequence_Tuple(object), false, out);
+    }
+    if (PyDict_Check(object)) return from_items(h, PyDict_Items(object), true, out);
+    if (PyUnicode_Check(object) || PyBytes_Check(object)) {
+        Py_ssize_t size = PyBytes_Check(object) ? PyBytes_GET_SIZE(object) : 0;
+        out->kind = KB_VALUE_STRING;
+        out->as.string.text = PyBytes_Check(object) ? PyBytes_AS_STRING(object)
+                                                    : PyUnicode_AsUTF8AndSize(object, &size);
+        out->as.string.size = (size_t)size;
+        return out->as.string.text ? 0 : -1;
+    }
+    if (PyComplex_CheckExact(object)) {
+        *out = (kb_value){KB_VALUE_COMPLEX,
+                          .as.f = {PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object)}};
+        return 0;
+    }
+    if (type == st->pointer) {
+        out->kind = KB_VALUE_POINTER;
+        return address_attribute(object, "address", &out->as.address);
+    }
+    if (type == st->ref)
+        return from_items(h, Py_BuildValue("(N)", PyObject_GetAttrString(object, "value")), false,
+                          out);
+    if (type == st->marked) return from_marked(h, object, out);
+    if (PyObject_TypeCheck(object, (PyTypeObject *)st->record)) return from_struct(h, object, out);
+    return read_foreign(h, object, out);
+}
+
+int to_value(holder *h, PyObject *object, kb_value *out)
+{
+    *out = (kb_value){KB_VALUE_NULL};
+    if (Py_TYPE(object) == h->st->torch.type) return read_tensor(h, object, out);
+    if (PyLong_CheckExact(object)) return from_int(object, out);
+    if (PyFloat_CheckExact(object))
+        *out = (kb_value){KB_VALUE_FLOAT, .as.f = {PyFloat_AS_DOUBLE(object)}};
+    else if (PyBool_Check(object))
+        *out = (kb_value){KB_VALUE_BOOL, .as.i = object == Py_True};
+    else if (object != Py_None)
+        return from_other(h, object, out);
+    return 0;
+}
+
+/* An array that cannot even be read is refused by the library, which knows the parameter's name. */
+static int describe_failure(holder *h, kb_value *out)
+{
+    if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
+        return -1;
+    uint16_t code = PyErr_ExceptionMatches(PyExc_ValueError) ? KB_ERR_VALUE : KB_ERR_TYPE;
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    PyObject *text = PyObject_Str(error);
+    Py_XDECREF(type);
+    Py_XDECREF(error);
+    Py_XDECREF(traceback);
+    if (keep_new(h, text) < 0) return -1;
+    *out = (kb_value){KB_VALUE_REFUSED, code, .as.string.text = PyUnicode_AsUTF8(text)};
+    return out->as.string.text ? 0 : -1;
+}
+
+kb_value *to_values(holder *h, PyObject *const *args, size_t positional, PyObject *names,
+                    size_t *out_count)
+{
+    size_t count = *out_count = positional + (names ? (size_t)PyTuple_GET_SIZE(names) : 0);
+    kb_value *values = holder_alloc(h, count * sizeof *values);
+    for (size_t i = 0; values && i < count; i++) {
+        if (to_value(h, args[i], &values[i]) < 0 && describe_failure(h, &values[i]) < 0)
+            return NULL;
+        if (i >= positional && !(values[i].name = PyUnicode_AsUTF8(
+                                     PyTuple_GET_ITEM(names, (Py_ssize_t)(i - positional)))))
+            return NULL;
+    }
+    return values;
+}

@@ -1,0 +1,73 @@
+"""The exceptions, and the library's error codes for them."""
+
+
+class Error(Exception):
+    """The base of every error that kernbind raises."""
+
+    __module__ = "kernbind"
+
+
+class CompileError(Error):
+    """The source does not build, or its compiler is missing."""
+
+    __module__ = "kernbind"
+
+
+class DeviceError(Error):
+    """The device, a kernel or a launcher failed."""
+
+    __module__ = "kernbind"
+
+
+class CheckError(Error):
+    """A checked run found a fault in a kernel."""
+
+    __module__ = "kernbind"
+
+
+class ArgumentTypeError(Error, TypeError):
+    """An argument's kind or dtype is wrong, or their count."""
+
+
+class ArgumentValueError(Error, ValueError):
+    """A shape, a layout, a launch size or an option is wrong."""
+
+
+class ArgumentOverflowError(Error, OverflowError):
+    """A number does not fit its parameter."""
+
+
+class UnknownNameError(Error, AttributeError, KeyError):
+    """The source has nothing of that name."""
+
+    __str__ = Exception.__str__  # KeyError's would quote the message.
+
+
+class SourceFileError(Error, FileNotFoundError):
+    """A file cannot be read."""
+
+
+class UnsupportedError(Error):
+    """The function cannot be called, or not on this back end."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """The host has run out of memory."""
+
+
+# Indexed by kb_code.
+BY_CODE = (
+    Error,
+    ArgumentTypeError,
+    ArgumentValueError,
+    ArgumentOverflowError,
+    UnknownNameError,
+    SourceFileError,
+    CompileError,
+    DeviceError,
+    UnsupportedError,
+    OutOfMemoryError,
+)
+
+# The extension appends; a load issues them.
+PENDING_WARNINGS: list[str] = []

@@ -1,0 +1,172 @@
+"""How other libraries' objects are read. The extension asks once for each type.
+
+A reader is None for the buffer protocol, a `_torch.Support`, or a function that returns one of
+the tuples below. No framework is imported here: an object's library is loaded already.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from kernbind._values import FREED_ANY_TIME, READ_ONLY
+
+CAPSULE = 0  # capsule, stream, flags
+ADDRESS = 1  # address, shape, strides in bytes, dtype, item size, stream, flags
+NUMBER = 2  # number (or a dtype's name), its dtype, its enum
+STREAM = 3  # handle
+OTHER = 4  # what it is
+BUFFER = 5  # an object with the buffer protocol
+
+Reading = tuple[Any, ...]
+READERS: dict[type, Any] = {}
+
+_LEGACY_STREAM = 1  # The protocols' name for the default stream.
+_DLPACK_GPU = (2, 13)
+
+
+def _dtype_text(dtype: Any) -> str:
+    """A dtype's name, or its layout as kernbind.h gives it."""
+    if not dtype.base.isnative:
+        raise TypeError("has the wrong byte order; convert it with .astype(x.dtype.newbyteorder())")
+    if dtype.shape:
+        return f"[{math.prod(dtype.shape)}]{_dtype_text(dtype.base)}"
+    if dtype.names is None:
+        name = "int8" if dtype.char == "S" and dtype.itemsize == 1 else dtype.name
+        return str((dtype.metadata or {}).get("kernbind", name))
+    fields = (f"{n}@{dtype.fields[n][1]}:{_dtype_text(dtype.fields[n][0])};" for n in dtype.names)
+    return f"{{{''.join(fields)}}}{dtype.itemsize}"
+
+
+def describe_buffer(buffer: Any) -> str:
+    """For the formats that the extension does not know itself."""
+    import numpy as np
+
+    return _dtype_text(np.asarray(buffer).dtype)
+
+
+def _read_interface(array: Any, stream: int | None = None) -> Reading:
+    import numpy as np
+
+    about = array.__cuda_array_interface__
+    if about.get("mask") is not None:
+        raise TypeError("has a mask, which a kernel cannot see")
+    dtype = np.dtype(about["typestr"])
+    if dtype.kind == "V":
+        dtype = np.dtype(getattr(array, "dtype", None) or about.get("descr", dtype))
+    address, read_only = about["data"]
+    flags = (READ_ONLY if read_only else 0) | (FREED_ANY_TIME if stream is None else 0)
+    if stream is None:
+        stream = about.get("stream") or 0
+    strides = about.get("strides")
+    return (
+        ADDRESS,
+        address or 0,
+        tuple(about["shape"]),
+        None if strides is None else tuple(strides),
+        _dtype_text(dtype),
+        dtype.itemsize,
+        0 if stream == _LEGACY_STREAM else stream,
+        flags,
+    )
+
+
+def _export(array: Any, stream: int | None) -> Any:
+    try:
+        return array.__dlpack__(stream=stream, max_version=(1, 3))
+    except TypeError:  # A producer from before DLPack 1.0.
+        return array.__dlpack__(stream=stream)
+
+
+def _read_dlpack(array: Any, flags: int = 0) -> Reading:
+    """The producer makes the default stream wait for the array, and the call follows that."""
+    on_gpu = array.__dlpack_device__()[0] in _DLPACK_GPU
+    return CAPSULE, _export(array, _LEGACY_STREAM if on_gpu else None), 0, flags | FREED_ANY_TIME
+
+
+def _read_cupy(array: Any) -> Reading:
+    stream = sys.modules["cupy"].cuda.get_current_stream(array.data.device_id).ptr
+    if array.dtype.kind == "V":
+        return _read_interface(array, stream)
+    return CAPSULE, _export(array, -1), stream, 0
+
+
+def _read_numpy_scalar(scalar: Any) -> Reading:
+    if scalar.dtype.names:
+        return BUFFER, sys.modules["numpy"].asarray(scalar)
+    value = scalar.item()
+    if scalar.dtype.kind in "mM" or not isinstance(value, (int, float, complex)):
+        return OTHER, f"a {scalar.dtype}"
+    return NUMBER, value, scalar.dtype.name, 0
+
+
+def _read_class(made: Any) -> Reading:
+    """A dtype, a struct or an enum stands for its name, as `specialize` takes it."""
+    numpy = sys.modules.get("numpy")
+    if hasattr(made, "_kb_type"):
+        return NUMBER, made.__name__, "", 0
+    if numpy and (isinstance(made, numpy.dtype) or issubclass(made, numpy.generic)):
+        return NUMBER, numpy.dtype(made).name, "", 0
+    return OTHER, f"the class {made.__name__}"
+
+
+def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
+    kind = type(sample)
+    numpy, torch, cupy = (sys.modules.get(name) for name in ("numpy", "torch", "cupy"))
+    if numpy and isinstance(sample, numpy.ndarray):
+        return None
+    if numpy and isinstance(sample, numpy.generic):
+        return _read_numpy_scalar
+    if torch and isinstance(sample, torch.Tensor):
+        from kernbind._torch import support
+
+        return support()
+    if torch and isinstance(sample, torch.dtype):
+        return lambda dtype: (NUMBER, str(dtype).removeprefix("torch."), "", 0)
+    if cupy and isinstance(sample, cupy.ndarray):
+        return _read_cupy
+    if isinstance(sample, type) or (numpy and isinstance(sample, numpy.dtype)):
+        return _read_class
+    for number in (int, float, complex):
+        if isinstance(sample, number):
+            return lambda value, to=number: (NUMBER, to(value), "", getattr(value, "_kb_type", 0))
+    if hasattr(kind, "__dlpack__"):
+        # Their arrays are immutable, but their capsules do not say so.
+        frozen = kind.__module__.partition(".")[0] in ("jax", "jaxlib", "tensorflow")
+        return functools.partial(_read_dlpack, flags=READ_ONLY if frozen else 0)
+    if hasattr(sample, "__cuda_array_interface__"):
+        return _read_interface
+    if hasattr(kind, "__cuda_stream__"):
+        return lambda stream: (STREAM, int(stream.__cuda_stream__()[1]))
+    if hasattr(sample, "cuda_stream"):
+        return lambda stream: (STREAM, stream.cuda_stream)
+    if cupy and isinstance(sample, (cupy.cuda.Stream, cupy.cuda.ExternalStream)):
+        return lambda stream: (STREAM, stream.ptr)
+    try:
+        memoryview(sample).release()
+    except TypeError:
+        return lambda _: (OTHER, f"an object of type {kind.__name__}")
+    return None
+
+
+def reader_for(sample: object) -> object:
+    reader = _choose(sample)
+    # A source's enums are not remembered: that would keep their module loaded.
+    if not isinstance(sample, enum.Enum):
+        READERS[type(sample)] = reader
+    return reader
+
+
+def current_stream(ordinal: int) -> int:
+    """For a call with no device array to say whose stream it is."""
+    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    stream = 0
+    if torch and torch.cuda.is_initialized():
+        stream = torch.cuda.current_stream(ordinal).cuda_stream
+    if cupy and not stream:
+        stream = cupy.cuda.get_current_stream(ordinal).ptr
+    return stream

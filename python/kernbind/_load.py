@@ -1,0 +1,127 @@
+"""`load` and `load_source`."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from kernbind import _core
+from kernbind._errors import (
+    PENDING_WARNINGS,
+    ArgumentTypeError,
+    ArgumentValueError,
+    UnsupportedError,
+)
+from kernbind._module import Module
+
+Path = str | bytes | os.PathLike[str]
+Defines = Mapping[str, bool | int | float | str | None]
+
+
+def _encode(what: str, items: Any) -> tuple[bytes, ...]:
+    try:
+        many = [items] if isinstance(items, (str, bytes, os.PathLike)) else items
+        encoded = tuple(os.fsencode(item) for item in many or ())
+    except TypeError:
+        raise ArgumentTypeError(f"{what} needs strings or paths, got {items!r}") from None
+    if any(b"\0" in item for item in encoded):
+        raise ArgumentValueError(f"{what} holds a null character")
+    return encoded
+
+
+def _define(name: str, value: object) -> str:
+    if value is not None and not isinstance(value, (int, float, str)):
+        value = getattr(value, "item", lambda: value)()  # A NumPy scalar.
+        if not isinstance(value, (int, float)):
+            raise ArgumentTypeError(f"defines[{name!r}] needs a number or a string, got {value!r}")
+    return name if value is None else f"{name}={int(value) if isinstance(value, int) else value}"
+
+
+def build(
+    text: bytes | None,
+    paths: Path | Iterable[Path] = (),
+    *,
+    defines: Defines | None = None,
+    include_dirs: Iterable[Path] = (),
+    libraries: Iterable[Path] = (),
+    options: Iterable[str] = (),
+    device: object = "auto",
+    check: bool = False,
+    arch: str | None = None,
+) -> Module:
+    """With `arch`, builds for that GPU without needing one; the module can only be inspected."""
+    if check:
+        raise UnsupportedError("check=True is not available in this version of kernbind")
+    if defines is not None and not isinstance(defines, Mapping):
+        raise ArgumentTypeError(f"defines needs a dict, such as {{'N': 4}}, got {defines!r}")
+    try:
+        library = _core.load(
+            text,
+            _encode("the path", paths),
+            _encode("defines", [_define(*item) for item in (defines or {}).items()]),
+            _encode("include_dirs", include_dirs),
+            _encode("libraries", libraries),
+            _encode("options", options),
+            str(device),
+            arch,
+        )
+    finally:
+        while PENDING_WARNINGS:
+            warnings.warn(f"kernbind: {PENDING_WARNINGS.pop(0)}", RuntimeWarning, stacklevel=3)
+    return Module(library)
+
+
+def load(
+    path: Path | Iterable[Path],
+    *,
+    defines: Defines | None = None,
+    include_dirs: Iterable[Path] = (),
+    libraries: Iterable[Path] = (),
+    options: Iterable[str] = (),
+    device: str = "auto",
+    check: bool = False,
+) -> Module:
+    """Compiles a CUDA file, or several into one module, unless the cache has the result.
+
+    defines       macros, as {"TILE": 16}
+    include_dirs  where to look for headers
+    libraries     to link, by name or path; NVIDIA's own are found without being named
+    options       nvcc's, as ["--use_fast_math"]
+    device        where host arrays run: "auto", "cpu", "cuda" or "cuda:N"
+    """
+    return build(
+        None,
+        path,
+        defines=defines,
+        include_dirs=include_dirs,
+        libraries=libraries,
+        options=options,
+        device=device,
+        check=check,
+    )
+
+
+def load_source(
+    text: str | bytes,
+    *,
+    defines: Defines | None = None,
+    include_dirs: Iterable[Path] = (),
+    libraries: Iterable[Path] = (),
+    options: Iterable[str] = (),
+    device: str = "auto",
+    check: bool = False,
+) -> Module:
+    """As `load`, from a string. Its quoted includes start from the current folder."""
+    if not isinstance(text, (str, bytes)):
+        raise ArgumentTypeError(f"load_source needs the source's text, got {text!r}; use load()")
+    return build(
+        text.encode(errors="surrogateescape") if isinstance(text, str) else text,
+        defines=defines,
+        include_dirs=include_dirs,
+        libraries=libraries,
+        options=options,
+        device=device,
+        check=check,
+    )

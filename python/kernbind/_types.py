@@ -1,0 +1,177 @@
+"""A source's structs and enums as Python classes, and its types as NumPy dtypes."""
+
+from __future__ import annotations
+
+import enum
+import keyword
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+from kernbind._errors import ArgumentTypeError, UnknownNameError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from kernbind._core import Library
+
+# kb_kind, and a member's flags.
+SCALAR, ENUM, POINTER, REFERENCE, ARRAY, VECTOR, STRUCT = range(1, 8)
+BIT_FIELD, OVERLAPS, INITIALIZED = 1, 2, 4
+
+
+class Description(NamedTuple):
+    """A kb_type. Other types are given by address."""
+
+    kind: int
+    name: str
+    size: int
+    dtype: str
+    element: int
+    length: int
+    members: list[Any]
+
+
+def describe(library: Library, address: int) -> Description:
+    return Description(*library.describe(address))
+
+
+def scalar_dtype(name: str, size: int) -> np.dtype[Any]:
+    """NumPy knows bfloat16 and float8 only through ml_dtypes; without it they are raw bits."""
+    import numpy as np
+
+    if name.startswith(("bfloat", "float8")):
+        try:
+            import ml_dtypes  # noqa: F401
+        except ImportError:
+            return np.dtype(f"u{size}", metadata={"kernbind": name})
+    return np.dtype(name)
+
+
+def dtype_of(library: Library, address: int) -> np.dtype[Any]:
+    import numpy as np
+
+    about = describe(library, address)
+    if about.kind in (ARRAY, VECTOR):
+        inner = dtype_of(library, about.element)
+        return np.dtype((inner.base, (about.length, *inner.shape)))
+    if about.kind != STRUCT:
+        return np.dtype("uint64") if about.element else scalar_dtype(about.dtype, about.size)
+    members = [member for member in about.members if not member[3] & BIT_FIELD]
+    fields: Any = {
+        "names": [member[0] for member in members],
+        "formats": [dtype_of(library, member[1]) for member in members],
+        "offsets": [member[2] for member in members],
+        "itemsize": about.size,
+    }
+    dtype: np.dtype[Any] = np.dtype(fields)
+    return dtype
+
+
+def zero_of(library: Library, address: int) -> Any:
+    about = describe(library, address)
+    if about.kind in (ARRAY, VECTOR):
+        items = [zero_of(library, about.element) for _ in range(about.length)]
+        return items if about.kind == ARRAY else (1, 1, 1) if about.name == "dim3" else tuple(items)
+    if about.kind == STRUCT:
+        return class_of(library, address)()
+    return None if about.element else 0.0 if "float" in about.dtype else 0
+
+
+class _Dtype:
+    def __get__(self, instance: object, owner: type[Struct]) -> np.dtype[Any]:
+        return dtype_of(owner._kb_library, owner._kb_type)
+
+
+class Struct:
+    """The base of a source's structs. The members are the instance's `__dict__`."""
+
+    _kb_library: ClassVar[Library]
+    _kb_type: ClassVar[int]
+    _kb_members: ClassVar[dict[str, tuple[int, int]]]  # Each one's type and flags.
+
+    dtype = _Dtype()
+
+    def __init__(self, /, *args: Any, **kwargs: Any) -> None:
+        title, members = type(self).__name__, self._kb_members
+        if len(args) > len(members):
+            raise ArgumentTypeError(f"{title} has {len(members)} members, got {len(args)} values")
+        given = dict(zip(members, args, strict=False))
+        for name, value in kwargs.items():
+            if self._kb_member(name) not in members:
+                raise ArgumentTypeError(
+                    f"{title} has no member '{name}', only {', '.join(members)}"
+                )
+            if self._kb_member(name) in given:
+                raise ArgumentTypeError(f"{title}(): member '{name}' is given twice")
+            given[self._kb_member(name)] = value
+        for name, (address, flags) in members.items():
+            if name in given:
+                self.__dict__[name] = given[name]
+            elif flags & INITIALIZED and not flags & OVERLAPS:
+                raise ArgumentTypeError(
+                    f"{title}(): member '{name}' must be given, since the struct's C++ constructor "
+                    "and default values do not run"
+                )
+            elif not flags & OVERLAPS:
+                self.__dict__[name] = zero_of(self._kb_library, address)
+
+    @staticmethod
+    def _kb_member(name: str) -> str:
+        return name[:-1] if name.endswith("_") and keyword.iskeyword(name[:-1]) else name
+
+    def __getattr__(self, name: str) -> Any:
+        if self._kb_member(name) in self.__dict__:
+            return self.__dict__[self._kb_member(name)]
+        raise UnknownNameError(f"this {type(self).__name__} has no value for '{name}'")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        name = self._kb_member(name)
+        if name not in self._kb_members:
+            raise UnknownNameError(f"{type(self).__name__} has no member '{name}'")
+        if self._kb_members[name][1] & OVERLAPS:
+            self.__dict__.pop(name, None)  # Members are packed in order, so the last one set wins.
+        self.__dict__[name] = value
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other.__dict__ == self.__dict__
+
+    def __repr__(self) -> str:
+        members = ", ".join(f"{name}={value!r}" for name, value in self.__dict__.items())
+        return f"{type(self).__name__}({members})"
+
+
+def _make_class(library: Library, address: int, about: Description) -> type[Any]:
+    made: Any
+    if about.kind == ENUM:
+        made = enum.IntEnum(about.name, about.members, module="kernbind")  # type: ignore[misc]
+    else:
+        lines = [f"    {describe(library, m[1]).name} {m[0]};" for m in about.members]
+        doc = "\n".join([f"struct {about.name} {{", *lines, f"}};  // {about.size} bytes"])
+        made = type(about.name, (Struct,), {"__doc__": doc, "__module__": "kernbind"})
+        made._kb_members = {m[0]: (m[1], m[3]) for m in about.members}
+    made._kb_library = library  # It owns the type's memory.
+    made._kb_type = address
+    return made  # type: ignore[no-any-return]
+
+
+def class_of(library: Library, address: int) -> type[Any]:
+    if address not in library.classes:
+        about = describe(library, address)
+        # A template's instance is a build of its own, which describes the same struct again.
+        key = address if "(" in about.name else (about.name, about.size)
+        if key not in library.classes:
+            library.classes[key] = _make_class(library, address, about)
+        library.classes[address] = library.classes[key]
+    return library.classes[address]
+
+
+def wrap(library: Library, address: int, plain: Any) -> Any:
+    """A result as an instance of its struct or enum."""
+    made = class_of(library, address)
+    if issubclass(made, Struct):
+        struct = made.__new__(made)
+        struct.__dict__.update(plain)
+        return struct
+    try:
+        return made(plain)
+    except ValueError:  # Flags, combined.
+        return plain

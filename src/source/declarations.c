@@ -186,10 +186,11 @@ static const kb_token *scan_word(scanner *s, statement *st, const kb_token *at)
         st->past_params = true;
         return at;
     }
-    if (!st->decl.keep_at && !st->params && !st->declarators.count &&
-        (kb_token_in(at, "static inline __inline __inline__") ||
-         (at == st->start &&
-          (kb_token_is(at, "const") || (s->anonymous && kb_token_in(at, KB_BUILTIN_TYPE_WORDS))))))
+    bool may_be_local =
+        kb_token_in(at, "static inline __inline __inline__ __device__ __constant__ __managed__") ||
+        (kb_token_is(at, "const") && !kb_token_is(at - 1, "*")) ||
+        (s->anonymous && kb_token_in(at, KB_BUILTIN_TYPE_WORDS));
+    if (may_be_local && !st->decl.keep_at && !st->params && !st->declarators.count)
         st->decl.keep_at = at;
     if (kb_token_in(at, "struct class union enum")) {
         const kb_token *close = scan_type(s, st, at);

@@ -1,0 +1,59 @@
+# `demo` and `test` install what they need into .venv. `test-gpu` and `bench` install nothing but
+# kernbind, into build/, so they work offline on a machine whose Python has the packages.
+PYTHON ?= $(if $(wildcard .venv/.test-packages),.venv/bin/python,python3)
+PYTEST_FLAGS ?= -q -n auto --maxprocesses 8
+
+VENV := .venv/bin/python
+SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake include python src -type f -not -name '*.pyc')
+C_FILES = $(shell find include python src tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu')
+OFFLINE := PYTHONPATH=$(CURDIR)/build/site $(PYTHON)
+
+.PHONY: demo test test-gpu test-c bench lint offline clean
+
+demo: .venv/.kernbind
+	$(VENV) examples/matmul.py
+
+test: .venv/.test-packages .venv/.kernbind
+	$(VENV) -m pytest $(PYTEST_FLAGS)
+
+test-gpu: offline
+	$(OFFLINE) -m pytest --require-gpu $(PYTEST_FLAGS)
+
+bench: offline
+	$(OFFLINE) bench/run.py
+
+# The C library alone, under AddressSanitizer and UndefinedBehaviorSanitizer.
+test-c: .venv/.lint-packages
+	.venv/bin/cmake -S . -B build/c -DKB_TESTS=ON -DKB_SANITIZE=ON -DKB_WERROR=ON -DKB_PYTHON=ON \
+		-DPython_EXECUTABLE=$(CURDIR)/$(VENV) -DCMAKE_EXPORT_COMPILE_COMMANDS=ON
+	.venv/bin/cmake --build build/c --parallel $(shell nproc)
+	.venv/bin/ctest --test-dir build/c --output-on-failure --parallel $(shell nproc)
+
+lint: test-c .venv/.kernbind
+	@.venv/bin/clang-format --dry-run --Werror $(C_FILES)
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(shell nproc) -n 8 .venv/bin/clang-tidy --quiet -p build/c
+	@.venv/bin/clang-tidy --quiet $(filter %.cpp,$(C_FILES)) -- -std=c++17 -Isrc/guest/cpu
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+
+offline:
+	$(PYTHON) -m pip install -q --no-build-isolation --no-deps --no-index --upgrade --target build/site .
+
+clean:
+	rm -rf build .venv
+
+$(VENV):
+	python3 -m venv .venv
+
+.venv/.kernbind: $(SOURCES) | $(VENV)
+	$(VENV) -m pip install -q .
+	@touch $@
+
+.venv/.test-packages: tests/requirements.txt | $(VENV)
+	$(VENV) -m pip install -q -r $<
+	@touch $@
+
+.venv/.lint-packages: .ci/requirements.txt | $(VENV)
+	$(VENV) -m pip install -q -r $<
+	@touch $@

@@ -1,0 +1,15 @@
+// The floor: cuLaunchKernel in a C loop, with nothing checked or converted.
+#include <cuda.h>
+
+#include "add_kernel.cu"
+
+extern "C" int bare_loop(float *c, const float *a, const float *b, int n, int count)
+{
+    static cudaFunction_t function;
+    if (!function && cudaGetFuncBySymbol(&function, (const void *)add_kernel)) return -1;
+    void *args[] = {&c, &a, &b, &n};
+    int status = 0;
+    while (count-- && !status)
+        status = cuLaunchKernel(function, 1, 1, 1, 256, 1, 1, 0, nullptr, args, nullptr);
+    return status;
+}

@@ -1,0 +1,125 @@
+"""What one call costs: a 256-element add, by each way there is to launch it from Python."""
+
+import ctypes
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import cupy
+import torch
+import triton
+import triton.language as tl
+from common import HERE, Row, nvcc_shared
+from cuda.core import Device, LaunchConfig, Program, ProgramOptions, launch
+from torch.utils.cpp_extension import load_inline
+
+import kernbind as kb
+
+N, CALLS, ROUNDS = 256, 2000, 31
+KERNEL = (HERE / "add_kernel.cu").read_text()
+BARE = "bare cuLaunchKernel loop in C"
+OURS = "kernbind k[grid, block](...)"
+OURS_LAUNCHER = "kernbind host launcher"
+OURS_CUPY = "kernbind k[grid, block](...), CuPy arrays"
+CTYPES = "ctypes host launcher"
+
+EXTENSION = """
+#include <c10/cuda/CUDAStream.h>
+void add(torch::Tensor c, torch::Tensor a, torch::Tensor b, int n) {
+    add_kernel<<<1, 256, 0, c10::cuda::getCurrentCUDAStream()>>>(
+        c.data_ptr<float>(), a.data_ptr<float>(), b.data_ptr<float>(), n);
+}
+"""
+
+
+@triton.jit
+def triton_add(c, a, b, n):  # noqa: ANN001, ANN201 (Triton gives annotations a meaning)
+    i = tl.arange(0, 256)
+    tl.store(c + i, tl.load(a + i, i < n) + tl.load(b + i, i < n), i < n)
+
+
+def repeat(statement: str, names: dict[str, object]) -> Callable[[], None]:
+    """A loop with the statement written in it, so that no way pays for a wrapper."""
+    exec(f"def loop():\n for _ in range({CALLS}): {statement}", names)
+    return names.pop("loop")
+
+
+def measure(scratch: Path, arch: str) -> list[Row]:
+    a, b = torch.rand(2, N, device="cuda")
+    c = torch.empty(N, device="cuda")
+    nvcc_shared("bare_loop.cu", scratch / "bare.so", "-O2", "-lcuda", arch=arch)
+    nvcc_shared("add_launcher.cu", scratch / "launcher.so", "-O2", arch=arch)
+    bare, library = ctypes.CDLL(scratch / "bare.so"), ctypes.CDLL(scratch / "launcher.so")
+    library.launch_add.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_int]
+    bare.bare_loop.argtypes = [*library.launch_add.argtypes, ctypes.c_int]
+
+    start = time.perf_counter()
+    declaration = "void add(torch::Tensor c, torch::Tensor a, torch::Tensor b, int n);"
+    extension = load_inline(
+        "add_extension",
+        declaration,
+        KERNEL + EXTENSION,
+        ["add"],
+        extra_cflags=["-O2"],
+        build_directory=str(scratch),
+    )
+    rows = [Row("first load: PyTorch load_inline", f"{time.perf_counter() - start:.1f} s")]
+
+    device = Device()
+    device.set_current()
+    program = Program(KERNEL, "c++", ProgramOptions(arch=arch))
+    names = {
+        **dict(c=c, a=a, b=b, n=N),
+        **dict(zip(["cc", "ca", "cb"], map(cupy.from_dlpack, (c, a, b)), strict=True)),
+        "m": kb.load(HERE / "add_kernel.cu"),
+        "launcher": kb.load(HERE / "add_launcher.cu"),
+        "library": library,
+        "extension": extension,
+        "raw": cupy.RawKernel(KERNEL, "add_kernel"),
+        "n32": cupy.int32(N),
+        "launch": launch,
+        "stream": device.default_stream,
+        "config": LaunchConfig(grid=1, block=256),
+        "core": program.compile("cubin").get_kernel("add_kernel"),
+        "triton_add": triton_add,
+    }
+    pointers = "c.data_ptr(), a.data_ptr(), b.data_ptr()"
+    loops = {
+        BARE: lambda: bare.bare_loop(c.data_ptr(), a.data_ptr(), b.data_ptr(), N, CALLS),
+        OURS: repeat("m.add_kernel[1, 256](c, a, b, n)", names),
+        OURS_LAUNCHER: repeat("launcher.launch_add(c, a, b, n)", names),
+        OURS_CUPY: repeat("m.add_kernel[1, 256](cc, ca, cb, n)", names),
+        "PyTorch extension": repeat("extension.add(c, a, b, n)", names),
+        CTYPES: repeat(f"library.launch_add({pointers}, n)", names),
+        "cuda.core, raw pointers": repeat(f"launch(stream, config, core, {pointers}, n32)", names),
+        "CuPy RawKernel, CuPy arrays": repeat("raw((1,), (256,), (cc, ca, cb, n32))", names),
+        "Triton": repeat("triton_add[(1,)](c, a, b, n)", names),
+    }
+    for name, loop in loops.items():
+        c.fill_(float("nan"))
+        loop()
+        if not torch.equal(c, a + b):
+            raise SystemExit(f"{name} gave a wrong sum")
+
+    samples: dict[str, list[float]] = {name: [] for name in loops}
+    for _ in range(ROUNDS):
+        for name, loop in loops.items():
+            start = time.perf_counter()
+            loop()
+            torch.cuda.synchronize()
+            samples[name].append((time.perf_counter() - start) / CALLS * 1e6)
+    cost = {name: statistics.median(times) for name, times in samples.items()}
+    best_peer = min(cost[name] for name in cost if name != BARE and "kernbind" not in name)
+    targets = {
+        OURS: ("<= 1.25x, ahead of every peer", cost[OURS] <= min(1.25 * cost[BARE], best_peer)),
+        OURS_LAUNCHER: ("<= ctypes", cost[OURS_LAUNCHER] <= cost[CTYPES]),
+    }
+    return [
+        Row(
+            f"call: {name}",
+            f"{cost[name]:.2f} us, {cost[name] / cost[BARE]:.2f}x",
+            *targets.get(name, ()),
+        )
+        for name in loops
+    ] + rows

@@ -1,0 +1,111 @@
+"""What importing and loading cost, each time in a new process."""
+
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from common import Row, in_new_process, nvcc_shared
+
+REPEATS = 5
+
+IMPORT = """
+    import time, numpy
+    def resident():
+        return int(open("/proc/self/statm").read().split()[1]) * 4096 / 1e6
+    before, start = resident(), time.perf_counter()
+    import kernbind
+    print((time.perf_counter() - start) * 1e3, resident() - before)
+"""
+
+# Both sides start with CUDA running and their arrays in place, and stop with the result checked.
+FIRST = """
+    import time, cupy, numpy, kernbind as kb
+    a = cupy.asarray(numpy.ones(256, "f"))
+    start = time.perf_counter()
+    {}
+    assert a.get()[0] == 2
+    print((time.perf_counter() - start) * 1e3)
+"""
+OURS = 'kb.load("add_kernel.cu").add_kernel[1, 256](a, a, a, 256)'
+OURS_LAUNCHER = 'kb.load("add_launcher.cu").launch_add(a, a, a, 256)'
+CUPY = 'cupy.RawKernel(open("add_kernel.cu").read(), "add_kernel")((1,), (256,), (a, a, a, 256))'
+
+CACHED = """
+    import ctypes, resource, time, numpy, kernbind as kb
+    driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    assert not (driver.cuInit(0) or driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0))
+    a = numpy.ones(256, "f")
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    start = time.perf_counter()
+    m = kb.load("{}")
+    loaded = time.perf_counter()
+    m.add_kernel[1, 256](a, a, a, 256)
+    done = time.perf_counter()
+    assert a[0] == 2
+    spawned = resource.getrusage(resource.RUSAGE_CHILDREN) != children
+    compiled = spawned or "nvrtc" in open("/proc/self/maps").read()
+    print((loaded - start) * 1e3, (done - start) * 1e3, int(compiled))
+"""
+
+
+def medians(runs: list[list[float]]) -> list[float]:
+    return [statistics.median(column) for column in zip(*runs, strict=True)]
+
+
+def measure_import() -> list[Row]:
+    ms, megabytes = medians([in_new_process(IMPORT) for _ in range(REPEATS)])
+    met = ms <= 30 and megabytes <= 10
+    return [
+        Row(
+            "import kernbind, after NumPy",
+            f"{ms:.1f} ms, {megabytes:.1f} MB",
+            "<= 30 ms, 10 MB",
+            met,
+        )
+    ]
+
+
+def first_load(statement: str, scratch: Path) -> float:
+    cold = tempfile.mkdtemp(dir=scratch)
+    caches = {"KERNBIND_CACHE_DIR": cold, "CUPY_CACHE_DIR": cold, "CUDA_CACHE_DISABLE": "1"}
+    return in_new_process(FIRST.format(statement), **caches)[0]
+
+
+def plain_nvcc(scratch: Path, arch: str) -> float:
+    start = time.perf_counter()
+    nvcc_shared("add_launcher.cu", scratch / "plain.so", arch=arch)
+    return (time.perf_counter() - start) * 1e3
+
+
+def measure(scratch: Path, arch: str) -> list[Row]:
+    def one_round() -> list[float]:
+        return [
+            *(first_load(way, scratch) for way in (OURS, CUPY, OURS_LAUNCHER)),
+            plain_nvcc(scratch, arch),
+        ]
+
+    ours, cupy, launcher, nvcc = medians([one_round() for _ in range(REPEATS)])
+    rows = [
+        Row(
+            "first load, kernels only: kernbind",
+            f"{ours:.0f} ms, {ours / cupy:.2f}x",
+            "<= 1.5x",
+            ours <= 1.5 * cupy,
+        ),
+        Row("first load, kernels only: CuPy RawKernel", f"{cupy:.0f} ms"),
+        Row(
+            "first load, host code: kernbind",
+            f"{launcher:.0f} ms, {launcher / nvcc:.2f}x",
+            "<= 1.3x",
+            launcher <= 1.3 * nvcc,
+        ),
+        Row("first load, host code: nvcc -shared", f"{nvcc:.0f} ms"),
+    ]
+    for kind, source in ("kernels only", "add_kernel.cu"), ("host code", "add_launcher.cu"):
+        runs = [in_new_process(CACHED.format(source)) for _ in range(1 + REPEATS)][1:]
+        ms, with_call, _ = medians(runs)
+        met = ms <= 5 and not any(run[2] for run in runs)
+        figure = f"{ms:.2f} ms ({with_call:.1f} with a first call)"
+        rows.append(Row(f"cached load, {kind}", figure, "<= 5 ms, no compiler", met))
+    return rows

@@ -1,0 +1,112 @@
+"""The process as a whole: importing, choosing a device, forking, and faults."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import SOURCES, missing_gpu
+
+import kernbind as kb
+
+LAUNCHERS = SOURCES / "launchers.cu"
+
+
+def test_import_touches_neither_cuda_nor_a_framework(run_python):
+    script = """
+        import sys, kernbind
+        print([name for name in ("torch", "jax", "cupy", "cuda.pathfinder") if name in sys.modules])
+        print([name for name in ("libcuda", "nvrtc") if name in open("/proc/self/maps").read()])
+    """
+    assert run_python(script).split() == ["[]", "[]"]
+
+
+def test_choice_of_device(monkeypatch):
+    assert kb.load(LAUNCHERS).device == ("cpu" if missing_gpu() else "cuda:0")
+    monkeypatch.setenv("KERNBIND_DEVICE", "cpu")
+    assert kb.load(LAUNCHERS).device == "cpu"
+    monkeypatch.setenv("KERNBIND_DEVICE", "tpu")
+    assert kb.load(LAUNCHERS, device="cpu").device == "cpu"
+    with pytest.raises(ValueError, match="KERNBIND_DEVICE is 'tpu'"):
+        kb.load(LAUNCHERS)
+    with pytest.raises(kb.DeviceError, match="cuda:99 cannot be used"):
+        kb.load(LAUNCHERS, device="cuda:99")
+
+
+def test_broken_driver_warns_once(run_python, tmp_path):
+    subprocess.run(
+        ["cc", "-shared", "-xc", "/dev/null", "-o", tmp_path / "libcuda.so.1"], check=True
+    )
+    script = """
+        import sys, warnings, kernbind as kb
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            print(kb.load(sys.argv[1]).device, kb.load(sys.argv[1]).device)
+        print(*(warning.message for warning in caught), sep="\\n")
+    """
+    devices, warning = run_python(script, LAUNCHERS, LD_LIBRARY_PATH=tmp_path).splitlines()
+    assert devices == "cpu cpu"
+    assert "running on the CPU: the NVIDIA driver lacks cuInit" in warning
+
+
+def test_fork(run_python, device):
+    script = """
+        import os, sys, numpy as np, kernbind as kb
+        m, x = kb.load(sys.argv[1], device=sys.argv[2]), np.ones(1000, "f")
+        m.add(x, x, x, 1000)
+        if not os.fork():
+            try:
+                m.add(x, x, x, 1000)
+                print(x.min(), flush=True)
+            except kb.DeviceError as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert ("4.0" if device == "cpu" else '"spawn"') in run_python(script, LAUNCHERS, device)
+
+
+@pytest.mark.gpu
+def test_fault_says_to_restart_and_leaves_host_arrays_alone(run_python):
+    script = """
+        import sys, numpy as np, kernbind as kb
+        m, x = kb.load(sys.argv[1]), np.ones(4, "f")
+        for call in lambda: m.add_kernel[1, 4](x, kb.pointer(8), x, 4), lambda: m.add(x, x, x, 4):
+            try:
+                call()
+            except kb.DeviceError as error:
+                print(error, x.tolist())
+    """
+    lines = run_python(script, LAUNCHERS).splitlines()
+    assert len(lines) == 2
+    for line in lines:
+        for part in "illegal memory access", "restarts", "add_kernel", "[1.0, 1.0, 1.0, 1.0]":
+            assert part in line
+
+
+def test_memory_and_descriptors_stay_flat(run_python, device):
+    script = """
+        import os, sys, numpy as np, kernbind as kb
+        def usage():
+            return int(open("/proc/self/statm").read().split()[1]) * 4096, len(os.listdir("/proc/self/fd"))
+        def work():
+            for _ in range(100):
+                m, x = kb.load(sys.argv[1], device=sys.argv[2]), np.ones(4, "f")
+                for _ in range(100):
+                    m.add(x, x, [0] * 4, 4)
+                    m.greeting(True)
+        work()
+        before = usage()
+        work()
+        print(*(after - earlier for after, earlier in zip(usage(), before)))
+    """
+    grown, descriptors = map(int, run_python(script, LAUNCHERS, device).split())
+    assert grown < 16 << 20  # One load that stayed would hold over 200 KB, and 100 were made.
+    assert descriptors == 0
+
+
+def test_example(device, monkeypatch):
+    monkeypatch.setenv("KERNBIND_DEVICE", device)
+    example = Path(__file__).parents[1] / "examples/matmul.py"
+    output = subprocess.run([sys.executable, example], check=True, capture_output=True, text=True)
+    assert output.stdout.count(f" on {device}") == 2

@@ -18,6 +18,19 @@ if(KB_SANITIZE)
   add_link_options(-fsanitize=address,undefined)
 endif()
 
+if(CMAKE_BUILD_TYPE STREQUAL Release) # A call crosses many small functions in many files.
+  include(CheckIPOSupported)
+  check_ipo_supported(RESULT CMAKE_INTERPROCEDURAL_OPTIMIZATION)
+  # The link-time optimiser does not see a symbol that assembly defines.
+  set_source_files_properties(src/base/os_linux_threads.c PROPERTIES COMPILE_OPTIONS -fno-lto)
+  # gcc clears a call's small structs with `rep stos`, which is slow to start.
+  include(CheckCCompilerFlag)
+  check_c_compiler_flag(-mstringop-strategy=libcall KB_HAS_STRINGOP_STRATEGY)
+  if(KB_HAS_STRINGOP_STRATEGY)
+    add_compile_options($<$<COMPILE_LANGUAGE:C>:-mstringop-strategy=libcall>)
+  endif()
+endif()
+
 file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS src/*)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 add_custom_command(
@@ -38,6 +51,13 @@ if(SKBUILD OR KB_PYTHON)
   file(GLOB extension_sources CONFIGURE_DEPENDS python/ext/*.c)
   python_add_library(_core MODULE WITH_SOABI ${extension_sources})
   target_link_libraries(_core PRIVATE kernbind)
+  include(CheckLanguage)
+  check_language(CXX)
+  if(CMAKE_CXX_COMPILER) # Optional: it makes calls on PyTorch tensors cheaper.
+    enable_language(CXX)
+    target_sources(_core PRIVATE python/ext/torch_guard.cpp)
+    target_compile_definitions(_core PRIVATE KB_HAS_CXX)
+  endif()
   # The pool's threads run this code until the process ends.
   target_link_options(_core PRIVATE -Wl,-Bsymbolic,-z,nodelete)
   install(TARGETS _core DESTINATION kernbind)

@@ -2,6 +2,7 @@
 # kernbind, into build/, so they work offline on a machine whose Python has the packages.
 PYTHON ?= $(if $(wildcard .venv/.test-packages),.venv/bin/python,python3)
 PYTEST_FLAGS ?= -q -n auto --maxprocesses 8
+MAKEFLAGS += --no-print-directory
 
 VENV := .venv/bin/python
 SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake include python src -type f -not -name '*.pyc')

@@ -58,9 +58,9 @@ def measure(scratch: Path, arch: str) -> list[Row]:
     declaration = "void add(torch::Tensor c, torch::Tensor a, torch::Tensor b, int n);"
     extension = load_inline(
         "add_extension",
-        declaration,
-        KERNEL + EXTENSION,
-        ["add"],
+        cpp_sources=declaration,
+        cuda_sources=KERNEL + EXTENSION,
+        functions=["add"],
         extra_cflags=["-O2"],
         build_directory=str(scratch),
     )

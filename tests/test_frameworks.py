@@ -96,7 +96,7 @@ def test_without_the_short_way(run_python, device):
     script = """
         import sys, torch, kernbind as kb
         from kernbind._torch import support
-        support().native = (torch.Tensor, None, 0, 0, 0, 0)
+        support().native = (torch.Tensor, None, 0, 0, 0, 0, 0)
         m = kb.load(sys.argv[1], device=sys.argv[2])
         c, a = torch.zeros(1, device=sys.argv[2]), torch.ones(1, device=sys.argv[2])
         m.add(c, a, a, 1)

@@ -8,20 +8,21 @@
 #include <stdbool.h>
 
 #include "dlpack.h"
+#include "torch_guard.h"
 
 /* What the extension takes from the package: field, module, name. */
-#define IMPORTS(X)                                    \
-    X(errors, "_errors", "BY_CODE")                   \
-    X(pointer, "_values", "pointer")                  \
-    X(ref, "_values", "ref")                          \
-    X(marked, "_values", "Marked")                    \
-    X(record, "_types", "Struct")                     \
-    X(wrap, "_types", "wrap")                         \
-    X(reader_for, "_interop", "reader_for")           \
-    X(readers, "_interop", "READERS")                 \
-    X(describe_buffer, "_interop", "describe_buffer") \
-    X(current_stream, "_interop", "current_stream")   \
-    X(locate, "_locate", "locate")                    \
+#define IMPORTS(X)                                  \
+    X(errors, "_errors", "BY_CODE")                 \
+    X(pointer, "_values", "pointer")                \
+    X(ref, "_values", "ref")                        \
+    X(marked, "_values", "Marked")                  \
+    X(record, "_types", "Struct")                   \
+    X(wrap, "_types", "wrap")                       \
+    X(reader_for, "_interop", "reader_for")         \
+    X(readers, "_interop", "READERS")               \
+    X(describe_dtype, "_interop", "describe_dtype") \
+    X(current_stream, "_interop", "current_stream") \
+    X(locate, "_locate", "locate")                  \
     X(warnings, "_errors", "PENDING_WARNINGS")
 
 enum { PLAIN_KEY_SETS = 8 };
@@ -34,6 +35,7 @@ typedef struct torch_state {
     size_t impl_offset, keys_offset; /* Both 0 where only Python can be asked. */
     bool (*requires_grad)(const void *impl);
     void (*bump_version)(void *const *tensor);
+    torch_describe *describe; /* NULL to go through `exchange`. */
     struct {
         uint64_t keys;
         bool versioned;
@@ -41,12 +43,24 @@ typedef struct torch_state {
     size_t plain_count;
 } torch_state;
 
+#define CUPY_ATTRIBUTES(X) X(data) X(ptr) X(device_id) X(dtype) X(shape) X(strides)
+
+typedef struct cupy_state {
+#define X(name) PyObject *name; /* Its own name, interned. */
+    CUPY_ATTRIBUTES(X)
+#undef X
+    PyObject *current_stream; /* NULL until the first array. */
+    PyObject *last_dtype;
+    kb_dtype last_meaning;
+} cupy_state;
+
 typedef struct state {
 #define X(field, module, name) PyObject *field;
     IMPORTS(X)
 #undef X
     PyTypeObject *library_type, *function_type, *launch_type;
     torch_state torch;
+    cupy_state cupy;
     struct pending *pending, *last_pending; /* Oldest first. */
 } state;
 
@@ -86,8 +100,10 @@ typedef struct holder {
     char *next;
     size_t left;
     bool has_device_array, has_container;
-    int32_t torch_ordinal; /* Whose current stream is known; -1 for none. */
-    void *torch_stream;
+    struct {
+        int32_t ordinal; /* -1 until it is asked for, once in a call. */
+        void *handle;
+    } torch_stream, cupy_stream;
     _Alignas(16) char inline_bytes[2048];
 } holder;
 
@@ -106,6 +122,15 @@ kb_value *to_values(holder *h, PyObject *const *args, size_t positional, PyObjec
 /* Anything that is not one of Python's own types. */
 int read_foreign(holder *h, PyObject *object, kb_value *out);
 int read_capsule(holder *h, PyObject *capsule, void *stream, kb_value *out);
+/* `shape` and `strides` are tuples, or None for no strides. The strides are in bytes until
+ * scale_strides, which needs the dtype. */
+kb_tensor *new_shaped_array(holder *h, PyObject *shape, PyObject *strides, kb_value *out);
+int scale_strides(kb_tensor *tensor);
+/* `source` is a NumPy dtype, or a buffer. */
+int describe_dtype(holder *h, PyObject *source, kb_tensor *tensor, kb_value *out);
+
+int read_cupy(holder *h, PyObject *array, kb_value *out);
+int cupy_attach(state *st, PyObject *module);
 int read_tensor(holder *h, PyObject *object, kb_value *out);
 int torch_attach(state *st, PyObject *support);
 int torch_bump_versions(holder *h);

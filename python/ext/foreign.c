@@ -16,21 +16,26 @@ static kb_tensor *new_array(holder *h, int32_t ndim, kb_value *out)
     return tensor;
 }
 
-/* `name` is NumPy's, or a record's layout, and must stay alive. */
-static int set_dtype(kb_tensor *tensor, const char *name, Py_ssize_t item_size, kb_value *out)
+int describe_dtype(holder *h, PyObject *source, kb_tensor *tensor, kb_value *out)
 {
-    bool is_record = *name == '{' && item_size <= UINT16_MAX;
+    PyObject *pair = PyObject_CallOneArg(h->st->describe_dtype, source);
+    const char *name;
+    Py_ssize_t size;
+    bool parsed = pair && holder_keep(h, pair) == 0 && PyArg_ParseTuple(pair, "sn", &name, &size);
+    Py_XDECREF(pair);
+    if (!parsed) return -1;
+    bool is_record = *name == '{' && size <= UINT16_MAX;
     tensor->dtype =
-        is_record ? (kb_dtype){KB_DTYPE_RECORD, 8, (uint16_t)item_size} : kb_dtype_named(name);
+        is_record ? (kb_dtype){KB_DTYPE_RECORD, 8, (uint16_t)size} : kb_dtype_named(name);
     out->as.array.layout = is_record ? name : NULL;
-    if (tensor->dtype.bits && item_size) return 0;
+    if (tensor->dtype.bits && size) return 0;
     PyErr_Format(PyExc_TypeError, "has the dtype %s, which no C type matches", name);
     return -1;
 }
 
-/* Turns strides in bytes into strides in items. */
-static int scale_strides(kb_tensor *tensor, Py_ssize_t item_size)
+int scale_strides(kb_tensor *tensor)
 {
+    int64_t item_size = (int64_t)tensor->dtype.bits / 8 * tensor->dtype.lanes;
     for (int32_t axis = 0; tensor->strides && axis < tensor->ndim; axis++) {
         if (tensor->strides[axis] % item_size && tensor->shape[axis] > 1) {
             PyErr_SetString(PyExc_ValueError, "is not contiguous, and its strides are not whole "
@@ -75,13 +80,8 @@ static int read_buffer(holder *h, PyObject *object, kb_value *out)
     }
     if (!view->strides) tensor->strides = NULL;
     if (view->readonly) out->flags |= KB_VALUE_READ_ONLY;
-    if (!dtype.bits) {
-        PyObject *name = PyObject_CallOneArg(h->st->describe_buffer, object);
-        const char *text = name && holder_keep(h, name) == 0 ? PyUnicode_AsUTF8(name) : NULL;
-        Py_XDECREF(name);
-        if (!text || set_dtype(tensor, text, view->itemsize, out) < 0) return -1;
-    }
-    return scale_strides(tensor, view->itemsize);
+    if (!dtype.bits && describe_dtype(h, object, tensor, out) < 0) return -1;
+    return scale_strides(tensor);
 }
 
 /* The capsule is left unconsumed, so releasing it releases the array. */
@@ -117,30 +117,32 @@ static int read_numbers(PyObject *tuple, int32_t count, int64_t *out)
     return PyErr_Occurred() ? -1 : 0;
 }
 
+kb_tensor *new_shaped_array(holder *h, PyObject *shape, PyObject *strides, kb_value *out)
+{
+    Py_ssize_t ndim = PyTuple_Size(shape);
+    kb_tensor *tensor = ndim < 0 ? NULL : new_array(h, (int32_t)ndim, out);
+    if (!tensor || read_numbers(shape, tensor->ndim, tensor->shape) < 0) return NULL;
+    if (strides == Py_None) tensor->strides = NULL;
+    return tensor->strides && read_numbers(strides, tensor->ndim, tensor->strides) < 0 ? NULL
+                                                                                       : tensor;
+}
+
 static int read_address(holder *h, PyObject *reading, kb_value *out)
 {
-    PyObject *shape, *strides;
+    PyObject *shape, *strides, *dtype;
     unsigned long long data, stream;
-    Py_ssize_t item_size;
-    const char *dtype;
     int tag;
-    if (!PyArg_ParseTuple(reading, "iKO!OsnKH", &tag, &data, &PyTuple_Type, &shape, &strides,
-                          &dtype, &item_size, &stream, &out->flags))
+    if (!PyArg_ParseTuple(reading, "iKOOOKH", &tag, &data, &shape, &strides, &dtype, &stream,
+                          &out->flags))
         return -1;
-    kb_tensor *tensor = new_array(h, (int32_t)PyTuple_GET_SIZE(shape), out);
-    if (!tensor || read_numbers(shape, tensor->ndim, tensor->shape) < 0 ||
-        set_dtype(tensor, dtype, item_size, out) < 0)
-        return -1;
-    if (strides == Py_None)
-        tensor->strides = NULL;
-    else if (read_numbers(strides, tensor->ndim, tensor->strides) < 0)
-        return -1;
+    kb_tensor *tensor = new_shaped_array(h, shape, strides, out);
+    if (!tensor || describe_dtype(h, dtype, tensor, out) < 0) return -1;
     tensor->data = (void *)(uintptr_t)data;
     tensor->memory = KB_MEMORY_CUDA;
     tensor->ordinal = -1;
     out->as.array.stream = (void *)(uintptr_t)stream;
     h->has_device_array = true;
-    return scale_strides(tensor, item_size);
+    return scale_strides(tensor);
 }
 
 static int take_reading(holder *h, PyObject *reading, kb_value *out)
@@ -177,7 +179,7 @@ int read_foreign(holder *h, PyObject *object, kb_value *out)
 {
     state *st = h->st;
     PyObject *reader = PyDict_GetItemWithError(st->readers, (PyObject *)Py_TYPE(object));
-    if (reader == Py_None) return read_buffer(h, object, out);
+
     reader = reader             ? Py_NewRef(reader)
              : PyErr_Occurred() ? NULL
                                 : PyObject_CallOneArg(st->reader_for, object);
@@ -185,6 +187,8 @@ int read_foreign(holder *h, PyObject *object, kb_value *out)
     int status;
     if (reader == Py_None) {
         status = read_buffer(h, object, out);
+    } else if (PyModule_Check(reader)) {
+        status = cupy_attach(st, reader) < 0 ? -1 : read_cupy(h, object, out);
     } else if (!PyCallable_Check(reader)) {
         status = torch_attach(st, reader) < 0 ? -1 : read_tensor(h, object, out);
     } else {

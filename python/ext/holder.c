@@ -16,7 +16,7 @@ void holder_init(holder *h, state *st)
     h->st = st;
     h->next = h->inline_bytes;
     h->left = sizeof h->inline_bytes;
-    h->torch_ordinal = -1;
+    h->torch_stream.ordinal = h->cupy_stream.ordinal = -1;
 }
 
 void holder_release(holder *h)

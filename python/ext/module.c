@@ -60,7 +60,9 @@ static int execute(PyObject *module)
 }
 
 #define OWN_REFERENCES(X) \
-    X(library_type, , ) X(function_type, , ) X(launch_type, , ) X(torch.support, , )
+    X(library_type, , )   \
+    X(function_type, , )  \
+    X(launch_type, , ) X(torch.support, , ) X(cupy.current_stream, , ) X(cupy.last_dtype, , )
 
 static int traverse(PyObject *module, visitproc visit, void *arg)
 {

@@ -7,10 +7,10 @@ int torch_attach(state *st, PyObject *support)
     torch_state *torch = &st->torch;
     if (torch->support) return 0;
     PyObject *type, *exchange, *native = PyObject_GetAttrString(support, "native");
-    unsigned long long impl_offset, keys_offset, requires_grad, bump_version;
+    unsigned long long impl_offset, keys_offset, requires_grad, bump_version, describe;
     bool parsed =
-        native && PyArg_ParseTuple(native, "O!OKKKK", &PyType_Type, &type, &exchange, &impl_offset,
-                                   &keys_offset, &requires_grad, &bump_version);
+        native && PyArg_ParseTuple(native, "O!OKKKKK", &PyType_Type, &type, &exchange, &impl_offset,
+                                   &keys_offset, &requires_grad, &bump_version, &describe);
     Py_XDECREF(native); /* `support` keeps its items. */
     if (!parsed) return -1;
     const kb_dlpack_exchange *table = PyCapsule_IsValid(exchange, "dlpack_exchange_api")
@@ -23,7 +23,8 @@ int torch_attach(state *st, PyObject *support)
                            impl_offset,
                            keys_offset,
                            (bool (*)(const void *))(uintptr_t)requires_grad,
-                           (void (*)(void *const *))(uintptr_t)bump_version};
+                           (void (*)(void *const *))(uintptr_t)bump_version,
+                           (torch_describe *)(uintptr_t)describe};
     return 0;
 }
 
@@ -50,20 +51,34 @@ static int check(torch_state *torch, PyObject *object, void *impl, bool *out_ver
     return 0;
 }
 
-static int borrow(holder *h, PyObject *object, kb_value *out)
+/* The exchange table calls the same function, but copies the tensor's handle first, and each copy
+ * and its release take the GIL anew. On a failure it is asked anyway, for the exception. */
+static bool describe_directly(const torch_state *torch, void *impl, kb_tensor *out)
+{
+#ifdef KB_HAS_CXX
+    return torch->describe && torch_try_describe(torch->describe, impl, out);
+#else
+    (void)torch, (void)impl, (void)out;
+    return false;
+#endif
+}
+
+static int borrow(holder *h, PyObject *object, void *impl, kb_value *out)
 {
     const kb_dlpack_exchange *exchange = h->st->torch.exchange;
     kb_tensor *tensor = holder_alloc(h, sizeof *tensor);
-    if (!tensor || exchange->borrow_tensor(object, tensor)) return -1;
+    if (!tensor || (!describe_directly(&h->st->torch, impl, tensor) &&
+                    exchange->borrow_tensor(object, tensor)))
+        return -1;
     out->kind = KB_VALUE_ARRAY;
     out->as.array.tensor = tensor;
     if (tensor->memory != KB_MEMORY_CUDA) return 0;
-    if (tensor->ordinal != h->torch_ordinal &&
-        exchange->current_stream(tensor->memory, tensor->ordinal, &h->torch_stream))
+    if (tensor->ordinal != h->torch_stream.ordinal &&
+        exchange->current_stream(tensor->memory, tensor->ordinal, &h->torch_stream.handle))
         return -1;
-    h->torch_ordinal = tensor->ordinal;
+    h->torch_stream.ordinal = tensor->ordinal;
     h->has_device_array = true;
-    out->as.array.stream = h->torch_stream;
+    out->as.array.stream = h->torch_stream.handle;
     return 0;
 }
 
@@ -84,7 +99,7 @@ int read_tensor(holder *h, PyObject *object, kb_value *out)
     void *impl = torch->impl_offset ? *(void **)((char *)object + torch->impl_offset) : NULL;
     bool versioned;
     if (check(torch, object, impl, &versioned) < 0 ||
-        (torch->exchange ? borrow(h, object, out) : export_in_python(h, object, out)) < 0)
+        (torch->exchange ? borrow(h, object, impl, out) : export_in_python(h, object, out)) < 0)
         return -1;
     if (!versioned) return 0;
     seen_tensor *seen = holder_alloc(h, sizeof *seen);

@@ -1,7 +1,7 @@
 """How other libraries' objects are read. The extension asks once for each type.
 
-A reader is None for the buffer protocol, a `_torch.Support`, or a function that returns one of
-the tuples below. No framework is imported here: an object's library is loaded already.
+A reader is None for the buffer protocol, a `_torch.Support`, the CuPy module, or a function that
+returns one of the tuples below. No framework is imported here: the object came from it.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from typing import Any
 from kernbind._values import FREED_ANY_TIME, READ_ONLY
 
 CAPSULE = 0  # capsule, stream, flags
-ADDRESS = 1  # address, shape, strides in bytes, dtype, item size, stream, flags
+ADDRESS = 1  # address, shape, strides in bytes, dtype, stream, flags
 NUMBER = 2  # number (or a dtype's name), its dtype, its enum
 STREAM = 3  # handle
 OTHER = 4  # what it is
@@ -42,14 +42,15 @@ def _dtype_text(dtype: Any) -> str:
     return f"{{{''.join(fields)}}}{dtype.itemsize}"
 
 
-def describe_buffer(buffer: Any) -> str:
-    """For the formats that the extension does not know itself."""
+def describe_dtype(source: Any) -> tuple[str, int]:
+    """Of a dtype, or of a buffer whose format the extension does not know itself."""
     import numpy as np
 
-    return _dtype_text(np.asarray(buffer).dtype)
+    dtype = source if isinstance(source, np.dtype) else np.asarray(source).dtype
+    return _dtype_text(dtype), dtype.itemsize
 
 
-def _read_interface(array: Any, stream: int | None = None) -> Reading:
+def _read_interface(array: Any) -> Reading:
     import numpy as np
 
     about = array.__cuda_array_interface__
@@ -57,21 +58,17 @@ def _read_interface(array: Any, stream: int | None = None) -> Reading:
         raise TypeError("has a mask, which a kernel cannot see")
     dtype = np.dtype(about["typestr"])
     if dtype.kind == "V":
-        dtype = np.dtype(getattr(array, "dtype", None) or about.get("descr", dtype))
+        dtype = np.dtype(getattr(array, "dtype", about.get("descr", dtype)))
     address, read_only = about["data"]
-    flags = (READ_ONLY if read_only else 0) | (FREED_ANY_TIME if stream is None else 0)
-    if stream is None:
-        stream = about.get("stream") or 0
-    strides = about.get("strides")
+    stream, strides = about.get("stream"), about.get("strides")
     return (
         ADDRESS,
         address or 0,
         tuple(about["shape"]),
         None if strides is None else tuple(strides),
-        _dtype_text(dtype),
-        dtype.itemsize,
-        0 if stream == _LEGACY_STREAM else stream,
-        flags,
+        dtype,
+        0 if stream in (None, _LEGACY_STREAM) else stream,
+        FREED_ANY_TIME | (READ_ONLY if read_only else 0),
     )
 
 
@@ -86,13 +83,6 @@ def _read_dlpack(array: Any, flags: int = 0) -> Reading:
     """The producer makes the default stream wait for the array, and the call follows that."""
     on_gpu = array.__dlpack_device__()[0] in _DLPACK_GPU
     return CAPSULE, _export(array, _LEGACY_STREAM if on_gpu else None), 0, flags | FREED_ANY_TIME
-
-
-def _read_cupy(array: Any) -> Reading:
-    stream = sys.modules["cupy"].cuda.get_current_stream(array.data.device_id).ptr
-    if array.dtype.kind == "V":
-        return _read_interface(array, stream)
-    return CAPSULE, _export(array, -1), stream, 0
 
 
 def _read_numpy_scalar(scalar: Any) -> Reading:
@@ -128,7 +118,7 @@ def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
     if torch and isinstance(sample, torch.dtype):
         return lambda dtype: (NUMBER, str(dtype).removeprefix("torch."), "", 0)
     if cupy and isinstance(sample, cupy.ndarray):
-        return _read_cupy
+        return cupy
     if isinstance(sample, type) or (numpy and isinstance(sample, numpy.dtype)):
         return _read_class
     for number in (int, float, complex):

@@ -2,7 +2,7 @@
 
 DLPack shows neither that a tensor needs a gradient nor that it is a lazily negated or conjugated
 view, and autograd must be told of a write. Asking through Python costs more than the launch. So
-the extension calls two of PyTorch's exported functions, and reads the tensor's dispatch keys,
+the extension calls three of PyTorch's exported functions, and reads the tensor's dispatch keys,
 which decide the rest. Where these are is found here, on sample tensors; nothing is linked or
 assumed. If any of it fails, the methods below are used for every tensor.
 """
@@ -17,6 +17,7 @@ from typing import Any
 
 _WORD = 8
 _IMPL_SIZE = 256  # The dispatch keys lie well within this.
+_DESCRIBE = "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor"
 
 
 def _offset_of(values: list[int], addresses: list[int], limit: int) -> int:
@@ -28,10 +29,10 @@ def _offset_of(values: list[int], addresses: list[int], limit: int) -> int:
 
 def _function(torch: Any, library: str, symbol: str) -> int:
     loaded = ctypes.CDLL(os.path.join(torch.__path__[0], "lib", library), os.RTLD_NOLOAD)
-    return ctypes.cast(loaded[symbol], ctypes.c_void_p).value or 0
+    return ctypes.cast(getattr(loaded, symbol, None), ctypes.c_void_p).value or 0
 
 
-def _find_native(torch: Any) -> tuple[int, int, int, int]:
+def _find_native(torch: Any) -> tuple[int, ...]:
     plain = torch.zeros(1, device="cpu")
     samples = [plain, plain._neg_view(), torch.zeros(1, dtype=torch.cfloat, device="cpu").conj()]
     impls = [sample._cdata for sample in samples]
@@ -43,6 +44,8 @@ def _find_native(torch: Any) -> tuple[int, int, int, int]:
         _offset_of(keys, impls, _IMPL_SIZE),
         _function(torch, "libc10.so", "_ZNK3c1010TensorImpl13requires_gradEv"),
         _function(torch, "libtorch_cpu.so", "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE"),
+        _function(torch, "libtorch_cpu.so", _DESCRIBE + "b")
+        or _function(torch, "libtorch_cpu.so", _DESCRIBE),
     )
 
 
@@ -52,7 +55,9 @@ class Support:
         try:
             found = _find_native(torch)
         except (LookupError, AttributeError, OSError, RuntimeError):
-            found = (0, 0, 0, 0)
+            found = (0,)
+        if not all(found[:4]):
+            found = (0, 0, 0, 0, 0)
         exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
         self.native = (torch.Tensor, exchange, *found)
 

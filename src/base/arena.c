@@ -4,7 +4,7 @@
 #include <string.h>
 
 #ifdef __SANITIZE_ADDRESS__
-enum { CHUNK_SIZE = 0 }; /* One block per allocation, so that overruns are seen. */
+enum { CHUNK_SIZE = 4 }; /* One block per allocation, so that overruns are seen. */
 #else
 enum { CHUNK_SIZE = 8192 };
 #endif
@@ -50,8 +50,9 @@ void *kb_alloc(kb_arena *arena, size_t count, size_t size)
 {
     if (size && count > SIZE_MAX / 2 / size) longjmp(*arena->out_of_memory, 1);
     size *= count;
+    if (!size) size = 1;
     if (size >= CHUNK_SIZE / 4) return add_chunk(arena, size);
-    size = kb_round_up(size ? size : 1, 16);
+    size = kb_round_up(size, 16);
     if (size > arena->left) {
         arena->next = add_chunk(arena, CHUNK_SIZE);
         arena->left = CHUNK_SIZE;

@@ -124,7 +124,11 @@ static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol 
     bool is_users = kb_equal(name, KB_PROBE_VALUE);
     KB_EACH (file, d->job->program->snapshot.files)
         is_users = is_users || strstr(file->text, kb_unqualified(name));
-    /* The optimised build has no place for a constexpr, which -G makes a variable. */
+    /* A constexpr is no variable, though NVRTC may give it a place. */
+    KB_EACH (decl, d->job->outline.decls)
+        if (kb_equal(decl->name, name) && !(decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT)) &&
+            (decl->flags & KB_DECL_CONSTEXPR))
+            return;
     if (!is_users || kb_starts_with(symbol->name, "_ZZ") ||
         !kb_elf_symbol_named(&d->cubin, symbol->name))
         return;

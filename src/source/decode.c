@@ -51,18 +51,26 @@ static bool is_utf8(kb_bytes bytes)
     return !owed;
 }
 
-static void blank_odd_spaces(char *text, bool utf8)
+static size_t odd_space(const char *at, bool utf8)
 {
+    /* Latin-1's no-break space, and each half of GBK's wide one. */
+    return utf8 ? kb_odd_space(at) : (unsigned char)*at == 0xa0 || (unsigned char)*at == 0xa1;
+}
+
+static const char *with_plain_spaces(kb_arena *arena, const char *text, bool utf8)
+{
+    kb_text plain = kb_text_new(arena);
     kb_lexer lexer = kb_lexer_new(text);
-    for (char *at = text; *at;) {
+    while (*text) {
         kb_token token = kb_lex(&lexer);
-        for (; at < token.text; at++) memset(at, ' ', kb_odd_space(at));
-        for (; at < kb_token_end(&token); at++) {
-            /* Latin-1's no-break space, and GBK's wide one. */
-            bool blank = (unsigned char)*at == 0xa0 || (unsigned char)*at == 0xa1;
-            if (blank && !utf8 && token.kind != KB_TOKEN_LITERAL) *at = ' ';
+        while (text < kb_token_end(&token)) {
+            size_t size =
+                token.kind == KB_TOKEN_LITERAL && text >= token.text ? 0 : odd_space(text, utf8);
+            kb_text_add(&plain, size ? " " : text, 1);
+            text += size ? size : 1;
         }
     }
+    return plain.data;
 }
 
 kb_error *kb_source_decode(kb_arena *arena, const char *path, kb_bytes bytes, const char **out)
@@ -85,7 +93,6 @@ kb_error *kb_source_decode(kb_arena *arena, const char *path, kb_bytes bytes, co
         text[size++] = (char)byte;
     }
     if (size && text[size - 1] != '\n') text[size] = '\n';
-    if (!ascii) blank_odd_spaces(text, utf8);
-    *out = text;
+    *out = ascii ? text : with_plain_spaces(arena, text, utf8);
     return NULL;
 }

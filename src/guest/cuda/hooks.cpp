@@ -12,6 +12,12 @@ namespace
 
 enum { DEVICE_TO_DEVICE = 3, ANY_DIRECTION = 4 };
 
+/* The caller's pointers may be of the other kind than the source expects. */
+int inferred(int direction)
+{
+    return direction >= 0 && direction < ANY_DIRECTION ? ANY_DIRECTION : direction;
+}
+
 void *on(void *stream) { return kb_guest_table->stream(stream); }
 
 /* A managed variable has no address until its module is initialised. */
@@ -110,28 +116,30 @@ WRAP(cudaMemset, void *to, int value, size_t size)
     return __wrap_cudaMemsetAsync(to, value, size, nullptr);
 }
 
-WRAP(cudaMemcpyAsync, void *to, const void *from, size_t size, int, void *stream)
+WRAP(cudaMemcpyAsync, void *to, const void *from, size_t size, int direction, void *stream)
 {
-    return __real_cudaMemcpyAsync(to, from, size, ANY_DIRECTION, on(stream));
+    return __real_cudaMemcpyAsync(to, from, size, inferred(direction), on(stream));
 }
 
 WRAP(cudaMemcpy2DAsync, void *to, size_t to_pitch, const void *from, size_t from_pitch,
-     size_t width, size_t height, int, void *stream)
+     size_t width, size_t height, int direction, void *stream)
 {
-    return __real_cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height, ANY_DIRECTION,
-                                    on(stream));
+    return __real_cudaMemcpy2DAsync(to, to_pitch, from, from_pitch, width, height,
+                                    inferred(direction), on(stream));
 }
 
-WRAP(cudaMemcpyToSymbolAsync, const void *symbol, const void *from, size_t size, size_t offset, int,
-     void *stream)
+WRAP(cudaMemcpyToSymbolAsync, const void *symbol, const void *from, size_t size, size_t offset,
+     int direction, void *stream)
 {
-    return __real_cudaMemcpyToSymbolAsync(symbol, from, size, offset, ANY_DIRECTION, on(stream));
+    return __real_cudaMemcpyToSymbolAsync(symbol, from, size, offset, inferred(direction),
+                                          on(stream));
 }
 
-WRAP(cudaMemcpyFromSymbolAsync, void *to, const void *symbol, size_t size, size_t offset, int,
-     void *stream)
+WRAP(cudaMemcpyFromSymbolAsync, void *to, const void *symbol, size_t size, size_t offset,
+     int direction, void *stream)
 {
-    return __real_cudaMemcpyFromSymbolAsync(to, symbol, size, offset, ANY_DIRECTION, on(stream));
+    return __real_cudaMemcpyFromSymbolAsync(to, symbol, size, offset, inferred(direction),
+                                            on(stream));
 }
 
 /* A blocking copy is its asynchronous form and a wait. Within the device, CUDA's does not wait. */

@@ -1,0 +1,145 @@
+/* kernbind.h, used as a C program would: no Python, and nothing internal. */
+#include "check.h"
+
+static const char *sources;
+static const kb_dtype FLOAT32 = {KB_DTYPE_FLOAT, 32, 1};
+
+#define INT(number) {KB_VALUE_INT, .as.i = (number)}
+#define MEMBER(member, number) {KB_VALUE_INT, .name = (member), .as.i = (number)}
+#define ARRAY(described) {KB_VALUE_ARRAY, .as.array.tensor = (described)}
+#define LIST(values)                                                           \
+    {                                                                          \
+        KB_VALUE_LIST, .as.list = {values, sizeof(values) / sizeof(*(values))} \
+    }
+#define CALL(module, name, launch, args, out) \
+    call(module, name, launch, args, sizeof(args) / sizeof(*(args)), out)
+
+static kb_module *load(const char *name)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s/%s", sources, name);
+    kb_module *module;
+    OK(kb_module_load((const char *[]){path}, 1,
+                      &(kb_load_options){sizeof(kb_load_options), .device = "cpu"}, &module));
+    return module;
+}
+
+/* `out_result` may be NULL. */
+static kb_error *call(kb_module *module, const char *name, const kb_launch *launch, kb_value *args,
+                      size_t count, kb_result **out_result)
+{
+    kb_function *function;
+    kb_result *result;
+    OK(kb_module_find(module, name, &function));
+    kb_error *err =
+        kb_function_call(function, &(kb_call){sizeof(kb_call), args, count, launch}, &result);
+    if (out_result)
+        *out_result = result;
+    else
+        kb_result_free(result);
+    return err;
+}
+
+static void test_launchers(void)
+{
+    kb_module *module = load("launchers.cu");
+    CHECK(!strcmp(kb_module_device(module), "cpu"));
+    float x[300];
+    for (int i = 0; i < 300; i++) x[i] = (float)i;
+    kb_tensor tensor = {x, KB_MEMORY_HOST, 0, 1, FLOAT32, (int64_t[]){300}};
+    kb_value add[] = {ARRAY(&tensor), ARRAY(&tensor), ARRAY(&tensor), INT(300)};
+    OK(CALL(module, "add", NULL, add, NULL));
+    OK(CALL(module, "add_kernel", (&(kb_launch){{3, 1, 1}, {128, 1, 1}}), add, NULL));
+    CHECK(x[299] == 4 * 299 && (add[0].flags & KB_VALUE_WRITTEN) &&
+          !(add[1].flags & KB_VALUE_WRITTEN));
+    tensor.dtype.code = KB_DTYPE_INT;
+    FAILS(CALL(module, "add", NULL, add, NULL), KB_ERR_TYPE, "needs float32, got int32");
+
+    kb_result *result;
+    kb_value quotient[] = {INT(0)}, rest[] = {INT(0)},
+             divide[] = {INT(17), INT(5), LIST(quotient), LIST(rest)};
+    OK(CALL(module, "divide", NULL, divide, &result));
+    CHECK(quotient[0].as.i == 3 && rest[0].as.i == 2 && (rest[0].flags & KB_VALUE_REPLACED) &&
+          !kb_result_pending(result));
+    kb_result_free(result);
+
+    kb_value one[] = {INT(1)};
+    OK(CALL(module, "greeting", NULL, one, &result));
+    CHECK(!strcmp(kb_result_value(result)->as.string.text, "h\xc3\xa9llo"));
+    kb_result_free(result);
+    FAILS(CALL(module, "exits", NULL, one, NULL), KB_ERR_DEVICE, "exit(1)");
+    FAILS(CALL(module, "takes_vector", NULL, one, NULL), KB_ERR_UNSUPPORTED, "std::vector");
+    FAILS(call(module, "needs_variable", NULL, NULL, 0, NULL), KB_ERR_UNSUPPORTED,
+          "variable_elsewhere");
+    kb_module_release(module);
+}
+
+static void test_templates_and_variables(void)
+{
+    kb_module *module = load("names.cu");
+    kb_function *function, *fixed;
+    kb_result *result;
+    kb_launch single = {{1, 1, 1}, {1, 1, 1}};
+    FAILS(kb_module_find(module, "wiegh", &function), KB_ERR_NAME, "did you mean 'weigh'");
+    OK(kb_module_find(module, "shaped", &function));
+    OK(kb_function_specialize(function, (kb_value[]){MEMBER("ROWS", 2)}, 1, &fixed));
+    kb_value out[] = {INT(0), INT(0), INT(0), INT(0)}, args[] = {LIST(out)};
+    OK(kb_function_call(fixed, &(kb_call){sizeof(kb_call), args, 1, &single}, &result));
+    CHECK(out[0].as.i == 42 && out[3].as.i == 4);
+    kb_result_free(result);
+    const char *help;
+    OK(kb_function_help(fixed, &help));
+    CHECK(strstr(help, "with ROWS = 2"));
+
+    kb_value overloaded[] = {LIST(out), {KB_VALUE_FLOAT}};
+    OK(CALL(module, "pick", &single, overloaded, NULL));
+    CHECK(out[0].as.i == 13);
+
+    kb_variable *variable;
+    for (size_t i = 0; strcmp(kb_module_variable(module, i, &variable), "range") != 0;) i++;
+    kb_value members[] = {MEMBER("high", 9), MEMBER("low", 4)};
+    OK(kb_variable_write(variable, &(kb_value){KB_VALUE_RECORD, .as.list = {members, 2}}));
+    int range[2];
+    OK(kb_variable_copy(variable, range));
+    CHECK(range[0] == 4 && range[1] == 9 &&
+          kb_type_size(kb_variable_type(variable)) == sizeof range);
+    OK(kb_variable_read(variable, &result));
+    CHECK(kb_result_value(result)->as.list.items[1].as.i == 9);
+    kb_result_free(result);
+    kb_module_release(module);
+}
+
+static void test_fibers(void)
+{
+    kb_module *module = load("cpu_only.cu");
+    kb_value total[] = {INT(0)}, args[] = {LIST(total)};
+    FAILS(CALL(module, "deadlocks", (&(kb_launch){{8, 1, 1}, {64, 1, 1}}), args, NULL),
+          KB_ERR_DEVICE, "deadlock");
+    total[0] = (kb_value)INT(0);
+    OK(CALL(module, "count_threads", (&(kb_launch){{2, 1, 1}, {1024, 1, 1}}), args, NULL));
+    CHECK(total[0].as.u == 1019 * (2 * 1019000000ULL + 1000));
+    kb_module_release(module);
+}
+
+static void test_wrong_sources(void)
+{
+    static const char source[] = "\n__global__ void k() { oops; }";
+    kb_load_options options = {sizeof options, .device = "cpu"};
+    kb_module *module;
+    FAILS(kb_module_load_source(source, sizeof source - 1, &options, &module), KB_ERR_COMPILE,
+          "<source>:2");
+    CHECK(!module);
+    FAILS(kb_module_load((const char *[]){"absent.cu"}, 1, NULL, &module), KB_ERR_FILE,
+          "absent.cu");
+}
+
+int main(int argc, char **argv)
+{
+    CHECK(argc == 2);
+    sources = argv[1];
+    test_launchers();
+    test_templates_and_variables();
+    test_fibers();
+    test_wrong_sources();
+    return 0;
+}

@@ -1,0 +1,99 @@
+// What the CPU back end must rewrite, and what it must refuse rather than get wrong.
+#include <assert.h>
+
+extern __shared__ float everywhere[];
+
+template <class T> struct Dynamic {
+    __device__ T *get()
+    {
+        extern T __shared__ typed[];
+        return typed;
+    }
+};
+
+__global__ void __launch_bounds__(64) spellings(float *out)
+{
+    extern __shared__ __align__(16) unsigned char bytes[], same[];
+    static __shared__ int first;
+    __shared__ alignas(64) float second[2];
+    if (!threadIdx.x) first = 1, second[1] = 2, everywhere[0] = 4;
+    __syncthreads();
+    auto read = [=] __device__() { return *(float *)bytes + *(float *)same; };
+    out[threadIdx.x] = first + second[1] + read() + Dynamic<float>().get()[0] + (size_t)second % 64;
+}
+
+namespace ns
+{
+template <int N> __global__ void add(int *out) { atomicAdd(out, N); }
+} // namespace ns
+
+__device__ __noinline__ int one() { return 1; }
+__global__ void add_value(int *out, int value) { *out += value * one(); }
+
+static int launches_too(int *out)
+{
+    ns::add<100><<<1, 1>>>(out);
+    return 1000;
+}
+
+void launch_forms(int *out, int n)
+{
+    void (*table[])(int *) = {ns::add<1>, ns::add<10>};
+    if (n) ::ns::add<1><<<dim3(1, 1), (n > 1 ? 2 : 1)>>>(out);
+    if (n) (*table[1])<<<1, 1>>>(out);
+    for (int i = 0; i < 2; i++) table[i]<<<1, 1, 0, 0>>>(out);
+    add_value < < < 1, n >> 1 >>> (out, launches_too(out));
+}
+
+__global__ void count_threads(unsigned long long *total)
+{
+    unsigned block = blockIdx.x + gridDim.x * (blockIdx.y + gridDim.y * blockIdx.z);
+    unsigned thread = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+    if (thread < 5) return;
+    unsigned long long arrived = __syncthreads_count(1);
+    atomicAdd(total, arrived * 1000000 + block * 1000 + threadIdx.z);
+}
+
+__global__ void architecture(int *out)
+{
+#if __CUDA_ARCH__ >= 600
+    *out = __CUDA_ARCH__;
+#endif
+}
+
+__global__ void big_locals(int *out)
+{
+    volatile int values[100000];
+    for (int i = 0; i < 100000; i++) values[i] = threadIdx.x;
+    __syncthreads();
+    out[threadIdx.x] = values[0] + values[99999];
+}
+
+__global__ void uses_ptx(int *out) { asm volatile("mov.u32 %0, %%laneid;" : "=r"(*out)); }
+
+__global__ void lockstep_sum(int *out)
+{
+    __shared__ int values[2];
+    volatile int *v = values;
+    v[threadIdx.x] = 1;
+    if (!threadIdx.x) v[0] += v[1];
+    *out = v[0];
+}
+
+__global__ void nested(int *out) { add_value<<<1, 1>>>(out, 1); }
+
+__global__ void deadlocks(int *out)
+{
+    if (threadIdx.x < 16)
+        *out = __shfl_sync(0xffffffff, 1, 0);
+    else
+        __syncthreads();
+}
+
+__global__ void asserts(int *)
+{
+    __syncthreads();
+    assert(threadIdx.x != 40);
+}
+
+void launches_asserts(int *out) { asserts<<<50, 64>>>(out); }

@@ -1,0 +1,134 @@
+"""Compiling and describing for a GPU, which needs none; and the DWARF reader against an oracle."""
+
+import functools
+import random
+import shutil
+import subprocess
+
+import pytest
+from conftest import SOURCES
+
+import kernbind as kb
+from kernbind._load import build
+
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+
+
+@functools.cache
+def for_gpu(name, **defines):
+    return build(None, SOURCES / name, arch="sm_90", defines=defines)
+
+
+@pytest.fixture(params=["nvrtc", "nvcc"])
+def describe(request, monkeypatch):
+    if request.param == "nvcc":
+        return functools.partial(for_gpu, WITH_HOST_CODE=1)
+    monkeypatch.setenv("CXX", "no-such-compiler")  # So that nvcc cannot step in.
+    return for_gpu
+
+
+@needs_nvcc
+def test_kernels(describe):
+    m = describe("parameters.cu")
+    assert m.add.__doc__.startswith(
+        "__global__ void add(float *c, const float *a, const float *b, int n)\n\nc = a + b, one"
+    )
+    assert "Mode mode = Mode::Negate" in m.defaults.__doc__
+    assert "const float (*rows)[4]" in m.second_row.__doc__
+    assert (m.Axis.ROWS, m.Mode.Negate, m.Unused.SPARE) == (-1, 200, 3)
+    with pytest.raises(TypeError, match="needs float32"):
+        m.add[1, 1](bytearray(4), None, None, 1)
+    with pytest.raises(kb.Error, match="only to be inspected"):
+        m.add[1, 1](None, None, None, 1)
+
+
+@needs_nvcc
+@pytest.mark.parametrize("name", ["parameters.cu", "names.cu"])
+def test_every_compiler_sees_the_same_source(describe, name, monkeypatch):
+    gpu = describe(name)
+    monkeypatch.undo()
+    cpu = kb.load(SOURCES / name, device="cpu")
+    assert set(dir(gpu)) - {"host_code"} == set(dir(cpu))
+    structs = [name for name in dir(cpu) if hasattr(getattr(cpu, name), "dtype")]
+    assert structs
+    assert [gpu[name].dtype for name in structs] == [cpu[name].dtype for name in structs]
+
+
+@needs_nvcc
+def test_instances(describe):
+    m = describe("names.cu")
+    assert (
+        "scale<double>(const double *x, double *y, double factor, int n)"
+        in m["scale<double>"].__doc__
+    )
+
+
+@needs_nvcc
+def test_host_functions():
+    m = for_gpu("launchers.cu")
+    assert "void add_on(cudaStream_t stream, float *c, const float *a, int n)" in m.add_on.__doc__
+    assert "Cannot be called: it takes const std::vector" in m.takes_vector.__doc__
+    assert {"amplified", "inlined", "main", "bias", "gain"} <= set(dir(m))
+    assert "increment_then_double" in dir(for_gpu("with_cublas.cu"))
+
+
+@needs_nvcc
+def test_compile_error():
+    with pytest.raises(
+        kb.CompileError, match='(?s)for sm_90:.*<source>\\(2\\): .*"oops" is undefined'
+    ):
+        build(b"\n__global__ void k() { oops; }", arch="sm_90")
+
+
+def random_structs(seed, count):
+    rng = random.Random(seed)
+    types = ["char", "short", "int", "long long", "float", "double", "bool", "float *"]
+    text = []
+    for index in range(count):
+        members = "".join(
+            f"{rng.choice(['', '', '', 'alignas(16) '])}{rng.choice(types)} m{member}{rng.choice(['', '', '[3]', '[2][2]'])}; "
+            for member in range(rng.randint(1, 5))
+        )
+        text.append(f"struct S{index} {{ {members}}};")
+        if index < count // 2:
+            types.append(f"S{index}")
+    return "\n".join(text)
+
+
+def layouts_by_pyelftools(path):
+    elffile = pytest.importorskip("elftools.elf.elffile", reason="pyelftools is not installed")
+    with path.open("rb") as file:
+        return {
+            die.attributes["DW_AT_name"].value.decode(): (
+                die.attributes["DW_AT_byte_size"].value,
+                [
+                    member.attributes["DW_AT_data_member_location"].value
+                    for member in die.iter_children()
+                ],
+            )
+            for unit in elffile.ELFFile(file).get_dwarf_info().iter_CUs()
+            for die in unit.iter_DIEs()
+            if die.tag == "DW_TAG_structure_type"
+        }
+
+
+@pytest.mark.parametrize(
+    "way",
+    ["-gdwarf-2", "-gdwarf-3", "-gdwarf-4", "-gdwarf-5", pytest.param("gpu", marks=needs_nvcc)],
+)
+def test_layouts_agree_with_pyelftools(tmp_path, way):
+    text = random_structs(way, 24)
+    (tmp_path / "structs.cpp").write_text(text)
+    subprocess.run(
+        ["c++", "-g", "-fno-eliminate-unused-debug-types", "-shared", "structs.cpp"],
+        cwd=tmp_path,
+        check=True,
+    )
+    expected = layouts_by_pyelftools(tmp_path / "a.out")
+    source = f"{text}\n__global__ void k() {{}}".encode()
+    m = build(source, arch="sm_90") if way == "gpu" else build(source, device="cpu", options=[way])
+    dtypes = {name: m[name].dtype for name in expected}
+    assert len(expected) == 24
+    assert {
+        n: (d.itemsize, [d.fields[f][1] for f in d.names]) for n, d in dtypes.items()
+    } == expected

@@ -1,0 +1,202 @@
+"""Sources as people write and save them, the options of a load, and sources that are wrong."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import kernbind as kb
+
+KERNEL = "__global__ void put(int *out) { *out = VALUE; }\n"
+
+
+def put(m):
+    out = kb.ref()
+    m.put[1, 1](out)
+    return out.value
+
+
+TEXT = """#define VALUE 7
+// Stores a value. {}
+__global__ void put(int *out) {{
+    *out = VALUE * 100 + __LINE__;
+}}
+"""
+SAVED = {
+    "bom and crlf": TEXT.format("é").replace("\n", "\r\n").encode("utf-8-sig"),
+    "cr": TEXT.format("").replace("\n", "\r").encode(),
+    "utf-16": TEXT.format("𝛼").encode("utf-16"),  # noqa: RUF001
+    "utf-16 with no mark": TEXT.format("").encode("utf-16-be"),
+    "no-break spaces": TEXT.format("").replace(" ", "\xa0").encode(),
+    "latin-1": TEXT.format("café").replace(" ", "\xa0").encode("latin-1"),
+    "gbk ending in a backslash": TEXT.format("乗").encode("gbk"),
+}
+
+
+@pytest.mark.parametrize("saved", SAVED.values(), ids=SAVED)
+def test_encodings_in_a_header(device, tmp_path, saved):
+    (tmp_path / "saved.cuh").write_bytes(saved)
+    (tmp_path / "main.cu").write_text('#include "saved.cuh"')
+    m = kb.load(tmp_path / "main.cu", device=device)
+    assert put(m) == 704
+    assert "Stores a value." in m.put.__doc__
+
+
+def test_odd_paths_defines_and_include_dirs(device, tmp_path):
+    folder = tmp_path / "dé jà $(vu) 'a\" `b`"
+    (folder / "inc").mkdir(parents=True)
+    (folder / "inc/config.h").write_text("#pragma once\nconstexpr int BASE = 10;\n")
+    (folder / "inc/computed.h").write_text("constexpr int MORE = 100;\n")
+    (folder / "a b.cu").write_text(
+        '#include <config.h>\n#include "inc\\config.h"\n#include HEADER\n'
+        + KERNEL
+        + "const char *file() { return __FILE__; }\nconst char *text() { return TEXT; }"
+    )
+    defines = {
+        "VALUE": "BASE + MORE + ON + EXTRA",
+        "ON": True,
+        "HEADER": "<computed.h>",
+        "TEXT": '"$a, `b`"',
+    }
+    options = ["-DEXTRA=1000", "--use_fast_math", "-Xcompiler", "-Wall", "-std=c++20"]
+    m = kb.load(
+        folder / "a b.cu",
+        defines=defines,
+        include_dirs=[folder / "inc"],
+        options=options,
+        device=device,
+    )
+    assert (put(m), m.file(), m.text()) == (1111, str(folder / "a b.cu"), "$a, `b`")
+
+
+def test_source_from_windows(device):
+    m = kb.load_source(
+        """
+        #include <windows.h>
+        #include <stdio.h>
+        #include "device_launch_parameters.h"
+        #define API extern "C" __declspec(dllexport)
+        __global__ void store(int *out) { *out = 3; }
+        API BOOL __stdcall run(int *out) { store << <1, 1 >> > (out); return TRUE; }
+        """,
+        device=device,
+    )
+    out = [0]
+    assert (m.run(out), out) == (1, [3])
+
+
+def test_several_files(device, tmp_path):
+    (tmp_path / "shared.h").write_text("__device__ int lane(int);\nvoid run(int *out, int n = 3);")
+    (tmp_path / "a.cu").write_text(
+        '#include "shared.h"\n__device__ int lane(int by) { return by * threadIdx.x; }'
+    )
+    (tmp_path / "b.cu").write_text(
+        '#include "shared.h"\n'
+        "template <class T> __global__ void lanes(T *out) { out[threadIdx.x] = lane(2); }\n"
+        "void run(int *out, int n) { lanes<<<1, n>>>(out); }"
+    )
+    m = kb.load([tmp_path / "a.cu", tmp_path / "b.cu"], device=device)
+    ints, doubles = [0] * 3, np.zeros(2)
+    m.run(ints)
+    m.lanes[1, 2](doubles)
+    assert (ints, doubles.tolist()) == ([0, 2, 4], [0, 2])
+
+
+def test_libraries(device, tmp_path):
+    (tmp_path / "seven.c").write_text("int seven(void) { return 7; }")
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "seven.c", "-o", "libseven.so"], cwd=tmp_path, check=True
+    )
+    source = 'extern "C" int seven();\nint call() { return seven(); }'
+    m = kb.load_source(
+        source, libraries=["seven", "cudart"], options=[f"-L{tmp_path}"], device=device
+    )
+    assert m.call() == 7
+
+
+def test_static_constructors_can_use_the_runtime(device):
+    source = """
+        struct Buffer { int *data; Buffer() { cudaMalloc(&data, 4); } };
+        static Buffer buffer;
+        __global__ void store(int *out) { *out = 5; }
+        int run() {
+            int value;
+            store<<<1, 1>>>(buffer.data);
+            cudaMemcpy(&value, buffer.data, 4, cudaMemcpyDeviceToHost);
+            return value;
+        }
+    """
+    assert kb.load_source(source, device=device).run() == 5
+
+
+def test_compile_error_points_at_the_users_line(device, tmp_path):
+    (tmp_path / "bad.cuh").write_text("\n\n" + KERNEL)
+    (tmp_path / "main.cu").write_text('#include "bad.cuh"\n')
+    with pytest.raises(kb.CompileError, match=f"{tmp_path}/bad.cuh[:(]3.*VALUE") as raised:
+        kb.load(tmp_path / "main.cu", device=device)
+    assert "kb_" not in str(raised.value)
+
+
+def test_no_function(device):
+    with pytest.raises(kb.CompileError, match="no function was found.*`#ifdef USE_GPU` around put"):
+        kb.load_source(f"#ifdef USE_GPU\n{KERNEL}#endif\n", device=device)
+    with pytest.raises(kb.CompileError, match="no function was found.*__global__"):
+        kb.load_source("__device__ int one() { return 1; }", device=device)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda _: kb.load("absent.cu"), FileNotFoundError, "cannot read absent.cu"),
+        (lambda folder: kb.load(folder), OSError, "not a regular file"),
+        (lambda _: kb.load([]), ValueError, "no file to load"),
+        (lambda _: kb.load(7), TypeError, "needs strings or paths"),
+        (lambda _: kb.load_source(b"\x7fELF\x02\x01\x01\0"), kb.CompileError, "binary file"),
+        (lambda _: kb.load_source(b" " * (64 * 2**20 + 1)), ValueError, "limit of 64 MiB"),
+        (lambda _: kb.load_source("", defines={"A": "1\nint x;"}), ValueError, "on one line"),
+        (lambda _: kb.load_source("", defines={"A B": 1}), ValueError, "a macro's name"),
+        (lambda _: kb.load_source("", defines={"A": [1]}), TypeError, "a number or a string"),
+        (lambda _: kb.load_source("", defines=["A"]), TypeError, "needs a dict"),
+        (lambda _: kb.load_source("", device="gpu"), ValueError, "device is 'gpu'"),
+        (lambda _: kb.load_source("", check=True), kb.Error, "not available"),
+    ],
+)
+def test_wrong_load(tmp_path, call, error, message):
+    with pytest.raises(error, match=message) as raised:
+        call(tmp_path)
+    assert isinstance(raised.value, kb.Error)
+
+
+def test_missing_compiler(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(kb.CompileError, match="no C\\+\\+ compiler was found .*no-such-compiler"):
+        kb.load_source(KERNEL, device="cpu")
+
+
+def test_compiler_output_in_any_encoding(monkeypatch, tmp_path):
+    compiler = tmp_path / "compiler"
+    compiler.write_text("#!/bin/sh\nprintf 'Fehler: ung\\374ltig'\nexit 1\n")
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+    with pytest.raises(kb.CompileError, match="Fehler: ung.ltig"):
+        kb.load_source(KERNEL, device="cpu")
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
+def test_clang(monkeypatch):
+    monkeypatch.setenv("CXX", "clang++")
+    source = """
+        struct Pair { float a; int b; };
+        template <class T> __global__ void last(T *out, Pair p) {
+            extern __shared__ int values[];
+            values[threadIdx.x] = threadIdx.x + p.b;
+            __syncthreads();
+            *out = values[3];
+        }
+        static int plain(int unused, int x) { return x + 1; }
+        int caller() { return plain(0, 1); }
+    """
+    m, out = kb.load_source(source, device="cpu"), np.zeros(1, np.int16)
+    m.last[1, 4, 16](out, m.Pair(b=10))
+    assert (out[0], m.plain(0, 5)) == (13, 6)

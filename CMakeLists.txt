@@ -9,7 +9,7 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers
-                    -fno-semantic-interposition)
+                    -fno-semantic-interposition -fno-plt)
 if(KB_WERROR)
   add_compile_options(-Werror)
 endif()

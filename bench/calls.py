@@ -41,13 +41,12 @@ def triton_add(c, a, b, n):  # noqa: ANN001, ANN201 (Triton gives annotations a 
 
 def repeat(statement: str, names: dict[str, object]) -> Callable[[], None]:
     """A loop with the statement written in it, so that no way pays for a wrapper."""
-    exec(f"def loop():\n for _ in range({CALLS}): {statement}", names)
+    exec(f"def loop(turns=(None,) * {CALLS}):\n for _ in turns: {statement}", names)
     return names.pop("loop")
 
 
 def measure(scratch: Path, arch: str) -> list[Row]:
-    a, b = torch.rand(2, N, device="cuda")
-    c = torch.empty(N, device="cuda")
+    a, b, c = (torch.rand(N, device="cuda") for _ in range(3))
     nvcc_shared("bare_loop.cu", scratch / "bare.so", "-O2", "-lcuda", arch=arch)
     nvcc_shared("add_launcher.cu", scratch / "launcher.so", "-O2", arch=arch)
     bare, library = ctypes.CDLL(scratch / "bare.so"), ctypes.CDLL(scratch / "launcher.so")

@@ -86,6 +86,40 @@ def test_wrong_tensors(m, device, make, message):
     assert x.tolist() == [[2, 2], [2, 2]]
 
 
+def test_repeated_calls_are_checked_as_the_first_is(load, device):
+    m = load("parameters.cu")
+    out, x = torch.zeros(9, dtype=torch.int64, device=device), torch.zeros(4, device=device)
+    for _ in range(2):
+        m.fill[1, 2](x, 2, -0.1)
+    assert x.tolist() == [np.float32(-0.1), 0] * 2
+    for call, message in [
+        (lambda: m.fill[1, 1](x, 2**31, 1.0), "holds"),
+        (lambda: m.fill[1, 1](x, -(2**31) - 1, 1.0), "holds"),
+        (lambda: m.fill[1, 1](x, 1, 1e39), "cannot hold"),
+        (lambda: m.fill[1, 1](x, 1.0, 1.0), "needs an integer"),
+        (lambda: m.fill[1, 1](out, 1, 1.0), "needs float32"),
+        (lambda: m.fill[1, 1](x[::2], 1, 1.0), "not contiguous"),
+        (lambda: m.fill[1, 1025](x, 1, 1.0), "1025 threads"),
+        (lambda: m.fill[2**32 + 1, 1](x, 1, 1.0), "too large"),
+        (lambda: m.fill(x, 1, 1.0), "it is a kernel"),
+    ]:
+        with pytest.raises(kb.Error, match=message):
+            call()
+    m.fill[0, 1](x, 1, 7.0)
+    m.fill[1, 1](x[1:], value=5, stride=1)
+    assert x.tolist() == [np.float32(-0.1), 5, np.float32(-0.1), 0]
+
+
+def test_repeated_template_calls_deduce_anew(device):
+    source = "template <class T, class N> __global__ void size(T *out, N n) { *out = sizeof n + sizeof *out; }"
+    size = kb.load_source(source, device=device).size
+    for function, n, n_size in (size, 2**40, 8), (size, 1, 4), (size.specialize(N="short"), 1, 2):
+        for dtype in torch.float32, torch.float32, torch.float64:
+            out = torch.zeros(1, dtype=dtype, device=device)
+            function[1, 1](out, n)
+            assert out.item() == n_size + dtype.itemsize
+
+
 def test_the_short_way_is_found_in_this_pytorch():
     from kernbind._torch import support
 

@@ -25,6 +25,9 @@
     X(locate, "_locate", "locate")                  \
     X(warnings, "_errors", "PENDING_WARNINGS")
 
+/* Keeps the code that a common call runs through small: see call/direct.h. */
+#define OUT_OF_LINE __attribute__((noinline))
+
 enum { PLAIN_KEY_SETS = 8 };
 
 /* See _torch.py. */
@@ -59,6 +62,7 @@ typedef struct state {
     IMPORTS(X)
 #undef X
     PyTypeObject *library_type, *function_type, *launch_type;
+    void *spare_launch; /* The memory of the last Launch, for the next. */
     torch_state torch;
     cupy_state cupy;
     struct pending *pending, *last_pending; /* Oldest first. */

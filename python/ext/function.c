@@ -19,7 +19,7 @@ typedef struct {
     void *handle;
 } LaunchObject;
 
-static int current_stream(const LibraryObject *library, void **out)
+OUT_OF_LINE static int current_stream(const LibraryObject *library, void **out)
 {
     PyObject *handle = PyObject_CallFunction(library->st->current_stream, "i", library->ordinal);
     *out = handle ? PyLong_AsVoidPtr(handle) : NULL;
@@ -28,8 +28,8 @@ static int current_stream(const LibraryObject *library, void **out)
 }
 
 /* Takes `result`. */
-static PyObject *finish(LibraryObject *library, holder *h, const kb_call *call,
-                        PyObject *const *args, kb_result *result)
+OUT_OF_LINE static PyObject *finish(LibraryObject *library, holder *h, const kb_call *call,
+                                    PyObject *const *args, kb_result *result)
 {
     int status = 0;
     for (size_t i = 0; h->has_container && i < call->count && !status; i++)
@@ -134,7 +134,8 @@ static int read_axes(const FunctionObject *self, PyObject *object, const char *w
     return 0;
 }
 
-static int read_stream(const FunctionObject *self, PyObject *object, LaunchObject *launch)
+OUT_OF_LINE static int read_stream(const FunctionObject *self, PyObject *object,
+                                   LaunchObject *launch)
 {
     holder h;
     kb_value value;
@@ -163,8 +164,11 @@ static PyObject *function_subscript(PyObject *object, PyObject *key)
             self->library->st, KB_ERR_TYPE,
             "%s(): a launch is [grid, block] or [grid, block, shared_bytes, stream], got %R",
             kb_function_name(self->function), key);
-    LaunchObject *launch = PyObject_New(LaunchObject, self->library->st->launch_type);
-    if (!launch) return NULL;
+    state *st = self->library->st;
+    LaunchObject *launch = st->spare_launch ? st->spare_launch : PyObject_Malloc(sizeof *launch);
+    if (!launch) return PyErr_NoMemory();
+    st->spare_launch = NULL;
+    PyObject_Init((PyObject *)launch, st->launch_type);
     launch->vectorcall = launch_call;
     launch->kernel = (FunctionObject *)Py_NewRef(self);
     launch->stream = NULL;
@@ -220,24 +224,26 @@ static PyObject *function_repr(PyObject *self)
                                 kb_function_name(((FunctionObject *)self)->function));
 }
 
-static void free_object(PyObject *self)
+static void function_dealloc(PyObject *self)
 {
     PyTypeObject *type = Py_TYPE(self);
+    Py_DECREF(((FunctionObject *)self)->library);
     PyObject_Free(self);
     Py_DECREF(type);
 }
 
-static void function_dealloc(PyObject *self)
-{
-    Py_DECREF(((FunctionObject *)self)->library);
-    free_object(self);
-}
-
 static void launch_dealloc(PyObject *self)
 {
-    Py_DECREF(((LaunchObject *)self)->kernel);
+    PyTypeObject *type = Py_TYPE(self);
+    FunctionObject *kernel = ((LaunchObject *)self)->kernel;
+    state *st = kernel->library->st;
     Py_XDECREF(((LaunchObject *)self)->stream);
-    free_object(self);
+    if (st->spare_launch)
+        PyObject_Free(self);
+    else
+        st->spare_launch = self;
+    Py_DECREF(kernel);
+    Py_DECREF(type);
 }
 
 _Static_assert(offsetof(FunctionObject, vectorcall) == offsetof(LaunchObject, vectorcall),

@@ -82,7 +82,7 @@ int pending_add(state *st, kb_result *result, PyObject *objects)
     return 0;
 }
 
-void pending_sweep(state *st)
+OUT_OF_LINE void pending_sweep(state *st)
 {
     while (st->pending && !kb_result_pending(st->pending->result)) {
         struct pending entry = *st->pending;

@@ -79,7 +79,7 @@ static int from_marked(holder *h, PyObject *object, kb_value *out)
     return 0;
 }
 
-static int from_other(holder *h, PyObject *object, kb_value *out)
+OUT_OF_LINE static int from_other(holder *h, PyObject *object, kb_value *out)
 {
     state *st = h->st;
     PyObject *type = (PyObject *)Py_TYPE(object);
@@ -128,7 +128,7 @@ int to_value(holder *h, PyObject *object, kb_value *out)
 }
 
 /* An array that cannot even be read is refused by the library, which knows the parameter's name. */
-static int describe_failure(holder *h, kb_value *out)
+OUT_OF_LINE static int describe_failure(holder *h, kb_value *out)
 {
     if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
         return -1;

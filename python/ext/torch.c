@@ -28,6 +28,22 @@ int torch_attach(state *st, PyObject *support)
     return 0;
 }
 
+/* `known` is the index of `keys` among the plain sets, or their count. */
+OUT_OF_LINE static int check_in_python(torch_state *torch, PyObject *object, uint64_t keys,
+                                       size_t known, bool *out_versioned)
+{
+    PyObject *versioned = PyObject_CallMethod(torch->support, "check", "O", object);
+    if (!versioned) return -1;
+    *out_versioned = versioned == Py_True;
+    Py_DECREF(versioned);
+    if (torch->impl_offset && known == torch->plain_count && known < PLAIN_KEY_SETS) {
+        torch->plain[known].keys = keys;
+        torch->plain[known].versioned = *out_versioned;
+        torch->plain_count++;
+    }
+    return 0;
+}
+
 /* Refuses a tensor whose memory is not its value, or that autograd is tracking. */
 static int check(torch_state *torch, PyObject *object, void *impl, bool *out_versioned)
 {
@@ -35,19 +51,9 @@ static int check(torch_state *torch, PyObject *object, void *impl, bool *out_ver
     if (impl) memcpy(&keys, (char *)impl + torch->keys_offset, sizeof keys);
     size_t known = 0;
     while (known < torch->plain_count && torch->plain[known].keys != keys) known++;
-    if (known < torch->plain_count && !torch->requires_grad(impl)) {
-        *out_versioned = torch->plain[known].versioned;
-        return 0;
-    }
-    PyObject *versioned = PyObject_CallMethod(torch->support, "check", "O", object);
-    if (!versioned) return -1;
-    *out_versioned = versioned == Py_True;
-    Py_DECREF(versioned);
-    if (impl && known == torch->plain_count && known < PLAIN_KEY_SETS) {
-        torch->plain[known].keys = keys;
-        torch->plain[known].versioned = *out_versioned;
-        torch->plain_count++;
-    }
+    if (known == torch->plain_count || torch->requires_grad(impl))
+        return check_in_python(torch, object, keys, known, out_versioned);
+    *out_versioned = torch->plain[known].versioned;
     return 0;
 }
 
@@ -82,7 +88,7 @@ static int borrow(holder *h, PyObject *object, void *impl, kb_value *out)
     return 0;
 }
 
-static int export_in_python(holder *h, PyObject *object, kb_value *out)
+OUT_OF_LINE static int export_in_python(holder *h, PyObject *object, kb_value *out)
 {
     PyObject *capsule, *pair = PyObject_CallMethod(h->st->torch.support, "export", "O", object);
     unsigned long long stream;

@@ -82,6 +82,14 @@ struct kb_result {
     void *event;
 };
 
+/* False if a size is negative, or too large for any device. */
+bool kb_launch_shape(const kb_launch *launch, kb_guest_shape *out);
+
+static inline bool kb_shape_is_empty(const kb_guest_shape *shape)
+{
+    return !shape->grid.x || !shape->grid.y || !shape->grid.z;
+}
+
 kb_result *kb_result_new(kb_arena *arena);
 /* `launch` is NULL for a host function. *out_result stays NULL if there is nothing to report. */
 kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_launch *launch,

@@ -57,12 +57,19 @@ KB_COLD static kb_error *integer_overflow(const kb_value *value, int64_t low, ui
                            (unsigned long long)high);
 }
 
-static kb_error *store_integer(const kb_value *value, kb_dtype dtype, unsigned bits, void *to)
+void kb_integer_range(kb_dtype dtype, unsigned bits, int64_t *out_low, uint64_t *out_high)
 {
     bool is_signed = dtype.code == KB_DTYPE_INT;
     if (!bits) bits = dtype.code == KB_DTYPE_BOOL ? 1 : dtype.bits;
-    uint64_t high = UINT64_MAX >> (64 - bits) >> is_signed;
-    int64_t low = is_signed ? -(int64_t)high - 1 : 0;
+    *out_high = UINT64_MAX >> (64 - bits) >> is_signed;
+    *out_low = is_signed ? -(int64_t)*out_high - 1 : 0;
+}
+
+static kb_error *store_integer(const kb_value *value, kb_dtype dtype, unsigned bits, void *to)
+{
+    int64_t low;
+    uint64_t high;
+    kb_integer_range(dtype, bits, &low, &high);
     if (value->kind >= KB_VALUE_FLOAT) {
         if (value->flags & KB_VALUE_HUGE) return integer_overflow(value, low, high);
         return kb_errorf(KB_ERR_TYPE,
@@ -71,10 +78,7 @@ static kb_error *store_integer(const kb_value *value, kb_dtype dtype, unsigned b
     }
     if (value->kind != KB_VALUE_UINT && value->as.i < 0 ? value->as.i < low : value->as.u > high)
         return integer_overflow(value, low, high);
-    if (dtype.bits == 32)
-        memcpy(to, &value->as.u, 4); /* The common size, inlined. */
-    else
-        memcpy(to, &value->as.u, dtype.bits / 8U);
+    memcpy(to, &value->as.u, dtype.bits / 8U);
     return NULL;
 }
 

@@ -7,6 +7,7 @@
 /* Converts exactly or by rounding to nearest; a number out of range is an error, and so is a float
  * for an integer. `bits` limits an integer further, for a bit-field, unless it is 0. */
 kb_error *kb_number_store(const kb_value *value, kb_dtype dtype, unsigned bits, void *to);
+void kb_integer_range(kb_dtype dtype, unsigned bits, int64_t *out_low, uint64_t *out_high);
 kb_value kb_number_load(kb_dtype dtype, const void *from);
 
 /* For a member that is a bit-field of the struct at `base`. */

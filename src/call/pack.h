@@ -19,6 +19,19 @@ kb_value kb_unpack(kb_arena *arena, const kb_type *type, const unsigned char *fr
 /* Replaces the caller's items whose bytes changed. */
 void kb_apply_update(kb_arena *arena, const kb_update *update);
 
+/* Returns whether the array is row-major with no gaps. */
+static inline bool kb_tensor_measure(const kb_tensor *tensor, size_t *out_count)
+{
+    int64_t count = 1;
+    bool dense = true;
+    for (int32_t axis = tensor->ndim; axis--;) {
+        dense &= !tensor->strides || tensor->shape[axis] == 1 || tensor->strides[axis] == count;
+        count *= tensor->shape[axis];
+    }
+    *out_count = (size_t)count;
+    return dense || !count;
+}
+
 static inline size_t kb_tensor_item_size(const kb_tensor *tensor)
 {
     return (size_t)tensor->dtype.bits * tensor->dtype.lanes / 8;

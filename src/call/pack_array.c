@@ -6,19 +6,6 @@ static bool on_device(const kb_tensor *tensor)
     return tensor->memory == KB_MEMORY_CUDA || tensor->memory == KB_MEMORY_MANAGED;
 }
 
-/* Returns whether the array is row-major with no gaps. */
-static bool measure(const kb_tensor *tensor, size_t *out_count)
-{
-    int64_t count = 1;
-    bool dense = true;
-    for (int32_t axis = tensor->ndim; axis--;) {
-        dense &= !tensor->strides || tensor->shape[axis] == 1 || tensor->strides[axis] == count;
-        count *= tensor->shape[axis];
-    }
-    *out_count = (size_t)count;
-    return dense || !count;
-}
-
 static const char *tuple_text(kb_arena *arena, const int64_t *numbers, int32_t count)
 {
     kb_text text = kb_text_new(arena);
@@ -146,7 +133,7 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
                          tensor->memory);
     KB_TRY(check_dtype(frame, target, value));
     size_t count;
-    bool dense = measure(tensor, &count);
+    bool dense = kb_tensor_measure(tensor, &count);
     size_t size = count * kb_tensor_item_size(tensor);
     if (!dense && !(value->flags & KB_VALUE_STRIDED)) return not_contiguous(frame, tensor);
     if (type->kind == KB_KIND_REFERENCE && size < target->size)
@@ -186,7 +173,7 @@ kb_error *kb_pack_array_copy(kb_frame *frame, const kb_type *type, const kb_valu
                          "is passed by value, so it needs a host array; copy this one to the host");
     KB_TRY(check_dtype(frame, type, value));
     size_t count;
-    if (!measure(tensor, &count))
+    if (!kb_tensor_measure(tensor, &count))
         return kb_errorf(KB_ERR_VALUE,
                          "is not contiguous; make it so with np.ascontiguousarray(%s)",
                          frame->name);

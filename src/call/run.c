@@ -13,14 +13,23 @@ typedef struct run {
     kb_result *result;
 } run;
 
-static kb_error *narrow(const int64_t axes[3], const char *what, kb_guest_dim3 *out)
+bool kb_launch_shape(const kb_launch *launch, kb_guest_shape *out)
 {
-    if ((uint64_t)(axes[0] | axes[1] | axes[2]) > UINT32_MAX)
-        return kb_errorf(KB_ERR_VALUE,
-                         "%s (%lld, %lld, %lld) has an axis that is negative or too large", what,
-                         (long long)axes[0], (long long)axes[1], (long long)axes[2]);
-    *out = (kb_guest_dim3){(unsigned)axes[0], (unsigned)axes[1], (unsigned)axes[2]};
-    return NULL;
+    const int64_t *g = launch->grid, *b = launch->block;
+    *out = (kb_guest_shape){{(unsigned)g[0], (unsigned)g[1], (unsigned)g[2]},
+                            {(unsigned)b[0], (unsigned)b[1], (unsigned)b[2]},
+                            (size_t)launch->shared_bytes};
+    return (uint64_t)(g[0] | g[1] | g[2] | b[0] | b[1] | b[2] | launch->shared_bytes) <= UINT32_MAX;
+}
+
+KB_COLD static kb_error *out_of_range(const kb_launch *launch)
+{
+    const int64_t *g = launch->grid, *b = launch->block;
+    return kb_errorf(KB_ERR_VALUE,
+                     "grid (%lld, %lld, %lld), block (%lld, %lld, %lld) and %lld bytes of shared "
+                     "memory: a size is negative or too large",
+                     (long long)g[0], (long long)g[1], (long long)g[2], (long long)b[0],
+                     (long long)b[1], (long long)b[2], (long long)launch->shared_bytes);
 }
 
 static kb_error *copy_mirrors(const run *r, bool back)
@@ -131,15 +140,8 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
              runnable->device.backend,
              launch ? &shape : NULL,
              {runnable->device.ordinal, frame->stream}};
-    if (launch) {
-        KB_TRY(narrow(launch->grid, "grid", &shape.grid));
-        KB_TRY(narrow(launch->block, "block", &shape.block));
-        if (launch->shared_bytes < 0)
-            return kb_errorf(KB_ERR_VALUE, "the shared memory cannot be %lld bytes",
-                             (long long)launch->shared_bytes);
-        shape.shared_bytes = (size_t)launch->shared_bytes;
-        if (!shape.grid.x || !shape.grid.y || !shape.grid.z) return NULL;
-    }
+    if (launch && !kb_launch_shape(launch, &shape)) return out_of_range(launch);
+    if (launch && kb_shape_is_empty(&shape)) return NULL;
     if (runnable->entry.is_pure_host && frame->ordinal >= 0)
         return kb_errorf(KB_ERR_VALUE,
                          "argument '%s' is on the GPU, but this function makes no CUDA call and "

@@ -8,7 +8,8 @@ typedef struct attempt {
     kb_arena arena;
     kb_overload *overload;
     kb_device device;
-    const kb_runnable *runnable;
+    const kb_binding *binding;
+    bool numbers_decided; /* Which overload or instance runs. */
     kb_frame frame;
 } attempt;
 
@@ -41,7 +42,8 @@ static kb_error *pack_for(attempt *a, kb_overload *overload)
 {
     KB_TRY(bind(a, overload->signature));
     if (overload->signature->flags & KB_SIGNATURE_UNBUILT) {
-        KB_TRY(kb_overload_instance(a->function, overload, &a->frame, &overload));
+        KB_TRY(
+            kb_overload_instance(a->function, overload, &a->frame, &overload, &a->numbers_decided));
         KB_TRY(bind(a, overload->signature));
     }
     const kb_params *params = &overload->signature->params;
@@ -103,7 +105,7 @@ static kb_error *pack_for_best(attempt *a)
 static kb_error *bind_to_device(void *context)
 {
     attempt *a = context;
-    return kb_overload_bind(a->function->module, a->overload, a->device, &a->runnable);
+    return kb_overload_bind(a->function->module, a->overload, a->device, &a->binding);
 }
 
 static kb_error *run(void *context)
@@ -115,15 +117,35 @@ static kb_error *run(void *context)
 
     a->device =
         a->frame.ordinal < 0 ? module->device : (kb_device){&kb_backend_cuda, a->frame.ordinal};
-    const kb_binding *binding = atomic_load_explicit(&a->overload->bindings, memory_order_acquire);
-    while (binding && !kb_device_equal(binding->runnable.device, a->device))
-        binding = binding->next;
-    if (binding)
-        a->runnable = &binding->runnable;
+    a->binding = atomic_load_explicit(&a->overload->bindings, memory_order_acquire);
+    while (a->binding && !kb_device_equal(a->binding->runnable.device, a->device))
+        a->binding = a->binding->next;
+    if (!a->binding) KB_TRY(kb_module_locked(module, bind_to_device, a));
+    if (!a->numbers_decided)
+        atomic_store_explicit(&a->function->plan, a->binding->plan, memory_order_release);
+    atomic_store_explicit(&module->last_device, &a->binding->runnable.device, memory_order_release);
+    return kb_frame_run(&a->frame, &a->binding->runnable, a->call->launch, &a->result);
+}
+
+__attribute__((noinline)) static kb_error *
+call_in_general(kb_function *function, const kb_call *call, kb_result **out_result)
+{
+    attempt a; /* Most of it is a frame, which clears only what it must. */
+    a.function = function;
+    a.call = call;
+    a.result = NULL;
+    a.arena = (kb_arena){0};
+    a.numbers_decided = function->overloads.count > 1;
+    kb_error *err = kb_arena_run(&a.arena, run, &a);
+    if (a.result)
+        a.result->arena = a.arena;
     else
-        KB_TRY(kb_module_locked(module, bind_to_device, a));
-    atomic_store_explicit(&module->last_device, &a->runnable->device, memory_order_release);
-    return kb_frame_run(&a->frame, a->runnable, a->call->launch, &a->result);
+        kb_arena_free(&a.arena);
+    if (err)
+        kb_result_free(a.result);
+    else
+        *out_result = a.result;
+    return err;
 }
 
 kb_error *kb_function_call(kb_function *function, const kb_call *call, kb_result **out_result)
@@ -131,20 +153,12 @@ kb_error *kb_function_call(kb_function *function, const kb_call *call, kb_result
     *out_result = NULL;
     if (call->struct_size < sizeof *call)
         return kb_errorf(KB_ERR_VALUE, "kb_call.struct_size is not set");
-    attempt a; /* Most of it is a frame, which clears only what it must. */
-    a.function = function;
-    a.call = call;
-    a.result = NULL;
-    a.arena = (kb_arena){0};
-    kb_error *err = kb_arena_run(&a.arena, run, &a);
-    if (a.result)
-        a.result->arena = a.arena;
+    const kb_plan *plan = atomic_load_explicit(&function->plan, memory_order_acquire);
+    kb_error *err;
+    if (plan && kb_plan_run(plan, call, &err))
+        atomic_store_explicit(&function->module->last_device, kb_plan_device(plan),
+                              memory_order_release);
     else
-        kb_arena_free(&a.arena);
-    if (!err) {
-        *out_result = a.result;
-        return NULL;
-    }
-    kb_result_free(a.result);
-    return kb_error_prefix(err, "%s(): ", function->name);
+        err = call_in_general(function, call, out_result);
+    return err ? kb_error_prefix(err, "%s(): ", function->name) : NULL;
 }

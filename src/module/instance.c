@@ -20,6 +20,8 @@ static const char *spelling_of(const kb_value *value)
                                            : "double2";
 }
 
+enum { TYPED_WEIGHT = 7, ARRAY_WEIGHT = 8 }; /* A plain number weighs its kb_value_kind. */
+
 typedef struct deduction {
     const char *spelling;
     int weight;
@@ -31,14 +33,14 @@ static void consider(const kb_value *value, deduction *best, int depth)
     if (value->kind == KB_VALUE_LIST && depth < KB_MAX_NESTING)
         for (size_t i = 0; i < value->as.list.count; i++)
             consider(&value->as.list.items[i], best, depth + 1);
-    deduction own = {spelling_of(value), value->kind == KB_VALUE_ARRAY      ? 8
-                                         : value->type || value->dtype.bits ? 7
+    deduction own = {spelling_of(value), value->kind == KB_VALUE_ARRAY      ? ARRAY_WEIGHT
+                                         : value->type || value->dtype.bits ? TYPED_WEIGHT
                                                                             : value->kind};
     if (own.spelling && own.weight > best->weight) *best = own;
 }
 
 /* Looks at parameters of the forms T, T *, T ** and T &; and Name<T> given as a struct. */
-static const char *deduce(kb_arena *arena, const char *name, const kb_frame *frame)
+static deduction deduce(kb_arena *arena, const char *name, const kb_frame *frame)
 {
     deduction best = {NULL, 0};
     size_t size = strlen(name);
@@ -50,10 +52,10 @@ static const char *deduce(kb_arena *arena, const char *name, const kb_frame *fra
             consider(value, &best, 0);
         const char *own = value->type ? strchr(value->type->name, '<') : NULL;
         if (open && own && kb_starts_with(open + 1, name) && open[1 + size] == '>' &&
-            best.weight < 8)
-            best = (deduction){kb_copy(arena, own + 1, strlen(own) - 2), 8};
+            best.weight < ARRAY_WEIGHT)
+            best = (deduction){kb_copy(arena, own + 1, strlen(own) - 2), ARRAY_WEIGHT};
     }
-    return best.spelling;
+    return best;
 }
 
 static const char *fixed_text(const kb_function *function, const char *name)
@@ -130,7 +132,7 @@ static kb_error *instantiate(void *context)
 }
 
 kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt,
-                               const kb_frame *frame, kb_overload **out)
+                               const kb_frame *frame, kb_overload **out, bool *out_numbers_decided)
 {
     const kb_params *params = &unbuilt->signature->template_params;
     const char *few[16], **arguments = params->count <= KB_COUNT(few)
@@ -145,7 +147,11 @@ kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt
                              "m[\"%s<float, int>\"]",
                              unbuilt->signature->name);
         arguments[i] = fixed_text(function, param->name);
-        if (!arguments[i] && is_type) arguments[i] = deduce(frame->arena, param->name, frame);
+        if (!arguments[i] && is_type) {
+            deduction found = deduce(frame->arena, param->name, frame);
+            arguments[i] = found.spelling;
+            *out_numbers_decided |= found.weight < ARRAY_WEIGHT;
+        }
         if (!arguments[i] && !*param->default_text)
             return kb_errorf(KB_ERR_TYPE,
                              "the template parameter '%s' cannot be deduced from the arguments; "

@@ -10,7 +10,7 @@
 
 #include "base/os.h"
 #include "build/build.h"
-#include "call/frame.h"
+#include "call/direct.h"
 
 /* One build, loaded on one device: the source as it is, or with a probe appended. */
 typedef struct kb_unit {
@@ -23,6 +23,7 @@ typedef struct kb_unit {
 
 typedef struct kb_binding {
     kb_runnable runnable;
+    const kb_plan *plan; /* May be NULL. */
     struct kb_binding *next;
 } kb_binding;
 
@@ -49,6 +50,7 @@ typedef struct kb_fixed {
 struct kb_function {
     kb_module *module;
     const char *name;
+    _Atomic(const kb_plan *) plan; /* Of the last call, if a call like it must resolve alike. */
     KB_LIST(kb_overload *) overloads;
     KB_LIST(kb_fixed) fixed; /* Template parameters, in order of name. */
     const char *help;
@@ -89,14 +91,14 @@ kb_error *kb_overload_from_probe(kb_module *module, kb_probe probe, kb_overload 
 /* An instance that the source already has, by its name with template arguments; or NULL. */
 kb_overload *kb_module_built_instance(kb_module *module, const char *full_name);
 kb_error *kb_overload_bind(kb_module *module, kb_overload *overload, kb_device device,
-                           const kb_runnable **out);
+                           const kb_binding **out);
 const kb_global *kb_unit_global(const kb_unit *unit, const kb_global *like);
 /* Copies a whole variable in or out, after all work on the unit's device. */
 kb_error *kb_unit_transfer(const kb_unit *unit, const kb_global *global, void *bytes, bool write);
 
 /* These take the mutex when they need it. `frame` is bound to the overload's signature. */
 kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt,
-                               const kb_frame *frame, kb_overload **out);
+                               const kb_frame *frame, kb_overload **out, bool *out_numbers_decided);
 kb_error *kb_overload_default(kb_module *module, kb_overload *overload, size_t index,
                               kb_value **out);
 

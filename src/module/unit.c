@@ -134,7 +134,7 @@ static kb_error *find_mirrors(const kb_unit *source, const kb_unit *instance, kb
 }
 
 kb_error *kb_overload_bind(kb_module *module, kb_overload *overload, kb_device device,
-                           const kb_runnable **out)
+                           const kb_binding **out)
 {
     if (module->inspect_only) return inspect_only();
     kb_unit *source, *unit;
@@ -154,8 +154,9 @@ kb_error *kb_overload_bind(kb_module *module, kb_overload *overload, kb_device d
     if (!err && unit != source) err = find_mirrors(source, unit, runnable);
     device.backend->leave(&scope);
     if (err) return err;
+    binding->plan = kb_plan_new(&module->arena, runnable);
     binding->next = atomic_load(&overload->bindings);
     atomic_store(&overload->bindings, binding);
-    *out = runnable;
+    *out = binding;
     return NULL;
 }

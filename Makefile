@@ -33,7 +33,7 @@ test-c: .venv/.lint-packages
 lint: test-c .venv/.kernbind
 	@.venv/bin/clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(shell nproc) -n 8 .venv/bin/clang-tidy --quiet -p build/c
-	@.venv/bin/clang-tidy --quiet $(filter %.cpp,$(C_FILES)) -- -std=c++17 -Isrc/guest/cpu
+	@.venv/bin/clang-tidy --quiet $(filter %.cpp,$(C_FILES)) -- -std=c++17 -Iinclude
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy

@@ -3,9 +3,8 @@
 import time
 from pathlib import Path
 
-import numpy as np
-
 import kernbind as kb
+import numpy as np
 
 start = time.perf_counter()
 m = kb.load(Path(__file__).with_name("matmul.cu"))

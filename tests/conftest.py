@@ -10,9 +10,8 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-import pytest
-
 import kernbind as kb
+import pytest
 
 SOURCES = Path(__file__).parent / "sources"
 

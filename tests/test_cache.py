@@ -5,9 +5,8 @@ import shutil
 import subprocess
 import sys
 
-import pytest
-
 import kernbind as kb
+import pytest
 
 LOAD = "import sys, kernbind as kb; print(kb.load(sys.argv[1], device='cpu').value())"
 

@@ -2,11 +2,10 @@
 
 import itertools
 
+import kernbind as kb
 import numpy as np
 import pytest
 from conftest import load_once
-
-import kernbind as kb
 
 
 @pytest.fixture
@@ -78,3 +77,15 @@ def test_cublas_stops_only_the_functions_that_use_it():
     with pytest.raises(kb.Error, match="cannot be called: it needs the symbol cublas"):
         m.increment_then_double(x, 2)
     assert x.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("form", range(3))
+def test_lockstep_loops_are_refused(m, form):
+    with pytest.raises(kb.Error, match="volatile memory with no __syncwarp"):
+        m.lockstep_loop[1, 32](kb.ref(), form)
+
+
+def test_other_uses_of_volatile_run(m):
+    out = list(range(32))
+    m.volatile_but_safe[1, 32](out)
+    assert out == list(range(62, -1, -2))

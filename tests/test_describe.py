@@ -5,10 +5,9 @@ import random
 import shutil
 import subprocess
 
+import kernbind as kb
 import pytest
 from conftest import SOURCES
-
-import kernbind as kb
 from kernbind._load import build
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
@@ -86,7 +85,8 @@ def random_structs(seed, count):
     text = []
     for index in range(count):
         members = "".join(
-            f"{rng.choice(['', '', '', 'alignas(16) '])}{rng.choice(types)} m{member}{rng.choice(['', '', '[3]', '[2][2]'])}; "
+            rng.choice(["", "", "", "alignas(16) "])
+            + f"{rng.choice(types)} m{member}{rng.choice(['', '', '[3]', '[2][2]'])}; "
             for member in range(rng.randint(1, 5))
         )
         text.append(f"struct S{index} {{ {members}}};")

@@ -2,12 +2,11 @@
 
 import weakref
 
+import kernbind as kb
 import numpy as np
 import pytest
 import torch
 from conftest import SOURCES, load_once
-
-import kernbind as kb
 
 SLOW = 200_000_000  # Cycles: long enough for work on the wrong stream to overtake.
 
@@ -111,7 +110,10 @@ def test_repeated_calls_are_checked_as_the_first_is(load, device):
 
 
 def test_repeated_template_calls_deduce_anew(device):
-    source = "template <class T, class N> __global__ void size(T *out, N n) { *out = sizeof n + sizeof *out; }"
+    source = """
+        template <class T, class N>
+        __global__ void size(T *out, N n) { *out = sizeof n + sizeof *out; }
+    """
     size = kb.load_source(source, device=device).size
     for function, n, n_size in (size, 2**40, 8), (size, 1, 4), (size.specialize(N="short"), 1, 2):
         for dtype in torch.float32, torch.float32, torch.float64:

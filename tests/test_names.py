@@ -2,10 +2,9 @@
 
 import pydoc
 
+import kernbind as kb
 import numpy as np
 import pytest
-
-import kernbind as kb
 
 
 @pytest.fixture

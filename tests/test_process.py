@@ -4,10 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import kernbind as kb
 import pytest
 from conftest import SOURCES, missing_gpu
-
-import kernbind as kb
 
 LAUNCHERS = SOURCES / "launchers.cu"
 
@@ -88,7 +87,8 @@ def test_memory_and_descriptors_stay_flat(run_python, device):
     script = """
         import os, sys, numpy as np, kernbind as kb
         def usage():
-            return int(open("/proc/self/statm").read().split()[1]) * 4096, len(os.listdir("/proc/self/fd"))
+            pages = int(open("/proc/self/statm").read().split()[1])
+            return pages * 4096, len(os.listdir("/proc/self/fd"))
         def work():
             for _ in range(100):
                 m, x = kb.load(sys.argv[1], device=sys.argv[2]), np.ones(4, "f")

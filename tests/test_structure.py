@@ -1,4 +1,4 @@
-"""The layers include only what they may, and our declarations of foreign ABIs match the originals."""
+"""The layers include only what they may, and foreign ABIs are declared as their owners do."""
 
 import re
 import shutil
@@ -6,9 +6,8 @@ import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
-import pytest
-
 import kernbind as kb
+import pytest
 
 ROOT = Path(__file__).parents[1]
 
@@ -104,10 +103,12 @@ def test_dlpack_layout():
     }
     constants = (
         "KB_DTYPE_INT:kDLInt KB_DTYPE_UINT:kDLUInt KB_DTYPE_FLOAT:kDLFloat KB_DTYPE_BOOL:kDLBool "
-        "KB_DTYPE_BFLOAT:kDLBfloat KB_DTYPE_COMPLEX:kDLComplex KB_DTYPE_FLOAT8_E4M3:kDLFloat8_e4m3fn "
+        "KB_DTYPE_BFLOAT:kDLBfloat KB_DTYPE_COMPLEX:kDLComplex "
+        "KB_DTYPE_FLOAT8_E4M3:kDLFloat8_e4m3fn "
         "KB_DTYPE_FLOAT8_E5M2:kDLFloat8_e5m2 KB_MEMORY_HOST:kDLCPU KB_MEMORY_CUDA:kDLCUDA "
         "KB_MEMORY_PINNED:kDLCUDAHost KB_MEMORY_MANAGED:kDLCUDAManaged "
-        "KB_DLPACK_READ_ONLY:DLPACK_FLAG_BITMASK_READ_ONLY KB_DLPACK_COPIED:DLPACK_FLAG_BITMASK_IS_COPIED"
+        "KB_DLPACK_READ_ONLY:DLPACK_FLAG_BITMASK_READ_ONLY "
+        "KB_DLPACK_COPIED:DLPACK_FLAG_BITMASK_IS_COPIED"
     )
     claims = ["(int){} == (int){}".format(*pair.split(":")) for pair in constants.split()]
     for (ours, theirs), pairs in fields.items():

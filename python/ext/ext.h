@@ -97,7 +97,8 @@ typedef struct seen_tensor {
 /* Holds what the values of one call point into. */
 typedef struct holder {
     state *st;
-    PyObject *kept; /* A list, made at first need. */
+    PyObject *kept;   /* A list, made at first need. */
+    PyObject *arrays; /* A dict from address to array, likewise. */
     struct block *blocks;
     struct held_buffer *buffers;
     seen_tensor *tensors;
@@ -139,9 +140,12 @@ int read_tensor(holder *h, PyObject *object, kb_value *out);
 int torch_attach(state *st, PyObject *support);
 int torch_bump_versions(holder *h);
 
-PyObject *from_value(LibraryObject *library, const kb_value *value);
+/* Remembers an array, so that a pointer which the function moves or returns can lead back to it. */
+int note_array(holder *h, const kb_value *value, PyObject *object);
+/* `arrays` is a holder's, and may be NULL. */
+PyObject *from_value(LibraryObject *library, PyObject *arrays, const kb_value *value);
 /* Carries replaced items back into the lists, dicts, structs and refs under `object`. */
-int write_back(LibraryObject *library, const kb_value *value, PyObject *object);
+int write_back(LibraryObject *library, PyObject *arrays, const kb_value *value, PyObject *object);
 
 /* Takes `result` and `objects`, and holds them until the work is done. */
 int pending_add(state *st, kb_result *result, PyObject *objects);

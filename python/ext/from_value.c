@@ -1,13 +1,13 @@
 /* Values as Python objects. */
 #include "ext.h"
 
-static PyObject *from_items(LibraryObject *library, const kb_value *value)
+static PyObject *from_items(LibraryObject *library, PyObject *arrays, const kb_value *value)
 {
     bool named = value->kind == KB_VALUE_RECORD;
     PyObject *items = named ? PyDict_New() : PyList_New(0);
     for (size_t i = 0; items && i < value->as.list.count; i++) {
         const kb_value *own = &value->as.list.items[i];
-        PyObject *item = from_value(library, own);
+        PyObject *item = from_value(library, arrays, own);
         if (!item ||
             (named ? PyDict_SetItemString(items, own->name, item) : PyList_Append(items, item)) < 0)
             Py_CLEAR(items);
@@ -17,7 +17,23 @@ static PyObject *from_items(LibraryObject *library, const kb_value *value)
     return items;
 }
 
-static PyObject *from_plain(LibraryObject *library, const kb_value *value)
+/* A member or an item that points to one of the call's arrays is that array. Any other pointer
+ * may point into one, and keeps them all alive. */
+static PyObject *from_address(LibraryObject *library, PyObject *arrays, const kb_value *value)
+{
+    PyObject *address = PyLong_FromVoidPtr(value->as.address);
+    if (!address) return NULL;
+    bool is_held = value->name || (value->flags & KB_VALUE_REPLACED);
+    PyObject *array = arrays && is_held ? PyDict_GetItem(arrays, address) : NULL;
+    PyObject *object =
+        array ? Py_NewRef(array) : PyObject_CallOneArg(library->st->pointer, address);
+    if (object && !array && arrays && PyObject_SetAttrString(object, "_arrays", arrays) < 0)
+        Py_CLEAR(object);
+    Py_DECREF(address);
+    return object;
+}
+
+static PyObject *from_plain(LibraryObject *library, PyObject *arrays, const kb_value *value)
 {
     switch (value->kind) {
     case KB_VALUE_BOOL: return PyBool_FromLong(value->as.i);
@@ -25,21 +41,19 @@ static PyObject *from_plain(LibraryObject *library, const kb_value *value)
     case KB_VALUE_UINT: return PyLong_FromUnsignedLongLong(value->as.u);
     case KB_VALUE_FLOAT: return PyFloat_FromDouble(value->as.f[0]);
     case KB_VALUE_COMPLEX: return PyComplex_FromDoubles(value->as.f[0], value->as.f[1]);
-    case KB_VALUE_POINTER:
-        return PyObject_CallFunction(library->st->pointer, "N",
-                                     PyLong_FromVoidPtr(value->as.address));
+    case KB_VALUE_POINTER: return from_address(library, arrays, value);
     case KB_VALUE_STRING:
         return PyUnicode_DecodeUTF8(value->as.string.text, (Py_ssize_t)value->as.string.size,
                                     "surrogateescape");
     case KB_VALUE_LIST:
-    case KB_VALUE_RECORD: return from_items(library, value);
+    case KB_VALUE_RECORD: return from_items(library, arrays, value);
     default: Py_RETURN_NONE;
     }
 }
 
-PyObject *from_value(LibraryObject *library, const kb_value *value)
+PyObject *from_value(LibraryObject *library, PyObject *arrays, const kb_value *value)
 {
-    PyObject *plain = from_plain(library, value);
+    PyObject *plain = from_plain(library, arrays, value);
     if (!plain || !value->type) return plain;
     return PyObject_CallFunction(library->st->wrap, "ONN", library,
                                  PyLong_FromVoidPtr((void *)value->type), plain);
@@ -50,29 +64,29 @@ static bool is_container(const kb_value *value)
     return value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD;
 }
 
-static int write_item(LibraryObject *library, const kb_value *item, PyObject *container,
-                      PyObject *key, bool is_attribute)
+static int write_item(LibraryObject *library, PyObject *arrays, const kb_value *item,
+                      PyObject *container, PyObject *key, bool is_attribute)
 {
     bool replaced = item->flags & KB_VALUE_REPLACED;
     PyObject *object = !key ? NULL
                        : replaced
-                           ? from_value(library, item)
+                           ? from_value(library, arrays, item)
                            : (is_attribute ? PyObject_GetAttr : PyObject_GetItem)(container, key);
     int status = !object ? -1
                  : replaced
                      ? (is_attribute ? PyObject_SetAttr : PyObject_SetItem)(container, key, object)
-                     : write_back(library, item, object);
+                     : write_back(library, arrays, item, object);
     Py_XDECREF(object);
     Py_XDECREF(key);
     return status;
 }
 
-int write_back(LibraryObject *library, const kb_value *value, PyObject *object)
+int write_back(LibraryObject *library, PyObject *arrays, const kb_value *value, PyObject *object)
 {
     const state *st = library->st;
     if (!is_container(value)) return 0;
     if ((PyObject *)Py_TYPE(object) == st->marked)
-        return write_item(library, value, object, PyUnicode_FromString("value"), true);
+        return write_item(library, arrays, value, object, PyUnicode_FromString("value"), true);
     bool is_ref = (PyObject *)Py_TYPE(object) == st->ref,
          is_attribute = is_ref || PyObject_TypeCheck(object, (PyTypeObject *)st->record);
     for (size_t i = 0; i < value->as.list.count; i++) {
@@ -81,7 +95,7 @@ int write_back(LibraryObject *library, const kb_value *value, PyObject *object)
         PyObject *key = is_ref       ? PyUnicode_FromString("value")
                         : item->name ? PyUnicode_FromString(item->name)
                                      : PyLong_FromSize_t(i);
-        if (write_item(library, item, object, key, is_attribute) < 0) return -1;
+        if (write_item(library, arrays, item, object, key, is_attribute) < 0) return -1;
     }
     return 0;
 }

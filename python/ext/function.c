@@ -32,9 +32,14 @@ OUT_OF_LINE static PyObject *finish(LibraryObject *library, holder *h, const kb_
                                     PyObject *const *args, kb_result *result)
 {
     int status = 0;
+    const kb_value *value = kb_result_value(result);
+    bool may_point =
+        h->has_container || value->kind == KB_VALUE_POINTER || value->kind == KB_VALUE_RECORD;
+    for (size_t i = 0; may_point && i < call->count && !status; i++)
+        status = note_array(h, &call->args[i], args[i]);
     for (size_t i = 0; h->has_container && i < call->count && !status; i++)
-        status = write_back(library, &call->args[i], args[i]);
-    PyObject *returned = status ? NULL : from_value(library, kb_result_value(result));
+        status = write_back(library, h->arrays, &call->args[i], args[i]);
+    PyObject *returned = status ? NULL : from_value(library, h->arrays, value);
     if (!kb_result_pending(result)) {
         kb_result_free(result);
         return returned;

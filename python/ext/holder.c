@@ -24,6 +24,7 @@ void holder_release(holder *h)
     for (struct held_buffer *buffer = h->buffers; buffer; buffer = buffer->next)
         PyBuffer_Release(&buffer->view);
     Py_XDECREF(h->kept);
+    Py_XDECREF(h->arrays);
     for (struct block *block = h->blocks, *next; block; block = next) {
         next = block->next;
         PyMem_Free(block);
@@ -51,6 +52,17 @@ int holder_keep(holder *h, PyObject *object)
 {
     if (!h->kept && !(h->kept = PyList_New(0))) return -1;
     return PyList_Append(h->kept, object);
+}
+
+int note_array(holder *h, const kb_value *value, PyObject *object)
+{
+    if (value->kind != KB_VALUE_ARRAY) return 0;
+    if (!h->arrays && !(h->arrays = PyDict_New())) return -1;
+    const kb_tensor *tensor = value->as.array.tensor;
+    PyObject *address = PyLong_FromSize_t((uintptr_t)tensor->data + tensor->byte_offset);
+    int status = address && PyDict_SetDefault(h->arrays, address, object) ? 0 : -1;
+    Py_XDECREF(address);
+    return status;
 }
 
 Py_buffer *holder_buffer(holder *h, PyObject *object, int flags)

@@ -186,7 +186,7 @@ static PyObject *library_read(PyObject *object, PyObject *args)
     Py_END_ALLOW_THREADS
     PyObject *value = err     ? raise_error(self->st, err)
                       : bytes ? Py_NewRef(bytes)
-                              : from_value(self, kb_result_value(result));
+                              : from_value(self, NULL, kb_result_value(result));
     Py_XDECREF(bytes);
     kb_result_free(result);
     return value;

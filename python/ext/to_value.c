@@ -38,7 +38,8 @@ static int from_items(holder *h, PyObject *copy, bool named, kb_value *out)
     for (size_t i = 0; i < count && !status; i++) {
         PyObject *item = PySequence_Fast_GET_ITEM(copy, (Py_ssize_t)i),
                  *key = named ? PyTuple_GET_ITEM(item, 0) : NULL;
-        status = to_value(h, named ? PyTuple_GET_ITEM(item, 1) : item, &items[i]);
+        if (named) item = PyTuple_GET_ITEM(item, 1);
+        status = to_value(h, item, &items[i]) < 0 ? -1 : note_array(h, &items[i], item);
         if (status || !named) continue;
         items[i].name = PyUnicode_Check(key) ? PyUnicode_AsUTF8(key) : "(not a string)";
         if (!items[i].name) status = -1;
@@ -136,7 +137,9 @@ OUT_OF_LINE static int describe_failure(holder *h, kb_value *out)
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     PyErr_NormalizeException(&type, &error, &traceback);
-    PyObject *text = PyObject_Str(error);
+    PyObject *text = PyObject_Str(error); /* PyTorch's goes on with a C++ backtrace. */
+    Py_ssize_t line_end = text ? PyUnicode_FindChar(text, '\n', 0, PY_SSIZE_T_MAX, 1) : -1;
+    if (line_end > 0) Py_SETREF(text, PyUnicode_Substring(text, 0, line_end));
     Py_XDECREF(type);
     Py_XDECREF(error);
     Py_XDECREF(traceback);

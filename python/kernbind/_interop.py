@@ -121,9 +121,9 @@ def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
         return cupy
     if isinstance(sample, type) or (numpy and isinstance(sample, numpy.dtype)):
         return _read_class
-    for number in (int, float, complex):
-        if isinstance(sample, number):
-            return lambda value, to=number: (NUMBER, to(value), "", getattr(value, "_kb_type", 0))
+    if isinstance(sample, (int, float, complex)):  # A subclass, such as an enum.
+        plain = next(number for number in (int, float, complex) if isinstance(sample, number))
+        return lambda value: (NUMBER, plain(value), "", getattr(value, "_kb_type", 0))
     if hasattr(kind, "__dlpack__"):
         # Their arrays are immutable, but their capsules do not say so.
         frozen = kind.__module__.partition(".")[0] in ("jax", "jaxlib", "tensorflow")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import keyword
+from collections.abc import Iterator
 from typing import Any
 
 from kernbind._core import Library
@@ -29,9 +30,9 @@ class _Symbols:
                 for member in about.members if about and about.kind == ENUM else ():
                     table.setdefault(f"{name}::{member[0]}", ("enumerator", number))
                     # Debug information does not say whether an enum is scoped.
-                    if table.setdefault(scope + member[0], ("alias", number))[1] != number:
-                        if table[scope + member[0]][0] == "alias":
-                            table[scope + member[0]] = ("ambiguous", 0)
+                    taken = table.setdefault(scope + member[0], ("alias", number))
+                    if taken[0] == "alias" and taken[1] != number:
+                        table[scope + member[0]] = ("ambiguous", 0)
             self._table = table
         return self._table
 
@@ -92,12 +93,17 @@ class Namespace:
             raise ArgumentTypeError(f"a C++ name is a string, got {spelling!r}")
         return self._kb_symbols.find(self._kb_scope + spelling.strip())
 
+    def __contains__(self, name: str) -> bool:
+        return self._kb_scope + name in self._kb_symbols.table
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kb_symbols.names_in(self._kb_scope))
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_kb_") or (name.startswith("__") and name.endswith("__")):
             raise AttributeError(name)
         is_escaped = name.endswith("_") and keyword.iskeyword(name[:-1])
-        own = self._kb_scope + name in self._kb_symbols.table
-        found = self.__dict__[name] = self[name[:-1] if is_escaped and not own else name]
+        found = self.__dict__[name] = self[name[:-1] if is_escaped and name not in self else name]
         return found
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -133,7 +139,7 @@ class _Listing:
 
 class Module(Namespace):
     __module__ = "kernbind"
-    __doc__ = _Listing(  # type: ignore[assignment]
+    __doc__ = _Listing(
         """What `load` returns. The source's functions, variables, structs, enums and namespaces
         are its attributes; `m["name"]` takes any C++ spelling."""
     )

@@ -29,7 +29,7 @@ def _offset_of(values: list[int], addresses: list[int], limit: int) -> int:
 
 def _function(torch: Any, library: str, symbol: str) -> int:
     loaded = ctypes.CDLL(os.path.join(torch.__path__[0], "lib", library), os.RTLD_NOLOAD)
-    return ctypes.cast(getattr(loaded, symbol, None), ctypes.c_void_p).value or 0
+    return ctypes.cast(getattr(loaded, symbol, 0), ctypes.c_void_p).value or 0
 
 
 def _find_native(torch: Any) -> tuple[int, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import keyword
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
 
 from kernbind._errors import ArgumentTypeError, UnknownNameError
 
@@ -142,7 +142,7 @@ class Struct:
 def _make_class(library: Library, address: int, about: Description) -> type[Any]:
     made: Any
     if about.kind == ENUM:
-        made = enum.IntEnum(about.name, about.members, module="kernbind")  # type: ignore[misc]
+        made = cast(Any, enum.IntEnum)(about.name, about.members, module="kernbind")
     else:
         lines = [f"    {describe(library, m[1]).name} {m[0]};" for m in about.members]
         doc = "\n".join([f"struct {about.name} {{", *lines, f"}};  // {about.size} bytes"])
@@ -150,7 +150,7 @@ def _make_class(library: Library, address: int, about: Description) -> type[Any]
         made._kb_members = {m[0]: (m[1], m[3]) for m in about.members}
     made._kb_library = library  # It owns the type's memory.
     made._kb_type = address
-    return made  # type: ignore[no-any-return]
+    return cast("type[Any]", made)
 
 
 def class_of(library: Library, address: int) -> type[Any]:

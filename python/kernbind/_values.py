@@ -16,7 +16,7 @@ class pointer:
     """A raw address, passed on with no check. A function that returns a pointer gives one."""
 
     __module__ = "kernbind"
-    __slots__ = ("address",)
+    __slots__ = ("_arrays", "address")  # A result keeps the arrays that it may point into.
 
     def __init__(self, address: SupportsIndex) -> None:
         try:

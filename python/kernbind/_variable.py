@@ -40,6 +40,7 @@ class Variable:
         if dtype.base.metadata:  # NumPy has no such float.
             return np.array(self._library.read(self._index), np.float32)[key]
         array = np.frombuffer(self._library.read(self._index, True), dtype.base)
+        array.flags.writeable = key is ...  # Else v[0][0] = x would change a copy, unnoticed.
         return array.reshape(dtype.shape)[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:

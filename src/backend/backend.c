@@ -33,7 +33,7 @@ kb_error *kb_device_select(const kb_load_options *options, kb_device *out)
     }
     const char *number = kb_starts_with(name, "cuda:") ? name + strlen("cuda:") : "";
     size_t digits = strspn(number, "0123456789");
-    if (!kb_name_in(name, "cpu cuda") && (!digits || digits > 4 || number[digits]))
+    if (!kb_name_in(name, "cpu cuda") && (!digits || digits > 4 || digits != strlen(number)))
         return kb_errorf(KB_ERR_VALUE, "%s is '%s'; it must be 'auto', 'cpu', 'cuda' or 'cuda:N'",
                          origin, name);
     *out = (kb_device){kb_equal(name, "cpu") ? &kb_backend_cpu : &kb_backend_cuda,

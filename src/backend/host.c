@@ -107,8 +107,13 @@ kb_error *kb_host_ending_error(kb_guest_ending ending, int status, const char *t
 
 void kb_host_escape(kb_guest_ending ending, int status, const char *text)
 {
-    kb_error *err =
-        ending == KB_GUEST_EXIT && !status ? NULL : kb_host_ending_error(ending, status, text);
+    /* exit(0) is success, unless the function still owes a value. */
+    const kb_signature *signature = current ? current->call.entry->signature : NULL;
+    bool owes_value = signature && signature->result->size && !kb_equal(signature->name, "main") &&
+                      !(signature->result->flags & KB_TYPE_STATUS);
+    kb_error *err = ending == KB_GUEST_EXIT && !status && !owes_value
+                        ? NULL
+                        : kb_host_ending_error(ending, status, text);
     if (err && current && current->call.error) { /* The earlier failure is likely the cause. */
         err = kb_error_prefix(err, "%s; then ", kb_error_message(current->call.error));
         kb_error_free(current->call.error);

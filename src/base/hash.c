@@ -5,6 +5,8 @@
 /* Odd constants with no structure: the fractional bits of the golden ratio and of sqrt(3). */
 static const uint64_t FIRST = 0x9e3779b97f4a7c15U, SECOND = 0xbb67ae8584caa73bU;
 
+enum { BLOCK = 32 };
+
 /* A bijection in which each input bit reaches every output bit. */
 static uint64_t stir(uint64_t x)
 {
@@ -26,8 +28,8 @@ void kb_hash_add(kb_hash *hash, const void *data, size_t size)
 {
     uint64_t lanes[4] = {hash->low + FIRST, hash->high + SECOND, stir(size + 1), ~hash->low};
     const unsigned char *at = data;
-    for (; size >= sizeof lanes; size -= sizeof lanes, at += sizeof lanes) absorb(lanes, at);
-    unsigned char tail[sizeof lanes] = {0};
+    for (; size >= BLOCK; size -= BLOCK, at += BLOCK) absorb(lanes, at);
+    unsigned char tail[BLOCK] = {0};
     if (size) memcpy(tail, at, size);
     absorb(lanes, tail);
     for (int i = 0; i < 4; i++) {

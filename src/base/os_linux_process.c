@@ -37,7 +37,8 @@ const char *kb_os_find_program(kb_arena *arena, const char *name)
         int size = (int)strcspn(at, ":");
         const char *path = absolute_program(arena, kb_format(arena, "%.*s/%s", size, at, name));
         if (path) return path;
-        at += size + (at[size] == ':');
+        at = strchr(at, ':');
+        if (at) at++;
     }
     return NULL;
 }

@@ -14,14 +14,14 @@ static const char GPU_ONLY[] =
     "-G -lineinfo --generate-line-info -use_fast_math --use_fast_math --expt-* -expt-* "
     "--extended-lambda "
     "-extended-lambda -restrict --restrict --extra-device-vectorization -forward-unknown* "
-    "--forward-unknown* -Wno-deprecated-gpu-targets";
+    "--forward-unknown* -Wno-deprecated-gpu-targets -res-usage --resource-usage";
 static const char GPU_ONLY_WITH_VALUE[] =
     "-arch --gpu-architecture -code --gpu-code -gencode --generate-code -maxrregcount "
     "--maxrregcount -Xptxas --ptxas-options "
     "-Xcudafe -Xnvlink -rdc --relocatable-device-code -ftz --ftz -prec-div --prec-div -prec-sqrt "
     "--prec-sqrt -fmad --fmad -t "
     "--threads -ccbin --compiler-bindir -cudart --cudart -default-stream --default-stream "
-    "-diag-suppress --diag-suppress";
+    "-diag-suppress --diag-suppress -Werror --Werror";
 
 static void add_users_options(kb_job *job, kb_strings *command)
 {

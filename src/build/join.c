@@ -24,21 +24,32 @@ const kb_decl *kb_join_find(const kb_joiner *joiner, kb_decl_kind kind, const ch
     return NULL;
 }
 
+static bool points_to_const(const kb_decl_param *param)
+{
+    const char *word = strstr(param->text, "const");
+    return word && strpbrk(word, "*&[");
+}
+
 static bool same_function(const kb_decl *a, const kb_decl *b)
 {
     if (b->kind != KB_DECL_FUNCTION || a->params.count != b->params.count ||
         a->template_params.count != b->template_params.count)
         return false;
     for (size_t i = 0; i < a->params.count; i++)
-        if (!kb_equal(a->params.items[i].bare_type, b->params.items[i].bare_type)) return false;
+        if (!kb_equal(a->params.items[i].bare_type, b->params.items[i].bare_type) ||
+            points_to_const(&a->params.items[i]) != points_to_const(&b->params.items[i]))
+            return false;
     return true;
 }
 
 /* Several overloads can share a line, as when one macro defines them all. */
-static int fit(const kb_decl *decl, const kb_signature *signature)
+static int fit(const kb_declared *declared, const kb_signature *signature, size_t unit)
 {
+    const kb_decl *decl = declared->decl;
     bool templated = decl->flags & (KB_DECL_TEMPLATE | KB_DECL_SPECIALIZED);
     int score = 1 + (templated == !!(signature->flags & KB_SIGNATURE_INSTANCE)) * 1000;
+    score += (declared->unit == unit) * 200 +
+             (!declared->is_built || (decl->flags & KB_DECL_TEMPLATE)) * 100;
     if (decl->params.count != signature->params.count) return score;
     for (size_t i = 0; i < decl->params.count; i++) {
         const char *type = decl->params.items[i].bare_type;
@@ -46,19 +57,21 @@ static int fit(const kb_decl *decl, const kb_signature *signature)
         strncat(first_word, type, strcspn(type, "*&[") % sizeof first_word);
         score += kb_equal(decl->params.items[i].name, signature->params.items[i].name);
         score += strstr(signature->params.items[i].spelling, first_word) != NULL;
+        score += points_to_const(&decl->params.items[i]) ==
+                 kb_starts_with(signature->params.items[i].spelling, "const");
     }
     return score + 500;
 }
 
 kb_declared *kb_join_find_function(const kb_joiner *joiner, const kb_signature *signature,
-                                   uint32_t line)
+                                   uint32_t line, size_t unit)
 {
     kb_declared *first = kb_map_get(&joiner->by_name, signature->name), *best = NULL;
     for (kb_declared *at = first; at; at = at->next) {
         const kb_decl *decl = at->decl;
         if (decl->kind != KB_DECL_FUNCTION || line < decl->first->line || line > decl->last->line)
             continue;
-        if (!best || fit(decl, signature) > fit(best->decl, signature)) best = at;
+        if (!best || fit(at, signature, unit) > fit(best, signature, unit)) best = at;
     }
     for (kb_declared *at = first; at && best && !(best->decl->flags & KB_DECL_DEFINED);
          at = at->next)

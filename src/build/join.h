@@ -23,9 +23,10 @@ typedef struct kb_joiner {
 void kb_join_declare(kb_joiner *joiner, const kb_decl *decl, size_t unit);
 /* The first declaration of that kind and name, or NULL. */
 const kb_decl *kb_join_find(const kb_joiner *joiner, kb_decl_kind kind, const char *name);
-/* The declaration of a function that the compiler places at `line`, or NULL. */
+/* The declaration of a function that the compiler places at `line` of some file of `unit`, or NULL.
+ */
 kb_declared *kb_join_find_function(const kb_joiner *joiner, const kb_signature *signature,
-                                   uint32_t line);
+                                   uint32_t line, size_t unit);
 
 /* `declared` may be NULL, when a macro hides the function from the lexer. */
 kb_signature *kb_join_add_function(kb_joiner *joiner, kb_signature signature,

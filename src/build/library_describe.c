@@ -8,27 +8,28 @@ typedef struct description {
     kb_arena *arena;
     kb_describer dwarf;
     kb_joiner joiner;
-    kb_map functions; /* Symbols by address; each is taken out when described. */
-    kb_map globals;
+    kb_map symbols;  /* By address; a function is taken out when described. */
+    kb_map globals;  /* Names and symbols of those listed. */
+    size_t unit;     /* That the entries being read belong to. */
     uint64_t wanted; /* The address that a probe points to. */
 } description;
 
-static void **function_at(description *d, uint64_t address)
+static void **symbol_at(description *d, uint64_t address)
 {
-    return kb_map_at(d->arena, &d->functions,
+    return kb_map_at(d->arena, &d->symbols,
                      kb_format(d->arena, "%llx", (unsigned long long)address));
 }
 
 static void add_function(description *d, const kb_die *die, const kb_die *merged, const char *name)
 {
-    void **slot = function_at(d, die->address);
+    void **slot = symbol_at(d, die->address);
     const kb_elf_symbol *symbol = *slot;
     bool is_wanted = die->address == d->wanted;
     if (!symbol ||
         !kb_join_find(&d->joiner, KB_DECL_FUNCTION, kb_copy(d->arena, name, strcspn(name, "<"))))
         return;
     kb_signature signature = kb_describe_function(&d->dwarf, die);
-    kb_declared *declared = kb_join_find_function(&d->joiner, &signature, merged->line);
+    kb_declared *declared = kb_join_find_function(&d->joiner, &signature, merged->line, d->unit);
     if (!declared || kb_decl_is_device_only(declared->decl)) return;
     /* The optimiser may have fitted any other local function to the callers it knows. */
     if (symbol->binding == KB_ELF_LOCAL && !is_wanted &&
@@ -52,7 +53,8 @@ static void add_variable(description *d, const kb_die *merged, const char *name)
     if (!section || (decl->flags & KB_DECL_SHARED) || kb_map_get(&d->globals, name)) return;
     if (strstr(name, "__kb_") && !kb_equal(name, KB_PROBE_VALUE)) return;
 
-    kb_global global = {name, "", kb_describe_type(&d->dwarf, merged->type),
+    const kb_elf_symbol *symbol = *symbol_at(d, merged->address);
+    kb_global global = {name, symbol ? symbol->name : "", kb_describe_type(&d->dwarf, merged->type),
                         .address = merged->address};
     if (decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT | KB_DECL_MANAGED))
         global.flags |= KB_GLOBAL_DEVICE;
@@ -68,11 +70,13 @@ static void add_variable(description *d, const kb_die *merged, const char *name)
         (global.type->kind == KB_KIND_STRUCT && (global.type->flags & KB_TYPE_INDIRECT)))
         return;
     *kb_map_at(d->arena, &d->globals, name) = d;
+    *kb_map_at(d->arena, &d->globals, global.symbol) = d;
     KB_APPEND(d->arena, job->bundle.interface.globals, global);
 }
 
 static void add_entry(description *d, const kb_die *die)
 {
+    if (die->tag == DW_TAG_UNIT) d->unit++;
     bool is_code = die->tag == DW_TAG_FUNCTION, is_data = die->tag == DW_TAG_VARIABLE;
     bool is_type = die->tag == DW_TAG_STRUCT || die->tag == DW_TAG_CLASS ||
                    die->tag == DW_TAG_UNION || die->tag == DW_TAG_ENUM ||
@@ -89,10 +93,25 @@ static void add_entry(description *d, const kb_die *die)
                          kb_describe_type(&d->dwarf, (uint32_t)(die - d->dwarf.dwarf.dies.items)));
 }
 
+/* A function's static, a static member, or a global that is more than its bytes. */
+static void mark_unlisted_state(description *d)
+{
+    KB_EACH (import, d->build->job->bundle.interface.imports) {
+        if (!(import->flags & KB_IMPORT_STATE) || kb_map_get(&d->globals, import->name)) continue;
+        const char *name = kb_demangled_name(d->arena, import->name);
+        const char *scope =
+            kb_copy(d->arena, name,
+                    kb_unqualified(name) == name ? 0 : (size_t)(kb_unqualified(name) - name) - 2);
+        if (!strstr(name, "__kb_") &&
+            (kb_map_get(&d->joiner.by_name, name) || kb_join_find(&d->joiner, KB_DECL_TYPE, scope)))
+            import->flags |= KB_IMPORT_UNLISTED;
+    }
+}
+
 kb_error *kb_library_describe(kb_library_build *build)
 {
     kb_job *job = build->job;
-    description d = {build, job->arena, .joiner = {job}};
+    description d = {build, job->arena, .joiner = {job}, .unit = SIZE_MAX};
     kb_dwarf_sections sections;
     KB_TRY(kb_dwarf_sections_of(&build->library, &sections));
     KB_TRY(kb_describer_init(job->arena, &sections, &d.dwarf));
@@ -100,12 +119,14 @@ kb_error *kb_library_describe(kb_library_build *build)
         KB_EACH (decl, build->decls[unit]) kb_join_declare(&d.joiner, decl, unit);
     /* A name with a dot is an optimiser's variant, with a calling convention of its own. */
     KB_EACH (symbol, build->library.symbols)
-        if (symbol->section && symbol->type == KB_ELF_FUNCTION && !strchr(symbol->name, '.'))
-            *function_at(&d, symbol->value) = symbol;
+        if (symbol->section && (symbol->type == KB_ELF_FUNCTION || symbol->type == KB_ELF_OBJECT) &&
+            !strchr(symbol->name, '.'))
+            *symbol_at(&d, symbol->value) = symbol;
     const kb_elf_symbol *pointer = kb_elf_symbol_named(&build->library, KB_PROBE_INSTANCE);
     if (pointer) d.wanted = kb_elf_pointer_at(&build->library, pointer->value);
 
     KB_EACH (die, d.dwarf.dwarf.dies) add_entry(&d, die);
+    mark_unlisted_state(&d);
     kb_join_finish(&d.joiner);
     if (pointer && !*job->bundle.interface.instance)
         return kb_errorf(KB_ERR_COMPILE,

@@ -148,10 +148,10 @@ static kb_error *build(kb_job *job)
 {
     const kb_program *program = job->program;
     const kb_snapshot *snapshot = &program->snapshot;
-    if (job->outline.has_host_code || snapshot->unit_count > 1 || snapshot->is_partial ||
-        program->system_dirs.count ||
+    if (job->outline.has_host_code || job->outline.misleads || snapshot->unit_count > 1 ||
+        snapshot->is_partial || program->system_dirs.count ||
         kb_program_option(program, "-rdc* --relocatable* -arch* -gencode* --gpu-arch* "
-                                   "--generate-code* -include --pre-include*"))
+                                   "--generate-code* "))
         return kb_errorf(KB_ERR_COMPILE, "this source needs nvcc");
     compilation c = {job};
     KB_TRY(kb_nvrtc_open(job, &c.api));

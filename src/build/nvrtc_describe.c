@@ -49,9 +49,7 @@ typedef struct description {
 static const kb_ptx_symbol *symbol_of(const description *d, const kb_die *die)
 {
     bool declares = (die->tag == DW_TAG_FUNCTION || die->tag == DW_TAG_VARIABLE) && die->symbol;
-    return declares && kb_die_at_namespace_scope(&d->dwarf, die)
-               ? kb_map_get(&d->ptx.symbols, die->symbol)
-               : NULL;
+    return declares ? kb_map_get(&d->ptx.symbols, die->symbol) : NULL;
 }
 
 static void read_marks(description *d)
@@ -86,10 +84,15 @@ static void read_marks(description *d)
     }
 }
 
-/* A struct that no code looks into has no members here, but does in nvcc's host pass. */
-static bool is_hidden_struct(const kb_type *type)
+/* A struct that no code looks into has no members here, and one with no mark may have an
+ * alignment that does not show. nvcc's host pass has both. */
+static bool is_hidden_struct(const description *d, const kb_type *type)
 {
+    bool is_pointed_to = type->element;
     while (type->element) type = type->element;
+    if (is_pointed_to && type->kind == KB_KIND_STRUCT && d->job->outline.sets_alignment &&
+        !kb_map_get(&d->joiner.type_names, type->name))
+        return true;
     return (type->flags & KB_TYPE_INCOMPLETE) && !kb_starts_with(type->name, "CU");
 }
 
@@ -108,13 +111,13 @@ static kb_error *add_kernel(description *d, const kb_die *die, const kb_ptx_symb
         agrees = type->size == entry->params.items[i].size;
         if (entry->params.items[i].alignment > type->alignment)
             type->alignment = entry->params.items[i].alignment;
-        if (is_hidden_struct(type) && kb_find_nvcc(arena)) agrees = false;
+        if (is_hidden_struct(d, type) && kb_find_nvcc(arena)) agrees = false;
     }
     if (!agrees)
         return kb_errorf(KB_ERR_COMPILE, "NVRTC's description of %s is incomplete",
                          signature.full_name);
     kb_join_add_function(&d->joiner, signature,
-                         kb_join_find_function(&d->joiner, &signature, die->line));
+                         kb_join_find_function(&d->joiner, &signature, die->line, 0));
     return NULL;
 }
 
@@ -129,9 +132,10 @@ static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol 
         if (kb_equal(decl->name, name) && !(decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT)) &&
             (decl->flags & KB_DECL_CONSTEXPR))
             return;
-    if (!is_users || kb_starts_with(symbol->name, "_ZZ") ||
-        !kb_elf_symbol_named(&d->cubin, symbol->name))
-        return;
+    if (!is_users || !kb_elf_symbol_named(&d->cubin, symbol->name)) return;
+    /* A function's static goes by its symbol, which hides it: it is listed for instances to share.
+     */
+    if (kb_starts_with(symbol->name, "_ZZ")) name = symbol->name;
     uint32_t flags =
         symbol->flags | (kb_describe_is_const(&d->dwarf, die->type) ? KB_GLOBAL_READ_ONLY : 0);
     KB_APPEND(d->job->arena, d->job->bundle.interface.globals,

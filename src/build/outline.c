@@ -1,5 +1,35 @@
 #include "build/outline.h"
 
+static bool has_directive_within(const kb_outline *outline, const kb_decl *decl)
+{
+    const kb_raw_stream *stream = &outline->streams[decl->first->file];
+    KB_EACH (guard, stream->guards) {
+        const kb_token *after = stream->tokens.items + guard->first_token;
+        if (after > decl->first && after <= (decl->body ? decl->body : decl->last)) return true;
+    }
+    return false;
+}
+
+static bool misleads(const kb_outline *outline, const kb_snapshot *snapshot)
+{
+    bool undefines = false;
+    for (size_t file = 0; file < snapshot->files.count; file++) {
+        if (outline->streams[file].hides_declarations) return true;
+        undefines |= outline->streams[file].undefines;
+    }
+    KB_EACH (decl, outline->decls) {
+        if (decl->kind != KB_DECL_FUNCTION || kb_decl_is_device_only(decl)) continue;
+        bool has_default = false;
+        KB_EACH (param, decl->params) has_default |= *param->default_text != 0;
+        /* A default is evaluated after the end of the file. */
+        if (has_default && undefines) return true;
+        if ((has_default || (decl->flags & KB_DECL_TEMPLATE)) &&
+            has_directive_within(outline, decl))
+            return true;
+    }
+    return false;
+}
+
 kb_outline kb_outline_of(kb_arena *arena, const kb_snapshot *snapshot)
 {
     kb_outline outline = {.streams = kb_alloc(arena, snapshot->files.count, sizeof(kb_raw_stream))};
@@ -13,10 +43,12 @@ kb_outline kb_outline_of(kb_arena *arena, const kb_snapshot *snapshot)
             bool calls_runtime =
                 kb_token_in(at, "main cudaMalloc cudaMemcpy") && kb_token_is(at + 1, "(");
             outline.has_host_code |= file < snapshot->unit_count && (launches || calls_runtime);
+            outline.sets_alignment |= kb_token_in(at, "alignas __align__ aligned __aligned__");
             outline.has_device_lambda |=
                 kb_token_is(at, "]") && kb_token_in(at + 1, "__device__ __host__");
         }
     }
+    outline.misleads = misleads(&outline, snapshot);
     return outline;
 }
 

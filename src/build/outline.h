@@ -9,7 +9,8 @@
 typedef struct kb_outline {
     kb_raw_stream *streams; /* One per file. */
     kb_decls decls;
-    bool has_host_code, has_device_lambda;
+    bool has_host_code, has_device_lambda, sets_alignment;
+    bool misleads; /* The preprocessor may change or hide a default argument or a template. */
 } kb_outline;
 
 kb_outline kb_outline_of(kb_arena *arena, const kb_snapshot *snapshot);

@@ -58,6 +58,16 @@ static kb_error *add_library(kb_arena *arena, kb_program *program, const char *n
     return NULL;
 }
 
+static kb_error *add_pre_include(kb_arena *arena, kb_program *program, const char *name)
+{
+    const char *path = kb_os_real_path(arena, name);
+    if (!path) path = name;
+    if (strpbrk(path, "\"\r\n")) return kb_errorf(KB_ERR_VALUE, "'%s' cannot be included", path);
+    KB_APPEND(arena, program->defines, kb_format(arena, "#include \"%s\"", path));
+    program->snapshot.is_partial = true;
+    return NULL;
+}
+
 typedef kb_error *adder(kb_arena *arena, kb_program *program, const char *value);
 
 static kb_error *add_all(kb_arena *arena, kb_program *program, const char *const *values,
@@ -74,6 +84,10 @@ static kb_error *add_options(kb_arena *arena, kb_program *program, const char *c
         adder *add;
     } taken[] = {{"-D", add_define},
                  {"-I", add_include_dir},
+                 {"--include-path", add_include_dir},
+                 {"--define-macro", add_define},
+                 {"-include", add_pre_include},
+                 {"--pre-include", add_pre_include},
                  {"-isystem", add_system_dir},
                  {"-L", add_library_dir},
                  {"-l", add_library}};

@@ -60,7 +60,9 @@ static const char *stand_in(kb_arena *arena, const kb_type *type)
     for (size_t at = 0; at < used; at += WORD) {
         size_t size = used - at < WORD ? used - at : WORD;
         const char *word = held.bytes + at;
-        if (memchr(word, 'i', size) || type->alignment < 4 || held.misaligned || !*word)
+        if (!memchr(word, 'i', size) && !memchr(word, 'f', size) && !memchr(word, 'd', size))
+            kb_text_printf(&text, " struct {} m%zu[%zu];", at, size);
+        else if (memchr(word, 'i', size) || type->alignment < 4 || held.misaligned)
             kb_text_printf(&text, " char m%zu[%zu];", at, size);
         else if (memchr(word, 'd', size) && type->alignment >= WORD)
             kb_text_printf(&text, " double m%zu;", at);

@@ -24,7 +24,8 @@ typedef struct kb_update {
     const kb_type *type;
     kb_value **values;
     size_t count;
-    const unsigned char *now, *before;
+    unsigned char *now;
+    const unsigned char *before;
 } kb_update;
 
 enum { KB_INLINE_PARAMS = 24, KB_INLINE_BYTES = 512 };
@@ -37,6 +38,7 @@ typedef struct kb_frame {
 
     const char *name; /* Of the parameter or member being packed. */
     unsigned cost;    /* How far the values are from the types, to choose an overload. */
+    bool made_float;  /* Of an integer. */
     int depth;
     int ordinal;             /* Of the device arrays; -1 without any. */
     const char *device_name; /* The first of them. */

@@ -1,6 +1,8 @@
 /* Arguments passed by value. */
 #include "call/pack.h"
 
+#include <math.h>
+
 #include "call/number.h"
 
 kb_error *kb_pack_refuse(kb_frame *frame, const char *wanted, const kb_value *value)
@@ -57,6 +59,7 @@ static kb_error *pack_number(kb_frame *frame, const kb_type *type, const kb_valu
                                   : "a number",
                               value);
     frame->cost += conversion_cost(type, value);
+    frame->made_float |= value->kind < KB_VALUE_FLOAT && !kb_dtype_is_integer(type->dtype);
     return kb_number_store(value, type->dtype, 0, to);
 }
 
@@ -98,9 +101,24 @@ static kb_error *pack_sequence(kb_frame *frame, const kb_type *type, kb_value *v
     return NULL;
 }
 
+/* A union that was read has a value for every member. Storing a bool or a NaN again would change
+ * the bits that the others stand for. */
+static bool is_held(const kb_member *member, const kb_value *value, const unsigned char *base)
+{
+    if (!(member->flags & KB_MEMBER_OVERLAPS) || member->bit_size ||
+        member->type->kind != KB_KIND_SCALAR)
+        return false;
+    kb_value held = kb_number_load(member->type->dtype, base + member->offset);
+    if (held.kind != value->kind) return false;
+    return held.kind == KB_VALUE_BOOL
+               ? held.as.i == value->as.i
+               : held.kind == KB_VALUE_FLOAT && isnan(held.as.f[0]) && isnan(value->as.f[0]);
+}
+
 static kb_error *pack_member(kb_frame *frame, const kb_member *member, kb_value *value,
                              unsigned char *base)
 {
+    if (is_held(member, value, base)) return NULL;
     const char *outer = frame->name;
     frame->name = member->name;
     kb_error *err;

@@ -121,6 +121,10 @@ static kb_error *pack_list(kb_frame *frame, const kb_type *type, kb_value *list,
 {
     /* For a float3 *, either triples or plain floats. */
     const kb_type *unit = type->element;
+    if (unit->kind == KB_KIND_POINTER && list->as.list.count &&
+        kb_value_is_number(list->as.list.items))
+        return kb_pack_refuse(frame, "a list of arrays, or kb.ref(None) to receive one",
+                              list->as.list.items);
     if (list->as.list.count && kb_value_is_number(list->as.list.items))
         unit = kb_type_innermost(unit);
     bool is_table = kb_type_is_address(unit);
@@ -148,7 +152,7 @@ static const char *wanted_for(kb_arena *arena, const kb_type *target)
 {
     if (target->kind == KB_KIND_STRUCT)
         return kb_format(arena, "a %s, a dict or an array", target->name);
-    if (target->kind == KB_KIND_POINTER) return "a list of arrays";
+    if (target->kind == KB_KIND_POINTER) return "a list of arrays, or kb.ref(None) to receive one";
     return kb_format(arena, "an array of %s, a list or a kb.ref (a raw address goes in kb.pointer)",
                      kb_dtype_name(kb_type_innermost(target)->dtype));
 }

@@ -136,7 +136,7 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
     bool dense = kb_tensor_measure(tensor, &count);
     size_t size = count * kb_tensor_item_size(tensor);
     if (!dense && !(value->flags & KB_VALUE_STRIDED)) return not_contiguous(frame, tensor);
-    if (type->kind == KB_KIND_REFERENCE && size < target->size)
+    if (size < target->size && (count || type->kind == KB_KIND_REFERENCE))
         return kb_errorf(KB_ERR_VALUE, "needs %zu bytes, got %zu", target->size, size);
     if (!tensor->data && count)
         return kb_errorf(KB_ERR_VALUE,
@@ -150,7 +150,8 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
                          frame->name);
     value->flags =
         (uint16_t)(writable ? value->flags | KB_VALUE_WRITTEN : value->flags & ~KB_VALUE_WRITTEN);
-    frame->cost += !writable && !(value->flags & (KB_VALUE_READ_ONLY | KB_VALUE_CONST));
+    frame->cost += !(type->flags & KB_TYPE_TO_CONST) !=
+                   !(value->flags & (KB_VALUE_READ_ONLY | KB_VALUE_CONST));
 
     char *data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
     if (count && (uintptr_t)data & (target->alignment - 1))

@@ -107,9 +107,18 @@ static kb_error *run_in_scope(run *r)
     return is_asynchronous ? NULL : r->backend->wait(&r->scope, false);
 }
 
+static bool is_device_memory(const run *r, const void *address)
+{
+    int ordinal;
+    kb_error *err = r->backend->ordinal_of ? r->backend->ordinal_of(address, &ordinal) : NULL;
+    kb_error_free(err);
+    return r->backend->ordinal_of && !err;
+}
+
 static kb_error *read_returned(run *r, const kb_type *type)
 {
     kb_arena *arena = r->frame->arena;
+    kb_stage_restore(&r->stage, type, 1, r->returned);
     kb_value value = kb_unpack(arena, type, r->returned);
     if (type->flags & KB_TYPE_STATUS) {
         const char *name = "an error";
@@ -119,10 +128,9 @@ static kb_error *read_returned(run *r, const kb_type *type)
                    ? kb_errorf(KB_ERR_DEVICE, "it returned %s (%lld)", name, (long long)value.as.i)
                    : NULL;
     }
-    if (value.kind == KB_VALUE_POINTER)
-        value.as.address = kb_stage_original(&r->stage, value.as.address);
+
     if (value.kind == KB_VALUE_POINTER && type->kind == KB_KIND_POINTER &&
-        (type->element->flags & KB_TYPE_CHAR)) {
+        (type->element->flags & KB_TYPE_CHAR) && !is_device_memory(r, value.as.address)) {
         const char *text = kb_copy_string(arena, value.as.address);
         value = (kb_value){KB_VALUE_STRING, .as.string = {text, strlen(text)}};
     }
@@ -163,7 +171,10 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
     kb_error *err = run_in_scope(&r);
     r.backend->leave(&r.scope);
     if (err) return err;
-    KB_EACH (update, frame->updates) kb_apply_update(frame->arena, update);
+    KB_EACH (update, frame->updates) {
+        kb_stage_restore(&r.stage, update->type, update->count, update->now);
+        kb_apply_update(frame->arena, update);
+    }
     return returns->size ? read_returned(&r, returns) : NULL;
 }
 

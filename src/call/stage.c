@@ -117,25 +117,33 @@ kb_error *kb_stage_download(kb_stage *stage)
 {
     KB_EACH (region, stage->regions)
         if ((*region)->writable) KB_TRY(download(stage, *region));
-    if (!stage->block.mapped) KB_TRY(stage->backend->wait(stage->scope, false));
-    /* The function may also have moved a pointer from one slot to another. */
-    KB_EACH (region, stage->regions) {
-        char *pointer;
-        memcpy((void *)&pointer, (*region)->slot, sizeof pointer);
-        pointer = pointer == staged_pointer(*region) ? (*region)->pointer
-                                                     : kb_stage_original(stage, pointer);
-        memcpy((*region)->slot, (void *)&pointer, sizeof pointer);
-    }
-    return NULL;
+    return stage->block.mapped ? NULL : stage->backend->wait(stage->scope, false);
 }
 
-char *kb_stage_original(const kb_stage *stage, char *address)
+static void restore_pointer(const kb_stage *stage, unsigned char *slot)
 {
+    char *pointer;
+    memcpy((void *)&pointer, slot, sizeof pointer);
     KB_EACH (region, stage->regions) {
-        size_t offset = (uintptr_t)address - (uintptr_t)(*region)->staged;
-        if (offset < (*region)->size) return (*region)->start + offset;
+        size_t offset = (uintptr_t)pointer - (uintptr_t)(*region)->staged;
+        if (offset > (*region)->size) continue;
+        pointer = (*region)->start + offset;
+        memcpy(slot, (void *)&pointer, sizeof pointer);
+        return;
     }
-    return address;
+}
+
+void kb_stage_restore(const kb_stage *stage, const kb_type *type, size_t count,
+                      unsigned char *bytes)
+{
+    const kb_type *element = kb_type_innermost(type);
+    if (!stage->regions.count || (!kb_type_is_address(element) && element->kind != KB_KIND_STRUCT))
+        return;
+    for (size_t at = 0; at < count * type->size; at += element->size) {
+        if (kb_type_is_address(element)) restore_pointer(stage, bytes + at);
+        KB_EACH (member, element->members)
+            kb_stage_restore(stage, member->type, 1, bytes + at + member->offset);
+    }
 }
 
 void kb_stage_release(kb_stage *stage)

@@ -23,8 +23,9 @@ kb_stage kb_stage_plan(kb_frame *frame, const kb_backend *backend, bool for_kern
 kb_error *kb_stage_upload(kb_stage *stage, const kb_scope *scope);
 /* Copies back what is writable. The function's work must be on the scope's stream, or done. */
 kb_error *kb_stage_download(kb_stage *stage);
-/* The caller's address for one inside a copy; any other is returned as it is. */
-char *kb_stage_original(const kb_stage *stage, char *address);
+/* In `count` values of `type`, turns each pointer into a copy back into the caller's address. */
+void kb_stage_restore(const kb_stage *stage, const kb_type *type, size_t count,
+                      unsigned char *bytes);
 void kb_stage_release(kb_stage *stage);
 
 #endif

@@ -65,6 +65,7 @@ typedef struct kb_guest_host {
 
     /* CPU back end, from a kernel. `thread` is the caller's linear index in its block. */
     void *(*dynamic_shared)(void);
+    int (*is_private)(size_t address); /* Whether it is that of a local variable. */
     /* Returns how many threads passed a true `predicate`; *out_arrived counts them all. */
     unsigned (*barrier)(unsigned thread, int predicate, unsigned *out_arrived);
     /* Waits for the live lanes of `mask` and returns which those are. *out_values holds their 32

@@ -58,47 +58,59 @@ static void list_candidate(kb_text *text, const kb_signature *signature, const c
 {
     kb_text_put(text, "\n  ");
     kb_signature_print(signature, text);
-    if (note)
-        kb_text_printf(text, "\n    %.*s",
-                       (int)(strstr(note, "; the signature is")
-                                 ? (size_t)(strstr(note, "; the signature is") - note)
-                                 : strlen(note)),
-                       note);
+    const char *repeated = strstr(note, "; the signature is");
+    kb_text_printf(text, "\n    %.*s", (int)(repeated ? (size_t)(repeated - note) : strlen(note)),
+                   note);
+}
+
+typedef struct choice {
+    KB_LIST(kb_overload *) best; /* All that fit at `cost`. */
+    unsigned cost;
+    bool made_float, overflowed;
+    kb_text refusals;
+} choice;
+
+static void weigh(attempt *a, kb_overload *overload, unsigned penalty, choice *c)
+{
+    kb_error *err = pack_for(a, overload);
+    if (err) {
+        c->overflowed |= kb_error_code(err) == KB_ERR_OVERFLOW;
+        list_candidate(&c->refusals, overload->signature, kb_error_message(err));
+        kb_error_free(err);
+        return;
+    }
+    unsigned cost = 2 * a->frame.cost + penalty;
+    if (c->best.count && cost > c->cost) return;
+    if (cost < c->cost) c->best.count = 0;
+    /* Templates that differ only in an enable_if lead to one instance. */
+    KB_EACH (known, c->best)
+        if (penalty && kb_equal((*known)->signature->symbol, a->overload->signature->symbol))
+            return;
+    KB_APPEND(&a->arena, c->best, a->overload);
+    c->cost = cost;
+    c->made_float = a->frame.made_float;
 }
 
 /* As in C++, the closest fit wins, and a plain function beats a template that fits as well. */
 static kb_error *pack_for_best(attempt *a)
 {
-    kb_overload *best = NULL;
-    unsigned best_cost = 0;
-    kb_text refused = kb_text_new(&a->arena), tied = refused;
-    int ties = 0;
+    choice c = {.refusals = kb_text_new(&a->arena)};
     /* Templates come second, so that an exact fit spares their compilation. */
-    for (unsigned templates = 0; templates < 2 && !(best && !best_cost); templates++) {
-        KB_EACH (overload, a->function->overloads) {
-            if (((*overload)->signature->template_params.count > 0) != templates) continue;
-            kb_error *err = pack_for(a, *overload);
-            unsigned cost = err ? 0 : 2 * a->frame.cost + templates;
-            if (err) {
-                list_candidate(&refused, (*overload)->signature, kb_error_message(err));
-                kb_error_free(err);
-            } else if (!best || cost <= best_cost) {
-                if (!best || cost < best_cost) {
-                    tied = kb_text_new(&a->arena);
-                    ties = 0;
-                }
-                if (ties++) list_candidate(&tied, best->signature, NULL);
-                best = a->overload;
-                best_cost = cost;
-            }
-        }
-    }
-    if (!best) return kb_errorf(KB_ERR_TYPE, "no overload takes these arguments:%s", refused.data);
-    if (ties == 1) return pack_for(a, best);
-    list_candidate(&tied, best->signature, NULL);
+    for (unsigned templates = 0; templates < 2 && !(c.best.count && !c.cost); templates++)
+        KB_EACH (overload, a->function->overloads)
+            if (((*overload)->signature->template_params.count > 0) == templates)
+                weigh(a, *overload, templates, &c);
+    /* An integer that is too large for its overload must not slip into a float's. */
+    if (!c.best.count || (c.overflowed && c.made_float))
+        return kb_errorf(c.overflowed ? KB_ERR_OVERFLOW : KB_ERR_TYPE,
+                         "no overload takes these arguments:%s", c.refusals.data);
+    if (c.best.count == 1) return pack_for(a, c.best.items[0]);
+    kb_text tied = kb_text_new(&a->arena);
+    KB_EACH (overload, c.best)
+        list_candidate(&tied, (*overload)->signature, (*overload)->signature->location);
     return kb_errorf(KB_ERR_TYPE,
-                     "the arguments fit these overloads equally; choose one by its parameter "
-                     "types, as in m[\"%s(float *, int)\"]:%s",
+                     "the arguments fit these overloads equally; choose one with m[\"%s(its "
+                     "parameter types)\"]:%s",
                      a->function->name, tied.data);
 }
 

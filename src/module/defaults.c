@@ -19,7 +19,8 @@ static bool read_number(const char *text, kb_value *out)
     if (!*digits || !strchr("0123456789.", *digits)) return false;
     errno = 0;
     *out = (kb_value){KB_VALUE_INT, .as.i = strtoll(text, &end, 0)};
-    /* "-1u" is not negative. */
+    /* "-1u" is not negative, and "-0x80000000" is not either. */
+    if (*text == '-' && *digits == '0' && digits[1] && digits[1] != '.') return false;
     if (!errno && !end[strspn(end, *text == '-' ? "lL" : "uUlL")]) return true;
     *out = (kb_value){KB_VALUE_FLOAT, .as.f = {strtod(text, &end)}};
     if (*end == 'f' || *end == 'F') out->as.f[0] = strtof(text, NULL);
@@ -40,8 +41,11 @@ static bool read_literal(const kb_type *type, const char *text, kb_value *out)
     if (type->kind == KB_KIND_ENUM) {
         KB_EACH (enumerator, type->members) {
             *out = (kb_value){KB_VALUE_INT, .type = type, .as.i = enumerator->value};
-            if (!strpbrk(text, " |&+-*(?") && kb_equal(kb_unqualified(text), enumerator->name))
-                return true;
+            size_t qualifier = (size_t)(kb_unqualified(text) - text),
+                   own = strlen(kb_unqualified(type->name));
+            bool is_own = !qualifier || (qualifier == own + 2 &&
+                                         kb_starts_with(text, kb_unqualified(type->name)));
+            if (is_own && kb_equal(text + qualifier, enumerator->name)) return true;
         }
         return false;
     }

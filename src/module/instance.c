@@ -50,6 +50,13 @@ static deduction deduce(kb_arena *arena, const char *name, const kb_frame *frame
         if (!value) continue;
         if (kb_starts_with(type, name) && !type[size + strspn(type + size, "*&")])
             consider(value, &best, 0);
+        if (kb_equal(type, name) && value->kind == KB_VALUE_ARRAY && value->as.array.tensor->ndim &&
+            spelling_of(value)) /* An iterator. */
+            best = (deduction){
+                kb_format(arena, "%s%s *",
+                          value->flags & (KB_VALUE_READ_ONLY | KB_VALUE_CONST) ? "const " : "",
+                          spelling_of(value)),
+                TYPED_WEIGHT};
         const char *own = value->type ? strchr(value->type->name, '<') : NULL;
         if (open && own && kb_starts_with(open + 1, name) && open[1 + size] == '>' &&
             best.weight < ARRAY_WEIGHT)
@@ -102,29 +109,80 @@ kb_overload *kb_module_built_instance(kb_module *module, const char *full_name)
     return found;
 }
 
+static const char *instance_name(kb_arena *arena, const kb_signature *declared,
+                                 const char *const *arguments)
+{
+    size_t count = declared->template_params.count;
+    kb_text name = kb_text_new(arena);
+    kb_text_put(&name, declared->name);
+    for (size_t i = 0; i < count; i++)
+        kb_text_printf(&name, "%s%s%s", i ? ", " : "<", arguments[i] ? arguments[i] : "default",
+                       i + 1 == count ? ">" : "");
+    return name.data;
+}
+
+/* The same dtypes as other C++ types; NULL if no argument has such a twin. */
+static const char **twins_of(kb_arena *arena, const char *const *arguments, size_t count)
+{
+    static const char *const twins[][2] = {
+        {"long", "long long"}, {"unsigned long", "unsigned long long"}, {"signed char", "char"}};
+    const char **others = kb_copy(arena, (const void *)arguments, count * sizeof *arguments);
+    bool any = false;
+    for (size_t i = 0; i < count; i++) {
+        for (size_t t = 0; arguments[i] && t < KB_COUNT(twins); t++)
+            if (kb_equal(arguments[i], twins[t][0])) others[i] = twins[t][1];
+        any |= others[i] != arguments[i];
+    }
+    return any ? others : NULL;
+}
+
+static kb_error *build_instance(instantiation *n, const char *const *arguments)
+{
+    kb_arena *arena = &n->module->arena;
+    const kb_signature *declared = n->unbuilt->signature;
+    const char *name = instance_name(arena, declared, arguments);
+    kb_probe probe = kb_probe_instance(arena, declared, arguments, n->unbuilt->has_namesakes);
+    const kb_overload *built =
+        n->unbuilt->has_namesakes ? NULL : kb_module_built_instance(n->module, name);
+    kb_error *err = built ? NULL : kb_overload_from_probe(n->module, probe, &n->found);
+    if (err) return kb_error_prefix(err, "building %s: ", name);
+    if (built) n->found = kb_overload_new(n->module, built->signature);
+    n->found->probe = probe;
+    return NULL;
+}
+
+/* Whether the source has its own instance for one of the twins, however its compiler spells it. */
+static bool prefers_twins(const instantiation *n)
+{
+    bool twin = false, plain = false;
+    KB_EACH (instance, n->module->built_instances) {
+        const char *name = (*instance)->signature->full_name;
+        if (!kb_equal((*instance)->signature->name, n->unbuilt->signature->name)) continue;
+        bool is_twin = strstr(name, "long long") || strstr(name, "<char");
+        twin |= is_twin;
+        plain |= !is_twin && (strstr(name, "long") || strstr(name, "<signed char"));
+    }
+    return twin && !plain;
+}
+
 static kb_error *instantiate(void *context)
 {
     instantiation *n = context;
     if (find(n)) return NULL;
     kb_arena *arena = &n->module->arena;
-    const kb_signature *declared = n->unbuilt->signature;
-    size_t count = declared->template_params.count;
+    size_t count = n->unbuilt->signature->template_params.count;
     const char **arguments = kb_alloc(arena, count, sizeof *arguments);
-    kb_text name = kb_text_new(arena);
-    kb_text_put(&name, declared->name);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         if (n->arguments[i]) arguments[i] = kb_copy_string(arena, n->arguments[i]);
-        kb_text_printf(&name, "%s%s%s", i ? ", " : "<", arguments[i] ? arguments[i] : "default",
-                       i + 1 == count ? ">" : "");
-    }
-    kb_probe probe = kb_probe_instance(arena, declared, arguments, n->unbuilt->has_namesakes);
-    const kb_overload *built =
-        n->unbuilt->has_namesakes ? NULL : kb_module_built_instance(n->module, name.data);
-    kb_error *err = built ? NULL : kb_overload_from_probe(n->module, probe, &n->found);
-    if (err) return kb_error_prefix(err, "building %s: ", name.data);
-    if (built) n->found = kb_overload_new(n->module, built->signature);
-    n->found->probe = probe;
-    n->found->declared = declared;
+
+    /* An int64 array is `long` first, as int64_t is; but CUDA's atomics know only `long long`. */
+    const char **twins = twins_of(arena, arguments, count);
+    bool twins_first = twins && prefers_twins(n);
+    kb_error *err = build_instance(n, twins_first ? twins : arguments);
+    kb_error *again = err && twins ? build_instance(n, twins_first ? arguments : twins) : NULL;
+    if (err && (again || !twins)) return kb_error_first(err, again);
+    kb_error_free(err);
+    n->found->declared = n->unbuilt->signature;
     n->found->arguments = arguments;
     n->found->next = atomic_load(&n->unbuilt->instances);
     atomic_store(&n->unbuilt->instances, n->found);

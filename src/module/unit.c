@@ -1,5 +1,6 @@
 /* Builds for a device, and functions made ready to run on one. */
 #include "module/module.h"
+#include "reflect/describe.h"
 
 static kb_error *inspect_only(void)
 {
@@ -107,6 +108,32 @@ static kb_error *locate(kb_module *module, const kb_overload *overload, kb_unit 
                      source->device.backend->name, source->device.ordinal);
 }
 
+static const kb_import *import_named(const kb_interface *interface, const kb_indices *among,
+                                     const char *name)
+{
+    for (size_t i = 0; i < (among ? among->count : interface->imports.count); i++) {
+        const kb_import *import = &interface->imports.items[among ? among->items[i] : i];
+        if (kb_equal(import->name, name)) return import;
+    }
+    return NULL;
+}
+
+static kb_error *refuse_unshared_state(kb_arena *arena, const kb_unit *source,
+                                       const kb_unit *instance, const kb_signature *signature)
+{
+    KB_EACH (index, signature->imports) {
+        const kb_import *state = &instance->bundle.interface.imports.items[*index];
+        if ((state->flags & KB_IMPORT_UNLISTED) &&
+            import_named(&source->bundle.interface, NULL, state->name))
+            return kb_errorf(
+                KB_ERR_UNSUPPORTED,
+                "%s would be built apart from the module, with a second copy of the state in %s; "
+                "use or instantiate it in the source, so that it is built with the rest",
+                signature->full_name, kb_demangled_name(arena, state->name));
+    }
+    return NULL;
+}
+
 /* An instance is a build of its own, with its own copy of each variable. Copying them in before
  * every call, and back after it, keeps no state, and so also holds when a graph replays. */
 static kb_error *find_mirrors(const kb_unit *source, const kb_unit *instance, kb_runnable *runnable)
@@ -120,8 +147,11 @@ static kb_error *find_mirrors(const kb_unit *source, const kb_unit *instance, kb
         /* A device function's address means nothing in another build. */
         bool points_to_code =
             on_device && element->element && element->element->kind == KB_KIND_OPAQUE;
-        if (!original || (global->flags & KB_GLOBAL_READ_ONLY) || (is_kernel && !on_device) ||
-            points_to_code)
+        /* What a GPU's code uses does not show in the host library. */
+        bool is_used = (on_device && backend->acquire) ||
+                       import_named(&instance->bundle.interface,
+                                    &runnable->entry.signature->imports, global->symbol);
+        if (!original || (global->flags & KB_GLOBAL_READ_ONLY) || !is_used || points_to_code)
             continue;
         kb_mirror *mirror = &runnable->mirrors.items[runnable->mirrors.count++];
         *mirror = (kb_mirror){.size = global->type->size,
@@ -142,6 +172,7 @@ kb_error *kb_overload_bind(kb_module *module, kb_overload *overload, kb_device d
     KB_TRY(kb_module_unit(module, device, NULL, &source));
     KB_TRY(locate(module, overload, source, &unit, &signature));
 
+    if (unit != source) KB_TRY(refuse_unshared_state(&module->arena, source, unit, signature));
     kb_binding *binding = KB_NEW(&module->arena, kb_binding);
     kb_runnable *runnable = &binding->runnable;
     *runnable = (kb_runnable){device, {signature, unit->image}};

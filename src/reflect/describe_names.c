@@ -43,10 +43,11 @@ static bool is_unnamed_scope(const char *name)
 const char *kb_demangled_name(kb_arena *arena, const char *symbol)
 {
     if (!kb_starts_with(symbol, "_Z")) return symbol;
-    bool nested = symbol[2] == 'N';
+    const char *first = symbol + 2 + (symbol[2] == 'Z');
+    bool nested = *first == 'N';
     kb_text name = kb_text_new(arena);
-    for (const char *at = symbol + 2 + nested; nested || !name.size;) {
-        at += *at == 'L'; /* Internal linkage. */
+    for (const char *at = first + nested; nested || !name.size;) {
+        at += *at == 'L' || *at == 'K'; /* Internal linkage, or a const method. */
         char *start;
         size_t size = strtoul(at, &start, 10);
         if (!size || size > strlen(start)) break;

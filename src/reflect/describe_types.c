@@ -110,15 +110,17 @@ static bool is_copy_constructor(const kb_describer *d, const kb_die *owner, cons
 {
     size_t size = strcspn(owner->name, "<");
     if (strlen(method->name) != size || strncmp(method->name, owner->name, size) != 0) return false;
+    const kb_die *only = NULL;
     KB_EACH_CHILD(param, &d->dwarf, method)
     {
         if (param->tag != DW_TAG_PARAMETER || (param->flags & KB_DIE_ARTIFICIAL)) continue;
-        uint32_t alias;
-        const kb_die *reference = kb_die_at(d, strip_aliases(d, param->type, &alias));
-        return (reference->tag == DW_TAG_REFERENCE || reference->tag == DW_TAG_RVALUE_REFERENCE) &&
-               kb_die_at(d, strip_aliases(d, reference->type, &alias)) == owner;
+        if (only) return false;
+        only = param;
     }
-    return false;
+    uint32_t alias;
+    const kb_die *reference = kb_die_at(d, only ? strip_aliases(d, only->type, &alias) : 0);
+    return (reference->tag == DW_TAG_REFERENCE || reference->tag == DW_TAG_RVALUE_REFERENCE) &&
+           kb_die_at(d, strip_aliases(d, reference->type, &alias)) == owner;
 }
 
 /* Returns false if the class is more than its bytes: it is virtual, or cannot be copied. */
@@ -168,6 +170,9 @@ static bool add_member(kb_describer *d, const kb_die *owner, const kb_die *die, 
     if (inner->kind != KB_KIND_STRUCT || (*name && !kb_starts_with(name, "__b_"))) {
         if (!*name && die->bit_size) return true;
         if (!*name) member.name = "base";
+        KB_EACH (hidden, type->members)
+            if (kb_equal(hidden->name, member.name))
+                hidden->name = kb_format(d->arena, "base_%s", hidden->name);
         KB_APPEND(d->arena, type->members, member);
         return true;
     }

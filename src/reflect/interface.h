@@ -18,9 +18,8 @@ typedef KB_LIST(size_t) kb_indices;
 
 enum {
     KB_SIGNATURE_KERNEL = 1 << 0,
-    KB_SIGNATURE_UNBUILT = 1 << 1,  /* A template, or a function that the compiler did not emit. */
-    KB_SIGNATURE_INSTANCE = 1 << 2, /* Of a template. */
-    KB_SIGNATURE_STATEFUL = 1 << 3  /* Reaches a global variable that can change. */
+    KB_SIGNATURE_UNBUILT = 1 << 1, /* A template, or a function that the compiler did not emit. */
+    KB_SIGNATURE_INSTANCE = 1 << 2 /* Of a template. */
 };
 
 typedef struct kb_signature {
@@ -55,8 +54,10 @@ typedef struct kb_global {
 } kb_global;
 
 enum {
-    KB_IMPORT_DYNAMIC = 1 << 0, /* Left for the loader to find, and so may be missing. */
-    KB_IMPORT_INDIRECT = 1 << 1 /* Reachable through a function pointer, so from anywhere. */
+    KB_IMPORT_DYNAMIC = 1 << 0,  /* Left for the loader to find, and so may be missing. */
+    KB_IMPORT_INDIRECT = 1 << 1, /* Reachable through a function pointer, so from anywhere. */
+    KB_IMPORT_STATE = 1 << 2, /* No import, but a variable of the library's own that can change. */
+    KB_IMPORT_UNLISTED = 1 << 3 /* State of the user's that is not among the globals. */
 };
 
 typedef struct kb_import {

@@ -4,7 +4,7 @@
 typedef struct node {
     KB_LIST(struct node *) edges;
     size_t import; /* Its index, plus one. */
-    bool is_code, is_state;
+    bool is_code;
     unsigned visit;
 } node;
 
@@ -24,15 +24,21 @@ static node *named(kb_arena *arena, kb_map *map, const char *name)
     return *slot;
 }
 
-static node *define(kb_reach *reach, const kb_elf *object)
+static bool is_state(const kb_elf *object, const kb_elf_symbol *symbol)
+{
+    if (symbol->type != KB_ELF_OBJECT || symbol->section >= object->sections.count) return false;
+    const kb_elf_section *section = &object->sections.items[symbol->section];
+    return (section->flags & KB_ELF_WRITE) && !kb_starts_with(section->name, ".data.rel.ro");
+}
+
+static node *define(kb_reach *reach, const kb_elf *object, kb_interface *interface)
 {
     kb_arena *arena = reach->arena;
     node *sections = kb_alloc(arena, object->sections.count, sizeof *sections);
     KB_EACH (section, object->sections) {
         node *own = &sections[section - object->sections.items];
         own->is_code = section->flags & KB_ELF_EXECUTE;
-        own->is_state =
-            (section->flags & KB_ELF_WRITE) && !kb_starts_with(section->name, ".data.rel.ro");
+
         if (section->type == KB_ELF_INIT_ARRAY) KB_APPEND(arena, reach->constructors.edges, own);
     }
     KB_EACH (symbol, object->symbols) {
@@ -43,6 +49,12 @@ static node *define(kb_reach *reach, const kb_elf *object)
         node *function =
             symbol->type == KB_ELF_FUNCTION ? named(arena, &reach->functions, symbol->name) : NULL;
         if (function) KB_APPEND(arena, function->edges, own);
+        if (is_state(object, symbol)) {
+            node *state = KB_NEW(arena, node);
+            KB_APPEND(arena, interface->imports, {symbol->name, KB_IMPORT_STATE});
+            state->import = interface->imports.count;
+            KB_APPEND(arena, own->edges, state);
+        }
         if (!global) continue;
         KB_APPEND(arena, global->edges, own);
         global->is_code = own->is_code;
@@ -88,7 +100,7 @@ static void connect(kb_reach *reach, const kb_elf *object, node *sections, kb_in
     }
 }
 
-static kb_indices walk(kb_reach *reach, node *start, bool *out_stateful)
+static kb_indices walk(kb_reach *reach, node *start)
 {
     kb_indices imports = {0};
     reach->visit++;
@@ -96,7 +108,7 @@ static kb_indices walk(kb_reach *reach, node *start, bool *out_stateful)
     while (reach->stack.count) {
         const node *at = reach->stack.items[--reach->stack.count];
         if (at->import) KB_APPEND(reach->arena, imports, at->import - 1);
-        if (at->is_state && out_stateful) *out_stateful = true;
+
         KB_EACH (edge, at->edges) {
             if ((*edge)->visit == reach->visit) continue;
             (*edge)->visit = reach->visit;
@@ -112,22 +124,16 @@ kb_reach *kb_reach_create(kb_arena *arena, const kb_elf *objects, size_t count,
     kb_reach *reach = KB_NEW(arena, kb_reach);
     reach->arena = arena;
     node **sections = kb_alloc(arena, count, sizeof(node *));
-    for (size_t i = 0; i < count; i++) sections[i] = define(reach, &objects[i]);
+    for (size_t i = 0; i < count; i++) sections[i] = define(reach, &objects[i], interface);
     for (size_t i = 0; i < count; i++) connect(reach, &objects[i], sections[i], interface);
-    kb_indices indirect = walk(reach, &reach->pointed_to, NULL);
+    kb_indices indirect = walk(reach, &reach->pointed_to);
     KB_EACH (index, indirect) interface->imports.items[*index].flags |= KB_IMPORT_INDIRECT;
     return reach;
 }
 
 void kb_reach_function(kb_reach *reach, kb_signature *signature)
 {
-    bool stateful = false;
-    signature->imports =
-        walk(reach, named(reach->arena, &reach->functions, signature->symbol), &stateful);
-    if (stateful) signature->flags |= KB_SIGNATURE_STATEFUL;
+    signature->imports = walk(reach, named(reach->arena, &reach->functions, signature->symbol));
 }
 
-kb_indices kb_reach_constructors(kb_reach *reach)
-{
-    return walk(reach, &reach->constructors, NULL);
-}
+kb_indices kb_reach_constructors(kb_reach *reach) { return walk(reach, &reach->constructors); }

@@ -8,10 +8,10 @@
 
 typedef struct kb_reach kb_reach;
 
-/* Lists in `interface` every symbol that the objects need and do not define. */
+/* Lists in `interface` every symbol that the objects need and do not define, and their state. */
 kb_reach *kb_reach_create(kb_arena *arena, const kb_elf *objects, size_t count,
                           kb_interface *interface);
-/* Sets the signature's imports and KB_SIGNATURE_STATEFUL, going by its symbol. */
+/* Sets the signature's imports, going by its symbol. */
 void kb_reach_function(kb_reach *reach, kb_signature *signature);
 /* The imports that static constructors can reach. */
 kb_indices kb_reach_constructors(kb_reach *reach);

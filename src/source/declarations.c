@@ -62,19 +62,29 @@ static void record(scanner *s, kb_decl decl, kb_decl_kind kind, const kb_token *
 
 static bool initializes_members(const kb_token *name, const kb_token *open, const kb_token *close)
 {
-    bool exempt = false; /* Within a member that is no data, or is static. */
-    for (const kb_token *at = open + 1; at < close; at++) {
+    const kb_token *start = open + 1; /* Of the member. */
+    bool is_data = true;
+    for (const kb_token *at = start; at < close; at++) {
         bool is_name = name && at->size == name->size && !memcmp(at->text, name->text, at->size);
         if (is_name && kb_token_is(at + 1, "(") && !kb_token_is(at - 1, "~")) return true;
-        if (!exempt && (kb_token_is(at, "=") || kb_token_is(at, "{"))) return true;
-        const kb_token *attribute = kb_attribute_end(at);
-        exempt |= kb_token_in(at, "static using operator template enum struct union class") ||
-                  kb_token_is(at, "(");
-        if (attribute)
-            at = attribute;
-        else if (kb_token_is(at, "(") || kb_token_is(at, "{"))
+        /* A nested struct's members count as this one's; an enum's values do not. */
+        bool opens_struct = kb_token_is(at, "{") && kb_token_in(start, "struct class union");
+        bool opens_enum = kb_token_is(at, "{") && kb_token_is(start, "enum");
+        if (is_data && !opens_struct && !opens_enum &&
+            (kb_token_is(at, "=") || kb_token_is(at, "{")))
+            return true;
+        if (kb_token_in(at, "static using operator template") ||
+            (kb_token_is(at, "(") && !kb_token_is(at - 1, "decltype") && !kb_token_is(at + 1, "*")))
+            is_data = false;
+        if (kb_attribute_end(at))
+            at = kb_attribute_end(at);
+        else if (kb_token_is(at, "(") || (kb_token_is(at, "{") && !opens_struct))
             at = kb_token_closer(at);
-        if (kb_token_is(at, ";") || kb_token_is(at, "}")) exempt = false;
+        if (opens_struct || kb_token_is(at, ";") || kb_token_is(at, "}") ||
+            (kb_token_is(at, ":") && at == start + 1)) {
+            start = at + 1;
+            is_data = true;
+        }
     }
     return false;
 }

@@ -8,6 +8,7 @@ typedef struct rewriter {
     kb_edits edits;
     const kb_token *device_end; /* The '}' of the device function being read. */
     kb_map volatiles;           /* The volatile pointers and arrays declared in it. */
+    kb_map outer_volatiles;     /* Those declared outside any. */
     unsigned serial;
 } rewriter;
 
@@ -33,15 +34,13 @@ static const kb_token *find_mark(const kb_token *at, const char *marks)
     return at;
 }
 
-/* An expression that stops the kernel and names this line. */
-static const char *refusal(rewriter *r, const kb_token *at, const char *what)
+/* A string literal that names this line. */
+static const char *located(rewriter *r, const kb_token *at, const char *what)
 {
     const char *path =
         at->file < r->snapshot->files.count ? r->snapshot->files.items[at->file].path : "a header";
     kb_text text = kb_text_new(r->arena);
-    kb_text_put(&text, "::__kb::stop(KB_GUEST_UNSUPPORTED, ");
     kb_text_quote(&text, kb_format(r->arena, "%s:%u: %s", path, at->line, what));
-    kb_text_put(&text, ")");
     return text.data;
 }
 
@@ -125,7 +124,7 @@ static void rewrite_dynamic_shared(rewriter *r, const kb_token *keyword, const k
             replace(r, at, kb_attribute_end(at), ""); /* The buffer is aligned to a page. */
             at = kb_attribute_end(at);
         } else if (at->kind == KB_TOKEN_WORD && kb_token_is(at + 1, "[") &&
-                   kb_token_is(at + 2, "]")) {
+                   !kb_token_is(at - 1, "[")) {
             const char *type = kb_format(r->arena, "__kb_shared_%u", r->serial++);
             replace(r, at, at, type);
             kb_text_printf(
@@ -168,48 +167,94 @@ static void rewrite_asm(rewriter *r, const kb_token *keyword)
     while (open->kind == KB_TOKEN_WORD) open++;
     if (!kb_token_is(open, "(") || !kb_token_closer(open)->kind || kb_token_is(open + 1, "\"\""))
         return;
-    replace(r, keyword, kb_token_closer(open), refusal(r, keyword, "inline PTX"));
+    replace(r, keyword, kb_token_closer(open),
+            kb_format(r->arena, "::__kb::stop(KB_GUEST_UNSUPPORTED, %s)",
+                      located(r, keyword, "inline PTX")));
 }
 
+/* Notes the pointers and arrays of a declaration. One too many does no harm. */
 static void note_volatile(rewriter *r, const kb_token *qualifier)
 {
-    const kb_token *name = find_mark(qualifier, "=,;)[") - 1;
-    if (name->kind != KB_TOKEN_WORD) return;
-    char *key = kb_copy(r->arena, name->text, name->size);
-    *kb_map_at(r->arena, &r->volatiles, key) = key;
+    for (const kb_token *at = qualifier; at == qualifier || kb_token_is(at, ",");
+         at = find_mark(at + 1, ",;){")) {
+        const kb_token *end = find_mark(at + 1, "=,;)[{"), *name = end - 1;
+        if (name->kind != KB_TOKEN_WORD ||
+            (!kb_token_is(end, "[") && find_mark(at + 1, "*;") > name))
+            continue;
+        char *key = kb_copy(r->arena, name->text, name->size);
+        *kb_map_at(r->arena, qualifier < r->device_end ? &r->volatiles : &r->outer_volatiles, key) =
+            key;
+    }
 }
 
-static bool is_volatile_element(const rewriter *r, const kb_token *at)
+static bool is_name_or_type(const kb_token *at)
 {
-    return at->kind == KB_TOKEN_WORD && kb_token_is(at + 1, "[") &&
-           kb_map_get(&r->volatiles, kb_copy(r->arena, at->text, at->size));
+    return at->kind == KB_TOKEN_WORD && !kb_token_in(at, "return else do");
 }
 
-/* `v[i] += v[i + 16];` on a volatile array with no barrier after it counts on a warp's lanes moving
- * in step. Here they take turns, and the sum would be wrong. */
-static void refuse_lockstep(rewriter *r, const kb_token *target)
+/* Whether `at`, which follows a comma, is one more declarator of a declaration. */
+static bool continues_declaration(const kb_token *at)
 {
-    const kb_token *at = kb_token_closer(target + 1), *end = find_mark(target, ";)}");
-    if (!kb_token_is(end, ";") || at + 2 >= end ||
-        !(kb_token_is(at + 1, "=") || kb_token_is(at + 2, "=")))
+    if (kb_token_is(find_mark(at, ");"), ")")) return false;
+    while (at[-1].kind && !(at[-1].kind == KB_TOKEN_MARK && strchr(";{}", *at[-1].text))) at--;
+    return is_name_or_type(at) &&
+           (at[1].kind == KB_TOKEN_WORD || (kb_token_is(at + 1, "*") && !kb_token_is(at + 2, "=")));
+}
+
+/* The last token of `v[i][j]`, `*v` or `*(v + i)` around the name at `at`; NULL for any other use.
+ */
+static const kb_token *element_around(const kb_token *at, const kb_token **out_first)
+{
+    const kb_token *last = at, *star = at - 1 - kb_token_is(at - 1, "(");
+    *out_first = at;
+    while (kb_token_is(last + 1, "[") && kb_token_closer(last + 1)->kind)
+        last = kb_token_closer(last + 1);
+    if (last != at) {
+        bool declares = is_name_or_type(at - 1);
+        declares |= kb_token_is(at - 1, "*") &&
+                    kb_token_in(at - 2, KB_BUILTIN_TYPE_WORDS " const volatile");
+        return declares || kb_token_is(at - 1, "&") || kb_token_is(at - 1, ".") ||
+                       kb_token_is(at - 1, "->")
+                   ? NULL
+                   : last;
+    }
+    if (!kb_token_is(star, "*") || is_name_or_type(star - 1) || strchr("*>", *star[-1].text) ||
+        !at[1].kind)
+        return NULL;
+    /* The name is a pointer, so the star multiplies only in `n * (p - q)`. */
+    if (star + 1 != at && !kb_token_is(at + 1, "+")) return NULL;
+    *out_first = star;
+    return star + 1 == at ? (kb_token_is(at + 1, "->") || kb_token_is(at + 1, ".") ? NULL : at)
+                          : kb_token_closer(star + 1);
+}
+
+/* Has each access to a volatile element pass through __kb::watch, which kb_cpu.h explains. */
+static void watch_volatile(rewriter *r, const kb_token *name)
+{
+    const char *key = kb_copy(r->arena, name->text, name->size);
+    if (!kb_map_get(&r->volatiles, key) && !kb_map_get(&r->outer_volatiles, key)) return;
+    const kb_token *first, *last = element_around(name, &first), *after = last;
+
+    if (!last || !last->kind || (kb_token_is(first - 1, ",") && continues_declaration(first)))
         return;
-    while (at < end && !is_volatile_element(r, at)) at++;
-    if (at == end) return;
-    const kb_token *following = end + 1;
-    while (following < r->device_end && kb_token_is(following, "}")) following++;
-    for (at = following; at < r->device_end && !kb_token_is(at, ";"); at++)
-        if (kb_token_in(at, "__sync* sync")) return;
-    const char *what = "exchanging values through volatile memory with no __syncwarp()";
-    kb_edit_insert(r->arena, &r->edits, end->text,
-                   kb_format(r->arena, ", %s", refusal(r, target, what)));
+    while (kb_token_is(after + 1, ".") && after[2].kind) after += 2;
+    const char *next = after[1].text;
+    bool writes =
+        (*next == '=' && next[1] != '=') || (*next && strchr("+-*/%&|^", *next) && next[1] == '=');
+    kb_edit_insert(r->arena, &r->edits, first->text, " ::__kb::watch(");
+    kb_edit_insert(
+        r->arena, &r->edits, kb_token_end(last),
+        kb_format(
+            r->arena, ", %d, %s)", writes,
+            located(r, name, "exchanging values through volatile memory with no __syncwarp()")));
 }
 
 static void rewrite_word(rewriter *r, const kb_token *at)
 {
-    if (at < r->device_end && at->file != KB_FILE_SYSTEM) {
+    if (at->file != KB_FILE_SYSTEM && kb_token_is(at, "volatile")) note_volatile(r, at);
+    if (at->file != KB_FILE_SYSTEM && at < r->device_end) {
         if (kb_token_in(at, "asm __asm __asm__")) rewrite_asm(r, at);
-        if (kb_token_is(at, "volatile")) note_volatile(r, at);
-        if (r->volatiles.count && is_volatile_element(r, at)) refuse_lockstep(r, at);
+        if (r->volatiles.count || r->outer_volatiles.count) watch_volatile(r, at);
     }
     if (*at->text != '_') return;
     if (kb_token_is(at, "__global__")) {

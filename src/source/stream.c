@@ -8,26 +8,33 @@ typedef struct conditional {
 
 typedef KB_LIST(conditional) conditionals;
 
-/* Returns the directive's text. */
-static const char *rest_of_line(kb_arena *arena, kb_lexer *lexer, const kb_token *hash)
+/* Reads the rest of a directive, and returns whether a macro of that text would hide something. */
+static bool read_directive(kb_lexer *lexer)
 {
-    while (kb_lex_in_line(lexer).kind) {
+    bool hides = false, in_kernel_head = false;
+    for (kb_token token; (token = kb_lex_in_line(lexer)).kind;) {
+        in_kernel_head =
+            kb_token_is(&token, "__global__") || (in_kernel_head && !kb_token_is(&token, "{"));
+        hides |= kb_token_in(&token, "template namespace") ||
+                 (in_kernel_head && kb_token_is(&token, "="));
     }
-    return kb_copy(arena, hash->text, (size_t)(lexer->at - hash->text));
+    return hides;
 }
 
 static void enter_directive(kb_arena *arena, kb_lexer *lexer, const kb_token *hash,
-                            conditionals *open, int depth)
+                            conditionals *open, int depth, kb_raw_stream *stream)
 {
-    kb_token name = kb_lex_in_line(lexer);
-    kb_token first = kb_lex_in_line(lexer);
-    bool alone = !kb_lex_in_line(lexer).kind;
-    const char *text = rest_of_line(arena, lexer, hash);
+    kb_token name = kb_lex_in_line(lexer), first = kb_lex_in_line(lexer);
+    stream->hides_declarations |= read_directive(lexer) && kb_token_is(&name, "define");
+    stream->undefines |= kb_token_is(&name, "undef");
+    const char *text = kb_copy(arena, hash->text, (size_t)(lexer->at - hash->text));
     conditional *last = open->count ? &open->items[open->count - 1] : NULL;
     if (kb_token_in(&name, "if ifdef ifndef")) {
-        KB_APPEND(arena, *open, {text, depth, alone && kb_token_is(&first, "0")});
+        KB_APPEND(arena, *open,
+                  {text, depth, kb_token_is(&first, "0") && lexer->at == kb_token_end(&first)});
     } else if (last && kb_token_in(&name, "el*")) {
         last->skipping = depth != last->depth;
+        stream->hides_declarations |= last->skipping;
         last->condition =
             kb_token_is(&name, "else") ? kb_format(arena, "#else of %s", last->condition) : text;
     } else if (last && kb_token_is(&name, "endif")) {
@@ -45,7 +52,7 @@ kb_raw_stream kb_stream_raw(kb_arena *arena, const kb_snapshot *snapshot, size_t
     KB_APPEND(arena, stream.tokens, {.text = ""});
     for (kb_token token; (token = kb_lex(&lexer)).kind;) {
         if (kb_token_starts_directive(&token)) {
-            enter_directive(arena, &lexer, &token, &open, depth);
+            enter_directive(arena, &lexer, &token, &open, depth, &stream);
             skipping = false;
             KB_EACH (outer, open) skipping |= outer->skipping;
             KB_APPEND(

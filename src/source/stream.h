@@ -15,6 +15,9 @@ typedef struct kb_guard {
 typedef struct kb_raw_stream {
     kb_tokens tokens;
     KB_LIST(kb_guard) guards;
+    /* A branch was left out, or a macro holds a template, a namespace or a default argument. */
+    bool hides_declarations;
+    bool undefines;
 } kb_raw_stream;
 
 /* A file as written. Every branch of an #if is kept, unless that would unbalance the brackets. */

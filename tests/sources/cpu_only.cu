@@ -97,3 +97,29 @@ __global__ void asserts(int *)
 }
 
 void launches_asserts(int *out) { asserts<<<50, 64>>>(out); }
+
+__global__ void lockstep_loop(int *out, int form)
+{
+    __shared__ volatile int values[2][64];
+    int t = threadIdx.x, sum = 1;
+    volatile int *own = values[0] + t, *unused;
+    for (int k = 16; k; k /= 2) {
+        if (form == 0) values[0][t] += values[0][t + k];
+        if (form == 1) sum += values[0][t + k], values[0][t] = sum;
+        if (form == 2) *own += *(own + k);
+    }
+    __syncthreads();
+    *out = values[0][0];
+}
+
+__global__ void volatile_but_safe(volatile int *out)
+{
+    __shared__ volatile int values[32];
+    volatile int local[2];
+    int t = threadIdx.x;
+    local[0] = 1, local[1] = local[0] * 2;
+    out[t] = out[t] * local[1];
+    values[t] = out[t];
+    __syncwarp();
+    out[t] = values[31 - t];
+}

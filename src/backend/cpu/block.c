@@ -5,9 +5,9 @@
 #include "backend/host.h"
 
 #ifdef __SANITIZE_ADDRESS__
-#include <sanitizer/asan_interface.h>
+void __asan_unpoison_memory_region(const volatile void *start, size_t size);
 #else
-#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
+#define __asan_unpoison_memory_region(start, size) ((void)0)
 #endif
 
 enum {
@@ -90,8 +90,8 @@ static void start_fiber(worker *w, kb_os_fiber *fiber, unsigned stack, void (*bo
     }
     /* Staggered, or the tips of all stacks would compete for the same cache sets. */
     size_t size = STACK_SIZE - GUARD_SIZE - (size_t)(stack % 64) * 448;
-    ASAN_UNPOISON_MEMORY_REGION(bottom + STACK_SIZE - GUARD_SIZE,
-                                GUARD_SIZE); /* Frames never returned from. */
+    __asan_unpoison_memory_region(bottom + STACK_SIZE - GUARD_SIZE,
+                                  GUARD_SIZE); /* Frames never returned from. */
     kb_os_fiber_init(fiber, bottom + GUARD_SIZE + size, size, body);
 }
 
@@ -340,6 +340,11 @@ void kb_block_fail(kb_error *err)
     kb_os_fiber abandoned;
     kb_os_fiber_switch(&abandoned, &self->home);
     __builtin_unreachable();
+}
+
+int kb_block_is_private(size_t address)
+{
+    return !kb_block_is_running() || address - (size_t)self->stacks < STACKS_SIZE;
 }
 
 void *kb_block_dynamic_shared(void)

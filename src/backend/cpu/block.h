@@ -30,6 +30,7 @@ _Noreturn void kb_block_fail(kb_error *err);
 
 /* See kb_guest_host. */
 void *kb_block_dynamic_shared(void);
+int kb_block_is_private(size_t address);
 unsigned kb_block_barrier(unsigned thread, int predicate, unsigned *out_arrived);
 unsigned kb_block_exchange(unsigned thread, unsigned mask, unsigned long long value,
                            const unsigned long long **out_values);

@@ -68,6 +68,7 @@ static const kb_guest_host table = {
     .last_error = guest_last_error,
     .worker_count = kb_os_processor_count,
     .dynamic_shared = kb_block_dynamic_shared,
+    .is_private = kb_block_is_private,
     .barrier = kb_block_barrier,
     .exchange = kb_block_exchange,
     .converge = kb_block_converge,

@@ -7,10 +7,11 @@
 #include "guest/cuda/wrapped.h"
 #include "reflect/describe.h"
 
-static void *const LEGACY_STREAM = (void *)1; /* cudaStreamLegacy */
+enum { LAST_DEFAULT_STREAM = 2 }; /* After 0 come cudaStreamLegacy and cudaStreamPerThread. */
 
 static bool may_use_gpu(const kb_import *import)
 {
+    if (import->flags & KB_IMPORT_STATE) return false;
     /* Whatever a library other than the standard ones does is hidden. */
     if (import->flags & KB_IMPORT_DYNAMIC) return !kb_os_is_standard_symbol(import->name);
     return !kb_name_in(import->name, "exit _exit abort atexit __assert_fail __dso_handle "
@@ -19,6 +20,9 @@ static bool may_use_gpu(const kb_import *import)
 
 static bool blocks_redirection(const kb_import *import)
 {
+    /* The hooks know the caller's stream only on the caller's thread. */
+    if (kb_name_in(import->name, "pthread_create _ZNSt6thread15_M_start_thread* GOMP_parallel*"))
+        return true;
     return !kb_name_in(import->name, KB_CUDA_WRAPPED " " KB_CUDA_HARMLESS) && may_use_gpu(import);
 }
 
@@ -26,14 +30,14 @@ void kb_cuda_classify_launcher(kb_entry *entry)
 {
     const kb_interface *interface = &entry->image->library.bundle->interface;
     /* Through a global or a handle, it may reach code that the linker's graph does not show. */
-    entry->is_pure_host = !(entry->signature->flags & KB_SIGNATURE_STATEFUL);
+    entry->is_pure_host = true;
     KB_EACH (param, entry->signature->params)
         if (param->type->element && param->type->element->kind >= KB_KIND_STRUCT &&
             !kb_type_uniform(param->type->element))
             entry->is_pure_host = false;
     KB_EACH (index, entry->signature->imports) {
         const kb_import *import = &interface->imports.items[*index];
-        if (may_use_gpu(import)) entry->is_pure_host = false;
+        if ((import->flags & KB_IMPORT_STATE) || may_use_gpu(import)) entry->is_pure_host = false;
         if (blocks_redirection(import)) entry->unredirected = import->name;
     }
     KB_EACH (import, interface->imports) {
@@ -51,7 +55,7 @@ void kb_cuda_classify_launcher(kb_entry *entry)
 static void *guest_stream(void *requested)
 {
     const kb_host_call *call = kb_host_current();
-    bool is_default = !requested || requested == LEGACY_STREAM;
+    bool is_default = (uintptr_t)requested <= LAST_DEFAULT_STREAM;
     return call && is_default && !call->entry->unredirected ? call->scope->stream : requested;
 }
 

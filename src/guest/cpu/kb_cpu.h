@@ -40,6 +40,7 @@ extern __thread const kb_guest_shape *kb_guest_pending;
 KB_THREAD_STATE uint3 threadIdx, blockIdx;
 KB_THREAD_STATE dim3 blockDim, gridDim;
 KB_THREAD_STATE bool __kb_waited;
+KB_THREAD_STATE size_t __kb_volatile_write; /* This thread's last, since it last waited. */
 #undef KB_THREAD_STATE
 
 constexpr int warpSize = 32;
@@ -66,7 +67,7 @@ private:
 
 template <class Body> void run_row(const void *closure, const kb_guest_row *row)
 {
-    const Body body = *static_cast<const Body *>(closure);
+    const Body &body = *static_cast<const Body *>(closure);
     const kb_guest_shape *shape = row->shape;
     gridDim = dim3(shape->grid.x, shape->grid.y, shape->grid.z);
     blockDim = dim3(shape->block.x, shape->block.y, shape->block.z);
@@ -76,8 +77,15 @@ template <class Body> void run_row(const void *closure, const kb_guest_row *row)
     /* Once a thread has waited, the core has given every later thread a fiber of its own. */
     for (unsigned x = row->first.x, end = row->end_x; x < end && !__kb_waited; x++) {
         threadIdx.x = x;
-        Body thread = body; /* Each thread may change its own parameters. */
-        thread();
+        __kb_volatile_write = 0;
+        /* Each thread may change its own parameters. As on a GPU, they are copied bit by bit. */
+        if constexpr (__is_trivially_copyable(Body)) {
+            Body thread = body;
+            thread();
+        } else {
+            alignas(Body) char thread[sizeof(Body)];
+            (*static_cast<Body *>(__builtin_memcpy(thread, &body, sizeof body)))();
+        }
     }
 }
 
@@ -91,6 +99,24 @@ template <class Body> void launch(const char *name, const Body &body)
 {
     kb_guest_table->escape(ending, 0, text);
     __builtin_trap();
+}
+
+/* A thread that writes a volatile element and then reads a neighbour with no barrier between counts
+ * on its warp's lanes moving in step. Here they take turns, and the result would be wrong. */
+template <class T> constexpr bool is_volatile = false;
+template <class T> constexpr bool is_volatile<volatile T &> = true;
+
+template <class T> T &&watch(T &&element, bool writes, const char *refusal)
+{
+    constexpr size_t NEAR = 4096;
+    size_t address = reinterpret_cast<size_t>(&element), last = __kb_volatile_write;
+    if (is_volatile<T> && !kb_guest_table->is_private(address)) {
+        if (writes)
+            __kb_volatile_write = address;
+        else if (last && address != last && address - last + NEAR < 2 * NEAR)
+            stop(KB_GUEST_UNSUPPORTED, refusal);
+    }
+    return static_cast<T &&>(element);
 }
 
 inline unsigned thread_rank()
@@ -107,6 +133,7 @@ struct Waiting {
     {
         threadIdx = index;
         __kb_waited = true;
+        __kb_volatile_write = 0;
     }
 };
 

@@ -34,6 +34,7 @@ int managed_module_count;
 
 extern "C" {
 int cudaGetLastError();
+int cudaPointerGetAttributes(void *attributes, const void *pointer);
 const char *cudaGetErrorString(int status);
 int cudaGetKernel(void **kernel, const void *stub);
 int cudaGetSymbolAddress(void **address, const void *shadow);
@@ -111,9 +112,16 @@ WRAP(cudaMemsetAsync, void *to, int value, size_t size, void *stream)
 {
     return __real_cudaMemsetAsync(to, value, size, on(stream));
 }
+/* CUDA's waits only for pinned host memory. */
 WRAP(cudaMemset, void *to, int value, size_t size)
 {
-    return __wrap_cudaMemsetAsync(to, value, size, nullptr);
+    enum { HOST_MEMORY = 1 };
+    long long attributes[16] = {}; /* A cudaPointerAttributes, which starts with the type. */
+    int status = __wrap_cudaMemsetAsync(to, value, size, nullptr);
+    if (status || !size || cudaPointerGetAttributes(attributes, to) ||
+        static_cast<int>(*attributes) != HOST_MEMORY)
+        return status;
+    return __wrap_cudaStreamSynchronize(nullptr);
 }
 
 WRAP(cudaMemcpyAsync, void *to, const void *from, size_t size, int direction, void *stream)

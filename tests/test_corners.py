@@ -1,0 +1,110 @@
+"""C++ that is easy to describe or call wrongly, with no sign of it."""
+
+import numpy as np
+import pytest
+
+import kernbind as kb
+
+
+@pytest.fixture
+def m(load):
+    return load("corners.cu")
+
+
+def test_structs_with_an_unusual_calling_convention(m):
+    assert m.odd_structs(m.Leading(x=1), m.Gap(x=2), {"a": 4}, 8, 16) == 31
+
+
+def test_each_overload_has_its_own_default(m):
+    x = np.zeros(1, np.float32)
+    assert (m.by_const(x), m.by_const(kb.const(x))) == (2, 1)
+
+
+def test_integer_overloads(m):
+    assert (m.width(1), m.width(2**40), m.narrow(1), m.narrow(1.0)) == (4, 8, 1, 2)
+    with pytest.raises(OverflowError, match="holds -2147483648 to 2147483647"):
+        m.narrow(2**31 + 1)
+
+
+def test_defaults_that_only_look_like_literals(m):
+    assert m.defaults() == 1 + 2**31
+
+
+def test_nested_initializers_are_not_zeroed(m):
+    with pytest.raises(TypeError, match="'inner' must be given"):
+        m.Nested(b=1)
+
+
+def test_union_survives_a_round_trip(m):
+    assert m.same_bits(m.same_bits(m.Bits(i=0x0202))).i == 0x0202
+
+
+def test_moved_pointers_lead_back_to_their_arrays(m):
+    first, second = np.zeros((2, 1), np.float32)
+    buffers = m.Buffers(first, second)
+    m.step(buffers)
+    assert buffers.now is second
+    returned = m.swapped(buffers)
+    assert returned.now is first
+    assert (first[0], second[0]) == (2, 1)
+
+
+def test_exit_with_no_value_to_return(m):
+    with pytest.raises(kb.DeviceError, match="exit\\(0\\)"):
+        m.gives_up()
+
+
+@pytest.mark.parametrize(
+    ("name", "state"), [("takes_ticket", "ticket"), ("reads_history", "history")]
+)
+def test_instances_refuse_state_that_they_cannot_share(m, name, state):
+    with pytest.raises(kb.Error, match=f"second copy of the state in {state}"):
+        m[name](1)
+
+
+def test_deduction(m):
+    total = np.zeros(1, np.uint64)
+    m.count[1, 5](total)
+    assert (total[0], m.family(total), m.special(total.view(np.int64))) == (5, 1, 1)
+    m.set_first[1, 1](total)
+    assert total[0] == 9
+
+
+HIDDEN = {
+    "a head under #if": "#if NO\n__global__ void k(int *o, int v = 1) {\n#else\n"
+    "__global__ void k(int *o, int v = 2) {\n#endif\n*o = v; }",
+    "#if in a default": "__global__ void k(int *o, int v =\n#if NO\n-\n#endif\n2) { *o = v; }",
+    "a macro redefined": "#define V 2\n__global__ void k(int *o, int v = V) { *o = v; }\n#undef V\n#define V 3",
+    "a macro's kernel": "#define K __global__ void k(int *o, int v = 2) { *o = v; }\nK",
+}
+
+
+@pytest.mark.parametrize("source", HIDDEN.values(), ids=HIDDEN)
+def test_defaults_behind_the_preprocessor(device, source):
+    out = kb.ref()
+    kb.load_source(source, device=device).k[1, 1](out)
+    assert out.value == 2
+
+
+def test_alignment_of_a_template_struct(device):
+    source = """
+        template <class T> struct __align__(16) Pack { T v[4]; };
+        __global__ void k(Pack<float> *p) { p->v[0] = 1; }
+    """
+    x = np.zeros(12, np.float32)
+    off = x[1 - x.ctypes.data % 16 // 4 + 4 :][:4]
+    with pytest.raises(ValueError, match="aligned to 16 bytes"):
+        kb.load_source(source, device=device).k[1, 1](off)
+
+
+@pytest.mark.gpu
+def test_instances_share_a_device_functions_statics():
+    source = """
+        __device__ int ticket() { static int count; return atomicAdd(&count, 1); }
+        __global__ void plain(int *out) { *out = ticket(); }
+        template <class T> __global__ void later(T *out) { *out = ticket(); }
+    """
+    m, out = kb.load_source(source, device="cuda"), np.zeros(1, np.int32)
+    for kernel in m.plain, m.later, m.plain:
+        kernel[1, 1](out)
+    assert (out[0], list(m)) == (2, ["later", "plain"])

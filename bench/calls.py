@@ -7,13 +7,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 import cupy
-import kernbind as kb
 import torch
 import triton
 import triton.language as tl
 from common import HERE, Row, nvcc_shared
 from cuda.core import Device, LaunchConfig, Program, ProgramOptions, launch
 from torch.utils.cpp_extension import load_inline
+
+import kernbind as kb
 
 N, CALLS, ROUNDS = 256, 2000, 31
 KERNEL = (HERE / "add_kernel.cu").read_text()

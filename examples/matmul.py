@@ -3,8 +3,9 @@
 import time
 from pathlib import Path
 
-import kernbind as kb
 import numpy as np
+
+import kernbind as kb
 
 start = time.perf_counter()
 m = kb.load(Path(__file__).with_name("matmul.cu"))

@@ -10,8 +10,9 @@ import tempfile
 import textwrap
 from pathlib import Path
 
-import kernbind as kb
 import pytest
+
+import kernbind as kb
 
 SOURCES = Path(__file__).parent / "sources"
 

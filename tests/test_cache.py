@@ -5,8 +5,9 @@ import shutil
 import subprocess
 import sys
 
-import kernbind as kb
 import pytest
+
+import kernbind as kb
 
 LOAD = "import sys, kernbind as kb; print(kb.load(sys.argv[1], device='cpu').value())"
 

@@ -74,7 +74,8 @@ HIDDEN = {
     "a head under #if": "#if NO\n__global__ void k(int *o, int v = 1) {\n#else\n"
     "__global__ void k(int *o, int v = 2) {\n#endif\n*o = v; }",
     "#if in a default": "__global__ void k(int *o, int v =\n#if NO\n-\n#endif\n2) { *o = v; }",
-    "a macro redefined": "#define V 2\n__global__ void k(int *o, int v = V) { *o = v; }\n#undef V\n#define V 3",
+    "a macro redefined": "#define V 2\n__global__ void k(int *o, int v = V) { *o = v; }\n"
+    "#undef V\n#define V 3",
     "a macro's kernel": "#define K __global__ void k(int *o, int v = 2) { *o = v; }\nK",
 }
 

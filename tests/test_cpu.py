@@ -2,10 +2,11 @@
 
 import itertools
 
-import kernbind as kb
 import numpy as np
 import pytest
 from conftest import load_once
+
+import kernbind as kb
 
 
 @pytest.fixture

@@ -5,9 +5,10 @@ import random
 import shutil
 import subprocess
 
-import kernbind as kb
 import pytest
 from conftest import SOURCES
+
+import kernbind as kb
 from kernbind._load import build
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")

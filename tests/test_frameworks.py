@@ -2,11 +2,12 @@
 
 import weakref
 
-import kernbind as kb
 import numpy as np
 import pytest
 import torch
 from conftest import SOURCES, load_once
+
+import kernbind as kb
 
 SLOW = 200_000_000  # Cycles: long enough for work on the wrong stream to overtake.
 

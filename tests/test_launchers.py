@@ -2,10 +2,11 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-import kernbind as kb
 import numpy as np
 import pytest
 from conftest import SOURCES
+
+import kernbind as kb
 
 
 @pytest.fixture

@@ -3,9 +3,10 @@
 import shutil
 import subprocess
 
-import kernbind as kb
 import numpy as np
 import pytest
+
+import kernbind as kb
 
 KERNEL = "__global__ void put(int *out) { *out = VALUE; }\n"
 

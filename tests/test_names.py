@@ -2,9 +2,10 @@
 
 import pydoc
 
-import kernbind as kb
 import numpy as np
 import pytest
+
+import kernbind as kb
 
 
 @pytest.fixture

@@ -3,9 +3,10 @@
 import array
 import ctypes
 
-import kernbind as kb
 import numpy as np
 import pytest
+
+import kernbind as kb
 
 
 @pytest.fixture

@@ -4,9 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-import kernbind as kb
 import pytest
 from conftest import SOURCES, missing_gpu
+
+import kernbind as kb
 
 LAUNCHERS = SOURCES / "launchers.cu"
 

@@ -6,8 +6,9 @@ import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
-import kernbind as kb
 import pytest
+
+import kernbind as kb
 
 ROOT = Path(__file__).parents[1]
 

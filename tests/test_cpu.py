@@ -36,6 +36,12 @@ def test_every_thread_runs_once_and_barriers_skip_ended_ones(m, block):
     )
 
 
+def test_warps_leave_a_barrier_together(m):
+    out = [0] * 128
+    m.reuses_a_slot[1, 128](out)
+    assert out == [-7] * 128
+
+
 def test_architecture_macro_is_defined(m):
     out = kb.ref()
     m.architecture[1, 1](out)

@@ -48,6 +48,7 @@ static deduction deduce(kb_arena *arena, const char *name, const kb_frame *frame
         const char *type = frame->signature->params.items[i].bare_type, *open = strchr(type, '<');
         const kb_value *value = frame->values[i];
         if (!value) continue;
+        const char *own = value->type ? strchr(value->type->name, '<') : NULL;
         if (kb_starts_with(type, name) && !type[size + strspn(type + size, "*&")])
             consider(value, &best, 0);
         if (kb_equal(type, name) && value->kind == KB_VALUE_ARRAY && value->as.array.tensor->ndim &&
@@ -57,7 +58,6 @@ static deduction deduce(kb_arena *arena, const char *name, const kb_frame *frame
                           value->flags & (KB_VALUE_READ_ONLY | KB_VALUE_CONST) ? "const " : "",
                           spelling_of(value)),
                 TYPED_WEIGHT};
-        const char *own = value->type ? strchr(value->type->name, '<') : NULL;
         if (open && own && kb_starts_with(open + 1, name) && open[1 + size] == '>' &&
             best.weight < ARRAY_WEIGHT)
             best = (deduction){kb_copy(arena, own + 1, strlen(own) - 2), ARRAY_WEIGHT};

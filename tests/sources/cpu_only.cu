@@ -123,3 +123,15 @@ __global__ void volatile_but_safe(volatile int *out)
     __syncwarp();
     out[t] = values[31 - t];
 }
+
+// A race that a GPU all but always wins: nothing orders the read of `slot` before its second write.
+__global__ void reuses_a_slot(int *out)
+{
+    __shared__ int slot;
+    if (!threadIdx.x) slot = 7;
+    __syncthreads();
+    int seen = __shfl_xor_sync(0xffffffff, slot, 1);
+    if (!threadIdx.x) slot = -1;
+    __syncthreads();
+    out[threadIdx.x] = seen * slot;
+}

@@ -1,5 +1,6 @@
 #include "backend/cpu/block.h"
 
+#include <assert.h>
 #include <stdlib.h>
 
 #include "backend/host.h"
@@ -43,7 +44,7 @@ typedef struct worker {
 
     kb_grid *grid; /* NULL between launches. */
     kb_guest_row row;
-    bool has_fibers;
+    bool has_fibers, left_barrier;
     unsigned loop_thread, starting_thread, starting_stack;
     unsigned warp_count, warp_at;
     unsigned votes, last_votes, last_arrived;
@@ -140,6 +141,7 @@ static unsigned next_thread(worker *w)
     for (;;) {
         for (; w->warp_at < w->warp_count; w->warp_at++) {
             warp *v = &w->warps[w->warp_at];
+            if (!v->ready && w->left_barrier) continue;
             if (!v->ready && (v->exchanging | v->converging))
                 release_groups(v, &w->threads[(size_t)w->warp_at * LANES]);
             if (v->ready) {
@@ -154,6 +156,11 @@ static unsigned next_thread(worker *w)
                                         w->row.block.x, w->row.block.y, w->row.block.z,
                                         w->warp_at * LANES + lowest(v->exchanging)));
         }
+        w->warp_at = 0;
+        if (w->left_barrier) {
+            w->left_barrier = false;
+            continue;
+        }
         /* Every live thread is at the barrier. */
         w->last_arrived = 0;
         for (unsigned i = 0; i < w->warp_count; i++) {
@@ -163,7 +170,8 @@ static unsigned next_thread(worker *w)
         }
         if (!w->last_arrived) return NONE;
         w->last_votes = w->votes;
-        w->votes = w->warp_at = 0;
+        w->votes = 0;
+        w->left_barrier = true;
     }
 }
 
@@ -228,10 +236,12 @@ static warp *begin_wait(unsigned index)
         kb_host_escape(KB_GUEST_UNSUPPORTED, 0, "host code called a barrier or a warp operation");
         abort();
     }
+    assert(index < KB_CPU_MAX_THREADS);
     if (!w->has_fibers) {
         kb_guest_dim3 block = w->row.shape->block;
         unsigned count = block.x * block.y * block.z;
         w->has_fibers = true;
+        w->left_barrier = false;
         w->loop_thread = index;
         w->warp_count = (count + LANES - 1) / LANES;
         w->warp_at = w->votes = 0;

@@ -2,7 +2,11 @@
  *
  * A block starts as a plain loop over its threads. At the first barrier or warp operation, the
  * threads that have not run yet get fibers, and all take turns: one warp runs until none of its
- * lanes can, then the next. */
+ * lanes can, then the next.
+ *
+ * After a barrier, every warp first runs as far as its next warp operation. Many kernels read a
+ * shared value there and overwrite it after a warp reduction, with no barrier between: a race that
+ * a GPU hides, and that would always be lost if one warp ran on ahead. */
 #ifndef KB_BACKEND_CPU_BLOCK_H
 #define KB_BACKEND_CPU_BLOCK_H
 

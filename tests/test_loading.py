@@ -200,3 +200,24 @@ def test_clang(monkeypatch):
     m, out = kb.load_source(source, device="cpu"), np.zeros(1, np.int16)
     m.last[1, 4, 16](out, m.Pair(b=10))
     assert (out[0], m.plain(0, 5)) == (13, 6)
+
+
+def test_headers_of_an_installed_pytorch_are_found(device):
+    m = kb.load_source(
+        """
+        #include <c10/core/Device.h>
+        #include <c10/util/complex.h>
+        #ifndef __CUDACC__
+        #error the source itself must still see CUDA's macros
+        #endif
+        __global__ void real_part(float *out) { *out = c10::complex<float>(3, 4).real(); }
+        void launch(float *out) { real_part<<<1, 1>>>(out); }
+        int index_of(const char *name) { return c10::Device(name).index(); }
+        """,
+        device=device,
+    )
+    out = kb.ref()
+    m.launch(out)
+    assert out.value == 3
+    with pytest.raises(kb.Error, match="cannot be called: it needs the symbol .*c10"):
+        m.index_of("cuda:1")

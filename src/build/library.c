@@ -36,6 +36,23 @@ static kb_error *add_folder(kb_library_build *build, const char *flag, const cha
     return kb_os_link_folder(folder, link);
 }
 
+/* A framework that sees CUDA's macros asks for more of the toolkit than the CPU's headers have. So
+ * its header is reached through one of the same name, which hides them meanwhile. */
+static kb_error *hide_cuda_from(kb_job *job, const char *header)
+{
+    if (job->target->is_gpu || strstr(header, "..")) return NULL;
+    return kb_job_write(job, kb_format(job->arena, "kb_guest/cpu/%s", header),
+                        kb_format(job->arena,
+                                  "#pragma push_macro(\"__CUDACC__\")\n"
+                                  "#pragma push_macro(\"__CUDA_ARCH__\")\n"
+                                  "#undef __CUDACC__\n"
+                                  "#undef __CUDA_ARCH__\n"
+                                  "#include_next <%s>\n"
+                                  "#pragma pop_macro(\"__CUDA_ARCH__\")\n"
+                                  "#pragma pop_macro(\"__CUDACC__\")\n",
+                                  header));
+}
+
 static kb_error *add_framework_folders(kb_library_build *build, const char *header, kb_map *added)
 {
     kb_job *job = build->job;
@@ -44,6 +61,7 @@ static kb_error *add_framework_folders(kb_library_build *build, const char *head
             "torch/* ATen/* c10/* pybind11/* Python.h tensorflow/* third_party/* unsupported/*"))
         return NULL;
     const char *folders = kb_program_locate(job->arena, job->program, "header", header);
+    if (folders) KB_TRY(hide_cuda_from(job, header));
     for (size_t size; folders && *folders; folders += size + (folders[size] == '\n')) {
         size = strcspn(folders, "\n");
         const char *folder = kb_copy(job->arena, folders, size);

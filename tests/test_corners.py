@@ -98,14 +98,37 @@ def test_alignment_of_a_template_struct(device):
         kb.load_source(source, device=device).k[1, 1](off)
 
 
+TICKETS = """
+    {} __device__ int ticket() {{
+        static const int steps[2] = {{1, 1}};
+        static int counts[3];
+        return atomicAdd(&counts[2], steps[threadIdx.x]);
+    }} {}
+    template <class T> __global__ void later(T *out) {{ *out = ticket(); }}
+    #if WITH_PLAIN
+    __global__ void plain(int *out) {{ *out = ticket(); }}
+    #endif
+"""
+
+
 @pytest.mark.gpu
-def test_instances_share_a_device_functions_statics():
-    source = """
-        __device__ int ticket() { static int count; return atomicAdd(&count, 1); }
-        __global__ void plain(int *out) { *out = ticket(); }
-        template <class T> __global__ void later(T *out) { *out = ticket(); }
-    """
-    m, out = kb.load_source(source, device="cuda"), np.zeros(1, np.int32)
+@pytest.mark.parametrize("linkage", [("", ""), ("static", ""), ("namespace {", "}")])
+@pytest.mark.parametrize("host_code", ["", "int host() { return 0; }"], ids=["nvrtc", "nvcc"])
+def test_instances_share_a_device_functions_statics(linkage, host_code):
+    source = TICKETS.format(*linkage) + host_code
+    m, out = kb.load_source(source, device="cuda", defines={"WITH_PLAIN": 1}), np.zeros(1, np.int32)
     for kernel in m.plain, m.later, m.plain:
         kernel[1, 1](out)
-    assert (out[0], list(m)) == (2, ["later", "plain"])
+    assert (out[0], set(m) - {"host"}) == (2, {"later", "plain"})
+
+    m, wide = kb.load_source(source, device="cuda"), np.zeros(1, np.float64)
+    for array in out, wide, out, wide:
+        m.later[1, 1](array)
+    assert (out[0], wide[0]) == (2, 3)
+
+
+def test_instances_refuse_a_static_that_only_they_use():
+    m = kb.load_source(TICKETS.format("inline", ""), device="cpu")
+    m.later[1, 1](np.zeros(1, np.int32))
+    with pytest.raises(kb.Error, match="second copy of the state in ticket"):
+        m.later[1, 1](np.zeros(1, np.float64))

@@ -1,6 +1,7 @@
 /* Host code for a GPU: nvcc compiles, and the link puts the guest's hooks in front of the CUDA
  * runtime. Kernels are described from their host stubs, so one pass gives everything. */
 #include "build/library.h"
+#include "build/statics.h"
 #include "guest/cuda/wrapped.h"
 
 static kb_error *no_nvcc(kb_job *job)
@@ -133,6 +134,22 @@ static kb_strings find_libraries(kb_job *job, const char *folder)
     return found;
 }
 
+static kb_error *list_statics(kb_job *job, size_t unit)
+{
+    /* With several architectures in the options, the file is named for each. */
+    const char *prefix = kb_format(job->arena, "kb_unit_%zu.", unit);
+    kb_strings files = kb_os_list_folder(job->arena, job->folder);
+    KB_EACH (file, files) {
+        if (!kb_starts_with(*file, prefix) || !kb_equal(strrchr(*file, '.'), ".ptx")) continue;
+        kb_bytes text;
+        KB_TRY(kb_job_read(job, *file, &text));
+        kb_ptx ptx = kb_ptx_parse(job->arena, (const char *)text.data);
+        kb_list_device_statics(job, unit, &ptx, NULL);
+        break;
+    }
+    return NULL;
+}
+
 static kb_error *build_with_nvcc(kb_job *job)
 {
     const char *nvcc = kb_find_nvcc(job->arena), *folder;
@@ -160,7 +177,9 @@ static kb_error *build_with_nvcc(kb_job *job)
     if (is_relocatable(job)) kb_add_argument(job, &build.linked, "-lcudadevrt");
     kb_add_words(job, &build.linked, "-lcudart_static -lrt -lpthread -ldl");
     kb_strings libraries = find_libraries(job, folder);
-    return kb_library_finish(&build, KB_CUDA_WRAPPED, &libraries);
+    KB_TRY(kb_library_finish(&build, KB_CUDA_WRAPPED, &libraries));
+    for (size_t unit = 0; unit < units; unit++) KB_TRY(list_statics(job, unit));
+    return NULL;
 }
 
 const kb_compiler kb_compiler_nvcc = {.for_gpu = true, .build = build_with_nvcc};

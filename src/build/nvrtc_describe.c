@@ -2,6 +2,7 @@
 
 #include "build/join.h"
 #include "build/nvrtc.h"
+#include "build/statics.h"
 #include "reflect/describe.h"
 #include "reflect/ptx.h"
 
@@ -124,6 +125,7 @@ static kb_error *add_kernel(description *d, const kb_die *die, const kb_ptx_symb
 static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol *symbol)
 {
     const char *name = kb_demangled_name(d->job->arena, symbol->name);
+    if (kb_starts_with(symbol->name, "_ZZ")) return; /* A function's static. */
     bool is_users = kb_equal(name, KB_PROBE_VALUE);
     KB_EACH (file, d->job->program->snapshot.files)
         is_users = is_users || strstr(file->text, kb_unqualified(name));
@@ -133,9 +135,6 @@ static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol 
             (decl->flags & KB_DECL_CONSTEXPR))
             return;
     if (!is_users || !kb_elf_symbol_named(&d->cubin, symbol->name)) return;
-    /* A function's static goes by its symbol, which hides it: it is listed for instances to share.
-     */
-    if (kb_starts_with(symbol->name, "_ZZ")) name = symbol->name;
     uint32_t flags =
         symbol->flags | (kb_describe_is_const(&d->dwarf, die->type) ? KB_GLOBAL_READ_ONLY : 0);
     KB_APPEND(d->job->arena, d->job->bundle.interface.globals,
@@ -159,6 +158,7 @@ kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx)
     /* A plain function that was not described stands under a false #if. */
     KB_EACH (declared, d.joiner.all) (*declared)->is_built |= !needs_seen_mark((*declared)->decl);
     kb_join_finish(&d.joiner);
+    kb_list_device_statics(job, 0, &d.ptx, &d.cubin);
 
     const kb_ptx_symbol *wanted = kb_map_get(&d.ptx.symbols, KB_PROBE_INSTANCE);
     if (!wanted) return NULL;

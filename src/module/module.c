@@ -99,7 +99,7 @@ static kb_error *load(void *context)
     KB_TRY(kb_module_unit(module, module->device, NULL, &module->home));
     list_functions(module);
     KB_EACH (global, module->home->bundle.interface.globals)
-        if (!kb_starts_with(global->name, "_ZZ"))
+        if (!(global->flags & KB_GLOBAL_LOCAL))
             KB_APPEND(&module->arena, module->variables, {module, global});
     atomic_store(&module->last_device, &module->device);
     return NULL;

@@ -118,13 +118,34 @@ static const kb_import *import_named(const kb_interface *interface, const kb_ind
     return NULL;
 }
 
-static kb_error *refuse_unshared_state(kb_arena *arena, const kb_unit *source,
-                                       const kb_unit *instance, const kb_signature *signature)
+/* Units are listed newest first, so those after an instance were built before it. */
+static bool was_built_before(const kb_unit *instance, const char *state)
+{
+    for (const kb_unit *unit = instance->next; unit; unit = unit->next)
+        if (kb_device_equal(unit->device, instance->device) &&
+            import_named(&unit->bundle.interface, NULL, state))
+            return true;
+    return false;
+}
+
+/* A function's static may be one that only instances use. The first to have it keeps it. */
+static const kb_unit *keeper_of(const kb_unit *source, const kb_unit *instance,
+                                const kb_global *global)
+{
+    const kb_unit *keeper = source;
+    if (!(global->flags & KB_GLOBAL_LOCAL)) return keeper;
+    for (const kb_unit *unit = instance->next; unit; unit = unit->next)
+        if (kb_device_equal(unit->device, instance->device) && kb_unit_global(unit, global))
+            keeper = unit;
+    return keeper;
+}
+
+static kb_error *refuse_unshared_state(kb_arena *arena, const kb_unit *instance,
+                                       const kb_signature *signature)
 {
     KB_EACH (index, signature->imports) {
         const kb_import *state = &instance->bundle.interface.imports.items[*index];
-        if ((state->flags & KB_IMPORT_UNLISTED) &&
-            import_named(&source->bundle.interface, NULL, state->name))
+        if ((state->flags & KB_IMPORT_UNLISTED) && was_built_before(instance, state->name))
             return kb_errorf(
                 KB_ERR_UNSUPPORTED,
                 "%s would be built apart from the module, with a second copy of the state in %s; "
@@ -141,7 +162,8 @@ static kb_error *find_mirrors(const kb_unit *source, const kb_unit *instance, kb
     const kb_backend *backend = source->device.backend;
     bool is_kernel = runnable->entry.signature->flags & KB_SIGNATURE_KERNEL;
     KB_EACH (global, instance->bundle.interface.globals) {
-        const kb_global *original = kb_unit_global(source, global);
+        const kb_unit *keeper = keeper_of(source, instance, global);
+        const kb_global *original = kb_unit_global(keeper, global);
         const kb_type *element = kb_type_innermost(global->type);
         bool on_device = global->flags & KB_GLOBAL_DEVICE;
         /* A device function's address means nothing in another build. */
@@ -157,7 +179,7 @@ static kb_error *find_mirrors(const kb_unit *source, const kb_unit *instance, kb
         *mirror = (kb_mirror){.size = global->type->size,
                               .on_device = on_device,
                               .copy_back = !is_kernel || !(global->flags & KB_GLOBAL_CONSTANT)};
-        KB_TRY(backend->variable(source->image, original, &mirror->original));
+        KB_TRY(backend->variable(keeper->image, original, &mirror->original));
         KB_TRY(backend->variable(instance->image, global, &mirror->copy));
     }
     return NULL;
@@ -172,7 +194,7 @@ kb_error *kb_overload_bind(kb_module *module, kb_overload *overload, kb_device d
     KB_TRY(kb_module_unit(module, device, NULL, &source));
     KB_TRY(locate(module, overload, source, &unit, &signature));
 
-    if (unit != source) KB_TRY(refuse_unshared_state(&module->arena, source, unit, signature));
+    if (unit != source) KB_TRY(refuse_unshared_state(&module->arena, unit, signature));
     kb_binding *binding = KB_NEW(&module->arena, kb_binding);
     kb_runnable *runnable = &binding->runnable;
     *runnable = (kb_runnable){device, {signature, unit->image}};

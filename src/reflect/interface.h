@@ -43,7 +43,8 @@ enum {
     KB_GLOBAL_DEVICE = 1 << 0, /* __device__, __constant__ or __managed__ */
     KB_GLOBAL_CONSTANT = 1 << 1,
     KB_GLOBAL_MANAGED = 1 << 2,
-    KB_GLOBAL_READ_ONLY = 1 << 3
+    KB_GLOBAL_READ_ONLY = 1 << 3,
+    KB_GLOBAL_LOCAL = 1 << 4 /* A device function's static: it has no name and no address. */
 };
 
 typedef struct kb_global {

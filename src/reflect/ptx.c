@@ -57,12 +57,16 @@ static kb_ptx_param parse_param(const char *at)
 static void parse_variable(kb_arena *arena, kb_ptx *ptx, const char *at, uint32_t flags)
 {
     word w;
+    size_t size = 0;
     while ((w = next_word(&at)).size && *w.text == '.') {
         if (is(w, ".managed")) flags |= KB_GLOBAL_MANAGED;
         if (is(w, ".align")) next_word(&at);
+        if (type_size(w)) size = type_size(w);
     }
     kb_ptx_symbol *symbol = add_symbol(arena, ptx, w);
     symbol->flags = flags;
+    symbol->size = *at == '[' ? size * strtoull(at + 1, NULL, 10) : size;
+    KB_APPEND(arena, ptx->variables, symbol);
     if (!is(next_word(&at), "=")) return;
     w = next_word(&at);
     symbol->initializer = kb_copy(arena, w.text, w.size);

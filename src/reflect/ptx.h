@@ -1,4 +1,4 @@
-/* What PTX compiled with -G declares: its kernels, its variables and its DWARF. */
+/* What PTX declares: its kernels, its variables and, if compiled with -G, its DWARF. */
 #ifndef KB_REFLECT_PTX_H
 #define KB_REFLECT_PTX_H
 
@@ -13,12 +13,14 @@ typedef struct kb_ptx_symbol {
     const char *name;
     bool is_kernel;
     KB_LIST(kb_ptx_param) params;
+    size_t size;             /* A variable's. */
     uint32_t flags;          /* A variable's KB_GLOBAL_* */
     const char *initializer; /* A variable's, if that is one word. */
 } kb_ptx_symbol;
 
 typedef struct kb_ptx {
     kb_map symbols; /* To kb_ptx_symbol. */
+    KB_LIST(const kb_ptx_symbol *) variables;
     kb_dwarf_sections sections;
 } kb_ptx;
 

@@ -139,17 +139,35 @@ static kb_error *cuda_prepare(kb_entry *entry)
     return err;
 }
 
+/* The runtime registers no function's statics, but any kernel leads to the driver's library. */
+static kb_error *find_drivers_library(const kb_image *image, void **out)
+{
+    const kb_host_library *library = &image->library;
+    void *kernel;
+    KB_EACH (signature, library->bundle->interface.signatures)
+        if (kb_cuda.kernel_library && (signature->flags & KB_SIGNATURE_KERNEL) &&
+            signature->address &&
+            !library->exports->kernel(library->base + signature->address, &kernel))
+            return kb_cuda_check(kb_cuda.kernel_library(out, kernel), "finding the kernels");
+    return kb_errorf(KB_ERR_UNSUPPORTED,
+                     "an instance built apart from the module cannot share a device function's "
+                     "static variable here; use or instantiate it in the source");
+}
+
 static kb_error *cuda_variable(kb_image *image, const kb_global *global, void **out_address)
 {
     static const char action[] = "finding a variable";
     bool managed = global->flags & KB_GLOBAL_MANAGED;
     kb_error *err = NULL;
     int mode = kb_cuda_relax_capture();
-    if (image->kernels) {
+    if (image->kernels || (global->flags & KB_GLOBAL_LOCAL)) {
         size_t size = 0;
-        err = kb_cuda_check((managed ? kb_cuda.library_managed : kb_cuda.library_global)(
-                                out_address, &size, image->kernels, global->symbol),
-                            action);
+        void *kernels = image->kernels;
+        if (!kernels) err = find_drivers_library(image, &kernels);
+        if (!err)
+            err = kb_cuda_check((managed ? kb_cuda.library_managed : kb_cuda.library_global)(
+                                    out_address, &size, kernels, global->symbol),
+                                action);
         if (!err && size < global->type->size)
             err = kb_errorf(KB_ERR_UNSUPPORTED, "%s is smaller on the device than described",
                             global->name);

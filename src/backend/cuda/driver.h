@@ -66,10 +66,11 @@ enum {
     X(event_query, "cuEventQuery", (void *))                                                 \
     X(event_destroy, "cuEventDestroy_v2", (void *))
 
-/* NULL before CUDA 12.4. */
-#define KB_CUDA_OPTIONAL_SYMBOLS(X)                            \
-    X(function_name, "cuFuncGetName", (const char **, void *)) \
-    X(function_param, "cuFuncGetParamInfo", (void *, size_t, size_t *, size_t *))
+/* NULL before CUDA 12.4, the last before 12.5. */
+#define KB_CUDA_OPTIONAL_SYMBOLS(X)                                               \
+    X(function_name, "cuFuncGetName", (const char **, void *))                    \
+    X(function_param, "cuFuncGetParamInfo", (void *, size_t, size_t *, size_t *)) \
+    X(kernel_library, "cuKernelGetLibrary", (void **, void *))
 
 typedef struct kb_cuda_api {
 #define X(field, symbol, params) int(*field) params;

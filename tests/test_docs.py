@@ -1,0 +1,55 @@
+"""The examples in the documentation run, and its links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import kernbind as kb
+
+ROOT = Path(__file__).parents[1]
+
+
+def blocks(page, language):
+    found = re.findall(f"(?ms)^```{language}\n(.*?)^```", (ROOT / page).read_text())
+    assert found
+    return found
+
+
+@pytest.fixture
+def run_page(device, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("KERNBIND_DEVICE", device)
+
+    def run(page):
+        for source in blocks(page, "cuda"):  # Each starts with "// its name".
+            Path(source.split()[1]).write_text(source)
+        names = {}
+        exec("\n".join(blocks(page, "python")), names)
+        assert names["m"].device.startswith(device)
+        return names
+
+    return run
+
+
+def test_readme(run_page):
+    names = run_page("README.md")
+    m, a, c = names["m"], names["a"], names["c"]
+    with pytest.raises(kb.Error) as refusal:
+        m.add[4, 256](c, a.astype("float64"), a, 1000)
+    assert [f"{refusal.value}\n"] == blocks("README.md", "text")
+
+
+def test_usage(run_page, capsys):
+    run_page("docs/usage.md")
+    assert "y = gain * x + offset" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_paths_exist(page):
+    text = page.read_text()
+    links = [page.parent / to for to in re.findall(r"\]\(([\w./]+\.\w+)\)", text)]
+    named = [ROOT / path for path in re.findall(r"`((?:src|python|tests|bench)/[\w./]*)`", text)]
+    assert [path for path in links + named if not path.exists()] == []

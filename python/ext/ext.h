@@ -117,6 +117,8 @@ void holder_release(holder *h);
 /* These set an exception when they fail, as do all that return a negative int. */
 void *holder_alloc(holder *h, size_t size); /* Not cleared. */
 int holder_keep(holder *h, PyObject *object);
+/* Takes `object`, which may be NULL with an exception set. */
+int holder_take(holder *h, PyObject *object);
 Py_buffer *holder_buffer(holder *h, PyObject *object, int flags);
 
 /* `object` must outlive the holder. */

@@ -21,9 +21,7 @@ int describe_dtype(holder *h, PyObject *source, kb_tensor *tensor, kb_value *out
     PyObject *pair = PyObject_CallOneArg(h->st->describe_dtype, source);
     const char *name;
     Py_ssize_t size;
-    bool parsed = pair && holder_keep(h, pair) == 0 && PyArg_ParseTuple(pair, "sn", &name, &size);
-    Py_XDECREF(pair);
-    if (!parsed) return -1;
+    if (holder_take(h, pair) < 0 || !PyArg_ParseTuple(pair, "sn", &name, &size)) return -1;
     bool is_record = *name == '{' && size <= UINT16_MAX;
     tensor->dtype =
         is_record ? (kb_dtype){KB_DTYPE_RECORD, 8, (uint16_t)size} : kb_dtype_named(name);
@@ -193,8 +191,7 @@ int read_foreign(holder *h, PyObject *object, kb_value *out)
         status = torch_attach(st, reader) < 0 ? -1 : read_tensor(h, object, out);
     } else {
         PyObject *reading = PyObject_CallOneArg(reader, object);
-        status = reading && holder_keep(h, reading) == 0 ? take_reading(h, reading, out) : -1;
-        Py_XDECREF(reading);
+        status = holder_take(h, reading) < 0 ? -1 : take_reading(h, reading, out);
     }
     Py_DECREF(reader);
     return status;

@@ -54,6 +54,13 @@ int holder_keep(holder *h, PyObject *object)
     return PyList_Append(h->kept, object);
 }
 
+int holder_take(holder *h, PyObject *object)
+{
+    int status = object ? holder_keep(h, object) : -1;
+    Py_XDECREF(object);
+    return status;
+}
+
 int note_array(holder *h, const kb_value *value, PyObject *object)
 {
     if (value->kind != KB_VALUE_ARRAY) return 0;

@@ -19,18 +19,10 @@ static int from_int(PyObject *object, kb_value *out)
     return 0;
 }
 
-/* Takes `object`, which may be NULL with an exception set. */
-static int keep_new(holder *h, PyObject *object)
-{
-    int status = object ? holder_keep(h, object) : -1;
-    Py_XDECREF(object);
-    return status;
-}
-
 /* Works on a copy, since another thread may change the original once the GIL is released. */
 static int from_items(holder *h, PyObject *copy, bool named, kb_value *out)
 {
-    if (keep_new(h, copy) < 0) return -1;
+    if (holder_take(h, copy) < 0) return -1;
     size_t count = (size_t)PySequence_Fast_GET_SIZE(copy);
     kb_value *items = holder_alloc(h, count * sizeof *items);
     if (!items || Py_EnterRecursiveCall(" while reading an argument")) return -1;
@@ -73,7 +65,7 @@ static int from_marked(holder *h, PyObject *object, kb_value *out)
 {
     PyObject *inner = PyObject_GetAttrString(object, "value");
     void *flags;
-    if (keep_new(h, inner) < 0 || to_value(h, inner, out) < 0 ||
+    if (holder_take(h, inner) < 0 || to_value(h, inner, out) < 0 ||
         address_attribute(object, "flags", &flags) < 0)
         return -1;
     out->flags |= (uint16_t)(uintptr_t)flags;
@@ -143,7 +135,7 @@ OUT_OF_LINE static int describe_failure(holder *h, kb_value *out)
     Py_XDECREF(type);
     Py_XDECREF(error);
     Py_XDECREF(traceback);
-    if (keep_new(h, text) < 0) return -1;
+    if (holder_take(h, text) < 0) return -1;
     *out = (kb_value){KB_VALUE_REFUSED, code, .as.string.text = PyUnicode_AsUTF8(text)};
     return out->as.string.text ? 0 : -1;
 }

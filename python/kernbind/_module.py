@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import enum
-import keyword
 from collections.abc import Iterator
 from typing import Any
 
 from kernbind._core import Library
 from kernbind._errors import ArgumentTypeError, UnknownNameError
-from kernbind._types import ENUM, class_of, describe
+from kernbind._types import ENUM, class_of, describe, unescaped
 from kernbind._variable import Variable
 
 
@@ -102,8 +101,7 @@ class Namespace:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_kb_") or (name.startswith("__") and name.endswith("__")):
             raise AttributeError(name)
-        is_escaped = name.endswith("_") and keyword.iskeyword(name[:-1])
-        found = self.__dict__[name] = self[name[:-1] if is_escaped and name not in self else name]
+        found = self.__dict__[name] = self[name if name in self else unescaped(name)]
         return found
 
     def __setattr__(self, name: str, value: object) -> None:

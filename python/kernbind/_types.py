@@ -34,6 +34,11 @@ def describe(library: Library, address: int) -> Description:
     return Description(*library.describe(address))
 
 
+def unescaped(name: str) -> str:
+    """The C name for one that Python reserves, and so spells with an underscore: `in_`."""
+    return name[:-1] if name.endswith("_") and keyword.iskeyword(name[:-1]) else name
+
+
 def scalar_dtype(name: str, size: int) -> np.dtype[Any]:
     """NumPy knows bfloat16 and float8 only through ml_dtypes; without it they are raw bits."""
     import numpy as np
@@ -96,13 +101,13 @@ class Struct:
             raise ArgumentTypeError(f"{title} has {len(members)} members, got {len(args)} values")
         given = dict(zip(members, args, strict=False))
         for name, value in kwargs.items():
-            if self._kb_member(name) not in members:
+            if unescaped(name) not in members:
                 raise ArgumentTypeError(
                     f"{title} has no member '{name}', only {', '.join(members)}"
                 )
-            if self._kb_member(name) in given:
+            if unescaped(name) in given:
                 raise ArgumentTypeError(f"{title}(): member '{name}' is given twice")
-            given[self._kb_member(name)] = value
+            given[unescaped(name)] = value
         for name, (address, flags) in members.items():
             if name in given:
                 self.__dict__[name] = given[name]
@@ -114,17 +119,13 @@ class Struct:
             elif not flags & OVERLAPS:
                 self.__dict__[name] = zero_of(self._kb_library, address)
 
-    @staticmethod
-    def _kb_member(name: str) -> str:
-        return name[:-1] if name.endswith("_") and keyword.iskeyword(name[:-1]) else name
-
     def __getattr__(self, name: str) -> Any:
-        if self._kb_member(name) in self.__dict__:
-            return self.__dict__[self._kb_member(name)]
+        if unescaped(name) in self.__dict__:
+            return self.__dict__[unescaped(name)]
         raise UnknownNameError(f"this {type(self).__name__} has no value for '{name}'")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        name = self._kb_member(name)
+        name = unescaped(name)
         if name not in self._kb_members:
             raise UnknownNameError(f"{type(self).__name__} has no member '{name}'")
         if self._kb_members[name][1] & OVERLAPS:

@@ -119,8 +119,7 @@ static const char *refusal_of(kb_arena *arena, const kb_signature *signature)
     /* A kernel's arguments are copied bit by bit, whatever constructors they have. */
     bool is_kernel = signature->flags & KB_SIGNATURE_KERNEL;
     KB_EACH (param, signature->params) {
-        const kb_type *type =
-            param->type->kind == KB_KIND_REFERENCE ? param->type->element : param->type;
+        const kb_type *type = kb_type_without_reference(param->type);
         bool needs_constructor = type->kind == KB_KIND_STRUCT && (type->flags & KB_TYPE_INDIRECT) &&
                                  !is_kernel && !(param->type->flags & KB_TYPE_TO_CONST);
         if (type->kind == KB_KIND_OPAQUE || needs_constructor)
@@ -132,7 +131,7 @@ static const char *refusal_of(kb_arena *arena, const kb_signature *signature)
     return "";
 }
 
-kb_signature *kb_join_add_function(kb_joiner *joiner, kb_signature signature, kb_declared *declared)
+void kb_join_add_function(kb_joiner *joiner, kb_signature signature, kb_declared *declared)
 {
     kb_arena *arena = joiner->job->arena;
     signature.scope =
@@ -147,9 +146,7 @@ kb_signature *kb_join_add_function(kb_joiner *joiner, kb_signature signature, kb
                 merge(joiner, &signature, at->decl);
     }
     if (signature.result && !*signature.refusal) signature.refusal = refusal_of(arena, &signature);
-    kb_signature *added = KB_PUSH(arena, joiner->job->bundle.interface.signatures);
-    *added = signature;
-    return added;
+    KB_APPEND(arena, joiner->job->bundle.interface.signatures, signature);
 }
 
 static void name_type(kb_joiner *joiner, const char *name, const kb_type *type)

@@ -29,8 +29,7 @@ kb_declared *kb_join_find_function(const kb_joiner *joiner, const kb_signature *
                                    uint32_t line, size_t unit);
 
 /* `declared` may be NULL, when a macro hides the function from the lexer. */
-kb_signature *kb_join_add_function(kb_joiner *joiner, kb_signature signature,
-                                   kb_declared *declared);
+void kb_join_add_function(kb_joiner *joiner, kb_signature signature, kb_declared *declared);
 void kb_join_add_type(kb_joiner *joiner, const kb_decl *decl, kb_type *type);
 /* Adds templates, functions that were not emitted, and the types that signatures use. */
 void kb_join_finish(kb_joiner *joiner);

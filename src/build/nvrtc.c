@@ -51,15 +51,16 @@ static void add_header(compilation *c, const char *name, const char *text)
     kb_add_argument(c->job, &c->headers, text);
 }
 
-/* The folder of the toolkit's headers, if it has `name`. */
-static const char *toolkit_folder(compilation *c, const char *name)
+/* The folder of the toolkit's headers, or NULL. */
+static const char *toolkit_folder(compilation *c)
 {
+    static const char name[] = "cuda_fp16.h";
     kb_arena *arena = c->job->arena;
     const char *nvcc = kb_find_nvcc(arena), *anchors[] = {c->api.path, nvcc};
     for (size_t i = 0; i < KB_COUNT(anchors) && anchors[i]; i++) {
         const char *folder = kb_format(arena, "%.*s/../include",
                                        (int)(strrchr(anchors[i], '/') - anchors[i]), anchors[i]);
-        if (kb_os_is_file(kb_format(arena, "%s/cuda_fp16.h", folder))) return folder;
+        if (kb_os_is_file(kb_format(arena, "%s/%s", folder, name))) return folder;
     }
     return kb_program_locate(arena, c->job->program, "header", name);
 }
@@ -85,7 +86,7 @@ static void add_headers(compilation *c)
         else
             needs_toolkit |= !kb_name_in(*name, "stdint.h cstdint");
     }
-    const char *folder = needs_toolkit ? toolkit_folder(c, "cuda_fp16.h") : NULL;
+    const char *folder = needs_toolkit ? toolkit_folder(c) : NULL;
     if (!folder) return;
     kb_add_argument(job, &c->options, kb_format(job->arena, "-I%s", folder));
     kb_add_argument(job, &c->options, kb_format(job->arena, "-I%s/cccl", folder));

@@ -38,8 +38,7 @@ kb_outline kb_outline_of(kb_arena *arena, const kb_snapshot *snapshot)
         const kb_tokens *tokens = &outline.streams[file].tokens;
         kb_declarations_scan(arena, tokens, &outline.decls);
         for (const kb_token *at = tokens->items + 1; at->kind; at++) {
-            bool launches =
-                kb_token_is(at, "<") && kb_token_is(at + 1, "<") && kb_token_is(at + 2, "<");
+            bool launches = kb_token_is_triple(at, "<");
             bool calls_runtime =
                 kb_token_in(at, "main cudaMalloc cudaMemcpy") && kb_token_is(at + 1, "(");
             outline.has_host_code |= file < snapshot->unit_count && (launches || calls_runtime);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "reflect/describe.h"
+
 /* The name that the declaration after `static` gives, and whether that is of a constant. */
 static const kb_token *declared_name(const kb_token *at, bool *out_is_const)
 {
@@ -37,7 +39,7 @@ static const char *lasting_name(kb_arena *arena, size_t unit, const char *symbol
     while (*symbol) {
         char *word;
         size_t size = strtoul(symbol, &word, 10);
-        if (size && size <= strlen(word) && kb_name_in(word, "_INTERNAL_* _GLOBAL__N_*"))
+        if (size && size <= strlen(word) && kb_is_unnamed_scope(word))
             symbol = word + size;
         else
             kb_text_add(&name, symbol++, 1);

@@ -21,8 +21,7 @@ static void classify(const kb_type *type, size_t offset, classes *out)
     } else if (type->kind == KB_KIND_STRUCT) {
         KB_EACH (member, type->members) {
             if (member->bit_size)
-                memset(out->bytes + offset + member->offset, 'i',
-                       (member->bit_offset + member->bit_size + 7) / 8);
+                memset(out->bytes + offset + member->offset, 'i', kb_bit_field_span(member));
             else
                 classify(member->type, offset + member->offset, out);
         }

@@ -153,11 +153,6 @@ kb_value kb_number_load(kb_dtype dtype, const void *from)
     return (kb_value){KB_VALUE_FLOAT, .dtype = dtype, .as.f = {number}};
 }
 
-static size_t span_of(const kb_member *member)
-{
-    return (member->bit_offset + member->bit_size + 7) / 8;
-}
-
 /* An enum's sign is inferred, and in a bit-field only a negative enumerator makes it signed. */
 static kb_dtype bit_field_dtype(const kb_member *member)
 {
@@ -172,15 +167,15 @@ kb_error *kb_bit_field_store(const kb_value *value, const kb_member *member, uns
 {
     uint64_t code = 0, word = 0, mask = UINT64_MAX >> (64 - member->bit_size) << member->bit_offset;
     KB_TRY(kb_number_store(value, bit_field_dtype(member), member->bit_size, &code));
-    memcpy(&word, base + member->offset, span_of(member));
+    memcpy(&word, base + member->offset, kb_bit_field_span(member));
     word = (word & ~mask) | (code << member->bit_offset & mask);
-    memcpy(base + member->offset, &word, span_of(member));
+    memcpy(base + member->offset, &word, kb_bit_field_span(member));
     return NULL;
 }
 
 kb_value kb_bit_field_load(const kb_member *member, const unsigned char *base)
 {
     uint64_t word = 0;
-    memcpy(&word, base + member->offset, span_of(member));
+    memcpy(&word, base + member->offset, kb_bit_field_span(member));
     return integer_of(word >> member->bit_offset, bit_field_dtype(member), member->bit_size);
 }

@@ -39,8 +39,8 @@ static kb_error *pack_number(kb_frame *frame, const kb_type *type, const kb_valu
     kb_value element;
     if (value->kind == KB_VALUE_ARRAY) {
         const kb_tensor *tensor = value->as.array.tensor;
-        bool on_host = tensor->memory == KB_MEMORY_HOST || tensor->memory == KB_MEMORY_PINNED;
-        if (tensor->ndim || !on_host || !tensor->data || !kb_dtype_spelling(tensor->dtype))
+        if (tensor->ndim || !kb_tensor_on_host(tensor) || !tensor->data ||
+            !kb_dtype_spelling(tensor->dtype))
             return kb_errorf(
                 KB_ERR_TYPE,
                 "needs a number, got an array; check the order of the arguments, or use .item()");

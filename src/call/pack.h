@@ -32,6 +32,17 @@ static inline bool kb_tensor_measure(const kb_tensor *tensor, size_t *out_count)
     return dense || !count;
 }
 
+static inline bool kb_tensor_on_host(const kb_tensor *tensor)
+{
+    return tensor->memory == KB_MEMORY_HOST || tensor->memory == KB_MEMORY_PINNED;
+}
+
+/* Whether the function may write `value` through a pointer or reference of `type`. */
+static inline bool kb_may_write(const kb_type *type, const kb_value *value)
+{
+    return !(type->flags & KB_TYPE_TO_CONST) && !(value->flags & KB_VALUE_CONST);
+}
+
 static inline size_t kb_tensor_item_size(const kb_tensor *tensor)
 {
     return (size_t)tensor->dtype.bits * tensor->dtype.lanes / 8;

@@ -45,7 +45,7 @@ static kb_error *pack_string(kb_frame *frame, const kb_type *type, const kb_valu
         return kb_pack_refuse(frame, kb_format(frame->arena, "an array of %s", target->name),
                               value);
     /* Within a list or a struct, as in main's argv, text is char * by habit. */
-    if (!(type->flags & KB_TYPE_TO_CONST) && !(value->flags & KB_VALUE_CONST) && frame->depth == 1)
+    if (kb_may_write(type, value) && frame->depth == 1)
         return kb_errorf(KB_ERR_VALUE,
                          "is writable, but a string is read-only; pass a bytearray, or "
                          "kb.const(%s) if it is only read",
@@ -171,7 +171,7 @@ kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value,
         frame->has_raw_pointer = true;
         return NULL;
     }
-    bool writable = !(type->flags & KB_TYPE_TO_CONST) && !(value->flags & KB_VALUE_CONST);
+    bool writable = kb_may_write(type, value);
     if (is_reference) return pack_reference(frame, type, value, writable, to);
     if (value->kind == KB_VALUE_NULL) return NULL;
     if (value->kind == KB_VALUE_STRING && target->kind != KB_KIND_OPAQUE)

@@ -126,8 +126,7 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
 {
     const kb_tensor *tensor = value->as.array.tensor;
     const kb_type *target = type->element;
-    if (!on_device(tensor) && tensor->memory != KB_MEMORY_HOST &&
-        tensor->memory != KB_MEMORY_PINNED)
+    if (!on_device(tensor) && !kb_tensor_on_host(tensor))
         return kb_errorf(KB_ERR_VALUE,
                          "is on a device that is neither the CPU nor a CUDA GPU (DLPack type %d)",
                          tensor->memory);
@@ -142,7 +141,7 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
         return kb_errorf(KB_ERR_VALUE,
                          "has no memory: it is a placeholder, or its storage was freed");
 
-    bool writable = !(type->flags & KB_TYPE_TO_CONST) && !(value->flags & KB_VALUE_CONST);
+    bool writable = kb_may_write(type, value);
     if (writable && (value->flags & KB_VALUE_READ_ONLY))
         return kb_errorf(KB_ERR_VALUE,
                          "is writable, but the array is read-only; pass a writable copy, or "
@@ -169,7 +168,7 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
 kb_error *kb_pack_array_copy(kb_frame *frame, const kb_type *type, const kb_value *value, void *to)
 {
     const kb_tensor *tensor = value->as.array.tensor;
-    if ((tensor->memory != KB_MEMORY_HOST && tensor->memory != KB_MEMORY_PINNED) || !tensor->data)
+    if (!kb_tensor_on_host(tensor) || !tensor->data)
         return kb_errorf(KB_ERR_TYPE,
                          "is passed by value, so it needs a host array; copy this one to the host");
     KB_TRY(check_dtype(frame, type, value));

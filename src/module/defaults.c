@@ -30,7 +30,7 @@ static bool read_number(const char *text, kb_value *out)
 static bool read_literal(const kb_type *type, const char *text, kb_value *out)
 {
     size_t size = strlen(text);
-    if (type->kind == KB_KIND_REFERENCE) type = type->element;
+    type = kb_type_without_reference(type);
     if (type->kind == KB_KIND_POINTER) {
         bool is_string = size >= 2 && *text == '"' && strpbrk(text + 1, "\"\\") == text + size - 1;
         *out = is_string
@@ -74,8 +74,7 @@ static bool holds_address(const kb_value *value)
 static kb_error *evaluate(kb_module *module, const kb_overload *overload, const kb_param *param,
                           kb_value *out)
 {
-    const kb_type *type =
-        param->type->kind == KB_KIND_REFERENCE ? param->type->element : param->type;
+    const kb_type *type = kb_type_without_reference(param->type);
     kb_probe probe = kb_probe_default(&module->arena,
                                       overload->declared ? overload->declared : overload->signature,
                                       overload->arguments, param);

@@ -26,6 +26,8 @@ kb_die kb_die_merged(const kb_describer *d, const kb_die *die);
 bool kb_die_at_namespace_scope(const kb_describer *d, const kb_die *merged);
 /* Qualified, leaving out anonymous namespaces; "" if it has none. */
 const char *kb_die_name(const kb_describer *d, const kb_die *merged);
+/* Whether `name` starts as a compiler's own name for an anonymous or internal namespace does. */
+bool kb_is_unnamed_scope(const char *name);
 /* "a::b::f" for the symbol of a::b::f<int>(float), or of a static in it; any other text is returned
  * as it is. */
 const char *kb_demangled_name(kb_arena *arena, const char *symbol);

@@ -35,10 +35,7 @@ bool kb_die_at_namespace_scope(const kb_describer *d, const kb_die *merged)
     return tag == DW_TAG_UNIT || tag == DW_TAG_NAMESPACE;
 }
 
-static bool is_unnamed_scope(const char *name)
-{
-    return kb_name_in(name, "_GLOBAL__N* _INTERNAL_*");
-}
+bool kb_is_unnamed_scope(const char *name) { return kb_name_in(name, "_GLOBAL__N* _INTERNAL_*"); }
 
 const char *kb_demangled_name(kb_arena *arena, const char *symbol)
 {
@@ -52,7 +49,7 @@ const char *kb_demangled_name(kb_arena *arena, const char *symbol)
         size_t size = strtoul(at, &start, 10);
         if (!size || size > strlen(start)) break;
         const char *part = kb_copy(arena, start, size);
-        if (!is_unnamed_scope(part)) kb_text_printf(&name, "%s%s", name.size ? "::" : "", part);
+        if (!kb_is_unnamed_scope(part)) kb_text_printf(&name, "%s%s", name.size ? "::" : "", part);
         at = start + size;
     }
     return name.size ? name.data : symbol;
@@ -64,7 +61,7 @@ const char *kb_die_name(const kb_describer *d, const kb_die *merged)
     const char *name = kb_demangled_name(d->arena, merged->name);
     for (const kb_die *scope = kb_die_at(d, merged->parent); scope->parent;
          scope = kb_die_at(d, scope->parent))
-        if (scope->name && !is_unnamed_scope(scope->name))
+        if (scope->name && !kb_is_unnamed_scope(scope->name))
             name = kb_format(d->arena, "%s::%s", scope->name, name);
     return name;
 }

@@ -161,7 +161,7 @@ static bool add_member(kb_describer *d, const kb_die *owner, const kb_die *die, 
         member.bit_offset = bit % 8;
         member.bit_size = die->bit_size;
         member.flags |= KB_MEMBER_BIT_FIELD;
-        size = (member.bit_offset + (size_t)member.bit_size + 7) / 8;
+        size = kb_bit_field_span(&member);
         if (!inner->dtype.bits || size > 8) return false;
     }
     if (member.offset > type->size || size > type->size - member.offset) return false;

@@ -21,7 +21,7 @@ static void print_declarator(const char *type, const char *name, kb_text *out)
     kb_text_printf(out, "%s%s", name, type + split);
 }
 
-void kb_param_print(const kb_param *param, kb_text *out)
+static void print_param(const kb_param *param, kb_text *out)
 {
     if (param->type)
         print_declarator(param->spelling, param->name, out);
@@ -34,7 +34,7 @@ static void print_params(const kb_params *params, kb_text *out)
 {
     KB_EACH (param, *params) {
         if (param != params->items) kb_text_put(out, ", ");
-        kb_param_print(param, out);
+        print_param(param, out);
     }
 }
 

@@ -85,8 +85,7 @@ typedef struct kb_interface {
 
 kb_signature kb_signature_empty(void);
 const kb_signature *kb_interface_find(const kb_interface *interface, const char *symbol);
-/* "const float *x", and "void f(const float *x, int n = 1)". */
-void kb_param_print(const kb_param *param, kb_text *out);
+/* "void f(const float *x, int n = 1)" */
 void kb_signature_print(const kb_signature *signature, kb_text *out);
 /* Whether two builds' signatures take and return the same types. */
 bool kb_signature_same(const kb_signature *a, const kb_signature *b);

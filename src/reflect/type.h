@@ -56,6 +56,17 @@ static inline bool kb_type_is_sequence(const kb_type *type)
     return type->kind == KB_KIND_ARRAY || type->kind == KB_KIND_VECTOR;
 }
 
+static inline const kb_type *kb_type_without_reference(const kb_type *type)
+{
+    return type->kind == KB_KIND_REFERENCE ? type->element : type;
+}
+
+/* How many bytes a bit-field touches, from its offset. */
+static inline size_t kb_bit_field_span(const kb_member *member)
+{
+    return (member->bit_offset + (size_t)member->bit_size + 7) / 8;
+}
+
 /* How CUDA C++ spells a dtype; NULL if it has no such type. */
 const char *kb_dtype_spelling(kb_dtype dtype);
 

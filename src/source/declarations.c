@@ -51,7 +51,6 @@ static void record(scanner *s, kb_decl decl, kb_decl_kind kind, const kb_token *
                    const kb_token *name)
 {
     decl.kind = kind;
-    decl.scope = s->scope;
     decl.name_token = name;
     kb_text text = kb_text_new(s->arena);
     kb_text_put(&text, s->scope);
@@ -132,8 +131,7 @@ static const char *result_text(kb_arena *arena, const kb_token *first, const kb_
             kb_token_in(at, "static extern inline __inline* __forceinline__") ||
             at->kind == KB_TOKEN_LITERAL)
             continue;
-        if (text.size && at->text != kb_token_end(at - 1)) kb_text_put(&text, " ");
-        kb_text_add(&text, at->text, at->size);
+        kb_token_append(&text, at);
     }
     return text.data;
 }

@@ -39,8 +39,7 @@ typedef KB_LIST(kb_decl_param) kb_decl_params;
 typedef struct kb_decl {
     kb_decl_kind kind;
     unsigned flags;
-    const char *name;  /* Qualified; anonymous namespaces do not count. */
-    const char *scope; /* The namespace it is written in, as "a::b::" or "". */
+    const char *name; /* Qualified; anonymous namespaces do not count. */
     const kb_token *first, *name_token, *last;
     const kb_token *keep_at; /* An attribute may go before this token; NULL if none is needed. */
     const kb_token *body;    /* A function's '{'. */

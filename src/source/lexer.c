@@ -163,12 +163,15 @@ const kb_token *kb_token_angle_closer(const kb_token *open)
     return NULL;
 }
 
+void kb_token_append(kb_text *text, const kb_token *token)
+{
+    if (text->size && token->text != kb_token_end(token - 1)) kb_text_put(text, " ");
+    kb_text_add(text, token->text, token->size);
+}
+
 char *kb_tokens_text(kb_arena *arena, const kb_token *first, const kb_token *end)
 {
     kb_text text = kb_text_new(arena);
-    for (const kb_token *at = first; at < end; at++) {
-        if (at > first && at->text != kb_token_end(at - 1)) kb_text_put(&text, " ");
-        kb_text_add(&text, at->text, at->size);
-    }
+    for (const kb_token *at = first; at < end; at++) kb_token_append(&text, at);
     return text.data;
 }

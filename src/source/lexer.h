@@ -56,13 +56,20 @@ static inline const char *kb_token_end(const kb_token *token) { return token->te
 
 /* The rest work on arrays that begin and finish with a KB_TOKEN_END. */
 
+static inline bool kb_token_is_triple(const kb_token *at, const char *mark)
+{
+    return kb_token_is(at, mark) && kb_token_is(at + 1, mark) && kb_token_is(at + 2, mark);
+}
+
 /* The bracket that closes `open`, which is one of ( [ {; or the end. */
 const kb_token *kb_token_closer(const kb_token *open);
 /* The bracket that opens `close`, which is one of ) ] >; or the beginning. */
 const kb_token *kb_token_opener(const kb_token *close);
 /* The '>' that closes a template's '<'; NULL if it is a comparison after all. */
 const kb_token *kb_token_angle_closer(const kb_token *open);
-/* The tokens [first, end) on one line, with a space wherever the source parts them. */
+/* Adds a token, after a space if the source has a gap before it and `text` is not empty. */
+void kb_token_append(kb_text *text, const kb_token *token);
+/* The tokens [first, end) on one line, spaced so. */
 char *kb_tokens_text(kb_arena *arena, const kb_token *first, const kb_token *end);
 
 #endif

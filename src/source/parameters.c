@@ -62,8 +62,7 @@ static kb_decl_param scan_param(kb_arena *arena, const kb_token *first, const kb
             at = attribute ? attribute : at;
             continue;
         }
-        if (text.size && at->text != kb_token_end(at - 1)) kb_text_put(&text, " ");
-        kb_text_add(&text, at->text, at->size);
+        kb_token_append(&text, at);
         if (kb_token_is(at, "[") && kb_token_is(at + 1, "]"))
             kb_text_put(&bare, "*");
         else if (at != name && !kb_token_in(at, QUALIFIERS) &&

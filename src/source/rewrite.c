@@ -17,9 +17,15 @@ static void replace(rewriter *r, const kb_token *first, const kb_token *last, co
     kb_edit_replace(r->arena, &r->edits, first->text, kb_token_end(last), text);
 }
 
-static bool is_triple(const kb_token *at, const char *mark)
+static bool is_name_or_type(const kb_token *at)
 {
-    return kb_token_is(at, mark) && kb_token_is(at + 1, mark) && kb_token_is(at + 2, mark);
+    return at->kind == KB_TOKEN_WORD && !kb_token_in(at, "return else do");
+}
+
+static const kb_token *statement_start(const kb_token *at)
+{
+    while (at[-1].kind && !(at[-1].kind == KB_TOKEN_MARK && strchr(";{}", *at[-1].text))) at--;
+    return at;
 }
 
 /* The first of `marks` outside brackets, or the end. */
@@ -60,7 +66,7 @@ static const kb_token *callee_start(const kb_token *launch)
             if (*at->text == ')' && kb_token_is(open - 1, ")")) return first;
             continue;
         }
-        if (at->kind != KB_TOKEN_WORD || kb_token_in(at, "return else do")) return first;
+        if (!is_name_or_type(at)) return first;
         first = at - kb_token_is(at - 1, "template");
         if (!kb_token_is(first - 1, "::") && !kb_token_is(first - 1, ".") &&
             !kb_token_is(first - 1, "->"))
@@ -74,7 +80,7 @@ static const kb_token *rewrite_launch(rewriter *r, const kb_token *open)
 {
     const kb_token *close = open + 3;
     while ((close = find_mark(close, ">;"))->kind && *close->text == '>' &&
-           !(is_triple(close, ">") && kb_token_is(close + 3, "(")))
+           !(kb_token_is_triple(close, ">") && kb_token_is(close + 3, "(")))
         close++;
     /* Anything malformed is left for the compiler to report. */
     if (!kb_token_is(close, ">") || !kb_token_closer(close + 3)->kind) return open + 2;
@@ -139,9 +145,8 @@ static void rewrite_dynamic_shared(rewriter *r, const kb_token *keyword, const k
 /* A worker runs one block at a time, so what is per thread there is per block. */
 static void rewrite_shared(rewriter *r, const kb_token *qualifier)
 {
-    const kb_token *first = qualifier, *end = find_mark(qualifier, ";"), *storage = NULL;
-    while (first[-1].kind && !(first[-1].kind == KB_TOKEN_MARK && strchr(";{}", *first[-1].text)))
-        first--;
+    const kb_token *first = statement_start(qualifier), *end = find_mark(qualifier, ";"),
+                   *storage = NULL;
     for (const kb_token *at = first; at < end; at++)
         if (kb_token_in(at, "extern static")) storage = at;
     if (storage && kb_token_is(storage, "extern") && end->kind) {
@@ -187,16 +192,11 @@ static void note_volatile(rewriter *r, const kb_token *qualifier)
     }
 }
 
-static bool is_name_or_type(const kb_token *at)
-{
-    return at->kind == KB_TOKEN_WORD && !kb_token_in(at, "return else do");
-}
-
 /* Whether `at`, which follows a comma, is one more declarator of a declaration. */
 static bool continues_declaration(const kb_token *at)
 {
     if (kb_token_is(find_mark(at, ");"), ")")) return false;
-    while (at[-1].kind && !(at[-1].kind == KB_TOKEN_MARK && strchr(";{}", *at[-1].text))) at--;
+    at = statement_start(at);
     return is_name_or_type(at) &&
            (at[1].kind == KB_TOKEN_WORD || (kb_token_is(at + 1, "*") && !kb_token_is(at + 2, "=")));
 }
@@ -276,7 +276,7 @@ const char *kb_rewrite_for_cpu(kb_arena *arena, const kb_snapshot *snapshot, con
     for (const kb_token *at = tokens->items + 1; at->kind; at++) {
         if (at->kind == KB_TOKEN_WORD)
             rewrite_word(&r, at);
-        else if (is_triple(at, "<") && !kb_token_is(at - 1, "operator"))
+        else if (kb_token_is_triple(at, "<") && !kb_token_is(at - 1, "operator"))
             at = rewrite_launch(&r, at);
     }
     kb_text out = kb_text_new(arena);

@@ -44,10 +44,10 @@ void kb_cuda_classify_launcher(kb_entry *entry)
         /* A blocking stream, wherever it was made, counts on its order with the default stream. */
         bool anywhere = (import->flags & KB_IMPORT_INDIRECT) ||
                         kb_starts_with(import->name, "cudaStreamCreate");
+        if (!anywhere || entry->unredirected) continue;
         bool exists = !(import->flags & KB_IMPORT_DYNAMIC) ||
                       kb_os_library_symbol(entry->image->library.code, import->name);
-        if (anywhere && exists && !entry->unredirected && blocks_redirection(import))
-            entry->unredirected = import->name;
+        if (exists && blocks_redirection(import)) entry->unredirected = import->name;
     }
     if (entry->is_pure_host) entry->unredirected = NULL;
 }

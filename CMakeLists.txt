@@ -61,6 +61,8 @@ if(SKBUILD OR KB_PYTHON)
   # The pool's threads run this code until the process ends.
   target_link_options(_core PRIVATE -Wl,-Bsymbolic,-z,nodelete)
   install(TARGETS _core DESTINATION kernbind)
+  # Compiled at first use, against the TensorFlow that is installed.
+  install(FILES src/adapters/tensorflow.cpp include/kernbind.h DESTINATION kernbind/_adapters)
 endif()
 
 if(KB_TESTS)

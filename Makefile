@@ -1,7 +1,7 @@
 # `demo` and `test` install what they need into .venv. `test-gpu` and `bench` install nothing but
 # kernbind, into build/, so they work offline on a machine whose Python has the packages.
 PYTHON ?= $(if $(wildcard .venv/.test-packages),.venv/bin/python,python3)
-PYTEST_FLAGS ?= -q -n auto --maxprocesses 8
+PYTEST_FLAGS ?= -q -n auto --maxprocesses 8 --dist worksteal
 MAKEFLAGS += --no-print-directory
 
 VENV := .venv/bin/python
@@ -30,10 +30,11 @@ test-c: .venv/.lint-packages
 	.venv/bin/cmake --build build/c --parallel $(shell nproc)
 	.venv/bin/ctest --test-dir build/c --output-on-failure --parallel $(shell nproc)
 
-lint: test-c .venv/.kernbind
+lint: test-c .venv/.kernbind .venv/.test-packages
 	@.venv/bin/clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(shell nproc) -n 8 .venv/bin/clang-tidy --quiet -p build/c
-	@.venv/bin/clang-tidy --quiet $(filter %.cpp,$(C_FILES)) -- -std=c++17 -Iinclude
+	@.venv/bin/clang-tidy --quiet $(filter %.cpp,$(C_FILES)) -- -std=c++17 -Iinclude \
+		-isystem .venv/lib/python*/site-packages/tensorflow/include
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy

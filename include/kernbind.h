@@ -31,6 +31,7 @@ typedef struct kb_function kb_function; /* Every overload and template of one na
 typedef struct kb_variable kb_variable;
 typedef struct kb_type kb_type;
 typedef struct kb_result kb_result;
+typedef struct kb_op kb_op;
 
 /* ---- Errors. The values of every enum in this file are ABI: append, never renumber. */
 
@@ -215,6 +216,20 @@ KB_API void kb_module_retain(kb_module *module);
 /* Accepts NULL. Launches that are still running keep their code. */
 KB_API void kb_module_release(kb_module *module);
 
+/* A module's source, options and variables as bytes, which any machine with a compiler can restore.
+ * They are the string in *out_result, which the caller frees. Reading variables waits for the
+ * device; those that hold addresses are left out. */
+KB_API KB_NODISCARD kb_error *kb_module_save(kb_module *module, kb_result **out_result);
+/* As kb_module_load, and so runs the saved code. Only the options' callbacks are used. */
+KB_API KB_NODISCARD kb_error *kb_module_restore(const void *bytes, size_t size,
+                                                const kb_load_options *options,
+                                                kb_module **out_module);
+/* Whether it has variables that can change, so that two loads of its source can differ. */
+KB_API int kb_module_has_state(const kb_module *module);
+
+/* Writes the cache's folder to `out`, creating it; returns 0 if there can be none. */
+KB_API int kb_cache_folder(char *out, size_t capacity);
+
 /* Where host arrays run: "cpu" or "cuda:N". */
 KB_API const char *kb_module_device(const kb_module *module);
 
@@ -231,6 +246,8 @@ KB_API KB_NODISCARD kb_error *kb_module_find(kb_module *module, const char *spel
 /* ---- Calling. */
 
 KB_API const char *kb_function_name(const kb_function *function);
+/* With this, kb_module_find gives the same function, fixed template parameters included. */
+KB_API const char *kb_function_spelling(const kb_function *function);
 /* Each overload's signature and comment, and why it cannot be called if so. */
 KB_API KB_NODISCARD kb_error *kb_function_help(kb_function *function, const char **out_text);
 
@@ -266,6 +283,115 @@ KB_API const kb_value *kb_result_value(const kb_result *result);
 /* True while the work runs out of order with one of its device arrays: keep those alive. */
 KB_API int kb_result_pending(kb_result *result);
 KB_API void kb_result_free(kb_result *result); /* Accepts NULL. */
+
+/* ---- Ops: a function with a contract, which says what its arrays are. See docs/ops.md. */
+
+typedef struct kb_op_options {
+    size_t struct_size;   /* sizeof(kb_op_options) */
+    const char *contract; /* "a[m, k], b[k, n] -> c[m, n]" */
+    /* Each of these may be NULL. Several items are separated by commas. */
+    const char *threads, *grid, *block, *shared;
+    const char *condition; /* Python's `requires`. */
+    const char *scratch, *zeros;
+    const char *host; /* "*" for every array. */
+    /* Each is named for a parameter or a part of one ("A.width", "offset.0"), and is a number,
+     * null, or a string: an expression, or the text for a `const char *`. */
+    const kb_value *bind;
+    size_t bind_count;
+} kb_op_options;
+
+/* Checks the contract against the function, and may compile. The op retains the module. The caller
+ * releases *out_op, which is NULL on failure. */
+KB_API KB_NODISCARD kb_error *kb_op_create(kb_function *function, const kb_op_options *options,
+                                           kb_op **out_op);
+KB_API void kb_op_retain(kb_op *op);
+KB_API void kb_op_release(kb_op *op); /* Accepts NULL. */
+
+/* An op's function and options as bytes, which live as long as the op. */
+KB_API const void *kb_op_save(const kb_op *op, size_t *out_size);
+KB_API KB_NODISCARD kb_error *kb_op_restore(kb_module *module, const void *bytes, size_t size,
+                                            kb_op **out_op);
+
+typedef enum kb_role {
+    KB_ROLE_INPUT = 0,
+    KB_ROLE_SCALAR = 1,
+    KB_ROLE_OUTPUT = 2,
+    KB_ROLE_SCRATCH = 3
+} kb_role;
+
+enum {
+    KB_ITEM_OPTIONAL = 1, /* A scalar with a default. */
+    KB_ITEM_COMPOUND = 2, /* A scalar that is a struct or a vector. */
+    KB_ITEM_ON_HOST = 4   /* An array that the function reads or writes on the host. */
+};
+
+typedef struct kb_op_item { /* Grows at the end. */
+    const char *name;
+    kb_role role;
+    unsigned flags;      /* KB_ITEM_* */
+    kb_dtype dtype;      /* Of an array's numbers; of 0 bits where a call decides. */
+    const char *generic; /* Arrays that share this name must then have one dtype; or NULL. */
+    int updates;         /* For an output, the input of the same name; else -1. */
+} kb_op_item;
+
+/* The items in order of role, which for the first two is the order of the arguments; NULL past the
+ * end. They live as long as the op. */
+KB_API const kb_op_item *kb_op_item_at(const kb_op *op, size_t index);
+/* Whether a call on device arrays and host numbers can always be captured in a graph. */
+KB_API int kb_op_can_capture(const kb_op *op);
+
+enum {
+    KB_OP_RECORDS = 1, /* The allocator can make arrays of KB_DTYPE_RECORD. */
+    KB_OP_ON_GPU = 2   /* The outputs go on a GPU even if no input is on one. */
+};
+
+typedef struct kb_op_call {
+    size_t struct_size; /* sizeof(kb_op_call) */
+    /* Those by position come first. A name may be that of a part of a scalar, as in `bind`. A null
+     * scalar takes its default, and one that is an array of no axes is read, with a wait. */
+    const kb_value *args;
+    size_t count;
+    /* Arrays for the first of the outputs and scratch, in that order; a null one is allocated. */
+    const kb_value *outputs;
+    size_t output_count;
+    /* Sets `tensor->data` to a dense array that is ready on the call's stream, or returns nonzero.
+     * `index` counts the outputs; from their count on, the memory is work space, which may be freed
+     * in the stream's order once the call returns. `element` is the array's C type. If this is
+     * NULL, every output must be given, and a call that needs work space on a GPU waits. */
+    int (*allocate)(void *context, size_t index, const kb_type *element, kb_tensor *tensor);
+    void *context;
+    void *stream; /* Used when no array is on a device. */
+    unsigned flags;
+    int32_t ordinal; /* The GPU, where no array says. */
+} kb_op_call;
+
+/* Checks the arguments, then runs the op, on the first device array's stream. A refused call
+ * changes no array. Host arrays hold their results on return. May compile a template. */
+KB_API KB_NODISCARD kb_error *kb_op_run(kb_op *op, const kb_op_call *call);
+
+/* Makes the checks of kb_op_run, and describes the outputs. No array's data is read. A length or
+ * an ndim of -1 is not known, nor is a memory of 0, nor a scalar that is an array with no data.
+ * The caller frees *out_result, which holds a record:
+ *
+ *   outputs  for each output and scratch array, a list: its dtype's name, its shape (null for an
+ *            unknown ndim), and the input on whose device it goes (null for the host)
+ *   scalars  each scalar's default where the call leaves it out, else null
+ *   needs    instead of those two, a length that must be known to choose a template's instance
+ *
+ * A length is an integer or a list: ["axis", input, axis], ["argument", index], ["unknown"], or
+ * [operator, length, length] for "+", "-", "*", "//", "%", "cdiv", "min" and "max". */
+KB_API KB_NODISCARD kb_error *kb_op_infer(kb_op *op, const kb_op_call *call,
+                                          kb_result **out_result);
+
+/* An identifier made from the source's text and the op's definition, and so the same on every
+ * machine. It lives as long as the op. */
+KB_API const char *kb_op_name(const kb_op *op);
+/* For a framework's graphs, which refer to an op by name and may outlive any owner: keeps the op
+ * until the process ends. The static name is kb_op_name's, with a number added if that is taken by
+ * an op that could behave differently. */
+KB_API KB_NODISCARD kb_error *kb_op_publish(kb_op *op, const char **out_name);
+/* The op is borrowed. */
+KB_API KB_NODISCARD kb_error *kb_op_published(const char *name, size_t size, kb_op **out_op);
 
 /* ---- Global variables. Reading and writing wait for the device. */
 

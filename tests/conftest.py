@@ -1,7 +1,9 @@
 """One suite for every back end: a test that takes `device` or `load` runs on each."""
 
+import contextlib
 import ctypes
 import functools
+import importlib
 import os
 import shutil
 import subprocess
@@ -9,12 +11,17 @@ import sys
 import tempfile
 import textwrap
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pytest
 
 import kernbind as kb
 
 SOURCES = Path(__file__).parent / "sources"
+EXAMPLES = Path(__file__).parents[1] / "examples"
+ADD, MAP = "a[*n], b[*n] -> c[*n]", "x[*n] -> y[*n]"
+SLOW = 200_000_000  # Cycles: long enough for work on the wrong stream to overtake.
 
 
 @functools.cache
@@ -34,9 +41,12 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     os.environ.pop("KERNBIND_DEVICE", None)
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    os.environ["JAX_NUM_CPU_DEVICES"] = "4"
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
     if not hasattr(config, "workerinput"):  # Workers inherit one cold cache.
         cache = os.environ["KERNBIND_CACHE_DIR"] = tempfile.mkdtemp(prefix="kernbind-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache))
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{cache}/inductor"
 
 
 def pytest_runtest_setup(item):
@@ -71,6 +81,85 @@ def load_each_way(request):
     """For a source of kernels alone, which has host code too if WITH_HOST_CODE is defined."""
     device, defines = request.param
     return lambda name: load_once(name, device, **defines)
+
+
+@pytest.fixture(scope="session")
+def require(pytestconfig):
+    """Imports a package that `make test` installs. `make test-gpu` installs none, and may skip."""
+    return (
+        pytest.importorskip if pytestconfig.getoption("--require-gpu") else importlib.import_module
+    )
+
+
+class Framework(NamedTuple):
+    name: str
+    device: str
+    from_numpy: object
+    type: type
+
+    def array(self, values, dtype=np.float32):
+        return self.from_numpy(np.array(values, dtype))
+
+    def read(self, array):
+        """As NumPy's, once it has proved to be this framework's, on this device."""
+        assert isinstance(array, self.type)
+        if self.name == "torch":
+            assert array.device.type == self.device
+            return array.detach().cpu().numpy()
+        if self.name == "jax":
+            assert array.device.platform == {"cuda": "gpu"}.get(self.device, "cpu")
+        return array.get() if self.name == "cupy" else np.asarray(array)
+
+    def list(self, array):
+        return self.read(array).tolist()
+
+    def ops(self, name="ops.cu"):
+        return load_once(name, self.device)
+
+
+def make_framework(name, device, require):
+    library = require(name)
+    if name == "torch":
+        return Framework(name, device, lambda x: library.from_numpy(x).to(device), library.Tensor)
+    if name == "jax":
+        return Framework(name, device, library.device_put, library.Array)
+    if name == "tensorflow":
+        return Framework(name, device, library.constant, library.Tensor)
+    return Framework(name, device, library.asarray, library.ndarray)
+
+
+def framework_fixture(names):
+    """For each of these frameworks, on each device that it has."""
+    params = [pytest.param((n, "cpu"), id=f"{n}-cpu") for n in names if n != "cupy"]
+    params += [pytest.param((n, "cuda"), id=f"{n}-cuda", marks=pytest.mark.gpu) for n in names]
+
+    @pytest.fixture(params=params)
+    def fixture(request, require):
+        name, device = request.param
+        with contextlib.ExitStack() as stack:
+            if name == "jax":
+                jax = require(name)
+                stack.enter_context(jax.default_device(jax.devices(device)[0]))
+            yield make_framework(name, device, require)
+
+    return fixture
+
+
+xp = framework_fixture(["numpy", "torch", "jax", "tensorflow", "cupy"])
+mutable = framework_fixture(["numpy", "torch", "cupy"])
+differentiable = framework_fixture(["torch", "jax", "tensorflow"])
+
+
+def differentiable_product(m):
+    op = m.product.op(ADD)
+    op.vjp(lambda grad, output, a, b, factor: (op(grad, b, factor), op(grad, a, factor)))
+    return op
+
+
+@pytest.fixture
+def product(m):
+    """From the test file's own `m`, which must be ops.cu."""
+    return differentiable_product(m)
 
 
 @pytest.fixture

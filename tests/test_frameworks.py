@@ -5,11 +5,9 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from conftest import SOURCES, load_once
+from conftest import SLOW, SOURCES, load_once
 
 import kernbind as kb
-
-SLOW = 200_000_000  # Cycles: long enough for work on the wrong stream to overtake.
 
 
 @pytest.fixture
@@ -133,7 +131,7 @@ def test_without_the_short_way(run_python, device):
     script = """
         import sys, torch, kernbind as kb
         from kernbind._torch import support
-        support().native = (torch.Tensor, None, 0, 0, 0, 0, 0)
+        support().native = (torch.Tensor, None, 0, 0, 0, 0, 0, 0)
         m = kb.load(sys.argv[1], device=sys.argv[2])
         c, a = torch.zeros(1, device=sys.argv[2]), torch.ones(1, device=sys.argv[2])
         m.add(c, a, a, 1)

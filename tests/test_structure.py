@@ -22,6 +22,9 @@ MAY_INCLUDE = {
     "backend": "reflect bundle guest",
     "call": "reflect backend",
     "module": "source reflect bundle build backend call",
+    "contract": "",
+    "op": "bundle call module contract",
+    "adapters": "tensorflow xla",
 }
 
 
@@ -46,6 +49,14 @@ def test_layers(layer):
         "guest/table.h",
         "guest/cuda/wrapped.h",
     }
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+def test_the_copy_kernel_assembles(tmp_path):
+    lines = re.findall(r'(?m)^    "(.*)\\n"', (ROOT / "src/backend/cuda/strided.c").read_text())
+    (tmp_path / "copy.ptx").write_text("\n".join(lines))
+    subprocess.run(["nvcc", "-cubin", "-arch=sm_90", "copy.ptx"], cwd=tmp_path, check=True)
+    assert b"kernbind_copy" in (tmp_path / "copy.cubin").read_bytes()
 
 
 @pytest.mark.parametrize("folder", ["python/ext", "src/guest"])
@@ -118,6 +129,44 @@ def test_dlpack_layout():
             claims.append(f"offsetof({ours}, {mine}) == offsetof({theirs}, {official})")
     text = f'#include "{header}"\n#include "{ROOT}/python/ext/dlpack.h"\n'
     assert compiles(text + "".join(f"static_assert({claim});\n" for claim in claims)) is True
+
+
+def test_xla_layout():
+    header = Path(find_spec("jaxlib").origin).parent / "include/xla/ffi/api/c_api.h"
+    ours = (ROOT / "src/adapters/xla.h").read_text()
+    official = {
+        "version": "Api_Version",
+        "metadata": "Metadata",
+        "error_args": "Error_Create_Args",
+        "stream_args": "Stream_Get_Args",
+        "api": "Api",
+        "buffer": "Buffer",
+        "buffers": "Args",
+        "text": "ByteSpan",
+        "array": "Array",
+        "attributes": "Attrs",
+        "frame": "CallFrame",
+    }
+    claims = [f"(int)KB_{name} == (int){name}" for name in re.findall(r"KB_(XLA_FFI_\w+) =", ours)]
+    claims += [f"XLA_FFI_DataType_{n} == {v}" for n, v in re.findall(r"X\((\w+), (\d+),", ours)]
+    bare = re.sub(r"/\*.*?\*/|\(kb_\w+ \*args\)", "", ours)
+    structs = dict(re.findall(r"(?s)typedef struct kb_xla_(\w+) {(.*?)}", bare))
+    assert structs.keys() == {*official, "extension"}
+    pairs = [
+        (f"kb_xla_{name}", field, f"XLA_FFI_{theirs}", field)
+        for name, theirs in official.items()
+        for field in re.findall(r"(\w+)\)?[,;]", structs[name])
+    ]
+    pairs += [
+        ("kb_xla_buffers", "args", "XLA_FFI_Rets", "rets"),
+        ("kb_xla_extension", "type", "XLA_FFI_Metadata_Extension", "extension_base.type"),
+        ("kb_xla_extension", "metadata", "XLA_FFI_Metadata_Extension", "metadata"),
+    ]
+    claims += ["offsetof({}, {}) == offsetof({}, {})".format(*pair) for pair in pairs]
+    claims += ["sizeof({}{{}}.{}) == sizeof({}{{}}.{})".format(*pair) for pair in pairs]
+    text = f'#include "{header}"\n#include "adapters/xla.h"\n'
+    asserts = "".join(f"static_assert({claim});\n" for claim in claims)
+    assert compiles(text + asserts, "-fpermissive", "-w") is True
 
 
 # Two function types agree if each parameter has the same size, and both or neither are pointers.

@@ -22,10 +22,12 @@
     X(readers, "_interop", "READERS")               \
     X(describe_dtype, "_interop", "describe_dtype") \
     X(current_stream, "_interop", "current_stream") \
+    X(allocators, "_interop", "ALLOCATORS")         \
     X(locate, "_locate", "locate")                  \
     X(warnings, "_errors", "PENDING_WARNINGS")
 
-/* Keeps the code that a common call runs through small: see call/direct.h. */
+/* These keep the code that a common call runs through small, and together: see call/direct.h. */
+#define HOT __attribute__((hot))
 #define OUT_OF_LINE __attribute__((noinline))
 
 enum { PLAIN_KEY_SETS = 8 };
@@ -38,12 +40,20 @@ typedef struct torch_state {
     size_t impl_offset, keys_offset; /* Both 0 where only Python can be asked. */
     bool (*requires_grad)(const void *impl);
     void (*bump_version)(void *const *tensor);
+    bool (*grad_is_enabled)(void);
     torch_describe *describe; /* NULL to go through `exchange`. */
+    size_t plain_count;
     struct {
         uint64_t keys;
         bool versioned;
     } plain[PLAIN_KEY_SETS];
-    size_t plain_count;
+
+    /* For ops. */
+    uint64_t harmless_keys;            /* 0 where PyTorch's modes cannot be seen. */
+    PyObject *forward_ad, *level_name; /* A module's dict, and a key in it; `support` keeps them. */
+    torch_factory factory;
+    /* One more than PyTorch's number, by a dtype's code and bytes. */
+    int8_t scalar_types[KB_DTYPE_FLOAT8_E5M2 + 1][17];
 } torch_state;
 
 #define CUPY_ATTRIBUTES(X) X(data) X(ptr) X(device_id) X(dtype) X(shape) X(strides)
@@ -61,11 +71,11 @@ typedef struct state {
 #define X(field, module, name) PyObject *field;
     IMPORTS(X)
 #undef X
-    PyTypeObject *library_type, *function_type, *launch_type;
-    void *spare_launch; /* The memory of the last Launch, for the next. */
+    PyTypeObject *library_type, *function_type, *launch_type, *op_type;
+    void *spare_launch;                     /* The memory of the last Launch, for the next. */
+    struct pending *pending, *last_pending; /* Oldest first. */
     torch_state torch;
     cupy_state cupy;
-    struct pending *pending, *last_pending; /* Oldest first. */
 } state;
 
 typedef struct {
@@ -76,14 +86,43 @@ typedef struct {
     PyObject *classes; /* For _types.py. */
 } LibraryObject;
 
-extern PyType_Spec library_spec, function_spec, launch_spec;
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    LibraryObject *library; /* Owns `function`. */
+    kb_function *function;
+} FunctionObject;
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    LibraryObject *library;
+    kb_op *op; /* NULL until it is defined. */
+    size_t input_count, output_count;
+    PyObject *result_type; /* A named tuple, for several outputs. */
+} OpObject;
+
+extern PyType_Spec library_spec, function_spec, launch_spec, op_spec;
 
 PyObject *library_load(PyObject *module, PyObject *args);
+PyObject *library_restore(PyObject *module, PyObject *bytes);
+/* With callbacks that ask the package. */
+kb_load_options load_options(state *st);
+/* For a call with no device array: the stream of whichever framework is in use. */
+int current_stream(const LibraryObject *library, void **out);
+/* Runs an op; `kind` makes its outputs. If that is NULL, the arrays decide, and the result is
+ * NotImplemented for a call that a framework must see, or whose arguments Python must convert. */
+PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional, PyObject *names,
+                 PyObject *kind);
 PyObject *function_new(LibraryObject *library, kb_function *function);
 
 /* Both return NULL. The first frees `err`. */
 PyObject *raise_error(state *st, kb_error *err);
 PyObject *raise_format(state *st, kb_code code, const char *format, ...);
+/* Something from one of the package's modules, such as "kernbind._op". */
+PyObject *import_from(const char *module_name, const char *name);
+/* Takes `item`. On failure, also takes `list`. */
+void list_append(PyObject **list, PyObject *item);
 /* Text from a compiler or a source, in whatever encoding. */
 PyObject *decode_text(const char *text);
 
@@ -105,6 +144,7 @@ typedef struct holder {
     char *next;
     size_t left;
     bool has_device_array, has_container;
+    bool only_plain; /* A tensor that needs a gradient is KB_VALUE_OTHER, which is quick. */
     struct {
         int32_t ordinal; /* -1 until it is asked for, once in a call. */
         void *handle;
@@ -141,6 +181,12 @@ int cupy_attach(state *st, PyObject *module);
 int read_tensor(holder *h, PyObject *object, kb_value *out);
 int torch_attach(state *st, PyObject *support);
 int torch_bump_versions(holder *h);
+/* Whether no mode, transform or tracer of PyTorch's is watching this thread's operations. */
+bool torch_is_unwatched(torch_state *torch);
+/* Gives the tensor memory, with no need of the GIL. NULL if Python must do it. */
+void *torch_allocate(const torch_state *torch, kb_tensor *tensor);
+/* Takes what torch_allocate returned. */
+PyObject *torch_wrap(torch_state *torch, void *impl);
 
 /* Remembers an array, so that a pointer which the function moves or returns can lead back to it. */
 int note_array(holder *h, const kb_value *value, PyObject *object);

@@ -2,7 +2,15 @@
 #include "ext.h"
 
 /* The first item of what a reader returns. */
-enum { READ_CAPSULE, READ_ADDRESS, READ_NUMBER, READ_STREAM, READ_OTHER, READ_BUFFER };
+enum {
+    READ_CAPSULE,
+    READ_ADDRESS,
+    READ_NUMBER,
+    READ_STREAM,
+    READ_OTHER,
+    READ_BUFFER,
+    READ_OUTLINE
+};
 
 static kb_tensor *new_array(holder *h, int32_t ndim, kb_value *out)
 {
@@ -16,6 +24,12 @@ static kb_tensor *new_array(holder *h, int32_t ndim, kb_value *out)
     return tensor;
 }
 
+static int no_such_dtype(const char *name)
+{
+    PyErr_Format(PyExc_TypeError, "has the dtype %s, which no C type matches", name);
+    return -1;
+}
+
 int describe_dtype(holder *h, PyObject *source, kb_tensor *tensor, kb_value *out)
 {
     PyObject *pair = PyObject_CallOneArg(h->st->describe_dtype, source);
@@ -26,9 +40,7 @@ int describe_dtype(holder *h, PyObject *source, kb_tensor *tensor, kb_value *out
     tensor->dtype =
         is_record ? (kb_dtype){KB_DTYPE_RECORD, 8, (uint16_t)size} : kb_dtype_named(name);
     out->as.array.layout = is_record ? name : NULL;
-    if (tensor->dtype.bits && size) return 0;
-    PyErr_Format(PyExc_TypeError, "has the dtype %s, which no C type matches", name);
-    return -1;
+    return tensor->dtype.bits && size ? 0 : no_such_dtype(name);
 }
 
 int scale_strides(kb_tensor *tensor)
@@ -143,6 +155,21 @@ static int read_address(holder *h, PyObject *reading, kb_value *out)
     return scale_strides(tensor);
 }
 
+static int read_outline(holder *h, PyObject *reading, kb_value *out)
+{
+    PyObject *shape;
+    const char *dtype;
+    int tag, memory, ordinal;
+    if (!PyArg_ParseTuple(reading, "iOsii", &tag, &shape, &dtype, &memory, &ordinal)) return -1;
+    kb_tensor *tensor =
+        shape == Py_None ? new_array(h, 0, out) : new_shaped_array(h, shape, Py_None, out);
+    if (!tensor) return -1;
+    *tensor = (kb_tensor){
+        NULL,         memory, ordinal, shape == Py_None ? -1 : tensor->ndim, kb_dtype_named(dtype),
+        tensor->shape};
+    return tensor->dtype.bits ? 0 : no_such_dtype(dtype);
+}
+
 static int take_reading(holder *h, PyObject *reading, kb_value *out)
 {
     PyObject *object;
@@ -154,6 +181,7 @@ static int take_reading(holder *h, PyObject *reading, kb_value *out)
         if (!PyArg_ParseTuple(reading, "iOKH", &tag, &object, &address, &out->flags)) return -1;
         return read_capsule(h, object, (void *)(uintptr_t)address, out);
     case READ_ADDRESS: return read_address(h, reading, out);
+    case READ_OUTLINE: return read_outline(h, reading, out);
     case READ_NUMBER:
         if (!PyArg_ParseTuple(reading, "iOsK", &tag, &object, &text, &address) ||
             to_value(h, object, out) < 0)

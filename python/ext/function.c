@@ -6,20 +6,13 @@
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
-    LibraryObject *library; /* Owns `function`. */
-    kb_function *function;
-} FunctionObject;
-
-typedef struct {
-    PyObject_HEAD
-    vectorcallfunc vectorcall;
     FunctionObject *kernel;
     kb_launch launch;
     PyObject *stream; /* NULL for the current one. */
     void *handle;
 } LaunchObject;
 
-OUT_OF_LINE static int current_stream(const LibraryObject *library, void **out)
+OUT_OF_LINE int current_stream(const LibraryObject *library, void **out)
 {
     PyObject *handle = PyObject_CallFunction(library->st->current_stream, "i", library->ordinal);
     *out = handle ? PyLong_AsVoidPtr(handle) : NULL;
@@ -50,8 +43,8 @@ OUT_OF_LINE static PyObject *finish(LibraryObject *library, holder *h, const kb_
     return returned;
 }
 
-static PyObject *call_function(const FunctionObject *self, const LaunchObject *launch,
-                               PyObject *const *args, size_t nargsf, PyObject *names)
+HOT static PyObject *call_function(const FunctionObject *self, const LaunchObject *launch,
+                                   PyObject *const *args, size_t nargsf, PyObject *names)
 {
     LibraryObject *library = self->library;
     kb_call call = {sizeof call, .launch = launch ? &launch->launch : NULL};
@@ -89,13 +82,14 @@ done:
     return returned;
 }
 
-static PyObject *function_call(PyObject *self, PyObject *const *args, size_t nargsf,
-                               PyObject *names)
+HOT static PyObject *function_call(PyObject *self, PyObject *const *args, size_t nargsf,
+                                   PyObject *names)
 {
     return call_function((FunctionObject *)self, NULL, args, nargsf, names);
 }
 
-static PyObject *launch_call(PyObject *self, PyObject *const *args, size_t nargsf, PyObject *names)
+HOT static PyObject *launch_call(PyObject *self, PyObject *const *args, size_t nargsf,
+                                 PyObject *names)
 {
     return call_function(((LaunchObject *)self)->kernel, (LaunchObject *)self, args, nargsf, names);
 }
@@ -110,7 +104,8 @@ PyObject *function_new(LibraryObject *library, kb_function *function)
     return (PyObject *)self;
 }
 
-static int read_size(const FunctionObject *self, PyObject *object, const char *what, int64_t *out)
+HOT static int read_size(const FunctionObject *self, PyObject *object, const char *what,
+                         int64_t *out)
 {
     int overflow = 0;
     bool is_integer = PyLong_CheckExact(object) || PyIndex_Check(object);
@@ -124,7 +119,8 @@ static int read_size(const FunctionObject *self, PyObject *object, const char *w
     return -1;
 }
 
-static int read_axes(const FunctionObject *self, PyObject *object, const char *what, int64_t out[3])
+HOT static int read_axes(const FunctionObject *self, PyObject *object, const char *what,
+                         int64_t out[3])
 {
     out[1] = out[2] = 1;
     if (!PyTuple_Check(object) && !PyList_Check(object)) return read_size(self, object, what, out);
@@ -160,7 +156,7 @@ OUT_OF_LINE static int read_stream(const FunctionObject *self, PyObject *object,
     return 0;
 }
 
-static PyObject *function_subscript(PyObject *object, PyObject *key)
+HOT static PyObject *function_subscript(PyObject *object, PyObject *key)
 {
     FunctionObject *self = (FunctionObject *)object;
     Py_ssize_t count = PyTuple_Check(key) ? PyTuple_GET_SIZE(key) : 1;
@@ -205,6 +201,24 @@ static PyObject *function_specialize(PyObject *object, PyObject *const *args, Py
     return err ? raise_error(h.st, err) : values ? function_new(self->library, function) : NULL;
 }
 
+static PyObject *function_op(PyObject *self, PyObject *args, PyObject *keywords)
+{
+    PyObject *make = import_from("kernbind._op", "make"),
+             *method = make ? PyMethod_New(make, self) : NULL,
+             *op = method ? PyObject_Call(method, args, keywords) : NULL;
+    Py_XDECREF(make);
+    Py_XDECREF(method);
+    return op;
+}
+
+static PyObject *function_reduce(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    const FunctionObject *self = (FunctionObject *)object;
+    return Py_BuildValue("N(ON)", import_from("kernbind._pickling", "function"), self->library,
+                         decode_text(kb_function_spelling(self->function)));
+}
+
 static PyObject *function_doc(PyObject *object, void *unused)
 {
     (void)unused;
@@ -237,7 +251,7 @@ static void function_dealloc(PyObject *self)
     Py_DECREF(type);
 }
 
-static void launch_dealloc(PyObject *self)
+HOT static void launch_dealloc(PyObject *self)
 {
     PyTypeObject *type = Py_TYPE(self);
     FunctionObject *kernel = ((LaunchObject *)self)->kernel;
@@ -260,6 +274,12 @@ static PyGetSetDef properties[] = {{"__doc__", function_doc}, {"__name__", funct
 static PyMethodDef methods[] = {
     {"specialize", (PyCFunction)(void (*)(void))function_specialize, METH_FASTCALL | METH_KEYWORDS,
      "Fixes template parameters by name, as in specialize(BM=128, T=\"float\")."},
+    {"op", (PyCFunction)(void (*)(void))function_op, METH_VARARGS | METH_KEYWORDS,
+     "op($self, contract, *, threads=None, grid=None, block=None, shared=None, bind=None, "
+     "requires=None, zeros=(), scratch=None, host=False)\n--\n\n"
+     "Makes an op for NumPy, PyTorch, CuPy, JAX and TensorFlow from a contract, such as\n"
+     "\"a[m, k], b[k, n] -> c[m, n]\"."},
+    {"__reduce__", function_reduce, METH_NOARGS},
     {0},
 };
 

@@ -25,6 +25,12 @@ static void warn(void *context, const char *message)
     PyGILState_Release(gil);
 }
 
+kb_load_options load_options(state *st)
+{
+    return (kb_load_options){sizeof(kb_load_options), .locate = locate, .warn = warn,
+                             .context = st};
+}
+
 /* From a tuple of bytes. */
 static const char *const *to_strings(holder *h, PyObject *tuple)
 {
@@ -54,7 +60,7 @@ static PyObject *library_new(state *st, kb_module *module)
 PyObject *library_load(PyObject *module, PyObject *args)
 {
     state *st = PyModule_GetState(module);
-    kb_load_options options = {sizeof options, .locate = locate, .warn = warn, .context = st};
+    kb_load_options options = load_options(st);
     PyObject *tuples[5];
     const char *const *paths, *const **lists[] = {&paths, &options.defines, &options.include_dirs,
                                                   &options.libraries, &options.options};
@@ -80,11 +86,51 @@ PyObject *library_load(PyObject *module, PyObject *args)
     return err ? raise_error(st, err) : ready ? library_new(st, loaded) : NULL;
 }
 
-/* Takes `item`. On failure, also takes `list`. */
-static void append(PyObject **list, PyObject *item)
+PyObject *library_restore(PyObject *module, PyObject *bytes)
 {
-    if (!item || PyList_Append(*list, item) < 0) Py_CLEAR(*list);
-    Py_XDECREF(item);
+    state *st = PyModule_GetState(module);
+    kb_load_options options = load_options(st);
+    kb_module *restored;
+    kb_error *err;
+    char *data;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(bytes, &data, &size) < 0) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    err = kb_module_restore(data, (size_t)size, &options, &restored);
+    Py_END_ALLOW_THREADS
+    return err ? raise_error(st, err) : library_new(st, restored);
+}
+
+static PyObject *library_save(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    const LibraryObject *self = (LibraryObject *)object;
+    kb_result *result;
+    kb_error *err;
+    Py_BEGIN_ALLOW_THREADS
+    err = kb_module_save(self->module, &result);
+    Py_END_ALLOW_THREADS
+    if (err) return raise_error(self->st, err);
+    const kb_value *saved = kb_result_value(result);
+    PyObject *bytes =
+        PyBytes_FromStringAndSize(saved->as.string.text, (Py_ssize_t)saved->as.string.size);
+    kb_result_free(result);
+    return bytes;
+}
+
+static PyObject *library_reduce(PyObject *self, PyObject *unused)
+{
+    (void)unused;
+    PyObject *reduce = import_from("kernbind._pickling", "reduce_library"),
+             *recipe = reduce ? PyObject_CallOneArg(reduce, self) : NULL;
+    Py_XDECREF(reduce);
+    return recipe;
+}
+
+static PyObject *library_has_state(PyObject *self, void *unused)
+{
+    (void)unused;
+    return PyBool_FromLong(kb_module_has_state(((LibraryObject *)self)->module));
 }
 
 /* [(name, kind, number)], where the number is a variable's index or a type's address. */
@@ -98,12 +144,12 @@ static PyObject *library_symbols(PyObject *object, PyObject *unused)
     kb_variable *variable;
     kb_function *function;
     for (size_t i = 0; list && (name = kb_module_type(module, i, &type)); i++)
-        append(&list,
-               Py_BuildValue("NsN", decode_text(name), "type", PyLong_FromVoidPtr((void *)type)));
+        list_append(&list, Py_BuildValue("NsN", decode_text(name), "type",
+                                         PyLong_FromVoidPtr((void *)type)));
     for (size_t i = 0; list && (name = kb_module_variable(module, i, &variable)); i++)
-        append(&list, Py_BuildValue("Nsn", decode_text(name), "variable", (Py_ssize_t)i));
+        list_append(&list, Py_BuildValue("Nsn", decode_text(name), "variable", (Py_ssize_t)i));
     for (size_t i = 0; list && (name = kb_module_function(module, i, &function)); i++)
-        append(&list, Py_BuildValue("Nsi", decode_text(name), "function", 0));
+        list_append(&list, Py_BuildValue("Nsi", decode_text(name), "function", 0));
     return list;
 }
 
@@ -141,7 +187,7 @@ static PyObject *library_describe(PyObject *object, PyObject *address)
     const kb_type *type = PyLong_AsVoidPtr(address);
     PyObject *members = type ? PyList_New(0) : NULL;
     for (size_t i = 0; members && !kb_type_element(type) && i < kb_type_count(type); i++)
-        append(&members, describe_member(type, i));
+        list_append(&members, describe_member(type, i));
     if (!members) return NULL;
     return Py_BuildValue("iNnsNnN", kb_type_kind(type), decode_text(kb_type_name(type)),
                          (Py_ssize_t)kb_type_size(type), kb_dtype_name(kb_type_dtype(type)),
@@ -238,9 +284,12 @@ static PyMethodDef methods[] = {
     {"variable_type", library_variable_type, METH_VARARGS},
     {"read", library_read, METH_VARARGS},
     {"write", library_write, METH_VARARGS},
+    {"save", library_save, METH_NOARGS},
+    {"__reduce__", library_reduce, METH_NOARGS},
     {0},
 };
-static PyGetSetDef properties[] = {{"device", library_device}, {0}};
+static PyGetSetDef properties[] = {
+    {"device", library_device}, {"has_state", library_has_state}, {0}};
 static PyMemberDef members[] = {
     {"classes", T_OBJECT_EX, offsetof(LibraryObject, classes), READONLY}, {0}};
 static PyType_Slot slots[] = {

@@ -6,6 +6,12 @@ PyObject *decode_text(const char *text)
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
 }
 
+void list_append(PyObject **list, PyObject *item)
+{
+    if (!item || PyList_Append(*list, item) < 0) Py_CLEAR(*list);
+    Py_XDECREF(item);
+}
+
 static PyObject *raise_message(state *st, kb_code code, PyObject *message)
 {
     if (message) PyErr_SetObject(PyTuple_GET_ITEM(st->errors, code), message);
@@ -31,7 +37,7 @@ PyObject *raise_format(state *st, kb_code code, const char *format, ...)
     return raise_message(st, code, message);
 }
 
-static PyObject *import(const char *module_name, const char *name)
+PyObject *import_from(const char *module_name, const char *name)
 {
     PyObject *module = PyImport_ImportModule(module_name);
     PyObject *object = module ? PyObject_GetAttrString(module, name) : NULL;
@@ -49,12 +55,13 @@ static int execute(PyObject *module)
 {
     state *st = PyModule_GetState(module);
 #define X(field, from, name) \
-    if (!(st->field = import("kernbind." from, name))) return -1;
+    if (!(st->field = import_from("kernbind." from, name))) return -1;
     IMPORTS(X)
 #undef X
     if (add_type(module, &library_spec, &st->library_type) < 0 ||
         add_type(module, &function_spec, &st->function_type) < 0 ||
-        add_type(module, &launch_spec, &st->launch_type) < 0)
+        add_type(module, &launch_spec, &st->launch_type) < 0 ||
+        add_type(module, &op_spec, &st->op_type) < 0)
         return -1;
     return PyModule_AddStringConstant(module, "VERSION", KB_VERSION);
 }
@@ -62,6 +69,7 @@ static int execute(PyObject *module)
 #define OWN_REFERENCES(X) \
     X(library_type, , )   \
     X(function_type, , )  \
+    X(op_type, , )        \
     X(launch_type, , ) X(torch.support, , ) X(cupy.current_stream, , ) X(cupy.last_dtype, , )
 
 static int traverse(PyObject *module, visitproc visit, void *arg)
@@ -84,7 +92,32 @@ static int clear(PyObject *module)
     return 0;
 }
 
-static PyMethodDef methods[] = {{"load", library_load, METH_VARARGS, NULL}, {0}};
+static PyObject *cache_folder(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    char path[4096];
+    return kb_cache_folder(path, sizeof path) ? PyUnicode_DecodeFSDefault(path)
+                                              : Py_NewRef(Py_None);
+}
+
+static PyObject *options_as_bytes(PyObject *module, PyObject *unused)
+{
+    (void)unused;
+    kb_load_options options = load_options(PyModule_GetState(module));
+    return PyBytes_FromStringAndSize((const char *)&options, sizeof options);
+}
+
+static PyObject *attach_torch(PyObject *module, PyObject *support)
+{
+    return torch_attach(PyModule_GetState(module), support) < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyMethodDef methods[] = {{"load", library_load, METH_VARARGS},
+                                {"restore", library_restore, METH_O},
+                                {"attach_torch", attach_torch, METH_O},
+                                {"cache_folder", cache_folder, METH_NOARGS},
+                                {"load_options", options_as_bytes, METH_NOARGS},
+                                {0}};
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, (void *)execute}, {0}};
 
 static PyModuleDef definition = {

@@ -106,7 +106,7 @@ OUT_OF_LINE static int from_other(holder *h, PyObject *object, kb_value *out)
     return read_foreign(h, object, out);
 }
 
-int to_value(holder *h, PyObject *object, kb_value *out)
+HOT int to_value(holder *h, PyObject *object, kb_value *out)
 {
     *out = (kb_value){KB_VALUE_NULL};
     if (Py_TYPE(object) == h->st->torch.type) return read_tensor(h, object, out);
@@ -140,8 +140,8 @@ OUT_OF_LINE static int describe_failure(holder *h, kb_value *out)
     return out->as.string.text ? 0 : -1;
 }
 
-kb_value *to_values(holder *h, PyObject *const *args, size_t positional, PyObject *names,
-                    size_t *out_count)
+HOT kb_value *to_values(holder *h, PyObject *const *args, size_t positional, PyObject *names,
+                        size_t *out_count)
 {
     size_t count = *out_count = positional + (names ? (size_t)PyTuple_GET_SIZE(names) : 0);
     kb_value *values = holder_alloc(h, count * sizeof *values);

@@ -2,15 +2,33 @@
  */
 #include "ext.h"
 
+static int attach_for_ops(torch_state *torch)
+{
+    PyObject *found = PyObject_GetAttrString(torch->support, "for_ops"), *types, *name, *number;
+    unsigned long long empty_cpu, empty_cuda, wrap, harmless;
+    bool parsed = found && PyArg_ParseTuple(found, "KKKO!KO!U", &empty_cpu, &empty_cuda, &wrap,
+                                            &PyDict_Type, &types, &harmless, &PyDict_Type,
+                                            &torch->forward_ad, &torch->level_name);
+    Py_XDECREF(found);
+    if (!parsed) return -1;
+    torch->factory = (torch_factory){empty_cpu, empty_cuda, wrap};
+    torch->harmless_keys = harmless;
+    for (Py_ssize_t at = 0; PyDict_Next(types, &at, &name, &number);) {
+        kb_dtype dtype = kb_dtype_named(PyUnicode_AsUTF8(name));
+        torch->scalar_types[dtype.code][dtype.bits / 8] = (int8_t)(PyLong_AsLong(number) + 1);
+    }
+    return 0;
+}
+
 int torch_attach(state *st, PyObject *support)
 {
     torch_state *torch = &st->torch;
     if (torch->support) return 0;
     PyObject *type, *exchange, *native = PyObject_GetAttrString(support, "native");
-    unsigned long long impl_offset, keys_offset, requires_grad, bump_version, describe;
-    bool parsed =
-        native && PyArg_ParseTuple(native, "O!OKKKKK", &PyType_Type, &type, &exchange, &impl_offset,
-                                   &keys_offset, &requires_grad, &bump_version, &describe);
+    unsigned long long impl_offset, keys_offset, requires_grad, bump_version, grad_mode, describe;
+    bool parsed = native && PyArg_ParseTuple(native, "O!OKKKKKK", &PyType_Type, &type, &exchange,
+                                             &impl_offset, &keys_offset, &requires_grad,
+                                             &bump_version, &grad_mode, &describe);
     Py_XDECREF(native); /* `support` keeps its items. */
     if (!parsed) return -1;
     const kb_dlpack_exchange *table = PyCapsule_IsValid(exchange, "dlpack_exchange_api")
@@ -24,8 +42,9 @@ int torch_attach(state *st, PyObject *support)
                            keys_offset,
                            (bool (*)(const void *))(uintptr_t)requires_grad,
                            (void (*)(void *const *))(uintptr_t)bump_version,
+                           (bool (*)(void))(uintptr_t)grad_mode,
                            (torch_describe *)(uintptr_t)describe};
-    return 0;
+    return attach_for_ops(torch);
 }
 
 /* `known` is the index of `keys` among the plain sets, or their count. */
@@ -45,13 +64,14 @@ OUT_OF_LINE static int check_in_python(torch_state *torch, PyObject *object, uin
 }
 
 /* Refuses a tensor whose memory is not its value, or that autograd is tracking. */
-static int check(torch_state *torch, PyObject *object, void *impl, bool *out_versioned)
+static int check(torch_state *torch, PyObject *object, void *impl, bool needs_grad,
+                 bool *out_versioned)
 {
     uint64_t keys = 0;
     if (impl) memcpy(&keys, (char *)impl + torch->keys_offset, sizeof keys);
     size_t known = 0;
     while (known < torch->plain_count && torch->plain[known].keys != keys) known++;
-    if (known == torch->plain_count || torch->requires_grad(impl))
+    if (known == torch->plain_count || needs_grad)
         return check_in_python(torch, object, keys, known, out_versioned);
     *out_versioned = torch->plain[known].versioned;
     return 0;
@@ -99,12 +119,16 @@ OUT_OF_LINE static int export_in_python(holder *h, PyObject *object, kb_value *o
     return status;
 }
 
-int read_tensor(holder *h, PyObject *object, kb_value *out)
+HOT int read_tensor(holder *h, PyObject *object, kb_value *out)
 {
     torch_state *torch = &h->st->torch;
     void *impl = torch->impl_offset ? *(void **)((char *)object + torch->impl_offset) : NULL;
-    bool versioned;
-    if (check(torch, object, impl, &versioned) < 0 ||
+    bool versioned, needs_grad = impl && torch->requires_grad(impl) && torch->grad_is_enabled();
+    if (needs_grad && h->only_plain) {
+        out->kind = KB_VALUE_OTHER;
+        return 0;
+    }
+    if (check(torch, object, impl, needs_grad, &versioned) < 0 ||
         (torch->exchange ? borrow(h, object, impl, out) : export_in_python(h, object, out)) < 0)
         return -1;
     if (!versioned) return 0;
@@ -115,7 +139,7 @@ int read_tensor(holder *h, PyObject *object, kb_value *out)
     return 0;
 }
 
-int torch_bump_versions(holder *h)
+HOT int torch_bump_versions(holder *h)
 {
     const torch_state *torch = &h->st->torch;
     for (seen_tensor *seen = h->tensors; seen; seen = seen->next) {
@@ -131,3 +155,62 @@ int torch_bump_versions(holder *h)
     }
     return 0;
 }
+
+OUT_OF_LINE static const uint64_t *find_included_keys(const torch_state *torch)
+{
+    PyObject *address = PyObject_CallMethod(torch->support, "included_keys", NULL);
+    const uint64_t *found = address ? PyLong_AsVoidPtr(address) : NULL;
+    Py_XDECREF(address);
+    PyErr_Clear();
+    return found;
+}
+
+bool torch_is_unwatched(torch_state *torch)
+{
+    static _Thread_local const uint64_t *included;
+    if (!torch->harmless_keys || !(included || (included = find_included_keys(torch))))
+        return false;
+    /* A tensor's keys do not show that it has a tangent. */
+    PyObject *level = PyDict_GetItem(torch->forward_ad, torch->level_name);
+    return !(*included & ~torch->harmless_keys) && level && PyLong_AsLong(level) < 0;
+}
+
+#ifdef KB_HAS_CXX
+void *torch_allocate(const torch_state *torch, kb_tensor *tensor)
+{
+    const torch_factory *factory = &torch->factory;
+    kb_dtype dtype = tensor->dtype;
+    int type = dtype.code <= KB_DTYPE_FLOAT8_E5M2 && dtype.bits <= 128
+                   ? torch->scalar_types[dtype.code][dtype.bits / 8]
+                   : 0;
+    if (!type || !factory->wrap || !torch->describe ||
+        !(tensor->memory == KB_MEMORY_HOST ? factory->empty_cpu : factory->empty_cuda))
+        return NULL;
+    void *impl = torch_try_empty(factory, tensor, (int8_t)(type - 1));
+    kb_tensor made = {0}; /* Without data, the op refuses it. */
+    if (impl) torch_try_describe(torch->describe, impl, &made);
+    tensor->data = made.data ? (char *)made.data + made.byte_offset : NULL;
+    return impl;
+}
+
+PyObject *torch_wrap(torch_state *torch, void *impl)
+{
+    void *left = impl;
+    PyObject *object = torch_try_wrap(&torch->factory, &left);
+    /* Had PyTorch copied the tensor, each would leak. Those already made are still wrapped. */
+    if (left == impl) torch->factory.empty_cpu = torch->factory.empty_cuda = 0;
+    return object || PyErr_Occurred() ? object : PyErr_NoMemory();
+}
+#else
+void *torch_allocate(const torch_state *torch, kb_tensor *tensor)
+{
+    (void)torch, (void)tensor;
+    return NULL;
+}
+
+PyObject *torch_wrap(torch_state *torch, void *impl)
+{
+    (void)torch, (void)impl;
+    Py_UNREACHABLE();
+}
+#endif

@@ -1,7 +1,60 @@
 /* PyTorch's functions report errors by throwing, which C cannot catch. */
 #include "torch_guard.h"
 
-bool torch_try_describe(torch_describe *describe, void *impl, kb_tensor *out)
+namespace
+{
+
+/* Each is passed as the type of PyTorch's that it is named for. */
+struct IntArrayRef {
+    const int64_t *data;
+    size_t size;
+};
+
+struct OptionalDevice {
+    int8_t type, index;
+    bool engaged;
+};
+
+struct OptionalMemoryFormat {
+    int8_t value;
+    bool engaged;
+};
+
+struct TensorBase {
+    void *impl;
+    ~TensorBase() {} /* NOLINT: having one makes a function return it through memory. */
+};
+
+} // namespace
+
+void *torch_try_empty(const torch_factory *factory, const kb_tensor *like, int8_t scalar_type)
+{
+    using on_cpu = TensorBase(IntArrayRef, int8_t, bool, OptionalMemoryFormat);
+    using on_cuda = TensorBase(IntArrayRef, int8_t, OptionalDevice, OptionalMemoryFormat);
+    const int8_t cuda = 1;
+    IntArrayRef shape = {like->shape, static_cast<size_t>(like->ndim)};
+    try {
+        if (like->memory == KB_MEMORY_HOST)
+            return reinterpret_cast<on_cpu *>(factory->empty_cpu)(shape, scalar_type, false, {})
+                .impl;
+        OptionalDevice device = {cuda, static_cast<int8_t>(like->ordinal), true};
+        return reinterpret_cast<on_cuda *>(factory->empty_cuda)(shape, scalar_type, device, {})
+            .impl;
+    } catch (...) {
+        return nullptr;
+    }
+}
+
+void *torch_try_wrap(const torch_factory *factory, void **impl)
+{
+    try {
+        return reinterpret_cast<void *(*)(void **)>(factory->wrap)(impl);
+    } catch (...) {
+        return nullptr;
+    }
+}
+
+__attribute__((hot)) bool torch_try_describe(torch_describe *describe, void *impl, kb_tensor *out)
 {
     try {
         describe(&impl, out, false);

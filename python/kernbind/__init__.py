@@ -2,8 +2,10 @@
 
 >>> m = kernbind.load("add.cu")
 >>> m.add_kernel[grid, block](c, a, b, n)
+>>> add = m.add_kernel.op("a[*n], b[*n] -> c[*n]")
 """
 
+from kernbind import tensorflow
 from kernbind._core import VERSION as _VERSION
 from kernbind._errors import CheckError, CompileError, DeviceError, Error
 from kernbind._load import load, load_source
@@ -24,4 +26,5 @@ __all__ = [
     "pointer",
     "ref",
     "strided",
+    "tensorflow",
 ]

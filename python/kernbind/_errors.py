@@ -1,10 +1,13 @@
 """The exceptions, and the library's error codes for them."""
 
+import warnings
+
 
 class Error(Exception):
     """The base of every error that kernbind raises."""
 
     __module__ = "kernbind"
+    ag_pass_through = True  # Else TensorFlow's AutoGraph raises another type in its place.
 
 
 class CompileError(Error):
@@ -69,5 +72,10 @@ BY_CODE = (
     OutOfMemoryError,
 )
 
-# The extension appends; a load issues them.
+# The extension appends, since a warning that is turned into an exception cannot pass through C.
 PENDING_WARNINGS: list[str] = []
+
+
+def issue_warnings(stacklevel: int) -> None:
+    while PENDING_WARNINGS:
+        warnings.warn(f"kernbind: {PENDING_WARNINGS.pop(0)}", RuntimeWarning, stacklevel + 1)

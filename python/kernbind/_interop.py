@@ -21,9 +21,13 @@ NUMBER = 2  # number (or a dtype's name), its dtype, its enum
 STREAM = 3  # handle
 OTHER = 4  # what it is
 BUFFER = 5  # an object with the buffer protocol
+OUTLINE = 6  # shape, dtype's name, memory, ordinal: an array with no data
 
 Reading = tuple[Any, ...]
 READERS: dict[type, Any] = {}
+# For each type of array that the extension runs an op on, what makes its outputs. Its `allocate`
+# takes a shape, a dtype's name, a GPU (-1 for the host), and for records a dtype or a C type.
+ALLOCATORS: dict[type, Any] = {}
 
 _LEGACY_STREAM = 1  # The protocols' name for the default stream.
 _DLPACK_GPU = (2, 13)

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kernbind import _core
 from kernbind._errors import (
-    PENDING_WARNINGS,
     ArgumentTypeError,
     ArgumentValueError,
     UnsupportedError,
+    issue_warnings,
 )
 from kernbind._module import Module
 
@@ -68,8 +67,7 @@ def build(
             arch,
         )
     finally:
-        while PENDING_WARNINGS:
-            warnings.warn(f"kernbind: {PENDING_WARNINGS.pop(0)}", RuntimeWarning, stacklevel=3)
+        issue_warnings(stacklevel=3)
     return Module(library)
 
 

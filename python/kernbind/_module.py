@@ -109,6 +109,11 @@ class Namespace:
             f"cannot assign to '{name}'; set a variable with .{name}[...] = value"
         )
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from kernbind._pickling import member
+
+        return member, (self._kb_symbols.library, self._kb_scope[:-2])
+
     def __dir__(self) -> list[str]:
         return self._kb_symbols.names_in(self._kb_scope)
 

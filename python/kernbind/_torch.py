@@ -1,10 +1,11 @@
-"""What a direct call must know of a PyTorch tensor beyond DLPack.
+"""What a call must know of a PyTorch tensor beyond DLPack.
 
 DLPack shows neither that a tensor needs a gradient nor that it is a lazily negated or conjugated
 view, and autograd must be told of a write. Asking through Python costs more than the launch. So
-the extension calls three of PyTorch's exported functions, and reads the tensor's dispatch keys,
-which decide the rest. Where these are is found here, on sample tensors; nothing is linked or
-assumed. If any of it fails, the methods below are used for every tensor.
+the extension calls a few of PyTorch's exported functions, and reads the tensor's dispatch keys,
+which decide the rest. An op also makes its outputs so, and reads the thread's keys to see whether
+it may skip the dispatcher. Where these are is found here, on samples; nothing is linked. If any of
+it fails, the methods below are used for every tensor, and ops go through the dispatcher.
 """
 
 from __future__ import annotations
@@ -18,6 +19,11 @@ from typing import Any
 _WORD = 8
 _IMPL_SIZE = 256  # The dispatch keys lie well within this.
 _DESCRIBE = "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor"
+_EMPTY = "_ZN2at6detail{}EN3c108ArrayRefIlEENS1_10ScalarTypeE{}INS1_12MemoryFormatEE"
+_DTYPES = (
+    "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 bfloat16 float32 float64 "
+    "float8_e4m3fn float8_e5m2 complex64 complex128"
+)
 
 
 def _offset_of(values: list[int], addresses: list[int], limit: int) -> int:
@@ -28,13 +34,19 @@ def _offset_of(values: list[int], addresses: list[int], limit: int) -> int:
 
 
 def _function(torch: Any, library: str, symbol: str) -> int:
-    loaded = ctypes.CDLL(os.path.join(torch.__path__[0], "lib", library), os.RTLD_NOLOAD)
+    """Also finds this thread's copy of a thread-local variable. 0 if there is none."""
+    try:
+        loaded = ctypes.CDLL(os.path.join(torch.__path__[0], "lib", library), os.RTLD_NOLOAD)
+    except OSError:
+        return 0
     return ctypes.cast(getattr(loaded, symbol, 0), ctypes.c_void_p).value or 0
 
 
 def _find_native(torch: Any) -> tuple[int, ...]:
-    plain = torch.zeros(1, device="cpu")
-    samples = [plain, plain._neg_view(), torch.zeros(1, dtype=torch.cfloat, device="cpu").conj()]
+    # The first tensor may be met while PyTorch traces.
+    with torch.utils._python_dispatch._disable_current_modes(), torch._C._DisableFuncTorch():
+        plain, pair = (torch.zeros(1, dtype=d, device="cpu") for d in (torch.float, torch.cfloat))
+        samples = [plain, plain._neg_view(), pair.conj()]
     impls = [sample._cdata for sample in samples]
     keys = [torch._C._dispatch_keys(sample).raw_repr() for sample in samples]
     if len(set(keys)) < len(samples):
@@ -44,9 +56,28 @@ def _find_native(torch: Any) -> tuple[int, ...]:
         _offset_of(keys, impls, _IMPL_SIZE),
         _function(torch, "libc10.so", "_ZNK3c1010TensorImpl13requires_gradEv"),
         _function(torch, "libtorch_cpu.so", "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE"),
+        _function(torch, "libc10.so", "_ZN3c108GradMode10is_enabledEv"),
         _function(torch, "libtorch_cpu.so", _DESCRIBE + "b")
         or _function(torch, "libtorch_cpu.so", _DESCRIBE),
     )
+
+
+def _scalar_types(torch: Any) -> dict[str, int]:
+    found = {
+        n: _function(torch, "libtorch_cpu.so", f"aoti_torch_dtype_{n}") for n in _DTYPES.split()
+    }
+    return {name: ctypes.CFUNCTYPE(ctypes.c_int32)(at)() for name, at in found.items() if at}
+
+
+def _harmless_keys(torch: Any, included: int) -> int:
+    """The keys that every thread starts with. PyTorch stores how the thread's differ from those."""
+    keys, key_set = torch._C.DispatchKey, torch._C.DispatchKeySet
+    usual: int = (key_set(keys.BackendSelect) | key_set(keys.ADInplaceOrView)).raw_repr()
+    with torch._C._IncludeDispatchKeyGuard(keys.Functionalize):
+        now = torch._C._dispatch_tls_local_include_set().raw_repr()
+        return (
+            usual if included and ctypes.c_uint64.from_address(included).value == now ^ usual else 0
+        )
 
 
 class Support:
@@ -56,10 +87,36 @@ class Support:
             found = _find_native(torch)
         except (LookupError, AttributeError, OSError, RuntimeError):
             found = (0,)
-        if not all(found[:4]):
-            found = (0, 0, 0, 0, 0)
+        if len(found) < 5 or not all(found[:5]):
+            found = (0, 0, 0, 0, 0, 0)
         exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
         self.native = (torch.Tensor, exchange, *found)
+        try:
+            harmless = _harmless_keys(torch, self.included_keys()) if found[0] else 0
+        except (AttributeError, RuntimeError):
+            harmless = 0
+        self.for_ops = (
+            _function(torch, "libtorch_cpu.so", _EMPTY.format("9empty_cpu", "bSt8optional")),
+            _function(
+                torch,
+                "libtorch_cuda.so",
+                _EMPTY.format("10empty_cuda", "St8optionalINS1_6DeviceEES5_"),
+            ),
+            _function(torch, "libtorch_python.so", "_Z16THPVariable_WrapON2at10TensorBaseE"),
+            _scalar_types(torch),
+            harmless,
+            vars(torch.autograd.forward_ad),
+            sys.intern("_current_level"),
+        )
+
+    def included_keys(self) -> int:
+        """The address of the calling thread's."""
+        return _function(self._torch, "libc10.so", "_ZN3c104impl26raw_local_dispatch_key_setE")
+
+    def allocate(self, shape: tuple[int, ...], dtype: str, ordinal: int, record: object) -> Any:
+        """See `_interop.ALLOCATORS`."""
+        device = "cpu" if ordinal < 0 else f"cuda:{ordinal}"
+        return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=device)
 
     def check(self, tensor: Any) -> bool:
         """Refuses what a kernel would misread. Returns whether the tensor has a version counter."""
@@ -70,6 +127,8 @@ class Support:
             )
         if tensor.is_neg() or tensor.is_conj():
             raise ValueError("is a lazy view; pass .resolve_conj().resolve_neg()")
+        if tensor._is_zerotensor():
+            raise ValueError("is a gradient that stands for zeros and has no memory; pass .clone()")
         if tensor.layout != self._torch.strided or tensor.is_meta:
             raise ValueError("is not a dense tensor with memory; pass .to_dense() on a real device")
         return not tensor.is_inference()

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import enum
 import keyword
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, cast
 
 from kernbind._errors import ArgumentTypeError, UnknownNameError
 
@@ -39,7 +40,7 @@ def unescaped(name: str) -> str:
     return name[:-1] if name.endswith("_") and keyword.iskeyword(name[:-1]) else name
 
 
-def scalar_dtype(name: str, size: int) -> np.dtype[Any]:
+def scalar_dtype(name: str) -> np.dtype[Any]:
     """NumPy knows bfloat16 and float8 only through ml_dtypes; without it they are raw bits."""
     import numpy as np
 
@@ -47,7 +48,7 @@ def scalar_dtype(name: str, size: int) -> np.dtype[Any]:
         try:
             import ml_dtypes  # noqa: F401
         except ImportError:
-            return np.dtype(f"u{size}", metadata={"kernbind": name})
+            return np.dtype("u2" if name == "bfloat16" else "u1", metadata={"kernbind": name})
     return np.dtype(name)
 
 
@@ -59,7 +60,7 @@ def dtype_of(library: Library, address: int) -> np.dtype[Any]:
         inner = dtype_of(library, about.element)
         return np.dtype((inner.base, (about.length, *inner.shape)))
     if about.kind != STRUCT:
-        return np.dtype("uint64") if about.element else scalar_dtype(about.dtype, about.size)
+        return np.dtype("uint64") if about.element else scalar_dtype(about.dtype)
     members = [member for member in about.members if not member[3] & BIT_FIELD]
     fields: Any = {
         "names": [member[0] for member in members],
@@ -81,15 +82,35 @@ def zero_of(library: Library, address: int) -> Any:
     return None if about.element else 0.0 if "float" in about.dtype else 0
 
 
+class _Owner:
+    """Keeps a class's library, which owns the memory that the class has addresses in."""
+
+    def __init__(self, library: Library, name: str) -> None:
+        self.library, self.name = library, name
+
+    def __reduce__(self) -> NoReturn:
+        raise ArgumentTypeError(
+            f"the class {self.name} cannot be pickled; pickle its module, and use m.{self.name}"
+        )
+
+
+def _reduce(instance: Any, protocol: object = None) -> tuple[Any, ...]:
+    from kernbind._pickling import instance_of
+
+    owner = instance._kb_owner
+    plain = int(instance) if isinstance(instance, int) else vars(instance)
+    return instance_of, (owner.library, owner.name, plain)
+
+
 class _Dtype:
     def __get__(self, instance: object, owner: type[Struct]) -> np.dtype[Any]:
-        return dtype_of(owner._kb_library, owner._kb_type)
+        return dtype_of(owner._kb_owner.library, owner._kb_type)
 
 
 class Struct:
     """The base of a source's structs. The members are the instance's `__dict__`."""
 
-    _kb_library: ClassVar[Library]
+    _kb_owner: ClassVar[_Owner]
     _kb_type: ClassVar[int]
     _kb_members: ClassVar[dict[str, tuple[int, int]]]  # Each one's type and flags.
 
@@ -117,7 +138,7 @@ class Struct:
                     "and default values do not run"
                 )
             elif not flags & OVERLAPS:
-                self.__dict__[name] = zero_of(self._kb_library, address)
+                self.__dict__[name] = zero_of(self._kb_owner.library, address)
 
     def __getattr__(self, name: str) -> Any:
         if unescaped(name) in self.__dict__:
@@ -131,6 +152,14 @@ class Struct:
         if self._kb_members[name][1] & OVERLAPS:
             self.__dict__.pop(name, None)  # Members are packed in order, so the last one set wins.
         self.__dict__[name] = value
+
+    def __copy__(self) -> Struct:
+        return cast(Struct, wrap(self._kb_owner.library, self._kb_type, self.__dict__))
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Struct:
+        """Unlike a pickle, it shares the module."""
+        members = copy.deepcopy(self.__dict__, memo)
+        return cast(Struct, wrap(self._kb_owner.library, self._kb_type, members))
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and other.__dict__ == self.__dict__
@@ -149,7 +178,8 @@ def _make_class(library: Library, address: int, about: Description) -> type[Any]
         doc = "\n".join([f"struct {about.name} {{", *lines, f"}};  // {about.size} bytes"])
         made = type(about.name, (Struct,), {"__doc__": doc, "__module__": "kernbind"})
         made._kb_members = {m[0]: (m[1], m[3]) for m in about.members}
-    made._kb_library = library  # It owns the type's memory.
+    made._kb_owner = _Owner(library, about.name)
+    made.__reduce_ex__ = _reduce
     made._kb_type = address
     return cast("type[Any]", made)
 

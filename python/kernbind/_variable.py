@@ -51,5 +51,10 @@ class Variable:
                 value = [value] * length
         self._library.write(self._index, _on_host(value))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        from kernbind._pickling import member
+
+        return member, (self._library, self._name)
+
     def __repr__(self) -> str:
         return f"<kernbind variable {self._name}: {self._about.name}>"

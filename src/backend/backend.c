@@ -41,9 +41,10 @@ kb_error *kb_device_select(const kb_load_options *options, kb_device *out)
     return NULL;
 }
 
-kb_error *kb_check_shape(const kb_guest_shape *shape, size_t max_threads, size_t static_shared,
-                         size_t max_shared)
+KB_HOT kb_error *kb_check_shape(const kb_guest_shape *shape, const kb_entry *limits)
 {
+    size_t max_threads = limits->max_threads, static_shared = limits->static_shared,
+           max_shared = limits->max_shared;
     kb_guest_dim3 g = shape->grid, b = shape->block;
     double threads = (double)b.x * b.y * b.z;
     if (threads > (double)max_threads)

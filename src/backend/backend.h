@@ -24,7 +24,7 @@ typedef struct kb_entry {
     kb_guest_thunk *thunk;
     const char *name;
     const char *unredirected; /* An import that keeps a launcher on the default stream. */
-    size_t max_threads, static_shared;
+    size_t max_threads, static_shared, max_shared; /* A kernel's limits. */
 } kb_entry;
 
 /* The stretch of a call during which its device is current on this thread. */
@@ -41,10 +41,25 @@ typedef struct kb_block {
     bool mapped; /* Host memory that the device can also address. */
 } kb_block;
 
+enum { KB_STRIDED_AXES = 33 };
+
+/* A copy between two arrays of one shape. The GPU's kernel takes this as it is laid out. */
+typedef struct kb_strided {
+    char *to;
+    const char *from;
+    uint64_t count;      /* Of units. */
+    uint32_t ndim, unit; /* A unit is 1, 2, 4, 8 or 16 bytes, and aligned. There is an axis. */
+    struct {
+        int64_t length, to_step, from_step;
+    } axes[KB_STRIDED_AXES]; /* Innermost first; steps are in bytes. */
+} kb_strided;
+
 struct kb_backend {
     const char *name;
     /* Fails if there is no such device. */
     kb_error *(*target)(int ordinal, kb_target *out);
+    /* How many blocks can run side by side, one to a multiprocessor or a core. */
+    kb_error *(*processors)(int ordinal, int *out_count);
     /* The bundle must outlive every use of the image, but not its destruction. With `in_call`, the
      * caller may be capturing a graph, so nothing may wait. */
     kb_error *(*load)(const kb_bundle *bundle, int ordinal, bool in_call, kb_image **out);
@@ -57,11 +72,13 @@ struct kb_backend {
     /* Fills the entry from its signature and image. */
     kb_error *(*prepare)(kb_entry *entry);
     kb_error *(*variable)(kb_image *image, const kb_global *global, void **out_address);
-    /* These three may return before the work is done. */
+    /* These five may return before the work is done. */
     kb_error *(*launch)(const kb_scope *scope, const kb_entry *entry, const kb_guest_shape *shape,
                         void **args);
     kb_error *(*call)(const kb_scope *scope, const kb_entry *entry, void **args, void *result);
     kb_error *(*copy)(const kb_scope *scope, void *to, const void *from, size_t size);
+    kb_error *(*copy_strided)(const kb_scope *scope, const kb_strided *copy);
+    kb_error *(*clear)(const kb_scope *scope, void *memory, size_t size);
     /* For the scope's stream, or for the whole device. */
     kb_error *(*wait)(const kb_scope *scope, bool whole_device);
 
@@ -88,7 +105,6 @@ static inline bool kb_device_equal(kb_device a, kb_device b)
 kb_error *kb_device_select(const kb_load_options *options, kb_device *out);
 
 /* A KB_ERR_VALUE that names the limit which the launch breaks, if any. */
-kb_error *kb_check_shape(const kb_guest_shape *shape, size_t max_threads, size_t static_shared,
-                         size_t max_shared);
+kb_error *kb_check_shape(const kb_guest_shape *shape, const kb_entry *limits);
 
 #endif

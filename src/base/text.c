@@ -64,6 +64,27 @@ void kb_text_quote(kb_text *text, const char *string)
     kb_text_put(text, "\"");
 }
 
+const char *kb_without_spaces(kb_arena *arena, const char *text)
+{
+    char *copy = kb_copy_string(arena, text), *out = copy;
+    for (; *text; text++)
+        if (*text != ' ') *out++ = *text;
+    *out = 0;
+    return copy;
+}
+
+const char *kb_tuple_text(kb_arena *arena, const int64_t *numbers, int32_t count,
+                          const char *negative)
+{
+    kb_text text = kb_text_new(arena);
+    for (int32_t i = 0; i < count; i++)
+        kb_text_printf(&text, "%s%s", i ? ", " : "",
+                       negative && numbers[i] < 0
+                           ? negative
+                           : kb_format(arena, "%lld", (long long)numbers[i]));
+    return kb_format(arena, "(%s%s)", text.data, count == 1 ? "," : "");
+}
+
 bool kb_word_in(const char *word, size_t size, const char *words)
 {
     while (*words) {

@@ -30,6 +30,17 @@ static inline char *kb_copy_string(kb_arena *arena, const char *string)
     return kb_copy(arena, string, strlen(string));
 }
 
+const char *kb_without_spaces(kb_arena *arena, const char *text);
+
+/* As Python writes a tuple. A negative number is written as `negative`, unless that is NULL. */
+const char *kb_tuple_text(kb_arena *arena, const int64_t *numbers, int32_t count,
+                          const char *negative);
+
+static inline const char *kb_shape_text(kb_arena *arena, const int64_t *lengths, int32_t count)
+{
+    return kb_tuple_text(arena, lengths, count, "?");
+}
+
 static inline bool kb_equal(const char *a, const char *b) { return strcmp(a, b) == 0; }
 
 static inline bool kb_starts_with(const char *string, const char *prefix)

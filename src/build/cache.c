@@ -42,14 +42,41 @@ static void warn_once(const kb_load_options *callbacks, kb_error *err)
     kb_error_free(err);
 }
 
+static kb_error *open_folder(kb_arena *scratch, const char **out)
+{
+    const char *users = kb_os_user_cache_folder(scratch);
+    *out = kb_os_variable("KERNBIND_CACHE_DIR");
+    if (!*out && users) *out = kb_format(scratch, "%s/kernbind", users);
+    return *out ? kb_os_private_folder(*out) : kb_errorf(KB_ERR_FILE, "there is no home folder");
+}
+
+typedef struct folder_request {
+    kb_arena scratch;
+    const char *folder;
+} folder_request;
+
+static kb_error *answer(void *context)
+{
+    folder_request *r = context;
+    return open_folder(&r->scratch, &r->folder);
+}
+
+int kb_cache_folder(char *out, size_t capacity)
+{
+    folder_request r = {0};
+    kb_error *err = kb_arena_run(&r.scratch, answer, &r);
+    bool found = !err && strlen(r.folder) < capacity;
+    if (found) memcpy(out, r.folder, strlen(r.folder) + 1);
+    kb_error_free(err);
+    kb_arena_free(&r.scratch);
+    return found;
+}
+
 kb_cache_entry kb_cache_entry_for(kb_arena *scratch, const kb_load_options *callbacks, kb_hash key)
 {
     kb_cache_entry entry = {scratch, callbacks, .key = key, .lock = -1};
-    const char *folder = kb_os_variable("KERNBIND_CACHE_DIR"),
-               *users = kb_os_user_cache_folder(scratch);
-    if (!folder && users) folder = kb_format(scratch, "%s/kernbind", users);
-    kb_error *err =
-        folder ? kb_os_private_folder(folder) : kb_errorf(KB_ERR_FILE, "there is no home folder");
+    const char *folder;
+    kb_error *err = open_folder(scratch, &folder);
     if (err) {
         warn_once(callbacks, err);
         return entry;

@@ -106,12 +106,24 @@ static kb_error *add_options(kb_arena *arena, kb_program *program, const char *c
     return NULL;
 }
 
+#define LISTS_OF(program)                                                      \
+    {&(program)->defines,   &(program)->include_dirs, &(program)->system_dirs, \
+     &(program)->libraries, &(program)->library_dirs, &(program)->options}
+
+static void set_hash(kb_program *program)
+{
+    program->hash = kb_snapshot_hash(&program->snapshot);
+    const kb_strings *lists[] = LISTS_OF(program);
+    for (size_t i = 0; i < KB_COUNT(lists); i++) {
+        kb_hash_add(&program->hash, &lists[i]->count, sizeof lists[i]->count);
+        KB_EACH (item, *lists[i]) kb_hash_add_string(&program->hash, *item);
+    }
+}
+
 kb_error *kb_program_init(kb_arena *arena, const char *const *paths, size_t path_count,
                           kb_bytes text, const kb_load_options *options, kb_program *out)
 {
-    *out = (kb_program){.callbacks = {.locate = options->locate,
-                                      .warn = options->warn,
-                                      .context = options->context}};
+    *out = (kb_program){.callbacks = kb_program_callbacks(options)};
     KB_TRY(add_all(arena, out, options->defines, add_define));
     KB_TRY(add_all(arena, out, options->include_dirs, add_include_dir));
     KB_TRY(add_all(arena, out, options->libraries, add_library));
@@ -121,15 +133,51 @@ kb_error *kb_program_init(kb_arena *arena, const char *const *paths, size_t path
     for (size_t i = 0; paths && i < path_count; i++)
         KB_TRY(kb_snapshot_add_file(arena, &out->snapshot, paths[i]));
     KB_TRY(kb_snapshot_complete(arena, &out->snapshot, &out->include_dirs));
-
-    out->hash = out->snapshot.hash;
-    const kb_strings *lists[] = {&out->defines,   &out->include_dirs, &out->system_dirs,
-                                 &out->libraries, &out->library_dirs, &out->options};
-    for (size_t i = 0; i < KB_COUNT(lists); i++) {
-        kb_hash_add(&out->hash, &lists[i]->count, sizeof lists[i]->count);
-        KB_EACH (item, *lists[i]) kb_hash_add_string(&out->hash, *item);
-    }
+    set_hash(out);
     return NULL;
+}
+
+static void code_strings(kb_codec *codec, kb_strings *strings)
+{
+    KB_CODE_LIST(codec, *strings);
+    KB_EACH (string, *strings) kb_codec_string(codec, string);
+}
+
+static void code_file(kb_codec *codec, kb_source_file *file, size_t file_count)
+{
+    kb_codec_string(codec, &file->path);
+    kb_codec_string(codec, &file->folder);
+    kb_codec_string(codec, &file->text);
+    KB_CODE_NUMBER(codec, file->is_own);
+    KB_CODE_LIST(codec, file->includes);
+    size_t size = strlen(file->text), done = 0;
+    KB_EACH (include, file->includes) {
+        size_t start = kb_codec_number(codec, (uintptr_t)include->start - (uintptr_t)file->text),
+               end = kb_codec_number(codec, (uintptr_t)include->end - (uintptr_t)file->text);
+        KB_CODE_NUMBER(codec, include->file);
+        if (start < done || end < start || end > size || include->file >= file_count) {
+            codec->in.failed = true;
+            return;
+        }
+        include->start = file->text + start;
+        include->end = file->text + (done = end);
+    }
+}
+
+void kb_program_code(kb_codec *codec, kb_program *program)
+{
+    kb_snapshot *snapshot = &program->snapshot;
+    KB_CODE_LIST(codec, snapshot->files);
+    KB_EACH (file, snapshot->files) code_file(codec, file, snapshot->files.count);
+    KB_CODE_NUMBER(codec, snapshot->unit_count);
+    KB_CODE_NUMBER(codec, snapshot->is_partial);
+    code_strings(codec, &snapshot->system_includes);
+    code_strings(codec, &snapshot->probed);
+    kb_strings *lists[] = LISTS_OF(program);
+    for (size_t i = 0; i < KB_COUNT(lists); i++) code_strings(codec, lists[i]);
+    if (!snapshot->unit_count || snapshot->unit_count > snapshot->files.count)
+        codec->in.failed = true;
+    if (!codec->writing && !codec->in.failed) set_hash(program);
 }
 
 const char *kb_program_option(const kb_program *program, const char *words)

@@ -2,6 +2,7 @@
 #ifndef KB_BUILD_PROGRAM_H
 #define KB_BUILD_PROGRAM_H
 
+#include "bundle/codec.h"
 #include "source/snapshot.h"
 
 typedef struct kb_program {
@@ -15,9 +16,18 @@ typedef struct kb_program {
     kb_hash hash;
 } kb_program;
 
+static inline kb_load_options kb_program_callbacks(const kb_load_options *options)
+{
+    return (kb_load_options){
+        .locate = options->locate, .warn = options->warn, .context = options->context};
+}
+
 /* The files at `paths`, or `text` if `paths` is NULL. Everything is copied into the arena. */
 kb_error *kb_program_init(kb_arena *arena, const char *const *paths, size_t path_count,
                           kb_bytes text, const kb_load_options *options, kb_program *out);
+
+/* Writes or reads all but the callbacks. A program that is read points into the codec's bytes. */
+void kb_program_code(kb_codec *codec, kb_program *program);
 
 /* The first option that is one of `words`; NULL if there is none. */
 const char *kb_program_option(const kb_program *program, const char *words);

@@ -17,15 +17,19 @@ bool kb_param_is_stream(const kb_param *param)
                        : kb_name_in(param->bare_type, "cudaStream_t CUstream");
 }
 
+bool kb_name_escapes(const char *given, const char *name)
+{
+    return kb_starts_with(given, name) && kb_equal(given + strlen(name), "_") &&
+           kb_name_in(name, PYTHON_KEYWORDS);
+}
+
 static size_t index_of(const kb_params *params, const char *name)
 {
-    size_t size = strlen(name), found = params->count;
-    for (size_t i = 0; i < params->count && size; i++) {
+    size_t found = params->count;
+    for (size_t i = 0; i < params->count && *name; i++) {
         const char *own = params->items[i].name;
         if (kb_equal(own, name)) return i;
-        if (name[size - 1] == '_' && strlen(own) == size - 1 && kb_starts_with(name, own) &&
-            kb_name_in(own, PYTHON_KEYWORDS))
-            found = i;
+        if (kb_name_escapes(name, own)) found = i;
     }
     return found;
 }

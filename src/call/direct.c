@@ -78,7 +78,7 @@ static bool take_number(const step *s, const kb_value *value, slot *out)
     return fabs(value->as.f[0]) <= FLT_MAX;
 }
 
-bool kb_plan_run(const kb_plan *plan, const kb_call *call, kb_error **out_error)
+KB_HOT bool kb_plan_run(const kb_plan *plan, const kb_call *call, kb_error **out_error)
 {
     slot slots[KB_INLINE_PARAMS];
     void *args[KB_INLINE_PARAMS];

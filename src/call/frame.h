@@ -7,6 +7,12 @@
 
 #include "backend/backend.h"
 
+/* Flags of an array's kb_value that only an op sets. */
+enum {
+    KB_VALUE_OUTPUT = 1 << 14,  /* It is written, whatever the signature says. */
+    KB_VALUE_FOR_HOST = 1 << 15 /* A host function takes this host memory as it is. */
+};
+
 /* Host memory that an argument points to. */
 typedef struct kb_region {
     char *start;
@@ -62,6 +68,8 @@ kb_error *kb_frame_bind(kb_frame *frame, const kb_signature *signature, const kb
 kb_error *kb_frame_pack(kb_frame *frame);
 
 bool kb_param_is_stream(const kb_param *param);
+/* Whether `given` is how Python spells `name`, which it reserves: "in_" for "in". */
+bool kb_name_escapes(const char *given, const char *name);
 
 /* A variable of the module that an instance has its own copy of. */
 typedef struct kb_mirror {
@@ -87,12 +95,17 @@ struct kb_result {
 /* False if a size is negative, or too large for any device. */
 bool kb_launch_shape(const kb_launch *launch, kb_guest_shape *out);
 
+/* Makes every check of a launch's size, without launching. An empty grid passes. */
+kb_error *kb_launch_check(const kb_launch *launch, const kb_entry *limits);
+
 static inline bool kb_shape_is_empty(const kb_guest_shape *shape)
 {
     return !shape->grid.x || !shape->grid.y || !shape->grid.z;
 }
 
 kb_result *kb_result_new(kb_arena *arena);
+/* Hands the arena to `result`, which may be NULL; or, with an error, frees both. Returns `err`. */
+kb_error *kb_result_finish(kb_arena *arena, kb_result *result, kb_error *err, kb_result **out);
 /* `launch` is NULL for a host function. *out_result stays NULL if there is nothing to report. */
 kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_launch *launch,
                        kb_result **out_result);

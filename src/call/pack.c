@@ -5,13 +5,16 @@
 
 #include "call/number.h"
 
-kb_error *kb_pack_refuse(kb_frame *frame, const char *wanted, const kb_value *value)
+kb_error *kb_pack_refuse(kb_arena *arena, const char *wanted, const kb_value *value)
 {
     static const char *const kinds[] = {
         "None",         "a bool",   "an integer", "an integer", "a float", "a complex number",
         "a kb.pointer", "a stream", "a string",   "an array",   "a list",  "a dict"};
+    if (value->kind == KB_VALUE_REFUSED)
+        return kb_errorf(value->flags == KB_ERR_VALUE ? KB_ERR_VALUE : KB_ERR_TYPE, "%s",
+                         value->as.string.text);
     const char *got = value->kind < KB_COUNT(kinds) ? kinds[value->kind] : value->as.string.text;
-    if (value->type) got = kb_format(frame->arena, "a %s", value->type->name);
+    if (value->type) got = kb_format(arena, "a %s", value->type->name);
     if (value->kind == KB_VALUE_LIST && (value->flags & KB_VALUE_READ_ONLY)) got = "a tuple";
     return kb_errorf(KB_ERR_TYPE, "needs %s, got %s", wanted, got);
 }
@@ -53,7 +56,7 @@ static kb_error *pack_number(kb_frame *frame, const kb_type *type, const kb_valu
     }
     if (!kb_value_is_number(value) ||
         (type->kind == KB_KIND_ENUM && value->type && !kb_type_same(type, value->type)))
-        return kb_pack_refuse(frame,
+        return kb_pack_refuse(frame->arena,
                               type->kind == KB_KIND_ENUM
                                   ? kb_format(frame->arena, "a %s or an integer", type->name)
                                   : "a number",
@@ -79,7 +82,7 @@ static kb_error *pack_sequence(kb_frame *frame, const kb_type *type, kb_value *v
     }
     bool is_list = value->kind == KB_VALUE_LIST;
     if (!is_list && !(is_dim3 && kb_value_is_number(value)))
-        return kb_pack_refuse(frame,
+        return kb_pack_refuse(frame->arena,
                               is_dim3
                                   ? "an integer or a tuple"
                                   : kb_format(frame->arena, "a tuple of %zu values", type->count),
@@ -128,7 +131,7 @@ static kb_error *pack_member(kb_frame *frame, const kb_member *member, kb_value 
         err = kb_pack(frame, member->type, value, base + member->offset);
     } else {
         err = kb_value_is_number(value) ? kb_bit_field_store(value, member, base)
-                                        : kb_pack_refuse(frame, "an integer", value);
+                                        : kb_pack_refuse(frame->arena, "an integer", value);
     }
     frame->name = outer;
     return err ? kb_error_prefix(err, "member '%s' (%s) ", member->name, member->type->name) : NULL;
@@ -139,7 +142,8 @@ static kb_error *pack_struct(kb_frame *frame, const kb_type *type, kb_value *val
 {
     if (value->kind == KB_VALUE_ARRAY) return kb_pack_array_copy(frame, type, value, to);
     if (value->kind != KB_VALUE_RECORD || (value->type && !kb_type_same(type, value->type)))
-        return kb_pack_refuse(frame, kb_format(frame->arena, "a %s or a dict", type->name), value);
+        return kb_pack_refuse(frame->arena, kb_format(frame->arena, "a %s or a dict", type->name),
+                              value);
     bool *given = kb_alloc(frame->arena, type->members.count, sizeof *given);
     for (size_t i = 0; i < value->as.list.count; i++) {
         kb_value *item = &value->as.list.items[i];
@@ -160,9 +164,7 @@ static kb_error *pack_struct(kb_frame *frame, const kb_type *type, kb_value *val
 
 kb_error *kb_pack(kb_frame *frame, const kb_type *type, kb_value *value, void *to)
 {
-    if (value->kind == KB_VALUE_REFUSED)
-        return kb_errorf(value->flags == KB_ERR_VALUE ? KB_ERR_VALUE : KB_ERR_TYPE, "%s",
-                         value->as.string.text);
+    if (value->kind == KB_VALUE_REFUSED) return kb_pack_refuse(frame->arena, "", value);
     if (type->kind == KB_KIND_SCALAR || type->kind == KB_KIND_ENUM)
         return pack_number(frame, type, value, to);
     if (frame->depth > 2 * KB_MAX_NESTING) return kb_errorf(KB_ERR_VALUE, "is nested too deeply");

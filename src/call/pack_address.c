@@ -25,7 +25,7 @@ static kb_error *pack_stream(kb_frame *frame, const kb_value *value, void *to)
         KB_APPEND(frame->arena, frame->stream_slots, to);
         return NULL;
     }
-    if (!kb_value_is_stream(value)) return kb_pack_refuse(frame, "a stream", value);
+    if (!kb_value_is_stream(value)) return kb_pack_refuse(frame->arena, "a stream", value);
     store_pointer(to, value->as.address);
     if (is_parameter && !frame->own_stream) {
         if (frame->ordinal >= 0) KB_APPEND(frame->arena, frame->other_streams, frame->stream);
@@ -42,7 +42,7 @@ static kb_error *pack_string(kb_frame *frame, const kb_type *type, const kb_valu
         target->kind == KB_KIND_VOID ||
         (target->size == 1 && target->kind == KB_KIND_SCALAR && kb_dtype_is_integer(target->dtype));
     if (!is_bytes)
-        return kb_pack_refuse(frame, kb_format(frame->arena, "an array of %s", target->name),
+        return kb_pack_refuse(frame->arena, kb_format(frame->arena, "an array of %s", target->name),
                               value);
     /* Within a list or a struct, as in main's argv, text is char * by habit. */
     if (kb_may_write(type, value) && frame->depth == 1)
@@ -123,7 +123,7 @@ static kb_error *pack_list(kb_frame *frame, const kb_type *type, kb_value *list,
     const kb_type *unit = type->element;
     if (unit->kind == KB_KIND_POINTER && list->as.list.count &&
         kb_value_is_number(list->as.list.items))
-        return kb_pack_refuse(frame, "a list of arrays, or kb.ref(None) to receive one",
+        return kb_pack_refuse(frame->arena, "a list of arrays, or kb.ref(None) to receive one",
                               list->as.list.items);
     if (list->as.list.count && kb_value_is_number(list->as.list.items))
         unit = kb_type_innermost(unit);
@@ -144,7 +144,8 @@ static kb_error *pack_reference(kb_frame *frame, const kb_type *type, kb_value *
         !(is_sequence && type->element->count == 1))
         return pack_one(frame, type, value->as.list.items, writable, to);
     if (writable && value->kind != KB_VALUE_RECORD && !(is_list && is_mutable && is_sequence))
-        return kb_pack_refuse(frame, "kb.ref(value), whose .value then holds the result", value);
+        return kb_pack_refuse(frame->arena, "kb.ref(value), whose .value then holds the result",
+                              value);
     return pack_one(frame, type, value, writable, to);
 }
 
@@ -183,10 +184,11 @@ kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value,
         !(target->kind == KB_KIND_STRUCT && (target->flags & KB_TYPE_INDIRECT) && writable &&
           frame->signature && !(frame->signature->flags & KB_SIGNATURE_KERNEL));
     if (!constructible)
-        return kb_pack_refuse(
-            frame, target->kind == KB_KIND_VOID ? "an array" : "a kb.pointer or None", value);
+        return kb_pack_refuse(frame->arena,
+                              target->kind == KB_KIND_VOID ? "an array" : "a kb.pointer or None",
+                              value);
     if (value->kind == KB_VALUE_LIST) return pack_list(frame, type, value, writable, to);
     if (value->kind == KB_VALUE_RECORD && target->kind == KB_KIND_STRUCT)
         return pack_one(frame, type, value, writable, to);
-    return kb_pack_refuse(frame, wanted_for(frame->arena, target), value);
+    return kb_pack_refuse(frame->arena, wanted_for(frame->arena, target), value);
 }

@@ -1,27 +1,22 @@
 /* Arrays: dtype, layout, alignment, writability and device. Nothing is ever converted. */
 #include "call/pack.h"
 
-static bool on_device(const kb_tensor *tensor)
+kb_error *kb_wrong_dtype(const char *name, kb_dtype wanted, kb_dtype got)
 {
-    return tensor->memory == KB_MEMORY_CUDA || tensor->memory == KB_MEMORY_MANAGED;
-}
-
-static const char *tuple_text(kb_arena *arena, const int64_t *numbers, int32_t count)
-{
-    kb_text text = kb_text_new(arena);
-    for (int32_t i = 0; i < count; i++)
-        kb_text_printf(&text, "%s%lld", i ? ", " : "", (long long)numbers[i]);
-    return kb_format(arena, "(%s%s)", text.data, count == 1 ? "," : "");
-}
-
-KB_COLD static kb_error *wrong_dtype(const kb_frame *frame, kb_dtype wanted, kb_dtype got)
-{
-    const char *name = kb_dtype_name(wanted);
+    const char *dtype = kb_dtype_name(wanted);
     return kb_errorf(
         KB_ERR_TYPE,
-        "needs %s, got %s; convert it with %s.astype(\"%s\"), or in PyTorch %s.to(torch.%s)", name,
-        got.code == KB_DTYPE_RECORD ? "an array of records" : kb_dtype_name(got), frame->name, name,
-        frame->name, name);
+        "needs %s, got %s; convert it with %s.astype(\"%s\"), or in PyTorch %s.to(torch.%s)", dtype,
+        got.code == KB_DTYPE_RECORD ? "an array of records" : kb_dtype_name(got), name, dtype, name,
+        dtype);
+}
+
+kb_error *kb_check_memory(const kb_tensor *tensor)
+{
+    if (kb_tensor_on_device(tensor) || kb_tensor_on_host(tensor)) return NULL;
+    return kb_errorf(KB_ERR_VALUE,
+                     "is on a device that is neither the CPU nor a CUDA GPU (DLPack type %d)",
+                     tensor->memory);
 }
 
 static kb_error *check_records(kb_frame *frame, const kb_type *record, const kb_value *value)
@@ -47,10 +42,10 @@ static kb_error *check_records(kb_frame *frame, const kb_type *record, const kb_
     return kb_errorf(
         KB_ERR_VALUE,
         "needs a last axis of %zu to hold one %s, got shape %s; reshape it to (-1, %zu)", needed,
-        record->name, tuple_text(frame->arena, tensor->shape, tensor->ndim), needed);
+        record->name, kb_shape_text(frame->arena, tensor->shape, tensor->ndim), needed);
 }
 
-static kb_error *check_dtype(kb_frame *frame, const kb_type *target, const kb_value *value)
+kb_error *kb_check_dtype(kb_frame *frame, const kb_type *target, const kb_value *value)
 {
     kb_dtype got = value->as.array.tensor->dtype;
     if (target->kind == KB_KIND_SCALAR && kb_dtype_equal(target->dtype, got)) return NULL;
@@ -60,9 +55,9 @@ static kb_error *check_dtype(kb_frame *frame, const kb_type *target, const kb_va
     if (element->kind == KB_KIND_STRUCT) return check_records(frame, element, value);
     if (element->kind == KB_KIND_POINTER) {
         /* A table of device addresses that the caller made. Host numbers are likelier a mistake. */
-        bool is_table =
-            on_device(value->as.array.tensor) && kb_dtype_is_integer(got) && got.bits == 64;
-        return is_table ? NULL : kb_pack_refuse(frame, "a list of arrays", value);
+        bool is_table = kb_tensor_on_device(value->as.array.tensor) && kb_dtype_is_integer(got) &&
+                        got.bits == 64;
+        return is_table ? NULL : kb_pack_refuse(frame->arena, "a list of arrays", value);
     }
     kb_dtype wanted = element->dtype;
     bool either_sign = element->kind == KB_KIND_ENUM || (element->flags & KB_TYPE_CHAR);
@@ -72,7 +67,7 @@ static kb_error *check_dtype(kb_frame *frame, const kb_type *target, const kb_va
     if (either_sign && kb_dtype_is_integer(got)) wanted.code = got.code;
     if (is_pair && got.code == KB_DTYPE_COMPLEX)
         wanted = (kb_dtype){KB_DTYPE_COMPLEX, (uint8_t)(2 * wanted.bits), 1};
-    return kb_dtype_equal(wanted, got) ? NULL : wrong_dtype(frame, wanted, got);
+    return kb_dtype_equal(wanted, got) ? NULL : kb_wrong_dtype(frame->name, wanted, got);
 }
 
 KB_COLD static kb_error *not_contiguous(const kb_frame *frame, const kb_tensor *tensor)
@@ -81,8 +76,8 @@ KB_COLD static kb_error *not_contiguous(const kb_frame *frame, const kb_tensor *
                      "is not contiguous (shape %s, strides %s); make it so with "
                      "np.ascontiguousarray(%s) or %s.contiguous(), or pass "
                      "kb.strided(%s) to a function that takes strides",
-                     tuple_text(frame->arena, tensor->shape, tensor->ndim),
-                     tuple_text(frame->arena, tensor->strides, tensor->ndim), frame->name,
+                     kb_shape_text(frame->arena, tensor->shape, tensor->ndim),
+                     kb_tuple_text(frame->arena, tensor->strides, tensor->ndim, NULL), frame->name,
                      frame->name, frame->name);
 }
 
@@ -107,30 +102,25 @@ static kb_error *note_device(kb_frame *frame, const kb_value *value, const void 
     return NULL;
 }
 
-static void note_region(kb_frame *frame, const kb_tensor *tensor, kb_region region, bool dense)
+size_t kb_tensor_span(const kb_tensor *tensor, char **out_start)
 {
-    int64_t item = (int64_t)kb_tensor_item_size(tensor);
-    if (!dense) {
-        region.strided = tensor;
-        region.size = (size_t)item;
-        for (int32_t axis = 0; axis < tensor->ndim; axis++) {
-            int64_t reach = (tensor->shape[axis] - 1) * tensor->strides[axis] * item;
-            if (reach < 0) region.start += reach;
-            region.size += (size_t)(reach < 0 ? -reach : reach);
-        }
+    size_t count, item = kb_tensor_item_size(tensor), size = item;
+    *out_start = kb_tensor_start(tensor);
+    if (kb_tensor_measure(tensor, &count)) return count * item;
+    for (int32_t axis = 0; axis < tensor->ndim; axis++) {
+        int64_t reach = (tensor->shape[axis] - 1) * tensor->strides[axis] * (int64_t)item;
+        if (reach < 0) *out_start += reach;
+        size += (size_t)(reach < 0 ? -reach : reach);
     }
-    KB_APPEND(frame->arena, frame->regions, region);
+    return size;
 }
 
 kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, void *to)
 {
     const kb_tensor *tensor = value->as.array.tensor;
     const kb_type *target = type->element;
-    if (!on_device(tensor) && !kb_tensor_on_host(tensor))
-        return kb_errorf(KB_ERR_VALUE,
-                         "is on a device that is neither the CPU nor a CUDA GPU (DLPack type %d)",
-                         tensor->memory);
-    KB_TRY(check_dtype(frame, target, value));
+    KB_TRY(kb_check_memory(tensor));
+    KB_TRY(kb_check_dtype(frame, target, value));
     size_t count;
     bool dense = kb_tensor_measure(tensor, &count);
     size_t size = count * kb_tensor_item_size(tensor);
@@ -152,16 +142,19 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
     frame->cost += !(type->flags & KB_TYPE_TO_CONST) !=
                    !(value->flags & (KB_VALUE_READ_ONLY | KB_VALUE_CONST));
 
-    char *data = tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
+    char *data = kb_tensor_start(tensor);
     if (count && (uintptr_t)data & (target->alignment - 1))
         return kb_errorf(KB_ERR_VALUE,
                          "must be aligned to %zu bytes, but starts %zu past a boundary, as a slice "
                          "may; pass a copy",
                          target->alignment, (size_t)((uintptr_t)data % target->alignment));
     memcpy(to, (void *)&data, sizeof data);
-    if (on_device(tensor))
+    if (kb_tensor_on_device(tensor))
         return count || tensor->ordinal >= 0 ? note_device(frame, value, data) : NULL;
-    note_region(frame, tensor, (kb_region){data, size, data, to, .writable = writable}, dense);
+    kb_region region = {
+        .pointer = data, to, dense ? NULL : tensor, writable, value->flags & KB_VALUE_FOR_HOST};
+    region.size = kb_tensor_span(tensor, &region.start);
+    KB_APPEND(frame->arena, frame->regions, region);
     return NULL;
 }
 
@@ -171,7 +164,7 @@ kb_error *kb_pack_array_copy(kb_frame *frame, const kb_type *type, const kb_valu
     if (!kb_tensor_on_host(tensor) || !tensor->data)
         return kb_errorf(KB_ERR_TYPE,
                          "is passed by value, so it needs a host array; copy this one to the host");
-    KB_TRY(check_dtype(frame, type, value));
+    KB_TRY(kb_check_dtype(frame, type, value));
     size_t count;
     if (!kb_tensor_measure(tensor, &count))
         return kb_errorf(KB_ERR_VALUE,
@@ -184,7 +177,7 @@ kb_error *kb_pack_array_copy(kb_frame *frame, const kb_type *type, const kb_valu
         fits &= (size_t)tensor->shape[axis] == level->count;
     if (!fits)
         return kb_errorf(KB_ERR_VALUE, "does not have the shape of the array given, %s",
-                         tuple_text(frame->arena, tensor->shape, tensor->ndim));
+                         kb_shape_text(frame->arena, tensor->shape, tensor->ndim));
     memcpy(to, (const char *)tensor->data + tensor->byte_offset, type->size);
     return NULL;
 }

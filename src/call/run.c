@@ -32,6 +32,13 @@ KB_COLD static kb_error *out_of_range(const kb_launch *launch)
                      (long long)b[1], (long long)b[2], (long long)launch->shared_bytes);
 }
 
+kb_error *kb_launch_check(const kb_launch *launch, const kb_entry *limits)
+{
+    kb_guest_shape shape;
+    if (!kb_launch_shape(launch, &shape)) return out_of_range(launch);
+    return kb_shape_is_empty(&shape) ? NULL : kb_check_shape(&shape, limits);
+}
+
 static kb_error *copy_mirrors(const run *r, bool back)
 {
     KB_EACH (mirror, r->runnable->mirrors) {
@@ -179,6 +186,17 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
 }
 
 kb_result *kb_result_new(kb_arena *arena) { return KB_NEW(arena, kb_result); }
+
+kb_error *kb_result_finish(kb_arena *arena, kb_result *result, kb_error *err, kb_result **out)
+{
+    if (result)
+        result->arena = *arena;
+    else
+        kb_arena_free(arena);
+    if (err) kb_result_free(result);
+    *out = err ? NULL : result;
+    return err;
+}
 
 const kb_value *kb_result_value(const kb_result *result) { return &result->value; }
 

@@ -7,8 +7,6 @@ typedef struct attempt {
     kb_result *result;
     kb_arena arena;
     kb_overload *overload;
-    kb_device device;
-    const kb_binding *binding;
     bool numbers_decided; /* Which overload or instance runs. */
     kb_frame frame;
 } attempt;
@@ -114,10 +112,29 @@ static kb_error *pack_for_best(attempt *a)
                      a->function->name, tied.data);
 }
 
+typedef struct binding_request {
+    kb_module *module;
+    kb_overload *overload;
+    kb_device device;
+    const kb_binding **out;
+} binding_request;
+
 static kb_error *bind_to_device(void *context)
 {
-    attempt *a = context;
-    return kb_overload_bind(a->function->module, a->overload, a->device, &a->binding);
+    const binding_request *r = context;
+    return kb_overload_bind(r->module, r->overload, r->device, r->out);
+}
+
+kb_error *kb_overload_binding(kb_module *module, kb_overload *overload, kb_device device,
+                              const kb_binding **out)
+{
+    *out = atomic_load_explicit(&overload->bindings, memory_order_acquire);
+    while (*out && !kb_device_equal((*out)->runnable.device, device)) *out = (*out)->next;
+    if (!*out)
+        KB_TRY(kb_module_locked(module, bind_to_device,
+                                &(binding_request){module, overload, device, out}));
+    atomic_store_explicit(&module->last_device, &(*out)->runnable.device, memory_order_release);
+    return NULL;
 }
 
 static kb_error *run(void *context)
@@ -127,16 +144,13 @@ static kb_error *run(void *context)
     KB_TRY(a->function->overloads.count == 1 ? pack_for(a, a->function->overloads.items[0])
                                              : pack_for_best(a));
 
-    a->device =
+    kb_device device =
         a->frame.ordinal < 0 ? module->device : (kb_device){&kb_backend_cuda, a->frame.ordinal};
-    a->binding = atomic_load_explicit(&a->overload->bindings, memory_order_acquire);
-    while (a->binding && !kb_device_equal(a->binding->runnable.device, a->device))
-        a->binding = a->binding->next;
-    if (!a->binding) KB_TRY(kb_module_locked(module, bind_to_device, a));
+    const kb_binding *binding;
+    KB_TRY(kb_overload_binding(module, a->overload, device, &binding));
     if (!a->numbers_decided)
-        atomic_store_explicit(&a->function->plan, a->binding->plan, memory_order_release);
-    atomic_store_explicit(&module->last_device, &a->binding->runnable.device, memory_order_release);
-    return kb_frame_run(&a->frame, &a->binding->runnable, a->call->launch, &a->result);
+        atomic_store_explicit(&a->function->plan, binding->plan, memory_order_release);
+    return kb_frame_run(&a->frame, &binding->runnable, a->call->launch, &a->result);
 }
 
 __attribute__((noinline)) static kb_error *
@@ -149,18 +163,11 @@ call_in_general(kb_function *function, const kb_call *call, kb_result **out_resu
     a.arena = (kb_arena){0};
     a.numbers_decided = function->overloads.count > 1;
     kb_error *err = kb_arena_run(&a.arena, run, &a);
-    if (a.result)
-        a.result->arena = a.arena;
-    else
-        kb_arena_free(&a.arena);
-    if (err)
-        kb_result_free(a.result);
-    else
-        *out_result = a.result;
-    return err;
+    return kb_result_finish(&a.arena, a.result, err, out_result);
 }
 
-kb_error *kb_function_call(kb_function *function, const kb_call *call, kb_result **out_result)
+KB_HOT kb_error *kb_function_call(kb_function *function, const kb_call *call,
+                                  kb_result **out_result)
 {
     *out_result = NULL;
     if (call->struct_size < sizeof *call)

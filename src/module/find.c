@@ -1,15 +1,6 @@
 /* Functions by their C++ spelling, and their help. */
 #include "module/module.h"
 
-const char *kb_without_spaces(kb_arena *arena, const char *text)
-{
-    char *copy = kb_copy_string(arena, text), *out = copy;
-    for (; *text; text++)
-        if (*text != ' ') *out++ = *text;
-    *out = 0;
-    return copy;
-}
-
 kb_error *kb_check_fragment(const char *text)
 {
     if (*text && !strpbrk(text, ";{}#\\\r\n") && !strstr(text, "//") && !strstr(text, "/*"))
@@ -113,15 +104,37 @@ static kb_error *find_spelled(void *context)
     if (err) return kb_error_first(find_by_name(module, s->name, &general), err);
 
     kb_function *function = KB_NEW(arena, kb_function);
-    *function = (kb_function){module, overload->signature->full_name};
+    *function = (kb_function){module, overload->signature->full_name, spelling};
     KB_APPEND(arena, function->overloads, overload);
     *kb_map_at(arena, &module->by_name, kb_copy_string(arena, s->key)) = s->found = function;
     return NULL;
 }
 
+static kb_error *find(void *context);
+
+/* Reads what kb_function_specialize writes. */
+static kb_error *find_specialized(search *s)
+{
+    KB_LIST(kb_value) values = {0};
+    char *name = kb_copy_string(&s->scratch, s->spelling), *end = strchr(name, ';');
+    for (char *at; *end = 0, *(at = end + 1);) {
+        char *equals = strchr(at, '=');
+        end = equals ? strchr(equals, ';') : NULL;
+        if (!end) return kb_check_fragment(s->spelling);
+        *equals = 0;
+        KB_APPEND(
+            &s->scratch, values,
+            {KB_VALUE_STRING, .name = at, .as.string = {equals + 1, (size_t)(end - equals - 1)}});
+    }
+    s->spelling = name;
+    KB_TRY(find(s));
+    return kb_function_specialize(s->found, values.items, values.count, &s->found);
+}
+
 static kb_error *find(void *context)
 {
     search *s = context;
+    if (strchr(s->spelling, ';')) return find_specialized(s);
     KB_TRY(kb_check_fragment(s->spelling));
     s->key = kb_without_spaces(&s->scratch, s->spelling);
     s->name = kb_copy(&s->scratch, s->key, strcspn(s->key, "<("));
@@ -138,6 +151,11 @@ kb_error *kb_module_find(kb_module *module, const char *spelling, kb_function **
 }
 
 const char *kb_function_name(const kb_function *function) { return function->name; }
+
+const char *kb_function_spelling(const kb_function *function)
+{
+    return function->spelling ? function->spelling : function->name;
+}
 
 static kb_error *write_help(void *context)
 {

@@ -65,7 +65,7 @@ static deduction deduce(kb_arena *arena, const char *name, const kb_frame *frame
     return best;
 }
 
-static const char *fixed_text(const kb_function *function, const char *name)
+const char *kb_function_fixed(const kb_function *function, const char *name)
 {
     KB_EACH (fixed, function->fixed)
         if (kb_equal(fixed->name, name)) return fixed->text;
@@ -189,6 +189,15 @@ static kb_error *instantiate(void *context)
     return NULL;
 }
 
+kb_error *kb_overload_instantiate(kb_module *module, kb_overload *unbuilt,
+                                  const char *const *arguments, kb_overload **out)
+{
+    instantiation n = {module, unbuilt, NULL, arguments};
+    if (!find(&n)) KB_TRY(kb_module_locked(module, instantiate, &n));
+    *out = n.found;
+    return NULL;
+}
+
 kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt,
                                const kb_frame *frame, kb_overload **out, bool *out_numbers_decided)
 {
@@ -204,7 +213,7 @@ kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt
                              "a parameter pack cannot be deduced; spell the instance, as in "
                              "m[\"%s<float, int>\"]",
                              unbuilt->signature->name);
-        arguments[i] = fixed_text(function, param->name);
+        arguments[i] = kb_function_fixed(function, param->name);
         if (!arguments[i] && is_type) {
             deduction found = deduce(frame->arena, param->name, frame);
             arguments[i] = found.spelling;
@@ -217,10 +226,7 @@ kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt
                              param->name, kb_unqualified(unbuilt->signature->name), param->name,
                              is_type ? "\"float\"" : "...");
     }
-    instantiation n = {function->module, unbuilt, NULL, arguments};
-    if (!find(&n)) KB_TRY(kb_module_locked(function->module, instantiate, &n));
-    *out = n.found;
-    return NULL;
+    return kb_overload_instantiate(function->module, unbuilt, arguments, out);
 }
 
 typedef struct specialization {
@@ -229,7 +235,7 @@ typedef struct specialization {
     size_t count;
     kb_arena scratch;
     kb_function wanted, *found;
-    const char *key; /* In the module's map; no spelling has a semicolon. */
+    const char *key; /* "name;A=1;B=2;", which no C++ spelling can be. */
 } specialization;
 
 static kb_error *text_of(kb_arena *arena, const kb_value *value, const char **out)
@@ -269,12 +275,12 @@ static kb_error *keep(void *context)
     kb_arena *arena = &module->arena;
     if ((s->found = kb_map_get(&module->by_name, s->key))) return NULL;
     kb_function *function = KB_NEW(arena, kb_function);
-    *function = (kb_function){module, s->wanted.name};
+    *function = (kb_function){module, s->wanted.name, kb_copy_string(arena, s->key)};
     KB_EACH (overload, s->wanted.overloads) KB_APPEND(arena, function->overloads, *overload);
     KB_EACH (fixed, s->wanted.fixed)
         KB_APPEND(arena, function->fixed,
                   {kb_copy_string(arena, fixed->name), kb_copy_string(arena, fixed->text)});
-    *kb_map_at(arena, &module->by_name, kb_copy_string(arena, s->key)) = s->found = function;
+    *kb_map_at(arena, &module->by_name, function->spelling) = s->found = function;
     return NULL;
 }
 
@@ -290,7 +296,7 @@ static kb_error *specialize(void *context)
         KB_APPEND(arena, wanted->fixed, fixed);
     }
     KB_EACH (fixed, s->general->fixed)
-        if (!fixed_text(wanted, fixed->name)) KB_APPEND(arena, wanted->fixed, *fixed);
+        if (!kb_function_fixed(wanted, fixed->name)) KB_APPEND(arena, wanted->fixed, *fixed);
     if (wanted->fixed.count)
         qsort(wanted->fixed.items, wanted->fixed.count, sizeof(kb_fixed), by_name);
 

@@ -6,11 +6,16 @@
 
 typedef struct loading {
     kb_module *module;
+    kb_error *(*fill)(kb_module *module, const kb_load_options *options, void *context);
+    void *context;
+    kb_load_options options;
+} loading;
+
+typedef struct sources {
     const char *const *paths;
     size_t path_count;
     kb_bytes text;
-    kb_load_options options;
-} loading;
+} sources;
 
 kb_error *kb_module_locked(kb_module *module, kb_error *(*body)(void *context), void *context)
 {
@@ -91,10 +96,10 @@ static kb_error *choose_target(kb_module *module, const kb_load_options *options
 
 static kb_error *load(void *context)
 {
-    const loading *l = context;
+    loading *l = context;
     kb_module *module = l->module;
-    KB_TRY(kb_program_init(&module->arena, l->paths, l->path_count, l->text, &l->options,
-                           &module->program));
+    KB_TRY(l->fill(module, &l->options, l->context));
+    l->options.device = module->device_option;
     KB_TRY(choose_target(module, &l->options));
     KB_TRY(kb_module_unit(module, module->device, NULL, &module->home));
     list_functions(module);
@@ -105,8 +110,12 @@ static kb_error *load(void *context)
     return NULL;
 }
 
-static kb_error *create(loading *l, const kb_load_options *options, kb_module **out_module)
+kb_error *kb_module_create(const kb_load_options *options,
+                           kb_error *(*fill)(kb_module *module, const kb_load_options *options,
+                                             void *context),
+                           void *context, kb_module **out_module)
 {
+    loading *l = &(loading){NULL, fill, context};
     *out_module = NULL;
     if (options)
         memcpy(&l->options, options,
@@ -121,18 +130,28 @@ static kb_error *create(loading *l, const kb_load_options *options, kb_module **
     return err;
 }
 
+static kb_error *read_sources(kb_module *module, const kb_load_options *options, void *context)
+{
+    const sources *s = context;
+    module->device_option =
+        kb_copy_string(&module->arena, options->device ? options->device : "auto");
+    return kb_program_init(&module->arena, s->paths, s->path_count, s->text, options,
+                           &module->program);
+}
+
 kb_error *kb_module_load(const char *const *paths, size_t path_count,
                          const kb_load_options *options, kb_module **out_module)
 {
     *out_module = NULL;
     if (!path_count) return kb_errorf(KB_ERR_VALUE, "there is no file to load");
-    return create(&(loading){.paths = paths, .path_count = path_count}, options, out_module);
+    return kb_module_create(options, read_sources, &(sources){paths, path_count}, out_module);
 }
 
 kb_error *kb_module_load_source(const char *text, size_t size, const kb_load_options *options,
                                 kb_module **out_module)
 {
-    return create(&(loading){.text = {(const unsigned char *)text, size}}, options, out_module);
+    return kb_module_create(options, read_sources,
+                            &(sources){.text = {(const unsigned char *)text, size}}, out_module);
 }
 
 void kb_module_retain(kb_module *module)

@@ -50,6 +50,7 @@ typedef struct kb_fixed {
 struct kb_function {
     kb_module *module;
     const char *name;
+    const char *spelling;          /* NULL where the name serves. */
     _Atomic(const kb_plan *) plan; /* Of the last call, if a call like it must resolve alike. */
     KB_LIST(kb_overload *) overloads;
     KB_LIST(kb_fixed) fixed; /* Template parameters, in order of name. */
@@ -67,6 +68,7 @@ struct kb_module {
     kb_os_mutex mutex;
     kb_arena arena;
     kb_program program;
+    const char *device_option; /* As it was asked for, such as "auto". */
     kb_device device;
     char device_name[16];
     kb_target target;
@@ -79,6 +81,12 @@ struct kb_module {
     KB_LIST(kb_variable) variables;
     kb_map by_name; /* To functions; also by spellings and specialisations met since. */
 };
+
+/* Makes a module from the program that `fill` puts in it, with its device_option. */
+kb_error *kb_module_create(const kb_load_options *options,
+                           kb_error *(*fill)(kb_module *module, const kb_load_options *options,
+                                             void *context),
+                           void *context, kb_module **out_module);
 
 /* Runs `body` with the mutex held and the module's arena ready. It is not reentrant. */
 kb_error *kb_module_locked(kb_module *module, kb_error *(*body)(void *context), void *context);
@@ -99,10 +107,19 @@ kb_error *kb_unit_transfer(const kb_unit *unit, const kb_global *global, void *b
 /* These take the mutex when they need it. `frame` is bound to the overload's signature. */
 kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt,
                                const kb_frame *frame, kb_overload **out, bool *out_numbers_decided);
+/* `arguments` has C++ for each template parameter, or NULL for its default. */
+kb_error *kb_overload_instantiate(kb_module *module, kb_overload *unbuilt,
+                                  const char *const *arguments, kb_overload **out);
+/* Also notes that the device is the last to have run. */
+kb_error *kb_overload_binding(kb_module *module, kb_overload *overload, kb_device device,
+                              const kb_binding **out);
+/* Assigns the variable's whole size from `bytes`. */
+kb_error *kb_variable_store(kb_variable *variable, void *bytes);
 kb_error *kb_overload_default(kb_module *module, kb_overload *overload, size_t index,
                               kb_value **out);
 
-const char *kb_without_spaces(kb_arena *arena, const char *text);
+/* The text that a template parameter is fixed to; or NULL. */
+const char *kb_function_fixed(const kb_function *function, const char *name);
 /* Refuses text that could be more than a type or an expression in a probe. */
 kb_error *kb_check_fragment(const char *text);
 

@@ -52,12 +52,7 @@ kb_error *kb_variable_read(kb_variable *variable, kb_result **out_result)
 {
     access a = {variable};
     kb_error *err = kb_arena_run(&a.arena, read_value, &a);
-    *out_result = err ? NULL : a.result;
-    if (err)
-        kb_arena_free(&a.arena);
-    else
-        a.result->arena = a.arena;
-    return err;
+    return kb_result_finish(&a.arena, a.result, err, out_result);
 }
 
 static kb_error *copy_in(void *context)
@@ -72,6 +67,13 @@ static kb_error *copy_in(void *context)
         if (global) KB_TRY(kb_unit_transfer(unit, global, a->bytes, true));
     }
     return NULL;
+}
+
+kb_error *kb_variable_store(kb_variable *variable, void *bytes)
+{
+    kb_error *err =
+        kb_module_locked(variable->module, copy_in, &(access){variable, .bytes = bytes});
+    return err ? kb_error_prefix(err, "cannot be written: ") : NULL;
 }
 
 static kb_error *write_value(void *context)
@@ -89,8 +91,7 @@ static kb_error *write_value(void *context)
     if (frame.regions.count || frame.ordinal >= 0)
         return kb_errorf(KB_ERR_TYPE, "would outlive the array it points to; keep the array alive "
                                       "yourself, and assign kb.pointer(its address)");
-    kb_error *err = kb_module_locked(a->variable->module, copy_in, a);
-    return err ? kb_error_prefix(err, "cannot be written: ") : NULL;
+    return kb_variable_store(a->variable, a->bytes);
 }
 
 kb_error *kb_variable_write(kb_variable *variable, kb_value *value)

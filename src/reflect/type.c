@@ -91,6 +91,45 @@ kb_type *kb_type_builtin(kb_arena *arena, const char *name)
     return NULL;
 }
 
+kb_type *kb_type_spelled(kb_arena *arena, const char *spelling)
+{
+    static const char *const aliases[][2] = {{"char", "int8"},
+                                             {"unsigned", "uint32"},
+                                             {"size_t", "uint64"},
+                                             {"longint", "int64"},
+                                             {"half", "float16"},
+                                             {"nv_bfloat16", "bfloat16"},
+                                             {"longlongint", "int64"},
+                                             {"shortint", "int16"},
+                                             {"unsignedlongint", "uint64"},
+                                             {"unsignedshortint", "uint16"},
+                                             {"unsignedlonglongint", "uint64"}};
+    const char *name = kb_without_spaces(arena, spelling);
+    if (kb_starts_with(name, "std::")) name += strlen("std::");
+    for (size_t i = 0; i < KB_COUNT(aliases); i++) {
+        if (!kb_equal(name, aliases[i][0])) continue;
+        kb_type *type = kb_type_scalar(arena, spelling, kb_dtype_named(aliases[i][1]));
+        type->flags = kb_equal(name, "char") ? KB_TYPE_CHAR : 0;
+        return type;
+    }
+    for (size_t i = 0; i < KB_COUNT(scalars); i++)
+        if (scalars[i].code != KB_DTYPE_COMPLEX &&
+            (kb_equal(name, kb_without_spaces(arena, scalars[i].spelling)) ||
+             kb_equal(name, kb_format(arena, "%s_t", scalars[i].name))))
+            return kb_type_scalar(arena, spelling, dtype_of(i));
+    return kb_type_builtin(
+        arena, kb_name_in(name, "half2 nv_bfloat162") ? kb_format(arena, "__%s", name) : spelling);
+}
+
+bool kb_type_holds_address(const kb_type *type)
+{
+    type = kb_type_innermost(type);
+    bool found = kb_type_is_address(type);
+    if (type->kind == KB_KIND_STRUCT)
+        KB_EACH (member, type->members) found = found || kb_type_holds_address(member->type);
+    return found;
+}
+
 const kb_type *kb_type_innermost(const kb_type *type)
 {
     while (kb_type_is_sequence(type)) type = type->element;

@@ -74,10 +74,15 @@ const char *kb_dtype_spelling(kb_dtype dtype);
 kb_type *kb_type_builtin(kb_arena *arena, const char *name);
 kb_type *kb_type_scalar(kb_arena *arena, const char *name, kb_dtype dtype);
 
+/* Also C's scalars and their usual typedefs, with or without spaces; else NULL. */
+kb_type *kb_type_spelled(kb_arena *arena, const char *spelling);
+
 /* What is left when arrays and vectors are taken apart. */
 const kb_type *kb_type_innermost(const kb_type *type);
 /* The one scalar type that fills `type` with no gaps; NULL if there is none. */
 const kb_type *kb_type_uniform(const kb_type *type);
+/* Whether it is a pointer, or has one among its members. */
+bool kb_type_holds_address(const kb_type *type);
 /* Whether two builds' types are the same type, laid out alike. */
 bool kb_type_same(const kb_type *a, const kb_type *b);
 /* Appends the layout in the form that kernbind.h gives for arrays of records. */

@@ -74,12 +74,12 @@ static kb_error *follow(walk *w, size_t from, kb_token first, bool is_probe)
     bool beside = path;
     for (size_t i = 0; !path && i < w->folders->count; i++)
         path = existing(w->arena, w->folders->items[i], name);
-    kb_hash_add_string(&snapshot->hash, path);
     if (!path) {
         void **seen = kb_map_at(w->arena, &w->system_includes, name);
         if (!*seen) KB_APPEND(w->arena, snapshot->system_includes, name);
         *seen = name;
     } else if (is_probe) {
+        KB_APPEND(w->arena, snapshot->probed, path);
         snapshot->is_partial = true;
     } else {
         kb_include include = {first.text, first.text + size + 2, 0};
@@ -110,16 +110,29 @@ kb_error *kb_snapshot_complete(kb_arena *arena, kb_snapshot *snapshot, const kb_
 {
     walk w = {arena, snapshot, folders, {0}};
     snapshot->unit_count = snapshot->files.count;
-    kb_hash_add(&snapshot->hash, &snapshot->unit_count, sizeof snapshot->unit_count);
     KB_EACH (file, snapshot->files) file->is_own = true;
-    for (size_t i = 0; i < snapshot->files.count; i++) {
-        kb_hash_add_string(&snapshot->hash, snapshot->files.items[i].path);
-        kb_hash_add_string(&snapshot->hash, snapshot->files.items[i].text);
-        KB_TRY(follow_all(&w, i));
-    }
-    if (snapshot->is_partial)
-        KB_EACH (file, snapshot->files) kb_hash_add_string(&snapshot->hash, file->folder);
+    for (size_t i = 0; i < snapshot->files.count; i++) KB_TRY(follow_all(&w, i));
     return NULL;
+}
+
+kb_hash kb_snapshot_hash(const kb_snapshot *snapshot)
+{
+    kb_hash hash = {0};
+    size_t counts[] = {snapshot->unit_count, snapshot->files.count, snapshot->probed.count};
+    kb_hash_add(&hash, counts, sizeof counts);
+    KB_EACH (file, snapshot->files) {
+        kb_hash_add_string(&hash, file->path);
+        kb_hash_add_string(&hash, file->text);
+        kb_hash_add_string(&hash, snapshot->is_partial ? file->folder : NULL);
+        KB_EACH (include, file->includes) {
+            size_t found[] = {(size_t)(include->start - file->text), include->file};
+            kb_hash_add(&hash, found, sizeof found);
+        }
+        kb_hash_add(&hash, &file->is_own, sizeof file->is_own);
+    }
+    KB_EACH (path, snapshot->probed) kb_hash_add_string(&hash, *path);
+    KB_EACH (name, snapshot->system_includes) kb_hash_add_string(&hash, *name);
+    return hash;
 }
 
 const char *kb_snapshot_copy_name(kb_arena *arena, size_t file)

@@ -25,14 +25,17 @@ typedef struct kb_snapshot {
     KB_LIST(kb_source_file) files;
     size_t unit_count;          /* The first files are the translation units. */
     kb_strings system_includes; /* Names that no folder of the user's has. */
+    kb_strings probed;          /* Files that __has_include found. */
     bool is_partial;            /* An include is named by a macro, or probed for. */
-    kb_hash hash; /* Of all the above: a look-up that now ends elsewhere changes it. */
 } kb_snapshot;
 
 kb_error *kb_snapshot_add_file(kb_arena *arena, kb_snapshot *snapshot, const char *path);
 kb_error *kb_snapshot_add_text(kb_arena *arena, kb_snapshot *snapshot, kb_bytes text);
 /* Takes in whatever the units include, under any condition. */
 kb_error *kb_snapshot_complete(kb_arena *arena, kb_snapshot *snapshot, const kb_strings *folders);
+
+/* A look-up that now ends elsewhere changes it. */
+kb_hash kb_snapshot_hash(const kb_snapshot *snapshot);
 
 /* The name under which a compiler finds the copy of a file. */
 const char *kb_snapshot_copy_name(kb_arena *arena, size_t file);

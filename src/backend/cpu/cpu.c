@@ -14,10 +14,7 @@ struct kb_image {
 
 static _Thread_local int last_status;
 
-static kb_error *check_shape(const kb_guest_shape *shape)
-{
-    return kb_check_shape(shape, KB_CPU_MAX_THREADS, 0, KB_CPU_MAX_SHARED);
-}
+static const kb_entry limits = {.max_threads = KB_CPU_MAX_THREADS, .max_shared = KB_CPU_MAX_SHARED};
 
 static void guest_escape(kb_guest_ending ending, int status, const char *text)
 {
@@ -30,7 +27,7 @@ static void guest_run(const char *name, const kb_guest_shape *shape,
 {
     if (kb_block_is_running())
         guest_escape(KB_GUEST_UNSUPPORTED, 0, "a kernel that launches a kernel");
-    kb_error *err = shape ? check_shape(shape)
+    kb_error *err = shape ? kb_check_shape(shape, &limits)
                           : kb_errorf(KB_ERR_VALUE, "it was called without <<<grid, block>>>");
     if (err) {
         last_status = INVALID_CONFIGURATION;
@@ -83,6 +80,13 @@ static kb_error *cpu_target(int ordinal, kb_target *out)
     return NULL;
 }
 
+static kb_error *cpu_processors(int ordinal, int *out_count)
+{
+    (void)ordinal;
+    *out_count = kb_os_processor_count();
+    return NULL;
+}
+
 static void cpu_destroy(kb_image *image)
 {
     kb_host_close(&image->library);
@@ -110,6 +114,8 @@ static void cpu_leave(const kb_scope *scope) { (void)scope; }
 
 static kb_error *cpu_prepare(kb_entry *entry)
 {
+    entry->max_threads = limits.max_threads;
+    entry->max_shared = limits.max_shared;
     return kb_host_prepare(&entry->image->library, entry);
 }
 
@@ -122,7 +128,7 @@ static kb_error *cpu_variable(kb_image *image, const kb_global *global, void **o
 static kb_error *cpu_launch(const kb_scope *scope, const kb_entry *entry,
                             const kb_guest_shape *shape, void **args)
 {
-    KB_TRY(check_shape(shape));
+    KB_TRY(kb_check_shape(shape, entry));
     return kb_host_invoke(&entry->image->library, scope, entry, args, NULL, shape);
 }
 
@@ -145,6 +151,38 @@ static kb_error *cpu_copy(const kb_scope *scope, void *to, const void *from, siz
     return NULL;
 }
 
+static void copy_axis(const kb_strided *copy, uint32_t axis, char *to, const char *from)
+{
+    int64_t length = copy->axes[axis].length, to_step = copy->axes[axis].to_step,
+            from_step = copy->axes[axis].from_step;
+    if (!axis && to_step == copy->unit && from_step == copy->unit) {
+        memcpy(to, from, (size_t)length * copy->unit);
+        return;
+    }
+    for (int64_t i = 0; i < length; i++) {
+        if (axis)
+            copy_axis(copy, axis - 1, to + i * to_step, from + i * from_step);
+        else if (copy->unit == 4) /* A constant size makes it one move. */
+            memcpy(to + i * to_step, from + i * from_step, 4);
+        else
+            memcpy(to + i * to_step, from + i * from_step, copy->unit);
+    }
+}
+
+static kb_error *cpu_copy_strided(const kb_scope *scope, const kb_strided *copy)
+{
+    (void)scope;
+    copy_axis(copy, copy->ndim - 1, copy->to, copy->from);
+    return NULL;
+}
+
+static kb_error *cpu_clear(const kb_scope *scope, void *memory, size_t size)
+{
+    (void)scope;
+    memset(memory, 0, size);
+    return NULL;
+}
+
 static kb_error *cpu_wait(const kb_scope *scope, bool whole_device)
 {
     (void)scope, (void)whole_device;
@@ -154,6 +192,7 @@ static kb_error *cpu_wait(const kb_scope *scope, bool whole_device)
 const kb_backend kb_backend_cpu = {
     .name = "cpu",
     .target = cpu_target,
+    .processors = cpu_processors,
     .load = cpu_load,
     .destroy = cpu_destroy,
     .enter = cpu_enter,
@@ -163,5 +202,7 @@ const kb_backend kb_backend_cpu = {
     .launch = cpu_launch,
     .call = cpu_call,
     .copy = cpu_copy,
+    .copy_strided = cpu_copy_strided,
+    .clear = cpu_clear,
     .wait = cpu_wait,
 };

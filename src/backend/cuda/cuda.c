@@ -77,7 +77,7 @@ static kb_error *cuda_load(const kb_bundle *bundle, int ordinal, bool in_call, k
     return err;
 }
 
-kb_error *kb_cuda_read_limits(void *function, kb_entry *entry)
+kb_error *kb_cuda_read_limits(void *function, int ordinal, kb_entry *entry)
 {
     int threads = 0, shared = 0;
     int status =
@@ -87,6 +87,7 @@ kb_error *kb_cuda_read_limits(void *function, kb_entry *entry)
             kb_cuda.function_attribute(&shared, KB_CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function);
     entry->max_threads = (size_t)threads;
     entry->static_shared = (size_t)shared;
+    entry->max_shared = kb_cuda_max_shared(ordinal);
     return kb_cuda_check(status, "reading the kernel's limits");
 }
 
@@ -121,7 +122,7 @@ static kb_error *prepare_kernel(kb_entry *entry)
         KB_TRY(kb_cuda_runtime_check(image, status, "finding the kernel"));
     }
     KB_TRY(kb_cuda_check(kb_cuda.kernel_function(&entry->function, kernel), "loading the kernel"));
-    KB_TRY(kb_cuda_read_limits(entry->function, entry));
+    KB_TRY(kb_cuda_read_limits(entry->function, image->ordinal, entry));
     return check_parameters(entry);
 }
 
@@ -191,11 +192,10 @@ int kb_cuda_allow_shared(void *function, size_t bytes)
         function, KB_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)bytes);
 }
 
-static kb_error *cuda_launch(const kb_scope *scope, const kb_entry *entry,
-                             const kb_guest_shape *shape, void **args)
+KB_HOT static kb_error *cuda_launch(const kb_scope *scope, const kb_entry *entry,
+                                    const kb_guest_shape *shape, void **args)
 {
-    KB_TRY(kb_check_shape(shape, entry->max_threads, entry->static_shared,
-                          kb_cuda_max_shared(scope->ordinal)));
+    KB_TRY(kb_check_shape(shape, entry));
     if (entry->static_shared + shape->shared_bytes > DEFAULT_SHARED_LIMIT)
         KB_TRY(kb_cuda_check(kb_cuda_allow_shared(entry->function, shape->shared_bytes),
                              "raising the limit on shared memory"));
@@ -209,6 +209,7 @@ static kb_error *cuda_launch(const kb_scope *scope, const kb_entry *entry,
 const kb_backend kb_backend_cuda = {
     .name = "cuda",
     .target = kb_cuda_target,
+    .processors = kb_cuda_processors,
     .load = cuda_load,
     .destroy = cuda_destroy,
     .enter = kb_cuda_enter,
@@ -218,6 +219,8 @@ const kb_backend kb_backend_cuda = {
     .launch = cuda_launch,
     .call = kb_cuda_call,
     .copy = kb_cuda_copy,
+    .copy_strided = kb_cuda_copy_strided,
+    .clear = kb_cuda_clear,
     .wait = kb_cuda_wait,
     .acquire = kb_cuda_acquire,
     .release = kb_cuda_release,

@@ -24,7 +24,7 @@ static inline void kb_cuda_note_use(const kb_scope *scope, const kb_entry *entry
 }
 
 /* Reads a kernel's limits into the entry. */
-kb_error *kb_cuda_read_limits(void *function, kb_entry *entry);
+kb_error *kb_cuda_read_limits(void *function, int ordinal, kb_entry *entry);
 /* Opts the kernel in to as much dynamic shared memory as it is given. */
 int kb_cuda_allow_shared(void *function, size_t bytes);
 
@@ -38,7 +38,12 @@ kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args
 kb_error *kb_cuda_acquire(const kb_scope *scope, kb_block *block);
 void kb_cuda_release(const kb_scope *scope, kb_block block);
 kb_error *kb_cuda_copy(const kb_scope *scope, void *to, const void *from, size_t size);
+kb_error *kb_cuda_clear(const kb_scope *scope, void *memory, size_t size);
 kb_error *kb_cuda_ordinal_of(const void *memory, int *out_ordinal);
+
+/* strided.c */
+extern const char kb_cuda_strided_ptx[];
+kb_error *kb_cuda_copy_strided(const kb_scope *scope, const kb_strided *copy);
 
 /* streams.c */
 kb_error *kb_cuda_wait(const kb_scope *scope, bool whole_device);

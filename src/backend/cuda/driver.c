@@ -65,7 +65,7 @@ static kb_error *start(void)
     return kb_cuda_check(status, "starting the NVIDIA driver");
 }
 
-static kb_error *find_device(int ordinal, int *out_device)
+kb_error *kb_cuda_start(void)
 {
     kb_os_lock(&driver.mutex);
     if (!driver.tried) driver.failure = start();
@@ -73,7 +73,12 @@ static kb_error *find_device(int ordinal, int *out_device)
     kb_os_unlock(&driver.mutex);
     if (driver.failure)
         return kb_errorf(kb_error_code(driver.failure), "%s", kb_error_message(driver.failure));
-    if (driver.forked) return kb_errorf(KB_ERR_DEVICE, FORKED);
+    return driver.forked ? kb_errorf(KB_ERR_DEVICE, FORKED) : NULL;
+}
+
+static kb_error *find_device(int ordinal, int *out_device)
+{
+    KB_TRY(kb_cuda_start());
     if (ordinal < 0 || ordinal >= driver.count || ordinal >= KB_CUDA_MAX_DEVICES)
         return kb_errorf(KB_ERR_UNSUPPORTED, "the driver sees %d GPU%s", driver.count,
                          driver.count == 1 ? "" : "s");
@@ -94,6 +99,15 @@ kb_error *kb_cuda_target(int ordinal, kb_target *out)
     return kb_cuda_check(status, "asking for the GPU's architecture");
 }
 
+kb_error *kb_cuda_processors(int ordinal, int *out_count)
+{
+    int device = 0;
+    KB_TRY(find_device(ordinal, &device));
+    return kb_cuda_check(
+        kb_cuda.device_attribute(out_count, KB_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device),
+        "counting the GPU's multiprocessors");
+}
+
 /* The primary context is the one that every framework uses. It is never released. */
 KB_COLD static kb_error *open_context(int ordinal, void **out)
 {
@@ -111,7 +125,7 @@ KB_COLD static kb_error *open_context(int ordinal, void **out)
     return NULL;
 }
 
-kb_error *kb_cuda_enter(kb_scope *scope)
+KB_HOT kb_error *kb_cuda_enter(kb_scope *scope)
 {
     void *context =
         atomic_load_explicit(&driver.devices[scope->ordinal].context, memory_order_acquire);
@@ -125,7 +139,7 @@ kb_error *kb_cuda_enter(kb_scope *scope)
     return kb_cuda_check(status, "using the stream");
 }
 
-void kb_cuda_leave(const kb_scope *scope)
+KB_HOT void kb_cuda_leave(const kb_scope *scope)
 {
     if (scope->outer) kb_cuda.context_set(scope->outer);
 }

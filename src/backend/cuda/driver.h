@@ -15,6 +15,7 @@ enum {
     KB_CUDA_ERROR_ASSERT = 710,
     KB_CUDA_ERROR_HARDWARE_STACK_ERROR = 714,
     KB_CUDA_ERROR_LAUNCH_FAILED = 719,
+    KB_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
     KB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
     KB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
     KB_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
@@ -56,6 +57,7 @@ enum {
     X(host_allocate, "cuMemHostAlloc", (void **, size_t, unsigned))                          \
     X(host_release, "cuMemFreeHost", (void *))                                               \
     X(copy, "cuMemcpyAsync", (void *, const void *, size_t, void *))                         \
+    X(fill, "cuMemsetD8Async", (void *, unsigned char, size_t, void *))                      \
     X(pointer_attribute, "cuPointerGetAttribute", (void *, int, const void *))               \
     X(stream_wait, "cuStreamSynchronize", (void *))                                          \
     X(stream_follow, "cuStreamWaitEvent", (void *, void *, unsigned))                        \
@@ -79,13 +81,15 @@ typedef struct kb_cuda_api {
 #undef X
 } kb_cuda_api;
 
-/* Filled once kb_cuda_target or kb_cuda_enter has succeeded. */
+/* Filled once kb_cuda_start, kb_cuda_target or kb_cuda_enter has succeeded. */
 extern kb_cuda_api kb_cuda;
 
 enum { KB_CUDA_MAX_DEVICES = 64 };
 
 /* KB_ERR_UNSUPPORTED if the machine has no driver or no GPU; KB_ERR_DEVICE if they fail. */
+kb_error *kb_cuda_start(void);
 kb_error *kb_cuda_target(int ordinal, kb_target *out);
+kb_error *kb_cuda_processors(int ordinal, int *out_count);
 kb_error *kb_cuda_enter(kb_scope *scope);
 void kb_cuda_leave(const kb_scope *scope);
 size_t kb_cuda_max_shared(int ordinal);

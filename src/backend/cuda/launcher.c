@@ -97,10 +97,8 @@ static void guest_launch_failed(void *kernel, const kb_guest_shape *shape, int s
     kb_entry limits;
     if (kernel && !kb_cuda.kernel_function(&function, kernel)) {
         if (kb_cuda.function_name) kb_cuda.function_name(&launch.symbol, function);
-        launch.why = kb_cuda_read_limits(function, &limits);
-        if (!launch.why)
-            launch.why = kb_check_shape(shape, limits.max_threads, limits.static_shared,
-                                        kb_cuda_max_shared(call->scope->ordinal));
+        launch.why = kb_cuda_read_limits(function, call->scope->ordinal, &limits);
+        if (!launch.why) launch.why = kb_check_shape(shape, &limits);
     }
     if (!launch.why) launch.why = kb_cuda_runtime_check(call->entry->image, status, "the call");
     kb_host_report(kb_arena_run(&launch.arena, report, &launch));

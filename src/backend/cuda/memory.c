@@ -1,4 +1,4 @@
-/* Memory for staging host arrays. Allocating is slow, so each device keeps its last block. */
+/* Copies, and memory for staging. Allocating is slow, so each device keeps its last block. */
 #include "backend/cuda/cuda.h"
 
 enum { SMALLEST_BLOCK = 1 << 20, LARGEST_KEPT = 256 << 20 };
@@ -36,9 +36,9 @@ kb_error *kb_cuda_acquire(const kb_scope *scope, kb_block *block)
     block->memory = status ? NULL : memory;
     if (status == KB_CUDA_ERROR_OUT_OF_MEMORY)
         return kb_errorf(KB_ERR_DEVICE,
-                         "there is no room for the host arrays' %zu MiB in %s memory",
+                         "there is no room for a copy of the arrays' %zu MiB in %s memory",
                          block->size >> 20, block->mapped ? "pinned" : "device");
-    return kb_cuda_check(status, "allocating memory for the host arrays");
+    return kb_cuda_check(status, "allocating memory for a copy of the arrays");
 }
 
 void kb_cuda_release(const kb_scope *scope, kb_block block)
@@ -51,10 +51,15 @@ kb_error *kb_cuda_copy(const kb_scope *scope, void *to, const void *from, size_t
     return size ? kb_cuda_check(kb_cuda.copy(to, from, size, scope->stream), "a copy") : NULL;
 }
 
+kb_error *kb_cuda_clear(const kb_scope *scope, void *memory, size_t size)
+{
+    return size ? kb_cuda_check(kb_cuda.fill(memory, 0, size, scope->stream), "clearing an array")
+                : NULL;
+}
+
 kb_error *kb_cuda_ordinal_of(const void *memory, int *out_ordinal)
 {
-    kb_target target;
-    KB_TRY(kb_cuda_target(0, &target));
+    KB_TRY(kb_cuda_start());
     if (!kb_cuda.pointer_attribute(out_ordinal, KB_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, memory))
         return NULL;
     return kb_errorf(KB_ERR_VALUE,

@@ -1,0 +1,205 @@
+/* OpBase: a kb_op, as _op.py uses it.
+ *
+ * A subclass defines `__call__` in Python, for any call, and that is what a tracer such as
+ * torch.compile reads. The interpreter instead calls through the vectorcall slot, which does the
+ * same for plain arrays with no Python code, and hands every other call to `__call__`. */
+#include "ext.h"
+
+#include <structmember.h>
+
+static PyObject *op_vectorcall(PyObject *self, PyObject *const *args, size_t nargsf,
+                               PyObject *names)
+{
+    PyObject *result =
+        op_run((OpObject *)self, args, (size_t)PyVectorcall_NARGS(nargsf), names, NULL);
+    if (result != Py_NotImplemented) return result;
+    Py_DECREF(result);
+    PyObject *general = PyObject_GetAttrString(self, "__call__");
+    result = general ? PyObject_Vectorcall(general, args, nargsf, names) : NULL;
+    Py_XDECREF(general);
+    return result;
+}
+
+static PyObject *op_init_subclass(PyObject *type, PyObject *unused)
+{
+    (void)unused;
+    ((PyTypeObject *)type)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+    Py_RETURN_NONE;
+}
+
+/* Takes `op` and `err`. */
+static PyObject *adopt(OpObject *self, LibraryObject *library, kb_op *op, kb_error *err)
+{
+    if (err) return raise_error(library->st, err);
+    if (self->op) {
+        kb_op_release(op);
+        return raise_format(library->st, KB_ERR_TYPE, "the op is already defined");
+    }
+    self->library = (LibraryObject *)Py_NewRef(library);
+    self->op = op;
+    self->vectorcall = op_vectorcall;
+    const kb_op_item *item;
+    for (size_t i = 0; (item = kb_op_item_at(op, i)); i++) {
+        self->input_count += item->role == KB_ROLE_INPUT;
+        self->output_count += item->role == KB_ROLE_OUTPUT;
+    }
+    Py_RETURN_NONE;
+}
+
+static PyObject *op_define(PyObject *self, PyObject *const *args, Py_ssize_t positional,
+                           PyObject *names)
+{
+    kb_op_options o = {sizeof o};
+    if (positional != 2 ||
+        !PyArg_ParseTuple(args[1], "szzzzzzzz", &o.contract, &o.threads, &o.grid, &o.block,
+                          &o.shared, &o.condition, &o.scratch, &o.zeros, &o.host))
+        return NULL;
+    const FunctionObject *function = (FunctionObject *)args[0];
+    kb_op *op = NULL;
+    kb_error *err = NULL;
+    holder h;
+    holder_init(&h, function->library->st);
+    o.bind = to_values(&h, args + 2, 0, names, &o.bind_count);
+    Py_BEGIN_ALLOW_THREADS
+    if (o.bind) err = kb_op_create(function->function, &o, &op);
+    Py_END_ALLOW_THREADS
+    holder_release(&h);
+    return o.bind ? adopt((OpObject *)self, function->library, op, err) : NULL;
+}
+
+static PyObject *op_restore(PyObject *self, PyObject *args)
+{
+    LibraryObject *library;
+    const char *bytes;
+    Py_ssize_t size;
+    kb_op *op;
+    kb_error *err;
+    if (!PyArg_ParseTuple(args, "Oy#", &library, &bytes, &size)) return NULL;
+    Py_BEGIN_ALLOW_THREADS
+    err = kb_op_restore(library->module, bytes, (size_t)size, &op);
+    Py_END_ALLOW_THREADS
+    return adopt((OpObject *)self, library, op, err);
+}
+
+static PyObject *op_share(PyObject *self, PyObject *object)
+{
+    const OpObject *other = (OpObject *)object;
+    kb_op_retain(other->op);
+    return adopt((OpObject *)self, other->library, other->op, NULL);
+}
+
+/* (name, saved, can_capture, items) */
+static PyObject *op_describe(PyObject *self, PyObject *unused)
+{
+    (void)unused;
+    const kb_op *op = ((OpObject *)self)->op;
+    PyObject *items = PyList_New(0);
+    const kb_op_item *item;
+    for (size_t i = 0; items && (item = kb_op_item_at(op, i)); i++)
+        list_append(&items, Py_BuildValue("siIszi", item->name, item->role, item->flags,
+                                          item->dtype.bits ? kb_dtype_name(item->dtype) : "",
+                                          item->generic, item->updates));
+    size_t size;
+    const char *saved = kb_op_save(op, &size);
+    return Py_BuildValue("sy#NN", kb_op_name(op), saved, (Py_ssize_t)size,
+                         PyBool_FromLong(kb_op_can_capture(op)), items);
+}
+
+static PyObject *op_publish(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    const OpObject *self = (OpObject *)object;
+    const char *name;
+    kb_error *err = kb_op_publish(self->op, &name);
+    return err ? raise_error(self->library->st, err) : PyUnicode_FromString(name);
+}
+
+/* The first argument is a tuple of the outputs that are given. */
+static PyObject *op_infer(PyObject *object, PyObject *const *args, Py_ssize_t positional,
+                          PyObject *names)
+{
+    const OpObject *self = (OpObject *)object;
+    kb_result *result = NULL;
+    kb_error *err = NULL;
+    size_t count;
+    holder h;
+    holder_init(&h, self->library->st);
+    const kb_value *values = to_values(&h, args, (size_t)positional, names, &count);
+    Py_BEGIN_ALLOW_THREADS
+    if (values)
+        err = kb_op_infer(self->op,
+                          &(kb_op_call){sizeof(kb_op_call), values + 1, count - 1,
+                                        values->as.list.items, values->as.list.count},
+                          &result);
+    Py_END_ALLOW_THREADS
+    PyObject *answer = err      ? raise_error(h.st, err)
+                       : result ? from_value(self->library, NULL, kb_result_value(result))
+                                : NULL;
+    kb_result_free(result);
+    holder_release(&h);
+    return answer;
+}
+
+/* The first argument is the kind. */
+static PyObject *op_run_any(PyObject *self, PyObject *const *args, Py_ssize_t positional,
+                            PyObject *names)
+{
+    return op_run((OpObject *)self, args + 1, (size_t)positional - 1, names, args[0]);
+}
+
+static PyObject *op_run_plain(PyObject *self, PyObject *const *args, Py_ssize_t positional,
+                              PyObject *names)
+{
+    return op_run((OpObject *)self, args, (size_t)positional, names, NULL);
+}
+
+static int op_traverse(PyObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(Py_TYPE(self));
+    Py_VISIT(((OpObject *)self)->library);
+    Py_VISIT(((OpObject *)self)->result_type);
+    return 0;
+}
+
+static void op_dealloc(PyObject *object)
+{
+    OpObject *self = (OpObject *)object;
+    PyTypeObject *type = Py_TYPE(self);
+    PyObject_GC_UnTrack(self);
+    kb_op_release(self->op);
+    Py_XDECREF(self->library);
+    Py_XDECREF(self->result_type);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+#define FAST(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS
+
+static PyMethodDef methods[] = {
+    {"__init_subclass__", op_init_subclass, METH_CLASS | METH_NOARGS},
+    {"_define", FAST(op_define)},
+    {"_restore", op_restore, METH_VARARGS},
+    {"_share", op_share, METH_O},
+    {"_describe", op_describe, METH_NOARGS},
+    {"_publish", op_publish, METH_NOARGS},
+    {"_infer", FAST(op_infer)},
+    {"_run", FAST(op_run_any)},
+    {"_run_plain", FAST(op_run_plain)},
+    {0},
+};
+static PyMemberDef members[] = {
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(OpObject, vectorcall), READONLY},
+    {"_library", T_OBJECT_EX, offsetof(OpObject, library), READONLY},
+    {"_result_type", T_OBJECT, offsetof(OpObject, result_type)},
+    {0}};
+static PyType_Slot slots[] = {
+    {Py_tp_new, (void *)PyType_GenericNew},
+    {Py_tp_dealloc, (void *)op_dealloc},
+    {Py_tp_traverse, (void *)op_traverse},
+    {Py_tp_methods, methods},
+    {Py_tp_members, members},
+    {0},
+};
+
+PyType_Spec op_spec = {"kernbind._core.OpBase", sizeof(OpObject), 0,
+                       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_BASETYPE, slots};

@@ -1,0 +1,212 @@
+/* Runs an op on NumPy, PyTorch or CuPy arrays, and makes its outputs of the same kind. */
+#include "ext.h"
+
+/* A contract's arrays, and work space for each. */
+enum { MOST_ALLOCATIONS = 128 };
+
+typedef struct allocator {
+    const OpObject *self;
+    holder *h;
+    PyObject *kind; /* From _interop.ALLOCATORS. */
+    PyObject *const *inputs;
+    const kb_value *values;
+    PyThreadState *thread;
+    size_t count;
+    struct made {
+        size_t index;
+        void *impl; /* A PyTorch tensor that has no object yet. */
+        PyObject *object;
+    } made[MOST_ALLOCATIONS];
+} allocator;
+
+/* What the dtype of an output of records comes from: an input that has it, or its C type. */
+static PyObject *record_source(const allocator *a, const kb_type *element, kb_dtype dtype)
+{
+    if (dtype.code != KB_DTYPE_RECORD) return Py_NewRef(Py_None);
+    for (size_t i = 0; kb_type_kind(element) == KB_KIND_VOID && i < a->self->input_count; i++)
+        if (a->values[i].as.array.tensor->dtype.lanes == dtype.lanes)
+            return PyObject_GetAttrString(a->inputs[i], "dtype");
+    return Py_BuildValue("ON", a->self->library, PyLong_FromVoidPtr((void *)element));
+}
+
+OUT_OF_LINE static PyObject *allocate_in_python(allocator *a, const kb_type *element,
+                                                kb_tensor *tensor)
+{
+    PyObject *shape = PyTuple_New(tensor->ndim);
+    for (int32_t axis = 0; shape && axis < tensor->ndim; axis++) {
+        PyObject *length = PyLong_FromLongLong(tensor->shape[axis]);
+        if (length)
+            PyTuple_SET_ITEM(shape, axis, length);
+        else
+            Py_CLEAR(shape);
+    }
+    PyObject *array =
+        PyObject_CallMethod(a->kind, "allocate", "NsiN", shape, kb_dtype_name(tensor->dtype),
+                            tensor->memory == KB_MEMORY_HOST ? -1 : tensor->ordinal,
+                            record_source(a, element, tensor->dtype));
+    kb_value *value = array ? holder_alloc(a->h, sizeof *value) : NULL;
+    if (!value || to_value(a->h, array, value) < 0) {
+        Py_XDECREF(array);
+        return NULL;
+    }
+    if (value->kind == KB_VALUE_ARRAY) { /* Else it has no data, and the op refuses it. */
+        tensor->data = value->as.array.tensor->data;
+        tensor->byte_offset = value->as.array.tensor->byte_offset;
+    }
+    return array;
+}
+
+static int allocate(void *context, size_t index, const kb_type *element, kb_tensor *tensor)
+{
+    allocator *a = context;
+    const torch_state *torch = &a->h->st->torch;
+    struct made made = {index, a->kind == torch->support ? torch_allocate(torch, tensor) : NULL};
+    if (!made.impl) {
+        PyEval_RestoreThread(a->thread);
+        made.object = allocate_in_python(a, element, tensor);
+        a->thread = PyEval_SaveThread();
+        if (!made.object) return -1;
+    }
+    a->made[a->count++] = made;
+    return 0;
+}
+
+static PyObject *kind_of(const state *st, PyObject *array)
+{
+    if (Py_TYPE(array) == st->torch.type) return st->torch.support;
+    return PyDict_GetItem(st->allocators, (PyObject *)Py_TYPE(array));
+}
+
+/* The one kind of all the arrays; NULL if they have none, or several. */
+static PyObject *common_kind(const OpObject *self, PyObject *const *inputs, PyObject *out)
+{
+    const state *st = self->library->st;
+    bool several = out && PyTuple_Check(out);
+    size_t count = self->input_count + (several ? (size_t)PyTuple_GET_SIZE(out) : out != NULL);
+    PyObject *kind = NULL;
+    for (size_t i = 0; i < count; i++) {
+        PyObject *array = i < self->input_count ? inputs[i]
+                          : several ? PyTuple_GET_ITEM(out, (Py_ssize_t)(i - self->input_count))
+                                    : out;
+        PyObject *own = kind_of(st, array);
+        if (!own || (kind && own != kind)) return NULL;
+        kind = own;
+    }
+    return kind;
+}
+
+static bool is_plain(const kb_value *value, bool may_be_array)
+{
+    bool plain = value->kind < KB_VALUE_OTHER && (may_be_array || value->kind != KB_VALUE_ARRAY);
+    if (value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD)
+        for (size_t i = 0; i < value->as.list.count; i++)
+            plain = plain && is_plain(&value->as.list.items[i], may_be_array);
+    return plain;
+}
+
+/* Takes everything that was made. `out` is NULL, an array or a tuple. */
+static PyObject *collect(allocator *a, PyObject *out, bool failed)
+{
+    const OpObject *self = a->self;
+    Py_ssize_t count = (Py_ssize_t)self->output_count;
+    PyTypeObject *type = (PyTypeObject *)self->result_type;
+    PyObject *result = failed || count == 1 ? NULL
+                       : type               ? type->tp_alloc(type, count)
+                                            : PyTuple_New(count);
+    failed |= count > 1 && !result;
+    for (Py_ssize_t i = 0; out && !failed && i < count; i++) {
+        PyObject *array = Py_NewRef(PyTuple_Check(out) ? PyTuple_GET_ITEM(out, i) : out);
+        if (count == 1)
+            result = array;
+        else
+            PyTuple_SET_ITEM(result, i, array);
+    }
+    for (const struct made *made = a->made; made < a->made + a->count; made++) {
+        PyObject *array = made->impl ? torch_wrap(&a->h->st->torch, made->impl) : made->object;
+        failed |= !array;
+        if (failed || made->index >= self->output_count)
+            Py_XDECREF(array);
+        else if (count == 1)
+            result = array;
+        else
+            PyTuple_SET_ITEM(result, (Py_ssize_t)made->index, array);
+    }
+    if (failed) Py_CLEAR(result);
+    return result;
+}
+
+/* Takes `err`, which may be NULL. */
+static PyObject *finish(allocator *a, kb_value *outputs, size_t given, PyObject *out, kb_error *err)
+{
+    bool failed = err != NULL, raised = PyErr_Occurred(); /* By the allocator. */
+    if (out && (!err || kb_error_code(err) == KB_ERR_DEVICE)) {
+        for (size_t i = 0; i < given; i++) outputs[i].flags |= KB_VALUE_WRITTEN;
+        raised = torch_bump_versions(a->h) < 0;
+    }
+    PyObject *type = NULL, *error = NULL, *traceback = NULL;
+    if (raised) PyErr_Fetch(&type, &error, &traceback);
+    PyObject *result = collect(a, out, failed || raised);
+    if (!raised) return err ? raise_error(a->h->st, err) : result;
+    kb_error_free(err);
+    PyErr_Restore(type, error, traceback);
+    return NULL;
+}
+
+static PyObject *run(allocator *a, PyObject *const *args, size_t positional, PyObject *names,
+                     PyObject *out)
+{
+    const OpObject *self = a->self;
+    holder *h = a->h;
+    kb_op_call call = {sizeof call, .allocate = allocate, .context = a};
+    kb_value *values = to_values(h, args, positional, names, &call.count), *outputs = NULL;
+    if (!values) return NULL;
+    for (size_t i = 0; h->only_plain && i < call.count; i++)
+        if (!is_plain(&values[i], i < self->input_count || (out && i + 1 == call.count)))
+            Py_RETURN_NOTIMPLEMENTED;
+    if (out) {
+        outputs = &values[--call.count];
+        call.output_count = outputs->kind == KB_VALUE_LIST ? outputs->as.list.count : 1;
+        if (outputs->kind == KB_VALUE_LIST) outputs = outputs->as.list.items;
+        if (call.output_count != self->output_count) Py_RETURN_NOTIMPLEMENTED;
+    }
+    a->values = call.args = values;
+    call.outputs = outputs;
+    if (a->kind != h->st->torch.support && !h->has_device_array) call.flags = KB_OP_RECORDS;
+    if (!h->has_device_array && self->library->ordinal >= 0 &&
+        current_stream(self->library, &call.stream) < 0)
+        return NULL;
+    a->thread = PyEval_SaveThread();
+    kb_error *err = kb_op_run(self->op, &call);
+    PyEval_RestoreThread(a->thread);
+    return finish(a, outputs, call.output_count, out, err);
+}
+
+PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional, PyObject *names,
+                 PyObject *kind)
+{
+    state *st = self->library->st;
+    Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0;
+    /* Anywhere but last, `out` is left to Python. */
+    bool has_out = false;
+    for (Py_ssize_t i = 0; i < named; i++) {
+        if (has_out) Py_RETURN_NOTIMPLEMENTED;
+        has_out = !PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, i), "out");
+    }
+    PyObject *out = has_out ? args[positional + (size_t)named - 1] : NULL;
+    if (positional < self->input_count) Py_RETURN_NOTIMPLEMENTED;
+
+    holder h;
+    allocator a; /* Most of it is room. */
+    a.self = self;
+    a.h = &h;
+    a.inputs = args;
+    a.count = 0;
+    a.kind = kind ? kind : common_kind(self, args, out);
+    if (!a.kind || (!kind && a.kind == st->torch.support && !torch_is_unwatched(&st->torch)))
+        Py_RETURN_NOTIMPLEMENTED;
+    holder_init(&h, st);
+    h.only_plain = !kind;
+    PyObject *result = run(&a, args, positional, names, out);
+    holder_release(&h);
+    return result;
+}

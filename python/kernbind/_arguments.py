@@ -1,0 +1,217 @@
+"""An op's arguments, before a framework gets them: whose they are, and lists as arrays."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import functools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from kernbind._errors import ArgumentOverflowError, ArgumentTypeError, ArgumentValueError
+from kernbind._interop import ALLOCATORS
+from kernbind._types import Struct, scalar_dtype
+
+if TYPE_CHECKING:
+    from kernbind._op import Op
+
+TITLES = {"torch": "PyTorch", "jax": "JAX", "tensorflow": "TensorFlow", "cupy": "CuPy"}
+OPTIONAL, COMPOUND = 1, 2  # A kb_op_item's flags.
+_LISTS = (list, tuple, range, int, float, complex)
+_MOST_PARTS = 4096  # No longer array fits among a kernel's parameters.
+
+Change = Callable[[str, Any], Any]
+
+
+class _Members(dict[str, Any]):
+    """A struct that came as a dict. A vjp can read it as it would the source's own class."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
+def _make_result(fields: tuple[str, ...], *arrays: Any) -> Any:
+    """Pickles name this."""
+    return result_type(fields)(*arrays)
+
+
+@functools.cache
+def result_type(fields: tuple[str, ...]) -> Any:
+    made = cast(Any, collections.namedtuple)("Outputs", fields, rename=True)
+    made.__reduce__ = lambda self: (_make_result, (fields, *self))
+    return made
+
+
+def unwrapped(value: Any) -> Any:
+    """A Keras variable as its back end's array."""
+    variable = getattr(sys.modules.get("keras"), "Variable", ())
+    return value.value if isinstance(value, variable) else value
+
+
+def owner_of(value: object) -> str | None:
+    """A key of TITLES, or None."""
+    torch, jax, tf, cupy = map(sys.modules.get, TITLES)
+    if torch and isinstance(value, torch.Tensor):
+        return "torch"
+    if jax and isinstance(value, jax.Array):
+        return "jax"
+    if tf and isinstance(value, (tf.Tensor, tf.Variable, tf.IndexedSlices)):
+        return "tensorflow"
+    return "cupy" if cupy and isinstance(value, cupy.ndarray) else None
+
+
+def _map_leaves(value: Any, path: str, change: Change, splits_arrays: bool) -> Any:
+    def part(key: object, item: Any) -> Any:
+        return _map_leaves(item, f"{path}.{key}", change, True)
+
+    value = unwrapped(value)
+    if isinstance(value, Struct):
+        struct = copy.copy(value)
+        vars(struct).update({name: part(name, item) for name, item in vars(value).items()})
+        return struct
+    if isinstance(value, np.void) and value.dtype.names:
+        value = {name: value[name] for name in value.dtype.names}
+    if isinstance(value, Mapping) and value:
+        return _Members({name: part(name, item) for name, item in value.items()})
+    if isinstance(value, (tuple, list)) and value:
+        return tuple(part(i, item) for i, item in enumerate(value))
+    shape = getattr(value, "shape", None) if splits_arrays else None
+    if shape and isinstance(shape[0], int) and 0 < shape[0] <= _MOST_PARTS:
+        return tuple(part(i, value[i]) for i in range(shape[0]))
+    return change(path, value)
+
+
+def map_scalars(op: Op, scalars: Sequence[Any], change: Change) -> list[Any]:
+    """A copy of the scalars in which each number is `change("range.low", number)`."""
+    return [
+        None
+        if value is None
+        else _map_leaves(value, item.name, change, bool(item.flags & COMPOUND))
+        for item, value in zip(op._scalars, scalars, strict=True)
+    ]
+
+
+def leaves_of(op: Op, scalars: Sequence[Any]) -> dict[str, Any]:
+    """Each number under its path, as the library takes the parts of a struct or a vector."""
+    found: dict[str, Any] = {}
+    map_scalars(op, scalars, found.setdefault)
+    return found
+
+
+def bound_leaves(bind: Mapping[str, Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in bind.items():
+        _map_leaves(value, name, found.setdefault, splits_arrays=False)
+    return found
+
+
+def framework_of(op: Op, inputs: Sequence[Any], scalars: Sequence[Any], outs: Sequence[Any]) -> str:
+    """Names the module that runs the call."""
+    arrays = [*zip(op._inputs, inputs, strict=True), *zip(op._outputs, outs, strict=False)]
+    owners = [(item.name, value, owner_of(value)) for item, value in arrays]
+    first = next((entry for entry in owners if entry[2]), None)
+    if first is None:
+        traced = {owner_of(leaf) for leaf in leaves_of(op, scalars).values()}
+        return next((name for name in ("jax", "tensorflow") if name in traced), "numpy")
+    framework = first[2] or ""
+    is_immutable = framework in ("jax", "tensorflow")
+    for name, value, owner in owners:
+        # JAX and TensorFlow take NumPy arrays everywhere, as constants.
+        is_stray = owner or (isinstance(value, np.ndarray) and not is_immutable)
+        if is_stray and owner != framework:
+            raise ArgumentTypeError(
+                f"{op.__name__}(): '{name}' is a {TITLES.get(owner or '', 'NumPy')} array but "
+                f"'{first[0]}' is a {TITLES[framework]} one; convert one of them"
+            )
+    if outs and is_immutable:
+        raise ArgumentTypeError(
+            f"{op.__name__}(): out= needs arrays that can change, and {TITLES[framework]}'s "
+            "cannot; use the result"
+        )
+    return "numpy" if framework == "cupy" else framework
+
+
+def dtype_name(array: Any) -> str:
+    dtype = array.dtype
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+
+
+def _numbers(op: Op, name: str, value: Any) -> np.ndarray[Any, Any]:
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise ArgumentValueError(
+            f"{op.__name__}(): argument '{name}' needs rows of one length"
+        ) from None
+    if array.dtype.kind not in "biufc":
+        raise ArgumentTypeError(
+            f"{op.__name__}(): argument '{name}' needs an array, or a list of numbers of at most "
+            "64 bits"
+        )
+    return array
+
+
+def _converted(op: Op, name: str, array: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> Any:
+    where = f"{op.__name__}(): argument '{name}'"
+    is_integer = dtype.kind in "biu"
+    if array.size and array.dtype.kind not in ("biu" if is_integer else "biuf" + dtype.kind):
+        raise ArgumentTypeError(f"{where} needs {dtype.name}, got a list of {array.dtype.name}")
+    with np.errstate(over="ignore"):
+        converted = array.astype(dtype)
+    if np.any(converted != array if is_integer else np.isfinite(converted) != np.isfinite(array)):
+        raise ArgumentOverflowError(f"{where} has a number beyond the range of {dtype.name}")
+    return converted
+
+
+def _open_dtype(lists: Sequence[np.ndarray[Any, Any]]) -> np.dtype[Any]:
+    """As in a direct call, a Python float is a double, and an int an int if it fits."""
+    dtype = np.result_type(*lists)
+    fits = dtype.kind == "i" and all(np.all(array == array.astype(np.int32)) for array in lists)
+    return np.dtype(np.int32) if fits else dtype
+
+
+def lists_as_arrays(op: Op, inputs: Sequence[Any]) -> list[Any]:
+    """Lists and numbers become NumPy arrays of the dtype that the op or the other inputs need."""
+    arrays = list(inputs)
+    lists = {
+        i: _numbers(op, op._inputs[i].name, value)
+        for i, value in enumerate(inputs)
+        if isinstance(value, _LISTS) and not isinstance(value, np.generic)
+    }
+    for i, array in lists.items():
+        item = op._inputs[i]
+        peers = [
+            j
+            for j, other in enumerate(op._inputs)
+            if j == i or (item.generic is not None and other.generic == item.generic)
+        ]
+        typed = (dtype_name(inputs[j]) for j in peers if hasattr(inputs[j], "dtype"))
+        name = item.dtype or next(typed, "")
+        dtype = scalar_dtype(name) if name else _open_dtype([lists[j] for j in peers if j in lists])
+        arrays[i] = _converted(op, item.name, array, dtype)
+    return arrays
+
+
+def difference(gradient: Any, array: Any) -> str | None:
+    """How a gradient does not suit its input. A length that is not known suits any."""
+    if not hasattr(gradient, "dtype"):
+        return f"that is a {type(gradient).__name__}, not an array"
+    if (
+        type(array) in ALLOCATORS
+        and gradient.dtype is array.dtype
+        and gradient.shape == array.shape
+    ):
+        return None
+    if dtype_name(gradient) != dtype_name(array):
+        return f"of {dtype_name(gradient)}, and it is {dtype_name(array)}"
+    if any(getattr(x.shape, "rank", 0) is None for x in (gradient, array)):
+        return None
+    ours, theirs = tuple(gradient.shape), tuple(array.shape)
+    known = [pair for pair in zip(ours, theirs, strict=False) if {*map(type, pair)} == {int}]
+    fits = len(ours) == len(theirs) and all(a == b for a, b in known)
+    return None if fits else f"of shape {ours}, and it has {theirs}"

@@ -1,0 +1,43 @@
+"""What torch.compile's front end traces of a call. It is imported only then.
+
+The front end records one call of `run` and does not look inside. The stages after it do, and find
+the dispatcher's operator and the vjp. PyTorch stores no such graph on disk, so a vjp that has been
+edited is never taken from its cache.
+"""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+import torch
+
+from kernbind._op import LIVE, Op
+from kernbind._types import Struct
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def run(serial: str, args: tuple[Any, ...], out: Any, named: dict[str, Any]) -> tuple[Any, ...]:
+    op = LIVE[serial]
+    return op._unwrap(op._dispatch(args, out, named))
+
+
+def _recordable(value: Any, is_scalar: bool = False) -> Any:
+    if isinstance(value, Struct):
+        return {name: _recordable(getattr(value, name), True) for name in type(value)._kb_members}
+    if isinstance(value, dict):
+        return {name: _recordable(item, True) for name, item in value.items()}
+    if isinstance(value, (tuple, list)):
+        return tuple(_recordable(item, is_scalar) for item in value)
+    if is_scalar and isinstance(value, torch.Tensor) and not value.ndim:
+        # The front end must see a number come out of a tensor. `run` refuses one with a gradient.
+        return value if value.requires_grad and torch.is_grad_enabled() else value.item()
+    return value.value if isinstance(value, enum.Enum) else value
+
+
+def trace(op: Op, args: tuple[Any, ...], out: Any, named: dict[str, Any]) -> Any:
+    count = len(op._inputs)
+    scalars = op._names[count:]
+    args = _recordable(args[:count]) + _recordable(args[count:], True)
+    named = {name: _recordable(value, name in scalars) for name, value in named.items()}
+    return op._wrap(run(op._serial, args, _recordable(out), named))

@@ -1,0 +1,196 @@
+"""Ops in JAX: a custom call to the handlers in src/adapters/xla.c, which describes its form."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from kernbind import _core
+from kernbind._arguments import dtype_name, leaves_of, map_scalars
+from kernbind._errors import ArgumentTypeError
+from kernbind._inference import GPU, HOST, Inference, Symbols, Traced, infer, with_defaults
+
+if TYPE_CHECKING:
+    from kernbind._op import Op
+
+_KEPT = 64  # Compiled functions for each op, one for each set of Python scalars.
+_BOOL, _INT, _UINT, _FLOAT, _COMPLEX = "12345"  # kb_value_kind
+
+for _target, _on_gpu in ("kernbind", "kb_xla_cuda"), ("kernbind_captured", "kb_xla_cuda_captured"):
+    for _platform, _handler in ("cpu", "kb_xla_host"), ("CUDA", _on_gpu):
+        _capsule = jax.ffi.pycapsule(ctypes.CDLL(_core.__file__)[_handler])
+        jax.ffi.register_ffi_target(_target, _capsule, platform=_platform)
+
+
+def _encoded(value: Any) -> tuple[str, bytes] | None:
+    """A scalar's letter and two words; None if it is no number."""
+    if isinstance(value, jax.Array):
+        return "a", b""
+    if isinstance(value, int) and -(2**63) <= value < 2**64:
+        kind = _BOOL if isinstance(value, bool) else _UINT if value >= 2**63 else _INT
+        return kind, struct.pack("QQ", value % 2**64, 0)
+    if isinstance(value, (int, float, complex)):
+        kind = _COMPLEX if isinstance(value, complex) else _FLOAT
+        return kind, struct.pack("dd", value.real, value.imag)
+    return None
+
+
+def _infer(op: Op, inputs: Sequence[Any], leaves: dict[str, Any]) -> Inference:
+    memory = GPU if jax.default_backend() == "gpu" else HOST
+
+    def traced(value: Any) -> Any:
+        is_array = isinstance(value, (jax.Array, np.ndarray))
+        return Traced(value.shape, dtype_name(value), memory) if is_array else value
+
+    named = {path: traced(value) for path, value in leaves.items()}
+    return infer(
+        op, [traced(x) for x in inputs], named, Symbols(jax.core.min_dim, jax.core.max_dim)
+    )
+
+
+def _varying_axes(array: Any) -> frozenset[Any]:
+    """Under shard_map, the mesh axes along which an array differs."""
+    about = jax.typeof(array)
+    return frozenset(about.mat.varying if hasattr(about, "mat") else about.vma)
+
+
+def _varied(array: Any, axes: frozenset[Any]) -> Any:
+    missing = tuple(sorted(axes - _varying_axes(array)))
+    return jax.lax.pcast(array, missing, to="varying") if missing else array
+
+
+def _gathered(array: Any) -> Any:
+    """A kernel takes a whole array. On a mesh with explicit axes, that must be said."""
+    sharding = jax.typeof(array).sharding
+    if not any(sharding.spec):
+        return array
+    return jax.sharding.reshard(array, sharding.update(spec=jax.sharding.PartitionSpec()))
+
+
+def _needs_x64(dtype: Any) -> bool:
+    return bool(jax.dtypes.canonicalize_dtype(dtype) != np.dtype(dtype))
+
+
+def _lacks_x64(op: Op, name: str, dtype: Any) -> ArgumentTypeError:
+    return ArgumentTypeError(
+        f"{op.__name__}(): '{name}' is {dtype}, which JAX has only after "
+        'jax.config.update("jax_enable_x64", True)'
+    )
+
+
+def _result_types(op: Op, inference: Inference) -> list[Any]:
+    for item, output in zip(op._outputs, inference.outputs, strict=False):
+        if _needs_x64(output.dtype):
+            raise _lacks_x64(op, item.name, output.dtype)
+    return [jax.ShapeDtypeStruct(output.shape, output.dtype) for output in inference.outputs]
+
+
+def _attributes(op: Op, leaves: dict[str, Any]) -> dict[str, Any]:
+    scalars, words = "", b""
+    for path, value in leaves.items():
+        kind, bits = _encoded(value) or ("", b"")
+        scalars, words = f"{scalars}{kind}{path} ", words + bits
+    # XLA cannot pass an empty array.
+    return {
+        "op": op._published,
+        "scalars": scalars,
+        "words": np.frombuffer(words or bytes(8), "u8"),
+    }
+
+
+def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
+    """A function of the inputs and of the scalars at `paths`. `scalars` has the others."""
+
+    def filled(operands: Sequence[Any]) -> list[Any]:
+        return map_scalars(op, scalars, dict(zip(paths, operands, strict=True)).get)
+
+    def forward(inputs: Sequence[Any], operands: Sequence[Any]) -> tuple[Any, ...]:
+        leaves = leaves_of(op, filled(operands))
+        updates = {item.updates: i for i, item in enumerate(op._outputs) if item.updates >= 0}
+        results = jax.ffi.ffi_call(
+            "kernbind_captured" if op._can_capture and not operands else "kernbind",
+            _result_types(op, _infer(op, inputs, leaves)),
+            vmap_method="sequential",  # A contract does not say that a kernel's elements are apart.
+            input_output_aliases=updates,
+        )(*inputs, *operands, **_attributes(op, leaves))
+        axes = frozenset().union(*map(_varying_axes, (*inputs, *operands)))
+        return tuple(_varied(result, axes) for result in results[: len(op._outputs)])
+
+    def save(inputs: Sequence[Any], operands: Sequence[Any]) -> tuple[Any, Any]:
+        for path, operand in zip(paths, operands, strict=True):
+            if operand.perturbed:
+                raise op._no_scalar_gradient(path)
+        plain = [x.value for x in inputs], [x.value for x in operands]
+        outputs = differentiable(*plain)
+        return outputs, (outputs, *plain)
+
+    def backward(saved: Any, grads: Sequence[Any]) -> tuple[Any, Any]:
+        outputs, inputs, operands = saved
+        grads = [
+            jax.numpy.zeros_like(output)
+            if isinstance(grad, jax.custom_derivatives.SymbolicZero)
+            or grad.dtype == jax.dtypes.float0
+            else grad
+            for grad, output in zip(grads, outputs, strict=True)
+        ]
+        given = filled(operands)
+        inference = _infer(op, inputs, leaves_of(op, given))
+        gradients = op._gradients(grads, outputs, inputs, with_defaults(given, inference))
+        return [
+            _varied(gradient, _varying_axes(x))
+            if gradient is not None and jax.numpy.issubdtype(x.dtype, np.inexact)
+            else None
+            for gradient, x in zip(gradients, inputs, strict=True)
+        ], [None] * len(operands)
+
+    differentiable: Any = jax.custom_vjp(forward)
+    differentiable.defvjp(save, backward, symbolic_zeros=True)
+
+    def run(inputs: Sequence[Any], operands: Sequence[Any]) -> Any:
+        # Outside the vjp, so that JAX sums the gradient of an input that the shards share.
+        axes = frozenset().union(*map(_varying_axes, (*inputs, *operands)))
+        return differentiable(
+            [_varied(_gathered(x), axes) for x in inputs], [_varied(x, axes) for x in operands]
+        )
+
+    run.__name__ = op.__name__
+    return jax.jit(run, inline=True)
+
+
+def _number(path: str, value: Any) -> Any:
+    """A float array stays one, so that a new value needs no new compilation."""
+    if getattr(value, "shape", None) != () or isinstance(value, jax.core.Tracer):
+        return value
+    is_float = isinstance(value, jax.Array) and jax.numpy.issubdtype(value.dtype, np.inexact)
+    return value if is_float else value.item()
+
+
+def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> Sequence[Any]:
+    scalars = map_scalars(op, scalars, _number)
+    leaves = leaves_of(op, scalars)
+    encoded = {path: _encoded(value) for path, value in leaves.items()}
+    if not all(encoded.values()) or not all(hasattr(x, "dtype") for x in inputs):
+        _infer(op, inputs, leaves)  # The library words the error.
+        raise ArgumentTypeError(
+            f"{op.__name__}(): JAX takes only arrays, and scalars made of numbers"
+        )
+    for item, x in zip(op._inputs, inputs, strict=True):
+        if isinstance(x, (np.ndarray, np.generic)) and _needs_x64(x.dtype):  # JAX would narrow it.
+            _infer(op, inputs, leaves)
+            raise _lacks_x64(op, item.name, x.dtype)
+    operands = {path: value for path, value in leaves.items() if isinstance(value, jax.Array)}
+    key = (*map(type, scalars), *encoded.items())
+    function = op._traced.pop(key, None)
+    if function is None:
+        static = map_scalars(op, scalars, lambda path, value: 0 if path in operands else value)
+        function = _traceable(op, static, list(operands))
+    op._traced[key] = function
+    if len(op._traced) > _KEPT:
+        op._traced.popitem(last=False)
+    results: Sequence[Any] = function(inputs, list(operands.values()))
+    return results

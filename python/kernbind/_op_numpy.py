@@ -1,0 +1,68 @@
+"""Ops on NumPy and CuPy arrays, and on whatever else is an array. Nothing here is traced."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kernbind._arguments import owner_of
+from kernbind._errors import ArgumentTypeError
+from kernbind._interop import ALLOCATORS
+from kernbind._types import dtype_of, scalar_dtype
+
+if TYPE_CHECKING:
+    from kernbind._op import Op
+
+
+_scalar_dtype = functools.cache(scalar_dtype)
+
+
+def _dtype(name: str, record: Any) -> Any:
+    if record is None:
+        return _scalar_dtype(name)
+    return dtype_of(*record).base if isinstance(record, tuple) else record
+
+
+class _Allocator:
+    """See `_interop.ALLOCATORS`."""
+
+    def allocate(self, shape: tuple[int, ...], name: str, ordinal: int, record: Any) -> Any:
+        if ordinal < 0:
+            return np.empty(shape, _dtype(name, record))
+        raise ArgumentTypeError(
+            "an op makes its outputs on a GPU only for PyTorch, CuPy, JAX and TensorFlow arrays; "
+            "convert the inputs with cupy.asarray(), or pass out="
+        )
+
+
+class _CupyAllocator:
+    def allocate(self, shape: tuple[int, ...], name: str, ordinal: int, record: Any) -> Any:
+        cupy, dtype = sys.modules["cupy"], _dtype(name, record)
+        if cupy.cuda.runtime.getDevice() == ordinal:
+            return cupy.ndarray(shape, dtype)
+        with cupy.cuda.Device(ordinal):
+            return cupy.ndarray(shape, dtype)
+
+
+ALLOCATORS[np.ndarray] = _NUMPY = _Allocator()
+_CUPY = _CupyAllocator()
+
+
+def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> Sequence[Any]:
+    beside = next((x for x in (*inputs, *outs) if owner_of(x) == "cupy"), None)
+    if beside is not None:
+        ALLOCATORS[sys.modules["cupy"].ndarray] = _CUPY
+    for i, value in enumerate(inputs):
+        if not isinstance(value, (np.ndarray, np.generic)):
+            continue
+        if beside is None:  # A view of one field of records has strides that DLPack cannot state.
+            inputs[i] = np.asarray(value, order="C")
+        else:  # It was a list.
+            with beside.device:
+                inputs[i] = sys.modules["cupy"].asarray(value)
+    named = {"out": tuple(outs)} if outs else {}
+    return op._unwrap(op._run(_NUMPY if beside is None else _CUPY, *inputs, *scalars, **named))

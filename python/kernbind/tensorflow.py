@@ -1,0 +1,12 @@
+"""For processes that load a TensorFlow SavedModel with kernbind's ops in it. Calling an op on
+TensorFlow's tensors needs nothing from here."""
+
+__all__ = ["allow_saved_code"]
+
+
+def allow_saved_code() -> None:
+    """Registers kernbind's op with TensorFlow, and lets a loaded model compile and run the source
+    that it carries. That source can do whatever this process can: load only models you trust."""
+    from kernbind._op_tensorflow import allow_saved_code
+
+    allow_saved_code()

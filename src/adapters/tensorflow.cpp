@@ -1,0 +1,200 @@
+/* One TensorFlow op for all of kernbind's. It is C++ because only TensorFlow's C++ interface gives
+ * the GPU's stream, and so it is compiled where it is used: see _tensorflow_build.py.
+ *
+ * A node made in this process runs the published op, with its module's variables as they are now.
+ * Any other node was loaded from a model, and runs the source that it carries, if that is allowed.
+ * Saved models store the attributes: add to them only with a default. */
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "kernbind.h"
+#include "tensorflow/core/framework/common_shape_fns.h"
+#include "tensorflow/core/framework/op.h"
+#include "tensorflow/core/framework/op_kernel.h"
+#include "xla/stream_executor/stream.h"
+#include "xla/stream_executor/stream_executor.h"
+
+namespace
+{
+
+namespace tf = tensorflow;
+
+REGISTER_OP("Kernbind")
+    .Input("inputs: Tinputs")
+    .Input("scalars: Tscalars")
+    .Output("outputs: Toutputs")
+    .Attr("Tinputs: list(type) >= 0")
+    .Attr("Tscalars: list(type) >= 0")
+    .Attr("Toutputs: list(type)")
+    .Attr("shapes: list(shape)")
+    .Attr("paths: list(string) >= 0") /* The scalars' names. */
+    .Attr("op: string")
+    .Attr("process: string")
+    .Attr("module: string")     /* From kb_module_save. */
+    .Attr("definition: string") /* From kb_op_save. */
+    .Attr("no_gradient: string")
+    .SetShapeFn(tf::shape_inference::ExplicitShapes);
+
+struct Settings {
+    std::string process;
+    kb_load_options options{};
+    std::atomic<bool> allows_saved_code{false};
+    std::mutex mutex;
+    std::map<std::string, kb_module *> restored; /* So that a model's nodes share theirs. */
+};
+
+Settings &settings()
+{
+    static auto *only = new Settings; /* Kernels may outlive static destructors. */
+    return *only;
+}
+
+/* Takes `err`. */
+absl::Status status_of(kb_error *err)
+{
+    if (!err) return absl::OkStatus();
+    kb_code code = kb_error_code(err);
+    absl::Status status(code <= KB_ERR_OVERFLOW ? absl::StatusCode::kInvalidArgument
+                        : code == KB_ERR_MEMORY ? absl::StatusCode::kResourceExhausted
+                                                : absl::StatusCode::kInternal,
+                        kb_error_message(err));
+    kb_error_free(err);
+    return status;
+}
+
+absl::Status restore(const std::string &module, const std::string &definition, kb_op **out)
+{
+    Settings &s = settings();
+    if (!s.allows_saved_code)
+        return absl::PermissionDeniedError(
+            "this model carries a kernel's source, which would be compiled and run in this "
+            "process; if you trust the model, call kernbind.tensorflow.allow_saved_code() first");
+    std::lock_guard<std::mutex> lock(s.mutex);
+    kb_module *&found = s.restored[module];
+    kb_error *err =
+        found ? nullptr : kb_module_restore(module.data(), module.size(), &s.options, &found);
+    return status_of(err ? err : kb_op_restore(found, definition.data(), definition.size(), out));
+}
+
+/* The two libraries name each dtype alike, but for these. */
+kb_dtype dtype_of(tf::DataType type)
+{
+    switch (type) {
+    case tf::DT_HALF: return kb_dtype_named("float16");
+    case tf::DT_FLOAT: return kb_dtype_named("float32");
+    case tf::DT_DOUBLE: return kb_dtype_named("float64");
+    default: return kb_dtype_named(tf::DataTypeString(type).c_str());
+    }
+}
+
+struct Allocator {
+    tf::OpKernelContext *context;
+    absl::Status status;
+    std::vector<tf::Tensor> work;
+
+    absl::Status make(size_t index, kb_tensor *tensor)
+    {
+        tf::TensorShape shape;
+        absl::Status done = tf::TensorShape::BuildTensorShape(
+            {tensor->shape, static_cast<size_t>(tensor->ndim)}, &shape);
+        if (!done.ok()) return done;
+        tf::Tensor *made = nullptr;
+        if (index < static_cast<size_t>(context->num_outputs())) {
+            kb_dtype stated = dtype_of(context->expected_output_dtype(static_cast<int>(index)));
+            if (stated.code != tensor->dtype.code || stated.bits != tensor->dtype.bits)
+                return absl::InvalidArgumentError("the node's output types are not its op's");
+            done = context->allocate_output(static_cast<int>(index), shape, &made);
+        } else {
+            made = &work.emplace_back();
+            int64_t size = shape.num_elements() * (tensor->dtype.bits / 8);
+            done = context->allocate_temp(tf::DT_UINT8, {size}, made);
+        }
+        if (done.ok()) tensor->data = made->data();
+        return done;
+    }
+
+    static int allocate(void *self, size_t index, const kb_type *, kb_tensor *tensor)
+    {
+        auto *allocator = static_cast<Allocator *>(self);
+        allocator->status = allocator->make(index, tensor);
+        return !allocator->status.ok();
+    }
+};
+
+template <bool on_gpu> class Kernel : public tf::OpKernel
+{
+public:
+    explicit Kernel(tf::OpKernelConstruction *context) : OpKernel(context)
+    {
+        std::string name, process, module, definition;
+        OP_REQUIRES_OK(context, context->GetAttr("paths", &paths_));
+        OP_REQUIRES_OK(context, context->GetAttr("op", &name));
+        OP_REQUIRES_OK(context, context->GetAttr("process", &process));
+        OP_REQUIRES(context, paths_.size() <= static_cast<size_t>(context->num_inputs()),
+                    absl::InvalidArgumentError("the node names more scalars than it has"));
+        if (process == settings().process) {
+            OP_REQUIRES_OK(context, status_of(kb_op_published(name.data(), name.size(), &op_)));
+            kb_op_retain(op_);
+            return;
+        }
+        OP_REQUIRES_OK(context, context->GetAttr("module", &module));
+        OP_REQUIRES_OK(context, context->GetAttr("definition", &definition));
+        OP_REQUIRES_OK(context, restore(module, definition, &op_));
+    }
+
+    ~Kernel() override { kb_op_release(op_); }
+
+    void Compute(tf::OpKernelContext *context) override
+    {
+        auto count = static_cast<size_t>(context->num_inputs()), arrays = count - paths_.size();
+        auto *gpu = on_gpu ? context->op_device_context()->stream() : nullptr;
+        void *stream = on_gpu ? gpu->platform_specific_handle().stream : nullptr;
+        std::vector<absl::InlinedVector<int64_t, 4>> shapes(count);
+        std::vector<kb_tensor> tensors(count);
+        std::vector<kb_value> args(count);
+        for (size_t i = 0; i < count; i++) {
+            const tf::Tensor &input = context->input(static_cast<int>(i));
+            shapes[i] = input.shape().dim_sizes();
+            tensors[i] = {input.data(),
+                          on_gpu && i < arrays ? KB_MEMORY_CUDA : KB_MEMORY_HOST,
+                          -1, /* The driver says which GPU. */
+
+                          input.dims(),
+                          dtype_of(input.dtype()),
+                          shapes[i].data()};
+            args[i].kind = KB_VALUE_ARRAY;
+            args[i].name = i < arrays ? nullptr : paths_[i - arrays].c_str();
+            args[i].as.array = {&tensors[i], stream};
+        }
+        Allocator allocator{context};
+        kb_op_call call = {sizeof call, args.data(),         count,      nullptr,
+                           0,           Allocator::allocate, &allocator, stream};
+        call.flags = on_gpu ? KB_OP_ON_GPU : 0;
+        call.ordinal = on_gpu ? gpu->parent()->device_ordinal() : 0;
+        absl::Status status = status_of(kb_op_run(op_, &call));
+        OP_REQUIRES_OK(context, allocator.status);
+        OP_REQUIRES_OK(context, status);
+    }
+
+private:
+    kb_op *op_ = nullptr;
+    std::vector<std::string> paths_;
+};
+
+REGISTER_KERNEL_BUILDER(Name("Kernbind").Device(tf::DEVICE_CPU), Kernel<false>);
+REGISTER_KERNEL_BUILDER(Name("Kernbind").Device(tf::DEVICE_GPU).HostMemory("scalars"),
+                        Kernel<true>);
+
+} // namespace
+
+extern "C" KB_API void kb_tensorflow_start(const char *process, const kb_load_options *options)
+{
+    settings().process = process;
+    settings().options = *options;
+}
+
+extern "C" KB_API void kb_tensorflow_allow_saved_code() { settings().allows_saved_code = true; }

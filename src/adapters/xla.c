@@ -1,0 +1,137 @@
+/* One XLA custom call for every op.
+ *
+ * Its operands are the op's inputs, then the scalars that JAX traced. Its results are the outputs,
+ * then the scratch. Its attributes are:
+ *   op       the name that the op was published under
+ *   scalars  for each scalar or part of one: a letter, its name and a space. The letter is `a` for
+ *            the next operand, or else a digit: the kb_value_kind of the next two words
+ *   words    those numbers' bits */
+#include "adapters/xla.h"
+
+#include "base/text.h"
+
+enum { OP, SCALARS, WORDS, ATTRIBUTE_COUNT };
+
+typedef struct call {
+    const kb_xla_frame *frame;
+    bool on_gpu;
+    void *stream;
+    kb_arena arena;
+} call;
+
+static kb_dtype dtype_of(int code)
+{
+    switch (code) {
+#define X(name, number, kind, bits) \
+    case number: return (kb_dtype){KB_DTYPE_##kind, bits, 1};
+        KB_XLA_DTYPES(X)
+#undef X
+    default: return (kb_dtype){0};
+    }
+}
+
+static kb_value array_of(call *c, const kb_xla_buffer *buffer)
+{
+    kb_tensor *tensor = KB_NEW(&c->arena, kb_tensor);
+    /* XLA's numbering of GPUs need not be the driver's. */
+    *tensor = (kb_tensor){buffer->data,
+                          c->on_gpu ? KB_MEMORY_CUDA : KB_MEMORY_HOST,
+                          -1,
+                          (int32_t)buffer->rank,
+                          dtype_of(buffer->dtype),
+                          buffer->dims};
+    return (kb_value){KB_VALUE_ARRAY, .as.array = {tensor, c->stream}};
+}
+
+static kb_error *malformed(void)
+{
+    return kb_errorf(KB_ERR_VALUE, "this custom call was not made by kernbind");
+}
+
+static kb_error *read_arguments(call *c, kb_op_call *out)
+{
+    const kb_xla_buffers *operands = &c->frame->args;
+    const kb_xla_text *text = c->frame->attrs.attrs[SCALARS];
+    const kb_xla_array *words = c->frame->attrs.attrs[WORDS];
+    KB_LIST(kb_value) scalars = {0};
+    size_t word = 0, inputs = (size_t)operands->size;
+    for (char *at = kb_copy(&c->arena, text->ptr, text->len), *end; (end = strchr(at, ' '));
+         at = end + 1) {
+        kb_value value = {*at == 'a' ? KB_VALUE_ARRAY : (uint16_t)(*at - '0'), .name = at + 1};
+        *end = 0;
+        if (*at == 'a' ? !inputs-- : value.kind > KB_VALUE_COMPLEX || (word += 2) > words->size)
+            return malformed();
+        if (*at != 'a') memcpy(value.as.f, (uint64_t *)words->data + word - 2, sizeof value.as.f);
+        KB_APPEND(&c->arena, scalars, value);
+    }
+    kb_value *args = kb_alloc(&c->arena, inputs + scalars.count, sizeof *args);
+    for (size_t i = 0, operand = 0; i < inputs + scalars.count; i++) {
+        if (i >= inputs) args[i] = scalars.items[i - inputs];
+        if (i >= inputs && args[i].kind != KB_VALUE_ARRAY) continue;
+        args[i].kind = KB_VALUE_ARRAY;
+        args[i].as = array_of(c, operands->args[operand++]).as;
+    }
+    out->args = args;
+    out->count = inputs + scalars.count;
+    return NULL;
+}
+
+static kb_error *run(void *context)
+{
+    call *c = context;
+    const kb_xla_frame *frame = c->frame;
+    const int *types = frame->attrs.types;
+    if (frame->attrs.size != ATTRIBUTE_COUNT || types[OP] != KB_XLA_FFI_AttrType_STRING ||
+        types[SCALARS] != KB_XLA_FFI_AttrType_STRING || types[WORDS] != KB_XLA_FFI_AttrType_ARRAY)
+        return malformed();
+    const kb_xla_text *name = frame->attrs.attrs[OP];
+    kb_op *op;
+    KB_TRY(kb_op_published(name->ptr, name->len, &op));
+    kb_value *outputs = kb_alloc(&c->arena, (size_t)frame->rets.size, sizeof *outputs);
+    for (int64_t i = 0; i < frame->rets.size; i++) outputs[i] = array_of(c, frame->rets.args[i]);
+    kb_op_call op_call = {sizeof op_call, .outputs = outputs, (size_t)frame->rets.size,
+                          .stream = c->stream};
+    KB_TRY(read_arguments(c, &op_call));
+    return kb_op_run(op, &op_call);
+}
+
+static void *report(const kb_xla_api *api, kb_error *err)
+{
+    kb_code code = kb_error_code(err);
+    kb_xla_error_args args = {sizeof args, NULL, kb_error_message(err),
+                              code <= KB_ERR_OVERFLOW ? KB_XLA_FFI_Error_Code_INVALID_ARGUMENT
+                              : code == KB_ERR_MEMORY ? KB_XLA_FFI_Error_Code_RESOURCE_EXHAUSTED
+                                                      : KB_XLA_FFI_Error_Code_INTERNAL};
+    void *error = api->XLA_FFI_Error_Create(&args);
+    kb_error_free(err);
+    return error;
+}
+
+static void *handle(const kb_xla_frame *frame, bool on_gpu, uint32_t traits)
+{
+    const kb_xla_extension *extension = frame->extension_start;
+    if (extension && extension->type == KB_XLA_FFI_Extension_Metadata) {
+        /* The oldest version that has all we use. */
+        extension->metadata->api_version = (kb_xla_version){sizeof(kb_xla_version), NULL, 0, 1};
+        extension->metadata->traits = traits;
+        return NULL;
+    }
+    if (frame->stage != KB_XLA_FFI_ExecutionStage_EXECUTE) return NULL;
+    kb_xla_stream_args stream = {sizeof stream, .ctx = frame->ctx};
+    void *error = on_gpu ? frame->api->XLA_FFI_Stream_Get(&stream) : NULL;
+    if (error) return error;
+    _Alignas(16) char room[1024] = {0};
+    call c = {frame, on_gpu, stream.stream, {.next = room, .left = sizeof room}};
+    kb_error *err = kb_arena_run(&c.arena, run, &c);
+    kb_arena_free(&c.arena);
+    return err ? report(frame->api, err) : NULL;
+}
+
+void *kb_xla_host(kb_xla_frame *frame) { return handle(frame, false, 0); }
+
+void *kb_xla_cuda(kb_xla_frame *frame) { return handle(frame, true, 0); }
+
+void *kb_xla_cuda_captured(kb_xla_frame *frame)
+{
+    return handle(frame, true, KB_XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE);
+}

@@ -1,0 +1,76 @@
+/* Copies between arrays with any strides. The kernel is PTX, so that it needs only the driver.
+ *
+ * A thread takes one unit at a time, a grid's width apart. It splits the unit's number into an
+ * index on each axis, innermost first, so neighbouring threads touch neighbouring memory on
+ * whichever side is dense. The outermost axis needs no division. */
+#include "backend/cuda/cuda.h"
+
+enum { THREADS = 256, MOST_BLOCKS = 1 << 16 };
+
+_Static_assert(sizeof(kb_strided) == 824 && offsetof(kb_strided, axes) == 32, "as the PTX has it");
+
+const char kb_cuda_strided_ptx[] =
+    ".version 7.0\n"
+    ".target sm_50\n"
+    ".address_size 64\n"
+    ".visible .entry kernbind_copy(.param .align 8 .b8 copy[824]) {\n"
+    "  .reg .pred p;\n"
+    "  .reg .b32 ndim, unit, left, a, b, c;\n"
+    "  .reg .b64 to, from, count, i, width, axis, rest, index, length, step, x, y;\n"
+    "  ld.param.u64 count, [copy+16];\n"
+    "  ld.param.u32 ndim, [copy+24];\n"
+    "  ld.param.u32 unit, [copy+28];\n"
+    "  mov.u32 a, %ctaid.x; mov.u32 b, %ntid.x; mov.u32 c, %tid.x;\n"
+    "  mad.lo.u32 a, a, b, c; cvt.u64.u32 i, a;\n"
+    "  mov.u32 a, %nctaid.x; mul.wide.u32 width, a, b;\n"
+    "UNIT:\n"
+    "  setp.ge.u64 p, i, count; @p ret;\n"
+    "  ld.param.u64 to, [copy]; ld.param.u64 from, [copy+8];\n"
+    "  mov.u64 axis, copy; mov.u64 rest, i; mov.u32 left, ndim;\n"
+    "AXIS:\n"
+    "  mov.u64 index, rest;\n"
+    "  sub.u32 left, left, 1; setp.eq.u32 p, left, 0; @p bra MOVE;\n"
+    "  ld.param.u64 length, [axis+32];\n"
+    "  div.u64 rest, index, length;\n"
+    "  mul.lo.u64 x, rest, length; sub.u64 index, index, x;\n"
+    "MOVE:\n"
+    "  ld.param.u64 step, [axis+40]; mad.lo.u64 to, index, step, to;\n"
+    "  ld.param.u64 step, [axis+48]; mad.lo.u64 from, index, step, from;\n"
+    "  add.u64 axis, axis, 24; @!p bra AXIS;\n"
+    "  setp.eq.u32 p, unit, 1; @p ld.u8 a, [from]; @p st.u8 [to], a;\n"
+    "  setp.eq.u32 p, unit, 2; @p ld.u16 a, [from]; @p st.u16 [to], a;\n"
+    "  setp.eq.u32 p, unit, 4; @p ld.u32 a, [from]; @p st.u32 [to], a;\n"
+    "  setp.eq.u32 p, unit, 8; @p ld.u64 x, [from]; @p st.u64 [to], x;\n"
+    "  setp.eq.u32 p, unit, 16; @p ld.v2.u64 {x, y}, [from]; @p st.v2.u64 [to], {x, y};\n"
+    "  add.u64 i, i, width; bra UNIT;\n"
+    "}\n";
+
+static kb_os_mutex mutex;
+static void *kernel; /* Loaded once, for every device, and kept. */
+static _Atomic(void *) functions[KB_CUDA_MAX_DEVICES];
+
+KB_COLD static kb_error *load(int ordinal, void **out_function)
+{
+    void *library;
+    int mode = kb_cuda_relax_capture(), status = 0;
+    kb_os_lock(&mutex);
+    if (!kernel)
+        status = kb_cuda.library_load(&library, kb_cuda_strided_ptx, NULL, NULL, 0, NULL, NULL, 0);
+    if (!kernel && !status) status = kb_cuda.library_kernel(&kernel, library, "kernbind_copy");
+    if (!status) status = kb_cuda.kernel_function(out_function, kernel);
+    if (!status) atomic_store(&functions[ordinal], *out_function);
+    kb_os_unlock(&mutex);
+    kb_cuda_restore_capture(mode);
+    return kb_cuda_check(status, "loading the kernel that copies arrays");
+}
+
+kb_error *kb_cuda_copy_strided(const kb_scope *scope, const kb_strided *copy)
+{
+    void *function = atomic_load(&functions[scope->ordinal]), *args[] = {(void *)copy};
+    if (!function) KB_TRY(load(scope->ordinal, &function));
+    uint64_t blocks = (copy->count + THREADS - 1) / THREADS;
+    return kb_cuda_check(kb_cuda.launch(function,
+                                        blocks < MOST_BLOCKS ? (unsigned)blocks : MOST_BLOCKS, 1, 1,
+                                        THREADS, 1, 1, 0, scope->stream, args, NULL),
+                         "a copy");
+}

@@ -1,0 +1,239 @@
+/* Making an op: a form for each overload that the contract fits, and the list of its items. */
+#include <stdlib.h>
+
+#include "call/number.h"
+#include "call/pack.h"
+#include "op/call.h"
+
+/* Whether a call is written the same for both, and its dtypes can tell them apart. */
+static bool can_coexist(const kb_form *a, const kb_form *b)
+{
+    if (a->scalars.count != b->scalars.count || a->is_kernel != b->is_kernel) return false;
+    for (size_t i = 0; i < a->scalars.count; i++)
+        if (!kb_equal(kb_form_scalar(a, &a->sketch, i)->name,
+                      kb_form_scalar(b, &b->sketch, i)->name) ||
+            !*kb_form_scalar(a, &a->sketch, i)->default_text !=
+                !*kb_form_scalar(b, &b->sketch, i)->default_text)
+            return false;
+    for (size_t i = 0; i < a->contract.input_count; i++) {
+        const kb_type *left = kb_variant_element(&a->sketch, i),
+                      *right = kb_variant_element(&b->sketch, i);
+        if (!left != !right || (left && !kb_type_same(left, right))) return true;
+    }
+    return false;
+}
+
+static kb_error *add_form(kb_op *op, kb_overload *overload)
+{
+    kb_form *form;
+    KB_TRY(kb_form_create(op, overload, &form));
+    KB_TRY(kb_form_rehearse(op, form));
+    KB_APPEND(&op->arena, op->forms, form);
+    return NULL;
+}
+
+static kb_error *add_forms(kb_op *op)
+{
+    const kb_function *function = op->function;
+    if (function->overloads.count == 1) return add_form(op, function->overloads.items[0]);
+    kb_text listing = kb_text_new(&op->arena);
+    for (unsigned templates = 0; templates < 2; templates++)
+        KB_EACH (overload, function->overloads) {
+            if (((*overload)->signature->template_params.count > 0) != templates) continue;
+            kb_error *err = add_form(op, *overload);
+            kb_text_put(&listing, "\n  ");
+            kb_signature_print((*overload)->signature, &listing);
+            kb_text_printf(&listing, "\n    %s", err ? kb_error_message(err) : "fits");
+            kb_error_free(err);
+        }
+    if (!op->forms.count)
+        return kb_errorf(KB_ERR_VALUE, "the contract fits no overload:%s", listing.data);
+    KB_EACH (form, op->forms)
+        for (kb_form **other = op->forms.items; other < form; other++)
+            if (!can_coexist(*form, *other))
+                return kb_errorf(KB_ERR_VALUE,
+                                 "the contract fits overloads that the inputs' dtypes cannot tell "
+                                 "apart; choose one with m[\"%s(its parameter types)\"]:%s",
+                                 function->name, listing.data);
+    return NULL;
+}
+
+static kb_dtype fixed_dtype(const kb_form *form, size_t array)
+{
+    const kb_type *element = kb_variant_element(&form->sketch, array);
+    kb_dtype stated = form->contract.arrays.items[array].dtype;
+    if (stated.bits || !element) return stated;
+    return kb_type_uniform(element) ? kb_type_uniform(element)->dtype : element->dtype;
+}
+
+static kb_op_item array_item(const kb_op *op, size_t index, kb_role role)
+{
+    const kb_form *form = op->forms.items[0];
+    const kb_array *array = &form->contract.arrays.items[index];
+    kb_op_item item = {array->name,
+                       role,
+                       array->on_host ? KB_ITEM_ON_HOST : 0,
+                       fixed_dtype(form, index),
+                       NULL,
+                       array->twin < (int)index ? array->twin : -1};
+    KB_EACH (other, op->forms)
+        if (!kb_dtype_equal(fixed_dtype(*other, index), item.dtype)) item.generic = "";
+    if (item.generic)
+        item.dtype = (kb_dtype){0};
+    else if (!kb_variant_element(&form->sketch, index))
+        item.generic =
+            form->sketch.signature->params.items[kb_form_wire_of_array(form, index)->param]
+                .bare_type;
+    return item;
+}
+
+static kb_op_item scalar_item(kb_op *op, size_t index)
+{
+    const kb_form *form = op->forms.items[0];
+    const kb_param *param = kb_form_scalar(form, &form->sketch, index);
+    const kb_type *type = param->type ? kb_type_without_reference(param->type) : NULL;
+    bool is_compound = type ? !type->dtype.bits : strchr(param->bare_type, '<') != NULL;
+    return (kb_op_item){
+        *param->name ? param->name
+                     : kb_format(&op->arena, "arg%zu", form->scalars.items[index] + 1),
+        KB_ROLE_SCALAR,
+        (*param->default_text ? KB_ITEM_OPTIONAL : 0U) | (is_compound ? KB_ITEM_COMPOUND : 0U),
+        .updates = -1};
+}
+
+static void list_items(kb_op *op)
+{
+    const kb_form *form = op->forms.items[0];
+    size_t inputs = op->input_count = form->contract.input_count;
+    op->argument_count = inputs + form->scalars.count;
+    for (size_t i = 0; i < inputs; i++)
+        KB_APPEND(&op->arena, op->items, array_item(op, i, KB_ROLE_INPUT));
+    for (size_t i = 0; i < form->scalars.count; i++)
+        KB_APPEND(&op->arena, op->items, scalar_item(op, i));
+    for (size_t i = inputs; i < form->contract.arrays.count; i++)
+        KB_APPEND(&op->arena, op->items,
+                  array_item(op, i,
+                             i < inputs + form->contract.output_count ? KB_ROLE_OUTPUT
+                                                                      : KB_ROLE_SCRATCH));
+}
+
+/* A launcher may wait, and whatever a kernel takes by address but is no array must be staged. */
+static bool can_capture(const kb_form *form)
+{
+    KB_EACH (wire, form->wires) {
+        const kb_type *type = form->sketch.signature->params.items[wire->param].type;
+        bool is_null = wire->kind == KB_WIRE_CONSTANT && wire->constant.kind == KB_VALUE_NULL;
+        bool is_whole = !wire->part && (wire->kind == KB_WIRE_ARRAY || is_null);
+        if (!is_whole && type && kb_type_is_address(type)) return false;
+        if (wire->kind == KB_WIRE_CONSTANT && wire->constant.kind == KB_VALUE_STRING) return false;
+    }
+    return form->is_kernel;
+}
+
+/* Neither is surely a mistake, but each would leave garbage in the outputs. */
+static void warn_of_risks(kb_op *op, const kb_form *form)
+{
+    const kb_load_options *callbacks = &op->function->module->program.callbacks;
+    const kb_type *result = form->sketch.signature->result;
+    if (!callbacks->warn) return;
+    if (result && result->dtype.bits && !(result->flags & KB_TYPE_STATUS) &&
+        (kb_dtype_is_integer(result->dtype) || result->dtype.code == KB_DTYPE_BOOL))
+        callbacks->warn(callbacks->context,
+                        kb_format(&op->arena,
+                                  "%s.op(): an op drops the %s that this function returns, so a "
+                                  "failure that it reports there goes unnoticed",
+                                  op->function->name, result->name));
+    for (size_t i = op->input_count; i < form->contract.arrays.count; i++)
+        if (form->sketch.pointers[i] && (form->sketch.pointers[i]->flags & KB_TYPE_TO_CONST))
+            callbacks->warn(callbacks->context,
+                            kb_format(&op->arena,
+                                      "%s.op(): '%s' is an output, but its pointer is const; are "
+                                      "the contract's sides swapped?",
+                                      op->function->name, form->contract.arrays.items[i].name));
+}
+
+typedef struct creation {
+    kb_op *op;
+    kb_module *module;
+    const kb_op_options *options; /* NULL to restore from `bytes`. */
+    kb_bytes bytes;
+} creation;
+
+static kb_error *check_bound(kb_arena *arena, const kb_value *value)
+{
+    if (!value->name) return kb_errorf(KB_ERR_TYPE, "each value in bind needs a name");
+    if (value->kind <= KB_VALUE_COMPLEX || value->kind == KB_VALUE_STRING) return NULL;
+    static const char wanted[] = "a number, None or an expression (an array is an input)";
+    return kb_error_prefix(kb_pack_refuse(arena, wanted, value), "bind's '%s' ", value->name);
+}
+
+/* An op is always made from its saved form, so a restored one cannot differ. */
+static kb_error *fill(void *context)
+{
+    const creation *c = context;
+    kb_op *op = c->op;
+    for (size_t i = 0; c->options && i < c->options->bind_count; i++)
+        KB_TRY(check_bound(&op->arena, &c->options->bind[i]));
+    op->saved = c->options
+                    ? kb_op_encode(&op->arena, op->function, c->options)
+                    : (kb_bytes){kb_copy(&op->arena, c->bytes.data, c->bytes.size), c->bytes.size};
+    const char *spelling;
+    KB_TRY(kb_op_decode(&op->arena, op->saved, &spelling, &op->options));
+    if (!c->options) KB_TRY(kb_module_find(c->module, spelling, &op->function));
+    KB_TRY(add_forms(op));
+    list_items(op);
+    op->name = kb_op_make_name(op);
+    op->can_capture = true;
+    KB_EACH (form, op->forms) op->can_capture &= can_capture(*form);
+    if (c->options) warn_of_risks(op, op->forms.items[0]);
+    return NULL;
+}
+
+static kb_error *create(creation c, kb_function *function, kb_op **out_op)
+{
+    *out_op = NULL;
+    if (!(c.op = calloc(1, sizeof *c.op))) return kb_error_no_memory();
+    c.op->function = function;
+    kb_error *err = kb_arena_run(&c.op->arena, fill, &c);
+    if (err) {
+        if (c.op->function) err = kb_error_prefix(err, "%s.op(): ", c.op->function->name);
+        kb_arena_free(&c.op->arena);
+        free(c.op);
+        return err;
+    }
+    atomic_init(&c.op->refs, 1);
+    kb_module_retain(c.module);
+    *out_op = c.op;
+    return NULL;
+}
+
+kb_error *kb_op_create(kb_function *function, const kb_op_options *options, kb_op **out_op)
+{
+    kb_op_options known = {0};
+    memcpy(&known, options,
+           options->struct_size < sizeof known ? options->struct_size : sizeof known);
+    return create((creation){.module = function->module, &known}, function, out_op);
+}
+
+kb_error *kb_op_restore(kb_module *module, const void *bytes, size_t size, kb_op **out_op)
+{
+    return create((creation){.module = module, .bytes = {bytes, size}}, NULL, out_op);
+}
+
+void kb_op_retain(kb_op *op) { atomic_fetch_add_explicit(&op->refs, 1, memory_order_relaxed); }
+
+void kb_op_release(kb_op *op)
+{
+    /* acq_rel: the last owner must see the other owners' writes. */
+    if (!op || atomic_fetch_sub_explicit(&op->refs, 1, memory_order_acq_rel) != 1) return;
+    kb_module_release(op->function->module);
+    kb_arena_free(&op->arena);
+    free(op);
+}
+
+const kb_op_item *kb_op_item_at(const kb_op *op, size_t index)
+{
+    return index < op->items.count ? &op->items.items[index] : NULL;
+}
+
+int kb_op_can_capture(const kb_op *op) { return op->can_capture; }

@@ -1,0 +1,133 @@
+/* An op: a contract, wired to a function's parameters. All but the lists of variants is fixed
+ * once the op is made. */
+#ifndef KB_OP_OP_H
+#define KB_OP_OP_H
+
+#include "contract/shapes.h"
+#include "module/module.h"
+
+/* What a parameter, or a part of one, is given in each call. */
+typedef struct kb_wire {
+    enum { KB_WIRE_ARRAY, KB_WIRE_SCALAR, KB_WIRE_EXPRESSION, KB_WIRE_CONSTANT } kind;
+    size_t param;
+    const char *part; /* "elements" or "offset.0"; NULL for the whole parameter. */
+    size_t index;     /* Of the array or the scalar. */
+    const kb_expr *expr;
+    kb_value constant;
+} kb_wire;
+
+/* Where a name's value comes from, unless from an input's shape alone. */
+typedef struct kb_meaning {
+    enum {
+        KB_MEANS_CONSTANT,
+        KB_MEANS_SCALAR,
+        KB_MEANS_EXPRESSION,
+        KB_MEANS_SM_COUNT,
+        KB_MEANS_ELEMENT_SIZE, /* Of an array's C type. */
+        KB_MEANS_ITEM_SIZE     /* Of its dtype. */
+    } kind;
+    size_t name;
+    int64_t value; /* The constant, or the index of the scalar or the array. */
+    const kb_expr *expr;
+} kb_meaning;
+
+typedef struct kb_template_argument {
+    const char *name;
+    const char *text;    /* If it is fixed. With none of these three, it takes its default. */
+    const kb_expr *expr; /* If it is a number that a call decides. */
+    int array;           /* If it is that array's dtype; else -1. */
+    const kb_param *param;
+} kb_template_argument;
+
+/* One signature that an op runs. A template has one for each instance. */
+typedef struct kb_variant {
+    kb_overload *overload; /* NULL in a sketch. */
+    const kb_signature *signature;
+    const kb_type **pointers; /* Per array. A sketch may lack one, or its element. */
+    const int64_t *key;       /* Per template argument. */
+    struct kb_variant *next;
+} kb_variant;
+
+/* The contract, as it applies to one overload. */
+typedef struct kb_form {
+    kb_overload *overload;
+    kb_contract contract;
+    KB_LIST(kb_wire) wires;
+    KB_LIST(kb_meaning) meanings; /* Each after those that it uses. */
+    KB_LIST(kb_template_argument) template_arguments;
+    kb_indices scalars; /* The parameters that a call supplies. */
+    /* What is known before any call: for a template, as far as its text shows the types. */
+    kb_variant sketch;
+    bool is_kernel, is_open; /* Open: the variant depends on the call. */
+    bool lengths_decide;     /* And on more than its dtypes. */
+    _Atomic(kb_variant *) variants;
+} kb_form;
+
+struct kb_op {
+    atomic_uint refs;
+    kb_os_mutex mutex; /* Guards the arena, after creation. */
+    kb_arena arena;
+    kb_function *function;
+    kb_bytes saved;
+    kb_op_options options; /* Points into `saved`. */
+    const char *name;
+    KB_LIST(kb_form *) forms; /* They agree in their items, but for the dtypes. */
+    KB_LIST(kb_op_item) items;
+    size_t input_count, argument_count;
+    bool can_capture;
+};
+
+/* What an array holds; NULL where a sketch does not know. */
+static inline const kb_type *kb_variant_element(const kb_variant *variant, size_t array)
+{
+    return variant->pointers[array] ? variant->pointers[array]->element : NULL;
+}
+
+static inline const kb_param *kb_form_scalar(const kb_form *form, const kb_variant *variant,
+                                             size_t index)
+{
+    return &variant->signature->params.items[form->scalars.items[index]];
+}
+
+/* wire.c */
+kb_error *kb_form_create(kb_op *op, kb_overload *overload, kb_form **out);
+/* The parameter that a path starts with, or the count of them; *out_part is the rest, or NULL. */
+size_t kb_path_root(const kb_params *params, const char *path, const char **out_part);
+/* The named value in `bind`; or NULL. */
+const kb_value *kb_op_bound(const kb_op *op, const char *name);
+const kb_wire *kb_form_wire_of_array(const kb_form *form, size_t array);
+
+/* sketch.c */
+void kb_form_find_template_arguments(kb_op *op, kb_form *form);
+const kb_template_argument *kb_form_template_argument(const kb_form *form, const char *name);
+/* A type by its name in the source; NULL if that does not settle it. */
+const kb_type *kb_form_type_named(kb_op *op, const kb_form *form, const char *name);
+const kb_signature *kb_form_sketch(kb_op *op, const kb_form *form);
+/* Says where each open template argument comes from. Needs the wires. */
+kb_error *kb_form_deduce(kb_op *op, kb_form *form);
+
+/* names.c: fills the meanings. */
+kb_error *kb_form_explain_names(kb_op *op, kb_form *form);
+
+/* variant.c. Both check that the wires suit the types. */
+kb_error *kb_variant_init(kb_arena *arena, const kb_form *form, const kb_signature *signature,
+                          kb_variant *out);
+/* Builds the instance, unless the form has it. A key is a number, or a dtype's bytes. */
+kb_error *kb_form_variant(kb_op *op, kb_form *form, const int64_t *key, const kb_variant **out);
+
+/* parts.c */
+/* The type of a part; NULL where a sketch does not know. */
+kb_error *kb_part_type(const kb_type *type, const char *part, const kb_type **out);
+/* The value of a part, made on the way as records and lists. */
+kb_error *kb_part_value(kb_arena *arena, kb_value *root, const char *part, kb_value **out);
+
+/* saved.c */
+kb_bytes kb_op_encode(kb_arena *arena, const kb_function *function, const kb_op_options *options);
+/* The results point into `bytes`. */
+kb_error *kb_op_decode(kb_arena *arena, kb_bytes bytes, const char **out_spelling,
+                       kb_op_options *out);
+
+/* publish.c */
+const char *kb_op_make_name(kb_op *op);
+
+#endif

@@ -1,0 +1,90 @@
+/* The names by which frameworks' graphs refer to ops. */
+#include <stdio.h>
+
+#include "op/op.h"
+
+/* Exported programs store the name, so what goes into it never changes. No path does. */
+const char *kb_op_make_name(kb_op *op)
+{
+    const kb_program *program = &op->function->module->program;
+    kb_hash hash = kb_hash_bytes(op->saved.data, op->saved.size);
+    KB_EACH (file, program->snapshot.files) kb_hash_add_string(&hash, file->text);
+    KB_EACH (define, program->defines) kb_hash_add_string(&hash, *define);
+    KB_EACH (option, program->options) kb_hash_add_string(&hash, *option);
+    const char *name = kb_unqualified(op->function->name);
+    size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
+    return kb_format(&op->arena, "%.*s%s_%016llx", size < 128 ? (int)size : 128, name,
+                     size ? "" : "op", (unsigned long long)hash.low);
+}
+
+const char *kb_op_name(const kb_op *op) { return op->name; }
+
+static struct {
+    kb_os_mutex mutex;
+    kb_arena arena;
+    kb_map ops;
+} published;
+
+typedef struct publication {
+    kb_op *op;
+    const char *name;
+} publication;
+
+/* Two loads of one source differ in their variables, their device, or what lies outside the text.
+ */
+static bool behaves_alike(const kb_op *a, const kb_op *b)
+{
+    const kb_module *left = a->function->module, *right = b->function->module;
+    if (left == right) return true;
+    kb_bytes ours[] = {left->home->bundle.cubin, left->home->bundle.library},
+             theirs[] = {right->home->bundle.cubin, right->home->bundle.library};
+    bool same = !kb_module_has_state(left) && kb_device_equal(left->device, right->device) &&
+                kb_hash_equal(left->program.hash, right->program.hash);
+    for (size_t i = 0; same && i < KB_COUNT(ours); i++)
+        same = ours[i].size == theirs[i].size &&
+               (!ours[i].size || !memcmp(ours[i].data, theirs[i].data, ours[i].size));
+    return same;
+}
+
+static kb_error *publish(void *context)
+{
+    publication *p = context;
+    char name[256];
+    for (unsigned number = 1;; number++) {
+        snprintf(name, sizeof name, number == 1 ? "%s" : "%s_%u", p->op->name, number);
+        const publication *known = kb_map_get(&published.ops, name);
+        if (!known) break;
+        p->name = known->name;
+        if (behaves_alike(known->op, p->op)) return NULL;
+    }
+    p->name = kb_copy_string(&published.arena, name);
+    publication *kept = kb_copy(&published.arena, p, sizeof *p);
+    *kb_map_at(&published.arena, &published.ops, p->name) = kept;
+    kb_op_retain(p->op);
+    return NULL;
+}
+
+kb_error *kb_op_publish(kb_op *op, const char **out_name)
+{
+    publication p = {op};
+    kb_os_lock(&published.mutex);
+    kb_error *err = kb_arena_run(&published.arena, publish, &p);
+    kb_os_unlock(&published.mutex);
+    *out_name = err ? NULL : p.name;
+    return err;
+}
+
+kb_error *kb_op_published(const char *name, size_t size, kb_op **out_op)
+{
+    char key[256] = "";
+    if (size < sizeof key) memcpy(key, name, size);
+    kb_os_lock(&published.mutex);
+    const publication *known = kb_map_get(&published.ops, key);
+    kb_os_unlock(&published.mutex);
+    *out_op = known ? known->op : NULL;
+    if (known) return NULL;
+    return kb_errorf(KB_ERR_NAME,
+                     "this process has no op %s; make it from the same source and contract, and "
+                     "call it once",
+                     key);
+}

@@ -1,0 +1,247 @@
+/* From a call's arguments to its overload and instance, its outputs' shapes and its launch. */
+#include "call/number.h"
+#include "call/pack.h"
+#include "op/call.h"
+
+kb_error *kb_op_frame_scalar(const kb_op_frame *frame, size_t index, const kb_value **out)
+{
+    *out = frame->arguments[frame->op->input_count + index];
+    if (*out || !frame->variant->overload) return NULL;
+    return kb_overload_default(frame->op->function->module, frame->variant->overload,
+                               frame->form->scalars.items[index], (kb_value **)out);
+}
+
+static kb_size unknown(kb_op_frame *frame)
+{
+    return kb_size_leaf(&frame->arena, "unknown", 0, NULL);
+}
+
+static kb_error *scalar_size(kb_op_frame *frame, size_t index, kb_size *out)
+{
+    static const kb_type widest = {KB_KIND_SCALAR, .name = "long", .size = 8,
+                                   .dtype = {KB_DTYPE_INT, 64, 1}};
+    const kb_value *value;
+    KB_TRY(kb_op_frame_scalar(frame, index, &value));
+    if (!value || (frame->inferring && kb_value_is_placeholder(value))) {
+        int64_t argument = (int64_t)(frame->op->input_count + index);
+        *out = value ? kb_size_leaf(&frame->arena, "argument", 1, &argument) : unknown(frame);
+        return NULL;
+    }
+    /* Its own range comes first, or a huge output would be the first sign of a mistake. */
+    const kb_param *param = kb_form_scalar(frame->form, frame->variant, index);
+    const kb_type *own = param->type ? kb_type_without_reference(param->type) : NULL;
+    kb_frame packer;
+    kb_frame_init(&packer, &frame->arena);
+    char bytes[16];
+    *out = (kb_size){0};
+    kb_error *err = own && own->dtype.bits ? kb_pack(&packer, own, (kb_value *)value, bytes) : NULL;
+    if (!err) err = kb_pack(&packer, &widest, (kb_value *)value, &out->value);
+    return err ? kb_error_prefix(err, "argument '%s' (%s) ", param->name, param->spelling) : NULL;
+}
+
+static kb_error *evaluate_meaning(kb_op_frame *frame, const kb_meaning *meaning, kb_size *out)
+{
+    size_t index = (size_t)meaning->value;
+    if (meaning->kind == KB_MEANS_SCALAR) return scalar_size(frame, index, out);
+    if (meaning->kind == KB_MEANS_EXPRESSION)
+        return kb_shapes_evaluate(&frame->shapes, meaning->expr, out);
+    int count = 0;
+    if (meaning->kind == KB_MEANS_SM_COUNT) {
+        if (frame->device_is_known)
+            KB_TRY(frame->device.backend->processors(frame->device.ordinal, &count));
+        *out = (kb_size){count};
+    } else {
+        const kb_type *element = kb_variant_element(frame->variant, index);
+        bool by_type = meaning->kind == KB_MEANS_ELEMENT_SIZE && element && element->size;
+        *out = (kb_size){(int64_t)(by_type ? element->size
+                                           : kb_tensor_item_size(&frame->operands[index].tensor))};
+    }
+    if (!out->value) *out = unknown(frame);
+    return NULL;
+}
+
+/* Gives each array its dtype and each name its value, by the frame's variant. */
+static kb_error *bind_names(kb_op_frame *frame)
+{
+    const kb_form *form = frame->form;
+    const kb_contract *contract = &form->contract;
+    frame->shapes = kb_shapes_new(&frame->arena, contract);
+    frame->operands = kb_alloc(&frame->arena, contract->arrays.count, sizeof(kb_operand));
+    for (size_t i = 0; i < contract->arrays.count; i++) {
+        kb_operand *operand = &frame->operands[i];
+        if ((operand->given = kb_op_frame_given(frame, i)))
+            operand->tensor = *operand->given->as.array.tensor;
+        /* The driver has been asked once, where an array did not say. */
+        if (kb_tensor_on_device(&operand->tensor)) operand->tensor.ordinal = frame->device.ordinal;
+    }
+    KB_TRY(kb_op_frame_dtypes(frame));
+    KB_EACH (meaning, form->meanings)
+        if (meaning->kind == KB_MEANS_CONSTANT)
+            kb_shapes_set(&frame->shapes, meaning->name, (kb_size){meaning->value});
+    for (size_t i = 0; i < contract->input_count; i++)
+        KB_TRY(
+            kb_shapes_take(&frame->shapes, i, &frame->operands[i].tensor, frame->operands[i].tail));
+    KB_EACH (meaning, form->meanings) {
+        kb_size size;
+        if (meaning->kind == KB_MEANS_CONSTANT) continue;
+        KB_TRY(evaluate_meaning(frame, meaning, &size));
+        kb_shapes_set(&frame->shapes, meaning->name, size);
+    }
+    for (size_t i = 0; i < contract->input_count; i++)
+        KB_TRY(kb_shapes_check(&frame->shapes, i, frame->operands[i].tail));
+    return kb_shapes_require(&frame->shapes);
+}
+
+static kb_error *make_key(kb_op_frame *frame, int64_t **out)
+{
+    const kb_form *form = frame->form;
+    *out = kb_alloc(&frame->arena, form->template_arguments.count, sizeof **out);
+    for (size_t i = 0; i < form->template_arguments.count; i++) {
+        const kb_template_argument *argument = &form->template_arguments.items[i];
+        kb_size size = {0};
+        if (argument->array >= 0) {
+            kb_dtype dtype = kb_op_frame_stated_dtype(frame, (size_t)argument->array);
+            memcpy(&size.value, &dtype, sizeof dtype);
+        }
+        if (argument->expr) KB_TRY(kb_shapes_evaluate(&frame->shapes, argument->expr, &size));
+        if (size.tree) frame->needs = size;
+        if (size.tree && !frame->inferring)
+            return kb_errorf(KB_ERR_TYPE,
+                             "the template parameter '%s' depends on a default; pass that argument",
+                             argument->name);
+        (*out)[i] = size.value;
+    }
+    return NULL;
+}
+
+/* The lengths that choose an instance are read by the sketch's types, and then by the real ones. */
+static kb_error *choose_variant(kb_op_frame *frame)
+{
+    kb_form *form = frame->form;
+    int64_t *key;
+    if (form->lengths_decide) KB_TRY(bind_names(frame));
+    KB_TRY(make_key(frame, &key));
+    if (frame->needs.tree) return NULL;
+    KB_TRY(kb_form_variant(frame->op, form, key, &frame->variant));
+    KB_TRY(bind_names(frame));
+    if (form->lengths_decide) KB_TRY(make_key(frame, &key));
+    if (!memcmp(key, frame->variant->key, form->template_arguments.count * sizeof *key))
+        return NULL;
+    return kb_errorf(KB_ERR_TYPE, "the template's types change its lengths, so these cannot choose "
+                                  "an instance; fix its parameters with specialize()");
+}
+
+static kb_error *shape_output(kb_op_frame *frame, size_t index)
+{
+    kb_operand *operand = &frame->operands[index];
+    kb_tensor *tensor = &operand->tensor;
+    kb_size sizes[KB_RANK];
+    int ndim;
+    KB_TRY(kb_shapes_output(&frame->shapes, index, operand->tail, sizes, &ndim));
+    size_t count = ndim < 0 ? 0 : (size_t)ndim;
+    int64_t *shape = kb_alloc(&frame->arena, count, sizeof *shape),
+            bytes = (int64_t)kb_tensor_item_size(tensor);
+    bool compares = operand->given && ndim >= 0 && tensor->ndim >= 0,
+         fits = !compares || tensor->ndim == ndim;
+    for (size_t axis = 0; axis < count; axis++) {
+        shape[axis] = sizes[axis].tree ? -1 : sizes[axis].value;
+        if (fits && compares && tensor->shape[axis] != shape[axis])
+            fits = frame->inferring && (tensor->shape[axis] < 0 || shape[axis] < 0);
+        if (shape[axis] > 0 && __builtin_mul_overflow(bytes, shape[axis], &bytes))
+            return kb_errorf(KB_ERR_VALUE, "the size of %s overflows 64 bits",
+                             frame->form->contract.arrays.items[index].text);
+    }
+    if (frame->inferring) operand->sizes = kb_copy(&frame->arena, sizes, count * sizeof *sizes);
+    if (!fits)
+        return kb_op_frame_blame(
+            frame, index,
+            kb_errorf(KB_ERR_VALUE, "needs the shape %s, got %s",
+                      kb_shape_text(&frame->arena, shape, ndim),
+                      kb_shape_text(&frame->arena, tensor->shape, tensor->ndim)));
+    tensor->shape = shape;
+    tensor->ndim = ndim;
+    return NULL;
+}
+
+static kb_error *resolve_form(kb_op_frame *frame, kb_form *form)
+{
+    frame->form = form;
+    frame->variant = &form->sketch;
+    KB_TRY(form->is_open ? choose_variant(frame) : bind_names(frame));
+    if (frame->needs.tree) return NULL;
+    for (size_t i = form->contract.input_count; i < form->contract.arrays.count; i++)
+        KB_TRY(shape_output(frame, i));
+    return form->is_kernel ? kb_shapes_launch(&frame->shapes, &frame->launch) : NULL;
+}
+
+/* The first overload whose dtypes fit. Plain functions are listed before templates. */
+__attribute__((noinline)) static kb_error *resolve_overloads(kb_op_frame *frame)
+{
+    kb_text refusals = kb_text_new(&frame->arena);
+    KB_EACH (form, frame->op->forms) {
+        kb_error *err = resolve_form(frame, *form);
+        if (!err || kb_error_code(err) != KB_ERR_TYPE) return err;
+        const char *message = kb_copy_string(&frame->arena, kb_error_message(err));
+        kb_error_free(err);
+        kb_text_put(&refusals, "\n  ");
+        kb_signature_print((*form)->overload->signature, &refusals);
+        kb_text_printf(&refusals, "\n    %s", message);
+    }
+    return kb_errorf(KB_ERR_TYPE, "no overload takes these arguments:%s", refusals.data);
+}
+
+kb_error *kb_op_frame_resolve(kb_op_frame *frame)
+{
+    KB_TRY(kb_op_frame_arrange(frame));
+    return frame->op->forms.count == 1 ? resolve_form(frame, frame->op->forms.items[0])
+                                       : resolve_overloads(frame);
+}
+
+bool kb_op_frame_is_empty(const kb_op_frame *frame)
+{
+    const kb_contract *contract = &frame->form->contract;
+    const int64_t *grid = frame->launch.grid;
+    if (frame->form->is_kernel && (!grid[0] || !grid[1] || !grid[2])) return true;
+    for (size_t i = 0; i < contract->output_count; i++) {
+        const kb_tensor *output = &frame->operands[contract->input_count + i].tensor;
+        bool is_empty = false;
+        for (int32_t axis = 0; axis < output->ndim; axis++) is_empty |= !output->shape[axis];
+        if (!is_empty) return false;
+    }
+    return true;
+}
+
+static kb_error *value_of(kb_op_frame *frame, const kb_wire *wire, const kb_value *arrays,
+                          kb_value *out)
+{
+    static const char zeros[16];
+    const kb_value *value = wire->kind == KB_WIRE_ARRAY ? &arrays[wire->index] : &wire->constant;
+    if (wire->kind == KB_WIRE_EXPRESSION) {
+        kb_size size;
+        KB_TRY(kb_shapes_evaluate(&frame->shapes, wire->expr, &size));
+        *out = (kb_value){KB_VALUE_INT, .as.i = size.value};
+        return NULL;
+    }
+    if (wire->kind == KB_WIRE_SCALAR) KB_TRY(kb_op_frame_scalar(frame, wire->index, &value));
+    *out = *value;
+    if (frame->inferring && kb_value_is_placeholder(value) && value->as.array.tensor->ndim <= 0 &&
+        kb_dtype_spelling(value->as.array.tensor->dtype))
+        *out = kb_number_load(value->as.array.tensor->dtype, zeros);
+    return NULL;
+}
+
+kb_error *kb_op_frame_values(kb_op_frame *frame, const kb_value *arrays, kb_call *out)
+{
+    size_t count = frame->variant->signature->params.count;
+    kb_value *values = kb_alloc(&frame->arena, count, sizeof *values);
+    KB_EACH (wire, frame->form->wires) {
+        kb_value *to = &values[wire->param];
+        if (wire->part) KB_TRY(kb_part_value(&frame->arena, to, wire->part, &to));
+        const char *name = to->name;
+        KB_TRY(value_of(frame, wire, arrays, to));
+        to->name = name;
+    }
+    *out = (kb_call){sizeof *out, values, count, frame->form->is_kernel ? &frame->launch : NULL,
+                     frame->stream};
+    return NULL;
+}

@@ -1,0 +1,129 @@
+/* Runs an op: allocates its outputs, then calls the function between the copies that it needs. */
+#include "call/pack.h"
+#include "op/transfer.h"
+
+typedef struct run {
+    kb_op_frame frame;
+    kb_transfers transfers;
+} run;
+
+static kb_error *allocate(kb_op_frame *frame, size_t array)
+{
+    const kb_op_call *call = frame->call;
+    kb_tensor *tensor = &frame->operands[array].tensor;
+    int twin = frame->form->contract.arrays.items[array].twin;
+    bool on_host = twin >= 0 ? kb_tensor_on_host(&frame->operands[twin].tensor) : !frame->on_gpu;
+    tensor->memory = on_host ? KB_MEMORY_HOST : KB_MEMORY_CUDA;
+    tensor->ordinal = on_host ? 0 : frame->device.ordinal;
+    if (!call->allocate) return kb_errorf(KB_ERR_TYPE, "is not given, and there is no allocator");
+    return call->allocate(call->context, array - frame->op->input_count,
+                          frame->variant->pointers[array]->element, tensor)
+               ? kb_errorf(KB_ERR_MEMORY, "could not be allocated")
+               : NULL;
+}
+
+static kb_error *check_given_output(const kb_op_frame *frame, size_t array)
+{
+    const kb_operand *operand = &frame->operands[array];
+    const kb_tensor *tensor = &operand->tensor;
+    int twin = frame->form->contract.arrays.items[array].twin;
+    size_t count;
+    bool dense = kb_tensor_measure(tensor, &count);
+    if (operand->given->flags & KB_VALUE_READ_ONLY)
+        return kb_errorf(KB_ERR_VALUE, "is read-only; pass a writable array, or leave out= out");
+    if (twin >= 0 && kb_tensor_on_host(tensor) != kb_tensor_on_host(&frame->operands[twin].tensor))
+        return kb_errorf(KB_ERR_VALUE, "is not on the device of the input that it updates");
+    for (int32_t axis = 0; !dense && axis < tensor->ndim; axis++)
+        if (!tensor->strides[axis] && tensor->shape[axis] > 1)
+            return kb_errorf(KB_ERR_VALUE, "is broadcast, so its elements share memory");
+    for (size_t i = frame->op->input_count; i < array; i++) {
+        const kb_tensor *other = &frame->operands[i].tensor;
+        /* Views with gaps may interleave, as two columns do. */
+        if (frame->operands[i].given && kb_tensors_overlap(tensor, other) &&
+            (dense || kb_tensor_measure(other, &count) ||
+             kb_tensor_start(tensor) == kb_tensor_start(other)))
+            return kb_errorf(KB_ERR_VALUE, "overlaps the output '%s'",
+                             frame->form->contract.arrays.items[i].name);
+    }
+    return NULL;
+}
+
+static kb_error *ready_array(kb_op_frame *frame, size_t array)
+{
+    const kb_operand *operand = &frame->operands[array];
+    if (!operand->given)
+        KB_TRY(allocate(frame, array));
+    else if (array >= frame->op->input_count)
+        KB_TRY(check_given_output(frame, array));
+    size_t count = 0;
+    if (!operand->tensor.data) kb_tensor_measure(&operand->tensor, &count);
+    if (count || operand->tensor.ndim < 0)
+        return kb_errorf(KB_ERR_VALUE,
+                         "has no memory: it is a placeholder, or its storage was freed");
+    return NULL;
+}
+
+static kb_error *check_pure_host(const kb_op_frame *frame)
+{
+    KB_EACH (array, frame->form->contract.arrays)
+        if (!array->on_host && frame->on_gpu)
+            return kb_errorf(KB_ERR_VALUE,
+                             "'%s' is on the GPU, but this function makes no CUDA call and would "
+                             "read it on the host; make the op with host=True",
+                             array->name);
+    return NULL;
+}
+
+__attribute__((noinline)) static kb_error *run_in_general(run *r, const kb_runnable *runnable,
+                                                          const kb_call *call, bool is_empty)
+{
+    kb_op_frame *frame = &r->frame;
+    kb_frame packed;
+    kb_result *unused = NULL; /* It lies in the frame's arena. */
+    kb_frame_init(&packed, &frame->arena);
+    KB_TRY(kb_frame_bind(&packed, frame->variant->signature, call));
+    KB_TRY(kb_frame_pack(&packed));
+    if (call->launch && !is_empty) KB_TRY(kb_launch_check(call->launch, &runnable->entry));
+    if (runnable->entry.is_pure_host) KB_TRY(check_pure_host(frame));
+    KB_TRY(kb_transfers_before(&r->transfers));
+    if (!is_empty) KB_TRY(kb_frame_run(&packed, runnable, call->launch, &unused));
+    return kb_transfers_after(&r->transfers);
+}
+
+static kb_error *run_op(void *context)
+{
+    run *r = context;
+    kb_op_frame *frame = &r->frame;
+    KB_TRY(kb_op_frame_resolve(frame));
+    size_t count = frame->form->contract.arrays.count;
+    const kb_binding *binding;
+    KB_TRY(kb_overload_binding(frame->op->function->module, frame->variant->overload, frame->device,
+                               &binding));
+    for (size_t i = 0; i < count; i++) {
+        kb_error *err = ready_array(frame, i);
+        if (err) return kb_op_frame_blame(frame, i, err);
+    }
+    kb_value *arrays = kb_alloc(&frame->arena, count, sizeof *arrays);
+    kb_call call;
+    KB_TRY(kb_transfers_plan(&r->transfers, arrays));
+    KB_TRY(kb_op_frame_values(frame, arrays, &call));
+
+    const kb_transfers *t = &r->transfers;
+    bool is_empty = kb_op_frame_is_empty(frame);
+    kb_error *err;
+    if (!is_empty && !t->before.count && !t->after.count && !frame->has_stranger && binding->plan &&
+        kb_plan_run(binding->plan, &call, &err))
+        return err;
+    return run_in_general(r, &binding->runnable, &call, is_empty);
+}
+
+kb_error *kb_op_run(kb_op *op, const kb_op_call *call)
+{
+    run r;
+    kb_op_frame_init(&r.frame, op, call, false);
+    r.transfers = (kb_transfers){&r.frame};
+    kb_error *err = kb_arena_run(&r.frame.arena, run_op, &r);
+    kb_transfers_release(&r.transfers);
+    kb_arena_free(&r.frame.arena);
+    return err ? kb_error_prefix(err, "%s(): ", op->function->name) : NULL;
+}

@@ -1,0 +1,71 @@
+/* An op's definition as bytes. docs/architecture.md gives the format. */
+#include "bundle/codec.h"
+#include "op/op.h"
+
+static const char MAGIC[] = "KBOPDEF\n";
+enum { VERSION = 1 };
+
+static void code_optional(kb_codec *codec, const char **string)
+{
+    if (kb_codec_number(codec, *string != NULL)) kb_codec_string(codec, string);
+}
+
+static void code_bound(kb_codec *codec, kb_value *value)
+{
+    kb_codec_string(codec, &value->name);
+    KB_CODE_NUMBER(codec, value->kind);
+    if (value->kind == KB_VALUE_STRING) {
+        if (codec->writing)
+            value->as.string.text =
+                kb_copy(codec->arena, value->as.string.text, value->as.string.size);
+        kb_codec_string(codec, &value->as.string.text);
+        value->as.string.size = strlen(value->as.string.text);
+        return;
+    }
+    uint64_t words[2];
+    memcpy(words, value->as.f, sizeof words);
+    for (int i = 0; value->kind && i < 1 + (value->kind == KB_VALUE_COMPLEX); i++)
+        KB_CODE_NUMBER(codec, words[i]);
+    memcpy(value->as.f, words, sizeof words);
+    if (value->kind > KB_VALUE_COMPLEX) codec->in.failed = true;
+}
+
+static void code(kb_codec *codec, const char **spelling, kb_op_options *options)
+{
+    const char **texts[] = {&options->contract, &options->threads, &options->grid,
+                            &options->block,    &options->shared,  &options->condition,
+                            &options->scratch,  &options->zeros,   &options->host};
+    kb_codec_string(codec, spelling);
+    for (size_t i = 0; i < KB_COUNT(texts); i++) code_optional(codec, texts[i]);
+    kb_value *bind =
+        kb_codec_items(codec, (kb_value *)options->bind, &options->bind_count, sizeof *bind);
+    for (size_t i = 0; i < options->bind_count; i++) code_bound(codec, &bind[i]);
+    options->bind = bind;
+}
+
+kb_bytes kb_op_encode(kb_arena *arena, const kb_function *function, const kb_op_options *options)
+{
+    kb_codec codec = kb_codec_writer(arena);
+    kb_op_options copy = *options;
+    const char *spelling = kb_function_spelling(function);
+    copy.bind = kb_copy(arena, options->bind, options->bind_count * sizeof *options->bind);
+    code(&codec, &spelling, &copy);
+    return kb_codec_seal(&codec, MAGIC, VERSION);
+}
+
+kb_error *kb_op_decode(kb_arena *arena, kb_bytes bytes, const char **out_spelling,
+                       kb_op_options *out)
+{
+    kb_codec codec;
+    *out = (kb_op_options){sizeof *out};
+    kb_error *err = kb_codec_open(arena, &bytes, MAGIC, VERSION, &codec);
+    if (!err) code(&codec, out_spelling, out);
+    if (!err && codec.in.failed) err = kb_errorf(KB_ERR_VALUE, "it is damaged");
+    return err ? kb_error_prefix(err, "restoring a saved op: ") : NULL;
+}
+
+const void *kb_op_save(const kb_op *op, size_t *out_size)
+{
+    *out_size = op->saved.size;
+    return op->saved.data;
+}

@@ -1,0 +1,178 @@
+/* What can be told of a template before it is built, so that a mistake in its contract is found
+ * when the op is made. The instance's real signature is checked again. */
+#include "op/op.h"
+
+/* Cuts the next argument off "128, pair<int, int>>". */
+static const char *next_argument(kb_arena *arena, const char **at)
+{
+    const char *start = *at + strspn(*at, " "), *end = start;
+    for (int depth = 0; *end && (depth || !strchr(",>", *end)); end++)
+        depth += (*end == '<' || *end == '(') - (*end == '>' || *end == ')');
+    *at = end + (*end != 0);
+    return kb_copy(arena, start, (size_t)(end - start));
+}
+
+/* The template that an instance was spelled from, if only one can be. */
+static const kb_signature *template_of(const kb_module *module, const kb_signature *instance)
+{
+    const kb_signature *found = NULL;
+    KB_EACH (signature, module->home->bundle.interface.signatures) {
+        if (!signature->template_params.count || !kb_equal(signature->name, instance->name) ||
+            signature->params.count != instance->params.count)
+            continue;
+        if (found) return NULL;
+        found = signature;
+    }
+    return found;
+}
+
+void kb_form_find_template_arguments(kb_op *op, kb_form *form)
+{
+    const kb_signature *signature = form->overload->signature;
+    const char *spelled =
+        signature->flags & KB_SIGNATURE_INSTANCE ? strchr(signature->full_name, '<') : NULL;
+    if (spelled) {
+        spelled++;
+        if (!(signature = template_of(op->function->module, signature))) return;
+    }
+    KB_EACH (param, signature->template_params) {
+        const char *text = spelled ? next_argument(&op->arena, &spelled)
+                                   : kb_function_fixed(op->function, param->name);
+        KB_APPEND(&op->arena, form->template_arguments, {param->name, text, NULL, -1, param});
+    }
+}
+
+const kb_template_argument *kb_form_template_argument(const kb_form *form, const char *name)
+{
+    KB_EACH (argument, form->template_arguments)
+        if (kb_equal(argument->name, name)) return argument;
+    return NULL;
+}
+
+const kb_type *kb_form_type_named(kb_op *op, const kb_form *form, const char *name)
+{
+    const kb_template_argument *argument = kb_form_template_argument(form, name);
+    if (argument && !(name = argument->text)) return NULL;
+    const kb_type *found = kb_type_spelled(&op->arena, name);
+    if (found || kb_equal(name, "void"))
+        return found ? found
+                     : kb_copy(&op->arena, &(kb_type){KB_KIND_VOID, .name = "void", .alignment = 1},
+                               sizeof(kb_type));
+    KB_EACH (named, op->function->module->home->bundle.interface.types) {
+        if (kb_equal(named->name, name)) return named->type;
+        if (!kb_equal(kb_unqualified(named->name), name)) continue;
+        if (found) return NULL;
+        found = named->type;
+    }
+    return found;
+}
+
+static const kb_type *guess(kb_op *op, const kb_form *form, const kb_param *param, size_t size)
+{
+    const char *text = param->bare_type;
+    if (!size || !strchr("*&", text[size - 1]))
+        return kb_form_type_named(op, form, kb_copy(&op->arena, text, size));
+    kb_type *type = KB_NEW(&op->arena, kb_type);
+    const char *qualifier = strstr(param->text, "const");
+    bool to_const = qualifier && qualifier < param->text + strcspn(param->text, "*&[") &&
+                    (qualifier == param->text || qualifier[-1] == ' ') &&
+                    strchr(" *&", qualifier[5]);
+    *type = (kb_type){text[size - 1] == '*' ? KB_KIND_POINTER : KB_KIND_REFERENCE,
+                      to_const ? KB_TYPE_TO_CONST : 0,
+                      text,
+                      sizeof(void *),
+                      sizeof(void *),
+                      .element = guess(op, form, param, size - 1)};
+    return type;
+}
+
+const kb_signature *kb_form_sketch(kb_op *op, const kb_form *form)
+{
+    kb_signature *sketch = kb_copy(&op->arena, form->overload->signature, sizeof *sketch);
+    if (!(sketch->flags & KB_SIGNATURE_UNBUILT)) return sketch;
+    kb_params *params = &sketch->params;
+    params->items = kb_copy(&op->arena, params->items, params->count * sizeof *params->items);
+    KB_EACH (param, *params) {
+        param->type = guess(op, form, param, strlen(param->bare_type));
+        size_t size = strlen(param->text), name = strlen(param->name);
+        if (size > name && kb_equal(param->text + size - name, param->name)) size -= name;
+        while (size && param->text[size - 1] == ' ') size--;
+        param->spelling = kb_copy(&op->arena, param->text, size);
+    }
+    return sketch;
+}
+
+/* The array is `T *x`, or with `in_struct` a member of `Name<T> x`. */
+static bool has_type(const kb_form *form, size_t array, const char *name, bool in_struct)
+{
+    const kb_wire *wire = kb_form_wire_of_array(form, array);
+    const char *type = form->sketch.signature->params.items[wire->param].bare_type,
+               *open = strchr(type, '<');
+    if (in_struct != (wire->part != NULL) || (in_struct && !open)) return false;
+    if (in_struct) type = open + 1;
+    if (!*name || !kb_starts_with(type, name)) return false;
+    type += strlen(name);
+    return in_struct ? *type == '>' : kb_equal(type, "*") || kb_equal(type, "&");
+}
+
+static int array_of_type(const kb_form *form, const char *name)
+{
+    const kb_contract *contract = &form->contract;
+    for (int in_struct = 0; in_struct < 2; in_struct++)
+        for (size_t i = 0; i < contract->arrays.count; i++) {
+            const kb_array *array = &contract->arrays.items[i];
+            bool has_dtype = i < contract->input_count || array->dtype.bits || array->like >= 0;
+            if (has_dtype && has_type(form, i, name, in_struct)) return (int)i;
+        }
+    return -1;
+}
+
+static kb_error *deduce_number(kb_op *op, kb_form *form, kb_template_argument *argument)
+{
+    const kb_value *bound = kb_op_bound(op, argument->name);
+    int name = kb_contract_name(&form->contract, argument->name);
+    if (bound && argument->text)
+        return kb_errorf(KB_ERR_VALUE, "bind has '%s', which is already fixed to %s",
+                         argument->name, argument->text);
+    if (bound && bound->kind != KB_VALUE_STRING) {
+        argument->text = kb_format(&op->arena, "%lld", (long long)bound->as.i);
+        if (bound->kind == KB_VALUE_INT || bound->kind == KB_VALUE_BOOL) return NULL;
+        return kb_errorf(KB_ERR_TYPE, "bind's '%s' needs an integer or an expression",
+                         argument->name);
+    }
+    bool is_dimension = name >= 0 && form->contract.names.items[name].is_dimension;
+    if (argument->text || (!bound && !is_dimension)) return NULL;
+    form->lengths_decide = true;
+    return kb_contract_expression(&op->arena, &form->contract, "bind",
+                                  bound ? bound->as.string.text : argument->name, &argument->expr);
+}
+
+kb_error *kb_form_deduce(kb_op *op, kb_form *form)
+{
+    const char *function = kb_unqualified(form->overload->signature->name);
+    KB_EACH (argument, form->template_arguments) {
+        bool is_type = kb_template_param_is_type(argument->param);
+        if (!argument->text && strstr(argument->param->text, "..."))
+            return kb_errorf(KB_ERR_TYPE,
+                             "a parameter pack cannot be deduced; spell the instance, as in "
+                             "m[\"%s<float, int>\"]",
+                             function);
+        if (is_type && kb_op_bound(op, argument->name))
+            return kb_errorf(KB_ERR_TYPE,
+                             "bind has the type '%s'; fix it with %s.specialize(%s=...)",
+                             argument->name, function, argument->name);
+        if (!is_type) KB_TRY(deduce_number(op, form, argument));
+        if (is_type && !argument->text) argument->array = array_of_type(form, argument->name);
+        form->is_open |= argument->expr || argument->array >= 0;
+        if (argument->text || argument->expr || argument->array >= 0 ||
+            *argument->param->default_text)
+            continue;
+        return kb_errorf(
+            KB_ERR_TYPE,
+            "the template parameter '%s' cannot be deduced from the inputs; fix it with "
+            "%s.specialize(%s=...)%s",
+            argument->name, function, argument->name,
+            is_type ? ", or give an output's dtype, as in y: float16[*n]" : "");
+    }
+    return NULL;
+}

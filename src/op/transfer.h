@@ -1,0 +1,36 @@
+/* The copies around an op's function, which give it dense, aligned arrays of its own.
+ *
+ * They are planned first and made later, so that a call can still be refused with nothing changed.
+ * Arrays that suit the function as they are need no plan and no memory. */
+#ifndef KB_OP_TRANSFER_H
+#define KB_OP_TRANSFER_H
+
+#include "op/call.h"
+
+typedef struct kb_transfer {
+    const kb_tensor *to, *from; /* With no `from`, it clears. */
+} kb_transfer;
+
+typedef struct kb_transfers {
+    kb_op_frame *frame;
+    KB_LIST(kb_transfer) before, after; /* The second is made in reverse. */
+    KB_LIST(kb_block) blocks;           /* Work space that the caller's allocator did not give. */
+    size_t work_count;
+    bool crosses; /* Between host and device. */
+} kb_transfers;
+
+/* Fills `out` with what the function gets for each of the contract's arrays. */
+kb_error *kb_transfers_plan(kb_transfers *transfers, kb_value *out);
+/* Each also puts the streams of arrays from elsewhere in order with the call's. */
+kb_error *kb_transfers_before(const kb_transfers *transfers);
+kb_error *kb_transfers_after(const kb_transfers *transfers);
+/* Waits, if there is work space to give back. */
+void kb_transfers_release(const kb_transfers *transfers);
+
+/* copy.c. The two have one shape and dtype; between host and device, both are dense. */
+kb_error *kb_tensor_copy(const kb_scope *scope, const kb_tensor *to, const kb_tensor *from);
+kb_error *kb_tensor_clear(const kb_scope *scope, const kb_tensor *tensor);
+/* Whether the ranges of memory that they span meet. */
+bool kb_tensors_overlap(const kb_tensor *a, const kb_tensor *b);
+
+#endif

@@ -1,0 +1,179 @@
+/* Checks an op's wires against real types, and builds a template's instances. */
+#include "call/pack.h"
+#include "op/op.h"
+
+static kb_error *check_array(const kb_form *form, size_t index, const kb_type *pointer)
+{
+    const kb_array *array = &form->contract.arrays.items[index];
+    if (pointer && (!kb_type_is_address(pointer) || (pointer->flags & KB_TYPE_STREAM)))
+        return kb_errorf(KB_ERR_TYPE, "'%s' (%s) is not a pointer to an array%s", array->name,
+                         pointer->name,
+                         pointer->kind == KB_KIND_STRUCT
+                             ? "; name its member, as in A.elements"
+                             : "; leave it out of the contract, and it is passed or bound");
+    if (!pointer || !pointer->element) return NULL;
+    const kb_type *element = kb_type_innermost(pointer->element);
+    if (element->kind == KB_KIND_OPAQUE || kb_type_is_address(element))
+        return kb_errorf(KB_ERR_TYPE, "'%s' points to %s, which an array cannot hold", array->name,
+                         element->name);
+    bool is_open = index >= form->contract.input_count && array->twin < 0 && array->like < 0 &&
+                   !array->dtype.bits;
+    if (element->kind == KB_KIND_VOID && is_open)
+        return kb_errorf(KB_ERR_TYPE,
+                         "'%s' is a void *, so it needs a dtype, as in %s: float16[...] or %s: "
+                         "x.dtype[...]",
+                         array->name, array->name, array->name);
+    return NULL;
+}
+
+static bool is_pointer_like(const kb_type *type)
+{
+    if (type->kind == KB_KIND_REFERENCE && (type->flags & KB_TYPE_TO_CONST)) type = type->element;
+    return type && kb_type_holds_address(type);
+}
+
+static kb_error *left_out(kb_arena *arena, const kb_param *param)
+{
+    const kb_type *type = kb_type_without_reference(param->type);
+    const char *name = param->name;
+    if (type && type->kind == KB_KIND_STRUCT)
+        KB_EACH (member, type->members)
+            if (name == param->name && kb_type_holds_address(member->type))
+                name = kb_format(arena, "%s.%s", param->name, member->name);
+    return kb_errorf(KB_ERR_VALUE,
+                     "the pointer '%s' (%s) is left out; name it in the contract, or bind it, as "
+                     "with bind={\"%s\": None}",
+                     name, param->spelling, name);
+}
+
+/* Packs stand-ins for what a call would give, which finds a member that is left out and a bound
+ * value that does not fit. */
+static kb_error *check_parameter(kb_arena *arena, const kb_form *form, const kb_param *param,
+                                 size_t index)
+{
+    if (!param->type) return NULL;
+    kb_value value = {KB_VALUE_NULL};
+    KB_EACH (wire, form->wires) {
+        if (wire->param != index) continue;
+        bool is_number = wire->kind == KB_WIRE_SCALAR || wire->kind == KB_WIRE_EXPRESSION;
+        if (is_number && !wire->part && is_pointer_like(param->type)) return left_out(arena, param);
+        if (wire->kind == KB_WIRE_SCALAR) return NULL;
+        kb_value *part;
+        KB_TRY(kb_part_value(arena, &value, wire->part, &part));
+        const char *name = part->name;
+        *part = wire->kind == KB_WIRE_CONSTANT
+                    ? wire->constant
+                    : (kb_value){wire->kind == KB_WIRE_ARRAY ? KB_VALUE_POINTER : KB_VALUE_INT};
+        part->name = name;
+    }
+    for (const kb_type *type = param->type; kb_type_is_address(type); type = type->element)
+        if (!type->element) return NULL;
+    kb_frame frame;
+    kb_frame_init(&frame, arena);
+    frame.name = param->name;
+    kb_error *err = kb_pack(&frame, param->type, &value, kb_alloc(arena, param->type->size, 1));
+    return err ? kb_error_prefix(err, "the contract and bind do not fill '%s' (%s): it ",
+                                 param->name, param->spelling)
+               : NULL;
+}
+
+kb_error *kb_variant_init(kb_arena *arena, const kb_form *form, const kb_signature *signature,
+                          kb_variant *out)
+{
+    size_t count = form->contract.arrays.count;
+    *out = (kb_variant){NULL, signature, kb_alloc(arena, count, sizeof(kb_type *))};
+    for (size_t i = 0; i < count; i++) {
+        const kb_wire *wire = kb_form_wire_of_array(form, i);
+        kb_error *err =
+            kb_part_type(signature->params.items[wire->param].type, wire->part, &out->pointers[i]);
+        if (err)
+            return kb_error_prefix(err, "the contract has '%s', but ",
+                                   form->contract.arrays.items[i].name);
+        KB_TRY(check_array(form, i, out->pointers[i]));
+    }
+    for (size_t i = 0; i < signature->params.count; i++)
+        KB_TRY(check_parameter(arena, form, &signature->params.items[i], i));
+    return NULL;
+}
+
+typedef struct request {
+    kb_op *op;
+    kb_form *form;
+    const int64_t *key;
+    const kb_variant **out;
+    kb_arena scratch;
+    kb_overload *instance;
+} request;
+
+static bool find(const kb_form *form, const int64_t *key, const kb_variant **out)
+{
+    size_t size = form->template_arguments.count * sizeof *key;
+    *out = atomic_load_explicit(&form->variants, memory_order_acquire);
+    while (*out && memcmp((*out)->key, key, size) != 0) *out = (*out)->next;
+    return *out;
+}
+
+static kb_error *keep(void *context)
+{
+    const request *r = context;
+    kb_form *form = r->form;
+    if (find(form, r->key, r->out)) return NULL;
+    kb_variant *variant = KB_NEW(&r->op->arena, kb_variant);
+    KB_TRY(kb_variant_init(&r->op->arena, form, r->instance->signature, variant));
+    variant->overload = r->instance;
+    variant->key = kb_copy(&r->op->arena, r->key, form->template_arguments.count * sizeof *r->key);
+    variant->next = atomic_load(&form->variants);
+    atomic_store(&form->variants, variant);
+    *r->out = variant;
+    return NULL;
+}
+
+static kb_error *build(void *context)
+{
+    request *r = context;
+    const kb_form *form = r->form;
+    size_t count = form->template_arguments.count;
+    const char **texts = kb_alloc(&r->scratch, count, sizeof *texts);
+    for (size_t i = 0; i < count; i++) {
+        const kb_template_argument *argument = &form->template_arguments.items[i];
+        kb_dtype dtype;
+        memcpy(&dtype, &r->key[i], sizeof dtype);
+        texts[i] = argument->expr        ? kb_format(&r->scratch, "%lld", (long long)r->key[i])
+                   : argument->array < 0 ? argument->text
+                                         : kb_dtype_spelling(dtype);
+        if (argument->array >= 0 && !texts[i])
+            return kb_errorf(KB_ERR_TYPE,
+                             "the template parameter '%s' cannot be deduced from the dtype of "
+                             "'%s'; fix it with specialize(%s=...)",
+                             argument->name, form->contract.arrays.items[argument->array].name,
+                             argument->name);
+    }
+    KB_TRY(kb_overload_instantiate(r->op->function->module, form->overload, texts, &r->instance));
+    const kb_signature *signature = r->instance->signature;
+    if (*signature->refusal)
+        return kb_errorf(KB_ERR_UNSUPPORTED, "cannot be called: %s", signature->refusal);
+    if (signature->params.count != form->sketch.signature->params.count ||
+        !(signature->flags & KB_SIGNATURE_KERNEL) == form->is_kernel)
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "a macro hides what this template is; make the op from m[\"%s\"]",
+                         signature->full_name);
+    return NULL;
+}
+
+KB_COLD static kb_error *add_variant(kb_op *op, kb_form *form, const int64_t *key,
+                                     const kb_variant **out)
+{
+    request r = {op, form, key, out};
+    kb_error *err = kb_arena_run(&r.scratch, build, &r);
+    kb_arena_free(&r.scratch);
+    if (err) return err;
+    kb_os_lock(&op->mutex);
+    err = kb_arena_run(&op->arena, keep, &r);
+    kb_os_unlock(&op->mutex);
+    return err;
+}
+
+kb_error *kb_form_variant(kb_op *op, kb_form *form, const int64_t *key, const kb_variant **out)
+{
+    return find(form, key, out) ? NULL : add_variant(op, form, key, out);
+}

@@ -1,0 +1,59 @@
+// Host functions and variables, for the tests of ops.
+#include <cstring>
+
+__constant__ float gain = 1;
+
+__global__ void amplify(float *y, const float *x, int n)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] = gain * x[i];
+}
+
+template <class T> __global__ void add_kernel(T *c, const T *a, const T *b, int n)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) c[i] = a[i] + b[i];
+}
+
+void add(float *c, const float *a, const float *b, int n)
+{
+    add_kernel<<<(n + 255) / 256, 256>>>(c, a, b, n);
+}
+
+template <class T> cudaError_t doubled(T *y, cudaStream_t stream, const T *x, int n)
+{
+    add_kernel<<<(n + 255) / 256, 256, 0, stream>>>(y, x, x, n);
+    return cudaGetLastError();
+}
+
+// The way of many tutorials: host pointers, and its own copies.
+void add_from_host(float *c, const float *a, const float *b, int n)
+{
+    float *device;
+    cudaMalloc(&device, 2 * n * sizeof(float));
+    cudaMemcpy(device, a, n * sizeof(float), cudaMemcpyHostToDevice);
+    cudaMemcpy(device + n, b, n * sizeof(float), cudaMemcpyHostToDevice);
+    add(device, device, device + n, n);
+    cudaMemcpy(c, device, n * sizeof(float), cudaMemcpyDeviceToHost);
+    c[0] += a[0];
+    cudaFree(device);
+}
+
+// Reads `times` on the host, and gives `count` there.
+void repeat_add(float *y, const float *x, const int *times, int &count, int n)
+{
+    for (count = 0; count < times[0] + times[1]; count++) add(y, y, x, n);
+}
+
+void running_sum(float *y, const float *x, int n, const char *mode)
+{
+    for (int i = 0; i < n; i++) y[i] = (i ? y[i - 1] : 0) + (strcmp(mode, "minus") ? x[i] : -x[i]);
+}
+
+cudaError_t failing(float *y, const float *x, int n)
+{
+    add(y, x, x, n);
+    return cudaErrorInvalidValue;
+}
+
+int own_status(float *y, const float *x, int n) { return -1; }

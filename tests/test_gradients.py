@@ -1,0 +1,128 @@
+"""One vjp serves PyTorch, JAX and TensorFlow."""
+
+import numpy as np
+import pytest
+from conftest import ADD, MAP
+
+import kernbind as kb
+
+
+def gradients(xp, function, *arrays):
+    """Of the sum of the function's result, by each array."""
+    library = __import__(xp.name)
+    if xp.name == "torch":
+        leaves = [x.clone().requires_grad_() for x in arrays]
+        return library.autograd.grad(function(*leaves).sum(), leaves, materialize_grads=True)
+    if xp.name == "jax":
+        return library.grad(lambda *x: function(*x).sum(), tuple(range(len(arrays))))(*arrays)
+    with library.GradientTape() as tape:
+        tape.watch(arrays)
+        result = function(*arrays)
+    return tape.gradient(result, arrays, unconnected_gradients="zero")
+
+
+def lists(xp, function, *arrays):
+    return [xp.list(gradient) for gradient in gradients(xp, function, *arrays)]
+
+
+def test_the_vjp_gets_the_ops_arguments(differentiable):
+    xp, seen = differentiable, []
+    product = xp.ops().product.op(ADD)
+
+    @product.vjp
+    def _(grad, output, a, b, factor):
+        seen.append(factor)
+        return product(grad, b, factor), product(grad, a, factor)
+
+    a, b = xp.array([1, 2]), xp.array([3, 4])
+    assert lists(xp, product, a, b) == [[3, 4], [1, 2]]
+    assert lists(xp, lambda a: product(a, a, factor=10), a) == [[20, 40]]
+    assert seen == [1, 10]
+    assert lists(xp, lambda a: product(a, b, xp.array(2)), a) == [[6, 8]]
+
+
+def test_the_output_and_struct_scalars(differentiable):
+    xp = differentiable
+    m = xp.ops()
+    clip = m.clip.op(MAP)
+
+    @clip.vjp
+    def _(grad, output, x, limits, line, edge, negate):
+        assert (edge, negate) == (m.Edge.Clamp, False)
+        return grad * output * limits.high * line[0]
+
+    assert lists(xp, lambda x: clip(x, m.Range(0, 3), (2, 0)), xp.array([1, 5])) == [[12, 36]]
+
+
+def test_unused_gradients_are_zeros(differentiable):
+    xp = differentiable
+    split = xp.ops().split.op("x[*n] -> doubled[*n], rounded[*n]")
+    resize = xp.ops().convert.op("x[*n] -> y: float32[*n]")
+
+    @split.vjp
+    def _(grad, output, x):
+        return 2 * grad.doubled + resize(grad.rounded) + 100 * resize(output.rounded)
+
+    assert lists(xp, lambda x: split(x).doubled, xp.array([1.5])) == [[102]]
+
+
+def test_none_and_integer_inputs(differentiable):
+    xp = differentiable
+    gather = xp.ops().gather.op("x[n], index[count] -> y[count]", threads="count")
+    gather.vjp(lambda grad, output, x, index: (gather(grad, index), None))
+    swap = xp.array([1, 0], np.int32)
+    assert lists(xp, lambda x: gather(x, swap) * xp.array([5, 7]), xp.array([0, 0])) == [[7, 5]]
+    add = xp.ops().add.op(ADD)
+    add.vjp(lambda grad, output, a, b: (grad, None))
+    assert lists(xp, add, xp.array([1]), xp.array([1])) == [[1], [0]]
+
+
+def test_second_derivatives(differentiable):
+    xp = differentiable
+    product = xp.ops().product.op(ADD)
+    product.vjp(lambda grad, output, a, b, factor: (product(grad, b), product(grad, a)))
+
+    def slope(x):
+        cube = lambda x: product(product(x, x), x)  # noqa: E731
+        if xp.name != "torch":
+            return gradients(xp, cube, x)[0]
+        return __import__("torch").autograd.grad(cube(x).sum(), x, create_graph=True)[0]
+
+    assert lists(xp, slope, xp.array([1, 2])) == [[6, 12]]
+
+
+def test_each_op_has_its_own_vjp(differentiable):
+    xp = differentiable
+    first, second, bare = (xp.ops().square.op(MAP) for _ in range(3))
+    first.vjp(lambda grad, output, x: grad * 3)
+    second.vjp(lambda grad, output, x: grad * 5)
+    x = xp.array([1])
+    assert lists(xp, lambda x: first(x) + second(x), x) == [[8]]
+    first.vjp(lambda grad, output, x: grad * 7)
+    assert lists(xp, first, x) == [[7]]
+    with pytest.raises(kb.Error, match=r"square\(\) cannot be differentiated.*@op.vjp"):
+        gradients(xp, bare, x)
+
+
+@pytest.mark.parametrize(
+    ("backward", "message"),
+    [
+        (lambda g, y, a, b: g, r"for each of \(a, b\); it returned 1"),
+        (lambda g, y, a, b: (g, g[:1]), r"gave 'b' a gradient of shape \(1,\), and it has \(2,\)"),
+        (lambda g, y, a, b: (g > 0, g), "gave 'a' a gradient of bool, and it is float32"),
+        (lambda g, y, a, b: (g, 1.0), "gave 'b' a gradient that is a float, not an array"),
+    ],
+)
+def test_a_wrong_vjp(differentiable, backward, message):
+    add, x = differentiable.ops().add.op(ADD), differentiable.array([1, 2])
+    add.vjp(backward)
+    with pytest.raises(kb.Error, match=message):
+        gradients(differentiable, add, x, x)
+
+
+def test_a_scalar_has_no_silent_zero_gradient(differentiable):
+    xp = differentiable
+    scale, x = xp.ops().scale.op(MAP), xp.array([1, 2])
+    scale.vjp(lambda grad, output, x, alpha, offset: scale(grad, alpha))
+    with pytest.raises(Exception, match="cannot be differentiated by its scalar 'alpha'"):
+        gradients(xp, lambda alpha: scale(x, alpha), xp.array(2))

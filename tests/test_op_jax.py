@@ -1,0 +1,166 @@
+"""An op under each of JAX's transformations."""
+
+import gc
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from conftest import ADD, MAP, SLOW, differentiable_product, load_once
+from jax.sharding import PartitionSpec
+
+
+@pytest.fixture
+def m(load, device):
+    with jax.default_device(jax.devices(device)[0]):
+        yield load("ops.cu")
+
+
+def test_jit_holds_a_custom_call_and_no_callback(m):
+    add, x = m.add.op(ADD), jnp.arange(6.0).reshape(2, 3)
+    function = jax.jit(lambda x: add(x.T, 2 * x.T) + 1)
+    text = function.lower(x).as_text()
+    assert "custom_call @kernbind" in text
+    assert "callback" not in text
+    np.testing.assert_array_equal(function(x), 3 * x.T + 1)
+
+
+def test_compiled_code_outlives_the_op(m):
+    x = jnp.arange(3.0)
+    compiled = jax.jit(lambda x: m.evens.op("x[n] -> y[n]", zeros=["y"])(x)).lower(x).compile()
+    gc.collect()
+    assert compiled(x + 1).tolist() == [1, 0, 3]
+
+
+def test_traced_scalars(m):
+    scale, clip, x = m.scale.op(MAP), m.clip.op(MAP), jnp.arange(3.0)
+    function = jax.jit(scale)
+    assert [function(x, alpha, 1).tolist() for alpha in (2.0, 3.0)] == [[1, 3, 5], [1, 4, 7]]
+    assert jax.vmap(lambda alpha: scale(np.float32([1, 2]), alpha))(x)[2].tolist() == [2, 4]
+    clipped = jax.jit(lambda high, line: clip(x, m.Range(0, high), line))(1.0, jnp.array([2.0, 1]))
+    assert clipped.tolist() == [1, 3, 3]
+    with pytest.raises(TypeError, match="'offset' .* needs an integer"):
+        function(x, 1.0, 1.0)
+
+
+def test_a_shape_needs_a_static_scalar(m):
+    resize, x = m.resize.op("x[n] -> y[size]", threads="size"), jnp.ones(1)
+    assert jax.jit(resize, static_argnums=1)(x, 2).tolist() == [1, -1]
+    with pytest.raises(TypeError, match="shape depends on 'size'.*make it static"):
+        jax.jit(resize)(x, 2)
+
+
+def test_a_traced_scalar_is_checked_when_it_runs(m):
+    scale = m.scale.op(MAP, requires="offset >= 0")
+    with pytest.raises(Exception, match="it requires offset >= 0; here offset is -1"):
+        jax.jit(scale)(jnp.ones(1), 1.0, -1).block_until_ready()
+
+
+def test_vmap_and_grad(m):
+    product, reverse = differentiable_product(m), m.reverse.op(MAP)
+    x, y = jnp.arange(15.0).reshape(5, 3), jnp.arange(5.0)
+    np.testing.assert_array_equal(jax.vmap(reverse)(x), x[:, ::-1])
+    np.testing.assert_array_equal(jax.jit(jax.vmap(product, (1, None)))(x, y), x.T * y)
+    cube = lambda x: product(product(x, x), x).sum()  # noqa: E731
+    np.testing.assert_array_equal(jax.jit(jax.vmap(jax.grad(cube)))(x), 3 * x * x)
+    np.testing.assert_array_equal(jax.grad(lambda x: jax.vmap(cube)(x).sum())(x), 3 * x * x)
+    np.testing.assert_array_equal(jax.grad(jax.checkpoint(cube))(y), 3 * y * y)
+
+
+def test_loops_update_in_place(m):
+    accumulate, x = m.accumulate.op("y[n], x[n] -> y[n]"), jnp.arange(3.0)
+    loop = jax.jit(lambda y: jax.lax.fori_loop(0, 10, lambda _, y: accumulate(y, x), y))
+    assert (loop(x).tolist(), x.tolist()) == ([20, 11, 2], [0, 1, 2])
+    donating = jax.jit(lambda y: accumulate(y, y), donate_argnums=0)
+    assert donating(x + 1).tolist() == [4, 4, 4]
+
+
+def test_only_the_outputs_are_allocated(m):
+    add, x = m.add.op(ADD), jnp.ones(1 << 16)
+    memory = jax.jit(add).lower(x, x).compile().memory_analysis()
+    assert (memory.output_size_in_bytes, memory.temp_size_in_bytes) == (x.nbytes, 0)
+
+
+@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
+def test_shard_map(kind):
+    m, devices = load_once("ops.cu", "cpu"), jax.devices("cpu")
+    assert len(devices) == 4
+    product, reverse = differentiable_product(m), m.reverse.op(MAP)
+    mesh = jax.sharding.Mesh(devices, ["i"], axis_types=(jax.sharding.AxisType[kind],))
+    split, whole = PartitionSpec("i"), PartitionSpec()
+    x = jax.device_put(np.arange(8, dtype=np.float32), jax.NamedSharding(mesh, split))
+    weight = np.float32([1, 10])
+
+    flipped = jax.jit(jax.shard_map(reverse, mesh=mesh, in_specs=split, out_specs=split))(x)
+    assert (flipped.tolist(), len(flipped.devices())) == ([1, 0, 3, 2, 5, 4, 7, 6], 4)
+    with pytest.raises(ValueError, match="replicat"):  # JAX knows that the shards differ.
+        jax.shard_map(reverse, mesh=mesh, in_specs=split, out_specs=whole)(x)
+
+    def loss(x, weight):
+        return jax.lax.psum(product(x, weight).sum(), "i")
+
+    sharded = jax.shard_map(loss, mesh=mesh, in_specs=(split, whole), out_specs=whole)
+    with jax.set_mesh(mesh):
+        value, (dx, dweight) = jax.jit(jax.value_and_grad(sharded, (0, 1)))(x, weight)
+    assert (value, dx.tolist(), dweight.tolist()) == (172, [1, 10] * 4, [12, 16])
+
+
+@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
+def test_a_sharded_array_outside_shard_map_is_one_array(kind):
+    reverse = load_once("ops.cu", "cpu").reverse.op(MAP)
+    reverse.vjp(lambda grad, output, x: reverse(grad))
+    mesh = jax.sharding.Mesh(jax.devices("cpu"), ["i"], axis_types=(jax.sharding.AxisType[kind],))
+    with jax.set_mesh(mesh):
+        x = jax.device_put(np.arange(8, dtype=np.float32), PartitionSpec("i"))
+        assert reverse(x).tolist() == [*range(7, -1, -1)]
+        grad = jax.jit(jax.grad(lambda x: (reverse(x) * x).sum()))(x)
+    assert grad.tolist() == [*range(14, -1, -2)]
+
+
+def test_export_with_symbolic_shapes(m, device):
+    halves = m.resize.op("x[*n] -> y[size]", threads="size", bind={"size": "min(cdiv(n, 2), 4)"})
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, 3"), np.float32)
+    check = jax.export.DisabledSafetyCheck.custom_call("kernbind_captured")
+    exported = jax.export.export(jax.jit(halves), platforms=[device], disabled_checks=[check])(
+        shape
+    )
+    assert [exported.call(jnp.ones((rows, 3))).shape for rows in (1, 9)] == [(2,), (4,)]
+
+
+def test_64_bit_outputs(m):
+    widen = m.convert.op("x[*n] -> y: float64[*n]")
+    with pytest.raises(TypeError, match="'y' is float64, .*jax_enable_x64"):
+        widen(jnp.ones(1))
+    with jax.enable_x64(True):
+        assert widen(jnp.ones(1, np.float32)).dtype == np.float64
+
+
+def test_numpy_inputs_are_not_narrowed(m):
+    gather = m.gather.op("x[n], index[count] -> y[count]", threads="count")
+    with pytest.raises(TypeError, match="'index' .* needs int32, got int64"):
+        gather(jnp.ones(2), np.array([2**32 + 1]))
+    with pytest.raises(TypeError, match="'x' is float64, .*jax_enable_x64"):
+        jax.jit(lambda alpha: m.scale.op(MAP)(np.ones(1), alpha))(1.0)
+
+
+def test_bfloat16(m):
+    y = m.square.op(MAP)(jnp.full(2, 3, jnp.bfloat16))
+    assert (y.dtype, y.tolist()) == (jnp.bfloat16, [9, 9])
+
+
+@pytest.mark.gpu
+def test_xlas_stream_and_command_buffers():
+    m = load_once("ops.cu", "cuda")
+    slow, total = m.slow_copy.op(MAP), m.total.op("x[*n] -> sum[]", threads="n", zeros=["sum"])
+    launcher = load_once("op_launchers.cu", "cuda").add.op(ADD)
+
+    def chain(x):
+        for _ in range(4):
+            x = slow(x + 1, SLOW // 10)
+        return total(x), launcher(x * 2, x) + 1
+
+    for options in {}, {"xla_gpu_graph_min_graph_size": 1}:
+        function = jax.jit(chain, compiler_options=options)
+        for value in range(4):
+            summed, tripled = function(jnp.full(5, float(value)))
+            assert (summed, tripled[0]) == (5 * (value + 4), 3 * (value + 4) + 1)

@@ -1,0 +1,204 @@
+"""An op in each of TensorFlow's ways to run."""
+
+import os
+import subprocess
+
+import numpy as np
+import pytest
+from conftest import ADD, MAP, SOURCES
+
+import kernbind as kb
+
+
+@pytest.fixture
+def tf(require):
+    return require("tensorflow")
+
+
+@pytest.fixture
+def m(load):
+    return load("ops.cu")
+
+
+def test_it_is_a_registered_op_with_both_kernels(tf, m):
+    from tensorflow.python.framework import kernels
+
+    square = m.square.op(MAP)
+    graph = tf.function(lambda x: square(x)).get_concrete_function(tf.ones(2)).graph
+    assert [node.type for node in graph.get_operations()] == ["Placeholder", "Kernbind", "Identity"]
+    found = kernels.get_registered_kernels_for_op("Kernbind").kernel
+    assert {k.device_type: list(k.host_memory_arg) for k in found} == {
+        "CPU": [],
+        "GPU": ["scalars"],
+    }
+
+
+def test_the_adapter_has_no_unresolved_symbol(tf, m):
+    m.square.op(MAP)(tf.ones(1))
+    cache = os.environ["KERNBIND_CACHE_DIR"]
+    (name,) = [name for name in os.listdir(cache) if name.startswith("tensorflow-")]
+    listing = subprocess.run(
+        ["ldd", "-r", f"{cache}/{name}"],
+        env={"LD_LIBRARY_PATH": tf.sysconfig.get_lib(), "PATH": os.defpath},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert "libtensorflow_framework" in listing.stdout
+    lines = (listing.stdout + listing.stderr).splitlines()
+    assert [line for line in lines if "undefined symbol" in line and name in line] == []
+
+
+def test_unknown_dimensions(tf, m):
+    add, resize = m.add.op(ADD), m.resize.op("x[rows, n] -> y[size, n]", threads="size")
+    shapes = []
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 2]), tf.TensorSpec([None, 2])])
+    def function(a, b):
+        c = add(a, b)
+        shapes.extend([c.shape, resize(c, 3).shape, resize(c, tf.shape(a)[0] + 1).shape])
+        return c
+
+    for rows in 1, 5:
+        assert function(tf.ones([rows, 2]), tf.ones([rows, 2])).numpy().tolist() == [[2, 2]] * rows
+    assert [shape.as_list() for shape in shapes] == [[None, 2], [3, 2], [None, 2]]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"'b' has shape \(4, 2\), but"):
+        function(tf.ones([3, 2]), tf.ones([4, 2]))
+    with pytest.raises(ValueError, match=r"'b' has shape \(\?, 3\), but"):
+        tf.function(lambda a, b: add(a, b)).get_concrete_function(
+            tf.TensorSpec([None, 2]), tf.TensorSpec([None, 3])
+        )
+
+
+def test_unknown_rank_and_traced_scalars(tf, m):
+    scale = m.scale.op(MAP)
+    signature = [tf.TensorSpec(None), tf.TensorSpec([]), tf.TensorSpec([], tf.int32)]
+    function = tf.function(lambda *args: scale(*args), input_signature=signature)
+    assert function([[1.0, 2]], 3.0, 1).numpy().tolist() == [[4, 7]]
+    assert function(2.0, 5.0, 0).numpy() == 10
+
+
+def test_a_template_parameter_needs_a_known_length(tf, m):
+    row_sums = m.row_sums.op("x[rows, D] -> y[rows]", threads="rows")
+    function = tf.function(lambda x: row_sums(x))
+    assert function.get_concrete_function(tf.TensorSpec([None, 2]))(tf.ones([1, 2])) == [2]
+    with pytest.raises(TypeError, match="must be known while tracing"):
+        function.get_concrete_function(tf.TensorSpec([1, None]))
+
+
+def test_slices_need_not_be_aligned(tf, m):
+    x = tf.range(13.0)
+    assert m.wide_copy.op(MAP)(x[1:]).numpy().tolist() == [*range(1, 13)]
+
+
+def test_v1_session(tf, product):
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        x = tf.compat.v1.placeholder(tf.float32, [None])
+        weight = tf.compat.v1.get_variable("weight", initializer=[3.0, 4.0])
+        y = product(x, weight)
+        session.run(weight.initializer)
+        found = session.run([y, *tf.gradients(y, [x, weight])], {x: [1, 2]})
+    assert [array.tolist() for array in found] == [[3, 8], [3, 4], [1, 2]]
+
+
+def test_a_tape_around_a_function_and_sparse_gradients(tf, product):
+    weight = tf.Variable([3.0, 4.0])
+    square = tf.function(lambda x: product(x, x), input_signature=[tf.TensorSpec([None])])
+    with tf.GradientTape() as tape:
+        y = tf.gather(square(weight), [1]) + tf.gather(product(weight, weight), [0])
+    assert tape.gradient(y, weight).numpy().tolist() == [6, 8]
+
+
+def test_gradients_that_are_stopped_or_lost(tf, m, product):
+    x, square = tf.constant([[3.0], [3.0]]), m.square.op(MAP)
+
+    def gradient(function):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tf.function(function)(x, tf.constant(2.0))
+        return tf.convert_to_tensor(tape.gradient(y, x))[1, 0]
+
+    assert gradient(lambda x, factor: product(x, x, tf.stop_gradient(factor))) == 12
+    assert gradient(lambda x, factor: x * tf.stop_gradient(square(factor))) == 4
+    assert gradient(lambda x, _: tf.map_fn(lambda row: product(row, row), x)) == 6
+    with pytest.raises(kb.Error, match="use tf.map_fn"):
+        gradient(lambda x, _: tf.vectorized_map(lambda row: product(row, row), x))
+
+
+def test_datasets_and_vectorized_map(tf, m):
+    reverse, x = m.reverse.op(MAP), tf.reshape(tf.range(6.0), [3, 2])
+    expected = x.numpy()[:, ::-1]
+    np.testing.assert_array_equal(tf.vectorized_map(lambda row: reverse(row), x), expected)
+    mapped = tf.data.Dataset.from_tensor_slices(x).map(reverse)
+    np.testing.assert_array_equal(list(mapped.as_numpy_iterator()), expected)
+
+
+def test_a_keras_layer_trains(tf, product):
+    class Gain(tf.keras.layers.Layer):
+        def build(self, shape):
+            self.gain = self.add_weight(shape=shape[1:], initializer="ones")
+
+        def call(self, x):
+            return product(x, tf.ones_like(x) * product(self.gain, self.gain))
+
+    model = tf.keras.Sequential([tf.keras.Input([2]), Gain()])
+    model.compile(tf.keras.optimizers.SGD(0.05), "mse", jit_compile=False)
+    x = np.ones((4, 2), np.float32)
+    model.fit(x, x * [4, 9], epochs=30, batch_size=2, verbose=0)
+    assert model.output_shape == (None, 2)
+    np.testing.assert_allclose(model.layers[0].gain.numpy(), [2, 3], rtol=1e-3)
+
+
+LOADER = """
+    import sys, tensorflow as tf, kernbind as kb
+    kb.load_source("__global__ void f(float *y, float *x) {}").f.op("x[] -> y[]")(tf.ones([]))
+    x = tf.constant([1.0, 2.0, 3.0])
+    try:
+        tf.saved_model.load(sys.argv[1]).run(x)
+    except tf.errors.PermissionDeniedError as error:
+        print("allow_saved_code" in error.message)
+    kb.tensorflow.allow_saved_code()
+    for path in sys.argv[1:]:
+        model = tf.saved_model.load(path)
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = model.run(x)
+        print(y.numpy().tolist(), tape.gradient(y, x).numpy().tolist())
+"""
+
+
+def test_saved_models_load_in_a_new_process(tf, device, tmp_path, run_python):
+    source = tmp_path / "kernels.cu"
+    source.write_bytes((SOURCES / "op_launchers.cu").read_bytes())
+    m = kb.load(source, device=device)
+    amplify, doubled = m.amplify.op(MAP), m.doubled.op(MAP)
+    amplify.vjp(lambda grad, output, x: amplify(grad))
+    doubled.vjp(lambda grad, output, x: doubled(grad))
+    for gain in 3, 5:
+        m.gain[...] = gain
+        model = tf.Module()
+        model.run = tf.function(lambda x: doubled(amplify(x)), [tf.TensorSpec([None])])
+        tf.saved_model.save(model, tmp_path / str(gain))
+    source.unlink()
+    assert run_python(LOADER, tmp_path / "3", tmp_path / "5").splitlines() == [
+        "True",
+        "[6.0, 12.0, 18.0] [6.0, 6.0, 6.0]",
+        "[10.0, 20.0, 30.0] [10.0, 10.0, 10.0]",
+    ]
+    m.gain[...] = 7  # In the process that saved it, a model goes on using the module.
+    assert tf.saved_model.load(tmp_path / "3").run([1.0]).numpy().tolist() == [14]
+
+
+def test_no_compiler_is_a_clear_error(tf, tmp_path, monkeypatch):
+    from kernbind._tensorflow_build import built
+
+    monkeypatch.setenv("KERNBIND_CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(kb.CompileError, match="need a C\\+\\+ compiler"), built(tf):
+        pass
+
+
+def test_version_1_still_opens(tf, run_python):
+    """Never write this model again: it stands for those that users have."""
+    printed = run_python(LOADER, SOURCES.parent / "stored/saved_model_1")
+    assert printed == "True\n[3.0, 6.0, 9.0] [3.0, 3.0, 3.0]\n"

@@ -1,0 +1,201 @@
+"""Modules and ops travel with their code."""
+
+import copy
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import ADD, EXAMPLES, MAP, SOURCES
+
+import kernbind as kb
+
+STORED = Path(__file__).parent / "stored"
+
+
+def again(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A source with its headers in two folders."""
+    files = {
+        "src/main.cu": '#include "near.h"\n#include <far.h>\n'
+        "template <class T> __global__ void f(T *y, const T *x, int n) {"
+        " if (threadIdx.x < n) y[threadIdx.x] = x[threadIdx.x] * NEAR + FAR + DEFINED; }",
+        "src/near.h": "#define NEAR 2",
+        "include/far.h": "#define FAR 10",
+    }
+    for name, text in files.items():
+        path = tmp_path / "project" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return tmp_path / "project"
+
+
+def load_and_delete(project, device):
+    options = {"include_dirs": [project / "include"], "defines": {"DEFINED": 100}}
+    m = kb.load(project / "src/main.cu", device=device, **options)
+    shutil.rmtree(project)
+    return m
+
+
+def test_a_new_process_needs_neither_the_files_nor_the_cache(project, device, tmp_path, run_python):
+    m = load_and_delete(project, device)
+    op = m.f.op(MAP)
+
+    @op.vjp
+    def _(grad, output, x):
+        return op(grad)
+
+    (tmp_path / "data").write_bytes(pickle.dumps((m, op)))
+    script = """
+        import pickle, sys, torch
+        m, op = pickle.load(open(sys.argv[1], "rb"))
+        y = [0]
+        m.f[1, 1](y, [2], 1)
+        x = torch.ones(1, requires_grad=True)
+        op(x).backward()
+        print(m.device[:3], y, op([1.5]), x.grad.item())
+    """
+    printed = run_python(script, tmp_path / "data", KERNBIND_CACHE_DIR=tmp_path / "cold")
+    assert printed == f"{device[:3]} [114] [113.] 112.0\n"
+
+
+def test_variables_travel_and_are_then_apart(device):
+    m = kb.load(SOURCES / "op_launchers.cu", device=device)
+    amplify = m.amplify.op(MAP)
+    for gain in 3, 0:
+        m.gain[...] = gain
+        assert again(amplify)([1]).tolist() == [gain]
+    data = pickle.dumps((m, amplify, m.gain))
+    (first, op, variable), (second, _, _) = pickle.loads(data), pickle.loads(data)
+    first.gain[...] = 5
+    assert (op([1]).tolist(), variable[...], second.gain[...], m.gain[...]) == ([5], 5, 0, 0)
+
+
+def test_variables_that_hold_addresses_stay_behind(device):
+    m = kb.load_source(
+        "__device__ float *p; __device__ int n[2]; __global__ void f() {}", device=device
+    )
+    m.p[...], m.n[...] = kb.pointer(4096), [7, 0]
+    twin = again(m)
+    assert (twin.p[...], twin.n[...].tolist()) == (None, [7, 0])
+
+
+def test_auto_is_decided_again(monkeypatch, device):
+    monkeypatch.setenv("KERNBIND_DEVICE", device)
+    data = pickle.dumps(kb.load(SOURCES / "ops.cu"))
+    monkeypatch.setenv("KERNBIND_DEVICE", "cpu")
+    assert pickle.loads(data).device == "cpu"
+
+
+def test_functions_structs_and_results(load):
+    m, x = load("ops.cu"), np.float32([[1, 2, 3]])
+    for function in m.row_sums.specialize(D=3, STEP=2), m["row_sums<3, 2>"]:
+        assert again(function).op("x[rows, 3] -> y[rows]", threads="rows")(x).tolist() == [4]
+        assert again(function.op("x[rows, 3] -> y[rows]", threads="rows"))(x).tolist() == [4]
+    assert again(m["twice(int *, const int *, int)"].op(MAP))([1]).tolist() == [3]
+    clip, limits, edge = again(
+        (m.clip.op(MAP, bind={"line": (1, -0.5)}), m.Range(1, 2), m.Edge.Zero)
+    )
+    assert clip(x, limits, edge).tolist() == [[0.5, 1.5, -0.5]]
+    result = again(m.split.op("x[*n] -> doubled[*n], rounded[*n]")(x))
+    assert result.rounded.tolist() == [[1, 2, 3]]
+    assert again(load("names.cu").outer).inner is not None
+
+
+def test_copies_share_the_module(load):
+    m = load("ops.cu")
+    limits, op = m.Range(1, 2), m.square.op(MAP)
+    assert copy.deepcopy([limits, op, m.Edge.Zero]) == [limits, op, m.Edge.Zero]
+    assert copy.copy(limits) == limits
+
+
+def test_a_class_is_refused(load):
+    import cloudpickle
+
+    with pytest.raises(TypeError, match="the class Range cannot be pickled"):
+        cloudpickle.dumps(load("ops.cu").Range)
+
+
+def test_headers_that_stay_behind_are_warned_of(tmp_path):
+    (tmp_path / "a.h").write_text("void f() {}")
+    (tmp_path / "a.cu").write_text('#define NAME "a.h"\n#include NAME\nvoid g() {}')
+    m = kb.load(tmp_path / "a.cu", device="cpu")
+    with pytest.warns(RuntimeWarning, match="lacks the headers that are named by a macro"):
+        pickle.dumps(m)
+
+
+def test_damage_and_later_versions_are_refused(load):
+    data = pickle.dumps(load("ops.cu").add.op(ADD))
+    for old, new, message in [
+        (b"INDEX < n", b"INDEX > n", "restoring a saved module: it is damaged"),
+        (b"KBMODULE\1", b"KBMODULE\2", "its format is version 2"),
+        (b"c[*n]", b"c[9 ]", "restoring a saved op: it is damaged"),
+        (b"KBOPDEF\n\1", b"KBOPDEF\n\2", "its format is version 2"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            pickle.loads(data.replace(old, new))
+
+
+def test_version_1_still_opens(device, monkeypatch):
+    """Never write this file again: it stands for those that users have."""
+    monkeypatch.setenv("KERNBIND_DEVICE", device)
+    m, kernel, shift, op = pickle.loads((STORED / "version_1.pickle").read_bytes())
+    y = [0.0]
+    kernel[1, 1](y, [1.0], shift, 1)
+    assert (m.gain[...], y, op([2.0]).tolist()) == (3, [8], [6.5])
+    assert op.torch_op.name().startswith("kernbind::affine_4216a0864999c380")
+
+
+def test_a_dask_cluster(require, project, device, tmp_path):
+    array, distributed = require("dask.array"), require("distributed")
+    op = load_and_delete(project, device).f.op(MAP)
+    x = array.arange(1000, chunks=125, dtype=np.float32)
+    specs = {
+        name: {
+            "cls": distributed.Nanny,
+            "options": {"nthreads": 2, "env": {"KERNBIND_CACHE_DIR": str(tmp_path / name)}},
+        }
+        for name in ("first", "second")
+    }
+    scheduler = {
+        "cls": distributed.Scheduler,
+        "options": {"host": "127.0.0.1", "port": 0, "dashboard_address": "127.0.0.1:0"},
+    }
+    with (
+        distributed.SpecCluster(specs, scheduler) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        assert len({os.getpid(), *client.run(os.getpid).values()}) == 3
+        np.testing.assert_array_equal(x.map_blocks(op).compute(), np.arange(1000) * 2 + 110)
+        for name in specs:
+            assert client.submit(op, [1], workers=[name], pure=False).result() == [112]
+    assert all(any((tmp_path / name).glob("*.kbc")) for name in specs)
+
+
+def test_ddp_on_one_cold_cache(device, tmp_path):
+    def run(*command, **variables):
+        if device == "cpu":
+            variables["CUDA_VISIBLE_DEVICES"] = ""
+        done = subprocess.run(
+            [sys.executable, *command],
+            env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", **variables},
+            capture_output=True,
+            text=True,
+            timeout=300,
+            check=False,
+        )
+        assert done.returncode == 0, done.stderr
+        return float(done.stdout.split()[-1])
+
+    torchrun = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 4"
+    shared = run(*torchrun.split(), EXAMPLES / "ddp.py", KERNBIND_CACHE_DIR=str(tmp_path))
+    assert len(list(tmp_path.glob("*.kbc"))) == 3  # The source, and an instance of each kernel.
+    assert shared == pytest.approx(run(EXAMPLES / "train.py", "torch"), rel=1e-3)

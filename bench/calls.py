@@ -1,22 +1,20 @@
 """What one call costs: a 256-element add, by each way there is to launch it from Python."""
 
 import ctypes
-import statistics
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import cupy
 import torch
 import triton
 import triton.language as tl
-from common import HERE, Row, nvcc_shared
+from common import CALLS, HERE, Row, interleaved, nvcc_shared, repeat
 from cuda.core import Device, LaunchConfig, Program, ProgramOptions, launch
 from torch.utils.cpp_extension import load_inline
 
 import kernbind as kb
 
-N, CALLS, ROUNDS = 256, 2000, 31
+N = 256
 KERNEL = (HERE / "add_kernel.cu").read_text()
 BARE = "bare cuLaunchKernel loop in C"
 OURS = "kernbind k[grid, block](...)"
@@ -37,12 +35,6 @@ void add(torch::Tensor c, torch::Tensor a, torch::Tensor b, int n) {
 def triton_add(c, a, b, n):  # noqa: ANN001, ANN201 (Triton gives annotations a meaning)
     i = tl.arange(0, 256)
     tl.store(c + i, tl.load(a + i, i < n) + tl.load(b + i, i < n), i < n)
-
-
-def repeat(statement: str, names: dict[str, object]) -> Callable[[], None]:
-    """A loop with the statement written in it, so that no way pays for a wrapper."""
-    exec(f"def loop(turns=(None,) * {CALLS}):\n for _ in turns: {statement}", names)
-    return names.pop("loop")
 
 
 def measure(scratch: Path, arch: str) -> list[Row]:
@@ -101,14 +93,7 @@ def measure(scratch: Path, arch: str) -> list[Row]:
         if not torch.equal(c, a + b):
             raise SystemExit(f"{name} gave a wrong sum")
 
-    samples: dict[str, list[float]] = {name: [] for name in loops}
-    for _ in range(ROUNDS):
-        for name, loop in loops.items():
-            start = time.perf_counter()
-            loop()
-            torch.cuda.synchronize()
-            samples[name].append((time.perf_counter() - start) / CALLS * 1e6)
-    cost = {name: statistics.median(times) for name, times in samples.items()}
+    cost = interleaved(loops, torch.cuda.synchronize)
     best_peer = min(cost[name] for name in cost if name != BARE and "kernbind" not in name)
     targets = {
         OURS: ("<= 1.25x, ahead of every peer", cost[OURS] <= min(1.25 * cost[BARE], best_peer)),

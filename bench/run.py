@@ -20,15 +20,16 @@ def main() -> None:
     import torch
 
     if not torch.cuda.is_available():
-        sys.exit("the other benchmarks need a GPU, with PyTorch, CuPy, Triton and cuda.core")
+        sys.exit("the other benchmarks need a GPU, with PyTorch, JAX, CuPy, Triton and cuda.core")
     import calls
+    import ops
 
     major, minor = torch.cuda.get_device_capability()
     print(f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}, PyTorch {torch.__version__}")
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["KERNBIND_CACHE_DIR"] = f"{scratch}/cache"
         os.environ["TORCH_CUDA_ARCH_LIST"] = f"{major}.{minor}"
-        for part in calls, loads:
+        for part in calls, ops, loads:
             show(part.measure(Path(scratch), f"sm_{major}{minor}"))
 
 

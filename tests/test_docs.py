@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import kernbind as kb
@@ -21,11 +22,11 @@ def run_page(device, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("KERNBIND_DEVICE", device)
 
-    def run(page):
+    def run(page, without="\0"):
         for source in blocks(page, "cuda"):  # Each starts with "// its name".
             Path(source.split()[1]).write_text(source)
         names = {}
-        exec("\n".join(blocks(page, "python")), names)
+        exec("\n".join(code for code in blocks(page, "python") if without not in code), names)
         assert names["m"].device.startswith(device)
         return names
 
@@ -34,9 +35,11 @@ def run_page(device, tmp_path, monkeypatch):
 
 def test_readme(run_page):
     names = run_page("README.md")
-    m, a, c = names["m"], names["a"], names["c"]
+    expected = np.logaddexp(names["x"].numpy(), 0)
+    for result in names["y"], names["z"]:
+        np.testing.assert_allclose(np.asarray(result), expected, rtol=1e-5)
     with pytest.raises(kb.Error) as refusal:
-        m.add[4, 256](c, a.astype("float64"), a, 1000)
+        names["softplus"](names["x"].double())
     assert [f"{refusal.value}\n"] == blocks("README.md", "text")
 
 
@@ -45,11 +48,20 @@ def test_usage(run_page, capsys):
     assert "y = gain * x + offset" in capsys.readouterr().out
 
 
+def test_ops(run_page):
+    run_page("docs/ops.md", without="tensorflow")
+
+
+def test_ops_in_tensorflow(run_page, require):
+    require("tensorflow")
+    run_page("docs/ops.md", without="torch")
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
 )
 def test_paths_exist(page):
     text = page.read_text()
-    links = [page.parent / to for to in re.findall(r"\]\(([\w./]+\.\w+)\)", text)]
+    links = [page.parent / to for to in re.findall(r"\]\(([\w./]+\.\w+)[)#]", text)]
     named = [ROOT / path for path in re.findall(r"`((?:src|python|tests|bench)/[\w./]*)`", text)]
     assert [path for path in links + named if not path.exists()] == []

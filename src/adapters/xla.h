@@ -122,7 +122,7 @@ typedef struct kb_xla_frame {
     kb_xla_attributes attrs;
 } kb_xla_frame;
 
-/* _jax.py finds these by name. Only the last lets XLA record the call in a CUDA graph. */
+/* _op_jax.py finds these by name. Only the last lets XLA record the call in a CUDA graph. */
 KB_API void *kb_xla_host(kb_xla_frame *frame);
 KB_API void *kb_xla_cuda(kb_xla_frame *frame);
 KB_API void *kb_xla_cuda_captured(kb_xla_frame *frame);

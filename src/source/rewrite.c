@@ -10,6 +10,7 @@ typedef struct rewriter {
     kb_map volatiles;           /* The volatile pointers and arrays declared in it. */
     kb_map outer_volatiles;     /* Those declared outside any. */
     unsigned serial;
+    const kb_token *declared; /* The next name that declares a volatile, and so is no use of it. */
 } rewriter;
 
 static void replace(rewriter *r, const kb_token *first, const kb_token *last, const char *text)
@@ -186,6 +187,7 @@ static void note_volatile(rewriter *r, const kb_token *qualifier)
         if (name->kind != KB_TOKEN_WORD ||
             (!kb_token_is(end, "[") && find_mark(at + 1, "*;") > name))
             continue;
+        if (!r->declared || r->declared < qualifier) r->declared = name;
         char *key = kb_copy(r->arena, name->text, name->size);
         *kb_map_at(r->arena, qualifier < r->device_end ? &r->volatiles : &r->outer_volatiles, key) =
             key;
@@ -233,6 +235,7 @@ static void watch_volatile(rewriter *r, const kb_token *name)
 {
     const char *key = kb_copy(r->arena, name->text, name->size);
     if (!kb_map_get(&r->volatiles, key) && !kb_map_get(&r->outer_volatiles, key)) return;
+    if (name == r->declared) return;
     const kb_token *first, *last = element_around(name, &first), *after = last;
 
     if (!last || !last->kind || (kb_token_is(first - 1, ",") && continues_declaration(first)))

@@ -112,10 +112,12 @@ __global__ void lockstep_loop(int *out, int form)
     *out = values[0][0];
 }
 
+template <class T> using Same = T;
+
 __global__ void volatile_but_safe(volatile int *out)
 {
     __shared__ volatile int values[32];
-    volatile int local[2];
+    Same<volatile int> local[2];
     int t = threadIdx.x;
     local[0] = 1, local[1] = local[0] * 2;
     out[t] = out[t] * local[1];

@@ -230,6 +230,10 @@ KB_API int kb_module_has_state(const kb_module *module);
 /* Writes the cache's folder to `out`, creating it; returns 0 if there can be none. */
 KB_API int kb_cache_folder(char *out, size_t capacity);
 
+/* Where a load with these options would run host arrays: a GPU's ordinal, or -1 for the CPU. It
+ * uses their `device` and `warn`, and they may be NULL. */
+KB_API KB_NODISCARD kb_error *kb_device_choose(const kb_load_options *options, int *out_ordinal);
+
 /* Where host arrays run: "cpu" or "cuda:N". */
 KB_API const char *kb_module_device(const kb_module *module);
 
@@ -351,7 +355,8 @@ typedef struct kb_op_call {
      * scalar takes its default, and one that is an array of no axes is read, with a wait. */
     const kb_value *args;
     size_t count;
-    /* Arrays for the first of the outputs and scratch, in that order; a null one is allocated. */
+    /* Arrays for the first of the outputs and scratch, in that order; a null one is allocated. What
+     * the function does not write may change too. */
     const kb_value *outputs;
     size_t output_count;
     /* Sets `tensor->data` to a dense array that is ready on the call's stream, or returns nonzero.

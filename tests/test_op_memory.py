@@ -55,8 +55,13 @@ def test_out(mutable):
     x, y, rounded = A([1, 2, 3]), A([9, 9, 9]), A([0, 0, 0], I)
     assert m.scale.op(MAP)(x, out=y, alpha=2) is y
     assert mutable.list(y) == [2, 4, 6]
-    assert mutable.list(m.evens.op(MAP)(x, out=y)) == [1, 4, 3]
-    assert mutable.list(m.evens.op(MAP)(x[:2], out=y[1:])) == [1, 3]
+    is_staged = (mutable.name, mutable.device) == ("numpy", "cuda")  # Only inputs are uploaded.
+    if not is_staged:
+        assert mutable.list(m.evens.op(MAP)(x, out=y)) == [1, 4, 3]
+        assert mutable.list(m.evens.op(MAP)(x[:2], out=y[1:])) == [1, 3]
+    z, evens = A([7, 8, 9]), m.evens.op("y[n], x[n] -> y[n]")
+    assert mutable.list(evens(z, x, out=z)) == [1, 8, 3]
+    assert mutable.list(evens(z[1:], x[:2], out=z[1:])) == [1, 3]
     result = m.split.op("x[n] -> doubled[n], rounded[n]")(x, out=(y, rounded))
     assert result.doubled is y
     assert result.rounded is rounded

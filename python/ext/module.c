@@ -107,6 +107,19 @@ static PyObject *options_as_bytes(PyObject *module, PyObject *unused)
     return PyBytes_FromStringAndSize((const char *)&options, sizeof options);
 }
 
+static PyObject *has_default_gpu(PyObject *module, PyObject *unused)
+{
+    (void)unused;
+    state *st = PyModule_GetState(module);
+    kb_load_options options = load_options(st);
+    int ordinal;
+    kb_error *err;
+    Py_BEGIN_ALLOW_THREADS
+    err = kb_device_choose(&options, &ordinal);
+    Py_END_ALLOW_THREADS
+    return err ? raise_error(st, err) : PyBool_FromLong(ordinal >= 0);
+}
+
 static PyObject *attach_torch(PyObject *module, PyObject *support)
 {
     return torch_attach(PyModule_GetState(module), support) < 0 ? NULL : Py_NewRef(Py_None);
@@ -116,6 +129,7 @@ static PyMethodDef methods[] = {{"load", library_load, METH_VARARGS},
                                 {"restore", library_restore, METH_O},
                                 {"attach_torch", attach_torch, METH_O},
                                 {"cache_folder", cache_folder, METH_NOARGS},
+                                {"has_default_gpu", has_default_gpu, METH_NOARGS},
                                 {"load_options", options_as_bytes, METH_NOARGS},
                                 {0}};
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, (void *)execute}, {0}};

@@ -85,12 +85,16 @@ struct kb_backend {
     /* The rest is NULL where the device's memory is the host's and work is done on return. */
     kb_error *(*acquire)(const kb_scope *scope, kb_block *block); /* Of its size and kind. */
     void (*release)(const kb_scope *scope, kb_block block);
+    /* As `copy`, between the host and a block, and faster. No pending work may use either. */
+    kb_error *(*transfer)(const kb_scope *scope, void *to, const void *from, size_t size,
+                          bool to_host);
     /* Makes the stream `then` wait for what is now on `first`. */
     kb_error *(*order)(void *first, void *then);
     kb_error *(*mark)(const kb_scope *scope, void **out_event);
     /* These need no scope. */
     bool (*reached)(void *event);
     void (*forget)(void *event);
+    kb_error *(*mapped_limit)(size_t *out_bytes); /* No mapped block can be larger. */
     kb_error *(*ordinal_of)(const void *memory, int *out_ordinal);
 };
 

@@ -34,6 +34,8 @@ static inline size_t kb_round_up(size_t value, size_t multiple)
     return (value + multiple - 1) / multiple * multiple;
 }
 
+static inline size_t kb_least(size_t a, size_t b) { return a < b ? a : b; }
+
 #define KB_LIST(type)           \
     struct {                    \
         type *items;            \

@@ -97,6 +97,11 @@ void *kb_os_reserve(size_t size); /* Zero pages that cost nothing until touched;
 void kb_os_unreserve(void *memory, size_t size);
 void kb_os_forbid(void *memory, size_t size); /* Makes whole pages fault. */
 
+/* Between these, a thread that touches memory it cannot calls `handler`, which may longjmp. If that
+ * returns, the fault takes its usual course. They nest; every caller must pass the same handler. */
+void kb_os_watch_faults(void (*handler)(const void *address));
+void kb_os_unwatch_faults(void);
+
 typedef struct kb_os_fiber {
     void *saved;
 } kb_os_fiber;

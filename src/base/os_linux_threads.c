@@ -97,6 +97,42 @@ void kb_os_unreserve(void *memory, size_t size)
 
 void kb_os_forbid(void *memory, size_t size) { mprotect(memory, size, PROT_NONE); }
 
+static struct {
+    kb_os_mutex mutex;
+    int count;
+    void (*handler)(const void *address);
+    struct sigaction before;
+} faults;
+
+static void on_fault(int number, siginfo_t *info, void *context)
+{
+    faults.handler(info->si_addr);
+    if (faults.before.sa_flags & SA_SIGINFO)
+        faults.before.sa_sigaction(number, info, context);
+    else /* The instruction faults again. */
+        sigaction(SIGSEGV, &faults.before, NULL);
+}
+
+void kb_os_watch_faults(void (*handler)(const void *address))
+{
+    struct sigaction action = {.sa_sigaction = on_fault,
+                               .sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK};
+    kb_os_lock(&faults.mutex);
+    faults.handler = handler;
+    if (!faults.count++) sigaction(SIGSEGV, &action, &faults.before);
+    kb_os_unlock(&faults.mutex);
+}
+
+void kb_os_unwatch_faults(void)
+{
+    struct sigaction now;
+    kb_os_lock(&faults.mutex);
+    /* A handler that was installed meanwhile stays. */
+    if (!--faults.count && !sigaction(SIGSEGV, NULL, &now) && now.sa_sigaction == on_fault)
+        sigaction(SIGSEGV, &faults.before, NULL);
+    kb_os_unlock(&faults.mutex);
+}
+
 #if defined(__x86_64__) && !defined(KB_PORTABLE_FIBERS)
 
 /* Saves only what a call must preserve. swapcontext also saves the signal mask, by a system call,

@@ -9,8 +9,11 @@
 
 /* Flags of an array's kb_value that only an op sets. */
 enum {
-    KB_VALUE_OUTPUT = 1 << 14,  /* It is written, whatever the signature says. */
-    KB_VALUE_FOR_HOST = 1 << 15 /* A host function takes this host memory as it is. */
+    KB_VALUE_ZEROS = 1 << 10,      /* It holds only zeros. */
+    KB_VALUE_UNREAD = 1 << 11,     /* What it holds does not matter. */
+    KB_VALUE_FOR_DEVICE = 1 << 12, /* A host function takes a copy in device memory. */
+    KB_VALUE_OUTPUT = 1 << 14,     /* It is written, whatever the signature says. */
+    KB_VALUE_FOR_HOST = 1 << 15    /* A host function takes this host memory as it is. */
 };
 
 /* Host memory that an argument points to. */
@@ -21,8 +24,10 @@ typedef struct kb_region {
     void *slot;               /* Where that pointer is stored. */
     const kb_tensor *strided; /* If the region has gaps. */
     bool writable;
-    bool for_host; /* A reference or a string, which a host function reads itself. */
-    char *staged;  /* The copy of `start`. */
+    bool for_host;  /* A reference or a string, which a host function reads itself. */
+    uint16_t flags; /* Of its array. */
+    bool mapped;    /* Its copy is in mapped memory. */
+    char *staged;   /* The copy of `start`. */
 } kb_region;
 
 /* A list, reference or struct whose changes go back to the caller. */

@@ -151,8 +151,12 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
     memcpy(to, (void *)&data, sizeof data);
     if (kb_tensor_on_device(tensor))
         return count || tensor->ordinal >= 0 ? note_device(frame, value, data) : NULL;
-    kb_region region = {
-        .pointer = data, to, dense ? NULL : tensor, writable, value->flags & KB_VALUE_FOR_HOST};
+    kb_region region = {.pointer = data,
+                        to,
+                        dense ? NULL : tensor,
+                        writable,
+                        value->flags & KB_VALUE_FOR_HOST,
+                        value->flags};
     region.size = kb_tensor_span(tensor, &region.start);
     KB_APPEND(frame->arena, frame->regions, region);
     return NULL;

@@ -53,8 +53,9 @@ static kb_error *copy_mirrors(const run *r, bool back)
     return NULL;
 }
 
-static kb_error *invoke(run *r)
+static kb_error *invoke(void *context)
 {
+    run *r = context;
     const kb_entry *entry = &r->runnable->entry;
     KB_TRY(copy_mirrors(r, false));
     kb_error *err = r->shape ? r->backend->launch(&r->scope, entry, r->shape, r->frame->args)
@@ -80,7 +81,9 @@ static kb_error *run_staged(run *r)
         return kb_errorf(KB_ERR_VALUE, "host arrays, lists and kb.ref need a copy and a wait, so "
                                        "they cannot be captured in a graph; pass device arrays");
     kb_error *err = kb_stage_upload(&r->stage, &r->scope);
-    if (!err) err = invoke(r);
+    /* A launcher's own streams do not wait for the copies. */
+    if (!err && !r->shape && r->stage.blocks[0].memory) err = r->backend->wait(&r->scope, false);
+    if (!err) err = r->shape ? invoke(r) : kb_stage_guard(&r->stage, invoke, r);
     /* Even after a failure, nothing may still use the copies. A launcher may have streams of its
      * own. Waiting first also keeps a faulted kernel's output from the caller's arrays. */
     err = kb_error_first(err, r->backend->wait(&r->scope, !r->shape));
@@ -165,7 +168,7 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
 
     /* The arena must not run out while the device is current, so all allocating comes first. */
     if (frame->regions.count && r.backend->acquire && !runnable->entry.is_pure_host)
-        r.stage = kb_stage_plan(frame, r.backend, launch);
+        KB_TRY(kb_stage_plan(frame, r.backend, launch, &r.stage));
     if (returns->size)
         r.returned = returns->size <= 16 && frame->signature->params.count < KB_INLINE_BYTES / 16
                          ? memset(frame->inline_bytes + KB_INLINE_BYTES - 16, 0, 16)

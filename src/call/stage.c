@@ -2,9 +2,11 @@
 
 #include <stdlib.h>
 
+#include "backend/host.h"
+#include "base/pool.h"
 #include "call/pack.h"
 
-enum { ALIGNMENT = 256 };
+enum { ALIGNMENT = 256, SMALL_REGION = 1 << 20 };
 
 static int by_address(const void *left, const void *right)
 {
@@ -29,32 +31,53 @@ static size_t union_end(const kb_stage *stage, size_t first, size_t *out_size)
     return next;
 }
 
-kb_stage kb_stage_plan(kb_frame *frame, const kb_backend *backend, bool for_kernel)
+/* Gives each region its place. A union is mapped if it may be, and is within both sizes. Returns
+ * whether every one that may be is. */
+static bool lay_out(kb_stage *stage, bool for_kernel, size_t largest, size_t limit)
 {
-    kb_stage stage = {backend, .block.mapped = !for_kernel};
-    size_t bounce = 0;
-    KB_EACH (region, frame->regions) {
-        if (!region->start || (region->for_host && !for_kernel)) continue;
-        KB_APPEND(frame->arena, stage.regions, region);
-        if (for_kernel && region->strided && region->writable && region->size > bounce)
-            bounce = region->size;
-    }
-    if (!stage.regions.count) return stage;
-    qsort((void *)stage.regions.items, stage.regions.count, sizeof(kb_region *), by_address);
-    stage.offsets = kb_alloc(frame->arena, stage.regions.count, sizeof *stage.offsets);
-    stage.bounce = kb_alloc(frame->arena, bounce, 1);
-    for (size_t i = 0, size; i < stage.regions.count;) {
-        uintptr_t start = (uintptr_t)stage.regions.items[i]->start;
+    bool all = true;
+    stage->blocks[0] = (kb_block){0};
+    stage->blocks[1] = (kb_block){.mapped = true};
+    for (size_t i = 0, size; i < stage->regions.count;) {
+        const kb_region *first = stage->regions.items[i];
+        uintptr_t start = (uintptr_t)first->start;
+        size_t end = union_end(stage, i, &size);
         /* NumPy aligns to 16 bytes, and kernels may count on cudaMalloc's 256: grant it where
          * the pointer stands alone. */
-        size_t end = union_end(&stage, i, &size);
-        size_t offset = kb_round_up(stage.block.size, ALIGNMENT) +
-                        (end == i + 1 && !stage.regions.items[i]->strided ? 0 : start % ALIGNMENT);
-        for (; i < end; i++)
-            stage.offsets[i] = offset + ((uintptr_t)stage.regions.items[i]->start - start);
-        stage.block.size = offset + size + 1;
+        size_t shift = end == i + 1 && !first->strided ? 0 : start % ALIGNMENT;
+        bool may = !for_kernel && !(first->flags & KB_VALUE_FOR_DEVICE);
+        bool mapped = may && size <= largest &&
+                      kb_round_up(stage->blocks[1].size, ALIGNMENT) + shift + size < limit;
+        size_t offset = kb_round_up(stage->blocks[mapped].size, ALIGNMENT) + shift;
+        for (; i < end; i++) {
+            stage->regions.items[i]->mapped = mapped;
+            stage->offsets[i] = offset + ((uintptr_t)stage->regions.items[i]->start - start);
+        }
+        stage->blocks[mapped].size = offset + size + 1;
+        all &= mapped == may;
     }
-    return stage;
+    return all;
+}
+
+kb_error *kb_stage_plan(kb_frame *frame, const kb_backend *backend, bool for_kernel, kb_stage *out)
+{
+    *out = (kb_stage){backend};
+    KB_EACH (region, frame->regions)
+        if (region->start && (for_kernel || !region->for_host))
+            KB_APPEND(frame->arena, out->regions, region);
+    if (!out->regions.count) return NULL;
+    qsort((void *)out->regions.items, out->regions.count, sizeof(kb_region *), by_address);
+    out->offsets = kb_alloc(frame->arena, out->regions.count, sizeof *out->offsets);
+    size_t limit, bounce = 0;
+    KB_TRY(backend->mapped_limit(&limit));
+    if (!lay_out(out, for_kernel, SIZE_MAX, limit)) lay_out(out, for_kernel, SMALL_REGION, limit);
+    KB_EACH (each, out->regions) {
+        const kb_region *region = *each;
+        if (!region->mapped && region->strided && region->writable && region->size > bounce)
+            bounce = region->size;
+    }
+    out->bounce = kb_alloc(frame->arena, bounce, 1);
+    return NULL;
 }
 
 static char *staged_pointer(const kb_region *region)
@@ -62,29 +85,73 @@ static char *staged_pointer(const kb_region *region)
     return region->staged + (region->pointer - region->start);
 }
 
-static kb_error *copy(const kb_stage *stage, void *to, const void *from, size_t size)
+static kb_error *copy(const kb_stage *stage, const kb_region *region, void *to, const void *from,
+                      size_t size, bool to_host)
 {
-    if (!stage->block.mapped) return stage->backend->copy(stage->scope, to, from, size);
-    memcpy(to, from, size);
+    if (!region->mapped) return stage->backend->transfer(stage->scope, to, from, size, to_host);
+    kb_pool_copy(to, from, size);
     return NULL;
 }
 
 kb_error *kb_stage_upload(kb_stage *stage, const kb_scope *scope)
 {
     stage->scope = scope;
-    KB_TRY(stage->backend->acquire(scope, &stage->block));
+    for (int mapped = 1; mapped >= 0; mapped--) /* It may wait for the first, holding nothing. */
+        if (stage->blocks[mapped].size)
+            KB_TRY(stage->backend->acquire(scope, &stage->blocks[mapped]));
     /* All pointers first: some are stored inside other regions. */
     for (size_t i = 0; i < stage->regions.count; i++) {
         kb_region *region = stage->regions.items[i];
-        region->staged = stage->block.memory + stage->offsets[i];
+        region->staged = stage->blocks[region->mapped].memory + stage->offsets[i];
         char *pointer = staged_pointer(region);
         memcpy(region->slot, (void *)&pointer, sizeof pointer);
     }
-    for (size_t i = 0, end, size; i < stage->regions.count; i = end) {
-        end = union_end(stage, i, &size);
-        KB_TRY(copy(stage, stage->regions.items[i]->staged, stage->regions.items[i]->start, size));
+    uintptr_t done = 0;
+    KB_EACH (each, stage->regions) {
+        const kb_region *region = *each;
+        uintptr_t start = (uintptr_t)region->start;
+        size_t skip = done > start ? done - start : 0;
+        if ((region->flags & KB_VALUE_UNREAD) || skip >= region->size) continue;
+        char *to = region->staged + skip;
+        KB_TRY(region->flags & KB_VALUE_ZEROS && !region->mapped
+                   ? stage->backend->clear(scope, to, region->size - skip)
+                   : copy(stage, region, to, region->start + skip, region->size - skip, false));
+        done = start + region->size;
     }
     return NULL;
+}
+
+static _Thread_local struct guard {
+    const kb_block *block;
+    bool touched;
+} guard;
+
+static void on_fault(const void *address)
+{
+    const kb_block *block = guard.block;
+    if (!block || (uintptr_t)address - (uintptr_t)block->memory >= block->size) return;
+    guard.touched = true;
+    kb_host_abandon(NULL);
+}
+
+kb_error *kb_stage_guard(const kb_stage *stage, kb_error *(*body)(void *context), void *context)
+{
+    if (!stage->blocks[0].memory) return body(context);
+    struct guard outer = guard;
+    guard = (struct guard){&stage->blocks[0]};
+    kb_os_watch_faults(on_fault);
+    kb_error *err = body(context);
+    kb_os_unwatch_faults();
+    bool touched = guard.touched, is_op = false;
+    guard = outer;
+    if (!touched) return err;
+    kb_error_free(err);
+    KB_EACH (region, stage->regions) is_op |= ((*region)->flags & KB_VALUE_FOR_DEVICE) != 0;
+    return kb_errorf(KB_ERR_VALUE, "it uses an array on the host, but got a device pointer%s",
+                     is_op ? "; name that array in the op's host="
+                           : ", since its arrays are over the limit on pinned memory; raise "
+                             "KERNBIND_PINNED_MAX_BYTES, or make an op that names the array in "
+                             "host=");
 }
 
 /* Copies the elements and leaves the gaps, which may be another thread's. */
@@ -102,10 +169,11 @@ static void scatter(const kb_tensor *tensor, int32_t axis, char *to, const char 
 
 static kb_error *download(const kb_stage *stage, const kb_region *region)
 {
-    if (!region->strided) return copy(stage, region->start, region->staged, region->size);
+    if (!region->strided)
+        return copy(stage, region, region->start, region->staged, region->size, true);
     const char *from = region->staged;
-    if (!stage->block.mapped) {
-        KB_TRY(copy(stage, stage->bounce, region->staged, region->size));
+    if (!region->mapped) {
+        KB_TRY(copy(stage, region, stage->bounce, region->staged, region->size, true));
         KB_TRY(stage->backend->wait(stage->scope, false));
         from = stage->bounce;
     }
@@ -117,7 +185,7 @@ kb_error *kb_stage_download(kb_stage *stage)
 {
     KB_EACH (region, stage->regions)
         if ((*region)->writable) KB_TRY(download(stage, *region));
-    return stage->block.mapped ? NULL : stage->backend->wait(stage->scope, false);
+    return stage->blocks[0].memory ? stage->backend->wait(stage->scope, false) : NULL;
 }
 
 static void restore_pointer(const kb_stage *stage, unsigned char *slot)
@@ -148,5 +216,7 @@ void kb_stage_restore(const kb_stage *stage, const kb_type *type, size_t count,
 
 void kb_stage_release(kb_stage *stage)
 {
-    if (stage->block.memory) stage->backend->release(stage->scope, stage->block);
+    for (int mapped = 0; mapped < 2; mapped++)
+        if (stage->blocks[mapped].memory)
+            stage->backend->release(stage->scope, stage->blocks[mapped]);
 }

@@ -32,9 +32,10 @@ static kb_error *read_dimension(kb_parser *p, kb_array *array, bool is_input)
     bool starred = kb_parser_take(p, "*");
     const kb_expr *size;
     KB_TRY(kb_parser_expression(p, &size));
-    kb_name *name = size->kind == KB_EXPR_NAME && !kb_name_in(size->text, "sm_count sizeof(*")
-                        ? &p->contract->names.items[size->value]
-                        : NULL;
+    kb_name *name =
+        size->kind == KB_EXPR_NAME && !kb_name_in(size->text, "sm_count sizeof(* stride(*")
+            ? &p->contract->names.items[size->value]
+            : NULL;
     if (starred && !name)
         return kb_errorf(KB_ERR_VALUE, "'%s' has *%s, but only a name can follow a star",
                          array->name, size->text);

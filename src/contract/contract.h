@@ -42,7 +42,7 @@ typedef struct kb_expr {
 typedef KB_LIST(const kb_expr *) kb_exprs;
 
 typedef struct kb_name {
-    const char *text;  /* Also "sm_count", "sizeof(float)" or "A.width". */
+    const char *text;  /* Also "sm_count", "sizeof(float)", "stride(a, 0)" or "A.width". */
     bool is_dimension; /* It stands alone in an input's brackets. */
     bool is_starred;   /* There, with a star. */
 } kb_name;
@@ -50,10 +50,11 @@ typedef struct kb_name {
 typedef struct kb_array {
     const char *name, *text;
     kb_exprs dims;
-    int star;       /* Which of them is `*n`; or -1. */
-    kb_dtype dtype; /* Of 0 bits unless given. */
-    int like;       /* The input that `x.dtype` names; or -1. */
-    int twin;       /* The array of this name on the other side; or -1. */
+    int star;         /* Which of them is `*n`; or -1. */
+    kb_dtype dtype;   /* Of 0 bits unless given. */
+    int like;         /* The input that `x.dtype` names; or -1. */
+    int twin;         /* The array of this name on the other side; or -1. */
+    uint32_t strided; /* A bit for each dimension whose stride an expression uses. */
     bool zeroed, on_host;
 } kb_array;
 

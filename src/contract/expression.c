@@ -118,15 +118,29 @@ static kb_error *size_of(kb_parser *p, const kb_expr **out)
     return close_bracket(p);
 }
 
+static kb_error *stride_of(kb_parser *p, const kb_expr **out)
+{
+    const char *array = kb_parser_path(p);
+    if (!array || !kb_parser_take(p, ","))
+        return kb_parser_expected(p, "an input and one of its dimensions, as in stride(a, 0),");
+    KB_TRY(kb_parser_expression(p, out));
+    if ((*out)->kind != KB_EXPR_NUMBER)
+        return fail(p, "a stride's dimension is a number, counted from 0");
+    *out = named(p, kb_format(p->arena, "stride(%s, %lld)", array, (long long)(*out)->value));
+    return close_bracket(p);
+}
+
 static kb_error *function(kb_parser *p, const char *name, const char *start, const kb_expr **out)
 {
     if (kb_equal(name, "sizeof")) return size_of(p, out);
+    if (kb_equal(name, "stride")) return stride_of(p, out);
     kb_operator kind = KB_EXPR_CDIV;
     while (kind <= KB_EXPR_MAX && !kb_equal(kb_operator_texts[kind], name)) kind++;
     if (kind > KB_EXPR_MAX)
-        return fail(
-            p,
-            kb_format(p->arena, "there is no function '%s', only cdiv, min, max and sizeof", name));
+        return fail(p,
+                    kb_format(p->arena,
+                              "there is no function '%s', only cdiv, min, max, sizeof and stride",
+                              name));
     KB_TRY(kb_parser_expression(p, out));
     if (!kb_parser_take(p, ",")) return kb_parser_expected(p, "',' and a second argument");
     for (bool more = true; more;) {

@@ -110,6 +110,22 @@ static kb_error *load(void *context)
     return NULL;
 }
 
+static kb_load_options known_options(const kb_load_options *options)
+{
+    kb_load_options known = {0};
+    if (options) memcpy(&known, options, kb_least(options->struct_size, sizeof known));
+    return known;
+}
+
+kb_error *kb_device_choose(const kb_load_options *options, int *out_ordinal)
+{
+    kb_load_options known = known_options(options);
+    kb_device device;
+    KB_TRY(kb_device_select(&known, &device));
+    *out_ordinal = device.backend == &kb_backend_cuda ? device.ordinal : -1;
+    return NULL;
+}
+
 kb_error *kb_module_create(const kb_load_options *options,
                            kb_error *(*fill)(kb_module *module, const kb_load_options *options,
                                              void *context),
@@ -117,9 +133,7 @@ kb_error *kb_module_create(const kb_load_options *options,
 {
     loading *l = &(loading){NULL, fill, context};
     *out_module = NULL;
-    if (options)
-        memcpy(&l->options, options,
-               options->struct_size < sizeof *options ? options->struct_size : sizeof *options);
+    l->options = known_options(options);
     if (!(l->module = calloc(1, sizeof *l->module))) return kb_error_no_memory();
     atomic_init(&l->module->refs, 1);
     kb_error *err = kb_module_locked(l->module, load, l);

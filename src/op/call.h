@@ -10,7 +10,9 @@ typedef struct kb_operand { /* One of the contract's arrays. */
     const kb_value *given;  /* NULL for an output that the caller leaves to the op. */
     const char *layout;
     kb_tail tail;
-    const kb_size *sizes; /* Of an output, while inferring. */
+    const int64_t *strides; /* Per dimension, once one is asked for. */
+    bool as_it_lies;        /* Those are the caller's, so it needs no copy. */
+    const kb_size *sizes;   /* Of an output, while inferring. */
 } kb_operand;
 
 typedef struct kb_op_frame {
@@ -54,6 +56,9 @@ kb_error *kb_operand_find_tail(kb_arena *arena, const kb_type *target, const cha
                                kb_operand *operand);
 /* What an input has, or the contract states; of 0 bits if neither. */
 kb_dtype kb_op_frame_stated_dtype(const kb_op_frame *frame, size_t array);
+
+/* strides.c: fills an input's strides. Its shape must fit the contract. */
+void kb_op_frame_strides(kb_op_frame *frame, size_t array);
 
 /* resolve.c: chooses the form and the variant, and fills the rest. */
 kb_error *kb_op_frame_resolve(kb_op_frame *frame);

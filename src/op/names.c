@@ -49,6 +49,23 @@ static kb_error *explain_size(const explainer *e, const char *name, kb_meaning *
                      name);
 }
 
+static kb_error *explain_stride(const explainer *e, const char *text, kb_meaning *out)
+{
+    kb_contract *contract = &e->form->contract;
+    const char *name = text + strlen("stride("), *comma = strchr(name, ',');
+    int index = kb_contract_array(contract, kb_copy(&e->op->arena, name, (size_t)(comma - name)));
+    if ((size_t)index >= contract->input_count || contract->arrays.items[index].twin >= 0)
+        return kb_errorf(KB_ERR_VALUE, "%s needs an input that is not updated; the rest are dense",
+                         text);
+    kb_array *array = &contract->arrays.items[index];
+    *out = (kb_meaning){KB_MEANS_STRIDE, .value = index, .dim = strtoull(comma + 1, NULL, 10)};
+    if (out->dim >= array->dims.count)
+        return kb_errorf(KB_ERR_VALUE, "%s names a dimension that %s lacks; they count from 0",
+                         text, array->text);
+    array->strided |= 1U << out->dim;
+    return NULL;
+}
+
 static kb_error *explain_template_argument(const explainer *e, const kb_template_argument *argument,
                                            kb_meaning *out)
 {
@@ -121,6 +138,7 @@ static kb_error *look_up(const explainer *e, const kb_name *name, kb_meaning *ou
     if (found) return explain_wire(e, text, found, out);
     if (kb_starts_with(text, "sizeof("))
         return explain_size(e, kb_copy(&e->op->arena, text + 7, strlen(text) - 8), out);
+    if (kb_starts_with(text, "stride(")) return explain_stride(e, text, out);
     out->kind = KB_MEANS_SM_COUNT;
     return kb_equal(text, "sm_count") ? NULL : unknown_name(e, text);
 }

@@ -23,12 +23,14 @@ typedef struct kb_meaning {
         KB_MEANS_SCALAR,
         KB_MEANS_EXPRESSION,
         KB_MEANS_SM_COUNT,
+        KB_MEANS_STRIDE,
         KB_MEANS_ELEMENT_SIZE, /* Of an array's C type. */
         KB_MEANS_ITEM_SIZE     /* Of its dtype. */
     } kind;
     size_t name;
     int64_t value; /* The constant, or the index of the scalar or the array. */
     const kb_expr *expr;
+    size_t dim; /* Of a stride. */
 } kb_meaning;
 
 typedef struct kb_template_argument {

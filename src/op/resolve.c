@@ -45,6 +45,12 @@ static kb_error *evaluate_meaning(kb_op_frame *frame, const kb_meaning *meaning,
     if (meaning->kind == KB_MEANS_SCALAR) return scalar_size(frame, index, out);
     if (meaning->kind == KB_MEANS_EXPRESSION)
         return kb_shapes_evaluate(&frame->shapes, meaning->expr, out);
+    if (meaning->kind == KB_MEANS_STRIDE) {
+        const kb_operand *operand = &frame->operands[index];
+        if (!frame->inferring && !operand->strides) kb_op_frame_strides(frame, index);
+        *out = frame->inferring ? unknown(frame) : (kb_size){operand->strides[meaning->dim]};
+        return NULL;
+    }
     int count = 0;
     if (meaning->kind == KB_MEANS_SM_COUNT) {
         if (frame->device_is_known)

@@ -109,6 +109,19 @@ KB_COLD static kb_error *plan_copies(kb_transfers *t, size_t array, const kb_ten
     return NULL;
 }
 
+/* How a host array is staged: only inputs go to the device, and only outputs come back. */
+static unsigned host_flags(const kb_contract *contract, size_t index)
+{
+    const kb_array *array = &contract->arrays.items[index];
+    bool is_input = index < contract->input_count,
+         is_output = !is_input && index < contract->input_count + contract->output_count;
+    unsigned content = array->zeroed                  ? KB_VALUE_ZEROS
+                       : is_input || array->twin >= 0 ? 0
+                                                      : KB_VALUE_UNREAD;
+    return content | (is_output ? KB_VALUE_OUTPUT : KB_VALUE_CONST) |
+           (array->on_host ? KB_VALUE_FOR_HOST : KB_VALUE_FOR_DEVICE);
+}
+
 kb_error *kb_transfers_plan(kb_transfers *t, kb_value *out)
 {
     const kb_op_frame *frame = t->frame;
@@ -118,8 +131,8 @@ kb_error *kb_transfers_plan(kb_transfers *t, kb_value *out)
         const kb_operand *operand = &frame->operands[i];
         const kb_tensor *tensor = &operand->tensor;
         bool is_output = i >= frame->op->input_count;
-        bool needs_work =
-            !suits(frame, i, tensor) || (is_output && operand->given && disturbs_inputs(frame, i));
+        bool needs_work = (!operand->as_it_lies && !suits(frame, i, tensor)) ||
+                          (is_output && operand->given && disturbs_inputs(frame, i));
         if (needs_work || array->zeroed || array->twin >= 0 || must_cross(frame, i, tensor)) {
             const kb_tensor *source = array->twin >= 0 ? &frame->operands[array->twin].tensor
                                       : operand->given && !array->zeroed ? tensor
@@ -128,8 +141,10 @@ kb_error *kb_transfers_plan(kb_transfers *t, kb_value *out)
         }
         out[i] = (kb_value){KB_VALUE_ARRAY, .as.array = {tensor, frame->stream, operand->layout}};
         if (kb_tensor_on_host(tensor))
-            out[i].flags = (uint16_t)((is_output ? KB_VALUE_OUTPUT : KB_VALUE_CONST) |
-                                      (array->on_host ? KB_VALUE_FOR_HOST : 0));
+            out[i].flags = (uint16_t)host_flags(&frame->form->contract, i);
+        size_t count;
+        if (operand->as_it_lies && !kb_tensor_measure(tensor, &count))
+            out[i].flags |= KB_VALUE_STRIDED;
     }
     return NULL;
 }

@@ -2,11 +2,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "backend/cpu/pool.h"
+#include "backend/cpu/block.h"
 #include "backend/host.h"
+#include "base/pool.h"
 
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, INVALID_CONFIGURATION = 9, LAUNCH_FAILURE = 719 };
-enum { ALLOCATION_ALIGNMENT = 256 };
+enum { ALLOCATION_ALIGNMENT = 256, BATCHES_PER_THREAD = 16 };
 
 struct kb_image {
     kb_host_library library;
@@ -22,6 +23,19 @@ static void guest_escape(kb_guest_ending ending, int status, const char *text)
     kb_host_escape(ending, status, text);
 }
 
+static void work_on(void *grid) { kb_grid_work(grid); }
+
+static kb_error *run_grid(const kb_guest_shape *shape, kb_guest_row_function *function,
+                          const void *closure)
+{
+    uint64_t blocks = (uint64_t)shape->grid.x * shape->grid.y * shape->grid.z;
+    int threads = blocks > 1 ? kb_pool_size() : 1;
+    kb_grid grid = {shape, function, closure, blocks,
+                    1 + blocks / ((uint64_t)threads * BATCHES_PER_THREAD)};
+    kb_pool_run(threads, work_on, &grid);
+    return atomic_load(&grid.error);
+}
+
 static void guest_run(const char *name, const kb_guest_shape *shape,
                       kb_guest_row_function *function, const void *closure)
 {
@@ -32,7 +46,7 @@ static void guest_run(const char *name, const kb_guest_shape *shape,
     if (err) {
         last_status = INVALID_CONFIGURATION;
         kb_host_report_launch(name, err);
-    } else if ((err = kb_pool_run(shape, function, closure))) {
+    } else if ((err = run_grid(shape, function, closure))) {
         last_status = LAUNCH_FAILURE;
         const kb_host_call *call = kb_host_current();
         bool direct = call && (call->entry->signature->flags & KB_SIGNATURE_KERNEL);
@@ -147,7 +161,7 @@ static kb_error *cpu_call(const kb_scope *scope, const kb_entry *entry, void **a
 static kb_error *cpu_copy(const kb_scope *scope, void *to, const void *from, size_t size)
 {
     (void)scope;
-    memcpy(to, from, size);
+    kb_pool_copy(to, from, size);
     return NULL;
 }
 

@@ -224,9 +224,11 @@ const kb_backend kb_backend_cuda = {
     .wait = kb_cuda_wait,
     .acquire = kb_cuda_acquire,
     .release = kb_cuda_release,
+    .transfer = kb_cuda_transfer,
     .order = kb_cuda_order,
     .mark = kb_cuda_mark,
     .reached = kb_cuda_reached,
     .forget = kb_cuda_forget,
+    .mapped_limit = kb_cuda_pinned_limit,
     .ordinal_of = kb_cuda_ordinal_of,
 };

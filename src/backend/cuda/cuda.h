@@ -34,9 +34,18 @@ void kb_cuda_classify_launcher(kb_entry *entry);
 kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *action);
 kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args, void *result);
 
-/* memory.c */
+/* blocks.c */
+kb_error *kb_cuda_pinned_limit(size_t *out_bytes);
 kb_error *kb_cuda_acquire(const kb_scope *scope, kb_block *block);
+/* If other threads hold what the limit allows, it waits or fails. */
+kb_error *kb_cuda_acquire_pinned(const kb_scope *scope, kb_block *block, bool waits);
 void kb_cuda_release(const kb_scope *scope, kb_block block);
+
+/* pipe.c */
+kb_error *kb_cuda_transfer(const kb_scope *scope, void *to, const void *from, size_t size,
+                           bool to_host);
+
+/* memory.c */
 kb_error *kb_cuda_copy(const kb_scope *scope, void *to, const void *from, size_t size);
 kb_error *kb_cuda_clear(const kb_scope *scope, void *memory, size_t size);
 kb_error *kb_cuda_ordinal_of(const void *memory, int *out_ordinal);

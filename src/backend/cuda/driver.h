@@ -24,6 +24,7 @@ enum {
     KB_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
     KB_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9,
     KB_CU_EVENT_DISABLE_TIMING = 2,
+    KB_CU_MEMHOSTALLOC_PORTABLE = 1,
     KB_CU_MEMHOSTALLOC_DEVICEMAP = 2,
     KB_CU_STREAM_CAPTURE_MODE_RELAXED = 2
 };
@@ -54,6 +55,7 @@ enum {
        void **, void **))                                                                    \
     X(allocate, "cuMemAlloc_v2", (void **, size_t))                                          \
     X(release, "cuMemFree_v2", (void *))                                                     \
+    X(memory_info, "cuMemGetInfo_v2", (size_t *, size_t *))                                  \
     X(host_allocate, "cuMemHostAlloc", (void **, size_t, unsigned))                          \
     X(host_release, "cuMemFreeHost", (void *))                                               \
     X(copy, "cuMemcpyAsync", (void *, const void *, size_t, void *))                         \
@@ -65,6 +67,7 @@ enum {
     X(swap_capture_mode, "cuThreadExchangeStreamCaptureMode", (int *))                       \
     X(event_create, "cuEventCreate", (void **, unsigned))                                    \
     X(event_record, "cuEventRecord", (void *, void *))                                       \
+    X(event_wait, "cuEventSynchronize", (void *))                                            \
     X(event_query, "cuEventQuery", (void *))                                                 \
     X(event_destroy, "cuEventDestroy_v2", (void *))
 

@@ -1,50 +1,5 @@
-/* Copies, and memory for staging. Allocating is slow, so each device keeps its last block. */
+/* Copies, and what the driver knows of an address. */
 #include "backend/cuda/cuda.h"
-
-enum { SMALLEST_BLOCK = 1 << 20, LARGEST_KEPT = 256 << 20 };
-
-static kb_os_mutex mutex;
-static kb_block kept[KB_CUDA_MAX_DEVICES][2]; /* By `mapped`. */
-
-static kb_block swap_kept(const kb_scope *scope, kb_block block)
-{
-    kb_os_lock(&mutex);
-    kb_block old = kept[scope->ordinal][block.mapped];
-    kept[scope->ordinal][block.mapped] = block;
-    kb_os_unlock(&mutex);
-    return old;
-}
-
-static void give_back(kb_block block)
-{
-    if (block.memory) (block.mapped ? kb_cuda.host_release : kb_cuda.release)(block.memory);
-}
-
-kb_error *kb_cuda_acquire(const kb_scope *scope, kb_block *block)
-{
-    kb_block old = swap_kept(scope, (kb_block){.mapped = block->mapped});
-    if (old.memory && old.size >= block->size) {
-        *block = old;
-        return NULL;
-    }
-    give_back(old);
-    void *memory = NULL;
-    block->size = kb_round_up(block->size, SMALLEST_BLOCK);
-    int status = block->mapped
-                     ? kb_cuda.host_allocate(&memory, block->size, KB_CU_MEMHOSTALLOC_DEVICEMAP)
-                     : kb_cuda.allocate(&memory, block->size);
-    block->memory = status ? NULL : memory;
-    if (status == KB_CUDA_ERROR_OUT_OF_MEMORY)
-        return kb_errorf(KB_ERR_DEVICE,
-                         "there is no room for a copy of the arrays' %zu MiB in %s memory",
-                         block->size >> 20, block->mapped ? "pinned" : "device");
-    return kb_cuda_check(status, "allocating memory for a copy of the arrays");
-}
-
-void kb_cuda_release(const kb_scope *scope, kb_block block)
-{
-    give_back(block.size <= LARGEST_KEPT ? swap_kept(scope, block) : block);
-}
 
 kb_error *kb_cuda_copy(const kb_scope *scope, void *to, const void *from, size_t size)
 {

@@ -1,0 +1,60 @@
+/* The strides of an input whose function takes them, and so whether it needs a copy. */
+#include "call/pack.h"
+#include "op/call.h"
+
+/* Takes `count` axes before *axis as one. Returns whether one stride, in items, walks them all.
+ * With nothing to walk, that is `dense`, which is then multiplied by their length. */
+static bool merge_axes(const kb_tensor *tensor, int count, int *axis, int64_t *dense,
+                       int64_t *out_stride)
+{
+    int64_t length = 1;
+    bool is_even = true;
+    *out_stride = *dense;
+    while (count--) {
+        int64_t own = tensor->shape[--*axis];
+        if (own > 1 && tensor->strides && length == 1) *out_stride = tensor->strides[*axis];
+        if (own > 1 && tensor->strides) is_even &= tensor->strides[*axis] == *out_stride * length;
+        length *= own;
+    }
+    *dense *= length;
+    return is_even;
+}
+
+/* On its way to another device, an array takes its gaps along. */
+static bool can_stay(const kb_op_frame *frame, size_t array)
+{
+    const kb_tensor *tensor = &frame->operands[array].tensor;
+    const kb_type *element = kb_variant_element(frame->variant, array);
+    size_t count;
+    char *start;
+    bool is_dense = kb_tensor_measure(tensor, &count), on_host = kb_tensor_on_host(tensor),
+         for_host = frame->form->contract.arrays.items[array].on_host;
+    if (!count || (!on_host && for_host && !is_dense)) return false;
+    if (element && element->alignment > 1 &&
+        (uintptr_t)kb_tensor_start(tensor) % element->alignment)
+        return false;
+    bool is_staged = on_host && !for_host && frame->device.backend->acquire;
+    return !is_staged || kb_tensor_span(tensor, &start) / 2 <= count * kb_tensor_item_size(tensor);
+}
+
+void kb_op_frame_strides(kb_op_frame *frame, size_t index)
+{
+    const kb_array *array = &frame->form->contract.arrays.items[index];
+    kb_operand *operand = &frame->operands[index];
+    const kb_tensor *tensor = &operand->tensor;
+    size_t dims = array->dims.count;
+    int64_t *own = kb_alloc(&frame->arena, 2 * dims, sizeof *own), *of_copy = own + dims;
+    int64_t dense = 1, stride;
+    int axis = tensor->ndim, starred = axis - operand->tail.count - (int)dims + 1;
+    bool stays = merge_axes(tensor, operand->tail.count, &axis, &dense, &stride) && stride == 1 &&
+                 can_stay(frame, index);
+    int64_t items = dense; /* In one C element. */
+    for (int dim = (int)dims; dim--;) {
+        of_copy[dim] = dense / items;
+        stays &= merge_axes(tensor, dim == array->star ? starred : 1, &axis, &dense, &stride);
+        own[dim] = stride / items;
+        stays &= stride % items == 0 && ((array->strided >> dim & 1) || own[dim] == of_copy[dim]);
+    }
+    operand->as_it_lies = stays;
+    operand->strides = stays ? own : of_copy;
+}

@@ -63,6 +63,8 @@ if(SKBUILD OR KB_PYTHON)
   install(TARGETS _core DESTINATION kernbind)
   # Compiled at first use, against the TensorFlow that is installed.
   install(FILES src/adapters/tensorflow.cpp include/kernbind.h DESTINATION kernbind/_adapters)
+  # The built-in ops, compiled at first use like any user's source.
+  install(DIRECTORY kernels DESTINATION kernbind)
 endif()
 
 if(KB_TESTS)

@@ -5,8 +5,8 @@ PYTEST_FLAGS ?= -q -n auto --maxprocesses 8 --dist worksteal
 MAKEFLAGS += --no-print-directory
 
 VENV := .venv/bin/python
-SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake include python src -type f -not -name '*.pyc')
-C_FILES = $(shell find include python src tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu')
+SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake include kernels python src -type f -not -name '*.pyc')
+C_FILES = $(shell find include python src kernels tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 OFFLINE := PYTHONPATH=$(CURDIR)/build/site $(PYTHON)
 
 .PHONY: demo test test-gpu test-c bench lint offline clean
@@ -15,10 +15,12 @@ demo: .venv/.kernbind
 	$(VENV) examples/matmul.py
 
 test: .venv/.test-packages .venv/.kernbind
-	$(VENV) -m pytest $(PYTEST_FLAGS)
+	$(VENV) -m pytest -m 'not alone' $(PYTEST_FLAGS)
+	$(VENV) -m pytest -m alone -q
 
 test-gpu: offline
-	$(OFFLINE) -m pytest --require-gpu $(PYTEST_FLAGS)
+	$(OFFLINE) -m pytest --require-gpu -m 'not alone' $(PYTEST_FLAGS)
+	$(OFFLINE) -m pytest --require-gpu -m alone -q
 
 bench: offline
 	$(OFFLINE) bench/run.py

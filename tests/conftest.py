@@ -20,6 +20,7 @@ import kernbind as kb
 
 SOURCES = Path(__file__).parent / "sources"
 EXAMPLES = Path(__file__).parents[1] / "examples"
+KERNELS = Path(kb._core.__file__).parent / "kernels"
 ADD, MAP = "a[*n], b[*n] -> c[*n]", "x[*n] -> y[*n]"
 SLOW = 200_000_000  # Cycles: long enough for work on the wrong stream to overtake.
 
@@ -62,6 +63,15 @@ def device(request):
 @functools.cache
 def load_once(name, device, **defines):
     return kb.load(SOURCES / name, device=device, defines=defines)
+
+
+@functools.cache
+def forced_matmul(device):
+    """The module, and an op of (a, b, way, swapped, slices)."""
+    m = kb.load(SOURCES / "matmul_ways.cu", include_dirs=[KERNELS], device=device)
+    steps = {f"{x}{i}": f"stride({x}, {i})" for x in "ab" for i in range(3)}
+    contract = "a[batch, m, k], b[batch, k, n] -> c[batch, m, n]"
+    return m, m.run_way.op(contract, scratch=f"work[{8 << 20}]", bind=steps)
 
 
 @pytest.fixture(scope="session")
@@ -148,6 +158,28 @@ def framework_fixture(names):
 xp = framework_fixture(["numpy", "torch", "jax", "tensorflow", "cupy"])
 mutable = framework_fixture(["numpy", "torch", "cupy"])
 differentiable = framework_fixture(["torch", "jax", "tensorflow"])
+
+
+@pytest.fixture(params=["as it comes", "by the op"])
+def matmul_route(request, monkeypatch):
+    """With no GPU, the op that a GPU would get can still run on the CPU back end."""
+    if request.param == "by the op":
+        for module in kb.ops, kb._matmul, kb._builtins:
+            monkeypatch.setattr(module, "has_default_gpu", lambda: True)
+
+
+def gradients(xp, function, *arrays):
+    """Of the sum of the function's result, by each array."""
+    library = __import__(xp.name)
+    if xp.name == "torch":
+        leaves = [x.clone().requires_grad_() for x in arrays]
+        return library.autograd.grad(function(*leaves).sum(), leaves, materialize_grads=True)
+    if xp.name == "jax":
+        return library.grad(lambda *x: function(*x).sum(), tuple(range(len(arrays))))(*arrays)
+    with library.GradientTape() as tape:
+        tape.watch(arrays)
+        result = function(*arrays)
+    return tape.gradient(result, arrays, unconnected_gradients="zero")
 
 
 def differentiable_product(m):

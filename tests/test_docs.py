@@ -52,6 +52,10 @@ def test_ops(run_page):
     run_page("docs/ops.md", without="tensorflow")
 
 
+def test_builtins():
+    exec("\n".join(blocks("docs/builtins.md", "python")), {})
+
+
 def test_ops_in_tensorflow(run_page, require):
     require("tensorflow")
     run_page("docs/ops.md", without="torch")
@@ -63,5 +67,7 @@ def test_ops_in_tensorflow(run_page, require):
 def test_paths_exist(page):
     text = page.read_text()
     links = [page.parent / to for to in re.findall(r"\]\(([\w./]+\.\w+)[)#]", text)]
-    named = [ROOT / path for path in re.findall(r"`((?:src|python|tests|bench)/[\w./]*)`", text)]
+    named = [
+        ROOT / path for path in re.findall(r"`((?:src|python|kernels|tests|bench)/[\w./]*)`", text)
+    ]
     assert [path for path in links + named if not path.exists()] == []

@@ -2,23 +2,9 @@
 
 import numpy as np
 import pytest
-from conftest import ADD, MAP
+from conftest import ADD, MAP, gradients
 
 import kernbind as kb
-
-
-def gradients(xp, function, *arrays):
-    """Of the sum of the function's result, by each array."""
-    library = __import__(xp.name)
-    if xp.name == "torch":
-        leaves = [x.clone().requires_grad_() for x in arrays]
-        return library.autograd.grad(function(*leaves).sum(), leaves, materialize_grads=True)
-    if xp.name == "jax":
-        return library.grad(lambda *x: function(*x).sum(), tuple(range(len(arrays))))(*arrays)
-    with library.GradientTape() as tape:
-        tape.watch(arrays)
-        result = function(*arrays)
-    return tape.gradient(result, arrays, unconnected_gradients="zero")
 
 
 def lists(xp, function, *arrays):

@@ -5,7 +5,7 @@
 >>> add = m.add_kernel.op("a[*n], b[*n] -> c[*n]")
 """
 
-from kernbind import tensorflow
+from kernbind import ops, tensorflow
 from kernbind._core import VERSION as _VERSION
 from kernbind._errors import CheckError, CompileError, DeviceError, Error
 from kernbind._load import load, load_source
@@ -23,6 +23,7 @@ __all__ = [
     "const",
     "load",
     "load_source",
+    "ops",
     "pointer",
     "ref",
     "strided",

@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 TITLES = {"torch": "PyTorch", "jax": "JAX", "tensorflow": "TensorFlow", "cupy": "CuPy"}
 OPTIONAL, COMPOUND = 1, 2  # A kb_op_item's flags.
-_LISTS = (list, tuple, range, int, float, complex)
+LISTS = (list, tuple, range, int, float, complex)
+NO_GRADIENT_WITH_OUT = (
+    "{}(): autograd cannot follow a call with out=; leave it out, or call under torch.no_grad()"
+)
 _MOST_PARTS = 4096  # No longer array fits among a kernel's parameters.
 
 Change = Callable[[str, Any], Any]
@@ -45,6 +48,12 @@ def result_type(fields: tuple[str, ...]) -> Any:
     made = cast(Any, collections.namedtuple)("Outputs", fields, rename=True)
     made.__reduce__ = lambda self: (_make_result, (fields, *self))
     return made
+
+
+def is_dynamo_tracing() -> bool:
+    """Whether torch.compile's front end is reading this code."""
+    torch = sys.modules.get("torch")
+    return torch is not None and torch.compiler.is_dynamo_compiling()
 
 
 def unwrapped(value: Any) -> Any:
@@ -110,14 +119,12 @@ def bound_leaves(bind: Mapping[str, Any]) -> dict[str, Any]:
     return found
 
 
-def framework_of(op: Op, inputs: Sequence[Any], scalars: Sequence[Any], outs: Sequence[Any]) -> str:
-    """Names the module that runs the call."""
-    arrays = [*zip(op._inputs, inputs, strict=True), *zip(op._outputs, outs, strict=False)]
-    owners = [(item.name, value, owner_of(value)) for item, value in arrays]
+def common_owner(title: str, arrays: Sequence[tuple[str, Any]], has_out: bool) -> str | None:
+    """The one framework of these named arrays; None for NumPy."""
+    owners = [(name, value, owner_of(value)) for name, value in arrays]
     first = next((entry for entry in owners if entry[2]), None)
     if first is None:
-        traced = {owner_of(leaf) for leaf in leaves_of(op, scalars).values()}
-        return next((name for name in ("jax", "tensorflow") if name in traced), "numpy")
+        return None
     framework = first[2] or ""
     is_immutable = framework in ("jax", "tensorflow")
     for name, value, owner in owners:
@@ -125,14 +132,24 @@ def framework_of(op: Op, inputs: Sequence[Any], scalars: Sequence[Any], outs: Se
         is_stray = owner or (isinstance(value, np.ndarray) and not is_immutable)
         if is_stray and owner != framework:
             raise ArgumentTypeError(
-                f"{op.__name__}(): '{name}' is a {TITLES.get(owner or '', 'NumPy')} array but "
+                f"{title}(): '{name}' is a {TITLES.get(owner or '', 'NumPy')} array but "
                 f"'{first[0]}' is a {TITLES[framework]} one; convert one of them"
             )
-    if outs and is_immutable:
+    if has_out and is_immutable:
         raise ArgumentTypeError(
-            f"{op.__name__}(): out= needs arrays that can change, and {TITLES[framework]}'s "
+            f"{title}(): out= needs arrays that can change, and {TITLES[framework]}'s "
             "cannot; use the result"
         )
+    return framework
+
+
+def framework_of(op: Op, inputs: Sequence[Any], scalars: Sequence[Any], outs: Sequence[Any]) -> str:
+    """Names the module that runs the call."""
+    arrays = [*zip(op._inputs, inputs, strict=True), *zip(op._outputs, outs, strict=False)]
+    framework = common_owner(op.__name__, [(item.name, x) for item, x in arrays], bool(outs))
+    if framework is None:
+        traced = {owner_of(leaf) for leaf in leaves_of(op, scalars).values()}
+        return next((name for name in ("jax", "tensorflow") if name in traced), "numpy")
     return "numpy" if framework == "cupy" else framework
 
 
@@ -141,31 +158,28 @@ def dtype_name(array: Any) -> str:
     return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
 
 
-def _numbers(op: Op, name: str, value: Any) -> np.ndarray[Any, Any]:
+def numbers(title: str, name: str, value: Any) -> np.ndarray[Any, Any]:
     try:
         array = np.asarray(value)
     except ValueError:
-        raise ArgumentValueError(
-            f"{op.__name__}(): argument '{name}' needs rows of one length"
-        ) from None
+        raise ArgumentValueError(f"{title}(): argument '{name}' needs rows of one length") from None
     if array.dtype.kind not in "biufc":
         raise ArgumentTypeError(
-            f"{op.__name__}(): argument '{name}' needs an array, or a list of numbers of at most "
-            "64 bits"
+            f"{title}(): argument '{name}' needs an array, or a list of numbers of at most 64 bits"
         )
     return array
 
 
-def _converted(op: Op, name: str, array: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> Any:
-    where = f"{op.__name__}(): argument '{name}'"
+def converted(title: str, name: str, array: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> Any:
+    where = f"{title}(): argument '{name}'"
     is_integer = dtype.kind in "biu"
     if array.size and array.dtype.kind not in ("biu" if is_integer else "biuf" + dtype.kind):
         raise ArgumentTypeError(f"{where} needs {dtype.name}, got a list of {array.dtype.name}")
     with np.errstate(over="ignore"):
-        converted = array.astype(dtype)
-    if np.any(converted != array if is_integer else np.isfinite(converted) != np.isfinite(array)):
+        result = array.astype(dtype)
+    if np.any(result != array if is_integer else np.isfinite(result) != np.isfinite(array)):
         raise ArgumentOverflowError(f"{where} has a number beyond the range of {dtype.name}")
-    return converted
+    return result
 
 
 def _open_dtype(lists: Sequence[np.ndarray[Any, Any]]) -> np.dtype[Any]:
@@ -179,9 +193,9 @@ def lists_as_arrays(op: Op, inputs: Sequence[Any]) -> list[Any]:
     """Lists and numbers become NumPy arrays of the dtype that the op or the other inputs need."""
     arrays = list(inputs)
     lists = {
-        i: _numbers(op, op._inputs[i].name, value)
+        i: numbers(op.__name__, op._inputs[i].name, value)
         for i, value in enumerate(inputs)
-        if isinstance(value, _LISTS) and not isinstance(value, np.generic)
+        if isinstance(value, LISTS) and not isinstance(value, np.generic)
     }
     for i, array in lists.items():
         item = op._inputs[i]
@@ -193,7 +207,7 @@ def lists_as_arrays(op: Op, inputs: Sequence[Any]) -> list[Any]:
         typed = (dtype_name(inputs[j]) for j in peers if hasattr(inputs[j], "dtype"))
         name = item.dtype or next(typed, "")
         dtype = scalar_dtype(name) if name else _open_dtype([lists[j] for j in peers if j in lists])
-        arrays[i] = _converted(op, item.name, array, dtype)
+        arrays[i] = converted(op.__name__, item.name, array, dtype)
     return arrays
 
 

@@ -129,8 +129,7 @@ class Op(OpBase):
         return _adapter("torch").registered(self).overload
 
     def __call__(self, /, *args: Any, out: Any = None, **named: Any) -> Any:
-        torch = sys.modules.get("torch")
-        if torch is not None and torch.compiler.is_dynamo_compiling():
+        if _arguments.is_dynamo_tracing():
             from kernbind._op_dynamo import trace
 
             return trace(self, args, out, named)

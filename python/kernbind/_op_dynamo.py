@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from kernbind import ops
 from kernbind._op import LIVE, Op
 from kernbind._types import Struct
 
@@ -20,6 +21,12 @@ from kernbind._types import Struct
 def run(serial: str, args: tuple[Any, ...], out: Any, named: dict[str, Any]) -> tuple[Any, ...]:
     op = LIVE[serial]
     return op._unwrap(op._dispatch(args, out, named))
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def run_builtin(name: str, *args: Any) -> Any:
+    """A function of kb.ops, which may have yet to make its op."""
+    return getattr(ops, name)(*args[:-1], out=args[-1])
 
 
 def _recordable(value: Any, is_scalar: bool = False) -> Any:

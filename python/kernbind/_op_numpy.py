@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from kernbind._arguments import owner_of
+from kernbind._arrays import like
 from kernbind._errors import ArgumentTypeError
 from kernbind._interop import ALLOCATORS
 from kernbind._types import dtype_of, scalar_dtype
@@ -59,10 +60,7 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
     for i, value in enumerate(inputs):
         if not isinstance(value, (np.ndarray, np.generic)):
             continue
-        if beside is None:  # A view of one field of records has strides that DLPack cannot state.
-            inputs[i] = np.asarray(value, order="C")
-        else:  # It was a list.
-            with beside.device:
-                inputs[i] = sys.modules["cupy"].asarray(value)
+        # A view of one field of records has strides that DLPack cannot state.
+        inputs[i] = np.asarray(value, order="C") if beside is None else like(value, beside)
     named = {"out": tuple(outs)} if outs else {}
     return op._unwrap(op._run(_NUMPY if beside is None else _CUPY, *inputs, *scalars, **named))

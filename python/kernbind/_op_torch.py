@@ -16,7 +16,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from kernbind._arguments import COMPOUND, OPTIONAL, dtype_name, leaves_of, map_scalars
+from kernbind import _builtins
+from kernbind._arguments import (
+    COMPOUND,
+    NO_GRADIENT_WITH_OUT,
+    OPTIONAL,
+    dtype_name,
+    leaves_of,
+    map_scalars,
+)
+from kernbind._arrays import like
 from kernbind._core import OpBase, attach_torch
 from kernbind._errors import ArgumentValueError
 from kernbind._inference import GPU, HOST, Inference, Symbols, Traced, infer, with_defaults
@@ -240,6 +249,7 @@ def registered(op: Op) -> _Operator:
 
 def _resolve(name: str) -> None:
     """The process that exported a program may have made its op more often than this one."""
+    _builtins.make_if_named(name)
     twins = _twins(name)
     for op in twins:
         registered(op)
@@ -282,13 +292,8 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
         return value.item() if getattr(value, "shape", None) == () else value
 
     _attach()
-    device = next(x.device for x in (*inputs, *outs) if isinstance(x, torch.Tensor))
-    inputs = [  # A NumPy array was a list.
-        torch.tensor(x.tolist(), dtype=getattr(torch, x.dtype.name), device=device).reshape(x.shape)
-        if isinstance(x, (np.ndarray, np.generic))
-        else x
-        for x in inputs
-    ]
+    beside = next(x for x in (*inputs, *outs) if isinstance(x, torch.Tensor))
+    inputs = [like(x, beside) if isinstance(x, (np.ndarray, np.generic)) else x for x in inputs]
     scalars = map_scalars(op, scalars, number)
     suits_schema = all(isinstance(x, torch.Tensor) for x in (*inputs, *outs)) and all(
         item.flags & COMPOUND or value is None or isinstance(value, (numbers.Number, *_SYMBOLS))
@@ -299,8 +304,5 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
     if not outs:
         return call_with_numbers(op, inputs, scalars)
     if torch.is_grad_enabled() and any(x.requires_grad for x in (*inputs, *outs)):
-        raise ArgumentValueError(
-            f"{op.__name__}(): autograd cannot follow a call with out=; leave it out, or call "
-            "under torch.no_grad()"
-        )
+        raise ArgumentValueError(NO_GRADIENT_WITH_OUT.format(op.__name__))
     return _forward(_Call(op, scalars), inputs, outs)

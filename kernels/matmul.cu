@@ -1,0 +1,63 @@
+/* C[batch, m, n] = A[batch, m, k] * B[batch, k, n] in float32, for inputs with any strides.
+ *
+ *   matmul/plan.cuh     estimates each way's time, and takes the least
+ *   matmul/launch.cuh   lays out the work space, and launches a way's kernels
+ *   matmul/split.cuh    splits the operands into float16 planes, which
+ *   matmul/tensor.cuh   multiplies on Hopper's tensor cores, while
+ *   matmul/guard.cuh    keeps float32's accuracy
+ *   matmul/tiled.cuh    multiplies in float32, in tiles of several shapes
+ *   matmul/dots.cuh     does so where one side is a vector
+ *   matmul/slices.cuh   adds the parts, where K was cut to fill the GPU
+ */
+#include "matmul/plan.cuh"
+
+namespace detail
+{
+
+inline int attribute(cudaDeviceAttr which, int device)
+{
+    int value = 0;
+    cudaDeviceGetAttribute(&value, which, device);
+    return value;
+}
+
+inline bool is_hopper(int device)
+{
+    return attribute(cudaDevAttrComputeCapabilityMajor, device) == 9;
+}
+
+} // namespace detail
+
+/* Whether any GPU could use the work space for split operands. */
+bool can_split()
+{
+    int count = 0;
+    cudaGetDeviceCount(&count);
+    while (count && !detail::is_hopper(count - 1)) count--;
+    return count;
+}
+
+/* Steps count floats. C is dense and aligned to 16 bytes, as is `work`. A way that needs more than
+ * `work_bytes` is not taken. Without `may_split`, all arithmetic is plain float32. */
+cudaError_t matmul(float *c, const float *a, const float *b, int64_t batch, int64_t m, int64_t n,
+                   int64_t k, int64_t a_batch_step, int64_t a_row_step, int64_t a_column_step,
+                   int64_t b_batch_step, int64_t b_row_step, int64_t b_column_step, uint8_t *work,
+                   int64_t work_bytes, bool may_split, cudaStream_t stream)
+{
+    using namespace detail;
+    int device = 0;
+    cudaError_t status = cudaGetDevice(&device);
+    if (status != cudaSuccess || !batch || !m || !n) return status;
+    Problem problem = {operand(a, m, k, batch > 1 ? a_batch_step : 0, a_row_step, a_column_step),
+                       operand(b, n, k, batch > 1 ? b_batch_step : 0, b_column_step, b_row_step),
+                       c,
+                       n,
+                       1,
+                       batch,
+                       k};
+    Plan plan = choose(problem, {attribute(cudaDevAttrMultiProcessorCount, device), work_bytes,
+                                 may_split && is_hopper(device)});
+    if (!plan.launch) return cudaErrorInvalidValue;
+    run(problem, plan, reinterpret_cast<char *>(work), stream);
+    return cudaGetLastError();
+}

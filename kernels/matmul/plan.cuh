@@ -1,0 +1,118 @@
+/* Chooses how to run a product: each way, lying either way round, with a few counts of slices. The
+ * least estimated time wins, so the choice depends on shapes and layouts and never on a timing. */
+#pragma once
+
+#include <cmath>
+#include <initializer_list>
+
+#include "launch.cuh"
+
+namespace detail
+{
+
+/* In microseconds, fitted to timings of every way over some ninety shapes on an H200. A busy
+ * multiprocessor pays for each step and job; each wave of resident jobs adds its latency. */
+struct Costs {
+    float step, job, wave_step, wave, per_megabyte;
+};
+constexpr float PER_FLOAT_ALONG_K = 5.3e-5F; /* A tile must transpose those. */
+constexpr float LAUNCH = 3;                  /* What one more kernel costs the host. */
+constexpr float SUM = LAUNCH + 2.4F, SUM_PER_MEGABYTE = 0.4F;
+constexpr float SPLIT = LAUNCH + 6.3F, SPLIT_PER_MEGABYTE = 0.62F;
+
+struct Way {
+    Launcher *launch;
+    int m, n, k, resident;
+    Costs costs;
+};
+
+template <int... SHAPE> constexpr Way tiled_way(Costs costs)
+{
+    using T = Tiling<SHAPE...>;
+    return {launch_tiled<T>, T::M, T::N, T::K, T::RESIDENT, costs};
+}
+
+/* A tiling is its tile's M, N and K, its patch, its teams, and its resident blocks. */
+const Way WAYS[] = {
+    {launch_tensor, TILE, TILE, PLANE_K, 1, {0.966, 0.291, 0.0974, 1.57, 0.19}},
+    tiled_way<64, 128, 16, 8, 8, 1, 3>({0.596, 0.131, 0.418, 1.5, 0.42}),
+    tiled_way<64, 128, 16, 8, 8, 1, 4>({0.728, 0.142, 0.331, 1.54, 0.422}),
+    tiled_way<64, 64, 16, 8, 4, 1, 5>({0.352, 0.365, 0.345, 0.27, 0.287}),
+    tiled_way<64, 64, 32, 8, 8, 2, 3>({0.704, 0.0874, 0.346, 1.38, 0.28}),
+    tiled_way<32, 128, 32, 8, 8, 2, 3>({0.737, 0.08, 0.341, 1.59, 0.28}),
+    tiled_way<16, 128, 32, 8, 4, 2, 3>({0.493, 0.131, 0.29, 0.694, 0.368}),
+    tiled_way<4, 128, 32, 4, 4, 4, 4>({0.257, 0.0689, 0.156, 0.7, 0.328}),
+    tiled_way<32, 32, 32, 4, 4, 2, 6>({0.243, 0.111, 0.269, 0.733, 0.283}),
+    tiled_way<16, 32, 16, 4, 4, 1, 20>({0.0602, 0.0192, 0.255, 0.863, 0.43}),
+    {launch_dots<1>, 1, 1, 1, 1024, {5.54e-06, 0.000297, 0.0892, 0.968, 0.79}},
+    {launch_dots<32>, 1, 1, 128, 32, {0.00901, 0.0279, 0.253, 0.203, 0.274}},
+    {launch_weigh_rows, 1, WEIGH_COLUMNS, 64, 2, {0.011, 0.244, 0.0382, 1.63, 0.27}},
+};
+
+struct Means {
+    int processors;
+    int64_t work_bytes;
+    bool may_split;
+};
+
+/* The estimates hold only within these limits. Under 256 of K, float32 itself is more accurate
+ * than the split. */
+inline bool suits(const Way &way, const Problem &p, const Means &means)
+{
+    int64_t thin = least(p.a.lines, p.b.lines), size = p.a.lines * p.b.lines;
+    if (way.launch == launch_tensor) return means.may_split && p.k >= 256 && thin >= 48;
+    if (way.launch == launch_dots<1>) return thin <= 16 && (p.k <= 32 || size == 1);
+    if (way.launch == launch_dots<32>)
+        return size <= 16 || (thin == 1 && p.a.along_k && p.b.along_k);
+    if (way.launch == launch_weigh_rows) return p.a.lines == 1 && !p.b.along_k;
+    return true;
+}
+
+inline float estimate(const Way &way, const Problem &p, int64_t tiles, const Plan &plan)
+{
+    const Costs &c = way.costs;
+    float jobs = ceilf(float(tiles * plan.slices) / plan.processors),
+          waves = ceilf(jobs / way.resident), steps = float(plan.slice_k) / way.k;
+    float megabytes = 4e-6F * p.batch, written = megabytes * plan.slices * p.a.lines * p.b.lines;
+    float step = c.step, extra = plan.slices > 1 ? SUM + written * SUM_PER_MEGABYTE : 0;
+    if (way.launch == launch_tensor)
+        extra += SPLIT + megabytes * p.k * TILE * SPLIT_PER_MEGABYTE *
+                             (cdiv<int64_t>(p.a.lines, TILE) + cdiv<int64_t>(p.b.lines, TILE));
+    else if (way.m > 1)
+        step += (way.m * p.a.along_k + way.n * p.b.along_k) * way.k * PER_FLOAT_ALONG_K;
+    float busy = jobs * (steps * step + c.job) + waves * (steps * c.wave_step + c.wave);
+    return most(busy, (megabytes * p.k * (p.a.lines + p.b.lines) + written) * c.per_megabyte) +
+           extra;
+}
+
+/* Its launcher is null if no way fits the work space. */
+inline Plan choose(const Problem &whole, const Means &means)
+{
+    constexpr int64_t SHORTEST_SLICE = 32, LONGEST_SLICE = 1 << 30;
+    Plan best = {};
+    float least_time = INFINITY;
+    int64_t k = most<int64_t>(whole.k, 1), fewest = cdiv(k, LONGEST_SLICE);
+    for (bool swapped : {false, true}) {
+        Problem p = swapped ? whole.transposed() : whole;
+        for (const Way &way : WAYS) {
+            if ((swapped && way.m == way.n) || !suits(way, p, means)) continue;
+            int64_t tiles =
+                p.batch * cdiv<int64_t>(p.a.lines, way.m) * cdiv<int64_t>(p.b.lines, way.n);
+            int64_t full = int64_t(means.processors) * way.resident, tried = 0,
+                    most_slices = k / most<int64_t>(way.k, SHORTEST_SLICE);
+            for (int eighths : {0, 2, 4, 8, 16}) { /* Of the jobs that fill the GPU. */
+                int64_t slices = most(fewest, least(full * eighths / 8 / tiles, most_slices));
+                if (slices == tried) continue;
+                tried = slices;
+                int64_t slice_k = cdiv<int64_t>(k, slices * way.k) * way.k;
+                Plan plan = {way.launch, swapped, cdiv(k, slice_k), slice_k, means.processors};
+                float time = estimate(way, p, tiles, plan);
+                if (time < least_time && work_bytes(whole, plan) <= means.work_bytes)
+                    best = plan, least_time = time;
+            }
+        }
+    }
+    return best;
+}
+
+} // namespace detail

@@ -1,0 +1,247 @@
+/* C = A * B from the split planes, on Hopper's tensor cores:
+ * high * high + (high * low + low * high) / 2^11.
+ *
+ * Block   stays on its multiprocessor, and takes one 128x128 tile after another. One thread loads;
+ *         two warpgroups each multiply 64 rows.
+ * Thread  has three sets of 64 sums: the latest high product, the total of those, and the rest.
+ * Shared  three stages of 64 along K, each 32 KiB of A and 32 KiB of B; the tiles' scales.
+ * Sync    a stage has a barrier for "full" and one for "empty". The loader runs on into the next
+ *         tile while this one is stored.
+ * Edges   the planes are padded; stores are masked.
+ * Why     tensor cores truncate their sums, which biases a long one. So every 32 of K, while the
+ *         low products run, the high product moves to the total in ordinary arithmetic. Every
+ *         1024, that moves to a second total in memory. Kahan's summation would cost a third more.
+ * Guard   an element that the split may have harmed is stored as NaN and repaired: see guard.cuh.
+ * Needs   sm_90a.
+ */
+#pragma once
+
+#include "split.cuh"
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#include "guard.cuh"
+#endif
+
+namespace detail
+{
+
+enum { TENSOR_STAGES = 3, TENSOR_THREADS = 384 };
+enum { FOLD_STEPS = 16 }; /* A slice of no more steps needs no second total. */
+
+struct TensorShared {
+    struct {
+        PlaneBlock a, b;
+    } stages[TENSOR_STAGES];
+    struct {
+        LineScale rows[TILE], columns[TILE];
+    } scales[TENSOR_STAGES + 1]; /* The loader can be a tile ahead for each stage. */
+    uint64_t full[TENSOR_STAGES], empty[TENSOR_STAGES];
+    int has_rejects;
+};
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+
+/* A block's way through its tiles and round the stages. The loader and each warp have one. */
+struct Walk {
+    int index = blockIdx.x, stage = 0, slot = 0;
+    unsigned parity = 0;
+
+    __device__ bool has_job(const Problem &p) const { return index < p.job_count(TILE, TILE); }
+    __device__ Job job(const Problem &p) const { return p.job<TILE, TILE, 12>(index); }
+    __device__ void next_job()
+    {
+        index += gridDim.x;
+        slot = (slot + 1) % (TENSOR_STAGES + 1);
+    }
+    __device__ void next_stage()
+    {
+        if (++stage == TENSOR_STAGES) stage = 0, parity ^= 1;
+    }
+};
+
+__device__ inline void load_tiles(const Problem &p, const Split &s, TensorShared &sh)
+{
+    constexpr int BYTES = sizeof(PlaneBlock), SCALE_BYTES = TILE * sizeof(LineScale);
+    for (Walk walk; walk.has_job(p); walk.next_job()) {
+        Job job = walk.job(p);
+        const PlaneBlock *a = s.a.block(job, job.row), *b = s.b.block(job, job.column);
+        const LineScale *rows = s.a.scale(p, job, job.row),
+                        *columns = s.b.scale(p, job, job.column);
+        int steps = cdiv<int>(int(job.k_count), PLANE_K);
+#pragma unroll 1
+        for (int step = 0; step < steps; step++, walk.next_stage()) {
+            unsigned full = shared_address(&sh.full[walk.stage]),
+                     to = shared_address(&sh.stages[walk.stage]);
+            barrier_wait(shared_address(&sh.empty[walk.stage]), walk.parity ^ 1);
+            barrier_expect(full, 2 * BYTES + (step ? 0 : 2 * SCALE_BYTES));
+            bulk_copy(to, a + step, BYTES, full);
+            bulk_copy(to + BYTES, b + step, BYTES, full);
+            if (step) continue;
+            bulk_copy(shared_address(sh.scales[walk.slot].rows), rows, SCALE_BYTES, full);
+            bulk_copy(shared_address(sh.scales[walk.slot].columns), columns, SCALE_BYTES, full);
+        }
+    }
+}
+
+/* A thread has two adjacent columns in every eight, of two rows that are eight apart. Returns how
+ * many elements the warp rejected. */
+__device__ inline int store_tile(const Problem &p, const Job &job, const LineScale *rows,
+                                 const LineScale *columns, const float (&sums)[64])
+{
+    int lane = threadIdx.x % 32, row = threadIdx.x / 32 * 16 + lane / 4, column = lane % 4 * 2;
+    int height = int(least<int64_t>(p.a.lines - job.row, TILE)) - row,
+        width = int(least<int64_t>(p.b.lines - job.column, TILE)) - column;
+    float largest = largest_unscale(p);
+    auto store = [&](bool in_pairs, auto finish) {
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            float *c = p.output(job) + (row + half * 8) * p.row_step + column;
+            LineScale own = rows[row + half * 8];
+            int room = half * 8 < height ? width : 0;
+#pragma unroll
+            for (int at = 0; at < TILE; at += 8) {
+                float4 two = *reinterpret_cast<const float4 *>(columns + column + at);
+                float x = finish(sums[at / 2 + half * 2], own, {two.x, two.y}, at < room),
+                      y = finish(sums[at / 2 + half * 2 + 1], own, {two.z, two.w}, at + 1 < room);
+                if (in_pairs && at < room) *reinterpret_cast<float2 *>(c + at) = {x, y};
+                if (!in_pairs && at < room) c[at] = x;
+                if (!in_pairs && at + 1 < room) c[at + 1] = y;
+            }
+        }
+    };
+
+    bool is_sure = is_beyond_doubt(rows[row], largest) & is_beyond_doubt(rows[row + 8], largest);
+    for (int at = lane; at < TILE; at += 32) is_sure &= is_beyond_doubt(columns[at], largest);
+    auto unscaled = [](float sum, LineScale down, LineScale across, bool) {
+        return sum * (down.unscale * across.unscale);
+    };
+    int rejected = 0;
+    if (!__all_sync(~0U, is_sure))
+        store(false, [&](float sum, LineScale down, LineScale across, bool inside) {
+            float value = guarded(sum, down, across, largest);
+            rejected += inside && isnan(value);
+            return value;
+        });
+    else if (p.row_step % 2)
+        store(false, unscaled);
+    else
+        store(true, unscaled);
+    return __reduce_add_sync(~0U, rejected);
+}
+
+/* Moves a thread's total to its second one, in the work space. Nothing waits for that. */
+__device__ inline void fold(float4 *folded, bool is_first, float (&total)[64])
+{
+    auto move = [&](auto write) {
+#pragma unroll
+        for (int i = 0; i < 64; i += 4)
+            write(folded + i / 4 * TILE_WARPS * 32,
+                  {total[i], total[i + 1], total[i + 2], total[i + 3]});
+    };
+    if (is_first)
+        move([](float4 *to, float4 four) { __stcg(to, four); });
+    else
+        move([](float4 *to, float4 four) { add_to_memory(to, four); });
+#pragma unroll
+    for (int i = 0; i < 64; i++) total[i] = 0;
+}
+
+__device__ inline void unfold(const float4 *folded, float (&total)[64])
+{
+#pragma unroll
+    for (int i = 0; i < 64; i += 4) {
+        float4 four = __ldcg(folded + i / 4 * TILE_WARPS * 32);
+        total[i] += four.x, total[i + 1] += four.y, total[i + 2] += four.z, total[i + 3] += four.w;
+    }
+}
+
+__device__ inline void multiply_tiles(const Problem &p, const Split &s, TensorShared &sh)
+{
+    constexpr unsigned GROUP_BYTES = TILE * sizeof(uint4);
+    /* A matrix's description counts 16 bytes, and an instruction takes two groups. */
+    constexpr unsigned NEXT = 2 * GROUP_BYTES / 16, LOW = sizeof(PlaneBlock) / 2 / 16;
+    constexpr int HIGH_RUN = 2; /* Instructions, of 16 along K each, before a move to the total. */
+    int lane = threadIdx.x % 32, first_row = __shfl_sync(~0U, threadIdx.x / 128 * 64, 0);
+    float4 *folded = s.folded + blockIdx.x * (TILE * TILE / 4) + threadIdx.x;
+    auto release = [&](int stage) {
+        if (!lane) barrier_arrive(shared_address(&sh.empty[stage]));
+    };
+    for (Walk walk; walk.has_job(p); walk.next_job()) {
+        float high[64] = {}, low[64] = {}, total[64] = {};
+        int steps = cdiv<int>(int(walk.job(p).k_count), PLANE_K), previous = 0;
+        bool folds = steps > FOLD_STEPS;
+        for (int step = 0; step < steps; step++, previous = walk.stage, walk.next_stage()) {
+            auto &stage = sh.stages[walk.stage];
+            uint64_t a = matrix_at(shared_address(&stage.a.high[0][first_row]), GROUP_BYTES),
+                     b = matrix_at(shared_address(&stage.b), GROUP_BYTES);
+            barrier_wait(shared_address(&sh.full[walk.stage]), walk.parity);
+#pragma unroll 1 /* Unrolled, the compiler wants a fourth set of sums. */
+            for (int run = 0; run < PLANE_GROUPS / 2;
+                 run += HIGH_RUN, a += HIGH_RUN * NEXT, b += HIGH_RUN * NEXT) {
+                mma_begin();
+#pragma unroll
+                for (int i = 0; i < HIGH_RUN; i++) mma_start(high, a + i * NEXT, b + i * NEXT, i);
+                mma_close();
+#pragma unroll
+                for (int i = 0; i < HIGH_RUN; i++) {
+                    mma_start(low, a + i * NEXT, b + LOW + i * NEXT, true);
+                    mma_start(low, a + LOW + i * NEXT, b + i * NEXT, true);
+                }
+                mma_close();
+                mma_await<1>(high);
+                if (step && !run) release(previous);
+#pragma unroll
+                for (int i = 0; i < 64; i++) total[i] += high[i];
+            }
+            /* The warpgroups take turns, so that one keeps the tensor cores busy. */
+            if (folds && step % FOLD_STEPS == (first_row ? FOLD_STEPS / 2 : FOLD_STEPS) - 1 &&
+                step < steps - 1)
+                fold(folded, step < FOLD_STEPS, total);
+        }
+        mma_await<0>(low);
+        release(previous);
+#pragma unroll
+        for (int i = 0; i < 64; i++) total[i] = fmaf(low[i], 1 / LOW_SCALE, total[i]);
+        if (folds) unfold(folded, total);
+        Job job = walk.job(p);
+        int rejected =
+            store_tile(p, job, sh.scales[walk.slot].rows, sh.scales[walk.slot].columns, total);
+        if (!lane) s.rejects_of(p, job).counts[threadIdx.x / 32] = uint16_t(rejected);
+        if (!lane && rejected) atomicOr(&sh.has_rejects, 1);
+    }
+}
+
+#endif
+
+__global__ void __launch_bounds__(TENSOR_THREADS, 1) tensor(Problem p, Split s)
+{
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    extern __shared__ __align__(128) TensorShared tensor_shared[];
+    TensorShared &sh = *tensor_shared;
+    if (!threadIdx.x) {
+        for (int stage = 0; stage < TENSOR_STAGES; stage++) {
+            barrier_init(shared_address(&sh.full[stage]), 1);
+            barrier_init(shared_address(&sh.empty[stage]), TILE_WARPS);
+        }
+        sh.has_rejects = 0;
+        asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    }
+    __syncthreads();
+    if (threadIdx.x >= TILE_WARPS * 32) {
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+        if (threadIdx.x == TILE_WARPS * 32) load_tiles(p, s, sh);
+    } else {
+        asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+        multiply_tiles(p, s, sh);
+        RepairTiling::sync();
+        for (Walk walk; sh.has_rejects && walk.has_job(p); walk.next_job()) {
+            Job job = walk.job(p);
+            repair_tile(p, job, s.rejects_of(p, job), reinterpret_cast<float *>(sh.stages));
+        }
+    }
+#else
+    __trap();
+#endif
+}
+
+} // namespace detail

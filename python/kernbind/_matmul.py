@@ -1,0 +1,111 @@
+"""NumPy's rules for a matrix product, around an op that takes only two batches of one shape."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kernbind import _arguments, _arrays
+from kernbind._builtins import OPS, has_default_gpu
+from kernbind._errors import ArgumentTypeError, ArgumentValueError
+
+
+def is_plain(a: Any, b: Any) -> bool:
+    """Whether the op takes these as they are."""
+    rank = getattr(a, "ndim", None)
+    if rank is None or rank < 2 or rank != getattr(b, "ndim", None):
+        return False
+    if rank == 2:
+        return True
+    batch = tuple(a.shape[:-2])
+    return batch == tuple(b.shape[:-2]) and None not in batch
+
+
+def _operand(name: str, value: Any, other: Any) -> Any:
+    if isinstance(value, _arguments.LISTS) and not hasattr(value, "dtype"):
+        numbers = _arguments.numbers("matmul", name, value)
+        value = _arrays.like(_arguments.converted("matmul", name, numbers, np.dtype("f4")), other)
+    if not hasattr(value, "dtype"):
+        raise ArgumentTypeError(
+            f"matmul(): argument '{name}' needs an array, got {type(value).__name__}"
+        )
+    if _arguments.dtype_name(value) != "float32":
+        raise ArgumentTypeError(
+            f"matmul(): argument '{name}' needs float32, got {_arguments.dtype_name(value)}; "
+            f'convert it with {name}.astype("float32"), or in PyTorch {name}.to(torch.float32)'
+        )
+    if getattr(value.shape, "rank", 0) is None or not len(value.shape):
+        raise ArgumentValueError(f"matmul(): argument '{name}' needs one or more axes")
+    return value
+
+
+def _differ(left: Any, right: Any) -> bool:
+    """Lengths that are not known yet are left to the run."""
+    return isinstance(left, int) and isinstance(right, int) and left != right
+
+
+def _joint_length(left: Any, right: Any) -> Any:
+    if isinstance(left, int) or isinstance(right, int):
+        known, other = (left, right) if isinstance(left, int) else (right, left)
+        return other if known == 1 else known
+    if _arguments.owner_of(left) == "tensorflow":
+        return _arrays.library(left).where(left == 1, right, left)
+    return left
+
+
+def _batch(left: Sequence[Any], right: Sequence[Any]) -> list[Any] | None:
+    pairs = list(itertools.zip_longest(left[::-1], right[::-1], fillvalue=1))[::-1]
+    if any(_differ(x, y) and 1 not in (x, y) for x, y in pairs):
+        return None
+    return [_joint_length(x, y) for x, y in pairs]
+
+
+def _product(multiply: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
+    left, right = _arrays.shape(a), _arrays.shape(b)
+    rows, columns = left[-2:-1], right[-1:] if len(right) > 1 else ()
+    inner = right[-2] if columns else right[0]
+    batch = _batch(left[:-2], right[:-2])
+    if batch is None or _differ(left[-1], inner):
+        raise ArgumentValueError(
+            f"matmul(): argument 'b' has shape {tuple(b.shape)}, and 'a' has {tuple(a.shape)}; "
+            + (
+                "their batch axes do not broadcast"
+                if batch is None
+                else "b needs a row for each of a's columns"
+            )
+        )
+    if not columns:
+        b = _arrays.reshaped(b, (inner, 1))
+    if len(right) <= 2:  # One product of all of a's rows.
+        a = _arrays.reshaped(a, (math.prod(left[:-1]), left[-1]))
+    else:
+        a = _arrays.broadcast(a, (*batch, *(rows or (1,)), left[-1]))
+        b = _arrays.broadcast(b, (*batch, *right[-2:]))
+    return _arrays.reshaped(multiply(a, b), (*batch, *rows, *columns))
+
+
+def _fill(out: Any, result: Any) -> Any:
+    problem = _arguments.difference(out, result)
+    if not problem and not getattr(getattr(out, "flags", None), "writeable", True):
+        problem = "that is read-only"
+    if problem:
+        raise ArgumentValueError(f"matmul(): the product does not suit an out= {problem}")
+    if getattr(result, "requires_grad", False):
+        raise ArgumentValueError(_arguments.NO_GRADIENT_WITH_OUT.format("matmul"))
+    out[...] = result
+    return out
+
+
+def general(name: str, a: Any, b: Any, out: Any) -> Any:
+    a, b = _arguments.unwrapped(a), _arguments.unwrapped(b)
+    a, b = _operand("a", a, b), _operand("b", b, a)
+    outs = [] if out is None else [("c", out)]
+    _arguments.common_owner("matmul", [("a", a), ("b", b), *outs], bool(outs))
+    on_gpu = has_default_gpu() or _arrays.may_be_on_gpu(a) or _arrays.may_be_on_gpu(b)
+    result = _product(OPS[name] if on_gpu else operator.matmul, a, b)
+    return result if out is None else _fill(out, result)

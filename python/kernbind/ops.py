@@ -1,0 +1,114 @@
+"""Tuned kernels, as ops: each takes NumPy, PyTorch, CuPy, JAX or TensorFlow arrays, or lists, and
+has a gradient. Their sources are in the package's kernels/ folder."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from kernbind import _arguments, _matmul
+from kernbind._builtins import OPS, has_default_gpu
+from kernbind._errors import ArgumentTypeError, ArgumentValueError
+
+__all__ = ["add", "matmul", "rgb_to_gray"]
+
+_FLOATS = frozenset(("float16", "bfloat16", "float32", "float64"))
+_INTEGERS = frozenset(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
+_SUMMED = _FLOATS | _INTEGERS
+_COLORED = _FLOATS | {"uint8"}
+_METHODS = {"auto": "matmul", "fp32": "matmul_fp32"}
+_dtype_names: dict[object, str] = {}
+
+
+def _trace(name: str, *args: Any) -> Any:
+    from kernbind._op_dynamo import run_builtin
+
+    return run_builtin(name, *args)
+
+
+def _dtype_is_not(array: Any, names: frozenset[str]) -> bool:
+    """What has no dtype is left for the op to judge."""
+    dtype = getattr(array, "dtype", None)
+    if dtype is None:
+        return False
+    key = type(dtype), dtype
+    if key not in _dtype_names:  # NumPy takes microseconds to name one.
+        _dtype_names[key] = _arguments.dtype_name(array)
+    return _dtype_names[key] not in names
+
+
+def _run(name: str, out: Any, *args: Any) -> Any:
+    return OPS[name](*args) if out is None else OPS[name](*args, out=out)
+
+
+def _is_scalar(value: Any) -> bool:
+    return isinstance(value, (int, float, complex)) or getattr(value, "shape", None) == ()
+
+
+def add(a: Any, b: Any, pad: bool = False, *, out: Any = None) -> Any:
+    """a + b, for two arrays of one shape and one integer or float dtype, or an array and a scalar.
+
+    With `pad`, they are vectors, and the shorter is extended with zeros. Integers wrap.
+    """
+    if _arguments.is_dynamo_tracing():
+        return _trace("add", a, b, pad, out)
+    if _is_scalar(a) and not (_is_scalar(b) and hasattr(a, "dtype")):
+        a, b = b, a
+    if isinstance(a, _arguments.LISTS) and isinstance(b, _arguments.LISTS):
+        # An op would take the narrowest integers that hold the inputs, which their sum may not fit.
+        lists = [_arguments.numbers("add", name, x) for name, x in (("a", a), ("b", b))]
+        dtype = np.result_type(*[x for x in lists if x.size] or lists)
+        a, b = (x.astype(dtype) for x in lists)
+    if _dtype_is_not(a, _SUMMED) or (not hasattr(a, "dtype") and _dtype_is_not(b, _SUMMED)):
+        got = _arguments.dtype_name(a if hasattr(a, "dtype") else b)
+        raise ArgumentTypeError(f"add(): needs integers, or floats of 16 bits or more, got {got}")
+    if isinstance(b, (int, float, complex, np.generic)):
+        return _run("add_number", out, a, b)
+    return _run("add_item" if _is_scalar(b) else "add_padded" if pad else "add", out, a, b)
+
+
+def matmul(a: Any, b: Any, method: str = "auto", *, out: Any = None) -> Any:
+    """a @ b in float32, with NumPy's rules for vectors and batches.
+
+    On Hopper GPUs, "auto" multiplies split operands on the tensor cores, as accurately as float32
+    does; "fp32" uses plain arithmetic. With no GPU, this is the array library's own product.
+    """
+    if _arguments.is_dynamo_tracing():
+        return _trace("matmul", a, b, method, out)
+    if not isinstance(method, str) or method not in _METHODS:
+        raise ArgumentValueError(f"matmul(): method must be 'auto' or 'fp32', got {method!r}")
+    if has_default_gpu() and _matmul.is_plain(a, b):
+        return _run(_METHODS[method], out, a, b)
+    return _matmul.general(_METHODS[method], a, b, out)
+
+
+def rgb_to_gray(image: Any, *, out: Any = None) -> Any:
+    """0.299 R + 0.587 G + 0.114 B, for uint8 or float pixels whose last axis is RGB or RGBA.
+
+    The result has the image's dtype, and its other axes. Alpha is ignored.
+    """
+    if _arguments.is_dynamo_tracing():
+        return _trace("rgb_to_gray", image, out)
+    if isinstance(image, _arguments.LISTS) and not hasattr(image, "dtype"):
+        image = _arguments.numbers("rgb_to_gray", "image", image)
+        if image.dtype.kind == "i" and np.all(image == image.astype(np.uint8)):
+            image = image.astype(np.uint8)
+    elif hasattr(image, "__array_interface__") and not hasattr(image, "dtype"):
+        image = _from_picture(image)
+    if _dtype_is_not(image, _COLORED):
+        raise ArgumentTypeError(
+            f"rgb_to_gray(): argument 'image' needs uint8 or floats, got "
+            f'{_arguments.dtype_name(image)}; convert it with image.astype("float32")'
+        )
+    return _run("rgb_to_gray", out, image)
+
+
+def _from_picture(image: Any) -> Any:
+    """One of Pillow's has a mode, and others than these have three or four channels too."""
+    mode = getattr(image, "mode", "RGB")
+    if mode not in ("RGB", "RGBA", "RGBX"):
+        raise ArgumentValueError(
+            f"rgb_to_gray(): argument 'image' has the mode {mode}; pass image.convert(\"RGB\")"
+        )
+    return np.asarray(image)

@@ -1,0 +1,97 @@
+"""kb.ops under each framework's compiler, and under compute-sanitizer."""
+
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import kernbind as kb
+
+
+def model(image, weights):
+    hidden = kb.ops.matmul(kb.ops.rgb_to_gray(image), weights)
+    return kb.ops.add(kb.ops.add(hidden, hidden), 1.0)
+
+
+def expected(image, weights):
+    return 2 * (image @ np.float32([0.299, 0.587, 0.114])) @ weights + 1
+
+
+def inputs(*batch):
+    rng = np.random.default_rng(0)
+    return rng.random((*batch, 5, 3), np.float32), rng.random((5, 2), np.float32)
+
+
+@pytest.mark.usefixtures("matmul_route")
+def test_torch_compile(device):
+    torch.compiler.reset()
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend="aot_eager")
+    for batch in (4,), (6,), (2, 7):
+        leaves = [torch.tensor(x, device=device, requires_grad=True) for x in inputs(*batch)]
+        result = compiled(*leaves)
+        np.testing.assert_allclose(result.detach().cpu(), expected(*inputs(*batch)), rtol=1e-5)
+        slopes = [torch.autograd.grad(y.sum(), leaves) for y in (result, model(*leaves))]
+        torch.testing.assert_close(*slopes)
+
+
+def test_the_first_call_can_be_compiled_and_exported(run_python, device, tmp_path):
+    save = """
+        import sys, torch, kernbind as kb
+        class Model(torch.nn.Module):
+            def forward(self, x):
+                return kb.ops.add(kb.ops.matmul(x, x.T), 1.0)
+        x = torch.ones(2, 3, device=sys.argv[1])
+        print(torch.compile(Model(), fullgraph=True, backend="eager")(x).tolist())
+        torch.export.save(torch.export.export(Model(), (x,)), sys.argv[2])
+    """
+    restore = """
+        import sys, torch, kernbind as kb
+        kb.ops.rgb_to_gray([0, 0, 0])
+        model = torch.export.load(sys.argv[2]).module()
+        print(model(torch.ones(2, 3, device=sys.argv[1])).tolist())
+    """
+    for script in save, restore:
+        assert run_python(script, device, tmp_path / "model.pt2") == "[[4.0, 4.0], [4.0, 4.0]]\n"
+
+
+@pytest.mark.usefixtures("matmul_route")
+def test_jax(device, require):
+    jax = require("jax")
+    with jax.default_device(jax.devices(device)[0]):
+        image, weights = inputs(3, 4)
+        for function in jax.jit(model), jax.jit(jax.vmap(model, (0, None))):
+            np.testing.assert_allclose(function(image, weights), expected(image, weights), 1e-5)
+
+
+@pytest.mark.usefixtures("matmul_route")
+def test_tensorflow_with_unknown_lengths(require):
+    tf = require("tensorflow")
+
+    @tf.function(input_signature=[tf.TensorSpec([None] * 4), tf.TensorSpec([None] * 3)])
+    def step(image, weights):
+        with tf.GradientTape() as tape:
+            tape.watch(image)
+            result = model(image, weights)
+        return result, tape.gradient(result, image)
+
+    image, weights = inputs(3, 4)
+    result, slope = step(image, weights[None])
+    np.testing.assert_allclose(result, expected(image, weights), rtol=1e-5)
+    np.testing.assert_allclose(slope[0, 0, :, 0], 2 * 0.299 * weights.sum(1), rtol=1e-5)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer on PATH")
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck", "initcheck"])
+def test_the_sanitizer_finds_nothing(tool):
+    script = Path(__file__).parent / "every_kernel.py"
+    command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=9", sys.executable, script]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=280, check=False)
+    assert done.returncode == 0, done.stdout[:3000] + done.stderr[-3000:]
+    assert "every kernel ran" in done.stdout
+    assert re.search(r"SUMMARY: 0 (errors|hazards)", done.stdout)

@@ -209,7 +209,9 @@ __device__ __forceinline__ void multiply_tile(const Problem &p, const Job &job, 
     struct {
         std::conditional_t<(T::PATCH > 16), volatile float, float> sums[T::PATCH];
     } folded;
-    constexpr int FOLD_K = T::FOLD * T::TEAMS, AHEAD = (T::STAGES - 1) * T::K;
+    constexpr int AHEAD = (T::STAGES - 1) * T::K;
+    /* A product that is shared out along K is held to the accuracy of short sums. */
+    int fold_k = (T::TEAMS > 1 || p.slices > 1 ? least(T::FOLD, 64) : T::FOLD) * T::TEAMS;
     int k_count = int(job.k_count), filling = 0;
 
     for (int k = -AHEAD; k < k_count; k += T::K) {
@@ -222,16 +224,16 @@ __device__ __forceinline__ void multiply_tile(const Problem &p, const Job &job, 
         close_copies();
         filling = filling == T::STAGES - 1 ? 0 : filling + 1;
         if (k < 0) continue;
-        if (k && k % FOLD_K == 0) {
+        if (k && !(k & (fold_k - 1))) {
 #pragma unroll
             for (int i = 0; i < patch.SIZE; i++) {
-                folded.sums[i] = k == FOLD_K ? patch.sums[i] : folded.sums[i] + patch.sums[i];
+                folded.sums[i] = k == fold_k ? patch.sums[i] : folded.sums[i] + patch.sums[i];
                 patch.sums[i] = 0;
             }
         }
         patch.multiply(shared + filling * T::STAGE_FLOATS);
     }
-    if (k_count > FOLD_K) {
+    if (k_count > fold_k) {
 #pragma unroll
         for (int i = 0; i < patch.SIZE; i++) patch.sums[i] += folded.sums[i];
     }

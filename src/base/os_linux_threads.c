@@ -107,19 +107,23 @@ static struct {
 static void on_fault(int number, siginfo_t *info, void *context)
 {
     faults.handler(info->si_addr);
-    if (faults.before.sa_flags & SA_SIGINFO)
+    if (faults.before.sa_flags & SA_SIGINFO) {
         faults.before.sa_sigaction(number, info, context);
-    else /* The instruction faults again. */
-        sigaction(SIGSEGV, &faults.before, NULL);
+        return;
+    }
+    /* The instruction faults again. If that handler leads back here, the default ends it. */
+    sigaction(SIGSEGV, &faults.before, NULL);
+    faults.before = (struct sigaction){.sa_handler = SIG_DFL};
 }
 
 void kb_os_watch_faults(void (*handler)(const void *address))
 {
-    struct sigaction action = {.sa_sigaction = on_fault,
-                               .sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK};
+    struct sigaction old,
+        action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK};
     kb_os_lock(&faults.mutex);
     faults.handler = handler;
-    if (!faults.count++) sigaction(SIGSEGV, &action, &faults.before);
+    if (!faults.count++ && !sigaction(SIGSEGV, &action, &old) && old.sa_sigaction != on_fault)
+        faults.before = old;
     kb_os_unlock(&faults.mutex);
 }
 

@@ -57,8 +57,8 @@ kb_error *kb_operand_find_tail(kb_arena *arena, const kb_type *target, const cha
 /* What an input has, or the contract states; of 0 bits if neither. */
 kb_dtype kb_op_frame_stated_dtype(const kb_op_frame *frame, size_t array);
 
-/* strides.c: fills an input's strides. Its shape must fit the contract. */
-void kb_op_frame_strides(kb_op_frame *frame, size_t array);
+/* strides.c: fills and returns an input's strides. Its shape must fit the contract. */
+const int64_t *kb_op_frame_strides(kb_op_frame *frame, size_t array);
 
 /* resolve.c: chooses the form and the variant, and fills the rest. */
 kb_error *kb_op_frame_resolve(kb_op_frame *frame);

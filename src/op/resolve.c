@@ -46,9 +46,8 @@ static kb_error *evaluate_meaning(kb_op_frame *frame, const kb_meaning *meaning,
     if (meaning->kind == KB_MEANS_EXPRESSION)
         return kb_shapes_evaluate(&frame->shapes, meaning->expr, out);
     if (meaning->kind == KB_MEANS_STRIDE) {
-        const kb_operand *operand = &frame->operands[index];
-        if (!frame->inferring && !operand->strides) kb_op_frame_strides(frame, index);
-        *out = frame->inferring ? unknown(frame) : (kb_size){operand->strides[meaning->dim]};
+        *out = frame->inferring ? unknown(frame)
+                                : (kb_size){kb_op_frame_strides(frame, index)[meaning->dim]};
         return NULL;
     }
     int count = 0;

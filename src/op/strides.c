@@ -37,11 +37,12 @@ static bool can_stay(const kb_op_frame *frame, size_t array)
     return !is_staged || kb_tensor_span(tensor, &start) / 2 <= count * kb_tensor_item_size(tensor);
 }
 
-void kb_op_frame_strides(kb_op_frame *frame, size_t index)
+const int64_t *kb_op_frame_strides(kb_op_frame *frame, size_t index)
 {
     const kb_array *array = &frame->form->contract.arrays.items[index];
     kb_operand *operand = &frame->operands[index];
     const kb_tensor *tensor = &operand->tensor;
+    if (operand->strides) return operand->strides;
     size_t dims = array->dims.count;
     int64_t *own = kb_alloc(&frame->arena, 2 * dims, sizeof *own), *of_copy = own + dims;
     int64_t dense = 1, stride;
@@ -57,4 +58,5 @@ void kb_op_frame_strides(kb_op_frame *frame, size_t index)
     }
     operand->as_it_lies = stays;
     operand->strides = stays ? own : of_copy;
+    return operand->strides;
 }

@@ -7,15 +7,15 @@
 
 #include "backend/cuda/cuda.h"
 
-enum { SMALLEST_BLOCK = 1 << 20, DEFAULT_PINNED = 512 << 20, IDLE_BLOCKS = 16, IDLE_SHARE = 8 };
+enum { SMALLEST_BLOCK = 1 << 20, DEFAULT_PINNED = 512 << 20, IDLE_BLOCKS = 16, IDLE_SHARE = 16 };
 
 typedef struct pool {
+    kb_os_mutex mutex;
     kb_block idle[IDLE_BLOCKS]; /* Oldest first. */
     size_t count, idle_bytes, busy_bytes;
     size_t most_idle; /* On a device; 0 until it is first used. */
 } pool;
 
-static kb_os_mutex mutex;
 static kb_os_condition returned;
 static pool pinned, devices[KB_CUDA_MAX_DEVICES];
 
@@ -57,6 +57,9 @@ static bool reuse(pool *p, kb_block *block)
             (best == p->count || p->idle[i].size <= p->idle[best].size))
             best = i;
     if (best == p->count) return false;
+    /* Other threads would wait for pinned memory that a small call has no use for. */
+    if (block->mapped && p->idle[best].size / 4 > block->size + 4 * (size_t)SMALLEST_BLOCK)
+        return false;
     *block = take(p, best);
     p->busy_bytes += block->size;
     return true;
@@ -115,7 +118,7 @@ kb_error *kb_cuda_acquire_pinned(const kb_scope *scope, kb_block *block, bool wa
     size_t limit;
     KB_TRY(kb_cuda_pinned_limit(&limit));
     kb_error *err = NULL;
-    kb_os_lock(&mutex);
+    kb_os_lock(&pinned.mutex);
     while (!reuse(&pinned, block)) {
         size_t room = limit - kb_least(limit, pinned.busy_bytes);
         if (block->size <= room) {
@@ -128,9 +131,9 @@ kb_error *kb_cuda_acquire_pinned(const kb_scope *scope, kb_block *block, bool wa
             err = kb_errorf(KB_ERR_DEVICE, "KERNBIND_PINNED_MAX_BYTES leaves no room for a copy");
             break;
         }
-        kb_os_condition_wait(&returned, &mutex);
+        kb_os_condition_wait(&returned, &pinned.mutex);
     }
-    kb_os_unlock(&mutex);
+    kb_os_unlock(&pinned.mutex);
     return err;
 }
 
@@ -138,16 +141,16 @@ kb_error *kb_cuda_acquire(const kb_scope *scope, kb_block *block)
 {
     if (block->mapped) return kb_cuda_acquire_pinned(scope, block, true);
     pool *p = &devices[scope->ordinal];
-    kb_os_lock(&mutex);
+    kb_os_lock(&p->mutex);
     kb_error *err = reuse(p, block) ? NULL : grow(scope, p, block, rounded(block->size));
-    kb_os_unlock(&mutex);
+    kb_os_unlock(&p->mutex);
     return err;
 }
 
 void kb_cuda_release(const kb_scope *scope, kb_block block)
 {
     pool *p = block.mapped ? &pinned : &devices[scope->ordinal];
-    kb_os_lock(&mutex);
+    kb_os_lock(&p->mutex);
     p->busy_bytes -= block.size;
     if (block.mapped || block.size <= p->most_idle) {
         if (!block.mapped) trim(p, p->most_idle - block.size);
@@ -158,5 +161,5 @@ void kb_cuda_release(const kb_scope *scope, kb_block block)
         free_block(block);
     }
     if (block.mapped) kb_os_condition_wake_all(&returned);
-    kb_os_unlock(&mutex);
+    kb_os_unlock(&p->mutex);
 }

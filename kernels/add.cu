@@ -68,7 +68,7 @@ __global__ void add(T *c, const T *a, const T *b, int64_t n, int64_t a_length, i
     detail::write(c, n, left);
 }
 
-template <class T> __global__ void add_number(T *c, const T *a, T b, int64_t n, int64_t a_step)
+template <class T> __global__ void add(T *c, const T *a, T b, int64_t n, int64_t a_step)
 {
     detail::Pack<T> left = detail::read(a, a_step, n);
 #pragma unroll

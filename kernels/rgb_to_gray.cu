@@ -79,7 +79,7 @@ template <class T> __global__ void spread_gray(T *image, const T *gray, int64_t 
     using W = typename detail::Wide<T>::type;
     int64_t i = int64_t(blockIdx.x) * blockDim.x + threadIdx.x,
             pixel = channels == 3 ? i / 3 : i / 4, channel = i - pixel * channels;
-    if (pixel >= n) return;
+    if (i >= n * channels) return;
     W weight = channel == 0 ? W(detail::RED) : channel == 1 ? W(detail::GREEN) : W(detail::BLUE);
     image[i] = T(channel == 3 ? W(0) : weight * W(gray[pixel]));
 }

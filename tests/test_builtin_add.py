@@ -61,7 +61,7 @@ def test_lists():
     assert add([1, 2], [3, 4]).tolist() == [4, 6]
     assert add([1, 2], [0.5, 0.25]).tolist() == [1.5, 2.25]
     assert add([1, 2], 0.5).tolist() == [1.5, 2.5]
-    assert add([2**31 - 1], [1]).tolist() == [2**31]
+    assert add([2**31 - 1], [1]).tolist() == add([1], np.int64(2**31 - 1)).tolist() == [2**31]
     assert add([1, 2, 3], [10], pad=True).tolist() == [11, 2, 3]
     assert add([], [2**60 + 1], pad=True).tolist() == [2**60 + 1]
     assert add(list(range(100)), [1] * 37, pad=True).tolist() == [i + (i < 37) for i in range(100)]
@@ -84,6 +84,7 @@ def test_out(mutable):
         (np.ones(2, "u1"), 256, OverflowError, "'b'"),
         (np.ones(2, bool), np.ones(2, bool), TypeError, "got bool"),
         ([1j], [1], TypeError, "got complex128"),
+        (np.ma.array([1, 2], mask=[0, 1]), 1, TypeError, "masked entries"),
         ("ab", [1], TypeError, "'a'"),
         ([[1], [2, 3]], [1], ValueError, "rows of one length"),
     ],
@@ -92,6 +93,11 @@ def test_refusals(a, b, kind, message):
     with pytest.raises(kind, match=f"^add.*{message}") as refusal:
         add(a, b)
     assert isinstance(refusal.value, kb.Error)
+
+
+def test_a_third_array_is_not_taken_for_pad():
+    with pytest.raises(TypeError, match="pass an output as out="):
+        add([1], [2], np.ones(1))
 
 
 def test_only_vectors_are_padded():

@@ -71,8 +71,10 @@ def test_lists_and_pictures():
     assert gray(np.zeros((0, 5, 3), np.uint8)).shape == (0, 5)
     image = Image.fromarray(picture(5, 7, 3))
     np.testing.assert_array_equal(gray(image), np.asarray(image.convert("L")))
-    with pytest.raises(ValueError, match="has the mode CMYK"):
-        gray(image.convert("CMYK"))
+    assert gray([image, image]).shape == (2, 5, 7)
+    for other in image.convert("CMYK"), [image.convert("CMYK")]:
+        with pytest.raises(ValueError, match="has the mode CMYK"):
+            gray(other)
 
 
 def test_refusals():
@@ -89,6 +91,19 @@ def test_gradient(differentiable, channels):
     (slope,) = gradients(xp, lambda x: gray(x) * xp.array([1, 2]), xp.array(picture(2, channels)))
     expected = np.outer([1, 2], [*WEIGHTS, 0][:channels])
     np.testing.assert_allclose(xp.read(slope), expected, rtol=1e-6)
+
+
+def test_the_gradient_checks_its_channels_too(require):
+    tf = require("tensorflow")
+
+    @tf.function(input_signature=[tf.TensorSpec(None)])
+    def slope(x):  # TensorFlow drops the forward node.
+        return tf.gradients(gray(x), x, tf.ones(9))[0]
+
+    assert slope(tf.ones((9, 4))).shape == (9, 4)
+    for channels in 1, 5:
+        with pytest.raises(tf.errors.InvalidArgumentError, match="requires channels == 3"):
+            slope(tf.ones((9, channels)))
 
 
 def test_second_gradient():

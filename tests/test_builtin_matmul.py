@@ -4,6 +4,7 @@ accuracy on the GPU."""
 import functools
 import itertools
 import shutil
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -100,6 +101,32 @@ def test_refusals(a, b, kind, message):
     with pytest.raises(kind, match=rf"^matmul\(\): .*{message}") as refusal:
         matmul(a, b)
     assert isinstance(refusal.value, kb.Error)
+
+
+@pytest.mark.usefixtures("matmul_route")
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_the_routes_agree():
+    a = whole_numbers(2, 2)
+    assert matmul(np.matrix(a), a[0]).tolist() == (a @ a[0]).tolist()
+    with torch.autocast("cpu"):
+        assert matmul(torch.tensor(a), torch.tensor(a)).dtype == torch.float32
+    for odd in np.ma.array(a, mask=np.eye(2)), a.astype(">f4"):
+        with pytest.raises((TypeError, ValueError), match="masked|order|endian"):
+            matmul(odd, a)
+    with pytest.raises(ValueError, match="is broadcast"):
+        matmul(a, a[0], out=np.lib.stride_tricks.as_strided(a.copy(), (2,), (0,)))
+
+
+@pytest.mark.usefixtures("matmul_route")
+def test_a_batch_of_views_is_not_copied():
+    x, w = whole_numbers(4, 16, 3000), whole_numbers(16, 2)
+    for a, b in (x.swapaxes(1, 2), w), (x.swapaxes(1, 2), w[:, 0]), (x[0].T.view(np.memmap), w):
+        np.testing.assert_array_equal(matmul(a, b), a @ b)
+        tracemalloc.start()
+        matmul(a, b)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < a.nbytes / 2
 
 
 def test_an_unknown_method():

@@ -39,9 +39,28 @@ def test_torch_compile(device):
         torch.testing.assert_close(*slopes)
 
 
+def test_scalars_and_mistakes_under_torch_compile(device):
+    torch.compiler.reset()
+    x = torch.ones(3, device=device)
+    shift = torch.compile(lambda x, s: kb.ops.add(kb.ops.add(x, s), len(x)), backend="aot_eager")
+    for n, s in (3, 1), (2, 2), (3, 1.5), (2, 2.5):
+        assert shift(x[:n], s).tolist() == [1 + s + n] * n
+    assert torch.compile(lambda: kb.ops.add([1], [2]), backend="eager")().tolist() == [3]
+    with pytest.raises(Exception, match="needs float32, got float64"):
+        torch.compile(lambda x: kb.ops.matmul(x.double(), x), backend="eager")(x)
+
+
+def test_traced_numbers_in_jax(require):
+    jax = require("jax")
+    for dtype in "float32", "bfloat16", "int8":
+        assert jax.jit(kb.ops.add)(jax.numpy.ones(2, dtype), 2).tolist() == [3, 3]
+    assert jax.grad(lambda s: kb.ops.add(jax.numpy.ones(3), s).sum())(1.0) == 3
+
+
 def test_the_first_call_can_be_compiled_and_exported(run_python, device, tmp_path):
     save = """
         import sys, torch, kernbind as kb
+        kb.ops.has_default_gpu = kb._builtins.has_default_gpu = lambda: True  # The op, anywhere.
         class Model(torch.nn.Module):
             def forward(self, x):
                 return kb.ops.add(kb.ops.matmul(x, x.T), 1.0)

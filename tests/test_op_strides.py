@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from conftest import load_once
 
 CONTRACT = "x[*rows, width] -> y[*rows, width], seen[3]"
 BOTH = {"down": "stride(x, 0)", "across": "stride(x, 1)"}
@@ -52,6 +53,11 @@ def test_strides_count_c_elements(mutable):
     check(mutable, op, lambda x: x[:, :, 1:3], [6, 1], False)  # Misaligned.
     check(mutable, op, lambda x: x[:, :, ::4], [6, 1], False)  # Its floats lie apart.
     check(mutable, op, lambda x: x[:, :, :2], [6, 1], False, shape=(4, 6, 3))
+
+
+def test_subclasses_are_not_copied():
+    op = load_once("strides.cu", "cpu").gather.op(CONTRACT, bind=BOTH)
+    assert op(np.ones((2, 3)).T.view(np.memmap)).seen[:2].tolist() == [1, 3]
 
 
 def test_traced_arrays(xp):

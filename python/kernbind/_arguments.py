@@ -153,6 +153,19 @@ def framework_of(op: Op, inputs: Sequence[Any], scalars: Sequence[Any], outs: Se
     return "numpy" if framework == "cupy" else framework
 
 
+def bare_array(title: str, name: str, array: Any) -> np.ndarray[Any, Any]:
+    """A NumPy scalar, or an array of a subclass, as a plain array."""
+    if hasattr(array, "filled") and np.any(array.mask):
+        raise ArgumentTypeError(
+            f"{title}(): argument '{name}' has masked entries, which a kernel would take for "
+            f"numbers; pass {name}.filled(0)"
+        )
+    plain = np.asarray(array)
+    # A view of one field of records has strides that DLPack cannot state.
+    is_odd = any(step % (plain.itemsize or 1) for step in plain.strides)
+    return np.asarray(plain, order="C") if is_odd else plain
+
+
 def dtype_name(array: Any) -> str:
     dtype = array.dtype
     return str(getattr(dtype, "name", dtype)).removeprefix("torch.")

@@ -16,12 +16,26 @@ def library(array: Any) -> Any:
     return sys.modules[_LIBRARIES.get(owner) or str(owner)]
 
 
+def length(array: Any, axis: int) -> Any:
+    """One that TensorFlow knows only at run time is a tensor."""
+    known = array.shape[axis]
+    return library(array).shape(array)[axis] if known is None else known
+
+
 def shape(array: Any) -> tuple[Any, ...]:
-    """A length that TensorFlow knows only at run time is a tensor."""
-    return tuple(
-        library(array).shape(array)[axis] if length is None else length
-        for axis, length in enumerate(array.shape)
-    )
+    return tuple(length(array, axis) for axis in range(len(array.shape)))
+
+
+def strides(array: Any) -> tuple[Any, ...]:
+    """In the library's own unit; none where it has no views."""
+    return tuple(array.stride() if owner_of(array) == "torch" else getattr(array, "strides", ()))
+
+
+def product(a: Any, b: Any) -> Any:
+    if owner_of(a) != "torch" or not library(a).is_autocast_enabled("cpu"):
+        return a @ b
+    with library(a).autocast("cpu", enabled=False):
+        return a @ b
 
 
 def reshaped(array: Any, lengths: Sequence[Any]) -> Any:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from kernbind import _arrays, _core
-from kernbind._errors import issue_warnings
+from kernbind._errors import DeviceError, issue_warnings
 from kernbind._load import load
 
 if TYPE_CHECKING:
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 _PREFIX = "builtin_"
 _FOLDER = os.path.join(os.path.dirname(_core.__file__), "kernels")
+_RGB_OR_RGBA = "channels == 3 or channels == 4"
 _IN_PACKS = {"threads": "cdiv(n * sizeof(T), 16)", "block": 256}
 
 # The launcher keeps within whatever it is given, so these only decide which ways are open to it.
@@ -51,7 +52,7 @@ def _add(contract: str, backward: Callable[..., Any], **bind: object) -> Op:
 
 
 def _add_number() -> Op:
-    function = _module("add").add_number
+    function = _module("add").add
     op: Op = function.op("a[*n] -> c[*n]", bind={"a_step": "stride(a, 0)"}, **_IN_PACKS)
     op.vjp(lambda grad, output, a, b: grad)
     return op
@@ -61,21 +62,26 @@ def _rgb_to_gray() -> Op:
     op: Op = _module("rgb_to_gray").rgb_to_gray.op(
         "image[*n, channels] -> gray[*n]",
         bind={"pixel_step": "stride(image, 0)", "channel_step": "stride(image, 1)"},
-        requires="channels == 3 or channels == 4",
+        requires=_RGB_OR_RGBA,
         **_IN_PACKS,
     )
-    op.vjp(lambda grad, output, image: OPS["spread_gray"](grad, _arrays.shape(image)[-1]))
+    op.vjp(lambda grad, output, image: OPS["spread_gray"](grad, _arrays.length(image, -1)))
     return op
 
 
 def _spread_gray() -> Op:
-    op: Op = _module("rgb_to_gray").spread_gray.op("gray[*n] -> image[*n, channels]")
+    op: Op = _module("rgb_to_gray").spread_gray.op(
+        "gray[*n] -> image[*n, channels]", requires=_RGB_OR_RGBA
+    )
     op.vjp(lambda grad, output, gray, channels: OPS["rgb_to_gray"](grad))
     return op
 
 
 def _matmul(may_split: bool) -> Op:
-    m = _module("matmul", "auto" if has_default_gpu() else "cuda")
+    try:  # Arrays on a GPU run there, whatever the default is.
+        m = _module("matmul", "auto" if has_default_gpu() else "cuda")
+    except DeviceError:  # A program that was exported beside a GPU names the op.
+        m = _module("matmul", "auto")
     may_split = may_split and m.can_split()
     room = f"{_ROOM_FOR_SLICES} + {_ROOM_FOR_PLANES}" if may_split else _ROOM_FOR_SLICES
     steps = {
@@ -104,7 +110,7 @@ _MAKERS: dict[str, Callable[[], Op]] = {
     ),
     "add_padded": lambda: _add(
         "a[a_length], b[b_length] -> c[n]",
-        lambda grad, output, a, b: tuple(grad[: _arrays.shape(x)[0]] for x in (a, b)),
+        lambda grad, output, a, b: tuple(grad[: _arrays.length(x, 0)] for x in (a, b)),
         n="max(a_length, b_length)",
     ),
     "add_item": lambda: _add(

@@ -76,9 +76,10 @@ def _evaluate(op: Op, size: Any, inputs: Sequence[Traced], symbols: Symbols | No
     if name in symbols.scalars:
         return symbols.scalars[name]
     if name or kind == "unknown":
+        what = repr(name) if name else "the device or a stride"
         raise ArgumentTypeError(
-            f"{op.__name__}(): an output's shape depends on {f'{name!r}' if name else 'the device'}"
-            ", which is not known while tracing; pass it as a Python integer, or make it static"
+            f"{op.__name__}(): an output's shape depends on {what}, which is not known while "
+            "tracing; pass it as a Python integer, or make it static"
         )
     apply = _OPERATORS.get(kind) or getattr(symbols, kind)
     return apply(*(_evaluate(op, operand, inputs, symbols) for operand in operands))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,12 +33,23 @@ def _operand(name: str, value: Any, other: Any) -> Any:
         raise ArgumentTypeError(
             f"matmul(): argument '{name}' needs an array, got {type(value).__name__}"
         )
+    if isinstance(value, np.ndarray):
+        value = _arguments.bare_array("matmul", name, value)
+    if not getattr(value.dtype, "isnative", True):
+        raise ArgumentTypeError(
+            f"matmul(): argument '{name}' has the other byte order; convert it with "
+            f'{name}.astype("float32")'
+        )
     if _arguments.dtype_name(value) != "float32":
         raise ArgumentTypeError(
             f"matmul(): argument '{name}' needs float32, got {_arguments.dtype_name(value)}; "
             f'convert it with {name}.astype("float32"), or in PyTorch {name}.to(torch.float32)'
         )
-    if getattr(value.shape, "rank", 0) is None or not len(value.shape):
+    if getattr(value.shape, "rank", 0) is None:
+        raise ArgumentValueError(
+            f"matmul(): argument '{name}' needs a known number of axes; use tf.ensure_shape"
+        )
+    if not len(value.shape):
         raise ArgumentValueError(f"matmul(): argument '{name}' needs one or more axes")
     return value
 
@@ -65,6 +75,18 @@ def _batch(left: Sequence[Any], right: Sequence[Any]) -> list[Any] | None:
     return [_joint_length(x, y) for x, y in pairs]
 
 
+def _stacks_rows(a: Any, columns: Any) -> bool:
+    """Whether a batch times one matrix is best taken as one product of all its rows. If those are
+    not evenly spaced that needs a copy, which pays only where each has fewer rows than the
+    matrix has columns."""
+    *lengths, _ = a.shape
+    if not all(isinstance(n, int) for n in (*lengths, columns)) or len(lengths) < 2:
+        return True
+    axes = [axis for axis in zip(lengths, _arrays.strides(a), strict=False) if axis[0] > 1]
+    is_even = all(outer[1] == n * step for outer, (n, step) in itertools.pairwise(axes))
+    return is_even or lengths[-1] < columns
+
+
 def _product(multiply: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     left, right = _arrays.shape(a), _arrays.shape(b)
     rows, columns = left[-2:-1], right[-1:] if len(right) > 1 else ()
@@ -81,18 +103,26 @@ def _product(multiply: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
         )
     if not columns:
         b = _arrays.reshaped(b, (inner, 1))
-    if len(right) <= 2:  # One product of all of a's rows.
+    if len(right) <= 2 and _stacks_rows(a, math.prod(columns)):
         a = _arrays.reshaped(a, (math.prod(left[:-1]), left[-1]))
     else:
         a = _arrays.broadcast(a, (*batch, *(rows or (1,)), left[-1]))
-        b = _arrays.broadcast(b, (*batch, *right[-2:]))
+        b = _arrays.broadcast(b, (*batch, inner, *(columns or (1,))))
     return _arrays.reshaped(multiply(a, b), (*batch, *rows, *columns))
 
 
+def _unfit(out: Any, result: Any) -> str | None:
+    if problem := _arguments.difference(out, result):
+        return problem
+    if not getattr(getattr(out, "flags", None), "writeable", True):
+        return "that is read-only"
+    axes = zip(out.shape, _arrays.strides(out), strict=False)
+    is_broadcast = 0 not in out.shape and any(n > 1 and not step for n, step in axes)
+    return "that is broadcast" if is_broadcast else None
+
+
 def _fill(out: Any, result: Any) -> Any:
-    problem = _arguments.difference(out, result)
-    if not problem and not getattr(getattr(out, "flags", None), "writeable", True):
-        problem = "that is read-only"
+    problem = _unfit(out, result)
     if problem:
         raise ArgumentValueError(f"matmul(): the product does not suit an out= {problem}")
     if getattr(result, "requires_grad", False):
@@ -107,5 +137,5 @@ def general(name: str, a: Any, b: Any, out: Any) -> Any:
     outs = [] if out is None else [("c", out)]
     _arguments.common_owner("matmul", [("a", a), ("b", b), *outs], bool(outs))
     on_gpu = has_default_gpu() or _arrays.may_be_on_gpu(a) or _arrays.may_be_on_gpu(b)
-    result = _product(OPS[name] if on_gpu else operator.matmul, a, b)
+    result = _product(OPS[name] if on_gpu else _arrays.product, a, b)
     return result if out is None else _fill(out, result)

@@ -23,10 +23,16 @@ def run(serial: str, args: tuple[Any, ...], out: Any, named: dict[str, Any]) -> 
     return op._unwrap(op._dispatch(args, out, named))
 
 
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _unread(name: str, *args: Any) -> Any:
+    return getattr(ops, name)(*args[:-1], out=args[-1])
+
+
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def run_builtin(name: str, *args: Any) -> Any:
-    """A function of kb.ops, which may have yet to make its op."""
-    return getattr(ops, name)(*args[:-1], out=args[-1])
+    """A function of kb.ops, which may have yet to make its op. After a graph break the front end
+    reads this frame, and must not follow the call, which would lead it back here."""
+    return _unread(name, *args)
 
 
 def _recordable(value: Any, is_scalar: bool = False) -> Any:

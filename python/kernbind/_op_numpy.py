@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kernbind._arguments import owner_of
+from kernbind._arguments import bare_array, owner_of
 from kernbind._arrays import like
 from kernbind._errors import ArgumentTypeError
 from kernbind._interop import ALLOCATORS
@@ -60,7 +60,7 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
     for i, value in enumerate(inputs):
         if not isinstance(value, (np.ndarray, np.generic)):
             continue
-        # A view of one field of records has strides that DLPack cannot state.
-        inputs[i] = np.asarray(value, order="C") if beside is None else like(value, beside)
+        array = bare_array(op.__name__, op._inputs[i].name, value)
+        inputs[i] = array if beside is None else like(array, beside)
     named = {"out": tuple(outs)} if outs else {}
     return op._unwrap(op._run(_NUMPY if beside is None else _CUPY, *inputs, *scalars, **named))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from kernbind import _arguments, _matmul
+from kernbind import _arguments, _arrays, _matmul
 from kernbind._builtins import OPS, has_default_gpu
 from kernbind._errors import ArgumentTypeError, ArgumentValueError
 
@@ -17,6 +17,7 @@ _FLOATS = frozenset(("float16", "bfloat16", "float32", "float64"))
 _INTEGERS = frozenset(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
 _SUMMED = _FLOATS | _INTEGERS
 _COLORED = _FLOATS | {"uint8"}
+_NUMBERS = int, float, complex, np.generic
 _METHODS = {"auto": "matmul", "fp32": "matmul_fp32"}
 _dtype_names: dict[object, str] = {}
 
@@ -42,8 +43,23 @@ def _run(name: str, out: Any, *args: Any) -> Any:
     return OPS[name](*args) if out is None else OPS[name](*args, out=out)
 
 
+def _is_number(value: Any) -> bool:
+    """Also one of PyTorch's symbolic ones."""
+    return isinstance(value, _NUMBERS) or type(value).__name__ in ("SymInt", "SymFloat")
+
+
 def _is_scalar(value: Any) -> bool:
-    return isinstance(value, (int, float, complex)) or getattr(value, "shape", None) == ()
+    return _is_number(value) or getattr(value, "shape", None) == ()
+
+
+def _add_scalar(a: Any, b: Any, out: Any) -> Any:
+    """An array of no axes stays one if it has a's dtype: then it has a gradient, and no wait."""
+    if _is_number(b) or not hasattr(a, "dtype"):
+        return _run("add_number" if _is_number(b) else "add_item", out, a, b)
+    if getattr(b, "weak_type", False) and _arguments.dtype_name(a) in _FLOATS:
+        b = _arrays.library(b).asarray(b, a.dtype)  # JAX has traced a Python number.
+    is_alike = _arguments.dtype_name(a) == _arguments.dtype_name(b)
+    return _run("add_item" if is_alike else "add_number", out, a, b)
 
 
 def add(a: Any, b: Any, pad: bool = False, *, out: Any = None) -> Any:
@@ -53,9 +69,17 @@ def add(a: Any, b: Any, pad: bool = False, *, out: Any = None) -> Any:
     """
     if _arguments.is_dynamo_tracing():
         return _trace("add", a, b, pad, out)
+    if not isinstance(pad, (bool, np.bool_)):
+        raise ArgumentTypeError(
+            f"add(): pad needs True or False, got {type(pad).__name__}; pass an output as out="
+        )
     if _is_scalar(a) and not (_is_scalar(b) and hasattr(a, "dtype")):
         a, b = b, a
-    if isinstance(a, _arguments.LISTS) and isinstance(b, _arguments.LISTS):
+    if (
+        not hasattr(a, "dtype")
+        and isinstance(a, _arguments.LISTS)
+        and isinstance(b, _arguments.LISTS + _NUMBERS)
+    ):
         # An op would take the narrowest integers that hold the inputs, which their sum may not fit.
         lists = [_arguments.numbers("add", name, x) for name, x in (("a", a), ("b", b))]
         dtype = np.result_type(*[x for x in lists if x.size] or lists)
@@ -63,9 +87,9 @@ def add(a: Any, b: Any, pad: bool = False, *, out: Any = None) -> Any:
     if _dtype_is_not(a, _SUMMED) or (not hasattr(a, "dtype") and _dtype_is_not(b, _SUMMED)):
         got = _arguments.dtype_name(a if hasattr(a, "dtype") else b)
         raise ArgumentTypeError(f"add(): needs integers, or floats of 16 bits or more, got {got}")
-    if isinstance(b, (int, float, complex, np.generic)):
-        return _run("add_number", out, a, b)
-    return _run("add_item" if _is_scalar(b) else "add_padded" if pad else "add", out, a, b)
+    if _is_scalar(b):
+        return _add_scalar(a, b, out)
+    return _run("add_padded" if pad else "add", out, a, b)
 
 
 def matmul(a: Any, b: Any, method: str = "auto", *, out: Any = None) -> Any:
@@ -90,12 +114,12 @@ def rgb_to_gray(image: Any, *, out: Any = None) -> Any:
     """
     if _arguments.is_dynamo_tracing():
         return _trace("rgb_to_gray", image, out)
+    if not hasattr(image, "dtype"):
+        image = _from_pictures(image)
     if isinstance(image, _arguments.LISTS) and not hasattr(image, "dtype"):
         image = _arguments.numbers("rgb_to_gray", "image", image)
         if image.dtype.kind == "i" and np.all(image == image.astype(np.uint8)):
             image = image.astype(np.uint8)
-    elif hasattr(image, "__array_interface__") and not hasattr(image, "dtype"):
-        image = _from_picture(image)
     if _dtype_is_not(image, _COLORED):
         raise ArgumentTypeError(
             f"rgb_to_gray(): argument 'image' needs uint8 or floats, got "
@@ -104,8 +128,12 @@ def rgb_to_gray(image: Any, *, out: Any = None) -> Any:
     return _run("rgb_to_gray", out, image)
 
 
-def _from_picture(image: Any) -> Any:
+def _from_pictures(image: Any) -> Any:
     """One of Pillow's has a mode, and others than these have three or four channels too."""
+    if isinstance(image, (list, tuple)) and any(hasattr(item, "mode") for item in image):
+        return [_from_pictures(item) for item in image]
+    if not hasattr(image, "__array_interface__"):
+        return image
     mode = getattr(image, "mode", "RGB")
     if mode not in ("RGB", "RGBA", "RGBX"):
         raise ArgumentValueError(

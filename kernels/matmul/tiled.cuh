@@ -6,8 +6,8 @@
  * Shared  STAGES steps of A and B, both as [k][line], so that a square's values are adjacent.
  * Sync    one barrier per step. Asynchronous copies fill the later stages meanwhile.
  * Edges   out-of-range loads give zero; stores are masked.
- * Why     a long running sum loses accuracy, so every FOLD terms a patch moves to a second sum.
- * Needs   C overlaps neither input, and is aligned to 16 bytes.
+ * Why     a long running sum loses accuracy, so every 32 to 128 terms a patch moves to a second
+ * sum. Needs   C overlaps neither input, and is aligned to 16 bytes.
  */
 #pragma once
 
@@ -224,12 +224,13 @@ __device__ __forceinline__ void multiply_tile(const Problem &p, const Job &job, 
         close_copies();
         filling = filling == T::STAGES - 1 ? 0 : filling + 1;
         if (k < 0) continue;
-        if (k && !(k & (fold_k - 1))) {
+        if (k == fold_k) { /* As one loop, each load would wait behind a branch of its own. */
 #pragma unroll
-            for (int i = 0; i < patch.SIZE; i++) {
-                folded.sums[i] = k == fold_k ? patch.sums[i] : folded.sums[i] + patch.sums[i];
-                patch.sums[i] = 0;
-            }
+            for (int i = 0; i < patch.SIZE; i++) folded.sums[i] = patch.sums[i], patch.sums[i] = 0;
+        } else if (k && !(k & (fold_k - 1))) {
+#pragma unroll
+            for (int i = 0; i < patch.SIZE; i++)
+                folded.sums[i] = folded.sums[i] + patch.sums[i], patch.sums[i] = 0;
         }
         patch.multiply(shared + filling * T::STAGE_FLOATS);
     }

@@ -33,14 +33,13 @@ for dtype in np.uint8, np.float32:
         check(kb.ops.rgb_to_gray(image[1:, :3]), host[1:])
 check(kb._builtins.OPS["spread_gray"](x, 4)[:, 1], host * 0.587)
 
+UNTILED = 4  # The first ways, whose branches need a long K.
 m, op = forced_matmul("cuda")
 shapes = [(132, 68, 260, 1), (67, 131, 131, 2), (1, 36, 1100, 17), (1, 33, 4200, 1)]
 for way, (rows, columns, k, slices) in itertools.product(range(m.way_count()), shapes):
     a, b = numbers(1, rows, k), numbers(1, k, columns)
     for swapped, order in itertools.product((False, True), "CF"):
-        if m.can_run(way, swapped, rows, columns) and (
-            k < 1000 or way == 0 or way >= m.way_count() - 3
-        ):
+        if m.can_run(way, swapped, rows, columns) and (k < 1000 or way < UNTILED):
             operands = (cupy.asarray(np.asarray(x[0], order=order))[None] for x in (a, b))
             check(op(*operands, way, swapped, slices), a @ b)
 

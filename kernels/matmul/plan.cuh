@@ -32,9 +32,13 @@ template <int... SHAPE> constexpr Way tiled_way(Costs costs)
     return {launch_tiled<T>, T::M, T::N, T::K, T::RESIDENT, costs};
 }
 
-/* A tiling is its tile's M, N and K, its patch, its teams, and its resident blocks. */
+/* A tiling is its tile's M, N and K, its patch, its teams, and its resident blocks. Ways that win
+ * by far where they suit come first, so that the rest are soon ruled out. */
 const Way WAYS[] = {
     {launch_tensor, TILE, TILE, PLANE_K, 1, {0.966, 0.291, 0.0974, 1.57, 0.19}},
+    {launch_dots<1>, 1, 1, 1, 1024, {5.54e-06, 0.000297, 0.0892, 0.968, 0.79}},
+    {launch_dots<32>, 1, 1, 128, 32, {0.00901, 0.0279, 0.253, 0.203, 0.274}},
+    {launch_weigh_rows, 1, WEIGH_COLUMNS, 64, 2, {0.011, 0.244, 0.0382, 1.63, 0.27}},
     tiled_way<64, 128, 16, 8, 8, 1, 3>({0.596, 0.131, 0.418, 1.5, 0.42}),
     tiled_way<64, 128, 16, 8, 8, 1, 4>({0.728, 0.142, 0.331, 1.54, 0.422}),
     tiled_way<64, 64, 16, 8, 4, 1, 5>({0.352, 0.365, 0.345, 0.27, 0.287}),
@@ -44,9 +48,6 @@ const Way WAYS[] = {
     tiled_way<4, 128, 32, 4, 4, 4, 4>({0.257, 0.0689, 0.156, 0.7, 0.328}),
     tiled_way<32, 32, 32, 4, 4, 2, 6>({0.243, 0.111, 0.269, 0.733, 0.283}),
     tiled_way<16, 32, 16, 4, 4, 1, 20>({0.0602, 0.0192, 0.255, 0.863, 0.43}),
-    {launch_dots<1>, 1, 1, 1, 1024, {5.54e-06, 0.000297, 0.0892, 0.968, 0.79}},
-    {launch_dots<32>, 1, 1, 128, 32, {0.00901, 0.0279, 0.253, 0.203, 0.274}},
-    {launch_weigh_rows, 1, WEIGH_COLUMNS, 64, 2, {0.011, 0.244, 0.0382, 1.63, 0.27}},
 };
 
 struct Means {
@@ -85,6 +86,15 @@ inline float estimate(const Way &way, const Problem &p, int64_t tiles, const Pla
            extra;
 }
 
+/* No estimate for this way is lower, and this one costs much less. */
+inline float floor_of(const Way &way, const Problem &p, int64_t tiles, int processors)
+{
+    const Costs &c = way.costs;
+    float steps = float(tiles) * p.k / (way.k * processors);
+    return most(steps * (c.step + c.wave_step / way.resident),
+                4e-6F * p.batch * p.k * (p.a.lines + p.b.lines) * c.per_megabyte);
+}
+
 /* Its launcher is null if no way fits the work space. */
 inline Plan choose(const Problem &whole, const Means &means)
 {
@@ -98,9 +108,11 @@ inline Plan choose(const Problem &whole, const Means &means)
             if ((swapped && way.m == way.n) || !suits(way, p, means)) continue;
             int64_t tiles =
                 p.batch * cdiv<int64_t>(p.a.lines, way.m) * cdiv<int64_t>(p.b.lines, way.n);
+            float lowest = floor_of(way, p, tiles, means.processors);
             int64_t full = int64_t(means.processors) * way.resident, tried = 0,
                     most_slices = k / most<int64_t>(way.k, SHORTEST_SLICE);
             for (int eighths : {0, 2, 4, 8, 16}) { /* Of the jobs that fill the GPU. */
+                if (lowest + (eighths ? SUM : 0) > least_time) break;
                 int64_t slices = most(fewest, least(full * eighths / 8 / tiles, most_slices));
                 if (slices == tried) continue;
                 tried = slices;

@@ -16,11 +16,6 @@ namespace detail
 
 enum { DOT_THREADS = 256, RUN = 32 };
 
-__device__ inline float4 four_at(const float *from)
-{
-    return __ldg(reinterpret_cast<const float4 *>(from));
-}
-
 /* Adds `term(k, sum)` for k from `first`, in steps of STEP. */
 template <int STEP, class Sum, class Term>
 __device__ Sum sum_in_runs(int64_t first, int64_t end, Term term)

@@ -13,6 +13,11 @@ template <class T> __host__ __device__ constexpr T cdiv(T a, T b) { return (a + 
 template <class T> __host__ __device__ constexpr T least(T a, T b) { return a < b ? a : b; }
 template <class T> __host__ __device__ constexpr T most(T a, T b) { return a < b ? b : a; }
 
+__device__ inline float4 four_at(const float *from)
+{
+    return __ldg(reinterpret_cast<const float4 *>(from));
+}
+
 /* A line is a row of A or a column of B, so the two are alike. Steps count floats. */
 struct Operand {
     const float *data;

@@ -78,7 +78,7 @@ __device__ inline void read_group(const Operand &x, const float *from, int count
     if (count >= GROUP && x.fours_along_k()) {
 #pragma unroll
         for (int i = 0; i < GROUP; i += 4) {
-            float4 four = __ldg(reinterpret_cast<const float4 *>(from + i));
+            float4 four = four_at(from + i);
             to[i] = four.x, to[i + 1] = four.y, to[i + 2] = four.z, to[i + 3] = four.w;
         }
     } else {

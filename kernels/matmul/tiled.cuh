@@ -6,8 +6,9 @@
  * Shared  STAGES steps of A and B, both as [k][line], so that a square's values are adjacent.
  * Sync    one barrier per step. Asynchronous copies fill the later stages meanwhile.
  * Edges   out-of-range loads give zero; stores are masked.
- * Why     a long running sum loses accuracy, so every 32 to 128 terms a patch moves to a second
- * sum. Needs   C overlaps neither input, and is aligned to 16 bytes.
+ * Why     a long running sum loses accuracy, so every 32 to 128 terms a patch moves to a
+ *         second sum.
+ * Needs   C overlaps neither input, and is aligned to 16 bytes.
  */
 #pragma once
 

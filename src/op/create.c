@@ -210,8 +210,7 @@ static kb_error *create(creation c, kb_function *function, kb_op **out_op)
 kb_error *kb_op_create(kb_function *function, const kb_op_options *options, kb_op **out_op)
 {
     kb_op_options known = {0};
-    memcpy(&known, options,
-           options->struct_size < sizeof known ? options->struct_size : sizeof known);
+    memcpy(&known, options, kb_least(options->struct_size, sizeof known));
     return create((creation){.module = function->module, &known}, function, out_op);
 }
 

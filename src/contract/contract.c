@@ -10,7 +10,7 @@ int kb_contract_array(const kb_contract *contract, const char *name)
     return -1;
 }
 
-static kb_error *read_dtype(kb_parser *p, kb_array *array)
+static kb_error *read_dtype(kb_parser *p, kb_array_spec *array)
 {
     const char *name = kb_parser_path(p), *dot = name ? strrchr(name, '.') : NULL;
     if (!name) return kb_parser_expected(p, "a dtype");
@@ -27,7 +27,7 @@ static kb_error *read_dtype(kb_parser *p, kb_array *array)
                      array->name, name);
 }
 
-static kb_error *read_dimension(kb_parser *p, kb_array *array, bool is_input)
+static kb_error *read_dimension(kb_parser *p, kb_array_spec *array, bool is_input)
 {
     bool starred = kb_parser_take(p, "*");
     const kb_expr *size;
@@ -59,7 +59,7 @@ static kb_error *read_dimension(kb_parser *p, kb_array *array, bool is_input)
 static kb_error *read_array(kb_parser *p, bool is_input)
 {
     const char *start = p->at;
-    kb_array array = {kb_parser_path(p), .star = -1, .like = -1, .twin = -1};
+    kb_array_spec array = {kb_parser_path(p), .star = -1, .like = -1, .twin = -1};
     if (!array.name) return kb_parser_expected(p, "an array's name");
     if (kb_parser_take(p, ":")) KB_TRY(read_dtype(p, &array));
     if (!kb_parser_take(p, "["))
@@ -112,10 +112,10 @@ static kb_error *pair_twins(kb_contract *contract)
 {
     size_t inputs = contract->input_count;
     for (size_t i = 0; i < contract->arrays.count; i++) {
-        kb_array *array = &contract->arrays.items[i];
+        kb_array_spec *array = &contract->arrays.items[i];
         size_t index = (size_t)kb_contract_array(contract, array->name);
         if (index == i) continue;
-        kb_array *first = &contract->arrays.items[index];
+        kb_array_spec *first = &contract->arrays.items[index];
         if (index >= inputs || i < inputs || i >= inputs + contract->output_count ||
             first->twin >= 0)
             return kb_errorf(KB_ERR_VALUE, "'%s' is named twice", array->name);
@@ -138,7 +138,7 @@ static kb_error *pair_twins(kb_contract *contract)
 
 static kb_error *mark_zeroed(kb_contract *contract, size_t index)
 {
-    kb_array *array = &contract->arrays.items[index];
+    kb_array_spec *array = &contract->arrays.items[index];
     array->zeroed = true;
     if (index >= contract->input_count) return NULL;
     return kb_errorf(KB_ERR_VALUE, "zeros names the input '%s'; only outputs can be cleared",
@@ -147,7 +147,7 @@ static kb_error *mark_zeroed(kb_contract *contract, size_t index)
 
 static kb_error *mark_on_host(kb_contract *contract, size_t index)
 {
-    kb_array *array = &contract->arrays.items[index];
+    kb_array_spec *array = &contract->arrays.items[index];
     array->on_host = true;
     if (array->twin >= 0) contract->arrays.items[array->twin].on_host = true;
     return NULL;
@@ -189,10 +189,10 @@ static kb_error *default_threads(kb_parser *p)
 {
     static const char mend[] = "give threads= or grid=";
     kb_contract *contract = p->contract;
-    const kb_array *output = &contract->arrays.items[contract->input_count];
+    const kb_array_spec *output = &contract->arrays.items[contract->input_count];
     if (contract->block.count > 1)
         return kb_errorf(KB_ERR_VALUE, "%s, since the block has several axes", mend);
-    for (const kb_array *input = contract->arrays.items; input < output; input++)
+    for (const kb_array_spec *input = contract->arrays.items; input < output; input++)
         KB_EACH (size, input->dims) {
             bool shared = false;
             KB_EACH (own, output->dims) shared |= same(*size, *own);

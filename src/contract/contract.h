@@ -47,7 +47,7 @@ typedef struct kb_name {
     bool is_starred;   /* There, with a star. */
 } kb_name;
 
-typedef struct kb_array {
+typedef struct kb_array_spec {
     const char *name, *text;
     kb_exprs dims;
     int star;         /* Which of them is `*n`; or -1. */
@@ -56,10 +56,10 @@ typedef struct kb_array {
     int twin;         /* The array of this name on the other side; or -1. */
     uint32_t strided; /* A bit for each dimension whose stride an expression uses. */
     bool zeroed, on_host;
-} kb_array;
+} kb_array_spec;
 
 typedef struct kb_contract {
-    KB_LIST(kb_array) arrays; /* Inputs, outputs, then scratch. */
+    KB_LIST(kb_array_spec) arrays; /* Inputs, outputs, then scratch. */
     size_t input_count, output_count;
     KB_LIST(kb_name) names;
     kb_exprs threads, grid, block; /* With a launch, the block and one of the others are set. */

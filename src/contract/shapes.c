@@ -10,7 +10,7 @@ kb_shapes kb_shapes_new(kb_arena *arena, const kb_contract *contract)
 
 KB_COLD static kb_error *misfit(const kb_shapes *shapes, size_t input, const char *why)
 {
-    const kb_array *array = &shapes->contract->arrays.items[input];
+    const kb_array_spec *array = &shapes->contract->arrays.items[input];
     const kb_tensor *tensor = shapes->inputs[input];
     return kb_errorf(KB_ERR_VALUE, "argument '%s' has shape %s, but the contract has %s%s",
                      array->name, kb_shape_text(shapes->arena, tensor->shape, tensor->ndim),
@@ -89,19 +89,19 @@ static bool is_dimension(const kb_shapes *shapes, const kb_expr *size)
 }
 
 /* How many more axes the star has than one. */
-static int surplus(const kb_array *array, const kb_tensor *tensor, kb_tail tail)
+static int surplus(const kb_array_spec *array, const kb_tensor *tensor, kb_tail tail)
 {
     return tensor->ndim - tail.count - (int)array->dims.count;
 }
 
-static int axis_of(const kb_array *array, int dim, int extra)
+static int axis_of(const kb_array_spec *array, int dim, int extra)
 {
     return dim > array->star ? dim + extra : dim;
 }
 
 kb_error *kb_shapes_take(kb_shapes *shapes, size_t input, const kb_tensor *tensor, kb_tail tail)
 {
-    const kb_array *array = &shapes->contract->arrays.items[input];
+    const kb_array_spec *array = &shapes->contract->arrays.items[input];
     shapes->inputs[input] = tensor;
     if (tensor->ndim < 0) {
         KB_EACH (size, array->dims)
@@ -133,7 +133,7 @@ kb_error *kb_shapes_take(kb_shapes *shapes, size_t input, const kb_tensor *tenso
 
 kb_error *kb_shapes_check(const kb_shapes *shapes, size_t input, kb_tail tail)
 {
-    const kb_array *array = &shapes->contract->arrays.items[input];
+    const kb_array_spec *array = &shapes->contract->arrays.items[input];
     const kb_tensor *tensor = shapes->inputs[input];
     for (int dim = 0; tensor->ndim >= 0 && dim < (int)array->dims.count; dim++) {
         const kb_expr *expr = array->dims.items[dim];
@@ -171,7 +171,7 @@ static kb_error *measure(const kb_shapes *shapes, const char *what, const kb_exp
 kb_error *kb_shapes_output(const kb_shapes *shapes, size_t index, kb_tail tail, kb_size *out,
                            int *out_ndim)
 {
-    const kb_array *array = &shapes->contract->arrays.items[index];
+    const kb_array_spec *array = &shapes->contract->arrays.items[index];
     const kb_slot *star =
         array->star < 0 ? NULL : &shapes->slots[array->dims.items[array->star]->value];
     int ndim = 0;

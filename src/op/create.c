@@ -69,7 +69,7 @@ static kb_dtype fixed_dtype(const kb_form *form, size_t array)
 static kb_op_item array_item(const kb_op *op, size_t index, kb_role role)
 {
     const kb_form *form = op->forms.items[0];
-    const kb_array *array = &form->contract.arrays.items[index];
+    const kb_array_spec *array = &form->contract.arrays.items[index];
     kb_op_item item = {array->name,
                        role,
                        array->on_host ? KB_ITEM_ON_HOST : 0,

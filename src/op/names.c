@@ -57,7 +57,7 @@ static kb_error *explain_stride(const explainer *e, const char *text, kb_meaning
     if ((size_t)index >= contract->input_count || contract->arrays.items[index].twin >= 0)
         return kb_errorf(KB_ERR_VALUE, "%s needs an input that is not updated; the rest are dense",
                          text);
-    kb_array *array = &contract->arrays.items[index];
+    kb_array_spec *array = &contract->arrays.items[index];
     *out = (kb_meaning){KB_MEANS_STRIDE, .value = index, .dim = strtoull(comma + 1, NULL, 10)};
     if (out->dim >= array->dims.count)
         return kb_errorf(KB_ERR_VALUE, "%s names a dimension that %s lacks; they count from 0",

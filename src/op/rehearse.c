@@ -3,7 +3,7 @@
 
 static kb_error *check_stated_dtype(kb_arena *arena, const kb_form *form, size_t index)
 {
-    const kb_array *array = &form->contract.arrays.items[index];
+    const kb_array_spec *array = &form->contract.arrays.items[index];
     const kb_type *element = kb_variant_element(&form->sketch, index),
                   *like = array->like < 0 ? NULL
                                           : kb_variant_element(&form->sketch, (size_t)array->like);

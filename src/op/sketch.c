@@ -120,7 +120,7 @@ static int array_of_type(const kb_form *form, const char *name)
     const kb_contract *contract = &form->contract;
     for (int in_struct = 0; in_struct < 2; in_struct++)
         for (size_t i = 0; i < contract->arrays.count; i++) {
-            const kb_array *array = &contract->arrays.items[i];
+            const kb_array_spec *array = &contract->arrays.items[i];
             bool has_dtype = i < contract->input_count || array->dtype.bits || array->like >= 0;
             if (has_dtype && has_type(form, i, name, in_struct)) return (int)i;
         }

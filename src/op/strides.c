@@ -39,7 +39,7 @@ static bool can_stay(const kb_op_frame *frame, size_t array)
 
 const int64_t *kb_op_frame_strides(kb_op_frame *frame, size_t index)
 {
-    const kb_array *array = &frame->form->contract.arrays.items[index];
+    const kb_array_spec *array = &frame->form->contract.arrays.items[index];
     kb_operand *operand = &frame->operands[index];
     const kb_tensor *tensor = &operand->tensor;
     if (operand->strides) return operand->strides;

@@ -112,7 +112,7 @@ KB_COLD static kb_error *plan_copies(kb_transfers *t, size_t array, const kb_ten
 /* How a host array is staged: only inputs go to the device, and only outputs come back. */
 static unsigned host_flags(const kb_contract *contract, size_t index)
 {
-    const kb_array *array = &contract->arrays.items[index];
+    const kb_array_spec *array = &contract->arrays.items[index];
     bool is_input = index < contract->input_count,
          is_output = !is_input && index < contract->input_count + contract->output_count;
     unsigned content = array->zeroed                  ? KB_VALUE_ZEROS
@@ -126,7 +126,7 @@ kb_error *kb_transfers_plan(kb_transfers *t, kb_value *out)
 {
     const kb_op_frame *frame = t->frame;
     for (size_t i = 0; i < frame->form->contract.arrays.count; i++) {
-        const kb_array *array = &frame->form->contract.arrays.items[i];
+        const kb_array_spec *array = &frame->form->contract.arrays.items[i];
         if (array->twin > (int)i) continue; /* The function gets the output. */
         const kb_operand *operand = &frame->operands[i];
         const kb_tensor *tensor = &operand->tensor;

@@ -4,7 +4,7 @@
 
 static kb_error *check_array(const kb_form *form, size_t index, const kb_type *pointer)
 {
-    const kb_array *array = &form->contract.arrays.items[index];
+    const kb_array_spec *array = &form->contract.arrays.items[index];
     if (pointer && (!kb_type_is_address(pointer) || (pointer->flags & KB_TYPE_STREAM)))
         return kb_errorf(KB_ERR_TYPE, "'%s' (%s) is not a pointer to an array%s", array->name,
                          pointer->name,

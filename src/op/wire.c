@@ -93,7 +93,7 @@ static kb_error *connect_rest(kb_op *op, kb_form *form, size_t index)
 static kb_error *connect_all(kb_op *op, kb_form *form)
 {
     for (size_t i = 0; i < form->contract.arrays.count; i++) {
-        const kb_array *array = &form->contract.arrays.items[i];
+        const kb_array_spec *array = &form->contract.arrays.items[i];
         if (array->twin < (int)i)
             KB_TRY(connect(op, form, array->name, (kb_wire){KB_WIRE_ARRAY, .index = i}));
     }

@@ -12,7 +12,7 @@ from pathlib import Path
 import loads
 from common import Row
 
-PARTS = ["calls", "ops", "kernels", "loads"]
+PARTS = ["calls", "ops", "runtime", "kernels", "loads"]
 
 
 def show(rows: list[Row]) -> None:

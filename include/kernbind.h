@@ -32,6 +32,11 @@ typedef struct kb_variable kb_variable;
 typedef struct kb_type kb_type;
 typedef struct kb_result kb_result;
 typedef struct kb_op kb_op;
+typedef struct kb_stream kb_stream;
+typedef struct kb_event kb_event;
+typedef struct kb_graph kb_graph;
+typedef struct kb_array kb_array;
+typedef struct kb_texture kb_texture;
 
 /* ---- Errors. The values of every enum in this file are ABI: append, never renumber. */
 
@@ -44,14 +49,19 @@ typedef enum kb_code {
     KB_ERR_COMPILE = 6,     /* The source does not build, or its compiler is missing. */
     KB_ERR_DEVICE = 7,      /* The device, a kernel or a launcher failed. */
     KB_ERR_UNSUPPORTED = 8, /* A function that cannot be called, or a feature that is absent. */
-    KB_ERR_MEMORY = 9
+    KB_ERR_MEMORY = 9,      /* The host's or a device's is used up. */
+    KB_ERR_CALLBACK = 10    /* Made by kb_error_create. */
 } kb_code;
 
 KB_API kb_code kb_error_code(const kb_error *err);
 KB_API const char *kb_error_message(const kb_error *err); /* Lives as long as err. */
 KB_API void kb_error_free(kb_error *err);                 /* Accepts NULL. */
+/* For a callback to return. The error holds `cause`, and gives it to `release` when it is freed, on
+ * any thread. Both may be NULL. */
+KB_API kb_error *kb_error_create(const char *message, void *cause, void (*release)(void *cause));
+KB_API void *kb_error_cause(const kb_error *err); /* NULL for kernbind's own errors. */
 
-/* ---- Arrays. kb_dtype and kb_tensor are laid out as DLPack's DLDataType and DLTensor. */
+/* ---- Tensors. kb_dtype and kb_tensor are laid out as DLPack's DLDataType and DLTensor. */
 
 enum {
     KB_DTYPE_INT = 0,
@@ -135,8 +145,9 @@ typedef enum kb_value_kind {
     KB_VALUE_LIST = 10,   /* as.list; a list of one serves for a reference */
     KB_VALUE_RECORD = 11, /* as.list, with each item named for a struct member */
     KB_VALUE_OTHER = 12,  /* Fits nothing; as.string says what it is, for the message. */
-    KB_VALUE_REFUSED =
-        13 /* The caller found fault with it; as.string says why, and `flags` is the kb_code. */
+    /* The caller found fault with it; as.string says why, and `flags` is the kb_code. */
+    KB_VALUE_REFUSED = 13,
+    KB_VALUE_TEXTURE = 14 /* as.address, a kb_texture * */
 } kb_value_kind;
 
 enum {
@@ -146,6 +157,7 @@ enum {
     KB_VALUE_STRIDED = 1 << 2, /* The function knows the array's strides. */
     KB_VALUE_FREED_ANY_TIME = 1 << 3, /* Its owner does not free it in its stream's order. */
     KB_VALUE_HUGE = 1 << 4,           /* This float stands for an integer of over 64 bits. */
+    KB_VALUE_RESIDENT = 1 << 5,       /* Host memory that is the CPU's own: see kb_array_value. */
     /* Set by the call. */
     KB_VALUE_WRITTEN = 1 << 8, /* An array that was passed as writable. */
     KB_VALUE_REPLACED = 1 << 9 /* An item of a list or record that now holds a new value. */
@@ -230,8 +242,25 @@ KB_API int kb_module_has_state(const kb_module *module);
 /* Writes the cache's folder to `out`, creating it; returns 0 if there can be none. */
 KB_API int kb_cache_folder(char *out, size_t capacity);
 
-/* Where a load with these options would run host arrays: a GPU's ordinal, or -1 for the CPU. It
- * uses their `device` and `warn`, and they may be NULL. */
+/* Counts the files that kernbind has put there, and their bytes. */
+KB_API KB_NODISCARD kb_error *kb_cache_measure(size_t *out_files, uint64_t *out_bytes);
+/* Removes those files and no others. Other processes may be using the cache. */
+KB_API KB_NODISCARD kb_error *kb_cache_clear(void);
+
+/* What a load with these options would build with. The caller frees *out_result, which holds a
+ * record; an item is null for what is missing:
+ *
+ *   driver         the newest CUDA that NVIDIA's driver runs, such as 13000
+ *   gpu_problem    why no GPU can be used
+ *   nvrtc          the path of an NVRTC that suits the driver
+ *   nvrtc_version  such as 13000
+ *   nvcc           its path
+ *   cxx            the C++ compiler's command, as a list */
+KB_API KB_NODISCARD kb_error *kb_tools_describe(const kb_load_options *options,
+                                                kb_result **out_result);
+
+/* Where a load with these options would run host arrays: a GPU's ordinal, or KB_DEVICE_CPU. It uses
+ * their `device` and `warn`, and they may be NULL. */
 KB_API KB_NODISCARD kb_error *kb_device_choose(const kb_load_options *options, int *out_ordinal);
 
 /* Where host arrays run: "cpu" or "cuda:N". */
@@ -255,6 +284,36 @@ KB_API const char *kb_function_spelling(const kb_function *function);
 /* Each overload's signature and comment, and why it cannot be called if so. */
 KB_API KB_NODISCARD kb_error *kb_function_help(kb_function *function, const char **out_text);
 
+/* The same for programs. The caller frees *out_result, which holds a list with a record for each
+ * overload; an item is null where it does not apply:
+ *
+ *   signature, doc, location, returns  text
+ *   refusal              why it cannot be called
+ *   is_kernel
+ *   template_parameters  their names
+ *   parameters           records: name, type, default; dtype, of a number or of what a pointer
+ *                        points to; is_pointer, is_writable, is_text, is_stream */
+KB_API KB_NODISCARD kb_error *kb_function_describe(kb_function *function, kb_result **out_result);
+
+typedef struct kb_kernel_facts { /* The CPU reports 0 for the first five. */
+    size_t struct_size;          /* sizeof(kb_kernel_facts) */
+    int64_t registers;           /* For each thread, as are the next two. */
+    int64_t spill_bytes;         /* The compiler's count of stores for want of registers. */
+    int64_t local_bytes;
+    int64_t shared_bytes; /* Static. */
+    int64_t constant_bytes;
+    int64_t max_threads;
+    int64_t suggested_block;      /* The largest of those that give the best occupancy. */
+    int64_t blocks_per_processor; /* That run at once; 0 if the block does not fit. */
+    double occupancy;             /* Their share of the warps that a multiprocessor holds. */
+    int cooperative;              /* It is launched so that its whole grid can synchronise. */
+} kb_kernel_facts;
+
+/* For a kernel with one overload and no open template parameter, on its module's device, launched
+ * with `block` threads (0 for the suggested number) and dynamic `shared_bytes`. May compile. */
+KB_API KB_NODISCARD kb_error *kb_function_facts(kb_function *function, int64_t block,
+                                                int64_t shared_bytes, kb_kernel_facts *out);
+
 /* Fixes template parameters. Each value is named, and is a number or a string of C++. */
 KB_API KB_NODISCARD kb_error *kb_function_specialize(kb_function *function, const kb_value *values,
                                                      size_t count, kb_function **out_function);
@@ -275,6 +334,9 @@ typedef struct kb_call {
      * call runs on the first device array's stream, in order with those of the others. */
     void *stream;
     unsigned flags;
+    /* If not NULL, the call runs on this instead, which must be of the call's device, and in order
+     * with its arrays' streams. Only a stream given as above or as an argument overrides it. */
+    kb_stream *on;
 } kb_call;
 
 /* Checks the arguments, then runs the function. Host arrays hold their results on return; work on
@@ -368,6 +430,7 @@ typedef struct kb_op_call {
     void *stream; /* Used when no array is on a device. */
     unsigned flags;
     int32_t ordinal; /* The GPU, where no array says. */
+    kb_stream *on;   /* As in kb_call. */
 } kb_op_call;
 
 /* Checks the arguments, then runs the op, on the first device array's stream. A refused call
@@ -388,6 +451,28 @@ KB_API KB_NODISCARD kb_error *kb_op_run(kb_op *op, const kb_op_call *call);
 KB_API KB_NODISCARD kb_error *kb_op_infer(kb_op *op, const kb_op_call *call,
                                           kb_result **out_result);
 
+typedef struct kb_candidate {
+    const char *block;          /* As in kb_op_options; NULL keeps the op's own. */
+    const kb_value *parameters; /* As for kb_function_specialize. */
+    size_t parameter_count;
+} kb_candidate;
+
+typedef struct kb_tune_options {
+    size_t struct_size; /* sizeof(kb_tune_options) */
+    const kb_candidate *candidates;
+    size_t count;
+    /* Told of each candidate in turn: its time, or why it is rejected. An error stops the tuning
+     * and is returned. May be NULL. It is not called if the cache knows the winner. */
+    kb_error *(*report)(void *context, size_t index, double milliseconds, const char *rejection);
+    void *context;
+} kb_tune_options;
+
+/* Times the candidates on copies of the example's arguments, rejecting those whose outputs differ
+ * from the op's own. From then on the op runs the fastest on that device, in every call that it
+ * accepts. The cache keeps the choice. Of the example, only `args`, `count` and `on` are used. */
+KB_API KB_NODISCARD kb_error *kb_op_tune(kb_op *op, const kb_op_call *example,
+                                         const kb_tune_options *options, size_t *out_winner);
+
 /* An identifier made from the source's text and the op's definition, and so the same on every
  * machine. It lives as long as the op. */
 KB_API const char *kb_op_name(const kb_op *op);
@@ -406,6 +491,150 @@ KB_API KB_NODISCARD kb_error *kb_variable_copy(kb_variable *variable, void *out)
 /* The caller frees *out_result, which holds the value. */
 KB_API KB_NODISCARD kb_error *kb_variable_read(kb_variable *variable, kb_result **out_result);
 KB_API KB_NODISCARD kb_error *kb_variable_write(kb_variable *variable, kb_value *value);
+
+/* ---- The runtime. See docs/runtime.md.
+ *
+ * A `device` is a GPU's ordinal, or KB_DEVICE_CPU. Where a stream may be NULL, that is the default
+ * stream. Each constructor's object is NULL on failure, and is the caller's to release. A release
+ * accepts NULL, and is safe while work still uses the object. */
+
+enum { KB_DEVICE_CPU = -1 };
+
+typedef struct kb_device_info {
+    size_t struct_size; /* sizeof(kb_device_info) */
+    char name[256];
+    int64_t major, minor; /* The compute capability. */
+    int64_t memory;       /* In bytes. */
+    int64_t processors, warp_size, threads_per_block, threads_per_processor;
+    int64_t block[3], grid[3];
+    int64_t shared_bytes, constant_bytes, registers_per_block;
+} kb_device_info;
+
+KB_API int kb_gpu_count(void); /* 0 also where the driver is missing or fails. */
+KB_API KB_NODISCARD kb_error *kb_device_describe(int device, kb_device_info *out);
+KB_API KB_NODISCARD kb_error *kb_device_free_memory(int device, size_t *out_bytes);
+/* Waits for all its work, and returns the first failure of a callback on any of its streams. */
+KB_API KB_NODISCARD kb_error *kb_device_synchronize(int device);
+/* Gives back what the pools hold of dropped arrays, on every device. Waits for work on those. */
+KB_API KB_NODISCARD kb_error *kb_memory_release(void);
+
+/* Streams run side by side. Each is in order with the default stream, as cudaStreamCreate's are. */
+KB_API KB_NODISCARD kb_error *kb_stream_create(int device, kb_stream **out_stream);
+KB_API KB_NODISCARD kb_error *kb_stream_default(int device, kb_stream **out_stream);
+KB_API void kb_stream_retain(kb_stream *stream);
+KB_API void kb_stream_release(kb_stream *stream);
+KB_API int kb_stream_device(const kb_stream *stream);
+KB_API void *kb_stream_handle(const kb_stream *stream); /* Its cudaStream_t. */
+/* Waits, and returns the first failure of a callback since the last time. */
+KB_API KB_NODISCARD kb_error *kb_stream_synchronize(kb_stream *stream);
+/* Runs `function` on some thread, after the stream's earlier work and before its later work. It may
+ * not use that kind of device. `release` may be NULL; it gets `context` once that is not needed,
+ * even if this fails. */
+KB_API KB_NODISCARD kb_error *kb_stream_call(kb_stream *stream,
+                                             kb_error *(*function)(void *context),
+                                             void (*release)(void *context), void *context);
+
+/* An event is the moment when a stream finishes the work that it had at the recording. */
+KB_API KB_NODISCARD kb_error *kb_stream_record(kb_stream *stream, kb_event **out_event);
+/* The stream's later work waits for the event. The caller does not. */
+KB_API KB_NODISCARD kb_error *kb_stream_wait(kb_stream *stream, kb_event *event);
+/* Waits, and returns a callback's failure as kb_stream_synchronize does. */
+KB_API KB_NODISCARD kb_error *kb_event_synchronize(kb_event *event);
+KB_API KB_NODISCARD kb_error *kb_event_query(kb_event *event, int *out_done);
+/* Waits for both. */
+KB_API KB_NODISCARD kb_error *kb_event_elapsed(kb_event *earlier, kb_event *later,
+                                               double *out_milliseconds);
+KB_API void kb_event_release(kb_event *event);
+
+/* Until kb_graph_end, what is put on the graph's own stream is recorded and not run. The graph
+ * keeps the kb_arrays, textures, modules and callbacks that it uses. One thread at a time may
+ * capture in a graph. */
+KB_API KB_NODISCARD kb_error *kb_graph_begin(int device, kb_graph **out_graph);
+KB_API kb_stream *kb_graph_stream(kb_graph *graph); /* Borrowed. */
+/* Calls `release(object)`, on any thread, once the graph is released and no replay is running; or
+ * at once, if this fails. */
+KB_API KB_NODISCARD kb_error *kb_graph_keep(kb_graph *graph, void (*release)(void *object),
+                                            void *object);
+KB_API KB_NODISCARD kb_error *kb_graph_end(kb_graph *graph);
+KB_API KB_NODISCARD kb_error *kb_graph_launch(kb_graph *graph, kb_stream *stream);
+KB_API void kb_graph_release(kb_graph *graph);
+
+enum {
+    KB_ARRAY_ZEROS = 1,
+    KB_ARRAY_PINNED = 2, /* Host memory that the device copies to and from by itself. */
+    KB_ARRAY_PITCHED = 4 /* Each run along the last axis starts on a multiple of 512 bytes. */
+};
+
+typedef struct kb_array_options {
+    size_t struct_size; /* sizeof(kb_array_options) */
+    const int64_t *shape;
+    int32_t ndim;
+    kb_dtype dtype;
+    const char *layout; /* For KB_DTYPE_RECORD, as in kb_value. */
+    int device;
+    unsigned flags;    /* KB_ARRAY_* */
+    kb_stream *stream; /* Where it will be used first; may be NULL. */
+} kb_array_options;
+
+/* Memory from a pool. Once released, it serves again only in order with the work that used it. */
+KB_API KB_NODISCARD kb_error *kb_array_create(const kb_array_options *options,
+                                              kb_array **out_array);
+/* Shares the array's memory, and must lie within it. Strides and the offset count elements. */
+KB_API KB_NODISCARD kb_error *kb_array_view(kb_array *array, int64_t offset, int32_t ndim,
+                                            const int64_t *shape, const int64_t *strides,
+                                            kb_array **out_view);
+KB_API void kb_array_retain(kb_array *array);
+KB_API void kb_array_release(kb_array *array);
+/* It has strides and no byte offset, and lives as long as the array. */
+KB_API const kb_tensor *kb_array_tensor(const kb_array *array);
+KB_API int kb_array_device(const kb_array *array);
+/* The array as an argument of one call whose `on` is `stream`, which may be NULL. That is how the
+ * pool learns who uses it. For a pinned array it waits for earlier copies, so that the caller may
+ * also use its memory. */
+KB_API KB_NODISCARD kb_error *kb_array_value(kb_array *array, kb_stream *stream, kb_value *out);
+/* For code outside kernbind to use the array: makes the cudaStream_t `handle` follow all work on
+ * it, or waits if it is pinned. Its memory then serves again only after a wait for the device. */
+KB_API KB_NODISCARD kb_error *kb_array_export(kb_array *array, void *handle);
+
+/* Copies between arrays of one shape and dtype, with any strides. The stream may be NULL. The first
+ * returns at once, unless it is between devices, between pinned arrays, or to or from one on the
+ * default stream. The others take any KB_VALUE_ARRAY, and are done with it on return. */
+KB_API KB_NODISCARD kb_error *kb_array_copy(kb_array *to, kb_array *from, kb_stream *stream);
+KB_API KB_NODISCARD kb_error *kb_array_write(kb_array *to, const kb_value *from, kb_stream *stream);
+KB_API KB_NODISCARD kb_error *kb_array_read(kb_array *from, const kb_value *to, kb_stream *stream);
+
+enum { KB_ADDRESS_CLAMP = 0, KB_ADDRESS_BORDER = 1, KB_ADDRESS_WRAP = 2, KB_ADDRESS_MIRROR = 3 };
+
+enum {
+    KB_TEXTURE_LINEAR = 1,     /* Interpolates. Integers need KB_TEXTURE_AS_FLOAT. */
+    KB_TEXTURE_NORMALIZED = 2, /* Coordinates span 0 to 1, as wrapping and mirroring need. */
+    KB_TEXTURE_AS_FLOAT = 4,   /* Integers of 8 or 16 bits are read as fractions of their range. */
+    KB_TEXTURE_CHANNELS = 8    /* The last axis holds a texel's 1, 2 or 4 channels. */
+};
+
+typedef struct kb_texture_options {
+    size_t struct_size; /* sizeof(kb_texture_options) */
+    unsigned flags;     /* KB_TEXTURE_* */
+    int address[2];     /* KB_ADDRESS_*, along x (the last axis) and y. */
+    kb_stream *stream;  /* On which the array is ready; may be NULL. */
+} kb_texture_options;
+
+/* A copy of an array of one or two axes, on its device, for a cudaTextureObject_t. It waits. */
+KB_API KB_NODISCARD kb_error *kb_texture_create(kb_array *array, const kb_texture_options *options,
+                                                kb_texture **out_texture);
+KB_API void kb_texture_release(kb_texture *texture);
+
+typedef struct kb_timing { /* Milliseconds for one call, over several rounds of calls. */
+    size_t struct_size;    /* sizeof(kb_timing) */
+    double median, spread; /* The spread is the distance between the quartiles. */
+    double least;
+    int64_t calls;
+} kb_timing;
+
+/* Calls `function` for about `seconds`, after a warm-up, and times its work with events on the
+ * stream. Work that it puts on the device's other streams counts too. Its error is returned. */
+KB_API KB_NODISCARD kb_error *kb_bench(kb_stream *stream, kb_error *(*function)(void *context),
+                                       void *context, double seconds, kb_timing *out);
 
 #ifdef __cplusplus
 }

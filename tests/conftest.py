@@ -74,6 +74,18 @@ def forced_matmul(device):
     return m, m.run_way.op(contract, scratch=f"work[{8 << 20}]", bind=steps)
 
 
+@pytest.fixture
+def by_default(device, monkeypatch):
+    """Makes the device the default one, in new processes too."""
+    monkeypatch.setenv("KERNBIND_DEVICE", device)
+
+
+@pytest.fixture(scope="session")
+def slow(device):
+    """Cycles. On the CPU nothing can overtake."""
+    return SLOW if device == "cuda" else 0
+
+
 @pytest.fixture(scope="session")
 def load(device):
     return lambda name, **defines: load_once(name, device, **defines)

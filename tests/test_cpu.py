@@ -59,12 +59,21 @@ def test_a_thread_has_as_much_local_memory_as_on_a_gpu(m):
     [
         ("uses_ptx", "cpu_only.cu:\\d+: inline PTX"),
         ("lockstep_sum", "cpu_only.cu:\\d+: .*volatile memory with no __syncwarp"),
-        ("nested", "a kernel that launches a kernel"),
     ],
 )
 def test_refusals(m, name, message):
     with pytest.raises(kb.Error, match=f"the CPU back end cannot run this: .*{message}"):
         m[name][1, 2](kb.ref())
+
+
+def test_what_a_gpu_would_drop_or_hang_on_is_an_error(m):
+    with pytest.raises(kb.DeviceError, match="launch kernels over 64 deep"):
+        m.launches_itself[1, 1](kb.ref())
+    with pytest.raises(ValueError, match="its launch of add_value failed: block \\(2048"):
+        m.launches_too_many_threads[1, 1](kb.ref())
+    for block in 0, 20, 49:
+        with pytest.raises(kb.DeviceError, match="deadlock: a block ended while others wait"):
+            m.one_block_leaves[50, 4](kb.ref(block))
 
 
 def test_failed_kernels_leave_the_back_end_usable(m):

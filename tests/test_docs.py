@@ -18,9 +18,8 @@ def blocks(page, language):
 
 
 @pytest.fixture
-def run_page(device, tmp_path, monkeypatch):
+def run_page(device, by_default, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("KERNBIND_DEVICE", device)
 
     def run(page, without="\0"):
         for source in blocks(page, "cuda"):  # Each starts with "// its name".

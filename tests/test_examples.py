@@ -1,17 +1,18 @@
-"""The examples of ops, run as a user would."""
+"""The examples, run as a user would."""
 
 import runpy
 from importlib.util import find_spec
 
+import numpy as np
 import pytest
 import torch
 from conftest import EXAMPLES
 
+import kernbind as kb
+
 
 @pytest.fixture
-def run(device, monkeypatch, capsys):
-    monkeypatch.setenv("KERNBIND_DEVICE", device)
-
+def run(device, by_default, capsys):
     def run_example(name):
         names = runpy.run_path(str(EXAMPLES / name))
         assert names["m"].device.startswith(device)
@@ -41,6 +42,16 @@ def test_particles(run):
         "a copy [5.0, -5.0, -5.0] from [0.0, 0.0, 0.0]",
         "bounces after 2 s [2, 1, 0]",
     ]
+
+
+def test_streams(run):
+    names, lines = run("streams.py")
+    assert [line.split()[0] for line in lines] == ["serial", "overlapped"]
+    for way in "serial", "overlapped":
+        names["result"][...] = 0
+        names[way]()
+        kb.synchronize()
+        np.testing.assert_allclose(names["result"].numpy(), names["expected"], rtol=1e-6)
 
 
 def test_layernorm_and_its_backward(run, device):

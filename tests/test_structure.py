@@ -20,10 +20,11 @@ MAY_INCLUDE = {
     "bundle": "reflect",
     "build": "source reflect bundle guest",
     "backend": "reflect bundle guest",
-    "call": "reflect backend",
+    "runtime": "backend",
+    "call": "reflect backend runtime",
     "module": "source reflect bundle build backend call",
     "contract": "",
-    "op": "bundle call module contract",
+    "op": "bundle build call module contract",
     "adapters": "tensorflow xla",
 }
 
@@ -109,7 +110,11 @@ def test_dlpack_layout():
         (
             "kb_dlpack_versioned",
             "DLManagedTensorVersioned",
-        ): "major:version.major flags:flags tensor:dl_tensor",
+        ): "major:version.major owner:manager_ctx deleter:deleter flags:flags tensor:dl_tensor",
+        (
+            "kb_dlpack_legacy",
+            "DLManagedTensor",
+        ): "tensor:dl_tensor owner:manager_ctx deleter:deleter",
         ("kb_dlpack_exchange", "DLPackExchangeAPI"): "major:header.version.major "
         "borrow_tensor:dltensor_from_py_object_no_sync current_stream:current_work_stream",
     }
@@ -187,7 +192,7 @@ SAME_ABI = """
 )
 def test_nvidia_declarations(tmp_path, ours, theirs):
     text = (ROOT / "src" / ours).read_text().replace("\\\n", "")
-    functions = re.findall(r'X\(\w+,\s*"(\w+)",\s*(\([^)]*\))\)', text)
+    functions = re.findall(r'X\(\w+,\s*"(\w+)",\s*(\((?:[^()]|\([^()]*\))*\))\)', text)
     assert len(functions) == text.count('"cu') + text.count('"nvrtc') > 0
     claims = [f"same({name}, (int (*){params}) nullptr)" for name, params in functions]
     claims += [
@@ -196,13 +201,32 @@ def test_nvidia_declarations(tmp_path, ours, theirs):
     ]
     # A name that the header maps to a later version would be bound to an old ABI.
     stale = "".join(f"#ifdef {name}\n#error {name}\n#endif\n" for name, _ in functions)
+    check_with_nvcc(tmp_path, f"#include <{theirs}>\n{stale}{SAME_ABI}", claims)
+
+
+def check_with_nvcc(folder, text, claims):
     asserts = "".join(f"static_assert({claim});\n" for claim in claims)
-    (tmp_path / "check.cpp").write_text(f"#include <{theirs}>\n{stale}{SAME_ABI}{asserts}")
-    done = subprocess.run(
-        ["nvcc", "-std=c++17", "-c", "check.cpp"],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    (folder / "check.cpp").write_text(text + asserts)
+    command = ["nvcc", "-std=c++17", f"-I{ROOT}/src", "-c", "check.cpp"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+def test_texture_declarations(tmp_path):
+    text = re.sub(r"/\*.*?\*/", "", (ROOT / "src/backend/cuda/textures.h").read_text())
+    claims = [f"(int)KB_{name} == (int){name}" for name in re.findall(r"KB_(CU_\w+) =", text)]
+    structs = re.findall(r"(?s)typedef struct kb_(\w+) {(.*?)\n}", text)
+    assert len(structs) == 4
+    for name, body in structs:
+        claims.append(f"sizeof(kb_{name}) == sizeof({name})")
+        fields = re.findall(r"(\w+)(?:\[\d+\])?[,;]", re.sub(r"(?s)union {.*}", "", body))
+        if "union" in body:
+            fields += [
+                f"res.linear.{f}" for f in ("devPtr", "format", "numChannels", "sizeInBytes")
+            ]
+        claims += [f"offsetof(kb_{name}, {field}) == offsetof({name}, {field})" for field in fields]
+    modes = "WRAP", "CLAMP", "MIRROR", "BORDER"
+    claims += [f"(int)KB_GUEST_{mode} == (int)CU_TR_ADDRESS_MODE_{mode}" for mode in modes]
+    headers = "cuda.h", "backend/cuda/textures.h", "guest/table.h"
+    check_with_nvcc(tmp_path, "".join(f"#include <{name}>\n" for name in headers), claims)

@@ -1,10 +1,15 @@
-/* The parts of DLPack 1.3 that the extension reads. A test holds them to the official header. */
+/* The parts of DLPack 1.3 that the extension uses. A test holds them to the official header. */
 #ifndef KB_EXT_DLPACK_H
 #define KB_EXT_DLPACK_H
 
 #include "kernbind.h"
 
-enum { KB_DLPACK_MAJOR = 1, KB_DLPACK_READ_ONLY = 1, KB_DLPACK_COPIED = 2 };
+enum { KB_DLPACK_MAJOR = 1, KB_DLPACK_MINOR = 3, KB_DLPACK_READ_ONLY = 1, KB_DLPACK_COPIED = 2 };
+
+typedef struct kb_dlpack_legacy { /* DLManagedTensor */
+    kb_tensor tensor;
+    void *owner, *deleter;
+} kb_dlpack_legacy;
 
 typedef struct kb_dlpack_versioned { /* DLManagedTensorVersioned */
     uint32_t major, minor;

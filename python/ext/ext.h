@@ -28,6 +28,14 @@
 
 /* These keep the code that a common call runs through small, and together: see call/direct.h. */
 #define HOT __attribute__((hot))
+#define FAST(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS
+/* For anything that may wait: a stream's callback may need the GIL before that can end. */
+#define UNLOCKED(statement)    \
+    do {                       \
+        Py_BEGIN_ALLOW_THREADS \
+        statement;             \
+        Py_END_ALLOW_THREADS   \
+    } while (0)
 #define OUT_OF_LINE __attribute__((noinline))
 
 enum { PLAIN_KEY_SETS = 8 };
@@ -67,15 +75,28 @@ typedef struct cupy_state {
     kb_dtype last_meaning;
 } cupy_state;
 
+enum { KNOWN_DTYPES = 8 };
+
+typedef struct known_dtype {
+    PyObject *key;   /* What the caller wrote, such as np.float32. */
+    PyObject *about; /* NumPy's dtype, and its name or layout. */
+    kb_dtype dtype;
+} known_dtype;
+
 typedef struct state {
 #define X(field, module, name) PyObject *field;
     IMPORTS(X)
 #undef X
-    PyTypeObject *library_type, *function_type, *launch_type, *op_type;
+    PyTypeObject *library_type, *function_type, *launch_type, *op_type, *array_base;
+    /* The package's classes. The second is NULL until there is a stream or a graph. */
+    PyTypeObject *array_type, *stream_type;
     void *spare_launch;                     /* The memory of the last Launch, for the next. */
     struct pending *pending, *last_pending; /* Oldest first. */
     torch_state torch;
     cupy_state cupy;
+    known_dtype dtypes[KNOWN_DTYPES];
+    size_t dtype_turn;
+    bool has_chosen; /* A device. */
 } state;
 
 typedef struct {
@@ -102,7 +123,8 @@ typedef struct {
     PyObject *result_type; /* A named tuple, for several outputs. */
 } OpObject;
 
-extern PyType_Spec library_spec, function_spec, launch_spec, op_spec;
+extern PyType_Spec library_spec, function_spec, launch_spec, op_spec, array_spec;
+extern PyMethodDef array_functions[], runtime_functions[];
 
 PyObject *library_load(PyObject *module, PyObject *args);
 PyObject *library_restore(PyObject *module, PyObject *bytes);
@@ -119,10 +141,19 @@ PyObject *function_new(LibraryObject *library, kb_function *function);
 /* Both return NULL. The first frees `err`. */
 PyObject *raise_error(state *st, kb_error *err);
 PyObject *raise_format(state *st, kb_code code, const char *format, ...);
+/* None if there is no error. */
+PyObject *none_or_raise(state *st, kb_error *err);
+/* Takes the exception that is set; raise_error raises it again. */
+kb_error *error_from_exception(void);
+/* Py_DECREF, from any thread. */
+void release_object(void *object);
+/* Takes both; the result has no struct or enum. */
+PyObject *from_result(state *st, kb_result *result, kb_error *err);
 /* Something from one of the package's modules, such as "kernbind._op". */
 PyObject *import_from(const char *module_name, const char *name);
 /* Takes `item`. On failure, also takes `list`. */
 void list_append(PyObject **list, PyObject *item);
+PyObject *to_tuple(const int64_t *numbers, int32_t count);
 /* Text from a compiler or a source, in whatever encoding. */
 PyObject *decode_text(const char *text);
 
@@ -136,6 +167,7 @@ typedef struct seen_tensor {
 /* Holds what the values of one call point into. */
 typedef struct holder {
     state *st;
+    kb_stream *on;    /* The call's, if it is one of the runtime's. */
     PyObject *kept;   /* A list, made at first need. */
     PyObject *arrays; /* A dict from address to array, likewise. */
     struct block *blocks;
@@ -176,6 +208,10 @@ int scale_strides(kb_tensor *tensor);
 /* `source` is a NumPy dtype, or a buffer. */
 int describe_dtype(holder *h, PyObject *source, kb_tensor *tensor, kb_value *out);
 
+/* Of a name or a layout; of 0 bits, with an exception, if no C type matches. */
+kb_dtype dtype_from_text(const char *text, Py_ssize_t size);
+
+int read_array(holder *h, PyObject *array, kb_value *out);
 int read_cupy(holder *h, PyObject *array, kb_value *out);
 int cupy_attach(state *st, PyObject *module);
 int read_tensor(holder *h, PyObject *object, kb_value *out);
@@ -187,6 +223,21 @@ bool torch_is_unwatched(torch_state *torch);
 void *torch_allocate(const torch_state *torch, kb_tensor *tensor);
 /* Takes what torch_allocate returned. */
 PyObject *torch_wrap(torch_state *torch, void *impl);
+
+/* The stream of the `with` that this thread is in; or NULL. */
+kb_stream *entered_stream(void);
+/* False, with an exception, while this thread captures a graph. */
+bool may_wait(state *st, const char *action);
+/* Sets the holder's stream: the first kb.Stream among the objects, or else the entered one. */
+int choose_stream(holder *h, PyObject *const *objects, size_t count);
+/* If a graph is being captured, it keeps the objects, which may be NULL. */
+int keep_in_graph(state *st, PyObject *const *objects, size_t count);
+/* Reads a `device=`, where None is the entered stream's if there is one. */
+int read_device(state *st, PyObject *object, int *out_device);
+/* NULL if it is not one. */
+kb_array *array_of(const state *st, PyObject *object);
+/* The capsules that hold the runtime's objects are named for their types. */
+#define OBJECT_IN(capsule, type) ((type *)PyCapsule_GetPointer(capsule, #type))
 
 /* Remembers an array, so that a pointer which the function moves or returns can lead back to it. */
 int note_array(holder *h, const kb_value *value, PyObject *object);

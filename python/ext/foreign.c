@@ -9,7 +9,8 @@ enum {
     READ_STREAM,
     READ_OTHER,
     READ_BUFFER,
-    READ_OUTLINE
+    READ_OUTLINE,
+    READ_TEXTURE
 };
 
 static kb_tensor *new_array(holder *h, int32_t ndim, kb_value *out)
@@ -30,17 +31,25 @@ static int no_such_dtype(const char *name)
     return -1;
 }
 
+kb_dtype dtype_from_text(const char *text, Py_ssize_t size)
+{
+    kb_dtype dtype = *text == '{' && size <= UINT16_MAX
+                         ? (kb_dtype){KB_DTYPE_RECORD, 8, (uint16_t)size}
+                         : kb_dtype_named(text);
+    if (dtype.bits && size) return dtype;
+    no_such_dtype(text);
+    return (kb_dtype){0};
+}
+
 int describe_dtype(holder *h, PyObject *source, kb_tensor *tensor, kb_value *out)
 {
     PyObject *pair = PyObject_CallOneArg(h->st->describe_dtype, source);
     const char *name;
     Py_ssize_t size;
     if (holder_take(h, pair) < 0 || !PyArg_ParseTuple(pair, "sn", &name, &size)) return -1;
-    bool is_record = *name == '{' && size <= UINT16_MAX;
-    tensor->dtype =
-        is_record ? (kb_dtype){KB_DTYPE_RECORD, 8, (uint16_t)size} : kb_dtype_named(name);
-    out->as.array.layout = is_record ? name : NULL;
-    return tensor->dtype.bits && size ? 0 : no_such_dtype(name);
+    tensor->dtype = dtype_from_text(name, size);
+    out->as.array.layout = tensor->dtype.code == KB_DTYPE_RECORD ? name : NULL;
+    return tensor->dtype.bits ? 0 : -1;
 }
 
 int scale_strides(kb_tensor *tensor)
@@ -193,6 +202,10 @@ static int take_reading(holder *h, PyObject *reading, kb_value *out)
         if (!PyArg_ParseTuple(reading, "iK", &tag, &address)) return -1;
         *out = (kb_value){KB_VALUE_STREAM, .as.address = (void *)(uintptr_t)address};
         return 0;
+    case READ_TEXTURE:
+        *out = (kb_value){KB_VALUE_TEXTURE,
+                          .as.address = OBJECT_IN(PyTuple_GET_ITEM(reading, 1), kb_texture)};
+        return out->as.address ? 0 : -1;
     case READ_BUFFER:
         return PyArg_ParseTuple(reading, "iO", &tag, &object) ? read_buffer(h, object, out) : -1;
     default:

@@ -43,6 +43,14 @@ OUT_OF_LINE static PyObject *finish(LibraryObject *library, holder *h, const kb_
     return returned;
 }
 
+OUT_OF_LINE static int use_runtime_stream(holder *h, const LaunchObject *launch,
+                                          PyObject *const *args, size_t nargsf, PyObject *names)
+{
+    if (launch && launch->stream) return choose_stream(h, &launch->stream, 1);
+    return choose_stream(
+        h, args, (size_t)(PyVectorcall_NARGS(nargsf) + (names ? PyTuple_GET_SIZE(names) : 0)));
+}
+
 HOT static PyObject *call_function(const FunctionObject *self, const LaunchObject *launch,
                                    PyObject *const *args, size_t nargsf, PyObject *names)
 {
@@ -55,12 +63,14 @@ HOT static PyObject *call_function(const FunctionObject *self, const LaunchObjec
     holder_init(&h, library->st);
     if (h.st->pending) pending_sweep(h.st);
 
+    if (h.st->stream_type && use_runtime_stream(&h, launch, args, nargsf, names) < 0) goto done;
     if (!(call.args = to_values(&h, args, (size_t)PyVectorcall_NARGS(nargsf), names, &call.count)))
         goto done;
-    if (launch && launch->stream) {
+    call.on = h.on;
+    if (launch && launch->stream && Py_TYPE(launch->stream) != h.st->stream_type) {
         call.stream = launch->handle;
         call.flags = KB_CALL_OWN_STREAM;
-    } else if (!h.has_device_array && library->ordinal >= 0 &&
+    } else if (!h.has_device_array && !h.on && library->ordinal >= 0 &&
                current_stream(library, &call.stream) < 0) {
         goto done;
     }
@@ -69,7 +79,9 @@ HOT static PyObject *call_function(const FunctionObject *self, const LaunchObjec
     Py_END_ALLOW_THREADS
 
     /* A function that fails midway may have written too; one that was refused has not. */
-    if ((!err || kb_error_code(err) == KB_ERR_DEVICE) && torch_bump_versions(&h) < 0) {
+    if ((!err || kb_error_code(err) == KB_ERR_DEVICE) &&
+        (torch_bump_versions(&h) < 0 || (h.on && (keep_in_graph(h.st, args, call.count) < 0 ||
+                                                  keep_in_graph(h.st, &h.kept, 1) < 0)))) {
         kb_error_free(err);
         kb_result_free(result);
     } else {
@@ -201,14 +213,48 @@ static PyObject *function_specialize(PyObject *object, PyObject *const *args, Py
     return err ? raise_error(h.st, err) : values ? function_new(self->library, function) : NULL;
 }
 
+/* Calls a function of the package as a method. Takes `function`, which may be NULL. */
+static PyObject *forward(PyObject *function, PyObject *self, PyObject *args, PyObject *keywords)
+{
+    PyObject *method = function ? PyMethod_New(function, self) : NULL,
+             *result = method ? PyObject_Call(method, args, keywords) : NULL;
+    Py_XDECREF(function);
+    Py_XDECREF(method);
+    return result;
+}
+
 static PyObject *function_op(PyObject *self, PyObject *args, PyObject *keywords)
 {
-    PyObject *make = import_from("kernbind._op", "make"),
-             *method = make ? PyMethod_New(make, self) : NULL,
-             *op = method ? PyObject_Call(method, args, keywords) : NULL;
-    Py_XDECREF(make);
-    Py_XDECREF(method);
-    return op;
+    return forward(import_from("kernbind._op", "make"), self, args, keywords);
+}
+
+static PyObject *function_facts(PyObject *self, PyObject *args, PyObject *keywords)
+{
+    return forward(import_from("kernbind._facts", "facts"), self, args, keywords);
+}
+
+static PyObject *function_read_facts(PyObject *object, PyObject *args)
+{
+    const FunctionObject *self = (FunctionObject *)object;
+    long long block, shared_bytes;
+    kb_kernel_facts f = {sizeof f};
+    kb_error *err;
+    if (!PyArg_ParseTuple(args, "LL", &block, &shared_bytes)) return NULL;
+    UNLOCKED(err = kb_function_facts(self->function, block, shared_bytes, &f));
+    if (err) return raise_error(self->library->st, err);
+    return Py_BuildValue("LLLLLLLLdN", f.registers, f.spill_bytes, f.local_bytes, f.shared_bytes,
+                         f.constant_bytes, f.max_threads, f.suggested_block, f.blocks_per_processor,
+                         f.occupancy, PyBool_FromLong(f.cooperative));
+}
+
+static PyObject *function_describe(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    const FunctionObject *self = (FunctionObject *)object;
+    kb_result *result;
+    kb_error *err;
+    UNLOCKED(err = kb_function_describe(self->function, &result));
+    return from_result(self->library->st, result, err);
 }
 
 static PyObject *function_reduce(PyObject *object, PyObject *unused)
@@ -272,13 +318,19 @@ static PyMemberDef members[] = {
     {0}};
 static PyGetSetDef properties[] = {{"__doc__", function_doc}, {"__name__", function_name}, {0}};
 static PyMethodDef methods[] = {
-    {"specialize", (PyCFunction)(void (*)(void))function_specialize, METH_FASTCALL | METH_KEYWORDS,
+    {"specialize", FAST(function_specialize),
      "Fixes template parameters by name, as in specialize(BM=128, T=\"float\")."},
     {"op", (PyCFunction)(void (*)(void))function_op, METH_VARARGS | METH_KEYWORDS,
      "op($self, contract, *, threads=None, grid=None, block=None, shared=None, bind=None, "
      "requires=None, zeros=(), scratch=None, host=False)\n--\n\n"
      "Makes an op for NumPy, PyTorch, CuPy, JAX and TensorFlow from a contract, such as\n"
      "\"a[m, k], b[k, n] -> c[m, n]\"."},
+    {"facts", (PyCFunction)(void (*)(void))function_facts, METH_VARARGS | METH_KEYWORDS,
+     "facts($self, block=None, shared=0)\n--\n\n"
+     "A kernel's registers, spills and shared memory, a suggested block size, and its occupancy\n"
+     "with that block or the one given."},
+    {"_facts", function_read_facts, METH_VARARGS},
+    {"_describe", function_describe, METH_NOARGS},
     {"__reduce__", function_reduce, METH_NOARGS},
     {0},
 };

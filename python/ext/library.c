@@ -218,7 +218,7 @@ static PyObject *library_read(PyObject *object, PyObject *args)
     LibraryObject *self = (LibraryObject *)object;
     PyObject *raw = Py_False;
     kb_variable *variable = variable_at(object, args, &raw);
-    if (!variable) return NULL;
+    if (!variable || !may_wait(self->st, "reading a variable")) return NULL;
     PyObject *bytes = raw == Py_True
                           ? PyByteArray_FromStringAndSize(
                                 NULL, (Py_ssize_t)kb_type_size(kb_variable_type(variable)))
@@ -246,7 +246,9 @@ static PyObject *library_write(PyObject *object, PyObject *args)
     size_t count;
     holder h;
     holder_init(&h, ((LibraryObject *)object)->st);
-    kb_value *value = variable ? to_values(&h, &source, 1, NULL, &count) : NULL;
+    kb_value *value = variable && may_wait(h.st, "assigning a variable")
+                          ? to_values(&h, &source, 1, NULL, &count)
+                          : NULL;
     Py_BEGIN_ALLOW_THREADS
     if (value) err = kb_variable_write(variable, value);
     Py_END_ALLOW_THREADS

@@ -12,6 +12,19 @@ void list_append(PyObject **list, PyObject *item)
     Py_XDECREF(item);
 }
 
+PyObject *to_tuple(const int64_t *numbers, int32_t count)
+{
+    PyObject *tuple = PyTuple_New(count);
+    for (int32_t i = 0; tuple && i < count; i++) {
+        PyObject *number = PyLong_FromLongLong(numbers[i]);
+        if (number)
+            PyTuple_SET_ITEM(tuple, i, number);
+        else
+            Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
 static PyObject *raise_message(state *st, kb_code code, PyObject *message)
 {
     if (message) PyErr_SetObject(PyTuple_GET_ITEM(st->errors, code), message);
@@ -22,10 +35,44 @@ static PyObject *raise_message(state *st, kb_code code, PyObject *message)
 PyObject *raise_error(state *st, kb_error *err)
 {
     /* Ctrl-C also stops the compiler, and is then the better explanation. */
-    if (PyErr_CheckSignals() == 0)
+    PyObject *cause = kb_error_cause(err);
+    if (cause)
+        PyErr_SetObject((PyObject *)Py_TYPE(cause), cause);
+    else if (PyErr_CheckSignals() == 0)
         raise_message(st, kb_error_code(err), decode_text(kb_error_message(err)));
     kb_error_free(err);
     return NULL;
+}
+
+PyObject *none_or_raise(state *st, kb_error *err)
+{
+    return err ? raise_error(st, err) : Py_NewRef(Py_None);
+}
+
+void release_object(void *object)
+{
+    if (!Py_IsInitialized()) return;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    Py_DECREF(object);
+    PyGILState_Release(gil);
+}
+
+kb_error *error_from_exception(void)
+{
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    if (traceback) PyException_SetTraceback(error, traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return kb_error_create("a Python function raised an exception", error, release_object);
+}
+
+PyObject *from_result(state *st, kb_result *result, kb_error *err)
+{
+    PyObject *object = err ? raise_error(st, err) : from_value(NULL, NULL, kb_result_value(result));
+    kb_result_free(result);
+    return object;
 }
 
 PyObject *raise_format(state *st, kb_code code, const char *format, ...)
@@ -61,7 +108,10 @@ static int execute(PyObject *module)
     if (add_type(module, &library_spec, &st->library_type) < 0 ||
         add_type(module, &function_spec, &st->function_type) < 0 ||
         add_type(module, &launch_spec, &st->launch_type) < 0 ||
-        add_type(module, &op_spec, &st->op_type) < 0)
+        add_type(module, &op_spec, &st->op_type) < 0 ||
+        add_type(module, &array_spec, &st->array_base) < 0 ||
+        PyModule_AddFunctions(module, array_functions) < 0 ||
+        PyModule_AddFunctions(module, runtime_functions) < 0)
         return -1;
     return PyModule_AddStringConstant(module, "VERSION", KB_VERSION);
 }
@@ -70,6 +120,9 @@ static int execute(PyObject *module)
     X(library_type, , )   \
     X(function_type, , )  \
     X(op_type, , )        \
+    X(array_base, , )     \
+    X(array_type, , )     \
+    X(stream_type, , )    \
     X(launch_type, , ) X(torch.support, , ) X(cupy.current_stream, , ) X(cupy.last_dtype, , )
 
 static int traverse(PyObject *module, visitproc visit, void *arg)
@@ -100,24 +153,41 @@ static PyObject *cache_folder(PyObject *module, PyObject *unused)
                                               : Py_NewRef(Py_None);
 }
 
+/* (files, bytes) */
+static PyObject *cache_measure(PyObject *module, PyObject *unused)
+{
+    (void)unused;
+    size_t files;
+    uint64_t bytes;
+    kb_error *err;
+    UNLOCKED(err = kb_cache_measure(&files, &bytes));
+    return err ? raise_error(PyModule_GetState(module), err)
+               : Py_BuildValue("nK", (Py_ssize_t)files, (unsigned long long)bytes);
+}
+
+static PyObject *cache_clear(PyObject *module, PyObject *unused)
+{
+    (void)unused;
+    kb_error *err;
+    UNLOCKED(err = kb_cache_clear());
+    return none_or_raise(PyModule_GetState(module), err);
+}
+
+static PyObject *tools(PyObject *module, PyObject *unused)
+{
+    (void)unused;
+    kb_load_options options = load_options(PyModule_GetState(module));
+    kb_result *result;
+    kb_error *err;
+    UNLOCKED(err = kb_tools_describe(&options, &result));
+    return from_result(PyModule_GetState(module), result, err);
+}
+
 static PyObject *options_as_bytes(PyObject *module, PyObject *unused)
 {
     (void)unused;
     kb_load_options options = load_options(PyModule_GetState(module));
     return PyBytes_FromStringAndSize((const char *)&options, sizeof options);
-}
-
-static PyObject *has_default_gpu(PyObject *module, PyObject *unused)
-{
-    (void)unused;
-    state *st = PyModule_GetState(module);
-    kb_load_options options = load_options(st);
-    int ordinal;
-    kb_error *err;
-    Py_BEGIN_ALLOW_THREADS
-    err = kb_device_choose(&options, &ordinal);
-    Py_END_ALLOW_THREADS
-    return err ? raise_error(st, err) : PyBool_FromLong(ordinal >= 0);
 }
 
 static PyObject *attach_torch(PyObject *module, PyObject *support)
@@ -129,7 +199,9 @@ static PyMethodDef methods[] = {{"load", library_load, METH_VARARGS},
                                 {"restore", library_restore, METH_O},
                                 {"attach_torch", attach_torch, METH_O},
                                 {"cache_folder", cache_folder, METH_NOARGS},
-                                {"has_default_gpu", has_default_gpu, METH_NOARGS},
+                                {"cache_measure", cache_measure, METH_NOARGS},
+                                {"cache_clear", cache_clear, METH_NOARGS},
+                                {"tools", tools, METH_NOARGS},
                                 {"load_options", options_as_bytes, METH_NOARGS},
                                 {0}};
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, (void *)execute}, {0}};

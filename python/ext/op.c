@@ -140,6 +140,57 @@ static PyObject *op_infer(PyObject *object, PyObject *const *args, Py_ssize_t po
     return answer;
 }
 
+static kb_error *report(void *function, size_t index, double milliseconds, const char *rejection)
+{
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *none = PyObject_CallFunction(function, "ndN", (Py_ssize_t)index, milliseconds,
+                                           rejection ? decode_text(rejection) : Py_NewRef(Py_None));
+    kb_error *err = none ? NULL : error_from_exception();
+    Py_XDECREF(none);
+    PyGILState_Release(gil);
+    return err;
+}
+
+/* From a list of (block or None, dict). */
+static kb_candidate *to_candidates(holder *h, const kb_value *list)
+{
+    kb_candidate *candidates = holder_alloc(h, list->as.list.count * sizeof *candidates);
+    for (size_t i = 0; candidates && i < list->as.list.count; i++) {
+        const kb_value *pair = list->as.list.items[i].as.list.items;
+        candidates[i] =
+            (kb_candidate){pair[0].kind == KB_VALUE_STRING ? pair[0].as.string.text : NULL,
+                           pair[1].as.list.items, pair[1].as.list.count};
+    }
+    return candidates;
+}
+
+/* The first two arguments are what to report to, and the candidates. */
+static PyObject *op_tune(PyObject *object, PyObject *const *args, Py_ssize_t positional,
+                         PyObject *names)
+{
+    const OpObject *self = (OpObject *)object;
+    size_t count, winner = 0;
+    kb_error *err = NULL;
+    holder h;
+    holder_init(&h, self->library->st);
+    h.on = entered_stream();
+    const kb_value *values = to_values(&h, args + 1, (size_t)positional - 1, names, &count);
+    if (values && values->kind != KB_VALUE_LIST) {
+        raise_format(h.st, KB_ERR_TYPE, "a candidate %s", values->as.string.text);
+        values = NULL;
+    }
+    const kb_candidate *candidates = values ? to_candidates(&h, values) : NULL;
+    if (candidates)
+        UNLOCKED(
+            err = kb_op_tune(self->op,
+                             (&(kb_op_call){sizeof(kb_op_call), values + 1, count - 1, .on = h.on}),
+                             (&(kb_tune_options){sizeof(kb_tune_options), candidates,
+                                                 values->as.list.count, report, args[0]}),
+                             &winner));
+    holder_release(&h);
+    return err ? raise_error(h.st, err) : candidates ? PyLong_FromSize_t(winner) : NULL;
+}
+
 /* The first argument is the kind. */
 static PyObject *op_run_any(PyObject *self, PyObject *const *args, Py_ssize_t positional,
                             PyObject *names)
@@ -173,8 +224,6 @@ static void op_dealloc(PyObject *object)
     Py_DECREF(type);
 }
 
-#define FAST(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS
-
 static PyMethodDef methods[] = {
     {"__init_subclass__", op_init_subclass, METH_CLASS | METH_NOARGS},
     {"_define", FAST(op_define)},
@@ -183,6 +232,7 @@ static PyMethodDef methods[] = {
     {"_describe", op_describe, METH_NOARGS},
     {"_publish", op_publish, METH_NOARGS},
     {"_infer", FAST(op_infer)},
+    {"_tune", FAST(op_tune)},
     {"_run", FAST(op_run_any)},
     {"_run_plain", FAST(op_run_plain)},
     {0},

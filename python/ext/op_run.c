@@ -1,4 +1,4 @@
-/* Runs an op on NumPy, PyTorch or CuPy arrays, and makes its outputs of the same kind. */
+/* Runs an op on NumPy, PyTorch, CuPy or kernbind arrays, and makes its outputs of the same kind. */
 #include "ext.h"
 
 /* A contract's arrays, and work space for each. */
@@ -32,18 +32,10 @@ static PyObject *record_source(const allocator *a, const kb_type *element, kb_dt
 OUT_OF_LINE static PyObject *allocate_in_python(allocator *a, const kb_type *element,
                                                 kb_tensor *tensor)
 {
-    PyObject *shape = PyTuple_New(tensor->ndim);
-    for (int32_t axis = 0; shape && axis < tensor->ndim; axis++) {
-        PyObject *length = PyLong_FromLongLong(tensor->shape[axis]);
-        if (length)
-            PyTuple_SET_ITEM(shape, axis, length);
-        else
-            Py_CLEAR(shape);
-    }
-    PyObject *array =
-        PyObject_CallMethod(a->kind, "allocate", "NsiN", shape, kb_dtype_name(tensor->dtype),
-                            tensor->memory == KB_MEMORY_HOST ? -1 : tensor->ordinal,
-                            record_source(a, element, tensor->dtype));
+    PyObject *array = PyObject_CallMethod(
+        a->kind, "allocate", "NsiN", to_tuple(tensor->shape, tensor->ndim),
+        kb_dtype_name(tensor->dtype), tensor->memory == KB_MEMORY_HOST ? -1 : tensor->ordinal,
+        record_source(a, element, tensor->dtype));
     kb_value *value = array ? holder_alloc(a->h, sizeof *value) : NULL;
     if (!value || to_value(a->h, array, value) < 0) {
         Py_XDECREF(array);
@@ -97,7 +89,8 @@ static PyObject *common_kind(const OpObject *self, PyObject *const *inputs, PyOb
 
 static bool is_plain(const kb_value *value, bool may_be_array)
 {
-    bool plain = value->kind < KB_VALUE_OTHER && (may_be_array || value->kind != KB_VALUE_ARRAY);
+    bool plain = value->kind != KB_VALUE_OTHER && value->kind != KB_VALUE_REFUSED &&
+                 (may_be_array || value->kind != KB_VALUE_ARRAY);
     if (value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD)
         for (size_t i = 0; i < value->as.list.count; i++)
             plain = plain && is_plain(&value->as.list.items[i], may_be_array);
@@ -123,7 +116,7 @@ static PyObject *collect(allocator *a, PyObject *out, bool failed)
     }
     for (const struct made *made = a->made; made < a->made + a->count; made++) {
         PyObject *array = made->impl ? torch_wrap(&a->h->st->torch, made->impl) : made->object;
-        failed |= !array;
+        failed |= !array || (a->h->on && keep_in_graph(a->h->st, &array, 1) < 0);
         if (failed || made->index >= self->output_count)
             Py_XDECREF(array);
         else if (count == 1)
@@ -158,11 +151,15 @@ static PyObject *run(allocator *a, PyObject *const *args, size_t positional, PyO
     const OpObject *self = a->self;
     holder *h = a->h;
     kb_op_call call = {sizeof call, .allocate = allocate, .context = a};
+    if (h->st->stream_type) call.on = h->on = entered_stream();
     kb_value *values = to_values(h, args, positional, names, &call.count), *outputs = NULL;
     if (!values) return NULL;
     for (size_t i = 0; h->only_plain && i < call.count; i++)
         if (!is_plain(&values[i], i < self->input_count || (out && i + 1 == call.count)))
             Py_RETURN_NOTIMPLEMENTED;
+    if (h->on &&
+        (keep_in_graph(h->st, args, call.count) < 0 || keep_in_graph(h->st, &h->kept, 1) < 0))
+        return NULL;
     if (out) {
         outputs = &values[--call.count];
         call.output_count = outputs->kind == KB_VALUE_LIST ? outputs->as.list.count : 1;
@@ -171,8 +168,11 @@ static PyObject *run(allocator *a, PyObject *const *args, size_t positional, PyO
     }
     a->values = call.args = values;
     call.outputs = outputs;
-    if (a->kind != h->st->torch.support && !h->has_device_array) call.flags = KB_OP_RECORDS;
-    if (!h->has_device_array && self->library->ordinal >= 0 &&
+    if (a->kind != h->st->torch.support &&
+        (!h->has_device_array ||
+         a->kind == PyDict_GetItem(h->st->allocators, (PyObject *)h->st->array_type)))
+        call.flags = KB_OP_RECORDS;
+    if (!h->has_device_array && !h->on && self->library->ordinal >= 0 &&
         current_stream(self->library, &call.stream) < 0)
         return NULL;
     a->thread = PyEval_SaveThread();

@@ -76,6 +76,7 @@ OUT_OF_LINE static int from_other(holder *h, PyObject *object, kb_value *out)
 {
     state *st = h->st;
     PyObject *type = (PyObject *)Py_TYPE(object);
+    if (Py_TYPE(object) == st->array_type) return read_array(h, object, out);
     if (PyList_Check(object) || PyTuple_Check(object)) {
         if (PyTuple_Check(object)) out->flags = KB_VALUE_READ_ONLY;
         return from_items(h, PySequence_Tuple(object), false, out);
@@ -123,7 +124,8 @@ HOT int to_value(holder *h, PyObject *object, kb_value *out)
 /* An array that cannot even be read is refused by the library, which knows the parameter's name. */
 OUT_OF_LINE static int describe_failure(holder *h, kb_value *out)
 {
-    if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError))
+    if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError) ||
+        PyErr_ExceptionMatches(PyTuple_GET_ITEM(h->st->errors, KB_ERR_DEVICE)))
         return -1;
     uint16_t code = PyErr_ExceptionMatches(PyExc_ValueError) ? KB_ERR_VALUE : KB_ERR_TYPE;
     PyObject *type, *error, *traceback;

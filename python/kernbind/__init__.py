@@ -5,27 +5,50 @@
 >>> add = m.add_kernel.op("a[*n], b[*n] -> c[*n]")
 """
 
-from kernbind import ops, tensorflow
+from kernbind import _magic, ops, tensorflow
+from kernbind._array import Array, asarray
+from kernbind._bench import bench
 from kernbind._core import VERSION as _VERSION
+from kernbind._core import empty, zeros
+from kernbind._devices import devices, release_memory, synchronize
 from kernbind._errors import CheckError, CompileError, DeviceError, Error
 from kernbind._load import load, load_source
+from kernbind._magic import load_ipython_extension
 from kernbind._module import Module
+from kernbind._streams import Event, Graph, Stream, current_stream
+from kernbind._texture import Texture
 from kernbind._values import const, pointer, ref, strided
 
 __version__ = _VERSION
 
 __all__ = [
+    "Array",
     "CheckError",
     "CompileError",
     "DeviceError",
     "Error",
+    "Event",
+    "Graph",
     "Module",
+    "Stream",
+    "Texture",
+    "asarray",
+    "bench",
     "const",
+    "current_stream",
+    "devices",
+    "empty",
     "load",
+    "load_ipython_extension",
     "load_source",
     "ops",
     "pointer",
     "ref",
+    "release_memory",
     "strided",
+    "synchronize",
     "tensorflow",
+    "zeros",
 ]
+
+_magic.register_if_in_ipython()

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from kernbind._core import ArrayBase
 from kernbind._errors import ArgumentOverflowError, ArgumentTypeError, ArgumentValueError
 from kernbind._interop import ALLOCATORS
 from kernbind._types import Struct, scalar_dtype
@@ -18,7 +19,13 @@ from kernbind._types import Struct, scalar_dtype
 if TYPE_CHECKING:
     from kernbind._op import Op
 
-TITLES = {"torch": "PyTorch", "jax": "JAX", "tensorflow": "TensorFlow", "cupy": "CuPy"}
+TITLES = {
+    "torch": "PyTorch",
+    "jax": "JAX",
+    "tensorflow": "TensorFlow",
+    "cupy": "CuPy",
+    "kernbind": "kernbind",
+}
 OPTIONAL, COMPOUND = 1, 2  # A kb_op_item's flags.
 LISTS = (list, tuple, range, int, float, complex)
 NO_GRADIENT_WITH_OUT = (
@@ -64,7 +71,9 @@ def unwrapped(value: Any) -> Any:
 
 def owner_of(value: object) -> str | None:
     """A key of TITLES, or None."""
-    torch, jax, tf, cupy = map(sys.modules.get, TITLES)
+    if isinstance(value, ArrayBase):
+        return "kernbind"
+    torch, jax, tf, cupy, _ = map(sys.modules.get, TITLES)
     if torch and isinstance(value, torch.Tensor):
         return "torch"
     if jax and isinstance(value, jax.Array):
@@ -150,7 +159,7 @@ def framework_of(op: Op, inputs: Sequence[Any], scalars: Sequence[Any], outs: Se
     if framework is None:
         traced = {owner_of(leaf) for leaf in leaves_of(op, scalars).values()}
         return next((name for name in ("jax", "tensorflow") if name in traced), "numpy")
-    return "numpy" if framework == "cupy" else framework
+    return "numpy" if framework in ("cupy", "kernbind") else framework
 
 
 def bare_array(title: str, name: str, array: Any) -> np.ndarray[Any, Any]:
@@ -242,3 +251,16 @@ def difference(gradient: Any, array: Any) -> str | None:
     known = [pair for pair in zip(ours, theirs, strict=False) if {*map(type, pair)} == {int}]
     fits = len(ours) == len(theirs) and all(a == b for a, b in known)
     return None if fits else f"of shape {ours}, and it has {theirs}"
+
+
+def listed(where: str, what: str, value: object, numbers: bool) -> str | None:
+    """An option as the library takes it: text, with commas between the items."""
+    texts = []
+    for item in value if isinstance(value, (tuple, list)) else () if value is None else (value,):
+        if numbers and hasattr(item, "__index__") and not isinstance(item, bool):
+            item = str(item.__index__())
+        if not isinstance(item, str) or "\0" in item:
+            wanted = "integers or expressions" if numbers else "text"
+            raise ArgumentTypeError(f"{where}: {what} needs {wanted}, got {value!r}")
+        texts.append(item)
+    return ", ".join(texts) if texts or (numbers and value is not None) else None

@@ -8,7 +8,7 @@ from typing import Any
 
 from kernbind._arguments import owner_of
 
-_LIBRARIES = {"jax": "jax.numpy", None: "numpy"}
+_LIBRARIES = {"jax": "jax.numpy", "kernbind": "kernbind._array", None: "numpy"}
 
 
 def library(array: Any) -> Any:
@@ -66,12 +66,17 @@ def like(numbers: Any, other: Any) -> Any:
     if owner == "cupy":
         with other.device:
             return module.asarray(numbers)
+    if owner == "kernbind":
+        return module.asarray(numbers, device=other.device, pinned=other.pinned)
     return numbers
 
 
 def may_be_on_gpu(array: Any) -> bool:
-    """A traced array does not say where it will be."""
+    """A traced array does not say where it will be. A kb.Array, which has no product of its own, is
+    always taken to be."""
     owner = owner_of(array)
+    if owner == "kernbind":
+        return True
     if owner == "jax":
         return bool(sys.modules["jax"].default_backend() == "gpu")
     if owner == "tensorflow":

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from kernbind import _arrays, _core
-from kernbind._errors import DeviceError, issue_warnings
+from kernbind._errors import DeviceError
 from kernbind._load import load
 
 if TYPE_CHECKING:
@@ -33,10 +33,7 @@ _lock = threading.RLock()
 
 @functools.cache
 def has_default_gpu() -> bool:
-    try:
-        return _core.has_default_gpu()
-    finally:
-        issue_warnings(stacklevel=4)
+    return _core.choose_device("auto") >= 0
 
 
 @functools.cache

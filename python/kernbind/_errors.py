@@ -40,6 +40,10 @@ class ArgumentOverflowError(Error, OverflowError):
     """A number does not fit its parameter."""
 
 
+class ArgumentIndexError(Error, IndexError):
+    """An index is outside its array."""
+
+
 class UnknownNameError(Error, AttributeError, KeyError):
     """The source has nothing of that name."""
 
@@ -54,8 +58,8 @@ class UnsupportedError(Error):
     """The function cannot be called, or not on this back end."""
 
 
-class OutOfMemoryError(Error, MemoryError):
-    """The host has run out of memory."""
+class OutOfMemoryError(DeviceError, MemoryError):
+    """The host or a device has run out of memory."""
 
 
 # Indexed by kb_code.
@@ -70,6 +74,7 @@ BY_CODE = (
     DeviceError,
     UnsupportedError,
     OutOfMemoryError,
+    Error,
 )
 
 # The extension appends, since a warning that is turned into an exception cannot pass through C.

@@ -22,6 +22,7 @@ STREAM = 3  # handle
 OTHER = 4  # what it is
 BUFFER = 5  # an object with the buffer protocol
 OUTLINE = 6  # shape, dtype's name, memory, ordinal: an array with no data
+TEXTURE = 7  # capsule
 
 Reading = tuple[Any, ...]
 READERS: dict[type, Any] = {}

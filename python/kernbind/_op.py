@@ -15,7 +15,7 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from kernbind import _arguments
+from kernbind import _arguments, _tuning
 from kernbind._core import Function, OpBase
 from kernbind._errors import (
     ArgumentTypeError,
@@ -23,6 +23,7 @@ from kernbind._errors import (
     UnsupportedError,
     issue_warnings,
 )
+from kernbind._streams import is_capturing
 from kernbind._types import unescaped
 
 Sizes = int | str | Sequence[int | str]
@@ -81,6 +82,7 @@ class Op(OpBase):
     returns the outputs as arrays of the inputs' framework. `out=` gives arrays to write into."""
 
     autograph_info__ = None  # TensorFlow's AutoGraph then does not rewrite this code.
+    tuning: _tuning.Tuning | None = None
 
     def _finish(self, title: str) -> None:
         """Follows `_define` or `_restore`."""
@@ -123,6 +125,16 @@ class Op(OpBase):
         self._set_backward(backward)
         return backward
 
+    def tune(self, /, *example_args: Any, **candidates: Any) -> Op:
+        """Times each combination of `block=[...]` and of lists for template parameters, on the
+        example, and rejects those whose outputs differ from the op's own.
+
+        From then on the op runs the fastest on that device. The cache remembers it, so the same
+        tuning is not timed again. Returns the op; its `tuning` has the figures.
+        """
+        self.tuning = _tuning.tune(self, example_args, candidates)
+        return self
+
     @property
     def torch_op(self) -> Any:
         """The op in PyTorch's dispatcher, as `torch.library.opcheck` takes it."""
@@ -149,8 +161,15 @@ class Op(OpBase):
                 f"{self.__name__}(): out= needs an array for each of "
                 f"({', '.join(item.name for item in self._outputs)}), got {len(outs)}"
             )
-        adapter = _adapter(_arguments.framework_of(self, inputs, scalars, outs))
-        results = adapter.call(self, _arguments.lists_as_arrays(self, inputs), scalars, outs)
+        framework = _arguments.framework_of(self, inputs, scalars, outs)
+        if framework in ("jax", "tensorflow") and is_capturing():
+            raise ArgumentValueError(
+                f"{self.__name__}(): a kb.Graph cannot capture what {_arguments.TITLES[framework]} "
+                "runs; pass kb.Arrays"
+            )
+        results = _adapter(framework).call(
+            self, _arguments.lists_as_arrays(self, inputs), scalars, outs
+        )
         return self._wrap(results)
 
     def _in_order(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
@@ -225,21 +244,6 @@ class Op(OpBase):
         return f"<kernbind op {self.__doc__}>"
 
 
-def _listed(function: Function, what: str, value: object, numbers: bool) -> str | None:
-    """An option as the library takes it: text, with commas between the items."""
-    texts = []
-    for item in value if isinstance(value, (tuple, list)) else () if value is None else (value,):
-        if numbers and hasattr(item, "__index__") and not isinstance(item, bool):
-            item = str(item.__index__())
-        if not isinstance(item, str) or "\0" in item:
-            wanted = "integers or expressions" if numbers else "text"
-            raise ArgumentTypeError(
-                f"{function.__name__}.op(): {what} needs {wanted}, got {value!r}"
-            )
-        texts.append(item)
-    return ", ".join(texts) if texts or (numbers and value is not None) else None
-
-
 def make(
     function: Function,
     contract: str,
@@ -261,13 +265,14 @@ def make(
         raise ArgumentTypeError(
             f"{function.__name__}.op(): bind needs a dict, such as {{'beta': 0.0}}, got {bind!r}"
         )
+    where = f"{function.__name__}.op()"
     sizes = {"threads": threads, "grid": grid, "block": block, "shared": shared}
     hosted = "*" if host is True else host or None
     words = {"requires": requires, "scratch": scratch, "zeros": zeros, "host": hosted}
     texts = (
-        _listed(function, "the contract", contract, numbers=False) or "",
-        *(_listed(function, what, value, numbers=True) for what, value in sizes.items()),
-        *(_listed(function, what, value, numbers=False) for what, value in words.items()),
+        _arguments.listed(where, "the contract", contract, numbers=False) or "",
+        *(_arguments.listed(where, what, value, numbers=True) for what, value in sizes.items()),
+        *(_arguments.listed(where, what, value, numbers=False) for what, value in words.items()),
     )
     op = Op()
     try:

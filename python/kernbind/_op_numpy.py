@@ -1,4 +1,4 @@
-"""Ops on NumPy and CuPy arrays, and on whatever else is an array. Nothing here is traced."""
+"""Ops on NumPy, CuPy and kernbind arrays, and on any other array. Nothing here is traced."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from kernbind._arguments import bare_array, owner_of
 from kernbind._arrays import like
 from kernbind._errors import ArgumentTypeError
 from kernbind._interop import ALLOCATORS
-from kernbind._types import dtype_of, scalar_dtype
+from kernbind._types import record_dtype, scalar_dtype
 
 if TYPE_CHECKING:
     from kernbind._op import Op
@@ -23,9 +23,7 @@ _scalar_dtype = functools.cache(scalar_dtype)
 
 
 def _dtype(name: str, record: Any) -> Any:
-    if record is None:
-        return _scalar_dtype(name)
-    return dtype_of(*record).base if isinstance(record, tuple) else record
+    return _scalar_dtype(name) if record is None else record_dtype(record)
 
 
 class _Allocator:
@@ -35,8 +33,8 @@ class _Allocator:
         if ordinal < 0:
             return np.empty(shape, _dtype(name, record))
         raise ArgumentTypeError(
-            "an op makes its outputs on a GPU only for PyTorch, CuPy, JAX and TensorFlow arrays; "
-            "convert the inputs with cupy.asarray(), or pass out="
+            "an op makes its outputs on a GPU only for kernbind, PyTorch, CuPy, JAX and TensorFlow "
+            "arrays; convert the inputs with kb.asarray(), or pass out="
         )
 
 
@@ -54,8 +52,9 @@ _CUPY = _CupyAllocator()
 
 
 def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> Sequence[Any]:
-    beside = next((x for x in (*inputs, *outs) if owner_of(x) == "cupy"), None)
-    if beside is not None:
+    beside = next((x for x in (*inputs, *outs) if owner_of(x)), None)
+    kind = _NUMPY if beside is None else ALLOCATORS.get(type(beside), _CUPY)
+    if kind is _CUPY:
         ALLOCATORS[sys.modules["cupy"].ndarray] = _CUPY
     for i, value in enumerate(inputs):
         if not isinstance(value, (np.ndarray, np.generic)):
@@ -63,4 +62,4 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
         array = bare_array(op.__name__, op._inputs[i].name, value)
         inputs[i] = array if beside is None else like(array, beside)
     named = {"out": tuple(outs)} if outs else {}
-    return op._unwrap(op._run(_NUMPY if beside is None else _CUPY, *inputs, *scalars, **named))
+    return op._unwrap(op._run(kind, *inputs, *scalars, **named))

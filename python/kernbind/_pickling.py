@@ -85,6 +85,13 @@ def set_backward(made: Op, backward: Any) -> None:
     made.vjp(backward)
 
 
+def array(data: Any, on_cpu: bool, pinned: bool) -> Any:
+    """One that was on a GPU goes to the default device."""
+    from kernbind._array import Array
+
+    return Array(data, device="cpu" if on_cpu else "auto", pinned=pinned)
+
+
 # ---- Storing.
 
 

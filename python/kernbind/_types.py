@@ -72,6 +72,12 @@ def dtype_of(library: Library, address: int) -> np.dtype[Any]:
     return dtype
 
 
+def record_dtype(record: Any) -> np.dtype[Any]:
+    """Of what an allocator is given: a dtype, or a library and one of its types."""
+    dtype: np.dtype[Any] = dtype_of(*record).base if isinstance(record, tuple) else record
+    return dtype
+
+
 def zero_of(library: Library, address: int) -> Any:
     about = describe(library, address)
     if about.kind in (ARRAY, VECTOR):

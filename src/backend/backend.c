@@ -1,16 +1,28 @@
 #include "backend/backend.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/os.h"
 
+static _Atomic(const kb_backend *) chosen; /* What "auto" has come to mean. */
+
+static void choose_anew(void) { atomic_store(&chosen, NULL); }
+
 static kb_device automatic(const kb_load_options *options)
 {
     static atomic_bool warned;
+    const kb_backend *known = atomic_load(&chosen);
+    if (known) return (kb_device){known, 0};
     kb_target target;
     kb_error *err = kb_backend_cuda.target(0, &target);
-    if (!err) return (kb_device){&kb_backend_cuda, 0};
+    if (!err) {
+        kb_os_in_forked_child(choose_anew);
+        atomic_store(&chosen, &kb_backend_cuda);
+        return (kb_device){&kb_backend_cuda, 0};
+    }
+    if (kb_error_code(err) == KB_ERR_UNSUPPORTED) atomic_store(&chosen, &kb_backend_cpu);
     /* Having no GPU is normal. A driver that is there and fails is worth a word. */
     if (kb_error_code(err) == KB_ERR_DEVICE && options->warn && !atomic_exchange(&warned, true)) {
         err = kb_error_prefix(err, "running on the CPU: ");
@@ -41,6 +53,52 @@ kb_error *kb_device_select(const kb_load_options *options, kb_device *out)
     return NULL;
 }
 
+kb_device_name kb_device_named(kb_device device)
+{
+    kb_device_name name;
+    snprintf(name.text, sizeof name.text, device.backend == &kb_backend_cpu ? "%s" : "%s:%d",
+             device.backend->name, device.ordinal);
+    return name;
+}
+
+kb_error *kb_device_require(kb_device device, kb_target *out)
+{
+    kb_error *err = device.backend->target(device.ordinal, out);
+    if (!err) return NULL;
+    kb_error *unusable =
+        kb_errorf(KB_ERR_DEVICE, "%s cannot be used: %s; device=\"cpu\" runs without a GPU",
+                  kb_device_named(device).text, kb_error_message(err));
+    kb_error_free(err);
+    return unusable;
+}
+
+static _Thread_local const kb_backend *held_up;
+static atomic_bool has_called_back; /* Until then, a call need not look at its thread's state. */
+
+const kb_backend *kb_callback_of(const kb_backend *backend)
+{
+    const kb_backend *outer = held_up;
+    atomic_store_explicit(&has_called_back, true, memory_order_relaxed);
+    held_up = backend;
+    return outer;
+}
+
+KB_COLD static bool holds_up(const kb_backend *backend)
+{
+    return held_up && (!backend || backend == held_up);
+}
+
+KB_HOT bool kb_in_callback(const kb_backend *backend)
+{
+    return atomic_load_explicit(&has_called_back, memory_order_relaxed) && holds_up(backend);
+}
+
+kb_error *kb_callback_refusal(void)
+{
+    return kb_errorf(KB_ERR_VALUE, "a stream's callback cannot use the device, which waits for it; "
+                                   "copy what it needs to a pinned array beforehand");
+}
+
 KB_HOT kb_error *kb_check_shape(const kb_guest_shape *shape, const kb_entry *limits)
 {
     size_t max_threads = limits->max_threads, static_shared = limits->static_shared,
@@ -67,4 +125,13 @@ KB_HOT kb_error *kb_check_shape(const kb_guest_shape *shape, const kb_entry *lim
                          "device's limit of %zu",
                          shape->shared_bytes, static_shared, max_shared);
     return NULL;
+}
+
+kb_error *kb_too_many_blocks(const kb_guest_shape *shape, uint64_t most)
+{
+    return kb_errorf(
+        KB_ERR_VALUE,
+        "it synchronises its grid, so all blocks must run at once: grid (%u, %u, %u) is "
+        "over the %llu of this size that fit",
+        shape->grid.x, shape->grid.y, shape->grid.z, (unsigned long long)most);
 }

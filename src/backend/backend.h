@@ -20,6 +20,7 @@ typedef struct kb_entry {
     kb_image *image;
     bool is_pure_host; /* It cannot reach a device, so it takes host memory as it is. */
     /* The back end's own. */
+    bool is_cooperative;
     void *function;
     kb_guest_thunk *thunk;
     const char *name;
@@ -33,12 +34,17 @@ typedef struct kb_scope {
     void *stream;
     bool capturing; /* The stream is recording a graph, so nothing may wait. */
     void *outer;
+    void *recording; /* What `capture` gave, if the stream is that one. */
 } kb_scope;
+
+/* A set of streams: see lanes.h. */
+typedef uint64_t kb_lanes;
 
 typedef struct kb_block {
     char *memory;
     size_t size;
-    bool mapped; /* Host memory that the device can also address. */
+    bool mapped;    /* Host memory that the device can also address. */
+    kb_lanes users; /* Whose work may still use it. */
 } kb_block;
 
 enum { KB_STRIDED_AXES = 33 };
@@ -54,8 +60,14 @@ typedef struct kb_strided {
     } axes[KB_STRIDED_AXES]; /* Innermost first; steps are in bytes. */
 } kb_strided;
 
+typedef struct kb_sampler { /* A texture object. */
+    unsigned long long handle;
+    void *copy; /* NULL if it reads the memory that it was made from. */
+} kb_sampler;
+
 struct kb_backend {
     const char *name;
+    kb_error *(*describe)(int ordinal, kb_device_info *out);
     /* Fails if there is no such device. */
     kb_error *(*target)(int ordinal, kb_target *out);
     /* How many blocks can run side by side, one to a multiprocessor or a core. */
@@ -82,18 +94,47 @@ struct kb_backend {
     /* For the scope's stream, or for the whole device. */
     kb_error *(*wait)(const kb_scope *scope, bool whole_device);
 
+    kb_error *(*call_host)(const kb_scope *scope, void (*function)(void *context), void *context);
+    /* Fills all but the spills and the occupancy. `block` may be 0, as in kb_function_facts. */
+    kb_error *(*facts)(const kb_entry *entry, int block, size_t shared_bytes, kb_kernel_facts *out);
+
+    /* Of the block's size and kind. It stays without memory if there is no room. */
+    kb_error *(*allocate)(kb_block *block);
+    void (*deallocate)(kb_block block);
+    kb_error *(*memory_info)(size_t *out_left, size_t *out_total);
+    kb_error *(*open_stream)(void **out_stream);
+    /* An event with a time. */
+    kb_error *(*stamp)(const kb_scope *scope, void **out_event);
+    kb_error *(*follow)(const kb_scope *scope, void *event);
+    kb_error *(*await)(void *event);
+    kb_error *(*elapsed)(void *earlier, void *later, double *out_milliseconds);
+    /* Gives the scope a stream and a recording of its own. `end_capture` takes both back. */
+    kb_error *(*capture)(kb_scope *scope);
+    kb_error *(*end_capture)(const kb_scope *scope, void **out_graph);
+    kb_error *(*replay)(const kb_scope *scope, void *graph);
+    void (*discard)(void *graph);
+    /* From the device's own memory. It may return before it has read that. */
+    kb_error *(*open_texture)(const kb_scope *scope, const kb_guest_texture *texture,
+                              kb_sampler *out);
+    void (*close_texture)(kb_sampler sampler);
+    /* These two need no scope. */
+    bool (*reached)(void *event);
+    void (*forget)(void *event);
+
     /* The rest is NULL where the device's memory is the host's and work is done on return. */
-    kb_error *(*acquire)(const kb_scope *scope, kb_block *block); /* Of its size and kind. */
+    /* A block of its size and kind for staging, which no work uses. */
+    kb_error *(*acquire)(const kb_scope *scope, kb_block *block);
     void (*release)(const kb_scope *scope, kb_block block);
-    /* As `copy`, between the host and a block, and faster. No pending work may use either. */
+    /* As `copy`, between the host and a block, and faster. No pending work may use the host's. */
     kb_error *(*transfer)(const kb_scope *scope, void *to, const void *from, size_t size,
                           bool to_host);
     /* Makes the stream `then` wait for what is now on `first`. */
     kb_error *(*order)(void *first, void *then);
     kb_error *(*mark)(const kb_scope *scope, void **out_event);
+    bool (*is_idle)(const kb_scope *scope);
     /* These need no scope. */
-    bool (*reached)(void *event);
-    void (*forget)(void *event);
+    int (*count)(void);
+    int (*version)(void); /* The newest CUDA that the driver runs; 0 with no driver. */
     kb_error *(*mapped_limit)(size_t *out_bytes); /* No mapped block can be larger. */
     kb_error *(*ordinal_of)(const void *memory, int *out_ordinal);
 };
@@ -105,10 +146,42 @@ static inline bool kb_device_equal(kb_device a, kb_device b)
     return a.backend == b.backend && a.ordinal == b.ordinal;
 }
 
+static inline kb_device kb_device_numbered(int device)
+{
+    return device == KB_DEVICE_CPU ? (kb_device){&kb_backend_cpu}
+                                   : (kb_device){&kb_backend_cuda, device};
+}
+
+static inline int kb_device_number(kb_device device)
+{
+    return device.backend == &kb_backend_cpu ? KB_DEVICE_CPU : device.ordinal;
+}
+
+typedef struct kb_device_name {
+    char text[16];
+} kb_device_name;
+
+kb_device_name kb_device_named(kb_device device); /* "cpu" or "cuda:N" */
+/* Fails unless the device is there and works. */
+kb_error *kb_device_require(kb_device device, kb_target *out);
+
+/* A stream's callback may not use the back end that it holds up. The first returns the one before,
+ * which the caller then puts back. */
+const kb_backend *kb_callback_of(const kb_backend *backend);
+bool kb_in_callback(const kb_backend *backend); /* NULL asks of either. */
+KB_COLD kb_error *kb_callback_refusal(void);
+
 /* Reads "auto", "cpu", "cuda" or "cuda:N". */
 kb_error *kb_device_select(const kb_load_options *options, kb_device *out);
 
+static inline bool kb_shape_is_empty(const kb_guest_shape *shape)
+{
+    return !shape->grid.x || !shape->grid.y || !shape->grid.z;
+}
+
 /* A KB_ERR_VALUE that names the limit which the launch breaks, if any. */
 kb_error *kb_check_shape(const kb_guest_shape *shape, const kb_entry *limits);
+/* For a kernel that synchronises its grid. */
+KB_COLD kb_error *kb_too_many_blocks(const kb_guest_shape *shape, uint64_t most);
 
 #endif

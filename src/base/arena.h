@@ -7,6 +7,7 @@
 #define KB_BASE_ARENA_H
 
 #include <setjmp.h>
+#include <string.h>
 
 #include "base/error.h"
 
@@ -35,6 +36,14 @@ static inline size_t kb_round_up(size_t value, size_t multiple)
 }
 
 static inline size_t kb_least(size_t a, size_t b) { return a < b ? a : b; }
+
+/* Copies one of the caller's structs that start with their size, as far as both versions go. */
+static inline void kb_copy_sized(void *to, const void *from, size_t size, size_t callers_size)
+{
+    size = kb_least(size, callers_size);
+    if (size > sizeof size)
+        memcpy((char *)to + sizeof size, (const char *)from + sizeof size, size - sizeof size);
+}
 
 #define KB_LIST(type)           \
     struct {                    \

@@ -8,6 +8,8 @@
 struct kb_error {
     kb_code code;
     const char *message; /* Follows the struct in the same allocation. */
+    void *cause;
+    void (*release)(void *cause);
 };
 
 static kb_error no_memory = {KB_ERR_MEMORY, "out of memory"};
@@ -45,9 +47,28 @@ kb_error *kb_error_prefix(kb_error *err, const char *format, ...)
     va_start(args, format);
     kb_error *longer = create(err->code, format, args, err->message);
     va_end(args);
+    if (longer != &no_memory && err->cause) {
+        longer->cause = err->cause;
+        longer->release = err->release;
+        err->release = NULL;
+    }
     kb_error_free(err);
     return longer;
 }
+
+kb_error *kb_error_create(const char *message, void *cause, void (*release)(void *cause))
+{
+    kb_error *err = kb_errorf(KB_ERR_CALLBACK, "%s", message);
+    if (err != &no_memory) {
+        err->cause = cause;
+        err->release = release;
+    } else if (release) {
+        release(cause);
+    }
+    return err;
+}
+
+void *kb_error_cause(const kb_error *err) { return err->cause; }
 
 kb_code kb_error_code(const kb_error *err) { return err->code; }
 
@@ -55,5 +76,6 @@ const char *kb_error_message(const kb_error *err) { return err->message; }
 
 void kb_error_free(kb_error *err)
 {
+    if (err && err->release) err->release(err->cause);
     if (err != &no_memory) free(err);
 }

@@ -89,10 +89,13 @@ void kb_os_in_forked_child(void (*reset)(void));
 int kb_os_processor_count(void);
 /* Differs between processors that `-march=native` treats differently. */
 uint64_t kb_os_processor_features(void);
-int64_t kb_os_now_ns(void); /* On the clock of file times. */
+int64_t kb_os_now_ns(void);    /* On the clock of file times. */
+int64_t kb_os_steady_ns(void); /* On one that is never set. */
 
 /* ---- Memory and fibers. */
 
+size_t kb_os_memory_size(void);
+size_t kb_os_memory_left(void);
 void *kb_os_reserve(size_t size); /* Zero pages that cost nothing until touched; or NULL. */
 void kb_os_unreserve(void *memory, size_t size);
 void kb_os_forbid(void *memory, size_t size); /* Makes whole pages fault. */

@@ -5,6 +5,9 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
+#include <time.h>
+#include <unistd.h>
 
 #include "base/hash.h"
 #include "base/os.h"
@@ -80,6 +83,17 @@ uint64_t kb_os_processor_features(void)
 #endif
     return hash.low;
 }
+
+int64_t kb_os_steady_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+size_t kb_os_memory_size(void) { return (size_t)get_phys_pages() * (size_t)getpagesize(); }
+
+size_t kb_os_memory_left(void) { return (size_t)get_avphys_pages() * (size_t)getpagesize(); }
 
 void *kb_os_reserve(size_t size)
 {

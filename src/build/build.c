@@ -3,6 +3,7 @@
 #include "build/cache.h"
 #include "build/job.h"
 #include "build/join.h"
+#include "build/nvrtc_api.h"
 
 /* In order of preference. */
 static const kb_compiler *const compilers[] = {&kb_compiler_nvrtc, &kb_compiler_nvcc,
@@ -104,4 +105,15 @@ kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *
     kb_cache_unlock(&b.entry);
     kb_arena_free(&scratch);
     return err;
+}
+
+kb_tools kb_tools_find(kb_arena *arena, const kb_load_options *options, int cuda_major)
+{
+    kb_job job = {arena, &(kb_program){.callbacks = kb_program_callbacks(options)},
+                  &(kb_target){.cuda_major = cuda_major}};
+    kb_nvrtc api;
+    kb_error *err = kb_nvrtc_open(&job, &api);
+    kb_error_free(err);
+    return (kb_tools){err ? NULL : api.path, kb_job_nvcc(&job),
+                      err ? 0 : 1000 * api.major + 10 * api.minor, kb_find_cxx(arena)};
 }

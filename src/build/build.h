@@ -10,4 +10,13 @@
 kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *target,
                    const kb_probe *probe, kb_bundle *out);
 
+typedef struct kb_tools { /* NULL or empty for what is missing. */
+    const char *nvrtc, *nvcc;
+    int nvrtc_version;
+    kb_strings cxx;
+} kb_tools;
+
+/* Those that a build would use, for a driver that runs `cuda_major`. */
+kb_tools kb_tools_find(kb_arena *arena, const kb_load_options *options, int cuda_major);
+
 #endif

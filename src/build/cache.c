@@ -139,6 +139,69 @@ static int oldest_first(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
+/* An entry, or one that is being written; or an adapter that the Python package has built. Locks
+ * are their holders' to remove. */
+static manifest list_own_files(kb_arena *scratch, const char *folder)
+{
+    manifest files = {0};
+    kb_strings names = kb_os_list_folder(scratch, folder);
+    KB_EACH (name, names) {
+        dependency file = {kb_format(scratch, "%s/%s", folder, *name)};
+        bool is_entry =
+            strspn(*name, "0123456789abcdef") == 32 && kb_starts_with(*name + 32, ".kbc");
+        bool is_adapter = kb_starts_with(*name, "tensorflow-") &&
+                          strspn(*name + 11, "0123456789abcdef") == 32 &&
+                          kb_equal(*name + 43, ".so");
+        if ((is_entry || is_adapter) && !strstr(*name, ".lock") &&
+            kb_os_stat_path(file.path, &file.stat))
+            KB_APPEND(scratch, files, file);
+    }
+    return files;
+}
+
+typedef struct survey {
+    kb_arena scratch;
+    bool removes;
+    size_t files;
+    uint64_t bytes;
+} survey;
+
+static kb_error *visit_all(void *context)
+{
+    survey *s = context;
+    const char *folder;
+    KB_TRY(open_folder(&s->scratch, &folder));
+    manifest files = list_own_files(&s->scratch, folder);
+    KB_EACH (file, files) {
+        s->files++;
+        s->bytes += file->stat.size;
+        if (!s->removes) continue;
+        kb_os_remove(file->path);
+        kb_os_stat left;
+        if (kb_os_stat_path(file->path, &left) && left.identity == file->stat.identity)
+            return kb_errorf(KB_ERR_FILE, "cannot remove %s", file->path);
+    }
+    return NULL;
+}
+
+static kb_error *take_survey(survey *s)
+{
+    kb_error *err = kb_arena_run(&s->scratch, visit_all, s);
+    kb_arena_free(&s->scratch);
+    return err;
+}
+
+kb_error *kb_cache_measure(size_t *out_files, uint64_t *out_bytes)
+{
+    survey s = {0};
+    kb_error *err = take_survey(&s);
+    *out_files = s.files;
+    *out_bytes = s.bytes;
+    return err;
+}
+
+kb_error *kb_cache_clear(void) { return take_survey(&(survey){.removes = true}); }
+
 static void evict(const kb_cache_entry *entry)
 {
     /* Listing gigabytes of entries is slow, so at the default limit only some builds do it. */
@@ -149,17 +212,11 @@ static void evict(const kb_cache_entry *entry)
         limit = DEFAULT_LIMIT;
         if (entry->key.low % EVICTION_INTERVAL) return;
     }
-    manifest files = {0};
-    kb_strings names = kb_os_list_folder(entry->scratch, entry->folder);
-    KB_EACH (name, names) {
-        dependency file = {kb_format(entry->scratch, "%s/%s", entry->folder, *name)};
-        bool ours = strspn(*name, "0123456789abcdef") == 32 && kb_starts_with(*name + 32, ".kbc");
-        if (!ours || strstr(*name, ".lock") || !kb_os_stat_path(file.path, &file.stat)) continue;
-        total += file.stat.size;
-        if (!kb_equal(file.path, entry->path)) KB_APPEND(entry->scratch, files, file);
-    }
+    manifest files = list_own_files(entry->scratch, entry->folder);
+    KB_EACH (file, files) total += file->stat.size;
     if (files.count) qsort(files.items, files.count, sizeof *files.items, oldest_first);
     for (size_t i = 0; i < files.count && total > limit; i++) {
+        if (kb_equal(files.items[i].path, entry->path)) continue;
         kb_os_remove(files.items[i].path);
         total -= files.items[i].stat.size;
     }

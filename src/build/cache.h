@@ -1,8 +1,8 @@
 /* Built bundles on disk, shared safely between processes.
  *
  * An entry is one file, written whole and renamed: a list of the system files that the build read,
- * then the bundle. It is never mapped, so it can be replaced or evicted at any time. Where the
- * cache cannot be used, builds go on without it after one warning. */
+ * then a bundle or the result of a tuning. It is never mapped, so it can be replaced or evicted at
+ * any time. Where the cache cannot be used, builds go on without it after one warning. */
 #ifndef KB_BUILD_CACHE_H
 #define KB_BUILD_CACHE_H
 

@@ -30,6 +30,12 @@ const char *kb_find_nvcc(kb_arena *arena)
     return path;
 }
 
+const char *kb_job_nvcc(kb_job *job)
+{
+    const char *nvcc = kb_find_nvcc(job->arena);
+    return nvcc ? nvcc : kb_program_locate(job->arena, job->program, "program", "nvcc");
+}
+
 const char *kb_job_architecture(const kb_job *job)
 {
     const char *number = job->target->name + strlen("sm_");
@@ -57,6 +63,7 @@ kb_error *kb_job_diagnostics(kb_job *job, const char *log)
         /* These say only that the user's file was included by a generated one. */
         bool noise = strstr(line, "kb_unit_") &&
                      (strstr(line, " from ") || strstr(line, "in the compilation of"));
+        noise |= kb_starts_with(line, "ptxas info") || strstr(line, " bytes spill stores, ");
         if (!noise) kb_text_printf(&text, "\n%s", line);
         log += size + (log[size] == '\n');
     }

@@ -21,6 +21,7 @@ typedef struct kb_job {
     kb_bundle bundle;
     kb_strings dependencies; /* Files outside the snapshot that shaped the bundle. */
     const char *nvrtc_log;   /* Why NVRTC did not serve, in case there is no nvcc either. */
+    bool links_device_code;  /* For nvcc, as several files and kernels that launch kernels need. */
 
     const char *folder; /* For the compilers' files; made at first need. */
     KB_LIST(kb_child) children;
@@ -46,6 +47,7 @@ extern const char kb_build_id[];
 /* The C++ compiler's command, empty if there is none; and nvcc, or NULL. */
 kb_strings kb_find_cxx(kb_arena *arena);
 const char *kb_find_nvcc(kb_arena *arena);
+const char *kb_job_nvcc(kb_job *job); /* Also asks the caller's `locate`. */
 
 /* "90a" for the target sm_90: code is built for one GPU, so it may use all that GPU has. */
 const char *kb_job_architecture(const kb_job *job);

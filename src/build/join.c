@@ -24,12 +24,6 @@ const kb_decl *kb_join_find(const kb_joiner *joiner, kb_decl_kind kind, const ch
     return NULL;
 }
 
-static bool points_to_const(const kb_decl_param *param)
-{
-    const char *word = strstr(param->text, "const");
-    return word && strpbrk(word, "*&[");
-}
-
 static bool same_function(const kb_decl *a, const kb_decl *b)
 {
     if (b->kind != KB_DECL_FUNCTION || a->params.count != b->params.count ||
@@ -37,7 +31,8 @@ static bool same_function(const kb_decl *a, const kb_decl *b)
         return false;
     for (size_t i = 0; i < a->params.count; i++)
         if (!kb_equal(a->params.items[i].bare_type, b->params.items[i].bare_type) ||
-            points_to_const(&a->params.items[i]) != points_to_const(&b->params.items[i]))
+            kb_points_to_const(a->params.items[i].text) !=
+                kb_points_to_const(b->params.items[i].text))
             return false;
     return true;
 }
@@ -57,7 +52,7 @@ static int fit(const kb_declared *declared, const kb_signature *signature, size_
         strncat(first_word, type, strcspn(type, "*&[") % sizeof first_word);
         score += kb_equal(decl->params.items[i].name, signature->params.items[i].name);
         score += strstr(signature->params.items[i].spelling, first_word) != NULL;
-        score += points_to_const(&decl->params.items[i]) ==
+        score += kb_points_to_const(decl->params.items[i].text) ==
                  kb_starts_with(signature->params.items[i].spelling, "const");
     }
     return score + 500;

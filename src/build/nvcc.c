@@ -1,5 +1,6 @@
 /* Host code for a GPU: nvcc compiles, and the link puts the guest's hooks in front of the CUDA
  * runtime. Kernels are described from their host stubs, so one pass gives everything. */
+#include "build/kernels.h"
 #include "build/library.h"
 #include "build/statics.h"
 #include "guest/cuda/wrapped.h"
@@ -19,7 +20,7 @@ static kb_error *no_nvcc(kb_job *job)
 
 static bool is_relocatable(const kb_job *job)
 {
-    return job->program->snapshot.unit_count > 1 ||
+    return job->links_device_code ||
            kb_program_option(job->program, "-rdc=true --relocatable-device-code=true");
 }
 
@@ -46,12 +47,14 @@ static kb_error *compile(kb_library_build *build, const char *nvcc, size_t unit)
     kb_job *job = build->job;
     kb_strings command = command_for(
         build, nvcc,
-        kb_format(job->arena,
-                  "-w --keep --expt-relaxed-constexpr -c kb_unit_%zu.cu -o kb_unit_%zu.o", unit,
-                  unit));
+        kb_format(
+            job->arena,
+            "-w --keep -Xptxas=-v --expt-relaxed-constexpr -c kb_unit_%zu.cu -o kb_unit_%zu.o",
+            unit, unit));
     if (job->outline.has_device_lambda) kb_add_argument(job, &command, "--extended-lambda");
-    if (job->program->snapshot.unit_count > 1 &&
-        !kb_program_option(job->program, "-rdc* --relocatable*"))
+    if (!kb_program_option(job->program, "-G --device-debug -lineinfo --generate-line-info"))
+        kb_add_argument(job, &command, "-lineinfo");
+    if (job->links_device_code && !kb_program_option(job->program, "-rdc* --relocatable*"))
         kb_add_argument(job, &command, "-rdc=true");
     const char *host = kb_os_variable("NVCC_CCBIN");
     bool is_clang = host && strstr(host, "clang");
@@ -134,35 +137,67 @@ static kb_strings find_libraries(kb_job *job, const char *folder)
     return found;
 }
 
-static kb_error *list_statics(kb_job *job, size_t unit)
+static kb_error *read_ptx(kb_job *job, size_t unit, kb_bytes *out)
 {
     /* With several architectures in the options, the file is named for each. */
     const char *prefix = kb_format(job->arena, "kb_unit_%zu.", unit);
     kb_strings files = kb_os_list_folder(job->arena, job->folder);
-    KB_EACH (file, files) {
-        if (!kb_starts_with(*file, prefix) || !kb_equal(strrchr(*file, '.'), ".ptx")) continue;
-        kb_bytes text;
-        KB_TRY(kb_job_read(job, *file, &text));
+    *out = (kb_bytes){(const unsigned char *)""};
+    KB_EACH (file, files)
+        if (kb_starts_with(*file, prefix) && kb_equal(strrchr(*file, '.'), ".ptx"))
+            return kb_job_read(job, *file, out);
+    return NULL;
+}
+
+/* The job's children from `first_child` on compiled the units. */
+static kb_error *read_device_code(kb_job *job, size_t first_child)
+{
+    kb_text all = kb_text_new(job->arena), logs = kb_text_new(job->arena);
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++) {
+        kb_bytes text, log;
+        KB_TRY(read_ptx(job, unit, &text));
+        KB_TRY(kb_job_read(job, job->children.items[first_child + unit].log, &log));
         kb_ptx ptx = kb_ptx_parse(job->arena, (const char *)text.data);
         kb_list_device_statics(job, unit, &ptx, NULL);
-        break;
+        kb_text_add(&all, text.data, text.size);
+        kb_text_add(&logs, log.data, log.size);
     }
+    kb_note_kernels(job, all.data, logs.data);
     return NULL;
+}
+
+/* Linking device code costs time and some optimisations, and macros can hide a kernel's launches
+ * from the lexer. So a single file is linked only once the compiler has asked for it. */
+static kb_error *compile_units(kb_library_build *build, const char *nvcc, size_t *out_first_child)
+{
+    kb_job *job = build->job;
+    size_t units = job->program->snapshot.unit_count;
+    job->links_device_code = units > 1;
+    *out_first_child = job->children.count;
+    for (size_t unit = 0; unit < units; unit++) KB_TRY(compile(build, nvcc, unit));
+    kb_error *err = kb_job_wait(job);
+    const char *log = err && !is_relocatable(job) ? kb_error_message(err) : "";
+    if (!strstr(log, "separate compilation") && !strstr(log, "Unresolved extern function 'cuda") &&
+        !strstr(log, "Unresolved extern function '__cuda"))
+        return err;
+    kb_error_free(err);
+    job->links_device_code = true;
+    *out_first_child = job->children.count;
+    KB_TRY(compile(build, nvcc, 0));
+    return kb_job_wait(job);
 }
 
 static kb_error *build_with_nvcc(kb_job *job)
 {
-    const char *nvcc = kb_find_nvcc(job->arena), *folder;
-    if (!nvcc && !(nvcc = kb_program_locate(job->arena, job->program, "program", "nvcc")))
-        return no_nvcc(job);
+    const char *nvcc = kb_job_nvcc(job), *folder;
+    if (!nvcc) return no_nvcc(job);
     kb_add_argument(job, &job->dependencies, nvcc);
 
     kb_library_build build;
-    size_t units = job->program->snapshot.unit_count;
+    size_t units = job->program->snapshot.unit_count, first_child = 0;
     KB_TRY(kb_library_begin(job, &build));
-    for (size_t unit = 0; unit < units; unit++) KB_TRY(compile(&build, nvcc, unit));
     KB_TRY(kb_library_start_guest(&build, "kb_guest/cuda/hooks.cpp"));
-    KB_TRY(kb_job_wait(job));
+    KB_TRY(compile_units(&build, nvcc, &first_child));
     for (size_t unit = 0; unit < units; unit++) {
         kb_bytes preprocessed;
         KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.cpp4.ii", unit), &preprocessed));
@@ -178,8 +213,7 @@ static kb_error *build_with_nvcc(kb_job *job)
     kb_add_words(job, &build.linked, "-lcudart_static -lrt -lpthread -ldl");
     kb_strings libraries = find_libraries(job, folder);
     KB_TRY(kb_library_finish(&build, KB_CUDA_WRAPPED, &libraries));
-    for (size_t unit = 0; unit < units; unit++) KB_TRY(list_statics(job, unit));
-    return NULL;
+    return read_device_code(job, first_child);
 }
 
 const kb_compiler kb_compiler_nvcc = {.for_gpu = true, .build = build_with_nvcc};

@@ -1,6 +1,7 @@
 /* Kernels alone: NVRTC makes the cubin while a second pass, to PTX with -G, gives the DWARF. */
 #include "build/nvrtc.h"
 
+#include "build/kernels.h"
 #include "build/nvrtc_api.h"
 
 /* Headers that NVRTC lacks, or is slow to read, and whose content guest/nvrtc/kb_nvrtc.h gives. */
@@ -116,13 +117,13 @@ static kb_error *compile(void *context)
                *shared = kb_program_option(job->program, "-std* --std*") ? "-w" : "-w -std=c++17";
     add_headers(c);
     KB_EACH (option, job->program->options)
-        if (!kb_name_in(*option, "-O0 -O1 -O2 -O3 --expt-* --extended-lambda -G -lineinfo"))
+        if (!kb_name_in(
+                *option,
+                "-O0 -O1 -O2 -O3 --expt-* --extended-lambda -G -lineinfo --generate-line-info"))
             kb_add_argument(job, &c->options, *option);
     c->code = make_pass(c, kb_nvrtc_marks_off,
-                        kb_format(job->arena, "-arch=sm_%s %s %s", arch, shared,
-                                  kb_program_option(job->program, "-G")          ? "-G"
-                                  : kb_program_option(job->program, "-lineinfo") ? "-lineinfo"
-                                                                                 : ""));
+                        kb_format(job->arena, "-arch=sm_%s %s --ptxas-options=-v %s", arch, shared,
+                                  kb_program_option(job->program, "-G") ? "-G" : "-lineinfo"));
     c->debug =
         make_pass(c, kb_nvrtc_marks_on,
                   kb_format(job->arena, "-arch=compute_%s %s -G -U__CUDACC_DEBUG__", arch, shared));
@@ -141,8 +142,11 @@ static kb_error *compile(void *context)
         return kb_job_diagnostics(job, job->nvrtc_log);
     }
     job->bundle.cubin = fetch(job, &c->code, c->api.cubin_size, c->api.cubin);
-    return kb_nvrtc_describe(job,
-                             (const char *)fetch(job, &c->debug, c->api.ptx_size, c->api.ptx).data);
+    KB_TRY(kb_nvrtc_describe(
+        job, (const char *)fetch(job, &c->debug, c->api.ptx_size, c->api.ptx).data));
+    kb_note_kernels(job, (const char *)fetch(job, &c->code, c->api.ptx_size, c->api.ptx).data,
+                    (const char *)fetch(job, &c->code, c->api.log_size, c->api.log).data);
+    return NULL;
 }
 
 static kb_error *build(kb_job *job)

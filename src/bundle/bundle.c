@@ -74,6 +74,7 @@ static void code_signature(coder *c, kb_signature *s)
     KB_CODE_NUMBER(codec, s->unit);
     KB_CODE_NUMBER(codec, s->address);
     KB_CODE_NUMBER(codec, s->thunk);
+    KB_CODE_NUMBER(codec, s->spill_bytes);
     code_type(c, &s->result);
     code_params(c, &s->params);
     code_params(c, &s->template_params);

@@ -62,7 +62,8 @@ kb_error *kb_frame_bind(kb_frame *frame, const kb_signature *signature, const kb
     kb_arena *arena = frame->arena;
     frame->signature = signature;
     frame->own_stream = call->flags & KB_CALL_OWN_STREAM;
-    frame->stream = call->stream;
+    frame->on = call->on;
+    frame->stream = call->on && !frame->own_stream ? kb_stream_handle(call->on) : call->stream;
     bool fits = params->count <= KB_INLINE_PARAMS;
     frame->values = fits ? frame->inline_values : kb_alloc(arena, params->count, sizeof(void *));
     frame->args = fits ? frame->inline_args : kb_alloc(arena, params->count, sizeof(void *));

@@ -84,7 +84,8 @@ KB_HOT bool kb_plan_run(const kb_plan *plan, const kb_call *call, kb_error **out
     void *args[KB_INLINE_PARAMS];
     const kb_value *first_array = NULL;
     kb_guest_shape shape;
-    if (call->count != plan->count || call->flags || plan->is_kernel != (call->launch != NULL))
+    if (call->count != plan->count || call->flags || call->on ||
+        plan->is_kernel != (call->launch != NULL))
         return false;
     if (call->launch && !kb_launch_shape(call->launch, &shape)) return false;
     for (size_t i = 0; i < plan->count; i++) {

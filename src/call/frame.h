@@ -5,7 +5,7 @@
 #ifndef KB_CALL_FRAME_H
 #define KB_CALL_FRAME_H
 
-#include "backend/backend.h"
+#include "runtime/runtime.h"
 
 /* Flags of an array's kb_value that only an op sets. */
 enum {
@@ -54,9 +54,11 @@ typedef struct kb_frame {
     int ordinal;             /* Of the device arrays; -1 without any. */
     const char *device_name; /* The first of them. */
     void *stream;            /* The first's, unless a stream was given. */
-    bool own_stream, has_raw_pointer, has_unordered_array;
+    kb_stream *on;           /* The call's; its handle is `stream` unless that is the call's own. */
+    bool own_stream, was_given_stream, has_raw_pointer, has_unordered_array;
     KB_LIST(void *) other_streams;
     KB_LIST(void *) stream_slots; /* cudaStream_t parameters that take the call's stream. */
+    KB_LIST(kb_texture *) textures;
     KB_LIST(kb_region) regions;
     KB_LIST(kb_update) updates;
 
@@ -103,10 +105,7 @@ bool kb_launch_shape(const kb_launch *launch, kb_guest_shape *out);
 /* Makes every check of a launch's size, without launching. An empty grid passes. */
 kb_error *kb_launch_check(const kb_launch *launch, const kb_entry *limits);
 
-static inline bool kb_shape_is_empty(const kb_guest_shape *shape)
-{
-    return !shape->grid.x || !shape->grid.y || !shape->grid.z;
-}
+KB_COLD kb_error *kb_not_capturable(void); /* Of a call on host memory. */
 
 kb_result *kb_result_new(kb_arena *arena);
 /* Hands the arena to `result`, which may be NULL; or, with an error, frees both. Returns `err`. */

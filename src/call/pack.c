@@ -14,6 +14,7 @@ kb_error *kb_pack_refuse(kb_arena *arena, const char *wanted, const kb_value *va
         return kb_errorf(value->flags == KB_ERR_VALUE ? KB_ERR_VALUE : KB_ERR_TYPE, "%s",
                          value->as.string.text);
     const char *got = value->kind < KB_COUNT(kinds) ? kinds[value->kind] : value->as.string.text;
+    if (value->kind == KB_VALUE_TEXTURE) got = "a texture";
     if (value->type) got = kb_format(arena, "a %s", value->type->name);
     if (value->kind == KB_VALUE_LIST && (value->flags & KB_VALUE_READ_ONLY)) got = "a tuple";
     return kb_errorf(KB_ERR_TYPE, "needs %s, got %s", wanted, got);
@@ -52,6 +53,12 @@ static kb_error *pack_number(kb_frame *frame, const kb_type *type, const kb_valu
     } else if (value->kind == KB_VALUE_STRING && (type->flags & KB_TYPE_CHAR) &&
                value->as.string.size == 1) {
         memcpy(to, value->as.string.text, 1);
+        return NULL;
+    } else if (value->kind == KB_VALUE_TEXTURE && type->kind == KB_KIND_SCALAR &&
+               kb_dtype_equal(type->dtype, (kb_dtype){KB_DTYPE_UINT, 64, 1})) {
+        kb_texture *texture = value->as.address;
+        memcpy(to, &texture->sampler.handle, sizeof texture->sampler.handle);
+        KB_APPEND(frame->arena, frame->textures, texture);
         return NULL;
     }
     if (!kb_value_is_number(value) ||

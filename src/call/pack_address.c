@@ -27,11 +27,12 @@ static kb_error *pack_stream(kb_frame *frame, const kb_value *value, void *to)
     }
     if (!kb_value_is_stream(value)) return kb_pack_refuse(frame->arena, "a stream", value);
     store_pointer(to, value->as.address);
-    if (is_parameter && !frame->own_stream) {
-        if (frame->ordinal >= 0) KB_APPEND(frame->arena, frame->other_streams, frame->stream);
-        frame->stream = value->as.address;
-        frame->own_stream = true;
-    }
+    if (!is_parameter || frame->own_stream || frame->was_given_stream) return NULL;
+    frame->was_given_stream = true;
+    if (frame->on && value->as.address == frame->stream) return NULL;
+    if (frame->ordinal >= 0) KB_APPEND(frame->arena, frame->other_streams, frame->stream);
+    frame->stream = value->as.address;
+    frame->own_stream = true;
     return NULL;
 }
 

@@ -11,14 +11,6 @@ kb_error *kb_wrong_dtype(const char *name, kb_dtype wanted, kb_dtype got)
         dtype);
 }
 
-kb_error *kb_check_memory(const kb_tensor *tensor)
-{
-    if (kb_tensor_on_device(tensor) || kb_tensor_on_host(tensor)) return NULL;
-    return kb_errorf(KB_ERR_VALUE,
-                     "is on a device that is neither the CPU nor a CUDA GPU (DLPack type %d)",
-                     tensor->memory);
-}
-
 static kb_error *check_records(kb_frame *frame, const kb_type *record, const kb_value *value)
 {
     const kb_tensor *tensor = value->as.array.tensor;
@@ -90,29 +82,17 @@ static kb_error *note_device(kb_frame *frame, const kb_value *value, const void 
     if (frame->ordinal < 0) {
         frame->ordinal = ordinal;
         frame->device_name = frame->name;
-        if (!frame->own_stream) frame->stream = stream;
+        if (!frame->own_stream && !frame->on) frame->stream = stream;
     }
     if (ordinal != frame->ordinal)
         return kb_errorf(KB_ERR_VALUE,
                          "is on cuda:%d but '%s' is on cuda:%d; move them to one device", ordinal,
                          frame->device_name, frame->ordinal);
-    bool known = stream == frame->stream;
+    bool known =
+        stream == frame->stream || (!frame->own_stream && kb_stream_covers(frame->on, stream));
     KB_EACH (other, frame->other_streams) known |= *other == stream;
     if (!known) KB_APPEND(frame->arena, frame->other_streams, stream);
     return NULL;
-}
-
-size_t kb_tensor_span(const kb_tensor *tensor, char **out_start)
-{
-    size_t count, item = kb_tensor_item_size(tensor), size = item;
-    *out_start = kb_tensor_start(tensor);
-    if (kb_tensor_measure(tensor, &count)) return count * item;
-    for (int32_t axis = 0; axis < tensor->ndim; axis++) {
-        int64_t reach = (tensor->shape[axis] - 1) * tensor->strides[axis] * (int64_t)item;
-        if (reach < 0) *out_start += reach;
-        size += (size_t)(reach < 0 ? -reach : reach);
-    }
-    return size;
 }
 
 kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, void *to)

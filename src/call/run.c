@@ -45,7 +45,7 @@ static kb_error *copy_mirrors(const run *r, bool back)
         void *to = back ? mirror->original : mirror->copy,
              *from = back ? mirror->copy : mirror->original;
         if (back && !mirror->copy_back) continue;
-        if (mirror->on_device)
+        if (mirror->on_device || !r->backend->acquire)
             KB_TRY(r->backend->copy(&r->scope, to, from, mirror->size));
         else
             memcpy(to, from, mirror->size);
@@ -77,9 +77,6 @@ static kb_error *order_streams(const run *r, bool before)
 
 static kb_error *run_staged(run *r)
 {
-    if (r->scope.capturing)
-        return kb_errorf(KB_ERR_VALUE, "host arrays, lists and kb.ref need a copy and a wait, so "
-                                       "they cannot be captured in a graph; pass device arrays");
     kb_error *err = kb_stage_upload(&r->stage, &r->scope);
     /* A launcher's own streams do not wait for the copies. */
     if (!err && !r->shape && r->stage.blocks[0].memory) err = r->backend->wait(&r->scope, false);
@@ -98,9 +95,48 @@ static bool needs_keeping(const run *r)
     return frame->has_unordered_array || (frame->own_stream && frame->other_streams.count);
 }
 
+static kb_error *check_capture(const run *r)
+{
+    bool needs_host = r->stage.regions.count;
+    /* The CPU stages nothing, and refuses what a GPU would. */
+    KB_EACH (region, r->frame->regions)
+        needs_host |= !r->backend->acquire && !(region->flags & KB_VALUE_RESIDENT);
+    return needs_host ? kb_not_capturable() : NULL;
+}
+
+kb_error *kb_not_capturable(void)
+{
+    return kb_errorf(KB_ERR_VALUE, "host arrays, lists and kb.ref need a copy and a wait, so they "
+                                   "cannot be captured in a graph; pass device arrays");
+}
+
+static kb_error *use_textures(const run *r)
+{
+    kb_stream *on = r->frame->own_stream ? NULL : r->frame->on;
+    KB_EACH (texture, r->frame->textures) {
+        kb_resource *resource = &(*texture)->resource;
+        if (!kb_device_equal(resource->device, r->runnable->device))
+            return kb_errorf(
+                KB_ERR_VALUE,
+                "the texture is on %s, but the call is on %s; make them with the same device=",
+                kb_device_named(resource->device).text, kb_device_named(r->runnable->device).text);
+        if (on || !r->scope.stream) {
+            KB_TRY(kb_stream_for(resource->device, "the texture", &on));
+            KB_TRY(kb_resource_use(resource, on));
+        } else if (r->scope.capturing) { /* Another library's graph may replay it at any time. */
+            kb_resource_retain(resource);
+        } else {
+            atomic_fetch_or(&resource->users, KB_LANES_UNKNOWN);
+        }
+    }
+    return NULL;
+}
+
 static kb_error *run_in_scope(run *r)
 {
     const kb_frame *frame = r->frame;
+    if (r->scope.capturing) KB_TRY(check_capture(r));
+    KB_TRY(use_textures(r));
     KB_EACH (slot, frame->stream_slots)
         memcpy(*slot, (void *)&r->scope.stream, sizeof r->scope.stream);
     KB_TRY(order_streams(r, true));
@@ -113,7 +149,8 @@ static kb_error *run_in_scope(run *r)
         return r->backend->mark(&r->scope, &r->result->event);
     }
     /* With nothing on a device for the caller to wait on later, the call is a host call. */
-    bool is_asynchronous = frame->ordinal >= 0 || frame->has_raw_pointer || frame->own_stream;
+    bool is_asynchronous =
+        frame->ordinal >= 0 || frame->has_raw_pointer || frame->own_stream || frame->on;
     return is_asynchronous ? NULL : r->backend->wait(&r->scope, false);
 }
 
@@ -157,7 +194,12 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
              runnable,
              runnable->device.backend,
              launch ? &shape : NULL,
-             {runnable->device.ordinal, frame->stream}};
+             {runnable->device.ordinal, frame->stream,
+              .recording = frame->on ? frame->on->recording : NULL}};
+    if (frame->on) KB_TRY(kb_stream_for(runnable->device, "the call", &frame->on));
+    if (frame->own_stream && kb_stream_captures(frame->on))
+        return kb_errorf(KB_ERR_VALUE, "work on another library's stream would be missing from the "
+                                       "graph being captured; leave the stream out");
     if (launch && !kb_launch_shape(launch, &shape)) return out_of_range(launch);
     if (launch && kb_shape_is_empty(&shape)) return NULL;
     if (runnable->entry.is_pure_host && frame->ordinal >= 0)

@@ -15,6 +15,8 @@
 #define KB_CPU_ARCH 800
 #define KB_CPU_MAX_THREADS 1024
 #define KB_CPU_MAX_SHARED 232448
+#define KB_CPU_THREADS_PER_PROCESSOR 2048
+#define KB_CPU_BLOCKS_PER_PROCESSOR 32
 
 typedef struct kb_guest_dim3 {
     unsigned x, y, z;
@@ -23,7 +25,29 @@ typedef struct kb_guest_dim3 {
 typedef struct kb_guest_shape {
     kb_guest_dim3 grid, block;
     size_t shared_bytes;
+    int is_tail; /* A kernel launches it, to run once that kernel's grid has ended. */
 } kb_guest_shape;
+
+/* The enums' values are those of CUDA's runtime. */
+enum { KB_GUEST_SIGNED, KB_GUEST_UNSIGNED, KB_GUEST_FLOAT };
+enum { KB_GUEST_WRAP, KB_GUEST_CLAMP, KB_GUEST_MIRROR, KB_GUEST_BORDER };
+
+typedef struct kb_guest_texture {
+    const char *data;
+    size_t width, height, pitch; /* With one axis, the height is 0. */
+    int kind, bits, channels;
+    int address[2];
+    int linear, normalized, as_float;
+    float border[4];
+} kb_guest_texture;
+
+typedef struct kb_guest_fetch {
+    unsigned long long texture;
+    int axes;     /* 0 for the texel at `index`, with no filtering. */
+    int is_float; /* What the kernel expects. */
+    int index;
+    float x, y;
+} kb_guest_fetch;
 
 /* The threads [first.x, end_x) of one row of one block. */
 typedef struct kb_guest_row {
@@ -55,9 +79,14 @@ typedef struct kb_guest_host {
     void (*before_launch)(void *kernel, size_t shared_bytes);
     void (*launch_failed)(void *kernel, const kb_guest_shape *shape, int status);
 
-    /* CPU back end, from host code. */
+    /* CPU back end, from host code or a kernel. */
     void (*run)(const char *name, const kb_guest_shape *shape, kb_guest_row_function *function,
-                const void *closure);
+                const void *closure, size_t closure_size);
+    /* Launches one of the module's kernels by its address. */
+    void (*launch)(const void *kernel, const kb_guest_shape *shape, void **args);
+    int (*resident_blocks)(int threads, size_t shared_bytes); /* On one processor. */
+    int (*texture_create)(const kb_guest_texture *texture, unsigned long long *out_handle);
+    int (*texture_destroy)(unsigned long long handle);
     int (*allocate)(size_t size, void **out_memory);
     int (*release)(void *memory);
     int *(*last_error)(void);
@@ -74,6 +103,10 @@ typedef struct kb_guest_host {
                          const unsigned long long **out_values);
     /* Lets the rest of the warp run as far as it can; returns the lanes that reached `site`. */
     unsigned (*converge)(unsigned thread, unsigned long long site);
+    /* For one thread of each block, while the rest are at a barrier: waits for every block. */
+    void (*grid_barrier)(void);
+    /* Gives four channels, as the bits of floats or of 32-bit integers. */
+    void (*fetch)(const kb_guest_fetch *fetch, unsigned out[4]);
 } kb_guest_host;
 
 typedef struct kb_guest_exports {

@@ -125,14 +125,20 @@ static kb_error *bind_to_device(void *context)
     return kb_overload_bind(r->module, r->overload, r->device, r->out);
 }
 
-kb_error *kb_overload_binding(kb_module *module, kb_overload *overload, kb_device device,
+kb_error *kb_overload_prepare(kb_module *module, kb_overload *overload, kb_device device,
                               const kb_binding **out)
 {
     *out = atomic_load_explicit(&overload->bindings, memory_order_acquire);
     while (*out && !kb_device_equal((*out)->runnable.device, device)) *out = (*out)->next;
-    if (!*out)
-        KB_TRY(kb_module_locked(module, bind_to_device,
-                                &(binding_request){module, overload, device, out}));
+    if (*out) return NULL;
+    return kb_module_locked(module, bind_to_device,
+                            &(binding_request){module, overload, device, out});
+}
+
+kb_error *kb_overload_binding(kb_module *module, kb_overload *overload, kb_device device,
+                              const kb_binding **out)
+{
+    KB_TRY(kb_overload_prepare(module, overload, device, out));
     atomic_store_explicit(&module->last_device, &(*out)->runnable.device, memory_order_release);
     return NULL;
 }
@@ -150,6 +156,7 @@ static kb_error *run(void *context)
     KB_TRY(kb_overload_binding(module, a->overload, device, &binding));
     if (!a->numbers_decided)
         atomic_store_explicit(&a->function->plan, binding->plan, memory_order_release);
+    KB_TRY(kb_module_keep_for(module, a->call->on));
     return kb_frame_run(&a->frame, &binding->runnable, a->call->launch, &a->result);
 }
 

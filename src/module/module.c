@@ -82,16 +82,8 @@ static kb_error *choose_target(kb_module *module, const kb_load_options *options
     } else {
         KB_TRY(kb_device_select(options, &module->device));
     }
-    const kb_backend *backend = module->device.backend;
-    snprintf(module->device_name, sizeof module->device_name, backend->acquire ? "%s:%d" : "%s",
-             backend->name, module->device.ordinal);
-    kb_error *err = arch ? NULL : backend->target(module->device.ordinal, &module->target);
-    if (!err) return NULL;
-    kb_error *unusable =
-        kb_errorf(KB_ERR_DEVICE, "%s cannot be used: %s; device=\"cpu\" runs without a GPU",
-                  module->device_name, kb_error_message(err));
-    kb_error_free(err);
-    return unusable;
+    module->device_name = kb_device_named(module->device);
+    return arch ? NULL : kb_device_require(module->device, &module->target);
 }
 
 static kb_error *load(void *context)
@@ -113,7 +105,7 @@ static kb_error *load(void *context)
 static kb_load_options known_options(const kb_load_options *options)
 {
     kb_load_options known = {0};
-    if (options) memcpy(&known, options, kb_least(options->struct_size, sizeof known));
+    if (options) kb_copy_sized(&known, options, sizeof known, options->struct_size);
     return known;
 }
 
@@ -122,7 +114,7 @@ kb_error *kb_device_choose(const kb_load_options *options, int *out_ordinal)
     kb_load_options known = known_options(options);
     kb_device device;
     KB_TRY(kb_device_select(&known, &device));
-    *out_ordinal = device.backend == &kb_backend_cuda ? device.ordinal : -1;
+    *out_ordinal = kb_device_number(device);
     return NULL;
 }
 
@@ -183,7 +175,16 @@ void kb_module_release(kb_module *module)
     free(module);
 }
 
-const char *kb_module_device(const kb_module *module) { return module->device_name; }
+static void release_kept(void *module) { kb_module_release(module); }
+
+kb_error *kb_module_keep_for(kb_module *module, kb_stream *stream)
+{
+    if (!kb_stream_captures(stream)) return NULL;
+    kb_module_retain(module);
+    return kb_graph_keep(stream->graph, release_kept, module);
+}
+
+const char *kb_module_device(const kb_module *module) { return module->device_name.text; }
 
 const char *kb_module_function(kb_module *module, size_t index, kb_function **out_function)
 {

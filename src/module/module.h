@@ -70,7 +70,7 @@ struct kb_module {
     kb_program program;
     const char *device_option; /* As it was asked for, such as "auto". */
     kb_device device;
-    char device_name[16];
+    kb_device_name device_name;
     kb_target target;
     bool inspect_only;
 
@@ -110,6 +110,8 @@ kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt
 /* `arguments` has C++ for each template parameter, or NULL for its default. */
 kb_error *kb_overload_instantiate(kb_module *module, kb_overload *unbuilt,
                                   const char *const *arguments, kb_overload **out);
+kb_error *kb_overload_prepare(kb_module *module, kb_overload *overload, kb_device device,
+                              const kb_binding **out);
 /* Also notes that the device is the last to have run. */
 kb_error *kb_overload_binding(kb_module *module, kb_overload *overload, kb_device device,
                               const kb_binding **out);
@@ -117,6 +119,9 @@ kb_error *kb_overload_binding(kb_module *module, kb_overload *overload, kb_devic
 kb_error *kb_variable_store(kb_variable *variable, void *bytes);
 kb_error *kb_overload_default(kb_module *module, kb_overload *overload, size_t index,
                               kb_value **out);
+
+/* If the stream is a graph's, that keeps the module. It may be NULL. */
+kb_error *kb_module_keep_for(kb_module *module, kb_stream *stream);
 
 /* The text that a template parameter is fixed to; or NULL. */
 const char *kb_function_fixed(const kb_function *function, const char *name);

@@ -91,6 +91,8 @@ static kb_error *write_value(void *context)
     if (frame.regions.count || frame.ordinal >= 0)
         return kb_errorf(KB_ERR_TYPE, "would outlive the array it points to; keep the array alive "
                                       "yourself, and assign kb.pointer(its address)");
+    if (frame.textures.count)
+        return kb_errorf(KB_ERR_TYPE, "would outlive the texture; pass that as an argument");
     return kb_variable_store(a->variable, a->bytes);
 }
 

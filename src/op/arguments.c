@@ -130,10 +130,10 @@ static kb_error *note_array(kb_op_frame *frame, size_t array, const kb_value *va
     if (frame->anchor < 0 || frame->device.ordinal < 0) {
         frame->anchor = (int)array;
         frame->device = (kb_device){&kb_backend_cuda, ordinal};
-        frame->stream = value->as.array.stream;
+        if (!frame->call->on) frame->stream = value->as.array.stream;
     }
     frame->has_stranger |=
-        value->as.array.stream != frame->stream || (value->flags & KB_VALUE_FREED_ANY_TIME);
+        kb_op_frame_is_elsewhere(frame, value) || (value->flags & KB_VALUE_FREED_ANY_TIME);
     return ordinal < 0 || ordinal == frame->device.ordinal ? NULL : elsewhere(frame, ordinal);
 }
 
@@ -146,20 +146,23 @@ static kb_error *find_device(kb_op_frame *frame)
         return kb_errorf(KB_ERR_TYPE, "got %zu output arrays, and has %zu",
                          frame->call->output_count, op->items.count - op->argument_count);
     frame->device = op->function->module->device;
-    frame->stream = frame->call->stream;
+    frame->stream = frame->call->on ? kb_stream_handle(frame->call->on) : frame->call->stream;
     frame->device_is_known = true;
     for (size_t i = 0; i < count; i++) {
         const kb_value *value = kb_op_frame_given(frame, i);
         kb_error *err = value ? note_array(frame, i, value) : NULL;
         if (err) return kb_op_frame_blame(frame, i, err);
-        if (value && kb_tensor_on_host(value->as.array.tensor) &&
-            !(item_of(op, i)->flags & KB_ITEM_ON_HOST))
-            on_host = (int)i;
+        if (!value || !kb_tensor_on_host(value->as.array.tensor)) continue;
+        if (kb_stream_captures(frame->call->on) && !(value->flags & KB_VALUE_RESIDENT))
+            return kb_not_capturable();
+        if (!(item_of(op, i)->flags & KB_ITEM_ON_HOST)) on_host = (int)i;
     }
     frame->on_gpu = frame->anchor >= 0 || (frame->call->flags & KB_OP_ON_GPU);
     /* An empty array may not say which GPU it is on. */
     if (frame->on_gpu && (frame->anchor < 0 || frame->device.ordinal < 0))
         frame->device = (kb_device){&kb_backend_cuda, frame->call->ordinal};
+    kb_stream *on = frame->call->on;
+    if (on) KB_TRY(kb_stream_for(frame->device, "the call", &on));
     if (on_host < 0 || frame->anchor < 0) return NULL;
     return kb_op_frame_blame(frame, (size_t)on_host, elsewhere(frame, -1));
 }

@@ -5,6 +5,8 @@
 
 #include "op/op.h"
 
+enum { KB_OP_UNTUNED = 1 << 16 }; /* A flag of kb_op_call that only tuning sets. */
+
 typedef struct kb_operand { /* One of the contract's arrays. */
     kb_tensor tensor;       /* An output has no data until it is allocated. */
     const kb_value *given;  /* NULL for an output that the caller leaves to the op. */
@@ -76,6 +78,13 @@ kb_error *kb_form_rehearse(kb_op *op, kb_form *form);
 static inline kb_error *kb_launch_check_anywhere(const kb_launch *launch)
 {
     return kb_launch_check(launch, &(kb_entry){.max_threads = 1024, .max_shared = SIZE_MAX});
+}
+
+/* Whether a device array's stream needs events to be in order with the call's. */
+static inline bool kb_op_frame_is_elsewhere(const kb_op_frame *frame, const kb_value *array)
+{
+    void *stream = array->as.array.stream;
+    return stream != frame->stream && !kb_stream_covers(frame->call->on, stream);
 }
 
 static inline bool kb_value_is_placeholder(const kb_value *value)

@@ -157,6 +157,7 @@ typedef struct creation {
     kb_module *module;
     const kb_op_options *options; /* NULL to restore from `bytes`. */
     kb_bytes bytes;
+    bool warns;
 } creation;
 
 static kb_error *check_bound(kb_arena *arena, const kb_value *value)
@@ -185,7 +186,7 @@ static kb_error *fill(void *context)
     op->name = kb_op_make_name(op);
     op->can_capture = true;
     KB_EACH (form, op->forms) op->can_capture &= can_capture(*form);
-    if (c->options) warn_of_risks(op, op->forms.items[0]);
+    if (c->warns) warn_of_risks(op, op->forms.items[0]);
     return NULL;
 }
 
@@ -210,8 +211,13 @@ static kb_error *create(creation c, kb_function *function, kb_op **out_op)
 kb_error *kb_op_create(kb_function *function, const kb_op_options *options, kb_op **out_op)
 {
     kb_op_options known = {0};
-    memcpy(&known, options, kb_least(options->struct_size, sizeof known));
-    return create((creation){.module = function->module, &known}, function, out_op);
+    kb_copy_sized(&known, options, sizeof known, options->struct_size);
+    return create((creation){.module = function->module, &known, .warns = true}, function, out_op);
+}
+
+kb_error *kb_op_create_like(kb_function *function, const kb_op_options *options, kb_op **out_op)
+{
+    return create((creation){.module = function->module, options}, function, out_op);
 }
 
 kb_error *kb_op_restore(kb_module *module, const void *bytes, size_t size, kb_op **out_op)
@@ -225,6 +231,8 @@ void kb_op_release(kb_op *op)
 {
     /* acq_rel: the last owner must see the other owners' writes. */
     if (!op || atomic_fetch_sub_explicit(&op->refs, 1, memory_order_acq_rel) != 1) return;
+    for (const kb_choice *choice = atomic_load(&op->choices); choice; choice = choice->next)
+        kb_op_release(choice->op);
     kb_module_release(op->function->module);
     kb_arena_free(&op->arena);
     free(op);

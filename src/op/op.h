@@ -1,5 +1,5 @@
-/* An op: a contract, wired to a function's parameters. All but the lists of variants is fixed
- * once the op is made. */
+/* An op: a contract, wired to a function's parameters. All but the lists of variants and of choices
+ * is fixed once the op is made. */
 #ifndef KB_OP_OP_H
 #define KB_OP_OP_H
 
@@ -65,6 +65,13 @@ typedef struct kb_form {
     _Atomic(kb_variant *) variants;
 } kb_form;
 
+/* The fastest of an op's candidates on one device. */
+typedef struct kb_choice {
+    kb_device device;
+    kb_op *op; /* Owned. */
+    struct kb_choice *next;
+} kb_choice;
+
 struct kb_op {
     atomic_uint refs;
     kb_os_mutex mutex; /* Guards the arena, after creation. */
@@ -77,6 +84,7 @@ struct kb_op {
     KB_LIST(kb_op_item) items;
     size_t input_count, argument_count;
     bool can_capture;
+    _Atomic(kb_choice *) choices; /* Newest first. A call may still be running an older one. */
 };
 
 /* What an array holds; NULL where a sketch does not know. */
@@ -90,6 +98,9 @@ static inline const kb_param *kb_form_scalar(const kb_form *form, const kb_varia
 {
     return &variant->signature->params.items[form->scalars.items[index]];
 }
+
+/* create.c: as kb_op_create, without the warnings that the original has given. */
+kb_error *kb_op_create_like(kb_function *function, const kb_op_options *options, kb_op **out_op);
 
 /* wire.c */
 kb_error *kb_form_create(kb_op *op, kb_overload *overload, kb_form **out);

@@ -195,11 +195,33 @@ __attribute__((noinline)) static kb_error *resolve_overloads(kb_op_frame *frame)
     return kb_errorf(KB_ERR_TYPE, "no overload takes these arguments:%s", refusals.data);
 }
 
+static kb_error *resolve_any_form(kb_op_frame *frame)
+{
+    return frame->op->forms.count == 1 ? resolve_form(frame, frame->op->forms.items[0])
+                                       : resolve_overloads(frame);
+}
+
+/* Tuning must not take a call away, so one that the choice refuses is the op's own again. */
+__attribute__((noinline)) static bool resolves_as_tuned(kb_op_frame *frame, const kb_choice *choice)
+{
+    while (choice && !kb_device_equal(choice->device, frame->device)) choice = choice->next;
+    if (!choice || frame->inferring) return false;
+    kb_op *original = frame->op;
+    frame->op = choice->op;
+    kb_error *err = resolve_any_form(frame);
+    if (!err && frame->form->is_kernel) err = kb_launch_check_anywhere(&frame->launch);
+    if (err) frame->op = original;
+    kb_error_free(err);
+    return !err;
+}
+
 kb_error *kb_op_frame_resolve(kb_op_frame *frame)
 {
     KB_TRY(kb_op_frame_arrange(frame));
-    return frame->op->forms.count == 1 ? resolve_form(frame, frame->op->forms.items[0])
-                                       : resolve_overloads(frame);
+    const kb_choice *choice = atomic_load_explicit(&frame->op->choices, memory_order_acquire);
+    return choice && !(frame->call->flags & KB_OP_UNTUNED) && resolves_as_tuned(frame, choice)
+               ? NULL
+               : resolve_any_form(frame);
 }
 
 bool kb_op_frame_is_empty(const kb_op_frame *frame)
@@ -246,7 +268,8 @@ kb_error *kb_op_frame_values(kb_op_frame *frame, const kb_value *arrays, kb_call
         KB_TRY(value_of(frame, wire, arrays, to));
         to->name = name;
     }
-    *out = (kb_call){sizeof *out, values, count, frame->form->is_kernel ? &frame->launch : NULL,
-                     frame->stream};
+    *out = (kb_call){sizeof *out,   values,
+                     count,         frame->form->is_kernel ? &frame->launch : NULL,
+                     frame->stream, .on = frame->call->on};
     return NULL;
 }

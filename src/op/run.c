@@ -99,6 +99,7 @@ static kb_error *run_op(void *context)
     const kb_binding *binding;
     KB_TRY(kb_overload_binding(frame->op->function->module, frame->variant->overload, frame->device,
                                &binding));
+    KB_TRY(kb_module_keep_for(frame->op->function->module, frame->call->on));
     for (size_t i = 0; i < count; i++) {
         kb_error *err = ready_array(frame, i);
         if (err) return kb_op_frame_blame(frame, i, err);

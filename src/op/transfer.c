@@ -4,6 +4,8 @@
 
 enum { LEAST_ALIGNMENT = 16, WORK_ALIGNMENT = 256 };
 
+_Static_assert((int)KB_MOST_AXES >= (int)KB_RANK, "any of a contract's arrays can be copied");
+
 static bool suits(const kb_op_frame *frame, size_t array, const kb_tensor *tensor)
 {
     size_t count, alignment = frame->variant->pointers[array]->element->alignment;
@@ -53,6 +55,13 @@ static kb_error *new_work(kb_transfers *t, const kb_tensor *like, bool on_host,
     kb_tensor_measure(work, &count);
     size_t size = count * kb_tensor_item_size(work);
     *out = work;
+    kb_stream *on = t->frame->call->on;
+    if (on && (!on_host || (kb_stream_captures(on) && !t->frame->on_gpu))) {
+        kb_array **array = KB_PUSH(&t->frame->arena, t->arrays);
+        KB_TRY(kb_array_like(work, on, array));
+        work->data = (*array)->tensor.data;
+        return NULL;
+    }
     if (!on_host) return acquire(t, size, &work->data);
     work->data = kb_alloc_aligned(&t->frame->arena, size, WORK_ALIGNMENT);
     return NULL;
@@ -142,6 +151,9 @@ kb_error *kb_transfers_plan(kb_transfers *t, kb_value *out)
         out[i] = (kb_value){KB_VALUE_ARRAY, .as.array = {tensor, frame->stream, operand->layout}};
         if (kb_tensor_on_host(tensor))
             out[i].flags = (uint16_t)host_flags(&frame->form->contract, i);
+        /* In a capture, any other array has been refused. */
+        if (!frame->on_gpu && kb_stream_captures(frame->call->on))
+            out[i].flags |= KB_VALUE_RESIDENT;
         size_t count;
         if (operand->as_it_lies && !kb_tensor_measure(tensor, &count))
             out[i].flags |= KB_VALUE_STRIDED;
@@ -166,7 +178,7 @@ static kb_error *make(const kb_transfers *t, const kb_scope *scope, bool before)
         return kb_errorf(KB_ERR_VALUE, "arrays in host= need a copy and a wait, so they cannot be "
                                        "captured in a graph");
     for (size_t i = 0; before && i < arrays; i++)
-        if (device_array(frame, i) && device_array(frame, i)->as.array.stream != scope->stream)
+        if (device_array(frame, i) && kb_op_frame_is_elsewhere(frame, device_array(frame, i)))
             KB_TRY(backend->order(device_array(frame, i)->as.array.stream, scope->stream));
     /* A host function may have left a copy to the host running, on any stream. */
     if (waits && !before) KB_TRY(backend->wait(scope, true));
@@ -178,7 +190,7 @@ static kb_error *make(const kb_transfers *t, const kb_scope *scope, bool before)
     for (size_t i = 0; !before && i < arrays; i++) {
         const kb_value *array = device_array(frame, i);
         waits |= array && (array->flags & KB_VALUE_FREED_ANY_TIME);
-        if (array && array->as.array.stream != scope->stream)
+        if (array && kb_op_frame_is_elsewhere(frame, array))
             KB_TRY(backend->order(scope->stream, array->as.array.stream));
     }
     return waits ? backend->wait(scope, false) : NULL;
@@ -188,7 +200,8 @@ static kb_error *make_in_scope(const kb_transfers *t, bool before)
 {
     const kb_op_frame *frame = t->frame;
     kb_scope scope = {frame->device.ordinal, frame->stream};
-    if (!frame->on_gpu) return make(t, &scope, before);
+    if (frame->call->on) scope.recording = frame->call->on->recording;
+    if (!frame->on_gpu && !scope.recording) return make(t, &scope, before);
     KB_TRY(frame->device.backend->enter(&scope));
     kb_error *err = make(t, &scope, before);
     frame->device.backend->leave(&scope);
@@ -207,6 +220,7 @@ kb_error *kb_transfers_after(const kb_transfers *t)
 
 void kb_transfers_release(const kb_transfers *t)
 {
+    KB_EACH (array, t->arrays) kb_array_release(*array);
     if (!t->blocks.count) return;
     const kb_backend *backend = t->frame->device.backend;
     kb_scope scope = {t->frame->device.ordinal, t->frame->stream};

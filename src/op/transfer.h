@@ -15,6 +15,7 @@ typedef struct kb_transfers {
     kb_op_frame *frame;
     KB_LIST(kb_transfer) before, after; /* The second is made in reverse. */
     KB_LIST(kb_block) blocks;           /* Work space that the caller's allocator did not give. */
+    KB_LIST(kb_array *) arrays; /* The same, where the call is on one of the runtime's streams. */
     size_t work_count;
     bool crosses; /* Between host and device. */
 } kb_transfers;
@@ -26,11 +27,5 @@ kb_error *kb_transfers_before(const kb_transfers *transfers);
 kb_error *kb_transfers_after(const kb_transfers *transfers);
 /* Waits, if there is work space to give back. */
 void kb_transfers_release(const kb_transfers *transfers);
-
-/* copy.c. The two have one shape and dtype; between host and device, both are dense. */
-kb_error *kb_tensor_copy(const kb_scope *scope, const kb_tensor *to, const kb_tensor *from);
-kb_error *kb_tensor_clear(const kb_scope *scope, const kb_tensor *tensor);
-/* Whether the ranges of memory that they span meet. */
-bool kb_tensors_overlap(const kb_tensor *a, const kb_tensor *b);
 
 #endif

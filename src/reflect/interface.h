@@ -18,8 +18,9 @@ typedef KB_LIST(size_t) kb_indices;
 
 enum {
     KB_SIGNATURE_KERNEL = 1 << 0,
-    KB_SIGNATURE_UNBUILT = 1 << 1, /* A template, or a function that the compiler did not emit. */
-    KB_SIGNATURE_INSTANCE = 1 << 2 /* Of a template. */
+    KB_SIGNATURE_UNBUILT = 1 << 1,  /* A template, or a function that the compiler did not emit. */
+    KB_SIGNATURE_INSTANCE = 1 << 2, /* Of a template. */
+    KB_SIGNATURE_COOPERATIVE = 1 << 3 /* A kernel that can synchronise its grid. */
 };
 
 typedef struct kb_signature {
@@ -34,6 +35,7 @@ typedef struct kb_signature {
     const kb_type *result;
     const char *result_spelling;
     kb_params params, template_params;
+    size_t spill_bytes; /* Of a GPU's kernel. */
     /* With a host library: */
     size_t address, thunk; /* Offsets into it, and into the thunks' library. */
     kb_indices imports;    /* All that a call can reach. */
@@ -82,6 +84,13 @@ typedef struct kb_interface {
 /* Names that a probe defines: a pointer to the function it wants, or a constant's value. */
 #define KB_PROBE_INSTANCE "__kb_instance"
 #define KB_PROBE_VALUE "__kb_value"
+
+/* By a parameter's text alone. */
+static inline bool kb_points_to_const(const char *text)
+{
+    const char *word = strstr(text, "const");
+    return word && strpbrk(word, "*&[");
+}
 
 kb_signature kb_signature_empty(void);
 const kb_signature *kb_interface_find(const kb_interface *interface, const char *symbol);

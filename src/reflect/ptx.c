@@ -113,3 +113,67 @@ kb_ptx kb_ptx_parse(kb_arena *arena, const char *text)
     ptx.sections.abbrev = (kb_bytes){(const unsigned char *)abbrev.data, abbrev.size};
     return ptx;
 }
+
+/* The grid's barrier is an atomic operation on memory whose address is in two special registers. */
+enum { READS_WORKSPACE = 1, HAS_ATOMIC = 2 };
+
+typedef struct function {
+    const char *name;
+    bool is_kernel;
+    unsigned marks;
+    KB_LIST(struct function *) callers;
+} function;
+
+static void mark(function *f, unsigned marks)
+{
+    if (!(marks & ~f->marks)) return;
+    f->marks |= marks;
+    KB_EACH (caller, f->callers) mark(*caller, marks);
+}
+
+/* .func (.param .b32 result) name( */
+static word function_name(const char *at)
+{
+    at += strspn(at, " \t");
+    if (*at == '(') at += strcspn(at, ")\n");
+    return next_word(&at);
+}
+
+kb_strings kb_ptx_cooperative_kernels(kb_arena *arena, const char *text)
+{
+    kb_strings found = {0};
+    KB_LIST(function *) all = {0};
+    kb_map by_name = {0};
+    function *current = NULL;
+    if (!strstr(text, "%envreg")) return found;
+    for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
+        const char *at = line;
+        word w = next_word(&at);
+        if (is(w, ".visible .weak .extern")) w = next_word(&at);
+        if (is(w, ".section")) current = NULL;
+        if (is(w, ".entry .func")) { /* A function is declared before any call of it. */
+            word name = function_name(at);
+            char *key = kb_copy(arena, name.text, name.size);
+            if ((current = kb_map_get(&by_name, key))) continue;
+            *kb_map_at(arena, &by_name, key) = current = KB_NEW(arena, function);
+            *current = (function){key, is(w, ".entry")};
+            KB_APPEND(arena, all, current);
+            continue;
+        }
+        if (!current || is(w, ".* //*")) continue;
+        for (; w.size; w = next_word(&at)) {
+            function *callee = strchr("%@", *w.text) || memchr(w.text, '.', w.size)
+                                   ? NULL
+                                   : kb_map_get(&by_name, kb_copy(arena, w.text, w.size));
+            if (callee && !callee->is_kernel) KB_APPEND(arena, callee->callers, current);
+            mark(current, callee && !callee->is_kernel ? callee->marks
+                          : is(w, "%envreg1 %envreg2") ? READS_WORKSPACE
+                          : is(w, "atom.*")            ? HAS_ATOMIC
+                                                       : 0);
+        }
+    }
+    KB_EACH (f, all)
+        if ((*f)->is_kernel && (*f)->marks == (READS_WORKSPACE | HAS_ATOMIC))
+            KB_APPEND(arena, found, (*f)->name);
+    return found;
+}

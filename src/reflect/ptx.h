@@ -25,5 +25,7 @@ typedef struct kb_ptx {
 } kb_ptx;
 
 kb_ptx kb_ptx_parse(kb_arena *arena, const char *text);
+/* The kernels that can synchronise their grid. The text may be several modules, end to end. */
+kb_strings kb_ptx_cooperative_kernels(kb_arena *arena, const char *text);
 
 #endif

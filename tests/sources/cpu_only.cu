@@ -1,5 +1,6 @@
 // What the CPU back end must rewrite, and what it must refuse rather than get wrong.
 #include <assert.h>
+#include <cooperative_groups.h>
 
 extern __shared__ float everywhere[];
 
@@ -80,7 +81,14 @@ __global__ void lockstep_sum(int *out)
     *out = v[0];
 }
 
-__global__ void nested(int *out) { add_value<<<1, 1>>>(out, 1); }
+__global__ void launches_too_many_threads(int *out) { add_value<<<1, 2048>>>(out, 1); }
+
+__global__ void launches_itself(int *out) { launches_itself<<<1, 1>>>(out); }
+
+__global__ void one_block_leaves(int *out)
+{
+    if (blockIdx.x != *out) cooperative_groups::this_grid().sync();
+}
 
 __global__ void deadlocks(int *out)
 {

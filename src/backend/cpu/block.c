@@ -42,7 +42,8 @@ typedef struct worker {
     unsigned free_stacks[KB_CPU_MAX_THREADS];
     kb_os_fiber home, loop;
 
-    kb_grid *grid; /* NULL between launches. */
+    kb_grid *grid;                                /* NULL between launches. */
+    uint64_t next_block, end_block, ended_blocks; /* Its batch, and how many it has not reported. */
     kb_guest_row row;
     bool has_fibers, left_barrier;
     unsigned loop_thread, starting_thread, starting_stack;
@@ -214,7 +215,7 @@ static void run_threads(void)
         row.first =
             (kb_guest_dim3){index % block.x, index / block.x % block.y, index / block.x / block.y};
         row.end_x = row.first.x + 1;
-        w->grid->function(w->grid->closure, &row);
+        w->grid->launch->function(w->grid->launch->closure, &row);
         index = end_thread(w, index);
     } while (index != NONE && take_unstarted(w, index));
     w->free_stacks[w->free_count++] = stack;
@@ -291,7 +292,7 @@ unsigned kb_block_converge(unsigned thread, unsigned long long site)
 
 static void run_block(worker *w, uint64_t number)
 {
-    const kb_guest_shape *shape = w->grid->shape;
+    const kb_guest_shape *shape = &w->grid->launch->shape;
     kb_guest_row *row = &w->row;
     uint64_t line = number / shape->grid.x;
     *row = (kb_guest_row){shape,
@@ -301,7 +302,7 @@ static void run_block(worker *w, uint64_t number)
     w->has_fibers = false;
     for (; row->first.z < shape->block.z && !w->has_fibers; row->first.z++)
         for (row->first.y = 0; row->first.y < shape->block.y && !w->has_fibers; row->first.y++)
-            w->grid->function(w->grid->closure, row);
+            w->grid->launch->function(w->grid->launch->closure, row);
     if (w->has_fibers) switch_to(w, &w->loop, end_thread(w, w->loop_thread));
 }
 
@@ -310,43 +311,53 @@ static void run_blocks(void)
 {
     worker *w = self;
     kb_grid *grid = w->grid;
-    for (uint64_t first;
-         (first = atomic_fetch_add(&grid->next_block, grid->batch)) < grid->block_count;)
-        for (uint64_t at = first; at < first + grid->batch && at < grid->block_count; at++) {
-            if (atomic_load_explicit(&grid->error, memory_order_relaxed))
-                kb_os_fiber_switch(&w->loop, &w->home);
-            run_block(w, at);
-        }
+    while (
+        !atomic_load_explicit(&grid->error, memory_order_relaxed) &&
+        (w->next_block < w->end_block || kb_grid_next_batch(grid, &w->next_block, &w->end_block))) {
+        run_block(w, w->next_block++);
+        w->ended_blocks++;
+    }
     kb_os_fiber_switch(&w->loop, &w->home);
 }
 
-static void fail_grid(kb_grid *grid, kb_error *err)
-{
-    kb_error *none = NULL;
-    if (!atomic_compare_exchange_strong(&grid->error, &none, err)) kb_error_free(err);
-}
-
-void kb_grid_work(kb_grid *grid)
+void kb_blocks_run(kb_grid *grid, uint64_t first, uint64_t end)
 {
     worker *w = own_worker();
     if (!w) {
-        fail_grid(grid, kb_error_no_memory());
+        kb_grid_fail(grid, kb_error_no_memory());
+        kb_grid_note_ended(grid, 0);
         return;
     }
     w->grid = grid;
+    w->next_block = first;
+    w->end_block = end;
+    w->ended_blocks = 0;
     start_fiber(w, &w->loop, LOOP_STACK, run_blocks);
     /* A failed launch leaves stacks taken, so each launch starts with all of them free. */
     for (w->free_count = 0; w->free_count + 1 < w->stacks_made; w->free_count++)
         w->free_stacks[w->free_count] = w->stacks_made - 1 - w->free_count;
     kb_os_fiber_switch(&w->home, &w->loop);
     w->grid = NULL;
+    kb_grid_note_ended(grid, w->ended_blocks);
 }
+
+void kb_block_grid_barrier(void)
+{
+    worker *w = self;
+    uint64_t first = w->next_block;
+    kb_grid_note_ended(w->grid, w->ended_blocks);
+    w->ended_blocks = 0;
+    w->next_block = w->end_block;
+    if (!kb_grid_barrier(w->grid, first, w->end_block)) kb_block_fail(NULL);
+}
+
+kb_grid *kb_block_grid(void) { return self->grid; }
 
 bool kb_block_is_running(void) { return self && self->grid; }
 
 void kb_block_fail(kb_error *err)
 {
-    fail_grid(self->grid, err);
+    kb_grid_fail(self->grid, err);
     kb_os_fiber abandoned;
     kb_os_fiber_switch(&abandoned, &self->home);
     __builtin_unreachable();

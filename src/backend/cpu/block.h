@@ -10,26 +10,14 @@
 #ifndef KB_BACKEND_CPU_BLOCK_H
 #define KB_BACKEND_CPU_BLOCK_H
 
-#include <stdatomic.h>
+#include "backend/cpu/grid.h"
 
-#include "base/error.h"
-#include "guest/table.h"
-
-/* One launch, shared by the threads that work on it. */
-typedef struct kb_grid {
-    const kb_guest_shape *shape;
-    kb_guest_row_function *function;
-    const void *closure;
-    uint64_t block_count, batch;
-    _Atomic uint64_t next_block;
-    _Atomic(kb_error *) error; /* The first; it stops the rest. */
-} kb_grid;
-
-/* Takes batches of blocks until none is left. */
-void kb_grid_work(kb_grid *grid);
+/* Runs the blocks [first, end), and then takes batches until none is left. */
+void kb_blocks_run(kb_grid *grid, uint64_t first, uint64_t end);
 
 bool kb_block_is_running(void);
-/* Stops the running block, and fails its grid. Takes `err`. */
+kb_grid *kb_block_grid(void); /* The running block's. */
+/* Stops the running block, and fails its grid. Takes `err`, which is NULL if that has failed. */
 _Noreturn void kb_block_fail(kb_error *err);
 
 /* See kb_guest_host. */
@@ -39,5 +27,6 @@ unsigned kb_block_barrier(unsigned thread, int predicate, unsigned *out_arrived)
 unsigned kb_block_exchange(unsigned thread, unsigned mask, unsigned long long value,
                            const unsigned long long **out_values);
 unsigned kb_block_converge(unsigned thread, unsigned long long site);
+void kb_block_grid_barrier(void);
 
 #endif

@@ -1,23 +1,20 @@
-/* Pools of device and pinned memory, since allocating either takes milliseconds.
- *
- * Pinned memory, in use or idle, stays under one limit for the process. Each device keeps idle
- * blocks up to a share of its memory. */
+/* Blocks for staging host arrays. Those on a device come from the heap that arrays use. Pinned ones
+ * have a heap of their own, which in use or idle stays under one limit for the process. */
 #include <errno.h>
 #include <stdlib.h>
 
 #include "backend/cuda/cuda.h"
 
-enum { SMALLEST_BLOCK = 1 << 20, DEFAULT_PINNED = 512 << 20, IDLE_BLOCKS = 16, IDLE_SHARE = 16 };
+enum { SMALLEST_BLOCK = 1 << 20, DEFAULT_PINNED = 512 << 20 };
 
-typedef struct pool {
+static const char PURPOSE[] = "a copy of the arrays";
+
+static struct {
     kb_os_mutex mutex;
-    kb_block idle[IDLE_BLOCKS]; /* Oldest first. */
-    size_t count, idle_bytes, busy_bytes;
-    size_t most_idle; /* On a device; 0 until it is first used. */
-} pool;
-
-static kb_os_condition returned;
-static pool pinned, devices[KB_CUDA_MAX_DEVICES];
+    kb_os_condition returned;
+    size_t busy_bytes;
+    kb_heap heap;
+} pinned;
 
 kb_error *kb_cuda_pinned_limit(size_t *out_bytes)
 {
@@ -29,109 +26,44 @@ kb_error *kb_cuda_pinned_limit(size_t *out_bytes)
                      "KERNBIND_PINNED_MAX_BYTES is '%s'; it must be a number of bytes", setting);
 }
 
-static kb_block take(pool *p, size_t index)
+static size_t at_least_smallest(size_t size)
 {
-    kb_block block = p->idle[index];
-    memmove(p->idle + index, p->idle + index + 1, (--p->count - index) * sizeof block);
-    p->idle_bytes -= block.size;
-    return block;
+    return size < SMALLEST_BLOCK ? SMALLEST_BLOCK : size;
 }
 
-static void free_block(kb_block block)
+static kb_error *grow_pinned(const kb_scope *scope, kb_block *block, size_t room)
 {
-    int mode = kb_cuda_relax_capture();
-    (block.mapped ? kb_cuda.host_release : kb_cuda.release)(block.memory);
-    kb_cuda_restore_capture(mode);
-}
-
-static void trim(pool *p, size_t idle_bytes)
-{
-    while (p->idle_bytes > idle_bytes) free_block(take(p, 0));
-}
-
-static bool reuse(pool *p, kb_block *block)
-{
-    size_t best = p->count;
-    for (size_t i = 0; i < p->count; i++)
-        if (p->idle[i].size >= block->size &&
-            (best == p->count || p->idle[i].size <= p->idle[best].size))
-            best = i;
-    if (best == p->count) return false;
-    /* Other threads would wait for pinned memory that a small call has no use for. */
-    if (block->mapped && p->idle[best].size / 4 > block->size + 4 * (size_t)SMALLEST_BLOCK)
-        return false;
-    *block = take(p, best);
-    p->busy_bytes += block->size;
-    return true;
-}
-
-/* Up to an eighth more, so that arrays which grow slowly find their last block large enough. */
-static size_t rounded(size_t size)
-{
-    size_t step = SMALLEST_BLOCK;
-    while (step * 16 <= size) step *= 2;
-    return kb_round_up(size ? size : 1, step);
-}
-
-static int allocate(pool *p, kb_block *block, size_t size)
-{
-    void *memory = NULL;
-    int mode = kb_cuda_relax_capture();
-    int status =
-        block->mapped
-            ? kb_cuda.host_allocate(&memory, size,
-                                    KB_CU_MEMHOSTALLOC_PORTABLE | KB_CU_MEMHOSTALLOC_DEVICEMAP)
-            : kb_cuda.allocate(&memory, size);
-    kb_cuda_restore_capture(mode);
-    if (status) return status;
-    *block = (kb_block){memory, size, block->mapped};
-    p->busy_bytes += size;
-    return 0;
-}
-
-static kb_error *grow(const kb_scope *scope, pool *p, kb_block *block, size_t size)
-{
-    int status = allocate(p, block, size);
-    if (status == KB_CUDA_ERROR_OUT_OF_MEMORY) {
-        trim(p, 0);
-        status = allocate(p, block, block->size);
-    }
-    size_t left = 0, total = 0, wanted = kb_round_up(block->size, 1 << 20) >> 20;
-    kb_cuda.memory_info(&left, &total);
-    p->most_idle = total / IDLE_SHARE;
-    if (status != KB_CUDA_ERROR_OUT_OF_MEMORY)
-        return kb_cuda_check(status, "allocating memory for a copy of the arrays");
-    if (block->mapped)
-        return kb_errorf(KB_ERR_DEVICE,
-                         "the system cannot pin %zu MiB for a copy of the arrays; set "
-                         "KERNBIND_PINNED_MAX_BYTES to less",
-                         wanted);
-    return kb_errorf(KB_ERR_DEVICE,
-                     "out of memory on cuda:%d: a copy of the arrays needs %zu MiB, and %zu of its "
-                     "%zu MiB are free; pass smaller pieces, or free what a framework has cached, "
-                     "as with torch.cuda.empty_cache()",
-                     scope->ordinal, wanted, left >> 20, total >> 20);
+    size_t size = kb_least(kb_heap_rounded(block->size), room);
+    KB_TRY(kb_heap_trim(&pinned.heap, room - size));
+    kb_error *err = kb_heap_grow(&pinned.heap, (kb_device){&kb_backend_cuda, scope->ordinal}, block,
+                                 size, PURPOSE);
+    if (!err || kb_error_code(err) != KB_ERR_MEMORY) return err;
+    return kb_error_prefix(err, "set KERNBIND_PINNED_MAX_BYTES to less: ");
 }
 
 kb_error *kb_cuda_acquire_pinned(const kb_scope *scope, kb_block *block, bool waits)
 {
     size_t limit;
     KB_TRY(kb_cuda_pinned_limit(&limit));
+    kb_block wanted = {NULL, block->size, true};
+    if (limit >= SMALLEST_BLOCK) wanted.size = at_least_smallest(wanted.size);
     kb_error *err = NULL;
     kb_os_lock(&pinned.mutex);
-    while (!reuse(&pinned, block)) {
+    while (!kb_heap_reuse(&pinned.heap, &wanted, 0)) {
         size_t room = limit - kb_least(limit, pinned.busy_bytes);
-        if (block->size <= room) {
-            size_t size = kb_least(rounded(block->size), room);
-            trim(&pinned, room - size);
-            err = grow(scope, &pinned, block, size);
+        if (wanted.size <= room) {
+            err = grow_pinned(scope, &wanted, room);
             break;
         }
         if (!waits || !pinned.busy_bytes) {
             err = kb_errorf(KB_ERR_DEVICE, "KERNBIND_PINNED_MAX_BYTES leaves no room for a copy");
             break;
         }
-        kb_os_condition_wait(&returned, &pinned.mutex);
+        kb_os_condition_wait(&pinned.returned, &pinned.mutex);
+    }
+    if (!err) {
+        pinned.busy_bytes += wanted.size;
+        *block = wanted;
     }
     kb_os_unlock(&pinned.mutex);
     return err;
@@ -140,26 +72,27 @@ kb_error *kb_cuda_acquire_pinned(const kb_scope *scope, kb_block *block, bool wa
 kb_error *kb_cuda_acquire(const kb_scope *scope, kb_block *block)
 {
     if (block->mapped) return kb_cuda_acquire_pinned(scope, block, true);
-    pool *p = &devices[scope->ordinal];
-    kb_os_lock(&p->mutex);
-    kb_error *err = reuse(p, block) ? NULL : grow(scope, p, block, rounded(block->size));
-    kb_os_unlock(&p->mutex);
-    return err;
+    kb_device device = {&kb_backend_cuda, scope->ordinal};
+    block->size = at_least_smallest(block->size);
+    return kb_heap_take(kb_heap_of(device, false), device, block, 0, PURPOSE);
 }
 
 void kb_cuda_release(const kb_scope *scope, kb_block block)
 {
-    pool *p = block.mapped ? &pinned : &devices[scope->ordinal];
-    kb_os_lock(&p->mutex);
-    p->busy_bytes -= block.size;
-    if (block.mapped || block.size <= p->most_idle) {
-        if (!block.mapped) trim(p, p->most_idle - block.size);
-        if (p->count == IDLE_BLOCKS) free_block(take(p, 0));
-        p->idle[p->count++] = block;
-        p->idle_bytes += block.size;
-    } else {
-        free_block(block);
+    if (block.mapped) {
+        kb_os_lock(&pinned.mutex);
+        pinned.busy_bytes -= block.size;
+        kb_heap_give(&pinned.heap, block);
+        kb_os_condition_wake_all(&pinned.returned);
+        kb_os_unlock(&pinned.mutex);
+        return;
     }
-    if (block.mapped) kb_os_condition_wake_all(&returned);
-    kb_os_unlock(&p->mutex);
+    /* The caller never asked for this memory, and would not know to have it released. */
+    kb_heap *heap = kb_heap_of((kb_device){&kb_backend_cuda, scope->ordinal}, false);
+    if (block.size > heap->idle_limit) {
+        kb_cuda_deallocate(block);
+        return;
+    }
+    kb_error_free(kb_heap_trim(heap, heap->idle_limit - block.size));
+    kb_heap_give(heap, block);
 }

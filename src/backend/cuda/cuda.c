@@ -63,7 +63,7 @@ static kb_error *load_cubin(kb_bytes cubin, void **out)
 
 static kb_error *cuda_load(const kb_bundle *bundle, int ordinal, bool in_call, kb_image **out)
 {
-    if (!in_call) unload_retired();
+    if (!in_call && !kb_cuda_is_capturing() && !kb_in_callback(NULL)) unload_retired();
     kb_image *image = calloc(1, sizeof *image);
     if (!image) return kb_error_no_memory();
     image->ordinal = ordinal;
@@ -134,6 +134,7 @@ static kb_error *cuda_prepare(kb_entry *entry)
         kb_cuda_classify_launcher(entry);
         return kb_host_prepare(&entry->image->library, entry);
     }
+    entry->is_cooperative = entry->signature->flags & KB_SIGNATURE_COOPERATIVE;
     int mode = kb_cuda_relax_capture();
     kb_error *err = prepare_kernel(entry);
     kb_cuda_restore_capture(mode);
@@ -200,14 +201,21 @@ KB_HOT static kb_error *cuda_launch(const kb_scope *scope, const kb_entry *entry
         KB_TRY(kb_cuda_check(kb_cuda_allow_shared(entry->function, shape->shared_bytes),
                              "raising the limit on shared memory"));
     kb_guest_dim3 g = shape->grid, b = shape->block;
-    int status = kb_cuda.launch(entry->function, g.x, g.y, g.z, b.x, b.y, b.z,
-                                (unsigned)shape->shared_bytes, scope->stream, args, NULL);
+    unsigned shared = (unsigned)shape->shared_bytes;
+    int status = entry->is_cooperative
+                     ? kb_cuda.launch_cooperative(entry->function, g.x, g.y, g.z, b.x, b.y, b.z,
+                                                  shared, scope->stream, args)
+                     : kb_cuda.launch(entry->function, g.x, g.y, g.z, b.x, b.y, b.z, shared,
+                                      scope->stream, args, NULL);
+    if (status == KB_CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
+        return kb_cuda_too_many_blocks(entry->function, scope->ordinal, shape);
     if (!status) kb_cuda_note_use(scope, entry);
     return kb_cuda_check(status, "the launch");
 }
 
 const kb_backend kb_backend_cuda = {
     .name = "cuda",
+    .describe = kb_cuda_describe,
     .target = kb_cuda_target,
     .processors = kb_cuda_processors,
     .load = cuda_load,
@@ -222,13 +230,32 @@ const kb_backend kb_backend_cuda = {
     .copy_strided = kb_cuda_copy_strided,
     .clear = kb_cuda_clear,
     .wait = kb_cuda_wait,
+    .call_host = kb_cuda_call_host,
+    .facts = kb_cuda_facts,
+    .allocate = kb_cuda_allocate,
+    .deallocate = kb_cuda_deallocate,
+    .memory_info = kb_cuda_memory_info,
+    .open_stream = kb_cuda_open_stream,
+    .stamp = kb_cuda_stamp,
+    .follow = kb_cuda_follow,
+    .await = kb_cuda_await,
+    .elapsed = kb_cuda_elapsed,
+    .capture = kb_cuda_capture,
+    .end_capture = kb_cuda_end_capture,
+    .replay = kb_cuda_replay,
+    .discard = kb_cuda_discard,
+    .open_texture = kb_cuda_open_texture,
+    .close_texture = kb_cuda_close_texture,
+    .reached = kb_cuda_reached,
+    .forget = kb_cuda_forget,
     .acquire = kb_cuda_acquire,
     .release = kb_cuda_release,
     .transfer = kb_cuda_transfer,
     .order = kb_cuda_order,
     .mark = kb_cuda_mark,
-    .reached = kb_cuda_reached,
-    .forget = kb_cuda_forget,
+    .is_idle = kb_cuda_is_idle,
+    .count = kb_cuda_count,
+    .version = kb_cuda_version,
     .mapped_limit = kb_cuda_pinned_limit,
     .ordinal_of = kb_cuda_ordinal_of,
 };

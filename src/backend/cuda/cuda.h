@@ -34,7 +34,7 @@ void kb_cuda_classify_launcher(kb_entry *entry);
 kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *action);
 kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args, void *result);
 
-/* blocks.c */
+/* blocks.c: for staging. */
 kb_error *kb_cuda_pinned_limit(size_t *out_bytes);
 kb_error *kb_cuda_acquire(const kb_scope *scope, kb_block *block);
 /* If other threads hold what the limit allows, it waits or fails. */
@@ -49,6 +49,28 @@ kb_error *kb_cuda_transfer(const kb_scope *scope, void *to, const void *from, si
 kb_error *kb_cuda_copy(const kb_scope *scope, void *to, const void *from, size_t size);
 kb_error *kb_cuda_clear(const kb_scope *scope, void *memory, size_t size);
 kb_error *kb_cuda_ordinal_of(const void *memory, int *out_ordinal);
+kb_error *kb_cuda_allocate(kb_block *block);
+void kb_cuda_deallocate(kb_block block);
+kb_error *kb_cuda_memory_info(size_t *out_left, size_t *out_total);
+
+/* facts.c */
+kb_error *kb_cuda_facts(const kb_entry *entry, int block, size_t shared_bytes,
+                        kb_kernel_facts *out);
+/* Says how many blocks a cooperative launch may have. */
+KB_COLD kb_error *kb_cuda_too_many_blocks(void *function, int ordinal, const kb_guest_shape *shape);
+
+/* textures.c */
+kb_error *kb_cuda_open_texture(const kb_scope *scope, const kb_guest_texture *texture,
+                               kb_sampler *out);
+void kb_cuda_close_texture(kb_sampler sampler);
+
+/* graphs.c */
+kb_error *kb_cuda_capture(kb_scope *scope);
+kb_error *kb_cuda_end_capture(const kb_scope *scope, void **out_graph);
+kb_error *kb_cuda_replay(const kb_scope *scope, void *graph);
+void kb_cuda_discard(void *graph);
+/* Whether any thread is between the first two; waiting for a whole device would then fail it. */
+bool kb_cuda_is_capturing(void);
 
 /* strided.c */
 extern const char kb_cuda_strided_ptx[];
@@ -58,6 +80,13 @@ kb_error *kb_cuda_copy_strided(const kb_scope *scope, const kb_strided *copy);
 kb_error *kb_cuda_wait(const kb_scope *scope, bool whole_device);
 kb_error *kb_cuda_order(void *first, void *then);
 kb_error *kb_cuda_mark(const kb_scope *scope, void **out_event);
+bool kb_cuda_is_idle(const kb_scope *scope);
+kb_error *kb_cuda_open_stream(void **out_stream);
+kb_error *kb_cuda_call_host(const kb_scope *scope, void (*function)(void *context), void *context);
+kb_error *kb_cuda_stamp(const kb_scope *scope, void **out_event);
+kb_error *kb_cuda_follow(const kb_scope *scope, void *event);
+kb_error *kb_cuda_await(void *event);
+kb_error *kb_cuda_elapsed(void *earlier, void *later, double *out_milliseconds);
 bool kb_cuda_reached(void *event);
 void kb_cuda_forget(void *event);
 /* Between these, this thread's calls do not break a graph capture that they have no part in. */

@@ -17,7 +17,7 @@ static struct {
     struct {
         _Atomic(void *) context;
         size_t max_shared;
-    } devices[KB_CUDA_MAX_DEVICES];
+    } devices[KB_MAX_GPUS];
 
     kb_arena arena;
     kb_map names;
@@ -55,11 +55,14 @@ static kb_error *start(void)
                          symbol);
     KB_CUDA_SYMBOLS(X)
 #undef X
-    int status = kb_cuda.init(0);
+    if (!kb_cuda.event_elapsed)
+        kb_cuda.event_elapsed =
+            (int (*)(float *, void *, void *))kb_os_library_symbol(library, "cuEventElapsedTime");
+    int status = kb_cuda.version(&driver.version);
+    if (!status) status = kb_cuda.init(0);
     if (status == KB_CUDA_ERROR_NO_DEVICE)
         return kb_errorf(KB_ERR_UNSUPPORTED, "the NVIDIA driver sees no GPU");
     if (status == KB_CUDA_ERROR_NOT_INITIALIZED) return kb_errorf(KB_ERR_DEVICE, FORKED);
-    if (!status) status = kb_cuda.version(&driver.version);
     if (!status) status = kb_cuda.device_count(&driver.count);
     if (!status) kb_os_in_forked_child(note_fork);
     return kb_cuda_check(status, "starting the NVIDIA driver");
@@ -76,36 +79,85 @@ kb_error *kb_cuda_start(void)
     return driver.forked ? kb_errorf(KB_ERR_DEVICE, FORKED) : NULL;
 }
 
+int kb_cuda_version(void)
+{
+    kb_error_free(kb_cuda_start());
+    return driver.version;
+}
+
+int kb_cuda_count(void)
+{
+    kb_error *err = kb_cuda_start();
+    kb_error_free(err);
+    return err ? 0 : (int)kb_least((size_t)driver.count, KB_MAX_GPUS);
+}
+
 static kb_error *find_device(int ordinal, int *out_device)
 {
     KB_TRY(kb_cuda_start());
-    if (ordinal < 0 || ordinal >= driver.count || ordinal >= KB_CUDA_MAX_DEVICES)
+    if (ordinal < 0 || ordinal >= driver.count || ordinal >= KB_MAX_GPUS)
         return kb_errorf(KB_ERR_UNSUPPORTED, "the driver sees %d GPU%s", driver.count,
                          driver.count == 1 ? "" : "s");
     return kb_cuda_check(kb_cuda.device_get(out_device, ordinal), "opening the GPU");
 }
 
+kb_error *kb_cuda_attribute(int ordinal, int attribute, int *out)
+{
+    int device = 0;
+    KB_TRY(find_device(ordinal, &device));
+    return kb_cuda_check(kb_cuda.device_attribute(out, attribute, device), "asking about the GPU");
+}
+
 kb_error *kb_cuda_target(int ordinal, kb_target *out)
 {
-    int device = 0, major = 0, minor = 0;
-    KB_TRY(find_device(ordinal, &device));
-    int status =
-        kb_cuda.device_attribute(&major, KB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
-    if (!status)
-        status = kb_cuda.device_attribute(&minor, KB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-                                          device);
+    int major = 0, minor = 0;
+    KB_TRY(kb_cuda_attribute(ordinal, KB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major));
+    KB_TRY(kb_cuda_attribute(ordinal, KB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor));
     *out = (kb_target){.cuda_major = driver.version / 1000, .is_gpu = true};
     snprintf(out->name, sizeof out->name, "sm_%d%d", major, minor);
-    return kb_cuda_check(status, "asking for the GPU's architecture");
+    return NULL;
 }
 
 kb_error *kb_cuda_processors(int ordinal, int *out_count)
 {
-    int device = 0;
+    return kb_cuda_attribute(ordinal, KB_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, out_count);
+}
+
+kb_error *kb_cuda_describe(int ordinal, kb_device_info *out)
+{
+    const struct {
+        int64_t *field;
+        int attribute;
+    } numbers[] = {
+#define X(field, name) {&out->field, KB_CU_DEVICE_ATTRIBUTE_##name}
+        X(major, COMPUTE_CAPABILITY_MAJOR),
+        X(minor, COMPUTE_CAPABILITY_MINOR),
+        X(processors, MULTIPROCESSOR_COUNT),
+        X(warp_size, WARP_SIZE),
+        X(threads_per_block, MAX_THREADS_PER_BLOCK),
+        X(threads_per_processor, MAX_THREADS_PER_MULTIPROCESSOR),
+        X(block[0], MAX_BLOCK_DIM_X),
+        X(block[1], MAX_BLOCK_DIM_Y),
+        X(block[2], MAX_BLOCK_DIM_Z),
+        X(grid[0], MAX_GRID_DIM_X),
+        X(grid[1], MAX_GRID_DIM_Y),
+        X(grid[2], MAX_GRID_DIM_Z),
+        X(shared_bytes, MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+        X(constant_bytes, TOTAL_CONSTANT_MEMORY),
+        X(registers_per_block, MAX_REGISTERS_PER_BLOCK),
+#undef X
+    };
+    int device = 0, value = 0;
+    size_t memory = 0;
+    for (size_t i = 0; i < KB_COUNT(numbers); i++) {
+        KB_TRY(kb_cuda_attribute(ordinal, numbers[i].attribute, &value));
+        *numbers[i].field = value;
+    }
     KB_TRY(find_device(ordinal, &device));
-    return kb_cuda_check(
-        kb_cuda.device_attribute(out_count, KB_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device),
-        "counting the GPU's multiprocessors");
+    int status = kb_cuda.device_name(out->name, sizeof out->name, device);
+    if (!status) status = kb_cuda.device_memory(&memory, device);
+    out->memory = (int64_t)memory;
+    return kb_cuda_check(status, "asking about the GPU");
 }
 
 /* The primary context is the one that every framework uses. It is never released. */
@@ -129,6 +181,7 @@ KB_HOT kb_error *kb_cuda_enter(kb_scope *scope)
 {
     void *context =
         atomic_load_explicit(&driver.devices[scope->ordinal].context, memory_order_acquire);
+    if (kb_in_callback(&kb_backend_cuda)) return kb_callback_refusal();
     if (!context || driver.forked) KB_TRY(open_context(scope->ordinal, &context));
     int capture = 0, status = kb_cuda.context_get(&scope->outer);
     if (!status && scope->outer != context) status = kb_cuda.context_set(context);
@@ -170,8 +223,8 @@ kb_error *kb_cuda_failure(int status, const char *action)
     return kb_errorf(KB_ERR_DEVICE,
                      "a kernel has faulted: %s (error %d). The GPU cannot be used again until this "
                      "process restarts. The last "
-                     "functions run, newest first: %s. To find the line, load with "
-                     "options=[\"-lineinfo\"] and run under compute-sanitizer",
+                     "functions run, newest first: %s. To find the line, run the program under "
+                     "compute-sanitizer",
                      text, status, names);
 }
 

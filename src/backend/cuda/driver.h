@@ -2,7 +2,7 @@
 #ifndef KB_BACKEND_CUDA_DRIVER_H
 #define KB_BACKEND_CUDA_DRIVER_H
 
-#include "backend/backend.h"
+#include "backend/heap.h"
 
 /* Each constant is named as in cuda.h, less the KB_; a test holds them to it. */
 enum {
@@ -15,64 +15,109 @@ enum {
     KB_CUDA_ERROR_ASSERT = 710,
     KB_CUDA_ERROR_HARDWARE_STACK_ERROR = 714,
     KB_CUDA_ERROR_LAUNCH_FAILED = 719,
+    KB_CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE = 720,
+    KB_CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 1,
+    KB_CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X = 2,
+    KB_CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y = 3,
+    KB_CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z = 4,
+    KB_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X = 5,
+    KB_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y = 6,
+    KB_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z = 7,
+    KB_CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY = 9,
+    KB_CU_DEVICE_ATTRIBUTE_WARP_SIZE = 10,
+    KB_CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK = 12,
     KB_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+    KB_CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH = 21,
+    KB_CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_WIDTH = 22,
+    KB_CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT = 23,
+    KB_CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR = 39,
     KB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR = 75,
     KB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR = 76,
     KB_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN = 97,
     KB_CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
     KB_CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1,
+    KB_CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES = 2,
+    KB_CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES = 3,
+    KB_CU_FUNC_ATTRIBUTE_NUM_REGS = 4,
     KB_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
     KB_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9,
     KB_CU_EVENT_DISABLE_TIMING = 2,
     KB_CU_MEMHOSTALLOC_PORTABLE = 1,
     KB_CU_MEMHOSTALLOC_DEVICEMAP = 2,
+    KB_CU_STREAM_NON_BLOCKING = 1,
     KB_CU_STREAM_CAPTURE_MODE_RELAXED = 2
 };
 
 /* field, exported name, parameters. A plain name can be an older ABI, so versions are spelt out. */
-#define KB_CUDA_SYMBOLS(X)                                                                   \
-    X(init, "cuInit", (unsigned))                                                            \
-    X(version, "cuDriverGetVersion", (int *))                                                \
-    X(error_text, "cuGetErrorString", (int, const char **))                                  \
-    X(device_count, "cuDeviceGetCount", (int *))                                             \
-    X(device_get, "cuDeviceGet", (int *, int))                                               \
-    X(device_attribute, "cuDeviceGetAttribute", (int *, int, int))                           \
-    X(primary_retain, "cuDevicePrimaryCtxRetain", (void **, int))                            \
-    X(context_get, "cuCtxGetCurrent", (void **))                                             \
-    X(context_set, "cuCtxSetCurrent", (void *))                                              \
-    X(context_wait, "cuCtxSynchronize", (void))                                              \
-    X(library_load, "cuLibraryLoadData",                                                     \
-      (void **, const void *, void *, void **, unsigned, void *, void **, unsigned))         \
-    X(library_unload, "cuLibraryUnload", (void *))                                           \
-    X(library_kernel, "cuLibraryGetKernel", (void **, void *, const char *))                 \
-    X(library_global, "cuLibraryGetGlobal", (void **, size_t *, void *, const char *))       \
-    X(library_managed, "cuLibraryGetManaged", (void **, size_t *, void *, const char *))     \
-    X(kernel_function, "cuKernelGetFunction", (void **, void *))                             \
-    X(function_attribute, "cuFuncGetAttribute", (int *, int, void *))                        \
-    X(function_set_attribute, "cuFuncSetAttribute", (void *, int, int))                      \
-    X(launch, "cuLaunchKernel",                                                              \
-      (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, \
-       void **, void **))                                                                    \
-    X(allocate, "cuMemAlloc_v2", (void **, size_t))                                          \
-    X(release, "cuMemFree_v2", (void *))                                                     \
-    X(memory_info, "cuMemGetInfo_v2", (size_t *, size_t *))                                  \
-    X(host_allocate, "cuMemHostAlloc", (void **, size_t, unsigned))                          \
-    X(host_release, "cuMemFreeHost", (void *))                                               \
-    X(copy, "cuMemcpyAsync", (void *, const void *, size_t, void *))                         \
-    X(fill, "cuMemsetD8Async", (void *, unsigned char, size_t, void *))                      \
-    X(pointer_attribute, "cuPointerGetAttribute", (void *, int, const void *))               \
-    X(stream_wait, "cuStreamSynchronize", (void *))                                          \
-    X(stream_follow, "cuStreamWaitEvent", (void *, void *, unsigned))                        \
-    X(stream_capturing, "cuStreamIsCapturing", (void *, int *))                              \
-    X(swap_capture_mode, "cuThreadExchangeStreamCaptureMode", (int *))                       \
-    X(event_create, "cuEventCreate", (void **, unsigned))                                    \
-    X(event_record, "cuEventRecord", (void *, void *))                                       \
-    X(event_wait, "cuEventSynchronize", (void *))                                            \
-    X(event_query, "cuEventQuery", (void *))                                                 \
+#define KB_CUDA_SYMBOLS(X)                                                                         \
+    X(init, "cuInit", (unsigned))                                                                  \
+    X(version, "cuDriverGetVersion", (int *))                                                      \
+    X(error_text, "cuGetErrorString", (int, const char **))                                        \
+    X(device_count, "cuDeviceGetCount", (int *))                                                   \
+    X(device_get, "cuDeviceGet", (int *, int))                                                     \
+    X(device_name, "cuDeviceGetName", (char *, int, int))                                          \
+    X(device_memory, "cuDeviceTotalMem_v2", (size_t *, int))                                       \
+    X(device_attribute, "cuDeviceGetAttribute", (int *, int, int))                                 \
+    X(primary_retain, "cuDevicePrimaryCtxRetain", (void **, int))                                  \
+    X(context_get, "cuCtxGetCurrent", (void **))                                                   \
+    X(context_set, "cuCtxSetCurrent", (void *))                                                    \
+    X(context_wait, "cuCtxSynchronize", (void))                                                    \
+    X(library_load, "cuLibraryLoadData",                                                           \
+      (void **, const void *, void *, void **, unsigned, void *, void **, unsigned))               \
+    X(library_unload, "cuLibraryUnload", (void *))                                                 \
+    X(library_kernel, "cuLibraryGetKernel", (void **, void *, const char *))                       \
+    X(library_global, "cuLibraryGetGlobal", (void **, size_t *, void *, const char *))             \
+    X(library_managed, "cuLibraryGetManaged", (void **, size_t *, void *, const char *))           \
+    X(kernel_function, "cuKernelGetFunction", (void **, void *))                                   \
+    X(function_attribute, "cuFuncGetAttribute", (int *, int, void *))                              \
+    X(function_set_attribute, "cuFuncSetAttribute", (void *, int, int))                            \
+    X(launch, "cuLaunchKernel",                                                                    \
+      (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *,       \
+       void **, void **))                                                                          \
+    X(launch_cooperative, "cuLaunchCooperativeKernel",                                             \
+      (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *,       \
+       void **))                                                                                   \
+    X(launch_host, "cuLaunchHostFunc", (void *, void (*)(void *), void *))                         \
+    X(resident_blocks, "cuOccupancyMaxActiveBlocksPerMultiprocessor",                              \
+      (int *, void *, int, size_t))                                                                \
+    X(best_block, "cuOccupancyMaxPotentialBlockSize", (int *, int *, void *, void *, size_t, int)) \
+    X(allocate, "cuMemAlloc_v2", (void **, size_t))                                                \
+    X(release, "cuMemFree_v2", (void *))                                                           \
+    X(memory_info, "cuMemGetInfo_v2", (size_t *, size_t *))                                        \
+    X(host_allocate, "cuMemHostAlloc", (void **, size_t, unsigned))                                \
+    X(host_release, "cuMemFreeHost", (void *))                                                     \
+    X(copy, "cuMemcpyAsync", (void *, const void *, size_t, void *))                               \
+    X(fill, "cuMemsetD8Async", (void *, unsigned char, size_t, void *))                            \
+    X(pointer_attribute, "cuPointerGetAttribute", (void *, int, const void *))                     \
+    X(copy_2d, "cuMemcpy2DAsync_v2", (const void *, void *))                                       \
+    X(array_create, "cuArrayCreate_v2", (void **, const void *))                                   \
+    X(array_destroy, "cuArrayDestroy", (void *))                                                   \
+    X(texture_create, "cuTexObjectCreate",                                                         \
+      (unsigned long long *, const void *, const void *, const void *))                            \
+    X(texture_destroy, "cuTexObjectDestroy", (unsigned long long))                                 \
+    X(capture_begin, "cuStreamBeginCapture_v2", (void *, int))                                     \
+    X(capture_end, "cuStreamEndCapture", (void *, void **))                                        \
+    X(graph_instantiate, "cuGraphInstantiateWithFlags", (void **, void *, unsigned long long))     \
+    X(graph_destroy, "cuGraphDestroy", (void *))                                                   \
+    X(graph_launch, "cuGraphLaunch", (void *, void *))                                             \
+    X(instance_destroy, "cuGraphExecDestroy", (void *))                                            \
+    X(stream_create, "cuStreamCreate", (void **, unsigned))                                        \
+    X(stream_destroy, "cuStreamDestroy_v2", (void *))                                              \
+    X(stream_query, "cuStreamQuery", (void *))                                                     \
+    X(stream_wait, "cuStreamSynchronize", (void *))                                                \
+    X(stream_follow, "cuStreamWaitEvent", (void *, void *, unsigned))                              \
+    X(stream_capturing, "cuStreamIsCapturing", (void *, int *))                                    \
+    X(swap_capture_mode, "cuThreadExchangeStreamCaptureMode", (int *))                             \
+    X(event_create, "cuEventCreate", (void **, unsigned))                                          \
+    X(event_record, "cuEventRecord", (void *, void *))                                             \
+    X(event_wait, "cuEventSynchronize", (void *))                                                  \
+    X(event_query, "cuEventQuery", (void *))                                                       \
     X(event_destroy, "cuEventDestroy_v2", (void *))
 
-/* NULL before CUDA 12.4, the last before 12.5. */
+/* The first has an older version to stand in for it. The rest are NULL before CUDA 12.4, the last
+ * before 12.5. */
 #define KB_CUDA_OPTIONAL_SYMBOLS(X)                                               \
+    X(event_elapsed, "cuEventElapsedTime_v2", (float *, void *, void *))          \
     X(function_name, "cuFuncGetName", (const char **, void *))                    \
     X(function_param, "cuFuncGetParamInfo", (void *, size_t, size_t *, size_t *)) \
     X(kernel_library, "cuKernelGetLibrary", (void **, void *))
@@ -87,12 +132,14 @@ typedef struct kb_cuda_api {
 /* Filled once kb_cuda_start, kb_cuda_target or kb_cuda_enter has succeeded. */
 extern kb_cuda_api kb_cuda;
 
-enum { KB_CUDA_MAX_DEVICES = 64 };
-
 /* KB_ERR_UNSUPPORTED if the machine has no driver or no GPU; KB_ERR_DEVICE if they fail. */
 kb_error *kb_cuda_start(void);
+int kb_cuda_version(void); /* Of the driver, even one that sees no GPU; else 0. */
+int kb_cuda_count(void);
 kb_error *kb_cuda_target(int ordinal, kb_target *out);
 kb_error *kb_cuda_processors(int ordinal, int *out_count);
+kb_error *kb_cuda_attribute(int ordinal, int attribute, int *out);
+kb_error *kb_cuda_describe(int ordinal, kb_device_info *out);
 kb_error *kb_cuda_enter(kb_scope *scope);
 void kb_cuda_leave(const kb_scope *scope);
 size_t kb_cuda_max_shared(int ordinal);

@@ -99,6 +99,8 @@ static void guest_launch_failed(void *kernel, const kb_guest_shape *shape, int s
         if (kb_cuda.function_name) kb_cuda.function_name(&launch.symbol, function);
         launch.why = kb_cuda_read_limits(function, call->scope->ordinal, &limits);
         if (!launch.why) launch.why = kb_check_shape(shape, &limits);
+        if (!launch.why && status == KB_CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
+            launch.why = kb_cuda_too_many_blocks(function, call->scope->ordinal, shape);
     }
     if (!launch.why) launch.why = kb_cuda_runtime_check(call->entry->image, status, "the call");
     kb_host_report(kb_arena_run(&launch.arena, report, &launch));

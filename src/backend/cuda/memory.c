@@ -1,4 +1,4 @@
-/* Copies, and what the driver knows of an address. */
+/* Allocation, copies, and what the driver knows of an address. */
 #include "backend/cuda/cuda.h"
 
 kb_error *kb_cuda_copy(const kb_scope *scope, void *to, const void *from, size_t size)
@@ -19,4 +19,31 @@ kb_error *kb_cuda_ordinal_of(const void *memory, int *out_ordinal)
         return NULL;
     return kb_errorf(KB_ERR_VALUE,
                      "claims to be on a GPU, but the driver does not know its address %p", memory);
+}
+
+kb_error *kb_cuda_allocate(kb_block *block)
+{
+    void *memory = NULL;
+    int mode = kb_cuda_relax_capture();
+    int status =
+        block->mapped
+            ? kb_cuda.host_allocate(&memory, block->size,
+                                    KB_CU_MEMHOSTALLOC_PORTABLE | KB_CU_MEMHOSTALLOC_DEVICEMAP)
+            : kb_cuda.allocate(&memory, block->size);
+    kb_cuda_restore_capture(mode);
+    block->memory = status ? NULL : memory;
+    return status == KB_CUDA_ERROR_OUT_OF_MEMORY ? NULL
+                                                 : kb_cuda_check(status, "allocating memory");
+}
+
+void kb_cuda_deallocate(kb_block block)
+{
+    int mode = kb_cuda_relax_capture();
+    (block.mapped ? kb_cuda.host_release : kb_cuda.release)(block.memory);
+    kb_cuda_restore_capture(mode);
+}
+
+kb_error *kb_cuda_memory_info(size_t *out_left, size_t *out_total)
+{
+    return kb_cuda_check(kb_cuda.memory_info(out_left, out_total), "asking for the free memory");
 }

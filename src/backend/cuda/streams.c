@@ -2,6 +2,9 @@
 
 kb_error *kb_cuda_wait(const kb_scope *scope, bool whole_device)
 {
+    if (whole_device && kb_cuda_is_capturing())
+        return kb_errorf(KB_ERR_VALUE, "this must wait for the whole GPU, which cannot be done "
+                                       "while a graph is being captured");
     kb_error *err =
         kb_cuda_check(whole_device ? kb_cuda.context_wait() : kb_cuda.stream_wait(scope->stream),
                       "waiting for the GPU");
@@ -9,10 +12,10 @@ kb_error *kb_cuda_wait(const kb_scope *scope, bool whole_device)
     return err;
 }
 
-static kb_error *record(void *stream, void **out_event)
+static kb_error *record(void *stream, unsigned flags, void **out_event)
 {
     *out_event = NULL;
-    int status = kb_cuda.event_create(out_event, KB_CU_EVENT_DISABLE_TIMING);
+    int status = kb_cuda.event_create(out_event, flags);
     if (!status) status = kb_cuda.event_record(*out_event, stream);
     if (status) {
         kb_cuda_forget(*out_event);
@@ -24,20 +27,64 @@ static kb_error *record(void *stream, void **out_event)
 kb_error *kb_cuda_order(void *first, void *then)
 {
     void *event;
-    KB_TRY(record(first, &event));
-    int status = kb_cuda.stream_follow(then, event, 0);
+    KB_TRY(record(first, KB_CU_EVENT_DISABLE_TIMING, &event));
+    kb_error *err = kb_cuda_follow(&(kb_scope){.stream = then}, event);
     kb_cuda_forget(event);
-    return kb_cuda_check(status, "ordering two streams");
+    return err;
 }
 
 kb_error *kb_cuda_mark(const kb_scope *scope, void **out_event)
 {
-    return record(scope->stream, out_event);
+    return record(scope->stream, KB_CU_EVENT_DISABLE_TIMING, out_event);
+}
+
+kb_error *kb_cuda_stamp(const kb_scope *scope, void **out_event)
+{
+    return record(scope->stream, 0, out_event);
+}
+
+kb_error *kb_cuda_follow(const kb_scope *scope, void *event)
+{
+    return kb_cuda_check(kb_cuda.stream_follow(scope->stream, event, 0), "ordering two streams");
+}
+
+kb_error *kb_cuda_await(void *event)
+{
+    kb_error *err = kb_cuda_check(kb_cuda.event_wait(event), "waiting for the GPU");
+    kb_os_flush_output();
+    return err;
+}
+
+kb_error *kb_cuda_elapsed(void *earlier, void *later, double *out_milliseconds)
+{
+    float milliseconds = 0;
+    int status = kb_cuda.event_elapsed(&milliseconds, earlier, later);
+    *out_milliseconds = milliseconds;
+    return kb_cuda_check(status, "timing two events");
+}
+
+kb_error *kb_cuda_open_stream(void **out_stream)
+{
+    return kb_cuda_check(kb_cuda.stream_create(out_stream, 0), "making a stream");
+}
+
+kb_error *kb_cuda_call_host(const kb_scope *scope, void (*function)(void *context), void *context)
+{
+    return kb_cuda_check(kb_cuda.launch_host(scope->stream, function, context),
+                         "adding a callback");
+}
+
+bool kb_cuda_is_idle(const kb_scope *scope)
+{
+    int mode = kb_cuda_relax_capture(), status = kb_cuda.stream_query(scope->stream);
+    kb_cuda_restore_capture(mode);
+    return !status;
 }
 
 bool kb_cuda_reached(void *event)
 {
     if (kb_cuda_was_forked()) return true;
+    if (kb_in_callback(&kb_backend_cuda)) return false;
     int mode = kb_cuda_relax_capture(), status = kb_cuda.event_query(event);
     kb_cuda_restore_capture(mode);
     return status != KB_CUDA_ERROR_NOT_READY;

@@ -47,7 +47,7 @@ const char kb_cuda_strided_ptx[] =
 
 static kb_os_mutex mutex;
 static void *kernel; /* Loaded once, for every device, and kept. */
-static _Atomic(void *) functions[KB_CUDA_MAX_DEVICES];
+static _Atomic(void *) functions[KB_MAX_GPUS];
 
 KB_COLD static kb_error *load(int ordinal, void **out_function)
 {

@@ -1,7 +1,7 @@
-/* Cooperative groups: a block, or some lanes of one warp.
+/* Cooperative groups: a grid, a block, or some lanes of one warp.
  *
- * A grid and a tile of several warps can be made and asked for ranks, but refuse to wait. Refusing
- * at run time lets a file's other kernels run. */
+ * A tile of several warps can be made and asked for ranks, but refuses to wait. Refusing at run
+ * time lets a file's other kernels run. */
 #ifndef _COOPERATIVE_GROUPS_H_
 #define _COOPERATIVE_GROUPS_H_
 
@@ -19,9 +19,12 @@ public:
 
     void sync() const
     {
-        if (kind == Kind::grid) __kb::stop(KB_GUEST_UNSUPPORTED, "synchronising a whole grid");
-        if (kind == Kind::block) return __syncthreads();
-        __syncwarp(__lanes());
+        if (kind == Kind::tile || kind == Kind::coalesced) return __syncwarp(__lanes());
+        __syncthreads();
+        if (kind == Kind::block) return;
+        /* As on a GPU, the first thread waits for the other blocks, and the rest for it. */
+        if (!__kb::thread_rank()) kb_guest_table->grid_barrier();
+        __syncthreads();
     }
 
     /* The members, as a mask. */
@@ -76,7 +79,7 @@ template <unsigned threads> thread_block this_thread_block(block_tile_memory<thr
 class grid_group : public thread_group
 {
 public:
-    static bool is_valid() { return false; }
+    static bool is_valid() { return true; }
     static dim3 block_index() { return blockIdx; }
     static dim3 group_dim() { return gridDim; }
     static dim3 dim_blocks() { return gridDim; }

@@ -58,6 +58,7 @@
 #include "kb_runtime_memory.h"
 #include "kb_runtime_streams.h"
 #include "kb_sync.h"
+#include "kb_textures.h"
 #include "library_types.h"
 
 #endif

@@ -48,11 +48,14 @@ constexpr int warpSize = 32;
 namespace __kb
 {
 
-class Config
+class Config /* The stream 3 is cudaStreamTailLaunch. */
 {
 public:
-    Config(dim3 grid, dim3 block, size_t shared_bytes = 0, void * /* stream */ = nullptr)
-        : shape{{grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, shared_bytes},
+    Config(dim3 grid, dim3 block, size_t shared_bytes = 0, void *stream = nullptr)
+        : shape{{grid.x, grid.y, grid.z},
+                {block.x, block.y, block.z},
+                shared_bytes,
+                stream == reinterpret_cast<void *>(3)},
           outer(kb_guest_pending)
     {
         kb_guest_pending = &shape;
@@ -91,7 +94,7 @@ template <class Body> void run_row(const void *closure, const kb_guest_row *row)
 
 template <class Body> void launch(const char *name, const Body &body)
 {
-    kb_guest_table->run(name, kb_guest_pending, run_row<Body>, &body);
+    kb_guest_table->run(name, kb_guest_pending, run_row<Body>, &body, sizeof body);
 }
 
 /* Stops the kernel or launcher, and the Python call raises with `text`. */

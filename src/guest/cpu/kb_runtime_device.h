@@ -18,8 +18,6 @@ long total_pages() __asm__("get_phys_pages");
 long free_pages() __asm__("get_avphys_pages");
 int page_size() __asm__("getpagesize");
 
-constexpr int threads_per_multiprocessor = 2048;
-constexpr int blocks_per_multiprocessor = 32;
 constexpr int default_shared_bytes = 48 * 1024;
 
 inline cudaError_t check_device(int device)
@@ -27,14 +25,14 @@ inline cudaError_t check_device(int device)
     return device == 0 ? cudaSuccess : report(cudaErrorInvalidDevice);
 }
 
-inline int resident_blocks(int threads, size_t shared_bytes)
+/* The result is this launch's alone, but an earlier error must outlive a success. */
+template <class Launch> cudaError_t status_of(Launch launch)
 {
-    if (threads > KB_CPU_MAX_THREADS) return 0;
-    size_t blocks = threads_per_multiprocessor / ((threads + warpSize - 1) / warpSize * warpSize);
-    if (blocks > blocks_per_multiprocessor) blocks = blocks_per_multiprocessor;
-    if (shared_bytes && blocks > KB_CPU_MAX_SHARED / shared_bytes)
-        blocks = KB_CPU_MAX_SHARED / shared_bytes;
-    return int(blocks);
+    cudaError_t earlier = cudaGetLastError();
+    launch();
+    cudaError_t status = cudaPeekAtLastError();
+    if (status == cudaSuccess) report(earlier);
+    return status;
 }
 
 template <class... Parameters, size_t... index>
@@ -94,8 +92,8 @@ inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp *out, int device)
     p.maxThreadsDim[2] = 64;
     p.maxGridSize[0] = INT_MAX;
     p.maxGridSize[1] = p.maxGridSize[2] = 65535;
-    p.maxThreadsPerMultiProcessor = __kb::threads_per_multiprocessor;
-    p.maxBlocksPerMultiProcessor = __kb::blocks_per_multiprocessor;
+    p.maxThreadsPerMultiProcessor = KB_CPU_THREADS_PER_PROCESSOR;
+    p.maxBlocksPerMultiProcessor = KB_CPU_BLOCKS_PER_PROCESSOR;
     p.regsPerBlock = p.regsPerMultiprocessor = 65536;
     p.sharedMemPerBlock = __kb::default_shared_bytes;
     p.sharedMemPerBlockOptin = p.sharedMemPerMultiprocessor = KB_CPU_MAX_SHARED;
@@ -110,6 +108,7 @@ inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp *out, int device)
     p.integrated = p.canMapHostMemory = p.unifiedAddressing = 1;
     p.managedMemory = p.concurrentManagedAccess = p.pageableMemoryAccess = 1;
     p.hostNativeAtomicSupported = p.hostRegisterSupported = p.memoryPoolsSupported = 1;
+    p.cooperativeLaunch = 1;
     return __kb::answer(out, p);
 }
 
@@ -161,7 +160,7 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *out, Kernel, int 
                                                           size_t shared_bytes)
 {
     if (threads <= 0) return __kb::report(cudaErrorInvalidValue);
-    return __kb::answer(out, __kb::resident_blocks(threads, shared_bytes));
+    return __kb::answer(out, kb_guest_table->resident_blocks(threads, shared_bytes));
 }
 
 template <class Kernel, class SharedBytes>
@@ -172,7 +171,7 @@ cudaError_t cudaOccupancyMaxPotentialBlockSizeVariableSMem(int *out_grid, int *o
     if (limit == 0 || limit > KB_CPU_MAX_THREADS) limit = KB_CPU_MAX_THREADS;
     int best_blocks = 0, best_threads = 0;
     for (int threads = limit; threads > 0; threads = (threads - 1) / warpSize * warpSize) {
-        int blocks = __kb::resident_blocks(threads, shared_bytes(threads));
+        int blocks = kb_guest_table->resident_blocks(threads, shared_bytes(threads));
         if (blocks * threads > best_blocks * best_threads) {
             best_blocks = blocks;
             best_threads = threads;
@@ -195,28 +194,25 @@ template <class... Parameters>
 cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void **args,
                              size_t shared_bytes = 0, cudaStream_t = nullptr)
 {
-    /* The result is this launch's alone, but an earlier error must outlive a success. */
-    cudaError_t earlier = cudaGetLastError();
     __kb::Config config(grid, block, shared_bytes);
-    __kb::call_unpacked(kernel, args, std::index_sequence_for<Parameters...>());
-    cudaError_t status = cudaPeekAtLastError();
-    if (status == cudaSuccess) __kb::report(earlier);
-    return status;
+    return __kb::status_of(
+        [=] { __kb::call_unpacked(kernel, args, std::index_sequence_for<Parameters...>()); });
 }
 
-/* Without the kernel's type, nothing says how to pass `args`. */
-inline cudaError_t cudaLaunchKernel(const void *, dim3, dim3, void **, size_t = 0,
-                                    cudaStream_t = nullptr)
+/* Without the kernel's type, only the core knows how to pass `args`. */
+inline cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **args,
+                                    size_t shared_bytes = 0, cudaStream_t = nullptr)
 {
-    __kb::stop(KB_GUEST_UNSUPPORTED,
-               "cudaLaunchKernel of a kernel cast to void * (remove the cast)");
+    __kb::Config config(grid, block, shared_bytes);
+    return __kb::status_of([=] { kb_guest_table->launch(kernel, kb_guest_pending, args); });
 }
 
+/* Any launch here can synchronise its grid. */
 template <class Kernel>
-cudaError_t cudaLaunchCooperativeKernel(Kernel *, dim3, dim3, void **, size_t = 0,
-                                        cudaStream_t = nullptr)
+cudaError_t cudaLaunchCooperativeKernel(Kernel *kernel, dim3 grid, dim3 block, void **args,
+                                        size_t shared_bytes = 0, cudaStream_t stream = nullptr)
 {
-    __kb::stop(KB_GUEST_UNSUPPORTED, "cudaLaunchCooperativeKernel");
+    return cudaLaunchKernel(kernel, grid, block, args, shared_bytes, stream);
 }
 
 #endif

@@ -1,8 +1,25 @@
-/* Copies between arrays of any layout. */
-#include "call/pack.h"
-#include "op/transfer.h"
+#include "runtime/tensor.h"
 
-_Static_assert((int)KB_STRIDED_AXES > (int)KB_RANK, "an item may need an axis of its own");
+kb_error *kb_check_memory(const kb_tensor *tensor)
+{
+    if (kb_tensor_on_device(tensor) || kb_tensor_on_host(tensor)) return NULL;
+    return kb_errorf(KB_ERR_VALUE,
+                     "is on a device that is neither the CPU nor a CUDA GPU (DLPack type %d)",
+                     tensor->memory);
+}
+
+size_t kb_tensor_span(const kb_tensor *tensor, char **out_start)
+{
+    size_t count, item = kb_tensor_item_size(tensor), size = item;
+    *out_start = kb_tensor_start(tensor);
+    if (kb_tensor_measure(tensor, &count)) return count * item;
+    for (int32_t axis = 0; axis < tensor->ndim; axis++) {
+        int64_t reach = (tensor->shape[axis] - 1) * tensor->strides[axis] * (int64_t)item;
+        if (reach < 0) *out_start += reach;
+        size += (size_t)(reach < 0 ? -reach : reach);
+    }
+    return size;
+}
 
 static const kb_backend *backend_for(const kb_tensor *a, const kb_tensor *b)
 {

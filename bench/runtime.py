@@ -1,0 +1,74 @@
+"""The runtime: allocation beside CuPy's, overlapped copies, and a graph beside its launches."""
+
+import contextlib
+import io
+import runpy
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import cupy
+import numpy as np
+from common import HERE, ROUNDS, Row, interleaved, repeat
+
+import kernbind as kb
+
+N, LAUNCHES = 256, 100
+
+
+def waited(ways: dict[str, Callable[[], object]]) -> dict[str, float]:
+    """Each way's median time in microseconds, from an idle GPU to the end of its work."""
+    samples: dict[str, list[float]] = {name: [] for name in ways}
+    for _ in range(ROUNDS):
+        for name, way in ways.items():
+            start = time.perf_counter()
+            way()
+            kb.synchronize()
+            samples[name].append((time.perf_counter() - start) * 1e6)
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def allocation() -> list[Row]:
+    rows = []
+    for title, shape in ("1 KiB", N), ("64 MiB", (4096, 4096)):
+        names = {"shape": shape, "dtype": np.float32}
+        loops = {
+            xp.__name__: repeat("empty(shape, dtype)", names | {"empty": xp.empty})
+            for xp in (kb, cupy)
+        }
+        ours, theirs = interleaved(loops, kb.synchronize).values()
+        figure = f"{ours:.2f} us, CuPy {theirs:.2f}, {ours / theirs:.2f}x"
+        rows.append(
+            Row(f"runtime: kb.empty and its release, {title}", figure, "<= 1x", ours <= theirs)
+        )
+    return rows
+
+
+def overlap() -> Row:
+    with contextlib.redirect_stdout(io.StringIO()):  # It checks both ways' results.
+        example = runpy.run_path(str(HERE.parent / "examples/streams.py"))
+    serial, both = waited({name: example[name] for name in ("serial", "overlapped")}).values()
+    figure = f"{both / 1000:.2f} ms, serial {serial / 1000:.2f}, {serial / both:.2f}x"
+    return Row("runtime: two streams, pinned memory", figure, ">= 1.3x", serial >= 1.3 * both)
+
+
+def graph() -> Row:
+    kernel = kb.load(HERE / "add_kernel.cu").add_kernel[1, N]
+    total, ones = kb.zeros(N), kb.asarray(np.ones(N, np.float32))
+
+    def launches() -> None:
+        for _ in range(LAUNCHES):
+            kernel(total, total, ones, N)
+
+    with kb.Graph() as recorded:
+        launches()
+    made, replayed = waited({"launches": launches, "replay": recorded.launch}).values()
+    if total.tolist() != [2 * ROUNDS * LAUNCHES] * N:
+        raise SystemExit("the graph gave a wrong sum")
+    figure = f"{replayed:.0f} us, launches {made:.0f}, {made / replayed:.2f}x"
+    return Row(f"runtime: a graph of {LAUNCHES} launches", figure, ">= 2x", made >= 2 * replayed)
+
+
+def measure(scratch: Path, arch: str) -> list[Row]:
+    return [*allocation(), overlap(), graph()]

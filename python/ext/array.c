@@ -1,0 +1,336 @@
+/* ArrayBase: a kb_array, as _array.py uses it; and `empty` and `zeros`, which run no Python code.
+ */
+#include "ext.h"
+
+enum { MOST_AXES = 64 }; /* The library has its own limit, and words the error. */
+
+typedef struct {
+    PyObject_HEAD
+    state *st;
+    kb_array *array;
+    PyObject *dtype;
+} ArrayObject;
+
+kb_array *array_of(const state *st, PyObject *object)
+{
+    return PyObject_TypeCheck(object, st->array_base) ? ((ArrayObject *)object)->array : NULL;
+}
+
+/* Takes `array` and `err`. */
+static PyObject *wrap(state *st, kb_array *array, PyObject *dtype, kb_error *err)
+{
+    if (err) return raise_error(st, err);
+    ArrayObject *self = (ArrayObject *)st->array_type->tp_alloc(st->array_type, 0);
+    if (!self) {
+        kb_array_release(array);
+        return NULL;
+    }
+    self->st = st;
+    self->array = array;
+    self->dtype = Py_NewRef(dtype);
+    return (PyObject *)self;
+}
+
+static void array_dealloc(PyObject *object)
+{
+    ArrayObject *self = (ArrayObject *)object;
+    PyTypeObject *type = Py_TYPE(self);
+    kb_array_release(self->array);
+    Py_DECREF(self->dtype);
+    type->tp_free(self);
+    Py_DECREF(type);
+}
+
+int read_array(holder *h, PyObject *object, kb_value *out)
+{
+    kb_array *array = ((ArrayObject *)object)->array;
+    int32_t memory = kb_array_tensor(array)->memory;
+    kb_error *err;
+    if (h->on || memory == KB_MEMORY_PINNED)
+        UNLOCKED(err = kb_array_value(array, h->on, out));
+    else
+        err = kb_array_value(array, NULL, out);
+    h->has_device_array |= memory == KB_MEMORY_CUDA;
+    if (err) raise_error(h->st, err);
+    return err ? -1 : 0;
+}
+
+/* Returns their count. */
+static int32_t read_lengths(state *st, PyObject *object, int64_t *out)
+{
+    bool is_many = PyTuple_Check(object) || PyList_Check(object);
+    PyObject *items = is_many ? PySequence_Tuple(object) : NULL;
+    Py_ssize_t count = !is_many ? 1 : items ? PyTuple_GET_SIZE(items) : 0;
+    for (Py_ssize_t i = 0; i < count && i < MOST_AXES && !PyErr_Occurred(); i++)
+        out[i] = PyNumber_AsSsize_t(items ? PyTuple_GET_ITEM(items, i) : object, NULL);
+    Py_XDECREF(items);
+    if (!PyErr_Occurred()) return count < INT32_MAX ? (int32_t)count : INT32_MAX;
+    PyErr_Clear();
+    raise_format(st, KB_ERR_TYPE, "a shape is an integer or a tuple of integers, got %R", object);
+    return -1;
+}
+
+/* The last few are known by identity: NumPy's dtypes can be equal and mean different things here.
+ */
+static int read_dtype(state *st, PyObject *key, known_dtype *out)
+{
+    for (size_t i = 0; i < KNOWN_DTYPES; i++)
+        if (st->dtypes[i].key == key) {
+            *out = st->dtypes[i];
+            Py_INCREF(out->about);
+            return 0;
+        }
+    PyObject *about =
+                 PyObject_CallMethod((PyObject *)st->array_type, "_describe_dtype", "(O)", key),
+             *dtype;
+    const char *text;
+    Py_ssize_t size;
+    if (!about || !PyArg_ParseTuple(about, "Osn", &dtype, &text, &size) ||
+        !(out->dtype = dtype_from_text(text, size)).bits) {
+        if (about) raise_format(st, KB_ERR_TYPE, "no C type matches the dtype %R", key);
+        Py_XDECREF(about);
+        return -1;
+    }
+    out->about = about;
+    if (PyList_Check(key) || PyDict_Check(key)) return 0; /* It may change. */
+    known_dtype *slot = &st->dtypes[st->dtype_turn++ % KNOWN_DTYPES], old = *slot;
+    *slot = (known_dtype){Py_NewRef(key), Py_NewRef(about), out->dtype};
+    Py_XDECREF(old.key);
+    Py_XDECREF(old.about);
+    return 0;
+}
+
+enum { SHAPE, DTYPE, DEVICE, PINNED, PITCHED, PARAMETERS };
+
+static int read_arguments(state *st, PyObject *const *args, Py_ssize_t positional, PyObject *names,
+                          PyObject **out)
+{
+    static const char *const known[] = {"shape", "dtype", "device", "pinned", "pitched"};
+    bool fits = positional <= DEVICE + 1;
+    for (Py_ssize_t i = 0; fits && i < positional; i++) out[i] = args[i];
+    for (Py_ssize_t i = 0; fits && names && i < PyTuple_GET_SIZE(names); i++) {
+        int at = PARAMETERS - 1;
+        while (at >= 0 && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, i), known[at]))
+            at--;
+        if ((fits = at >= 0 && !out[at])) out[at] = args[positional + i];
+    }
+    if (fits && out[SHAPE]) return 0;
+    raise_format(
+        st, KB_ERR_TYPE,
+        "the arguments are (shape, dtype=float32, device=None, *, pinned=False, pitched=False)");
+    return -1;
+}
+
+static PyObject *create(PyObject *module, PyObject *const *args, Py_ssize_t positional,
+                        PyObject *names, unsigned flags)
+{
+    state *st = PyModule_GetState(module);
+    PyObject *given[PARAMETERS] = {0};
+    int64_t shape[MOST_AXES];
+    kb_array_options options = {sizeof options, shape, .flags = flags, .stream = entered_stream()};
+    known_dtype dtype;
+    int pinned = 0, pitched = 0;
+    if (read_arguments(st, args, positional, names, given) < 0 ||
+        (options.ndim = read_lengths(st, given[SHAPE], shape)) < 0 ||
+        read_device(st, given[DEVICE] ? given[DEVICE] : Py_None, &options.device) < 0 ||
+        (given[PINNED] && (pinned = PyObject_IsTrue(given[PINNED])) < 0) ||
+        (given[PITCHED] && (pitched = PyObject_IsTrue(given[PITCHED])) < 0) ||
+        read_dtype(st, given[DTYPE] ? given[DTYPE] : Py_None, &dtype) < 0)
+        return NULL;
+    options.flags |= (pinned ? KB_ARRAY_PINNED : 0U) | (pitched ? KB_ARRAY_PITCHED : 0U);
+    options.dtype = dtype.dtype;
+    if (dtype.dtype.code == KB_DTYPE_RECORD)
+        options.layout = PyUnicode_AsUTF8(PyTuple_GET_ITEM(dtype.about, 1));
+    kb_array *array;
+    kb_error *err;
+    UNLOCKED(err = kb_array_create(&options, &array));
+    PyObject *made = wrap(st, array, PyTuple_GET_ITEM(dtype.about, 0), err);
+    Py_DECREF(dtype.about);
+    return made;
+}
+
+static PyObject *empty(PyObject *module, PyObject *const *args, Py_ssize_t positional,
+                       PyObject *names)
+{
+    return create(module, args, positional, names, 0);
+}
+
+static PyObject *zeros(PyObject *module, PyObject *const *args, Py_ssize_t positional,
+                       PyObject *names)
+{
+    return create(module, args, positional, names, KB_ARRAY_ZEROS);
+}
+
+static PyObject *attach_array(PyObject *module, PyObject *type)
+{
+    state *st = PyModule_GetState(module);
+    Py_XSETREF(st->array_type, (PyTypeObject *)Py_NewRef(type));
+    Py_RETURN_NONE;
+}
+
+static PyObject *array_view(PyObject *object, PyObject *args)
+{
+    const ArrayObject *self = (ArrayObject *)object;
+    int64_t shape[MOST_AXES], strides[MOST_AXES] = {0};
+    PyObject *tuples[2];
+    long long offset;
+    int32_t ndim;
+    if (!PyArg_ParseTuple(args, "LOO", &offset, &tuples[0], &tuples[1]) ||
+        (ndim = read_lengths(self->st, tuples[0], shape)) < 0 ||
+        read_lengths(self->st, tuples[1], strides) < 0)
+        return NULL;
+    kb_array *view;
+    kb_error *err = kb_array_view(self->array, offset, ndim, shape, strides, &view);
+    return wrap(self->st, view, self->dtype, err);
+}
+
+static PyObject *copy(const ArrayObject *self, PyObject *other, bool inwards)
+{
+    kb_array *twin = array_of(self->st, other);
+    kb_stream *stream = entered_stream();
+    kb_error *err = NULL;
+    size_t count;
+    holder h;
+    holder_init(&h, self->st);
+    kb_value *value = twin ? NULL : to_values(&h, &other, 1, NULL, &count);
+    if (twin)
+        UNLOCKED(err = kb_array_copy(inwards ? self->array : twin, inwards ? twin : self->array,
+                                     stream));
+    else if (value)
+        UNLOCKED(err = (inwards ? kb_array_write : kb_array_read)(self->array, value, stream));
+    holder_release(&h);
+    return twin || value ? none_or_raise(self->st, err) : NULL;
+}
+
+static PyObject *array_write(PyObject *self, PyObject *from)
+{
+    return copy((ArrayObject *)self, from, true);
+}
+
+static PyObject *array_read(PyObject *self, PyObject *to)
+{
+    return copy((ArrayObject *)self, to, false);
+}
+
+/* So that the host can use a pinned one. */
+static PyObject *array_wait(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    const ArrayObject *self = (ArrayObject *)object;
+    kb_value value;
+    kb_error *err;
+    UNLOCKED(err = kb_array_value(self->array, NULL, &value));
+    return none_or_raise(self->st, err);
+}
+
+static PyObject *array_export(PyObject *object, PyObject *stream)
+{
+    const ArrayObject *self = (ArrayObject *)object;
+    void *handle = PyLong_AsVoidPtr(stream);
+    kb_error *err;
+    if (PyErr_Occurred()) return NULL;
+    UNLOCKED(err = kb_array_export(self->array, handle));
+    return none_or_raise(self->st, err);
+}
+
+/* A consumer calls these on any thread, with or without the GIL. */
+static void delete_versioned(kb_dlpack_versioned *managed)
+{
+    kb_array_release(managed->owner);
+    free(managed);
+}
+
+static void delete_legacy(kb_dlpack_legacy *managed)
+{
+    kb_array_release(managed->owner);
+    free(managed);
+}
+
+/* A consumer renames the capsule that it takes over. */
+static void drop_capsule(PyObject *capsule)
+{
+    if (PyCapsule_IsValid(capsule, "dltensor_versioned"))
+        delete_versioned(PyCapsule_GetPointer(capsule, "dltensor_versioned"));
+    if (PyCapsule_IsValid(capsule, "dltensor"))
+        delete_legacy(PyCapsule_GetPointer(capsule, "dltensor"));
+}
+
+static PyObject *array_capsule(PyObject *object, PyObject *is_versioned)
+{
+    kb_array *array = ((ArrayObject *)object)->array;
+    kb_tensor tensor = *kb_array_tensor(array);
+    if (tensor.memory == KB_MEMORY_PINNED) tensor.memory = KB_MEMORY_HOST; /* Few know the other. */
+    union {
+        kb_dlpack_versioned versioned;
+        kb_dlpack_legacy legacy;
+    } *managed = malloc(sizeof *managed);
+    if (!managed) return PyErr_NoMemory();
+    if (is_versioned == Py_True)
+        managed->versioned = (kb_dlpack_versioned){
+            KB_DLPACK_MAJOR, KB_DLPACK_MINOR, array, (void *)delete_versioned, 0, tensor};
+    else
+        managed->legacy = (kb_dlpack_legacy){tensor, array, (void *)delete_legacy};
+    PyObject *capsule = PyCapsule_New(
+        managed, is_versioned == Py_True ? "dltensor_versioned" : "dltensor", drop_capsule);
+    if (capsule)
+        kb_array_retain(array);
+    else
+        free(managed);
+    return capsule;
+}
+
+enum { GET_SHAPE, GET_STEPS, GET_DTYPE, GET_DEVICE, GET_PINNED, GET_ADDRESS };
+
+static PyObject *array_get(PyObject *object, void *which)
+{
+    const ArrayObject *self = (ArrayObject *)object;
+    const kb_tensor *tensor = kb_array_tensor(self->array);
+    switch ((uintptr_t)which) {
+    case GET_SHAPE: return to_tuple(tensor->shape, tensor->ndim);
+    case GET_STEPS: return to_tuple(tensor->strides, tensor->ndim);
+    case GET_DTYPE: return Py_NewRef(self->dtype);
+    case GET_DEVICE: return PyLong_FromLong(kb_array_device(self->array));
+    case GET_PINNED: return PyBool_FromLong(tensor->memory == KB_MEMORY_PINNED);
+    default: return PyLong_FromVoidPtr(tensor->data);
+    }
+}
+
+static PyMethodDef methods[] = {
+    {"_view", array_view, METH_VARARGS},
+    {"_write", array_write, METH_O},
+    {"_read", array_read, METH_O},
+    {"_wait", array_wait, METH_NOARGS},
+    {"_export", array_export, METH_O},
+    {"_capsule", array_capsule, METH_O},
+    {0},
+};
+static PyGetSetDef properties[] = {
+    {"shape", array_get, .closure = (void *)GET_SHAPE},
+    {"dtype", array_get, .closure = (void *)GET_DTYPE},
+    {"pinned", array_get, .closure = (void *)GET_PINNED},
+    {"_steps", array_get, .closure = (void *)GET_STEPS},
+    {"_device", array_get, .closure = (void *)GET_DEVICE},
+    {"_address", array_get, .closure = (void *)GET_ADDRESS},
+    {0},
+};
+static PyType_Slot slots[] = {{Py_tp_dealloc, (void *)array_dealloc},
+                              {Py_tp_methods, methods},
+                              {Py_tp_getset, properties},
+                              {0}};
+
+PyType_Spec array_spec = {
+    "kernbind._core.ArrayBase", sizeof(ArrayObject), 0,
+    Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+
+#define PARAMETER_TEXT \
+    "(shape, dtype='float32', device=None, *, pinned=False, pitched=False)\n--\n\n"
+
+PyMethodDef array_functions[] = {
+    {"empty", FAST(empty),
+     "empty" PARAMETER_TEXT "A kb.Array from the device's pool, holding anything.\n\n"
+     "pinned   in host memory that the device can copy to and from while the host goes on\n"
+     "pitched  each row starts on a multiple of 512 bytes; `.pitch` is their distance"},
+    {"zeros", FAST(zeros), "zeros" PARAMETER_TEXT "As `empty`, filled with zeros."},
+    {"attach_array", attach_array, METH_O},
+    {0},
+};

@@ -1,0 +1,297 @@
+"""kb.Array. NumPy works out each view's layout; the library checks it, and does the copies."""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any, final
+
+import numpy as np
+
+from kernbind import _arguments, _core, _interop
+from kernbind._core import ArrayBase, empty
+from kernbind._devices import CPU, name_of
+from kernbind._errors import ArgumentIndexError, ArgumentTypeError, ArgumentValueError
+from kernbind._types import record_dtype, scalar_dtype
+
+_DLPACK_CPU, _DLPACK_CUDA = 1, 2
+_ORIGIN = 1 << 62  # Where an outline pretends to lie.
+
+
+def _numpy_at(address: int, shape: Any, strides: Any, size: int, owner: object) -> Any:
+    about = {"version": 3, "data": (address, False), "shape": shape, "strides": strides}
+    interface = about | {"typestr": f"|V{size}"}
+    return np.asarray(types.SimpleNamespace(__array_interface__=interface, owner=owner))
+
+
+def _dtype_of(given: Any) -> np.dtype[Any]:
+    """Of a name, anything of NumPy's, one of PyTorch's, or a source's struct."""
+    if type(given).__module__ == "torch":
+        given = str(given).removeprefix("torch.")
+    try:
+        if isinstance(given, str):
+            return scalar_dtype(given)
+        return np.dtype("float32" if given is None else given)
+    except (TypeError, ValueError):
+        raise ArgumentTypeError(f"dtype needs a dtype, such as 'float32', got {given!r}") from None
+
+
+@final
+class Array(ArrayBase):
+    """An array in a device's memory, or in pinned memory. `Array(x)` is a copy of any array.
+
+    Slices are views, and `a[...] = b` copies on the current stream. PyTorch, CuPy and JAX take it
+    with their `from_dlpack`, and no copy.
+    """
+
+    __module__ = "kernbind"
+    __slots__ = ("__weakref__",)
+
+    def __new__(
+        cls,
+        array: Any,
+        dtype: Any = None,
+        device: object = None,
+        *,
+        pinned: bool = False,
+        pitched: bool = False,
+    ) -> Array:
+        source = _source(array, None if dtype is None else _dtype_of(dtype))
+        if device is None and not pinned:
+            device = _gpu_of(source)
+        wanted = source.dtype if dtype is None else dtype
+        made = empty(tuple(source.shape), wanted, device, pinned=pinned, pitched=pitched)
+        made._write(source)
+        return made
+
+    @staticmethod
+    def _describe_dtype(given: Any) -> tuple[np.dtype[Any], str, int]:
+        dtype = _dtype_of(given)
+        try:
+            return dtype, *_interop.describe_dtype(dtype)
+        except TypeError as error:
+            raise ArgumentTypeError(f"the array {error}") from None
+
+    @property
+    def device(self) -> str:
+        """ "cpu" or "cuda:N"; for a pinned array, the device that it was pinned for."""
+        return name_of(self._device)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In bytes, as NumPy's."""
+        return tuple(step * self.dtype.itemsize for step in self._steps)
+
+    @property
+    def pitch(self) -> int:
+        """The bytes from one row to the next, a row being a run along the last axis."""
+        return self.strides[-2] if self.ndim > 1 else self.nbytes
+
+    def _outline(self) -> Any:
+        """The same layout in elements of one byte, on no memory. Nothing may read it."""
+        return _numpy_at(_ORIGIN, self.shape, self._steps, 1, None)
+
+    def _as(self, outline: Any) -> Array:
+        offset = outline.__array_interface__["data"][0] - _ORIGIN if outline.size else 0
+        return self._view(offset, outline.shape, outline.strides)
+
+    def __getitem__(self, key: Any) -> Array:
+        parts = [_basic_index(part) for part in (key if isinstance(key, tuple) else (key,))]
+        try:  # With an ellipsis, NumPy gives a view even of one element.
+            return self._as(self._outline()[(*parts, *[...] * (... not in parts))])
+        except (IndexError, TypeError, ValueError) as error:
+            raise ArgumentIndexError(str(error)) from None
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        target = self if key is ... else self[key]
+        source = _source(value, self.dtype if isinstance(value, _arguments.LISTS) else None)
+        if source.shape == () and target.shape != ():  # It is spread on the device.
+            item = source if isinstance(source, Array) else Array(source, device=self.device)
+            source = broadcast_to(item, target.shape)
+        target._write(source)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise ArgumentTypeError("an array of no axes has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Array]:
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def reshape(self, *shape: Any) -> Array:
+        """A view of a contiguous array, and a copy of any other."""
+        if not self._outline().flags.c_contiguous:
+            return Array(self, device=self.device, pinned=self.pinned).reshape(*shape)
+        try:
+            return self._as(self._outline().reshape(*shape))
+        except (TypeError, ValueError) as error:
+            raise ArgumentValueError(str(error)) from None
+
+    def numpy(self, *, out: Any = None, device: object = None) -> np.ndarray[Any, Any]:
+        """Waits for the array. Gives a copy, into `out` if that is given; or, of a pinned array,
+        its own memory. As in NumPy, `device` can only be "cpu"."""
+        if device is not None and str(device) != "cpu":
+            raise ArgumentValueError(f"a NumPy array is on the 'cpu', got device={device!r}")
+        if out is not None and not isinstance(out, np.ndarray):
+            raise ArgumentTypeError(f"numpy(): out= needs a NumPy array, got {type(out).__name__}")
+        result: np.ndarray[Any, Any]
+        if self.pinned and out is None:
+            self._wait()
+            size = self.dtype.itemsize
+            result = _numpy_at(self._address, self.shape, self.strides, size, self).view(self.dtype)
+        else:
+            result = np.empty(self.shape, self.dtype) if out is None else out
+            self._read(result)
+        return result
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def item(self) -> Any:
+        return self.numpy().item()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if copy is False and not self.pinned:
+            raise ArgumentValueError(f"the array is on {self.device}, so NumPy needs a copy of it")
+        array = self.numpy()
+        return array.astype(dtype or array.dtype, copy=bool(copy and self.pinned))
+
+    @property
+    def _on_gpu(self) -> bool:
+        return self._device != CPU and not self.pinned
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (_DLPACK_CUDA, self._device) if self._on_gpu else (_DLPACK_CPU, 0)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if self.dtype.names:
+            raise BufferError("DLPack cannot describe an array of structs")
+        moves = dl_device is not None and tuple(dl_device) != self.__dlpack_device__()
+        if moves or copy or min(self._steps, default=0) < 0:  # PyTorch would abort on the last.
+            kind, ordinal = dl_device or self.__dlpack_device__()
+            if copy is False or kind not in (_DLPACK_CPU, _DLPACK_CUDA):
+                raise BufferError("the array would need a copy, or a device that kernbind lacks")
+            twin = Array(self, device=name_of(CPU if kind == _DLPACK_CPU else ordinal))
+            return twin.__dlpack__(stream=stream, max_version=max_version)
+        self._export(stream if stream and stream > 0 else 0)
+        return self._capsule(max_version is not None and max_version[0] >= 1)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if not self._on_gpu:
+            raise AttributeError("the array is in host memory")
+        self._export(0)
+        about = {"shape": self.shape, "strides": self.strides, "data": (self._address, False)}
+        return about | {"typestr": self.dtype.str, "version": 3, "stream": 1}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from kernbind._pickling import array
+
+        return array, (np.array(self), self._device == CPU, self.pinned)
+
+    def __repr__(self) -> str:
+        where = f"pinned for {self.device}" if self.pinned else f"on {self.device}"
+        return f"<kernbind array {self.shape} of {self.dtype}, {where}>"
+
+
+def _basic_index(part: Any) -> Any:
+    if part is None or part is ... or isinstance(part, slice):
+        return part
+    if isinstance(part, (int, np.integer)) and not isinstance(part, bool):
+        return operator.index(part)
+    raise ArgumentTypeError(
+        f"a kb.Array takes integers and slices, got {type(part).__name__}; index its .numpy()"
+    )
+
+
+def _gpu_of(array: Any) -> str | None:
+    kind, ordinal = getattr(array, "__dlpack_device__", lambda: (_DLPACK_CPU, 0))()
+    return name_of(ordinal) if kind == _DLPACK_CUDA else None
+
+
+def _source(value: Any, dtype: np.dtype[Any] | None) -> Any:
+    """An array that the library can copy. Only what is on the host is converted to `dtype`."""
+    if isinstance(value, Array):
+        return value
+    owner = _arguments.owner_of(value)
+    if owner == "torch":
+        return value.detach().resolve_conj().resolve_neg()
+    if owner == "cupy" or _gpu_of(value):
+        return value
+    if hasattr(value, "__cuda_array_interface__") and hasattr(value, "shape"):
+        return value
+    if isinstance(value, _arguments.LISTS) and not isinstance(value, np.generic):
+        if dtype is not None and dtype.names:
+            return np.array(value, dtype)
+        numbers = _arguments.numbers("asarray", "array", value)
+        return (
+            numbers if dtype is None else _arguments.converted("asarray", "array", numbers, dtype)
+        )
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        value = np.from_dlpack(value)
+    array = _arguments.bare_array("asarray", "array", value)
+    if array.dtype.kind in "OUS":
+        raise ArgumentTypeError(f"a kb.Array is made from numbers, got a {type(value).__name__}")
+    return array if dtype is None else array.astype(dtype, copy=False)
+
+
+def asarray(
+    array: Any,
+    dtype: Any = None,
+    device: object = None,
+    *,
+    pinned: bool = False,
+    pitched: bool = False,
+) -> Array:
+    """A kb.Array with a copy of a list or of any library's array; or the kb.Array itself, if it is
+    already what is asked for. With no `device`, an array that is on a GPU stays on that one."""
+    if isinstance(array, Array) and array.pinned == pinned and not pitched:
+        stays = device is None or _core.choose_device(device) == array._device
+        if stays and (dtype is None or _dtype_of(dtype) == array.dtype):
+            return array
+    return Array(array, dtype, device, pinned=pinned, pitched=pitched)
+
+
+# What `_arrays.py` asks of an array's library.
+reshape = Array.reshape
+
+
+def broadcast_to(array: Array, shape: tuple[int, ...]) -> Array:
+    return array._as(np.broadcast_to(array._outline(), shape))
+
+
+class _Allocator:
+    """See `_interop.ALLOCATORS`."""
+
+    def allocate(self, shape: tuple[int, ...], name: str, ordinal: int, record: Any) -> Array:
+        dtype = sys.intern(name) if record is None else record_dtype(record)
+        return empty(shape, dtype, name_of(ordinal))
+
+
+_core.attach_array(Array)
+_interop.ALLOCATORS[Array] = _Allocator()

@@ -1,0 +1,66 @@
+"""The command line. Each command is a module with `add_arguments` and `run`, whose docstring is
+its help."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+
+import kernbind
+from kernbind._cli.loading import Parser, UsageError
+
+_COMMANDS = "run", "inspect", "bench", "doctor", "cache"
+_FAILED, _MISUSED, _BY_SIGNAL = 1, 2, 128
+
+
+def _parsers() -> tuple[Parser, dict[str, Parser]]:
+    top = Parser(
+        "kernbind",
+        description="Runs, inspects and times the functions of an unmodified CUDA source file.",
+        epilog="`kernbind COMMAND --help` has the details. The exit status is 0 for success, 1 for "
+        "a\nfailure, and 2 for a mistake in the command line.",
+    )
+    top.add_argument("--version", action="version", version=f"kernbind {kernbind.__version__}")
+    commands = top.add_subparsers(metavar="COMMAND", required=True)
+    for name in _COMMANDS:
+        module = importlib.import_module(f"{__name__}.{name}")
+        summary, _, details = (module.__doc__ or "").partition("\n\n")
+        parser = commands.add_parser(name, help=summary, description=summary, epilog=details)
+        parser.set_defaults(command=module.run)
+        module.add_arguments(parser)
+    return top, commands.choices
+
+
+def _parse(words: Sequence[str]) -> argparse.Namespace:
+    top, commands = _parsers()
+    if words and words[0] in commands:  # Only a parser with no commands lets options go anywhere.
+        return commands[words[0]].parse_anywhere(words[1:])
+    return top.parse_args(words)
+
+
+def _run(words: Sequence[str]) -> int:
+    try:
+        options = _parse(words)
+        status: int = options.command(options) or 0
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # Python would try again as it ends.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _BY_SIGNAL + signal.SIGPIPE
+    except (kernbind.Error, OSError, MemoryError) as error:
+        print(f"kernbind: {error}", file=sys.stderr)
+        return _MISUSED if isinstance(error, UsageError) else _FAILED
+
+
+def main() -> int:
+    # A kernel on the CPU does not return to Python for an interrupt.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    warnings.formatwarning = lambda message, *where, **more: f"{message}\n"
+    for stream in sys.stdout, sys.stderr:  # A source's comments may be in any encoding.
+        getattr(stream, "reconfigure", dict)(errors="replace")
+    return _run(sys.argv[1:])

@@ -1,0 +1,134 @@
+"""Call a function, and print or save its results.
+
+The results are what it returns and each argument that it may write, or an op's outputs. With no
+FUNCTION, the file's main runs: it gets the words after `--`, and gives the exit status.
+
+examples:
+  kernbind run add.cu add_kernel zeros:3 1,2,3 10,20,30 3 --grid 1 --block 32
+  kernbind run add.cu add_kernel a.npy b.npy --op "a[*n], b[*n] -> c[*n]" -o c.npy
+  kernbind run program.cu -- --size 100
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import sys
+import zipfile
+from typing import Any
+
+import numpy as np
+
+from kernbind._cli import invocation, loading, values
+from kernbind._cli.loading import UsageError
+from kernbind._errors import DeviceError, UnknownNameError
+from kernbind._module import Module
+from kernbind._op import Op
+from kernbind._values import ref
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = f"{values.HELP}\n\n{parser.epilog}"
+    invocation.add_arguments(parser, {"nargs": "?", "help": "its C++ name; main by default"})
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", help="save the one result as .npy, or them all as .npz"
+    )
+
+
+def _run_main(module: Module, options: argparse.Namespace) -> int:
+    if "main" not in module:
+        raise UnknownNameError(
+            f"{options.file} has no main; name the function to run, one of: {', '.join(module)}"
+        )
+    if options.output or options.op or options.grid or options.block:
+        raise UsageError("main takes no -o, --op, --grid or --block; put its own words after --")
+    words = [os.fsencode(word) for word in (options.file, *options.words, *options.rest)]
+    environment = [name + b"=" + value for name, value in os.environb.items()]
+    count = len(module["main"]._describe()[0]["parameters"])
+    try:
+        return int(module["main"](*[len(words), words, environment][:count]) or 0)
+    except DeviceError as error:
+        exited = re.fullmatch(r"main\(\): it called exit\((-?\d+)\)", str(error))
+        if not exited:
+            raise
+        return int(exited[1])
+
+
+def _results(call: invocation.Invocation) -> dict[str, Any]:
+    def is_one_result(argument: invocation.Argument) -> bool:
+        is_reference = "&" in (argument.parameter.get("type") or "")
+        return is_reference and isinstance(argument.value, (int, float, complex))
+
+    given = [ref(x.value) if is_one_result(x) else x.value for x in call.arguments]
+    returned = call.bound(given)()
+    if isinstance(call.target, Op):
+        outputs = call.target._unwrap(returned)
+        return dict(zip((item.name for item in call.target._outputs), outputs, strict=True))
+    results = {
+        x.name: value.value if isinstance(value, ref) else invocation.as_array(call, x)
+        for x, value in zip(call.arguments, given, strict=True)
+        if x.parameter.get("is_writable") and value is not None
+    }
+    return results if returned is None else results | {"return": returned}
+
+
+def _show(results: dict[str, Any]) -> None:
+    for name, value in results.items():
+        head = f"{name} = " if len(results) > 1 or name != "return" else ""
+        if isinstance(value, np.ndarray):
+            value = np.array2string(value, 100, separator=", ", prefix=head, floatmode="unique")
+        print(f"{head}{value}")
+
+
+def _save_all(file: Any, arrays: dict[str, Any]) -> None:
+    """As np.savez, whose keywords a parameter named `file` would meet."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, array)
+
+
+def _save(results: dict[str, Any], path: str) -> None:
+    arrays = {name: np.asarray(value) for name, value in results.items()}
+    is_single = path.endswith(".npy")
+    if (
+        (is_single and len(arrays) != 1)
+        or not arrays
+        or any(x.dtype.hasobject for x in arrays.values())
+    ):
+        _show(results)
+        raise UsageError(
+            f"the results are ({', '.join(results)}); a .npy file holds one array of numbers, and "
+            "a .npz file one or more"
+        )
+    partial = f"{path}.{os.getpid()}.partial"  # It may be one of the inputs.
+    try:
+        with open(partial, "wb") as file:
+            if is_single:
+                np.save(file, next(iter(arrays.values())))
+            else:
+                _save_all(file, arrays)
+        os.replace(partial, path)
+    except OSError as error:
+        _show(results)
+        raise OSError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        if os.path.exists(partial):
+            os.remove(partial)
+    for name, array in arrays.items():
+        print(f"{path}: {name}, {array.dtype} {array.shape}", file=sys.stderr)
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.output is not None and not options.output.endswith((".npy", ".npz")):
+        raise UsageError(f"-o needs a name that ends in .npy or .npz, got {options.output!r}")
+    module = loading.load(options)
+    if options.function in (None, "main"):
+        return _run_main(module, options)
+    results = _results(invocation.prepare(module, options))
+    if options.output:
+        _save(results, options.output)
+    else:
+        _show(results)
+    return 0

@@ -1,0 +1,86 @@
+"""Arguments as the command line writes them."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from kernbind._cli.loading import UsageError
+from kernbind._errors import SourceFileError
+from kernbind._types import scalar_dtype
+
+HELP = """An argument, by position or as NAME=ARG, is one of:
+  3, -0.5, true, null    a number, a bool or a null pointer
+  1,2,3 or [[1,2],[3,4]] a list, converted to the parameter's type; [7] has one item
+  x.npy                  an array, which must have the parameter's dtype
+  zeros:4x256            a new array of the parameter's dtype; also ones:, range: and rand:
+  rand:1000:float64      the same with a dtype; a template's is otherwise float32
+  "{'low': 0, 'high': 1}"  a struct
+  any other text         a string, an enumerator, or a template's type"""
+
+_MADE = re.compile(r"(zeros|ones|range|rand):(.*)")
+_WORDS = {"true": True, "false": False, "null": None, "nullptr": None, "NULL": None}
+_WORDS_AS_NUMBERS = {"inf": np.inf, "nan": np.nan}
+
+
+class _Words(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        known = _WORDS | _WORDS_AS_NUMBERS
+        return ast.Constant(known[node.id]) if node.id in known else node
+
+
+def literal(word: str) -> Any:
+    """What Python would read, with C's words too; or else the text."""
+    try:
+        return ast.literal_eval(_Words().visit(ast.parse(word.strip(), mode="eval")))
+    except (SyntaxError, ValueError, TypeError, RecursionError):
+        return word
+
+
+def _read_file(path: str) -> np.ndarray[Any, Any]:
+    try:
+        with open(path, "rb") as file:
+            return np.asarray(np.lib.format.read_array(file), order="C")
+    except OSError as error:
+        raise SourceFileError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, EOFError, SyntaxError) as error:
+        raise SourceFileError(f"cannot read {path} as an array: {error}") from None
+
+
+def _make(word: str, how: str, rest: str, usual: str, random: np.random.Generator) -> Any:
+    lengths, _, name = rest.partition(":")
+    try:
+        made = np.zeros([int(n) for n in lengths.split("x")], scalar_dtype(name or usual))
+        if how == "range":
+            made[...] = np.arange(made.size).reshape(made.shape)
+        elif how == "rand":
+            made[...] = random.random(made.shape) * (100 if made.dtype.kind in "iu" else 1)
+        else:
+            made[...] = how == "ones"
+    except (ValueError, TypeError, OverflowError):
+        raise UsageError(f"{word!r} must be like {how}:256 or {how}:4x256:int32") from None
+    if made.dtype.metadata and how != "zeros":
+        raise UsageError(f"{word!r} needs NumPy to know its dtype: pip install ml_dtypes")
+    return made
+
+
+def _as_lists(value: Any) -> Any:
+    """A function may write to a list, and not to a tuple."""
+    if isinstance(value, dict):
+        return {name: _as_lists(item) for name, item in value.items()}
+    return [_as_lists(item) for item in value] if isinstance(value, (tuple, list)) else value
+
+
+def read(word: str, parameter: Mapping[str, Any], random: np.random.Generator) -> Any:
+    """`parameter` is as kb_function_describe gives it; empty if it is not known."""
+    if word.endswith(".npy"):
+        return _read_file(word)
+    if made := _MADE.fullmatch(word):
+        return _make(word, made[1], made[2], parameter.get("dtype") or "float32", random)
+    value = literal(word)
+    is_text = parameter.get("is_text") and parameter.get("is_pointer")
+    return word if is_text and not word.startswith("[") else _as_lists(value)

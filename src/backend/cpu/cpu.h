@@ -1,0 +1,61 @@
+/* Between the files of the CPU back end. kb_backend and kb_guest_host describe these functions. */
+#ifndef KB_BACKEND_CPU_CPU_H
+#define KB_BACKEND_CPU_CPU_H
+
+#include "backend/backend.h"
+
+enum { KB_CPU_INVALID_VALUE = 1, KB_CPU_OUT_OF_MEMORY = 2 }; /* cudaError_t */
+
+/* graphs.c. While its scope is capturing, each kind of work records itself as one of these. */
+typedef struct kb_step {
+    enum {
+        KB_STEP_LAUNCH,
+        KB_STEP_CALL,
+        KB_STEP_COPY,
+        KB_STEP_STRIDED,
+        KB_STEP_CLEAR,
+        KB_STEP_HOST
+    } kind;
+    const kb_entry *entry;
+    kb_guest_shape shape;
+    void **args;
+    void *to;         /* Or the function's context. */
+    const void *from; /* Or the kb_strided. */
+    size_t size;
+    void (*function)(void *context);
+} kb_step;
+
+kb_error *kb_cpu_record(const kb_scope *scope, kb_step step);
+kb_error *kb_cpu_capture(kb_scope *scope);
+kb_error *kb_cpu_end_capture(const kb_scope *scope, void **out_graph);
+kb_error *kb_cpu_replay(const kb_scope *scope, void *graph);
+void kb_cpu_discard(void *graph);
+
+/* memory.c */
+kb_error *kb_cpu_allocate(kb_block *block);
+void kb_cpu_deallocate(kb_block block);
+kb_error *kb_cpu_memory_info(size_t *out_left, size_t *out_total);
+kb_error *kb_cpu_copy(const kb_scope *scope, void *to, const void *from, size_t size);
+kb_error *kb_cpu_copy_strided(const kb_scope *scope, const kb_strided *copy);
+kb_error *kb_cpu_clear(const kb_scope *scope, void *memory, size_t size);
+
+/* streams.c */
+kb_error *kb_cpu_wait(const kb_scope *scope, bool whole_device);
+kb_error *kb_cpu_open_stream(void **out_stream);
+kb_error *kb_cpu_call_host(const kb_scope *scope, void (*function)(void *context), void *context);
+kb_error *kb_cpu_stamp(const kb_scope *scope, void **out_event);
+kb_error *kb_cpu_follow(const kb_scope *scope, void *event);
+kb_error *kb_cpu_await(void *event);
+kb_error *kb_cpu_elapsed(void *earlier, void *later, double *out_milliseconds);
+bool kb_cpu_reached(void *event);
+
+/* textures.c */
+int kb_cpu_texture_create(const kb_guest_texture *texture, unsigned long long *out_handle);
+int kb_cpu_texture_destroy(unsigned long long handle);
+/* Says why, if the kernel may not read that. */
+kb_error *kb_cpu_fetch(const kb_guest_fetch *fetch, unsigned out[4]);
+kb_error *kb_cpu_open_texture(const kb_scope *scope, const kb_guest_texture *texture,
+                              kb_sampler *out);
+void kb_cpu_close_texture(kb_sampler sampler);
+
+#endif

@@ -1,0 +1,47 @@
+/* One launch, shared by the threads that work on it.
+ *
+ * A thread runs one block at a time, and the block's shared memory is that thread's own. So a block
+ * that waits for others needs them on other threads: at a grid's first barrier each block that has
+ * not started gets one, and a kernel's launch runs at once on one while its parent waits. */
+#ifndef KB_BACKEND_CPU_GRID_H
+#define KB_BACKEND_CPU_GRID_H
+
+#include <stdatomic.h>
+
+#include "base/os.h"
+#include "guest/table.h"
+
+typedef struct kb_grid_launch {
+    const char *name;
+    kb_guest_shape shape;
+    kb_guest_row_function *function;
+    const void *closure;
+    size_t closure_size;
+} kb_grid_launch;
+
+typedef struct kb_grid {
+    const kb_grid_launch *launch;
+    uint64_t block_count, batch;
+    int depth; /* Of launches by kernels. */
+    _Atomic uint64_t next_block;
+    _Atomic(kb_error *) error; /* The first; it stops the rest. */
+
+    kb_os_mutex mutex; /* Guards the rest. */
+    kb_os_condition moved;
+    uint64_t arrived, ended, barriers;
+    struct kb_extra_thread *extras;
+    struct kb_helper *helpers; /* Idle ones. */
+    struct kb_tail *first_tail, *last_tail;
+} kb_grid;
+
+/* Both return when the grid has ended, with all that it launched; unless it is a tail launch. */
+kb_error *kb_grid_run(const kb_grid_launch *launch);
+kb_error *kb_grid_run_child(kb_grid *parent, const kb_grid_launch *launch);
+
+bool kb_grid_next_batch(kb_grid *grid, uint64_t *out_first, uint64_t *out_end);
+void kb_grid_note_ended(kb_grid *grid, uint64_t blocks);
+void kb_grid_fail(kb_grid *grid, kb_error *err); /* Takes `err`. */
+/* Takes over the blocks [first, end) from the caller. False if the grid has failed. */
+bool kb_grid_barrier(kb_grid *grid, uint64_t first, uint64_t end);
+
+#endif

@@ -1,0 +1,45 @@
+/* What the driver knows of a kernel. */
+#include "backend/cuda/cuda.h"
+
+static int occupancy(const kb_entry *entry, int block, size_t shared_bytes, kb_kernel_facts *out)
+{
+    int grid, suggested = 0, blocks = 0;
+    int status = kb_cuda_allow_shared(entry->function, shared_bytes);
+    if (!status)
+        status = kb_cuda.best_block(&grid, &suggested, entry->function, NULL, shared_bytes, 0);
+    if (!block) block = suggested;
+    if (!status && block && (size_t)block <= entry->max_threads)
+        status = kb_cuda.resident_blocks(&blocks, entry->function, block, shared_bytes);
+    out->suggested_block = suggested;
+    out->blocks_per_processor = blocks;
+    return status;
+}
+
+kb_error *kb_cuda_facts(const kb_entry *entry, int block, size_t shared_bytes, kb_kernel_facts *out)
+{
+    int registers = 0, local = 0, constant = 0;
+    int status =
+        kb_cuda.function_attribute(&registers, KB_CU_FUNC_ATTRIBUTE_NUM_REGS, entry->function);
+    if (!status)
+        status = kb_cuda.function_attribute(&local, KB_CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
+                                            entry->function);
+    if (!status)
+        status = kb_cuda.function_attribute(&constant, KB_CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES,
+                                            entry->function);
+    if (!status && shared_bytes <= entry->max_shared - entry->static_shared)
+        status = occupancy(entry, block, shared_bytes, out);
+    out->registers = registers;
+    out->local_bytes = local;
+    out->constant_bytes = constant;
+    return kb_cuda_check(status, "reading the kernel's attributes");
+}
+
+kb_error *kb_cuda_too_many_blocks(void *function, int ordinal, const kb_guest_shape *shape)
+{
+    int blocks = 0, processors = 0;
+    KB_TRY(kb_cuda_processors(ordinal, &processors));
+    kb_cuda.resident_blocks(&blocks, function,
+                            (int)(shape->block.x * shape->block.y * shape->block.z),
+                            shape->shared_bytes);
+    return kb_too_many_blocks(shape, (uint64_t)blocks * (uint64_t)processors);
+}

@@ -1,0 +1,91 @@
+/* Texture objects. The texels are copied into a CUDA array, since only that can be filtered along
+ * one axis. A vector too long for one is read where it lies. */
+#include "backend/cuda/textures.h"
+
+#include "backend/cuda/cuda.h"
+
+static int format_of(const kb_guest_texture *texture)
+{
+    static const int formats[][3] = {
+        [KB_GUEST_SIGNED] = {KB_CU_AD_FORMAT_SIGNED_INT8, KB_CU_AD_FORMAT_SIGNED_INT16,
+                             KB_CU_AD_FORMAT_SIGNED_INT32},
+        [KB_GUEST_UNSIGNED] = {KB_CU_AD_FORMAT_UNSIGNED_INT8, KB_CU_AD_FORMAT_UNSIGNED_INT16,
+                               KB_CU_AD_FORMAT_UNSIGNED_INT32},
+        [KB_GUEST_FLOAT] = {0, KB_CU_AD_FORMAT_HALF, KB_CU_AD_FORMAT_FLOAT}};
+    return formats[texture->kind][texture->bits / 16];
+}
+
+static kb_error *check_size(int ordinal, const kb_guest_texture *texture, bool *out_fits_array)
+{
+    int width = 0, height = 0;
+    KB_TRY(kb_cuda_attribute(ordinal,
+                             texture->height ? KB_CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_WIDTH
+                                             : KB_CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE1D_WIDTH,
+                             &width));
+    KB_TRY(kb_cuda_attribute(ordinal, KB_CU_DEVICE_ATTRIBUTE_MAXIMUM_TEXTURE2D_HEIGHT, &height));
+    *out_fits_array = texture->width <= (size_t)width && texture->height <= (size_t)height;
+    if (*out_fits_array) return NULL;
+    if (texture->height)
+        return kb_errorf(KB_ERR_VALUE, "its shape (%zu, %zu) is over this GPU's limit of (%d, %d)",
+                         texture->height, texture->width, height, width);
+    if (!texture->linear && !texture->normalized && texture->address[0] == KB_GUEST_BORDER)
+        return NULL;
+    return kb_errorf(KB_ERR_VALUE,
+                     "it has %zu texels, and this GPU filters at most %d; a longer one needs "
+                     "filter=\"point\" and address=\"border\", and is read with tex1Dfetch",
+                     texture->width, width);
+}
+
+static int copy_to_array(const kb_scope *scope, const kb_guest_texture *texture, void **out)
+{
+    int status = kb_cuda.array_create(
+        out, &(kb_CUDA_ARRAY_DESCRIPTOR){texture->width, texture->height, format_of(texture),
+                                         (unsigned)texture->channels});
+    if (status) return status;
+    kb_CUDA_MEMCPY2D copy = {.srcMemoryType = KB_CU_MEMORYTYPE_DEVICE,
+                             .srcDevice = texture->data,
+                             .srcPitch = texture->pitch,
+                             .dstMemoryType = KB_CU_MEMORYTYPE_ARRAY,
+                             .dstArray = *out,
+                             .WidthInBytes =
+                                 texture->width * (size_t)(texture->bits / 8 * texture->channels),
+                             .Height = texture->height ? texture->height : 1};
+    return kb_cuda.copy_2d(&copy, scope->stream);
+}
+
+kb_error *kb_cuda_open_texture(const kb_scope *scope, const kb_guest_texture *texture,
+                               kb_sampler *out)
+{
+    bool fits_array;
+    KB_TRY(check_size(scope->ordinal, texture, &fits_array));
+    kb_sampler made = {0};
+    kb_CUDA_RESOURCE_DESC resource = {fits_array ? KB_CU_RESOURCE_TYPE_ARRAY
+                                                 : KB_CU_RESOURCE_TYPE_LINEAR};
+    int status = fits_array ? copy_to_array(scope, texture, &made.copy) : 0;
+    resource.res.linear.devPtr = fits_array ? made.copy : texture->data;
+    if (!fits_array) {
+        resource.res.linear.format = format_of(texture);
+        resource.res.linear.numChannels = (unsigned)texture->channels;
+        resource.res.linear.sizeInBytes = texture->pitch;
+    }
+    kb_CUDA_TEXTURE_DESC reading = {{texture->address[0], texture->address[1], KB_GUEST_CLAMP},
+                                    texture->linear};
+    if (texture->normalized) reading.flags |= KB_CU_TRSF_NORMALIZED_COORDINATES;
+    if (texture->kind != KB_GUEST_FLOAT && !texture->as_float)
+        reading.flags |= KB_CU_TRSF_READ_AS_INTEGER;
+    if (!status) status = kb_cuda.texture_create(&made.handle, &resource, &reading, NULL);
+    if (!status) {
+        *out = made;
+        return NULL;
+    }
+    if (made.copy) kb_cuda.array_destroy(made.copy);
+    return kb_cuda_check(status, "making the texture");
+}
+
+void kb_cuda_close_texture(kb_sampler sampler)
+{
+    int mode = kb_cuda_relax_capture();
+    kb_cuda.texture_destroy(sampler.handle);
+    if (sampler.copy) kb_cuda.array_destroy(sampler.copy);
+    kb_cuda_restore_capture(mode);
+}

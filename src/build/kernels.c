@@ -1,0 +1,54 @@
+#include "build/kernels.h"
+
+#include <stdlib.h>
+
+#include "reflect/describe.h"
+#include "reflect/ptx.h"
+
+/* Device code that is linked has a prefix for each file on its static kernels, and a mangling of
+ * its own for unnamed namespaces. */
+static bool is_signature_of(kb_arena *arena, const kb_signature *signature, const char *symbol)
+{
+    const char *mangled = kb_starts_with(symbol, "__nv_static_") ? strstr(symbol, "__Z") : NULL;
+    if (mangled) symbol = mangled + 1;
+    return kb_equal(signature->symbol, symbol) ||
+           (*signature->symbol && kb_equal(signature->name, kb_demangled_name(arena, symbol)));
+}
+
+typedef KB_LIST(kb_signature *) matches;
+
+static matches signatures_of(kb_job *job, const kb_map *by_symbol, const char *symbol)
+{
+    matches found = {0};
+    kb_signature *exact = kb_map_get(by_symbol, symbol);
+    if (exact) KB_APPEND(job->arena, found, exact);
+    for (size_t i = 0; !exact && i < job->bundle.interface.signatures.count; i++) {
+        kb_signature *signature = &job->bundle.interface.signatures.items[i];
+        if ((signature->flags & KB_SIGNATURE_KERNEL) &&
+            is_signature_of(job->arena, signature, symbol))
+            KB_APPEND(job->arena, found, signature);
+    }
+    return found;
+}
+
+void kb_note_kernels(kb_job *job, const char *ptx, const char *log)
+{
+    static const char heading[] = "Function properties for ", before_spills[] = " stack frame, ";
+    kb_map by_symbol = {0};
+    KB_EACH (signature, job->bundle.interface.signatures)
+        *kb_map_at(job->arena, &by_symbol, signature->symbol) = signature;
+    kb_strings cooperative = kb_ptx_cooperative_kernels(job->arena, ptx);
+    KB_EACH (symbol, cooperative) {
+        matches found = signatures_of(job, &by_symbol, *symbol);
+        KB_EACH (signature, found) (*signature)->flags |= KB_SIGNATURE_COOPERATIVE;
+    }
+    while ((log = strstr(log, heading))) {
+        log += strlen(heading);
+        const char *spills = strstr(log, before_spills);
+        size_t bytes = spills ? strtoull(spills + strlen(before_spills), NULL, 10) : 0;
+        if (!bytes) continue;
+        matches found =
+            signatures_of(job, &by_symbol, kb_copy(job->arena, log, strcspn(log, "\r\n")));
+        KB_EACH (signature, found) (*signature)->spill_bytes = bytes;
+    }
+}

@@ -1,0 +1,151 @@
+/* Functions and compilers as values, for programs to read. */
+#include "module/module.h"
+
+typedef struct description {
+    kb_arena arena;
+    kb_function *function;
+    kb_load_options options;
+    kb_result *result;
+} description;
+
+typedef KB_LIST(kb_value) values;
+
+static kb_value text(const char *name, const char *string)
+{
+    if (!string || !*string) return (kb_value){KB_VALUE_NULL, .name = name};
+    return (kb_value){KB_VALUE_STRING, .name = name, .as.string = {string, strlen(string)}};
+}
+
+static kb_value flag(const char *name, bool holds)
+{
+    return (kb_value){KB_VALUE_BOOL, .name = name, .as.i = holds};
+}
+
+static kb_value version(const char *name, int number)
+{
+    return (kb_value){number ? KB_VALUE_INT : KB_VALUE_NULL, .name = name, .as.i = number};
+}
+
+static kb_value list(const char *name, values items)
+{
+    return (kb_value){KB_VALUE_LIST, .name = name, .as.list = {items.items, items.count}};
+}
+
+static kb_value record(kb_arena *arena, const kb_value *items, size_t count)
+{
+    return (kb_value){KB_VALUE_RECORD,
+                      .as.list = {kb_copy(arena, items, count * sizeof *items), count}};
+}
+
+/* A template's has only its text to go by. */
+static kb_value describe_param(kb_arena *arena, const kb_param *param)
+{
+    const kb_type *type = param->type;
+    bool is_stream = kb_param_is_stream(param);
+    bool is_pointer =
+        !is_stream && (type ? kb_type_is_address(type) : strpbrk(param->bare_type, "*&[") != NULL);
+    const kb_type *inner = !type ? kb_type_spelled(arena, kb_copy(arena, param->bare_type,
+                                                                  strcspn(param->bare_type, "*&[")))
+                           : is_pointer ? type->element
+                                        : type;
+    const kb_type *number = inner ? kb_type_uniform(inner) : NULL;
+    bool to_const = type ? type->flags & KB_TYPE_TO_CONST : kb_points_to_const(param->text);
+    kb_value items[] = {
+        text("name", param->name),
+        text("type", type ? param->spelling
+                          : kb_format(arena, "%s%s", is_pointer && to_const ? "const " : "",
+                                      param->bare_type)),
+        text("default", param->default_text),
+        text("dtype", number ? kb_dtype_name(number->dtype) : NULL),
+        flag("is_pointer", is_pointer),
+        flag("is_writable", is_pointer && !to_const),
+        flag("is_text", inner && (inner->flags & KB_TYPE_CHAR)),
+        flag("is_stream", is_stream)};
+    return record(arena, items, KB_COUNT(items));
+}
+
+static kb_value describe_overload(kb_arena *arena, const kb_signature *signature)
+{
+    values params = {0}, template_params = {0};
+    kb_text printed = kb_text_new(arena);
+    kb_signature_print(signature, &printed);
+    KB_EACH (param, signature->params) KB_APPEND(arena, params, describe_param(arena, param));
+    KB_EACH (param, signature->template_params)
+        KB_APPEND(arena, template_params, text(NULL, param->name));
+    kb_value items[] = {text("signature", printed.data),
+                        text("doc", signature->doc),
+                        text("location", signature->location),
+                        text("returns", signature->result_spelling),
+                        text("refusal", signature->refusal),
+                        flag("is_kernel", signature->flags & KB_SIGNATURE_KERNEL),
+                        list("template_parameters", template_params),
+                        list("parameters", params)};
+    return record(arena, items, KB_COUNT(items));
+}
+
+/* A missing symbol shows only when a function is made ready. */
+static const char *missing_symbol(description *d, kb_overload *overload)
+{
+    kb_module *module = d->function->module;
+    const kb_signature *signature = overload->signature;
+    bool may_lack = false;
+    for (size_t i = 0; !overload->probe.text && i < signature->imports.count; i++)
+        may_lack |=
+            module->home->bundle.interface.imports.items[signature->imports.items[i]].flags &
+            KB_IMPORT_DYNAMIC;
+    if (!may_lack || module->inspect_only || *signature->refusal) return signature->refusal;
+    const kb_binding *binding;
+    kb_error *err = kb_overload_prepare(module, overload, module->device, &binding);
+    const char *message = err ? kb_error_message(err) : "", *reason = strstr(message, ": ");
+    reason = kb_copy_string(&d->arena, reason ? reason + 2 : message);
+    kb_error_free(err);
+    return reason;
+}
+
+static kb_error *describe_function(void *context)
+{
+    description *d = context;
+    values overloads = {0};
+    KB_EACH (overload, d->function->overloads) {
+        kb_signature signature = *(*overload)->signature;
+        signature.refusal = missing_symbol(d, *overload);
+        KB_APPEND(&d->arena, overloads, describe_overload(&d->arena, &signature));
+    }
+    d->result = kb_result_new(&d->arena);
+    d->result->value = list(NULL, overloads);
+    return NULL;
+}
+
+kb_error *kb_function_describe(kb_function *function, kb_result **out_result)
+{
+    description d = {.function = function};
+    kb_error *err = kb_arena_run(&d.arena, describe_function, &d);
+    return kb_result_finish(&d.arena, d.result, err, out_result);
+}
+
+static kb_error *describe_tools(void *context)
+{
+    description *d = context;
+    kb_error *err = kb_backend_cuda.target(0, &(kb_target){0});
+    const char *problem = err ? kb_copy_string(&d->arena, kb_error_message(err)) : NULL;
+    kb_error_free(err);
+    int driver = kb_backend_cuda.version();
+    kb_tools tools = kb_tools_find(&d->arena, &d->options, driver / 1000);
+    values cxx = {0};
+    KB_EACH (word, tools.cxx) KB_APPEND(&d->arena, cxx, text(NULL, *word));
+    kb_value items[] = {
+        version("driver", driver),  text("gpu_problem", problem),
+        text("nvrtc", tools.nvrtc), version("nvrtc_version", tools.nvrtc_version),
+        text("nvcc", tools.nvcc),   cxx.count ? list("cxx", cxx) : text("cxx", NULL)};
+    d->result = kb_result_new(&d->arena);
+    d->result->value = record(&d->arena, items, KB_COUNT(items));
+    return NULL;
+}
+
+kb_error *kb_tools_describe(const kb_load_options *options, kb_result **out_result)
+{
+    description d = {0};
+    if (options) kb_copy_sized(&d.options, options, sizeof d.options, options->struct_size);
+    kb_error *err = kb_arena_run(&d.arena, describe_tools, &d);
+    return kb_result_finish(&d.arena, d.result, err, out_result);
+}

@@ -1,0 +1,26 @@
+/* Runs ops again and again on one example, with every array on the device and made once. */
+#ifndef KB_OP_TRIAL_H
+#define KB_OP_TRIAL_H
+
+#include "op/call.h"
+
+typedef struct kb_trial {
+    kb_arena *arena;
+    kb_stream *stream;
+    kb_op_call call;
+    KB_LIST(kb_array *) inputs;
+    kb_array *made[2 * KB_CONTRACT_ARRAYS]; /* By the allocator's index. */
+    kb_error *failure;                      /* The allocator's. */
+    kb_op *op;                              /* The last that was run. */
+    kb_tensor *expected;                    /* The first op's outputs, on the host. */
+    void *found;                            /* Room for the largest. */
+} kb_trial;
+
+/* `example` has been resolved. Runs its op, for the outputs that the others must give. The caller
+ * ends the trial even if this fails. */
+kb_error *kb_trial_begin(kb_trial *trial, kb_op_frame *example);
+/* Fails if the op refuses the example, or gives other outputs. */
+kb_error *kb_trial_time(kb_trial *trial, kb_op *op, double *out_milliseconds);
+void kb_trial_end(kb_trial *trial);
+
+#endif

@@ -1,0 +1,190 @@
+/* Chooses the fastest of an op's candidates, and remembers it. */
+#include "build/cache.h"
+#include "op/trial.h"
+
+static const char MAGIC[] = "KBTUNED\n";
+enum { VERSION = 1 };
+
+typedef struct tuning {
+    kb_op_frame example;
+    kb_op_call call;
+    kb_tune_options options;
+    kb_cache_entry entry;
+    kb_trial trial;
+    size_t winner;
+    kb_op *best;
+} tuning;
+
+static kb_error *make_candidate(kb_arena *arena, const kb_op *op, const kb_candidate *candidate,
+                                kb_op **out)
+{
+    kb_function *function = op->function;
+    kb_op_options options = op->options;
+    *out = NULL;
+    if (candidate->parameter_count)
+        KB_TRY(kb_function_specialize(function, candidate->parameters, candidate->parameter_count,
+                                      &function));
+    if (candidate->block) options.block = candidate->block;
+    KB_LIST(kb_value) bind = {0}; /* Less what the candidate fixes instead. */
+    for (const kb_value *bound = options.bind; bound < options.bind + options.bind_count; bound++)
+        if (!kb_function_fixed(function, bound->name)) KB_APPEND(arena, bind, *bound);
+    options.bind = bind.items;
+    options.bind_count = bind.count;
+    return kb_op_create_like(function, &options, out);
+}
+
+static void hash_value(kb_hash *hash, const kb_value *value, int depth)
+{
+    kb_hash_add(hash, &value->kind, sizeof value->kind);
+    kb_hash_add_string(hash, value->name);
+    if (value->kind == KB_VALUE_ARRAY) {
+        const kb_tensor *tensor = value->as.array.tensor;
+        size_t count, size = (size_t)tensor->ndim * sizeof *tensor->shape;
+        kb_hash_add(hash, &tensor->dtype, sizeof tensor->dtype);
+        kb_hash_add(hash, tensor->shape, size);
+        if (!kb_tensor_measure(tensor, &count)) kb_hash_add(hash, tensor->strides, size);
+    } else if (value->kind == KB_VALUE_STRING) {
+        kb_hash_add(hash, value->as.string.text, value->as.string.size);
+    } else if (value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD) {
+        for (size_t i = 0; depth < KB_MAX_NESTING && i < value->as.list.count; i++)
+            hash_value(hash, &value->as.list.items[i], depth + 1);
+    } else if (value->kind >= KB_VALUE_BOOL && value->kind <= KB_VALUE_COMPLEX) {
+        kb_hash_add(hash, &value->as.u, sizeof value->as.u);
+    }
+}
+
+/* The op, the kind of device, the example's sizes, and the candidates. */
+static kb_error *make_key(const tuning *t, kb_hash *out)
+{
+    const kb_op_frame *example = &t->example;
+    kb_device_info device = {0};
+    kb_target target;
+    KB_TRY(example->device.backend->describe(example->device.ordinal, &device));
+    KB_TRY(example->device.backend->target(example->device.ordinal, &target));
+    *out = example->op->function->module->program.hash;
+    const char *texts[] = {MAGIC, KB_VERSION, example->op->name, device.name, target.name};
+    for (size_t i = 0; i < KB_COUNT(texts); i++) kb_hash_add_string(out, texts[i]);
+    kb_hash_add(out, &device.processors, sizeof device.processors);
+    for (size_t i = 0; i < example->op->argument_count; i++)
+        hash_value(out, example->arguments[i] ? example->arguments[i] : &(kb_value){0}, 0);
+    for (const kb_candidate *c = t->options.candidates;
+         c < t->options.candidates + t->options.count; c++) {
+        kb_hash_add_string(out, c->block);
+        for (size_t i = 0; i < c->parameter_count; i++) hash_value(out, &c->parameters[i], 0);
+    }
+    return NULL;
+}
+
+static kb_error *recall(tuning *t)
+{
+    kb_arena *arena = &t->example.arena;
+    kb_bytes bytes;
+    kb_codec codec;
+    KB_TRY(kb_cache_read(&t->entry, arena, &bytes));
+    KB_TRY(kb_codec_open(arena, &bytes, MAGIC, VERSION, &codec));
+    KB_CODE_NUMBER(&codec, t->winner);
+    if (codec.in.failed || t->winner >= t->options.count)
+        return kb_errorf(KB_ERR_FILE, "it is damaged");
+    return make_candidate(arena, t->example.op, &t->options.candidates[t->winner], &t->best);
+}
+
+static void remember(tuning *t)
+{
+    kb_codec codec = kb_codec_writer(&t->example.arena);
+    KB_CODE_NUMBER(&codec, t->winner);
+    kb_cache_write(&t->entry, &(kb_strings){0}, kb_codec_seal(&codec, MAGIC, VERSION));
+}
+
+/* A name that is no template parameter is the caller's mistake, and no reason to try the rest. */
+static kb_error *check_candidates(const tuning *t)
+{
+    const kb_op *op = t->example.op;
+    if (!t->options.count) return kb_errorf(KB_ERR_VALUE, "there is no candidate to try");
+    for (const kb_candidate *c = t->options.candidates;
+         c < t->options.candidates + t->options.count; c++) {
+        kb_function *unused;
+        if (c->block && !t->example.form->is_kernel)
+            return kb_errorf(KB_ERR_VALUE, "it is a host function, which chooses its own block");
+        if (c->parameter_count)
+            KB_TRY(
+                kb_function_specialize(op->function, c->parameters, c->parameter_count, &unused));
+    }
+    return NULL;
+}
+
+static kb_error *try_all(tuning *t)
+{
+    kb_arena *arena = &t->example.arena;
+    const char *first_rejection = NULL;
+    double least = 0;
+    KB_TRY(kb_trial_begin(&t->trial, &t->example));
+    for (size_t i = 0; i < t->options.count; i++) {
+        kb_op *op;
+        double took = 0;
+        kb_error *err = make_candidate(arena, t->example.op, &t->options.candidates[i], &op);
+        if (!err) err = kb_trial_time(&t->trial, op, &took);
+        bool wins = !err && (!t->best || took < least);
+        kb_op_release(wins ? t->best : op);
+        if (wins) {
+            t->best = op;
+            t->winner = i;
+            least = took;
+        }
+        const char *rejection = err ? kb_copy_string(arena, kb_error_message(err)) : NULL;
+        kb_error_free(err);
+        if (!first_rejection) first_rejection = rejection;
+        if (t->options.report) KB_TRY(t->options.report(t->options.context, i, took, rejection));
+        KB_TRY(kb_stream_drain(t->trial.stream)); /* After a fault, nothing more can run. */
+    }
+    return t->best ? NULL
+                   : kb_errorf(KB_ERR_VALUE, "every candidate was rejected; the first because %s",
+                               first_rejection);
+}
+
+static kb_error *adopt(void *context)
+{
+    tuning *t = context;
+    kb_op *op = t->example.op;
+    kb_choice *choice = KB_NEW(&op->arena, kb_choice);
+    *choice = (kb_choice){t->example.device, t->best, atomic_load(&op->choices)};
+    atomic_store(&op->choices, choice);
+    t->best = NULL;
+    return NULL;
+}
+
+static kb_error *tune(void *context)
+{
+    tuning *t = context;
+    kb_op *op = t->example.op;
+    kb_hash key;
+    KB_TRY(kb_op_frame_resolve(&t->example));
+    KB_TRY(check_candidates(t));
+    KB_TRY(make_key(t, &key));
+    t->entry = kb_cache_entry_for(&t->example.arena, &op->function->module->program.callbacks, key);
+    kb_error_free(recall(t));
+    if (!t->best) {
+        KB_TRY(try_all(t));
+        remember(t);
+    }
+    kb_os_lock(&op->mutex);
+    kb_error *err = kb_arena_run(&op->arena, adopt, t);
+    kb_os_unlock(&op->mutex);
+    return err;
+}
+
+kb_error *kb_op_tune(kb_op *op, const kb_op_call *example, const kb_tune_options *options,
+                     size_t *out_winner)
+{
+    tuning t = {0};
+    kb_copy_sized(&t.options, options, sizeof t.options, options->struct_size);
+    t.call =
+        (kb_op_call){example->struct_size, example->args, example->count, .flags = KB_OP_UNTUNED};
+    if (example->struct_size >= sizeof *example) t.call.on = example->on;
+    kb_op_frame_init(&t.example, op, &t.call, false);
+    kb_error *err = kb_arena_run(&t.example.arena, tune, &t);
+    kb_trial_end(&t.trial);
+    kb_op_release(t.best);
+    kb_arena_free(&t.example.arena);
+    *out_winner = t.winner;
+    return err ? kb_error_prefix(err, "%s.tune(): ", op->function->name) : NULL;
+}

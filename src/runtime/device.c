@@ -1,0 +1,45 @@
+/* What there is to ask of a whole device. */
+#include "runtime/runtime.h"
+
+int kb_gpu_count(void) { return kb_backend_cuda.count(); }
+
+kb_error *kb_device_describe(int device, kb_device_info *out)
+{
+    kb_device which = kb_device_numbered(device);
+    kb_device_info info = {0};
+    KB_TRY(kb_device_require(which, &(kb_target){0}));
+    KB_TRY(which.backend->describe(which.ordinal, &info));
+    kb_copy_sized(out, &info, sizeof info, out->struct_size);
+    return NULL;
+}
+
+kb_error *kb_device_free_memory(int device, size_t *out_bytes)
+{
+    kb_stream *stream;
+    kb_scope scope;
+    size_t total;
+    KB_TRY(kb_stream_default(device, &stream));
+    KB_TRY(kb_stream_enter(stream, &scope));
+    kb_error *err = stream->lane.device.backend->memory_info(out_bytes, &total);
+    kb_stream_leave(stream, &scope);
+    return err;
+}
+
+kb_error *kb_device_synchronize(int device)
+{
+    kb_stream *first;
+    KB_TRY(kb_stream_default(device, &first));
+    KB_TRY(kb_lanes_wait(KB_LANES_UNKNOWN, first->lane.device));
+    kb_resources_sweep(false);
+    kb_error *err = NULL;
+    for (kb_lane *lane = kb_lanes_first(); lane; lane = lane->next)
+        if (kb_device_equal(lane->device, first->lane.device))
+            err = kb_error_first(atomic_exchange(&((kb_stream *)lane)->failure, NULL), err);
+    return err;
+}
+
+kb_error *kb_memory_release(void)
+{
+    kb_resources_sweep(true);
+    return kb_heaps_empty();
+}

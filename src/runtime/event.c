@@ -1,0 +1,111 @@
+/* A capture is one sequence, which already has every order that its events could ask for. So an
+ * event that is recorded in one is only a name. */
+#include <stdlib.h>
+
+#include "runtime/runtime.h"
+
+struct kb_event {
+    kb_resource resource;
+    kb_stream *stream; /* Retained. Both are NULL if it was captured. */
+    void *handle;
+};
+
+static void destroy(kb_resource *resource)
+{
+    kb_event *event = (kb_event *)resource;
+    resource->device.backend->forget(event->handle);
+    kb_stream_release(event->stream);
+    free(event);
+}
+
+kb_error *kb_stream_record(kb_stream *stream, kb_event **out_event)
+{
+    kb_scope scope;
+    void *handle = NULL;
+    *out_event = NULL;
+    KB_TRY(kb_stream_enter(stream, &scope));
+    kb_event *event = malloc(sizeof *event);
+    kb_error *err = !event          ? kb_error_no_memory()
+                    : stream->graph ? NULL
+                                    : stream->lane.device.backend->stamp(&scope, &handle);
+    kb_stream_leave(stream, &scope);
+    if (err) {
+        free(event);
+        return err;
+    }
+    *event = (kb_event){{1, stream->lane.device, .destroy = destroy, .waits = true},
+                        handle ? stream : NULL,
+                        handle};
+    if (handle) kb_stream_retain(stream);
+    *out_event = event;
+    return NULL;
+}
+
+static kb_error *enter(const kb_event *event, kb_scope *out)
+{
+    if (event->stream) return kb_stream_enter(event->stream, out);
+    return kb_errorf(
+        KB_ERR_VALUE,
+        "the event was recorded while a graph was being captured, so it never happens; "
+        "record one after launching the graph");
+}
+
+static kb_error *await(const kb_event *event)
+{
+    kb_scope scope;
+    KB_TRY(enter(event, &scope));
+    kb_error *err = event->resource.device.backend->await(event->handle);
+    kb_stream_leave(event->stream, &scope);
+    return err;
+}
+
+kb_error *kb_stream_wait(kb_stream *stream, kb_event *event)
+{
+    const kb_backend *backend = stream->lane.device.backend;
+    if (backend != event->resource.device.backend)
+        return kb_stream_for(event->resource.device, "the event", &stream);
+    /* What has happened before the capture ends has happened before every replay. */
+    if (stream->graph || !event->stream)
+        return stream->graph && !event->stream ? NULL : await(event);
+    kb_scope scope;
+    KB_TRY(kb_stream_enter(stream, &scope));
+    kb_error *err = backend->follow(&scope, event->handle);
+    kb_stream_leave(stream, &scope);
+    return err;
+}
+
+kb_error *kb_event_synchronize(kb_event *event)
+{
+    KB_TRY(await(event));
+    return atomic_exchange(&event->stream->failure, NULL);
+}
+
+kb_error *kb_event_query(kb_event *event, int *out_done)
+{
+    kb_scope scope;
+    KB_TRY(enter(event, &scope));
+    *out_done = event->resource.device.backend->reached(event->handle);
+    kb_stream_leave(event->stream, &scope);
+    return NULL;
+}
+
+kb_error *kb_event_elapsed(kb_event *earlier, kb_event *later, double *out_milliseconds)
+{
+    kb_device device = later->resource.device;
+    if (!kb_device_equal(earlier->resource.device, device))
+        return kb_errorf(
+            KB_ERR_VALUE, "one event is on %s and the other on %s, which share no clock",
+            kb_device_named(earlier->resource.device).text, kb_device_named(device).text);
+    kb_scope scope;
+    KB_TRY(await(earlier));
+    KB_TRY(await(later));
+    KB_TRY(enter(later, &scope));
+    kb_error *err = device.backend->elapsed(earlier->handle, later->handle, out_milliseconds);
+    kb_stream_leave(later->stream, &scope);
+    return err;
+}
+
+void kb_event_release(kb_event *event)
+{
+    if (event) kb_resource_release(&event->resource);
+}

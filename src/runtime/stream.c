@@ -1,0 +1,172 @@
+/* Streams, and their callbacks. */
+#include <stdlib.h>
+
+#include "runtime/runtime.h"
+
+kb_os_mutex kb_runtime_mutex;
+static _Atomic(kb_stream *) defaults[KB_MAX_GPUS + 1];
+
+static void reset_after_fork(void) { kb_runtime_mutex = (kb_os_mutex){0}; }
+
+/* A default stream has no handle, and there is one for a device however many threads ask. */
+static kb_error *add_stream(kb_device device, void *handle, kb_stream **out)
+{
+    kb_stream *stream = calloc(1, sizeof *stream);
+    if (!stream) return kb_error_no_memory();
+    stream->lane = (kb_lane){device, handle};
+    atomic_init(&stream->refs, 1);
+    _Atomic(kb_stream *) *slot = &defaults[kb_device_number(device) + 1];
+    kb_os_lock(&kb_runtime_mutex);
+    if (!kb_lanes_first()) kb_os_in_forked_child(reset_after_fork);
+    *out = handle || !atomic_load(slot) ? stream : atomic_load(slot);
+    if (*out == stream) kb_lane_add(&stream->lane);
+    if (!handle) atomic_store(slot, *out);
+    kb_os_unlock(&kb_runtime_mutex);
+    if (*out != stream) free(stream);
+    return NULL;
+}
+
+kb_error *kb_stream_default(int device, kb_stream **out_stream)
+{
+    bool is_listed = device >= KB_DEVICE_CPU && device < KB_MAX_GPUS;
+    if ((*out_stream = is_listed ? atomic_load(&defaults[device + 1]) : NULL)) return NULL;
+    KB_TRY(kb_device_require(kb_device_numbered(device), &(kb_target){0}));
+    return add_stream(kb_device_numbered(device), NULL, out_stream);
+}
+
+static kb_stream *take_unowned(kb_device device)
+{
+    for (kb_lane *lane = kb_lanes_first(); lane; lane = lane->next) {
+        kb_stream *stream = (kb_stream *)lane;
+        unsigned none = 0;
+        if (!lane->handle || !kb_device_equal(lane->device, device) ||
+            !atomic_compare_exchange_strong(&stream->refs, &none, 1))
+            continue;
+        if (!atomic_load(&stream->failure) && kb_lane_is_idle(lane)) return stream;
+        kb_stream_release(stream);
+    }
+    return NULL;
+}
+
+kb_error *kb_stream_create(int device, kb_stream **out_stream)
+{
+    kb_stream *first;
+    kb_scope scope;
+    void *handle;
+    *out_stream = NULL;
+    KB_TRY(kb_stream_default(device, &first));
+    KB_TRY(kb_stream_enter(first, &scope));
+    *out_stream = take_unowned(first->lane.device);
+    kb_error *err = *out_stream ? NULL : first->lane.device.backend->open_stream(&handle);
+    kb_stream_leave(first, &scope);
+    return err || *out_stream ? err : add_stream(first->lane.device, handle, out_stream);
+}
+
+/* A default stream's count is never read, and so may go astray. */
+void kb_stream_retain(kb_stream *stream) { atomic_fetch_add(&stream->refs, 1); }
+
+void kb_stream_release(kb_stream *stream)
+{
+    if (stream) atomic_fetch_sub(&stream->refs, 1);
+}
+
+int kb_stream_device(const kb_stream *stream) { return kb_device_number(stream->lane.device); }
+
+void *kb_stream_handle(const kb_stream *stream) { return stream->lane.handle; }
+
+static kb_error *has_ended(void)
+{
+    return kb_errorf(KB_ERR_VALUE, "the stream is a graph's own, and its capture has ended");
+}
+
+kb_error *kb_stream_enter(kb_stream *stream, kb_scope *out)
+{
+    if (stream->has_ended) return has_ended();
+    *out = (kb_scope){stream->lane.device.ordinal, stream->lane.handle,
+                      .recording = stream->recording};
+    return stream->lane.device.backend->enter(out);
+}
+
+kb_error *kb_stream_for(kb_device device, const char *what, kb_stream **stream)
+{
+    if (!*stream) return kb_stream_default(kb_device_number(device), stream);
+    if ((*stream)->has_ended) return has_ended();
+    if (kb_device_equal((*stream)->lane.device, device)) return NULL;
+    return kb_errorf(
+        KB_ERR_VALUE, "%s is on %s, but the %s is on %s; make them with the same device=", what,
+        kb_device_named(device).text, (*stream)->graph ? "graph being captured" : "stream",
+        kb_device_named((*stream)->lane.device).text);
+}
+
+kb_error *kb_stream_require_live(const kb_stream *stream, const char *action)
+{
+    if (!stream->graph) return NULL;
+    return kb_errorf(KB_ERR_VALUE, "a graph cannot capture %s; do it before or after", action);
+}
+
+kb_error *kb_stream_drain(kb_stream *stream)
+{
+    kb_scope scope;
+    KB_TRY(kb_stream_require_live(stream, "a wait"));
+    KB_TRY(kb_stream_enter(stream, &scope));
+    kb_error *err = stream->lane.device.backend->wait(&scope, false);
+    kb_stream_leave(stream, &scope);
+    return err;
+}
+
+kb_error *kb_stream_synchronize(kb_stream *stream)
+{
+    KB_TRY(kb_stream_drain(stream));
+    kb_resources_sweep(false);
+    return atomic_exchange(&stream->failure, NULL);
+}
+
+typedef struct callback {
+    kb_error *(*function)(void *context);
+    void (*release)(void *context);
+    void *context;
+    kb_stream *stream; /* Retained, unless it is a graph's. */
+} callback;
+
+static void drop_callback(void *data)
+{
+    callback *c = data;
+    if (c->release) c->release(c->context);
+    if (!c->stream->graph) kb_stream_release(c->stream);
+    free(c);
+}
+
+static void run_callback(void *data)
+{
+    callback *c = data;
+    kb_graph *graph = c->stream->graph;
+    kb_stream *stream = graph ? kb_graph_last_stream(graph) : c->stream;
+    const kb_backend *outer = kb_callback_of(stream->lane.device.backend);
+    kb_error *err = c->function(c->context), *none = NULL;
+    if (err && !atomic_compare_exchange_strong(&stream->failure, &none, err)) kb_error_free(err);
+    if (!graph) drop_callback(c);
+    kb_callback_of(outer);
+}
+
+kb_error *kb_stream_call(kb_stream *stream, kb_error *(*function)(void *context),
+                         void (*release)(void *context), void *context)
+{
+    callback *c = malloc(sizeof *c);
+    if (!c) {
+        if (release) release(context);
+        return kb_error_no_memory();
+    }
+    *c = (callback){function, release, context, stream};
+    if (stream->graph)
+        KB_TRY(kb_graph_keep(stream->graph, drop_callback, c));
+    else
+        kb_stream_retain(stream);
+    kb_scope scope;
+    kb_error *err = kb_stream_enter(stream, &scope);
+    if (!err) {
+        err = stream->lane.device.backend->call_host(&scope, run_callback, c);
+        kb_stream_leave(stream, &scope);
+    }
+    if (err && !stream->graph) drop_callback(c);
+    return err;
+}

@@ -1,0 +1,54 @@
+/* The layout of an array, and copies between any two. */
+#ifndef KB_RUNTIME_TENSOR_H
+#define KB_RUNTIME_TENSOR_H
+
+#include "backend/backend.h"
+
+enum { KB_MOST_AXES = KB_STRIDED_AXES - 1 }; /* In a copy, an item may need an axis of its own. */
+
+/* Returns whether the array is row-major with no gaps. */
+static inline bool kb_tensor_measure(const kb_tensor *tensor, size_t *out_count)
+{
+    int64_t count = 1;
+    bool dense = true;
+    for (int32_t axis = tensor->ndim; axis--;) {
+        dense &= !tensor->strides || tensor->shape[axis] == 1 || tensor->strides[axis] == count;
+        count *= tensor->shape[axis];
+    }
+    *out_count = (size_t)count;
+    return dense || !count;
+}
+
+static inline char *kb_tensor_start(const kb_tensor *tensor)
+{
+    return tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
+}
+
+/* The size of the memory from the lowest element to the highest, gaps included. */
+size_t kb_tensor_span(const kb_tensor *tensor, char **out_start);
+
+static inline bool kb_tensor_on_host(const kb_tensor *tensor)
+{
+    return tensor->memory == KB_MEMORY_HOST || tensor->memory == KB_MEMORY_PINNED;
+}
+
+static inline bool kb_tensor_on_device(const kb_tensor *tensor)
+{
+    return tensor->memory == KB_MEMORY_CUDA || tensor->memory == KB_MEMORY_MANAGED;
+}
+
+static inline size_t kb_tensor_item_size(const kb_tensor *tensor)
+{
+    return (size_t)tensor->dtype.bits * tensor->dtype.lanes / 8;
+}
+
+/* Fails for a device that is neither the host nor a CUDA GPU. */
+kb_error *kb_check_memory(const kb_tensor *tensor);
+
+/* The two have one shape and dtype. Host memory beside a device's is pinned, or both are dense. */
+kb_error *kb_tensor_copy(const kb_scope *scope, const kb_tensor *to, const kb_tensor *from);
+kb_error *kb_tensor_clear(const kb_scope *scope, const kb_tensor *tensor);
+/* Whether the ranges of memory that they span meet. */
+bool kb_tensors_overlap(const kb_tensor *a, const kb_tensor *b);
+
+#endif

@@ -1,0 +1,28 @@
+// Kernels that use known amounts of things.
+__global__ void plain(float *x) { x[threadIdx.x] = 1; }
+
+template <int FLOATS> __global__ void staged(float *x)
+{
+    __shared__ float tile[FLOATS];
+    tile[threadIdx.x] = x[threadIdx.x];
+    __syncthreads();
+    x[threadIdx.x] = tile[FLOATS - 1 - threadIdx.x];
+}
+
+// Its bounds leave 32 registers for 96 live values.
+__global__ void __launch_bounds__(1024, 2) crowded(volatile float *x)
+{
+    float held[96];
+#pragma unroll
+    for (int i = 0; i < 96; i++) held[i] = x[i];
+#pragma unroll
+    for (int i = 0; i < 96; i++) x[i] = held[95 - i];
+}
+
+__global__ void __launch_bounds__(128) bounded(float *x) { x[threadIdx.x] = 1; }
+
+__global__ void overrun(float *x) { x[1 << 28] = 1; }
+
+#ifdef WITH_HOST_CODE
+void launch(float *x) { plain<<<1, 1>>>(x); }
+#endif

@@ -1,0 +1,287 @@
+"""The command line, and the cell magic, each in a process of its own."""
+
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import ADD, SOURCES, missing_gpu
+
+import kernbind as kb
+
+COMMAND = [sys.executable, "-m", "kernbind"]
+FILE = shlex.quote(str(SOURCES / "command.cu"))
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch):
+    """Gives what it printed; for a failure, its message."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0, **variables):
+        done = subprocess.run(
+            COMMAND + shlex.split(line.replace("FILE", FILE)),
+            env=os.environ | {name: str(value) for name, value in variables.items()},
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert "Traceback" not in done.stderr
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout or done.stderr
+
+    return run
+
+
+def test_the_installed_script():
+    places = Path(kb.__file__).parents[1] / "bin", sysconfig.get_path("scripts")
+    script = shutil.which("kernbind", path=os.pathsep.join(map(str, places)))
+    assert (
+        subprocess.check_output([script, "--version"], text=True) == f"kernbind {kb.__version__}\n"
+    )
+
+
+def test_help(command):
+    listing = command("--help")
+    for name in "run", "inspect", "bench", "doctor", "cache":
+        assert f"\n    {name} " in listing
+        assert command(f"{name} --help").startswith(f"usage: kernbind {name}")
+    assert "required: COMMAND" in command("", 2)
+    assert "invalid choice: 'rnu'" in command("rnu", 2)
+
+
+@pytest.mark.usefixtures("by_default")
+class TestRun:
+    @pytest.mark.parametrize(
+        ("line", "output"),
+        [
+            ("add zeros:3 1,2,3 --grid 1 -1e1,20,30 3 --block 32", "c = [-9., 22., 33.]"),
+            ("launch_add zeros:2 n=2 b=ones:2 a=range:2", "c = [1., 2.]"),
+            (f"add [[1],[2]] ones:2x1 --op '{ADD}'", "c = [[2.],\n     [3.]]"),
+            ("scale 1,2 2 -T FACTOR=5 --grid 1 --block 2", "x = [ 5, 10]"),
+            ("scale range:3:float64 --op 'x[n] -> x[n]' --block 8", "x = [0., 2., 4.]"),
+            (
+                """clip 0,5 [0] "{'low': 0.5, 'high': inf}" negate --grid 1 --block 2""",
+                "x = [-0.5, -5. ]\nclipped = [1]",
+            ),
+            ("length 12345", "5"),
+            ("halve 3", "x = 1.5"),
+        ],
+    )
+    def test_results_are_printed(self, command, line, output):
+        assert command(f"run FILE {line}") == output + "\n"
+
+    def test_results_are_saved(self, command):
+        x = np.arange(6, dtype=np.float32).reshape(2, 3)
+        np.save("x=1.npy", np.asfortranarray(x))
+        command(f"run FILE add x=1.npy b=x=1.npy --op '{ADD}' -o c.npy")
+        np.testing.assert_array_equal(np.load("c.npy"), 2 * x, strict=True)
+        clip = """run FILE clip c.npy zeros:1 "{'low': 0, 'high': 5}" --grid 1 --block 6"""
+        command(f"{clip} -o both.npz")
+        with np.load("both.npz") as saved:
+            assert (saved["x"].max(), saved["clipped"].tolist()) == (5, [3])
+        assert "clipped = [3]" in command(f"{clip} -o one.npy", 2)  # Nothing is lost.
+        assert "clipped = [3]" in command(f"{clip} -o absent/both.npz", 1)
+        np.testing.assert_array_equal(np.load("c.npy"), 2 * x)
+        assert sorted(os.listdir()) == ["both.npz", "c.npy", "x=1.npy"]
+
+    def test_main(self, command):
+        assert command("run FILE") == ""
+        assert command("run FILE -- --size 'a b'", 2) == "<--size><a b>"
+        assert command("run FILE main 7", 7) == "<7>"
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("run", 2, "required: FILE"),
+        ("run absent.cu f", 1, "cannot read absent.cu"),
+        ("run broken.cu", 1, "broken.cu does not compile"),
+        ("run kernel.cu", 1, "has no main; name the function to run, one of: f"),
+        ("run FILE ad", 1, "did you mean 'add'?"),
+        ("run FILE gain", 2, "'gain' is not a function"),
+        ("run FILE add 1, 1, 1, 1", 2, "give --grid and --block, or --op"),
+        ("run FILE add --grid x --block 1", 2, "--grid needs whole numbers"),
+        ("run FILE halve 1 --grid 1 --block 1", 2, "is a host function"),
+        ("run FILE halve 1 --zeros x", 2, "--zeros needs --op"),
+        ("run FILE halve 1 -o x.txt", 2, "ends in .npy or .npz"),
+        ("run FILE halve one", 2, "'one' is not a number"),
+        ("run FILE halve 1 2", 1, "the signature is void halve"),
+        ("run FILE launch_add zeros:many", 2, "must be like zeros:256"),
+        ("run FILE launch_add absent.npy", 1, "cannot read absent.npy"),
+        ("run FILE launch_add text.npy", 1, "cannot read text.npy as an array"),
+        (
+            "run FILE launch_add 0, doubles.npy 0, 1",
+            1,
+            "argument 'a' (const float *) needs float32",
+        ),
+        ("run FILE add 1,2 1, --op 'a[n], b[n] -> c[n]'", 1, "argument 'b'"),
+        ("run FILE size_of 1,", 1, "cannot be called"),
+        ("bench FILE sum_on_host ones:4 4 --seconds 0", 1, "seconds must be over 0"),
+        ("inspect FILE --device tpu", 1, "device is 'tpu'"),
+        ("cache purge", 2, "invalid choice"),
+    ],
+)
+def test_mistakes(command, line, status, message):
+    Path("broken.cu").write_text("__global__ void f() { undeclared(); }")
+    Path("kernel.cu").write_text("__global__ void f() {}")
+    Path("text.npy").write_text("1 2 3")
+    np.save("doubles.npy", np.zeros(1))
+    assert message in command(line, status, KERNBIND_DEVICE="cpu")
+
+
+def test_an_interrupt_stops_a_kernel(tmp_path):
+    source = tmp_path / "spin.cu"
+    source.write_text(
+        '__global__ void spin() { printf("in\\n"); fflush(stdout); for (;;) clock64(); }'
+    )
+    line = [*COMMAND, "run", source, "spin", "--grid=1", "--block=1", "--device=cpu"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
+        assert child.stdout.readline() == b"in\n"
+        child.send_signal(signal.SIGINT)
+        assert (child.wait(60), child.stderr.read()) == (-signal.SIGINT, b"")
+
+
+def test_inspect(command, device):
+    found = json.loads(command(f"inspect FILE --json --device {device}"))
+    functions = {function["name"]: function for function in found["functions"]}
+    add = functions["add"]
+    assert (add["is_kernel"], add["doc"], add["refusal"]) == (True, "c = a + b", None)
+    assert [(p["name"], p["dtype"], p["is_writable"]) for p in add["parameters"]] == [
+        ("c", "float32", True),
+        ("a", "float32", False),
+        ("b", "float32", False),
+        ("n", "int32", False),
+    ]
+    assert add["facts"] is None if device == "cpu" else add["facts"]["registers"] > 0
+    assert functions["scale"]["template_parameters"] == ["T", "FACTOR"]
+    assert "which only C++ can construct" in functions["size_of"]["refusal"]
+    assert functions["incomplete"]["refusal"].startswith("it needs the symbol _Z9elsewherev")
+    assert [(m["name"], m["offset"]) for m in found["structs"][0]["members"]] == [
+        ("low", 0),
+        ("high", 4),
+    ]
+    assert found["enums"] == [{"name": "Mode", "values": {"keep": 0, "negate": 3}}]
+    assert found["globals"] == [{"name": "gain", "type": "float", "size": 4}]
+
+    text = command(f"inspect FILE --device {device}")
+    for part in (
+        add["signature"],
+        "cannot be called: it takes",
+        "Range, 8 bytes",
+        "negate = 3",
+        "float gain",
+    ):
+        assert part in text
+
+
+def test_bench(command, device):
+    n = 1 << (26 if device == "cuda" else 16)
+    line = f"bench FILE add rand:{n} ones:{n} --op '{ADD}' --device {device} --seconds 0.05"
+    figures = json.loads(command(f"{line} --json"))
+    assert figures["bytes"] == 12 * n
+    assert figures["gb_per_s"] == pytest.approx(12 * n / figures["median_ms"] / 1e6)
+    assert figures["ceiling_gb_per_s"] > 0
+    text = command(
+        f"bench FILE launch_add zeros:4 1,2,3,4 ones:4 4 --device {device} --seconds 0.02"
+    )
+    assert "for 48 bytes: 0% of the ceiling" in text
+
+
+def test_cache(command, tmp_path):
+    folder = tmp_path / "cache"
+
+    def cache(action, status=0):
+        return command(f"cache {action}", status, KERNBIND_CACHE_DIR=folder)
+
+    command("run FILE length a --device cpu", KERNBIND_CACHE_DIR=folder)
+    (entry,) = folder.glob("*.kbc")
+    (folder / "notes.txt").write_text("the user's own")
+    assert (cache("place"), int(cache("size"))) == (f"{folder}\n", entry.stat().st_size)
+    assert cache("").startswith(f"{folder}: 1 file, ")
+    assert cache("clear").startswith("cleared")
+    assert (os.listdir(folder), cache("size")) == (["notes.txt"], "0\n")
+    folder = folder / "notes.txt"
+    assert "notes.txt" in cache("", 1)
+
+
+class TestDoctor:
+    @staticmethod
+    def findings(text):
+        """By subject: the state, and the rest with its mend."""
+        lines = text.replace("\n" + " " * 19, " ").splitlines()
+        return {line[7:19].strip(): (line[:7].strip(), line[19:]) for line in lines}
+
+    def test_this_machine(self, command):
+        text = command("doctor")
+        found = self.findings(text)
+        assert found.keys() >= {"driver", "NVRTC", "nvcc", "C++", "PyTorch", "JAX", "CuPy", "cache"}
+        assert (found["C++"][0], found["PyTorch"][0]) == ("ok", "ok")
+        assert text.endswith("ok     launch      a kernel from host code on cpu\n")
+        assert ("ok     launch      a kernel on cuda:0" in text) == (not missing_gpu())
+
+    def test_each_fault_has_its_mend(self, command, tmp_path):
+        nvcc = tmp_path / "bin/nvcc"
+        nvcc.parent.mkdir()
+        nvcc.write_text("#!/bin/sh\necho Cuda compilation tools, release 11.8")
+        nvcc.chmod(0o700)
+        broken = {
+            "CXX": "absent++",
+            "CUDA_HOME": tmp_path,
+            "KERNBIND_CACHE_DIR": nvcc,
+            "KERNBIND_DEVICE": "tpu",
+        }
+        found = self.findings(command("doctor", 1, CUDA_VISIBLE_DEVICES="", **broken))
+        mends = {
+            "C++": "unset CXX",
+            "nvcc": "kernbind[cu13]",
+            "cache": "export KERNBIND_CACHE_DIR",
+            "device": "unset KERNBIND_DEVICE",
+        }
+        if not missing_gpu():
+            mends["GPU"] = "unset CUDA_VISIBLE_DEVICES"
+        for subject, mend in mends.items():
+            assert found[subject][0] == "FAULT"
+            assert mend in found[subject][1].partition("mend: ")[2]
+        assert found["launch"][0] == "FAULT"
+
+    @pytest.mark.gpu
+    def test_one_back_end_is_enough(self, command):
+        assert "FAULT  launch      a kernel from host code on cpu" in command(
+            "doctor", CXX="absent++"
+        )
+
+
+@pytest.mark.parametrize("start", ["%load_ext kernbind", "import kernbind"])
+def test_the_cell_magic(require, run_python, by_default, tmp_path, start):
+    require("IPython")
+    cells = [
+        start,
+        "%%kernbind m -D STEP=2\n__global__ void up(int *x) { *x += STEP; }",
+        "x = [1]; m.up[1, 1](x); print(x)",
+        "%%kernbind\nint answer() { return 41; }",
+        "old = answer",
+        "%%kernbind\nint answer() { return 42; }",
+        "%%kernbind m\n\nint broken() { return undeclared; }",
+        "%%kernbind --wrong\nint f();",
+        "m.up[1, 1](x); print(x, old(), answer())",
+    ]
+    script = """
+        import json, sys
+        from IPython import InteractiveShell
+        sys.stderr = sys.stdout
+        shell = InteractiveShell.instance()
+        print([shell.run_cell(cell).success for cell in json.loads(sys.argv[1])])
+    """
+    output = run_python(script, json.dumps(cells), IPYTHONDIR=tmp_path)
+    assert output.startswith("[3]\nUsageError: <source> does not compile")
+    assert "<source>:3:" in output or "<source>(3)" in output
+    assert "unrecognized arguments: --wrong" in output
+    assert output.endswith(f"[5] 41 42\n{[True] * 6 + [False] * 2 + [True]}\n")

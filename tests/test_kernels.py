@@ -1,0 +1,146 @@
+"""Kernels that launch kernels or synchronise their grid, and what is known of a kernel."""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from conftest import SOURCES, load_once
+
+import kernbind as kb
+from kernbind._load import build
+
+
+class TestChildren:
+    @pytest.fixture
+    def m(self, load):
+        return load("children.cu")
+
+    def test_launches_run_in_order(self, m):
+        expected = 2 * (100 * np.arange(24)[:, None] + np.arange(5))
+        for run in lambda x: m.fill_rows[6, 4](x, 5), lambda x: m.launch_rows(x, 24, 5):
+            rows = np.zeros((24, 5), np.int32)
+            run(rows)
+            assert np.array_equal(rows, expected)
+
+    def test_recursion(self, m):
+        out = [0] * 6
+        m.descend[1, 2](out, 5)
+        assert out == [2 * depth + 40 for depth in range(6)]
+
+    def test_a_tail_launch(self, m):
+        x = [0] * 41
+        m.fill_then_sum[40, 1](x, 40)
+        assert x == [*range(40), sum(range(40))]
+
+    def test_an_instance_in_a_graph(self, m, device):
+        x = kb.zeros(4, "int32", device)
+        with kb.Graph(device) as g:
+            m["by_macro<7>"][1, 1](x)
+        g.launch()
+        assert x.tolist() == [7, 8, 9, 10]
+
+
+class TestCooperative:
+    @pytest.fixture
+    def m(self, load_each_way):
+        return load_each_way("cooperative.cu")
+
+    @pytest.mark.parametrize(("blocks", "threads"), [(1, 7), (3, 256), (100, 32)])
+    def test_the_grid_synchronises(self, m, blocks, threads):
+        x = np.arange(blocks * threads, dtype=np.int32)
+        expected = np.roll(x, -5)[::-1]
+        m.rotate[blocks, threads](x, 5)
+        m.reverse[blocks, threads](x)
+        assert np.array_equal(x, expected)
+
+    def test_as_an_op_in_a_graph(self, m):
+        op = m.normalize.op("x[n] -> y[n], sum[]", zeros="sum")
+        x = kb.asarray(np.ones(2048, np.float32), device=m.device)
+        with kb.Graph(m.device) as g:
+            y = op(x).y
+        g.launch()
+        assert y.tolist() == [1 / 2048] * 2048
+
+    def test_a_grid_too_large_to_run_at_once(self, m):
+        x, total = np.arange(100_000 * 32, dtype=np.int32), kb.ref(0)
+        with pytest.raises(
+            ValueError, match=r"rotate\(\): it synchronises its grid.* over the \d+ "
+        ):
+            m.rotate[100_000, 32](x, 1)
+        m.count[100_000, 2](total)
+        assert total.value == 100_000
+
+    def test_from_a_launcher(self, load):
+        m, x = load("cooperative.cu", WITH_HOST_CODE=1), np.arange(8 * 32, dtype=np.int32)
+        m.launch_rotate(x, 8, 3)
+        assert np.array_equal(x, np.roll(np.arange(8 * 32), -3))
+        with pytest.raises(
+            kb.DeviceError, match="its launch of rotate failed: it synchronises its grid"
+        ):
+            m.launch_rotate(np.zeros(100_000 * 32, np.int32), 100_000, 1)
+
+    @pytest.mark.gpu
+    @pytest.mark.parametrize("option", ["-G", "-rdc=true"])
+    def test_however_it_is_built(self, option):
+        m = kb.load(SOURCES / "cooperative.cu", options=[option], device="cuda")
+        assert [m[name].facts().cooperative for name in ("rotate", "reverse")] == [True, True]
+        x = list(range(64))
+        m.reverse[2, 32](x)
+        assert x == list(range(64))[::-1]
+
+
+class TestFacts:
+    @pytest.fixture
+    def m(self, load_each_way):
+        return load_each_way("facts.cu")
+
+    def test_occupancy(self, m):
+        facts = m.plain.facts()
+        assert (facts.max_threads, facts.suggested_block, facts.occupancy) == (1024, 1024, 1)
+        assert (facts.spill_bytes, facts.shared_bytes, facts.cooperative) == (0, 0, False)
+        assert m.plain.facts((8, 4))[7:9] == (32, 0.5)
+        assert m.plain.facts(256, shared=100_000)[7:9] == (2, 0.25)
+        assert m.plain.facts(2048).occupancy == m.plain.facts(shared=1 << 20).occupancy == 0
+
+    @pytest.mark.gpu
+    @pytest.mark.parametrize("defines", [{}, {"WITH_HOST_CODE": 1}])
+    def test_what_a_gpus_kernel_uses(self, defines):
+        m = load_once("facts.cu", "cuda", **defines)
+        crowded = m.crowded.facts()
+        assert m.plain.facts().registers < crowded.registers == 32
+        assert min(crowded.spill_bytes, crowded.local_bytes) >= 4 * (96 - 32)
+        assert m.bounded.facts().max_threads == m.bounded.facts().suggested_block == 128
+        staged = m.staged.specialize(FLOATS=10_000).facts(128)
+        assert (staged.shared_bytes, staged.blocks_per_processor) == (40_000, 5)
+
+    def test_mistakes(self, load):
+        m = load("facts.cu", WITH_HOST_CODE=1)
+        for ask, message in (
+            (m.staged.facts, r"fix it with staged.specialize\(FLOATS="),
+            (m.launch.facts, "it is a host function"),
+            (lambda: m.plain.facts(0), "not the size of a block"),
+            (lambda: m.plain.facts(2.5), "need integers"),
+            (lambda: m.plain.facts(shared=-1), "negative or too large"),
+        ):
+            with pytest.raises(kb.Error, match=message):
+                ask()
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+@pytest.mark.parametrize("name", ["children.cu", "cooperative.cu", "textures.cu"])
+def test_they_build_for_a_gpu_with_no_flag(name):
+    assert len(list(build(None, SOURCES / name, arch="sm_90"))) >= 4
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer")
+@pytest.mark.parametrize("define", ["NOTHING", "WITH_HOST_CODE"])
+def test_a_fault_is_shown_at_the_users_line(define):
+    source = SOURCES / "facts.cu"
+    line = 1 + [" overrun(" in text for text in source.read_text().splitlines()].index(True)
+    run = [sys.executable, "-m", "kernbind", "run", source, "overrun", "0,", "-D", define]
+    command = ["compute-sanitizer", *run, "--grid=1", "--block=1", "--device=cuda"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert f"facts.cu:{line}" in done.stdout

@@ -1,0 +1,113 @@
+"""op.tune."""
+
+import numpy as np
+import pytest
+from conftest import MAP, SOURCES
+
+import kernbind as kb
+
+X = np.arange(300, dtype=np.float32)
+
+
+@pytest.fixture
+def m(load, tmp_path, monkeypatch):
+    """With nothing remembered."""
+    module = load("tuning.cu")
+    monkeypatch.setenv("KERNBIND_CACHE_DIR", str(tmp_path / "cache"))
+    return module
+
+
+def rejections(op):
+    return [trial.rejection for trial in op.tuning.trials]
+
+
+def test_the_least_time_wins(m, capsys):
+    op = m.negate.op(MAP)
+    assert op.tune(X[:8], WASTE=[400, 0], block=[8, (4,)]) is op
+    trials = op.tuning.trials
+    assert [tuple(trial.choice.values()) for trial in trials] == [
+        (400, 8),
+        (400, (4,)),
+        (0, 8),
+        (0, (4,)),
+    ]
+    assert op.tuning.best == min(trials, key=lambda trial: trial.ms).choice
+    assert np.array_equal(op(X), -X)
+    assert f"tuning negate [{'#' * 24}] 4/4, best WASTE=" in capsys.readouterr().err
+
+
+def test_every_framework_then_runs_the_winner(xp):
+    op, x = xp.ops("tuning.cu").tell.op(MAP), xp.array(range(4), np.int32)
+    assert xp.list(op(x, 3))[3] == 1256
+    op.tune(x, limit=4, block=[64], TILE=[2])
+    run = __import__("jax").jit(op, static_argnums=1) if xp.name == "jax" else op
+    assert xp.list(run(x, 3)) == [0, 1, 2, 2064]
+
+
+def test_wrong_candidates_are_rejected(m, capsys):
+    op = m.small_blocks.op(MAP, block=32).tune(X, block=[64, 128, 2048])
+    assert op.tuning.best == {"block": 64}
+    assert rejections(op)[:2] == [None, "its output 'y' differs, first at element 64"]
+    assert "allows at most 1024" in rejections(op)[2]
+    assert "rejected block=128: its output 'y' differs" in capsys.readouterr().err
+    with pytest.raises(
+        ValueError, match="every candidate was rejected; the first because its output"
+    ):
+        op.tune(X, block=[128, 256])
+    assert np.array_equal(op(X), X)
+
+
+def test_rounding_is_no_difference(m):
+    x = np.random.default_rng(0).random(10_000, np.float32)
+    ops = [m.sum.op("x[n] -> total[]", grid=1, block=block, zeros="total") for block in (1, 64)]
+    assert ops[0](x) != ops[1](x)
+    assert rejections(ops[0].tune(x, block=[32, 64])) == [None, None]
+
+
+def test_the_example_is_not_changed(m, device):
+    x = kb.zeros(300, "int32", device)
+    op = m.increment.op("x[n] -> x[n]").tune(x, block=[32, 64])
+    assert (rejections(op), x.numpy().any(), op(x).tolist()) == ([None, None], False, [1] * 300)
+
+
+def test_a_call_that_the_winner_refuses_still_runs(m):
+    op = m.tell.op(MAP, requires="n % TILE == 0").tune([1, 2, 3, 4], 4, TILE=[3, 4])
+    assert "n % TILE == 0" in rejections(op)[0]
+    assert (op([0] * 4, 0)[0], op([0] * 5, 0)[0]) == (4256, 1256)
+
+
+def test_the_cache_remembers(m, device, run_python):
+    script = """
+        import sys, kernbind as kb
+        op = kb.load(sys.argv[1], device=sys.argv[2]).tell.op("x[*n] -> y[*n]")
+        for length in map(int, sys.argv[3:]):
+            op.tune([0] * length, length, block=[2048, 96])
+            print(len(op.tuning.trials), op([0], 0)[0])
+    """
+    assert run_python(script, SOURCES / "tuning.cu", device, 4) == "2 1096\n"
+    assert run_python(script, SOURCES / "tuning.cu", device, 4, 5) == "0 1096\n2 1096\n"
+
+
+@pytest.mark.gpu
+def test_each_device_has_its_own_winner(m, device):
+    op = m.tell.op(MAP).tune([0], 1, block=[32])
+    on_gpu = op(kb.zeros(1, "int32", "cuda"), 0).item()
+    assert (op([0], 0)[0], on_gpu) == (1032, 1032 if device == "cuda" else 1256)
+
+
+@pytest.mark.parametrize(
+    ("args", "named", "message"),
+    [
+        ([X], {}, "name what to try"),
+        ([X], {"block": 128}, "block needs a list of candidates"),
+        ([X], {"block": []}, "no candidate"),
+        ([X], {"block": [1.5]}, "block needs integers"),
+        ([X], {"WAIST": [1]}, "not a template with the parameters WAIST"),
+        ([X], {"WASTE": [object()]}, "'WASTE' needs an integer"),
+        ([], {"block": [32]}, "the op takes"),
+        ([X.astype(np.float64)], {"block": [32]}, "needs float32"),
+    ],
+)
+def test_mistakes(m, args, named, message):
+    with pytest.raises(kb.Error, match=message):
+        m.negate.op(MAP).tune(*args, **named)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import cupy
 import numpy as np
+import torch
 from common import HERE, ROUNDS, Row, interleaved, repeat
 
 import kernbind as kb
@@ -45,12 +46,31 @@ def allocation() -> list[Row]:
     return rows
 
 
-def overlap() -> Row:
+def overlap() -> list[Row]:
     with contextlib.redirect_stdout(io.StringIO()):  # It checks both ways' results.
         example = runpy.run_path(str(HERE.parent / "examples/streams.py"))
-    serial, both = waited({name: example[name] for name in ("serial", "overlapped")}).values()
+    count = example["source"].size
+    sides = [
+        (
+            torch.empty(count, pin_memory=True),
+            torch.empty(count, device="cuda"),
+            torch.cuda.Stream(),
+        )
+        for _ in range(2)
+    ]
+
+    def both_ways() -> None:
+        for way, (host, device, stream) in enumerate(sides):
+            with torch.cuda.stream(stream):
+                (device if way else host).copy_(host if way else device, non_blocking=True)
+
+    ways = {name: example[name] for name in ("serial", "overlapped")}
+    serial, both, bus = waited(ways | {"bus": both_ways}).values()
     figure = f"{both / 1000:.2f} ms, serial {serial / 1000:.2f}, {serial / both:.2f}x"
-    return Row("runtime: two streams, pinned memory", figure, ">= 1.3x", serial >= 1.3 * both)
+    return [
+        Row("runtime: two streams, pinned memory", figure, ">= 1.3x", serial >= 1.3 * both),
+        Row("runtime: its bytes both ways at once, by PyTorch", f"{bus / 1000:.2f} ms"),
+    ]
 
 
 def graph() -> Row:
@@ -71,4 +91,4 @@ def graph() -> Row:
 
 
 def measure(scratch: Path, arch: str) -> list[Row]:
-    return [*allocation(), overlap(), graph()]
+    return [*allocation(), *overlap(), graph()]

@@ -609,7 +609,10 @@ enum {
     KB_TEXTURE_LINEAR = 1,     /* Interpolates. Integers need KB_TEXTURE_AS_FLOAT. */
     KB_TEXTURE_NORMALIZED = 2, /* Coordinates span 0 to 1, as wrapping and mirroring need. */
     KB_TEXTURE_AS_FLOAT = 4,   /* Integers of 8 or 16 bits are read as fractions of their range. */
-    KB_TEXTURE_CHANNELS = 8    /* The last axis holds a texel's 1, 2 or 4 channels. */
+    KB_TEXTURE_CHANNELS = 8,   /* The last axis holds a texel's 1, 2 or 4 channels. */
+    /* Whether tex1Dfetch or tex1D reads a vector; needed only for code that has both. */
+    KB_TEXTURE_FETCHED = 16,
+    KB_TEXTURE_SAMPLED = 32
 };
 
 typedef struct kb_texture_options {

@@ -135,6 +135,15 @@ def test_they_build_for_a_gpu_with_no_flag(name):
 
 
 @pytest.mark.gpu
+def test_linking_keeps_what_no_host_code_names(tmp_path):
+    (tmp_path / "a.cu").write_text("__device__ int g = 3; __global__ void f(int *x) { *x = 1; }")
+    (tmp_path / "b.cu").write_text("__global__ void h() {} void launch() { h<<<1, 1>>>(); }")
+    m, x = kb.load(sorted(tmp_path.glob("*.cu")), device="cuda"), kb.ref(0)
+    m.f[1, 1](x)
+    assert (x.value, m.g[...]) == (1, 3)
+
+
+@pytest.mark.gpu
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer")
 @pytest.mark.parametrize("define", ["NOTHING", "WITH_HOST_CODE"])
 def test_a_fault_is_shown_at_the_users_line(define):

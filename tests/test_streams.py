@@ -8,14 +8,9 @@ import weakref
 
 import numpy as np
 import pytest
-from conftest import MAP, SOURCES
+from conftest import MAP, SLOW, SOURCES, load_once
 
 import kernbind as kb
-
-pytestmark = pytest.mark.usefixtures("by_default")
-on_gpu = pytest.mark.parametrize(
-    "device", [pytest.param("cuda", marks=pytest.mark.gpu)], scope="session"
-)
 
 
 @pytest.fixture
@@ -23,10 +18,72 @@ def m(load):
     return load("streams.cu")
 
 
+@pytest.mark.gpu
+class TestBesideOtherLibraries:
+    @pytest.fixture
+    def m(self):
+        return load_once("streams.cu", "cuda")
+
+    def test_with_pytorchs_streams(self, m):
+        import torch
+
+        x, d = torch.zeros(4, device="cuda"), kb.zeros(4)
+        with torch.cuda.stream(torch.cuda.Stream()) as _, kb.Stream():
+            torch.cuda._sleep(SLOW)
+            x += 1
+            m.twice[1, 32](d, x, 4, SLOW)
+            x += 1
+        assert d.tolist() == [2] * 4
+        side = torch.cuda.Stream()
+        m.add_to[1, 32](d, 4, 1, SLOW)
+        m.add_to[1, 32, 0, side](d, 4, 1)
+        side.synchronize()
+        assert d.tolist() == [4] * 4
+
+    def test_cupy_takes_a_stream(self):
+        import cupy
+
+        s = kb.Stream()
+        assert cupy.cuda.Stream.from_external(s).ptr == s.__cuda_stream__()[1] != 0
+
+    def test_pytorchs_tensors_in_a_graph(self, m):
+        import torch
+
+        x, twice = torch.ones(4, device="cuda"), m.twice.op(MAP)
+        with kb.Graph() as g:
+            m.add_to[1, 32](x, 4, 1)
+            between = twice(x)
+            y = twice(between)
+        alive = weakref.ref(between)
+        del between
+        g.launch()
+        assert (x.tolist(), y.tolist()) == ([2] * 4, [8] * 4)
+        assert alive() is not None
+        g.close()
+        assert alive() is None
+
+    def test_another_librarys_wait_fails_a_capture(self, m):
+        import cupy
+
+        x = kb.zeros(1)
+
+        def capture():
+            with kb.Graph():
+                m.add_to[1, 1](x, 1, 1)
+                with pytest.raises(cupy.cuda.runtime.CUDARuntimeError):
+                    cupy.cuda.runtime.deviceSynchronize()
+
+        with pytest.raises(kb.DeviceError, match="something waited for the GPU"):
+            capture()
+        m.add_to[1, 1](x, 1, 5)
+        assert x.item() == 5
+
+
 def fail():
     raise KeyError("in a callback")
 
 
+@pytest.mark.usefixtures("by_default")
 class TestStreams:
     def test_in_order_with_what_is_outside(self, m, slow):
         x, y = kb.zeros(4), kb.zeros(4)
@@ -92,30 +149,6 @@ class TestStreams:
             y = m.twice.op(MAP)(x, slow)
         assert mutable.list(y) == [4, 6]
 
-    @on_gpu
-    def test_with_pytorchs_streams(self, m, slow):
-        import torch
-
-        x, d = torch.zeros(4, device="cuda"), kb.zeros(4)
-        with torch.cuda.stream(torch.cuda.Stream()) as _, kb.Stream():
-            torch.cuda._sleep(slow)
-            x += 1
-            m.twice[1, 32](d, x, 4, slow)
-            x += 1
-        assert d.tolist() == [2] * 4
-        side = torch.cuda.Stream()
-        m.add_to[1, 32](d, 4, 1, slow)
-        m.add_to[1, 32, 0, side](d, 4, 1)
-        side.synchronize()
-        assert d.tolist() == [4] * 4
-
-    @on_gpu
-    def test_cupy_takes_it(self):
-        import cupy
-
-        s = kb.Stream()
-        assert cupy.cuda.Stream.from_external(s).ptr == s.__cuda_stream__()[1] != 0
-
     def test_each_thread_has_its_own(self, m):
         def count(index):
             with kb.Stream() as s:
@@ -141,6 +174,7 @@ class TestStreams:
         assert end.done
 
 
+@pytest.mark.usefixtures("by_default")
 class TestCallbacks:
     def test_between_the_work_before_and_after(self, m, slow):
         host, d = kb.zeros(2, pinned=True), kb.zeros(2)
@@ -216,6 +250,7 @@ class TestCallbacks:
         assert "ZeroDivisionError" in output
 
 
+@pytest.mark.usefixtures("by_default")
 class TestGraphs:
     def test_it_runs_at_each_launch_and_not_before(self, m):
         x, host = kb.zeros(4), kb.zeros(4, pinned=True)
@@ -281,23 +316,6 @@ class TestGraphs:
         assert out.tolist() == [7] * 64
         assert [x.numpy()[0] for x in others] == [9] * 4 + [0] * 4
 
-    @on_gpu
-    def test_pytorchs_tensors(self, m):
-        import torch
-
-        x, twice = torch.ones(4, device="cuda"), m.twice.op(MAP)
-        with kb.Graph() as g:
-            m.add_to[1, 32](x, 4, 1)
-            between = twice(x)
-            y = twice(between)
-        alive = weakref.ref(between)
-        del between
-        g.launch()
-        assert (x.tolist(), y.tolist()) == ([2] * 4, [8] * 4)
-        assert alive() is not None
-        g.close()
-        assert alive() is None
-
     def test_what_it_refuses_leaves_it_whole(self, m):
         import jax
 
@@ -351,24 +369,8 @@ class TestGraphs:
         kb.synchronize()
         assert x.item() == 5
 
-    @on_gpu
-    def test_another_librarys_wait_fails_it(self, m):
-        import cupy
 
-        x = kb.zeros(1)
-
-        def capture():
-            with kb.Graph():
-                m.add_to[1, 1](x, 1, 1)
-                with pytest.raises(cupy.cuda.runtime.CUDARuntimeError):
-                    cupy.cuda.runtime.deviceSynchronize()
-
-        with pytest.raises(kb.DeviceError, match="something waited for the GPU"):
-            capture()
-        m.add_to[1, 1](x, 1, 5)
-        assert x.item() == 5
-
-
+@pytest.mark.usefixtures("by_default")
 class TestHandles:
     def test_closed(self, m, slow):
         s, x = kb.Stream(), kb.zeros(1)
@@ -451,6 +453,7 @@ class TestHandles:
         assert x.item() == 0
 
 
+@pytest.mark.usefixtures("by_default")
 class TestBench:
     def test_it_times_work_that_outlasts_the_call(self, m, device):
         x, s = kb.zeros(1), kb.Stream()

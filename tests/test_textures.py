@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+from conftest import load_once
 
 import kernbind as kb
-
-pytestmark = pytest.mark.usefixtures("by_default")
 
 PADDING = {"clamp": "edge", "border": "constant", "wrap": "wrap", "mirror": "symmetric"}
 IMAGE = np.random.default_rng(0).random((4, 8), np.float32)
@@ -13,7 +12,7 @@ MARGIN = 40
 
 
 @pytest.fixture
-def m(load):
+def m(load, by_default):
     return load("textures.cu")
 
 
@@ -101,9 +100,18 @@ def test_it_is_a_copy_of_any_layout(m):
 
 @pytest.mark.parametrize("length", [5, 1 << 20])
 def test_fetching_by_index(m, length):
-    texture, out = kb.Texture(np.arange(1, length + 1, dtype="f4"), "point", "border"), [9.0] * 4
+    texture, out = kb.Texture(np.arange(1, length + 1, dtype="f4")), [9.0] * 4
     m.fetch[1, 32](out, texture, [0, length - 1, length, -1], 4)
     assert out == [1, length, 0, 0]
+
+
+def test_code_that_reads_both_ways(m, device):
+    out, texels = kb.ref(0), [10.0, 20.0]
+    m.both[1, 1](out, kb.Texture(texels, fetched=True), kb.Texture(texels, fetched=False))
+    assert out.value == 35
+    if device == "cuda":
+        with pytest.raises(ValueError, match="'fetched' .* has both tex1D and tex1Dfetch"):
+            m.both[1, 1](out, kb.Texture(texels), kb.Texture(texels))
 
 
 def test_in_an_op_and_a_graph(m):
@@ -147,7 +155,7 @@ def test_a_launcher_that_makes_its_own(m):
         (IMAGE, {"address": "repeat"}, "address must be"),
     ],
 )
-def test_mistakes(array, options, message):
+def test_mistakes(by_default, array, options, message):
     with pytest.raises(kb.Error, match=message):
         kb.Texture(array, **options)
 
@@ -169,17 +177,23 @@ def test_of_another_device(m, device):
 
 @pytest.mark.gpu
 def test_a_gpus_limits():
-    for shape, message in (1 << 20, "filters at most"), ((1 << 17, 1), "over this GPU's limit"):
-        with pytest.raises(ValueError, match=message):
-            kb.Texture(np.zeros(shape, "f4"), device="cuda")
+    with pytest.raises(ValueError, match="over this GPU's limit"):
+        kb.Texture(np.zeros((1 << 17, 1), "f4"), device="cuda")
+    with pytest.raises(ValueError, match="only tex1Dfetch can read it"):
+        read(load_once("textures.cu", "cuda"), kb.Texture(kb.zeros(1 << 20, device="cuda")), [0])
 
 
-@pytest.mark.parametrize("device", ["cpu"], scope="session")
-def test_the_cpu_refuses_what_a_gpu_would_misread(m):
+def test_the_cpu_refuses_what_a_gpu_would_misread():
+    m = load_once("textures.cu", "cpu")
     for texture, at, dtype, message in (
         (12345, [0], "f4", "never was one"),
-        (kb.Texture(IMAGE), [0], "f4", "two axes with tex1D"),
-        (kb.Texture([1.0]), [0], "i4", "read integers from a texture that gives floats"),
+        (kb.Texture(IMAGE, device="cpu"), [0], "f4", "two axes with tex1D"),
+        (
+            kb.Texture([1.0], device="cpu"),
+            [0],
+            "i4",
+            "read integers from a texture that gives floats",
+        ),
     ):
         with pytest.raises(kb.DeviceError, match=message):
             read(m, texture, at, dtype)

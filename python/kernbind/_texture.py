@@ -11,7 +11,7 @@ from kernbind._errors import ArgumentValueError
 from kernbind._streams import Handle
 
 _ADDRESSES = "clamp", "border", "wrap", "mirror"  # KB_ADDRESS_*
-_LINEAR, _NORMALIZED, _AS_FLOAT, _CHANNELS = 1, 2, 4, 8  # KB_TEXTURE_*
+_LINEAR, _NORMALIZED, _AS_FLOAT, _CHANNELS, _FETCHED, _SAMPLED = 1, 2, 4, 8, 16, 32  # KB_TEXTURE_*
 
 
 @final
@@ -23,6 +23,7 @@ class Texture(Handle):
     normalized  coordinates span 0 to 1; by default only for wrap and mirror, which need it
     as_float    integers are read as fractions of their range; by default only if filtered
     channels    the last axis holds each texel's 1, 2 or 4 channels; by default only of three axes
+    fetched     tex1Dfetch reads it, and not tex1D; needed only for code that has both
     """
 
     __module__ = "kernbind"
@@ -36,6 +37,7 @@ class Texture(Handle):
         normalized: bool | None = None,
         as_float: bool | None = None,
         channels: bool | None = None,
+        fetched: bool | None = None,
         device: object = None,
     ) -> None:
         modes = tuple(address) if isinstance(address, (tuple, list)) else (address, address)
@@ -53,6 +55,7 @@ class Texture(Handle):
             _NORMALIZED: bool({"wrap", "mirror"} & {*modes}) if normalized is None else normalized,
             _AS_FLOAT: linear if as_float is None else as_float,
             _CHANNELS: texels.ndim == 3 if channels is None else channels,
+            _FETCHED if fetched else _SAMPLED: fetched is not None,
         }
         flags = sum(flag for flag, chosen in choices.items() if chosen)
         self._number = texels._device

@@ -60,9 +60,11 @@ typedef struct kb_strided {
     } axes[KB_STRIDED_AXES]; /* Innermost first; steps are in bytes. */
 } kb_strided;
 
-typedef struct kb_sampler { /* A texture object. */
-    unsigned long long handle;
-    void *copy; /* NULL if it reads the memory that it was made from. */
+/* A texture's objects. A GPU reads zeros if it is given the wrong one. */
+typedef struct kb_sampler {
+    unsigned long long sampled; /* For tex1D and tex2D; 0 for a vector that is too long. */
+    unsigned long long fetched; /* For tex1Dfetch, on the memory that it was made from; or 0. */
+    void *copy;
 } kb_sampler;
 
 struct kb_backend {
@@ -113,7 +115,8 @@ struct kb_backend {
     kb_error *(*end_capture)(const kb_scope *scope, void **out_graph);
     kb_error *(*replay)(const kb_scope *scope, void *graph);
     void (*discard)(void *graph);
-    /* From the device's own memory. It may return before it has read that. */
+    /* From the device's own memory. It may return before it has read that. `out` starts as zeros,
+     * and is closed even if this fails. */
     kb_error *(*open_texture)(const kb_scope *scope, const kb_guest_texture *texture,
                               kb_sampler *out);
     void (*close_texture)(kb_sampler sampler);

@@ -37,11 +37,16 @@ void kb_note_kernels(kb_job *job, const char *ptx, const char *log)
     kb_map by_symbol = {0};
     KB_EACH (signature, job->bundle.interface.signatures)
         *kb_map_at(job->arena, &by_symbol, signature->symbol) = signature;
-    kb_strings cooperative = kb_ptx_cooperative_kernels(job->arena, ptx);
-    KB_EACH (symbol, cooperative) {
-        matches found = signatures_of(job, &by_symbol, *symbol);
-        KB_EACH (signature, found) (*signature)->flags |= KB_SIGNATURE_COOPERATIVE;
+    kb_ptx_traits_list traits = kb_ptx_kernel_traits(job->arena, ptx);
+    uint32_t of_any = 0;
+    KB_EACH (each, traits) {
+        matches found = signatures_of(job, &by_symbol, each->kernel);
+        KB_EACH (signature, found) (*signature)->flags |= each->flags;
+        of_any |= each->flags;
     }
+    KB_EACH (signature, job->bundle.interface.signatures) /* A host function may launch any. */
+        if (!(signature->flags & KB_SIGNATURE_KERNEL))
+            signature->flags |= of_any & (KB_SIGNATURE_FETCHES | KB_SIGNATURE_SAMPLES);
     while ((log = strstr(log, heading))) {
         log += strlen(heading);
         const char *spills = strstr(log, before_spills);

@@ -70,7 +70,9 @@ static kb_error *compile(kb_library_build *build, const char *nvcc, size_t unit)
 static kb_error *link_device_code(kb_library_build *build, const char *nvcc)
 {
     kb_job *job = build->job;
-    kb_strings command = command_for(build, nvcc, "-dlink -Xcompiler=-fPIC -o kb_device.o");
+    /* The linker would drop the kernels and variables that no host code names. */
+    kb_strings command = command_for(
+        build, nvcc, "-dlink -Xnvlink=--ignore-host-info -Xcompiler=-fPIC -o kb_device.o");
     for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
         kb_add_argument(job, &command, kb_format(job->arena, "kb_unit_%zu.o", unit));
     kb_add_argument(job, &build->linked, "kb_device.o");

@@ -57,7 +57,9 @@ static kb_error *pack_number(kb_frame *frame, const kb_type *type, const kb_valu
     } else if (value->kind == KB_VALUE_TEXTURE && type->kind == KB_KIND_SCALAR &&
                kb_dtype_equal(type->dtype, (kb_dtype){KB_DTYPE_UINT, 64, 1})) {
         kb_texture *texture = value->as.address;
-        memcpy(to, &texture->sampler.handle, sizeof texture->sampler.handle);
+        unsigned long long handle;
+        KB_TRY(kb_texture_handle(texture, frame->signature, &handle));
+        memcpy(to, &handle, sizeof handle);
         KB_APPEND(frame->arena, frame->textures, texture);
         return NULL;
     }

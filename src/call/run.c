@@ -120,6 +120,12 @@ static kb_error *use_textures(const run *r)
                 KB_ERR_VALUE,
                 "the texture is on %s, but the call is on %s; make them with the same device=",
                 kb_device_named(resource->device).text, kb_device_named(r->runnable->device).text);
+        unsigned long long packed, needed;
+        KB_TRY(kb_texture_handle(*texture, r->frame->signature, &packed));
+        KB_TRY(kb_texture_handle(*texture, r->runnable->entry.signature, &needed));
+        if (packed != needed)
+            return kb_errorf(KB_ERR_VALUE, "the module was described for another device; make the "
+                                           "texture with fetched=True or False");
         if (on || !r->scope.stream) {
             KB_TRY(kb_stream_for(resource->device, "the texture", &on));
             KB_TRY(kb_resource_use(resource, on));

@@ -20,7 +20,10 @@ enum {
     KB_SIGNATURE_KERNEL = 1 << 0,
     KB_SIGNATURE_UNBUILT = 1 << 1,  /* A template, or a function that the compiler did not emit. */
     KB_SIGNATURE_INSTANCE = 1 << 2, /* Of a template. */
-    KB_SIGNATURE_COOPERATIVE = 1 << 3 /* A kernel that can synchronise its grid. */
+    KB_SIGNATURE_COOPERATIVE = 1 << 3, /* A kernel that can synchronise its grid. */
+    /* On a GPU, it may call tex1Dfetch, or tex1D. Each needs its own kind of texture object. */
+    KB_SIGNATURE_FETCHES = 1 << 4,
+    KB_SIGNATURE_SAMPLES = 1 << 5
 };
 
 typedef struct kb_signature {

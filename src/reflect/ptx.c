@@ -115,7 +115,7 @@ kb_ptx kb_ptx_parse(kb_arena *arena, const char *text)
 }
 
 /* The grid's barrier is an atomic operation on memory whose address is in two special registers. */
-enum { READS_WORKSPACE = 1, HAS_ATOMIC = 2 };
+enum { READS_WORKSPACE = 1, HAS_ATOMIC = 2, WAITS_FOR_GRID = 3, FETCHES = 4, SAMPLES = 8 };
 
 typedef struct function {
     const char *name;
@@ -124,11 +124,14 @@ typedef struct function {
     KB_LIST(struct function *) callers;
 } function;
 
+/* A kernel that is launched by another gets its textures from it, but has a grid of its own. */
+static unsigned passed_on(const function *f) { return f->is_kernel ? FETCHES | SAMPLES : ~0U; }
+
 static void mark(function *f, unsigned marks)
 {
     if (!(marks & ~f->marks)) return;
     f->marks |= marks;
-    KB_EACH (caller, f->callers) mark(*caller, marks);
+    KB_EACH (caller, f->callers) mark(*caller, marks & passed_on(f));
 }
 
 /* .func (.param .b32 result) name( */
@@ -139,13 +142,26 @@ static word function_name(const char *at)
     return next_word(&at);
 }
 
-kb_strings kb_ptx_cooperative_kernels(kb_arena *arena, const char *text)
+static unsigned marks_of(word w)
 {
-    kb_strings found = {0};
+    if (is(w, "tex.1d.*")) return memcmp(w.text + w.size - 3, "s32", 3) ? SAMPLES : FETCHES;
+    return is(w, "%envreg1 %envreg2") ? READS_WORKSPACE : is(w, "atom.*") ? HAS_ATOMIC : 0;
+}
+
+static uint32_t flags_of(unsigned marks)
+{
+    return ((marks & WAITS_FOR_GRID) == WAITS_FOR_GRID ? KB_SIGNATURE_COOPERATIVE : 0U) |
+           (marks & FETCHES ? KB_SIGNATURE_FETCHES : 0U) |
+           (marks & SAMPLES ? KB_SIGNATURE_SAMPLES : 0U);
+}
+
+kb_ptx_traits_list kb_ptx_kernel_traits(kb_arena *arena, const char *text)
+{
+    kb_ptx_traits_list found = {0};
     KB_LIST(function *) all = {0};
     kb_map by_name = {0};
     function *current = NULL;
-    if (!strstr(text, "%envreg")) return found;
+    if (!strstr(text, "%envreg") && !strstr(text, "tex.1d.")) return found;
     for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
         const char *at = line;
         word w = next_word(&at);
@@ -165,15 +181,12 @@ kb_strings kb_ptx_cooperative_kernels(kb_arena *arena, const char *text)
             function *callee = strchr("%@", *w.text) || memchr(w.text, '.', w.size)
                                    ? NULL
                                    : kb_map_get(&by_name, kb_copy(arena, w.text, w.size));
-            if (callee && !callee->is_kernel) KB_APPEND(arena, callee->callers, current);
-            mark(current, callee && !callee->is_kernel ? callee->marks
-                          : is(w, "%envreg1 %envreg2") ? READS_WORKSPACE
-                          : is(w, "atom.*")            ? HAS_ATOMIC
-                                                       : 0);
+            if (callee) KB_APPEND(arena, callee->callers, current);
+            mark(current, callee ? callee->marks & passed_on(callee) : marks_of(w));
         }
     }
     KB_EACH (f, all)
-        if ((*f)->is_kernel && (*f)->marks == (READS_WORKSPACE | HAS_ATOMIC))
-            KB_APPEND(arena, found, (*f)->name);
+        if ((*f)->is_kernel && flags_of((*f)->marks))
+            KB_APPEND(arena, found, {(*f)->name, flags_of((*f)->marks)});
     return found;
 }

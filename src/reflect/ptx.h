@@ -25,7 +25,15 @@ typedef struct kb_ptx {
 } kb_ptx;
 
 kb_ptx kb_ptx_parse(kb_arena *arena, const char *text);
-/* The kernels that can synchronise their grid. The text may be several modules, end to end. */
-kb_strings kb_ptx_cooperative_kernels(kb_arena *arena, const char *text);
+typedef struct kb_ptx_traits {
+    const char *kernel;
+    uint32_t flags; /* KB_SIGNATURE_COOPERATIVE, _FETCHES and _SAMPLES */
+} kb_ptx_traits;
+
+typedef KB_LIST(kb_ptx_traits) kb_ptx_traits_list;
+
+/* Of each kernel that has any, by all that it calls. The text may be several modules, end to end.
+ */
+kb_ptx_traits_list kb_ptx_kernel_traits(kb_arena *arena, const char *text);
 
 #endif

@@ -51,6 +51,7 @@ struct kb_texture {
     kb_resource resource;
     kb_sampler sampler;
     kb_array *texels; /* NULL if the sampler has its own. */
+    unsigned flags;
 };
 
 static inline bool kb_stream_captures(const kb_stream *stream) { return stream && stream->graph; }
@@ -86,6 +87,10 @@ void kb_resources_sweep(bool waits);
 /* graph.c */
 kb_error *kb_graph_hold(kb_graph *graph, kb_resource *resource);
 kb_stream *kb_graph_last_stream(kb_graph *graph); /* That it was launched on. */
+
+/* texture.c: the cudaTextureObject_t for this function, which may be NULL. */
+kb_error *kb_texture_handle(const kb_texture *texture, const kb_signature *reader,
+                            unsigned long long *out);
 
 /* array.c */
 /* Notes the use, and does not wait. */

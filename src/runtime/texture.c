@@ -62,7 +62,7 @@ static kb_error *read_addressing(const kb_texture_options *options, kb_guest_tex
 static void destroy(kb_resource *resource)
 {
     kb_texture *texture = (kb_texture *)resource;
-    if (texture->sampler.handle) resource->device.backend->close_texture(texture->sampler);
+    resource->device.backend->close_texture(texture->sampler);
     kb_array_release(texture->texels);
     free(texture);
 }
@@ -79,7 +79,7 @@ static kb_error *fill(kb_texture *texture, kb_array *array, kb_guest_texture *fo
         texture->resource.device.backend->open_texture(&scope, format, &texture->sampler);
     kb_stream_leave(stream, &scope);
     KB_TRY(kb_error_first(err, kb_stream_drain(stream)));
-    if (!texture->sampler.copy) return NULL;
+    if (texture->sampler.fetched) return NULL;
     kb_array_release(texture->texels);
     texture->texels = NULL;
     return NULL;
@@ -100,7 +100,7 @@ kb_error *kb_texture_create(kb_array *array, const kb_texture_options *options,
     KB_TRY(kb_stream_require_live(o.stream, "the making of a texture"));
     kb_texture *texture = malloc(sizeof *texture);
     if (!texture) return kb_error_no_memory();
-    *texture = (kb_texture){{1, device, .destroy = destroy, .waits = true}};
+    *texture = (kb_texture){{1, device, .destroy = destroy, .waits = true}, .flags = o.flags};
     kb_error *err = fill(texture, array, &format, o.stream);
     if (err)
         kb_texture_release(texture);
@@ -112,4 +112,25 @@ kb_error *kb_texture_create(kb_array *array, const kb_texture_options *options,
 void kb_texture_release(kb_texture *texture)
 {
     if (texture) kb_resource_release(&texture->resource);
+}
+
+kb_error *kb_texture_handle(const kb_texture *texture, const kb_signature *reader,
+                            unsigned long long *out)
+{
+    const kb_sampler *sampler = &texture->sampler;
+    bool fetches = texture->flags & KB_TEXTURE_FETCHED,
+         samples = texture->flags & KB_TEXTURE_SAMPLED;
+    if (!fetches && !samples && reader) {
+        fetches = reader->flags & KB_SIGNATURE_FETCHES;
+        samples = reader->flags & KB_SIGNATURE_SAMPLES;
+    }
+    *out = sampler->fetched && (fetches || !sampler->sampled) ? sampler->fetched : sampler->sampled;
+    if (samples && !sampler->sampled && !fetches)
+        return kb_errorf(KB_ERR_VALUE,
+                         "is a texture too long for this GPU's tex1D; only tex1Dfetch can read it");
+    if (!fetches || !samples || *out == sampler->sampled || !sampler->sampled) return NULL;
+    return kb_errorf(
+        KB_ERR_VALUE,
+        "is a texture for code that has both tex1D and tex1Dfetch; say which reads it, with "
+        "kb.Texture(..., fetched=True) or False");
 }

@@ -19,6 +19,11 @@ __global__ void fetch(float *out, cudaTextureObject_t texture, const int *at, in
     if (threadIdx.x < n) out[threadIdx.x] = tex1Dfetch<float>(texture, at[threadIdx.x]);
 }
 
+__global__ void both(float *out, cudaTextureObject_t fetched, cudaTextureObject_t sampled)
+{
+    *out = tex1Dfetch<float>(fetched, 1) + tex1D<float>(sampled, 1);
+}
+
 struct Source {
     cudaTextureObject_t texture;
     float gain;

@@ -1,8 +1,9 @@
 """Time a function, and set its bandwidth beside the device's ceiling.
 
-The arrays are put on the device first. Bandwidth counts each array once, as read or as written,
-unless --bytes gives the count. The ceiling is a large copy on the same device, measured in the same
-run and counted both ways. A function that updates an array gets its own results as input.
+The arrays are put on the device first, except those in --host. Bandwidth counts each once, as read
+or as written, unless --bytes gives the count. The ceiling is a large copy on the same device,
+measured in the same run and counted both ways. A function that updates an array gets its own
+results as input.
 
 example:
   kernbind bench add.cu add_kernel rand:50000000 rand:50000000 --op "a[*n], b[*n] -> c[*n]"
@@ -42,12 +43,15 @@ def _ceiling(device: Any, seconds: float) -> float:
     return 2 * source.nbytes / timing.median / 1e6
 
 
-def _on_device(call: invocation.Invocation) -> list[Any]:
-    arrays = (invocation.as_array(call, argument) for argument in call.arguments)
-    device = call.module.device
-    return [
-        kb.asarray(x, device=device) if isinstance(x, np.ndarray) and x.ndim else x for x in arrays
-    ]
+def _placed(call: invocation.Invocation, hosted: str | None) -> list[Any]:
+    stay = {name.strip() for name in (hosted or "").split(",")}
+
+    def place(argument: invocation.Argument) -> Any:
+        value = invocation.as_array(call, argument)
+        moves = isinstance(value, np.ndarray) and value.ndim and argument.name not in stay
+        return kb.asarray(value, device=call.module.device) if moves else value
+
+    return [place(argument) for argument in call.arguments]
 
 
 def run(options: argparse.Namespace) -> None:
@@ -55,11 +59,11 @@ def run(options: argparse.Namespace) -> None:
         raise UsageError("--bytes cannot be negative")
     call = invocation.prepare(loading.load(options), options)
     device = next(d for d in kb.devices() if d.id == call.module.device)
-    given = _on_device(call)
+    given = _placed(call, options.host)
     function = call.bound(given)
     returned = function()
     outputs = call.target._unwrap(returned) if isinstance(call.target, Op) else ()
-    size = sum(x.nbytes for x in (*given, *outputs) if isinstance(x, kb.Array))
+    size = sum(x.nbytes for x in (*given, *outputs) if isinstance(x, (kb.Array, np.ndarray)))
     size = size if options.bytes is None else options.bytes
     timing = kb.bench(function, seconds=options.seconds, device=device)
     bandwidth, ceiling = size / timing.median / 1e6, _ceiling(device, min(options.seconds, 0.2))

@@ -20,7 +20,7 @@ from kernbind._op import Op
 from kernbind._types import scalar_dtype
 
 _NAMED = re.compile(r"(?s)([A-Za-z_][\w.]*)=(.*)")
-_OP_OPTIONS = "threads", "bind", "zeros", "scratch", "host"
+_OP_OPTIONS = "threads", "bind", "zeros", "scratch"
 
 
 def add_arguments(parser: argparse.ArgumentParser, function: dict[str, Any]) -> None:
@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser, function: dict[str, Any]) -> 
     op.add_argument("--bind", metavar="NAME=VALUE", help="fill a parameter", **repeated)
     op.add_argument("--zeros", metavar="NAMES", help="outputs to clear first")
     op.add_argument("--scratch", metavar="ARRAYS", help='work space, such as "tmp[n]"')
-    op.add_argument("--host", metavar="NAMES", help="arrays that a host function reads itself")
+    launch.add_argument("--host", metavar="NAMES", help="arrays that a host function reads itself")
 
 
 class Argument(NamedTuple):

@@ -49,12 +49,14 @@ kb_error *kb_cpu_open_texture(const kb_scope *scope, const kb_guest_texture *tex
                               kb_sampler *out)
 {
     (void)scope;
-    *out = (kb_sampler){0};
-    if (!kb_cpu_texture_create(texture, &out->handle)) return NULL;
+    if (!kb_cpu_texture_create(texture, &out->sampled)) {
+        out->fetched = out->sampled;
+        return NULL;
+    }
     return kb_errorf(KB_ERR_MEMORY, "the CPU back end holds at most %d textures at once", SLOTS);
 }
 
-void kb_cpu_close_texture(kb_sampler sampler) { kb_cpu_texture_destroy(sampler.handle); }
+void kb_cpu_close_texture(kb_sampler sampler) { kb_cpu_texture_destroy(sampler.sampled); }
 
 static double from_half(uint16_t bits)
 {

@@ -1,6 +1,9 @@
 """The examples in the documentation run, and its links lead somewhere."""
 
 import re
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +54,18 @@ def test_ops(run_page):
     run_page("docs/ops.md", without="tensorflow")
 
 
+def test_runtime(run_page):
+    run_page("docs/runtime.md")
+
+
+def test_command_line(by_default, tmp_path):
+    page = "docs/command-line.md"
+    (tmp_path / "add.cu").write_text(*blocks(page, "cuda"))
+    for line in "".join(blocks(page, "sh")).splitlines():
+        subprocess.run([sys.executable, "-m", *shlex.split(line)], cwd=tmp_path, check=True)
+    assert np.load(tmp_path / "c.npy").tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
 def test_builtins():
     exec("\n".join(blocks("docs/builtins.md", "python")), {})
 
@@ -65,8 +80,9 @@ def test_ops_in_tensorflow(run_page, require):
 )
 def test_paths_exist(page):
     text = page.read_text()
-    links = [page.parent / to for to in re.findall(r"\]\(([\w./]+\.\w+)[)#]", text)]
+    links = [page.parent / to for to in re.findall(r"\]\(([\w./-]+\.\w+)[)#]", text)]
     named = [
-        ROOT / path for path in re.findall(r"`((?:src|python|kernels|tests|bench)/[\w./]*)`", text)
+        ROOT / path
+        for path in re.findall(r"`((?:src|python|kernels|tests|bench|examples)/[\w./]*)`", text)
     ]
     assert [path for path in links + named if not path.exists()] == []

@@ -1,5 +1,6 @@
 /* Chooses the fastest of an op's candidates, and remembers it. */
 #include "build/cache.h"
+#include "build/job.h"
 #include "op/trial.h"
 
 static const char MAGIC[] = "KBTUNED\n";
@@ -62,7 +63,7 @@ static kb_error *make_key(const tuning *t, kb_hash *out)
     KB_TRY(example->device.backend->describe(example->device.ordinal, &device));
     KB_TRY(example->device.backend->target(example->device.ordinal, &target));
     *out = example->op->function->module->program.hash;
-    const char *texts[] = {MAGIC, KB_VERSION, example->op->name, device.name, target.name};
+    const char *texts[] = {MAGIC, kb_build_id, example->op->name, device.name, target.name};
     for (size_t i = 0; i < KB_COUNT(texts); i++) kb_hash_add_string(out, texts[i]);
     kb_hash_add(out, &device.processors, sizeof device.processors);
     for (size_t i = 0; i < example->op->argument_count; i++)

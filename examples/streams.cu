@@ -1,6 +1,12 @@
-// The distance of each x from the origin, on a plane that is `height` away.
-__global__ void distance(float *y, const float *x, int n, float height)
+// Where a planet is on its orbit: solves Kepler's equation, x - e sin x = mean, by Newton's method.
+__global__ void kepler(float *anomaly, const float *mean, int n, double e)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
-    if (i < n) y[i] = hypotf(x[i], height);
+    if (i >= n) return;
+    double x = M_PI, step;
+    do {
+        step = (x - e * sin(x) - mean[i]) / (1 - e * cos(x));
+        x -= step;
+    } while (fabs(step) > 1e-12);
+    anomaly[i] = x;
 }

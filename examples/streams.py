@@ -1,5 +1,6 @@
-"""Two streams and pinned memory: one chunk comes back from the device while the next goes there."""
+"""Two streams and pinned memory: one chunk is on the bus while another is being computed."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +8,9 @@ import numpy as np
 import kernbind as kb
 
 m = kb.load(Path(__file__).with_suffix(".cu"))
-distance = m.distance.op("x[*n] -> y[*n]", bind={"height": 2.0})
+kepler = m.kepler.op("mean[*n] -> anomaly[*n]", bind={"e": 0.9})
 
-CHUNKS, LENGTH = 16, 1 << (16 if m.device == "cpu" else 22)
+CHUNKS, LENGTH = 16, 1 << (12 if m.device == "cpu" else 22)
 source = kb.empty((CHUNKS, LENGTH), "float32", pinned=True)
 result = kb.empty((CHUNKS, LENGTH), "float32", pinned=True)
 np.random.default_rng(0).random(dtype=np.float32, out=source.numpy())
@@ -17,18 +18,22 @@ streams = kb.Stream(), kb.Stream()
 
 
 def serial() -> None:
-    result[...] = distance(kb.asarray(source))
+    result[...] = kepler(kb.asarray(source))
 
 
 def overlapped() -> None:
     for chunk in range(CHUNKS):
         with streams[chunk % 2]:
-            result[chunk] = distance(kb.asarray(source[chunk]))
+            result[chunk] = kepler(kb.asarray(source[chunk]))
 
 
-expected = np.hypot(source.numpy(), 2)
-for way in serial, overlapped:
+def check(way: Callable[[], None]) -> None:
     result[...] = 0
     way()
-    np.testing.assert_allclose(result.numpy(), expected, rtol=1e-6)  # This waits for the copies.
+    x = result.numpy()  # This waits for the copies.
+    np.testing.assert_allclose(x - 0.9 * np.sin(x), source.numpy(), atol=1e-6)
+
+
+for way in serial, overlapped:
+    check(way)
     print(f"{way.__name__:<11} {kb.bench(way)}")

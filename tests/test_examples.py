@@ -3,12 +3,9 @@
 import runpy
 from importlib.util import find_spec
 
-import numpy as np
 import pytest
 import torch
 from conftest import EXAMPLES
-
-import kernbind as kb
 
 
 @pytest.fixture
@@ -47,11 +44,8 @@ def test_particles(run):
 def test_streams(run):
     names, lines = run("streams.py")
     assert [line.split()[0] for line in lines] == ["serial", "overlapped"]
-    for way in "serial", "overlapped":
-        names["result"][...] = 0
-        names[way]()
-        kb.synchronize()
-        np.testing.assert_allclose(names["result"].numpy(), names["expected"], rtol=1e-6)
+    with pytest.raises(AssertionError):
+        names["check"](lambda: None)
 
 
 def test_layernorm_and_its_backward(run, device):

@@ -134,6 +134,12 @@ def test_they_build_for_a_gpu_with_no_flag(name):
     assert len(list(build(None, SOURCES / name, arch="sm_90"))) >= 4
 
 
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+def test_line_information_does_not_trip_on_a_path(tmp_path):
+    source = shutil.copy(SOURCES / "facts.cu", tmp_path / 'a"b.cu')
+    assert "plain" in build(None, source, arch="sm_90")
+
+
 @pytest.mark.gpu
 def test_linking_keeps_what_no_host_code_names(tmp_path):
     (tmp_path / "a.cu").write_text("__device__ int g = 3; __global__ void f(int *x) { *x = 1; }")

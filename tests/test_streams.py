@@ -18,6 +18,15 @@ def m(load):
     return load("streams.cu")
 
 
+def test_other_libraries_arrays(mutable):
+    m, x = mutable.ops("streams.cu"), mutable.array([1, 2])
+    slow = 0 if mutable.device == "cpu" else SLOW
+    with kb.Stream(m.device):
+        m.add_to[1, 32](x, 2, 1, slow)
+        y = m.twice.op(MAP)(x, slow)
+    assert mutable.list(y) == [4, 6]
+
+
 @pytest.mark.gpu
 class TestBesideOtherLibraries:
     @pytest.fixture
@@ -141,13 +150,6 @@ class TestStreams:
         m.add_to[1, 32](d, 2, 1, slow)
         result[...] = d  # Outside a stream, it waits.
         assert view.tolist() == [3, 4]
-
-    def test_other_libraries_arrays(self, mutable, slow):
-        m, x = mutable.ops("streams.cu"), mutable.array([1, 2])
-        with kb.Stream(m.device):
-            m.add_to[1, 32](x, 2, 1, slow)
-            y = m.twice.op(MAP)(x, slow)
-        assert mutable.list(y) == [4, 6]
 
     def test_each_thread_has_its_own(self, m):
         def count(index):

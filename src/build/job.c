@@ -43,6 +43,14 @@ const char *kb_job_architecture(const kb_job *job)
     return kb_format(job->arena, "%s%s", number, has_own_features ? "a" : "");
 }
 
+bool kb_job_wants_lines(const kb_job *job)
+{
+    /* The compiler writes a path into PTX as it is, and a quote would end it. */
+    KB_EACH (file, job->program->snapshot.files)
+        if (strchr(file->path, '"')) return false;
+    return !kb_program_option(job->program, "-G --device-debug");
+}
+
 const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude)
 {
     kb_text text = kb_text_new(job->arena);

@@ -51,6 +51,8 @@ const char *kb_job_nvcc(kb_job *job); /* Also asks the caller's `locate`. */
 
 /* "90a" for the target sm_90: code is built for one GPU, so it may use all that GPU has. */
 const char *kb_job_architecture(const kb_job *job);
+/* Whether to ask for line information, which the user's own -G brings too. */
+bool kb_job_wants_lines(const kb_job *job);
 /* A translation unit: `prelude`, the defines, the user's file, and the probe if it goes here. */
 const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude);
 /* Wraps a compiler's whole output as an error. */

@@ -52,7 +52,8 @@ static kb_error *compile(kb_library_build *build, const char *nvcc, size_t unit)
             "-w --keep -Xptxas=-v --expt-relaxed-constexpr -c kb_unit_%zu.cu -o kb_unit_%zu.o",
             unit, unit));
     if (job->outline.has_device_lambda) kb_add_argument(job, &command, "--extended-lambda");
-    if (!kb_program_option(job->program, "-G --device-debug -lineinfo --generate-line-info"))
+    if (kb_job_wants_lines(job) &&
+        !kb_program_option(job->program, "-lineinfo --generate-line-info"))
         kb_add_argument(job, &command, "-lineinfo");
     if (job->links_device_code && !kb_program_option(job->program, "-rdc* --relocatable*"))
         kb_add_argument(job, &command, "-rdc=true");

@@ -123,7 +123,9 @@ static kb_error *compile(void *context)
             kb_add_argument(job, &c->options, *option);
     c->code = make_pass(c, kb_nvrtc_marks_off,
                         kb_format(job->arena, "-arch=sm_%s %s --ptxas-options=-v %s", arch, shared,
-                                  kb_program_option(job->program, "-G") ? "-G" : "-lineinfo"));
+                                  kb_program_option(job->program, "-G") ? "-G"
+                                  : kb_job_wants_lines(job)             ? "-lineinfo"
+                                                                        : ""));
     c->debug =
         make_pass(c, kb_nvrtc_marks_on,
                   kb_format(job->arena, "-arch=compute_%s %s -G -U__CUDACC_DEBUG__", arch, shared));

@@ -157,7 +157,7 @@ enum {
     KB_VALUE_STRIDED = 1 << 2, /* The function knows the array's strides. */
     KB_VALUE_FREED_ANY_TIME = 1 << 3, /* Its owner does not free it in its stream's order. */
     KB_VALUE_HUGE = 1 << 4,           /* This float stands for an integer of over 64 bits. */
-    KB_VALUE_RESIDENT = 1 << 5,       /* Host memory that is the CPU's own: see kb_array_value. */
+    KB_VALUE_POOLED = 1 << 5,         /* It is a kb_array's: only kb_array_value sets this. */
     /* Set by the call. */
     KB_VALUE_WRITTEN = 1 << 8, /* An array that was passed as writable. */
     KB_VALUE_REPLACED = 1 << 9 /* An item of a list or record that now holds a new value. */

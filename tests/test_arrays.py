@@ -92,6 +92,10 @@ class TestMaking:
         x = xp.array([[1, 2, 3], [4, 5, 6]])
         for device in "cpu", None:
             assert kb.asarray(x[:, ::2], device=device).tolist() == [[1, 3], [4, 6]]
+        assert (
+            kb.asarray(kb.asarray(x[0], "int8"), "float64").numpy().tobytes()
+            == np.array([1.0, 2, 3]).tobytes()
+        )
 
     def test_dtypes_by_any_name(self):
         import torch
@@ -100,6 +104,21 @@ class TestMaking:
         assert kb.asarray([1, 2], "float16").dtype == kb.empty([1], np.float16).dtype == np.float16
         halves = kb.asarray(torch.tensor([1.5], dtype=torch.bfloat16))
         assert torch.from_dlpack(halves).tolist() == [1.5]
+
+    def test_it_compares_by_value(self):
+        d = kb.asarray([1, 0], "float32")
+        assert (d[0] == 1, d[1] != 0, 0 in d, 2 in d, int(d[0]), float(d[1])) == (1, 0, 1, 0, 1, 0)
+        assert (d == kb.asarray([1, 2], "float32")).tolist() == [True, False]
+
+    def test_memory_that_is_only_promised_counts(self):
+        cpu, held = kb.devices()[-1], []
+
+        def take_it_all():
+            for _ in range(9):
+                held.append(kb.empty(cpu.memory // 8, "uint8", cpu))
+
+        with pytest.raises(MemoryError, match="out of memory on cpu"):
+            take_it_all()
 
     def test_structs(self, m):
         particles = kb.zeros(3, m.Particle.dtype)
@@ -110,6 +129,11 @@ class TestMaking:
             4,
             6,
         ]
+        particles[:2] = [m.Particle(1, 2, 3), {"x": 4, "hits": 5, "mass": 6}]
+        particles[2] = 7, 8, 9
+        assert particles.tolist() == [(1, 2, 3), (4, 5, 6), (7, 8, 9)]
+        with pytest.raises(TypeError, match=r"a struct needs a tuple.* \(x, hits, mass\)"):
+            kb.asarray([[1, 2, 3]], m.Particle)
         with pytest.raises(TypeError, match="cannot copy records {a@0"):
             particles[...] = np.zeros(3, [("a", "f8"), ("b", "f8")])
 
@@ -128,9 +152,9 @@ class TestMaking:
             (lambda: kb.asarray([[1], [2, 3]]), ValueError, "rows of one length"),
             (lambda: kb.asarray([300], "uint8"), OverflowError, "beyond the range of uint8"),
             (
-                lambda: kb.asarray(kb.zeros(1), "int32"),
+                lambda: kb.zeros(1).__setitem__(..., np.zeros(1)),
                 TypeError,
-                "cannot copy float32 into an array of int32",
+                "cannot copy float64 into an array of float32",
             ),
             (
                 lambda: kb.zeros(2).numpy(out=np.zeros(3, "f4")),
@@ -281,7 +305,8 @@ class TestExport:
         d = kb.asarray(np.arange(6).reshape(2, 3))
         torch.from_dlpack(d[:, 1]).zero_()
         assert d.tolist() == [[0, 0, 2], [3, 0, 5]]
-        assert torch.from_dlpack(d[1, ::-1]).tolist() == [5, 0, 3]
+        with pytest.raises(BufferError, match="a reversed view"):
+            torch.from_dlpack(d[1, ::-1])
         assert np.from_dlpack(d, device="cpu").tolist() == d.tolist()
         assert torch.from_dlpack(kb.asarray(d, pinned=True)).device.type == "cpu"
         assert torch.utils.dlpack.from_dlpack(d.__dlpack__()).tolist() == d.tolist()
@@ -327,6 +352,9 @@ class TestPool:
         with second:
             m.add_to[1, 64](again, 64, 100)
         assert y.tolist() == [2] * 64
+
+    def test_pinned_memory_is_kept_apart(self):
+        assert address(kb.empty(77)) != address(kb.empty(77, pinned=True))
 
     def test_pinned_memory_only_after_its_copies(self, m, slow):
         d = kb.zeros(64)

@@ -71,6 +71,11 @@ class TestRun:
                 """clip 0,5 [0] "{'low': 0.5, 'high': inf}" negate --grid 1 --block 2""",
                 "x = [-0.5, -5. ]\nclipped = [1]",
             ),
+            ("scale ones:2 2 -T T=double --grid 1 --block 2", "x = [2., 2.]"),
+            ("third 0, ones:1:float64", "y = [0.3333333333333333]"),
+            ("third zeros:1 3,", "y = [1]"),
+            ("third 0, 1.5,", "y = [0.5]"),
+            ("""bump "{'items': [1, 2], 'n': 2}" """, "span.items = [2, 3]"),
             ("length 12345", "5"),
             ("halve 3", "x = 1.5"),
         ],
@@ -104,8 +109,8 @@ class TestRun:
         ("run", 2, "required: FILE"),
         ("run absent.cu f", 1, "cannot read absent.cu"),
         ("run broken.cu", 1, "broken.cu does not compile"),
-        ("run kernel.cu", 1, "has no main; name the function to run, one of: f"),
-        ("run FILE ad", 1, "did you mean 'add'?"),
+        ("run kernel.cu", 2, "has no main; name the function to run, one of: f"),
+        ("run FILE ad", 2, "did you mean 'add'?"),
         ("run FILE gain", 2, "'gain' is not a function"),
         ("run FILE add 1, 1, 1, 1", 2, "give --grid and --block, or --op"),
         ("run FILE add --grid x --block 1", 2, "--grid needs whole numbers"),
@@ -113,19 +118,23 @@ class TestRun:
         ("run FILE halve 1 --zeros x", 2, "--zeros needs --op"),
         ("run FILE halve 1 -o x.txt", 2, "ends in .npy or .npz"),
         ("run FILE halve one", 2, "'one' is not a number"),
-        ("run FILE halve 1 2", 1, "the signature is void halve"),
+        ("run FILE halve 1 2", 2, "the signature is void halve"),
         ("run FILE launch_add zeros:many", 2, "must be like zeros:256"),
         ("run FILE launch_add absent.npy", 1, "cannot read absent.npy"),
         ("run FILE launch_add text.npy", 1, "cannot read text.npy as an array"),
         (
             "run FILE launch_add 0, doubles.npy 0, 1",
-            1,
+            2,
             "argument 'a' (const float *) needs float32",
         ),
-        ("run FILE add 1,2 1, --op 'a[n], b[n] -> c[n]'", 1, "argument 'b'"),
+        ("run FILE add 1,2 1, --op 'a[n], b[n] -> c[n]'", 2, "argument 'b'"),
         ("run FILE size_of 1,", 1, "cannot be called"),
-        ("bench FILE sum_on_host ones:4 4 --seconds 0", 1, "seconds must be over 0"),
-        ("inspect FILE --device tpu", 1, "device is 'tpu'"),
+        ("bench FILE sum_on_host ones:4 4 --seconds 0", 2, "seconds must be over 0"),
+        ("inspect FILE --device tpu", 2, "device is 'tpu'"),
+        ("run FILE halve x=1 x=2", 2, "'x' is given twice"),
+        ("run FILE launch_add damaged.npy", 1, "cannot read damaged.npy as an array"),
+        ("run FILE launch_add null 1, 1, 1", -signal.SIGSEGV, "the source's code crashed"),
+        ("cache -- clear", 2, "unrecognized arguments: clear"),
         ("cache purge", 2, "invalid choice"),
     ],
 )
@@ -134,6 +143,7 @@ def test_mistakes(command, line, status, message):
     Path("kernel.cu").write_text("__global__ void f() {}")
     Path("text.npy").write_text("1 2 3")
     np.save("doubles.npy", np.zeros(1))
+    Path("damaged.npy").write_bytes(Path("doubles.npy").read_bytes().replace(b"}", b" "))
     assert message in command(line, status, KERNBIND_DEVICE="cpu")
 
 

@@ -43,11 +43,25 @@ class TestBesideOtherLibraries:
             m.twice[1, 32](d, x, 4, SLOW)
             x += 1
         assert d.tolist() == [2] * 4
-        side = torch.cuda.Stream()
         m.add_to[1, 32](d, 4, 1, SLOW)
-        m.add_to[1, 32, 0, side](d, 4, 1)
-        side.synchronize()
+        m.add_to[1, 32, 0, torch.cuda.Stream()](d, 4, 1, SLOW)
         assert d.tolist() == [4] * 4
+
+    def test_two_streams_do_not_meet_in_pytorchs_cache(self, m):
+        import torch
+
+        twice, first, second = m.twice.op(MAP), kb.Stream(), kb.Stream()
+        ones, tens = (torch.full((64,), x, device="cuda") for x in (1.0, 10.0))
+        twice(twice(ones))
+        with first:
+            y = twice(between := twice(ones), SLOW)
+        alive = weakref.ref(between)
+        del between
+        with second:
+            z = twice(twice(tens))
+        assert (y.tolist(), z.tolist()) == ([4] * 64, [40] * 64)
+        kb.synchronize()
+        assert alive() is None
 
     def test_cupy_takes_a_stream(self):
         import cupy
@@ -219,6 +233,19 @@ class TestCallbacks:
             s.synchronize()
         assert d.tolist() == [1]
 
+    def test_it_can_assign_to_pinned_arrays(self):
+        s, a, b = kb.Stream(), kb.zeros(2, pinned=True), kb.zeros(2, pinned=True)
+        s.call(lambda: (a.__setitem__(..., 3), b.__setitem__(..., a)))
+        s.synchronize()
+        assert b.tolist() == [3, 3]
+
+    def test_timing_leaves_an_exception_where_it_is(self):
+        s = kb.Stream()
+        s.call(fail)
+        kb.bench(list, seconds=0.001)
+        with pytest.raises(KeyError):
+            s.synchronize()
+
     def test_it_can_drop_anything(self):
         s = kb.Stream()
         with kb.Graph() as g:
@@ -264,11 +291,13 @@ class TestGraphs:
             z = kb.zeros(4)
             m.add_to[1, 32](z, 4, 5)
             host[...] = z
+            z[1:] = 9
         assert x.tolist() == [0] * 4
         g.launch()
         with kb.Stream():
             g.launch()
         assert (x.tolist(), y.item(), host.tolist()) == ([22] * 4, 44, [5] * 4)
+        assert z.tolist() == [5, 9, 9, 9]
 
     def test_streams_events_and_callbacks_inside(self, m):
         x, host, seen = kb.zeros(1), kb.zeros(1, pinned=True), []
@@ -337,6 +366,8 @@ class TestGraphs:
                 lambda: m.offset[...],
                 lambda: kb.Texture(x),
                 lambda: kb.bench(list),
+                lambda: m.add_to.op("x[n] -> x[n]")(x, x[0]),
+                kb.zeros(1, pinned=True).numpy,
                 x.numpy,
                 s.synchronize,
                 kb.synchronize,

@@ -38,10 +38,12 @@ def test_the_least_time_wins(m, capsys):
 
 def test_every_framework_then_runs_the_winner(xp):
     op, x = xp.ops("tuning.cu").tell.op(MAP), xp.array(range(4), np.int32)
-    assert xp.list(op(x, 3))[3] == 1256
+    twin = xp.ops("tuning.cu").tell.op(MAP)
+    assert xp.list(twin(x, 3))[3] == xp.list(op(x, 3))[3] == 1256
     op.tune(x, limit=4, block=[64], TILE=[2])
     run = __import__("jax").jit(op, static_argnums=1) if xp.name == "jax" else op
     assert xp.list(run(x, 3)) == [0, 1, 2, 2064]
+    assert xp.list(twin(x, 3))[3] == 1256
 
 
 def test_wrong_candidates_are_rejected(m, capsys):
@@ -86,6 +88,13 @@ def test_the_cache_remembers(m, device, run_python):
     """
     assert run_python(script, SOURCES / "tuning.cu", device, 4) == "2 1096\n"
     assert run_python(script, SOURCES / "tuning.cu", device, 4, 5) == "0 1096\n2 1096\n"
+
+
+def test_a_remembered_winner_is_checked_on_the_new_data(m):
+    op = m.by_sign.op(MAP).tune(X, block=[64])
+    assert op.tune(X + 1, block=[64]).tuning.trials == []
+    with pytest.raises(ValueError, match="its output 'y' differs"):
+        op.tune(-X, block=[64])
 
 
 @pytest.mark.gpu

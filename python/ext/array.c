@@ -50,7 +50,7 @@ int read_array(holder *h, PyObject *object, kb_value *out)
         UNLOCKED(err = kb_array_value(array, h->on, out));
     else
         err = kb_array_value(array, NULL, out);
-    h->has_device_array |= memory == KB_MEMORY_CUDA;
+    h->has_own_array |= memory == KB_MEMORY_CUDA;
     if (err) raise_error(h->st, err);
     return err ? -1 : 0;
 }
@@ -184,10 +184,9 @@ static PyObject *array_view(PyObject *object, PyObject *args)
     return wrap(self->st, view, self->dtype, err);
 }
 
-static PyObject *copy(const ArrayObject *self, PyObject *other, bool inwards)
+static PyObject *copy(const ArrayObject *self, PyObject *other, bool inwards, kb_stream *stream)
 {
     kb_array *twin = array_of(self->st, other);
-    kb_stream *stream = entered_stream();
     kb_error *err = NULL;
     size_t count;
     holder h;
@@ -204,12 +203,18 @@ static PyObject *copy(const ArrayObject *self, PyObject *other, bool inwards)
 
 static PyObject *array_write(PyObject *self, PyObject *from)
 {
-    return copy((ArrayObject *)self, from, true);
+    return copy((ArrayObject *)self, from, true, entered_stream());
+}
+
+/* Even during a capture. */
+static PyObject *array_write_now(PyObject *self, PyObject *from)
+{
+    return copy((ArrayObject *)self, from, true, NULL);
 }
 
 static PyObject *array_read(PyObject *self, PyObject *to)
 {
-    return copy((ArrayObject *)self, to, false);
+    return copy((ArrayObject *)self, to, false, entered_stream());
 }
 
 /* So that the host can use a pinned one. */
@@ -219,6 +224,7 @@ static PyObject *array_wait(PyObject *object, PyObject *unused)
     const ArrayObject *self = (ArrayObject *)object;
     kb_value value;
     kb_error *err;
+    if (!may_wait(self->st, "the host's use of a pinned array")) return NULL;
     UNLOCKED(err = kb_array_value(self->array, NULL, &value));
     return none_or_raise(self->st, err);
 }
@@ -296,13 +302,10 @@ static PyObject *array_get(PyObject *object, void *which)
 }
 
 static PyMethodDef methods[] = {
-    {"_view", array_view, METH_VARARGS},
-    {"_write", array_write, METH_O},
-    {"_read", array_read, METH_O},
-    {"_wait", array_wait, METH_NOARGS},
-    {"_export", array_export, METH_O},
-    {"_capsule", array_capsule, METH_O},
-    {0},
+    {"_view", array_view, METH_VARARGS},     {"_write", array_write, METH_O},
+    {"_write_now", array_write_now, METH_O}, {"_read", array_read, METH_O},
+    {"_wait", array_wait, METH_NOARGS},      {"_export", array_export, METH_O},
+    {"_capsule", array_capsule, METH_O},     {0},
 };
 static PyGetSetDef properties[] = {
     {"shape", array_get, .closure = (void *)GET_SHAPE},

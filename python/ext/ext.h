@@ -175,7 +175,8 @@ typedef struct holder {
     seen_tensor *tensors;
     char *next;
     size_t left;
-    bool has_device_array, has_container;
+    bool has_device_array, has_own_array; /* Another library's on a GPU, and a kb.Array there. */
+    bool has_container;
     bool only_plain; /* A tensor that needs a gradient is KB_VALUE_OTHER, which is quick. */
     struct {
         int32_t ordinal; /* -1 until it is asked for, once in a call. */
@@ -230,8 +231,10 @@ kb_stream *entered_stream(void);
 bool may_wait(state *st, const char *action);
 /* Sets the holder's stream: the first kb.Stream among the objects, or else the entered one. */
 int choose_stream(holder *h, PyObject *const *objects, size_t count);
-/* If a graph is being captured, it keeps the objects, which may be NULL. */
-int keep_in_graph(state *st, PyObject *const *objects, size_t count);
+/* After a call on the holder's stream, keeps the objects and the holder's own for as long as work
+ * may use them: in the graph being captured, or else until the stream has passed this point. Other
+ * libraries would free their arrays in the order of another stream. */
+int keep_for_stream(holder *h, PyObject *const *objects, size_t count);
 /* Reads a `device=`, where None is the entered stream's if there is one. */
 int read_device(state *st, PyObject *object, int *out_device);
 /* NULL if it is not one. */
@@ -246,8 +249,8 @@ PyObject *from_value(LibraryObject *library, PyObject *arrays, const kb_value *v
 /* Carries replaced items back into the lists, dicts, structs and refs under `object`. */
 int write_back(LibraryObject *library, PyObject *arrays, const kb_value *value, PyObject *object);
 
-/* Takes `result` and `objects`, and holds them until the work is done. */
-int pending_add(state *st, kb_result *result, PyObject *objects);
+/* Takes all three, and holds `objects` until the work is done. One of the first two is NULL. */
+int pending_add(state *st, kb_result *result, kb_event *event, PyObject *objects);
 void pending_sweep(state *st);
 
 #endif

@@ -38,7 +38,7 @@ OUT_OF_LINE static PyObject *finish(LibraryObject *library, holder *h, const kb_
         return returned;
     }
     for (size_t i = 0; i < call->count && !status; i++) status = holder_keep(h, args[i]);
-    if (pending_add(h->st, result, Py_NewRef(h->kept ? h->kept : Py_None)) < 0 || status)
+    if (pending_add(h->st, result, NULL, Py_NewRef(h->kept ? h->kept : Py_None)) < 0 || status)
         Py_CLEAR(returned);
     return returned;
 }
@@ -70,7 +70,7 @@ HOT static PyObject *call_function(const FunctionObject *self, const LaunchObjec
     if (launch && launch->stream && Py_TYPE(launch->stream) != h.st->stream_type) {
         call.stream = launch->handle;
         call.flags = KB_CALL_OWN_STREAM;
-    } else if (!h.has_device_array && !h.on && library->ordinal >= 0 &&
+    } else if (!h.has_device_array && !h.has_own_array && !h.on && library->ordinal >= 0 &&
                current_stream(library, &call.stream) < 0) {
         goto done;
     }
@@ -80,8 +80,7 @@ HOT static PyObject *call_function(const FunctionObject *self, const LaunchObjec
 
     /* A function that fails midway may have written too; one that was refused has not. */
     if ((!err || kb_error_code(err) == KB_ERR_DEVICE) &&
-        (torch_bump_versions(&h) < 0 || (h.on && (keep_in_graph(h.st, args, call.count) < 0 ||
-                                                  keep_in_graph(h.st, &h.kept, 1) < 0)))) {
+        (torch_bump_versions(&h) < 0 || (h.on && keep_for_stream(&h, args, call.count) < 0))) {
         kb_error_free(err);
         kb_result_free(result);
     } else {

@@ -84,30 +84,41 @@ Py_buffer *holder_buffer(holder *h, PyObject *object, int flags)
 struct pending {
     struct pending *next;
     kb_result *result;
+    kb_event *event;
     PyObject *objects;
 };
 
-int pending_add(state *st, kb_result *result, PyObject *objects)
+int pending_add(state *st, kb_result *result, kb_event *event, PyObject *objects)
 {
     struct pending *entry = PyMem_Malloc(sizeof *entry);
     if (!entry) { /* Leaking the arrays is the safe way to fail. */
         kb_result_free(result);
+        UNLOCKED(kb_event_release(event));
         PyErr_NoMemory();
         return -1;
     }
-    *entry = (struct pending){NULL, result, objects};
+    *entry = (struct pending){NULL, result, event, objects};
     *(st->pending ? &st->last_pending->next : &st->pending) = entry;
     st->last_pending = entry;
     return 0;
 }
 
+static bool is_done(const struct pending *entry)
+{
+    int done = 0;
+    if (entry->result) return !kb_result_pending(entry->result);
+    kb_error_free(kb_event_query(entry->event, &done));
+    return done;
+}
+
 OUT_OF_LINE void pending_sweep(state *st)
 {
-    while (st->pending && !kb_result_pending(st->pending->result)) {
+    while (st->pending && is_done(st->pending)) {
         struct pending entry = *st->pending;
         PyMem_Free(st->pending);
         st->pending = entry.next;
         kb_result_free(entry.result);
+        if (entry.event) UNLOCKED(kb_event_release(entry.event));
         Py_DECREF(entry.objects); /* Last: it may run Python code that calls a kernel. */
     }
 }

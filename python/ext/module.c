@@ -1,6 +1,9 @@
 /* The module's state, and errors. */
 #include "ext.h"
 
+#include <signal.h>
+#include <unistd.h>
+
 PyObject *decode_text(const char *text)
 {
     return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "replace");
@@ -183,6 +186,26 @@ static PyObject *tools(PyObject *module, PyObject *unused)
     return from_result(PyModule_GetState(module), result, err);
 }
 
+static void explain_crash(int number)
+{
+    static const char text[] =
+        "kernbind: the source's code crashed on the host; check each array's size "
+        "and any null pointer, or an integer division by zero\n";
+    ssize_t written = write(STDERR_FILENO, text, sizeof text - 1);
+    (void)written;
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+/* For the command line, whose process is its own. */
+static PyObject *explain_crashes(PyObject *module, PyObject *unused)
+{
+    (void)module, (void)unused;
+    signal(SIGSEGV, explain_crash);
+    signal(SIGFPE, explain_crash);
+    Py_RETURN_NONE;
+}
+
 static PyObject *options_as_bytes(PyObject *module, PyObject *unused)
 {
     (void)unused;
@@ -202,6 +225,7 @@ static PyMethodDef methods[] = {{"load", library_load, METH_VARARGS},
                                 {"cache_measure", cache_measure, METH_NOARGS},
                                 {"cache_clear", cache_clear, METH_NOARGS},
                                 {"tools", tools, METH_NOARGS},
+                                {"explain_crashes", explain_crashes, METH_NOARGS},
                                 {"load_options", options_as_bytes, METH_NOARGS},
                                 {0}};
 static PyModuleDef_Slot slots[] = {{Py_mod_exec, (void *)execute}, {0}};

@@ -116,7 +116,7 @@ static PyObject *collect(allocator *a, PyObject *out, bool failed)
     }
     for (const struct made *made = a->made; made < a->made + a->count; made++) {
         PyObject *array = made->impl ? torch_wrap(&a->h->st->torch, made->impl) : made->object;
-        failed |= !array || (a->h->on && keep_in_graph(a->h->st, &array, 1) < 0);
+        failed |= !array || (a->h->on && holder_keep(a->h, array) < 0);
         if (failed || made->index >= self->output_count)
             Py_XDECREF(array);
         else if (count == 1)
@@ -151,15 +151,13 @@ static PyObject *run(allocator *a, PyObject *const *args, size_t positional, PyO
     const OpObject *self = a->self;
     holder *h = a->h;
     kb_op_call call = {sizeof call, .allocate = allocate, .context = a};
+    if (h->st->pending) pending_sweep(h->st);
     if (h->st->stream_type) call.on = h->on = entered_stream();
     kb_value *values = to_values(h, args, positional, names, &call.count), *outputs = NULL;
     if (!values) return NULL;
     for (size_t i = 0; h->only_plain && i < call.count; i++)
         if (!is_plain(&values[i], i < self->input_count || (out && i + 1 == call.count)))
             Py_RETURN_NOTIMPLEMENTED;
-    if (h->on &&
-        (keep_in_graph(h->st, args, call.count) < 0 || keep_in_graph(h->st, &h->kept, 1) < 0))
-        return NULL;
     if (out) {
         outputs = &values[--call.count];
         call.output_count = outputs->kind == KB_VALUE_LIST ? outputs->as.list.count : 1;
@@ -168,17 +166,17 @@ static PyObject *run(allocator *a, PyObject *const *args, size_t positional, PyO
     }
     a->values = call.args = values;
     call.outputs = outputs;
-    if (a->kind != h->st->torch.support &&
-        (!h->has_device_array ||
-         a->kind == PyDict_GetItem(h->st->allocators, (PyObject *)h->st->array_type)))
-        call.flags = KB_OP_RECORDS;
-    if (!h->has_device_array && !h->on && self->library->ordinal >= 0 &&
+    if (a->kind != h->st->torch.support && !h->has_device_array) call.flags = KB_OP_RECORDS;
+    if (!h->has_device_array && !h->has_own_array && !h->on && self->library->ordinal >= 0 &&
         current_stream(self->library, &call.stream) < 0)
         return NULL;
     a->thread = PyEval_SaveThread();
     kb_error *err = kb_op_run(self->op, &call);
     PyEval_RestoreThread(a->thread);
-    return finish(a, outputs, call.output_count, out, err);
+    PyObject *result = finish(a, outputs, call.output_count, out, err);
+    if (result && h->on && keep_for_stream(h, args, call.count + (out != NULL)) < 0)
+        Py_CLEAR(result);
+    return result;
 }
 
 PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional, PyObject *names,

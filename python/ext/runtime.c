@@ -31,18 +31,20 @@ OUT_OF_LINE int choose_stream(holder *h, PyObject *const *objects, size_t count)
     return 0;
 }
 
-OUT_OF_LINE int keep_in_graph(state *st, PyObject *const *objects, size_t count)
+OUT_OF_LINE int keep_for_stream(holder *h, PyObject *const *objects, size_t count)
 {
-    for (size_t i = 0; entered.graph && i < count; i++) {
-        if (!objects[i] || PyLong_CheckExact(objects[i]) || PyFloat_CheckExact(objects[i]))
-            continue;
-        kb_error *err = kb_graph_keep(entered.graph, release_object, Py_NewRef(objects[i]));
-        if (err) {
-            raise_error(st, err);
-            return -1;
-        }
-    }
-    return 0;
+    if (!entered.graph && !(h->has_device_array && kb_stream_handle(h->on))) return 0;
+    for (size_t i = 0; i < count; i++)
+        if (holder_keep(h, objects[i]) < 0) return -1;
+    if (!h->kept) return 0;
+    kb_event *event = NULL;
+    kb_error *err;
+    if (entered.graph)
+        err = kb_graph_keep(entered.graph, release_object, Py_NewRef(h->kept));
+    else
+        UNLOCKED(err = kb_stream_record(h->on, &event));
+    if (err) raise_error(h->st, err);
+    return err ? -1 : event ? pending_add(h->st, NULL, event, Py_NewRef(h->kept)) : 0;
 }
 
 int read_device(state *st, PyObject *object, int *out_device)
@@ -103,11 +105,12 @@ CONVERTER(to_stream, kb_stream)
 CONVERTER(to_event, kb_event)
 CONVERTER(to_graph, kb_graph)
 
-/* The rest of a function that returns None. */
+/* The rest of a function that returns None, and may have waited. */
 #define RETURN_NONE_AFTER(call)                               \
     do {                                                      \
         kb_error *err;                                        \
         UNLOCKED(err = (call));                               \
+        pending_sweep(PyModule_GetState(module));             \
         return none_or_raise(PyModule_GetState(module), err); \
     } while (0)
 

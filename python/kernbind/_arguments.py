@@ -204,7 +204,7 @@ def converted(title: str, name: str, array: np.ndarray[Any, Any], dtype: np.dtyp
     return result
 
 
-def _open_dtype(lists: Sequence[np.ndarray[Any, Any]]) -> np.dtype[Any]:
+def open_dtype(lists: Sequence[np.ndarray[Any, Any]]) -> np.dtype[Any]:
     """As in a direct call, a Python float is a double, and an int an int if it fits."""
     dtype = np.result_type(*lists)
     fits = dtype.kind == "i" and all(np.all(array == array.astype(np.int32)) for array in lists)
@@ -228,7 +228,7 @@ def lists_as_arrays(op: Op, inputs: Sequence[Any]) -> list[Any]:
         ]
         typed = (dtype_name(inputs[j]) for j in peers if hasattr(inputs[j], "dtype"))
         name = item.dtype or next(typed, "")
-        dtype = scalar_dtype(name) if name else _open_dtype([lists[j] for j in peers if j in lists])
+        dtype = scalar_dtype(name) if name else open_dtype([lists[j] for j in peers if j in lists])
         arrays[i] = converted(op.__name__, item.name, array, dtype)
     return arrays
 

@@ -15,7 +15,8 @@ from kernbind import _arguments, _core, _interop
 from kernbind._core import ArrayBase, empty
 from kernbind._devices import CPU, name_of
 from kernbind._errors import ArgumentIndexError, ArgumentTypeError, ArgumentValueError
-from kernbind._types import record_dtype, scalar_dtype
+from kernbind._streams import is_capturing
+from kernbind._types import Struct, record_dtype, scalar_dtype
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
 _ORIGIN = 1 << 62  # Where an outline pretends to lie.
@@ -59,10 +60,14 @@ class Array(ArrayBase):
         pinned: bool = False,
         pitched: bool = False,
     ) -> Array:
-        source = _source(array, None if dtype is None else _dtype_of(dtype))
+        wanted = None if dtype is None else _dtype_of(dtype)
+        source = _source(array, wanted)
         if device is None and not pinned:
             device = _gpu_of(source)
-        wanted = source.dtype if dtype is None else dtype
+        if wanted is not None and _arguments.dtype_name(source) != wanted.name:
+            on_host = source if isinstance(source, np.ndarray) else Array(source, None, "cpu")
+            source = np.asarray(on_host).astype(wanted)
+        wanted = source.dtype if wanted is None else wanted
         made = empty(tuple(source.shape), wanted, device, pinned=pinned, pitched=pitched)
         made._write(source)
         return made
@@ -119,9 +124,13 @@ class Array(ArrayBase):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         target = self if key is ... else self[key]
-        source = _source(value, self.dtype if isinstance(value, _arguments.LISTS) else None)
-        if source.shape == () and target.shape != ():  # It is spread on the device.
-            item = source if isinstance(source, Array) else Array(source, device=self.device)
+        source = _source(value, self.dtype)
+        if source.shape == () and self.pinned and isinstance(source, np.ndarray):
+            source = np.broadcast_to(source, target.shape)
+        elif source.shape == ():  # It is spread on the device, which a graph can capture.
+            item = source if isinstance(source, Array) else empty((), source.dtype, self.device)
+            if item is not source:
+                (item._write_now if is_capturing() else item._write)(source)
             source = broadcast_to(item, target.shape)
         target._write(source)
 
@@ -135,6 +144,19 @@ class Array(ArrayBase):
 
     def __bool__(self) -> bool:
         return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    # By value, as NumPy's arrays, and with one of those as the result.
+    def __eq__(self, other: object) -> Any:
+        return self.numpy() == other
+
+    def __ne__(self, other: object) -> Any:
+        return self.numpy() != other
 
     def reshape(self, *shape: Any) -> Array:
         """A view of a contiguous array, and a copy of any other."""
@@ -192,7 +214,9 @@ class Array(ArrayBase):
         if self.dtype.names:
             raise BufferError("DLPack cannot describe an array of structs")
         moves = dl_device is not None and tuple(dl_device) != self.__dlpack_device__()
-        if moves or copy or min(self._steps, default=0) < 0:  # PyTorch would abort on the last.
+        if min(self._steps, default=0) < 0 and not (moves or copy):  # PyTorch would abort.
+            raise BufferError("a reversed view cannot be shared; pass kb.Array(view), a copy")
+        if moves or copy:
             kind, ordinal = dl_device or self.__dlpack_device__()
             if copy is False or kind not in (_DLPACK_CPU, _DLPACK_CUDA):
                 raise BufferError("the array would need a copy, or a device that kernbind lacks")
@@ -234,8 +258,20 @@ def _gpu_of(array: Any) -> str | None:
     return name_of(ordinal) if kind == _DLPACK_CUDA else None
 
 
+def _records(value: Any, dtype: np.dtype[Any]) -> Any:
+    """With each struct as a tuple. NumPy would take a number for a struct that repeats it."""
+    names = dtype.base.names
+    if not names:
+        return value
+    if isinstance(value, list):
+        return [_records(item, dtype) for item in value]
+    members = vars(value) if isinstance(value, Struct) else value
+    items = [members[name] for name in names] if isinstance(members, dict) else members
+    return tuple(_records(x, dtype.base[name]) for name, x in zip(names, items, strict=True))
+
+
 def _source(value: Any, dtype: np.dtype[Any] | None) -> Any:
-    """An array that the library can copy. Only what is on the host is converted to `dtype`."""
+    """An array that the library can copy. `dtype` is for lists, numbers and structs."""
     if isinstance(value, Array):
         return value
     owner = _arguments.owner_of(value)
@@ -245,9 +281,14 @@ def _source(value: Any, dtype: np.dtype[Any] | None) -> Any:
         return value
     if hasattr(value, "__cuda_array_interface__") and hasattr(value, "shape"):
         return value
+    if dtype is not None and dtype.names and isinstance(value, (list, tuple, dict, Struct)):
+        try:
+            return np.array(_records(value, dtype), dtype)
+        except (TypeError, ValueError, KeyError, OverflowError):
+            raise ArgumentTypeError(
+                f"a struct needs a tuple, a dict or an instance with ({', '.join(dtype.names)})"
+            ) from None
     if isinstance(value, _arguments.LISTS) and not isinstance(value, np.generic):
-        if dtype is not None and dtype.names:
-            return np.array(value, dtype)
         numbers = _arguments.numbers("asarray", "array", value)
         return (
             numbers if dtype is None else _arguments.converted("asarray", "array", numbers, dtype)
@@ -257,7 +298,7 @@ def _source(value: Any, dtype: np.dtype[Any] | None) -> Any:
     array = _arguments.bare_array("asarray", "array", value)
     if array.dtype.kind in "OUS":
         raise ArgumentTypeError(f"a kb.Array is made from numbers, got a {type(value).__name__}")
-    return array if dtype is None else array.astype(dtype, copy=False)
+    return array
 
 
 def asarray(
@@ -269,7 +310,8 @@ def asarray(
     pitched: bool = False,
 ) -> Array:
     """A kb.Array with a copy of a list or of any library's array; or the kb.Array itself, if it is
-    already what is asked for. With no `device`, an array that is on a GPU stays on that one."""
+    already what is asked for. With no `device`, an array that is on a GPU stays on that one.
+    Another `dtype` is converted on the host, as by NumPy's `astype`."""
     if isinstance(array, Array) and array.pinned == pinned and not pitched:
         stays = device is None or _core.choose_device(device) == array._device
         if stays and (dtype is None or _dtype_of(dtype) == array.dtype):

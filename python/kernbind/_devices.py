@@ -26,6 +26,9 @@ class Device(NamedTuple):
         """In bytes. What kernbind's pool holds is not free until `release_memory()`."""
         return _core.free_memory(_core.choose_device(self.id))
 
+    def __hash__(self) -> int:
+        return hash(self.id)
+
     def __str__(self) -> str:
         return self.id
 

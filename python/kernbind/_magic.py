@@ -40,7 +40,9 @@ def load_ipython_extension(shell: Any) -> None:
         variables and structs becomes a variable. `%%kernbind --help` lists the options."""
         _run_cell(shell, line, cell)
 
-    shell.register_magic_function(kernbind, "cell")
+    from IPython.core.magic import no_var_expand
+
+    shell.register_magic_function(no_var_expand(kernbind), "cell")
 
 
 def register_if_in_ipython() -> None:

@@ -133,6 +133,9 @@ class Op(OpBase):
         tuning is not timed again. Returns the op; its `tuning` has the figures.
         """
         self.tuning = _tuning.tune(self, example_args, candidates)
+        # Graphs may have known it by the name of an untuned twin.
+        self.__dict__.pop("_published", None)
+        self._traced.clear()
         return self
 
     @property

@@ -8,8 +8,9 @@ enum {
     SMALLEST = 256,
     IDLE_SHARE = 16,
     MIB = 1 << 20,
+    WORTH_ASKING = 32 * MIB,
     MOST_PASSED = 64,
-    MOST_HEAPS = KB_MAX_GPUS + 4
+    MOST_HEAPS = KB_MAX_GPUS + 4 /* With that for staging. */
 };
 
 typedef struct kb_idle {
@@ -19,14 +20,14 @@ typedef struct kb_idle {
 
 /* One lock for all, which is never held while a device is asked anything. */
 static kb_os_mutex mutex;
-static kb_heap heaps[KB_MAX_GPUS + 2], *used[MOST_HEAPS];
+static kb_heap heaps[KB_MAX_GPUS + 3], *used[MOST_HEAPS];
 static size_t used_count;
 
 static void reset_after_fork(void) { mutex = (kb_os_mutex){0}; }
 
 kb_heap *kb_heap_of(kb_device device, bool mapped)
 {
-    return &heaps[device.backend == &kb_backend_cpu ? 0 : mapped ? 1 : 2 + device.ordinal];
+    return &heaps[device.backend == &kb_backend_cpu ? mapped : mapped ? 2 : 3 + device.ordinal];
 }
 
 static int step_bits(size_t size) { return 60 - __builtin_clzll(size); }
@@ -117,6 +118,7 @@ kb_error *kb_heap_trim(kb_heap *heap, size_t bytes)
             return err;
         }
         backend->deallocate(block);
+        atomic_fetch_sub(&heap->owned_bytes, block.size);
         backend->leave(&scope);
     }
     return NULL;
@@ -164,19 +166,30 @@ KB_COLD static kb_error *no_room(kb_device device, const kb_block *block, const 
                          : "");
 }
 
+/* The system may promise memory that it lacks, and end the process when that is touched. What has
+ * been promised and not yet touched still counts there as free. */
+static kb_error *allocate(kb_heap *heap, kb_device device, kb_block *block)
+{
+    bool is_hosts = block->mapped || device.backend == &kb_backend_cpu;
+    if (is_hosts && block->size >= WORTH_ASKING &&
+        (block->size > kb_os_memory_left() ||
+         atomic_load(&heap->owned_bytes) + block->size > kb_os_memory_size()))
+        return NULL;
+    KB_TRY(device.backend->allocate(block));
+    if (block->memory) atomic_fetch_add(&heap->owned_bytes, block->size);
+    return NULL;
+}
+
 static kb_error *grow(kb_heap *heap, kb_device device, kb_block *block, size_t size,
                       const char *purpose)
 {
     if (!heap->idle_limit) KB_TRY(start(heap, device, block->mapped));
     kb_block made = {NULL, size, block->mapped};
-    /* The system may promise memory that it lacks, and end the process when that is touched. */
-    bool is_hosts = block->mapped || device.backend == &kb_backend_cpu;
-    if (is_hosts && block->size > kb_os_memory_size()) return no_room(device, block, purpose);
-    KB_TRY(device.backend->allocate(&made));
+    KB_TRY(allocate(heap, device, &made));
     if (!made.memory) {
         kb_error_free(kb_heap_trim(heap, 0)); /* A capture may forbid the wait. */
         made.size = kb_least(size, kb_round_up(block->size + 1, SMALLEST));
-        KB_TRY(device.backend->allocate(&made));
+        KB_TRY(allocate(heap, device, &made));
     }
     if (!made.memory) return no_room(device, block, purpose);
     *block = made;

@@ -2,6 +2,8 @@
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -93,7 +95,16 @@ int64_t kb_os_steady_ns(void)
 
 size_t kb_os_memory_size(void) { return (size_t)get_phys_pages() * (size_t)getpagesize(); }
 
-size_t kb_os_memory_left(void) { return (size_t)get_avphys_pages() * (size_t)getpagesize(); }
+size_t kb_os_memory_left(void)
+{
+    static const char label[] = "MemAvailable:"; /* It counts the files that the system can drop. */
+    char text[512] = "";
+    FILE *file = fopen("/proc/meminfo", "re");
+    size_t size = file ? fread(text, 1, sizeof text - 1, file) : 0;
+    if (file) fclose(file);
+    const char *line = size ? strstr(text, label) : NULL;
+    return line ? strtoull(line + strlen(label), NULL, 10) << 10 : kb_os_memory_size();
+}
 
 void *kb_os_reserve(size_t size)
 {

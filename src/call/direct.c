@@ -92,7 +92,8 @@ KB_HOT bool kb_plan_run(const kb_plan *plan, const kb_call *call, kb_error **out
         const step *s = &plan->steps[i];
         kb_value *value = &call->args[i];
         args[i] = &slots[i];
-        if (value->kind != s->kind || (value->flags & ~KB_VALUE_WRITTEN) || value->name)
+        if (value->kind != s->kind || (value->flags & ~(KB_VALUE_WRITTEN | KB_VALUE_POOLED)) ||
+            value->name)
             return false;
         if (s->kind != KB_VALUE_ARRAY) {
             if (!take_number(s, value, &slots[i])) return false;
@@ -102,7 +103,8 @@ KB_HOT bool kb_plan_run(const kb_plan *plan, const kb_call *call, kb_error **out
         if (!take_array(plan, s, value, &slots[i]) ||
             value->as.array.stream != first_array->as.array.stream)
             return false;
-        value->flags = s->writable ? KB_VALUE_WRITTEN : 0;
+        value->flags =
+            (uint16_t)((value->flags & KB_VALUE_POOLED) | (s->writable ? KB_VALUE_WRITTEN : 0));
     }
     if (!first_array || (call->launch && kb_shape_is_empty(&shape))) return false;
 

@@ -12,6 +12,7 @@ enum {
     KB_VALUE_ZEROS = 1 << 10,      /* It holds only zeros. */
     KB_VALUE_UNREAD = 1 << 11,     /* What it holds does not matter. */
     KB_VALUE_FOR_DEVICE = 1 << 12, /* A host function takes a copy in device memory. */
+    KB_VALUE_RESIDENT = 1 << 13,   /* A graph on the CPU may hold it. */
     KB_VALUE_OUTPUT = 1 << 14,     /* It is written, whatever the signature says. */
     KB_VALUE_FOR_HOST = 1 << 15    /* A host function takes this host memory as it is. */
 };
@@ -59,6 +60,7 @@ typedef struct kb_frame {
     KB_LIST(void *) other_streams;
     KB_LIST(void *) stream_slots; /* cudaStream_t parameters that take the call's stream. */
     KB_LIST(kb_texture *) textures;
+    KB_LIST(kb_array *) pooled; /* Those on a GPU. */
     KB_LIST(kb_region) regions;
     KB_LIST(kb_update) updates;
 

@@ -9,6 +9,8 @@ kb_error *kb_pack(kb_frame *frame, const kb_type *type, kb_value *value, void *t
 kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
 /* An array behind a pointer or a reference. */
 kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
+/* For an array that is taken by value. `on` may be NULL. */
+kb_error *kb_check_readable_now(const kb_stream *on, const kb_value *value);
 /* A host array's elements, as a value of `type`. */
 kb_error *kb_pack_array_copy(kb_frame *frame, const kb_type *type, const kb_value *value, void *to);
 

@@ -79,6 +79,8 @@ static kb_error *note_device(kb_frame *frame, const kb_value *value, const void 
     void *stream = value->as.array.stream;
     if (ordinal < 0) KB_TRY(kb_backend_cuda.ordinal_of(data, &ordinal));
     frame->has_unordered_array |= (value->flags & KB_VALUE_FREED_ANY_TIME) != 0;
+    if (value->flags & KB_VALUE_POOLED)
+        KB_APPEND(frame->arena, frame->pooled, (kb_array *)value->as.array.tensor);
     if (frame->ordinal < 0) {
         frame->ordinal = ordinal;
         frame->device_name = frame->name;
@@ -137,9 +139,17 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
                         writable,
                         value->flags & KB_VALUE_FOR_HOST,
                         value->flags};
+    if (kb_value_is_resident(value)) region.flags |= KB_VALUE_RESIDENT;
     region.size = kb_tensor_span(tensor, &region.start);
     KB_APPEND(frame->arena, frame->regions, region);
     return NULL;
+}
+
+kb_error *kb_check_readable_now(const kb_stream *on, const kb_value *value)
+{
+    if (!kb_stream_captures(on) || !(value->flags & KB_VALUE_POOLED)) return NULL;
+    return kb_errorf(KB_ERR_VALUE,
+                     "would be read at the capture, before the graph has run; pass a number");
 }
 
 kb_error *kb_pack_array_copy(kb_frame *frame, const kb_type *type, const kb_value *value, void *to)
@@ -148,6 +158,7 @@ kb_error *kb_pack_array_copy(kb_frame *frame, const kb_type *type, const kb_valu
     if (!kb_tensor_on_host(tensor) || !tensor->data)
         return kb_errorf(KB_ERR_TYPE,
                          "is passed by value, so it needs a host array; copy this one to the host");
+    KB_TRY(kb_check_readable_now(frame->on, value));
     KB_TRY(kb_check_dtype(frame, type, value));
     size_t count;
     if (!kb_tensor_measure(tensor, &count))

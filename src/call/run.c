@@ -143,6 +143,9 @@ static kb_error *run_in_scope(run *r)
     const kb_frame *frame = r->frame;
     if (r->scope.capturing) KB_TRY(check_capture(r));
     KB_TRY(use_textures(r));
+    if (frame->own_stream) /* Nothing will follow that stream. */
+        KB_EACH (array, frame->pooled)
+            atomic_fetch_or(&(*array)->storage->resource.users, KB_LANES_UNKNOWN);
     KB_EACH (slot, frame->stream_slots)
         memcpy(*slot, (void *)&r->scope.stream, sizeof r->scope.stream);
     KB_TRY(order_streams(r, true));

@@ -38,14 +38,15 @@ static kb_value record(kb_arena *arena, const kb_value *items, size_t count)
 }
 
 /* A template's has only its text to go by. */
-static kb_value describe_param(kb_arena *arena, const kb_param *param)
+static kb_value describe_param(kb_arena *arena, const kb_function *function, const kb_param *param)
 {
+    const char *base = kb_copy(arena, param->bare_type, strcspn(param->bare_type, "*&[")),
+               *fixed = kb_function_fixed(function, base);
     const kb_type *type = param->type;
     bool is_stream = kb_param_is_stream(param);
     bool is_pointer =
         !is_stream && (type ? kb_type_is_address(type) : strpbrk(param->bare_type, "*&[") != NULL);
-    const kb_type *inner = !type ? kb_type_spelled(arena, kb_copy(arena, param->bare_type,
-                                                                  strcspn(param->bare_type, "*&[")))
+    const kb_type *inner = !type        ? kb_type_spelled(arena, fixed ? fixed : base)
                            : is_pointer ? type->element
                                         : type;
     const kb_type *number = inner ? kb_type_uniform(inner) : NULL;
@@ -64,12 +65,14 @@ static kb_value describe_param(kb_arena *arena, const kb_param *param)
     return record(arena, items, KB_COUNT(items));
 }
 
-static kb_value describe_overload(kb_arena *arena, const kb_signature *signature)
+static kb_value describe_overload(kb_arena *arena, const kb_function *function,
+                                  const kb_signature *signature)
 {
     values params = {0}, template_params = {0};
     kb_text printed = kb_text_new(arena);
     kb_signature_print(signature, &printed);
-    KB_EACH (param, signature->params) KB_APPEND(arena, params, describe_param(arena, param));
+    KB_EACH (param, signature->params)
+        KB_APPEND(arena, params, describe_param(arena, function, param));
     KB_EACH (param, signature->template_params)
         KB_APPEND(arena, template_params, text(NULL, param->name));
     kb_value items[] = {text("signature", printed.data),
@@ -109,7 +112,7 @@ static kb_error *describe_function(void *context)
     KB_EACH (overload, d->function->overloads) {
         kb_signature signature = *(*overload)->signature;
         signature.refusal = missing_symbol(d, *overload);
-        KB_APPEND(&d->arena, overloads, describe_overload(&d->arena, &signature));
+        KB_APPEND(&d->arena, overloads, describe_overload(&d->arena, d->function, &signature));
     }
     d->result = kb_result_new(&d->arena);
     d->result->value = list(NULL, overloads);

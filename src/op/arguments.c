@@ -153,7 +153,7 @@ static kb_error *find_device(kb_op_frame *frame)
         kb_error *err = value ? note_array(frame, i, value) : NULL;
         if (err) return kb_op_frame_blame(frame, i, err);
         if (!value || !kb_tensor_on_host(value->as.array.tensor)) continue;
-        if (kb_stream_captures(frame->call->on) && !(value->flags & KB_VALUE_RESIDENT))
+        if (kb_stream_captures(frame->call->on) && !kb_value_is_resident(value))
             return kb_not_capturable();
         if (!(item_of(op, i)->flags & KB_ITEM_ON_HOST)) on_host = (int)i;
     }
@@ -191,18 +191,20 @@ static bool is_composite(const kb_value *value)
 
 /* Turns each array of no axes into its number. A placeholder stays where it is a whole scalar, for
  * an expression may use it; as a part, it only has its kind checked. */
-static kb_error *read_numbers(kb_arena *arena, kb_value *value, int depth)
+static kb_error *read_numbers(kb_op_frame *frame, kb_value *value, int depth)
 {
+    kb_arena *arena = &frame->arena;
     if (is_composite(value) && depth < KB_MAX_NESTING) {
         size_t count = value->as.list.count;
         value->as.list.items = kb_copy(arena, value->as.list.items, count * sizeof *value);
         for (size_t i = 0; i < count; i++)
-            KB_TRY(read_numbers(arena, &value->as.list.items[i], depth + 1));
+            KB_TRY(read_numbers(frame, &value->as.list.items[i], depth + 1));
     }
     const kb_tensor *tensor = value->kind == KB_VALUE_ARRAY ? value->as.array.tensor : NULL;
     if (!tensor || tensor->ndim > 0 || !kb_dtype_spelling(tensor->dtype) ||
         (!tensor->data && !depth))
         return NULL;
+    KB_TRY(kb_check_readable_now(frame->call->on, value));
     char bytes[16] = {0};
     if (tensor->data && kb_tensor_on_device(tensor))
         KB_TRY(fetch(value, bytes));
@@ -227,7 +229,7 @@ kb_error *kb_op_frame_arrange(kb_op_frame *frame)
         const kb_value *value = frame->arguments[i];
         if (!value || (value->kind != KB_VALUE_ARRAY && !is_composite(value))) continue;
         kb_value *copy = kb_copy(&frame->arena, value, sizeof *value);
-        kb_error *err = read_numbers(&frame->arena, copy, 0);
+        kb_error *err = read_numbers(frame, copy, 0);
         if (err) return kb_error_prefix(err, "argument '%s' ", op->items.items[i].name);
         frame->arguments[i] = copy;
     }

@@ -31,10 +31,11 @@ typedef struct publication {
 } publication;
 
 /* Two loads of one source differ in their variables, their device, or what lies outside the text.
- */
+ * Two ops of one definition differ once either is tuned. */
 static bool behaves_alike(const kb_op *a, const kb_op *b)
 {
     const kb_module *left = a->function->module, *right = b->function->module;
+    if (a != b && (atomic_load(&a->choices) || atomic_load(&b->choices))) return false;
     if (left == right) return true;
     kb_bytes ours[] = {left->home->bundle.cubin, left->home->bundle.library},
              theirs[] = {right->home->bundle.cubin, right->home->bundle.library};

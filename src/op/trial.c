@@ -183,12 +183,17 @@ static kb_error *compare(kb_trial *t, size_t index)
                                    name, at / parts);
 }
 
-kb_error *kb_trial_time(kb_trial *t, kb_op *op, double *out_milliseconds)
+kb_error *kb_trial_check(kb_trial *t, kb_op *op)
 {
     drop_made(t);
     t->op = op;
     KB_TRY(run(t));
     for (size_t i = 0; i < output_count(op); i++) KB_TRY(compare(t, i));
+    return NULL;
+}
+
+kb_error *kb_trial_time(kb_trial *t, double *out_milliseconds)
+{
     kb_timing timing = {sizeof timing};
     KB_TRY(kb_bench(t->stream, run, t, SECONDS, &timing));
     *out_milliseconds = timing.median;

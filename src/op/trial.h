@@ -20,7 +20,9 @@ typedef struct kb_trial {
  * ends the trial even if this fails. */
 kb_error *kb_trial_begin(kb_trial *trial, kb_op_frame *example);
 /* Fails if the op refuses the example, or gives other outputs. */
-kb_error *kb_trial_time(kb_trial *trial, kb_op *op, double *out_milliseconds);
+kb_error *kb_trial_check(kb_trial *trial, kb_op *op);
+/* Of the op that was last checked. */
+kb_error *kb_trial_time(kb_trial *trial, double *out_milliseconds);
 void kb_trial_end(kb_trial *trial);
 
 #endif

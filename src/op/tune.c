@@ -86,7 +86,14 @@ static kb_error *recall(tuning *t)
     KB_CODE_NUMBER(&codec, t->winner);
     if (codec.in.failed || t->winner >= t->options.count)
         return kb_errorf(KB_ERR_FILE, "it is damaged");
-    return make_candidate(arena, t->example.op, &t->options.candidates[t->winner], &t->best);
+    kb_op *op;
+    KB_TRY(make_candidate(arena, t->example.op, &t->options.candidates[t->winner], &op));
+    kb_error *err = kb_trial_check(&t->trial, op); /* It won on other data. */
+    if (err)
+        kb_op_release(op);
+    else
+        t->best = op;
+    return err;
 }
 
 static void remember(tuning *t)
@@ -118,12 +125,12 @@ static kb_error *try_all(tuning *t)
     kb_arena *arena = &t->example.arena;
     const char *first_rejection = NULL;
     double least = 0;
-    KB_TRY(kb_trial_begin(&t->trial, &t->example));
     for (size_t i = 0; i < t->options.count; i++) {
         kb_op *op;
         double took = 0;
         kb_error *err = make_candidate(arena, t->example.op, &t->options.candidates[i], &op);
-        if (!err) err = kb_trial_time(&t->trial, op, &took);
+        if (!err) err = kb_trial_check(&t->trial, op);
+        if (!err) err = kb_trial_time(&t->trial, &took);
         bool wins = !err && (!t->best || took < least);
         kb_op_release(wins ? t->best : op);
         if (wins) {
@@ -162,6 +169,7 @@ static kb_error *tune(void *context)
     KB_TRY(check_candidates(t));
     KB_TRY(make_key(t, &key));
     t->entry = kb_cache_entry_for(&t->example.arena, &op->function->module->program.callbacks, key);
+    KB_TRY(kb_trial_begin(&t->trial, &t->example));
     kb_error_free(recall(t));
     if (!t->best) {
         KB_TRY(try_all(t));

@@ -45,18 +45,17 @@ static kb_error *check_axes(int32_t ndim, const int64_t *shape)
 }
 
 /* Takes one of the storage's references, unless it fails. */
-static kb_error *new_array(kb_storage *storage, const kb_tensor *tensor, kb_array **out)
+static kb_array *new_array(kb_storage *storage, const kb_tensor *tensor)
 {
     size_t size = (size_t)tensor->ndim * sizeof(int64_t);
     kb_array *array = malloc(sizeof *array + 2 * size);
-    if (!array) return kb_error_no_memory();
+    if (!array) return NULL;
     *array = (kb_array){*tensor, 1, storage};
     array->tensor.shape = array->lengths_and_strides;
     array->tensor.strides = array->lengths_and_strides + tensor->ndim;
     if (size) memcpy(array->tensor.shape, tensor->shape, size);
     if (size) memcpy(array->tensor.strides, tensor->strides, size);
-    *out = array;
-    return NULL;
+    return array;
 }
 
 /* Fills the strides. */
@@ -131,13 +130,18 @@ kb_error *kb_array_create(const kb_array_options *options, kb_array **out_array)
         free(storage);
         return err;
     }
-    kb_array *array = NULL;
     tensor.data = storage->block.memory;
-    if ((err = new_array(storage, &tensor, &array))) destroy_storage(&storage->resource);
-    if (!err && (o.flags & KB_ARRAY_ZEROS) && (err = clear(array, o.stream)))
+    kb_array *array = new_array(storage, &tensor);
+    if (!array) {
+        destroy_storage(&storage->resource);
+        return kb_error_no_memory();
+    }
+    if ((o.flags & KB_ARRAY_ZEROS) && (err = clear(array, o.stream))) {
         kb_array_release(array);
-    *out_array = err ? NULL : array;
-    return err;
+        return err;
+    }
+    *out_array = array;
+    return NULL;
 }
 
 kb_error *kb_array_like(const kb_tensor *like, kb_stream *stream, kb_array **out)
@@ -185,7 +189,7 @@ kb_error *kb_array_view(kb_array *array, int64_t offset, int32_t ndim, const int
         return kb_errorf(KB_ERR_VALUE, "the view reaches outside its array's memory");
     kb_tensor_measure(&view, &count);
     if (count) view.data = storage->block.memory + start * item;
-    KB_TRY(new_array(storage, &view, out_view));
+    if (!(*out_view = new_array(storage, &view))) return kb_error_no_memory();
     kb_resource_retain(&storage->resource);
     return NULL;
 }
@@ -229,8 +233,8 @@ kb_error *kb_array_value(kb_array *array, kb_stream *stream, kb_value *out)
     kb_device device = storage->resource.device;
     *out = (kb_value){KB_VALUE_ARRAY, .as.array = {&array->tensor, NULL,
                                                    *storage->layout ? storage->layout : NULL}};
+    out->flags = KB_VALUE_POOLED;
     if (storage->block.mapped) return kb_array_wait(array);
-    if (array->tensor.memory == KB_MEMORY_HOST) out->flags = KB_VALUE_RESIDENT;
     /* It is for the call to refuse a stream of another device. */
     if (stream && !kb_device_equal(stream->lane.device, device)) stream = NULL;
     KB_TRY(kb_stream_for(device, "the array", &stream));

@@ -17,7 +17,7 @@ static kb_error *run_round(const bench *b, int64_t calls, kb_event *events[3], d
     KB_TRY(kb_stream_record(b->stream, &events[0]));
     for (int64_t i = 0; i < calls; i++) KB_TRY(b->function(b->context));
     KB_TRY(kb_stream_record(b->stream, &events[1]));
-    KB_TRY(kb_device_synchronize(kb_stream_device(b->stream)));
+    KB_TRY(kb_lanes_wait(KB_LANES_UNKNOWN, b->stream->lane.device));
     KB_TRY(kb_stream_record(b->stream, &events[2]));
     KB_TRY(kb_event_elapsed(events[0], events[1], out_ms));
     KB_TRY(kb_event_elapsed(events[0], events[2], &until_idle));
@@ -48,7 +48,7 @@ kb_error *kb_bench(kb_stream *stream, kb_error *(*function)(void *context), void
                          seconds);
     KB_TRY(kb_stream_require_live(stream, "a timing"));
     bench b = {stream, function, context};
-    double round_ms = 1000 * seconds / ROUNDS, took = 0, samples[ROUNDS];
+    double round_ms = 1000 * seconds / (double)ROUNDS, took = 0, samples[ROUNDS];
     int64_t calls = 1;
     KB_TRY(time_round(&b, 1, &took)); /* It may compile. */
     for (;; calls *= 2) {
@@ -57,10 +57,11 @@ kb_error *kb_bench(kb_stream *stream, kb_error *(*function)(void *context), void
     }
     if (took < round_ms) calls = (int64_t)((double)calls * round_ms / took);
     size_t count = 0;
-    for (double spent = 0; count < ROUNDS && (count < FEWEST_ROUNDS || spent < 1000 * seconds);
-         spent += took) {
+    double spent = 0;
+    while (count < ROUNDS && (count < FEWEST_ROUNDS || spent < 1000 * seconds)) {
         KB_TRY(time_round(&b, calls, &took));
         samples[count++] = took / (double)calls;
+        spent += took;
     }
     qsort(samples, count, sizeof *samples, ascending);
     kb_timing timing = {0, (samples[(count - 1) / 2] + samples[count / 2]) / 2,

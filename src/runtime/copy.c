@@ -158,6 +158,11 @@ static kb_error *ready(copy *c, kb_array *array, const kb_value *value, int gpu,
     return err;
 }
 
+static bool is_cpus(const kb_array *array)
+{
+    return array && kb_array_device(array) == KB_DEVICE_CPU;
+}
+
 static kb_error *run(void *context)
 {
     copy *c = context;
@@ -181,8 +186,8 @@ static kb_error *run(void *context)
                      far_array->storage->resource.device.backend == c->stream->lane.device.backend;
     bool within = to_gpu == from_gpu || is_pinned;
     bool by_device = device != KB_DEVICE_CPU ||
-                     (c->to_array && c->from_array && kb_array_device(c->to_array) == device &&
-                      kb_array_device(c->from_array) == device);
+                     (is_cpus(c->to_array) && is_cpus(c->from_array) &&
+                      (to->memory == KB_MEMORY_HOST || from->memory == KB_MEMORY_HOST));
     c->waits |=
         !within || !by_device || (!c->stream->lane.handle && far->memory == KB_MEMORY_PINNED);
     if (c->waits)

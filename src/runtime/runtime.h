@@ -41,7 +41,7 @@ typedef struct kb_storage {
 } kb_storage;
 
 struct kb_array {
-    kb_tensor tensor;
+    kb_tensor tensor; /* First, so that a value leads back to its array. */
     atomic_uint refs;
     kb_storage *storage;
     int64_t lengths_and_strides[];
@@ -60,6 +60,12 @@ static inline bool kb_stream_captures(const kb_stream *stream) { return stream &
 static inline bool kb_stream_covers(const kb_stream *stream, const void *handle)
 {
     return stream && (!handle || handle == stream->lane.handle);
+}
+
+/* Whether a host array is in what the CPU back end has for device memory. */
+static inline bool kb_value_is_resident(const kb_value *value)
+{
+    return (value->flags & KB_VALUE_POOLED) && value->as.array.tensor->memory == KB_MEMORY_HOST;
 }
 
 /* stream.c */

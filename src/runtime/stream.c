@@ -8,19 +8,19 @@ static _Atomic(kb_stream *) defaults[KB_MAX_GPUS + 1];
 
 static void reset_after_fork(void) { kb_runtime_mutex = (kb_os_mutex){0}; }
 
-/* A default stream has no handle, and there is one for a device however many threads ask. */
-static kb_error *add_stream(kb_device device, void *handle, kb_stream **out)
+/* A default stream has a `slot`, and there is one however many threads ask. */
+static kb_error *add_stream(kb_device device, void *handle, _Atomic(kb_stream *) *slot,
+                            kb_stream **out)
 {
     kb_stream *stream = calloc(1, sizeof *stream);
     if (!stream) return kb_error_no_memory();
     stream->lane = (kb_lane){device, handle};
     atomic_init(&stream->refs, 1);
-    _Atomic(kb_stream *) *slot = &defaults[kb_device_number(device) + 1];
     kb_os_lock(&kb_runtime_mutex);
     if (!kb_lanes_first()) kb_os_in_forked_child(reset_after_fork);
-    *out = handle || !atomic_load(slot) ? stream : atomic_load(slot);
+    *out = slot && atomic_load(slot) ? atomic_load(slot) : stream;
     if (*out == stream) kb_lane_add(&stream->lane);
-    if (!handle) atomic_store(slot, *out);
+    if (slot) atomic_store(slot, *out);
     kb_os_unlock(&kb_runtime_mutex);
     if (*out != stream) free(stream);
     return NULL;
@@ -28,18 +28,19 @@ static kb_error *add_stream(kb_device device, void *handle, kb_stream **out)
 
 kb_error *kb_stream_default(int device, kb_stream **out_stream)
 {
-    bool is_listed = device >= KB_DEVICE_CPU && device < KB_MAX_GPUS;
-    if ((*out_stream = is_listed ? atomic_load(&defaults[device + 1]) : NULL)) return NULL;
+    _Atomic(kb_stream *) *slot =
+        device >= KB_DEVICE_CPU && device < KB_MAX_GPUS ? &defaults[device + 1] : NULL;
+    if ((*out_stream = slot ? atomic_load(slot) : NULL)) return NULL;
     KB_TRY(kb_device_require(kb_device_numbered(device), &(kb_target){0}));
-    return add_stream(kb_device_numbered(device), NULL, out_stream);
+    return add_stream(kb_device_numbered(device), NULL, slot, out_stream);
 }
 
-static kb_stream *take_unowned(kb_device device)
+static kb_stream *take_unowned(kb_device device, kb_lanes avoided)
 {
     for (kb_lane *lane = kb_lanes_first(); lane; lane = lane->next) {
         kb_stream *stream = (kb_stream *)lane;
         unsigned none = 0;
-        if (!lane->handle || !kb_device_equal(lane->device, device) ||
+        if (!lane->handle || !kb_device_equal(lane->device, device) || (lane->bit & avoided) ||
             !atomic_compare_exchange_strong(&stream->refs, &none, 1))
             continue;
         if (!atomic_load(&stream->failure) && kb_lane_is_idle(lane)) return stream;
@@ -56,10 +57,11 @@ kb_error *kb_stream_create(int device, kb_stream **out_stream)
     *out_stream = NULL;
     KB_TRY(kb_stream_default(device, &first));
     KB_TRY(kb_stream_enter(first, &scope));
-    *out_stream = take_unowned(first->lane.device);
+    *out_stream = take_unowned(first->lane.device, KB_LANES_UNKNOWN);
+    if (!*out_stream) *out_stream = take_unowned(first->lane.device, 0);
     kb_error *err = *out_stream ? NULL : first->lane.device.backend->open_stream(&handle);
     kb_stream_leave(first, &scope);
-    return err || *out_stream ? err : add_stream(first->lane.device, handle, out_stream);
+    return err || *out_stream ? err : add_stream(first->lane.device, handle, NULL, out_stream);
 }
 
 /* A default stream's count is never read, and so may go astray. */
@@ -157,8 +159,9 @@ kb_error *kb_stream_call(kb_stream *stream, kb_error *(*function)(void *context)
         return kb_error_no_memory();
     }
     *c = (callback){function, release, context, stream};
-    if (stream->graph)
-        KB_TRY(kb_graph_keep(stream->graph, drop_callback, c));
+    kb_graph *graph = stream->graph;
+    if (graph)
+        KB_TRY(kb_graph_keep(graph, drop_callback, c));
     else
         kb_stream_retain(stream);
     kb_scope scope;
@@ -167,6 +170,6 @@ kb_error *kb_stream_call(kb_stream *stream, kb_error *(*function)(void *context)
         err = stream->lane.device.backend->call_host(&scope, run_callback, c);
         kb_stream_leave(stream, &scope);
     }
-    if (err && !stream->graph) drop_callback(c);
+    if (err && !graph) drop_callback(c);
     return err;
 }

@@ -92,7 +92,7 @@ static void test_a_graph_keeps_all_it_uses(const char *folder)
     kb_array *sum = zeros(FLOAT, N), *x = zeros(FLOAT, N), *backwards;
     kb_graph *graph;
     int calls = 0;
-    float found[N];
+    float found[N] = {0};
     OK(kb_array_view(x, N - 1, 1, &(int64_t){N}, &(int64_t){-1}, &backwards));
     OK(kb_graph_begin(device, &graph));
     kb_stream *own = kb_graph_stream(graph);
@@ -119,7 +119,7 @@ static void test_a_texture(const char *folder)
     kb_module *module = load(folder, "textures.cu");
     kb_array *texels = zeros(FLOAT, 2), *out = zeros(FLOAT, 1);
     kb_texture *texture;
-    float data[] = {2, 4}, found;
+    float data[] = {2, 4}, found = 0;
     kb_tensor host = {data, KB_MEMORY_HOST, 0, 1, FLOAT, &(int64_t){2}};
     OK(kb_array_write(texels, &(kb_value){KB_VALUE_ARRAY, .as.array.tensor = &host}, NULL));
     OK(kb_texture_create(
@@ -141,7 +141,7 @@ static void test_grids_that_wait(const char *folder)
     kb_module *children = load(folder, "children.cu"),
               *cooperative = load(folder, "cooperative.cu");
     kb_array *x = zeros((kb_dtype){KB_DTYPE_INT, 32, 1}, N);
-    int32_t found[N];
+    int32_t found[N] = {0};
     OK(launch(children, "fill_then_sum", (kb_launch){{N - 1, 1, 1}, {1, 1, 1}}, NULL, x,
               (kb_value[]){{0}, integer(N - 1)}, 2));
     OK(launch(cooperative, "rotate", (kb_launch){{N / 2, 1, 1}, {2, 1, 1}}, NULL, x,

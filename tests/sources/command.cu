@@ -38,6 +38,19 @@ void launch_add(float *c, const float *a, const float *b, int n)
 
 int length(const char *text) { return strlen(text); }
 
+void third(int *y, const int *x) { *y = *x / 3; }
+void third(float *y, const float *x) { *y = *x / 3; }
+void third(double *y, const double *x) { *y = *x / 3; }
+
+struct Span {
+    int *items, n;
+};
+
+void bump(Span span)
+{
+    while (span.n--) span.items[span.n]++;
+}
+
 void halve(double &x) { x /= 2; }
 
 float sum_on_host(const float *x, int n)

@@ -23,6 +23,13 @@ __global__ void small_blocks(float *y, const float *x, int n)
     if (i < n && threadIdx.x < 64) y[i] = x[i];
 }
 
+// Depends on its block only where x is negative.
+__global__ void by_sign(float *y, const float *x, int n)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] = x[i] < 0 ? blockDim.x : x[i];
+}
+
 // Rounds differently for each block size.
 __global__ void sum(float *total, const float *x, int n)
 {

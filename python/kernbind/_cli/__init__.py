@@ -12,7 +12,8 @@ import warnings
 from collections.abc import Sequence
 
 import kernbind
-from kernbind._cli.loading import Parser, UsageError
+from kernbind import _core
+from kernbind._cli.loading import Parser
 
 _COMMANDS = "run", "inspect", "bench", "doctor", "cache"
 _FAILED, _MISUSED, _BY_SIGNAL = 1, 2, 128
@@ -54,12 +55,14 @@ def _run(words: Sequence[str]) -> int:
         return _BY_SIGNAL + signal.SIGPIPE
     except (kernbind.Error, OSError, MemoryError) as error:
         print(f"kernbind: {error}", file=sys.stderr)
-        return _MISUSED if isinstance(error, UsageError) else _FAILED
+        is_mistake = isinstance(error, (TypeError, ValueError, OverflowError, KeyError))
+        return _MISUSED if is_mistake else _FAILED
 
 
 def main() -> int:
     # A kernel on the CPU does not return to Python for an interrupt.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _core.explain_crashes()
     warnings.formatwarning = lambda message, *where, **more: f"{message}\n"
     for stream in sys.stdout, sys.stderr:  # A source's comments may be in any encoding.
         getattr(stream, "reconfigure", dict)(errors="replace")

@@ -46,17 +46,16 @@ def _ceiling(device: Any, seconds: float) -> float:
 def _placed(call: invocation.Invocation, hosted: str | None) -> list[Any]:
     stay = {name.strip() for name in (hosted or "").split(",")}
 
-    def place(argument: invocation.Argument) -> Any:
-        value = invocation.as_array(call, argument)
-        moves = isinstance(value, np.ndarray) and value.ndim and argument.name not in stay
+    def place(name: str, value: Any) -> Any:
+        moves = isinstance(value, np.ndarray) and value.ndim and name not in stay
         return kb.asarray(value, device=call.module.device) if moves else value
 
-    return [place(argument) for argument in call.arguments]
+    return [place(argument.name, argument.value) for argument in call.arguments]
 
 
 def run(options: argparse.Namespace) -> None:
-    if options.bytes is not None and options.bytes < 0:
-        raise UsageError("--bytes cannot be negative")
+    if options.bytes is not None and not 0 <= options.bytes < 1 << 64:
+        raise UsageError("--bytes must be a count of bytes")
     call = invocation.prepare(loading.load(options), options)
     device = next(d for d in kb.devices() if d.id == call.module.device)
     given = _placed(call, options.host)

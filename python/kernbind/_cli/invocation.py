@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import enum
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,9 +74,9 @@ def _pairs(flag: str, words: list[str]) -> dict[str, Any]:
 
 
 def _sizes(flag: str, text: str) -> tuple[int, ...]:
-    if not re.fullmatch(r"\d+([,x]\d+){0,2}" if flag != "--shared" else r"\d+", text):
+    if not re.fullmatch(r"\d+(,\d+){0,2}" if flag != "--shared" else r"\d+", text):
         raise UsageError(f"{flag} needs whole numbers, as in {flag} 256, got {text!r}")
-    return tuple(map(int, re.split("[,x]", text)))
+    return tuple(map(int, text.split(",")))
 
 
 def _function(module: Module, options: argparse.Namespace) -> Function:
@@ -111,70 +112,96 @@ def _op(function: Function, options: argparse.Namespace) -> Op:
     return function.op(options.op, bind=_pairs("--bind", options.bind), **given)
 
 
-def _parameters(function: Function, target: object, count: int) -> list[dict[str, Any]]:
-    """In the order of the arguments. Of several overloads, the first that takes so many."""
+def _choices(function: Function, target: object) -> list[list[dict[str, Any]]]:
+    """Each overload's parameters, in the order of the arguments."""
     lists = [[p for p in o["parameters"] if not p["is_stream"]] for o in function._describe()]
     if not isinstance(target, Op):
-        return next(
-            (p for p in lists if sum(not x["default"] for x in p) <= count <= len(p)), lists[0]
-        )
-    known = {parameter["name"]: parameter for parameter in lists[0]}
-    arrays = [{"name": x.name, "dtype": x.dtype, "is_pointer": True} for x in target._inputs]
-    return arrays + [known.get(x.name, {}) | {"name": x.name} for x in target._scalars]
+        return lists
+    choices = []
+    for parameters in lists:
+        known = {parameter["name"]: parameter for parameter in parameters}
+        arrays = [
+            known.get(x.name, {})
+            | {"name": x.name, "is_pointer": True}
+            | ({"dtype": x.dtype} if x.dtype else {})
+            for x in target._inputs
+        ]
+        choices.append(arrays + [known.get(x.name, {}) | {"name": x.name} for x in target._scalars])
+    return choices
 
 
-def _read(module: Module, word: str, parameter: dict[str, Any], random: Any) -> Any:
-    value = values.read(word, parameter, random)
-    if isinstance(value, str) and not parameter.get("is_text"):
-        try:
-            named = module[value]
-        except (UnknownNameError, ValueError):
-            named = None
-        if not isinstance(named, enum.Enum):
-            raise UsageError(f"{word!r} is not a number, a list or a .npy file; see --help")
-        return named
-    return value
-
-
-def _arguments_of(
-    module: Module, words: list[str], parameters: list[dict[str, Any]]
-) -> Iterator[Argument]:
-    random = np.random.default_rng(0)
+def _matched(words: list[str], parameters: list[dict[str, Any]]) -> list[Argument]:
+    """The values are still words."""
     by_name = {parameter["name"]: parameter for parameter in parameters}
     unnamed = iter(parameters)
+    found: list[Argument] = []
     for index, word in enumerate(words):
         match = _NAMED.fullmatch(word)
-        is_named = match is not None and (match[1] in by_name or not word.endswith(".npy"))
-        if match and is_named:
-            name, word, parameter = match[1], match[2], by_name.get(match[1], {})
+        if match and (match[1] in by_name or not word.endswith(".npy")):
+            if any(x.by_name and x.name == match[1] for x in found):
+                raise UsageError(f"'{match[1]}' is given twice")
+            found.append(Argument(match[1], True, match[2], by_name.get(match[1], {})))
         else:
             parameter = next(unnamed, {})
-            name = parameter.get("name") or f"arg{index + 1}"
-        yield Argument(name, is_named, _read(module, word, parameter, random), parameter)
+            found.append(
+                Argument(parameter.get("name") or f"arg{index + 1}", False, word, parameter)
+            )
+    return found
 
 
-def as_array(invocation: Invocation, argument: Argument) -> Any:
-    """A list of numbers for a pointer, as an array of its dtype; anything else as it is."""
-    value, parameter = argument.value, argument.parameter
-    is_list = isinstance(value, list) and parameter.get("is_pointer")
-    if (
-        not is_list
-        or (value and isinstance(value[0], dict))
-        or "**" in (parameter.get("type") or "").replace(" ", "")
-    ):
-        return value
-    title = invocation.function.__name__
-    numbers = _arguments.numbers(title, argument.name, value)
-    dtype = parameter.get("dtype")
-    return (
-        _arguments.converted(title, argument.name, numbers, scalar_dtype(dtype))
-        if dtype
-        else numbers
-    )
+def _with_dtypes(arguments: list[Argument]) -> list[Argument]:
+    """A template's arrays of one type get the dtype that any of them states."""
+
+    def kind(argument: Argument) -> str:
+        return (argument.parameter.get("type") or "").removeprefix("const ")
+
+    found = {kind(x): "float32" for x in arguments if values.is_new_array(x.value)}
+    found |= {kind(x): name for x in arguments if (name := values.stated_dtype(x.value))}
+    return [
+        x._replace(
+            parameter=x.parameter | {"dtype": x.parameter.get("dtype") or found.get(kind(x))}
+        )
+        for x in arguments
+    ]
+
+
+def _read(module: Module, title: str, argument: Argument, random: Any) -> Argument:
+    word, parameter = argument.value, argument.parameter
+    value, dtype = values.read(word, parameter, random), parameter["dtype"]
+    if isinstance(value, str) and not parameter.get("is_text"):
+        with contextlib.suppress(UnknownNameError, ValueError):
+            value = module[value]
+        if not isinstance(value, enum.Enum):
+            raise UsageError(f"{word!r} is not a number, a list or a .npy file; see --help")
+    is_table = (parameter.get("type") or "").count("*") > 1 or "{" in word
+    if isinstance(value, list) and parameter.get("is_pointer") and not is_table:
+        # As an array it settles the overload, and has the dtype that the function wrote.
+        value = _arguments.numbers(title, argument.name, value)
+        dtype = scalar_dtype(dtype) if dtype else _arguments.open_dtype([value])
+        value = _arguments.converted(title, argument.name, value, dtype)
+    return argument._replace(value=value)
+
+
+def _misfit(arguments: list[Argument], parameters: list[dict[str, Any]]) -> tuple[bool, int, int]:
+    """As in a call from Python, a list of integers is best for ints, and any other for doubles."""
+    required = sum(not parameter.get("default") for parameter in parameters)
+    stated = ((values.stated_dtype(x.value), x.parameter["dtype"]) for x in arguments)
+    clashes = sum(own not in (None, wanted) for own, wanted in stated)
+    lists = [x for x in arguments if isinstance(values.literal(x.value), (list, tuple))]
+    changes = sum(x.parameter["dtype"] != ("float64" if "." in x.value else "int32") for x in lists)
+    return not required <= len(arguments) <= len(parameters), clashes, changes
 
 
 def prepare(module: Module, options: argparse.Namespace) -> Invocation:
     function, words = _function(module, options), options.words + options.rest
     target = _op(function, options) if options.op is not None else _launched(function, options)
-    parameters = _parameters(function, target, len(words))
-    return Invocation(module, function, target, list(_arguments_of(module, words, parameters)))
+    readings = [(_with_dtypes(_matched(words, p)), p) for p in _choices(function, target)]
+    refusals = []
+    for arguments, _ in sorted(readings, key=lambda reading: _misfit(*reading)):
+        random = np.random.default_rng(0)
+        try:
+            read = [_read(module, function.__name__, x, random) for x in arguments]
+            return Invocation(module, function, target, read)
+        except (TypeError, OverflowError) as error:  # Another overload may take these lists.
+            refusals.append(error)
+    raise refusals[0]

@@ -30,6 +30,8 @@ class Parser(argparse.ArgumentParser):
         end = words.index("--") if "--" in words else len(words)
         options = self.parse_intermixed_args(words[:end])
         options.rest = list(words[end + 1 :])
+        if options.rest and "words" not in options:
+            self.error(f"unrecognized arguments: {' '.join(options.rest)}")
         return options
 
 

@@ -65,11 +65,12 @@ def _results(call: invocation.Invocation) -> dict[str, Any]:
     if isinstance(call.target, Op):
         outputs = call.target._unwrap(returned)
         return dict(zip((item.name for item in call.target._outputs), outputs, strict=True))
-    results = {
-        x.name: value.value if isinstance(value, ref) else invocation.as_array(call, x)
-        for x, value in zip(call.arguments, given, strict=True)
-        if x.parameter.get("is_writable") and value is not None
-    }
+    results = {}
+    for x, value in zip(call.arguments, given, strict=True):
+        if x.parameter.get("is_writable") and value is not None:
+            results[x.name] = value.value if isinstance(value, ref) else value
+        elif isinstance(value, dict):  # A struct's pointers may have been written through.
+            results |= {f"{x.name}.{k}": v for k, v in value.items() if isinstance(v, list)}
     return results if returned is None else results | {"return": returned}
 
 
@@ -90,7 +91,10 @@ def _save_all(file: Any, arrays: dict[str, Any]) -> None:
 
 
 def _save(results: dict[str, Any], path: str) -> None:
-    arrays = {name: np.asarray(value) for name, value in results.items()}
+    try:
+        arrays = {name: np.asarray(value) for name, value in results.items()}
+    except ValueError:  # Rows of several lengths.
+        arrays = {}
     is_single = path.endswith(".npy")
     if (
         (is_single and len(arrays) != 1)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import functools
 import re
+import tokenize
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,7 +22,7 @@ HELP = """An argument, by position or as NAME=ARG, is one of:
   zeros:4x256            a new array of the parameter's dtype; also ones:, range: and rand:
   rand:1000:float64      the same with a dtype; a template's is otherwise float32
   "{'low': 0, 'high': 1}"  a struct
-  any other text         a string, an enumerator, or a template's type"""
+  any other text         a string or an enumerator"""
 
 _MADE = re.compile(r"(zeros|ones|range|rand):(.*)")
 _WORDS = {"true": True, "false": False, "null": None, "nullptr": None, "NULL": None}
@@ -41,13 +43,14 @@ def literal(word: str) -> Any:
         return word
 
 
+@functools.cache  # Each use gets a copy.
 def _read_file(path: str) -> np.ndarray[Any, Any]:
     try:
         with open(path, "rb") as file:
             return np.asarray(np.lib.format.read_array(file), order="C")
     except OSError as error:
         raise SourceFileError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, EOFError, SyntaxError) as error:
+    except (ValueError, TypeError, EOFError, SyntaxError, tokenize.TokenError) as error:
         raise SourceFileError(f"cannot read {path} as an array: {error}") from None
 
 
@@ -75,10 +78,22 @@ def _as_lists(value: Any) -> Any:
     return [_as_lists(item) for item in value] if isinstance(value, (tuple, list)) else value
 
 
+def stated_dtype(word: str) -> str | None:
+    """Of an array that the word gives a dtype."""
+    if word.endswith(".npy"):
+        return str(_read_file(word).dtype.name)
+    made = _MADE.fullmatch(word)
+    return made[2].partition(":")[2] or None if made else None
+
+
+def is_new_array(word: str) -> bool:
+    return _MADE.fullmatch(word) is not None
+
+
 def read(word: str, parameter: Mapping[str, Any], random: np.random.Generator) -> Any:
     """`parameter` is as kb_function_describe gives it; empty if it is not known."""
     if word.endswith(".npy"):
-        return _read_file(word)
+        return _read_file(word).copy()
     if made := _MADE.fullmatch(word):
         return _make(word, made[1], made[2], parameter.get("dtype") or "float32", random)
     value = literal(word)

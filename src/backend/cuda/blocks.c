@@ -89,10 +89,8 @@ void kb_cuda_release(const kb_scope *scope, kb_block block)
     }
     /* The caller never asked for this memory, and would not know to have it released. */
     kb_heap *heap = kb_heap_of((kb_device){&kb_backend_cuda, scope->ordinal}, false);
-    if (block.size > heap->idle_limit) {
-        kb_cuda_deallocate(block);
-        return;
-    }
-    kb_error_free(kb_heap_trim(heap, heap->idle_limit - block.size));
-    kb_heap_give(heap, block);
+    bool stays = block.size <= heap->idle_limit;
+    if (!stays) kb_heap_give(heap, block);
+    kb_error_free(kb_heap_trim(heap, heap->idle_limit - (stays ? block.size : 0)));
+    if (stays) kb_heap_give(heap, block);
 }

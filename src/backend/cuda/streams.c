@@ -2,9 +2,12 @@
 
 kb_error *kb_cuda_wait(const kb_scope *scope, bool whole_device)
 {
-    if (whole_device && kb_cuda_is_capturing())
+    if (whole_device && kb_cuda_is_capturing()) {
+        /* The caller may give up what its own work uses. */
+        if (!scope->capturing) kb_cuda.stream_wait(scope->stream);
         return kb_errorf(KB_ERR_VALUE, "this must wait for the whole GPU, which cannot be done "
-                                       "while a graph is being captured");
+                                       "while any thread captures a graph");
+    }
     kb_error *err =
         kb_cuda_check(whole_device ? kb_cuda.context_wait() : kb_cuda.stream_wait(scope->stream),
                       "waiting for the GPU");

@@ -146,12 +146,11 @@ kb_error *kb_array_create(const kb_array_options *options, kb_array **out_array)
 
 kb_error *kb_array_like(const kb_tensor *like, kb_stream *stream, kb_array **out)
 {
-    KB_TRY(kb_array_create(&(kb_array_options){sizeof(kb_array_options), like->shape, like->ndim,
-                                               like->dtype, .device = kb_stream_device(stream),
-                                               .stream = stream},
-                           out));
-    kb_error *err = kb_array_use(*out, stream);
-    if (err) {
+    kb_array_options options = {
+        sizeof options,  like->shape, like->ndim, like->dtype, .device = kb_stream_device(stream),
+        .stream = stream};
+    kb_error *err = kb_array_create(&options, out);
+    if (*out && (err = kb_array_use(*out, stream))) {
         kb_array_release(*out);
         *out = NULL;
     }

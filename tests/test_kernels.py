@@ -1,8 +1,10 @@
 """Kernels that launch kernels or synchronise their grid, and what is known of a kernel."""
 
+import re
 import shutil
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -115,6 +117,14 @@ class TestFacts:
         staged = m.staged.specialize(FLOATS=10_000).facts(128)
         assert (staged.shared_bytes, staged.blocks_per_processor) == (40_000, 5)
 
+    @pytest.mark.gpu
+    def test_a_second_build_has_the_same(self, tmp_path, monkeypatch):
+        found = set()
+        for folder in "ab":
+            monkeypatch.setenv("KERNBIND_CACHE_DIR", str(tmp_path / folder))
+            found.add(kb.load(SOURCES / "facts.cu", device="cuda").crowded.facts().spill_bytes)
+        assert min(found) == max(found) > 0
+
     def test_mistakes(self, load):
         m = load("facts.cu", WITH_HOST_CODE=1)
         for ask, message in (
@@ -138,6 +148,19 @@ def test_they_build_for_a_gpu_with_no_flag(name):
 def test_line_information_does_not_trip_on_a_path(tmp_path):
     source = shutil.copy(SOURCES / "facts.cu", tmp_path / 'a"b.cu')
     assert "plain" in build(None, source, arch="sm_90")
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+def test_unnamed_kernels_are_named_alike_in_every_pass(tmp_path, monkeypatch):
+    source = b"struct S { int x; }; namespace { __global__ void k(S *s) { s->x = 1; } }"
+    names = set()
+    for folder in tmp_path / "a", tmp_path / "b":
+        monkeypatch.setenv("KERNBIND_CACHE_DIR", str(folder))
+        build(source, arch="sm_90")
+        (entry,) = folder.glob("*.kbc")
+        names |= set(re.findall(rb"_ZN\d+_GLOBAL__N_\w+?1kEP1S", entry.read_bytes()))
+        time.sleep(1.1)  # The compiler's own choice changes each second.
+    assert len(names) == 1
 
 
 @pytest.mark.gpu

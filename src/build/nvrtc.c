@@ -121,6 +121,8 @@ static kb_error *compile(void *context)
                 *option,
                 "-O0 -O1 -O2 -O3 --expt-* --extended-lambda -G -lineinfo --generate-line-info"))
             kb_add_argument(job, &c->options, *option);
+    /* A build that NVRTC finds in its own cache prints no figures. */
+    if (100 * c->api.major + c->api.minor >= 1209) kb_add_argument(job, &c->options, "--no-cache");
     c->code = make_pass(c, kb_nvrtc_marks_off,
                         kb_format(job->arena, "-arch=sm_%s %s --ptxas-options=-v %s", arch, shared,
                                   kb_program_option(job->program, "-G") ? "-G"

@@ -1,5 +1,10 @@
 /* What nvcc's implicit includes give a kernel and NVRTC lacks. A source that needs more fails to
  * compile here, and goes to nvcc. */
+
+/* Static and unnamed things are mangled with the first external definition, or else with the time.
+ * The two passes must agree on their names. */
+extern "C" __device__ void __kb_first() {}
+
 typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;

@@ -8,6 +8,8 @@
 
 #include <stddef.h>
 
+#include "textures.h"
+
 #define KB_GUEST_VERSION 1
 
 /* What the CPU back end reports and enforces: the limits of compute capability 8.0, with the
@@ -27,27 +29,6 @@ typedef struct kb_guest_shape {
     size_t shared_bytes;
     int is_tail; /* A kernel launches it, to run once that kernel's grid has ended. */
 } kb_guest_shape;
-
-/* The enums' values are those of CUDA's runtime. */
-enum { KB_GUEST_SIGNED, KB_GUEST_UNSIGNED, KB_GUEST_FLOAT };
-enum { KB_GUEST_WRAP, KB_GUEST_CLAMP, KB_GUEST_MIRROR, KB_GUEST_BORDER };
-
-typedef struct kb_guest_texture {
-    const char *data;
-    size_t width, height, pitch; /* With one axis, the height is 0. */
-    int kind, bits, channels;
-    int address[2];
-    int linear, normalized, as_float;
-    float border[4];
-} kb_guest_texture;
-
-typedef struct kb_guest_fetch {
-    unsigned long long texture;
-    int axes;     /* 0 for the texel at `index`, with no filtering. */
-    int is_float; /* What the kernel expects. */
-    int index;
-    float x, y;
-} kb_guest_fetch;
 
 /* The threads [first.x, end_x) of one row of one block. */
 typedef struct kb_guest_row {

@@ -4,7 +4,7 @@
 
 #include <time.h>
 
-#include "kb_cpu.h"
+#include "kb_sync.h"
 
 namespace __kb
 {
@@ -184,8 +184,8 @@ KB_STORE(__stwt)
 /* The device reports a 1 GHz clock to match. clock() is shared with host code and stays libc's. */
 inline long long clock64() { return __kb::nanoseconds(); }
 
-/* CUDA allows any delay from zero to twice the request. */
-inline void __nanosleep(unsigned) { __asm__ volatile("" ::: "memory"); }
+/* CUDA allows any delay from zero to twice the request. The fence lets other threads run. */
+inline void __nanosleep(unsigned) { __threadfence_block(); }
 
 [[noreturn]] inline void __trap() { __kb::stop(KB_GUEST_ABORT, "__trap() was called"); }
 [[noreturn]] inline void __brkpt() { __kb::stop(KB_GUEST_ABORT, "__brkpt() was called"); }

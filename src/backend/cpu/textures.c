@@ -1,10 +1,9 @@
-/* Texture objects, sampled as a GPU does it: a texel's centre is at a half, and an interpolation's
- * weights have eight bits. */
-#include <math.h>
+/* Texture and surface objects: their handles, and which accesses each allows. */
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "backend/cpu/cpu.h"
+#include "backend/cpu/sampling.h"
 
 /* A handle is a slot's index under a serial number, so any other integer can be refused. */
 enum { SLOTS = 1 << 16 };
@@ -58,106 +57,92 @@ kb_error *kb_cpu_open_texture(const kb_scope *scope, const kb_guest_texture *tex
 
 void kb_cpu_close_texture(kb_sampler sampler) { kb_cpu_texture_destroy(sampler.sampled); }
 
-static double from_half(uint16_t bits)
+static int form_of(const kb_guest_texture *t)
 {
-    int exponent = bits >> 10 & 31, fraction = bits & 1023;
-    double size = exponent == 31 ? (fraction ? NAN : INFINITY)
-                  : exponent     ? ldexp(1024 + fraction, exponent - 25)
-                                 : ldexp(fraction, -24);
-    return bits >> 15 ? -size : size;
+    return (t->depth    ? 3
+            : t->height ? 2
+                        : 1) |
+           (t->layers ? KB_GUEST_LAYERED : 0) | (t->is_cubemap ? KB_GUEST_CUBEMAP : 0);
 }
 
-static double channel_at(const kb_guest_texture *t, const char *address)
+/* Programs often make an array of one axis with a height of 1, which a GPU reads as they mean. */
+static bool suits(const kb_guest_fetch *fetch, const kb_guest_texture *t)
 {
-    uint32_t bits = 0;
-    float single;
-    memcpy(&bits, address, (size_t)t->bits / 8);
-    memcpy(&single, &bits, sizeof single);
-    if (t->kind == KB_GUEST_FLOAT) return t->bits == 16 ? from_half((uint16_t)bits) : single;
-    double range = ldexp(1, t->bits), number = bits;
-    if (t->kind == KB_GUEST_SIGNED) {
-        if (number >= range / 2) number -= range;
-        range /= 2;
+    int form = form_of(t);
+    return fetch->form == form || (fetch->form == 1 && form == 2 && t->height == 1 &&
+                                   !(t->linear && t->address[1] == KB_GUEST_BORDER));
+}
+
+KB_COLD static kb_error *misread(const kb_guest_fetch *fetch, const kb_guest_texture *t)
+{
+    static const char *const counts[] = {"", "one axis", "two axes", "three axes"};
+    static const char *const infixes[] = {"", "1D", "2D", "3D"};
+    static const char *const suffixes[] = {[KB_GUEST_INDEX] = "fetch",
+                                           [KB_GUEST_SAMPLE] = "",
+                                           [KB_GUEST_GATHER] = "gather",
+                                           [KB_GUEST_LOAD] = "read",
+                                           [KB_GUEST_STORE] = "write"};
+    return kb_errorf(
+        KB_ERR_DEVICE, "it %s a %s%s%s of %s with %s%s%s%s",
+        fetch->access == KB_GUEST_STORE ? "wrote" : "read", t->layers ? "layered " : "",
+        t->is_cubemap ? "cubemap " : "", t->is_surface ? "surface" : "texture",
+        counts[form_of(t) & KB_GUEST_AXES], fetch->access >= KB_GUEST_LOAD ? "surf" : "tex",
+        fetch->form & KB_GUEST_CUBEMAP ? "Cubemap" : infixes[fetch->form & KB_GUEST_AXES],
+        fetch->form & KB_GUEST_LAYERED ? "Layered" : "", suffixes[fetch->access]);
+}
+
+static kb_error *touch_surface(const kb_guest_fetch *fetch, const kb_guest_texture *t,
+                               unsigned words[4])
+{
+    size_t size = (size_t)fetch->size, slices = t->depth + t->layers;
+    const size_t lengths[] = {t->pitch / size, kb_texture_rows(t),
+                              (slices ? slices : 1) * (t->is_cubemap ? 6 : 1)};
+    const int asked[] = {fetch->index[0] / fetch->size, fetch->index[1],
+                         fetch->index[2] + fetch->layer};
+    if (fetch->index[0] % fetch->size)
+        return kb_errorf(
+            KB_ERR_DEVICE,
+            "it used %d bytes of a surface at x = %d, which is misaligned; x counts bytes",
+            fetch->size, fetch->index[0]);
+    size_t at[3];
+    for (int axis = 0; axis < 3; axis++) {
+        at[axis] = (size_t)asked[axis];
+        if (at[axis] < lengths[axis]) continue;
+        if (fetch->edge == KB_GUEST_EDGE_ZERO) {
+            memset(words, 0, size);
+            return NULL;
+        }
+        if (fetch->edge != KB_GUEST_EDGE_CLAMP || !lengths[axis])
+            return kb_errorf(
+                KB_ERR_DEVICE,
+                "it used a surface at (%d, %d, %d), outside its %zu bytes by %zu by %zu",
+                fetch->index[0], asked[1], asked[2], t->pitch, lengths[1], lengths[2]);
+        at[axis] = asked[axis] < 0 ? 0 : lengths[axis] - 1;
     }
-    return t->as_float ? fmax(number / (range - 1), -1) : number;
-}
-
-/* -1 for the border. */
-static int64_t resolve(int64_t index, int64_t length, int mode)
-{
-    if (index >= 0 && index < length) return index;
-    if (mode == KB_GUEST_BORDER) return -1;
-    if (mode == KB_GUEST_CLAMP) return index < 0 ? 0 : length - 1;
-    int64_t period = mode == KB_GUEST_WRAP ? length : 2 * length;
-    index = (index % period + period) % period;
-    return index < length ? index : period - 1 - index;
-}
-
-typedef struct taps { /* The two texels along an axis, and the second's weight. */
-    int64_t index[2];
-    double weight;
-} taps;
-
-static taps taps_at(const kb_guest_texture *t, int axis, float coordinate)
-{
-    int64_t length = (int64_t)(axis ? t->height : t->width);
-    int mode = t->address[axis];
-    if (!t->normalized && mode != KB_GUEST_BORDER) mode = KB_GUEST_CLAMP;
-    double at = isnan(coordinate) ? 0 : t->normalized ? coordinate * (double)length : coordinate;
-    at = fmin(fmax(at, -0x1p52), 0x1p52);
-    if (t->linear) at = round((at - 0.5) * 256) / 256;
-    int64_t first = (int64_t)floor(at);
-    return (taps){{resolve(first, length, mode), resolve(first + 1, length, mode)},
-                  t->linear ? at - (double)first : 0};
-}
-
-static double sample(const kb_guest_texture *t, const taps *x, const taps *y, int channel)
-{
-    double sum = -0.0;
-    for (int corner = 0; corner < 4; corner++) {
-        int i = corner & 1, j = corner >> 1;
-        double weight = (i ? x->weight : 1 - x->weight) * (j ? y->weight : 1 - y->weight);
-        if (weight == 0) continue;
-        sum += weight *
-               (x->index[i] < 0 || y->index[j] < 0
-                    ? t->border[channel]
-                    : channel_at(t, t->data + (size_t)y->index[j] * t->pitch +
-                                        (x->index[i] * t->channels + channel) * (t->bits / 8)));
-    }
-    return sum;
-}
-
-static kb_error *check(const kb_guest_fetch *fetch, const kb_guest_texture *t)
-{
-    if (!t)
-        return kb_errorf(KB_ERR_DEVICE,
-                         "it read the texture %#llx, which is closed or never was one of the CPU's",
-                         fetch->texture);
-    if ((fetch->axes == 2) != (t->height != 0))
-        return kb_errorf(KB_ERR_DEVICE, "it read a texture of %s with %s",
-                         t->height ? "two axes" : "one axis",
-                         fetch->axes == 2 ? "tex2D"
-                         : fetch->axes    ? "tex1D"
-                                          : "tex1Dfetch");
-    bool gives_float = t->kind == KB_GUEST_FLOAT || t->as_float;
-    if (gives_float == fetch->is_float) return NULL;
-    return kb_errorf(KB_ERR_DEVICE, "it read %s from a texture that gives %s",
-                     gives_float ? "integers" : "floats", gives_float ? "floats" : "integers");
+    char *address = (char *)t->data + (at[2] * lengths[1] + at[1]) * t->pitch + at[0] * size;
+    if (fetch->access == KB_GUEST_STORE)
+        memcpy(address, words, size);
+    else
+        memcpy(words, address, size);
+    return NULL;
 }
 
 kb_error *kb_cpu_fetch(const kb_guest_fetch *fetch, unsigned out[4])
 {
     const kb_guest_texture *t = texture_of(fetch->texture);
-    KB_TRY(check(fetch, t));
-    taps x = fetch->axes ? taps_at(t, 0, fetch->x)
-                         : (taps){{resolve(fetch->index, (int64_t)t->width, KB_GUEST_BORDER)}},
-         y = fetch->axes == 2 ? taps_at(t, 1, fetch->y) : (taps){{0}};
-    for (int channel = 0; channel < 4; channel++) {
-        double number = channel < t->channels ? sample(t, &x, &y, channel) : 0;
-        if (fetch->is_float)
-            memcpy(&out[channel], &(float){(float)number}, sizeof(float));
-        else
-            out[channel] = (unsigned)(int64_t)number;
-    }
+    bool wants_surface = fetch->access >= KB_GUEST_LOAD;
+    if (!t)
+        return kb_errorf(KB_ERR_DEVICE,
+                         "it %s %#llx, which is closed or never was one of the CPU's",
+                         wants_surface ? "used the surface" : "read the texture", fetch->texture);
+    if (wants_surface != t->is_surface || !suits(fetch, t)) return misread(fetch, t);
+    if (wants_surface) return touch_surface(fetch, t, out);
+    bool gives_float = t->kind == KB_GUEST_FLOAT || t->as_float;
+    if (gives_float != fetch->is_float)
+        return kb_errorf(KB_ERR_DEVICE, "it read %s from a texture that gives %s",
+                         gives_float ? "integers" : "floats", gives_float ? "floats" : "integers");
+    if (fetch->layer < 0)
+        return kb_errorf(KB_ERR_DEVICE, "it read the layer %d of a texture", fetch->layer);
+    kb_texture_sample(t, fetch, out);
     return NULL;
 }

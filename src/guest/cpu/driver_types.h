@@ -5,133 +5,8 @@
 
 #include <stddef.h>
 
+#include "kb_runtime_lists.h"
 #include "vector_types.h"
-
-// clang-format off
-/* name, value */
-#define KB_CUDA_ERRORS(ROW) \
-    ROW(cudaSuccess, 0) \
-    ROW(cudaErrorInvalidValue, 1) \
-    ROW(cudaErrorMemoryAllocation, 2) \
-    ROW(cudaErrorInitializationError, 3) \
-    ROW(cudaErrorCudartUnloading, 4) \
-    ROW(cudaErrorInvalidConfiguration, 9) \
-    ROW(cudaErrorInvalidPitchValue, 12) \
-    ROW(cudaErrorInvalidSymbol, 13) \
-    ROW(cudaErrorInvalidHostPointer, 16) \
-    ROW(cudaErrorInvalidDevicePointer, 17) \
-    ROW(cudaErrorInvalidMemcpyDirection, 21) \
-    ROW(cudaErrorNotYetImplemented, 31) \
-    ROW(cudaErrorStubLibrary, 34) \
-    ROW(cudaErrorInsufficientDriver, 35) \
-    ROW(cudaErrorCallRequiresNewerDriver, 36) \
-    ROW(cudaErrorDevicesUnavailable, 46) \
-    ROW(cudaErrorIncompatibleDriverContext, 49) \
-    ROW(cudaErrorMissingConfiguration, 52) \
-    ROW(cudaErrorPriorLaunchFailure, 53) \
-    ROW(cudaErrorInvalidDeviceFunction, 98) \
-    ROW(cudaErrorNoDevice, 100) \
-    ROW(cudaErrorInvalidDevice, 101) \
-    ROW(cudaErrorStartupFailure, 127) \
-    ROW(cudaErrorInvalidKernelImage, 200) \
-    ROW(cudaErrorDeviceUninitialized, 201) \
-    ROW(cudaErrorNoKernelImageForDevice, 209) \
-    ROW(cudaErrorECCUncorrectable, 214) \
-    ROW(cudaErrorUnsupportedLimit, 215) \
-    ROW(cudaErrorDeviceAlreadyInUse, 216) \
-    ROW(cudaErrorPeerAccessUnsupported, 217) \
-    ROW(cudaErrorInvalidPtx, 218) \
-    ROW(cudaErrorJitCompilerNotFound, 221) \
-    ROW(cudaErrorUnsupportedPtxVersion, 222) \
-    ROW(cudaErrorJitCompilationDisabled, 223) \
-    ROW(cudaErrorInvalidSource, 300) \
-    ROW(cudaErrorFileNotFound, 301) \
-    ROW(cudaErrorOperatingSystem, 304) \
-    ROW(cudaErrorInvalidResourceHandle, 400) \
-    ROW(cudaErrorIllegalState, 401) \
-    ROW(cudaErrorSymbolNotFound, 500) \
-    ROW(cudaErrorNotReady, 600) \
-    ROW(cudaErrorIllegalAddress, 700) \
-    ROW(cudaErrorLaunchOutOfResources, 701) \
-    ROW(cudaErrorLaunchTimeout, 702) \
-    ROW(cudaErrorLaunchIncompatibleTexturing, 703) \
-    ROW(cudaErrorPeerAccessAlreadyEnabled, 704) \
-    ROW(cudaErrorPeerAccessNotEnabled, 705) \
-    ROW(cudaErrorSetOnActiveProcess, 708) \
-    ROW(cudaErrorContextIsDestroyed, 709) \
-    ROW(cudaErrorAssert, 710) \
-    ROW(cudaErrorTooManyPeers, 711) \
-    ROW(cudaErrorHostMemoryAlreadyRegistered, 712) \
-    ROW(cudaErrorHostMemoryNotRegistered, 713) \
-    ROW(cudaErrorHardwareStackError, 714) \
-    ROW(cudaErrorIllegalInstruction, 715) \
-    ROW(cudaErrorMisalignedAddress, 716) \
-    ROW(cudaErrorInvalidAddressSpace, 717) \
-    ROW(cudaErrorInvalidPc, 718) \
-    ROW(cudaErrorLaunchFailure, 719) \
-    ROW(cudaErrorCooperativeLaunchTooLarge, 720) \
-    ROW(cudaErrorNotPermitted, 800) \
-    ROW(cudaErrorNotSupported, 801) \
-    ROW(cudaErrorSystemNotReady, 802) \
-    ROW(cudaErrorSystemDriverMismatch, 803) \
-    ROW(cudaErrorStreamCaptureUnsupported, 900) \
-    ROW(cudaErrorStreamCaptureInvalidated, 901) \
-    ROW(cudaErrorTimeout, 909) \
-    ROW(cudaErrorUnknown, 999)
-
-/* name, value, the member of cudaDeviceProp that answers it */
-#define KB_CUDA_ATTRIBUTES(ROW) \
-    ROW(cudaDevAttrMaxThreadsPerBlock, 1, maxThreadsPerBlock) \
-    ROW(cudaDevAttrMaxBlockDimX, 2, maxThreadsDim[0]) \
-    ROW(cudaDevAttrMaxBlockDimY, 3, maxThreadsDim[1]) \
-    ROW(cudaDevAttrMaxBlockDimZ, 4, maxThreadsDim[2]) \
-    ROW(cudaDevAttrMaxGridDimX, 5, maxGridSize[0]) \
-    ROW(cudaDevAttrMaxGridDimY, 6, maxGridSize[1]) \
-    ROW(cudaDevAttrMaxGridDimZ, 7, maxGridSize[2]) \
-    ROW(cudaDevAttrMaxSharedMemoryPerBlock, 8, sharedMemPerBlock) \
-    ROW(cudaDevAttrTotalConstantMemory, 9, totalConstMem) \
-    ROW(cudaDevAttrWarpSize, 10, warpSize) \
-    ROW(cudaDevAttrMaxPitch, 11, memPitch) \
-    ROW(cudaDevAttrMaxRegistersPerBlock, 12, regsPerBlock) \
-    ROW(cudaDevAttrClockRate, 13, clockRate) \
-    ROW(cudaDevAttrTextureAlignment, 14, textureAlignment) \
-    ROW(cudaDevAttrGpuOverlap, 15, deviceOverlap) \
-    ROW(cudaDevAttrMultiProcessorCount, 16, multiProcessorCount) \
-    ROW(cudaDevAttrKernelExecTimeout, 17, kernelExecTimeoutEnabled) \
-    ROW(cudaDevAttrIntegrated, 18, integrated) \
-    ROW(cudaDevAttrCanMapHostMemory, 19, canMapHostMemory) \
-    ROW(cudaDevAttrComputeMode, 20, computeMode) \
-    ROW(cudaDevAttrConcurrentKernels, 31, concurrentKernels) \
-    ROW(cudaDevAttrEccEnabled, 32, ECCEnabled) \
-    ROW(cudaDevAttrPciBusId, 33, pciBusID) \
-    ROW(cudaDevAttrPciDeviceId, 34, pciDeviceID) \
-    ROW(cudaDevAttrTccDriver, 35, tccDriver) \
-    ROW(cudaDevAttrMemoryClockRate, 36, memoryClockRate) \
-    ROW(cudaDevAttrGlobalMemoryBusWidth, 37, memoryBusWidth) \
-    ROW(cudaDevAttrL2CacheSize, 38, l2CacheSize) \
-    ROW(cudaDevAttrMaxThreadsPerMultiProcessor, 39, maxThreadsPerMultiProcessor) \
-    ROW(cudaDevAttrAsyncEngineCount, 40, asyncEngineCount) \
-    ROW(cudaDevAttrUnifiedAddressing, 41, unifiedAddressing) \
-    ROW(cudaDevAttrPciDomainId, 50, pciDomainID) \
-    ROW(cudaDevAttrComputeCapabilityMajor, 75, major) \
-    ROW(cudaDevAttrComputeCapabilityMinor, 76, minor) \
-    ROW(cudaDevAttrStreamPrioritiesSupported, 78, streamPrioritiesSupported) \
-    ROW(cudaDevAttrMaxSharedMemoryPerMultiprocessor, 81, sharedMemPerMultiprocessor) \
-    ROW(cudaDevAttrMaxRegistersPerMultiprocessor, 82, regsPerMultiprocessor) \
-    ROW(cudaDevAttrManagedMemory, 83, managedMemory) \
-    ROW(cudaDevAttrIsMultiGpuBoard, 84, isMultiGpuBoard) \
-    ROW(cudaDevAttrHostNativeAtomicSupported, 86, hostNativeAtomicSupported) \
-    ROW(cudaDevAttrPageableMemoryAccess, 88, pageableMemoryAccess) \
-    ROW(cudaDevAttrConcurrentManagedAccess, 89, concurrentManagedAccess) \
-    ROW(cudaDevAttrComputePreemptionSupported, 90, computePreemptionSupported) \
-    ROW(cudaDevAttrCooperativeLaunch, 95, cooperativeLaunch) \
-    ROW(cudaDevAttrMaxSharedMemoryPerBlockOptin, 97, sharedMemPerBlockOptin) \
-    ROW(cudaDevAttrHostRegisterSupported, 99, hostRegisterSupported) \
-    ROW(cudaDevAttrMaxBlocksPerMultiprocessor, 106, maxBlocksPerMultiProcessor) \
-    ROW(cudaDevAttrReservedSharedMemoryPerBlock, 111, reservedSharedMemPerBlock) \
-    ROW(cudaDevAttrMemoryPoolsSupported, 115, memoryPoolsSupported) \
-    ROW(cudaDevAttrClusterLaunch, 120, clusterLaunch)
-// clang-format on
 
 #define KB_ENUMERATOR(name, value) name = value,
 enum cudaError { KB_CUDA_ERRORS(KB_ENUMERATOR) };
@@ -144,6 +19,7 @@ enum cudaDeviceAttr { KB_CUDA_ATTRIBUTES(KB_ENUMERATOR) };
 typedef enum cudaError cudaError_t;
 typedef struct CUstream_st *cudaStream_t;
 typedef struct CUevent_st *cudaEvent_t;
+typedef struct CUmemPoolHandle_st *cudaMemPool_t;
 typedef void (*cudaHostFn_t)(void *data);
 typedef void (*cudaStreamCallback_t)(cudaStream_t stream, cudaError_t status, void *data);
 
@@ -212,7 +88,38 @@ enum cudaSharedCarveout {
 enum cudaFuncAttribute {
     cudaFuncAttributeMaxDynamicSharedMemorySize = 8,
     cudaFuncAttributePreferredSharedMemoryCarveout = 9,
+    cudaFuncAttributeNonPortableClusterSizeAllowed = 14,
 };
+
+enum cudaMemoryType {
+    cudaMemoryTypeUnregistered = 0,
+    cudaMemoryTypeHost = 1,
+    cudaMemoryTypeDevice = 2,
+    cudaMemoryTypeManaged = 3,
+};
+
+struct cudaPointerAttributes {
+    cudaMemoryType type;
+    int device;
+    void *devicePointer, *hostPointer;
+};
+
+struct cudaExtent {
+    size_t width, height, depth;
+};
+
+struct cudaPos {
+    size_t x, y, z;
+};
+
+struct cudaPitchedPtr {
+    void *ptr;
+    size_t pitch, xsize, ysize;
+};
+
+typedef struct CUuuid_st {
+    char bytes[16];
+} cudaUUID_t;
 
 struct cudaMemLocation {
     cudaMemLocationType type;
@@ -221,12 +128,13 @@ struct cudaMemLocation {
 
 struct cudaFuncAttributes {
     size_t sharedSizeBytes, constSizeBytes, localSizeBytes;
-    int maxThreadsPerBlock, numRegs, ptxVersion, binaryVersion;
+    int maxThreadsPerBlock, numRegs, ptxVersion, binaryVersion, cacheModeCA;
     int maxDynamicSharedSizeBytes, preferredShmemCarveout;
 };
 
 struct cudaDeviceProp {
     char name[256];
+    cudaUUID_t uuid;
     int major, minor;
     int multiProcessorCount, clockRate, warpSize;
     int maxThreadsPerBlock, maxThreadsDim[3], maxGridSize[3];
@@ -234,15 +142,25 @@ struct cudaDeviceProp {
     int regsPerBlock, regsPerMultiprocessor;
     size_t sharedMemPerBlock, sharedMemPerBlockOptin, sharedMemPerMultiprocessor;
     size_t reservedSharedMemPerBlock;
-    size_t totalGlobalMem, totalConstMem, memPitch, textureAlignment;
+    size_t totalGlobalMem, totalConstMem, memPitch;
+    size_t textureAlignment, texturePitchAlignment, surfaceAlignment;
+    int maxTexture1D, maxTexture2D[2], maxTexture3D[3], maxTextureCubemap;
+    int maxTexture1DLayered[2], maxTexture2DLayered[3], maxTextureCubemapLayered[2];
+    int maxTexture1DLinear, maxTexture2DLinear[3];
+    int maxSurface1D, maxSurface2D[2], maxSurface3D[3];
+    int persistingL2CacheMaxSize, accessPolicyMaxWindowSize;
+    int globalL1CacheSupported, localL1CacheSupported, singleToDoublePrecisionPerfRatio;
     int l2CacheSize, memoryClockRate, memoryBusWidth, ECCEnabled;
     int integrated, canMapHostMemory, unifiedAddressing, managedMemory, concurrentManagedAccess;
     int pageableMemoryAccess, hostNativeAtomicSupported, hostRegisterSupported;
-    int memoryPoolsSupported;
+    int pageableMemoryAccessUsesHostPageTables, directManagedMemAccessFromHost;
+    int canUseHostPointerForRegisteredMem, hostRegisterReadOnlySupported;
+    int memoryPoolsSupported, ipcEventSupported, gpuDirectRDMASupported;
+    unsigned memoryPoolSupportedHandleTypes;
     int deviceOverlap, asyncEngineCount, concurrentKernels, streamPrioritiesSupported;
-    int cooperativeLaunch, clusterLaunch;
+    int cooperativeLaunch, cooperativeMultiDeviceLaunch, clusterLaunch;
     int computeMode, computePreemptionSupported, kernelExecTimeoutEnabled, tccDriver;
-    int pciDomainID, pciBusID, pciDeviceID, isMultiGpuBoard;
+    int pciDomainID, pciBusID, pciDeviceID, isMultiGpuBoard, multiGpuBoardGroupID;
 };
 
 #define cudaHostAllocDefault 0x00
@@ -253,6 +171,7 @@ struct cudaDeviceProp {
 #define cudaHostRegisterDefault 0x00
 #define cudaHostRegisterPortable 0x01
 #define cudaHostRegisterMapped 0x02
+#define cudaHostRegisterIoMemory 0x04
 #define cudaHostRegisterReadOnly 0x08
 
 #define cudaMemAttachGlobal 0x01
@@ -271,6 +190,9 @@ struct cudaDeviceProp {
 #define cudaEventWaitDefault 0x00
 #define cudaEventBlockingSync 0x01
 #define cudaEventDisableTiming 0x02
+#define cudaEventInterprocess 0x04
+#define cudaEventRecordExternal 0x01
+#define cudaEventWaitExternal 0x01
 
 #define cudaDeviceScheduleAuto 0x00
 #define cudaDeviceScheduleSpin 0x01
@@ -282,6 +204,8 @@ struct cudaDeviceProp {
 #define cudaDeviceLmemResizeToMax 0x10
 
 #define cudaOccupancyDefault 0x00
+#define cudaOccupancyDisableCachingOverride 0x01
+#define cudaPeerAccessDefault 0x00
 #define cudaCpuDeviceId (-1)
 #define cudaInvalidDeviceId (-2)
 

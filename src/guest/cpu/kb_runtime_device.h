@@ -5,7 +5,6 @@
 
 #include <limits.h>
 #include <string.h>
-#include <utility>
 
 #include "kb_runtime_errors.h"
 
@@ -25,21 +24,31 @@ inline cudaError_t check_device(int device)
     return device == 0 ? cudaSuccess : report(cudaErrorInvalidDevice);
 }
 
-/* The result is this launch's alone, but an earlier error must outlive a success. */
-template <class Launch> cudaError_t status_of(Launch launch)
+/* By cudaLimit. They start as a GPU's, and are only remembered. */
+inline size_t limits[] = {1024, 1 << 20, 8 << 20, 2, 2048, 64, 0};
+inline unsigned device_flags = cudaDeviceMapHost;
+inline cudaFuncCache cache_config;
+
+template <size_t count> void fill(int (&to)[count], const int (&from)[count])
 {
-    cudaError_t earlier = cudaGetLastError();
-    launch();
-    cudaError_t status = cudaPeekAtLastError();
-    if (status == cudaSuccess) report(earlier);
-    return status;
+    memcpy(to, from, sizeof to);
 }
 
-template <class... Parameters, size_t... index>
-void call_unpacked(void (*kernel)(Parameters...), [[maybe_unused]] void **args,
-                   std::index_sequence<index...>)
+inline void describe_textures(cudaDeviceProp &p)
 {
-    kernel(*static_cast<Parameters *>(args[index])...);
+    p.textureAlignment = p.surfaceAlignment = 512;
+    p.texturePitchAlignment = 32;
+    p.maxTexture1D = 131072;
+    p.maxTexture1DLinear = 1 << 28;
+    p.maxTextureCubemap = p.maxSurface1D = 32768;
+    fill(p.maxTexture2D, {131072, 65536});
+    fill(p.maxTexture2DLinear, {131072, 65000, 2097120});
+    fill(p.maxTexture3D, {16384, 16384, 16384});
+    fill(p.maxTexture1DLayered, {32768, 2048});
+    fill(p.maxTexture2DLayered, {32768, 32768, 2048});
+    fill(p.maxTextureCubemapLayered, {32768, 2046});
+    fill(p.maxSurface2D, p.maxTexture2D);
+    fill(p.maxSurface3D, p.maxTexture3D);
 }
 
 } // namespace __kb
@@ -47,13 +56,13 @@ void call_unpacked(void (*kernel)(Parameters...), [[maybe_unused]] void **args,
 inline cudaError_t cudaGetDeviceCount(int *out) { return __kb::answer(out, 1); }
 inline cudaError_t cudaGetDevice(int *out) { return __kb::answer(out, 0); }
 inline cudaError_t cudaSetDevice(int device) { return __kb::check_device(device); }
-inline cudaError_t cudaSetDeviceFlags(unsigned) { return cudaSuccess; }
+inline cudaError_t cudaInitDevice(int device, unsigned, unsigned) { return cudaSetDevice(device); }
 inline cudaError_t cudaChooseDevice(int *out, const cudaDeviceProp *) { return cudaGetDevice(out); }
 inline cudaError_t cudaRuntimeGetVersion(int *out) { return __kb::answer(out, CUDART_VERSION); }
 inline cudaError_t cudaDriverGetVersion(int *out) { return __kb::answer(out, CUDART_VERSION); }
 
-inline cudaError_t cudaDeviceSynchronize() { return cudaSuccess; }
-inline cudaError_t cudaThreadSynchronize() { return cudaSuccess; }
+inline cudaError_t cudaDeviceSynchronize() { return __kb::fault(); }
+inline cudaError_t cudaThreadSynchronize() { return __kb::fault(); }
 
 /* A real reset would free memory that the caller's arrays still use. */
 inline cudaError_t cudaDeviceReset() { return cudaSuccess; }
@@ -61,9 +70,58 @@ inline cudaError_t cudaThreadExit() { return cudaSuccess; }
 
 inline cudaError_t cudaProfilerStart() { return cudaSuccess; }
 inline cudaError_t cudaProfilerStop() { return cudaSuccess; }
-inline cudaError_t cudaDeviceSetLimit(cudaLimit, size_t) { return cudaSuccess; }
-inline cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache) { return cudaSuccess; }
+inline cudaError_t cudaCtxResetPersistingL2Cache() { return cudaSuccess; }
 inline cudaError_t cudaDeviceSetSharedMemConfig(cudaSharedMemConfig) { return cudaSuccess; }
+
+inline cudaError_t cudaSetDeviceFlags(unsigned flags)
+{
+    __kb::device_flags = flags | cudaDeviceMapHost;
+    return cudaSuccess;
+}
+
+inline cudaError_t cudaGetDeviceFlags(unsigned *out)
+{
+    return __kb::answer(out, __kb::device_flags);
+}
+
+inline cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache config)
+{
+    return __kb::answer(&__kb::cache_config, config);
+}
+
+inline cudaError_t cudaDeviceGetCacheConfig(cudaFuncCache *out)
+{
+    return __kb::answer(out, __kb::cache_config);
+}
+
+inline cudaError_t cudaDeviceSetLimit(cudaLimit limit, size_t value)
+{
+    if (unsigned(limit) > cudaLimitPersistingL2CacheSize)
+        return __kb::report(cudaErrorInvalidValue);
+    return __kb::answer(&__kb::limits[limit], value);
+}
+
+inline cudaError_t cudaDeviceGetLimit(size_t *out, cudaLimit limit)
+{
+    if (unsigned(limit) > cudaLimitPersistingL2CacheSize)
+        return __kb::report(cudaErrorInvalidValue);
+    return __kb::answer(out, __kb::limits[limit]);
+}
+
+/* The one device has no peer, and is not its own. */
+inline cudaError_t cudaDeviceEnablePeerAccess(int, unsigned)
+{
+    return __kb::report(cudaErrorInvalidDevice);
+}
+inline cudaError_t cudaDeviceDisablePeerAccess(int) { return __kb::report(cudaErrorInvalidDevice); }
+
+inline cudaError_t cudaDeviceGetPCIBusId(char *out, int size, int device)
+{
+    if (cudaError_t status = __kb::check_device(device)) return status;
+    if (!out || size <= 0) return __kb::report(cudaErrorInvalidValue);
+    snprintf(out, size, "0000:00:00.0");
+    return cudaSuccess;
+}
 
 inline cudaError_t cudaDeviceCanAccessPeer(int *out, int device, int peer)
 {
@@ -100,15 +158,20 @@ inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp *out, int device)
     cudaMemGetInfo(nullptr, &p.totalGlobalMem);
     p.totalConstMem = 65536;
     p.memPitch = INT_MAX;
-    p.textureAlignment = 512;
+    __kb::describe_textures(p);
     /* Nominal. Programs divide by these, and size buffers by them. */
     p.l2CacheSize = 1 << 20;
+    p.persistingL2CacheMaxSize = p.l2CacheSize / 4 * 3;
+    p.accessPolicyMaxWindowSize = 128 << 20;
+    p.singleToDoublePrecisionPerfRatio = 2;
     p.memoryClockRate = 1600000;
     p.memoryBusWidth = 128;
     p.integrated = p.canMapHostMemory = p.unifiedAddressing = 1;
     p.managedMemory = p.concurrentManagedAccess = p.pageableMemoryAccess = 1;
     p.hostNativeAtomicSupported = p.hostRegisterSupported = p.memoryPoolsSupported = 1;
-    p.cooperativeLaunch = 1;
+    p.pageableMemoryAccessUsesHostPageTables = p.directManagedMemAccessFromHost = 1;
+    p.canUseHostPointerForRegisteredMem = p.hostRegisterReadOnlySupported = 1;
+    p.globalL1CacheSupported = p.localL1CacheSupported = p.cooperativeLaunch = 1;
     return __kb::answer(out, p);
 }
 
@@ -163,6 +226,22 @@ cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessor(int *out, Kernel, int 
     return __kb::answer(out, kb_guest_table->resident_blocks(threads, shared_bytes));
 }
 
+template <class Kernel>
+cudaError_t cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(int *out, Kernel kernel,
+                                                                   int threads, size_t shared_bytes,
+                                                                   unsigned)
+{
+    return cudaOccupancyMaxActiveBlocksPerMultiprocessor(out, kernel, threads, shared_bytes);
+}
+
+template <class Kernel>
+cudaError_t cudaOccupancyAvailableDynamicSMemPerBlock(size_t *out, Kernel, int blocks, int threads)
+{
+    if (blocks <= 0 || blocks > kb_guest_table->resident_blocks(threads, 0))
+        return __kb::report(cudaErrorInvalidValue);
+    return __kb::answer(out, size_t(KB_CPU_MAX_SHARED / blocks));
+}
+
 template <class Kernel, class SharedBytes>
 cudaError_t cudaOccupancyMaxPotentialBlockSizeVariableSMem(int *out_grid, int *out_block, Kernel,
                                                            SharedBytes shared_bytes, int limit = 0)
@@ -190,29 +269,12 @@ cudaError_t cudaOccupancyMaxPotentialBlockSize(int *out_grid, int *out_block, Ke
         out_grid, out_block, kernel, [=](int) { return shared_bytes; }, limit);
 }
 
-template <class... Parameters>
-cudaError_t cudaLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, void **args,
-                             size_t shared_bytes = 0, cudaStream_t = nullptr)
-{
-    __kb::Config config(grid, block, shared_bytes);
-    return __kb::status_of(
-        [=] { __kb::call_unpacked(kernel, args, std::index_sequence_for<Parameters...>()); });
-}
-
-/* Without the kernel's type, only the core knows how to pass `args`. */
-inline cudaError_t cudaLaunchKernel(const void *kernel, dim3 grid, dim3 block, void **args,
-                                    size_t shared_bytes = 0, cudaStream_t = nullptr)
-{
-    __kb::Config config(grid, block, shared_bytes);
-    return __kb::status_of([=] { kb_guest_table->launch(kernel, kb_guest_pending, args); });
-}
-
-/* Any launch here can synchronise its grid. */
 template <class Kernel>
-cudaError_t cudaLaunchCooperativeKernel(Kernel *kernel, dim3 grid, dim3 block, void **args,
-                                        size_t shared_bytes = 0, cudaStream_t stream = nullptr)
+cudaError_t cudaOccupancyMaxPotentialBlockSizeWithFlags(int *out_grid, int *out_block,
+                                                        Kernel kernel, size_t shared_bytes = 0,
+                                                        int limit = 0, unsigned = 0)
 {
-    return cudaLaunchKernel(kernel, grid, block, args, shared_bytes, stream);
+    return cudaOccupancyMaxPotentialBlockSize(out_grid, out_block, kernel, shared_bytes, limit);
 }
 
 #endif

@@ -4,14 +4,22 @@
 
 #include "driver_types.h"
 #include "kb_cpu.h"
+#include "kb_unsupported.h"
 
 namespace __kb
 {
 
+/* A kernel's failed assertion stays, as on a GPU: waits and copies return it, and nothing clears it
+ * before Python's next call. */
+inline cudaError_t fault()
+{
+    return *kb_guest_table->last_error() == cudaErrorAssert ? cudaErrorAssert : cudaSuccess;
+}
+
 /* Every failure passes through here. Success leaves an earlier error in place. */
 inline cudaError_t report(int status)
 {
-    if (status != cudaSuccess) *kb_guest_table->last_error() = status;
+    if (status != cudaSuccess && !fault()) *kb_guest_table->last_error() = status;
     return cudaError_t(status);
 }
 
@@ -29,7 +37,7 @@ inline cudaError_t cudaPeekAtLastError() { return cudaError_t(*kb_guest_table->l
 inline cudaError_t cudaGetLastError()
 {
     cudaError_t status = cudaPeekAtLastError();
-    *kb_guest_table->last_error() = cudaSuccess;
+    *kb_guest_table->last_error() = __kb::fault();
     return status;
 }
 
@@ -57,6 +65,9 @@ inline const char *cudaGetErrorString(cudaError_t status)
     case cudaErrorInvalidMemcpyDirection: return "invalid copy direction for memcpy";
     case cudaErrorInvalidDevice: return "invalid device ordinal";
     case cudaErrorInvalidResourceHandle: return "invalid resource handle";
+    case cudaErrorInvalidChannelDescriptor: return "invalid channel descriptor";
+    case cudaErrorUnsupportedLimit: return "limit is not supported on this architecture";
+    case cudaErrorAssert: return "device-side assert triggered";
     case cudaErrorLaunchFailure: return "unspecified launch failure";
     case cudaErrorNotSupported: return "operation not supported";
     case cudaErrorUnknown: return "unknown error";

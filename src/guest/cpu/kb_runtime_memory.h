@@ -44,6 +44,28 @@ cudaError_t cudaMallocPitch(Element **out, size_t *out_pitch, size_t width, size
     return cudaMalloc(out, size);
 }
 
+inline cudaExtent make_cudaExtent(size_t width, size_t height, size_t depth)
+{
+    return {width, height, depth};
+}
+
+inline cudaPos make_cudaPos(size_t x, size_t y, size_t z) { return {x, y, z}; }
+
+inline cudaPitchedPtr make_cudaPitchedPtr(void *data, size_t pitch, size_t width, size_t height)
+{
+    return {data, pitch, width, height};
+}
+
+inline cudaError_t cudaMalloc3D(cudaPitchedPtr *out, cudaExtent size)
+{
+    size_t rows;
+    if (!out) return __kb::report(cudaErrorInvalidValue);
+    if (__builtin_mul_overflow(size.height, size.depth, &rows))
+        return __kb::report(cudaErrorMemoryAllocation);
+    *out = {nullptr, 0, size.width, size.height};
+    return cudaMallocPitch(&out->ptr, &out->pitch, size.width, rows);
+}
+
 inline cudaError_t cudaFree(void *memory)
 {
     return memory ? __kb::report(kb_guest_table->release(memory)) : cudaSuccess;
@@ -87,6 +109,7 @@ inline cudaError_t cudaMemcpy2D(void *to, size_t to_pitch, const void *from, siz
                                 size_t width, size_t height, cudaMemcpyKind kind)
 {
     if (unsigned(kind) > cudaMemcpyDefault) return __kb::report(cudaErrorInvalidMemcpyDirection);
+    if (cudaError_t status = __kb::fault()) return status;
     if (!width || !height) return cudaSuccess;
     if (height > 1 && (width > to_pitch || width > from_pitch))
         return __kb::report(cudaErrorInvalidPitchValue);
@@ -98,6 +121,7 @@ inline cudaError_t cudaMemcpy2D(void *to, size_t to_pitch, const void *from, siz
 
 inline cudaError_t cudaMemset2D(void *to, size_t pitch, int byte, size_t width, size_t height)
 {
+    if (cudaError_t status = __kb::fault()) return status;
     if (!width || !height) return cudaSuccess;
     if (!to || (height > 1 && width > pitch)) return __kb::report(cudaErrorInvalidValue);
     for (size_t row = 0; row < height; row++) memset((char *)to + row * pitch, byte, width);
@@ -136,6 +160,35 @@ inline cudaError_t cudaMemset2DAsync(void *to, size_t pitch, int byte, size_t wi
                                      cudaStream_t = nullptr)
 {
     return cudaMemset2D(to, pitch, byte, width, height);
+}
+
+inline cudaError_t cudaMemset3D(cudaPitchedPtr to, int byte, cudaExtent size)
+{
+    if (size.depth > 1 && size.height > to.ysize) return __kb::report(cudaErrorInvalidValue);
+    for (size_t z = 0; z < size.depth; z++)
+        if (cudaError_t status = cudaMemset2D((char *)to.ptr + z * to.ysize * to.pitch, to.pitch,
+                                              byte, size.width, size.height))
+            return status;
+    return cudaSuccess;
+}
+
+inline cudaError_t cudaMemset3DAsync(cudaPitchedPtr to, int byte, cudaExtent size,
+                                     cudaStream_t = nullptr)
+{
+    return cudaMemset3D(to, byte, size);
+}
+
+inline cudaError_t cudaMemcpyPeer(void *to, int to_device, const void *from, int from_device,
+                                  size_t size)
+{
+    if (to_device || from_device) return __kb::report(cudaErrorInvalidDevice);
+    return cudaMemcpy(to, from, size, cudaMemcpyDeviceToDevice);
+}
+
+inline cudaError_t cudaMemcpyPeerAsync(void *to, int to_device, const void *from, int from_device,
+                                       size_t size, cudaStream_t = nullptr)
+{
+    return cudaMemcpyPeer(to, to_device, from, from_device, size);
 }
 
 namespace __kb

@@ -16,31 +16,46 @@ struct Event {
     long long nanoseconds;
 };
 
+/* Streams also come from the caller, so a handle is never dereferenced or freed. One made here has
+ * this bit, which no address has, and then a serial number and its flag. */
+constexpr size_t own_stream = size_t(1) << 62;
+
 inline cudaError_t check_event(cudaEvent_t event)
 {
-    return event ? cudaSuccess : report(cudaErrorInvalidResourceHandle);
+    return event ? fault() : report(cudaErrorInvalidResourceHandle);
 }
 
 } // namespace __kb
 
-/* Streams also come from the caller, so a handle is never dereferenced or freed. */
-inline cudaError_t cudaStreamCreate(cudaStream_t *out)
+inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t *out, unsigned flags)
 {
-    static size_t last = 0x100; /* Above cudaStreamLegacy and cudaStreamPerThread. */
-    return __kb::answer(out, cudaStream_t(__atomic_add_fetch(&last, 1, __ATOMIC_RELAXED)));
+    static size_t last = __kb::own_stream;
+    if (flags > cudaStreamNonBlocking) return __kb::report(cudaErrorInvalidValue);
+    return __kb::answer(out, cudaStream_t(__atomic_add_fetch(&last, 2, __ATOMIC_RELAXED) | flags));
 }
 
-inline cudaError_t cudaStreamCreateWithFlags(cudaStream_t *out, unsigned)
+inline cudaError_t cudaStreamCreate(cudaStream_t *out)
 {
-    return cudaStreamCreate(out);
+    return cudaStreamCreateWithFlags(out, cudaStreamDefault);
 }
-inline cudaError_t cudaStreamCreateWithPriority(cudaStream_t *out, unsigned, int)
+
+/* A priority is clamped to the device's range, which here holds only 0. */
+inline cudaError_t cudaStreamCreateWithPriority(cudaStream_t *out, unsigned flags, int)
 {
-    return cudaStreamCreate(out);
+    return cudaStreamCreateWithFlags(out, flags);
 }
+
+inline cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned *out)
+{
+    size_t bits = reinterpret_cast<size_t>(stream);
+    return __kb::answer<unsigned>(out, bits & __kb::own_stream ? bits & cudaStreamNonBlocking : 0);
+}
+
+inline cudaError_t cudaStreamGetPriority(cudaStream_t, int *out) { return __kb::answer(out, 0); }
+inline cudaError_t cudaStreamGetDevice(cudaStream_t, int *out) { return __kb::answer(out, 0); }
 inline cudaError_t cudaStreamDestroy(cudaStream_t) { return cudaSuccess; }
-inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
-inline cudaError_t cudaStreamQuery(cudaStream_t) { return cudaSuccess; }
+inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return __kb::fault(); }
+inline cudaError_t cudaStreamQuery(cudaStream_t) { return __kb::fault(); }
 
 inline cudaError_t cudaStreamWaitEvent(cudaStream_t, cudaEvent_t event, unsigned = 0)
 {
@@ -57,6 +72,7 @@ inline cudaError_t cudaDeviceGetStreamPriorityRange(int *out_least, int *out_gre
 inline cudaError_t cudaLaunchHostFunc(cudaStream_t, cudaHostFn_t function, void *data)
 {
     if (!function) return __kb::report(cudaErrorInvalidValue);
+    if (cudaError_t status = __kb::fault()) return status;
     function(data);
     return cudaSuccess;
 }
@@ -65,7 +81,7 @@ inline cudaError_t cudaStreamAddCallback(cudaStream_t stream, cudaStreamCallback
                                          void *data, unsigned)
 {
     if (!function) return __kb::report(cudaErrorInvalidValue);
-    function(stream, cudaSuccess, data);
+    function(stream, __kb::fault(), data);
     return cudaSuccess;
 }
 

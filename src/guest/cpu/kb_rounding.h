@@ -18,14 +18,24 @@ template <class Value> Value pin(Value value)
     return value;
 }
 
+/* fesetround also sets the x87 unit, which is slow. Only libm's fma would look there. */
+inline void set_rounding(int mode)
+{
+#if defined(__x86_64__) && defined(__FMA__)
+    __builtin_ia32_ldmxcsr((__builtin_ia32_stmxcsr() & ~(FE_TOWARDZERO << 3)) | mode << 3);
+#else
+    fesetround(mode);
+#endif
+}
+
 template <int mode> struct Rounding {
     Rounding()
     {
-        if (mode != FE_TONEAREST) fesetround(mode);
+        if (mode != FE_TONEAREST) set_rounding(mode);
     }
     ~Rounding()
     {
-        if (mode != FE_TONEAREST) fesetround(FE_TONEAREST);
+        if (mode != FE_TONEAREST) set_rounding(FE_TONEAREST);
     }
 };
 

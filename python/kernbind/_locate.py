@@ -37,7 +37,9 @@ def _nvidia(what: str, name: str) -> str | None:
     path: str | None
     try:
         if what == "header":
-            path = pathfinder.find_nvidia_header_directory("cudart")
+            path = pathfinder.find_nvidia_header_directory(
+                "cccl" if name.startswith("thrust/") else "cudart"
+            )
         elif what == "library":
             path = pathfinder.load_nvidia_dynamic_lib(name).abs_path
         else:
@@ -49,7 +51,7 @@ def _nvidia(what: str, name: str) -> str | None:
 
 def locate(what: str, name: str) -> bytes | None:
     """See kb_load_options.locate."""
-    if what == "header" and not name.startswith("cuda_"):
+    if what == "header" and not name.startswith(("cuda_", "thrust/")):
         path: str | None = "\n".join(_framework_headers(name))
     else:
         path = _nvidia(what, name)

@@ -1,6 +1,8 @@
 /* The steps before compiling. */
 #include "build/library.h"
 
+#include "build/cccl.h"
+
 /* Optimisers drop what nothing calls, and change the calling convention of what they alone call.
  * Python is a caller that they cannot see. */
 static kb_edits keep_marks(kb_job *job, size_t file)
@@ -89,7 +91,31 @@ static kb_error *add_folders(kb_library_build *build)
                           false));
     KB_EACH (header, snapshot->system_includes)
         KB_TRY(add_framework_folders(build, *header, &added));
-    return NULL;
+    return build->job->target->is_gpu ? NULL : kb_cccl_provide(build);
+}
+
+static bool has_device_code(const kb_snapshot *snapshot, size_t file, bool *seen)
+{
+    static const char *const marks[] = {"__global__",  "__device__", "__host__", "__constant__",
+                                        "__managed__", "__CUDA",     "<<<"};
+    if (seen[file]) return false;
+    seen[file] = true;
+    for (size_t i = 0; i < KB_COUNT(marks); i++)
+        if (strstr(snapshot->files.items[file].text, marks[i])) return true;
+    KB_EACH (include, snapshot->files.items[file].includes)
+        if (has_device_code(snapshot, include->file, seen)) return true;
+    return false;
+}
+
+/* nvcc shows a C++ file none of CUDA's names, so one may have a `uchar4` or a `umin` of its own. */
+static const char *prelude_for(kb_job *job, size_t unit)
+{
+    const kb_snapshot *snapshot = &job->program->snapshot;
+    const char *suffix = strrchr(snapshot->files.items[unit].path, '.');
+    bool *seen = kb_alloc(job->arena, snapshot->files.count, sizeof *seen);
+    bool is_plain =
+        suffix && kb_name_in(suffix, ".cpp .cc .cxx .c") && !has_device_code(snapshot, unit, seen);
+    return is_plain ? "" : "#include <cuda_runtime.h>\n";
 }
 
 kb_error *kb_library_begin(kb_job *job, kb_library_build *out)
@@ -114,7 +140,7 @@ kb_error *kb_library_begin(kb_job *job, kb_library_build *out)
                             kb_snapshot_copy(arena, snapshot, file, keep_marks(job, file))));
     for (size_t unit = 0; unit < snapshot->unit_count; unit++)
         KB_TRY(kb_job_write(job, kb_format(arena, "kb_unit_%zu.cu", unit),
-                            kb_job_unit_text(job, unit, "#include <cuda_runtime.h>\n")));
+                            kb_job_unit_text(job, unit, prelude_for(job, unit))));
     return add_folders(out);
 }
 

@@ -1,0 +1,10 @@
+/* All of CUB that the CPU has. build/cccl.c makes CUB's other headers come to this one. */
+#ifndef KB_CUB_CUH
+#define KB_CUB_CUH
+
+#include "block/block_load.cuh"
+#include "block/block_reduce.cuh"
+#include "block/block_scan.cuh"
+#include "unsupported.cuh"
+
+#endif

@@ -8,6 +8,29 @@
 
 #include "kb_runtime_errors.h"
 
+namespace __kb
+{
+
+/* Part of a library's table that the stand-in lacks, and that a copy therefore refuses to read. */
+struct Withheld {
+    const char *start;
+    size_t size;
+    const char *feature;
+    Site site;
+    const Withheld *next;
+};
+
+inline const Withheld *withheld;
+
+inline void check_source(const char *start, size_t size)
+{
+    for (auto *part = __atomic_load_n(&withheld, __ATOMIC_ACQUIRE); part; part = part->next)
+        if (start < part->start + part->size && part->start < start + size)
+            refuse(part->site, part->feature);
+}
+
+} // namespace __kb
+
 inline cudaError_t cudaMalloc(void **out, size_t size)
 {
     if (!out) return __kb::report(cudaErrorInvalidValue);
@@ -114,6 +137,7 @@ inline cudaError_t cudaMemcpy2D(void *to, size_t to_pitch, const void *from, siz
     if (height > 1 && (width > to_pitch || width > from_pitch))
         return __kb::report(cudaErrorInvalidPitchValue);
     if (!to || !from) return __kb::report(cudaErrorInvalidValue);
+    __kb::check_source((const char *)from, (height - 1) * from_pitch + width);
     for (size_t row = 0; row < height; row++)
         memmove((char *)to + row * to_pitch, (const char *)from + row * from_pitch, width);
     return cudaSuccess;

@@ -1,0 +1,86 @@
+"""The less common parts of CUDA's runtime API, and the CPU's declarations of all of it."""
+
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import SOURCES, load_once
+
+import kernbind as kb
+
+HEADERS = Path(__file__).parents[1] / "src/guest/cpu"
+
+
+@pytest.fixture
+def m(load):
+    return load("runtime_api.cu")
+
+
+def test_launching_with_attributes(m):
+    values = np.arange(8, dtype="f4")
+    m.launch_with_attributes(values, 0)
+    assert values.tolist() == list(range(11, 19))
+
+
+def test_a_memory_pool(m):
+    values, facts = [1.0, 2.0, 3.0, 4.0], [-1] * 5
+    m.through_a_pool(values, facts)
+    assert (values, facts) == ([4, 3, 2, 1], [0, 1 << 40, 1, 1, 1])
+
+
+@pytest.mark.parametrize("flags", [0, 1])
+def test_a_stream_knows_its_flags(m, flags):
+    facts = [-1] * 3
+    m.describe_stream(facts, flags)
+    assert facts == [flags, 1, 0]
+
+
+def test_limits(m):
+    facts = [-1] * 5
+    m.describe_limits(facts)
+    assert facts == [1024, 16384, 65536, 2048, 32]
+
+
+def test_a_path_that_avoids_graphs_runs(m):
+    values = [1.0, 2.0, 3.0, 4.0]
+    m.maybe_by_graph(values, False)
+    assert values == [4, 3, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "call", "feature"),
+    [
+        ("maybe_by_graph", [True], "cudaStreamBeginCapture", "graphs made in C"),
+        ("share", [], "cudaIpcGetMemHandle", "sharing with other processes"),
+        ("launch_with_attributes", [2], "cudaLaunchKernelEx(", "clusters of blocks"),
+    ],
+)
+def test_the_cpu_names_what_it_lacks_and_where(function, arguments, call, feature):
+    line = (SOURCES / "runtime_api.cu").read_text().split(call)[0].count("\n") + 1
+    with pytest.raises(kb.Error, match=f"cannot run this: .*runtime_api.cu:{line}: {feature}"):
+        load_once("runtime_api.cu", "cpu")[function]([0.0] * 8, *arguments)
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+def test_the_cpus_constants_are_cudas(tmp_path):
+    patterns = "driver_types.h", "kb_runtime_*.h", "kb_textures.h", "curand.h"
+    text = "".join(path.read_text() for pattern in patterns for path in HEADERS.glob(pattern))
+    number = r"(-?(?:0x)?\d+)\b"
+    values = dict(re.findall(rf"\b(cuda[A-Z]\w+|CURAND_\w+_\w+)(?: =|,)? {number}", text))
+    del values["cudaDevAttrCooperativeMultiDeviceLaunch"]  # Release 13 lacks it.
+    assert len(values) > 350
+    claims = "".join(f"static_assert({name} == {value});\n" for name, value in values.items())
+    (tmp_path / "check.cpp").write_text(
+        "#include <cuda_runtime.h>\n"
+        + re.sub(
+            ".*CURAND_.*",
+            r"#if __has_include(<curand.h>)\n#include <curand.h>\n\g<0>\n#endif",
+            claims,
+        )
+    )
+    command = ["nvcc", "-std=c++17", "-c", "check.cpp"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr

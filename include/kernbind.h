@@ -50,7 +50,8 @@ typedef enum kb_code {
     KB_ERR_DEVICE = 7,      /* The device, a kernel or a launcher failed. */
     KB_ERR_UNSUPPORTED = 8, /* A function that cannot be called, or a feature that is absent. */
     KB_ERR_MEMORY = 9,      /* The host's or a device's is used up. */
-    KB_ERR_CALLBACK = 10    /* Made by kb_error_create. */
+    KB_ERR_CALLBACK = 10,   /* Made by kb_error_create. */
+    KB_ERR_CHECK = 11       /* A checked run found a fault in a kernel. */
 } kb_code;
 
 KB_API kb_code kb_error_code(const kb_error *err);
@@ -197,6 +198,12 @@ KB_API int kb_value_is_stream(const kb_value *value);
 
 /* ---- Loading. */
 
+enum {
+    /* Runs on the CPU, and fails with KB_ERR_CHECK for an overrun, a race and the like. Setting
+     * KERNBIND_CHECK=1 adds this to every load. */
+    KB_LOAD_CHECK = 1 << 0
+};
+
 typedef struct kb_load_options {
     size_t struct_size; /* sizeof(kb_load_options) */
     /* Each list ends with NULL. A define is "NAME" or "NAME=value"; options are nvcc's. */
@@ -214,6 +221,7 @@ typedef struct kb_load_options {
     int (*locate)(void *context, const char *what, const char *name, char *out, size_t capacity);
     void (*warn)(void *context, const char *message);
     void *context;
+    uint64_t flags; /* KB_LOAD_* */
 } kb_load_options;
 
 /* Compiles the files, or takes them from the cache. `options` may be NULL. The caller releases

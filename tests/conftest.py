@@ -12,6 +12,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -63,6 +64,18 @@ def device(request):
 @functools.cache
 def load_once(name, device, **defines):
     return kb.load(SOURCES / name, device=device, defines=defines)
+
+
+def compilers():
+    absent = pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not on PATH")
+    return ["c++", pytest.param("clang++", marks=absent)]
+
+
+@functools.cache
+def load_with(compiler, name, check=False):
+    """For the CPU."""
+    with mock.patch.dict(os.environ, CXX=compiler):
+        return kb.load(SOURCES / name, device="cpu", check=check)
 
 
 @functools.cache

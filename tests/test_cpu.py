@@ -78,7 +78,9 @@ def test_what_a_gpu_would_drop_or_hang_on_is_an_error(m):
 
 def test_failed_kernels_leave_the_back_end_usable(m):
     for _ in range(40):
-        with pytest.raises(kb.DeviceError, match="deadlock in block"):
+        with pytest.raises(
+            kb.DeviceError, match="deadlock at .*: thread \\(0, 0, 0\\) .* mask, 0xffffffff"
+        ):
             m.deadlocks[4, 1024](kb.ref())
         with pytest.raises(kb.DeviceError, match="in its kernel asserts, .*threadIdx.x != 40"):
             m.launches_asserts(None)

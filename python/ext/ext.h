@@ -229,6 +229,13 @@ PyObject *torch_wrap(torch_state *torch, void *impl);
 kb_stream *entered_stream(void);
 /* False, with an exception, while this thread captures a graph. */
 bool may_wait(state *st, const char *action);
+
+/* A function that fails midway may have; one that was refused has not. */
+static inline bool may_have_written(const kb_error *err)
+{
+    return !err || kb_error_code(err) == KB_ERR_DEVICE || kb_error_code(err) == KB_ERR_CHECK;
+}
+
 /* Sets the holder's stream: the first kb.Stream among the objects, or else the entered one. */
 int choose_stream(holder *h, PyObject *const *objects, size_t count);
 /* After a call on the holder's stream, keeps the objects and the holder's own for as long as work

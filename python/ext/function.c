@@ -78,8 +78,7 @@ HOT static PyObject *call_function(const FunctionObject *self, const LaunchObjec
     err = kb_function_call(self->function, &call, &result);
     Py_END_ALLOW_THREADS
 
-    /* A function that fails midway may have written too; one that was refused has not. */
-    if ((!err || kb_error_code(err) == KB_ERR_DEVICE) &&
+    if (may_have_written(err) &&
         (torch_bump_versions(&h) < 0 || (h.on && keep_for_stream(&h, args, call.count) < 0))) {
         kb_error_free(err);
         kb_result_free(result);

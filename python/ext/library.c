@@ -66,10 +66,13 @@ PyObject *library_load(PyObject *module, PyObject *args)
                                                   &options.libraries, &options.options};
     const char *text;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(args, "z#O!O!O!O!O!sz", &text, &size, &PyTuple_Type, &tuples[0],
+    int check;
+    if (!PyArg_ParseTuple(args, "z#O!O!O!O!O!szp", &text, &size, &PyTuple_Type, &tuples[0],
                           &PyTuple_Type, &tuples[1], &PyTuple_Type, &tuples[2], &PyTuple_Type,
-                          &tuples[3], &PyTuple_Type, &tuples[4], &options.device, &options.arch))
+                          &tuples[3], &PyTuple_Type, &tuples[4], &options.device, &options.arch,
+                          &check))
         return NULL;
+    options.flags = check ? KB_LOAD_CHECK : 0;
     holder h;
     holder_init(&h, st);
     bool ready = true;

@@ -132,7 +132,7 @@ static PyObject *collect(allocator *a, PyObject *out, bool failed)
 static PyObject *finish(allocator *a, kb_value *outputs, size_t given, PyObject *out, kb_error *err)
 {
     bool failed = err != NULL, raised = PyErr_Occurred(); /* By the allocator. */
-    if (out && (!err || kb_error_code(err) == KB_ERR_DEVICE)) {
+    if (out && may_have_written(err)) {
         for (size_t i = 0; i < given; i++) outputs[i].flags |= KB_VALUE_WRITTEN;
         raised = torch_bump_versions(a->h) < 0;
     }

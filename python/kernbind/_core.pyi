@@ -95,6 +95,7 @@ def load(
     options: tuple[bytes, ...],
     device: str,
     arch: str | None,
+    check: bool,
     /,
 ) -> Library: ...
 def restore(saved: bytes, /) -> Library: ...

@@ -75,6 +75,7 @@ BY_CODE = (
     UnsupportedError,
     OutOfMemoryError,
     Error,
+    CheckError,
 )
 
 # The extension appends, since a warning that is turned into an exception cannot pass through C.

@@ -10,7 +10,6 @@ from kernbind import _core
 from kernbind._errors import (
     ArgumentTypeError,
     ArgumentValueError,
-    UnsupportedError,
     issue_warnings,
 )
 from kernbind._module import Module
@@ -51,8 +50,6 @@ def build(
     arch: str | None = None,
 ) -> Module:
     """With `arch`, builds for that GPU without needing one; the module can only be inspected."""
-    if check:
-        raise UnsupportedError("check=True is not available in this version of kernbind")
     if defines is not None and not isinstance(defines, Mapping):
         raise ArgumentTypeError(f"defines needs a dict, such as {{'N': 4}}, got {defines!r}")
     try:
@@ -65,6 +62,7 @@ def build(
             _encode("options", options),
             str(device),
             arch,
+            check,
         )
     finally:
         issue_warnings(stacklevel=3)
@@ -88,6 +86,7 @@ def load(
     libraries     to link, by name or path; NVIDIA's own are found without being named
     options       nvcc's, as ["--use_fast_math"]
     device        where host arrays run: "auto", "cpu", "cuda" or "cuda:N"
+    check         run on the CPU, and raise CheckError for an overrun, a race and the like
     """
     return build(
         None,

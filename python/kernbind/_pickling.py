@@ -30,7 +30,7 @@ _lock = threading.Lock()
 
 
 def library(data: bytes) -> _core.Library:
-    key = data, os.environ.get("KERNBIND_DEVICE")
+    key = data, os.environ.get("KERNBIND_DEVICE"), os.environ.get("KERNBIND_CHECK")
     with _lock:
         found = _recent.pop(key, None)
     try:

@@ -32,11 +32,17 @@ static kb_device automatic(const kb_load_options *options)
     return (kb_device){&kb_backend_cpu, 0};
 }
 
+bool kb_wants_checks(const kb_load_options *options)
+{
+    const char *setting = kb_os_variable("KERNBIND_CHECK");
+    return (options->flags & KB_LOAD_CHECK) || (setting && !kb_name_in(setting, "0 gpu"));
+}
+
 kb_error *kb_device_select(const kb_load_options *options, kb_device *out)
 {
     const char *name = options->device, *origin = "device";
     if (!name || kb_equal(name, "auto")) {
-        name = kb_os_variable("KERNBIND_DEVICE");
+        name = kb_wants_checks(options) ? "cpu" : kb_os_variable("KERNBIND_DEVICE");
         origin = "KERNBIND_DEVICE";
     }
     if (!name || kb_equal(name, "auto")) {

@@ -19,6 +19,7 @@ typedef struct kb_entry {
     const kb_signature *signature;
     kb_image *image;
     bool is_pure_host; /* It cannot reach a device, so it takes host memory as it is. */
+    bool is_checked;   /* Its scope should list its arguments. */
     /* The back end's own. */
     bool is_cooperative;
     void *function;
@@ -28,13 +29,25 @@ typedef struct kb_entry {
     size_t max_threads, static_shared, max_shared; /* A kernel's limits. */
 } kb_entry;
 
+typedef struct kb_span { /* The memory of one argument, or of a part of one. */
+    const char *start, *name;
+    size_t size, item_size;
+    bool is_writable, must_be_written;
+} kb_span;
+
+typedef struct kb_arguments {
+    KB_LIST(kb_span) spans;
+    bool has_raw_pointer;
+} kb_arguments;
+
 /* The stretch of a call during which its device is current on this thread. */
 typedef struct kb_scope {
     int ordinal;
     void *stream;
     bool capturing; /* The stream is recording a graph, so nothing may wait. */
     void *outer;
-    void *recording; /* What `capture` gave, if the stream is that one. */
+    void *recording;               /* What `capture` gave, if the stream is that one. */
+    const kb_arguments *arguments; /* Of a checked call; or NULL. */
 } kb_scope;
 
 /* A set of streams: see lanes.h. */
@@ -174,6 +187,8 @@ const kb_backend *kb_callback_of(const kb_backend *backend);
 bool kb_in_callback(const kb_backend *backend); /* NULL asks of either. */
 KB_COLD kb_error *kb_callback_refusal(void);
 
+/* Whether the options or the environment ask for checks. */
+bool kb_wants_checks(const kb_load_options *options);
 /* Reads "auto", "cpu", "cuda" or "cuda:N". */
 kb_error *kb_device_select(const kb_load_options *options, kb_device *out);
 

@@ -40,7 +40,8 @@ kb_error *kb_host_prepare(const kb_host_library *library, kb_entry *entry)
                 KB_ERR_UNSUPPORTED,
                 "cannot be called: it needs the symbol %s, which is missing; %s", import->name,
                 kb_starts_with(import->name, "cublas")
-                    ? "cuBLAS needs a GPU and the CUDA toolkit"
+                    ? "it needs a GPU and the CUDA toolkit, since the CPU back end has only "
+                      "cuBLAS's matrix products"
                     : "load the file that defines it too, or name its library in libraries=");
     }
     entry->function = library->base + entry->signature->address;

@@ -16,6 +16,18 @@ typedef struct kb_host_library {
 /* Each load is a separate copy, with its own globals. Close `out` even if this fails. */
 kb_error *kb_host_open(const kb_bundle *bundle, const kb_guest_host *table, kb_host_library *out);
 void kb_host_close(kb_host_library *library);
+
+/* Linkers put all code before the library's own table. */
+static inline size_t kb_host_code_size(const kb_host_library *library)
+{
+    return library->bundle->exports_address;
+}
+
+static inline bool kb_host_holds(const kb_host_library *library, const void *code)
+{
+    return (uintptr_t)code - (uintptr_t)library->base < kb_host_code_size(library);
+}
+
 /* Sets the entry's function and thunk, or says which symbol it lacks. */
 kb_error *kb_host_prepare(const kb_host_library *library, kb_entry *entry);
 

@@ -80,30 +80,59 @@ void kb_os_lock(kb_os_mutex *mutex);
 void kb_os_unlock(kb_os_mutex *mutex);
 void kb_os_condition_wait(kb_os_condition *condition, kb_os_mutex *mutex);
 void kb_os_condition_wake_all(kb_os_condition *condition);
-/* The thread receives no signals. */
+/* The thread receives only faults and nudges. */
 bool kb_os_thread_start(void *(*body)(void *context), void *context, kb_os_thread *out);
 void kb_os_thread_join(kb_os_thread thread);
 /* Calls `cleanup(value)` when this thread ends. Every caller must pass the same `cleanup`. */
 void kb_os_at_thread_exit(void (*cleanup)(void *value), void *value);
 void kb_os_in_forked_child(void (*reset)(void));
+void kb_os_around_forks(void (*before)(void), void (*after)(void)); /* After, in both processes. */
 int kb_os_processor_count(void);
 /* Differs between processors that `-march=native` treats differently. */
 uint64_t kb_os_processor_features(void);
 int64_t kb_os_now_ns(void);    /* On the clock of file times. */
 int64_t kb_os_steady_ns(void); /* On one that is never set. */
+void kb_os_sleep(int64_t nanoseconds);
+kb_os_thread kb_os_own_thread(void);
+
+/* ---- Signals. */
+
+typedef enum kb_os_signal {
+    KB_OS_BAD_ADDRESS,
+    KB_OS_BAD_DIVISION,
+    KB_OS_BAD_INSTRUCTION,
+    KB_OS_INTERRUPT, /* Ctrl-C; watched only if the process has a handler of its own. */
+    KB_OS_NUDGE,
+    KB_OS_SIGNAL_COUNT
+} kb_os_signal;
+
+/* `code` is the instruction that the thread had reached. A handler need not return. */
+typedef void kb_os_handler(kb_os_signal signal, const void *address, const void *code);
+
+/* Between these, the signal calls `handler`, and then takes its usual course. They nest, and a
+ * signal can have two handlers. */
+void kb_os_watch(kb_os_signal signal, kb_os_handler *handler);
+void kb_os_unwatch(kb_os_signal signal);
+void kb_os_nudge(kb_os_thread thread);
+/* Lets handlers run on a thread whose stack has overflowed, unless they already can. With a size of
+ * 0, it takes that memory back. */
+void kb_os_lend_signal_stack(void *memory, size_t size);
+
+typedef struct kb_os_bell { /* Zero is ready. Each ring ends one wait. */
+    _Alignas(8) char opaque[32];
+} kb_os_bell;
+
+void kb_os_ring(kb_os_bell *bell); /* A handler may call it. */
+void kb_os_await_ring(kb_os_bell *bell);
 
 /* ---- Memory and fibers. */
 
 size_t kb_os_memory_size(void);
 size_t kb_os_memory_left(void);
-void *kb_os_reserve(size_t size); /* Zero pages that cost nothing until touched; or NULL. */
+/* Zero pages that cost nothing until touched; or NULL. `is_dense` says that most will be. */
+void *kb_os_reserve(size_t size, bool is_dense);
 void kb_os_unreserve(void *memory, size_t size);
 void kb_os_forbid(void *memory, size_t size); /* Makes whole pages fault. */
-
-/* Between these, a thread that touches memory it cannot calls `handler`, which may longjmp. If that
- * returns, the fault takes its usual course. They nest; every caller must pass the same handler. */
-void kb_os_watch_faults(void (*handler)(const void *address));
-void kb_os_unwatch_faults(void);
 
 typedef struct kb_os_fiber {
     void *saved;

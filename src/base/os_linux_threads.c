@@ -39,8 +39,8 @@ bool kb_os_thread_start(void *(*body)(void *context), void *context, kb_os_threa
 {
     sigset_t all, before;
     sigfillset(&all);
-    sigdelset(&all, SIGSEGV); /* Fault reporters must still see a crash. */
-    sigdelset(&all, SIGBUS);
+    static const int kept[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGURG};
+    for (size_t i = 0; i < KB_COUNT(kept); i++) sigdelset(&all, kept[i]);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     pthread_t thread;
     bool started = !pthread_create(&thread, NULL, body, context);
@@ -63,6 +63,11 @@ void kb_os_at_thread_exit(void (*cleanup)(void *value), void *value)
 }
 
 void kb_os_in_forked_child(void (*reset)(void)) { pthread_atfork(NULL, NULL, reset); }
+
+void kb_os_around_forks(void (*before)(void), void (*after)(void))
+{
+    pthread_atfork(before, after, after);
+}
 
 int kb_os_processor_count(void)
 {
@@ -93,6 +98,13 @@ int64_t kb_os_steady_ns(void)
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+void kb_os_sleep(int64_t nanoseconds)
+{
+    nanosleep(&(struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000}, NULL);
+}
+
+kb_os_thread kb_os_own_thread(void) { return (kb_os_thread)pthread_self(); }
+
 size_t kb_os_memory_size(void) { return (size_t)get_phys_pages() * (size_t)getpagesize(); }
 
 size_t kb_os_memory_left(void)
@@ -106,12 +118,12 @@ size_t kb_os_memory_left(void)
     return line ? strtoull(line + strlen(label), NULL, 10) << 10 : kb_os_memory_size();
 }
 
-void *kb_os_reserve(size_t size)
+void *kb_os_reserve(size_t size, bool is_dense)
 {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) return NULL;
-    madvise(memory, size, MADV_NOHUGEPAGE); /* Only the tip of each stack is ever touched. */
+    madvise(memory, size, is_dense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
     return memory;
 }
 
@@ -122,50 +134,11 @@ void kb_os_unreserve(void *memory, size_t size)
 
 void kb_os_forbid(void *memory, size_t size) { mprotect(memory, size, PROT_NONE); }
 
-static struct {
-    kb_os_mutex mutex;
-    int count;
-    void (*handler)(const void *address);
-    struct sigaction before;
-} faults;
-
-static void on_fault(int number, siginfo_t *info, void *context)
-{
-    faults.handler(info->si_addr);
-    if (faults.before.sa_flags & SA_SIGINFO) {
-        faults.before.sa_sigaction(number, info, context);
-        return;
-    }
-    /* The instruction faults again. If that handler leads back here, the default ends it. */
-    sigaction(SIGSEGV, &faults.before, NULL);
-    faults.before = (struct sigaction){.sa_handler = SIG_DFL};
-}
-
-void kb_os_watch_faults(void (*handler)(const void *address))
-{
-    struct sigaction old,
-        action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK};
-    kb_os_lock(&faults.mutex);
-    faults.handler = handler;
-    if (!faults.count++ && !sigaction(SIGSEGV, &action, &old) && old.sa_sigaction != on_fault)
-        faults.before = old;
-    kb_os_unlock(&faults.mutex);
-}
-
-void kb_os_unwatch_faults(void)
-{
-    struct sigaction now;
-    kb_os_lock(&faults.mutex);
-    /* A handler that was installed meanwhile stays. */
-    if (!--faults.count && !sigaction(SIGSEGV, NULL, &now) && now.sa_sigaction == on_fault)
-        sigaction(SIGSEGV, &faults.before, NULL);
-    kb_os_unlock(&faults.mutex);
-}
-
 #if defined(__x86_64__) && !defined(KB_PORTABLE_FIBERS)
 
 /* Saves only what a call must preserve. swapcontext also saves the signal mask, by a system call,
- * and is 30 to 80 times slower. */
+ * and is 30 to 80 times slower. It leaves by a jump, which the processor learns to predict; a
+ * return is always expected to lead back to the fiber that called. */
 __asm__(".pushsection .text\n"
         ".globl kb_os_fiber_switch\n"
         ".hidden kb_os_fiber_switch\n"
@@ -175,14 +148,14 @@ __asm__(".pushsection .text\n"
         "  mov %rsp, (%rdi)\n"
         "  mov (%rsi), %rsp\n"
         "  pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp\n"
-        "  ret\n"
+        "  pop %rax; jmp *%rax\n"
         ".size kb_os_fiber_switch, . - kb_os_fiber_switch\n"
         ".popsection\n");
 
 void kb_os_fiber_init(kb_os_fiber *fiber, char *top, size_t size, void (*body)(void))
 {
     (void)size;
-    /* Six registers, the address that `ret` takes, and a null return address for `body`. */
+    /* Six registers, the address to jump to, and a null return address for `body`. */
     void *frame[8] = {[6] = (void *)body};
     fiber->saved = memcpy(top - sizeof frame, frame, sizeof frame);
 }

@@ -30,6 +30,7 @@ static kb_hash key_of(kb_job *job)
     kb_hash_add_string(&key, kb_build_id);
     kb_hash_add_string(&key, job->target->name);
     kb_hash_add(&key, &job->target->cuda_major, sizeof job->target->cuda_major);
+    kb_hash_add(&key, &job->target->is_checked, sizeof job->target->is_checked);
     kb_hash_add_string(&key, job->probe.text);
     kb_hash_add(&key, &job->probe.unit, sizeof job->probe.unit);
     for (size_t i = 0; i < KB_COUNT(variables); i++)

@@ -23,6 +23,10 @@ static const char GPU_ONLY_WITH_VALUE[] =
     "--threads -ccbin --compiler-bindir -cudart --cudart -default-stream --default-stream "
     "-diag-suppress --diag-suppress -Werror --Werror";
 
+#define WRAPPED "clock"
+static const char WRAPPED_IF_CHECKED[] =
+    WRAPPED " memcpy memmove memset malloc free _Znwm _Znam _ZdlPv _ZdlPvm _ZdaPv _ZdaPvm";
+
 static void add_users_options(kb_job *job, kb_strings *command)
 {
     const kb_strings *options = &job->program->options;
@@ -49,11 +53,56 @@ static void add_users_options(kb_job *job, kb_strings *command)
 static kb_strings command_for(kb_library_build *build, const char *words)
 {
     kb_strings command = kb_library_cxx(
-        build, "-O3 " NATIVE " -fPIC -w -Wno-narrowing -ffp-contract=fast -fno-math-errno");
+        build, "-O3 " NATIVE " -fPIC -w -Wno-narrowing -ffp-contract=fast -fno-math-errno "
+               "-fstack-clash-protection");
     kb_add_argument(build->job, &command, build->uses_framework ? "-std=gnu++20" : "-std=gnu++17");
     kb_add_words(build->job, &command, words);
     add_users_options(build->job, &command);
     return command;
+}
+
+static const char *const watching_macros[] = {"", "-DKB_WATCHED", "-DKB_WATCHED -DKB_CHECKED"};
+
+/* A volatile access may be a spin, or may count on a warp's lockstep. Only the compiler knows
+ * every one. */
+static bool uses_volatile(const kb_job *job)
+{
+    for (size_t file = 0; file < job->program->snapshot.files.count; file++)
+        if (job->outline.streams[file].has_volatile) return true;
+    KB_EACH (define, job->program->defines)
+        if (strstr(*define, "volatile")) return true;
+    return false;
+}
+
+/* They follow the user's options. Higher optimisation would merge and move the accesses. */
+static void add_watching_flags(kb_job *job, kb_strings *command, bool is_clang)
+{
+    kb_add_words(job, command, "-gdwarf-4 -fsanitize=thread");
+    kb_add_words(job, command,
+                 is_clang ? "-mllvm -tsan-distinguish-volatile -mllvm "
+                            "-tsan-instrument-read-before-write -mllvm "
+                            "-tsan-instrument-func-entry-exit=0"
+                          : "--param=tsan-distinguish-volatile=1 "
+                            "--param=tsan-instrument-func-entry-exit=0");
+    if (job->bundle.watching != KB_WATCH_ALL) return;
+    kb_add_words(job, command,
+                 "-O1 -fsanitize=alignment,object-size -fno-builtin-memcpy -fno-builtin-memmove "
+                 "-fno-builtin-memset");
+    kb_add_words(job, command,
+                 is_clang ? "-fsanitize=array-bounds,local-bounds -mllvm -enable-tail-merge=0 "
+                            "-mllvm -inline-threshold=2000"
+                          : "-fsanitize=bounds");
+}
+
+static kb_error *start_hooks(kb_library_build *build)
+{
+    kb_job *job = build->job;
+    kb_strings command =
+        kb_library_cxx(build, "-c -O2 -w -std=c++17 -fPIC -fvisibility=hidden -fno-stack-protector "
+                              "kb_guest/cpu/hooks.cpp -o kb_hooks.o");
+    kb_add_words(job, &command, watching_macros[job->bundle.watching]);
+    kb_add_argument(job, &build->linked, "kb_hooks.o");
+    return kb_job_start(job, &command);
 }
 
 static kb_error *preprocess(kb_library_build *build, size_t unit)
@@ -66,6 +115,8 @@ static kb_error *preprocess(kb_library_build *build, size_t unit)
                   "kb_unit_%zu.cu -o kb_unit_%zu.txt",
                   KB_CPU_ARCH, job->program->snapshot.unit_count > 1 ? "-DKB_SEVERAL_UNITS" : "",
                   unit, unit));
+    kb_add_words(job, &command, watching_macros[job->bundle.watching]);
+    if (job->target->is_checked) kb_add_argument(job, &command, "-U_FORTIFY_SOURCE");
     KB_EACH (flag, build->include_flags) kb_add_argument(job, &command, *flag);
     return kb_job_start(job, &command);
 }
@@ -76,13 +127,15 @@ static kb_error *compile(kb_library_build *build, size_t unit)
     kb_bytes bytes;
     KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.txt", unit), &bytes));
     const char *text = (const char *)bytes.data;
+    bool is_clang = strstr(text, "\"<built-in>\" 3"); /* Only clang marks its prelude so. */
     kb_tokens tokens = kb_library_scan(build, unit, text, true);
     KB_TRY(kb_job_write(job, kb_format(job->arena, "kb_unit_%zu.ii", unit),
-                        kb_rewrite_for_cpu(job->arena, &job->program->snapshot, text, &tokens)));
-    bool is_clang = strstr(text, "\"<built-in>\" 3"); /* Only clang marks its prelude so. */
+                        kb_rewrite_for_cpu(job->arena, &job->program->snapshot, text, &tokens,
+                                           is_clang && job->target->is_checked)));
     kb_strings command =
         command_for(build, kb_format(job->arena, "%s -pipe -c kb_unit_%zu.ii -o kb_unit_%zu.o",
                                      kb_library_flags(build, is_clang), unit, unit));
+    if (job->bundle.watching) add_watching_flags(job, &command, is_clang);
     return kb_job_start(job, &command);
 }
 
@@ -90,18 +143,23 @@ static kb_error *build_for_cpu(kb_job *job)
 {
     kb_library_build build;
     size_t units = job->program->snapshot.unit_count;
+    job->bundle.watching = job->target->is_checked ? KB_WATCH_ALL
+                           : uses_volatile(job)    ? KB_WATCH_VOLATILE
+                                                   : KB_WATCH_NONE;
     KB_TRY(kb_library_begin(job, &build));
     for (size_t unit = 0; unit < units; unit++) KB_TRY(preprocess(&build, unit));
     KB_TRY(kb_job_wait(job));
     KB_TRY(kb_library_start_guest(&build, "kb_guest/cpu/runtime.cpp"));
     for (size_t unit = 0; unit < units; unit++) KB_TRY(compile(&build, unit));
+    if (job->bundle.watching) KB_TRY(start_hooks(&build));
     KB_TRY(kb_job_wait(job));
     KB_TRY(kb_library_read_objects(&build));
     /* NVIDIA's libraries would take host memory for device memory. Their users go without. */
     kb_strings libraries = {0};
     KB_EACH (name, job->program->libraries)
         if (!kb_name_in(*name, KB_NVIDIA_LIBRARIES)) kb_add_argument(job, &libraries, *name);
-    return kb_library_finish(&build, "", &libraries);
+    return kb_library_finish(&build, job->target->is_checked ? WRAPPED_IF_CHECKED : WRAPPED,
+                             &libraries);
 }
 
 const kb_compiler kb_compiler_cxx = {.for_gpu = false, .build = build_for_cpu};

@@ -1,6 +1,7 @@
 /* The interface of a linked library: its DWARF, limited to what the user's files declare. */
 #include "build/join.h"
 #include "build/library.h"
+#include "guest/table.h"
 #include "reflect/describe.h"
 
 typedef struct description {
@@ -108,6 +109,18 @@ static void mark_unlisted_state(description *d)
     }
 }
 
+static void describe_layout(const description *d, const kb_dwarf_sections *sections)
+{
+    kb_job *job = d->build->job;
+    kb_layout *layout = &job->bundle.layout;
+    const kb_elf_section *code = kb_elf_section_named(&d->build->library, ".text");
+    KB_EACH (file, job->program->snapshot.files) KB_APPEND(d->arena, layout->files, file->path);
+    if (code)
+        kb_layout_read_lines(d->arena, sections, &d->dwarf.dwarf, code->address + code->size,
+                             layout);
+    kb_layout_read_places(d->arena, &d->build->library, KB_GUEST_ANCHOR, layout);
+}
+
 kb_error *kb_library_describe(kb_library_build *build)
 {
     kb_job *job = build->job;
@@ -127,6 +140,7 @@ kb_error *kb_library_describe(kb_library_build *build)
 
     KB_EACH (die, d.dwarf.dwarf.dies) add_entry(&d, die);
     mark_unlisted_state(&d);
+    if (job->bundle.watching) describe_layout(&d, &sections);
     kb_join_finish(&d.joiner);
     if (pointer && !*job->bundle.interface.instance)
         return kb_errorf(KB_ERR_COMPILE,

@@ -3,7 +3,7 @@
 #include "guest/table.h"
 
 /* nvcc hides kernels, and a hidden symbol that is only declared would fail the whole link. */
-static kb_error *unhide_imports(kb_job *job, const char *name, const kb_elf *object)
+static bool unhide_imports(const kb_elf *object)
 {
     bool changed = false;
     KB_EACH (symbol, object->symbols) {
@@ -13,9 +13,14 @@ static kb_error *unhide_imports(kb_job *job, const char *name, const kb_elf *obj
         kb_elf_make_visible(object, symbol);
         changed = true;
     }
-    const char *path;
-    KB_TRY(kb_job_path(job, name, &path));
-    return changed ? kb_os_write(path, object->file.data, object->file.size) : NULL;
+    return changed;
+}
+
+/* So that an overrun of one variable does not land in the next. Each has a section of its own. */
+static void part_variables(const kb_elf *object)
+{
+    KB_EACH (section, object->sections)
+        if (section->type == KB_ELF_NOBITS && section->size) kb_elf_pad(object, section, 256);
 }
 
 kb_error *kb_library_read_objects(kb_library_build *build)
@@ -28,7 +33,11 @@ kb_error *kb_library_read_objects(kb_library_build *build)
         kb_bytes bytes;
         KB_TRY(kb_job_read(job, name, &bytes));
         KB_TRY(kb_elf_parse(job->arena, bytes, &objects[unit]));
-        KB_TRY(unhide_imports(job, name, &objects[unit]));
+        if (job->target->is_checked) part_variables(&objects[unit]);
+        if (!unhide_imports(&objects[unit]) && !job->target->is_checked) continue;
+        const char *path;
+        KB_TRY(kb_job_path(job, name, &path));
+        KB_TRY(kb_os_write(path, bytes.data, bytes.size));
     }
     build->reach = kb_reach_create(job->arena, objects, count, &job->bundle.interface);
     return NULL;

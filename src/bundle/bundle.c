@@ -109,6 +109,28 @@ static void code_interface(coder *c, kb_interface *interface)
     for (size_t i = 0; i < c->types.count; i++) code_definition(c, c->types.items[i]);
 }
 
+static void code_layout(kb_codec *codec, kb_layout *layout)
+{
+    KB_CODE_LIST(codec, layout->files);
+    KB_EACH (file, layout->files) kb_codec_string(codec, file);
+    KB_CODE_LIST(codec, layout->lines);
+    KB_EACH (line, layout->lines) {
+        KB_CODE_NUMBER(codec, line->address);
+        KB_CODE_NUMBER(codec, line->file);
+        KB_CODE_NUMBER(codec, line->line);
+        KB_CODE_NUMBER(codec, line->column);
+        codec->in.failed |= line->file >= layout->files.count;
+    }
+    KB_CODE_LIST(codec, layout->places);
+    KB_EACH (place, layout->places) {
+        kb_codec_string(codec, &place->name);
+        KB_CODE_NUMBER(codec, place->kind);
+        KB_CODE_NUMBER(codec, place->is_per_thread);
+        KB_CODE_NUMBER(codec, place->address);
+        KB_CODE_NUMBER(codec, place->size);
+    }
+}
+
 static void code_bundle(coder *c, kb_bundle *bundle)
 {
     kb_codec *codec = &c->codec;
@@ -120,6 +142,8 @@ static void code_bundle(coder *c, kb_bundle *bundle)
     kb_codec_bytes(codec, &bundle->cubin);
     kb_codec_bytes(codec, &bundle->thunks);
     kb_codec_bytes(codec, &bundle->library);
+    KB_CODE_NUMBER(codec, bundle->watching);
+    code_layout(codec, &bundle->layout);
 }
 
 kb_bytes kb_bundle_write(kb_arena *arena, kb_bundle *bundle)

@@ -3,6 +3,7 @@
 #define KB_BUNDLE_BUNDLE_H
 
 #include "reflect/interface.h"
+#include "reflect/layout.h"
 
 enum { KB_BUNDLE_VERSION = 1 };
 
@@ -10,8 +11,11 @@ enum { KB_BUNDLE_VERSION = 1 };
 typedef struct kb_target {
     char name[32];  /* "sm_90", or "cpu-" and the processor's features. */
     int cuda_major; /* The newest CUDA that the driver runs; 0 for any. */
-    bool is_gpu;
+    bool is_gpu, is_checked;
 } kb_target;
+
+/* Which of its accesses to memory a library for the CPU reports: see guest/cpu/hooks.cpp. */
+typedef enum kb_watching { KB_WATCH_NONE, KB_WATCH_VOLATILE, KB_WATCH_ALL } kb_watching;
 
 typedef struct kb_bundle {
     const char *target;
@@ -21,6 +25,8 @@ typedef struct kb_bundle {
     uint32_t guest_version;
     size_t table_offset;    /* In the library's file: where it expects the core's table. */
     size_t exports_address; /* In the loaded library: its own table. */
+    kb_watching watching;
+    kb_layout layout; /* Of a watched library. */
 } kb_bundle;
 
 kb_bytes kb_bundle_write(kb_arena *arena, kb_bundle *bundle);

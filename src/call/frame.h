@@ -29,6 +29,8 @@ typedef struct kb_region {
     uint16_t flags; /* Of its array. */
     bool mapped;    /* Its copy is in mapped memory. */
     char *staged;   /* The copy of `start`. */
+    const char *name;
+    size_t item_size; /* Of an array. */
 } kb_region;
 
 /* A list, reference or struct whose changes go back to the caller. */

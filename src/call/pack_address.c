@@ -54,9 +54,9 @@ static kb_error *pack_string(kb_frame *frame, const kb_type *type, const kb_valu
     char *copy = kb_copy(frame->arena, value->as.string.text, value->as.string.size);
     store_pointer(to, copy);
     frame->cost += !(target->flags & KB_TYPE_CHAR);
-    KB_APPEND(
-        frame->arena, frame->regions,
-        {copy, value->as.string.size + 1, copy, to, .for_host = target->flags & KB_TYPE_CHAR});
+    KB_APPEND(frame->arena, frame->regions,
+              {copy, value->as.string.size + 1, copy, to, .for_host = target->flags & KB_TYPE_CHAR,
+               .name = frame->name});
     return NULL;
 }
 
@@ -68,7 +68,8 @@ static kb_error *pack_temporary(kb_frame *frame, const kb_type *type, const kb_t
     /* Whole targets, and one more of zeros to end a table such as argv. */
     size_t used = values.count * unit->size, size = kb_round_up(used, type->element->size) +
                                                     (kb_type_is_address(unit) ? unit->size : 0);
-    unsigned char *memory = kb_alloc_aligned(arena, size, type->element->alignment);
+    /* The spare byte parts it from the next, so that a checked call sees an overrun. */
+    unsigned char *memory = kb_alloc_aligned(arena, size + 1, type->element->alignment);
     unsigned cost = frame->cost, worst = 0;
     for (size_t i = 0; i < values.count; i++) {
         frame->cost = 0;
@@ -80,7 +81,7 @@ static kb_error *pack_temporary(kb_frame *frame, const kb_type *type, const kb_t
     store_pointer(to, memory);
     KB_APPEND(arena, frame->regions,
               {(char *)memory, size, (char *)memory, to, NULL, writable,
-               type->kind == KB_KIND_REFERENCE});
+               type->kind == KB_KIND_REFERENCE, .name = frame->name});
     if (writable)
         KB_APPEND(arena, frame->updates,
                   {unit, values.items, values.count, memory, kb_copy(arena, memory, used)});

@@ -138,7 +138,9 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
                         dense ? NULL : tensor,
                         writable,
                         value->flags & KB_VALUE_FOR_HOST,
-                        value->flags};
+                        value->flags,
+                        .name = frame->name,
+                        kb_tensor_item_size(tensor)};
     if (kb_value_is_resident(value)) region.flags |= KB_VALUE_RESIDENT;
     region.size = kb_tensor_span(tensor, &region.start);
     KB_APPEND(frame->arena, frame->regions, region);

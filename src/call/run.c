@@ -194,6 +194,22 @@ static kb_error *read_returned(run *r, const kb_type *type)
     return NULL;
 }
 
+KB_COLD static const kb_arguments *list_arguments(const kb_frame *frame)
+{
+    kb_arguments *arguments = KB_NEW(frame->arena, kb_arguments);
+    arguments->has_raw_pointer = frame->has_raw_pointer;
+    KB_EACH (region, frame->regions) {
+        bool is_unread = region->flags & KB_VALUE_UNREAD,
+             is_output = region->flags & KB_VALUE_OUTPUT;
+        KB_APPEND(frame->arena, arguments->spans,
+                  {region->start, region->name, region->size, region->item_size,
+                   /* Scratch is not copied back, and so does not count as writable. */
+                   region->writable || (region->flags & (KB_VALUE_UNREAD | KB_VALUE_ZEROS)),
+                   is_unread && is_output});
+    }
+    return arguments;
+}
+
 kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_launch *launch,
                        kb_result **out_result)
 {
@@ -220,6 +236,7 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
     /* The arena must not run out while the device is current, so all allocating comes first. */
     if (frame->regions.count && r.backend->acquire && !runnable->entry.is_pure_host)
         KB_TRY(kb_stage_plan(frame, r.backend, launch, &r.stage));
+    if (runnable->entry.is_checked) r.scope.arguments = list_arguments(frame);
     if (returns->size)
         r.returned = returns->size <= 16 && frame->signature->params.count < KB_INLINE_BYTES / 16
                          ? memset(frame->inline_bytes + KB_INLINE_BYTES - 16, 0, 16)

@@ -126,8 +126,9 @@ static _Thread_local struct guard {
     bool touched;
 } guard;
 
-static void on_fault(const void *address)
+static void on_fault(kb_os_signal signal, const void *address, const void *code)
 {
+    (void)signal, (void)code;
     const kb_block *block = guard.block;
     if (!block || (uintptr_t)address - (uintptr_t)block->memory >= block->size) return;
     guard.touched = true;
@@ -139,9 +140,9 @@ kb_error *kb_stage_guard(const kb_stage *stage, kb_error *(*body)(void *context)
     if (!stage->blocks[0].memory) return body(context);
     struct guard outer = guard;
     guard = (struct guard){&stage->blocks[0]};
-    kb_os_watch_faults(on_fault);
+    kb_os_watch(KB_OS_BAD_ADDRESS, on_fault);
     kb_error *err = body(context);
-    kb_os_unwatch_faults();
+    kb_os_unwatch(KB_OS_BAD_ADDRESS);
     bool touched = guard.touched, is_op = false;
     guard = outer;
     if (!touched) return err;

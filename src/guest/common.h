@@ -41,7 +41,7 @@ void __wrap___assert_fail(const char *condition, const char *file, unsigned line
 {
     char text[1024];
     std::snprintf(text, sizeof text, "%s:%u: assertion `%s` failed", file, line, condition);
-    kb_guest_table->escape(KB_GUEST_ABORT, 0, text);
+    kb_guest_table->escape(KB_GUEST_ASSERT, 0, text);
     __real___assert_fail(condition, file, line, function);
 }
 }

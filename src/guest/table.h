@@ -30,7 +30,8 @@ typedef struct kb_guest_shape {
     int is_tail; /* A kernel launches it, to run once that kernel's grid has ended. */
 } kb_guest_shape;
 
-/* The threads [first.x, end_x) of one row of one block. */
+/* The threads [first.x, end_x) of one row of one block. Their indices in the grid, as ints, do not
+ * wrap around. */
 typedef struct kb_guest_row {
     const kb_guest_shape *shape;
     kb_guest_dim3 block, first;
@@ -43,10 +44,38 @@ typedef void kb_guest_row_function(const void *closure, const kb_guest_row *row)
 typedef void kb_guest_thunk(void *function, void **args, void *result);
 
 typedef enum kb_guest_ending {
-    KB_GUEST_EXIT,       /* exit(status) */
-    KB_GUEST_ABORT,      /* abort, a failed assertion or a trap; `text` says which */
-    KB_GUEST_UNSUPPORTED /* `text` names a feature that the CPU back end lacks */
+    KB_GUEST_EXIT,        /* exit(status) */
+    KB_GUEST_ABORT,       /* abort or a trap; `text` says which */
+    KB_GUEST_UNSUPPORTED, /* `text` names a feature that the CPU back end lacks */
+    KB_GUEST_ASSERT       /* `text` gives the assertion that failed */
 } kb_guest_ending;
+
+typedef struct kb_guest_offers { /* What each lane of a warp brought to an exchange, and who came.
+                                  */
+    unsigned long long values[32];
+    unsigned groups[32];
+} kb_guest_offers;
+
+enum { KB_GUEST_POLL_INTERVAL = 256 };
+
+enum { /* What an access to memory is. */
+       KB_GUEST_READ = 1 << 0,
+       KB_GUEST_WRITE = 1 << 1,
+       KB_GUEST_ATOMIC = 1 << 2,
+       KB_GUEST_VOLATILE = 1 << 3
+};
+
+typedef enum kb_guest_event {
+    KB_GUEST_BLOCK_FENCE,
+    KB_GUEST_DEVICE_FENCE,
+    KB_GUEST_BODY_END,    /* The thread has reached its kernel's closing brace. */
+    KB_GUEST_BAD_INDEX,   /* `number` is outside the array whose type is `text`. */
+    KB_GUEST_MISALIGNED,  /* A `text` lies `number` bytes past a multiple of its alignment. */
+    KB_GUEST_PAST_OBJECT, /* The `text` at the address `number` is outside the variable that its
+                             pointer came from. */
+    KB_GUEST_ALLOCATED,   /* malloc gave the `number` bytes at `text`. */
+    KB_GUEST_FREED
+} kb_guest_event;
 
 /* Functions that return int return a cudaError_t. */
 typedef struct kb_guest_host {
@@ -70,24 +99,34 @@ typedef struct kb_guest_host {
     int (*texture_destroy)(unsigned long long handle);
     int (*allocate)(size_t size, void **out_memory);
     int (*release)(void *memory);
+    /* Lets kernels use host memory; a size of 0 ends that. */
+    int (*adopt)(void *memory, size_t size);
     int *(*last_error)(void);
     int (*worker_count)(void);
+    int (*in_kernel)(void);
 
     /* CPU back end, from a kernel. `thread` is the caller's linear index in its block. */
     void *(*dynamic_shared)(void);
-    int (*is_private)(size_t address); /* Whether it is that of a local variable. */
-    /* Returns how many threads passed a true `predicate`; *out_arrived counts them all. */
-    unsigned (*barrier)(unsigned thread, int predicate, unsigned *out_arrived);
-    /* Waits for the live lanes of `mask` and returns which those are. *out_values holds their 32
-     * values until this thread next waits. */
-    unsigned (*exchange)(unsigned thread, unsigned mask, unsigned long long value,
-                         const unsigned long long **out_values);
-    /* Lets the rest of the warp run as far as it can; returns the lanes that reached `site`. */
-    unsigned (*converge)(unsigned thread, unsigned long long site);
+    void (*barrier)(unsigned thread, int predicate);
+    unsigned (*votes)(void); /* How many threads came to the last barrier with a true predicate. */
+    /* Waits for the live lanes of `mask`. What these two give holds until the thread next waits. */
+    void (*exchange)(unsigned thread, unsigned mask, unsigned long long value,
+                     const kb_guest_offers **out_offers);
+    /* Lets the rest of the warp run as far as it can; the group is the lanes that reached `site`.
+     */
+    void (*converge)(unsigned thread, unsigned long long site, const kb_guest_offers **out_offers);
+    /* For one in KB_GUEST_POLL_INTERVAL of the operations that a thread could spin on. `seen` sums
+     * up its address and value, or is 0. Returns whether other threads may have run. */
+    int (*poll)(unsigned thread, unsigned long long seen);
     /* For one thread of each block, while the rest are at a barrier: waits for every block. */
     void (*grid_barrier)(void);
     /* Gives four channels, as the bits of floats or of 32-bit integers. */
     void (*fetch)(const kb_guest_fetch *fetch, unsigned out[4]);
+
+    /* CPU back end, from any code of a watched library: see cpu/hooks.cpp. `site` is the address
+     * that follows the instruction. Only a volatile read lets other threads run. */
+    void (*access)(const void *address, size_t size, unsigned kind, const void *site);
+    void (*notice)(kb_guest_event event, const char *text, long long number, const void *site);
 } kb_guest_host;
 
 typedef struct kb_guest_exports {
@@ -99,6 +138,10 @@ typedef struct kb_guest_exports {
     const char *(*error_text)(int status);
     int (*kernel)(const void *stub, void **out_kernel);
     int (*variable)(const void *shadow, int managed, void **out_address);
+    /* CPU back end: the address of KB_GUEST_ANCHOR, which places the thread's variables. */
+    const void *(*anchor)(void);
 } kb_guest_exports;
+
+#define KB_GUEST_ANCHOR "kb_guest_pending"
 
 #endif

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+static const char CHECKED[] = "cpu, checked"; /* As a device, in a saved module. */
+
 typedef struct loading {
     kb_module *module;
     kb_error *(*fill)(kb_module *module, const kb_load_options *options, void *context);
@@ -69,6 +71,14 @@ static void list_functions(kb_module *module)
             (*overload)->has_namesakes = (*function)->overloads.count > 1;
 }
 
+kb_error *kb_checks_need_cpu(kb_device device)
+{
+    return kb_errorf(KB_ERR_VALUE,
+                     "checks run on the CPU, and this is for %s; use host arrays and leave device= "
+                     "out, or check on the GPU with `kernbind check --gpu`",
+                     kb_device_named(device).text);
+}
+
 static kb_error *choose_target(kb_module *module, const kb_load_options *options)
 {
     const char *arch = options->arch;
@@ -83,7 +93,12 @@ static kb_error *choose_target(kb_module *module, const kb_load_options *options
         KB_TRY(kb_device_select(options, &module->device));
     }
     module->device_name = kb_device_named(module->device);
-    return arch ? NULL : kb_device_require(module->device, &module->target);
+    if (arch) return NULL;
+    if (kb_wants_checks(options) && module->device.backend != &kb_backend_cpu)
+        return kb_checks_need_cpu(module->device);
+    KB_TRY(kb_device_require(module->device, &module->target));
+    module->target.is_checked = kb_wants_checks(options);
+    return NULL;
 }
 
 static kb_error *load(void *context)
@@ -92,7 +107,12 @@ static kb_error *load(void *context)
     kb_module *module = l->module;
     KB_TRY(l->fill(module, &l->options, l->context));
     l->options.device = module->device_option;
+    if (kb_equal(module->device_option, CHECKED)) {
+        l->options.device = "cpu";
+        l->options.flags |= KB_LOAD_CHECK;
+    }
     KB_TRY(choose_target(module, &l->options));
+    if (l->options.flags & KB_LOAD_CHECK) module->device_option = CHECKED;
     KB_TRY(kb_module_unit(module, module->device, NULL, &module->home));
     list_functions(module);
     KB_EACH (global, module->home->bundle.interface.globals)

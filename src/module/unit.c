@@ -43,6 +43,8 @@ kb_error *kb_module_unit(kb_module *module, kb_device device, const kb_probe *pr
             return NULL;
 
     kb_target target = module->target;
+    if (target.is_checked && !kb_device_equal(device, module->device))
+        return kb_checks_need_cpu(device);
     if (!kb_device_equal(device, module->device))
         KB_TRY(device.backend->target(device.ordinal, &target));
     kb_unit *unit = KB_NEW(&module->arena, kb_unit);

@@ -63,7 +63,7 @@ static kb_error *new_work(kb_transfers *t, const kb_tensor *like, bool on_host,
         return NULL;
     }
     if (!on_host) return acquire(t, size, &work->data);
-    work->data = kb_alloc_aligned(&t->frame->arena, size, WORK_ALIGNMENT);
+    work->data = kb_alloc_aligned(&t->frame->arena, size + 1, WORK_ALIGNMENT);
     return NULL;
 }
 

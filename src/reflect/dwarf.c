@@ -6,7 +6,9 @@ enum {
     AT_BYTE_SIZE = 0x0b,
     AT_BIT_OFFSET = 0x0c,
     AT_BIT_SIZE = 0x0d,
+    AT_STMT_LIST = 0x10,
     AT_LOW_PC = 0x11,
+    AT_HIGH_PC = 0x12,
     AT_CONST_VALUE = 0x1c,
     AT_UPPER_BOUND = 0x2f,
     AT_ABSTRACT_ORIGIN = 0x31,
@@ -19,6 +21,10 @@ enum {
     AT_SPECIFICATION = 0x47,
     AT_TYPE = 0x49,
     AT_VIRTUALITY = 0x4c,
+    AT_RANGES = 0x55,
+    AT_CALL_COLUMN = 0x57,
+    AT_CALL_FILE = 0x58,
+    AT_CALL_LINE = 0x59,
     AT_DATA_BIT_OFFSET = 0x6b,
     AT_LINKAGE_NAME = 0x6e,
     AT_STR_OFFSETS_BASE = 0x72,
@@ -213,6 +219,7 @@ static void apply(unit *u, kb_die *die, uint64_t name, const attribute *a)
     case AT_MIPS_LINKAGE_NAME: die->symbol = a->string; break;
     case AT_LOW_PC: die->address = a->number; break;
     case AT_LOCATION: die->address = simple_expression(u, a->block); break;
+    case AT_HIGH_PC:
     case AT_BYTE_SIZE: die->size = a->number; break;
     case AT_BIT_SIZE: die->bit_size = (uint32_t)a->number; break;
     case AT_BIT_OFFSET:
@@ -220,6 +227,7 @@ static void apply(unit *u, kb_die *die, uint64_t name, const attribute *a)
         die->bit_offset = (int64_t)a->number;
         set_flag(die, KB_DIE_BITS_FROM_TOP, name == AT_BIT_OFFSET);
         break;
+    case AT_STMT_LIST:
     case AT_CONST_VALUE:
     case AT_COUNT: die->value = (int64_t)a->number; break;
     case AT_UPPER_BOUND: die->value = (int64_t)(a->number + 1); break;
@@ -229,6 +237,10 @@ static void apply(unit *u, kb_die *die, uint64_t name, const attribute *a)
     case AT_TYPE: die->type = (uint32_t)a->number; break;
     case AT_ABSTRACT_ORIGIN: die->origin = (uint32_t)a->number; break;
     case AT_SPECIFICATION: die->specification = (uint32_t)a->number; break;
+    case AT_RANGES: die->ranges = (uint32_t)a->number + 1; break;
+    case AT_CALL_FILE: die->file = (uint32_t)a->number; break;
+    case AT_CALL_COLUMN: die->column = (uint32_t)a->number; break;
+    case AT_CALL_LINE:
     case AT_DECL_LINE: die->line = (uint32_t)a->number; break;
     case AT_ALIGNMENT: die->alignment = (uint32_t)a->number; break;
     case AT_ENCODING: die->encoding = (uint8_t)a->number; break;
@@ -325,7 +337,9 @@ kb_error *kb_dwarf_sections_of(const kb_elf *elf, kb_dwarf_sections *out)
                   {".debug_str", &out->str},
                   {".debug_line_str", &out->line_str},
                   {".debug_str_offsets", &out->str_offsets},
-                  {".debug_addr", &out->addr}};
+                  {".debug_addr", &out->addr},
+                  {".debug_line", &out->line},
+                  {".debug_ranges", &out->ranges}};
     for (size_t i = 0; i < KB_COUNT(wanted); i++) {
         const kb_elf_section *section = kb_elf_section_named(elf, wanted[i].name);
         if (section && (section->flags & KB_ELF_COMPRESSED)) return damaged("it is compressed");

@@ -20,6 +20,7 @@ enum {
     DW_TAG_UNION = 0x17,
     DW_TAG_ELLIPSIS = 0x18,
     DW_TAG_BASE_CLASS = 0x1c,
+    DW_TAG_INLINED = 0x1d,
     DW_TAG_SUBRANGE = 0x21,
     DW_TAG_BASE_TYPE = 0x24,
     DW_TAG_CONST = 0x26,
@@ -46,18 +47,21 @@ enum {
 /* Links are indices into kb_dwarf.dies; 0 is a blank entry that stands for none, and for void. */
 typedef struct kb_die {
     const char *name, *symbol; /* NULL if absent. */
-    uint64_t address, size;
-    int64_t value; /* A constant, a member's offset, or a subrange's count. */
+    uint64_t address, size;    /* Code's size is right from DWARF 4 on. */
+    /* A constant, a member's offset, a subrange's count, or the offset of a unit's lines. */
+    int64_t value;
     int64_t bit_offset;
     uint32_t offset, parent, child, next;
     uint32_t type, origin, specification;
     uint32_t line, alignment, bit_size;
+    uint32_t file, column; /* With `line`, where inlined code is called. */
+    uint32_t ranges;       /* Their offset plus one, if its code is in pieces. */
     uint16_t tag;
     uint8_t encoding, flags;
 } kb_die;
 
 typedef struct kb_dwarf_sections {
-    kb_bytes info, abbrev, str, line_str, str_offsets, addr;
+    kb_bytes info, abbrev, str, line_str, str_offsets, addr, line, ranges;
 } kb_dwarf_sections;
 
 typedef struct kb_dwarf {

@@ -126,6 +126,13 @@ bool kb_elf_is_call(const kb_elf *elf, const kb_elf_relocation *relocation)
     return relocation->type == AARCH64_JUMP26 || relocation->type == AARCH64_CALL26;
 }
 
+bool kb_elf_is_state(const kb_elf *elf, const kb_elf_symbol *symbol)
+{
+    if (symbol->type != KB_ELF_OBJECT || symbol->section >= elf->sections.count) return false;
+    const kb_elf_section *section = &elf->sections.items[symbol->section];
+    return (section->flags & KB_ELF_WRITE) && !kb_starts_with(section->name, ".data.rel.ro");
+}
+
 const kb_elf_section *kb_elf_section_at(const kb_elf *elf, uint64_t address)
 {
     enum { THREAD_LOCAL = 0x400 }; /* Such a section's addresses overlap the next one's. */
@@ -163,6 +170,15 @@ void kb_elf_make_weak(const kb_elf *elf, const kb_elf_symbol *symbol)
 void kb_elf_make_visible(const kb_elf *elf, const kb_elf_symbol *symbol)
 {
     *writable(elf, symbol->file_offset + 5) &= (unsigned char)~3U;
+}
+
+void kb_elf_pad(const kb_elf *elf, const kb_elf_section *section, uint64_t size)
+{
+    size_t header = number_at(elf->file, SECTIONS_AT, 8) +
+                    (size_t)(section - elf->sections.items) * SECTION_SIZE;
+    memcpy(writable(elf, header + 32), &(uint64_t){section->size + size}, sizeof size);
+    if (number_at(elf->file, header + 48, 8) < size)
+        memcpy(writable(elf, header + 48), &size, sizeof size);
 }
 
 kb_bytes kb_elf_strip(const kb_elf *elf)

@@ -13,7 +13,7 @@ enum {
 };
 enum { KB_ELF_WRITE = 1, KB_ELF_ALLOC = 2, KB_ELF_EXECUTE = 4, KB_ELF_COMPRESSED = 0x800 };
 enum { KB_ELF_LOCAL = 0, KB_ELF_GLOBAL = 1, KB_ELF_WEAK = 2 };
-enum { KB_ELF_OBJECT = 1, KB_ELF_FUNCTION = 2 };
+enum { KB_ELF_OBJECT = 1, KB_ELF_FUNCTION = 2, KB_ELF_THREAD_LOCAL = 6 };
 
 typedef struct kb_elf_section {
     const char *name;
@@ -52,6 +52,8 @@ const kb_elf_symbol *kb_elf_symbol_named(const kb_elf *elf, const char *name);
 size_t kb_elf_relocation_count(const kb_elf_section *section); /* 0 for any other section. */
 kb_elf_relocation kb_elf_relocation_at(const kb_elf_section *section, size_t index);
 bool kb_elf_is_call(const kb_elf *elf, const kb_elf_relocation *relocation);
+/* Whether it is a variable that can change, and that all threads share. */
+bool kb_elf_is_state(const kb_elf *elf, const kb_elf_symbol *symbol);
 
 /* For a shared library: */
 const kb_elf_section *kb_elf_section_at(const kb_elf *elf, uint64_t address);
@@ -61,6 +63,8 @@ uint64_t kb_elf_pointer_at(const kb_elf *elf, uint64_t address);
 /* These change the file's bytes, which must be writable. */
 void kb_elf_make_weak(const kb_elf *elf, const kb_elf_symbol *symbol);
 void kb_elf_make_visible(const kb_elf *elf, const kb_elf_symbol *symbol);
+/* Adds unused bytes to a section that has none in the file, and aligns it to as many. */
+void kb_elf_pad(const kb_elf *elf, const kb_elf_section *section, uint64_t size);
 /* The part that a loader needs, without symbols or debug information. */
 kb_bytes kb_elf_strip(const kb_elf *elf);
 

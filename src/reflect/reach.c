@@ -24,13 +24,6 @@ static node *named(kb_arena *arena, kb_map *map, const char *name)
     return *slot;
 }
 
-static bool is_state(const kb_elf *object, const kb_elf_symbol *symbol)
-{
-    if (symbol->type != KB_ELF_OBJECT || symbol->section >= object->sections.count) return false;
-    const kb_elf_section *section = &object->sections.items[symbol->section];
-    return (section->flags & KB_ELF_WRITE) && !kb_starts_with(section->name, ".data.rel.ro");
-}
-
 static node *define(kb_reach *reach, const kb_elf *object, kb_interface *interface)
 {
     kb_arena *arena = reach->arena;
@@ -49,7 +42,7 @@ static node *define(kb_reach *reach, const kb_elf *object, kb_interface *interfa
         node *function =
             symbol->type == KB_ELF_FUNCTION ? named(arena, &reach->functions, symbol->name) : NULL;
         if (function) KB_APPEND(arena, function->edges, own);
-        if (is_state(object, symbol)) {
+        if (kb_elf_is_state(object, symbol)) {
             node *state = KB_NEW(arena, node);
             KB_APPEND(arena, interface->imports, {symbol->name, KB_IMPORT_STATE});
             state->import = interface->imports.count;

@@ -7,10 +7,7 @@ typedef struct rewriter {
     const kb_snapshot *snapshot;
     kb_edits edits;
     const kb_token *device_end; /* The '}' of the device function being read. */
-    kb_map volatiles;           /* The volatile pointers and arrays declared in it. */
-    kb_map outer_volatiles;     /* Those declared outside any. */
     unsigned serial;
-    const kb_token *declared; /* The next name that declares a volatile, and so is no use of it. */
 } rewriter;
 
 static void replace(rewriter *r, const kb_token *first, const kb_token *last, const char *text)
@@ -101,11 +98,18 @@ static const kb_token *enter_device_function(rewriter *r, const kb_token *qualif
         kb_token_is(body - 1, "="))
         return NULL;
     if (!kb_token_closer(body)->kind) return NULL;
-    if (qualifier > r->device_end) {
-        r->device_end = kb_token_closer(body);
-        r->volatiles = (kb_map){0};
-    }
+    if (qualifier > r->device_end) r->device_end = kb_token_closer(body);
     return body;
+}
+
+/* Whether it casts a factor of blockIdx.x * blockDim.x. Only speed depends on this: see run_row. */
+static bool widens_index(const kb_token *body)
+{
+    for (const kb_token *at = body, *end = kb_token_closer(body); at < end; at++)
+        if (kb_token_in(at, "blockIdx blockDim") && kb_token_is(at + 2, "x") &&
+            (kb_token_is(at - 1, ")") || (kb_token_is(at - 1, "(") && kb_token_is(at + 3, ")"))))
+            return true;
+    return false;
 }
 
 static void rewrite_kernel(rewriter *r, const kb_token *qualifier)
@@ -115,9 +119,10 @@ static void rewrite_kernel(rewriter *r, const kb_token *qualifier)
     replace(r, qualifier, qualifier,
             body && !kb_token_is(qualifier + 1, "extern") ? "__attribute__((used))" : "");
     if (!body) return;
-    kb_edit_insert(r->arena, &r->edits, kb_token_end(body),
-                   " ::__kb::launch(__func__, [=]() mutable {");
-    kb_edit_insert(r->arena, &r->edits, kb_token_closer(body)->text, "}); ");
+    kb_edit_insert(
+        r->arena, &r->edits, kb_token_end(body),
+        kb_format(r->arena, " ::__kb::launch<%d>(__func__, [=]() mutable {", !widens_index(body)));
+    kb_edit_insert(r->arena, &r->edits, kb_token_closer(body)->text, "::__kb::end_body(); }); ");
 }
 
 /* `extern __shared__ T a[];` becomes a reference to the worker's buffer, whose address is fixed. */
@@ -167,98 +172,71 @@ static void rewrite_shared(rewriter *r, const kb_token *qualifier)
     replace(r, qualifier, qualifier, storage ? "thread_local" : "static thread_local");
 }
 
+/* `"mov.u32 %0, %%laneid;" : "=r"(x)` and its like, for which CUDA C++ has no function. Returns the
+ * register's value in C++, or NULL for any other PTX. */
+static const char *lane_register(rewriter *r, const kb_token *open)
+{
+    static const char *const values[][2] = {{"laneid", "::__kb::lane()"},
+                                            {"lanemask_eq", "1u << ::__kb::lane()"},
+                                            {"lanemask_lt", "(1u << ::__kb::lane()) - 1"},
+                                            {"lanemask_le", "(2u << ::__kb::lane()) - 1"},
+                                            {"lanemask_ge", "~0u << ::__kb::lane()"},
+                                            {"lanemask_gt", "~1u << ::__kb::lane()"}};
+    const kb_token *close = kb_token_closer(open);
+    if (close - open < 7 || !kb_token_is(open + 4, "(") || kb_token_closer(open + 4) + 1 != close)
+        return NULL;
+    const char *text = kb_without_spaces(r->arena, kb_tokens_text(r->arena, open + 1, open + 4));
+    for (size_t i = 0; i < 2 * KB_COUNT(values); i++)
+        if (kb_equal(text, kb_format(r->arena, "\"mov.u32%%0,%s%s;\":\"=r\"", i % 2 ? "%" : "%%",
+                                     values[i / 2][0])))
+            return values[i / 2][1];
+    return NULL;
+}
+
 static void rewrite_asm(rewriter *r, const kb_token *keyword)
 {
     const kb_token *open = keyword + 1;
     while (open->kind == KB_TOKEN_WORD) open++;
     if (!kb_token_is(open, "(") || !kb_token_closer(open)->kind || kb_token_is(open + 1, "\"\""))
         return;
-    replace(r, keyword, kb_token_closer(open),
-            kb_format(r->arena, "::__kb::stop(KB_GUEST_UNSUPPORTED, %s)",
-                      located(r, keyword, "inline PTX")));
+    const kb_token *close = kb_token_closer(open);
+    const char *value = lane_register(r, open);
+    replace(r, keyword, close,
+            value ? kb_format(r->arena, "%s = %s", kb_tokens_text(r->arena, open + 4, close), value)
+                  : kb_format(r->arena, "::__kb::stop(KB_GUEST_UNSUPPORTED, %s)",
+                              located(r, keyword, "inline PTX")));
 }
 
-/* Notes the pointers and arrays of a declaration. One too many does no harm. */
-static void note_volatile(rewriter *r, const kb_token *qualifier)
+static bool starts_statement(const kb_token *at)
 {
-    for (const kb_token *at = qualifier; at == qualifier || kb_token_is(at, ",");
-         at = find_mark(at + 1, ",;){")) {
-        const kb_token *end = find_mark(at + 1, "=,;)[{"), *name = end - 1;
-        if (name->kind != KB_TOKEN_WORD ||
-            (!kb_token_is(end, "[") && find_mark(at + 1, "*;") > name))
-            continue;
-        if (!r->declared || r->declared < qualifier) r->declared = name;
-        char *key = kb_copy(r->arena, name->text, name->size);
-        *kb_map_at(r->arena, qualifier < r->device_end ? &r->volatiles : &r->outer_volatiles, key) =
-            key;
+    if (kb_token_is(at - 1, ")")) {
+        const kb_token *open = kb_token_opener(at - 1);
+        return open->kind && kb_token_in(open - 1, "if for while");
     }
+    return kb_token_is(at - 1, "else") || statement_start(at) == at;
 }
 
-/* Whether `at`, which follows a comma, is one more declarator of a declaration. */
-static bool continues_declaration(const kb_token *at)
+/* Passes the target of `*p = v`, `p[i] = v` or `((T *)p)[i] = v` through a reference. */
+static void bind_target(rewriter *r, const kb_token *first)
 {
-    if (kb_token_is(find_mark(at, ");"), ")")) return false;
-    at = statement_start(at);
-    return is_name_or_type(at) &&
-           (at[1].kind == KB_TOKEN_WORD || (kb_token_is(at + 1, "*") && !kb_token_is(at + 2, "=")));
-}
-
-/* The last token of `v[i][j]`, `*v` or `*(v + i)` around the name at `at`; NULL for any other use.
- */
-static const kb_token *element_around(const kb_token *at, const kb_token **out_first)
-{
-    const kb_token *last = at, *star = at - 1 - kb_token_is(at - 1, "(");
-    *out_first = at;
-    while (kb_token_is(last + 1, "[") && kb_token_closer(last + 1)->kind)
-        last = kb_token_closer(last + 1);
-    if (last != at) {
-        bool declares = is_name_or_type(at - 1);
-        declares |= kb_token_is(at - 1, "*") &&
-                    kb_token_in(at - 2, KB_BUILTIN_TYPE_WORDS " const volatile");
-        return declares || kb_token_is(at - 1, "&") || kb_token_is(at - 1, ".") ||
-                       kb_token_is(at - 1, "->")
-                   ? NULL
-                   : last;
-    }
-    if (!kb_token_is(star, "*") || is_name_or_type(star - 1) || strchr("*>", *star[-1].text) ||
-        !at[1].kind)
-        return NULL;
-    /* The name is a pointer, so the star multiplies only in `n * (p - q)`. */
-    if (star + 1 != at && !kb_token_is(at + 1, "+")) return NULL;
-    *out_first = star;
-    return star + 1 == at ? (kb_token_is(at + 1, "->") || kb_token_is(at + 1, ".") ? NULL : at)
-                          : kb_token_closer(star + 1);
-}
-
-/* Has each access to a volatile element pass through __kb::watch, which kb_cpu.h explains. */
-static void watch_volatile(rewriter *r, const kb_token *name)
-{
-    const char *key = kb_copy(r->arena, name->text, name->size);
-    if (!kb_map_get(&r->volatiles, key) && !kb_map_get(&r->outer_volatiles, key)) return;
-    if (name == r->declared) return;
-    const kb_token *first, *last = element_around(name, &first), *after = last;
-
-    if (!last || !last->kind || (kb_token_is(first - 1, ",") && continues_declaration(first)))
+    bool is_indirect = kb_token_is(first, "*");
+    if (!is_indirect && !kb_token_is(first, "(") && !kb_token_is(first, "reinterpret_cast") &&
+        !(is_name_or_type(first) && kb_token_is(first + 1, "[")))
         return;
-    while (kb_token_is(after + 1, ".") && after[2].kind) after += 2;
-    const char *next = after[1].text;
-    bool writes =
-        (*next == '=' && next[1] != '=') || (*next && strchr("+-*/%&|^", *next) && next[1] == '=');
-    kb_edit_insert(r->arena, &r->edits, first->text, " ::__kb::watch(");
-    kb_edit_insert(
-        r->arena, &r->edits, kb_token_end(last),
-        kb_format(
-            r->arena, ", %d, %s)", writes,
-            located(r, name, "exchanging values through volatile memory with no __syncwarp()")));
+    const kb_token *equals = find_mark(first, "=;,?){}");
+    if (!starts_statement(first) || !kb_token_is(equals, "=") || strchr("={", *equals[1].text))
+        return;
+    if (!kb_token_is(equals - 1, "]") &&
+        !(is_indirect && (kb_token_is(equals - 1, ")") || equals == first + 2)))
+        return;
+    kb_edit_insert(r->arena, &r->edits, first->text, " ::__kb::bound(");
+    kb_edit_insert(r->arena, &r->edits, equals->text, ")");
 }
 
 static void rewrite_word(rewriter *r, const kb_token *at)
 {
-    if (at->file != KB_FILE_SYSTEM && kb_token_is(at, "volatile")) note_volatile(r, at);
-    if (at->file != KB_FILE_SYSTEM && at < r->device_end) {
-        if (kb_token_in(at, "asm __asm __asm__")) rewrite_asm(r, at);
-        if (r->volatiles.count || r->outer_volatiles.count) watch_volatile(r, at);
-    }
+    if (at->file != KB_FILE_SYSTEM && at < r->device_end && kb_token_in(at, "asm __asm __asm__"))
+        rewrite_asm(r, at);
     if (*at->text != '_') return;
     if (kb_token_is(at, "__global__")) {
         rewrite_kernel(r, at);
@@ -273,10 +251,11 @@ static void rewrite_word(rewriter *r, const kb_token *at)
 }
 
 const char *kb_rewrite_for_cpu(kb_arena *arena, const kb_snapshot *snapshot, const char *text,
-                               const kb_tokens *tokens)
+                               const kb_tokens *tokens, bool binds_targets)
 {
     rewriter r = {.arena = arena, .snapshot = snapshot, .device_end = tokens->items};
     for (const kb_token *at = tokens->items + 1; at->kind; at++) {
+        if (binds_targets && at < r.device_end && at->file != KB_FILE_SYSTEM) bind_target(&r, at);
         if (at->kind == KB_TOKEN_WORD)
             rewrite_word(&r, at);
         else if (kb_token_is_triple(at, "<") && !kb_token_is(at - 1, "operator"))

@@ -42,9 +42,18 @@ static void enter_directive(kb_arena *arena, kb_lexer *lexer, const kb_token *ha
     }
 }
 
+static bool has_volatile(const char *text)
+{
+    kb_lexer lexer = kb_lexer_new(strstr(text, "volatile") ? text : "");
+    for (kb_token token, last = {0}; (token = kb_lex(&lexer)).kind; last = token)
+        if (kb_token_is(&token, "volatile") && !kb_token_in(&last, "asm __asm __asm__"))
+            return true;
+    return false;
+}
+
 kb_raw_stream kb_stream_raw(kb_arena *arena, const kb_snapshot *snapshot, size_t file)
 {
-    kb_raw_stream stream = {0};
+    kb_raw_stream stream = {.has_volatile = has_volatile(snapshot->files.items[file].text)};
     conditionals open = {0};
     int depth = 0;
     bool skipping = false;

@@ -18,6 +18,7 @@ typedef struct kb_raw_stream {
     /* A branch was left out, or a macro holds a template, a namespace or a default argument. */
     bool hides_declarations;
     bool undefines;
+    bool has_volatile; /* Other than after `asm`; macros count too. */
 } kb_raw_stream;
 
 /* A file as written. Every branch of an #if is kept, unless that would unbalance the brackets. */

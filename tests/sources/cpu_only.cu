@@ -70,7 +70,7 @@ __global__ void big_locals(int *out)
     out[threadIdx.x] = values[0] + values[99999];
 }
 
-__global__ void uses_ptx(int *out) { asm volatile("mov.u32 %0, %%laneid;" : "=r"(*out)); }
+__global__ void uses_ptx(int *out) { asm volatile("mov.u32 %0, %%smid;" : "=r"(*out)); }
 
 __global__ void lockstep_sum(int *out)
 {

@@ -15,7 +15,7 @@ import kernbind
 from kernbind import _core
 from kernbind._cli.loading import Parser
 
-_COMMANDS = "run", "inspect", "bench", "doctor", "cache"
+_COMMANDS = "run", "inspect", "bench", "check", "doctor", "cache"
 _FAILED, _MISUSED, _BY_SIGNAL = 1, 2, 128
 
 
@@ -39,7 +39,8 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     top, commands = _parsers()
-    if words and words[0] in commands:  # Only a parser with no commands lets options go anywhere.
+    # Only a parser with no commands lets options go anywhere. Those after a script are its own.
+    if words and words[0] in commands and words[0] != "check":
         return commands[words[0]].parse_anywhere(words[1:])
     return top.parse_args(words)
 
@@ -60,7 +61,7 @@ def _run(words: Sequence[str]) -> int:
 
 
 def main() -> int:
-    # A kernel on the CPU does not return to Python for an interrupt.
+    # Host code does not return to Python for an interrupt.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     _core.explain_crashes()
     warnings.formatwarning = lambda message, *where, **more: f"{message}\n"

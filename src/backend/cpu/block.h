@@ -2,7 +2,7 @@
  *
  * A block starts as a plain loop over its threads. At the first barrier or warp operation, the
  * threads that have not run yet get fibers, and all take turns: one warp runs until none of its
- * lanes can, then the next.
+ * lanes can, then the next. A thread that may be spinning yields, and runs again when no other can.
  *
  * After a barrier, every warp first runs as far as its next warp operation. Many kernels read a
  * shared value there and overwrite it after a warp reduction, with no barrier between: a race that
@@ -10,23 +10,23 @@
 #ifndef KB_BACKEND_CPU_BLOCK_H
 #define KB_BACKEND_CPU_BLOCK_H
 
-#include "backend/cpu/grid.h"
+#include "backend/cpu/worker.h"
 
 /* Runs the blocks [first, end), and then takes batches until none is left. */
 void kb_blocks_run(kb_grid *grid, uint64_t first, uint64_t end);
 
-bool kb_block_is_running(void);
-kb_grid *kb_block_grid(void); /* The running block's. */
-/* Stops the running block, and fails its grid. Takes `err`, which is NULL if that has failed. */
+/* Stops the running block, and fails its grid. Takes `err`; with NULL the grid is left as it is. */
 _Noreturn void kb_block_fail(kb_error *err);
 
 /* See kb_guest_host. */
 void *kb_block_dynamic_shared(void);
-int kb_block_is_private(size_t address);
-unsigned kb_block_barrier(unsigned thread, int predicate, unsigned *out_arrived);
-unsigned kb_block_exchange(unsigned thread, unsigned mask, unsigned long long value,
-                           const unsigned long long **out_values);
-unsigned kb_block_converge(unsigned thread, unsigned long long site);
+void kb_block_barrier(unsigned thread, int predicate);
+unsigned kb_block_votes(void);
+void kb_block_exchange(unsigned thread, unsigned mask, unsigned long long value,
+                       const kb_guest_offers **out_offers);
+void kb_block_converge(unsigned thread, unsigned long long site,
+                       const kb_guest_offers **out_offers);
+int kb_block_poll(unsigned thread, unsigned long long seen);
 void kb_block_grid_barrier(void);
 
 #endif

@@ -3,8 +3,21 @@
 #define KB_BACKEND_CPU_CPU_H
 
 #include "backend/backend.h"
+#include "base/ranges.h"
 
 enum { KB_CPU_INVALID_VALUE = 1, KB_CPU_OUT_OF_MEMORY = 2 }; /* cudaError_t */
+
+/* guest.c */
+extern const kb_guest_host kb_cpu_watched_table;
+kb_error *kb_cpu_load(const kb_bundle *bundle, int ordinal, bool in_call, kb_image **out);
+void kb_cpu_destroy(kb_image *image);
+kb_error *kb_cpu_prepare(kb_entry *entry);
+kb_error *kb_cpu_variable(kb_image *image, const kb_global *global, void **out_address);
+kb_error *kb_cpu_launch(const kb_scope *scope, const kb_entry *entry, const kb_guest_shape *shape,
+                        void **args);
+kb_error *kb_cpu_call_function(const kb_scope *scope, const kb_entry *entry, void **args,
+                               void *result);
+int kb_cpu_resident_blocks(int threads, size_t shared_bytes);
 
 /* graphs.c. While its scope is capturing, each kind of work records itself as one of these. */
 typedef struct kb_step {
@@ -34,6 +47,10 @@ void kb_cpu_discard(void *graph);
 /* memory.c */
 kb_error *kb_cpu_allocate(kb_block *block);
 void kb_cpu_deallocate(kb_block block);
+int kb_cpu_release(void *memory);
+int kb_cpu_adopt(void *memory, size_t size);
+/* The last that starts at or before the address, and the next; empty where there is none. */
+void kb_cpu_allocations_around(const void *address, kb_range out[2]);
 kb_error *kb_cpu_memory_info(size_t *out_left, size_t *out_total);
 kb_error *kb_cpu_copy(const kb_scope *scope, void *to, const void *from, size_t size);
 kb_error *kb_cpu_copy_strided(const kb_scope *scope, const kb_strided *copy);

@@ -4,10 +4,11 @@
 
 #include "backend/backend.h"
 #include "backend/cpu/block.h"
+#include "backend/cpu/check/check.h"
 #include "base/pool.h"
 
 enum {
-    BATCHES_PER_THREAD = 16,
+    BATCHES_PER_THREAD = 32,
     MOST_DEPTH = 64,
     LEAST_RESIDENT = 1024, /* Blocks: what fits a GPU should run here too. */
     CLOSURE_ALIGNMENT = 256
@@ -28,19 +29,19 @@ void kb_grid_fail(kb_grid *grid, kb_error *err)
     if (!atomic_compare_exchange_strong(&grid->error, &none, err)) kb_error_free(err);
 }
 
-/* ---- The barrier. */
+/* ---- Blocks that wait for each other. */
 
 typedef struct kb_extra_thread {
     kb_grid *grid;
-    uint64_t block;
+    uint64_t first, end;
     kb_os_thread thread;
     struct kb_extra_thread *next;
 } extra_thread;
 
-static void *run_one_block(void *context)
+static void *run_extra(void *context)
 {
     const extra_thread *extra = context;
-    kb_blocks_run(extra->grid, extra->block, extra->block + 1);
+    kb_blocks_run(extra->grid, extra->first, extra->end);
     return NULL;
 }
 
@@ -49,19 +50,28 @@ static kb_error *no_thread(void)
     return kb_errorf(KB_ERR_DEVICE, "the system will not start another thread");
 }
 
-/* Needs the mutex. */
+void kb_grid_add_thread(kb_grid *grid, uint64_t first, uint64_t end)
+{
+    extra_thread *extra = malloc(sizeof *extra);
+    if (extra) *extra = (extra_thread){grid, first, end, .next = grid->extras};
+    if (extra && kb_os_thread_start(run_extra, extra, &extra->thread)) {
+        grid->extras = extra;
+    } else {
+        free(extra);
+        kb_grid_fail(grid, no_thread());
+    }
+}
+
 static void start_threads(kb_grid *grid, uint64_t first, uint64_t end)
 {
-    for (; first < end && !atomic_load(&grid->error); first++) {
-        extra_thread *extra = malloc(sizeof *extra);
-        if (extra) *extra = (extra_thread){grid, first, .next = grid->extras};
-        if (extra && kb_os_thread_start(run_one_block, extra, &extra->thread)) {
-            grid->extras = extra;
-        } else {
-            free(extra);
-            kb_grid_fail(grid, no_thread());
-        }
-    }
+    for (; first < end && !atomic_load(&grid->error); first++)
+        kb_grid_add_thread(grid, first, first + 1);
+}
+
+uint64_t kb_grid_most_resident(void)
+{
+    uint64_t most = (uint64_t)kb_pool_size() * KB_CPU_BLOCKS_PER_PROCESSOR;
+    return most < LEAST_RESIDENT ? LEAST_RESIDENT : most;
 }
 
 void kb_grid_note_ended(kb_grid *grid, uint64_t blocks)
@@ -75,13 +85,12 @@ void kb_grid_note_ended(kb_grid *grid, uint64_t blocks)
 
 bool kb_grid_barrier(kb_grid *grid, uint64_t first, uint64_t end)
 {
-    uint64_t most = (uint64_t)kb_pool_size() * KB_CPU_BLOCKS_PER_PROCESSOR;
-    if (most < LEAST_RESIDENT) most = LEAST_RESIDENT;
+    uint64_t most = kb_grid_most_resident();
     if (grid->block_count > most)
         kb_grid_fail(grid, kb_too_many_blocks(&grid->launch->shape, most));
     kb_os_lock(&grid->mutex);
-    start_threads(grid, first, end);
     start_threads(grid, atomic_exchange(&grid->next_block, grid->block_count), grid->block_count);
+    start_threads(grid, first, end);
     uint64_t barrier = grid->barriers;
     if (++grid->arrived == grid->block_count) {
         grid->arrived = 0;
@@ -221,10 +230,14 @@ static kb_error *run_alone(const kb_grid_launch *launch, int depth, tail **pendi
 {
     kb_guest_dim3 size = launch->shape.grid;
     uint64_t blocks = (uint64_t)size.x * size.y * size.z;
-    int threads = blocks > 1 ? kb_pool_size() : 1;
+    bool is_checked = launch->library && launch->library->bundle->watching == KB_WATCH_ALL;
+    int threads = blocks > 1 && !is_checked ? kb_pool_size() : 1;
+    KB_TRY(kb_signals_interruption(launch->call));
     kb_grid grid = {launch, blocks, 1 + blocks / ((uint64_t)threads * BATCHES_PER_THREAD), depth};
+    if (is_checked && !(grid.checker = kb_checker_new(launch))) return kb_error_no_memory();
     kb_pool_run(threads, work_on, &grid);
     join_extras(&grid);
+    kb_checker_free(grid.checker);
     dismiss_helpers(&grid);
     if (grid.first_tail) {
         grid.last_tail->next = *pending;

@@ -1,4 +1,5 @@
 /* Allocation and copies. */
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "backend/cpu/cpu.h"
@@ -7,15 +8,85 @@
 
 enum { ALIGNMENT = 512 }; /* As a GPU's driver gives. */
 
+/* All that kernels may use besides their arguments. A value is set if the memory is ours to free.
+ */
+static struct {
+    kb_os_mutex mutex;
+    kb_ranges ranges;
+} allocations;
+
+static void lock(void) { kb_os_lock(&allocations.mutex); }
+
+static void unlock(void) { kb_os_unlock(&allocations.mutex); }
+
+static int add(void *memory, size_t size, bool is_ours)
+{
+    static atomic_bool watching_forks;
+    if (!atomic_exchange(&watching_forks, true)) kb_os_around_forks(lock, unlock);
+    kb_ranges *ranges = &allocations.ranges;
+    int status = 0;
+    lock();
+    /* What others allocated may have been freed with no word. */
+    for (size_t rank; !status && (rank = kb_ranges_rank(ranges, (uintptr_t)memory + size - 1));) {
+        kb_range *last = &ranges->items[rank - 1];
+        if (last->start + last->size <= (uintptr_t)memory) break;
+        if (last->value)
+            status = KB_CPU_INVALID_VALUE;
+        else
+            kb_ranges_remove(ranges, last);
+    }
+    if (!status &&
+        !kb_ranges_add(ranges, (kb_range){(uintptr_t)memory, size, is_ours ? memory : NULL}))
+        status = KB_CPU_OUT_OF_MEMORY;
+    unlock();
+    return status;
+}
+
+static int forget(void *memory, bool is_ours)
+{
+    lock();
+    kb_range *range = kb_ranges_find(&allocations.ranges, (uintptr_t)memory);
+    bool found = range && range->start == (uintptr_t)memory && (range->value != NULL) == is_ours;
+    if (found) kb_ranges_remove(&allocations.ranges, range);
+    unlock();
+    return found ? 0 : KB_CPU_INVALID_VALUE;
+}
+
+int kb_cpu_adopt(void *memory, size_t size)
+{
+    return size ? add(memory, size, false) : forget(memory, false);
+}
+
+void kb_cpu_allocations_around(const void *address, kb_range out[2])
+{
+    const kb_ranges *ranges = &allocations.ranges;
+    lock();
+    size_t rank = kb_ranges_rank(ranges, (uintptr_t)address);
+    out[0] = rank ? ranges->items[rank - 1] : (kb_range){0};
+    out[1] = rank < ranges->count ? ranges->items[rank] : (kb_range){0};
+    unlock();
+}
+
 kb_error *kb_cpu_allocate(kb_block *block)
 {
-    block->memory = block->size < SIZE_MAX / 2
-                        ? aligned_alloc(ALIGNMENT, kb_round_up(block->size, ALIGNMENT))
-                        : NULL;
+    size_t size = block->size ? block->size : 1;
+    block->memory =
+        size < SIZE_MAX / 2 ? aligned_alloc(ALIGNMENT, kb_round_up(size, ALIGNMENT)) : NULL;
+    if (block->memory && add(block->memory, size, true)) {
+        free(block->memory);
+        block->memory = NULL;
+    }
     return NULL;
 }
 
-void kb_cpu_deallocate(kb_block block) { free(block.memory); }
+int kb_cpu_release(void *memory)
+{
+    int status = forget(memory, true);
+    if (!status) free(memory);
+    return status;
+}
+
+void kb_cpu_deallocate(kb_block block) { kb_cpu_release(block.memory); }
 
 kb_error *kb_cpu_memory_info(size_t *out_left, size_t *out_total)
 {

@@ -5,35 +5,45 @@
 #ifndef KB_ATOMICS_H
 #define KB_ATOMICS_H
 
+#include "kb_cpu.h"
+
+#ifdef KB_CHECKED /* The checker must see only what is promised. */
+#define KB_ATOMIC_ORDER __ATOMIC_RELAXED
+#define KB_ATOMIC_READ_ORDER __ATOMIC_RELAXED
+#else
+#define KB_ATOMIC_ORDER __ATOMIC_ACQ_REL
+#define KB_ATOMIC_READ_ORDER __ATOMIC_ACQUIRE
+#endif
+
 namespace __kb
 {
 
 template <class Value> Value compare_and_swap(Value *address, Value expected, Value desired)
 {
-    __atomic_compare_exchange(address, &expected, &desired, false, __ATOMIC_ACQ_REL,
-                              __ATOMIC_ACQUIRE);
-    return expected;
+    __atomic_compare_exchange(address, &expected, &desired, false, KB_ATOMIC_ORDER,
+                              KB_ATOMIC_READ_ORDER);
+    return polled(address, expected);
 }
 
 template <class Value> Value swap(Value *address, Value value)
 {
     Value old;
-    __atomic_exchange(address, &value, &old, __ATOMIC_ACQ_REL);
-    return old;
+    __atomic_exchange(address, &value, &old, KB_ATOMIC_ORDER);
+    return polled(address, old);
 }
 
 } // namespace __kb
 
 /* The body of a read-modify-write that the processor lacks. It compares bits, so NaN ends it too.
  * Stays defined for the 16-bit floating-point headers. */
-#define KB_ATOMIC_UPDATE(Value, updated)                                              \
-    Value old, next;                                                                  \
-    __atomic_load(address, &old, __ATOMIC_RELAXED);                                   \
-    do {                                                                              \
-        next = updated;                                                               \
-    } while (!__atomic_compare_exchange(address, &old, &next, true, __ATOMIC_ACQ_REL, \
-                                        __ATOMIC_RELAXED));                           \
-    return old
+#define KB_ATOMIC_UPDATE(Value, updated)                                             \
+    Value old, next;                                                                 \
+    __atomic_load(address, &old, __ATOMIC_RELAXED);                                  \
+    do {                                                                             \
+        next = updated;                                                              \
+    } while (!__atomic_compare_exchange(address, &old, &next, true, KB_ATOMIC_ORDER, \
+                                        __ATOMIC_RELAXED));                          \
+    return __kb::polled(address, old)
 
 #define KB_SCOPES(name, Value, ...)                                                         \
     inline Value name(Value *address, Value value) { __VA_ARGS__; }                         \
@@ -41,7 +51,9 @@ template <class Value> Value swap(Value *address, Value value)
     inline Value name##_system(Value *address, Value value) { return name(address, value); }
 
 #define KB_FETCH(name, Value, operation) \
-    KB_SCOPES(name, Value, return __atomic_fetch_##operation(address, value, __ATOMIC_ACQ_REL))
+    KB_SCOPES(                           \
+        name, Value,                     \
+        return __kb::polled(address, __atomic_fetch_##operation(address, value, KB_ATOMIC_ORDER)))
 
 #define KB_UPDATE(name, Value, updated) KB_SCOPES(name, Value, KB_ATOMIC_UPDATE(Value, updated))
 

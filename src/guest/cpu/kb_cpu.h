@@ -1,11 +1,14 @@
-/* How a kernel runs on the CPU: the built-in indices, the launch, and the three ways to wait.
+/* How a kernel runs on the CPU: the built-in indices, the launch, and the ways to wait.
  *
  * The rewriter turns `k<<<g, b>>>(args)` into `(__kb::Config(g, b), k(args))`, and a kernel's body
- * into `__kb::launch(name, [=]() mutable { body })`. So calling a kernel launches it, whether it is
- * static, overloaded, a template or behind a pointer, and the loop over threads inlines the body.
+ * into `__kb::launch<...>(name, [=]() mutable { body })`. So calling a kernel launches it, whether
+ * it is static, overloaded, a template or behind a pointer, and the loop over threads inlines the
+ * body.
  */
 #ifndef KB_CPU_H
 #define KB_CPU_H
+
+#include <type_traits>
 
 #include "../table.h"
 #include "vector_types.h"
@@ -31,8 +34,8 @@ extern __thread const kb_guest_shape *kb_guest_pending;
 }
 
 /* File-static indices cannot alias any array, which lets the compiler vectorise over threads.
- * A module of several files shares them instead. */
-#ifdef KB_SEVERAL_UNITS
+ * A module of several files shares them instead, as does one with hooks. */
+#if defined(KB_SEVERAL_UNITS) || defined(KB_WATCHED)
 #define KB_THREAD_STATE __attribute__((weak)) __thread
 #else
 #define KB_THREAD_STATE static __thread
@@ -40,7 +43,7 @@ extern __thread const kb_guest_shape *kb_guest_pending;
 KB_THREAD_STATE uint3 threadIdx, blockIdx;
 KB_THREAD_STATE dim3 blockDim, gridDim;
 KB_THREAD_STATE bool __kb_waited;
-KB_THREAD_STATE size_t __kb_volatile_write; /* This thread's last, since it last waited. */
+KB_THREAD_STATE unsigned __kb_polls;
 #undef KB_THREAD_STATE
 
 constexpr int warpSize = 32;
@@ -68,33 +71,65 @@ private:
     const kb_guest_shape *outer; /* A launch's arguments may themselves launch. */
 };
 
-template <class Body> void run_row(const void *closure, const kb_guest_row *row)
+/* With hooks, the body is kept apart from the loop, which needs none, and takes in all that it
+ * calls, so that the compiler sees which array each pointer came from. */
+#ifdef KB_WATCHED
+#define KB_BODY __attribute__((noinline, flatten))
+#define KB_LOOP __attribute__((no_sanitize("thread", "undefined")))
+#else
+#define KB_BODY __attribute__((always_inline)) inline
+#define KB_LOOP
+#endif
+
+template <class Body> KB_BODY void run_thread(Body &body) { body(); }
+
+/* gcc vectorises the loop only if it sees that an index rises evenly, and so cannot wrap around.
+ * For a 32-bit index the loop must count that `global` index, and for a 64-bit one threadIdx.x. */
+template <bool global, class Body>
+KB_LOOP void run_row(const void *closure, const kb_guest_row *row)
 {
-    const Body &body = *static_cast<const Body *>(closure);
     const kb_guest_shape *shape = row->shape;
-    gridDim = dim3(shape->grid.x, shape->grid.y, shape->grid.z);
-    blockDim = dim3(shape->block.x, shape->block.y, shape->block.z);
+    gridDim.x = shape->grid.x, gridDim.y = shape->grid.y, gridDim.z = shape->grid.z;
+    blockDim.x = shape->block.x, blockDim.y = shape->block.y, blockDim.z = shape->block.z;
     blockIdx = {row->block.x, row->block.y, row->block.z};
     threadIdx = {row->first.x, row->first.y, row->first.z};
     __kb_waited = false;
+    /* Each thread may change its own parameters. As on a GPU, they are copied bit by bit. */
+    struct alignas(Body) Bytes {
+        char bytes[sizeof(Body)];
+    };
+    using Copy = std::conditional_t<__is_trivially_copyable(Body), Body, Bytes>;
+    const Copy parameters = *static_cast<const Copy *>(closure);
+    unsigned first = threadIdx.x, end = row->end_x, base = blockIdx.x * blockDim.x;
+    int start = int(base + first), count = int(end - first), done = 0;
     /* Once a thread has waited, the core has given every later thread a fiber of its own. */
-    for (unsigned x = row->first.x, end = row->end_x; x < end && !__kb_waited; x++) {
-        threadIdx.x = x;
-        __kb_volatile_write = 0;
-        /* Each thread may change its own parameters. As on a GPU, they are copied bit by bit. */
-        if constexpr (__is_trivially_copyable(Body)) {
-            Body thread = body;
-            thread();
-        } else {
-            alignas(Body) char thread[sizeof(Body)];
-            (*static_cast<Body *>(__builtin_memcpy(thread, &body, sizeof body)))();
-        }
+    for (unsigned x = first; (global ? done < count : x < end) && !__kb_waited; x++, done++) {
+        threadIdx.x = global ? unsigned(start + done) - base : x;
+        Copy own = parameters;
+        run_thread(reinterpret_cast<Body &>(own));
     }
 }
 
-template <class Body> void launch(const char *name, const Body &body)
+#undef KB_BODY
+#undef KB_LOOP
+
+template <bool global = true, class Body> void launch(const char *name, const Body &body)
 {
-    kb_guest_table->run(name, kb_guest_pending, run_row<Body>, &body, sizeof body);
+    kb_guest_table->run(name, kb_guest_pending, run_row<global, Body>, &body, sizeof body);
+}
+
+template <class Target>
+__forceinline__ constexpr Target &&bound(Target &&target) /* See rewrite.h. */
+{
+    return static_cast<Target &&>(target);
+}
+
+/* The rewriter ends each kernel with this. */
+inline void end_body()
+{
+#ifdef KB_CHECKED
+    kb_guest_table->notice(KB_GUEST_BODY_END, nullptr, 0, nullptr);
+#endif
 }
 
 /* Stops the kernel or launcher, and the Python call raises with `text`. */
@@ -102,24 +137,6 @@ template <class Body> void launch(const char *name, const Body &body)
 {
     kb_guest_table->escape(ending, 0, text);
     __builtin_trap();
-}
-
-/* A thread that writes a volatile element and then reads a neighbour with no barrier between counts
- * on its warp's lanes moving in step. Here they take turns, and the result would be wrong. */
-template <class T> constexpr bool is_volatile = false;
-template <class T> constexpr bool is_volatile<volatile T &> = true;
-
-template <class T> T &&watch(T &&element, bool writes, const char *refusal)
-{
-    constexpr size_t NEAR = 4096;
-    size_t address = reinterpret_cast<size_t>(&element), last = __kb_volatile_write;
-    if (is_volatile<T> && !kb_guest_table->is_private(address)) {
-        if (writes)
-            __kb_volatile_write = address;
-        else if (last && address != last && address - last + NEAR < 2 * NEAR)
-            stop(KB_GUEST_UNSUPPORTED, refusal);
-    }
-    return static_cast<T &&>(element);
 }
 
 inline unsigned thread_rank()
@@ -131,33 +148,55 @@ inline unsigned lane() { return thread_rank() % warpSize; }
 
 /* Other threads of the block run, and set threadIdx, while one of these is in scope. */
 struct Waiting {
-    uint3 index = threadIdx;
+    unsigned x = threadIdx.x, y = threadIdx.y, z = threadIdx.z;
     ~Waiting()
     {
-        threadIdx = index;
+        threadIdx.x = x, threadIdx.y = y, threadIdx.z = z;
         __kb_waited = true;
-        __kb_volatile_write = 0;
     }
 };
 
-/* These three are described in table.h. */
-inline unsigned barrier(int predicate, unsigned *out_arrived)
+/* These are described in table.h. */
+__forceinline__ void barrier(int predicate)
 {
     Waiting waiting;
-    return kb_guest_table->barrier(thread_rank(), predicate, out_arrived);
+#if defined(__clang__) && defined(KB_CHECKED) /* The checker tells barriers by their addresses. */
+    [[clang::nomerge]]
+#endif
+    kb_guest_table->barrier(thread_rank(), predicate);
 }
 
-inline unsigned exchange(unsigned mask, unsigned long long value,
-                         const unsigned long long **out_values)
+inline const kb_guest_offers &exchange(unsigned mask, unsigned long long value)
 {
     Waiting waiting;
-    return kb_guest_table->exchange(thread_rank(), mask, value, out_values);
+    const kb_guest_offers *offers;
+    kb_guest_table->exchange(thread_rank(), mask, value, &offers);
+    return *offers;
 }
 
 inline unsigned converge(unsigned long long site)
 {
     Waiting waiting;
-    return kb_guest_table->converge(thread_rank(), site);
+    const kb_guest_offers *offers;
+    unsigned rank = thread_rank();
+    kb_guest_table->converge(rank, site, &offers);
+    return offers->groups[rank % warpSize];
+}
+
+inline void poll(unsigned long long seen = 0)
+{
+    if (__builtin_expect(++__kb_polls % KB_GUEST_POLL_INTERVAL, 1)) return;
+    unsigned x = threadIdx.x, y = threadIdx.y, z = threadIdx.z;
+    if (kb_guest_table->poll(thread_rank(), seen)) Waiting{x, y, z};
+}
+
+/* For whatever reads a value that another thread may change. Returns that value. */
+template <class Value> Value polled(const volatile void *address, Value value)
+{
+    unsigned long long bits = 0;
+    __builtin_memcpy(&bits, &value, sizeof value < sizeof bits ? sizeof value : sizeof bits);
+    poll(reinterpret_cast<size_t>(address) + bits * 0x9e3779b97f4a7c15);
+    return value;
 }
 
 } // namespace __kb

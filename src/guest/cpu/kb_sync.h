@@ -5,19 +5,34 @@
 
 #include "kb_cpu.h"
 
-inline int __syncthreads_count(int predicate)
+__forceinline__ void __syncthreads() { __kb::barrier(0); }
+
+__forceinline__ int __syncthreads_count(int predicate)
 {
-    unsigned arrived;
-    return __kb::barrier(predicate != 0, &arrived);
+    __kb::barrier(predicate);
+    return kb_guest_table->votes();
 }
 
-inline int __syncthreads_or(int predicate) { return __syncthreads_count(predicate) != 0; }
-inline int __syncthreads_and(int predicate) { return __syncthreads_count(!predicate) == 0; }
-inline void __syncthreads() { __syncthreads_count(0); }
+__forceinline__ int __syncthreads_or(int predicate) { return __syncthreads_count(predicate) != 0; }
+__forceinline__ int __syncthreads_and(int predicate)
+{
+    return __syncthreads_count(!predicate) == 0;
+}
 
-/* A block's threads share one OS thread, so within it only the compiler can reorder. */
-inline void __threadfence_block() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
-inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+/* A block's threads share one OS thread, so within it only the compiler can reorder. A fence makes
+ * a loop read memory again, so a thread can spin on one. */
+inline void __threadfence_block()
+{
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    __kb::poll();
+}
+
+inline void __threadfence()
+{
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+    __kb::poll();
+}
+
 inline void __threadfence_system() { __threadfence(); }
 
 namespace __kb
@@ -34,7 +49,9 @@ public:
         static_assert(sizeof value <= sizeof *words, "an exchange carries one word");
         unsigned long long word = 0;
         __builtin_memcpy(&word, &value, sizeof value);
-        live = exchange(mask, word, &words);
+        const kb_guest_offers &offers = exchange(mask, word);
+        live = offers.groups[lane()];
+        words = offers.values;
     }
 
     /* CUDA leaves an absent lane's value undefined. Zero is repeatable, and harmless in a sum. */

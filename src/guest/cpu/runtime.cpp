@@ -1,4 +1,6 @@
 /* Linked into every library built for the CPU. */
+#include <ctime>
+
 #include "../common.h"
 
 extern "C" {
@@ -12,5 +14,16 @@ static void invoke(kb_guest_thunk *thunk, void *function, void **args, void *res
     invoke_and_catch(thunk, function, args, result);
 }
 
+/* A kernel's counts the device's cycles, as clock64() does. The host's is the C library's. */
+extern "C" clock_t __real_clock();
+extern "C" clock_t __wrap_clock()
+{
+    timespec now{};
+    if (!kb_guest_table->in_kernel() || clock_gettime(CLOCK_MONOTONIC, &now)) return __real_clock();
+    return now.tv_sec * 1000000000L + now.tv_nsec;
+}
+
+static const void *anchor() { return static_cast<const void *>(&kb_guest_pending); }
+
 extern "C" __attribute__((used))
-const kb_guest_exports kb_guest_own = {invoke, nullptr, nullptr, nullptr, nullptr};
+const kb_guest_exports kb_guest_own = {invoke, nullptr, nullptr, nullptr, nullptr, anchor};

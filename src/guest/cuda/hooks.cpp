@@ -218,4 +218,4 @@ static int variable(const void *shadow, int managed, void **out_address)
 }
 
 extern "C" __attribute__((used)) const kb_guest_exports kb_guest_own = {
-    invoke, cudaGetLastError, cudaGetErrorString, kernel, variable};
+    invoke, cudaGetLastError, cudaGetErrorString, kernel, variable, nullptr};

@@ -1,0 +1,62 @@
+"""Run a Python script with every kernel checked.
+
+On the CPU, each load is as with check=True, in the processes that the script starts too. With --gpu,
+the script runs once under each of compute-sanitizer's tools, and stops at the first that finds a
+fault. The script's own arguments follow its name; options for the check come before it.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import shutil
+import subprocess
+import sys
+
+from kernbind import _core
+from kernbind._cli.loading import UsageError
+from kernbind._errors import DeviceError, SourceFileError
+from kernbind._locate import locate
+
+_TOOLS = "memcheck", "racecheck", "synccheck", "initcheck"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--gpu", action="store_true", help="run under compute-sanitizer")
+    parser.add_argument(
+        "--tool", action="append", choices=_TOOLS, help="with --gpu, only this; may be repeated"
+    )
+    parser.add_argument("script", metavar="SCRIPT", help="a Python file")
+    parser.add_argument("arguments", metavar="ARG", nargs=argparse.REMAINDER, help="the script's")
+
+
+def _sanitizer() -> str:
+    name, tools = "compute-sanitizer", _core.tools()
+    if tools["gpu_problem"]:
+        raise DeviceError(f"--gpu needs a GPU: {tools['gpu_problem']}; leave it out to use the CPU")
+    beside_nvcc = tools["nvcc"] and shutil.which(name, path=os.path.dirname(tools["nvcc"]))
+    found = shutil.which(name) or beside_nvcc or locate("program", name)
+    if not found:
+        raise DeviceError(f"--gpu needs {name}, which comes with the CUDA toolkit; put it on PATH")
+    return os.fsdecode(found)
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.tool and not options.gpu:
+        raise UsageError("--tool needs --gpu; on the CPU, one run makes every check")
+    if not os.path.isfile(options.script):
+        raise SourceFileError(f"the script {options.script} does not exist")
+    command = [sys.executable, "--", options.script, *options.arguments]
+    if not options.gpu:
+        os.execve(sys.executable, command, {**os.environ, "KERNBIND_CHECK": "1"})
+    # Within a pool's block, the sanitizer cannot tell where an array ends.
+    unpooled = {"KERNBIND_CHECK": "gpu", "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    sanitizer = [_sanitizer(), "--error-exitcode=1", "--report-api-errors=no"]
+    for tool in options.tool or _TOOLS:
+        print(f"kernbind: running {tool}", file=sys.stderr, flush=True)
+        status = subprocess.call(
+            [*sanitizer, f"--tool={tool}", *command], env={**os.environ, **unpooled}
+        )
+        if status:
+            return 1
+    return 0

@@ -1,0 +1,247 @@
+/* Loading libraries and calling into them, and the table through which they call back. */
+#include <stdlib.h>
+
+#include "backend/cpu/block.h"
+#include "backend/cpu/check/check.h"
+#include "backend/cpu/cpu.h"
+#include "backend/cpu/watch.h"
+
+enum { INVALID_CONFIGURATION = 9, FAILED_ASSERTION = 710, LAUNCH_FAILURE = 719 }; /* cudaError_t */
+
+struct kb_image {
+    kb_host_library library;
+};
+
+static struct { /* By their code's addresses: any thread may launch a kernel. */
+    kb_os_mutex mutex;
+    kb_ranges ranges;
+} images;
+
+static _Thread_local int last_status;
+static _Thread_local kb_cpu_call
+    *current; /* NULL in a static constructor or the user's own thread. */
+
+static const kb_entry limits = {.max_threads = KB_CPU_MAX_THREADS, .max_shared = KB_CPU_MAX_SHARED};
+
+static void lock(void) { kb_os_lock(&images.mutex); }
+
+static void unlock(void) { kb_os_unlock(&images.mutex); }
+
+static kb_image *image_holding(const void *code)
+{
+    lock();
+    const kb_range *range = kb_ranges_find(&images.ranges, (uintptr_t)code);
+    kb_image *image = range ? range->value : NULL;
+    unlock();
+    return image;
+}
+
+static void guest_escape(kb_guest_ending ending, int status, const char *text)
+{
+    kb_worker *w = kb_running_worker();
+    if (!w) {
+        kb_host_escape(ending, status, text);
+        return;
+    }
+    kb_error *err = kb_host_ending_error(ending, status, text);
+    if (ending == KB_GUEST_ASSERT) atomic_store(&w->grid->launch->call->asserted, true);
+    kb_block_fail(err);
+}
+
+static void run_from_kernel(kb_worker *w, kb_grid_launch *launch, kb_error *refusal)
+{
+    /* A GPU drops a kernel's bad launch with no word. Only an empty one is likely meant. */
+    if (refusal && launch->function && kb_shape_is_empty(&launch->shape)) {
+        kb_error_free(refusal);
+        return;
+    }
+    if (refusal) kb_block_fail(kb_error_prefix(refusal, "its launch of %s failed: ", launch->name));
+    launch->call = w->grid->launch->call;
+    kb_watch_settle(w);
+    kb_error *err = kb_grid_run_child(w->grid, launch);
+    if (err) kb_block_fail(err);
+}
+
+/* As on a GPU, a launcher goes on after a kernel's failed assertion, and launches no more. */
+static void run_from_host(kb_grid_launch *launch)
+{
+    kb_cpu_call own = {0};
+    launch->call = current ? current : &own;
+    if (atomic_load(&launch->call->asserted)) return;
+    if (!current) kb_signals_begin(&own);
+    kb_error *err = kb_grid_run(launch);
+    if (!current) kb_signals_end();
+    if (!err) return;
+    const kb_host_call *call = kb_host_current();
+    if (!call || !(call->entry->signature->flags & KB_SIGNATURE_KERNEL))
+        err = kb_error_prefix(err, "in its kernel %s, ", launch->name);
+    last_status = atomic_load(&launch->call->asserted) ? FAILED_ASSERTION : LAUNCH_FAILURE;
+    if (last_status == FAILED_ASSERTION)
+        kb_host_report(err);
+    else
+        kb_host_abandon(err);
+}
+
+static void guest_run(const char *name, const kb_guest_shape *shape,
+                      kb_guest_row_function *function, const void *closure, size_t closure_size)
+{
+    kb_error *err = shape ? kb_check_shape(shape, &limits)
+                          : kb_errorf(KB_ERR_VALUE, "it was called without <<<grid, block>>>");
+    const kb_image *image = image_holding((const void *)function);
+    kb_grid_launch launch = {name};
+    if (shape)
+        launch = (kb_grid_launch){name,    *shape,       function,
+                                  closure, closure_size, image ? &image->library : NULL};
+    if (kb_running_worker()) {
+        run_from_kernel(kb_own_worker, &launch, err);
+    } else if (err) {
+        last_status = INVALID_CONFIGURATION;
+        kb_host_report_launch(name, err);
+    } else {
+        run_from_host(&launch);
+    }
+}
+
+static void guest_launch(const void *kernel, const kb_guest_shape *shape, void **args)
+{
+    const kb_host_call *call = kb_running_worker() ? NULL : kb_host_current();
+    const kb_host_library *library = call ? &call->entry->image->library : NULL;
+    for (size_t i = 0; library && i < library->bundle->interface.signatures.count; i++) {
+        kb_entry entry = {&library->bundle->interface.signatures.items[i], call->entry->image};
+        if (library->base + entry.signature->address != kernel || !entry.signature->thunk) continue;
+        kb_error *err = kb_host_prepare(library, &entry);
+        if (!err) err = kb_host_invoke(library, call->scope, &entry, args, NULL, shape);
+        if (err) kb_host_report_launch(entry.signature->name, err);
+        return;
+    }
+    guest_escape(KB_GUEST_UNSUPPORTED, 0,
+                 "launching this kernel through a void * (remove the cast)");
+}
+
+int kb_cpu_resident_blocks(int threads, size_t shared_bytes)
+{
+    if (threads < 1 || threads > KB_CPU_MAX_THREADS) return 0;
+    size_t blocks = kb_least(KB_CPU_THREADS_PER_PROCESSOR / kb_round_up((size_t)threads, 32),
+                             KB_CPU_BLOCKS_PER_PROCESSOR);
+    return (int)(shared_bytes ? kb_least(blocks, KB_CPU_MAX_SHARED / shared_bytes) : blocks);
+}
+
+static void guest_fetch(const kb_guest_fetch *fetch, unsigned out[4])
+{
+    kb_error *err = kb_cpu_fetch(fetch, out);
+    if (err && kb_running_worker()) kb_block_fail(err);
+    if (err) kb_host_abandon(err);
+}
+
+static int guest_allocate(size_t size, void **out_memory)
+{
+    kb_block block = {.size = size};
+    if (size) kb_error_free(kb_cpu_allocate(&block));
+    *out_memory = block.memory;
+    return size && !*out_memory ? KB_CPU_OUT_OF_MEMORY : 0;
+}
+
+static int in_kernel(void) { return kb_running_worker() != NULL; }
+
+static int *guest_last_error(void) { return &last_status; }
+
+#define COMMON_ROWS                                                                             \
+    .escape = guest_escape, .caught = kb_host_caught, .run = guest_run, .launch = guest_launch, \
+    .resident_blocks = kb_cpu_resident_blocks, .texture_create = kb_cpu_texture_create,         \
+    .texture_destroy = kb_cpu_texture_destroy, .allocate = guest_allocate,                      \
+    .release = kb_cpu_release, .adopt = kb_cpu_adopt, .last_error = guest_last_error,           \
+    .worker_count = kb_os_processor_count, .dynamic_shared = kb_block_dynamic_shared,           \
+    .votes = kb_block_votes, .poll = kb_block_poll, .grid_barrier = kb_block_grid_barrier,      \
+    .fetch = guest_fetch, .in_kernel = in_kernel
+
+static const kb_guest_host plain_table = {COMMON_ROWS, .barrier = kb_block_barrier,
+                                          .exchange = kb_block_exchange,
+                                          .converge = kb_block_converge};
+
+const kb_guest_host kb_cpu_watched_table = {COMMON_ROWS,
+                                            .barrier = kb_watch_barrier,
+                                            .exchange = kb_watch_exchange,
+                                            .converge = kb_watch_converge,
+                                            .access = kb_watch_access,
+                                            .notice = kb_watch_notice};
+
+void kb_cpu_destroy(kb_image *image)
+{
+    lock();
+    kb_range *range = kb_ranges_find(&images.ranges, (uintptr_t)image->library.base);
+    if (range) kb_ranges_remove(&images.ranges, range);
+    unlock();
+    kb_host_close(&image->library);
+    free(image);
+}
+
+kb_error *kb_cpu_load(const kb_bundle *bundle, int ordinal, bool in_call, kb_image **out)
+{
+    (void)ordinal, (void)in_call;
+    static atomic_bool watching_forks;
+    if (!atomic_exchange(&watching_forks, true)) kb_os_around_forks(lock, unlock);
+    kb_image *image = malloc(sizeof *image);
+    if (!image) return kb_error_no_memory();
+    const kb_host_library *library = &image->library;
+    kb_error *err = kb_host_open(bundle, bundle->watching ? &kb_cpu_watched_table : &plain_table,
+                                 &image->library);
+    lock();
+    if (!err && !kb_ranges_add(&images.ranges, (kb_range){(uintptr_t)library->base,
+                                                          kb_host_code_size(library), image}))
+        err = kb_error_no_memory();
+    unlock();
+    if (err) kb_cpu_destroy(image);
+    *out = err ? NULL : image;
+    return err;
+}
+
+kb_error *kb_cpu_prepare(kb_entry *entry)
+{
+    entry->max_threads = limits.max_threads;
+    entry->max_shared = limits.max_shared;
+    entry->is_checked = entry->image->library.bundle->watching == KB_WATCH_ALL;
+    return kb_host_prepare(&entry->image->library, entry);
+}
+
+kb_error *kb_cpu_variable(kb_image *image, const kb_global *global, void **out_address)
+{
+    *out_address = image->library.base + global->address;
+    return NULL;
+}
+
+static kb_error *invoke(const kb_scope *scope, const kb_entry *entry, void **args, void *result,
+                        const kb_guest_shape *shape)
+{
+    const kb_host_library *library = &entry->image->library;
+    kb_checked_call checked = {library, scope->arguments};
+    kb_cpu_call call = {.checked = entry->is_checked ? &checked : NULL}, *outer = current;
+    kb_error *err = call.checked ? kb_checked_call_begin(&checked) : NULL;
+    last_status = 0;
+    current = &call;
+    kb_signals_begin(&call);
+    if (!err) err = kb_host_invoke(library, scope, entry, args, result, shape);
+    kb_signals_end();
+    current = outer;
+    if (!err && last_status)
+        err = kb_errorf(KB_ERR_DEVICE, "a CUDA call failed: %s (error %d)",
+                        last_status == KB_CPU_OUT_OF_MEMORY   ? "out of memory"
+                        : last_status == KB_CPU_INVALID_VALUE ? "invalid argument"
+                                                              : "see cudaError_t",
+                        last_status);
+    return call.checked ? kb_checked_call_end(&checked, err) : err;
+}
+
+kb_error *kb_cpu_launch(const kb_scope *scope, const kb_entry *entry, const kb_guest_shape *shape,
+                        void **args)
+{
+    KB_TRY(kb_check_shape(shape, entry));
+    return scope->capturing ? kb_cpu_record(scope, (kb_step){KB_STEP_LAUNCH, entry, *shape, args})
+                            : invoke(scope, entry, args, NULL, shape);
+}
+
+kb_error *kb_cpu_call_function(const kb_scope *scope, const kb_entry *entry, void **args,
+                               void *result)
+{
+    return scope->capturing ? kb_cpu_record(scope, (kb_step){KB_STEP_CALL, entry, .args = args})
+                            : invoke(scope, entry, args, result, NULL);
+}

@@ -1,0 +1,136 @@
+#include "backend/cpu/watch.h"
+
+#include <stdlib.h>
+
+#include "backend/cpu/block.h"
+#include "backend/cpu/check/check.h"
+
+struct kb_watch {
+    unsigned polls;
+    const void *warp_sites[KB_CPU_MAX_THREADS]; /* Of each thread's last exchange. */
+    kb_tracker tracker;                         /* Used only by a checked launch. */
+    kb_lockstep lockstep;
+};
+
+kb_error *kb_watch_deadlock(const kb_worker *w, unsigned thread)
+{
+    return kb_errorf(w->grid->checker ? KB_ERR_CHECK : KB_ERR_DEVICE,
+                     "deadlock%s: %s is in a warp operation whose mask, 0x%08x, names lanes that "
+                     "wait elsewhere",
+                     kb_site_at(w, w->watch ? w->watch->warp_sites[thread] : NULL).text,
+                     kb_thread_name(w, thread, w->row.block).text, w->lanes[thread].mask);
+}
+
+/* NULL unless a checked kernel is running. */
+static kb_tracker *tracker_of(const kb_worker *w)
+{
+    return w && w->watch && w->grid->checker ? &w->watch->tracker : NULL;
+}
+
+bool kb_watch_begin(kb_worker *w)
+{
+    const kb_host_library *library = w->grid->launch->library;
+    if (!library || !library->bundle->watching) return true;
+    if (!(w->watch = calloc(1, sizeof *w->watch))) return false;
+    if (tracker_of(w)) kb_tracker_begin(tracker_of(w), w);
+    return true;
+}
+
+void kb_watch_end(kb_worker *w)
+{
+    if (tracker_of(w)) kb_tracker_end(tracker_of(w));
+    free(w->watch);
+    w->watch = NULL;
+}
+
+void kb_watch_pause(kb_worker *w, bool at_grid_barrier)
+{
+    if (tracker_of(w)) kb_tracker_pause(tracker_of(w), at_grid_barrier);
+}
+
+void kb_watch_resume(kb_worker *w, bool at_grid_barrier)
+{
+    if (tracker_of(w)) kb_tracker_resume(tracker_of(w), at_grid_barrier);
+}
+
+void kb_watch_settle(kb_worker *w)
+{
+    if (tracker_of(w)) kb_tracker_settle(tracker_of(w));
+}
+
+void kb_watch_block_began(kb_worker *w, uint64_t number)
+{
+    kb_lockstep_sync_all(&w->watch->lockstep);
+    if (tracker_of(w)) kb_tracker_block_began(tracker_of(w), number);
+}
+
+void kb_watch_barrier_left(kb_worker *w)
+{
+    kb_lockstep_sync_all(&w->watch->lockstep);
+    if (tracker_of(w)) kb_tracker_barrier_left(tracker_of(w));
+}
+
+void kb_watch_group_left(kb_worker *w, unsigned warp, unsigned lanes)
+{
+    for (unsigned rest = lanes; rest; rest &= rest - 1)
+        kb_lockstep_sync(&w->watch->lockstep, warp * KB_LANES + kb_lowest_lane(rest));
+    if (tracker_of(w)) kb_tracker_group_left(tracker_of(w), warp, lanes);
+}
+
+void kb_watch_barrier(unsigned thread, int predicate)
+{
+    kb_tracker *tracker = tracker_of(kb_own_worker);
+    if (tracker) kb_tracker_barrier(tracker, __builtin_return_address(0));
+    kb_block_barrier(thread, predicate);
+}
+
+void kb_watch_exchange(unsigned thread, unsigned mask, unsigned long long value,
+                       const kb_guest_offers **out_offers)
+{
+    kb_worker *w = kb_own_worker;
+    if (w && w->watch) w->watch->warp_sites[thread] = __builtin_return_address(0);
+    if (tracker_of(w)) kb_tracker_exchange(tracker_of(w), mask, __builtin_return_address(0));
+    kb_block_exchange(thread, mask, value, out_offers);
+}
+
+void kb_watch_converge(unsigned thread, unsigned long long site, const kb_guest_offers **out_offers)
+{
+    kb_watch_settle(kb_own_worker);
+    kb_block_converge(thread, site, out_offers);
+}
+
+__attribute__((noinline)) static void
+access_in_general(kb_worker *w, const void *address, size_t size, unsigned kind, const void *site)
+{
+    struct kb_watch *watch = w->watch;
+    if (kind == (KB_GUEST_READ | KB_GUEST_VOLATILE) && !(++watch->polls % KB_GUEST_POLL_INTERVAL)) {
+        unsigned long long bits = 0;
+        if (watch->lockstep.threads[w->thread].read == address) /* So it can be read. */
+            memcpy(&bits, address, kb_least(size, sizeof bits));
+        kb_block_poll(w->thread, (uintptr_t)address + bits * 0x9e3779b97f4a7c15);
+    }
+    if (w->grid->checker) kb_tracker_access(&watch->tracker, address, size, kind, site);
+    if (kind & KB_GUEST_ATOMIC)
+        kb_lockstep_sync(&watch->lockstep, w->thread);
+    else
+        kb_lockstep_access(w, &watch->lockstep, address, kind, site);
+}
+
+void kb_watch_access(const void *address, size_t size, unsigned kind, const void *site)
+{
+    kb_worker *w = kb_own_worker;
+    if (!w || !w->watch)
+        kb_checked_host_access(address, size, kind, site);
+    else if (kb_worker_stacks_hold(w, address))
+        return;
+    else if (kind & (KB_GUEST_ATOMIC | KB_GUEST_VOLATILE))
+        access_in_general(w, address, size, kind, site);
+    else if (w->grid->checker)
+        kb_tracker_access(&w->watch->tracker, address, size, kind, site);
+}
+
+void kb_watch_notice(kb_guest_event event, const char *text, long long number, const void *site)
+{
+    kb_tracker *tracker = tracker_of(kb_own_worker);
+    if (tracker) kb_tracker_notice(tracker, event, text, number, site);
+}

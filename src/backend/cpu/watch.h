@@ -1,0 +1,60 @@
+/* What a watched library reports, and what the scheduler adds, on their way to the test for
+ * lockstep and to the checker. */
+#ifndef KB_BACKEND_CPU_WATCH_H
+#define KB_BACKEND_CPU_WATCH_H
+
+#include "backend/cpu/names.h"
+
+/* See kb_guest_host. */
+void kb_watch_access(const void *address, size_t size, unsigned kind, const void *site);
+void kb_watch_notice(kb_guest_event event, const char *text, long long number, const void *site);
+void kb_watch_barrier(unsigned thread, int predicate);
+void kb_watch_exchange(unsigned thread, unsigned mask, unsigned long long value,
+                       const kb_guest_offers **out_offers);
+void kb_watch_converge(unsigned thread, unsigned long long site,
+                       const kb_guest_offers **out_offers);
+
+/* These five take any worker. Checked blocks run one at a time, so one that waits must pause. */
+bool kb_watch_begin(kb_worker *w); /* False if memory ran out. */
+void kb_watch_end(kb_worker *w);
+void kb_watch_pause(kb_worker *w, bool at_grid_barrier);
+void kb_watch_resume(kb_worker *w, bool at_grid_barrier);
+KB_COLD kb_error *kb_watch_deadlock(const kb_worker *w, unsigned thread);
+
+void kb_watch_block_began(kb_worker *w, uint64_t number);
+void kb_watch_barrier_left(kb_worker *w);
+void kb_watch_group_left(kb_worker *w, unsigned warp, unsigned lanes);
+void kb_watch_settle(kb_worker *w); /* Before another thread runs. */
+
+/* lockstep.c. Zero is a ready one. */
+typedef struct kb_touch {
+    uint64_t time;
+    const void *site;
+    unsigned thread;
+} kb_touch;
+
+typedef struct kb_lockstep {
+    uint64_t now, all_synced;
+    struct kb_stepper {
+        uint64_t synced;
+        const void *read, *written, *taken; /* Addresses; the last, of another lane's value. */
+        kb_touch reading, writing, taking;
+    } threads[KB_CPU_MAX_THREADS];
+    struct kb_word {
+        const void *address;
+        kb_touch read, write;
+        bool is_flag;
+    } words[4093];
+} kb_lockstep;
+
+void kb_lockstep_access(kb_worker *w, kb_lockstep *l, const void *address, unsigned kind,
+                        const void *site);
+
+static inline void kb_lockstep_sync_all(kb_lockstep *l) { l->all_synced = ++l->now; }
+
+static inline void kb_lockstep_sync(kb_lockstep *l, unsigned thread)
+{
+    l->threads[thread].synced = ++l->now;
+}
+
+#endif

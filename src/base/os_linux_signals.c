@@ -1,0 +1,112 @@
+/* Signals. The process's own handlers stay in force: ours stand in front of them for a while. */
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <ucontext.h>
+
+#include "base/os.h"
+
+_Static_assert(sizeof(sem_t) <= sizeof(kb_os_bell), "kb_os_bell is too small");
+
+/* SIGURG is ignored by default, so a late nudge does no harm. */
+static const int numbers[KB_OS_SIGNAL_COUNT] = {SIGSEGV, SIGFPE, SIGILL, SIGINT, SIGURG};
+
+static kb_os_mutex mutex;
+static struct watch {
+    int count;
+    _Atomic(kb_os_handler *) handlers[2];
+    struct sigaction before;
+} watches[KB_OS_SIGNAL_COUNT];
+
+static bool is_function(const struct sigaction *action)
+{
+    return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+}
+
+static const void *code_of(const ucontext_t *context)
+{
+#ifdef __x86_64__
+    return (const void *)context->uc_mcontext.gregs[REG_RIP];
+#else
+    return (const void *)context->uc_mcontext.pc;
+#endif
+}
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
+    kb_os_signal signal = KB_OS_BAD_ADDRESS;
+    while (signal < KB_OS_NUDGE && numbers[signal] != number) signal++;
+    struct watch *watch = &watches[signal];
+    for (size_t i = 0; i < KB_COUNT(watch->handlers); i++) {
+        kb_os_handler *handler = atomic_load(&watch->handlers[i]);
+        if (handler) handler(signal, info->si_addr, code_of(context));
+    }
+    if (is_function(&watch->before) && (watch->before.sa_flags & SA_SIGINFO)) {
+        watch->before.sa_sigaction(number, info, context);
+    } else if (signal >= KB_OS_INTERRUPT) {
+        if (is_function(&watch->before)) watch->before.sa_handler(number);
+    } else {
+        /* The instruction faults again. If that handler leads back here, the default ends it. */
+        sigaction(number, &watch->before, NULL);
+        watch->before = (struct sigaction){.sa_handler = SIG_DFL};
+    }
+}
+
+static void install(kb_os_signal signal)
+{
+    struct sigaction old, action = {.sa_sigaction = on_signal,
+                                    .sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART};
+    if (sigaction(numbers[signal], NULL, &old) || old.sa_sigaction == on_signal) return;
+    if (signal == KB_OS_INTERRUPT) {
+        if (!is_function(&old)) return;
+        if (!(old.sa_flags & SA_RESTART)) action.sa_flags &= ~SA_RESTART;
+    }
+    watches[signal].before = old;
+    sigaction(numbers[signal], &action, NULL);
+}
+
+static void unlock_after_fork(void) { mutex = (kb_os_mutex){0}; }
+
+void kb_os_watch(kb_os_signal signal, kb_os_handler *handler)
+{
+    static bool watching_forks;
+    struct watch *watch = &watches[signal];
+    kb_os_lock(&mutex);
+    if (!watching_forks) kb_os_in_forked_child(unlock_after_fork);
+    watching_forks = true;
+    kb_os_handler *first = atomic_load(&watch->handlers[0]);
+    atomic_store(&watch->handlers[first && first != handler], handler);
+    if (!watch->count++) install(signal);
+    kb_os_unlock(&mutex);
+}
+
+void kb_os_unwatch(kb_os_signal signal)
+{
+    struct sigaction now;
+    kb_os_lock(&mutex);
+    /* A handler that was installed meanwhile stays. */
+    if (!--watches[signal].count && !sigaction(numbers[signal], NULL, &now) &&
+        now.sa_sigaction == on_signal)
+        sigaction(numbers[signal], &watches[signal].before, NULL);
+    kb_os_unlock(&mutex);
+}
+
+void kb_os_nudge(kb_os_thread thread) { pthread_kill((pthread_t)thread, numbers[KB_OS_NUDGE]); }
+
+void kb_os_lend_signal_stack(void *memory, size_t size)
+{
+    stack_t now;
+    if (sigaltstack(NULL, &now) || (size ? !(now.ss_flags & SS_DISABLE) : now.ss_sp != memory))
+        return;
+    sigaltstack(&(stack_t){.ss_sp = memory, .ss_flags = size ? 0 : SS_DISABLE, .ss_size = size},
+                NULL);
+}
+
+void kb_os_ring(kb_os_bell *bell) { sem_post((sem_t *)bell); }
+
+void kb_os_await_ring(kb_os_bell *bell)
+{
+    while (sem_wait((sem_t *)bell)) {
+    }
+}

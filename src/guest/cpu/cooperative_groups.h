@@ -1,11 +1,10 @@
-/* Cooperative groups: a grid, a block, or some lanes of one warp.
- *
- * A tile of several warps can be made and asked for ranks, but refuses to wait. Refusing at run
- * time lets a file's other kernels run. */
+/* Cooperative groups: a grid, a block, some of its warps, or some lanes of one warp. */
 #ifndef _COOPERATIVE_GROUPS_H_
 #define _COOPERATIVE_GROUPS_H_
 
-#include "cuda_runtime.h"
+#include "kb_gather.h"
+#include "kb_phases.h"
+#include "kb_unsupported.h"
 
 namespace cooperative_groups
 {
@@ -19,7 +18,8 @@ public:
 
     void sync() const
     {
-        if (kind == Kind::tile || kind == Kind::coalesced) return __syncwarp(__lanes());
+        if (kind == Kind::tile || kind == Kind::coalesced) return __syncwarp(lanes);
+        if (kind == Kind::warps) return sync_warps();
         __syncthreads();
         if (kind == Kind::block) return;
         /* As on a GPU, the first thread waits for the other blocks, and the rest for it. */
@@ -28,14 +28,10 @@ public:
     }
 
     /* The members, as a mask. */
-    unsigned __lanes() const
-    {
-        if (!lanes) __kb::stop(KB_GUEST_UNSUPPORTED, "a tile of more than 32 threads");
-        return lanes;
-    }
+    unsigned __lanes() const { return lanes; }
 
 protected:
-    enum class Kind { grid, block, tile, coalesced };
+    enum class Kind { grid, block, warps, tile, coalesced };
 
     thread_group(Kind of_kind, unsigned long long own_rank, unsigned long long threads,
                  unsigned mask = 0)
@@ -46,6 +42,15 @@ protected:
     unsigned long long rank, count;
     unsigned lanes; /* Zero for a group that spans warps. */
     Kind kind;
+    __kb::Phases<> *barrier =
+        nullptr; /* A tile of several warps has one, where each warp arrives. */
+
+    void sync_warps() const
+    {
+        __syncwarp();
+        if (!__kb::lane()) barrier->wait(barrier->arrive());
+        __syncwarp();
+    }
 
     friend class __lane_group;
 };
@@ -53,7 +58,11 @@ protected:
 class thread_block : public thread_group
 {
 public:
-    static void sync() { __syncthreads(); }
+    struct arrival_token {};
+
+    __forceinline__ static void sync() { __syncthreads(); }
+    static arrival_token barrier_arrive() { return {}; }
+    static void barrier_wait(arrival_token &&) { sync(); }
     static unsigned thread_rank() { return __kb::thread_rank(); }
     static unsigned num_threads() { return blockDim.x * blockDim.y * blockDim.z; }
     static unsigned size() { return num_threads(); }
@@ -79,6 +88,19 @@ template <unsigned threads> thread_block this_thread_block(block_tile_memory<thr
 class grid_group : public thread_group
 {
 public:
+    struct arrival_token {};
+
+    arrival_token barrier_arrive() const { return {}; }
+    void barrier_wait(arrival_token &&) const { sync(); }
+    static dim3 thread_index()
+    {
+        return {blockIdx.x * blockDim.x + threadIdx.x, blockIdx.y * blockDim.y + threadIdx.y,
+                blockIdx.z * blockDim.z + threadIdx.z};
+    }
+    static dim3 dim_threads()
+    {
+        return {gridDim.x * blockDim.x, gridDim.y * blockDim.y, gridDim.z * blockDim.z};
+    }
     static bool is_valid() { return true; }
     static dim3 block_index() { return blockIdx; }
     static dim3 group_dim() { return gridDim; }
@@ -101,6 +123,23 @@ private:
 
 inline grid_group this_grid() { return {}; }
 
+/* this_cluster() refuses, so the members below are never reached.  */
+class cluster_group : public thread_block
+{
+public:
+    unsigned block_rank() const { __builtin_trap(); }
+    unsigned num_blocks() const { __builtin_trap(); }
+    dim3 block_index() const { __builtin_trap(); }
+    dim3 dim_blocks() const { __builtin_trap(); }
+    unsigned query_shared_rank(const void *) const { __builtin_trap(); }
+    template <class Value> Value *map_shared_rank(Value *, int) const { __builtin_trap(); }
+};
+
+inline cluster_group this_cluster(__kb::Site site = __kb::Site::here())
+{
+    __kb::refuse(site, "a cluster of blocks");
+}
+
 /* What tiles and coalesced groups share. Sources and masks count ranks, not lanes. */
 class __lane_group : public thread_group
 {
@@ -122,9 +161,10 @@ public:
         }
     }
 
-    explicit __lane_group(unsigned mask)
+    explicit __lane_group(unsigned mask, unsigned index = 0, unsigned groups = 1)
         : thread_group(Kind::coalesced, __popc(mask & ((1u << __kb::lane()) - 1)), __popc(mask),
-                       mask)
+                       mask),
+          meta_rank(index), meta_count(groups)
     {
     }
 
@@ -169,7 +209,7 @@ public:
     }
 
 private:
-    unsigned meta_rank = 0, meta_count = 1;
+    unsigned meta_rank, meta_count;
 
     static unsigned nth_lane(unsigned mask, unsigned n)
     {
@@ -190,22 +230,74 @@ private:
         unsigned mask = __lanes();
         unsigned source =
             kind == Kind::tile ? __builtin_ctz(mask) + source_rank : nth_lane(mask, source_rank);
-        unsigned long long words[(sizeof value + 7) / 8] = {};
-        memcpy(words, &value, sizeof value);
-        for (auto &word : words) word = __kb::shuffle(mask, word, source);
-        memcpy(static_cast<void *>(&value), words, sizeof value);
-        return value;
+        return __kb::shuffle_any(mask, value, source);
     }
+};
+
+/* A tile of several warps. It has fewer operations, and each costs two of its barriers. */
+template <unsigned threads> class __warp_group : public __lane_group
+{
+public:
+    /* As on a GPU, the whole parent takes part. The first wait is for an earlier tile's users. */
+    __warp_group(const thread_group &parent, unsigned) : __lane_group(parent, threads)
+    {
+        __shared__ __kb::Phases<> barriers[KB_CPU_MAX_THREADS / threads];
+        kind = Kind::warps;
+        barrier = &barriers[__kb::thread_rank() / threads];
+        parent.sync();
+        if (!rank) barrier->reset(warps);
+        parent.sync();
+    }
+
+    static constexpr unsigned warps = threads / warpSize;
+
+    /* The value that each warp's lane `source` gives. */
+    template <class Value>
+    __kb::Raw<Value, warps> __from_warps(const Value &value, unsigned source) const
+    {
+        __shared__ __kb::Raw<Value, warps> boards[KB_CPU_MAX_THREADS / threads];
+        auto &board = boards[__kb::thread_rank() / threads];
+        if (__kb::lane() == source) board.put(rank / warpSize, value);
+        sync_warps();
+        __kb::Raw<Value, warps> values = board;
+        sync_warps();
+        return values;
+    }
+
+    template <class Value> Value shfl(Value value, unsigned source) const
+    {
+        return __from_warps(value, source % warpSize)[source % threads / warpSize];
+    }
+
+    int any(int predicate) const
+    {
+        auto votes = __from_warps(__any_sync(0xffffffff, predicate), 0);
+        for (unsigned i = 0; i < warps; i++)
+            if (votes[i]) return 1;
+        return 0;
+    }
+
+    int all(int predicate) const { return !any(!predicate); }
+
+    void shfl_up() = delete;
+    void shfl_down() = delete;
+    void shfl_xor() = delete;
+    void ballot() = delete;
+    void match_any() = delete;
+    void match_all() = delete;
 };
 
 template <unsigned threads, class Parent = void> class thread_block_tile;
 
-template <unsigned threads> class thread_block_tile<threads, void> : public __lane_group
+template <unsigned threads>
+class thread_block_tile<threads, void>
+    : public std::conditional_t<(threads > warpSize), __warp_group<threads>, __lane_group>
 {
     static_assert(threads && !(threads & (threads - 1)), "a tile's size must be a power of two");
+    using Base = std::conditional_t<(threads > warpSize), __warp_group<threads>, __lane_group>;
 
 public:
-    explicit thread_block_tile(const __lane_group &group) : __lane_group(group) {}
+    using Base::Base;
     static constexpr unsigned num_threads() { return threads; }
     static constexpr unsigned size() { return threads; }
 };
@@ -214,7 +306,7 @@ template <unsigned threads, class Parent>
 class thread_block_tile : public thread_block_tile<threads>
 {
 public:
-    explicit thread_block_tile(const __lane_group &group) : thread_block_tile<threads>(group) {}
+    using thread_block_tile<threads>::thread_block_tile;
 };
 
 class coalesced_group : public __lane_group
@@ -226,7 +318,7 @@ public:
 template <unsigned threads, class Parent>
 thread_block_tile<threads, Parent> tiled_partition(const Parent &parent)
 {
-    return thread_block_tile<threads, Parent>(__lane_group(parent, threads));
+    return {parent, threads};
 }
 
 inline unsigned __tile_size(unsigned threads)
@@ -254,7 +346,38 @@ template <class Site> coalesced_group coalesced_threads(Site site)
 }
 #define coalesced_threads() coalesced_threads([] {})
 
-template <class Group> void sync(const Group &group) { group.sync(); }
+inline coalesced_group binary_partition(const __lane_group &parent, bool side)
+{
+    unsigned all = parent.__lanes(), chosen = __ballot_sync(all, side);
+    if (!chosen || chosen == all) return coalesced_group(all);
+    return coalesced_group(side ? chosen : all & ~chosen, side, 2);
+}
+
+/* The groups are numbered in the order of their first lanes. */
+template <class Label> coalesced_group labeled_partition(const __lane_group &parent, Label label)
+{
+    if constexpr (std::is_same_v<Label, bool>) return binary_partition(parent, label);
+    unsigned alike = __match_any_sync(parent.__lanes(), (unsigned long long)label);
+    unsigned first = alike & -alike,
+             firsts = __ballot_sync(parent.__lanes(), first >> __kb::lane() & 1);
+    return coalesced_group(alike, __popc(firsts & (first - 1)), __popc(firsts));
+}
+
+template <class Group, class Function, class... Args>
+void invoke_one(const Group &group, Function &&function, Args &&...args)
+{
+    if (!group.thread_rank()) function(static_cast<Args &&>(args)...);
+}
+
+template <class Group, class Function, class... Args>
+auto invoke_one_broadcast(const Group &group, Function &&function, Args &&...args)
+{
+    __kb::Raw<std::decay_t<decltype(function(static_cast<Args &&>(args)...))>> result = {};
+    if (!group.thread_rank()) result.put(0, function(static_cast<Args &&>(args)...));
+    return group.shfl(result[0], 0);
+}
+
+template <class Group> __forceinline__ void sync(const Group &group) { group.sync(); }
 template <class Group> auto thread_rank(const Group &group) { return group.thread_rank(); }
 template <class Group> auto group_size(const Group &group) { return group.size(); }
 

@@ -4,7 +4,9 @@
 
 #include <time.h>
 
+#include "kb_simd.h"
 #include "kb_sync.h"
+#include "kb_unsupported.h"
 
 namespace __kb
 {
@@ -64,6 +66,15 @@ inline unsigned __brev(unsigned x)
 inline unsigned long long __brevll(unsigned long long x)
 {
     return __kb::join(__brev(unsigned(x)), __brev(unsigned(x >> 32)));
+}
+
+/* The place of the offset-th set bit from `base`, upward or downward; all ones if there is none. */
+inline unsigned __fns(unsigned mask, unsigned base, int offset)
+{
+    if (!offset) return mask >> base & 1 ? base : ~0u;
+    for (int step = offset > 0 ? 1 : -1; base < 32; base += step)
+        if (mask >> base & 1 && !(offset -= step)) return base;
+    return ~0u;
 }
 
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector)
@@ -186,6 +197,21 @@ inline long long clock64() { return __kb::nanoseconds(); }
 
 /* CUDA allows any delay from zero to twice the request. The fence lets other threads run. */
 inline void __nanosleep(unsigned) { __threadfence_block(); }
+
+/* A kernel that never asks about its cluster runs the same without one. */
+#define __cluster_dims__(...)
+
+/* Addresses within one kind of memory serve inline PTX, which is refused too. */
+KB_REFUSED(size_t, __cvta_generic_to_shared, "__cvta_generic_to_shared")
+KB_REFUSED(size_t, __cvta_generic_to_global, "__cvta_generic_to_global")
+KB_REFUSED(void *, __cvta_shared_to_generic, "__cvta_shared_to_generic")
+KB_REFUSED(void *, __cvta_global_to_generic, "__cvta_global_to_generic")
+KB_REFUSED(unsigned, __isGlobal, "__isGlobal")
+KB_REFUSED(unsigned, __isShared, "__isShared")
+KB_REFUSED(unsigned, __isConstant, "__isConstant")
+KB_REFUSED(unsigned, __isLocal, "__isLocal")
+KB_REFUSED(void, __barrier_sync, "a named barrier")
+KB_REFUSED(void, __barrier_sync_count, "a named barrier")
 
 [[noreturn]] inline void __trap() { __kb::stop(KB_GUEST_ABORT, "__trap() was called"); }
 [[noreturn]] inline void __brkpt() { __kb::stop(KB_GUEST_ABORT, "__brkpt() was called"); }

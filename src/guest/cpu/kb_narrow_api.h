@@ -220,6 +220,13 @@ KB_FUSED(__hfma_sat, __hfma2_sat, __saturatef(a))
 KB_FUSED(__hfma_relu, __hfma2_relu, a <= 0 ? 0 : a)
 #undef KB_FUSED
 
+/* a * b + c, where each pair is a complex number. */
+inline KB_PAIR __hcmadd(KB_PAIR a, KB_PAIR b, KB_PAIR c)
+{
+    return {__hfma(__hneg(a.y), b.y, __hfma(a.x, b.x, c.x)),
+            __hfma(a.y, b.x, __hfma(a.x, b.y, c.y))};
+}
+
 /* Comparisons. Those that end in u are also true when either side is NaN. */
 
 #define KB_COMPARISON(word, expression)                                             \

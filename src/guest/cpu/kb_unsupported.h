@@ -2,7 +2,9 @@
 #ifndef KB_UNSUPPORTED_H
 #define KB_UNSUPPORTED_H
 
-#include "cuda_runtime.h"
+#include <stdio.h>
+
+#include "kb_cpu.h"
 
 namespace __kb
 {

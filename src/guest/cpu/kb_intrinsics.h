@@ -177,7 +177,7 @@ template <class Value> Value __ldlu(const Value *address) { return *address; }
 template <class Value> Value __ldcg(const Value *address)
 {
     __asm__ volatile("" ::: "memory");
-    return *address;
+    return __kb::polled(address, *address);
 }
 template <class Value> Value __ldcv(const Value *address) { return __ldcg(address); }
 
@@ -192,7 +192,7 @@ KB_STORE(__stcs)
 KB_STORE(__stwt)
 #undef KB_STORE
 
-/* The device reports a 1 GHz clock to match. clock() is shared with host code and stays libc's. */
+/* The device reports a 1 GHz clock to match. */
 inline long long clock64() { return __kb::nanoseconds(); }
 
 /* CUDA allows any delay from zero to twice the request. The fence lets other threads run. */

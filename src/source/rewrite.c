@@ -207,30 +207,36 @@ static void rewrite_asm(rewriter *r, const kb_token *keyword)
                               located(r, keyword, "inline PTX")));
 }
 
-static bool starts_statement(const kb_token *at)
+/* The last token of `reinterpret_cast<T *>(p)`, `(T *)(p)` or `(T *)&a[i]` at `first`; or NULL. */
+static const kb_token *pointer_cast_end(const kb_token *first)
 {
-    if (kb_token_is(at - 1, ")")) {
-        const kb_token *open = kb_token_opener(at - 1);
-        return open->kind && kb_token_in(open - 1, "if for while");
+    if (kb_token_is(first, "reinterpret_cast") && kb_token_is(first + 1, "<")) {
+        const kb_token *close = kb_token_angle_closer(first + 1);
+        return close && kb_token_is(close + 1, "(") ? kb_token_closer(close + 1) : NULL;
     }
-    return kb_token_is(at - 1, "else") || statement_start(at) == at;
+    const kb_token *last = first + 1;
+    while (last->kind == KB_TOKEN_WORD) last++;
+    if (!kb_token_is(first, "(") || is_name_or_type(first - 1) || last == first + 1 ||
+        !kb_token_is(last, "*") || !kb_token_is(last + 1, ")"))
+        return NULL;
+    last += 2 + kb_token_is(last + 2, "&");
+    if (last->kind != KB_TOKEN_WORD && !kb_token_is(last, "(")) return NULL;
+    if (kb_token_is(last, "(")) last = kb_token_closer(last);
+    while (last->kind && kb_token_is(last + 1, "[")) last = kb_token_closer(last + 1);
+    return last->kind && last[1].kind && strchr(");,=+", *last[1].text) && last[1].text[1] != '+'
+               ? last
+               : NULL;
 }
 
-/* Passes the target of `*p = v`, `p[i] = v` or `((T *)p)[i] = v` through a reference. */
-static void bind_target(rewriter *r, const kb_token *first)
+/* Only a cast that is used at once: code may test a pointer's alignment after it has cast it. */
+static void check_cast(rewriter *r, const kb_token *first)
 {
-    bool is_indirect = kb_token_is(first, "*");
-    if (!is_indirect && !kb_token_is(first, "(") && !kb_token_is(first, "reinterpret_cast") &&
-        !(is_name_or_type(first) && kb_token_is(first + 1, "[")))
-        return;
-    const kb_token *equals = find_mark(first, "=;,?){}");
-    if (!starts_statement(first) || !kb_token_is(equals, "=") || strchr("={", *equals[1].text))
-        return;
-    if (!kb_token_is(equals - 1, "]") &&
-        !(is_indirect && (kb_token_is(equals - 1, ")") || equals == first + 2)))
-        return;
-    kb_edit_insert(r->arena, &r->edits, first->text, " ::__kb::bound(");
-    kb_edit_insert(r->arena, &r->edits, equals->text, ")");
+    const kb_token *last = pointer_cast_end(first), *open = first, *close = last;
+    if (!last || !last->kind) return;
+    if (kb_token_is(first - 1, "(") && !is_name_or_type(first - 2)) close = kb_token_closer(--open);
+    if (!close->kind || !(kb_token_is(open - 1, "*") || kb_token_is(close + 1, "["))) return;
+    kb_edit_insert(r->arena, &r->edits, first->text, " ::__kb::aligned(");
+    kb_edit_insert(r->arena, &r->edits, kb_token_end(last), ")");
 }
 
 static void rewrite_word(rewriter *r, const kb_token *at)
@@ -251,11 +257,11 @@ static void rewrite_word(rewriter *r, const kb_token *at)
 }
 
 const char *kb_rewrite_for_cpu(kb_arena *arena, const kb_snapshot *snapshot, const char *text,
-                               const kb_tokens *tokens, bool binds_targets)
+                               const kb_tokens *tokens, bool checks_casts)
 {
     rewriter r = {.arena = arena, .snapshot = snapshot, .device_end = tokens->items};
     for (const kb_token *at = tokens->items + 1; at->kind; at++) {
-        if (binds_targets && at < r.device_end && at->file != KB_FILE_SYSTEM) bind_target(&r, at);
+        if (checks_casts && at < r.device_end && at->file != KB_FILE_SYSTEM) check_cast(&r, at);
         if (at->kind == KB_TOKEN_WORD)
             rewrite_word(&r, at);
         else if (kb_token_is_triple(at, "<") && !kb_token_is(at - 1, "operator"))

@@ -5,9 +5,9 @@
 
 #include "source/stream.h"
 
-/* `tokens` are all those of `text`. Line numbers are kept. `binds_targets` is for checks by
- * clang, which tests the alignment of a reference, but not of a struct that is assigned to. */
+/* `tokens` are all those of `text`. Line numbers are kept. `checks_casts` is for checks by
+ * clang, which does not test the alignment of a struct that is copied whole. */
 const char *kb_rewrite_for_cpu(kb_arena *arena, const kb_snapshot *snapshot, const char *text,
-                               const kb_tokens *tokens, bool binds_targets);
+                               const kb_tokens *tokens, bool checks_casts);
 
 #endif

@@ -24,8 +24,7 @@ __global__ void writes_halves(half *y, int at)
 
 __global__ void writes_vector(float *y, int at)
 {
-    float4 *vectors = (float4 *)(y + at);
-    if (y) vectors[1] = make_float4(1, 2, 3, 4); // writes a vector
+    ((float4 *)&y[at])[1] = make_float4(1, 2, 3, 4); // writes a vector
 }
 
 __global__ void copies(char *y, const char *x, int size) { memcpy(y, x, size); } // copies

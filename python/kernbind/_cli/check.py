@@ -1,8 +1,8 @@
 """Run a Python script with every kernel checked.
 
-On the CPU, each load is as with check=True, in the processes that the script starts too. With --gpu,
-the script runs once under each of compute-sanitizer's tools, and stops at the first that finds a
-fault. The script's own arguments follow its name; options for the check come before it.
+On the CPU, each load is as with check=True, in the processes that the script starts too. With
+--gpu, the script runs once under each of compute-sanitizer's tools, and stops at the first that
+finds a fault. The script's own arguments follow its name; options for the check come before it.
 """
 
 from __future__ import annotations

@@ -118,10 +118,13 @@ template <bool global = true, class Body> void launch(const char *name, const Bo
     kb_guest_table->run(name, kb_guest_pending, run_row<global, Body>, &body, sizeof body);
 }
 
-template <class Target>
-__forceinline__ constexpr Target &&bound(Target &&target) /* See rewrite.h. */
+/* For the rewriter: the compiler tests the alignment of a reference as it is bound. */
+template <class Cast> __forceinline__ Cast aligned(Cast cast)
 {
-    return static_cast<Target &&>(target);
+    if constexpr (std::is_pointer_v<Cast> && std::is_class_v<std::remove_pointer_t<Cast>>)
+        [[maybe_unused]]
+        auto &target = *cast;
+    return cast;
 }
 
 /* The rewriter ends each kernel with this. */

@@ -9,12 +9,12 @@
 
 enum { STEPS = 256 }; /* Between two texels. */
 
-typedef union texel {
-    float number[4];
-    int32_t integer[4];
-} texel;
+/* Vectors keep the four channels in one register. A texel holds the bits of either kind. */
+typedef int32_t texel __attribute__((vector_size(16)));
+typedef float floats __attribute__((vector_size(16)));
+typedef double doubles __attribute__((vector_size(16)));
 
-static float from_half(uint16_t bits)
+static float from_half(int32_t bits)
 {
     int exponent = bits >> 10 & 31, fraction = bits & 1023;
     float size = exponent == 31 ? (fraction ? NAN : INFINITY)
@@ -23,53 +23,55 @@ static float from_half(uint16_t bits)
     return bits >> 15 ? -size : size;
 }
 
-/* Channels of 8 or 16 bits. */
-static texel widen(const kb_guest_texture *t, const char *address)
+/* Channels that the texture lacks are 0. */
+static inline texel load(const kb_guest_texture *t, const char *address)
 {
-    texel out = {0};
-    int32_t sign = t->kind == KB_GUEST_SIGNED ? 1 << (t->bits - 1) : 0;
-    float most = (float)((sign ? sign : 1 << t->bits) - 1);
-    for (size_t i = 0; i < (size_t)t->channels; i++) {
-        uint16_t bits = (uint8_t)address[i];
-        if (t->bits == 16) memcpy(&bits, address + 2 * i, sizeof bits);
-        int32_t value = (bits ^ sign) - sign;
-        if (t->kind == KB_GUEST_FLOAT)
-            out.number[i] = from_half(bits);
-        else if (t->as_float)
-            out.number[i] = (float)value < -most ? -1 : (float)value / most;
-        else
-            out.integer[i] = value;
+#define LOAD(Channel)                                                                        \
+    {                                                                                        \
+        Channel c[4];                                                                        \
+        if (t->channels == 1) return memcpy(c, address, sizeof *c), (texel){c[0]};           \
+        if (t->channels == 2) return memcpy(c, address, 2 * sizeof *c), (texel){c[0], c[1]}; \
+        return memcpy(c, address, sizeof c), (texel){c[0], c[1], c[2], c[3]};                \
     }
-    return out;
+    if (t->bits == 32) LOAD(int32_t)
+    if (t->bits == 16) LOAD(uint16_t)
+    LOAD(uint8_t)
+#undef LOAD
+}
+
+/* For channels of 8 or 16 bits. */
+static inline texel widen(const kb_guest_texture *t, texel raw)
+{
+    if (t->kind == KB_GUEST_FLOAT)
+        return (texel)(floats){from_half(raw[0]), from_half(raw[1]), from_half(raw[2]),
+                               from_half(raw[3])};
+    int32_t sign = t->kind == KB_GUEST_SIGNED ? 1 << (t->bits - 1) : 0;
+    int32_t most = (sign ? sign : 1 << t->bits) - 1;
+    texel value = (raw ^ sign) - sign;
+    if (!t->as_float) return value;
+    value -= value < -most; /* A true comparison is -1, so the least value also gives -1.0. */
+    return (texel)(__builtin_convertvector(value, floats) / (float)most);
 }
 
 static texel border_of(const kb_guest_texture *t)
 {
-    texel out = {0};
+    floats colour = {0};
+    texel whole = {0};
+    bool gives_float = t->kind == KB_GUEST_FLOAT || t->as_float;
     for (int i = 0; i < t->channels; i++) {
-        if (t->kind == KB_GUEST_FLOAT || t->as_float)
-            out.number[i] = t->border[i];
-        else
-            out.integer[i] = (int32_t)(int64_t)t->border[i];
+        colour[i] = t->border[i];
+        if (!gives_float) whole[i] = (int32_t)(int64_t)t->border[i];
     }
-    return out;
+    return gives_float ? (texel)colour : whole;
 }
 
 /* A negative index means the border. */
 static inline texel texel_at(const kb_guest_texture *t, int64_t x, int64_t y, int64_t z)
 {
     if ((x | y | z) < 0) return border_of(t);
-    const char *address = t->data + ((size_t)z * kb_texture_rows(t) + (size_t)y) * t->pitch +
-                          (size_t)(x * t->channels * t->bits) / 8;
-    if (t->bits != 32) return widen(t, address);
-    texel out = {0};
-    if (t->channels == 1) /* A constant size makes each one move. */
-        memcpy(&out, address, 4);
-    else if (t->channels == 2)
-        memcpy(&out, address, 8);
-    else
-        memcpy(&out, address, 16);
-    return out;
+    texel raw = load(t, t->data + ((size_t)z * kb_texture_rows(t) + (size_t)y) * t->pitch +
+                            (size_t)(x * t->channels * t->bits) / 8);
+    return t->bits == 32 ? raw : widen(t, raw);
 }
 
 static int64_t resolve_outside(int64_t index, int64_t length, int mode)
@@ -130,27 +132,27 @@ static texel blend(const kb_guest_texture *t, const float at[3], int64_t slice)
          z = taps_at(t, 2, at[2], t->depth);
     if (x.count + y.count + z.count == 3)
         return texel_at(t, x.index[0], y.index[0], z.index[0] + slice);
-    double sum[4] = {-0.0, -0.0, -0.0, -0.0};
+    doubles low = {-0.0, -0.0}, high = low;
     for (int k = 0; k < z.count; k++) {
         for (int j = 0; j < y.count; j++) {
             for (int i = 0; i < x.count; i++) {
-                texel corner = texel_at(t, x.index[i], y.index[j], z.index[k] + slice);
+                floats corner = (floats)texel_at(t, x.index[i], y.index[j], z.index[k] + slice);
                 double weight = x.weight[i] * y.weight[j] * z.weight[k];
-                for (int c = 0; c < 4; c++) sum[c] += weight * corner.number[c];
+                low += weight * (doubles){corner[0], corner[1]};
+                high += weight * (doubles){corner[2], corner[3]};
             }
         }
     }
-    return (texel){{(float)sum[0], (float)sum[1], (float)sum[2], (float)sum[3]}};
+    return (texel)(floats){(float)low[0], (float)low[1], (float)high[0], (float)high[1]};
 }
 
 /* Anticlockwise from the corner of the lesser x and the greater y. */
 static texel gather(const kb_guest_texture *t, const float at[3], int channel)
 {
     taps x = taps_at(t, 0, at[0], t->width), y = taps_at(t, 1, at[1], t->height);
-    texel out;
+    texel out = {0};
     for (int i = 0; i < 4; i++)
-        out.integer[i] =
-            texel_at(t, x.index[i == 1 || i == 2], y.index[i < 2], 0).integer[channel & 3];
+        out[i] = texel_at(t, x.index[i == 1 || i == 2], y.index[i < 2], 0)[channel & 3];
     return out;
 }
 
@@ -186,7 +188,8 @@ static inline texel sample(const kb_guest_texture *t, const kb_guest_fetch *fetc
                     nearest(t, 2, at[2], t->depth) + slice);
 }
 
-void kb_texture_sample(const kb_guest_texture *t, const kb_guest_fetch *fetch, unsigned out[4])
+__attribute__((flatten)) void kb_texture_sample(const kb_guest_texture *t,
+                                                const kb_guest_fetch *fetch, unsigned out[4])
 {
     texel result = sample(t, fetch);
     memcpy(out, &result, sizeof result);

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import SOURCES, load_once
+from conftest import SOURCES, load_once, load_with
 
 import kernbind as kb
 
@@ -29,6 +29,13 @@ def test_a_memory_pool(m):
     values, facts = [1.0, 2.0, 3.0, 4.0], [-1] * 5
     m.through_a_pool(values, facts)
     assert (values, facts) == ([4, 3, 2, 1], [0, 1 << 40, 1, 1, 1])
+
+
+def test_registered_memory(m):
+    for module in m, load_with("c++", "runtime_api.cu", check=True):
+        values, status = [1.0, 2.0, 3.0, 4.0], [0]
+        module.through_registered(values, status)
+        assert (values, status) == ([4, 3, 2, 1], [713])  # cudaErrorHostMemoryNotRegistered
 
 
 @pytest.mark.parametrize("flags", [0, 1])
@@ -62,6 +69,14 @@ def test_the_cpu_names_what_it_lacks_and_where(function, arguments, call, featur
     line = (SOURCES / "runtime_api.cu").read_text().split(call)[0].count("\n") + 1
     with pytest.raises(kb.Error, match=f"cannot run this: .*runtime_api.cu:{line}: {feature}"):
         load_once("runtime_api.cu", "cpu")[function]([0.0] * 8, *arguments)
+
+
+def test_plain_cxx_may_take_cudas_names(tmp_path):
+    (tmp_path / "kernel.cu").write_text("__global__ void k(uchar4 *out) { out->x = 1; }")
+    (tmp_path / "host.cpp").write_text(
+        "typedef int uchar4;\nunsigned umin(unsigned a, unsigned b) { return uchar4(a + b); }"
+    )
+    assert kb.load(sorted(tmp_path.iterdir()), device="cpu").umin(2, 3) == 5
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")

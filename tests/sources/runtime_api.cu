@@ -79,6 +79,23 @@ cudaError_t through_a_pool(float *values, long long *out)
     return give(out, {(long long)before, (long long)after, reuses, chosen == pool, last == first});
 }
 
+// Reverses four values in registered host memory, and gives the status of unregistering it twice.
+cudaError_t through_registered(float *values, long long *out)
+{
+    std::vector<float> host(4);
+    size_t bytes = 4 * sizeof(float);
+    float *mapped;
+    TRY(cudaHostRegister(host.data(), bytes, cudaHostRegisterMapped));
+    TRY(cudaHostGetDevicePointer(&mapped, host.data(), 0));
+    TRY(cudaMemcpy(host.data(), values, bytes, cudaMemcpyDeviceToHost));
+    reverse_and_add<<<1, 4, bytes>>>(mapped, 0);
+    TRY(cudaDeviceSynchronize());
+    TRY(cudaMemcpy(values, host.data(), bytes, cudaMemcpyHostToDevice));
+    TRY(cudaHostUnregister(host.data()));
+    cudaHostUnregister(host.data());
+    return give(out, {cudaGetLastError()});
+}
+
 cudaError_t describe_stream(long long *out, unsigned flags)
 {
     cudaStream_t stream;

@@ -97,8 +97,17 @@ inline cudaError_t cudaFree(void *memory)
 inline cudaError_t cudaFreeHost(void *memory) { return cudaFree(memory); }
 inline cudaError_t cudaFreeAsync(void *memory, cudaStream_t) { return cudaFree(memory); }
 
-inline cudaError_t cudaHostRegister(void *, size_t, unsigned) { return cudaSuccess; }
-inline cudaError_t cudaHostUnregister(void *) { return cudaSuccess; }
+inline cudaError_t cudaHostRegister(void *memory, size_t size, unsigned)
+{
+    return __kb::report(memory && size ? kb_guest_table->adopt(memory, size)
+                                       : cudaErrorInvalidValue);
+}
+
+inline cudaError_t cudaHostUnregister(void *memory)
+{
+    return __kb::report(kb_guest_table->adopt(memory, 0) ? cudaErrorHostMemoryNotRegistered
+                                                         : cudaSuccess);
+}
 
 template <class Element> cudaError_t cudaHostGetDevicePointer(Element **out, void *host, unsigned)
 {

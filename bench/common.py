@@ -6,12 +6,13 @@ import subprocess
 import sys
 import textwrap
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 HERE = Path(__file__).parent
 CALLS, ROUNDS = 2000, 31
+Key = TypeVar("Key")
 
 
 class Row(NamedTuple):
@@ -27,16 +28,23 @@ def repeat(statement: str, names: dict[str, object], then: str = "") -> Callable
     return names.pop("loop")
 
 
-def interleaved(loops: dict[str, Callable[[], None]], wait: Callable[[], None]) -> dict[str, float]:
-    """Each loop's median time for one call, in microseconds, with the loops taking turns."""
-    samples: dict[str, list[float]] = {name: [] for name in loops}
-    for _ in range(ROUNDS):
-        for name, loop in loops.items():
+def medians_in_turn(
+    ways: Mapping[Key, Callable[[], object]], wait: Callable[[], None], rounds: int = ROUNDS
+) -> dict[Key, float]:
+    """Each way's median time in seconds, with the ways taking turns."""
+    samples: dict[Key, list[float]] = {name: [] for name in ways}
+    for _ in range(rounds):
+        for name, way in ways.items():
             start = time.perf_counter()
-            loop()
+            way()
             wait()
-            samples[name].append((time.perf_counter() - start) / CALLS * 1e6)
+            samples[name].append(time.perf_counter() - start)
     return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def interleaved(loops: dict[str, Callable[[], None]], wait: Callable[[], None]) -> dict[str, float]:
+    """Each loop's time for one call, in microseconds."""
+    return {name: each / CALLS * 1e6 for name, each in medians_in_turn(loops, wait).items()}
 
 
 def nvcc_shared(source: str, output: Path, *options: str, arch: str) -> None:

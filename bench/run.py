@@ -12,7 +12,9 @@ from pathlib import Path
 import loads
 from common import Row
 
-PARTS = ["calls", "ops", "runtime", "kernels", "loads"]
+import kernbind as kb
+
+PARTS = ["calls", "ops", "runtime", "kernels", "loads", "cpu"]
 
 
 def show(rows: list[Row]) -> None:
@@ -21,21 +23,26 @@ def show(rows: list[Row]) -> None:
         print(f"{row.name:<54}{row.figure:<36}{verdict}".rstrip(), flush=True)
 
 
-def main() -> None:
-    show(loads.measure_import())
+def gpu_architecture() -> str:
     import torch
-
-    if not torch.cuda.is_available():
-        sys.exit("the other benchmarks need a GPU, with PyTorch, JAX, CuPy, Triton and cuda.core")
-    parts = [importlib.import_module(name) for name in sys.argv[1:] or PARTS]
 
     major, minor = torch.cuda.get_device_capability()
     print(f"{torch.cuda.get_device_name()}, CUDA {torch.version.cuda}, PyTorch {torch.__version__}")
+    os.environ["TORCH_CUDA_ARCH_LIST"] = f"{major}.{minor}"
+    return f"sm_{major}{minor}"
+
+
+def main() -> None:
+    show(loads.measure_import())
+    names, has_gpu = sys.argv[1:] or PARTS, len(kb.devices()) > 1
+    if not has_gpu and names != ["cpu"]:
+        print("only the CPU's part runs: the rest need a GPU, with PyTorch, JAX, CuPy and Triton")
+        names = ["cpu"]
+    arch = "" if names == ["cpu"] else gpu_architecture()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["KERNBIND_CACHE_DIR"] = f"{scratch}/cache"
-        os.environ["TORCH_CUDA_ARCH_LIST"] = f"{major}.{minor}"
-        for part in parts:
-            show(part.measure(Path(scratch), f"sm_{major}{minor}"))
+        for part in [importlib.import_module(name) for name in names]:
+            show(part.measure(Path(scratch), arch))
 
 
 if __name__ == "__main__":

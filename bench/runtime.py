@@ -3,15 +3,13 @@
 import contextlib
 import io
 import runpy
-import statistics
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import cupy
 import numpy as np
 import torch
-from common import HERE, ROUNDS, Row, interleaved, repeat
+from common import HERE, Row, interleaved, medians_in_turn, repeat
 
 import kernbind as kb
 
@@ -20,14 +18,7 @@ N, LAUNCHES = 256, 100
 
 def waited(ways: dict[str, Callable[[], object]]) -> dict[str, float]:
     """Each way's median time in microseconds, from an idle GPU to the end of its work."""
-    samples: dict[str, list[float]] = {name: [] for name in ways}
-    for _ in range(ROUNDS):
-        for name, way in ways.items():
-            start = time.perf_counter()
-            way()
-            kb.synchronize()
-            samples[name].append((time.perf_counter() - start) * 1e6)
-    return {name: statistics.median(times) for name, times in samples.items()}
+    return {name: each * 1e6 for name, each in medians_in_turn(ways, kb.synchronize).items()}
 
 
 def allocation() -> list[Row]:

@@ -143,4 +143,10 @@ void kb_os_fiber_init(kb_os_fiber *fiber, char *top, size_t size, void (*body)(v
 /* Suspends the caller into `from`, and resumes `to`. */
 void kb_os_fiber_switch(kb_os_fiber *from, const kb_os_fiber *to);
 
+static inline void kb_os_fiber_prefetch(const kb_os_fiber *fiber) /* Of any, even an ended one. */
+{
+    for (uintptr_t line = 0; line < 3; line++)
+        __builtin_prefetch((const void *)((uintptr_t)fiber->saved + 64 * line));
+}
+
 #endif

@@ -34,6 +34,7 @@ typedef struct kb_guest_shape {
  * wrap around. */
 typedef struct kb_guest_row {
     const kb_guest_shape *shape;
+    void *worker; /* For `barrier`, which so spares a look-up. */
     kb_guest_dim3 block, first;
     unsigned end_x;
 } kb_guest_row;
@@ -107,7 +108,7 @@ typedef struct kb_guest_host {
 
     /* CPU back end, from a kernel. `thread` is the caller's linear index in its block. */
     void *(*dynamic_shared)(void);
-    void (*barrier)(unsigned thread, int predicate);
+    void (*barrier)(void *worker, unsigned thread, int predicate);
     unsigned (*votes)(void); /* How many threads came to the last barrier with a true predicate. */
     /* Waits for the live lanes of `mask`. What these two give holds until the thread next waits. */
     void (*exchange)(unsigned thread, unsigned mask, unsigned long long value,

@@ -104,6 +104,12 @@ static void release_groups(kb_worker *w)
         kb_block_fail(kb_watch_deadlock(w, w->warp_at * KB_LANES + kb_lowest_lane(v->exchanging)));
 }
 
+static unsigned lanes_below(unsigned count, unsigned warp_index)
+{
+    unsigned first = warp_index * KB_LANES;
+    return count <= first ? 0 : count - first >= KB_LANES ? ~0U : (1U << (count - first)) - 1;
+}
+
 /* With no thread able to run, readies those that yielded, or else those at the barrier. */
 static bool begin_round(kb_worker *w)
 {
@@ -120,6 +126,7 @@ static bool begin_round(kb_worker *w)
     w->last_votes = w->votes;
     w->votes = 0;
     w->left_barrier = true;
+    w->relay_end = w->is_whole ? w->thread_count - 1 : 0;
     if (any && w->watch) kb_watch_barrier_left(w);
     return any;
 }
@@ -176,26 +183,46 @@ static void switch_to(kb_worker *w, kb_os_fiber *from, unsigned next)
     if (to != from) kb_os_fiber_switch(from, to);
 }
 
+static inline void hand_over(kb_worker *w, unsigned from, unsigned to)
+{
+    w->thread = to;
+    kb_os_fiber_prefetch(&w->fibers[(to + 2) % KB_CPU_MAX_THREADS]);
+    kb_os_fiber_switch(&w->fibers[from], &w->fibers[to]);
+}
+
 __attribute__((noinline)) static void wait_in_general(kb_worker *w, unsigned index)
 {
     switch_to(w, &w->fibers[index], next_thread(w));
 }
 
-/* Every wait ends in this, as a tail call: a fiber then resumes straight in the kernel, with no
- * return for the processor to mispredict. */
+/* Every wait ends in a tail call of the switch: a fiber then resumes straight in the kernel, with
+ * no return for the processor to mispredict. */
 static inline void wait(kb_worker *w, unsigned index)
 {
     kb_warp *v = &w->warps[w->warp_at];
     if (v->ready && !v->unstarted)
-        kb_os_fiber_switch(&w->fibers[index], &w->fibers[take_ready(w, v)]);
+        hand_over(w, index, take_ready(w, v));
     else
         wait_in_general(w, index);
 }
 
+/* Brings the warps up to date with a relay that has come as far as the running thread. */
+static void end_relay(kb_worker *w)
+{
+    for (unsigned i = 0; i <= w->thread / KB_LANES; i++) {
+        w->warps[i].at_barrier = lanes_below(w->thread, i);
+        w->warps[i].ready &= ~lanes_below(w->thread + 1, i);
+    }
+    w->warp_at = w->thread / KB_LANES;
+    w->relay_end = 0;
+}
+
 static unsigned end_thread(kb_worker *w, unsigned index)
 {
+    if (w->relay_end) end_relay(w);
     w->warps[index / KB_LANES].live &= ~(1U << index % KB_LANES);
     w->ends++;
+    w->is_whole = false;
     return next_thread(w);
 }
 
@@ -222,12 +249,6 @@ static void run_threads(void)
     switch_to(w, &ended, index);
 }
 
-static unsigned lanes_below(unsigned count, unsigned warp_index)
-{
-    unsigned first = warp_index * KB_LANES;
-    return count <= first ? 0 : count - first >= KB_LANES ? ~0U : (1U << (count - first)) - 1;
-}
-
 /* The threads before the first to wait have all ended. */
 __attribute__((noinline)) static kb_worker *begin_fibers(unsigned index)
 {
@@ -238,7 +259,8 @@ __attribute__((noinline)) static kb_worker *begin_fibers(unsigned index)
     }
     assert(index < KB_CPU_MAX_THREADS);
     kb_guest_dim3 block = w->row.shape->block;
-    unsigned count = block.x * block.y * block.z;
+    unsigned count = w->thread_count = block.x * block.y * block.z;
+    w->is_whole = !index;
     w->has_fibers = true;
     w->left_barrier = false;
     w->loop_thread = index;
@@ -256,15 +278,26 @@ __attribute__((noinline)) static kb_worker *begin_fibers(unsigned index)
 static inline kb_worker *begin_wait(unsigned index)
 {
     kb_worker *w = kb_own_worker;
-    return w && w->has_fibers ? w : begin_fibers(index);
+    if (!w || !w->has_fibers) return begin_fibers(index);
+    if (w->relay_end) end_relay(w);
+    return w;
 }
 
-void kb_block_barrier(unsigned thread, int predicate)
+__attribute__((noinline)) static void barrier_in_general(unsigned thread, int predicate)
 {
     kb_worker *w = begin_wait(thread);
     w->warps[thread / KB_LANES].at_barrier |= 1U << thread % KB_LANES;
     w->votes += predicate != 0;
     wait(w, thread);
+}
+
+void kb_block_barrier(void *worker, unsigned thread, int predicate)
+{
+    kb_worker *w = worker;
+    if (w && thread < w->relay_end && !predicate)
+        hand_over(w, thread, thread + 1);
+    else
+        barrier_in_general(thread, predicate);
 }
 
 unsigned kb_block_votes(void) { return kb_own_worker->last_votes; }
@@ -317,7 +350,7 @@ static void run_block(kb_worker *w, uint64_t number)
 {
     const kb_guest_shape *shape = &w->grid->launch->shape;
     kb_guest_row *row = &w->row;
-    *row = (kb_guest_row){shape, kb_index_in(shape->grid, number)};
+    *row = (kb_guest_row){shape, w, kb_index_in(shape->grid, number)};
     w->thread = 0;
     w->polled_thread = NONE;
     if (w->watch) kb_watch_block_began(w, number);
@@ -362,6 +395,7 @@ static void run_on(kb_worker *w)
     atomic_store(&w->fault.interrupts, 0);
     if (w->fault.happened) kb_grid_fail(w->grid, kb_signals_fault(w));
     w->has_fibers = false;
+    w->relay_end = 0;
 }
 
 void kb_blocks_run(kb_grid *grid, uint64_t first, uint64_t end)

@@ -20,7 +20,7 @@ _Noreturn void kb_block_fail(kb_error *err);
 
 /* See kb_guest_host. */
 void *kb_block_dynamic_shared(void);
-void kb_block_barrier(unsigned thread, int predicate);
+void kb_block_barrier(void *worker, unsigned thread, int predicate);
 unsigned kb_block_votes(void);
 void kb_block_exchange(unsigned thread, unsigned mask, unsigned long long value,
                        const kb_guest_offers **out_offers);

@@ -77,11 +77,11 @@ void kb_watch_group_left(kb_worker *w, unsigned warp, unsigned lanes)
     if (tracker_of(w)) kb_tracker_group_left(tracker_of(w), warp, lanes);
 }
 
-void kb_watch_barrier(unsigned thread, int predicate)
+void kb_watch_barrier(void *worker, unsigned thread, int predicate)
 {
-    kb_tracker *tracker = tracker_of(kb_own_worker);
+    kb_tracker *tracker = tracker_of(worker);
     if (tracker) kb_tracker_barrier(tracker, __builtin_return_address(0));
-    kb_block_barrier(thread, predicate);
+    kb_block_barrier(worker, thread, predicate);
 }
 
 void kb_watch_exchange(unsigned thread, unsigned mask, unsigned long long value,

@@ -7,8 +7,9 @@
 enum {
     KB_LANES = 32,
     KB_WARPS = KB_CPU_MAX_THREADS / KB_LANES,
-    /* A GPU thread has at most 512 KiB of local memory, so only runaway recursion overflows. */
-    KB_STACK_SIZE = 640 << 10,
+    /* A GPU thread has at most 512 KiB of local memory, so only runaway recursion overflows. An
+     * odd number of pages spreads the tips over the cache of address translations. */
+    KB_STACK_SIZE = 644 << 10,
     KB_GUARD_SIZE = 64 << 10, /* At the bottom of each. */
     /* The last is for signals, and keeps all other memory away from the rest. */
     KB_STACKS_SIZE = (KB_CPU_MAX_THREADS + 1) * KB_STACK_SIZE
@@ -36,6 +37,10 @@ typedef struct kb_worker {
     uint64_t ends;                                /* Rises as blocks and their fibers end. */
     kb_guest_row row;
     bool has_fibers, left_barrier;
+    /* When a whole block has left a barrier, each thread below `relay_end` that comes to the next
+     * simply hands over to its successor, and the warps are left behind. It is 0 otherwise. */
+    bool is_whole;
+    unsigned thread_count, relay_end;
     unsigned thread; /* The one that runs; in a plain loop, known only if the library is watched. */
     unsigned loop_thread, starting_stack, polled_thread;
     unsigned warp_count, warp_at;

@@ -42,6 +42,7 @@ extern __thread const kb_guest_shape *kb_guest_pending;
 #endif
 KB_THREAD_STATE uint3 threadIdx, blockIdx;
 KB_THREAD_STATE dim3 blockDim, gridDim;
+KB_THREAD_STATE void *__kb_worker;
 KB_THREAD_STATE bool __kb_waited;
 KB_THREAD_STATE unsigned __kb_polls;
 #undef KB_THREAD_STATE
@@ -93,6 +94,7 @@ KB_LOOP void run_row(const void *closure, const kb_guest_row *row)
     blockDim.x = shape->block.x, blockDim.y = shape->block.y, blockDim.z = shape->block.z;
     blockIdx = {row->block.x, row->block.y, row->block.z};
     threadIdx = {row->first.x, row->first.y, row->first.z};
+    __kb_worker = row->worker;
     __kb_waited = false;
     /* Each thread may change its own parameters. As on a GPU, they are copied bit by bit. */
     struct alignas(Body) Bytes {
@@ -166,7 +168,7 @@ __forceinline__ void barrier(int predicate)
 #if defined(__clang__) && defined(KB_CHECKED) /* The checker tells barriers by their addresses. */
     [[clang::nomerge]]
 #endif
-    kb_guest_table->barrier(thread_rank(), predicate);
+    kb_guest_table->barrier(__kb_worker, thread_rank(), predicate);
 }
 
 inline const kb_guest_offers &exchange(unsigned mask, unsigned long long value)

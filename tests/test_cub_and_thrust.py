@@ -2,11 +2,12 @@
 
 import os
 import re
+import shutil
 from itertools import accumulate
 
 import numpy as np
 import pytest
-from conftest import SOURCES, load_once
+from conftest import SOURCES, load_once, load_with
 from numpy.testing import assert_array_equal
 
 import kernbind as kb
@@ -85,13 +86,49 @@ def test_limits_of_the_narrow_formats(cub):
     assert out[1].tolist() == [2**-126, 255 * 2**120, -255 * 2**120, 2**-7, np.inf]
 
 
+@pytest.mark.parametrize("n", [1, 5000])
+def test_device_reductions_and_scans(cub, n):
+    x, out = integers(n) * 2**25, np.zeros(5, np.int64)
+    cub.device_reductions(out, x, n)
+    assert out.tolist() == [x.sum(dtype=int), x.min(), x.max(), max(x.max(), 7), x.argmax()]
+    x, in_place, out = integers(n), integers(n), np.zeros((3, n), np.int32)
+    cub.device_scans(out, in_place, n)
+    assert_array_equal(out, [x.cumsum(), np.maximum.accumulate(x), exclusive(np.minimum, x, 7)])
+    assert_array_equal(in_place, exclusive(np.add, x, 0))
+
+
+def test_device_radix_sort(cub):
+    keys, out = np.float32(integers(5000) / 3), np.zeros(5000, np.float32)
+    keys[:4] = -0.0, np.inf, 0, -np.inf
+    order = np.zeros(5000, np.int32)
+    cub.sort_floats_down(out, order, keys, np.arange(5000, dtype=np.int32), 5000)
+    assert_array_equal(order, np.argsort(-keys, kind="stable"))
+    assert_array_equal(out, keys[order])
+    x = integers(5000) * 1234567
+    for bits, by in ((0, 32), x), ((3, 14), x >> 3 & 2047):
+        halves = np.stack([x, x])
+        result = cub.sort_by_bits(halves, 5000, *bits)
+        assert_array_equal(halves[result], x[np.argsort(by, kind="stable")])
+
+
+def test_the_checker_holds_programs_to_cubs_rules():
+    compiler = "clang++" if shutil.which("clang++") else "c++"  # The other tests use c++.
+    m = load_with(compiler, "cub.cu", check=True)
+    test_warp_forms(m, 7, 32)
+    test_block_forms(m, 70, 33)
+    test_block_forms(m, 128, 64)
+    test_a_block_smaller_than_its_class(m, 100)
+    with pytest.raises(kb.Error, match=r"(?s)race.*cub.cu:\d+"):
+        m.reuses_too_soon[1, 64](kb.ref())
+
+
 def test_the_rest_of_cub_is_refused_where_it_is_used():
     m, lines = load_once("cub.cu", "cpu"), (SOURCES / "cub.cu").read_text().splitlines()
     block, device = (i + 1 for i, line in enumerate(lines) if "Refused on the CPU" in line)
     with pytest.raises(kb.Error, match=f"cub.cu:{block}: cub::BlockRadixSort::Sort;"):
         m.block_sort[1, 32](integers(32))
-    with pytest.raises(kb.Error, match=f"cub.cu:{device}: cub::DeviceRadixSort::SortKeys;"):
-        m.room_to_sort(10)
+    with pytest.raises(kb.Error, match=f"cub.cu:{device}: cub::DeviceSelect::Unique;"):
+        m.room_to_select(None, 10)
 
 
 def test_thrust_on_the_callers_arrays(thrust):

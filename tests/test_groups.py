@@ -1,7 +1,10 @@
 """Wide tiles, partitions, barriers, pipelines and atomics mean the same on every back end."""
 
+import shutil
+
 import numpy as np
 import pytest
+from conftest import load_with
 from numpy.testing import assert_array_equal
 
 import kernbind as kb
@@ -73,7 +76,25 @@ def test_atomic_ref(m):
     assert total.value == 256
 
 
+def test_a_semaphore(m):
+    count = kb.ref()
+    m.locked_count[8, 32](count)
+    assert count.value == 256
+
+
 def test_a_thread_waits_on_an_atomic(m):
     out = kb.ref()
     m.handed_back[1, 96](out)
     assert out.value == 42
+
+
+def test_the_checker_sees_these_waits():
+    compiler = "clang++" if shutil.which("clang++") else "c++"  # The other tests use c++.
+    m = load_with(compiler, "groups.cu", check=True)
+    test_tiles_of_several_warps(m, 64, 256)
+    for way in range(6):
+        test_asynchronous_copies(m, way)
+    test_a_pipeline_with_roles(m)
+    test_threads_leave_a_barrier(m)
+    test_a_semaphore(m)
+    test_a_thread_waits_on_an_atomic(m)

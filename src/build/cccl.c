@@ -18,9 +18,11 @@ static bool has_stand_in(const char *header)
     return false;
 }
 
+/* Other projects have a folder named cuda too, but only libcu++'s headers lack a suffix. */
 static bool is_nvidias(const char *header)
 {
-    return kb_name_in(header, "thrust/* cuda/* nv/*") && !has_stand_in(header);
+    return kb_name_in(header, strchr(header, '.') ? "thrust/*" : "cuda/* nv/*") &&
+           !has_stand_in(header);
 }
 
 static kb_error *write_header(kb_job *job, const char *header, const char *text)

@@ -148,11 +148,74 @@ __global__ void block_sort(int *keys)
     keys[threadIdx.x] = own[0];
 }
 
-size_t room_to_sort(int n)
+size_t room_to_select(int *data, int n)
 {
     size_t size = 0;
-    cub::DeviceRadixSort::SortKeys(nullptr, size, (int *)0, (int *)0, n); // Refused on the CPU.
+    cub::DeviceSelect::Unique(nullptr, size, data, data, data, n); // Refused on the CPU.
     return size;
+}
+
+// Asks how much room the call needs, and then makes it.
+template <class Call> static cudaError_t with_room(Call call)
+{
+    size_t size = 0;
+    void *room = nullptr;
+    cudaError_t status = call(room, size);
+    if (!status) status = cudaMalloc(&room, size);
+    if (!status) status = call(room, size);
+    cudaFree(room);
+    return status;
+}
+#define RUN(function, ...)                                                                     \
+    if (cudaError_t status = with_room(                                                        \
+            [&](void *room, size_t &size) { return cub::function(room, size, __VA_ARGS__); })) \
+    return status
+
+// The sum in 64 bits, the least, the greatest, 7 or anything greater, and the first greatest's
+// place.
+cudaError_t device_reductions(long *out, const int *in, int n)
+{
+    RUN(DeviceReduce::Sum, in, out, n);
+    RUN(DeviceReduce::Min, in, out + 1, n);
+    RUN(DeviceReduce::Max, in, out + 2, n);
+    RUN(DeviceReduce::Reduce, in, out + 3, n, cuda::maximum<>(), 7);
+    RUN(DeviceReduce::ArgMax, in, out + 2, out + 4, n);
+    return cudaSuccess;
+}
+
+cudaError_t device_scans(int *out, int *in, int n)
+{
+    RUN(DeviceScan::InclusiveSum, in, out, n);
+    RUN(DeviceScan::InclusiveScan, in, out + n, cuda::maximum<>(), n);
+    RUN(DeviceScan::ExclusiveScan, in, out + 2 * n, cuda::minimum<>(), 7, n);
+    RUN(DeviceScan::ExclusiveSum, in, n);
+    return cudaSuccess;
+}
+
+cudaError_t sort_floats_down(float *out_keys, int *out_values, const float *keys, const int *values,
+                             int n)
+{
+    RUN(DeviceRadixSort::SortPairsDescending, keys, out_keys, values, out_values, n);
+    return cudaSuccess;
+}
+
+// Returns which half of `keys` holds the result.
+int sort_by_bits(int *keys, int n, int first_bit, int end_bit)
+{
+    cub::DoubleBuffer<int> halves(keys, keys + n);
+    with_room([&](void *room, size_t &size) {
+        return cub::DeviceRadixSort::SortKeys(room, size, halves, n, first_bit, end_bit);
+    });
+    return halves.selector;
+}
+
+// The second reduction reuses the storage with no barrier between.
+__global__ void reuses_too_soon(int *out)
+{
+    __shared__ cub::BlockReduce<int, 64>::TempStorage room;
+    int sum = cub::BlockReduce<int, 64>(room).Sum(1);
+    sum += cub::BlockReduce<int, 64>(room).Sum(2);
+    if (!threadIdx.x) *out = sum;
 }
 
 // One build holds every instance that the tests use.

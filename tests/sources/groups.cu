@@ -6,6 +6,7 @@
 #include <cuda/atomic>
 #include <cuda/barrier>
 #include <cuda/pipeline>
+#include <cuda/semaphore>
 #include <cuda_pipeline.h>
 
 namespace cg = cooperative_groups;
@@ -173,6 +174,15 @@ __global__ void atomics(int *ints, float *sum)
     for (int old = at(4).load(); !at(4).compare_exchange_weak(old, old + 3);) {
     }
     cuda::atomic_ref<float>(*sum).fetch_add(0.5f);
+}
+
+__device__ cuda::binary_semaphore<cuda::thread_scope_device> lock(1);
+
+__global__ void locked_count(int *count)
+{
+    lock.acquire();
+    ++*count;
+    lock.release();
 }
 
 // The first warp waits for the last, which on the CPU has not yet begun.

@@ -104,4 +104,15 @@ using namespace system::cuda;
 
 THRUST_NAMESPACE_END
 
+/* The CUDA system brings these with it, and programs rely on that. */
+#include <thrust/extrema.h>
+#include <thrust/iterator/constant_iterator.h>
+#include <thrust/iterator/counting_iterator.h>
+#include <thrust/iterator/discard_iterator.h>
+#include <thrust/sequence.h>
+#include <thrust/system/cuda/error.h>
+#include <thrust/system_error.h>
+#include <thrust/transform_reduce.h>
+#include <thrust/tuple.h>
+
 #endif

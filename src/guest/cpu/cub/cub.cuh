@@ -5,6 +5,9 @@
 #include "block/block_load.cuh"
 #include "block/block_reduce.cuh"
 #include "block/block_scan.cuh"
+#include "device/device_radix_sort.cuh"
+#include "device/device_reduce.cuh"
+#include "device/device_scan.cuh"
 #include "unsupported.cuh"
 
 #endif

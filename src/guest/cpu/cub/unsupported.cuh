@@ -21,28 +21,6 @@ enum BlockHistogramAlgorithm { BLOCK_HISTO_SORT, BLOCK_HISTO_ATOMIC };
     name() = default;       \
     name(TempStorage &) {}
 
-struct DeviceReduce {
-    KB_DEVICE(DeviceReduce, Reduce)
-    KB_DEVICE(DeviceReduce, Sum)
-    KB_DEVICE(DeviceReduce, Min)
-    KB_DEVICE(DeviceReduce, Max)
-    KB_DEVICE(DeviceReduce, ArgMin)
-    KB_DEVICE(DeviceReduce, ArgMax)
-    KB_DEVICE(DeviceReduce, ReduceByKey)
-    KB_DEVICE(DeviceReduce, TransformReduce)
-};
-
-struct DeviceScan {
-    KB_DEVICE(DeviceScan, ExclusiveSum)
-    KB_DEVICE(DeviceScan, ExclusiveScan)
-    KB_DEVICE(DeviceScan, InclusiveSum)
-    KB_DEVICE(DeviceScan, InclusiveScan)
-    KB_DEVICE(DeviceScan, ExclusiveSumByKey)
-    KB_DEVICE(DeviceScan, ExclusiveScanByKey)
-    KB_DEVICE(DeviceScan, InclusiveSumByKey)
-    KB_DEVICE(DeviceScan, InclusiveScanByKey)
-};
-
 struct DeviceSegmentedReduce {
     KB_DEVICE(DeviceSegmentedReduce, Reduce)
     KB_DEVICE(DeviceSegmentedReduce, Sum)
@@ -50,10 +28,6 @@ struct DeviceSegmentedReduce {
     KB_DEVICE(DeviceSegmentedReduce, Max)
     KB_DEVICE(DeviceSegmentedReduce, ArgMin)
     KB_DEVICE(DeviceSegmentedReduce, ArgMax)
-};
-
-struct DeviceRadixSort {
-    KB_SORTS(DeviceRadixSort)
 };
 
 struct DeviceSegmentedRadixSort {

@@ -1,91 +1,139 @@
 /* The intrinsics that treat a word as two halfwords or four bytes. Every file includes them and few
- * use them, so they are templates, which cost little until they are called. */
+ * use them, so they are macros, which cost nothing to parse. */
 #ifndef KB_SIMD_H
 #define KB_SIMD_H
 
 namespace __kb
 {
 
-enum class Simd { add, sub, neg, abs, absdiff, avg, hadd, min, max, eq, ne, lt, le, gt, ge };
-enum class Parts { wrapped, saturated, masks, summed };
+enum class Part { add, sub, neg, distance, avg, hadd, min, max, eq, ne, lt, le, gt, ge };
 
-template <Simd operation, Parts parts, bool is_signed, int bits> struct Packed {
-    static unsigned run(unsigned x, unsigned y)
-    {
-        constexpr int ones = (1 << bits) - 1, low = is_signed ? -(1 << (bits - 1)) : 0,
-                      high = low + ones;
-        unsigned word = 0;
-        for (int shift = 0; shift < 32; shift += bits) {
-            int part = apply(int(((x >> shift) - low) & ones) + low,
-                             int(((y >> shift) - low) & ones) + low);
-            if (parts == Parts::saturated) part = part < low ? low : part > high ? high : part;
-            if (parts == Parts::masks) part = -part;
-            word += parts == Parts::summed ? part : unsigned(part & ones) << shift;
-        }
-        return word;
-    }
+template <class Element> class Simd
+{
+    static constexpr int bits = 8 * sizeof(Element), ones = (1 << bits) - 1;
+    static constexpr int low = Element(-1) < 0 ? -(1 << (bits - 1)) : 0, high = low + ones;
 
-    static int apply(int a, int b)
+    static int apply(Part operation, int a, int b)
     {
         switch (operation) {
-        case Simd::add: return a + b;
-        case Simd::sub: return a - b;
-        case Simd::neg: return -a;
-        case Simd::abs:
-        case Simd::absdiff: return a < b ? b - a : a - b;
-        case Simd::avg: return (a + b + (a + b >= 0)) >> 1;
-        case Simd::hadd: return (a + b) >> 1;
-        case Simd::min: return a < b ? a : b;
-        case Simd::max: return a < b ? b : a;
-        case Simd::eq: return a == b;
-        case Simd::ne: return a != b;
-        case Simd::lt: return a < b;
-        case Simd::le: return a <= b;
-        case Simd::gt: return a > b;
-        case Simd::ge: return a >= b;
+        case Part::add: return a + b;
+        case Part::sub: return a - b;
+        case Part::neg: return -a;
+        case Part::distance: return a < b ? b - a : a - b;
+        case Part::avg: return (a + b + (a + b >= 0)) >> 1;
+        case Part::hadd: return (a + b) >> 1;
+        case Part::min: return a < b ? a : b;
+        case Part::max: return a < b ? b : a;
+        case Part::eq: return a == b;
+        case Part::ne: return a != b;
+        case Part::lt: return a < b;
+        case Part::le: return a <= b;
+        case Part::gt: return a > b;
+        default: return a >= b;
         }
     }
+
+public:
+#define KB_FORM(name, term)                                                        \
+    template <Part operation> static unsigned name(unsigned x, unsigned y = 0)     \
+    {                                                                              \
+        unsigned word = 0;                                                         \
+        for (int shift = 0; shift < 32; shift += bits) {                           \
+            int part = apply(operation, Element(x >> shift), Element(y >> shift)); \
+            word += term;                                                          \
+        }                                                                          \
+        return word;                                                               \
+    }
+    KB_FORM(wrapped, unsigned(part &ones) << shift)
+    KB_FORM(saturated, unsigned((part < low ? low : part > high ? high : part) & ones) << shift)
+    KB_FORM(masks, unsigned(-part &ones) << shift)
+    KB_FORM(summed, part)
+#undef KB_FORM
 };
 
 } // namespace __kb
 
-#define KB_WIDTH(name, operation, parts, is_signed, width)                                       \
-    template <int bits = width> unsigned name(unsigned x, unsigned y = 0)                        \
-    {                                                                                            \
-        return __kb::Packed<__kb::Simd::operation, __kb::Parts::parts, is_signed, bits>::run(x,  \
-                                                                                             y); \
-    }
-#define KB_SIMD(stem, ...) \
-    KB_WIDTH(__v##stem##2, __VA_ARGS__, 16) KB_WIDTH(__v##stem##4, __VA_ARGS__, 8)
-#define KB_SIGNS(stem, ...) KB_SIMD(stem##s, __VA_ARGS__, true) KB_SIMD(stem##u, __VA_ARGS__, false)
-#define KB_ORDER(word) KB_SIGNS(cmp##word, word, masks) KB_SIGNS(set##word, word, wrapped)
-KB_SIMD(add, add, wrapped, true)
-KB_SIMD(addss, add, saturated, true)
-KB_SIMD(sub, sub, wrapped, true)
-KB_SIMD(subss, sub, saturated, true)
-KB_SIMD(neg, neg, wrapped, true)
-KB_SIMD(negss, neg, saturated, true)
-KB_SIMD(abs, abs, wrapped, true)
-KB_SIMD(absss, abs, saturated, true)
-KB_SIMD(addus, add, saturated, false)
-KB_SIMD(subus, sub, saturated, false)
-KB_SIMD(haddu, hadd, wrapped, false)
-KB_SIMD(cmpeq, eq, masks, false)
-KB_SIMD(cmpne, ne, masks, false)
-KB_SIMD(seteq, eq, wrapped, false)
-KB_SIMD(setne, ne, wrapped, false)
-KB_SIGNS(absdiff, absdiff, wrapped)
-KB_SIGNS(sad, absdiff, summed)
-KB_SIGNS(avg, avg, wrapped)
-KB_SIGNS(min, min, wrapped)
-KB_SIGNS(max, max, wrapped)
-KB_ORDER(lt)
-KB_ORDER(le)
-KB_ORDER(gt)
-KB_ORDER(ge)
-#undef KB_WIDTH
-#undef KB_SIMD
-#undef KB_SIGNS
-#undef KB_ORDER
+#define __vadd2 __kb::Simd<signed short>::wrapped<__kb::Part::add>
+#define __vadd4 __kb::Simd<signed char>::wrapped<__kb::Part::add>
+#define __vaddss2 __kb::Simd<signed short>::saturated<__kb::Part::add>
+#define __vaddss4 __kb::Simd<signed char>::saturated<__kb::Part::add>
+#define __vsub2 __kb::Simd<signed short>::wrapped<__kb::Part::sub>
+#define __vsub4 __kb::Simd<signed char>::wrapped<__kb::Part::sub>
+#define __vsubss2 __kb::Simd<signed short>::saturated<__kb::Part::sub>
+#define __vsubss4 __kb::Simd<signed char>::saturated<__kb::Part::sub>
+#define __vneg2 __kb::Simd<signed short>::wrapped<__kb::Part::neg>
+#define __vneg4 __kb::Simd<signed char>::wrapped<__kb::Part::neg>
+#define __vnegss2 __kb::Simd<signed short>::saturated<__kb::Part::neg>
+#define __vnegss4 __kb::Simd<signed char>::saturated<__kb::Part::neg>
+#define __vabs2 __kb::Simd<signed short>::wrapped<__kb::Part::distance>
+#define __vabs4 __kb::Simd<signed char>::wrapped<__kb::Part::distance>
+#define __vabsss2 __kb::Simd<signed short>::saturated<__kb::Part::distance>
+#define __vabsss4 __kb::Simd<signed char>::saturated<__kb::Part::distance>
+#define __vaddus2 __kb::Simd<unsigned short>::saturated<__kb::Part::add>
+#define __vaddus4 __kb::Simd<unsigned char>::saturated<__kb::Part::add>
+#define __vsubus2 __kb::Simd<unsigned short>::saturated<__kb::Part::sub>
+#define __vsubus4 __kb::Simd<unsigned char>::saturated<__kb::Part::sub>
+#define __vhaddu2 __kb::Simd<unsigned short>::wrapped<__kb::Part::hadd>
+#define __vhaddu4 __kb::Simd<unsigned char>::wrapped<__kb::Part::hadd>
+#define __vcmpeq2 __kb::Simd<unsigned short>::masks<__kb::Part::eq>
+#define __vcmpeq4 __kb::Simd<unsigned char>::masks<__kb::Part::eq>
+#define __vseteq2 __kb::Simd<unsigned short>::wrapped<__kb::Part::eq>
+#define __vseteq4 __kb::Simd<unsigned char>::wrapped<__kb::Part::eq>
+#define __vcmpne2 __kb::Simd<unsigned short>::masks<__kb::Part::ne>
+#define __vcmpne4 __kb::Simd<unsigned char>::masks<__kb::Part::ne>
+#define __vsetne2 __kb::Simd<unsigned short>::wrapped<__kb::Part::ne>
+#define __vsetne4 __kb::Simd<unsigned char>::wrapped<__kb::Part::ne>
+#define __vabsdiffs2 __kb::Simd<signed short>::wrapped<__kb::Part::distance>
+#define __vabsdiffs4 __kb::Simd<signed char>::wrapped<__kb::Part::distance>
+#define __vabsdiffu2 __kb::Simd<unsigned short>::wrapped<__kb::Part::distance>
+#define __vabsdiffu4 __kb::Simd<unsigned char>::wrapped<__kb::Part::distance>
+#define __vsads2 __kb::Simd<signed short>::summed<__kb::Part::distance>
+#define __vsads4 __kb::Simd<signed char>::summed<__kb::Part::distance>
+#define __vsadu2 __kb::Simd<unsigned short>::summed<__kb::Part::distance>
+#define __vsadu4 __kb::Simd<unsigned char>::summed<__kb::Part::distance>
+#define __vavgs2 __kb::Simd<signed short>::wrapped<__kb::Part::avg>
+#define __vavgs4 __kb::Simd<signed char>::wrapped<__kb::Part::avg>
+#define __vavgu2 __kb::Simd<unsigned short>::wrapped<__kb::Part::avg>
+#define __vavgu4 __kb::Simd<unsigned char>::wrapped<__kb::Part::avg>
+#define __vmins2 __kb::Simd<signed short>::wrapped<__kb::Part::min>
+#define __vmins4 __kb::Simd<signed char>::wrapped<__kb::Part::min>
+#define __vminu2 __kb::Simd<unsigned short>::wrapped<__kb::Part::min>
+#define __vminu4 __kb::Simd<unsigned char>::wrapped<__kb::Part::min>
+#define __vmaxs2 __kb::Simd<signed short>::wrapped<__kb::Part::max>
+#define __vmaxs4 __kb::Simd<signed char>::wrapped<__kb::Part::max>
+#define __vmaxu2 __kb::Simd<unsigned short>::wrapped<__kb::Part::max>
+#define __vmaxu4 __kb::Simd<unsigned char>::wrapped<__kb::Part::max>
+#define __vcmplts2 __kb::Simd<signed short>::masks<__kb::Part::lt>
+#define __vcmplts4 __kb::Simd<signed char>::masks<__kb::Part::lt>
+#define __vcmpltu2 __kb::Simd<unsigned short>::masks<__kb::Part::lt>
+#define __vcmpltu4 __kb::Simd<unsigned char>::masks<__kb::Part::lt>
+#define __vsetlts2 __kb::Simd<signed short>::wrapped<__kb::Part::lt>
+#define __vsetlts4 __kb::Simd<signed char>::wrapped<__kb::Part::lt>
+#define __vsetltu2 __kb::Simd<unsigned short>::wrapped<__kb::Part::lt>
+#define __vsetltu4 __kb::Simd<unsigned char>::wrapped<__kb::Part::lt>
+#define __vcmples2 __kb::Simd<signed short>::masks<__kb::Part::le>
+#define __vcmples4 __kb::Simd<signed char>::masks<__kb::Part::le>
+#define __vcmpleu2 __kb::Simd<unsigned short>::masks<__kb::Part::le>
+#define __vcmpleu4 __kb::Simd<unsigned char>::masks<__kb::Part::le>
+#define __vsetles2 __kb::Simd<signed short>::wrapped<__kb::Part::le>
+#define __vsetles4 __kb::Simd<signed char>::wrapped<__kb::Part::le>
+#define __vsetleu2 __kb::Simd<unsigned short>::wrapped<__kb::Part::le>
+#define __vsetleu4 __kb::Simd<unsigned char>::wrapped<__kb::Part::le>
+#define __vcmpgts2 __kb::Simd<signed short>::masks<__kb::Part::gt>
+#define __vcmpgts4 __kb::Simd<signed char>::masks<__kb::Part::gt>
+#define __vcmpgtu2 __kb::Simd<unsigned short>::masks<__kb::Part::gt>
+#define __vcmpgtu4 __kb::Simd<unsigned char>::masks<__kb::Part::gt>
+#define __vsetgts2 __kb::Simd<signed short>::wrapped<__kb::Part::gt>
+#define __vsetgts4 __kb::Simd<signed char>::wrapped<__kb::Part::gt>
+#define __vsetgtu2 __kb::Simd<unsigned short>::wrapped<__kb::Part::gt>
+#define __vsetgtu4 __kb::Simd<unsigned char>::wrapped<__kb::Part::gt>
+#define __vcmpges2 __kb::Simd<signed short>::masks<__kb::Part::ge>
+#define __vcmpges4 __kb::Simd<signed char>::masks<__kb::Part::ge>
+#define __vcmpgeu2 __kb::Simd<unsigned short>::masks<__kb::Part::ge>
+#define __vcmpgeu4 __kb::Simd<unsigned char>::masks<__kb::Part::ge>
+#define __vsetges2 __kb::Simd<signed short>::wrapped<__kb::Part::ge>
+#define __vsetges4 __kb::Simd<signed char>::wrapped<__kb::Part::ge>
+#define __vsetgeu2 __kb::Simd<unsigned short>::wrapped<__kb::Part::ge>
+#define __vsetgeu4 __kb::Simd<unsigned char>::wrapped<__kb::Part::ge>
 
 #endif

@@ -9,7 +9,7 @@ from pathlib import Path
 import cupy
 import numpy as np
 import torch
-from common import HERE, Row, interleaved, medians_in_turn, repeat
+from common import HERE, ROUNDS, Row, interleaved, medians_in_turn, repeat
 
 import kernbind as kb
 

@@ -1,17 +1,23 @@
 """The CPU back end's own concerns: CUDA's syntax, the scheduler, and honest refusals."""
 
 import itertools
+import os
 
 import numpy as np
 import pytest
-from conftest import load_once
+from conftest import SOURCES, compilers, load_once, load_with
 
 import kernbind as kb
 
 
-@pytest.fixture
-def m():
-    return load_once("cpu_only.cu", "cpu")
+@pytest.fixture(params=compilers())
+def m(request):
+    return load_with(request.param, "cpu_only.cu")
+
+
+@pytest.fixture(params=compilers())
+def with_volatile(request):
+    return load_with(request.param, "volatile.cu")
 
 
 def test_shared_memory_however_it_is_declared(m):
@@ -54,16 +60,15 @@ def test_a_thread_has_as_much_local_memory_as_on_a_gpu(m):
     assert out == list(range(0, 16, 2))
 
 
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [
-        ("uses_ptx", "cpu_only.cu:\\d+: inline PTX"),
-        ("lockstep_sum", "cpu_only.cu:\\d+: .*volatile memory with no __syncwarp"),
-    ],
-)
-def test_refusals(m, name, message):
-    with pytest.raises(kb.Error, match=f"the CPU back end cannot run this: .*{message}"):
-        m[name][1, 2](kb.ref())
+def test_inline_ptx_stops_only_its_kernel(m):
+    with pytest.raises(kb.Error, match="CPU back end cannot run this: .*only.cu:\\d+: inline PTX"):
+        m.uses_ptx[1, 2](kb.ref())
+
+
+def test_indices_past_an_int(m):
+    out = np.zeros(4, np.uint32)
+    m.notes_large_indices[2**21 + 1, 1024](out)
+    assert out.tolist() == list(range(2**31 - 2, 2**31 + 2))
 
 
 def test_what_a_gpu_would_drop_or_hang_on_is_an_error(m):
@@ -79,7 +84,7 @@ def test_what_a_gpu_would_drop_or_hang_on_is_an_error(m):
 def test_failed_kernels_leave_the_back_end_usable(m):
     for _ in range(40):
         with pytest.raises(
-            kb.DeviceError, match="deadlock at .*: thread \\(0, 0, 0\\) .* mask, 0xffffffff"
+            kb.DeviceError, match="deadlock: thread \\(0, 0, 0\\) .* mask, 0xffffffff"
         ):
             m.deadlocks[4, 1024](kb.ref())
         with pytest.raises(kb.DeviceError, match="in its kernel asserts, .*threadIdx.x != 40"):
@@ -97,13 +102,81 @@ def test_cublas_stops_only_the_functions_that_use_it():
     assert x.tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("form", range(3))
-def test_lockstep_loops_are_refused(m, form):
-    with pytest.raises(kb.Error, match="volatile memory with no __syncwarp"):
-        m.lockstep_loop[1, 32](kb.ref(), form)
+LOCKSTEP = "cannot run this: the access at .*volatile.cu:\\d+: .*volatile memory with no __syncwarp"
 
 
-def test_other_uses_of_volatile_run(m):
+@pytest.mark.parametrize("form", range(6))
+def test_lockstep_code_is_refused(with_volatile, form):
+    with pytest.raises(kb.Error, match=LOCKSTEP):
+        with_volatile.lockstep_loop[1, 32](kb.ref(), form)
+    with pytest.raises(kb.Error, match=LOCKSTEP):
+        with_volatile.lockstep_sum[1, 2](kb.ref())
+
+
+def test_other_uses_of_volatile_run(with_volatile):
     out = list(range(32))
-    m.volatile_but_safe[1, 32](out)
+    with_volatile.volatile_but_safe[1, 32](out)
     assert out == list(range(62, -1, -2))
+
+
+@pytest.mark.parametrize("launch", [(1, 1), (5, 40)])
+def test_an_endless_spin_is_reported(m, with_volatile, launch, monkeypatch):
+    monkeypatch.setenv("KERNBIND_SPIN_SECONDS", "0.05")
+    for module in m, with_volatile:
+        with pytest.raises(kb.DeviceError, match="deadlock: thread .* has spun for 0.05 s"):
+            module.spins_for_ever[launch](kb.ref())
+        module.spins_for_ever[launch](kb.ref(1))
+
+
+@pytest.mark.parametrize("thread", [0, 63])
+def test_a_stack_overflow_is_an_error(m, thread):
+    out = kb.ref()
+    with pytest.raises(kb.DeviceError, match=f"stack overflow in thread \\({thread}, 0, 0\\)"):
+        m.recurses[4, 64](out, 10**6, thread)
+    m.recurses[1, 64](out, 1000, thread)
+    assert out.value == 1000
+
+
+def test_faults_are_errors(m):
+    out = np.full(50, 6, np.int32)
+    for _ in range(3):
+        with pytest.raises(kb.DeviceError, match="integer division by zero in block .*check=True"):
+            m.divides[50, 1](out, 0)
+        with pytest.raises(kb.DeviceError, match="illegal access to the address .* in block"):
+            m.divides[50, 1](None, 1)
+    m.divides[50, 1](out, 2)
+    assert out.tolist() == [3] * 50
+
+
+def test_ctrl_c_stops_kernels(run_python):
+    script = """
+        import os, signal, sys, threading
+        import kernbind as kb
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        m = kb.load(sys.argv[1], device="cpu")
+        ways = m.computes_for_ever[8, 2], m.launches_for_ever, m.spins_for_ever[3, 2]
+        for endless, value in zip(ways, (-1, 0, 0)):
+            threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+            try:
+                endless(kb.ref(value))
+            except KeyboardInterrupt:
+                out = kb.ref(6)
+                m.divides[1, 1](out, 2)
+                print(out.value)
+    """
+    assert (
+        run_python(script, SOURCES / "cpu_only.cu", KERNBIND_SPIN_SECONDS=1000).split() == ["3"] * 3
+    )
+
+
+def test_memory_does_not_grow_with_the_grid(run_python):
+    script = """
+        import sys
+        import kernbind as kb
+        m = kb.load(sys.argv[1], device="cpu")
+        for blocks in 500, 500, 50_000:
+            m.count_threads[blocks, 64](kb.ref())
+            print(open("/proc/self/statm").read().split()[1])
+    """
+    _, before, after = map(int, run_python(script, SOURCES / "cpu_only.cu").split())
+    assert after - before < 100 * len(os.sched_getaffinity(0))  # A thread may start late.

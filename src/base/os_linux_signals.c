@@ -15,6 +15,7 @@ static const int numbers[KB_OS_SIGNAL_COUNT] = {SIGSEGV, SIGFPE, SIGILL, SIGINT,
 static kb_os_mutex mutex;
 static struct watch {
     int count;
+    bool is_installed;
     _Atomic(kb_os_handler *) handlers[2];
     struct sigaction before;
 } watches[KB_OS_SIGNAL_COUNT];
@@ -57,13 +58,23 @@ static void install(kb_os_signal signal)
 {
     struct sigaction old, action = {.sa_sigaction = on_signal,
                                     .sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK | SA_RESTART};
-    if (sigaction(numbers[signal], NULL, &old) || old.sa_sigaction == on_signal) return;
     if (signal == KB_OS_INTERRUPT) {
-        if (!is_function(&old)) return;
+        if (sigaction(numbers[signal], NULL, &old) || !is_function(&old)) return;
         if (!(old.sa_flags & SA_RESTART)) action.sa_flags &= ~SA_RESTART;
+        if (old.sa_sigaction != on_signal) watches[signal].before = old;
     }
-    watches[signal].before = old;
-    sigaction(numbers[signal], &action, NULL);
+    if (!sigaction(numbers[signal], &action, &old) && old.sa_sigaction != on_signal)
+        watches[signal].before = old;
+    watches[signal].is_installed = true;
+}
+
+static void uninstall(kb_os_signal signal)
+{
+    struct sigaction now;
+    watches[signal].is_installed = false;
+    /* A handler that was installed meanwhile stays. */
+    if (!sigaction(numbers[signal], &watches[signal].before, &now) && now.sa_sigaction != on_signal)
+        sigaction(numbers[signal], &now, NULL);
 }
 
 static void unlock_after_fork(void) { mutex = (kb_os_mutex){0}; }
@@ -83,12 +94,8 @@ void kb_os_watch(kb_os_signal signal, kb_os_handler *handler)
 
 void kb_os_unwatch(kb_os_signal signal)
 {
-    struct sigaction now;
     kb_os_lock(&mutex);
-    /* A handler that was installed meanwhile stays. */
-    if (!--watches[signal].count && !sigaction(numbers[signal], NULL, &now) &&
-        now.sa_sigaction == on_signal)
-        sigaction(numbers[signal], &watches[signal].before, NULL);
+    if (!--watches[signal].count && watches[signal].is_installed) uninstall(signal);
     kb_os_unlock(&mutex);
 }
 

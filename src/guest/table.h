@@ -30,8 +30,7 @@ typedef struct kb_guest_shape {
     int is_tail; /* A kernel launches it, to run once that kernel's grid has ended. */
 } kb_guest_shape;
 
-/* The threads [first.x, end_x) of one row of one block. Their indices in the grid, as ints, do not
- * wrap around. */
+/* The threads [first.x, end_x) of one row of one block. */
 typedef struct kb_guest_row {
     const kb_guest_shape *shape;
     void *worker; /* For `barrier`, which so spares a look-up. */
@@ -69,6 +68,9 @@ enum { /* What an access to memory is. */
 typedef enum kb_guest_event {
     KB_GUEST_BLOCK_FENCE,
     KB_GUEST_DEVICE_FENCE,
+    KB_GUEST_BARRIER,  /* These three come before the wait. */
+    KB_GUEST_EXCHANGE, /* `number` is the mask. */
+    KB_GUEST_CONVERGE,
     KB_GUEST_BODY_END,    /* The thread has reached its kernel's closing brace. */
     KB_GUEST_BAD_INDEX,   /* `number` is outside the array whose type is `text`. */
     KB_GUEST_MISALIGNED,  /* A `text` lies `number` bytes past a multiple of its alignment. */

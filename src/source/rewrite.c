@@ -102,14 +102,19 @@ static const kb_token *enter_device_function(rewriter *r, const kb_token *qualif
     return body;
 }
 
-/* Whether it casts a factor of blockIdx.x * blockDim.x. Only speed depends on this: see run_row. */
-static bool widens_index(const kb_token *body)
+/* Whether it seems to give each thread one element, by a 32-bit index. Only speed depends on this:
+ * such a kernel is compiled twice, for the two loops of run_row. */
+static bool is_elementwise(const kb_token *body)
 {
-    for (const kb_token *at = body, *end = kb_token_closer(body); at < end; at++)
-        if (kb_token_in(at, "blockIdx blockDim") && kb_token_is(at + 2, "x") &&
-            (kb_token_is(at - 1, ")") || (kb_token_is(at - 1, "(") && kb_token_is(at + 3, ")"))))
-            return true;
-    return false;
+    bool has_index = false;
+    for (const kb_token *at = body, *end = kb_token_closer(body); at < end; at++) {
+        if (kb_token_in(at, "for while __shared__ __sync* __shfl*")) return false;
+        if (!kb_token_in(at, "blockIdx blockDim") || !kb_token_is(at + 2, "x")) continue;
+        if (kb_token_is(at - 1, ")") || (kb_token_is(at - 1, "(") && kb_token_is(at + 3, ")")))
+            return false;
+        has_index = true;
+    }
+    return has_index;
 }
 
 static void rewrite_kernel(rewriter *r, const kb_token *qualifier)
@@ -121,7 +126,7 @@ static void rewrite_kernel(rewriter *r, const kb_token *qualifier)
     if (!body) return;
     kb_edit_insert(
         r->arena, &r->edits, kb_token_end(body),
-        kb_format(r->arena, " ::__kb::launch<%d>(__func__, [=]() mutable {", !widens_index(body)));
+        kb_format(r->arena, " ::__kb::launch<%d>(__func__, [=]() mutable {", is_elementwise(body)));
     kb_edit_insert(r->arena, &r->edits, kb_token_closer(body)->text, "::__kb::end_body(); }); ");
 }
 

@@ -64,22 +64,14 @@ __global__ void architecture(int *out)
 
 __global__ void big_locals(int *out)
 {
-    volatile int values[100000];
+    int values[100000];
     for (int i = 0; i < 100000; i++) values[i] = threadIdx.x;
+    asm("" : : "r"(values) : "memory");
     __syncthreads();
     out[threadIdx.x] = values[0] + values[99999];
 }
 
 __global__ void uses_ptx(int *out) { asm volatile("mov.u32 %0, %%smid;" : "=r"(*out)); }
-
-__global__ void lockstep_sum(int *out)
-{
-    __shared__ int values[2];
-    volatile int *v = values;
-    v[threadIdx.x] = 1;
-    if (!threadIdx.x) v[0] += v[1];
-    *out = v[0];
-}
 
 __global__ void launches_too_many_threads(int *out) { add_value<<<1, 2048>>>(out, 1); }
 
@@ -106,34 +98,6 @@ __global__ void asserts(int *)
 
 void launches_asserts(int *out) { asserts<<<50, 64>>>(out); }
 
-__global__ void lockstep_loop(int *out, int form)
-{
-    __shared__ volatile int values[2][64];
-    int t = threadIdx.x, sum = 1;
-    volatile int *own = values[0] + t, *unused;
-    for (int k = 16; k; k /= 2) {
-        if (form == 0) values[0][t] += values[0][t + k];
-        if (form == 1) sum += values[0][t + k], values[0][t] = sum;
-        if (form == 2) *own += *(own + k);
-    }
-    __syncthreads();
-    *out = values[0][0];
-}
-
-template <class T> using Same = T;
-
-__global__ void volatile_but_safe(volatile int *out)
-{
-    __shared__ volatile int values[32];
-    Same<volatile int> local[2];
-    int t = threadIdx.x;
-    local[0] = 1, local[1] = local[0] * 2;
-    out[t] = out[t] * local[1];
-    values[t] = out[t];
-    __syncwarp();
-    out[t] = values[31 - t];
-}
-
 // A race that a GPU all but always wins: nothing orders the read of `slot` before its second write.
 __global__ void reuses_a_slot(int *out)
 {
@@ -144,4 +108,41 @@ __global__ void reuses_a_slot(int *out)
     if (!threadIdx.x) slot = -1;
     __syncthreads();
     out[threadIdx.x] = seen * slot;
+}
+
+__device__ int depth_of(int n)
+{
+    int local[64] = {n};
+    asm("" : : "r"(local) : "memory");
+    return n ? depth_of(n - 1) + (local[0] > 0) : 0;
+}
+
+__global__ void recurses(int *out, int n, int thread)
+{
+    __syncthreads();
+    if (threadIdx.x == thread) *out = depth_of(n);
+}
+
+__global__ void divides(int *out, int by) { out[blockIdx.x] /= by; }
+
+__global__ void spins_for_ever(int *flag)
+{
+    while (!atomicAdd(flag, 0)) {
+    }
+}
+
+__global__ void computes_for_ever(float *x)
+{
+    for (float angle = 0; angle != *x; angle = sinf(angle) + 1) asm volatile("");
+}
+
+void launches_for_ever(int *out)
+{
+    for (;;) add_value<<<1, 1>>>(out, 1);
+}
+
+__global__ void notes_large_indices(unsigned *out)
+{
+    unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i - 0x7ffffffeu < 4) out[i - 0x7ffffffeu] = i;
 }

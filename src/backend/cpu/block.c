@@ -337,15 +337,6 @@ int kb_block_poll(unsigned thread, unsigned long long seen)
     return true;
 }
 
-/* The hooks must know which thread runs, and a row's indices must not wrap around. */
-static unsigned end_of_run(const kb_worker *w)
-{
-    const kb_guest_row *row = &w->row;
-    unsigned width = row->shape->block.x,
-             room = w->watch ? 0 : INT32_MAX - (row->block.x * width + row->first.x);
-    return room < width - row->first.x ? row->first.x + room + 1 : width;
-}
-
 static void run_block(kb_worker *w, uint64_t number)
 {
     const kb_guest_shape *shape = &w->grid->launch->shape;
@@ -355,7 +346,7 @@ static void run_block(kb_worker *w, uint64_t number)
     w->polled_thread = NONE;
     if (w->watch) kb_watch_block_began(w, number);
     while (row->first.z < shape->block.z) {
-        row->end_x = end_of_run(w);
+        row->end_x = w->watch ? row->first.x + 1 : shape->block.x; /* Hooks must know the thread. */
         run_row(w, row);
         if (w->has_fibers) break;
         w->thread += row->end_x - row->first.x;

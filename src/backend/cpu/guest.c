@@ -145,25 +145,31 @@ static int in_kernel(void) { return kb_running_worker() != NULL; }
 
 static int *guest_last_error(void) { return &last_status; }
 
-#define COMMON_ROWS                                                                             \
-    .escape = guest_escape, .caught = kb_host_caught, .run = guest_run, .launch = guest_launch, \
-    .resident_blocks = kb_cpu_resident_blocks, .texture_create = kb_cpu_texture_create,         \
-    .texture_destroy = kb_cpu_texture_destroy, .allocate = guest_allocate,                      \
-    .release = kb_cpu_release, .adopt = kb_cpu_adopt, .last_error = guest_last_error,           \
-    .worker_count = kb_os_processor_count, .dynamic_shared = kb_block_dynamic_shared,           \
-    .votes = kb_block_votes, .poll = kb_block_poll, .grid_barrier = kb_block_grid_barrier,      \
-    .fetch = guest_fetch, .in_kernel = in_kernel
-
-static const kb_guest_host plain_table = {COMMON_ROWS, .barrier = kb_block_barrier,
-                                          .exchange = kb_block_exchange,
-                                          .converge = kb_block_converge};
-
-const kb_guest_host kb_cpu_watched_table = {COMMON_ROWS,
-                                            .barrier = kb_watch_barrier,
-                                            .exchange = kb_watch_exchange,
-                                            .converge = kb_watch_converge,
-                                            .access = kb_watch_access,
-                                            .notice = kb_watch_notice};
+const kb_guest_host kb_cpu_table = {
+    .escape = guest_escape,
+    .caught = kb_host_caught,
+    .run = guest_run,
+    .launch = guest_launch,
+    .resident_blocks = kb_cpu_resident_blocks,
+    .texture_create = kb_cpu_texture_create,
+    .texture_destroy = kb_cpu_texture_destroy,
+    .allocate = guest_allocate,
+    .release = kb_cpu_release,
+    .adopt = kb_cpu_adopt,
+    .last_error = guest_last_error,
+    .worker_count = kb_os_processor_count,
+    .in_kernel = in_kernel,
+    .dynamic_shared = kb_block_dynamic_shared,
+    .barrier = kb_block_barrier,
+    .votes = kb_block_votes,
+    .exchange = kb_block_exchange,
+    .converge = kb_block_converge,
+    .poll = kb_block_poll,
+    .grid_barrier = kb_block_grid_barrier,
+    .fetch = guest_fetch,
+    .access = kb_watch_access,
+    .notice = kb_watch_notice,
+};
 
 void kb_cpu_destroy(kb_image *image)
 {
@@ -183,8 +189,7 @@ kb_error *kb_cpu_load(const kb_bundle *bundle, int ordinal, bool in_call, kb_ima
     kb_image *image = malloc(sizeof *image);
     if (!image) return kb_error_no_memory();
     const kb_host_library *library = &image->library;
-    kb_error *err = kb_host_open(bundle, bundle->watching ? &kb_cpu_watched_table : &plain_table,
-                                 &image->library);
+    kb_error *err = kb_host_open(bundle, &kb_cpu_table, &image->library);
     lock();
     if (!err && !kb_ranges_add(&images.ranges, (kb_range){(uintptr_t)library->base,
                                                           kb_host_code_size(library), image}))

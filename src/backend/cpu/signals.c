@@ -103,7 +103,7 @@ static char *signal_stack(const kb_worker *w) { return w->stacks + KB_STACKS_SIZ
 
 void kb_signals_enrol(kb_worker *w)
 {
-    kb_os_lend_signal_stack(signal_stack(w), KB_STACK_SIZE);
+    kb_os_lend_signal_stack(signal_stack(w), KB_STACK_SIZE / 2);
     w->fault.thread = kb_os_own_thread();
     kb_os_lock(&stopper.mutex);
     w->fault.next = stopper.workers;

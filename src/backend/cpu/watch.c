@@ -27,17 +27,34 @@ static kb_tracker *tracker_of(const kb_worker *w)
     return w && w->watch && w->grid->checker ? &w->watch->tracker : NULL;
 }
 
+/* The stacks of the worker that began last, whose last word leads back to it. Finding a variable of
+ * the thread's would take a third of a hook's time. */
+static _Atomic(char *) likely_stacks;
+
+static kb_worker **owner_of(char *stacks) { return (kb_worker **)(stacks + KB_STACKS_SIZE) - 1; }
+
+static inline kb_worker *calling_worker(void)
+{
+    char *stacks = atomic_load_explicit(&likely_stacks, memory_order_relaxed);
+    bool is_likely = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)stacks < KB_STACKS_SIZE;
+    return is_likely && stacks ? *owner_of(stacks) : kb_own_worker;
+}
+
 bool kb_watch_begin(kb_worker *w)
 {
     const kb_host_library *library = w->grid->launch->library;
     if (!library || !library->bundle->watching) return true;
     if (!(w->watch = calloc(1, sizeof *w->watch))) return false;
+    *owner_of(w->stacks) = w;
+    atomic_store(&likely_stacks, w->stacks);
     if (tracker_of(w)) kb_tracker_begin(tracker_of(w), w);
     return true;
 }
 
 void kb_watch_end(kb_worker *w)
 {
+    if (!w->watch) return;
+    atomic_compare_exchange_strong(&likely_stacks, &(char *){w->stacks}, NULL);
     if (tracker_of(w)) kb_tracker_end(tracker_of(w));
     free(w->watch);
     w->watch = NULL;
@@ -77,28 +94,6 @@ void kb_watch_group_left(kb_worker *w, unsigned warp, unsigned lanes)
     if (tracker_of(w)) kb_tracker_group_left(tracker_of(w), warp, lanes);
 }
 
-void kb_watch_barrier(void *worker, unsigned thread, int predicate)
-{
-    kb_tracker *tracker = tracker_of(worker);
-    if (tracker) kb_tracker_barrier(tracker, __builtin_return_address(0));
-    kb_block_barrier(worker, thread, predicate);
-}
-
-void kb_watch_exchange(unsigned thread, unsigned mask, unsigned long long value,
-                       const kb_guest_offers **out_offers)
-{
-    kb_worker *w = kb_own_worker;
-    if (w && w->watch) w->watch->warp_sites[thread] = __builtin_return_address(0);
-    if (tracker_of(w)) kb_tracker_exchange(tracker_of(w), mask, __builtin_return_address(0));
-    kb_block_exchange(thread, mask, value, out_offers);
-}
-
-void kb_watch_converge(unsigned thread, unsigned long long site, const kb_guest_offers **out_offers)
-{
-    kb_watch_settle(kb_own_worker);
-    kb_block_converge(thread, site, out_offers);
-}
-
 __attribute__((noinline)) static void
 access_in_general(kb_worker *w, const void *address, size_t size, unsigned kind, const void *site)
 {
@@ -118,7 +113,7 @@ access_in_general(kb_worker *w, const void *address, size_t size, unsigned kind,
 
 void kb_watch_access(const void *address, size_t size, unsigned kind, const void *site)
 {
-    kb_worker *w = kb_own_worker;
+    kb_worker *w = calling_worker();
     if (!w || !w->watch)
         kb_checked_host_access(address, size, kind, site);
     else if (kb_worker_stacks_hold(w, address))
@@ -131,6 +126,7 @@ void kb_watch_access(const void *address, size_t size, unsigned kind, const void
 
 void kb_watch_notice(kb_guest_event event, const char *text, long long number, const void *site)
 {
-    kb_tracker *tracker = tracker_of(kb_own_worker);
-    if (tracker) kb_tracker_notice(tracker, event, text, number, site);
+    kb_worker *w = calling_worker();
+    if (w && w->watch && event == KB_GUEST_EXCHANGE) w->watch->warp_sites[w->thread] = site;
+    if (tracker_of(w)) kb_tracker_notice(tracker_of(w), event, text, number, site);
 }

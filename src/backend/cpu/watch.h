@@ -8,11 +8,6 @@
 /* See kb_guest_host. */
 void kb_watch_access(const void *address, size_t size, unsigned kind, const void *site);
 void kb_watch_notice(kb_guest_event event, const char *text, long long number, const void *site);
-void kb_watch_barrier(void *worker, unsigned thread, int predicate);
-void kb_watch_exchange(unsigned thread, unsigned mask, unsigned long long value,
-                       const kb_guest_offers **out_offers);
-void kb_watch_converge(unsigned thread, unsigned long long site,
-                       const kb_guest_offers **out_offers);
 
 /* These five take any worker. Checked blocks run one at a time, so one that waits must pause. */
 bool kb_watch_begin(kb_worker *w); /* False if memory ran out. */

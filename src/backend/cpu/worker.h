@@ -11,7 +11,7 @@ enum {
      * odd number of pages spreads the tips over the cache of address translations. */
     KB_STACK_SIZE = 644 << 10,
     KB_GUARD_SIZE = 64 << 10, /* At the bottom of each. */
-    /* The last is for signals, and keeps all other memory away from the rest. */
+    /* The last is for signals and for watch.c, and keeps all other memory away from the rest. */
     KB_STACKS_SIZE = (KB_CPU_MAX_THREADS + 1) * KB_STACK_SIZE
 };
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#define KB_HOOKS
 #include "kb_cpu.h"
 
 #define SITE __builtin_return_address(0)
@@ -52,6 +53,37 @@ static void atomic(const volatile void *address, size_t size, unsigned kind, int
     if ((kind & KB_GUEST_WRITE) && order >= __ATOMIC_RELEASE) notice(KB_GUEST_DEVICE_FENCE);
     kb_guest_table->access(const_cast<const void *>(address), size, kind | KB_GUEST_ATOMIC, site);
 }
+
+namespace __kb::watched
+{
+
+void enter(const kb_guest_row *row) { __kb::enter(row); }
+unsigned converge(unsigned long long site) noexcept
+{
+    if (checked) notice(KB_GUEST_CONVERGE);
+    return __kb::converge(site);
+}
+
+void poll(unsigned long long seen) noexcept { __kb::poll(seen); }
+
+void barrier(int predicate) noexcept
+{
+    if (checked) notice(KB_GUEST_BARRIER, nullptr, 0, SITE);
+    __kb::barrier(predicate);
+}
+
+const kb_guest_offers &exchange(unsigned mask, unsigned long long value) noexcept
+{
+    notice(KB_GUEST_EXCHANGE, nullptr, mask, SITE);
+    return __kb::exchange(mask, value);
+}
+
+void end_body() noexcept
+{
+    if (checked) notice(KB_GUEST_BODY_END);
+}
+
+} // namespace __kb::watched
 
 extern "C" {
 

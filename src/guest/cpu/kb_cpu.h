@@ -26,6 +26,10 @@
 #define __maxnreg__(...)
 #define __grid_constant__
 
+#if defined(KB_WATCHED) && !defined(KB_HOOKS)
+#define KB_WAITS_IN_HOOKS
+#endif
+
 #pragma GCC visibility push(hidden)
 
 extern "C" {
@@ -33,8 +37,13 @@ extern const kb_guest_host *kb_guest_table;
 extern __thread const kb_guest_shape *kb_guest_pending;
 }
 
+#ifdef KB_WAITS_IN_HOOKS
+/* Only hooks.cpp changes them, and the compiler puts no hook before the read of a constant. */
+extern const __thread uint3 threadIdx, blockIdx;
+extern const __thread dim3 blockDim, gridDim;
+#else
 /* File-static indices cannot alias any array, which lets the compiler vectorise over threads.
- * A module of several files shares them instead, as does one with hooks. */
+ * A module of several files shares them instead. */
 #if defined(KB_SEVERAL_UNITS) || defined(KB_WATCHED)
 #define KB_THREAD_STATE __attribute__((weak)) __thread
 #else
@@ -46,6 +55,7 @@ KB_THREAD_STATE void *__kb_worker;
 KB_THREAD_STATE bool __kb_waited;
 KB_THREAD_STATE unsigned __kb_polls;
 #undef KB_THREAD_STATE
+#endif
 
 constexpr int warpSize = 32;
 
@@ -72,77 +82,13 @@ private:
     const kb_guest_shape *outer; /* A launch's arguments may themselves launch. */
 };
 
-/* With hooks, the body is kept apart from the loop, which needs none, and takes in all that it
- * calls, so that the compiler sees which array each pointer came from. */
-#ifdef KB_WATCHED
-#define KB_BODY __attribute__((noinline, flatten))
-#define KB_LOOP __attribute__((no_sanitize("thread", "undefined")))
-#else
-#define KB_BODY __attribute__((always_inline)) inline
-#define KB_LOOP
-#endif
+/* Each thread may change its own parameters. As on a GPU, they are copied bit by bit. */
+template <class Body> struct alignas(Body) Bytes {
+    char bytes[sizeof(Body)];
+};
 
-template <class Body> KB_BODY void run_thread(Body &body) { body(); }
-
-/* gcc vectorises the loop only if it sees that an index rises evenly, and so cannot wrap around.
- * For a 32-bit index the loop must count that `global` index, and for a 64-bit one threadIdx.x. */
-template <bool global, class Body>
-KB_LOOP void run_row(const void *closure, const kb_guest_row *row)
-{
-    const kb_guest_shape *shape = row->shape;
-    gridDim.x = shape->grid.x, gridDim.y = shape->grid.y, gridDim.z = shape->grid.z;
-    blockDim.x = shape->block.x, blockDim.y = shape->block.y, blockDim.z = shape->block.z;
-    blockIdx = {row->block.x, row->block.y, row->block.z};
-    threadIdx = {row->first.x, row->first.y, row->first.z};
-    __kb_worker = row->worker;
-    __kb_waited = false;
-    /* Each thread may change its own parameters. As on a GPU, they are copied bit by bit. */
-    struct alignas(Body) Bytes {
-        char bytes[sizeof(Body)];
-    };
-    using Copy = std::conditional_t<__is_trivially_copyable(Body), Body, Bytes>;
-    const Copy parameters = *static_cast<const Copy *>(closure);
-    unsigned first = threadIdx.x, end = row->end_x, base = blockIdx.x * blockDim.x;
-    int start = int(base + first), count = int(end - first), done = 0;
-    /* Once a thread has waited, the core has given every later thread a fiber of its own. */
-    for (unsigned x = first; (global ? done < count : x < end) && !__kb_waited; x++, done++) {
-        threadIdx.x = global ? unsigned(start + done) - base : x;
-        Copy own = parameters;
-        run_thread(reinterpret_cast<Body &>(own));
-    }
-}
-
-#undef KB_BODY
-#undef KB_LOOP
-
-template <bool global = true, class Body> void launch(const char *name, const Body &body)
-{
-    kb_guest_table->run(name, kb_guest_pending, run_row<global, Body>, &body, sizeof body);
-}
-
-/* For the rewriter: the compiler tests the alignment of a reference as it is bound. */
-template <class Cast> __forceinline__ Cast aligned(Cast cast)
-{
-    if constexpr (std::is_pointer_v<Cast> && std::is_class_v<std::remove_pointer_t<Cast>>)
-        [[maybe_unused]]
-        auto &target = *cast;
-    return cast;
-}
-
-/* The rewriter ends each kernel with this. */
-inline void end_body()
-{
-#ifdef KB_CHECKED
-    kb_guest_table->notice(KB_GUEST_BODY_END, nullptr, 0, nullptr);
-#endif
-}
-
-/* Stops the kernel or launcher, and the Python call raises with `text`. */
-[[noreturn]] inline void stop(kb_guest_ending ending, const char *text)
-{
-    kb_guest_table->escape(ending, 0, text);
-    __builtin_trap();
-}
+template <class Body>
+using Copy = std::conditional_t<std::is_trivially_copy_constructible_v<Body>, Body, Bytes<Body>>;
 
 inline unsigned thread_rank()
 {
@@ -150,6 +96,78 @@ inline unsigned thread_rank()
 }
 
 inline unsigned lane() { return thread_rank() % warpSize; }
+
+#ifdef KB_WATCHED
+/* In hooks.cpp, these stand in front of those below. The checker tells barriers by their callers.
+ */
+namespace watched
+{
+void enter(const kb_guest_row *row);
+#ifdef __clang__
+__attribute__((nomerge))
+#endif
+void barrier(int predicate) noexcept;
+const kb_guest_offers &exchange(unsigned mask, unsigned long long value) noexcept;
+unsigned converge(unsigned long long site) noexcept;
+void poll(unsigned long long seen = 0) noexcept;
+void end_body() noexcept;
+} // namespace watched
+#endif
+
+#ifdef KB_WAITS_IN_HOOKS
+using namespace watched;
+
+/* It takes in all that it calls, so that the compiler sees which array each pointer came from. */
+template <class Body> __attribute__((noinline, flatten)) void run_thread(Copy<Body> parameters)
+{
+    reinterpret_cast<Body &>(parameters)();
+}
+
+/* Here a row has one thread. */
+template <bool, class Body>
+__attribute__((no_sanitize("thread", "undefined"))) void run_row(const void *closure,
+                                                                 const kb_guest_row *row)
+{
+    enter(row);
+    run_thread<Body>(*static_cast<const Copy<Body> *>(closure));
+}
+#else
+inline void enter(const kb_guest_row *row)
+{
+    const kb_guest_shape *shape = row->shape;
+    gridDim = dim3(shape->grid.x, shape->grid.y, shape->grid.z);
+    blockDim = dim3(shape->block.x, shape->block.y, shape->block.z);
+    blockIdx = {row->block.x, row->block.y, row->block.z};
+    threadIdx = {row->first.x, row->first.y, row->first.z};
+    __kb_worker = row->worker;
+    __kb_waited = false;
+}
+
+template <class Body> __forceinline__ void run_thread(Copy<Body> parameters)
+{
+    reinterpret_cast<Body &>(parameters)();
+}
+
+/* gcc vectorises the loop only if it sees that an index rises evenly. With a 64-bit index it does.
+ * With an int the loop must count that `global` index, and is then also split at `if (i < n)`. */
+template <bool global, class Body> void run_row(const void *closure, const kb_guest_row *row)
+{
+    enter(row);
+    const Copy<Body> parameters = *static_cast<const Copy<Body> *>(closure);
+    using Index = std::conditional_t<global, int, unsigned>;
+    unsigned base = global ? blockIdx.x * blockDim.x : 0;
+    /* Once a thread has waited, the core has given every later thread a fiber of its own. */
+    for (Index i = base + threadIdx.x, end = base + row->end_x; i < end && !__kb_waited; i++) {
+        threadIdx.x = unsigned(i) - base;
+        run_thread<Body>(parameters);
+    }
+}
+
+template <class Body>
+__attribute__((flatten)) void run_elements(const void *closure, const kb_guest_row *row)
+{
+    run_row<true, Body>(closure, row);
+}
 
 /* Other threads of the block run, and set threadIdx, while one of these is in scope. */
 struct Waiting {
@@ -165,9 +183,6 @@ struct Waiting {
 __forceinline__ void barrier(int predicate)
 {
     Waiting waiting;
-#if defined(__clang__) && defined(KB_CHECKED) /* The checker tells barriers by their addresses. */
-    [[clang::nomerge]]
-#endif
     kb_guest_table->barrier(__kb_worker, thread_rank(), predicate);
 }
 
@@ -193,6 +208,37 @@ inline void poll(unsigned long long seen = 0)
     if (__builtin_expect(++__kb_polls % KB_GUEST_POLL_INTERVAL, 1)) return;
     unsigned x = threadIdx.x, y = threadIdx.y, z = threadIdx.z;
     if (kb_guest_table->poll(thread_rank(), seen)) Waiting{x, y, z};
+}
+
+inline void end_body() {} /* The rewriter ends each kernel with this. */
+#endif
+
+template <bool global = false, class Body> void launch(const char *name, const Body &body)
+{
+    const kb_guest_shape *shape = kb_guest_pending;
+    kb_guest_row_function *function = run_row<false, Body>;
+#if !defined(KB_WATCHED) && !defined(__clang__)
+    if constexpr (global)
+        if (shape && 1ULL * shape->grid.x * shape->block.x <= __INT_MAX__)
+            function = run_elements<Body>;
+#endif
+    kb_guest_table->run(name, shape, function, &body, sizeof body);
+}
+
+/* For the rewriter: the compiler tests the alignment of a reference as it is bound. */
+template <class Cast> __forceinline__ Cast aligned(Cast cast)
+{
+    if constexpr (std::is_pointer_v<Cast> && std::is_class_v<std::remove_pointer_t<Cast>>)
+        [[maybe_unused]]
+        auto &target = *cast;
+    return cast;
+}
+
+/* Stops the kernel or launcher, and the Python call raises with `text`. */
+[[noreturn]] inline void stop(kb_guest_ending ending, const char *text)
+{
+    kb_guest_table->escape(ending, 0, text);
+    __builtin_trap();
 }
 
 /* For whatever reads a value that another thread may change. Returns that value. */

@@ -100,15 +100,9 @@ static search look_around(const kb_tracker *t, const void *address)
     consider(&s,
              (kb_area){(uintptr_t)w->shared, launch->shape.shared_bytes, KB_AREA_DYNAMIC_SHARED});
     consider(&s, (kb_area){(uintptr_t)w, sizeof *w});
-    consider(&s, (kb_area){(uintptr_t)&kb_cpu_watched_table, sizeof(kb_guest_host)});
-    consider(&s, (kb_area){(uintptr_t)kb_cpu_watched_table.last_error(), sizeof(int)});
+    consider(&s, (kb_area){(uintptr_t)&kb_cpu_table, sizeof(kb_guest_host)});
+    consider(&s, (kb_area){(uintptr_t)kb_cpu_table.last_error(), sizeof(int)});
     return s;
-}
-
-static bool holds(const kb_area *area, const void *address, size_t size)
-{
-    size_t offset = (uintptr_t)address - area->start;
-    return offset < area->size && size <= area->size - offset;
 }
 
 /* Memory behind a raw address, or in a launch from another thread, has no known end. */
@@ -124,9 +118,9 @@ kb_area *kb_area_of(kb_tracker *t, const void *address, size_t size, unsigned ki
 {
     kb_checker *checker = t->checker;
     const kb_range *known = kb_ranges_find(&checker->areas, (uintptr_t)address);
-    if (known && holds(known->value, address, size)) return known->value;
+    if (known && kb_area_holds(known->value, address, size)) return known->value;
     search s = look_around(t, address);
-    if (holds(&s.best, address, size)) {
+    if (kb_area_holds(&s.best, address, size)) {
         kb_area *area = memcpy(kb_checker_alloc(checker, sizeof *area), &s.best, sizeof *area);
         kb_checker_insert(&checker->areas, (kb_range){area->start, area->size, area});
         return area;

@@ -9,10 +9,23 @@
 #include "backend/cpu/names.h"
 #include "base/ranges.h"
 
-typedef struct kb_mark { /* An access. Its time is 0 if there has been none. */
-    uint32_t block, site;
-    uint64_t time : 50, thread : 10, kind : 4;
+/* An access; zeros for none. Bit-fields would be built in memory, at twice the cost of a check. */
+typedef struct kb_mark {
+    uint64_t place; /* Its block's number, and its site in the library. */
+    uint64_t stamp; /* Its time, its thread and its kind. */
 } kb_mark;
+
+static inline uint32_t kb_mark_block(kb_mark mark) { return (uint32_t)mark.place; }
+static inline uint32_t kb_mark_site(kb_mark mark) { return (uint32_t)(mark.place >> 32); }
+static inline uint64_t kb_mark_time(kb_mark mark) { return mark.stamp >> 14; }
+static inline unsigned kb_mark_thread(kb_mark mark) { return mark.stamp >> 4 & 1023; }
+static inline unsigned kb_mark_kind(kb_mark mark) { return mark.stamp & 15; }
+
+static inline kb_mark kb_mark_of(uint32_t block, uint64_t site, uint64_t time, unsigned thread,
+                                 unsigned kind)
+{
+    return (kb_mark){site << 32 | block, time << 14 | thread << 4 | kind};
+}
 
 typedef enum kb_area_kind {
     KB_AREA_UNCHECKED,
@@ -34,6 +47,12 @@ typedef struct kb_area { /* Memory that a kernel may use. */
     struct kb_page *pages;
 } kb_area;
 
+static inline bool kb_area_holds(const kb_area *area, const void *address, size_t size)
+{
+    size_t offset = (uintptr_t)address - area->start;
+    return offset < area->size && size <= area->size - offset;
+}
+
 /* ---- call.c: one call. */
 
 typedef struct kb_checked_call {
@@ -53,6 +72,7 @@ void kb_checked_host_access(const void *address, size_t size, unsigned kind, con
 
 typedef struct kb_checker {
     const kb_grid_launch *launch;
+    uintptr_t base;   /* Of its library. */
     kb_os_mutex turn; /* Held by the worker that runs; guards the rest. */
     uint64_t clock, grid_barriers[2];
     kb_ranges areas, releases; /* The second has blocks' numbers. */
@@ -117,9 +137,7 @@ void kb_tracker_end(kb_tracker *t);
 void kb_tracker_pause(kb_tracker *t, bool at_grid_barrier);
 void kb_tracker_resume(kb_tracker *t, bool at_grid_barrier);
 void kb_tracker_block_began(kb_tracker *t, uint64_t number);
-void kb_tracker_barrier(kb_tracker *t, const void *site);
 void kb_tracker_barrier_left(kb_tracker *t);
-void kb_tracker_exchange(kb_tracker *t, unsigned mask, const void *site);
 void kb_tracker_group_left(kb_tracker *t, unsigned warp, unsigned lanes);
 void kb_tracker_notice(kb_tracker *t, kb_guest_event event, const char *text, long long number,
                        const void *site);

@@ -16,6 +16,7 @@ kb_checker *kb_checker_new(const kb_grid_launch *launch)
     kb_checker *checker = calloc(1, sizeof *checker);
     if (!checker) return NULL;
     checker->launch = launch;
+    checker->base = (uintptr_t)launch->library->base;
     checker->slab_size = FIRST_SLAB;
     for (size_t i = 0; i < KB_COUNT(checker->recent); i++)
         checker->recent[i].area = &checker->nowhere;

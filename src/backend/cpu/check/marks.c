@@ -17,55 +17,66 @@ typedef struct kb_page {
 
 typedef struct access {
     kb_area *area;
-    const void *address, *site;
+    const void *address;
     size_t size;
+    unsigned kind, thread; /* As in the mark. */
     kb_mark mark;
 } access;
 
-static inline bool is_ordered(const kb_tracker *t, kb_mark earlier, unsigned thread)
+#define INLINE static inline __attribute__((always_inline))
+
+INLINE bool is_ordered(const kb_tracker *t, kb_mark earlier, unsigned thread)
 {
-    if (earlier.block == t->block) {
-        if (earlier.time < t->barrier_time || earlier.thread == thread) return true;
-        if (earlier.thread / KB_LANES == thread / KB_LANES &&
-            (earlier.time < t->warp_times[thread / KB_LANES] ||
-             earlier.time < t->lane_times[thread][earlier.thread % KB_LANES]))
+    if (kb_mark_block(earlier) == t->block) {
+        if (kb_mark_time(earlier) < t->barrier_time || kb_mark_thread(earlier) == thread)
+            return true;
+        if (kb_mark_thread(earlier) / KB_LANES == thread / KB_LANES &&
+            (kb_mark_time(earlier) < t->warp_times[thread / KB_LANES] ||
+             kb_mark_time(earlier) < t->lane_times[thread][kb_mark_thread(earlier) % KB_LANES]))
             return true;
     }
-    return !earlier.time || earlier.time < t->grid_time ||
+    return !kb_mark_time(earlier) || kb_mark_time(earlier) < t->grid_time ||
            (t->last_acquired && kb_tracker_has_acquired(t, earlier));
 }
 
-static inline bool races(const kb_tracker *t, kb_mark earlier, kb_mark own)
+INLINE bool races(const kb_tracker *t, kb_mark earlier, access a)
 {
-    return !((earlier.kind & STRONG) && (own.kind & STRONG)) && !is_ordered(t, earlier, own.thread);
+    return !((kb_mark_kind(earlier) & STRONG) && (a.kind & STRONG)) &&
+           !is_ordered(t, earlier, a.thread);
 }
 
 static inline bool is_shared(const kb_area *area) { return area->kind >= KB_AREA_SHARED; }
 
-KB_COLD static void report_race(const kb_tracker *t, const kb_area *area, const void *address,
-                                kb_mark own, kb_mark other)
+KB_COLD _Noreturn static void report_race(const kb_tracker *t, const kb_area *area,
+                                          const void *address, kb_mark own, kb_mark other)
 {
     const kb_worker *w = t->worker;
     const kb_grid_launch *launch = t->checker->launch;
-    const char *mend = other.block != own.block ? "only an atomic or another launch orders blocks"
-                       : other.thread / KB_LANES != own.thread / KB_LANES
+    const char *mend = kb_mark_block(other) != kb_mark_block(own)
+                           ? "only an atomic or another launch orders blocks"
+                       : kb_mark_thread(other) / KB_LANES != kb_mark_thread(own) / KB_LANES
                            ? "put __syncthreads() between them"
                            : "put __syncwarp() or __syncthreads() between them";
-    kb_block_fail(kb_errorf(
-        KB_ERR_CHECK, "race%s: %s %s %s at byte %zu, and %s %s it%s; %s",
-        kb_site_at(w, launch->library->base + own.site).text,
-        kb_thread_name(w, own.thread, w->row.block).text, kb_access_verb(own.kind),
-        kb_area_name(area).text, (size_t)((uintptr_t)address - area->start),
-        kb_thread_name(w, other.thread, kb_index_in(launch->shape.grid, other.block)).text,
-        kb_access_verb(other.kind), kb_site_at(w, launch->library->base + other.site).text, mend));
+    kb_block_fail(kb_errorf(KB_ERR_CHECK, "race%s: %s %s %s at byte %zu, and %s %s it%s; %s",
+                            kb_site_at(w, launch->library->base + kb_mark_site(own)).text,
+                            kb_thread_name(w, kb_mark_thread(own), w->row.block).text,
+                            kb_access_verb(kb_mark_kind(own)), kb_area_name(area).text,
+                            (size_t)((uintptr_t)address - area->start),
+                            kb_thread_name(w, kb_mark_thread(other),
+                                           kb_index_in(launch->shape.grid, kb_mark_block(other)))
+                                .text,
+                            kb_access_verb(kb_mark_kind(other)),
+                            kb_site_at(w, launch->library->base + kb_mark_site(other)).text, mend));
 }
 
-KB_COLD static void report(const kb_tracker *t, const access *a, const char *fault, const char *why)
+KB_COLD _Noreturn static void report(const kb_tracker *t, access a, const char *fault,
+                                     const char *why)
 {
     kb_block_fail(kb_errorf(
-        KB_ERR_CHECK, "%s%s: %s %s %s at byte %zu, %s", fault, kb_site_at(t->worker, a->site).text,
-        kb_running_thread_name(t->worker).text, kb_access_verb(a->mark.kind),
-        kb_area_name(a->area).text, (size_t)((uintptr_t)a->address - a->area->start), why));
+        KB_ERR_CHECK, "%s%s: %s %s %s at byte %zu, %s", fault,
+        kb_site_at(t->worker, t->checker->launch->library->base + kb_mark_site(a.mark)).text,
+        kb_running_thread_name(t->worker).text, kb_access_verb(a.kind), kb_area_name(a.area).text,
+        (size_t)((uintptr_t)a.address - a.area->start), why));
 }
 
 void kb_tracker_settle(kb_tracker *t)
@@ -78,13 +89,13 @@ void kb_tracker_settle(kb_tracker *t)
 }
 
 /* Threads may all write one value, as to a flag. What a write holds shows only once it is made. */
-KB_COLD static void write_races(kb_tracker *t, const access *a, kb_mark other, bool was_written)
+KB_COLD static void write_races(kb_tracker *t, access a, kb_mark other, bool was_written)
 {
-    if (!was_written || (a->mark.kind & KB_GUEST_ATOMIC) || a->size > sizeof t->doubt.before)
-        report_race(t, a->area, a->address, a->mark, other);
+    if (!was_written || (a.kind & KB_GUEST_ATOMIC) || a.size > sizeof t->doubt.before)
+        report_race(t, a.area, a.address, a.mark, other);
     if (t->doubt.area) return;
-    t->doubt = (struct kb_doubt){a->area, (void *)a->address, a->size, a->mark, other};
-    memcpy(t->doubt.before, a->address, a->size);
+    t->doubt = (struct kb_doubt){a.area, (void *)a.address, a.size, a.mark, other};
+    memcpy(t->doubt.before, a.address, a.size);
 }
 
 static size_t cell_count(const kb_area *area, unsigned shift)
@@ -118,53 +129,55 @@ __attribute__((noinline)) static void split_cells(kb_tracker *t, const kb_area *
 }
 
 /* Shared memory starts anew with each block, so another's marks count as none. */
-static inline kb_mark mark_at(const kb_tracker *t, const access *a, const page *p, int plane,
-                              size_t cell)
+INLINE kb_mark mark_at(const kb_tracker *t, access a, const page *p, int plane, size_t cell)
 {
     if (!p->planes[plane]) return (kb_mark){0};
     kb_mark mark = p->planes[plane][cell];
-    return is_shared(a->area) && mark.block != t->block ? (kb_mark){0} : mark;
+    return is_shared(a.area) && kb_mark_block(mark) != t->block ? (kb_mark){0} : mark;
 }
 
 static inline int remoteness(kb_mark a, kb_mark b)
 {
-    return a.block != b.block ? 2 : a.thread / KB_LANES != b.thread / KB_LANES;
+    return kb_mark_block(a) != kb_mark_block(b)
+               ? 2
+               : kb_mark_thread(a) / KB_LANES != kb_mark_thread(b) / KB_LANES;
 }
 
-static inline void note_read(kb_tracker *t, const access *a, page *p, size_t cell)
+INLINE void note_read(kb_tracker *t, access a, page *p, size_t cell)
 {
-    kb_mark own = a->mark, first = mark_at(t, a, p, READS, cell);
+    kb_mark own = a.mark, first = mark_at(t, a, p, READS, cell);
     /* An atomic read would hide a plain one from atomic writes. */
-    if (is_ordered(t, first, own.thread) &&
-        (!(own.kind & STRONG) || !first.time || (first.kind & STRONG))) {
-        plane_of(t, a->area, p, READS)[cell] = own;
+    if (is_ordered(t, first, a.thread) &&
+        (!(a.kind & STRONG) || !kb_mark_time(first) || (kb_mark_kind(first) & STRONG))) {
+        plane_of(t, a.area, p, READS)[cell] = own;
         return;
     }
     kb_mark second = mark_at(t, a, p, MORE_READS, cell);
-    if (remoteness(first, own) > remoteness(first, second) || is_ordered(t, second, own.thread) ||
-        (second.kind & STRONG))
-        plane_of(t, a->area, p, MORE_READS)[cell] = own;
+    if (remoteness(first, own) > remoteness(first, second) || is_ordered(t, second, a.thread) ||
+        (kb_mark_kind(second) & STRONG))
+        plane_of(t, a.area, p, MORE_READS)[cell] = own;
 }
 
 /* Returns whether the cell has been written. */
-static inline bool visit(kb_tracker *t, const access *a, page *p, size_t cell)
+INLINE bool visit(kb_tracker *t, access a, page *p, size_t cell)
 {
     kb_mark write = mark_at(t, a, p, WRITES, cell);
-    if (!(a->mark.kind & KB_GUEST_WRITE)) {
-        if (write.time && races(t, write, a->mark))
-            report_race(t, a->area, a->address, a->mark, write);
+    if (!(a.kind & KB_GUEST_WRITE)) {
+        if (kb_mark_time(write) && races(t, write, a))
+            report_race(t, a.area, a.address, a.mark, write);
         note_read(t, a, p, cell);
-        return write.time;
+        return kb_mark_time(write);
     }
     for (int plane = 0; plane < PLANES; plane++) {
         kb_mark other = mark_at(t, a, p, plane, cell);
-        if (other.time && races(t, other, a->mark)) write_races(t, a, other, write.time);
+        if (kb_mark_time(other) && races(t, other, a))
+            write_races(t, a, other, kb_mark_time(write));
     }
-    if ((a->mark.kind & STRONG) && write.time &&
-        !(write.kind & STRONG)) /* Other atomics race with it. */
-        plane_of(t, a->area, p, MORE_READS)[cell] = write;
-    plane_of(t, a->area, p, WRITES)[cell] = a->mark;
-    return write.time;
+    if ((a.kind & STRONG) && kb_mark_time(write) &&
+        !(kb_mark_kind(write) & STRONG)) /* Other atomics race with it. */
+        plane_of(t, a.area, p, MORE_READS)[cell] = write;
+    plane_of(t, a.area, p, WRITES)[cell] = a.mark;
+    return kb_mark_time(write);
 }
 
 /* `extern __shared__` is a reference that each worker has, bound by whichever thread came first. */
@@ -174,32 +187,30 @@ static bool is_dynamic_reference(const kb_tracker *t, const kb_area *area)
            *(char *const *)area->start == t->worker->shared;
 }
 
-static void note_output(const kb_tracker *t, const access *a, size_t offset)
+INLINE void note_output(const kb_tracker *t, access a, size_t offset)
 {
-    if ((a->mark.kind & KB_GUEST_READ) && !a->area->written[offset])
+    if ((a.kind & KB_GUEST_READ) && !a.area->written[offset])
         report(t, a, "unwritten output", "which holds garbage; name it in the op's zeros=");
-    memset(a->area->written + offset, 1, a->size);
+    memset(a.area->written + offset, 1, a.size);
 }
 
-__attribute__((noinline)) static void check(kb_tracker *t, kb_area *area, const void *address,
-                                            size_t size, unsigned kind, const void *site)
+INLINE void check(kb_tracker *t, kb_area *area, const void *address, size_t size, unsigned kind,
+                  const void *site)
 {
     kb_checker *checker = t->checker;
     size_t offset = (uintptr_t)address - area->start, end = offset + size;
-    if ((kind & STRONG) && (kind & (KB_GUEST_READ | KB_GUEST_ATOMIC))) kb_tracker_acquire(t);
-    access a = {area,
-                address,
-                site,
-                size,
-                {t->block, (uint32_t)((const char *)site - checker->launch->library->base),
-                 checker->clock & ((1ULL << 50) - 1), t->worker->thread & 1023, kind & 15}};
+    unsigned thread = t->worker->thread;
+    access a = {
+        area,
+        address,
+        size,
+        kind,
+        thread,
+        kb_mark_of(t->block, (uintptr_t)site - checker->base, checker->clock, thread, kind)};
     if (kind & KB_GUEST_WRITE) {
         if (t->doubt.area) kb_tracker_settle(t);
-        if (area->is_read_only)
-            report(t, &a, "write to read-only memory", "which it may only read");
-        if (area->written) note_output(t, &a, offset);
-    } else if (area->is_read_only || is_dynamic_reference(t, area)) {
-        return;
+        if (area->is_read_only) report(t, a, "write to read-only memory", "which it may only read");
+        if (area->written) note_output(t, a, offset);
     }
     if (!area->pages)
         area->pages = kb_checker_alloc(checker, (area->size / PAGE_SIZE + 1) * sizeof(page));
@@ -207,21 +218,46 @@ __attribute__((noinline)) static void check(kb_tracker *t, kb_area *area, const 
     for (size_t at = offset; at < end;) {
         page *p = &area->pages[at / PAGE_SIZE];
         if ((at | end) & (p->cell_size - 1) || !p->cell_size) split_cells(t, area, p, at | end);
-        was_written |= visit(t, &a, p, at % PAGE_SIZE >> p->shift);
+        was_written |= visit(t, a, p, at % PAGE_SIZE >> p->shift);
         at += p->cell_size;
     }
     if (!was_written && is_shared(area) && (kind & KB_GUEST_READ))
-        report(t, &a, "unwritten shared memory",
+        report(t, a, "unwritten shared memory",
                "which no thread of its block has written yet; write it, then __syncthreads()");
+}
+
+/* The two commonest kinds have code of their own. */
+__attribute__((noinline)) static void check_read(kb_tracker *t, const void *address, size_t size,
+                                                 kb_area *area, const void *site)
+{
+    if (!is_dynamic_reference(t, area)) check(t, area, address, size, KB_GUEST_READ, site);
+}
+
+__attribute__((noinline)) static void check_write(kb_tracker *t, const void *address, size_t size,
+                                                  kb_area *area, const void *site)
+{
+    check(t, area, address, size, KB_GUEST_WRITE, site);
+}
+
+__attribute__((noinline)) static void check_any(kb_tracker *t, const void *address, size_t size,
+                                                unsigned kind, const void *site)
+{
+    kb_area *area = kb_area_of(t, address, size, kind, site);
+    *kb_checker_recent(t->checker, site) = (struct kb_recent){site, area};
+    if ((kind & STRONG) && (kind & (KB_GUEST_READ | KB_GUEST_ATOMIC))) kb_tracker_acquire(t);
+    bool is_harmless =
+        !(kind & KB_GUEST_WRITE) && (area->is_read_only || is_dynamic_reference(t, area));
+    if (area->kind && !is_harmless) check(t, area, address, size, kind, site);
 }
 
 void kb_tracker_access(kb_tracker *t, const void *address, size_t size, unsigned kind,
                        const void *site)
 {
-    struct kb_recent *recent = kb_checker_recent(t->checker, site);
-    kb_area *area = recent->area;
-    size_t offset = (uintptr_t)address - area->start;
-    if (offset >= area->size || size > area->size - offset)
-        *recent = (struct kb_recent){site, area = kb_area_of(t, address, size, kind, site)};
-    if (area->kind) check(t, area, address, size, kind, site);
+    kb_area *area = kb_checker_recent(t->checker, site)->area;
+    if (!kb_area_holds(area, address, size) || kind > KB_GUEST_WRITE)
+        check_any(t, address, size, kind, site);
+    else if (area->kind && kind == KB_GUEST_WRITE)
+        check_write(t, address, size, area, site);
+    else if (area->kind && !area->is_read_only)
+        check_read(t, address, size, area, site);
 }

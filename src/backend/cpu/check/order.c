@@ -60,10 +60,9 @@ KB_COLD static void diverged(const kb_tracker *t, unsigned other, const char *do
                             kb_site_at(w, site).text));
 }
 
-void kb_tracker_barrier(kb_tracker *t, const void *site)
+static void reach_barrier(kb_tracker *t, const void *site)
 {
     const kb_host_library *library = t->checker->launch->library;
-    kb_tracker_settle(t);
     if (!t->barrier_site) {
         t->barrier_site = site;
         t->barrier_thread = t->worker->thread;
@@ -83,10 +82,9 @@ void kb_tracker_barrier_left(kb_tracker *t)
     t->all_acquired = t->last_acquired;
 }
 
-void kb_tracker_exchange(kb_tracker *t, unsigned mask, const void *site)
+static void check_mask(const kb_tracker *t, unsigned mask, const void *site)
 {
     const kb_worker *w = t->worker;
-    kb_tracker_settle(t);
     if (!(mask >> w->thread % KB_LANES & 1))
         kb_block_fail(kb_errorf(KB_ERR_CHECK,
                                 "divergent warp operation%s: %s is not in its own mask, 0x%08x",
@@ -137,12 +135,16 @@ static void fence(kb_tracker *t, bool for_device)
 bool kb_tracker_has_acquired(const kb_tracker *t, kb_mark earlier)
 {
     uint64_t own = t->acquired[t->worker->thread];
-    if (earlier.time >= t->all_acquired && (earlier.time >= own || own < t->block_time))
+    if (kb_mark_time(earlier) >= t->all_acquired &&
+        (kb_mark_time(earlier) >= own || own < t->block_time))
         return false;
-    if (earlier.kind & (KB_GUEST_ATOMIC | KB_GUEST_VOLATILE)) return true;
-    const kb_range *range = kb_ranges_find(&t->checker->releases, earlier.block);
-    const kb_release *by = earlier.block == t->block ? &t->in_block : range ? range->value : NULL;
-    return by && (earlier.time < by->all || earlier.time < by->warps[earlier.thread / KB_LANES]);
+    if (kb_mark_kind(earlier) & (KB_GUEST_ATOMIC | KB_GUEST_VOLATILE)) return true;
+    const kb_range *range = kb_ranges_find(&t->checker->releases, kb_mark_block(earlier));
+    const kb_release *by = kb_mark_block(earlier) == t->block ? &t->in_block
+                           : range                            ? range->value
+                                                              : NULL;
+    return by && (kb_mark_time(earlier) < by->all ||
+                  kb_mark_time(earlier) < by->warps[kb_mark_thread(earlier) / KB_LANES]);
 }
 
 KB_COLD static kb_error *misuse(const kb_worker *w, kb_guest_event event, const char *type,
@@ -172,6 +174,9 @@ void kb_tracker_notice(kb_tracker *t, kb_guest_event event, const char *text, lo
     switch (event) {
     case KB_GUEST_BLOCK_FENCE:
     case KB_GUEST_DEVICE_FENCE: fence(t, event == KB_GUEST_DEVICE_FENCE); break;
+    case KB_GUEST_BARRIER: reach_barrier(t, site); break;
+    case KB_GUEST_EXCHANGE: check_mask(t, (unsigned)number, site); break;
+    case KB_GUEST_CONVERGE: break;
     case KB_GUEST_BODY_END: t->skipper = t->skipper ? t->skipper : t->worker->thread + 1; break;
     case KB_GUEST_ALLOCATED:
     case KB_GUEST_FREED:

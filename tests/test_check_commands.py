@@ -1,0 +1,98 @@
+"""`kernbind check`, and `pytest --kernbind-check`."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from conftest import SOURCES, missing_gpu
+
+USE = f"""
+import numpy as np
+import kernbind as kb
+
+m = kb.load({str(SOURCES / "faulty.cu")!r})
+
+def copy(n, make=np.asarray):
+    y, x = make(np.zeros(100, "f")), make(np.ones(100, "f"))
+    m.off_by_one[1, 128](y, x, n)
+    return y
+"""
+
+SCRIPT = """
+import sys
+from use import copy, kb, m, np
+
+if sys.argv[1] == "race":
+    m.lacks_barrier[1, 64](np.zeros(64, "i"))
+else:
+    copy(int(sys.argv[1]), kb.asarray if "--array" in sys.argv else np.asarray)
+kb.synchronize()
+print(m.device, *sys.argv[2:])
+"""
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "use.py").write_text(USE)
+    (tmp_path / "script.py").write_text(SCRIPT)
+
+    def run(*words):
+        command = [sys.executable, "-m", *words]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        return done.returncode, done.stdout + done.stderr
+
+    return run
+
+
+def test_a_script_is_checked(run):
+    assert run("kernbind", "check", "script.py", "99", "--gpu", "-x") == (0, "cpu --gpu -x\n")
+    for words in ["100"], ["100", "--array"]:
+        status, output = run("kernbind", "check", "script.py", *words)
+        assert status == 1
+        assert "kernbind.CheckError: off_by_one(): overrun at " in output
+
+
+def test_mistakes(run):
+    assert run("kernbind", "check", "absent.py") == (
+        1,
+        "kernbind: the script absent.py does not exist\n",
+    )
+    status, output = run("kernbind", "check", "--tool", "memcheck", "script.py")
+    assert (status, "--tool needs --gpu" in output) == (2, True)
+    if missing_gpu():
+        status, output = run("kernbind", "check", "--gpu", "script.py", "99")
+        assert (status, "--gpu needs a GPU" in output) == (1, True)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("words", "last_tool", "finding"),
+    [
+        (["99"], "initcheck", ""),
+        (["100"], "memcheck", "Invalid __global__ write of size 4"),
+        (["100", "--array"], "memcheck", "Invalid __global__ write of size 4"),
+        (["race"], "racecheck", "Race reported"),
+    ],
+)
+def test_a_script_is_checked_on_a_gpu(run, words, last_tool, finding):
+    if not shutil.which("compute-sanitizer"):
+        pytest.skip("compute-sanitizer is not on PATH")
+    status, output = run("kernbind", "check", "--gpu", "script.py", *words)
+    assert status == bool(finding), output
+    assert output.rpartition("kernbind: running ")[2].startswith(last_tool)
+    assert (finding in output and "faulty.cu" in output) if finding else "cuda:0" in output
+
+
+def test_a_users_tests_are_checked(run, tmp_path):
+    (tmp_path / "conftest.py").write_text("import use")  # It loads before any test does.
+    (tmp_path / "test_it.py").write_text(
+        "from use import copy, np\n"
+        "def test_right(): assert copy(99)[98] == 1\n"
+        "def test_wrong(): assert copy(100, lambda x: np.tile(x, 2)[:100]).all()\n"
+    )
+    status, output = run("pytest", "--kernbind-check")
+    assert status == 1
+    assert "1 failed, 1 passed" in output
+    assert "test_wrong - kernbind.CheckError" in output
+    assert run("pytest")[0] == 0

@@ -117,9 +117,13 @@ struct cudaPitchedPtr {
     size_t pitch, xsize, ysize;
 };
 
-typedef struct CUuuid_st {
+#ifndef CU_UUID_HAS_BEEN_DEFINED /* Programs that declare the driver API themselves test this. */
+#define CU_UUID_HAS_BEEN_DEFINED
+struct CUuuid_st {
     char bytes[16];
-} cudaUUID_t;
+};
+#endif
+typedef struct CUuuid_st CUuuid, cudaUUID_t;
 
 struct cudaMemLocation {
     cudaMemLocationType type;

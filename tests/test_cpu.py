@@ -180,3 +180,16 @@ def test_memory_does_not_grow_with_the_grid(run_python):
     """
     _, before, after = map(int, run_python(script, SOURCES / "cpu_only.cu").split())
     assert after - before < 100 * len(os.sched_getaffinity(0))  # A thread may start late.
+
+
+def test_a_sources_own_threads_outlive_its_module(run_python):
+    text = '#include <thread>\nvoid start() { std::thread([] { for (;;) asm(""); }).detach(); }'
+    script = """
+        import gc, sys, time
+        import kernbind as kb
+        kb.load_source(sys.argv[1], device="cpu").start()
+        gc.collect()
+        time.sleep(0.1)
+        print("alive")
+    """
+    assert run_python(script, text) == "alive\n"

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from kernbind import _arguments
 from kernbind._errors import ArgumentTypeError, issue_warnings
 from kernbind._types import unescaped
@@ -75,6 +77,10 @@ def tune(op: Op, args: Sequence[Any], named: Mapping[str, Any]) -> Tuning:
     values = op._in_order(args, {name: named[name] for name in named if is_argument[name]})
     inputs = [_arguments.unwrapped(value) for value in values[: len(op._inputs)]]
     inputs = [x.detach() if _arguments.owner_of(x) == "torch" else x for x in inputs]
+    inputs = [
+        _arguments.bare_array(op.__name__, item.name, x) if isinstance(x, np.ndarray) else x
+        for item, x in zip(op._inputs, inputs, strict=False)
+    ]
     axes = {name: _values(op, name, named[name]) for name in named if not is_argument[name]}
     if not axes:
         raise ArgumentTypeError(

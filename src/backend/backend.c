@@ -32,6 +32,16 @@ static kb_device automatic(const kb_load_options *options)
     return (kb_device){&kb_backend_cpu, 0};
 }
 
+bool kb_wants_exact_blocks(void)
+{
+    static atomic_int known; /* The answer, plus one. */
+    if (!atomic_load_explicit(&known, memory_order_relaxed)) {
+        const char *setting = kb_os_variable("KERNBIND_CHECK");
+        atomic_store(&known, 1 + (setting && kb_equal(setting, "gpu")));
+    }
+    return atomic_load_explicit(&known, memory_order_relaxed) - 1;
+}
+
 bool kb_wants_checks(const kb_load_options *options)
 {
     const char *setting = kb_os_variable("KERNBIND_CHECK");

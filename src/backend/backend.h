@@ -187,6 +187,9 @@ const kb_backend *kb_callback_of(const kb_backend *backend);
 bool kb_in_callback(const kb_backend *backend); /* NULL asks of either. */
 KB_COLD kb_error *kb_callback_refusal(void);
 
+/* Under `kernbind check --gpu`, each array needs an allocation of its own and of its exact size, or
+ * the sanitizer could not tell where it ends. */
+bool kb_wants_exact_blocks(void);
 /* Whether the options or the environment ask for checks. */
 bool kb_wants_checks(const kb_load_options *options);
 /* Reads "auto", "cpu", "cuda" or "cuda:N". */

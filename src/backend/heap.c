@@ -34,6 +34,7 @@ static int step_bits(size_t size) { return 60 - __builtin_clzll(size); }
 
 size_t kb_heap_rounded(size_t size)
 {
+    if (size && kb_wants_exact_blocks()) return size;
     return size <= SMALLEST ? SMALLEST : kb_round_up(size, (size_t)1 << step_bits(size));
 }
 
@@ -67,7 +68,8 @@ static bool find(kb_heap *heap, kb_block *block, kb_lanes tolerated, passed *out
     for (size_t i = first; i < end && !found; i++)
         for (kb_idle **link = &heap->idle[i]; *link; link = &(*link)->next) {
             const kb_block *idle = &(*link)->block;
-            if (idle->size < block->size) continue;
+            if (idle->size < block->size || (idle->size > block->size && kb_wants_exact_blocks()))
+                continue;
             if ((found = !(idle->users & ~tolerated))) {
                 *block = unlink_block(heap, link);
                 break;

@@ -81,6 +81,11 @@ static kb_error *link(kb_library_build *build, const char *wrapped, const kb_str
     KB_EACH (name, *libraries) add_library(job, &command, *name);
     KB_EACH (option, job->program->options)
         if (strstr(*option, "-fopenmp")) kb_add_argument(job, &command, "-fopenmp");
+    /* Threads that it starts may outlive the module, and so must their code. */
+    KB_EACH (import, job->bundle.interface.imports)
+        if (kb_name_in(import->name, "pthread_create thrd_create _ZNSt6thread15_M_start_thread* "
+                                     "GOMP_parallel* __kmpc_fork_call"))
+            kb_add_argument(job, &command, "-Wl,-z,nodelete");
     KB_EACH (word, build->linked) kb_add_argument(job, &command, *word);
     KB_TRY(kb_job_start(job, &command));
     KB_TRY(kb_job_wait(job));

@@ -71,6 +71,8 @@ kb_error *kb_stage_plan(kb_frame *frame, const kb_backend *backend, bool for_ker
     size_t limit, bounce = 0;
     KB_TRY(backend->mapped_limit(&limit));
     if (!lay_out(out, for_kernel, SIZE_MAX, limit)) lay_out(out, for_kernel, SMALL_REGION, limit);
+    if (kb_wants_exact_blocks())
+        out->parts = kb_alloc(frame->arena, out->regions.count, sizeof *out->parts);
     KB_EACH (each, out->regions) {
         const kb_region *region = *each;
         if (!region->mapped && region->strided && region->writable && region->size > bounce)
@@ -93,18 +95,36 @@ static kb_error *copy(const kb_stage *stage, const kb_region *region, void *to, 
     return NULL;
 }
 
+static kb_error *move_to_parts(kb_stage *stage)
+{
+    for (size_t i = 0, size; i < stage->regions.count;) {
+        kb_block *part = &stage->parts[i];
+        size_t end = union_end(stage, i, &size), origin = stage->offsets[i] / ALIGNMENT * ALIGNMENT;
+        *part = (kb_block){.size = stage->offsets[i] - origin + size};
+        if (part->size && !stage->regions.items[i]->mapped)
+            KB_TRY(stage->backend->acquire(stage->scope, part));
+        for (; i < end; i++)
+            if (part->memory)
+                stage->regions.items[i]->staged = part->memory + (stage->offsets[i] - origin);
+    }
+    return NULL;
+}
+
 kb_error *kb_stage_upload(kb_stage *stage, const kb_scope *scope)
 {
     stage->scope = scope;
     for (int mapped = 1; mapped >= 0; mapped--) /* It may wait for the first, holding nothing. */
         if (stage->blocks[mapped].size)
             KB_TRY(stage->backend->acquire(scope, &stage->blocks[mapped]));
-    /* All pointers first: some are stored inside other regions. */
     for (size_t i = 0; i < stage->regions.count; i++) {
         kb_region *region = stage->regions.items[i];
         region->staged = stage->blocks[region->mapped].memory + stage->offsets[i];
-        char *pointer = staged_pointer(region);
-        memcpy(region->slot, (void *)&pointer, sizeof pointer);
+    }
+    if (stage->parts) KB_TRY(move_to_parts(stage));
+    /* All pointers first: some are stored inside other regions. */
+    KB_EACH (region, stage->regions) {
+        char *pointer = staged_pointer(*region);
+        memcpy((*region)->slot, (void *)&pointer, sizeof pointer);
     }
     uintptr_t done = 0;
     KB_EACH (each, stage->regions) {
@@ -220,4 +240,6 @@ void kb_stage_release(kb_stage *stage)
     for (int mapped = 0; mapped < 2; mapped++)
         if (stage->blocks[mapped].memory)
             stage->backend->release(stage->scope, stage->blocks[mapped]);
+    for (size_t i = 0; stage->parts && i < stage->regions.count; i++)
+        if (stage->parts[i].memory) stage->backend->release(stage->scope, stage->parts[i]);
 }

@@ -15,7 +15,9 @@ typedef struct kb_stage {
     kb_block blocks[2];           /* By `mapped`. */
     KB_LIST(kb_region *) regions; /* In order of address. */
     size_t *offsets;              /* Of each in its block. */
-    char *bounce;                 /* Room for the largest strided region on its way back. */
+    /* With exact blocks, the first region of each union on the device has one here. */
+    kb_block *parts;
+    char *bounce; /* Room for the largest strided region on its way back. */
 } kb_stage;
 
 /* Does all the allocating that the arena is needed for. There may be no region to stage. */

@@ -9,13 +9,6 @@ static const double SECONDS = 0.05;
 
 static size_t output_count(const kb_op *op) { return op->forms.items[0]->contract.output_count; }
 
-static size_t count_of(const kb_tensor *tensor)
-{
-    size_t count;
-    kb_tensor_measure(tensor, &count);
-    return count;
-}
-
 static kb_tensor on_host(kb_tensor like, void *data)
 {
     return (kb_tensor){data, KB_MEMORY_HOST, 0, like.ndim, like.dtype, like.shape};
@@ -24,7 +17,7 @@ static kb_tensor on_host(kb_tensor like, void *data)
 /* Pooled memory may hold the last candidate's results, which would pass for this one's. */
 static kb_error *spoil(kb_trial *t, kb_array *array)
 {
-    size_t size = count_of(&array->tensor) * kb_tensor_item_size(&array->tensor);
+    size_t size = kb_tensor_count(&array->tensor) * kb_tensor_item_size(&array->tensor);
     void *ones = malloc(size + 1);
     if (!ones) return kb_error_no_memory();
     kb_tensor source = on_host(array->tensor, memset(ones, 0xff, size));
@@ -115,7 +108,7 @@ kb_error *kb_trial_begin(kb_trial *t, kb_op_frame *example)
     t->expected = kb_alloc(t->arena, output_count(op), sizeof *t->expected);
     for (size_t i = 0; i < output_count(op); i++) {
         kb_tensor made = t->made[i]->tensor;
-        size_t size = count_of(&made) * kb_tensor_item_size(&made);
+        size_t size = kb_tensor_count(&made) * kb_tensor_item_size(&made);
         made.shape = kb_copy(t->arena, made.shape, (size_t)made.ndim * sizeof *made.shape);
         t->expected[i] = on_host(made, kb_alloc(t->arena, size, 1));
         KB_TRY(read_output(t, i, &t->expected[i]));
@@ -175,7 +168,8 @@ static kb_error *compare(kb_trial *t, size_t index)
     kb_tensor found = on_host(*expected, t->found);
     KB_TRY(read_output(t, index, &found));
     kb_dtype dtype = expected->dtype;
-    size_t parts = dtype.code == KB_DTYPE_COMPLEX ? 2 : 1, count = parts * count_of(expected);
+    size_t parts = dtype.code == KB_DTYPE_COMPLEX ? 2 : 1,
+           count = parts * kb_tensor_count(expected);
     if (parts == 2) dtype = (kb_dtype){KB_DTYPE_FLOAT, dtype.bits / 2, 1};
     size_t at = first_difference(dtype, expected->data, found.data, count);
     return at == count ? NULL

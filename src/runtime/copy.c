@@ -69,13 +69,6 @@ static bool is_dense(const kb_tensor *tensor)
     return kb_tensor_measure(tensor, &count);
 }
 
-static size_t size_of(const kb_tensor *tensor)
-{
-    size_t count;
-    kb_tensor_measure(tensor, &count);
-    return count * kb_tensor_item_size(tensor);
-}
-
 static kb_error *new_work(copy *c, const kb_tensor *like, const kb_tensor **out)
 {
     KB_TRY(kb_array_like(like, c->stream, &c->work));
@@ -99,7 +92,7 @@ static kb_error *copy_within(copy *c, const kb_tensor *to, const kb_tensor *from
 
 static kb_tensor dense_on_host(copy *c, const kb_tensor *like)
 {
-    return (kb_tensor){kb_alloc(&c->arena, size_of(like), 1),
+    return (kb_tensor){kb_alloc(&c->arena, kb_tensor_size(like), 1),
                        KB_MEMORY_HOST,
                        0,
                        like->ndim,
@@ -127,7 +120,7 @@ static kb_error *copy_across(copy *c, const kb_tensor *near, const kb_tensor *fa
     if (outwards && dense_near != near) KB_TRY(kb_tensor_copy(&c->scope, dense_near, near));
     if (!outwards && dense_far != far) KB_TRY(copy_on_host(c, dense_far, far));
     KB_TRY(backend->transfer(&c->scope, outwards ? there : here, outwards ? here : there,
-                             size_of(near), outwards));
+                             kb_tensor_size(near), outwards));
     if (!outwards && dense_near != near) KB_TRY(kb_tensor_copy(&c->scope, near, dense_near));
     if (!outwards || dense_far == far) return NULL;
     KB_TRY(backend->wait(&c->scope, false));
@@ -168,7 +161,7 @@ static kb_error *run(void *context)
     copy *c = context;
     KB_TRY(check(c));
     const kb_tensor *to = c->to->as.array.tensor, *from = c->from->as.array.tensor;
-    if (!size_of(to)) return NULL;
+    if (!kb_tensor_size(to)) return NULL;
     int to_gpu, from_gpu;
     KB_TRY(gpu_of(to, &to_gpu));
     KB_TRY(gpu_of(from, &from_gpu));

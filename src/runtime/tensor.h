@@ -42,6 +42,18 @@ static inline size_t kb_tensor_item_size(const kb_tensor *tensor)
     return (size_t)tensor->dtype.bits * tensor->dtype.lanes / 8;
 }
 
+static inline size_t kb_tensor_count(const kb_tensor *tensor)
+{
+    size_t count;
+    kb_tensor_measure(tensor, &count);
+    return count;
+}
+
+static inline size_t kb_tensor_size(const kb_tensor *tensor) /* Gaps left out. */
+{
+    return kb_tensor_count(tensor) * kb_tensor_item_size(tensor);
+}
+
 /* Fails for a device that is neither the host nor a CUDA GPU. */
 kb_error *kb_check_memory(const kb_tensor *tensor);
 

@@ -73,7 +73,7 @@ kb_error *kb_cuda_acquire(const kb_scope *scope, kb_block *block)
 {
     if (block->mapped) return kb_cuda_acquire_pinned(scope, block, true);
     kb_device device = {&kb_backend_cuda, scope->ordinal};
-    block->size = at_least_smallest(block->size);
+    if (!kb_wants_exact_blocks()) block->size = at_least_smallest(block->size);
     return kb_heap_take(kb_heap_of(device, false), device, block, 0, PURPOSE);
 }
 

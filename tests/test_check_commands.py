@@ -11,7 +11,7 @@ USE = f"""
 import numpy as np
 import kernbind as kb
 
-m = kb.load({str(SOURCES / "faulty.cu")!r})
+m = kb.load({str(SOURCES / "faulty.cu")!r}, defines=dict(WITHOUT_CHILDREN=1))
 
 def copy(n, make=np.asarray):
     y, x = make(np.zeros(100, "f")), make(np.ones(100, "f"))

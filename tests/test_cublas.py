@@ -142,7 +142,10 @@ def test_gemv(blas, draw, on_a, incx, incy):
     expected[::incy] = 2 * applied @ x[::incx] - y[::incy]
     assert blas.gemv(on_a, 140, 101, stored(a, float, pad=1), 141, x, incx, y, incy) == 0
     assert_array_equal(y, expected)
-    assert blas.gemv(on_a, 140, 101, stored(a, float), 140, x, 0, y, incy) == INVALID_VALUE
+    assert blas.gemv(on_a, 140, 101, stored(a, float), 139, x, incx, y, incy) == INVALID_VALUE
+    expected[::incy] = 2 * applied.sum(1) * x[0] - y[::incy]
+    assert blas.gemv(on_a, 140, 101, stored(a, float), 140, x, 0, y, incy) == 0
+    assert_array_equal(y, expected)
 
 
 def test_copies(blas):

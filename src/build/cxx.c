@@ -99,6 +99,7 @@ static kb_error *start_hooks(kb_library_build *build)
     kb_job *job = build->job;
     kb_strings command =
         kb_library_cxx(build, "-c -O2 -w -std=c++17 -fPIC -fvisibility=hidden -fno-stack-protector "
+                              "-ftls-model=local-dynamic "
                               "kb_guest/cpu/hooks.cpp -o kb_hooks.o");
     kb_add_words(job, &command, watching_macros[job->bundle.watching]);
     kb_add_argument(job, &build->linked, "kb_hooks.o");

@@ -30,15 +30,16 @@ typedef struct kb_guest_shape {
     int is_tail; /* A kernel launches it, to run once that kernel's grid has ended. */
 } kb_guest_shape;
 
-/* The threads [first.x, end_x) of one row of one block. */
+/* The threads [first.x, end_x) of one row of a block, and then of those after it in x, up to
+ * `end_block_x`. The guest keeps `block` up to date, and stops at one where a thread has waited. */
 typedef struct kb_guest_row {
     const kb_guest_shape *shape;
     void *worker; /* For `barrier`, which so spares a look-up. */
     kb_guest_dim3 block, first;
-    unsigned end_x;
+    unsigned end_x, end_block_x;
 } kb_guest_row;
 
-typedef void kb_guest_row_function(const void *closure, const kb_guest_row *row);
+typedef void kb_guest_row_function(const void *closure, kb_guest_row *row);
 
 /* Unpacks `args` (one pointer per parameter) and calls `function` with its real signature. */
 typedef void kb_guest_thunk(void *function, void **args, void *result);
@@ -57,6 +58,7 @@ typedef struct kb_guest_offers { /* What each lane of a warp brought to an excha
 } kb_guest_offers;
 
 enum { KB_GUEST_POLL_INTERVAL = 256 };
+#define KB_GUEST_POLL_FACTOR 0x9e3779b97f4a7c15
 
 enum { /* What an access to memory is. */
        KB_GUEST_READ = 1 << 0,
@@ -118,8 +120,9 @@ typedef struct kb_guest_host {
     /* Lets the rest of the warp run as far as it can; the group is the lanes that reached `site`.
      */
     void (*converge)(unsigned thread, unsigned long long site, const kb_guest_offers **out_offers);
-    /* For one in KB_GUEST_POLL_INTERVAL of the operations that a thread could spin on. `seen` sums
-     * up its address and value, or is 0. Returns whether other threads may have run. */
+    /* For one in KB_GUEST_POLL_INTERVAL of the operations that a thread could spin on. `seen` is
+     * its address plus its value times KB_GUEST_POLL_FACTOR, or 0. Returns whether other threads
+     * may have run. */
     int (*poll)(unsigned thread, unsigned long long seen);
     /* For one thread of each block, while the rest are at a barrier: waits for every block. */
     void (*grid_barrier)(void);

@@ -143,7 +143,7 @@ cudaError_t move_box(float *out, const float *texels, Shape shape, int3 from, in
     box.srcArray = resource.res.array.array;
     box.srcPos = make_cudaPos(from.x, from.y, from.z);
     box.dstPtr = whole.srcPtr = pitched;
-    box.dstPos = make_cudaPos(to.x * sizeof(float), to.y, to.z);
+    box.dstPos = make_cudaPos(to.x, to.y, to.z);
     box.extent = make_cudaExtent(size.x, size.y, size.z);
     whole.dstPtr = make_cudaPitchedPtr(out, bytes.width, shape.width, shape.height);
     whole.extent = bytes;

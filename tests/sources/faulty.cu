@@ -209,6 +209,8 @@ __global__ void histogram(int *counts, const int *x, int n)
     if (threadIdx.x < n) atomicAdd(&counts[x[threadIdx.x]], 1); // bins
 }
 
+#ifndef WITHOUT_CHILDREN // Most of compute-sanitizer's tools cannot check such a module.
 __global__ void child_overruns(unsigned char *y, int at) { writes_byte<<<1, 1>>>(y, at); }
+#endif
 
 __global__ void divides(int *y, int by) { *y /= by; } // divides

@@ -13,6 +13,7 @@ void __asan_unpoison_memory_region(const volatile void *start, size_t size);
 
 enum {
     GUARD_BUDGET = 8192, /* A guard costs two of the process's 65,530 mappings. */
+    MOST_IN_LOOP = 64,   /* Blocks, between two looks at whether the grid has failed. */
     LOOP_STACK = 0       /* The plain loop's; the thread that first waits keeps it. */
 };
 
@@ -226,7 +227,7 @@ static unsigned end_thread(kb_worker *w, unsigned index)
     return next_thread(w);
 }
 
-static void run_row(kb_worker *w, const kb_guest_row *row)
+static void run_row(kb_worker *w, kb_guest_row *row)
 {
     w->grid->launch->function(w->grid->launch->closure, row);
     if (w->watch) kb_watch_settle(w);
@@ -238,6 +239,7 @@ static void run_threads(void)
     kb_worker *w = kb_own_worker;
     unsigned index = w->thread, stack = w->starting_stack;
     kb_guest_row row = w->row;
+    row.end_block_x = 0;
     do {
         row.first = kb_index_in(row.shape->block, index);
         row.end_x = row.first.x + 1;
@@ -249,6 +251,16 @@ static void run_threads(void)
     switch_to(w, &ended, index);
 }
 
+/* Counts the blocks that the plain loop has gone through by itself. */
+static void catch_up(kb_worker *w)
+{
+    unsigned count = w->row.block.x - w->counted_x;
+    w->counted_x += count;
+    w->next_block += count;
+    w->ended_blocks += count;
+    w->ends += count;
+}
+
 /* The threads before the first to wait have all ended. */
 __attribute__((noinline)) static kb_worker *begin_fibers(unsigned index)
 {
@@ -258,6 +270,7 @@ __attribute__((noinline)) static kb_worker *begin_fibers(unsigned index)
         abort();
     }
     assert(index < KB_CPU_MAX_THREADS);
+    catch_up(w);
     kb_guest_dim3 block = w->row.shape->block;
     unsigned count = w->thread_count = block.x * block.y * block.z;
     w->is_whole = !index;
@@ -331,8 +344,8 @@ int kb_block_poll(unsigned thread, unsigned long long seen)
     }
     if (w->watch) kb_watch_settle(w);
     w->thread = thread;
-    kb_spin_note(w, seen);
     begin_wait(thread)->warps[thread / KB_LANES].yielded |= 1U << thread % KB_LANES;
+    kb_spin_note(w, seen);
     wait(w, thread);
     return true;
 }
@@ -342,6 +355,10 @@ static void run_block(kb_worker *w, uint64_t number)
     const kb_guest_shape *shape = &w->grid->launch->shape;
     kb_guest_row *row = &w->row;
     *row = (kb_guest_row){shape, w, kb_index_in(shape->grid, number)};
+    w->counted_x = row->block.x;
+    if (!w->watch && shape->block.y * shape->block.z == 1)
+        row->end_block_x = (unsigned)kb_least(
+            row->block.x + kb_least(w->end_block - number, MOST_IN_LOOP), shape->grid.x);
     w->thread = 0;
     w->polled_thread = NONE;
     if (w->watch) kb_watch_block_began(w, number);
@@ -357,6 +374,7 @@ static void run_block(kb_worker *w, uint64_t number)
         row->first.z++;
     }
     if (w->has_fibers) switch_to(w, &w->loop, end_thread(w, w->loop_thread));
+    catch_up(w);
     w->has_fibers = false;
     w->ends++;
 }

@@ -27,17 +27,20 @@ static kb_tracker *tracker_of(const kb_worker *w)
     return w && w->watch && w->grid->checker ? &w->watch->tracker : NULL;
 }
 
-/* The stacks of the worker that began last, whose last word leads back to it. Finding a variable of
- * the thread's would take a third of a hook's time. */
+/* The stacks of the checked worker that began last. Their last word leads to its tracker: finding a
+ * variable of the thread's own would take a third of a hook's time. */
 static _Atomic(char *) likely_stacks;
 
-static kb_worker **owner_of(char *stacks) { return (kb_worker **)(stacks + KB_STACKS_SIZE) - 1; }
+static kb_tracker **tracker_in(char *stacks)
+{
+    return (kb_tracker **)(stacks + KB_STACKS_SIZE) - 1;
+}
 
-static inline kb_worker *calling_worker(void)
+static inline kb_tracker *likely_tracker(void) /* The caller's, or NULL. */
 {
     char *stacks = atomic_load_explicit(&likely_stacks, memory_order_relaxed);
-    bool is_likely = (uintptr_t)__builtin_frame_address(0) - (uintptr_t)stacks < KB_STACKS_SIZE;
-    return is_likely && stacks ? *owner_of(stacks) : kb_own_worker;
+    bool is_own = (uintptr_t)__builtin_dwarf_cfa() - (uintptr_t)stacks < KB_STACKS_SIZE;
+    return is_own && stacks ? *tracker_in(stacks) : NULL;
 }
 
 bool kb_watch_begin(kb_worker *w)
@@ -45,9 +48,9 @@ bool kb_watch_begin(kb_worker *w)
     const kb_host_library *library = w->grid->launch->library;
     if (!library || !library->bundle->watching) return true;
     if (!(w->watch = calloc(1, sizeof *w->watch))) return false;
-    *owner_of(w->stacks) = w;
+    if (!tracker_of(w)) return true;
+    kb_tracker_begin(*tracker_in(w->stacks) = tracker_of(w), w);
     atomic_store(&likely_stacks, w->stacks);
-    if (tracker_of(w)) kb_tracker_begin(tracker_of(w), w);
     return true;
 }
 
@@ -94,39 +97,45 @@ void kb_watch_group_left(kb_worker *w, unsigned warp, unsigned lanes)
     if (tracker_of(w)) kb_tracker_group_left(tracker_of(w), warp, lanes);
 }
 
-__attribute__((noinline)) static void
-access_in_general(kb_worker *w, const void *address, size_t size, unsigned kind, const void *site)
+static void poll_now_and_then(kb_worker *w, const void *address, size_t size)
 {
-    struct kb_watch *watch = w->watch;
-    if (kind == (KB_GUEST_READ | KB_GUEST_VOLATILE) && !(++watch->polls % KB_GUEST_POLL_INTERVAL)) {
-        unsigned long long bits = 0;
-        if (watch->lockstep.threads[w->thread].read == address) /* So it can be read. */
-            memcpy(&bits, address, kb_least(size, sizeof bits));
-        kb_block_poll(w->thread, (uintptr_t)address + bits * 0x9e3779b97f4a7c15);
+    unsigned long long bits = 0;
+    if (++w->watch->polls % KB_GUEST_POLL_INTERVAL) return;
+    if (w->watch->lockstep.threads[w->thread].read == address) /* So it can be read. */
+        memcpy(&bits, address, kb_least(size, sizeof bits));
+    kb_block_poll(w->thread, (uintptr_t)address + bits * KB_GUEST_POLL_FACTOR);
+}
+
+__attribute__((noinline)) static void access_in_general(const void *address, size_t size,
+                                                        unsigned kind, const void *site)
+{
+    kb_worker *w = kb_own_worker;
+    if (!w || !w->watch) {
+        kb_checked_host_access(address, size, kind, site);
+        return;
     }
-    if (w->grid->checker) kb_tracker_access(&watch->tracker, address, size, kind, site);
-    if (kind & KB_GUEST_ATOMIC)
-        kb_lockstep_sync(&watch->lockstep, w->thread);
-    else
-        kb_lockstep_access(w, &watch->lockstep, address, kind, site);
+    if (kb_worker_stacks_hold(w, address)) return;
+    if (kind == (KB_GUEST_READ | KB_GUEST_VOLATILE)) poll_now_and_then(w, address, size);
+    if (tracker_of(w)) kb_tracker_access(address, size, kind, site, tracker_of(w));
+    if (kind & KB_GUEST_ATOMIC) kb_lockstep_sync(&w->watch->lockstep, w->thread);
+    if (kind & KB_GUEST_VOLATILE) kb_lockstep_access(w, &w->watch->lockstep, address, kind, site);
 }
 
 void kb_watch_access(const void *address, size_t size, unsigned kind, const void *site)
 {
-    kb_worker *w = calling_worker();
-    if (!w || !w->watch)
-        kb_checked_host_access(address, size, kind, site);
-    else if (kb_worker_stacks_hold(w, address))
-        return;
-    else if (kind & (KB_GUEST_ATOMIC | KB_GUEST_VOLATILE))
-        access_in_general(w, address, size, kind, site);
-    else if (w->grid->checker)
-        kb_tracker_access(&w->watch->tracker, address, size, kind, site);
+    kb_tracker *tracker = likely_tracker();
+    if (tracker && kind <= KB_GUEST_WRITE)
+        kb_tracker_access(address, size, kind, site, tracker);
+    else
+        access_in_general(address, size, kind, site);
 }
+
+__attribute__((noinline)) static kb_worker *own_worker(void) { return kb_own_worker; }
 
 void kb_watch_notice(kb_guest_event event, const char *text, long long number, const void *site)
 {
-    kb_worker *w = calling_worker();
+    const kb_tracker *likely = likely_tracker();
+    kb_worker *w = likely ? likely->worker : own_worker();
     if (w && w->watch && event == KB_GUEST_EXCHANGE) w->watch->warp_sites[w->thread] = site;
     if (tracker_of(w)) kb_tracker_notice(tracker_of(w), event, text, number, site);
 }

@@ -43,6 +43,7 @@ typedef struct kb_worker {
     unsigned thread_count, relay_end;
     unsigned thread; /* The one that runs; in a plain loop, known only if the library is watched. */
     unsigned loop_thread, starting_stack, polled_thread;
+    unsigned counted_x; /* Of the block that `next_block` follows. */
     unsigned warp_count, warp_at;
     unsigned votes, last_votes;
     kb_warp warps[KB_WARPS];

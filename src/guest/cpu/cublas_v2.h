@@ -137,7 +137,7 @@ cublasStatus_t gemv(cublasHandle_t handle, cublasOperation_t on_a, int m, int n,
                     Matrix a, const Real *x, int incx, const Real *beta, Real *y, int incy)
 {
     if (!handle) return CUBLAS_STATUS_NOT_INITIALIZED;
-    if (!is_operation(on_a) || m < 0 || n < 0 || a.column_step < (std::max)(1, m) || !incx || !incy)
+    if (!is_operation(on_a) || m < 0 || n < 0 || a.column_step < (std::max)(1, m) || !incy)
         return CUBLAS_STATUS_INVALID_VALUE;
     if (!m || !n) return CUBLAS_STATUS_SUCCESS;
     if (!alpha || !beta) return CUBLAS_STATUS_INVALID_VALUE;

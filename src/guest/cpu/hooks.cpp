@@ -21,8 +21,9 @@ constexpr bool checked = false;
 static inline void plain(const void *address, size_t size, unsigned kind, const void *site)
 {
     constexpr uintptr_t NEAR = 64 << 10; /* The callers' frames; no array lies so near a stack. */
-    char here;
-    if (checked && reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(&here) > NEAR)
+    if (checked &&
+        reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(__builtin_dwarf_cfa()) >
+            NEAR)
         kb_guest_table->access(address, size, kind, site);
 }
 
@@ -43,8 +44,10 @@ static inline void aligned(const void *address, size_t size, unsigned kind, cons
 {
     auto excess =
         static_cast<long long>(reinterpret_cast<uintptr_t>(address) % (size < 8 ? size : 8));
-    if (checked && excess) notice(KB_GUEST_MISALIGNED, "value", excess, site);
-    plain(address, size, kind, site);
+    if (checked && __builtin_expect(excess, 0))
+        notice(KB_GUEST_MISALIGNED, "value", excess, site); /* In a kernel, it does not return. */
+    else
+        plain(address, size, kind, site);
 }
 
 static void atomic(const volatile void *address, size_t size, unsigned kind, int order,

@@ -43,8 +43,10 @@ extern const __thread uint3 threadIdx, blockIdx;
 extern const __thread dim3 blockDim, gridDim;
 #else
 /* File-static indices cannot alias any array, which lets the compiler vectorise over threads.
- * A module of several files shares them instead. */
-#if defined(KB_SEVERAL_UNITS) || defined(KB_WATCHED)
+ * A module of several files shares them instead, as the hooks do theirs. */
+#ifdef KB_HOOKS
+#define KB_THREAD_STATE __thread
+#elif defined(KB_SEVERAL_UNITS)
 #define KB_THREAD_STATE __attribute__((weak)) __thread
 #else
 #define KB_THREAD_STATE static __thread
@@ -126,7 +128,7 @@ template <class Body> __attribute__((noinline, flatten)) void run_thread(Copy<Bo
 /* Here a row has one thread. */
 template <bool, class Body>
 __attribute__((no_sanitize("thread", "undefined"))) void run_row(const void *closure,
-                                                                 const kb_guest_row *row)
+                                                                 kb_guest_row *row)
 {
     enter(row);
     run_thread<Body>(*static_cast<const Copy<Body> *>(closure));
@@ -150,21 +152,26 @@ template <class Body> __forceinline__ void run_thread(Copy<Body> parameters)
 
 /* gcc vectorises the loop only if it sees that an index rises evenly. With a 64-bit index it does.
  * With an int the loop must count that `global` index, and is then also split at `if (i < n)`. */
-template <bool global, class Body> void run_row(const void *closure, const kb_guest_row *row)
+template <bool global, class Body> void run_row(const void *closure, kb_guest_row *row)
 {
     enter(row);
     const Copy<Body> parameters = *static_cast<const Copy<Body> *>(closure);
     using Index = std::conditional_t<global, int, unsigned>;
-    unsigned base = global ? blockIdx.x * blockDim.x : 0;
-    /* Once a thread has waited, the core has given every later thread a fiber of its own. */
-    for (Index i = base + threadIdx.x, end = base + row->end_x; i < end && !__kb_waited; i++) {
-        threadIdx.x = unsigned(i) - base;
-        run_thread<Body>(parameters);
+    unsigned first = threadIdx.x, end_x = row->end_x, end_block = row->end_block_x;
+    for (unsigned block = blockIdx.x;; row->block.x = block) {
+        unsigned base = global ? block * blockDim.x : 0;
+        /* Once a thread has waited, the core has given every later thread a fiber of its own. */
+        for (Index i = base + first, end = base + end_x; i < end && !__kb_waited; i++) {
+            blockIdx.x = block;
+            threadIdx.x = unsigned(i) - base;
+            run_thread<Body>(parameters);
+        }
+        if (__kb_waited || ++block >= end_block) return;
     }
 }
 
 template <class Body>
-__attribute__((flatten)) void run_elements(const void *closure, const kb_guest_row *row)
+__attribute__((flatten)) void run_elements(const void *closure, kb_guest_row *row)
 {
     run_row<true, Body>(closure, row);
 }
@@ -246,7 +253,7 @@ template <class Value> Value polled(const volatile void *address, Value value)
 {
     unsigned long long bits = 0;
     __builtin_memcpy(&bits, &value, sizeof value < sizeof bits ? sizeof value : sizeof bits);
-    poll(reinterpret_cast<size_t>(address) + bits * 0x9e3779b97f4a7c15);
+    poll(reinterpret_cast<size_t>(address) + bits * KB_GUEST_POLL_FACTOR);
     return value;
 }
 

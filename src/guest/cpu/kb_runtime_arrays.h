@@ -214,8 +214,10 @@ inline cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms *p)
     cudaExtent size = {p->extent.width * (unit ? unit : 1), p->extent.height, p->extent.depth};
     if (!size.width || !size.height || !size.depth) return cudaSuccess;
     auto box = [&](cudaArray_t array, cudaPitchedPtr memory, cudaPos at) {
-        return array ? __kb::Box(array, {at.x * unit, at.y, at.z}, size)
-                     : __kb::Box(memory, at, size);
+        /* With an array on either side, both places count its texels. A GPU does so, though CUDA's
+         * manual has a pointer's count bytes. */
+        at.x *= unit ? unit : 1;
+        return array ? __kb::Box(array, at, size) : __kb::Box(memory, at, size);
     };
     __kb::Box to = box(p->dstArray, p->dstPtr, p->dstPos),
               from = box(p->srcArray, p->srcPtr, p->srcPos);

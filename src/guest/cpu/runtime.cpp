@@ -5,6 +5,9 @@
 
 extern "C" {
 __thread const kb_guest_shape *kb_guest_pending;
+/* Comes last among a thread's variables, and so gives them whole cache lines. Beside them on the
+ * heap lies what other threads read all the time. */
+__attribute__((used, aligned(128))) __thread char kb_guest_padding[128];
 }
 
 static void invoke(kb_guest_thunk *thunk, void *function, void **args, void *result,

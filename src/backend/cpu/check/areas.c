@@ -100,6 +100,7 @@ static search look_around(const kb_tracker *t, const void *address)
     consider(&s,
              (kb_area){(uintptr_t)w->shared, launch->shape.shared_bytes, KB_AREA_DYNAMIC_SHARED});
     consider(&s, (kb_area){(uintptr_t)w, sizeof *w});
+    consider(&s, (kb_area){(uintptr_t)w->stacks, KB_STACKS_SIZE});
     consider(&s, (kb_area){(uintptr_t)&kb_cpu_table, sizeof(kb_guest_host)});
     consider(&s, (kb_area){(uintptr_t)kb_cpu_table.last_error(), sizeof(int)});
     return s;
@@ -131,10 +132,10 @@ kb_area *kb_area_of(kb_tracker *t, const void *address, size_t size, unsigned ki
     kb_name who = kb_running_thread_name(t->worker);
     const struct kb_recent *recent = kb_checker_recent(checker, site);
     /* What the same instruction last used is likelier meant than what lies nearest. */
-    const kb_area *meant =
-        recent->site == site && recent->area->size && s.distance > 1 && s.address >= PAGE
-            ? recent->area
-            : &s.best;
+    const kb_area *meant = recent->site == site && recent->area->kind && recent->area->size &&
+                                   s.distance > 1 && s.address >= PAGE
+                               ? recent->area
+                               : &s.best;
     if (meant->kind) kb_block_fail(kb_overrun(where.text, who.text, meant, address, size, kind));
     kb_block_fail(kb_errorf(
         KB_ERR_CHECK, "invalid access%s: %s %s at 0x%llx, %s", where.text, who.text,
@@ -150,5 +151,7 @@ void kb_area_forget(kb_tracker *t, const void *address)
     kb_area *area = known ? known->value : NULL;
     if (!area || area->kind != KB_AREA_ALLOCATION) return;
     area->size = 0;
+    for (size_t i = 0; i < KB_COUNT(t->checker->recent); i++)
+        if (t->checker->recent[i].area == area) t->checker->recent[i].size = 0;
     kb_ranges_remove(&t->checker->areas, known);
 }

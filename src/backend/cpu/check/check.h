@@ -9,23 +9,19 @@
 #include "backend/cpu/names.h"
 #include "base/ranges.h"
 
+enum { KB_TICK = 1 << 14 }; /* Times are multiples of this. */
+
 /* An access; zeros for none. Bit-fields would be built in memory, at twice the cost of a check. */
 typedef struct kb_mark {
-    uint64_t place; /* Its block's number, and its site in the library. */
-    uint64_t stamp; /* Its time, its thread and its kind. */
+    uint64_t stamp; /* Its time, plus 16 times its thread, plus its kind. */
+    uint32_t block, site;
 } kb_mark;
 
-static inline uint32_t kb_mark_block(kb_mark mark) { return (uint32_t)mark.place; }
-static inline uint32_t kb_mark_site(kb_mark mark) { return (uint32_t)(mark.place >> 32); }
-static inline uint64_t kb_mark_time(kb_mark mark) { return mark.stamp >> 14; }
-static inline unsigned kb_mark_thread(kb_mark mark) { return mark.stamp >> 4 & 1023; }
-static inline unsigned kb_mark_kind(kb_mark mark) { return mark.stamp & 15; }
-
-static inline kb_mark kb_mark_of(uint32_t block, uint64_t site, uint64_t time, unsigned thread,
-                                 unsigned kind)
+static inline unsigned kb_mark_thread(kb_mark mark)
 {
-    return (kb_mark){site << 32 | block, time << 14 | thread << 4 | kind};
+    return (unsigned)(mark.stamp % KB_TICK / 16);
 }
+static inline unsigned kb_mark_kind(kb_mark mark) { return mark.stamp % 16; }
 
 typedef enum kb_area_kind {
     KB_AREA_UNCHECKED,
@@ -76,9 +72,12 @@ typedef struct kb_checker {
     kb_os_mutex turn; /* Held by the worker that runs; guards the rest. */
     uint64_t clock, grid_barriers[2];
     kb_ranges areas, releases; /* The second has blocks' numbers. */
-    struct kb_recent {
-        const void *site;
+    struct kb_recent {         /* The page that an instruction last used. */
+        uintptr_t start;
+        size_t size;
+        struct kb_page *page; /* NULL if reading it needs no check. */
         kb_area *area;
+        const void *site;
     } recent[1024];
     kb_area nowhere;
     struct kb_slab *slabs;
@@ -142,11 +141,12 @@ void kb_tracker_group_left(kb_tracker *t, unsigned warp, unsigned lanes);
 void kb_tracker_notice(kb_tracker *t, kb_guest_event event, const char *text, long long number,
                        const void *site);
 void kb_tracker_acquire(kb_tracker *t);
-bool kb_tracker_has_acquired(const kb_tracker *t, kb_mark earlier);
+/* Whether a partial warp operation, or a fence and an atomic, put it before the running thread. */
+bool kb_tracker_has_learnt_of(const kb_tracker *t, kb_mark earlier);
 
-/* marks.c */
-void kb_tracker_access(kb_tracker *t, const void *address, size_t size, unsigned kind,
-                       const void *site);
+/* marks.c. The first takes its tracker last, so that the rest stay in their registers. */
+void kb_tracker_access(const void *address, size_t size, unsigned kind, const void *site,
+                       kb_tracker *t);
 void kb_tracker_settle(kb_tracker *t); /* Decides the doubt, once its write has been made. */
 
 /* areas.c. The first fails the block if no area holds the whole access, whose kind

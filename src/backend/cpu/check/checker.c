@@ -18,8 +18,6 @@ kb_checker *kb_checker_new(const kb_grid_launch *launch)
     checker->launch = launch;
     checker->base = (uintptr_t)launch->library->base;
     checker->slab_size = FIRST_SLAB;
-    for (size_t i = 0; i < KB_COUNT(checker->recent); i++)
-        checker->recent[i].area = &checker->nowhere;
     return checker;
 }
 

@@ -12,10 +12,13 @@ static void raise_to(uint64_t *time, uint64_t other)
     if (*time < other) *time = other;
 }
 
+static uint64_t tick(const kb_tracker *t) { return t->checker->clock += KB_TICK; }
+
 void kb_tracker_begin(kb_tracker *t, kb_worker *w)
 {
     t->worker = w;
     t->checker = w->grid->checker;
+    t->grid_time = KB_TICK; /* An empty mark is before all. */
     kb_os_lock(&t->checker->turn);
 }
 
@@ -28,7 +31,7 @@ void kb_tracker_end(kb_tracker *t)
 /* The last block to reach a grid's barrier sets its time. None is ever two barriers ahead. */
 void kb_tracker_pause(kb_tracker *t, bool at_grid_barrier)
 {
-    if (at_grid_barrier) t->checker->grid_barriers[++t->grid_barriers % 2] = ++t->checker->clock;
+    if (at_grid_barrier) t->checker->grid_barriers[++t->grid_barriers % 2] = tick(t);
     kb_os_unlock(&t->checker->turn);
 }
 
@@ -42,7 +45,7 @@ void kb_tracker_resume(kb_tracker *t, bool at_grid_barrier)
 void kb_tracker_block_began(kb_tracker *t, uint64_t number)
 {
     t->block = (uint32_t)number;
-    t->block_time = t->barrier_time = ++t->checker->clock;
+    t->block_time = t->barrier_time = tick(t);
     t->all_acquired = t->last_acquired = 0;
     t->skipper = 0;
 }
@@ -78,7 +81,7 @@ void kb_tracker_barrier_left(kb_tracker *t)
 {
     if (t->skipper) diverged(t, t->skipper - 1, "went past it to the kernel's end", NULL);
     t->barrier_site = NULL;
-    t->barrier_time = ++t->checker->clock;
+    t->barrier_time = tick(t);
     t->all_acquired = t->last_acquired;
 }
 
@@ -93,7 +96,7 @@ static void check_mask(const kb_tracker *t, unsigned mask, const void *site)
 
 void kb_tracker_group_left(kb_tracker *t, unsigned warp, unsigned lanes)
 {
-    uint64_t now = ++t->checker->clock, acquired = 0, times[KB_LANES] = {0};
+    uint64_t now = tick(t), acquired = 0, times[KB_LANES] = {0};
     bool is_whole = lanes == t->worker->warps[warp].live;
     if (is_whole) t->warp_times[warp] = now;
     for (unsigned rest = lanes; rest; rest &= rest - 1) {
@@ -111,7 +114,7 @@ void kb_tracker_group_left(kb_tracker *t, unsigned warp, unsigned lanes)
 
 void kb_tracker_acquire(kb_tracker *t)
 {
-    t->last_acquired = t->acquired[t->worker->thread] = ++t->checker->clock;
+    t->last_acquired = t->acquired[t->worker->thread] = tick(t);
 }
 
 static void release(const kb_tracker *t, kb_release *to)
@@ -123,7 +126,7 @@ static void release(const kb_tracker *t, kb_release *to)
 static void fence(kb_tracker *t, bool for_device)
 {
     kb_checker *checker = t->checker;
-    checker->clock++;
+    tick(t);
     release(t, &t->in_block);
     if (!for_device) return;
     if (!kb_ranges_find(&checker->releases, t->block))
@@ -132,19 +135,19 @@ static void fence(kb_tracker *t, bool for_device)
     release(t, kb_ranges_find(&checker->releases, t->block)->value);
 }
 
-bool kb_tracker_has_acquired(const kb_tracker *t, kb_mark earlier)
+bool kb_tracker_has_learnt_of(const kb_tracker *t, kb_mark earlier)
 {
-    uint64_t own = t->acquired[t->worker->thread];
-    if (kb_mark_time(earlier) >= t->all_acquired &&
-        (kb_mark_time(earlier) >= own || own < t->block_time))
+    unsigned thread = t->worker->thread, other = kb_mark_thread(earlier);
+    if (earlier.block == t->block && other / KB_LANES == thread / KB_LANES &&
+        earlier.stamp < t->lane_times[thread][other % KB_LANES])
+        return true;
+    uint64_t own = t->acquired[thread];
+    if (earlier.stamp >= t->all_acquired && (earlier.stamp >= own || own < t->block_time))
         return false;
     if (kb_mark_kind(earlier) & (KB_GUEST_ATOMIC | KB_GUEST_VOLATILE)) return true;
-    const kb_range *range = kb_ranges_find(&t->checker->releases, kb_mark_block(earlier));
-    const kb_release *by = kb_mark_block(earlier) == t->block ? &t->in_block
-                           : range                            ? range->value
-                                                              : NULL;
-    return by && (kb_mark_time(earlier) < by->all ||
-                  kb_mark_time(earlier) < by->warps[kb_mark_thread(earlier) / KB_LANES]);
+    const kb_range *range = kb_ranges_find(&t->checker->releases, earlier.block);
+    const kb_release *by = earlier.block == t->block ? &t->in_block : range ? range->value : NULL;
+    return by && (earlier.stamp < by->all || earlier.stamp < by->warps[other / KB_LANES]);
 }
 
 KB_COLD static kb_error *misuse(const kb_worker *w, kb_guest_event event, const char *type,
@@ -170,7 +173,7 @@ KB_COLD static kb_error *misuse(const kb_worker *w, kb_guest_event event, const 
 void kb_tracker_notice(kb_tracker *t, kb_guest_event event, const char *text, long long number,
                        const void *site)
 {
-    kb_tracker_settle(t);
+    if (t->doubt.area) kb_tracker_settle(t);
     switch (event) {
     case KB_GUEST_BLOCK_FENCE:
     case KB_GUEST_DEVICE_FENCE: fence(t, event == KB_GUEST_DEVICE_FENCE); break;

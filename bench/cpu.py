@@ -17,7 +17,7 @@ import kernbind as kb
 
 MATMUL = HERE.parent / "examples/matmul.cu"
 SIDE, CHECKED_SIDE, TILE = 512, 192, 16
-LENGTHS = 1 << 16, 1 << 24  # Within a core's cache, and beyond every cache.
+LENGTHS = 1 << 16, 1 << 20, 1 << 24  # Within a core's cache, the shared one, and neither.
 
 PLAIN_ADD = """
     void add(float *c, const float *a, const float *b, int n)

@@ -116,6 +116,7 @@ class TestRun:
         ("run FILE add --grid x --block 1", 2, "--grid needs whole numbers"),
         ("run FILE halve 1 --grid 1 --block 1", 2, "is a host function"),
         ("run FILE halve 1 --zeros x", 2, "--zeros needs --op"),
+        ("run FILE halve 1 --host x", 2, "--host needs --op"),
         ("run FILE halve 1 -o x.txt", 2, "ends in .npy or .npz"),
         ("run FILE halve one", 2, "'one' is not a number"),
         ("run FILE halve 1 2", 2, "the signature is void halve"),

@@ -66,6 +66,14 @@ def test_command_line(by_default, tmp_path):
     assert np.load(tmp_path / "c.npy").tolist() == [[1, 2, 3], [4, 5, 6]]
 
 
+def test_checking(tmp_path, monkeypatch, capsys):
+    page = "docs/checking.md"
+    monkeypatch.chdir(tmp_path)
+    Path("reverse.cu").write_text(*blocks(page, "cuda"))
+    exec(*blocks(page, "python"), {})
+    assert [capsys.readouterr().out.replace(f"{tmp_path}/", "")] == blocks(page, "text")
+
+
 def test_builtins():
     exec("\n".join(blocks("docs/builtins.md", "python")), {})
 

@@ -120,3 +120,8 @@ def test_each_device_has_its_own_winner(m, device):
 def test_mistakes(m, args, named, message):
     with pytest.raises(kb.Error, match=message):
         m.negate.op(MAP).tune(*args, **named)
+
+
+def test_a_masked_example_is_refused(m):
+    with pytest.raises(TypeError, match="has masked entries"):
+        m.negate.op(MAP).tune(np.ma.masked_less(X, 3), block=[32])

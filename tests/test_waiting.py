@@ -92,3 +92,12 @@ def test_memory_of_every_kind(m):
     op = m.doubles_by_copies.op("x[n] -> y[n]")
     for _ in range(2):  # The second output may already hold the result.
         assert op(x).tolist() == (2 * x).tolist()
+
+
+def test_a_lane_knows_its_place(m):
+    y = np.zeros((40, 6), np.uint32)
+    m.reads_lane[1, 40](y)
+    places = [(t % 32, 1 << t % 32) for t in range(40)]
+    assert y.tolist() == [
+        [lane, bit, bit - 1, 2 * bit - 1, 2**32 - bit, 2**32 - 2 * bit] for lane, bit in places
+    ]

@@ -49,3 +49,10 @@ __global__ void spins_for_ever(volatile int *flag)
     while (!*flag) {
     }
 }
+
+__device__ int loaded_by;
+__global__ void counts() { atomicAdd(&loaded_by, 1); }
+
+static struct AtLoad {
+    AtLoad() { counts<<<3, 50>>>(); }
+} at_load;

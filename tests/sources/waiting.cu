@@ -171,3 +171,15 @@ void doubles_by_copies(int *y, const int *x, int n)
     cudaMemcpy(y, memory, n * sizeof *x, cudaMemcpyDefault);
     cudaFree(memory);
 }
+
+// The only PTX that runs on the CPU.
+__global__ void reads_lane(unsigned (*y)[6])
+{
+    unsigned *own = y[threadIdx.x];
+    asm("mov.u32 %0, %%laneid;" : "=r"(own[0]));
+    asm("mov.u32 %0, %%lanemask_eq;" : "=r"(own[1]));
+    asm("mov.u32 %0, %%lanemask_lt;" : "=r"(own[2]));
+    asm("mov.u32 %0, %%lanemask_le;" : "=r"(own[3]));
+    asm volatile("mov.u32 %0, %%lanemask_ge;" : "=r"(own[4]));
+    asm volatile("mov.u32 %0, %lanemask_gt;" : "=r"(own[5]));
+}

@@ -127,6 +127,8 @@ def _save(results: dict[str, Any], path: str) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.output is not None and not options.output.endswith((".npy", ".npz")):
         raise UsageError(f"-o needs a name that ends in .npy or .npz, got {options.output!r}")
+    if options.host and not options.op:
+        raise UsageError("--host needs --op")
     module = loading.load(options)
     if options.function in (None, "main"):
         return _run_main(module, options)

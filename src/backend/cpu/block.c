@@ -356,14 +356,16 @@ static void run_block(kb_worker *w, uint64_t number)
     kb_guest_row *row = &w->row;
     *row = (kb_guest_row){shape, w, kb_index_in(shape->grid, number)};
     w->counted_x = row->block.x;
-    if (!w->watch && shape->block.y * shape->block.z == 1)
+    /* Hooks must know the thread. A library that is still loading may have them. */
+    bool is_singly = w->watch || !w->grid->launch->library;
+    if (!is_singly && shape->block.y * shape->block.z == 1)
         row->end_block_x = (unsigned)kb_least(
             row->block.x + kb_least(w->end_block - number, MOST_IN_LOOP), shape->grid.x);
     w->thread = 0;
     w->polled_thread = NONE;
     if (w->watch) kb_watch_block_began(w, number);
     while (row->first.z < shape->block.z) {
-        row->end_x = w->watch ? row->first.x + 1 : shape->block.x; /* Hooks must know the thread. */
+        row->end_x = is_singly ? row->first.x + 1 : shape->block.x;
         run_row(w, row);
         if (w->has_fibers) break;
         w->thread += row->end_x - row->first.x;

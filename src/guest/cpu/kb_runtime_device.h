@@ -167,9 +167,10 @@ inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp *out, int device)
     p.memoryClockRate = 1600000;
     p.memoryBusWidth = 128;
     p.integrated = p.canMapHostMemory = p.unifiedAddressing = 1;
-    p.managedMemory = p.concurrentManagedAccess = p.pageableMemoryAccess = 1;
+    p.managedMemory = p.concurrentManagedAccess = 1;
     p.hostNativeAtomicSupported = p.hostRegisterSupported = p.memoryPoolsSupported = 1;
-    p.pageableMemoryAccessUsesHostPageTables = p.directManagedMemAccessFromHost = 1;
+    p.directManagedMemAccessFromHost =
+        1; /* No pageable access: checks refuse it, as most GPUs do. */
     p.canUseHostPointerForRegisteredMem = p.hostRegisterReadOnlySupported = 1;
     p.globalL1CacheSupported = p.localL1CacheSupported = p.cooperativeLaunch = 1;
     return __kb::answer(out, p);

@@ -6,7 +6,7 @@
 #include "backend/cpu/check/check.h"
 #include "backend/cpu/cpu.h"
 
-enum { NEAR = 1 << 20, PAGE = 4096 };
+enum { NEAR = 4096, PAGE = 4096 };
 
 kb_name kb_area_name(const kb_area *area)
 {

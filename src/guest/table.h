@@ -57,7 +57,7 @@ typedef struct kb_guest_offers { /* What each lane of a warp brought to an excha
     unsigned groups[32];
 } kb_guest_offers;
 
-enum { KB_GUEST_POLL_INTERVAL = 256 };
+enum { KB_GUEST_POLL_INTERVAL = 251 }; /* A prime, so that it meets each step of a loop. */
 #define KB_GUEST_POLL_FACTOR 0x9e3779b97f4a7c15
 
 enum { /* What an access to memory is. */

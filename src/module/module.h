@@ -88,7 +88,7 @@ kb_error *kb_module_create(const kb_load_options *options,
                                              void *context),
                            void *context, kb_module **out_module);
 
-KB_COLD kb_error *kb_checks_need_cpu(kb_device device);
+KB_COLD __attribute__((returns_nonnull)) kb_error *kb_checks_need_cpu(kb_device device);
 
 /* Runs `body` with the mutex held and the module's arena ready. It is not reentrant. */
 kb_error *kb_module_locked(kb_module *module, kb_error *(*body)(void *context), void *context);

@@ -17,7 +17,7 @@ static kb_decls scan(kb_arena *in, const char *text, size_t size)
     kb_raw_stream stream = kb_stream_raw(in, snapshot, 0);
     kb_decls decls = {0};
     kb_declarations_scan(in, &stream.tokens, &decls);
-    CHECK(kb_rewrite_for_cpu(in, snapshot, snapshot->files.items[0].text, &stream.tokens));
+    CHECK(kb_rewrite_for_cpu(in, snapshot, snapshot->files.items[0].text, &stream.tokens, true));
     return decls;
 }
 

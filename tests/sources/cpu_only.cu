@@ -127,8 +127,7 @@ __global__ void divides(int *out, int by) { out[blockIdx.x] /= by; }
 
 __global__ void spins_for_ever(int *flag)
 {
-    while (!atomicAdd(flag, 0)) {
-    }
+    while (!atomicAdd(flag, 0)) __nanosleep(100);
 }
 
 __global__ void computes_for_ever(float *x)

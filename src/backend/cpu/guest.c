@@ -63,19 +63,19 @@ static void run_from_kernel(kb_worker *w, kb_grid_launch *launch, kb_error *refu
 }
 
 /* As on a GPU, a launcher goes on after a kernel's failed assertion, and launches no more. */
-static void run_from_host(kb_grid_launch *launch)
+static void run_from_host(kb_grid_launch launch)
 {
     kb_cpu_call own = {0};
-    launch->call = current ? current : &own;
-    if (atomic_load(&launch->call->asserted)) return;
+    launch.call = current ? current : &own;
+    if (atomic_load(&launch.call->asserted)) return;
     if (!current) kb_signals_begin(&own);
-    kb_error *err = kb_grid_run(launch);
+    kb_error *err = kb_grid_run(&launch);
     if (!current) kb_signals_end();
     if (!err) return;
     const kb_host_call *call = kb_host_current();
     if (!call || !(call->entry->signature->flags & KB_SIGNATURE_KERNEL))
-        err = kb_error_prefix(err, "in its kernel %s, ", launch->name);
-    last_status = atomic_load(&launch->call->asserted) ? FAILED_ASSERTION : LAUNCH_FAILURE;
+        err = kb_error_prefix(err, "in its kernel %s, ", launch.name);
+    last_status = atomic_load(&launch.call->asserted) ? FAILED_ASSERTION : LAUNCH_FAILURE;
     if (last_status == FAILED_ASSERTION)
         kb_host_report(err);
     else
@@ -98,7 +98,7 @@ static void guest_run(const char *name, const kb_guest_shape *shape,
         last_status = INVALID_CONFIGURATION;
         kb_host_report_launch(name, err);
     } else {
-        run_from_host(&launch);
+        run_from_host(launch);
     }
 }
 

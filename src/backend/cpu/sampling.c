@@ -118,9 +118,9 @@ typedef struct taps { /* The two texels along an axis. */
 static inline taps taps_at(const kb_guest_texture *t, int axis, float coordinate, size_t length)
 {
     if (!length) return (taps){{0, 0}, 1, {1, 0}};
-    int64_t steps = floor_of((in_texels(t, coordinate, length) - 0.5) * STEPS + 0.5);
+    int64_t steps = floor_of((in_texels(t, coordinate, length) - 0.5) * (double)STEPS + 0.5);
     int64_t past = steps & (STEPS - 1), first = (steps - past) / STEPS;
-    double weight = (double)past / STEPS;
+    double weight = (double)past / (double)STEPS;
     return (taps){{resolve(t, axis, first, length), resolve(t, axis, first + 1, length)},
                   past ? 2 : 1,
                   {1 - weight, weight}};

@@ -93,7 +93,11 @@ void kb_spin_note(kb_worker *w, unsigned long long seen)
     spin->last_thread = w->thread;
     spin->polled_at = now;
     bool has_stalled = now - spin->changed_at > STALL_NS, is_long = now - spin->ended_at > LONG_NS;
-    if (has_stalled ? !begins_round : !is_long && !spin->vote) return;
+    unsigned running = atomic_load(&grid->running);
+    /* A loop that computes while it watches a flag looks stalled too, so naps must not slow it
+     * much. */
+    bool may_nap = begins_round && now - spin->woke_at > STALL_NS / running;
+    if (has_stalled ? !may_nap : !is_long && !spin->vote) return;
 
     kb_os_lock(&grid->mutex);
     if (has_stalled) {
@@ -105,11 +109,10 @@ void kb_spin_note(kb_worker *w, unsigned long long seen)
     }
     kb_os_unlock(&grid->mutex);
     if (is_long && !has_stalled) spin->ended_at = now;
-    /* What only sleeps or fences may be waiting for a clock. */
-    if (seen && (double)still > patience() * 1e9) kb_block_fail(hang(w));
+    if ((double)still > patience() * 1e9) kb_block_fail(hang(w));
     if (!has_stalled && !is_long) return;
     kb_watch_pause(w, false);
-    kb_os_sleep((int64_t)NAP_NS * (1 + atomic_load(&grid->running) / 8));
+    kb_os_sleep((int64_t)NAP_NS * (1 + running / 8));
     kb_watch_resume(w, false);
-    spin->polled_at = kb_os_steady_ns();
+    spin->woke_at = spin->polled_at = kb_os_steady_ns();
 }

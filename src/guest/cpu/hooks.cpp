@@ -42,9 +42,9 @@ static void notice(kb_guest_event event, const void *text = nullptr, long long n
 
 static inline void aligned(const void *address, size_t size, unsigned kind, const void *site)
 {
-    auto excess =
-        static_cast<long long>(reinterpret_cast<uintptr_t>(address) % (size < 8 ? size : 8));
-    if (checked && __builtin_expect(excess, 0))
+    uintptr_t mask = !checked ? 0 : size < 8 ? size - 1 : 7;
+    auto excess = static_cast<long long>(reinterpret_cast<uintptr_t>(address) & mask);
+    if (__builtin_expect(excess, 0))
         notice(KB_GUEST_MISALIGNED, "value", excess, site); /* In a kernel, it does not return. */
     else
         plain(address, size, kind, site);

@@ -214,7 +214,8 @@ inline void poll(unsigned long long seen = 0)
 {
     if (__builtin_expect(++__kb_polls % KB_GUEST_POLL_INTERVAL, 1)) return;
     unsigned x = threadIdx.x, y = threadIdx.y, z = threadIdx.z;
-    if (kb_guest_table->poll(thread_rank(), seen)) Waiting{x, y, z};
+    if (!kb_guest_table->poll(thread_rank(), seen)) return;
+    Waiting waited{x, y, z};
 }
 
 inline void end_body() {} /* The rewriter ends each kernel with this. */

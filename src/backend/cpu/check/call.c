@@ -14,9 +14,8 @@ static int by_start(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static void join_overlaps(kb_checked_call *call)
+static void join_overlaps(kb_checked_call *call, size_t count)
 {
-    size_t count = call->area_count;
     qsort(call->areas, count, sizeof *call->areas, by_start);
     call->area_count = 0;
     for (size_t i = 0; i < count; i++) {
@@ -48,15 +47,15 @@ kb_error *kb_checked_call_begin(kb_checked_call *call)
     if (!call->arguments || !call->arguments->spans.count) return NULL;
     if (!(call->areas = calloc(call->arguments->spans.count, sizeof *call->areas)))
         return kb_error_no_memory();
+    size_t count = 0;
     KB_EACH (span, call->arguments->spans)
         if (span->start)
-            call->areas[call->area_count++] =
-                (kb_area){(uintptr_t)span->start, span->size, KB_AREA_ARGUMENT, !span->is_writable,
-                          span->name};
-    join_overlaps(call);
+            call->areas[count++] = (kb_area){(uintptr_t)span->start, span->size, KB_AREA_ARGUMENT,
+                                             !span->is_writable, span->name};
+    join_overlaps(call, count);
     KB_EACH (span, call->arguments->spans) {
         kb_area *area = area_of_output(call, span);
-        if (!area || area->written) continue;
+        if (!span->start || !area || area->written) continue;
         /* A copy follows: it shows the writes of code that has no hooks, such as a library's. */
         if (!(area->written = calloc(2, span->size))) return kb_error_no_memory();
         memcpy(area->written + span->size, span->start, span->size);
@@ -66,18 +65,18 @@ kb_error *kb_checked_call_begin(kb_checked_call *call)
 
 static kb_error *find_unwritten(const kb_span *span, const unsigned char *written)
 {
-    size_t count = 0, first = 0, item = span->item_size;
-    for (size_t at = 0; at < span->size; at += item) {
+    size_t count = 0, first = 0, index = 0, item = span->item_size;
+    for (size_t at = 0; at < span->size; at += item, index++) {
         if (written[at] || memchr(written + at, 1, item) ||
             memcmp(written + span->size + at, span->start + at, item) != 0)
             continue;
-        if (!count++) first = at / item;
+        if (!count++) first = index;
     }
     if (!count) return NULL;
     return kb_errorf(KB_ERR_CHECK,
                      "unwritten output: %zu of the %zu elements of '%s' %s never written, from the "
                      "flat index %zu on; launch enough threads, or name it in the op's zeros=",
-                     count, span->size / item, span->name, count == 1 ? "was" : "were", first);
+                     count, index, span->name, count == 1 ? "was" : "were", first);
 }
 
 kb_error *kb_checked_call_end(kb_checked_call *call, kb_error *err)

@@ -32,7 +32,7 @@ INLINE bool is_shared(const kb_area *area) { return area->kind >= KB_AREA_SHARED
 
 INLINE kb_mark mark_now(const kb_tracker *t, unsigned kind, const void *site)
 {
-    return (kb_mark){t->checker->clock + 16 * t->worker->thread + kind, t->block,
+    return (kb_mark){t->checker->clock + 16ULL * t->worker->thread + kind, t->block,
                      (uint32_t)((uintptr_t)site - t->checker->base)};
 }
 

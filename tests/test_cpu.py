@@ -123,7 +123,7 @@ def test_a_static_constructor_launches(with_volatile):
     assert with_volatile.loaded_by[...] == 150
 
 
-@pytest.mark.parametrize("launch", [(1, 1), (5, 40)])
+@pytest.mark.parametrize("launch", [(1, 1), (2, 1), (5, 40)])
 def test_an_endless_spin_is_reported(m, with_volatile, launch, monkeypatch):
     monkeypatch.setenv("KERNBIND_SPIN_SECONDS", "0.05")
     for module in m, with_volatile:

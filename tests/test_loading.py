@@ -159,7 +159,7 @@ def test_no_function(device):
         (lambda _: kb.load_source("", defines={"A": [1]}), TypeError, "a number or a string"),
         (lambda _: kb.load_source("", defines=["A"]), TypeError, "needs a dict"),
         (lambda _: kb.load_source("", device="gpu"), ValueError, "device is 'gpu'"),
-        (lambda _: kb.load_source("", check=True), kb.Error, "not available"),
+        (lambda _: kb.load_source("", check=True, device="cuda"), ValueError, "run on the CPU"),
     ],
 )
 def test_wrong_load(tmp_path, call, error, message):

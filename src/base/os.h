@@ -92,6 +92,7 @@ int kb_os_processor_count(void);
 uint64_t kb_os_processor_features(void);
 int64_t kb_os_now_ns(void);    /* On the clock of file times. */
 int64_t kb_os_steady_ns(void); /* On one that is never set. */
+int64_t kb_os_thread_ns(void); /* For which this thread has run. */
 void kb_os_sleep(int64_t nanoseconds);
 kb_os_thread kb_os_own_thread(void);
 

@@ -91,12 +91,16 @@ uint64_t kb_os_processor_features(void)
     return hash.low;
 }
 
-int64_t kb_os_steady_ns(void)
+static int64_t time_on(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
+
+int64_t kb_os_steady_ns(void) { return time_on(CLOCK_MONOTONIC); }
+
+int64_t kb_os_thread_ns(void) { return time_on(CLOCK_THREAD_CPUTIME_ID); }
 
 void kb_os_sleep(int64_t nanoseconds)
 {

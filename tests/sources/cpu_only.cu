@@ -127,6 +127,9 @@ __global__ void divides(int *out, int by) { out[blockIdx.x] /= by; }
 
 __global__ void spins_for_ever(int *flag)
 {
+    /* One block works for a while, and ends when the others are already waiting. */
+    for (long long start = clock64(); blockIdx.x == 1;)
+        if (threadIdx.x || clock64() - start > 20000000) return;
     while (!atomicAdd(flag, 0)) __nanosleep(100);
 }
 

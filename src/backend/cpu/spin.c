@@ -32,6 +32,12 @@ static bool is_news(kb_worker *w, unsigned long long seen)
     return true;
 }
 
+/* And was not merely kept from the processor. */
+static bool has_worked(const struct kb_spin *spin, int64_t now)
+{
+    return now - spin->polled_at > WORK_NS && kb_os_thread_ns() - spin->used_at_nap > WORK_NS;
+}
+
 /* These three need the mutex. */
 static bool add_thread(kb_worker *w)
 {
@@ -58,9 +64,10 @@ static int64_t vote(kb_worker *w, int64_t now)
     if (w->spin.vote && w->spin.rounds_seen != grid->stall.rounds && add_thread(w))
         cancel_ballot(grid);
     w->spin.rounds_seen = grid->stall.rounds;
-    if (w->spin.vote == grid->stall.ballot + 1) return 0;
+    grid->stall.votes += w->spin.vote != grid->stall.ballot + 1;
     w->spin.vote = grid->stall.ballot + 1;
-    if (++grid->stall.votes + grid->arrived < atomic_load(&grid->running)) return 0;
+    /* With no new vote too, since the block that had none may have ended. */
+    if (grid->stall.votes + grid->arrived < atomic_load(&grid->running)) return 0;
     int64_t since = grid->stall.since ? grid->stall.since : now;
     cancel_ballot(grid);
     grid->stall.rounds++;
@@ -88,7 +95,7 @@ void kb_spin_note(kb_worker *w, unsigned long long seen)
     int64_t now = kb_os_steady_ns(), still = 0;
     bool has_ended = spin->ends != w->ends, begins_round = w->thread <= spin->last_thread;
     if (has_ended) spin->ended_at = now;
-    if (is_news(w, seen) || has_ended || now - spin->polled_at > WORK_NS) spin->changed_at = now;
+    if (is_news(w, seen) || has_ended || has_worked(spin, now)) spin->changed_at = now;
     spin->ends = w->ends;
     spin->last_thread = w->thread;
     spin->polled_at = now;
@@ -114,5 +121,6 @@ void kb_spin_note(kb_worker *w, unsigned long long seen)
     kb_watch_pause(w, false);
     kb_os_sleep((int64_t)NAP_NS * (1 + running / 8));
     kb_watch_resume(w, false);
+    spin->used_at_nap = kb_os_thread_ns();
     spin->woke_at = spin->polled_at = kb_os_steady_ns();
 }

@@ -53,7 +53,7 @@ typedef struct kb_worker {
     struct kb_watch *watch; /* watch.c; NULL unless the library is watched. */
     struct kb_spin {        /* spin.c */
         uint64_t ends, vote, rounds_seen;
-        int64_t polled_at, changed_at, ended_at, woke_at;
+        int64_t polled_at, changed_at, ended_at, woke_at, used_at_nap;
         unsigned last_thread;
         uint32_t seen[KB_CPU_MAX_THREADS][4];
     } spin;

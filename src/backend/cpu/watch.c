@@ -130,12 +130,19 @@ void kb_watch_access(const void *address, size_t size, unsigned kind, const void
         access_in_general(address, size, kind, site);
 }
 
-__attribute__((noinline)) static kb_worker *own_worker(void) { return kb_own_worker; }
+__attribute__((noinline)) static void notice_in_general(kb_guest_event event, const char *text,
+                                                        long long number, const void *site)
+{
+    kb_worker *w = kb_own_worker;
+    if (w && w->watch && event == KB_GUEST_EXCHANGE) w->watch->warp_sites[w->thread] = site;
+    if (tracker_of(w)) kb_tracker_notice(tracker_of(w), event, text, number, site);
+}
 
 void kb_watch_notice(kb_guest_event event, const char *text, long long number, const void *site)
 {
-    const kb_tracker *likely = likely_tracker();
-    kb_worker *w = likely ? likely->worker : own_worker();
-    if (w && w->watch && event == KB_GUEST_EXCHANGE) w->watch->warp_sites[w->thread] = site;
-    if (tracker_of(w)) kb_tracker_notice(tracker_of(w), event, text, number, site);
+    kb_tracker *tracker = likely_tracker();
+    if (tracker && event != KB_GUEST_EXCHANGE)
+        kb_tracker_notice(tracker, event, text, number, site);
+    else
+        notice_in_general(event, text, number, site);
 }

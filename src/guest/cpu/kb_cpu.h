@@ -39,8 +39,8 @@ extern __thread const kb_guest_shape *kb_guest_pending;
 
 #ifdef KB_WAITS_IN_HOOKS
 /* Only hooks.cpp changes them, and the compiler puts no hook before the read of a constant. */
-extern const __thread uint3 threadIdx, blockIdx;
-extern const __thread dim3 blockDim, gridDim;
+extern const __thread __attribute__((tls_model("local-dynamic"))) uint3 threadIdx, blockIdx;
+extern const __thread __attribute__((tls_model("local-dynamic"))) dim3 blockDim, gridDim;
 #else
 /* File-static indices cannot alias any array, which lets the compiler vectorise over threads.
  * A module of several files shares them instead, as the hooks do theirs. */

@@ -80,7 +80,8 @@ typedef struct kb_checker {
         const void *site;
     } recent[1024];
     kb_area nowhere;
-    struct kb_slab *slabs;
+    struct kb_slab *slabs, *unused_slabs;
+    bool is_room_used; /* By an earlier launch, and so not zeros. */
     char *room;
     size_t room_left, slab_size;
 } kb_checker;

@@ -170,8 +170,8 @@ KB_COLD static kb_error *misuse(const kb_worker *w, kb_guest_event event, const 
         where.text, who.text, type);
 }
 
-void kb_tracker_notice(kb_tracker *t, kb_guest_event event, const char *text, long long number,
-                       const void *site)
+__attribute__((noinline)) static void notice(kb_tracker *t, kb_guest_event event, const char *text,
+                                             long long number, const void *site)
 {
     if (t->doubt.area) kb_tracker_settle(t);
     switch (event) {
@@ -180,7 +180,7 @@ void kb_tracker_notice(kb_tracker *t, kb_guest_event event, const char *text, lo
     case KB_GUEST_BARRIER: reach_barrier(t, site); break;
     case KB_GUEST_EXCHANGE: check_mask(t, (unsigned)number, site); break;
     case KB_GUEST_CONVERGE: break;
-    case KB_GUEST_BODY_END: t->skipper = t->skipper ? t->skipper : t->worker->thread + 1; break;
+    case KB_GUEST_BODY_END: t->skipper = t->worker->thread + 1; break;
     case KB_GUEST_ALLOCATED:
     case KB_GUEST_FREED:
         kb_area_forget(t, text);
@@ -193,4 +193,11 @@ void kb_tracker_notice(kb_tracker *t, kb_guest_event event, const char *text, lo
             kb_area_of(t, (void *)number, 1, 0, site);
         kb_block_fail(misuse(t->worker, event, text, number, site));
     }
+}
+
+/* Every thread ends, and only the first to do so matters. */
+void kb_tracker_notice(kb_tracker *t, kb_guest_event event, const char *text, long long number,
+                       const void *site)
+{
+    if (event != KB_GUEST_BODY_END || !t->skipper) notice(t, event, text, number, site);
 }

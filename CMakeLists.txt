@@ -1,9 +1,17 @@
 cmake_minimum_required(VERSION 3.18)
-project(kernbind LANGUAGES C)
+file(STRINGS include/kernbind.h version REGEX "^#define KB_VERSION ")
+string(REGEX MATCH "[0-9.]+" version "${version}")
+project(kernbind VERSION ${version} LANGUAGES C)
 
 option(KB_TESTS "Build the C tests" OFF)
 option(KB_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(KB_SANITIZE_THREADS "Build with ThreadSanitizer" OFF)
+option(KB_FUZZ "Build the fuzzers too; needs KB_TESTS and clang" OFF)
 option(KB_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT KB_TESTS AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
@@ -16,6 +24,14 @@ endif()
 if(KB_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g)
   add_link_options(-fsanitize=address,undefined)
+  add_compile_definitions(KB_SANITIZE)
+endif()
+if(KB_SANITIZE_THREADS) # It cannot follow calls across fibers, so it is not told of calls.
+  add_compile_options(-fsanitize=thread -g $<IF:$<C_COMPILER_ID:GNU>,--param=,-mllvm=->tsan-instrument-func-entry-exit=0)
+  add_link_options(-fsanitize=thread)
+endif()
+if(KB_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link -O1)
 endif()
 
 if(CMAKE_BUILD_TYPE STREQUAL Release) # A call crosses many small functions in many files.
@@ -33,6 +49,7 @@ endif()
 
 file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS src/*)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
+list(FILTER core_sources EXCLUDE REGEX /src/adapters/tensorrt/)
 add_custom_command(
   OUTPUT guest_files.c
   COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}/src -DOUTPUT=guest_files.c
@@ -41,16 +58,25 @@ add_custom_command(
   VERBATIM)
 
 find_package(Threads REQUIRED)
-add_library(kernbind OBJECT ${core_sources} guest_files.c)
-target_include_directories(kernbind PUBLIC include PRIVATE src)
-target_compile_definitions(kernbind PRIVATE _GNU_SOURCE)
-target_link_libraries(kernbind PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+add_library(kernbind_objects OBJECT ${core_sources} guest_files.c)
+target_include_directories(kernbind_objects PUBLIC include PRIVATE src)
+target_compile_definitions(kernbind_objects PRIVATE _GNU_SOURCE)
+target_link_libraries(kernbind_objects PUBLIC Threads::Threads ${CMAKE_DL_LIBS} m)
+# The pool's threads run this code until the process ends.
+target_link_options(kernbind_objects INTERFACE -Wl,-Bsymbolic,-z,nodelete)
+
+# For programs with no Python. The extension has its own copy, optimised together with it.
+add_library(kernbind SHARED)
+add_library(kernbind::kernbind ALIAS kernbind)
+target_link_libraries(kernbind PRIVATE kernbind_objects)
+target_include_directories(kernbind INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+include(cmake/install.cmake)
 
 if(SKBUILD OR KB_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
   file(GLOB extension_sources CONFIGURE_DEPENDS python/ext/*.c)
   python_add_library(_core MODULE WITH_SOABI ${extension_sources})
-  target_link_libraries(_core PRIVATE kernbind)
+  target_link_libraries(_core PRIVATE kernbind_objects)
   include(CheckLanguage)
   check_language(CXX)
   if(CMAKE_CXX_COMPILER) # Optional: it makes calls on PyTorch tensors cheaper.
@@ -58,8 +84,6 @@ if(SKBUILD OR KB_PYTHON)
     target_sources(_core PRIVATE python/ext/torch_guard.cpp)
     target_compile_definitions(_core PRIVATE KB_HAS_CXX)
   endif()
-  # The pool's threads run this code until the process ends.
-  target_link_options(_core PRIVATE -Wl,-Bsymbolic,-z,nodelete)
   install(TARGETS _core DESTINATION kernbind)
   # Compiled at first use, against the TensorFlow that is installed.
   install(FILES src/adapters/tensorflow.cpp include/kernbind.h DESTINATION kernbind/_adapters)
@@ -67,7 +91,14 @@ if(SKBUILD OR KB_PYTHON)
   install(DIRECTORY kernels DESTINATION kernbind)
 endif()
 
+add_subdirectory(src/adapters/tensorrt)
+
 if(KB_TESTS)
   enable_testing()
   add_subdirectory(tests/c)
+  add_subdirectory(tests/fuzz)
+  add_executable(example examples/c/main.c) # For the sanitizers and clang-tidy.
+  target_link_libraries(example PRIVATE kernbind)
+  add_test(NAME example COMMAND example ${PROJECT_SOURCE_DIR}/examples/c/saxpy.cu)
+  set_tests_properties(example PROPERTIES ENVIRONMENT KERNBIND_CACHE_DIR=${PROJECT_BINARY_DIR}/cache)
 endif()

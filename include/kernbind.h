@@ -201,7 +201,8 @@ KB_API int kb_value_is_stream(const kb_value *value);
 enum {
     /* Runs on the CPU, and fails with KB_ERR_CHECK for an overrun, a race and the like. Setting
      * KERNBIND_CHECK=1 adds this to every load. */
-    KB_LOAD_CHECK = 1 << 0
+    KB_LOAD_CHECK = 1 << 0,
+    KB_LOAD_INSPECT = 1 << 1 /* Runs none of the code. The module can only be inspected. */
 };
 
 typedef struct kb_load_options {
@@ -222,24 +223,54 @@ typedef struct kb_load_options {
     void (*warn)(void *context, const char *message);
     void *context;
     uint64_t flags; /* KB_LOAD_* */
+    /* For a shared library built elsewhere: paths of files that declare what its debug information
+     * does not describe. The list ends with NULL. */
+    const char *const *headers;
 } kb_load_options;
 
-/* Compiles the files, or takes them from the cache. `options` may be NULL. The caller releases
- * *out_module, which is NULL on failure. */
+/* Compiles the files, or takes them from the cache; or opens one bundle, with no compiler; or
+ * one shared library that was built elsewhere, which then stays loaded.
+ * `options` may be NULL. The caller releases *out_module, which is NULL on failure. */
 KB_API KB_NODISCARD kb_error *kb_module_load(const char *const *paths, size_t path_count,
                                              const kb_load_options *options,
                                              kb_module **out_module);
 KB_API KB_NODISCARD kb_error *kb_module_load_source(const char *text, size_t size,
                                                     const kb_load_options *options,
                                                     kb_module **out_module);
+/* From the content of a bundle's file, which is copied. */
+KB_API KB_NODISCARD kb_error *kb_module_load_bundle(const void *bytes, size_t size,
+                                                    const kb_load_options *options,
+                                                    kb_module **out_module);
 KB_API void kb_module_retain(kb_module *module);
 /* Accepts NULL. Launches that are still running keep their code. */
 KB_API void kb_module_release(kb_module *module);
 
-/* A module's source, options and variables as bytes, which any machine with a compiler can restore.
- * They are the string in *out_result, which the caller frees. Reading variables waits for the
- * device; those that hold addresses are left out. */
+typedef struct kb_bundle_options { /* Each list ends with NULL, and may be NULL. */
+    size_t struct_size;            /* sizeof(kb_bundle_options) */
+    /* Such as "80", "sm_90" and "cpu", which are the default. GPUs after the last get PTX. */
+    const char *const *archs;
+    const char *const *instances; /* Of templates, such as "scale<float>". */
+} kb_bundle_options;
+
+/* Compiles the files into a bundle at `out_path`, which ends in ".kb". It needs no GPU and runs
+ * none of the code. Both options may be NULL, and so may `out_files`; else the caller frees that,
+ * which lists the user's files that were read. With no `out_path`, it only lists them. */
+KB_API KB_NODISCARD kb_error *kb_bundle_build(const char *const *paths, size_t path_count,
+                                              const kb_load_options *options,
+                                              const kb_bundle_options *contents,
+                                              const char *out_path, kb_result **out_files);
+
+/* A module's source, options and variables as bytes, which any machine with a compiler can restore;
+ * or, for a module from a bundle, that and its variables. They are the string in *out_result, which
+ * the caller frees. Reading variables waits for the device; those that hold addresses are left out.
+ */
 KB_API KB_NODISCARD kb_error *kb_module_save(kb_module *module, kb_result **out_result);
+/* The same with a bundle in place of the source, so that restoring needs no compiler. That has the
+ * instances built so far too, and by default is for the module's own device. `contents` may be
+ * NULL, and has no effect on a module that is not from source. */
+KB_API KB_NODISCARD kb_error *kb_module_save_compiled(kb_module *module,
+                                                      const kb_bundle_options *contents,
+                                                      kb_result **out_result);
 /* As kb_module_load, and so runs the saved code. Only the options' callbacks are used. */
 KB_API KB_NODISCARD kb_error *kb_module_restore(const void *bytes, size_t size,
                                                 const kb_load_options *options,
@@ -274,6 +305,16 @@ KB_API KB_NODISCARD kb_error *kb_device_choose(const kb_load_options *options, i
 /* Where host arrays run: "cpu" or "cuda:N". */
 KB_API const char *kb_module_device(const kb_module *module);
 
+/* Where its code comes from. The caller frees *out_result, which holds a record; an item is null
+ * where it does not apply:
+ *
+ *   origin        "source" or "bundle"
+ *   target        what the code that describes the module was built for
+ *   targets       all that a bundle has code for, as a list; "compute_90" is PTX
+ *   cuda_version  of the compiler that made that code, such as 13000
+ *   needs         the shared libraries that it loads, as a list */
+KB_API KB_NODISCARD kb_error *kb_module_describe(kb_module *module, kb_result **out_result);
+
 /* Each returns the qualified name at `index`, or NULL past the end. */
 KB_API const char *kb_module_function(kb_module *module, size_t index, kb_function **out_function);
 KB_API const char *kb_module_variable(kb_module *module, size_t index, kb_variable **out_variable);
@@ -299,8 +340,11 @@ KB_API KB_NODISCARD kb_error *kb_function_help(kb_function *function, const char
  *   refusal              why it cannot be called
  *   is_kernel
  *   template_parameters  their names
- *   parameters           records: name, type, default; dtype, of a number or of what a pointer
- *                        points to; is_pointer, is_writable, is_text, is_stream */
+ *   instances            the names of a template's that were built with the module
+ *   parameters           records: name, type, default; is_pointer, is_reference, is_writable,
+ *                        is_text, is_stream; and of the value, or of what a pointer points to: its
+ *                        dtype, its type's name as base, and its kb_kind as kind ("scalar", ...)
+ *   result               such a record for what a call gives */
 KB_API KB_NODISCARD kb_error *kb_function_describe(kb_function *function, kb_result **out_result);
 
 typedef struct kb_kernel_facts { /* The CPU reports 0 for the first five. */

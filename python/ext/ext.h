@@ -127,6 +127,7 @@ extern PyType_Spec library_spec, function_spec, launch_spec, op_spec, array_spec
 extern PyMethodDef array_functions[], runtime_functions[];
 
 PyObject *library_load(PyObject *module, PyObject *args);
+PyObject *library_write_bundle(PyObject *module, PyObject *args);
 PyObject *library_restore(PyObject *module, PyObject *bytes);
 /* With callbacks that ask the package. */
 kb_load_options load_options(state *st);

@@ -34,6 +34,7 @@ kb_load_options load_options(state *st)
 /* From a tuple of bytes. */
 static const char *const *to_strings(holder *h, PyObject *tuple)
 {
+    if (!PyTuple_Check(tuple)) return (void *)PyErr_Format(PyExc_TypeError, "a tuple is needed");
     Py_ssize_t count = PyTuple_GET_SIZE(tuple);
     char **strings = holder_alloc(h, ((size_t)count + 1) * sizeof *strings);
     for (Py_ssize_t i = 0; strings && i < count; i++)
@@ -57,33 +58,77 @@ static PyObject *library_new(state *st, kb_module *module)
     return (PyObject *)self;
 }
 
+typedef struct sources {
+    const char *const *paths;
+    size_t count;
+    kb_load_options options;
+} sources;
+
+/* From the tuple that _load.py's _sources() gives. */
+static bool to_sources(holder *h, PyObject *given, sources *out)
+{
+    kb_load_options *options = &out->options;
+    const char *const **lists[] = {&out->paths,         &options->defines, &options->include_dirs,
+                                   &options->libraries, &options->options, &options->headers};
+    *out = (sources){.options = load_options(h->st)};
+    for (Py_ssize_t i = 0; i < (Py_ssize_t)(sizeof lists / sizeof *lists); i++) {
+        PyObject *tuple = PyTuple_GetItem(given, i);
+        if (!tuple || !(*lists[i] = to_strings(h, tuple))) return false;
+    }
+    while (out->paths[out->count]) out->count++;
+    return true;
+}
+
+/* `archs` may be None. */
+static bool to_contents(holder *h, PyObject *archs, PyObject *instances, kb_bundle_options *out)
+{
+    *out = (kb_bundle_options){sizeof *out};
+    return (archs == Py_None || (out->archs = to_strings(h, archs))) &&
+           (out->instances = to_strings(h, instances));
+}
+
+PyObject *library_write_bundle(PyObject *module, PyObject *args)
+{
+    state *st = PyModule_GetState(module);
+    PyObject *given, *archs, *instances;
+    const char *path;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "OOOz#", &given, &archs, &instances, &path, &size)) return NULL;
+    holder h;
+    holder_init(&h, st);
+    sources s;
+    kb_bundle_options contents;
+    kb_result *files = NULL;
+    kb_error *err = NULL;
+    bool ready = to_sources(&h, given, &s) && to_contents(&h, archs, instances, &contents);
+    if (ready)
+        UNLOCKED(err = kb_bundle_build(s.paths, s.count, &s.options, &contents, path, &files));
+    holder_release(&h);
+    return ready ? from_result(st, files, err) : NULL;
+}
+
 PyObject *library_load(PyObject *module, PyObject *args)
 {
     state *st = PyModule_GetState(module);
-    kb_load_options options = load_options(st);
-    PyObject *tuples[5];
-    const char *const *paths, *const **lists[] = {&paths, &options.defines, &options.include_dirs,
-                                                  &options.libraries, &options.options};
-    const char *text;
+    PyObject *given;
+    const char *text, *device, *arch;
     Py_ssize_t size;
-    int check;
-    if (!PyArg_ParseTuple(args, "z#O!O!O!O!O!szp", &text, &size, &PyTuple_Type, &tuples[0],
-                          &PyTuple_Type, &tuples[1], &PyTuple_Type, &tuples[2], &PyTuple_Type,
-                          &tuples[3], &PyTuple_Type, &tuples[4], &options.device, &options.arch,
-                          &check))
+    int check, inspect;
+    if (!PyArg_ParseTuple(args, "z#Oszpp", &text, &size, &given, &device, &arch, &check, &inspect))
         return NULL;
-    options.flags = check ? KB_LOAD_CHECK : 0;
     holder h;
     holder_init(&h, st);
-    bool ready = true;
-    for (int i = 0; i < 5 && ready; i++) ready = (*lists[i] = to_strings(&h, tuples[i])) != NULL;
-    size_t count = (size_t)PyTuple_GET_SIZE(tuples[0]);
+    sources s;
+    bool ready = to_sources(&h, given, &s);
+    s.options.device = device;
+    s.options.arch = arch;
+    s.options.flags = (check ? KB_LOAD_CHECK : 0U) | (inspect ? KB_LOAD_INSPECT : 0U);
     kb_module *loaded = NULL;
     kb_error *err = NULL;
     Py_BEGIN_ALLOW_THREADS
     if (ready)
-        err = text ? kb_module_load_source(text, (size_t)size, &options, &loaded)
-                   : kb_module_load(paths, count, &options, &loaded);
+        err = text ? kb_module_load_source(text, (size_t)size, &s.options, &loaded)
+                   : kb_module_load(s.paths, s.count, &s.options, &loaded);
     Py_END_ALLOW_THREADS
     holder_release(&h);
     return err ? raise_error(st, err) : ready ? library_new(st, loaded) : NULL;
@@ -104,21 +149,49 @@ PyObject *library_restore(PyObject *module, PyObject *bytes)
     return err ? raise_error(st, err) : library_new(st, restored);
 }
 
+static PyObject *bytes_from(state *st, kb_result *result, kb_error *err)
+{
+    if (err) return raise_error(st, err);
+    const kb_value *saved = kb_result_value(result);
+    PyObject *bytes =
+        PyBytes_FromStringAndSize(saved->as.string.text, (Py_ssize_t)saved->as.string.size);
+    kb_result_free(result);
+    return bytes;
+}
+
 static PyObject *library_save(PyObject *object, PyObject *unused)
 {
     (void)unused;
     const LibraryObject *self = (LibraryObject *)object;
     kb_result *result;
     kb_error *err;
-    Py_BEGIN_ALLOW_THREADS
-    err = kb_module_save(self->module, &result);
-    Py_END_ALLOW_THREADS
-    if (err) return raise_error(self->st, err);
-    const kb_value *saved = kb_result_value(result);
-    PyObject *bytes =
-        PyBytes_FromStringAndSize(saved->as.string.text, (Py_ssize_t)saved->as.string.size);
-    kb_result_free(result);
-    return bytes;
+    UNLOCKED(err = kb_module_save(self->module, &result));
+    return bytes_from(self->st, result, err);
+}
+
+static PyObject *library_save_compiled(PyObject *object, PyObject *args)
+{
+    const LibraryObject *self = (LibraryObject *)object;
+    PyObject *archs, *instances;
+    if (!PyArg_ParseTuple(args, "OO", &archs, &instances)) return NULL;
+    holder h;
+    holder_init(&h, self->st);
+    kb_bundle_options contents;
+    kb_result *result = NULL;
+    kb_error *err = NULL;
+    bool ready = to_contents(&h, PyObject_IsTrue(archs) ? archs : Py_None, instances, &contents);
+    if (ready) UNLOCKED(err = kb_module_save_compiled(self->module, &contents, &result));
+    holder_release(&h);
+    return ready ? bytes_from(self->st, result, err) : NULL;
+}
+
+static PyObject *library_about(PyObject *object, PyObject *unused)
+{
+    (void)unused;
+    const LibraryObject *self = (LibraryObject *)object;
+    kb_result *result;
+    kb_error *err = kb_module_describe(self->module, &result);
+    return from_result(self->st, result, err);
 }
 
 static PyObject *library_reduce(PyObject *self, PyObject *unused)
@@ -290,6 +363,8 @@ static PyMethodDef methods[] = {
     {"read", library_read, METH_VARARGS},
     {"write", library_write, METH_VARARGS},
     {"save", library_save, METH_NOARGS},
+    {"save_compiled", library_save_compiled, METH_VARARGS},
+    {"about", library_about, METH_NOARGS},
     {"__reduce__", library_reduce, METH_NOARGS},
     {0},
 };

@@ -219,6 +219,7 @@ static PyObject *attach_torch(PyObject *module, PyObject *support)
 }
 
 static PyMethodDef methods[] = {{"load", library_load, METH_VARARGS},
+                                {"write_bundle", library_write_bundle, METH_VARARGS},
                                 {"restore", library_restore, METH_O},
                                 {"attach_torch", attach_torch, METH_O},
                                 {"cache_folder", cache_folder, METH_NOARGS},

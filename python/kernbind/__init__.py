@@ -5,7 +5,9 @@
 >>> add = m.add_kernel.op("a[*n], b[*n] -> c[*n]")
 """
 
-from kernbind import _magic, ops, tensorflow
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from kernbind import _magic, ops, tensorflow, tensorrt
 from kernbind._array import Array, asarray
 from kernbind._bench import bench
 from kernbind._core import VERSION as _VERSION
@@ -48,7 +50,18 @@ __all__ = [
     "strided",
     "synchronize",
     "tensorflow",
+    "tensorrt",
     "zeros",
 ]
+
+if not _TYPE_CHECKING:  # A type checker would take this to allow any name.
+
+    def __getattr__(name: str) -> object:
+        if name == "setuptools":  # Only a build has that package.
+            import kernbind.setuptools
+
+            return kernbind.setuptools
+        raise AttributeError(f"module 'kernbind' has no attribute '{name}'")
+
 
 _magic.register_if_in_ipython()

@@ -1,4 +1,4 @@
-"""`load` and `load_source`."""
+"""`load` and `load_source`, and the building of bundles."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from kernbind._module import Module
 
 Path = str | bytes | os.PathLike[str]
 Defines = Mapping[str, bool | int | float | str | None]
+Archs = str | int | Iterable[str | int]
 
 
 def _encode(what: str, items: Any) -> tuple[bytes, ...]:
@@ -37,6 +38,57 @@ def _define(name: str, value: object) -> str:
     return name if value is None else f"{name}={int(value) if isinstance(value, int) else value}"
 
 
+def _sources(
+    paths: Path | Iterable[Path],
+    defines: Defines | None,
+    include_dirs: Iterable[Path],
+    libraries: Iterable[Path],
+    options: Iterable[str],
+    headers: Iterable[Path] = (),
+) -> tuple[tuple[bytes, ...], ...]:
+    if defines is not None and not isinstance(defines, Mapping):
+        raise ArgumentTypeError(f"defines needs a dict, such as {{'N': 4}}, got {defines!r}")
+    return (
+        _encode("the path", paths),
+        _encode("defines", [_define(*item) for item in (defines or {}).items()]),
+        _encode("include_dirs", include_dirs),
+        _encode("libraries", libraries),
+        _encode("options", options),
+        _encode("headers", headers),
+    )
+
+
+def encode_archs(archs: Archs | None) -> tuple[bytes, ...] | None:
+    """From a list, or from one string as the command line has them."""
+    if archs is None:
+        return None
+    many = str(archs).replace(",", " ").split() if isinstance(archs, (str, int)) else archs
+    return _encode("archs", [str(arch) for arch in many])
+
+
+def write_bundle(
+    paths: Path | Iterable[Path],
+    out: Path | None,
+    *,
+    archs: Archs | None = None,
+    instances: Iterable[str] = (),
+    defines: Defines | None = None,
+    include_dirs: Iterable[Path] = (),
+    libraries: Iterable[Path] = (),
+    options: Iterable[str] = (),
+) -> list[str]:
+    """Returns the user's files that it read. With no `out`, it only lists them."""
+    try:
+        return _core.write_bundle(
+            _sources(paths, defines, include_dirs, libraries, options),
+            encode_archs(archs),
+            _encode("instances", instances),
+            None if out is None else _encode("the bundle's path", [out])[0],
+        )
+    finally:
+        issue_warnings(stacklevel=2)
+
+
 def build(
     text: bytes | None,
     paths: Path | Iterable[Path] = (),
@@ -48,22 +100,14 @@ def build(
     device: object = "auto",
     check: bool = False,
     arch: str | None = None,
+    inspect: bool = False,
+    headers: Iterable[Path] = (),
 ) -> Module:
-    """With `arch`, builds for that GPU without needing one; the module can only be inspected."""
-    if defines is not None and not isinstance(defines, Mapping):
-        raise ArgumentTypeError(f"defines needs a dict, such as {{'N': 4}}, got {defines!r}")
+    """With `inspect`, or with `arch`, which builds for that GPU without needing one, no code runs
+    and the module can only be inspected."""
+    sources = _sources(paths, defines, include_dirs, libraries, options, headers)
     try:
-        library = _core.load(
-            text,
-            _encode("the path", paths),
-            _encode("defines", [_define(*item) for item in (defines or {}).items()]),
-            _encode("include_dirs", include_dirs),
-            _encode("libraries", libraries),
-            _encode("options", options),
-            str(device),
-            arch,
-            check,
-        )
+        library = _core.load(text, sources, str(device), arch, check, inspect)
     finally:
         issue_warnings(stacklevel=3)
     return Module(library)
@@ -78,8 +122,11 @@ def load(
     options: Iterable[str] = (),
     device: str = "auto",
     check: bool = False,
+    headers: Iterable[Path] = (),
 ) -> Module:
-    """Compiles a CUDA file, or several into one module, unless the cache has the result.
+    """Compiles a CUDA file, or several into one module, unless the cache has the result. A
+    bundle from `kernbind build` needs no compiler, and takes only `device`. A shared library
+    that was built elsewhere is typed from its debug information, or else from `headers`.
 
     defines       macros, as {"TILE": 16}
     include_dirs  where to look for headers
@@ -87,6 +134,7 @@ def load(
     options       nvcc's, as ["--use_fast_math"]
     device        where host arrays run: "auto", "cpu", "cuda" or "cuda:N"
     check         run on the CPU, and raise CheckError for an overrun, a race and the like
+    headers       that declare a shared library's functions
     """
     return build(
         None,
@@ -97,6 +145,7 @@ def load(
         options=options,
         device=device,
         check=check,
+        headers=headers,
     )
 
 

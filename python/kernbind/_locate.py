@@ -49,10 +49,25 @@ def _nvidia(what: str, name: str) -> str | None:
     return path
 
 
+def _nvidia_on_import_path(what: str, name: str) -> str | None:
+    """pathfinder looks only in site-packages, and pip puts a build's requirements elsewhere."""
+    import glob
+    import sys
+
+    if what == "header":
+        part = "include/cccl" if name.startswith("thrust/") else "include/cuda_runtime.h"
+    else:
+        part = f"lib/lib{name}.so.*" if what == "library" else f"bin/{name}"
+    for folder in filter(os.path.isabs, sys.path):
+        if found := glob.glob(f"{glob.escape(folder)}/nvidia/*/{part}"):
+            return os.path.dirname(min(found)) if what == "header" else min(found)
+    return None
+
+
 def locate(what: str, name: str) -> bytes | None:
     """See kb_load_options.locate."""
     if what == "header" and not name.startswith(("cuda_", "thrust/")):
         path: str | None = "\n".join(_framework_headers(name))
     else:
-        path = _nvidia(what, name)
+        path = _nvidia(what, name) or _nvidia_on_import_path(what, name)
     return os.fsencode(path) if path else None

@@ -92,6 +92,12 @@ def add(a: Any, b: Any, pad: bool = False, *, out: Any = None) -> Any:
     return _run("add_padded" if pad else "add", out, a, b)
 
 
+def _op_for_method(method: object) -> str:
+    if not isinstance(method, str) or method not in _METHODS:
+        raise ArgumentValueError(f"matmul(): method must be 'auto' or 'fp32', got {method!r}")
+    return _METHODS[method]
+
+
 def matmul(a: Any, b: Any, method: str = "auto", *, out: Any = None) -> Any:
     """a @ b in float32, with NumPy's rules for vectors and batches.
 
@@ -100,11 +106,10 @@ def matmul(a: Any, b: Any, method: str = "auto", *, out: Any = None) -> Any:
     """
     if _arguments.is_dynamo_tracing():
         return _trace("matmul", a, b, method, out)
-    if not isinstance(method, str) or method not in _METHODS:
-        raise ArgumentValueError(f"matmul(): method must be 'auto' or 'fp32', got {method!r}")
+    name = _op_for_method(method)
     if has_default_gpu() and _matmul.is_plain(a, b):
-        return _run(_METHODS[method], out, a, b)
-    return _matmul.general(_METHODS[method], a, b, out)
+        return _run(name, out, a, b)
+    return _matmul.general(name, a, b, out)
 
 
 def rgb_to_gray(image: Any, *, out: Any = None) -> Any:

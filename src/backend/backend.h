@@ -3,11 +3,11 @@
 #ifndef KB_BACKEND_BACKEND_H
 #define KB_BACKEND_BACKEND_H
 
-#include "bundle/bundle.h"
+#include "bundle/binary.h"
 #include "guest/table.h"
 
 typedef struct kb_backend kb_backend;
-typedef struct kb_image kb_image; /* A bundle, loaded on one device. */
+typedef struct kb_image kb_image; /* A binary, loaded on one device. */
 
 typedef struct kb_device {
     const kb_backend *backend;
@@ -87,9 +87,9 @@ struct kb_backend {
     kb_error *(*target)(int ordinal, kb_target *out);
     /* How many blocks can run side by side, one to a multiprocessor or a core. */
     kb_error *(*processors)(int ordinal, int *out_count);
-    /* The bundle must outlive every use of the image, but not its destruction. With `in_call`, the
+    /* The binary must outlive every use of the image, but not its destruction. With `in_call`, the
      * caller may be capturing a graph, so nothing may wait. */
-    kb_error *(*load)(const kb_bundle *bundle, int ordinal, bool in_call, kb_image **out);
+    kb_error *(*load)(const kb_binary *binary, int ordinal, bool in_call, kb_image **out);
     /* Work that still uses the image keeps it. */
     void (*destroy)(kb_image *image);
 

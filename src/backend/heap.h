@@ -13,9 +13,9 @@
 
 enum { KB_MAX_GPUS = 64, KB_HEAP_CLASSES = 8 * 64 };
 
-typedef struct kb_heap { /* Zero is an empty heap. */
-    kb_device device;    /* In whose scope its blocks can be freed; set at first use. */
-    size_t idle_limit;   /* A share of that device's memory; likewise. */
+typedef struct kb_heap {      /* Zero is an empty heap. */
+    kb_device device;         /* In whose scope its blocks can be freed; set at first use. */
+    atomic_size_t idle_limit; /* A share of that device's memory; likewise. */
     size_t idle_bytes;
     atomic_size_t owned_bytes;             /* Idle or not. */
     struct kb_idle *idle[KB_HEAP_CLASSES]; /* Newest first. */

@@ -7,19 +7,23 @@ typedef struct guarded_call {
 
 static _Thread_local guarded_call *current;
 
-kb_error *kb_host_open(const kb_bundle *bundle, const kb_guest_host *table, kb_host_library *out)
+kb_error *kb_host_open(const kb_binary *binary, const kb_guest_host *table, kb_host_library *out)
 {
-    *out = (kb_host_library){bundle};
-    if (bundle->guest_version > KB_GUEST_VERSION)
+    *out = (kb_host_library){binary};
+    if (binary->guest_version > KB_GUEST_VERSION)
         return kb_errorf(KB_ERR_UNSUPPORTED, "this code was built by a newer kernbind");
-    kb_error *err = kb_os_library_load(bundle->library, bundle->table_offset, table, &out->code);
-    if (!err && bundle->thunks.size)
-        err = kb_os_library_load(bundle->thunks, 0, NULL, &out->thunks);
+    kb_error *err = kb_os_library_load(binary->library, binary->table_offset, table, &out->code);
+    if (!err && binary->thunks.size)
+        err = kb_os_library_load(binary->thunks, 0, NULL, &out->thunks);
     if (err)
-        return kb_error_prefix(
-            err, "cannot load the compiled code (name what it needs in libraries=): ");
+        return kb_error_prefix(err, "cannot load the compiled code (%s): ",
+                               strstr(kb_error_message(err), "version `")
+                                   ? "it needs newer libraries than this system's; build it on the "
+                                     "oldest that must run it"
+                                   : "name what it needs in libraries=");
     out->base = kb_os_library_base(out->code);
-    out->exports = (const kb_guest_exports *)(out->base + bundle->exports_address);
+    out->exports = (const kb_guest_exports *)(out->base + binary->exports_address);
+    if (binary->attached) out->base = kb_os_library_base(binary->attached->code);
     return NULL;
 }
 
@@ -32,7 +36,7 @@ void kb_host_close(kb_host_library *library)
 kb_error *kb_host_prepare(const kb_host_library *library, kb_entry *entry)
 {
     KB_EACH (index, entry->signature->imports) {
-        const kb_import *import = &library->bundle->interface.imports.items[*index];
+        const kb_import *import = &library->binary->interface.imports.items[*index];
         /* Only the library's own dependencies count: a framework's cuBLAS is no use to CPU code. */
         if ((import->flags & KB_IMPORT_DYNAMIC) &&
             !kb_os_library_symbol(library->code, import->name))
@@ -45,6 +49,12 @@ kb_error *kb_host_prepare(const kb_host_library *library, kb_entry *entry)
                     : "load the file that defines it too, or name its library in libraries=");
     }
     entry->function = library->base + entry->signature->address;
+    /* The loader may choose among several versions of a function, to suit the processor. */
+    const kb_attached *attached = library->binary->attached;
+    if (attached &&
+        !(entry->function = (void *)kb_os_library_symbol(attached->code, entry->signature->symbol)))
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "cannot be called: the loader does not find its symbol");
     if (entry->signature->thunk)
         entry->thunk =
             (kb_guest_thunk *)(kb_os_library_base(library->thunks) + entry->signature->thunk);

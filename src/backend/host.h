@@ -1,26 +1,27 @@
-/* A bundle's host library, and calls into it that survive exit(), abort() and exceptions. Both
+/* A binary's host library, and calls into it that survive exit(), abort() and exceptions. Both
  * back ends use it. */
 #ifndef KB_BACKEND_HOST_H
 #define KB_BACKEND_HOST_H
 
+#include "backend/attached.h"
 #include "backend/backend.h"
 #include "base/os.h"
 
 typedef struct kb_host_library {
-    const kb_bundle *bundle;
+    const kb_binary *binary;
     kb_os_library *code, *thunks;
-    char *base;
+    char *base; /* From which the interface's addresses count. */
     const kb_guest_exports *exports;
 } kb_host_library;
 
 /* Each load is a separate copy, with its own globals. Close `out` even if this fails. */
-kb_error *kb_host_open(const kb_bundle *bundle, const kb_guest_host *table, kb_host_library *out);
+kb_error *kb_host_open(const kb_binary *binary, const kb_guest_host *table, kb_host_library *out);
 void kb_host_close(kb_host_library *library);
 
 /* Linkers put all code before the library's own table. */
 static inline size_t kb_host_code_size(const kb_host_library *library)
 {
-    return library->bundle->exports_address;
+    return library->binary->exports_address;
 }
 
 static inline bool kb_host_holds(const kb_host_library *library, const void *code)

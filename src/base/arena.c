@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef KB_SANITIZE
 enum { CHUNK_SIZE = 4 }; /* One block per allocation, so that overruns are seen. */
 #else
 enum { CHUNK_SIZE = 8192 };

@@ -19,8 +19,15 @@ bool kb_os_is_file(const char *path);
 const char *kb_os_real_path(kb_arena *arena, const char *path);
 /* The bytes are the caller's to change, and are followed by a zero. */
 kb_error *kb_os_read(kb_arena *arena, const char *path, size_t limit, kb_bytes *out);
+/* The file, read only as far as it is used. */
+kb_error *kb_os_map(const char *path, kb_bytes *out);
+void kb_os_unmap(kb_bytes bytes);
 /* Readers see the old file or the new one, never a part. */
 kb_error *kb_os_write(const char *path, const void *data, size_t size);
+/* The same, with the permissions of an ordinary new file rather than for its user alone. */
+kb_error *kb_os_write_shared(const char *path, const void *data, size_t size);
+/* Whether the file can be read, and starts with these bytes, of which there are at most 16. */
+bool kb_os_file_starts_with(const char *path, const char *bytes, size_t size);
 void kb_os_remove(const char *path);
 void kb_os_touch(const char *path);
 kb_error *kb_os_link_folder(const char *target, const char *link);
@@ -64,6 +71,17 @@ const char *kb_os_library_path(kb_os_library *library);
 /* Whether the C or C++ standard library defines `name`. */
 bool kb_os_is_standard_symbol(const char *name);
 
+/* Loads the file that is now at the absolute path, even if an earlier one from there is loaded. */
+kb_error *kb_os_library_open_file(kb_arena *arena, const char *path, kb_os_library **out);
+void kb_os_library_share(kb_os_library *library); /* Its symbols then serve every later one. */
+bool kb_os_is_shared_symbol(const char *name);
+/* Points the import whose address lies at that offset at `function`. */
+kb_error *kb_os_library_rebind(kb_os_library *library, size_t slot, kb_os_function function);
+/* Where the loader looks for a library: paths, and then folders. */
+kb_strings kb_os_loaded_libraries(kb_arena *arena);
+kb_strings kb_os_indexed_libraries(kb_arena *arena);
+void kb_os_library_folders(kb_arena *arena, kb_strings *out_users, kb_strings *out_systems);
+
 /* ---- Threads. Zero is a ready mutex or condition. */
 
 typedef struct kb_os_mutex {
@@ -90,6 +108,7 @@ void kb_os_around_forks(void (*before)(void), void (*after)(void)); /* After, in
 int kb_os_processor_count(void);
 /* Differs between processors that `-march=native` treats differently. */
 uint64_t kb_os_processor_features(void);
+bool kb_os_has_avx2(void);     /* With FMA, BMI and BMI2. */
 int64_t kb_os_now_ns(void);    /* On the clock of file times. */
 int64_t kb_os_steady_ns(void); /* On one that is never set. */
 int64_t kb_os_thread_ns(void); /* For which this thread has run. */

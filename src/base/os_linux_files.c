@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -76,11 +77,48 @@ kb_error *kb_os_read(kb_arena *arena, const char *path, size_t limit, kb_bytes *
     return err;
 }
 
-kb_error *kb_os_write(const char *path, const void *data, size_t size)
+kb_error *kb_os_map(const char *path, kb_bytes *out)
 {
-    char partial[PATH_MAX];
-    snprintf(partial, sizeof partial, "%s.XXXXXX", path);
-    int file = mkostemp(partial, O_CLOEXEC);
+    struct stat info;
+    *out = (kb_bytes){0};
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (file < 0) return failure("read", path);
+    kb_error *err = NULL;
+    if (fstat(file, &info) || !S_ISREG(info.st_mode)) {
+        err = kb_errorf(KB_ERR_FILE, "%s is not a regular file", path);
+    } else if (info.st_size) {
+        void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, file, 0);
+        if (data == MAP_FAILED)
+            err = failure("read", path);
+        else
+            *out = (kb_bytes){data, (size_t)info.st_size};
+    }
+    close(file);
+    return err;
+}
+
+void kb_os_unmap(kb_bytes bytes)
+{
+    if (bytes.size) munmap((void *)bytes.data, bytes.size);
+}
+
+bool kb_os_file_starts_with(const char *path, const char *bytes, size_t size)
+{
+    char found[16];
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool whole = file >= 0 && pread(file, found, kb_least(size, sizeof found), 0) == (ssize_t)size;
+    if (file >= 0) close(file);
+    return whole && !memcmp(found, bytes, size);
+}
+
+static kb_error *write_whole(const char *path, const void *data, size_t size, mode_t mode)
+{
+    char partial[PATH_MAX + 24]; /* A name that is cut short is still too long to open. */
+    int file;
+    do {
+        snprintf(partial, sizeof partial, "%s.%llx", path, (unsigned long long)kb_os_now_ns());
+        file = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    } while (file < 0 && errno == EEXIST);
     if (file < 0) return failure("write", path);
     kb_error *err = NULL;
     for (size_t done = 0; done < size && !err;) {
@@ -94,6 +132,16 @@ kb_error *kb_os_write(const char *path, const void *data, size_t size)
     if (!err && rename(partial, path)) err = failure("write", path);
     if (err) unlink(partial);
     return err;
+}
+
+kb_error *kb_os_write(const char *path, const void *data, size_t size)
+{
+    return write_whole(path, data, size, 0600);
+}
+
+kb_error *kb_os_write_shared(const char *path, const void *data, size_t size)
+{
+    return write_whole(path, data, size, 0666);
 }
 
 void kb_os_remove(const char *path) { unlink(path); }
@@ -118,7 +166,9 @@ kb_error *kb_os_private_folder(const char *path)
             return failure("create", path);
     }
     if (!S_ISDIR(info.st_mode)) return kb_errorf(KB_ERR_FILE, "%s is not a folder", path);
-    if ((info.st_mode & S_IWOTH) || (info.st_uid != geteuid() && info.st_uid != 0))
+    /* Many systems give each user a group of the same number, and let it write by default. */
+    mode_t others = info.st_gid == geteuid() ? S_IWOTH : S_IWOTH | S_IWGRP;
+    if ((info.st_mode & others) || (info.st_uid != geteuid() && info.st_uid != 0))
         return kb_errorf(KB_ERR_FILE, "other users can write to %s", path);
     return NULL;
 }

@@ -100,7 +100,7 @@ kb_os_library *kb_os_library_if_loaded(const char *name)
 
 /* The loader takes a name it has seen for the library it loaded then, and descriptors are reused.
  * So the path spells a serial number, in "./" and "/". Debuggers need the real process id. */
-static void unique_path(int file, char *path, size_t capacity)
+static void next_path(int file, char *path, size_t capacity)
 {
     static atomic_uint serial;
     char process[24] = "self";
@@ -123,7 +123,12 @@ kb_error *kb_os_library_load(kb_bytes image, size_t patch_offset, const void *pa
         err = kb_errorf(KB_ERR_UNSUPPORTED, "cannot hold a library in memory: %s", strerror(errno));
     } else {
         char path[128];
-        unique_path(file, path, sizeof path);
+        next_path(file, path, sizeof path);
+        /* Another copy of kernbind, such as the TensorRT plugin's, counts by itself. */
+        for (kb_os_library *taken; (taken = kb_os_library_if_loaded(path));) {
+            kb_os_library_close(taken);
+            next_path(file, path, sizeof path);
+        }
         err = kb_os_library_open(path, out);
     }
     if (file >= 0) close(file);

@@ -91,6 +91,16 @@ uint64_t kb_os_processor_features(void)
     return hash.low;
 }
 
+bool kb_os_has_avx2(void)
+{
+#ifdef __x86_64__
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __builtin_cpu_supports("bmi") && __builtin_cpu_supports("bmi2");
+#else
+    return false;
+#endif
+}
+
 static int64_t time_on(clockid_t clock)
 {
     struct timespec now;

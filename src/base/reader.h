@@ -35,6 +35,12 @@ static inline uint64_t kb_read_uint(kb_reader *reader, size_t size)
     return value;
 }
 
+static inline uint64_t kb_number_at(kb_bytes bytes, uint64_t offset, size_t size)
+{
+    kb_reader reader = kb_reader_at(bytes, offset);
+    return kb_read_uint(&reader, size);
+}
+
 static inline uint64_t kb_read_leb128(kb_reader *reader, bool is_signed)
 {
     uint64_t value = 0, byte;

@@ -131,3 +131,19 @@ void **kb_map_at(kb_arena *arena, kb_map *map, const char *key)
     }
     return &slot->value;
 }
+
+void kb_split_words(kb_arena *arena, const char *words, kb_strings *out)
+{
+    for (size_t size; *(words += strspn(words, " ")); words += size) {
+        size = strcspn(words, " ");
+        KB_APPEND(arena, *out, kb_copy(arena, words, size));
+    }
+}
+
+const char *kb_joined(kb_arena *arena, const kb_strings *strings, const char *separator)
+{
+    kb_text text = kb_text_new(arena);
+    KB_EACH (string, *strings)
+        kb_text_printf(&text, "%s%s", string == strings->items ? "" : separator, *string);
+    return text.data;
+}

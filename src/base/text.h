@@ -48,6 +48,28 @@ static inline bool kb_starts_with(const char *string, const char *prefix)
     return strncmp(string, prefix, strlen(prefix)) == 0;
 }
 
+static inline bool kb_ends_with(const char *string, const char *suffix)
+{
+    size_t size = strlen(string), own = strlen(suffix);
+    return size >= own && kb_equal(string + size - own, suffix);
+}
+
+static inline const char *kb_file_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static inline const char *kb_folder_of(kb_arena *arena, const char *path)
+{
+    size_t size = (size_t)(kb_file_name(path) - path);
+    return size ? kb_copy(arena, path, size - (size > 1)) : ".";
+}
+
+/* Appends the words of `words`, which spaces separate. */
+void kb_split_words(kb_arena *arena, const char *words, kb_strings *out);
+const char *kb_joined(kb_arena *arena, const kb_strings *strings, const char *separator);
+
 /* `words` is separated by spaces; one that ends in '*' matches any ending. */
 bool kb_word_in(const char *word, size_t size, const char *words);
 

@@ -13,7 +13,7 @@ typedef struct build {
     kb_job job;
     kb_cache_entry entry;
     kb_arena *arena; /* The caller's; the job's is for scratch. */
-    kb_bundle *out;
+    kb_binary *out;
 } build;
 
 /* What the compilers and system headers contain is checked by the entry itself. */
@@ -29,8 +29,10 @@ static kb_hash key_of(kb_job *job)
     kb_hash key = job->program->hash;
     kb_hash_add_string(&key, kb_build_id);
     kb_hash_add_string(&key, job->target->name);
+    kb_hash_add_string(&key, job->target->bundled);
     kb_hash_add(&key, &job->target->cuda_major, sizeof job->target->cuda_major);
     kb_hash_add(&key, &job->target->is_checked, sizeof job->target->is_checked);
+    kb_hash_add(&key, &job->target->is_inspected, sizeof job->target->is_inspected);
     kb_hash_add_string(&key, job->probe.text);
     kb_hash_add(&key, &job->probe.unit, sizeof job->probe.unit);
     for (size_t i = 0; i < KB_COUNT(variables); i++)
@@ -44,10 +46,12 @@ static kb_hash key_of(kb_job *job)
 static kb_error *compile(kb_job *job)
 {
     job->outline = kb_outline_of(job->arena, &job->program->snapshot);
+    job->binary.target = job->target->name;
+    if (job->program->prebuilt) return kb_compiler_prebuilt.build(job);
     kb_error *err = NULL;
     for (size_t i = 0; i < KB_COUNT(compilers); i++) {
         if (compilers[i]->for_gpu != job->target->is_gpu) continue;
-        job->bundle = (kb_bundle){.target = job->target->name, .interface.instance = ""};
+        job->binary = (kb_binary){.target = job->target->name};
         job->dependencies.count = 0;
         kb_error_free(err);
         if (!(err = compilers[i]->build(job))) return kb_require_functions(job);
@@ -60,7 +64,7 @@ static kb_error *read_cached(void *context)
     build *b = context;
     kb_bytes bytes;
     KB_TRY(kb_cache_read(&b->entry, b->arena, &bytes));
-    return kb_bundle_read(b->arena, bytes, b->out);
+    return kb_binary_read(b->arena, &bytes, b->out);
 }
 
 /* Any failure is a miss: the entry is rebuilt. */
@@ -74,10 +78,10 @@ static bool is_cached(build *b)
 static kb_error *keep_built(void *context)
 {
     build *b = context;
-    kb_bytes bytes = kb_bundle_write(b->job.arena, &b->job.bundle);
+    kb_bytes bytes = kb_binary_write(b->job.arena, &b->job.binary);
     kb_cache_write(&b->entry, &b->job.dependencies, bytes);
-    return kb_bundle_read(
-        b->arena, (kb_bytes){kb_copy(b->arena, bytes.data, bytes.size), bytes.size}, b->out);
+    bytes.data = kb_copy(b->arena, bytes.data, bytes.size);
+    return kb_binary_read(b->arena, &bytes, b->out);
 }
 
 static kb_error *run(void *context)
@@ -92,7 +96,7 @@ static kb_error *run(void *context)
 }
 
 kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *target,
-                   const kb_probe *probe, kb_bundle *out)
+                   const kb_probe *probe, kb_binary *out)
 {
     kb_arena scratch = {0};
     jmp_buf *callers = arena->out_of_memory;

@@ -1,4 +1,4 @@
-/* From a program to a bundle, by way of the cache. */
+/* From a program to a binary, by way of the cache. */
 #ifndef KB_BUILD_BUILD_H
 #define KB_BUILD_BUILD_H
 
@@ -6,9 +6,14 @@
 #include "build/program.h"
 #include "bundle/bundle.h"
 
-/* The bundle lives in `arena`. `probe` may be NULL. */
+/* What the message has when the fault lies in the source or in the probe, and not in the tools. */
+#define KB_DOES_NOT_COMPILE " does not compile for "
+#define KB_NOT_A_FUNCTION "it is not a kernel or a host function that the source defines"
+#define KB_NO_FUNCTION "no function was found in "
+
+/* The binary lives in `arena`. `probe` may be NULL. */
 kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *target,
-                   const kb_probe *probe, kb_bundle *out);
+                   const kb_probe *probe, kb_binary *out);
 
 typedef struct kb_tools { /* NULL or empty for what is missing. */
     const char *nvrtc, *nvcc;

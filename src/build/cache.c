@@ -27,8 +27,7 @@ static void code_manifest(kb_codec *codec, manifest *files)
         KB_CODE_NUMBER(codec, file->stat.size);
         KB_CODE_NUMBER(codec, file->stat.identity);
         KB_CODE_NUMBER(codec, file->stat.changed_ns);
-        KB_CODE_NUMBER(codec, file->content.low);
-        KB_CODE_NUMBER(codec, file->content.high);
+        kb_codec_hash(codec, &file->content);
     }
 }
 
@@ -106,15 +105,15 @@ static bool is_unchanged(kb_arena *scratch, const dependency *file)
     return kb_hash_equal(file->content, content_of(scratch, file->path, &now));
 }
 
-kb_error *kb_cache_read(const kb_cache_entry *entry, kb_arena *arena, kb_bytes *out_bundle)
+kb_error *kb_cache_read(const kb_cache_entry *entry, kb_arena *arena, kb_bytes *out_binary)
 {
     kb_os_stat stat;
     if (!entry->path || !kb_os_stat_path(entry->path, &stat))
         return kb_errorf(KB_ERR_FILE, "not cached");
-    KB_TRY(kb_os_read(arena, entry->path, SIZE_MAX / 4, out_bundle));
+    KB_TRY(kb_os_read(arena, entry->path, SIZE_MAX / 4, out_binary));
     kb_codec codec;
     manifest files = {0};
-    KB_TRY(kb_codec_open(entry->scratch, out_bundle, MAGIC, VERSION, &codec));
+    KB_TRY(kb_codec_open(entry->scratch, out_binary, MAGIC, VERSION, &codec));
     code_manifest(&codec, &files);
     KB_EACH (file, files)
         if (!is_unchanged(entry->scratch, file))
@@ -222,7 +221,7 @@ static void evict(const kb_cache_entry *entry)
     }
 }
 
-void kb_cache_write(const kb_cache_entry *entry, const kb_strings *dependencies, kb_bytes bundle)
+void kb_cache_write(const kb_cache_entry *entry, const kb_strings *dependencies, kb_bytes binary)
 {
     if (!entry->path) return;
     manifest files = {0};
@@ -246,7 +245,7 @@ void kb_cache_write(const kb_cache_entry *entry, const kb_strings *dependencies,
     kb_codec codec = kb_codec_writer(entry->scratch);
     code_manifest(&codec, &files);
     kb_codec_seal(&codec, MAGIC, VERSION);
-    kb_text_add(&codec.out, bundle.data, bundle.size);
+    kb_text_add(&codec.out, binary.data, binary.size);
     kb_error *err = kb_os_write(entry->path, codec.out.data, codec.out.size);
     if (err)
         warn_once(entry->callbacks, err);

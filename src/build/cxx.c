@@ -3,11 +3,16 @@
 #include "guest/table.h"
 #include "source/rewrite.h"
 
+static const char *processor_flags(const kb_target *target)
+{
 #ifdef __x86_64__
-#define NATIVE "-march=native"
+    if (!target->bundled) return "-march=native";
+    return kb_ends_with(target->name, "+avx2") ? "-march=x86-64 -mavx2 -mfma -mbmi -mbmi2"
+                                               : "-march=x86-64";
 #else
-#define NATIVE "-mcpu=native"
+    return target->bundled ? "-march=armv8-a" : "-mcpu=native";
 #endif
+}
 
 /* nvcc's options that mean nothing here. Those of the second list take a value. */
 static const char GPU_ONLY[] =
@@ -50,15 +55,21 @@ static void add_users_options(kb_job *job, kb_strings *command)
     }
 }
 
-static kb_strings command_for(kb_library_build *build, const char *words)
+kb_strings kb_cxx_command(kb_library_build *build, const char *words)
 {
-    kb_strings command = kb_library_cxx(
-        build, "-O3 " NATIVE " -fPIC -w -Wno-narrowing -ffp-contract=fast -fno-math-errno "
-               "-fstack-clash-protection");
+    kb_strings command = kb_library_cxx(build, "-fPIC -w -Wno-narrowing");
     kb_add_argument(build->job, &command, build->uses_framework ? "-std=gnu++20" : "-std=gnu++17");
     kb_add_words(build->job, &command, words);
     add_users_options(build->job, &command);
     return command;
+}
+
+static kb_strings command_for(kb_library_build *build, const char *words)
+{
+    return kb_cxx_command(
+        build, kb_format(build->job->arena,
+                         "-O3 -ffp-contract=fast -fno-math-errno -fstack-clash-protection %s %s",
+                         processor_flags(build->job->target), words));
 }
 
 static const char *const watching_macros[] = {"", "-DKB_WATCHED", "-DKB_WATCHED -DKB_CHECKED"};
@@ -84,7 +95,7 @@ static void add_watching_flags(kb_job *job, kb_strings *command, bool is_clang)
                             "-tsan-instrument-func-entry-exit=0"
                           : "--param=tsan-distinguish-volatile=1 "
                             "--param=tsan-instrument-func-entry-exit=0");
-    if (job->bundle.watching != KB_WATCH_ALL) return;
+    if (job->binary.watching != KB_WATCH_ALL) return;
     kb_add_words(job, command,
                  "-O1 -fsanitize=alignment,object-size -fno-builtin-memcpy -fno-builtin-memmove "
                  "-fno-builtin-memset");
@@ -101,7 +112,7 @@ static kb_error *start_hooks(kb_library_build *build)
         kb_library_cxx(build, "-c -O2 -w -std=c++17 -fPIC -fvisibility=hidden -fno-stack-protector "
                               "-ftls-model=local-dynamic "
                               "kb_guest/cpu/hooks.cpp -o kb_hooks.o");
-    kb_add_words(job, &command, watching_macros[job->bundle.watching]);
+    kb_add_words(job, &command, watching_macros[job->binary.watching]);
     kb_add_argument(job, &build->linked, "kb_hooks.o");
     return kb_job_start(job, &command);
 }
@@ -116,7 +127,7 @@ static kb_error *preprocess(kb_library_build *build, size_t unit)
                   "kb_unit_%zu.cu -o kb_unit_%zu.txt",
                   KB_CPU_ARCH, job->program->snapshot.unit_count > 1 ? "-DKB_SEVERAL_UNITS" : "",
                   unit, unit));
-    kb_add_words(job, &command, watching_macros[job->bundle.watching]);
+    kb_add_words(job, &command, watching_macros[job->binary.watching]);
     if (job->target->is_checked) kb_add_argument(job, &command, "-U_FORTIFY_SOURCE");
     KB_EACH (flag, build->include_flags) kb_add_argument(job, &command, *flag);
     return kb_job_start(job, &command);
@@ -128,7 +139,7 @@ static kb_error *compile(kb_library_build *build, size_t unit)
     kb_bytes bytes;
     KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.txt", unit), &bytes));
     const char *text = (const char *)bytes.data;
-    bool is_clang = strstr(text, "\"<built-in>\" 3"); /* Only clang marks its prelude so. */
+    bool is_clang = kb_is_clangs(text);
     kb_tokens tokens = kb_library_scan(build, unit, text, true);
     KB_TRY(kb_job_write(job, kb_format(job->arena, "kb_unit_%zu.ii", unit),
                         kb_rewrite_for_cpu(job->arena, &job->program->snapshot, text, &tokens,
@@ -136,7 +147,7 @@ static kb_error *compile(kb_library_build *build, size_t unit)
     kb_strings command =
         command_for(build, kb_format(job->arena, "%s -pipe -c kb_unit_%zu.ii -o kb_unit_%zu.o",
                                      kb_library_flags(build, is_clang), unit, unit));
-    if (job->bundle.watching) add_watching_flags(job, &command, is_clang);
+    if (job->binary.watching) add_watching_flags(job, &command, is_clang);
     return kb_job_start(job, &command);
 }
 
@@ -144,7 +155,7 @@ static kb_error *build_for_cpu(kb_job *job)
 {
     kb_library_build build;
     size_t units = job->program->snapshot.unit_count;
-    job->bundle.watching = job->target->is_checked ? KB_WATCH_ALL
+    job->binary.watching = job->target->is_checked ? KB_WATCH_ALL
                            : uses_volatile(job)    ? KB_WATCH_VOLATILE
                                                    : KB_WATCH_NONE;
     KB_TRY(kb_library_begin(job, &build));
@@ -152,7 +163,7 @@ static kb_error *build_for_cpu(kb_job *job)
     KB_TRY(kb_job_wait(job));
     KB_TRY(kb_library_start_guest(&build, "kb_guest/cpu/runtime.cpp"));
     for (size_t unit = 0; unit < units; unit++) KB_TRY(compile(&build, unit));
-    if (job->bundle.watching) KB_TRY(start_hooks(&build));
+    if (job->binary.watching) KB_TRY(start_hooks(&build));
     KB_TRY(kb_job_wait(job));
     KB_TRY(kb_library_read_objects(&build));
     /* NVIDIA's libraries would take host memory for device memory. Their users go without. */

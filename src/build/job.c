@@ -36,11 +36,11 @@ const char *kb_job_nvcc(kb_job *job)
     return nvcc ? nvcc : kb_program_locate(job->arena, job->program, "program", "nvcc");
 }
 
-const char *kb_job_architecture(const kb_job *job)
+const char *kb_job_architecture(const kb_job *job, const char *target)
 {
-    const char *number = job->target->name + strlen("sm_");
-    bool has_own_features = strlen(number) > 2 || *number == '9';
-    return kb_format(job->arena, "%s%s", number, has_own_features ? "a" : "");
+    int number = kb_target_capability(target);
+    bool has_own_features = kb_capability_stands_alone(number) && !kb_target_is_ptx(target);
+    return kb_format(job->arena, "%d%s", number, has_own_features ? "a" : "");
 }
 
 bool kb_job_wants_lines(const kb_job *job)
@@ -48,7 +48,7 @@ bool kb_job_wants_lines(const kb_job *job)
     /* The compiler writes a path into PTX as it is, and a quote would end it. */
     KB_EACH (file, job->program->snapshot.files)
         if (strchr(file->path, '"')) return false;
-    return !kb_program_option(job->program, "-G --device-debug");
+    return !job->target->bundled && !kb_program_option(job->program, "-G --device-debug");
 }
 
 const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude)
@@ -57,7 +57,9 @@ const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude)
     kb_text_printf(&text, "%s#include <kb_windows.h>\n", prelude);
     KB_EACH (define, job->program->defines) kb_text_printf(&text, "%s\n", *define);
     kb_text_printf(&text, "#include \"%s\"\n", kb_snapshot_copy_name(job->arena, unit));
-    if (unit == job->probe.unit)
+    if (job->probe.unit == KB_EVERY_UNIT)
+        kb_text_printf(&text, "#define " KB_PROBE_UNIT " %zu\n", unit);
+    if (unit == job->probe.unit || job->probe.unit == KB_EVERY_UNIT)
         kb_text_printf(&text, "#line 1 \"" KB_PROBE_FILE "\"\n%s\n", job->probe.text);
     return text.data;
 }
@@ -76,9 +78,18 @@ kb_error *kb_job_diagnostics(kb_job *job, const char *log)
         log += size + (log[size] == '\n');
     }
     while (text.size && text.data[text.size - 1] == '\n') text.data[--text.size] = 0;
-    return kb_errorf(KB_ERR_COMPILE, "%s does not compile for %s:%s",
+    if (job->program->prebuilt)
+        return kb_errorf(KB_ERR_COMPILE, "%s:%s",
+                         job->program->snapshot.unit_count
+                             ? "the headers do not compile as C++"
+                             : "the code that calls the library does not compile",
+                         text.data);
+    return kb_errorf(KB_ERR_COMPILE, "%s" KB_DOES_NOT_COMPILE "%s:%s",
                      job->program->snapshot.files.items[0].path,
-                     job->target->is_gpu ? job->target->name : "the CPU", text.data);
+                     !job->target->is_gpu   ? "the CPU"
+                     : job->target->bundled ? job->target->bundled
+                                            : job->target->name,
+                     text.data);
 }
 
 kb_error *kb_job_path(kb_job *job, const char *name, const char **out_path)
@@ -114,10 +125,7 @@ void kb_add_argument(kb_job *job, kb_strings *command, const char *argument)
 
 void kb_add_words(kb_job *job, kb_strings *command, const char *words)
 {
-    for (size_t size; *(words += strspn(words, " ")); words += size) {
-        size = strcspn(words, " ");
-        kb_add_argument(job, command, kb_copy(job->arena, words, size));
-    }
+    kb_split_words(job->arena, words, command);
 }
 
 static kb_error *wait_for_one(kb_job *job)

@@ -18,10 +18,11 @@ typedef struct kb_job {
     kb_probe probe;
     kb_outline outline;
 
-    kb_bundle bundle;
-    kb_strings dependencies; /* Files outside the snapshot that shaped the bundle. */
+    kb_binary binary;
+    kb_strings dependencies; /* Files outside the snapshot that shaped the binary. */
     const char *nvrtc_log;   /* Why NVRTC did not serve, in case there is no nvcc either. */
     bool links_device_code;  /* For nvcc, as several files and kernels that launch kernels need. */
+    bool has_torch_macros;   /* For nvcc: those that hide the operators of CUDA's half types. */
 
     const char *folder; /* For the compilers' files; made at first need. */
     KB_LIST(kb_child) children;
@@ -30,10 +31,10 @@ typedef struct kb_job {
 
 typedef struct kb_compiler {
     bool for_gpu;
-    kb_error *(*build)(kb_job *job); /* Fills the bundle and the dependencies. */
+    kb_error *(*build)(kb_job *job); /* Fills the binary and the dependencies. */
 } kb_compiler;
 
-extern const kb_compiler kb_compiler_nvrtc, kb_compiler_nvcc, kb_compiler_cxx;
+extern const kb_compiler kb_compiler_nvrtc, kb_compiler_nvcc, kb_compiler_cxx, kb_compiler_prebuilt;
 
 /* src/guest, embedded when kernbind is built; and a hash of all kernbind's sources. */
 typedef struct kb_guest_file {
@@ -49,9 +50,10 @@ kb_strings kb_find_cxx(kb_arena *arena);
 const char *kb_find_nvcc(kb_arena *arena);
 const char *kb_job_nvcc(kb_job *job); /* Also asks the caller's `locate`. */
 
-/* "90a" for the target sm_90: code is built for one GPU, so it may use all that GPU has. */
-const char *kb_job_architecture(const kb_job *job);
-/* Whether to ask for line information, which the user's own -G brings too. */
+/* What a compiler calls a GPU target: "90a" for sm_90, and "90" for compute_90. */
+const char *kb_job_architecture(const kb_job *job, const char *target);
+/* Whether to ask for line information, which the user's own -G brings too. A bundle goes without.
+ */
 bool kb_job_wants_lines(const kb_job *job);
 /* A translation unit: `prelude`, the defines, the user's file, and the probe if it goes here. */
 const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude);

@@ -24,7 +24,7 @@ const kb_decl *kb_join_find(const kb_joiner *joiner, kb_decl_kind kind, const ch
     return NULL;
 }
 
-static bool same_function(const kb_decl *a, const kb_decl *b)
+bool kb_decls_agree(const kb_decl *a, const kb_decl *b)
 {
     if (b->kind != KB_DECL_FUNCTION || a->params.count != b->params.count ||
         a->template_params.count != b->template_params.count)
@@ -70,7 +70,7 @@ kb_declared *kb_join_find_function(const kb_joiner *joiner, const kb_signature *
     }
     for (kb_declared *at = first; at && best && !(best->decl->flags & KB_DECL_DEFINED);
          at = at->next)
-        if ((at->decl->flags & KB_DECL_DEFINED) && same_function(best->decl, at->decl)) best = at;
+        if ((at->decl->flags & KB_DECL_DEFINED) && kb_decls_agree(best->decl, at->decl)) best = at;
     return best;
 }
 
@@ -109,6 +109,35 @@ static void merge(kb_joiner *joiner, kb_signature *signature, const kb_decl *dec
             kb_format(arena, "%s:%u", snapshot->files.items[file].path, decl->name_token->line);
 }
 
+static bool is_function_template(const kb_decl *decl)
+{
+    return decl->kind == KB_DECL_FUNCTION && (decl->flags & KB_DECL_TEMPLATE);
+}
+
+/* An explicit specialisation has its template's defaults. Among several, which is not known. */
+static void inherit_defaults(const kb_joiner *joiner, kb_signature *signature)
+{
+    const kb_declared *first = kb_map_get(&joiner->by_name, signature->name);
+    const kb_decl *primary = NULL;
+    for (const kb_declared *at = first; at; at = at->next)
+        if (is_function_template(at->decl) && (at->decl->flags & KB_DECL_DEFINED))
+            primary = at->decl;
+    if (!primary || primary->params.count != signature->params.count) return;
+    for (const kb_declared *at = first; at; at = at->next)
+        if (is_function_template(at->decl) && at->decl != primary &&
+            ((at->decl->flags & KB_DECL_DEFINED) || !kb_decls_agree(primary, at->decl)))
+            return;
+    for (size_t i = 0; i < primary->params.count; i++)
+        signature->params.items[i].default_text = primary->params.items[i].default_text;
+}
+
+static const char *obstacle(kb_arena *arena, const kb_type *type, const char *verb)
+{
+    return type->flags & KB_TYPE_TOO_DEEP
+               ? kb_format(arena, "is over the limit of %d nested structs", KB_MAX_NESTING)
+               : kb_format(arena, "only C++ can %s", verb);
+}
+
 static const char *refusal_of(kb_arena *arena, const kb_signature *signature)
 {
     /* A kernel's arguments are copied bit by bit, whatever constructors they have. */
@@ -118,11 +147,12 @@ static const char *refusal_of(kb_arena *arena, const kb_signature *signature)
         bool needs_constructor = type->kind == KB_KIND_STRUCT && (type->flags & KB_TYPE_INDIRECT) &&
                                  !is_kernel && !(param->type->flags & KB_TYPE_TO_CONST);
         if (type->kind == KB_KIND_OPAQUE || needs_constructor)
-            return kb_format(arena, "it takes %s, which only C++ can construct", param->spelling);
+            return kb_format(arena, "it takes %s, which %s", param->spelling,
+                             obstacle(arena, type, "construct"));
     }
     if (signature->result->kind == KB_KIND_OPAQUE || (signature->result->flags & KB_TYPE_INDIRECT))
-        return kb_format(arena, "it returns %s, which only C++ can hold",
-                         signature->result_spelling);
+        return kb_format(arena, "it returns %s, which %s", signature->result_spelling,
+                         obstacle(arena, signature->result, "hold"));
     return "";
 }
 
@@ -137,17 +167,19 @@ void kb_join_add_function(kb_joiner *joiner, kb_signature signature, kb_declared
         merge(joiner, &signature, declared->decl);
         for (const kb_declared *at = kb_map_get(&joiner->by_name, signature.name); at;
              at = at->next)
-            if (!(at->decl->flags & KB_DECL_DEFINED) && same_function(declared->decl, at->decl))
+            if (!(at->decl->flags & KB_DECL_DEFINED) && kb_decls_agree(declared->decl, at->decl))
                 merge(joiner, &signature, at->decl);
+        if ((signature.flags & KB_SIGNATURE_INSTANCE) && !is_function_template(declared->decl))
+            inherit_defaults(joiner, &signature);
     }
     if (signature.result && !*signature.refusal) signature.refusal = refusal_of(arena, &signature);
-    KB_APPEND(arena, joiner->job->bundle.interface.signatures, signature);
+    KB_APPEND(arena, joiner->job->binary.interface.signatures, signature);
 }
 
 static void name_type(kb_joiner *joiner, const char *name, const kb_type *type)
 {
     void **known = kb_map_at(joiner->job->arena, &joiner->type_names, name);
-    if (!*known) KB_APPEND(joiner->job->arena, joiner->job->bundle.interface.types, {name, type});
+    if (!*known) KB_APPEND(joiner->job->arena, joiner->job->binary.interface.types, {name, type});
     *known = joiner;
 }
 
@@ -204,7 +236,7 @@ void kb_join_finish(kb_joiner *joiner)
         signature.template_params = blank_params(arena, decl->template_params.count);
         kb_join_add_function(joiner, signature, *at);
     }
-    kb_interface *interface = &joiner->job->bundle.interface;
+    kb_interface *interface = &joiner->job->binary.interface;
     kb_map seen = {0};
     KB_EACH (signature, interface->signatures) {
         if (*signature->refusal) continue;
@@ -216,7 +248,7 @@ void kb_join_finish(kb_joiner *joiner)
 
 kb_error *kb_require_functions(kb_job *job)
 {
-    if (job->bundle.interface.signatures.count) return NULL;
+    if (job->binary.interface.signatures.count) return NULL;
     const kb_snapshot *snapshot = &job->program->snapshot;
     const char *cause = "it must define a __global__ kernel or a host function";
     KB_EACH (decl, job->outline.decls) {
@@ -229,6 +261,5 @@ kb_error *kb_require_functions(kb_job *job)
             decl->name_token->line);
         break;
     }
-    return kb_errorf(KB_ERR_COMPILE, "no function was found in %s: %s",
-                     snapshot->files.items[0].path, cause);
+    return kb_errorf(KB_ERR_COMPILE, KB_NO_FUNCTION "%s: %s", snapshot->files.items[0].path, cause);
 }

@@ -23,6 +23,8 @@ typedef struct kb_joiner {
 void kb_join_declare(kb_joiner *joiner, const kb_decl *decl, size_t unit);
 /* The first declaration of that kind and name, or NULL. */
 const kb_decl *kb_join_find(const kb_joiner *joiner, kb_decl_kind kind, const char *name);
+/* Whether `b` declares the same function as `a`, by their text. */
+bool kb_decls_agree(const kb_decl *a, const kb_decl *b);
 /* The declaration of a function that the compiler places at `line` of some file of `unit`, or NULL.
  */
 kb_declared *kb_join_find_function(const kb_joiner *joiner, const kb_signature *signature,

@@ -22,8 +22,8 @@ static matches signatures_of(kb_job *job, const kb_map *by_symbol, const char *s
     matches found = {0};
     kb_signature *exact = kb_map_get(by_symbol, symbol);
     if (exact) KB_APPEND(job->arena, found, exact);
-    for (size_t i = 0; !exact && i < job->bundle.interface.signatures.count; i++) {
-        kb_signature *signature = &job->bundle.interface.signatures.items[i];
+    for (size_t i = 0; !exact && i < job->binary.interface.signatures.count; i++) {
+        kb_signature *signature = &job->binary.interface.signatures.items[i];
         if ((signature->flags & KB_SIGNATURE_KERNEL) &&
             is_signature_of(job->arena, signature, symbol))
             KB_APPEND(job->arena, found, signature);
@@ -34,8 +34,9 @@ static matches signatures_of(kb_job *job, const kb_map *by_symbol, const char *s
 void kb_note_kernels(kb_job *job, const char *ptx, const char *log)
 {
     static const char heading[] = "Function properties for ", before_spills[] = " stack frame, ";
+    job->binary.cuda_version = kb_ptx_cuda_version(ptx);
     kb_map by_symbol = {0};
-    KB_EACH (signature, job->bundle.interface.signatures)
+    KB_EACH (signature, job->binary.interface.signatures)
         *kb_map_at(job->arena, &by_symbol, signature->symbol) = signature;
     kb_ptx_traits_list traits = kb_ptx_kernel_traits(job->arena, ptx);
     uint32_t of_any = 0;
@@ -44,7 +45,7 @@ void kb_note_kernels(kb_job *job, const char *ptx, const char *log)
         KB_EACH (signature, found) (*signature)->flags |= each->flags;
         of_any |= each->flags;
     }
-    KB_EACH (signature, job->bundle.interface.signatures) /* A host function may launch any. */
+    KB_EACH (signature, job->binary.interface.signatures) /* A host function may launch any. */
         if (!(signature->flags & KB_SIGNATURE_KERNEL))
             signature->flags |= of_any & (KB_SIGNATURE_FETCHES | KB_SIGNATURE_SAMPLES);
     while ((log = strstr(log, heading))) {
@@ -54,6 +55,7 @@ void kb_note_kernels(kb_job *job, const char *ptx, const char *log)
         if (!bytes) continue;
         matches found =
             signatures_of(job, &by_symbol, kb_copy(job->arena, log, strcspn(log, "\r\n")));
-        KB_EACH (signature, found) (*signature)->spill_bytes = bytes;
+        KB_EACH (signature, found) /* The most, where there are several architectures. */
+            if (bytes > (*signature)->spill_bytes) (*signature)->spill_bytes = bytes;
     }
 }

@@ -4,7 +4,7 @@
 
 #include "build/job.h"
 
-/* Adds to the bundle's signatures from the optimised PTX, and from what ptxas -v printed. */
+/* Adds to the binary's signatures from the optimised PTX, and from what ptxas -v printed. */
 void kb_note_kernels(kb_job *job, const char *ptx, const char *log);
 
 #endif

@@ -55,13 +55,24 @@ static kb_error *hide_cuda_from(kb_job *job, const char *header)
                                   header));
 }
 
+static bool is_frameworks(const char *header)
+{
+    return kb_name_in(
+        header,
+        "torch/* ATen/* c10/* pybind11/* Python.h tensorflow/* third_party/* unsupported/*");
+}
+
+static bool names_framework(const kb_snapshot *snapshot)
+{
+    KB_EACH (header, snapshot->system_includes)
+        if (is_frameworks(*header)) return true;
+    return false;
+}
+
 static kb_error *add_framework_folders(kb_library_build *build, const char *header, kb_map *added)
 {
     kb_job *job = build->job;
-    if (!kb_name_in(
-            header,
-            "torch/* ATen/* c10/* pybind11/* Python.h tensorflow/* third_party/* unsupported/*"))
-        return NULL;
+    if (!is_frameworks(header)) return NULL;
     const char *folders = kb_program_locate(job->arena, job->program, "header", header);
     if (folders) KB_TRY(hide_cuda_from(job, header));
     for (size_t size; folders && *folders; folders += size + (folders[size] == '\n')) {
@@ -86,6 +97,8 @@ static kb_error *add_folders(kb_library_build *build)
     }
     KB_EACH (folder, program->include_dirs) KB_TRY(add_folder(build, "-I", *folder, true));
     kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/windows");
+    if (names_framework(snapshot))
+        kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/frameworks");
     KB_EACH (folder, program->system_dirs)
         KB_TRY(add_folder(build, build->job->target->is_gpu ? "-isystem" : "-idirafter", *folder,
                           false));
@@ -131,8 +144,10 @@ kb_error *kb_library_begin(kb_job *job, kb_library_build *out)
             kb_os_variable("CXX") ? kb_os_variable("CXX") : "c++, g++ and clang++ on PATH");
     kb_add_argument(job, &job->dependencies, out->cxx.items[0]);
 
+    const char *unused = kb_format(arena, "nvrtc/* %s%s", job->target->is_gpu ? "cpu/*" : "cuda/*",
+                                   names_framework(snapshot) ? "" : " frameworks/*");
     for (const kb_guest_file *file = kb_guest_files; file->path; file++)
-        if (!kb_name_in(file->path, job->target->is_gpu ? "nvrtc/* cpu/*" : "nvrtc/* cuda/*"))
+        if (!kb_name_in(file->path, unused))
             KB_TRY(kb_job_write(job, kb_format(arena, "kb_guest/%s", file->path),
                                 (const char *)file->text));
     for (size_t file = 0; file < snapshot->files.count; file++)

@@ -20,6 +20,14 @@ typedef struct kb_library_build {
 /* Writes the copies, the units (kb_unit_N.cu) and the guest code (kb_guest/). */
 kb_error *kb_library_begin(kb_job *job, kb_library_build *out);
 kb_strings kb_library_cxx(const kb_library_build *build, const char *words);
+/* The same, with the language's standard and those of the user's options that it understands. */
+kb_strings kb_cxx_command(kb_library_build *build, const char *words);
+
+static inline bool kb_is_clangs(const char *preprocessed)
+{
+    return strstr(preprocessed, "\"<built-in>\" 3"); /* Only clang marks its prelude so. */
+}
+
 /* The code generation that describing relies on, for gcc or for clang. */
 const char *kb_library_flags(const kb_library_build *build, bool is_clang);
 /* Starts compiling guest code, which is then linked in. */
@@ -31,15 +39,15 @@ kb_tokens kb_library_scan(kb_library_build *build, size_t unit, const char *prep
 /* The steps once every kb_unit_N.o exists, in order. */
 kb_error *kb_library_read_objects(kb_library_build *build); /* Lists the imports. */
 /* `wrapped` are the functions that the guest code stands in for. `libraries` are the user's that
- * remain to be found. Then describes the library and fills the bundle. */
+ * remain to be found. Then describes the library and fills the binary. */
 kb_error *kb_library_finish(kb_library_build *build, const char *wrapped,
                             const kb_strings *libraries);
+
+/* In place of those, for a library of the guest code alone. */
+kb_error *kb_library_link_guest(kb_library_build *build);
 
 /* Parts of kb_library_finish. */
 kb_error *kb_library_describe(kb_library_build *build);
 kb_error *kb_library_add_thunks(kb_library_build *build);
-
-#define KB_NVIDIA_LIBRARIES \
-    "cuda cudart* cudadevrt cublas* cufft* curand* cusolver* cusparse* cudnn* nccl nvrtc npp*"
 
 #endif

@@ -4,15 +4,20 @@
 #include "guest/table.h"
 #include "reflect/describe.h"
 
+typedef struct wanted { /* What a probe points to. */
+    size_t probe;
+    uint64_t address;
+} wanted;
+
 typedef struct description {
     kb_library_build *build;
     kb_arena *arena;
     kb_describer dwarf;
     kb_joiner joiner;
-    kb_map symbols;  /* By address; a function is taken out when described. */
-    kb_map globals;  /* Names and symbols of those listed. */
-    size_t unit;     /* That the entries being read belong to. */
-    uint64_t wanted; /* The address that a probe points to. */
+    kb_map symbols; /* By address; a function is taken out when described. */
+    kb_map globals; /* Names and symbols of those listed. */
+    size_t unit;    /* That the entries being read belong to. */
+    KB_LIST(wanted) wanted;
 } description;
 
 static void **symbol_at(description *d, uint64_t address)
@@ -25,13 +30,18 @@ static void add_function(description *d, const kb_die *die, const kb_die *merged
 {
     void **slot = symbol_at(d, die->address);
     const kb_elf_symbol *symbol = *slot;
-    bool is_wanted = die->address == d->wanted;
     if (!symbol ||
         !kb_join_find(&d->joiner, KB_DECL_FUNCTION, kb_copy(d->arena, name, strcspn(name, "<"))))
         return;
     kb_signature signature = kb_describe_function(&d->dwarf, die);
     kb_declared *declared = kb_join_find_function(&d->joiner, &signature, merged->line, d->unit);
     if (!declared || kb_decl_is_device_only(declared->decl)) return;
+    bool is_wanted = false;
+    KB_EACH (one, d->wanted) {
+        if (one->address != die->address) continue;
+        kb_probe_answer(d->arena, &d->build->job->binary.interface, one->probe, symbol->name);
+        is_wanted = true;
+    }
     /* The optimiser may have fitted any other local function to the callers it knows. */
     if (symbol->binding == KB_ELF_LOCAL && !is_wanted &&
         !(declared->decl->flags & (KB_DECL_USED | KB_DECL_GLOBAL)))
@@ -42,7 +52,6 @@ static void add_function(description *d, const kb_die *die, const kb_die *merged
     signature.address = die->address;
     kb_reach_function(d->build->reach, &signature);
     kb_join_add_function(&d->joiner, signature, declared);
-    if (is_wanted) d->build->job->bundle.interface.instance = symbol->name;
 }
 
 static void add_variable(description *d, const kb_die *merged, const char *name)
@@ -52,7 +61,8 @@ static void add_variable(description *d, const kb_die *merged, const char *name)
     const kb_elf_section *section =
         decl ? kb_elf_section_at(&d->build->library, merged->address) : NULL;
     if (!section || (decl->flags & KB_DECL_SHARED) || kb_map_get(&d->globals, name)) return;
-    if (strstr(name, "__kb_") && !kb_equal(name, KB_PROBE_VALUE)) return;
+    bool is_probes = kb_starts_with(name, KB_PROBE_VALUE);
+    if (strstr(name, "__kb_") && !is_probes) return;
 
     const kb_elf_symbol *symbol = *symbol_at(d, merged->address);
     kb_global global = {name, symbol ? symbol->name : "", kb_describe_type(&d->dwarf, merged->type),
@@ -64,25 +74,21 @@ static void add_variable(description *d, const kb_die *merged, const char *name)
     /* nvcc's host code reaches a managed variable through a pointer of the same name. */
     if ((decl->flags & KB_DECL_MANAGED) && job->target->is_gpu && global.type->element)
         global.type = global.type->element;
-    if (kb_describe_is_const(&d->dwarf, merged->type) || !(section->flags & KB_ELF_WRITE) ||
-        kb_equal(section->name, ".data.rel.ro"))
+    if (is_probes || kb_describe_is_const(&d->dwarf, merged->type) ||
+        !(section->flags & KB_ELF_WRITE) || kb_equal(section->name, ".data.rel.ro"))
         global.flags |= KB_GLOBAL_READ_ONLY;
-    if (global.type->kind == KB_KIND_OPAQUE || global.type->kind == KB_KIND_REFERENCE ||
-        (global.type->kind == KB_KIND_STRUCT && (global.type->flags & KB_TYPE_INDIRECT)))
-        return;
+    if (!kb_type_is_only_bytes(global.type)) return;
     *kb_map_at(d->arena, &d->globals, name) = d;
     *kb_map_at(d->arena, &d->globals, global.symbol) = d;
-    KB_APPEND(d->arena, job->bundle.interface.globals, global);
+    KB_APPEND(d->arena, job->binary.interface.globals, global);
 }
 
 static void add_entry(description *d, const kb_die *die)
 {
     if (die->tag == DW_TAG_UNIT) d->unit++;
     bool is_code = die->tag == DW_TAG_FUNCTION, is_data = die->tag == DW_TAG_VARIABLE;
-    bool is_type = die->tag == DW_TAG_STRUCT || die->tag == DW_TAG_CLASS ||
-                   die->tag == DW_TAG_UNION || die->tag == DW_TAG_ENUM ||
-                   die->tag == DW_TAG_TYPEDEF;
-    if (is_type ? die->flags & KB_DIE_DECLARATION : !((is_code || is_data) && die->address)) return;
+    bool is_type = kb_die_defines_type(die);
+    if (!is_type && !((is_code || is_data) && die->address)) return;
     kb_die merged = kb_die_merged(&d->dwarf, die);
     if (!kb_die_at_namespace_scope(&d->dwarf, &merged)) return;
     const char *name = kb_die_name(&d->dwarf, &merged);
@@ -97,7 +103,7 @@ static void add_entry(description *d, const kb_die *die)
 /* A function's static, a static member, or a global that is more than its bytes. */
 static void mark_unlisted_state(description *d)
 {
-    KB_EACH (import, d->build->job->bundle.interface.imports) {
+    KB_EACH (import, d->build->job->binary.interface.imports) {
         if (!(import->flags & KB_IMPORT_STATE) || kb_map_get(&d->globals, import->name)) continue;
         const char *name = kb_demangled_name(d->arena, import->name);
         const char *scope =
@@ -112,7 +118,7 @@ static void mark_unlisted_state(description *d)
 static void describe_layout(const description *d, const kb_dwarf_sections *sections)
 {
     kb_job *job = d->build->job;
-    kb_layout *layout = &job->bundle.layout;
+    kb_layout *layout = &job->binary.layout;
     const kb_elf_section *code = kb_elf_section_named(&d->build->library, ".text");
     KB_EACH (file, job->program->snapshot.files) KB_APPEND(d->arena, layout->files, file->path);
     if (code)
@@ -126,7 +132,7 @@ kb_error *kb_library_describe(kb_library_build *build)
     kb_job *job = build->job;
     description d = {build, job->arena, .joiner = {job}, .unit = SIZE_MAX};
     kb_dwarf_sections sections;
-    KB_TRY(kb_dwarf_sections_of(&build->library, &sections));
+    KB_TRY(kb_dwarf_sections_of(job->arena, &build->library, &sections));
     KB_TRY(kb_describer_init(job->arena, &sections, &d.dwarf));
     for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
         KB_EACH (decl, build->decls[unit]) kb_join_declare(&d.joiner, decl, unit);
@@ -135,15 +141,18 @@ kb_error *kb_library_describe(kb_library_build *build)
         if (symbol->section && (symbol->type == KB_ELF_FUNCTION || symbol->type == KB_ELF_OBJECT) &&
             !strchr(symbol->name, '.'))
             *symbol_at(&d, symbol->value) = symbol;
-    const kb_elf_symbol *pointer = kb_elf_symbol_named(&build->library, KB_PROBE_INSTANCE);
-    if (pointer) d.wanted = kb_elf_pointer_at(&build->library, pointer->value);
+    KB_EACH (symbol, build->library.symbols)
+        if (symbol->section && kb_probe_number(symbol->name) != SIZE_MAX)
+            KB_APPEND(
+                job->arena, d.wanted,
+                {kb_probe_number(symbol->name), kb_elf_pointer_at(&build->library, symbol->value)});
 
     KB_EACH (die, d.dwarf.dwarf.dies) add_entry(&d, die);
     mark_unlisted_state(&d);
-    if (job->bundle.watching) describe_layout(&d, &sections);
+    if (job->binary.watching) describe_layout(&d, &sections);
     kb_join_finish(&d.joiner);
-    if (pointer && !*job->bundle.interface.instance)
-        return kb_errorf(KB_ERR_COMPILE,
-                         "it is not a kernel or a host function that the source defines");
+    KB_EACH (one, d.wanted)
+        if (!kb_interface_instance(&job->binary.interface, one->probe))
+            return kb_errorf(KB_ERR_COMPILE, KB_NOT_A_FUNCTION);
     return NULL;
 }

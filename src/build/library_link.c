@@ -1,6 +1,7 @@
-/* From objects to the library in the bundle. */
+/* From objects to the library in the binary. */
 #include "build/library.h"
 #include "guest/table.h"
+#include "reflect/dynamic.h"
 
 /* nvcc hides kernels, and a hidden symbol that is only declared would fail the whole link. */
 static bool unhide_imports(const kb_elf *object)
@@ -39,17 +40,26 @@ kb_error *kb_library_read_objects(kb_library_build *build)
         KB_TRY(kb_job_path(job, name, &path));
         KB_TRY(kb_os_write(path, bytes.data, bytes.size));
     }
-    build->reach = kb_reach_create(job->arena, objects, count, &job->bundle.interface);
+    build->reach = kb_reach_create(job->arena, objects, count, &job->binary.interface);
     return NULL;
+}
+
+/* A bundle must not look in the folders of the machine that built it. */
+static void add_folder(kb_job *job, kb_strings *command, const char *folder, bool for_linker)
+{
+    if (for_linker) kb_add_argument(job, command, kb_format(job->arena, "-L%s", folder));
+    if (job->target->bundled) return;
+    kb_add_words(job, command, "-Xlinker -rpath -Xlinker");
+    kb_add_argument(job, command, folder);
 }
 
 static void add_library(kb_job *job, kb_strings *command, const char *name)
 {
     if (*name == '/') {
-        kb_add_argument(job, command, name);
-        kb_add_words(job, command, "-Xlinker -rpath -Xlinker");
-        kb_add_argument(job, command,
-                        kb_copy(job->arena, name, (size_t)(strrchr(name, '/') - name)));
+        const char *slash = strrchr(name, '/');
+        bool by_name = job->target->bundled; /* Else one with no soname is known by its path. */
+        add_folder(job, command, kb_copy(job->arena, name, (size_t)(slash - name)), by_name);
+        kb_add_argument(job, command, by_name ? kb_format(job->arena, "-l:%s", slash + 1) : name);
         kb_add_argument(job, &job->dependencies, name);
         return;
     }
@@ -59,7 +69,7 @@ static void add_library(kb_job *job, kb_strings *command, const char *name)
                         kb_format(job->arena, "%s/lib%s.a", *folder, name));
 }
 
-static kb_error *link(kb_library_build *build, const char *wrapped, const kb_strings *libraries)
+static kb_strings link_command(kb_library_build *build, const char *wrapped)
 {
     kb_job *job = build->job;
     /* -Bsymbolic: a user's nice() must not become libc's, nor a reloaded function the old one. */
@@ -71,27 +81,57 @@ static kb_error *link(kb_library_build *build, const char *wrapped, const kb_str
     kb_add_words(job, &names, wrapped);
     KB_EACH (name, names)
         kb_add_argument(job, &command, kb_format(job->arena, "-Wl,--wrap=%s", *name));
+    return command;
+}
+
+/* Also finds the guest code's two tables. */
+static kb_error *run_linker(kb_library_build *build, kb_strings *command)
+{
+    kb_job *job = build->job;
+    const kb_elf *library = &build->library;
+    KB_EACH (word, build->linked) kb_add_argument(job, command, *word);
+    KB_TRY(kb_job_start(job, command));
+    KB_TRY(kb_job_wait(job));
+    kb_bytes bytes;
+    KB_TRY(kb_job_read(job, "kb_library.so", &bytes));
+    KB_TRY(kb_elf_parse(job->arena, bytes, &build->library));
+    const kb_elf_symbol *table = kb_elf_symbol_named(library, "kb_guest_table"),
+                        *exports = kb_elf_symbol_named(library, "kb_guest_own");
+    const kb_elf_section *data = table ? kb_elf_section_at(library, table->value) : NULL;
+    if (!data || !exports)
+        return kb_errorf(KB_ERR_COMPILE, "the linker left out the symbol table; check the options");
+    job->binary.guest_version = KB_GUEST_VERSION;
+    job->binary.table_offset = data->offset + table->value - data->address;
+    job->binary.exports_address = exports->value;
+    return NULL;
+}
+
+kb_error *kb_library_link_guest(kb_library_build *build)
+{
+    kb_strings command = link_command(build, "");
+    KB_TRY(run_linker(build, &command));
+    build->job->binary.library = kb_elf_strip(&build->library);
+    return NULL;
+}
+
+static kb_error *link(kb_library_build *build, const char *wrapped, const kb_strings *libraries)
+{
+    kb_job *job = build->job;
+    kb_strings command = link_command(build, wrapped);
     for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
         kb_add_argument(job, &command, kb_format(job->arena, "kb_unit_%zu.o", unit));
-    KB_EACH (folder, job->program->library_dirs) {
-        kb_add_argument(job, &command, kb_format(job->arena, "-L%s", *folder));
-        kb_add_words(job, &command, "-Xlinker -rpath -Xlinker");
-        kb_add_argument(job, &command, *folder);
-    }
+    KB_EACH (folder, job->program->library_dirs) add_folder(job, &command, *folder, true);
     KB_EACH (name, *libraries) add_library(job, &command, *name);
     KB_EACH (option, job->program->options)
         if (strstr(*option, "-fopenmp")) kb_add_argument(job, &command, "-fopenmp");
     /* Threads that it starts may outlive the module, and so must their code. */
-    KB_EACH (import, job->bundle.interface.imports)
+    KB_EACH (import, job->binary.interface.imports)
         if (kb_name_in(import->name, "pthread_create thrd_create _ZNSt6thread15_M_start_thread* "
                                      "GOMP_parallel* __kmpc_fork_call"))
             kb_add_argument(job, &command, "-Wl,-z,nodelete");
-    KB_EACH (word, build->linked) kb_add_argument(job, &command, *word);
-    KB_TRY(kb_job_start(job, &command));
-    KB_TRY(kb_job_wait(job));
-    kb_bytes bytes;
-    KB_TRY(kb_job_read(job, "kb_library.so", &bytes));
-    return kb_elf_parse(job->arena, bytes, &build->library);
+    /* It would be a hash of the DWARF too, which is dropped, and names this build's folder. */
+    if (job->target->bundled) kb_add_argument(job, &command, "-Wl,--build-id=none");
+    return run_linker(build, &command);
 }
 
 /* A missing symbol must stop only the functions that need it, so the loader is told that each is
@@ -99,7 +139,7 @@ static kb_error *link(kb_library_build *build, const char *wrapped, const kb_str
 static void make_imports_optional(kb_library_build *build)
 {
     kb_job *job = build->job;
-    kb_interface *interface = &job->bundle.interface;
+    kb_interface *interface = &job->binary.interface;
     kb_map undefined = {0};
     KB_EACH (symbol, build->library.dynamic_symbols)
         if (!symbol->section) *kb_map_at(job->arena, &undefined, symbol->name) = symbol;
@@ -117,22 +157,15 @@ static void make_imports_optional(kb_library_build *build)
 kb_error *kb_library_finish(kb_library_build *build, const char *wrapped,
                             const kb_strings *libraries)
 {
-    kb_bundle *bundle = &build->job->bundle;
+    kb_binary *binary = &build->job->binary;
     const kb_elf *library = &build->library;
     KB_TRY(link(build, wrapped, libraries));
-    const kb_elf_symbol *table = kb_elf_symbol_named(library, "kb_guest_table"),
-                        *exports = kb_elf_symbol_named(library, "kb_guest_own");
-    const kb_elf_section *data = table ? kb_elf_section_at(library, table->value) : NULL;
-    if (!data || !exports)
-        return kb_errorf(KB_ERR_COMPILE, "the linker left out the symbol table; check the options");
-    bundle->guest_version = KB_GUEST_VERSION;
-    bundle->table_offset = data->offset + table->value - data->address;
-    bundle->exports_address = exports->value;
-
+    if (build->job->target->bundled)
+        binary->needs = kb_dynamic_of(build->job->arena, library).needed;
     make_imports_optional(build);
     KB_TRY(kb_library_describe(build));
     KB_TRY(kb_library_add_thunks(build));
-    bundle->library =
+    binary->library =
         kb_program_option(build->job->program, "-g -G") ? library->file : kb_elf_strip(library);
     return NULL;
 }

@@ -31,10 +31,15 @@ static kb_strings command_for(kb_library_build *build, const char *nvcc, const c
     kb_strings command = {0};
     kb_add_argument(job, &command, nvcc);
     kb_add_words(job, &command, words);
-    const char *arch = kb_job_architecture(job);
-    if (!kb_program_option(program, "-arch* -gencode* --gpu-architecture* --generate-code*"))
+    kb_strings targets = {0};
+    if (!kb_program_option(program, KB_ARCHITECTURE_OPTIONS))
+        kb_add_words(job, &targets, job->binary.target);
+    KB_EACH (target, targets) {
+        const char *arch = kb_job_architecture(job, *target);
         kb_add_argument(job, &command,
-                        kb_format(job->arena, "-gencode=arch=compute_%s,code=sm_%s", arch, arch));
+                        kb_format(job->arena, "-gencode=arch=compute_%s,code=%s_%s", arch,
+                                  kb_target_is_ptx(*target) ? "compute" : "sm", arch));
+    }
     if (!kb_program_option(program, "-std* --std*"))
         kb_add_argument(job, &command, build->uses_framework ? "-std=c++20" : "-std=c++17");
     if (!kb_program_option(program, "-O*")) kb_add_argument(job, &command, "-O2");
@@ -52,6 +57,11 @@ static kb_error *compile(kb_library_build *build, const char *nvcc, size_t unit)
             "-w --keep -Xptxas=-v --expt-relaxed-constexpr -c kb_unit_%zu.cu -o kb_unit_%zu.o",
             unit, unit));
     if (job->outline.has_device_lambda) kb_add_argument(job, &command, "--extended-lambda");
+    /* PyTorch's build defines these. Some extensions need them, and others undefine them. */
+    if (job->has_torch_macros)
+        kb_add_words(job, &command,
+                     "-D__CUDA_NO_HALF_OPERATORS__ -D__CUDA_NO_HALF2_OPERATORS__ "
+                     "-D__CUDA_NO_HALF_CONVERSIONS__ -D__CUDA_NO_BFLOAT16_CONVERSIONS__");
     if (kb_job_wants_lines(job) &&
         !kb_program_option(job->program, "-lineinfo --generate-line-info"))
         kb_add_argument(job, &command, "-lineinfo");
@@ -112,6 +122,18 @@ static const char *find_library(kb_job *job, const char *folder, const char *nam
     return kb_program_locate(job->arena, job->program, "library", name);
 }
 
+/* A bundle must name the driver's library, though the machine that builds it may have none. */
+static kb_error *stand_in_for_driver(kb_library_build *build)
+{
+    kb_job *job = build->job;
+    kb_strings command = kb_library_cxx(
+        build, "-shared -nostdlib -Wl,-soname,libcuda.so.1 -o kb_driver.so kb_driver.cpp");
+    kb_add_argument(job, &build->linked, "kb_driver.so");
+    KB_TRY(kb_job_write(job, "kb_driver.cpp", ""));
+    KB_TRY(kb_job_start(job, &command));
+    return kb_job_wait(job);
+}
+
 static const char *library_of(const char *symbol)
 {
     static const char *const prefixes[] = {"cublasLt", "cublas", "cufft", "curand", "cusolver",
@@ -122,33 +144,47 @@ static const char *library_of(const char *symbol)
 }
 
 /* The user's libraries, and those of NVIDIA's that the source calls. */
-static kb_strings find_libraries(kb_job *job, const char *folder)
+static kb_error *find_libraries(kb_library_build *build, const char *folder, kb_strings *found)
 {
-    kb_strings wanted = {0}, found = {0};
+    kb_job *job = build->job;
+    kb_strings wanted = {0};
     kb_map seen = {0};
     KB_EACH (name, job->program->libraries) kb_add_argument(job, &wanted, *name);
-    KB_EACH (import, job->bundle.interface.imports)
+    KB_EACH (import, job->binary.interface.imports)
         if (library_of(import->name)) kb_add_argument(job, &wanted, library_of(import->name));
     KB_EACH (name, wanted) {
         if (kb_map_get(&seen, *name) || kb_name_in(*name, "cudart* cudadevrt")) continue;
         *kb_map_at(job->arena, &seen, *name) = &seen;
+        if (job->target->bundled && kb_equal(*name, "cuda")) {
+            KB_TRY(stand_in_for_driver(build));
+            continue;
+        }
         const char *library =
             kb_name_in(*name, KB_NVIDIA_LIBRARIES) ? find_library(job, folder, *name) : NULL;
         if (library || (size_t)(name - wanted.items) < job->program->libraries.count)
-            kb_add_argument(job, &found, library ? library : *name);
+            kb_add_argument(job, found, library ? library : *name);
+        else if (job->target->bundled) /* Unlike a load, it cannot be mended where it runs. */
+            return kb_errorf(KB_ERR_COMPILE,
+                             "the source calls NVIDIA's %s, which was not found; install it, or "
+                             "give its path in libraries=",
+                             *name);
     }
-    return found;
+    return NULL;
 }
 
-static kb_error *read_ptx(kb_job *job, size_t unit, kb_bytes *out)
+/* With several architectures, there is a file for each. */
+static kb_error *read_ptx(kb_job *job, size_t unit, kb_text *all)
 {
-    /* With several architectures in the options, the file is named for each. */
     const char *prefix = kb_format(job->arena, "kb_unit_%zu.", unit);
     kb_strings files = kb_os_list_folder(job->arena, job->folder);
-    *out = (kb_bytes){(const unsigned char *)""};
-    KB_EACH (file, files)
-        if (kb_starts_with(*file, prefix) && kb_equal(strrchr(*file, '.'), ".ptx"))
-            return kb_job_read(job, *file, out);
+    kb_bytes text = {(const unsigned char *)""};
+    KB_EACH (file, files) {
+        if (!kb_starts_with(*file, prefix) || !kb_ends_with(*file, ".ptx")) continue;
+        KB_TRY(kb_job_read(job, *file, &text));
+        kb_text_add(all, text.data, text.size);
+    }
+    kb_ptx ptx = kb_ptx_parse(job->arena, (const char *)text.data);
+    kb_list_device_statics(job, unit, &ptx, NULL);
     return NULL;
 }
 
@@ -157,37 +193,49 @@ static kb_error *read_device_code(kb_job *job, size_t first_child)
 {
     kb_text all = kb_text_new(job->arena), logs = kb_text_new(job->arena);
     for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++) {
-        kb_bytes text, log;
-        KB_TRY(read_ptx(job, unit, &text));
+        kb_bytes log;
+        KB_TRY(read_ptx(job, unit, &all));
         KB_TRY(kb_job_read(job, job->children.items[first_child + unit].log, &log));
-        kb_ptx ptx = kb_ptx_parse(job->arena, (const char *)text.data);
-        kb_list_device_statics(job, unit, &ptx, NULL);
-        kb_text_add(&all, text.data, text.size);
         kb_text_add(&logs, log.data, log.size);
     }
     kb_note_kernels(job, all.data, logs.data);
     return NULL;
 }
 
-/* Linking device code costs time and some optimisations, and macros can hide a kernel's launches
- * from the lexer. So a single file is linked only once the compiler has asked for it. */
+static kb_error *compile_each(kb_library_build *build, const char *nvcc)
+{
+    for (size_t unit = 0; unit < build->job->program->snapshot.unit_count; unit++)
+        KB_TRY(compile(build, nvcc, unit));
+    return kb_job_wait(build->job);
+}
+
+/* Whether the log asks for something that the next try will have. */
+static bool grant_request(kb_job *job, const char *log)
+{
+    if (!job->outline.has_device_lambda && strstr(log, "--extended-lambda"))
+        return job->outline.has_device_lambda = true;
+    if (!job->has_torch_macros && strstr(log, "more than one") &&
+        (strstr(log, "c10::Half") || strstr(log, "c10::BFloat16")))
+        return job->has_torch_macros = true;
+    if (is_relocatable(job)) return false;
+    return job->links_device_code = strstr(log, "separate compilation") ||
+                                    strstr(log, "Unresolved extern function 'cuda") ||
+                                    strstr(log, "Unresolved extern function '__cuda");
+}
+
+/* Linking device code costs time and some optimisations, so a single file is linked only once the
+ * compiler has asked for it: macros can hide a kernel's launches from the lexer. They can hide a
+ * lambda's qualifiers too. */
 static kb_error *compile_units(kb_library_build *build, const char *nvcc, size_t *out_first_child)
 {
     kb_job *job = build->job;
-    size_t units = job->program->snapshot.unit_count;
-    job->links_device_code = units > 1;
-    *out_first_child = job->children.count;
-    for (size_t unit = 0; unit < units; unit++) KB_TRY(compile(build, nvcc, unit));
-    kb_error *err = kb_job_wait(job);
-    const char *log = err && !is_relocatable(job) ? kb_error_message(err) : "";
-    if (!strstr(log, "separate compilation") && !strstr(log, "Unresolved extern function 'cuda") &&
-        !strstr(log, "Unresolved extern function '__cuda"))
-        return err;
-    kb_error_free(err);
-    job->links_device_code = true;
-    *out_first_child = job->children.count;
-    KB_TRY(compile(build, nvcc, 0));
-    return kb_job_wait(job);
+    job->links_device_code = job->program->snapshot.unit_count > 1;
+    for (;;) {
+        *out_first_child = job->children.count;
+        kb_error *err = compile_each(build, nvcc);
+        if (!err || !grant_request(job, kb_error_message(err))) return err;
+        for (; err; err = kb_job_wait(job)) kb_error_free(err);
+    }
 }
 
 static kb_error *build_with_nvcc(kb_job *job)
@@ -195,6 +243,9 @@ static kb_error *build_with_nvcc(kb_job *job)
     const char *nvcc = kb_job_nvcc(job), *folder;
     if (!nvcc) return no_nvcc(job);
     kb_add_argument(job, &job->dependencies, nvcc);
+
+    /* One library serves all of a bundle's GPUs, since each would bring a copy of the runtime. */
+    if (job->target->bundled) job->binary.target = job->target->bundled;
 
     kb_library_build build;
     size_t units = job->program->snapshot.unit_count, first_child = 0;
@@ -214,7 +265,8 @@ static kb_error *build_with_nvcc(kb_job *job)
     kb_add_argument(job, &build.linked, kb_format(job->arena, "-L%s", folder));
     if (is_relocatable(job)) kb_add_argument(job, &build.linked, "-lcudadevrt");
     kb_add_words(job, &build.linked, "-lcudart_static -lrt -lpthread -ldl");
-    kb_strings libraries = find_libraries(job, folder);
+    kb_strings libraries = {0};
+    KB_TRY(find_libraries(&build, folder, &libraries));
     KB_TRY(kb_library_finish(&build, KB_CUDA_WRAPPED, &libraries));
     return read_device_code(job, first_child);
 }

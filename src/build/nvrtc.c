@@ -113,7 +113,7 @@ static kb_error *compile(void *context)
 {
     compilation *c = context;
     kb_job *job = c->job;
-    const char *arch = kb_job_architecture(job),
+    const char *arch = kb_job_architecture(job, job->target->name),
                *shared = kb_program_option(job->program, "-std* --std*") ? "-w" : "-w -std=c++17";
     add_headers(c);
     KB_EACH (option, job->program->options)
@@ -145,11 +145,13 @@ static kb_error *compile(void *context)
                              .data;
         return kb_job_diagnostics(job, job->nvrtc_log);
     }
-    job->bundle.cubin = fetch(job, &c->code, c->api.cubin_size, c->api.cubin);
+    job->binary.cubin = fetch(job, &c->code, c->api.cubin_size, c->api.cubin);
     KB_TRY(kb_nvrtc_describe(
         job, (const char *)fetch(job, &c->debug, c->api.ptx_size, c->api.ptx).data));
-    kb_note_kernels(job, (const char *)fetch(job, &c->code, c->api.ptx_size, c->api.ptx).data,
+    kb_bytes ptx = fetch(job, &c->code, c->api.ptx_size, c->api.ptx);
+    kb_note_kernels(job, (const char *)ptx.data,
                     (const char *)fetch(job, &c->code, c->api.log_size, c->api.log).data);
+    if (kb_target_is_ptx(job->target->name)) job->binary.cubin = ptx; /* Known to assemble. */
     return NULL;
 }
 
@@ -159,8 +161,7 @@ static kb_error *build(kb_job *job)
     const kb_snapshot *snapshot = &program->snapshot;
     if (job->outline.has_host_code || job->outline.misleads || snapshot->unit_count > 1 ||
         snapshot->is_partial || program->system_dirs.count ||
-        kb_program_option(program, "-rdc* --relocatable* -arch* -gencode* --gpu-arch* "
-                                   "--generate-code* "))
+        kb_program_option(program, "-rdc* --relocatable* " KB_ARCHITECTURE_OPTIONS))
         return kb_errorf(KB_ERR_COMPILE, "this source needs nvcc");
     compilation c = {job};
     KB_TRY(kb_nvrtc_open(job, &c.api));

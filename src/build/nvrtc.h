@@ -10,7 +10,7 @@
 void kb_nvrtc_mark(kb_job *job, size_t file, kb_edits *edits);
 extern const char kb_nvrtc_marks_on[], kb_nvrtc_marks_off[];
 
-/* Fills the interface of the job's bundle, which already has its cubin. */
+/* Fills the interface of the job's binary, which already has its cubin. */
 kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx);
 
 #endif

@@ -126,7 +126,7 @@ static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol 
 {
     const char *name = kb_demangled_name(d->job->arena, symbol->name);
     if (kb_starts_with(symbol->name, "_ZZ")) return; /* A function's static. */
-    bool is_users = kb_equal(name, KB_PROBE_VALUE);
+    bool is_probes = kb_starts_with(name, KB_PROBE_VALUE), is_users = is_probes;
     KB_EACH (file, d->job->program->snapshot.files)
         is_users = is_users || strstr(file->text, kb_unqualified(name));
     /* A constexpr is no variable, though NVRTC may give it a place. */
@@ -135,16 +135,16 @@ static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol 
             (decl->flags & KB_DECL_CONSTEXPR))
             return;
     if (!is_users || !kb_elf_symbol_named(&d->cubin, symbol->name)) return;
-    uint32_t flags =
-        symbol->flags | (kb_describe_is_const(&d->dwarf, die->type) ? KB_GLOBAL_READ_ONLY : 0);
-    KB_APPEND(d->job->arena, d->job->bundle.interface.globals,
+    bool is_fixed = is_probes || kb_describe_is_const(&d->dwarf, die->type);
+    uint32_t flags = symbol->flags | (is_fixed ? KB_GLOBAL_READ_ONLY : 0);
+    KB_APPEND(d->job->arena, d->job->binary.interface.globals,
               {name, symbol->name, kb_describe_type(&d->dwarf, die->type), flags});
 }
 
 kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx)
 {
     description d = {job, kb_ptx_parse(job->arena, debug_ptx), .joiner = {job}};
-    KB_TRY(kb_elf_parse(job->arena, job->bundle.cubin, &d.cubin));
+    KB_TRY(kb_elf_parse(job->arena, job->binary.cubin, &d.cubin));
     KB_TRY(kb_describer_init(job->arena, &d.ptx.sections, &d.dwarf));
     read_marks(&d);
     KB_EACH (die, d.dwarf.dwarf.dies) {
@@ -160,10 +160,13 @@ kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx)
     kb_join_finish(&d.joiner);
     kb_list_device_statics(job, 0, &d.ptx, &d.cubin);
 
-    const kb_ptx_symbol *wanted = kb_map_get(&d.ptx.symbols, KB_PROBE_INSTANCE);
-    if (!wanted) return NULL;
-    if (!wanted->initializer || !kb_interface_find(&job->bundle.interface, wanted->initializer))
-        return kb_errorf(KB_ERR_COMPILE, "a host function needs nvcc");
-    job->bundle.interface.instance = wanted->initializer;
+    KB_EACH (variable, d.ptx.variables) {
+        const char *wanted = (*variable)->initializer;
+        size_t probe = kb_probe_number((*variable)->name);
+        if (probe == SIZE_MAX) continue;
+        if (!wanted || !kb_interface_find(&job->binary.interface, wanted))
+            return kb_errorf(KB_ERR_COMPILE, "a host function needs nvcc");
+        kb_probe_answer(job->arena, &job->binary.interface, probe, wanted);
+    }
     return NULL;
 }

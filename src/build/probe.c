@@ -1,5 +1,7 @@
 #include "build/probe.h"
 
+#include <stdlib.h>
+
 /* nvcc sees kernels' addresses from the host; NVRTC has only the device. */
 static const char EXPORT_CHOSEN[] = "#ifdef __CUDACC_RTC__\n__device__\n#endif\n"
                                     "auto " KB_PROBE_INSTANCE " = %s__kb_probe::chosen;\n";
@@ -114,7 +116,16 @@ kb_probe kb_probe_default(kb_arena *arena, const kb_signature *declared,
 {
     kb_text text = begin(arena, declared, arguments);
     const char *closing = open_scope(&text, declared->scope);
-    bind_arguments(&text, declared, arguments, declared->template_params.count);
+    const kb_params *params = &declared->template_params;
+    size_t bound = 0;
+    while (bound < params->count && !strstr(params->items[bound].text, "...") &&
+           (arguments[bound] || *params->items[bound].default_text))
+        bound++;
+    bind_arguments(&text, declared, arguments, bound);
+    /* From a pack on, the values are not known. Those names must not mean anything further out. */
+    for (size_t i = bound; i < params->count; i++)
+        if (*params->items[i].name)
+            kb_text_printf(&text, "namespace %s {}\n", params->items[i].name);
     kb_text_printf(
         &text,
         "template <class> struct __kb_value_of;\n"
@@ -125,4 +136,32 @@ kb_probe kb_probe_default(kb_arena *arena, const kb_signature *declared,
         "__device__ %s__kb_probe::__kb_type " KB_PROBE_VALUE " = %s__kb_probe::__kb_constant;\n",
         param->text, param->default_text, closing, declared->scope, declared->scope);
     return (kb_probe){text.data, declared->unit};
+}
+
+kb_probe kb_probe_joined(kb_arena *arena, const kb_probe *probes, size_t count)
+{
+    static const char *const names[] = {"__kb_probe", KB_PROBE_INSTANCE, KB_PROBE_VALUE};
+    kb_text text = kb_text_new(arena);
+    for (size_t i = 0; i < count; i++) {
+        kb_text_printf(&text, "#if " KB_PROBE_UNIT " == %zu\n", probes[i].unit);
+        for (size_t n = 0; n < KB_COUNT(names); n++)
+            kb_text_printf(&text, "#undef %s\n#define %s %s%zu\n", names[n], names[n], names[n],
+                           i + 1);
+        kb_text_printf(&text, "%s#endif\n", probes[i].text);
+    }
+    return (kb_probe){text.data, KB_EVERY_UNIT};
+}
+
+size_t kb_probe_number(const char *symbol)
+{
+    if (!kb_starts_with(symbol, KB_PROBE_INSTANCE)) return SIZE_MAX;
+    const char *digits = symbol + strlen(KB_PROBE_INSTANCE);
+    size_t size = strspn(digits, "0123456789");
+    return size > 6 || digits[size] ? SIZE_MAX : strtoul(digits, NULL, 10);
+}
+
+void kb_probe_answer(kb_arena *arena, kb_interface *interface, size_t number, const char *symbol)
+{
+    while (interface->instances.count <= number) KB_APPEND(arena, interface->instances, "");
+    interface->instances.items[number] = symbol;
 }

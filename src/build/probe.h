@@ -10,6 +10,17 @@ typedef struct kb_probe {
     size_t unit;
 } kb_probe;
 
+/* A probe for this unit tests the macro to see which it is in. */
+#define KB_EVERY_UNIT SIZE_MAX
+#define KB_PROBE_UNIT "__KB_UNIT"
+
+/* Asks all the questions in one build. They are numbered from 1. */
+kb_probe kb_probe_joined(kb_arena *arena, const kb_probe *probes, size_t count);
+/* The number in a symbol that starts with KB_PROBE_INSTANCE; SIZE_MAX for any other. */
+size_t kb_probe_number(const char *symbol);
+/* Records the symbol that the probe of that number asked for. */
+void kb_probe_answer(kb_arena *arena, kb_interface *interface, size_t number, const char *symbol);
+
 /* In all of these, `arguments` has C++ text for each template parameter, or NULL for its default.
  */
 

@@ -1,7 +1,19 @@
 #include "build/program.h"
 
 #include "base/os.h"
+#include "bundle/bundle.h"
 #include "source/lexer.h"
+
+/* An open comment or raw string, or a last backslash, would swallow the line that follows. */
+static bool ends_with_its_line(kb_arena *arena, const char *text)
+{
+    size_t size = strlen(text);
+    while (size && strchr(" \t\v\f", text[size - 1])) size--;
+    kb_lexer lexer = kb_lexer_new(kb_format(arena, "%.*s\n#", (int)size, text));
+    kb_token last = {0};
+    for (kb_token token; (token = kb_lex(&lexer)).kind;) last = token;
+    return !strpbrk(text, "\r\n") && last.line == 2 && kb_token_starts_directive(&last);
+}
 
 static kb_error *add_define(kb_arena *arena, kb_program *program, const char *define)
 {
@@ -10,7 +22,7 @@ static kb_error *add_define(kb_arena *arena, kb_program *program, const char *de
     kb_token first = kb_lex(&lexer);
     bool named = first.kind == KB_TOKEN_WORD && first.text == define &&
                  (first.size == name || define[first.size] == '(');
-    if (!named || strpbrk(define, "\r\n") || define[size - 1] == '\\')
+    if (!named || !ends_with_its_line(arena, define))
         return kb_errorf(KB_ERR_VALUE,
                          "the define '%s' must be a macro's name, with a value on one line",
                          define);
@@ -118,6 +130,30 @@ static void set_hash(kb_program *program)
         kb_hash_add(&program->hash, &lists[i]->count, sizeof lists[i]->count);
         KB_EACH (item, *lists[i]) kb_hash_add_string(&program->hash, *item);
     }
+    /* Ops are named from this, and exported programs store their names: it never changes. */
+    kb_hash *identity = &program->identity;
+    *identity = (kb_hash){0};
+    KB_EACH (file, program->snapshot.files) kb_hash_add_string(identity, file->text);
+    KB_EACH (define, program->defines) kb_hash_add_string(identity, *define);
+    KB_EACH (option, program->options) kb_hash_add_string(identity, *option);
+}
+
+kb_program kb_program_relocated(kb_arena *arena, const kb_program *program)
+{
+    kb_program copy = *program;
+    const char *first = NULL;
+    size_t shared = 0;
+    KB_EACH (file, program->snapshot.files) {
+        if (*file->path != '/') continue;
+        if (!first) shared = strlen(first = file->path);
+        while (first[shared - 1] != '/' || strncmp(first, file->path, shared) != 0) shared--;
+    }
+    copy.snapshot.files.items = kb_copy(arena, program->snapshot.files.items,
+                                        program->snapshot.files.count * sizeof(kb_source_file));
+    KB_EACH (file, copy.snapshot.files)
+        if (*file->path == '/') file->path += shared;
+    set_hash(&copy);
+    return copy;
 }
 
 kb_error *kb_program_init(kb_arena *arena, const char *const *paths, size_t path_count,
@@ -130,17 +166,20 @@ kb_error *kb_program_init(kb_arena *arena, const char *const *paths, size_t path
     KB_TRY(add_options(arena, out, options->options));
 
     if (!paths) KB_TRY(kb_snapshot_add_text(arena, &out->snapshot, text));
-    for (size_t i = 0; paths && i < path_count; i++)
+    for (size_t i = 0; paths && i < path_count; i++) {
+        if (kb_is_bundle_file(paths[i]))
+            return kb_errorf(KB_ERR_VALUE, "%s is a bundle, not a source; load it by itself",
+                             paths[i]);
+        if (kb_is_library_file(paths[i]))
+            return kb_errorf(
+                KB_ERR_VALUE,
+                "%s is a library, not a source; load it by itself, or name it in libraries=",
+                paths[i]);
         KB_TRY(kb_snapshot_add_file(arena, &out->snapshot, paths[i]));
+    }
     KB_TRY(kb_snapshot_complete(arena, &out->snapshot, &out->include_dirs));
     set_hash(out);
     return NULL;
-}
-
-static void code_strings(kb_codec *codec, kb_strings *strings)
-{
-    KB_CODE_LIST(codec, *strings);
-    KB_EACH (string, *strings) kb_codec_string(codec, string);
 }
 
 static void code_file(kb_codec *codec, kb_source_file *file, size_t file_count)
@@ -159,23 +198,24 @@ static void code_file(kb_codec *codec, kb_source_file *file, size_t file_count)
             codec->in.failed = true;
             return;
         }
-        include->start = file->text + start;
-        include->end = file->text + (done = end);
+        done = end;
+        if (!codec->writing)
+            *include = (kb_include){file->text + start, file->text + end, include->file};
     }
 }
 
-void kb_program_code(kb_codec *codec, kb_program *program)
+void kb_program_code(kb_codec *codec, kb_program *program, size_t least_units)
 {
     kb_snapshot *snapshot = &program->snapshot;
     KB_CODE_LIST(codec, snapshot->files);
     KB_EACH (file, snapshot->files) code_file(codec, file, snapshot->files.count);
     KB_CODE_NUMBER(codec, snapshot->unit_count);
     KB_CODE_NUMBER(codec, snapshot->is_partial);
-    code_strings(codec, &snapshot->system_includes);
-    code_strings(codec, &snapshot->probed);
+    kb_codec_strings(codec, &snapshot->system_includes);
+    kb_codec_strings(codec, &snapshot->probed);
     kb_strings *lists[] = LISTS_OF(program);
-    for (size_t i = 0; i < KB_COUNT(lists); i++) code_strings(codec, lists[i]);
-    if (!snapshot->unit_count || snapshot->unit_count > snapshot->files.count)
+    for (size_t i = 0; i < KB_COUNT(lists); i++) kb_codec_strings(codec, lists[i]);
+    if (snapshot->unit_count < least_units || snapshot->unit_count > snapshot->files.count)
         codec->in.failed = true;
     if (!codec->writing && !codec->in.failed) set_hash(program);
 }

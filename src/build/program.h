@@ -3,6 +3,7 @@
 #define KB_BUILD_PROGRAM_H
 
 #include "bundle/codec.h"
+#include "prebuilt/prebuilt.h"
 #include "source/snapshot.h"
 
 typedef struct kb_program {
@@ -13,7 +14,10 @@ typedef struct kb_program {
     kb_strings libraries, library_dirs;
     kb_strings options;        /* nvcc's, less those that went into the lists above. */
     kb_load_options callbacks; /* Only `locate`, `warn` and `context` are set. */
+    const kb_prebuilt
+        *prebuilt; /* If not NULL, the files are its headers, and there may be none. */
     kb_hash hash;
+    kb_hash identity; /* Of its texts alone: the same on every machine and in every release. */
 } kb_program;
 
 static inline kb_load_options kb_program_callbacks(const kb_load_options *options)
@@ -26,8 +30,14 @@ static inline kb_load_options kb_program_callbacks(const kb_load_options *option
 kb_error *kb_program_init(kb_arena *arena, const char *const *paths, size_t path_count,
                           kb_bytes text, const kb_load_options *options, kb_program *out);
 
+/* A copy that names its files from the folder that holds them all, and so tells nothing of this
+ * machine's. */
+kb_program kb_program_relocated(kb_arena *arena, const kb_program *program);
+
 /* Writes or reads all but the callbacks. A program that is read points into the codec's bytes. */
-void kb_program_code(kb_codec *codec, kb_program *program);
+void kb_program_code(kb_codec *codec, kb_program *program, size_t least_units);
+
+#define KB_ARCHITECTURE_OPTIONS "-arch* -gencode* --gpu-arch* --generate-code*"
 
 /* The first option that is one of `words`; NULL if there is none. */
 const char *kb_program_option(const kb_program *program, const char *words);

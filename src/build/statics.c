@@ -56,7 +56,7 @@ void kb_list_device_statics(kb_job *job, size_t unit, const kb_ptx *ptx, const k
             continue;
         kb_type *bytes = KB_NEW(job->arena, kb_type);
         *bytes = (kb_type){KB_KIND_OPAQUE, .name = "", .size = symbol->size, .alignment = 1};
-        KB_APPEND(job->arena, job->bundle.interface.globals,
+        KB_APPEND(job->arena, job->binary.interface.globals,
                   {lasting_name(job->arena, unit, symbol->name), symbol->name, bytes,
                    symbol->flags | KB_GLOBAL_LOCAL});
     }

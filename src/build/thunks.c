@@ -103,7 +103,7 @@ kb_error *kb_library_add_thunks(kb_library_build *build)
 {
     kb_job *job = build->job;
     kb_arena *arena = job->arena;
-    kb_interface *interface = &job->bundle.interface;
+    kb_interface *interface = &job->binary.interface;
     kb_text source = kb_text_new(arena);
     kb_map by_body = {0};
     const char **names = kb_alloc(arena, interface->signatures.count, sizeof *names);
@@ -141,6 +141,6 @@ kb_error *kb_library_add_thunks(kb_library_build *build)
             return kb_errorf(KB_ERR_COMPILE, "the linker left out %s", names[i]);
         if (symbol) interface->signatures.items[i].thunk = symbol->value;
     }
-    job->bundle.thunks = kb_elf_strip(&thunks);
+    job->binary.thunks = kb_elf_strip(&thunks);
     return NULL;
 }

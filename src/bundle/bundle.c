@@ -1,165 +1,135 @@
 #include "bundle/bundle.h"
 
+#include <stdlib.h>
+
+#include "base/os.h"
 #include "bundle/codec.h"
 
-static const char MAGIC[] = "KERNBIND";
+enum { VERSION = 1 };
 
-/* Types form a graph. Each is numbered from 1 where it is first referred to, and their definitions
- * follow everything else, in that order. */
-typedef struct coder {
-    kb_codec codec;
-    KB_LIST(kb_type *) types;
-} coder;
-
-static void code_type(coder *c, const kb_type **type)
+bool kb_is_bundle_file(const char *path)
 {
-    kb_type *known = (kb_type *)*type;
-    if (c->codec.writing && known && !known->number) {
-        KB_APPEND(c->codec.arena, c->types, known);
-        known->number = c->types.count;
-    }
-    uint64_t number = kb_codec_number(&c->codec, known ? known->number : 0);
-    if (c->codec.writing || !number) return;
-    if (number == c->types.count + 1)
-        KB_APPEND(c->codec.arena, c->types, KB_NEW(c->codec.arena, kb_type));
-    if (number <= c->types.count)
-        *type = c->types.items[number - 1];
-    else
-        c->codec.in.failed = true;
+    return kb_ends_with(path, ".kb") || /* No text has a zero byte. */
+           (!kb_ends_with(path, ".cu") && kb_os_file_starts_with(path, KB_BUNDLE_MAGIC "\1", 10));
 }
 
-static void code_definition(coder *c, kb_type *type)
+static void code_heading(kb_codec *codec, kb_bundle *bundle, size_t *count)
 {
-    kb_codec *codec = &c->codec;
-    kb_codec_string(codec, &type->name);
-    KB_CODE_NUMBER(codec, type->kind);
-    KB_CODE_NUMBER(codec, type->flags);
-    KB_CODE_NUMBER(codec, type->size);
-    KB_CODE_NUMBER(codec, type->alignment);
-    KB_CODE_NUMBER(codec, type->dtype.code);
-    KB_CODE_NUMBER(codec, type->dtype.bits);
-    KB_CODE_NUMBER(codec, type->dtype.lanes);
-    KB_CODE_NUMBER(codec, type->count);
-    code_type(c, &type->element);
-    KB_CODE_LIST(codec, type->members);
-    KB_EACH (member, type->members) {
-        kb_codec_string(codec, &member->name);
-        code_type(c, &member->type);
-        KB_CODE_NUMBER(codec, member->offset);
-        KB_CODE_NUMBER(codec, member->bit_offset);
-        KB_CODE_NUMBER(codec, member->bit_size);
-        KB_CODE_NUMBER(codec, member->flags);
-        KB_CODE_NUMBER(codec, member->value);
-    }
-}
-
-static void code_params(coder *c, kb_params *params)
-{
-    KB_CODE_LIST(&c->codec, *params);
-    KB_EACH (param, *params) {
-        const char **texts[] = {&param->name, &param->spelling, &param->text, &param->default_text,
-                                &param->bare_type};
-        for (size_t i = 0; i < KB_COUNT(texts); i++) kb_codec_string(&c->codec, texts[i]);
-        code_type(c, &param->type);
-    }
-}
-
-static void code_signature(coder *c, kb_signature *s)
-{
-    kb_codec *codec = &c->codec;
-    const char **texts[] = {&s->name, &s->full_name, &s->scope,   &s->symbol,
-                            &s->doc,  &s->location,  &s->refusal, &s->result_spelling};
-    for (size_t i = 0; i < KB_COUNT(texts); i++) kb_codec_string(codec, texts[i]);
-    KB_CODE_NUMBER(codec, s->flags);
-    KB_CODE_NUMBER(codec, s->unit);
-    KB_CODE_NUMBER(codec, s->address);
-    KB_CODE_NUMBER(codec, s->thunk);
-    KB_CODE_NUMBER(codec, s->spill_bytes);
-    code_type(c, &s->result);
-    code_params(c, &s->params);
-    code_params(c, &s->template_params);
-    KB_CODE_LIST(codec, s->imports);
-    KB_EACH (index, s->imports) KB_CODE_NUMBER(codec, *index);
-}
-
-static void code_interface(coder *c, kb_interface *interface)
-{
-    kb_codec *codec = &c->codec;
-    kb_codec_string(codec, &interface->instance);
-    KB_CODE_LIST(codec, interface->signatures);
-    KB_EACH (signature, interface->signatures) code_signature(c, signature);
-    KB_CODE_LIST(codec, interface->globals);
-    KB_EACH (global, interface->globals) {
-        kb_codec_string(codec, &global->name);
-        kb_codec_string(codec, &global->symbol);
-        code_type(c, &global->type);
-        KB_CODE_NUMBER(codec, global->flags);
-        KB_CODE_NUMBER(codec, global->address);
-    }
-    KB_CODE_LIST(codec, interface->types);
-    KB_EACH (named, interface->types) {
-        kb_codec_string(codec, &named->name);
-        code_type(c, &named->type);
-    }
-    KB_CODE_LIST(codec, interface->imports);
-    KB_EACH (import, interface->imports) {
-        kb_codec_string(codec, &import->name);
-        KB_CODE_NUMBER(codec, import->flags);
-    }
-    for (size_t i = 0; i < c->types.count; i++) code_definition(c, c->types.items[i]);
-}
-
-static void code_layout(kb_codec *codec, kb_layout *layout)
-{
-    KB_CODE_LIST(codec, layout->files);
-    KB_EACH (file, layout->files) kb_codec_string(codec, file);
-    KB_CODE_LIST(codec, layout->lines);
-    KB_EACH (line, layout->lines) {
-        KB_CODE_NUMBER(codec, line->address);
-        KB_CODE_NUMBER(codec, line->file);
-        KB_CODE_NUMBER(codec, line->line);
-        KB_CODE_NUMBER(codec, line->column);
-        codec->in.failed |= line->file >= layout->files.count;
-    }
-    KB_CODE_LIST(codec, layout->places);
-    KB_EACH (place, layout->places) {
-        kb_codec_string(codec, &place->name);
-        KB_CODE_NUMBER(codec, place->kind);
-        KB_CODE_NUMBER(codec, place->is_per_thread);
-        KB_CODE_NUMBER(codec, place->address);
-        KB_CODE_NUMBER(codec, place->size);
-    }
-}
-
-static void code_bundle(coder *c, kb_bundle *bundle)
-{
-    kb_codec *codec = &c->codec;
-    kb_codec_string(codec, &bundle->target);
-    KB_CODE_NUMBER(codec, bundle->guest_version);
-    KB_CODE_NUMBER(codec, bundle->table_offset);
-    KB_CODE_NUMBER(codec, bundle->exports_address);
-    code_interface(c, &bundle->interface);
-    kb_codec_bytes(codec, &bundle->cubin);
-    kb_codec_bytes(codec, &bundle->thunks);
-    kb_codec_bytes(codec, &bundle->library);
-    KB_CODE_NUMBER(codec, bundle->watching);
-    code_layout(codec, &bundle->layout);
+    kb_codec_string(codec, &bundle->name);
+    kb_codec_string(codec, &bundle->machine);
+    kb_codec_hash(codec, &bundle->identity);
+    kb_codec_hash(codec, &bundle->code);
+    KB_CODE_NUMBER(codec, *count);
 }
 
 kb_bytes kb_bundle_write(kb_arena *arena, kb_bundle *bundle)
 {
-    coder c = {.codec = kb_codec_writer(arena)};
-    code_bundle(&c, bundle);
-    KB_EACH (type, c.types) (*type)->number = 0;
-    return kb_codec_seal(&c.codec, MAGIC, KB_BUNDLE_VERSION);
+    kb_text binaries = kb_text_new(arena);
+    KB_EACH (binary, bundle->binaries) {
+        kb_bytes bytes = kb_binary_write(arena, binary);
+        kb_text_add(&binaries, bytes.data, bytes.size);
+    }
+    bundle->code = kb_hash_bytes(binaries.data, binaries.size);
+    kb_codec codec = kb_codec_writer(arena);
+    code_heading(&codec, bundle, &bundle->binaries.count);
+    kb_codec_seal(&codec, KB_BUNDLE_MAGIC, VERSION);
+    kb_text_add(&codec.out, binaries.data, binaries.size);
+    return (kb_bytes){(const unsigned char *)codec.out.data, codec.out.size};
 }
 
 kb_error *kb_bundle_read(kb_arena *arena, kb_bytes bytes, kb_bundle *out)
 {
-    coder c = {0};
+    kb_codec codec;
+    size_t count = 0;
     *out = (kb_bundle){0};
-    KB_TRY(kb_codec_open(arena, &bytes, MAGIC, KB_BUNDLE_VERSION, &c.codec));
-    code_bundle(&c, out);
-    return c.codec.in.failed ? kb_errorf(KB_ERR_VALUE, "it is damaged: the content is cut short")
-                             : NULL;
+    KB_TRY(kb_codec_open(arena, &bytes, KB_BUNDLE_MAGIC, VERSION, &codec));
+    code_heading(&codec, out, &count);
+    while (bytes.size && out->binaries.count < count)
+        KB_TRY(kb_binary_read(arena, &bytes, KB_PUSH(arena, out->binaries)));
+    if (codec.in.failed || !count || out->binaries.count < count)
+        return kb_errorf(KB_ERR_VALUE, "it is damaged: it is cut short");
+    return bytes.size ? kb_errorf(KB_ERR_VALUE, "it is damaged: bytes follow its end") : NULL;
+}
+
+kb_strings kb_bundle_targets(kb_arena *arena, const kb_bundle *bundle)
+{
+    kb_strings names = {0};
+    KB_EACH (binary, bundle->binaries) kb_split_words(arena, binary->target, &names);
+    return names;
+}
+
+bool kb_gpu_target_named(kb_arena *arena, const char *spelling, const char **out)
+{
+    static const char digits[] = "0123456789";
+    const char *at = spelling + (kb_starts_with(spelling, "sm_") ? strlen("sm_") : 0);
+    size_t major = strspn(at, digits), minor = at[major] == '.' && strspn(at + major + 1, digits);
+    const char *rest = at + major + 2 * minor;
+    *out = kb_format(arena, "sm_%.*s%.*s", (int)major, at, (int)minor, rest - minor);
+    if (major + minor < 2 || major + minor > 3 || *at == '0') return false;
+    return !*rest ||
+           (kb_equal(rest, "a") && kb_capability_stands_alone(kb_target_capability(*out)));
+}
+
+int kb_target_capability(const char *name)
+{
+    return kb_name_in(name, "sm_* compute_*") ? (int)strtol(strchr(name, '_') + 1, NULL, 10) : 0;
+}
+
+/* How well code for `name` suits the target; 0 if it cannot run there. */
+static int fit(const char *name, const kb_target *target)
+{
+    enum { NEEDS_NO_COMPILING = 10000 };
+    if (!target->is_gpu)
+        return kb_equal(name, KB_MACHINE) +
+               2 * (kb_equal(name, KB_MACHINE "+avx2") && kb_os_has_avx2());
+    int own = kb_target_capability(name), wanted = kb_target_capability(target->name);
+    if (own > wanted) return 0;
+    if (kb_target_is_ptx(name)) return own;
+    bool runs = own == wanted || (own / 10 == wanted / 10 && !kb_capability_stands_alone(own));
+    return runs ? NEEDS_NO_COMPILING + own : 0;
+}
+
+static kb_error *lacks(kb_arena *arena, const kb_bundle *bundle, const kb_target *target)
+{
+    kb_strings names = kb_bundle_targets(arena, bundle);
+    const char *list = kb_joined(arena, &names, ", ");
+    if (!target->is_gpu)
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "it has no code for the CPU (" KB_MACHINE "), only for %s; run it on a "
+                         "GPU, or build it again with cpu among its architectures",
+                         list);
+    bool has_cpu = false;
+    KB_EACH (name, names) has_cpu |= fit(*name, &(kb_target){0}) > 0;
+    return kb_errorf(KB_ERR_UNSUPPORTED,
+                     "it has no code for %s, only for %s; build it again with %d among its "
+                     "architectures%s",
+                     target->name, list, kb_target_capability(target->name),
+                     has_cpu ? ", or use host arrays with device=\"cpu\"" : "");
+}
+
+kb_error *kb_bundle_choose(kb_arena *arena, const kb_bundle *bundle, const kb_target *target,
+                           const kb_binary **out)
+{
+    const kb_binary *chosen = NULL;
+    int best = 0;
+    KB_EACH (binary, bundle->binaries) {
+        kb_strings names = {0};
+        kb_split_words(arena, binary->target, &names);
+        KB_EACH (name, names)
+            if (fit(*name, target) > best) {
+                best = fit(*name, target);
+                chosen = binary;
+            }
+    }
+    if (!chosen) return lacks(arena, bundle, target);
+    if (chosen->library.size && !kb_equal(bundle->machine, KB_MACHINE))
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "its host code is for %s; build it again on " KB_MACHINE, bundle->machine);
+    if (target->cuda_major && chosen->cuda_version / 1000 > target->cuda_major)
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "it was built with CUDA %d, and the driver runs only CUDA %d; update the "
+                         "driver, or build it again with that CUDA",
+                         chosen->cuda_version / 1000, target->cuda_major);
+    *out = chosen;
+    return NULL;
 }

@@ -1,36 +1,40 @@
-/* Code for one target, with its signatures. docs/architecture.md gives the format. */
+/* What is shipped: one source's binaries for several targets. docs/formats.md gives the format. */
 #ifndef KB_BUNDLE_BUNDLE_H
 #define KB_BUNDLE_BUNDLE_H
 
-#include "reflect/interface.h"
-#include "reflect/layout.h"
+#include "base/hash.h"
+#include "bundle/binary.h"
 
-enum { KB_BUNDLE_VERSION = 1 };
-
-/* What code is built for. */
-typedef struct kb_target {
-    char name[32];  /* "sm_90", or "cpu-" and the processor's features. */
-    int cuda_major; /* The newest CUDA that the driver runs; 0 for any. */
-    bool is_gpu, is_checked;
-} kb_target;
-
-/* Which of its accesses to memory a library for the CPU reports: see guest/cpu/hooks.cpp. */
-typedef enum kb_watching { KB_WATCH_NONE, KB_WATCH_VOLATILE, KB_WATCH_ALL } kb_watching;
+#define KB_BUNDLE_MAGIC "KERNBIND"
 
 typedef struct kb_bundle {
-    const char *target;
-    kb_interface interface;
-    /* Kernels alone, for the driver; or else a host library and the thunks that call into it. */
-    kb_bytes cubin, library, thunks;
-    uint32_t guest_version;
-    size_t table_offset;    /* In the library's file: where it expects the core's table. */
-    size_t exports_address; /* In the loaded library: its own table. */
-    kb_watching watching;
-    kb_layout layout; /* Of a watched library. */
+    const char *name;    /* Of its first source file. */
+    const char *machine; /* What its host libraries run on. */
+    kb_hash identity;    /* The program's. */
+    kb_hash code;        /* Of the binaries as they are stored. */
+    KB_LIST(kb_binary) binaries;
 } kb_bundle;
+
+bool kb_is_bundle_file(const char *path); /* By its name or its first bytes. */
 
 kb_bytes kb_bundle_write(kb_arena *arena, kb_bundle *bundle);
 /* The bundle points into `bytes`. */
 kb_error *kb_bundle_read(kb_arena *arena, kb_bytes bytes, kb_bundle *out);
+
+/* The names of all that it has code for. */
+kb_strings kb_bundle_targets(kb_arena *arena, const kb_bundle *bundle);
+/* The binary that suits the target best; the error says what the bundle lacks. */
+kb_error *kb_bundle_choose(kb_arena *arena, const kb_bundle *bundle, const kb_target *target,
+                           const kb_binary **out);
+
+/* Gives "sm_90" for that, "90", "9.0" and "90a"; false for what names no GPU. */
+bool kb_gpu_target_named(kb_arena *arena, const char *spelling, const char **out);
+/* 90 for "sm_90" and "compute_90"; 0 for a CPU. */
+int kb_target_capability(const char *name);
+
+static inline bool kb_target_is_ptx(const char *name) { return kb_starts_with(name, "compute_"); }
+
+/* From Hopper on, code is built for one GPU alone, so that it may use all that GPU has. */
+static inline bool kb_capability_stands_alone(int capability) { return capability >= 90; }
 
 #endif

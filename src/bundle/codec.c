@@ -28,17 +28,20 @@ kb_bytes kb_codec_seal(kb_codec *codec, const char magic[8], uint32_t version)
 kb_error *kb_codec_open(kb_arena *arena, kb_bytes *bytes, const char magic[8], uint32_t version,
                         kb_codec *out)
 {
-    if (bytes->size < HEADER_SIZE || memcmp(bytes->data, magic, 8) != 0)
-        return kb_errorf(KB_ERR_VALUE, "it is not in kernbind's format");
+    if (!kb_codec_has_magic(*bytes, magic))
+        return kb_errorf(KB_ERR_VALUE, "it is damaged, or not in kernbind's format");
     kb_reader reader = kb_reader_at(*bytes, 8);
     uint64_t found = kb_read_uint(&reader, 4), size = kb_read_uint(&reader, 8);
-    if (found != version)
-        return kb_errorf(KB_ERR_VALUE, "its format is version %u, and this kernbind reads %u",
+    if (!reader.failed && found > version)
+        return kb_errorf(KB_ERR_VALUE,
+                         "its format is version %u, and this kernbind reads %u; it was written by "
+                         "a newer kernbind, so upgrade this one",
                          (unsigned)found, version);
     kb_hash expected = {.low = kb_read_uint(&reader, 8)};
     expected.high = kb_read_uint(&reader, 8);
     kb_bytes content = kb_read_bytes(&reader, size);
-    if (reader.failed || !kb_hash_equal(expected, kb_hash_bytes(content.data, content.size)))
+    if (reader.failed) return kb_errorf(KB_ERR_VALUE, "it is damaged: it is cut short");
+    if (found != version || !kb_hash_equal(expected, kb_hash_bytes(content.data, content.size)))
         return kb_errorf(KB_ERR_VALUE, "it is damaged: the checksum does not match");
     *out = (kb_codec){.arena = arena, .in = kb_reader_at(content, 0)};
     *bytes = (kb_bytes){bytes->data + reader.at, bytes->size - reader.at};
@@ -64,6 +67,18 @@ void kb_codec_string(kb_codec *codec, const char **string)
         *string = kb_read_string(&codec->in);
 }
 
+void kb_codec_strings(kb_codec *codec, kb_strings *strings)
+{
+    KB_CODE_LIST(codec, *strings);
+    KB_EACH (string, *strings) kb_codec_string(codec, string);
+}
+
+void kb_codec_hash(kb_codec *codec, kb_hash *hash)
+{
+    KB_CODE_NUMBER(codec, hash->low);
+    KB_CODE_NUMBER(codec, hash->high);
+}
+
 void kb_codec_bytes(kb_codec *codec, kb_bytes *bytes)
 {
     uint64_t size = kb_codec_number(codec, bytes->size);
@@ -73,10 +88,9 @@ void kb_codec_bytes(kb_codec *codec, kb_bytes *bytes)
         *bytes = kb_read_bytes(&codec->in, size);
 }
 
-void *kb_codec_items(kb_codec *codec, void *items, size_t *count, size_t size)
+void *kb_codec_items(kb_codec *codec, size_t *count, size_t size)
 {
     KB_CODE_NUMBER(codec, *count);
-    if (codec->writing) return items;
     if (*count > codec->in.bytes.size - codec->in.at) { /* Each item takes a byte at least. */
         codec->in.failed = true;
         *count = 0;

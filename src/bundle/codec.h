@@ -18,19 +18,30 @@ typedef struct kb_codec {
  * and the content. */
 kb_codec kb_codec_writer(kb_arena *arena);
 kb_bytes kb_codec_seal(kb_codec *codec, const char magic[8], uint32_t version);
+static inline bool kb_codec_has_magic(kb_bytes bytes, const char magic[8])
+{
+    return bytes.size >= 8 && !memcmp(bytes.data, magic, 8);
+}
+
 /* Reads the sealed record at the start of `*bytes`, and moves them past it. */
 kb_error *kb_codec_open(kb_arena *arena, kb_bytes *bytes, const char magic[8], uint32_t version,
                         kb_codec *out);
 
 uint64_t kb_codec_number(kb_codec *codec, uint64_t value);
 void kb_codec_string(kb_codec *codec, const char **string);
+void kb_codec_strings(kb_codec *codec, kb_strings *strings);
+void kb_codec_hash(kb_codec *codec, kb_hash *hash);
 void kb_codec_bytes(kb_codec *codec, kb_bytes *bytes);
-void *kb_codec_items(kb_codec *codec, void *items, size_t *count, size_t size);
+void *kb_codec_items(kb_codec *codec, size_t *count, size_t size); /* Only reads. */
 
-#define KB_CODE_NUMBER(codec, field) \
-    ((field) = (__typeof__(field))kb_codec_number(codec, (uint64_t)(field)))
+/* Writing leaves the field alone, since other threads may be reading it. */
+#define KB_CODE_NUMBER(codec, field)                                    \
+    ((codec)->writing ? (void)kb_codec_number(codec, (uint64_t)(field)) \
+                      : (void)((field) = (__typeof__(field))kb_codec_number(codec, 0)))
 /* Codes the count, and makes room when reading. The caller then codes each item. */
-#define KB_CODE_LIST(codec, list) \
-    ((list).items = kb_codec_items(codec, (list).items, &(list).count, sizeof(*(list).items)))
+#define KB_CODE_LIST(codec, list)                     \
+    ((codec)->writing                                 \
+         ? (void)kb_codec_number(codec, (list).count) \
+         : (void)((list).items = kb_codec_items(codec, &(list).count, sizeof(*(list).items))))
 
 #endif

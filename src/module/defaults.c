@@ -62,6 +62,23 @@ static bool read_literal(const kb_type *type, const char *text, kb_value *out)
     return type->kind == KB_KIND_SCALAR && !err;
 }
 
+bool kb_default_is_literal(const kb_param *param)
+{
+    return read_literal(param->type, param->default_text, &(kb_value){0});
+}
+
+kb_probe kb_default_probe(kb_arena *arena, const kb_interface *interface,
+                          const kb_signature *signature, const kb_param *param)
+{
+    const kb_signature *declared =
+        signature->flags & KB_SIGNATURE_INSTANCE ? kb_template_of(interface, signature) : NULL;
+    kb_strings arguments = kb_template_arguments(arena, signature->full_name);
+    if (!declared) declared = signature;
+    /* gcc's names leave out the last arguments where they are the defaults. */
+    while (arguments.count < declared->template_params.count) KB_APPEND(arena, arguments, NULL);
+    return kb_probe_default(arena, declared, arguments.items, param);
+}
+
 static bool holds_address(const kb_value *value)
 {
     bool found = value->kind == KB_VALUE_POINTER;
@@ -75,12 +92,19 @@ static kb_error *evaluate(kb_module *module, const kb_overload *overload, const 
                           kb_value *out)
 {
     const kb_type *type = kb_type_without_reference(param->type);
-    kb_probe probe = kb_probe_default(&module->arena,
-                                      overload->declared ? overload->declared : overload->signature,
-                                      overload->arguments, param);
-    kb_unit *unit;
-    KB_TRY(kb_module_unit(module, module->device, &probe, &unit));
-    const kb_global *global = kb_unit_global(unit, &(kb_global){KB_PROBE_VALUE, .type = type});
+    kb_unit *unit = module->home;
+    const char *name = KB_PROBE_VALUE;
+    if (kb_module_compiles(module)) {
+        kb_probe probe =
+            overload->declared
+                ? kb_probe_default(&module->arena, overload->declared, overload->arguments, param)
+                : kb_default_probe(&module->arena, &unit->binary.interface, overload->signature,
+                                   param);
+        KB_TRY(kb_module_unit(module, module->device, &probe, &unit));
+    } else {
+        name = kb_format(&module->arena, KB_PROBE_VALUE "%zu", param->default_probe);
+    }
+    const kb_global *global = kb_unit_global(unit, &(kb_global){name, .type = type});
     if (!global) return kb_errorf(KB_ERR_UNSUPPORTED, "the compiler did not describe it");
     unsigned char *bytes = kb_alloc(&module->arena, type->size, 1);
     KB_TRY(kb_unit_transfer(unit, global, bytes, false));

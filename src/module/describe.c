@@ -1,8 +1,9 @@
-/* Functions and compilers as values, for programs to read. */
+/* Modules, functions and compilers as values, for programs to read. */
 #include "module/module.h"
 
 typedef struct description {
     kb_arena arena;
+    kb_module *module;
     kb_function *function;
     kb_load_options options;
     kb_result *result;
@@ -31,10 +32,28 @@ static kb_value list(const char *name, values items)
     return (kb_value){KB_VALUE_LIST, .name = name, .as.list = {items.items, items.count}};
 }
 
+static kb_value texts(kb_arena *arena, const char *name, const kb_strings *strings)
+{
+    values items = {0};
+    KB_EACH (string, *strings) KB_APPEND(arena, items, text(NULL, *string));
+    return items.count ? list(name, items) : text(name, NULL);
+}
+
 static kb_value record(kb_arena *arena, const kb_value *items, size_t count)
 {
     return (kb_value){KB_VALUE_RECORD,
                       .as.list = {kb_copy(arena, items, count * sizeof *items), count}};
+}
+
+static const char *kind_name(const kb_type *type)
+{
+    static const char *const names[] = {
+        [KB_KIND_VOID] = "void",           [KB_KIND_SCALAR] = "scalar",
+        [KB_KIND_ENUM] = "enum",           [KB_KIND_POINTER] = "pointer",
+        [KB_KIND_REFERENCE] = "reference", [KB_KIND_ARRAY] = "array",
+        [KB_KIND_VECTOR] = "vector",       [KB_KIND_STRUCT] = "struct",
+        [KB_KIND_OPAQUE] = "opaque"};
+    return type && type->kind < KB_COUNT(names) ? names[type->kind] : NULL;
 }
 
 /* A template's has only its text to go by. */
@@ -58,15 +77,44 @@ static kb_value describe_param(kb_arena *arena, const kb_function *function, con
                                       param->bare_type)),
         text("default", param->default_text),
         text("dtype", number ? kb_dtype_name(number->dtype) : NULL),
+        text("base", inner ? inner->name : NULL),
+        text("kind", kind_name(inner)),
         flag("is_pointer", is_pointer),
+        flag("is_reference",
+             type ? type->kind == KB_KIND_REFERENCE : strchr(param->bare_type, '&') != NULL),
         flag("is_writable", is_pointer && !to_const),
         flag("is_text", inner && (inner->flags & KB_TYPE_CHAR)),
         flag("is_stream", is_stream)};
     return record(arena, items, KB_COUNT(items));
 }
 
+static kb_value instances_of(kb_arena *arena, const kb_module *module, const kb_signature *declared)
+{
+    kb_strings names = {0};
+    for (size_t i = 0; declared->template_params.count && i < module->built_instances.count; i++) {
+        const kb_signature *instance = module->built_instances.items[i]->signature;
+        if (kb_template_of(&module->home->binary.interface, instance) == declared)
+            KB_APPEND(arena, names, instance->full_name);
+    }
+    return texts(arena, "instances", &names);
+}
+
+static kb_value describe_result(kb_arena *arena, const kb_function *function,
+                                const kb_signature *signature)
+{
+    const kb_type *type = signature->result;
+    const char *spelling = signature->result_spelling;
+    bool is_none = type ? type->kind == KB_KIND_VOID || (type->flags & KB_TYPE_STATUS)
+                        : (signature->flags & KB_SIGNATURE_KERNEL) || kb_equal(spelling, "void");
+    if (is_none) return text("result", NULL);
+    kb_value result =
+        describe_param(arena, function, &(kb_param){"", type, spelling, spelling, "", spelling});
+    result.name = "result";
+    return result;
+}
+
 static kb_value describe_overload(kb_arena *arena, const kb_function *function,
-                                  const kb_signature *signature)
+                                  const kb_signature *signature, const char *refusal)
 {
     values params = {0}, template_params = {0};
     kb_text printed = kb_text_new(arena);
@@ -76,13 +124,16 @@ static kb_value describe_overload(kb_arena *arena, const kb_function *function,
     KB_EACH (param, signature->template_params)
         KB_APPEND(arena, template_params, text(NULL, param->name));
     kb_value items[] = {text("signature", printed.data),
+                        text("symbol", signature->symbol),
                         text("doc", signature->doc),
                         text("location", signature->location),
                         text("returns", signature->result_spelling),
-                        text("refusal", signature->refusal),
+                        text("refusal", refusal),
                         flag("is_kernel", signature->flags & KB_SIGNATURE_KERNEL),
                         list("template_parameters", template_params),
-                        list("parameters", params)};
+                        instances_of(arena, function->module, signature),
+                        list("parameters", params),
+                        describe_result(arena, function, signature)};
     return record(arena, items, KB_COUNT(items));
 }
 
@@ -94,7 +145,7 @@ static const char *missing_symbol(description *d, kb_overload *overload)
     bool may_lack = false;
     for (size_t i = 0; !overload->probe.text && i < signature->imports.count; i++)
         may_lack |=
-            module->home->bundle.interface.imports.items[signature->imports.items[i]].flags &
+            module->home->binary.interface.imports.items[signature->imports.items[i]].flags &
             KB_IMPORT_DYNAMIC;
     if (!may_lack || module->inspect_only || *signature->refusal) return signature->refusal;
     const kb_binding *binding;
@@ -109,11 +160,10 @@ static kb_error *describe_function(void *context)
 {
     description *d = context;
     values overloads = {0};
-    KB_EACH (overload, d->function->overloads) {
-        kb_signature signature = *(*overload)->signature;
-        signature.refusal = missing_symbol(d, *overload);
-        KB_APPEND(&d->arena, overloads, describe_overload(&d->arena, d->function, &signature));
-    }
+    KB_EACH (overload, d->function->overloads)
+        KB_APPEND(&d->arena, overloads,
+                  describe_overload(&d->arena, d->function, (*overload)->signature,
+                                    missing_symbol(d, *overload)));
     d->result = kb_result_new(&d->arena);
     d->result->value = list(NULL, overloads);
     return NULL;
@@ -126,6 +176,29 @@ kb_error *kb_function_describe(kb_function *function, kb_result **out_result)
     return kb_result_finish(&d.arena, d.result, err, out_result);
 }
 
+static kb_error *describe_module(void *context)
+{
+    description *d = context;
+    const kb_binary *binary = &d->module->home->binary;
+    kb_strings targets = kb_bundle_targets(&d->arena, &d->module->shipment.bundle);
+    kb_value items[] = {text("origin", d->module->origin->kind),
+                        text("target", binary->target),
+                        texts(&d->arena, "targets", &targets),
+                        version("cuda_version", binary->cuda_version),
+                        texts(&d->arena, "needs", &binary->needs),
+                        texts(&d->arena, "problems", &d->module->borrowed.problems)};
+    d->result = kb_result_new(&d->arena);
+    d->result->value = record(&d->arena, items, KB_COUNT(items));
+    return NULL;
+}
+
+kb_error *kb_module_describe(kb_module *module, kb_result **out_result)
+{
+    description d = {.module = module};
+    kb_error *err = kb_arena_run(&d.arena, describe_module, &d);
+    return kb_result_finish(&d.arena, d.result, err, out_result);
+}
+
 static kb_error *describe_tools(void *context)
 {
     description *d = context;
@@ -134,12 +207,9 @@ static kb_error *describe_tools(void *context)
     kb_error_free(err);
     int driver = kb_backend_cuda.version();
     kb_tools tools = kb_tools_find(&d->arena, &d->options, driver / 1000);
-    values cxx = {0};
-    KB_EACH (word, tools.cxx) KB_APPEND(&d->arena, cxx, text(NULL, *word));
-    kb_value items[] = {
-        version("driver", driver),  text("gpu_problem", problem),
-        text("nvrtc", tools.nvrtc), version("nvrtc_version", tools.nvrtc_version),
-        text("nvcc", tools.nvcc),   cxx.count ? list("cxx", cxx) : text("cxx", NULL)};
+    kb_value items[] = {version("driver", driver),  text("gpu_problem", problem),
+                        text("nvrtc", tools.nvrtc), version("nvrtc_version", tools.nvrtc_version),
+                        text("nvcc", tools.nvcc),   texts(&d->arena, "cxx", &tools.cxx)};
     d->result = kb_result_new(&d->arena);
     d->result->value = record(&d->arena, items, KB_COUNT(items));
     return NULL;
@@ -147,8 +217,7 @@ static kb_error *describe_tools(void *context)
 
 kb_error *kb_tools_describe(const kb_load_options *options, kb_result **out_result)
 {
-    description d = {0};
-    if (options) kb_copy_sized(&d.options, options, sizeof d.options, options->struct_size);
+    description d = {.options = kb_known_options(options)};
     kb_error *err = kb_arena_run(&d.arena, describe_tools, &d);
     return kb_result_finish(&d.arena, d.result, err, out_result);
 }

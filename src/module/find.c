@@ -25,14 +25,14 @@ static size_t distance(const char *a, const char *b)
     return row[width];
 }
 
-static kb_error *unknown(const kb_module *module, const char *name)
+__attribute__((returns_nonnull)) static kb_error *unknown(const kb_interface *interface,
+                                                          const char *title, const char *name)
 {
     const char *nearest = NULL, *own = kb_unqualified(name);
     size_t least = SIZE_MAX;
-    const kb_interface *interface = &module->home->bundle.interface;
-    size_t functions = module->functions.count, globals = interface->globals.count;
+    size_t functions = interface->signatures.count, globals = interface->globals.count;
     for (size_t i = 0; i < functions + globals + interface->types.count; i++) {
-        const char *known = i < functions ? module->functions.items[i]->name
+        const char *known = i < functions ? interface->signatures.items[i].name
                             : i < functions + globals
                                 ? interface->globals.items[i - functions].name
                                 : interface->types.items[i - functions - globals].name;
@@ -42,33 +42,43 @@ static kb_error *unknown(const kb_module *module, const char *name)
             nearest = known;
         }
     }
-    const char *path = module->program.snapshot.files.items[0].path;
     if (least <= 1 + strlen(own) / 3)
-        return kb_errorf(KB_ERR_NAME, "%s has no '%s'; did you mean '%s'?", path, name, nearest);
+        return kb_errorf(KB_ERR_NAME, "%s has no '%s'; did you mean '%s'?", title, name, nearest);
     return kb_errorf(KB_ERR_NAME,
                      "%s has no '%s'; dir() lists what it has (a __device__ function cannot be "
                      "called from the host)",
-                     path, name);
+                     title, name);
 }
 
-/* Namespaces may be left out where that is unambiguous. */
+kb_error *kb_signature_named(const kb_interface *interface, const char *title, const char *name,
+                             const kb_signature **out)
+{
+    KB_EACH (signature, interface->signatures)
+        if (kb_equal((*out = signature)->name, kb_starts_with(name, "::") ? name + 2 : name))
+            return NULL;
+    *out = NULL;
+    size_t size = strlen(name);
+    KB_EACH (signature, interface->signatures) {
+        const char *own = signature->name;
+        size_t own_size = strlen(own);
+        if (own_size < size + 2 || own[own_size - size - 1] != ':' || !kb_ends_with(own, name))
+            continue;
+        if (*out && !kb_equal((*out)->name, own))
+            return kb_errorf(KB_ERR_NAME, "'%s' is ambiguous: write '%s' or '%s'", name,
+                             (*out)->name, own);
+        if (!*out) *out = signature;
+    }
+    return *out ? NULL : unknown(interface, title, name);
+}
+
 static kb_error *find_by_name(const kb_module *module, const char *name, kb_function **out)
 {
     bool is_absolute = kb_starts_with(name, "::");
     if ((*out = kb_map_get(&module->by_name, is_absolute ? name + 2 : name))) return NULL;
-    size_t size = strlen(name);
-    KB_EACH (function, module->functions) {
-        const char *own = (*function)->name;
-        size_t own_size = strlen(own);
-        if (own_size < size + 2 || own[own_size - size - 1] != ':' ||
-            !kb_equal(own + own_size - size, name))
-            continue;
-        if (*out)
-            return kb_errorf(KB_ERR_NAME, "'%s' is ambiguous: write '%s' or '%s'", name,
-                             (*out)->name, own);
-        *out = *function;
-    }
-    return *out ? NULL : unknown(module, name);
+    const kb_signature *signature;
+    KB_TRY(kb_signature_named(&module->home->binary.interface, module->title, name, &signature));
+    *out = kb_map_get(&module->by_name, signature->name);
+    return NULL;
 }
 
 typedef struct search {
@@ -90,18 +100,22 @@ static kb_error *find_spelled(void *context)
     /* An unknown name may be a template that a macro hides, so the compiler is still asked. */
     kb_function *general;
     kb_error *no_such_name = find_by_name(module, s->name, &general);
+    if (no_such_name && !kb_module_compiles(module)) return no_such_name;
     kb_error_free(no_such_name);
     if (no_such_name) general = NULL;
     const char *spelling = kb_format(arena, "%s%s", general ? general->name : s->name,
                                      s->spelling + strcspn(s->spelling, "<("));
     kb_overload *overload = kb_module_built_instance(module, spelling);
-    size_t unit = general ? general->overloads.items[0]->signature->unit : 0;
-    kb_error *err =
-        overload
-            ? NULL
-            : kb_overload_from_probe(module, kb_probe_spelling(arena, spelling, unit), &overload);
-    if (err && general) return kb_error_prefix(err, "building %s: ", spelling);
-    if (err) return kb_error_first(find_by_name(module, s->name, &general), err);
+    if (!overload && general && !kb_module_compiles(module))
+        KB_TRY(kb_match_spelling(module, general, spelling, &overload));
+    if (!overload) {
+        size_t unit = general ? general->overloads.items[0]->signature->unit : 0;
+        kb_probe probe = kb_probe_spelling(arena, spelling, unit);
+        kb_error *err = kb_overload_from_probe(module, probe, &overload);
+        if (err && general) return kb_error_prefix(err, "building %s: ", spelling);
+        if (err) return kb_error_first(find_by_name(module, s->name, &general), err);
+        KB_APPEND(arena, module->requests, {spelling, probe});
+    }
 
     kb_function *function = KB_NEW(arena, kb_function);
     *function = (kb_function){module, overload->signature->full_name, spelling};

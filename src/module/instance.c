@@ -113,11 +113,13 @@ static const char *instance_name(kb_arena *arena, const kb_signature *declared,
                                  const char *const *arguments)
 {
     size_t count = declared->template_params.count;
+    if (!count) return declared->name;
+    while (count && !arguments[count - 1]) count--;
     kb_text name = kb_text_new(arena);
-    kb_text_put(&name, declared->name);
+    kb_text_printf(&name, "%s<", declared->name);
     for (size_t i = 0; i < count; i++)
-        kb_text_printf(&name, "%s%s%s", i ? ", " : "<", arguments[i] ? arguments[i] : "default",
-                       i + 1 == count ? ">" : "");
+        kb_text_printf(&name, "%s%s", i ? ", " : "", arguments[i] ? arguments[i] : "default");
+    kb_text_put(&name, ">");
     return name.data;
 }
 
@@ -141,13 +143,19 @@ static kb_error *build_instance(instantiation *n, const char *const *arguments)
     kb_arena *arena = &n->module->arena;
     const kb_signature *declared = n->unbuilt->signature;
     const char *name = instance_name(arena, declared, arguments);
+    kb_overload *built = NULL;
+    if (!kb_module_compiles(n->module)) {
+        KB_TRY(kb_match_instance(n->module, declared, arguments, name, &built));
+        n->found = kb_overload_new(n->module, built->signature);
+        return NULL;
+    }
     kb_probe probe = kb_probe_instance(arena, declared, arguments, n->unbuilt->has_namesakes);
-    const kb_overload *built =
-        n->unbuilt->has_namesakes ? NULL : kb_module_built_instance(n->module, name);
+    if (!n->unbuilt->has_namesakes) built = kb_module_built_instance(n->module, name);
     kb_error *err = built ? NULL : kb_overload_from_probe(n->module, probe, &n->found);
     if (err) return kb_error_prefix(err, "building %s: ", name);
     if (built) n->found = kb_overload_new(n->module, built->signature);
     n->found->probe = probe;
+    KB_APPEND(arena, n->module->requests, {name, probe});
     return NULL;
 }
 

@@ -50,7 +50,7 @@ static kb_function *function_named(kb_module *module, const char *name)
 static void list_functions(kb_module *module)
 {
     kb_arena *arena = &module->arena;
-    KB_EACH (signature, module->home->bundle.interface.signatures) {
+    KB_EACH (signature, module->home->binary.interface.signatures) {
         kb_overload *overload = kb_overload_new(module, signature);
         kb_function *function = function_named(module, signature->name);
         if (signature->flags & KB_SIGNATURE_INSTANCE)
@@ -83,9 +83,8 @@ static kb_error *choose_target(kb_module *module, const kb_load_options *options
 {
     const char *arch = options->arch;
     if (arch) {
-        size_t digits = kb_starts_with(arch, "sm_") ? strspn(arch + 3, "0123456789") : 0;
-        if (digits < 2 || digits > 3 || arch[3 + digits])
-            return kb_errorf(KB_ERR_VALUE, "arch is '%s'; it must be like 'sm_90'", arch);
+        if (!kb_gpu_target_named(&module->arena, options->arch, &arch))
+            return kb_errorf(KB_ERR_VALUE, "arch is '%s'; it must be like 'sm_90'", options->arch);
         module->inspect_only = module->target.is_gpu = true;
         module->device = (kb_device){&kb_backend_cuda, 0};
         snprintf(module->target.name, sizeof module->target.name, "%s", arch);
@@ -94,6 +93,8 @@ static kb_error *choose_target(kb_module *module, const kb_load_options *options
     }
     module->device_name = kb_device_named(module->device);
     if (arch) return NULL;
+    module->inspect_only = options->flags & KB_LOAD_INSPECT;
+    if (module->inspect_only) return kb_device_require(module->device, &module->target);
     if (kb_wants_checks(options) && module->device.backend != &kb_backend_cpu)
         return kb_checks_need_cpu(module->device);
     KB_TRY(kb_device_require(module->device, &module->target));
@@ -105,24 +106,39 @@ static kb_error *load(void *context)
 {
     loading *l = context;
     kb_module *module = l->module;
+    module->program.callbacks = kb_program_callbacks(&l->options);
+    module->device_option =
+        kb_copy_string(&module->arena, l->options.device ? l->options.device : "auto");
     KB_TRY(l->fill(module, &l->options, l->context));
+    if (l->options.headers && *l->options.headers && module->origin != &kb_origin_library)
+        return kb_errorf(KB_ERR_VALUE,
+                         "headers= describes a shared library, and %s is a %s, which needs none",
+                         module->title, module->origin->kind);
     l->options.device = module->device_option;
+    const char *setting = kb_os_variable("KERNBIND_DEVICE");
+    if (module->prefers_cpu && kb_equal(module->device_option, "auto") &&
+        (!setting || kb_equal(setting, "auto")))
+        l->options.device = "cpu";
     if (kb_equal(module->device_option, CHECKED)) {
         l->options.device = "cpu";
         l->options.flags |= KB_LOAD_CHECK;
     }
     KB_TRY(choose_target(module, &l->options));
+    if (module->target.is_checked && !kb_module_compiles(module))
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "%s is a %s, and checks are compiled into the code; load its source",
+                         module->title, module->origin->kind);
     if (l->options.flags & KB_LOAD_CHECK) module->device_option = CHECKED;
     KB_TRY(kb_module_unit(module, module->device, NULL, &module->home));
     list_functions(module);
-    KB_EACH (global, module->home->bundle.interface.globals)
-        if (!(global->flags & KB_GLOBAL_LOCAL))
+    KB_EACH (global, module->home->binary.interface.globals)
+        if (!(global->flags & KB_GLOBAL_LOCAL) && !kb_starts_with(global->name, KB_PROBE_VALUE))
             KB_APPEND(&module->arena, module->variables, {module, global});
     atomic_store(&module->last_device, &module->device);
     return NULL;
 }
 
-static kb_load_options known_options(const kb_load_options *options)
+kb_load_options kb_known_options(const kb_load_options *options)
 {
     kb_load_options known = {0};
     if (options) kb_copy_sized(&known, options, sizeof known, options->struct_size);
@@ -131,7 +147,7 @@ static kb_load_options known_options(const kb_load_options *options)
 
 kb_error *kb_device_choose(const kb_load_options *options, int *out_ordinal)
 {
-    kb_load_options known = known_options(options);
+    kb_load_options known = kb_known_options(options);
     kb_device device;
     KB_TRY(kb_device_select(&known, &device));
     *out_ordinal = kb_device_number(device);
@@ -145,7 +161,7 @@ kb_error *kb_module_create(const kb_load_options *options,
 {
     loading *l = &(loading){NULL, fill, context};
     *out_module = NULL;
-    l->options = known_options(options);
+    l->options = kb_known_options(options);
     if (!(l->module = calloc(1, sizeof *l->module))) return kb_error_no_memory();
     atomic_init(&l->module->refs, 1);
     kb_error *err = kb_module_locked(l->module, load, l);
@@ -156,13 +172,30 @@ kb_error *kb_module_create(const kb_load_options *options,
     return err;
 }
 
+static kb_error *compile(kb_module *module, const kb_target *target, const kb_probe *probe,
+                         kb_binary *out)
+{
+    return kb_build(&module->arena, &module->program, target, probe, out);
+}
+
+static kb_error *code_source(kb_codec *codec, kb_module *module)
+{
+    kb_program_code(codec, &module->program, 1);
+    if (!codec->writing && !codec->in.failed)
+        module->title = module->program.snapshot.files.items[0].path;
+    return NULL;
+}
+
+const kb_origin kb_origin_source = {"source", "KBMODULE", NULL, compile, code_source};
+
 static kb_error *read_sources(kb_module *module, const kb_load_options *options, void *context)
 {
     const sources *s = context;
-    module->device_option =
-        kb_copy_string(&module->arena, options->device ? options->device : "auto");
-    return kb_program_init(&module->arena, s->paths, s->path_count, s->text, options,
-                           &module->program);
+    KB_TRY(kb_program_init(&module->arena, s->paths, s->path_count, s->text, options,
+                           &module->program));
+    module->origin = &kb_origin_source;
+    module->title = module->program.snapshot.files.items[0].path;
+    return NULL;
 }
 
 kb_error *kb_module_load(const char *const *paths, size_t path_count,
@@ -170,6 +203,10 @@ kb_error *kb_module_load(const char *const *paths, size_t path_count,
 {
     *out_module = NULL;
     if (!path_count) return kb_errorf(KB_ERR_VALUE, "there is no file to load");
+    if (path_count == 1 && kb_is_bundle_file(*paths))
+        return kb_module_create(options, kb_module_open_bundle, (void *)*paths, out_module);
+    if (path_count == 1 && kb_is_library_file(*paths))
+        return kb_module_create(options, kb_module_open_library, (void *)*paths, out_module);
     return kb_module_create(options, read_sources, &(sources){paths, path_count}, out_module);
 }
 
@@ -178,6 +215,12 @@ kb_error *kb_module_load_source(const char *text, size_t size, const kb_load_opt
 {
     return kb_module_create(options, read_sources,
                             &(sources){.text = {(const unsigned char *)text, size}}, out_module);
+}
+
+kb_error *kb_module_load_bundle(const void *bytes, size_t size, const kb_load_options *options,
+                                kb_module **out_module)
+{
+    return kb_module_create(options, kb_module_take_bundle, &(kb_bytes){bytes, size}, out_module);
 }
 
 void kb_module_retain(kb_module *module)
@@ -220,7 +263,7 @@ const char *kb_module_variable(kb_module *module, size_t index, kb_variable **ou
 
 const char *kb_module_type(kb_module *module, size_t index, const kb_type **out_type)
 {
-    const kb_interface *interface = &module->home->bundle.interface;
+    const kb_interface *interface = &module->home->binary.interface;
     *out_type = index < interface->types.count ? interface->types.items[index].type : NULL;
     return *out_type ? interface->types.items[index].name : NULL;
 }

@@ -16,7 +16,7 @@
 typedef struct kb_unit {
     kb_device device;
     const char *probe; /* "" for the source as it is. */
-    kb_bundle bundle;
+    kb_binary binary;
     kb_image *image; /* NULL in a module that is only inspected. */
     struct kb_unit *next;
 } kb_unit;
@@ -63,11 +63,53 @@ struct kb_variable {
     unsigned char *written; /* The last value assigned, for devices that load the module later. */
 };
 
+/* Where a module's code comes from. */
+typedef struct kb_origin {
+    const char *kind;
+    const char *magic; /* Of its saved modules. */
+    /* For an origin that cannot compile, what gets a function that it lacks; else NULL. */
+    const char *mend;
+    /* Only an origin that compiles is given a probe. The binary lives in the module's arena. */
+    kb_error *(*binary)(kb_module *module, const kb_target *target, const kb_probe *probe,
+                        kb_binary *out);
+    /* Writes or reads what a saved module needs of it. What is read lives as long as the module. */
+    kb_error *(*code)(kb_codec *codec, kb_module *module);
+} kb_origin;
+
+extern const kb_origin kb_origin_source, kb_origin_bundle, kb_origin_library;
+
+/* An instance that was built after loading. */
+typedef struct kb_request {
+    const char *spelling;
+    kb_probe probe;
+} kb_request;
+
+typedef KB_LIST(kb_request) kb_requests;
+
+typedef struct kb_shipment { /* A bundle, as its module holds it. */
+    kb_bytes bytes;
+    const char *folder; /* That held its file; or "". */
+    kb_bundle bundle;
+} kb_shipment;
+
+typedef struct kb_borrowed { /* A library that was built elsewhere, as its module holds it. */
+    const char *path;
+    bool is_known;
+    kb_hash hash;        /* Of its content, once that is known. */
+    kb_binary binary;    /* For every device. */
+    kb_strings problems; /* That would keep it from loading; only if it is inspected. */
+} kb_borrowed;
+
 struct kb_module {
     atomic_uint refs;
     kb_os_mutex mutex;
     kb_arena arena;
-    kb_program program;
+    const kb_origin *origin;
+    const char *title;  /* For messages: its first file. */
+    kb_program program; /* A library's has its headers; a bundle's, only callbacks and hashes. */
+    kb_shipment shipment;
+    kb_borrowed borrowed;
+    bool prefers_cpu;          /* It has nothing for a GPU, so "auto" means the CPU. */
     const char *device_option; /* As it was asked for, such as "auto". */
     kb_device device;
     kb_device_name device_name;
@@ -78,15 +120,59 @@ struct kb_module {
     _Atomic(const kb_device *) last_device; /* Whose variables are the ones to read. */
     KB_LIST(kb_function *) functions;
     KB_LIST(kb_overload *) built_instances; /* Those that the source itself instantiates. */
+    kb_requests requests;
     KB_LIST(kb_variable) variables;
     kb_map by_name; /* To functions; also by spellings and specialisations met since. */
 };
 
-/* Makes a module from the program that `fill` puts in it, with its device_option. */
+static inline bool kb_module_compiles(const kb_module *module) { return !module->origin->mend; }
+
+/* The caller's options, which may be NULL, at this release's size. */
+kb_load_options kb_known_options(const kb_load_options *options);
+
+/* Makes a module whose origin `fill` sets, with its title and what else that needs. */
 kb_error *kb_module_create(const kb_load_options *options,
                            kb_error *(*fill)(kb_module *module, const kb_load_options *options,
                                              void *context),
                            void *context, kb_module **out_module);
+
+/* shipped.c. The first two are fills, from a path and from a kb_bytes. */
+kb_error *kb_module_open_bundle(kb_module *module, const kb_load_options *options, void *path);
+kb_error *kb_module_take_bundle(kb_module *module, const kb_load_options *options, void *bytes);
+/* Refuses the options that only a compiler could follow. */
+kb_error *kb_refuse_compiler_options(const kb_module *module, const kb_load_options *options);
+
+/* Loads one of NVIDIA's libraries from where the caller's `locate` finds it. Returns whether the
+ * name is one of theirs. */
+bool kb_provide_nvidia(kb_module *module, const char *name);
+
+/* prebuilt.c: a fill, from a path. */
+kb_error *kb_module_open_library(kb_module *module, const kb_load_options *options, void *path);
+
+/* ship.c. `contents` may be NULL, and `archs` serves where it names none. `requests` are the
+ * instances that a module in use has needed; with none known, NULL, a bare template warns. */
+kb_error *kb_ship(kb_arena *arena, const kb_program *program, const kb_bundle_options *contents,
+                  const char *const *archs, const kb_requests *requests, kb_bytes *out);
+
+/* match.c: functions that are already built, by spelling alone. The last two need the mutex. */
+/* The template arguments in a name, as C++; none if it has no brackets. */
+kb_strings kb_template_arguments(kb_arena *arena, const char *name);
+/* The template that an instance was made from; or NULL. */
+const kb_signature *kb_template_of(const kb_interface *interface, const kb_signature *instance);
+kb_error *kb_match_instance(kb_module *module, const kb_signature *declared,
+                            const char *const *arguments, const char *name, kb_overload **out);
+/* `spelling` has the function's whole name, and then template arguments, parameters or both. */
+kb_error *kb_match_spelling(kb_module *module, const kb_function *function, const char *spelling,
+                            kb_overload **out);
+
+/* Finds a signature by its name, in which namespaces may be left out where that is unambiguous.
+ * `title` is for the message. */
+kb_error *kb_signature_named(const kb_interface *interface, const char *title, const char *name,
+                             const kb_signature **out);
+bool kb_default_is_literal(const kb_param *param);
+/* Asks for a default of a built function. An instance's name gives its template arguments. */
+kb_probe kb_default_probe(kb_arena *arena, const kb_interface *interface,
+                          const kb_signature *signature, const kb_param *param);
 
 KB_COLD __attribute__((returns_nonnull)) kb_error *kb_checks_need_cpu(kb_device device);
 

@@ -1,9 +1,10 @@
-/* A module as bytes. They hold source, not compiled code, so they suit any device and any later
- * release. docs/architecture.md gives the format. */
+/* A module as bytes: what its origin needs, and its variables. docs/formats.md gives the format. */
 #include "module/module.h"
 
-static const char MAGIC[] = "KBMODULE";
 enum { VERSION = 1 };
+
+static const kb_origin *const origins[] = {&kb_origin_source, &kb_origin_bundle,
+                                           &kb_origin_library};
 
 typedef struct saved_variable {
     const char *name;
@@ -14,21 +15,25 @@ typedef struct saved_variable {
 typedef struct saved {
     kb_arena scratch;
     kb_module *module;
+    kb_module *stored; /* Whose origin is written. */
+    const kb_bundle_options *contents;
+    kb_requests requests;
     kb_bytes bytes;
     KB_LIST(saved_variable) variables;
     kb_result *result;
 } saved;
 
-static void code(kb_codec *codec, const char **device, kb_program *program, saved *s)
+static kb_error *code(kb_codec *codec, kb_module *module, saved *s)
 {
-    kb_codec_string(codec, device);
-    kb_program_code(codec, program);
+    kb_codec_string(codec, &module->device_option);
+    KB_TRY(module->origin->code(codec, module));
     KB_CODE_LIST(codec, s->variables);
     KB_EACH (variable, s->variables) {
         kb_codec_string(codec, &variable->name);
         KB_CODE_NUMBER(codec, variable->size);
         kb_codec_bytes(codec, &variable->bytes);
     }
+    return NULL;
 }
 
 static bool is_plain(const kb_type *type)
@@ -43,22 +48,31 @@ static bool is_plain(const kb_type *type)
 
 static bool travels(const kb_global *global)
 {
-    return !(global->flags & KB_GLOBAL_READ_ONLY) && is_plain(global->type);
+    return !(global->flags & (KB_GLOBAL_READ_ONLY | KB_GLOBAL_PREBUILT)) && is_plain(global->type);
 }
 
 static kb_error *write_module(void *context)
 {
     saved *s = context;
     kb_codec codec = kb_codec_writer(&s->scratch);
-    code(&codec, &s->module->device_option, &s->module->program, s);
-    s->bytes = kb_codec_seal(&codec, MAGIC, VERSION);
+    KB_TRY(code(&codec, s->stored, s));
+    s->bytes = kb_codec_seal(&codec, s->stored->origin->magic, VERSION);
     return NULL;
+}
+
+/* A full scratch must not leave the lock held. */
+static kb_error *with_lock(saved *s, kb_error *(*body)(void *context))
+{
+    kb_os_lock(&s->module->mutex);
+    kb_error *err = kb_arena_run(&s->scratch, body, s);
+    kb_os_unlock(&s->module->mutex);
+    return err;
 }
 
 static kb_error *save(void *context)
 {
     saved *s = context;
-    const kb_program *program = &s->module->program;
+    const kb_program *program = &s->stored->program;
     KB_EACH (variable, s->module->variables) {
         if (!travels(variable->global)) continue;
         size_t size = variable->global->type->size, used = size;
@@ -72,11 +86,7 @@ static kb_error *save(void *context)
             program->callbacks.context,
             "the saved module lacks the headers that are named by a macro, by __has_include or "
             "by -include; they must be at the same paths wherever it is restored");
-    /* The codec stores each field as it reads it. A full scratch must not leave the lock held. */
-    kb_os_lock(&s->module->mutex);
-    kb_error *err = kb_arena_run(&s->scratch, write_module, s);
-    kb_os_unlock(&s->module->mutex);
-    if (err) return err;
+    KB_TRY(with_lock(s, write_module)); /* The codec stores each field as it reads it. */
     s->result = kb_result_new(&s->scratch);
     s->result->value =
         (kb_value){KB_VALUE_STRING, .as.string = {(const char *)s->bytes.data, s->bytes.size}};
@@ -85,19 +95,53 @@ static kb_error *save(void *context)
 
 kb_error *kb_module_save(kb_module *module, kb_result **out_result)
 {
-    saved s = {.module = module};
+    saved s = {.module = module, .stored = module};
     kb_error *err = kb_arena_run(&s.scratch, save, &s);
+    return kb_result_finish(&s.scratch, s.result, err, out_result);
+}
+
+static kb_error *copy_requests(void *context)
+{
+    saved *s = context;
+    KB_EACH (request, s->module->requests) KB_APPEND(&s->scratch, s->requests, *request);
+    return NULL;
+}
+
+static kb_error *save_compiled(void *context)
+{
+    saved *s = context;
+    const kb_target *target = &s->module->target;
+    const char *own[] = {target->is_gpu ? target->name : "cpu", NULL};
+    s->stored = KB_NEW(&s->scratch, kb_module);
+    s->stored->origin = &kb_origin_bundle;
+    s->stored->device_option = "auto";
+    s->stored->shipment.folder = "";
+    KB_TRY(with_lock(s, copy_requests));
+    KB_TRY(kb_ship(&s->scratch, &s->module->program, s->contents, own, &s->requests,
+                   &s->stored->shipment.bytes));
+    return save(s);
+}
+
+kb_error *kb_module_save_compiled(kb_module *module, const kb_bundle_options *contents,
+                                  kb_result **out_result)
+{
+    if (!kb_module_compiles(module)) return kb_module_save(module, out_result);
+    saved s = {.module = module, .contents = contents};
+    kb_error *err = kb_arena_run(&s.scratch, save_compiled, &s);
     return kb_result_finish(&s.scratch, s.result, err, out_result);
 }
 
 static kb_error *read_module(kb_module *module, const kb_load_options *options, void *context)
 {
+    (void)options;
     saved *s = context;
     kb_codec codec;
     kb_bytes bytes = {kb_copy(&module->arena, s->bytes.data, s->bytes.size), s->bytes.size};
-    KB_TRY(kb_codec_open(&module->arena, &bytes, MAGIC, VERSION, &codec));
-    module->program.callbacks = kb_program_callbacks(options);
-    code(&codec, &module->device_option, &module->program, s);
+    module->origin = origins[0];
+    for (size_t i = 0; i < KB_COUNT(origins); i++)
+        if (kb_codec_has_magic(bytes, origins[i]->magic)) module->origin = origins[i];
+    KB_TRY(kb_codec_open(&module->arena, &bytes, module->origin->magic, VERSION, &codec));
+    KB_TRY(code(&codec, module, s));
     return codec.in.failed ? kb_errorf(KB_ERR_VALUE, "it is damaged") : NULL;
 }
 
@@ -133,7 +177,7 @@ kb_error *kb_module_restore(const void *bytes, size_t size, const kb_load_option
 
 int kb_module_has_state(const kb_module *module)
 {
-    const kb_interface *interface = &module->home->bundle.interface;
+    const kb_interface *interface = &module->home->binary.interface;
     bool found = false;
     KB_EACH (global, interface->globals) found |= !(global->flags & KB_GLOBAL_READ_ONLY);
     KB_EACH (import, interface->imports) found |= (import->flags & KB_IMPORT_UNLISTED) != 0;

@@ -9,7 +9,7 @@ static kb_error *inspect_only(void)
 
 const kb_global *kb_unit_global(const kb_unit *unit, const kb_global *like)
 {
-    KB_EACH (global, unit->bundle.interface.globals)
+    KB_EACH (global, unit->binary.interface.globals)
         if (kb_equal(global->name, like->name) && global->type->size == like->type->size)
             return global;
     return NULL;
@@ -49,9 +49,9 @@ kb_error *kb_module_unit(kb_module *module, kb_device device, const kb_probe *pr
         KB_TRY(device.backend->target(device.ordinal, &target));
     kb_unit *unit = KB_NEW(&module->arena, kb_unit);
     *unit = (kb_unit){device, probe ? probe->text : "", .next = module->units};
-    KB_TRY(kb_build(&module->arena, &module->program, &target, probe, &unit->bundle));
+    KB_TRY(module->origin->binary(module, &target, probe, &unit->binary));
     if (!module->inspect_only)
-        KB_TRY(device.backend->load(&unit->bundle, device.ordinal, module->home != NULL,
+        KB_TRY(device.backend->load(&unit->binary, device.ordinal, module->home != NULL,
                                     &unit->image));
     *out = module->units = unit;
 
@@ -67,24 +67,30 @@ kb_error *kb_overload_from_probe(kb_module *module, kb_probe probe, kb_overload 
 {
     kb_unit *unit;
     KB_TRY(kb_module_unit(module, module->device, &probe, &unit));
-    const kb_signature *signature =
-        kb_interface_find(&unit->bundle.interface, unit->bundle.interface.instance);
+    const kb_signature *signature = kb_interface_instance(&unit->binary.interface, 0);
     if (!signature) return kb_errorf(KB_ERR_COMPILE, "the compiler did not describe it");
     *out = kb_overload_new(module, signature);
     (*out)->probe = probe;
     return NULL;
 }
 
-/* The two targets' compilers may mangle a name differently. */
+/* The two targets' compilers may spell an instance differently. */
+static bool is_named_alike(kb_arena *arena, const kb_signature *a, const kb_signature *b)
+{
+    KB_EACH (ours, a->aliases)
+        KB_EACH (theirs, b->aliases)
+            if (kb_equal(*ours, *theirs)) return true;
+    return kb_equal(kb_without_spaces(arena, a->full_name), kb_without_spaces(arena, b->full_name));
+}
+
+/* They may mangle a name differently too. */
 static const kb_signature *counterpart(kb_arena *arena, const kb_unit *unit,
                                        const kb_signature *wanted)
 {
-    const kb_signature *found = kb_interface_find(&unit->bundle.interface, wanted->symbol);
-    KB_EACH (signature, unit->bundle.interface.signatures)
+    const kb_signature *found = kb_interface_find(&unit->binary.interface, wanted->symbol);
+    KB_EACH (signature, unit->binary.interface.signatures)
         if (!found && kb_equal(signature->name, wanted->name) &&
-            kb_signature_same(signature, wanted) &&
-            kb_equal(kb_without_spaces(arena, signature->full_name),
-                     kb_without_spaces(arena, wanted->full_name)))
+            kb_signature_same(signature, wanted) && is_named_alike(arena, signature, wanted))
             found = signature;
     return found;
 }
@@ -98,10 +104,9 @@ static kb_error *locate(kb_module *module, const kb_overload *overload, kb_unit 
         *out = source == module->home ? overload->signature
                                       : counterpart(&module->arena, source, overload->signature);
     } else if (!(*out =
-                     kb_interface_find(&source->bundle.interface, overload->signature->symbol))) {
+                     kb_interface_find(&source->binary.interface, overload->signature->symbol))) {
         KB_TRY(kb_module_unit(module, source->device, &overload->probe, out_unit));
-        *out = kb_interface_find(&(*out_unit)->bundle.interface,
-                                 (*out_unit)->bundle.interface.instance);
+        *out = kb_interface_instance(&(*out_unit)->binary.interface, 0);
     }
     if (*out && kb_signature_same(*out, overload->signature) && !*(*out)->refusal) return NULL;
     return kb_errorf(KB_ERR_UNSUPPORTED,
@@ -125,7 +130,7 @@ static bool was_built_before(const kb_unit *instance, const char *state)
 {
     for (const kb_unit *unit = instance->next; unit; unit = unit->next)
         if (kb_device_equal(unit->device, instance->device) &&
-            import_named(&unit->bundle.interface, NULL, state))
+            import_named(&unit->binary.interface, NULL, state))
             return true;
     return false;
 }
@@ -146,7 +151,7 @@ static kb_error *refuse_unshared_state(kb_arena *arena, const kb_unit *instance,
                                        const kb_signature *signature)
 {
     KB_EACH (index, signature->imports) {
-        const kb_import *state = &instance->bundle.interface.imports.items[*index];
+        const kb_import *state = &instance->binary.interface.imports.items[*index];
         if ((state->flags & KB_IMPORT_UNLISTED) && was_built_before(instance, state->name))
             return kb_errorf(
                 KB_ERR_UNSUPPORTED,
@@ -163,7 +168,7 @@ static kb_error *find_mirrors(const kb_unit *source, const kb_unit *instance, kb
 {
     const kb_backend *backend = source->device.backend;
     bool is_kernel = runnable->entry.signature->flags & KB_SIGNATURE_KERNEL;
-    KB_EACH (global, instance->bundle.interface.globals) {
+    KB_EACH (global, instance->binary.interface.globals) {
         const kb_unit *keeper = keeper_of(source, instance, global);
         const kb_global *original = kb_unit_global(keeper, global);
         const kb_type *element = kb_type_innermost(global->type);
@@ -173,7 +178,7 @@ static kb_error *find_mirrors(const kb_unit *source, const kb_unit *instance, kb
             on_device && element->element && element->element->kind == KB_KIND_OPAQUE;
         /* What a GPU's code uses does not show in the host library. */
         bool is_used = (on_device && backend->acquire) ||
-                       import_named(&instance->bundle.interface,
+                       import_named(&instance->binary.interface,
                                     &runnable->entry.signature->imports, global->symbol);
         if (!original || (global->flags & KB_GLOBAL_READ_ONLY) || !is_used || points_to_code)
             continue;
@@ -201,7 +206,7 @@ kb_error *kb_overload_bind(kb_module *module, kb_overload *overload, kb_device d
     kb_runnable *runnable = &binding->runnable;
     *runnable = (kb_runnable){device, {signature, unit->image}};
     runnable->mirrors.items =
-        kb_alloc(&module->arena, unit == source ? 0 : unit->bundle.interface.globals.count,
+        kb_alloc(&module->arena, unit == source ? 0 : unit->binary.interface.globals.count,
                  sizeof(kb_mirror));
     kb_scope scope = {device.ordinal};
     KB_TRY(device.backend->enter(&scope));

@@ -6,11 +6,8 @@
 /* Exported programs store the name, so what goes into it never changes. No path does. */
 const char *kb_op_make_name(kb_op *op)
 {
-    const kb_program *program = &op->function->module->program;
-    kb_hash hash = kb_hash_bytes(op->saved.data, op->saved.size);
-    KB_EACH (file, program->snapshot.files) kb_hash_add_string(&hash, file->text);
-    KB_EACH (define, program->defines) kb_hash_add_string(&hash, *define);
-    KB_EACH (option, program->options) kb_hash_add_string(&hash, *option);
+    kb_hash hash = op->function->module->program.identity;
+    kb_hash_add(&hash, op->saved.data, op->saved.size);
     const char *name = kb_unqualified(op->function->name);
     size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
     return kb_format(&op->arena, "%.*s%s_%016llx", size < 128 ? (int)size : 128, name,
@@ -37,8 +34,8 @@ static bool behaves_alike(const kb_op *a, const kb_op *b)
     const kb_module *left = a->function->module, *right = b->function->module;
     if (a != b && (atomic_load(&a->choices) || atomic_load(&b->choices))) return false;
     if (left == right) return true;
-    kb_bytes ours[] = {left->home->bundle.cubin, left->home->bundle.library},
-             theirs[] = {right->home->bundle.cubin, right->home->bundle.library};
+    kb_bytes ours[] = {left->home->binary.cubin, left->home->binary.library},
+             theirs[] = {right->home->binary.cubin, right->home->binary.library};
     bool same = !kb_module_has_state(left) && kb_device_equal(left->device, right->device) &&
                 kb_hash_equal(left->program.hash, right->program.hash);
     for (size_t i = 0; same && i < KB_COUNT(ours); i++)

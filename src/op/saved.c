@@ -1,4 +1,4 @@
-/* An op's definition as bytes. docs/architecture.md gives the format. */
+/* An op's definition as bytes. docs/formats.md gives the format. */
 #include "bundle/codec.h"
 #include "op/op.h"
 
@@ -37,10 +37,11 @@ static void code(kb_codec *codec, const char **spelling, kb_op_options *options)
                             &options->scratch,  &options->zeros,   &options->host};
     kb_codec_string(codec, spelling);
     for (size_t i = 0; i < KB_COUNT(texts); i++) code_optional(codec, texts[i]);
-    kb_value *bind =
-        kb_codec_items(codec, (kb_value *)options->bind, &options->bind_count, sizeof *bind);
-    for (size_t i = 0; i < options->bind_count; i++) code_bound(codec, &bind[i]);
-    options->bind = bind;
+    KB_LIST(kb_value) bind = {(kb_value *)options->bind, options->bind_count};
+    KB_CODE_LIST(codec, bind);
+    KB_EACH (value, bind) code_bound(codec, value);
+    options->bind = bind.items;
+    options->bind_count = bind.count;
 }
 
 kb_bytes kb_op_encode(kb_arena *arena, const kb_function *function, const kb_op_options *options)

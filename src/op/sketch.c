@@ -16,7 +16,7 @@ static const char *next_argument(kb_arena *arena, const char **at)
 static const kb_signature *template_of(const kb_module *module, const kb_signature *instance)
 {
     const kb_signature *found = NULL;
-    KB_EACH (signature, module->home->bundle.interface.signatures) {
+    KB_EACH (signature, module->home->binary.interface.signatures) {
         if (!signature->template_params.count || !kb_equal(signature->name, instance->name) ||
             signature->params.count != instance->params.count)
             continue;
@@ -58,7 +58,7 @@ const kb_type *kb_form_type_named(kb_op *op, const kb_form *form, const char *na
         return found ? found
                      : kb_copy(&op->arena, &(kb_type){KB_KIND_VOID, .name = "void", .alignment = 1},
                                sizeof(kb_type));
-    KB_EACH (named, op->function->module->home->bundle.interface.types) {
+    KB_EACH (named, op->function->module->home->binary.interface.types) {
         if (kb_equal(named->name, name)) return named->type;
         if (!kb_equal(kb_unqualified(named->name), name)) continue;
         if (found) return NULL;

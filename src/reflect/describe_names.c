@@ -24,6 +24,8 @@ kb_die kb_die_merged(const kb_describer *d, const kb_die *die)
         if (!merged.name) merged.name = die->name;
         if (!merged.symbol) merged.symbol = die->symbol;
         if (!merged.type) merged.type = die->type;
+        merged.flags |= die->flags & (KB_DIE_EXTERNAL | KB_DIE_PROTOTYPED | KB_DIE_ARTIFICIAL);
+        if (!merged.encoding) merged.encoding = die->encoding;
         if (!merged.line) merged.line = die->line;
     }
     return merged;
@@ -33,6 +35,14 @@ bool kb_die_at_namespace_scope(const kb_describer *d, const kb_die *merged)
 {
     uint16_t tag = kb_die_at(d, merged->parent)->tag;
     return tag == DW_TAG_UNIT || tag == DW_TAG_NAMESPACE;
+}
+
+bool kb_die_defines_type(const kb_die *die)
+{
+    bool is_type = die->tag == DW_TAG_STRUCT || die->tag == DW_TAG_CLASS ||
+                   die->tag == DW_TAG_UNION || die->tag == DW_TAG_ENUM ||
+                   die->tag == DW_TAG_TYPEDEF;
+    return is_type && !(die->flags & KB_DIE_DECLARATION);
 }
 
 bool kb_is_unnamed_scope(const char *name) { return kb_name_in(name, "_GLOBAL__N* _INTERNAL_*"); }
@@ -126,8 +136,7 @@ kb_signature kb_describe_function(kb_describer *d, const kb_die *die)
     KB_EACH_CHILD(child, &d->dwarf, &merged)
     {
         if (child->tag == DW_TAG_PARAMETER) add_param(d, child, &signature);
-        if (child->tag == DW_TAG_ELLIPSIS)
-            signature.refusal = "it takes a variable number of arguments";
+        if (child->tag == DW_TAG_ELLIPSIS) signature.refusal = KB_REFUSAL_VARIADIC;
         if (child->tag != DW_TAG_PARAMETER_PACK) continue;
         KB_EACH_CHILD(packed, &d->dwarf, child) add_param(d, packed, &signature);
     }

@@ -98,12 +98,14 @@ static void fill_array(kb_describer *d, const kb_die *die, const kb_die *range, 
         fill_array(d, die, kb_die_at(d, range->next), element, rank + 1);
     }
     size_t count = (size_t)range->value;
+    type->flags |= element->flags & KB_TYPE_TOO_DEEP;
     if (element->kind == KB_KIND_OPAQUE || !element->size || count > MAX_TYPE_SIZE / element->size)
         return;
     *type = (kb_type){KB_KIND_ARRAY,      element->flags & KB_TYPE_INDIRECT,
                       type->name,         count * element->size,
                       element->alignment, .element = element,
-                      .count = count};
+                      .count = count,     .nesting = element->nesting};
+    if (die->encoding) type->flags |= KB_TYPE_SIMD;
 }
 
 static bool is_copy_constructor(const kb_describer *d, const kb_die *owner, const kb_die *method)
@@ -143,8 +145,11 @@ static bool add_member(kb_describer *d, const kb_die *owner, const kb_die *die, 
     const char *name = die->name ? die->name : "";
     if (kb_name_in(name, "__nv_no_debug* __dummy*")) return true; /* Padding. */
     const kb_type *inner = kb_describe_type(d, die->type);
+    if (inner->nesting >= type->nesting) type->nesting = inner->nesting + 1;
+    if (type->nesting > KB_MAX_NESTING || (inner->flags & KB_TYPE_TOO_DEEP))
+        type->flags |= KB_TYPE_TOO_DEEP;
     if (inner->kind == KB_KIND_OPAQUE || inner->kind == KB_KIND_VOID ||
-        kb_starts_with(name, "__vptr"))
+        (type->flags & KB_TYPE_TOO_DEEP) || kb_starts_with(name, "__vptr"))
         return false;
     type->flags |= inner->flags & KB_TYPE_INDIRECT;
     if (inner->alignment > type->alignment) type->alignment = inner->alignment;
@@ -189,7 +194,9 @@ static void fill_struct(kb_describer *d, const kb_die *die, kb_type *type)
 {
     bool is_plain = inspect_methods(d, die, type);
     const kb_type *builtin = kb_type_builtin(d->arena, type->name);
-    if (builtin) {
+    if (die->encoding == DW_CC_PASS_BY_REFERENCE) type->flags |= KB_TYPE_INDIRECT;
+    /* Code that does not include CUDA's headers may have another type of that name. */
+    if (builtin && (!die->size || die->size == builtin->size)) {
         uint32_t flags = type->flags;
         *type = *builtin;
         type->flags |= flags;
@@ -250,7 +257,10 @@ kb_type *kb_describe_type(kb_describer *d, uint32_t index)
     kb_type *type = KB_NEW(d->arena, kb_type);
     *type = (kb_type){KB_KIND_OPAQUE, 0, kb_describe_spelling(d, index), die->size, .alignment = 1};
     if (alias && kb_equal(type->name, "(unnamed)")) type->name = kb_describe_spelling(d, alias);
-    if (d->depth > KB_MAX_NESTING) return type;
+    if (d->depth > 4 * KB_MAX_NESTING) { /* Arrays count here too. */
+        type->flags = KB_TYPE_TOO_DEEP;
+        return type;
+    }
     d->types[index] = type;
     d->depth++;
     fill(d, die, type);

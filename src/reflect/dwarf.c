@@ -1,5 +1,8 @@
 #include "reflect/dwarf.h"
 
+#include "base/inflate.h"
+#include "base/text.h"
+
 enum {
     AT_LOCATION = 0x02,
     AT_NAME = 0x03,
@@ -9,15 +12,19 @@ enum {
     AT_STMT_LIST = 0x10,
     AT_LOW_PC = 0x11,
     AT_HIGH_PC = 0x12,
+    AT_LANGUAGE = 0x13,
     AT_CONST_VALUE = 0x1c,
+    AT_PROTOTYPED = 0x27,
     AT_UPPER_BOUND = 0x2f,
     AT_ABSTRACT_ORIGIN = 0x31,
     AT_ARTIFICIAL = 0x34,
+    AT_CALLING_CONVENTION = 0x36,
     AT_COUNT = 0x37,
     AT_MEMBER_LOCATION = 0x38,
     AT_DECL_LINE = 0x3b,
     AT_DECLARATION = 0x3c,
     AT_ENCODING = 0x3e,
+    AT_EXTERNAL = 0x3f,
     AT_SPECIFICATION = 0x47,
     AT_TYPE = 0x49,
     AT_VIRTUALITY = 0x4c,
@@ -32,7 +39,8 @@ enum {
     AT_ALIGNMENT = 0x88,
     AT_DELETED = 0x8a,
     AT_DEFAULTED = 0x8b,
-    AT_MIPS_LINKAGE_NAME = 0x2007
+    AT_MIPS_LINKAGE_NAME = 0x2007,
+    AT_GNU_VECTOR = 0x2107
 };
 
 enum { OP_ADDR = 0x03, OP_PLUS_UCONST = 0x23, OP_ADDRX = 0xa1 };
@@ -120,7 +128,7 @@ typedef struct attribute {
 
 static kb_error *damaged(const char *what)
 {
-    return kb_errorf(KB_ERR_COMPILE, "cannot read the compiler's debug information: %s", what);
+    return kb_errorf(KB_ERR_COMPILE, "the debug information cannot be read (%s)", what);
 }
 
 static kb_error *parse_abbreviations(kb_arena *arena, unit *u, uint64_t offset)
@@ -243,7 +251,12 @@ static void apply(unit *u, kb_die *die, uint64_t name, const attribute *a)
     case AT_CALL_LINE:
     case AT_DECL_LINE: die->line = (uint32_t)a->number; break;
     case AT_ALIGNMENT: die->alignment = (uint32_t)a->number; break;
-    case AT_ENCODING: die->encoding = (uint8_t)a->number; break;
+    case AT_LANGUAGE:
+    case AT_CALLING_CONVENTION:
+    case AT_GNU_VECTOR:
+    case AT_ENCODING: die->encoding = a->number <= UINT8_MAX ? (uint8_t)a->number : 0; break;
+    case AT_EXTERNAL: set_flag(die, KB_DIE_EXTERNAL, a->number); break;
+    case AT_PROTOTYPED: set_flag(die, KB_DIE_PROTOTYPED, a->number); break;
     case AT_DECLARATION: set_flag(die, KB_DIE_DECLARATION, a->number); break;
     case AT_ARTIFICIAL: set_flag(die, KB_DIE_ARTIFICIAL, a->number); break;
     case AT_DEFAULTED: set_flag(die, KB_DIE_DEFAULTED, a->number == 1); break;
@@ -272,7 +285,8 @@ static kb_error *parse_entries(kb_arena *arena, unit *u, kb_dwarf *dwarf)
         die.tag = (uint16_t)entry->tag;
         KB_EACH (spec, entry->attributes) {
             attribute value;
-            if (!read_attribute(u, spec, &value)) return damaged("an unknown form");
+            if (!read_attribute(u, spec, &value))
+                return damaged("an unknown form, as from -fdebug-types-section or dwz");
             apply(u, &die, spec->name, &value);
         }
         uint32_t index = (uint32_t)dwarf->dies.count;
@@ -307,13 +321,15 @@ kb_error *kb_dwarf_parse(kb_arena *arena, const kb_dwarf_sections *sections, kb_
     if (sections->info.size > UINT32_MAX) return damaged("it is over 4 GiB");
     for (kb_reader whole = kb_reader_at(sections->info, 0); whole.at < whole.bytes.size;) {
         unit u = {.sections = sections, .start = whole.at};
-        kb_read_bytes(&whole, kb_read_uint(&whole, 4));
+        uint64_t size = kb_read_uint(&whole, 4);
+        if (size == UINT32_MAX) return damaged("it is from -gdwarf64");
+        kb_read_bytes(&whole, size);
         if (whole.failed) return damaged("a unit is cut short");
         u.reader = kb_reader_at((kb_bytes){whole.bytes.data, whole.at}, u.start + 4);
         u.version = kb_read_uint(&u.reader, 2);
         if (u.version < 2 || u.version > 5) return damaged("its version is not 2 to 5");
         if (u.version == 5 && kb_read_uint(&u.reader, 1) != 1)
-            return damaged("it is split, or has type units");
+            return damaged("it is from -gsplit-dwarf, -fdebug-types-section or dwz");
         uint64_t address_size = u.version == 5 ? kb_read_uint(&u.reader, 1) : 0;
         KB_TRY(parse_abbreviations(arena, &u, kb_read_uint(&u.reader, 4)));
         if (u.version < 5) address_size = kb_read_uint(&u.reader, 1);
@@ -327,7 +343,18 @@ kb_error *kb_dwarf_parse(kb_arena *arena, const kb_dwarf_sections *sections, kb_
     return NULL;
 }
 
-kb_error *kb_dwarf_sections_of(const kb_elf *elf, kb_dwarf_sections *out)
+static kb_error *decompress(kb_arena *arena, kb_bytes *bytes)
+{
+    enum { ZLIB = 1, HEADER_SIZE = 24 };
+    if (kb_number_at(*bytes, 0, 4) != ZLIB)
+        return damaged("zstd compressed it; objcopy --decompress-debug-sections undoes that");
+    kb_reader reader = kb_reader_at(*bytes, HEADER_SIZE);
+    kb_bytes stream = kb_read_bytes(&reader, bytes->size - reader.at);
+    kb_error *err = kb_inflate(arena, stream, kb_number_at(*bytes, 8, 8), bytes);
+    return err ? kb_error_prefix(err, "its debug information does not decompress: ") : NULL;
+}
+
+kb_error *kb_dwarf_sections_of(kb_arena *arena, const kb_elf *elf, kb_dwarf_sections *out)
 {
     const struct {
         const char *name;
@@ -342,8 +369,11 @@ kb_error *kb_dwarf_sections_of(const kb_elf *elf, kb_dwarf_sections *out)
                   {".debug_ranges", &out->ranges}};
     for (size_t i = 0; i < KB_COUNT(wanted); i++) {
         const kb_elf_section *section = kb_elf_section_named(elf, wanted[i].name);
-        if (section && (section->flags & KB_ELF_COMPRESSED)) return damaged("it is compressed");
         *wanted[i].bytes = section ? section->bytes : (kb_bytes){0};
+        if (section && (section->flags & KB_ELF_COMPRESSED))
+            KB_TRY(decompress(arena, wanted[i].bytes));
     }
+    if (kb_elf_section_named(elf, ".zdebug_info"))
+        return damaged("it is from -gz=zlib-gnu; objcopy --decompress-debug-sections undoes that");
     return NULL;
 }

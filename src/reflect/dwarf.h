@@ -10,6 +10,7 @@ enum {
     DW_TAG_CLASS = 0x02,
     DW_TAG_ENUM = 0x04,
     DW_TAG_PARAMETER = 0x05,
+    DW_TAG_BLOCK = 0x0b,
     DW_TAG_MEMBER = 0x0d,
     DW_TAG_POINTER = 0x0f,
     DW_TAG_REFERENCE = 0x10,
@@ -41,8 +42,12 @@ enum {
     KB_DIE_DEFAULTED = 1 << 2, /* "= default" in its class. */
     KB_DIE_DELETED = 1 << 3,
     KB_DIE_VIRTUAL = 1 << 4,
-    KB_DIE_BITS_FROM_TOP = 1 << 5 /* `bit_offset` counts as before DWARF 4. */
+    KB_DIE_BITS_FROM_TOP = 1 << 5, /* `bit_offset` counts as before DWARF 4. */
+    KB_DIE_EXTERNAL = 1 << 6,
+    KB_DIE_PROTOTYPED = 1 << 7
 };
+
+enum { DW_CC_NORMAL = 1, DW_CC_PASS_BY_REFERENCE = 4 };
 
 /* Links are indices into kb_dwarf.dies; 0 is a blank entry that stands for none, and for void. */
 typedef struct kb_die {
@@ -57,7 +62,10 @@ typedef struct kb_die {
     uint32_t file, column; /* With `line`, where inlined code is called. */
     uint32_t ranges;       /* Their offset plus one, if its code is in pieces. */
     uint16_t tag;
-    uint8_t encoding, flags;
+    /* Of a base type. Else a unit's language, the calling convention of a function or a class, or
+     * whether an array is a SIMD vector. */
+    uint8_t encoding;
+    uint8_t flags;
 } kb_die;
 
 typedef struct kb_dwarf_sections {
@@ -69,7 +77,7 @@ typedef struct kb_dwarf {
 } kb_dwarf;
 
 /* For a linked file: an object's sections would need relocating first. */
-kb_error *kb_dwarf_sections_of(const kb_elf *elf, kb_dwarf_sections *out);
+kb_error *kb_dwarf_sections_of(kb_arena *arena, const kb_elf *elf, kb_dwarf_sections *out);
 kb_error *kb_dwarf_parse(kb_arena *arena, const kb_dwarf_sections *sections, kb_dwarf *out);
 
 #define KB_EACH_CHILD(item, dwarf, die)                                      \

@@ -11,19 +11,13 @@ static kb_error *damaged(void)
     return kb_errorf(KB_ERR_COMPILE, "the compiler's output is not a sound 64-bit ELF file");
 }
 
-static uint64_t number_at(kb_bytes bytes, uint64_t offset, size_t size)
-{
-    kb_reader reader = kb_reader_at(bytes, offset);
-    return kb_read_uint(&reader, size);
-}
-
 static kb_error *parse_sections(kb_arena *arena, kb_elf *elf)
 {
-    uint64_t table = number_at(elf->file, SECTIONS_AT, 8);
-    uint64_t count = number_at(elf->file, SECTION_COUNT_AT, 2),
-             names = number_at(elf->file, SECTION_COUNT_AT + 2, 2);
-    if (!count) count = number_at(elf->file, table + 32, 8); /* Too many for the header. */
-    if (names == ESCAPED_INDEX) names = number_at(elf->file, table + 40, 4);
+    uint64_t table = kb_number_at(elf->file, SECTIONS_AT, 8);
+    uint64_t count = kb_number_at(elf->file, SECTION_COUNT_AT, 2),
+             names = kb_number_at(elf->file, SECTION_COUNT_AT + 2, 2);
+    if (!count) count = kb_number_at(elf->file, table + 32, 8); /* Too many for the header. */
+    if (names == ESCAPED_INDEX) names = kb_number_at(elf->file, table + 40, 4);
     if (count > elf->file.size / SECTION_SIZE || names >= count) return damaged();
 
     kb_reader reader = kb_reader_at(elf->file, table);
@@ -46,7 +40,7 @@ static kb_error *parse_sections(kb_arena *arena, kb_elf *elf)
     if (reader.failed) return damaged();
     for (uint64_t i = 0; i < count; i++)
         elf->sections.items[i].name = kb_string_at(
-            elf->sections.items[names].bytes, number_at(elf->file, table + i * SECTION_SIZE, 4));
+            elf->sections.items[names].bytes, kb_number_at(elf->file, table + i * SECTION_SIZE, 4));
     return NULL;
 }
 
@@ -69,7 +63,7 @@ static kb_error *parse_symbols(kb_arena *arena, const kb_elf *elf, const kb_elf_
         symbol->visibility = kb_read_uint(&reader, 1) & 3;
         uint64_t index = kb_read_uint(&reader, 2);
         if (index >= FIRST_RESERVED_INDEX)
-            index = index == ESCAPED_INDEX ? number_at(long_indices, 4 * i, 4) : UINT32_MAX;
+            index = index == ESCAPED_INDEX ? kb_number_at(long_indices, 4 * i, 4) : UINT32_MAX;
         symbol->section = (uint32_t)index;
         symbol->value = kb_read_uint(&reader, 8);
         symbol->size = kb_read_uint(&reader, 8);
@@ -79,7 +73,7 @@ static kb_error *parse_symbols(kb_arena *arena, const kb_elf *elf, const kb_elf_
 
 kb_error *kb_elf_parse(kb_arena *arena, kb_bytes file, kb_elf *out)
 {
-    *out = (kb_elf){.file = file, .machine = (uint32_t)number_at(file, MACHINE_AT, 2)};
+    *out = (kb_elf){.file = file, .machine = (uint32_t)kb_number_at(file, MACHINE_AT, 2)};
     if (file.size < 64 || memcmp(file.data, "\177ELF\2\1", 6) != 0) return damaged();
     KB_TRY(parse_sections(arena, out));
     KB_EACH (section, out->sections) {
@@ -113,10 +107,10 @@ size_t kb_elf_relocation_count(const kb_elf_section *section)
 kb_elf_relocation kb_elf_relocation_at(const kb_elf_section *section, size_t index)
 {
     size_t at = index * RELOCATION_SIZE;
-    return (kb_elf_relocation){number_at(section->bytes, at, 8),
-                               (uint32_t)number_at(section->bytes, at + 12, 4),
-                               (uint32_t)number_at(section->bytes, at + 8, 4),
-                               (int64_t)number_at(section->bytes, at + 16, 8)};
+    return (kb_elf_relocation){kb_number_at(section->bytes, at, 8),
+                               (uint32_t)kb_number_at(section->bytes, at + 12, 4),
+                               (uint32_t)kb_number_at(section->bytes, at + 8, 4),
+                               (int64_t)kb_number_at(section->bytes, at + 16, 8)};
 }
 
 bool kb_elf_is_call(const kb_elf *elf, const kb_elf_relocation *relocation)
@@ -154,7 +148,14 @@ uint64_t kb_elf_pointer_at(const kb_elf *elf, uint64_t address)
     }
     /* Packed relocations keep the target in place. */
     const kb_elf_section *section = kb_elf_section_at(elf, address);
-    return section ? number_at(section->bytes, address - section->address, 8) : 0;
+    return section ? kb_number_at(section->bytes, address - section->address, 8) : 0;
+}
+
+bool kb_elf_is_import_slot(const kb_elf *elf, const kb_elf_relocation *relocation)
+{
+    enum { X86_64_GLOB_DAT = 6, AARCH64_GLOB_DAT = 1025 }; /* JUMP_SLOT follows each. */
+    uint32_t first = elf->machine == X86_64 ? X86_64_GLOB_DAT : AARCH64_GLOB_DAT;
+    return relocation->type - first < 2 && relocation->symbol < elf->dynamic_symbols.count;
 }
 
 static unsigned char *writable(const kb_elf *elf, size_t offset)
@@ -174,10 +175,10 @@ void kb_elf_make_visible(const kb_elf *elf, const kb_elf_symbol *symbol)
 
 void kb_elf_pad(const kb_elf *elf, const kb_elf_section *section, uint64_t size)
 {
-    size_t header = number_at(elf->file, SECTIONS_AT, 8) +
+    size_t header = kb_number_at(elf->file, SECTIONS_AT, 8) +
                     (size_t)(section - elf->sections.items) * SECTION_SIZE;
     memcpy(writable(elf, header + 32), &(uint64_t){section->size + size}, sizeof size);
-    if (number_at(elf->file, header + 48, 8) < size)
+    if (kb_number_at(elf->file, header + 48, 8) < size)
         memcpy(writable(elf, header + 48), &size, sizeof size);
 }
 

@@ -13,7 +13,12 @@ enum {
 };
 enum { KB_ELF_WRITE = 1, KB_ELF_ALLOC = 2, KB_ELF_EXECUTE = 4, KB_ELF_COMPRESSED = 0x800 };
 enum { KB_ELF_LOCAL = 0, KB_ELF_GLOBAL = 1, KB_ELF_WEAK = 2 };
-enum { KB_ELF_OBJECT = 1, KB_ELF_FUNCTION = 2, KB_ELF_THREAD_LOCAL = 6 };
+enum {
+    KB_ELF_OBJECT = 1,
+    KB_ELF_FUNCTION = 2,
+    KB_ELF_THREAD_LOCAL = 6,
+    KB_ELF_CHOSEN_FUNCTION = 10 /* IFUNC */
+};
 
 typedef struct kb_elf_section {
     const char *name;
@@ -59,6 +64,9 @@ bool kb_elf_is_state(const kb_elf *elf, const kb_elf_symbol *symbol);
 const kb_elf_section *kb_elf_section_at(const kb_elf *elf, uint64_t address);
 /* Where in the library the pointer at `address` points once loaded; 0 if elsewhere. */
 uint64_t kb_elf_pointer_at(const kb_elf *elf, uint64_t address);
+
+/* Whether the loader writes there the address through which code reaches a dynamic symbol. */
+bool kb_elf_is_import_slot(const kb_elf *elf, const kb_elf_relocation *relocation);
 
 /* These change the file's bytes, which must be writable. */
 void kb_elf_make_weak(const kb_elf *elf, const kb_elf_symbol *symbol);

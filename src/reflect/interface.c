@@ -12,6 +12,13 @@ const kb_signature *kb_interface_find(const kb_interface *interface, const char 
     return NULL;
 }
 
+const kb_signature *kb_interface_instance(const kb_interface *interface, size_t probe)
+{
+    return probe < interface->instances.count
+               ? kb_interface_find(interface, interface->instances.items[probe])
+               : NULL;
+}
+
 static void print_declarator(const char *type, const char *name, kb_text *out)
 {
     const char *inner = strstr(type, "(*)");

@@ -11,6 +11,7 @@ typedef struct kb_param {
     const char *spelling; /* The type, with its typedefs. */
     /* From the source: see kb_decl_param. */
     const char *text, *default_text, *bare_type;
+    size_t default_probe; /* In a bundle, the number of the probe that holds its default; or 0. */
 } kb_param;
 
 typedef KB_LIST(kb_param) kb_params;
@@ -38,6 +39,7 @@ typedef struct kb_signature {
     const kb_type *result;
     const char *result_spelling;
     kb_params params, template_params;
+    kb_strings aliases; /* In a bundle, the spellings by which an instance was asked for. */
     size_t spill_bytes; /* Of a GPU's kernel. */
     /* With a host library: */
     size_t address, thunk; /* Offsets into it, and into the thunks' library. */
@@ -49,7 +51,8 @@ enum {
     KB_GLOBAL_CONSTANT = 1 << 1,
     KB_GLOBAL_MANAGED = 1 << 2,
     KB_GLOBAL_READ_ONLY = 1 << 3,
-    KB_GLOBAL_LOCAL = 1 << 4 /* A device function's static: it has no name and no address. */
+    KB_GLOBAL_LOCAL = 1 << 4,   /* A device function's static: it has no name and no address. */
+    KB_GLOBAL_PREBUILT = 1 << 5 /* In a library built elsewhere, and so the whole process's. */
 };
 
 typedef struct kb_global {
@@ -81,12 +84,15 @@ typedef struct kb_interface {
     KB_LIST(kb_global) globals;
     KB_LIST(kb_named_type) types;
     KB_LIST(kb_import) imports;
-    const char *instance; /* The symbol that a probe asked for. */
+    kb_strings instances; /* The symbol that each probe asked for, by its number. */
 } kb_interface;
 
-/* Names that a probe defines: a pointer to the function it wants, or a constant's value. */
+/* Names that a probe defines: a pointer to the function it wants, or a constant's value. Where a
+ * build has several probes, each adds its number, from 1. */
 #define KB_PROBE_INSTANCE "__kb_instance"
 #define KB_PROBE_VALUE "__kb_value"
+
+#define KB_REFUSAL_VARIADIC "it takes a variable number of arguments"
 
 /* By a parameter's text alone. */
 static inline bool kb_points_to_const(const char *text)
@@ -97,6 +103,8 @@ static inline bool kb_points_to_const(const char *text)
 
 kb_signature kb_signature_empty(void);
 const kb_signature *kb_interface_find(const kb_interface *interface, const char *symbol);
+/* What the probe of that number asked for; or NULL. A build's only probe has the number 0. */
+const kb_signature *kb_interface_instance(const kb_interface *interface, size_t probe);
 /* "void f(const float *x, int n = 1)" */
 void kb_signature_print(const kb_signature *signature, kb_text *out);
 /* Whether two builds' signatures take and return the same types. */

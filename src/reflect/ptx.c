@@ -114,6 +114,16 @@ kb_ptx kb_ptx_parse(kb_arena *arena, const char *text)
     return ptx;
 }
 
+int kb_ptx_cuda_version(const char *text)
+{
+    static const char before[] = "compilation tools, release ";
+    const char *at = strstr(text, before);
+    char *end;
+    long major = at ? strtol(at + strlen(before), &end, 10) : 0;
+    if (major <= 0 || major > 999 || *end != '.') return 0;
+    return (int)(1000 * major + 10 * (strtol(end + 1, NULL, 10) % 100));
+}
+
 /* The grid's barrier is an atomic operation on memory whose address is in two special registers. */
 enum { READS_WORKSPACE = 1, HAS_ATOMIC = 2, WAITS_FOR_GRID = 3, FETCHES = 4, SAMPLES = 8 };
 

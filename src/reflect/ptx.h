@@ -25,6 +25,8 @@ typedef struct kb_ptx {
 } kb_ptx;
 
 kb_ptx kb_ptx_parse(kb_arena *arena, const char *text);
+int kb_ptx_cuda_version(const char *text); /* Of its compiler, such as 13000; or 0. */
+
 typedef struct kb_ptx_traits {
     const char *kernel;
     uint32_t flags; /* KB_SIGNATURE_COOPERATIVE, _FETCHES and _SAMPLES */

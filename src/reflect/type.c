@@ -177,8 +177,9 @@ static bool same(const kb_type *a, const kb_type *b, bool within_struct)
         !kb_dtype_equal(a->dtype, b->dtype))
         return false;
     /* A struct may point to itself, so the targets of its pointers are compared by name. */
-    if (within_struct && kb_type_is_address(a) && a->element->kind >= KB_KIND_STRUCT)
-        return same_name(a->element, b->element);
+    if (within_struct && kb_type_is_address(a) &&
+        kb_type_innermost(a->element)->kind >= KB_KIND_STRUCT)
+        return same_name(kb_type_innermost(a->element), kb_type_innermost(b->element));
     if (a->element) return same(a->element, b->element, within_struct);
     if (a->kind == KB_KIND_ENUM) return same_name(a, b);
     if (a->kind != KB_KIND_STRUCT) return true;

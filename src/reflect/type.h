@@ -8,13 +8,15 @@ enum { KB_MAX_NESTING = 64 };
 
 /* Bundles store these flags: append, never renumber. */
 enum {
-    KB_TYPE_TO_CONST = 1 << 0,  /* A pointer or reference through which nothing is written. */
-    KB_TYPE_CHAR = 1 << 1,      /* Plain char: text, or bytes of either sign. */
-    KB_TYPE_STREAM = 1 << 2,    /* cudaStream_t */
-    KB_TYPE_STATUS = 1 << 3,    /* cudaError_t */
-    KB_TYPE_DIM3 = 1 << 4,      /* Missing elements are 1. */
-    KB_TYPE_INDIRECT = 1 << 5,  /* Has its own copy or destructor, so C++ passes its address. */
-    KB_TYPE_INCOMPLETE = 1 << 6 /* Opaque only because the compiler left out its members. */
+    KB_TYPE_TO_CONST = 1 << 0,   /* A pointer or reference through which nothing is written. */
+    KB_TYPE_CHAR = 1 << 1,       /* Plain char: text, or bytes of either sign. */
+    KB_TYPE_STREAM = 1 << 2,     /* cudaStream_t */
+    KB_TYPE_STATUS = 1 << 3,     /* cudaError_t */
+    KB_TYPE_DIM3 = 1 << 4,       /* Missing elements are 1. */
+    KB_TYPE_INDIRECT = 1 << 5,   /* Has its own copy or destructor, so C++ passes its address. */
+    KB_TYPE_INCOMPLETE = 1 << 6, /* Opaque only because the compiler left out its members. */
+    KB_TYPE_SIMD = 1 << 7,       /* An array that travels in one register, as __m128 does. */
+    KB_TYPE_TOO_DEEP = 1 << 8    /* Opaque only because its structs nest past the limit. */
 };
 
 typedef struct kb_member {
@@ -36,7 +38,8 @@ struct kb_type {
     size_t count; /* Of an array's or a vector's elements. */
     /* Those of base classes and anonymous unions are listed as the struct's own. */
     KB_LIST(kb_member) members;
-    size_t number; /* Used while a bundle is written. */
+    uint32_t nesting; /* How deep the structs within it go. Only the describer knows. */
+    size_t number;    /* Used while a binary is written or read; else 0. */
 };
 
 static inline bool kb_dtype_equal(kb_dtype a, kb_dtype b)
@@ -59,6 +62,13 @@ static inline bool kb_type_is_sequence(const kb_type *type)
 static inline const kb_type *kb_type_without_reference(const kb_type *type)
 {
     return type->kind == KB_KIND_REFERENCE ? type->element : type;
+}
+
+/* Whether a variable of this type can be read and written as its bytes. */
+static inline bool kb_type_is_only_bytes(const kb_type *type)
+{
+    return type->kind != KB_KIND_OPAQUE && type->kind != KB_KIND_REFERENCE &&
+           !(type->kind == KB_KIND_STRUCT && (type->flags & KB_TYPE_INDIRECT));
 }
 
 /* How many bytes a bit-field touches, from its offset. */

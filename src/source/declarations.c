@@ -100,7 +100,7 @@ static const kb_token *scan_type(scanner *s, statement *st, const kb_token *key)
         while (at->kind && !kb_token_is(at, "{") && !kb_token_is(at, ";")) at++;
     if (!kb_token_is(at, "{")) return NULL;
 
-    const kb_token *close = kb_token_closer(at);
+    const kb_token *close = st->decl.last = kb_token_closer(at);
     st->has_type_body = true;
     st->params = NULL;
     if (!kb_token_is(key, "enum") && initializes_members(name, at, close))
@@ -142,7 +142,7 @@ static void record_function(scanner *s, statement *st)
     for (; kb_token_is(first - 1, "::"); first -= 2)
         if (!kb_map_get(&s->namespaces, kb_copy(s->arena, first[-2].text, first[-2].size)))
             return;                 /* A method. */
-    if (first == st->start) return; /* A macro's use: a function has a return type. */
+    if (first <= st->start) return; /* A macro's use: a function has a return type. */
     if (name + 1 != st->params) st->decl.flags |= KB_DECL_SPECIALIZED;
     st->decl.result = result_text(s->arena, st->start, first);
     st->decl.params = kb_params_scan(s->arena, st->params, kb_token_closer(st->params));

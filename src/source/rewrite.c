@@ -169,6 +169,7 @@ static void rewrite_shared(rewriter *r, const kb_token *qualifier)
     for (const kb_token *at = qualifier + 1; kb_token_is(at, "alignas") && kb_attribute_end(at);
          at = kb_attribute_end(at) + 1) {
         const kb_token *close = kb_attribute_end(at);
+        if (!close->kind) break;
         kb_edit_insert(r->arena, &r->edits,
                        (storage && storage < qualifier ? storage : qualifier)->text,
                        kb_format(r->arena, "%s ", kb_tokens_text(r->arena, at, close + 1)));

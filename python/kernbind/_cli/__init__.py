@@ -15,7 +15,7 @@ import kernbind
 from kernbind import _core
 from kernbind._cli.loading import Parser
 
-_COMMANDS = "run", "inspect", "bench", "check", "doctor", "cache"
+_COMMANDS = "run", "inspect", "build", "bench", "check", "doctor", "cache"
 _FAILED, _MISUSED, _BY_SIGNAL = 1, 2, 128
 
 

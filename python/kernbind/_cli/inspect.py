@@ -1,7 +1,8 @@
 """List a file's functions, structs and globals, and why any cannot be called.
 
-Each kernel has its registers, spills and shared memory if the device is a GPU. The file is loaded,
-which runs its static constructors, unless --arch is given.
+Each kernel has its registers, spills and shared memory if the device is a GPU. For that a source is
+loaded, which runs its static constructors, unless --arch is given. None of a bundle's code runs,
+nor a shared library's. If the loader would refuse that, this says why, and exits with 1.
 """
 
 from __future__ import annotations
@@ -62,9 +63,13 @@ def _describe(module: Module, has_gpu: bool) -> dict[str, list[Any]]:
     return found
 
 
-def _function_lines(function: dict[str, Any]) -> Iterator[str]:
+def _function_lines(function: dict[str, Any], with_symbol: bool) -> Iterator[str]:
     yield function["signature"]
     notes = [function["doc"], function["location"]]
+    if function["instances"]:
+        notes.append("instances: " + ", ".join(function["instances"]))
+    if with_symbol and function["symbol"] != function["name"]:
+        notes.append(f"its symbol is {function['symbol']}")
     if facts := function["facts"]:
         notes.append(
             "{registers} registers, {spill_bytes} bytes of spills, {shared_bytes} bytes of shared "
@@ -84,22 +89,39 @@ def _enum_line(enum: dict[str, Any]) -> str:
     return f"{enum['name']}: " + ", ".join(f"{n} = {v}" for n, v in enum["values"].items())
 
 
-def run(options: argparse.Namespace) -> None:
-    module = loading.load(options)
-    found = _describe(module, has_gpu=module.device != "cpu" and not options.arch)
+def _heading(file: str, device: str, about: dict[str, Any]) -> str:
+    if about["origin"] == "source":
+        return f"{file}, for {device}"
+    heading = f"{file}, a {about['origin']} for {', '.join(about['targets'] or [about['target']])}"
+    return heading + (f"\nneeds {', '.join(about['needs'])}" if about["needs"] else "")
+
+
+def run(options: argparse.Namespace) -> int:
+    module = loading.load(options, inspect=True)
+    about = module._kb_symbols.library.about()
+    runs = about["origin"] == "source" and not options.arch
+    if runs:  # Only loaded code shows its facts and its missing symbols.
+        module = loading.load(options)
+    found = _describe(module, has_gpu=runs and module.device != "cpu")
     device = options.arch or module.device
+    status = 1 if about["problems"] else 0
     if options.json:
-        print(json.dumps({"file": options.file, "device": device, **found}, indent=2))
-        return
+        print(json.dumps({"file": options.file, "device": device, **about, **found}, indent=2))
+        return status
+    is_library = about["origin"] == "library"
     sections = {
         "functions": [
-            line for function in found["functions"] for line in _function_lines(function)
+            line
+            for function in found["functions"]
+            for line in _function_lines(function, is_library)
         ],
         "structs": [line for struct in found["structs"] for line in _struct_lines(struct)],
         "enums": [_enum_line(enum) for enum in found["enums"]],
         "globals": ["{type} {name}".format(**variable) for variable in found["globals"]],
+        "cannot be loaded": about["problems"],
     }
-    print(f"{options.file}, for {device}")
+    print(_heading(options.file, device, about))
     for title, lines in sections.items():
         if lines:
             print(f"\n{title}:\n" + textwrap.indent("\n".join(lines), "  "))
+    return status

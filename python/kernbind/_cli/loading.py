@@ -35,8 +35,8 @@ class Parser(argparse.ArgumentParser):
         return options
 
 
-def add_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("loading")
+def add_compiler_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("compiling")
     for flag, name, value, meaning in (
         ("-D", "defines", "NAME[=VALUE]", "define a macro"),
         ("-I", "include_dirs", "FOLDER", "look for headers there"),
@@ -46,26 +46,46 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         group.add_argument(
             flag, dest=name, metavar=value, action="append", default=[], help=meaning
         )
-    group.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add_compiler_options(parser)
+    parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
 
 
 def add_source(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a CUDA source file")
+    parser.add_argument("file", metavar="FILE", help="a CUDA source, a bundle or a library")
+    parser.add_argument(
+        "--header",
+        dest="headers",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="that declares a library's functions",
+    )
     parser.add_argument(
         "--with", dest="others", metavar="FILE", action="append", default=[], help="link another"
     )
     add_options(parser)
 
 
-def load(options: argparse.Namespace, text: str | None = None) -> Module:
+def compiler_options(options: argparse.Namespace) -> dict[str, Any]:
     defines = (define.partition("=") for define in options.defines)
+    return {
+        "defines": {name: value if equals else None for name, equals, value in defines},
+        "include_dirs": options.include_dirs,
+        "libraries": options.libraries,
+        "options": options.options,
+    }
+
+
+def load(options: argparse.Namespace, text: str | None = None, inspect: bool = False) -> Module:
     return build(
         None if text is None else text.encode(errors="surrogateescape"),
         [options.file, *options.others] if text is None else (),
-        defines={name: value if equals else None for name, equals, value in defines},
-        include_dirs=options.include_dirs,
-        libraries=options.libraries,
-        options=options.options,
+        **compiler_options(options),
         device=options.device,
         arch=getattr(options, "arch", None),
+        inspect=inspect,
+        headers=getattr(options, "headers", ()),
     )

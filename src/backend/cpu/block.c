@@ -5,7 +5,7 @@
 
 #include "backend/cpu/watch.h"
 
-#ifdef __SANITIZE_ADDRESS__
+#ifdef KB_SANITIZE
 void __asan_unpoison_memory_region(const volatile void *start, size_t size);
 #else
 #define __asan_unpoison_memory_region(start, size) ((void)0)

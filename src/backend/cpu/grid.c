@@ -230,7 +230,7 @@ static kb_error *run_alone(const kb_grid_launch *launch, int depth, tail **pendi
 {
     kb_guest_dim3 size = launch->shape.grid;
     uint64_t blocks = (uint64_t)size.x * size.y * size.z;
-    bool is_checked = launch->library && launch->library->bundle->watching == KB_WATCH_ALL;
+    bool is_checked = launch->library && launch->library->binary->watching == KB_WATCH_ALL;
     int threads = blocks > 1 && !is_checked ? kb_pool_size() : 1;
     KB_TRY(kb_signals_interruption(launch->call));
     kb_grid grid = {launch, blocks, 1 + blocks / ((uint64_t)threads * BATCHES_PER_THREAD), depth};

@@ -106,8 +106,8 @@ static void guest_launch(const void *kernel, const kb_guest_shape *shape, void *
 {
     const kb_host_call *call = kb_running_worker() ? NULL : kb_host_current();
     const kb_host_library *library = call ? &call->entry->image->library : NULL;
-    for (size_t i = 0; library && i < library->bundle->interface.signatures.count; i++) {
-        kb_entry entry = {&library->bundle->interface.signatures.items[i], call->entry->image};
+    for (size_t i = 0; library && i < library->binary->interface.signatures.count; i++) {
+        kb_entry entry = {&library->binary->interface.signatures.items[i], call->entry->image};
         if (library->base + entry.signature->address != kernel || !entry.signature->thunk) continue;
         kb_error *err = kb_host_prepare(library, &entry);
         if (!err) err = kb_host_invoke(library, call->scope, &entry, args, NULL, shape);
@@ -181,7 +181,7 @@ void kb_cpu_destroy(kb_image *image)
     free(image);
 }
 
-kb_error *kb_cpu_load(const kb_bundle *bundle, int ordinal, bool in_call, kb_image **out)
+kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_image **out)
 {
     (void)ordinal, (void)in_call;
     static atomic_bool watching_forks;
@@ -189,10 +189,11 @@ kb_error *kb_cpu_load(const kb_bundle *bundle, int ordinal, bool in_call, kb_ima
     kb_image *image = malloc(sizeof *image);
     if (!image) return kb_error_no_memory();
     const kb_host_library *library = &image->library;
-    kb_error *err = kb_host_open(bundle, &kb_cpu_table, &image->library);
+    kb_error *err = kb_host_open(binary, &kb_cpu_table, &image->library);
     lock();
-    if (!err && !kb_ranges_add(&images.ranges, (kb_range){(uintptr_t)library->base,
-                                                          kb_host_code_size(library), image}))
+    if (!err && !binary->attached &&
+        !kb_ranges_add(&images.ranges,
+                       (kb_range){(uintptr_t)library->base, kb_host_code_size(library), image}))
         err = kb_error_no_memory();
     unlock();
     if (err) kb_cpu_destroy(image);
@@ -204,7 +205,7 @@ kb_error *kb_cpu_prepare(kb_entry *entry)
 {
     entry->max_threads = limits.max_threads;
     entry->max_shared = limits.max_shared;
-    entry->is_checked = entry->image->library.bundle->watching == KB_WATCH_ALL;
+    entry->is_checked = entry->image->library.binary->watching == KB_WATCH_ALL;
     return kb_host_prepare(&entry->image->library, entry);
 }
 

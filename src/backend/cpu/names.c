@@ -22,7 +22,7 @@ kb_name kb_running_thread_name(const kb_worker *w)
 
 kb_line kb_site_line(const kb_host_library *library, const void *site)
 {
-    return library ? kb_layout_line_at(&library->bundle->layout,
+    return library ? kb_layout_line_at(&library->binary->layout,
                                        (uintptr_t)site - 1 - (uintptr_t)library->base)
                    : (kb_line){0};
 }
@@ -33,6 +33,6 @@ kb_site_name kb_site_in(const kb_host_library *library, const void *site)
     kb_line line = kb_site_line(library, site);
     if (line.line)
         snprintf(name.text, sizeof name.text, " at %s:%u",
-                 library->bundle->layout.files.items[line.file], line.line);
+                 library->binary->layout.files.items[line.file], line.line);
     return name;
 }

@@ -46,7 +46,7 @@ static inline kb_tracker *likely_tracker(void) /* The caller's, or NULL. */
 bool kb_watch_begin(kb_worker *w)
 {
     const kb_host_library *library = w->grid->launch->library;
-    if (!library || !library->bundle->watching) return true;
+    if (!library || !library->binary->watching) return true;
     if (!(w->watch = calloc(1, sizeof *w->watch))) return false;
     if (!tracker_of(w)) return true;
     kb_tracker_begin(*tracker_in(w->stacks) = tracker_of(w), w);

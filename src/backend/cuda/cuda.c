@@ -61,16 +61,16 @@ static kb_error *load_cubin(kb_bytes cubin, void **out)
     return kb_cuda_check(status, "loading the kernels");
 }
 
-static kb_error *cuda_load(const kb_bundle *bundle, int ordinal, bool in_call, kb_image **out)
+static kb_error *cuda_load(const kb_binary *binary, int ordinal, bool in_call, kb_image **out)
 {
     if (!in_call && !kb_cuda_is_capturing() && !kb_in_callback(NULL)) unload_retired();
     kb_image *image = calloc(1, sizeof *image);
     if (!image) return kb_error_no_memory();
     image->ordinal = ordinal;
     int mode = kb_cuda_relax_capture();
-    kb_error *err = bundle->cubin.size
-                        ? load_cubin(bundle->cubin, &image->kernels)
-                        : kb_host_open(bundle, &kb_cuda_guest_table, &image->library);
+    kb_error *err = binary->cubin.size
+                        ? load_cubin(binary->cubin, &image->kernels)
+                        : kb_host_open(binary, &kb_cuda_guest_table, &image->library);
     if (err) unload(image);
     kb_cuda_restore_capture(mode);
     *out = err ? NULL : image;
@@ -110,15 +110,21 @@ static kb_error *check_parameters(const kb_entry *entry)
 static kb_error *prepare_kernel(kb_entry *entry)
 {
     const kb_image *image = entry->image;
+    const kb_attached *attached = image->kernels ? NULL : image->library.binary->attached;
     void *kernel = NULL;
     if (image->kernels) {
         KB_TRY(
             kb_cuda_check(kb_cuda.library_kernel(&kernel, image->kernels, entry->signature->symbol),
                           "finding the kernel"));
+    } else if (attached && !attached->get_kernel) {
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "cannot be launched: its library's CUDA runtime is stripped or older than "
+                         "12.1; call one of its launchers, or load its source");
     } else {
         /* The library's own kernel, so that launchers and direct launches share its globals. */
-        int status = image->library.exports->kernel(image->library.base + entry->signature->address,
-                                                    &kernel);
+        const void *stub = image->library.base + entry->signature->address;
+        int status = attached ? attached->get_kernel(&kernel, stub)
+                              : image->library.exports->kernel(stub, &kernel);
         KB_TRY(kb_cuda_runtime_check(image, status, "finding the kernel"));
     }
     KB_TRY(kb_cuda_check(kb_cuda.kernel_function(&entry->function, kernel), "loading the kernel"));
@@ -146,7 +152,7 @@ static kb_error *find_drivers_library(const kb_image *image, void **out)
 {
     const kb_host_library *library = &image->library;
     void *kernel;
-    KB_EACH (signature, library->bundle->interface.signatures)
+    KB_EACH (signature, library->binary->interface.signatures)
         if (kb_cuda.kernel_library && (signature->flags & KB_SIGNATURE_KERNEL) &&
             signature->address &&
             !library->exports->kernel(library->base + signature->address, &kernel))

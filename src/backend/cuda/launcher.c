@@ -28,7 +28,13 @@ static bool blocks_redirection(const kb_import *import)
 
 void kb_cuda_classify_launcher(kb_entry *entry)
 {
-    const kb_interface *interface = &entry->image->library.bundle->interface;
+    const kb_interface *interface = &entry->image->library.binary->interface;
+    const kb_attached *attached = entry->image->library.binary->attached;
+    if (attached) { /* It has no hooks, and nothing shows what each function reaches. */
+        entry->is_pure_host = !attached->uses_cuda;
+        entry->unredirected = attached->uses_cuda ? "a CUDA runtime of its own" : NULL;
+        return;
+    }
     /* Through a global or a handle, it may reach code that the linker's graph does not show. */
     entry->is_pure_host = true;
     KB_EACH (param, entry->signature->params)
@@ -121,8 +127,17 @@ kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *a
 {
     /* The runtime and the driver give faults the same numbers. */
     if (!status || kb_cuda_is_sticky(status)) return kb_cuda_check(status, action);
+    const kb_attached *attached = image->library.binary->attached;
     return kb_errorf(KB_ERR_DEVICE, "%s failed: %s (error %d)", action,
-                     image->library.exports->error_text(status), status);
+                     (attached ? attached->error_text : image->library.exports->error_text)(status),
+                     status);
+}
+
+static int take_error(const kb_host_library *library)
+{
+    const kb_attached *attached = library->binary->attached;
+    if (!attached) return library->exports->take_error();
+    return attached->take_error ? attached->take_error() : 0;
 }
 
 kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args, void *result)
@@ -140,8 +155,9 @@ kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args
 
     void *before = NULL, *after = NULL;
     kb_cuda.context_get(&before);
+    if (library->binary->attached) take_error(library); /* Others use that runtime too. */
     kb_error *err = kb_host_invoke(library, scope, entry, args, result, NULL);
-    int status = library->exports->take_error();
+    int status = take_error(library);
     kb_cuda.context_get(&after);
     if (after != before) kb_cuda.context_set(before); /* It called cudaSetDevice. */
     /* A fault explains whatever the launcher did about it. */

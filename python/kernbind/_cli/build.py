@@ -1,0 +1,39 @@
+"""Compile files into a bundle, which kb.load opens with no compiler.
+
+It needs no GPU. GPUs newer than the last architecture run the bundle's PTX. A template has the
+instances that the source uses, and those given with --instance.
+"""
+
+from __future__ import annotations
+
+import argparse
+
+from kernbind._cli import loading
+from kernbind._load import write_bundle
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", metavar="FILE", nargs="+", help="CUDA source files")
+    parser.add_argument("-o", dest="out", metavar="OUT.kb", required=True, help="the bundle")
+    parser.add_argument(
+        "--arch", metavar="80,90,cpu", action="append", help="what it runs on; these by default"
+    )
+    parser.add_argument(
+        "--instance",
+        dest="instances",
+        metavar="SPELLING",
+        action="append",
+        default=[],
+        help="of a template, as in 'scale<float>'",
+    )
+    loading.add_compiler_options(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    write_bundle(
+        options.files,
+        options.out,
+        archs=",".join(options.arch) if options.arch else None,
+        instances=options.instances,
+        **loading.compiler_options(options),
+    )

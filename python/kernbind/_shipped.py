@@ -1,0 +1,60 @@
+"""What `import add2` gives. Users' wheels call `install`, which keeps its name and arguments."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import types
+from typing import Any
+
+from kernbind._errors import UnknownNameError
+from kernbind._load import load
+from kernbind._module import Module
+
+
+class _Shipped(types.ModuleType):
+    """Opens its bundle at first use, so that importing touches no GPU and is safe before a fork."""
+
+    __all__: list[str]
+    _kb_path: str
+
+    def _kb_open(self) -> Module:
+        # With no lock to inherit across a fork: of two threads that load it, one's is kept.
+        if "_kb_module" not in vars(self):
+            vars(self).setdefault("_kb_module", load(self._kb_path))
+        module: Module = vars(self)["_kb_module"]
+        return module
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "device":
+            return self._kb_open().device
+        if name not in self.__all__:  # pickle and debuggers ask every module for all sorts.
+            raise UnknownNameError(f"module '{self.__name__}' has no attribute '{name}'")
+        return vars(self).setdefault(name, getattr(self._kb_open(), name))
+
+    def __getitem__(self, spelling: str) -> Any:
+        return self._kb_open()[spelling]
+
+    __iter__ = None  # Else Python would try the subscripts 0, 1 and so on.
+
+    def __setattr__(self, name: str, value: object) -> None:
+        from kernbind._variable import Variable
+
+        if name in self.__all__ and isinstance(getattr(self, name), Variable):
+            setattr(self._kb_open(), name, value)  # Says how a variable is set.
+        super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*self.__all__, "device", *(n for n in vars(self) if n.startswith("__"))})
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return importlib.import_module, (self.__name__,)
+
+
+def install(name: str, bundle: str) -> None:
+    """Makes the module `name` stand for the bundle beside its file. Its `__all__` has the names."""
+    module = sys.modules[name]
+    folder = os.path.dirname(os.path.abspath(module.__file__ or ""))
+    vars(module)["_kb_path"] = os.path.join(folder, bundle)
+    module.__class__ = _Shipped

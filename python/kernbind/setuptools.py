@@ -1,0 +1,58 @@
+"""Ships CUDA files as a Python module. See docs/shipping.md.
+
+>>> setup(name="add2", ext_modules=[Extension("add2", ["kernel/add2.cu"])])
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+
+import setuptools
+
+from kernbind import _load, _package
+
+__all__ = ["Extension"]
+
+
+def _listed(what: str, items: _load.Path | Iterable[_load.Path]) -> list[str]:
+    return [os.fsdecode(item) for item in _load._encode(what, items)]
+
+
+class Extension(setuptools.Extension):  # type: ignore[misc]
+    """One of `ext_modules`, which compiles `sources` into the module `name`.
+
+    archs      what it runs on, as [80, 90, "cpu"], the default; KERNBIND_ARCHS overrides it
+    instances  of templates, as ["scale<float>"], besides those that the source uses
+    depends    files for the sdist, besides the sources and the headers that they include
+
+    The other keywords are `kernbind.load`'s. A shared library that is given by its path is shipped
+    with the module.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        sources: _load.Path | Iterable[_load.Path],
+        *,
+        archs: _load.Archs | None = None,
+        instances: Iterable[str] = (),
+        defines: _load.Defines | None = None,
+        include_dirs: Iterable[_load.Path] = (),
+        libraries: Iterable[_load.Path] = (),
+        options: Iterable[str] = (),
+        depends: Iterable[_load.Path] = (),
+    ) -> None:
+        _package.check_name(name)
+        super().__init__(
+            name,
+            _listed("sources", sources),
+            include_dirs=_listed("include_dirs", include_dirs),
+            libraries=_listed("libraries", libraries),
+            depends=_listed("depends", depends),
+        )
+        encoded = _load.encode_archs(archs)
+        self.archs = None if encoded is None else _listed("archs", encoded)
+        self.instances = _listed("instances", instances)
+        self.defines = defines
+        self.options = _listed("options", options)

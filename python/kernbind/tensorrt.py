@@ -1,0 +1,177 @@
+"""Ops as layers of TensorRT 10 and later, in a network or by way of ONNX.
+
+A layer carries its module's compiled code, and so does an engine or an ONNX file that has one. A
+process that has loaded the plugin runs that code: give it only files that you trust."""
+
+from __future__ import annotations
+
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kernbind import _core, _layer
+from kernbind._arguments import dtype_name
+from kernbind._errors import ArgumentTypeError, ArgumentValueError, UnsupportedError
+from kernbind._load import Archs
+
+__all__ = ["add_layer", "for_onnx", "onnx_node", "plugin_library"]
+
+_NAME, _VERSION, _NAMESPACE = "Kernbind", "1", ""
+_DOMAIN = "kernbind"
+_IDENTITY = {"plugin_version": _VERSION, "plugin_namespace": _NAMESPACE}
+_lock = threading.Lock()
+
+
+def plugin_library() -> str:
+    """The path of the plugin, for `trtexec --dynamicPlugins` or a registry's `load_library`. It is
+    one file, which needs neither Python nor a compiler."""
+    path = os.path.join(os.path.dirname(_core.__file__), "lib", "libkernbind_tensorrt.so")
+    if not os.path.exists(path):
+        raise UnsupportedError(
+            "kernbind was built with no C++ compiler, so it lacks its TensorRT plugin; install "
+            "g++, then kernbind again"
+        )
+    return path
+
+
+def _creator(trt: Any) -> Any:
+    registry = trt.get_plugin_registry()
+    with _lock:
+        if registry.get_creator(_NAME, _VERSION, _NAMESPACE) is None:
+            registry.load_library(plugin_library())
+    creator = registry.get_creator(_NAME, _VERSION, _NAMESPACE)
+    if creator is None:
+        raise UnsupportedError(f"TensorRT did not load {plugin_library()}; its log says why")
+    return creator
+
+
+def _plugin(trt: Any, layer: _layer.Layer) -> Any:
+    fields = [
+        trt.PluginField(name, np.frombuffer(text.encode(), np.int8), trt.PluginFieldType.CHAR)
+        for name, text in layer.fields.items()
+    ]
+    collection = trt.PluginFieldCollection(fields)
+    plugin = _creator(trt).create_plugin(layer.name, collection, trt.TensorRTPhase.BUILD)
+    if plugin is None:
+        raise UnsupportedError(f"{layer.name}(): the plugin refused it; TensorRT's log says why")
+    return plugin
+
+
+def _make(
+    describe: Callable[[Any], Any], op: Any, args: Any, named: dict[str, Any], archs: Archs | None
+) -> _layer.Layer:
+    args = args if isinstance(args, (list, tuple)) else [args]
+    named = {name: describe(value) for name, value in named.items()}
+    return _layer.make(op, [describe(value) for value in args], named, archs)
+
+
+def _from_tensorrt(trt: Any, value: Any) -> Any:
+    if not isinstance(value, trt.ITensor):
+        return value
+    if value.shape.__len__() < 0:  # len() would raise.
+        raise ArgumentValueError(f"tensor '{value.name}' has no shape; TensorRT's log says why")
+    dtype = value.dtype.name
+    return _layer.described(value, tuple(value.shape), _layer.DTYPES.get(dtype, dtype.lower()))
+
+
+def add_layer(
+    network: Any, op: Any, inputs: Sequence[Any], *, archs: Archs | None = None, **scalars: Any
+) -> Any:
+    """Adds a call of the op, or of a function of `kb.ops`, to the network, and returns the layer.
+
+    `inputs` are the op's arguments: the network's tensors, then any scalars, which may also be
+    named. `archs` names the GPUs to compile for, as in ["80", "90"]; by default, the module's own.
+    """
+    trt = sys.modules.get(type(network).__module__)
+    if type(network) is not getattr(trt, "INetworkDefinition", None):
+        raise ArgumentTypeError(
+            f"add_layer() needs TensorRT's INetworkDefinition first, got {type(network).__name__}"
+        )
+    if not hasattr(network, "add_plugin_v3"):
+        raise UnsupportedError(
+            "this TensorRT's networks have no add_plugin_v3; install TensorRT 10 or later, or in "
+            "TensorRT for RTX parse a model with an onnx_node()"
+        )
+    layer = _make(functools.partial(_from_tensorrt, trt), op, inputs, scalars, archs)
+    added = network.add_plugin_v3(layer.inputs, [], _plugin(trt, layer))
+    if added is None:
+        raise ArgumentValueError(f"{layer.name}(): TensorRT refused the layer; its log says why")
+    added.name = f"{layer.name}_{network.num_layers - 1}"
+    return added
+
+
+def _from_onnx(value: Any) -> Any:
+    import onnx
+
+    if isinstance(value, onnx.TensorProto):
+        value = onnx.helper.make_tensor_value_info(value.name, value.data_type, value.dims)
+    if not isinstance(value, onnx.ValueInfoProto):
+        return value
+    tensor = value.type.tensor_type
+    if not tensor.elem_type or not tensor.HasField("shape"):
+        raise ArgumentValueError(f"'{value.name}' needs an element type and a number of axes")
+    shape = [n.dim_value if n.HasField("dim_value") else None for n in tensor.shape.dim]
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    return _layer.described(value.name, shape, dtype.name)
+
+
+def onnx_node(
+    op: Any,
+    inputs: Sequence[Any],
+    outputs: Sequence[str],
+    *,
+    archs: Archs | None = None,
+    **scalars: Any,
+) -> Any:
+    """The same call as an `onnx.NodeProto`, whose model must import version 1 of "kernbind".
+
+    Each tensor is a `ValueInfoProto`, or an initializer's `TensorProto`. `outputs` are names.
+    """
+    import onnx
+
+    layer = _make(_from_onnx, op, inputs, scalars, archs)
+    outputs = [outputs] if isinstance(outputs, str) else outputs
+    if len(outputs) != len(layer.outputs):
+        raise ArgumentTypeError(
+            f"{layer.name}(): needs a name for each of ({', '.join(layer.outputs)}), "
+            f"got {len(outputs)}"
+        )
+    node = onnx.helper.make_node(_NAME, layer.inputs, outputs, f"{layer.name}_{outputs[0]}")
+    node.domain = _DOMAIN
+    attributes = layer.fields | _IDENTITY
+    node.attribute.extend(onnx.helper.make_attribute(*pair) for pair in attributes.items())
+    return node
+
+
+def _as_node(operator: Any, archs: Archs | None, *args: Any) -> Any:
+    import torch
+
+    def describe(x: Any) -> Any:
+        is_tensor = isinstance(x, torch.Tensor)
+        return _layer.described(x, x.shape, dtype_name(x)) if is_tensor else x
+
+    inputs, scalars = operator.split(args)
+    layer = _make(describe, operator.op, [*inputs, *scalars], {}, archs)
+    results = operator.op._unwrap(operator.fake(*args))
+    nodes = torch.onnx.ops.symbolic_multi_out(
+        f"{_DOMAIN}::{_NAME}",
+        layer.inputs,
+        layer.fields | _IDENTITY,
+        dtypes=[x.dtype for x in results],
+        shapes=[x.shape for x in results],
+        version=1,
+    )
+    return operator.result(nodes)
+
+
+def for_onnx(program: Any, *, archs: Archs | None = None) -> Any:
+    """A `torch.export` program, with each op in it as a node that `torch.onnx.export` can write."""
+    from kernbind._op_torch import _operators
+
+    table = {x.overload: functools.partial(_as_node, x, archs) for x in _operators.values()}
+    return program.run_decompositions(table)

@@ -1,0 +1,40 @@
+/* What the C files behind layer.h share. */
+#ifndef KB_ADAPTERS_TENSORRT_PARTS_H
+#define KB_ADAPTERS_TENSORRT_PARTS_H
+
+#include <stdatomic.h>
+
+#include "adapters/tensorrt/layer.h"
+#include "base/text.h"
+
+enum { KB_LAYER_ALIGNMENT = 256 }; /* Of each scratch array in the workspace. */
+
+struct kb_layer {
+    atomic_uint refs;
+    kb_arena arena;
+    kb_load_options options;
+    struct kb_layer_code *code;
+    kb_op *op;
+    kb_layer_field fields[KB_LAYER_FIELDS];
+    size_t inputs, outputs, scratch; /* Their counts. */
+    kb_dtype dtypes[KB_LAYER_ARRAYS];
+    KB_LIST(kb_value) scalars;
+};
+
+/* calls.c: kb_op_infer, with `memory` as every input's. The caller frees *out_result, and
+ * *out_arrays is its list of outputs and scratch; or NULL if no template instance can be chosen. */
+kb_error *kb_layer_infer(const kb_layer *layer, const kb_tensor *inputs, int32_t memory,
+                         kb_result **out_result, const kb_value **out_arrays);
+
+/* Of an item of that list. */
+static inline kb_dtype kb_inferred_dtype(const kb_value *array)
+{
+    return kb_dtype_named(array->as.list.items[0].as.string.text);
+}
+
+static inline const kb_value *kb_inferred_shape(const kb_value *array)
+{
+    return &array->as.list.items[1];
+}
+
+#endif

@@ -1,0 +1,132 @@
+/* The dynamic loader's ways with libraries that were built elsewhere. */
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/os.h"
+#include "base/reader.h"
+#include "base/text.h"
+
+kb_error *kb_os_library_open_file(kb_arena *arena, const char *path, kb_os_library **out)
+{
+    /* The loader takes a path that it has seen for the file that was there then. One spelled from
+     * the inode, in "./" and "/", is new exactly if the file is. */
+    kb_os_stat stat;
+    kb_os_library *known = kb_os_library_if_loaded(path);
+    kb_os_library_close(known);
+    if (!known || !kb_os_stat_path(path, &stat)) return kb_os_library_open(path, out);
+    const char *name = strrchr(path, '/') + 1;
+    kb_text spelled = kb_text_new(arena);
+    kb_text_add(&spelled, path, (size_t)(name - path));
+    for (uint64_t bits = stat.identity; bits; bits >>= 1)
+        kb_text_put(&spelled, bits & 1 ? "./" : "/");
+    kb_text_put(&spelled, name);
+    return kb_os_library_open(spelled.data, out);
+}
+
+void kb_os_library_share(kb_os_library *library)
+{
+    dlopen(kb_os_library_path(library), RTLD_NOW | RTLD_GLOBAL | RTLD_NOLOAD);
+}
+
+bool kb_os_is_shared_symbol(const char *name)
+{
+    void *program = dlopen(NULL, RTLD_NOW);
+    return program && dlsym(program, name);
+}
+
+static int lies_in_sealed_page(struct dl_phdr_info *info, size_t size, void *page)
+{
+    (void)size;
+    uintptr_t mask = ~((uintptr_t)getpagesize() - 1);
+    for (const ElfW(Phdr) *at = info->dlpi_phdr; at < info->dlpi_phdr + info->dlpi_phnum; at++) {
+        uintptr_t start = info->dlpi_addr + at->p_vaddr;
+        if (at->p_type == PT_GNU_RELRO && (uintptr_t)page >= (start & mask) &&
+            (uintptr_t)page < ((start + at->p_memsz) & mask))
+            return 1;
+    }
+    return 0;
+}
+
+kb_error *kb_os_library_rebind(kb_os_library *library, size_t slot, kb_os_function function)
+{
+    static kb_os_mutex mutex; /* Another thread could seal the page too early. */
+    kb_os_function *address = (kb_os_function *)(kb_os_library_base(library) + slot);
+    char *page = (char *)address - (uintptr_t)address % (uintptr_t)getpagesize();
+    bool is_sealed = dl_iterate_phdr(lies_in_sealed_page, page);
+    kb_os_lock(&mutex);
+    int status = is_sealed && mprotect(page, 1, PROT_READ | PROT_WRITE) ? errno : 0;
+    if (!status) __atomic_store_n(address, function, __ATOMIC_RELAXED);
+    if (is_sealed) mprotect(page, 1, PROT_READ);
+    kb_os_unlock(&mutex);
+    return status ? kb_errorf(KB_ERR_UNSUPPORTED, "cannot change its imports: %s", strerror(status))
+                  : NULL;
+}
+
+typedef struct listing { /* Nothing may allocate while the loader's lock is held. */
+    char *text;
+    size_t size, capacity;
+} listing;
+
+static int list_library(struct dl_phdr_info *info, size_t info_size, void *context)
+{
+    (void)info_size;
+    listing *list = context;
+    size_t size = strchr(info->dlpi_name, '/') ? strlen(info->dlpi_name) + 1 : 0;
+    if (size && list->size + size < list->capacity)
+        memcpy(list->text + list->size, info->dlpi_name, size);
+    list->size += size;
+    return 0;
+}
+
+kb_strings kb_os_loaded_libraries(kb_arena *arena)
+{
+    listing list = {0};
+    dl_iterate_phdr(list_library, &list);
+    list = (listing){kb_alloc(arena, list.size + 1, 1), 0, list.size + 1};
+    dl_iterate_phdr(list_library, &list);
+    kb_strings paths = {0};
+    for (const char *at = list.text; *at; at += strlen(at) + 1) KB_APPEND(arena, paths, at);
+    return paths;
+}
+
+void kb_os_library_folders(kb_arena *arena, kb_strings *out_users, kb_strings *out_systems)
+{
+    /* The loader read LD_LIBRARY_PATH when the process started, so it is asked, by way of a
+     * library with no folders of its own. */
+    kb_os_library *plain = kb_os_library_if_loaded("libc.so.6");
+    Dl_serinfo sizes;
+    if (!plain || dlinfo(plain, RTLD_DI_SERINFOSIZE, &sizes)) return;
+    Dl_serinfo *info = kb_alloc(arena, sizes.dls_size + sizeof sizes, 1);
+    *info = sizes;
+    if (dlinfo(plain, RTLD_DI_SERINFO, info)) return;
+    const Dl_serpath *folders = info->dls_serpath;
+    for (unsigned i = 0; i < info->dls_cnt; i++) {
+        bool is_systems =
+            kb_name_in(folders[i].dls_name, "/lib* /usr/lib /usr/lib64 /usr/lib/x86_64-linux-gnu "
+                                            "/usr/lib/aarch64-linux-gnu");
+        KB_APPEND(arena, *(is_systems ? out_systems : out_users), folders[i].dls_name);
+    }
+}
+
+kb_strings kb_os_indexed_libraries(kb_arena *arena)
+{
+    static const char magic[] = "glibc-ld.so.cache1.1";
+    enum { HEADER_SIZE = 48, ENTRY_SIZE = 24, PATH_AT = 8 };
+    kb_strings paths = {0};
+    kb_bytes file = {0};
+    kb_error_free(kb_os_read(arena, "/etc/ld.so.cache", SIZE_MAX / 4, &file));
+    /* An index in an older format may come first. */
+    const unsigned char *start =
+        file.size ? memmem(file.data, file.size, magic, strlen(magic)) : NULL;
+    if (!start) return paths;
+    kb_bytes index = {start, file.size - (size_t)(start - file.data)};
+    kb_reader reader = kb_reader_at(index, strlen(magic));
+    for (uint64_t i = 0, count = kb_read_uint(&reader, 4); i < count && !reader.failed; i++) {
+        reader = kb_reader_at(index, HEADER_SIZE + i * ENTRY_SIZE + PATH_AT);
+        KB_APPEND(arena, paths, kb_string_at(index, kb_read_uint(&reader, 4)));
+    }
+    return paths;
+}

@@ -1,0 +1,262 @@
+/* Finding a function among those that are built, by its spelling and with no compiler. Spellings
+ * are compared in a plain form, which two of them share only if they mean the same. */
+#include <stdlib.h>
+
+#include "module/module.h"
+#include "source/lexer.h"
+
+/* The items between a bracket and its closer, and what follows that. */
+static kb_strings split(kb_arena *arena, const char *open, const char **out_rest)
+{
+    kb_strings items = {0};
+    const char *start = open + 1, *at = start;
+    for (int depth = 1; depth && *at; at++) {
+        depth += !!strchr("<([", *at) - !!strchr(">)]", *at);
+        if (depth && (depth > 1 || *at != ',')) continue;
+        start += strspn(start, " ");
+        if (at > start) KB_APPEND(arena, items, kb_copy(arena, start, (size_t)(at - start)));
+        start = at + 1;
+    }
+    *out_rest = at + strspn(at, " ");
+    return items;
+}
+
+kb_strings kb_template_arguments(kb_arena *arena, const char *name)
+{
+    const char *open = name + strcspn(name, "<(");
+    return *open == '<' ? split(arena, open, &open) : (kb_strings){0};
+}
+
+const kb_signature *kb_template_of(const kb_interface *interface, const kb_signature *instance)
+{
+    const kb_signature *found = NULL;
+    size_t count = 0;
+    KB_EACH (signature, interface->signatures) {
+        if (!(signature->flags & KB_SIGNATURE_UNBUILT) || !signature->template_params.count ||
+            !kb_equal(signature->name, instance->name))
+            continue;
+        if (kb_equal(signature->location, instance->location)) return signature;
+        found = signature;
+        count++;
+    }
+    return count == 1 ? found : NULL; /* An explicit specialisation stands elsewhere. */
+}
+
+static bool enumerator_value(const kb_interface *interface, const char *name, int64_t *out)
+{
+    size_t found = 0, qualifier = (size_t)(kb_unqualified(name) - name);
+    KB_EACH (named, interface->types) {
+        size_t size = strlen(named->name);
+        bool in_scope =
+            !qualifier || (qualifier - 2 <= size &&
+                           !strncmp(named->name + size - (qualifier - 2), name, qualifier - 2));
+        if (named->type->kind != KB_KIND_ENUM || !in_scope) continue;
+        KB_EACH (member, named->type->members)
+            if (kb_equal(member->name, name + qualifier) && !found++) *out = member->value;
+    }
+    return found == 1;
+}
+
+/* In decimal; NULL if it is no integer. A parameter's type decides what a cast would. */
+static const char *plain_integer(kb_arena *arena, const kb_interface *interface, const char *text)
+{
+    text = kb_without_spaces(arena, text);
+    if (*text == '(') split(arena, text, &text);
+    if (kb_name_in(text, "true false")) return *text == 't' ? "1" : "0";
+    char *end;
+    bool is_negative = *text == '-';
+    unsigned long long number = strtoull(text + is_negative, &end, 0);
+    if (end > text + is_negative && !end[strspn(end, "uUlL")])
+        return kb_format(arena, "%s%llu", is_negative ? "-" : "", number);
+    int64_t value = 0;
+    return enumerator_value(interface, text, &value) ? kb_format(arena, "%lld", (long long)value)
+                                                     : NULL;
+}
+
+/* "unsigned long" for "long unsigned int", "size_t" and "uint64_t". */
+static const char *plain_base(kb_arena *arena, const kb_strings *words)
+{
+    size_t longs = 0;
+    const char *sign = "", *kind = "int", *joined = kb_joined(arena, words, "");
+    KB_EACH (word, *words) {
+        if (!kb_name_in(*word, "signed unsigned char short int long")) {
+            const kb_type *known = kb_type_spelled(arena, joined);
+            if (known && known->kind == KB_KIND_SCALAR && known->dtype.code != KB_DTYPE_COMPLEX)
+                return kb_dtype_spelling(known->dtype);
+            return known ? known->name : joined + (kb_starts_with(joined, "::") ? 2 : 0);
+        }
+        longs += kb_equal(*word, "long");
+        if (strstr(*word, "signed")) sign = *word;
+        if (kb_name_in(*word, "char short")) kind = *word;
+    }
+    if (longs) kind = longs > 1 ? "long long" : "long";
+    bool says_sign = *sign == 'u' || (*sign && *kind == 'c');
+    return !words->count ? "" : says_sign ? kb_format(arena, "%s %s", sign, kind) : kind;
+}
+
+/* A parameter's own qualifiers are no part of its function's type, but a template argument's are.
+ */
+static const char *plain_type(kb_arena *arena, const char *text, bool of_parameter)
+{
+    kb_strings base = {0};
+    kb_text marks = kb_text_new(arena);
+    bool is_const = false;
+    int depth = 0;
+    kb_lexer lexer = kb_lexer_new(text);
+    for (kb_token token; (token = kb_lex(&lexer)).kind;) {
+        depth += kb_token_is(&token, "<") - kb_token_is(&token, ">");
+        if (kb_token_in(&token, "struct class enum union typename __restrict*")) continue;
+        if (!depth && kb_token_is(&token, "const")) {
+            is_const = true;
+        } else if (!depth && (marks.size || strchr("*&", *token.text))) {
+            kb_text_printf(&marks, "%s%.*s", is_const ? " const" : "", (int)token.size, token.text);
+            is_const = false;
+        } else {
+            KB_APPEND(arena, base, kb_copy(arena, token.text, token.size));
+        }
+    }
+    return kb_format(arena, "%s%s%s", plain_base(arena, &base), marks.data,
+                     is_const && !of_parameter ? " const" : "");
+}
+
+typedef struct matching {
+    kb_arena scratch;
+    kb_module *module;
+    const char *name, *spelling;
+    const kb_signature *declared; /* If not NULL, only its instances will do. */
+    kb_strings arguments, params; /* A NULL argument is the default. */
+    bool has_arguments, has_params;
+    kb_overload *found;
+} matching;
+
+static bool same_argument(matching *m, const char *a, const char *b)
+{
+    const kb_interface *interface = &m->module->home->binary.interface;
+    const char *texts[] = {a, b};
+    for (size_t i = 0; i < KB_COUNT(texts); i++) {
+        const char *integer = plain_integer(&m->scratch, interface, texts[i]);
+        texts[i] = integer ? integer : plain_type(&m->scratch, texts[i], false);
+    }
+    return kb_equal(texts[0], texts[1]);
+}
+
+static const char *default_at(const kb_signature *declared, const kb_strings *built, size_t index)
+{
+    if (!declared || index >= declared->template_params.count) return "";
+    const char *text = declared->template_params.items[index].default_text;
+    for (size_t i = 0; i < index && i < built->count; i++) /* As in <class T, class U = T>. */
+        if (kb_equal(declared->template_params.items[i].name, text)) return built->items[i];
+    return text;
+}
+
+/* Each argument may agree with the compiler's spelling, or with any that the instance was asked for
+ * by. */
+static bool has_arguments(matching *m, const kb_signature *signature)
+{
+    const kb_signature *declared = kb_template_of(&m->module->home->binary.interface, signature);
+    if (m->declared && declared != m->declared) return false;
+    kb_strings built = kb_template_arguments(&m->scratch, signature->full_name);
+    for (size_t i = 0; i < built.count || i < m->arguments.count; i++) {
+        const char *given = i < m->arguments.count ? m->arguments.items[i] : NULL,
+                   *wanted = given ? given : default_at(declared, &built, i);
+        /* gcc's names leave out the last arguments where they are the defaults. */
+        const char *own = i < built.count ? built.items[i] : default_at(declared, &built, i);
+        bool agrees = *own && *wanted && same_argument(m, wanted, own);
+        KB_EACH (alias, signature->aliases) {
+            kb_strings asked = kb_template_arguments(&m->scratch, *alias);
+            bool left_out = i >= asked.count || kb_equal(asked.items[i], "default");
+            agrees = agrees || (left_out ? !given && declared && *wanted
+                                         : *wanted && same_argument(m, wanted, asked.items[i]));
+        }
+        if (!agrees) return false;
+    }
+    return true;
+}
+
+static bool has_params(matching *m, const kb_signature *signature)
+{
+    if (m->params.count != signature->params.count) return false;
+    for (size_t i = 0; i < m->params.count; i++) {
+        const kb_param *param = &signature->params.items[i];
+        const char *wanted = plain_type(&m->scratch, m->params.items[i], true);
+        if (!kb_equal(wanted, plain_type(&m->scratch, param->spelling, true)) &&
+            !(param->type && kb_equal(wanted, plain_type(&m->scratch, param->type->name, true))))
+            return false;
+    }
+    return true;
+}
+
+static void list_signature(kb_text *text, const kb_signature *signature)
+{
+    kb_text_put(text, "\n  ");
+    kb_signature_print(signature, text);
+}
+
+static kb_error *match(void *context)
+{
+    matching *m = context;
+    kb_text all = kb_text_new(&m->scratch), fitting = kb_text_new(&m->scratch);
+    const kb_function *function = kb_map_get(&m->module->by_name, m->name);
+    size_t count = 0;
+    /* As in C++, a plain function comes before an instance. */
+    for (unsigned instances = 0; instances < 2 && !count; instances++) {
+        size_t total = instances ? m->module->built_instances.count : function->overloads.count;
+        for (size_t i = 0; i < total; i++) {
+            kb_overload *overload =
+                instances ? m->module->built_instances.items[i] : function->overloads.items[i];
+            const kb_signature *signature = overload->signature;
+            if (!kb_equal(signature->name, m->name) || (signature->flags & KB_SIGNATURE_UNBUILT) ||
+                !!(signature->flags & KB_SIGNATURE_INSTANCE) != instances)
+                continue;
+            list_signature(&all, signature);
+            if ((m->has_arguments && (!instances || !has_arguments(m, signature))) ||
+                (m->has_params && !has_params(m, signature)))
+                continue;
+            list_signature(&fitting, signature);
+            m->found = overload;
+            count++;
+        }
+    }
+    if (count > 1)
+        return kb_errorf(KB_ERR_NAME, "'%s' fits each of these; spell more of it:%s", m->spelling,
+                         fitting.data);
+    if (count) return NULL;
+    return kb_errorf(KB_ERR_NAME, "%s has no %s; %s%s%s", m->module->title, m->spelling,
+                     m->module->origin->mend, all.size ? ". It has:" : "", all.data);
+}
+
+static kb_error *match_spelled(void *context)
+{
+    matching *m = context;
+    const char *rest = m->spelling + strcspn(m->spelling, "<(");
+    if ((m->has_arguments = *rest == '<')) m->arguments = split(&m->scratch, rest, &rest);
+    if ((m->has_params = *rest == '(')) m->params = split(&m->scratch, rest, &rest);
+    if (m->params.count == 1 && kb_equal(m->params.items[0], "void")) m->params.count = 0;
+    return *rest ? kb_errorf(KB_ERR_NAME, "'%s' does not name a function", m->spelling) : match(m);
+}
+
+static kb_error *run(matching *m, kb_error *(*body)(void *context), kb_overload **out)
+{
+    kb_error *err = kb_arena_run(&m->scratch, body, m);
+    kb_arena_free(&m->scratch);
+    *out = m->found;
+    return err;
+}
+
+kb_error *kb_match_instance(kb_module *module, const kb_signature *declared,
+                            const char *const *arguments, const char *name, kb_overload **out)
+{
+    matching m = {.module = module,
+                  declared->name,
+                  name,
+                  declared,
+                  {(const char **)arguments, declared->template_params.count},
+                  .has_arguments = true};
+    return run(&m, match, out);
+}
+
+kb_error *kb_match_spelling(kb_module *module, const kb_function *function, const char *spelling,
+                            kb_overload **out)
+{
+    return run(&(matching){.module = module, function->name, spelling}, match_spelled, out);
+}

@@ -1,0 +1,189 @@
+/* Modules whose code is a shared library that was built elsewhere. */
+#include "prebuilt/prebuilt.h"
+
+#include "backend/attached.h"
+#include "module/module.h"
+
+typedef struct visit { /* To the library's files, which are read afresh each time. */
+    kb_arena scratch;
+    kb_module *module;
+    kb_prebuilt library;
+    kb_error *(*body)(struct visit *v);
+} visit;
+
+static kb_error *open_files(void *context)
+{
+    visit *v = context;
+    kb_borrowed *borrowed = &v->module->borrowed;
+    KB_TRY(kb_prebuilt_open(&v->scratch, borrowed->path, &v->library));
+    if (borrowed->is_known && !kb_hash_equal(borrowed->hash, v->library.hash))
+        return kb_errorf(KB_ERR_VALUE,
+                         "%s has changed since the module was made from it; load it again",
+                         borrowed->path);
+    borrowed->is_known = true;
+    borrowed->hash = v->library.hash;
+    kb_prebuilt_find_needs(&v->library, &v->module->program.libraries);
+    return v->body(v);
+}
+
+/* Where the module's arena runs out, the files must still be closed. */
+static kb_error *open_in_scratch(void *context)
+{
+    visit *v = context;
+    return kb_arena_run(&v->scratch, open_files, v);
+}
+
+static kb_error *with_files(kb_module *module, kb_error *(*body)(visit *v))
+{
+    visit v = {.module = module, .body = body};
+    kb_error *err = kb_arena_run(&module->arena, open_in_scratch, &v);
+    kb_prebuilt_close(&v.library);
+    kb_arena_free(&v.scratch);
+    return err;
+}
+
+static kb_error *identify(visit *v)
+{
+    kb_module *module = v->module;
+    kb_program *program = &module->program;
+    const kb_prebuilt *library = &v->library;
+    module->origin = &kb_origin_library;
+    module->title = module->borrowed.path;
+    module->prefers_cpu = !library->uses_cuda;
+    kb_hash_add(&program->identity, &library->hash, sizeof library->hash);
+    kb_hash_add(&program->hash, &library->hash, sizeof library->hash);
+    kb_hash_add_string(&program->hash, module->borrowed.path);
+    return NULL;
+}
+
+static kb_error *describe(visit *v)
+{
+    kb_module *module = v->module;
+    const kb_prebuilt *library = &v->library;
+    kb_program program = module->program;
+    program.prebuilt = library;
+    kb_hash_add(&program.hash, &library->debug_hash, sizeof library->debug_hash);
+    kb_hash_add_string(&program.hash, library->debug_problem);
+    kb_hash_add(&program.hash, &library->uses_cuda, sizeof library->uses_cuda);
+    return kb_build(&module->arena, &program,
+                    &(kb_target){KB_MACHINE, .is_inspected = module->inspect_only}, NULL,
+                    &module->borrowed.binary);
+}
+
+static kb_error *inspect(visit *v)
+{
+    kb_arena *arena = &v->module->arena;
+    kb_strings problems = kb_prebuilt_problems(&v->library);
+    KB_EACH (problem, problems)
+        KB_APPEND(arena, v->module->borrowed.problems, kb_copy_string(arena, *problem));
+    return describe(v);
+}
+
+static kb_error *open_code(visit *v, kb_os_library **out)
+{
+    kb_module *module = v->module;
+    if (v->library.would_crash)
+        return kb_errorf(KB_ERR_UNSUPPORTED, "a library that it needs is cut short");
+    KB_EACH (need, v->library.needs)
+        if (!(*need)->path) kb_provide_nvidia(module, (*need)->name);
+    KB_EACH (path, module->program.libraries) {
+        KB_TRY(kb_os_library_open_file(&v->scratch, *path, out));
+        kb_os_library_share(*out);
+    }
+    return kb_os_library_open_file(&v->scratch, module->borrowed.path, out);
+}
+
+static kb_error *explained(visit *v, kb_error *err)
+{
+    const char *loaders = kb_copy_string(&v->scratch, kb_error_message(err));
+    kb_error_free(err);
+    kb_prebuilt_find_needs(&v->library, &v->module->program.libraries); /* Some may have come. */
+    kb_strings problems = kb_prebuilt_problems(&v->library);
+    return kb_errorf(KB_ERR_UNSUPPORTED, "cannot load %s:\n%s", v->module->title,
+                     problems.count ? kb_joined(&v->scratch, &problems, "\n") : loaders);
+}
+
+/* A missing driver is one of its faults, and then says more. */
+static kb_error *needs_gpu(visit *v)
+{
+    kb_strings problems = kb_prebuilt_problems(&v->library);
+    return kb_errorf(KB_ERR_UNSUPPORTED,
+                     "%s uses CUDA and is already compiled, so it needs a GPU; only its source can "
+                     "run on the CPU%s%s",
+                     v->module->title, problems.count ? ". It also has:\n" : "",
+                     kb_joined(&v->scratch, &problems, "\n"));
+}
+
+static kb_error *load(visit *v)
+{
+    kb_module *module = v->module;
+    const kb_prebuilt *library = &v->library;
+    if (library->needs_gpu && !module->target.is_gpu) return needs_gpu(v);
+    KB_TRY(describe(v));
+    kb_attached *attached = KB_NEW(&module->arena, kb_attached);
+    attached->uses_cuda = library->uses_cuda;
+    kb_error *err = open_code(v, &attached->code);
+    if (err) return explained(v, err);
+    KB_TRY(kb_attach(attached, &library->file.elf, &library->debug));
+    module->borrowed.binary.attached = attached;
+
+    const kb_load_options *callbacks = &module->program.callbacks;
+    if (kb_elf_section_named(&library->file.elf, ".nv_fatbin") && !attached->take_error &&
+        callbacks->warn)
+        callbacks->warn(callbacks->context,
+                        kb_format(&v->scratch,
+                                  "%s is stripped and has a static CUDA runtime, so a launch that "
+                                  "fails in it raises only if the library itself checks",
+                                  module->title));
+    return NULL;
+}
+
+static kb_error *binary_for(kb_module *module, const kb_target *target, const kb_probe *probe,
+                            kb_binary *out)
+{
+    (void)target, (void)probe;
+    if (!module->home) KB_TRY(with_files(module, module->inspect_only ? inspect : load));
+    *out = module->borrowed.binary;
+    return NULL;
+}
+
+kb_error *kb_module_open_library(kb_module *module, const kb_load_options *options, void *path)
+{
+    kb_arena *arena = &module->arena;
+    const char *const *headers = options->headers;
+    size_t count = 0;
+    while (headers && headers[count]) count++;
+    module->title = path;
+    if (!count)
+        KB_TRY(kb_refuse_compiler_options(module,
+                                          &(kb_load_options){.defines = options->defines,
+                                                             .include_dirs = options->include_dirs,
+                                                             .options = options->options}));
+    KB_TRY(kb_program_init(arena, count ? headers : (const char *[]){NULL}, count, (kb_bytes){0},
+                           options, &module->program));
+    KB_EACH (name, module->program.libraries)
+        if (**name != '/')
+            return kb_errorf(KB_ERR_VALUE,
+                             "%s is already linked, so libraries= needs paths, such as ./lib%s.so",
+                             module->title, *name);
+    /* A link is kept, since $ORIGIN is the folder that holds it. */
+    const char *folder = kb_os_real_path(arena, kb_folder_of(arena, path));
+    module->borrowed.path = folder ? kb_format(arena, "%s/%s", folder, kb_file_name(path))
+                                   : kb_copy_string(arena, path);
+    return with_files(module, identify);
+}
+
+static kb_error *code(kb_codec *codec, kb_module *module)
+{
+    kb_borrowed *borrowed = &module->borrowed;
+    kb_codec_string(codec, &borrowed->path);
+    kb_codec_hash(codec, &borrowed->hash);
+    kb_program_code(codec, &module->program, 0);
+    if (codec->writing || codec->in.failed) return NULL;
+    borrowed->is_known = true;
+    return with_files(module, identify);
+}
+
+const kb_origin kb_origin_library = {
+    "library", "KBLINKED", "a library has only the functions and instances that it exports",
+    binary_for, code};

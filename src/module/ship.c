@@ -1,0 +1,289 @@
+/* Building a bundle. Where it runs there is no compiler to put a probe to, so each question that a
+ * call could raise is asked now, all in one build for each target. */
+#include <stdio.h>
+
+#include "module/module.h"
+
+typedef struct question {
+    kb_probe probe;
+    const char *spelling; /* Of the instance that it asks for; or NULL. */
+    bool is_required;
+    const kb_signature *owner; /* Of the parameter whose default it asks for; or NULL. */
+    size_t param;
+} question;
+
+typedef KB_LIST(question) questions;
+
+typedef struct shipping {
+    kb_arena *arena;
+    const kb_program *original;
+    kb_program program;
+    const char *const *instances;
+    const kb_requests *requests;
+    kb_bundle bundle;
+
+    /* Of the target in hand: */
+    kb_target target;
+    questions answered;
+    kb_binary binary; /* That answers those. */
+} shipping;
+
+/* Builds with these questions too. If that fails, it halves them, to find those to blame. */
+static kb_error *ask(shipping *s, const question *asked, size_t count)
+{
+    if (!count) return NULL;
+    size_t known = s->answered.count;
+    kb_probe *probes = kb_alloc(s->arena, known + count, sizeof *probes);
+    for (size_t i = 0; i < known + count; i++)
+        probes[i] = i < known ? s->answered.items[i].probe : asked[i - known].probe;
+    kb_probe joined = kb_probe_joined(s->arena, probes, known + count);
+    kb_binary binary;
+    kb_error *err = kb_build(s->arena, &s->program, &s->target, &joined, &binary);
+    if (!err) {
+        for (size_t i = 0; i < count; i++) KB_APPEND(s->arena, s->answered, asked[i]);
+        s->binary = binary;
+        return NULL;
+    }
+    if (count == 1 && asked->is_required)
+        return kb_error_prefix(err, "building %s: ", asked->spelling);
+    /* Anything but a diagnostic, such as a compiler that was stopped, is no answer. */
+    if (!strstr(kb_error_message(err), KB_DOES_NOT_COMPILE) &&
+        !strstr(kb_error_message(err), KB_NOT_A_FUNCTION))
+        return err;
+    kb_error_free(err);
+    if (count == 1) return NULL;
+    KB_TRY(ask(s, asked, count / 2));
+    return ask(s, asked + count / 2, count - count / 2);
+}
+
+static kb_error *question_for(shipping *s, const char *spelling, question *out)
+{
+    KB_TRY(kb_check_fragment(spelling));
+    size_t size = strcspn(spelling, "<(");
+    const kb_signature *general;
+    kb_error *unknown = kb_signature_named(
+        &s->binary.interface, s->bundle.name,
+        kb_without_spaces(s->arena, kb_copy(s->arena, spelling, size)), &general);
+    if (!unknown) spelling = kb_format(s->arena, "%s%s", general->name, spelling + size);
+    *out = (question){kb_probe_spelling(s->arena, spelling, unknown ? 0 : general->unit), spelling,
+                      .is_required = true};
+    if (!unknown) return NULL;
+    /* It may be a template that a macro hides. */
+    kb_binary binary;
+    kb_error *err = kb_build(s->arena, &s->program, &s->target, &out->probe, &binary);
+    if (err) return kb_error_first(unknown, err);
+    kb_error_free(unknown);
+    return NULL;
+}
+
+static bool is_users_own(const shipping *s, const kb_signature *signature)
+{
+    KB_EACH (file, s->program.snapshot.files)
+        if (kb_starts_with(signature->location, file->path) &&
+            signature->location[strlen(file->path)] == ':')
+            return file->is_own;
+    return false;
+}
+
+/* Such as a function that the compiler did not emit, or a template with a default for everything.
+ */
+static bool needs_no_arguments(const kb_signature *signature)
+{
+    bool found = signature->flags & KB_SIGNATURE_UNBUILT;
+    KB_EACH (param, signature->template_params) found = found && *param->default_text;
+    return found;
+}
+
+static bool has_namesakes(const kb_interface *interface, const kb_signature *signature)
+{
+    KB_EACH (other, interface->signatures)
+        if (other != signature && !(other->flags & KB_SIGNATURE_INSTANCE) &&
+            kb_equal(other->name, signature->name))
+            return true;
+    return false;
+}
+
+static kb_error *ask_for_functions(shipping *s)
+{
+    questions asked = {0};
+    for (const char *const *spelling = s->instances; spelling && *spelling; spelling++)
+        KB_TRY(question_for(s, *spelling, KB_PUSH(s->arena, asked)));
+    KB_EACH (request, *s->requests)
+        KB_APPEND(s->arena, asked, {request->probe, request->spelling, .is_required = true});
+    KB_EACH (signature, s->binary.interface.signatures) {
+        if (!needs_no_arguments(signature) || !is_users_own(s, signature)) continue;
+        const char **defaults =
+            kb_alloc(s->arena, signature->template_params.count, sizeof *defaults);
+        KB_APPEND(s->arena, asked,
+                  {kb_probe_instance(s->arena, signature, defaults,
+                                     has_namesakes(&s->binary.interface, signature)),
+                   signature->name});
+    }
+    return ask(s, asked.items, asked.count);
+}
+
+static kb_error *ask_for_defaults(shipping *s)
+{
+    questions asked = {0};
+    KB_EACH (signature, s->binary.interface.signatures) {
+        if ((signature->flags & KB_SIGNATURE_UNBUILT) || *signature->refusal) continue;
+        KB_EACH (param, signature->params) {
+            if (!*param->default_text || kb_default_is_literal(param)) continue;
+            KB_APPEND(s->arena, asked,
+                      {kb_default_probe(s->arena, &s->binary.interface, signature, param),
+                       .owner = signature, .param = (size_t)(param - signature->params.items)});
+        }
+    }
+    return ask(s, asked.items, asked.count);
+}
+
+/* A symbol in an unnamed namespace changes from one build to the next. */
+static bool is_same_function(const kb_signature *a, const kb_signature *b)
+{
+    return kb_equal(a->full_name, b->full_name) && kb_equal(a->location, b->location) &&
+           kb_signature_same(a, b);
+}
+
+static void record_answers(shipping *s)
+{
+    KB_EACH (asked, s->answered) {
+        size_t number = (size_t)(asked - s->answered.items) + 1;
+        const kb_signature *instance = kb_interface_instance(&s->binary.interface, number);
+        KB_EACH (signature, s->binary.interface.signatures) {
+            if (signature == instance) KB_APPEND(s->arena, signature->aliases, asked->spelling);
+            if (asked->owner && is_same_function(signature, asked->owner))
+                signature->params.items[asked->param].default_probe = number;
+        }
+    }
+}
+
+static kb_error *add_target(shipping *s, const char *name, const char *gpus)
+{
+    s->target = (kb_target){.is_gpu = *gpus, .bundled = gpus};
+    snprintf(s->target.name, sizeof s->target.name, "%s", name);
+    s->answered.count = 0;
+    KB_TRY(kb_build(s->arena, &s->program, &s->target, NULL, &s->binary));
+    KB_TRY(ask_for_functions(s));
+    KB_TRY(ask_for_defaults(s));
+    record_answers(s);
+    KB_APPEND(s->arena, s->bundle.binaries, s->binary);
+    return NULL;
+}
+
+static kb_error *add_targets(shipping *s, const kb_strings *names, bool for_gpu)
+{
+    const char *gpus = for_gpu ? kb_joined(s->arena, names, " ") : "";
+    KB_EACH (name, *names) {
+        bool is_served = false;
+        KB_EACH (binary, s->bundle.binaries) is_served |= kb_name_in(*name, binary->target);
+        if (!is_served) KB_TRY(add_target(s, *name, gpus));
+    }
+    return NULL;
+}
+
+static void warn(const shipping *s, const char *message)
+{
+    const kb_load_options *callbacks = &s->program.callbacks;
+    if (callbacks->warn) callbacks->warn(callbacks->context, message);
+}
+
+static kb_error *add_gpus(shipping *s, kb_strings names)
+{
+    const char *option = kb_program_option(&s->program, KB_ARCHITECTURE_OPTIONS);
+    if (option)
+        return kb_errorf(KB_ERR_VALUE, "a bundle has its own list of architectures; leave out %s",
+                         option);
+    int newest = 0;
+    KB_EACH (name, names)
+        if (kb_target_capability(*name) > newest) newest = kb_target_capability(*name);
+    KB_APPEND(s->arena, names, kb_format(s->arena, "compute_%d", newest));
+    kb_error *err = add_targets(s, &names, true);
+    if (!err || !kb_capability_stands_alone(newest) ||
+        !strstr(kb_error_message(err), KB_DOES_NOT_COMPILE))
+        return err;
+    kb_error_free(err);
+    names.count--;
+    s->bundle.binaries.count = 0;
+    KB_TRY(add_targets(s, &names, true));
+    warn(s,
+         kb_format(s->arena, "%s uses what only sm_%d has, so its bundle has no PTX for later GPUs",
+                   s->bundle.name, newest));
+    return NULL;
+}
+
+static void warn_of_bare_templates(const shipping *s)
+{
+    const kb_interface *interface = &s->binary.interface;
+    KB_EACH (declared, interface->signatures) {
+        bool is_bare = (declared->flags & KB_SIGNATURE_UNBUILT) &&
+                       (declared->flags & KB_SIGNATURE_KERNEL) && is_users_own(s, declared);
+        KB_EACH (other, interface->signatures)
+            is_bare = is_bare && !((other->flags & KB_SIGNATURE_INSTANCE) &&
+                                   kb_equal(other->name, declared->name));
+        if (is_bare)
+            warn(s,
+                 kb_format(s->arena,
+                           "the bundle has no instance of the kernel %s (%s), which so cannot be "
+                           "called; name those that it needs, as in %s<...>",
+                           declared->name, declared->location, declared->name));
+    }
+}
+
+static kb_error *read_archs(kb_arena *arena, const char *const *archs, kb_strings *gpus,
+                            kb_strings *cpus)
+{
+    for (; *archs; archs++) {
+        if (kb_equal(*archs, "cpu")) {
+            if (!cpus->count) kb_split_words(arena, KB_PORTABLE_CPUS, cpus);
+            continue;
+        }
+        const char *name;
+        if (!kb_gpu_target_named(arena, *archs, &name))
+            return kb_errorf(KB_ERR_VALUE,
+                             "'%s' is no architecture; write each like 90, sm_90, 9.0 or cpu",
+                             *archs);
+        if (!kb_name_in(name, kb_joined(arena, gpus, " "))) KB_APPEND(arena, *gpus, name);
+    }
+    return gpus->count || cpus->count
+               ? NULL
+               : kb_errorf(KB_ERR_VALUE, "a bundle needs at least one architecture");
+}
+
+/* Compilers quote a faulty line only from a file that they can find. */
+static kb_error *with_real_paths(shipping *s, kb_error *err)
+{
+    kb_binary binary;
+    if (!strstr(kb_error_message(err), KB_DOES_NOT_COMPILE)) return err;
+    return kb_error_first(kb_build(s->arena, s->original, &s->target, NULL, &binary), err);
+}
+
+/* The GPUs come first, so a fault of the source itself shows there. */
+static bool is_fault_of_target(const shipping *s, const kb_error *err)
+{
+    const char *message = kb_error_message(err);
+    bool is_sources = strstr(message, KB_DOES_NOT_COMPILE) || strstr(message, KB_NO_FUNCTION);
+    return kb_error_code(err) == KB_ERR_COMPILE && !(s->target.is_gpu && is_sources);
+}
+
+kb_error *kb_ship(kb_arena *arena, const kb_program *program, const kb_bundle_options *contents,
+                  const char *const *archs, const kb_requests *requests, kb_bytes *out)
+{
+    kb_bundle_options known = {0};
+    if (contents) kb_copy_sized(&known, contents, sizeof known, contents->struct_size);
+    shipping s = {arena, program, kb_program_relocated(arena, program), known.instances,
+                  requests ? requests : &(kb_requests){0}};
+    s.bundle = (kb_bundle){s.program.snapshot.files.items[0].path, KB_MACHINE, program->identity};
+    kb_strings gpus = {0}, cpus = {0};
+    KB_TRY(read_archs(arena, known.archs ? known.archs : archs, &gpus, &cpus));
+
+    kb_error *err = gpus.count ? add_gpus(&s, gpus) : NULL;
+    if (!err) err = add_targets(&s, &cpus, false);
+    if (err) err = with_real_paths(&s, err);
+    if (err && gpus.count && cpus.count && is_fault_of_target(&s, err))
+        return kb_error_prefix(err, "for the %s, which the architectures could leave out: ",
+                               s.target.is_gpu ? "GPUs" : "CPU");
+    if (err) return err;
+    if (!requests) warn_of_bare_templates(&s);
+    *out = kb_bundle_write(arena, &s.bundle);
+    return NULL;
+}

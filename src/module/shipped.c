@@ -1,0 +1,121 @@
+/* Modules whose code comes from a bundle. */
+#include "module/module.h"
+
+static kb_error *read_shipment(kb_module *module)
+{
+    kb_bundle *bundle = &module->shipment.bundle;
+    module->origin = &kb_origin_bundle;
+    kb_error *err = kb_bundle_read(&module->arena, module->shipment.bytes, bundle);
+    if (err)
+        return kb_error_prefix(err, "cannot open the bundle%s%s: ", module->title ? " " : "",
+                               module->title ? module->title : "");
+    if (!module->title) module->title = kb_format(&module->arena, "the bundle of %s", bundle->name);
+    module->program.identity = bundle->identity;
+    module->program.hash = bundle->code;
+    module->prefers_cpu = true;
+    KB_EACH (binary, bundle->binaries) module->prefers_cpu &= !kb_target_capability(binary->target);
+    return NULL;
+}
+
+kb_error *kb_refuse_compiler_options(const kb_module *module, const kb_load_options *options)
+{
+    const struct {
+        const char *name, *const *list;
+    } lists[] = {{"defines", options->defines},
+                 {"include_dirs", options->include_dirs},
+                 {"libraries", options->libraries},
+                 {"options", options->options}};
+    for (size_t i = 0; i < KB_COUNT(lists); i++)
+        if (lists[i].list && *lists[i].list)
+            return kb_errorf(KB_ERR_VALUE,
+                             "%s is already compiled, so %s can have no effect; give them when it "
+                             "is built",
+                             module->title, lists[i].name);
+    return NULL;
+}
+
+kb_error *kb_module_open_bundle(kb_module *module, const kb_load_options *options, void *path)
+{
+    kb_arena *arena = &module->arena;
+    module->title = kb_copy_string(arena, path);
+    KB_TRY(kb_os_read(arena, path, SIZE_MAX / 4, &module->shipment.bytes));
+    KB_TRY(read_shipment(module));
+    const char *real = kb_os_real_path(arena, path);
+    module->shipment.folder = real ? kb_copy(arena, real, (size_t)(strrchr(real, '/') - real)) : "";
+    return kb_refuse_compiler_options(module, options);
+}
+
+kb_error *kb_module_take_bundle(kb_module *module, const kb_load_options *options, void *bytes)
+{
+    const kb_bytes *given = bytes;
+    module->shipment =
+        (kb_shipment){{kb_copy(&module->arena, given->data, given->size), given->size}, ""};
+    KB_TRY(read_shipment(module));
+    return kb_refuse_compiler_options(module, options);
+}
+
+static bool opens(const char *path)
+{
+    kb_os_library *library; /* It stays, for the loader to find by its soname. */
+    kb_error *err = path ? kb_os_library_open(path, &library) : NULL;
+    kb_error_free(err);
+    return path && !err;
+}
+
+bool kb_provide_nvidia(kb_module *module, const char *name)
+{
+    const char *stem = kb_nvidia_stem(&module->arena, name);
+    if (stem) opens(kb_program_locate(&module->arena, &module->program, "library", stem));
+    return stem;
+}
+
+/* The code is loaded from memory, so the loader knows no folder of its own to search. */
+static kb_error *provide(kb_module *module, const char *name)
+{
+    kb_arena *arena = &module->arena;
+    const char *folder = module->shipment.folder;
+    if (kb_os_library_if_loaded(name)) return NULL;
+    if (*folder) opens(kb_format(arena, "%s/%s", folder, name));
+    if (opens(name)) return NULL;
+    bool is_nvidias = kb_provide_nvidia(module, name);
+    kb_os_library *library;
+    kb_error *err = kb_os_library_open(name, &library);
+    return err ? kb_error_prefix(
+                     err,
+                     "it needs the library %s; %s, or put its folder in LD_LIBRARY_PATH: ", name,
+                     is_nvidias ? "install NVIDIA's package of it"
+                                : "give that its name as soname and put it beside the bundle")
+               : NULL;
+}
+
+static kb_error *choose(kb_module *module, const kb_target *target, kb_binary *out)
+{
+    const kb_bundle *bundle = &module->shipment.bundle;
+    const kb_binary *binary = bundle->binaries.items;
+    kb_error *err = kb_bundle_choose(&module->arena, bundle, target, &binary);
+    /* Any binary serves for inspecting, unless a GPU was named. That has no driver's version. */
+    if (err && (!module->inspect_only || (target->is_gpu && !target->cuda_major))) return err;
+    kb_error_free(err);
+    *out = *binary;
+    for (size_t i = 0; !module->inspect_only && i < binary->needs.count; i++)
+        KB_TRY(provide(module, binary->needs.items[i]));
+    return NULL;
+}
+
+static kb_error *binary_for(kb_module *module, const kb_target *target, const kb_probe *probe,
+                            kb_binary *out)
+{
+    (void)probe;
+    kb_error *err = choose(module, target, out);
+    return err ? kb_error_prefix(err, "cannot use %s: ", module->title) : NULL;
+}
+
+static kb_error *code(kb_codec *codec, kb_module *module)
+{
+    kb_codec_string(codec, &module->shipment.folder);
+    kb_codec_bytes(codec, &module->shipment.bytes);
+    return codec->writing ? NULL : read_shipment(module);
+}
+
+const kb_origin kb_origin_bundle = {
+    "bundle", "KBLOADED", "build the bundle again with that among its instances", binary_for, code};

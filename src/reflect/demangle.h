@@ -1,0 +1,45 @@
+/* What a symbol's name says under the Itanium C++ ABI, which gcc, clang and nvcc follow. */
+#ifndef KB_REFLECT_DEMANGLE_H
+#define KB_REFLECT_DEMANGLE_H
+
+#include "base/text.h"
+
+typedef enum kb_mangled_form {
+    KB_MANGLED_BUILTIN,
+    KB_MANGLED_NAMED, /* A class or an enum: the name does not say which. */
+    KB_MANGLED_CONST,
+    KB_MANGLED_POINTER,
+    KB_MANGLED_REFERENCE,
+    KB_MANGLED_RVALUE_REFERENCE,
+    KB_MANGLED_ARRAY,
+    KB_MANGLED_PACK,
+    KB_MANGLED_OTHER /* A function, a constant or an expression. */
+} kb_mangled_form;
+
+typedef KB_LIST(const struct kb_mangled_type *) kb_mangled_types;
+
+typedef struct kb_mangled_type {
+    kb_mangled_form form;
+    const char *left, *right; /* Its spelling, on each side of a declared name. */
+    const struct kb_mangled_type *inner;
+    size_t count;           /* Of an array. */
+    kb_mangled_types items; /* Of a pack. */
+} kb_mangled_type;
+
+typedef struct kb_demangled {
+    const char *name;      /* Qualified, without the last template arguments. */
+    const char *full_name; /* With them. */
+    const char *text;      /* All of it: "void a::f<int>(const int *)". */
+    bool is_function, is_variadic;
+    bool is_member;  /* Certainly: a plain method's name is like that of a namespace's function. */
+    bool is_special; /* A constructor, an operator, a vtable, a function's static and the like. */
+    const kb_mangled_type *result; /* Only a template's instance has it in its name; else NULL. */
+    kb_mangled_types params;
+    kb_strings classes; /* Names that the symbol shows to be types, and so not namespaces. */
+} kb_demangled;
+
+/* False if `symbol` is not mangled or is not understood. All three texts are then the symbol. */
+bool kb_demangle(kb_arena *arena, const char *symbol, kb_demangled *out);
+const char *kb_mangled_spelling(kb_arena *arena, const kb_mangled_type *type);
+
+#endif

@@ -8,7 +8,7 @@ import cupy
 import torch
 import triton
 import triton.language as tl
-from common import CALLS, HERE, Row, interleaved, nvcc_shared, repeat
+from common import CALLS, HERE, Row, bundle_of, interleaved, nvcc_shared, repeat
 from cuda.core import Device, LaunchConfig, Program, ProgramOptions, launch
 from torch.utils.cpp_extension import load_inline
 
@@ -20,6 +20,7 @@ BARE = "bare cuLaunchKernel loop in C"
 OURS = "kernbind k[grid, block](...)"
 OURS_LAUNCHER = "kernbind host launcher"
 OURS_CUPY = "kernbind k[grid, block](...), CuPy arrays"
+BUNDLED = {name: f"{name}, from a bundle" for name in (OURS, OURS_LAUNCHER)}
 CTYPES = "ctypes host launcher"
 
 EXTENSION = """
@@ -65,6 +66,8 @@ def measure(scratch: Path, arch: str) -> list[Row]:
         **dict(zip(["cc", "ca", "cb"], map(cupy.from_dlpack, (c, a, b)), strict=True)),
         "m": kb.load(HERE / "add_kernel.cu"),
         "launcher": kb.load(HERE / "add_launcher.cu"),
+        "m_kb": kb.load(bundle_of("add_kernel.cu", scratch, arch)),
+        "launcher_kb": kb.load(bundle_of("add_launcher.cu", scratch, arch)),
         "library": library,
         "extension": extension,
         "raw": cupy.RawKernel(KERNEL, "add_kernel"),
@@ -80,6 +83,8 @@ def measure(scratch: Path, arch: str) -> list[Row]:
         BARE: lambda: bare.bare_loop(c.data_ptr(), a.data_ptr(), b.data_ptr(), N, CALLS),
         OURS: repeat("m.add_kernel[1, 256](c, a, b, n)", names),
         OURS_LAUNCHER: repeat("launcher.launch_add(c, a, b, n)", names),
+        BUNDLED[OURS]: repeat("m_kb.add_kernel[1, 256](c, a, b, n)", names),
+        BUNDLED[OURS_LAUNCHER]: repeat("launcher_kb.launch_add(c, a, b, n)", names),
         OURS_CUPY: repeat("m.add_kernel[1, 256](cc, ca, cb, n)", names),
         "PyTorch extension": repeat("extension.add(c, a, b, n)", names),
         CTYPES: repeat(f"library.launch_add({pointers}, n)", names),
@@ -99,6 +104,9 @@ def measure(scratch: Path, arch: str) -> list[Row]:
         OURS: ("<= 1.25x, ahead of every peer", cost[OURS] <= min(1.25 * cost[BARE], best_peer)),
         OURS_LAUNCHER: ("<= ctypes", cost[OURS_LAUNCHER] <= cost[CTYPES]),
     }
+    for source, bundled in BUNDLED.items():
+        ratio = cost[bundled] / cost[source]
+        targets[bundled] = f"<= 1.03x the source's: {ratio:.3f}x", ratio <= 1.03
     return [
         Row(
             f"call: {name}",

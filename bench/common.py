@@ -52,6 +52,14 @@ def nvcc_shared(source: str, output: Path, *options: str, arch: str) -> None:
     subprocess.run([*command, *options], check=True)
 
 
+def bundle_of(source: str, scratch: Path, arch: str) -> Path:
+    """With the usual architectures, and this GPU's."""
+    path = scratch / Path(source).with_suffix(".kb")
+    command = ["kernbind", "build", HERE / source, "-o", path, "--arch", f"80,90,{arch},cpu"]
+    subprocess.run([sys.executable, "-m", *command], check=True)
+    return path
+
+
 def in_new_process(script: str, **variables: str) -> list[float]:
     """The numbers that the script prints."""
     done = subprocess.run(

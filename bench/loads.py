@@ -5,7 +5,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import Row, in_new_process, nvcc_shared
+from common import Row, bundle_of, in_new_process, nvcc_shared
 
 REPEATS = 5
 
@@ -103,9 +103,10 @@ def measure(scratch: Path, arch: str) -> list[Row]:
         Row("first load, host code: nvcc -shared", f"{nvcc:.0f} ms"),
     ]
     for kind, source in ("kernels only", "add_kernel.cu"), ("host code", "add_launcher.cu"):
-        runs = [in_new_process(CACHED.format(source)) for _ in range(1 + REPEATS)][1:]
-        ms, with_call, _ = medians(runs)
-        met = ms <= 5 and not any(run[2] for run in runs)
-        figure = f"{ms:.2f} ms ({with_call:.1f} with a first call)"
-        rows.append(Row(f"cached load, {kind}", figure, "<= 5 ms, no compiler", met))
+        for way, path in ("cached", source), ("bundle", bundle_of(source, scratch, arch)):
+            runs = [in_new_process(CACHED.format(path)) for _ in range(1 + REPEATS)][1:]
+            ms, with_call, _ = medians(runs)
+            met = ms <= 5 and not any(run[2] for run in runs)
+            figure = f"{ms:.2f} ms ({with_call:.1f} with a first call)"
+            rows.append(Row(f"{way} load, {kind}", figure, "<= 5 ms, no compiler", met))
     return rows

@@ -1,7 +1,9 @@
 """The cache serves only what is current, and survives other processes and damage."""
 
+import itertools
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -108,22 +110,29 @@ def test_damaged_entry_is_rebuilt(plain, builds, cache, damage):
 
 def test_processes_on_a_cold_cache_build_once(plain, builds, cache):
     command = [sys.executable, "-c", LOAD, plain]
-    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(6)]
-    assert [process.communicate()[0] for process in processes] == [b"1\n"] * 6
+    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(32)]
+    assert [process.communicate()[0] for process in processes] == [b"1\n"] * 32
     assert builds() == len(list(cache.iterdir())) == 1
 
 
-def test_killed_build_leaves_no_lock(plain, tmp_path, monkeypatch, run_python):
-    script, marker = tmp_path / "compiler", tmp_path / "killed"
+def test_a_build_killed_at_any_step_leaves_the_cache_usable(plain, tmp_path, monkeypatch):
+    """Each process is killed one run of the compiler later than the last, until one is not."""
+    script, log = tmp_path / "compiler", tmp_path / "log"
     script.write_text(
-        f"#!/bin/sh\n[ -e {marker} ] || {{ touch {marker}; kill -9 $PPID; exit 1; }}\n"
-        f'exec {shutil.which("c++")} "$@"\n'
+        f'#!/bin/sh\n{shutil.which("c++")} "$@" || exit\necho $PPID >> {log}\n'
+        f'[ "$(grep -cx $PPID {log})" -lt "$STEP" ] || kill -9 $PPID\n'
     )
     script.chmod(0o755)
     monkeypatch.setenv("CXX", str(script))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
-    assert subprocess.run([sys.executable, "-c", LOAD, plain], check=False).returncode == -9
-    assert run_python(LOAD, plain) == "1\n"
+    for step in itertools.count(1):
+        monkeypatch.setenv("STEP", str(step))
+        command = [sys.executable, "-c", LOAD, plain]
+        done = subprocess.run(command, stdout=subprocess.PIPE, timeout=120, check=False)
+        if done.returncode != -signal.SIGKILL:
+            break
+    assert step > 3
+    assert done.stdout == b"1\n"
 
 
 @pytest.mark.parametrize("problem", ["not a folder", "other users can write"])
@@ -137,6 +146,16 @@ def test_works_without_a_cache_after_one_warning(plain, cache, problem):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout == "1\n1\n"
     assert done.stderr.count("working without the cache") == done.stderr.count(problem) == 1
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder to any group")
+@pytest.mark.parametrize(("group", "entries"), [(0, 1), (1, 0)])
+def test_only_the_users_own_group_may_write(plain, cache, run_python, group, entries):
+    cache.mkdir()
+    cache.chmod(0o770)
+    os.chown(cache, 0, group)
+    assert run_python(LOAD, plain) == "1\n"
+    assert [path.stat().st_mode & 0o777 for path in cache.iterdir()] == [0o600] * entries
 
 
 def test_size_limit_spares_loaded_modules_and_other_files(plain, cache, monkeypatch):

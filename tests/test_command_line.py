@@ -50,7 +50,7 @@ def test_the_installed_script():
 
 def test_help(command):
     listing = command("--help")
-    for name in "run", "inspect", "bench", "doctor", "cache":
+    for name in "run", "inspect", "build", "bench", "doctor", "cache":
         assert f"\n    {name} " in listing
         assert command(f"{name} --help").startswith(f"usage: kernbind {name}")
     assert "required: COMMAND" in command("", 2)

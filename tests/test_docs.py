@@ -1,13 +1,16 @@
 """The examples in the documentation run, and its links lead somewhere."""
 
+import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from projects import copy_example, run
 
 import kernbind as kb
 
@@ -58,11 +61,31 @@ def test_runtime(run_page):
     run_page("docs/runtime.md")
 
 
-def test_command_line(by_default, tmp_path):
-    page = "docs/command-line.md"
-    (tmp_path / "add.cu").write_text(*blocks(page, "cuda"))
+def run_commands(page, source):
+    source.write_text(*blocks(page, "cuda"))
     for line in "".join(blocks(page, "sh")).splitlines():
-        subprocess.run([sys.executable, "-m", *shlex.split(line)], cwd=tmp_path, check=True)
+        subprocess.run([sys.executable, "-m", *shlex.split(line)], cwd=source.parent, check=True)
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+def test_bundles(run_page, tmp_path):
+    run_commands("docs/bundles.md", tmp_path / "scale.cu")
+    run_page("docs/bundles.md")
+
+
+def test_libraries(tmp_path, monkeypatch):
+    page = "docs/libraries.md"
+    monkeypatch.chdir(tmp_path)
+    for source in blocks(page, "cpp"):
+        Path(source.split()[1]).write_text(source)
+    build, inspect = map(shlex.split, "".join(blocks(page, "sh")).splitlines())
+    subprocess.run(build, check=True)
+    subprocess.run([sys.executable, "-m", *inspect], check=True)
+    exec(*blocks(page, "python"), {})
+
+
+def test_command_line(by_default, tmp_path):
+    run_commands("docs/command-line.md", tmp_path / "add.cu")
     assert np.load(tmp_path / "c.npy").tolist() == [[1, 2, 3], [4, 5, 6]]
 
 
@@ -74,8 +97,41 @@ def test_checking(tmp_path, monkeypatch, capsys):
     assert [capsys.readouterr().out.replace(f"{tmp_path}/", "")] == blocks(page, "text")
 
 
+@pytest.mark.parametrize(
+    ("page", "language", "file"),
+    [
+        ("shipping.md", "py", "add2_setuptools/setup.py"),
+        ("shipping.md", "toml", "add2_setuptools/pyproject.toml"),
+        ("shipping.md", "cmake", "add2_cmake/CMakeLists.txt"),
+        ("c.md", "c", "c/main.c"),
+    ],
+)
+def test_quoted_examples(page, language, file):
+    for block in blocks(f"docs/{page}", language):
+        assert block in (ROOT / "examples" / file).read_text()
+
+
+def test_shipping(tmp_path):
+    page, project = "docs/shipping.md", copy_example("add2_cmake", tmp_path)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    # The page sets PYTHONPATH, which may be how kernbind is found.
+    script = blocks(page, "sh")[0].replace("PYTHONPATH=build", 'PYTHONPATH="build:$PYTHONPATH"')
+    printed = run("sh", "-ec", script, cwd=project, PATH=path, KERNBIND_ARCHS="cpu")
+    assert "Launches add2_kernel" in printed
+    run(sys.executable, "-c", *blocks(page, "python"), cwd=project / "build")
+
+
 def test_builtins():
     exec("\n".join(blocks("docs/builtins.md", "python")), {})
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+def test_tensorrt(run_page, require):
+    onnx = require("onnx")
+    names = run_page("docs/tensorrt.md", without="import tensorrt")
+    onnx.checker.check_model("model.onnx")
+    assert [x.op_type for x in onnx.load("model.onnx").graph.node] == ["Relu", "Kernbind"]
+    assert names["node"].output == ["y"]
 
 
 def test_ops_in_tensorflow(run_page, require):

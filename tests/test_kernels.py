@@ -145,6 +145,27 @@ def test_they_build_for_a_gpu_with_no_flag(name):
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+@pytest.mark.parametrize("files", [1, 2])
+def test_a_device_lambda_behind_a_macro_needs_no_flag(tmp_path, files):
+    for i in range(files):
+        (tmp_path / f"{i}.cu").write_text(f"""
+            #define ON_GPU __device__
+            template <class F> __global__ void apply{i}(int *x, F f) {{ *x = f(*x); }}
+            void twice{i}(int *x) {{ apply{i}<<<1, 1>>>(x, [] ON_GPU(int v) {{ return 2 * v; }}); }}
+        """)
+    assert f"twice{files - 1}" in build(None, sorted(tmp_path.iterdir()), arch="sm_90")
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+def test_pytorchs_half_compares_as_in_its_own_build():
+    source = b"""
+        #include <c10/util/Half.h>
+        __global__ void larger(c10::Half *x) { if (x[1] > x[0]) x[0] = x[1]; }
+    """
+    assert "larger" in build(source, arch="sm_90")
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
 def test_line_information_does_not_trip_on_a_path(tmp_path):
     source = shutil.copy(SOURCES / "facts.cu", tmp_path / 'a"b.cu')
     assert "plain" in build(None, source, arch="sm_90")

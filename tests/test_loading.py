@@ -1,7 +1,9 @@
 """Sources as people write and save them, the options of a load, and sources that are wrong."""
 
+import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,6 +70,15 @@ def test_odd_paths_defines_and_include_dirs(device, tmp_path):
         device=device,
     )
     assert (put(m), m.file(), m.text()) == (1111, str(folder / "a b.cu"), "$a, `b`")
+
+
+@pytest.mark.parametrize("name", ["a\n#error\n.cu", "-o a\\.cu", "@a;$(touch made)%n.cu"])
+def test_a_name_or_a_define_is_only_text(device, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / name).write_text(KERNEL + "const char *file() { return __FILE__; }")
+    m = kb.load(name, defines={"A": '"/*" // \\ a remark', "VALUE": 3}, device=device)
+    assert (put(m), m.file()) == (3, str(tmp_path / name))
+    assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
 def test_source_from_windows(device):
@@ -155,6 +166,9 @@ def test_no_function(device):
         (lambda _: kb.load_source(b"\x7fELF\x02\x01\x01\0"), kb.CompileError, "binary file"),
         (lambda _: kb.load_source(b" " * (64 * 2**20 + 1)), ValueError, "limit of 64 MiB"),
         (lambda _: kb.load_source("", defines={"A": "1\nint x;"}), ValueError, "on one line"),
+        (lambda _: kb.load_source("", defines={"A": "/*", "B": "*/"}), ValueError, "on one line"),
+        (lambda _: kb.load_source("", defines={"A": "1 \\ "}), ValueError, "on one line"),
+        (lambda _: kb.load_source("", defines={"A": 'R"('}), ValueError, "on one line"),
         (lambda _: kb.load_source("", defines={"A B": 1}), ValueError, "a macro's name"),
         (lambda _: kb.load_source("", defines={"A": [1]}), TypeError, "a number or a string"),
         (lambda _: kb.load_source("", defines=["A"]), TypeError, "needs a dict"),
@@ -221,3 +235,45 @@ def test_headers_of_an_installed_pytorch_are_found(device):
     assert out.value == 3
     with pytest.raises(kb.Error, match="cannot be called: it needs the symbol .*c10"):
         m.index_of("cuda:1")
+
+
+REGISTRATIONS = {
+    "torch": """
+        #include <torch/library.h>
+        TORCH_LIBRARY(extension, m) { m.def("put() -> int"); }
+        TORCH_LIBRARY_FRAGMENT(extension, m) { m.def("other() -> int"); }
+        TORCH_LIBRARY_IMPL(extension, CUDA, m) { m.impl("put", [] { return int64_t(1); }); }
+    """,
+    "torch.stable": """
+        #include <torch/csrc/stable/library.h>
+        STABLE_TORCH_LIBRARY(extension, m) { m.def("put() -> int"); }
+        STABLE_TORCH_LIBRARY_FRAGMENT(extension, m) { m.def("other() -> int"); }
+        STABLE_TORCH_LIBRARY_IMPL(extension, CUDA, m) { m.impl("put", nullptr); }
+    """,
+    "tensorflow": """
+        #include "tensorflow/core/framework/op.h"
+        REGISTER_OP("Put").Output("out: int32");
+    """,
+}
+
+
+@pytest.mark.parametrize("framework", REGISTRATIONS)
+def test_an_extension_that_registers_ops_loads(device, require, framework):
+    require(framework.partition(".")[0])
+    m = kb.load_source(REGISTRATIONS[framework] + KERNEL.replace("VALUE", "4"), device=device)
+    assert put(m) == 4
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+def test_headers_of_nvidias_other_libraries_are_read_for_the_cpu():
+    plan = subprocess.run(
+        ["nvcc", "--dryrun", "-c", "a.cu"], capture_output=True, text=True, check=True
+    )
+    folder = Path(re.search('INCLUDES="-I(.*?)"', plan.stderr)[1])
+    names = [name for name in ("cusparse.h", "cusolverDn.h") if (folder / name).exists()]
+    if not names:
+        pytest.skip("the toolkit has neither cuSPARSE nor cuSOLVER")
+    source = "".join(f"#include <{name}>\n" for name in names) + KERNEL
+    assert (
+        put(kb.load_source(source, defines={"VALUE": 4}, include_dirs=[folder], device="cpu")) == 4
+    )

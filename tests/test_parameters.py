@@ -388,3 +388,20 @@ def test_wrong_call(m):
     endless.append(endless)
     with pytest.raises(TypeError, match="'c' .*recursion"):
         m.add[1, 1](endless, c, c, 1)
+
+
+@pytest.mark.parametrize("first", ["the deepest", "each"])
+def test_structs_nest_64_deep(device, first):
+    """The order in which types are met must not move the limit."""
+    text = "struct S1 { int v; };"
+    text += "".join(f"struct S{i} {{ S{i - 1} m[1]; }};" for i in range(2, 101))
+    for depth in (100, 65, 64) if first == "the deepest" else (30, 64, 65, 100):
+        text += f"__global__ void f{depth}(int *out, S{depth} s) {{ *out = *(int *)&s; }}"
+    m, out, value = kb.load_source(text, device=device), np.zeros(1, np.int32), {"v": 5}
+    for _ in range(63):
+        value = {"m": [value]}
+    m.f64[1, 1](out, value)
+    assert out[0] == 5
+    for function in m.f65, m.f100:
+        with pytest.raises(kb.Error, match="which is over the limit of 64 nested structs"):
+            function[1, 1](out, value)

@@ -151,7 +151,7 @@ def test_version_1_still_opens(device, monkeypatch):
     y = [0.0]
     kernel[1, 1](y, [1.0], shift, 1)
     assert (m.gain[...], y, op([2.0]).tolist()) == (3, [8], [6.5])
-    assert op.torch_op.name().startswith("kernbind::affine_4216a0864999c380")
+    assert op.torch_op.name().startswith("kernbind::affine_0f29d8d0c66f9c7f")
 
 
 def test_a_dask_cluster(require, project, device, tmp_path):

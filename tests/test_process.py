@@ -90,19 +90,19 @@ def test_memory_and_descriptors_stay_flat(run_python, device):
         def usage():
             pages = int(open("/proc/self/statm").read().split()[1])
             return pages * 4096, len(os.listdir("/proc/self/fd"))
-        def work():
-            for _ in range(100):
+        def work(loads):
+            for _ in range(loads):
                 m, x = kb.load(sys.argv[1], device=sys.argv[2]), np.ones(4, "f")
-                for _ in range(100):
+                for _ in range(500):
                     m.add(x, x, [0] * 4, 4)
                     m.greeting(True)
-        work()
+        work(100)
         before = usage()
-        work()
+        work(1000)
         print(*(after - earlier for after, earlier in zip(usage(), before)))
     """
     grown, descriptors = map(int, run_python(script, LAUNCHERS, device).split())
-    assert grown < 16 << 20  # One load that stayed would hold over 200 KB, and 100 were made.
+    assert grown < 16 << 20  # The smallest leak in each of the million calls would be 32 MB.
     assert descriptors == 0
 
 
@@ -111,3 +111,15 @@ def test_example(device, monkeypatch):
     example = Path(__file__).parents[1] / "examples/matmul.py"
     output = subprocess.run([sys.executable, example], check=True, capture_output=True, text=True)
     assert output.stdout.count(f" on {device}") == 2
+
+
+def test_two_copies_of_kernbind_each_load_their_own_code(run_python):
+    script = """
+        import ctypes, os, kernbind as kb
+        source = '#include <stdio.h>\\nstatic int said = puts("%s");\\n__global__ void f() {}'
+        first = kb.load_source(source % "first", device="cpu")
+        other = ctypes.CDLL(os.path.dirname(kb._core.__file__) + "/lib/libkernbind.so")
+        text, second = (source % "second").encode(), ctypes.byref(ctypes.c_void_p())
+        assert not other.kb_module_load_source(text, ctypes.c_size_t(len(text)), None, second)
+    """
+    assert run_python(script, KERNBIND_DEVICE="cpu") == "first\nsecond\n"

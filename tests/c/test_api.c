@@ -109,6 +109,48 @@ static void test_templates_and_variables(void)
     kb_module_release(module);
 }
 
+static void test_bundles(void)
+{
+    char path[4096];
+    snprintf(path, sizeof path, "%s/../stored/version_1.kb", sources);
+    static char bytes[1 << 17];
+    FILE *file = fopen(path, "rb");
+    CHECK(file);
+    size_t size = fread(bytes, 1, sizeof bytes, file);
+    fclose(file);
+    kb_load_options options = {sizeof options, .device = "cpu"};
+    kb_module *module;
+    FAILS(kb_module_load_bundle(bytes, size - 1, &options, &module), KB_ERR_VALUE, "cut short");
+    OK(kb_module_load_bundle(bytes, size, &options, &module));
+    memset(bytes, 0, size);
+    kb_launch single = {{1, 1, 1}, {1, 1, 1}};
+    kb_value out[] = {INT(0)}, args[] = {LIST(out)};
+    OK(CALL(module, "fill<signed, 4>", &single, args, NULL));
+    CHECK(out[0].as.i == 4);
+    kb_function *absent;
+    FAILS(kb_module_find(module, "fill<int, 5>", &absent), KB_ERR_NAME, "build the bundle again");
+    kb_module_release(module);
+
+    /* What is saved compiled has the instances that were used, and those that are named. */
+    static const char source[] = "template <int N> __global__ void f(int *x, int m = 2 * N) "
+                                 "{ *x = N + m; }";
+    OK(kb_module_load_source(source, sizeof source - 1, &options, &module));
+    OK(CALL(module, "f<1>", &single, args, NULL));
+    kb_result *saved;
+    kb_bundle_options contents = {sizeof contents, .instances = (const char *[]){"f<2>", NULL}};
+    OK(kb_module_save_compiled(module, &contents, &saved));
+    kb_module_release(module);
+    const kb_value *text = kb_result_value(saved);
+    OK(kb_module_restore(text->as.string.text, text->as.string.size, NULL, &module));
+    kb_result_free(saved);
+    OK(CALL(module, "f<2>", &single, args, NULL));
+    CHECK(out[0].as.i == 6);
+    OK(CALL(module, "f<1>", &single, args, NULL));
+    CHECK(out[0].as.i == 3);
+    FAILS(kb_module_find(module, "f<3>", &absent), KB_ERR_NAME, "has no f<3>");
+    kb_module_release(module);
+}
+
 static void test_fibers(void)
 {
     kb_module *module = load("cpu_only.cu");
@@ -139,6 +181,7 @@ int main(int argc, char **argv)
     sources = argv[1];
     test_launchers();
     test_templates_and_variables();
+    test_bundles();
     test_fibers();
     test_wrong_sources();
     return 0;

@@ -1,4 +1,4 @@
-/* The readers of sources, PTX, ELF, DWARF and bundles: on good input, and on every kind of cut. */
+/* The readers of sources, PTX, ELF, DWARF and binaries: on good input, and on every kind of cut. */
 #include "base/os.h"
 #include "build/build.h"
 #include "check.h"
@@ -46,6 +46,14 @@ static void test_declarations(void)
     CHECK(kb_equal(p[2].name, "rows") && kb_equal(p[3].name, ""));
 }
 
+static void test_declarations_keep_to_their_statements(void)
+{
+    static const char text[] = "struct S {} END template <class T> void f() {}\n"
+                               "int g < 1; h > (x) {}";
+    kb_decls decls = scan(&arena, text, sizeof text - 1);
+    CHECK(decls.count == 2 && decls.items[0].last && kb_token_is(decls.items[0].last, "}"));
+}
+
 typedef struct cut {
     kb_arena arena;
     kb_bytes bytes;
@@ -69,6 +77,9 @@ static kb_error *scan_cut(void *context)
 /* A file that is being typed is any prefix of a finished one. */
 static void test_unfinished_sources(void)
 {
+    /* With the two ends, six tokens fill their list, so that an overrun is seen. */
+    static const char unclosed[] = "; ; ; __shared__ alignas(";
+    with_cut(scan_cut, (const unsigned char *)unclosed, sizeof unclosed - 1);
     static const char *const names[] = {"names.cu", "cpu_only.cu"};
     for (size_t i = 0; i < KB_COUNT(names); i++) {
         kb_bytes text;
@@ -115,29 +126,29 @@ static void test_built_files(void)
     const char *path = kb_format(&arena, "%s/parameters.cu", sources);
     kb_load_options options = {sizeof options, .options = (const char *[]){"-g", NULL}};
     kb_program program;
-    kb_bundle bundle, copy;
+    kb_binary binary, copy;
     OK(kb_program_init(&arena, &path, 1, (kb_bytes){0}, &options, &program));
-    OK(kb_build(&arena, &program, &(kb_target){"cpu-test"}, NULL, &bundle));
+    OK(kb_build(&arena, &program, &(kb_target){"cpu-test"}, NULL, &binary));
 
-    kb_bytes bytes = kb_bundle_write(&arena, &bundle);
-    OK(kb_bundle_read(&arena, bytes, &copy));
-    CHECK(copy.interface.signatures.count == bundle.interface.signatures.count &&
+    kb_bytes bytes = kb_binary_write(&arena, &binary);
+    OK(kb_binary_read(&arena, &(kb_bytes){bytes.data, bytes.size}, &copy));
+    CHECK(copy.interface.signatures.count == binary.interface.signatures.count &&
           copy.interface.signatures.count > 20);
     for (size_t i = 0; i < copy.interface.signatures.count; i++)
         CHECK(kb_signature_same(&copy.interface.signatures.items[i],
-                                &bundle.interface.signatures.items[i]));
-    FAILS(kb_bundle_read(&arena, (kb_bytes){bytes.data, bytes.size - 1}, &copy), KB_ERR_VALUE,
+                                &binary.interface.signatures.items[i]));
+    FAILS(kb_binary_read(&arena, &(kb_bytes){bytes.data, bytes.size - 1}, &copy), KB_ERR_VALUE,
           "damaged");
-    ((unsigned char *)bytes.data)[8] = KB_BUNDLE_VERSION + 1;
-    FAILS(kb_bundle_read(&arena, bytes, &copy), KB_ERR_VALUE, "version 2");
+    ((unsigned char *)bytes.data)[8] = KB_BINARY_VERSION + 1;
+    FAILS(kb_binary_read(&arena, &bytes, &copy), KB_ERR_VALUE, "version 2");
 
-    for (size_t size = 0; size < bundle.library.size; size += 1 + size / 8)
-        with_cut(read_cut_elf, bundle.library.data, size);
+    for (size_t size = 0; size < binary.library.size; size += 1 + size / 8)
+        with_cut(read_cut_elf, binary.library.data, size);
     kb_elf elf;
     kb_dwarf_sections whole;
     kb_describer dwarf;
-    OK(kb_elf_parse(&arena, bundle.library, &elf));
-    OK(kb_dwarf_sections_of(&elf, &whole));
+    OK(kb_elf_parse(&arena, binary.library, &elf));
+    OK(kb_dwarf_sections_of(&arena, &elf, &whole));
     OK(kb_describer_init(&arena, &whole, &dwarf));
     KB_EACH (die, dwarf.dwarf.dies)
         if (die->tag == DW_TAG_FUNCTION) CHECK(kb_describe_function(&dwarf, die).result);
@@ -158,6 +169,7 @@ static kb_error *allocate_too_much(void *context)
 static kb_error *run(void *context)
 {
     test_declarations();
+    test_declarations_keep_to_their_statements();
     test_unfinished_sources();
     test_ptx();
     test_built_files();

@@ -1,0 +1,17 @@
+set(readers bundle contract dwarf elf lexer ptx symbol)
+foreach(name common ${readers})
+  add_library(fuzzing_${name} OBJECT ${name}.c)
+  target_include_directories(fuzzing_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_compile_definitions(fuzzing_${name} PRIVATE _GNU_SOURCE)
+  target_link_libraries(fuzzing_${name} PRIVATE kernbind_objects)
+endforeach()
+
+if(KB_FUZZ) # Without libFuzzer they are only compiled.
+  add_custom_target(fuzzers)
+  foreach(name ${readers})
+    add_executable(fuzz_${name})
+    target_link_libraries(fuzz_${name} PRIVATE fuzzing_${name} fuzzing_common kernbind_objects)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz_${name})
+  endforeach()
+endif()

@@ -1,0 +1,33 @@
+/* The input is read as a compiler's object, and then as a library that was built elsewhere. */
+#include "build/job.h"
+#include "fuzz.h"
+#include "reflect/reach.h"
+
+static void use_as_object(kb_arena *arena, const kb_elf *elf)
+{
+    kb_interface interface = {0};
+    kb_reach *reach = kb_reach_create(arena, elf, 1, &interface);
+    kb_indices imports = kb_reach_constructors(reach);
+    KB_EACH (index, imports) CHECK(*index < interface.imports.count);
+    if (!elf->symbols.count) return;
+    const kb_elf_symbol *last = &elf->symbols.items[elf->symbols.count - 1];
+    kb_reach_function(reach, &(kb_signature){.symbol = last->name});
+    kb_layout_read_places(arena, elf, last->name, &(kb_layout){0});
+    kb_elf_pointer_at(elf, last->value);
+}
+
+kb_error *fuzz(kb_arena *arena, kb_bytes input)
+{
+    kb_elf elf;
+    KB_TRY(kb_elf_parse(arena, input, &elf));
+    use_as_object(arena, &elf);
+
+    /* It names other files, which are not looked for. */
+    kb_prebuilt library = {arena, .file = {"lib.so", "lib.so"}, .debug = elf};
+    KB_TRY(kb_shared_file_parse(arena, input, &library.file));
+    kb_prebuilt_find_cuda(&library);
+    kb_job job = {arena, &(kb_program){.prebuilt = &library}, &(kb_target){.is_inspected = true}};
+    KB_TRY(kb_compiler_prebuilt.build(&job));
+    KB_EACH (signature, job.binary.interface.signatures) use_signature(arena, signature);
+    return NULL;
+}

@@ -1,0 +1,31 @@
+/* The input is a source file. The files that it includes are not looked for. */
+#include "fuzz.h"
+#include "source/comment.h"
+#include "source/declarations.h"
+#include "source/rewrite.h"
+
+static void use_tokens(kb_arena *arena, const kb_snapshot *snapshot, const kb_tokens *tokens)
+{
+    const char *text = snapshot->files.items[0].text;
+    kb_strings lines = kb_source_lines(arena, text);
+    kb_decls decls = {0};
+    kb_declarations_scan(arena, tokens, &decls);
+    KB_EACH (decl, decls) {
+        CHECK(decl->first <= decl->name_token && decl->name_token <= decl->last);
+        kb_source_comment(arena, &lines, decl->first->line);
+    }
+    const char *rewritten = kb_rewrite_for_cpu(arena, snapshot, text, tokens, true);
+    CHECK(kb_source_lines(arena, rewritten).count >= lines.count);
+}
+
+kb_error *fuzz(kb_arena *arena, kb_bytes input)
+{
+    kb_snapshot snapshot = {0};
+    KB_TRY(kb_snapshot_add_text(arena, &snapshot, input));
+    kb_raw_stream raw = kb_stream_raw(arena, &snapshot, 0);
+    use_tokens(arena, &snapshot, &raw.tokens);
+    kb_tokens preprocessed = kb_stream_preprocessed(arena, &snapshot, snapshot.files.items[0].text,
+                                                    true, &(kb_strings){0});
+    use_tokens(arena, &snapshot, &preprocessed);
+    return NULL;
+}

@@ -1,0 +1,137 @@
+"""What each fuzzer starts from, all made from the tests' own sources and contracts."""
+
+import ast
+import functools
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import bundle_format
+from elftools.elf.elffile import ELFFile
+
+TESTS = Path(__file__).parents[1]
+SOURCES = TESTS / "sources"
+PART = b"<part>"  # As in fuzz.h.
+SECTIONS = ("info", "abbrev", "str", "line_str", "str_offsets", "addr", "line", "ranges")
+OPTIONS = ("threads", "grid", "block", "shared", "requires", "scratch", "zeros", "host")
+
+
+@functools.cache
+def nodes():
+    paths = sorted(TESTS.glob("test_*.py"))
+    return [node for path in paths for node in ast.walk(ast.parse(path.read_text()))]
+
+
+def strings():
+    return [n.value for n in nodes() if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+
+
+def snippets():
+    """Each paragraph of a source, and each source within a test. A small seed is mutated more."""
+    texts = [path.read_text() for path in sorted(SOURCES.rglob("*.*"))]
+    paragraphs = [part for text in texts for part in text.split("\n\n")]
+    return paragraphs + [text for text in strings() if "__global__" in text]
+
+
+def built(folder, command, name, texts, most):
+    """The outputs of the first `most` of the texts that compile."""
+    found = []
+    for text in texts:
+        (folder / name).write_text(text)
+        output = folder / f"{len(list(folder.iterdir()))}.kb"
+        arguments = [*command, name, "-o", output]
+        if not subprocess.run(arguments, cwd=folder, capture_output=True, check=False).returncode:
+            found.append(output)
+        if len(found) == most:
+            break
+    assert found, f"{command} built nothing"
+    return found
+
+
+@functools.cache
+def libraries(folder):
+    texts = [text for text in snippets() if "#include" not in text]
+    types = [text for text in texts if any(w in text for w in ("struct ", "union ", "enum "))]
+    flags = ["-shared", "-fPIC", "-fno-eliminate-unused-debug-types", "-Wl,-z,noseparate-code"]
+    flags += [f"-D__{word}__=" for word in ("global", "device", "host", "constant")]
+    ways = ["-gdwarf-2", "-gdwarf-4 -O1", "-gdwarf-5", "-g -gz", "-g -c -ffunction-sections"]
+    shapes = "".join((SOURCES / f"prebuilt/shapes.{end}").read_text() for end in ("h", "cpp"))
+    (folder / "shapes.h").touch()
+    found = []
+    for compiler in "g++", "clang++":
+        for i, way in enumerate(ways):
+            some = types[i :: len(ways)]
+            found += built(folder, [compiler, *flags, *way.split()], "source.cpp", some, 8)
+        found += built(folder, [compiler, "-shared", "-fPIC", "-g", "-O1"], "a.cpp", [shapes], 1)
+    return found
+
+
+def elves(folder):
+    for path in libraries(folder):
+        with path.open("rb") as file:
+            yield ELFFile(file)
+
+
+def elf(folder):
+    return [path.read_bytes() for path in libraries(folder)]
+
+
+def dwarf(folder):
+    for file in elves(folder):
+        sections = [file.get_section_by_name(f".debug_{name}") for name in SECTIONS]
+        yield PART.join(section.data() if section else b"" for section in sections)
+
+
+def symbol(folder):
+    for file in elves(folder):
+        yield from (
+            entry.name.encode() for entry in file.get_section_by_name(".symtab").iter_symbols()
+        )
+
+
+def ptx(folder):
+    if not shutil.which("nvcc"):
+        raise SystemExit("the seeds of PTX need nvcc on PATH")
+    kernels = [text for text in snippets() if "__global__" in text]
+    wholes = [(SOURCES / name).read_text() for name in ("cooperative.cu", "textures.cu")]
+    paths = built(folder, ["nvcc", "-ptx", "-rdc=true"], "source.cu", wholes, 2)
+    for texts in kernels[::10], [text for text in kernels if "struct " in text]:
+        paths += built(folder, ["nvcc", "-ptx", "-G"], "source.cu", texts, 5)
+    return [path.read_bytes() for path in paths]
+
+
+def bundle(folder):
+    """The stored one whole, and others without their code, which is not read."""
+    stored = TESTS / "stored/version_1.kb"
+    yield stored.read_bytes()
+    command = [sys.executable, "-m", "kernbind", "build", "--arch", "cpu"]
+    texts = [(SOURCES / name).read_text() for name in ("names.cu", "parameters.cu", "stubs.cu")]
+    for path in stored, *built(folder, command, "source.cu", texts, 3):
+        heading, binaries = bundle_format.read(path.read_bytes())
+        heading.count = 1
+        for binary in binaries:
+            binary.cubin = binary.thunks = binary.library = b""
+            records = bundle_format.records(bundle_format.write(heading, [binary]))
+            yield PART.join(content for _, _, content in records)
+
+
+def lexer(_):
+    texts = snippets()
+    wide = [text.encode(encoding) for encoding in ("utf-16", "utf-32") for text in texts[:3]]
+    return [text.encode(errors="replace") for text in texts] + wide
+
+
+def contract(_):
+    contracts = [text for text in strings() if "->" in text and "[" in text and "\n" not in text]
+    options = [{}]
+    for node in nodes():
+        if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "op":
+            options.append({word.arg: getattr(word.value, "value", "") for word in node.keywords})
+    for text in contracts:
+        yield text.encode()
+    for given, text in zip(options, contracts * len(options), strict=False):
+        yield "|".join([text, *(str(given.get(name, "")) for name in OPTIONS), ""]).encode()
+
+
+READERS = {f.__name__: f for f in (bundle, contract, dwarf, elf, lexer, ptx, symbol)}

@@ -1,0 +1,11 @@
+// The same with host code, and so built by nvcc.
+#include "shipped.cu"
+
+int unknowable() { return 3; }
+constexpr int square(int x) { return x * x; }
+int late(int x = unknowable(), int y = square(TILE)) { return x + y; }
+
+void launch_add(float *c, const float *a, const float *b, int n)
+{
+    add<<<(n + 255) / 256, 256>>>(c, a, b, n);
+}

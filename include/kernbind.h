@@ -308,11 +308,12 @@ KB_API const char *kb_module_device(const kb_module *module);
 /* Where its code comes from. The caller frees *out_result, which holds a record; an item is null
  * where it does not apply:
  *
- *   origin        "source" or "bundle"
+ *   origin        "source", "bundle" or "library"
  *   target        what the code that describes the module was built for
  *   targets       all that a bundle has code for, as a list; "compute_90" is PTX
  *   cuda_version  of the compiler that made that code, such as 13000
- *   needs         the shared libraries that it loads, as a list */
+ *   needs         the shared libraries that it loads, as a list
+ *   problems      why the loader would refuse a library that is only inspected, as a list */
 KB_API KB_NODISCARD kb_error *kb_module_describe(kb_module *module, kb_result **out_result);
 
 /* Each returns the qualified name at `index`, or NULL past the end. */
@@ -336,7 +337,7 @@ KB_API KB_NODISCARD kb_error *kb_function_help(kb_function *function, const char
 /* The same for programs. The caller frees *out_result, which holds a list with a record for each
  * overload; an item is null where it does not apply:
  *
- *   signature, doc, location, returns  text
+ *   signature, symbol, doc, location, returns  text
  *   refusal              why it cannot be called
  *   is_kernel
  *   template_parameters  their names

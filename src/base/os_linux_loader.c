@@ -17,7 +17,7 @@ kb_error *kb_os_library_open_file(kb_arena *arena, const char *path, kb_os_libra
     kb_os_library *known = kb_os_library_if_loaded(path);
     kb_os_library_close(known);
     if (!known || !kb_os_stat_path(path, &stat)) return kb_os_library_open(path, out);
-    const char *name = strrchr(path, '/') + 1;
+    const char *name = kb_file_name(path);
     kb_text spelled = kb_text_new(arena);
     kb_text_add(&spelled, path, (size_t)(name - path));
     for (uint64_t bits = stat.identity; bits; bits >>= 1)

@@ -47,8 +47,7 @@ static const char *find_folder(kb_job *job)
     KB_EACH (folder, job->program->system_dirs)
         if ((found = thrust_under(arena, *folder))) return found;
     if (nvcc && (nvcc = kb_os_real_path(arena, nvcc)))
-        found = thrust_under(
-            arena, kb_format(arena, "%.*s/../include", (int)(strrchr(nvcc, '/') - nvcc), nvcc));
+        found = thrust_under(arena, kb_format(arena, "%s/../include", kb_folder_of(arena, nvcc)));
     if (!found)
         found = thrust_under(arena,
                              kb_program_locate(arena, job->program, "header", "thrust/version.h"));
@@ -119,7 +118,7 @@ kb_error *kb_cccl_provide(kb_library_build *build)
         else if (kb_name_in(*header, STANDARD))
             KB_TRY(write_header(job, *header,
                                 kb_format(job->arena, "#include <%s>\n#include <kb_std.h>\n",
-                                          strrchr(*header, '/') + 1)));
+                                          kb_file_name(*header))));
         else
             KB_TRY(write_missing(job, *header));
     }

@@ -103,9 +103,7 @@ kb_error *kb_job_write(kb_job *job, const char *name, const char *text)
 {
     const char *path;
     KB_TRY(kb_job_path(job, name, &path));
-    if (strchr(name, '/'))
-        KB_TRY(
-            kb_os_private_folder(kb_copy(job->arena, path, (size_t)(strrchr(path, '/') - path))));
+    if (strchr(name, '/')) KB_TRY(kb_os_private_folder(kb_folder_of(job->arena, path)));
     return kb_os_write(path, text, strlen(text));
 }
 

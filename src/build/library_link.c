@@ -56,10 +56,10 @@ static void add_folder(kb_job *job, kb_strings *command, const char *folder, boo
 static void add_library(kb_job *job, kb_strings *command, const char *name)
 {
     if (*name == '/') {
-        const char *slash = strrchr(name, '/');
         bool by_name = job->target->bundled; /* Else one with no soname is known by its path. */
-        add_folder(job, command, kb_copy(job->arena, name, (size_t)(slash - name)), by_name);
-        kb_add_argument(job, command, by_name ? kb_format(job->arena, "-l:%s", slash + 1) : name);
+        add_folder(job, command, kb_folder_of(job->arena, name), by_name);
+        kb_add_argument(job, command,
+                        by_name ? kb_format(job->arena, "-l:%s", kb_file_name(name)) : name);
         kb_add_argument(job, &job->dependencies, name);
         return;
     }

@@ -27,9 +27,8 @@ kb_error *kb_nvrtc_open(kb_job *job, kb_nvrtc *out)
     const char *nvcc = kb_find_nvcc(arena);
     for (int major = newest; major >= OLDEST_MAJOR; major--) {
         const char *name = kb_format(arena, "libnvrtc.so.%d", major);
-        const char *beside_nvcc = nvcc ? kb_format(arena, "%.*s/../lib64/%s",
-                                                   (int)(strrchr(nvcc, '/') - nvcc), nvcc, name)
-                                       : NULL;
+        const char *beside_nvcc =
+            nvcc ? kb_format(arena, "%s/../lib64/%s", kb_folder_of(arena, nvcc), name) : NULL;
         /* A framework's copy is loaded already, and so is the cheapest. */
         if (resolve(job, kb_os_library_if_loaded(name), newest, out) ||
             resolve(job, try_open(beside_nvcc), newest, out) ||

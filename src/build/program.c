@@ -236,3 +236,8 @@ const char *kb_program_locate(kb_arena *arena, const kb_program *program, const 
         callbacks->locate && callbacks->locate(callbacks->context, what, name, path, sizeof path);
     return found ? kb_copy_string(arena, path) : NULL;
 }
+
+void kb_program_warn(const kb_program *program, const char *message)
+{
+    if (program->callbacks.warn) program->callbacks.warn(program->callbacks.context, message);
+}

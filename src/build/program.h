@@ -44,5 +44,6 @@ const char *kb_program_option(const kb_program *program, const char *words);
 /* What the caller's `locate` answers; NULL for nothing. */
 const char *kb_program_locate(kb_arena *arena, const kb_program *program, const char *what,
                               const char *name);
+void kb_program_warn(const kb_program *program, const char *message);
 
 #endif

@@ -127,10 +127,8 @@ static kb_error *load(visit *v)
     KB_TRY(kb_attach(attached, &library->file.elf, &library->debug));
     module->borrowed.binary.attached = attached;
 
-    const kb_load_options *callbacks = &module->program.callbacks;
-    if (kb_elf_section_named(&library->file.elf, ".nv_fatbin") && !attached->take_error &&
-        callbacks->warn)
-        callbacks->warn(callbacks->context,
+    if (kb_elf_section_named(&library->file.elf, ".nv_fatbin") && !attached->take_error)
+        kb_program_warn(&module->program,
                         kb_format(&v->scratch,
                                   "%s is stripped and has a static CUDA runtime, so a launch that "
                                   "fails in it raises only if the library itself checks",

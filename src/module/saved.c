@@ -51,24 +51,6 @@ static bool travels(const kb_global *global)
     return !(global->flags & (KB_GLOBAL_READ_ONLY | KB_GLOBAL_PREBUILT)) && is_plain(global->type);
 }
 
-static kb_error *write_module(void *context)
-{
-    saved *s = context;
-    kb_codec codec = kb_codec_writer(&s->scratch);
-    KB_TRY(code(&codec, s->stored, s));
-    s->bytes = kb_codec_seal(&codec, s->stored->origin->magic, VERSION);
-    return NULL;
-}
-
-/* A full scratch must not leave the lock held. */
-static kb_error *with_lock(saved *s, kb_error *(*body)(void *context))
-{
-    kb_os_lock(&s->module->mutex);
-    kb_error *err = kb_arena_run(&s->scratch, body, s);
-    kb_os_unlock(&s->module->mutex);
-    return err;
-}
-
 static kb_error *save(void *context)
 {
     saved *s = context;
@@ -81,12 +63,14 @@ static kb_error *save(void *context)
         while (used && !bytes[used - 1]) used--;
         KB_APPEND(&s->scratch, s->variables, {variable->global->name, size, {bytes, used}});
     }
-    if (program->snapshot.is_partial && program->callbacks.warn)
-        program->callbacks.warn(
-            program->callbacks.context,
+    if (program->snapshot.is_partial)
+        kb_program_warn(
+            program,
             "the saved module lacks the headers that are named by a macro, by __has_include or "
             "by -include; they must be at the same paths wherever it is restored");
-    KB_TRY(with_lock(s, write_module)); /* The codec stores each field as it reads it. */
+    kb_codec codec = kb_codec_writer(&s->scratch);
+    KB_TRY(code(&codec, s->stored, s));
+    s->bytes = kb_codec_seal(&codec, s->stored->origin->magic, VERSION);
     s->result = kb_result_new(&s->scratch);
     s->result->value =
         (kb_value){KB_VALUE_STRING, .as.string = {(const char *)s->bytes.data, s->bytes.size}};
@@ -116,7 +100,11 @@ static kb_error *save_compiled(void *context)
     s->stored->origin = &kb_origin_bundle;
     s->stored->device_option = "auto";
     s->stored->shipment.folder = "";
-    KB_TRY(with_lock(s, copy_requests));
+    /* A full scratch must not leave the lock held. */
+    kb_os_lock(&s->module->mutex);
+    kb_error *err = kb_arena_run(&s->scratch, copy_requests, s);
+    kb_os_unlock(&s->module->mutex);
+    if (err) return err;
     KB_TRY(kb_ship(&s->scratch, &s->module->program, s->contents, own, &s->requests,
                    &s->stored->shipment.bytes));
     return save(s);

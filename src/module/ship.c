@@ -181,12 +181,6 @@ static kb_error *add_targets(shipping *s, const kb_strings *names, bool for_gpu)
     return NULL;
 }
 
-static void warn(const shipping *s, const char *message)
-{
-    const kb_load_options *callbacks = &s->program.callbacks;
-    if (callbacks->warn) callbacks->warn(callbacks->context, message);
-}
-
 static kb_error *add_gpus(shipping *s, kb_strings names)
 {
     const char *option = kb_program_option(&s->program, KB_ARCHITECTURE_OPTIONS);
@@ -205,9 +199,10 @@ static kb_error *add_gpus(shipping *s, kb_strings names)
     names.count--;
     s->bundle.binaries.count = 0;
     KB_TRY(add_targets(s, &names, true));
-    warn(s,
-         kb_format(s->arena, "%s uses what only sm_%d has, so its bundle has no PTX for later GPUs",
-                   s->bundle.name, newest));
+    kb_program_warn(
+        &s->program,
+        kb_format(s->arena, "%s uses what only sm_%d has, so its bundle has no PTX for later GPUs",
+                  s->bundle.name, newest));
     return NULL;
 }
 
@@ -221,11 +216,12 @@ static void warn_of_bare_templates(const shipping *s)
             is_bare = is_bare && !((other->flags & KB_SIGNATURE_INSTANCE) &&
                                    kb_equal(other->name, declared->name));
         if (is_bare)
-            warn(s,
-                 kb_format(s->arena,
-                           "the bundle has no instance of the kernel %s (%s), which so cannot be "
-                           "called; name those that it needs, as in %s<...>",
-                           declared->name, declared->location, declared->name));
+            kb_program_warn(
+                &s->program,
+                kb_format(s->arena,
+                          "the bundle has no instance of the kernel %s (%s), which so cannot be "
+                          "called; name those that it needs, as in %s<...>",
+                          declared->name, declared->location, declared->name));
     }
 }
 

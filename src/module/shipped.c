@@ -41,7 +41,7 @@ kb_error *kb_module_open_bundle(kb_module *module, const kb_load_options *option
     KB_TRY(kb_os_read(arena, path, SIZE_MAX / 4, &module->shipment.bytes));
     KB_TRY(read_shipment(module));
     const char *real = kb_os_real_path(arena, path);
-    module->shipment.folder = real ? kb_copy(arena, real, (size_t)(strrchr(real, '/') - real)) : "";
+    module->shipment.folder = real ? kb_folder_of(arena, real) : "";
     return kb_refuse_compiler_options(module, options);
 }
 

@@ -133,19 +133,18 @@ static bool can_capture(const kb_form *form)
 /* Neither is surely a mistake, but each would leave garbage in the outputs. */
 static void warn_of_risks(kb_op *op, const kb_form *form)
 {
-    const kb_load_options *callbacks = &op->function->module->program.callbacks;
+    const kb_program *program = &op->function->module->program;
     const kb_type *result = form->sketch.signature->result;
-    if (!callbacks->warn) return;
     if (result && result->dtype.bits && !(result->flags & KB_TYPE_STATUS) &&
         (kb_dtype_is_integer(result->dtype) || result->dtype.code == KB_DTYPE_BOOL))
-        callbacks->warn(callbacks->context,
+        kb_program_warn(program,
                         kb_format(&op->arena,
                                   "%s.op(): an op drops the %s that this function returns, so a "
                                   "failure that it reports there goes unnoticed",
                                   op->function->name, result->name));
     for (size_t i = op->input_count; i < form->contract.arrays.count; i++)
         if (form->sketch.pointers[i] && (form->sketch.pointers[i]->flags & KB_TYPE_TO_CONST))
-            callbacks->warn(callbacks->context,
+            kb_program_warn(program,
                             kb_format(&op->arena,
                                       "%s.op(): '%s' is an output, but its pointer is const; are "
                                       "the contract's sides swapped?",

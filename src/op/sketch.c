@@ -2,16 +2,6 @@
  * when the op is made. The instance's real signature is checked again. */
 #include "op/op.h"
 
-/* Cuts the next argument off "128, pair<int, int>>". */
-static const char *next_argument(kb_arena *arena, const char **at)
-{
-    const char *start = *at + strspn(*at, " "), *end = start;
-    for (int depth = 0; *end && (depth || !strchr(",>", *end)); end++)
-        depth += (*end == '<' || *end == '(') - (*end == '>' || *end == ')');
-    *at = end + (*end != 0);
-    return kb_copy(arena, start, (size_t)(end - start));
-}
-
 /* The template that an instance was spelled from, if only one can be. */
 static const kb_signature *template_of(const kb_module *module, const kb_signature *instance)
 {
@@ -29,15 +19,15 @@ static const kb_signature *template_of(const kb_module *module, const kb_signatu
 void kb_form_find_template_arguments(kb_op *op, kb_form *form)
 {
     const kb_signature *signature = form->overload->signature;
-    const char *spelled =
-        signature->flags & KB_SIGNATURE_INSTANCE ? strchr(signature->full_name, '<') : NULL;
-    if (spelled) {
-        spelled++;
-        if (!(signature = template_of(op->function->module, signature))) return;
-    }
+    bool is_spelled =
+        (signature->flags & KB_SIGNATURE_INSTANCE) && strchr(signature->full_name, '<');
+    kb_strings spelled = kb_template_arguments(&op->arena, signature->full_name);
+    if (is_spelled && !(signature = template_of(op->function->module, signature))) return;
     KB_EACH (param, signature->template_params) {
-        const char *text = spelled ? next_argument(&op->arena, &spelled)
-                                   : kb_function_fixed(op->function, param->name);
+        size_t i = (size_t)(param - signature->template_params.items);
+        const char *text = !is_spelled         ? kb_function_fixed(op->function, param->name)
+                           : i < spelled.count ? spelled.items[i]
+                                               : "";
         KB_APPEND(&op->arena, form->template_arguments, {param->name, text, NULL, -1, param});
     }
 }

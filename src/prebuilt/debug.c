@@ -47,7 +47,6 @@ static bool adopt(kb_prebuilt *library, const kb_elf_section *link, const char *
         return false;
     }
     library->debug = debug;
-    library->debug_path = path;
     library->debug_hash = kb_hash_bytes(bytes.data, bytes.size);
     library->debug_problem = NULL;
     return true;

@@ -29,9 +29,8 @@ typedef struct kb_prebuilt {
     kb_shared_file file;
     kb_hash hash; /* Of its content. */
 
-    kb_elf debug;           /* The library itself, or its separate debug file. */
-    const char *debug_path; /* Of the latter; else NULL. */
-    kb_hash debug_hash;
+    kb_elf debug;              /* The library itself, or its separate debug file. */
+    kb_hash debug_hash;        /* Of the latter. */
     const char *debug_problem; /* Why a debug file that it names does not serve; else NULL. */
 
     KB_LIST(kb_shared_file *) needs; /* Directly or not, in the loader's order. */

@@ -1,6 +1,6 @@
 /* Names and whole symbols. */
 #include "reflect/demangle_parser.h"
-#include "reflect/type.h"
+#include "reflect/describe.h"
 
 enum { MAX_DEPTH = 128 };
 
@@ -85,7 +85,7 @@ static const char *add_part(kb_demangler *d, const char *scope, name *n)
     kb_demangler_take(d, "L"); /* Internal linkage. */
     const char *part = kb_is_digit(*d->at) ? kb_demangle_identifier(d) : special_part(d, scope, n);
     while (kb_demangler_take(d, "B")) kb_demangle_identifier(d); /* An ABI tag. */
-    if (kb_name_in(part, "_GLOBAL__N* _INTERNAL_*")) return scope;
+    if (kb_is_unnamed_scope(part)) return scope;
     return *scope ? kb_format(d->arena, "%s::%s", scope, part) : part;
 }
 
@@ -105,7 +105,6 @@ static void add_arguments(kb_demangler *d, name *n)
 static void nested_name(kb_demangler *d, name *n)
 {
     for (; *d->at && strchr("rVKRO", *d->at); d->at++) n->is_member = true;
-    const char *scope = "";
     while (!kb_demangler_ends(d)) {
         bool is_new = true;
         if (*d->at == 'I') {
@@ -118,12 +117,10 @@ static void nested_name(kb_demangler *d, name *n)
                 (*d->at == 'S' ? kb_demangle_substitution : kb_demangle_type)(d)->left;
             is_new = false;
         } else {
-            scope = n->full;
-            n->bare = n->full = add_part(d, scope, n);
+            n->bare = n->full = add_part(d, n->full, n);
         }
         if (is_new && *d->at != 'E') remember(d, n->full);
     }
-    if (n->is_member) KB_APPEND(d->arena, d->classes, scope);
 }
 
 static name read_name(kb_demangler *d);
@@ -161,12 +158,7 @@ static name read_name(kb_demangler *d)
     return n;
 }
 
-const char *kb_demangle_type_name(kb_demangler *d)
-{
-    const char *text = read_name(d).full;
-    KB_APPEND(d->arena, d->classes, text);
-    return text;
-}
+const char *kb_demangle_type_name(kb_demangler *d) { return read_name(d).full; }
 
 /* What the compiler itself makes; NULL if it is not such a symbol. */
 static const char *artifact(kb_demangler *d)
@@ -216,7 +208,6 @@ bool kb_demangle(kb_arena *arena, const char *symbol, kb_demangled *out)
     kb_demangler d = {arena, symbol};
     if (kb_demangler_take(&d, "_Z")) {
         *out = kb_demangle_encoding(&d);
-        out->classes = d.classes;
         if (!d.failed && !*d.at) return true;
     }
     *out = (kb_demangled){symbol, symbol, symbol};

@@ -35,7 +35,6 @@ typedef struct kb_demangled {
     bool is_special; /* A constructor, an operator, a vtable, a function's static and the like. */
     const kb_mangled_type *result; /* Only a template's instance has it in its name; else NULL. */
     kb_mangled_types params;
-    kb_strings classes; /* Names that the symbol shows to be types, and so not namespaces. */
 } kb_demangled;
 
 /* False if `symbol` is not mangled or is not understood. All three texts are then the symbol. */

@@ -12,7 +12,6 @@ typedef struct kb_demangler {
     int depth;
     kb_mangled_types seen;      /* What a substitution can stand for. */
     kb_mangled_types arguments; /* The function's own template arguments. */
-    kb_strings classes;
 } kb_demangler;
 
 static inline void kb_demangler_fail(kb_demangler *d)

@@ -323,7 +323,6 @@ const kb_mangled_type *kb_demangle_type(kb_demangler *d)
     if (type) return type;
     if (*d->at == 'S' && d->at[1] != 't') {
         type = kb_demangle_substitution(d);
-        if (type->form == KB_MANGLED_NAMED) KB_APPEND(d->arena, d->classes, type->left);
         if (*d->at != 'I') return type;
     }
     d->depth++;

@@ -22,9 +22,7 @@ static kb_error *find_or_read(kb_arena *arena, kb_snapshot *snapshot, const char
     kb_bytes bytes;
     KB_TRY(kb_os_read(arena, path, KB_SOURCE_LIMIT, &bytes));
     /* Like a compiler, look beside the link rather than beside what it points to. */
-    const char *slash = strrchr(path, '/');
-    const char *folder =
-        kb_os_real_path(arena, slash ? kb_copy(arena, path, (size_t)(slash - path) + 1) : ".");
+    const char *folder = kb_os_real_path(arena, kb_folder_of(arena, path));
     return add(arena, snapshot, real ? real : kb_copy_string(arena, path), folder ? folder : ".",
                bytes);
 }

@@ -33,12 +33,10 @@ static const char *absolute_program(kb_arena *arena, const char *path)
 const char *kb_os_find_program(kb_arena *arena, const char *name)
 {
     if (strchr(name, '/')) return absolute_program(arena, name);
-    for (const char *at = kb_os_variable("PATH"); at && *at;) {
-        int size = (int)strcspn(at, ":");
-        const char *path = absolute_program(arena, kb_format(arena, "%.*s/%s", size, at, name));
+    kb_strings folders = kb_split_folders(arena, kb_os_variable("PATH"));
+    KB_EACH (folder, folders) {
+        const char *path = absolute_program(arena, kb_format(arena, "%s/%s", *folder, name));
         if (path) return path;
-        at = strchr(at, ':');
-        if (at) at++;
     }
     return NULL;
 }

@@ -140,6 +140,16 @@ void kb_split_words(kb_arena *arena, const char *words, kb_strings *out)
     }
 }
 
+kb_strings kb_split_folders(kb_arena *arena, const char *list)
+{
+    kb_strings folders = {0};
+    for (size_t size; list && *list; list += size + (list[size] == ':')) {
+        size = strcspn(list, ":");
+        KB_APPEND(arena, folders, kb_copy(arena, list, size));
+    }
+    return folders;
+}
+
 const char *kb_joined(kb_arena *arena, const kb_strings *strings, const char *separator)
 {
     kb_text text = kb_text_new(arena);

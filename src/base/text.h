@@ -68,6 +68,8 @@ static inline const char *kb_folder_of(kb_arena *arena, const char *path)
 
 /* Appends the words of `words`, which spaces separate. */
 void kb_split_words(kb_arena *arena, const char *words, kb_strings *out);
+/* The items of a list like PATH, which may be NULL. One before a colon may be empty. */
+kb_strings kb_split_folders(kb_arena *arena, const char *list);
 const char *kb_joined(kb_arena *arena, const kb_strings *strings, const char *separator);
 
 /* `words` is separated by spaces; one that ends in '*' matches any ending. */

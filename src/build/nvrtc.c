@@ -59,8 +59,7 @@ static const char *toolkit_folder(compilation *c)
     kb_arena *arena = c->job->arena;
     const char *nvcc = kb_find_nvcc(arena), *anchors[] = {c->api.path, nvcc};
     for (size_t i = 0; i < KB_COUNT(anchors) && anchors[i]; i++) {
-        const char *folder = kb_format(arena, "%.*s/../include",
-                                       (int)(strrchr(anchors[i], '/') - anchors[i]), anchors[i]);
+        const char *folder = kb_format(arena, "%s/../include", kb_folder_of(arena, anchors[i]));
         if (kb_os_is_file(kb_format(arena, "%s/%s", folder, name))) return folder;
     }
     return kb_program_locate(arena, c->job->program, "header", name);

@@ -49,11 +49,9 @@ static const char *other_version(kb_arena *arena, const char *name)
 
 static bool is_in_variable(kb_arena *arena, const char *name)
 {
-    const char *list = kb_os_variable("LD_LIBRARY_PATH");
-    for (size_t size; list && *list; list += size + (list[size] == ':')) {
-        size = strcspn(list, ":");
-        if (kb_os_is_file(kb_format(arena, "%.*s/%s", (int)size, list, name))) return true;
-    }
+    kb_strings folders = kb_split_folders(arena, kb_os_variable("LD_LIBRARY_PATH"));
+    KB_EACH (folder, folders)
+        if (kb_os_is_file(kb_format(arena, "%s/%s", *folder, name))) return true;
     return false;
 }
 

@@ -36,14 +36,13 @@ static bool try_folders(search *s, kb_shared_file *file, const kb_strings *folde
 static bool try_own_folders(search *s, kb_shared_file *file, const kb_shared_file *owner,
                             const char *list, const char *kind)
 {
-    kb_strings folders = {0};
-    for (size_t size; list && *list; list += size + (list[size] == ':')) {
-        size = strcspn(list, ":");
-        const char *folder = size ? kb_copy(s->arena, list, size) : ".";
+    kb_strings folders = kb_split_folders(s->arena, list);
+    KB_EACH (item, folders) {
+        const char *folder = **item ? *item : ".";
         if (kb_name_in(folder, "$ORIGIN* ${ORIGIN}*"))
             folder = kb_format(s->arena, "%s%s", kb_folder_of(s->arena, owner->path),
                                folder + strlen(folder[1] == '{' ? "${ORIGIN}" : "$ORIGIN"));
-        KB_APPEND(s->arena, folders, folder);
+        *item = folder;
     }
     return try_folders(s, file, &folders, kb_format(s->arena, "the %s of %s", kind, owner->name));
 }

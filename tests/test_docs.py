@@ -1,4 +1,7 @@
-"""The examples in the documentation run, and its links lead somewhere."""
+"""The examples in the documentation run, and its links lead somewhere.
+
+Each code block must be in a test's `@covers`, or in NOT_RUN.
+"""
 
 import os
 import re
@@ -7,18 +10,43 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from projects import copy_example, run
+from projects import copy_example, refusal, run
 
 import kernbind as kb
 
 ROOT = Path(__file__).parents[1]
+PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
+FENCE = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```")
+
+# A block's page and first words, and why no test here runs it.
+NOT_RUN = {
+    ("README.md", "pip install ."): "it needs an index; .ci/run installs, runs the demo and tests",
+    ("docs/architecture.md", "source ──▶"): "it is a diagram",
+    ("docs/c.md", "cmake -S ."): "it builds the library, which test_c_package.py does once",
+    ("docs/tensorrt.md", "import tensorrt"): "it needs the full TensorRT; see test_tensorrt.py",
+    ("docs/tensorrt.md", "TENSORRT_HEADERS="): "it runs tests, with headers that no package has",
+}
+COVERED = set()
+
+
+def covers(page, *languages):
+    """Says that the test runs or checks the page's blocks in those languages."""
+    COVERED.update((page, language) for language in languages)
+    return lambda test: test
+
+
+def all_blocks(page):
+    """As (language, code), less those in NOT_RUN."""
+    starts = tuple(start for where, start in NOT_RUN if where == page)
+    return [x for x in FENCE.findall((ROOT / page).read_text()) if not x[1].startswith(starts)]
 
 
 def blocks(page, language):
-    found = re.findall(f"(?ms)^```{language}\n(.*?)^```", (ROOT / page).read_text())
+    found = [code for kind, code in all_blocks(page) if kind == language]
     assert found
     return found
 
@@ -38,25 +66,30 @@ def run_page(device, by_default, tmp_path, monkeypatch):
     return run
 
 
+@covers("README.md", "cuda", "python", "text")
 def test_readme(run_page):
     names = run_page("README.md")
     expected = np.logaddexp(names["x"].numpy(), 0)
     for result in names["y"], names["z"]:
         np.testing.assert_allclose(np.asarray(result), expected, rtol=1e-5)
-    with pytest.raises(kb.Error) as refusal:
+    with pytest.raises(kb.Error) as caught:
         names["softplus"](names["x"].double())
-    assert [f"{refusal.value}\n"] == blocks("README.md", "text")
+    assert [f"{caught.value}\n"] == blocks("README.md", "text")
 
 
+@covers("docs/usage.md", "cuda", "python")
 def test_usage(run_page, capsys):
     run_page("docs/usage.md")
     assert "y = gain * x + offset" in capsys.readouterr().out
 
 
+@covers("docs/ops.md", "cuda", "python")  # With test_ops_in_tensorflow.
 def test_ops(run_page):
+    assert not [x for x in blocks("docs/ops.md", "python") if "torch" in x and "tensorflow" in x]
     run_page("docs/ops.md", without="tensorflow")
 
 
+@covers("docs/runtime.md", "cuda", "python")
 def test_runtime(run_page):
     run_page("docs/runtime.md")
 
@@ -68,11 +101,13 @@ def run_commands(page, source):
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+@covers("docs/bundles.md", "cuda", "sh", "python")
 def test_bundles(run_page, tmp_path):
     run_commands("docs/bundles.md", tmp_path / "scale.cu")
     run_page("docs/bundles.md")
 
 
+@covers("docs/libraries.md", "cpp", "sh", "python")
 def test_libraries(tmp_path, monkeypatch):
     page = "docs/libraries.md"
     monkeypatch.chdir(tmp_path)
@@ -84,11 +119,37 @@ def test_libraries(tmp_path, monkeypatch):
     exec(*blocks(page, "python"), {})
 
 
+@covers("docs/libraries.md", "text")
+def test_a_library_that_does_not_load(tmp_path):
+    (tmp_path / "base.cpp").write_text("void helper(float *, long) {}")
+    (tmp_path / "old.cpp").write_text("void helper(float *, int); void f() { helper(0, 0); }")
+    link = "c++", "-shared", "-fPIC", "-nostdlib", "-Wl,--no-as-needed,-rpath,$ORIGIN"
+    run(*link, "base.cpp", "-o", "libbase.so", cwd=tmp_path)
+    run(*link, "old.cpp", "-L.", "-lbase", "-o", "libold.so", cwd=tmp_path)
+    [shown] = blocks("docs/libraries.md", "text")
+    printed = refusal(sys.executable, "-m", "kernbind", "inspect", tmp_path / "libold.so")
+    assert " ".join(shown.split()) in printed
+
+
+@covers("docs/command-line.md", "text")
+def test_notebook_cell(by_default, require):
+    """test_command_line.py has cells in a real shell."""
+    require("IPython")
+    [cell] = blocks("docs/command-line.md", "text")
+    line, source = cell.removeprefix("%%kernbind ").split("\n", 1)
+    names, x = {}, [1, 2]
+    kb._magic._run_cell(SimpleNamespace(push=names.update), line, source)
+    names["m"].up[1, 2](x)
+    assert x == [3, 4]
+
+
+@covers("docs/command-line.md", "cuda", "sh")
 def test_command_line(by_default, tmp_path):
     run_commands("docs/command-line.md", tmp_path / "add.cu")
     assert np.load(tmp_path / "c.npy").tolist() == [[1, 2, 3], [4, 5, 6]]
 
 
+@covers("docs/checking.md", "cuda", "python", "text")
 def test_checking(tmp_path, monkeypatch, capsys):
     page = "docs/checking.md"
     monkeypatch.chdir(tmp_path)
@@ -106,47 +167,91 @@ def test_checking(tmp_path, monkeypatch, capsys):
         ("c.md", "c", "c/main.c"),
     ],
 )
+@covers("docs/shipping.md", "py", "toml", "cmake")
+@covers("docs/c.md", "c")
 def test_quoted_examples(page, language, file):
     for block in blocks(f"docs/{page}", language):
         assert block in (ROOT / "examples" / file).read_text()
 
 
+@covers("docs/shipping.md", "sh", "python")
 def test_shipping(tmp_path):
     page, project = "docs/shipping.md", copy_example("add2_cmake", tmp_path)
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     # The page sets PYTHONPATH, which may be how kernbind is found.
-    script = blocks(page, "sh")[0].replace("PYTHONPATH=build", 'PYTHONPATH="build:$PYTHONPATH"')
+    [script] = blocks(page, "sh")
+    script = script.replace("PYTHONPATH=build", 'PYTHONPATH="build:$PYTHONPATH"')
     printed = run("sh", "-ec", script, cwd=project, PATH=path, KERNBIND_ARCHS="cpu")
     assert "Launches add2_kernel" in printed
-    run(sys.executable, "-c", *blocks(page, "python"), cwd=project / "build")
+    run(sys.executable, "-c", "\n".join(blocks(page, "python")), cwd=project / "build")
 
 
+@covers("docs/builtins.md", "python")
 def test_builtins():
     exec("\n".join(blocks("docs/builtins.md", "python")), {})
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+@covers("docs/tensorrt.md", "cuda", "python")
 def test_tensorrt(run_page, require):
     onnx = require("onnx")
-    names = run_page("docs/tensorrt.md", without="import tensorrt")
+    names = run_page("docs/tensorrt.md")
     onnx.checker.check_model("model.onnx")
     assert [x.op_type for x in onnx.load("model.onnx").graph.node] == ["Relu", "Kernbind"]
     assert names["node"].output == ["y"]
 
 
 def test_ops_in_tensorflow(run_page, require):
-    require("tensorflow")
-    run_page("docs/ops.md", without="torch")
+    tf = require("tensorflow")
+    product = run_page("docs/ops.md", without="torch")["product"]
+    quoted = "No registered 'Kernbind' OpKernel for XLA"  # In docs/errors.md.
+    with pytest.raises(tf.errors.InvalidArgumentError, match=quoted):
+        tf.function(product, jit_compile=True)(tf.ones(2), tf.ones(2))
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
-)
-def test_paths_exist(page):
-    text = page.read_text()
-    links = [page.parent / to for to in re.findall(r"\]\(([\w./-]+\.\w+)[)#]", text)]
-    named = [
-        ROOT / path
-        for path in re.findall(r"`((?:src|python|kernels|tests|bench|examples)/[\w./]*)`", text)
-    ]
-    assert [path for path in links + named if not path.exists()] == []
+@pytest.mark.parametrize("page", PAGES)
+def test_every_block_is_covered(page):
+    assert [code for language, code in all_blocks(page) if (page, language) not in COVERED] == []
+
+
+def test_each_excuse_is_for_one_block():
+    for page, start in NOT_RUN:
+        found = FENCE.findall((ROOT / page).read_text())
+        assert sum(code.startswith(start) for _, code in found) == 1, start
+
+
+def prose(path):
+    return FENCE.sub("", path.read_text())
+
+
+def anchors(path):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose(path))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", re.sub("`.*?`", "", prose(ROOT / page))):
+        file, _, anchor = link.partition("#")
+        path = (ROOT / page).parent / file if file else ROOT / page
+        if not path.exists() or (anchor and anchor not in anchors(path)):
+            broken.append(link)
+    assert broken == []
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_paths_and_make_targets_exist(page):
+    text = (ROOT / page).read_text()
+    paths = re.findall(
+        r"(?:`|python )((?:src|python|kernels|tests|bench|examples)/[\w./]*)[` ]", text
+    )
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+    targets = re.findall(r"(?m)^([\w-]+):", (ROOT / "Makefile").read_text())
+    named = re.findall(r"(?m)(?:`|^)make ([\w-]+)(?:`| +#)", text)
+    assert [target for target in named if target not in targets] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [page for page in PAGES[1:] if f"]({page})" not in prose(ROOT / "README.md")] == []

@@ -46,8 +46,9 @@ def source(tmp_path):
 
 @pytest.fixture
 def plain(tmp_path):
-    (tmp_path / "plain.cu").write_text("int value() { return 1; }")
-    return tmp_path / "plain.cu"
+    """Not a .cu file, whose headers take longer to compile."""
+    (tmp_path / "plain.cpp").write_text("int value() { return 1; }")
+    return tmp_path / "plain.cpp"
 
 
 def load(source, **options):
@@ -84,6 +85,62 @@ def test_edited_system_header(source):
     assert value() == 1
     rewrite_keeping_the_date(source.parent / "include/value.h", "#define VALUE 2\n")
     assert value() == 2
+
+
+@pytest.mark.parametrize("way", ["a macro's include", "a system header's include", "CPATH"])
+def test_a_new_header_hides_the_one_that_was_compiled(tmp_path, builds, monkeypatch, way):
+    first, second = tmp_path / "first", tmp_path / "second"
+    for folder in first, second:
+        (folder / "lib").mkdir(parents=True)
+    (second / "lib/value.h").write_text("#define VALUE 1\n")
+    (second / "outer.h").write_text("#include <lib/value.h>\n")
+    text, options = "#include <outer.h>", [f"-isystem{first}", f"-isystem{second}"]
+    if way == "CPATH":
+        monkeypatch.setenv("CPATH", f"{first}:{second}")
+        options = []
+    elif way == "a macro's include":
+        text, options = "#define NAME <lib/value.h>\n#include NAME", [f"-I{first}", f"-I{second}"]
+    source = tmp_path / "source.cpp"
+    source.write_text(text + "\nint value() { return VALUE; }")
+    assert load(source, options=options).value() == 1
+    for folder in tmp_path, first, first / "lib":
+        (folder / "unrelated.h").touch()
+    assert (load(source, options=options).value(), builds()) == (1, 1)
+    (first / "lib/value.h").write_text("#define VALUE 2\n")
+    assert load(source, options=options).value() == 2
+
+
+def test_a_header_that_was_asked_for_appears(tmp_path):
+    source, options = tmp_path / "source.cpp", ["-isystem", str(tmp_path)]
+    source.write_text(
+        "#if __has_include(<new.h>)\n#include <new.h>\n#else\n#define VALUE 1\n#endif\n"
+        "int value() { return VALUE; }"
+    )
+    assert load(source, options=options).value() == 1
+    (tmp_path / "new.h").write_text("#define VALUE 2\n")
+    assert load(source, options=options).value() == 2
+
+
+def test_a_file_of_options_is_part_of_the_key(tmp_path):
+    source, options = tmp_path / "source.cpp", tmp_path / "options"
+    source.write_text("int value() { return VALUE; }")
+    for value in 1, 2:
+        options.write_text(f"-DVALUE={value}")
+        assert load(source, options=[f"-Xcompiler=@{options}"]).value() == value
+
+
+@pytest.mark.parametrize("flag", ["-I", "-isystem"])
+def test_a_file_edited_during_the_build(tmp_path, monkeypatch, flag):
+    source, header, script = tmp_path / "source.cpp", tmp_path / "value.h", tmp_path / "compiler"
+    source.write_text("#include <value.h>\nint value() { return VALUE; }")
+    header.write_text("#define VALUE 1\n")
+    script.write_text(  # It edits once the first text has been preprocessed.
+        f'#!/bin/sh\n{shutil.which("c++")} "$@" || exit\n'
+        f"grep -q 2 {header} || echo '#define VALUE 2' > {header}\n"
+    )
+    script.chmod(0o755)
+    monkeypatch.setenv("CXX", str(script))
+    assert [load(source, options=[flag, str(tmp_path)]).value() for _ in range(2)] == [1, 2]
 
 
 def test_options_and_the_compiler_are_part_of_the_key(plain, builds, tmp_path):
@@ -146,6 +203,32 @@ def test_works_without_a_cache_after_one_warning(plain, cache, problem):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert done.stdout == "1\n1\n"
     assert done.stderr.count("working without the cache") == done.stderr.count(problem) == 1
+
+
+@pytest.mark.parametrize(
+    ("mounting", "problem"), [("size=64k", "No space left"), ("ro", "Read-only file system")]
+)
+def test_a_disk_that_takes_nothing(plain, tmp_path, mounting, problem):
+    """It holds the home and the temporary folder."""
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    mount = f"mount -t tmpfs -o {mounting} none {disk}"
+    if subprocess.run(["unshare", "-rm", "sh", "-c", mount], check=False).returncode:
+        pytest.skip("this process cannot mount a file system of its own")
+    script = (
+        f"{mount}; cat /dev/zero > {disk}/filler; exec env -u KERNBIND_CACHE_DIR -u XDG_CACHE_HOME "
+        f'HOME={disk} TMPDIR={disk} "$@"'
+    )
+    command = [sys.executable, "-Walways", "-c", LOAD, plain]
+    done = subprocess.run(
+        ["unshare", "-rm", "sh", "-c", script, "sh", *command],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.stdout == "1\n", done.stderr
+    [warning] = [line for line in done.stderr.splitlines() if "without the cache" in line]
+    assert problem in warning
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a folder to any group")

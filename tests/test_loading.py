@@ -72,6 +72,23 @@ def test_odd_paths_defines_and_include_dirs(device, tmp_path):
     assert (put(m), m.file(), m.text()) == (1111, str(folder / "a b.cu"), "$a, `b`")
 
 
+def test_a_macros_include_looks_only_where_a_compiler_would(device, tmp_path):
+    for name, text in {
+        "main.cu": '#include "a/one.h"\n#include "b/two.h"\n#include <wctype.h>\n' + KERNEL,
+        "a/one.h": "",
+        "a/wctype.h": "#error this is not the system's",
+        "a/config.h": "#define VALUE 1",
+        "b/two.h": '#define NAME "config.h"\n#include NAME',
+        "b/config.h": "#define VALUE 2",
+    }.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert put(kb.load(tmp_path / "main.cu", device=device)) == 2
+    (tmp_path / "b/config.h").write_text("\n#error wrong\n")
+    with pytest.raises(kb.CompileError, match=f"\n{tmp_path}/b/config.h[:(]2"):
+        kb.load(tmp_path / "main.cu", device=device)
+
+
 @pytest.mark.parametrize("name", ["a\n#error\n.cu", "-o a\\.cu", "@a;$(touch made)%n.cu"])
 def test_a_name_or_a_define_is_only_text(device, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)

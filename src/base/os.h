@@ -33,13 +33,14 @@ void kb_os_touch(const char *path);
 kb_error *kb_os_link_folder(const char *target, const char *link);
 /* Creates the folder and its parents; fails if other users could write to it. */
 kb_error *kb_os_private_folder(const char *path);
+/* In the first usual place that has room for a large build, or else in the first that works. */
 kb_error *kb_os_temporary_folder(kb_arena *arena, const char **out_path);
 void kb_os_remove_tree(const char *path);
 kb_strings kb_os_list_folder(kb_arena *arena, const char *path);
 const char *kb_os_user_cache_folder(kb_arena *arena); /* NULL if there is no home. */
 
 /* Waits for the lock between processes, which dies with its holder. Returns a negative number
- * if it cannot be had in time; kb_os_unlock_file accepts that too. */
+ * if it cannot be had in time, or at an interrupt; kb_os_unlock_file accepts that too. */
 int kb_os_lock_file(const char *path, int timeout_seconds);
 void kb_os_unlock_file(int lock, const char *path);
 
@@ -49,8 +50,9 @@ const char *kb_os_variable(const char *name); /* NULL if unset or empty. */
 const char *kb_os_find_program(kb_arena *arena, const char *name);
 /* Runs `argv` in `folder`, which also takes its temporary files, with its output in `log`. */
 kb_error *kb_os_spawn(const char *const *argv, const char *folder, const char *log, long *out_id);
-/* The exit status, or minus the signal that ended it. */
+/* The exit status, or minus the signal that ended it. An interrupt stops it. */
 int kb_os_wait(long id);
+void kb_os_stop(long id); /* In place of waiting: ends it, with the processes that it started. */
 void kb_os_flush_output(void);
 
 /* ---- Shared libraries. Their symbols stay private. Errors are KB_ERR_UNSUPPORTED. */
@@ -133,6 +135,11 @@ typedef void kb_os_handler(kb_os_signal signal, const void *address, const void 
  * signal can have two handlers. */
 void kb_os_watch(kb_os_signal signal, kb_os_handler *handler);
 void kb_os_unwatch(kb_os_signal signal);
+/* Between these, which nest, Ctrl-C is an interrupt for this thread, whichever thread it reaches.
+ */
+void kb_os_heed_interrupts(void);
+void kb_os_end_heeding(void);
+bool kb_os_is_interrupted(void);
 void kb_os_nudge(kb_os_thread thread);
 /* Lets handlers run on a thread whose stack has overflowed, unless they already can. With a size of
  * 0, it takes that memory back. */

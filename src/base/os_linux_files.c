@@ -8,6 +8,7 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -160,7 +161,8 @@ kb_error *kb_os_private_folder(const char *path)
         char parent[PATH_MAX];
         for (const char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
             snprintf(parent, sizeof parent, "%.*s", (int)(slash - path), path);
-            mkdir(parent, 0700);
+            if (stat(parent, &info) && mkdir(parent, 0700) && errno != EEXIST)
+                return failure("create", parent);
         }
         if ((mkdir(path, 0700) && errno != EEXIST) || stat(path, &info))
             return failure("create", path);
@@ -173,14 +175,24 @@ kb_error *kb_os_private_folder(const char *path)
     return NULL;
 }
 
+static bool has_room(const char *path, uint64_t bytes)
+{
+    struct statvfs disk; /* One that has no blocks at all does not count them. */
+    return statvfs(path, &disk) || !disk.f_blocks ||
+           (uint64_t)disk.f_bavail * disk.f_frsize >= bytes;
+}
+
 kb_error *kb_os_temporary_folder(kb_arena *arena, const char **out_path)
 {
+    static const uint64_t rooms[] = {256 << 20, 16 << 20, 0};
     const char *places[] = {kb_os_variable("TMPDIR"), "/tmp", "/dev/shm"};
-    for (size_t i = 0; i < KB_COUNT(places); i++) {
-        const char *place = places[i] ? kb_os_real_path(arena, places[i]) : NULL;
-        if (place && (*out_path = mkdtemp(kb_format(arena, "%s/kernbind-XXXXXX", place))))
-            return NULL;
-    }
+    for (size_t r = 0; r < KB_COUNT(rooms); r++)
+        for (size_t i = 0; i < KB_COUNT(places); i++) {
+            const char *place = places[i] ? kb_os_real_path(arena, places[i]) : NULL;
+            if (place && has_room(place, rooms[r]) &&
+                (*out_path = mkdtemp(kb_format(arena, "%s/kernbind-XXXXXX", place))))
+                return NULL;
+        }
     return failure("create", "a temporary folder (set TMPDIR to a writable one)");
 }
 
@@ -231,7 +243,7 @@ int kb_os_lock_file(const char *path, int timeout_seconds)
     if (file < 0) return -1;
     for (int tries = timeout_seconds * TRIES_PER_SECOND; tries > 0; tries--) {
         if (!flock(file, LOCK_EX | LOCK_NB)) return file;
-        if (errno != EWOULDBLOCK) break;
+        if (errno != EWOULDBLOCK || kb_os_is_interrupted()) break;
         usleep(1000000 / TRIES_PER_SECOND);
     }
     close(file);

@@ -1,13 +1,101 @@
-/* The dynamic loader's ways with libraries that were built elsewhere. */
+/* Shared libraries, and the dynamic loader's ways. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <fenv.h>
 #include <link.h>
+#include <stdatomic.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/os.h"
 #include "base/reader.h"
 #include "base/text.h"
+
+kb_error *kb_os_library_open(const char *name, kb_os_library **out)
+{
+    /* A library linked with -ffast-math turns on flush-to-zero for its loader. */
+    fenv_t environment;
+    fegetenv(&environment);
+    *out = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    fesetenv(&environment);
+    return *out ? NULL : kb_errorf(KB_ERR_UNSUPPORTED, "%s", dlerror());
+}
+
+kb_os_library *kb_os_library_if_loaded(const char *name)
+{
+    return dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
+}
+
+/* The loader takes a name it has seen for the library it loaded then, and descriptors are reused.
+ * So the path spells a serial number, in "./" and "/". Debuggers need the real process id. */
+static void next_path(int file, char *path, size_t capacity)
+{
+    static atomic_uint serial;
+    char process[24] = "self";
+    ssize_t length = readlink("/proc/self", process, sizeof process - 1);
+    if (length > 0) process[length] = 0;
+    size_t size = (size_t)snprintf(path, capacity, "/proc/%s/fd/", process);
+    for (unsigned bits = atomic_fetch_add(&serial, 1); bits; bits >>= 1)
+        size += (size_t)snprintf(path + size, capacity - size, "%s", bits & 1 ? "./" : "/");
+    snprintf(path + size, capacity - size, "%d", file);
+}
+
+kb_error *kb_os_library_load(kb_bytes image, size_t patch_offset, const void *patch,
+                             kb_os_library **out)
+{
+    kb_error *err;
+    *out = NULL;
+    int file = memfd_create("kernbind", MFD_CLOEXEC);
+    if (file < 0 || pwrite(file, image.data, image.size, 0) != (ssize_t)image.size ||
+        (patch_offset && pwrite(file, &patch, sizeof patch, (off_t)patch_offset) != sizeof patch)) {
+        err = kb_errorf(KB_ERR_UNSUPPORTED, "cannot hold a library in memory: %s", strerror(errno));
+    } else {
+        char path[128];
+        next_path(file, path, sizeof path);
+        /* Another copy of kernbind, such as the TensorRT plugin's, counts by itself. */
+        for (kb_os_library *taken; (taken = kb_os_library_if_loaded(path));) {
+            kb_os_library_close(taken);
+            next_path(file, path, sizeof path);
+        }
+        err = kb_os_library_open(path, out);
+    }
+    if (file >= 0) close(file);
+    return err;
+}
+
+void kb_os_library_close(kb_os_library *library)
+{
+    if (library) dlclose(library);
+}
+
+kb_os_function kb_os_library_symbol(kb_os_library *library, const char *name)
+{
+    return (kb_os_function)dlsym(library, name);
+}
+
+static const struct link_map *link_map_of(kb_os_library *library)
+{
+    struct link_map *map = NULL;
+    dlinfo(library, RTLD_DI_LINKMAP, (void *)&map);
+    return map;
+}
+
+char *kb_os_library_base(kb_os_library *library) { return (char *)link_map_of(library)->l_addr; }
+
+const char *kb_os_library_path(kb_os_library *library) { return link_map_of(library)->l_name; }
+
+bool kb_os_is_standard_symbol(const char *name)
+{
+    static const char *const libraries[] = {"libstdc++.so.6", "libm.so.6", "libgomp.so.1"};
+    bool found = false;
+    for (size_t i = 0; i < KB_COUNT(libraries) && !found; i++) {
+        kb_os_library *library = kb_os_library_if_loaded(libraries[i]);
+        found = library && dlsym(library, name);
+        kb_os_library_close(library);
+    }
+    return found;
+}
 
 kb_error *kb_os_library_open_file(kb_arena *arena, const char *path, kb_os_library **out)
 {

@@ -1,15 +1,11 @@
-/* Child processes and shared libraries. */
-#include <dlfcn.h>
+/* The environment and child processes. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fenv.h>
-#include <link.h>
 #include <signal.h>
 #include <spawn.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -70,98 +66,50 @@ kb_error *kb_os_spawn(const char *const *argv, const char *folder, const char *l
                   : NULL;
 }
 
+static pid_t parent_of(const char *process)
+{
+    char path[300], text[128] = "";
+    snprintf(path, sizeof path, "/proc/%s/stat", process);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    bool is_read = file >= 0 && read(file, text, sizeof text - 1) > 0;
+    if (file >= 0) close(file);
+    const char *name_end = is_read ? strrchr(text, ')') : NULL; /* "7 (name) S 1 ..." */
+    return name_end && strlen(name_end) > 3 ? (pid_t)strtol(name_end + 3, NULL, 10) : 0;
+}
+
+/* A process group would be simpler, but would hide the compilers from the terminal's signals. */
+static void kill_with_descendants(pid_t process)
+{
+    kill(process, SIGSTOP); /* So that it neither starts a child nor frees one's number. */
+    DIR *all = opendir("/proc");
+    for (const struct dirent *entry; all && (entry = readdir(all));) {
+        pid_t other = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (other > 0 && parent_of(entry->d_name) == process) kill_with_descendants(other);
+    }
+    if (all) closedir(all);
+    kill(process, SIGKILL);
+}
+
+void kb_os_stop(long id)
+{
+    if (waitpid((pid_t)id, NULL, WNOHANG)) return;
+    kill_with_descendants((pid_t)id);
+    while (waitpid((pid_t)id, NULL, 0) < 0 && errno == EINTR) {
+    }
+}
+
 int kb_os_wait(long id)
 {
-    /* With SIGCHLD ignored the status is lost. A failure then shows as a missing output. */
+    /* It polls, since a signal may go to another thread. With SIGCHLD ignored the status is lost,
+     * and a failure shows as a missing output. */
+    enum { POLL_NS = 1000000 };
     int status = 0;
-    while (waitpid((pid_t)id, &status, 0) < 0 && errno == EINTR) {
+    for (; !waitpid((pid_t)id, &status, WNOHANG); kb_os_sleep(POLL_NS)) {
+        if (!kb_os_is_interrupted()) continue;
+        kb_os_stop(id);
+        return -SIGINT;
     }
     return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
 }
 
 void kb_os_flush_output(void) { fflush(stdout); }
-
-kb_error *kb_os_library_open(const char *name, kb_os_library **out)
-{
-    /* A library linked with -ffast-math turns on flush-to-zero for its loader. */
-    fenv_t environment;
-    fegetenv(&environment);
-    *out = dlopen(name, RTLD_NOW | RTLD_LOCAL);
-    fesetenv(&environment);
-    return *out ? NULL : kb_errorf(KB_ERR_UNSUPPORTED, "%s", dlerror());
-}
-
-kb_os_library *kb_os_library_if_loaded(const char *name)
-{
-    return dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
-}
-
-/* The loader takes a name it has seen for the library it loaded then, and descriptors are reused.
- * So the path spells a serial number, in "./" and "/". Debuggers need the real process id. */
-static void next_path(int file, char *path, size_t capacity)
-{
-    static atomic_uint serial;
-    char process[24] = "self";
-    ssize_t length = readlink("/proc/self", process, sizeof process - 1);
-    if (length > 0) process[length] = 0;
-    size_t size = (size_t)snprintf(path, capacity, "/proc/%s/fd/", process);
-    for (unsigned bits = atomic_fetch_add(&serial, 1); bits; bits >>= 1)
-        size += (size_t)snprintf(path + size, capacity - size, "%s", bits & 1 ? "./" : "/");
-    snprintf(path + size, capacity - size, "%d", file);
-}
-
-kb_error *kb_os_library_load(kb_bytes image, size_t patch_offset, const void *patch,
-                             kb_os_library **out)
-{
-    kb_error *err;
-    *out = NULL;
-    int file = memfd_create("kernbind", MFD_CLOEXEC);
-    if (file < 0 || pwrite(file, image.data, image.size, 0) != (ssize_t)image.size ||
-        (patch_offset && pwrite(file, &patch, sizeof patch, (off_t)patch_offset) != sizeof patch)) {
-        err = kb_errorf(KB_ERR_UNSUPPORTED, "cannot hold a library in memory: %s", strerror(errno));
-    } else {
-        char path[128];
-        next_path(file, path, sizeof path);
-        /* Another copy of kernbind, such as the TensorRT plugin's, counts by itself. */
-        for (kb_os_library *taken; (taken = kb_os_library_if_loaded(path));) {
-            kb_os_library_close(taken);
-            next_path(file, path, sizeof path);
-        }
-        err = kb_os_library_open(path, out);
-    }
-    if (file >= 0) close(file);
-    return err;
-}
-
-void kb_os_library_close(kb_os_library *library)
-{
-    if (library) dlclose(library);
-}
-
-kb_os_function kb_os_library_symbol(kb_os_library *library, const char *name)
-{
-    return (kb_os_function)dlsym(library, name);
-}
-
-static const struct link_map *link_map_of(kb_os_library *library)
-{
-    struct link_map *map = NULL;
-    dlinfo(library, RTLD_DI_LINKMAP, (void *)&map);
-    return map;
-}
-
-char *kb_os_library_base(kb_os_library *library) { return (char *)link_map_of(library)->l_addr; }
-
-const char *kb_os_library_path(kb_os_library *library) { return link_map_of(library)->l_name; }
-
-bool kb_os_is_standard_symbol(const char *name)
-{
-    static const char *const libraries[] = {"libstdc++.so.6", "libm.so.6", "libgomp.so.1"};
-    bool found = false;
-    for (size_t i = 0; i < KB_COUNT(libraries) && !found; i++) {
-        kb_os_library *library = kb_os_library_if_loaded(libraries[i]);
-        found = library && dlsym(library, name);
-        kb_os_library_close(library);
-    }
-    return found;
-}

@@ -99,6 +99,34 @@ void kb_os_unwatch(kb_os_signal signal)
     kb_os_unlock(&mutex);
 }
 
+static atomic_uint interrupts;
+static _Thread_local struct {
+    unsigned depth, before;
+} heeding;
+
+static void count_interrupt(kb_os_signal signal, const void *address, const void *code)
+{
+    (void)signal, (void)address, (void)code;
+    atomic_fetch_add(&interrupts, 1);
+}
+
+void kb_os_heed_interrupts(void)
+{
+    if (!heeding.depth++) heeding.before = atomic_load(&interrupts);
+    kb_os_watch(KB_OS_INTERRUPT, count_interrupt);
+}
+
+void kb_os_end_heeding(void)
+{
+    kb_os_unwatch(KB_OS_INTERRUPT);
+    heeding.depth--;
+}
+
+bool kb_os_is_interrupted(void)
+{
+    return heeding.depth && heeding.before != atomic_load(&interrupts);
+}
+
 void kb_os_nudge(kb_os_thread thread) { pthread_kill((pthread_t)thread, numbers[KB_OS_NUDGE]); }
 
 void kb_os_lend_signal_stack(void *memory, size_t size)

@@ -51,15 +51,18 @@ bool kb_os_thread_start(void *(*body)(void *context), void *context, kb_os_threa
 
 void kb_os_thread_join(kb_os_thread thread) { pthread_join((pthread_t)thread, NULL); }
 
+static pthread_key_t exit_key;
+static bool has_exit_key;
+static void (*_Atomic at_exit)(void *value);
+
+static void create_exit_key(void) { has_exit_key = !pthread_key_create(&exit_key, at_exit); }
+
 void kb_os_at_thread_exit(void (*cleanup)(void *value), void *value)
 {
-    static kb_os_mutex mutex;
-    static pthread_key_t key;
-    static bool created;
-    kb_os_lock(&mutex);
-    if (!created) created = !pthread_key_create(&key, cleanup);
-    if (created) pthread_setspecific(key, value);
-    kb_os_unlock(&mutex);
+    static pthread_once_t once = PTHREAD_ONCE_INIT; /* Unlike a mutex, it survives a fork. */
+    at_exit = cleanup;
+    pthread_once(&once, create_exit_key);
+    if (has_exit_key) pthread_setspecific(exit_key, value);
 }
 
 void kb_os_in_forked_child(void (*reset)(void)) { pthread_atfork(NULL, NULL, reset); }

@@ -43,13 +43,22 @@ static kb_hash key_of(kb_job *job)
     return key;
 }
 
+/* As in --options-file=/path. Compilers run in another folder, so no other path is of use. */
+static void depend_on_options(kb_job *job)
+{
+    KB_EACH (option, job->program->options)
+        for (const char *at = *option; at; at = (at = strpbrk(at, "=,@")) ? at + 1 : NULL)
+            if (*at == '/')
+                kb_add_argument(job, &job->dependencies, kb_copy(job->arena, at, strcspn(at, ",")));
+}
+
 static kb_error *compile(kb_job *job)
 {
     job->outline = kb_outline_of(job->arena, &job->program->snapshot);
     job->binary.target = job->target->name;
     if (job->program->prebuilt) return kb_compiler_prebuilt.build(job);
     kb_error *err = NULL;
-    for (size_t i = 0; i < KB_COUNT(compilers); i++) {
+    for (size_t i = 0; i < KB_COUNT(compilers) && !kb_os_is_interrupted(); i++) {
         if (compilers[i]->for_gpu != job->target->is_gpu) continue;
         job->binary = (kb_binary){.target = job->target->name};
         job->dependencies.count = 0;
@@ -84,15 +93,29 @@ static kb_error *keep_built(void *context)
     return kb_binary_read(b->arena, &bytes, b->out);
 }
 
+static kb_error *build_once(void *context)
+{
+    build *b = context;
+    kb_cache_lock(&b->entry);
+    if (is_cached(b)) return NULL; /* Another process built it meanwhile. */
+    kb_error *err = compile(&b->job);
+    /* Even a build that ended well may have lost an answer of the caller's `locate`. */
+    if (kb_os_is_interrupted())
+        return kb_error_first(kb_errorf(KB_ERR_COMPILE, "the build was interrupted"), err);
+    KB_TRY(err);
+    depend_on_options(&b->job);
+    return kb_arena_run(b->arena, keep_built, b);
+}
+
 static kb_error *run(void *context)
 {
     build *b = context;
     b->entry = kb_cache_entry_for(b->job.arena, &b->job.program->callbacks, key_of(&b->job));
     if (is_cached(b)) return NULL;
-    kb_cache_lock(&b->entry);
-    if (is_cached(b)) return NULL; /* Another process built it meanwhile. */
-    KB_TRY(compile(&b->job));
-    return kb_arena_run(b->arena, keep_built, b);
+    kb_os_heed_interrupts();
+    kb_error *err = kb_arena_run(b->job.arena, build_once, b);
+    kb_os_end_heeding();
+    return err;
 }
 
 kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *target,

@@ -25,12 +25,6 @@ static bool is_nvidias(const char *header)
            !has_stand_in(header);
 }
 
-static kb_error *write_header(kb_job *job, const char *header, const char *text)
-{
-    if (strstr(header, "..")) return NULL;
-    return kb_job_write(job, kb_format(job->arena, "kb_guest/cpu/%s", header), text);
-}
-
 /* CUDA 13 moved them into a folder of their own. */
 static const char *thrust_under(kb_arena *arena, const char *folder)
 {
@@ -60,35 +54,32 @@ static kb_error *add_folder(kb_library_build *build, const char *folder)
     static const char *const parts[] = {"thrust", "cuda", "nv"};
     kb_job *job = build->job;
     const char *links;
-    KB_TRY(kb_job_write(job, "kb_system_cccl/.keep", "")); /* This makes the folder. */
-    KB_TRY(kb_job_path(job, "kb_system_cccl", &links));
+    KB_TRY(
+        kb_job_write(job, KB_SYSTEM_FOLDER_PREFIX "cccl/.keep", "")); /* This makes the folder. */
+    KB_TRY(kb_job_path(job, KB_SYSTEM_FOLDER_PREFIX "cccl", &links));
     for (size_t i = 0; i < KB_COUNT(parts); i++)
         KB_TRY(kb_os_link_folder(kb_format(job->arena, "%s/%s", folder, parts[i]),
                                  kb_format(job->arena, "%s/%s", links, parts[i])));
     kb_add_words(job, &build->include_flags,
-                 "-isystem kb_system_cccl -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP "
+                 "-isystem " KB_SYSTEM_FOLDER_PREFIX
+                 "cccl -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP "
                  "-DLIBCUDACXX_ENABLE_HOST_NVFP16 -DCCCL_DISABLE_NVFP8_SUPPORT");
     return NULL;
 }
 
 static kb_error *read_as_host_code(kb_job *job, const char *header)
 {
-    static const char *const macros[] = {"__CUDACC__", "__CUDA_ARCH__", "__NVCC__"};
     kb_text text = kb_text_new(job->arena);
-    for (size_t i = 0; i < KB_COUNT(macros); i++)
-        kb_text_printf(&text, "#pragma push_macro(\"%s\")\n#undef %s\n", macros[i], macros[i]);
     if (kb_starts_with(header, "thrust/")) kb_text_put(&text, "#include <kb_thrust.h>\n");
     if (!kb_name_in(header, "thrust/system/cuda/execution_policy.h thrust/system/cuda/pointer.h"))
         kb_text_printf(&text, "#include_next <%s>\n", header);
-    for (size_t i = 0; i < KB_COUNT(macros); i++)
-        kb_text_printf(&text, "#pragma pop_macro(\"%s\")\n", macros[i]);
-    return write_header(job, header, text.data);
+    return kb_library_stand_in_for_host(job, header, text.data);
 }
 
 /* An error only if the preprocessor comes to it. */
 static kb_error *write_missing(kb_job *job, const char *header)
 {
-    return write_header(
+    return kb_library_stand_in(
         job, header,
         kb_format(job->arena,
                   "#error \"<%s> needs NVIDIA's headers for Thrust and libcu++, which were not "
@@ -111,14 +102,14 @@ kb_error *kb_cccl_provide(kb_library_build *build)
 
     KB_EACH (header, *headers) {
         if (kb_starts_with(*header, "cub/") && !has_stand_in(*header))
-            KB_TRY(write_header(job, *header, "#include <cub/cub.cuh>\n"));
+            KB_TRY(kb_library_stand_in(job, *header, "#include <cub/cub.cuh>\n"));
         if (!is_nvidias(*header)) continue;
         if (folder)
             KB_TRY(read_as_host_code(job, *header));
         else if (kb_name_in(*header, STANDARD))
-            KB_TRY(write_header(job, *header,
-                                kb_format(job->arena, "#include <%s>\n#include <kb_std.h>\n",
-                                          kb_file_name(*header))));
+            KB_TRY(kb_library_stand_in(job, *header,
+                                       kb_format(job->arena, "#include <%s>\n#include <kb_std.h>\n",
+                                                 kb_file_name(*header))));
         else
             KB_TRY(write_missing(job, *header));
     }

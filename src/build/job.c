@@ -64,12 +64,28 @@ const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude)
     return text.data;
 }
 
+/* Compilers know a folder by the name of a link to it. */
+static const char *with_real_folders(kb_job *job, const char *line)
+{
+    kb_text text = kb_text_new(job->arena);
+    for (const char *at; job->folder && (at = strstr(line, "kb_"));) {
+        size_t size = strspn(at, "abcdefghijklmnopqrstuvwxyz0123456789_");
+        const char *name = kb_copy(job->arena, at, size),
+                   *real = at[size] == '/' ? kb_job_linked_path(job, name) : NULL;
+        kb_text_add(&text, line, (size_t)(at - line));
+        kb_text_put(&text, real ? real : name);
+        line = at + size;
+    }
+    kb_text_put(&text, line);
+    return text.data;
+}
+
 kb_error *kb_job_diagnostics(kb_job *job, const char *log)
 {
     kb_text text = kb_text_new(job->arena);
     while (*log) {
         size_t size = strcspn(log, "\n");
-        const char *line = kb_copy(job->arena, log, size);
+        const char *line = with_real_folders(job, kb_copy(job->arena, log, size));
         /* These say only that the user's file was included by a generated one. */
         bool noise = strstr(line, "kb_unit_") &&
                      (strstr(line, " from ") || strstr(line, "in the compilation of"));
@@ -97,6 +113,14 @@ kb_error *kb_job_path(kb_job *job, const char *name, const char **out_path)
     if (!job->folder) KB_TRY(kb_os_temporary_folder(job->arena, &job->folder));
     *out_path = kb_format(job->arena, "%s/%s", job->folder, name);
     return NULL;
+}
+
+const char *kb_job_linked_path(kb_job *job, const char *name)
+{
+    if (!kb_name_in(name, KB_USER_FOLDER_PREFIX "* " KB_SYSTEM_FOLDER_PREFIX "*")) return NULL;
+    const char *real =
+        kb_os_real_path(job->arena, kb_format(job->arena, "%s/%s", job->folder, name));
+    return real && !kb_starts_with(real, job->folder) ? real : NULL;
 }
 
 kb_error *kb_job_write(kb_job *job, const char *name, const char *text)
@@ -161,6 +185,6 @@ kb_error *kb_job_wait(kb_job *job)
 void kb_job_end(kb_job *job)
 {
     while (job->children_done < job->children.count)
-        kb_os_wait(job->children.items[job->children_done++].id);
+        kb_os_stop(job->children.items[job->children_done++].id);
     if (job->folder) kb_os_remove_tree(job->folder);
 }

@@ -6,6 +6,8 @@
 #include "build/build.h"
 #include "build/outline.h"
 
+#define KB_SYSTEM_FOLDER_PREFIX "kb_system_"
+
 typedef struct kb_child {
     long id;
     const char *log;
@@ -19,7 +21,7 @@ typedef struct kb_job {
     kb_outline outline;
 
     kb_binary binary;
-    kb_strings dependencies; /* Files outside the snapshot that shaped the binary. */
+    kb_strings dependencies; /* Outside the snapshot: see kb_cache_write. */
     const char *nvrtc_log;   /* Why NVRTC did not serve, in case there is no nvcc either. */
     bool links_device_code;  /* For nvcc, as several files and kernels that launch kernels need. */
     bool has_torch_macros;   /* For nvcc: those that hide the operators of CUDA's half types. */
@@ -62,6 +64,8 @@ kb_error *kb_job_diagnostics(kb_job *job, const char *log);
 
 /* Names are relative to the job's folder, where commands also run. */
 kb_error *kb_job_path(kb_job *job, const char *name, const char **out_path);
+/* Where a name leads that starts with a link to a folder of headers; else NULL. */
+const char *kb_job_linked_path(kb_job *job, const char *name);
 kb_error *kb_job_write(kb_job *job, const char *name, const char *text);
 kb_error *kb_job_read(kb_job *job, const char *name, kb_bytes *out);
 
@@ -70,6 +74,6 @@ void kb_add_words(kb_job *job, kb_strings *command, const char *words); /* Split
 kb_error *kb_job_start(kb_job *job, kb_strings *command);
 /* Waits for every command started, and reports the first that failed. */
 kb_error *kb_job_wait(kb_job *job);
-void kb_job_end(kb_job *job);
+void kb_job_end(kb_job *job); /* Stops those that still run. */
 
 #endif

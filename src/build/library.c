@@ -28,9 +28,9 @@ static kb_error *add_folder(kb_library_build *build, const char *flag, const cha
                             bool is_users)
 {
     kb_job *job = build->job;
-    const char *name =
-                   kb_format(job->arena, "%s%zu", is_users ? KB_USER_FOLDER_PREFIX : "kb_system_",
-                             build->include_flags.count),
+    const char *name = kb_format(job->arena, "%s%zu",
+                                 is_users ? KB_USER_FOLDER_PREFIX : KB_SYSTEM_FOLDER_PREFIX,
+                                 build->include_flags.count),
                *link;
     KB_TRY(kb_job_path(job, name, &link));
     kb_add_argument(job, &build->include_flags, flag);
@@ -38,21 +38,22 @@ static kb_error *add_folder(kb_library_build *build, const char *flag, const cha
     return kb_os_link_folder(folder, link);
 }
 
-/* A framework that sees CUDA's macros asks for more of the toolkit than the CPU's headers have. So
- * its header is reached through one of the same name, which hides them meanwhile. */
-static kb_error *hide_cuda_from(kb_job *job, const char *header)
+kb_error *kb_library_stand_in(kb_job *job, const char *header, const char *text)
 {
-    if (job->target->is_gpu || strstr(header, "..")) return NULL;
-    return kb_job_write(job, kb_format(job->arena, "kb_guest/cpu/%s", header),
-                        kb_format(job->arena,
-                                  "#pragma push_macro(\"__CUDACC__\")\n"
-                                  "#pragma push_macro(\"__CUDA_ARCH__\")\n"
-                                  "#undef __CUDACC__\n"
-                                  "#undef __CUDA_ARCH__\n"
-                                  "#include_next <%s>\n"
-                                  "#pragma pop_macro(\"__CUDA_ARCH__\")\n"
-                                  "#pragma pop_macro(\"__CUDACC__\")\n",
-                                  header));
+    if (strstr(header, "..")) return NULL;
+    return kb_job_write(job, kb_format(job->arena, "kb_guest/cpu/%s", header), text);
+}
+
+kb_error *kb_library_stand_in_for_host(kb_job *job, const char *header, const char *text)
+{
+    static const char *const macros[] = {"__CUDACC__", "__CUDA_ARCH__", "__NVCC__"};
+    kb_text whole = kb_text_new(job->arena);
+    for (size_t i = 0; i < KB_COUNT(macros); i++)
+        kb_text_printf(&whole, "#pragma push_macro(\"%s\")\n#undef %s\n", macros[i], macros[i]);
+    kb_text_put(&whole, text);
+    for (size_t i = 0; i < KB_COUNT(macros); i++)
+        kb_text_printf(&whole, "#pragma pop_macro(\"%s\")\n", macros[i]);
+    return kb_library_stand_in(job, header, whole.data);
 }
 
 static bool is_frameworks(const char *header)
@@ -74,7 +75,11 @@ static kb_error *add_framework_folders(kb_library_build *build, const char *head
     kb_job *job = build->job;
     if (!is_frameworks(header)) return NULL;
     const char *folders = kb_program_locate(job->arena, job->program, "header", header);
-    if (folders) KB_TRY(hide_cuda_from(job, header));
+    /* A framework that sees CUDA's macros asks for more of the toolkit than the CPU's headers have.
+     */
+    if (folders && !job->target->is_gpu)
+        KB_TRY(kb_library_stand_in_for_host(job, header,
+                                            kb_format(job->arena, "#include_next <%s>\n", header)));
     for (size_t size; folders && *folders; folders += size + (folders[size] == '\n')) {
         size = strcspn(folders, "\n");
         const char *folder = kb_copy(job->arena, folders, size);
@@ -85,16 +90,55 @@ static kb_error *add_framework_folders(kb_library_build *build, const char *head
     return NULL;
 }
 
+/* A header that comes to be there could change the build. */
+static void depend_on_folder(kb_job *job, const char *folder)
+{
+    kb_add_argument(job, &job->dependencies, folder);
+    KB_EACH (name, job->program->snapshot.system_includes)
+        kb_add_argument(job, &job->dependencies, kb_format(job->arena, "%s/%s", folder, *name));
+}
+
+static void depend_on_search_path(kb_job *job)
+{
+    const char *lists[] = {kb_os_variable("CPATH"), kb_os_variable("CPLUS_INCLUDE_PATH"),
+                           "/usr/local/include:/usr/include"};
+    for (size_t i = 0; i < KB_COUNT(lists); i++) {
+        kb_strings folders = kb_split_folders(job->arena, lists[i]);
+        KB_EACH (folder, folders)
+            if (**folder == '/') depend_on_folder(job, *folder);
+    }
+    KB_EACH (folder, job->program->include_dirs)
+        kb_add_argument(job, &job->dependencies, *folder); /* The snapshot has its own look-ups. */
+    KB_EACH (folder, job->program->system_dirs) depend_on_folder(job, *folder);
+}
+
+/* A copy is not beside the original's neighbours. They must stay hidden from `#include <...>`, or a
+ * project's time.h would replace the system's. */
+static kb_error *add_own_folders(kb_library_build *build)
+{
+    kb_job *job = build->job;
+    const kb_snapshot *snapshot = &job->program->snapshot;
+    kb_map added = {0};
+    for (size_t i = 0; snapshot->is_partial && i < snapshot->files.count; i++) {
+        const kb_source_file *file = &snapshot->files.items[i];
+        /* A file that -include names is looked for beside the units. */
+        if (kb_map_get(&added, file->folder) ||
+            (i >= snapshot->unit_count && !kb_source_searches_its_folder(file)))
+            continue;
+        *kb_map_at(job->arena, &added, file->folder) = &added;
+        kb_add_argument(job, &job->dependencies, file->folder);
+        KB_TRY(add_folder(build, "-iquote", file->folder, true));
+    }
+    return NULL;
+}
+
 static kb_error *add_folders(kb_library_build *build)
 {
     const kb_program *program = build->job->program;
     const kb_snapshot *snapshot = &program->snapshot;
     kb_map added = {0};
-    KB_EACH (file, snapshot->files) {
-        if (!snapshot->is_partial || kb_map_get(&added, file->folder)) continue;
-        *kb_map_at(build->job->arena, &added, file->folder) = &added;
-        KB_TRY(add_folder(build, "-I", file->folder, true));
-    }
+    depend_on_search_path(build->job);
+    KB_TRY(add_own_folders(build));
     KB_EACH (folder, program->include_dirs) KB_TRY(add_folder(build, "-I", *folder, true));
     kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/windows");
     if (names_framework(snapshot))
@@ -204,12 +248,8 @@ kb_tokens kb_library_scan(kb_library_build *build, size_t unit, const char *prep
         if (!token->kind || token->file != KB_FILE_SYSTEM) KB_APPEND(job->arena, users, *token);
     kb_declarations_scan(job->arena, &users, &build->decls[unit]);
     KB_EACH (path, others) {
-        bool is_linked = kb_name_in(*path, KB_USER_FOLDER_PREFIX "* kb_system_*");
-        const char *real =
-            is_linked
-                ? kb_os_real_path(job->arena, kb_format(job->arena, "%s/%s", job->folder, *path))
-                : *path;
-        if (real && *real == '/' && !kb_starts_with(real, job->folder))
+        const char *real = **path == '/' ? *path : kb_job_linked_path(job, *path);
+        if (real && !kb_starts_with(real, job->folder))
             kb_add_argument(job, &job->dependencies, real);
     }
     return all;

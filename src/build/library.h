@@ -9,7 +9,7 @@
 typedef struct kb_library_build {
     kb_job *job;
     kb_strings cxx;
-    kb_strings include_flags;
+    kb_strings include_flags; /* A C++ compiler's. */
     bool uses_framework;
     kb_decls *decls;   /* Per unit, after preprocessing. */
     kb_strings linked; /* Objects and libraries, after the user's own. */
@@ -19,6 +19,10 @@ typedef struct kb_library_build {
 
 /* Writes the copies, the units (kb_unit_N.cu) and the guest code (kb_guest/). */
 kb_error *kb_library_begin(kb_job *job, kb_library_build *out);
+/* For the CPU: puts a header of that name in front of all others. The second hides CUDA's macros
+ * from its text. */
+kb_error *kb_library_stand_in(kb_job *job, const char *header, const char *text);
+kb_error *kb_library_stand_in_for_host(kb_job *job, const char *header, const char *text);
 kb_strings kb_library_cxx(const kb_library_build *build, const char *words);
 /* The same, with the language's standard and those of the user's options that it understands. */
 kb_strings kb_cxx_command(kb_library_build *build, const char *words);

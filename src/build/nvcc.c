@@ -74,7 +74,11 @@ static kb_error *compile(kb_library_build *build, const char *nvcc, size_t unit)
     kb_add_words(job, &flags, kb_library_flags(build, is_clang));
     KB_EACH (flag, flags)
         kb_add_argument(job, &command, kb_format(job->arena, "-Xcompiler=%s", *flag));
-    KB_EACH (flag, build->include_flags) kb_add_argument(job, &command, *flag);
+    KB_EACH (flag, build->include_flags)
+        kb_add_argument(job, &command,
+                        kb_equal(*flag, "-iquote") /* nvcc does not know it. */
+                            ? kb_format(job->arena, "-Xcompiler=-iquote,%s", *++flag)
+                            : *flag);
     return kb_job_start(job, &command);
 }
 
@@ -94,14 +98,13 @@ static kb_error *link_device_code(kb_library_build *build, const char *nvcc)
 /* The nvcc on PATH may be a script, so the toolkit is found from the headers it read. */
 static kb_error *find_library_folder(kb_job *job, const char **out)
 {
-    static const char header[] = "/cuda_runtime.h";
     static const char *const places[] = {"../lib", "../lib64", "../lib/x86_64-linux-gnu",
                                          "../lib/aarch64-linux-gnu"};
     KB_EACH (path, job->dependencies) {
-        const char *slash = strrchr(*path, '/');
-        for (size_t i = 0; slash && kb_equal(slash, header) && i < KB_COUNT(places); i++) {
-            *out = kb_os_real_path(job->arena, kb_format(job->arena, "%.*s/%s",
-                                                         (int)(slash - *path), *path, places[i]));
+        if (!kb_ends_with(*path, "/cuda_runtime.h") || !kb_os_is_file(*path)) continue;
+        const char *headers = kb_folder_of(job->arena, *path);
+        for (size_t i = 0; i < KB_COUNT(places); i++) {
+            *out = kb_os_real_path(job->arena, kb_format(job->arena, "%s/%s", headers, places[i]));
             if (*out && kb_os_is_file(kb_format(job->arena, "%s/libcudart_static.a", *out)))
                 return NULL;
         }

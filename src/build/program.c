@@ -48,8 +48,13 @@ static kb_error *add_system_dir(kb_arena *arena, kb_program *program, const char
 static kb_error *add_include_dir(kb_arena *arena, kb_program *program, const char *path)
 {
     /* The toolkit's headers must not hide the CPU's, and no framework's are the user's source. */
-    static const char *const signs[] = {"crt/host_defines.h", "features.h",    "Python.h",
-                                        "ATen/ATen.h",        "torch/torch.h", "thrust/version.h"};
+    static const char *const signs[] = {"crt/host_defines.h",
+                                        "features.h",
+                                        "Python.h",
+                                        "ATen/ATen.h",
+                                        "torch/torch.h",
+                                        "thrust/version.h",
+                                        "tensorflow/core/framework/op.h"};
     for (size_t i = 0; i < KB_COUNT(signs); i++)
         if (kb_os_is_file(kb_format(arena, "%s/%s", path, signs[i])))
             return add_system_dir(arena, program, path);

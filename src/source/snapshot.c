@@ -55,13 +55,46 @@ static const char *existing(kb_arena *arena, const char *folder, const char *nam
     return kb_os_is_file(path) ? path : NULL;
 }
 
-/* `first` is the token after `#include` or `__has_include(`. */
+/* The token that follows the next `#include` or `__has_include(`; false at the end. */
+static bool next_request(kb_lexer *lexer, kb_token *out_first, bool *out_is_probe)
+{
+    for (kb_token token; (token = kb_lex(lexer)).kind;) {
+        bool is_directive = kb_token_starts_directive(&token);
+        if (is_directive) token = kb_lex_in_line(lexer);
+        if (is_directive
+                ? !kb_token_is(&token, "include")
+                : !kb_token_is(&token, "__has_include") || *kb_lex_in_line(lexer).text != '(')
+            continue;
+        *out_first = kb_lex_in_line(lexer);
+        *out_is_probe = !is_directive;
+        return true;
+    }
+    return false;
+}
+
+/* Of the name inside the quotes or brackets; 0 if a macro gives it. */
+static size_t name_size(kb_token first)
+{
+    if (!first.kind || (*first.text != '"' && *first.text != '<')) return 0;
+    size_t size = strcspn(first.text + 1, *first.text == '"' ? "\"\n" : ">\n");
+    return first.text[1 + size] == '\n' || !first.text[1 + size] ? 0 : size;
+}
+
+bool kb_source_searches_its_folder(const kb_source_file *file)
+{
+    kb_lexer lexer = kb_lexer_new(file->text);
+    kb_token first;
+    for (bool is_probe; next_request(&lexer, &first, &is_probe);)
+        if (!name_size(first) || (is_probe && *first.text == '"')) return true;
+    return false;
+}
+
 static kb_error *follow(walk *w, size_t from, kb_token first, bool is_probe)
 {
     kb_snapshot *snapshot = w->snapshot;
     bool quoted = *first.text == '"';
-    size_t size = first.kind ? strcspn(first.text + 1, quoted ? "\"\n" : ">\n") : 0;
-    if (!size || (!quoted && *first.text != '<') || first.text[1 + size] == '\n') {
+    size_t size = name_size(first);
+    if (!size) {
         snapshot->is_partial = true;
         return NULL;
     }
@@ -92,15 +125,9 @@ static kb_error *follow(walk *w, size_t from, kb_token first, bool is_probe)
 static kb_error *follow_all(walk *w, size_t file)
 {
     kb_lexer lexer = kb_lexer_new(w->snapshot->files.items[file].text);
-    for (kb_token token; (token = kb_lex(&lexer)).kind;) {
-        if (kb_token_starts_directive(&token)) {
-            token = kb_lex_in_line(&lexer);
-            if (kb_token_is(&token, "include"))
-                KB_TRY(follow(w, file, kb_lex_in_line(&lexer), false));
-        } else if (kb_token_is(&token, "__has_include") && *kb_lex_in_line(&lexer).text == '(') {
-            KB_TRY(follow(w, file, kb_lex_in_line(&lexer), true));
-        }
-    }
+    kb_token first;
+    for (bool is_probe; next_request(&lexer, &first, &is_probe);)
+        KB_TRY(follow(w, file, first, is_probe));
     return NULL;
 }
 

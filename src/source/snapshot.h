@@ -34,6 +34,9 @@ kb_error *kb_snapshot_add_text(kb_arena *arena, kb_snapshot *snapshot, kb_bytes 
 /* Takes in whatever the units include, under any condition. */
 kb_error *kb_snapshot_complete(kb_arena *arena, kb_snapshot *snapshot, const kb_strings *folders);
 
+/* Whether it has a look-up that the compiler must make itself, and that may end beside it. */
+bool kb_source_searches_its_folder(const kb_source_file *file);
+
 /* A look-up that now ends elsewhere changes it. */
 kb_hash kb_snapshot_hash(const kb_snapshot *snapshot);
 

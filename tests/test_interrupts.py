@@ -1,0 +1,105 @@
+"""Ctrl-C stops a build, whichever process it reaches, and the next load works."""
+
+import fcntl
+import os
+import select
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import kernbind as kb
+
+QUICK = "int value() { return 1; }"
+SCRIPT = """
+import signal, sys, kernbind as kb
+signal.signal(signal.SIGINT, signal.default_int_handler)
+print("loading", flush=True)
+try:
+    kb.load(sys.argv[1], device=sys.argv[2])
+except KeyboardInterrupt:
+    print("stopped", flush=True)
+sys.stdin.readline()
+print(kb.load(sys.argv[3], device="cpu").value())
+"""
+
+
+def others_in_group(leader):
+    names = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            head, _, rest = stat.read_text().rpartition(")")
+        except OSError:
+            continue
+        state, _, group = rest.split()[:3]
+        if int(group) == leader and state != "Z" and stat.parent.name != str(leader):
+            names.append(head.partition("(")[2])
+    return names
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+@pytest.fixture
+def start(tmp_path):
+    (tmp_path / "quick.cpp").write_text(QUICK)
+    started = []
+
+    def start(source, device):
+        process = subprocess.Popen(
+            [sys.executable, "-c", SCRIPT, source, device, tmp_path / "quick.cpp"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        started.append(process)
+        assert process.stdout.readline() == "loading\n"
+        return process
+
+    yield start
+    for process in started:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def expect_a_stop(process):
+    until(lambda: select.select([process.stdout], [], [], 0)[0])
+    assert process.stdout.readline() == "stopped\n"
+    until(lambda: not others_in_group(process.pid))
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to Python", "from a terminal"])
+def test_the_compiler_is_stopped(start, device, tmp_path, send):
+    os.mkfifo(tmp_path / "endless.h")  # The preprocessor waits for a writer.
+    source = tmp_path / "slow.cu"
+    source.write_text(f'#define NAME "endless.h"\n#include NAME\n{QUICK}')
+    process = start(source, device)
+    until(lambda: any(name.startswith(("cc1", "clang")) for name in others_in_group(process.pid)))
+    send(process.pid, signal.SIGINT)
+    expect_a_stop(process)
+    assert process.communicate("\n")[0] == "1\n"
+
+
+def test_the_wait_for_another_process_is_stopped(start, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNBIND_CACHE_DIR", str(tmp_path / "cache"))
+    kb.load(tmp_path / "quick.cpp", device="cpu")
+    [entry] = (tmp_path / "cache").iterdir()
+    shutil.move(entry, tmp_path / "entry")
+    with open(f"{entry}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        process = start(tmp_path / "quick.cpp", "cpu")
+        files = Path(f"/proc/{process.pid}/fd")
+        until(lambda: any(os.path.realpath(file) == lock.name for file in files.iterdir()))
+        process.send_signal(signal.SIGINT)
+        expect_a_stop(process)
+    shutil.move(tmp_path / "entry", entry)
+    assert process.communicate("\n")[0] == "1\n"

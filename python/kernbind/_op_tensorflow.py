@@ -40,8 +40,9 @@ def _load() -> tuple[Any, ctypes.CDLL]:
         wrappers = tf.load_op_library(path)
         library = ctypes.CDLL(path)
     library.kb_tensorflow_start(_PROCESS.encode(), _core.load_options())
-    tf.RegisterGradient("Kernbind")(_no_gradient)
-    return wrappers.kernbind, library
+    for name in "Kernbind", "KernbindStateful":
+        tf.RegisterGradient(name)(_no_gradient)
+    return wrappers, library
 
 
 def _adapter() -> tuple[Any, ctypes.CDLL]:
@@ -94,7 +95,9 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
     is_graph = not tf.executing_eagerly()
 
     def forward(*tensors: Any) -> Sequence[Any]:
-        results: Sequence[Any] = _adapter()[0](
+        wrappers = _adapter()[0]
+        node = wrappers.kernbind_stateful if op._library.has_state else wrappers.kernbind
+        results: Sequence[Any] = node(
             tensors[: len(inputs)],
             tensors[len(inputs) :],
             Toutputs=[tf.as_dtype(x.dtype) for x in outputs],

@@ -1,10 +1,12 @@
-/* One TensorFlow op for all of kernbind's. It is C++ because only TensorFlow's C++ interface gives
- * the GPU's stream, and so it is compiled where it is used: see _tensorflow_build.py.
+/* One TensorFlow op for all of kernbind's, and its stateful twin. It is C++ because only
+ * TensorFlow's C++ interface gives the GPU's stream, and so it is compiled where it is used: see
+ * _tensorflow_build.py.
  *
  * A node made in this process runs the published op, with its module's variables as they are now.
  * Any other node was loaded from a model, and runs the source that it carries, if that is allowed.
  * Saved models store the attributes: add to them only with a default. */
 #include <atomic>
+#include <cfenv>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -23,21 +25,27 @@ namespace
 
 namespace tf = tensorflow;
 
-REGISTER_OP("Kernbind")
-    .Input("inputs: Tinputs")
-    .Input("scalars: Tscalars")
-    .Output("outputs: Toutputs")
-    .Attr("Tinputs: list(type) >= 0")
-    .Attr("Tscalars: list(type) >= 0")
-    .Attr("Toutputs: list(type)")
-    .Attr("shapes: list(shape)")
-    .Attr("paths: list(string) >= 0") /* The scalars' names. */
-    .Attr("op: string")
-    .Attr("process: string")
-    .Attr("module: string")     /* From kb_module_save. */
-    .Attr("definition: string") /* From kb_op_save. */
-    .Attr("no_gradient: string")
-    .SetShapeFn(tf::shape_inference::ExplicitShapes);
+#define REGISTER(name)                                              \
+    REGISTER_OP(name)                                               \
+        .Input("inputs: Tinputs")                                   \
+        .Input("scalars: Tscalars")                                 \
+        .Output("outputs: Toutputs")                                \
+        .Attr("Tinputs: list(type) >= 0")                           \
+        .Attr("Tscalars: list(type) >= 0")                          \
+        .Attr("Toutputs: list(type)")                               \
+        .Attr("shapes: list(shape)")                                \
+        .Attr("paths: list(string) >= 0") /* The scalars' names. */ \
+        .Attr("op: string")                                         \
+        .Attr("process: string")                                    \
+        .Attr("module: string")     /* From kb_module_save. */      \
+        .Attr("definition: string") /* From kb_op_save. */          \
+        .Attr("no_gradient: string")                                \
+        .SetShapeFn(tf::shape_inference::ExplicitShapes)
+
+/* TensorFlow computes a stateless node of constants once, and merges equal nodes. That is wrong for
+ * a module with variables, and only an op, not a node, can say so. */
+REGISTER("Kernbind");
+REGISTER("KernbindStateful").SetIsStateful();
 
 struct Settings {
     std::string process;
@@ -153,6 +161,8 @@ public:
         auto count = static_cast<size_t>(context->num_inputs()), arrays = count - paths_.size();
         auto *gpu = on_gpu ? context->op_device_context()->stream() : nullptr;
         void *stream = on_gpu ? gpu->platform_specific_handle().stream : nullptr;
+        /* The driver's number, which that in the device's name need not be. */
+        int ordinal = on_gpu ? gpu->parent()->device_ordinal() : 0;
         std::vector<absl::InlinedVector<int64_t, 4>> shapes(count);
         std::vector<kb_tensor> tensors(count);
         std::vector<kb_value> args(count);
@@ -161,8 +171,7 @@ public:
             shapes[i] = input.shape().dim_sizes();
             tensors[i] = {input.data(),
                           on_gpu && i < arrays ? KB_MEMORY_CUDA : KB_MEMORY_HOST,
-                          -1, /* The driver says which GPU. */
-
+                          i < arrays ? ordinal : 0,
                           input.dims(),
                           dtype_of(input.dtype()),
                           shapes[i].data()};
@@ -174,8 +183,13 @@ public:
         kb_op_call call = {sizeof call, args.data(),         count,      nullptr,
                            0,           Allocator::allocate, &allocator, stream};
         call.flags = on_gpu ? KB_OP_ON_GPU : 0;
-        call.ordinal = on_gpu ? gpu->parent()->device_ordinal() : 0;
+        call.ordinal = ordinal;
+        /* TensorFlow's threads flush subnormal numbers to zero, as would those that they start. */
+        std::fenv_t environment;
+        std::fegetenv(&environment);
+        std::fesetenv(FE_DFL_ENV);
         absl::Status status = status_of(kb_op_run(op_, &call));
+        std::fesetenv(&environment);
         OP_REQUIRES_OK(context, allocator.status);
         OP_REQUIRES_OK(context, status);
     }
@@ -185,9 +199,12 @@ private:
     std::vector<std::string> paths_;
 };
 
-REGISTER_KERNEL_BUILDER(Name("Kernbind").Device(tf::DEVICE_CPU), Kernel<false>);
-REGISTER_KERNEL_BUILDER(Name("Kernbind").Device(tf::DEVICE_GPU).HostMemory("scalars"),
-                        Kernel<true>);
+#define REGISTER_KERNELS(name)                                                 \
+    REGISTER_KERNEL_BUILDER(Name(name).Device(tf::DEVICE_CPU), Kernel<false>); \
+    REGISTER_KERNEL_BUILDER(Name(name).Device(tf::DEVICE_GPU).HostMemory("scalars"), Kernel<true>)
+
+REGISTER_KERNELS("Kernbind");
+REGISTER_KERNELS("KernbindStateful");
 
 } // namespace
 

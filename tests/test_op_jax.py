@@ -1,5 +1,6 @@
 """An op under each of JAX's transformations."""
 
+import ctypes
 import gc
 
 import jax
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 from conftest import ADD, MAP, SLOW, differentiable_product, load_once
 from jax.sharding import PartitionSpec
+
+import kernbind as kb
 
 
 @pytest.fixture
@@ -141,6 +144,27 @@ def test_numpy_inputs_are_not_narrowed(m):
         gather(jnp.ones(2), np.array([2**32 + 1]))
     with pytest.raises(TypeError, match="'x' is float64, .*jax_enable_x64"):
         jax.jit(lambda alpha: m.scale.op(MAP)(np.ones(1), alpha))(1.0)
+
+
+def test_subnormal_numbers_are_kept(m):
+    scale, tiny = m.scale.op(MAP), np.full(1 << 16, 1e-40, np.float32)
+    assert np.asarray(scale(jax.device_put(tiny), 1.0)).tobytes() == tiny.tobytes()
+    assert np.asarray(scale(jax.device_put(np.ones_like(tiny)), 1e-40)).tobytes() == tiny.tobytes()
+
+
+def test_empty_buffers_beside_others(m):
+    total = m.total.op("x[*n] -> sum[]", threads="n", zeros=["sum"])
+    assert jax.jit(lambda x: total((x + 1)[3:]))(jnp.ones(3)) == 0
+
+
+@pytest.mark.parametrize(("xlas", "ours"), [(None, 1), (2, 2), (3, 3), (99, 3)])
+def test_the_handlers_are_as_new_as_xla_allows(xlas, ours):
+    words = ctypes.c_uint64 * 8  # A version's two numbers share a word, the minor above.
+    api, metadata = words(0, 0, 0, 0, (xlas or 0) << 32), words()
+    extension = words(0, 1, 0, ctypes.addressof(metadata))
+    frame = words(0, ctypes.addressof(extension), ctypes.addressof(api) if xlas else 0)
+    ctypes.CDLL(kb._core.__file__).kb_xla_host(frame)
+    assert metadata[3] == ours << 32
 
 
 def test_bfloat16(m):

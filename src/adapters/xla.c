@@ -8,6 +8,8 @@
  *   words    those numbers' bits */
 #include "adapters/xla.h"
 
+#include <fenv.h>
+
 #include "base/text.h"
 
 enum { OP, SCALARS, WORDS, ATTRIBUTE_COUNT };
@@ -33,8 +35,11 @@ static kb_dtype dtype_of(int code)
 static kb_value array_of(call *c, const kb_xla_buffer *buffer)
 {
     kb_tensor *tensor = KB_NEW(&c->arena, kb_tensor);
-    /* XLA's numbering of GPUs need not be the driver's. */
-    *tensor = (kb_tensor){buffer->data,
+    bool is_empty = false;
+    for (int64_t axis = 0; axis < buffer->rank; axis++) is_empty |= !buffer->dims[axis];
+    /* XLA's numbering of GPUs need not be the driver's, which is therefore asked about the address.
+     * An empty buffer's need not lie in any allocation. */
+    *tensor = (kb_tensor){is_empty ? NULL : buffer->data,
                           c->on_gpu ? KB_MEMORY_CUDA : KB_MEMORY_HOST,
                           -1,
                           (int32_t)buffer->rank,
@@ -107,12 +112,20 @@ static void *report(const kb_xla_api *api, kb_error *err)
     return error;
 }
 
+/* XLA refuses a handler that is newer than itself, and may refuse one that is a year out of date.
+ * An old XLA asks with no `api`. */
+static kb_xla_version version_for(const kb_xla_api *api)
+{
+    int minor = api ? api->api_version.minor_version : KB_XLA_OLDEST_MINOR;
+    if (minor > KB_XLA_NEWEST_MINOR) minor = KB_XLA_NEWEST_MINOR;
+    return (kb_xla_version){sizeof(kb_xla_version), NULL, 0, minor};
+}
+
 static void *handle(const kb_xla_frame *frame, bool on_gpu, uint32_t traits)
 {
     const kb_xla_extension *extension = frame->extension_start;
     if (extension && extension->type == KB_XLA_FFI_Extension_Metadata) {
-        /* The oldest version that has all we use. */
-        extension->metadata->api_version = (kb_xla_version){sizeof(kb_xla_version), NULL, 0, 1};
+        extension->metadata->api_version = version_for(frame->api);
         extension->metadata->traits = traits;
         return NULL;
     }
@@ -122,7 +135,12 @@ static void *handle(const kb_xla_frame *frame, bool on_gpu, uint32_t traits)
     if (error) return error;
     _Alignas(16) char room[1024] = {0};
     call c = {frame, on_gpu, stream.stream, {.next = room, .left = sizeof room}};
+    /* XLA's threads flush subnormal numbers to zero, as would every thread that they start. */
+    fenv_t environment;
+    fegetenv(&environment);
+    fesetenv(FE_DFL_ENV);
     kb_error *err = kb_arena_run(&c.arena, run, &c);
+    fesetenv(&environment);
     kb_arena_free(&c.arena);
     return err ? report(frame->api, err) : NULL;
 }

@@ -15,6 +15,9 @@ enum {
     KB_XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE = 1
 };
 
+/* Of version 0 of the interface: the oldest that has all we use, and the newest that we checked. */
+enum { KB_XLA_OLDEST_MINOR = 1, KB_XLA_NEWEST_MINOR = 3 };
+
 /* XLA's name, its number, and our code and bits. */
 #define KB_XLA_DTYPES(X)          \
     X(PRED, 1, BOOL, 8)           \

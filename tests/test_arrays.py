@@ -1,6 +1,7 @@
 """Devices, and kb.Array: making, viewing, copying, exporting and pooling."""
 
 import copy
+import ctypes
 import gc
 import pickle
 
@@ -23,6 +24,13 @@ def m(load):
 
 def address(array):
     return array._address
+
+
+def capsule_word(capsule, offset):
+    """Of a DLManagedTensorVersioned."""
+    kind = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    start = kind(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    return ctypes.c_uint64.from_address(start + offset).value
 
 
 class TestDevices:
@@ -267,6 +275,14 @@ class TestCalls:
         assert np.array_equal(kb.ops.matmul(d[0, :, :2], d), a[0, :, :2] @ a)
         np.testing.assert_allclose(kb.ops.rgb_to_gray(d), a @ [0.299, 0.587, 0.114], rtol=1e-6)
 
+    def test_items_of_less_than_a_byte_cannot_be_staged(self, load):
+        import jax
+
+        with jax.default_device(jax.devices("cpu")[0]):
+            packed = jax.device_put(np.zeros(4, jax.numpy.float4_e2m1fn))
+        with pytest.raises(TypeError, match="has items of 4 bits; pass its bytes"):
+            load("ops.cu").copy_bytes[1, 2](np.zeros(2, np.uint8), packed, 2)
+
     def test_a_variable_takes_one(self, m):
         m.offset[...] = kb.asarray(np.float32(3))
         assert m.offset[...] == 3
@@ -298,6 +314,17 @@ class TestExport:
         gc.collect()
         kb.zeros(64)
         assert taken.tolist() == [1] * 64
+
+    def test_an_empty_array_has_no_address(self, library):
+        for d in kb.empty((0, 3)), kb.zeros((2, 3))[:0]:
+            assert capsule_word(d.__dlpack__(max_version=(1, 0)), 32) == 0
+            assert tuple(library.from_dlpack(d).shape) == (0, 3)
+
+    def test_a_copy_says_that_it_is_one(self):
+        d = kb.zeros(2)
+        capsules = [d.__dlpack__(max_version=(1, 0), copy=copy) for copy in (None, False, True)]
+        assert [capsule_word(capsule, 24) for capsule in capsules] == [0, 0, 2]
+        assert [capsule_word(capsule, 32) == address(d) for capsule in capsules] == [1, 1, 0]
 
     def test_views_and_copies(self):
         import torch

@@ -26,11 +26,10 @@ def test_it_is_a_registered_op_with_both_kernels(tf, m):
     square = m.square.op(MAP)
     graph = tf.function(lambda x: square(x)).get_concrete_function(tf.ones(2)).graph
     assert [node.type for node in graph.get_operations()] == ["Placeholder", "Kernbind", "Identity"]
-    found = kernels.get_registered_kernels_for_op("Kernbind").kernel
-    assert {k.device_type: list(k.host_memory_arg) for k in found} == {
-        "CPU": [],
-        "GPU": ["scalars"],
-    }
+    for name in "Kernbind", "KernbindStateful":
+        found = kernels.get_registered_kernels_for_op(name).kernel
+        memories = {k.device_type: list(k.host_memory_arg) for k in found}
+        assert memories == {"CPU": [], "GPU": ["scalars"]}
 
 
 def test_the_adapter_has_no_unresolved_symbol(tf, m):
@@ -89,6 +88,35 @@ def test_a_template_parameter_needs_a_known_length(tf, m):
 def test_slices_need_not_be_aligned(tf, m):
     x = tf.range(13.0)
     assert m.wide_copy.op(MAP)(x[1:]).numpy().tolist() == [*range(1, 13)]
+
+
+def test_a_modules_variables_are_not_folded_into_constants(tf, load):
+    m = load("op_launchers.cu")
+    amplify, x = m.amplify.op(MAP), tf.ones([2, 1])
+    function = tf.function(lambda: amplify(tf.ones(2)) + 1, autograph=False)
+    try:
+        for gain in 3, 5:
+            m.gain[...] = gain
+            assert function().numpy().tolist() == [gain + 1] * 2
+        assert tf.vectorized_map(lambda row: amplify(row), x).numpy().tolist() == [[5], [5]]
+    finally:
+        m.gain[...] = 1
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = amplify(x)
+    with pytest.raises(kb.Error, match="vjp"):
+        tape.gradient(y, x)
+
+
+def test_subnormal_numbers_are_kept(tf, m):
+    scale, tiny = m.scale.op(MAP), np.full(1 << 16, 1e-40, np.float32)
+    assert scale(tf.constant(tiny), 1.0).numpy().tobytes() == tiny.tobytes()
+    assert scale(tf.ones(tiny.shape), 1e-40).numpy().tobytes() == tiny.tobytes()
+
+
+def test_its_dtypes_make_arrays(tf):
+    """`kb.asarray` of a tensor on a GPU goes this way."""
+    assert [kb.empty(1, x).dtype.name for x in (tf.int8, tf.bfloat16)] == ["int8", "bfloat16"]
 
 
 def test_v1_session(tf, product):

@@ -261,23 +261,29 @@ static void drop_capsule(PyObject *capsule)
         delete_legacy(PyCapsule_GetPointer(capsule, "dltensor"));
 }
 
-static PyObject *array_capsule(PyObject *object, PyObject *is_versioned)
+/* `versioned` is None for the legacy kind of capsule, and else the flags. */
+static PyObject *array_capsule(PyObject *object, PyObject *versioned)
 {
+    bool is_versioned = versioned != Py_None;
+    uint64_t flags = is_versioned ? PyLong_AsUnsignedLongLong(versioned) : 0;
+    if (PyErr_Occurred()) return NULL;
     kb_array *array = ((ArrayObject *)object)->array;
     kb_tensor tensor = *kb_array_tensor(array);
     if (tensor.memory == KB_MEMORY_PINNED) tensor.memory = KB_MEMORY_HOST; /* Few know the other. */
+    for (int32_t axis = 0; axis < tensor.ndim; axis++)
+        if (!tensor.shape[axis]) tensor.data = NULL;
     union {
         kb_dlpack_versioned versioned;
         kb_dlpack_legacy legacy;
     } *managed = malloc(sizeof *managed);
     if (!managed) return PyErr_NoMemory();
-    if (is_versioned == Py_True)
+    if (is_versioned)
         managed->versioned = (kb_dlpack_versioned){
-            KB_DLPACK_MAJOR, KB_DLPACK_MINOR, array, (void *)delete_versioned, 0, tensor};
+            KB_DLPACK_MAJOR, KB_DLPACK_MINOR, array, (void *)delete_versioned, flags, tensor};
     else
         managed->legacy = (kb_dlpack_legacy){tensor, array, (void *)delete_legacy};
-    PyObject *capsule = PyCapsule_New(
-        managed, is_versioned == Py_True ? "dltensor_versioned" : "dltensor", drop_capsule);
+    PyObject *capsule =
+        PyCapsule_New(managed, is_versioned ? "dltensor_versioned" : "dltensor", drop_capsule);
     if (capsule)
         kb_array_retain(array);
     else

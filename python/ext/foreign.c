@@ -103,6 +103,11 @@ static int read_buffer(holder *h, PyObject *object, kb_value *out)
     return scale_strides(tensor);
 }
 
+static bool is_on_gpu(const kb_tensor *tensor)
+{
+    return tensor->memory == KB_MEMORY_CUDA || tensor->memory == KB_MEMORY_MANAGED;
+}
+
 /* The capsule is left unconsumed, so releasing it releases the array. */
 int read_capsule(holder *h, PyObject *capsule, void *stream, kb_value *out)
 {
@@ -120,11 +125,34 @@ int read_capsule(holder *h, PyObject *capsule, void *stream, kb_value *out)
     } else if (!(tensor = PyCapsule_GetPointer(capsule, "dltensor"))) {
         return -1;
     }
+    /* Sizes are counted in whole items, so a copy to the GPU would leave some or all of it out. */
+    if (!is_on_gpu(tensor) && tensor->dtype.bits * tensor->dtype.lanes % 8) {
+        PyErr_Format(PyExc_TypeError, "has items of %d bits; pass its bytes, as uint8",
+                     tensor->dtype.bits * tensor->dtype.lanes);
+        return -1;
+    }
     out->kind = KB_VALUE_ARRAY;
     out->as.array.tensor = tensor;
     out->as.array.stream = stream;
-    h->has_device_array |= tensor->memory == KB_MEMORY_CUDA || tensor->memory == KB_MEMORY_MANAGED;
+    h->has_device_array |= is_on_gpu(tensor);
     return holder_keep(h, capsule);
+}
+
+/* TensorFlow has its own numbers for GPUs, and DLPack gives 0 for all managed memory. So the driver
+ * is asked, unless the array is empty and its address may be anything. */
+static int read_any_capsule(holder *h, PyObject *capsule, kb_value *out)
+{
+    if (read_capsule(h, capsule, NULL, out) < 0) return -1;
+    const kb_tensor *given = out->as.array.tensor;
+    bool asks = is_on_gpu(given) && given->data;
+    for (int32_t axis = 0; axis < given->ndim; axis++) asks &= given->shape[axis] != 0;
+    if (!asks) return 0;
+    kb_tensor *tensor = holder_alloc(h, sizeof *tensor);
+    if (!tensor) return -1;
+    *tensor = *given;
+    tensor->ordinal = -1;
+    out->as.array.tensor = tensor;
+    return 0;
 }
 
 static int read_numbers(PyObject *tuple, int32_t count, int64_t *out)
@@ -187,8 +215,8 @@ static int take_reading(holder *h, PyObject *reading, kb_value *out)
     int tag = (int)PyLong_AsLong(PyTuple_GET_ITEM(reading, 0));
     switch (tag) {
     case READ_CAPSULE:
-        if (!PyArg_ParseTuple(reading, "iOKH", &tag, &object, &address, &out->flags)) return -1;
-        return read_capsule(h, object, (void *)(uintptr_t)address, out);
+        if (!PyArg_ParseTuple(reading, "iOH", &tag, &object, &out->flags)) return -1;
+        return read_any_capsule(h, object, out);
     case READ_ADDRESS: return read_address(h, reading, out);
     case READ_OUTLINE: return read_outline(h, reading, out);
     case READ_NUMBER:

@@ -19,6 +19,7 @@ from kernbind._streams import is_capturing
 from kernbind._types import Struct, record_dtype, scalar_dtype
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
+_DLPACK_COPIED = 2  # A flag.
 _ORIGIN = 1 << 62  # Where an outline pretends to lie.
 
 
@@ -29,7 +30,8 @@ def _numpy_at(address: int, shape: Any, strides: Any, size: int, owner: object) 
 
 
 def _dtype_of(given: Any) -> np.dtype[Any]:
-    """Of a name, anything of NumPy's, one of PyTorch's, or a source's struct."""
+    """Of a name, anything of NumPy's, one of PyTorch's or TensorFlow's, or a source's struct."""
+    given = getattr(given, "as_numpy_dtype", given)
     if type(given).__module__ == "torch":
         given = str(given).removeprefix("torch.")
     try:
@@ -216,21 +218,23 @@ class Array(ArrayBase):
         moves = dl_device is not None and tuple(dl_device) != self.__dlpack_device__()
         if min(self._steps, default=0) < 0 and not (moves or copy):  # PyTorch would abort.
             raise BufferError("a reversed view cannot be shared; pass kb.Array(view), a copy")
+        shared, flags = self, 0
         if moves or copy:
             kind, ordinal = dl_device or self.__dlpack_device__()
             if copy is False or kind not in (_DLPACK_CPU, _DLPACK_CUDA):
                 raise BufferError("the array would need a copy, or a device that kernbind lacks")
-            twin = Array(self, device=name_of(CPU if kind == _DLPACK_CPU else ordinal))
-            return twin.__dlpack__(stream=stream, max_version=max_version)
-        self._export(stream if stream and stream > 0 else 0)
-        return self._capsule(max_version is not None and max_version[0] >= 1)
+            shared = Array(self, device=name_of(CPU if kind == _DLPACK_CPU else ordinal))
+            flags = _DLPACK_COPIED
+        shared._export(stream if stream and stream > 0 else 0)
+        return shared._capsule(flags if max_version is not None and max_version[0] >= 1 else None)
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
         if not self._on_gpu:
             raise AttributeError("the array is in host memory")
         self._export(0)
-        about = {"shape": self.shape, "strides": self.strides, "data": (self._address, False)}
+        address = self._address if self.size else 0
+        about = {"shape": self.shape, "strides": self.strides, "data": (address, False)}
         return about | {"typestr": self.dtype.str, "version": 3, "stream": 1}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -255,7 +259,7 @@ def _basic_index(part: Any) -> Any:
 
 def _gpu_of(array: Any) -> str | None:
     kind, ordinal = getattr(array, "__dlpack_device__", lambda: (_DLPACK_CPU, 0))()
-    return name_of(ordinal) if kind == _DLPACK_CUDA else None
+    return name_of(ordinal) if kind in _interop.DLPACK_GPU else None
 
 
 def _records(value: Any, dtype: np.dtype[Any]) -> Any:

@@ -15,7 +15,7 @@ from typing import Any
 
 from kernbind._values import FREED_ANY_TIME, READ_ONLY
 
-CAPSULE = 0  # capsule, stream, flags
+CAPSULE = 0  # capsule, flags
 ADDRESS = 1  # address, shape, strides in bytes, dtype, stream, flags
 NUMBER = 2  # number (or a dtype's name), its dtype, its enum
 STREAM = 3  # handle
@@ -31,7 +31,7 @@ READERS: dict[type, Any] = {}
 ALLOCATORS: dict[type, Any] = {}
 
 _LEGACY_STREAM = 1  # The protocols' name for the default stream.
-_DLPACK_GPU = (2, 13)
+DLPACK_GPU = (2, 13)  # A GPU's memory, and managed memory.
 
 
 def _dtype_text(dtype: Any) -> str:
@@ -86,8 +86,13 @@ def _export(array: Any, stream: int | None) -> Any:
 
 def _read_dlpack(array: Any, flags: int = 0) -> Reading:
     """The producer makes the default stream wait for the array, and the call follows that."""
-    on_gpu = array.__dlpack_device__()[0] in _DLPACK_GPU
-    return CAPSULE, _export(array, _LEGACY_STREAM if on_gpu else None), 0, flags | FREED_ANY_TIME
+    on_gpu = array.__dlpack_device__()[0] in DLPACK_GPU
+    return CAPSULE, _export(array, _LEGACY_STREAM if on_gpu else None), flags | FREED_ANY_TIME
+
+
+def _read_tensorflow(tensor: Any) -> Reading:
+    """It refuses any stream, and waits for its own instead."""
+    return CAPSULE, _export(tensor, None), READ_ONLY | FREED_ANY_TIME
 
 
 def _read_numpy_scalar(scalar: Any) -> Reading:
@@ -130,9 +135,12 @@ def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
         plain = next(number for number in (int, float, complex) if isinstance(sample, number))
         return lambda value: (NUMBER, plain(value), "", getattr(value, "_kb_type", 0))
     if hasattr(kind, "__dlpack__"):
-        # Their arrays are immutable, but their capsules do not say so.
-        frozen = kind.__module__.partition(".")[0] in ("jax", "jaxlib", "tensorflow")
-        return functools.partial(_read_dlpack, flags=READ_ONLY if frozen else 0)
+        # TensorFlow's and JAX's arrays are immutable, but their capsules do not say so.
+        library = kind.__module__.partition(".")[0]
+        if library == "tensorflow":
+            return _read_tensorflow
+        flags = READ_ONLY if library in ("jax", "jaxlib") else 0
+        return functools.partial(_read_dlpack, flags=flags)
     if hasattr(sample, "__cuda_array_interface__"):
         return _read_interface
     if hasattr(kind, "__cuda_stream__"):

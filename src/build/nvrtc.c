@@ -52,6 +52,15 @@ static void add_header(compilation *c, const char *name, const char *text)
     kb_add_argument(c->job, &c->headers, text);
 }
 
+/* NVRTC looks beside a header for what that includes in quotes, and takes a bare name to lie in the
+ * working folder. So each of the user's files lies where no other can, behind its bare name. */
+static void add_copy(compilation *c, const char *name, const char *text)
+{
+    const char *path = kb_format(c->job->arena, "/dev/null/%s", name);
+    add_header(c, name, kb_format(c->job->arena, "#include \"%s\"\n", path));
+    add_header(c, path, text);
+}
+
 /* The folder of the toolkit's headers, or NULL. */
 static const char *toolkit_folder(compilation *c)
 {
@@ -72,8 +81,8 @@ static void add_headers(compilation *c)
     for (size_t file = 0; file < snapshot->files.count; file++) {
         kb_edits marks = {0};
         kb_nvrtc_mark(job, file, &marks);
-        add_header(c, kb_snapshot_copy_name(job->arena, file),
-                   kb_snapshot_copy(job->arena, snapshot, file, marks));
+        add_copy(c, kb_snapshot_copy_name(job->arena, file),
+                 kb_snapshot_copy(job->arena, snapshot, file, marks));
     }
     for (const kb_guest_file *file = kb_guest_files; file->path; file++)
         if (kb_name_in(file->path, "nvrtc/* windows/kb_*"))
@@ -120,6 +129,8 @@ static kb_error *compile(void *context)
                 *option,
                 "-O0 -O1 -O2 -O3 --expt-* --extended-lambda -G -lineinfo --generate-line-info"))
             kb_add_argument(job, &c->options, *option);
+    /* It would raise the process's limit and put it back, which two passes at once get wrong. */
+    kb_add_argument(job, &c->options, "--modify-stack-limit=false");
     /* A build that NVRTC finds in its own cache prints no figures. */
     if (100 * c->api.major + c->api.minor >= 1209) kb_add_argument(job, &c->options, "--no-cache");
     c->code = make_pass(c, kb_nvrtc_marks_off,

@@ -9,6 +9,8 @@ typedef struct kb_nvrtc_program kb_nvrtc_program;
 /* field, exported name, parameters. Each returns 0 for success. */
 #define KB_NVRTC_SYMBOLS(X)                                                           \
     X(version, "nvrtcVersion", (int *, int *))                                        \
+    X(target_count, "nvrtcGetNumSupportedArchs", (int *))                             \
+    X(targets, "nvrtcGetSupportedArchs", (int *))                                     \
     X(create, "nvrtcCreateProgram",                                                   \
       (kb_nvrtc_program **, const char *, const char *, int, const char *const *,     \
        const char *const *))                                                          \
@@ -29,7 +31,8 @@ typedef struct kb_nvrtc {
     const char *path;
 } kb_nvrtc;
 
-/* One that the job's driver can run the output of. The library stays loaded. */
+/* One that the job's driver can run the output of, and if possible one that knows the job's GPU.
+ * The library stays loaded. */
 kb_error *kb_nvrtc_open(kb_job *job, kb_nvrtc *out);
 
 #endif

@@ -3,6 +3,8 @@
 
 #include <stdlib.h>
 
+#include "backend/lanes.h"
+
 enum { DEFAULT_SHARED_LIMIT = 48 << 10, RETIRED_LIMIT = 8 };
 
 /* Unloading must wait for the device, and a module may be dropped at any moment, even during a
@@ -41,11 +43,9 @@ static void unload_retired(void)
     kb_os_unlock(&retired.mutex);
     for (kb_image *next; image; image = next) {
         next = image->next_retired;
-        kb_scope scope = {image->ordinal};
-        kb_error *err = atomic_load(&image->has_run) ? kb_cuda_enter(&scope) : NULL;
-        if (!err && atomic_load(&image->has_run)) kb_cuda.context_wait();
-        unload(image);
-        if (!err) kb_cuda_leave(&scope);
+        kb_device device = {&kb_backend_cuda, image->ordinal};
+        kb_error *err = kb_lanes_wait(atomic_load(&image->has_run) ? KB_LANES_UNKNOWN : 0, device);
+        (err ? cuda_destroy : unload)(image); /* If the wait failed, it may still be running. */
         kb_error_free(err);
     }
 }
@@ -63,17 +63,19 @@ static kb_error *load_cubin(kb_bytes cubin, void **out)
 
 static kb_error *cuda_load(const kb_binary *binary, int ordinal, bool in_call, kb_image **out)
 {
-    if (!in_call && !kb_cuda_is_capturing() && !kb_in_callback(NULL)) unload_retired();
+    *out = NULL;
+    if (kb_in_callback(&kb_backend_cuda)) return kb_callback_refusal();
     kb_image *image = calloc(1, sizeof *image);
     if (!image) return kb_error_no_memory();
     image->ordinal = ordinal;
     int mode = kb_cuda_relax_capture();
+    if (!in_call && !kb_cuda_is_capturing() && !kb_in_callback(NULL)) unload_retired();
     kb_error *err = binary->cubin.size
                         ? load_cubin(binary->cubin, &image->kernels)
                         : kb_host_open(binary, &kb_cuda_guest_table, &image->library);
     if (err) unload(image);
     kb_cuda_restore_capture(mode);
-    *out = err ? NULL : image;
+    if (!err) *out = image;
     return err;
 }
 
@@ -192,11 +194,16 @@ static kb_error *cuda_variable(kb_image *image, const kb_global *global, void **
 
 int kb_cuda_allow_shared(void *function, size_t bytes)
 {
-    int allowed = 0, status = kb_cuda.function_attribute(
-                         &allowed, KB_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, function);
+    enum { LIMIT = KB_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES };
+    static kb_os_mutex raising; /* Or one thread could lower the limit under another's launch. */
+    int allowed = 0, status = kb_cuda.function_attribute(&allowed, LIMIT, function);
     if (status || bytes <= (size_t)allowed || bytes > INT32_MAX) return status;
-    return kb_cuda.function_set_attribute(
-        function, KB_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, (int)bytes);
+    kb_os_lock(&raising);
+    status = kb_cuda.function_attribute(&allowed, LIMIT, function);
+    if (!status && bytes > (size_t)allowed)
+        status = kb_cuda.function_set_attribute(function, LIMIT, (int)bytes);
+    kb_os_unlock(&raising);
+    return status;
 }
 
 KB_HOT static kb_error *cuda_launch(const kb_scope *scope, const kb_entry *entry,

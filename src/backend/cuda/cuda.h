@@ -48,6 +48,8 @@ kb_error *kb_cuda_transfer(const kb_scope *scope, void *to, const void *from, si
 /* memory.c */
 kb_error *kb_cuda_copy(const kb_scope *scope, void *to, const void *from, size_t size);
 kb_error *kb_cuda_clear(const kb_scope *scope, void *memory, size_t size);
+/* True of a GPU's memory and of pinned memory. */
+bool kb_cuda_knows(const void *memory, int *out_ordinal);
 kb_error *kb_cuda_ordinal_of(const void *memory, int *out_ordinal);
 kb_error *kb_cuda_allocate(kb_block *block);
 void kb_cuda_deallocate(kb_block block);
@@ -89,8 +91,11 @@ kb_error *kb_cuda_await(void *event);
 kb_error *kb_cuda_elapsed(void *earlier, void *later, double *out_milliseconds);
 bool kb_cuda_reached(void *event);
 void kb_cuda_forget(void *event);
-/* Between these, this thread's calls do not break a graph capture that they have no part in. */
+/* The driver refuses to allocate, free or wait while any thread captures a graph in the default
+ * mode, and fails that capture too. From either of the first two until the third, it allows that:
+ * always, or unless the capture is this thread's, whose wait would not cover the captured work. */
 int kb_cuda_relax_capture(void);
+int kb_cuda_ignore_other_captures(void);
 void kb_cuda_restore_capture(int mode);
 
 #endif

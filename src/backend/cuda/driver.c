@@ -27,6 +27,7 @@ static struct {
 static const char FORKED[] =
     "CUDA was started before this process was forked, and cannot be used in it; "
     "start workers with multiprocessing's \"spawn\" method";
+static const char UNUSABLE[] = ". The GPU cannot be used again until this process restarts";
 
 static void note_fork(void)
 {
@@ -177,14 +178,21 @@ KB_COLD static kb_error *open_context(int ordinal, void **out)
     return NULL;
 }
 
+/* A thread's context is also its current device to every CUDA runtime, and none means the first.
+ * So only the first GPU's may stay on a thread that had none. For the others, this is the outer. */
+static char no_context;
+
 KB_HOT kb_error *kb_cuda_enter(kb_scope *scope)
 {
     void *context =
-        atomic_load_explicit(&driver.devices[scope->ordinal].context, memory_order_acquire);
+        (unsigned)scope->ordinal < KB_MAX_GPUS
+            ? atomic_load_explicit(&driver.devices[scope->ordinal].context, memory_order_acquire)
+            : NULL;
     if (kb_in_callback(&kb_backend_cuda)) return kb_callback_refusal();
     if (!context || driver.forked) KB_TRY(open_context(scope->ordinal, &context));
     int capture = 0, status = kb_cuda.context_get(&scope->outer);
     if (!status && scope->outer != context) status = kb_cuda.context_set(context);
+    if (!scope->outer && scope->ordinal) scope->outer = &no_context;
     if (!status && scope->stream) status = kb_cuda.stream_capturing(scope->stream, &capture);
     scope->capturing = capture;
     if (status) kb_cuda_leave(scope);
@@ -194,24 +202,31 @@ KB_HOT kb_error *kb_cuda_enter(kb_scope *scope)
 
 KB_HOT void kb_cuda_leave(const kb_scope *scope)
 {
-    if (scope->outer) kb_cuda.context_set(scope->outer);
+    if (scope->outer) kb_cuda.context_set(scope->outer == &no_context ? NULL : scope->outer);
 }
 
 size_t kb_cuda_max_shared(int ordinal) { return driver.devices[ordinal].max_shared; }
 
-bool kb_cuda_is_sticky(int status)
+static bool is_fault(int status)
 {
     return status == KB_CUDA_ERROR_ILLEGAL_ADDRESS || status == KB_CUDA_ERROR_LAUNCH_TIMEOUT ||
-           status == KB_CUDA_ERROR_ASSERT ||
+           status == KB_CUDA_ERROR_ASSERT || status == KB_CUDA_ERROR_TENSOR_MEMORY_LEAK ||
            (status >= KB_CUDA_ERROR_HARDWARE_STACK_ERROR && status <= KB_CUDA_ERROR_LAUNCH_FAILED);
+}
+
+bool kb_cuda_is_sticky(int status)
+{
+    return is_fault(status) || status == KB_CUDA_ERROR_CONTAINED ||
+           status == KB_CUDA_ERROR_MPS_CLIENT_TERMINATED || status == KB_CUDA_ERROR_EXTERNAL_DEVICE;
 }
 
 kb_error *kb_cuda_failure(int status, const char *action)
 {
     const char *text = NULL;
     if (kb_cuda.error_text(status, &text) || !text) text = "unknown error";
-    if (!kb_cuda_is_sticky(status))
-        return kb_errorf(KB_ERR_DEVICE, "%s failed: %s (error %d)", action, text, status);
+    if (!is_fault(status))
+        return kb_errorf(KB_ERR_DEVICE, "%s failed: %s (error %d)%s", action, text, status,
+                         kb_cuda_is_sticky(status) ? UNUSABLE : "");
     char names[512] = "none";
     size_t size = 0;
     for (int i = 0; i < RECENT && size < sizeof names; i++) {
@@ -221,11 +236,9 @@ kb_error *kb_cuda_failure(int status, const char *action)
                 (size_t)snprintf(names + size, sizeof names - size, "%s%s", size ? ", " : "", name);
     }
     return kb_errorf(KB_ERR_DEVICE,
-                     "a kernel has faulted: %s (error %d). The GPU cannot be used again until this "
-                     "process restarts. The last "
-                     "functions run, newest first: %s. To find the line, run the program under "
-                     "compute-sanitizer",
-                     text, status, names);
+                     "a kernel has faulted: %s (error %d)%s. The last functions run, newest first: "
+                     "%s. To find the line, run the program under compute-sanitizer",
+                     text, status, UNUSABLE, names);
 }
 
 static kb_error *intern(void *context)

@@ -9,6 +9,7 @@ enum {
     KB_CUDA_ERROR_OUT_OF_MEMORY = 2,
     KB_CUDA_ERROR_NOT_INITIALIZED = 3,
     KB_CUDA_ERROR_NO_DEVICE = 100,
+    KB_CUDA_ERROR_CONTAINED = 226,
     KB_CUDA_ERROR_NOT_READY = 600,
     KB_CUDA_ERROR_ILLEGAL_ADDRESS = 700,
     KB_CUDA_ERROR_LAUNCH_TIMEOUT = 702,
@@ -16,6 +17,9 @@ enum {
     KB_CUDA_ERROR_HARDWARE_STACK_ERROR = 714,
     KB_CUDA_ERROR_LAUNCH_FAILED = 719,
     KB_CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE = 720,
+    KB_CUDA_ERROR_TENSOR_MEMORY_LEAK = 721,
+    KB_CUDA_ERROR_MPS_CLIENT_TERMINATED = 810,
+    KB_CUDA_ERROR_EXTERNAL_DEVICE = 911,
     KB_CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 1,
     KB_CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X = 2,
     KB_CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y = 3,
@@ -45,6 +49,7 @@ enum {
     KB_CU_MEMHOSTALLOC_PORTABLE = 1,
     KB_CU_MEMHOSTALLOC_DEVICEMAP = 2,
     KB_CU_STREAM_NON_BLOCKING = 1,
+    KB_CU_STREAM_CAPTURE_MODE_THREAD_LOCAL = 1,
     KB_CU_STREAM_CAPTURE_MODE_RELAXED = 2
 };
 
@@ -114,8 +119,7 @@ enum {
     X(event_query, "cuEventQuery", (void *))                                                       \
     X(event_destroy, "cuEventDestroy_v2", (void *))
 
-/* The first has an older version to stand in for it. The rest are NULL before CUDA 12.4, the last
- * before 12.5. */
+/* These came after CUDA 12.0, and so may be NULL. An older version stands in for the first. */
 #define KB_CUDA_OPTIONAL_SYMBOLS(X)                                               \
     X(event_elapsed, "cuEventElapsedTime_v2", (float *, void *, void *))          \
     X(function_name, "cuFuncGetName", (const char **, void *))                    \
@@ -152,7 +156,7 @@ static inline kb_error *kb_cuda_check(int status, const char *action)
     return status ? kb_cuda_failure(status, action) : NULL;
 }
 
-bool kb_cuda_is_sticky(int status);
+bool kb_cuda_is_sticky(int status); /* Whether every later call will fail with it too. */
 /* A copy of the name that is never freed; and a note that it ran, for the message of a fault. */
 const char *kb_cuda_keep_name(const char *name);
 void kb_cuda_note_run(const char *kept_name);

@@ -28,8 +28,10 @@ kb_error *kb_cuda_end_capture(const kb_scope *scope, void **out_graph)
         return kb_error_prefix(
             kb_cuda_failure(status, "the capture"),
             "something waited for the GPU, or used it in another way that a graph cannot hold: ");
+    int mode = kb_cuda_relax_capture();
     status = kb_cuda.graph_instantiate(out_graph, recorded, 0);
     kb_cuda.graph_destroy(recorded);
+    kb_cuda_restore_capture(mode);
     return kb_cuda_check(status, "building the graph");
 }
 
@@ -38,4 +40,9 @@ kb_error *kb_cuda_replay(const kb_scope *scope, void *graph)
     return kb_cuda_check(kb_cuda.graph_launch(graph, scope->stream), "launching the graph");
 }
 
-void kb_cuda_discard(void *graph) { kb_cuda.instance_destroy(graph); }
+void kb_cuda_discard(void *graph)
+{
+    int mode = kb_cuda_relax_capture();
+    kb_cuda.instance_destroy(graph);
+    kb_cuda_restore_capture(mode);
+}

@@ -3,7 +3,11 @@
 
 kb_error *kb_cuda_copy(const kb_scope *scope, void *to, const void *from, size_t size)
 {
-    return size ? kb_cuda_check(kb_cuda.copy(to, from, size, scope->stream), "a copy") : NULL;
+    if (!size) return NULL;
+    int mode = kb_cuda_ignore_other_captures(); /* With ordinary host memory, it may wait. */
+    int status = kb_cuda.copy(to, from, size, scope->stream);
+    kb_cuda_restore_capture(mode);
+    return kb_cuda_check(status, "a copy");
 }
 
 kb_error *kb_cuda_clear(const kb_scope *scope, void *memory, size_t size)
@@ -12,11 +16,16 @@ kb_error *kb_cuda_clear(const kb_scope *scope, void *memory, size_t size)
                 : NULL;
 }
 
+bool kb_cuda_knows(const void *memory, int *out_ordinal)
+{
+    return !kb_cuda.pointer_attribute(out_ordinal, KB_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, memory);
+}
+
 kb_error *kb_cuda_ordinal_of(const void *memory, int *out_ordinal)
 {
+    if (kb_in_callback(&kb_backend_cuda)) return kb_callback_refusal();
     KB_TRY(kb_cuda_start());
-    if (!kb_cuda.pointer_attribute(out_ordinal, KB_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, memory))
-        return NULL;
+    if (kb_cuda_knows(memory, out_ordinal)) return NULL;
     return kb_errorf(KB_ERR_VALUE,
                      "claims to be on a GPU, but the driver does not know its address %p", memory);
 }
@@ -45,5 +54,7 @@ void kb_cuda_deallocate(kb_block block)
 
 kb_error *kb_cuda_memory_info(size_t *out_left, size_t *out_total)
 {
-    return kb_cuda_check(kb_cuda.memory_info(out_left, out_total), "asking for the free memory");
+    int mode = kb_cuda_relax_capture(), status = kb_cuda.memory_info(out_left, out_total);
+    kb_cuda_restore_capture(mode);
+    return kb_cuda_check(status, "asking for the free memory");
 }

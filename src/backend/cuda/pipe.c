@@ -78,16 +78,10 @@ static void work(void *context)
     if (err && !atomic_compare_exchange_strong(&p->error, &none, err)) kb_error_free(err);
 }
 
-static bool is_pinned(const void *memory)
-{
-    int ordinal;
-    return !kb_cuda.pointer_attribute(&ordinal, KB_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, memory);
-}
-
 kb_error *kb_cuda_transfer(const kb_scope *scope, void *to, const void *from, size_t size,
                            bool to_host)
 {
-    if (size < SMALLEST_PIPED || is_pinned(to_host ? to : from))
+    if (size < SMALLEST_PIPED || kb_cuda_knows(to_host ? to : from, &(int){0}))
         return kb_cuda_copy(scope, to, from, size);
     size_t limit;
     KB_TRY(kb_cuda_pinned_limit(&limit));
@@ -95,8 +89,7 @@ kb_error *kb_cuda_transfer(const kb_scope *scope, void *to, const void *from, si
     size_t threads =
         kb_least(kb_least((size_t)kb_pool_size(), KB_COPY_THREADS), room / SLOTS / SMALLEST_CHUNK);
     size_t chunk = SMALLEST_CHUNK;
-    while (chunk < LARGEST_CHUNK && 2 * chunk * SLOTS * threads <= kb_least(size, limit))
-        chunk *= 2;
+    while (chunk < LARGEST_CHUNK && 2 * chunk * SLOTS * threads <= room) chunk *= 2;
     kb_block block = {.size = threads * SLOTS * chunk, .mapped = true};
     if (threads) kb_error_free(kb_cuda_acquire_pinned(scope, &block, false));
     if (!block.memory) return kb_cuda_copy(scope, to, from, size); /* Slower, and needs none. */

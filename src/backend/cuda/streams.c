@@ -1,18 +1,28 @@
 #include "backend/cuda/cuda.h"
 
+static int wait_for(int (*wait)(void *handle), void *handle)
+{
+    int mode = kb_cuda_ignore_other_captures(), status = wait(handle);
+    kb_cuda_restore_capture(mode);
+    return status;
+}
+
+static kb_error *after_waiting(int status)
+{
+    kb_os_flush_output(); /* Kernels' printf arrives now. */
+    return kb_cuda_check(status, "waiting for the GPU");
+}
+
 kb_error *kb_cuda_wait(const kb_scope *scope, bool whole_device)
 {
     if (whole_device && kb_cuda_is_capturing()) {
         /* The caller may give up what its own work uses. */
-        if (!scope->capturing) kb_cuda.stream_wait(scope->stream);
+        if (!scope->capturing) wait_for(kb_cuda.stream_wait, scope->stream);
         return kb_errorf(KB_ERR_VALUE, "this must wait for the whole GPU, which cannot be done "
                                        "while any thread captures a graph");
     }
-    kb_error *err =
-        kb_cuda_check(whole_device ? kb_cuda.context_wait() : kb_cuda.stream_wait(scope->stream),
-                      "waiting for the GPU");
-    kb_os_flush_output(); /* Kernels' printf arrives now. */
-    return err;
+    return after_waiting(whole_device ? kb_cuda.context_wait()
+                                      : wait_for(kb_cuda.stream_wait, scope->stream));
 }
 
 static kb_error *record(void *stream, unsigned flags, void **out_event)
@@ -27,11 +37,29 @@ static kb_error *record(void *stream, unsigned flags, void **out_event)
     return kb_cuda_check(status, "recording an event");
 }
 
+static bool captures(void *stream)
+{
+    int capture = 0;
+    return stream && !kb_cuda.stream_capturing(stream, &capture) && capture;
+}
+
+/* A capture cannot follow work outside it. But what has happened before it ends has happened before
+ * every replay. */
+KB_COLD static kb_error *finish_for_capture(void *event)
+{
+    int mode = kb_cuda_relax_capture();
+    kb_error *err = kb_cuda_await(event);
+    kb_cuda_restore_capture(mode);
+    return err;
+}
+
 kb_error *kb_cuda_order(void *first, void *then)
 {
     void *event;
     KB_TRY(record(first, KB_CU_EVENT_DISABLE_TIMING, &event));
-    kb_error *err = kb_cuda_follow(&(kb_scope){.stream = then}, event);
+    kb_error *err = captures(then) && !captures(first)
+                        ? finish_for_capture(event)
+                        : kb_cuda_follow(&(kb_scope){.stream = then}, event);
     kb_cuda_forget(event);
     return err;
 }
@@ -51,17 +79,14 @@ kb_error *kb_cuda_follow(const kb_scope *scope, void *event)
     return kb_cuda_check(kb_cuda.stream_follow(scope->stream, event, 0), "ordering two streams");
 }
 
-kb_error *kb_cuda_await(void *event)
-{
-    kb_error *err = kb_cuda_check(kb_cuda.event_wait(event), "waiting for the GPU");
-    kb_os_flush_output();
-    return err;
-}
+kb_error *kb_cuda_await(void *event) { return after_waiting(wait_for(kb_cuda.event_wait, event)); }
 
 kb_error *kb_cuda_elapsed(void *earlier, void *later, double *out_milliseconds)
 {
     float milliseconds = 0;
+    int mode = kb_cuda_relax_capture();
     int status = kb_cuda.event_elapsed(&milliseconds, earlier, later);
+    kb_cuda_restore_capture(mode);
     *out_milliseconds = milliseconds;
     return kb_cuda_check(status, "timing two events");
 }
@@ -102,6 +127,14 @@ int kb_cuda_relax_capture(void)
 {
     int mode = KB_CU_STREAM_CAPTURE_MODE_RELAXED;
     kb_cuda.swap_capture_mode(&mode);
+    return mode;
+}
+
+int kb_cuda_ignore_other_captures(void)
+{
+    int mode = KB_CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+    kb_cuda.swap_capture_mode(&mode);
+    if (mode == KB_CU_STREAM_CAPTURE_MODE_RELAXED) kb_cuda_restore_capture(mode);
     return mode;
 }
 

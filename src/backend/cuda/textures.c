@@ -84,8 +84,10 @@ kb_error *kb_cuda_open_texture(const kb_scope *scope, const kb_guest_texture *te
 {
     bool fits_array;
     KB_TRY(check_size(scope->ordinal, texture, &fits_array));
+    int mode = kb_cuda_relax_capture();
     int status = fits_array ? open_sampled(scope, texture, out) : 0;
     if (!status && !texture->height) status = open_fetched(texture, out);
+    kb_cuda_restore_capture(mode);
     return kb_cuda_check(status, "making the texture");
 }
 

@@ -1,0 +1,325 @@
+"""The rules that NVIDIA sets for using its driver and NVRTC: with stand-ins, and on a GPU."""
+
+import re
+import resource
+import shutil
+import subprocess
+import textwrap
+import threading
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import SLOW, load_once
+
+import kernbind as kb
+from kernbind._load import build
+
+ROOT = Path(__file__).parents[1]
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+KERNEL = "__global__ void k() {}"
+
+# Two GPUs that run nothing. Each call is listed with the thread's capture mode: 0 is the default,
+# 1 heeds only the thread's own capture, and 2 heeds none.
+DRIVER = r"""
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <string.h>
+    char calls[1 << 20], failing[64];
+    int failure;
+    static __thread long context;
+    static __thread int mode;
+    static int note(const char *name) {
+        sprintf(calls + strlen(calls), "%s:%d ", name, mode);
+        return strcmp(name, failing) ? 0 : failure;
+    }
+    #define GIVE(value) { *out = value; return note(__func__); }
+    int cuDriverGetVersion(int *out) GIVE(99000)
+    int cuDeviceGetCount(int *out) GIVE(2)
+    int cuDeviceGet(int *out, int i) GIVE(i)
+    int cuDeviceGetAttribute(int *out, int i) GIVE(i == 75 ? 9 : i == 76 ? 0 : 1024)
+    int cuDevicePrimaryCtxRetain(long *out, int device) GIVE(100 + device)
+    int cuCtxGetCurrent(long *out) GIVE(context)
+    int cuCtxSetCurrent(long next) { context = next; return 0; }
+    int cuMemGetInfo_v2(long *left, long *out) GIVE(*left = 1L << 30)
+    int cuMemAlloc_v2(void **out, long size) GIVE(malloc(size))
+    int cuPointerGetAttribute(int *out) GIVE(1)
+    int cuStreamCreate(long *out) GIVE(10)
+    int cuStreamIsCapturing(long stream, int *out) GIVE(stream == 77)
+    int cuEventCreate(long *out) GIVE(20)
+    int cuArrayCreate_v2(long *out) GIVE(25)
+    int cuGraphInstantiateWithFlags(long *out) GIVE(30)
+    int cuLibraryLoadData(long *out) GIVE(40)
+    int cuFuncGetAttribute(int *out, int i) GIVE(i ? 0 : 1024)
+    int cuFuncGetParamInfo(void *function, long i, long *offset, long *out) GIVE(8)
+    int cuLaunchHostFunc(void *stream, void (*call)(void *), void *data) { call(data); return 0; }
+    int cuThreadExchangeStreamCaptureMode(int *io) { int m = mode; mode = *io; *io = m; return 0; }
+"""
+PRELUDE = f"""
+    import ctypes, re, kernbind as kb
+    KERNEL, driver = {KERNEL!r}, ctypes.CDLL("libcuda.so.1")
+
+    def calls(action):
+        listed = (ctypes.c_char * (1 << 20)).in_dll(driver, "calls")
+        listed.value = b""
+        action()
+        return listed.value.decode().split()
+
+    def fail(name, status=0):
+        (ctypes.c_char * 64).in_dll(driver, "failing").value = name.encode()
+        ctypes.c_int.in_dll(driver, "failure").value = status
+
+    def refusal(action):
+        try:
+            action()
+        except kb.Error as error:
+            return str(error)
+"""
+
+
+def make_library(path, text):
+    command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{path.name}", "-xc", "-", "-o", path]
+    subprocess.run(command, input=text, text=True, check=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def driver_folder(tmp_path_factory):
+    names = re.findall(r'"(cu\w+)"', (ROOT / "src/backend/cuda/driver.h").read_text())
+    rest = [f"int {x}() {{ return note(__func__); }}\n" for x in names if f" {x}(" not in DRIVER]
+    folder = tmp_path_factory.mktemp("driver")
+    return make_library(folder / "libcuda.so.1", DRIVER + "".join(rest)).parent
+
+
+@pytest.fixture
+def with_stand_in(run_python, driver_folder):
+    def run(script, *args):
+        text = textwrap.dedent(PRELUDE) + textwrap.dedent(script)
+        return run_python(text, *args, LD_LIBRARY_PATH=driver_folder)
+
+    return run
+
+
+class TestWithAStandIn:
+    @needs_nvcc
+    def test_every_error_that_lasts_says_so(self, with_stand_in):
+        command = ["nvcc", "-M", "-x", "c++", "-include", "cuda.h", "/dev/null"]
+        listed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        header = Path(re.search(r"\S+/cuda\.h", listed)[0]).read_text()
+        errors = re.findall(r"(?s)/\*\*((?:(?!\*/).)*)\*/\s*CUDA_ERROR_\w+\s*= (\d+)", header)
+        lasting = {number for text, number in errors if "relaunched" in text}
+        assert "700" in lasting
+        script = """
+            import sys
+            for status in sys.argv[1:]:
+                fail("cuStreamSynchronize", int(status))
+                if "until this process restarts" in refusal(kb.current_stream().synchronize):
+                    print(status)
+        """
+        assert set(with_stand_in(script, *lasting, 1, 701, 720).split()) == lasting
+
+    def test_a_thread_keeps_its_current_device(self, with_stand_in):
+        with_stand_in("""
+            now = ctypes.c_long()
+            for before in 0, 100, 101, 55:
+                driver.cuCtxSetCurrent(ctypes.c_long(before))
+                kb.zeros(1, device="cuda:1")
+                driver.cuCtxGetCurrent(ctypes.byref(now))
+                assert now.value == before
+        """)
+
+    def test_captures_of_other_libraries_are_left_alone(self, with_stand_in):
+        with_stand_in("""
+            def use():
+                d, stream = kb.zeros(4), kb.Stream()
+                d.numpy(), kb.Texture(d), stream.record().ms_since(stream.record())
+                with kb.Graph():
+                    pass
+                kb.release_memory()
+
+            made = calls(use)
+            modes = {"StreamSynchronize": 1, "EventSynchronize": 1, "MemcpyAsync": 1}
+            free = "MemAlloc_v2 MemFree_v2 ArrayCreate_v2 ArrayDestroy GraphExecDestroy"
+            for name, mode in (modes | dict.fromkeys(free.split(), 2)).items():
+                assert {x for x in made if x.startswith(f"cu{name}:")} == {f"cu{name}:{mode}"}, name
+
+            d = kb.zeros(4)
+            order = lambda stream: [
+                x for x in calls(lambda: d.__dlpack__(stream=stream)) if re.search("Wait|Sync", x)
+            ]
+            assert (order(76), order(77)) == (["cuStreamWaitEvent:0"], ["cuEventSynchronize:2"])
+        """)
+
+    @needs_nvcc
+    def test_a_callback_never_reaches_the_driver(self, with_stand_in):
+        with_stand_in("""
+            m, stream = kb.load_source("__global__ void k(float *x) {}"), kb.Stream()
+            about = {"shape": (1,), "typestr": "<f4", "data": (256, False), "version": 3}
+            x = type("Bare", (), {"__cuda_array_interface__": about})()
+            for action in lambda: kb.load_source(KERNEL), lambda: m.k[1, 1](x):
+                made = calls(lambda: stream.call(action))
+                assert not [x for x in made if "Library" in x or "Pointer" in x], made
+                assert "callback cannot use the device" in refusal(stream.synchronize)
+                action()
+        """)
+
+    @needs_nvcc
+    def test_code_is_unloaded_only_after_a_wait(self, with_stand_in):
+        with_stand_in("""
+            import gc
+            modules = [kb.load_source(KERNEL) for _ in range(8)]
+            [m.k[1, 1]() for m in modules]
+            del modules
+            gc.collect()
+            kept = []
+            for status, unloaded in (900, 0), (0, 8):
+                fail("cuCtxSynchronize", status)
+                made = calls(lambda: kept.append(kb.load_source(KERNEL)))
+                assert made.count("cuLibraryUnload:2") == unloaded, made
+        """)
+
+    def test_what_arrays_export(self, with_stand_in):
+        with_stand_in("""
+            empty, full = (kb.zeros(4)[:n].__cuda_array_interface__ for n in (0, 4))
+            assert empty["data"] == (0, False) != full["data"]
+        """)
+
+    def test_the_driver_says_which_gpu_a_capsule_is_on(self, with_stand_in):
+        """The producer is as TensorFlow is when it sees only the second GPU."""
+        with_stand_in("""
+            source = kb.zeros(4, device="cuda:0")
+
+            class Tensor:
+                __module__ = "tensorflow.python.framework.ops"
+                shape, dtype = source.shape, source.dtype
+
+                def __dlpack__(self, *, stream=None, max_version=None):
+                    if stream is not None:
+                        raise RuntimeError("no export with a stream")
+                    return source.__dlpack__()
+
+                def __dlpack_device__(self):
+                    return 2, 0
+
+            for device, waits in ("cuda:0", 2), ("cuda:1", 1):  # Another GPU's is waited for too.
+                to = kb.empty(4, device=device)
+                made = calls(lambda: to._write(Tensor()))
+                assert made.count("cuStreamSynchronize:1") == waits, made
+        """)
+
+
+@needs_nvcc
+class TestNVRTC:
+    @pytest.fixture(autouse=True)
+    def alone(self, monkeypatch):
+        monkeypatch.setenv("CXX", "no-such-compiler")  # So that nvcc cannot step in.
+
+    def test_headers_are_not_taken_from_the_working_folder(self, tmp_path, monkeypatch):
+        monkeypatch.chdir(tmp_path)
+        Path("source").mkdir()
+        for name in "size.h", "cuda_fp16.h":
+            Path(name).write_text("#define SIZE 1")
+            Path("source/k.cu").write_text(
+                f'#include "{name}"\n__global__ void k(int (*)[SIZE]) {{}}'
+            )
+            with pytest.raises(kb.CompileError):
+                build(None, "source/k.cu", arch="sm_90")
+        Path("source/size.h").write_text("#pragma once\nenum { SIZE = 2 };")
+        Path("source/k.cu").write_text(
+            '#include "size.h"\n' * 2 + "__global__ void k(int (*)[SIZE]) {}"
+        )
+        assert "[2]" in build(None, "source/k.cu", arch="sm_90").k.__doc__
+
+    def test_the_limit_on_the_stack_is_left_alone(self):
+        limits = {resource.getrlimit(resource.RLIMIT_STACK)}
+        with ThreadPoolExecutor() as pool:
+            done = pool.submit(build, f"{KERNEL} // {uuid.uuid4()}".encode(), arch="sm_90")
+            while not done.done():
+                limits.add(resource.getrlimit(resource.RLIMIT_STACK))
+        assert done.result().k
+        assert len(limits) == 1
+
+    def test_one_that_lacks_the_gpu_is_passed_over(self, run_python, tmp_path):
+        names = re.findall(r'"(nvrtc\w+)"', (ROOT / "src/build/nvrtc_api.h").read_text())
+        text = """
+            int nvrtcVersion(int *major, int *minor) { *major = 13; return *minor = 0; }
+            int nvrtcGetNumSupportedArchs(int *count) { return !(*count = 1); }
+            int nvrtcGetSupportedArchs(int *archs) { return !(*archs = 75); }
+        """
+        text += "".join(f"int {x}() {{ return 1; }}\n" for x in names if f" {x}(" not in text)
+        script = """
+            import ctypes, sys
+            from kernbind._load import build
+            ctypes.CDLL(sys.argv[1])
+            build(sys.argv[2].encode(), arch="sm_90")
+        """
+        stand_in = make_library(tmp_path / "libnvrtc.so.13", text)
+        run_python(script, stand_in, f"{KERNEL} // {uuid.uuid4()}")
+
+
+@pytest.mark.gpu
+class TestOnAGPU:
+    @pytest.fixture
+    def m(self):
+        return load_once("streams.cu", "cuda")
+
+    def test_another_thread_works_during_a_capture(self, m):
+        import torch
+
+        def work():
+            d = kb.asarray(np.ones(4, np.float32), device="cuda")
+            m.add_to[1, 4](d, 4, 1)
+            kb.Texture(d)
+            stream = kb.Stream("cuda")
+            stream.record().synchronize()
+            return d.tolist()
+
+        kb.release_memory()  # A crowded pool waits for the whole GPU, as loading a kernel can.
+        work()
+        x, graph = torch.zeros(1, device="cuda"), torch.cuda.CUDAGraph()
+        x += 1
+        with ThreadPoolExecutor() as pool, torch.cuda.graph(graph):
+            x += 1
+            assert pool.submit(work).result() == [2] * 4
+        graph.replay()
+        assert x.item() == 2
+
+    def test_a_graph_is_dropped_and_an_array_taken_during_a_capture(self, m):
+        import torch
+
+        kb.release_memory()
+        d, y = kb.zeros(4, device="cuda"), torch.zeros(4, device="cuda")
+        m.add_to[1, 4](d, 4, 0)
+        with kb.Graph("cuda") as dropped:
+            m.add_to[1, 4](d, 4, 1)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            del dropped
+            m.add_to[1, 4, 0, kb.Stream("cuda")](d, 4, 3, SLOW)
+            y.copy_(torch.from_dlpack(d))
+        with torch.cuda.stream(torch.cuda.Stream()):
+            graph.replay()
+            assert y.tolist() == [3] * 4
+
+    def test_a_capsule_is_placed_on_a_thread_with_no_context(self, m):
+        import jax
+
+        x, y = jax.numpy.ones(4).block_until_ready(), kb.zeros(4, device="cuda")
+        sums = np.zeros(1, np.float32)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(m.total[1, 4], sums, x, 4).result()
+        m.twice[1, 4](y, x, 4)
+        assert (sums[0], y.tolist()) == (4, [2] * 4)
+
+    def test_threads_raise_a_kernels_shared_memory_together(self):
+        m, start = kb.load_source(KERNEL, device="cuda"), threading.Barrier(8)
+
+        def launch(first):
+            start.wait()
+            for size in range((48 << 10) + first, 64 << 10, 64):
+                m.k[1, 1, size]()
+
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(launch, range(8, 72, 8)))

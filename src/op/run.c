@@ -27,8 +27,7 @@ static kb_error *check_given_output(const kb_op_frame *frame, size_t array)
     const kb_operand *operand = &frame->operands[array];
     const kb_tensor *tensor = &operand->tensor;
     int twin = frame->form->contract.arrays.items[array].twin;
-    size_t count;
-    bool dense = kb_tensor_measure(tensor, &count);
+    bool dense = kb_tensor_is_dense(tensor);
     if (operand->given->flags & KB_VALUE_READ_ONLY)
         return kb_errorf(KB_ERR_VALUE, "is read-only; pass a writable array, or leave out= out");
     if (twin >= 0 && kb_tensor_on_host(tensor) != kb_tensor_on_host(&frame->operands[twin].tensor))
@@ -40,7 +39,7 @@ static kb_error *check_given_output(const kb_op_frame *frame, size_t array)
         const kb_tensor *other = &frame->operands[i].tensor;
         /* Views with gaps may interleave, as two columns do. */
         if (frame->operands[i].given && kb_tensors_overlap(tensor, other) &&
-            (dense || kb_tensor_measure(other, &count) ||
+            (dense || kb_tensor_is_dense(other) ||
              kb_tensor_start(tensor) == kb_tensor_start(other)))
             return kb_errorf(KB_ERR_VALUE, "overlaps the output '%s'",
                              frame->form->contract.arrays.items[i].name);
@@ -55,9 +54,7 @@ static kb_error *ready_array(kb_op_frame *frame, size_t array)
         KB_TRY(allocate(frame, array));
     else if (array >= frame->op->input_count)
         KB_TRY(check_given_output(frame, array));
-    size_t count = 0;
-    if (!operand->tensor.data) kb_tensor_measure(&operand->tensor, &count);
-    if (count || operand->tensor.ndim < 0)
+    if (operand->tensor.ndim < 0 || (!operand->tensor.data && kb_tensor_count(&operand->tensor)))
         return kb_errorf(KB_ERR_VALUE,
                          "has no memory: it is a placeholder, or its storage was freed");
     return NULL;

@@ -51,9 +51,7 @@ static kb_error *new_work(kb_transfers *t, const kb_tensor *like, bool on_host,
                         like->ndim,
                         like->dtype,
                         like->shape};
-    size_t count;
-    kb_tensor_measure(work, &count);
-    size_t size = count * kb_tensor_item_size(work);
+    size_t size = kb_tensor_size(work);
     *out = work;
     kb_stream *on = t->frame->call->on;
     if (on && (!on_host || (kb_stream_captures(on) && !t->frame->on_gpu))) {
@@ -69,9 +67,8 @@ static kb_error *new_work(kb_transfers *t, const kb_tensor *like, bool on_host,
 
 static bool same_view(const kb_tensor *a, const kb_tensor *b)
 {
-    size_t count;
     if (kb_tensor_start(a) != kb_tensor_start(b)) return false;
-    if (kb_tensor_measure(a, &count) && kb_tensor_measure(b, &count)) return true;
+    if (kb_tensor_is_dense(a) && kb_tensor_is_dense(b)) return true;
     return a->strides && b->strides &&
            !memcmp(a->strides, b->strides, (size_t)a->ndim * sizeof *a->strides);
 }
@@ -154,9 +151,7 @@ kb_error *kb_transfers_plan(kb_transfers *t, kb_value *out)
         /* In a capture, any other array has been refused. */
         if (!frame->on_gpu && kb_stream_captures(frame->call->on))
             out[i].flags |= KB_VALUE_RESIDENT;
-        size_t count;
-        if (operand->as_it_lies && !kb_tensor_measure(tensor, &count))
-            out[i].flags |= KB_VALUE_STRIDED;
+        if (operand->as_it_lies && !kb_tensor_is_dense(tensor)) out[i].flags |= KB_VALUE_STRIDED;
     }
     return NULL;
 }

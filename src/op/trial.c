@@ -17,7 +17,7 @@ static kb_tensor on_host(kb_tensor like, void *data)
 /* Pooled memory may hold the last candidate's results, which would pass for this one's. */
 static kb_error *spoil(kb_trial *t, kb_array *array)
 {
-    size_t size = kb_tensor_count(&array->tensor) * kb_tensor_item_size(&array->tensor);
+    size_t size = kb_tensor_size(&array->tensor);
     void *ones = malloc(size + 1);
     if (!ones) return kb_error_no_memory();
     kb_tensor source = on_host(array->tensor, memset(ones, 0xff, size));
@@ -108,7 +108,7 @@ kb_error *kb_trial_begin(kb_trial *t, kb_op_frame *example)
     t->expected = kb_alloc(t->arena, output_count(op), sizeof *t->expected);
     for (size_t i = 0; i < output_count(op); i++) {
         kb_tensor made = t->made[i]->tensor;
-        size_t size = kb_tensor_count(&made) * kb_tensor_item_size(&made);
+        size_t size = kb_tensor_size(&made);
         made.shape = kb_copy(t->arena, made.shape, (size_t)made.ndim * sizeof *made.shape);
         t->expected[i] = on_host(made, kb_alloc(t->arena, size, 1));
         KB_TRY(read_output(t, i, &t->expected[i]));

@@ -1,6 +1,7 @@
 /* Chooses the fastest of an op's candidates, and remembers it. */
 #include "build/cache.h"
 #include "build/job.h"
+#include "call/number.h"
 #include "op/trial.h"
 
 static const char MAGIC[] = "KBTUNED\n";
@@ -40,16 +41,16 @@ static void hash_value(kb_hash *hash, const kb_value *value, int depth)
     kb_hash_add_string(hash, value->name);
     if (value->kind == KB_VALUE_ARRAY) {
         const kb_tensor *tensor = value->as.array.tensor;
-        size_t count, size = (size_t)tensor->ndim * sizeof *tensor->shape;
+        size_t size = (size_t)tensor->ndim * sizeof *tensor->shape;
         kb_hash_add(hash, &tensor->dtype, sizeof tensor->dtype);
         kb_hash_add(hash, tensor->shape, size);
-        if (!kb_tensor_measure(tensor, &count)) kb_hash_add(hash, tensor->strides, size);
+        if (!kb_tensor_is_dense(tensor)) kb_hash_add(hash, tensor->strides, size);
     } else if (value->kind == KB_VALUE_STRING) {
         kb_hash_add(hash, value->as.string.text, value->as.string.size);
     } else if (value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD) {
         for (size_t i = 0; depth < KB_MAX_NESTING && i < value->as.list.count; i++)
             hash_value(hash, &value->as.list.items[i], depth + 1);
-    } else if (value->kind >= KB_VALUE_BOOL && value->kind <= KB_VALUE_COMPLEX) {
+    } else if (kb_value_is_number(value)) {
         kb_hash_add(hash, &value->as.u, sizeof value->as.u);
     }
 }

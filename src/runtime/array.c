@@ -176,7 +176,6 @@ kb_error *kb_array_view(kb_array *array, int64_t offset, int32_t ndim, const int
     kb_storage *storage = array->storage;
     kb_tensor view = array->tensor;
     int64_t item = (int64_t)kb_tensor_item_size(&view), start;
-    size_t count;
     *out_view = NULL;
     view.ndim = ndim;
     view.shape = (int64_t *)shape;
@@ -186,8 +185,7 @@ kb_error *kb_array_view(kb_array *array, int64_t offset, int32_t ndim, const int
                                &start) ||
         !lies_within(start, &view, (int64_t)storage->size / item))
         return kb_errorf(KB_ERR_VALUE, "the view reaches outside its array's memory");
-    kb_tensor_measure(&view, &count);
-    if (count) view.data = storage->block.memory + start * item;
+    if (kb_tensor_count(&view)) view.data = storage->block.memory + start * item;
     if (!(*out_view = new_array(storage, &view))) return kb_error_no_memory();
     kb_resource_retain(&storage->resource);
     return NULL;

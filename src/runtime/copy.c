@@ -30,9 +30,7 @@ static kb_error *check_side(const kb_value *value)
     if (value->kind == KB_VALUE_REFUSED)
         return kb_errorf(KB_ERR_TYPE, "the other array %s", value->as.string.text);
     if (value->kind != KB_VALUE_ARRAY) return kb_errorf(KB_ERR_TYPE, "a copy needs two arrays");
-    size_t count;
-    kb_tensor_measure(value->as.array.tensor, &count);
-    kb_error *err = count && !value->as.array.tensor->data
+    kb_error *err = kb_tensor_count(value->as.array.tensor) && !value->as.array.tensor->data
                         ? kb_errorf(KB_ERR_VALUE, "has no memory")
                         : kb_check_memory(value->as.array.tensor);
     return err ? kb_error_prefix(err, "the other array ") : NULL;
@@ -63,12 +61,6 @@ static kb_error *check(copy *c)
     return NULL;
 }
 
-static bool is_dense(const kb_tensor *tensor)
-{
-    size_t count;
-    return kb_tensor_measure(tensor, &count);
-}
-
 static kb_error *new_work(copy *c, const kb_tensor *like, const kb_tensor **out)
 {
     KB_TRY(kb_array_like(like, c->stream, &c->work));
@@ -81,8 +73,8 @@ static kb_error *copy_within(copy *c, const kb_tensor *to, const kb_tensor *from
 {
     /* The bus is at its best with dense copies. */
     bool may_go_dense = kb_tensor_on_device(to) != kb_tensor_on_device(from) &&
-                        is_dense(to) != is_dense(from) &&
-                        is_dense(kb_tensor_on_host(to) ? to : from);
+                        kb_tensor_is_dense(to) != kb_tensor_is_dense(from) &&
+                        kb_tensor_is_dense(kb_tensor_on_host(to) ? to : from);
     if (!may_go_dense && !kb_tensors_overlap(to, from)) return kb_tensor_copy(&c->scope, to, from);
     const kb_tensor *work;
     KB_TRY(new_work(c, to, &work));
@@ -115,7 +107,7 @@ static kb_error *copy_across(copy *c, const kb_tensor *near, const kb_tensor *fa
 {
     const kb_backend *backend = c->stream->lane.device.backend;
     const kb_tensor *dense_near = near;
-    if (!is_dense(near)) KB_TRY(new_work(c, near, &dense_near));
+    if (!kb_tensor_is_dense(near)) KB_TRY(new_work(c, near, &dense_near));
     char *here = kb_tensor_start(dense_near), *there = kb_tensor_start(dense_far);
     if (outwards && dense_near != near) KB_TRY(kb_tensor_copy(&c->scope, dense_near, near));
     if (!outwards && dense_far != far) KB_TRY(copy_on_host(c, dense_far, far));
@@ -186,17 +178,18 @@ static kb_error *run(void *context)
     if (c->waits)
         KB_TRY(kb_stream_require_live(c->stream, "a copy that needs a wait, as any with an array "
                                                  "that is not on its device or pinned does"));
-    if (!within && kb_tensor_on_device(far) && !is_dense(far))
+    if (!within && kb_tensor_on_device(far) && !kb_tensor_is_dense(far))
         return kb_errorf(KB_ERR_VALUE, "a copy from another GPU needs a contiguous array");
     KB_TRY(ready(c, c->to_array, c->to, to_gpu, by_device));
     KB_TRY(ready(c, c->from_array, c->from, from_gpu, by_device));
     if (!by_device) return copy_on_host(c, to, from);
 
     /* The arena must not run out while the device is current. */
-    kb_tensor dense_far = within || is_dense(far) ? *far : dense_on_host(c, far);
+    kb_tensor dense_far = within || kb_tensor_is_dense(far) ? *far : dense_on_host(c, far);
     KB_TRY(kb_stream_enter(c->stream, &c->scope));
-    kb_error *err = within ? copy_within(c, to, from)
-                           : copy_across(c, near, far, is_dense(far) ? far : &dense_far, outwards);
+    kb_error *err =
+        within ? copy_within(c, to, from)
+               : copy_across(c, near, far, kb_tensor_is_dense(far) ? far : &dense_far, outwards);
     if (c->waits) err = kb_error_first(err, c->stream->lane.device.backend->wait(&c->scope, false));
     kb_stream_leave(c->stream, &c->scope);
     return err;

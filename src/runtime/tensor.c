@@ -26,13 +26,6 @@ static const kb_backend *backend_for(const kb_tensor *a, const kb_tensor *b)
     return kb_tensor_on_device(a) || kb_tensor_on_device(b) ? &kb_backend_cuda : &kb_backend_cpu;
 }
 
-static size_t size_of(const kb_tensor *tensor, bool *out_dense)
-{
-    size_t count;
-    *out_dense = kb_tensor_measure(tensor, &count);
-    return count * kb_tensor_item_size(tensor);
-}
-
 /* Merges the axis with the one inside it, where both arrays allow. */
 static void add_axis(kb_strided *copy, int64_t length, int64_t to_step, int64_t from_step)
 {
@@ -68,9 +61,11 @@ static kb_strided describe(const kb_tensor *to, const kb_tensor *from, size_t si
 
 kb_error *kb_tensor_copy(const kb_scope *scope, const kb_tensor *to, const kb_tensor *from)
 {
-    bool to_is_dense, from_is_dense;
-    size_t size = size_of(to, &to_is_dense);
-    if (!size_of(from, &from_is_dense)) return NULL;
+    size_t count;
+    bool to_is_dense = kb_tensor_measure(to, &count),
+         from_is_dense = kb_tensor_measure(from, &count);
+    size_t size = count * kb_tensor_item_size(to);
+    if (!size) return NULL;
     const kb_backend *backend = backend_for(to, from);
     if (to_is_dense && from_is_dense)
         return backend->copy(scope, kb_tensor_start(to), kb_tensor_start(from), size);
@@ -80,8 +75,7 @@ kb_error *kb_tensor_copy(const kb_scope *scope, const kb_tensor *to, const kb_te
 
 kb_error *kb_tensor_clear(const kb_scope *scope, const kb_tensor *tensor)
 {
-    bool is_dense;
-    size_t size = size_of(tensor, &is_dense);
+    size_t size = kb_tensor_size(tensor);
     return size ? backend_for(tensor, tensor)->clear(scope, kb_tensor_start(tensor), size) : NULL;
 }
 

@@ -42,6 +42,12 @@ static inline size_t kb_tensor_item_size(const kb_tensor *tensor)
     return (size_t)tensor->dtype.bits * tensor->dtype.lanes / 8;
 }
 
+static inline bool kb_tensor_is_dense(const kb_tensor *tensor)
+{
+    size_t count;
+    return kb_tensor_measure(tensor, &count);
+}
+
 static inline size_t kb_tensor_count(const kb_tensor *tensor)
 {
     size_t count;

@@ -29,9 +29,7 @@ static kb_error *read_shape(const kb_tensor *tensor, unsigned flags, kb_guest_te
 {
     int32_t axes = tensor->ndim - (flags & KB_TEXTURE_CHANNELS ? 1 : 0);
     int64_t channels = axes >= 0 && axes < tensor->ndim ? tensor->shape[axes] : 1;
-    size_t count;
-    kb_tensor_measure(tensor, &count);
-    if (axes < 1 || axes > 2 || !count || channels == 3 || channels > 4)
+    if (axes < 1 || axes > 2 || !kb_tensor_count(tensor) || channels == 3 || channels > 4)
         return kb_errorf(KB_ERR_VALUE, "a texture needs one or two axes that are not empty, and "
                                        "then may have one of 1, 2 or 4 channels");
     out->channels = (int)channels;

@@ -1,6 +1,6 @@
 /* Builds for a device, and functions made ready to run on one. */
 #include "module/module.h"
-#include "reflect/describe.h"
+#include "reflect/demangle.h"
 
 static kb_error *inspect_only(void)
 {

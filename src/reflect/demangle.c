@@ -1,6 +1,8 @@
 /* Names and whole symbols. */
+#include <stdlib.h>
+
 #include "reflect/demangle_parser.h"
-#include "reflect/describe.h"
+#include "reflect/type.h"
 
 enum { MAX_DEPTH = 128 };
 
@@ -10,6 +12,8 @@ typedef struct name {
     bool is_instance, is_member, is_special;
     bool lacks_result; /* A constructor or a conversion, even as a template. */
 } name;
+
+bool kb_is_unnamed_scope(const char *text) { return kb_name_in(text, "_GLOBAL__N* _INTERNAL_*"); }
 
 size_t kb_demangle_number(kb_demangler *d)
 {
@@ -212,4 +216,23 @@ bool kb_demangle(kb_arena *arena, const char *symbol, kb_demangled *out)
     }
     *out = (kb_demangled){symbol, symbol, symbol};
     return false;
+}
+
+const char *kb_demangled_name(kb_arena *arena, const char *symbol)
+{
+    if (!kb_starts_with(symbol, "_Z")) return symbol;
+    const char *first = symbol + 2 + (symbol[2] == 'Z');
+    bool nested = *first == 'N';
+    kb_text found = kb_text_new(arena);
+    for (const char *at = first + nested; nested || !found.size;) {
+        at += *at == 'L' || *at == 'K'; /* Internal linkage, or a const method. */
+        char *start;
+        size_t size = strtoul(at, &start, 10);
+        if (!size || size > strlen(start)) break;
+        const char *part = kb_copy(arena, start, size);
+        if (!kb_is_unnamed_scope(part))
+            kb_text_printf(&found, "%s%s", found.size ? "::" : "", part);
+        at = start + size;
+    }
+    return found.size ? found.data : symbol;
 }

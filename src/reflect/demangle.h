@@ -41,4 +41,10 @@ typedef struct kb_demangled {
 bool kb_demangle(kb_arena *arena, const char *symbol, kb_demangled *out);
 const char *kb_mangled_spelling(kb_arena *arena, const kb_mangled_type *type);
 
+/* Whether `text` starts as a compiler's own name for an anonymous or internal namespace does. */
+bool kb_is_unnamed_scope(const char *text);
+/* "a::b::f" for the symbol of a::b::f<int>(float), or of a static in it; any other text is returned
+ * as it is. Unlike kb_demangle it reads no types, so none can make it fail. */
+const char *kb_demangled_name(kb_arena *arena, const char *symbol);
+
 #endif

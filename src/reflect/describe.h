@@ -3,6 +3,7 @@
 #ifndef KB_REFLECT_DESCRIBE_H
 #define KB_REFLECT_DESCRIBE_H
 
+#include "reflect/demangle.h"
 #include "reflect/dwarf.h"
 #include "reflect/interface.h"
 
@@ -27,12 +28,6 @@ bool kb_die_at_namespace_scope(const kb_describer *d, const kb_die *merged);
 bool kb_die_defines_type(const kb_die *die); /* One that can have a name. */
 /* Qualified, leaving out anonymous namespaces; "" if it has none. */
 const char *kb_die_name(const kb_describer *d, const kb_die *merged);
-/* Whether `name` starts as a compiler's own name for an anonymous or internal namespace does. */
-bool kb_is_unnamed_scope(const char *name);
-/* "a::b::f" for the symbol of a::b::f<int>(float), or of a static in it; any other text is returned
- * as it is. */
-const char *kb_demangled_name(kb_arena *arena, const char *symbol);
-
 /* `index` may be any type entry. What is not understood is opaque. */
 kb_type *kb_describe_type(kb_describer *d, uint32_t index);
 /* As C++ would write it, with typedefs kept. */

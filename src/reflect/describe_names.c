@@ -1,6 +1,4 @@
 /* Entries' names, types' spellings, and functions. */
-#include <stdlib.h>
-
 #include "reflect/describe.h"
 
 enum { MAX_LINKS = 8 }; /* Damaged entries may refer to each other in a circle. */
@@ -43,26 +41,6 @@ bool kb_die_defines_type(const kb_die *die)
                    die->tag == DW_TAG_UNION || die->tag == DW_TAG_ENUM ||
                    die->tag == DW_TAG_TYPEDEF;
     return is_type && !(die->flags & KB_DIE_DECLARATION);
-}
-
-bool kb_is_unnamed_scope(const char *name) { return kb_name_in(name, "_GLOBAL__N* _INTERNAL_*"); }
-
-const char *kb_demangled_name(kb_arena *arena, const char *symbol)
-{
-    if (!kb_starts_with(symbol, "_Z")) return symbol;
-    const char *first = symbol + 2 + (symbol[2] == 'Z');
-    bool nested = *first == 'N';
-    kb_text name = kb_text_new(arena);
-    for (const char *at = first + nested; nested || !name.size;) {
-        at += *at == 'L' || *at == 'K'; /* Internal linkage, or a const method. */
-        char *start;
-        size_t size = strtoul(at, &start, 10);
-        if (!size || size > strlen(start)) break;
-        const char *part = kb_copy(arena, start, size);
-        if (!kb_is_unnamed_scope(part)) kb_text_printf(&name, "%s%s", name.size ? "::" : "", part);
-        at = start + size;
-    }
-    return name.size ? name.data : symbol;
 }
 
 const char *kb_die_name(const kb_describer *d, const kb_die *merged)

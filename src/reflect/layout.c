@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "reflect/describe.h"
+#include "reflect/demangle.h"
 
 enum { EXTENDED, COPY, ADVANCE_PC, ADVANCE_LINE, SET_FILE, SET_COLUMN };
 enum { CONST_ADD_PC = 8, FIXED_ADVANCE_PC };

@@ -42,6 +42,16 @@ const kb_signature *kb_template_of(const kb_interface *interface, const kb_signa
     return count == 1 ? found : NULL; /* An explicit specialisation stands elsewhere. */
 }
 
+bool kb_has_namesakes(const kb_interface *interface, const kb_signature *unbuilt)
+{
+    /* Beside a plain function, an instance shows a template that a macro may hide. */
+    KB_EACH (other, interface->signatures)
+        if (other != unbuilt && kb_equal(other->name, unbuilt->name) &&
+            !((other->flags & KB_SIGNATURE_INSTANCE) && unbuilt->template_params.count))
+            return true;
+    return false;
+}
+
 static bool enumerator_value(const kb_interface *interface, const char *name, int64_t *out)
 {
     size_t found = 0, qualifier = (size_t)(kb_unqualified(name) - name);

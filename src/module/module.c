@@ -66,9 +66,6 @@ static void list_functions(kb_module *module)
             has_template |= (*overload)->signature->template_params.count > 0;
         if (!has_template) KB_APPEND(arena, function->overloads, *instance);
     }
-    KB_EACH (function, module->functions)
-        KB_EACH (overload, (*function)->overloads)
-            (*overload)->has_namesakes = (*function)->overloads.count > 1;
 }
 
 kb_error *kb_checks_need_cpu(kb_device device)

@@ -35,7 +35,6 @@ typedef struct kb_overload {
 
     /* An unbuilt signature has instances. */
     _Atomic(struct kb_overload *) instances;
-    bool has_namesakes;
     /* An instance has these; one found by its spelling has only the probe. */
     kb_probe probe;
     const kb_signature *declared;
@@ -159,6 +158,8 @@ kb_error *kb_ship(kb_arena *arena, const kb_program *program, const kb_bundle_op
 kb_strings kb_template_arguments(kb_arena *arena, const char *name);
 /* The template that an instance was made from; or NULL. */
 const kb_signature *kb_template_of(const kb_interface *interface, const kb_signature *instance);
+/* Whether its name alone would not tell the compiler which function is meant. */
+bool kb_has_namesakes(const kb_interface *interface, const kb_signature *unbuilt);
 kb_error *kb_match_instance(kb_module *module, const kb_signature *declared,
                             const char *const *arguments, const char *name, kb_overload **out);
 /* `spelling` has the function's whole name, and then template arguments, parameters or both. */

@@ -94,15 +94,6 @@ static bool needs_no_arguments(const kb_signature *signature)
     return found;
 }
 
-static bool has_namesakes(const kb_interface *interface, const kb_signature *signature)
-{
-    KB_EACH (other, interface->signatures)
-        if (other != signature && !(other->flags & KB_SIGNATURE_INSTANCE) &&
-            kb_equal(other->name, signature->name))
-            return true;
-    return false;
-}
-
 static kb_error *ask_for_functions(shipping *s)
 {
     questions asked = {0};
@@ -116,7 +107,7 @@ static kb_error *ask_for_functions(shipping *s)
             kb_alloc(s->arena, signature->template_params.count, sizeof *defaults);
         KB_APPEND(s->arena, asked,
                   {kb_probe_instance(s->arena, signature, defaults,
-                                     has_namesakes(&s->binary.interface, signature)),
+                                     kb_has_namesakes(&s->binary.interface, signature)),
                    signature->name});
     }
     return ask(s, asked.items, asked.count);

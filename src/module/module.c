@@ -162,6 +162,7 @@ kb_error *kb_module_create(const kb_load_options *options,
     if (!(l->module = calloc(1, sizeof *l->module))) return kb_error_no_memory();
     atomic_init(&l->module->refs, 1);
     kb_error *err = kb_module_locked(l->module, load, l);
+    kb_borrowed_close(&l->module->borrowed);
     if (err)
         kb_module_release(l->module);
     else

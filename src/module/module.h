@@ -93,10 +93,10 @@ typedef struct kb_shipment { /* A bundle, as its module holds it. */
 
 typedef struct kb_borrowed { /* A library that was built elsewhere, as its module holds it. */
     const char *path;
-    bool is_known;
-    kb_hash hash;        /* Of its content, once that is known. */
-    kb_binary binary;    /* For every device. */
-    kb_strings problems; /* That would keep it from loading; only if it is inspected. */
+    struct kb_visit *visit; /* NULL once the module is loaded. */
+    kb_hash hash;           /* Of its content. */
+    kb_binary binary;       /* For every device. */
+    kb_strings problems;    /* That would keep it from loading; only if it is inspected. */
 } kb_borrowed;
 
 struct kb_module {
@@ -145,8 +145,9 @@ kb_error *kb_refuse_compiler_options(const kb_module *module, const kb_load_opti
  * name is one of theirs. */
 bool kb_provide_nvidia(kb_module *module, const char *name);
 
-/* prebuilt.c: a fill, from a path. */
+/* prebuilt.c: a fill, from a path. It leaves files open, for the second to close after the load. */
 kb_error *kb_module_open_library(kb_module *module, const kb_load_options *options, void *path);
+void kb_borrowed_close(kb_borrowed *borrowed);
 
 /* ship.c. `contents` may be NULL, and `archs` serves where it names none. `requests` are the
  * instances that a module in use has needed; with none known, NULL, a bare template warns. */

@@ -4,56 +4,50 @@
 #include "backend/attached.h"
 #include "module/module.h"
 
-typedef struct visit { /* To the library's files, which are read afresh each time. */
+typedef struct kb_visit { /* To the library's files, which are open only while the module loads. */
     kb_arena scratch;
     kb_module *module;
     kb_prebuilt library;
-    kb_error *(*body)(struct visit *v);
+    bool is_restored; /* The module already has the hash that they must have. */
 } visit;
 
-static kb_error *open_files(void *context)
+static kb_error *identify(void *context)
 {
     visit *v = context;
-    kb_borrowed *borrowed = &v->module->borrowed;
-    KB_TRY(kb_prebuilt_open(&v->scratch, borrowed->path, &v->library));
-    if (borrowed->is_known && !kb_hash_equal(borrowed->hash, v->library.hash))
+    kb_module *module = v->module;
+    kb_borrowed *borrowed = &module->borrowed;
+    kb_program *program = &module->program;
+    kb_prebuilt *library = &v->library;
+    KB_TRY(kb_prebuilt_open(&v->scratch, borrowed->path, library));
+    if (v->is_restored && !kb_hash_equal(borrowed->hash, library->hash))
         return kb_errorf(KB_ERR_VALUE,
                          "%s has changed since the module was made from it; load it again",
                          borrowed->path);
-    borrowed->is_known = true;
-    borrowed->hash = v->library.hash;
-    kb_prebuilt_find_needs(&v->library, &v->module->program.libraries);
-    return v->body(v);
-}
+    borrowed->hash = library->hash;
+    kb_prebuilt_find_needs(library, &program->libraries);
 
-/* Where the module's arena runs out, the files must still be closed. */
-static kb_error *open_in_scratch(void *context)
-{
-    visit *v = context;
-    return kb_arena_run(&v->scratch, open_files, v);
-}
-
-static kb_error *with_files(kb_module *module, kb_error *(*body)(visit *v))
-{
-    visit v = {.module = module, .body = body};
-    kb_error *err = kb_arena_run(&module->arena, open_in_scratch, &v);
-    kb_prebuilt_close(&v.library);
-    kb_arena_free(&v.scratch);
-    return err;
-}
-
-static kb_error *identify(visit *v)
-{
-    kb_module *module = v->module;
-    kb_program *program = &module->program;
-    const kb_prebuilt *library = &v->library;
     module->origin = &kb_origin_library;
-    module->title = module->borrowed.path;
+    module->title = borrowed->path;
     module->prefers_cpu = !library->uses_cuda;
     kb_hash_add(&program->identity, &library->hash, sizeof library->hash);
     kb_hash_add(&program->hash, &library->hash, sizeof library->hash);
-    kb_hash_add_string(&program->hash, module->borrowed.path);
+    kb_hash_add_string(&program->hash, borrowed->path);
     return NULL;
+}
+
+static kb_error *open_files(kb_module *module, bool is_restored)
+{
+    visit *v = module->borrowed.visit = KB_NEW(&module->arena, visit);
+    *v = (visit){.module = module, .is_restored = is_restored};
+    return kb_arena_run(&v->scratch, identify, v);
+}
+
+void kb_borrowed_close(kb_borrowed *borrowed)
+{
+    if (!borrowed->visit) return;
+    kb_prebuilt_close(&borrowed->visit->library);
+    kb_arena_free(&borrowed->visit->scratch);
+    borrowed->visit = NULL;
 }
 
 static kb_error *describe(visit *v)
@@ -70,8 +64,9 @@ static kb_error *describe(visit *v)
                     &module->borrowed.binary);
 }
 
-static kb_error *inspect(visit *v)
+static kb_error *inspect(void *context)
 {
+    visit *v = context;
     kb_arena *arena = &v->module->arena;
     kb_strings problems = kb_prebuilt_problems(&v->library);
     KB_EACH (problem, problems)
@@ -114,8 +109,9 @@ static kb_error *needs_gpu(visit *v)
                      kb_joined(&v->scratch, &problems, "\n"));
 }
 
-static kb_error *load(visit *v)
+static kb_error *load(void *context)
 {
+    visit *v = context;
     kb_module *module = v->module;
     const kb_prebuilt *library = &v->library;
     if (library->needs_gpu && !module->target.is_gpu) return needs_gpu(v);
@@ -140,7 +136,8 @@ static kb_error *binary_for(kb_module *module, const kb_target *target, const kb
                             kb_binary *out)
 {
     (void)target, (void)probe;
-    if (!module->home) KB_TRY(with_files(module, module->inspect_only ? inspect : load));
+    visit *v = module->borrowed.visit;
+    if (v) KB_TRY(kb_arena_run(&v->scratch, module->inspect_only ? inspect : load, v));
     *out = module->borrowed.binary;
     return NULL;
 }
@@ -168,7 +165,7 @@ kb_error *kb_module_open_library(kb_module *module, const kb_load_options *optio
     const char *folder = kb_os_real_path(arena, kb_folder_of(arena, path));
     module->borrowed.path = folder ? kb_format(arena, "%s/%s", folder, kb_file_name(path))
                                    : kb_copy_string(arena, path);
-    return with_files(module, identify);
+    return open_files(module, false);
 }
 
 static kb_error *code(kb_codec *codec, kb_module *module)
@@ -177,9 +174,7 @@ static kb_error *code(kb_codec *codec, kb_module *module)
     kb_codec_string(codec, &borrowed->path);
     kb_codec_hash(codec, &borrowed->hash);
     kb_program_code(codec, &module->program, 0);
-    if (codec->writing || codec->in.failed) return NULL;
-    borrowed->is_known = true;
-    return with_files(module, identify);
+    return codec->writing || codec->in.failed ? NULL : open_files(module, true);
 }
 
 const kb_origin kb_origin_library = {

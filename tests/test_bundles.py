@@ -137,6 +137,22 @@ def test_a_specialisation_has_its_templates_defaults(device, bundle, host_code):
             first(m["g<int>"])
 
 
+def test_an_instance_is_traced_to_its_own_template(device, bundle):
+    text = """
+        template <class T> __global__ void f(T *x) { *x = 1; }
+        template <class T> __global__ void f(T *x, T value) { *x = value; }
+        template <> __global__ void f<int>(int *x) { *x = 3; }
+        template <int N, int M> __global__ void g(int *y) {}  \
+        template <int M, int N> __global__ void g(float *y) {}
+        template __global__ void g<1, 2>(int *);
+        template __global__ void g<1, 2>(float *);
+    """
+    m = kb.load(bundle(text, archs=archs_for(device)), device=device)
+    assert first(m.f) == 3
+    ops = (m[f"g<1, 2>({pointer})"].op("-> y[N]", block=1) for pointer in ("int *", "float *"))
+    assert [op().shape for op in ops] == [(1,), (2,)]
+
+
 def test_a_default_behind_a_pack_takes_no_global(device, bundle):
     """CUDA allows a parameter after a pack only in a host function."""
     text = f"""

@@ -27,19 +27,38 @@ kb_strings kb_template_arguments(kb_arena *arena, const char *name)
     return *open == '<' ? split(arena, open, &open) : (kb_strings){0};
 }
 
+enum { UNLIKE, TAKES_AS_MANY, SAME_LINE, SAME_WORDS };
+
+/* An explicit specialisation stands elsewhere, and several templates can share a line. */
+static int likeness(const kb_signature *declared, const kb_signature *instance)
+{
+    bool same_count = declared->params.count == instance->params.count, same_words = same_count,
+         has_pack = false;
+    for (size_t i = 0; i < declared->params.count; i++) {
+        const char *text = declared->params.items[i].text;
+        same_words = same_words && kb_equal(text, instance->params.items[i].text);
+        has_pack = has_pack || strstr(text, "...");
+    }
+    if (kb_equal(declared->location, instance->location))
+        return same_words ? SAME_WORDS : SAME_LINE;
+    return same_count || has_pack ? TAKES_AS_MANY : UNLIKE;
+}
+
 const kb_signature *kb_template_of(const kb_interface *interface, const kb_signature *instance)
 {
     const kb_signature *found = NULL;
-    size_t count = 0;
+    int best = -1;
     KB_EACH (signature, interface->signatures) {
         if (!(signature->flags & KB_SIGNATURE_UNBUILT) || !signature->template_params.count ||
             !kb_equal(signature->name, instance->name))
             continue;
-        if (kb_equal(signature->location, instance->location)) return signature;
+        int own = likeness(signature, instance);
+        if (own == best && own < SAME_LINE) found = NULL;
+        if (own <= best) continue;
         found = signature;
-        count++;
+        best = own;
     }
-    return count == 1 ? found : NULL; /* An explicit specialisation stands elsewhere. */
+    return found;
 }
 
 bool kb_has_namesakes(const kb_interface *interface, const kb_signature *unbuilt)

@@ -2,27 +2,15 @@
  * when the op is made. The instance's real signature is checked again. */
 #include "op/op.h"
 
-/* The template that an instance was spelled from, if only one can be. */
-static const kb_signature *template_of(const kb_module *module, const kb_signature *instance)
-{
-    const kb_signature *found = NULL;
-    KB_EACH (signature, module->home->binary.interface.signatures) {
-        if (!signature->template_params.count || !kb_equal(signature->name, instance->name) ||
-            signature->params.count != instance->params.count)
-            continue;
-        if (found) return NULL;
-        found = signature;
-    }
-    return found;
-}
-
 void kb_form_find_template_arguments(kb_op *op, kb_form *form)
 {
     const kb_signature *signature = form->overload->signature;
     bool is_spelled =
         (signature->flags & KB_SIGNATURE_INSTANCE) && strchr(signature->full_name, '<');
     kb_strings spelled = kb_template_arguments(&op->arena, signature->full_name);
-    if (is_spelled && !(signature = template_of(op->function->module, signature))) return;
+    if (is_spelled)
+        signature = kb_template_of(&op->function->module->home->binary.interface, signature);
+    if (!signature) return;
     KB_EACH (param, signature->template_params) {
         size_t i = (size_t)(param - signature->template_params.items);
         const char *text = !is_spelled         ? kb_function_fixed(op->function, param->name)

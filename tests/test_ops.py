@@ -369,6 +369,14 @@ def test_read_only_and_field_views(m):
     assert m.scale.op(MAP)(memoryview(F([3])), 2).tolist() == [6]
 
 
+def test_a_void_output_has_the_records_of_the_input_that_it_names(device):
+    source = "__global__ void f(const void *a, void *b, void *c, int unused) {}"
+    f = kb.load_source(source, device=device).f
+    a, b = np.zeros(2, [("i", "i4"), ("f", F)]), np.zeros(2, [("g", F), ("j", "i4")])
+    op = f.op("a[n], b[n] -> b[n], c: b.dtype[n]")
+    assert [x.dtype for x in op(a, b, 0)] == [b.dtype, b.dtype]
+
+
 def test_an_output_behind_const_works_and_warns(m):
     with pytest.warns(RuntimeWarning, match="'y' is an output, but its pointer is const"):
         op = m.behind_const.op(MAP)

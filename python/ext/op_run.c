@@ -19,23 +19,41 @@ typedef struct allocator {
     } made[MOST_ALLOCATIONS];
 } allocator;
 
+/* The input whose records a `void *` output has; or NULL. The output's `generic` names it, unless
+ * the op has several overloads. */
+static PyObject *input_with_records(const allocator *a, size_t output, kb_dtype dtype)
+{
+    const kb_op *op = a->self->op;
+    size_t first = a->self->input_count;
+    while (kb_op_item_at(op, first)->role == KB_ROLE_SCALAR) first++;
+    const char *name = kb_op_item_at(op, first + output)->generic;
+    PyObject *found = NULL;
+    for (size_t i = 0; i < a->self->input_count; i++) {
+        kb_dtype own = a->values[i].as.array.tensor->dtype;
+        if (own.code != dtype.code || own.lanes != dtype.lanes) continue;
+        if (!found || (name && !strcmp(name, kb_op_item_at(op, i)->name))) found = a->inputs[i];
+    }
+    return found;
+}
+
 /* What the dtype of an output of records comes from: an input that has it, or its C type. */
-static PyObject *record_source(const allocator *a, const kb_type *element, kb_dtype dtype)
+static PyObject *record_source(const allocator *a, size_t output, const kb_type *element,
+                               kb_dtype dtype)
 {
     if (dtype.code != KB_DTYPE_RECORD) return Py_NewRef(Py_None);
-    for (size_t i = 0; kb_type_kind(element) == KB_KIND_VOID && i < a->self->input_count; i++)
-        if (a->values[i].as.array.tensor->dtype.lanes == dtype.lanes)
-            return PyObject_GetAttrString(a->inputs[i], "dtype");
+    PyObject *input =
+        kb_type_kind(element) == KB_KIND_VOID ? input_with_records(a, output, dtype) : NULL;
+    if (input) return PyObject_GetAttrString(input, "dtype");
     return Py_BuildValue("ON", a->self->library, PyLong_FromVoidPtr((void *)element));
 }
 
-OUT_OF_LINE static PyObject *allocate_in_python(allocator *a, const kb_type *element,
+OUT_OF_LINE static PyObject *allocate_in_python(allocator *a, size_t index, const kb_type *element,
                                                 kb_tensor *tensor)
 {
     PyObject *array = PyObject_CallMethod(
         a->kind, "allocate", "NsiN", to_tuple(tensor->shape, tensor->ndim),
         kb_dtype_name(tensor->dtype), tensor->memory == KB_MEMORY_HOST ? -1 : tensor->ordinal,
-        record_source(a, element, tensor->dtype));
+        record_source(a, index, element, tensor->dtype));
     kb_value *value = array ? holder_alloc(a->h, sizeof *value) : NULL;
     if (!value || to_value(a->h, array, value) < 0) {
         Py_XDECREF(array);
@@ -55,7 +73,7 @@ static int allocate(void *context, size_t index, const kb_type *element, kb_tens
     struct made made = {index, a->kind == torch->support ? torch_allocate(torch, tensor) : NULL};
     if (!made.impl) {
         PyEval_RestoreThread(a->thread);
-        made.object = allocate_in_python(a, element, tensor);
+        made.object = allocate_in_python(a, index, element, tensor);
         a->thread = PyEval_SaveThread();
         if (!made.object) return -1;
     }

@@ -58,6 +58,12 @@ typedef struct kb_array_spec {
     bool zeroed, on_host;
 } kb_array_spec;
 
+/* The input whose dtype the contract gives to an array; or -1. */
+static inline int kb_dtype_source(const kb_array_spec *array, size_t index)
+{
+    return array->like >= 0 ? array->like : array->twin < (int)index ? array->twin : -1;
+}
+
 typedef struct kb_contract {
     KB_LIST(kb_array_spec) arrays; /* Inputs, outputs, then scratch. */
     size_t input_count, output_count;

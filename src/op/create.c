@@ -78,12 +78,17 @@ static kb_op_item array_item(const kb_op *op, size_t index, kb_role role)
                        array->twin < (int)index ? array->twin : -1};
     KB_EACH (other, op->forms)
         if (!kb_dtype_equal(fixed_dtype(*other, index), item.dtype)) item.generic = "";
+    const kb_type *element = kb_variant_element(&form->sketch, index);
+    int source = kb_dtype_source(array, index);
     if (item.generic)
         item.dtype = (kb_dtype){0};
-    else if (!kb_variant_element(&form->sketch, index))
+    else if (!element)
         item.generic =
             form->sketch.signature->params.items[kb_form_wire_of_array(form, index)->param]
                 .bare_type;
+    else if (element->kind == KB_KIND_VOID && role != KB_ROLE_INPUT && source >= 0)
+        item.generic =
+            form->contract.arrays.items[source].name; /* An allocator has no other clue. */
     return item;
 }
 

@@ -4,16 +4,10 @@
 
 static const kb_dtype BYTES = {KB_DTYPE_UINT, 8, 1};
 
-/* The input whose dtype the contract gives to an array; or -1. */
-static int stated_source(const kb_array_spec *array, size_t index)
-{
-    return array->like >= 0 ? array->like : array->twin < (int)index ? array->twin : -1;
-}
-
 kb_dtype kb_op_frame_stated_dtype(const kb_op_frame *frame, size_t index)
 {
     const kb_array_spec *array = &frame->form->contract.arrays.items[index];
-    int source = index < frame->op->input_count ? (int)index : stated_source(array, index);
+    int source = index < frame->op->input_count ? (int)index : kb_dtype_source(array, index);
     if (array->dtype.bits || source < 0) return array->dtype;
     return frame->arguments[source]->as.array.tensor->dtype;
 }
@@ -72,7 +66,7 @@ static kb_error *settle(kb_op_frame *frame, size_t index)
     const kb_array_spec *array = &frame->form->contract.arrays.items[index];
     const kb_type *target = kb_variant_element(frame->variant, index);
     kb_operand *operand = &frame->operands[index];
-    int source = stated_source(array, index);
+    int source = kb_dtype_source(array, index);
     kb_dtype stated =
         source < 0 || array->dtype.bits ? array->dtype : frame->operands[source].tensor.dtype;
     if (operand->given) {

@@ -377,6 +377,20 @@ def test_a_void_output_has_the_records_of_the_input_that_it_names(device):
     assert [x.dtype for x in op(a, b, 0)] == [b.dtype, b.dtype]
 
 
+def test_names_that_look_like_escaped_keywords(device):
+    source = """
+        struct Decay { float lambda_; int in; };
+        __global__ void f(float *y, const float *x, Decay d, float from_)
+        { *y = *x * d.lambda_ + d.in + from_; }
+    """
+    m, x = kb.load_source(source, device=device), np.ones((), F)
+    op, decay = m.f.op("x[] -> y[]", block=1), m.Decay(lambda_=2, in_=10)
+    decay.lambda_ += 1
+    assert op.tune(x, decay, from_=100, block=[1])(x, decay, from_=100) == 113
+    op.vjp(lambda grad, output, x, d, from_: grad * d.lambda_ * d.in_)
+    assert op._gradients([x], [x], [x], [vars(decay), 0]) == (30,)
+
+
 def test_an_output_behind_const_works_and_warns(m):
     with pytest.warns(RuntimeWarning, match="'y' is an output, but its pointer is const"):
         op = m.behind_const.op(MAP)

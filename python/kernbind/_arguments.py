@@ -14,7 +14,7 @@ import numpy as np
 from kernbind._core import ArrayBase
 from kernbind._errors import ArgumentOverflowError, ArgumentTypeError, ArgumentValueError
 from kernbind._interop import ALLOCATORS
-from kernbind._types import Struct, scalar_dtype
+from kernbind._types import Struct, scalar_dtype, unescaped
 
 if TYPE_CHECKING:
     from kernbind._op import Op
@@ -40,9 +40,10 @@ class _Members(dict[str, Any]):
     """A struct that came as a dict. A vjp can read it as it would the source's own class."""
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self:
+        member = unescaped(name, self)
+        if member not in self:
             raise AttributeError(name)
-        return self[name]
+        return self[member]
 
 
 def _make_result(fields: tuple[str, ...], *arrays: Any) -> Any:

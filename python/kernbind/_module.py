@@ -92,7 +92,7 @@ class Namespace:
             raise ArgumentTypeError(f"a C++ name is a string, got {spelling!r}")
         return self._kb_symbols.find(self._kb_scope + spelling.strip())
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: Any) -> bool:
         return self._kb_scope + name in self._kb_symbols.table
 
     def __iter__(self) -> Iterator[str]:
@@ -101,7 +101,7 @@ class Namespace:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_kb_") or (name.startswith("__") and name.endswith("__")):
             raise AttributeError(name)
-        found = self.__dict__[name] = self[name if name in self else unescaped(name)]
+        found = self.__dict__[name] = self[unescaped(name, self)]
         return found
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -180,7 +180,7 @@ class Op(OpBase):
         if self._required_count <= len(args) <= len(self._names) and not named:
             return [*args, *[None] * (len(self._names) - len(args))]
         rest = self._names[len(args) :]
-        given = {name if name in rest else unescaped(name): named[name] for name in named}
+        given = {unescaped(name, rest): named[name] for name in named}
         items = (self._inputs + self._scalars)[len(args) :]
         required = {item.name for item in items if not item.flags & _arguments.OPTIONAL}
         if len(args) > len(self._names) or not required <= given.keys() <= set(rest):

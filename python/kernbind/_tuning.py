@@ -73,7 +73,7 @@ def _values(op: Op, name: str, given: Any) -> list[Any]:
 
 
 def tune(op: Op, args: Sequence[Any], named: Mapping[str, Any]) -> Tuning:
-    is_argument = {name: name != "block" and unescaped(name) in op._names for name in named}
+    is_argument = {x: x != "block" and unescaped(x, op._names) in op._names for x in named}
     values = op._in_order(args, {name: named[name] for name in named if is_argument[name]})
     inputs = [_arguments.unwrapped(value) for value in values[: len(op._inputs)]]
     inputs = [x.detach() if _arguments.owner_of(x) == "torch" else x for x in inputs]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import enum
 import keyword
+from collections.abc import Container
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, cast
 
 from kernbind._errors import ArgumentTypeError, UnknownNameError
@@ -35,9 +36,11 @@ def describe(library: Library, address: int) -> Description:
     return Description(*library.describe(address))
 
 
-def unescaped(name: str) -> str:
-    """The C name for one that Python reserves, and so spells with an underscore: `in_`."""
-    return name[:-1] if name.endswith("_") and keyword.iskeyword(name[:-1]) else name
+def unescaped(name: str, known: Container[str]) -> str:
+    """The C name for one that Python reserves, and so spells with an underscore: `in_`. The source
+    may have that underscore itself."""
+    is_escaped = name.endswith("_") and keyword.iskeyword(name[:-1]) and name not in known
+    return name[:-1] if is_escaped else name
 
 
 def scalar_dtype(name: str) -> np.dtype[Any]:
@@ -128,13 +131,14 @@ class Struct:
             raise ArgumentTypeError(f"{title} has {len(members)} members, got {len(args)} values")
         given = dict(zip(members, args, strict=False))
         for name, value in kwargs.items():
-            if unescaped(name) not in members:
+            member = unescaped(name, members)
+            if member not in members:
                 raise ArgumentTypeError(
                     f"{title} has no member '{name}', only {', '.join(members)}"
                 )
-            if unescaped(name) in given:
+            if member in given:
                 raise ArgumentTypeError(f"{title}(): member '{name}' is given twice")
-            given[unescaped(name)] = value
+            given[member] = value
         for name, (address, flags) in members.items():
             if name in given:
                 self.__dict__[name] = given[name]
@@ -147,12 +151,13 @@ class Struct:
                 self.__dict__[name] = zero_of(self._kb_owner.library, address)
 
     def __getattr__(self, name: str) -> Any:
-        if unescaped(name) in self.__dict__:
-            return self.__dict__[unescaped(name)]
+        member = unescaped(name, self.__dict__)
+        if member in self.__dict__:
+            return self.__dict__[member]
         raise UnknownNameError(f"this {type(self).__name__} has no value for '{name}'")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        name = unescaped(name)
+        name = unescaped(name, self._kb_members)
         if name not in self._kb_members:
             raise UnknownNameError(f"{type(self).__name__} has no member '{name}'")
         if self._kb_members[name][1] & OVERLAPS:

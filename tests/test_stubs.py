@@ -16,6 +16,11 @@ from projects import attempt
 import kernbind as kb
 from kernbind import _package
 
+ODD_ENUMS = """
+enum Reserved { ordinary, _COUNT_, mro };
+enum class Id : int {};
+Id id(int number) { return Id(number); }
+"""
 SETTING = """\
 import numpy as np
 import kernbind as kb
@@ -35,6 +40,7 @@ b: m.Range = m.widen(m.Range(), by=np.float32(2))
 assert b.high == 2 and m.Range.dtype.itemsize == 12
 c: m.Mode = m.flip(m.Mode.Keep)
 assert m.flip(m.Negate) is m.Mode["Keep"] and m.side(True) is m.left
+assert (m._COUNT_, m.mro, len(m.Reserved), m.id(5)) == (1, 2, 1, 5)
 assert m.own(m.Other(self=3, Range=b)) == 3
 m.count(kb.ref(0))
 assert m.length("four") == 4 and m.greet().upper() == "HELLO"
@@ -94,7 +100,9 @@ OLD_HINTS = (
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stubs")
     plain = {"archs": "cpu", "instances": (), "libraries": ()}
-    _package.write("shipped", [str(SOURCES / "stubs.cu")], folder / "shipped", **plain)
+    source = folder / "stubs.cu"
+    source.write_text((SOURCES / source.name).read_text() + ODD_ENUMS)
+    _package.write("shipped", [str(source)], folder / "shipped", **plain)
     return folder
 
 

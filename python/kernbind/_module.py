@@ -8,7 +8,7 @@ from typing import Any
 
 from kernbind._core import Library
 from kernbind._errors import ArgumentTypeError, UnknownNameError
-from kernbind._types import ENUM, class_of, describe, unescaped
+from kernbind._types import ENUM, class_of, describe, unescaped, wrap
 from kernbind._variable import Variable
 
 
@@ -61,12 +61,10 @@ class _Symbols:
             return Variable(self.library, qualified, number)
         if kind == "ambiguous":
             raise UnknownNameError(f"several enums have a '{name}'; write it as Enum.{name}")
-        made = class_of(self.library, number)
-        return (
-            made[qualified.rpartition("::")[2]]
-            if kind != "type" and issubclass(made, enum.Enum)
-            else made
-        )
+        if kind == "type":
+            return class_of(self.library, number)
+        values = dict(describe(self.library, number).members)
+        return wrap(self.library, number, values[qualified.rpartition("::")[2]])
 
     def names_in(self, scope: str) -> list[str]:
         names = (

@@ -131,12 +131,15 @@ class Stub:
             return f"{name}: {self._function(found)}\n{docstring(found.__doc__ or '')}"
         if isinstance(found, enum.Enum):
             return f"{name}: {self._classes[type(found)]}"
+        if isinstance(found, int):  # An enumerator whose name Python's enums reserve.
+            return f"{name}: int"
         return f"{name}: _kb_alias = {self._classes[found]}"
 
     def _type(self, made: Any) -> str:
         about = _types.describe(self._library, made._kb_type)
         if about.kind == _types.ENUM:
-            lines = [f"{n} = {value:d}" for n, value in about.members if n == _python_name(n)]
+            lines = [f"{n} = {x:d}" for n, x in made.__members__.items() if n == _python_name(n)]
+            lines = lines or ["_kb_none = 0"]  # mypy refuses a stub's enum that has no member.
             return _class(f"{self._classes[made]}(_kb.Enum)", None, lines)
         members = [
             _Parameter(_python_name(name), self._member_hint(address), is_optional=True)

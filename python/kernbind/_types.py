@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import enum
 import keyword
+import re
 from collections.abc import Container
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, cast
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 # kb_kind, and a member's flags.
 SCALAR, ENUM, POINTER, REFERENCE, ARRAY, VECTOR, STRUCT = range(1, 8)
 BIT_FIELD, OVERLAPS, INITIALIZED = 1, 2, 4
+
+
+_RESERVED_BY_ENUM = re.compile(r"mro|_[^_](.*[^_])?_")
 
 
 class Description(NamedTuple):
@@ -183,7 +187,8 @@ class Struct:
 def _make_class(library: Library, address: int, about: Description) -> type[Any]:
     made: Any
     if about.kind == ENUM:
-        made = cast(Any, enum.IntEnum)(about.name, about.members, module="kernbind")
+        allowed = [m for m in about.members if not _RESERVED_BY_ENUM.fullmatch(m[0])]
+        made = cast(Any, enum.IntEnum)(about.name, allowed, module="kernbind")
     else:
         lines = [f"    {describe(library, m[1]).name} {m[0]};" for m in about.members]
         doc = "\n".join([f"struct {about.name} {{", *lines, f"}};  // {about.size} bytes"])
@@ -215,5 +220,5 @@ def wrap(library: Library, address: int, plain: Any) -> Any:
         return struct
     try:
         return made(plain)
-    except ValueError:  # Flags, combined.
+    except (ValueError, TypeError):  # Flags, combined; or the enum has no members.
         return plain

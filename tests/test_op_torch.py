@@ -101,6 +101,22 @@ def test_compile_tells_ops_and_vjps_apart(m, random):
         assert torch.autograd.grad(compiled(square, x).sum(), x)[0].tolist() == [slope] * 3
 
 
+def test_an_op_is_registered_while_another_thread_makes_one(m):
+    op, made = m.reverse.op("x[n] -> y[n]"), []
+
+    def interrupt(frame, event, argument):
+        """Where the interpreter could switch threads."""
+        if event == "call" and frame.f_back.f_code.co_name == "_twins" and len(made) < 4:
+            made.append(m.add.op(ADD))
+
+    sys.setprofile(interrupt)
+    try:
+        assert op.torch_op is not None
+    finally:
+        sys.setprofile(None)
+    assert made
+
+
 def test_a_vjp_reads_a_struct_however_it_is_reached(m, random):
     clip, limits, x = m.clip.op(MAP), m.Range(0, 3), random(2, requires_grad=True)
     clip.vjp(lambda grad, output, x, limits, *rest: grad * limits.high)

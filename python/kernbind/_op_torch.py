@@ -225,8 +225,8 @@ class _Operator(OpBase):
 
 def _twins(name: str) -> list[Op]:
     """The live ops that an operator's name could stand for, oldest first."""
-    ops = dict.fromkeys(list(LIVE.values()))
-    return [op for op in ops if re.fullmatch(rf"{op._name}(_\d+)?", name)]
+    ops = dict.fromkeys(ref() for ref in LIVE.valuerefs())  # A copy: other threads make ops too.
+    return [op for op in ops if op and re.fullmatch(rf"{op._name}(_\d+)?", name)]
 
 
 def _register(op: Op, name: str) -> _Operator:

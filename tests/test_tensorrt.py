@@ -25,7 +25,8 @@ IS_RTX = bool(missing_gpu()) or not importlib.util.find_spec("tensorrt")
 PACKAGE = "tensorrt_rtx_bindings" if IS_RTX else "tensorrt"
 STORED = SOURCES.parent / "stored/layer_1.onnx"
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="no wheel of TensorRT")
+pytestmark = [pytest.mark.skipif(platform.machine() != "x86_64", reason="no wheel of TensorRT")]
+pytestmark += [] if missing_gpu() else [pytest.mark.gpu]
 
 
 @pytest.fixture(scope="module")

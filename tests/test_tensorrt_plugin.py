@@ -26,6 +26,7 @@ GUARD = 4096
 HEADERS = [folder for folder in os.environ.get("TENSORRT_HEADERS", "").split(":") if folder]
 OFFICIAL = HEADERS or [pytest.param("", marks=pytest.mark.skip("TENSORRT_HEADERS is not set"))]
 
+pytestmark = [] if missing_gpu() else [pytest.mark.gpu]
 xp = np if missing_gpu() else pytest.importorskip("cupy")
 
 

@@ -125,11 +125,9 @@ PyObject *library_load(PyObject *module, PyObject *args)
     s.options.flags = (check ? KB_LOAD_CHECK : 0U) | (inspect ? KB_LOAD_INSPECT : 0U);
     kb_module *loaded = NULL;
     kb_error *err = NULL;
-    Py_BEGIN_ALLOW_THREADS
     if (ready)
-        err = text ? kb_module_load_source(text, (size_t)size, &s.options, &loaded)
-                   : kb_module_load(s.paths, s.count, &s.options, &loaded);
-    Py_END_ALLOW_THREADS
+        UNLOCKED(err = text ? kb_module_load_source(text, (size_t)size, &s.options, &loaded)
+                            : kb_module_load(s.paths, s.count, &s.options, &loaded));
     holder_release(&h);
     return err ? raise_error(st, err) : ready ? library_new(st, loaded) : NULL;
 }
@@ -143,9 +141,7 @@ PyObject *library_restore(PyObject *module, PyObject *bytes)
     char *data;
     Py_ssize_t size;
     if (PyBytes_AsStringAndSize(bytes, &data, &size) < 0) return NULL;
-    Py_BEGIN_ALLOW_THREADS
-    err = kb_module_restore(data, (size_t)size, &options, &restored);
-    Py_END_ALLOW_THREADS
+    UNLOCKED(err = kb_module_restore(data, (size_t)size, &options, &restored));
     return err ? raise_error(st, err) : library_new(st, restored);
 }
 
@@ -236,9 +232,7 @@ static PyObject *library_find(PyObject *object, PyObject *args)
     kb_function *function;
     kb_error *err;
     if (!PyArg_ParseTuple(args, "s", &spelling)) return NULL;
-    Py_BEGIN_ALLOW_THREADS
-    err = kb_module_find(self->module, spelling, &function);
-    Py_END_ALLOW_THREADS
+    UNLOCKED(err = kb_module_find(self->module, spelling, &function));
     return err ? raise_error(self->st, err) : function_new(self, function);
 }
 
@@ -302,10 +296,8 @@ static PyObject *library_read(PyObject *object, PyObject *args)
     if (raw == Py_True && !bytes) return NULL;
     kb_result *result = NULL;
     kb_error *err;
-    Py_BEGIN_ALLOW_THREADS
-    err = bytes ? kb_variable_copy(variable, PyByteArray_AS_STRING(bytes))
-                : kb_variable_read(variable, &result);
-    Py_END_ALLOW_THREADS
+    UNLOCKED(err = bytes ? kb_variable_copy(variable, PyByteArray_AS_STRING(bytes))
+                         : kb_variable_read(variable, &result));
     PyObject *value = err     ? raise_error(self->st, err)
                       : bytes ? Py_NewRef(bytes)
                               : from_value(self, NULL, kb_result_value(result));
@@ -325,9 +317,7 @@ static PyObject *library_write(PyObject *object, PyObject *args)
     kb_value *value = variable && may_wait(h.st, "assigning a variable")
                           ? to_values(&h, &source, 1, NULL, &count)
                           : NULL;
-    Py_BEGIN_ALLOW_THREADS
-    if (value) err = kb_variable_write(variable, value);
-    Py_END_ALLOW_THREADS
+    if (value) UNLOCKED(err = kb_variable_write(variable, value));
     holder_release(&h);
     return err ? raise_error(h.st, err) : value ? Py_NewRef(Py_None) : NULL;
 }

@@ -60,9 +60,7 @@ static PyObject *op_define(PyObject *self, PyObject *const *args, Py_ssize_t pos
     holder h;
     holder_init(&h, function->library->st);
     o.bind = to_values(&h, args + 2, 0, names, &o.bind_count);
-    Py_BEGIN_ALLOW_THREADS
-    if (o.bind) err = kb_op_create(function->function, &o, &op);
-    Py_END_ALLOW_THREADS
+    if (o.bind) UNLOCKED(err = kb_op_create(function->function, &o, &op));
     holder_release(&h);
     return o.bind ? adopt((OpObject *)self, function->library, op, err) : NULL;
 }
@@ -75,9 +73,7 @@ static PyObject *op_restore(PyObject *self, PyObject *args)
     kb_op *op;
     kb_error *err;
     if (!PyArg_ParseTuple(args, "Oy#", &library, &bytes, &size)) return NULL;
-    Py_BEGIN_ALLOW_THREADS
-    err = kb_op_restore(library->module, bytes, (size_t)size, &op);
-    Py_END_ALLOW_THREADS
+    UNLOCKED(err = kb_op_restore(library->module, bytes, (size_t)size, &op));
     return adopt((OpObject *)self, library, op, err);
 }
 
@@ -125,13 +121,11 @@ static PyObject *op_infer(PyObject *object, PyObject *const *args, Py_ssize_t po
     holder h;
     holder_init(&h, self->library->st);
     const kb_value *values = to_values(&h, args, (size_t)positional, names, &count);
-    Py_BEGIN_ALLOW_THREADS
     if (values)
-        err = kb_op_infer(self->op,
-                          &(kb_op_call){sizeof(kb_op_call), values + 1, count - 1,
-                                        values->as.list.items, values->as.list.count},
-                          &result);
-    Py_END_ALLOW_THREADS
+        UNLOCKED(err = kb_op_infer(self->op,
+                                   &(kb_op_call){sizeof(kb_op_call), values + 1, count - 1,
+                                                 values->as.list.items, values->as.list.count},
+                                   &result));
     PyObject *answer = err      ? raise_error(h.st, err)
                        : result ? from_value(self->library, NULL, kb_result_value(result))
                                 : NULL;

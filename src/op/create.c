@@ -1,7 +1,6 @@
 /* Making an op: a form for each overload that the contract fits, and the list of its items. */
 #include <stdlib.h>
 
-#include "call/number.h"
 #include "call/pack.h"
 #include "op/call.h"
 

@@ -1,5 +1,4 @@
 /* A call that is checked and described, but not run. */
-#include "call/pack.h"
 #include "op/call.h"
 
 typedef struct inference {

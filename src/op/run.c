@@ -1,5 +1,4 @@
 /* Runs an op: allocates its outputs, then calls the function between the copies that it needs. */
-#include "call/pack.h"
 #include "op/transfer.h"
 
 typedef struct run {

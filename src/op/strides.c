@@ -1,5 +1,4 @@
 /* The strides of an input whose function takes them, and so whether it needs a copy. */
-#include "call/pack.h"
 #include "op/call.h"
 
 /* Takes `count` axes before *axis as one. Returns whether one stride, in items, walks them all.

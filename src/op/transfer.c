@@ -1,7 +1,5 @@
 #include "op/transfer.h"
 
-#include "call/pack.h"
-
 enum { LEAST_ALIGNMENT = 16, WORK_ALIGNMENT = 256 };
 
 _Static_assert((int)KB_MOST_AXES >= (int)KB_RANK, "any of a contract's arrays can be copied");

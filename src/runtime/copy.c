@@ -2,8 +2,6 @@
  *
  * A device copies between any layouts in memory that it can address. Ordinary host memory and
  * another GPU's are reached only by dense copies, so either side may need a dense array between. */
-#include <stdlib.h>
-
 #include "runtime/runtime.h"
 
 typedef struct copy {

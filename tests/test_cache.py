@@ -192,6 +192,14 @@ def test_a_build_killed_at_any_step_leaves_the_cache_usable(plain, tmp_path, mon
     assert done.stdout == b"1\n"
 
 
+def test_a_file_system_with_no_locks(plain, cache, run_python, tmp_path):
+    text = "#include <errno.h>\nint flock(int file, int how) { errno = ENOLCK; return -1; }"
+    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "no_locks.so"]
+    subprocess.run(command, input=text, text=True, check=True)
+    assert run_python(LOAD, plain, LD_PRELOAD=tmp_path / "no_locks.so") == "1\n"
+    assert len(list(cache.glob("*.kbc"))) == 1
+
+
 @pytest.mark.parametrize("problem", ["not a folder", "other users can write"])
 def test_works_without_a_cache_after_one_warning(plain, cache, problem):
     if problem == "not a folder":
@@ -248,3 +256,9 @@ def test_size_limit_spares_loaded_modules_and_other_files(plain, cache, monkeypa
     load(plain, defines={"OTHER": 1})
     assert sorted(path.suffix for path in cache.iterdir()) == [".kbc", ".txt"]
     assert first.value() == 1
+
+
+def test_a_limit_that_is_no_number_warns(plain, monkeypatch):
+    monkeypatch.setenv("KERNBIND_CACHE_MAX_BYTES", "4G")
+    with pytest.warns(RuntimeWarning, match="KERNBIND_CACHE_MAX_BYTES is '4G'"):
+        assert load(plain).value() == 1

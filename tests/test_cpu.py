@@ -197,3 +197,17 @@ def test_a_sources_own_threads_outlive_its_module(run_python):
         print("alive")
     """
     assert run_python(script, text) == "alive\n"
+
+
+def test_the_hosts_floating_point_mode_does_not_reach_a_kernel(run_python):
+    script = """
+        import ctypes, numpy as np, kernbind as kb
+        source = "__global__ void third(float *x) { x[blockIdx.x] /= 3; }"
+        m, x = kb.load_source(source, device="cpu"), np.ones(100_000, "f")
+        expected, libm = np.float32(1) / np.float32(3), ctypes.CDLL("libm.so.6")
+        toward_zero = 0xC00 if not libm.fesetround(0xC00) else 0xC00000
+        libm.fesetround(toward_zero)
+        m.third[x.size, 1](x)
+        print((x == expected).all(), libm.fegetround() == toward_zero)
+    """
+    assert run_python(script) == "True True\n"

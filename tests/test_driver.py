@@ -29,6 +29,7 @@ DRIVER = r"""
     #include <string.h>
     char calls[1 << 20], failing[64];
     int failure;
+    long launched_in;
     static __thread long context;
     static __thread int mode;
     static int note(const char *name) {
@@ -54,6 +55,7 @@ DRIVER = r"""
     int cuLibraryLoadData(long *out) GIVE(40)
     int cuFuncGetAttribute(int *out, int i) GIVE(i ? 0 : 1024)
     int cuFuncGetParamInfo(void *function, long i, long *offset, long *out) GIVE(8)
+    int cuLaunchKernel(void) { launched_in = context; return note(__func__); }
     int cuLaunchHostFunc(void *stream, void (*call)(void *), void *data) { call(data); return 0; }
     int cuThreadExchangeStreamCaptureMode(int *io) { int m = mode; mode = *io; *io = m; return 0; }
 """
@@ -128,6 +130,20 @@ class TestWithAStandIn:
                 kb.zeros(1, device="cuda:1")
                 driver.cuCtxGetCurrent(ctypes.byref(now))
                 assert now.value == before
+        """)
+
+    @needs_nvcc
+    def test_a_call_follows_its_arrays_to_a_second_gpu(self, with_stand_in):
+        with_stand_in("""
+            m, now = kb.load_source("__global__ void k(float *a, float *b) {}"), ctypes.c_long()
+            first, second = (kb.zeros(1, device=f"cuda:{i}") for i in range(2))
+            launched_in = ctypes.c_long.in_dll(driver, "launched_in")
+            for x, context, lookups in (first, 100, 1), (second, 101, 1), (first, 100, 0):
+                made = calls(lambda: m.k[1, 1](x, x))
+                assert sum("cuKernelGetFunction" in call for call in made) == lookups, made
+                driver.cuCtxGetCurrent(ctypes.byref(now))
+                assert (launched_in.value, now.value) == (context, 100)
+            assert "move them to one device" in refusal(lambda: m.k[1, 1](first, second))
         """)
 
     def test_captures_of_other_libraries_are_left_alone(self, with_stand_in):

@@ -40,6 +40,7 @@ __global__ void copy(float *y, const float *x, int n) {
     if (threadIdx.x < n) y[threadIdx.x] = x[threadIdx.x];
 }
 __global__ void grow(float *y, const float *x, int n, int length) {}
+__global__ void precise(float *y, const double *x, int n) {}
 __global__ void wide(float4 *x) {}
 __global__ void many(Plain *all) {}
 __global__ void one(Plain plain) {}
@@ -68,6 +69,7 @@ void allocate() { void *p; cudaMalloc(&p, size_t(1) << 60); }
 cudaError_t invalid() { return cudaErrorInvalidValue; }
 int status(float *y, const float *x, int n) { return 0; }
 void quit() { exit(1); }
+void store(int *p) { *p = 1; }
 void fling() { throw 1; }
 void elsewhere();
 void incomplete() { elsewhere(); }
@@ -159,6 +161,8 @@ CAUSES = {
     "no overload takes these arguments": lambda m: m.pick(0.5),
     "which only C++ can construct": lambda m: m.tensor(x),
     "it needs the symbol …, which is missing": lambda m: m.incomplete(),
+    "its host code used the bad address": lambda m: m.store(None),
+    "which JAX has only after": lambda m: m.precise.op(MAP)(jax_on_cpu()),
     "cannot assign to": lambda m: setattr(m, "gain", [1, 2]),
     "a variable is assigned whole": lambda m: m.gain.__setitem__(0, 1),
     "the contract has '…', which is not a parameter": lambda m: m.copy.op("x[n] -> out[n]"),
@@ -224,7 +228,7 @@ CAUSES = {
     "cannot find -l": lambda m: on_cpu("void f() {}", libraries=["none"]),
     "was not declared in this scope": lambda m: on_cpu("#include <cuda.h>\nint i = cuInit(0);"),
     "Unsupported gpu architecture": lambda m: build_for("sm_20"),
-    "Tracer has no attribute __dlpack": lambda m: jax.jit(lambda a: m.wide[1, 1](a))(jax_on_cpu()),
+    "only an op can be traced": lambda m: jax.jit(lambda a: m.wide[1, 1](a))(jax_on_cpu()),
     "can't apply forward-mode autodiff": (
         lambda m: jax.jacfwd(with_vjp(m.copy.op(MAP)))(jax_on_cpu())
     ),

@@ -103,3 +103,19 @@ def test_the_wait_for_another_process_is_stopped(start, tmp_path, monkeypatch):
         expect_a_stop(process)
     shutil.move(tmp_path / "entry", entry)
     assert process.communicate("\n")[0] == "1\n"
+
+
+def test_a_stopped_compiler_does_not_choose_an_overload(tmp_path, monkeypatch):
+    compiler, source = tmp_path / "compiler", tmp_path / "pick.cpp"
+    compiler.write_text(
+        f'#!/bin/sh\n[ -z "$DIE" ] || kill -9 $$\nexec {shutil.which("c++")} "$@"\n'
+    )
+    compiler.chmod(0o755)
+    monkeypatch.setenv("CXX", str(compiler))
+    source.write_text("int pick(double) { return 1; } template <class T> int pick(T) { return 2; }")
+    m = kb.load(source, device="cpu")
+    monkeypatch.setenv("DIE", "1")
+    with pytest.raises(kb.CompileError, match="the compiler was stopped by signal 9"):
+        m.pick(5)
+    monkeypatch.delenv("DIE")
+    assert m.pick(5) == 2

@@ -179,6 +179,8 @@ def test_no_function(device):
         (lambda _: kb.load("absent.cu"), FileNotFoundError, "cannot read absent.cu"),
         (lambda folder: kb.load(folder), OSError, "not a regular file"),
         (lambda _: kb.load([]), ValueError, "no file to load"),
+        (lambda _: kb.load(KERNEL), ValueError, "use load_source"),
+        (lambda _: kb.load_source("add.cu"), ValueError, "use load"),
         (lambda _: kb.load(7), TypeError, "needs strings or paths"),
         (lambda _: kb.load_source(b"\x7fELF\x02\x01\x01\0"), kb.CompileError, "binary file"),
         (lambda _: kb.load_source(b" " * (64 * 2**20 + 1)), ValueError, "limit of 64 MiB"),

@@ -230,3 +230,11 @@ def test_host_and_device_do_not_mix():
     repeat = launchers.repeat_add.op("times[2], x[n] -> y[n], count[]", host="times", zeros="y")
     y, count = repeat(torch.tensor([1, 1], dtype=torch.int32), a)
     assert (y.tolist(), y.is_cuda, count.item()) == ([2, 2], True, 2)
+
+
+def test_a_length_that_does_not_fit_its_parameter_is_refused(load):
+    """Before the input is copied, or room for the output is taken."""
+    for shape in (2**31,), (2**20, 2**20):
+        x = np.broadcast_to(np.float32(1), shape)
+        with pytest.raises(OverflowError, match=rf"'n' \(int\) holds .* got {x.size}"):
+            load("ops.cu").add.op(ADD)(x, x)

@@ -119,6 +119,11 @@ def test_its_dtypes_make_arrays(tf):
     assert [kb.empty(1, x).dtype.name for x in (tf.int8, tf.bfloat16)] == ["int8", "bfloat16"]
 
 
+def test_a_direct_call_cannot_be_traced(tf, m):
+    with pytest.raises(TypeError, match="only an op can be traced"):
+        tf.function(lambda x: m.add[1, 1](x, x, x, 1), autograph=False)(tf.ones(1))
+
+
 def test_v1_session(tf, product):
     with tf.Graph().as_default(), tf.compat.v1.Session() as session:
         x = tf.compat.v1.placeholder(tf.float32, [None])

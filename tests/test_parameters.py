@@ -405,3 +405,19 @@ def test_structs_nest_64_deep(device, first):
     for function in m.f65, m.f100:
         with pytest.raises(kb.Error, match="which is over the limit of 64 nested structs"):
             function[1, 1](out, value)
+
+
+def test_a_kernels_parameters_have_the_devices_limit(device):
+    source = """
+        struct Bytes { char all[SIZE]; };
+        __global__ void last(char *out, Bytes bytes) { *out = bytes.all[SIZE - 1]; }
+    """
+
+    def last(size):
+        m, out = kb.load_source(source, defines={"SIZE": size}, device=device), np.zeros(1, "i1")
+        m.last[1, 1](out, m.Bytes(all=[7] * size))
+        return out[0]
+
+    assert last(32756) == 7
+    with pytest.raises(kb.Error, match="(?s)32765 bytes.* 32764"):
+        last(32757)

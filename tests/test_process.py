@@ -1,4 +1,4 @@
-"""The process as a whole: importing, choosing a device, forking, and faults."""
+"""The process as a whole: importing, choosing a device, faults and leaks."""
 
 import subprocess
 import sys
@@ -49,23 +49,6 @@ def test_broken_driver_warns_once(run_python, tmp_path):
     assert "running on the CPU: the NVIDIA driver lacks cuInit" in warning
 
 
-def test_fork(run_python, device):
-    script = """
-        import os, sys, numpy as np, kernbind as kb
-        m, x = kb.load(sys.argv[1], device=sys.argv[2]), np.ones(1000, "f")
-        m.add(x, x, x, 1000)
-        if not os.fork():
-            try:
-                m.add(x, x, x, 1000)
-                print(x.min(), flush=True)
-            except kb.DeviceError as error:
-                print(error, flush=True)
-            os._exit(0)
-        os.wait()
-    """
-    assert ("4.0" if device == "cpu" else '"spawn"') in run_python(script, LAUNCHERS, device)
-
-
 @pytest.mark.gpu
 def test_fault_says_to_restart_and_leaves_host_arrays_alone(run_python):
     script = """
@@ -80,7 +63,8 @@ def test_fault_says_to_restart_and_leaves_host_arrays_alone(run_python):
     lines = run_python(script, LAUNCHERS).splitlines()
     assert len(lines) == 2
     for line in lines:
-        for part in "illegal memory access", "restarts", "add_kernel", "[1.0, 1.0, 1.0, 1.0]":
+        assert "[1.0, 1.0, 1.0, 1.0]" in line
+        for part in "illegal memory access", "restarts", "add_kernel", "compute-sanitizer":
             assert part in line
 
 

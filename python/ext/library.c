@@ -9,7 +9,12 @@ static int locate(void *context, const char *what, const char *name, char *out, 
     PyObject *path = PyObject_CallFunction(((state *)context)->locate, "ss", what, name);
     bool found = path && PyBytes_Check(path) && (size_t)PyBytes_GET_SIZE(path) < capacity;
     if (found) memcpy(out, PyBytes_AS_STRING(path), (size_t)PyBytes_GET_SIZE(path) + 1);
-    if (!path) PyErr_WriteUnraisable(((state *)context)->locate);
+    if (!path && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
+        PyErr_Clear();
+        PyErr_SetInterrupt(); /* It is raised again once the load returns. */
+    } else if (!path) {
+        PyErr_WriteUnraisable(((state *)context)->locate);
+    }
     Py_XDECREF(path);
     PyGILState_Release(gil);
     return found;

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import os
-import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from kernbind import _arrays, _core
 from kernbind._errors import DeviceError
 from kernbind._load import load
+from kernbind._locks import lasting_lock
 
 if TYPE_CHECKING:
     from kernbind._op import Op
@@ -28,7 +28,7 @@ _ROOM_FOR_PLANES = (
     " + (cdiv(m, 128) + cdiv(n, 128)) * (32768 * cdiv(k, 64) + 1024)))"
 )
 
-_lock = threading.RLock()
+_lock = lasting_lock()
 
 
 @functools.cache

@@ -114,6 +114,14 @@ def _read_class(made: Any) -> Reading:
     return OTHER, f"the class {made.__name__}"
 
 
+def _is_traced(sample: object) -> bool:
+    jax, tensorflow = sys.modules.get("jax"), sys.modules.get("tensorflow")
+    return bool(
+        (jax and isinstance(sample, jax.core.Tracer))
+        or (tensorflow and tensorflow.is_symbolic_tensor(sample))
+    )
+
+
 def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
     kind = type(sample)
     numpy, torch, cupy = (sys.modules.get(name) for name in ("numpy", "torch", "cupy"))
@@ -134,6 +142,8 @@ def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
     if isinstance(sample, (int, float, complex)):  # A subclass, such as an enum.
         plain = next(number for number in (int, float, complex) if isinstance(sample, number))
         return lambda value: (NUMBER, plain(value), "", getattr(value, "_kb_type", 0))
+    if _is_traced(sample):
+        return lambda _: (OTHER, "a traced array; only an op can be traced, so make one with .op()")
     if hasattr(kind, "__dlpack__"):
         # TensorFlow's and JAX's arrays are immutable, but their capsules do not say so.
         library = kind.__module__.partition(".")[0]

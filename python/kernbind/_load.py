@@ -136,6 +136,8 @@ def load(
     check         run on the CPU, and raise CheckError for an overrun, a race and the like
     headers       that declare a shared library's functions
     """
+    if isinstance(path, str) and "\n" in path and "{" in path and not os.path.exists(path):
+        raise ArgumentValueError("load needs a path, got a source's text; use load_source()")
     return build(
         None,
         path,
@@ -162,6 +164,8 @@ def load_source(
     """As `load`, from a string. Its quoted includes start from the current folder."""
     if not isinstance(text, (str, bytes)):
         raise ArgumentTypeError(f"load_source needs the source's text, got {text!r}; use load()")
+    if isinstance(text, str) and len(text.split()) == 1 and text.endswith((".cu", ".kb", ".so")):
+        raise ArgumentValueError(f"load_source needs the source's text, got {text!r}; use load()")
     return build(
         text.encode(errors="surrogateescape") if isinstance(text, str) else text,
         defines=defines,

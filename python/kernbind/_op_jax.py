@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import re
 import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -48,9 +49,14 @@ def _infer(op: Op, inputs: Sequence[Any], leaves: dict[str, Any]) -> Inference:
         return Traced(value.shape, dtype_name(value), memory) if is_array else value
 
     named = {path: traced(value) for path, value in leaves.items()}
-    return infer(
-        op, [traced(x) for x in inputs], named, Symbols(jax.core.min_dim, jax.core.max_dim)
-    )
+    symbols = Symbols(jax.core.min_dim, jax.core.max_dim)
+    try:
+        return infer(op, [traced(x) for x in inputs], named, symbols)
+    except ArgumentTypeError as error:  # Its advice, to convert the array, would do nothing.
+        wide = re.search(r"'([\w.]+)'.* needs (float64|u?int64|complex128), got", str(error))
+        if wide and _needs_x64(wide[2]):
+            raise _lacks_x64(op, wide[1], wide[2]) from None
+        raise
 
 
 def _varying_axes(array: Any) -> frozenset[Any]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-import threading
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from kernbind import _core
 from kernbind._arguments import dtype_name, leaves_of, map_scalars
 from kernbind._errors import UnsupportedError
 from kernbind._inference import Traced, infer, with_defaults
+from kernbind._locks import lasting_lock
 from kernbind._pickling import saved
 from kernbind._tensorflow_build import built
 
@@ -26,7 +26,7 @@ _PROCESS = os.urandom(16).hex()
 _LOST = (
     "{}() lost its vjp when TensorFlow copied its node; in place of tf.vectorized_map use tf.map_fn"
 )
-_lock = threading.Lock()
+_lock = lasting_lock()
 
 
 def _no_gradient(node: Any, *grads: Any) -> None:

@@ -9,7 +9,6 @@ import itertools
 import json
 import numbers
 import re
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,6 +29,7 @@ from kernbind._core import OpBase, attach_torch
 from kernbind._errors import ArgumentValueError
 from kernbind._inference import GPU, HOST, Inference, Symbols, Traced, infer, with_defaults
 from kernbind._interop import ALLOCATORS
+from kernbind._locks import lasting_lock
 from kernbind._op import LIVE, TENSOR_TYPES, Op
 from kernbind._torch import support
 
@@ -37,7 +37,7 @@ _SYMBOLS = {torch.SymInt: "int64", torch.SymFloat: "float64", torch.SymBool: "bo
 _library = torch.library.Library("kernbind", "FRAGMENT")
 _operators: dict[str, _Operator] = {}
 _by_op: dict[Op, _Operator] = {}
-_lock = threading.RLock()
+_lock = lasting_lock()
 
 
 def _traced(value: Any) -> Any:

@@ -7,12 +7,12 @@ import collections
 import io
 import os
 import pickle
-import threading
 import types
 from typing import TYPE_CHECKING, Any
 
 from kernbind import _core
 from kernbind._errors import ArgumentValueError, issue_warnings
+from kernbind._locks import lasting_lock
 from kernbind._module import Module
 from kernbind._types import wrap
 
@@ -24,7 +24,7 @@ _KEPT = 16
 
 # A worker unpickles the same module for each of its tasks. One with no state can serve them all.
 _recent: collections.OrderedDict[object, _core.Library] = collections.OrderedDict()
-_lock = threading.Lock()
+_lock = lasting_lock()
 
 # ---- Loading.
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import functools
 import os
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,13 +17,14 @@ from kernbind import _core, _layer
 from kernbind._arguments import dtype_name
 from kernbind._errors import ArgumentTypeError, ArgumentValueError, UnsupportedError
 from kernbind._load import Archs
+from kernbind._locks import lasting_lock
 
 __all__ = ["add_layer", "for_onnx", "onnx_node", "plugin_library"]
 
 _NAME, _VERSION, _NAMESPACE = "Kernbind", "1", ""
 _DOMAIN = "kernbind"
 _IDENTITY = {"plugin_version": _VERSION, "plugin_namespace": _NAMESPACE}
-_lock = threading.Lock()
+_lock = lasting_lock()
 
 
 def plugin_library() -> str:

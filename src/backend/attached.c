@@ -11,6 +11,12 @@ static void guarded_exit(int status)
     exit(status);
 }
 
+static void guarded_exit_at_once(int status)
+{
+    kb_host_escape(KB_GUEST_EXIT, status, "");
+    _Exit(status);
+}
+
 static void guarded_abort(void)
 {
     kb_host_escape(KB_GUEST_ABORT, 0, "abort() was called");
@@ -32,6 +38,8 @@ static kb_error *guard_endings(kb_os_library *code, const kb_elf *elf)
         const char *name;
         kb_os_function guard;
     } guards[] = {{"exit", (kb_os_function)guarded_exit},
+                  {"_exit", (kb_os_function)guarded_exit_at_once},
+                  {"_Exit", (kb_os_function)guarded_exit_at_once},
                   {"abort", guarded_abort},
                   {"__assert_fail", (kb_os_function)guarded_assert}};
     KB_EACH (section, elf->sections)

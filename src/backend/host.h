@@ -1,5 +1,5 @@
-/* A binary's host library, and calls into it that survive exit(), abort() and exceptions. Both
- * back ends use it. */
+/* A binary's host library, and calls into it that survive exit(), abort(), exceptions and faults.
+ * Both back ends use it. */
 #ifndef KB_BACKEND_HOST_H
 #define KB_BACKEND_HOST_H
 
@@ -11,6 +11,8 @@ typedef struct kb_host_library {
     const kb_binary *binary;
     kb_os_library *code, *thunks;
     char *base; /* From which the interface's addresses count. */
+    size_t code_size;
+    const kb_guest_host *table;
     const kb_guest_exports *exports;
 } kb_host_library;
 
@@ -18,15 +20,9 @@ typedef struct kb_host_library {
 kb_error *kb_host_open(const kb_binary *binary, const kb_guest_host *table, kb_host_library *out);
 void kb_host_close(kb_host_library *library);
 
-/* Linkers put all code before the library's own table. */
-static inline size_t kb_host_code_size(const kb_host_library *library)
-{
-    return library->binary->exports_address;
-}
-
 static inline bool kb_host_holds(const kb_host_library *library, const void *code)
 {
-    return (uintptr_t)code - (uintptr_t)library->base < kb_host_code_size(library);
+    return (uintptr_t)code - (uintptr_t)library->base < library->code_size;
 }
 
 /* Sets the entry's function and thunk, or says which symbol it lacks. */
@@ -41,6 +37,19 @@ typedef struct kb_host_call {
 kb_error *kb_host_invoke(const kb_host_library *library, const kb_scope *scope,
                          const kb_entry *entry, void **args, void *result,
                          const kb_guest_shape *shape);
+
+kb_error *kb_host_construct(const kb_host_library *library, kb_os_constructors constructors);
+/* Makes std::terminate() end the call in progress, for all that share the library's C++ runtime. */
+void kb_host_guard_termination(kb_os_library *code);
+
+typedef struct kb_host_watch {
+    kb_block device_memory; /* That the host cannot use. It may be empty. */
+    bool used_device_memory, used_bad_address;
+} kb_host_watch;
+
+/* Runs `body`, in which a fault in a host function's own code ends that function with an error.
+ * This costs six system calls. */
+kb_error *kb_host_watching(kb_host_watch *watch, kb_error *(*body)(void *context), void *context);
 
 /* For the functions of a kb_guest_host. */
 kb_host_call *kb_host_current(void); /* NULL in a static constructor or the user's own thread. */

@@ -62,13 +62,23 @@ typedef void (*kb_os_function)(void);
 
 kb_error *kb_os_library_open(const char *name, kb_os_library **out);
 kb_os_library *kb_os_library_if_loaded(const char *name);
-/* Loads a separate copy of `image`, with `patch` written at `patch_offset` unless that is 0. */
+
+typedef struct kb_os_constructors {
+    void *const *functions;
+    size_t count;
+} kb_os_constructors;
+
+/* Loads a separate copy of `image`, with `patch` written at `patch_offset` unless that is 0. Its
+ * static constructors are left for the caller to run, in order: the loader could not be left in the
+ * middle of one. */
 kb_error *kb_os_library_load(kb_bytes image, size_t patch_offset, const void *patch,
-                             kb_os_library **out);
+                             kb_os_library **out, kb_os_constructors *out_constructors);
+void kb_os_construct(void *constructor);
 void kb_os_library_close(kb_os_library *library);
 /* Searches the library and those it needs. */
 kb_os_function kb_os_library_symbol(kb_os_library *library, const char *name);
 char *kb_os_library_base(kb_os_library *library);
+size_t kb_os_library_code_end(kb_os_library *library); /* All its code lies before that offset. */
 const char *kb_os_library_path(kb_os_library *library);
 /* Whether the C or C++ standard library defines `name`. */
 bool kb_os_is_standard_symbol(const char *name);
@@ -76,6 +86,7 @@ bool kb_os_is_standard_symbol(const char *name);
 /* Loads the file that is now at the absolute path, even if an earlier one from there is loaded. */
 kb_error *kb_os_library_open_file(kb_arena *arena, const char *path, kb_os_library **out);
 void kb_os_library_share(kb_os_library *library); /* Its symbols then serve every later one. */
+void kb_os_library_keep_holder(const void *code); /* The one that holds it is never unloaded. */
 bool kb_os_is_shared_symbol(const char *name);
 /* Points the import whose address lies at that offset at `function`. */
 kb_error *kb_os_library_rebind(kb_os_library *library, size_t slot, kb_os_function function);
@@ -106,7 +117,8 @@ void kb_os_thread_join(kb_os_thread thread);
 /* Calls `cleanup(value)` when this thread ends. Every caller must pass the same `cleanup`. */
 void kb_os_at_thread_exit(void (*cleanup)(void *value), void *value);
 void kb_os_in_forked_child(void (*reset)(void));
-void kb_os_around_forks(void (*before)(void), void (*after)(void)); /* After, in both processes. */
+/* After, in both processes. A fork first waits for any library that is being loaded or closed. */
+void kb_os_around_forks(void (*before)(void), void (*after)(void));
 int kb_os_processor_count(void);
 /* Differs between processors that `-march=native` treats differently. */
 uint64_t kb_os_processor_features(void);
@@ -128,8 +140,16 @@ typedef enum kb_os_signal {
     KB_OS_SIGNAL_COUNT
 } kb_os_signal;
 
-/* `code` is the instruction that the thread had reached. A handler need not return. */
-typedef void kb_os_handler(kb_os_signal signal, const void *address, const void *code);
+typedef struct kb_os_event {
+    kb_os_signal signal;
+    const void *address, *stack;
+    const void *code; /* The instruction that the thread had reached. */
+    /* Where that returns to, if its function has no frame. After a stack overflow, reading faults.
+     */
+    const void *const *caller;
+} kb_os_event;
+
+typedef void kb_os_handler(const kb_os_event *event); /* It need not return. */
 
 /* Between these, the signal calls `handler`, and then takes its usual course. They nest, and a
  * signal can have two handlers. */
@@ -141,9 +161,8 @@ void kb_os_heed_interrupts(void);
 void kb_os_end_heeding(void);
 bool kb_os_is_interrupted(void);
 void kb_os_nudge(kb_os_thread thread);
-/* Lets handlers run on a thread whose stack has overflowed, unless they already can. With a size of
- * 0, it takes that memory back. */
-void kb_os_lend_signal_stack(void *memory, size_t size);
+/* Lets handlers run on this thread when its stack has overflowed. Only the first call costs. */
+void kb_os_provide_signal_stack(void);
 
 typedef struct kb_os_bell { /* Zero is ready. Each ring ends one wait. */
     _Alignas(8) char opaque[32];

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fenv.h>
 #include <link.h>
+#include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -12,12 +13,44 @@
 #include "base/reader.h"
 #include "base/text.h"
 
+/* A child that is forked while the loader is at work can never use it. So forks wait for this. */
+static kb_os_mutex loader;
+static _Thread_local unsigned loader_depth;
+
+static void hold_loader(void)
+{
+    if (!loader_depth++) kb_os_lock(&loader);
+}
+
+static void release_loader(void)
+{
+    if (!--loader_depth) kb_os_unlock(&loader);
+}
+
+void kb_os_around_forks(void (*before)(void), void (*after)(void))
+{
+    pthread_atfork(before, after, after);
+    /* This runs before `before`, whose lock a destructor may need while the loader is held. */
+    pthread_atfork(hold_loader, release_loader, release_loader);
+}
+
+static void watch_forks(void) { kb_os_around_forks(NULL, NULL); }
+
+static void enter_loader(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    hold_loader();
+}
+
 kb_error *kb_os_library_open(const char *name, kb_os_library **out)
 {
     /* A library linked with -ffast-math turns on flush-to-zero for its loader. */
     fenv_t environment;
     fegetenv(&environment);
+    enter_loader();
     *out = dlopen(name, RTLD_NOW | RTLD_LOCAL);
+    release_loader();
     fesetenv(&environment);
     return *out ? NULL : kb_errorf(KB_ERR_UNSUPPORTED, "%s", dlerror());
 }
@@ -41,14 +74,36 @@ static void next_path(int file, char *path, size_t capacity)
     snprintf(path + size, capacity - size, "%d", file);
 }
 
+/* Where in the image the value of that entry of its dynamic section lies; or 0. */
+static size_t find_dynamic_value(kb_bytes image, uint64_t tag)
+{
+    uint64_t first = kb_number_at(image, offsetof(Elf64_Ehdr, e_phoff), 8),
+             count = kb_number_at(image, offsetof(Elf64_Ehdr, e_phnum), 2);
+    for (uint64_t segment = first; count--; segment += sizeof(Elf64_Phdr)) {
+        if (kb_number_at(image, segment, 4) != PT_DYNAMIC) continue;
+        for (uint64_t at = kb_number_at(image, segment + offsetof(Elf64_Phdr, p_offset), 8);
+             kb_number_at(image, at, 8); at += sizeof(Elf64_Dyn))
+            if (kb_number_at(image, at, 8) == tag) return at + offsetof(Elf64_Dyn, d_un);
+    }
+    return 0;
+}
+
+static bool write_pointer(int file, size_t offset, const void *pointer)
+{
+    return !offset || pwrite(file, &pointer, sizeof pointer, (off_t)offset) == sizeof pointer;
+}
+
 kb_error *kb_os_library_load(kb_bytes image, size_t patch_offset, const void *patch,
-                             kb_os_library **out)
+                             kb_os_library **out, kb_os_constructors *out_constructors)
 {
     kb_error *err;
     *out = NULL;
+    *out_constructors = (kb_os_constructors){0};
+    size_t array_at = find_dynamic_value(image, DT_INIT_ARRAY),
+           size_at = array_at ? find_dynamic_value(image, DT_INIT_ARRAYSZ) : 0;
     int file = memfd_create("kernbind", MFD_CLOEXEC);
     if (file < 0 || pwrite(file, image.data, image.size, 0) != (ssize_t)image.size ||
-        (patch_offset && pwrite(file, &patch, sizeof patch, (off_t)patch_offset) != sizeof patch)) {
+        !write_pointer(file, patch_offset, patch) || !write_pointer(file, size_at, NULL)) {
         err = kb_errorf(KB_ERR_UNSUPPORTED, "cannot hold a library in memory: %s", strerror(errno));
     } else {
         char path[128];
@@ -61,12 +116,28 @@ kb_error *kb_os_library_load(kb_bytes image, size_t patch_offset, const void *pa
         err = kb_os_library_open(path, out);
     }
     if (file >= 0) close(file);
+    if (!err && size_at)
+        *out_constructors = (kb_os_constructors){
+            (void *const *)(kb_os_library_base(*out) + kb_number_at(image, array_at, 8)),
+            kb_number_at(image, size_at, 8) / sizeof(void *)};
     return err;
+}
+
+void kb_os_construct(void *constructor)
+{
+    static char *no_arguments[1];
+    fenv_t environment;
+    fegetenv(&environment);
+    ((void (*)(int, char **, char **))constructor)(0, no_arguments, environ);
+    fesetenv(&environment);
 }
 
 void kb_os_library_close(kb_os_library *library)
 {
-    if (library) dlclose(library);
+    if (!library) return;
+    enter_loader();
+    dlclose(library);
+    release_loader();
 }
 
 kb_os_function kb_os_library_symbol(kb_os_library *library, const char *name)
@@ -82,6 +153,12 @@ static const struct link_map *link_map_of(kb_os_library *library)
 }
 
 char *kb_os_library_base(kb_os_library *library) { return (char *)link_map_of(library)->l_addr; }
+
+size_t kb_os_library_code_end(kb_os_library *library)
+{
+    const struct link_map *map = link_map_of(library); /* Linkers put this section after code. */
+    return (uintptr_t)map->l_ld - map->l_addr;
+}
 
 const char *kb_os_library_path(kb_os_library *library) { return link_map_of(library)->l_name; }
 
@@ -117,6 +194,12 @@ kb_error *kb_os_library_open_file(kb_arena *arena, const char *path, kb_os_libra
 void kb_os_library_share(kb_os_library *library)
 {
     dlopen(kb_os_library_path(library), RTLD_NOW | RTLD_GLOBAL | RTLD_NOLOAD);
+}
+
+void kb_os_library_keep_holder(const void *code)
+{
+    Dl_info holder;
+    if (dladdr(code, &holder)) kb_os_library_if_loaded(holder.dli_fname);
 }
 
 bool kb_os_is_shared_symbol(const char *name)

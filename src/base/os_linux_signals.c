@@ -25,12 +25,16 @@ static bool is_function(const struct sigaction *action)
     return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
 }
 
-static const void *code_of(const ucontext_t *context)
+static kb_os_event event_of(kb_os_signal signal, const siginfo_t *info, const ucontext_t *context)
 {
+    const mcontext_t *machine = &context->uc_mcontext;
 #ifdef __x86_64__
-    return (const void *)context->uc_mcontext.gregs[REG_RIP];
+    return (kb_os_event){signal, info->si_addr, (const void *)machine->gregs[REG_RSP],
+                         (const void *)machine->gregs[REG_RIP],
+                         (const void *const *)machine->gregs[REG_RSP]};
 #else
-    return (const void *)context->uc_mcontext.pc;
+    return (kb_os_event){signal, info->si_addr, (const void *)machine->sp,
+                         (const void *)machine->pc, (const void *const *)&machine->regs[30]};
 #endif
 }
 
@@ -39,9 +43,10 @@ static void on_signal(int number, siginfo_t *info, void *context)
     kb_os_signal signal = KB_OS_BAD_ADDRESS;
     while (signal < KB_OS_NUDGE && numbers[signal] != number) signal++;
     struct watch *watch = &watches[signal];
+    kb_os_event event = event_of(signal, info, context);
     for (size_t i = 0; i < KB_COUNT(watch->handlers); i++) {
         kb_os_handler *handler = atomic_load(&watch->handlers[i]);
-        if (handler) handler(signal, info->si_addr, code_of(context));
+        if (handler) handler(&event);
     }
     if (is_function(&watch->before) && (watch->before.sa_flags & SA_SIGINFO)) {
         watch->before.sa_sigaction(number, info, context);
@@ -104,9 +109,9 @@ static _Thread_local struct {
     unsigned depth, before;
 } heeding;
 
-static void count_interrupt(kb_os_signal signal, const void *address, const void *code)
+static void count_interrupt(const kb_os_event *event)
 {
-    (void)signal, (void)address, (void)code;
+    (void)event;
     atomic_fetch_add(&interrupts, 1);
 }
 
@@ -129,13 +134,34 @@ bool kb_os_is_interrupted(void)
 
 void kb_os_nudge(kb_os_thread thread) { pthread_kill((pthread_t)thread, numbers[KB_OS_NUDGE]); }
 
-void kb_os_lend_signal_stack(void *memory, size_t size)
+enum { SIGNAL_STACK_SIZE = 256 << 10 };
+static pthread_key_t stack_key;
+static bool has_stack_key;
+
+static void free_signal_stack(void *memory)
 {
     stack_t now;
-    if (sigaltstack(NULL, &now) || (size ? !(now.ss_flags & SS_DISABLE) : now.ss_sp != memory))
-        return;
-    sigaltstack(&(stack_t){.ss_sp = memory, .ss_flags = size ? 0 : SS_DISABLE, .ss_size = size},
-                NULL);
+    if (!sigaltstack(NULL, &now) && now.ss_sp == memory)
+        sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL);
+    kb_os_unreserve(memory, SIGNAL_STACK_SIZE);
+}
+
+static void create_stack_key(void)
+{
+    has_stack_key = !pthread_key_create(&stack_key, free_signal_stack);
+}
+
+void kb_os_provide_signal_stack(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static _Thread_local bool is_provided;
+    if (is_provided) return;
+    is_provided = true;
+    pthread_once(&once, create_stack_key);
+    stack_t now;
+    if (!has_stack_key || sigaltstack(NULL, &now) || !(now.ss_flags & SS_DISABLE)) return;
+    stack_t own = {.ss_sp = kb_os_reserve(SIGNAL_STACK_SIZE, false), .ss_size = SIGNAL_STACK_SIZE};
+    if (own.ss_sp && !pthread_setspecific(stack_key, own.ss_sp)) sigaltstack(&own, NULL);
 }
 
 void kb_os_ring(kb_os_bell *bell) { sem_post((sem_t *)bell); }

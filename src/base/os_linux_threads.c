@@ -67,11 +67,6 @@ void kb_os_at_thread_exit(void (*cleanup)(void *value), void *value)
 
 void kb_os_in_forked_child(void (*reset)(void)) { pthread_atfork(NULL, NULL, reset); }
 
-void kb_os_around_forks(void (*before)(void), void (*after)(void))
-{
-    pthread_atfork(before, after, after);
-}
-
 int kb_os_processor_count(void)
 {
     cpu_set_t allowed;

@@ -1,5 +1,6 @@
 #include "base/pool.h"
 
+#include <fenv.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -22,6 +23,7 @@ static void reset_after_fork(void) { pool = (struct pool){0}; }
 static void *serve(void *unused)
 {
     (void)unused;
+    fesetenv(FE_DFL_ENV); /* Not the mode of whichever thread first needed the pool. */
     kb_os_lock(&pool.mutex);
     for (uint64_t served = 0;;) {
         while (!pool.places || pool.serial == served)

@@ -101,7 +101,7 @@ static kb_error *build_once(void *context)
     kb_error *err = compile(&b->job);
     /* Even a build that ended well may have lost an answer of the caller's `locate`. */
     if (kb_os_is_interrupted())
-        return kb_error_first(kb_errorf(KB_ERR_COMPILE, "the build was interrupted"), err);
+        return kb_error_first(kb_errorf(KB_ERR_COMPILE, KB_STOPPED " by an interrupt"), err);
     KB_TRY(err);
     depend_on_options(&b->job);
     return kb_arena_run(b->arena, keep_built, b);
@@ -133,6 +133,12 @@ kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *
     kb_cache_unlock(&b.entry);
     kb_arena_free(&scratch);
     return err;
+}
+
+bool kb_build_was_stopped(const kb_error *err)
+{
+    return kb_error_code(err) == KB_ERR_FILE ||
+           (kb_error_code(err) == KB_ERR_COMPILE && strstr(kb_error_message(err), KB_STOPPED));
 }
 
 kb_tools kb_tools_find(kb_arena *arena, const kb_load_options *options, int cuda_major)

@@ -8,6 +8,7 @@
 
 /* What the message has when the fault lies in the source or in the probe, and not in the tools. */
 #define KB_DOES_NOT_COMPILE " does not compile for "
+#define KB_STOPPED "the compiler was stopped"
 #define KB_NOT_A_FUNCTION "it is not a kernel or a host function that the source defines"
 #define KB_NO_FUNCTION "no function was found in "
 
@@ -23,5 +24,8 @@ typedef struct kb_tools { /* NULL or empty for what is missing. */
 
 /* Those that a build would use, for a driver that runs `cuda_major`. */
 kb_tools kb_tools_find(kb_arena *arena, const kb_load_options *options, int cuda_major);
+
+/* Whether a build failed for a reason that says nothing of its source. */
+bool kb_build_was_stopped(const kb_error *err);
 
 #endif

@@ -174,6 +174,12 @@ static void evict(const kb_cache_entry *entry)
     const char *setting = kb_os_variable("KERNBIND_CACHE_MAX_BYTES");
     char *end = NULL;
     uint64_t limit = setting ? strtoull(setting, &end, 10) : 0, total = 0;
+    if (setting && *end && entry->callbacks->warn)
+        entry->callbacks->warn(
+            entry->callbacks->context,
+            kb_format(entry->scratch,
+                      "KERNBIND_CACHE_MAX_BYTES is '%s', not a number of bytes, and so is ignored",
+                      setting));
     if (!setting || *end) {
         limit = DEFAULT_LIMIT;
         if (entry->key.low % EVICTION_INTERVAL) return;

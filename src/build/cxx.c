@@ -66,10 +66,9 @@ kb_strings kb_cxx_command(kb_library_build *build, const char *words)
 
 static kb_strings command_for(kb_library_build *build, const char *words)
 {
-    return kb_cxx_command(
-        build, kb_format(build->job->arena,
-                         "-O3 -ffp-contract=fast -fno-math-errno -fstack-clash-protection %s %s",
-                         processor_flags(build->job->target), words));
+    return kb_cxx_command(build, kb_format(build->job->arena,
+                                           "-O3 -ffp-contract=fast -fno-math-errno %s %s",
+                                           processor_flags(build->job->target), words));
 }
 
 static const char *const watching_macros[] = {"", "-DKB_WATCHED", "-DKB_WATCHED -DKB_CHECKED"};

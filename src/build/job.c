@@ -155,10 +155,16 @@ static kb_error *wait_for_one(kb_job *job)
     const kb_child *child = &job->children.items[job->children_done++];
     int status = kb_os_wait(child->id);
     if (!status) return NULL;
-    if (status < 0)
-        return kb_errorf(KB_ERR_COMPILE, "the compiler was stopped by signal %d", -status);
+    if (status < 0) return kb_errorf(KB_ERR_COMPILE, KB_STOPPED " by signal %d", -status);
     kb_bytes log;
     KB_TRY(kb_job_read(job, child->log, &log));
+    /* The system ended one of its passes, as for want of memory: in gcc's, clang's or nvcc's words.
+     */
+    static const char *const signs[] = {"Killed signal terminated", "execute command: Killed",
+                                        "died due to signal 9", "No space left on device"};
+    for (size_t i = 0; i < KB_COUNT(signs); i++)
+        if (strstr((const char *)log.data, signs[i]))
+            return kb_errorf(KB_ERR_COMPILE, KB_STOPPED ":\n%s", log.data);
     return kb_job_diagnostics(job, (const char *)log.data);
 }
 

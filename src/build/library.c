@@ -219,7 +219,7 @@ const char *kb_library_flags(const kb_library_build *build, bool is_clang)
     return kb_format(
         build->job->arena,
         "-fPIC -g -ffunction-sections -fdata-sections -fno-strict-aliasing "
-        "-fno-semantic-interposition %s %s",
+        "-fno-semantic-interposition -fstack-clash-protection %s %s",
         has_types && !build->uses_framework ? "-fno-eliminate-unused-debug-types" : "",
         /* Each function must stay in one piece, at an address of its own. */
         is_clang

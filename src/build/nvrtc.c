@@ -1,6 +1,8 @@
 /* Kernels alone: NVRTC makes the cubin while a second pass, to PTX with -G, gives the DWARF. */
 #include "build/nvrtc.h"
 
+#include <stdatomic.h>
+
 #include "build/kernels.h"
 #include "build/nvrtc_api.h"
 
@@ -17,6 +19,7 @@ typedef struct pass {
     const kb_strings *names, *headers;
     kb_nvrtc_program *program;
     int status;
+    atomic_bool is_cancelled;
 } pass;
 
 typedef struct compilation {
@@ -26,13 +29,24 @@ typedef struct compilation {
     pass code, debug;
 } compilation;
 
+static int is_cancelled(void *context, void *unused)
+{
+    (void)unused;
+    pass *p = context;
+    if (kb_os_is_interrupted()) atomic_store(&p->is_cancelled, true);
+    return atomic_load(&p->is_cancelled);
+}
+
 static void *run_pass(void *context)
 {
     pass *p = context;
     p->status = p->api->create(&p->program, p->text, "kb_unit_0.cu", (int)p->names->count,
                                p->headers->items, p->names->items);
-    if (!p->status)
-        p->status = p->api->compile(p->program, (int)p->options.count, p->options.items);
+    if (p->status) return NULL;
+    if (p->api->on_progress) p->api->on_progress(p->program, is_cancelled, p);
+    kb_os_heed_interrupts();
+    p->status = p->api->compile(p->program, (int)p->options.count, p->options.items);
+    kb_os_end_heeding();
     return NULL;
 }
 

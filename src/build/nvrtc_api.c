@@ -32,6 +32,9 @@ static bool consider(kb_job *job, kb_os_library *library, int newest, kb_nvrtc *
     if (!(api.field = (int(*) params)kb_os_library_symbol(library, symbol))) return false;
     KB_NVRTC_SYMBOLS(X)
 #undef X
+#define X(field, symbol, params) api.field = (int(*) params)kb_os_library_symbol(library, symbol);
+    KB_NVRTC_OPTIONAL_SYMBOLS(X)
+#undef X
     api.path = kb_os_real_path(job->arena, kb_os_library_path(library));
     if (!api.path || api.version(&api.major, &api.minor) || api.major > newest) return false;
     bool suits = knows_target(job, &api);

@@ -23,9 +23,14 @@ typedef struct kb_nvrtc_program kb_nvrtc_program;
     X(cubin_size, "nvrtcGetCUBINSize", (kb_nvrtc_program *, size_t *))                \
     X(cubin, "nvrtcGetCUBIN", (kb_nvrtc_program *, char *))
 
+/* Since 12.8. The callback returns 1 to cancel. */
+#define KB_NVRTC_OPTIONAL_SYMBOLS(X) \
+    X(on_progress, "nvrtcSetFlowCallback", (kb_nvrtc_program *, int (*)(void *, void *), void *))
+
 typedef struct kb_nvrtc {
 #define X(field, symbol, params) int(*field) params;
     KB_NVRTC_SYMBOLS(X)
+    KB_NVRTC_OPTIONAL_SYMBOLS(X)
 #undef X
     int major, minor;
     const char *path;

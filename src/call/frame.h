@@ -58,7 +58,7 @@ typedef struct kb_frame {
     const char *device_name; /* The first of them. */
     void *stream;            /* The first's, unless a stream was given. */
     kb_stream *on;           /* The call's; its handle is `stream` unless that is the call's own. */
-    bool own_stream, was_given_stream, has_raw_pointer, has_unordered_array;
+    bool own_stream, was_given_stream, has_raw_pointer, has_null_pointer, has_unordered_array;
     KB_LIST(void *) other_streams;
     KB_LIST(void *) stream_slots; /* cudaStream_t parameters that take the call's stream. */
     KB_LIST(kb_texture *) textures;
@@ -93,7 +93,14 @@ typedef struct kb_runnable {
     kb_device device;
     kb_entry entry;
     KB_LIST(kb_mirror) mirrors;
+    atomic_bool is_trusted; /* A host function has run on device arrays alone. Calls set it. */
 } kb_runnable;
+
+static inline bool kb_runnable_is_trusted(const kb_runnable *runnable)
+{
+    return (runnable->entry.signature->flags & KB_SIGNATURE_KERNEL) ||
+           atomic_load_explicit(&runnable->is_trusted, memory_order_relaxed);
+}
 
 /* A result lives in, and takes over, the frame's arena. */
 struct kb_result {

@@ -176,7 +176,10 @@ kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value,
     }
     bool writable = kb_may_write(type, value);
     if (is_reference) return pack_reference(frame, type, value, writable, to);
-    if (value->kind == KB_VALUE_NULL) return NULL;
+    if (value->kind == KB_VALUE_NULL) {
+        frame->has_null_pointer = true;
+        return NULL;
+    }
     if (value->kind == KB_VALUE_STRING && target->kind != KB_KIND_OPAQUE)
         return pack_string(frame, type, value, to);
 

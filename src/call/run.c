@@ -1,4 +1,5 @@
 /* Runs a packed frame: streams, staging, the function itself, and its results. */
+#include "backend/host.h"
 #include "call/pack.h"
 #include "call/stage.h"
 
@@ -63,6 +64,25 @@ static kb_error *invoke(void *context)
     return kb_error_first(err, copy_mirrors(r, true));
 }
 
+/* Watching a host function for faults would cost more than a launch. So calls on device arrays
+ * alone go without, once one has shown that the function does not read them on the host. */
+static kb_error *invoke_with_care(run *r)
+{
+    const kb_frame *frame = r->frame;
+    bool is_plain = frame->ordinal >= 0 && !frame->regions.count && !frame->has_raw_pointer &&
+                    !frame->has_null_pointer;
+    if (r->shape || (is_plain && kb_runnable_is_trusted(r->runnable))) return invoke(r);
+    kb_host_watch watch = {r->stage.blocks[0]};
+    kb_error *err = kb_host_watching(&watch, invoke, r);
+    if (!err && is_plain) atomic_store(&((kb_runnable *)r->runnable)->is_trusted, true);
+    if (watch.used_device_memory) return kb_error_first(kb_stage_misuse(&r->stage), err);
+    if (err && watch.used_bad_address && frame->ordinal >= 0)
+        return kb_error_prefix(err,
+                               "argument '%s' is on the GPU, where host code cannot read it, and ",
+                               frame->device_name);
+    return err;
+}
+
 /* An array of another framework, or one used on a stream that the caller chose, has a stream of
  * its own. The call follows that stream, which in turn follows the call unless the caller chose. */
 static kb_error *order_streams(const run *r, bool before)
@@ -80,7 +100,7 @@ static kb_error *run_staged(run *r)
     kb_error *err = kb_stage_upload(&r->stage, &r->scope);
     /* A launcher's own streams do not wait for the copies. */
     if (!err && !r->shape && r->stage.blocks[0].memory) err = r->backend->wait(&r->scope, false);
-    if (!err) err = r->shape ? invoke(r) : kb_stage_guard(&r->stage, invoke, r);
+    if (!err) err = invoke_with_care(r);
     /* Even after a failure, nothing may still use the copies. A launcher may have streams of its
      * own. Waiting first also keeps a faulted kernel's output from the caller's arrays. */
     err = kb_error_first(err, r->backend->wait(&r->scope, !r->shape));
@@ -150,7 +170,7 @@ static kb_error *run_in_scope(run *r)
         memcpy(*slot, (void *)&r->scope.stream, sizeof r->scope.stream);
     KB_TRY(order_streams(r, true));
     if (r->stage.regions.count) return run_staged(r);
-    KB_TRY(invoke(r));
+    KB_TRY(invoke_with_care(r));
     KB_TRY(order_streams(r, false));
     if (r->scope.capturing || r->runnable->entry.is_pure_host) return NULL;
     if (needs_keeping(r) && r->backend->mark) {

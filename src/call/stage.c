@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "backend/host.h"
 #include "base/pool.h"
 #include "call/pack.h"
 
@@ -141,32 +140,9 @@ kb_error *kb_stage_upload(kb_stage *stage, const kb_scope *scope)
     return NULL;
 }
 
-static _Thread_local struct guard {
-    const kb_block *block;
-    bool touched;
-} guard;
-
-static void on_fault(kb_os_signal signal, const void *address, const void *code)
+kb_error *kb_stage_misuse(const kb_stage *stage)
 {
-    (void)signal, (void)code;
-    const kb_block *block = guard.block;
-    if (!block || (uintptr_t)address - (uintptr_t)block->memory >= block->size) return;
-    guard.touched = true;
-    kb_host_abandon(NULL);
-}
-
-kb_error *kb_stage_guard(const kb_stage *stage, kb_error *(*body)(void *context), void *context)
-{
-    if (!stage->blocks[0].memory) return body(context);
-    struct guard outer = guard;
-    guard = (struct guard){&stage->blocks[0]};
-    kb_os_watch(KB_OS_BAD_ADDRESS, on_fault);
-    kb_error *err = body(context);
-    kb_os_unwatch(KB_OS_BAD_ADDRESS);
-    bool touched = guard.touched, is_op = false;
-    guard = outer;
-    if (!touched) return err;
-    kb_error_free(err);
+    bool is_op = false;
     KB_EACH (region, stage->regions) is_op |= ((*region)->flags & KB_VALUE_FOR_DEVICE) != 0;
     return kb_errorf(KB_ERR_VALUE, "it uses an array on the host, but got a device pointer%s",
                      is_op ? "; name that array in the op's host="

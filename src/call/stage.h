@@ -24,9 +24,7 @@ typedef struct kb_stage {
 kb_error *kb_stage_plan(kb_frame *frame, const kb_backend *backend, bool for_kernel, kb_stage *out);
 /* Copies in, and points the arguments at the copies. */
 kb_error *kb_stage_upload(kb_stage *stage, const kb_scope *scope);
-/* Calls `body`, which runs a host function. If that reads device copies on the host, it is stopped
- * with an error. */
-kb_error *kb_stage_guard(const kb_stage *stage, kb_error *(*body)(void *context), void *context);
+KB_COLD kb_error *kb_stage_misuse(const kb_stage *stage); /* Of a device's copy, by host code. */
 /* Copies back what is writable. The function's work must be on the scope's stream, or done. */
 kb_error *kb_stage_download(kb_stage *stage);
 /* In `count` values of `type`, turns each pointer into a copy back into the caller's address. */

@@ -12,23 +12,22 @@ extern "C" {
 /* In .data, not .bss: the loader writes it in the file's bytes. */
 __attribute__((used, section(".data"))) const kb_guest_host *kb_guest_table = nullptr;
 
-[[noreturn]] void __real_exit(int status);
-[[noreturn]] void __real__exit(int status);
 [[noreturn]] void __real_abort();
 [[noreturn]] void __real___assert_fail(const char *, const char *, unsigned, const char *);
 
 /* These cannot throw: they are declared noexcept, and their callers have no way to unwind. */
-void __wrap_exit(int status)
-{
-    kb_guest_table->escape(KB_GUEST_EXIT, status, "");
-    __real_exit(status);
-}
+#define KB_WRAP_EXIT(name)                                 \
+    [[noreturn]] void __real_##name(int status);           \
+    void __wrap_##name(int status)                         \
+    {                                                      \
+        kb_guest_table->escape(KB_GUEST_EXIT, status, ""); \
+        __real_##name(status);                             \
+    }
 
-void __wrap__exit(int status)
-{
-    kb_guest_table->escape(KB_GUEST_EXIT, status, "");
-    __real__exit(status);
-}
+KB_WRAP_EXIT(exit)
+KB_WRAP_EXIT(_exit)
+KB_WRAP_EXIT(_Exit)
+KB_WRAP_EXIT(quick_exit)
 
 void __wrap_abort()
 {

@@ -44,6 +44,8 @@ typedef void kb_guest_row_function(const void *closure, kb_guest_row *row);
 /* Unpacks `args` (one pointer per parameter) and calls `function` with its real signature. */
 typedef void kb_guest_thunk(void *function, void **args, void *result);
 
+#define KB_GUEST_ENDINGS "exit _exit _Exit quick_exit abort __assert_fail" /* See common.h. */
+
 typedef enum kb_guest_ending {
     KB_GUEST_EXIT,        /* exit(status) */
     KB_GUEST_ABORT,       /* abort or a trap; `text` says which */

@@ -68,25 +68,28 @@ typedef struct choice {
     kb_text refusals;
 } choice;
 
-static void weigh(attempt *a, kb_overload *overload, unsigned penalty, choice *c)
+static kb_error *weigh(attempt *a, kb_overload *overload, unsigned penalty, choice *c)
 {
     kb_error *err = pack_for(a, overload);
     if (err) {
+        /* It might have been the best. */
+        if (kb_build_was_stopped(err) || kb_error_code(err) == KB_ERR_MEMORY) return err;
         c->overflowed |= kb_error_code(err) == KB_ERR_OVERFLOW;
         list_candidate(&c->refusals, overload->signature, kb_error_message(err));
         kb_error_free(err);
-        return;
+        return NULL;
     }
     unsigned cost = 2 * a->frame.cost + penalty;
-    if (c->best.count && cost > c->cost) return;
+    if (c->best.count && cost > c->cost) return NULL;
     if (cost < c->cost) c->best.count = 0;
     /* Templates that differ only in an enable_if lead to one instance. */
     KB_EACH (known, c->best)
         if (penalty && kb_equal((*known)->signature->symbol, a->overload->signature->symbol))
-            return;
+            return NULL;
     KB_APPEND(&a->arena, c->best, a->overload);
     c->cost = cost;
     c->made_float = a->frame.made_float;
+    return NULL;
 }
 
 /* As in C++, the closest fit wins, and a plain function beats a template that fits as well. */
@@ -97,7 +100,7 @@ static kb_error *pack_for_best(attempt *a)
     for (unsigned templates = 0; templates < 2 && !(c.best.count && !c.cost); templates++)
         KB_EACH (overload, a->function->overloads)
             if (((*overload)->signature->template_params.count > 0) == templates)
-                weigh(a, *overload, templates, &c);
+                KB_TRY(weigh(a, *overload, templates, &c));
     /* An integer that is too large for its overload must not slip into a float's. */
     if (!c.best.count || (c.overflowed && c.made_float))
         return kb_errorf(c.overflowed ? KB_ERR_OVERFLOW : KB_ERR_TYPE,
@@ -154,10 +157,11 @@ static kb_error *run(void *context)
         a->frame.ordinal < 0 ? module->device : (kb_device){&kb_backend_cuda, a->frame.ordinal};
     const kb_binding *binding;
     KB_TRY(kb_overload_binding(module, a->overload, device, &binding));
-    if (!a->numbers_decided)
-        atomic_store_explicit(&a->function->plan, binding->plan, memory_order_release);
     KB_TRY(kb_module_keep_for(module, a->call->on));
-    return kb_frame_run(&a->frame, &binding->runnable, a->call->launch, &a->result);
+    KB_TRY(kb_frame_run(&a->frame, &binding->runnable, a->call->launch, &a->result));
+    if (!a->numbers_decided && kb_runnable_is_trusted(&binding->runnable))
+        atomic_store_explicit(&a->function->plan, binding->plan, memory_order_release);
+    return NULL;
 }
 
 __attribute__((noinline)) static kb_error *

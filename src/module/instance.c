@@ -179,6 +179,7 @@ static kb_error *instantiate(void *context)
     const char **twins = twins_of(arena, arguments, count);
     bool twins_first = twins && prefers_twins(n);
     kb_error *err = build_instance(n, twins_first ? twins : arguments);
+    if (err && kb_build_was_stopped(err)) return err;
     kb_error *again = err && twins ? build_instance(n, twins_first ? arguments : twins) : NULL;
     if (err && (again || !twins)) return kb_error_first(err, again);
     kb_error_free(err);

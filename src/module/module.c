@@ -21,10 +21,7 @@ typedef struct sources {
 
 kb_error *kb_module_locked(kb_module *module, kb_error *(*body)(void *context), void *context)
 {
-    kb_os_lock(&module->mutex);
-    kb_error *err = kb_arena_run(&module->arena, body, context);
-    kb_os_unlock(&module->mutex);
-    return err;
+    return kb_run_locked(&module->lock, &module->arena, body, context);
 }
 
 kb_overload *kb_overload_new(kb_module *module, const kb_signature *signature)

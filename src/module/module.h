@@ -1,6 +1,6 @@
 /* The public objects. Only this folder asks for builds.
  *
- * A module's arena, and every list that grows after loading, is guarded by its mutex. Calls read
+ * A module's arena, and every list that grows after loading, is guarded by its lock. Calls read
  * the lists that are marked _Atomic without it: their items are complete before they are linked,
  * and are never removed. */
 #ifndef KB_MODULE_MODULE_H
@@ -8,7 +8,7 @@
 
 #include <stdatomic.h>
 
-#include "base/os.h"
+#include "base/locked.h"
 #include "build/build.h"
 #include "call/direct.h"
 
@@ -101,7 +101,7 @@ typedef struct kb_borrowed { /* A library that was built elsewhere, as its modul
 
 struct kb_module {
     atomic_uint refs;
-    kb_os_mutex mutex;
+    kb_lock lock;
     kb_arena arena;
     const kb_origin *origin;
     const char *title;  /* For messages: its first file. */
@@ -154,7 +154,7 @@ void kb_borrowed_close(kb_borrowed *borrowed);
 kb_error *kb_ship(kb_arena *arena, const kb_program *program, const kb_bundle_options *contents,
                   const char *const *archs, const kb_requests *requests, kb_bytes *out);
 
-/* match.c: functions that are already built, by spelling alone. The last two need the mutex. */
+/* match.c: functions that are already built, by spelling alone. The last two need the lock. */
 /* The template arguments in a name, as C++; none if it has no brackets. */
 kb_strings kb_template_arguments(kb_arena *arena, const char *name);
 /* The template that an instance was made from; or NULL. */
@@ -178,10 +178,10 @@ kb_probe kb_default_probe(kb_arena *arena, const kb_interface *interface,
 
 KB_COLD __attribute__((returns_nonnull)) kb_error *kb_checks_need_cpu(kb_device device);
 
-/* Runs `body` with the mutex held and the module's arena ready. It is not reentrant. */
+/* Runs `body` with the lock held and the module's arena ready. It is not reentrant. */
 kb_error *kb_module_locked(kb_module *module, kb_error *(*body)(void *context), void *context);
 
-/* These need the mutex. */
+/* These need the lock. */
 kb_error *kb_module_unit(kb_module *module, kb_device device, const kb_probe *probe, kb_unit **out);
 kb_overload *kb_overload_new(kb_module *module, const kb_signature *signature);
 /* Builds the probe for the module's own device. */
@@ -194,7 +194,7 @@ const kb_global *kb_unit_global(const kb_unit *unit, const kb_global *like);
 /* Copies a whole variable in or out, after all work on the unit's device. */
 kb_error *kb_unit_transfer(const kb_unit *unit, const kb_global *global, void *bytes, bool write);
 
-/* These take the mutex when they need it. `frame` is bound to the overload's signature. */
+/* These take the lock when they need it. `frame` is bound to the overload's signature. */
 kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt,
                                const kb_frame *frame, kb_overload **out, bool *out_numbers_decided);
 /* `arguments` has C++ for each template parameter, or NULL for its default. */

@@ -100,11 +100,7 @@ static kb_error *save_compiled(void *context)
     s->stored->origin = &kb_origin_bundle;
     s->stored->device_option = "auto";
     s->stored->shipment.folder = "";
-    /* A full scratch must not leave the lock held. */
-    kb_os_lock(&s->module->mutex);
-    kb_error *err = kb_arena_run(&s->scratch, copy_requests, s);
-    kb_os_unlock(&s->module->mutex);
-    if (err) return err;
+    KB_TRY(kb_run_locked(&s->module->lock, &s->scratch, copy_requests, s));
     KB_TRY(kb_ship(&s->scratch, &s->module->program, s->contents, own, &s->requests,
                    &s->stored->shipment.bytes));
     return save(s);

@@ -74,7 +74,7 @@ typedef struct kb_choice {
 
 struct kb_op {
     atomic_uint refs;
-    kb_os_mutex mutex; /* Guards the arena, after creation. */
+    kb_lock lock; /* Guards the arena, after creation. */
     kb_arena arena;
     kb_function *function;
     kb_bytes saved;

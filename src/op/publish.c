@@ -17,7 +17,7 @@ const char *kb_op_make_name(kb_op *op)
 const char *kb_op_name(const kb_op *op) { return op->name; }
 
 static struct {
-    kb_os_mutex mutex;
+    kb_lock lock;
     kb_arena arena;
     kb_map ops;
 } published;
@@ -65,22 +65,27 @@ static kb_error *publish(void *context)
 kb_error *kb_op_publish(kb_op *op, const char **out_name)
 {
     publication p = {op};
-    kb_os_lock(&published.mutex);
-    kb_error *err = kb_arena_run(&published.arena, publish, &p);
-    kb_os_unlock(&published.mutex);
+    kb_error *err = kb_run_locked(&published.lock, &published.arena, publish, &p);
     *out_name = err ? NULL : p.name;
     return err;
+}
+
+static kb_error *look_up(void *context)
+{
+    publication *p = context;
+    const publication *known = kb_map_get(&published.ops, p->name);
+    p->op = known ? known->op : NULL;
+    return NULL;
 }
 
 kb_error *kb_op_published(const char *name, size_t size, kb_op **out_op)
 {
     char key[256] = "";
     if (size < sizeof key) memcpy(key, name, size);
-    kb_os_lock(&published.mutex);
-    const publication *known = kb_map_get(&published.ops, key);
-    kb_os_unlock(&published.mutex);
-    *out_op = known ? known->op : NULL;
-    if (known) return NULL;
+    publication p = {NULL, key};
+    kb_error *err = kb_run_locked(&published.lock, &published.arena, look_up, &p);
+    *out_op = p.op;
+    if (err || p.op) return err;
     return kb_errorf(KB_ERR_NAME,
                      "this process has no op %s; make it from the same source and contract, and "
                      "call it once",

@@ -139,6 +139,7 @@ static kb_error *try_all(tuning *t)
             t->winner = i;
             least = took;
         }
+        if (err && kb_build_was_stopped(err)) return err;
         const char *rejection = err ? kb_copy_string(arena, kb_error_message(err)) : NULL;
         kb_error_free(err);
         if (!first_rejection) first_rejection = rejection;
@@ -176,10 +177,7 @@ static kb_error *tune(void *context)
         KB_TRY(try_all(t));
         remember(t);
     }
-    kb_os_lock(&op->mutex);
-    kb_error *err = kb_arena_run(&op->arena, adopt, t);
-    kb_os_unlock(&op->mutex);
-    return err;
+    return kb_run_locked(&op->lock, &op->arena, adopt, t);
 }
 
 kb_error *kb_op_tune(kb_op *op, const kb_op_call *example, const kb_tune_options *options,

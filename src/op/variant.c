@@ -167,10 +167,7 @@ KB_COLD static kb_error *add_variant(kb_op *op, kb_form *form, const int64_t *ke
     kb_error *err = kb_arena_run(&r.scratch, build, &r);
     kb_arena_free(&r.scratch);
     if (err) return err;
-    kb_os_lock(&op->mutex);
-    err = kb_arena_run(&op->arena, keep, &r);
-    kb_os_unlock(&op->mutex);
-    return err;
+    return kb_run_locked(&op->lock, &op->arena, keep, &r);
 }
 
 kb_error *kb_form_variant(kb_op *op, kb_form *form, const int64_t *key, const kb_variant **out)

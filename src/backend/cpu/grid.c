@@ -1,5 +1,6 @@
 #include "backend/cpu/grid.h"
 
+#include <fenv.h>
 #include <stdlib.h>
 
 #include "backend/backend.h"
@@ -257,4 +258,12 @@ static kb_error *run_with_tails(const kb_grid_launch *launch, int depth)
     return err;
 }
 
-kb_error *kb_grid_run(const kb_grid_launch *launch) { return run_with_tails(launch, 0); }
+kb_error *kb_grid_run(const kb_grid_launch *launch)
+{
+    fenv_t callers; /* As on a GPU, the host's rounding and flushing do not reach a kernel. */
+    fegetenv(&callers);
+    fesetenv(FE_DFL_ENV);
+    kb_error *err = run_with_tails(launch, 0);
+    fesetenv(&callers);
+    return err;
+}

@@ -193,7 +193,7 @@ kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_ima
     lock();
     if (!err && !binary->attached &&
         !kb_ranges_add(&images.ranges,
-                       (kb_range){(uintptr_t)library->base, kb_host_code_size(library), image}))
+                       (kb_range){(uintptr_t)library->base, library->code_size, image}))
         err = kb_error_no_memory();
     unlock();
     if (err) kb_cpu_destroy(image);
@@ -203,6 +203,16 @@ kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_ima
 
 kb_error *kb_cpu_prepare(kb_entry *entry)
 {
+    enum { MOST_PARAMETER_BYTES = 32764 };
+    size_t size = 0;
+    KB_EACH (param, entry->signature->params)
+        size = kb_round_up(size, param->type->alignment ? param->type->alignment : 1) +
+               param->type->size;
+    if ((entry->signature->flags & KB_SIGNATURE_KERNEL) && size > MOST_PARAMETER_BYTES)
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "cannot be launched: its parameters take %zu bytes, over the limit of %d; "
+                         "pass the large ones by pointer",
+                         size, MOST_PARAMETER_BYTES);
     entry->max_threads = limits.max_threads;
     entry->max_shared = limits.max_shared;
     entry->is_checked = entry->image->library.binary->watching == KB_WATCH_ALL;

@@ -26,9 +26,9 @@ static bool is_interrupted(const kb_worker *w)
     return before && before <= atomic_load(&enforced);
 }
 
-static void on_signal(kb_os_signal signal, const void *address, const void *code)
+static void on_signal(const kb_os_event *event)
 {
-    if (signal == KB_OS_INTERRUPT) {
+    if (event->signal == KB_OS_INTERRUPT) {
         atomic_fetch_add(&interrupts, 1);
         kb_os_ring(&stopper.bell);
         return;
@@ -36,12 +36,13 @@ static void on_signal(kb_os_signal signal, const void *address, const void *code
     kb_worker *w = kb_running_worker();
     if (!w || !atomic_load(&w->fault.interrupts)) return;
     const kb_host_library *library = w->grid->launch->library;
-    if (signal == KB_OS_NUDGE && !(is_interrupted(w) && library && kb_host_holds(library, code)))
+    if (event->signal == KB_OS_NUDGE &&
+        !(is_interrupted(w) && library && kb_host_holds(library, event->code)))
         return;
     w->fault.happened = true;
-    w->fault.signal = signal;
-    w->fault.address = address;
-    w->fault.code = code;
+    w->fault.signal = event->signal;
+    w->fault.address = event->address;
+    w->fault.code = event->code;
     kb_block_fail(NULL);
 }
 
@@ -99,11 +100,9 @@ void kb_signals_end(void)
     for (kb_os_signal signal = 0; signal < KB_OS_NUDGE; signal++) kb_os_unwatch(signal);
 }
 
-static char *signal_stack(const kb_worker *w) { return w->stacks + KB_STACKS_SIZE - KB_STACK_SIZE; }
-
 void kb_signals_enrol(kb_worker *w)
 {
-    kb_os_lend_signal_stack(signal_stack(w), KB_STACK_SIZE / 2);
+    kb_os_provide_signal_stack();
     w->fault.thread = kb_os_own_thread();
     kb_os_lock(&stopper.mutex);
     w->fault.next = stopper.workers;
@@ -114,7 +113,6 @@ void kb_signals_enrol(kb_worker *w)
 void kb_signals_dismiss(kb_worker *w)
 {
     if (!w->fault.thread) return;
-    kb_os_lend_signal_stack(signal_stack(w), 0);
     kb_os_lock(&stopper.mutex);
     kb_worker **link = &stopper.workers;
     while (*link != w) link = &(*link)->fault.next;
@@ -137,7 +135,8 @@ kb_error *kb_signals_fault(kb_worker *w)
     kb_code code = w->grid->checker ? KB_ERR_CHECK : KB_ERR_DEVICE;
     kb_name who = kb_running_thread_name(w);
     kb_site_name where = kb_site_at(w, (const char *)fault->code + 1);
-    const char *hint = w->grid->checker ? "" : "; load with check=True to find the line";
+    const char *hint =
+        w->grid->checker || *where.text ? "" : "; load with check=True to find the line";
     if (fault->signal == KB_OS_BAD_DIVISION)
         return kb_errorf(code, "integer division by zero%s in %s%s", where.text, who.text, hint);
     if (fault->signal == KB_OS_BAD_INSTRUCTION && w->grid->checker) /* As clang reports one. */

@@ -14,8 +14,9 @@ static bool may_use_gpu(const kb_import *import)
     if (import->flags & KB_IMPORT_STATE) return false;
     /* Whatever a library other than the standard ones does is hidden. */
     if (import->flags & KB_IMPORT_DYNAMIC) return !kb_os_is_standard_symbol(import->name);
-    return !kb_name_in(import->name, "exit _exit abort atexit __assert_fail __dso_handle "
-                                     "_GLOBAL_OFFSET_TABLE_ __mul* __div* __udiv* __popcount*");
+    return !kb_name_in(import->name,
+                       KB_GUEST_ENDINGS " atexit __dso_handle "
+                                        "_GLOBAL_OFFSET_TABLE_ __mul* __div* __udiv* __popcount*");
 }
 
 static bool blocks_redirection(const kb_import *import)

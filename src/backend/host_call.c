@@ -1,0 +1,239 @@
+/* Calls into a host library, and every way in which one can end early. */
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "backend/host.h"
+
+typedef struct guarded_call {
+    kb_host_call call; /* For a static constructor, it has no scope and no entry. */
+    const kb_host_library *library;
+    bool has_faulted;
+    kb_os_event fault;
+    jmp_buf exit;
+} guarded_call;
+
+static _Thread_local guarded_call *current;
+static _Thread_local kb_host_watch *watching;
+
+typedef struct callee {
+    kb_guest_thunk *thunk;
+    void *function, **args, *result;
+    const kb_guest_shape *shape;
+} callee;
+
+/* Apart from its caller, so that longjmp cannot lose what the call changed in `guarded`. */
+__attribute__((noinline)) static void jump_in(guarded_call *guarded, const callee *c)
+{
+    if (!setjmp(guarded->exit))
+        guarded->library->exports->invoke(c->thunk, c->function, c->args, c->result, c->shape);
+}
+
+/* An earlier failure is likely the cause. Takes both. */
+static kb_error *following(kb_error *earlier, kb_error *err)
+{
+    if (!earlier || !err) return kb_error_first(earlier, err);
+    err = kb_error_prefix(err, "%s; then ", kb_error_message(earlier));
+    kb_error_free(earlier);
+    return err;
+}
+
+static bool overflows_stack(const kb_os_event *fault)
+{
+    enum { NEAR = 64 << 10 }; /* The compiler touches each page of a large frame. */
+    return fault->signal == KB_OS_BAD_ADDRESS &&
+           (uintptr_t)fault->address - (uintptr_t)fault->stack + NEAR < (uintptr_t)2 * NEAR;
+}
+
+KB_COLD static kb_error *fault_error(const kb_os_event *fault)
+{
+    if (overflows_stack(fault))
+        return kb_errorf(KB_ERR_DEVICE, "its host code overflowed the stack, by recursion or with "
+                                        "large local arrays");
+    if (fault->signal == KB_OS_BAD_ADDRESS)
+        return kb_errorf(KB_ERR_DEVICE,
+                         "its host code used the bad address %#zx, as through None "
+                         "or past an array's end",
+                         (size_t)fault->address);
+    return kb_errorf(KB_ERR_DEVICE, "its host code %s",
+                     fault->signal == KB_OS_BAD_DIVISION
+                         ? "divided an integer by zero"
+                         : "trapped, as at the end of a function that lacks its return");
+}
+
+static kb_error *run_guarded(const kb_host_library *library, kb_host_call call, const callee *c)
+{
+    guarded_call guarded, *outer = current;
+    guarded.call = call;
+    guarded.library = library;
+    guarded.has_faulted = false;
+    current = &guarded;
+    jump_in(&guarded, c);
+    current = outer;
+    kb_os_flush_output();
+    return guarded.has_faulted ? following(guarded.call.error, fault_error(&guarded.fault))
+                               : guarded.call.error;
+}
+
+kb_error *kb_host_invoke(const kb_host_library *library, const kb_scope *scope,
+                         const kb_entry *entry, void **args, void *result,
+                         const kb_guest_shape *shape)
+{
+    return run_guarded(library, (kb_host_call){scope, entry},
+                       &(callee){entry->thunk, entry->function, args, result, shape});
+}
+
+typedef struct construction {
+    const kb_host_library *library;
+    kb_os_constructors constructors;
+} construction;
+
+static void run_constructors(void *context, void **args, void *result)
+{
+    (void)args, (void)result;
+    const kb_os_constructors *all = context;
+    for (size_t i = 0; i < all->count; i++) kb_os_construct(all->functions[i]);
+}
+
+static kb_error *construct(void *context)
+{
+    construction *c = context;
+    return run_guarded(c->library, (kb_host_call){0},
+                       &(callee){run_constructors, &c->constructors});
+}
+
+kb_error *kb_host_construct(const kb_host_library *library, kb_os_constructors constructors)
+{
+    kb_error *err =
+        kb_host_watching(&(kb_host_watch){0}, construct, &(construction){library, constructors});
+    return err ? kb_error_prefix(err, "a static constructor of the source failed: ") : NULL;
+}
+
+kb_host_call *kb_host_current(void)
+{
+    return current && current->call.entry ? &current->call : NULL;
+}
+
+void kb_host_report(kb_error *err)
+{
+    if (current)
+        current->call.error = kb_error_first(current->call.error, err);
+    else
+        kb_error_free(err);
+}
+
+void kb_host_report_launch(const char *kernel, kb_error *why)
+{
+    kb_host_report(
+        kb_errorf(KB_ERR_DEVICE, "its launch of %s failed: %s", kernel, kb_error_message(why)));
+    kb_error_free(why);
+}
+
+void kb_host_abandon(kb_error *err)
+{
+    kb_host_report(err);
+    if (current) longjmp(current->exit, 1);
+}
+
+kb_error *kb_host_ending_error(kb_guest_ending ending, int status, const char *text)
+{
+    if (ending == KB_GUEST_EXIT) return kb_errorf(KB_ERR_DEVICE, "it called exit(%d)", status);
+    if (ending == KB_GUEST_UNSUPPORTED)
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "the CPU back end cannot run this: %s; run it on a GPU", text);
+    return kb_errorf(KB_ERR_DEVICE, "%s", text);
+}
+
+void kb_host_escape(kb_guest_ending ending, int status, const char *text)
+{
+    /* exit(0) is success, unless the function still owes a value. */
+    const kb_signature *signature = kb_host_current() ? current->call.entry->signature : NULL;
+    bool may_end = signature && (!signature->result->size || kb_equal(signature->name, "main") ||
+                                 (signature->result->flags & KB_TYPE_STATUS));
+    if (!current) return;
+    if (ending != KB_GUEST_EXIT || status || !may_end)
+        current->call.error =
+            following(current->call.error, kb_host_ending_error(ending, status, text));
+    kb_host_abandon(NULL);
+}
+
+void kb_host_caught(const char *what)
+{
+    kb_host_report(kb_errorf(KB_ERR_DEVICE, "it threw a C++ exception: %s", what));
+}
+
+/* ---- std::terminate(), as when a destructor throws. Thrust's do once a kernel has faulted. */
+
+typedef struct exceptions { /* A thread's, as the C++ ABI lays them out. */
+    void *caught;
+    unsigned uncaught;
+} exceptions;
+
+static struct {
+    exceptions *(*exceptions)(void);
+    kb_guest_thunk *rethrow;
+    _Atomic(kb_os_function) before;
+} cxx;
+
+static void on_terminate(void)
+{
+    if (current) {
+        const kb_host_library *library = current->library;
+        exceptions *own = cxx.exceptions();
+        if (own->caught)
+            library->exports->invoke(cxx.rethrow, NULL, NULL, NULL, NULL); /* Reads it. */
+        *own = (exceptions){0}; /* Their frames are about to be abandoned. */
+        library->table->escape(KB_GUEST_ABORT, 0, "std::terminate() was called");
+    }
+    kb_os_function before = atomic_load(&cxx.before);
+    if (before) before();
+    abort();
+}
+
+void kb_host_guard_termination(kb_os_library *code)
+{
+    static atomic_bool is_guarded;
+    if (atomic_load(&is_guarded)) return;
+    kb_os_function set = kb_os_library_symbol(code, "_ZSt13set_terminatePFvvE"),
+                   own = kb_os_library_symbol(code, "__cxa_get_globals"),
+                   rethrow = kb_os_library_symbol(code, "__cxa_rethrow");
+    if (!set || !own || !rethrow || atomic_exchange(&is_guarded, true)) return;
+    kb_os_library_keep_holder((void *)set);
+    cxx.exceptions = (exceptions * (*)(void)) own;
+    cxx.rethrow = (kb_guest_thunk *)rethrow;
+    atomic_store(&cxx.before, ((kb_os_function (*)(kb_os_function))set)(on_terminate));
+}
+
+/* ---- Faults. */
+
+/* Other code may hold a lock, as malloc does, and leaving that would turn a crash into a hang. But
+ * a function with no frame, such as memcpy, holds none. */
+static void on_fault(const kb_os_event *event)
+{
+    if (!current || !watching) return;
+    const kb_host_library *library = current->library;
+    if (library->table->in_kernel && library->table->in_kernel()) return;
+    const kb_block *block = &watching->device_memory;
+    bool is_address = event->signal == KB_OS_BAD_ADDRESS,
+         is_devices = is_address && block->memory &&
+                      (uintptr_t)event->address - (uintptr_t)block->memory < block->size;
+    if (!is_devices && !kb_host_holds(library, event->code) &&
+        (overflows_stack(event) || !kb_host_holds(library, *event->caller)))
+        return;
+    watching->used_device_memory = is_devices;
+    watching->used_bad_address = is_address && !overflows_stack(event);
+    current->has_faulted = true;
+    current->fault = *event;
+    longjmp(current->exit, 1);
+}
+
+kb_error *kb_host_watching(kb_host_watch *watch, kb_error *(*body)(void *context), void *context)
+{
+    kb_host_watch *outer = watching;
+    watching = watch;
+    kb_os_provide_signal_stack();
+    for (kb_os_signal signal = 0; signal < KB_OS_INTERRUPT; signal++) kb_os_watch(signal, on_fault);
+    kb_error *err = body(context);
+    for (kb_os_signal signal = 0; signal < KB_OS_INTERRUPT; signal++) kb_os_unwatch(signal);
+    watching = outer;
+    return err;
+}

@@ -1,0 +1,21 @@
+/* Work on an arena that threads share. It may take long, as when it runs a compiler, so a fork does
+ * not wait for it. */
+#ifndef KB_BASE_LOCKED_H
+#define KB_BASE_LOCKED_H
+
+#include <stdatomic.h>
+
+#include "base/os.h"
+
+typedef struct kb_lock { /* Zero is ready. */
+    kb_os_mutex mutex;
+    _Atomic uint64_t
+        users; /* How many hold it or wait; above that, how many forks preceded them. */
+} kb_lock;
+
+/* As kb_arena_run, with the lock held. It is not reentrant. In a process that was forked while
+ * another thread held the lock, what it guards may be half changed, and this fails. */
+kb_error *kb_run_locked(kb_lock *lock, kb_arena *arena, kb_error *(*body)(void *context),
+                        void *context);
+
+#endif

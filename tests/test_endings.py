@@ -1,0 +1,102 @@
+"""Host code that would end the process raises instead."""
+
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from conftest import SOURCES, load_once
+
+import kernbind as kb
+
+
+@pytest.fixture
+def m(load):
+    return load("endings.cu")
+
+
+def one():
+    return np.ones(1, np.int32)
+
+
+ENDINGS = {
+    "exits_at_once": ([], r"it called exit\(3\)"),
+    "exits_quickly": ([], r"it called exit\(4\)"),
+    "terminates": ([], r"std::terminate\(\) was called"),
+    "throws_while_unwinding": ([], r"it threw a C\+\+ exception: second; then std::terminate"),
+    "divides": ([0], "its host code divided an integer by zero"),
+    "traps": ([], "its host code trapped"),
+    "has_a_large_array": ([0], "its host code overflowed the stack"),
+    "recurses": ([0], "its host code overflowed the stack"),
+    "reads": ([one(), None], "its host code used the bad address 0,"),
+    "copies": ([one(), kb.pointer(64), 1024], "its host code used the bad address"),
+}
+
+
+@pytest.mark.parametrize("name", ENDINGS)
+def test_it_raises_on_any_thread_and_the_next_call_works(m, name):
+    def fail_and_go_on():
+        args, message = ENDINGS[name]
+        for _ in range(2):
+            with pytest.raises(kb.DeviceError, match=rf"{name}\(\): {message}"):
+                m[name](*args)
+        x = one()
+        m.reads(x, x)
+        return x[0], m.exceptions_under_way()
+
+    with ThreadPoolExecutor(1) as other:
+        assert fail_and_go_on() == other.submit(fail_and_go_on).result() == (2, 0)
+
+
+@pytest.mark.gpu
+def test_a_launcher_reads_a_gpus_array_on_the_host(require):
+    torch, m = require("torch"), load_once("endings.cu", "cuda")
+    x = torch.zeros(1024, dtype=torch.int32, device="cuda")
+    m.reads(one(), one())  # That proves nothing about a GPU's arrays.
+    op = m.reads.op("from[n] -> x[n]", zeros=["x"])
+    for call in [lambda: m.reads(x, x), lambda: m.copies(x, x, 1024), lambda: op(x)] * 2:
+        with pytest.raises(kb.DeviceError, match="'x' is on the GPU, where host code cannot read"):
+            call()
+    for _ in range(3):
+        m.reads_if(x, x, 0)
+    with pytest.raises(kb.DeviceError, match="bad address 0,"):
+        m.reads_if(x, None, 1)
+    assert x[0] == 4 + 3 + 1
+
+
+def test_a_static_constructor_fails_the_load(device, monkeypatch):
+    source = """
+        #include <stdlib.h>
+        __global__ void nothing() {}
+        static int construct() {
+            char way = *getenv("WAY");
+            if (way == 'e') exit(0);
+            if (way == 't') throw "thrown";
+            if (way == 'n') *(volatile int *)8 = 1;
+            nothing<<<1, 1>>>();
+            return 7;
+        }
+        static int made = construct();
+        int value() { return made; }
+    """
+    for way, message in {"e": r"exit\(0\)", "t": "thrown", "n": "bad address 0x8"}.items():
+        monkeypatch.setenv("WAY", way)
+        with pytest.raises(kb.DeviceError, match=f"a static constructor .* failed: .*{message}"):
+            kb.load_source(source, device=device)
+    monkeypatch.setenv("WAY", "well")
+    assert kb.load_source(source, device=device).value() == 7
+
+
+@pytest.mark.parametrize(
+    ("ending", "number"),
+    [("ctypes.string_at(8)", signal.SIGSEGV), ("runtime._ZSt9terminatev()", signal.SIGABRT)],
+)
+def test_outside_a_call_the_process_still_ends(ending, number):
+    script = (
+        f"import ctypes, kernbind as kb; m = kb.load({str(SOURCES / 'endings.cu')!r}, device='cpu')"
+        f"; m.divides(1); runtime = ctypes.CDLL('libstdc++.so.6'); {ending}"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
+    assert done.returncode == -number

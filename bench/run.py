@@ -1,6 +1,6 @@
 """Measures kernbind beside its peers, in one run. docs/performance.md gives the method.
 
-With arguments, it runs only the parts that they name.
+With arguments, it runs only the parts that they name. The part `scale` runs only then.
 """
 
 import importlib
@@ -15,6 +15,7 @@ from common import Row
 import kernbind as kb
 
 PARTS = ["calls", "ops", "runtime", "kernels", "loads", "cpu"]
+NEED_NO_GPU = {"cpu", "scale"}
 
 
 def show(rows: list[Row]) -> None:
@@ -35,10 +36,10 @@ def gpu_architecture() -> str:
 def main() -> None:
     show(loads.measure_import())
     names, has_gpu = sys.argv[1:] or PARTS, len(kb.devices()) > 1
-    if not has_gpu and names != ["cpu"]:
+    if not has_gpu and not NEED_NO_GPU.issuperset(names):
         print("only the CPU's part runs: the rest need a GPU, with PyTorch, JAX, CuPy and Triton")
         names = ["cpu"]
-    arch = "" if names == ["cpu"] else gpu_architecture()
+    arch = "" if NEED_NO_GPU.issuperset(names) else gpu_architecture()
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["KERNBIND_CACHE_DIR"] = f"{scratch}/cache"
         for part in [importlib.import_module(name) for name in names]:

@@ -233,8 +233,8 @@ def test_host_and_device_do_not_mix():
 
 
 def test_a_length_that_does_not_fit_its_parameter_is_refused(load):
-    """Before the input is copied, or room for the output is taken."""
-    for shape in (2**31,), (2**20, 2**20):
+    total = load("ops.cu").total.op("x[*n] -> sum[]", threads="1", zeros=["sum"])
+    for shape in (2**31,), (2**16, 2**16):
         x = np.broadcast_to(np.float32(1), shape)
         with pytest.raises(OverflowError, match=rf"'n' \(int\) holds .* got {x.size}"):
-            load("ops.cu").add.op(ADD)(x, x)
+            total(x)

@@ -1,6 +1,6 @@
 /* An extension's source registers its ops as it loads, which needs the framework's library and
- * would clash with the installed extension. Each header in this folder stands in front of the
- * framework's own, and turns that off. */
+ * would clash with the installed extension. The headers that include this one stand in front of
+ * the framework's own, and turn that off. */
 #ifndef KB_UNREGISTERED_H
 #define KB_UNREGISTERED_H
 

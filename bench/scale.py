@@ -1,0 +1,60 @@
+"""How a load grows with its source. It needs nvcc, but no GPU, and takes some minutes."""
+
+import ctypes
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from common import Row
+from cuda import pathfinder
+
+from kernbind._load import build
+
+FEW, MANY = 200, 2000
+KERNEL = """__global__ void k{0}(float *y, const float *x, int n) {{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] = x[i] * {0}.5f;
+}}
+"""
+
+
+def source(count: int, more: str = "") -> bytes:
+    return ("".join(map(KERNEL.format, range(count))) + more).encode()
+
+
+def seconds(action: Callable[[int], object], count: int) -> float:
+    start = time.perf_counter()
+    action(count)
+    return time.perf_counter() - start
+
+
+def row(name: str, few: float, many: float, has_target: bool = True) -> Row:
+    figure = f"{few * 1e3:,.1f} to {many * 1e3:,.1f} ms, {many / few:.1f}x"
+    target = ("<= 10x", many <= 10 * few) if has_target else ()
+    return Row(f"{FEW} to {MANY} kernels: {name}", figure, *target)
+
+
+def plain_nvrtc(count: int) -> None:
+    nvrtc = ctypes.CDLL(pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path)
+    program, options = ctypes.c_void_p(), (ctypes.c_char_p * 2)(b"-arch=sm_90", b"--no-cache")
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source(count), b"k.cu", 0, None, None)
+    if nvrtc.nvrtcCompileProgram(program, len(options), options):
+        raise SystemExit("NVRTC failed")
+    nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
+
+
+def measure(scratch: Path, arch: str) -> list[Row]:
+    ways: dict[str, Callable[[int], object]] = {
+        "NVRTC": lambda count: build(source(count), arch="sm_90"),
+        "nvcc": lambda count: build(source(count, "void host() {}"), arch="sm_90"),
+        "the CPU": lambda count: build(source(count), device="cpu"),
+    }
+    rows = []
+    for name, way in ways.items():
+        way(1)  # The compiler is then in memory.
+        rows.append(row(f"first load, {name}", *(seconds(way, count) for count in (FEW, MANY))))
+        cached = [statistics.median(seconds(way, n) for _ in range(9)) for n in (FEW, MANY)]
+        rows.append(row(f"cached, {name}", *cached))
+    plain_nvrtc(1)
+    return [*rows, row("NVRTC alone", *(seconds(plain_nvrtc, n) for n in (FEW, MANY)), False)]

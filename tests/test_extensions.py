@@ -1,0 +1,33 @@
+"""The launchers of PyTorch extensions run without PyTorch's library."""
+
+import pytest
+from conftest import load_once
+
+import kernbind as kb
+
+
+@pytest.fixture
+def torch(require):
+    return require("torch")
+
+
+def test_checks_raise(torch, load, device):
+    m = load("extension.cu")
+    x, y = torch.ones(2, 2048, dtype=torch.bfloat16, device=device)
+    m.twice(y, x, 2)
+    assert y[:3].tolist() == [2, 2, 1]
+    for n, message in {0: r"extension.cu:\d+: n is 0", 13: "unlucky", 2048: "2048 threads"}.items():
+        with pytest.raises(kb.DeviceError, match=message):
+            m.twice(y, x, n)
+
+
+@pytest.mark.gpu
+def test_the_current_stream_and_device_are_pytorchs(torch):
+    m = load_once("extension.cu", "cuda", WITH_PROPERTIES=1)
+    assert m.processors() == torch.cuda.get_device_properties().multi_processor_count
+    x, graph = torch.ones(4, dtype=torch.bfloat16, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        m.twice(x, x, 4)
+    assert x.tolist() == [1] * 4
+    graph.replay()
+    assert x.tolist() == [2] * 4

@@ -1,5 +1,6 @@
-"""The launchers of PyTorch extensions run without PyTorch's library."""
+"""The launchers of PyTorch's and TensorFlow's extensions run without the framework's library."""
 
+import numpy as np
 import pytest
 from conftest import load_once
 
@@ -31,3 +32,16 @@ def test_the_current_stream_and_device_are_pytorchs(torch):
     assert x.tolist() == [1] * 4
     graph.replay()
     assert x.tolist() == [2] * 4
+
+
+def test_eigens_narrow_floats_are_dtypes(require):
+    require("tensorflow")
+    source = """
+        #include "tensorflow/core/platform/bfloat16.h"
+        __global__ void convert(Eigen::half *y, const Eigen::bfloat16 *x, Eigen::half by) {
+            *y = Eigen::half(float(*x) * float(by));
+        }
+    """
+    x, y = kb.asarray([3], "bfloat16", device="cpu"), np.zeros(1, np.float16)
+    kb.load_source(source, device="cpu").convert[1, 1](y, x, 0.5)
+    assert y[0] == 1.5

@@ -113,6 +113,26 @@ def test_lockstep_code_is_refused(with_volatile, form):
         with_volatile.lockstep_sum[1, 2](kb.ref())
 
 
+@pytest.mark.parametrize("is_scan", [0, 1])
+@pytest.mark.parametrize("first", [0, 3], ids=["atomics", "repeated reads"])
+def test_lockstep_code_is_refused_whatever_came_first(with_volatile, first, is_scan):
+    with pytest.raises(kb.Error, match=LOCKSTEP):
+        with_volatile.lockstep_after[1, 32](kb.ref(), kb.ref(), first, is_scan)
+
+
+@pytest.mark.parametrize("form", range(3))
+def test_lanes_that_take_turns_run(with_volatile, form):
+    total = kb.ref()
+    with_volatile.counts_in_turn[3, 70](total, [0, 0], form)
+    assert total.value == 210
+
+
+def test_a_spin_is_never_taken_for_lockstep(with_volatile):
+    x = np.zeros(300, np.int32)
+    for reads in range(x.size):
+        with_volatile.waits_for_a_lane[1, 2](x, reads)
+
+
 def test_other_uses_of_volatile_run(with_volatile):
     out = list(range(32))
     with_volatile.volatile_but_safe[1, 32](out)

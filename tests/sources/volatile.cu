@@ -30,6 +30,47 @@ __global__ void lockstep_loop(int *out, int form)
     *out = values[0][0];
 }
 
+// What each lane does first orders nothing that comes after it.
+__global__ void lockstep_after(int *out, int *counts, int first, int is_scan)
+{
+    __shared__ volatile int values[64];
+    int t = threadIdx.x, sum = 0;
+    values[t] = 1, values[t + 32] = 0;
+    __syncthreads();
+    if (first == 0) atomicAdd(counts, 1), atomicMax(counts, 1);
+    for (int i = 0; i < first; i++) sum += *(volatile int *)counts;
+    for (int k = 1; k < 32; k *= 2)
+        if (!is_scan || t >= k) values[t] += values[is_scan ? t - k : t + k];
+    atomicAdd(out, sum + values[t]);
+}
+
+// Lanes take turns: by a lock, or by tickets that are served with an atomic or with a store.
+__global__ void counts_in_turn(volatile int *total, int *state, int form)
+{
+    volatile int *serving = state + 1;
+    if (form == 0)
+        while (atomicExch(state, 1)) __nanosleep(10);
+    else
+        for (int ticket = atomicAdd(state, 1); *serving != ticket;) __nanosleep(10);
+    *total += 1;
+    __threadfence();
+    if (form == 0) atomicExch(state, 0);
+    if (form == 1) atomicAdd(state + 1, 1);
+    if (form == 2) *serving += 1;
+}
+
+// The reads before the spin decide where in it the lane first yields.
+__global__ void waits_for_a_lane(const volatile int *x, int reads)
+{
+    __shared__ volatile int flag;
+    if (!threadIdx.x) flag = 0;
+    __syncthreads();
+    if (threadIdx.x) flag = 1;
+    for (int i = 0; i < reads; i++) x[i];
+    while (!flag) {
+    }
+}
+
 template <class T> using Same = T;
 
 __global__ void volatile_but_safe(volatile int *out)

@@ -342,6 +342,7 @@ int kb_block_poll(unsigned thread, unsigned long long seen)
         w->polled_thread = thread;
         return false;
     }
+    if (w->watch && !kb_watch_may_yield(w)) return false;
     if (w->watch) kb_watch_settle(w);
     w->thread = thread;
     begin_wait(thread)->warps[thread / KB_LANES].yielded |= 1U << thread % KB_LANES;

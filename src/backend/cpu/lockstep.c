@@ -4,9 +4,14 @@
  * - A lane writes what another has already read, as in a reduction.
  * - A lane reads what another has already written, and itself writes elsewhere, as in a scan.
  *
- * A word that a thread spins on is a flag, which orders the lanes as a warp operation does. */
+ * A word that a thread spins on is a flag. Reading a flag, or a word that an atomic has written,
+ * orders the reader after all that came before that write, and after nothing later. */
+#include "backend/cpu/lockstep.h"
+
 #include "backend/cpu/block.h"
-#include "backend/cpu/watch.h"
+#include "backend/cpu/names.h"
+
+enum { MOST_PUT_OFF = 3 }; /* Polls in a row. */
 
 static bool is_recent(const kb_worker *w, const kb_lockstep *l, kb_touch touch)
 {
@@ -17,6 +22,62 @@ static bool is_neighbours(const kb_worker *w, const kb_lockstep *l, kb_touch tou
 {
     return touch.thread != w->thread && touch.thread / KB_LANES == w->thread / KB_LANES &&
            is_recent(w, l, touch);
+}
+
+static void follow(const kb_worker *w, kb_lockstep *l, kb_touch write)
+{
+    if (write.thread != w->thread && is_recent(w, l, write))
+        l->threads[w->thread].synced = write.time;
+}
+
+static struct kb_word *word_for(kb_lockstep *l, const void *address)
+{
+    return &l->words[(uintptr_t)address / 2 % KB_COUNT(l->words)];
+}
+
+static struct kb_atomic_word *atomic_word_for(kb_lockstep *l, const void *address)
+{
+    return &l->atomic_words[(uintptr_t)address / 2 % KB_COUNT(l->atomic_words)];
+}
+
+void kb_lockstep_atomic(kb_worker *w, kb_lockstep *l, const void *address, unsigned kind)
+{
+    const struct kb_word *word = word_for(l, address);
+    struct kb_atomic_word *atomic = atomic_word_for(l, address);
+    if (word->address == address) follow(w, l, word->write);
+    follow(w, l, atomic->write); /* Whatever its address: it may have displaced this word's. */
+    l->threads[w->thread].last_atomic = ++l->now;
+    if (kind & KB_GUEST_WRITE)
+        *atomic = (struct kb_atomic_word){address, {l->now, NULL, w->thread}};
+}
+
+bool kb_lockstep_may_yield(kb_worker *w, kb_lockstep *l)
+{
+    const struct kb_stepper *own = &l->threads[w->thread];
+    bool may_be_first_look =
+        own->read && is_recent(w, l, own->reading) && !word_for(l, own->read)->is_flag;
+    l->put_off = may_be_first_look && l->put_off < MOST_PUT_OFF ? l->put_off + 1 : 0;
+    return !l->put_off;
+}
+
+static void note_read(const kb_worker *w, kb_lockstep *l, struct kb_word *word, kb_touch touch)
+{
+    struct kb_stepper *own = &l->threads[w->thread];
+    const struct kb_atomic_word *atomic = atomic_word_for(l, word->address);
+    word->is_flag |= own->read == word->address && own->reading.site == touch.site &&
+                     is_recent(w, l, own->reading);
+    /* Lanes that draw tickets come in turn, so each finds its number up and never spins. */
+    bool is_turn = word->first_site == touch.site && own->last_atomic > word->write.time;
+    if (!word->first_site && !word->write.time) word->first_site = touch.site;
+    if (word->is_flag || is_turn) follow(w, l, word->write);
+    if (atomic->address == word->address) follow(w, l, atomic->write);
+    own->read = word->address;
+    own->reading = touch;
+    if (is_neighbours(w, l, word->write)) {
+        own->taken = word->address;
+        own->taking = word->write;
+    }
+    if (!is_neighbours(w, l, word->read)) word->read = touch;
 }
 
 KB_COLD static void refuse(const kb_worker *w, const void *site, kb_touch other)
@@ -35,22 +96,13 @@ void kb_lockstep_access(kb_worker *w, kb_lockstep *l, const void *address, unsig
                         const void *site)
 {
     struct kb_stepper *own = &l->threads[w->thread];
-    struct kb_word *word = &l->words[(uintptr_t)address / 2 % KB_COUNT(l->words)];
+    struct kb_word *word = word_for(l, address);
     kb_touch touch = {++l->now, site, w->thread};
     if (word->address != address ||
         (word->read.time < l->all_synced && word->write.time < l->all_synced))
         *word = (struct kb_word){address};
     if (kind & KB_GUEST_READ) {
-        word->is_flag |=
-            own->read == address && own->reading.site == site && is_recent(w, l, own->reading);
-        own->read = address;
-        if (word->is_flag) kb_lockstep_sync(l, w->thread);
-        own->reading = (kb_touch){++l->now, site, w->thread};
-        if (is_neighbours(w, l, word->write)) {
-            own->taken = address;
-            own->taking = word->write;
-        }
-        if (!is_neighbours(w, l, word->read)) word->read = touch;
+        note_read(w, l, word, touch);
     } else {
         if (!word->is_flag && is_neighbours(w, l, word->read)) refuse(w, site, word->read);
         word->read = word->is_flag ? word->read : (kb_touch){0};

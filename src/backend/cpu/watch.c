@@ -4,6 +4,7 @@
 
 #include "backend/cpu/block.h"
 #include "backend/cpu/check/check.h"
+#include "backend/cpu/lockstep.h"
 
 struct kb_watch {
     unsigned polls;
@@ -78,6 +79,8 @@ void kb_watch_settle(kb_worker *w)
     if (tracker_of(w)) kb_tracker_settle(tracker_of(w));
 }
 
+bool kb_watch_may_yield(kb_worker *w) { return kb_lockstep_may_yield(w, &w->watch->lockstep); }
+
 void kb_watch_block_began(kb_worker *w, uint64_t number)
 {
     kb_lockstep_sync_all(&w->watch->lockstep);
@@ -117,7 +120,7 @@ __attribute__((noinline)) static void access_in_general(const void *address, siz
     if (kb_worker_stacks_hold(w, address)) return;
     if (kind == (KB_GUEST_READ | KB_GUEST_VOLATILE)) poll_now_and_then(w, address, size);
     if (tracker_of(w)) kb_tracker_access(address, size, kind, site, tracker_of(w));
-    if (kind & KB_GUEST_ATOMIC) kb_lockstep_sync(&w->watch->lockstep, w->thread);
+    if (kind & KB_GUEST_ATOMIC) kb_lockstep_atomic(w, &w->watch->lockstep, address, kind);
     if (kind & KB_GUEST_VOLATILE) kb_lockstep_access(w, &w->watch->lockstep, address, kind, site);
 }
 

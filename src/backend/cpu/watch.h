@@ -19,37 +19,7 @@ KB_COLD kb_error *kb_watch_deadlock(const kb_worker *w, unsigned thread);
 void kb_watch_block_began(kb_worker *w, uint64_t number);
 void kb_watch_barrier_left(kb_worker *w);
 void kb_watch_group_left(kb_worker *w, unsigned warp, unsigned lanes);
-void kb_watch_settle(kb_worker *w); /* Before another thread runs. */
-
-/* lockstep.c. Zero is a ready one. */
-typedef struct kb_touch {
-    uint64_t time;
-    const void *site;
-    unsigned thread;
-} kb_touch;
-
-typedef struct kb_lockstep {
-    uint64_t now, all_synced;
-    struct kb_stepper {
-        uint64_t synced;
-        const void *read, *written, *taken; /* Addresses; the last, of another lane's value. */
-        kb_touch reading, writing, taking;
-    } threads[KB_CPU_MAX_THREADS];
-    struct kb_word {
-        const void *address;
-        kb_touch read, write;
-        bool is_flag;
-    } words[4093];
-} kb_lockstep;
-
-void kb_lockstep_access(kb_worker *w, kb_lockstep *l, const void *address, unsigned kind,
-                        const void *site);
-
-static inline void kb_lockstep_sync_all(kb_lockstep *l) { l->all_synced = ++l->now; }
-
-static inline void kb_lockstep_sync(kb_lockstep *l, unsigned thread)
-{
-    l->threads[thread].synced = ++l->now;
-}
+void kb_watch_settle(kb_worker *w);    /* Before another thread runs. */
+bool kb_watch_may_yield(kb_worker *w); /* At a poll. */
 
 #endif

@@ -152,6 +152,20 @@ def test_an_endless_spin_is_reported(m, with_volatile, launch, monkeypatch):
         module.spins_for_ever[launch](kb.ref(1))
 
 
+@pytest.mark.parametrize("form", range(2))
+def test_a_warp_that_loops_on_warp_operations_lets_others_run(m, form):
+    woken = kb.ref()
+    m.waits_plainly[1, 96](woken, kb.ref(), form)
+    assert woken.value == 64
+
+
+def test_atomics_do_not_split_the_active_lanes(m):
+    fewest, count = kb.ref(32), kb.ref()
+    m.counts_active_lanes[8, 256](fewest, kb.ref())
+    m.spins_on_active_lanes[1, 32](count)
+    assert (fewest.value, count.value) == (32, 31)
+
+
 @pytest.mark.parametrize("thread", [0, 63])
 def test_a_stack_overflow_is_an_error(m, thread):
     out = kb.ref()

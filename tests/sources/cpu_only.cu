@@ -133,6 +133,37 @@ __global__ void spins_for_ever(int *flag)
     while (!atomicAdd(flag, 0)) __nanosleep(100);
 }
 
+// The last warp of the last block sets a flag that is neither volatile nor atomic.
+__global__ void waits_plainly(int *woken, int *flag, int form)
+{
+    if (blockIdx.x == gridDim.x - 1 && threadIdx.x >= blockDim.x - 32) {
+        if (threadIdx.x == blockDim.x - 1) *flag = 1;
+        return;
+    }
+    if (form == 0)
+        while (!*flag) __syncwarp();
+    if (form == 1)
+        while (__any_sync(~0u, !*flag)) {
+        }
+    atomicAdd(woken, *flag);
+}
+
+__global__ void counts_active_lanes(int *fewest, int *count)
+{
+    __syncthreads();
+    for (int i = 0; i < 20; i++) atomicAdd(count, 1);
+    atomicMin(fewest, __popc(__activemask()));
+}
+
+// Lanes at __activemask() cannot wait for ever for one that spins on them.
+__global__ void spins_on_active_lanes(int *count)
+{
+    if (threadIdx.x)
+        atomicAdd(count, __activemask() != 0);
+    else
+        while (atomicAdd(count, 0) < 31) __nanosleep(10);
+}
+
 __global__ void computes_for_ever(float *x)
 {
     for (float angle = 0; angle != *x; angle = sinf(angle) + 1) asm volatile("");

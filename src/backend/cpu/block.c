@@ -12,9 +12,11 @@ void __asan_unpoison_memory_region(const volatile void *start, size_t size);
 #endif
 
 enum {
-    GUARD_BUDGET = 8192, /* A guard costs two of the process's 65,530 mappings. */
-    MOST_IN_LOOP = 64,   /* Blocks, between two looks at whether the grid has failed. */
-    LOOP_STACK = 0       /* The plain loop's; the thread that first waits keeps it. */
+    GUARD_BUDGET = 8192,  /* A guard costs two of the process's 65,530 mappings. */
+    MOST_IN_LOOP = 64,    /* Blocks, between two looks at whether the grid has failed. */
+    MOST_RELEASES = 4096, /* In a row: such a warp may be waiting for another, so it yields. */
+    MOST_HELD = 16,       /* Rounds for which converging lanes wait for those that have yielded. */
+    LOOP_STACK = 0        /* The plain loop's; the thread that first waits keeps it. */
 };
 
 _Thread_local kb_worker *kb_own_worker;
@@ -98,11 +100,17 @@ static void release_groups(kb_worker *w)
         group = alike(lanes, rest, false);
         if (!(lanes[kb_lowest_lane(group)].mask & v->live & ~group)) release(w, lanes, group);
     }
-    /* Lanes that just left an exchange may yet reach the same site. */
-    if (!v->ready)
+    /* Lanes that just left an exchange may yet reach the same site. So may those that yielded,
+     * unless they spin on these. */
+    if (!v->ready && v->converging && (!v->yielded || ++v->held > MOST_HELD)) {
+        v->held = 0;
         while (v->converging) release(w, lanes, alike(lanes, v->converging, true));
+    }
     if (!v->ready && !v->yielded)
         kb_block_fail(kb_watch_deadlock(w, w->warp_at * KB_LANES + kb_lowest_lane(v->exchanging)));
+    if (++w->releases < MOST_RELEASES) return;
+    v->yielded |= v->ready;
+    v->ready = 0;
 }
 
 static unsigned lanes_below(unsigned count, unsigned warp_index)
@@ -140,6 +148,7 @@ static bool find_ready_warp(kb_worker *w)
             const kb_warp *v = &w->warps[w->warp_at];
             if (!v->ready && !w->left_barrier && (v->exchanging | v->converging)) release_groups(w);
             if (v->ready) return true;
+            w->releases = 0;
         }
         w->warp_at = 0;
         if (w->left_barrier)
@@ -283,7 +292,7 @@ __attribute__((noinline)) static kb_worker *begin_fibers(unsigned index)
         kb_warp *v = &w->warps[i];
         v->live = lanes_below(count, i) & ~lanes_below(index, i);
         v->ready = v->unstarted = v->live & ~lanes_below(index + 1, i);
-        v->at_barrier = v->exchanging = v->converging = v->yielded = 0;
+        v->at_barrier = v->exchanging = v->converging = v->yielded = v->held = 0;
     }
     return w;
 }

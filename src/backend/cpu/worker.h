@@ -18,6 +18,7 @@ enum {
 typedef struct kb_warp { /* Sets of lanes. */
     unsigned live, unstarted, ready;
     unsigned at_barrier, exchanging, converging, yielded;
+    unsigned held;          /* Not a set: for how many rounds the converging lanes have waited. */
     kb_guest_offers offers; /* Of the last exchange. */
 } kb_warp;
 
@@ -45,6 +46,7 @@ typedef struct kb_worker {
     unsigned loop_thread, starting_stack, polled_thread;
     unsigned counted_x; /* Of the block that `next_block` follows. */
     unsigned warp_count, warp_at;
+    unsigned releases; /* Of groups, since that warp's turn began. */
     unsigned votes, last_votes;
     kb_warp warps[KB_WARPS];
     kb_os_fiber fibers[KB_CPU_MAX_THREADS];

@@ -159,6 +159,17 @@ def test_a_warp_that_loops_on_warp_operations_lets_others_run(m, form):
     assert woken.value == 64
 
 
+@pytest.mark.parametrize("form", range(2, 7))
+@pytest.mark.parametrize("launch", [(1, 96), (70, 32)])
+def test_a_spin_on_a_plain_flag_ends_or_is_reported(m, launch, form, monkeypatch):
+    woken = kb.ref()
+    m.waits_plainly[launch](woken, kb.ref(), form)
+    assert woken.value == launch[0] * launch[1] - 32
+    monkeypatch.setenv("KERNBIND_SPIN_SECONDS", "0.01")
+    with pytest.raises(kb.DeviceError, match="deadlock: thread .* has spun"):
+        m.waits_plainly[1, 1](woken, kb.ref(), form)  # Too few threads for one to set the flag.
+
+
 def test_atomics_do_not_split_the_active_lanes(m):
     fewest, count = kb.ref(32), kb.ref()
     m.counts_active_lanes[8, 256](fewest, kb.ref())

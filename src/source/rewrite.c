@@ -20,6 +20,11 @@ static bool is_name_or_type(const kb_token *at)
     return at->kind == KB_TOKEN_WORD && !kb_token_in(at, "return else do");
 }
 
+static bool is_qualified(const kb_token *name)
+{
+    return kb_token_is(name - 1, "::") || kb_token_is(name - 1, ".") || kb_token_is(name - 1, "->");
+}
+
 static const kb_token *statement_start(const kb_token *at)
 {
     while (at[-1].kind && !(at[-1].kind == KB_TOKEN_MARK && strchr(";{}", *at[-1].text))) at--;
@@ -66,9 +71,7 @@ static const kb_token *callee_start(const kb_token *launch)
         }
         if (!is_name_or_type(at)) return first;
         first = at - kb_token_is(at - 1, "template");
-        if (!kb_token_is(first - 1, "::") && !kb_token_is(first - 1, ".") &&
-            !kb_token_is(first - 1, "->"))
-            return first;
+        if (!is_qualified(first)) return first;
         first--;
     }
 }
@@ -203,14 +206,63 @@ static void rewrite_asm(rewriter *r, const kb_token *keyword)
 {
     const kb_token *open = keyword + 1;
     while (open->kind == KB_TOKEN_WORD) open++;
-    if (!kb_token_is(open, "(") || !kb_token_closer(open)->kind || kb_token_is(open + 1, "\"\""))
-        return;
+    if (!kb_token_is(open, "(") || !kb_token_closer(open)->kind) return;
     const kb_token *close = kb_token_closer(open);
+    if (kb_token_is(open + 1, "\"\"")) {
+        if (kb_equal(kb_without_spaces(r->arena, kb_tokens_text(r->arena, open + 2, close)),
+                     ":::\"memory\""))
+            replace(r, keyword, close, "::__kb::spin()");
+        return;
+    }
     const char *value = lane_register(r, open);
     replace(r, keyword, close,
             value ? kb_format(r->arena, "%s = %s", kb_tokens_text(r->arena, open + 4, close), value)
                   : kb_format(r->arena, "::__kb::stop(KB_GUEST_UNSUPPORTED, %s)",
                               located(r, keyword, "inline PTX")));
+}
+
+/* Whether the tokens seem to hold no call, assignment or step. */
+static bool only_reads(const kb_token *at, const kb_token *end)
+{
+    for (; at < end; at++) {
+        if (at->kind == KB_TOKEN_WORD && kb_token_is(at + 1, "(")) return false;
+        if (at->kind != KB_TOKEN_MARK) continue;
+        if (kb_starts_with(at->text, "++") || kb_starts_with(at->text, "--") ||
+            kb_starts_with(at->text, "<<=") || kb_starts_with(at->text, ">>="))
+            return false;
+        if (*at->text == '=' && at->text[1] != '=' && !strchr("=!<>", at->text[-1])) return false;
+    }
+    return true;
+}
+
+/* Whether the loop of this `while`, whose condition ends at `close`, has nothing in its body. */
+static bool is_empty_loop(const kb_token *keyword, const kb_token *close)
+{
+    if (!kb_token_is(close + 1, ";"))
+        return kb_token_is(close + 1, "{") && kb_token_is(close + 2, "}");
+    if (kb_token_is(keyword - 1, ";")) return !kb_token_is(statement_start(keyword - 1), "do");
+    if (!kb_token_is(keyword - 1, "}")) return true;
+    const kb_token *open = kb_token_opener(keyword - 1);
+    return open + 2 == keyword || (open->kind && !kb_token_is(open - 1, "do"));
+}
+
+/* `while (!*flag);` can only wait for another thread. The compiler would drop it, or never look
+ * again. */
+static void rewrite_while(rewriter *r, const kb_token *keyword)
+{
+    if (!kb_token_is(keyword + 1, "(")) return;
+    const kb_token *close = kb_token_closer(keyword + 1);
+    if (!close->kind || !is_empty_loop(keyword, close) || !only_reads(keyword + 2, close)) return;
+    kb_edit_insert(r->arena, &r->edits, keyword[1].text, "(");
+    kb_edit_insert(r->arena, &r->edits, kb_token_end(close), " && ::__kb::spin())");
+}
+
+/* It is the C library's name, so it cannot have a stand-in as clock64() does. */
+static void rewrite_clock(rewriter *r, const kb_token *name)
+{
+    if (kb_token_is(name + 1, "(") && kb_token_is(name + 2, ")") && !is_name_or_type(name - 1) &&
+        !is_qualified(name))
+        replace(r, name, name + 2, "(::__kb::spin(), clock())");
 }
 
 /* The last token of `reinterpret_cast<T *>(p)`, `(T *)(p)` or `(T *)&a[i]` at `first`; or NULL. */
@@ -247,8 +299,11 @@ static void check_cast(rewriter *r, const kb_token *first)
 
 static void rewrite_word(rewriter *r, const kb_token *at)
 {
-    if (at->file != KB_FILE_SYSTEM && at < r->device_end && kb_token_in(at, "asm __asm __asm__"))
-        rewrite_asm(r, at);
+    if (at < r->device_end) {
+        if (at->file != KB_FILE_SYSTEM && kb_token_in(at, "asm __asm __asm__")) rewrite_asm(r, at);
+        if (kb_token_is(at, "while")) rewrite_while(r, at);
+        if (kb_token_is(at, "clock")) rewrite_clock(r, at);
+    }
     if (*at->text != '_') return;
     if (kb_token_is(at, "__global__")) {
         rewrite_kernel(r, at);

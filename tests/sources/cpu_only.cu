@@ -145,8 +145,37 @@ __global__ void waits_plainly(int *woken, int *flag, int form)
     if (form == 1)
         while (__any_sync(~0u, !*flag)) {
         }
+    if (form == 2)
+        while (flag[0] == 0);
+    if (form == 3) do {
+        } while (!*flag);
+    if (form == 4)
+        while (!*flag) asm volatile("" ::: "memory");
+    if (form == 5)
+        while (!*flag) clock64();
+    if (form == 6)
+        for (clock_t start = clock(); !*flag && clock() - start < 5000000000;) {
+        }
     atomicAdd(woken, *flag);
 }
+
+// Loops that look like those, and wait for nothing.
+__device__ constexpr int skips(const int *x)
+{
+    int i = 0;
+    while (x[++i] < 3);
+    do i++;
+    while (x[i] < 5);
+    do {
+        i++;
+    } while (x[i] < 7);
+    while (int more = i < 7) {
+    }
+    return i;
+}
+
+constexpr int rising[] = {0, 1, 2, 3, 4, 5, 6, 7};
+static_assert(skips(rising) == 7, "they stay constant expressions");
 
 __global__ void counts_active_lanes(int *fewest, int *count)
 {

@@ -249,6 +249,14 @@ template <class Cast> __forceinline__ Cast aligned(Cast cast)
     __builtin_trap();
 }
 
+/* For a loop that can only be waiting. Lets others run, and makes the loop read memory again. */
+inline bool spin()
+{
+    __asm__ volatile("" ::: "memory");
+    poll();
+    return true;
+}
+
 /* For whatever reads a value that another thread may change. Returns that value. */
 template <class Value> Value polled(const volatile void *address, Value value)
 {

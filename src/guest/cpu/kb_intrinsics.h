@@ -192,8 +192,8 @@ KB_STORE(__stcs)
 KB_STORE(__stwt)
 #undef KB_STORE
 
-/* The device reports a 1 GHz clock to match. */
-inline long long clock64() { return __kb::nanoseconds(); }
+/* The device reports a 1 GHz clock to match. A loop that reads a clock is likely waiting. */
+inline long long clock64() { return __kb::spin(), __kb::nanoseconds(); }
 
 /* CUDA allows any delay from zero to twice the request. The fence lets other threads run. */
 inline void __nanosleep(unsigned) { __threadfence_block(); }

@@ -120,6 +120,30 @@ def test_lockstep_code_is_refused_whatever_came_first(with_volatile, first, is_s
         with_volatile.lockstep_after[1, 32](kb.ref(), kb.ref(), first, is_scan)
 
 
+@pytest.mark.parametrize(
+    ("include", "header"),
+    [
+        ("HEADER", "template <class T> using Same = T; using Shaky = Same<__volatile__ int>;"),
+        ("<hidden.h>", "typedef volatile int Shaky;"),
+        ("<hidden.h>", "__device__ void add(volatile int *v) { *v += v[1]; }\n#define Shaky int"),
+    ],
+    ids=["named by a macro", "a system's type", "a system's function"],
+)
+def test_volatile_is_found_in_any_header(tmp_path, include, header):
+    (tmp_path / "hidden.h").write_text(header)
+    source = f"""
+        #define HEADER "{tmp_path}/hidden.h"
+        #include {include}
+        #ifndef Shaky
+        __device__ void add(Shaky *v) {{ *v += v[1]; }}
+        #endif
+        __global__ void sums(int *x) {{ add((Shaky *)x + threadIdx.x); }}
+    """
+    m = kb.load_source(source, device="cpu", options=["-isystem", str(tmp_path)])
+    with pytest.raises(kb.Error, match="volatile memory with no __syncwarp"):
+        m.sums[1, 2]([1, 1, 1])
+
+
 @pytest.mark.parametrize("form", range(3))
 def test_lanes_that_take_turns_run(with_volatile, form):
     total = kb.ref()

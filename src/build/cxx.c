@@ -74,13 +74,60 @@ static kb_strings command_for(kb_library_build *build, const char *words)
 static const char *const watching_macros[] = {"", "-DKB_WATCHED", "-DKB_WATCHED -DKB_CHECKED"};
 
 /* A volatile access may be a spin, or may count on a warp's lockstep. Only the compiler knows
- * every one. */
-static bool uses_volatile(const kb_job *job)
+ * every one. Most sources show the word before they are preprocessed. */
+static bool shows_volatile(const kb_job *job)
 {
     for (size_t file = 0; file < job->program->snapshot.files.count; file++)
         if (job->outline.streams[file].has_volatile) return true;
-    KB_EACH (define, job->program->defines)
-        if (strstr(*define, "volatile")) return true;
+    return false;
+}
+
+static bool is_volatile(const kb_token *at)
+{
+    return at->size >= strlen("volatile") && strchr("v_", *at->text) &&
+           kb_token_in(at, "volatile __volatile __volatile__") &&
+           !kb_token_in(at - 1, "asm __asm __asm__");
+}
+
+/* The alias, member or variable that a `volatile` belongs to; NULL in anything less plain. */
+static const kb_token *declared_name(const kb_token *qualifier)
+{
+    for (const kb_token *at = qualifier; at->kind && !strchr(";{}", *at->text); at--)
+        if (kb_token_is(at, "using")) return at + 1;
+    const kb_token *after = qualifier;
+    while (after->kind == KB_TOKEN_WORD || (after->kind && strchr("*>:", *after->text))) after++;
+    return kb_token_is(after, ";") || kb_token_is(after, "[") ? after - 1 : NULL;
+}
+
+static const kb_token *declaration_end(const kb_token *at)
+{
+    for (; at->kind && !kb_token_is(at, ";"); at++)
+        if (kb_token_is(at, "{")) return kb_token_closer(at);
+    return at;
+}
+
+/* The word may come from a macro, or from a header outside the snapshot. The system's headers are
+ * full of it, so there it counts only in device code, or in a name that device code uses. */
+static bool hides_volatile(kb_arena *arena, const kb_tokens *tokens)
+{
+    KB_LIST(const kb_token *) names = {0};
+    const kb_token *device_end = tokens->items;
+    for (const kb_token *at = tokens->items + 1; at->kind; at++) {
+        if (at->kind != KB_TOKEN_WORD) continue;
+        if (at > device_end && (kb_token_is(at, "__device__") || kb_token_is(at, "__global__")))
+            device_end = declaration_end(at);
+        if (is_volatile(at)) {
+            if (at->file != KB_FILE_SYSTEM || at < device_end) return true;
+            const kb_token *name = declared_name(at);
+            if (name && name->kind == KB_TOKEN_WORD && !is_volatile(name) &&
+                !kb_token_is(name, "type")) /* Every trait has one. */
+                KB_APPEND(arena, names, name);
+        }
+        for (size_t i = 0; at < device_end && i < names.count; i++)
+            if (names.items[i]->size == at->size &&
+                !memcmp(names.items[i]->text, at->text, at->size))
+                return true;
+    }
     return false;
 }
 
@@ -116,7 +163,7 @@ static kb_error *start_hooks(kb_library_build *build)
     return kb_job_start(job, &command);
 }
 
-static kb_error *preprocess(kb_library_build *build, size_t unit)
+static kb_error *start_preprocessing(kb_library_build *build, size_t unit)
 {
     kb_job *job = build->job;
     kb_strings command = command_for(
@@ -132,17 +179,35 @@ static kb_error *preprocess(kb_library_build *build, size_t unit)
     return kb_job_start(job, &command);
 }
 
-static kb_error *compile(kb_library_build *build, size_t unit)
+typedef struct preprocessed {
+    const char *text;
+    kb_tokens tokens;
+} preprocessed;
+
+/* Fills one for each unit. */
+static kb_error *preprocess(kb_library_build *build, preprocessed *out)
 {
     kb_job *job = build->job;
-    kb_bytes bytes;
-    KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.txt", unit), &bytes));
-    const char *text = (const char *)bytes.data;
-    bool is_clang = kb_is_clangs(text);
-    kb_tokens tokens = kb_library_scan(build, unit, text, true);
+    size_t units = job->program->snapshot.unit_count;
+    for (size_t unit = 0; unit < units; unit++) KB_TRY(start_preprocessing(build, unit));
+    KB_TRY(kb_job_wait(job));
+    for (size_t unit = 0; unit < units; unit++) {
+        kb_bytes bytes;
+        KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.txt", unit), &bytes));
+        build->decls[unit] = (kb_decls){0};
+        out[unit].text = (const char *)bytes.data;
+        out[unit].tokens = kb_library_scan(build, unit, out[unit].text, true);
+    }
+    return NULL;
+}
+
+static kb_error *compile(kb_library_build *build, size_t unit, const preprocessed *source)
+{
+    kb_job *job = build->job;
+    bool is_clang = kb_is_clangs(source->text);
     KB_TRY(kb_job_write(job, kb_format(job->arena, "kb_unit_%zu.ii", unit),
-                        kb_rewrite_for_cpu(job->arena, &job->program->snapshot, text, &tokens,
-                                           is_clang && job->target->is_checked)));
+                        kb_rewrite_for_cpu(job->arena, &job->program->snapshot, source->text,
+                                           &source->tokens, is_clang && job->target->is_checked)));
     kb_strings command =
         command_for(build, kb_format(job->arena, "%s -pipe -c kb_unit_%zu.ii -o kb_unit_%zu.o",
                                      kb_library_flags(build, is_clang), unit, unit));
@@ -155,13 +220,18 @@ static kb_error *build_for_cpu(kb_job *job)
     kb_library_build build;
     size_t units = job->program->snapshot.unit_count;
     job->binary.watching = job->target->is_checked ? KB_WATCH_ALL
-                           : uses_volatile(job)    ? KB_WATCH_VOLATILE
+                           : shows_volatile(job)   ? KB_WATCH_VOLATILE
                                                    : KB_WATCH_NONE;
     KB_TRY(kb_library_begin(job, &build));
-    for (size_t unit = 0; unit < units; unit++) KB_TRY(preprocess(&build, unit));
-    KB_TRY(kb_job_wait(job));
+    preprocessed *sources = kb_alloc(job->arena, units, sizeof *sources);
+    KB_TRY(preprocess(&build, sources));
+    for (size_t unit = 0; unit < units && !job->binary.watching; unit++) {
+        if (!hides_volatile(job->arena, &sources[unit].tokens)) continue;
+        job->binary.watching = KB_WATCH_VOLATILE;
+        KB_TRY(preprocess(&build, sources)); /* The stand-ins differ in a watched library. */
+    }
     KB_TRY(kb_library_start_guest(&build, "kb_guest/cpu/runtime.cpp"));
-    for (size_t unit = 0; unit < units; unit++) KB_TRY(compile(&build, unit));
+    for (size_t unit = 0; unit < units; unit++) KB_TRY(compile(&build, unit, &sources[unit]));
     if (job->binary.watching) KB_TRY(start_hooks(&build));
     KB_TRY(kb_job_wait(job));
     KB_TRY(kb_library_read_objects(&build));

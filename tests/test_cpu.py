@@ -176,15 +176,14 @@ def test_an_endless_spin_is_reported(m, with_volatile, launch, monkeypatch):
         module.spins_for_ever[launch](kb.ref(1))
 
 
-@pytest.mark.parametrize("form", range(2))
-def test_a_warp_that_loops_on_warp_operations_lets_others_run(m, form):
+def test_a_warp_that_loops_on_warp_operations_lets_others_run(m):
     woken = kb.ref()
-    m.waits_plainly[1, 96](woken, kb.ref(), form)
+    m.waits_plainly[1, 96](woken, kb.ref(), 0)
     assert woken.value == 64
 
 
-@pytest.mark.parametrize("form", range(2, 7))
-@pytest.mark.parametrize("launch", [(1, 96), (70, 32)])
+@pytest.mark.parametrize("form", range(1, 9))
+@pytest.mark.parametrize("launch", [(1, 96), (20, 32)])
 def test_a_spin_on_a_plain_flag_ends_or_is_reported(m, launch, form, monkeypatch):
     woken = kb.ref()
     m.waits_plainly[launch](woken, kb.ref(), form)

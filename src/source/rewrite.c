@@ -221,11 +221,15 @@ static void rewrite_asm(rewriter *r, const kb_token *keyword)
                               located(r, keyword, "inline PTX")));
 }
 
-/* Whether the tokens seem to hold no call, assignment or step. */
+/* Whether the tokens seem to hold no assignment or step, and no call that could make one. */
 static bool only_reads(const kb_token *at, const kb_token *end)
 {
+    static const char harmless[] = "if __syncthreads* __syncwarp __any_sync __all_sync "
+                                   "__ballot_sync __shfl_sync __ldg __ldca __ldcs __ldlu";
     for (; at < end; at++) {
-        if (at->kind == KB_TOKEN_WORD && kb_token_is(at + 1, "(")) return false;
+        if (kb_token_is(at + 1, "(") && (at->kind == KB_TOKEN_WORD || strchr(">])", *at->text)) &&
+            at + 1 < end && !kb_token_in(at, harmless))
+            return false;
         if (at->kind != KB_TOKEN_MARK) continue;
         if (kb_starts_with(at->text, "++") || kb_starts_with(at->text, "--") ||
             kb_starts_with(at->text, "<<=") || kb_starts_with(at->text, ">>="))
@@ -235,26 +239,29 @@ static bool only_reads(const kb_token *at, const kb_token *end)
     return true;
 }
 
-/* Whether the loop of this `while`, whose condition ends at `close`, has nothing in its body. */
-static bool is_empty_loop(const kb_token *keyword, const kb_token *close)
+/* The same for the body of this `while`, whose condition ends at `close`. */
+static bool body_only_reads(const kb_token *keyword, const kb_token *close)
 {
-    if (!kb_token_is(close + 1, ";"))
-        return kb_token_is(close + 1, "{") && kb_token_is(close + 2, "}");
-    if (kb_token_is(keyword - 1, ";")) return !kb_token_is(statement_start(keyword - 1), "do");
-    if (!kb_token_is(keyword - 1, "}")) return true;
-    const kb_token *open = kb_token_opener(keyword - 1);
-    return open + 2 == keyword || (open->kind && !kb_token_is(open - 1, "do"));
+    const kb_token *body = close + 1;
+    if (kb_token_is(body, "{")) return only_reads(body, kb_token_closer(body));
+    if (!kb_token_is(body, ";"))
+        return !kb_token_in(body, "if do") && only_reads(body, find_mark(body, ";"));
+    if (kb_token_is(keyword - 1, "}"))
+        body = kb_token_opener(keyword - 1);
+    else if (kb_token_is(keyword - 1, ";"))
+        body = statement_start(keyword - 1) + 1;
+    return !body->kind || !kb_token_is(body - 1, "do") || only_reads(body, keyword);
 }
 
-/* `while (!*flag);` can only wait for another thread. The compiler would drop it, or never look
- * again. */
+/* A loop that changes nothing, such as `while (!*flag);`, can only wait for another thread. The
+ * compiler would drop it, or never look again. */
 static void rewrite_while(rewriter *r, const kb_token *keyword)
 {
     if (!kb_token_is(keyword + 1, "(")) return;
     const kb_token *close = kb_token_closer(keyword + 1);
-    if (!close->kind || !is_empty_loop(keyword, close) || !only_reads(keyword + 2, close)) return;
+    if (!close->kind || !only_reads(keyword + 2, close) || !body_only_reads(keyword, close)) return;
     kb_edit_insert(r->arena, &r->edits, keyword[1].text, "(");
-    kb_edit_insert(r->arena, &r->edits, kb_token_end(close), " && ::__kb::spin())");
+    kb_edit_insert(r->arena, &r->edits, kb_token_end(close), " && ::__kb::goes_on())");
 }
 
 /* It is the C library's name, so it cannot have a stand-in as clock64() does. */

@@ -141,7 +141,7 @@ __global__ void waits_plainly(int *woken, int *flag, int form)
         return;
     }
     if (form == 0)
-        while (!*flag) __syncwarp();
+        for (int seen = 0; !seen; seen = *flag) __syncwarp();
     if (form == 1)
         while (__any_sync(~0u, !*flag)) {
         }
@@ -156,6 +156,12 @@ __global__ void waits_plainly(int *woken, int *flag, int form)
     if (form == 6)
         for (clock_t start = clock(); !*flag && clock() - start < 5000000000;) {
         }
+    if (form == 7) do
+            __syncthreads();
+        while (!*flag);
+    while (form == 8) {
+        if (*flag) break;
+    }
     atomicAdd(woken, *flag);
 }
 
@@ -171,6 +177,7 @@ __device__ constexpr int skips(const int *x)
     } while (x[i] < 7);
     while (int more = i < 7) {
     }
+    while (i) break;
     return i;
 }
 

@@ -250,12 +250,14 @@ template <class Cast> __forceinline__ Cast aligned(Cast cast)
 }
 
 /* For a loop that can only be waiting. Lets others run, and makes the loop read memory again. */
-inline bool spin()
+inline void spin()
 {
     __asm__ volatile("" ::: "memory");
     poll();
-    return true;
 }
+
+/* The rewriter adds this to such a loop's condition. */
+constexpr bool goes_on() { return __builtin_is_constant_evaluated() || (spin(), true); }
 
 /* For whatever reads a value that another thread may change. Returns that value. */
 template <class Value> Value polled(const volatile void *address, Value value)

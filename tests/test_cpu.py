@@ -48,6 +48,21 @@ def test_warps_leave_a_barrier_together(m):
     assert out == [-7] * 128
 
 
+@pytest.mark.parametrize("compiler", compilers())
+def test_errors_keep_their_columns(compiler, monkeypatch):
+    monkeypatch.setenv("CXX", compiler)
+    lines = [
+        "__global__ void first(int *x) { __shared__ int s; *x = missing; }",
+        "__device__ int second() { return missing; }",
+        "__global__ void third(int *x) { first<<<1, 1>>>(x); *x = missing; }",
+    ]
+    with pytest.raises(kb.CompileError) as caught:
+        kb.load_source("\n".join(lines), device="cpu")
+    for number, line in enumerate(lines, 1):
+        at = line.index("missing")  # gcc's preprocessor drops a column after a system's macro.
+        assert caught.match(f":{number}:({at}|{at + 1}): error")
+
+
 def test_architecture_macro_is_defined(m):
     out = kb.ref()
     m.architecture[1, 1](out)

@@ -5,14 +5,38 @@
 typedef struct rewriter {
     kb_arena *arena;
     const kb_snapshot *snapshot;
+    const char *text;
     kb_edits edits;
     const kb_token *device_end; /* The '}' of the device function being read. */
     unsigned serial;
 } rewriter;
 
+/* Leaves what follows in its column, for the compiler's messages: by spaces, after a line marker if
+ * the text is longer than what it replaces. A macro's long line is not worth the room. */
+static void edit(rewriter *r, const char *start, const char *end, uint32_t line, const char *text)
+{
+    enum { MOST_COLUMNS = 200 };
+    int column = 0, spare = (int)(end - start) - (int)strlen(text);
+    while (column < MOST_COLUMNS && end - column > r->text && end[-column - 1] != '\n') column++;
+    if (column < MOST_COLUMNS && column >= end - start)
+        text = spare >= 0 ? kb_format(r->arena, "%s%*s", text, spare, "")
+                          : kb_format(r->arena, "%s\n# %u\n%*s", text, line, column, "");
+    kb_edit_replace(r->arena, &r->edits, start, end, text);
+}
+
 static void replace(rewriter *r, const kb_token *first, const kb_token *last, const char *text)
 {
-    kb_edit_replace(r->arena, &r->edits, first->text, kb_token_end(last), text);
+    edit(r, first->text, kb_token_end(last), first->line, text);
+}
+
+static void put_before(rewriter *r, const kb_token *at, const char *text)
+{
+    edit(r, at->text, at->text, at->line, text);
+}
+
+static void put_after(rewriter *r, const kb_token *at, const char *text)
+{
+    edit(r, kb_token_end(at), kb_token_end(at), at->line, text);
 }
 
 static bool is_name_or_type(const kb_token *at)
@@ -85,11 +109,11 @@ static const kb_token *rewrite_launch(rewriter *r, const kb_token *open)
         close++;
     /* Anything malformed is left for the compiler to report. */
     if (!kb_token_is(close, ">") || !kb_token_closer(close + 3)->kind) return open + 2;
-    kb_edit_insert(
-        r->arena, &r->edits, callee_start(open)->text,
+    put_before(
+        r, callee_start(open),
         kb_format(r->arena, "(::__kb::Config(%s), ", kb_tokens_text(r->arena, open + 3, close)));
     replace(r, open, close + 2, "");
-    kb_edit_insert(r->arena, &r->edits, kb_token_end(kb_token_closer(close + 3)), ")");
+    put_after(r, kb_token_closer(close + 3), ")");
     return close + 2;
 }
 
@@ -127,10 +151,10 @@ static void rewrite_kernel(rewriter *r, const kb_token *qualifier)
     replace(r, qualifier, qualifier,
             body && !kb_token_is(qualifier + 1, "extern") ? "__attribute__((used))" : "");
     if (!body) return;
-    kb_edit_insert(
-        r->arena, &r->edits, kb_token_end(body),
+    put_after(
+        r, body,
         kb_format(r->arena, " ::__kb::launch<%d>(__func__, [=]() mutable {", is_elementwise(body)));
-    kb_edit_insert(r->arena, &r->edits, kb_token_closer(body)->text, "::__kb::end_body(); }); ");
+    put_before(r, kb_token_closer(body), "::__kb::end_body(); }); ");
 }
 
 /* `extern __shared__ T a[];` becomes a reference to the worker's buffer, whose address is fixed. */
@@ -153,7 +177,7 @@ static void rewrite_dynamic_shared(rewriter *r, const kb_token *keyword, const k
                 (int)at->size, at->text, type);
         }
     }
-    kb_edit_insert(r->arena, &r->edits, kb_token_end(end), references.data);
+    put_after(r, end, references.data);
 }
 
 /* A worker runs one block at a time, so what is per thread there is per block. */
@@ -173,9 +197,8 @@ static void rewrite_shared(rewriter *r, const kb_token *qualifier)
          at = kb_attribute_end(at) + 1) {
         const kb_token *close = kb_attribute_end(at);
         if (!close->kind) break;
-        kb_edit_insert(r->arena, &r->edits,
-                       (storage && storage < qualifier ? storage : qualifier)->text,
-                       kb_format(r->arena, "%s ", kb_tokens_text(r->arena, at, close + 1)));
+        put_before(r, storage && storage < qualifier ? storage : qualifier,
+                   kb_format(r->arena, "%s ", kb_tokens_text(r->arena, at, close + 1)));
         replace(r, at, close, "");
     }
     replace(r, qualifier, qualifier, storage ? "thread_local" : "static thread_local");
@@ -260,8 +283,8 @@ static void rewrite_while(rewriter *r, const kb_token *keyword)
     if (!kb_token_is(keyword + 1, "(")) return;
     const kb_token *close = kb_token_closer(keyword + 1);
     if (!close->kind || !only_reads(keyword + 2, close) || !body_only_reads(keyword, close)) return;
-    kb_edit_insert(r->arena, &r->edits, keyword[1].text, "(");
-    kb_edit_insert(r->arena, &r->edits, kb_token_end(close), " && ::__kb::goes_on())");
+    put_before(r, keyword + 1, "(");
+    put_after(r, close, " && ::__kb::goes_on())");
 }
 
 /* It is the C library's name, so it cannot have a stand-in as clock64() does. */
@@ -300,8 +323,8 @@ static void check_cast(rewriter *r, const kb_token *first)
     if (!last || !last->kind) return;
     if (kb_token_is(first - 1, "(") && !is_name_or_type(first - 2)) close = kb_token_closer(--open);
     if (!close->kind || !(kb_token_is(open - 1, "*") || kb_token_is(close + 1, "["))) return;
-    kb_edit_insert(r->arena, &r->edits, first->text, " ::__kb::aligned(");
-    kb_edit_insert(r->arena, &r->edits, kb_token_end(last), ")");
+    put_before(r, first, " ::__kb::aligned(");
+    put_after(r, last, ")");
 }
 
 static void rewrite_word(rewriter *r, const kb_token *at)
@@ -327,7 +350,7 @@ static void rewrite_word(rewriter *r, const kb_token *at)
 const char *kb_rewrite_for_cpu(kb_arena *arena, const kb_snapshot *snapshot, const char *text,
                                const kb_tokens *tokens, bool checks_casts)
 {
-    rewriter r = {.arena = arena, .snapshot = snapshot, .device_end = tokens->items};
+    rewriter r = {.arena = arena, .snapshot = snapshot, .text = text, .device_end = tokens->items};
     for (const kb_token *at = tokens->items + 1; at->kind; at++) {
         if (checks_casts && at < r.device_end && at->file != KB_FILE_SYSTEM) check_cast(&r, at);
         if (at->kind == KB_TOKEN_WORD)

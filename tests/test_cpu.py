@@ -208,6 +208,16 @@ def test_a_spin_on_a_plain_flag_ends_or_is_reported(m, launch, form, monkeypatch
         m.waits_plainly[1, 1](woken, kb.ref(), form)  # Too few threads for one to set the flag.
 
 
+def test_nvccs_built_in_atomics(m):
+    x, total = [0, -1] + [0] * 8, kb.ref()
+    m.uses_built_in_atomics[5, 2](x, total, kb.ref())
+    assert (x, total.value) == ([-20, -16, 15, 1, -9, 9, 36, 9, 36, 30], 5)
+
+
+def test_banks_have_four_bytes(m):
+    assert m.bank_size() == 1
+
+
 def test_atomics_do_not_split_the_active_lanes(m):
     fewest, count = kb.ref(32), kb.ref()
     m.counts_active_lanes[8, 256](fewest, kb.ref())

@@ -200,6 +200,34 @@ __global__ void spins_on_active_lanes(int *count)
         while (atomicAdd(count, 0) < 31) __nanosleep(10);
 }
 
+#define RELAXED __NV_ATOMIC_RELAXED, __NV_THREAD_SCOPE_DEVICE
+
+// Threads take turns from the last to the first.
+__global__ void uses_built_in_atomics(int *x, float *sum, int *turn)
+{
+    int own = gridDim.x * blockDim.x - 1 - (blockIdx.x * blockDim.x + threadIdx.x), old, next;
+    while (__nv_atomic_load_n(turn, __NV_ATOMIC_ACQUIRE) != own) __nanosleep(10);
+    __nv_atomic_add(sum, 0.5f, RELAXED);
+    __nv_atomic_sub(x, 2, RELAXED);
+    __nv_atomic_and(x + 1, ~own, RELAXED);
+    __nv_atomic_or(x + 2, own, RELAXED);
+    __nv_atomic_xor(x + 3, own, RELAXED);
+    __nv_atomic_min(x + 4, -own, RELAXED);
+    x[6] += __nv_atomic_fetch_max(x + 5, own, RELAXED);
+    __nv_atomic_exchange(x + 7, &own, &old, RELAXED);
+    x[8] += old;
+    for (old = -1, next = 0;
+         !__nv_atomic_compare_exchange(x + 9, &old, &next, false, __NV_ATOMIC_RELAXED, RELAXED);)
+        next = old + 3;
+    __nv_atomic_store_n(turn, own + 1, __NV_ATOMIC_RELEASE);
+}
+
+int bank_size()
+{
+    cudaSharedMemConfig config;
+    return cudaDeviceGetSharedMemConfig(&config) ? -1 : config;
+}
+
 __global__ void computes_for_ever(float *x)
 {
     for (float angle = 0; angle != *x; angle = sinf(angle) + 1) asm volatile("");

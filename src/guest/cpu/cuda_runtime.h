@@ -52,6 +52,7 @@
 #include "kb_cpu.h"
 #include "kb_intrinsics.h"
 #include "kb_math.h"
+#include "kb_ordered_atomics.h"
 #include "kb_rounding.h"
 #include "kb_runtime_arrays.h"
 #include "kb_runtime_device.h"

@@ -73,6 +73,12 @@ inline cudaError_t cudaProfilerStop() { return cudaSuccess; }
 inline cudaError_t cudaCtxResetPersistingL2Cache() { return cudaSuccess; }
 inline cudaError_t cudaDeviceSetSharedMemConfig(cudaSharedMemConfig) { return cudaSuccess; }
 
+/* No GPU since Kepler lets the size of a bank be chosen. */
+inline cudaError_t cudaDeviceGetSharedMemConfig(cudaSharedMemConfig *out)
+{
+    return __kb::answer(out, cudaSharedMemBankSizeFourByte);
+}
+
 inline cudaError_t cudaSetDeviceFlags(unsigned flags)
 {
     __kb::device_flags = flags | cudaDeviceMapHost;

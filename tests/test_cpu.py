@@ -159,6 +159,12 @@ def test_volatile_is_found_in_any_header(tmp_path, include, header):
         m.sums[1, 2]([1, 1, 1])
 
 
+@pytest.mark.parametrize("is_scan", [0, 1])
+def test_lockstep_code_is_never_taken_for_a_spin(with_volatile, is_scan):
+    with pytest.raises(kb.Error, match=LOCKSTEP):
+        with_volatile.lockstep_rereads[1, 32](kb.ref(), is_scan)
+
+
 @pytest.mark.parametrize("form", range(3))
 def test_lanes_that_take_turns_run(with_volatile, form):
     total = kb.ref()
@@ -170,6 +176,8 @@ def test_a_spin_is_never_taken_for_lockstep(with_volatile):
     x = np.zeros(300, np.int32)
     for reads in range(x.size):
         with_volatile.waits_for_a_lane[1, 2](x, reads)
+    with_volatile.rallies[1, 2](x)
+    assert x[0] == 20
 
 
 def test_other_uses_of_volatile_run(with_volatile):

@@ -44,6 +44,36 @@ __global__ void lockstep_after(int *out, int *counts, int first, int is_scan)
     atomicAdd(out, sum + values[t]);
 }
 
+// Each lane reads one word over and over, as a spin would.
+__global__ void lockstep_rereads(int *out, int is_scan)
+{
+    __shared__ volatile int values[32];
+    int t = threadIdx.x, sum = 0;
+    values[t] = 1;
+    __syncthreads();
+#pragma unroll 1
+    for (int k = 1; is_scan && k < blockDim.x; k *= 2) {
+        sum = values[t];
+        if (t >= k) values[t] = sum + values[t - k];
+    }
+#pragma unroll 1
+    for (int source = 0; !is_scan && source < blockDim.x; source++) {
+        if (t == source) values[0] = t;
+        sum += values[0];
+    }
+    atomicAdd(out, sum);
+}
+
+// Two lanes each spin on the word that they have just written.
+__global__ void rallies(volatile int *ball)
+{
+    for (int own = threadIdx.x; own < 20; own += 2) {
+        while (*ball != own) {
+        }
+        *ball = own + 1;
+    }
+}
+
 // Lanes take turns: by a lock, or by tickets that are served with an atomic or with a store.
 __global__ void counts_in_turn(volatile int *total, int *state, int form)
 {

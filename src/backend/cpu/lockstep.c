@@ -54,18 +54,23 @@ void kb_lockstep_atomic(kb_worker *w, kb_lockstep *l, const void *address, unsig
 bool kb_lockstep_may_yield(kb_worker *w, kb_lockstep *l)
 {
     const struct kb_stepper *own = &l->threads[w->thread];
-    bool may_be_first_look =
-        own->read && is_recent(w, l, own->reading) && !word_for(l, own->read)->is_flag;
-    l->put_off = may_be_first_look && l->put_off < MOST_PUT_OFF ? l->put_off + 1 : 0;
-    return !l->put_off;
+    struct kb_word *word = word_for(l, own->read);
+    bool may_spin = own->read && word->address == own->read && is_recent(w, l, own->reading);
+    if (may_spin && !word->is_flag && l->put_off++ < MOST_PUT_OFF) return false;
+    l->put_off = 0;
+    word->is_flag |= may_spin && own->repeats;
+    return true;
 }
 
 static void note_read(const kb_worker *w, kb_lockstep *l, struct kb_word *word, kb_touch touch)
 {
     struct kb_stepper *own = &l->threads[w->thread];
     const struct kb_atomic_word *atomic = atomic_word_for(l, word->address);
-    word->is_flag |= own->read == word->address && own->reading.site == touch.site &&
-                     is_recent(w, l, own->reading);
+    own->repeats = own->read == word->address && own->reading.site == touch.site &&
+                   is_recent(w, l, own->reading);
+    /* A scan, too, looks again at what it has just written. There only a yield shows a spin. */
+    word->is_flag |=
+        own->repeats && !(word->write.thread == w->thread && is_recent(w, l, word->write));
     /* Lanes that draw tickets come in turn, so each finds its number up and never spins. */
     bool is_turn = word->first_site == touch.site && own->last_atomic > word->write.time;
     if (!word->first_site && !word->write.time) word->first_site = touch.site;

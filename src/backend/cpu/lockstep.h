@@ -17,6 +17,7 @@ typedef struct kb_lockstep { /* Zero is a ready one. */
         uint64_t synced, last_atomic;
         const void *read, *written, *taken; /* Addresses; the last, of another lane's value. */
         kb_touch reading, writing, taking;
+        bool repeats; /* Its last read was the one before over again. */
     } threads[KB_CPU_MAX_THREADS];
     struct kb_word {
         const void *address;
@@ -34,7 +35,7 @@ typedef struct kb_lockstep { /* Zero is a ready one. */
 void kb_lockstep_access(kb_worker *w, kb_lockstep *l, const void *address, unsigned kind,
                         const void *site);
 void kb_lockstep_atomic(kb_worker *w, kb_lockstep *l, const void *address, unsigned kind);
-/* A thread that yielded after its first look at a flag would not yet be known to spin. */
+/* For a poll. Puts a yield off a little while it is unclear whether the thread spins. */
 bool kb_lockstep_may_yield(kb_worker *w, kb_lockstep *l);
 
 static inline void kb_lockstep_sync_all(kb_lockstep *l) { l->all_synced = ++l->now; }

@@ -50,6 +50,22 @@ def test_it_raises_on_any_thread_and_the_next_call_works(m, name):
         assert fail_and_go_on() == other.submit(fail_and_go_on).result() == (2, 0)
 
 
+def test_a_static_whose_initializer_failed_is_initialized_again(m, device, run_python):
+    """In a process of its own, since the failure is a hang."""
+    script = """
+        import signal, sys, threading, kernbind as kb
+        m = kb.load(sys.argv[1], device=sys.argv[2])
+        threading.Thread().start()  # Until there is a second thread, a static has no lock.
+        signal.alarm(30)
+        for way in 1, 2, 3, 0, 1:
+            try:
+                print(m.initializes_once(way))
+            except kb.DeviceError:
+                print("failed")
+    """
+    assert run_python(script, SOURCES / "endings.cu", device).split() == ["failed"] * 3 + ["7"] * 2
+
+
 @pytest.mark.gpu
 def test_a_launcher_reads_a_gpus_array_on_the_host(require):
     torch, m = require("torch"), load_once("endings.cu", "cuda")

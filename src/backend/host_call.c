@@ -21,11 +21,19 @@ typedef struct callee {
     const kb_guest_shape *shape;
 } callee;
 
+KB_COLD static void drop_guards(const kb_host_library *library)
+{
+    kb_os_function drop = kb_os_library_symbol(library->code, "kb_guest_drop_guards");
+    if (drop) drop(); /* An older bundle has none. */
+}
+
 /* Apart from its caller, so that longjmp cannot lose what the call changed in `guarded`. */
 __attribute__((noinline)) static void jump_in(guarded_call *guarded, const callee *c)
 {
     if (!setjmp(guarded->exit))
         guarded->library->exports->invoke(c->thunk, c->function, c->args, c->result, c->shape);
+    else
+        drop_guards(guarded->library);
 }
 
 /* An earlier failure is likely the cause. Takes both. */

@@ -77,7 +77,8 @@ static kb_strings link_command(kb_library_build *build, const char *wrapped)
                    build, "-shared -o kb_library.so "
                           "-Wl,-Bsymbolic,--compress-debug-sections=none,--no-as-needed"),
                names = {0};
-    kb_add_words(job, &names, KB_GUEST_ENDINGS);
+    kb_add_words(job, &names,
+                 KB_GUEST_ENDINGS " __cxa_guard_acquire __cxa_guard_release __cxa_guard_abort");
     kb_add_words(job, &names, wrapped);
     KB_EACH (name, names)
         kb_add_argument(job, &command, kb_format(job->arena, "-Wl,--wrap=%s", *name));

@@ -61,3 +61,16 @@ void reads_if(int *x, const int *from, int does)
     else
         increment<<<1, 1>>>(x);
 }
+
+static int made_unless(int way)
+{
+    if (way == 1) exit(2);
+    if (way == 2) throw "thrown";
+    return way == 3 ? *(volatile int *)8 : 7;
+}
+
+int initializes_once(int way)
+{
+    static int value = made_unless(way);
+    return value;
+}

@@ -77,6 +77,7 @@ MISTAKES = [
     ("square", MAP, {"bind": {"T": "float"}}, "fix it with square.specialize(T=...)"),
     # Names and dtypes.
     ("add", "a[n], b[n] -> c[m]", ONE, "'m' has no value: it is not an input's dimension (n)"),
+    ("add", "a[n], b[n] -> c[m]", {}, "'m' has no value"),
     ("add", ADD, {"threads": "N"}, "'N' has no value"),
     ("product", "a[n], b[n] -> c[factor]", ONE, "'factor' is used as a size, but is not an"),
     ("square", MAP, {"shared": "T"}, "its size is sizeof(T)"),

@@ -113,6 +113,27 @@ static void keep_references_on_host(kb_form *form)
     }
 }
 
+static kb_error *wire_contract(kb_op *op, kb_form *form)
+{
+    kb_form_find_template_arguments(op, form);
+    form->sketch.signature = kb_form_sketch(op, form);
+    KB_TRY(connect_all(op, form));
+    KB_TRY(kb_variant_init(&op->arena, form, form->sketch.signature, &form->sketch));
+    KB_TRY(kb_form_deduce(op, form));
+    return kb_form_explain_names(op, form);
+}
+
+/* A misspelt dimension also leaves a launch without its default size. Takes `err`, of the parser,
+ * and returns in its place any mistake that would remain with a size given. */
+static kb_error *likelier_mistake(kb_op *op, kb_form *form, kb_error *err)
+{
+    kb_op_options sized = op->options;
+    if (!form->is_kernel || sized.threads || sized.grid) return err;
+    sized.grid = "1";
+    kb_error *other = kb_contract_parse(&op->arena, &sized, true, &form->contract);
+    return kb_error_first(other ? other : wire_contract(op, form), err);
+}
+
 kb_error *kb_form_create(kb_op *op, kb_overload *overload, kb_form **out)
 {
     const kb_signature *signature = overload->signature;
@@ -126,13 +147,9 @@ kb_error *kb_form_create(kb_op *op, kb_overload *overload, kb_form **out)
     kb_form *form = *out = KB_NEW(&op->arena, kb_form);
     form->overload = overload;
     form->is_kernel = signature->flags & KB_SIGNATURE_KERNEL;
-    KB_TRY(kb_contract_parse(&op->arena, &op->options, form->is_kernel, &form->contract));
-    kb_form_find_template_arguments(op, form);
-    form->sketch.signature = kb_form_sketch(op, form);
-    KB_TRY(connect_all(op, form));
-    KB_TRY(kb_variant_init(&op->arena, form, form->sketch.signature, &form->sketch));
-    KB_TRY(kb_form_deduce(op, form));
-    KB_TRY(kb_form_explain_names(op, form));
+    kb_error *err = kb_contract_parse(&op->arena, &op->options, form->is_kernel, &form->contract);
+    if (err) return likelier_mistake(op, form, err);
+    KB_TRY(wire_contract(op, form));
     if (!(signature->flags & KB_SIGNATURE_UNBUILT)) {
         form->sketch.overload = overload;
     } else if (!form->is_open) {

@@ -129,6 +129,23 @@ def test_a_file_of_options_is_part_of_the_key(tmp_path):
         assert load(source, options=[f"-Xcompiler=@{options}"]).value() == value
 
 
+@pytest.mark.parametrize("way", ["LIBRARY_PATH", "its file's name", "a shared one in front"])
+def test_a_linked_library_changes(tmp_path, monkeypatch, way):
+    source, options = tmp_path / "source.cpp", [f"-L{tmp_path}"]
+    source.write_text('extern "C" int linked();\nint value() { return linked(); }')
+    if way == "LIBRARY_PATH":
+        monkeypatch.setenv("LIBRARY_PATH", str(tmp_path))
+        options = []
+    name = ":liblinked.a" if way == "its file's name" else "linked"
+    for value in 1, 2:
+        (tmp_path / "linked.c").write_text(f"int linked(void) {{ return {value}; }}")
+        command = "cc -c -fPIC linked.c && ar rc liblinked.a linked.o"
+        if (way, value) == ("a shared one in front", 2):
+            command = "cc -shared -fPIC linked.c -o liblinked.so"
+        subprocess.run(["sh", "-c", command], cwd=tmp_path, check=True)
+        assert load(source, libraries=[name], options=options).value() == value
+
+
 @pytest.mark.parametrize("flag", ["-I", "-isystem"])
 def test_a_file_edited_during_the_build(tmp_path, monkeypatch, flag):
     source, header, script = tmp_path / "source.cpp", tmp_path / "value.h", tmp_path / "compiler"

@@ -53,6 +53,23 @@ static void add_folder(kb_job *job, kb_strings *command, const char *folder, boo
     kb_add_argument(job, command, folder);
 }
 
+/* Each file that -l could find, in a folder where users put their own. */
+static void depend_on_library(kb_job *job, const char *name)
+{
+    kb_strings files = {0};
+    kb_add_argument(job, &files, *name == ':' ? name + 1 : kb_format(job->arena, "lib%s.a", name));
+    if (*name != ':') kb_add_argument(job, &files, kb_format(job->arena, "lib%s.so", name));
+    kb_strings folders = kb_split_folders(job->arena, kb_os_variable("LIBRARY_PATH"));
+    KB_EACH (folder, job->program->library_dirs) kb_add_argument(job, &folders, *folder);
+    kb_add_words(job, &folders, "/usr/local/lib /usr/local/lib64");
+    KB_EACH (folder, folders) {
+        if (**folder != '/') continue;
+        KB_EACH (file, files)
+            kb_add_argument(job, &job->dependencies,
+                            kb_format(job->arena, "%s/%s", *folder, *file));
+    }
+}
+
 static void add_library(kb_job *job, kb_strings *command, const char *name)
 {
     if (*name == '/') {
@@ -64,9 +81,7 @@ static void add_library(kb_job *job, kb_strings *command, const char *name)
         return;
     }
     kb_add_argument(job, command, kb_format(job->arena, "-l%s", name));
-    KB_EACH (folder, job->program->library_dirs)
-        kb_add_argument(job, &job->dependencies,
-                        kb_format(job->arena, "%s/lib%s.a", *folder, name));
+    depend_on_library(job, name);
 }
 
 static kb_strings link_command(kb_library_build *build, const char *wrapped)

@@ -38,6 +38,20 @@ def test_every_linkage(m):
     assert m.device in ("cpu", "cuda:0")
 
 
+def test_kernels_may_take_the_c_librarys_names(device):
+    source = """
+        __constant__ int time = 1, index = 20;
+        __device__ int random() { return 300; }
+        __device__ int rand() { return 4000; }
+        __device__ float gamma(float x) { return 5 * x; }
+        extern "C" __global__ void select(int *out) {
+            *out = time + index + random() + rand() + gamma(1e4);
+        }
+    """
+    m = kb.load_source(source, device=device)
+    assert (result(m.select), m.time[...]) == (54321, 1)
+
+
 def test_unknown_names(m):
     with pytest.raises(AttributeError, match="no 'wiegh'; did you mean 'weigh'"):
         m.wiegh  # noqa: B018

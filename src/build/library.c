@@ -2,6 +2,7 @@
 #include "build/library.h"
 
 #include "build/cccl.h"
+#include "build/libc_names.h"
 
 /* Optimisers drop what nothing calls, and change the calling convention of what they alone call.
  * Python is a caller that they cannot see. */
@@ -247,6 +248,7 @@ kb_tokens kb_library_scan(kb_library_build *build, size_t unit, const char *prep
     KB_EACH (token, all)
         if (!token->kind || token->file != KB_FILE_SYSTEM) KB_APPEND(job->arena, users, *token);
     kb_declarations_scan(job->arena, &users, &build->decls[unit]);
+    kb_hide_libc_names(&build->decls[unit], &all);
     KB_EACH (path, others) {
         const char *real = **path == '/' ? *path : kb_job_linked_path(job, *path);
         if (real && !kb_starts_with(real, job->folder))

@@ -36,7 +36,8 @@ static inline bool kb_is_clangs(const char *preprocessed)
 const char *kb_library_flags(const kb_library_build *build, bool is_clang);
 /* Starts compiling guest code, which is then linked in. */
 kb_error *kb_library_start_guest(kb_library_build *build, const char *source);
-/* Reads a unit's declarations and dependencies from its preprocessed text. */
+/* Reads a unit's declarations and dependencies from its preprocessed text. With `keep_system`, it
+ * may also change that text: see libc_names.h. */
 kb_tokens kb_library_scan(kb_library_build *build, size_t unit, const char *preprocessed,
                           bool keep_system);
 

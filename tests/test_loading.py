@@ -1,5 +1,6 @@
 """Sources as people write and save them, the options of a load, and sources that are wrong."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -43,6 +44,22 @@ def test_encodings_in_a_header(device, tmp_path, saved):
     m = kb.load(tmp_path / "main.cu", device=device)
     assert put(m) == 704
     assert "Stores a value." in m.put.__doc__
+
+
+def test_backslashes_at_the_ends_of_lines(device, tmp_path):
+    for name, saved in {
+        "gbk.h": "// 乗 \n#define ONE 1\n".encode("gbk"),
+        "latin.h": "#define TWO\xa0\\\n2\n".encode("latin-1"),
+        "pasted.h": "#define UNUSED \\\xa0\n{\n// Not code: \\ \n{\n".encode(),
+    }.items():
+        (tmp_path / name).write_bytes(saved + b"#ifndef ONE\n#define ONE 0\n#endif\n")
+    with (tmp_path / "pasted.h").open("a") as last:
+        last.write("static __device__ int three = 3;\n")
+    (tmp_path / "main.cu").write_text(
+        '#include "gbk.h"\n#include "latin.h"\n#include "pasted.h"\n' + KERNEL
+    )
+    m = kb.load(tmp_path / "main.cu", defines={"VALUE": "10 * ONE + TWO"}, device=device)
+    assert (put(m), m.three[...]) == (12, 3)
 
 
 def test_odd_paths_defines_and_include_dirs(device, tmp_path):
@@ -96,6 +113,18 @@ def test_a_name_or_a_define_is_only_text(device, tmp_path, monkeypatch, name):
     m = kb.load(name, defines={"A": '"/*" // \\ a remark', "VALUE": 3}, device=device)
     assert (put(m), m.file()) == (3, str(tmp_path / name))
     assert [path.name for path in tmp_path.iterdir()] == [name]
+
+
+def test_a_path_that_is_no_plain_literal(device, tmp_path):
+    folder = tmp_path / os.fsdecode(b"a\r\xe9??")  # With the slash, a trigraph.
+    folder.mkdir()
+    (tmp_path / "plain.h").write_text("const char *header() { return __FILE__; }")
+    (folder / "main.cu").write_text(
+        '#include "../plain.h"\nconst char *file() { return __FILE__; }\n' + KERNEL
+    )
+    options = ["-Xcompiler=-trigraphs"]
+    m = kb.load(folder / "main.cu", defines={"VALUE": "__LINE__"}, options=options, device=device)
+    assert (put(m), m.file(), m.header()) == (3, str(folder / "main.cu"), str(tmp_path / "plain.h"))
 
 
 def test_source_from_windows(device):

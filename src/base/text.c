@@ -50,13 +50,25 @@ char *kb_format(kb_arena *arena, const char *format, ...)
     return text.data;
 }
 
+bool kb_is_utf8(const void *data, size_t size)
+{
+    int owed = 0;
+    for (size_t i = 0; i < size; i++) {
+        unsigned char byte = ((const unsigned char *)data)[i];
+        if ((byte >> 6 == 2) != (owed > 0)) return false;
+        owed = owed ? owed - 1 : (byte >= 0xc0) + (byte >= 0xe0) + (byte >= 0xf0);
+    }
+    return !owed;
+}
+
 void kb_text_quote(kb_text *text, const char *string)
 {
+    bool is_utf8 = kb_is_utf8(string, strlen(string));
     kb_text_put(text, "\"");
     for (const unsigned char *at = (const unsigned char *)string; *at; at++) {
-        if (*at < ' ')
+        if (*at < ' ' || (*at >= 0x80 && !is_utf8))
             kb_text_printf(text, "\\%03o", *at);
-        else if (*at == '"' || *at == '\\')
+        else if (*at == '"' || *at == '\\' || (*at == '?' && text->data[text->size - 1] == '?'))
             kb_text_printf(text, "\\%c", *at);
         else
             kb_text_add(text, at, 1);

@@ -15,7 +15,7 @@ typedef struct kb_text {
 kb_text kb_text_new(kb_arena *arena);
 void kb_text_add(kb_text *text, const void *data, size_t size);
 KB_PRINTF(2) void kb_text_printf(kb_text *text, const char *format, ...);
-/* Adds `string` as a C string literal. */
+/* Adds `string` as a C string literal, which is UTF-8 and has no trigraph. */
 void kb_text_quote(kb_text *text, const char *string);
 
 static inline void kb_text_put(kb_text *text, const char *string)
@@ -30,6 +30,7 @@ static inline char *kb_copy_string(kb_arena *arena, const char *string)
     return kb_copy(arena, string, strlen(string));
 }
 
+bool kb_is_utf8(const void *data, size_t size);
 const char *kb_without_spaces(kb_arena *arena, const char *text);
 
 /* As Python writes a tuple. A negative number is written as `negative`, unless that is NULL. */

@@ -120,7 +120,8 @@ static void describe_layout(const description *d, const kb_dwarf_sections *secti
     kb_job *job = d->build->job;
     kb_layout *layout = &job->binary.layout;
     const kb_elf_section *code = kb_elf_section_named(&d->build->library, ".text");
-    KB_EACH (file, job->program->snapshot.files) KB_APPEND(d->arena, layout->files, file->path);
+    KB_EACH (file, job->program->snapshot.files)
+        KB_APPEND(d->arena, layout->files, kb_source_marked_path(d->arena, file));
     if (code)
         kb_layout_read_lines(d->arena, sections, &d->dwarf.dwarf, code->address + code->size,
                              layout);

@@ -7,9 +7,7 @@
 /* An open comment or raw string, or a last backslash, would swallow the line that follows. */
 static bool ends_with_its_line(kb_arena *arena, const char *text)
 {
-    size_t size = strlen(text);
-    while (size && strchr(" \t\v\f", text[size - 1])) size--;
-    kb_lexer lexer = kb_lexer_new(kb_format(arena, "%.*s\n#", (int)size, text));
+    kb_lexer lexer = kb_lexer_new(kb_format(arena, "%s\n#", text));
     kb_token last = {0};
     for (kb_token token; (token = kb_lex(&lexer)).kind;) last = token;
     return !strpbrk(text, "\r\n") && last.line == 2 && kb_token_starts_directive(&last);

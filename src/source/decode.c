@@ -40,17 +40,6 @@ static kb_bytes to_narrow(kb_arena *arena, kb_bytes bytes)
     return bytes;
 }
 
-static bool is_utf8(kb_bytes bytes)
-{
-    int owed = 0;
-    for (size_t i = 0; i < bytes.size; i++) {
-        unsigned char byte = bytes.data[i];
-        if ((byte >> 6 == 2) != (owed > 0)) return false;
-        owed = owed ? owed - 1 : (byte >= 0xc0) + (byte >= 0xe0) + (byte >= 0xf0);
-    }
-    return !owed;
-}
-
 static size_t odd_space(const char *at, bool utf8)
 {
     /* Latin-1's no-break space, and each half of GBK's wide one. */
@@ -73,10 +62,24 @@ static const char *with_plain_spaces(kb_arena *arena, const char *text, bool utf
     return plain.data;
 }
 
+/* GBK, Big5 and Shift JIS characters can end in 0x5c, which is no line continuation. A compiler
+ * would take it for one even with blanks after it. */
+static void hide_false_continuation(const char *text, char *line_end)
+{
+    char *last = line_end - 1;
+    while (last > text && (*last == ' ' || *last == '\t')) last--;
+    if (last == text || *last != '\\' || (unsigned char)last[-1] < 0x80) return;
+    bool in_comment = false;
+    for (const char *at = last; at > text && *at != '\n'; at--)
+        in_comment |= at[0] == '/' && at[-1] == '/';
+    /* In code, that is Latin-1's no-break space before a true one. */
+    if (in_comment || (unsigned char)last[-1] != 0xa0) *last = '?';
+}
+
 kb_error *kb_source_decode(kb_arena *arena, const char *path, kb_bytes bytes, const char **out)
 {
     bytes = to_narrow(arena, bytes);
-    bool utf8 = is_utf8(bytes), ascii = true;
+    bool utf8 = kb_is_utf8(bytes.data, bytes.size), ascii = true;
     char *text = kb_alloc(arena, bytes.size + 2, 1);
     size_t size = 0;
     size_t first = bytes.size >= 3 && !memcmp(bytes.data, "\xef\xbb\xbf", 3) ? 3 : 0;
@@ -85,10 +88,7 @@ kb_error *kb_source_decode(kb_arena *arena, const char *path, kb_bytes bytes, co
         if (!byte) return kb_errorf(KB_ERR_COMPILE, "%s is a binary file, not CUDA source", path);
         if (byte == '\r' && i + 1 < bytes.size && bytes.data[i + 1] == '\n') continue;
         if (byte == '\r' || byte == 0x1a) byte = '\n'; /* 0x1a ends a DOS file. */
-        /* GBK, Big5 and Shift JIS characters can end in 0x5c, which is no line continuation. */
-        if (byte == '\n' && !utf8 && size >= 2 && text[size - 1] == '\\' &&
-            (unsigned char)text[size - 2] >= 0x80)
-            text[size - 1] = '?';
+        if (byte == '\n' && !utf8 && size) hide_false_continuation(text, text + size);
         ascii = ascii && byte < 0x80;
         text[size++] = (char)byte;
     }

@@ -29,6 +29,13 @@ static const char *past(const char *from, const char *terminator)
     return found ? found + strlen(terminator) : from + strlen(from);
 }
 
+/* Of a backslash that joins two lines, with the blanks that compilers allow after it; or 0. */
+static size_t splice_size(const char *at)
+{
+    size_t size = *at == '\\' ? 1 + strspn(at + 1, " \t\v\f") : 0;
+    return size && at[size] == '\n' ? size + 1 : 0;
+}
+
 static void skip_blanks(kb_lexer *lexer)
 {
     for (;;) {
@@ -38,12 +45,12 @@ static void skip_blanks(kb_lexer *lexer)
             at++;
         } else if (*at == ' ' || (*at >= '\t' && *at <= '\r')) {
             at++;
-        } else if (*at == '\\' && at[1] == '\n') {
-            at += 2;
+        } else if (splice_size(at)) {
+            at += splice_size(at);
         } else if (*at == '/' && at[1] == '*') {
             at = past(at + 2, "*/");
         } else if (*at == '/' && at[1] == '/') {
-            while (*at && (*at != '\n' || at[-1] == '\\')) at++;
+            while (*at && *at != '\n') at += splice_size(at) ? splice_size(at) : 1;
         } else if ((unsigned char)*at >= 0x80 && kb_odd_space(at)) {
             at += kb_odd_space(at);
         } else {

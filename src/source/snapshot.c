@@ -165,6 +165,22 @@ const char *kb_snapshot_copy_name(kb_arena *arena, size_t file)
     return kb_format(arena, "kb_file_%zu.h", file);
 }
 
+const char *kb_source_marked_path(kb_arena *arena, const kb_source_file *file)
+{
+    if (!strchr(file->path, '\r')) return file->path;
+    char *path = kb_copy_string(arena, file->path);
+    for (char *at = path; (at = strchr(at, '\r'));) *at = '_';
+    return path;
+}
+
+/* Compilers put such a path into __FILE__ with no escapes, and then cannot read it. */
+static bool has_raw_path(const kb_snapshot *snapshot)
+{
+    KB_EACH (file, snapshot->files)
+        if (strchr(file->path, '\r') || !kb_is_utf8(file->path, strlen(file->path))) return true;
+    return false;
+}
+
 const char *kb_snapshot_copy(kb_arena *arena, const kb_snapshot *snapshot, size_t file,
                              kb_edits edits)
 {
@@ -173,9 +189,16 @@ const char *kb_snapshot_copy(kb_arena *arena, const kb_snapshot *snapshot, size_
         kb_edit_replace(arena, &edits, include->start, include->end,
                         kb_format(arena, "\"%s\"", kb_snapshot_copy_name(arena, include->file)));
     kb_text copy = kb_text_new(arena);
+    bool defines_file = has_raw_path(snapshot); /* In each, or one would have its includer's. */
+    if (defines_file) {
+        kb_text_put(&copy, "#pragma push_macro(\"__FILE__\")\n#undef __FILE__\n#define __FILE__ ");
+        kb_text_quote(&copy, source->path);
+        kb_text_put(&copy, "\n");
+    }
     kb_text_put(&copy, "#line 1 ");
-    kb_text_quote(&copy, source->path);
+    kb_text_quote(&copy, kb_source_marked_path(arena, source));
     kb_text_put(&copy, "\n");
     kb_edits_apply(&edits, source->text, &copy);
+    if (defines_file) kb_text_put(&copy, "\n#pragma pop_macro(\"__FILE__\")\n");
     return copy.data;
 }

@@ -37,6 +37,10 @@ kb_error *kb_snapshot_complete(kb_arena *arena, kb_snapshot *snapshot, const kb_
 /* Whether it has a look-up that the compiler must make itself, and that may end beside it. */
 bool kb_source_searches_its_folder(const kb_source_file *file);
 
+/* As line markers have it. gcc would write a CR into one as it is, and read what follows as code.
+ */
+const char *kb_source_marked_path(kb_arena *arena, const kb_source_file *file);
+
 /* A look-up that now ends elsewhere changes it. */
 kb_hash kb_snapshot_hash(const kb_snapshot *snapshot);
 

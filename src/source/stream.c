@@ -98,7 +98,8 @@ static uint32_t classify(kb_arena *arena, const kb_snapshot *snapshot, const cha
                          kb_strings *others)
 {
     KB_EACH (file, snapshot->files)
-        if (kb_equal(file->path, path)) return (uint32_t)(file - snapshot->files.items);
+        if (kb_equal(kb_source_marked_path(arena, file), path))
+            return (uint32_t)(file - snapshot->files.items);
     if (kb_equal(path, KB_PROBE_FILE)) return KB_FILE_UNCOPIED;
     KB_APPEND(arena, *others, path);
     return kb_starts_with(path, KB_USER_FOLDER_PREFIX) ? KB_FILE_UNCOPIED : KB_FILE_SYSTEM;

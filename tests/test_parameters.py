@@ -252,6 +252,16 @@ def test_pointer_to_rows(m):
     out = np.zeros(4, np.float32)
     m.second_row[1, 4](out, np.arange(8, dtype=np.float32).reshape(2, 4))
     assert out.tolist() == [4, 5, 6, 7]
+    m.second_row[1, 4](out, np.arange(1, 9, dtype=np.float32))
+    assert out.tolist() == [5, 6, 7, 8]
+    with pytest.raises(ValueError, match=r"'rows' .* needs a last axis of 4 .* shape \(4, 3\)"):
+        m.second_row[1, 4](out, np.zeros((4, 3), np.float32))
+
+
+@pytest.mark.parametrize("ragged", [[1, [2]], [[1], 2], [[1], [2, 3]]])
+def test_ragged_lists(m, ragged):
+    with pytest.raises(ValueError, match="needs rows of one length"):
+        m.take[1, 1](floats(0), ragged, 1)
 
 
 def test_defaults(m):

@@ -106,7 +106,9 @@ static kb_error *collect(kb_frame *frame, kb_value *list, bool flatten, bool wri
                          frame->name);
     for (size_t i = 0; i < list->as.list.count; i++) {
         kb_value *item = &list->as.list.items[i];
-        if (!flatten || item->kind != KB_VALUE_LIST || depth == KB_MAX_NESTING) {
+        const kb_value *first = list->as.list.items;
+        bool is_row = item->kind == KB_VALUE_LIST || first->kind == KB_VALUE_LIST;
+        if (!flatten || !is_row || depth == KB_MAX_NESTING) {
             KB_APPEND(frame->arena, *out, item);
             continue;
         }

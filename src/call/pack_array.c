@@ -37,6 +37,20 @@ static kb_error *check_records(kb_frame *frame, const kb_type *record, const kb_
         record->name, kb_shape_text(frame->arena, tensor->shape, tensor->ndim), needed);
 }
 
+/* With rows of another length, `rows[i][j]` would not be the array's [i, j]. */
+static kb_error *check_rows(kb_frame *frame, const kb_type *row, const kb_value *value)
+{
+    const kb_tensor *tensor = value->as.array.tensor;
+    while (row->element->kind == KB_KIND_ARRAY) row = row->element;
+    if (tensor->ndim < 2 || (value->flags & KB_VALUE_STRIDED) ||
+        row->element->kind != KB_KIND_SCALAR || !row->count ||
+        (size_t)tensor->shape[tensor->ndim - 1] % row->count == 0)
+        return NULL;
+    return kb_errorf(KB_ERR_VALUE, "needs a last axis of %zu to hold one %s, got shape %s",
+                     row->count, row->name,
+                     kb_shape_text(frame->arena, tensor->shape, tensor->ndim));
+}
+
 kb_error *kb_check_dtype(kb_frame *frame, const kb_type *target, const kb_value *value)
 {
     kb_dtype got = value->as.array.tensor->dtype;
@@ -103,6 +117,8 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
     const kb_type *target = type->element;
     KB_TRY(kb_check_memory(tensor));
     KB_TRY(kb_check_dtype(frame, target, value));
+    if (target->kind == KB_KIND_ARRAY && type->kind == KB_KIND_POINTER)
+        KB_TRY(check_rows(frame, target, value));
     size_t count;
     bool dense = kb_tensor_measure(tensor, &count);
     size_t size = count * kb_tensor_item_size(tensor);

@@ -49,6 +49,15 @@ def test_moved_pointers_lead_back_to_their_arrays(m):
     assert (first[0], second[0]) == (2, 1)
 
 
+def test_no_write_is_lost_to_an_object_that_is_passed_twice(m):
+    number, total = kb.ref(100), m.Total(100)
+    m.raise_both(number, number)
+    m.raise_both(total, total)
+    assert number.value == total.value == 111
+    with pytest.raises(ValueError, match="'b' .* is also passed as 'a', of another type"):
+        m.raise_unlike(number, number)
+
+
 def test_exit_with_no_value_to_return(m):
     with pytest.raises(kb.DeviceError, match="exit\\(0\\)"):
         m.gives_up()

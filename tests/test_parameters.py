@@ -300,6 +300,13 @@ def test_overlapping_arguments_stay_one_memory(m):
     assert (x.tolist(), gap.value) == ([2, 4, 6, 8], 3)
 
 
+def test_a_list_that_is_passed_twice_is_one_memory(m):
+    x, gap = [1, 2], kb.ref()
+    m.distance[1, 1](gap, x, x)
+    m.add[1, 2](x, x, x, 2)
+    assert (x, gap.value) == ([2, 4], 0)
+
+
 def test_empty_arrays_and_grids(m):
     c = floats(9)
     m.add[0, 256](c, c, c, 1)

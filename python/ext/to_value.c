@@ -142,6 +142,28 @@ OUT_OF_LINE static int describe_failure(holder *h, kb_value *out)
     return out->as.string.text ? 0 : -1;
 }
 
+static bool has_items(const kb_value *value)
+{
+    return value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD;
+}
+
+static bool holds_array(const kb_value *value)
+{
+    for (size_t i = 0; has_items(value) && i < value->as.list.count; i++)
+        if (holds_array(&value->as.list.items[i])) return true;
+    return value->kind == KB_VALUE_ARRAY;
+}
+
+/* The library knows an object that is passed twice by its items' address. Arrays keep a value each,
+ * in which it notes whether that one was written. */
+OUT_OF_LINE static void share_repeated(PyObject *const *args, kb_value *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        for (size_t first = 0; has_items(&values[i]) && first < i; first++)
+            if (args[first] == args[i] && has_items(&values[first]) && !holds_array(&values[i]))
+                values[i].as.list = values[first].as.list;
+}
+
 HOT kb_value *to_values(holder *h, PyObject *const *args, size_t positional, PyObject *names,
                         size_t *out_count)
 {
@@ -154,5 +176,6 @@ HOT kb_value *to_values(holder *h, PyObject *const *args, size_t positional, PyO
                                      PyTuple_GET_ITEM(names, (Py_ssize_t)(i - positional)))))
             return NULL;
     }
+    if (h->has_container && values) share_repeated(args, values, count);
     return values;
 }

@@ -30,7 +30,9 @@ typedef struct kb_region {
     bool mapped;    /* Its copy is in mapped memory. */
     char *staged;   /* The copy of `start`. */
     const char *name;
-    size_t item_size; /* Of an array. */
+    size_t item_size;      /* Of an array. */
+    const kb_value *items; /* Of a list or a struct that is a whole argument, */
+    const kb_type *unit;   /* and what they were packed as. */
 } kb_region;
 
 /* A list, reference or struct whose changes go back to the caller. */

@@ -60,9 +60,30 @@ static kb_error *pack_string(kb_frame *frame, const kb_type *type, const kb_valu
     return NULL;
 }
 
-/* Lays the values out as an array of `unit`, and points `to` at it. */
+/* A list that is passed twice is one memory, as an array is. */
+static kb_error *join_repeated(const kb_frame *frame, const kb_type *target, kb_region *region)
+{
+    KB_EACH (other, frame->regions) {
+        if (other->items != region->items) continue;
+        if (kb_type_same(other->unit, region->unit) && other->size == region->size &&
+            other->for_host == region->for_host &&
+            (uintptr_t)other->start % target->alignment == 0) {
+            region->start = region->pointer = other->start;
+            break;
+        }
+        if (other->writable && region->writable)
+            return kb_errorf(
+                KB_ERR_VALUE,
+                "is also passed as '%s', of another type, and both are writable; pass a copy",
+                other->name);
+    }
+    return NULL;
+}
+
+/* Lays the values, which are those of `whole`, out as an array of `unit`, and points `to` at it. */
 static kb_error *pack_temporary(kb_frame *frame, const kb_type *type, const kb_type *unit,
-                                value_list values, bool writable, bool is_list, void *to)
+                                const kb_value *whole, value_list values, bool writable,
+                                bool is_list, void *to)
 {
     kb_arena *arena = frame->arena;
     /* Whole targets, and one more of zeros to end a table such as argv. */
@@ -78,22 +99,35 @@ static kb_error *pack_temporary(kb_frame *frame, const kb_type *type, const kb_t
         if (frame->cost > worst) worst = frame->cost;
     }
     frame->cost = cost + worst;
+    kb_region region = {(char *)memory,
+                        size,
+                        (char *)memory,
+                        to,
+                        NULL,
+                        writable,
+                        type->kind == KB_KIND_REFERENCE,
+                        .name = frame->name,
+                        .unit = unit};
+    bool has_items = whole->kind == KB_VALUE_LIST || whole->kind == KB_VALUE_RECORD;
+    if (frame->depth == 1 && has_items && whole->as.list.count) {
+        region.items = whole->as.list.items;
+        KB_TRY(join_repeated(frame, type->element, &region));
+    }
+    memory = (unsigned char *)region.start;
     store_pointer(to, memory);
-    KB_APPEND(arena, frame->regions,
-              {(char *)memory, size, (char *)memory, to, NULL, writable,
-               type->kind == KB_KIND_REFERENCE, .name = frame->name});
+    KB_APPEND(arena, frame->regions, region);
     if (writable)
         KB_APPEND(arena, frame->updates,
                   {unit, values.items, values.count, memory, kb_copy(arena, memory, used)});
     return NULL;
 }
 
-static kb_error *pack_one(kb_frame *frame, const kb_type *type, kb_value *value, bool writable,
-                          void *to)
+static kb_error *pack_one(kb_frame *frame, const kb_type *type, const kb_value *whole,
+                          kb_value *value, bool writable, void *to)
 {
     value_list one = {0};
     KB_APPEND(frame->arena, one, value);
-    return pack_temporary(frame, type, type->element, one, writable, false, to);
+    return pack_temporary(frame, type, type->element, whole, one, writable, false, to);
 }
 
 static kb_error *collect(kb_frame *frame, kb_value *list, bool flatten, bool writable,
@@ -112,8 +146,7 @@ static kb_error *collect(kb_frame *frame, kb_value *list, bool flatten, bool wri
             KB_APPEND(frame->arena, *out, item);
             continue;
         }
-        const kb_value *first = list->as.list.items;
-        if (first->kind != KB_VALUE_LIST || first->as.list.count != item->as.list.count)
+        if (first->kind != item->kind || first->as.list.count != item->as.list.count)
             return kb_errorf(KB_ERR_VALUE, "needs rows of one length");
         KB_TRY(collect(frame, item, flatten, writable, out, depth + 1));
     }
@@ -136,7 +169,7 @@ static kb_error *pack_list(kb_frame *frame, const kb_type *type, kb_value *list,
     if (is_table && (list->flags & KB_VALUE_READ_ONLY)) writable = false;
     value_list values = {0};
     KB_TRY(collect(frame, list, !is_table && !kb_type_is_sequence(unit), writable, &values, 0));
-    return pack_temporary(frame, type, unit, values, writable, true, to);
+    return pack_temporary(frame, type, unit, list, values, writable, true, to);
 }
 
 static kb_error *pack_reference(kb_frame *frame, const kb_type *type, kb_value *value,
@@ -146,11 +179,11 @@ static kb_error *pack_reference(kb_frame *frame, const kb_type *type, kb_value *
     bool is_sequence = kb_type_is_sequence(type->element);
     if (is_list && is_mutable && value->as.list.count == 1 &&
         !(is_sequence && type->element->count == 1))
-        return pack_one(frame, type, value->as.list.items, writable, to);
+        return pack_one(frame, type, value, value->as.list.items, writable, to);
     if (writable && value->kind != KB_VALUE_RECORD && !(is_list && is_mutable && is_sequence))
         return kb_pack_refuse(frame->arena, "kb.ref(value), whose .value then holds the result",
                               value);
-    return pack_one(frame, type, value, writable, to);
+    return pack_one(frame, type, value, value, writable, to);
 }
 
 static const char *wanted_for(kb_arena *arena, const kb_type *target)
@@ -196,6 +229,6 @@ kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value,
                               value);
     if (value->kind == KB_VALUE_LIST) return pack_list(frame, type, value, writable, to);
     if (value->kind == KB_VALUE_RECORD && target->kind == KB_KIND_STRUCT)
-        return pack_one(frame, type, value, writable, to);
+        return pack_one(frame, type, value, value, writable, to);
     return kb_pack_refuse(frame->arena, wanted_for(frame->arena, target), value);
 }

@@ -82,3 +82,10 @@ template <class T> __global__ void count(T *total) { atomicAdd(total, T(1)); }
 template <class T> int special(T *) { return 0; }
 template <> int special<long long>(long long *) { return 1; }
 template <class Iterator> __global__ void set_first(Iterator first) { *first = 9; }
+
+struct Total {
+    int value;
+};
+void raise_both(int &a, int &b) { a += 1, b += 10; }
+void raise_both(Total *a, Total *b) { a->value += 1, b->value += 10; }
+void raise_unlike(int *a, float *b) { *a += 1, *b += 10; }

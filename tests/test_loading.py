@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
+from kernbind._load import build
 
 KERNEL = "__global__ void put(int *out) { *out = VALUE; }\n"
 
@@ -141,6 +142,22 @@ def test_source_from_windows(device):
     )
     out = [0]
     assert (m.run(out), out) == (1, [3])
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+def test_nvrtc_takes_the_branches_that_limits_choose(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")  # So that nvcc cannot step in.
+    source = b"""
+        #include <float.h>
+        #include <limits.h>
+        #include <stdint.h>
+        #if UINTPTR_MAX == UINT64_MAX && ULONG_MAX > UINT_MAX && UINT8_MAX && FLT_MANT_DIG == 24
+        __global__ void right() {}
+        #else
+        __global__ void wrong() {}
+        #endif
+    """
+    assert list(build(source, arch="sm_90")) == ["right"]
 
 
 def test_several_files(device, tmp_path):

@@ -25,6 +25,8 @@ typedef unsigned long ulong;
 #define M_SQRT2 1.41421356237309504880
 #define M_SQRT1_2 0.70710678118654752440
 
+#define FLT_MANT_DIG 24
+#define DBL_MANT_DIG 53
 #define FLT_MAX 0x1.fffffep127f
 #define FLT_MIN 0x1p-126f
 #define FLT_EPSILON 0x1p-23f
@@ -33,6 +35,8 @@ typedef unsigned long ulong;
 #define DBL_EPSILON 0x1p-52
 
 #define CHAR_BIT 8
+#define SCHAR_MAX 127
+#define SCHAR_MIN (-SCHAR_MAX - 1)
 #define UCHAR_MAX 255
 #define SHRT_MAX 32767
 #define SHRT_MIN (-SHRT_MAX - 1)
@@ -40,6 +44,9 @@ typedef unsigned long ulong;
 #define INT_MAX 2147483647
 #define INT_MIN (-INT_MAX - 1)
 #define UINT_MAX 4294967295U
+#define LONG_MAX 9223372036854775807L
+#define LONG_MIN (-LONG_MAX - 1)
+#define ULONG_MAX 18446744073709551615UL
 #define LLONG_MAX 9223372036854775807LL
 #define LLONG_MIN (-LLONG_MAX - 1)
 #define ULLONG_MAX 18446744073709551615ULL

@@ -116,3 +116,22 @@ def test_outside_a_call_the_process_still_ends(ending, number):
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
     assert done.returncode == -number
+
+
+def test_a_child_forked_during_a_call_survives_with_handlers_of_its_own(run_python):
+    script = """
+        import faulthandler, os, sys, threading, numpy as np, kernbind as kb
+        m, steps = kb.load(sys.argv[1], device="cpu"), np.zeros(2, np.int32)
+        threading.Thread(target=m.waits, args=[steps]).start()
+        while not steps[0]:
+            pass
+        if not os.fork():
+            faulthandler.enable()
+            try:
+                m.divides(0)
+            except kb.DeviceError:
+                os._exit(0)
+        steps[1] = 1
+        print(os.wait()[1])
+    """
+    assert run_python(script, SOURCES / "endings.cu") == "0\n"

@@ -151,8 +151,8 @@ typedef struct kb_os_event {
 
 typedef void kb_os_handler(const kb_os_event *event); /* It need not return. */
 
-/* Between these, the signal calls `handler`, and then takes its usual course. They nest, and a
- * signal can have two handlers. */
+/* Between these, the signal calls `handler`, and then takes its usual course. One thread
+ * calls both. They nest, and a signal can have two handlers. */
 void kb_os_watch(kb_os_signal signal, kb_os_handler *handler);
 void kb_os_unwatch(kb_os_signal signal);
 /* Between these, which nest, Ctrl-C is an interrupt for this thread, whichever thread it reaches.

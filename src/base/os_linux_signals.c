@@ -19,6 +19,7 @@ static struct watch {
     _Atomic(kb_os_handler *) handlers[2];
     struct sigaction before;
 } watches[KB_OS_SIGNAL_COUNT];
+static _Thread_local int own_counts[KB_OS_SIGNAL_COUNT];
 
 static bool is_function(const struct sigaction *action)
 {
@@ -82,17 +83,26 @@ static void uninstall(kb_os_signal signal)
         sigaction(numbers[signal], &now, NULL);
 }
 
-static void unlock_after_fork(void) { mutex = (kb_os_mutex){0}; }
+/* The other threads' watches would never end, and so ours would never again be put in front. */
+static void reset_after_fork(void)
+{
+    mutex = (kb_os_mutex){0};
+    for (kb_os_signal signal = 0; signal < KB_OS_SIGNAL_COUNT; signal++) {
+        watches[signal].count = own_counts[signal];
+        if (!own_counts[signal] && watches[signal].is_installed) uninstall(signal);
+    }
+}
 
 void kb_os_watch(kb_os_signal signal, kb_os_handler *handler)
 {
     static bool watching_forks;
     struct watch *watch = &watches[signal];
     kb_os_lock(&mutex);
-    if (!watching_forks) kb_os_in_forked_child(unlock_after_fork);
+    if (!watching_forks) kb_os_in_forked_child(reset_after_fork);
     watching_forks = true;
     kb_os_handler *first = atomic_load(&watch->handlers[0]);
     atomic_store(&watch->handlers[first && first != handler], handler);
+    own_counts[signal]++;
     if (!watch->count++) install(signal);
     kb_os_unlock(&mutex);
 }
@@ -100,6 +110,7 @@ void kb_os_watch(kb_os_signal signal, kb_os_handler *handler)
 void kb_os_unwatch(kb_os_signal signal)
 {
     kb_os_lock(&mutex);
+    own_counts[signal]--;
     if (!--watches[signal].count && watches[signal].is_installed) uninstall(signal);
     kb_os_unlock(&mutex);
 }

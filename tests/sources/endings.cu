@@ -74,3 +74,10 @@ int initializes_once(int way)
     static int value = made_unless(way);
     return value;
 }
+
+void waits(int *steps)
+{
+    __atomic_store_n(steps, 1, __ATOMIC_SEQ_CST);
+    while (!__atomic_load_n(steps + 1, __ATOMIC_SEQ_CST)) {
+    }
+}

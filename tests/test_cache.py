@@ -110,6 +110,17 @@ def test_a_new_header_hides_the_one_that_was_compiled(tmp_path, builds, monkeypa
     assert load(source, options=options).value() == 2
 
 
+def test_a_link_to_a_header_comes_to_lead_elsewhere(tmp_path):
+    source, link = tmp_path / "source.cpp", tmp_path / "inner.h"
+    source.write_text("#include <outer.h>\nint value() { return VALUE; }")
+    (tmp_path / "outer.h").write_text("#include <inner.h>\n")
+    for value in 1, 2:
+        (tmp_path / f"{value}.h").write_text(f"#define VALUE {value}\n")
+        link.unlink(missing_ok=True)
+        link.symlink_to(f"{value}.h")
+        assert load(source, options=["-isystem", str(tmp_path)]).value() == value
+
+
 def test_a_header_that_was_asked_for_appears(tmp_path):
     source, options = tmp_path / "source.cpp", ["-isystem", str(tmp_path)]
     source.write_text(

@@ -237,6 +237,16 @@ kb_error *kb_library_start_guest(kb_library_build *build, const char *source)
     return kb_job_start(build->job, &command);
 }
 
+/* By the way that the compiler took, since a link along it may come to lead elsewhere. */
+static const char *path_outside(kb_job *job, const char *path)
+{
+    if (*path == '/') return path;
+    size_t size = strcspn(path, "/");
+    const char *folder = kb_job_linked_path(job, kb_copy(job->arena, path, size));
+    return folder ? kb_format(job->arena, "%s%s", folder, path + size)
+                  : kb_job_linked_path(job, path);
+}
+
 kb_tokens kb_library_scan(kb_library_build *build, size_t unit, const char *preprocessed,
                           bool keep_system)
 {
@@ -250,7 +260,7 @@ kb_tokens kb_library_scan(kb_library_build *build, size_t unit, const char *prep
     kb_declarations_scan(job->arena, &users, &build->decls[unit]);
     kb_hide_libc_names(&build->decls[unit], &all);
     KB_EACH (path, others) {
-        const char *real = **path == '/' ? *path : kb_job_linked_path(job, *path);
+        const char *real = path_outside(job, *path);
         if (real && !kb_starts_with(real, job->folder))
             kb_add_argument(job, &job->dependencies, real);
     }

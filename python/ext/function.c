@@ -74,9 +74,7 @@ HOT static PyObject *call_function(const FunctionObject *self, const LaunchObjec
                current_stream(library, &call.stream) < 0) {
         goto done;
     }
-    Py_BEGIN_ALLOW_THREADS
-    err = kb_function_call(self->function, &call, &result);
-    Py_END_ALLOW_THREADS
+    UNLOCKED(err = kb_function_call(self->function, &call, &result));
 
     if (may_have_written(err) &&
         (torch_bump_versions(&h) < 0 || (h.on && keep_for_stream(&h, args, call.count) < 0))) {
@@ -204,9 +202,7 @@ static PyObject *function_specialize(PyObject *object, PyObject *const *args, Py
     holder h;
     holder_init(&h, self->library->st);
     const kb_value *values = to_values(&h, args, (size_t)positional, names, &count);
-    Py_BEGIN_ALLOW_THREADS
-    if (values) err = kb_function_specialize(self->function, values, count, &function);
-    Py_END_ALLOW_THREADS
+    if (values) UNLOCKED(err = kb_function_specialize(self->function, values, count, &function));
     holder_release(&h);
     return err ? raise_error(h.st, err) : values ? function_new(self->library, function) : NULL;
 }
@@ -269,9 +265,7 @@ static PyObject *function_doc(PyObject *object, void *unused)
     FunctionObject *self = (FunctionObject *)object;
     const char *text;
     kb_error *err;
-    Py_BEGIN_ALLOW_THREADS
-    err = kb_function_help(self->function, &text);
-    Py_END_ALLOW_THREADS
+    UNLOCKED(err = kb_function_help(self->function, &text));
     return err ? raise_error(self->library->st, err) : decode_text(text);
 }
 

@@ -9,8 +9,8 @@
 
 typedef struct kb_lock { /* Zero is ready. */
     kb_os_mutex mutex;
-    _Atomic uint64_t
-        users; /* How many hold it or wait; above that, how many forks preceded them. */
+    /* The low half: how many hold it or wait. The high half: how many forks preceded them. */
+    _Atomic uint64_t users;
 } kb_lock;
 
 /* As kb_arena_run, with the lock held. It is not reentrant. In a process that was forked while

@@ -49,7 +49,7 @@ static kb_error *pack_number(kb_frame *frame, const kb_type *type, const kb_valu
                 KB_ERR_TYPE,
                 "needs a number, got an array; check the order of the arguments, or use .item()");
         KB_TRY(kb_check_readable_now(frame->on, value));
-        element = kb_number_load(tensor->dtype, (const char *)tensor->data + tensor->byte_offset);
+        element = kb_number_load(tensor->dtype, kb_tensor_start(tensor));
         value = &element;
     } else if (value->kind == KB_VALUE_STRING && (type->flags & KB_TYPE_CHAR) &&
                value->as.string.size == 1) {

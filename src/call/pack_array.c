@@ -191,6 +191,6 @@ kb_error *kb_pack_array_copy(kb_frame *frame, const kb_type *type, const kb_valu
     if (!fits)
         return kb_errorf(KB_ERR_VALUE, "does not have the shape of the array given, %s",
                          kb_shape_text(frame->arena, tensor->shape, tensor->ndim));
-    memcpy(to, (const char *)tensor->data + tensor->byte_offset, type->size);
+    memcpy(to, kb_tensor_start(tensor), type->size);
     return NULL;
 }

@@ -1,6 +1,7 @@
 """The CPU back end's own concerns: CUDA's syntax, the scheduler, and honest refusals."""
 
 import itertools
+import mmap
 import os
 
 import numpy as np
@@ -240,6 +241,17 @@ def test_a_stack_overflow_is_an_error(m, thread):
         m.recurses[4, 64](out, 10**6, thread)
     m.recurses[1, 64](out, 1000, thread)
     assert out.value == 1000
+
+
+def test_every_stack_of_a_crowd_has_a_guard():
+    try:
+        mmap.mmap(-1, 4096, mmap.MAP_PRIVATE).madvise(102)
+    except OSError:
+        pytest.skip("this system has no guards that take no mapping")
+    m = load_with("c++", "cpu_only.cu")
+    for block in range(0, 12, 2):  # Which of them go past the budget is a race.
+        with pytest.raises(kb.DeviceError, match=r"stack overflow in thread \(1000, 0, 0\)"):
+            m.recurses_in_a_crowd[12, 1024](kb.ref(block), 50_000)
 
 
 def test_faults_are_errors(m):

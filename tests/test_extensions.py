@@ -1,5 +1,7 @@
 """The launchers of PyTorch's and TensorFlow's extensions run without the framework's library."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from conftest import load_once
@@ -45,3 +47,14 @@ def test_eigens_narrow_floats_are_dtypes(require):
     x, y = kb.asarray([3], "bfloat16", device="cpu"), np.zeros(1, np.float16)
     kb.load_source(source, device="cpu").convert[1, 1](y, x, 0.5)
     assert y[0] == 1.5
+
+
+def test_a_source_that_links_pytorch_gets_its_own_errors(torch):
+    source = """
+        #include <c10/util/Exception.h>
+        bool is_pytorchs() {
+            try { TORCH_CHECK(false); } catch (const c10::Error &) { return true; }
+        }
+    """
+    library = Path(torch.__file__).parent / "lib/libc10.so"
+    assert kb.load_source(source, libraries=[library], device="cpu").is_pytorchs()

@@ -438,3 +438,23 @@ def test_a_kernels_parameters_have_the_devices_limit(device):
     assert last(32756) == 7
     with pytest.raises(kb.Error, match="(?s)32765 bytes.* 32764"):
         last(32757)
+
+
+@pytest.mark.filterwarnings("ignore:A builtin ctypes object")
+def test_what_hides_in_a_buffer_is_not_lost(device):
+    class Packed(ctypes.Structure):
+        _pack_, _layout_ = 1, "ms"
+        _fields_ = (("a", ctypes.c_char), ("b", ctypes.c_int))
+
+    source = """
+        __global__ void last(unsigned char *out, const void *x) { *out = ((const char *)x)[4]; }
+    """
+    last, out = kb.load_source(source, device=device).last[1, 1], np.zeros(1, np.uint8)
+    last(out, Packed(b"a", 7 << 24))
+    assert out[0] == 7
+    with pytest.raises(TypeError, match="'out'"):
+        last(Packed(), out)
+    last(out, np.ma.array([1, 2], np.int32))
+    assert out[0] == 2
+    with pytest.raises(TypeError, match="'x' .*has a mask"):
+        last(out, np.ma.array([1, 2], np.int32, mask=[0, 1]))

@@ -73,6 +73,7 @@ static kb_dtype plain_dtype(const Py_buffer *view)
     format += *format && strchr("@=<", *format);
     kb_dtype dtype = {.lanes = 1};
     if (!*format || format[1] || !strchr("bhilqnBHILQNcefd?", *format)) return dtype;
+    if (*format == 'B' && view->itemsize != 1) return dtype; /* As ctypes gives a packed struct. */
     dtype.code = *format == '?'              ? KB_DTYPE_BOOL
                  : strchr("efd", *format)    ? KB_DTYPE_FLOAT
                  : strchr("bhilqn", *format) ? KB_DTYPE_INT

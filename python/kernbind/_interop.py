@@ -37,7 +37,9 @@ DLPACK_GPU = (2, 13)  # A GPU's memory, and managed memory.
 def _dtype_text(dtype: Any) -> str:
     """A dtype's name, or its layout as kernbind.h gives it."""
     if not dtype.base.isnative:
-        raise TypeError("has the wrong byte order; convert it with .astype(x.dtype.newbyteorder())")
+        raise TypeError(
+            "has the wrong byte order; convert it with .astype(x.dtype.newbyteorder('='))"
+        )
     if dtype.shape:
         return f"[{math.prod(dtype.shape)}]{_dtype_text(dtype.base)}"
     if dtype.names is None:
@@ -95,6 +97,12 @@ def _read_tensorflow(tensor: Any) -> Reading:
     return CAPSULE, _export(tensor, None), READ_ONLY | FREED_ANY_TIME
 
 
+def _read_masked(array: Any) -> Reading:
+    if sys.modules["numpy.ma"].is_masked(array):
+        raise TypeError("has a mask, which a kernel cannot see; pass .filled(value) or .data")
+    return BUFFER, array.data
+
+
 def _read_numpy_scalar(scalar: Any) -> Reading:
     if scalar.dtype.names:
         return BUFFER, sys.modules["numpy"].asarray(scalar)
@@ -126,7 +134,7 @@ def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
     kind = type(sample)
     numpy, torch, cupy = (sys.modules.get(name) for name in ("numpy", "torch", "cupy"))
     if numpy and isinstance(sample, numpy.ndarray):
-        return None
+        return _read_masked if kind.__module__.startswith("numpy.ma") else None
     if numpy and isinstance(sample, numpy.generic):
         return _read_numpy_scalar
     if torch and isinstance(sample, torch.Tensor):

@@ -178,7 +178,10 @@ size_t kb_os_memory_left(void);
 /* Zero pages that cost nothing until touched; or NULL. `is_dense` says that most will be. */
 void *kb_os_reserve(size_t size, bool is_dense);
 void kb_os_unreserve(void *memory, size_t size);
-void kb_os_forbid(void *memory, size_t size); /* Makes whole pages fault. */
+/* These make whole pages fault. The first takes two of the process's mappings, of which it has only
+ * some 65,000. The second takes none, but fails on an older system. */
+void kb_os_forbid(void *memory, size_t size);
+bool kb_os_forbid_freely(void *memory, size_t size);
 
 typedef struct kb_os_fiber {
     void *saved;

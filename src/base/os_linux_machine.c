@@ -94,3 +94,9 @@ void kb_os_unreserve(void *memory, size_t size)
 }
 
 void kb_os_forbid(void *memory, size_t size) { mprotect(memory, size, PROT_NONE); }
+
+bool kb_os_forbid_freely(void *memory, size_t size)
+{
+    enum { GUARD_INSTALL = 102 }; /* Since Linux 6.13. */
+    return !madvise(memory, size, GUARD_INSTALL);
+}

@@ -1,4 +1,5 @@
 /* The CPU: preprocess against the stand-in headers, rewrite CUDA's syntax, and compile as C++. */
+#include "build/libc_names.h"
 #include "build/library.h"
 #include "guest/table.h"
 #include "source/rewrite.h"
@@ -197,6 +198,7 @@ static kb_error *preprocess(kb_library_build *build, preprocessed *out)
         build->decls[unit] = (kb_decls){0};
         out[unit].text = (const char *)bytes.data;
         out[unit].tokens = kb_library_scan(build, unit, out[unit].text, true);
+        kb_hide_libc_names(&build->decls[unit], &out[unit].tokens);
     }
     return NULL;
 }

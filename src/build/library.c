@@ -2,7 +2,6 @@
 #include "build/library.h"
 
 #include "build/cccl.h"
-#include "build/libc_names.h"
 
 /* Optimisers drop what nothing calls, and change the calling convention of what they alone call.
  * Python is a caller that they cannot see. */
@@ -144,6 +143,10 @@ static kb_error *add_folders(kb_library_build *build)
     kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/windows");
     if (names_framework(snapshot))
         kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/frameworks");
+    /* Its own streams and errors must then be the real ones. */
+    KB_EACH (name, program->libraries)
+        if (kb_name_in(kb_file_name(*name), "c10* torch* libc10* libtorch*"))
+            kb_add_argument(build->job, &build->include_flags, "-DKB_LINKS_PYTORCH");
     KB_EACH (folder, program->system_dirs)
         KB_TRY(add_folder(build, build->job->target->is_gpu ? "-isystem" : "-idirafter", *folder,
                           false));
@@ -258,7 +261,6 @@ kb_tokens kb_library_scan(kb_library_build *build, size_t unit, const char *prep
     KB_EACH (token, all)
         if (!token->kind || token->file != KB_FILE_SYSTEM) KB_APPEND(job->arena, users, *token);
     kb_declarations_scan(job->arena, &users, &build->decls[unit]);
-    kb_hide_libc_names(&build->decls[unit], &all);
     KB_EACH (path, others) {
         const char *real = path_outside(job, *path);
         if (real && !kb_starts_with(real, job->folder))

@@ -123,6 +123,12 @@ __global__ void recurses(int *out, int n, int thread)
     if (threadIdx.x == thread) *out = depth_of(n);
 }
 
+__global__ void recurses_in_a_crowd(int *out, int n)
+{
+    cooperative_groups::this_grid().sync();
+    if (threadIdx.x == 1000 && blockIdx.x == *out) *out = depth_of(n);
+}
+
 __global__ void divides(int *out, int by) { out[blockIdx.x] /= by; }
 
 __global__ void spins_for_ever(int *flag)

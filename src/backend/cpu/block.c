@@ -53,8 +53,12 @@ static void start_fiber(kb_worker *w, kb_os_fiber *fiber, unsigned stack, void (
 {
     char *bottom = w->stacks + (size_t)stack * KB_STACK_SIZE;
     for (; w->stacks_made <= stack; w->stacks_made++) {
-        if (w->stacks_made && atomic_load(&guards_in_use) >= GUARD_BUDGET) continue;
-        kb_os_forbid(w->stacks + (size_t)w->stacks_made * KB_STACK_SIZE, KB_GUARD_SIZE);
+        char *guard = w->stacks + (size_t)w->stacks_made * KB_STACK_SIZE;
+        if (w->stacks_made && atomic_load(&guards_in_use) >= GUARD_BUDGET) {
+            kb_os_forbid_freely(guard, KB_GUARD_SIZE);
+            continue;
+        }
+        kb_os_forbid(guard, KB_GUARD_SIZE);
         atomic_fetch_add(&guards_in_use, 1);
         w->guards++;
     }

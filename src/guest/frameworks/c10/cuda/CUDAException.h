@@ -1,11 +1,12 @@
-/* C10_CUDA_CHECK, and so AT_CUDA_CHECK and C10_CUDA_KERNEL_LAUNCH_CHECK, without PyTorch's library. */
+/* C10_CUDA_CHECK, and so AT_CUDA_CHECK and C10_CUDA_KERNEL_LAUNCH_CHECK, without PyTorch's library.
+ */
 #include_next <c10/cuda/CUDAException.h>
 
 #ifndef KB_LINKS_PYTORCH
 #undef C10_CUDA_CHECK
-#define C10_CUDA_CHECK(call) \
-    do { \
-        const cudaError_t __kb_status = call; \
+#define C10_CUDA_CHECK(call)                                                      \
+    do {                                                                          \
+        const cudaError_t __kb_status = call;                                     \
         TORCH_CHECK(__kb_status == cudaSuccess, cudaGetErrorString(__kb_status)); \
     } while (0)
 #endif

@@ -135,7 +135,8 @@ class TestRun:
         ("run FILE halve x=1 x=2", 2, "'x' is given twice"),
         ("run FILE launch_add damaged.npy", 1, "cannot read damaged.npy as an array"),
         ("run FILE launch_add null 1, 1, 1", 1, "in its kernel add, illegal access"),
-        ("run FILE sum_on_host null 1", -signal.SIGSEGV, "the source's code crashed"),
+        ("run FILE sum_on_host null 1", 1, "its host code used the bad address 0"),
+        ("run FILE crash_in_libc", -signal.SIGSEGV, "the source's code crashed"),
         ("cache -- clear", 2, "unrecognized arguments: clear"),
         ("cache purge", 2, "invalid choice"),
     ],
@@ -175,7 +176,7 @@ def test_inspect(command, device):
     assert add["facts"] is None if device == "cpu" else add["facts"]["registers"] > 0
     assert functions["scale"]["template_parameters"] == ["T", "FACTOR"]
     assert "which only C++ can construct" in functions["size_of"]["refusal"]
-    assert functions["incomplete"]["refusal"].startswith("it needs the symbol _Z9elsewherev")
+    assert functions["incomplete"]["refusal"].startswith("it needs the symbol elsewhere (_Z9else")
     assert [(m["name"], m["offset"]) for m in found["structs"][0]["members"]] == [
         ("low", 0),
         ("high", 4),

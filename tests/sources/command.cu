@@ -60,6 +60,8 @@ float sum_on_host(const float *x, int n)
     return sum;
 }
 
+long crash_in_libc() { return strtol((const char *)8, nullptr, 10); }
+
 int size_of(const std::vector<int> &v) { return v.size(); }
 
 int elsewhere();

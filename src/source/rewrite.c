@@ -24,19 +24,21 @@ static void edit(rewriter *r, const char *start, const char *end, uint32_t line,
     kb_edit_replace(r->arena, &r->edits, start, end, text);
 }
 
+/* The token that ends the list lies outside the text. An unclosed bracket leads to it, and is left
+ * for the compiler to report. */
 static void replace(rewriter *r, const kb_token *first, const kb_token *last, const char *text)
 {
-    edit(r, first->text, kb_token_end(last), first->line, text);
+    if (first->kind && last->kind) edit(r, first->text, kb_token_end(last), first->line, text);
 }
 
 static void put_before(rewriter *r, const kb_token *at, const char *text)
 {
-    edit(r, at->text, at->text, at->line, text);
+    if (at->kind) edit(r, at->text, at->text, at->line, text);
 }
 
 static void put_after(rewriter *r, const kb_token *at, const char *text)
 {
-    edit(r, kb_token_end(at), kb_token_end(at), at->line, text);
+    if (at->kind) edit(r, kb_token_end(at), kb_token_end(at), at->line, text);
 }
 
 static bool is_name_or_type(const kb_token *at)

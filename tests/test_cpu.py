@@ -328,4 +328,4 @@ def test_the_hosts_floating_point_mode_does_not_reach_a_kernel(run_python):
 
 def test_an_unclosed_attribute_is_the_compilers_to_report():
     with pytest.raises(kb.CompileError, match="does not compile for the CPU"):
-        kb.load_source("extern __shared__ float all[] __attribute__((aligned(16); ", device="cpu")
+        kb.load_source("extern __attribute__((aligned(16) __shared__ float all[];", device="cpu")

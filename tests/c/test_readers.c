@@ -91,6 +91,18 @@ static void test_unfinished_sources(void)
     }
 }
 
+static void test_an_unclosed_attribute_keeps_its_column(void)
+{
+    static const char text[] = "extern __attribute__((aligned(16) __shared__ float all[]; int n;";
+    kb_snapshot snapshot = {0};
+    OK(kb_snapshot_add_text(&arena, &snapshot,
+                            (kb_bytes){(const unsigned char *)text, sizeof text - 1}));
+    kb_raw_stream stream = kb_stream_raw(&arena, &snapshot, 0);
+    const char *rewritten =
+        kb_rewrite_for_cpu(&arena, &snapshot, snapshot.files.items[0].text, &stream.tokens, true);
+    CHECK(strstr(rewritten, "\n       __attribute__((aligned(16) ") && strstr(rewritten, "int n;"));
+}
+
 static void test_ptx(void)
 {
     kb_ptx ptx = kb_ptx_parse(
@@ -171,6 +183,7 @@ static kb_error *run(void *context)
     test_declarations();
     test_declarations_keep_to_their_statements();
     test_unfinished_sources();
+    test_an_unclosed_attribute_keeps_its_column();
     test_ptx();
     test_built_files();
     FAILS(kb_arena_run(&arena, allocate_too_much, context), KB_ERR_MEMORY, "out of memory");

@@ -458,6 +458,10 @@ typedef struct kb_op_item { /* Grows at the end. */
 KB_API const kb_op_item *kb_op_item_at(const kb_op *op, size_t index);
 /* Whether a call on device arrays and host numbers can always be captured in a graph. */
 KB_API int kb_op_can_capture(const kb_op *op);
+/* Whether its module's code can change state that outlasts a call: variables, functions' statics or
+ * the C library's random numbers. A framework must then make every call, in order. A template's own
+ * statics show only once an instance is built, so ask after kb_op_infer. */
+KB_API int kb_op_is_stateful(const kb_op *op);
 
 enum {
     KB_OP_RECORDS = 1, /* The allocator can make arrays of KB_DTYPE_RECORD. */

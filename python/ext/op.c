@@ -101,6 +101,14 @@ static PyObject *op_describe(PyObject *self, PyObject *unused)
                          PyBool_FromLong(kb_op_can_capture(op)), items);
 }
 
+static PyObject *op_is_stateful(PyObject *self, PyObject *unused)
+{
+    (void)unused;
+    int answer;
+    UNLOCKED(answer = kb_op_is_stateful(((OpObject *)self)->op));
+    return PyBool_FromLong(answer);
+}
+
 static PyObject *op_publish(PyObject *object, PyObject *unused)
 {
     (void)unused;
@@ -224,6 +232,7 @@ static PyMethodDef methods[] = {
     {"_restore", op_restore, METH_VARARGS},
     {"_share", op_share, METH_O},
     {"_describe", op_describe, METH_NOARGS},
+    {"_is_stateful", op_is_stateful, METH_NOARGS},
     {"_publish", op_publish, METH_NOARGS},
     {"_infer", FAST(op_infer)},
     {"_tune", FAST(op_tune)},

@@ -221,7 +221,7 @@ bool kb_demangle(kb_arena *arena, const char *symbol, kb_demangled *out)
 const char *kb_demangled_name(kb_arena *arena, const char *symbol)
 {
     if (!kb_starts_with(symbol, "_Z")) return symbol;
-    const char *first = symbol + 2 + (symbol[2] == 'Z');
+    const char *first = symbol + 2 + strspn(symbol + 2, "Z"); /* A Z for each enclosing function. */
     bool nested = *first == 'N';
     kb_text found = kb_text_new(arena);
     for (const char *at = first + nested; nested || !found.size;) {

@@ -1,0 +1,45 @@
+/* Whether an op's calls depend on each other, through state that outlasts a call. */
+#include "op/op.h"
+
+/* The C library keeps the state of these generators. */
+static const char GENERATORS[] = "rand srand random srandom drand48 lrand48 mrand48 srand48";
+
+static bool can_change_state(const kb_interface *interface)
+{
+    bool has_host_code = false;
+    KB_EACH (signature, interface->signatures)
+        has_host_code |= !(signature->flags & KB_SIGNATURE_KERNEL);
+    KB_EACH (global, interface->globals) {
+        /* A kernel cannot write __constant__ memory, but a host function can. */
+        if (!(global->flags & (KB_GLOBAL_READ_ONLY | (has_host_code ? 0 : KB_GLOBAL_CONSTANT))))
+            return true;
+    }
+    KB_EACH (import, interface->imports)
+        if ((import->flags & KB_IMPORT_UNLISTED) ||
+            (!(import->flags & KB_IMPORT_STATE) && kb_name_in(import->name, GENERATORS)))
+            return true;
+    return false;
+}
+
+typedef struct question {
+    const kb_module *module;
+    bool answer;
+} question;
+
+static kb_error *ask_units(void *context)
+{
+    question *q = context;
+    for (const kb_unit *unit = q->module->units; unit; unit = unit->next)
+        q->answer |= can_change_state(&unit->binary.interface);
+    return NULL;
+}
+
+int kb_op_is_stateful(const kb_op *op)
+{
+    kb_module *module = op->function->module;
+    /* A library that was built elsewhere need not show its statics. */
+    question q = {module, module->origin == &kb_origin_library};
+    kb_error *err = kb_module_locked(module, ask_units, &q);
+    kb_error_free(err);
+    return err || q.answer;
+}

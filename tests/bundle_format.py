@@ -87,6 +87,7 @@ FIELDS = {
     "guest_version,table_offset,exports_address:number probed:string[] signatures:signature[] "
     "globals:global[] named_types:named[] imports:import[] types:definitions "
     "cubin,thunks,library:bytes watching:number files:string[] lines:line[] places:place[]",
+    "read": "kernel:string param,offset,ways:number",
     "signature": "name,full_name,scope,symbol,doc,location,refusal,result_spelling:string "
     "flags,unit,address,thunk,spill_bytes:number result:type params,template_params:param[] "
     "aliases:string[] imports:number[]",
@@ -100,6 +101,7 @@ FIELDS = {
     "line": "address,file,line,column:number",
     "place": "name:string kind,is_per_thread,address,size:number",
 }
+FIELDS["binary_2"] = FIELDS["binary"] + " texture_reads:read[]"
 
 
 def fields(kind):
@@ -111,9 +113,9 @@ def read(data):
     """The heading, and the binaries."""
     parts = []
     for magic, version, content in records(data):
-        assert (magic, version) == (b"KBBINARY" if parts else b"KERNBIND", 1)
+        assert magic == (b"KBBINARY" if parts else b"KERNBIND")
         reader = Reader(content)
-        parts.append(reader.read("binary" if parts else "heading"))
+        parts.append(reader.read({1: "binary", 2: "binary_2"}[version] if parts else "heading"))
         assert reader.at == len(content)
     assert parts[0].count == len(parts) - 1
     return parts[0], parts[1:]

@@ -432,9 +432,9 @@ def test_a_right_checksum_over_wrong_content_is_refused(tmp_path, forgery):
 @pytest.mark.parametrize("newer", [0, -1])
 def test_a_newer_format_is_refused(tmp_path, newer):
     parts = bundle_format.records(STORED.read_bytes())
-    parts[newer] = parts[newer][0], 2, parts[newer][2]
+    parts[newer] = parts[newer][0], 99, parts[newer][2]
     (tmp_path / "new.kb").write_bytes(bundle_format.sealed(parts))
-    with pytest.raises(ValueError, match="its format is version 2.* upgrade"):
+    with pytest.raises(ValueError, match="its format is version 99.* upgrade"):
         kb.load(tmp_path / "new.kb")
 
 

@@ -51,10 +51,11 @@ DRIVER = r"""
     int cuStreamIsCapturing(long stream, int *out) GIVE(stream == 77)
     int cuEventCreate(long *out) GIVE(20)
     int cuArrayCreate_v2(long *out) GIVE(25)
+    int cuTexObjectCreate(long *out) { static long last; GIVE(++last) }
     int cuGraphInstantiateWithFlags(long *out) GIVE(30)
     int cuLibraryLoadData(long *out) GIVE(40)
     int cuFuncGetAttribute(int *out, int i) GIVE(i ? 0 : 1024)
-    int cuFuncGetParamInfo(void *function, long i, long *offset, long *out) GIVE(8)
+    // As in drivers before 12.4, there is no cuFuncGetParamInfo().
     int cuLaunchKernel(void) { launched_in = context; return note(__func__); }
     int cuLaunchHostFunc(void *stream, void (*call)(void *), void *data) { call(data); return 0; }
     int cuThreadExchangeStreamCaptureMode(int *io) { int m = mode; mode = *io; *io = m; return 0; }
@@ -145,6 +146,18 @@ class TestWithAStandIn:
                 assert (launched_in.value, now.value) == (context, 100)
             assert "move them to one device" in refusal(lambda: m.k[1, 1](first, second))
         """)
+
+    @needs_nvcc
+    @pytest.mark.parametrize("options", ["", "-G"])
+    def test_a_texture_that_would_be_misread_is_refused(self, with_stand_in, options):
+        script = """
+            import sys
+            sys.path.append(sys.argv[1])
+            from test_texture_reads import SOURCE, STORED, check
+            check(kb.load(f"{sys.argv[1]}/sources/{SOURCE}", options=sys.argv[2].split()), False)
+            check(kb.load(STORED), False)
+        """
+        with_stand_in(script, ROOT / "tests", options)
 
     def test_captures_of_other_libraries_are_left_alone(self, with_stand_in):
         with_stand_in("""

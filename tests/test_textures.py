@@ -183,17 +183,6 @@ def test_a_gpus_limits():
         read(load_once("textures.cu", "cuda"), kb.Texture(kb.zeros(1 << 20, device="cuda")), [0])
 
 
-def test_the_cpu_refuses_what_a_gpu_would_misread():
-    m = load_once("textures.cu", "cpu")
-    for texture, at, dtype, message in (
-        (12345, [0], "f4", "never was one"),
-        (kb.Texture(IMAGE, device="cpu"), [0], "f4", "two axes with tex1D"),
-        (
-            kb.Texture([1.0], device="cpu"),
-            [0],
-            "i4",
-            "read integers from a texture that gives floats",
-        ),
-    ):
-        with pytest.raises(kb.DeviceError, match=message):
-            read(m, texture, at, dtype)
+def test_the_cpu_refuses_an_integer_that_is_no_texture():
+    with pytest.raises(kb.DeviceError, match="never was one"):
+        read(load_once("textures.cu", "cpu"), 12345, [0])

@@ -35,8 +35,18 @@ typedef struct kb_span { /* The memory of one argument, or of a part of one. */
     bool is_writable, must_be_written;
 } kb_span;
 
+/* A texture's objects. A GPU reads zeros if it is given the wrong one. */
+typedef struct kb_sampler {
+    unsigned long long sampled; /* For tex1D and tex2D; 0 for a vector that is too long. */
+    unsigned long long fetched; /* For tex1Dfetch, on the memory that it was made from; or 0. */
+    void *copy;
+    bool has_two_axes, gives_floats;
+    bool is_row; /* tex1D reads it rightly. */
+} kb_sampler;
+
 typedef struct kb_arguments {
     KB_LIST(kb_span) spans;
+    KB_LIST(kb_sampler) textures;
     bool has_raw_pointer;
 } kb_arguments;
 
@@ -47,7 +57,7 @@ typedef struct kb_scope {
     bool capturing; /* The stream is recording a graph, so nothing may wait. */
     void *outer;
     void *recording;               /* What `capture` gave, if the stream is that one. */
-    const kb_arguments *arguments; /* Of a checked call; or NULL. */
+    const kb_arguments *arguments; /* Of a call that is checked or has textures; or NULL. */
 } kb_scope;
 
 /* A set of streams: see lanes.h. */
@@ -72,13 +82,6 @@ typedef struct kb_strided {
         int64_t length, to_step, from_step;
     } axes[KB_STRIDED_AXES]; /* Innermost first; steps are in bytes. */
 } kb_strided;
-
-/* A texture's objects. A GPU reads zeros if it is given the wrong one. */
-typedef struct kb_sampler {
-    unsigned long long sampled; /* For tex1D and tex2D; 0 for a vector that is too long. */
-    unsigned long long fetched; /* For tex1Dfetch, on the memory that it was made from; or 0. */
-    void *copy;
-} kb_sampler;
 
 struct kb_backend {
     const char *name;

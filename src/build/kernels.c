@@ -35,6 +35,7 @@ void kb_note_kernels(kb_job *job, const char *ptx, const char *log)
 {
     static const char heading[] = "Function properties for ", before_spills[] = " stack frame, ";
     job->binary.cuda_version = kb_ptx_cuda_version(ptx);
+    job->binary.interface.texture_reads = kb_ptx_texture_reads(job->arena, ptx);
     kb_map by_symbol = {0};
     KB_EACH (signature, job->binary.interface.signatures)
         *kb_map_at(job->arena, &by_symbol, signature->symbol) = signature;

@@ -148,6 +148,14 @@ static void code_binary(coder *c, kb_binary *binary)
     kb_codec_bytes(codec, &binary->library);
     KB_CODE_NUMBER(codec, binary->watching);
     code_layout(codec, &binary->layout);
+    if (!codec->writing && codec->version < 2) return;
+    KB_CODE_LIST(codec, binary->interface.texture_reads);
+    KB_EACH (read, binary->interface.texture_reads) {
+        kb_codec_string(codec, &read->kernel);
+        KB_CODE_NUMBER(codec, read->param);
+        KB_CODE_NUMBER(codec, read->offset);
+        KB_CODE_NUMBER(codec, read->ways);
+    }
 }
 
 kb_bytes kb_binary_write(kb_arena *arena, kb_binary *binary)

@@ -41,9 +41,9 @@ kb_error *kb_codec_open(kb_arena *arena, kb_bytes *bytes, const char magic[8], u
     expected.high = kb_read_uint(&reader, 8);
     kb_bytes content = kb_read_bytes(&reader, size);
     if (reader.failed) return kb_errorf(KB_ERR_VALUE, "it is damaged: it is cut short");
-    if (found != version || !kb_hash_equal(expected, kb_hash_bytes(content.data, content.size)))
+    if (!found || !kb_hash_equal(expected, kb_hash_bytes(content.data, content.size)))
         return kb_errorf(KB_ERR_VALUE, "it is damaged: the checksum does not match");
-    *out = (kb_codec){.arena = arena, .in = kb_reader_at(content, 0)};
+    *out = (kb_codec){.arena = arena, .in = kb_reader_at(content, 0), .version = (uint32_t)found};
     *bytes = (kb_bytes){bytes->data + reader.at, bytes->size - reader.at};
     return NULL;
 }

@@ -11,7 +11,8 @@ typedef struct kb_codec {
     kb_arena *arena;
     bool writing;
     kb_text out;
-    kb_reader in; /* Strings and bytes that are read point into it. */
+    kb_reader in;     /* Strings and bytes that are read point into it. */
+    uint32_t version; /* Of what is read. */
 } kb_codec;
 
 /* A sealed record is a magic of 8 bytes, a version of 4, the content's size in 8, its hash in 16,
@@ -23,7 +24,8 @@ static inline bool kb_codec_has_magic(kb_bytes bytes, const char magic[8])
     return bytes.size >= 8 && !memcmp(bytes.data, magic, 8);
 }
 
-/* Reads the sealed record at the start of `*bytes`, and moves them past it. */
+/* Reads the sealed record at the start of `*bytes`, and moves them past it. Its version may be
+ * any up to `version`. */
 kb_error *kb_codec_open(kb_arena *arena, kb_bytes *bytes, const char magic[8], uint32_t version,
                         kb_codec *out);
 

@@ -227,6 +227,8 @@ KB_COLD static const kb_arguments *list_arguments(const kb_frame *frame)
                    region->writable || (region->flags & (KB_VALUE_UNREAD | KB_VALUE_ZEROS)),
                    is_unread && is_output});
     }
+    KB_EACH (texture, frame->textures)
+        KB_APPEND(frame->arena, arguments->textures, (*texture)->sampler);
     return arguments;
 }
 
@@ -256,7 +258,8 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
     /* The arena must not run out while the device is current, so all allocating comes first. */
     if (frame->regions.count && r.backend->acquire && !runnable->entry.is_pure_host)
         KB_TRY(kb_stage_plan(frame, r.backend, launch, &r.stage));
-    if (runnable->entry.is_checked) r.scope.arguments = list_arguments(frame);
+    if (runnable->entry.is_checked || frame->textures.count)
+        r.scope.arguments = list_arguments(frame);
     if (returns->size)
         r.returned = returns->size <= 16 && frame->signature->params.count < KB_INLINE_BYTES / 16
                          ? memset(frame->inline_bytes + KB_INLINE_BYTES - 16, 0, 16)

@@ -10,7 +10,7 @@
 
 #include "textures.h"
 
-#define KB_GUEST_VERSION 1
+#define KB_GUEST_VERSION 2
 
 /* What the CPU back end reports and enforces: the limits of compute capability 8.0, with the
  * shared memory of 9.0. */
@@ -135,6 +135,10 @@ typedef struct kb_guest_host {
      * that follows the instruction. Only a volatile read lets other threads run. */
     void (*access)(const void *address, size_t size, unsigned kind, const void *site);
     void (*notice)(kb_guest_event event, const char *text, long long number, const void *site);
+
+    /* CUDA back end, since version 2. The launch goes ahead only if this gives 0. Either `kernel`
+     * or `stub` is NULL. */
+    int (*check_launch)(void *kernel, const void *stub, void **args);
 } kb_guest_host;
 
 typedef struct kb_guest_exports {

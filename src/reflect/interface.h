@@ -79,12 +79,42 @@ typedef struct kb_named_type {
     const kb_type *type;
 } kb_named_type;
 
+enum { /* The functions that read a texture object. */
+       KB_READ_FETCH,
+       KB_READ_1D,
+       KB_READ_2D,
+       KB_READ_3D,
+       KB_READ_1D_LAYERED,
+       KB_READ_2D_LAYERED,
+       KB_READ_CUBEMAP,
+       KB_READ_SURFACE
+};
+
+/* A way of reading is one bit, for the function and the kind of number that it gives. */
+static inline uint32_t kb_read_way(int form, bool gives_floats)
+{
+    return 1U << (2 * form + gives_floats);
+}
+
+#define KB_READ_UNTRACED SIZE_MAX
+
+typedef struct kb_texture_read {
+    const char *kernel; /* Its symbol on the GPU. */
+    /* Where the handle lies. `param` is KB_READ_UNTRACED for all that the kernel finds in another
+     * way, as through a pointer or by a variable index. */
+    size_t param, offset;
+    uint32_t ways;
+} kb_texture_read;
+
+typedef KB_LIST(kb_texture_read) kb_texture_reads;
+
 typedef struct kb_interface {
     KB_LIST(kb_signature) signatures;
     KB_LIST(kb_global) globals;
     KB_LIST(kb_named_type) types;
     KB_LIST(kb_import) imports;
     kb_strings instances; /* The symbol that each probe asked for, by its number. */
+    kb_texture_reads texture_reads;
 } kb_interface;
 
 /* Names that a probe defines: a pointer to the function it wants, or a constant's value. Where a

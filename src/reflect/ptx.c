@@ -1,26 +1,6 @@
 #include "reflect/ptx.h"
 
-#include <stdlib.h>
-
-#include "reflect/interface.h"
-
-typedef struct word {
-    const char *text;
-    size_t size;
-} word;
-
-/* Empty at the end of the line. */
-static word next_word(const char **at)
-{
-    *at += strspn(*at, " \t,;[](){}");
-    word found = {*at, strcspn(*at, " \t,;[](){}\n")};
-    *at += found.size;
-    return found;
-}
-
-static bool is(word w, const char *words) { return kb_word_in(w.text, w.size, words); }
-
-static size_t number(word w) { return w.size ? strtoull(w.text, NULL, 10) : 0; }
+#include "reflect/ptx_words.h"
 
 /* The bytes of ".b32" and the like; 0 for any other word. */
 static size_t type_size(word w)
@@ -144,16 +124,9 @@ static void mark(function *f, unsigned marks)
     KB_EACH (caller, f->callers) mark(*caller, marks & passed_on(f));
 }
 
-/* .func (.param .b32 result) name( */
-static word function_name(const char *at)
-{
-    at += strspn(at, " \t");
-    if (*at == '(') at += strcspn(at, ")\n");
-    return next_word(&at);
-}
-
 static unsigned marks_of(word w)
 {
+    if (is(w, "tex.level.1d.* tex.grad.1d.*")) return SAMPLES;
     if (is(w, "tex.1d.*")) return memcmp(w.text + w.size - 3, "s32", 3) ? SAMPLES : FETCHES;
     return is(w, "%envreg1 %envreg2") ? READS_WORKSPACE : is(w, "atom.*") ? HAS_ATOMIC : 0;
 }
@@ -171,7 +144,7 @@ kb_ptx_traits_list kb_ptx_kernel_traits(kb_arena *arena, const char *text)
     KB_LIST(function *) all = {0};
     kb_map by_name = {0};
     function *current = NULL;
-    if (!strstr(text, "%envreg") && !strstr(text, "tex.1d.")) return found;
+    if (!strstr(text, "%envreg") && !strstr(text, ".1d.")) return found;
     for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
         const char *at = line;
         word w = next_word(&at);

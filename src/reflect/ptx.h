@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "reflect/dwarf.h"
+#include "reflect/interface.h"
 
 typedef struct kb_ptx_param {
     size_t size, alignment;
@@ -37,5 +38,8 @@ typedef KB_LIST(kb_ptx_traits) kb_ptx_traits_list;
 /* Of each kernel that has any, by all that it calls. The text may be several modules, end to end.
  */
 kb_ptx_traits_list kb_ptx_kernel_traits(kb_arena *arena, const char *text);
+
+/* How each kernel reads the textures among its parameters. It takes the same text. */
+kb_texture_reads kb_ptx_texture_reads(kb_arena *arena, const char *text);
 
 #endif

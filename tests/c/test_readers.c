@@ -152,7 +152,7 @@ static void test_built_files(void)
     FAILS(kb_binary_read(&arena, &(kb_bytes){bytes.data, bytes.size - 1}, &copy), KB_ERR_VALUE,
           "damaged");
     ((unsigned char *)bytes.data)[8] = KB_BINARY_VERSION + 1;
-    FAILS(kb_binary_read(&arena, &bytes, &copy), KB_ERR_VALUE, "version 2");
+    FAILS(kb_binary_read(&arena, &bytes, &copy), KB_ERR_VALUE, "a newer kernbind");
 
     for (size_t size = 0; size < binary.library.size; size += 1 + size / 8)
         with_cut(read_cut_elf, binary.library.data, size);

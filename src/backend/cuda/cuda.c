@@ -68,6 +68,7 @@ static kb_error *cuda_load(const kb_binary *binary, int ordinal, bool in_call, k
     kb_image *image = calloc(1, sizeof *image);
     if (!image) return kb_error_no_memory();
     image->ordinal = ordinal;
+    image->texture_reads = &binary->interface.texture_reads;
     int mode = kb_cuda_relax_capture();
     if (!in_call && !kb_cuda_is_capturing() && !kb_in_callback(NULL)) unload_retired();
     kb_error *err = binary->cubin.size
@@ -210,6 +211,7 @@ KB_HOT static kb_error *cuda_launch(const kb_scope *scope, const kb_entry *entry
                                     const kb_guest_shape *shape, void **args)
 {
     KB_TRY(kb_check_shape(shape, entry));
+    if (scope->arguments) KB_TRY(kb_cuda_check_textures(scope, entry, entry->function, args));
     if (entry->static_shared + shape->shared_bytes > DEFAULT_SHARED_LIMIT)
         KB_TRY(kb_cuda_check(kb_cuda_allow_shared(entry->function, shape->shared_bytes),
                              "raising the limit on shared memory"));

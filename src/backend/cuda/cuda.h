@@ -9,6 +9,7 @@
 
 struct kb_image {
     int ordinal;
+    const kb_texture_reads *texture_reads;
     void *kernels;           /* A CUlibrary, from a cubin; or else: */
     kb_host_library library; /* With its own copy of the CUDA runtime. */
     atomic_bool has_run;
@@ -65,6 +66,10 @@ KB_COLD kb_error *kb_cuda_too_many_blocks(void *function, int ordinal, const kb_
 kb_error *kb_cuda_open_texture(const kb_scope *scope, const kb_guest_texture *texture,
                                kb_sampler *out);
 void kb_cuda_close_texture(kb_sampler sampler);
+/* Refuses a launch that would misread one of the call's textures. `entry` is the kernel `function`
+ * itself, or its launcher. */
+kb_error *kb_cuda_check_textures(const kb_scope *scope, const kb_entry *entry, void *function,
+                                 void **args);
 
 /* graphs.c */
 kb_error *kb_cuda_capture(kb_scope *scope);

@@ -95,6 +95,13 @@ static kb_error *report(void *context)
     return NULL;
 }
 
+static void report_failed(failed_launch *launch)
+{
+    kb_host_report(kb_arena_run(&launch->arena, report, launch));
+    kb_error_free(launch->why);
+    kb_arena_free(&launch->arena);
+}
+
 static void guest_launch_failed(void *kernel, const kb_guest_shape *shape, int status)
 {
     const kb_host_call *call = kb_host_current();
@@ -110,9 +117,23 @@ static void guest_launch_failed(void *kernel, const kb_guest_shape *shape, int s
             launch.why = kb_cuda_too_many_blocks(function, call->scope->ordinal, shape);
     }
     if (!launch.why) launch.why = kb_cuda_runtime_check(call->entry->image, status, "the call");
-    kb_host_report(kb_arena_run(&launch.arena, report, &launch));
-    kb_error_free(launch.why);
-    kb_arena_free(&launch.arena);
+    report_failed(&launch);
+}
+
+static int guest_check_launch(void *kernel, const void *stub, void **args)
+{
+    enum { INVALID_VALUE = 1 };
+    const kb_host_call *call = kb_host_current();
+    if (!call || !call->scope->arguments) return 0;
+    failed_launch launch = {.symbol = "a kernel"};
+    void *function; /* If it is not found, the launch fails by itself. */
+    if ((stub && call->entry->image->library.exports->kernel(stub, &kernel)) ||
+        kb_cuda.kernel_function(&function, kernel) ||
+        !(launch.why = kb_cuda_check_textures(call->scope, call->entry, function, args)))
+        return 0;
+    if (kb_cuda.function_name) kb_cuda.function_name(&launch.symbol, function);
+    report_failed(&launch);
+    return INVALID_VALUE;
 }
 
 const kb_guest_host kb_cuda_guest_table = {
@@ -122,6 +143,7 @@ const kb_guest_host kb_cuda_guest_table = {
     .before_wait = guest_before_wait,
     .before_launch = guest_before_launch,
     .launch_failed = guest_launch_failed,
+    .check_launch = guest_check_launch,
 };
 
 kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *action)

@@ -84,6 +84,11 @@ kb_error *kb_cuda_open_texture(const kb_scope *scope, const kb_guest_texture *te
 {
     bool fits_array;
     KB_TRY(check_size(scope->ordinal, texture, &fits_array));
+    out->has_two_axes = texture->height;
+    out->gives_floats = texture->kind == KB_GUEST_FLOAT || texture->as_float;
+    out->is_row =
+        !texture->height ||
+        (texture->height == 1 && !(texture->linear && texture->address[1] == KB_GUEST_BORDER));
     int mode = kb_cuda_relax_capture();
     int status = fits_array ? open_sampled(scope, texture, out) : 0;
     if (!status && !texture->height) status = open_fetched(texture, out);
@@ -98,4 +103,74 @@ void kb_cuda_close_texture(kb_sampler sampler)
     if (sampler.fetched) kb_cuda.texture_destroy(sampler.fetched);
     if (sampler.copy) kb_cuda.array_destroy(sampler.copy);
     kb_cuda_restore_capture(mode);
+}
+
+/* The ways in which `handle`, one of the texture's objects, can be read. */
+static uint32_t ways_for(const kb_sampler *t, unsigned long long handle)
+{
+    if (!handle) return 0;
+    if (handle == t->fetched) return kb_read_way(KB_READ_FETCH, t->gives_floats);
+    return (t->is_row ? kb_read_way(KB_READ_1D, t->gives_floats) : 0) |
+           (t->has_two_axes ? kb_read_way(KB_READ_2D, t->gives_floats) : 0);
+}
+
+KB_COLD static kb_error *misread(const kb_sampler *t, uint32_t suitable, uint32_t ways)
+{
+    static const char *const functions[] = {
+        "tex1Dfetch",   "tex1D",        "tex2D",      "tex3D",
+        "tex1DLayered", "tex2DLayered", "texCubemap", "a function for surfaces"};
+    if (ways & (t->gives_floats ? suitable >> 1 : suitable << 1))
+        return kb_errorf(KB_ERR_DEVICE, "it would read %s from a texture that gives %s",
+                         t->gives_floats ? "integers" : "floats",
+                         t->gives_floats ? "floats" : "integers");
+    int form = __builtin_ctz(ways & UINT16_MAX ? ways : 1) / 2;
+    return kb_errorf(KB_ERR_DEVICE, "it would read a texture of %s with %s%s",
+                     t->has_two_axes ? "two axes" : "one axis", functions[form],
+                     t->has_two_axes || form > KB_READ_1D ? ""
+                     : form == KB_READ_FETCH              ? "; make it with fetched=True"
+                                                          : "; make it with fetched=False");
+}
+
+/* The handle that `read` takes from the arguments, if that is the texture's; else 0. */
+static unsigned long long handle_at(const kb_texture_read *read, void **args, const kb_sampler *t)
+{
+    unsigned long long handle;
+    memcpy(&handle, (char *)args[read->param] + read->offset, sizeof handle);
+    return handle == t->sampled || handle == t->fetched ? handle : 0;
+}
+
+kb_error *kb_cuda_check_textures(const kb_scope *scope, const kb_entry *entry, void *function,
+                                 void **args)
+{
+    const kb_signature *signature = entry->signature;
+    bool is_kernel = signature->flags & KB_SIGNATURE_KERNEL;
+    const char *kernel = signature->symbol;
+    if (kb_cuda.function_name) kb_cuda.function_name(&kernel, function);
+    uint32_t untraced = 0, offered = 0;
+    KB_EACH (read, *entry->image->texture_reads)
+        if (read->param == KB_READ_UNTRACED && kb_equal(read->kernel, kernel))
+            untraced = read->ways;
+    const kb_sampler *unplaced = NULL;
+    KB_EACH (t, scope->arguments->textures) {
+        bool is_placed = false;
+        KB_EACH (read, *entry->image->texture_reads) {
+            if (read->param == KB_READ_UNTRACED || !kb_equal(read->kernel, kernel)) continue;
+            uint32_t suitable = ways_for(t, handle_at(read, args, t));
+            is_placed |= suitable != 0;
+            if (!suitable || (suitable & (read->ways | untraced))) continue;
+            kb_error *err = misread(t, suitable, read->ways);
+            return is_kernel
+                       ? kb_error_prefix(
+                             err, "argument '%s': ", signature->params.items[read->param].name)
+                       : err;
+        }
+        offered |= ways_for(t, t->sampled) | ways_for(t, t->fetched);
+        if (!is_placed) unplaced = t;
+    }
+    /* An untraced read may be of any of the textures, so one that suits is enough. A launcher may
+     * give the kernel none of them. */
+    if (!is_kernel || !untraced || !unplaced || (offered & untraced)) return NULL;
+    return misread(unplaced,
+                   ways_for(unplaced, unplaced->sampled) | ways_for(unplaced, unplaced->fetched),
+                   untraced);
 }

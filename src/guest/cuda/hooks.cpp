@@ -47,6 +47,7 @@ void __real___cudaRegisterManagedVar(void **, void **, char *, const char *, int
 extern "C" int __wrap___cudaLaunchKernel(void *kernel, dim3 grid, dim3 block, void **args,
                                          size_t shared, void *stream)
 {
+    if (int refusal = kb_guest_table->check_launch(kernel, nullptr, args)) return refusal;
     if (shared) kb_guest_table->before_launch(kernel, shared);
     int status = __real___cudaLaunchKernel(kernel, grid, block, args, shared, on(stream));
     kb_guest_shape shape = {grid, block, shared};
@@ -57,6 +58,7 @@ extern "C" int __wrap___cudaLaunchKernel(void *kernel, dim3 grid, dim3 block, vo
 static int launch_stub(int (*real)(const void *, dim3, dim3, void **, size_t, void *),
                        const void *stub, kb_guest_shape shape, void **args, void *stream)
 {
+    if (int refusal = kb_guest_table->check_launch(nullptr, stub, args)) return refusal;
     void *kernel = nullptr;
     if (shape.shared_bytes && !cudaGetKernel(&kernel, stub))
         kb_guest_table->before_launch(kernel, shape.shared_bytes);

@@ -10,7 +10,7 @@
 static const char BUILT_IN[] =
     "cuda.h cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h device_functions.h "
     "stddef.h cstddef stdio.h cstdio stdlib.h cstdlib string.h cstring math.h cmath float.h cfloat "
-    "limits.h climits assert.h cassert windows.h";
+    "limits.h climits windows.h";
 
 typedef struct pass {
     const kb_nvrtc *api;
@@ -24,6 +24,7 @@ typedef struct pass {
 
 typedef struct compilation {
     kb_job *job;
+    kb_nvrtc_parity parity;
     kb_nvrtc api;
     kb_strings names, headers, options;
     pass code, debug;
@@ -107,7 +108,7 @@ static void add_headers(compilation *c)
         if (kb_name_in(*name, BUILT_IN))
             add_header(c, *name, "");
         else
-            needs_toolkit |= !kb_name_in(*name, "stdint.h cstdint");
+            needs_toolkit |= !kb_name_in(*name, "stdint.h cstdint assert.h cassert");
     }
     const char *folder = needs_toolkit ? toolkit_folder(c) : NULL;
     if (!folder) return;
@@ -124,7 +125,7 @@ static pass make_pass(compilation *c, const char *marks, const char *options)
 {
     pass p = {
         &c->api,
-        kb_job_unit_text(c->job, 0, kb_format(c->job->arena, "%s#include <kb_nvrtc.h>\n", marks)),
+        kb_job_unit_text(c->job, 0, kb_format(c->job->arena, "%s%s", marks, c->parity.prelude)),
         .names = &c->names, .headers = &c->headers};
     kb_add_words(c->job, &p.options, options);
     KB_EACH (option, c->options) kb_add_argument(c->job, &p.options, *option);
@@ -187,7 +188,9 @@ static kb_error *build(kb_job *job)
         snapshot->is_partial || program->system_dirs.count ||
         kb_program_option(program, "-rdc* --relocatable* " KB_ARCHITECTURE_OPTIONS))
         return kb_errorf(KB_ERR_COMPILE, "this source needs nvcc");
-    compilation c = {job};
+    compilation c = {job, kb_nvrtc_parity_of(job)};
+    if (c.parity.differs && kb_job_nvcc(job))
+        return kb_errorf(KB_ERR_COMPILE, "NVRTC would read this source otherwise than nvcc");
     KB_TRY(kb_nvrtc_open(job, &c.api));
     kb_add_argument(job, &job->dependencies, c.api.path);
     kb_error *err = kb_arena_run(job->arena, compile, &c);

@@ -1,8 +1,15 @@
-/* Between the two halves of an NVRTC build: compiling, and describing. */
+/* Between the parts of an NVRTC build. */
 #ifndef KB_BUILD_NVRTC_H
 #define KB_BUILD_NVRTC_H
 
 #include "build/job.h"
+
+typedef struct kb_nvrtc_parity {
+    const char *prelude; /* Makes NVRTC read the source as nvcc does, */
+    bool differs;        /* unless this is set. */
+} kb_nvrtc_parity;
+
+kb_nvrtc_parity kb_nvrtc_parity_of(const kb_job *job);
 
 /* NVRTC has no preprocessed output to read, and describes only the types that code uses. So the
  * copies carry marks, which the describing pass turns into symbols: one shows that a declaration

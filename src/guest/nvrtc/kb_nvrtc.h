@@ -9,15 +9,18 @@ typedef unsigned short ushort;
 typedef unsigned int uint;
 typedef unsigned long ulong;
 
-/* Left undefined, these would make an #if take another branch than under nvcc. */
 #define CUDART_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
 #define CUDA_VERSION CUDART_VERSION
 
 #define INFINITY __int_as_float(0x7f800000)
-#define NAN __int_as_float(0x7fffffff)
+#define NAN __int_as_float(0x7fc00000)
 #define M_E 2.71828182845904523536
 #define M_PI 3.14159265358979323846
 #define M_PI_2 1.57079632679489661923
+#define M_PI_4 0.78539816339744830962
+#define M_2_PI 0.63661977236758134308
+#define M_LN10 2.30258509299404568402
+#define M_LOG10E 0.43429448190325182765
 #define M_1_PI 0.31830988618379067154
 #define M_2_SQRTPI 1.12837916709551257390
 #define M_LN2 0.69314718055994530942

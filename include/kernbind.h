@@ -61,6 +61,8 @@ KB_API void kb_error_free(kb_error *err);                 /* Accepts NULL. */
  * any thread. Both may be NULL. */
 KB_API kb_error *kb_error_create(const char *message, void *cause, void (*release)(void *cause));
 KB_API void *kb_error_cause(const kb_error *err); /* NULL for kernbind's own errors. */
+/* Where several callbacks failed, the next one's error; else NULL. It is freed with `err`. */
+KB_API const kb_error *kb_error_next(const kb_error *err);
 
 /* ---- Tensors. kb_dtype and kb_tensor are laid out as DLPack's DLDataType and DLTensor. */
 
@@ -570,7 +572,7 @@ typedef struct kb_device_info {
 KB_API int kb_gpu_count(void); /* 0 also where the driver is missing or fails. */
 KB_API KB_NODISCARD kb_error *kb_device_describe(int device, kb_device_info *out);
 KB_API KB_NODISCARD kb_error *kb_device_free_memory(int device, size_t *out_bytes);
-/* Waits for all its work, and returns the first failure of a callback on any of its streams. */
+/* Waits for all its work, and returns the failures of the callbacks on any of its streams. */
 KB_API KB_NODISCARD kb_error *kb_device_synchronize(int device);
 /* Gives back what the pools hold of dropped arrays, on every device. Waits for work on those. */
 KB_API KB_NODISCARD kb_error *kb_memory_release(void);
@@ -582,7 +584,7 @@ KB_API void kb_stream_retain(kb_stream *stream);
 KB_API void kb_stream_release(kb_stream *stream);
 KB_API int kb_stream_device(const kb_stream *stream);
 KB_API void *kb_stream_handle(const kb_stream *stream); /* Its cudaStream_t. */
-/* Waits, and returns the first failure of a callback since the last time. */
+/* Waits, and returns the failures of its callbacks since the last time: see kb_error_next. */
 KB_API KB_NODISCARD kb_error *kb_stream_synchronize(kb_stream *stream);
 /* Runs `function` on some thread, after the stream's earlier work and before its later work. It may
  * not use that kind of device. `release` may be NULL; it gets `context` once that is not needed,
@@ -595,7 +597,7 @@ KB_API KB_NODISCARD kb_error *kb_stream_call(kb_stream *stream,
 KB_API KB_NODISCARD kb_error *kb_stream_record(kb_stream *stream, kb_event **out_event);
 /* The stream's later work waits for the event. The caller does not. */
 KB_API KB_NODISCARD kb_error *kb_stream_wait(kb_stream *stream, kb_event *event);
-/* Waits, and returns a callback's failure as kb_stream_synchronize does. */
+/* Waits, and returns callbacks' failures as kb_stream_synchronize does. */
 KB_API KB_NODISCARD kb_error *kb_event_synchronize(kb_event *event);
 KB_API KB_NODISCARD kb_error *kb_event_query(kb_event *event, int *out_done);
 /* Waits for both. */
@@ -608,6 +610,9 @@ KB_API void kb_event_release(kb_event *event);
  * capture in a graph. */
 KB_API KB_NODISCARD kb_error *kb_graph_begin(int device, kb_graph **out_graph);
 KB_API kb_stream *kb_graph_stream(kb_graph *graph); /* Borrowed. */
+/* A cudaStream_t to make other libraries' current stream until kb_graph_end. Work that they put on
+ * it does not run, and makes kb_graph_end fail. NULL on the CPU. */
+KB_API void *kb_graph_decoy(const kb_graph *graph);
 /* Calls `release(object)`, on any thread, once the graph is released and no replay is running; or
  * at once, if this fails. */
 KB_API KB_NODISCARD kb_error *kb_graph_keep(kb_graph *graph, void (*release)(void *object),

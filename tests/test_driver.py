@@ -49,6 +49,13 @@ DRIVER = r"""
     int cuPointerGetAttribute(int *out) GIVE(1)
     int cuStreamCreate(long *out) GIVE(10)
     int cuStreamIsCapturing(long stream, int *out) GIVE(stream == 77)
+    int cuStreamGetCaptureInfo_v2(long stream, int *status, long *id, long *out) GIVE(50)
+    static void (*destructor)(void *), *user_data;
+    int cuUserObjectCreate(long *out, void *data, void (*destroy)(void *)) {
+        destructor = destroy, user_data = data;
+        return note(__func__);
+    }
+    void destroy_graph(void) { destructor(user_data); }
     int cuEventCreate(long *out) GIVE(20)
     int cuArrayCreate_v2(long *out) GIVE(25)
     int cuTexObjectCreate(long *out) { static long last; GIVE(++last) }
@@ -207,6 +214,26 @@ class TestWithAStandIn:
                 fail("cuCtxSynchronize", status)
                 made = calls(lambda: kept.append(kb.load_source(KERNEL)))
                 assert made.count("cuLibraryUnload:2") == unloaded, made
+        """)
+
+    @needs_nvcc
+    def test_captured_code_is_unloaded_once_the_graph_is_gone(self, with_stand_in):
+        with_stand_in("""
+            import gc
+            kept = []
+
+            def unloaded_by_a_load():
+                gc.collect()
+                return calls(lambda: kept.append(kb.load_source(KERNEL))).count("cuLibraryUnload:2")
+
+            modules = [kb.load_source(KERNEL) for _ in range(8)]
+            capturing = type("Stream", (), {"cuda_stream": 77})()
+            made = calls(modules[0].k[1, 1, 0, capturing])
+            assert "cuGraphRetainUserObject:0" in made, made
+            del modules
+            assert unloaded_by_a_load() == 0
+            assert calls(driver.destroy_graph) == []
+            assert unloaded_by_a_load() == 8
         """)
 
     def test_what_arrays_export(self, with_stand_in):

@@ -122,7 +122,11 @@ def test_nvidia_declarations(tmp_path, ours, theirs):
     ]
     # A name that the header maps to a later version would be bound to an old ABI.
     stale = "".join(f"#ifdef {name}\n#error {name}\n#endif\n" for name, _ in functions)
-    check(tmp_path, f"#include <{theirs}>\n{stale}{SAME_ABI}", claims, compiler="nvcc")
+    # CUDA 13's header has only a later version of this function, which older drivers lack.
+    older = "#include <cudaTypedefs.h>\n" if theirs == "cuda.h" else ""
+    typed = "PFN_cuStreamGetCaptureInfo_v11030()"
+    claims = [x.replace("cuStreamGetCaptureInfo_v2", typed) for x in claims]
+    check(tmp_path, f"#include <{theirs}>\n{stale}{older}{SAME_ABI}", claims, compiler="nvcc")
 
 
 @needs_nvcc

@@ -50,7 +50,10 @@ int read_array(holder *h, PyObject *object, kb_value *out)
         UNLOCKED(err = kb_array_value(array, h->on, out));
     else
         err = kb_array_value(array, NULL, out);
-    h->has_own_array |= memory == KB_MEMORY_CUDA;
+    if (memory == KB_MEMORY_CUDA) {
+        h->has_own_array = true;
+        h->own_device = kb_array_device(array);
+    }
     if (err) raise_error(h->st, err);
     return err ? -1 : 0;
 }
@@ -135,6 +138,7 @@ static PyObject *create(PyObject *module, PyObject *const *args, Py_ssize_t posi
         read_device(st, given[DEVICE] ? given[DEVICE] : Py_None, &options.device) < 0 ||
         (given[PINNED] && (pinned = PyObject_IsTrue(given[PINNED])) < 0) ||
         (given[PITCHED] && (pitched = PyObject_IsTrue(given[PITCHED])) < 0) ||
+        ((flags & KB_ARRAY_ZEROS) && check_capture_on(st, options.device, options.stream) < 0) ||
         read_dtype(st, given[DTYPE] ? given[DTYPE] : Py_None, &dtype) < 0)
         return NULL;
     options.flags |= (pinned ? KB_ARRAY_PINNED : 0U) | (pitched ? KB_ARRAY_PITCHED : 0U);
@@ -187,6 +191,10 @@ static PyObject *array_view(PyObject *object, PyObject *args)
 static PyObject *copy(const ArrayObject *self, PyObject *other, bool inwards, kb_stream *stream)
 {
     kb_array *twin = array_of(self->st, other);
+    if (check_capture_on(self->st, kb_array_device(self->array), stream) < 0 ||
+        (twin && kb_array_device(twin) != kb_array_device(self->array) &&
+         check_capture_on(self->st, kb_array_device(twin), stream) < 0))
+        return NULL;
     kb_error *err = NULL;
     size_t count;
     holder h;
@@ -235,6 +243,10 @@ static PyObject *array_export(PyObject *object, PyObject *stream)
     void *handle = PyLong_AsVoidPtr(stream);
     kb_error *err;
     if (PyErr_Occurred()) return NULL;
+    if (is_in_graph())
+        return raise_format(self->st, KB_ERR_VALUE,
+                            "a graph cannot capture another library's use of a kb.Array; share it "
+                            "before or after");
     UNLOCKED(err = kb_array_export(self->array, handle));
     return none_or_raise(self->st, err);
 }

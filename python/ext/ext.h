@@ -11,19 +11,22 @@
 #include "torch_guard.h"
 
 /* What the extension takes from the package: field, module, name. */
-#define IMPORTS(X)                                  \
-    X(errors, "_errors", "BY_CODE")                 \
-    X(pointer, "_values", "pointer")                \
-    X(ref, "_values", "ref")                        \
-    X(marked, "_values", "Marked")                  \
-    X(record, "_types", "Struct")                   \
-    X(wrap, "_types", "wrap")                       \
-    X(reader_for, "_interop", "reader_for")         \
-    X(readers, "_interop", "READERS")               \
-    X(describe_dtype, "_interop", "describe_dtype") \
-    X(current_stream, "_interop", "current_stream") \
-    X(allocators, "_interop", "ALLOCATORS")         \
-    X(locate, "_locate", "locate")                  \
+#define IMPORTS(X)                                      \
+    X(errors, "_errors", "BY_CODE")                     \
+    X(chained, "_errors", "chained")                    \
+    X(check_capture, "_captures", "check_capture")      \
+    X(check_direct_call, "_torch", "check_direct_call") \
+    X(pointer, "_values", "pointer")                    \
+    X(ref, "_values", "ref")                            \
+    X(marked, "_values", "Marked")                      \
+    X(record, "_types", "Struct")                       \
+    X(wrap, "_types", "wrap")                           \
+    X(reader_for, "_interop", "reader_for")             \
+    X(readers, "_interop", "READERS")                   \
+    X(describe_dtype, "_interop", "describe_dtype")     \
+    X(current_stream, "_interop", "current_stream")     \
+    X(allocators, "_interop", "ALLOCATORS")             \
+    X(locate, "_locate", "locate")                      \
     X(warnings, "_errors", "PENDING_WARNINGS")
 
 /* These keep the code that a common call runs through small, and together: see call/direct.h. */
@@ -57,7 +60,8 @@ typedef struct torch_state {
     } plain[PLAIN_KEY_SETS];
 
     /* For ops. */
-    uint64_t harmless_keys;            /* 0 where PyTorch's modes cannot be seen. */
+    uint64_t harmless_keys; /* 0 where PyTorch's modes cannot be seen. */
+    uint64_t autocast_keys;
     PyObject *forward_ad, *level_name; /* A module's dict, and a key in it; `support` keeps them. */
     torch_factory factory;
     /* One more than PyTorch's number, by a dtype's code and bytes. */
@@ -74,6 +78,13 @@ typedef struct cupy_state {
     PyObject *last_dtype;
     kb_dtype last_meaning;
 } cupy_state;
+
+/* See watchers.c. */
+typedef struct watchers_state {
+    PyObject *modules;                         /* sys.modules */
+    PyObject *torch_cuda, *initialized, *cupy; /* Names, interned. */
+    PyObject *torch_stream; /* Gives PyTorch's current cudaStream_t; NULL until it uses a GPU. */
+} watchers_state;
 
 enum { KNOWN_DTYPES = 8 };
 
@@ -94,6 +105,7 @@ typedef struct state {
     struct pending *pending, *last_pending; /* Oldest first. */
     torch_state torch;
     cupy_state cupy;
+    watchers_state watchers;
     known_dtype dtypes[KNOWN_DTYPES];
     size_t dtype_turn;
     bool has_chosen; /* A device. */
@@ -121,6 +133,9 @@ typedef struct {
     kb_op *op; /* NULL until it is defined. */
     size_t input_count, output_count;
     PyObject *result_type; /* A named tuple, for several outputs. */
+    PyObject *followed;    /* In place of an op of its own, a weak reference to another OpBase. */
+    char has_operator; /* In PyTorch's dispatcher, where a user may have given it an autocast rule.
+                        */
 } OpObject;
 
 extern PyType_Spec library_spec, function_spec, launch_spec, op_spec, array_spec;
@@ -177,6 +192,7 @@ typedef struct holder {
     char *next;
     size_t left;
     bool has_device_array, has_own_array; /* Another library's on a GPU, and a kb.Array there. */
+    int own_device;                       /* That kb.Array's. */
     bool has_container;
     bool only_plain; /* A tensor that needs a gradient is KB_VALUE_OTHER, which is quick. */
     struct {
@@ -221,13 +237,26 @@ int torch_attach(state *st, PyObject *support);
 int torch_bump_versions(holder *h);
 /* Whether no mode, transform or tracer of PyTorch's is watching this thread's operations. */
 bool torch_is_unwatched(torch_state *torch);
+/* Only after torch_is_unwatched has been true on this thread. */
+bool torch_is_autocasting(const torch_state *torch);
 /* Gives the tensor memory, with no need of the GIL. NULL if Python must do it. */
 void *torch_allocate(const torch_state *torch, kb_tensor *tensor);
 /* Takes what torch_allocate returned. */
 PyObject *torch_wrap(torch_state *torch, void *impl);
 
+int watchers_init(state *st);
+/* Refuses work on the cudaStream_t `stream` while PyTorch or CuPy captures a graph on another one.
+ */
+int check_foreign_capture(state *st, int device, void *stream);
+/* The same for `on`, which may be NULL for the default stream of `device`. */
+int check_capture_on(state *st, int device, const kb_stream *on);
+/* Refuses a direct call that PyTorch's tracers or forward mode would not see. */
+int check_direct_call(const holder *h, const FunctionObject *function, PyObject *const *args,
+                      size_t count);
+
 /* The stream of the `with` that this thread is in; or NULL. */
 kb_stream *entered_stream(void);
+bool is_in_graph(void); /* Whether this thread is inside a `with` of a kb.Graph. */
 /* False, with an exception, while this thread captures a graph. */
 bool may_wait(state *st, const char *action);
 

@@ -51,6 +51,16 @@ OUT_OF_LINE static int use_runtime_stream(holder *h, const LaunchObject *launch,
         h, args, (size_t)(PyVectorcall_NARGS(nargsf) + (names ? PyTuple_GET_SIZE(names) : 0)));
 }
 
+/* A call that names no stream runs on the entered one, or else on its first GPU array's. */
+OUT_OF_LINE static int check_capture_of_call(const holder *h, const kb_call *call)
+{
+    if (h->on) return check_capture_on(h->st, kb_stream_device(h->on), h->on);
+    for (const kb_value *value = call->args; value < call->args + call->count; value++)
+        if (value->kind == KB_VALUE_ARRAY && value->as.array.tensor->memory == KB_MEMORY_CUDA)
+            return check_foreign_capture(h->st, h->own_device, value->as.array.stream);
+    return check_foreign_capture(h->st, h->own_device, NULL);
+}
+
 HOT static PyObject *call_function(const FunctionObject *self, const LaunchObject *launch,
                                    PyObject *const *args, size_t nargsf, PyObject *names)
 {
@@ -67,6 +77,10 @@ HOT static PyObject *call_function(const FunctionObject *self, const LaunchObjec
     if (!(call.args = to_values(&h, args, (size_t)PyVectorcall_NARGS(nargsf), names, &call.count)))
         goto done;
     call.on = h.on;
+    if (check_direct_call(&h, self, args, call.count) < 0) goto done;
+    if ((h.has_own_array || h.on) && !(launch && launch->stream) &&
+        check_capture_of_call(&h, &call) < 0)
+        goto done;
     if (launch && launch->stream && Py_TYPE(launch->stream) != h.st->stream_type) {
         call.stream = launch->handle;
         call.flags = KB_CALL_OWN_STREAM;

@@ -35,11 +35,25 @@ static PyObject *raise_message(state *st, kb_code code, PyObject *message)
     return NULL;
 }
 
+/* Raises the first callback's exception, with those of the later callbacks behind it. */
+static void raise_chained(state *st, const kb_error *err)
+{
+    PyObject *all = PyList_New(0);
+    for (; all && err; err = kb_error_next(err))
+        if (kb_error_cause(err)) list_append(&all, Py_NewRef(kb_error_cause(err)));
+    PyObject *first = all ? PyObject_CallOneArg(st->chained, all) : NULL;
+    Py_XDECREF(all);
+    /* PyErr_SetObject would replace the chain with any exception that is being handled. */
+    if (first) PyErr_Restore(Py_NewRef(Py_TYPE(first)), first, PyException_GetTraceback(first));
+}
+
 PyObject *raise_error(state *st, kb_error *err)
 {
     /* Ctrl-C also stops the compiler, and is then the better explanation. */
     PyObject *cause = kb_error_cause(err);
-    if (cause)
+    if (cause && kb_error_next(err))
+        raise_chained(st, err);
+    else if (cause)
         PyErr_SetObject((PyObject *)Py_TYPE(cause), cause);
     else if (PyErr_CheckSignals() == 0)
         raise_message(st, kb_error_code(err), decode_text(kb_error_message(err)));
@@ -108,7 +122,7 @@ static int execute(PyObject *module)
     if (!(st->field = import_from("kernbind." from, name))) return -1;
     IMPORTS(X)
 #undef X
-    if (add_type(module, &library_spec, &st->library_type) < 0 ||
+    if (watchers_init(st) < 0 || add_type(module, &library_spec, &st->library_type) < 0 ||
         add_type(module, &function_spec, &st->function_type) < 0 ||
         add_type(module, &launch_spec, &st->launch_type) < 0 ||
         add_type(module, &op_spec, &st->op_type) < 0 ||
@@ -119,13 +133,15 @@ static int execute(PyObject *module)
     return PyModule_AddStringConstant(module, "VERSION", KB_VERSION);
 }
 
-#define OWN_REFERENCES(X) \
-    X(library_type, , )   \
-    X(function_type, , )  \
-    X(op_type, , )        \
-    X(array_base, , )     \
-    X(array_type, , )     \
-    X(stream_type, , )    \
+#define OWN_REFERENCES(X)        \
+    X(library_type, , )          \
+    X(function_type, , )         \
+    X(op_type, , )               \
+    X(array_base, , )            \
+    X(array_type, , )            \
+    X(stream_type, , )           \
+    X(watchers.modules, , )      \
+    X(watchers.torch_stream, , ) \
     X(launch_type, , ) X(torch.support, , ) X(cupy.current_stream, , ) X(cupy.last_dtype, , )
 
 static int traverse(PyObject *module, visitproc visit, void *arg)

@@ -7,11 +7,24 @@
 
 #include <structmember.h>
 
+static PyObject *run_followed(const OpObject *self, PyObject *const *args, size_t positional,
+                              PyObject *names)
+{
+    PyObject *op = PyObject_CallNoArgs(self->followed),
+             *result = !op             ? NULL
+                       : op == Py_None ? Py_NewRef(Py_NotImplemented)
+                                       : op_run((OpObject *)op, args, positional, names, NULL);
+    Py_XDECREF(op);
+    return result;
+}
+
 static PyObject *op_vectorcall(PyObject *self, PyObject *const *args, size_t nargsf,
                                PyObject *names)
 {
-    PyObject *result =
-        op_run((OpObject *)self, args, (size_t)PyVectorcall_NARGS(nargsf), names, NULL);
+    const OpObject *op = (OpObject *)self;
+    size_t positional = (size_t)PyVectorcall_NARGS(nargsf);
+    PyObject *result = op->followed ? run_followed(op, args, positional, names)
+                                    : op_run(op, args, positional, names, NULL);
     if (result != Py_NotImplemented) return result;
     Py_DECREF(result);
     PyObject *general = PyObject_GetAttrString(self, "__call__");
@@ -77,11 +90,15 @@ static PyObject *op_restore(PyObject *self, PyObject *args)
     return adopt((OpObject *)self, library, op, err);
 }
 
-static PyObject *op_share(PyObject *self, PyObject *object)
+/* Makes plain calls run another op, for as long as that op lives. */
+static PyObject *op_follow(PyObject *object, PyObject *other)
 {
-    const OpObject *other = (OpObject *)object;
-    kb_op_retain(other->op);
-    return adopt((OpObject *)self, other->library, other->op, NULL);
+    OpObject *self = (OpObject *)object;
+    PyObject *followed = PyWeakref_NewRef(other, NULL);
+    if (!followed) return NULL;
+    Py_XSETREF(self->followed, followed);
+    self->vectorcall = op_vectorcall;
+    Py_RETURN_NONE;
 }
 
 /* (name, saved, can_capture, items) */
@@ -222,6 +239,7 @@ static void op_dealloc(PyObject *object)
     kb_op_release(self->op);
     Py_XDECREF(self->library);
     Py_XDECREF(self->result_type);
+    Py_XDECREF(self->followed);
     type->tp_free(self);
     Py_DECREF(type);
 }
@@ -230,7 +248,7 @@ static PyMethodDef methods[] = {
     {"__init_subclass__", op_init_subclass, METH_CLASS | METH_NOARGS},
     {"_define", FAST(op_define)},
     {"_restore", op_restore, METH_VARARGS},
-    {"_share", op_share, METH_O},
+    {"_follow", op_follow, METH_O},
     {"_describe", op_describe, METH_NOARGS},
     {"_is_stateful", op_is_stateful, METH_NOARGS},
     {"_publish", op_publish, METH_NOARGS},
@@ -244,6 +262,7 @@ static PyMemberDef members[] = {
     {"__vectorcalloffset__", T_PYSSIZET, offsetof(OpObject, vectorcall), READONLY},
     {"_library", T_OBJECT_EX, offsetof(OpObject, library), READONLY},
     {"_result_type", T_OBJECT, offsetof(OpObject, result_type)},
+    {"_has_operator", T_BOOL, offsetof(OpObject, has_operator)},
     {0}};
 static PyType_Slot slots[] = {
     {Py_tp_new, (void *)PyType_GenericNew},

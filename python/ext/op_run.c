@@ -11,6 +11,7 @@ typedef struct allocator {
     PyObject *const *inputs;
     const kb_value *values;
     PyThreadState *thread;
+    bool may_cast; /* PyTorch's autocast is on, and has yet to see the call. */
     size_t count;
     struct made {
         size_t index;
@@ -115,6 +116,22 @@ static bool is_plain(const kb_value *value, bool may_be_array)
     return plain;
 }
 
+/* Whether two inputs that share a template parameter differ in dtype. Trying the call would first
+ * compile an instance, which autocast may not need. */
+OUT_OF_LINE static bool has_mixed_inputs(const OpObject *self, const kb_value *values)
+{
+    for (size_t i = 0; i < self->input_count; i++)
+        for (size_t j = 0; j < i; j++) {
+            const char *own = kb_op_item_at(self->op, i)->generic,
+                       *other = kb_op_item_at(self->op, j)->generic;
+            if (own && other && *own && !strcmp(own, other) &&
+                memcmp(&values[i].as.array.tensor->dtype, &values[j].as.array.tensor->dtype,
+                       sizeof(kb_dtype)) != 0)
+                return true;
+        }
+    return false;
+}
+
 /* Takes everything that was made. `out` is NULL, an array or a tuple. */
 static PyObject *collect(allocator *a, PyObject *out, bool failed)
 {
@@ -176,6 +193,7 @@ static PyObject *run(allocator *a, PyObject *const *args, size_t positional, PyO
     for (size_t i = 0; h->only_plain && i < call.count; i++)
         if (!is_plain(&values[i], i < self->input_count || (out && i + 1 == call.count)))
             Py_RETURN_NOTIMPLEMENTED;
+    if (a->may_cast && has_mixed_inputs(self, values)) Py_RETURN_NOTIMPLEMENTED;
     if (out) {
         outputs = &values[--call.count];
         call.output_count = outputs->kind == KB_VALUE_LIST ? outputs->as.list.count : 1;
@@ -187,6 +205,9 @@ static PyObject *run(allocator *a, PyObject *const *args, size_t positional, PyO
     if (a->kind != h->st->torch.support && !h->has_device_array) call.flags = KB_OP_RECORDS;
     if (!h->has_device_array && !h->has_own_array && !h->on && self->library->ordinal >= 0 &&
         current_stream(self->library, &call.stream) < 0)
+        return NULL;
+    if ((h->has_own_array || h->on) &&
+        check_capture_on(h->st, h->on ? kb_stream_device(h->on) : h->own_device, h->on) < 0)
         return NULL;
     a->thread = PyEval_SaveThread();
     kb_error *err = kb_op_run(self->op, &call);
@@ -218,11 +239,16 @@ PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional,
     a.inputs = args;
     a.count = 0;
     a.kind = kind ? kind : common_kind(self, args, out);
-    if (!a.kind || (!kind && a.kind == st->torch.support && !torch_is_unwatched(&st->torch)))
-        Py_RETURN_NOTIMPLEMENTED;
+    bool skips_dispatcher = !kind && a.kind == st->torch.support;
+    if (!a.kind || (skips_dispatcher && !torch_is_unwatched(&st->torch))) Py_RETURN_NOTIMPLEMENTED;
+    a.may_cast = skips_dispatcher && torch_is_autocasting(&st->torch);
+    if (a.may_cast && self->has_operator) Py_RETURN_NOTIMPLEMENTED;
     holder_init(&h, st);
     h.only_plain = !kind;
     PyObject *result = run(&a, args, positional, names, out);
     holder_release(&h);
-    return result;
+    /* By default, autocast changes only calls whose dtypes are refused. */
+    if (result || !a.may_cast || !PyErr_ExceptionMatches(PyExc_TypeError)) return result;
+    PyErr_Clear();
+    Py_RETURN_NOTIMPLEMENTED;
 }

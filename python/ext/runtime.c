@@ -11,6 +11,8 @@ static _Thread_local struct {
 
 kb_stream *entered_stream(void) { return entered.stream; }
 
+bool is_in_graph(void) { return entered.graph; }
+
 bool may_wait(state *st, const char *action)
 {
     if (entered.graph)
@@ -226,7 +228,9 @@ static PyObject *stream_call(PyObject *module, PyObject *args)
 {
     kb_stream *stream;
     PyObject *function;
-    if (!PyArg_ParseTuple(args, "O&O", to_stream, &stream, &function)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&O", to_stream, &stream, &function) ||
+        check_capture_on(PyModule_GetState(module), kb_stream_device(stream), stream) < 0)
+        return NULL;
     Py_INCREF(function);
     RETURN_NONE_AFTER(kb_stream_call(stream, call_back, release_object, function));
 }
@@ -276,7 +280,7 @@ static PyObject *event_elapsed(PyObject *module, PyObject *args)
     return err ? raise_error(PyModule_GetState(module), err) : PyFloat_FromDouble(milliseconds);
 }
 
-/* (graph, its stream), of which the second must not outlive the first. */
+/* (graph, its stream, its decoy), of which the second must not outlive the first. */
 static PyObject *graph_begin(PyObject *module, PyObject *args)
 {
     int device;
@@ -285,8 +289,9 @@ static PyObject *graph_begin(PyObject *module, PyObject *args)
     if (!PyArg_ParseTuple(args, "i", &device)) return NULL;
     UNLOCKED(err = kb_graph_begin(device, &graph));
     PyObject *capsule = wrap_kb_graph(module, graph, err);
-    return capsule ? Py_BuildValue("NN", capsule,
-                                   PyCapsule_New(kb_graph_stream(graph), "kb_stream", NULL))
+    return capsule ? Py_BuildValue("NNN", capsule,
+                                   PyCapsule_New(kb_graph_stream(graph), "kb_stream", NULL),
+                                   PyLong_FromVoidPtr(kb_graph_decoy(graph)))
                    : NULL;
 }
 
@@ -300,7 +305,10 @@ static PyObject *graph_end(PyObject *module, PyObject *capsule)
 static PyObject *graph_launch(PyObject *module, PyObject *capsule)
 {
     kb_graph *graph;
-    if (!to_graph(capsule, (void *)&graph)) return NULL;
+    if (!to_graph(capsule, (void *)&graph) ||
+        check_capture_on(PyModule_GetState(module), kb_stream_device(kb_graph_stream(graph)),
+                         entered.stream) < 0)
+        return NULL;
     RETURN_NONE_AFTER(kb_graph_launch(graph, entered.stream));
 }
 
@@ -315,6 +323,7 @@ static PyObject *texture_open(PyObject *module, PyObject *args)
                           &options.address[0], &options.address[1]))
         return NULL;
     kb_array *texels = array_of(st, array);
+    if (check_capture_on(st, kb_array_device(texels), entered.stream) < 0) return NULL;
     UNLOCKED(err = kb_texture_create(texels, &options, &texture));
     return wrap_kb_texture(module, texture, err);
 }

@@ -5,14 +5,15 @@
 static int attach_for_ops(torch_state *torch)
 {
     PyObject *found = PyObject_GetAttrString(torch->support, "for_ops"), *types, *name, *number;
-    unsigned long long empty_cpu, empty_cuda, wrap, harmless;
-    bool parsed = found && PyArg_ParseTuple(found, "KKKO!KO!U", &empty_cpu, &empty_cuda, &wrap,
+    unsigned long long empty_cpu, empty_cuda, wrap, harmless, autocast = 0;
+    bool parsed = found && PyArg_ParseTuple(found, "KKKO!KO!U|K", &empty_cpu, &empty_cuda, &wrap,
                                             &PyDict_Type, &types, &harmless, &PyDict_Type,
-                                            &torch->forward_ad, &torch->level_name);
+                                            &torch->forward_ad, &torch->level_name, &autocast);
     Py_XDECREF(found);
     if (!parsed) return -1;
     torch->factory = (torch_factory){empty_cpu, empty_cuda, wrap};
     torch->harmless_keys = harmless;
+    torch->autocast_keys = autocast;
     for (Py_ssize_t at = 0; PyDict_Next(types, &at, &name, &number);) {
         kb_dtype dtype = kb_dtype_named(PyUnicode_AsUTF8(name));
         torch->scalar_types[dtype.code][dtype.bits / 8] = (int8_t)(PyLong_AsLong(number) + 1);
@@ -165,9 +166,14 @@ OUT_OF_LINE static const uint64_t *find_included_keys(const torch_state *torch)
     return found;
 }
 
-bool torch_is_unwatched(torch_state *torch)
+/* How the keys that this thread includes, and then those that it excludes, differ from the usual.
+ */
+static _Thread_local const uint64_t *included;
+
+bool torch_is_autocasting(const torch_state *torch) { return included[1] & torch->autocast_keys; }
+
+HOT bool torch_is_unwatched(torch_state *torch)
 {
-    static _Thread_local const uint64_t *included;
     if (!torch->harmless_keys || !(included || (included = find_included_keys(torch))))
         return false;
     /* A tensor's keys do not show that it has a tangent. */

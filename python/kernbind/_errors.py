@@ -78,6 +78,24 @@ BY_CODE = (
     CheckError,
 )
 
+
+def chained(errors: list[BaseException]) -> BaseException:
+    """The first, with each of the others as the context of what comes before it in a traceback."""
+    last, seen = errors[0], {id(errors[0])}
+    for error in errors:
+        if id(error) not in seen:
+            last.__context__, last.__suppress_context__ = error, False
+            last = error
+            seen.add(id(last))
+        while True:
+            behind = last.__cause__ if last.__suppress_context__ else last.__context__
+            if behind is None or id(behind) in seen:
+                break
+            last = behind
+            seen.add(id(last))
+    return errors[0]
+
+
 # The extension appends, since a warning that is turned into an exception cannot pass through C.
 PENDING_WARNINGS: list[str] = []
 

@@ -31,6 +31,7 @@ from kernbind._inference import GPU, HOST, Inference, Symbols, Traced, infer, wi
 from kernbind._interop import ALLOCATORS
 from kernbind._locks import lasting_lock
 from kernbind._op import LIVE, TENSOR_TYPES, Op
+from kernbind._streams import is_capturing
 from kernbind._torch import support
 
 _SYMBOLS = {torch.SymInt: "int64", torch.SymFloat: "float64", torch.SymBool: "bool"}
@@ -82,6 +83,8 @@ def _forward(call: _Call, inputs: Sequence[Any], outs: Sequence[Any] = ()) -> tu
     result = op._run_plain(*inputs, *scalars, **named)
     if result is not NotImplemented:
         return op._unwrap(result)
+    if is_capturing():  # A kb.Graph refuses whatever reaches the dispatcher.
+        return op._unwrap(op._run(support(), *inputs, *scalars, **named))
     if outs:
         _infer(op, inputs, scalars, outs)
     operator = registered(op)
@@ -148,7 +151,7 @@ class _Operator(OpBase):
     extension answers a call that needs no gradient, and only the rest reach `__call__`."""
 
     def register(self, op: Op, name: str) -> None:
-        self._share(op)
+        self._follow(op)
         self.op = op
         parameters = [f"Tensor {item.identifier}" for item in op._inputs]
         has_default = False
@@ -194,7 +197,7 @@ class _Operator(OpBase):
 
     def kernel(self, *args: Any) -> Any:
         inputs, scalars = self.split(args)
-        return self._run(support(), *inputs, *scalars)
+        return self.op._run(support(), *inputs, *scalars)
 
     def fake(self, *args: Any) -> Any:
         inputs, scalars = self.split(args)

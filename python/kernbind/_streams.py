@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import os
+import sys
 import threading
+import weakref
 from collections.abc import Callable
-from typing import NamedTuple, NoReturn, final
+from typing import Any, NamedTuple, NoReturn, final
 
-from kernbind import _core, _interop
+from kernbind import _captures, _core, _interop
 from kernbind._devices import CPU, name_of
 from kernbind._errors import ArgumentTypeError, ArgumentValueError
 
@@ -112,7 +115,7 @@ class Event(Handle):
         return _core.event_query(self._open)
 
     def synchronize(self) -> None:
-        """Waits for it. Raises the exception of a callback of its stream."""
+        """Waits for it. Raises what the callbacks of its stream raised."""
         _core.event_synchronize(self._open)
 
     def ms_since(self, earlier: Event) -> float:
@@ -166,7 +169,7 @@ class Stream(Handle):
         _pop(self)
 
     def synchronize(self) -> None:
-        """Waits for its work. Raises the first exception of a callback since the last time."""
+        """Waits for its work. Raises what its callbacks have raised since the last time."""
         _core.stream_synchronize(self._target)
 
     def record(self) -> Event:
@@ -186,7 +189,8 @@ class Stream(Handle):
         if not callable(function):
             raise ArgumentTypeError(f"call() needs a function, got {function!r}")
         _finish_callbacks_at_exit(self._number)
-        _core.stream_call(self._target, function)
+        graphs = [scope.owner for scope in _entered.scopes if isinstance(scope.owner, Graph)]
+        _core.stream_call(self._target, graphs[0]._own(function) if graphs else function)
 
     def __cuda_stream__(self) -> tuple[int, int]:
         """For other libraries: the protocol's version, and the cudaStream_t."""
@@ -220,6 +224,13 @@ class Graph(Handle):
         self._number = _core.choose_device(device)
         self._refusal: str | None = "nothing has been captured; use `with kb.Graph() as graph:`"
         self._is_new = True
+        self._callbacks: list[Callable[[], object]] = []
+        self._refusing = contextlib.ExitStack()
+
+    def _own(self, function: Callable[[], object]) -> Callable[[], object]:
+        """The library gets a weak reference, since the collector cannot see a cycle through C."""
+        self._callbacks.append(owned := functools.partial(function))
+        return weakref.proxy(owned)
 
     def __enter__(self) -> Graph:
         if is_capturing():
@@ -227,25 +238,38 @@ class Graph(Handle):
         if not self._is_new:
             raise ArgumentValueError("a graph captures once, before it is closed; make a new one")
         stream = _default_stream(self._number)
-        self._capsule, target = _core.graph_begin(self._number)
+        self._capsule, target, decoy = _core.graph_begin(self._number)
         self._is_new, self._refusal = False, "its capture has not ended"
         _push(_Scope(self, stream, target, self._capsule))
+        try:
+            self._refusing.enter_context(_captures.refusing_other_libraries(self._number, decoy))
+        except BaseException:
+            self.__exit__(*sys.exc_info())
+            raise
         return self
 
-    def __exit__(self, kind: object, *exception: object) -> None:
+    def __exit__(self, kind: Any, *exception: Any) -> None:
         _pop(self)
-        capsule, self._capsule, self._refusal = self._capsule, None, "its capture failed"
-        if kind is None:
-            if capsule is not None:
-                _core.graph_end(capsule)
-            self._capsule, self._refusal = capsule, None
+        self._refusal = "its capture failed"
+        try:
+            self._refusing.__exit__(kind, *exception)
+            if kind is None:
+                if self._capsule is not None:
+                    _core.graph_end(self._capsule)
+                self._refusal = None
+        finally:
+            if self._refusal:
+                self._capsule = None
 
     def launch(self) -> None:
         """Replays it on the current stream, and does not wait."""
         if self._refusal:
             raise ArgumentValueError(f"the graph cannot be launched: {self._refusal}")
+        callbacks = self._callbacks
         _core.graph_launch(self._open)
+        if callbacks:  # The graph may be dropped before the replay reaches them.
+            current_stream(self.device).call(callbacks.__len__)
 
     def close(self) -> None:
         super().close()
-        self._is_new, self._refusal = False, None
+        self._is_new, self._refusal, self._callbacks = False, None, []

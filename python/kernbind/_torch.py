@@ -16,6 +16,8 @@ import os
 import sys
 from typing import Any
 
+from kernbind._errors import ArgumentValueError
+
 _WORD = 8
 _IMPL_SIZE = 256  # The dispatch keys lie well within this.
 _DESCRIBE = "_ZN2at17toDLPackNonOwningERKNS_6TensorEP8DLTensor"
@@ -69,11 +71,15 @@ def _scalar_types(torch: Any) -> dict[str, int]:
     return {name: ctypes.CFUNCTYPE(ctypes.c_int32)(at)() for name, at in found.items() if at}
 
 
+def _raw_keys(torch: Any, *names: str) -> int:
+    first, second = (torch._C.DispatchKeySet(getattr(torch._C.DispatchKey, x)) for x in names)
+    return int((first | second).raw_repr())
+
+
 def _harmless_keys(torch: Any, included: int) -> int:
     """The keys that every thread starts with. PyTorch stores how the thread's differ from those."""
-    keys, key_set = torch._C.DispatchKey, torch._C.DispatchKeySet
-    usual: int = (key_set(keys.BackendSelect) | key_set(keys.ADInplaceOrView)).raw_repr()
-    with torch._C._IncludeDispatchKeyGuard(keys.Functionalize):
+    usual = _raw_keys(torch, "BackendSelect", "ADInplaceOrView")
+    with torch._C._IncludeDispatchKeyGuard(torch._C.DispatchKey.Functionalize):
         now = torch._C._dispatch_tls_local_include_set().raw_repr()
         return (
             usual if included and ctypes.c_uint64.from_address(included).value == now ^ usual else 0
@@ -107,6 +113,7 @@ class Support:
             harmless,
             vars(torch.autograd.forward_ad),
             sys.intern("_current_level"),
+            _raw_keys(torch, "AutocastCPU", "AutocastCUDA") if harmless else 0,
         )
 
     def included_keys(self) -> int:
@@ -145,3 +152,33 @@ class Support:
 @functools.cache
 def support() -> Support:
     return Support(sys.modules["torch"])
+
+
+def proxy_mode(torch: Any) -> Any:
+    """The mode by which make_fx, torch.export or torch.compile is tracing; or None."""
+    key = torch._C._TorchDispatchModeKey.PROXY
+    return torch._ops._get_dispatch_mode_pre_dispatch(key) or torch._C._get_dispatch_mode(key)
+
+
+def check_direct_call(function: Any, library: Any, args: list[Any], tensors: list[Any]) -> None:
+    """The extension asks when PyTorch may be tracing, or in forward mode, and at the first call."""
+    from kernbind._core import attach_torch
+
+    torch = sys.modules["torch"]
+    if getattr(torch.__spec__, "_initializing", False):  # Another thread is importing it.
+        return
+    attach_torch(support())
+    if any(torch.autograd.forward_ad.unpack_dual(x).tangent is not None for x in tensors):
+        raise ArgumentValueError(
+            f"{function.__name__}(): an argument has a tangent, and forward mode cannot see a "
+            "direct call; pass .detach(), or call inside a torch.autograd.Function with a jvp"
+        )
+    is_fake = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
+    # A function of plain numbers and no state gives a constant, which a trace may hold.
+    if (is_fake or proxy_mode(torch) or torch.jit.is_tracing()) and (
+        library.has_state or not all(isinstance(x, (int, float, str)) for x in args)
+    ):
+        raise ArgumentValueError(
+            f"{function.__name__}(): PyTorch is tracing, and would leave a direct call out of its "
+            "graph; make the function an op with .op()"
+        )

@@ -151,7 +151,11 @@ struct kb_backend {
     kb_error *(*order)(void *first, void *then);
     kb_error *(*mark)(const kb_scope *scope, void **out_event);
     bool (*is_idle)(const kb_scope *scope);
+    /* Calls `release(object)` once the graph that the scope's stream is capturing is gone, whoever
+     * owns that graph. `release` runs as a stream's callback does. */
+    void (*keep_in_graph)(const kb_scope *scope, void (*release)(void *object), void *object);
     /* These need no scope. */
+    void *(*decoy)(void *recording); /* See kb_graph_decoy. */
     int (*count)(void);
     int (*version)(void); /* The newest CUDA that the driver runs; 0 with no driver. */
     kb_error *(*mapped_limit)(size_t *out_bytes); /* No mapped block can be larger. */

@@ -10,6 +10,7 @@ struct kb_error {
     const char *message; /* Follows the struct in the same allocation. */
     void *cause;
     void (*release)(void *cause);
+    kb_error *next, *last; /* Of the errors that were joined to this one. */
 };
 
 static kb_error no_memory = {KB_ERR_MEMORY, "out of memory"};
@@ -74,8 +75,22 @@ kb_code kb_error_code(const kb_error *err) { return err->code; }
 
 const char *kb_error_message(const kb_error *err) { return err->message; }
 
+kb_error *kb_error_join(kb_error *first, kb_error *later)
+{
+    if (!first || !later) return first ? first : later;
+    if (first == &no_memory) return later; /* It is shared, so it cannot lead to another. */
+    (first->last ? first->last : first)->next = later;
+    if (later != &no_memory) first->last = later->last ? later->last : later;
+    return first;
+}
+
+const kb_error *kb_error_next(const kb_error *err) { return err->next; }
+
 void kb_error_free(kb_error *err)
 {
-    if (err && err->release) err->release(err->cause);
-    if (err != &no_memory) free(err);
+    for (kb_error *next; err && err != &no_memory; err = next) {
+        next = err->next;
+        if (err->release) err->release(err->cause);
+        free(err);
+    }
 }

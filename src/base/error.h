@@ -27,6 +27,9 @@ KB_COLD KB_PRINTF(2)
                                                                ...);
 __attribute__((returns_nonnull)) kb_error *kb_error_no_memory(void);
 
+/* Takes both, either of which may be NULL. kb_error_next then leads from `first` to `later`. */
+kb_error *kb_error_join(kb_error *first, kb_error *later);
+
 /* Returns the first error of the two and frees the other. */
 static inline kb_error *kb_error_first(kb_error *first, kb_error *second)
 {

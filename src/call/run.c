@@ -130,6 +130,17 @@ kb_error *kb_not_capturable(void)
                                    "cannot be captured in a graph; pass device arrays");
 }
 
+static void release_resource(void *resource) { kb_resource_release(resource); }
+
+/* Notes a use on another library's stream. That library's graph may replay it at any time. */
+static void use_elsewhere(const run *r, kb_resource *resource)
+{
+    atomic_fetch_or(&resource->users, KB_LANES_UNKNOWN);
+    if (!r->scope.capturing || !r->backend->keep_in_graph) return;
+    kb_resource_retain(resource);
+    r->backend->keep_in_graph(&r->scope, release_resource, resource);
+}
+
 static kb_error *use_textures(const run *r)
 {
     kb_stream *on = r->frame->own_stream ? NULL : r->frame->on;
@@ -149,10 +160,8 @@ static kb_error *use_textures(const run *r)
         if (on || !r->scope.stream) {
             KB_TRY(kb_stream_for(resource->device, "the texture", &on));
             KB_TRY(kb_resource_use(resource, on));
-        } else if (r->scope.capturing) { /* Another library's graph may replay it at any time. */
-            kb_resource_retain(resource);
         } else {
-            atomic_fetch_or(&resource->users, KB_LANES_UNKNOWN);
+            use_elsewhere(r, resource);
         }
     }
     return NULL;
@@ -163,9 +172,9 @@ static kb_error *run_in_scope(run *r)
     const kb_frame *frame = r->frame;
     if (r->scope.capturing) KB_TRY(check_capture(r));
     KB_TRY(use_textures(r));
-    if (frame->own_stream) /* Nothing will follow that stream. */
-        KB_EACH (array, frame->pooled)
-            atomic_fetch_or(&(*array)->storage->resource.users, KB_LANES_UNKNOWN);
+    /* Nothing will follow a stream that the caller chose, or another library's graph. */
+    if (frame->own_stream || (r->scope.capturing && !kb_stream_captures(frame->on)))
+        KB_EACH (array, frame->pooled) use_elsewhere(r, &(*array)->storage->resource);
     KB_EACH (slot, frame->stream_slots)
         memcpy(*slot, (void *)&r->scope.stream, sizeof r->scope.stream);
     KB_TRY(order_streams(r, true));

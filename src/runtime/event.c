@@ -77,7 +77,7 @@ kb_error *kb_stream_wait(kb_stream *stream, kb_event *event)
 kb_error *kb_event_synchronize(kb_event *event)
 {
     KB_TRY(await(event));
-    return atomic_exchange(&event->stream->failure, NULL);
+    return kb_stream_take_failures(event->stream);
 }
 
 kb_error *kb_event_query(kb_event *event, int *out_done)

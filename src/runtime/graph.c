@@ -57,6 +57,13 @@ kb_error *kb_graph_begin(int device, kb_graph **out_graph)
 
 kb_stream *kb_graph_stream(kb_graph *graph) { return &graph->stream; }
 
+void *kb_graph_decoy(const kb_graph *graph)
+{
+    const kb_backend *backend = graph->resource.device.backend;
+    return backend->decoy && !graph->stream.has_ended ? backend->decoy(graph->stream.recording)
+                                                      : NULL;
+}
+
 kb_stream *kb_graph_last_stream(kb_graph *graph) { return atomic_load(&graph->last_stream); }
 
 typedef struct addition {

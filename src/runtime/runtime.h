@@ -15,7 +15,7 @@
 struct kb_stream {
     kb_lane lane; /* First, so that the list of lanes is that of streams. */
     atomic_uint refs;
-    _Atomic(kb_error *) failure; /* A callback's, until it is reported. */
+    _Atomic(kb_error *) failure; /* Its callbacks', until they are reported. */
     kb_graph *graph;             /* That this is the own stream of; it is then on no list. */
     void *recording;
     bool has_ended; /* Its capture. */
@@ -80,6 +80,7 @@ kb_error *kb_stream_for(kb_device device, const char *what, kb_stream **stream);
 kb_error *kb_stream_require_live(const kb_stream *stream, const char *action);
 /* Waits, and leaves callbacks' failures for later. */
 kb_error *kb_stream_drain(kb_stream *stream);
+kb_error *kb_stream_take_failures(kb_stream *stream);
 /* Guards the short lists. It is never held while a device is asked anything. */
 extern kb_os_mutex kb_runtime_mutex;
 

@@ -116,11 +116,19 @@ kb_error *kb_stream_drain(kb_stream *stream)
     return err;
 }
 
+kb_error *kb_stream_take_failures(kb_stream *stream)
+{
+    kb_os_lock(&kb_runtime_mutex);
+    kb_error *err = atomic_exchange(&stream->failure, NULL);
+    kb_os_unlock(&kb_runtime_mutex);
+    return err;
+}
+
 kb_error *kb_stream_synchronize(kb_stream *stream)
 {
     KB_TRY(kb_stream_drain(stream));
     kb_resources_sweep(false);
-    return atomic_exchange(&stream->failure, NULL);
+    return kb_stream_take_failures(stream);
 }
 
 typedef struct callback {
@@ -144,8 +152,10 @@ static void run_callback(void *data)
     kb_graph *graph = c->stream->graph;
     kb_stream *stream = graph ? kb_graph_last_stream(graph) : c->stream;
     const kb_backend *outer = kb_callback_of(stream->lane.device.backend);
-    kb_error *err = c->function(c->context), *none = NULL;
-    if (err && !atomic_compare_exchange_strong(&stream->failure, &none, err)) kb_error_free(err);
+    kb_error *err = c->function(c->context);
+    kb_os_lock(&kb_runtime_mutex);
+    atomic_store(&stream->failure, kb_error_join(atomic_load(&stream->failure), err));
+    kb_os_unlock(&kb_runtime_mutex);
     if (!graph) drop_callback(c);
     kb_callback_of(outer);
 }

@@ -22,14 +22,26 @@ static void unload(kb_image *image)
     free(image);
 }
 
-static void cuda_destroy(kb_image *image)
+static void retire(kb_image *image)
 {
-    if (kb_cuda_was_forked() || atomic_load(&image->in_graph)) return;
     kb_os_lock(&retired.mutex);
     image->next_retired = retired.first;
     retired.first = image;
     retired.count++;
     kb_os_unlock(&retired.mutex);
+}
+
+static void cuda_destroy(kb_image *image)
+{
+    if (!kb_cuda_was_forked() && atomic_fetch_sub(&image->refs, 1) == 1) retire(image);
+}
+
+static void release_image(void *image) { cuda_destroy(image); }
+
+void kb_cuda_keep_image(const kb_scope *scope, kb_image *image)
+{
+    atomic_fetch_add(&image->refs, 1);
+    kb_cuda_keep_in_graph(scope, release_image, image);
 }
 
 static void unload_retired(void)
@@ -45,7 +57,7 @@ static void unload_retired(void)
         next = image->next_retired;
         kb_device device = {&kb_backend_cuda, image->ordinal};
         kb_error *err = kb_lanes_wait(atomic_load(&image->has_run) ? KB_LANES_UNKNOWN : 0, device);
-        (err ? cuda_destroy : unload)(image); /* If the wait failed, it may still be running. */
+        (err ? retire : unload)(image); /* If the wait failed, it may still be running. */
         kb_error_free(err);
     }
 }
@@ -68,6 +80,7 @@ static kb_error *cuda_load(const kb_binary *binary, int ordinal, bool in_call, k
     kb_image *image = calloc(1, sizeof *image);
     if (!image) return kb_error_no_memory();
     image->ordinal = ordinal;
+    atomic_init(&image->refs, 1);
     image->texture_reads = &binary->interface.texture_reads;
     int mode = kb_cuda_relax_capture();
     if (!in_call && !kb_cuda_is_capturing() && !kb_in_callback(NULL)) unload_retired();
@@ -269,6 +282,8 @@ const kb_backend kb_backend_cuda = {
     .order = kb_cuda_order,
     .mark = kb_cuda_mark,
     .is_idle = kb_cuda_is_idle,
+    .keep_in_graph = kb_cuda_keep_in_graph,
+    .decoy = kb_cuda_decoy,
     .count = kb_cuda_count,
     .version = kb_cuda_version,
     .mapped_limit = kb_cuda_pinned_limit,

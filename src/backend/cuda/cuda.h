@@ -13,14 +13,15 @@ struct kb_image {
     void *kernels;           /* A CUlibrary, from a cubin; or else: */
     kb_host_library library; /* With its own copy of the CUDA runtime. */
     atomic_bool has_run;
-    atomic_bool in_graph; /* A graph may replay it at any time, so it is never unloaded. */
+    atomic_size_t refs; /* Its module's, and one for each call that a graph has captured. */
     kb_image *next_retired;
 };
 
+KB_COLD void kb_cuda_keep_image(const kb_scope *scope, kb_image *image);
+
 static inline void kb_cuda_note_use(const kb_scope *scope, const kb_entry *entry)
 {
-    if (scope->capturing)
-        atomic_store_explicit(&entry->image->in_graph, true, memory_order_relaxed);
+    if (scope->capturing) kb_cuda_keep_image(scope, entry->image);
     kb_cuda_note_run(entry->name);
 }
 
@@ -76,6 +77,8 @@ kb_error *kb_cuda_capture(kb_scope *scope);
 kb_error *kb_cuda_end_capture(const kb_scope *scope, void **out_graph);
 kb_error *kb_cuda_replay(const kb_scope *scope, void *graph);
 void kb_cuda_discard(void *graph);
+void *kb_cuda_decoy(void *recording);
+void kb_cuda_keep_in_graph(const kb_scope *scope, void (*release)(void *object), void *object);
 /* Whether any thread is between the first two; waiting for a whole device would then fail it. */
 bool kb_cuda_is_capturing(void);
 

@@ -49,6 +49,8 @@ enum {
     KB_CU_MEMHOSTALLOC_PORTABLE = 1,
     KB_CU_MEMHOSTALLOC_DEVICEMAP = 2,
     KB_CU_STREAM_NON_BLOCKING = 1,
+    KB_CU_USER_OBJECT_NO_DESTRUCTOR_SYNC = 1,
+    KB_CU_GRAPH_USER_OBJECT_MOVE = 1,
     KB_CU_STREAM_CAPTURE_MODE_THREAD_LOCAL = 1,
     KB_CU_STREAM_CAPTURE_MODE_RELAXED = 2
 };
@@ -103,6 +105,12 @@ enum {
     X(capture_begin, "cuStreamBeginCapture_v2", (void *, int))                                     \
     X(capture_end, "cuStreamEndCapture", (void *, void **))                                        \
     X(graph_instantiate, "cuGraphInstantiateWithFlags", (void **, void *, unsigned long long))     \
+    X(graph_nodes, "cuGraphGetNodes", (void *, void **, size_t *))                                 \
+    X(user_object_create, "cuUserObjectCreate",                                                    \
+      (void **, void *, void (*)(void *), unsigned, unsigned))                                     \
+    X(graph_retain, "cuGraphRetainUserObject", (void *, void *, unsigned, unsigned))               \
+    X(capture_info, "cuStreamGetCaptureInfo_v2",                                                   \
+      (void *, int *, uint64_t *, void **, void **, size_t *))                                     \
     X(graph_destroy, "cuGraphDestroy", (void *))                                                   \
     X(graph_launch, "cuGraphLaunch", (void *, void *))                                             \
     X(instance_destroy, "cuGraphExecDestroy", (void *))                                            \

@@ -1,0 +1,95 @@
+/* Finds out, with no Python code, whether another library may be recording this thread's work, and
+ * so would leave a call out of its graph. Only then is the package asked, which decides. */
+#include "ext.h"
+
+int watchers_init(state *st)
+{
+    watchers_state *w = &st->watchers;
+    *w = (watchers_state){
+        Py_NewRef(PyImport_GetModuleDict()), PyUnicode_InternFromString("torch.cuda"),
+        PyUnicode_InternFromString("_initialized"), PyUnicode_InternFromString("cupy")};
+    return w->torch_cuda && w->initialized && w->cupy ? 0 : -1;
+}
+
+/* Takes `result`, which may be NULL with an exception set. */
+static int status_of(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+/* Takes `handle`, a cudaStream_t as an int, or NULL if the library could not say. */
+static bool is_side_stream(PyObject *handle)
+{
+    bool is_side = handle && PyObject_IsTrue(handle) > 0;
+    if (!handle) PyErr_Clear();
+    Py_XDECREF(handle);
+    return is_side;
+}
+
+/* Asking a PyTorch that has not used a GPU would make it open one. */
+static bool torch_is_on_side_stream(watchers_state *w, PyObject *device)
+{
+    if (!w->torch_stream) {
+        PyObject *cuda = PyDict_GetItem(w->modules, w->torch_cuda);
+        if (!cuda || !PyModule_Check(cuda) ||
+            PyDict_GetItem(PyModule_GetDict(cuda), w->initialized) != Py_True)
+            return false;
+        w->torch_stream = import_from("torch._C", "_cuda_getCurrentRawStream");
+    }
+    return is_side_stream(w->torch_stream ? PyObject_CallOneArg(w->torch_stream, device) : NULL);
+}
+
+static bool cupy_is_on_side_stream(state *st, PyObject *device)
+{
+    if (!st->cupy.current_stream) {
+        PyObject *cupy = PyDict_GetItem(st->watchers.modules, st->watchers.cupy);
+        if (!cupy) return false;
+        if (cupy_attach(st, cupy) < 0) return is_side_stream(NULL); /* It is being imported. */
+    }
+    PyObject *stream = PyObject_CallOneArg(st->cupy.current_stream, device),
+             *handle = stream ? PyObject_GetAttr(stream, st->cupy.ptr) : NULL;
+    Py_XDECREF(stream);
+    return is_side_stream(handle);
+}
+
+int check_foreign_capture(state *st, int device, void *stream)
+{
+    if (device == KB_DEVICE_CPU || is_in_graph()) return 0;
+    PyObject *number = PyLong_FromLong(device);
+    if (!number) return -1;
+    /* The default stream cannot capture. */
+    bool may_capture =
+        torch_is_on_side_stream(&st->watchers, number) || cupy_is_on_side_stream(st, number);
+    Py_DECREF(number);
+    return may_capture ? status_of(PyObject_CallFunction(st->check_capture, "iN", device,
+                                                         PyLong_FromVoidPtr(stream)))
+                       : 0;
+}
+
+int check_capture_on(state *st, int device, const kb_stream *on)
+{
+    bool is_there = on && kb_stream_device(on) == device;
+    return check_foreign_capture(st, device, is_there ? kb_stream_handle(on) : NULL);
+}
+
+OUT_OF_LINE static int ask_about_direct_call(const holder *h, const FunctionObject *function,
+                                             PyObject *const *args, size_t count)
+{
+    PyObject *given = PyList_New(0), *tensors = PyList_New(0);
+    for (size_t i = 0; given && i < count; i++) list_append(&given, Py_NewRef(args[i]));
+    for (const seen_tensor *seen = h->tensors; tensors && seen; seen = seen->next)
+        list_append(&tensors, Py_NewRef(seen->object));
+    return status_of(PyObject_CallFunction(h->st->check_direct_call, "OONN", function,
+                                           function->library, given, tensors));
+}
+
+HOT int check_direct_call(const holder *h, const FunctionObject *function, PyObject *const *args,
+                          size_t count)
+{
+    state *st = h->st;
+    bool is_unwatched = st->torch.support
+                            ? torch_is_unwatched(&st->torch)
+                            : !PyDict_GetItem(st->watchers.modules, st->watchers.torch_cuda);
+    return is_unwatched ? 0 : ask_about_direct_call(h, function, args, count);
+}

@@ -1,77 +1,29 @@
 #include "backend/attached.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 #include "backend/host.h"
 
-static void guarded_exit(int status)
+static kb_os_function runtime_function(const kb_attached *attached, int which)
 {
-    kb_host_escape(KB_GUEST_EXIT, status, "");
-    exit(status);
+    static const char *const names[] = KB_RUNTIME_FUNCTIONS;
+    size_t address = attached->static_runtime[which];
+    return address ? (kb_os_function)(kb_os_library_base(attached->code) + address)
+                   : kb_os_library_symbol(attached->code, names[which]);
 }
 
-static void guarded_exit_at_once(int status)
+kb_error *kb_attach(kb_attached *attached)
 {
-    kb_host_escape(KB_GUEST_EXIT, status, "");
-    _Exit(status);
-}
-
-static void guarded_abort(void)
-{
-    kb_host_escape(KB_GUEST_ABORT, 0, "abort() was called");
-    abort();
-}
-
-static void guarded_assert(const char *condition, const char *file, unsigned line)
-{
-    char text[1024];
-    snprintf(text, sizeof text, "%s:%u: assertion `%s` failed", file, line, condition);
-    kb_host_escape(KB_GUEST_ASSERT, 0, text);
-    fprintf(stderr, "%s\n", text);
-    abort();
-}
-
-static kb_error *guard_endings(kb_os_library *code, const kb_elf *elf)
-{
-    const struct {
-        const char *name;
-        kb_os_function guard;
-    } guards[] = {{"exit", (kb_os_function)guarded_exit},
-                  {"_exit", (kb_os_function)guarded_exit_at_once},
-                  {"_Exit", (kb_os_function)guarded_exit_at_once},
-                  {"abort", guarded_abort},
-                  {"__assert_fail", (kb_os_function)guarded_assert}};
-    KB_EACH (section, elf->sections)
-        for (size_t i = 0; (section->flags & KB_ELF_ALLOC) && i < kb_elf_relocation_count(section);
-             i++) {
-            kb_elf_relocation relocation = kb_elf_relocation_at(section, i);
-            if (!kb_elf_is_import_slot(elf, &relocation)) continue;
-            const kb_elf_symbol *symbol = &elf->dynamic_symbols.items[relocation.symbol];
-            for (size_t g = 0; !symbol->section && g < KB_COUNT(guards); g++)
-                if (kb_equal(symbol->name, guards[g].name))
-                    KB_TRY(kb_os_library_rebind(code, relocation.offset, guards[g].guard));
-        }
-    return NULL;
-}
-
-/* A static runtime's functions are private. */
-static kb_os_function runtime_function(kb_os_library *code, const kb_elf *debug, const char *name)
-{
-    const kb_elf_symbol *own = kb_elf_symbol_named(debug, name);
-    return own ? (kb_os_function)(kb_os_library_base(code) + own->value)
-               : kb_os_library_symbol(code, name);
-}
-
-kb_error *kb_attach(kb_attached *attached, const kb_elf *elf, const kb_elf *debug)
-{
-    kb_os_library *code = attached->code;
-    attached->error_text =
-        (const char *(*)(int))runtime_function(code, debug, "cudaGetErrorString");
+    if (attached->code) return NULL;
+    if (!(attached->code = kb_os_library_if_loaded(attached->name)))
+        return kb_errorf(KB_ERR_UNSUPPORTED, "the loader does not find %s", attached->name);
+    kb_os_library_close(attached->code);
+    attached->error_text = (const char *(*)(int))runtime_function(attached, KB_ERROR_TEXT);
     if (attached->error_text) {
-        attached->take_error = (int (*)(void))runtime_function(code, debug, "cudaGetLastError");
+        attached->take_error = (int (*)(void))runtime_function(attached, KB_TAKE_ERROR);
         attached->get_kernel =
-            (int (*)(void **, const void *))runtime_function(code, debug, "cudaGetKernel");
+            (int (*)(void **, const void *))runtime_function(attached, KB_GET_KERNEL);
     }
-    return guard_endings(code, elf);
+    /* A copy is observed from its start. Any other library is the whole process's, for good. */
+    return kb_tenant_at(kb_os_library_extent(attached->code).data)
+               ? NULL
+               : kb_host_observe(attached->code, true, false);
 }

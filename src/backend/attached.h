@@ -1,22 +1,26 @@
-/* A library that was built elsewhere, once it is loaded. Its binary holds only the code that calls
- * it. It is never unloaded, since nothing tells what threads or handlers it has left behind. */
+/* A library that was built elsewhere. Its binary holds only the code that calls it. */
 #ifndef KB_BACKEND_ATTACHED_H
 #define KB_BACKEND_ATTACHED_H
 
 #include "base/os.h"
-#include "reflect/elf.h"
+
+enum { KB_TAKE_ERROR, KB_ERROR_TEXT, KB_GET_KERNEL, KB_RUNTIME_FUNCTION_COUNT };
+#define KB_RUNTIME_FUNCTIONS {"cudaGetLastError", "cudaGetErrorString", "cudaGetKernel"}
 
 typedef struct kb_attached {
-    kb_os_library *code;
+    const char *name; /* The loader's, for the library. */
     bool uses_cuda;
-    /* From its CUDA runtime; NULL if that is static and its symbols were stripped. */
+    size_t static_runtime[KB_RUNTIME_FUNCTION_COUNT]; /* Addresses in the library; or 0. */
+
+    /* kb_attach sets the rest. */
+    kb_os_library *code;
+    /* From its CUDA runtime; NULL if they were not found. */
     int (*take_error)(void);
     const char *(*error_text)(int status);
     int (*get_kernel)(void **out_kernel, const void *stub);
 } kb_attached;
 
-/* Finds the runtime's functions, and makes the library's exit(), abort() and assert() fail the call
- * in progress, if there is one. `debug` has its private symbols. */
-kb_error *kb_attach(kb_attached *attached, const kb_elf *elf, const kb_elf *debug);
+/* For a library that has been loaded, and that stays loaded for as long as `attached` is used. */
+kb_error *kb_attach(kb_attached *attached);
 
 #endif

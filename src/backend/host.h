@@ -5,16 +5,31 @@
 
 #include "backend/attached.h"
 #include "backend/backend.h"
-#include "base/os.h"
+#include "base/tenant.h"
 
 typedef struct kb_host_library {
     const kb_binary *binary;
-    kb_os_library *code, *thunks;
-    char *base; /* From which the interface's addresses count. */
+    kb_tenant *tenant;
+    kb_os_library *code, *thunks; /* The tenant owns them. */
+    char *base;                   /* From which the interface's addresses count. */
     size_t code_size;
     const kb_guest_host *table;
     const kb_guest_exports *exports;
 } kb_host_library;
+
+typedef struct kb_host_copy { /* Of one of the user's libraries, not yet loaded. */
+    const char *path;
+    kb_hash key; /* By which later loads share it; or zero. */
+    kb_os_image image;
+    kb_tenant *tenant;
+    kb_os_library *code;
+} kb_host_copy;
+
+typedef struct kb_host_load { /* What a binary is loaded as. */
+    kb_tenant *tenant;
+    kb_bytes library;             /* The binary's, changed to need the copies. */
+    KB_LIST(kb_host_copy) copies; /* Each comes after those that it needs. */
+} kb_host_load;
 
 /* Each load is a separate copy, with its own globals. Close `out` even if this fails. */
 kb_error *kb_host_open(const kb_binary *binary, const kb_guest_host *table, kb_host_library *out);
@@ -38,9 +53,17 @@ kb_error *kb_host_invoke(const kb_host_library *library, const kb_scope *scope,
                          const kb_entry *entry, void **args, void *result,
                          const kb_guest_shape *shape);
 
-kb_error *kb_host_construct(const kb_host_library *library, kb_os_constructors constructors);
+/* Runs the constructors of `code`, which is the library's own or one that it needs. */
+kb_error *kb_host_construct(const kb_host_library *library, kb_os_library *code,
+                            kb_os_constructors constructors);
 /* Makes std::terminate() end the call in progress, for all that share the library's C++ runtime. */
 void kb_host_guard_termination(kb_os_library *code);
+
+/* Lets the call in progress see the library's endings, and its locks: see kb_os_library_observe. */
+kb_error *kb_host_observe(kb_os_library *code, bool with_locks, bool with_threads);
+/* The tenant with code at `site`, or else that of the call in progress; or NULL. */
+kb_tenant *kb_host_caller(const void *site);
+uint64_t kb_host_serial(void); /* Tells the call in progress from all others; 0 if there is none. */
 
 typedef struct kb_host_watch {
     kb_block device_memory; /* That the host cannot use. It may be empty. */

@@ -2,7 +2,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "backend/host.h"
+#include "backend/taken.h"
 
 typedef struct guarded_call {
     kb_host_call call; /* For a static constructor, it has no scope and no entry. */
@@ -10,6 +10,8 @@ typedef struct guarded_call {
     bool has_faulted;
     kb_os_event fault;
     jmp_buf exit;
+    uint64_t serial; /* 0 until it takes memory. */
+    kb_os_held held;
 } guarded_call;
 
 static _Thread_local guarded_call *current;
@@ -21,19 +23,11 @@ typedef struct callee {
     const kb_guest_shape *shape;
 } callee;
 
-KB_COLD static void drop_guards(const kb_host_library *library)
-{
-    kb_os_function drop = kb_os_library_symbol(library->code, "kb_guest_drop_guards");
-    if (drop) drop(); /* An older bundle has none. */
-}
-
 /* Apart from its caller, so that longjmp cannot lose what the call changed in `guarded`. */
 __attribute__((noinline)) static void jump_in(guarded_call *guarded, const callee *c)
 {
     if (!setjmp(guarded->exit))
         guarded->library->exports->invoke(c->thunk, c->function, c->args, c->result, c->shape);
-    else
-        drop_guards(guarded->library);
 }
 
 /* An earlier failure is likely the cause. Takes both. */
@@ -68,18 +62,29 @@ KB_COLD static kb_error *fault_error(const kb_os_event *fault)
                          : "trapped, as at the end of a function that lacks its return");
 }
 
+static bool returned_failure(const kb_entry *entry, const void *result)
+{
+    return entry && result && (entry->signature->result->flags & KB_TYPE_STATUS) &&
+           *(const int *)result;
+}
+
 static kb_error *run_guarded(const kb_host_library *library, kb_host_call call, const callee *c)
 {
     guarded_call guarded, *outer = current;
     guarded.call = call;
     guarded.library = library;
     guarded.has_faulted = false;
+    guarded.serial = guarded.held.count = 0;
     current = &guarded;
     jump_in(&guarded, c);
     current = outer;
     kb_os_flush_output();
-    return guarded.has_faulted ? following(guarded.call.error, fault_error(&guarded.fault))
-                               : guarded.call.error;
+    kb_error *err = guarded.has_faulted ? following(guarded.call.error, fault_error(&guarded.fault))
+                                        : guarded.call.error;
+    if (err) kb_os_unlock_all(&guarded.held);
+    if (guarded.serial && (err || returned_failure(call.entry, c->result)))
+        kb_taken_orphan(guarded.serial, library->binary, &call);
+    return err;
 }
 
 kb_error *kb_host_invoke(const kb_host_library *library, const kb_scope *scope,
@@ -92,28 +97,29 @@ kb_error *kb_host_invoke(const kb_host_library *library, const kb_scope *scope,
 
 typedef struct construction {
     const kb_host_library *library;
-    kb_os_constructors constructors;
+    void *const *functions;
+    size_t count;
 } construction;
 
 static void run_constructors(void *context, void **args, void *result)
 {
     (void)args, (void)result;
-    const kb_os_constructors *all = context;
-    for (size_t i = 0; i < all->count; i++) kb_os_construct(all->functions[i]);
+    const construction *c = context;
+    for (size_t i = 0; i < c->count; i++) kb_os_construct(c->functions[i]);
 }
 
 static kb_error *construct(void *context)
 {
     construction *c = context;
-    return run_guarded(c->library, (kb_host_call){0},
-                       &(callee){run_constructors, &c->constructors});
+    return run_guarded(c->library, (kb_host_call){0}, &(callee){run_constructors, c});
 }
 
-kb_error *kb_host_construct(const kb_host_library *library, kb_os_constructors constructors)
+kb_error *kb_host_construct(const kb_host_library *library, kb_os_library *code,
+                            kb_os_constructors constructors)
 {
-    kb_error *err =
-        kb_host_watching(&(kb_host_watch){0}, construct, &(construction){library, constructors});
-    return err ? kb_error_prefix(err, "a static constructor of the source failed: ") : NULL;
+    construction c = {library, (void *const *)(kb_os_library_base(code) + constructors.address),
+                      constructors.count};
+    return kb_host_watching(&(kb_host_watch){0}, construct, &c);
 }
 
 kb_host_call *kb_host_current(void)
@@ -153,12 +159,9 @@ kb_error *kb_host_ending_error(kb_guest_ending ending, int status, const char *t
 
 void kb_host_escape(kb_guest_ending ending, int status, const char *text)
 {
-    /* exit(0) is success, unless the function still owes a value. */
-    const kb_signature *signature = kb_host_current() ? current->call.entry->signature : NULL;
-    bool may_end = signature && (!signature->result->size || kb_equal(signature->name, "main") ||
-                                 (signature->result->flags & KB_TYPE_STATUS));
     if (!current) return;
-    if (ending != KB_GUEST_EXIT || status || !may_end)
+    bool is_main = current->call.entry && kb_equal(current->call.entry->signature->name, "main");
+    if (ending != KB_GUEST_EXIT || status || !is_main)
         current->call.error =
             following(current->call.error, kb_host_ending_error(ending, status, text));
     kb_host_abandon(NULL);
@@ -167,6 +170,40 @@ void kb_host_escape(kb_guest_ending ending, int status, const char *text)
 void kb_host_caught(const char *what)
 {
     kb_host_report(kb_errorf(KB_ERR_DEVICE, "it threw a C++ exception: %s", what));
+}
+
+/* ---- What the code asks of the C library. */
+
+kb_tenant *kb_host_caller(const void *site)
+{
+    kb_tenant *tenant = kb_tenant_at(site);
+    return tenant || !current ? tenant : kb_tenant_at(current->library->base);
+}
+
+uint64_t kb_host_serial(void)
+{
+    static _Atomic uint64_t last;
+    if (current && !current->serial) current->serial = ++last;
+    return current ? current->serial : 0;
+}
+
+static void on_ending(int status, const char *text)
+{
+    if (current)
+        current->library->table->escape(text ? KB_GUEST_ABORT : KB_GUEST_EXIT, status, text);
+}
+
+static kb_os_held *held_locks(void) { return current ? &current->held : NULL; }
+
+/* A child that host code forks must end where it says, and not come back to the caller. */
+static void leave_calls(void) { current = NULL; }
+
+kb_error *kb_host_observe(kb_os_library *code, bool with_locks, bool with_threads)
+{
+    static const kb_os_observer observer = {on_ending, held_locks, kb_host_caller};
+    static atomic_bool watching_forks;
+    if (!atomic_exchange(&watching_forks, true)) kb_os_in_forked_child(leave_calls);
+    return kb_os_library_observe(code, &observer, with_locks, with_threads);
 }
 
 /* ---- std::terminate(), as when a destructor throws. Thrust's do once a kernel has faulted. */

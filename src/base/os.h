@@ -63,37 +63,88 @@ typedef void (*kb_os_function)(void);
 kb_error *kb_os_library_open(const char *name, kb_os_library **out);
 kb_os_library *kb_os_library_if_loaded(const char *name);
 
-typedef struct kb_os_constructors {
-    void *const *functions;
-    size_t count;
+typedef struct kb_os_constructors { /* An array of functions, at that offset in a library. */
+    size_t address, count;
 } kb_os_constructors;
 
-/* Loads a separate copy of `image`, with `patch` written at `patch_offset` unless that is 0. Its
- * static constructors are left for the caller to run, in order: the loader could not be left in the
- * middle of one. */
-kb_error *kb_os_library_load(kb_bytes image, size_t patch_offset, const void *patch,
+typedef struct kb_os_image { /* A library's file in memory. */
+    int file;                /* Negative if there is none. */
+    char name[128]; /* By which the loader finds it, until it is closed or once it is loaded. */
+    kb_os_constructors constructors;
+} kb_os_image;
+
+kb_error *kb_os_image_create(kb_os_image *out);
+/* Writes `bytes`, with `patch` at `patch_offset` unless that is 0. The static constructors are left
+ * for the caller to run, in order: the loader could not be left in the middle of one. */
+kb_error *kb_os_image_fill(kb_os_image *image, kb_bytes bytes, size_t patch_offset,
+                           const void *patch);
+void kb_os_image_close(kb_os_image *image);
+/* All three, with the loading. */
+kb_error *kb_os_library_load(kb_bytes bytes, size_t patch_offset, const void *patch,
                              kb_os_library **out, kb_os_constructors *out_constructors);
+/* Makes dladdr and debuggers give `path` for a library that was loaded from memory. Returns its old
+ * name, which the caller frees once it is unloaded; or NULL. */
+char *kb_os_library_rename(kb_os_library *library, const char *path);
 void kb_os_construct(void *constructor);
 void kb_os_library_close(kb_os_library *library);
+bool kb_os_library_unload(kb_os_library *library); /* Closes it, and says whether it is gone. */
 /* Searches the library and those it needs. */
 kb_os_function kb_os_library_symbol(kb_os_library *library, const char *name);
+/* What dlsym would have given to the code at `site`. */
+kb_os_function kb_os_symbol_for(const void *site, void *handle, const char *name);
 char *kb_os_library_base(kb_os_library *library);
 size_t kb_os_library_code_end(kb_os_library *library); /* All its code lies before that offset. */
+kb_bytes kb_os_library_extent(kb_os_library *library); /* In memory, with its variables. */
 const char *kb_os_library_path(kb_os_library *library);
 /* Whether the C or C++ standard library defines `name`. */
 bool kb_os_is_standard_symbol(const char *name);
+bool kb_os_is_c_symbol(const char *name); /* The C library alone, less its mathematics. */
 
-/* Loads the file that is now at the absolute path, even if an earlier one from there is loaded. */
-kb_error *kb_os_library_open_file(kb_arena *arena, const char *path, kb_os_library **out);
-void kb_os_library_share(kb_os_library *library); /* Its symbols then serve every later one. */
+/* The name that loads the file now at the path, even if an earlier one from there is loaded. */
+const char *kb_os_name_for_file(kb_arena *arena, const char *path);
+bool kb_os_file_is_loaded(kb_arena *arena, const char *path); /* Itself, and not as a copy. */
+/* Those that it needs from files are never unloaded. */
+void kb_os_library_keep_needs(kb_os_library *library);
 void kb_os_library_keep_holder(const void *code); /* The one that holds it is never unloaded. */
 bool kb_os_is_shared_symbol(const char *name);
-/* Points the import whose address lies at that offset at `function`. */
-kb_error *kb_os_library_rebind(kb_os_library *library, size_t slot, kb_os_function function);
+/* Points each of the library's imports at what `choose` gives for it, unless that is NULL. */
+kb_error *kb_os_library_rebind(kb_os_library *library,
+                               kb_os_function (*choose)(kb_os_library *library, const char *name,
+                                                        const void *context),
+                               const void *context);
 /* Where the loader looks for a library: paths, and then folders. */
 kb_strings kb_os_loaded_libraries(kb_arena *arena);
 kb_strings kb_os_indexed_libraries(kb_arena *arena);
 void kb_os_library_folders(kb_arena *arena, kb_strings *out_users, kb_strings *out_systems);
+
+/* ---- Observing what a library's code asks of the C and C++ libraries. */
+
+typedef struct kb_tenant kb_tenant; /* See tenant.h. */
+
+typedef struct kb_os_held_lock {
+    void *lock;
+    void (*unlock)(void *lock);
+    size_t depth;
+} kb_os_held_lock;
+
+typedef struct kb_os_held { /* The locks that a call holds. It lies on the stack, above the call. */
+    size_t count;
+    kb_os_held_lock locks[64];
+} kb_os_held;
+
+typedef struct kb_os_observer {
+    /* For exit(status), `text` is NULL. If this returns, the process or the thread ends. */
+    void (*end)(int status, const char *text);
+    kb_os_held *(*held)(void);              /* NULL if this thread is in no call. */
+    kb_tenant *(*caller)(const void *site); /* On whose behalf that code runs; or NULL. */
+} kb_os_observer;
+
+/* Every caller must pass the same observer. `with_threads` is for a library that has a tenant,
+ * which its threads and thread-local objects then hold. */
+kb_error *kb_os_library_observe(kb_os_library *library, const kb_os_observer *observer,
+                                bool with_locks, bool with_threads);
+void kb_os_unlock_all(kb_os_held *held);
+void kb_os_forget_keys(const kb_tenant *tenant, bool deletes); /* Those of pthread_key_create. */
 
 /* ---- Threads. Zero is a ready mutex or condition. */
 
@@ -116,6 +167,9 @@ bool kb_os_thread_start(void *(*body)(void *context), void *context, kb_os_threa
 void kb_os_thread_join(kb_os_thread thread);
 /* Calls `cleanup(value)` when this thread ends. Every caller must pass the same `cleanup`. */
 void kb_os_at_thread_exit(void (*cleanup)(void *value), void *value);
+/* Calls `cleanup` along with this thread's C++ destructors, which the main thread runs in exit().
+ */
+void kb_os_before_thread_end(void (*cleanup)(void *unused));
 void kb_os_in_forked_child(void (*reset)(void));
 /* After, in both processes. A fork first waits for any library that is being loaded or closed. */
 void kb_os_around_forks(void (*before)(void), void (*after)(void));
@@ -178,6 +232,7 @@ size_t kb_os_memory_left(void);
 /* Zero pages that cost nothing until touched; or NULL. `is_dense` says that most will be. */
 void *kb_os_reserve(size_t size, bool is_dense);
 void kb_os_unreserve(void *memory, size_t size);
+void kb_os_trim_heap(void); /* Gives the system back the pages that free() has kept. */
 /* These make whole pages fault. The first takes two of the process's mappings, of which it has only
  * some 65,000. The second takes none, but fails on an older system. */
 void kb_os_forbid(void *memory, size_t size);

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -93,33 +94,59 @@ static bool write_pointer(int file, size_t offset, const void *pointer)
     return !offset || pwrite(file, &pointer, sizeof pointer, (off_t)offset) == sizeof pointer;
 }
 
-kb_error *kb_os_library_load(kb_bytes image, size_t patch_offset, const void *patch,
+static kb_error *cannot_hold(void)
+{
+    return kb_errorf(KB_ERR_UNSUPPORTED, "cannot hold a library in memory: %s", strerror(errno));
+}
+
+kb_error *kb_os_image_create(kb_os_image *out)
+{
+    *out = (kb_os_image){memfd_create("kernbind", MFD_CLOEXEC)};
+    if (out->file < 0) return cannot_hold();
+    /* Another copy of kernbind, such as the TensorRT plugin's, counts by itself. */
+    kb_os_library *taken = NULL;
+    do {
+        kb_os_library_close(taken);
+        next_path(out->file, out->name, sizeof out->name);
+    } while ((taken = kb_os_library_if_loaded(out->name)));
+    return NULL;
+}
+
+kb_error *kb_os_image_fill(kb_os_image *image, kb_bytes bytes, size_t patch_offset,
+                           const void *patch)
+{
+    size_t array_at = find_dynamic_value(bytes, DT_INIT_ARRAY),
+           size_at = array_at ? find_dynamic_value(bytes, DT_INIT_ARRAYSZ) : 0;
+    if (size_at)
+        image->constructors = (kb_os_constructors){
+            kb_number_at(bytes, array_at, 8), kb_number_at(bytes, size_at, 8) / sizeof(void *)};
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t size = pwrite(image->file, bytes.data + done, bytes.size - done, (off_t)done);
+        if (size <= 0) return cannot_hold();
+        done += (size_t)size;
+    }
+    return write_pointer(image->file, patch_offset, patch) &&
+                   write_pointer(image->file, size_at, NULL)
+               ? NULL
+               : cannot_hold();
+}
+
+void kb_os_image_close(kb_os_image *image)
+{
+    if (image->file >= 0) close(image->file);
+    image->file = -1;
+}
+
+kb_error *kb_os_library_load(kb_bytes bytes, size_t patch_offset, const void *patch,
                              kb_os_library **out, kb_os_constructors *out_constructors)
 {
-    kb_error *err;
+    kb_os_image image;
     *out = NULL;
-    *out_constructors = (kb_os_constructors){0};
-    size_t array_at = find_dynamic_value(image, DT_INIT_ARRAY),
-           size_at = array_at ? find_dynamic_value(image, DT_INIT_ARRAYSZ) : 0;
-    int file = memfd_create("kernbind", MFD_CLOEXEC);
-    if (file < 0 || pwrite(file, image.data, image.size, 0) != (ssize_t)image.size ||
-        !write_pointer(file, patch_offset, patch) || !write_pointer(file, size_at, NULL)) {
-        err = kb_errorf(KB_ERR_UNSUPPORTED, "cannot hold a library in memory: %s", strerror(errno));
-    } else {
-        char path[128];
-        next_path(file, path, sizeof path);
-        /* Another copy of kernbind, such as the TensorRT plugin's, counts by itself. */
-        for (kb_os_library *taken; (taken = kb_os_library_if_loaded(path));) {
-            kb_os_library_close(taken);
-            next_path(file, path, sizeof path);
-        }
-        err = kb_os_library_open(path, out);
-    }
-    if (file >= 0) close(file);
-    if (!err && size_at)
-        *out_constructors = (kb_os_constructors){
-            (void *const *)(kb_os_library_base(*out) + kb_number_at(image, array_at, 8)),
-            kb_number_at(image, size_at, 8) / sizeof(void *)};
+    kb_error *err = kb_os_image_create(&image);
+    if (!err) err = kb_os_image_fill(&image, bytes, patch_offset, patch);
+    if (!err) err = kb_os_library_open(image.name, out);
+    kb_os_image_close(&image);
+    *out_constructors = image.constructors;
     return err;
 }
 
@@ -145,6 +172,18 @@ kb_os_function kb_os_library_symbol(kb_os_library *library, const char *name)
     return (kb_os_function)dlsym(library, name);
 }
 
+kb_os_function kb_os_symbol_for(const void *site, void *handle, const char *name)
+{
+    Dl_info unused;
+    struct link_map *own = NULL; /* It is the library's handle. */
+    if ((handle != RTLD_DEFAULT && handle != RTLD_NEXT) ||
+        !dladdr1(site, &unused, (void **)&own, RTLD_DL_LINKMAP))
+        return (kb_os_function)dlsym(handle, name);
+    /* Those two depend on the caller, whose own scope comes after the process's. */
+    void *found = dlsym(RTLD_DEFAULT, name);
+    return (kb_os_function)(found ? found : dlsym(own, name));
+}
+
 static const struct link_map *link_map_of(kb_os_library *library)
 {
     struct link_map *map = NULL;
@@ -154,52 +193,133 @@ static const struct link_map *link_map_of(kb_os_library *library)
 
 char *kb_os_library_base(kb_os_library *library) { return (char *)link_map_of(library)->l_addr; }
 
+typedef struct mapping { /* A library's addresses in memory. */
+    const void *dynamic;
+    uintptr_t start, code_end, end;
+    uintptr_t sealed_start, sealed_end; /* Made read-only once its imports were bound. */
+} mapping;
+
+static int read_mapping(struct dl_phdr_info *info, size_t size, void *context)
+{
+    (void)size;
+    mapping *wanted = context, found = {.start = UINTPTR_MAX};
+    uintptr_t mask = ~((uintptr_t)getpagesize() - 1);
+    for (const ElfW(Phdr) *at = info->dlpi_phdr; at < info->dlpi_phdr + info->dlpi_phnum; at++) {
+        uintptr_t start = info->dlpi_addr + at->p_vaddr, end = start + at->p_memsz;
+        if (at->p_type == PT_DYNAMIC) found.dynamic = (const void *)start;
+        if (at->p_type == PT_LOAD && start < found.start) found.start = start;
+        if (at->p_type == PT_LOAD && end > found.end) found.end = end;
+        if (at->p_type == PT_LOAD && (at->p_flags & PF_X)) found.code_end = end;
+        if (at->p_type != PT_GNU_RELRO) continue;
+        found.sealed_start = start & mask;
+        found.sealed_end = end & mask;
+    }
+    if (found.dynamic == wanted->dynamic) *wanted = found;
+    return wanted->end != 0;
+}
+
+static mapping mapping_with(const void *dynamic) /* Empty if there is none. */
+{
+    mapping found = {dynamic};
+    dl_iterate_phdr(read_mapping, &found);
+    return found;
+}
+
 size_t kb_os_library_code_end(kb_os_library *library)
 {
-    const struct link_map *map = link_map_of(library); /* Linkers put this section after code. */
-    return (uintptr_t)map->l_ld - map->l_addr;
+    const struct link_map *map = link_map_of(library);
+    return mapping_with(map->l_ld).code_end - map->l_addr;
+}
+
+kb_bytes kb_os_library_extent(kb_os_library *library)
+{
+    mapping found = mapping_with(link_map_of(library)->l_ld);
+    return (kb_bytes){(const unsigned char *)found.start, found.end - found.start};
+}
+
+bool kb_os_library_unload(kb_os_library *library)
+{
+    const void *dynamic = link_map_of(library)->l_ld;
+    enter_loader();
+    dlclose(library);
+    bool is_gone = !mapping_with(dynamic).end;
+    release_loader();
+    return is_gone;
 }
 
 const char *kb_os_library_path(kb_os_library *library) { return link_map_of(library)->l_name; }
 
-bool kb_os_is_standard_symbol(const char *name)
+typedef struct known_library {
+    const char *name;
+    _Atomic(kb_os_library *) library; /* Once it has been found loaded. */
+} known_library;
+
+static bool defines(known_library *known, const char *name)
 {
-    static const char *const libraries[] = {"libstdc++.so.6", "libm.so.6", "libgomp.so.1"};
-    bool found = false;
-    for (size_t i = 0; i < KB_COUNT(libraries) && !found; i++) {
-        kb_os_library *library = kb_os_library_if_loaded(libraries[i]);
-        found = library && dlsym(library, name);
-        kb_os_library_close(library);
-    }
+    if (!known->library) known->library = kb_os_library_if_loaded(known->name);
+    return known->library && dlsym(known->library, name);
+}
+
+bool kb_os_is_c_symbol(const char *name)
+{
+#if __GLIBC_PREREQ(2, 34)
+    static known_library parts[] = {{"libc.so.6"}};
+#else
+    static known_library parts[] = {{"libpthread.so.0"}, {"libdl.so.2"}, {"librt.so.1"}};
+#endif
+    bool found = kb_name_in(name, "atexit at_quick_exit pthread_atfork"); /* Linked statically. */
+    for (size_t i = 0; i < KB_COUNT(parts); i++) found = found || defines(&parts[i], name);
     return found;
 }
 
-kb_error *kb_os_library_open_file(kb_arena *arena, const char *path, kb_os_library **out)
+bool kb_os_is_standard_symbol(const char *name)
 {
-    /* The loader takes a path that it has seen for the file that was there then. One spelled from
-     * the inode, in "./" and "/", is new exactly if the file is. */
-    kb_os_stat stat;
-    kb_os_library *known = kb_os_library_if_loaded(path);
-    kb_os_library_close(known);
-    if (!known || !kb_os_stat_path(path, &stat)) return kb_os_library_open(path, out);
-    const char *name = kb_file_name(path);
-    kb_text spelled = kb_text_new(arena);
-    kb_text_add(&spelled, path, (size_t)(name - path));
-    for (uint64_t bits = stat.identity; bits; bits >>= 1)
-        kb_text_put(&spelled, bits & 1 ? "./" : "/");
-    kb_text_put(&spelled, name);
-    return kb_os_library_open(spelled.data, out);
+    static known_library math = {"libm.so.6"}, cxx = {"libstdc++.so.6"}, omp = {"libgomp.so.1"};
+    return defines(&math, name) || defines(&cxx, name) || defines(&omp, name);
 }
 
-void kb_os_library_share(kb_os_library *library)
+/* The loader takes a path that it has seen for the file that was there then. One spelled from the
+ * inode, in "./" and "/", is new exactly if the file is. */
+static const char *spelled_from_inode(kb_arena *arena, const char *path)
 {
-    dlopen(kb_os_library_path(library), RTLD_NOW | RTLD_GLOBAL | RTLD_NOLOAD);
+    kb_os_stat stat;
+    if (!kb_os_stat_path(path, &stat)) return path;
+    kb_text spelled = kb_text_new(arena);
+    kb_text_printf(&spelled, "%s/", kb_folder_of(arena, path));
+    for (uint64_t bits = stat.identity; bits; bits >>= 1)
+        kb_text_put(&spelled, bits & 1 ? "./" : "/");
+    kb_text_put(&spelled, kb_file_name(path));
+    return spelled.data;
+}
+
+static bool is_loaded(const char *name)
+{
+    kb_os_library *library = kb_os_library_if_loaded(name);
+    kb_os_library_close(library);
+    return library;
+}
+
+const char *kb_os_name_for_file(kb_arena *arena, const char *path)
+{
+    return is_loaded(path) ? spelled_from_inode(arena, path) : kb_copy_string(arena, path);
+}
+
+bool kb_os_file_is_loaded(kb_arena *arena, const char *path)
+{
+    return is_loaded(spelled_from_inode(arena, path));
+}
+
+char *kb_os_library_rename(kb_os_library *library, const char *path)
+{
+    struct link_map *map = (struct link_map *)link_map_of(library);
+    char *name = strdup(path); /* The loader frees it. */
+    return name ? __atomic_exchange_n(&map->l_name, name, __ATOMIC_RELEASE) : NULL;
 }
 
 void kb_os_library_keep_holder(const void *code)
 {
     Dl_info holder;
-    if (dladdr(code, &holder)) kb_os_library_if_loaded(holder.dli_fname);
+    if (code && dladdr(code, &holder)) kb_os_library_if_loaded(holder.dli_fname);
 }
 
 bool kb_os_is_shared_symbol(const char *name)
@@ -208,32 +328,79 @@ bool kb_os_is_shared_symbol(const char *name)
     return program && dlsym(program, name);
 }
 
-static int lies_in_sealed_page(struct dl_phdr_info *info, size_t size, void *page)
+/* The value of that entry of a loaded library's dynamic section; or 0. */
+static uintptr_t dynamic_value(const struct link_map *map, int64_t tag)
 {
-    (void)size;
-    uintptr_t mask = ~((uintptr_t)getpagesize() - 1);
-    for (const ElfW(Phdr) *at = info->dlpi_phdr; at < info->dlpi_phdr + info->dlpi_phnum; at++) {
-        uintptr_t start = info->dlpi_addr + at->p_vaddr;
-        if (at->p_type == PT_GNU_RELRO && (uintptr_t)page >= (start & mask) &&
-            (uintptr_t)page < ((start + at->p_memsz) & mask))
-            return 1;
-    }
+    for (const ElfW(Dyn) *at = map->l_ld; at->d_tag; at++)
+        if (at->d_tag == tag) return at->d_un.d_val;
     return 0;
 }
 
-kb_error *kb_os_library_rebind(kb_os_library *library, size_t slot, kb_os_function function)
+/* The loader turns offsets into addresses, unless the section is read-only. */
+static const void *dynamic_address(const struct link_map *map, int64_t tag)
+{
+    uintptr_t value = dynamic_value(map, tag);
+    return (const void *)(value < map->l_addr ? map->l_addr + value : value);
+}
+
+void kb_os_library_keep_needs(kb_os_library *library)
+{
+    const struct link_map *map = link_map_of(library);
+    for (const ElfW(Dyn) *at = map->l_ld; at->d_tag; at++) {
+        if (at->d_tag != DT_NEEDED) continue;
+        const char *name = (const char *)dynamic_address(map, DT_STRTAB) + at->d_un.d_val;
+        if (!kb_starts_with(name, "/proc/")) kb_os_library_if_loaded(name);
+    }
+}
+
+static bool binds_import(const ElfW(Rela) * relocation)
+{
+    uint64_t type = ELF64_R_TYPE(relocation->r_info);
+#ifdef __x86_64__
+    return type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64;
+#else
+    return type == R_AARCH64_JUMP_SLOT || type == R_AARCH64_GLOB_DAT || type == R_AARCH64_ABS64;
+#endif
+}
+
+static kb_error *write_slot(const struct link_map *map, kb_os_function *slot,
+                            kb_os_function function)
 {
     static kb_os_mutex mutex; /* Another thread could seal the page too early. */
-    kb_os_function *address = (kb_os_function *)(kb_os_library_base(library) + slot);
-    char *page = (char *)address - (uintptr_t)address % (uintptr_t)getpagesize();
-    bool is_sealed = dl_iterate_phdr(lies_in_sealed_page, page);
+    mapping own = mapping_with(map->l_ld);
+    char *page = (char *)slot - (uintptr_t)slot % (uintptr_t)getpagesize();
+    bool is_sealed = (uintptr_t)page >= own.sealed_start && (uintptr_t)page < own.sealed_end;
     kb_os_lock(&mutex);
     int status = is_sealed && mprotect(page, 1, PROT_READ | PROT_WRITE) ? errno : 0;
-    if (!status) __atomic_store_n(address, function, __ATOMIC_RELAXED);
+    if (!status) __atomic_store_n(slot, function, __ATOMIC_RELAXED);
     if (is_sealed) mprotect(page, 1, PROT_READ);
     kb_os_unlock(&mutex);
     return status ? kb_errorf(KB_ERR_UNSUPPORTED, "cannot change its imports: %s", strerror(status))
                   : NULL;
+}
+
+kb_error *kb_os_library_rebind(kb_os_library *library,
+                               kb_os_function (*choose)(kb_os_library *library, const char *name,
+                                                        const void *context),
+                               const void *context)
+{
+    static const int64_t tables[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
+    const struct link_map *map = link_map_of(library);
+    const ElfW(Sym) *symbols = dynamic_address(map, DT_SYMTAB);
+    const char *names = dynamic_address(map, DT_STRTAB);
+    for (size_t i = 0; i < KB_COUNT(tables); i++) {
+        const ElfW(Rela) *at = dynamic_address(map, tables[i][0]);
+        for (size_t left = dynamic_value(map, tables[i][1]) / sizeof *at; left--; at++) {
+            const ElfW(Sym) *symbol = &symbols[ELF64_R_SYM(at->r_info)];
+            kb_os_function *slot = (kb_os_function *)(map->l_addr + at->r_offset);
+            if (!binds_import(at) || symbol->st_shndx != SHN_UNDEF || !*slot ||
+                ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT)
+                continue;
+            kb_os_function function = choose(library, names + symbol->st_name, context);
+            if (function) KB_TRY(write_slot(map, slot, function));
+        }
+    }
+    return NULL;
 }
 
 typedef struct listing { /* Nothing may allocate while the loader's lock is held. */

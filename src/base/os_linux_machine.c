@@ -1,4 +1,5 @@
 /* Processors, clocks and memory. */
+#include <malloc.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -87,6 +88,8 @@ void *kb_os_reserve(size_t size, bool is_dense)
     madvise(memory, size, is_dense ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
     return memory;
 }
+
+void kb_os_trim_heap(void) { malloc_trim(0); }
 
 void kb_os_unreserve(void *memory, size_t size)
 {

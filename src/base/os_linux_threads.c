@@ -52,6 +52,14 @@ void kb_os_at_thread_exit(void (*cleanup)(void *value), void *value)
     if (has_exit_key) pthread_setspecific(exit_key, value);
 }
 
+/* NOLINTNEXTLINE(bugprone-reserved-identifier): the C library has no header for it. */
+int __cxa_thread_atexit_impl(void (*cleanup)(void *), void *value, void *in_library);
+
+void kb_os_before_thread_end(void (*cleanup)(void *unused))
+{
+    __cxa_thread_atexit_impl(cleanup, NULL, &exit_key);
+}
+
 void kb_os_in_forked_child(void (*reset)(void)) { pthread_atfork(NULL, NULL, reset); }
 
 kb_os_thread kb_os_own_thread(void) { return (kb_os_thread)pthread_self(); }

@@ -24,20 +24,39 @@ static void part_variables(const kb_elf *object)
         if (section->type == KB_ELF_NOBITS && section->size) kb_elf_pad(object, section, 256);
 }
 
+/* A source may define `read` or `close`. The CUDA runtime and the guest code are linked with it and
+ * need the C library's, so the source's own go through the link under other names. */
+static const char OWN_PREFIX[] = "__kb_own_";
+
+static kb_map rename_c_names(kb_arena *arena, const kb_elf *objects, size_t count)
+{
+    kb_map renamed = {0};
+    for (size_t unit = 0; unit < count; unit++)
+        KB_EACH (symbol, objects[unit].symbols)
+            if (symbol->section && symbol->binding != KB_ELF_LOCAL &&
+                !kb_starts_with(symbol->name, "_Z") && kb_os_is_c_symbol(symbol->name))
+                *kb_map_at(arena, &renamed, symbol->name) =
+                    kb_format(arena, "%s%s", OWN_PREFIX, symbol->name);
+    return renamed;
+}
+
 kb_error *kb_library_read_objects(kb_library_build *build)
 {
     kb_job *job = build->job;
     size_t count = job->program->snapshot.unit_count;
     kb_elf *objects = kb_alloc(job->arena, count, sizeof *objects);
     for (size_t unit = 0; unit < count; unit++) {
-        const char *name = kb_format(job->arena, "kb_unit_%zu.o", unit);
         kb_bytes bytes;
-        KB_TRY(kb_job_read(job, name, &bytes));
+        KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.o", unit), &bytes));
         KB_TRY(kb_elf_parse(job->arena, bytes, &objects[unit]));
+    }
+    kb_map renamed = rename_c_names(job->arena, objects, count);
+    for (size_t unit = 0; unit < count; unit++) {
         if (job->target->is_checked) part_variables(&objects[unit]);
-        if (!unhide_imports(&objects[unit]) && !job->target->is_checked) continue;
+        if (!unhide_imports(&objects[unit]) && !job->target->is_checked && !renamed.count) continue;
         const char *path;
-        KB_TRY(kb_job_path(job, name, &path));
+        kb_bytes bytes = kb_elf_renamed(job->arena, &objects[unit], &renamed);
+        KB_TRY(kb_job_path(job, kb_format(job->arena, "kb_unit_%zu.o", unit), &path));
         KB_TRY(kb_os_write(path, bytes.data, bytes.size));
     }
     build->reach = kb_reach_create(job->arena, objects, count, &job->binary.interface);
@@ -92,8 +111,7 @@ static kb_strings link_command(kb_library_build *build, const char *wrapped)
                    build, "-shared -o kb_library.so "
                           "-Wl,-Bsymbolic,--compress-debug-sections=none,--no-as-needed"),
                names = {0};
-    kb_add_words(job, &names,
-                 KB_GUEST_ENDINGS " __cxa_guard_acquire __cxa_guard_release __cxa_guard_abort");
+    kb_add_words(job, &names, KB_GUEST_ENDINGS);
     kb_add_words(job, &names, wrapped);
     KB_EACH (name, names)
         kb_add_argument(job, &command, kb_format(job->arena, "-Wl,--wrap=%s", *name));
@@ -111,6 +129,8 @@ static kb_error *run_linker(kb_library_build *build, kb_strings *command)
     kb_bytes bytes;
     KB_TRY(kb_job_read(job, "kb_library.so", &bytes));
     KB_TRY(kb_elf_parse(job->arena, bytes, &build->library));
+    KB_EACH (symbol, library->symbols)
+        if (kb_starts_with(symbol->name, OWN_PREFIX)) symbol->name += strlen(OWN_PREFIX);
     const kb_elf_symbol *table = kb_elf_symbol_named(library, "kb_guest_table"),
                         *exports = kb_elf_symbol_named(library, "kb_guest_own");
     const kb_elf_section *data = table ? kb_elf_section_at(library, table->value) : NULL;
@@ -140,11 +160,6 @@ static kb_error *link(kb_library_build *build, const char *wrapped, const kb_str
     KB_EACH (name, *libraries) add_library(job, &command, *name);
     KB_EACH (option, job->program->options)
         if (strstr(*option, "-fopenmp")) kb_add_argument(job, &command, "-fopenmp");
-    /* Threads that it starts may outlive the module, and so must their code. */
-    KB_EACH (import, job->binary.interface.imports)
-        if (kb_name_in(import->name, "pthread_create thrd_create _ZNSt6thread15_M_start_thread* "
-                                     "GOMP_parallel* __kmpc_fork_call"))
-            kb_add_argument(job, &command, "-Wl,-z,nodelete");
     /* It would be a hash of the DWARF too, which is dropped, and names this build's folder. */
     if (job->target->bundled) kb_add_argument(job, &command, "-Wl,--build-id=none");
     return run_linker(build, &command);
@@ -176,7 +191,7 @@ kb_error *kb_library_finish(kb_library_build *build, const char *wrapped,
     kb_binary *binary = &build->job->binary;
     const kb_elf *library = &build->library;
     KB_TRY(link(build, wrapped, libraries));
-    if (build->job->target->bundled)
+    if (build->job->target->bundled || libraries->count)
         binary->needs = kb_dynamic_of(build->job->arena, library).needed;
     make_imports_optional(build);
     KB_TRY(kb_library_describe(build));

@@ -45,7 +45,8 @@ typedef struct kb_binary {
     kb_watching watching;
     kb_layout layout; /* Of a watched library. */
     /* Never stored: the library built elsewhere that the signatures belong to; or NULL. */
-    const struct kb_attached *attached;
+    struct kb_attached *attached;
+    const struct kb_host_load *load; /* Set only while a back end loads it. */
 } kb_binary;
 
 kb_bytes kb_binary_write(kb_arena *arena, kb_binary *binary);

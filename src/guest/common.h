@@ -43,49 +43,6 @@ void __wrap___assert_fail(const char *condition, const char *file, unsigned line
     kb_guest_table->escape(KB_GUEST_ASSERT, 0, text);
     __real___assert_fail(condition, file, line, function);
 }
-
-/* A function's static is locked while its initialiser runs. A call that is left in there would make
- * every later one wait for ever, so each thread lists the locks that it holds. */
-static __thread void *held_guards[32];
-
-int __real___cxa_guard_acquire(void *guard);
-void __real___cxa_guard_release(void *guard);
-void __real___cxa_guard_abort(void *guard);
-
-static void replace_guard(void *old, void *fresh)
-{
-    for (void *&held : held_guards)
-        if (held == old) {
-            held = fresh;
-            return;
-        }
-}
-
-int __wrap___cxa_guard_acquire(void *guard)
-{
-    int is_taken = __real___cxa_guard_acquire(guard);
-    if (is_taken) replace_guard(nullptr, guard);
-    return is_taken;
-}
-
-void __wrap___cxa_guard_release(void *guard)
-{
-    replace_guard(guard, nullptr);
-    __real___cxa_guard_release(guard);
-}
-
-void __wrap___cxa_guard_abort(void *guard)
-{
-    replace_guard(guard, nullptr);
-    __real___cxa_guard_abort(guard);
-}
-
-/* The host finds it by name. As after an exception, the next call runs the initialiser again. */
-__attribute__((visibility("default"))) void kb_guest_drop_guards()
-{
-    for (void *held : held_guards)
-        if (held) __wrap___cxa_guard_abort(held);
-}
 }
 
 static void invoke_and_catch(kb_guest_thunk *thunk, void *function, void **args, void *result)

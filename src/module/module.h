@@ -9,8 +9,10 @@
 #include <stdatomic.h>
 
 #include "base/locked.h"
+#include "base/tenant.h"
 #include "build/build.h"
 #include "call/direct.h"
+#include "reflect/relink.h"
 
 /* One build, loaded on one device: the source as it is, or with a probe appended. */
 typedef struct kb_unit {
@@ -19,6 +21,7 @@ typedef struct kb_unit {
     kb_binary binary;
     kb_image *image; /* NULL in a module that is only inspected. */
     struct kb_unit *next;
+    kb_tenant *tenant; /* Of a host library, whose image holds it; else NULL. */
 } kb_unit;
 
 typedef struct kb_binding {
@@ -97,7 +100,14 @@ typedef struct kb_borrowed { /* A library that was built elsewhere, as its modul
     kb_hash hash;           /* Of its content. */
     kb_binary binary;       /* For every device. */
     kb_strings problems;    /* That would keep it from loading; only if it is inspected. */
+    bool is_private;        /* It shares its variables with no other module of that library. */
 } kb_borrowed;
+
+typedef struct kb_linked { /* The user's own libraries, which every unit gets the same copies of. */
+    bool is_found;
+    kb_relinking how;
+    KB_LIST(kb_tenant *) tenants; /* The units' own hold them. */
+} kb_linked;
 
 struct kb_module {
     atomic_uint refs;
@@ -108,6 +118,7 @@ struct kb_module {
     kb_program program; /* A library's has its headers; a bundle's, only callbacks and hashes. */
     kb_shipment shipment;
     kb_borrowed borrowed;
+    kb_linked linked;
     bool prefers_cpu;          /* It has nothing for a GPU, so "auto" means the CPU. */
     const char *device_option; /* As it was asked for, such as "auto". */
     kb_device device;
@@ -138,6 +149,8 @@ kb_error *kb_module_create(const kb_load_options *options,
 /* shipped.c. The first two are fills, from a path and from a kb_bytes. */
 kb_error *kb_module_open_bundle(kb_module *module, const kb_load_options *options, void *path);
 kb_error *kb_module_take_bundle(kb_module *module, const kb_load_options *options, void *bytes);
+/* Loads the libraries that a bundle's binary needs, other than those that are loaded as copies. */
+kb_error *kb_shipment_provide(kb_module *module, const kb_binary *binary);
 /* Refuses the options that only a compiler could follow. */
 kb_error *kb_refuse_compiler_options(const kb_module *module, const kb_load_options *options);
 
@@ -148,6 +161,11 @@ bool kb_provide_nvidia(kb_module *module, const char *name);
 /* prebuilt.c: a fill, from a path. It leaves files open, for the second to close after the load. */
 kb_error *kb_module_open_library(kb_module *module, const kb_load_options *options, void *path);
 void kb_borrowed_close(kb_borrowed *borrowed);
+/* Says why the loader refused the library. Takes `err`. */
+kb_error *kb_borrowed_explain(const kb_borrowed *borrowed, kb_error *err);
+
+/* linked.c: gives the unit its image. It needs the lock. */
+kb_error *kb_unit_load(kb_module *module, kb_unit *unit);
 
 /* ship.c. `contents` may be NULL, and `archs` serves where it names none. `requests` are the
  * instances that a module in use has needed; with none known, NULL, a bare template warns. */

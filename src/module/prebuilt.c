@@ -8,7 +8,8 @@ typedef struct kb_visit { /* To the library's files, which are open only while t
     kb_arena scratch;
     kb_module *module;
     kb_prebuilt library;
-    bool is_restored; /* The module already has the hash that they must have. */
+    bool is_restored;        /* The module already has the hash that they must have. */
+    const kb_error *refusal; /* The loader's. */
 } visit;
 
 static kb_error *identify(void *context)
@@ -74,28 +75,22 @@ static kb_error *inspect(void *context)
     return describe(v);
 }
 
-static kb_error *open_code(visit *v, kb_os_library **out)
+static kb_error *explain(void *context)
 {
-    kb_module *module = v->module;
-    if (v->library.would_crash)
-        return kb_errorf(KB_ERR_UNSUPPORTED, "a library that it needs is cut short");
-    KB_EACH (need, v->library.needs)
-        if (!(*need)->path) kb_provide_nvidia(module, (*need)->name);
-    KB_EACH (path, module->program.libraries) {
-        KB_TRY(kb_os_library_open_file(&v->scratch, *path, out));
-        kb_os_library_share(*out);
-    }
-    return kb_os_library_open_file(&v->scratch, module->borrowed.path, out);
-}
-
-static kb_error *explained(visit *v, kb_error *err)
-{
-    const char *loaders = kb_copy_string(&v->scratch, kb_error_message(err));
-    kb_error_free(err);
+    visit *v = context;
     kb_prebuilt_find_needs(&v->library, &v->module->program.libraries); /* Some may have come. */
     kb_strings problems = kb_prebuilt_problems(&v->library);
     return kb_errorf(KB_ERR_UNSUPPORTED, "cannot load %s:\n%s", v->module->title,
-                     problems.count ? kb_joined(&v->scratch, &problems, "\n") : loaders);
+                     problems.count ? kb_joined(&v->scratch, &problems, "\n")
+                                    : kb_error_message(v->refusal));
+}
+
+kb_error *kb_borrowed_explain(const kb_borrowed *borrowed, kb_error *err)
+{
+    visit *v = borrowed->visit;
+    if (!v || kb_error_code(err) != KB_ERR_UNSUPPORTED) return err;
+    v->refusal = err;
+    return kb_error_first(kb_arena_run(&v->scratch, explain, v), err);
 }
 
 /* A missing driver is one of its faults, and then says more. */
@@ -118,12 +113,14 @@ static kb_error *load(void *context)
     KB_TRY(describe(v));
     kb_attached *attached = KB_NEW(&module->arena, kb_attached);
     attached->uses_cuda = library->uses_cuda;
-    kb_error *err = open_code(v, &attached->code);
-    if (err) return explained(v, err);
-    KB_TRY(kb_attach(attached, &library->file.elf, &library->debug));
+    static const char *const names[] = KB_RUNTIME_FUNCTIONS;
+    for (size_t i = 0; library->uses_cuda && i < KB_COUNT(names); i++)
+        attached->static_runtime[i] = kb_prebuilt_runtime_function(library, names[i]);
     module->borrowed.binary.attached = attached;
+    KB_EACH (need, library->needs)
+        if (!(*need)->path) kb_provide_nvidia(module, (*need)->name);
 
-    if (kb_elf_section_named(&library->file.elf, ".nv_fatbin") && !attached->take_error)
+    if (kb_prebuilt_has_static_runtime(library) && !attached->static_runtime[KB_TAKE_ERROR])
         kb_program_warn(&module->program,
                         kb_format(&v->scratch,
                                   "%s is stripped and has a static CUDA runtime, so a launch that "

@@ -97,8 +97,16 @@ static kb_error *choose(kb_module *module, const kb_target *target, kb_binary *o
     if (err && (!module->inspect_only || (target->is_gpu && !target->cuda_major))) return err;
     kb_error_free(err);
     *out = *binary;
-    for (size_t i = 0; !module->inspect_only && i < binary->needs.count; i++)
-        KB_TRY(provide(module, binary->needs.items[i]));
+    return NULL;
+}
+
+kb_error *kb_shipment_provide(kb_module *module, const kb_binary *binary)
+{
+    KB_EACH (name, binary->needs) {
+        kb_error *err =
+            kb_map_get(&module->linked.how.names, *name) ? NULL : provide(module, *name);
+        if (err) return kb_error_prefix(err, "cannot use %s: ", module->title);
+    }
     return NULL;
 }
 

@@ -50,9 +50,7 @@ kb_error *kb_module_unit(kb_module *module, kb_device device, const kb_probe *pr
     kb_unit *unit = KB_NEW(&module->arena, kb_unit);
     *unit = (kb_unit){device, probe ? probe->text : "", .next = module->units};
     KB_TRY(module->origin->binary(module, &target, probe, &unit->binary));
-    if (!module->inspect_only)
-        KB_TRY(device.backend->load(&unit->binary, device.ordinal, module->home != NULL,
-                                    &unit->image));
+    if (!module->inspect_only) KB_TRY(kb_unit_load(module, unit));
     *out = module->units = unit;
 
     KB_EACH (variable, module->variables) {

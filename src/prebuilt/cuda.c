@@ -3,6 +3,8 @@
 
 #include "prebuilt/prebuilt.h"
 
+static const char DRIVER[] = "libcuda.so", STATIC_RUNTIME[] = "cudaErrorInsufficientDriver";
+
 const char *kb_nvidia_stem(kb_arena *arena, const char *name)
 {
     const char *suffix = strstr(name, ".so");
@@ -26,17 +28,16 @@ static bool has_device_code(const kb_elf *elf) { return kb_elf_section_named(elf
 
 void kb_prebuilt_find_cuda(kb_prebuilt *library)
 {
-    static const char driver[] = "libcuda.so", static_runtime[] = "cudaErrorInsufficientDriver";
     const kb_elf *elf = &library->file.elf;
     bool found =
-        has_device_code(elf) || holds(constants(elf), static_runtime, strlen(static_runtime));
+        has_device_code(elf) || holds(constants(elf), STATIC_RUNTIME, strlen(STATIC_RUNTIME));
     KB_EACH (symbol, elf->dynamic_symbols)
         found |= !symbol->section && kb_name_in(symbol->name, "cuda* __cuda* cublas* cuLaunch*");
     KB_EACH (need, library->needs)
         found |= has_device_code(&(*need)->elf) ||
                  kb_nvidia_stem(library->arena, kb_file_name((*need)->name));
     library->needs_gpu = found;
-    library->uses_cuda = found || holds(constants(elf), driver, strlen(driver));
+    library->uses_cuda = found || holds(constants(elf), DRIVER, strlen(DRIVER));
 }
 
 /* Whatever is on the device is registered with the runtime by name, and nothing else has a reason
@@ -83,4 +84,54 @@ kb_map kb_prebuilt_device_symbols(const kb_prebuilt *library)
             holds(constants(elf), symbol->name, strlen(symbol->name) + 1))
             *kb_map_at(arena, &names, symbol->name) = symbol;
     return names;
+}
+
+/* The start of the function that holds `address`, from the unwinder's sorted table; or 0. */
+static uint64_t function_holding(const kb_elf *elf, uint64_t address)
+{
+    enum { USUAL_ENCODINGS = 0x3b031b01, FIRST_ENTRY = 12, ENTRY_SIZE = 8 };
+    const kb_elf_section *table = kb_elf_section_named(elf, ".eh_frame_hdr");
+    uint64_t found = 0;
+    if (!table || kb_number_at(table->bytes, 0, 4) != USUAL_ENCODINGS) return 0;
+    for (size_t at = FIRST_ENTRY; at + ENTRY_SIZE <= table->bytes.size; at += ENTRY_SIZE) {
+        uint64_t start = table->address + (uint64_t)(int32_t)kb_number_at(table->bytes, at, 4);
+        if (start <= address) found = start;
+    }
+    return found;
+}
+
+/* The last function that takes the address of the string `name`, by x86's `lea`; or 0. */
+static uint64_t function_naming(const kb_elf *elf, const char *name)
+{
+    enum { LEA_SIZE = 7 };
+    const kb_elf_section *code = kb_elf_section_named(elf, ".text"),
+                         *data = kb_elf_section_named(elf, ".rodata");
+    if (!code || !data || !holds(data->bytes, name, strlen(name) + 1)) return 0;
+    for (size_t end = code->bytes.size; end >= LEA_SIZE; end--) {
+        const unsigned char *lea = code->bytes.data + end - LEA_SIZE;
+        if (lea[1] != 0x8d || (lea[0] & 0xfb) != 0x48 || (lea[2] & 0xc7) != 5) continue;
+        uint64_t target =
+            code->address + end + (uint64_t)(int32_t)kb_number_at(code->bytes, end - 4, 4);
+        if (kb_equal(kb_string_at(data->bytes, target - data->address), name))
+            return function_holding(elf, code->address + end - LEA_SIZE);
+    }
+    return 0;
+}
+
+bool kb_prebuilt_has_static_runtime(const kb_prebuilt *library)
+{
+    const kb_elf *elf = &library->file.elf;
+    KB_EACH (symbol, elf->dynamic_symbols)
+        if (kb_name_in(symbol->name, "cudaGetLastError __cudaRegisterFatBinary")) return false;
+    return holds(constants(elf), STATIC_RUNTIME, strlen(STATIC_RUNTIME)) &&
+           holds(constants(elf), DRIVER, strlen(DRIVER));
+}
+
+/* Each of the runtime's functions gives its own name to profilers. The library's own code may use
+ * such a name too, but is linked before the runtime. */
+size_t kb_prebuilt_runtime_function(const kb_prebuilt *library, const char *name)
+{
+    const kb_elf_symbol *own = kb_elf_symbol_named(&library->debug, name);
+    if (own) return own->value;
+    return kb_prebuilt_has_static_runtime(library) ? function_naming(&library->file.elf, name) : 0;
 }

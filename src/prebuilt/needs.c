@@ -5,7 +5,6 @@ typedef struct search {
     kb_prebuilt *library;
     kb_arena *arena;
     kb_strings loaded, users_folders, indexed, system_folders;
-    kb_map known; /* By name and by soname. */
 } search;
 
 /* Like the loader, it passes over a file for another machine. */
@@ -54,16 +53,9 @@ static bool try_listed(search *s, kb_shared_file *file, const kb_strings *paths)
     return false;
 }
 
-static bool find(search *s, kb_shared_file *file)
+static bool search_folders(search *s, kb_shared_file *file)
 {
     const kb_shared_file *user = file->needed_by;
-    if (strchr(file->name, '/')) return try_path(s, file, file->name);
-    kb_shared_file loaded = *file;
-    if (try_listed(s, &loaded, &s->loaded) && loaded.dynamic.soname &&
-        kb_equal(loaded.dynamic.soname, file->name)) {
-        *file = loaded;
-        return true;
-    }
     /* An RPATH also serves the needs of those that it leads to. A RUNPATH does not. */
     for (const kb_shared_file *at = user; at && !user->dynamic.runpath; at = at->needed_by)
         if (!at->dynamic.runpath && try_own_folders(s, file, at, at->dynamic.rpath, "RPATH"))
@@ -76,14 +68,27 @@ static bool find(search *s, kb_shared_file *file)
     return try_folders(s, file, &s->system_folders, "the system's");
 }
 
+static bool find(search *s, kb_shared_file *file)
+{
+    if (strchr(file->name, '/')) return try_path(s, file, file->name);
+    kb_shared_file loaded = *file;
+    bool is_loaded = try_listed(s, &loaded, &s->loaded) && loaded.dynamic.soname &&
+                     kb_equal(loaded.dynamic.soname, file->name);
+    /* A library that is loaded as a copy serves only where the search finds nothing. */
+    if (!(is_loaded && kb_os_file_is_loaded(s->arena, loaded.path)) && search_folders(s, file))
+        return true;
+    if (is_loaded) *file = loaded;
+    return is_loaded;
+}
+
 static void add(search *s, const char *name, const kb_shared_file *user)
 {
-    if (kb_map_get(&s->known, name)) return;
+    if (kb_map_get(&s->library->by_name, name)) return;
     kb_shared_file *file = KB_NEW(s->arena, kb_shared_file);
     *file = (kb_shared_file){name, .needed_by = user};
-    *kb_map_at(s->arena, &s->known, name) = file;
+    *kb_map_at(s->arena, &s->library->by_name, name) = file;
     if (find(s, file) && file->dynamic.soname)
-        *kb_map_at(s->arena, &s->known, file->dynamic.soname) = file;
+        *kb_map_at(s->arena, &s->library->by_name, file->dynamic.soname) = file;
     KB_APPEND(s->arena, s->library->needs, file);
 }
 
@@ -94,7 +99,8 @@ void kb_prebuilt_find_needs(kb_prebuilt *library, const kb_strings *extras)
     search s = {library, arena, kb_os_loaded_libraries(arena),
                 .indexed = kb_os_indexed_libraries(arena)};
     kb_os_library_folders(arena, &s.users_folders, &s.system_folders);
-    if (root->dynamic.soname) *kb_map_at(arena, &s.known, root->dynamic.soname) = root;
+    library->by_name = (kb_map){0};
+    if (root->dynamic.soname) *kb_map_at(arena, &library->by_name, root->dynamic.soname) = root;
     library->needs.count = 0;
     KB_EACH (path, *extras) add(&s, *path, root);
     for (size_t i = 0; i <= library->needs.count; i++) {

@@ -34,6 +34,7 @@ typedef struct kb_prebuilt {
     const char *debug_problem; /* Why a debug file that it names does not serve; else NULL. */
 
     KB_LIST(kb_shared_file *) needs; /* Directly or not, in the loader's order. */
+    kb_map by_name;                  /* To those, by the names asked for and by sonames. */
     bool would_crash;                /* The loader would map one that is cut short. */
     /* Itself, or through one of those. One that only looks for the driver may run without it. */
     bool uses_cuda, needs_gpu;
@@ -62,6 +63,9 @@ kb_strings kb_prebuilt_problems(kb_prebuilt *library);
 /* "cublas" for "libcublas.so.12"; NULL for a library that is not NVIDIA's. */
 const char *kb_nvidia_stem(kb_arena *arena, const char *name);
 void kb_prebuilt_find_cuda(kb_prebuilt *library); /* Part of finding the needs. */
+bool kb_prebuilt_has_static_runtime(const kb_prebuilt *library);
+/* The address of a function of that runtime, even if it is stripped; or 0. */
+size_t kb_prebuilt_runtime_function(const kb_prebuilt *library, const char *name);
 /* The symbols of its kernels and device variables. Their host code and bytes are only handles. */
 kb_map kb_prebuilt_device_symbols(const kb_prebuilt *library);
 

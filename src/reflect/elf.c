@@ -1,7 +1,5 @@
 #include "reflect/elf.h"
 
-#include "base/text.h"
-
 enum { SECTION_SIZE = 64, SYMBOL_SIZE = 24, RELOCATION_SIZE = 24 };
 enum { MACHINE_AT = 18, SECTIONS_AT = 40, SECTION_COUNT_AT = 60 };
 enum { ESCAPED_INDEX = 0xffff, FIRST_RESERVED_INDEX = 0xff00, SYMTAB_SHNDX = 18, X86_64 = 62 };
@@ -151,11 +149,32 @@ uint64_t kb_elf_pointer_at(const kb_elf *elf, uint64_t address)
     return section ? kb_number_at(section->bytes, address - section->address, 8) : 0;
 }
 
-bool kb_elf_is_import_slot(const kb_elf *elf, const kb_elf_relocation *relocation)
+static size_t header_offset(const kb_elf *elf, const kb_elf_section *section)
 {
-    enum { X86_64_GLOB_DAT = 6, AARCH64_GLOB_DAT = 1025 }; /* JUMP_SLOT follows each. */
-    uint32_t first = elf->machine == X86_64 ? X86_64_GLOB_DAT : AARCH64_GLOB_DAT;
-    return relocation->type - first < 2 && relocation->symbol < elf->dynamic_symbols.count;
+    return kb_number_at(elf->file, SECTIONS_AT, 8) +
+           (size_t)(section - elf->sections.items) * SECTION_SIZE;
+}
+
+/* The table of names moves to the file's end, where it can grow. */
+kb_bytes kb_elf_renamed(kb_arena *arena, const kb_elf *object, const kb_map *names)
+{
+    const kb_elf_section *strings = NULL;
+    KB_EACH (section, object->sections)
+        if (section->type == KB_ELF_SYMTAB) strings = &object->sections.items[section->link];
+    if (!strings || !names->count) return object->file;
+    kb_text copy = kb_text_new(arena);
+    kb_text_add(&copy, object->file.data, object->file.size);
+    kb_text_add(&copy, strings->bytes.data, strings->bytes.size);
+    KB_EACH (symbol, object->symbols) {
+        const char *name = symbol->binding == KB_ELF_LOCAL ? NULL : kb_map_get(names, symbol->name);
+        if (!name) continue;
+        uint32_t at = (uint32_t)(copy.size - object->file.size);
+        memcpy(copy.data + symbol->file_offset, &at, sizeof at);
+        kb_text_add(&copy, name, strlen(name) + 1);
+    }
+    const uint64_t place[] = {object->file.size, copy.size - object->file.size};
+    memcpy(copy.data + header_offset(object, strings) + 24, place, sizeof place);
+    return (kb_bytes){(const unsigned char *)copy.data, copy.size};
 }
 
 static unsigned char *writable(const kb_elf *elf, size_t offset)
@@ -168,6 +187,11 @@ void kb_elf_make_weak(const kb_elf *elf, const kb_elf_symbol *symbol)
     *writable(elf, symbol->file_offset + 4) = (unsigned char)(KB_ELF_WEAK << 4 | symbol->type);
 }
 
+void kb_elf_make_undefined(const kb_elf *elf, const kb_elf_symbol *symbol)
+{
+    memset(writable(elf, symbol->file_offset + 6), 0, 10); /* Its section and its value. */
+}
+
 void kb_elf_make_visible(const kb_elf *elf, const kb_elf_symbol *symbol)
 {
     *writable(elf, symbol->file_offset + 5) &= (unsigned char)~3U;
@@ -175,8 +199,7 @@ void kb_elf_make_visible(const kb_elf *elf, const kb_elf_symbol *symbol)
 
 void kb_elf_pad(const kb_elf *elf, const kb_elf_section *section, uint64_t size)
 {
-    size_t header = kb_number_at(elf->file, SECTIONS_AT, 8) +
-                    (size_t)(section - elf->sections.items) * SECTION_SIZE;
+    size_t header = header_offset(elf, section);
     memcpy(writable(elf, header + 32), &(uint64_t){section->size + size}, sizeof size);
     if (kb_number_at(elf->file, header + 48, 8) < size)
         memcpy(writable(elf, header + 48), &size, sizeof size);

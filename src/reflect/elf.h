@@ -3,6 +3,7 @@
 #define KB_REFLECT_ELF_H
 
 #include "base/reader.h"
+#include "base/text.h"
 
 enum {
     KB_ELF_SYMTAB = 2,
@@ -12,7 +13,7 @@ enum {
     KB_ELF_INIT_ARRAY = 14
 };
 enum { KB_ELF_WRITE = 1, KB_ELF_ALLOC = 2, KB_ELF_EXECUTE = 4, KB_ELF_COMPRESSED = 0x800 };
-enum { KB_ELF_LOCAL = 0, KB_ELF_GLOBAL = 1, KB_ELF_WEAK = 2 };
+enum { KB_ELF_LOCAL = 0, KB_ELF_GLOBAL = 1, KB_ELF_WEAK = 2, KB_ELF_UNIQUE = 10 };
 enum {
     KB_ELF_OBJECT = 1,
     KB_ELF_FUNCTION = 2,
@@ -65,11 +66,12 @@ const kb_elf_section *kb_elf_section_at(const kb_elf *elf, uint64_t address);
 /* Where in the library the pointer at `address` points once loaded; 0 if elsewhere. */
 uint64_t kb_elf_pointer_at(const kb_elf *elf, uint64_t address);
 
-/* Whether the loader writes there the address through which code reaches a dynamic symbol. */
-bool kb_elf_is_import_slot(const kb_elf *elf, const kb_elf_relocation *relocation);
+/* A copy of an object, in which each global symbol that `names` maps to a string has that name. */
+kb_bytes kb_elf_renamed(kb_arena *arena, const kb_elf *object, const kb_map *names);
 
 /* These change the file's bytes, which must be writable. */
 void kb_elf_make_weak(const kb_elf *elf, const kb_elf_symbol *symbol);
+void kb_elf_make_undefined(const kb_elf *elf, const kb_elf_symbol *symbol);
 void kb_elf_make_visible(const kb_elf *elf, const kb_elf_symbol *symbol);
 /* Adds unused bytes to a section that has none in the file, and aligns it to as many. */
 void kb_elf_pad(const kb_elf *elf, const kb_elf_section *section, uint64_t size);

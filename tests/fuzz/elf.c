@@ -2,6 +2,7 @@
 #include "build/job.h"
 #include "fuzz.h"
 #include "reflect/reach.h"
+#include "reflect/relink.h"
 
 static void use_as_object(kb_arena *arena, const kb_elf *elf)
 {
@@ -14,10 +15,19 @@ static void use_as_object(kb_arena *arena, const kb_elf *elf)
     kb_reach_function(reach, &(kb_signature){.symbol = last->name});
     kb_layout_read_places(arena, elf, last->name, &(kb_layout){0});
     kb_elf_pointer_at(elf, last->value);
+    kb_map names = {0};
+    *kb_map_at(arena, &names, last->name) = "renamed";
+    CHECK(kb_elf_renamed(arena, elf, &names).size >= elf->file.size);
 }
 
 kb_error *fuzz(kb_arena *arena, kb_bytes input)
 {
+    kb_relinking how = {.origin = "/origin"};
+    *kb_map_at(arena, &how.names, "libc.so.6") = "renamed";
+    kb_relinked(arena, input, &how);
+    KB_APPEND(arena, how.added, "added");
+    kb_relinked(arena, input, &how);
+
     kb_elf elf;
     KB_TRY(kb_elf_parse(arena, input, &elf));
     use_as_object(arena, &elf);
@@ -26,6 +36,7 @@ kb_error *fuzz(kb_arena *arena, kb_bytes input)
     kb_prebuilt library = {arena, .file = {"lib.so", "lib.so"}, .debug = elf};
     KB_TRY(kb_shared_file_parse(arena, input, &library.file));
     kb_prebuilt_find_cuda(&library);
+    kb_prebuilt_runtime_function(&library, "cudaGetLastError");
     kb_job job = {arena, &(kb_program){.prebuilt = &library}, &(kb_target){.is_inspected = true}};
     KB_TRY(kb_compiler_prebuilt.build(&job));
     KB_EACH (signature, job.binary.interface.signatures) use_signature(arena, signature);

@@ -5,6 +5,7 @@
 #include "backend/cpu/check/check.h"
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/watch.h"
+#include "backend/taken.h"
 
 enum { INVALID_CONFIGURATION = 9, FAILED_ASSERTION = 710, LAUNCH_FAILURE = 719 }; /* cudaError_t */
 
@@ -133,11 +134,24 @@ static void guest_fetch(const kb_guest_fetch *fetch, unsigned out[4])
     if (err) kb_host_abandon(err);
 }
 
+static void release_taken(void *memory, void *unused)
+{
+    (void)unused;
+    kb_cpu_release(memory);
+}
+
+static int guest_release(void *memory)
+{
+    kb_taken_forget((uintptr_t)memory);
+    return kb_cpu_release(memory);
+}
+
 static int guest_allocate(size_t size, void **out_memory)
 {
     kb_block block = {.size = size};
     if (size) kb_error_free(kb_cpu_allocate(&block));
     *out_memory = block.memory;
+    kb_taken_add((kb_taken){block.memory, size, release_taken}, __builtin_return_address(0));
     return size && !*out_memory ? KB_CPU_OUT_OF_MEMORY : 0;
 }
 
@@ -154,7 +168,7 @@ const kb_guest_host kb_cpu_table = {
     .texture_create = kb_cpu_texture_create,
     .texture_destroy = kb_cpu_texture_destroy,
     .allocate = guest_allocate,
-    .release = kb_cpu_release,
+    .release = guest_release,
     .adopt = kb_cpu_adopt,
     .last_error = guest_last_error,
     .worker_count = kb_os_processor_count,

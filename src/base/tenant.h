@@ -1,0 +1,54 @@
+/* Shared libraries that are unloaded together, once nothing can run their code any more.
+ *
+ * A tenant is held by its modules, by the tenants that need it, and by each thread that its code
+ * started. When the last lets go it is dropped. It then lingers until every thread has destroyed
+ * its thread-local objects, which only that thread can safely do. */
+#ifndef KB_BASE_TENANT_H
+#define KB_BASE_TENANT_H
+
+#include <stdatomic.h>
+
+#include "base/hash.h"
+#include "base/os.h"
+
+struct kb_tenant {
+    bool uses_gpu;                /* Only a GPU's back end knows when unloading it is safe. */
+    atomic_bool shares_addresses; /* Its code may have given away any address that it knows. */
+    /* Called last, or NULL. The loader keeps a library that others hold, and that is not gone. */
+    void (*_Atomic after_unload)(kb_tenant *tenant, bool is_gone);
+    char *name; /* The loader's, for a copy of a file; or NULL. It is freed with the tenant. */
+
+    /* The rest is tenant.c's own. */
+    unsigned refs, cleanups;
+    kb_hash key;
+    struct kb_tenant_part *parts; /* Newest first. */
+    kb_tenant *next_dropped;
+};
+
+kb_tenant *kb_tenant_new(bool uses_gpu); /* NULL if memory ran out. */
+void kb_tenant_retain(kb_tenant *tenant);
+/* Then collects, with the tenant's `uses_gpu`. Accepts NULL. */
+void kb_tenant_release(kb_tenant *tenant);
+void kb_tenant_release_later(kb_tenant *tenant); /* Unloads nothing. Accepts NULL. */
+/* Unloads those that need linger no more. With `gpus_too`, that may wait for a GPU. */
+void kb_tenants_collect(bool gpus_too);
+
+/* Takes the library, even on failure. Libraries are closed in the order of adding. */
+kb_error *kb_tenant_add(kb_tenant *tenant, kb_os_library *library);
+kb_error *kb_tenant_need(kb_tenant *tenant, kb_tenant *needed); /* Retains `needed`. */
+/* The tenant with a library at that address; or NULL. The second retains it, unless it is dropped,
+ * for which it gives NULL. */
+kb_tenant *kb_tenant_at(const void *code);
+kb_tenant *kb_tenant_retain_at(const void *code);
+
+/* Lets later loads share the tenant. A key of zero is none. */
+void kb_tenant_set_key(kb_tenant *tenant, kb_hash key);
+kb_tenant *kb_tenant_retain_keyed(kb_hash key); /* NULL if there is none. */
+
+/* Makes this thread call `function(object)` when it ends, or earlier once it finds the tenant
+ * dropped. `tenant` may be NULL. Returns false if memory ran out. */
+bool kb_tenant_at_thread_end(kb_tenant *tenant, void (*function)(void *object), void *object);
+/* The same, unless that call is already due, or this thread is in a cleanup or a destructor. */
+void kb_tenant_once_at_thread_end(kb_tenant *tenant, void (*function)(void *object), void *object);
+
+#endif

@@ -1,0 +1,105 @@
+#include "prebuilt/copies.h"
+
+typedef struct choice {
+    const kb_prebuilt *root;
+    kb_arena *arena;
+    kb_map seen; /* By path. */
+    kb_copied_files copies;
+} choice;
+
+static bool is_installed(kb_arena *arena, const kb_shared_file *file)
+{
+    const char *name = kb_file_name(file->path), *path = kb_os_real_path(arena, file->path);
+    return !path || kb_name_in(path, "/lib/* /lib64/* /usr/lib/* /usr/lib64/*") ||
+           strstr(path, "/site-packages/") || strstr(path, "/dist-packages/") ||
+           kb_name_in(name, KB_RUNTIME_LIBRARIES) || kb_nvidia_stem(arena, name) ||
+           kb_os_file_is_loaded(arena, file->path);
+}
+
+/* Visits the file and all that it needs, and lists those that are new if `copies` is set. */
+static void visit(choice *c, const kb_shared_file *file, bool copies)
+{
+    if (!file || !file->path || kb_map_get(&c->seen, file->path)) return;
+    *kb_map_at(c->arena, &c->seen, file->path) = c;
+    KB_EACH (name, file->dynamic.needed) visit(c, kb_map_get(&c->root->by_name, *name), copies);
+    if (copies)
+        KB_APPEND(c->arena, c->copies,
+                  {file, kb_hash_bytes(file->elf.file.data, file->elf.file.size)});
+}
+
+/* A library may count on symbols of one that it does not name. */
+static bool calls(const kb_prebuilt *root, const kb_shared_file *user, const kb_shared_file *other)
+{
+    KB_EACH (name, user->dynamic.needed)
+        if (kb_map_get(&root->by_name, *name) == other) return true;
+    KB_EACH (symbol, user->elf.dynamic_symbols)
+        if (!symbol->section && kb_map_get(&other->exports, symbol->name)) return true;
+    return false;
+}
+
+static void add_to_key(choice *c, kb_copied_file *copy, const kb_copied_file *part, bool *is_added)
+{
+    is_added[part - c->copies.items] = true;
+    kb_hash_add_string(&copy->key, kb_os_real_path(c->arena, part->file->path));
+    kb_hash_add(&copy->key, &part->hash, sizeof part->hash);
+    copy->calls_root |= calls(c->root, part->file, &c->root->file);
+    KB_EACH (other, c->copies)
+        if (!is_added[other - c->copies.items] && calls(c->root, part->file, other->file))
+            add_to_key(c, copy, other, is_added);
+}
+
+kb_copied_files kb_prebuilt_choose_copies(const kb_prebuilt *root, const char *forced)
+{
+    choice c = {root, root->arena};
+    /* The loader itself finds whatever an installed library needs. */
+    KB_EACH (need, root->needs)
+        if ((*need)->path && !(forced && kb_equal((*need)->name, forced)) &&
+            is_installed(c.arena, *need))
+            visit(&c, *need, false);
+    KB_EACH (need, root->needs) visit(&c, *need, true);
+    KB_EACH (copy, c.copies)
+        add_to_key(&c, copy, copy, kb_alloc(c.arena, c.copies.count, sizeof(bool)));
+    return c.copies;
+}
+
+kb_copied_file *kb_copy_named(const kb_prebuilt *root, const kb_copied_files *copies,
+                              const char *name)
+{
+    const kb_shared_file *file = kb_map_get(&root->by_name, name);
+    KB_EACH (copy, *copies)
+        if (file && file->path && kb_equal(copy->file->path, file->path)) return copy;
+    return NULL;
+}
+
+/* gcc marks an inline function's statics as unique. The loader would then give a rebuilt library
+ * the old one's, and would unload neither. They are still shared with the libraries in use. */
+static void demote_unique_symbols(const kb_prebuilt *root, const kb_copied_files *copies,
+                                  const bool *is_loaded, const kb_elf *elf)
+{
+    KB_EACH (symbol, elf->dynamic_symbols) {
+        if (symbol->binding != KB_ELF_UNIQUE || symbol->file_offset + 24 > elf->file.size) continue;
+        kb_elf_make_weak(elf, symbol);
+        KB_EACH (need, root->needs) {
+            if (!kb_map_get(&(*need)->exports, symbol->name)) continue;
+            const kb_copied_file *copy = kb_copy_named(root, copies, (*need)->name);
+            if (!copy || is_loaded[copy - copies->items]) kb_elf_make_undefined(elf, symbol);
+        }
+    }
+}
+
+kb_error *kb_copy_bytes(const kb_prebuilt *root, const kb_copied_files *copies,
+                        const bool *is_loaded, const kb_copied_file *copy, kb_bytes *out)
+{
+    kb_arena *arena = root->arena;
+    const kb_shared_file *file = copy->file;
+    kb_relinking how = {.origin = kb_os_real_path(arena, kb_folder_of(arena, file->path))};
+    KB_EACH (name, file->dynamic.needed) {
+        const kb_copied_file *needed = kb_copy_named(root, copies, *name);
+        if (needed) *kb_map_at(arena, &how.names, *name) = (void *)needed->name;
+    }
+    kb_elf elf = file->elf;
+    *out = elf.file = kb_relinked(arena, elf.file, &how);
+    if (!out->size) return kb_errorf(KB_ERR_VALUE, "%s is cut short or damaged", file->path);
+    demote_unique_symbols(root, copies, is_loaded, &elf);
+    return NULL;
+}

@@ -1,0 +1,17 @@
+/* Changes where a shared library looks for the libraries that it needs. */
+#ifndef KB_REFLECT_RELINK_H
+#define KB_REFLECT_RELINK_H
+
+#include "base/text.h"
+
+typedef struct kb_relinking {
+    kb_map names;       /* From the name of a library that it needs, to the name to use instead. */
+    kb_strings added;   /* Further libraries that it needs, before the others. */
+    const char *origin; /* The folder that $ORIGIN stands for; or NULL. */
+} kb_relinking;
+
+/* A writable copy of the part that the loader needs, in which every byte keeps its offset. It is
+ * empty if the library is damaged. */
+kb_bytes kb_relinked(kb_arena *arena, kb_bytes library, const kb_relinking *how);
+
+#endif

@@ -1,6 +1,7 @@
 #include "build/program.h"
 
 #include "base/os.h"
+#include "build/options.h"
 #include "bundle/bundle.h"
 #include "source/lexer.h"
 
@@ -79,7 +80,6 @@ static kb_error *add_pre_include(kb_arena *arena, kb_program *program, const cha
     if (!path) path = name;
     if (strpbrk(path, "\"\r\n")) return kb_errorf(KB_ERR_VALUE, "'%s' cannot be included", path);
     KB_APPEND(arena, program->defines, kb_format(arena, "#include \"%s\"", path));
-    program->snapshot.is_partial = true;
     return NULL;
 }
 
@@ -106,17 +106,32 @@ static kb_error *add_options(kb_arena *arena, kb_program *program, const char *c
                  {"-isystem", add_system_dir},
                  {"-L", add_library_dir},
                  {"-l", add_library}};
-    for (; options && *options; options++) {
+    kb_strings all = kb_options_split(arena, options);
+    KB_EACH (option, all) {
+        bool is_last = option == all.items + all.count - 1;
         size_t i = 0;
-        while (i < KB_COUNT(taken) && !kb_starts_with(*options, taken[i].flag)) i++;
-        if (i == KB_COUNT(taken) || kb_name_in(*options, "-lineinfo -link -lib -ldir*")) {
-            KB_APPEND(arena, program->options, kb_copy_string(arena, *options));
+        while (i < KB_COUNT(taken) && !kb_starts_with(*option, taken[i].flag)) i++;
+        if (i == KB_COUNT(taken) || kb_name_in(*option, "-lineinfo -link -lib -ldir*")) {
+            KB_APPEND(arena, program->options, *option);
             continue;
         }
-        const char *value = *options + strlen(taken[i].flag);
-        if (!*value && !options[1])
-            return kb_errorf(KB_ERR_VALUE, "the option %s needs a value", *options);
-        KB_TRY(taken[i].add(arena, program, *value ? value + (*value == '=') : *++options));
+        const char *value = *option + strlen(taken[i].flag);
+        if (!*value && is_last)
+            return kb_errorf(KB_ERR_VALUE, "the option %s needs a value", *option);
+        KB_TRY(taken[i].add(arena, program, *value ? value + (*value == '=') : *++option));
+    }
+    return NULL;
+}
+
+/* Takes the files that -include names into the snapshot. */
+static kb_error *copy_pre_includes(kb_arena *arena, kb_program *program)
+{
+    static const char start[] = "#include \"";
+    KB_EACH (define, program->defines) {
+        if (!kb_starts_with(*define, start)) continue;
+        const char *name = kb_copy(arena, *define + strlen(start), strlen(*define) - sizeof start);
+        KB_TRY(kb_snapshot_pre_include(arena, &program->snapshot, &program->include_dirs, &name));
+        *define = kb_format(arena, "%s%s\"", start, name);
     }
     return NULL;
 }
@@ -124,6 +139,16 @@ static kb_error *add_options(kb_arena *arena, kb_program *program, const char *c
 #define LISTS_OF(program)                                                      \
     {&(program)->defines,   &(program)->include_dirs, &(program)->system_dirs, \
      &(program)->libraries, &(program)->library_dirs, &(program)->options}
+
+/* Ops are named from this, and exported programs store their names: it never changes. */
+static kb_hash identity_of(const kb_program *program)
+{
+    kb_hash identity = {0};
+    KB_EACH (file, program->snapshot.files) kb_hash_add_string(&identity, file->text);
+    KB_EACH (define, program->defines) kb_hash_add_string(&identity, *define);
+    KB_EACH (option, program->options) kb_hash_add_string(&identity, *option);
+    return identity;
+}
 
 static void set_hash(kb_program *program)
 {
@@ -133,12 +158,12 @@ static void set_hash(kb_program *program)
         kb_hash_add(&program->hash, &lists[i]->count, sizeof lists[i]->count);
         KB_EACH (item, *lists[i]) kb_hash_add_string(&program->hash, *item);
     }
-    /* Ops are named from this, and exported programs store their names: it never changes. */
-    kb_hash *identity = &program->identity;
-    *identity = (kb_hash){0};
-    KB_EACH (file, program->snapshot.files) kb_hash_add_string(identity, file->text);
-    KB_EACH (define, program->defines) kb_hash_add_string(identity, *define);
-    KB_EACH (option, program->options) kb_hash_add_string(identity, *option);
+    program->identity = identity_of(program);
+}
+
+static kb_uncopied *new_uncopied(kb_arena *arena)
+{
+    return kb_copy(arena, &(kb_uncopied){.arena = arena}, sizeof(kb_uncopied));
 }
 
 kb_program kb_program_relocated(kb_arena *arena, const kb_program *program)
@@ -162,7 +187,8 @@ kb_program kb_program_relocated(kb_arena *arena, const kb_program *program)
 kb_error *kb_program_init(kb_arena *arena, const char *const *paths, size_t path_count,
                           kb_bytes text, const kb_load_options *options, kb_program *out)
 {
-    *out = (kb_program){.callbacks = kb_program_callbacks(options)};
+    *out =
+        (kb_program){.callbacks = kb_program_callbacks(options), .uncopied = new_uncopied(arena)};
     KB_TRY(add_all(arena, out, options->defines, add_define));
     KB_TRY(add_all(arena, out, options->include_dirs, add_include_dir));
     KB_TRY(add_all(arena, out, options->libraries, add_library));
@@ -181,6 +207,9 @@ kb_error *kb_program_init(kb_arena *arena, const char *const *paths, size_t path
         KB_TRY(kb_snapshot_add_file(arena, &out->snapshot, paths[i]));
     }
     KB_TRY(kb_snapshot_complete(arena, &out->snapshot, &out->include_dirs));
+    KB_EACH (define, out->defines)
+        if (kb_starts_with(*define, "#include")) out->former_identity = identity_of(out);
+    KB_TRY(copy_pre_includes(arena, out));
     set_hash(out);
     return NULL;
 }
@@ -215,7 +244,8 @@ void kb_program_code(kb_codec *codec, kb_program *program, size_t least_units)
     KB_CODE_NUMBER(codec, snapshot->unit_count);
     KB_CODE_NUMBER(codec, snapshot->is_partial);
     kb_codec_strings(codec, &snapshot->system_includes);
-    kb_codec_strings(codec, &snapshot->probed);
+    if (!codec->writing) program->uncopied = new_uncopied(codec->arena);
+    kb_codec_strings(codec, &program->uncopied->headers);
     kb_strings *lists[] = LISTS_OF(program);
     for (size_t i = 0; i < KB_COUNT(lists); i++) kb_codec_strings(codec, lists[i]);
     if (snapshot->unit_count < least_units || snapshot->unit_count > snapshot->files.count)
@@ -225,8 +255,10 @@ void kb_program_code(kb_codec *codec, kb_program *program, size_t least_units)
 
 const char *kb_program_option(const kb_program *program, const char *words)
 {
-    KB_EACH (option, program->options)
+    KB_EACH (option, program->options) {
         if (kb_name_in(*option, words)) return *option;
+        option += kb_name_in(*option, KB_FORWARDING_FLAGS);
+    }
     return NULL;
 }
 
@@ -242,5 +274,8 @@ const char *kb_program_locate(kb_arena *arena, const kb_program *program, const 
 
 void kb_program_warn(const kb_program *program, const char *message)
 {
-    if (program->callbacks.warn) program->callbacks.warn(program->callbacks.context, message);
+    if (!program->callbacks.warn) return;
+    kb_error *printable = kb_errorf(KB_ERR_VALUE, "%s", message);
+    program->callbacks.warn(program->callbacks.context, kb_error_message(printable));
+    kb_error_free(printable);
 }

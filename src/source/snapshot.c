@@ -89,6 +89,19 @@ bool kb_source_searches_its_folder(const kb_source_file *file)
     return false;
 }
 
+/* `beside` may be NULL. A name that no folder has is the system's, and gives NULL. */
+static const char *search(walk *w, const char *beside, const char *name)
+{
+    const char *path = beside;
+    for (size_t i = 0; !path && i < w->folders->count; i++)
+        path = existing(w->arena, w->folders->items[i], name);
+    if (path) return path;
+    void **seen = kb_map_at(w->arena, &w->system_includes, name);
+    if (!*seen) KB_APPEND(w->arena, w->snapshot->system_includes, name);
+    *seen = w;
+    return NULL;
+}
+
 static kb_error *follow(walk *w, size_t from, kb_token first, bool is_probe)
 {
     kb_snapshot *snapshot = w->snapshot;
@@ -101,24 +114,17 @@ static kb_error *follow(walk *w, size_t from, kb_token first, bool is_probe)
     char *name = kb_copy(w->arena, first.text + 1, size);
     for (char *at = name; (at = strchr(at, '\\'));) *at = '/'; /* As written on Windows. */
 
-    const char *path = quoted ? existing(w->arena, snapshot->files.items[from].folder, name) : NULL;
-    bool beside = path;
-    for (size_t i = 0; !path && i < w->folders->count; i++)
-        path = existing(w->arena, w->folders->items[i], name);
-    if (!path) {
-        void **seen = kb_map_at(w->arena, &w->system_includes, name);
-        if (!*seen) KB_APPEND(w->arena, snapshot->system_includes, name);
-        *seen = name;
-    } else if (is_probe) {
-        KB_APPEND(w->arena, snapshot->probed, path);
-        snapshot->is_partial = true;
-    } else {
-        kb_include include = {first.text, first.text + size + 2, 0};
-        KB_TRY(find_or_read(w->arena, snapshot, path, &include.file));
-        kb_source_file *files = snapshot->files.items;
-        files[include.file].is_own |= beside && files[from].is_own;
-        KB_APPEND(w->arena, files[from].includes, include);
-    }
+    const char *beside =
+                   quoted ? existing(w->arena, snapshot->files.items[from].folder, name) : NULL,
+               *path = search(w, beside, name);
+    if (!path) return NULL;
+    /* A probe that finds its header comes to ask for the file that it is in, which is always there.
+     */
+    kb_include include = {first.text, first.text + size + 2, from};
+    if (!is_probe) KB_TRY(find_or_read(w->arena, snapshot, path, &include.file));
+    kb_source_file *files = snapshot->files.items;
+    files[include.file].is_own |= beside && files[from].is_own;
+    KB_APPEND(w->arena, files[from].includes, include);
     return NULL;
 }
 
@@ -140,10 +146,27 @@ kb_error *kb_snapshot_complete(kb_arena *arena, kb_snapshot *snapshot, const kb_
     return NULL;
 }
 
+kb_error *kb_snapshot_pre_include(kb_arena *arena, kb_snapshot *snapshot, const kb_strings *folders,
+                                  const char **name)
+{
+    walk w = {arena, snapshot, folders, {0}};
+    const char *beside = existing(arena, ".", *name);
+    for (size_t unit = 0; !beside && unit < snapshot->unit_count; unit++)
+        beside = existing(arena, snapshot->files.items[unit].folder, *name);
+    const char *path = search(&w, beside, *name);
+    if (!path) return NULL;
+    size_t file, followed = snapshot->files.count;
+    KB_TRY(find_or_read(arena, snapshot, path, &file));
+    snapshot->files.items[file].is_own |= beside != NULL;
+    *name = kb_snapshot_copy_name(arena, file);
+    while (followed < snapshot->files.count) KB_TRY(follow_all(&w, followed++));
+    return NULL;
+}
+
 kb_hash kb_snapshot_hash(const kb_snapshot *snapshot)
 {
     kb_hash hash = {0};
-    size_t counts[] = {snapshot->unit_count, snapshot->files.count, snapshot->probed.count};
+    size_t counts[] = {snapshot->unit_count, snapshot->files.count};
     kb_hash_add(&hash, counts, sizeof counts);
     KB_EACH (file, snapshot->files) {
         kb_hash_add_string(&hash, file->path);
@@ -155,7 +178,6 @@ kb_hash kb_snapshot_hash(const kb_snapshot *snapshot)
         }
         kb_hash_add(&hash, &file->is_own, sizeof file->is_own);
     }
-    KB_EACH (path, snapshot->probed) kb_hash_add_string(&hash, *path);
     KB_EACH (name, snapshot->system_includes) kb_hash_add_string(&hash, *name);
     return hash;
 }

@@ -25,14 +25,18 @@ typedef struct kb_snapshot {
     KB_LIST(kb_source_file) files;
     size_t unit_count;          /* The first files are the translation units. */
     kb_strings system_includes; /* Names that no folder of the user's has. */
-    kb_strings probed;          /* Files that __has_include found. */
-    bool is_partial;            /* An include is named by a macro, or probed for. */
+    bool is_partial;            /* An include is named by a macro. */
 } kb_snapshot;
 
 kb_error *kb_snapshot_add_file(kb_arena *arena, kb_snapshot *snapshot, const char *path);
 kb_error *kb_snapshot_add_text(kb_arena *arena, kb_snapshot *snapshot, kb_bytes text);
 /* Takes in whatever the units include, under any condition. */
 kb_error *kb_snapshot_complete(kb_arena *arena, kb_snapshot *snapshot, const kb_strings *folders);
+
+/* The same for a header that comes before every unit. `*name` becomes its copy's, unless it is the
+ * system's. */
+kb_error *kb_snapshot_pre_include(kb_arena *arena, kb_snapshot *snapshot, const kb_strings *folders,
+                                  const char **name);
 
 /* Whether it has a look-up that the compiler must make itself, and that may end beside it. */
 bool kb_source_searches_its_folder(const kb_source_file *file);

@@ -1,0 +1,77 @@
+#include "build/options.h"
+
+#include "base/os.h"
+
+#define BLANKS " \t"
+
+/* Of a flag with its value attached, as in -I/path or -std=c++17. */
+static bool has_value(const char *option)
+{
+    size_t size = strcspn(option, BLANKS);
+    return memchr(option, '=', size) || (size > 2 && strchr("DIL", option[1]));
+}
+
+/* Whether the word at `next`, which follows a blank, is an option of its own. */
+static bool starts_option(const char *option, const char *next)
+{
+    size_t size = strcspn(next, BLANKS);
+    if (*next != '-' || size < 2) return false;
+    if (!kb_name_in(option, "-D* --define-macro*") || !memchr(option, '=', (size_t)(next - option)))
+        return true;
+    /* Within a macro's value, it may be a subtraction. */
+    const char *equals = memchr(next, '=', size);
+    return (equals && equals[1] != '=') ||
+           kb_word_in(next, size,
+                      "-O0 -O1 -O2 -O3 -lineinfo -gencode --use* --expt* " KB_FORWARDING_FLAGS);
+}
+
+static size_t size_of_first(const char *text)
+{
+    size_t flag = strcspn(text, "=" BLANKS);
+    const char *path = strchr(text, '/');
+    kb_os_stat found;
+    if ((text[flag] == '=' && kb_word_in(text, flag, KB_FORWARDING_FLAGS)) ||
+        (path && kb_name_in(text, "-I* -L* -i*") && !memchr(text + 2, '-', (size_t)(path - text)) &&
+         kb_os_stat_path(path, &found)))
+        return strlen(text);
+    char quote = 0;
+    const char *at = text;
+    for (; *at; at++) {
+        if (*at == quote)
+            quote = 0;
+        else if (!quote && strchr("'\"", *at))
+            quote = *at;
+        else if (!quote && strchr(BLANKS, *at) && starts_option(text, at + strspn(at, BLANKS)))
+            break;
+    }
+    return (size_t)(at - text);
+}
+
+/* A flag and its value become two. */
+static void add_option(kb_arena *arena, const char *option, kb_strings *out)
+{
+    size_t flag = strcspn(option, BLANKS);
+    if (has_value(option)) flag = strlen(option);
+    KB_APPEND(arena, *out, kb_copy(arena, option, flag));
+    const char *value = option + flag + strspn(option + flag, BLANKS);
+    size_t size = strlen(value);
+    while (size && strchr(BLANKS, value[size - 1])) size--;
+    size_t quotes = size > 1 && strchr("'\"", *value) && value[size - 1] == *value;
+    if (size) KB_APPEND(arena, *out, kb_copy(arena, value + quotes, size - 2 * quotes));
+}
+
+kb_strings kb_options_split(kb_arena *arena, const char *const *given)
+{
+    kb_strings all = {0};
+    for (; given && *given; given++) {
+        const char *text = *given + strspn(*given, BLANKS);
+        if (*text != '-' ||
+            (all.count && kb_name_in(all.items[all.count - 1], KB_FORWARDING_FLAGS))) {
+            KB_APPEND(arena, all, kb_copy_string(arena, *given));
+            continue;
+        }
+        for (size_t size; *text; text += size + strspn(text + size, BLANKS))
+            add_option(arena, kb_copy(arena, text, size = size_of_first(text)), &all);
+    }
+    return all;
+}

@@ -1,0 +1,93 @@
+"""Options as PyTorch's users write them, and headers that no plain #include names."""
+
+import pickle
+import shutil
+
+import pytest
+from conftest import MAP
+
+import kernbind as kb
+from kernbind._load import build
+
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+SCALE = "__global__ void scale(float *y, const float *x, int n) { *y = FACTOR * *x; }"
+TOGETHER = [
+    "-Xptxas -O3",
+    "-Xptxas -dlcm=ca -lineinfo",
+    " -O3  --use_fast_math ",
+    "-maxrregcount 64",
+    "-Xcompiler '-O2 -Wall'",
+    "-Xcompiler=-O2 -Wall",
+    "-gencode arch=compute_90,code=sm_90",
+]
+
+
+def name_of(*options, text=SCALE):
+    return build(text.encode(), arch="sm_90", options=["-DFACTOR=2", *options]).scale.op(MAP)._name
+
+
+@needs_nvcc
+def test_several_words_in_one_string_for_a_gpu(monkeypatch):
+    assert name_of(*TOGETHER)
+    assert name_of("-Xptxas -O3") == name_of("-Xptxas", "-O3") != name_of()
+
+
+def test_paths_and_values_keep_their_spaces(tmp_path):
+    for folder, header in ("a b", "one.h"), ("c -d", "two.h"), ("e f", "three.h"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / header).write_text(f"#define {header[:-2].upper()} 1\n")
+    (tmp_path / "all.cpp").write_text(
+        '#include "one.h"\n#include "two.h"\nconst char *text() { return TEXT; }\n'
+        "int sum(int DIM) { return ONE + TWO + THREE + A + B + C + LESS; }"
+    )
+    options = [
+        *TOGETHER,
+        f"-I {tmp_path}/a b",
+        f"-I{tmp_path}/c -d",
+        f"-include '{tmp_path}/e f/three.h'",
+        "-DA=10 -DB=20 -O2",
+        "-D C=30",
+        "-DLESS=100 -DIM",
+        '-DTEXT="a -DB=1 c"',
+    ]
+    m = kb.load(tmp_path / "all.cpp", options=options, device="cpu")
+    assert (m.sum(7), m.text()) == (156, "a -DB=1 c")
+
+
+@pytest.fixture
+def project(tmp_path):
+    (folder := tmp_path / "first").mkdir()
+    (folder / "scale.cu").write_text(SCALE)
+    (folder / "forced.h").write_text('#pragma once\n#include "inner.h"\n')
+    (folder / "inner.h").write_text("constexpr int FACTOR = 3;\n")
+    return folder
+
+
+def test_a_forced_header_is_part_of_the_source(device, project, monkeypatch):
+    def load(folder, header):
+        options = ["-include", header, "-include", "cstdint"]
+        return kb.load(folder / "scale.cu", options=options, device=device).scale.op(MAP)
+
+    first, other = load(project, str(project / "forced.h")), project.with_name("second")
+    data = pickle.dumps(first)
+    project.rename(other)
+    assert pickle.loads(data)([2]).tolist() == [6]
+    assert load(other, "forced.h")._name == first._name
+    monkeypatch.chdir(other)
+    assert load(other, "./forced.h")._name == first._name
+    (other / "inner.h").write_text("constexpr int FACTOR = 4;\n")
+    edited = load(other, "forced.h")
+    assert (edited([2]).tolist(), edited._name != first._name) == ([8], True)
+
+
+def test_a_pickle_keeps_what_has_include_found(device, project):
+    (project / "scale.cu").write_text(
+        '#if __has_include("inner.h") && __has_include("forced.h") && !__has_include("new.h")\n'
+        f'#include "inner.h"\n#else\n#define FACTOR 1\n#endif\n{SCALE}'
+    )
+    data = pickle.dumps(kb.load(project / "scale.cu", device=device).scale.op(MAP))
+    (project / "inner.h").rename(project / "new.h")
+    (project / "forced.h").unlink()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KERNBIND_CACHE_DIR", str(project / "cold"))
+        assert pickle.loads(data)([2]).tolist() == [6]

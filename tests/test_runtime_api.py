@@ -99,3 +99,9 @@ def test_the_cpus_constants_are_cudas(tmp_path):
     command = ["nvcc", "-std=c++17", "-c", "check.cpp"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
+
+
+def test_an_error_that_is_ignored_is_named(device):
+    m = kb.load_source("void choose() { cudaSetDevice(99); }", device=device)
+    with pytest.raises(kb.DeviceError, match=r"invalid device ordinal \(error 101\)"):
+        m.choose()

@@ -8,6 +8,7 @@
 
 #include <stddef.h>
 
+#include "error_texts.h"
 #include "textures.h"
 
 #define KB_GUEST_VERSION 2

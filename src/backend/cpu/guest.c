@@ -254,10 +254,7 @@ static kb_error *invoke(const kb_scope *scope, const kb_entry *entry, void **arg
     current = outer;
     if (!err && last_status)
         err = kb_errorf(KB_ERR_DEVICE, "a CUDA call failed: %s (error %d)",
-                        last_status == KB_CPU_OUT_OF_MEMORY   ? "out of memory"
-                        : last_status == KB_CPU_INVALID_VALUE ? "invalid argument"
-                                                              : "see cudaError_t",
-                        last_status);
+                        kb_guest_error_text(last_status, "unknown error"), last_status);
     return call.checked ? kb_checked_call_end(&checked, err) : err;
 }
 

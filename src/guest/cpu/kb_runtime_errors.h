@@ -55,24 +55,7 @@ inline const char *cudaGetErrorName(cudaError_t status)
 /* Errors that cannot arise on the CPU are described by their names. */
 inline const char *cudaGetErrorString(cudaError_t status)
 {
-    switch (status) {
-    case cudaSuccess: return "no error";
-    case cudaErrorInvalidValue: return "invalid argument";
-    case cudaErrorMemoryAllocation: return "out of memory";
-    case cudaErrorInvalidConfiguration: return "invalid configuration argument";
-    case cudaErrorInvalidPitchValue: return "invalid pitch argument";
-    case cudaErrorInvalidSymbol: return "invalid device symbol";
-    case cudaErrorInvalidMemcpyDirection: return "invalid copy direction for memcpy";
-    case cudaErrorInvalidDevice: return "invalid device ordinal";
-    case cudaErrorInvalidResourceHandle: return "invalid resource handle";
-    case cudaErrorInvalidChannelDescriptor: return "invalid channel descriptor";
-    case cudaErrorUnsupportedLimit: return "limit is not supported on this architecture";
-    case cudaErrorAssert: return "device-side assert triggered";
-    case cudaErrorLaunchFailure: return "unspecified launch failure";
-    case cudaErrorNotSupported: return "operation not supported";
-    case cudaErrorUnknown: return "unknown error";
-    default: return cudaGetErrorName(status);
-    }
+    return kb_guest_error_text(status, cudaGetErrorName(status));
 }
 
 #endif

@@ -1,0 +1,31 @@
+/* The part of table.h that words the errors which can arise on the CPU, as CUDA's runtime does. */
+#ifndef KB_GUEST_ERROR_TEXTS_H
+#define KB_GUEST_ERROR_TEXTS_H
+
+/* Of a cudaError_t; `otherwise` for one that cannot arise. */
+static inline const char *kb_guest_error_text(int status, const char *otherwise)
+{
+    switch (status) {
+    case 0: return "no error";
+    case 1: return "invalid argument";
+    case 2: return "out of memory";
+    case 9: return "invalid configuration argument";
+    case 12: return "invalid pitch argument";
+    case 13: return "invalid device symbol";
+    case 20: return "invalid channel descriptor";
+    case 21: return "invalid copy direction for memcpy";
+    case 26: return "linear filtering not supported for non-float type";
+    case 27: return "read as normalized float not supported for data type";
+    case 101: return "invalid device ordinal";
+    case 215: return "limit is not supported on this architecture";
+    case 400: return "invalid resource handle";
+    case 710: return "device-side assert triggered";
+    case 713: return "pointer does not correspond to a registered memory region";
+    case 719: return "unspecified launch failure";
+    case 801: return "operation not supported";
+    case 999: return "unknown error";
+    default: return otherwise;
+    }
+}
+
+#endif

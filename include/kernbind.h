@@ -288,6 +288,10 @@ KB_API KB_NODISCARD kb_error *kb_cache_measure(size_t *out_files, uint64_t *out_
 /* Removes those files and no others. Other processes may be using the cache. */
 KB_API KB_NODISCARD kb_error *kb_cache_clear(void);
 
+/* Writes a file as kb_bundle_build does. One that exists keeps its mode, owner and links, and a
+ * full disk leaves it as it was. */
+KB_API KB_NODISCARD kb_error *kb_file_write(const char *path, const void *data, size_t size);
+
 /* What a load with these options would build with. The caller frees *out_result, which holds a
  * record; an item is null for what is missing:
  *

@@ -53,6 +53,18 @@ def test_a_script_is_checked(run):
         assert "kernbind.CheckError: off_by_one(): overrun at " in output
 
 
+def test_a_cuda_file_is_checked(run, tmp_path):
+    (tmp_path / "a.cu").write_text("""
+        __global__ void clear(int *x) { x[threadIdx.x] = 0; }
+        int main() { int *x; cudaMalloc(&x, 4); clear<<<1, 2>>>(x); return cudaFree(x); }
+    """)
+    launch = "clear", "ones:2", "--grid", "1", "--block"
+    assert run("kernbind", "check", "a.cu", *launch, "2") == (0, "x = [0, 0]\n")
+    for words in ("check", "a.cu"), ("run", "a.cu", *launch, "3", "--check"):
+        status, output = run("kernbind", *words)
+        assert (status, "overrun at " in output) == (1, True)
+
+
 def test_mistakes(run):
     assert run("kernbind", "check", "absent.py") == (
         1,

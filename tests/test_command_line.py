@@ -150,6 +150,18 @@ def test_mistakes(command, line, status, message):
     assert message in command(line, status, KERNBIND_DEVICE="cpu")
 
 
+def test_no_text_controls_the_terminal(command):
+    clear = "\x1b[2J\x07\x9b2J"
+    text = f'// Says {clear}.\nvoid f(const char *s = "{clear}") {{}}\n'
+    Path(name := f"a{clear}.cpp").write_text(text)
+    Path("broken.cpp").write_text(f'#error "{clear}"\n')
+    with pytest.raises(kb.CompileError) as refusal:
+        kb.load("broken.cpp", device="cpu")
+    for shown in command(f"inspect '{name}' --device cpu"), str(refusal.value):
+        assert "[2J" in shown
+        assert shown.replace("\n", "").isprintable()
+
+
 def test_an_interrupt_stops_a_kernel(tmp_path):
     source = tmp_path / "spin.cu"
     source.write_text(
@@ -283,6 +295,8 @@ def test_the_cell_magic(require, run_python, by_default, tmp_path, start):
         "old = answer",
         "%%kernbind\nint answer() { return 42; }",
         "%%kernbind m\n\nint broken() { return undeclared; }",
+        "%%kernbind checked --check\n__global__ void race(int *x) { *x = threadIdx.x; }",
+        "try: checked.race[1, 2]([0])\nexcept Exception as error: print(type(error).__name__)",
         "%%kernbind --wrong\nint f();",
         "m.up[1, 1](x); print(x, old(), answer())",
     ]
@@ -297,4 +311,5 @@ def test_the_cell_magic(require, run_python, by_default, tmp_path, start):
     assert output.startswith("[3]\nUsageError: <source> does not compile")
     assert "<source>:3:" in output or "<source>(3)" in output
     assert "unrecognized arguments: --wrong" in output
-    assert output.endswith(f"[5] 41 42\n{[True] * 6 + [False] * 2 + [True]}\n")
+    assert output.endswith(f"[5] 41 42\n{[True] * 6 + [False, True, True, False, True]}\n")
+    assert "\nCheckError\n" in output

@@ -1,4 +1,5 @@
-"""Ctrl-C stops a build, whichever process it reaches, and the next load works."""
+"""Ctrl-C stops a build, whichever process it reaches, and the next load works. Any other end of
+the process ends its compilers too."""
 
 import fcntl
 import os
@@ -28,15 +29,15 @@ print(kb.load(sys.argv[3], device="cpu").value())
 """
 
 
-def others_in_group(leader):
+def others_in_session(leader):
     names = []
     for stat in Path("/proc").glob("[0-9]*/stat"):
         try:
             head, _, rest = stat.read_text().rpartition(")")
         except OSError:
             continue
-        state, _, group = rest.split()[:3]
-        if int(group) == leader and state != "Z" and stat.parent.name != str(leader):
+        state, _, _, session = rest.split()[:4]
+        if int(session) == leader and state != "Z" and stat.parent.name != str(leader):
             names.append(head.partition("(")[2])
     return names
 
@@ -74,19 +75,48 @@ def start(tmp_path):
 def expect_a_stop(process):
     until(lambda: select.select([process.stdout], [], [], 0)[0])
     assert process.stdout.readline() == "stopped\n"
-    until(lambda: not others_in_group(process.pid))
+    until(lambda: not others_in_session(process.pid))
+
+
+def start_endless(start, device, folder):
+    os.mkfifo(folder / "endless.h")  # The preprocessor waits for a writer.
+    source = folder / "slow.cu"
+    source.write_text(f'#define NAME "endless.h"\n#include NAME\n{QUICK}')
+    process = start(source, device)
+    until(lambda: any(name.startswith(("cc1", "clang")) for name in others_in_session(process.pid)))
+    return process
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["to Python", "from a terminal"])
 def test_the_compiler_is_stopped(start, device, tmp_path, send):
-    os.mkfifo(tmp_path / "endless.h")  # The preprocessor waits for a writer.
-    source = tmp_path / "slow.cu"
-    source.write_text(f'#define NAME "endless.h"\n#include NAME\n{QUICK}')
-    process = start(source, device)
-    until(lambda: any(name.startswith(("cc1", "clang")) for name in others_in_group(process.pid)))
+    process = start_endless(start, device, tmp_path)
     send(process.pid, signal.SIGINT)
     expect_a_stop(process)
     assert process.communicate("\n")[0] == "1\n"
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_a_killed_build_leaves_nothing(start, device, tmp_path, monkeypatch, ending):
+    def build(number):
+        (tmp_path / "next.cpp").write_text(f"int value() {{ return {number}; }}")
+        kb.load(tmp_path / "next.cpp", device="cpu")
+        return {path.name for path in place.iterdir()}
+
+    (place := tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(place))
+    (place / "kernbind-source").mkdir()
+    (place / "kernbind-source/notes").touch()
+    (tmp_path / f"kb_lock.{os.uname().nodename}").touch()
+    (place / "kernbind-linked").symlink_to(tmp_path)
+    process = start_endless(start, device, tmp_path)
+    [in_use] = build(1) - {"kernbind-source", "kernbind-linked"}
+    assert (place / in_use / "kb_file_0.h").exists()
+    process.send_signal(ending)
+    process.wait()
+    until(lambda: not others_in_session(process.pid))
+    assert build(2) == {"kernbind-source", "kernbind-linked"}
+    assert {"notes"} == set(os.listdir(place / "kernbind-source"))
+    assert (tmp_path / "endless.h").exists()  # The folder had a link to its folder.
 
 
 def test_the_wait_for_another_process_is_stopped(start, tmp_path, monkeypatch):

@@ -192,6 +192,18 @@ static PyObject *cache_clear(PyObject *module, PyObject *unused)
     return none_or_raise(PyModule_GetState(module), err);
 }
 
+/* (path as bytes, data) */
+static PyObject *write_file(PyObject *module, PyObject *args)
+{
+    const char *path;
+    Py_buffer data;
+    kb_error *err;
+    if (!PyArg_ParseTuple(args, "yy*", &path, &data)) return NULL;
+    UNLOCKED(err = kb_file_write(path, data.buf, (size_t)data.len));
+    PyBuffer_Release(&data);
+    return none_or_raise(PyModule_GetState(module), err);
+}
+
 static PyObject *tools(PyObject *module, PyObject *unused)
 {
     (void)unused;
@@ -241,6 +253,7 @@ static PyMethodDef methods[] = {{"load", library_load, METH_VARARGS},
                                 {"cache_folder", cache_folder, METH_NOARGS},
                                 {"cache_measure", cache_measure, METH_NOARGS},
                                 {"cache_clear", cache_clear, METH_NOARGS},
+                                {"write_file", write_file, METH_VARARGS},
                                 {"tools", tools, METH_NOARGS},
                                 {"explain_crashes", explain_crashes, METH_NOARGS},
                                 {"load_options", options_as_bytes, METH_NOARGS},

@@ -19,6 +19,7 @@ def _run_cell(shell: Any, line: str, cell: str) -> None:
         "name", nargs="?", help="the variable for the module; else each of its names becomes one"
     )
     loading.add_options(parser)
+    loading.add_check(parser)
     try:
         options = parser.parse_args(shlex.split(line))
         if options.name and not options.name.isidentifier():

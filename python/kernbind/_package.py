@@ -10,13 +10,16 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from kernbind import _core
 from kernbind._cli import loading
 from kernbind._errors import ArgumentValueError, Error
 from kernbind._load import Archs, build, write_bundle
+from kernbind._module import Module
 from kernbind._stubs import Stub, docstring
 
 BUNDLE = "module.kb"
@@ -70,6 +73,22 @@ def _copy_libraries(paths: list[Path], needs: list[str], folder: Path) -> None:
             shutil.copyfile(path, copy)
 
 
+def _require_callable(name: str, module: Module) -> None:
+    library, reasons = module._kb_symbols.library, []
+    for function in (symbol for symbol, kind, _ in library.symbols() if kind == "function"):
+        for overload in library.find(f"::{function}")._describe():
+            if overload["template_parameters"] and not overload["instances"]:
+                reasons.append(
+                    f'{function} is a template: name its instances, as in instances=["{function}'
+                    '<...>"], or INSTANCES in CMake'
+                )
+            elif overload["refusal"]:
+                reasons.append(f"{function} cannot be called: {overload['refusal']}")
+            else:
+                return
+    raise ArgumentValueError("; ".join([f"the module {name} would have nothing to call", *reasons]))
+
+
 def write(
     name: str,
     sources: list[str],
@@ -82,15 +101,21 @@ def write(
     """Returns the user's files that it read. The cache makes it quick if none has changed."""
     check_name(name)
     check_place(name, folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    bundle = folder / BUNDLE
-    read = write_bundle(sources, bundle, archs=archs, instances=instances, **compiling)
-    module = build(None, bundle, device="cpu", inspect=True)
+    with tempfile.TemporaryDirectory() as scratch:  # A failure leaves the last build whole.
+        bundle = Path(scratch, BUNDLE)
+        read = write_bundle(sources, bundle, archs=archs, instances=instances, **compiling)
+        module, code = build(None, bundle, device="cpu", inspect=True), bundle.read_bytes()
+    _require_callable(name, module)
     stub, heading = Stub(module), f"{_MARK}{docstring(module.__doc__ or '')}\n\n"
-    loader = _LOADER.format(names=stub.names, bundle=BUNDLE)
-    for file, text in ("__init__.py", heading + loader), ("__init__.pyi", heading + stub.text):
-        (folder / file).write_text(text, encoding="utf-8")
-    (folder / "py.typed").touch()
+    contents = {
+        BUNDLE: code,
+        "__init__.py": (heading + _LOADER.format(names=stub.names, bundle=BUNDLE)).encode(),
+        "__init__.pyi": (heading + stub.text).encode(),
+        "py.typed": b"",
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for file, content in contents.items():
+        _core.write_file(os.fsencode(folder / file), content)  # type: ignore[attr-defined]
     libraries = library_files(compiling["libraries"])
     _copy_libraries(libraries, module._kb_symbols.library.about()["needs"] or [], folder)
     return [*map(Path, read), *libraries]
@@ -120,7 +145,7 @@ def main() -> None:
             **loading.compiler_options(given),
         )
         rule = f"{_for_make(given.folder / '__init__.pyi')}: {' '.join(map(_for_make, read))}\n"
-        given.depfile.write_bytes(os.fsencode(rule))
+        _core.write_file(os.fsencode(given.depfile), os.fsencode(rule))  # type: ignore[attr-defined]
     except (Error, OSError) as error:
         sys.exit(f"kernbind: {error}")
 

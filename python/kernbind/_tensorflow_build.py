@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import hashlib
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -26,19 +28,43 @@ def _compiler() -> list[str]:
     return [next(filter(None, map(shutil.which, ("c++", "g++", "clang++"))), "c++")]
 
 
-def _compile(command: list[str], version: str) -> None:
+def _compile(command: list[str], folder: str, version: str) -> None:
+    """As in kb_os_spawn, the system kills the compiler once this process lets go of a pipe."""
+    theirs, ours = os.pipe()
     try:
-        done = subprocess.run(
-            command, capture_output=True, text=True, errors="replace", check=False
+        compiler = subprocess.Popen(
+            command,
+            env={**os.environ, "TMPDIR": folder},
+            stderr=subprocess.PIPE,
+            pass_fds=[theirs],
+            start_new_session=True,
         )
+        fcntl.fcntl(theirs, fcntl.F_SETOWN, -compiler.pid)
+        fcntl.fcntl(theirs, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(theirs, fcntl.F_SETFL, os.O_ASYNC)
+        log = compiler.communicate()[1].decode(errors="replace")
     except OSError as error:
         raise CompileError(
             f"ops in TensorFlow need a C++ compiler, once ({error}); install g++, or set CXX"
         ) from None
-    if done.returncode:
-        raise CompileError(
-            f"kernbind's op does not compile for TensorFlow {version}:\n{done.stderr}"
-        )
+    finally:
+        os.close(ours)
+        os.close(theirs)
+    if compiler.returncode:
+        raise CompileError(f"kernbind's op does not compile for TensorFlow {version}:\n{log}")
+
+
+@contextlib.contextmanager
+def _scratch_folder() -> Iterator[str]:
+    """Locked as src/base/os_linux_scratch.c does it, so a later build removes an abandoned one."""
+    with (
+        tempfile.TemporaryDirectory(prefix="kernbind-") as folder,
+        open(os.path.join(folder, "kb_lock"), "w") as lock,
+    ):
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            os.rename(lock.name, f"{lock.name}.{os.uname().nodename}")
+        yield folder
 
 
 @contextlib.contextmanager
@@ -59,10 +85,11 @@ def built(tf: Any) -> Iterator[str]:
     if cache and os.path.exists(path := os.path.join(cache, name)):
         yield path
         return
-    cache = cache if cache and os.access(cache, os.W_OK) else None
-    with tempfile.TemporaryDirectory(dir=cache) as scratch:
+    with _scratch_folder() as scratch:
         path = os.path.join(scratch, name)
-        _compile([*_compiler(), *arguments, "-o", path], tf.version.VERSION)
+        _compile([*_compiler(), *arguments, "-o", path], scratch, tf.version.VERSION)
         if cache:
-            os.replace(path, path := os.path.join(cache, name))
+            with contextlib.suppress(OSError):  # The next process then compiles it again.
+                _core.write_file(os.fsencode(os.path.join(cache, name)), Path(path).read_bytes())  # type: ignore[attr-defined]
+                path = os.path.join(cache, name)
         yield path

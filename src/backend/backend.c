@@ -80,7 +80,7 @@ kb_device_name kb_device_named(kb_device device)
 kb_error *kb_device_require(kb_device device, kb_target *out)
 {
     kb_error *err = device.backend->target(device.ordinal, out);
-    if (!err) return NULL;
+    if (!err || device.backend == &kb_backend_cpu) return err;
     kb_error *unusable =
         kb_errorf(KB_ERR_DEVICE, "%s cannot be used: %s; device=\"cpu\" runs without a GPU",
                   kb_device_named(device).text, kb_error_message(err));

@@ -17,6 +17,16 @@ static kb_error no_memory = {KB_ERR_MEMORY, "out of memory"};
 
 kb_error *kb_error_no_memory(void) { return &no_memory; }
 
+void kb_make_printable(char *text)
+{
+    for (unsigned char *at = (unsigned char *)text; *at; at++) {
+        if (*at == 0xc2 && at[1] >= 0x80 && at[1] < 0xa0) /* U+0080 to U+009F */
+            at[0] = at[1] = '?';
+        else if ((*at < ' ' && *at != '\n' && *at != '\t') || *at == 0x7f)
+            *at = '?';
+    }
+}
+
 static kb_error *create(kb_code code, const char *format, va_list args, const char *tail)
 {
     va_list again;
@@ -28,6 +38,7 @@ static kb_error *create(kb_code code, const char *format, va_list args, const ch
     if (!err) return &no_memory;
     char *message = (char *)(err + 1);
     vsnprintf(message, (size_t)size + 1, format, args);
+    kb_make_printable(message);
     memcpy(message + size, tail, tail_size);
     *err = (kb_error){code, message};
     return err;

@@ -12,6 +12,9 @@
 #define KB_HOT __attribute__((hot))
 #define KB_COUNT(array) (sizeof(array) / sizeof(*(array)))
 
+/* Replaces the characters that would control a terminal, as is done in every message. */
+void kb_make_printable(char *text);
+
 /* For functions whose memory is all in an arena, and so have nothing to clean up. */
 #define KB_TRY(expression)                  \
     do {                                    \

@@ -22,10 +22,8 @@ kb_error *kb_os_read(kb_arena *arena, const char *path, size_t limit, kb_bytes *
 /* The file, read only as far as it is used. */
 kb_error *kb_os_map(const char *path, kb_bytes *out);
 void kb_os_unmap(kb_bytes bytes);
-/* Readers see the old file or the new one, never a part. */
+/* Readers see the old file or the new one, never a part. For a user's file, see kb_file_write. */
 kb_error *kb_os_write(const char *path, const void *data, size_t size);
-/* The same, with the permissions of an ordinary new file rather than for its user alone. */
-kb_error *kb_os_write_shared(const char *path, const void *data, size_t size);
 /* Whether the file can be read, and starts with these bytes, of which there are at most 16. */
 bool kb_os_file_starts_with(const char *path, const char *bytes, size_t size);
 void kb_os_remove(const char *path);
@@ -33,9 +31,10 @@ void kb_os_touch(const char *path);
 kb_error *kb_os_link_folder(const char *target, const char *link);
 /* Creates the folder and its parents; fails if other users could write to it. */
 kb_error *kb_os_private_folder(const char *path);
-/* In the first usual place that has room for a large build, or else in the first that works. */
+/* In the first usual place that has room for a large build, or else in the first that works. It
+ * removes the folders there that killed processes have left. */
 kb_error *kb_os_temporary_folder(kb_arena *arena, const char **out_path);
-void kb_os_remove_tree(const char *path);
+void kb_os_remove_temporary(const char *path); /* The very string that the above gave. */
 kb_strings kb_os_list_folder(kb_arena *arena, const char *path);
 const char *kb_os_user_cache_folder(kb_arena *arena); /* NULL if there is no home. */
 
@@ -48,7 +47,8 @@ void kb_os_unlock_file(int lock, const char *path);
 
 const char *kb_os_variable(const char *name); /* NULL if unset or empty. */
 const char *kb_os_find_program(kb_arena *arena, const char *name);
-/* Runs `argv` in `folder`, which also takes its temporary files, with its output in `log`. */
+/* Runs `argv` in `folder`, which also takes its temporary files, with its output in `log`. It
+ * and its children end when this process does. Every id must be waited for or stopped, once. */
 kb_error *kb_os_spawn(const char *const *argv, const char *folder, const char *log, long *out_id);
 /* The exit status, or minus the signal that ended it. An interrupt stops it. */
 int kb_os_wait(long id);
@@ -173,6 +173,9 @@ void kb_os_before_thread_end(void (*cleanup)(void *unused));
 void kb_os_in_forked_child(void (*reset)(void));
 /* After, in both processes. A fork first waits for any library that is being loaded or closed. */
 void kb_os_around_forks(void (*before)(void), void (*after)(void));
+enum { KB_OS_MOST_THREADS = 1024 };
+int kb_os_threads_asked_for(void); /* By KERNBIND_THREADS; 0 if that is unset or invalid. */
+/* That number, or else the processors that the process may use, within its CPU quota. */
 int kb_os_processor_count(void);
 /* Differs between processors that `-march=native` treats differently. */
 uint64_t kb_os_processor_features(void);

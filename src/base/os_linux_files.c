@@ -1,14 +1,13 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
+#include <sys/xattr.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -105,7 +104,19 @@ bool kb_os_file_starts_with(const char *path, const char *bytes, size_t size)
     return whole && !memcmp(found, bytes, size);
 }
 
-static kb_error *write_whole(const char *path, const void *data, size_t size, mode_t mode)
+static bool write_all(int file, kb_bytes bytes)
+{
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t put = write(file, bytes.data + done, bytes.size - done);
+        if (put < 0 && errno != EINTR) return false;
+        done += put < 0 ? 0 : (size_t)put;
+    }
+    return true;
+}
+
+/* Writes a new file and renames it to `path`. It gets the owner and mode of `like`, unless that is
+ * NULL. Returns 0 or an errno. */
+static int replace(const char *path, kb_bytes bytes, mode_t mode, const struct stat *like)
 {
     char partial[PATH_MAX + 24]; /* A name that is cut short is still too long to open. */
     int file;
@@ -113,29 +124,65 @@ static kb_error *write_whole(const char *path, const void *data, size_t size, mo
         snprintf(partial, sizeof partial, "%s.%llx", path, (unsigned long long)kb_os_now_ns());
         file = open(partial, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     } while (file < 0 && errno == EEXIST);
-    if (file < 0) return failure("write", path);
-    kb_error *err = NULL;
-    for (size_t done = 0; done < size && !err;) {
-        ssize_t put = write(file, (const char *)data + done, size - done);
-        if (put >= 0)
-            done += (size_t)put;
-        else if (errno != EINTR)
-            err = failure("write", path);
+    if (file < 0) return errno;
+    bool is_ready = !like || (!fchown(file, like->st_uid, like->st_gid) &&
+                              !fchmod(file, like->st_mode & 07777));
+    int status = is_ready && write_all(file, bytes) && (!like || !fsync(file)) ? 0 : errno;
+    if (close(file) && !status) status = errno;
+    if (!status && rename(partial, path)) status = errno;
+    if (status) unlink(partial);
+    return status;
+}
+
+/* The room is reserved first, so that a full disk leaves the old content. */
+static int overwrite(int file, const struct stat *old, kb_bytes bytes)
+{
+    if (!S_ISREG(old->st_mode)) return write_all(file, bytes) ? 0 : errno;
+    int status = bytes.size ? posix_fallocate(file, 0, (off_t)bytes.size) : 0;
+    if (status == EBADF || status == EOPNOTSUPP) status = 0; /* The file system cannot reserve. */
+    if (!status && !write_all(file, bytes)) return errno;
+    return ftruncate(file, status ? old->st_size : (off_t)bytes.size) && !status ? errno : status;
+}
+
+/* Replacing a file is safer than overwriting it, but not every file can be replaced by its like. */
+static int rewrite(int file, const char *real, kb_bytes bytes)
+{
+    struct stat old;
+    if (fstat(file, &old)) return errno;
+    if (*real && S_ISREG(old.st_mode) && old.st_nlink == 1 &&
+        fgetxattr(file, "system.posix_acl_access", NULL, 0) < 0) {
+        int status = replace(real, bytes, 0600, &old);
+        if (!status || status == ENOSPC || status == EDQUOT || status == EFBIG || status == EIO)
+            return status;
     }
-    if (close(file) && !err) err = failure("write", path);
-    if (!err && rename(partial, path)) err = failure("write", path);
-    if (err) unlink(partial);
-    return err;
+    return overwrite(file, &old, bytes);
+}
+
+static kb_error *written(const char *path, int status)
+{
+    errno = status;
+    return status ? failure("write", path) : NULL;
 }
 
 kb_error *kb_os_write(const char *path, const void *data, size_t size)
 {
-    return write_whole(path, data, size, 0600);
+    return written(path, replace(path, (kb_bytes){data, size}, 0600, NULL));
 }
 
-kb_error *kb_os_write_shared(const char *path, const void *data, size_t size)
+kb_error *kb_file_write(const char *path, const void *data, size_t size)
 {
-    return write_whole(path, data, size, 0666);
+    kb_bytes bytes = {data, size};
+    struct stat info;
+    if (lstat(path, &info)) return written(path, replace(path, bytes, 0666, NULL));
+    bool is_new = stat(path, &info); /* A link may lead to nothing yet. */
+    int file = open(path, O_WRONLY | O_CLOEXEC | (is_new ? O_CREAT : 0), 0666);
+    if (file < 0) return failure("write", path);
+    char real[PATH_MAX];
+    if (!realpath(path, real)) *real = 0;
+    int status = rewrite(file, real, bytes);
+    if (close(file) && !status) status = errno;
+    if (status && is_new) unlink(real);
+    return written(path, status);
 }
 
 void kb_os_remove(const char *path) { unlink(path); }
@@ -167,36 +214,6 @@ kb_error *kb_os_private_folder(const char *path)
         return kb_errorf(KB_ERR_FILE, "other users can write to %s", path);
     return NULL;
 }
-
-static bool has_room(const char *path, uint64_t bytes)
-{
-    struct statvfs disk; /* One that has no blocks at all does not count them. */
-    return statvfs(path, &disk) || !disk.f_blocks ||
-           (uint64_t)disk.f_bavail * disk.f_frsize >= bytes;
-}
-
-kb_error *kb_os_temporary_folder(kb_arena *arena, const char **out_path)
-{
-    static const uint64_t rooms[] = {256 << 20, 16 << 20, 0};
-    const char *places[] = {kb_os_variable("TMPDIR"), "/tmp", "/dev/shm"};
-    for (size_t r = 0; r < KB_COUNT(rooms); r++)
-        for (size_t i = 0; i < KB_COUNT(places); i++) {
-            const char *place = places[i] ? kb_os_real_path(arena, places[i]) : NULL;
-            if (place && has_room(place, rooms[r]) &&
-                (*out_path = mkdtemp(kb_format(arena, "%s/kernbind-XXXXXX", place))))
-                return NULL;
-        }
-    return failure("create", "a temporary folder (set TMPDIR to a writable one)");
-}
-
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *where)
-{
-    (void)info, (void)kind, (void)where;
-    remove(path);
-    return 0;
-}
-
-void kb_os_remove_tree(const char *path) { nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS); }
 
 typedef struct listing {
     kb_arena *arena;

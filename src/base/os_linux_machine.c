@@ -1,6 +1,5 @@
 /* Processors, clocks and memory. */
 #include <malloc.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,12 +15,6 @@
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
-
-int kb_os_processor_count(void)
-{
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
-}
 
 uint64_t kb_os_processor_features(void)
 {

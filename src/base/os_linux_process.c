@@ -1,5 +1,4 @@
 /* The environment and child processes. */
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -37,6 +36,38 @@ const char *kb_os_find_program(kb_arena *arena, const char *name)
     return NULL;
 }
 
+/* A child leads a process group, and inherits the reading end of a pipe, its lifeline. The system
+ * kills that group once the writing end closes, as it does however this process ends. A child's id
+ * holds its number and that end's descriptor. */
+enum { LIFELINE_DESCRIPTOR = 3 };
+
+static pid_t process_of(long id) { return (pid_t)(id & INT32_MAX); }
+
+static void cut_lifeline(long id) { close((int)(id >> 32)); }
+
+static int spawn(const char *const *argv, const char *const *variables, const char *folder,
+                 const char *log, int lifeline, pid_t *out_child)
+{
+    posix_spawnattr_t attributes;
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+    posix_spawn_file_actions_init(&actions);
+    int status = posix_spawn_file_actions_addchdir_np(&actions, folder);
+    if (!status) status = posix_spawn_file_actions_adddup2(&actions, lifeline, LIFELINE_DESCRIPTOR);
+    if (!status) status = posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
+    if (!status)
+        status =
+            posix_spawn_file_actions_addopen(&actions, 1, log, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    if (!status) status = posix_spawn_file_actions_adddup2(&actions, 1, 2);
+    if (!status)
+        status = posix_spawn(out_child, argv[0], &actions, &attributes, (char *const *)argv,
+                             (char *const *)variables);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return status;
+}
+
 kb_error *kb_os_spawn(const char *const *argv, const char *folder, const char *log, long *out_id)
 {
     size_t count = 0, kept = 0;
@@ -47,55 +78,33 @@ kb_error *kb_os_spawn(const char *const *argv, const char *folder, const char *l
         if (!kb_starts_with(environ[i], "TMPDIR=")) variables[kept++] = environ[i];
     variables[kept] = "TMPDIR=.";
 
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    int status = posix_spawn_file_actions_addchdir_np(&actions, folder);
-    if (!status) status = posix_spawn_file_actions_addopen(&actions, 0, "/dev/null", O_RDONLY, 0);
-    if (!status)
-        status =
-            posix_spawn_file_actions_addopen(&actions, 1, log, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-    if (!status) status = posix_spawn_file_actions_adddup2(&actions, 1, 2);
+    int ends[2] = {-1, -1};
     pid_t child = 0;
-    if (!status)
-        status = posix_spawn(&child, argv[0], &actions, NULL, (char *const *)argv,
-                             (char *const *)variables);
-    posix_spawn_file_actions_destroy(&actions);
+    int status =
+        pipe2(ends, O_CLOEXEC) ? errno : spawn(argv, variables, folder, log, ends[0], &child);
     free(variables);
-    *out_id = child;
+    if (status) {
+        close(ends[1]);
+    } else {
+        fcntl(ends[0], F_SETOWN, -child);
+        fcntl(ends[0], F_SETSIG, SIGKILL);
+        fcntl(ends[0], F_SETFL, O_ASYNC);
+        *out_id = (long)ends[1] << 32 | child;
+    }
+    close(ends[0]);
     return status ? kb_errorf(KB_ERR_COMPILE, "cannot run %s: %s", argv[0], strerror(status))
                   : NULL;
 }
 
-static pid_t parent_of(const char *process)
-{
-    char path[300], text[128] = "";
-    snprintf(path, sizeof path, "/proc/%s/stat", process);
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    bool is_read = file >= 0 && read(file, text, sizeof text - 1) > 0;
-    if (file >= 0) close(file);
-    const char *name_end = is_read ? strrchr(text, ')') : NULL; /* "7 (name) S 1 ..." */
-    return name_end && strlen(name_end) > 3 ? (pid_t)strtol(name_end + 3, NULL, 10) : 0;
-}
-
-/* A process group would be simpler, but would hide the compilers from the terminal's signals. */
-static void kill_with_descendants(pid_t process)
-{
-    kill(process, SIGSTOP); /* So that it neither starts a child nor frees one's number. */
-    DIR *all = opendir("/proc");
-    for (const struct dirent *entry; all && (entry = readdir(all));) {
-        pid_t other = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (other > 0 && parent_of(entry->d_name) == process) kill_with_descendants(other);
-    }
-    if (all) closedir(all);
-    kill(process, SIGKILL);
-}
-
 void kb_os_stop(long id)
 {
-    if (waitpid((pid_t)id, NULL, WNOHANG)) return;
-    kill_with_descendants((pid_t)id);
-    while (waitpid((pid_t)id, NULL, 0) < 0 && errno == EINTR) {
+    pid_t child = process_of(id);
+    if (!waitpid(child, NULL, WNOHANG)) {
+        kill(-child, SIGKILL);
+        while (waitpid(child, NULL, 0) < 0 && errno == EINTR) {
+        }
     }
+    cut_lifeline(id);
 }
 
 int kb_os_wait(long id)
@@ -104,11 +113,12 @@ int kb_os_wait(long id)
      * and a failure shows as a missing output. */
     enum { POLL_NS = 1000000 };
     int status = 0;
-    for (; !waitpid((pid_t)id, &status, WNOHANG); kb_os_sleep(POLL_NS)) {
+    for (; !waitpid(process_of(id), &status, WNOHANG); kb_os_sleep(POLL_NS)) {
         if (!kb_os_is_interrupted()) continue;
         kb_os_stop(id);
         return -SIGINT;
     }
+    cut_lifeline(id);
     return WIFSIGNALED(status) ? -WTERMSIG(status) : WEXITSTATUS(status);
 }
 

@@ -192,5 +192,5 @@ void kb_job_end(kb_job *job)
 {
     while (job->children_done < job->children.count)
         kb_os_stop(job->children.items[job->children_done++].id);
-    if (job->folder) kb_os_remove_tree(job->folder);
+    if (job->folder) kb_os_remove_temporary(job->folder);
 }

@@ -18,7 +18,7 @@ static kb_error *write_bundle(order *o, const kb_program *program)
         return kb_errorf(KB_ERR_VALUE, "a bundle's name ends in .kb, and %s does not", o->out_path);
     kb_bytes bytes;
     KB_TRY(kb_ship(&o->arena, program, o->contents, usual, NULL, &bytes));
-    return kb_os_write_shared(o->out_path, bytes.data, bytes.size);
+    return kb_file_write(o->out_path, bytes.data, bytes.size);
 }
 
 static kb_error *fill_order(void *context)

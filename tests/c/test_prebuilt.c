@@ -163,7 +163,7 @@ static kb_error *run(void *context)
     test_call_with_headers();
     test_damage(plain);
     test_damage(compressed);
-    kb_os_remove_tree(folder);
+    kb_os_remove_temporary(folder);
     return NULL;
 }
 

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 import kernbind
 from kernbind import _core
-from kernbind._cli.loading import Parser
+from kernbind._cli.loading import Parser, printable
 
 _COMMANDS = "run", "inspect", "build", "bench", "check", "doctor", "cache"
 _FAILED, _MISUSED, _BY_SIGNAL = 1, 2, 128
@@ -55,7 +55,7 @@ def _run(words: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BY_SIGNAL + signal.SIGPIPE
     except (kernbind.Error, OSError, MemoryError) as error:
-        print(f"kernbind: {error}", file=sys.stderr)
+        print(printable(f"kernbind: {error}"), file=sys.stderr)
         is_mistake = isinstance(error, (TypeError, ValueError, OverflowError, KeyError))
         return _MISUSED if is_mistake else _FAILED
 
@@ -64,7 +64,7 @@ def main() -> int:
     # Host code does not return to Python for an interrupt.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     _core.explain_crashes()
-    warnings.formatwarning = lambda message, *where, **more: f"{message}\n"
+    warnings.formatwarning = lambda message, *where, **more: printable(f"{message}\n")
     for stream in sys.stdout, sys.stderr:  # A source's comments may be in any encoding.
         getattr(stream, "reconfigure", dict)(errors="replace")
     return _run(sys.argv[1:])

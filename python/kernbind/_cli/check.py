@@ -1,14 +1,16 @@
-"""Run a Python script with every kernel checked.
+"""Run a Python script or a CUDA file with every kernel checked.
 
 On the CPU, each load is as with check=True, in the processes that the script starts too. With
 --gpu, the script runs once under each of compute-sanitizer's tools, and stops at the first that
 finds a fault. The script's own arguments follow its name; options for the check come before it.
+A CUDA file takes the arguments of `kernbind run`.
 """
 
 from __future__ import annotations
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -19,6 +21,7 @@ from kernbind._errors import DeviceError, SourceFileError
 from kernbind._locate import locate
 
 _TOOLS = "memcheck", "racecheck", "synccheck", "initcheck"
+_FOR_RUN = r"(?is).*\.(cuh?|c|cc|cpp|cxx|h|hpp|kb|so(\.\d+)*)"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tool", action="append", choices=_TOOLS, help="with --gpu, only this; may be repeated"
     )
-    parser.add_argument("script", metavar="SCRIPT", help="a Python file")
+    parser.add_argument("script", metavar="SCRIPT", help="a Python or CUDA file")
     parser.add_argument("arguments", metavar="ARG", nargs=argparse.REMAINDER, help="the script's")
 
 
@@ -47,6 +50,11 @@ def run(options: argparse.Namespace) -> int:
     if not os.path.isfile(options.script):
         raise SourceFileError(f"the script {options.script} does not exist")
     command = [sys.executable, "--", options.script, *options.arguments]
+    if re.fullmatch(_FOR_RUN, options.script):
+        file = (
+            os.path.join(os.curdir, options.script) if options.script[0] == "-" else options.script
+        )
+        command[1:3] = ["-m", "kernbind", "run", *([] if options.gpu else ["--check"]), file]
     if not options.gpu:
         os.execve(sys.executable, command, {**os.environ, "KERNBIND_CHECK": "1"})
     # Within a pool's block, the sanitizer cannot tell where an array ends.

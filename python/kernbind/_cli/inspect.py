@@ -120,8 +120,8 @@ def run(options: argparse.Namespace) -> int:
         "globals": ["{type} {name}".format(**variable) for variable in found["globals"]],
         "cannot be loaded": about["problems"],
     }
-    print(_heading(options.file, device, about))
+    print(loading.printable(_heading(options.file, device, about)))
     for title, lines in sections.items():
         if lines:
-            print(f"\n{title}:\n" + textwrap.indent("\n".join(lines), "  "))
+            print(f"\n{title}:\n" + textwrap.indent(loading.printable("\n".join(lines)), "  "))
     return status

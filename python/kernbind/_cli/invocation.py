@@ -137,7 +137,7 @@ def _matched(words: list[str], parameters: list[dict[str, Any]]) -> list[Argumen
     found: list[Argument] = []
     for index, word in enumerate(words):
         match = _NAMED.fullmatch(word)
-        if match and (match[1] in by_name or not word.endswith(".npy")):
+        if match and (match[1] in by_name or not values.names_array(word)):
             if any(x.by_name and x.name == match[1] for x in found):
                 raise UsageError(f"'{match[1]}' is given twice")
             found.append(Argument(match[1], True, match[2], by_name.get(match[1], {})))

@@ -35,6 +35,11 @@ class Parser(argparse.ArgumentParser):
         return options
 
 
+def printable(text: str) -> str:
+    """A source's or a bundle's text must not control the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
 def add_compiler_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("compiling")
     for flag, name, value, meaning in (
@@ -51,6 +56,12 @@ def add_compiler_options(parser: argparse.ArgumentParser) -> None:
 def add_options(parser: argparse.ArgumentParser) -> None:
     add_compiler_options(parser)
     parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+
+
+def add_check(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--check", action="store_true", help="run on the CPU, and find overruns, races and the like"
+    )
 
 
 def add_source(parser: argparse.ArgumentParser) -> None:
@@ -85,6 +96,7 @@ def load(options: argparse.Namespace, text: str | None = None, inspect: bool = F
         [options.file, *options.others] if text is None else (),
         **compiler_options(options),
         device=options.device,
+        check=getattr(options, "check", False),
         arch=getattr(options, "arch", None),
         inspect=inspect,
         headers=getattr(options, "headers", ()),

@@ -12,6 +12,7 @@ examples:
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import re
 import sys
@@ -20,6 +21,7 @@ from typing import Any
 
 import numpy as np
 
+from kernbind import _core
 from kernbind._cli import invocation, loading, values
 from kernbind._cli.loading import UsageError
 from kernbind._errors import DeviceError, UnknownNameError
@@ -31,6 +33,7 @@ from kernbind._values import ref
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"{values.HELP}\n\n{parser.epilog}"
     invocation.add_arguments(parser, {"nargs": "?", "help": "its C++ name; main by default"})
+    loading.add_check(parser)
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="save the one result as .npy, or them all as .npz"
     )
@@ -79,7 +82,7 @@ def _show(results: dict[str, Any]) -> None:
         head = f"{name} = " if len(results) > 1 or name != "return" else ""
         if isinstance(value, np.ndarray):
             value = np.array2string(value, 100, separator=", ", prefix=head, floatmode="unique")
-        print(f"{head}{value}")
+        print(loading.printable(f"{head}{value}"))
 
 
 def _save_all(file: Any, arrays: dict[str, Any]) -> None:
@@ -95,7 +98,7 @@ def _save(results: dict[str, Any], path: str) -> None:
         arrays = {name: np.asarray(value) for name, value in results.items()}
     except ValueError:  # Rows of several lengths.
         arrays = {}
-    is_single = path.endswith(".npy")
+    is_single = values.names_array(path)
     if (
         (is_single and len(arrays) != 1)
         or not arrays
@@ -106,26 +109,22 @@ def _save(results: dict[str, Any], path: str) -> None:
             f"the results are ({', '.join(results)}); a .npy file holds one array of numbers, and "
             "a .npz file one or more"
         )
-    partial = f"{path}.{os.getpid()}.partial"  # It may be one of the inputs.
+    content = io.BytesIO()
+    if is_single:
+        np.save(content, next(iter(arrays.values())))
+    else:
+        _save_all(content, arrays)
     try:
-        with open(partial, "wb") as file:
-            if is_single:
-                np.save(file, next(iter(arrays.values())))
-            else:
-                _save_all(file, arrays)
-        os.replace(partial, path)
-    except OSError as error:
+        _core.write_file(os.fsencode(path), content.getbuffer())  # type: ignore[attr-defined]
+    except OSError:
         _show(results)
-        raise OSError(f"cannot write {path}: {error.strerror}") from None
-    finally:
-        if os.path.exists(partial):
-            os.remove(partial)
+        raise
     for name, array in arrays.items():
         print(f"{path}: {name}, {array.dtype} {array.shape}", file=sys.stderr)
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.output is not None and not options.output.endswith((".npy", ".npz")):
+    if options.output is not None and not options.output.lower().endswith((".npy", ".npz")):
         raise UsageError(f"-o needs a name that ends in .npy or .npz, got {options.output!r}")
     if options.host and not options.op:
         raise UsageError("--host needs --op")

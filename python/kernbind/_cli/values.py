@@ -43,13 +43,17 @@ def literal(word: str) -> Any:
         return word
 
 
+def names_array(word: str) -> bool:
+    return word.lower().endswith(".npy")
+
+
 @functools.cache  # Each use gets a copy.
 def _read_file(path: str) -> np.ndarray[Any, Any]:
     try:
         with open(path, "rb") as file:
             return np.asarray(np.lib.format.read_array(file), order="C")
     except OSError as error:
-        raise SourceFileError(f"cannot read {path}: {error.strerror}") from None
+        raise SourceFileError(f"cannot read {path}: {error.strerror or error}") from None
     except (ValueError, TypeError, EOFError, SyntaxError, tokenize.TokenError) as error:
         raise SourceFileError(f"cannot read {path} as an array: {error}") from None
 
@@ -80,7 +84,7 @@ def _as_lists(value: Any) -> Any:
 
 def stated_dtype(word: str) -> str | None:
     """Of an array that the word gives a dtype."""
-    if word.endswith(".npy"):
+    if names_array(word):
         return str(_read_file(word).dtype.name)
     made = _MADE.fullmatch(word)
     return made[2].partition(":")[2] or None if made else None
@@ -92,7 +96,7 @@ def is_new_array(word: str) -> bool:
 
 def read(word: str, parameter: Mapping[str, Any], random: np.random.Generator) -> Any:
     """`parameter` is as kb_function_describe gives it; empty if it is not known."""
-    if word.endswith(".npy"):
+    if names_array(word):
         return _read_file(word).copy()
     if made := _MADE.fullmatch(word):
         return _make(word, made[1], made[2], parameter.get("dtype") or "float32", random)

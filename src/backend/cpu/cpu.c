@@ -28,6 +28,10 @@ static kb_error *cpu_target(int ordinal, kb_target *out)
 {
     (void)ordinal;
     *out = (kb_target){0};
+    const char *threads = kb_os_variable("KERNBIND_THREADS");
+    if (threads && !kb_os_threads_asked_for())
+        return kb_errorf(KB_ERR_VALUE, "KERNBIND_THREADS is '%s'; it must be a number from 1 to %d",
+                         threads, KB_OS_MOST_THREADS);
     snprintf(out->name, sizeof out->name, "cpu-%016llx",
              (unsigned long long)kb_os_processor_features());
     return NULL;

@@ -46,6 +46,7 @@ DRIVER = r"""
     int cuCtxSetCurrent(long next) { context = next; return 0; }
     int cuMemGetInfo_v2(long *left, long *out) GIVE(*left = 1L << 30)
     int cuMemAlloc_v2(void **out, long size) GIVE(malloc(size))
+    int cuGetProcAddress_v2(const char *name, void **out) GIVE(cuMemAlloc_v2)
     int cuPointerGetAttribute(int *out) GIVE(1)
     int cuStreamCreate(long *out) GIVE(10)
     int cuStreamIsCapturing(long stream, int *out) GIVE(stream == 77)
@@ -235,6 +236,25 @@ class TestWithAStandIn:
             assert calls(driver.destroy_graph) == []
             assert unloaded_by_a_load() == 8
         """)
+
+    @needs_nvcc
+    def test_an_error_that_a_stripped_runtime_ignored_is_raised(self, with_stand_in, tmp_path):
+        """The real runtime cannot start on the stand-in, and so has an error to give."""
+        source, library = tmp_path / "waits.cpp", tmp_path / "libwaits.so"
+        source.write_text("""
+            #include <cuda_runtime.h>
+            const char *name() { return "cudaGetLastError"; }
+            void waits() { cudaDeviceSynchronize(); }
+        """)
+        subprocess.run(["nvcc", "-shared", "-Xcompiler=-fPIC", source, "-o", library], check=True)
+        subprocess.run(["strip", library], check=True)
+        script = """
+            import sys, warnings
+            warnings.simplefilter("error")
+            print(refusal(kb.load(sys.argv[1], headers=[sys.argv[2]]).waits))
+        """
+        message = with_stand_in(script, library, source)
+        assert re.match(r"waits\(\): a CUDA call failed: [\w ]+ \(error \d+\)", message)
 
     def test_what_arrays_export(self, with_stand_in):
         with_stand_in("""

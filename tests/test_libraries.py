@@ -579,11 +579,13 @@ def test_launchers_cannot_be_captured(cuda):
 
 
 @pytest.mark.gpu
+@pytest.mark.filterwarnings("error")
 def test_a_stripped_runtime(launchers, tmp_path):
     run("strip", launchers(), "-o", tmp_path / "libstripped.so")
-    with pytest.warns(Warning, match="only if the library itself checks"):
-        m = kb.load(tmp_path / "libstripped.so", headers=[HERE / "launchers.cu"])
+    m = kb.load(tmp_path / "libstripped.so", headers=[HERE / "launchers.cu"])
     assert m.launch_add.op(ADD, bind={"cycles": 0})(f32(1), f32(2)).tolist() == [3]
+    with pytest.raises(kb.DeviceError, match="a CUDA call failed: invalid"):
+        m.launch_scale(f32(1, 2), 2, 2000)
 
 
 @pytest.mark.gpu

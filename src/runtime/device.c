@@ -1,4 +1,5 @@
 /* What there is to ask of a whole device. */
+#include "base/tenant.h"
 #include "runtime/runtime.h"
 
 int kb_gpu_count(void) { return kb_backend_cuda.count(); }
@@ -41,5 +42,6 @@ kb_error *kb_device_synchronize(int device)
 kb_error *kb_memory_release(void)
 {
     kb_resources_sweep(true);
+    kb_tenants_collect(false);
     return kb_heaps_empty();
 }

@@ -227,6 +227,14 @@ class TestCallbacks:
         ]
         stream.synchronize()
 
+    def test_so_are_those_of_several_streams(self):
+        streams = kb.Stream(), kb.Stream()
+        for key, stream in enumerate(streams):
+            stream.call(lambda key=key: {}[key])
+        with pytest.raises(KeyError) as caught:
+            kb.synchronize()
+        assert {caught.value.args, caught.value.__context__.args} == {(0,), (1,)}
+
 
 class Calling(torch.nn.Module):
     def __init__(self, function):

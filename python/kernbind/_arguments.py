@@ -64,6 +64,20 @@ def is_dynamo_tracing() -> bool:
     return torch is not None and torch.compiler.is_dynamo_compiling()
 
 
+def is_proxy(value: object) -> bool:
+    """Whether torch.fx.symbolic_trace made it."""
+    return isinstance(value, getattr(sys.modules.get("torch.fx"), "Proxy", ()))
+
+
+def is_torch_tracing(a: object, b: object = None) -> bool:
+    """`is_dynamo_tracing`, or `is_proxy` of either, at the cost of one call."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return False
+    proxy = torch.fx.Proxy
+    return torch.compiler.is_dynamo_compiling() or isinstance(a, proxy) or isinstance(b, proxy)
+
+
 def unwrapped(value: Any) -> Any:
     """A Keras variable as its back end's array."""
     variable = getattr(sys.modules.get("keras"), "Variable", ())
@@ -82,6 +96,15 @@ def owner_of(value: object) -> str | None:
     if tf and isinstance(value, (tf.Tensor, tf.Variable, tf.IndexedSlices)):
         return "tensorflow"
     return "cupy" if cupy and isinstance(value, cupy.ndarray) else None
+
+
+def is_autocast(array: Any) -> bool:
+    """Whether it is a floating tensor on a device where torch.autocast is on."""
+    if owner_of(array) != "torch" or array.device.type not in ("cpu", "cuda"):
+        return False
+    return bool(
+        array.is_floating_point() and sys.modules["torch"].is_autocast_enabled(array.device.type)
+    )
 
 
 def _map_leaves(value: Any, path: str, change: Change, splits_arrays: bool) -> Any:
@@ -155,6 +178,8 @@ def common_owner(title: str, arrays: Sequence[tuple[str, Any]], has_out: bool) -
 
 def framework_of(op: Op, inputs: Sequence[Any], scalars: Sequence[Any], outs: Sequence[Any]) -> str:
     """Names the module that runs the call."""
+    if any(map(is_proxy, (*inputs, *outs, *scalars))):
+        return "fx"
     arrays = [*zip(op._inputs, inputs, strict=True), *zip(op._outputs, outs, strict=False)]
     framework = common_owner(op.__name__, [(item.name, x) for item, x in arrays], bool(outs))
     if framework is None:
@@ -244,7 +269,10 @@ def difference(gradient: Any, array: Any) -> str | None:
         and gradient.shape == array.shape
     ):
         return None
-    if dtype_name(gradient) != dtype_name(array):
+    # Under autocast a vjp cannot choose its precision, and PyTorch converts what it returns.
+    if dtype_name(gradient) != dtype_name(array) and not (
+        is_autocast(gradient) and is_autocast(array)
+    ):
         return f"of {dtype_name(gradient)}, and it is {dtype_name(array)}"
     if any(getattr(x.shape, "rank", 0) is None for x in (gradient, array)):
         return None

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from kernbind._arguments import owner_of
+from kernbind._arguments import is_autocast, owner_of
 
 _LIBRARIES = {"jax": "jax.numpy", "kernbind": "kernbind._array", None: "numpy"}
 
@@ -32,9 +32,9 @@ def strides(array: Any) -> tuple[Any, ...]:
 
 
 def product(a: Any, b: Any) -> Any:
-    if owner_of(a) != "torch" or not library(a).is_autocast_enabled("cpu"):
+    if not is_autocast(a):
         return a @ b
-    with library(a).autocast("cpu", enabled=False):
+    with library(a).autocast(a.device.type, enabled=False):
         return a @ b
 
 

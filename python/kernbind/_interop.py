@@ -125,7 +125,8 @@ def _read_class(made: Any) -> Reading:
 def _is_traced(sample: object) -> bool:
     jax, tensorflow = sys.modules.get("jax"), sys.modules.get("tensorflow")
     return bool(
-        (jax and isinstance(sample, jax.core.Tracer))
+        isinstance(sample, getattr(sys.modules.get("torch.fx"), "Proxy", ()))
+        or (jax and isinstance(sample, jax.core.Tracer))
         or (tensorflow and tensorflow.is_symbolic_tensor(sample))
     )
 

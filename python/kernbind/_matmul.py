@@ -40,6 +40,8 @@ def _operand(name: str, value: Any, other: Any) -> Any:
             f"matmul(): argument '{name}' has the other byte order; convert it with "
             f'{name}.astype("float32")'
         )
+    if _arguments.is_autocast(value):
+        value = value.float()
     if _arguments.dtype_name(value) != "float32":
         raise ArgumentTypeError(
             f"matmul(): argument '{name}' needs float32, got {_arguments.dtype_name(value)}; "

@@ -1,8 +1,7 @@
 """What torch.compile's front end traces of a call. It is imported only then.
 
 The front end records one call of `run` and does not look inside. The stages after it do, and find
-the dispatcher's operator and the vjp. PyTorch stores no such graph on disk, so a vjp that has been
-edited is never taken from its cache.
+the dispatcher's operator and the vjp.
 """
 
 from __future__ import annotations
@@ -44,7 +43,8 @@ def _recordable(value: Any, is_scalar: bool = False) -> Any:
         return tuple(_recordable(item, is_scalar) for item in value)
     if is_scalar and isinstance(value, torch.Tensor) and not value.ndim:
         # The front end must see a number come out of a tensor. `run` refuses one with a gradient.
-        return value if value.requires_grad and torch.is_grad_enabled() else value.item()
+        stays = value.requires_grad and torch.is_grad_enabled()
+        return value if stays or torch._C._functorch.is_batchedtensor(value) else value.item()
     return value.value if isinstance(value, enum.Enum) else value
 
 

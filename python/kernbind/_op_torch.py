@@ -5,22 +5,24 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import itertools
 import json
 import numbers
-import re
-from collections.abc import Sequence
+import types
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch._subclasses import FakeTensor
 
-from kernbind import _builtins
+from kernbind import _torch_autocast, _torch_names, _torch_tracers
 from kernbind._arguments import (
     COMPOUND,
     NO_GRADIENT_WITH_OUT,
     OPTIONAL,
     dtype_name,
+    is_autocast,
     leaves_of,
     map_scalars,
 )
@@ -30,14 +32,14 @@ from kernbind._errors import ArgumentValueError
 from kernbind._inference import GPU, HOST, Inference, Symbols, Traced, infer, with_defaults
 from kernbind._interop import ALLOCATORS
 from kernbind._locks import lasting_lock
-from kernbind._op import LIVE, TENSOR_TYPES, Op
+from kernbind._op import TENSOR_TYPES, Op
 from kernbind._streams import is_capturing
 from kernbind._torch import support
 
 _SYMBOLS = {torch.SymInt: "int64", torch.SymFloat: "float64", torch.SymBool: "bool"}
 _library = torch.library.Library("kernbind", "FRAGMENT")
 _operators: dict[str, _Operator] = {}
-_by_op: dict[Op, _Operator] = {}
+_by_op: weakref.WeakKeyDictionary[Op, _Operator] = weakref.WeakKeyDictionary()
 _lock = lasting_lock()
 
 
@@ -74,7 +76,17 @@ class _Call:
 
     op: Op
     scalars: Sequence[Any]
-    from_dispatcher: bool = False
+    operator: _Operator | None = None  # If the call came from the dispatcher.
+    autocast: Callable[[], Any] | None = None  # Makes the scope in which the vjp runs.
+    batched: Sequence[str] = ()  # The scalars that vmap maps over, whose tensors follow the inputs.
+
+    def arguments(self, tensors: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
+        """The inputs and the scalars."""
+        count = len(self.op._inputs)
+        if not self.batched:
+            return tensors[:count], self.scalars
+        given = dict(zip(self.batched, tensors[count:], strict=False))
+        return tensors[:count], map_scalars(self.op, self.scalars, given.get)
 
 
 def _forward(call: _Call, inputs: Sequence[Any], outs: Sequence[Any] = ()) -> tuple[Any, ...]:
@@ -87,11 +99,19 @@ def _forward(call: _Call, inputs: Sequence[Any], outs: Sequence[Any] = ()) -> tu
         return op._unwrap(op._run(support(), *inputs, *scalars, **named))
     if outs:
         _infer(op, inputs, scalars, outs)
-    operator = registered(op)
-    guard = torch._C._AutoDispatchBelowAutograd if call.from_dispatcher else contextlib.nullcontext
+    guard = torch._C._AutoDispatchBelowAutograd if call.operator else contextlib.nullcontext
     with guard():
-        results = op._unwrap(operator.overload(*inputs, *operator.encode(scalars)))
+        results = (call.operator or _to_trace(op)).dispatch(inputs, scalars)
     return tuple(out.copy_(x) for out, x in zip(outs, results, strict=True)) if outs else results
+
+
+def _backward(call: _Call, saved: Sequence[Any], grads: Sequence[Any]) -> tuple[Any, ...]:
+    op, (inputs, scalars) = call.op, call.arguments(saved)
+    outputs = saved[len(inputs) + len(call.batched) :] or [None] * len(grads)
+    if any(value is None for value in scalars):
+        scalars = with_defaults(scalars, _infer(op, _cast(op, inputs, scalars), scalars))
+    dense = [x if x.layout is torch.strided else x.to_dense() for x in grads]
+    return (None, *op._gradients(dense, outputs, inputs, scalars), *[None] * len(call.batched))
 
 
 class _Transformed(torch.autograd.Function):  # type: ignore[misc]
@@ -106,16 +126,21 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.call = inputs[0]
+        if type(output[0]) is FakeTensor:  # PyTorch keeps some of these nodes for good.
+            ctx.call = dataclasses.replace(ctx.call, op=weakref.proxy(ctx.call.op))
         ctx.save_for_backward(*inputs[1:], *(output if ctx.call.op._reads_output else ()))
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> tuple[Any, ...]:
-        op, scalars = ctx.call.op, ctx.call.scalars
-        saved = ctx.saved_tensors
-        inputs, outputs = saved[: len(op._inputs)], saved[len(op._inputs) :] or [None] * len(grads)
-        if any(value is None for value in scalars):
-            scalars = with_defaults(scalars, _infer(op, inputs, scalars))
-        return (None, *op._gradients(grads, outputs, inputs, scalars))
+        call, running = ctx.call, _torch_tracers.running
+        outer, running.vjp_of = running.vjp_of, call.op
+        try:
+            if not (call.autocast or _torch_autocast.is_on()):
+                return _backward(call, ctx.saved_tensors, grads)
+            with (call.autocast or _torch_autocast.switched_off)():
+                return _backward(call, ctx.saved_tensors, grads)
+        finally:
+            running.vjp_of = outer
 
 
 class KernbindOp(torch.autograd.Function):  # type: ignore[misc]
@@ -130,9 +155,106 @@ class KernbindOp(torch.autograd.Function):  # type: ignore[misc]
     backward = staticmethod(_Transformed.backward)
 
 
+def _each_item(
+    call: _Call,
+    count: int,
+    axes: Sequence[int | None],
+    tensors: Sequence[Any],
+    run: Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]],
+) -> tuple[Any, ...]:
+    """vmap makes one call for each item: a contract does not say that a kernel's elements are
+    independent. `run` takes an item's inputs and scalars."""
+    pairs = list(zip(tensors, axes, strict=False))
+    if not count:
+        one = [x if axis is None else x.sum(axis, dtype=x.dtype) for x, axis in pairs]
+        return tuple(x.new_empty((0, *x.shape)) for x in _empty(call.op, *call.arguments(one)))
+    items = [
+        run(*call.arguments([x if axis is None else x.select(axis, i) for x, axis in pairs]))
+        for i in range(count)
+    ]
+    return tuple(torch.stack(each) for each in zip(*items, strict=True))
+
+
+class _OverScalars(_Transformed):
+    """Under a vmap over a scalar, which the dispatcher's operator takes only as a number."""
+
+    generate_vmap_rule = False
+
+    @staticmethod
+    def vmap(info: Any, axes: Sequence[int | None], mapped: _Call, *tensors: Any) -> Any:
+        def run(inputs: Sequence[Any], scalars: Sequence[Any]) -> Sequence[Any]:
+            return call(mapped.op, list(inputs), list(scalars), ())
+
+        return _each_item(mapped, info.batch_size, axes[1:], tensors, run), 0
+
+
+def _is_batched(value: Any) -> bool:
+    functorch = torch._C._functorch
+    while isinstance(value, torch.Tensor) and functorch.is_functorch_wrapped_tensor(value):
+        if functorch.is_batchedtensor(value):
+            return True
+        value = functorch.get_unwrapped(value)
+    return False
+
+
+def _empty(op: Op, inputs: Sequence[Any], scalars: Sequence[Any]) -> list[Any]:
+    """Tensors like the outputs."""
+    outputs = _infer(op, inputs, scalars).outputs[: len(op._outputs)]
+    inputs = inputs or [torch.empty(0, device="cpu")]
+    return [
+        inputs[x.beside or 0].new_empty(x.shape, dtype=getattr(torch, x.dtype)) for x in outputs
+    ]
+
+
+def _cast(op: Op, inputs: Sequence[Any], scalars: Sequence[Any]) -> Sequence[Any]:
+    if not _torch_autocast.is_on():
+        return inputs
+    return _torch_autocast.cast(op, inputs, lambda tried: _infer(op, tried, scalars))
+
+
+def _has_rule(op: Op, inputs: Sequence[Any]) -> bool:
+    return op in _by_op and _torch_autocast.has_rule(_by_op[op].overload, inputs)
+
+
+def _apply_with_autocast(call: _Call, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    """The default is no rule in the dispatcher, which leaves that place to the user's."""
+    if not call.operator and _has_rule(call.op, inputs):
+        if not _is_transformed():
+            return _by_op[call.op].dispatch(inputs, call.scalars)
+        # torch.func cannot use the operator's autograd kernel, so the rule runs below autograd.
+        call.autocast = _torch_autocast.scope_for_vjp(inputs, is_uncast=True)
+        return tuple(_Transformed.apply(call, *inputs))
+    inputs = _cast(call.op, inputs, call.scalars)
+    call.autocast = _torch_autocast.scope_for_vjp(inputs)
+    with _torch_autocast.switched_off():
+        return _apply(call, inputs)
+
+
+def _write_with_autocast(call: _Call, inputs: Sequence[Any], outs: Sequence[Any]) -> Sequence[Any]:
+    """A floating out= keeps its dtype, and the result is converted to it."""
+    op, scalars = call.op, call.scalars
+    cast = _cast(op, inputs, scalars)
+    wanted = [getattr(torch, x.dtype) for x in _infer(op, cast, scalars).outputs]
+    fitting = [
+        out.new_empty(out.shape, dtype=dtype)
+        if out.dtype != dtype and dtype.is_floating_point and is_autocast(out)
+        else out
+        for out, dtype in zip(outs, wanted, strict=False)
+    ]
+    if _has_rule(op, inputs):
+        _infer(op, cast, scalars, fitting)
+        results = _apply(call, inputs)
+    else:
+        with _torch_autocast.switched_off():
+            results = _forward(call, cast, fitting)
+    return [out if out is x else out.copy_(x) for out, x in zip(outs, results, strict=True)]
+
+
 def _apply(call: _Call, inputs: Sequence[Any]) -> tuple[Any, ...]:
+    if _torch_autocast.is_on():
+        return _apply_with_autocast(call, inputs)
     # Under vmap, a tensor does not show that it needs a gradient.
-    is_transformed = not call.from_dispatcher and _is_transformed()
+    is_transformed = not call.operator and _is_transformed()
     if not is_transformed and not _needs_autograd(inputs):
         return _forward(call, inputs)
     function: Any = _Transformed if is_transformed else KernbindOp
@@ -148,11 +270,15 @@ def _plain(value: Any) -> Any:
 
 class _Operator(OpBase):
     """The dispatcher's operator for an op. It is also its autograd kernel: so the
-    extension answers a call that needs no gradient, and only the rest reach `__call__`."""
+    extension answers a call that needs no gradient, and only the rest reach `__call__`.
 
-    def register(self, op: Op, name: str) -> None:
-        self._follow(op)
-        self.op = op
+    PyTorch's caches keep an operator for good, so it holds its op weakly. A call after the op is
+    gone comes from a stored program, and finds another op as loading that program would.
+    """
+
+    def __init__(self, op: Op, name: str) -> None:
+        self.name, self.is_ordered, self.reference = name, False, weakref.ref(op)
+        _operators[name] = self  # Defining the operator looks its name up.
         parameters = [f"Tensor {item.identifier}" for item in op._inputs]
         has_default = False
         for item in op._scalars:
@@ -163,24 +289,50 @@ class _Operator(OpBase):
             )
             parameters.append(parameter)
         results = ", ".join("Tensor" for _ in op._outputs)
+        # Tracers run other operators on constants, and keep the result.
+        tags = [torch.Tag.nondeterministic_seeded] if op._library.has_state else []
         _library.define(
-            f"{name}({', '.join(parameters)}) -> ({results})", tags=torch.Tag.pt2_compliant_tag
+            f"{name}({', '.join(parameters)}) -> ({results})",
+            tags=(torch.Tag.pt2_compliant_tag, *tags),
         )
+        self.overload = getattr(torch.ops.kernbind, name).default
+        self.bind(op)
         has_json = any(item.flags & COMPOUND for item in op._scalars)
         _library.impl(name, self.__call__ if has_json else self, "Autograd")
         _library.impl(name, self.kernel, "CompositeExplicitAutograd")
         torch.library.register_fake(f"kernbind::{name}", self.fake, lib=_library)
         torch.library.register_vmap(f"kernbind::{name}", self.batched, lib=_library)
-        self.overload = getattr(torch.ops.kernbind, name).default
 
-    def encode(self, scalars: Sequence[Any]) -> list[Any]:
+    def bind(self, op: Op) -> None:
+        self._follow(op)
+        self.reference = weakref.ref(op)
+        self.note_state(op)
+
+    def note_state(self, op: Op) -> None:
+        """A template's statics show only once its instance is built."""
+        if not self.is_ordered and op._is_stateful():
+            self.is_ordered = True
+            _torch_tracers.keep_in_order(self.overload)
+
+    @property
+    def op(self) -> Op:
+        op = self.reference() or _resolve(self.name)
+        if op is None:
+            raise ArgumentValueError(f"the op {self.name} has been freed; make it again")
+        return op
+
+    def dispatch(self, inputs: Sequence[Any], scalars: Sequence[Any]) -> tuple[Any, ...]:
         """A schema has no structs, so each is JSON."""
-        return [
+        op = self.op
+        encoded = [
             json.dumps(value, default=_plain)
             if item.flags & COMPOUND and value is not None
             else value
-            for item, value in zip(self.op._scalars, scalars, strict=True)
+            for item, value in zip(op._scalars, scalars, strict=True)
         ]
+        results = op._unwrap(self.overload(*inputs, *encoded))
+        _torch_tracers.keep_in_trace(op)
+        return results
 
     def split(self, args: Sequence[Any]) -> tuple[Sequence[Any], list[Any]]:
         """The dispatcher leaves out arguments that have their defaults."""
@@ -193,72 +345,93 @@ class _Operator(OpBase):
 
     def __call__(self, *args: Any) -> Any:
         inputs, scalars = self.split(args)
-        return self.result(_apply(_Call(self.op, scalars, from_dispatcher=True), inputs))
+        return self.result(_apply(_Call(self.op, scalars, self), inputs))
 
     def kernel(self, *args: Any) -> Any:
-        inputs, scalars = self.split(args)
-        return self.op._run(support(), *inputs, *scalars)
+        """It casts too, as does `fake`, since inference mode skips the autograd kernel."""
+        op, (inputs, scalars) = self.op, self.split(args)
+        return op._run(support(), *_cast(op, inputs, scalars), *scalars)
 
     def fake(self, *args: Any) -> Any:
-        inputs, scalars = self.split(args)
-        outputs = _infer(self.op, inputs, scalars).outputs[: len(self.op._outputs)]
-        inputs = inputs or [torch.empty(0, device="cpu")]
-        return self.result(
-            [
-                inputs[x.beside or 0].new_empty(x.shape, dtype=getattr(torch, x.dtype))
-                for x in outputs
-            ]
-        )
+        op, (inputs, scalars) = self.op, self.split(args)
+        outputs = _empty(op, _cast(op, inputs, scalars), scalars)
+        self.note_state(op)
+        _torch_tracers.keep_while_faked(op, outputs[0])
+        return self.result(outputs)
 
     def batched(self, info: Any, axes: Sequence[int | None], *args: Any) -> tuple[Any, Any]:
-        """One call for each item: a contract does not say that a kernel's elements are apart."""
-        inputs, scalars = self.split(args)
-        pairs, call = list(zip(inputs, axes, strict=False)), _Call(self.op, scalars)
-        items = [
-            _forward(call, [x if axis is None else x.select(axis, i) for x, axis in pairs])
-            for i in range(info.batch_size)
-        ]
-        results = [torch.stack(each) for each in zip(*items, strict=True)]
-        if not items:
-            one = (x if axis is None else x.sum(axis, dtype=x.dtype) for x, axis in pairs)
-            outputs = self.op._unwrap(self.fake(*one, *args[len(inputs) :]))
-            results = [x.new_empty((0, *x.shape)) for x in outputs]
+        op, (inputs, scalars) = self.op, self.split(args)
+        call = _Call(op, scalars)
+        results = _each_item(call, info.batch_size, axes, inputs, lambda x, _: _forward(call, x))
         return self.result(results), self.result([0] * len(results))
 
 
-def _twins(name: str) -> list[Op]:
-    """The live ops that an operator's name could stand for, oldest first."""
-    ops = dict.fromkeys(ref() for ref in LIVE.valuerefs())  # A copy: other threads make ops too.
-    return [op for op in ops if op and re.fullmatch(rf"{op._name}(_\d+)?", name)]
+class _Overload(torch._ops.OpOverload):  # type: ignore[misc]
+    """`op.torch_op`: equal to PyTorch's own object for the operator, but it keeps the op alive."""
+
+    __slots__ = ("owner",)
+
+    def __init__(self, op: Op) -> None:
+        self.__dict__, self.owner = vars(_registered(op).overload), op  # type: ignore[misc]
+
+    def __eq__(self, other: object) -> bool:
+        return getattr(other, "__dict__", None) is vars(self)
+
+    __hash__ = torch._ops.OpOverload.__hash__
+
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        op = self.owner
+        if not torch._C._len_torch_dispatch_stack() and not torch._C._is_tracing():
+            return self._op(*args, **named)
+        has_rule = _has_rule(op, args[: len(op._inputs)])
+        result = (_registered(op) if has_rule else _to_trace(op)).overload(*args, **named)
+        _torch_tracers.keep_in_trace(op)
+        return result
 
 
-def _register(op: Op, name: str) -> _Operator:
+def registered(op: Op) -> Any:
+    return types.SimpleNamespace(overload=_Overload(op))
+
+
+def _bind(op: Op, name: str) -> _Operator:
     _attach()
-    operator = _operators[name] = _Operator()
-    operator.register(op, name)
-    return operator
+    if name in _operators:
+        _operators[name].bind(op)
+    else:
+        _Operator(op, name)
+    return _operators[name]
 
 
-def registered(op: Op) -> _Operator:
-    """Ops of one source and contract may differ in their variables and their vjps, so each has its
-    own operator. They are numbered in the order in which they were made."""
+def _named_for(op: Op, for_export: bool) -> _Operator:
     with _lock:
-        while op not in _by_op:
-            oldest = next(twin for twin in _twins(op._name) if twin not in _by_op)
-            names = (f"{op._name}_{n}" if n > 1 else op._name for n in itertools.count(1))
-            _by_op[oldest] = _register(oldest, next(x for x in names if x not in _operators))
+        while (name := str(_torch_names.name_of(op, for_export))) in _operators:
+            if _operators[name].reference() is op:
+                return _operators[name]
+            _torch_names.renumber(op)  # A loaded program has given the name to a twin.
+        return _bind(op, name)
+
+
+def _registered(op: Op) -> _Operator:
+    with _lock:
+        if op not in _by_op:
+            _by_op[op], op._has_operator = _named_for(op, for_export=False), True
         return _by_op[op]
 
 
-def _resolve(name: str) -> None:
-    """The process that exported a program may have made its op more often than this one."""
-    _builtins.make_if_named(name)
-    twins = _twins(name)
-    for op in twins:
-        registered(op)
-    alike = {(op._library if op._library.has_state else None, op._backward) for op in twins}
-    if name not in _operators and len(alike) == 1:
-        _register(twins[0], name)
+def _to_trace(op: Op) -> _Operator:
+    """An export gets an operator whose name describes the op as it is now."""
+    return _named_for(op, for_export=True) if _torch_tracers.is_exporting() else _registered(op)
+
+
+def _resolve(name: str) -> Op | None:
+    """Gives a stored name its op. Nothing tells when the program that holds the name goes."""
+    read = _torch_names.Name.read
+    with _lock:
+        others = ((read(key), x.reference()) for key, x in list(_operators.items()))
+        if op := _torch_names.find(read(name), others):
+            _torch_tracers.keep_for_good(op)
+            _bind(op, name)
+        return op
 
 
 class _Namespace(type(torch.ops.kernbind)):  # type: ignore[misc]
@@ -289,15 +462,24 @@ def call_with_numbers(op: Op, inputs: Sequence[Any], scalars: Sequence[Any]) -> 
 
 
 def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> Sequence[Any]:
+    batched: dict[str, Any] = {}
+
     def number(path: str, value: Any) -> Any:
         if isinstance(value, torch.Tensor) and value.requires_grad and torch.is_grad_enabled():
             raise op._no_scalar_gradient(path)
+        if _is_batched(value):
+            return batched.setdefault(path, value)
         return value.item() if getattr(value, "shape", None) == () else value
 
     _attach()
     beside = next(x for x in (*inputs, *outs) if isinstance(x, torch.Tensor))
     inputs = [like(x, beside) if isinstance(x, (np.ndarray, np.generic)) else x for x in inputs]
     scalars = map_scalars(op, scalars, number)
+    if batched and outs:
+        raise ArgumentValueError(f"{op.__name__}(): vmap over a scalar cannot fill out=")
+    if batched:
+        mapped = _Call(op, scalars, batched=tuple(batched))
+        return tuple(_OverScalars.apply(mapped, *_cast(op, inputs, scalars), *batched.values()))
     suits_schema = all(isinstance(x, torch.Tensor) for x in (*inputs, *outs)) and all(
         item.flags & COMPOUND or value is None or isinstance(value, (numbers.Number, *_SYMBOLS))
         for item, value in zip(op._scalars, scalars, strict=True)
@@ -308,4 +490,5 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
         return call_with_numbers(op, inputs, scalars)
     if torch.is_grad_enabled() and any(x.requires_grad for x in (*inputs, *outs)):
         raise ArgumentValueError(NO_GRADIENT_WITH_OUT.format(op.__name__))
-    return _forward(_Call(op, scalars), inputs, outs)
+    write = _write_with_autocast if _torch_autocast.is_on() else _forward
+    return write(_Call(op, scalars), inputs, outs)

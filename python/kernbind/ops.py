@@ -23,6 +23,10 @@ _dtype_names: dict[object, str] = {}
 
 
 def _trace(name: str, *args: Any) -> Any:
+    if not _arguments.is_dynamo_tracing() and any(map(_arguments.is_proxy, args)):
+        from kernbind._op_fx import trace_builtin
+
+        return trace_builtin(name, *args)
     from kernbind._op_dynamo import run_builtin
 
     return run_builtin(name, *args)
@@ -58,7 +62,8 @@ def _add_scalar(a: Any, b: Any, out: Any) -> Any:
         return _run("add_number" if _is_number(b) else "add_item", out, a, b)
     if getattr(b, "weak_type", False) and _arguments.dtype_name(a) in _FLOATS:
         b = _arrays.library(b).asarray(b, a.dtype)  # JAX has traced a Python number.
-    is_alike = _arguments.dtype_name(a) == _arguments.dtype_name(b)
+    names = {_arguments.dtype_name(a), _arguments.dtype_name(b)}
+    is_alike = len(names) == 1 or (names <= _FLOATS and _arguments.is_autocast(a))
     return _run("add_item" if is_alike else "add_number", out, a, b)
 
 
@@ -67,7 +72,7 @@ def add(a: Any, b: Any, pad: bool = False, *, out: Any = None) -> Any:
 
     With `pad`, they are vectors, and the shorter is extended with zeros. Integers wrap.
     """
-    if _arguments.is_dynamo_tracing():
+    if _arguments.is_torch_tracing(a, b):
         return _trace("add", a, b, pad, out)
     if not isinstance(pad, (bool, np.bool_)):
         raise ArgumentTypeError(
@@ -104,7 +109,7 @@ def matmul(a: Any, b: Any, method: str = "auto", *, out: Any = None) -> Any:
     On Hopper GPUs, "auto" multiplies split operands on the tensor cores, as accurately as float32
     does; "fp32" uses plain arithmetic. With no GPU, this is the array library's own product.
     """
-    if _arguments.is_dynamo_tracing():
+    if _arguments.is_torch_tracing(a, b):
         return _trace("matmul", a, b, method, out)
     name = _op_for_method(method)
     if has_default_gpu() and _matmul.is_plain(a, b):
@@ -117,7 +122,7 @@ def rgb_to_gray(image: Any, *, out: Any = None) -> Any:
 
     The result has the image's dtype, and its other axes. Alpha is ignored.
     """
-    if _arguments.is_dynamo_tracing():
+    if _arguments.is_torch_tracing(image):
         return _trace("rgb_to_gray", image, out)
     if not hasattr(image, "dtype"):
         image = _from_pictures(image)

@@ -35,7 +35,7 @@ kb_error *kb_device_synchronize(int device)
     kb_error *err = NULL;
     for (kb_lane *lane = kb_lanes_first(); lane; lane = lane->next)
         if (kb_device_equal(lane->device, first->lane.device))
-            err = kb_error_first(atomic_exchange(&((kb_stream *)lane)->failure, NULL), err);
+            err = kb_error_join(kb_stream_take_failures((kb_stream *)lane), err);
     return err;
 }
 

@@ -231,7 +231,7 @@ typedef struct kb_load_options {
 } kb_load_options;
 
 /* Compiles the files, or takes them from the cache; or opens one bundle, with no compiler; or
- * one shared library that was built elsewhere, which then stays loaded.
+ * one shared library that was built elsewhere.
  * `options` may be NULL. The caller releases *out_module, which is NULL on failure. */
 KB_API KB_NODISCARD kb_error *kb_module_load(const char *const *paths, size_t path_count,
                                              const kb_load_options *options,
@@ -578,7 +578,8 @@ KB_API KB_NODISCARD kb_error *kb_device_describe(int device, kb_device_info *out
 KB_API KB_NODISCARD kb_error *kb_device_free_memory(int device, size_t *out_bytes);
 /* Waits for all its work, and returns the failures of the callbacks on any of its streams. */
 KB_API KB_NODISCARD kb_error *kb_device_synchronize(int device);
-/* Gives back what the pools hold of dropped arrays, on every device. Waits for work on those. */
+/* Gives back what the pools hold of dropped arrays, and what dropped modules had taken, on every
+ * device. Waits for work on those. */
 KB_API KB_NODISCARD kb_error *kb_memory_release(void);
 
 /* Streams run side by side. Each is in order with the default stream, as cudaStreamCreate's are. */

@@ -237,6 +237,35 @@ class TestWithAStandIn:
             assert unloaded_by_a_load() == 8
         """)
 
+    def test_memory_of_a_failed_call_goes_with_its_library(self, with_stand_in, tmp_path):
+        """The library finds the driver as NVIDIA's static runtime does."""
+        text = """
+            #include <dlfcn.h>
+            #include <stdlib.h>
+            void takes(int frees, int fails) {
+                void *driver = dlopen("libcuda.so.1", RTLD_NOW), *memory;
+                int (*find)(const char *, void *, int, long, void *), (*take)(void **, long);
+                int (*release)(void *) = dlsym(driver, "cuMemFree_v2");
+                find = dlsym(driver, "cuGetProcAddress_v2");
+                find("cuMemAlloc", &take, 3020, 0, 0);
+                take(&memory, 64);
+                if (frees) release(memory);
+                if (fails) exit(1);
+            }
+        """
+        (tmp_path / "takes.h").write_text("void takes(int frees, int fails);")
+        script = """
+            import sys
+            m = kb.load(sys.argv[1], headers=[sys.argv[2]], device="cuda")
+            for frees, fails in (0, 1), (0, 1), (1, 1), (0, 0):
+                assert bool(refusal(lambda: m.takes(frees, fails))) == fails
+            del m
+            print(*(x for x in calls(kb.release_memory) if re.match("cuMemFree|cuCtxSync", x)))
+        """
+        library = make_library(tmp_path / "libtakes.so", text)
+        seen = with_stand_in(script, library, tmp_path / "takes.h").split()
+        assert seen == ["cuCtxSynchronize:1", "cuMemFree_v2:1", "cuMemFree_v2:1"]
+
     @needs_nvcc
     def test_an_error_that_a_stripped_runtime_ignored_is_raised(self, with_stand_in, tmp_path):
         """The real runtime cannot start on the stand-in, and so has an error to give."""

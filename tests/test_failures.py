@@ -49,9 +49,11 @@ def test_the_next_call_gets_the_lock(m, device, run_python):
         for lock in range(m.Lock.Spin):
             for way in m.Way.Exit, m.Way.Assert, m.Way.Throw, m.Way.Fault:
                 print(outcome(lock, way), other.submit(outcome, lock, m.Way.Well).result())
+        print(outcome(m.Lock.Spin, m.Way.Assert), outcome(m.Lock.Spin, m.Way.Well))
+        print(m.works(1 << 31) == (1 + (1 << 31)))  # Half its period.
     """
     lines = run_python(script, SOURCE, device).splitlines()
-    assert lines == ["failed 1"] * 32
+    assert lines == ["failed 1"] * 32 + ["failed spins", "True"]
 
 
 def test_a_lock_that_a_good_call_kept_stays_held(m):
@@ -94,6 +96,14 @@ def test_memory_of_a_failed_call_goes_with_the_module(m, after_drop):
     steps = [lambda own: own.makes(), *(failing("leaks", *case) for case in cases)]
     kinds = [m.Kind.Plain, *(kind for kind, _ in cases)]
     assert after_drop(*steps, kinds=kinds) == [True] + [False] * len(cases)
+
+
+def test_arrays_that_could_hold_an_address_do_not_keep_it(after_drop):
+    def fails(own):
+        with pytest.raises(kb.DeviceError):
+            own.leaks_beside(np.zeros(8, np.uint8), np.zeros(1), np.zeros(1, np.int64))
+
+    assert after_drop(fails) == [False]
 
 
 def test_a_workspace_goes_with_the_module(after_drop):

@@ -308,9 +308,10 @@ def test_op_and_pickle(stripped, run_python, tmp_path):
 def test_a_rebuilt_library(make):
     path = make("twice", "int state; int f(int x) { return x + 1; }", "-g")
     old = kb.load(path)
+    old.state[...] = 4
     stored = pickle.dumps(old)
     old.state[...] = 5
-    assert pickle.loads(stored).state[...] == 5  # The process has one copy, which stays as it is.
+    assert (pickle.loads(stored).state[...], old.state[...], kb.load(path).state[...]) == (4, 5, 5)
     path.unlink()
     with pytest.raises(kb.Error, match=r"cannot read .*libtwice.so"):
         pickle.loads(stored)

@@ -116,7 +116,7 @@ def test_one_that_gave_out_a_pointer_stays(write):
 def test_it_still_finds_its_own_folder(write, tmp_path):
     text = """
         #include <dlfcn.h>
-        const char *own_path() { Dl_info about; dladdr((void *)own_path, &about); return about.dli_fname; }
+        const char *own_path() { Dl_info x; dladdr((void *)own_path, &x); return x.dli_fname; }
         bool finds_plugin() { return dlopen("libplugin.so", RTLD_NOW); }
     """
     write("plugin", "")

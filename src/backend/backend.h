@@ -54,7 +54,8 @@ typedef struct kb_arguments {
 typedef struct kb_scope {
     int ordinal;
     void *stream;
-    bool capturing; /* The stream is recording a graph, so nothing may wait. */
+    bool capturing;       /* The stream is recording a graph, so nothing may wait. */
+    bool has_raw_pointer; /* Among the call's arguments. */
     void *outer;
     void *recording;               /* What `capture` gave, if the stream is that one. */
     const kb_arguments *arguments; /* Of a call that is checked or has textures; or NULL. */
@@ -157,6 +158,9 @@ struct kb_backend {
     /* These need no scope. */
     void *(*decoy)(void *recording); /* See kb_graph_decoy. */
     int (*count)(void);
+    /* Unloads the images that were destroyed, and so frees their memory. It waits for their work.
+     */
+    void (*unload_destroyed)(void);
     int (*version)(void); /* The newest CUDA that the driver runs; 0 with no driver. */
     kb_error *(*mapped_limit)(size_t *out_bytes); /* No mapped block can be larger. */
     kb_error *(*ordinal_of)(const void *memory, int *out_ordinal);

@@ -128,6 +128,7 @@ kb_error *kb_heap_trim(kb_heap *heap, size_t bytes)
 
 kb_error *kb_heaps_empty(void)
 {
+    kb_backend_cuda.unload_destroyed();
     kb_os_lock(&mutex);
     size_t count = used_count;
     kb_os_unlock(&mutex);
@@ -190,6 +191,7 @@ static kb_error *grow(kb_heap *heap, kb_device device, kb_block *block, size_t s
     KB_TRY(allocate(heap, device, &made));
     if (!made.memory) {
         kb_error_free(kb_heap_trim(heap, 0)); /* A capture may forbid the wait. */
+        if (device.backend->unload_destroyed) device.backend->unload_destroyed();
         made.size = kb_least(size, kb_round_up(block->size + 1, SMALLEST));
         KB_TRY(allocate(heap, device, &made));
     }

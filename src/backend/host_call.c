@@ -12,6 +12,7 @@ typedef struct guarded_call {
     jmp_buf exit;
     uint64_t serial; /* 0 until it takes memory. */
     kb_os_held held;
+    struct spin_watch *spin; /* NULL unless it is watched for spinning. */
 } guarded_call;
 
 static _Thread_local guarded_call *current;
@@ -23,11 +24,19 @@ typedef struct callee {
     const kb_guest_shape *shape;
 } callee;
 
+KB_COLD static void note_abandon(kb_tenant *tenant)
+{
+    for (size_t i = 0; i < KB_COUNT(tenant->survivors); i++) tenant->survivors[i] = NULL;
+    tenant->was_abandoned = true;
+}
+
 /* Apart from its caller, so that longjmp cannot lose what the call changed in `guarded`. */
 __attribute__((noinline)) static void jump_in(guarded_call *guarded, const callee *c)
 {
     if (!setjmp(guarded->exit))
         guarded->library->exports->invoke(c->thunk, c->function, c->args, c->result, c->shape);
+    else
+        note_abandon(guarded->library->tenant);
 }
 
 /* An earlier failure is likely the cause. Takes both. */
@@ -48,6 +57,10 @@ static bool overflows_stack(const kb_os_event *fault)
 
 KB_COLD static kb_error *fault_error(const kb_os_event *fault)
 {
+    if (fault->signal == KB_OS_NUDGE)
+        return kb_errorf(KB_ERR_DEVICE,
+                         "its host code spins, as on a lock that an earlier call held "
+                         "when it failed; load the module again");
     if (overflows_stack(fault))
         return kb_errorf(KB_ERR_DEVICE, "its host code overflowed the stack, by recursion or with "
                                         "large local arrays");
@@ -62,6 +75,77 @@ KB_COLD static kb_error *fault_error(const kb_os_event *fault)
                          : "trapped, as at the end of a function that lacks its return");
 }
 
+/* Other code may hold a lock, as malloc does, and leaving that would turn a crash into a hang. But
+ * a function with no frame, such as memcpy, holds none. */
+static bool is_in_own_code(const kb_os_event *event)
+{
+    const kb_host_library *library = current->library;
+    return kb_host_holds(library, event->code) ||
+           (!overflows_stack(event) && kb_host_holds(library, *event->caller));
+}
+
+static bool is_in_kernel(void)
+{
+    const kb_guest_host *table = current->library->table;
+    return table->in_kernel && table->in_kernel();
+}
+
+static void abandon_at(const kb_os_event *event)
+{
+    current->has_faulted = true;
+    current->fault = *event;
+    longjmp(current->exit, 1);
+}
+
+/* ---- Spin locks. Nothing shows that an abandoned call held one, so later calls are sampled. A
+ * thread that is often in the library's code with the very same registers is getting nowhere. */
+
+enum { SAMPLE_NS = 10000000, WINDOW_SAMPLES = 200, SPIN_REPEATS = 60, SPIN_STATES = 24 };
+
+typedef struct spin_watch {
+    uint64_t states[SPIN_STATES];
+    size_t state_count, samples, repeats;
+} spin_watch;
+
+static void on_sample(const kb_os_event *event)
+{
+    spin_watch *spin = current ? current->spin : NULL;
+    if (!spin) return;
+    if (++spin->samples > WINDOW_SAMPLES && spin->repeats < SPIN_REPEATS) *spin = (spin_watch){0};
+    if (is_in_kernel() || !is_in_own_code(event)) return;
+    size_t known = 0;
+    while (known < spin->state_count && spin->states[known] != event->registers) known++;
+    if (known == spin->state_count) {
+        if (known < SPIN_STATES) spin->states[spin->state_count++] = event->registers;
+    } else if (++spin->repeats > SPIN_REPEATS && spin->samples > WINDOW_SAMPLES) {
+        abandon_at(event);
+    }
+}
+
+/* Sampling costs more than a launch. So a call that is not watched for faults goes without, once
+ * its function has returned. */
+KB_COLD static void jump_in_after_abandon(guarded_call *guarded, const callee *c)
+{
+    kb_tenant *tenant = guarded->library->tenant;
+    _Atomic(const void *) *survivor =
+        &tenant->survivors[(uintptr_t)c->function % KB_COUNT(tenant->survivors)];
+    if (c->shape || (!watching && *survivor == c->function)) {
+        jump_in(guarded, c);
+        return;
+    }
+    spin_watch spin = {0};
+    guarded->spin = &spin;
+    kb_os_watch(KB_OS_NUDGE, on_sample);
+    int timer = kb_os_nudge_every(SAMPLE_NS);
+    jump_in(guarded, c);
+    guarded->spin = NULL;
+    kb_os_end_nudging(timer);
+    kb_os_unwatch(KB_OS_NUDGE);
+    if (!guarded->call.error && !guarded->has_faulted) *survivor = c->function;
+}
+
+/* ---- Calls. */
+
 static bool returned_failure(const kb_entry *entry, const void *result)
 {
     return entry && result && (entry->signature->result->flags & KB_TYPE_STATUS) &&
@@ -75,8 +159,12 @@ static kb_error *run_guarded(const kb_host_library *library, kb_host_call call, 
     guarded.library = library;
     guarded.has_faulted = false;
     guarded.serial = guarded.held.count = 0;
+    guarded.spin = NULL;
     current = &guarded;
-    jump_in(&guarded, c);
+    if (atomic_load_explicit(&library->tenant->was_abandoned, memory_order_relaxed))
+        jump_in_after_abandon(&guarded, c);
+    else
+        jump_in(&guarded, c);
     current = outer;
     kb_os_flush_output();
     kb_error *err = guarded.has_faulted ? following(guarded.call.error, fault_error(&guarded.fault))
@@ -238,6 +326,9 @@ void kb_host_guard_termination(kb_os_library *code)
 {
     static atomic_bool is_guarded;
     if (atomic_load(&is_guarded)) return;
+    /* A library built elsewhere may bring a static runtime, which no other would share. */
+    kb_os_library *shared = kb_os_library_if_loaded("libstdc++.so.6");
+    if (shared) code = shared;
     kb_os_function set = kb_os_library_symbol(code, "_ZSt13set_terminatePFvvE"),
                    own = kb_os_library_symbol(code, "__cxa_get_globals"),
                    rethrow = kb_os_library_symbol(code, "__cxa_rethrow");
@@ -250,25 +341,17 @@ void kb_host_guard_termination(kb_os_library *code)
 
 /* ---- Faults. */
 
-/* Other code may hold a lock, as malloc does, and leaving that would turn a crash into a hang. But
- * a function with no frame, such as memcpy, holds none. */
 static void on_fault(const kb_os_event *event)
 {
-    if (!current || !watching) return;
-    const kb_host_library *library = current->library;
-    if (library->table->in_kernel && library->table->in_kernel()) return;
+    if (!current || !watching || is_in_kernel()) return;
     const kb_block *block = &watching->device_memory;
     bool is_address = event->signal == KB_OS_BAD_ADDRESS,
          is_devices = is_address && block->memory &&
                       (uintptr_t)event->address - (uintptr_t)block->memory < block->size;
-    if (!is_devices && !kb_host_holds(library, event->code) &&
-        (overflows_stack(event) || !kb_host_holds(library, *event->caller)))
-        return;
+    if (!is_devices && !is_in_own_code(event)) return;
     watching->used_device_memory = is_devices;
     watching->used_bad_address = is_address && !overflows_stack(event);
-    current->has_faulted = true;
-    current->fault = *event;
-    longjmp(current->exit, 1);
+    abandon_at(event);
 }
 
 kb_error *kb_host_watching(kb_host_watch *watch, kb_error *(*body)(void *context), void *context)

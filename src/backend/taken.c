@@ -88,6 +88,12 @@ void kb_taken_forget(uintptr_t address)
     unlock();
 }
 
+bool kb_taken_any(const kb_host_library *library)
+{
+    const kb_tenant *tenant = kb_tenant_at(library->base);
+    return tenant && tenant->after_unload;
+}
+
 /* ---- The ways in which a function can give an address away. */
 
 typedef enum outlet {
@@ -164,7 +170,8 @@ void kb_taken_orphan(uint64_t serial, const kb_binary *binary, const kb_host_cal
 {
     /* The call may have put its blocks into an object that the user has a handle to. */
     const kb_signature *signature = call->entry ? call->entry->signature : NULL;
-    if (signature && (outlet_in_arguments(signature) || calls_other_library(binary, signature)))
+    if (signature && ((call->scope->has_raw_pointer && outlet_in_arguments(signature)) ||
+                      calls_other_library(binary, signature)))
         return;
     lock();
     KB_EACH (range, taken.ranges) {

@@ -204,6 +204,7 @@ typedef struct kb_os_event {
     /* Where that returns to, if its function has no frame. After a stack overflow, reading faults.
      */
     const void *const *caller;
+    uint64_t registers; /* A hash of them, for a nudge. */
 } kb_os_event;
 
 typedef void kb_os_handler(const kb_os_event *event); /* It need not return. */
@@ -218,6 +219,10 @@ void kb_os_heed_interrupts(void);
 void kb_os_end_heeding(void);
 bool kb_os_is_interrupted(void);
 void kb_os_nudge(kb_os_thread thread);
+/* Nudges this thread each time that it has run for so long. The result, which is negative if that
+ * cannot be done, is for kb_os_end_nudging. */
+int kb_os_nudge_every(int64_t nanoseconds);
+void kb_os_end_nudging(int timer);
 /* Lets handlers run on this thread when its stack has overflowed. Only the first call costs. */
 void kb_os_provide_signal_stack(void);
 

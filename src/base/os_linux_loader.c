@@ -363,13 +363,11 @@ static bool binds_import(const ElfW(Rela) * relocation)
 #endif
 }
 
-static kb_error *write_slot(const struct link_map *map, kb_os_function *slot,
-                            kb_os_function function)
+static kb_error *write_slot(const mapping *own, kb_os_function *slot, kb_os_function function)
 {
     static kb_os_mutex mutex; /* Another thread could seal the page too early. */
-    mapping own = mapping_with(map->l_ld);
     char *page = (char *)slot - (uintptr_t)slot % (uintptr_t)getpagesize();
-    bool is_sealed = (uintptr_t)page >= own.sealed_start && (uintptr_t)page < own.sealed_end;
+    bool is_sealed = (uintptr_t)page >= own->sealed_start && (uintptr_t)page < own->sealed_end;
     kb_os_lock(&mutex);
     int status = is_sealed && mprotect(page, 1, PROT_READ | PROT_WRITE) ? errno : 0;
     if (!status) __atomic_store_n(slot, function, __ATOMIC_RELAXED);
@@ -386,6 +384,7 @@ kb_error *kb_os_library_rebind(kb_os_library *library,
 {
     static const int64_t tables[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
     const struct link_map *map = link_map_of(library);
+    mapping own = mapping_with(map->l_ld);
     const ElfW(Sym) *symbols = dynamic_address(map, DT_SYMTAB);
     const char *names = dynamic_address(map, DT_STRTAB);
     for (size_t i = 0; i < KB_COUNT(tables); i++) {
@@ -397,7 +396,7 @@ kb_error *kb_os_library_rebind(kb_os_library *library,
                 ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT)
                 continue;
             kb_os_function function = choose(library, names + symbol->st_name, context);
-            if (function) KB_TRY(write_slot(map, slot, function));
+            if (function) KB_TRY(write_slot(&own, slot, function));
         }
     }
     return NULL;

@@ -3,8 +3,12 @@
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <ucontext.h>
+#include <unistd.h>
 
+#include "base/hash.h"
 #include "base/os.h"
 
 _Static_assert(sizeof(sem_t) <= sizeof(kb_os_bell), "kb_os_bell is too small");
@@ -39,12 +43,28 @@ static kb_os_event event_of(kb_os_signal signal, const siginfo_t *info, const uc
 #endif
 }
 
+static uint64_t hash_registers(const ucontext_t *context)
+{
+    const mcontext_t *machine = &context->uc_mcontext;
+    kb_hash hash = {0};
+#ifdef __x86_64__
+    kb_hash_add(&hash, machine->gregs, (REG_RIP + 1) * sizeof *machine->gregs);
+    if (machine->fpregs) kb_hash_add(&hash, machine->fpregs->_xmm, sizeof machine->fpregs->_xmm);
+#else
+    enum { VECTOR_RECORD_SIZE = 528 };
+    kb_hash_add(&hash, machine->regs, sizeof machine->regs);
+    kb_hash_add(&hash, machine->__reserved, VECTOR_RECORD_SIZE);
+#endif
+    return hash.low;
+}
+
 static void on_signal(int number, siginfo_t *info, void *context)
 {
     kb_os_signal signal = KB_OS_BAD_ADDRESS;
     while (signal < KB_OS_NUDGE && numbers[signal] != number) signal++;
     struct watch *watch = &watches[signal];
     kb_os_event event = event_of(signal, info, context);
+    if (signal == KB_OS_NUDGE) event.registers = hash_registers(context);
     for (size_t i = 0; i < KB_COUNT(watch->handlers); i++) {
         kb_os_handler *handler = atomic_load(&watch->handlers[i]);
         if (handler) handler(&event);
@@ -144,6 +164,23 @@ bool kb_os_is_interrupted(void)
 }
 
 void kb_os_nudge(kb_os_thread thread) { pthread_kill((pthread_t)thread, numbers[KB_OS_NUDGE]); }
+
+/* By system calls, since an older C library has these in librt. */
+int kb_os_nudge_every(int64_t nanoseconds)
+{
+    struct sigevent event = {.sigev_signo = numbers[KB_OS_NUDGE], .sigev_notify = SIGEV_THREAD_ID};
+    event._sigev_un._tid = (pid_t)syscall(SYS_gettid);
+    struct timespec period = {nanoseconds / 1000000000, nanoseconds % 1000000000};
+    int timer = -1;
+    if (!syscall(SYS_timer_create, CLOCK_THREAD_CPUTIME_ID, &event, &timer))
+        syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){period, period}, NULL);
+    return timer;
+}
+
+void kb_os_end_nudging(int timer)
+{
+    if (timer >= 0) syscall(SYS_timer_delete, timer);
+}
 
 enum { SIGNAL_STACK_SIZE = 256 << 10 };
 static pthread_key_t stack_key;

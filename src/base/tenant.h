@@ -14,6 +14,9 @@
 struct kb_tenant {
     bool uses_gpu;                /* Only a GPU's back end knows when unloading it is safe. */
     atomic_bool shares_addresses; /* Its code may have given away any address that it knows. */
+    /* Once a call has been abandoned: some of the functions that have returned since. */
+    atomic_bool was_abandoned;
+    _Atomic(const void *) survivors[31];
     /* Called last, or NULL. The loader keeps a library that others hold, and that is not gone. */
     void (*_Atomic after_unload)(kb_tenant *tenant, bool is_gone);
     char *name; /* The loader's, for a copy of a file; or NULL. It is freed with the tenant. */

@@ -250,7 +250,7 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
              runnable,
              runnable->device.backend,
              launch ? &shape : NULL,
-             {runnable->device.ordinal, frame->stream,
+             {runnable->device.ordinal, frame->stream, .has_raw_pointer = frame->has_raw_pointer,
               .recording = frame->on ? frame->on->recording : NULL}};
     if (frame->on) KB_TRY(kb_stream_for(runnable->device, "the call", &frame->on));
     if (frame->own_stream && kb_stream_captures(frame->on))

@@ -54,7 +54,6 @@ static void describe_root(linking *l)
 static kb_error *name_copies(linking *l, const kb_copied_files *copies, bool *is_loaded)
 {
     const kb_borrowed *borrowed = &l->module->borrowed;
-    bool uses_gpu = l->root.uses_cuda && l->load.tenant->uses_gpu;
     KB_EACH (copy, *copies) {
         bool is_borrowed = borrowed->path && kb_equal(copy->file->path, borrowed->path),
              is_private = copy->calls_root || (is_borrowed && borrowed->is_private);
@@ -68,7 +67,8 @@ static kb_error *name_copies(linking *l, const kb_copied_files *copies, bool *is
         }
         kb_host_copy *fresh = KB_PUSH(&l->scratch, l->load.copies);
         *fresh = (kb_host_copy){copy->file->path, is_private ? (kb_hash){0} : copy->key, {-1}};
-        if (!(*tenant = fresh->tenant = kb_tenant_new(uses_gpu))) return kb_error_no_memory();
+        if (!(*tenant = fresh->tenant = kb_tenant_new(l->load.tenant->uses_gpu)))
+            return kb_error_no_memory();
         KB_TRY(kb_os_image_create(&fresh->image));
         copy->name = kb_copy_string(&l->module->arena, fresh->image.name);
     }

@@ -48,7 +48,7 @@ static bool is_plain(const kb_type *type)
 
 static bool travels(const kb_global *global)
 {
-    return !(global->flags & (KB_GLOBAL_READ_ONLY | KB_GLOBAL_PREBUILT)) && is_plain(global->type);
+    return !(global->flags & KB_GLOBAL_READ_ONLY) && is_plain(global->type);
 }
 
 static kb_error *save(void *context)
@@ -126,6 +126,7 @@ static kb_error *read_module(kb_module *module, const kb_load_options *options, 
         if (kb_codec_has_magic(bytes, origins[i]->magic)) module->origin = origins[i];
     KB_TRY(kb_codec_open(&module->arena, &bytes, module->origin->magic, VERSION, &codec));
     KB_TRY(code(&codec, module, s));
+    module->borrowed.is_private = s->variables.count > 0;
     return codec.in.failed ? kb_errorf(KB_ERR_VALUE, "it is damaged") : NULL;
 }
 

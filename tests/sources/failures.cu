@@ -76,6 +76,8 @@ cudaError_t leaks(Kind kind, Way way)
     return fail(way);
 }
 
+void leaks_beside(unsigned char *bytes, void *any, long long *numbers) { take(Plain), exit(1); }
+
 float *makes() { return take(Plain); }
 void makes_through(float *&out) { out = take(Plain); }
 size_t kept_as_number() { return (size_t)kept; }

@@ -4,11 +4,13 @@
 #include <stdlib.h>
 
 #include "backend/lanes.h"
+#include "backend/taken.h"
 
 enum { DEFAULT_SHARED_LIMIT = 48 << 10, RETIRED_LIMIT = 8 };
 
 /* Unloading must wait for the device, and a module may be dropped at any moment, even during a
- * graph capture. So dropped images collect here until a later load clears them. */
+ * graph capture. So dropped images collect here until a later load clears them. One that has
+ * taken memory does not wait for others. */
 static struct {
     kb_os_mutex mutex;
     kb_image *first;
@@ -24,10 +26,11 @@ static void unload(kb_image *image)
 
 static void retire(kb_image *image)
 {
+    int weight = kb_taken_any(&image->library) ? RETIRED_LIMIT : 1;
     kb_os_lock(&retired.mutex);
     image->next_retired = retired.first;
     retired.first = image;
-    retired.count++;
+    retired.count += weight;
     kb_os_unlock(&retired.mutex);
 }
 
@@ -44,10 +47,11 @@ void kb_cuda_keep_image(const kb_scope *scope, kb_image *image)
     kb_cuda_keep_in_graph(scope, release_image, image);
 }
 
-static void unload_retired(void)
+static void unload_retired(int least)
 {
+    if (kb_cuda_is_capturing() || kb_in_callback(NULL)) return;
     kb_os_lock(&retired.mutex);
-    kb_image *image = retired.count >= RETIRED_LIMIT ? retired.first : NULL;
+    kb_image *image = retired.count >= least ? retired.first : NULL;
     if (image) {
         retired.first = NULL;
         retired.count = 0;
@@ -60,6 +64,15 @@ static void unload_retired(void)
         (err ? retire : unload)(image); /* If the wait failed, it may still be running. */
         kb_error_free(err);
     }
+    kb_tenants_collect(true);
+}
+
+static void cuda_unload_destroyed(void)
+{
+    if (!kb_cuda.swap_capture_mode || kb_cuda_was_forked()) return; /* No GPU has been used. */
+    int mode = kb_cuda_ignore_other_captures();
+    unload_retired(1);
+    kb_cuda_restore_capture(mode);
 }
 
 static kb_error *load_cubin(kb_bytes cubin, void **out)
@@ -83,7 +96,7 @@ static kb_error *cuda_load(const kb_binary *binary, int ordinal, bool in_call, k
     atomic_init(&image->refs, 1);
     image->texture_reads = &binary->interface.texture_reads;
     int mode = kb_cuda_relax_capture();
-    if (!in_call && !kb_cuda_is_capturing() && !kb_in_callback(NULL)) unload_retired();
+    if (!in_call) unload_retired(RETIRED_LIMIT);
     kb_error *err = binary->cubin.size
                         ? load_cubin(binary->cubin, &image->kernels)
                         : kb_host_open(binary, &kb_cuda_guest_table, &image->library);
@@ -156,6 +169,7 @@ static kb_error *cuda_prepare(kb_entry *entry)
         kb_cuda_classify_launcher(entry);
         return kb_host_prepare(&entry->image->library, entry);
     }
+    if (!entry->image->kernels) kb_taken_consider(&entry->image->library, entry->signature);
     entry->is_cooperative = entry->signature->flags & KB_SIGNATURE_COOPERATIVE;
     int mode = kb_cuda_relax_capture();
     kb_error *err = prepare_kernel(entry);
@@ -285,6 +299,7 @@ const kb_backend kb_backend_cuda = {
     .keep_in_graph = kb_cuda_keep_in_graph,
     .decoy = kb_cuda_decoy,
     .count = kb_cuda_count,
+    .unload_destroyed = cuda_unload_destroyed,
     .version = kb_cuda_version,
     .mapped_limit = kb_cuda_pinned_limit,
     .ordinal_of = kb_cuda_ordinal_of,

@@ -1,11 +1,15 @@
 """`kernbind check`, and `pytest --kernbind-check`."""
 
+import importlib
 import shutil
 import subprocess
 import sys
 
 import pytest
 from conftest import SOURCES, missing_gpu
+
+import kernbind as kb
+from kernbind import _package
 
 USE = f"""
 import numpy as np
@@ -108,3 +112,15 @@ def test_a_users_tests_are_checked(run, tmp_path):
     assert "1 failed, 1 passed" in output
     assert "test_wrong - kernbind.CheckError" in output
     assert run("pytest")[0] == 0
+
+
+def test_a_shipped_module_runs_beside_checked_ones(tmp_path, monkeypatch):
+    (tmp_path / "one.cpp").write_text("int one() { return 1; }")
+    monkeypatch.setenv("KERNBIND_CHECK", "1")
+    monkeypatch.syspath_prepend(tmp_path)
+    sources, folder = [tmp_path / "one.cpp"], tmp_path / "shipped_one"
+    _package.write("shipped_one", sources, folder, archs="cpu", instances=[], libraries=[])
+    with pytest.warns(RuntimeWarning, match="is already compiled, and so runs unchecked"):
+        assert importlib.import_module("shipped_one").one() == 1
+    with pytest.warns(RuntimeWarning, match="runs unchecked"):  # It has code for GPUs too.
+        assert kb.load(SOURCES.parent / "stored/version_1.kb").device == "cpu"

@@ -29,6 +29,7 @@ def name_of(*options, text=SCALE):
 @needs_nvcc
 def test_several_words_in_one_string_for_a_gpu(monkeypatch):
     assert name_of(*TOGETHER)
+    monkeypatch.setenv("CXX", "no-such-compiler")  # So that nvcc cannot step in.
     assert name_of("-Xptxas -O3") == name_of("-Xptxas", "-O3") != name_of()
 
 
@@ -91,3 +92,22 @@ def test_a_pickle_keeps_what_has_include_found(device, project):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KERNBIND_CACHE_DIR", str(project / "cold"))
         assert pickle.loads(data)([2]).tolist() == [6]
+
+
+@pytest.mark.parametrize("name", ["forced.h", "{}/forced.h"])
+def test_a_header_that_a_macro_names_must_stay_as_it_was(project, name):
+    (project / "scale.cpp").write_text(
+        "#if __has_include(NAME)\n#include NAME\n#else\n#define FACTOR 1\n#endif\n"
+        "int factor() { return FACTOR; }\ntemplate <class T> T scale(T x) { return FACTOR * x; }"
+    )
+    m = kb.load(project / "scale.cpp", defines={"NAME": f'"{name.format(project)}"'}, device="cpu")
+    data = pickle.dumps(m)
+    assert pickle.loads(data).factor() == 3
+    kb._pickling._recent.clear()
+    (project / "inner.h").write_text("constexpr int FACTOR = 4;\n")
+    for use in lambda: pickle.loads(data), lambda: m.scale(1):
+        with pytest.raises(kb.Error, match="the header inner.h is not as it was when .*scale.cpp"):
+            use()
+    (project / "forced.h").unlink()
+    with pytest.raises(kb.Error, match="the header forced.h is not as it was"):
+        pickle.loads(data)

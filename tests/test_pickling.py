@@ -124,14 +124,6 @@ def test_a_class_is_refused(load):
         cloudpickle.dumps(load("ops.cu").Range)
 
 
-def test_headers_that_stay_behind_are_warned_of(tmp_path):
-    (tmp_path / "a.h").write_text("void f() {}")
-    (tmp_path / "a.cu").write_text('#define NAME "a.h"\n#include NAME\nvoid g() {}')
-    m = kb.load(tmp_path / "a.cu", device="cpu")
-    with pytest.warns(RuntimeWarning, match="lacks the headers that are named by a macro"):
-        pickle.dumps(m)
-
-
 def test_damage_and_later_versions_are_refused(load):
     data = pickle.dumps(load("ops.cu").add.op(ADD))
     for old, new, message in [

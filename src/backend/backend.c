@@ -52,7 +52,7 @@ kb_error *kb_device_select(const kb_load_options *options, kb_device *out)
 {
     const char *name = options->device, *origin = "device";
     if (!name || kb_equal(name, "auto")) {
-        name = kb_wants_checks(options) ? "cpu" : kb_os_variable("KERNBIND_DEVICE");
+        name = options->flags & KB_LOAD_CHECK ? "cpu" : kb_os_variable("KERNBIND_DEVICE");
         origin = "KERNBIND_DEVICE";
     }
     if (!name || kb_equal(name, "auto")) {

@@ -4,6 +4,9 @@
 #include "build/job.h"
 #include "build/join.h"
 #include "build/nvrtc_api.h"
+#include "build/uncopied.h"
+
+static const char UNCOPIED_MAGIC[] = "KBHEADS\n";
 
 /* In order of preference. */
 static const kb_compiler *const compilers[] = {&kb_compiler_nvrtc, &kb_compiler_nvcc,
@@ -72,8 +75,12 @@ static kb_error *read_cached(void *context)
 {
     build *b = context;
     kb_bytes bytes;
+    kb_codec codec;
     KB_TRY(kb_cache_read(&b->entry, b->arena, &bytes));
-    return kb_binary_read(b->arena, &bytes, b->out);
+    KB_TRY(kb_binary_read(b->arena, &bytes, b->out));
+    KB_TRY(kb_codec_open(b->job.arena, &bytes, UNCOPIED_MAGIC, 1, &codec));
+    kb_codec_strings(&codec, &b->job.uncopied);
+    return NULL;
 }
 
 /* Any failure is a miss: the entry is rebuilt. */
@@ -88,7 +95,13 @@ static kb_error *keep_built(void *context)
 {
     build *b = context;
     kb_bytes bytes = kb_binary_write(b->job.arena, &b->job.binary);
-    kb_cache_write(&b->entry, &b->job.dependencies, bytes);
+    kb_codec codec = kb_codec_writer(b->job.arena);
+    kb_codec_strings(&codec, &b->job.uncopied);
+    kb_bytes headers = kb_codec_seal(&codec, UNCOPIED_MAGIC, 1);
+    kb_text entry = kb_text_new(b->job.arena);
+    kb_text_add(&entry, bytes.data, bytes.size);
+    kb_text_add(&entry, headers.data, headers.size);
+    kb_cache_write(&b->entry, &b->job.dependencies, (kb_bytes){(void *)entry.data, entry.size});
     bytes.data = kb_copy(b->arena, bytes.data, bytes.size);
     return kb_binary_read(b->arena, &bytes, b->out);
 }
@@ -111,11 +124,13 @@ static kb_error *run(void *context)
 {
     build *b = context;
     b->entry = kb_cache_entry_for(b->job.arena, &b->job.program->callbacks, key_of(&b->job));
-    if (is_cached(b)) return NULL;
-    kb_os_heed_interrupts();
-    kb_error *err = kb_arena_run(b->job.arena, build_once, b);
-    kb_os_end_heeding();
-    return err;
+    if (!is_cached(b)) {
+        kb_os_heed_interrupts();
+        kb_error *err = kb_arena_run(b->job.arena, build_once, b);
+        kb_os_end_heeding();
+        KB_TRY(err);
+    }
+    return kb_uncopied_admit(b->job.program, &b->job.uncopied);
 }
 
 kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *target,

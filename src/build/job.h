@@ -21,10 +21,11 @@ typedef struct kb_job {
     kb_outline outline;
 
     kb_binary binary;
-    kb_strings dependencies; /* Outside the snapshot: see kb_cache_write. */
-    const char *nvrtc_log;   /* Why NVRTC did not serve, in case there is no nvcc either. */
-    bool links_device_code;  /* For nvcc, as several files and kernels that launch kernels need. */
-    bool has_torch_macros;   /* For nvcc: those that hide the operators of CUDA's half types. */
+    kb_strings dependencies;            /* Outside the snapshot: see kb_cache_write. */
+    kb_strings uncopied, named_folders; /* See uncopied.h. */
+    const char *nvrtc_log;  /* Why NVRTC did not serve, in case there is no nvcc either. */
+    bool links_device_code; /* For nvcc, as several files and kernels that launch kernels need. */
+    bool has_torch_macros;  /* For nvcc: those that hide the operators of CUDA's half types. */
 
     const char *folder; /* For the compilers' files; made at first need. */
     KB_LIST(kb_child) children;

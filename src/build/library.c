@@ -2,6 +2,7 @@
 #include "build/library.h"
 
 #include "build/cccl.h"
+#include "build/uncopied.h"
 
 /* Optimisers drop what nothing calls, and change the calling convention of what they alone call.
  * Python is a caller that they cannot see. */
@@ -121,7 +122,7 @@ static kb_error *add_own_folders(kb_library_build *build)
     kb_map added = {0};
     for (size_t i = 0; snapshot->is_partial && i < snapshot->files.count; i++) {
         const kb_source_file *file = &snapshot->files.items[i];
-        /* A file that -include names is looked for beside the units. */
+        /* An older pickle's -include is looked for beside the units. */
         if (kb_map_get(&added, file->folder) ||
             (i >= snapshot->unit_count && !kb_source_searches_its_folder(file)))
             continue;
@@ -263,8 +264,9 @@ kb_tokens kb_library_scan(kb_library_build *build, size_t unit, const char *prep
     kb_declarations_scan(job->arena, &users, &build->decls[unit]);
     KB_EACH (path, others) {
         const char *real = path_outside(job, *path);
-        if (real && !kb_starts_with(real, job->folder))
-            kb_add_argument(job, &job->dependencies, real);
+        if (!real || kb_starts_with(real, job->folder)) continue;
+        kb_add_argument(job, &job->dependencies, real);
+        kb_uncopied_note(job, *path, real);
     }
     return all;
 }

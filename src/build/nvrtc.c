@@ -5,6 +5,7 @@
 
 #include "build/kernels.h"
 #include "build/nvrtc_api.h"
+#include "build/options.h"
 
 /* Headers that NVRTC lacks, or is slow to read, and whose content guest/nvrtc/kb_nvrtc.h gives. */
 static const char BUILT_IN[] =
@@ -139,11 +140,15 @@ static kb_error *compile(void *context)
     const char *arch = kb_job_architecture(job, job->target->name),
                *shared = kb_program_option(job->program, "-std* --std*") ? "-w" : "-w -std=c++17";
     add_headers(c);
-    KB_EACH (option, job->program->options)
-        if (!kb_name_in(
-                *option,
-                "-O0 -O1 -O2 -O3 --expt-* --extended-lambda -G -lineinfo --generate-line-info"))
+    const kb_strings *given = &job->program->options;
+    KB_EACH (option, *given)
+        if (kb_name_in(*option, KB_FORWARDING_FLAGS) && option + 1 < given->items + given->count) {
+            kb_add_argument(job, &c->options, kb_format(job->arena, "%s=%s", option[0], option[1]));
+            option++;
+        } else if (!kb_name_in(*option, "-O0 -O1 -O2 -O3 --expt-* --extended-lambda -G -lineinfo "
+                                        "--generate-line-info")) {
             kb_add_argument(job, &c->options, *option);
+        }
     /* It would raise the process's limit and put it back, which two passes at once get wrong. */
     kb_add_argument(job, &c->options, "--modify-stack-limit=false");
     /* A build that NVRTC finds in its own cache prints no figures. */

@@ -89,11 +89,28 @@ static kb_error *choose_target(kb_module *module, const kb_load_options *options
     if (arch) return NULL;
     module->inspect_only = options->flags & KB_LOAD_INSPECT;
     if (module->inspect_only) return kb_device_require(module->device, &module->target);
-    if (kb_wants_checks(options) && module->device.backend != &kb_backend_cpu)
+    bool is_checked = options->flags & KB_LOAD_CHECK;
+    if (is_checked && module->device.backend != &kb_backend_cpu)
         return kb_checks_need_cpu(module->device);
     KB_TRY(kb_device_require(module->device, &module->target));
-    module->target.is_checked = kb_wants_checks(options);
+    module->target.is_checked = is_checked;
     return NULL;
+}
+
+/* KERNBIND_CHECK covers a whole program, which may well use compiled code beside its sources. */
+static void heed_check_variable(kb_module *module, kb_load_options *options)
+{
+    if ((options->flags & KB_LOAD_CHECK) || !kb_wants_checks(options)) return;
+    if (kb_module_compiles(module)) {
+        options->flags |= KB_LOAD_CHECK;
+        return;
+    }
+    KB_EACH (binary, module->shipment.bundle.binaries) /* Where the checked modules are. */
+        module->prefers_cpu |= !kb_target_capability(binary->target);
+    if (!(options->flags & KB_LOAD_INSPECT))
+        kb_program_warn(&module->program,
+                        kb_format(&module->arena, "%s is already compiled, and so runs unchecked",
+                                  module->title));
 }
 
 static kb_error *load(void *context)
@@ -108,21 +125,20 @@ static kb_error *load(void *context)
         return kb_errorf(KB_ERR_VALUE,
                          "headers= describes a shared library, and %s is a %s, which needs none",
                          module->title, module->origin->kind);
-    l->options.device = module->device_option;
+    if (kb_equal(module->device_option, CHECKED)) l->options.flags |= KB_LOAD_CHECK;
+    bool asks_for_checks = l->options.flags & KB_LOAD_CHECK;
+    heed_check_variable(module, &l->options);
     const char *setting = kb_os_variable("KERNBIND_DEVICE");
-    if (module->prefers_cpu && kb_equal(module->device_option, "auto") &&
-        (!setting || kb_equal(setting, "auto")))
-        l->options.device = "cpu";
-    if (kb_equal(module->device_option, CHECKED)) {
-        l->options.device = "cpu";
-        l->options.flags |= KB_LOAD_CHECK;
-    }
+    bool takes_cpu = kb_equal(module->device_option, CHECKED) ||
+                     (module->prefers_cpu && kb_equal(module->device_option, "auto") &&
+                      (!setting || kb_equal(setting, "auto")));
+    l->options.device = takes_cpu ? "cpu" : module->device_option;
     KB_TRY(choose_target(module, &l->options));
     if (module->target.is_checked && !kb_module_compiles(module))
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "%s is a %s, and checks are compiled into the code; load its source",
                          module->title, module->origin->kind);
-    if (l->options.flags & KB_LOAD_CHECK) module->device_option = CHECKED;
+    if (asks_for_checks) module->device_option = CHECKED;
     KB_TRY(kb_module_unit(module, module->device, NULL, &module->home));
     list_functions(module);
     KB_EACH (global, module->home->binary.interface.globals)
@@ -143,6 +159,7 @@ kb_error *kb_device_choose(const kb_load_options *options, int *out_ordinal)
 {
     kb_load_options known = kb_known_options(options);
     kb_device device;
+    if (kb_wants_checks(&known)) known.flags |= KB_LOAD_CHECK;
     KB_TRY(kb_device_select(&known, &device));
     *out_ordinal = kb_device_number(device);
     return NULL;

@@ -90,9 +90,9 @@ PRELUDE = f"""
 """
 
 
-def make_library(path, text):
+def make_library(path, text, *needed):
     command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{path.name}", "-xc", "-", "-o", path]
-    subprocess.run(command, input=text, text=True, check=True)
+    subprocess.run([*command, "-xnone", *needed], input=text, text=True, check=True)
     return path
 
 
@@ -238,20 +238,27 @@ class TestWithAStandIn:
         """)
 
     def test_memory_of_a_failed_call_goes_with_its_library(self, with_stand_in, tmp_path):
-        """The library finds the driver as NVIDIA's static runtime does."""
+        """It finds the driver as NVIDIA's static runtime does, and has a shared runtime too."""
         text = """
             #include <dlfcn.h>
             #include <stdlib.h>
+            int cudaMalloc(void **, long), cudaFree(void *);
             void takes(int frees, int fails) {
-                void *driver = dlopen("libcuda.so.1", RTLD_NOW), *memory;
+                void *driver = dlopen("libcuda.so.1", RTLD_NOW), *memory, *more;
                 int (*find)(const char *, void *, int, long, void *), (*take)(void **, long);
                 int (*release)(void *) = dlsym(driver, "cuMemFree_v2");
                 find = dlsym(driver, "cuGetProcAddress_v2");
                 find("cuMemAlloc", &take, 3020, 0, 0);
-                take(&memory, 64);
-                if (frees) release(memory);
+                take(&memory, 64), cudaMalloc(&more, 64);
+                if (frees) release(memory), cudaFree(more);
                 if (fails) exit(1);
             }
+        """
+        runtime = """
+            #include <stdlib.h>
+            int cudaMalloc(void **out, long size) { return !(*out = malloc(size)); }
+            int cudaFree(void *memory) { return 0; }
+            int cudaGetLastError(void) { return 0; }
         """
         (tmp_path / "takes.h").write_text("void takes(int frees, int fails);")
         script = """
@@ -262,9 +269,10 @@ class TestWithAStandIn:
             del m
             print(*(x for x in calls(kb.release_memory) if re.match("cuMemFree|cuCtxSync", x)))
         """
-        library = make_library(tmp_path / "libtakes.so", text)
+        shared = make_library(tmp_path / "libcudart.so.99", runtime)
+        library = make_library(tmp_path / "libtakes.so", text, shared, "-Wl,-rpath,$ORIGIN")
         seen = with_stand_in(script, library, tmp_path / "takes.h").split()
-        assert seen == ["cuCtxSynchronize:1", "cuMemFree_v2:1", "cuMemFree_v2:1"]
+        assert seen == ["cuCtxSynchronize:1"] + ["cuMemFree_v2:1"] * 4
 
     @needs_nvcc
     def test_an_error_that_a_stripped_runtime_ignored_is_raised(self, with_stand_in, tmp_path):

@@ -52,6 +52,15 @@ def test_one_that_is_not_linked(write):
     assert [m.top() for m in modules] == [11, 12]
 
 
+def test_one_file_by_two_paths_is_one_copy(write):
+    base = write("base", "int count; int base() { return ++count; }")
+    write("side", "int base(); int side() { return base(); }", "-lbase", "-Wl,-rpath,$ORIGIN/.")
+    top = "int base(), side(); int top() { return base(), side(); }"
+    path = write("top", top, "-lside", "-Wl,-rpath,$ORIGIN")
+    m = kb.load(path, libraries=[base])
+    assert (m.top(), kb.load(base).count[...], m.top()) == (2, 2, 4)
+
+
 @pytest.mark.parametrize("flags", [(), ("-Wl,-soname,libbase.so",)], ids=["path", "soname"])
 def test_a_sources_library(write, device, flags):
     source = TOP + "__global__ void k() {} template <class T> T late(T x) { return x + base(); }"

@@ -55,7 +55,8 @@ static kb_error *name_copies(linking *l, const kb_copied_files *copies, bool *is
 {
     const kb_borrowed *borrowed = &l->module->borrowed;
     KB_EACH (copy, *copies) {
-        bool is_borrowed = borrowed->path && kb_equal(copy->file->path, borrowed->path),
+        bool is_borrowed =
+                 borrowed->path && copy == kb_copy_named(&l->root, copies, borrowed->path),
              is_private = copy->calls_root || (is_borrowed && borrowed->is_private);
         if (is_borrowed && !kb_hash_equal(copy->hash, borrowed->hash))
             return kb_errorf(KB_ERR_FILE, "%s changed while it was being loaded", borrowed->path);

@@ -3,14 +3,19 @@
 typedef struct choice {
     const kb_prebuilt *root;
     kb_arena *arena;
-    kb_map seen; /* By path. */
+    kb_map seen; /* By real path. */
     kb_copied_files copies;
 } choice;
 
+static bool is_same(const kb_shared_file *a, const kb_shared_file *b)
+{
+    return a && a->real_path && b->real_path && kb_equal(a->real_path, b->real_path);
+}
+
 static bool is_installed(kb_arena *arena, const kb_shared_file *file)
 {
-    const char *name = kb_file_name(file->path), *path = kb_os_real_path(arena, file->path);
-    return !path || kb_name_in(path, "/lib/* /lib64/* /usr/lib/* /usr/lib64/*") ||
+    const char *name = kb_file_name(file->path), *path = file->real_path;
+    return kb_name_in(path, "/lib/* /lib64/* /usr/lib/* /usr/lib64/*") ||
            strstr(path, "/site-packages/") || strstr(path, "/dist-packages/") ||
            kb_name_in(name, KB_RUNTIME_LIBRARIES) || kb_nvidia_stem(arena, name) ||
            kb_os_file_is_loaded(arena, file->path);
@@ -19,8 +24,8 @@ static bool is_installed(kb_arena *arena, const kb_shared_file *file)
 /* Visits the file and all that it needs, and lists those that are new if `copies` is set. */
 static void visit(choice *c, const kb_shared_file *file, bool copies)
 {
-    if (!file || !file->path || kb_map_get(&c->seen, file->path)) return;
-    *kb_map_at(c->arena, &c->seen, file->path) = c;
+    if (!file || !file->real_path || kb_map_get(&c->seen, file->real_path)) return;
+    *kb_map_at(c->arena, &c->seen, file->real_path) = c;
     KB_EACH (name, file->dynamic.needed) visit(c, kb_map_get(&c->root->by_name, *name), copies);
     if (copies)
         KB_APPEND(c->arena, c->copies,
@@ -31,7 +36,7 @@ static void visit(choice *c, const kb_shared_file *file, bool copies)
 static bool calls(const kb_prebuilt *root, const kb_shared_file *user, const kb_shared_file *other)
 {
     KB_EACH (name, user->dynamic.needed)
-        if (kb_map_get(&root->by_name, *name) == other) return true;
+        if (is_same(kb_map_get(&root->by_name, *name), other)) return true;
     KB_EACH (symbol, user->elf.dynamic_symbols)
         if (!symbol->section && kb_map_get(&other->exports, symbol->name)) return true;
     return false;
@@ -40,7 +45,7 @@ static bool calls(const kb_prebuilt *root, const kb_shared_file *user, const kb_
 static void add_to_key(choice *c, kb_copied_file *copy, const kb_copied_file *part, bool *is_added)
 {
     is_added[part - c->copies.items] = true;
-    kb_hash_add_string(&copy->key, kb_os_real_path(c->arena, part->file->path));
+    kb_hash_add_string(&copy->key, part->file->real_path);
     kb_hash_add(&copy->key, &part->hash, sizeof part->hash);
     copy->calls_root |= calls(c->root, part->file, &c->root->file);
     KB_EACH (other, c->copies)
@@ -53,7 +58,7 @@ kb_copied_files kb_prebuilt_choose_copies(const kb_prebuilt *root, const char *f
     choice c = {root, root->arena};
     /* The loader itself finds whatever an installed library needs. */
     KB_EACH (need, root->needs)
-        if ((*need)->path && !(forced && kb_equal((*need)->name, forced)) &&
+        if ((*need)->real_path && !(forced && kb_equal((*need)->name, forced)) &&
             is_installed(c.arena, *need))
             visit(&c, *need, false);
     KB_EACH (need, root->needs) visit(&c, *need, true);
@@ -67,7 +72,7 @@ kb_copied_file *kb_copy_named(const kb_prebuilt *root, const kb_copied_files *co
 {
     const kb_shared_file *file = kb_map_get(&root->by_name, name);
     KB_EACH (copy, *copies)
-        if (file && file->path && kb_equal(copy->file->path, file->path)) return copy;
+        if (is_same(file, copy->file)) return copy;
     return NULL;
 }
 

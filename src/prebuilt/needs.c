@@ -89,6 +89,7 @@ static void add(search *s, const char *name, const kb_shared_file *user)
     *kb_map_at(s->arena, &s->library->by_name, name) = file;
     if (find(s, file) && file->dynamic.soname)
         *kb_map_at(s->arena, &s->library->by_name, file->dynamic.soname) = file;
+    if (file->path) file->real_path = kb_os_real_path(s->arena, file->path);
     KB_APPEND(s->arena, s->library->needs, file);
 }
 

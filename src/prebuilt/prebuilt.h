@@ -12,8 +12,9 @@
     "cuda cudart* cudadevrt cublas* cufft* curand* cusolver* cusparse* cudnn* nccl nvrtc npp*"
 
 typedef struct kb_shared_file {
-    const char *name; /* As it was asked for. */
-    const char *path; /* NULL if it was not found. */
+    const char *name;      /* As it was asked for. */
+    const char *path;      /* NULL if it was not found. */
+    const char *real_path; /* Of a need that was found, with links resolved; else NULL. */
     const struct kb_shared_file *needed_by;
     kb_strings searched; /* The places where it was looked for. */
     bool is_read;        /* Else the rest is empty. */

@@ -2,7 +2,8 @@
  *
  * A static CUDA runtime finds the driver's functions with dlsym and cuGetProcAddress, so stand-ins
  * for those two can give it stand-ins for the allocators. That needs nothing of the library's code,
- * and so serves for bundles and for libraries built elsewhere too. */
+ * and so serves for bundles and for libraries built elsewhere too. A shared runtime serves others
+ * as well, so there the library's own imports of it get the stand-ins. */
 #include "backend/cuda/cuda.h"
 #include "backend/taken.h"
 
@@ -23,6 +24,14 @@ typedef int driver_function(void *a, void *b, void *c, void *d, void *e);
     X(cuArrayCreate, _v2, TOOK(1, free_array))                              \
     X(cuArray3DCreate, _v2, TOOK(1, free_array))                            \
     X(cuMipmappedArrayCreate, , TOOK(1, free_mipmap))                       \
+    X(cudaMalloc, , TOOK(b, free_memory))                                   \
+    X(cudaMallocPitch, , TOOK(*(size_t *)b *(size_t)d, free_memory))        \
+    X(cudaMallocManaged, , TOOK(b, free_memory))                            \
+    X(cudaMallocAsync, , TOOK(b, free_memory))                              \
+    X(cudaMallocAsync, _ptsz, TOOK(b, free_memory))                         \
+    X(cudaMallocHost, , TOOK(b, free_pinned))                               \
+    X(cudaHostAlloc, , TOOK(b, free_pinned))                                \
+    X(cudaMallocArray, , TOOK(1, free_array))                               \
     X(cuGetProcAddress, , substitute(a, b, (int)(intptr_t)c, (uintptr_t)d)) \
     X(cuGetProcAddress, _v2, substitute(a, b, (int)(intptr_t)c, (uintptr_t)d))
 
@@ -31,6 +40,11 @@ typedef int driver_function(void *a, void *b, void *c, void *d, void *e);
     X(cuMemFreeAsync, , )      \
     X(cuMemFreeAsync, _ptsz, ) \
     X(cuMemFreeHost, , )       \
+    X(cudaFree, , )            \
+    X(cudaFreeAsync, , )       \
+    X(cudaFreeAsync, _ptsz, )  \
+    X(cudaFreeHost, , )        \
+    X(cudaFreeArray, , )       \
     X(cuArrayDestroy, , )      \
     X(cuMipmappedArrayDestroy, , )
 
@@ -127,13 +141,23 @@ static void substitute(const char *name, kb_os_function *found, int version, uin
 
 static kb_os_function on_dlsym(void *handle, const char *name)
 {
-    return stand_in(name, "", kb_os_symbol_for(__builtin_return_address(0), handle, name));
+    kb_os_function real = kb_os_symbol_for(__builtin_return_address(0), handle, name);
+    return kb_starts_with(name, "cuda") ? real : stand_in(name, "", real);
+}
+
+/* A stand-in forwards to one function, and a process may have shared runtimes of two versions. */
+static bool has_first_runtime(kb_os_library *library)
+{
+    static _Atomic(kb_os_function) first;
+    kb_os_function own = kb_os_library_symbol(library, "cudaGetLastError"), known = NULL;
+    return own && (atomic_compare_exchange_strong(&first, &known, own) || known == own);
 }
 
 static kb_os_function choose(kb_os_library *library, const char *name, const void *unused)
 {
     (void)unused;
     if (kb_equal(name, "dlsym")) return (kb_os_function)on_dlsym;
+    if (kb_starts_with(name, "cuda") && !has_first_runtime(library)) return NULL;
     kb_os_function real = kb_starts_with(name, "cu") ? kb_os_library_symbol(library, name) : NULL,
                    own = stand_in(name, "", real);
     return own == real ? NULL : own;

@@ -16,6 +16,8 @@ TOGETHER = [
     "-Xptxas -dlcm=ca -lineinfo",
     " -O3  --use_fast_math ",
     "-maxrregcount 64",
+    "-std=c++17 ",
+    "-isystem/no such folder",
     "-Xcompiler '-O2 -Wall'",
     "-Xcompiler=-O2 -Wall",
     "-gencode arch=compute_90,code=sm_90",

@@ -8,13 +8,14 @@
 static bool has_value(const char *option)
 {
     size_t size = strcspn(option, BLANKS);
-    return memchr(option, '=', size) || (size > 2 && strchr("DIL", option[1]));
+    return strcspn(option, "=/") < size || (size > 2 && strchr("DIL", option[1]));
 }
 
-/* Whether the word at `next`, which follows a blank, is an option of its own. */
-static bool starts_option(const char *option, const char *next)
+/* Whether the option ends at the blanks before `next`. */
+static bool ends_before(const char *option, const char *next)
 {
     size_t size = strcspn(next, BLANKS);
+    if (!size) return !kb_name_in(option, "-D*"); /* A macro's value keeps its last blanks. */
     if (*next != '-' || size < 2) return false;
     if (!kb_name_in(option, "-D* --define-macro*") || !memchr(option, '=', (size_t)(next - option)))
         return true;
@@ -25,14 +26,18 @@ static bool starts_option(const char *option, const char *next)
                       "-O0 -O1 -O2 -O3 -lineinfo -gencode --use* --expt* " KB_FORWARDING_FLAGS);
 }
 
+static bool ends_in_path(const char *text)
+{
+    kb_os_stat found;
+    const char *path = text + 1 + strcspn(text + 1, "-/");
+    return kb_name_in(text, "-I* -L* -i*") && *path == '/' && kb_os_stat_path(path, &found);
+}
+
+/* Of the first option in `text`. */
 static size_t size_of_first(const char *text)
 {
     size_t flag = strcspn(text, "=" BLANKS);
-    const char *path = strchr(text, '/');
-    kb_os_stat found;
-    if ((text[flag] == '=' && kb_word_in(text, flag, KB_FORWARDING_FLAGS)) ||
-        (path && kb_name_in(text, "-I* -L* -i*") && !memchr(text + 2, '-', (size_t)(path - text)) &&
-         kb_os_stat_path(path, &found)))
+    if ((text[flag] == '=' && kb_word_in(text, flag, KB_FORWARDING_FLAGS)) || ends_in_path(text))
         return strlen(text);
     char quote = 0;
     const char *at = text;
@@ -41,7 +46,7 @@ static size_t size_of_first(const char *text)
             quote = 0;
         else if (!quote && strchr("'\"", *at))
             quote = *at;
-        else if (!quote && strchr(BLANKS, *at) && starts_option(text, at + strspn(at, BLANKS)))
+        else if (!quote && strchr(BLANKS, *at) && ends_before(text, at + strspn(at, BLANKS)))
             break;
     }
     return (size_t)(at - text);
@@ -55,7 +60,6 @@ static void add_option(kb_arena *arena, const char *option, kb_strings *out)
     KB_APPEND(arena, *out, kb_copy(arena, option, flag));
     const char *value = option + flag + strspn(option + flag, BLANKS);
     size_t size = strlen(value);
-    while (size && strchr(BLANKS, value[size - 1])) size--;
     size_t quotes = size > 1 && strchr("'\"", *value) && value[size - 1] == *value;
     if (size) KB_APPEND(arena, *out, kb_copy(arena, value + quotes, size - 2 * quotes));
 }

@@ -54,7 +54,6 @@ static bool travels(const kb_global *global)
 static kb_error *save(void *context)
 {
     saved *s = context;
-    const kb_program *program = &s->stored->program;
     KB_EACH (variable, s->module->variables) {
         if (!travels(variable->global)) continue;
         size_t size = variable->global->type->size, used = size;
@@ -63,11 +62,6 @@ static kb_error *save(void *context)
         while (used && !bytes[used - 1]) used--;
         KB_APPEND(&s->scratch, s->variables, {variable->global->name, size, {bytes, used}});
     }
-    if (program->snapshot.is_partial)
-        kb_program_warn(
-            program,
-            "the saved module lacks the headers that are named by a macro, by __has_include or "
-            "by -include; they must be at the same paths wherever it is restored");
     kb_codec codec = kb_codec_writer(&s->scratch);
     KB_TRY(code(&codec, s->stored, s));
     s->bytes = kb_codec_seal(&codec, s->stored->origin->magic, VERSION);

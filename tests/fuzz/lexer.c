@@ -1,4 +1,7 @@
-/* The input is a source file. The files that it includes are not looked for. */
+/* The input is a source file. The files that it includes are not looked for. It also serves as an
+ * option. */
+#include "build/nvrtc.h"
+#include "build/options.h"
 #include "fuzz.h"
 #include "source/comment.h"
 #include "source/declarations.h"
@@ -27,5 +30,7 @@ kb_error *fuzz(kb_arena *arena, kb_bytes input)
     kb_tokens preprocessed = kb_stream_preprocessed(arena, &snapshot, snapshot.files.items[0].text,
                                                     true, &(kb_strings){0});
     use_tokens(arena, &snapshot, &preprocessed);
+    kb_nvrtc_parity_of(&(kb_job){arena, &(kb_program){snapshot}});
+    kb_options_split(arena, (const char *[]){kb_format(arena, "-%s", input.data), NULL});
     return NULL;
 }

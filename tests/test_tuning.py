@@ -59,6 +59,57 @@ def test_wrong_candidates_are_rejected(m, capsys):
     assert np.array_equal(op(X), X)
 
 
+ROWS = "x[rows, n] -> y[rows]"
+
+
+@pytest.mark.parametrize(
+    ("function", "row"),
+    [
+        ("row_sum", np.zeros(64, np.float32)),
+        ("row_sum", np.zeros(64, np.float64)),
+        ("row_sum", np.float32([1] + [0] * 63)),
+        ("row_max", np.ones(64, np.float32)),
+        ("row_max", np.float32([0, 1] * 32)),
+        ("row_max", np.full(64, 1000, np.int32)),
+    ],
+)
+def test_a_candidate_that_is_right_only_on_the_example_is_rejected(m, function, row):
+    op = m[function].op(ROWS, grid="rows", block=64).tune(np.tile(row, (20, 1)), block=[32, 64])
+    assert rejections(op)[0].startswith("on random data, its output 'y' differs")
+    assert op.tuning.best == {"block": 64}
+
+
+def test_an_example_that_cannot_tell_is_refused(m):
+    row_max = m.row_max.op(ROWS, grid="rows", block=64)
+    for value in 0, 1, -1:
+        with pytest.raises(ValueError, match="every element of 'x' is the same"):
+            row_max.tune(np.full((2, 64), value, np.int32), block=[32])
+    with pytest.raises(ValueError, match="the outputs are all zeros or NaN"):
+        m.row_sum.op(ROWS, grid="rows", block=64).tune(X[:64].reshape(1, 64), 0, block=[32])
+
+
+def test_random_data_is_valid_where_the_example_is(m):
+    op = m.look_up.op("edges[n], index[n], place[n] -> y[n]")
+    for index, place in (np.arange(300)[::-1], 0 * X), (np.full(300, 299), np.full(300, 299)):
+        op.tune(X, np.int32(index), np.float32(place), block=[32, 64])
+        assert not any(rejections(op))
+
+
+def test_a_function_that_refuses_random_data(load):
+    op = load("op_launchers.cu").whole_numbers.op(MAP, host=True)
+    assert op.tune(X % 7, STEP=[2]).tuning.best == {"STEP": 2}
+    with pytest.raises(kb.Error, match="give real data; on random data, .* returned -1"):
+        op.tune(0 * X, STEP=[2])
+
+
+def test_the_modules_state_is_not_changed(load):
+    m = load("state.cu")
+    m.calls[...] = 5
+    op = m.draw.op(MAP).tune(X, block=[32, 64])
+    assert (rejections(op), m.calls[...]) == ([None, None], 5)
+    assert (op([0])[0], m.calls[...]) == (5, 6)
+
+
 def test_rounding_is_no_difference(m):
     x = np.random.default_rng(0).random(10_000, np.float32)
     ops = [m.sum.op("x[n] -> total[]", grid=1, block=block, zeros="total") for block in (1, 64)]
@@ -67,9 +118,10 @@ def test_rounding_is_no_difference(m):
 
 
 def test_the_example_is_not_changed(m, device):
-    x = kb.zeros(300, "int32", device)
+    x = kb.asarray(range(300), "int32", device)
     op = m.increment.op("x[n] -> x[n]").tune(x, block=[32, 64])
-    assert (rejections(op), x.numpy().any(), op(x).tolist()) == ([None, None], False, [1] * 300)
+    assert (rejections(op), x.tolist()) == ([None, None], [*range(300)])
+    assert op(x).tolist() == [*range(1, 301)]
 
 
 def test_a_call_that_the_winner_refuses_still_runs(m):
@@ -83,7 +135,7 @@ def test_the_cache_remembers(m, device, run_python):
         import sys, kernbind as kb
         op = kb.load(sys.argv[1], device=sys.argv[2]).tell.op("x[*n] -> y[*n]")
         for length in map(int, sys.argv[3:]):
-            op.tune([0] * length, length, block=[2048, 96])
+            op.tune(range(length), length, block=[2048, 96])
             print(len(op.tuning.trials), op([0], 0)[0])
     """
     assert run_python(script, SOURCES / "tuning.cu", device, 4) == "2 1096\n"
@@ -99,7 +151,7 @@ def test_a_remembered_winner_is_checked_on_the_new_data(m):
 
 @pytest.mark.gpu
 def test_each_device_has_its_own_winner(m, device):
-    op = m.tell.op(MAP).tune([0], 1, block=[32])
+    op = m.tell.op(MAP).tune([1], 1, block=[32])
     on_gpu = op(kb.zeros(1, "int32", "cuda"), 0).item()
     assert (op([0], 0)[0], on_gpu) == (1032, 1032 if device == "cuda" else 1256)
 

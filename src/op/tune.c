@@ -1,4 +1,6 @@
 /* Chooses the fastest of an op's candidates, and remembers it. */
+#include <math.h>
+
 #include "build/cache.h"
 #include "build/job.h"
 #include "call/number.h"
@@ -13,6 +15,8 @@ typedef struct tuning {
     kb_tune_options options;
     kb_cache_entry entry;
     kb_trial trial;
+    kb_result *saved; /* The module, if a call can change it; else NULL. */
+    kb_op *running;   /* Owned: the reference, and then each candidate. */
     size_t winner;
     kb_op *best;
 } tuning;
@@ -33,6 +37,29 @@ static kb_error *make_candidate(kb_arena *arena, const kb_op *op, const kb_candi
     options.bind = bind.items;
     options.bind_count = bind.count;
     return kb_op_create_like(function, &options, out);
+}
+
+/* Makes the candidate, or with NULL the op itself, the one to run. With state, it runs on a copy of
+ * the module: so each starts alike, and the user's is not changed. */
+static kb_error *prepare(tuning *t, const kb_candidate *candidate)
+{
+    kb_op *op = t->example.op, *twin = NULL;
+    kb_op_release(t->running);
+    t->running = NULL;
+    if (t->saved) {
+        const kb_value *saved = kb_result_value(t->saved);
+        kb_load_options options = op->function->module->program.callbacks;
+        kb_module *copy;
+        options.struct_size = sizeof options;
+        KB_TRY(kb_module_restore(saved->as.string.text, saved->as.string.size, &options, &copy));
+        kb_error *err = kb_op_restore(copy, op->saved.data, op->saved.size, &twin);
+        kb_module_release(copy);
+        if (err) return err;
+    }
+    kb_error *err = make_candidate(&t->example.arena, twin ? twin : op,
+                                   candidate ? candidate : &(kb_candidate){0}, &t->running);
+    kb_op_release(twin);
+    return err;
 }
 
 static void hash_value(kb_hash *hash, const kb_value *value, int depth)
@@ -87,14 +114,8 @@ static kb_error *recall(tuning *t)
     KB_CODE_NUMBER(&codec, t->winner);
     if (codec.in.failed || t->winner >= t->options.count)
         return kb_errorf(KB_ERR_FILE, "it is damaged");
-    kb_op *op;
-    KB_TRY(make_candidate(arena, t->example.op, &t->options.candidates[t->winner], &op));
-    kb_error *err = kb_trial_check(&t->trial, op); /* It won on other data. */
-    if (err)
-        kb_op_release(op);
-    else
-        t->best = op;
-    return err;
+    KB_TRY(prepare(t, &t->options.candidates[t->winner]));
+    return kb_trial_check(&t->trial, t->running); /* It won on other data. */
 }
 
 static void remember(tuning *t)
@@ -125,17 +146,13 @@ static kb_error *try_all(tuning *t)
 {
     kb_arena *arena = &t->example.arena;
     const char *first_rejection = NULL;
-    double least = 0;
+    double least = INFINITY;
     for (size_t i = 0; i < t->options.count; i++) {
-        kb_op *op;
         double took = 0;
-        kb_error *err = make_candidate(arena, t->example.op, &t->options.candidates[i], &op);
-        if (!err) err = kb_trial_check(&t->trial, op);
+        kb_error *err = prepare(t, &t->options.candidates[i]);
+        if (!err) err = kb_trial_check(&t->trial, t->running);
         if (!err) err = kb_trial_time(&t->trial, &took);
-        bool wins = !err && (!t->best || took < least);
-        kb_op_release(wins ? t->best : op);
-        if (wins) {
-            t->best = op;
+        if (!err && took < least) {
             t->winner = i;
             least = took;
         }
@@ -146,9 +163,10 @@ static kb_error *try_all(tuning *t)
         if (t->options.report) KB_TRY(t->options.report(t->options.context, i, took, rejection));
         KB_TRY(kb_stream_drain(t->trial.stream)); /* After a fault, nothing more can run. */
     }
-    return t->best ? NULL
-                   : kb_errorf(KB_ERR_VALUE, "every candidate was rejected; the first because %s",
-                               first_rejection);
+    return isfinite(least)
+               ? NULL
+               : kb_errorf(KB_ERR_VALUE, "every candidate was rejected; the first because %s",
+                           first_rejection);
 }
 
 static kb_error *adopt(void *context)
@@ -171,12 +189,16 @@ static kb_error *tune(void *context)
     KB_TRY(check_candidates(t));
     KB_TRY(make_key(t, &key));
     t->entry = kb_cache_entry_for(&t->example.arena, &op->function->module->program.callbacks, key);
-    KB_TRY(kb_trial_begin(&t->trial, &t->example));
-    kb_error_free(recall(t));
-    if (!t->best) {
+    kb_error *err = kb_op_is_stateful(op) ? kb_module_save(op->function->module, &t->saved) : NULL;
+    if (err) return kb_error_prefix(err, "candidates run on copies of the module, but ");
+    KB_TRY(prepare(t, NULL));
+    KB_TRY(kb_trial_begin(&t->trial, &t->example, t->running));
+    if ((err = recall(t))) {
+        kb_error_free(err);
         KB_TRY(try_all(t));
         remember(t);
     }
+    KB_TRY(make_candidate(&t->example.arena, op, &t->options.candidates[t->winner], &t->best));
     return kb_run_locked(&op->lock, &op->arena, adopt, t);
 }
 
@@ -191,7 +213,9 @@ kb_error *kb_op_tune(kb_op *op, const kb_op_call *example, const kb_tune_options
     kb_op_frame_init(&t.example, op, &t.call, false);
     kb_error *err = kb_arena_run(&t.example.arena, tune, &t);
     kb_trial_end(&t.trial);
+    kb_op_release(t.running);
     kb_op_release(t.best);
+    kb_result_free(t.saved);
     kb_arena_free(&t.example.arena);
     *out_winner = t.winner;
     return err ? kb_error_prefix(err, "%s.tune(): ", op->function->name) : NULL;

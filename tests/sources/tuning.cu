@@ -43,3 +43,30 @@ __global__ void increment(int *x, int n)
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) x[i]++;
 }
+
+// These two miss elements if a block is under n threads.
+template <class T> __global__ void row_sum(T *y, const T *x, int n, float factor = 1)
+{
+    if (threadIdx.x) return;
+    T sum = 0;
+    for (int i = 0; i < blockDim.x; i++) sum += x[blockIdx.x * n + i];
+    y[blockIdx.x] = sum * factor;
+}
+
+template <class T> __global__ void row_max(T *y, const T *x, int n)
+{
+    if (threadIdx.x) return;
+    T most = x[blockIdx.x * n];
+    for (int i = 1; i < blockDim.x; i++) most = max(most, x[blockIdx.x * n + i]);
+    y[blockIdx.x] = most;
+}
+
+// Depends on its block only where the edges are not sorted, or an index is out of range.
+__global__ void look_up(float *y, const float *edges, const int *index, const float *place, int n)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= n) return;
+    int a = index[i], b = roundf(place[i]);
+    bool is_valid = (!i || edges[i - 1] <= edges[i]) && a >= 0 && a < n && b >= 0 && b < n;
+    y[i] = is_valid ? edges[a] + edges[b] : -1e6f * blockDim.x;
+}

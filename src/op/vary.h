@@ -1,0 +1,16 @@
+/* Random data like an example's, on which a wrong candidate is unlikely to be right by chance. */
+#ifndef KB_OP_VARY_H
+#define KB_OP_VARY_H
+
+#include "call/frame.h"
+
+typedef struct kb_variation {
+    bool is_changed;
+    bool was_constant; /* It had several elements, all equal. */
+} kb_variation;
+
+/* Changes a dense host array, as far as that is safe whatever a kernel does with the values: it may
+ * index by them, or need them sorted. `element_size` is that of the C type. */
+kb_variation kb_vary(const kb_tensor *tensor, size_t element_size, uint64_t *seed);
+
+#endif

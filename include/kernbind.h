@@ -423,6 +423,9 @@ typedef struct kb_op_options {
      * null, or a string: an expression, or the text for a `const char *`. */
     const kb_value *bind;
     size_t bind_count;
+    /* The one result of a host function that is no failure, in decimal, or "any". If NULL, a call
+     * fails when it returns a negative integer, false, or a cudaError_t other than cudaSuccess. */
+    const char *success;
 } kb_op_options;
 
 /* Checks the contract against the function, and may compile. The op retains the module. The caller
@@ -540,10 +543,15 @@ KB_API KB_NODISCARD kb_error *kb_op_tune(kb_op *op, const kb_op_call *example,
  * machine. It lives as long as the op. */
 KB_API const char *kb_op_name(const kb_op *op);
 /* For a framework's graphs, which refer to an op by name and may outlive any owner: keeps the op
- * until the process ends. The static name is kb_op_name's, with a number added if that is taken by
- * an op that could behave differently. */
+ * until kb_op_withdraw has been called once for each publishing. The static name is kb_op_name's,
+ * with a number added if an op that could behave differently has ever had that. */
 KB_API KB_NODISCARD kb_error *kb_op_publish(kb_op *op, const char **out_name);
-/* The op is borrowed. */
+KB_API void kb_op_withdraw(const char *name);
+/* For a program that is stored: keeps the op until the process ends. In another process the name
+ * finds a published op of the same kb_op_name, unless either process has published that from
+ * several modules with state. */
+KB_API KB_NODISCARD kb_error *kb_op_publish_stored(kb_op *op, const char **out_name);
+/* The caller releases *out_op, which is NULL on failure. */
 KB_API KB_NODISCARD kb_error *kb_op_published(const char *name, size_t size, kb_op **out_op);
 
 /* ---- Global variables. Reading and writing wait for the device. */

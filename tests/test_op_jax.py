@@ -120,6 +120,35 @@ def test_a_sharded_array_outside_shard_map_is_one_array(kind):
     assert grad.tolist() == [*range(14, -1, -2)]
 
 
+def test_vmap_over_an_explicitly_sharded_batch():
+    product = differentiable_product(load_once("ops.cu", "cpu"))
+    explicit = (jax.sharding.AxisType.Explicit,) * 2
+    mesh = jax.make_mesh((2, 2), ("i", "j"), explicit, devices=jax.devices("cpu"))
+    host = np.arange(16, dtype=np.float32).reshape(4, 4)
+    with jax.set_mesh(mesh):
+        for spec in ("i",), ("i", "j"), (None, "j"), (("i", "j"),):
+            x = jax.device_put(host, PartitionSpec(*spec))
+            squares = jax.vmap(lambda row: product(row, row) + row)
+            np.testing.assert_array_equal(jax.jit(squares)(x), host * host + host)
+            np.testing.assert_array_equal(
+                jax.vmap(product, (1, None))(x, host[1]), host.T * host[1]
+            )
+            np.testing.assert_array_equal(jax.jit(jax.vmap(jax.vmap(product)))(x, x), host * host)
+            slope = jax.jit(jax.grad(lambda x, f=squares: f(x).sum()))(x)
+            np.testing.assert_array_equal(slope, 2 * host + 1)
+
+
+def test_python_numbers_as_inputs(m):
+    product = differentiable_product(m)
+    assert jax.grad(product, (0, 1))(3.0, 4.0) == (4, 3)
+    assert jax.grad(jax.grad(lambda x: product(x, x, 2.0)))(3.0) == 4
+    assert jax.vjp(product, 3.0, 4.0)[1](2.0) == (8, 6)
+    assert jax.grad(lambda x: product(x, 5))(3.0) == 5
+    assert jax.jit(m.reverse.op(MAP))(3).dtype == np.float32  # As for the number itself.
+    with jax.enable_x64(True):
+        assert jax.grad(lambda x: product(x, np.float32(2)))(3.0) == 2
+
+
 def test_export_with_symbolic_shapes(m, device):
     halves = m.resize.op("x[*n] -> y[size]", threads="size", bind={"size": "min(cdiv(n, 2), 4)"})
     shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, 3"), np.float32)

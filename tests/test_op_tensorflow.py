@@ -1,11 +1,13 @@
 """An op in each of TensorFlow's ways to run."""
 
+import gc
 import os
 import subprocess
 
 import numpy as np
 import pytest
 from conftest import ADD, MAP, SOURCES
+from lifetimes import AMPLIFY, libraries_alive
 
 import kernbind as kb
 
@@ -140,6 +142,124 @@ def test_a_tape_around_a_function_and_sparse_gradients(tf, product):
     with tf.GradientTape() as tape:
         y = tf.gather(square(weight), [1]) + tf.gather(product(weight, weight), [0])
     assert tape.gradient(y, weight).numpy().tolist() == [6, 8]
+
+
+def test_higher_derivatives_through_the_output(tf, m):
+    square = m.square.op(MAP)
+    square.vjp(lambda grad, output, x: grad * 2 * output / x)
+
+    def slope_of(function):
+        def slope(x):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = function(x)
+            return tape.gradient(y, x)
+
+        return slope
+
+    x, fourth_power = tf.constant([1.0, 2.0]), lambda x: square(square(x))
+    traced = tf.function(fourth_power, autograph=False)
+    for second in (
+        slope_of(slope_of(fourth_power)),
+        slope_of(slope_of(traced)),
+        tf.function(slope_of(slope_of(fourth_power)), autograph=False),
+        tf.function(
+            lambda x: tf.gradients(tf.gradients(fourth_power(x), x), x)[0], autograph=False
+        ),
+    ):
+        np.testing.assert_allclose(second(x), [12, 48], rtol=1e-6)
+    np.testing.assert_allclose(slope_of(slope_of(slope_of(fourth_power)))(x), [24, 48], rtol=1e-6)
+
+
+def amplifier(device, gain):
+    m = kb.load_source(AMPLIFY, device=device)
+    m.gain[...] = gain
+    op = m.amplify.op(MAP)
+    op.vjp(lambda grad, output, x: op(grad))
+    return op
+
+
+def test_dropped_ops_are_freed(tf, device):
+    x, before = tf.ones(1), libraries_alive()
+    for gain in range(3):
+        op = amplifier(device, gain)
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = op(x) + tf.function(lambda x, op=op: op(x), autograph=False)(x)
+        assert tape.gradient(y, x) == 2 * gain
+    del op, tape
+    assert libraries_alive() <= before
+
+
+def test_graphs_outlive_the_op(tf, device, tmp_path):
+    def traced(gain):
+        function = tf.function(lambda x: amplifier(device, gain)(x), autograph=False)
+        return function.get_concrete_function(tf.TensorSpec([1]))
+
+    def branched(x):
+        return tf.cond(x[0] > 0, lambda: amplifier(device, 4)(x), lambda: x)
+
+    x, alone = tf.ones(1), traced(2)
+    outer = tf.function(lambda x: traced(3)(x), autograph=False).get_concrete_function(x)
+    branch = tf.function(branched, autograph=False).get_concrete_function(x)
+    items = iter(tf.data.Dataset.from_tensors(x).map(lambda x: amplifier(device, 5)(x)))
+    model = tf.Module()
+    model.run = traced(6)
+    tf.saved_model.save(model, tmp_path)
+    del model
+    gc.collect()
+    gc.collect()
+    assert next(items) == 5
+    for function, gain in (
+        (alone, 2),
+        (outer, 3),
+        (branch, 4),
+        (tf.saved_model.load(tmp_path).run, 6),
+    ):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = function(x)
+        assert y == tape.gradient(y, x) == gain
+
+
+def test_each_call_that_changes_state_runs_in_order(tf, load):
+    m = load("state.cu")
+    m.history[...], note, x = 0, m.note.op(MAP), tf.ones(1)
+    tf.function(lambda x: [note(x, digit) for digit in (1, 1, 2, 3)][:1], autograph=False)(x)
+    assert m.history[...] == 1123
+
+
+def test_a_model_has_the_variables_as_they_are_when_it_is_saved(tf, device, tmp_path, run_python):
+    loads = [kb.load(SOURCES / "state.cu", device=device) for _ in range(2)]
+    first, second = (m.draw.op(MAP) for m in loads)
+    model = tf.Module()
+    function = tf.function(lambda x: 100 * first(x) + second(x), autograph=False)
+    model.run = function.get_concrete_function(tf.TensorSpec([1]))
+    for calls in 1, 2:
+        model.run(tf.zeros(1))
+        tf.saved_model.save(model, tmp_path / str(calls))
+    script = """
+        import sys, tensorflow as tf, kernbind as kb
+        kb.tensorflow.allow_saved_code()
+        for name in "1", "2", "after 1":
+            model = tf.saved_model.load(f"{sys.argv[1]}/{name}")
+            print(*(int(model.run(tf.zeros(1))[0]) for _ in range(3)))
+            tf.saved_model.save(model, f"{sys.argv[1]}/after {name}")
+    """
+    assert run_python(script, tmp_path) == "101 202 303\n202 303 404\n404 505 606\n"
+
+
+def test_state_that_cannot_be_saved_is_refused_only_then(tf, device, tmp_path):
+    source = """
+        float *kept;
+        void f(float *y, const float *x) { if (!kept) kept = new float(3); *y = *kept * *x; }"""
+    op = kb.load_source(source, device=device).f.op("x[] -> y[]", host=True)
+    assert op(tf.ones([])) == 3
+    model = tf.Module()
+    model.run = tf.function(lambda x: op(x), [tf.TensorSpec([])], autograph=False)
+    assert model.run(2.0) == 6
+    with pytest.raises(kb.Error, match="kept"):
+        tf.saved_model.save(model, tmp_path)
 
 
 def test_gradients_that_are_stopped_or_lost(tf, m, product):

@@ -397,11 +397,6 @@ def test_an_output_behind_const_works_and_warns(m):
     assert op([1, 2]).tolist() == [1, 2]
 
 
-def test_a_dropped_status_warns(load):
-    with pytest.warns(RuntimeWarning, match="an op drops the int that this function returns"):
-        load("op_launchers.cu").own_status.op(MAP)
-
-
 def test_launch_sizes(m):
     def launch(**options):
         return m.launch_size.op("x[h, w] -> sizes[6]", **options)(np.zeros((5, 300), F)).tolist()

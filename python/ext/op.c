@@ -64,8 +64,8 @@ static PyObject *op_define(PyObject *self, PyObject *const *args, Py_ssize_t pos
 {
     kb_op_options o = {sizeof o};
     if (positional != 2 ||
-        !PyArg_ParseTuple(args[1], "szzzzzzzz", &o.contract, &o.threads, &o.grid, &o.block,
-                          &o.shared, &o.condition, &o.scratch, &o.zeros, &o.host))
+        !PyArg_ParseTuple(args[1], "szzzzzzzzz", &o.contract, &o.threads, &o.grid, &o.block,
+                          &o.shared, &o.condition, &o.scratch, &o.zeros, &o.host, &o.success))
         return NULL;
     const FunctionObject *function = (FunctionObject *)args[0];
     kb_op *op = NULL;
@@ -101,6 +101,13 @@ static PyObject *op_follow(PyObject *object, PyObject *other)
     Py_RETURN_NONE;
 }
 
+static PyObject *op_share(PyObject *self, PyObject *object)
+{
+    const OpObject *other = (OpObject *)object;
+    kb_op_retain(other->op);
+    return adopt((OpObject *)self, other->library, other->op, NULL);
+}
+
 /* (name, saved, can_capture, items) */
 static PyObject *op_describe(PyObject *self, PyObject *unused)
 {
@@ -126,13 +133,22 @@ static PyObject *op_is_stateful(PyObject *self, PyObject *unused)
     return PyBool_FromLong(answer);
 }
 
-static PyObject *op_publish(PyObject *object, PyObject *unused)
+/* The argument says whether the name is for a stored program. */
+static PyObject *op_publish(PyObject *object, PyObject *stored)
 {
-    (void)unused;
     const OpObject *self = (OpObject *)object;
     const char *name;
-    kb_error *err = kb_op_publish(self->op, &name);
+    kb_error *err;
+    UNLOCKED(err = (stored == Py_True ? kb_op_publish_stored : kb_op_publish)(self->op, &name));
     return err ? raise_error(self->library->st, err) : PyUnicode_FromString(name);
+}
+
+static PyObject *op_withdraw(PyObject *self, PyObject *name)
+{
+    (void)self;
+    const char *text = PyUnicode_AsUTF8(name);
+    if (text) kb_op_withdraw(text);
+    return text ? Py_NewRef(Py_None) : NULL;
 }
 
 /* The first argument is a tuple of the outputs that are given. */
@@ -249,9 +265,11 @@ static PyMethodDef methods[] = {
     {"_define", FAST(op_define)},
     {"_restore", op_restore, METH_VARARGS},
     {"_follow", op_follow, METH_O},
+    {"_share", op_share, METH_O},
     {"_describe", op_describe, METH_NOARGS},
     {"_is_stateful", op_is_stateful, METH_NOARGS},
-    {"_publish", op_publish, METH_NOARGS},
+    {"_publish", op_publish, METH_O},
+    {"_withdraw", op_withdraw, METH_O},
     {"_infer", FAST(op_infer)},
     {"_tune", FAST(op_tune)},
     {"_run", FAST(op_run_any)},

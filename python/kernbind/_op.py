@@ -15,6 +15,8 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
 from kernbind import _arguments, _tuning
 from kernbind._core import Function, OpBase
 from kernbind._errors import (
@@ -101,6 +103,7 @@ class Op(OpBase):
         self.__name__ = title
         outputs = ", ".join(item.name for item in self._outputs)
         self.__doc__ = f"{title}({', '.join(self._names)}) -> {outputs}"
+        self._publications: dict[bool, Any] = {}  # See _publication.py.
         self._set_backward(None)
         if "torch" in sys.modules:
             _adapter("torch")  # An exported program may name this op.
@@ -112,10 +115,14 @@ class Op(OpBase):
         self._serial = str(next(_serial_numbers))  # torch.compile would make an int a symbol.
         LIVE[self._serial] = self
 
-    @functools.cached_property
-    def _published(self) -> str:
-        """The name by which graphs refer to the op, which is from now on kept."""
-        return self._publish()
+    def _for_graphs(self) -> Op:
+        """The op as it is now, without what was traced with it. A graph can hold this without
+        keeping alive the functions that its framework's caches are keyed by."""
+        twin = Op()
+        twin._share(self)
+        twin._result_type = self._result_type
+        twin.__dict__.update(self.__dict__, _traced=None)
+        return twin
 
     def vjp(self, backward: Backward) -> Backward:
         """Makes `backward(grad, output, *arguments)` the op's gradient in every framework. It
@@ -134,7 +141,7 @@ class Op(OpBase):
         """
         self.tuning = _tuning.tune(self, example_args, candidates)
         # Graphs may have known it by the name of an untuned twin.
-        self.__dict__.pop("_published", None)
+        self._publications = {}
         self._traced.clear()
         return self
 
@@ -260,6 +267,7 @@ def make(
     zeros: str | Sequence[str] = (),
     scratch: str | Sequence[str] | None = None,
     host: bool | str | Sequence[str] = False,
+    success: int | str | None = None,
 ) -> Op:
     """`Function.op`."""
     if bind is not None and not (
@@ -272,10 +280,15 @@ def make(
     sizes = {"threads": threads, "grid": grid, "block": block, "shared": shared}
     hosted = "*" if host is True else host or None
     words = {"requires": requires, "scratch": scratch, "zeros": zeros, "host": hosted}
+    if hasattr(success, "__index__") or isinstance(success, np.bool_):
+        success = str(int(success or 0))
+    elif success is not None and not (isinstance(success, str) and success == "any"):
+        raise ArgumentTypeError(f'{where}: success needs an integer or "any", got {success!r}')
     texts = (
         _arguments.listed(where, "the contract", contract, numbers=False) or "",
         *(_arguments.listed(where, what, value, numbers=True) for what, value in sizes.items()),
         *(_arguments.listed(where, what, value, numbers=False) for what, value in words.items()),
+        success,
     )
     op = Op()
     try:

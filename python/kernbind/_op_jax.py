@@ -1,8 +1,8 @@
-"""Ops in JAX: a custom call to the handlers in src/adapters/xla.c, which describes its form."""
+"""Ops in JAX: their arguments, shardings and gradients, around _jax_call.py's primitive."""
 
 from __future__ import annotations
 
-import ctypes
+import functools
 import re
 import struct
 from collections.abc import Sequence
@@ -11,21 +11,16 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from kernbind import _core
+from kernbind import _jax_call
 from kernbind._arguments import dtype_name, leaves_of, map_scalars
 from kernbind._errors import ArgumentTypeError
 from kernbind._inference import GPU, HOST, Inference, Symbols, Traced, infer, with_defaults
 
 if TYPE_CHECKING:
-    from kernbind._op import Op
+    from kernbind._op import Item, Op
 
 _KEPT = 64  # Compiled functions for each op, one for each set of Python scalars.
 _BOOL, _INT, _UINT, _FLOAT, _COMPLEX = "12345"  # kb_value_kind
-
-for _target, _on_gpu in ("kernbind", "kb_xla_cuda"), ("kernbind_captured", "kb_xla_cuda_captured"):
-    for _platform, _handler in ("cpu", "kb_xla_host"), ("CUDA", _on_gpu):
-        _capsule = jax.ffi.pycapsule(ctypes.CDLL(_core.__file__)[_handler])
-        jax.ffi.register_ffi_target(_target, _capsule, platform=_platform)
 
 
 def _encoded(value: Any) -> tuple[str, bytes] | None:
@@ -70,14 +65,6 @@ def _varied(array: Any, axes: frozenset[Any]) -> Any:
     return jax.lax.pcast(array, missing, to="varying") if missing else array
 
 
-def _gathered(array: Any) -> Any:
-    """A kernel takes a whole array. On a mesh with explicit axes, that must be said."""
-    sharding = jax.typeof(array).sharding
-    if not any(sharding.spec):
-        return array
-    return jax.sharding.reshard(array, sharding.update(spec=jax.sharding.PartitionSpec()))
-
-
 def _needs_x64(dtype: Any) -> bool:
     return bool(jax.dtypes.canonicalize_dtype(dtype) != np.dtype(dtype))
 
@@ -96,17 +83,12 @@ def _result_types(op: Op, inference: Inference) -> list[Any]:
     return [jax.ShapeDtypeStruct(output.shape, output.dtype) for output in inference.outputs]
 
 
-def _attributes(op: Op, leaves: dict[str, Any]) -> dict[str, Any]:
+def _attributes(leaves: dict[str, Any]) -> tuple[str, bytes]:
     scalars, words = "", b""
     for path, value in leaves.items():
         kind, bits = _encoded(value) or ("", b"")
         scalars, words = f"{scalars}{kind}{path} ", words + bits
-    # XLA cannot pass an empty array.
-    return {
-        "op": op._published,
-        "scalars": scalars,
-        "words": np.frombuffer(words or bytes(8), "u8"),
-    }
+    return scalars, words
 
 
 def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
@@ -115,15 +97,16 @@ def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
     def filled(operands: Sequence[Any]) -> list[Any]:
         return map_scalars(op, scalars, dict(zip(paths, operands, strict=True)).get)
 
-    def forward(inputs: Sequence[Any], operands: Sequence[Any]) -> tuple[Any, ...]:
+    def prepared(inputs: Sequence[Any], operands: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        axes = frozenset().union(*map(_varying_axes, (*inputs, *operands)))
+        whole = map(_jax_call.gathered, inputs)
+        return [_varied(x, axes) for x in whole], [_varied(x, axes) for x in operands]
+
+    def compute(inputs: Sequence[Any], operands: Sequence[Any]) -> tuple[Any, ...]:
+        inputs, operands = prepared(inputs, operands)
         leaves = leaves_of(op, filled(operands))
-        updates = {item.updates: i for i, item in enumerate(op._outputs) if item.updates >= 0}
-        results = jax.ffi.ffi_call(
-            "kernbind_captured" if op._can_capture and not operands else "kernbind",
-            _result_types(op, _infer(op, inputs, leaves)),
-            vmap_method="sequential",  # A contract does not say that a kernel's elements are apart.
-            input_output_aliases=updates,
-        )(*inputs, *operands, **_attributes(op, leaves))
+        types = _result_types(op, _infer(op, inputs, leaves))
+        results = _jax_call.bind(op, inputs, operands, types, *_attributes(leaves))
         axes = frozenset().union(*map(_varying_axes, (*inputs, *operands)))
         return tuple(_varied(result, axes) for result in results[: len(op._outputs)])
 
@@ -136,12 +119,13 @@ def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
         return outputs, (outputs, *plain)
 
     def backward(saved: Any, grads: Sequence[Any]) -> tuple[Any, Any]:
-        outputs, inputs, operands = saved
+        # What jax.grad or a pullback was given as a Python number is still one here.
+        outputs, inputs, operands = jax.tree.map(jax.numpy.asarray, saved)
         grads = [
             jax.numpy.zeros_like(output)
             if isinstance(grad, jax.custom_derivatives.SymbolicZero)
-            or grad.dtype == jax.dtypes.float0
-            else grad
+            or jax.typeof(grad).dtype == jax.dtypes.float0
+            else jax.numpy.asarray(grad)
             for grad, output in zip(grads, outputs, strict=True)
         ]
         given = filled(operands)
@@ -154,18 +138,39 @@ def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
             for gradient, x in zip(gradients, inputs, strict=True)
         ], [None] * len(operands)
 
+    # The vjp stays outside the jit: JAX never frees a trace that refers back to its function.
+    compute.__name__ = op.__name__
+    forward = jax.jit(compute, inline=True)
     differentiable: Any = jax.custom_vjp(forward)
     differentiable.defvjp(save, backward, symbolic_zeros=True)
 
     def run(inputs: Sequence[Any], operands: Sequence[Any]) -> Any:
-        # Outside the vjp, so that JAX sums the gradient of an input that the shards share.
-        axes = frozenset().union(*map(_varying_axes, (*inputs, *operands)))
-        return differentiable(
-            [_varied(_gathered(x), axes) for x in inputs], [_varied(x, axes) for x in operands]
-        )
+        if not any(isinstance(x, jax.core.Tracer) for x in (*inputs, *operands)):
+            return forward(inputs, operands)
+        # Prepared outside the vjp, so that JAX sums the gradient of an input that shards share.
+        arguments = prepared(inputs, operands)
+        if jax.sharding.get_abstract_mesh().manual_axes:  # An eager shard_map refuses this vjp.
+            return jax.jit(functools.partial(differentiable), inline=True)(*arguments)
+        return differentiable(*arguments)
 
-    run.__name__ = op.__name__
-    return jax.jit(run, inline=True)
+    return run
+
+
+def _as_needed(op: Op, inputs: Sequence[Any]) -> list[Any]:
+    """A weakly typed array stands for Python numbers, which take the float type that is needed."""
+    typed = {
+        item.generic: x.dtype
+        for item, x in zip(op._inputs, inputs, strict=True)
+        if item.generic and not getattr(x, "weak_type", False)
+    }
+
+    def converted(item: Item, x: Any) -> Any:
+        dtype = item.dtype or typed.get(item.generic or "", x.dtype)
+        is_real = getattr(x, "weak_type", False) and x.dtype.kind != "c"
+        converts = is_real and jax.numpy.issubdtype(dtype, np.floating) and not _needs_x64(dtype)
+        return x.astype(dtype) if converts and x.dtype != dtype else x
+
+    return list(map(converted, op._inputs, inputs))
 
 
 def _number(path: str, value: Any) -> Any:
@@ -189,12 +194,14 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
         if isinstance(x, (np.ndarray, np.generic)) and _needs_x64(x.dtype):  # JAX would narrow it.
             _infer(op, inputs, leaves)
             raise _lacks_x64(op, item.name, x.dtype)
+    if any(getattr(x, "weak_type", False) for x in inputs):
+        inputs = _as_needed(op, inputs)
     operands = {path: value for path, value in leaves.items() if isinstance(value, jax.Array)}
     key = (*map(type, scalars), *encoded.items())
     function = op._traced.pop(key, None)
     if function is None:
         static = map_scalars(op, scalars, lambda path, value: 0 if path in operands else value)
-        function = _traceable(op, static, list(operands))
+        function = _traceable(op._for_graphs(), static, list(operands))
     op._traced[key] = function
     if len(op._traced) > _KEPT:
         op._traced.popitem(last=False)

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import tensorflow as tf
 
-from kernbind import _core
+from kernbind import _core, _tensorflow_graphs
 from kernbind._arguments import dtype_name, leaves_of, map_scalars
 from kernbind._errors import UnsupportedError
 from kernbind._inference import Traced, infer, with_defaults
 from kernbind._locks import lasting_lock
 from kernbind._pickling import saved
+from kernbind._publication import PROCESS, publication_of
 from kernbind._tensorflow_build import built
 
 if TYPE_CHECKING:
     from kernbind._op import Op
 
-_PROCESS = os.urandom(16).hex()
 _LOST = (
     "{}() lost its vjp when TensorFlow copied its node; in place of tf.vectorized_map use tf.map_fn"
 )
@@ -39,8 +38,9 @@ def _load() -> tuple[Any, ctypes.CDLL]:
     with built(tf) as path:
         wrappers = tf.load_op_library(path)
         library = ctypes.CDLL(path)
-    library.kb_tensorflow_start(_PROCESS.encode(), _core.load_options())
-    for name in "Kernbind", "KernbindStateful":
+    library.kb_tensorflow_start(PROCESS.encode(), _core.load_options())
+    _tensorflow_graphs.watch_storing(library)
+    for name in _tensorflow_graphs.NODE_TYPES:
         tf.RegisterGradient(name)(_no_gradient)
     return wrappers, library
 
@@ -93,29 +93,32 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
     outputs = inference.outputs[: len(op._outputs)]
     operands = [_as_tensor(op, path, value) for path, value in leaves.items()]
     is_graph = not tf.executing_eagerly()
+    publication = publication_of(op)
+    if is_graph:
+        _tensorflow_graphs.keep_op(publication)
 
     def forward(*tensors: Any) -> Sequence[Any]:
         wrappers = _adapter()[0]
-        node = wrappers.kernbind_stateful if op._library.has_state else wrappers.kernbind
-        results: Sequence[Any] = node(
+        node = wrappers.kernbind_stateful if publication.has_state else wrappers.kernbind
+        made: Sequence[Any] = node(
             tensors[: len(inputs)],
             tensors[len(inputs) :],
             Toutputs=[tf.as_dtype(x.dtype) for x in outputs],
             shapes=[tf.TensorShape(x.shape if is_graph else None) for x in outputs],
             paths=list(leaves),
-            op=op._published,
-            process=_PROCESS,
-            module=saved(op._library) if is_graph else b"",
+            op=publication.name,
+            process=PROCESS,
+            module=saved(op._library) if is_graph and not publication.has_state else b"",
             definition=op._saved if is_graph else b"",
             no_gradient=str(op._no_backward())
             if op._backward is None
             else _LOST.format(op.__name__),
         )
-        return results
+        return made
+
+    results: list[Any] = []  # As the caller gets them: only those can be differentiated again.
 
     def differentiable(*tensors: Any) -> tuple[Any, Any]:
-        results = forward(*tensors)
-
         def backward(*grads: Any) -> list[Any]:
             dense = [
                 tf.zeros_like(result) if grad is None else tf.convert_to_tensor(grad)
@@ -135,7 +138,11 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
                 ),
             ]
 
-        return results, backward
+        return forward(*tensors), backward
 
-    run = forward if op._backward is None else tf.custom_gradient(differentiable)
-    return run(*inputs, *operands)
+    if op._backward is None:
+        return forward(*inputs, *operands)
+    results += tf.custom_gradient(differentiable)(*inputs, *operands)
+    if is_graph:
+        _tensorflow_graphs.keep_gradient(results[0])
+    return tuple(results)

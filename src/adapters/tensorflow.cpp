@@ -4,6 +4,7 @@
  *
  * A node made in this process runs the published op, with its module's variables as they are now.
  * Any other node was loaded from a model, and runs the source that it carries, if that is allowed.
+ * _tensorflow_graphs.py writes the variables into a node whenever its graph is stored.
  * Saved models store the attributes: add to them only with a default. */
 #include <atomic>
 #include <cfenv>
@@ -11,6 +12,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "kernbind.h"
@@ -25,21 +27,22 @@ namespace
 
 namespace tf = tensorflow;
 
-#define REGISTER(name)                                              \
-    REGISTER_OP(name)                                               \
-        .Input("inputs: Tinputs")                                   \
-        .Input("scalars: Tscalars")                                 \
-        .Output("outputs: Toutputs")                                \
-        .Attr("Tinputs: list(type) >= 0")                           \
-        .Attr("Tscalars: list(type) >= 0")                          \
-        .Attr("Toutputs: list(type)")                               \
-        .Attr("shapes: list(shape)")                                \
-        .Attr("paths: list(string) >= 0") /* The scalars' names. */ \
-        .Attr("op: string")                                         \
-        .Attr("process: string")                                    \
-        .Attr("module: string")     /* From kb_module_save. */      \
-        .Attr("definition: string") /* From kb_op_save. */          \
-        .Attr("no_gradient: string")                                \
+#define REGISTER(name)                                                              \
+    REGISTER_OP(name)                                                               \
+        .Input("inputs: Tinputs")                                                   \
+        .Input("scalars: Tscalars")                                                 \
+        .Output("outputs: Toutputs")                                                \
+        .Attr("Tinputs: list(type) >= 0")                                           \
+        .Attr("Tscalars: list(type) >= 0")                                          \
+        .Attr("Toutputs: list(type)")                                               \
+        .Attr("shapes: list(shape)")                                                \
+        .Attr("paths: list(string) >= 0") /* The scalars' names. */                 \
+        .Attr("op: string")                                                         \
+        .Attr("process: string")                                                    \
+        .Attr("module: string")     /* From kb_module_save. */                      \
+        .Attr("definition: string") /* From kb_op_save. */                          \
+        .Attr("load: int = 0")      /* Tells apart modules that are saved alike. */ \
+        .Attr("no_gradient: string")                                                \
         .SetShapeFn(tf::shape_inference::ExplicitShapes)
 
 /* TensorFlow computes a stateless node of constants once, and merges equal nodes. That is wrong for
@@ -47,12 +50,15 @@ namespace tf = tensorflow;
 REGISTER("Kernbind");
 REGISTER("KernbindStateful").SetIsStateful();
 
+/* A node's `process`, `load` and `module`. */
+using Origin = std::tuple<std::string, int64_t, std::string>;
+
 struct Settings {
     std::string process;
     kb_load_options options{};
     std::atomic<bool> allows_saved_code{false};
     std::mutex mutex;
-    std::map<std::string, kb_module *> restored; /* So that a model's nodes share theirs. */
+    std::map<Origin, kb_module *> restored; /* So that a model's nodes share theirs. */
 };
 
 Settings &settings()
@@ -74,15 +80,20 @@ absl::Status status_of(kb_error *err)
     return status;
 }
 
-absl::Status restore(const std::string &module, const std::string &definition, kb_op **out)
+absl::Status restore(const Origin &origin, const std::string &definition, kb_op **out)
 {
     Settings &s = settings();
+    const std::string &module = std::get<2>(origin);
+    if (module.empty())
+        return absl::FailedPreconditionError(
+            "this graph left its process without its kernels' variables; store it with "
+            "tf.saved_model.save");
     if (!s.allows_saved_code)
         return absl::PermissionDeniedError(
             "this model carries a kernel's source, which would be compiled and run in this "
             "process; if you trust the model, call kernbind.tensorflow.allow_saved_code() first");
     std::lock_guard<std::mutex> lock(s.mutex);
-    kb_module *&found = s.restored[module];
+    kb_module *&found = s.restored[origin];
     kb_error *err =
         found ? nullptr : kb_module_restore(module.data(), module.size(), &s.options, &found);
     return status_of(err ? err : kb_op_restore(found, definition.data(), definition.size(), out));
@@ -138,20 +149,22 @@ template <bool on_gpu> class Kernel : public tf::OpKernel
 public:
     explicit Kernel(tf::OpKernelConstruction *context) : OpKernel(context)
     {
-        std::string name, process, module, definition;
+        std::string process, module, definition;
+        int64_t load;
         OP_REQUIRES_OK(context, context->GetAttr("paths", &paths_));
-        OP_REQUIRES_OK(context, context->GetAttr("op", &name));
+        OP_REQUIRES_OK(context, context->GetAttr("op", &name_));
         OP_REQUIRES_OK(context, context->GetAttr("process", &process));
+        OP_REQUIRES_OK(context, context->GetAttr("definition", &definition));
         OP_REQUIRES(context, paths_.size() <= static_cast<size_t>(context->num_inputs()),
                     absl::InvalidArgumentError("the node names more scalars than it has"));
         if (process == settings().process) {
-            OP_REQUIRES_OK(context, status_of(kb_op_published(name.data(), name.size(), &op_)));
-            kb_op_retain(op_);
+            /* An eager call has no definition. TensorFlow keeps its kernel for good. */
+            if (!definition.empty()) OP_REQUIRES_OK(context, look_up(&op_));
             return;
         }
+        OP_REQUIRES_OK(context, context->GetAttr("load", &load));
         OP_REQUIRES_OK(context, context->GetAttr("module", &module));
-        OP_REQUIRES_OK(context, context->GetAttr("definition", &definition));
-        OP_REQUIRES_OK(context, restore(module, definition, &op_));
+        OP_REQUIRES_OK(context, restore({process, load, module}, definition, &op_));
     }
 
     ~Kernel() override { kb_op_release(op_); }
@@ -184,18 +197,27 @@ public:
                            0,           Allocator::allocate, &allocator, stream};
         call.flags = on_gpu ? KB_OP_ON_GPU : 0;
         call.ordinal = ordinal;
+        kb_op *found = nullptr;
+        if (!op_) OP_REQUIRES_OK(context, look_up(&found));
         /* TensorFlow's threads flush subnormal numbers to zero, as would those that they start. */
         std::fenv_t environment;
         std::fegetenv(&environment);
         std::fesetenv(FE_DFL_ENV);
-        absl::Status status = status_of(kb_op_run(op_, &call));
+        absl::Status status = status_of(kb_op_run(op_ ? op_ : found, &call));
         std::fesetenv(&environment);
+        kb_op_release(found);
         OP_REQUIRES_OK(context, allocator.status);
         OP_REQUIRES_OK(context, status);
     }
 
 private:
-    kb_op *op_ = nullptr;
+    absl::Status look_up(kb_op **out) const
+    {
+        return status_of(kb_op_published(name_.data(), name_.size(), out));
+    }
+
+    kb_op *op_ = nullptr; /* Owned. */
+    std::string name_;
     std::vector<std::string> paths_;
 };
 
@@ -215,3 +237,20 @@ extern "C" KB_API void kb_tensorflow_start(const char *process, const kb_load_op
 }
 
 extern "C" KB_API void kb_tensorflow_allow_saved_code() { settings().allows_saved_code = true; }
+
+/* For a node of a loaded model that has run: passes `take` its module as that is now, or the reason
+ * why that cannot be saved. */
+extern "C" KB_API void kb_tensorflow_save_again(const char *process, int64_t load,
+                                                const char *module, size_t size,
+                                                void (*take)(bool failed, const char *, size_t))
+{
+    Settings &s = settings();
+    std::lock_guard<std::mutex> lock(s.mutex);
+    auto found = s.restored.find({process, load, {module, size}});
+    if (found == s.restored.end() || !found->second) return;
+    kb_result *result;
+    absl::Status status = status_of(kb_module_save(found->second, &result));
+    if (!status.ok()) return take(true, status.message().data(), status.message().size());
+    take(false, kb_result_value(result)->as.string.text, kb_result_value(result)->as.string.size);
+    kb_result_free(result);
+}

@@ -1,7 +1,8 @@
 /* One XLA custom call for every op.
  *
  * Its operands are the op's inputs, then the scalars that JAX traced. Its results are the outputs,
- * then the scratch. Its attributes are:
+ * then the scratch. A call that must keep its order has a token before each of those lists. Its
+ * attributes are:
  *   op       the name that the op was published under
  *   scalars  for each scalar or part of one: a letter, its name and a space. The letter is `a` for
  *            the next operand, or else a digit: the kb_value_kind of the next two words
@@ -19,6 +20,7 @@ typedef struct call {
     bool on_gpu;
     void *stream;
     kb_arena arena;
+    kb_op *op; /* Owned. */
 } call;
 
 static kb_dtype dtype_of(int code)
@@ -48,6 +50,12 @@ static kb_value array_of(call *c, const kb_xla_buffer *buffer)
     return (kb_value){KB_VALUE_ARRAY, .as.array = {tensor, c->stream}};
 }
 
+static kb_xla_buffers without_token(kb_xla_buffers buffers)
+{
+    if (!buffers.size || buffers.args[0]->dtype != KB_XLA_FFI_DataType_TOKEN) return buffers;
+    return (kb_xla_buffers){.size = buffers.size - 1, .args = buffers.args + 1};
+}
+
 static kb_error *malformed(void)
 {
     return kb_errorf(KB_ERR_VALUE, "this custom call was not made by kernbind");
@@ -55,11 +63,11 @@ static kb_error *malformed(void)
 
 static kb_error *read_arguments(call *c, kb_op_call *out)
 {
-    const kb_xla_buffers *operands = &c->frame->args;
+    kb_xla_buffers operands = without_token(c->frame->args);
     const kb_xla_text *text = c->frame->attrs.attrs[SCALARS];
     const kb_xla_array *words = c->frame->attrs.attrs[WORDS];
     KB_LIST(kb_value) scalars = {0};
-    size_t word = 0, inputs = (size_t)operands->size;
+    size_t word = 0, inputs = (size_t)operands.size;
     for (char *at = kb_copy(&c->arena, text->ptr, text->len), *end; (end = strchr(at, ' '));
          at = end + 1) {
         kb_value value = {*at == 'a' ? KB_VALUE_ARRAY : (uint16_t)(*at - '0'), .name = at + 1};
@@ -74,7 +82,7 @@ static kb_error *read_arguments(call *c, kb_op_call *out)
         if (i >= inputs) args[i] = scalars.items[i - inputs];
         if (i >= inputs && args[i].kind != KB_VALUE_ARRAY) continue;
         args[i].kind = KB_VALUE_ARRAY;
-        args[i].as = array_of(c, operands->args[operand++]).as;
+        args[i].as = array_of(c, operands.args[operand++]).as;
     }
     out->args = args;
     out->count = inputs + scalars.count;
@@ -90,14 +98,14 @@ static kb_error *run(void *context)
         types[SCALARS] != KB_XLA_FFI_AttrType_STRING || types[WORDS] != KB_XLA_FFI_AttrType_ARRAY)
         return malformed();
     const kb_xla_text *name = frame->attrs.attrs[OP];
-    kb_op *op;
-    KB_TRY(kb_op_published(name->ptr, name->len, &op));
-    kb_value *outputs = kb_alloc(&c->arena, (size_t)frame->rets.size, sizeof *outputs);
-    for (int64_t i = 0; i < frame->rets.size; i++) outputs[i] = array_of(c, frame->rets.args[i]);
-    kb_op_call op_call = {sizeof op_call, .outputs = outputs, (size_t)frame->rets.size,
-                          .stream = c->stream};
+    KB_TRY(kb_op_published(name->ptr, name->len, &c->op));
+    kb_xla_buffers results = without_token(frame->rets);
+    size_t count = (size_t)results.size;
+    kb_value *outputs = kb_alloc(&c->arena, count, sizeof *outputs);
+    for (size_t i = 0; i < count; i++) outputs[i] = array_of(c, results.args[i]);
+    kb_op_call op_call = {sizeof op_call, .outputs = outputs, count, .stream = c->stream};
     KB_TRY(read_arguments(c, &op_call));
-    return kb_op_run(op, &op_call);
+    return kb_op_run(c->op, &op_call);
 }
 
 static void *report(const kb_xla_api *api, kb_error *err)
@@ -141,6 +149,7 @@ static void *handle(const kb_xla_frame *frame, bool on_gpu, uint32_t traits)
     fesetenv(FE_DFL_ENV);
     kb_error *err = kb_arena_run(&c.arena, run, &c);
     fesetenv(&environment);
+    kb_op_release(c.op);
     kb_arena_free(&c.arena);
     return err ? report(frame->api, err) : NULL;
 }

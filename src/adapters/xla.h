@@ -9,6 +9,7 @@ enum {
     KB_XLA_FFI_Error_Code_INVALID_ARGUMENT = 3,
     KB_XLA_FFI_Error_Code_RESOURCE_EXHAUSTED = 8,
     KB_XLA_FFI_Error_Code_INTERNAL = 13,
+    KB_XLA_FFI_DataType_TOKEN = 17,
     KB_XLA_FFI_AttrType_ARRAY = 1,
     KB_XLA_FFI_AttrType_STRING = 4,
     KB_XLA_FFI_ExecutionStage_EXECUTE = 3,

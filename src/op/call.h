@@ -71,6 +71,13 @@ kb_error *kb_op_frame_values(kb_op_frame *frame, const kb_value *arrays, kb_call
 /* A scalar as it is given, or its default; NULL if a sketch cannot tell. */
 kb_error *kb_op_frame_scalar(const kb_op_frame *frame, size_t index, const kb_value **out);
 
+/* status.c */
+kb_error *kb_form_check_success(const kb_op *op, const kb_form *form);
+/* The signature to call with. Given `success`, a cudaError_t is a result like any other. */
+const kb_signature *kb_op_frame_signature(kb_op_frame *frame);
+/* `result` is that of a call whose signature returns `type`. */
+kb_error *kb_op_check_status(const kb_op *op, const kb_type *type, const kb_result *result);
+
 /* rehearse.c */
 kb_error *kb_form_rehearse(kb_op *op, kb_form *form);
 

@@ -16,78 +16,181 @@ const char *kb_op_make_name(kb_op *op)
 
 const char *kb_op_name(const kb_op *op) { return op->name; }
 
+/* A name outlives its op, so that a graph which still has it never finds one that differs. */
+typedef struct publication {
+    const char *name;
+    kb_op *op; /* Owned; NULL while it has no holders. */
+    size_t holders;
+    bool has_state;
+    kb_hash build; /* Of its module's code, on its device. */
+    struct publication *next;
+} publication;
+
 static struct {
     kb_lock lock;
     kb_arena arena;
-    kb_map ops;
+    kb_map by_name;
+    publication *all;
+    kb_hash process; /* Tells this process's stored names from another's. */
 } published;
 
-typedef struct publication {
-    kb_op *op;
-    const char *name;
-} publication;
+enum { NAME_SIZE = 256 };
+
+/* Asking the module takes its lock, so this comes before the table's. */
+static publication describe(kb_op *op)
+{
+    const kb_module *module = op->function->module;
+    const kb_binary *binary = &module->home->binary;
+    kb_hash build = module->program.hash;
+    kb_hash_add_string(&build, kb_device_named(module->device).text);
+    kb_hash_add(&build, binary->cubin.data, binary->cubin.size);
+    kb_hash_add(&build, binary->library.data, binary->library.size);
+    return (publication){
+        .op = op, .has_state = kb_module_has_state(module) || kb_op_is_stateful(op), build};
+}
 
 /* Two loads of one source differ in their variables, their device, or what lies outside the text.
  * Two ops of one definition differ once either is tuned. */
-static bool behaves_alike(const kb_op *a, const kb_op *b)
+static bool behaves_alike(const publication *known, const publication *p)
 {
-    const kb_module *left = a->function->module, *right = b->function->module;
-    if (a != b && (atomic_load(&a->choices) || atomic_load(&b->choices))) return false;
-    if (left == right) return true;
-    kb_bytes ours[] = {left->home->binary.cubin, left->home->binary.library},
-             theirs[] = {right->home->binary.cubin, right->home->binary.library};
-    bool same = !kb_module_has_state(left) && kb_device_equal(left->device, right->device) &&
-                kb_hash_equal(left->program.hash, right->program.hash);
-    for (size_t i = 0; same && i < KB_COUNT(ours); i++)
-        same = ours[i].size == theirs[i].size &&
-               (!ours[i].size || !memcmp(ours[i].data, theirs[i].data, ours[i].size));
-    return same;
+    const kb_op *a = known->op, *b = p->op;
+    if (a != b && ((a && atomic_load(&a->choices)) || atomic_load(&b->choices))) return false;
+    if (a && a->function->module == b->function->module) return known->has_state == p->has_state;
+    return !known->has_state && !p->has_state && kb_hash_equal(known->build, p->build);
+}
+
+/* Adds a holder to a name, which is p's op's from now on unless it has one. Sets p->name. */
+static void hold(const char *name, publication *p)
+{
+    publication *known = kb_map_get(&published.by_name, name);
+    if (!known) {
+        known = KB_NEW(&published.arena, publication);
+        *known = (publication){kb_copy_string(&published.arena, name), .has_state = p->has_state,
+                               p->build, published.all};
+        *kb_map_at(&published.arena, &published.by_name, known->name) = published.all = known;
+    }
+    if (!known->holders++) kb_op_retain(known->op = p->op);
+    p->name = known->name;
 }
 
 static kb_error *publish(void *context)
 {
     publication *p = context;
-    char name[256];
+    char name[NAME_SIZE];
     for (unsigned number = 1;; number++) {
         snprintf(name, sizeof name, number == 1 ? "%s" : "%s_%u", p->op->name, number);
-        const publication *known = kb_map_get(&published.ops, name);
-        if (!known) break;
-        p->name = known->name;
-        if (behaves_alike(known->op, p->op)) return NULL;
+        const publication *known = kb_map_get(&published.by_name, name);
+        if (!known || behaves_alike(known, p)) break;
     }
-    p->name = kb_copy_string(&published.arena, name);
-    publication *kept = kb_copy(&published.arena, p, sizeof *p);
-    *kb_map_at(&published.arena, &published.ops, p->name) = kept;
-    kb_op_retain(p->op);
+    hold(name, p);
     return NULL;
+}
+
+/* Whether another load of the source, with state of its own, has published the same op. */
+static bool has_rival(const publication *p)
+{
+    for (const publication *other = published.all; other; other = other->next)
+        if (other->op && (other->has_state || p->has_state) &&
+            kb_equal(other->op->name, p->op->name) &&
+            other->op->function->module != p->op->function->module)
+            return true;
+    return false;
+}
+
+/* A stored name is the op's own, '@', and a mark of this op in this process. It ends with '!' if
+ * the op has a rival here, since another process could not tell which of them is meant. */
+static kb_error *publish_stored(void *context)
+{
+    publication *p = context;
+    if (!published.process.low) {
+        int64_t seed[] = {kb_os_now_ns(), (int64_t)(intptr_t)&published, (int64_t)(intptr_t)p};
+        published.process = kb_hash_bytes(seed, sizeof seed);
+    }
+    kb_hash mark = published.process;
+    kb_hash_add(&mark, &(uintptr_t){(uintptr_t)p->op}, sizeof(uintptr_t));
+    char name[NAME_SIZE];
+    snprintf(name, sizeof name, "%s@%016llx%s", p->op->name, (unsigned long long)mark.low,
+             has_rival(p) ? "!" : "");
+    hold(name, p);
+    return NULL;
+}
+
+static kb_error *publish_by(kb_error *(*body)(void *context), kb_op *op, const char **out_name)
+{
+    publication p = describe(op);
+    kb_error *err = kb_run_locked(&published.lock, &published.arena, body, &p);
+    *out_name = err ? NULL : p.name;
+    return err;
 }
 
 kb_error *kb_op_publish(kb_op *op, const char **out_name)
 {
-    publication p = {op};
-    kb_error *err = kb_run_locked(&published.lock, &published.arena, publish, &p);
-    *out_name = err ? NULL : p.name;
-    return err;
+    return publish_by(publish, op, out_name);
+}
+
+kb_error *kb_op_publish_stored(kb_op *op, const char **out_name)
+{
+    return publish_by(publish_stored, op, out_name);
+}
+
+static kb_error *withdraw(void *context)
+{
+    publication *p = context, *known = kb_map_get(&published.by_name, p->name);
+    if (!known || !known->holders) return NULL;
+    if (--known->holders) return NULL;
+    p->op = known->op;
+    known->op = NULL;
+    return NULL;
+}
+
+void kb_op_withdraw(const char *name)
+{
+    publication p = {name};
+    kb_error_free(kb_run_locked(&published.lock, &published.arena, withdraw, &p));
+    kb_op_release(p.op);
+}
+
+/* Gives another process's stored name to the one op here that it can mean, if there is one. */
+static kb_error *adopt_stored(const char *name)
+{
+    char own[NAME_SIZE];
+    snprintf(own, sizeof own, "%.*s", (int)strcspn(name, "@"), name);
+    const publication *found = published.all;
+    while (found && !(found->op && kb_equal(found->op->name, own))) found = found->next;
+    if (!found) return NULL;
+    if (strchr(name, '!') || has_rival(found))
+        return kb_errorf(KB_ERR_NAME,
+                         "a stored program names the op %s, but its source was loaded more than "
+                         "once, here or where it was stored, and each load has its own variables; "
+                         "tell the loads apart with defines=",
+                         own);
+    publication copy = *found;
+    hold(name, &copy);
+    return NULL;
 }
 
 static kb_error *look_up(void *context)
 {
     publication *p = context;
-    const publication *known = kb_map_get(&published.ops, p->name);
-    p->op = known ? known->op : NULL;
+    const publication *known = kb_map_get(&published.by_name, p->name);
+    if (!known && strchr(p->name, '@')) {
+        KB_TRY(adopt_stored(p->name));
+        known = kb_map_get(&published.by_name, p->name);
+    }
+    if (known && known->op) kb_op_retain(p->op = known->op);
     return NULL;
 }
 
 kb_error *kb_op_published(const char *name, size_t size, kb_op **out_op)
 {
-    char key[256] = "";
+    char key[NAME_SIZE] = "";
     if (size < sizeof key) memcpy(key, name, size);
-    publication p = {NULL, key};
+    publication p = {key};
     kb_error *err = kb_run_locked(&published.lock, &published.arena, look_up, &p);
     *out_op = p.op;
     if (err || p.op) return err;
     return kb_errorf(KB_ERR_NAME,
-                     "this process has no op %s; make it from the same source and contract, and "
-                     "call it once",
-                     key);
+                     "this process has no op %.*s; make it from the same source and contract, call "
+                     "it once, and keep it",
+                     (int)strcspn(key, "@"), key);
 }

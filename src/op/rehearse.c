@@ -24,6 +24,7 @@ kb_error *kb_form_rehearse(kb_op *op, kb_form *form)
     kb_shapes shapes = kb_shapes_new(&op->arena, contract);
     kb_size sizes[KB_RANK];
     int ndim;
+    KB_TRY(kb_form_check_success(op, form));
     for (size_t i = 0; i < contract->names.count; i++)
         kb_shapes_set(&shapes, i, kb_size_leaf(&op->arena, "unknown", 0, NULL));
     KB_EACH (meaning, form->meanings) {

@@ -75,14 +75,16 @@ __attribute__((noinline)) static kb_error *run_in_general(run *r, const kb_runna
 {
     kb_op_frame *frame = &r->frame;
     kb_frame packed;
-    kb_result *unused = NULL; /* It lies in the frame's arena. */
+    kb_result *result = NULL; /* It lies in the frame's arena. */
     kb_frame_init(&packed, &frame->arena);
-    KB_TRY(kb_frame_bind(&packed, frame->variant->signature, call));
+    KB_TRY(kb_frame_bind(&packed, kb_op_frame_signature(frame), call));
     KB_TRY(kb_frame_pack(&packed));
     if (call->launch && !is_empty) KB_TRY(kb_launch_check(call->launch, &runnable->entry));
     if (runnable->entry.is_pure_host) KB_TRY(check_pure_host(frame));
     KB_TRY(kb_transfers_before(&r->transfers));
-    if (!is_empty) KB_TRY(kb_frame_run(&packed, runnable, call->launch, &unused));
+    if (!is_empty) KB_TRY(kb_frame_run(&packed, runnable, call->launch, &result));
+    if (!is_empty && !call->launch)
+        KB_TRY(kb_op_check_status(frame->op, packed.signature->result, result));
     return kb_transfers_after(&r->transfers);
 }
 

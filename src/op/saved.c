@@ -3,7 +3,9 @@
 #include "op/op.h"
 
 static const char MAGIC[] = "KBOPDEF\n";
-enum { VERSION = 1 };
+/* Version 2 adds `success`. An op without that is still written as 1: its name is a hash of this.
+ */
+enum { VERSION = 2 };
 
 static void code_optional(kb_codec *codec, const char **string)
 {
@@ -42,6 +44,8 @@ static void code(kb_codec *codec, const char **spelling, kb_op_options *options)
     KB_EACH (value, bind) code_bound(codec, value);
     options->bind = bind.items;
     options->bind_count = bind.count;
+    if (codec->writing ? options->success != NULL : codec->version >= 2)
+        kb_codec_string(codec, &options->success);
 }
 
 kb_bytes kb_op_encode(kb_arena *arena, const kb_function *function, const kb_op_options *options)
@@ -51,7 +55,7 @@ kb_bytes kb_op_encode(kb_arena *arena, const kb_function *function, const kb_op_
     const char *spelling = kb_function_spelling(function);
     copy.bind = kb_copy(arena, options->bind, options->bind_count * sizeof *options->bind);
     code(&codec, &spelling, &copy);
-    return kb_codec_seal(&codec, MAGIC, VERSION);
+    return kb_codec_seal(&codec, MAGIC, options->success ? VERSION : 1);
 }
 
 kb_error *kb_op_decode(kb_arena *arena, kb_bytes bytes, const char **out_spelling,

@@ -102,6 +102,9 @@ static void test_saving(kb_module *module)
     kb_value arg = ARRAY(&x);
     OK(kb_op_run(found, &(kb_op_call){sizeof(kb_op_call), &arg, 1, &arg, 1}));
     CHECK(data[0] == 2 && data[1] == 1);
+    kb_op_release(found);
+    kb_op_withdraw(name);
+    FAILS(kb_op_published(name, strlen(name), &found), KB_ERR_NAME, "has no op reverse_");
 }
 
 /* Whatever the text, an op is made or refused, and one that is made can be asked for its shapes. */

@@ -99,6 +99,8 @@ static void use_the_rest(int own)
     OK(kb_op_publish(shared_op, &name));
     OK(kb_op_published(name, strlen(name), &found));
     CHECK(found == shared_op);
+    kb_op_release(found);
+    kb_op_withdraw(name);
     OK(kb_array_create(&(kb_array_options){sizeof(kb_array_options), (int64_t[]){N}, 1, INT32, NULL,
                                            KB_DEVICE_CPU, KB_ARRAY_ZEROS},
                        &zeros));

@@ -56,4 +56,35 @@ cudaError_t failing(float *y, const float *x, int n)
     return cudaErrorInvalidValue;
 }
 
-int own_status(float *y, const float *x, int n) { return -1; }
+// Doubles x, and returns what it is told to.
+template <class Status> Status reporting(float *y, const float *x, int n, long long status)
+{
+    add(y, x, x, n);
+    return Status(status);
+}
+
+int own_status(float *y, const float *x, int n, int status)
+{
+    return reporting<int>(y, x, n, status);
+}
+bool own_bool(float *y, const float *x, int n, int status)
+{
+    return reporting<bool>(y, x, n, status);
+}
+size_t own_size(float *y, const float *x, int n, int status)
+{
+    return reporting<size_t>(y, x, n, status);
+}
+
+enum class Outcome { diverged = -1, solved, unsure };
+Outcome own_enum(float *y, const float *x, int n, int status)
+{
+    return reporting<Outcome>(y, x, n, status);
+}
+
+template <int STEP = 1, class T> int whole_numbers(T *y, const T *x, int n)
+{
+    for (int i = 0; i < n; i++)
+        if ((y[i] = int(x[i])) != x[i]) return -1;
+    return 0;
+}

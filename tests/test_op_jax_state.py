@@ -1,0 +1,250 @@
+"""JAX, with ops whose modules have state, and with ops that the user has dropped."""
+
+import gc
+import pickle
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from conftest import MAP, load_once
+from jax.experimental import serialize_executable
+from lifetimes import AMPLIFY, libraries_alive
+
+import kernbind as kb
+
+CHECKS = [jax.export.DisabledSafetyCheck.custom_call(x) for x in ("kernbind", "kernbind_captured")]
+
+
+@pytest.fixture(autouse=True)
+def _on_device(device):
+    with jax.default_device(jax.devices(device)[0]):
+        yield
+
+
+@pytest.fixture
+def m(load):
+    module = load("state.cu")
+    module.calls[...] = module.history[...] = 0
+    return module
+
+
+@pytest.fixture
+def draw(m):
+    op = m.draw.op(MAP)
+    op.vjp(lambda grad, output, x: grad)
+    return op
+
+
+def amplifier(device, gain):
+    m = kb.load_source(AMPLIFY, device=device)
+    m.gain[...] = gain
+    return m, m.amplify.op(MAP)
+
+
+def late(x):
+    """Equal to x, but keeps JAX busy first."""
+    square = jnp.ones((600, 600))
+    return x + 0 * (square @ square @ square).sum()
+
+
+def test_equal_calls_are_not_merged_nor_unused_ones_dropped(m, draw):
+    def function(x):
+        draw(x)
+        return draw(x), draw(x)
+
+    assert np.ravel(jax.jit(function)(jnp.zeros(1))).tolist() == [1, 2]
+    jax.jit(lambda x: (draw(late(x)), None)[1])(jnp.zeros(1))
+    assert m.calls[...] == 4
+
+
+def test_calls_keep_their_order(m):
+    note, x = m.note.op(MAP), jnp.zeros(1 << 16)
+
+    def function(x):
+        inputs = [late(x), x + 1, late(x + 2), x]
+        return [note(array, digit) for digit, array in enumerate(inputs, 1)][::-1]
+
+    jax.jit(function)(x)
+    note(x[:1], 5)
+    note(late(x), 6)
+    note(np.zeros(1, np.float32), 7)
+    note(late(x), 8)
+    m.note[1, 1](np.zeros(1, np.float32), np.zeros(1, np.float32), 1, 9)
+    assert m.history[...] == 123456789
+
+
+def scanned(function):
+    return lambda w: jax.lax.scan(lambda total, _: (total + function(w), None), 0.0, length=3)[0]
+
+
+WAYS = {  # With how many times each calls its function.
+    "plain": (lambda f: f, 1),
+    "remat": (jax.checkpoint, 1),
+    "scan": (scanned, 3),
+    "scan of remat": (lambda f: scanned(jax.checkpoint(f)), 3),
+    "cond": (lambda f: lambda w: jax.lax.cond(w[0] > 0, f, jnp.sum, w), 1),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("outer", [lambda f: f, jax.jit], ids=["eager", "jit"])
+def test_each_call_runs_once_under_grad(m, draw, way, outer):
+    def loss(w):
+        draw(w)
+        return (w * draw(jnp.zeros(1)) + draw(w) ** 2).sum()
+
+    wrap, times = WAYS[way]
+    value, slope = outer(jax.value_and_grad(wrap(loss)))(jnp.ones(1))
+    second, third = 3 * np.arange(times) + 1, 3 * np.arange(times) + 2
+    assert value == (second + (1 + third) ** 2).sum()
+    assert slope == (second + 2 * (1 + third)).sum()
+    assert m.calls[...] == 3 * times
+
+
+def test_remat_around_a_loop(m, draw):
+    def loop(w):
+        return jax.lax.scan(lambda y, _: (draw(y) * w, None), w, length=3)[0].sum()
+
+    value, slope = jax.value_and_grad(jax.checkpoint(loop))(jnp.ones(1))
+    assert (value, slope, m.calls[...]) == (4, 8, 3)  # w ** 4 + w ** 2 + 2 * w
+    with pytest.raises(kb.Error, match="put jax.checkpoint inside the loop"):
+        jax.grad(jax.checkpoint(scanned(lambda w: draw(w).sum())))(jnp.ones(1))
+
+
+def test_vmap_and_while(m, draw):
+    assert jax.vmap(draw, 1)(jnp.zeros((1, 3))).ravel().tolist() == [0, 1, 2]
+    jax.jit(jax.vmap(lambda x: (draw(x), x)[1]))(jnp.zeros((2, 1)))
+    zero = jnp.zeros(1)
+    assert jax.lax.while_loop(lambda y: y[0] < 8, lambda _: draw(zero), zero) == 8
+    with jax.disable_jit():
+        assert draw(zero) == 9
+
+
+@pytest.mark.parametrize("kind", ["Auto", "Explicit"])
+def test_a_sharded_array_is_one_call(kind):
+    m = load_once("state.cu", "cpu")
+    m.calls[...] = 0
+    draw = m.draw.op(MAP)
+    mesh = jax.sharding.Mesh(jax.devices("cpu"), ["i"], axis_types=(jax.sharding.AxisType[kind],))
+    x = jax.device_put(np.zeros(4, np.float32), jax.NamedSharding(mesh, jax.P("i")))
+    assert (draw(x).tolist(), m.calls[...]) == ([0] * 4, 1)
+    if kind == "Auto":
+        assert jax.jit(lambda x: draw(jnp.zeros(4)) + x)(x).tolist() == [1] * 4
+    m.calls[...] = 0
+    with jax.set_mesh(mesh):
+        assert jax.jit(lambda x: draw(draw(x)) + x)(x).tolist() == [1] * 4
+        assert m.calls[...] == 2
+        note = m.note.op(MAP)
+        each = jax.shard_map(lambda x: note(x, 0), in_specs=jax.P("i"), out_specs=jax.P("i"))
+        assert jax.jit(each)(x + 1).tolist() == [1] * 4
+
+
+@pytest.mark.parametrize("before", [lambda x: x, late], ids=["at once", "queued"])
+def test_a_failed_call_does_not_fail_later_ones(m, before):
+    note, x = m.note.op(MAP, requires="digit < 10"), jnp.zeros(1)
+    function = jax.jit(lambda x, digit: note(before(x), digit))
+    with pytest.raises(Exception, match="it requires digit < 10"):
+        function(x, 10).block_until_ready()
+    function(x, 7).block_until_ready()
+    assert m.history[...] == 7
+
+
+def test_a_variable_is_read_as_it_was_at_the_call(device):
+    m, amplify = amplifier(device, 1)
+    function, results = jax.jit(lambda: amplify(late(jnp.ones(1)))), []
+    for gain in 2, 3, 4:
+        m.gain[...] = gain
+        results.append(function())
+    m.gain[...] = 5
+    assert np.ravel(results).tolist() == [2, 3, 4]
+    assert not jax.make_jaxpr(function)().effects  # No call can change a __constant__ here.
+
+
+def test_a_templates_static_is_state_of_each_load(device):
+    source = "template <class T> __global__ void f(T *y, const T *x) { static int n; *y = n++; }"
+    for _ in range(2):
+        op = kb.load_source(source, device=device).f.op("x[] -> y[]", block=1)
+        assert np.ravel(jax.jit(lambda x, op=op: (op(x), op(x)))(0.0)).tolist() == [0, 1]
+
+
+def test_a_stateless_op_is_pure(load):
+    assert not jax.make_jaxpr(load("ops.cu").reverse.op(MAP))(jnp.ones(2)).effects
+
+
+def test_dropped_ops_are_freed(device):
+    before = libraries_alive()
+    for gain in range(3):
+        _, op = amplifier(device, gain)
+        op.vjp(lambda grad, output, x, op=op: op(grad))
+        assert jax.jit(jax.grad(op))(1.0) == jax.grad(op)(1.0) == op(jnp.ones(1)) == gain
+        _, op = amplifier(device, gain)
+        assert jax.jit(op)(1.0) == jax.jit(jax.vmap(op))(jnp.ones(1)) == gain
+        assert jax.vmap(op)(jnp.ones(1)) == gain
+    del _, op
+    assert libraries_alive() <= before
+
+
+def test_what_is_alive_outlives_the_op(device):
+    x = jnp.ones(1)
+    lowered = jax.jit(amplifier(device, 2)[1]).lower(x)
+    compiled = jax.jit(amplifier(device, 3)[1]).lower(x).compile()
+    traced = jax.make_jaxpr(amplifier(device, 4)[1])(x)
+    exported = jax.export.export(jax.jit(amplifier(device, 5)[1]), disabled_checks=CHECKS)(x)
+    exported = exported.serialize()
+    op = amplifier(device, 6)[1]
+    op(x)
+    queued = op(late(x))
+    del op
+    jax.clear_caches()
+    gc.collect()
+    assert amplifier(device, 7)[1](x) == 7
+    assert (lowered.compile()(x), compiled(x), queued) == (2, 3, 6)
+    assert jax.extend.core.jaxpr_as_fun(traced)(x) == [4]
+    assert jax.export.deserialize(exported).call(x) == 5
+
+
+def test_a_stored_program_runs_its_own_op_or_refuses(device, tmp_path, run_python):
+    script = """
+        import pickle, sys, jax, kernbind as kb
+        from jax.experimental.serialize_executable import deserialize_and_load
+        source, device, exported, executable = pickle.loads(open(sys.argv[1], "rb").read())
+        jax.config.update("jax_default_device", jax.devices(device)[0])
+        x, kept = jax.numpy.ones(1), []
+        def make(gain, variant):
+            m = kb.load_source(source, device=device, defines={"VARIANT": variant})
+            m.gain[...] = gain
+            kept.append(m.amplify.op("x[*n] -> y[*n]"))
+            kept[-1](x)
+        def show(run):
+            try:
+                print(run()[0])
+            except Exception as error:
+                print("more than once" in str(error) or "another process" in str(error))
+        make(2, 0), make(9, 1), make(3, 1), make(4, 2)
+        for program in exported:
+            show(lambda: jax.export.deserialize(program).call(x))
+        show(lambda: deserialize_and_load(*executable)(x))
+    """
+    x, ops = jnp.ones(1), []
+    for gain, variant in (2, 0), (3, 1), (4, 2), (5, 2):
+        m = kb.load_source(AMPLIFY, device=device, defines={"VARIANT": variant})
+        m.gain[...] = gain
+        ops.append(jax.jit(m.amplify.op(MAP)))
+        assert ops[-1](x) == gain
+    export = lambda op: jax.export.export(op, disabled_checks=CHECKS)(x).serialize()  # noqa: E731
+    executable = serialize_executable.serialize(ops[3].lower(x).compile())
+    reopened = serialize_executable.deserialize_and_load(
+        *executable, execution_devices=[*x.devices()]
+    )
+    assert reopened(x) == 5
+    stored = AMPLIFY, device, [export(ops[i]) for i in (0, 1, 3)], executable
+    (tmp_path / "stored").write_bytes(pickle.dumps(stored))
+    assert run_python(script, tmp_path / "stored").split() == ["2.0", "True", "True", "True"]
+
+
+def test_an_exported_program_keeps_every_call(m, draw):
+    x = jnp.zeros(1)
+    exported = jax.export.export(jax.jit(lambda x: draw(x) + draw(x)), disabled_checks=CHECKS)(x)
+    again = jax.export.deserialize(exported.serialize())
+    assert (again.call(x), again.call(x)) == (1, 5)

@@ -542,6 +542,8 @@ KB_API KB_NODISCARD kb_error *kb_op_tune(kb_op *op, const kb_op_call *example,
 /* An identifier made from the source's text and the op's definition, and so the same on every
  * machine. It lives as long as the op. */
 KB_API const char *kb_op_name(const kb_op *op);
+/* Whether kernbind 0.1 called the op `name` instead, as it did if the source uses -include. */
+KB_API int kb_op_had_name(const kb_op *op, const char *name);
 /* For a framework's graphs, which refer to an op by name and may outlive any owner: keeps the op
  * until kb_op_withdraw has been called once for each publishing. The static name is kb_op_name's,
  * with a number added if an op that could behave differently has ever had that. */

@@ -83,6 +83,13 @@ def test_a_forced_header_is_part_of_the_source(device, project, monkeypatch):
     assert (edited([2]).tolist(), edited._name != first._name) == ([8], True)
 
 
+def test_an_exported_programs_name_from_the_first_release(project, require):
+    torch = require("torch")
+    op = kb.load(project / "scale.cu", options=["-include", "forced.h"], device="cpu").scale.op(MAP)
+    op(torch.ones(1))
+    assert torch.ops.kernbind.scale_94daf3bea8b8bce1(torch.ones(1)).tolist() == [3]
+
+
 def test_a_pickle_keeps_what_has_include_found(device, project):
     (project / "scale.cu").write_text(
         '#if __has_include("inner.h") && __has_include("forced.h") && !__has_include("new.h")\n'

@@ -125,6 +125,12 @@ static PyObject *op_describe(PyObject *self, PyObject *unused)
                          PyBool_FromLong(kb_op_can_capture(op)), items);
 }
 
+static PyObject *op_had_name(PyObject *self, PyObject *name)
+{
+    const char *text = PyUnicode_AsUTF8(name);
+    return text ? PyBool_FromLong(kb_op_had_name(((OpObject *)self)->op, text)) : NULL;
+}
+
 static PyObject *op_is_stateful(PyObject *self, PyObject *unused)
 {
     (void)unused;
@@ -267,6 +273,7 @@ static PyMethodDef methods[] = {
     {"_follow", op_follow, METH_O},
     {"_share", op_share, METH_O},
     {"_describe", op_describe, METH_NOARGS},
+    {"_had_name", op_had_name, METH_O},
     {"_is_stateful", op_is_stateful, METH_NOARGS},
     {"_publish", op_publish, METH_O},
     {"_withdraw", op_withdraw, METH_O},

@@ -115,7 +115,7 @@ def write(
     }
     folder.mkdir(parents=True, exist_ok=True)
     for file, content in contents.items():
-        _core.write_file(os.fsencode(folder / file), content)  # type: ignore[attr-defined]
+        _core.write_file(os.fsencode(folder / file), content)
     libraries = library_files(compiling["libraries"])
     _copy_libraries(libraries, module._kb_symbols.library.about()["needs"] or [], folder)
     return [*map(Path, read), *libraries]
@@ -145,7 +145,7 @@ def main() -> None:
             **loading.compiler_options(given),
         )
         rule = f"{_for_make(given.folder / '__init__.pyi')}: {' '.join(map(_for_make, read))}\n"
-        _core.write_file(os.fsencode(given.depfile), os.fsencode(rule))  # type: ignore[attr-defined]
+        _core.write_file(os.fsencode(given.depfile), os.fsencode(rule))
     except (Error, OSError) as error:
         sys.exit(f"kernbind: {error}")
 

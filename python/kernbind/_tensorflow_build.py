@@ -90,6 +90,6 @@ def built(tf: Any) -> Iterator[str]:
         _compile([*_compiler(), *arguments, "-o", path], scratch, tf.version.VERSION)
         if cache:
             with contextlib.suppress(OSError):  # The next process then compiles it again.
-                _core.write_file(os.fsencode(os.path.join(cache, name)), Path(path).read_bytes())  # type: ignore[attr-defined]
+                _core.write_file(os.fsencode(os.path.join(cache, name)), Path(path).read_bytes())
                 path = os.path.join(cache, name)
         yield path

@@ -97,7 +97,7 @@ def _variables_mark(op: Op) -> str:
 def _twins(base: str) -> list[Op]:
     """The live ops of this source and contract, oldest first, and numbered in that order."""
     ops = dict.fromkeys(ref() for ref in LIVE.valuerefs())  # A copy: other threads make ops too.
-    twins = [op for op in ops if op and op._name == base]
+    twins = [op for op in ops if op and (op._name == base or op._had_name(base))]
     for op in twins:
         if op not in _numbers:
             renumber(op)

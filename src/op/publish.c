@@ -4,17 +4,29 @@
 #include "op/op.h"
 
 /* Exported programs store the name, so what goes into it never changes. No path does. */
+static unsigned long long name_hash(const kb_op *op, kb_hash identity)
+{
+    kb_hash_add(&identity, op->saved.data, op->saved.size);
+    return identity.low;
+}
+
 const char *kb_op_make_name(kb_op *op)
 {
-    kb_hash hash = op->function->module->program.identity;
-    kb_hash_add(&hash, op->saved.data, op->saved.size);
     const char *name = kb_unqualified(op->function->name);
     size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_");
     return kb_format(&op->arena, "%.*s%s_%016llx", size < 128 ? (int)size : 128, name,
-                     size ? "" : "op", (unsigned long long)hash.low);
+                     size ? "" : "op", name_hash(op, op->function->module->program.identity));
 }
 
 const char *kb_op_name(const kb_op *op) { return op->name; }
+
+int kb_op_had_name(const kb_op *op, const char *name)
+{
+    kb_hash former = op->function->module->program.former_identity;
+    char ending[24];
+    snprintf(ending, sizeof ending, "_%016llx", name_hash(op, former));
+    return (former.low || former.high) && kb_ends_with(name, ending);
+}
 
 /* A name outlives its op, so that a graph which still has it never finds one that differs. */
 typedef struct publication {
@@ -177,6 +189,8 @@ static kb_error *look_up(void *context)
         KB_TRY(adopt_stored(p->name));
         known = kb_map_get(&published.by_name, p->name);
     }
+    for (const publication *other = published.all; !known && other; other = other->next)
+        if (other->op && kb_op_had_name(other->op, p->name) && !has_rival(other)) known = other;
     if (known && known->op) kb_op_retain(p->op = known->op);
     return NULL;
 }

@@ -115,7 +115,7 @@ def _save(results: dict[str, Any], path: str) -> None:
     else:
         _save_all(content, arrays)
     try:
-        _core.write_file(os.fsencode(path), content.getbuffer())  # type: ignore[attr-defined]
+        _core.write_file(os.fsencode(path), content.getbuffer())
     except OSError:
         _show(results)
         raise

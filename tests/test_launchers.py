@@ -90,6 +90,7 @@ def test_exit_after_a_failed_launch_names_the_cause(m, a):
     ("name", "args", "message"),
     [
         ("exits", [2], "exit\\(2\\)"),
+        ("exits", [0], "exit\\(0\\)"),
         ("aborts", [], "abort"),
         ("asserts", [0], "launchers.cu:\\d+: assertion `x > 0` failed"),
         ("throws", ["no luck"], "C\\+\\+ exception: no luck"),
@@ -100,7 +101,7 @@ def test_exit_after_a_failed_launch_names_the_cause(m, a):
 def test_failures_raise_and_python_goes_on(m, name, args, message):
     with pytest.raises(kb.DeviceError, match=f"{name}\\(\\): .*{message}"):
         m[name](*args)
-    assert m.exits(0) is None
+    assert m.returns_status(0) is None
 
 
 def test_launcher_gets_large_shared_memory(m):

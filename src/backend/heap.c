@@ -128,7 +128,6 @@ kb_error *kb_heap_trim(kb_heap *heap, size_t bytes)
 
 kb_error *kb_heaps_empty(void)
 {
-    kb_backend_cuda.unload_destroyed();
     kb_os_lock(&mutex);
     size_t count = used_count;
     kb_os_unlock(&mutex);

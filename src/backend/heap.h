@@ -39,7 +39,7 @@ void kb_heap_give(kb_heap *heap, kb_block block);
 /* Frees idle blocks, largest first, until no more than `bytes` are left. It waits for their users.
  */
 kb_error *kb_heap_trim(kb_heap *heap, size_t bytes);
-/* Of every heap that has been used; and frees what dropped modules hold on a GPU. */
+/* Of every heap that has been used. */
 kb_error *kb_heaps_empty(void);
 
 #endif

@@ -53,6 +53,10 @@ kb_error *kb_host_invoke(const kb_host_library *library, const kb_scope *scope,
                          const kb_entry *entry, void **args, void *result,
                          const kb_guest_shape *shape);
 
+/* Says that the call which has just returned ignored an error, and so has failed after all. */
+void kb_host_fail_late(const kb_host_library *library, const kb_scope *scope,
+                       const kb_entry *entry);
+
 /* Runs the constructors of `code`, which is the library's own or one that it needs. */
 kb_error *kb_host_construct(const kb_host_library *library, kb_os_library *code,
                             kb_os_constructors constructors);

@@ -17,6 +17,7 @@ typedef struct guarded_call {
 
 static _Thread_local guarded_call *current;
 static _Thread_local kb_host_watch *watching;
+static _Thread_local uint64_t last_serial; /* Of the call that ended last. */
 
 typedef struct callee {
     kb_guest_thunk *thunk;
@@ -122,14 +123,20 @@ static void on_sample(const kb_os_event *event)
     }
 }
 
+/* The function's place among the survivors, or else a free one; NULL if there is neither. */
+static _Atomic(const void *) *survivor_place(kb_tenant *tenant, const void *function)
+{
+    for (size_t i = 0; i < KB_COUNT(tenant->survivors); i++)
+        if (!tenant->survivors[i] || tenant->survivors[i] == function) return &tenant->survivors[i];
+    return NULL;
+}
+
 /* Sampling costs more than a launch. So a call that is not watched for faults goes without, once
  * its function has returned. */
 KB_COLD static void jump_in_after_abandon(guarded_call *guarded, const callee *c)
 {
-    kb_tenant *tenant = guarded->library->tenant;
-    _Atomic(const void *) *survivor =
-        &tenant->survivors[(uintptr_t)c->function % KB_COUNT(tenant->survivors)];
-    if (c->shape || (!watching && *survivor == c->function)) {
+    _Atomic(const void *) *survivor = survivor_place(guarded->library->tenant, c->function);
+    if (c->shape || (!watching && (!survivor || *survivor == c->function))) {
         jump_in(guarded, c);
         return;
     }
@@ -141,7 +148,7 @@ KB_COLD static void jump_in_after_abandon(guarded_call *guarded, const callee *c
     guarded->spin = NULL;
     kb_os_end_nudging(timer);
     kb_os_unwatch(KB_OS_NUDGE);
-    if (!guarded->call.error && !guarded->has_faulted) *survivor = c->function;
+    if (survivor && !guarded->call.error && !guarded->has_faulted) *survivor = c->function;
 }
 
 /* ---- Calls. */
@@ -166,6 +173,7 @@ static kb_error *run_guarded(const kb_host_library *library, kb_host_call call, 
     else
         jump_in(&guarded, c);
     current = outer;
+    last_serial = guarded.serial;
     kb_os_flush_output();
     kb_error *err = guarded.has_faulted ? following(guarded.call.error, fault_error(&guarded.fault))
                                         : guarded.call.error;
@@ -181,6 +189,11 @@ kb_error *kb_host_invoke(const kb_host_library *library, const kb_scope *scope,
 {
     return run_guarded(library, (kb_host_call){scope, entry},
                        &(callee){entry->thunk, entry->function, args, result, shape});
+}
+
+void kb_host_fail_late(const kb_host_library *library, const kb_scope *scope, const kb_entry *entry)
+{
+    if (last_serial) kb_taken_orphan(last_serial, library->binary, &(kb_host_call){scope, entry});
 }
 
 typedef struct construction {

@@ -42,6 +42,7 @@ kb_error *kb_device_synchronize(int device)
 kb_error *kb_memory_release(void)
 {
     kb_resources_sweep(true);
+    kb_backend_cuda.unload_destroyed();
     kb_tenants_collect(false);
     return kb_heaps_empty();
 }

@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum Way { Well, Exit, Assert, Throw, Fault, Status };
+enum Way { Well, Exit, Assert, Throw, Fault, Status, Ignore };
 enum Kind { Plain, Pitched, Managed, Async, Pinned };
 
 __global__ void fill(float *x, float value) { x[threadIdx.x] = value; }
@@ -20,6 +20,8 @@ static cudaError_t fail(Way way)
     assert(way != Assert);
     if (way == Throw) throw "thrown";
     if (way == Fault) *(volatile int *)8 = 1;
+    void *huge;
+    if (way == Ignore) cudaMalloc(&huge, 1ULL << 62);
     return way == Status ? cudaErrorInvalidValue : cudaSuccess;
 }
 

@@ -252,6 +252,7 @@ static kb_error *invoke(const kb_scope *scope, const kb_entry *entry, void **arg
     if (!err) err = kb_host_invoke(library, scope, entry, args, result, shape);
     kb_signals_end();
     current = outer;
+    if (!err && last_status) kb_host_fail_late(library, scope, entry);
     if (!err && last_status)
         err = kb_errorf(KB_ERR_DEVICE, "a CUDA call failed: %s (error %d)",
                         kb_guest_error_text(last_status, "unknown error"), last_status);

@@ -181,6 +181,7 @@ kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args
     if (library->binary->attached) take_error(library); /* Others use that runtime too. */
     kb_error *err = kb_host_invoke(library, scope, entry, args, result, NULL);
     int status = take_error(library);
+    if (status) kb_host_fail_late(library, scope, entry);
     kb_cuda.context_get(&after);
     if (after != before) kb_cuda.context_set(before); /* It called cudaSetDevice. */
     /* A fault explains whatever the launcher did about it. */

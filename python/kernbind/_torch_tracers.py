@@ -52,6 +52,10 @@ class _Watched:
         return op._serial if op else None
 
 
+def _last_node(graph: Any) -> Any:
+    return next(iter(reversed(graph.nodes)))
+
+
 def _disown(graph: Any) -> None:
     """Puts PyTorch's own object in the place of each `op.torch_op`, which keeps its op."""
     for node in graph.nodes:
@@ -82,7 +86,7 @@ class _Backend:
         for part in module.modules():
             if isinstance(part, torch.fx.GraphModule):
                 _disown(part.graph)
-        with module.graph.inserting_before(next(reversed(module.graph.nodes))):
+        with module.graph.inserting_before(_last_node(module.graph)):
             module.graph.call_function(_not_for_the_disk_cache)
         module.recompile()
         compiled, watched = self.backend(module, *args, **named), self.watched
@@ -129,7 +133,7 @@ def keep_in_trace(op: Op) -> None:
     """Follows a call of the operator, which a tracer of real tensors may have recorded."""
     mode = proxy_mode(torch)
     if mode and mode.tracing_mode == "real" and not torch._guards.detect_fake_mode():
-        next(reversed(mode.tracer.graph.nodes)).meta[_KEY] = op
+        _last_node(mode.tracer.graph).meta[_KEY] = op
     elif torch.jit.is_tracing():
         keep_for_good(op)
 

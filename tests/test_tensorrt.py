@@ -356,6 +356,28 @@ def test_add_layer_refuses_what_a_call_would(trt, network, add_plugin, m):
     add_plugin.assert_not_called()
 
 
+def test_two_layers_cannot_share_variables_that_change(trt, network, add_plugin, launchers):
+    import torch
+
+    amplify, x = (
+        launchers.amplify.op("x[n] -> y[n]"),
+        network.network.add_input("x", trt.float32, (3,)),
+    )
+    kb.tensorrt.add_layer(network.network, amplify, [x], **ARCHS)
+    with pytest.raises(ValueError, match="which two layers cannot share"):
+        kb.tensorrt.add_layer(network.network, amplify, [x], **ARCHS)
+
+    class Model(torch.nn.Module):
+        def forward(self, x, times):
+            return amplify(amplify(x)) if times == 2 else amplify(x)
+
+    once, twice = (torch.export.export(Model(), (torch.ones(3, device=DEVICE), n)) for n in (1, 2))
+    model = torch.onnx.export(kb.tensorrt.for_onnx(once, **ARCHS), verbose=False).model_proto
+    assert [node.op_type for node in model.graph.node] == ["Kernbind"]
+    with pytest.raises(ValueError, match="which two layers cannot share"):
+        kb.tensorrt.for_onnx(twice, **ARCHS)
+
+
 @pytest.mark.skipif(not IS_RTX, reason="this TensorRT has add_plugin_v3")
 def test_add_layer_points_rtx_to_onnx(network, m):
     with pytest.raises(kb.Error, match=r"no add_plugin_v3.*onnx_node\(\)"):

@@ -366,6 +366,12 @@ def test_a_failed_launch_is_logged(build, launchers):
         build(amplify_twice(launchers), VECTOR, block=2048)(floats(3))
 
 
+def test_a_status_is_logged(build, launchers):
+    assert build(launchers.parity.op("x[n] -> y[]", host=True), VECTOR)(floats(3)) == 0
+    with pytest.raises(Refusal, match=r"enqueue.*parity\(\): it returned 1, and success is 0"):
+        build(launchers.parity.op("x[n] -> y[]", host=True, success=0), VECTOR)(floats(3))
+
+
 def test_a_network_that_differs_from_the_layer(host, m):
     fields = fields_of(reverse(m), VECTOR)
     with pytest.raises(

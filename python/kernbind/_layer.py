@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import base64
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +44,7 @@ class Layer(NamedTuple):
     inputs: list[Any]  # The graph's own tensors.
     outputs: list[str]  # Their names in the contract.
     fields: dict[str, str]
+    op: Op
 
 
 def described(source: Any, shape: Sequence[Any], dtype: str) -> Input:
@@ -151,4 +152,13 @@ def make(op: Any, args: Sequence[Any], named: Mapping[str, Any], archs: Archs | 
         "op": base64.b64encode(op._saved).decode(),
         "call": "".join(f"{word} " for word in dtypes + scalars),
     }
-    return Layer(op.__name__, [x.source for x in inputs], [x.name for x in op._outputs], fields)
+    return Layer(op.__name__, [x.source for x in inputs], [x.name for x in op._outputs], fields, op)
+
+
+def check_apart(op: Op, others: Iterable[Op]) -> None:
+    """`others` are the ops of the network's other layers."""
+    if op._is_stateful() and any(other._library is op._library for other in others):
+        raise ArgumentValueError(
+            f"{op.__name__}(): its module can change its variables, which two layers cannot share; "
+            "make them const, or load the source again for each layer"
+        )

@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,6 +26,7 @@ _NAME, _VERSION, _NAMESPACE = "Kernbind", "1", ""
 _DOMAIN = "kernbind"
 _IDENTITY = {"plugin_version": _VERSION, "plugin_namespace": _NAMESPACE}
 _lock = lasting_lock()
+_ops_by_network: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
 
 def plugin_library() -> str:
@@ -98,9 +100,12 @@ def add_layer(
             "TensorRT for RTX parse a model with an onnx_node()"
         )
     layer = _make(functools.partial(_from_tensorrt, trt), op, inputs, scalars, archs)
+    ops = _ops_by_network.setdefault(network, [])
+    _layer.check_apart(layer.op, ops)
     added = network.add_plugin_v3(layer.inputs, [], _plugin(trt, layer))
     if added is None:
         raise ArgumentValueError(f"{layer.name}(): TensorRT refused the layer; its log says why")
+    ops.append(layer.op)
     added.name = f"{layer.name}_{network.num_layers - 1}"
     return added
 
@@ -173,5 +178,24 @@ def for_onnx(program: Any, *, archs: Archs | None = None) -> Any:
     """A `torch.export` program, with each op in it as a node that `torch.onnx.export` can write."""
     from kernbind._op_torch import _operators
 
-    table = {x.overload: functools.partial(_as_node, x, archs) for x in _operators.values()}
-    return program.run_decompositions(table)
+    operators = {x.overload: x for x in _operators.values()}
+    graphs = [x.graph for x in program.graph_module.modules() if hasattr(x, "graph")]
+    nodes = {
+        x: operators[x.target] for graph in graphs for x in graph.nodes if x.target in operators
+    }
+    ops = [operator.op for operator in nodes.values()]
+    for index, op in enumerate(ops):
+        _layer.check_apart(op, ops[:index])
+
+    def converter(operator: Any) -> Callable[..., Any]:
+        return lambda *args: _as_node(operator, archs, *args)
+
+    # PyTorch would not decompose an operator that it keeps in order, so the nodes are redirected.
+    ordered = {node: operator for node, operator in nodes.items() if operator.is_ordered}
+    try:
+        for node, operator in ordered.items():
+            node.target = converter(operator)
+        return program.run_decompositions({x.overload: converter(x) for x in nodes.values()})
+    finally:
+        for node, operator in ordered.items():
+            node.target = operator.overload

@@ -21,3 +21,9 @@ void running_sum(float *y, const float *x, int n)
 {
     for (int i = 0; i < n; i++) y[i] = x[i] + (i ? y[i - 1] : 0);
 }
+
+int parity(float *y, const float *x, int n)
+{
+    *y = *x;
+    return n % 2;
+}

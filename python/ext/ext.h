@@ -20,6 +20,8 @@
     X(ref, "_values", "ref")                            \
     X(marked, "_values", "Marked")                      \
     X(record, "_types", "Struct")                       \
+    X(overlapping, "_types", "Overlapping") \
+    X(source_keywords, "_types", "source_keywords") \
     X(wrap, "_types", "wrap")                           \
     X(reader_for, "_interop", "reader_for")             \
     X(readers, "_interop", "READERS")                   \
@@ -143,6 +145,8 @@ extern PyMethodDef array_functions[], runtime_functions[];
 
 PyObject *library_load(PyObject *module, PyObject *args);
 PyObject *library_write_bundle(PyObject *module, PyObject *args);
+/* Library.settle(type, members, before): kb_record_settle's bytes and result. */
+PyObject *library_settle(PyObject *library, PyObject *args);
 PyObject *library_restore(PyObject *module, PyObject *bytes);
 /* With callbacks that ask the package. */
 kb_load_options load_options(state *st);
@@ -194,6 +198,10 @@ typedef struct holder {
     bool has_device_array, has_own_array; /* Another library's on a GPU, and a kb.Array there. */
     int own_device;                       /* That kb.Array's. */
     bool has_container;
+    bool is_direct; /* Not an op's call: a container that occurs twice is then read once. */
+    int open_records; /* Dicts and structs whose items are being read. */
+    struct container *containers, **buckets; /* A list and a hash table of those of a direct call. */
+    size_t container_count, bucket_count;
     bool only_plain; /* A tensor that needs a gradient is KB_VALUE_OTHER, which is quick. */
     struct {
         int32_t ordinal; /* -1 until it is asked for, once in a call. */
@@ -216,6 +224,11 @@ int to_value(holder *h, PyObject *object, kb_value *out);
 /* Converts vectorcall arguments, naming the keywords. */
 kb_value *to_values(holder *h, PyObject *const *args, size_t positional, PyObject *names,
                     size_t *out_count);
+/* A list, a tuple, a dict, a struct or a ref. */
+int read_container(holder *h, PyObject *object, kb_value *out);
+/* The object whose items a value has. */
+PyObject *container_of(const kb_value *value);
+int address_attribute(PyObject *object, const char *name, void **out);
 /* Anything that is not one of Python's own types. */
 int read_foreign(holder *h, PyObject *object, kb_value *out);
 int read_capsule(holder *h, PyObject *capsule, void *stream, kb_value *out);
@@ -284,7 +297,10 @@ int note_array(holder *h, const kb_value *value, PyObject *object);
 /* `arrays` is a holder's, and may be NULL. */
 PyObject *from_value(LibraryObject *library, PyObject *arrays, const kb_value *value);
 /* Carries replaced items back into the lists, dicts, structs and refs under `object`. */
-int write_back(LibraryObject *library, PyObject *arrays, const kb_value *value, PyObject *object);
+int write_back(LibraryObject *library, const holder *h, kb_value *value, PyObject *object);
+/* The same for all of a direct call's arguments. */
+int write_all_back(LibraryObject *library, const holder *h, kb_value *values, PyObject *const *args,
+                   size_t count);
 
 /* Takes all three, and holds `objects` until the work is done. One of the first two is NULL. */
 int pending_add(state *st, kb_result *result, kb_event *event, PyObject *objects);

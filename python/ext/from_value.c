@@ -53,49 +53,9 @@ static PyObject *from_plain(LibraryObject *library, PyObject *arrays, const kb_v
 
 PyObject *from_value(LibraryObject *library, PyObject *arrays, const kb_value *value)
 {
+    if (value->flags & KB_VALUE_SHARED) return container_of(value);
     PyObject *plain = from_plain(library, arrays, value);
     if (!plain || !value->type) return plain;
     return PyObject_CallFunction(library->st->wrap, "ONN", library,
                                  PyLong_FromVoidPtr((void *)value->type), plain);
-}
-
-static bool is_container(const kb_value *value)
-{
-    return value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD;
-}
-
-static int write_item(LibraryObject *library, PyObject *arrays, const kb_value *item,
-                      PyObject *container, PyObject *key, bool is_attribute)
-{
-    bool replaced = item->flags & KB_VALUE_REPLACED;
-    PyObject *object = !key ? NULL
-                       : replaced
-                           ? from_value(library, arrays, item)
-                           : (is_attribute ? PyObject_GetAttr : PyObject_GetItem)(container, key);
-    int status = !object ? -1
-                 : replaced
-                     ? (is_attribute ? PyObject_SetAttr : PyObject_SetItem)(container, key, object)
-                     : write_back(library, arrays, item, object);
-    Py_XDECREF(object);
-    Py_XDECREF(key);
-    return status;
-}
-
-int write_back(LibraryObject *library, PyObject *arrays, const kb_value *value, PyObject *object)
-{
-    const state *st = library->st;
-    if (!is_container(value)) return 0;
-    if ((PyObject *)Py_TYPE(object) == st->marked)
-        return write_item(library, arrays, value, object, PyUnicode_FromString("value"), true);
-    bool is_ref = (PyObject *)Py_TYPE(object) == st->ref,
-         is_attribute = is_ref || PyObject_TypeCheck(object, (PyTypeObject *)st->record);
-    for (size_t i = 0; i < value->as.list.count; i++) {
-        const kb_value *item = &value->as.list.items[i];
-        if (!is_container(item) && !(item->flags & KB_VALUE_REPLACED)) continue;
-        PyObject *key = is_ref       ? PyUnicode_FromString("value")
-                        : item->name ? PyUnicode_FromString(item->name)
-                                     : PyLong_FromSize_t(i);
-        if (write_item(library, arrays, item, object, key, is_attribute) < 0) return -1;
-    }
-    return 0;
 }

@@ -30,8 +30,7 @@ OUT_OF_LINE static PyObject *finish(LibraryObject *library, holder *h, const kb_
         h->has_container || value->kind == KB_VALUE_POINTER || value->kind == KB_VALUE_RECORD;
     for (size_t i = 0; may_point && i < call->count && !status; i++)
         status = note_array(h, &call->args[i], args[i]);
-    for (size_t i = 0; h->has_container && i < call->count && !status; i++)
-        status = write_back(library, h->arrays, &call->args[i], args[i]);
+    if (h->has_container && !status) status = write_all_back(library, h, call->args, args, call->count);
     PyObject *returned = status ? NULL : from_value(library, h->arrays, value);
     if (!kb_result_pending(result)) {
         kb_result_free(result);
@@ -61,6 +60,21 @@ OUT_OF_LINE static int check_capture_of_call(const holder *h, const kb_call *cal
     return check_foreign_capture(h->st, h->own_device, NULL);
 }
 
+/* Python normalises a keyword such as µ. If the source spells any of a refused call's differently,
+ * this renames those values, frees the error, and returns true. */
+OUT_OF_LINE static bool respell(holder *h, const FunctionObject *self, PyObject *names,
+                                kb_value *named, kb_error *err)
+{
+    if (!names || kb_error_code(err) != KB_ERR_TYPE) return false;
+    PyObject *others = PyObject_CallFunctionObjArgs(h->st->source_keywords, self, names, NULL);
+    bool differ = holder_take(h, others) == 0 && PyObject_RichCompareBool(names, others, Py_NE) > 0;
+    for (Py_ssize_t i = 0; differ && i < PyTuple_GET_SIZE(others); i++)
+        differ = (named[i].name = PyUnicode_AsUTF8(PyTuple_GET_ITEM(others, i)));
+    PyErr_Clear();
+    if (differ) kb_error_free(err);
+    return differ;
+}
+
 HOT static PyObject *call_function(const FunctionObject *self, const LaunchObject *launch,
                                    PyObject *const *args, size_t nargsf, PyObject *names)
 {
@@ -71,6 +85,7 @@ HOT static PyObject *call_function(const FunctionObject *self, const LaunchObjec
     kb_error *err;
     holder h;
     holder_init(&h, library->st);
+    h.is_direct = true;
     if (h.st->pending) pending_sweep(h.st);
 
     if (h.st->stream_type && use_runtime_stream(&h, launch, args, nargsf, names) < 0) goto done;
@@ -89,6 +104,8 @@ HOT static PyObject *call_function(const FunctionObject *self, const LaunchObjec
         goto done;
     }
     UNLOCKED(err = kb_function_call(self->function, &call, &result));
+    if (err && respell(&h, self, names, &call.args[PyVectorcall_NARGS(nargsf)], err))
+        UNLOCKED(err = kb_function_call(self->function, &call, &result));
 
     if (may_have_written(err) &&
         (torch_bump_versions(&h) < 0 || (h.on && keep_for_stream(&h, args, call.count) < 0))) {
@@ -215,8 +232,10 @@ static PyObject *function_specialize(PyObject *object, PyObject *const *args, Py
     size_t count;
     holder h;
     holder_init(&h, self->library->st);
-    const kb_value *values = to_values(&h, args, (size_t)positional, names, &count);
+    kb_value *values = to_values(&h, args, (size_t)positional, names, &count);
     if (values) UNLOCKED(err = kb_function_specialize(self->function, values, count, &function));
+    if (err && respell(&h, self, names, &values[positional], err))
+        UNLOCKED(err = kb_function_specialize(self->function, values, count, &function));
     holder_release(&h);
     return err ? raise_error(h.st, err) : values ? function_new(self->library, function) : NULL;
 }

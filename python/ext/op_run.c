@@ -218,6 +218,16 @@ static PyObject *run(allocator *a, PyObject *const *args, size_t positional, PyO
     return result;
 }
 
+/* Python normalises some keywords that are not ASCII, such as µ. The package can undo that. */
+OUT_OF_LINE static bool has_foreign_names(const kb_op *op)
+{
+    const kb_op_item *item;
+    for (size_t i = 0; (item = kb_op_item_at(op, i)); i++)
+        for (const char *at = item->name; *at; at++)
+            if (*at & 0x80) return true;
+    return false;
+}
+
 PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional, PyObject *names,
                  PyObject *kind)
 {
@@ -247,8 +257,9 @@ PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional,
     h.only_plain = !kind;
     PyObject *result = run(&a, args, positional, names, out);
     holder_release(&h);
+    if (result || !PyErr_ExceptionMatches(PyExc_TypeError)) return result;
     /* By default, autocast changes only calls whose dtypes are refused. */
-    if (result || !a.may_cast || !PyErr_ExceptionMatches(PyExc_TypeError)) return result;
+    if (!a.may_cast && !(names && !kind && has_foreign_names(self->op))) return NULL;
     PyErr_Clear();
     Py_RETURN_NOTIMPLEMENTED;
 }

@@ -19,46 +19,12 @@ static int from_int(PyObject *object, kb_value *out)
     return 0;
 }
 
-/* Works on a copy, since another thread may change the original once the GIL is released. */
-static int from_items(holder *h, PyObject *copy, bool named, kb_value *out)
-{
-    if (holder_take(h, copy) < 0) return -1;
-    size_t count = (size_t)PySequence_Fast_GET_SIZE(copy);
-    kb_value *items = holder_alloc(h, count * sizeof *items);
-    if (!items || Py_EnterRecursiveCall(" while reading an argument")) return -1;
-    int status = 0;
-    for (size_t i = 0; i < count && !status; i++) {
-        PyObject *item = PySequence_Fast_GET_ITEM(copy, (Py_ssize_t)i),
-                 *key = named ? PyTuple_GET_ITEM(item, 0) : NULL;
-        if (named) item = PyTuple_GET_ITEM(item, 1);
-        status = to_value(h, item, &items[i]) < 0 ? -1 : note_array(h, &items[i], item);
-        if (status || !named) continue;
-        items[i].name = PyUnicode_Check(key) ? PyUnicode_AsUTF8(key) : "(not a string)";
-        if (!items[i].name) status = -1;
-    }
-    Py_LeaveRecursiveCall();
-    h->has_container = true;
-    out->kind = named ? KB_VALUE_RECORD : KB_VALUE_LIST;
-    out->as.list.items = items;
-    out->as.list.count = count;
-    return status;
-}
-
-static int address_attribute(PyObject *object, const char *name, void **out)
+int address_attribute(PyObject *object, const char *name, void **out)
 {
     PyObject *number = PyObject_GetAttrString(object, name);
     *out = number ? PyLong_AsVoidPtr(number) : NULL;
     Py_XDECREF(number);
     return PyErr_Occurred() ? -1 : 0;
-}
-
-static int from_struct(holder *h, PyObject *object, kb_value *out)
-{
-    PyObject *members = PyObject_GenericGetDict(object, NULL);
-    int status = members ? from_items(h, PyDict_Items(members), true, out) : -1;
-    Py_XDECREF(members);
-    return status ? -1
-                  : address_attribute((PyObject *)Py_TYPE(object), "_kb_type", (void **)&out->type);
 }
 
 static int from_marked(holder *h, PyObject *object, kb_value *out)
@@ -77,11 +43,8 @@ OUT_OF_LINE static int from_other(holder *h, PyObject *object, kb_value *out)
     state *st = h->st;
     PyObject *type = (PyObject *)Py_TYPE(object);
     if (Py_TYPE(object) == st->array_type) return read_array(h, object, out);
-    if (PyList_Check(object) || PyTuple_Check(object)) {
-        if (PyTuple_Check(object)) out->flags = KB_VALUE_READ_ONLY;
-        return from_items(h, PySequence_Tuple(object), false, out);
-    }
-    if (PyDict_Check(object)) return from_items(h, PyDict_Items(object), true, out);
+    if (PyList_Check(object) || PyTuple_Check(object) || PyDict_Check(object) || type == st->ref)
+        return read_container(h, object, out);
     if (PyUnicode_Check(object) || PyBytes_Check(object)) {
         Py_ssize_t size = PyBytes_Check(object) ? PyBytes_GET_SIZE(object) : 0;
         out->kind = KB_VALUE_STRING;
@@ -99,11 +62,8 @@ OUT_OF_LINE static int from_other(holder *h, PyObject *object, kb_value *out)
         out->kind = KB_VALUE_POINTER;
         return address_attribute(object, "address", &out->as.address);
     }
-    if (type == st->ref)
-        return from_items(h, Py_BuildValue("(N)", PyObject_GetAttrString(object, "value")), false,
-                          out);
     if (type == st->marked) return from_marked(h, object, out);
-    if (PyObject_TypeCheck(object, (PyTypeObject *)st->record)) return from_struct(h, object, out);
+    if (PyObject_TypeCheck(object, (PyTypeObject *)st->record)) return read_container(h, object, out);
     return read_foreign(h, object, out);
 }
 
@@ -142,28 +102,6 @@ OUT_OF_LINE static int describe_failure(holder *h, kb_value *out)
     return out->as.string.text ? 0 : -1;
 }
 
-static bool has_items(const kb_value *value)
-{
-    return value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD;
-}
-
-static bool holds_array(const kb_value *value)
-{
-    for (size_t i = 0; has_items(value) && i < value->as.list.count; i++)
-        if (holds_array(&value->as.list.items[i])) return true;
-    return value->kind == KB_VALUE_ARRAY;
-}
-
-/* The library knows an object that is passed twice by its items' address. Arrays keep a value each,
- * in which it notes whether that one was written. */
-OUT_OF_LINE static void share_repeated(PyObject *const *args, kb_value *values, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        for (size_t first = 0; has_items(&values[i]) && first < i; first++)
-            if (args[first] == args[i] && has_items(&values[first]) && !holds_array(&values[i]))
-                values[i].as.list = values[first].as.list;
-}
-
 HOT kb_value *to_values(holder *h, PyObject *const *args, size_t positional, PyObject *names,
                         size_t *out_count)
 {
@@ -176,6 +114,5 @@ HOT kb_value *to_values(holder *h, PyObject *const *args, size_t positional, PyO
                                      PyTuple_GET_ITEM(names, (Py_ssize_t)(i - positional)))))
             return NULL;
     }
-    if (h->has_container && values) share_repeated(args, values, count);
     return values;
 }

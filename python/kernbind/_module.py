@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,9 @@ from kernbind._core import Library
 from kernbind._errors import ArgumentTypeError, UnknownNameError
 from kernbind._types import ENUM, class_of, describe, unescaped, wrap
 from kernbind._variable import Variable
+
+
+_MOST_SPELLINGS = 64  # Of one name: each inline namespace doubles them.
 
 
 class _Symbols:
@@ -35,23 +39,49 @@ class _Symbols:
             self._table = table
         return self._table
 
+    @functools.cached_property
+    def spellings(self) -> dict[str, list[str]]:
+        """The table's names, and each without some of its inline namespaces; to what they name."""
+        inline = set(self.library.about()["inline_namespaces"] or ())
+        spellings: dict[str, list[str]] = {}
+        for name in self.table:
+            *parts, last = name.split("::") if inline else [name]
+            prefixes = [""]
+            for count, part in enumerate(parts, 1):
+                may_skip = "::".join(parts[:count]) in inline and len(prefixes) < _MOST_SPELLINGS
+                prefixes = [f"{p}{part}::" for p in prefixes] + (prefixes if may_skip else [])
+            for prefix in prefixes:
+                spellings.setdefault(prefix + last, []).append(name)
+        return spellings
+
+    def _is_member(self, name: str) -> bool:
+        kind, number = self.table.get(name.rpartition("::")[0], ("", 0))
+        return kind == "type" and describe(self.library, number).kind != ENUM
+
     def _qualify(self, name: str) -> str:
         """Namespaces may be left out where that is unambiguous, and spaces differ freely."""
         if name in self.table:
             return name
+        found = list(dict.fromkeys(self.spellings.get(name.removeprefix("::"), ())))
+        if found and all(self.table[known][0] == "function" for known in found):
+            return name  # They are overloads, which the library joins.
         bare = "::" + name.replace(" ", "").removeprefix("::")
-        found = [
+        found = found or [
             known
             for known, (kind, _) in self.table.items()
             if kind != "enumerator" or "::" in name
             if ("::" + known.replace(" ", "")).endswith(bare)
         ]
+        found = [known for known in found if not self._is_member(known)] or found
         if len(found) > 1 and not name.startswith("::"):
             raise UnknownNameError(f"'{name}' is ambiguous: write {' or '.join(map(repr, found))}")
         return min(found, key=len, default=name)
 
+    def _has_scope(self, scope: str) -> bool:
+        return any(known.startswith(scope) for known in self.spellings)
+
     def find(self, name: str) -> Any:
-        if name not in self.table and any(known.startswith(f"{name}::") for known in self.table):
+        if name not in self.table and name not in self.spellings and self._has_scope(f"{name}::"):
             return Namespace(self, f"{name}::")
         qualified = self._qualify(name)
         kind, number = self.table.get(qualified, ("function", 0))
@@ -69,8 +99,8 @@ class _Symbols:
     def names_in(self, scope: str) -> list[str]:
         names = (
             name.removeprefix(scope).partition("::")[0]
-            for name, (kind, _) in self.table.items()
-            if name.startswith(scope) and kind in ("function", "variable", "type")
+            for name, named in self.spellings.items()
+            if name.startswith(scope) and self.table[named[0]][0] in ("function", "variable", "type")
         )
         return sorted({name for name in names if name.isidentifier()})
 
@@ -91,7 +121,7 @@ class Namespace:
         return self._kb_symbols.find(self._kb_scope + spelling.strip())
 
     def __contains__(self, name: Any) -> bool:
-        return self._kb_scope + name in self._kb_symbols.table
+        return self._kb_scope + name in self._kb_symbols.spellings
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._kb_symbols.names_in(self._kb_scope))
@@ -99,7 +129,9 @@ class Namespace:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_kb_") or (name.startswith("__") and name.endswith("__")):
             raise AttributeError(name)
-        found = self.__dict__[name] = self[unescaped(name, self)]
+        # It may be an enumerator, or leave out its namespaces.
+        known = (part for full in self._kb_symbols.table for part in full.split("::"))
+        found = self.__dict__[name] = self[name if name in self else unescaped(name, set(known))]
         return found
 
     def __setattr__(self, name: str, value: object) -> None:
@@ -117,6 +149,11 @@ class Namespace:
 
     def __repr__(self) -> str:
         return f"<kernbind namespace {self._kb_scope[:-2]}>"
+
+
+def scope_of(library: Library, name: str) -> Namespace:
+    """The static members and nested types of a struct."""
+    return Namespace(_Symbols(library), f"{name}::")
 
 
 class _Listing:

@@ -14,7 +14,7 @@ from kernbind import _core
 from kernbind._errors import ArgumentValueError, issue_warnings
 from kernbind._locks import lasting_lock
 from kernbind._module import Module
-from kernbind._types import wrap
+from kernbind._types import Overlapping, describe, wrap
 
 if TYPE_CHECKING:
     from kernbind._op import Op
@@ -56,7 +56,18 @@ def function(owner: _core.Library, spelling: str) -> _core.Function:
 
 def instance_of(owner: _core.Library, name: str, plain: Any) -> Any:
     """A struct or an enumerator."""
-    return wrap(owner, Module(owner)[name]._kb_type, plain)
+    address = Module(owner)[name]._kb_type
+    if describe(owner, address).dtype == "uint64":  # The first release stored 2**63 as -2**63.
+        plain %= 2**64
+    made = wrap(owner, address, plain)
+    if isinstance(made, Overlapping):
+        try:
+            made._kb_settle()
+        except ValueError:  # The first release kept a union's older members; the last one won.
+            made = wrap(owner, address, {})
+            for member, value in plain.items():
+                setattr(made, member, value)
+    return made
 
 
 def op(version: int, data: bytes, libraries: list[_core.Library]) -> Any:

@@ -7,7 +7,6 @@ import enum
 import keyword
 import re
 import textwrap
-import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -51,8 +50,7 @@ def docstring(text: str) -> str:
 def _python_name(name: str | None) -> str | None:
     if not name or not name.isidentifier() or name.startswith(("_kb", "__")):
         return None
-    if unicodedata.normalize("NFKC", name) != name:  # Python would read it as another.
-        return None
+    name = _types.python_spelling(name)
     return f"{name}_" if keyword.iskeyword(name) else name
 
 
@@ -63,7 +61,11 @@ def _class(heading: str, doc: str | None, lines: Iterable[str]) -> str:
 
 def _method(name: str, parameters: list[_Parameter], named: list[_Parameter], result: str) -> str:
     """`named` are keyword-only."""
-    taken = {p.name for p in parameters + named}
+    taken = [p.name for p in parameters + named]
+    parameters, named = (  # Python may read two of the source's names as one.
+        [p._replace(name=None) if taken.count(p.name) > 1 else p for p in group]
+        for group in (parameters, named)
+    )
     words = ["_kb_self" if "self" in taken else "self"]
     unnamed = max((i + 1 for i, p in enumerate(parameters) if not p.name), default=0)
     required = max((i + 1 for i, p in enumerate(parameters) if not p.is_optional), default=0)
@@ -147,7 +149,12 @@ class Stub:
         ]
         # A member holds whatever it was given, until a call converts it.
         lines = [f"{m.name}: {_ANY}" for m in members if m.name and m.name != "dtype"]
-        lines.insert(0, _method("__init__", members, [], "None") + " ...")
+        groups: list[list[_Parameter]] = [[], []]
+        for name, member in zip(made._kb_members, members, strict=True):
+            groups[name not in made._kb_positional].append(member)
+        lines.insert(0, _method("__init__", groups[0], groups[1], "None") + " ...")
+        statics = made._kb_statics()
+        lines += self._members(statics, statics).values()
         return _class(f"{self._classes[made]}(_kb.Struct)", made.__doc__, lines)
 
     def _member_hint(self, address: int) -> str:
@@ -164,7 +171,8 @@ class Stub:
         if kind == "enum":
             return "_kb.Integer"
         if kind == "vector":
-            return "_kb.Vector | _kb.Integer" if about["base"] == "dim3" else "_kb.Vector"
+            others = dict.fromkeys(("float2", "double2"), " | _kb.Complex")
+            return "_kb.Vector" + {"dim3": " | _kb.Integer", **others}.get(about["base"], "")
         if kind != "scalar":
             return _ANY
         integer = "_kb.Character" if about["is_text"] else "_kb.Integer"

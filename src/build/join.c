@@ -2,9 +2,21 @@
 
 #include "source/comment.h"
 
+void kb_join_add_inline_namespace(kb_joiner *joiner, const char *name)
+{
+    kb_strings *names = &joiner->job->binary.interface.inline_namespaces;
+    KB_EACH (known, *names)
+        if (kb_equal(*known, name)) return;
+    KB_APPEND(joiner->job->arena, *names, name);
+}
+
 void kb_join_declare(kb_joiner *joiner, const kb_decl *decl, size_t unit)
 {
     kb_arena *arena = joiner->job->arena;
+    if (decl->kind == KB_DECL_INLINE_NAMESPACE) {
+        kb_join_add_inline_namespace(joiner, decl->name);
+        return;
+    }
     kb_declared **link = (kb_declared **)kb_map_at(arena, &joiner->by_name, decl->name);
     for (; *link; link = &(*link)->next) {
         const kb_token *known = (*link)->decl->name_token;
@@ -41,7 +53,7 @@ bool kb_decls_agree(const kb_decl *a, const kb_decl *b)
 static int fit(const kb_declared *declared, const kb_signature *signature, size_t unit)
 {
     const kb_decl *decl = declared->decl;
-    bool templated = decl->flags & (KB_DECL_TEMPLATE | KB_DECL_SPECIALIZED);
+    bool templated = decl->flags & (KB_DECL_TEMPLATE | KB_DECL_OF_TEMPLATE | KB_DECL_SPECIALIZED);
     int score = 1 + (templated == !!(signature->flags & KB_SIGNATURE_INSTANCE)) * 1000;
     score += (declared->unit == unit) * 200 +
              (!declared->is_built || (decl->flags & KB_DECL_TEMPLATE)) * 100;
@@ -74,12 +86,19 @@ kb_declared *kb_join_find_function(const kb_joiner *joiner, const kb_signature *
     return best;
 }
 
-static void merge_params(kb_params *params, const kb_decl_params *written)
+static void merge_params(kb_arena *arena, kb_params *params, const kb_decl_params *written)
 {
-    if (params->count != written->count) return; /* A parameter pack, or a macro. */
+    size_t pack = 0;
+    while (pack < written->count && !kb_is_pack(written->items[pack].bare_type)) pack++;
+    bool expands = pack + 1 == written->count && params->count >= pack;
+    if (params->count != written->count && !expands) return; /* A macro hides some. */
     for (size_t i = 0; i < params->count; i++) {
         kb_param *param = &params->items[i];
-        const kb_decl_param *source = &written->items[i];
+        const kb_decl_param *source = &written->items[expands && i > pack ? pack : i];
+        if (expands && i >= pack && *source->name)
+            param->name = params->count == written->count
+                              ? source->name
+                              : kb_format(arena, KB_PACK_ITEM, source->name, i - pack);
         if (!*param->name || kb_name_in(param->name, "__cuda_* __T0 __T1 __T2 __T3"))
             param->name = source->name;
         if (!*param->text) param->text = source->text;
@@ -92,8 +111,8 @@ static void merge(kb_joiner *joiner, kb_signature *signature, const kb_decl *dec
 {
     kb_arena *arena = joiner->job->arena;
     const kb_snapshot *snapshot = &joiner->job->program->snapshot;
-    merge_params(&signature->params, &decl->params);
-    merge_params(&signature->template_params, &decl->template_params);
+    merge_params(arena, &signature->params, &decl->params);
+    merge_params(arena, &signature->template_params, &decl->template_params);
     if (decl->flags & KB_DECL_GLOBAL) signature->flags |= KB_SIGNATURE_KERNEL;
     size_t file = decl->first->file;
     if (file >= snapshot->files.count) return;
@@ -164,6 +183,7 @@ void kb_join_add_function(kb_joiner *joiner, kb_signature signature, kb_declared
     if (declared) {
         declared->is_built = true;
         signature.unit = declared->unit;
+        if (declared->decl->flags & KB_DECL_MEMBER) signature.scope = declared->decl->scope;
         merge(joiner, &signature, declared->decl);
         for (const kb_declared *at = kb_map_get(&joiner->by_name, signature.name); at;
              at = at->next)
@@ -187,8 +207,7 @@ void kb_join_add_type(kb_joiner *joiner, const kb_decl *decl, kb_type *type)
 {
     if (type->kind != KB_KIND_STRUCT && type->kind != KB_KIND_ENUM) return;
     if (kb_equal(kb_unqualified(type->name), kb_unqualified(decl->name))) type->name = decl->name;
-    if (decl->flags & KB_DECL_INITIALIZES)
-        KB_EACH (member, type->members) member->flags |= KB_MEMBER_INITIALIZED;
+    if (type->kind == KB_KIND_ENUM && decl->bases.count) kb_enum_choose_dtype(type, true);
     name_type(joiner, decl->name, type);
 }
 
@@ -201,13 +220,32 @@ static void name_used_types(kb_joiner *joiner, const kb_type *type, kb_map *seen
         return;
     if (kb_map_get(seen, type->name)) return;
     *kb_map_at(joiner->job->arena, seen, type->name) = seen;
-    /* Instances of a template share its declaration. */
-    const kb_decl *decl = kb_join_find(
-        joiner, KB_DECL_TYPE, kb_copy(joiner->job->arena, type->name, strcspn(type->name, "<")));
     if (!strchr(type->name, '(')) name_type(joiner, type->name, type);
-    KB_EACH (member, type->members) {
-        if (decl && (decl->flags & KB_DECL_INITIALIZES)) member->flags |= KB_MEMBER_INITIALIZED;
-        name_used_types(joiner, member->type, seen, depth + 1);
+    KB_EACH (member, type->members) name_used_types(joiner, member->type, seen, depth + 1);
+}
+
+/* Finds the structs that have a constructor or default member values, of their own or in a base
+ * class. Bases are known by their last names alone, so in doubt a struct counts. */
+static void mark_initialized(kb_joiner *joiner)
+{
+    kb_arena *arena = joiner->job->arena;
+    kb_map last_names = {0}, found = {0};
+    for (size_t before = SIZE_MAX; before != found.count;) { /* A base may be listed later. */
+        before = found.count;
+        KB_EACH (at, joiner->all) {
+            const kb_decl *decl = (*at)->decl;
+            bool initializes = decl->flags & KB_DECL_INITIALIZES;
+            KB_EACH (base, decl->bases) initializes |= kb_map_get(&last_names, *base) != NULL;
+            if (decl->kind != KB_DECL_TYPE || !initializes) continue;
+            *kb_map_at(arena, &found, decl->name) = joiner;
+            *kb_map_at(arena, &last_names, kb_unqualified(decl->name)) = joiner;
+        }
+    }
+    KB_EACH (named, joiner->job->binary.interface.types) {
+        /* Instances of a template share its declaration. NVRTC leaves out their namespaces. */
+        const char *name = kb_without_arguments(arena, named->name);
+        if (kb_map_get(kb_join_find(joiner, KB_DECL_TYPE, name) ? &found : &last_names, name))
+            KB_EACH (member, named->type->members) member->flags |= KB_MEMBER_INITIALIZED;
     }
 }
 
@@ -223,7 +261,7 @@ void kb_join_finish(kb_joiner *joiner)
     kb_arena *arena = joiner->job->arena;
     KB_EACH (at, joiner->all) {
         const kb_decl *decl = (*at)->decl;
-        if (!(decl->flags & KB_DECL_DEFINED) || (decl->flags & KB_DECL_SPECIALIZED) ||
+        if (!(decl->flags & KB_DECL_DEFINED) || (decl->flags & (KB_DECL_SPECIALIZED | KB_DECL_OF_TEMPLATE)) ||
             kb_decl_is_device_only(decl))
             continue;
         if (((*at)->is_built && !(decl->flags & KB_DECL_TEMPLATE)) || strstr(decl->name, "__kb_"))
@@ -244,6 +282,7 @@ void kb_join_finish(kb_joiner *joiner)
         KB_EACH (param, signature->params) name_used_types(joiner, param->type, &seen, 0);
     }
     KB_EACH (global, interface->globals) name_used_types(joiner, global->type, &seen, 0);
+    mark_initialized(joiner);
 }
 
 kb_error *kb_require_functions(kb_job *job)

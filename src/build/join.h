@@ -33,6 +33,7 @@ kb_declared *kb_join_find_function(const kb_joiner *joiner, const kb_signature *
 /* `declared` may be NULL, when a macro hides the function from the lexer. */
 void kb_join_add_function(kb_joiner *joiner, kb_signature signature, kb_declared *declared);
 void kb_join_add_type(kb_joiner *joiner, const kb_decl *decl, kb_type *type);
+void kb_join_add_inline_namespace(kb_joiner *joiner, const char *name);
 /* Adds templates, functions that were not emitted, and the types that signatures use. */
 void kb_join_finish(kb_joiner *joiner);
 

@@ -21,7 +21,8 @@ void kb_hide_libc_names(const kb_decls *decls, const kb_tokens *tokens)
 {
     /* Host code may call the library's, and goes to nvcc, which declares them too. */
     KB_EACH (decl, *decls)
-        if (decl->kind == KB_DECL_FUNCTION && !(decl->flags & (KB_DECL_GLOBAL | KB_DECL_DEVICE)))
+        if (decl->kind == KB_DECL_FUNCTION &&
+            !(decl->flags & (KB_DECL_GLOBAL | KB_DECL_DEVICE | KB_DECL_MEMBER)))
             return;
     KB_EACH (decl, *decls)
         if (kb_name_in(decl->name, NAMES)) hide(decl->name, tokens);

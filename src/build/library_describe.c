@@ -31,11 +31,15 @@ static void add_function(description *d, const kb_die *die, const kb_die *merged
     void **slot = symbol_at(d, die->address);
     const kb_elf_symbol *symbol = *slot;
     if (!symbol ||
-        !kb_join_find(&d->joiner, KB_DECL_FUNCTION, kb_copy(d->arena, name, strcspn(name, "<"))))
+        !kb_join_find(&d->joiner, KB_DECL_FUNCTION, kb_without_arguments(d->arena, name)))
         return;
     kb_signature signature = kb_describe_function(&d->dwarf, die);
     kb_declared *declared = kb_join_find_function(&d->joiner, &signature, merged->line, d->unit);
     if (!declared || kb_decl_is_device_only(declared->decl)) return;
+    if (kb_die_has_this(&d->dwarf, merged)) { /* A method that has a static one's name. */
+        declared->is_built = true;
+        return;
+    }
     bool is_wanted = false;
     KB_EACH (one, d->wanted) {
         if (one->address != die->address) continue;
@@ -57,7 +61,7 @@ static void add_function(description *d, const kb_die *die, const kb_die *merged
 static void add_variable(description *d, const kb_die *merged, const char *name)
 {
     kb_job *job = d->build->job;
-    const kb_decl *decl = kb_join_find(&d->joiner, KB_DECL_VARIABLE, name);
+    const kb_decl *decl = kb_join_find(&d->joiner, KB_DECL_VARIABLE, kb_without_arguments(d->arena, name));
     const kb_elf_section *section =
         decl ? kb_elf_section_at(&d->build->library, merged->address) : NULL;
     if (!section || (decl->flags & KB_DECL_SHARED) || kb_map_get(&d->globals, name)) return;
@@ -90,7 +94,10 @@ static void add_entry(description *d, const kb_die *die)
     bool is_type = kb_die_defines_type(die);
     if (!is_type && !((is_code || is_data) && die->address)) return;
     kb_die merged = kb_die_merged(&d->dwarf, die);
-    if (!kb_die_at_namespace_scope(&d->dwarf, &merged)) return;
+    /* Libraries' classes have many thousands of typedefs, which are not worth naming. */
+    if (!kb_die_at_namespace_scope(&d->dwarf, &merged) &&
+        (!kb_die_at_class_scope(&d->dwarf, &merged) || die->tag == DW_TAG_TYPEDEF))
+        return;
     const char *name = kb_die_name(&d->dwarf, &merged);
     if (is_code) add_function(d, die, &merged, name);
     if (is_data) add_variable(d, &merged, name);
@@ -100,7 +107,7 @@ static void add_entry(description *d, const kb_die *die)
                          kb_describe_type(&d->dwarf, (uint32_t)(die - d->dwarf.dwarf.dies.items)));
 }
 
-/* A function's static, a static member, or a global that is more than its bytes. */
+/* A function's static, a private static member, or a global that is more than its bytes. */
 static void mark_unlisted_state(description *d)
 {
     KB_EACH (import, d->build->job->binary.interface.imports) {

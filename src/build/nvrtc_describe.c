@@ -10,32 +10,66 @@
 #define TYPE_PREFIX "__kb_type_"
 
 const char kb_nvrtc_marks_on[] = "#define __KB_SEEN(n) __device__ char " SEEN_PREFIX "##n;\n"
-                                 "#define __KB_TYPE(n, T) __global__ void " TYPE_PREFIX
-                                 "##n(T *__p, char (*__a)[alignof(T)]) { *(T **)__a = __p + 1; }\n";
-const char kb_nvrtc_marks_off[] = "#define __KB_SEEN(n)\n#define __KB_TYPE(n, T)\n";
+                                 "#define __KB_TYPE(n, T, U) __global__ void " TYPE_PREFIX
+                                 "##n(T *__p, char (*__a)[alignof(T)], U __u) { *(T **)__a = __p + 1; }\n";
+const char kb_nvrtc_marks_off[] = "#define __KB_SEEN(n)\n#define __KB_TYPE(n, T, U)\n";
 
 /* A plain kernel needs no mark: the compiler describes it. */
 static bool needs_seen_mark(const kb_decl *decl)
 {
     if (decl->kind != KB_DECL_FUNCTION || kb_decl_is_device_only(decl)) return false;
     if (decl->flags & KB_DECL_HOST) return true;
+    if (decl->flags & KB_DECL_MEMBER) return false; /* It cannot be a kernel. */
     /* NVRTC takes no host function, so a macro must hide a qualifier: maybe __global__. */
     if (!(decl->flags & KB_DECL_GLOBAL) && !strstr(decl->result, "void")) return false;
     return (decl->flags & KB_DECL_TEMPLATE) || !(decl->flags & KB_DECL_DEFINED);
 }
 
+/* A member's mark follows its class, and so would stand outside an #if within that class. */
+static bool is_conditional_member(const kb_job *job, const kb_decl *decl)
+{
+    return (decl->flags & KB_DECL_MEMBER) &&
+           kb_outline_has_directive(&job->outline, decl->first, decl->end);
+}
+
+/* The names in a file that are not ASCII. */
+static kb_tokens foreign_names(const kb_job *job, size_t file)
+{
+    kb_tokens found = {0};
+    const char *text = job->program->snapshot.files.items[file].text, *at = text;
+    while (*at && !(*at & 0x80) && !(*at == '\\' && (at[1] | 0x20) == 'u')) at++;
+    kb_lexer lexer = kb_lexer_new(*at ? text : "");
+    for (kb_token token; (token = kb_lex(&lexer)).kind;) {
+        bool is_foreign = false;
+        for (at = token.text; at < lexer.at; at++) is_foreign |= (*at & 0x80) || *at == '\\';
+        if (is_foreign && token.kind == KB_TOKEN_WORD) KB_APPEND(job->arena, found, token);
+    }
+    return found;
+}
+
 void kb_nvrtc_mark(kb_job *job, size_t file, kb_edits *edits)
 {
+    kb_tokens names = foreign_names(job, file);
+    KB_EACH (name, names)
+        kb_edit_replace(job->arena, edits, name->text, kb_token_end(name),
+                        kb_with_ascii_names(job->arena, kb_token_string(job->arena, name), '\\'));
     KB_EACH (decl, job->outline.decls) {
         size_t number = (size_t)(decl - job->outline.decls.items);
         if (decl->first->file != file) continue;
         if (needs_seen_mark(decl))
-            kb_edit_insert(job->arena, edits, decl->first->text,
+            kb_edit_insert(job->arena, edits,
+                           decl->flags & KB_DECL_MEMBER ? kb_token_end(decl->end) : decl->first->text,
                            kb_format(job->arena, "__KB_SEEN(%zu) ", number));
-        if (decl->kind == KB_DECL_TYPE && !(decl->flags & KB_DECL_TEMPLATE))
-            kb_edit_insert(
-                job->arena, edits, kb_token_end(decl->last),
-                kb_format(job->arena, " __KB_TYPE(%zu, %s)", number, kb_unqualified(decl->name)));
+        if (decl->kind != KB_DECL_TYPE || (decl->flags & KB_DECL_TEMPLATE) ||
+            is_conditional_member(job, decl))
+            continue;
+        const char *name = kb_with_ascii_names(job->arena, decl->name + strlen(decl->scope), '\\');
+        kb_edit_insert(job->arena, edits, kb_token_end(decl->end),
+                       kb_format(job->arena,
+                                 decl->flags & KB_DECL_ENUM
+                                     ? " __KB_TYPE(%zu, %s, __underlying_type(%s))"
+                                     : " __KB_TYPE(%zu, %s, int)",
+                                 number, name, name));
     }
 }
 
@@ -51,6 +85,31 @@ static const kb_ptx_symbol *symbol_of(const description *d, const kb_die *die)
 {
     bool declares = (die->tag == DW_TAG_FUNCTION || die->tag == DW_TAG_VARIABLE) && die->symbol;
     return declares ? kb_map_get(&d->ptx.symbols, die->symbol) : NULL;
+}
+
+/* NVRTC describes the name h\u00f6he as h_u00f6he. */
+static void restore_names(description *d)
+{
+    kb_arena *arena = d->job->arena;
+    kb_map originals = {0};
+    for (size_t file = 0; file < d->job->program->snapshot.files.count; file++) {
+        kb_tokens names = foreign_names(d->job, file);
+        KB_EACH (token, names) {
+            char *name = kb_token_string(arena, token);
+            *kb_map_at(arena, &originals, kb_with_ascii_names(arena, name, '_')) = name;
+        }
+    }
+    KB_EACH (die, d->dwarf.dwarf.dies) {
+        if (!originals.count || !die->name) continue;
+        const char *rest = kb_demangled_name(arena, die->name);
+        kb_text text = kb_text_new(arena);
+        kb_lexer lexer = kb_lexer_new(rest);
+        for (kb_token token; (token = kb_lex(&lexer)).kind; rest = lexer.at) {
+            const char *word = kb_token_string(arena, &token), *original = kb_map_get(&originals, word);
+            kb_text_printf(&text, "%.*s%s", (int)(token.text - rest), rest, original ? original : word);
+        }
+        die->name = text.data;
+    }
 }
 
 static void read_marks(description *d)
@@ -71,16 +130,21 @@ static void read_marks(description *d)
         const kb_die *mark = marks[decl - decls->items];
         bool may_be_kernel = decl->kind == KB_DECL_FUNCTION && !kb_decl_is_device_only(decl) &&
                              !needs_seen_mark(decl);
-        if (mark || may_be_kernel ||
+        if (mark || may_be_kernel || decl->kind == KB_DECL_INLINE_NAMESPACE ||
             (decl->kind == KB_DECL_TYPE && (decl->flags & KB_DECL_TEMPLATE)))
             kb_join_declare(&d->joiner, decl, 0);
         if (!mark || decl->kind != KB_DECL_TYPE) continue;
         kb_signature probe = kb_describe_function(&d->dwarf, mark);
-        if (probe.params.count != 2 || !probe.params.items[0].type->element ||
+        if (probe.params.count != 3 || !probe.params.items[0].type->element ||
             !probe.params.items[1].type->element)
             continue;
         kb_type *type = (kb_type *)probe.params.items[0].type->element;
         type->alignment = probe.params.items[1].type->element->count;
+        if (type->kind == KB_KIND_ENUM) {
+            bool is_signed = probe.params.items[2].type->dtype.code == KB_DTYPE_INT;
+            type->flags |= is_signed ? KB_TYPE_SIGNED : KB_TYPE_UNSIGNED;
+            kb_enum_choose_dtype(type, false);
+        }
         kb_join_add_type(&d->joiner, decl, type);
     }
 }
@@ -141,11 +205,27 @@ static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol 
               {name, symbol->name, kb_describe_type(&d->dwarf, die->type), flags});
 }
 
+/* In an enum of 64 bits that has no mark, -1 cannot be told from 2^64 - 1. nvcc's host pass can. */
+static kb_error *check_enums(const description *d)
+{
+    for (size_t i = 0; i < d->dwarf.dwarf.dies.count; i++) {
+        const kb_type *type = d->dwarf.types[i];
+        if (!type || type->kind != KB_KIND_ENUM || type->size < 8 ||
+            (type->flags & (KB_TYPE_SIGNED | KB_TYPE_UNSIGNED)))
+            continue;
+        KB_EACH (enumerator, type->members)
+            if (enumerator->value < 0)
+                return kb_errorf(KB_ERR_COMPILE, "NVRTC does not give the sign of %s", type->name);
+    }
+    return NULL;
+}
+
 kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx)
 {
     description d = {job, kb_ptx_parse(job->arena, debug_ptx), .joiner = {job}};
     KB_TRY(kb_elf_parse(job->arena, job->binary.cubin, &d.cubin));
     KB_TRY(kb_describer_init(job->arena, &d.ptx.sections, &d.dwarf));
+    restore_names(&d);
     read_marks(&d);
     KB_EACH (die, d.dwarf.dwarf.dies) {
         const kb_ptx_symbol *symbol = symbol_of(&d, die);
@@ -155,6 +235,7 @@ kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx)
         else
             add_variable(&d, die, symbol);
     }
+    KB_TRY(check_enums(&d));
     /* A plain function that was not described stands under a false #if. */
     KB_EACH (declared, d.joiner.all) (*declared)->is_built |= !needs_seen_mark((*declared)->decl);
     kb_join_finish(&d.joiner);

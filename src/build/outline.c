@@ -1,11 +1,11 @@
 #include "build/outline.h"
 
-static bool has_directive_within(const kb_outline *outline, const kb_decl *decl)
+bool kb_outline_has_directive(const kb_outline *outline, const kb_token *first, const kb_token *last)
 {
-    const kb_raw_stream *stream = &outline->streams[decl->first->file];
+    const kb_raw_stream *stream = &outline->streams[first->file];
     KB_EACH (guard, stream->guards) {
         const kb_token *after = stream->tokens.items + guard->first_token;
-        if (after > decl->first && after <= (decl->body ? decl->body : decl->last)) return true;
+        if (after > first && after <= last) return true;
     }
     return false;
 }
@@ -18,13 +18,15 @@ static bool misleads(const kb_outline *outline, const kb_snapshot *snapshot)
         undefines |= outline->streams[file].undefines;
     }
     KB_EACH (decl, outline->decls) {
+        if (decl->kind == KB_DECL_INLINE_NAMESPACE && kb_outline_has_directive(outline, decl->first, decl->last))
+            return true;
         if (decl->kind != KB_DECL_FUNCTION || kb_decl_is_device_only(decl)) continue;
         bool has_default = false;
         KB_EACH (param, decl->params) has_default |= *param->default_text != 0;
         /* A default is evaluated after the end of the file. */
         if (has_default && undefines) return true;
         if ((has_default || (decl->flags & KB_DECL_TEMPLATE)) &&
-            has_directive_within(outline, decl))
+            kb_outline_has_directive(outline, decl->first, decl->body ? decl->body : decl->last))
             return true;
     }
     return false;

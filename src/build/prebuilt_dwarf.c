@@ -58,7 +58,7 @@ static void add_variable(reading *r, const kb_die *merged, const char *name)
     const kb_elf_symbol *symbol = kb_map_get(&file->exports, name);
     if (!symbol || symbol->type != KB_ELF_OBJECT || symbol->binding != KB_ELF_GLOBAL ||
         symbol->value != merged->address || kb_map_get(&survey->device_symbols, name) ||
-        !kb_die_at_namespace_scope(&r->dwarf, merged))
+        !(kb_die_at_namespace_scope(&r->dwarf, merged) || kb_die_at_class_scope(&r->dwarf, merged)))
         return;
     if (kb_starts_with(name, "__fatbinwrap")) return;
     KB_EACH (known, interface->globals)
@@ -86,20 +86,10 @@ static bool is_device_stub(const reading *r, const kb_die *die, int depth)
     return false;
 }
 
-static bool has_this(const reading *r, const kb_die *merged)
-{
-    KB_EACH_CHILD(child, &r->dwarf.dwarf, merged)
-    {
-        if (child->tag == DW_TAG_PARAMETER)
-            return kb_die_merged(&r->dwarf, child).flags & KB_DIE_ARTIFICIAL;
-    }
-    return false;
-}
-
 static void describe(reading *r, kb_export *export, const kb_die *die)
 {
     kb_die merged = kb_die_merged(&r->dwarf, die);
-    export->is_hidden = has_this(r, &merged) || is_device_stub(r, &merged, 0);
+    export->is_hidden = kb_die_has_this(&r->dwarf, &merged) || is_device_stub(r, &merged, 0);
     if (export->is_hidden) return;
     kb_signature signature = kb_describe_function(&r->dwarf, die);
     if (export->name.is_function && export->name.params.count != signature.params.count) return;
@@ -130,6 +120,8 @@ void kb_survey_dwarf(kb_survey *survey)
 
     find_languages(&r);
     KB_EACH (die, r.dwarf.dwarf.dies) {
+        if (die->tag == DW_TAG_NAMESPACE && die->value && die->name)
+            kb_join_add_inline_namespace(&survey->joiner, kb_die_name(&r.dwarf, die));
         if (die->tag != DW_TAG_FUNCTION && (die->tag != DW_TAG_VARIABLE || !die->address)) continue;
         kb_die merged = kb_die_merged(&r.dwarf, die);
         const char *symbol = symbol_of(&r, die, &merged);

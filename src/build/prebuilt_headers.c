@@ -119,7 +119,8 @@ static void match_template(const reading *r, kb_export *instance)
     for (const kb_declared *at = kb_map_get(&r->survey->joiner.by_name, instance->name.name); at;
          at = at->next) {
         const kb_decl *decl = at->decl;
-        if (decl->kind != KB_DECL_FUNCTION || !(decl->flags & KB_DECL_TEMPLATE) ||
+        if (decl->kind != KB_DECL_FUNCTION ||
+            (decl->flags & (KB_DECL_TEMPLATE | KB_DECL_MEMBER)) != KB_DECL_TEMPLATE ||
             decl->params.count != instance->name.params.count)
             continue;
         if (!first) first = decl;
@@ -145,7 +146,8 @@ kb_error *kb_survey_headers(kb_survey *survey, kb_library_build *build)
         if (export) match(declared, export);
     }
     KB_EACH (declared, r.declarations)
-        if (!declared->is_matched && !kb_decl_is_device_only(declared->decl))
+        if (!declared->is_matched && !kb_decl_is_device_only(declared->decl) &&
+            !(declared->decl->flags & KB_DECL_MEMBER))
             KB_TRY(match_by_name(&r, declared));
     KB_EACH (export, survey->exports)
         if ((*export)->name.result) match_template(&r, *export);

@@ -156,6 +156,8 @@ static void code_binary(coder *c, kb_binary *binary)
         KB_CODE_NUMBER(codec, read->offset);
         KB_CODE_NUMBER(codec, read->ways);
     }
+    if (!codec->writing && codec->version < 3) return;
+    kb_codec_strings(codec, &binary->interface.inline_namespaces);
 }
 
 kb_bytes kb_binary_write(kb_arena *arena, kb_binary *binary)
@@ -174,6 +176,9 @@ kb_error *kb_binary_read(kb_arena *arena, kb_bytes *bytes, kb_binary *out)
     code_binary(&c, out);
     if (c.codec.in.failed)
         return kb_errorf(KB_ERR_VALUE, "it is damaged: the content is cut short");
-    if (kb_interface_is_sound(&out->interface, c.types.items, c.types.count)) return NULL;
-    return kb_errorf(KB_ERR_VALUE, "it is damaged: its signatures and types do not fit together");
+    if (!kb_interface_is_sound(&out->interface, c.types.items, c.types.count))
+        return kb_errorf(KB_ERR_VALUE, "it is damaged: its signatures and types do not fit together");
+    KB_EACH (type, c.types)
+        if (c.codec.version < 3 && (*type)->kind == KB_KIND_STRUCT) kb_struct_infer_alternatives(*type);
+    return NULL;
 }

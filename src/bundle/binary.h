@@ -5,7 +5,7 @@
 #include "reflect/interface.h"
 #include "reflect/layout.h"
 
-enum { KB_BINARY_VERSION = 2 };
+enum { KB_BINARY_VERSION = 3 };
 
 /* What code is built for. */
 typedef struct kb_target {

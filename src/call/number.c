@@ -99,11 +99,6 @@ static kb_error *store_float(double number, kb_dtype dtype, void *to)
     return NULL;
 }
 
-static kb_dtype part_of(kb_dtype complex_dtype)
-{
-    return (kb_dtype){KB_DTYPE_FLOAT, complex_dtype.bits / 2, 1};
-}
-
 kb_error *kb_number_store(const kb_value *value, kb_dtype dtype, unsigned bits, void *to)
 {
     if (value->kind == KB_VALUE_COMPLEX && dtype.code != KB_DTYPE_COMPLEX)
@@ -116,8 +111,8 @@ kb_error *kb_number_store(const kb_value *value, kb_dtype dtype, unsigned bits, 
     if (isinf(real) && (value->flags & KB_VALUE_HUGE))
         return kb_errorf(KB_ERR_OVERFLOW, "cannot hold so large an integer");
     if (dtype.code != KB_DTYPE_COMPLEX) return store_float(real, dtype, to);
-    KB_TRY(store_float(real, part_of(dtype), to));
-    return store_float(value->kind == KB_VALUE_COMPLEX ? value->as.f[1] : 0, part_of(dtype),
+    KB_TRY(store_float(real, kb_dtype_part(dtype), to));
+    return store_float(value->kind == KB_VALUE_COMPLEX ? value->as.f[1] : 0, kb_dtype_part(dtype),
                        (char *)to + dtype.bits / 16);
 }
 
@@ -134,9 +129,9 @@ static kb_value integer_of(uint64_t code, kb_dtype dtype, unsigned bits)
 kb_value kb_number_load(kb_dtype dtype, const void *from)
 {
     if (dtype.code == KB_DTYPE_COMPLEX) {
-        double real = kb_number_load(part_of(dtype), from).as.f[0],
+        double real = kb_number_load(kb_dtype_part(dtype), from).as.f[0],
                imaginary =
-                   kb_number_load(part_of(dtype), (const char *)from + dtype.bits / 16).as.f[0];
+                   kb_number_load(kb_dtype_part(dtype), (const char *)from + dtype.bits / 16).as.f[0];
         return (kb_value){KB_VALUE_COMPLEX, .dtype = dtype, .as.f = {real, imaginary}};
     }
     union {
@@ -153,13 +148,13 @@ kb_value kb_number_load(kb_dtype dtype, const void *from)
     return (kb_value){KB_VALUE_FLOAT, .dtype = dtype, .as.f = {number}};
 }
 
-/* An enum's sign is inferred, and in a bit-field only a negative enumerator makes it signed. */
+/* In a bit-field, an enum is signed only if it has a negative enumerator. */
 static kb_dtype bit_field_dtype(const kb_member *member)
 {
     kb_dtype dtype = member->type->dtype;
-    if (member->type->kind == KB_KIND_ENUM) dtype.code = KB_DTYPE_UINT;
-    KB_EACH (enumerator, member->type->members)
-        if (enumerator->value < 0) dtype.code = KB_DTYPE_INT;
+    bool is_negative = false;
+    KB_EACH (enumerator, member->type->members) is_negative |= enumerator->value < 0;
+    if (member->type->kind == KB_KIND_ENUM && !is_negative) dtype.code = KB_DTYPE_UINT;
     return dtype;
 }
 

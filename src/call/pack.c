@@ -1,9 +1,8 @@
 /* Arguments passed by value. */
 #include "call/pack.h"
 
-#include <math.h>
-
 #include "call/number.h"
+#include "call/share.h"
 
 kb_error *kb_pack_refuse(kb_arena *arena, const char *wanted, const kb_value *value)
 {
@@ -36,6 +35,15 @@ static unsigned conversion_cost(const kb_type *type, const kb_value *value)
     if (value->type || kb_dtype_equal(own, wanted)) return 0;
     if (own.code == wanted.code) return wanted.bits >= 32 ? 1 : 2;
     return kb_dtype_is_integer(own) && kb_dtype_is_integer(wanted) ? 2 : wanted.bits == 64 ? 3 : 4;
+}
+
+/* If the enum's sign is not known, neither is which number stands for a pattern of bits. */
+static kb_dtype dtype_for(const kb_type *type, const kb_value *value)
+{
+    kb_dtype dtype = type->dtype;
+    if (type->kind == KB_KIND_ENUM && !(type->flags & (KB_TYPE_SIGNED | KB_TYPE_UNSIGNED)))
+        dtype.code = value->kind == KB_VALUE_INT && value->as.i < 0 ? KB_DTYPE_INT : KB_DTYPE_UINT;
+    return dtype;
 }
 
 static kb_error *pack_number(kb_frame *frame, const kb_type *type, const kb_value *value, void *to)
@@ -73,7 +81,7 @@ static kb_error *pack_number(kb_frame *frame, const kb_type *type, const kb_valu
                               value);
     frame->cost += conversion_cost(type, value);
     frame->made_float |= value->kind < KB_VALUE_FLOAT && !kb_dtype_is_integer(type->dtype);
-    return kb_number_store(value, type->dtype, 0, to);
+    return kb_number_store(value, dtype_for(type, value), 0, to);
 }
 
 static kb_error *pack_sequence(kb_frame *frame, const kb_type *type, kb_value *value,
@@ -89,6 +97,10 @@ static kb_error *pack_sequence(kb_frame *frame, const kb_type *type, kb_value *v
                              type->count - 1, value->as.string.size);
         memcpy(to, value->as.string.text, value->as.string.size);
         return NULL;
+    }
+    if (value->kind == KB_VALUE_COMPLEX && kb_type_as_complex(type).bits) { /* cuComplex */
+        frame->cost++;
+        return pack_number(frame, &(kb_type){KB_KIND_SCALAR, .dtype = kb_type_as_complex(type)}, value, to);
     }
     bool is_list = value->kind == KB_VALUE_LIST;
     if (!is_list && !(is_dim3 && kb_value_is_number(value)))
@@ -114,30 +126,14 @@ static kb_error *pack_sequence(kb_frame *frame, const kb_type *type, kb_value *v
     return NULL;
 }
 
-/* A union that was read has a value for every member. Storing a bool or a NaN again would change
- * the bits that the others stand for. */
-static bool is_held(const kb_member *member, const kb_value *value, const unsigned char *base)
-{
-    if (!(member->flags & KB_MEMBER_OVERLAPS) || member->bit_size ||
-        member->type->kind != KB_KIND_SCALAR)
-        return false;
-    kb_value held = kb_number_load(member->type->dtype, base + member->offset);
-    if (held.kind != value->kind) return false;
-    return held.kind == KB_VALUE_BOOL
-               ? held.as.i == value->as.i
-               : held.kind == KB_VALUE_FLOAT && isnan(held.as.f[0]) && isnan(value->as.f[0]);
-}
-
 static kb_error *pack_member(kb_frame *frame, const kb_member *member, kb_value *value,
                              unsigned char *base)
 {
-    if (is_held(member, value, base)) return NULL;
     const char *outer = frame->name;
     frame->name = member->name;
     kb_error *err;
     if (!member->bit_size) {
-        memset(base + member->offset, 0,
-               member->type->size); /* In a union, the last one given wins. */
+        memset(base + member->offset, 0, member->type->size); /* Another may overlap it. */
         err = kb_pack(frame, member->type, value, base + member->offset);
     } else {
         err = kb_value_is_number(value) ? kb_bit_field_store(value, member, base)
@@ -147,29 +143,61 @@ static kb_error *pack_member(kb_frame *frame, const kb_member *member, kb_value 
     return err ? kb_error_prefix(err, "member '%s' (%s) ", member->name, member->type->name) : NULL;
 }
 
+/* The member that an item is for; or NULL. By position, as in C++, a union has only its first. */
+static const kb_member *member_for(const kb_type *type, const kb_value *whole, const kb_value *item,
+                                   const kb_member *previous)
+{
+    const kb_member *found = NULL;
+    if (whole->kind == KB_VALUE_RECORD) {
+        KB_EACH (member, type->members) /* The last: a derived class hides its base's names. */
+            if (item->name && kb_equal(member->name, item->name)) found = member;
+        return found;
+    }
+    KB_EACH (member, type->members)
+        if ((!previous || member > previous) && !(member->flags & KB_MEMBER_ALTERNATIVE))
+            return member;
+    return NULL;
+}
+
+kb_error *kb_pack_members(kb_frame *frame, const kb_type *type, kb_value *value, bool *given,
+                          kb_layers *layers, unsigned char *to)
+{
+    const kb_member *member = NULL;
+    for (size_t i = 0; i < value->as.list.count; i++) {
+        kb_value *item = &value->as.list.items[i];
+        member = member_for(type, value, item, member);
+        if (!member && value->kind == KB_VALUE_LIST)
+            return kb_errorf(KB_ERR_TYPE, "takes %zu values, got %zu", i, value->as.list.count);
+        if (!member)
+            return kb_errorf(KB_ERR_TYPE, "has no member '%s'", item->name ? item->name : "");
+        KB_TRY(pack_member(frame, member, item, to));
+        if (given) given[member - type->members.items] = true;
+        if (!(member->flags & KB_MEMBER_OVERLAPS)) continue;
+        size_t size = member->bit_size ? kb_bit_field_span(member) : member->type->size;
+        KB_APPEND(frame->arena, *layers,
+                  {member, item, kb_copy(frame->arena, to, member->offset + size)});
+    }
+    return NULL;
+}
+
 static kb_error *pack_struct(kb_frame *frame, const kb_type *type, kb_value *value,
                              unsigned char *to)
 {
+    enum { BY_POSITION_COST = 64 }; /* A tuple suits an overload with a vector better. */
     if (value->kind == KB_VALUE_ARRAY) return kb_pack_array_copy(frame, type, value, to);
-    if (value->kind != KB_VALUE_RECORD || (value->type && !kb_type_same(type, value->type)))
+    if (!kb_value_is_container(value) || (value->type && !kb_type_same(type, value->type)))
         return kb_pack_refuse(frame->arena, kb_format(frame->arena, "a %s or a dict", type->name),
                               value);
+    bool by_position = value->kind == KB_VALUE_LIST;
     bool *given = kb_alloc(frame->arena, type->members.count, sizeof *given);
-    for (size_t i = 0; i < value->as.list.count; i++) {
-        kb_value *item = &value->as.list.items[i];
-        size_t index =
-            type->members.count; /* From the end: a derived class hides its base's names. */
-        while (index && !(item->name && kb_equal(type->members.items[index - 1].name, item->name)))
-            index--;
-        if (!index--)
-            return kb_errorf(KB_ERR_TYPE, "has no member '%s'", item->name ? item->name : "");
-        KB_TRY(pack_member(frame, &type->members.items[index], item, to));
-        given[index] = true;
-    }
+    kb_layers layers = {0};
+    frame->cost += by_position ? BY_POSITION_COST : 0;
+    KB_TRY(kb_pack_members(frame, type, value, given, &layers, to));
     KB_EACH (member, type->members)
-        if (!given[member - type->members.items] && !(member->flags & KB_MEMBER_OVERLAPS))
+        if (!given[member - type->members.items] &&
+            !(member->flags & (by_position ? KB_MEMBER_ALTERNATIVE : KB_MEMBER_OVERLAPS)))
             return kb_errorf(KB_ERR_TYPE, "needs a value for its member '%s'", member->name);
-    return NULL;
+    return layers.count > 1 ? kb_layers_merge(&layers, NULL, to) : NULL;
 }
 
 kb_error *kb_pack(kb_frame *frame, const kb_type *type, kb_value *value, void *to)
@@ -178,6 +206,10 @@ kb_error *kb_pack(kb_frame *frame, const kb_type *type, kb_value *value, void *t
     if (type->kind == KB_KIND_SCALAR || type->kind == KB_KIND_ENUM)
         return pack_number(frame, type, value, to);
     if (frame->depth > 2 * KB_MAX_NESTING) return kb_errorf(KB_ERR_VALUE, "is nested too deeply");
+    if (!kb_type_is_address(type) && (frame->has_shared || (value->flags & KB_VALUE_SHARED))) {
+        kb_temporary *in = frame->filling;
+        kb_note_occurrence(frame, in, value, false, in ? (size_t)((unsigned char *)to - in->memory) : 0, type);
+    }
     frame->depth++;
     kb_error *err =
         kb_type_is_address(type)    ? kb_pack_address(frame, type, value, to)
@@ -211,5 +243,5 @@ kb_error *kb_frame_pack(kb_frame *frame)
             return kb_error_prefix(err, "argument '%s' (%s) ", param->name, param->spelling);
         if (err) return kb_error_prefix(err, "argument %zu (%s) ", i + 1, param->spelling);
     }
-    return NULL;
+    return frame->temporaries.count ? kb_frame_join(frame) : NULL;
 }

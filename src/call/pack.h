@@ -2,10 +2,14 @@
 #ifndef KB_CALL_PACK_H
 #define KB_CALL_PACK_H
 
-#include "call/frame.h"
+#include "call/overlap.h"
 
 /* `to` is zeroed, and need not be aligned. */
 kb_error *kb_pack(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
+/* Packs a record's items, or a list's by position. It adds those that overlap to `layers`, for
+ * the caller to merge. `given`, which may be NULL, gets a mark for each member that had a value. */
+kb_error *kb_pack_members(kb_frame *frame, const kb_type *type, kb_value *value, bool *given,
+                          kb_layers *layers, unsigned char *to);
 kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
 /* An array behind a pointer or a reference. */
 kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
@@ -22,8 +26,15 @@ KB_COLD kb_error *kb_wrong_dtype(const char *name, kb_dtype wanted, kb_dtype got
 KB_COLD kb_error *kb_pack_refuse(kb_arena *arena, const char *wanted, const kb_value *value);
 
 kb_value kb_unpack(kb_arena *arena, const kb_type *type, const unsigned char *from);
-/* Replaces the caller's items whose bytes changed. */
-void kb_apply_update(kb_arena *arena, const kb_update *update);
+/* The same after a call: a pointer to a container's or a string's copy gives that value back. */
+kb_value kb_frame_unpack(const kb_frame *frame, const kb_type *type, const unsigned char *from);
+/* Both replace the caller's items whose bytes changed. The second takes the struct's bytes. */
+void kb_apply_update(const kb_update *update);
+void kb_update_member(const kb_frame *frame, const kb_member *member, const unsigned char *before,
+                      const unsigned char *now, kb_value *value);
+
+/* Whether an item of a list of `unit` is a row of several, rather than one. */
+bool kb_is_row(const kb_type *unit, const kb_value *item);
 
 /* Whether the function may write `value` through a pointer or reference of `type`. */
 static inline bool kb_may_write(const kb_type *type, const kb_value *value)

@@ -1,8 +1,7 @@
 /* Pointers and references, to anything but an array. */
 #include "call/number.h"
 #include "call/pack.h"
-
-typedef KB_LIST(kb_value *) value_list;
+#include "call/share.h"
 
 static void store_pointer(void *to, const void *pointer)
 {
@@ -56,120 +55,129 @@ static kb_error *pack_string(kb_frame *frame, const kb_type *type, const kb_valu
     frame->cost += !(target->flags & KB_TYPE_CHAR);
     KB_APPEND(frame->arena, frame->regions,
               {copy, value->as.string.size + 1, copy, to, .for_host = target->flags & KB_TYPE_CHAR,
-               .name = frame->name});
+               .name = frame->name, .source = kb_copy(frame->arena, value, sizeof *value)});
     return NULL;
 }
 
-/* A list that is passed twice is one memory, as an array is. */
-static kb_error *join_repeated(const kb_frame *frame, const kb_type *target, kb_region *region)
+bool kb_is_row(const kb_type *unit, const kb_value *item)
 {
-    KB_EACH (other, frame->regions) {
-        if (other->items != region->items) continue;
-        if (kb_type_same(other->unit, region->unit) && other->size == region->size &&
-            other->for_host == region->for_host &&
-            (uintptr_t)other->start % target->alignment == 0) {
-            region->start = region->pointer = other->start;
-            break;
-        }
-        if (other->writable && region->writable)
-            return kb_errorf(
-                KB_ERR_VALUE,
-                "is also passed as '%s', of another type, and both are writable; pass a copy",
-                other->name);
-    }
-    return NULL;
+    if (item->kind != KB_VALUE_LIST || kb_type_is_address(unit) || kb_type_is_sequence(unit))
+        return false;
+    /* Unless it leads to whole structs, a tuple is one struct's members. */
+    for (int i = 0; i < KB_MAX_NESTING && item->kind == KB_VALUE_LIST && item->as.list.count; i++)
+        item = item->as.list.items;
+    return unit->kind != KB_KIND_STRUCT || item->kind == KB_VALUE_LIST ||
+           (item->kind == KB_VALUE_ARRAY && item->as.array.tensor->dtype.code == KB_DTYPE_RECORD) ||
+           (item->kind == KB_VALUE_RECORD && (!item->type || kb_type_same(unit, item->type)));
 }
 
-/* Lays the values, which are those of `whole`, out as an array of `unit`, and points `to` at it. */
-static kb_error *pack_temporary(kb_frame *frame, const kb_type *type, const kb_type *unit,
-                                const kb_value *whole, value_list values, bool writable,
-                                bool is_list, void *to)
+/* Adds a list's items to the temporary's values, and those of its rows in their place. */
+static kb_error *collect(kb_frame *frame, kb_temporary *made, kb_value *list, int depth)
 {
-    kb_arena *arena = frame->arena;
-    /* Whole targets, and one more of zeros to end a table such as argv. */
-    size_t used = values.count * unit->size, size = kb_round_up(used, type->element->size) +
-                                                    (kb_type_is_address(unit) ? unit->size : 0);
-    /* The spare byte parts it from the next, so that a checked call sees an overrun. */
-    unsigned char *memory = kb_alloc_aligned(arena, size + 1, type->element->alignment);
-    unsigned cost = frame->cost, worst = 0;
-    for (size_t i = 0; i < values.count; i++) {
-        frame->cost = 0;
-        kb_error *err = kb_pack(frame, unit, values.items[i], memory + i * unit->size);
-        if (err) return is_list ? kb_error_prefix(err, "item %zu ", i) : err;
-        if (frame->cost > worst) worst = frame->cost;
-    }
-    frame->cost = cost + worst;
-    kb_region region = {(char *)memory,
-                        size,
-                        (char *)memory,
-                        to,
-                        NULL,
-                        writable,
-                        type->kind == KB_KIND_REFERENCE,
-                        .name = frame->name,
-                        .unit = unit};
-    bool has_items = whole->kind == KB_VALUE_LIST || whole->kind == KB_VALUE_RECORD;
-    if (frame->depth == 1 && has_items && whole->as.list.count) {
-        region.items = whole->as.list.items;
-        KB_TRY(join_repeated(frame, type->element, &region));
-    }
-    memory = (unsigned char *)region.start;
-    store_pointer(to, memory);
-    KB_APPEND(arena, frame->regions, region);
-    if (writable)
-        KB_APPEND(arena, frame->updates,
-                  {unit, values.items, values.count, memory, kb_copy(arena, memory, used)});
-    return NULL;
-}
-
-static kb_error *pack_one(kb_frame *frame, const kb_type *type, const kb_value *whole,
-                          kb_value *value, bool writable, void *to)
-{
-    value_list one = {0};
-    KB_APPEND(frame->arena, one, value);
-    return pack_temporary(frame, type, type->element, whole, one, writable, false, to);
-}
-
-static kb_error *collect(kb_frame *frame, kb_value *list, bool flatten, bool writable,
-                         value_list *out, int depth)
-{
-    if (writable && (list->flags & KB_VALUE_READ_ONLY))
+    if (made->writable && (list->flags & KB_VALUE_READ_ONLY))
         return kb_errorf(KB_ERR_VALUE,
                          "is writable, but a tuple is read-only; pass a list, or kb.const(%s) if "
                          "it is only read",
                          frame->name);
+    const kb_value *first = list->as.list.items;
+    bool has_rows = list->as.list.count && kb_is_row(made->unit, first);
     for (size_t i = 0; i < list->as.list.count; i++) {
         kb_value *item = &list->as.list.items[i];
-        const kb_value *first = list->as.list.items;
-        bool is_row = item->kind == KB_VALUE_LIST || first->kind == KB_VALUE_LIST;
-        if (!flatten || !is_row || depth == KB_MAX_NESTING) {
-            KB_APPEND(frame->arena, *out, item);
+        bool is_row = has_rows || (item->kind == KB_VALUE_LIST && kb_is_row(made->unit, item));
+        if (!is_row || depth == KB_MAX_NESTING) {
+            KB_APPEND(frame->arena, made->values, item);
             continue;
         }
         if (first->kind != item->kind || first->as.list.count != item->as.list.count)
             return kb_errorf(KB_ERR_VALUE, "needs rows of one length");
-        KB_TRY(collect(frame, item, flatten, writable, out, depth + 1));
+        size_t offset = made->values.count * made->unit->size;
+        kb_occurrence *place = kb_note_occurrence(frame, made, item, false, offset, NULL);
+        KB_TRY(collect(frame, made, item, depth + 1));
+        if (place) place->size = made->values.count * made->unit->size - offset;
     }
+    return NULL;
+}
+
+static bool has_complex(const kb_value *value, int depth)
+{
+    for (size_t i = 0; value->kind == KB_VALUE_LIST && depth < KB_MAX_NESTING && i < value->as.list.count; i++)
+        if (has_complex(&value->as.list.items[i], depth + 1)) return true;
+    return value->kind == KB_VALUE_COMPLEX;
+}
+
+/* For a float3 *, a list has either triples or plain floats. For a float2 *, also complex numbers. */
+static const kb_type *unit_of(kb_arena *arena, const kb_type *target, const kb_value *list)
+{
+    if (kb_type_as_complex(target).bits && has_complex(list, 0))
+        return kb_type_scalar(arena, target->name, kb_type_as_complex(target));
+    return list->as.list.count && kb_value_is_number(list->as.list.items) ? kb_type_innermost(target)
+                                                                          : target;
+}
+
+static kb_error *fill(kb_frame *frame, kb_temporary *made, bool is_list)
+{
+    const kb_type *target = made->pointer->element, *unit = made->unit;
+    made->size = kb_round_up(made->values.count * unit->size, target->size);
+    size_t size = made->size + (kb_type_is_address(unit) ? unit->size : 0); /* NULL ends a table. */
+    /* The spare byte parts it from the next, so that a checked call sees an overrun. */
+    made->memory = made->packed_at = kb_alloc_aligned(frame->arena, size + 1, target->alignment);
+    made->end = made->memory + size;
+    kb_temporary *outer = frame->filling;
+    unsigned cost = frame->cost, worst = 0;
+    frame->filling = made;
+    for (size_t i = 0; i < made->values.count; i++) {
+        frame->cost = 0;
+        kb_error *err = kb_pack(frame, unit, made->values.items[i], made->memory + i * unit->size);
+        if (err) return is_list ? kb_error_prefix(err, "item %zu ", i) : err;
+        if (frame->cost > worst) worst = frame->cost;
+    }
+    frame->filling = outer;
+    frame->cost = cost + worst;
+    KB_APPEND(frame->arena, frame->temporaries, made);
+    return NULL;
+}
+
+/* Points `to` at a copy of `only`, which is `whole` or its item; or, if that is NULL, at a copy of
+ * all the items. */
+static kb_error *pack_container(kb_frame *frame, const kb_type *type, kb_value *whole,
+                                kb_value *only, bool writable, void *to)
+{
+    kb_arena *arena = frame->arena;
+    kb_temporary *made = kb_known_temporary(frame, whole, type, writable);
+    if (!made) {
+        made = KB_NEW(arena, kb_temporary);
+        *made = (kb_temporary){type,
+                               only ? type->element : unit_of(arena, type->element, whole),
+                               .source = kb_copy(arena, whole, sizeof *whole),
+                               frame->name,
+                               writable,
+                               type->kind == KB_KIND_REFERENCE};
+        kb_occurrence *place = kb_note_occurrence(frame, made, whole, true, 0, NULL);
+        if (only)
+            KB_APPEND(arena, made->values, only);
+        else
+            KB_TRY(collect(frame, made, whole, 0));
+        if (place) place->size = made->values.count * made->unit->size;
+        KB_TRY(fill(frame, made, !only));
+    }
+    char *memory = (char *)made->memory;
+    store_pointer(to, memory);
+    KB_APPEND(arena, frame->regions,
+              {memory, (size_t)(made->end - made->memory), memory, to, NULL, writable, made->for_host,
+               .name = frame->name, .source = made->source, .temporary = made});
     return NULL;
 }
 
 static kb_error *pack_list(kb_frame *frame, const kb_type *type, kb_value *list, bool writable,
                            void *to)
 {
-    /* For a float3 *, either triples or plain floats. */
-    const kb_type *unit = type->element;
-    if (unit->kind == KB_KIND_POINTER && list->as.list.count &&
-        kb_value_is_number(list->as.list.items))
+    bool is_table = kb_type_is_address(type->element);
+    if (is_table && list->as.list.count && kb_value_is_number(list->as.list.items))
         return kb_pack_refuse(frame->arena, "a list of arrays, or kb.ref(None) to receive one",
                               list->as.list.items);
-    if (list->as.list.count && kb_value_is_number(list->as.list.items))
-        unit = kb_type_innermost(unit);
-    bool is_table = kb_type_is_address(unit);
     /* A table of arrays is usually only read, so a tuple serves. */
     if (is_table && (list->flags & KB_VALUE_READ_ONLY)) writable = false;
-    value_list values = {0};
-    KB_TRY(collect(frame, list, !is_table && !kb_type_is_sequence(unit), writable, &values, 0));
-    return pack_temporary(frame, type, unit, list, values, writable, true, to);
+    return pack_container(frame, type, list, NULL, writable, to);
 }
 
 static kb_error *pack_reference(kb_frame *frame, const kb_type *type, kb_value *value,
@@ -179,11 +187,11 @@ static kb_error *pack_reference(kb_frame *frame, const kb_type *type, kb_value *
     bool is_sequence = kb_type_is_sequence(type->element);
     if (is_list && is_mutable && value->as.list.count == 1 &&
         !(is_sequence && type->element->count == 1))
-        return pack_one(frame, type, value, value->as.list.items, writable, to);
+        return pack_container(frame, type, value, value->as.list.items, writable, to);
     if (writable && value->kind != KB_VALUE_RECORD && !(is_list && is_mutable && is_sequence))
         return kb_pack_refuse(frame->arena, "kb.ref(value), whose .value then holds the result",
                               value);
-    return pack_one(frame, type, value, value, writable, to);
+    return pack_container(frame, type, value, value, writable, to);
 }
 
 static const char *wanted_for(kb_arena *arena, const kb_type *target)
@@ -229,6 +237,6 @@ kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value,
                               value);
     if (value->kind == KB_VALUE_LIST) return pack_list(frame, type, value, writable, to);
     if (value->kind == KB_VALUE_RECORD && target->kind == KB_KIND_STRUCT)
-        return pack_one(frame, type, value, value, writable, to);
+        return pack_container(frame, type, value, value, writable, to);
     return kb_pack_refuse(frame->arena, wanted_for(frame->arena, target), value);
 }

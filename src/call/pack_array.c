@@ -67,12 +67,10 @@ kb_error *kb_check_dtype(kb_frame *frame, const kb_type *target, const kb_value 
     }
     kb_dtype wanted = element->dtype;
     bool either_sign = element->kind == KB_KIND_ENUM || (element->flags & KB_TYPE_CHAR);
-    /* cuComplex is float2. */
-    bool is_pair =
-        target->kind == KB_KIND_VECTOR && target->count == 2 && wanted.code == KB_DTYPE_FLOAT;
     if (either_sign && kb_dtype_is_integer(got)) wanted.code = got.code;
-    if (is_pair && got.code == KB_DTYPE_COMPLEX)
-        wanted = (kb_dtype){KB_DTYPE_COMPLEX, (uint8_t)(2 * wanted.bits), 1};
+    while (target->kind == KB_KIND_ARRAY) target = target->element;
+    if (got.code == KB_DTYPE_COMPLEX && kb_type_as_complex(target).bits) /* cuComplex is float2. */
+        wanted = kb_type_as_complex(target);
     return kb_dtype_equal(wanted, got) ? NULL : kb_wrong_dtype(frame->name, wanted, got);
 }
 
@@ -135,8 +133,9 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
                          "is writable, but the array is read-only; pass a writable copy, or "
                          "kb.const(%s) if it is only read",
                          frame->name);
-    value->flags =
-        (uint16_t)(writable ? value->flags | KB_VALUE_WRITTEN : value->flags & ~KB_VALUE_WRITTEN);
+    /* The flag may be left from another overload. In a shared container, it may be from this one. */
+    if (!frame->has_shared) value->flags &= (uint16_t)~KB_VALUE_WRITTEN;
+    if (writable) value->flags |= KB_VALUE_WRITTEN;
     frame->cost += !(type->flags & KB_TYPE_TO_CONST) !=
                    !(value->flags & (KB_VALUE_READ_ONLY | KB_VALUE_CONST));
 

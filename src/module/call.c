@@ -1,5 +1,5 @@
 /* A call: choosing the overload, and running it where its arrays are. */
-#include "module/module.h"
+#include "module/variadic.h"
 
 typedef struct attempt {
     kb_function *function;
@@ -38,6 +38,9 @@ static kb_error *bind(attempt *a, const kb_signature *signature)
 /* Packs the frame for `overload`, or for its instance, which then is `a->overload`. */
 static kb_error *pack_for(attempt *a, kb_overload *overload)
 {
+    if (overload->signature->template_params.count && kb_template_pack(overload->signature))
+        KB_TRY(kb_overload_expand(&a->arena, a->function, overload,
+                                  kb_pack_length(overload->signature, a->call), &overload));
     KB_TRY(bind(a, overload->signature));
     if (overload->signature->flags & KB_SIGNATURE_UNBUILT) {
         KB_TRY(

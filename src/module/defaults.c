@@ -40,7 +40,7 @@ static bool read_literal(const kb_type *type, const char *text, kb_value *out)
     }
     if (type->kind == KB_KIND_ENUM) {
         KB_EACH (enumerator, type->members) {
-            *out = (kb_value){KB_VALUE_INT, .type = type, .as.i = enumerator->value};
+            *out = kb_enumerator_value(type, enumerator);
             size_t qualifier = (size_t)(kb_unqualified(text) - text),
                    own = strlen(kb_unqualified(type->name));
             bool is_own = !qualifier || (qualifier == own + 2 &&

@@ -186,6 +186,7 @@ static kb_error *describe_module(void *context)
                         texts(&d->arena, "targets", &targets),
                         version("cuda_version", binary->cuda_version),
                         texts(&d->arena, "needs", &binary->needs),
+                        texts(&d->arena, "inline_namespaces", &binary->interface.inline_namespaces),
                         texts(&d->arena, "problems", &d->module->borrowed.problems)};
     d->result = kb_result_new(&d->arena);
     d->result->value = record(&d->arena, items, KB_COUNT(items));

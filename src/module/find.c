@@ -50,34 +50,86 @@ __attribute__((returns_nonnull)) static kb_error *unknown(const kb_interface *in
                      title, name);
 }
 
+/* How well `written` names a signature, where it is not the whole name. */
+enum { MISSES, AS_MEMBER, AS_ENDING, AS_INLINE };
+
+static int fit(const kb_interface *interface, const char *written, const kb_signature *signature)
+{
+    bool is_absolute = kb_starts_with(written, "::");
+    if (kb_name_reaches(interface, is_absolute ? written + 2 : written, signature->name))
+        return AS_INLINE;
+    if (!kb_ends_with(signature->name, kb_unqualified(written))) return MISSES;
+    for (const char *end = signature->name; !is_absolute && (end = strstr(end, "::"));)
+        if (kb_equal(end += 2, written))
+            return kb_signature_is_member(signature) ? AS_MEMBER : AS_ENDING;
+    return MISSES;
+}
+
 kb_error *kb_signature_named(const kb_interface *interface, const char *title, const char *name,
                              const kb_signature **out)
 {
     KB_EACH (signature, interface->signatures)
         if (kb_equal((*out = signature)->name, kb_starts_with(name, "::") ? name + 2 : name))
             return NULL;
-    *out = NULL;
-    size_t size = strlen(name);
+    const kb_signature *rival = NULL;
+    int best = MISSES;
     KB_EACH (signature, interface->signatures) {
-        const char *own = signature->name;
-        size_t own_size = strlen(own);
-        if (own_size < size + 2 || own[own_size - size - 1] != ':' || !kb_ends_with(own, name))
-            continue;
-        if (*out && !kb_equal((*out)->name, own))
-            return kb_errorf(KB_ERR_NAME, "'%s' is ambiguous: write '%s' or '%s'", name,
-                             (*out)->name, own);
-        if (!*out) *out = signature;
+        int own = fit(interface, name, signature);
+        if (own > best) {
+            best = own;
+            *out = signature;
+            rival = NULL;
+        } else if (own && own == best && !rival && !kb_equal((*out)->name, signature->name)) {
+            rival = signature;
+        }
     }
-    return *out ? NULL : unknown(interface, title, name);
+    if (!best) return unknown(interface, title, name);
+    if (!rival || best == AS_INLINE) return NULL; /* As in C++, those are overloads. */
+    return kb_errorf(KB_ERR_NAME, "'%s' is ambiguous: write '%s' or '%s'", name, (*out)->name,
+                     rival->name);
 }
 
-static kb_error *find_by_name(const kb_module *module, const char *name, kb_function **out)
+/* The overloads of `name` in its namespace and in the inline ones there; NULL if there are none. */
+static kb_function *with_inline_namespaces(kb_module *module, const char *name)
 {
-    bool is_absolute = kb_starts_with(name, "::");
-    if ((*out = kb_map_get(&module->by_name, is_absolute ? name + 2 : name))) return NULL;
+    kb_arena *arena = &module->arena;
+    const char *key = kb_format(arena, "::%s", name);
+    kb_function *found = kb_map_get(&module->by_name, key), *merged = NULL;
+    if (found) return found;
+    KB_EACH (function, module->functions) {
+        if (!kb_name_reaches(&module->home->binary.interface, name, (*function)->name)) continue;
+        if (found && !merged) {
+            merged = KB_NEW(arena, kb_function);
+            *merged = (kb_function){module, key + 2};
+            KB_EACH (overload, found->overloads) KB_APPEND(arena, merged->overloads, *overload);
+        }
+        found = merged ? merged : *function;
+        if (merged)
+            KB_EACH (overload, (*function)->overloads) KB_APPEND(arena, merged->overloads, *overload);
+    }
+    if (found) *kb_map_at(arena, &module->by_name, key) = found;
+    return found;
+}
+
+static kb_error *find_by_name(kb_module *module, const char *name, kb_function **out)
+{
+    const kb_interface *interface = &module->home->binary.interface;
+    const char *plain = kb_starts_with(name, "::") ? name + 2 : name;
+    *out = interface->inline_namespaces.count ? with_inline_namespaces(module, plain)
+                                              : kb_map_get(&module->by_name, plain);
+    if (*out) return NULL;
     const kb_signature *signature;
-    KB_TRY(kb_signature_named(&module->home->binary.interface, module->title, name, &signature));
+    KB_TRY(kb_signature_named(interface, module->title, name, &signature));
     *out = kb_map_get(&module->by_name, signature->name);
+    return NULL;
+}
+
+/* An instance in a bundle that was asked for by this very spelling; or NULL. */
+static kb_overload *asked_for_as(kb_module *module, const char *key)
+{
+    KB_EACH (instance, module->built_instances)
+        KB_EACH (alias, (*instance)->signature->aliases)
+            if (kb_equal(kb_without_spaces(&module->arena, *alias), key)) return *instance;
     return NULL;
 }
 
@@ -97,22 +149,25 @@ static kb_error *find_spelled(void *context)
     if (kb_equal(s->name, s->key)) return find_by_name(module, s->name, &s->found);
     if ((s->found = kb_map_get(&module->by_name, s->key))) return NULL;
 
-    /* An unknown name may be a template that a macro hides, so the compiler is still asked. */
+    /* An unknown name may be a class template, or one that a macro hides, so the search goes on. */
     kb_function *general;
     kb_error *no_such_name = find_by_name(module, s->name, &general);
-    if (no_such_name && !kb_module_compiles(module)) return no_such_name;
     kb_error_free(no_such_name);
     if (no_such_name) general = NULL;
     const char *spelling = kb_format(arena, "%s%s", general ? general->name : s->name,
                                      s->spelling + strcspn(s->spelling, "<("));
     kb_overload *overload = kb_module_built_instance(module, spelling);
-    if (!overload && general && !kb_module_compiles(module))
-        KB_TRY(kb_match_spelling(module, general, spelling, &overload));
+    if (!overload && !kb_module_compiles(module)) {
+        if (general)
+            KB_TRY(kb_match_spelling(module, general, spelling, &overload));
+        else if (!(overload = asked_for_as(module, s->key)))
+            return find_by_name(module, s->name, &general);
+    }
     if (!overload) {
         size_t unit = general ? general->overloads.items[0]->signature->unit : 0;
         kb_probe probe = kb_probe_spelling(arena, spelling, unit);
         kb_error *err = kb_overload_from_probe(module, probe, &overload);
-        if (err && general) return kb_error_prefix(err, "building %s: ", spelling);
+        if (err && (general || strstr(s->key, ">::"))) return kb_error_prefix(err, "building %s: ", spelling);
         if (err) return kb_error_first(find_by_name(module, s->name, &general), err);
         KB_APPEND(arena, module->requests, {spelling, probe});
     }

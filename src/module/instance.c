@@ -3,7 +3,7 @@
  * Deduction only proposes. The instance's real signature comes from the compiler, and the
  * arguments are checked against that. */
 #include "call/number.h"
-#include "module/module.h"
+#include "module/variadic.h"
 
 static const char *spelling_of(const kb_value *value)
 {
@@ -18,47 +18,91 @@ static const char *spelling_of(const kb_value *value)
                                            : "double2";
 }
 
-enum { TYPED_WEIGHT = 7, ARRAY_WEIGHT = 8 }; /* A plain number weighs its kb_value_kind. */
+/* A plain number weighs its kb_value_kind. An array for a `Name<T> *` only suggests a type. */
+enum { BYTES_WEIGHT = 1, WRAPPED_WEIGHT = 6, TYPED_WEIGHT = 7, ARRAY_WEIGHT = 8 };
 
 typedef struct deduction {
     const char *spelling;
     int weight;
 } deduction;
 
+static void propose(deduction *best, const char *spelling, int weight)
+{
+    if (spelling && weight > best->weight) *best = (deduction){spelling, weight};
+}
+
 /* An array outweighs a NumPy scalar, which outweighs a Python float, and that an int. */
+static int weight_of(const kb_value *value)
+{
+    return value->kind == KB_VALUE_ARRAY      ? ARRAY_WEIGHT
+           : value->type || value->dtype.bits ? TYPED_WEIGHT
+                                              : value->kind;
+}
+
 static void consider(const kb_value *value, deduction *best, int depth)
 {
     if (value->kind == KB_VALUE_LIST && depth < KB_MAX_NESTING)
         for (size_t i = 0; i < value->as.list.count; i++)
             consider(&value->as.list.items[i], best, depth + 1);
-    deduction own = {spelling_of(value), value->kind == KB_VALUE_ARRAY      ? ARRAY_WEIGHT
-                                         : value->type || value->dtype.bits ? TYPED_WEIGHT
-                                                                            : value->kind};
-    if (own.spelling && own.weight > best->weight) *best = own;
+    propose(best, spelling_of(value), weight_of(value));
 }
 
-/* Looks at parameters of the forms T, T *, T ** and T &; and Name<T> given as a struct. */
-static deduction deduce(kb_arena *arena, const char *name, const kb_frame *frame)
+/* For a parameter such as `complex<T> *` or `Pack<T, N>`, where T is `target`. */
+static void consider_wrapped(kb_arena *arena, const kb_param *target, const char *type,
+                             const kb_value *value, deduction *best, int depth)
+{
+    if (value->kind == KB_VALUE_LIST && depth < KB_MAX_NESTING)
+        for (size_t i = 0; i < value->as.list.count; i++)
+            consider_wrapped(arena, target, type, &value->as.list.items[i], best, depth + 1);
+    if (value->type && best->weight < ARRAY_WEIGHT) {
+        kb_strings written = kb_template_arguments(arena, type),
+                   own = kb_template_arguments(arena, value->type->name);
+        for (size_t i = 0; i < written.count && i < own.count; i++)
+            if (kb_equal(written.items[i], target->name)) propose(best, own.items[i], ARRAY_WEIGHT);
+    }
+    bool is_array = value->kind == KB_VALUE_ARRAY;
+    if ((!is_array && value->kind != KB_VALUE_COMPLEX) || !kb_template_param_is_type(target)) return;
+    kb_dtype dtype = is_array            ? value->as.array.tensor->dtype
+                     : value->dtype.bits ? value->dtype
+                                         : kb_dtype_named("complex128");
+    propose(best, kb_wrapped_spelling(target, dtype),
+            dtype.code == KB_DTYPE_COMPLEX ? weight_of(value)
+            : dtype.bits == 8              ? BYTES_WEIGHT
+                                           : WRAPPED_WEIGHT);
+}
+
+/* Where T stands for the argument itself, an array makes it a pointer, as for an iterator. So do
+ * a list and a string in a pack, which passes on whatever it is given. NULL for other values. */
+static const char *as_pointer(kb_arena *arena, const kb_value *value, bool in_pack)
+{
+    if (in_pack && value->kind == KB_VALUE_STRING) return "const char *";
+    deduction element = {0};
+    if (value->kind == KB_VALUE_ARRAY ? value->as.array.tensor->ndim != 0
+                                      : in_pack && value->kind == KB_VALUE_LIST)
+        consider(value, &element, 0);
+    bool is_const = value->flags & (KB_VALUE_READ_ONLY | KB_VALUE_CONST);
+    return element.spelling ? kb_format(arena, "%s%s *", is_const ? "const " : "", element.spelling)
+                            : NULL;
+}
+
+/* Looks at parameters of the forms T, T *, T **, T & and Name<T>. */
+static deduction deduce(const kb_frame *frame, const kb_param *target, bool in_pack)
 {
     deduction best = {NULL, 0};
-    size_t size = strlen(name);
+    size_t size = strlen(target->name);
+    bool is_type = kb_template_param_is_type(target);
     for (size_t i = 0; size && i < frame->signature->params.count; i++) {
-        const char *type = frame->signature->params.items[i].bare_type, *open = strchr(type, '<');
+        const char *type = frame->signature->params.items[i].bare_type;
         const kb_value *value = frame->values[i];
         if (!value) continue;
-        const char *own = value->type ? strchr(value->type->name, '<') : NULL;
-        if (kb_starts_with(type, name) && !type[size + strspn(type + size, "*&")])
-            consider(value, &best, 0);
-        if (kb_equal(type, name) && value->kind == KB_VALUE_ARRAY && value->as.array.tensor->ndim &&
-            spelling_of(value)) /* An iterator. */
-            best = (deduction){
-                kb_format(arena, "%s%s *",
-                          value->flags & (KB_VALUE_READ_ONLY | KB_VALUE_CONST) ? "const " : "",
-                          spelling_of(value)),
-                TYPED_WEIGHT};
-        if (open && own && kb_starts_with(open + 1, name) && open[1 + size] == '>' &&
-            best.weight < ARRAY_WEIGHT)
-            best = (deduction){kb_copy(arena, own + 1, strlen(own) - 2), ARRAY_WEIGHT};
+        if (kb_type_text_wraps(type, target->name))
+            consider_wrapped(frame->arena, target, type, value, &best, 0);
+        if (!is_type || !kb_starts_with(type, target->name) || type[size + strspn(type + size, "*&")])
+            continue;
+        consider(value, &best, 0);
+        bool is_whole = !type[size] || (in_pack && type[size] == '&');
+        const char *pointer = is_whole ? as_pointer(frame->arena, value, in_pack && !type[size]) : NULL;
+        if (pointer) best = (deduction){pointer, TYPED_WEIGHT};
     }
     return best;
 }
@@ -104,7 +148,7 @@ static const char *instance_name(kb_arena *arena, const kb_signature *declared,
                                  const char *const *arguments)
 {
     size_t count = declared->template_params.count;
-    if (!count) return declared->name;
+    if (!count && !declared->variadic) return declared->name;
     while (count && !arguments[count - 1]) count--;
     kb_text name = kb_text_new(arena);
     kb_text_printf(&name, "%s<", declared->name);
@@ -206,26 +250,24 @@ kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt
     const char *few[16], **arguments = params->count <= KB_COUNT(few)
                                            ? few
                                            : kb_alloc(frame->arena, params->count, sizeof *few);
+    const kb_signature *variadic = unbuilt->signature->variadic;
+    const kb_param *pack = variadic ? kb_template_pack(variadic) : NULL;
     for (size_t i = 0; i < params->count; i++) {
         const kb_param *param = &params->items[i];
-        bool is_type = kb_template_param_is_type(param);
-        if (strstr(param->text, "..."))
-            return kb_errorf(KB_ERR_TYPE,
-                             "a parameter pack cannot be deduced; spell the instance, as in "
-                             "m[\"%s<float, int>\"]",
-                             unbuilt->signature->name);
-        arguments[i] = kb_function_fixed(function, param->name);
-        if (!arguments[i] && is_type) {
-            deduction found = deduce(frame->arena, param->name, frame);
+        bool in_pack = pack && i >= (size_t)(pack - variadic->template_params.items);
+        arguments[i] = kb_fixed_argument(frame->arena, function, unbuilt->signature, i);
+        if (!arguments[i]) {
+            deduction found = deduce(frame, param, in_pack);
             arguments[i] = found.spelling;
-            *out_numbers_decided |= found.weight < ARRAY_WEIGHT;
+            *out_numbers_decided |= found.weight < ARRAY_WEIGHT && kb_template_param_is_type(param);
         }
+        const char *name = in_pack ? pack->name : param->name;
         if (!arguments[i] && !*param->default_text)
             return kb_errorf(KB_ERR_TYPE,
                              "the template parameter '%s' cannot be deduced from the arguments; "
                              "fix it with %s.specialize(%s=%s)",
-                             param->name, kb_unqualified(unbuilt->signature->name), param->name,
-                             is_type ? "\"float\"" : "...");
+                             param->name, kb_unqualified(unbuilt->signature->name), name,
+                             kb_template_param_is_type(param) && !in_pack ? "\"float\"" : "...");
     }
     return kb_overload_instantiate(function->module, unbuilt, arguments, out);
 }

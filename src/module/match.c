@@ -64,14 +64,15 @@ const kb_signature *kb_template_of(const kb_interface *interface, const kb_signa
 bool kb_has_namesakes(const kb_interface *interface, const kb_signature *unbuilt)
 {
     /* Beside a plain function, an instance shows a template that a macro may hide. */
+    if (unbuilt->variadic) unbuilt = unbuilt->variadic;
     KB_EACH (other, interface->signatures)
-        if (other != unbuilt && kb_equal(other->name, unbuilt->name) &&
+        if (other != unbuilt && kb_name_reaches(interface, unbuilt->name, other->name) &&
             !((other->flags & KB_SIGNATURE_INSTANCE) && unbuilt->template_params.count))
             return true;
     return false;
 }
 
-static bool enumerator_value(const kb_interface *interface, const char *name, int64_t *out)
+static bool enumerator_value(const kb_interface *interface, const char *name, kb_value *out)
 {
     size_t found = 0, qualifier = (size_t)(kb_unqualified(name) - name);
     KB_EACH (named, interface->types) {
@@ -81,7 +82,7 @@ static bool enumerator_value(const kb_interface *interface, const char *name, in
                            !strncmp(named->name + size - (qualifier - 2), name, qualifier - 2));
         if (named->type->kind != KB_KIND_ENUM || !in_scope) continue;
         KB_EACH (member, named->type->members)
-            if (kb_equal(member->name, name + qualifier) && !found++) *out = member->value;
+            if (kb_equal(member->name, name + qualifier) && !found++) *out = kb_enumerator_value(named->type, member);
     }
     return found == 1;
 }
@@ -97,9 +98,10 @@ static const char *plain_integer(kb_arena *arena, const kb_interface *interface,
     unsigned long long number = strtoull(text + is_negative, &end, 0);
     if (end > text + is_negative && !end[strspn(end, "uUlL")])
         return kb_format(arena, "%s%llu", is_negative ? "-" : "", number);
-    int64_t value = 0;
-    return enumerator_value(interface, text, &value) ? kb_format(arena, "%lld", (long long)value)
-                                                     : NULL;
+    kb_value value = {0};
+    if (!enumerator_value(interface, text, &value)) return NULL;
+    return value.kind == KB_VALUE_UINT ? kb_format(arena, "%llu", (unsigned long long)value.as.u)
+                                       : kb_format(arena, "%lld", (long long)value.as.i);
 }
 
 /* "unsigned long" for "long unsigned int", "size_t" and "uint64_t". */
@@ -151,6 +153,7 @@ static const char *plain_type(kb_arena *arena, const char *text, bool of_paramet
 typedef struct matching {
     kb_arena scratch;
     kb_module *module;
+    const kb_function *function;
     const char *name, *spelling;
     const kb_signature *declared; /* If not NULL, only its instances will do. */
     kb_strings arguments, params; /* A NULL argument is the default. */
@@ -225,7 +228,8 @@ static kb_error *match(void *context)
 {
     matching *m = context;
     kb_text all = kb_text_new(&m->scratch), fitting = kb_text_new(&m->scratch);
-    const kb_function *function = kb_map_get(&m->module->by_name, m->name);
+    const kb_function *function = m->function;
+    const kb_interface *interface = &m->module->home->binary.interface;
     size_t count = 0;
     /* As in C++, a plain function comes before an instance. */
     for (unsigned instances = 0; instances < 2 && !count; instances++) {
@@ -234,7 +238,7 @@ static kb_error *match(void *context)
             kb_overload *overload =
                 instances ? m->module->built_instances.items[i] : function->overloads.items[i];
             const kb_signature *signature = overload->signature;
-            if (!kb_equal(signature->name, m->name) || (signature->flags & KB_SIGNATURE_UNBUILT) ||
+            if (!kb_name_reaches(interface, m->name, signature->name) || (signature->flags & KB_SIGNATURE_UNBUILT) ||
                 !!(signature->flags & KB_SIGNATURE_INSTANCE) != instances)
                 continue;
             list_signature(&all, signature);
@@ -276,9 +280,10 @@ kb_error *kb_match_instance(kb_module *module, const kb_signature *declared,
                             const char *const *arguments, const char *name, kb_overload **out)
 {
     matching m = {.module = module,
+                  kb_map_get(&module->by_name, declared->name),
                   declared->name,
                   name,
-                  declared,
+                  declared->variadic ? declared->variadic : declared,
                   {(const char **)arguments, declared->template_params.count},
                   .has_arguments = true};
     return run(&m, match, out);
@@ -287,5 +292,5 @@ kb_error *kb_match_instance(kb_module *module, const kb_signature *declared,
 kb_error *kb_match_spelling(kb_module *module, const kb_function *function, const char *spelling,
                             kb_overload **out)
 {
-    return run(&(matching){.module = module, function->name, spelling}, match_spelled, out);
+    return run(&(matching){.module = module, function, function->name, spelling}, match_spelled, out);
 }

@@ -19,7 +19,7 @@ typedef struct specialization {
     const char *key; /* "name;A=1;B=2;", which no C++ spelling can be. */
 } specialization;
 
-static kb_error *text_of(kb_arena *arena, const kb_value *value, const char **out)
+static kb_error *text_of(kb_arena *arena, const char *name, const kb_value *value, const char **out)
 {
     switch (value->kind) {
     case KB_VALUE_BOOL: *out = value->as.i ? "true" : "false"; break;
@@ -30,11 +30,23 @@ static kb_error *text_of(kb_arena *arena, const kb_value *value, const char **ou
         break;
     default:
         return kb_errorf(KB_ERR_TYPE, "'%s' needs an integer, a bool, a dtype or a string of C++",
-                         value->name);
+                         name);
     }
     if (value->type) *out = kb_format(arena, "(%s)%s", value->type->name, *out);
     if (kb_dtype_spelling(kb_dtype_named(*out))) *out = kb_dtype_spelling(kb_dtype_named(*out));
     return kb_check_fragment(*out);
+}
+
+/* A list gives the items of a parameter pack. */
+static kb_error *fixed_text(kb_arena *arena, const kb_value *value, const char **out)
+{
+    if (value->kind != KB_VALUE_LIST || !value->as.list.count)
+        return text_of(arena, value->name, value, out);
+    kb_strings items = {0};
+    for (size_t i = 0; i < value->as.list.count; i++)
+        KB_TRY(text_of(arena, value->name, &value->as.list.items[i], KB_PUSH(arena, items)));
+    *out = kb_joined(arena, &items, ", ");
+    return NULL;
 }
 
 static bool has_parameter(const kb_signature *signature, const char *name)
@@ -73,7 +85,7 @@ static kb_error *specialize(void *context)
     for (size_t i = 0; i < s->count; i++) {
         kb_fixed fixed = {s->values[i].name};
         if (!fixed.name) return kb_errorf(KB_ERR_TYPE, "template parameters are fixed by name");
-        KB_TRY(text_of(arena, &s->values[i], &fixed.text));
+        KB_TRY(fixed_text(arena, &s->values[i], &fixed.text));
         KB_APPEND(arena, wanted->fixed, fixed);
     }
     KB_EACH (fixed, s->general->fixed)

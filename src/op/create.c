@@ -31,6 +31,29 @@ static kb_error *add_form(kb_op *op, kb_overload *overload)
     return NULL;
 }
 
+/* How far the inputs' types are from taking one dtype each, as `void *` and `float4 *` are. */
+static unsigned looseness(const kb_form *form)
+{
+    unsigned total = 0;
+    for (size_t i = 0; i < form->contract.input_count; i++) {
+        const kb_type *element = kb_variant_element(&form->sketch, i);
+        if (element && (element->kind != KB_KIND_SCALAR || (element->flags & KB_TYPE_CHAR)))
+            total += element->kind == KB_KIND_VOID ? 3 : 1;
+    }
+    return total;
+}
+
+/* A call takes the first form that suits it, so the closest fit must come first. */
+static void sort_forms(kb_op *op)
+{
+    KB_EACH (form, op->forms)
+        for (kb_form **at = form; at > op->forms.items && looseness(at[-1]) > looseness(*at); at--) {
+            kb_form *later = at[-1];
+            at[-1] = *at;
+            *at = later;
+        }
+}
+
 static kb_error *add_forms(kb_op *op)
 {
     const kb_function *function = op->function;
@@ -54,6 +77,7 @@ static kb_error *add_forms(kb_op *op)
                                  "the contract fits overloads that the inputs' dtypes cannot tell "
                                  "apart; choose one with m[\"%s(its parameter types)\"]:%s",
                                  function->name, listing.data);
+    sort_forms(op);
     return NULL;
 }
 

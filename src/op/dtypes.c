@@ -45,9 +45,9 @@ kb_error *kb_operand_find_tail(kb_arena *arena, const kb_type *target, const cha
     kb_dtype dtype = operand->tensor.dtype;
     KB_LIST(int64_t) lengths = {0};
     const kb_type *type = target;
-    if (type->kind == KB_KIND_VECTOR && dtype.code == KB_DTYPE_COMPLEX) type = type->element;
     for (; kb_type_is_sequence(type); type = type->element)
-        KB_APPEND(arena, lengths, (int64_t)type->count);
+        if (type->kind != KB_KIND_VECTOR || dtype.code != KB_DTYPE_COMPLEX)
+            KB_APPEND(arena, lengths, (int64_t)type->count);
     int64_t items = (int64_t)(type->size / kb_tensor_item_size(&operand->tensor));
     if (type->kind == KB_KIND_STRUCT && dtype.code != KB_DTYPE_RECORD)
         KB_APPEND(arena, lengths, items);

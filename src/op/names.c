@@ -37,7 +37,7 @@ static kb_error *explain_size(const explainer *e, const char *name, kb_meaning *
     const kb_template_argument *argument = kb_form_template_argument(e->form, name);
     out->kind = KB_MEANS_ELEMENT_SIZE;
     if ((out->value = kb_contract_array(&e->form->contract, name)) >= 0) return NULL;
-    out->kind = KB_MEANS_ITEM_SIZE;
+    out->kind = argument && argument->is_wrapped ? KB_MEANS_PART_SIZE : KB_MEANS_ITEM_SIZE;
     if (argument && (out->value = argument->array) >= 0) return NULL;
     const kb_type *type = kb_form_type_named(
         e->op, e->form, argument && !argument->text ? argument->param->default_text : name);

@@ -25,7 +25,8 @@ typedef struct kb_meaning {
         KB_MEANS_SM_COUNT,
         KB_MEANS_STRIDE,
         KB_MEANS_ELEMENT_SIZE, /* Of an array's C type. */
-        KB_MEANS_ITEM_SIZE     /* Of its dtype. */
+        KB_MEANS_ITEM_SIZE,    /* Of its dtype. */
+        KB_MEANS_PART_SIZE     /* The same, but of a complex number's parts. */
     } kind;
     size_t name;
     int64_t value; /* The constant, or the index of the scalar or the array. */
@@ -39,6 +40,7 @@ typedef struct kb_template_argument {
     const kb_expr *expr; /* If it is a number that a call decides. */
     int array;           /* If it is that array's dtype; else -1. */
     const kb_param *param;
+    bool is_wrapped; /* The array is a `Name<T> *`, as for `complex<T>`. */
 } kb_template_argument;
 
 /* One signature that an op runs. A template has one for each instance. */

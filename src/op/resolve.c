@@ -58,8 +58,9 @@ static kb_error *evaluate_meaning(kb_op_frame *frame, const kb_meaning *meaning,
     } else {
         const kb_type *element = kb_variant_element(frame->variant, index);
         bool by_type = meaning->kind == KB_MEANS_ELEMENT_SIZE && element && element->size;
-        *out = (kb_size){(int64_t)(by_type ? element->size
-                                           : kb_tensor_item_size(&frame->operands[index].tensor))};
+        kb_tensor item = {.dtype = frame->operands[index].tensor.dtype};
+        if (meaning->kind == KB_MEANS_PART_SIZE) item.dtype = kb_dtype_part(item.dtype);
+        *out = (kb_size){(int64_t)(by_type ? element->size : kb_tensor_item_size(&item))};
     }
     if (!out->value) *out = unknown(frame);
     return NULL;
@@ -179,7 +180,7 @@ static kb_error *resolve_form(kb_op_frame *frame, kb_form *form)
     return form->is_kernel ? kb_shapes_launch(&frame->shapes, &frame->launch) : NULL;
 }
 
-/* The first overload whose dtypes fit. Plain functions are listed before templates. */
+/* The first overload whose dtypes fit. They are listed by how closely they fit. */
 __attribute__((noinline)) static kb_error *resolve_overloads(kb_op_frame *frame)
 {
     kb_text refusals = kb_text_new(&frame->arena);

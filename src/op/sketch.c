@@ -1,5 +1,6 @@
 /* What can be told of a template before it is built, so that a mistake in its contract is found
  * when the op is made. The instance's real signature is checked again. */
+#include "module/variadic.h"
 #include "op/op.h"
 
 void kb_form_find_template_arguments(kb_op *op, kb_form *form)
@@ -13,7 +14,7 @@ void kb_form_find_template_arguments(kb_op *op, kb_form *form)
     if (!signature) return;
     KB_EACH (param, signature->template_params) {
         size_t i = (size_t)(param - signature->template_params.items);
-        const char *text = !is_spelled         ? kb_function_fixed(op->function, param->name)
+        const char *text = !is_spelled         ? kb_fixed_argument(&op->arena, op->function, signature, i)
                            : i < spelled.count ? spelled.items[i]
                                                : "";
         KB_APPEND(&op->arena, form->template_arguments, {param->name, text, NULL, -1, param});
@@ -80,29 +81,38 @@ const kb_signature *kb_form_sketch(kb_op *op, const kb_form *form)
     return sketch;
 }
 
-/* The array is `T *x`, or with `in_struct` a member of `Name<T> x`. */
-static bool has_type(const kb_form *form, size_t array, const char *name, bool in_struct)
+/* How an array can show a template parameter T, best first. */
+enum {
+    AS_ELEMENT, /* T *x */
+    AS_MEMBER,  /* A member of Name<T> x. */
+    AS_WRAPPED  /* Name<T> *x */
+};
+
+static bool has_type(const kb_form *form, size_t array, const char *name, int way)
 {
     const kb_wire *wire = kb_form_wire_of_array(form, array);
     const char *type = form->sketch.signature->params.items[wire->param].bare_type,
                *open = strchr(type, '<');
-    if (in_struct != (wire->part != NULL) || (in_struct && !open)) return false;
-    if (in_struct) type = open + 1;
+    if ((way == AS_MEMBER) != (wire->part != NULL) || (way != AS_ELEMENT && !open)) return false;
+    if (way == AS_WRAPPED) return kb_type_text_wraps(type, name);
+    if (way == AS_MEMBER) type = open + 1;
     if (!*name || !kb_starts_with(type, name)) return false;
     type += strlen(name);
-    return in_struct ? *type == '>' : kb_equal(type, "*") || kb_equal(type, "&");
+    return way == AS_MEMBER ? *type == '>' : kb_equal(type, "*") || kb_equal(type, "&");
 }
 
-static int array_of_type(const kb_form *form, const char *name)
+static void find_deciding_array(const kb_form *form, kb_template_argument *argument)
 {
     const kb_contract *contract = &form->contract;
-    for (int in_struct = 0; in_struct < 2; in_struct++)
+    for (int way = AS_ELEMENT; way <= AS_WRAPPED; way++)
         for (size_t i = 0; i < contract->arrays.count; i++) {
             const kb_array_spec *array = &contract->arrays.items[i];
             bool has_dtype = i < contract->input_count || array->dtype.bits || array->like >= 0;
-            if (has_dtype && has_type(form, i, name, in_struct)) return (int)i;
+            if (!has_dtype || !has_type(form, i, argument->name, way)) continue;
+            argument->array = (int)i;
+            argument->is_wrapped = way == AS_WRAPPED;
+            return;
         }
-    return -1;
 }
 
 static kb_error *deduce_number(kb_op *op, kb_form *form, kb_template_argument *argument)
@@ -113,8 +123,10 @@ static kb_error *deduce_number(kb_op *op, kb_form *form, kb_template_argument *a
         return kb_errorf(KB_ERR_VALUE, "bind has '%s', which is already fixed to %s",
                          argument->name, argument->text);
     if (bound && bound->kind != KB_VALUE_STRING) {
-        argument->text = kb_format(&op->arena, "%lld", (long long)bound->as.i);
-        if (bound->kind == KB_VALUE_INT || bound->kind == KB_VALUE_BOOL) return NULL;
+        argument->text = bound->kind == KB_VALUE_UINT
+                             ? kb_format(&op->arena, "%lluULL", (unsigned long long)bound->as.u)
+                             : kb_format(&op->arena, "%lld", (long long)bound->as.i);
+        if (bound->kind >= KB_VALUE_BOOL && bound->kind <= KB_VALUE_UINT) return NULL;
         return kb_errorf(KB_ERR_TYPE, "bind's '%s' needs an integer or an expression",
                          argument->name);
     }
@@ -130,17 +142,12 @@ kb_error *kb_form_deduce(kb_op *op, kb_form *form)
     const char *function = kb_unqualified(form->overload->signature->name);
     KB_EACH (argument, form->template_arguments) {
         bool is_type = kb_template_param_is_type(argument->param);
-        if (!argument->text && strstr(argument->param->text, "..."))
-            return kb_errorf(KB_ERR_TYPE,
-                             "a parameter pack cannot be deduced; spell the instance, as in "
-                             "m[\"%s<float, int>\"]",
-                             function);
         if (is_type && kb_op_bound(op, argument->name))
             return kb_errorf(KB_ERR_TYPE,
                              "bind has the type '%s'; fix it with %s.specialize(%s=...)",
                              argument->name, function, argument->name);
         if (!is_type) KB_TRY(deduce_number(op, form, argument));
-        if (is_type && !argument->text) argument->array = array_of_type(form, argument->name);
+        if (is_type && !argument->text) find_deciding_array(form, argument);
         form->is_open |= argument->expr || argument->array >= 0;
         if (argument->text || argument->expr || argument->array >= 0 ||
             *argument->param->default_text)

@@ -140,8 +140,9 @@ static kb_error *build(void *context)
         memcpy(&dtype, &r->key[i], sizeof dtype);
         texts[i] = argument->expr        ? kb_format(&r->scratch, "%lld", (long long)r->key[i])
                    : argument->array < 0 ? argument->text
+                   : argument->is_wrapped ? kb_wrapped_spelling(argument->param, dtype)
                                          : kb_dtype_spelling(dtype);
-        if (argument->array >= 0 && !texts[i])
+        if (argument->array >= 0 && !texts[i] && !(argument->is_wrapped && *argument->param->default_text))
             return kb_errorf(KB_ERR_TYPE,
                              "the template parameter '%s' cannot be deduced from the dtype of "
                              "'%s'; fix it with specialize(%s=...)",

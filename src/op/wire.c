@@ -1,4 +1,5 @@
 /* Finds what each parameter is given: an array, a dimension, a bound value or a call's scalar. */
+#include "module/variadic.h"
 #include "op/op.h"
 
 size_t kb_path_root(const kb_params *params, const char *path, const char **out_part)
@@ -58,11 +59,16 @@ static kb_error *connect_bound(kb_op *op, kb_form *form, const kb_value *value)
     KB_TRY(connect(op, form, value->name, (kb_wire){KB_WIRE_CONSTANT, .constant = *value}));
     kb_wire *wire = &form->wires.items[form->wires.count - 1];
     wire->constant.name = NULL;
-    if (value->kind != KB_VALUE_STRING) return NULL;
     const kb_type *type;
     kb_error *err =
         kb_part_type(form->sketch.signature->params.items[wire->param].type, wire->part, &type);
     if (err) return kb_error_prefix(err, "bind has '%s', but ", value->name);
+    /* The first release saved an enumerator of 2^63 or more as a negative number. */
+    if (type && type->kind == KB_KIND_ENUM && value->kind == KB_VALUE_INT)
+        KB_EACH (enumerator, type->members)
+            if (enumerator->value == value->as.i)
+                wire->constant.kind = kb_enumerator_value(type, enumerator).kind;
+    if (value->kind != KB_VALUE_STRING) return NULL;
     wire->constant.flags = KB_VALUE_CONST;
     if (type && type->element && (type->element->flags & KB_TYPE_CHAR)) return NULL;
     wire->kind = KB_WIRE_EXPRESSION;
@@ -134,8 +140,22 @@ static kb_error *likelier_mistake(kb_op *op, kb_form *form, kb_error *err)
     return kb_error_first(other ? other : wire_contract(op, form), err);
 }
 
+/* A contract names the items of a pack `xs` as xs_0, xs_1 and so on. */
+static size_t pack_length(kb_op *op, const kb_signature *variadic)
+{
+    const kb_param *pack = kb_parameter_pack(variadic);
+    size_t length = 0;
+    while (pack && op->options.contract &&
+           strstr(op->options.contract, kb_format(&op->arena, KB_PACK_ITEM, pack->name, length)))
+        length++;
+    return length ? length : KB_UNKNOWN_LENGTH;
+}
+
 kb_error *kb_form_create(kb_op *op, kb_overload *overload, kb_form **out)
 {
+    if (kb_template_pack(overload->signature))
+        KB_TRY(kb_overload_expand(&op->arena, op->function, overload,
+                                  pack_length(op, overload->signature), &overload));
     const kb_signature *signature = overload->signature;
     if ((signature->flags & KB_SIGNATURE_UNBUILT) && !signature->template_params.count &&
         !*signature->refusal) {

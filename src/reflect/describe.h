@@ -25,6 +25,9 @@ static inline const kb_die *kb_die_at(const kb_describer *d, uint32_t index)
 /* A copy of the entry, completed from the declarations it refers to. */
 kb_die kb_die_merged(const kb_describer *d, const kb_die *die);
 bool kb_die_at_namespace_scope(const kb_describer *d, const kb_die *merged);
+bool kb_die_at_class_scope(const kb_describer *d, const kb_die *merged);
+/* Whether a function takes an object as a hidden first argument. */
+bool kb_die_has_this(const kb_describer *d, const kb_die *merged);
 bool kb_die_defines_type(const kb_die *die); /* One that can have a name. */
 /* Qualified, leaving out anonymous namespaces; "" if it has none. */
 const char *kb_die_name(const kb_describer *d, const kb_die *merged);

@@ -35,6 +35,21 @@ bool kb_die_at_namespace_scope(const kb_describer *d, const kb_die *merged)
     return tag == DW_TAG_UNIT || tag == DW_TAG_NAMESPACE;
 }
 
+bool kb_die_at_class_scope(const kb_describer *d, const kb_die *merged)
+{
+    uint16_t tag = kb_die_at(d, merged->parent)->tag;
+    return tag == DW_TAG_STRUCT || tag == DW_TAG_CLASS || tag == DW_TAG_UNION;
+}
+
+bool kb_die_has_this(const kb_describer *d, const kb_die *merged)
+{
+    KB_EACH_CHILD(child, &d->dwarf, merged)
+    {
+        if (child->tag == DW_TAG_PARAMETER) return kb_die_merged(d, child).flags & KB_DIE_ARTIFICIAL;
+    }
+    return false;
+}
+
 bool kb_die_defines_type(const kb_die *die)
 {
     bool is_type = die->tag == DW_TAG_STRUCT || die->tag == DW_TAG_CLASS ||
@@ -107,7 +122,7 @@ kb_signature kb_describe_function(kb_describer *d, const kb_die *die)
     kb_die merged = kb_die_merged(d, die);
     kb_signature signature = kb_signature_empty();
     signature.full_name = kb_die_name(d, &merged);
-    signature.name = kb_copy(d->arena, signature.full_name, strcspn(signature.full_name, "<"));
+    signature.name = kb_without_arguments(d->arena, signature.full_name);
     if (strchr(signature.full_name, '<')) signature.flags |= KB_SIGNATURE_INSTANCE;
     signature.result = kb_describe_type(d, merged.type);
     signature.result_spelling = kb_describe_spelling(d, merged.type);

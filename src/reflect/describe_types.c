@@ -59,22 +59,23 @@ static void fill_scalar(kb_describer *d, const kb_die *die, kb_type *type)
     if (kb_equal(type->name, "char")) type->flags |= KB_TYPE_CHAR;
 }
 
-/* NVIDIA's compiler records no signedness, so every build derives it from the enumerators. */
 static void fill_enum(kb_describer *d, const kb_die *die, kb_type *type)
 {
-    kb_dtype dtype = {die->size < 4 ? KB_DTYPE_UINT : KB_DTYPE_INT, (uint8_t)(die->size * 8), 1};
-    if (die->size > 8 || !kb_dtype_spelling(dtype)) return;
+    if (die->size > 8 || !kb_dtype_spelling((kb_dtype){KB_DTYPE_INT, (uint8_t)(die->size * 8), 1}))
+        return;
     KB_EACH_CHILD(child, &d->dwarf, die)
     {
         if (child->tag != DW_TAG_ENUMERATOR || !child->name) continue;
         const char *name = kb_unqualified(kb_demangled_name(d->arena, child->name));
         KB_APPEND(d->arena, type->members, {.name = name, .value = child->value});
-        if (child->value < 0) dtype.code = KB_DTYPE_INT;
-        if (die->size == 4 && child->value > INT32_MAX) dtype.code = KB_DTYPE_UINT;
     }
+    /* NVRTC records no underlying type. */
+    kb_dtype underlying = kb_describe_type(d, die->type)->dtype;
+    if (underlying.bits)
+        type->flags |= underlying.code == KB_DTYPE_INT ? KB_TYPE_SIGNED : KB_TYPE_UNSIGNED;
     type->kind = KB_KIND_ENUM;
-    type->dtype = dtype;
     type->alignment = die->size;
+    kb_enum_choose_dtype(type, die->value);
     if (kb_equal(type->name, "cudaError")) type->flags |= KB_TYPE_STATUS;
 }
 
@@ -140,6 +141,17 @@ static bool inspect_methods(const kb_describer *d, const kb_die *die, kb_type *t
     return true;
 }
 
+/* A member hides those of its name in base classes, which get the prefix "base_". */
+static void hide_namesake(kb_describer *d, kb_type *type, const char *name)
+{
+    KB_EACH (hidden, type->members) {
+        if (!kb_equal(hidden->name, name)) continue;
+        const char *other = kb_format(d->arena, "base_%s", name);
+        hide_namesake(d, type, other);
+        hidden->name = other;
+    }
+}
+
 static bool add_member(kb_describer *d, const kb_die *owner, const kb_die *die, kb_type *type)
 {
     const char *name = die->name ? die->name : "";
@@ -156,6 +168,7 @@ static bool add_member(kb_describer *d, const kb_die *owner, const kb_die *die, 
 
     kb_member member = {name, inner, (size_t)die->value,
                         .flags = owner->tag == DW_TAG_UNION ? KB_MEMBER_OVERLAPS : 0};
+    if (member.flags && type->members.count) member.flags |= KB_MEMBER_ALTERNATIVE;
     size_t size = inner->size;
     if (die->bit_size) {
         uint64_t bit = 8 * member.offset + (uint64_t)die->bit_offset;
@@ -175,9 +188,7 @@ static bool add_member(kb_describer *d, const kb_die *owner, const kb_die *die, 
     if (inner->kind != KB_KIND_STRUCT || (*name && !kb_starts_with(name, "__b_"))) {
         if (!*name && die->bit_size) return true;
         if (!*name) member.name = "base";
-        KB_EACH (hidden, type->members)
-            if (kb_equal(hidden->name, member.name))
-                hidden->name = kb_format(d->arena, "base_%s", hidden->name);
+        hide_namesake(d, type, member.name);
         KB_APPEND(d->arena, type->members, member);
         return true;
     }
@@ -185,6 +196,7 @@ static bool add_member(kb_describer *d, const kb_die *owner, const kb_die *die, 
         kb_member flat = *nested;
         flat.offset += member.offset;
         flat.flags |= member.flags;
+        hide_namesake(d, type, flat.name);
         KB_APPEND(d->arena, type->members, flat);
     }
     return true;

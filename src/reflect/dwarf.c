@@ -33,10 +33,12 @@ enum {
     AT_CALL_FILE = 0x58,
     AT_CALL_LINE = 0x59,
     AT_DATA_BIT_OFFSET = 0x6b,
+    AT_ENUM_CLASS = 0x6d,
     AT_LINKAGE_NAME = 0x6e,
     AT_STR_OFFSETS_BASE = 0x72,
     AT_ADDR_BASE = 0x73,
     AT_ALIGNMENT = 0x88,
+    AT_EXPORT_SYMBOLS = 0x89,
     AT_DELETED = 0x8a,
     AT_DEFAULTED = 0x8b,
     AT_MIPS_LINKAGE_NAME = 0x2007,
@@ -236,6 +238,8 @@ static void apply(unit *u, kb_die *die, uint64_t name, const attribute *a)
         set_flag(die, KB_DIE_BITS_FROM_TOP, name == AT_BIT_OFFSET);
         break;
     case AT_STMT_LIST:
+    case AT_ENUM_CLASS:
+    case AT_EXPORT_SYMBOLS:
     case AT_CONST_VALUE:
     case AT_COUNT: die->value = (int64_t)a->number; break;
     case AT_UPPER_BOUND: die->value = (int64_t)(a->number + 1); break;

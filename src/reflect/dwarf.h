@@ -53,7 +53,8 @@ enum { DW_CC_NORMAL = 1, DW_CC_PASS_BY_REFERENCE = 4 };
 typedef struct kb_die {
     const char *name, *symbol; /* NULL if absent. */
     uint64_t address, size;    /* Code's size is right from DWARF 4 on. */
-    /* A constant, a member's offset, a subrange's count, or the offset of a unit's lines. */
+    /* A constant, a member's offset, a subrange's count, or the offset of a unit's lines. It is 1
+     * for a scoped enum and for an inline namespace. */
     int64_t value;
     int64_t bit_offset;
     uint32_t offset, parent, child, next;

@@ -5,6 +5,23 @@ kb_signature kb_signature_empty(void)
     return (kb_signature){"", "", "", "", "", "", "", .result_spelling = ""};
 }
 
+bool kb_name_reaches(const kb_interface *interface, const char *written, const char *name)
+{
+    const char *part = name;
+    for (const char *end; (end = strstr(part, "::")); part = end + 2) {
+        size_t size = (size_t)(end - name);
+        if (!strncmp(written, part, (size_t)(end - part) + 2)) {
+            written += end - part + 2;
+            continue;
+        }
+        bool is_inline = false;
+        KB_EACH (known, interface->inline_namespaces)
+            is_inline |= strlen(*known) == size && !strncmp(*known, name, size);
+        if (!is_inline) return false;
+    }
+    return kb_equal(written, part);
+}
+
 const kb_signature *kb_interface_find(const kb_interface *interface, const char *symbol)
 {
     KB_EACH (signature, interface->signatures)

@@ -30,7 +30,7 @@ enum {
 typedef struct kb_signature {
     const char *name;      /* Qualified, without template arguments. */
     const char *full_name; /* With them. */
-    const char *scope;     /* "a::b::" or "" */
+    const char *scope;     /* Its namespaces, without its classes: "a::b::" or "". */
     const char *symbol;
     const char *doc, *location;
     const char *refusal; /* Why it cannot be called. */
@@ -44,6 +44,8 @@ typedef struct kb_signature {
     /* With a host library: */
     size_t address, thunk; /* Offsets into it, and into the thunks' library. */
     kb_indices imports;    /* All that a call can reach. */
+    /* The variadic template that this one is an expansion of; or NULL. It is never stored. */
+    const struct kb_signature *variadic;
 } kb_signature;
 
 enum {
@@ -113,6 +115,7 @@ typedef struct kb_interface {
     KB_LIST(kb_global) globals;
     KB_LIST(kb_named_type) types;
     KB_LIST(kb_import) imports;
+    kb_strings inline_namespaces; /* Qualified. */
     kb_strings instances; /* The symbol that each probe asked for, by its number. */
     kb_texture_reads texture_reads;
 } kb_interface;
@@ -124,6 +127,14 @@ typedef struct kb_interface {
 
 #define KB_REFUSAL_VARIADIC "it takes a variable number of arguments"
 
+/* Of a parameter's bare type. A lone "..." is C's. */
+static inline bool kb_is_pack(const char *bare_type)
+{
+    return kb_ends_with(bare_type, "...") && *bare_type != '.';
+}
+
+#define KB_PACK_ITEM "%s_%zu" /* The name of a pack's item, from the pack's and its index. */
+
 /* By a parameter's text alone. */
 static inline bool kb_points_to_const(const char *text)
 {
@@ -132,6 +143,14 @@ static inline bool kb_points_to_const(const char *text)
 }
 
 kb_signature kb_signature_empty(void);
+
+static inline bool kb_signature_is_member(const kb_signature *signature)
+{
+    return strlen(signature->scope) < (size_t)(kb_unqualified(signature->name) - signature->name);
+}
+
+/* Whether `written` is the qualified name `name`, less any of its inline namespaces. */
+bool kb_name_reaches(const kb_interface *interface, const char *written, const char *name);
 const kb_signature *kb_interface_find(const kb_interface *interface, const char *symbol);
 /* What the probe of that number asked for; or NULL. A build's only probe has the number 0. */
 const kb_signature *kb_interface_instance(const kb_interface *interface, size_t probe);

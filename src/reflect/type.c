@@ -121,6 +121,59 @@ kb_type *kb_type_spelled(kb_arena *arena, const char *spelling)
         arena, kb_name_in(name, "half2 nv_bfloat162") ? kb_format(arena, "__%s", name) : spelling);
 }
 
+void kb_enum_choose_dtype(kb_type *type, bool is_fixed)
+{
+    bool is_negative = false, fits_int = true;
+    KB_EACH (enumerator, type->members) {
+        is_negative |= enumerator->value < 0;
+        fits_int &= enumerator->value <= INT32_MAX;
+    }
+    bool is_unsigned = type->flags & (KB_TYPE_SIGNED | KB_TYPE_UNSIGNED)
+                           ? type->flags & KB_TYPE_UNSIGNED
+                           : !is_negative && (type->size < 4 || (type->size == 4 && !fits_int));
+    /* Compilers make `enum { A, B }` unsigned, but programs keep its values in ints. */
+    if (!is_fixed && type->size == 4 && fits_int) is_unsigned = false;
+    type->dtype =
+        (kb_dtype){is_unsigned ? KB_DTYPE_UINT : KB_DTYPE_INT, (uint8_t)(type->size * 8), 1};
+}
+
+kb_value kb_enumerator_value(const kb_type *type, const kb_member *enumerator)
+{
+    bool is_huge = enumerator->value < 0 && type->dtype.code == KB_DTYPE_UINT;
+    return (kb_value){is_huge ? KB_VALUE_UINT : KB_VALUE_INT, .type = type,
+                      .as.i = enumerator->value};
+}
+
+static size_t first_bit(const kb_member *member) { return 8 * member->offset + member->bit_offset; }
+
+void kb_struct_infer_alternatives(kb_type *type)
+{
+    if (!type->members.count) return;
+    const kb_member *last = type->members.items + type->members.count;
+    size_t end = 0;
+    bool is_alternative = false;
+    KB_EACH (member, type->members) {
+        /* Past all earlier members, an alternative may go on. If another union starts instead, its
+         * next alternative starts here too, and none starts earlier. */
+        size_t earliest = SIZE_MAX;
+        for (const kb_member *later = member + 1; is_alternative && later < last; later++)
+            earliest = kb_least(earliest, first_bit(later));
+        is_alternative = (member->flags & KB_MEMBER_OVERLAPS) &&
+                         (first_bit(member) < end || (is_alternative && earliest != first_bit(member)));
+        if (is_alternative) member->flags |= KB_MEMBER_ALTERNATIVE;
+        size_t own =
+            first_bit(member) + (member->bit_size ? member->bit_size : 8 * member->type->size);
+        if (own > end) end = own;
+    }
+}
+
+kb_dtype kb_type_as_complex(const kb_type *type)
+{
+    bool is_pair = type->kind == KB_KIND_VECTOR && type->count == 2 &&
+                   type->element->dtype.code == KB_DTYPE_FLOAT && type->element->size >= 4;
+    return is_pair ? (kb_dtype){KB_DTYPE_COMPLEX, (uint8_t)(8 * type->size), 1} : (kb_dtype){0};
+}
+
 bool kb_type_holds_address(const kb_type *type)
 {
     type = kb_type_innermost(type);
@@ -161,6 +214,18 @@ const char *kb_unqualified(const char *name)
     return name;
 }
 
+const char *kb_without_arguments(kb_arena *arena, const char *name)
+{
+    char *plain = kb_copy_string(arena, name), *to = plain;
+    for (int depth = 0; *name; name++) {
+        depth += *name == '<';
+        if (!depth) *to++ = *name;
+        depth -= depth && *name == '>';
+    }
+    *to = 0;
+    return plain;
+}
+
 /* Compilers differ in how they qualify a name and spell template arguments. */
 static bool same_name(const kb_type *a, const kb_type *b)
 {
@@ -173,15 +238,14 @@ static bool same(const kb_type *a, const kb_type *b, bool within_struct)
 {
     if (a == b) return true;
     if ((a->flags | b->flags) & KB_TYPE_INCOMPLETE) return same_name(a, b);
-    if (a->kind != b->kind || a->size != b->size || a->count != b->count ||
-        !kb_dtype_equal(a->dtype, b->dtype))
-        return false;
+    if (a->kind != b->kind || a->size != b->size || a->count != b->count) return false;
+    if (a->kind == KB_KIND_ENUM) return same_name(a, b); /* One build may not know its sign. */
+    if (!kb_dtype_equal(a->dtype, b->dtype)) return false;
     /* A struct may point to itself, so the targets of its pointers are compared by name. */
     if (within_struct && kb_type_is_address(a) &&
         kb_type_innermost(a->element)->kind >= KB_KIND_STRUCT)
         return same_name(kb_type_innermost(a->element), kb_type_innermost(b->element));
     if (a->element) return same(a->element, b->element, within_struct);
-    if (a->kind == KB_KIND_ENUM) return same_name(a, b);
     if (a->kind != KB_KIND_STRUCT) return true;
     if (a->members.count != b->members.count || (!within_struct && !same_name(a, b))) return false;
     for (size_t i = 0; i < a->members.count; i++) {

@@ -16,7 +16,10 @@ enum {
     KB_TYPE_INDIRECT = 1 << 5,   /* Has its own copy or destructor, so C++ passes its address. */
     KB_TYPE_INCOMPLETE = 1 << 6, /* Opaque only because the compiler left out its members. */
     KB_TYPE_SIMD = 1 << 7,       /* An array that travels in one register, as __m128 does. */
-    KB_TYPE_TOO_DEEP = 1 << 8    /* Opaque only because its structs nest past the limit. */
+    KB_TYPE_TOO_DEEP = 1 << 8,   /* Opaque only because its structs nest past the limit. */
+    /* An enum's underlying type. With neither flag, its dtype is inferred from the enumerators. */
+    KB_TYPE_SIGNED = 1 << 9,
+    KB_TYPE_UNSIGNED = 1 << 10
 };
 
 typedef struct kb_member {
@@ -25,7 +28,7 @@ typedef struct kb_member {
     size_t offset;
     uint32_t bit_offset, bit_size; /* From `offset`; the size is 0 unless it is a bit-field. */
     uint32_t flags;                /* KB_MEMBER_* */
-    int64_t value;                 /* Of an enumerator. */
+    int64_t value;                 /* An enumerator's bits; the enum's dtype gives the sign. */
 } kb_member;
 
 struct kb_type {
@@ -48,6 +51,12 @@ static inline bool kb_dtype_equal(kb_dtype a, kb_dtype b)
 }
 
 static inline bool kb_dtype_is_integer(kb_dtype dtype) { return dtype.code <= KB_DTYPE_UINT; }
+
+/* The dtype of a complex number's two parts. Any other dtype is returned as it is. */
+static inline kb_dtype kb_dtype_part(kb_dtype dtype)
+{
+    return dtype.code == KB_DTYPE_COMPLEX ? (kb_dtype){KB_DTYPE_FLOAT, dtype.bits / 2, 1} : dtype;
+}
 
 static inline bool kb_type_is_address(const kb_type *type)
 {
@@ -87,6 +96,15 @@ kb_type *kb_type_scalar(kb_arena *arena, const char *name, kb_dtype dtype);
 /* Also C's scalars and their usual typedefs, with or without spaces; else NULL. */
 kb_type *kb_type_spelled(kb_arena *arena, const char *spelling);
 
+/* Sets an enum's dtype, from its flags and enumerators. `is_fixed` if it states its underlying type
+ * or is scoped. */
+void kb_enum_choose_dtype(kb_type *type, bool is_fixed);
+kb_value kb_enumerator_value(const kb_type *type, const kb_member *enumerator);
+/* Sets KB_MEMBER_ALTERNATIVE by the offsets alone, for a struct from a binary that lacks it. */
+void kb_struct_infer_alternatives(kb_type *type);
+
+/* The dtype of a complex number that is laid out as `type`, a float2 or a double2; else of 0 bits. */
+kb_dtype kb_type_as_complex(const kb_type *type);
 /* What is left when arrays and vectors are taken apart. */
 const kb_type *kb_type_innermost(const kb_type *type);
 /* The one scalar type that fills `type` with no gaps; NULL if there is none. */
@@ -100,5 +118,7 @@ void kb_type_layout(const kb_type *type, kb_text *out);
 
 /* The last part of a qualified name: "f<a::b>" for "ns::f<a::b>". */
 const char *kb_unqualified(const char *name);
+/* "Box::f" for "Box<int>::f<float>". */
+const char *kb_without_arguments(kb_arena *arena, const char *name);
 
 #endif

@@ -1,12 +1,14 @@
 #include "source/declarations.h"
 
-enum { MAX_NAMESPACE_DEPTH = 64 };
+enum { MAX_SCOPE_DEPTH = 64 };
 
 typedef struct scanner {
     kb_arena *arena;
     kb_decls *out;
-    kb_map namespaces; /* By their last name. */
+    kb_map namespaces, inline_namespaces; /* By their last name. */
+    kb_map members;    /* The last names of static member functions. */
     const char *scope;
+    const char *owner; /* The classes within that scope: "A::B::" or "". */
     bool anonymous;
     int depth;
 } scanner;
@@ -31,7 +33,7 @@ static unsigned qualifier_flag(const kb_token *token, bool in_attribute)
         {"__host__", "host", KB_DECL_HOST},       {"__constant__", "constant", KB_DECL_CONSTANT},
         {"__shared__", "shared", KB_DECL_SHARED}, {"__managed__", "managed", KB_DECL_MANAGED},
         {"", "used __used__", KB_DECL_USED},      {"constexpr", "", KB_DECL_CONSTEXPR},
-        {"typedef", "", KB_DECL_TYPEDEF},
+        {"typedef", "", KB_DECL_TYPEDEF}, {"static", "", KB_DECL_STATIC},
     };
     for (size_t i = 0; i < KB_COUNT(table); i++)
         if (kb_token_in(token, in_attribute ? table[i].attribute : table[i].words))
@@ -54,8 +56,9 @@ static void record(scanner *s, kb_decl decl, kb_decl_kind kind, const kb_token *
     decl.name_token = name;
     kb_text text = kb_text_new(s->arena);
     kb_text_put(&text, s->scope);
-    for (const kb_token *at = first_name; at <= name; at++) kb_text_add(&text, at->text, at->size);
-    decl.name = text.data;
+    for (const kb_token *at = first_name; at < name; at++) kb_token_put(&text, at);
+    decl.scope = text.data;
+    decl.name = kb_format(s->arena, "%s%s%s", decl.scope, s->owner, kb_token_string(s->arena, name));
     KB_APPEND(s->arena, *s->out, decl);
 }
 
@@ -88,6 +91,57 @@ static bool initializes_members(const kb_token *name, const kb_token *open, cons
     return false;
 }
 
+static const kb_token *scan_statement(scanner *s, const kb_token *first);
+
+/* Keeps what a caller with no object can reach, of the declarations from `first` on. */
+static void keep_members(scanner *s, size_t first, bool is_public, bool of_template)
+{
+    size_t kept = first;
+    for (size_t i = first; is_public && i < s->out->count; i++) {
+        kb_decl decl = s->out->items[i];
+        if (decl.kind == KB_DECL_TYPE ? of_template : !(decl.flags & KB_DECL_STATIC)) continue;
+        decl.flags |= KB_DECL_MEMBER | (of_template ? KB_DECL_OF_TEMPLATE : 0);
+        if (of_template) decl.keep_at = NULL; /* It may not compile for every instance. */
+        if (decl.kind == KB_DECL_FUNCTION)
+            *kb_map_at(s->arena, &s->members, kb_token_string(s->arena, decl.name_token)) = s;
+        s->out->items[kept++] = decl;
+    }
+    s->out->count = kept;
+}
+
+static void scan_members(scanner *s, const kb_token *name, const kb_token *open, bool is_public,
+                         bool of_template)
+{
+    if (s->depth == MAX_SCOPE_DEPTH) return;
+    const char *outer = s->owner;
+    s->owner = kb_format(s->arena, "%s%s::", outer, kb_token_string(s->arena, name));
+    s->depth++;
+    for (const kb_token *at = open + 1; at->kind && !kb_token_is(at, "}");) {
+        if (kb_token_in(at, "public protected private") && kb_token_is(at + 1, ":")) {
+            is_public = kb_token_is(at, "public");
+            at += 2;
+            continue;
+        }
+        size_t first = s->out->count;
+        at = scan_statement(s, at);
+        keep_members(s, first, is_public, of_template);
+    }
+    s->depth--;
+    s->owner = outer;
+}
+
+/* From a type's ':' to its '{', or to a ';' if it has no body. */
+static const kb_token *scan_bases(scanner *s, const kb_token *at, kb_strings *out)
+{
+    for (; at->kind && !kb_token_is(at, "{") && !kb_token_is(at, ";"); at++) {
+        if (at->kind != KB_TOKEN_WORD || !at[1].kind || !strchr("<,{", *at[1].text)) continue;
+        KB_APPEND(s->arena, *out, kb_token_string(s->arena, at));
+        if (kb_token_is(at + 1, "<") && kb_token_angle_closer(at + 1))
+            at = kb_token_angle_closer(at + 1);
+    }
+    return at;
+}
+
 /* At `struct`, `class`, `union` or `enum`. Returns the '}' of a definition, else NULL. */
 static const kb_token *scan_type(scanner *s, statement *st, const kb_token *key)
 {
@@ -96,20 +150,25 @@ static const kb_token *scan_type(scanner *s, statement *st, const kb_token *key)
     bool specialized = kb_token_is(at, "<") && kb_token_angle_closer(at);
     if (specialized) at = kb_token_angle_closer(at) + 1;
     at += kb_token_is(at, "final");
-    if (kb_token_is(at, ":"))
-        while (at->kind && !kb_token_is(at, "{") && !kb_token_is(at, ";")) at++;
+    if (kb_token_is(at, ":")) at = scan_bases(s, at, &st->decl.bases);
     if (!kb_token_is(at, "{")) return NULL;
 
     const kb_token *close = st->decl.last = kb_token_closer(at);
     st->has_type_body = true;
     st->params = NULL;
-    if (!kb_token_is(key, "enum") && initializes_members(name, at, close))
-        st->decl.flags |= KB_DECL_INITIALIZES;
+    if (kb_token_is(key, "enum")) {
+        st->decl.flags |= KB_DECL_ENUM;
+    } else {
+        if (initializes_members(name, at, close)) st->decl.flags |= KB_DECL_INITIALIZES;
+        if (name)
+            scan_members(s, name, at, !kb_token_is(key, "class"),
+                         specialized || (st->decl.flags & KB_DECL_TEMPLATE));
+    }
     if (name && !specialized) record(s, st->decl, KB_DECL_TYPE, name, name);
     return close;
 }
 
-/* The word before a '(' or before the template arguments in front of it. */
+/* The word before a '(' or a '::', or before the template arguments in front of that. */
 static const kb_token *name_before(const kb_token *open)
 {
     const kb_token *name = open - 1;
@@ -128,7 +187,7 @@ static const char *result_text(kb_arena *arena, const kb_token *first, const kb_
     kb_text text = kb_text_new(arena);
     for (const kb_token *at = skip_attributes(first); at < end; at = skip_attributes(at + 1)) {
         if (qualifier_flag(at, false) ||
-            kb_token_in(at, "static extern inline __inline* __forceinline__") ||
+            kb_token_in(at, "extern inline __inline* __forceinline__") ||
             at->kind == KB_TOKEN_LITERAL)
             continue;
         kb_token_append(&text, at);
@@ -136,24 +195,85 @@ static const char *result_text(kb_arena *arena, const kb_token *first, const kb_
     return text.data;
 }
 
+/* "::a::f" for "a::v2::f", where v2 is inline. */
+static const char *without_inline(const scanner *s, const char *name)
+{
+    kb_text text = kb_text_new(s->arena);
+    for (const char *end; (end = strstr(name, "::")); name = end + 2) {
+        const char *part = kb_copy(s->arena, name, (size_t)(end - name));
+        if (!kb_map_get(&s->inline_namespaces, part)) kb_text_printf(&text, "::%s", part);
+    }
+    kb_text_printf(&text, "::%s", name);
+    return text.data;
+}
+
+/* The earlier declaration of a function that is defined under a qualified name; or NULL. That name
+ * may leave out inline namespaces, and after `using namespace` a class's other ones. */
+static const kb_decl *declaration_of(const scanner *s, const char *written, const kb_decl *own,
+                                     bool is_member)
+{
+    const char *whole = kb_format(s->arena, "%s%s", s->scope, written);
+    const kb_decl *found = NULL;
+    int best = 0;
+    KB_EACH (decl, *s->out) {
+        if (decl->kind != KB_DECL_FUNCTION || !(decl->flags & KB_DECL_MEMBER) == is_member ||
+            decl->params.count != own->params.count ||
+            !kb_ends_with(decl->name, strrchr(written, ':') + 1))
+            continue;
+        if (kb_equal(decl->name, whole)) return decl;
+        const char *plain = without_inline(s, decl->name);
+        int fit = kb_equal(plain, without_inline(s, whole))
+                      ? 2
+                      : is_member && kb_ends_with(plain, without_inline(s, written));
+        if (fit <= best) continue;
+        best = fit;
+        found = decl;
+    }
+    return found;
+}
+
 static void record_function(scanner *s, statement *st)
 {
     const kb_token *name = name_before(st->params), *first = name;
-    for (; kb_token_is(first - 1, "::"); first -= 2)
-        if (!kb_map_get(&s->namespaces, kb_copy(s->arena, first[-2].text, first[-2].size)))
-            return;                 /* A method. */
+    const char *own = kb_token_string(s->arena, name), *written = own;
+    bool is_member = false;
+    while (kb_token_is(first - 1, "::")) {
+        if (!(first = name_before(first - 1))) return;
+        const char *qualifier = kb_token_string(s->arena, first);
+        is_member |= !kb_map_get(&s->namespaces, qualifier);
+        written = kb_format(s->arena, "%s::%s", qualifier, written);
+    }
     if (first <= st->start) return; /* A macro's use: a function has a return type. */
-    if (name + 1 != st->params) st->decl.flags |= KB_DECL_SPECIALIZED;
-    st->decl.result = result_text(s->arena, st->start, first);
-    st->decl.params = kb_params_scan(s->arena, st->params, kb_token_closer(st->params));
-    record(s, st->decl, KB_DECL_FUNCTION, first, name);
+    if (is_member && !kb_map_get(&s->members, own)) return;
+    kb_decl decl = st->decl;
+    if (name + 1 != st->params) decl.flags |= KB_DECL_SPECIALIZED;
+    decl.result = result_text(s->arena, st->start, first);
+    decl.params = kb_params_scan(s->arena, st->params, kb_token_closer(st->params));
+    const kb_decl *declared = is_member || (first != name && s->inline_namespaces.count)
+                                  ? declaration_of(s, written, &decl, is_member)
+                                  : NULL;
+    if (!declared) {
+        if (!is_member) record(s, decl, KB_DECL_FUNCTION, first, name);
+        return;
+    }
+    decl.kind = KB_DECL_FUNCTION;
+    decl.name = declared->name;
+    decl.scope = declared->scope;
+    decl.name_token = name;
+    decl.flags |= declared->flags & (KB_DECL_STATIC | KB_DECL_MEMBER | KB_DECL_OF_TEMPLATE);
+    KB_APPEND(s->arena, *s->out, decl);
 }
 
 static void finish(scanner *s, statement *st, size_t first_type, const kb_token *last)
 {
     unsigned flags = st->decl.flags;
     st->decl.last = last;
-    for (size_t i = first_type; i < s->out->count; i++) s->out->items[i].last = last;
+    st->decl.end = last;
+    for (size_t i = first_type; i < s->out->count; i++) {
+        kb_decl *inner = &s->out->items[i];
+        inner->end = last;
+        if (inner->kind == KB_DECL_TYPE) inner->last = last;
+    }
     if (st->ignored) return;
     if (st->params && !(flags & KB_DECL_TYPEDEF)) {
         record_function(s, st);
@@ -223,6 +343,8 @@ static const kb_token *scan_statement(scanner *s, const kb_token *first)
         if (at > st.start && kb_token_is(at, "template") && kb_token_is(at + 1, "<")) return at;
         if (at > st.start && kb_token_is(at, "namespace") && !kb_token_is(at - 1, "using"))
             return at;
+        if (at > st.start && kb_token_in(at, "public protected private") && kb_token_is(at + 1, ":"))
+            return at;
         if (at > st.start && kb_token_is(at, "extern") && at[1].kind && kb_token_is(at + 2, "{"))
             return at;
 
@@ -256,6 +378,30 @@ static const kb_token *scan_statement(scanner *s, const kb_token *first)
     return at + 1;
 }
 
+/* Appends the names from `at` on to *scope, and returns the token after them. */
+static const kb_token *scan_namespace_head(scanner *s, const kb_token *first, const kb_token *at,
+                                           const char **scope)
+{
+    bool is_inline = kb_token_is(first, "inline");
+    for (; (at = skip_attributes(at))->kind == KB_TOKEN_WORD; at += 1 + kb_token_is(at + 1, "::")) {
+        if (kb_token_is(at, "inline")) { /* namespace a::inline b */
+            is_inline = true;
+            continue;
+        }
+        char *name = kb_token_string(s->arena, at);
+        *kb_map_at(s->arena, &s->namespaces, name) = name;
+        if (is_inline) {
+            *kb_map_at(s->arena, &s->inline_namespaces, name) = name;
+            KB_APPEND(s->arena, *s->out,
+                      {KB_DECL_INLINE_NAMESPACE, 0, kb_format(s->arena, "%s%s", *scope, name),
+                       *scope, first, at, at, at});
+        }
+        is_inline = false;
+        *scope = kb_format(s->arena, "%s%s::", *scope, name);
+    }
+    return at;
+}
+
 /* Returns the '}' that ends the scope, or the end. */
 static const kb_token *scan_scope(scanner *s, const kb_token *at)
 {
@@ -264,12 +410,7 @@ static const kb_token *scan_scope(scanner *s, const kb_token *at)
         const char *outer = s->scope, *inner = outer;
         bool is_namespace = kb_token_is(open, "namespace"), was_anonymous = s->anonymous;
         if (is_namespace) {
-            for (open++; (open = skip_attributes(open))->kind == KB_TOKEN_WORD;
-                 open += 1 + kb_token_is(open + 1, "::")) {
-                char *name = kb_copy(s->arena, open->text, open->size);
-                *kb_map_at(s->arena, &s->namespaces, name) = name;
-                inner = kb_format(s->arena, "%s%s::", inner, name);
-            }
+            open = scan_namespace_head(s, at, open + 1, &inner);
         } else {
             open = kb_token_is(at, "extern") && at[1].kind == KB_TOKEN_LITERAL ? at + 2 : NULL;
         }
@@ -277,7 +418,7 @@ static const kb_token *scan_scope(scanner *s, const kb_token *at)
             size_t count = s->out->count;
             at = scan_statement(s, at);
             if (is_namespace) s->out->count = count; /* An alias. */
-        } else if (s->depth == MAX_NAMESPACE_DEPTH) {
+        } else if (s->depth == MAX_SCOPE_DEPTH) {
             at = next(kb_token_closer(open));
         } else {
             s->scope = inner;
@@ -294,6 +435,6 @@ static const kb_token *scan_scope(scanner *s, const kb_token *at)
 
 void kb_declarations_scan(kb_arena *arena, const kb_tokens *tokens, kb_decls *out)
 {
-    scanner s = {.arena = arena, .out = out, .scope = ""};
+    scanner s = {.arena = arena, .out = out, .scope = "", .owner = ""};
     for (const kb_token *at = tokens->items + 1; at->kind;) at = next(scan_scope(&s, at));
 }

@@ -1,4 +1,5 @@
-/* What a source declares at namespace scope, read from its tokens.
+/* What a source declares at namespace scope, and its classes' public static members and nested
+ * types, read from its tokens.
  *
  * This supplies only what debug information lacks: CUDA's qualifiers, templates, default
  * arguments, and the names of a kernel's parameters. It never decides a type. */
@@ -21,10 +22,19 @@ enum {
     KB_DECL_TEMPLATE = 1 << 10, /* Not an explicit specialisation, which is a plain function. */
     KB_DECL_SPECIALIZED = 1 << 11,
     KB_DECL_DEFINED = 1 << 12,    /* A function with its body. */
-    KB_DECL_INITIALIZES = 1 << 13 /* A struct with a constructor or default member values. */
+    KB_DECL_INITIALIZES = 1 << 13, /* A struct with a constructor or default member values. */
+    KB_DECL_STATIC = 1 << 14,
+    KB_DECL_MEMBER = 1 << 15,
+    KB_DECL_OF_TEMPLATE = 1 << 16, /* A member of a class template. */
+    KB_DECL_ENUM = 1 << 17
 };
 
-typedef enum kb_decl_kind { KB_DECL_FUNCTION, KB_DECL_VARIABLE, KB_DECL_TYPE } kb_decl_kind;
+typedef enum kb_decl_kind {
+    KB_DECL_FUNCTION,
+    KB_DECL_VARIABLE,
+    KB_DECL_TYPE,
+    KB_DECL_INLINE_NAMESPACE
+} kb_decl_kind;
 
 /* A parameter of a function or of a template. Absent text is "". */
 typedef struct kb_decl_param {
@@ -39,11 +49,14 @@ typedef KB_LIST(kb_decl_param) kb_decl_params;
 typedef struct kb_decl {
     kb_decl_kind kind;
     unsigned flags;
-    const char *name; /* Qualified; anonymous namespaces do not count. */
+    const char *name;  /* Qualified, without anonymous namespaces or template arguments. */
+    const char *scope; /* The namespaces in that name: "a::b::" or "". */
     const kb_token *first, *name_token, *last;
+    const kb_token *end; /* `last`, or for a member that of its outermost class. */
     const kb_token *keep_at; /* An attribute may go before this token; NULL if none is needed. */
     const kb_token *body;    /* A function's '{'. */
     const char *result;      /* A function's return type, as written. */
+    kb_strings bases; /* The last name of each of a class's, or an enum's type if it states one. */
     kb_decl_params params, template_params;
 } kb_decl;
 

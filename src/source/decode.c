@@ -2,16 +2,6 @@
 
 #include "source/lexer.h"
 
-static void add_utf8(kb_text *text, uint32_t code)
-{
-    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int extra = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    unsigned char bytes[4] = {(unsigned char)(leads[extra] | code >> (6 * extra))};
-    for (int i = 1; i <= extra; i++)
-        bytes[i] = (unsigned char)(0x80 | ((code >> (6 * (extra - i))) & 0x3f));
-    kb_text_add(text, bytes, (size_t)extra + 1);
-}
-
 static kb_bytes narrow(kb_arena *arena, kb_bytes wide, size_t width, bool big_endian)
 {
     kb_text text = kb_text_new(arena);
@@ -23,7 +13,7 @@ static kb_bytes narrow(kb_arena *arena, kb_bytes wide, size_t width, bool big_en
         if (code >> 10 == 0xd800 >> 10)
             high = code & 0x3ff;
         else
-            add_utf8(&text,
+            kb_add_utf8(&text,
                      code >> 10 == 0xdc00 >> 10 ? 0x10000 + (high << 10) + (code & 0x3ff) : code);
     }
     return (kb_bytes){(const unsigned char *)text.data, text.size};

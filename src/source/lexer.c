@@ -1,5 +1,7 @@
 #include "source/lexer.h"
 
+#include <stdlib.h>
+
 size_t kb_odd_space(const char *at)
 {
     const unsigned char *u = (const unsigned char *)at;
@@ -11,11 +13,20 @@ size_t kb_odd_space(const char *at)
 
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
+/* The size of a universal character name, such as \u00f6, at `at`; or 0. */
+static size_t escape_size(const char *at)
+{
+    size_t size = *at != '\\' ? 0 : at[1] == 'u' ? 6 : at[1] == 'U' ? 10 : 0;
+    for (size_t i = 2; i < size; i++)
+        if (!at[i] || !strchr("0123456789abcdefABCDEF", at[i])) return 0;
+    return size;
+}
+
 static bool in_word(const char *at)
 {
     char lower = (char)(*at | 0x20);
     if ((lower >= 'a' && lower <= 'z') || is_digit(*at) || *at == '_' || *at == '$') return true;
-    return (unsigned char)*at >= 0x80 && !kb_odd_space(at);
+    return (unsigned char)*at >= 0x80 ? !kb_odd_space(at) : escape_size(at);
 }
 
 static void advance_to(kb_lexer *lexer, const char *end)
@@ -170,10 +181,60 @@ const kb_token *kb_token_angle_closer(const kb_token *open)
     return NULL;
 }
 
+void kb_add_utf8(kb_text *text, uint32_t code)
+{
+    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
+    int extra = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    unsigned char bytes[4] = {(unsigned char)(leads[extra] | code >> (6 * extra))};
+    for (int i = 1; i <= extra; i++)
+        bytes[i] = (unsigned char)(0x80 | ((code >> (6 * (extra - i))) & 0x3f));
+    kb_text_add(text, bytes, (size_t)extra + 1);
+}
+
+void kb_token_put(kb_text *text, const kb_token *token)
+{
+    const char *rest = token->text, *end = kb_token_end(token);
+    for (const char *at = rest; token->kind == KB_TOKEN_WORD && at < end; at++) {
+        size_t size = escape_size(at);
+        if (!size) continue;
+        kb_text_add(text, rest, (size_t)(at - rest));
+        kb_add_utf8(text, (uint32_t)strtoul(kb_copy(text->arena, at + 2, size - 2), NULL, 16));
+        rest = at + size;
+    }
+    kb_text_add(text, rest, (size_t)(end - rest));
+}
+
+char *kb_token_string(kb_arena *arena, const kb_token *token)
+{
+    kb_text text = kb_text_new(arena);
+    kb_token_put(&text, token);
+    return text.data;
+}
+
+const char *kb_with_ascii_names(kb_arena *arena, const char *source, char escape)
+{
+    kb_text text = kb_text_new(arena);
+    kb_lexer lexer = kb_lexer_new(source);
+    for (kb_token token; (token = kb_lex(&lexer)).kind;) {
+        if (token.kind != KB_TOKEN_WORD || !kb_is_utf8(token.text, token.size)) continue;
+        for (const char *at = token.text; at < lexer.at;) {
+            uint32_t code = (unsigned char)*at++;
+            if (code < 0x80) continue;
+            kb_text_add(&text, source, (size_t)(at - 1 - source));
+            int extra = 1 + (code >= 0xe0) + (code >= 0xf0);
+            for (code &= 0x3fU >> extra; extra--;) code = code << 6 | (*at++ & 0x3fU);
+            kb_text_printf(&text, code > 0xffff ? "%cU%08x" : "%cu%04x", escape, code);
+            source = at;
+        }
+    }
+    kb_text_put(&text, source);
+    return text.data;
+}
+
 void kb_token_append(kb_text *text, const kb_token *token)
 {
     if (text->size && token->text != kb_token_end(token - 1)) kb_text_put(text, " ");
-    kb_text_add(text, token->text, token->size);
+    kb_token_put(text, token);
 }
 
 char *kb_tokens_text(kb_arena *arena, const kb_token *first, const kb_token *end)

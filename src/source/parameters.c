@@ -67,9 +67,9 @@ static kb_decl_param scan_param(kb_arena *arena, const kb_token *first, const kb
             kb_text_put(&bare, "*");
         else if (at != name && !kb_token_in(at, QUALIFIERS) &&
                  !(kb_token_is(at, "]") && kb_token_is(at - 1, "[")))
-            kb_text_add(&bare, at->text, at->size);
+            kb_token_put(&bare, at);
     }
-    return (kb_decl_param){name ? kb_copy(arena, name->text, name->size) : "", text.data,
+    return (kb_decl_param){name ? kb_token_string(arena, name) : "", text.data,
                            kb_tokens_text(arena, equals + 1, end), bare.data};
 }
 

@@ -1,0 +1,219 @@
+/* Lists, tuples, dicts, structs and refs: as values, and a call's changes to them. */
+#include "ext.h"
+
+/* Stands just before a container's items, so that those lead back to the object. */
+struct container {
+    _Alignas(16) PyObject *object;
+    kb_value *first;            /* The value of its first occurrence, */
+    kb_value given;             /* and that as it was before the call. */
+    struct container *previous; /* Of those in the holder's table, */
+    struct container *rival;    /* and of those in its bucket. */
+    int open_records;           /* The holder's count while its items are being read; else -1. */
+};
+
+static struct container **bucket_of(const holder *h, const PyObject *object)
+{
+    return &h->buckets[((uintptr_t)object * 0x9e3779b97f4a7c15U >> 32) & (h->bucket_count - 1)];
+}
+
+static void link_container(const holder *h, struct container *entry)
+{
+    struct container **bucket = bucket_of(h, entry->object);
+    entry->rival = *bucket;
+    *bucket = entry;
+}
+
+static int remember(holder *h, struct container *entry)
+{
+    if (h->container_count++ == h->bucket_count) {
+        size_t count = h->bucket_count ? 4 * h->bucket_count : 4;
+        void *buckets = holder_alloc(h, count * sizeof(struct container *));
+        if (!buckets) return -1;
+        h->buckets = memset(buckets, 0, count * sizeof(struct container *));
+        h->bucket_count = count;
+        for (struct container *old = h->containers; old; old = old->previous) link_container(h, old);
+    }
+    entry->previous = h->containers;
+    h->containers = entry;
+    link_container(h, entry);
+    return 0;
+}
+
+/* Makes `out` another occurrence of a container that the call already has. A struct may point back
+ * to what holds it; but a list that is its own item has no meaning in C, and is not found. */
+static bool find_again(const holder *h, const PyObject *object, kb_value *out)
+{
+    struct container *entry = h->containers ? *bucket_of(h, object) : NULL;
+    while (entry && entry->object != object) entry = entry->rival;
+    if (!entry || entry->open_records == h->open_records) return false;
+    entry->first->flags |= KB_VALUE_SHARED;
+    *out = entry->given;
+    out->flags |= KB_VALUE_SHARED;
+    return true;
+}
+
+/* Works on a copy, since another thread may change the original once the GIL is released. `out` has
+ * its kind, flags and type. */
+static int read_items(holder *h, PyObject *object, PyObject *copy, kb_value *out)
+{
+    if (holder_take(h, copy) < 0) return -1;
+    size_t count = (size_t)PySequence_Fast_GET_SIZE(copy);
+    struct container *entry = holder_alloc(h, sizeof *entry + count * sizeof(kb_value));
+    if (!entry) return -1;
+    kb_value *items = out->as.list.items = (kb_value *)(entry + 1);
+    out->as.list.count = count;
+    *entry = (struct container){object, out, *out, .open_records = h->open_records};
+    bool named = out->kind == KB_VALUE_RECORD;
+    if (Py_EnterRecursiveCall(" while reading an argument")) return -1;
+    int status = h->is_direct && !(out->flags & KB_VALUE_READ_ONLY) ? remember(h, entry) : 0;
+    h->open_records += named;
+    for (size_t i = 0; i < count && !status; i++) {
+        PyObject *item = PySequence_Fast_GET_ITEM(copy, (Py_ssize_t)i),
+                 *key = named ? PyTuple_GET_ITEM(item, 0) : NULL;
+        if (named) item = PyTuple_GET_ITEM(item, 1);
+        status = to_value(h, item, &items[i]) < 0 ? -1 : note_array(h, &items[i], item);
+        if (status || !named) continue;
+        items[i].name = PyUnicode_Check(key) ? PyUnicode_AsUTF8(key) : "(not a string)";
+        if (!items[i].name) status = -1;
+    }
+    h->open_records -= named;
+    Py_LeaveRecursiveCall();
+    h->has_container = true;
+    entry->open_records = -1;
+    if (status) entry->object = NULL; /* Its items are not all there, so nothing may find it. */
+    return status;
+}
+
+/* Carries a change that was made in place, as by `s.v[0] = 1`, to the rest of a union. */
+static int refresh(const state *st, PyObject *object)
+{
+    if (!PyObject_TypeCheck(object, (PyTypeObject *)st->overlapping)) return 0;
+    PyObject *result = PyObject_CallMethod(object, "_kb_refresh", NULL);
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+static PyObject *members_of(const state *st, PyObject *object, kb_value *out)
+{
+    if (refresh(st, object) < 0 ||
+        address_attribute((PyObject *)Py_TYPE(object), "_kb_type", (void **)&out->type) < 0)
+        return NULL;
+    PyObject *members = PyObject_GenericGetDict(object, NULL),
+             *items = members ? PyDict_Items(members) : NULL;
+    Py_XDECREF(members);
+    return items;
+}
+
+int read_container(holder *h, PyObject *object, kb_value *out)
+{
+    if (find_again(h, object, out)) return 0;
+    bool is_sequence = PyList_Check(object) || PyTuple_Check(object),
+         is_ref = (PyObject *)Py_TYPE(object) == h->st->ref;
+    out->kind = is_sequence || is_ref ? KB_VALUE_LIST : KB_VALUE_RECORD;
+    out->flags = PyTuple_Check(object) ? KB_VALUE_READ_ONLY : 0;
+    PyObject *copy = is_sequence ? PySequence_Tuple(object)
+                     : is_ref    ? Py_BuildValue("(N)", PyObject_GetAttrString(object, "value"))
+                     : PyDict_Check(object) ? PyDict_Items(object)
+                                            : members_of(h->st, object, out);
+    return read_items(h, object, copy, out);
+}
+
+PyObject *container_of(const kb_value *value)
+{
+    return Py_NewRef(((struct container *)value->as.list.items)[-1].object);
+}
+
+static bool has_items(const kb_value *value)
+{
+    return value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD;
+}
+
+/* Takes `key`, which is NULL for the attribute `value`. */
+static int write_item(LibraryObject *library, const holder *h, kb_value *item, PyObject *container,
+                      PyObject *key)
+{
+    bool replaced = item->flags & KB_VALUE_REPLACED;
+    PyObject *object = PyErr_Occurred() ? NULL
+                       : replaced       ? from_value(library, h->arrays, item)
+                       : key            ? PyObject_GetItem(container, key)
+                                        : PyObject_GetAttrString(container, "value");
+    int status = !object                    ? -1
+                 : !replaced                ? write_back(library, h, item, object)
+                 : PyTuple_Check(container) ? 0
+                 : key                      ? PyObject_SetItem(container, key, object)
+                                            : PyObject_SetAttrString(container, "value", object);
+    Py_XDECREF(object);
+    Py_XDECREF(key);
+    return status;
+}
+
+int write_back(LibraryObject *library, const holder *h, kb_value *value, PyObject *object)
+{
+    const state *st = library->st;
+    if (!has_items(value)) return 0;
+    if ((PyObject *)Py_TYPE(object) == st->marked) return write_item(library, h, value, object, NULL);
+    bool is_ref = (PyObject *)Py_TYPE(object) == st->ref, has_changed = false;
+    PyObject *container = PyObject_TypeCheck(object, (PyTypeObject *)st->record)
+                              ? PyObject_GenericGetDict(object, NULL)
+                              : Py_NewRef(object);
+    int status = container ? 0 : -1;
+    for (size_t i = 0; i < value->as.list.count && !status; i++) {
+        kb_value *item = &value->as.list.items[i];
+        /* The flag marks the items that are done, since a container may be reached again. */
+        if ((!has_items(item) && !(item->flags & KB_VALUE_REPLACED)) ||
+            (item->flags & KB_VALUE_WRITTEN))
+            continue;
+        item->flags |= KB_VALUE_WRITTEN;
+        has_changed = true;
+        status = write_item(library, h, item, container,
+                            is_ref       ? NULL
+                            : item->name ? PyUnicode_FromString(item->name)
+                                         : PyLong_FromSize_t(i));
+    }
+    Py_XDECREF(container);
+    return status || !has_changed ? status : refresh(st, object);
+}
+
+int write_all_back(LibraryObject *library, const holder *h, kb_value *values, PyObject *const *args,
+                   size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (write_back(library, h, &values[i], args[i]) < 0) return -1;
+    /* The call may have overwritten the pointer that led to a container. */
+    for (struct container *entry = h->containers; entry; entry = entry->previous)
+        if ((entry->first < values || entry->first >= values + count) &&
+            write_back(library, h, &entry->given, entry->object) < 0)
+            return -1;
+    return 0;
+}
+
+PyObject *library_settle(PyObject *object, PyObject *args)
+{
+    LibraryObject *library = (LibraryObject *)object;
+    PyObject *members, *whole = NULL;
+    unsigned long long address;
+    const char *before;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "KO!z#", &address, &PyDict_Type, &members, &before, &size))
+        return NULL;
+    const kb_type *type = (const kb_type *)(uintptr_t)address;
+    PyObject *after = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)kb_type_size(type));
+    holder h;
+    kb_value record;
+    holder_init(&h, library->st);
+    if (after && to_value(&h, members, &record) == 0) {
+        kb_result *result;
+        kb_error *err = kb_record_settle(type, &record, size == PyBytes_GET_SIZE(after) ? before : NULL,
+                                         PyBytes_AS_STRING(after), &result);
+        if (err)
+            raise_error(h.st, err);
+        else if (write_back(library, &h, &record, members) == 0)
+            whole = from_value(library, h.arrays, kb_result_value(result));
+        kb_result_free(result);
+    }
+    holder_release(&h);
+    PyObject *pair = whole ? PyTuple_Pack(2, after, whole) : NULL;
+    Py_XDECREF(after);
+    Py_XDECREF(whole);
+    return pair;
+}

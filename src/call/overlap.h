@@ -1,0 +1,21 @@
+/* The members of a union. Several may be given, as when the union was read back, and then they
+ * must agree: there must be bytes from which each reads as its value. */
+#ifndef KB_CALL_OVERLAP_H
+#define KB_CALL_OVERLAP_H
+
+#include "call/frame.h"
+
+/* A member that overlaps others, and the struct's bytes just after that member was packed. */
+typedef struct kb_layer {
+    const kb_member *member;
+    kb_value *value;
+    const unsigned char *bytes;
+} kb_layer;
+
+typedef KB_LIST(kb_layer) kb_layers;
+
+/* Stores every layer in the struct at `to`, and refuses two that disagree. Unless `before` is NULL,
+ * only the numbers that differ from it count. */
+kb_error *kb_layers_merge(const kb_layers *layers, const unsigned char *before, unsigned char *to);
+
+#endif

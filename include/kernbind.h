@@ -117,8 +117,9 @@ typedef enum kb_kind {
 
 enum {
     KB_MEMBER_BIT_FIELD = 1,
-    KB_MEMBER_OVERLAPS = 2,   /* Part of a union; may be left out of a record. */
-    KB_MEMBER_INITIALIZED = 4 /* C++ may give it a value that is not zero. */
+    KB_MEMBER_OVERLAPS = 2,    /* Part of a union; may be left out of a record. */
+    KB_MEMBER_INITIALIZED = 4, /* C++ may give it a value that is not zero. */
+    KB_MEMBER_ALTERNATIVE = 8  /* Not in its union's first member, so values by position skip it. */
 };
 
 KB_API kb_kind kb_type_kind(const kb_type *type);
@@ -127,7 +128,8 @@ KB_API size_t kb_type_size(const kb_type *type);
 KB_API kb_dtype kb_type_dtype(const kb_type *type);         /* Of a scalar or an enum. */
 KB_API const kb_type *kb_type_element(const kb_type *type); /* What it holds or points to. */
 KB_API size_t kb_type_count(const kb_type *type);           /* Elements, members or enumerators. */
-/* These two return the name, and need index < kb_type_count(type). */
+/* These two return the name, and need index < kb_type_count(type). If an enum's dtype is unsigned,
+ * read *out_value as a uint64_t. */
 KB_API const char *kb_type_member(const kb_type *type, size_t index, const kb_type **out_type,
                                   size_t *out_offset, unsigned *out_flags);
 KB_API const char *kb_type_enumerator(const kb_type *type, size_t index, int64_t *out_value);
@@ -145,7 +147,7 @@ typedef enum kb_value_kind {
     KB_VALUE_STREAM = 7,  /* as.address, a cudaStream_t */
     KB_VALUE_STRING = 8,  /* as.string */
     KB_VALUE_ARRAY = 9,   /* as.array */
-    KB_VALUE_LIST = 10,   /* as.list; a list of one serves for a reference */
+    KB_VALUE_LIST = 10,   /* as.list; a list of one serves for a reference, and any for a struct */
     KB_VALUE_RECORD = 11, /* as.list, with each item named for a struct member */
     KB_VALUE_OTHER = 12,  /* Fits nothing; as.string says what it is, for the message. */
     /* The caller found fault with it; as.string says why, and `flags` is the kb_code. */
@@ -161,6 +163,9 @@ enum {
     KB_VALUE_FREED_ANY_TIME = 1 << 3, /* Its owner does not free it in its stream's order. */
     KB_VALUE_HUGE = 1 << 4,           /* This float stands for an integer of over 64 bits. */
     KB_VALUE_POOLED = 1 << 5,         /* It is a kb_array's: only kb_array_value sets this. */
+    /* Other lists or records of the call have the same `items`, and all are one memory. A call sets
+     * it on a pointer that it replaces with one of the caller's own lists or records. */
+    KB_VALUE_SHARED = 1 << 6,
     /* Set by the call. */
     KB_VALUE_WRITTEN = 1 << 8, /* An array that was passed as writable. */
     KB_VALUE_REPLACED = 1 << 9 /* An item of a list or record that now holds a new value. */
@@ -197,6 +202,14 @@ typedef struct kb_value {
 
 /* Whether a value can stand for a stream, whose handle is then as.address. */
 KB_API int kb_value_is_stream(const kb_value *value);
+
+/* A call refuses a record whose overlapping members disagree. This makes them agree after a change:
+ * it stores the numbers that differ from `before`, and replaces the items that those overlap. Both
+ * buffers have the struct's size; `before` is the last call's `after`, or NULL at first. Members
+ * that overlap no other need not be given. The caller frees *out_result, which holds the struct. */
+KB_API KB_NODISCARD kb_error *kb_record_settle(const kb_type *type, kb_value *record,
+                                               const void *before, void *after,
+                                               kb_result **out_result);
 
 /* ---- Loading. */
 
@@ -319,7 +332,8 @@ KB_API const char *kb_module_device(const kb_module *module);
  *   targets       all that a bundle has code for, as a list; "compute_90" is PTX
  *   cuda_version  of the compiler that made that code, such as 13000
  *   needs         the shared libraries that it loads, as a list
- *   problems      why the loader would refuse a library that is only inspected, as a list */
+ *   problems      why the loader would refuse a library that is only inspected, as a list
+ *   inline_namespaces  their qualified names, as a list */
 KB_API KB_NODISCARD kb_error *kb_module_describe(kb_module *module, kb_result **out_result);
 
 /* Each returns the qualified name at `index`, or NULL past the end. */

@@ -116,7 +116,11 @@ def read(data):
     for magic, version, content in records(data):
         assert magic == (b"KBBINARY" if parts else b"KERNBIND")
         reader = Reader(content)
-        parts.append(reader.read({1: "binary", 2: "binary_2", 3: "binary_3"}[version] if parts else "heading"))
+        parts.append(
+            reader.read(
+                {1: "binary", 2: "binary_2", 3: "binary_3"}[version] if parts else "heading"
+            )
+        )
         assert reader.at == len(content)
     assert parts[0].count == len(parts) - 1
     return parts[0], parts[1:]

@@ -1,7 +1,9 @@
 """Inline namespaces, parameter packs, wrapped types, static members, and names beyond ASCII."""
 
+import gc
 import pickle
 import subprocess
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -153,6 +155,15 @@ def test_static_members(host):
 @pytest.mark.parametrize("compiler", compilers()[1:])
 def test_static_members_by_another_compiler(compiler):
     check_static_members(load_with(compiler, "members.cu"))
+
+
+def test_a_static_member_does_not_keep_its_module():
+    m = kb.load(SOURCES / "members.cu", device="cpu")
+    assert m.Local.next() == 8
+    made = weakref.ref(m.Local)
+    del m
+    gc.collect()
+    assert made() is None
 
 
 def test_static_members_and_templates(host):

@@ -107,7 +107,9 @@ def test_unions_in_ops(xp):
     colour = m.Colour(1, 2, 3)
     assert xp.list(op(x, (1, 2, 3))) == xp.list(op(x, colour)) == [11, 2, 3]
     if xp.name == "torch":
-        compiled = __import__("torch").compile(lambda x: op(x, colour), fullgraph=True, backend="eager")
+        compiled = __import__("torch").compile(
+            lambda x: op(x, colour), fullgraph=True, backend="eager"
+        )
         assert xp.list(compiled(x)) == [11, 2, 3]
 
 

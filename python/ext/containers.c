@@ -31,7 +31,8 @@ static int remember(holder *h, struct container *entry)
         if (!buckets) return -1;
         h->buckets = memset(buckets, 0, count * sizeof(struct container *));
         h->bucket_count = count;
-        for (struct container *old = h->containers; old; old = old->previous) link_container(h, old);
+        for (struct container *old = h->containers; old; old = old->previous)
+            link_container(h, old);
     }
     entry->previous = h->containers;
     h->containers = entry;
@@ -80,8 +81,10 @@ static int read_items(holder *h, PyObject *object, PyObject *copy, kb_value *out
     Py_LeaveRecursiveCall();
     h->has_container = true;
     entry->open_records = -1;
-    if (status) entry->object = NULL; /* Its items are not all there, so nothing may find it. */
-    return status;
+    if (!status) return 0;
+    entry->object = NULL;                    /* So that nothing finds it from now on. */
+    memset(items, 0, count * sizeof *items); /* An item of its own may already point back to it. */
+    return -1;
 }
 
 /* Carries a change that was made in place, as by `s.v[0] = 1`, to the rest of a union. */
@@ -151,7 +154,8 @@ int write_back(LibraryObject *library, const holder *h, kb_value *value, PyObjec
 {
     const state *st = library->st;
     if (!has_items(value)) return 0;
-    if ((PyObject *)Py_TYPE(object) == st->marked) return write_item(library, h, value, object, NULL);
+    if ((PyObject *)Py_TYPE(object) == st->marked)
+        return write_item(library, h, value, object, NULL);
     bool is_ref = (PyObject *)Py_TYPE(object) == st->ref, has_changed = false;
     PyObject *container = PyObject_TypeCheck(object, (PyTypeObject *)st->record)
                               ? PyObject_GenericGetDict(object, NULL)
@@ -203,8 +207,9 @@ PyObject *library_settle(PyObject *object, PyObject *args)
     holder_init(&h, library->st);
     if (after && to_value(&h, members, &record) == 0) {
         kb_result *result;
-        kb_error *err = kb_record_settle(type, &record, size == PyBytes_GET_SIZE(after) ? before : NULL,
-                                         PyBytes_AS_STRING(after), &result);
+        kb_error *err =
+            kb_record_settle(type, &record, size == PyBytes_GET_SIZE(after) ? before : NULL,
+                             PyBytes_AS_STRING(after), &result);
         if (err)
             raise_error(h.st, err);
         else if (write_back(library, &h, &record, members) == 0)

@@ -20,8 +20,8 @@
     X(ref, "_values", "ref")                            \
     X(marked, "_values", "Marked")                      \
     X(record, "_types", "Struct")                       \
-    X(overlapping, "_types", "Overlapping") \
-    X(source_keywords, "_types", "source_keywords") \
+    X(overlapping, "_types", "Overlapping")             \
+    X(source_keywords, "_types", "source_keywords")     \
     X(wrap, "_types", "wrap")                           \
     X(reader_for, "_interop", "reader_for")             \
     X(readers, "_interop", "READERS")                   \
@@ -198,9 +198,10 @@ typedef struct holder {
     bool has_device_array, has_own_array; /* Another library's on a GPU, and a kb.Array there. */
     int own_device;                       /* That kb.Array's. */
     bool has_container;
-    bool is_direct; /* Not an op's call: a container that occurs twice is then read once. */
+    bool is_direct;   /* Not an op's call: a container that occurs twice is then read once. */
     int open_records; /* Dicts and structs whose items are being read. */
-    struct container *containers, **buckets; /* A list and a hash table of those of a direct call. */
+    struct container *containers,
+        **buckets; /* A list and a hash table of those of a direct call. */
     size_t container_count, bucket_count;
     bool only_plain; /* A tensor that needs a gradient is KB_VALUE_OTHER, which is quick. */
     struct {

@@ -30,7 +30,8 @@ OUT_OF_LINE static PyObject *finish(LibraryObject *library, holder *h, const kb_
         h->has_container || value->kind == KB_VALUE_POINTER || value->kind == KB_VALUE_RECORD;
     for (size_t i = 0; may_point && i < call->count && !status; i++)
         status = note_array(h, &call->args[i], args[i]);
-    if (h->has_container && !status) status = write_all_back(library, h, call->args, args, call->count);
+    if (h->has_container && !status)
+        status = write_all_back(library, h, call->args, args, call->count);
     PyObject *returned = status ? NULL : from_value(library, h->arrays, value);
     if (!kb_result_pending(result)) {
         kb_result_free(result);

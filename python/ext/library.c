@@ -354,6 +354,7 @@ static PyMethodDef methods[] = {
     {"symbols", library_symbols, METH_NOARGS},
     {"find", library_find, METH_VARARGS},
     {"describe", library_describe, METH_O},
+    {"settle", library_settle, METH_VARARGS},
     {"variable_type", library_variable_type, METH_VARARGS},
     {"read", library_read, METH_VARARGS},
     {"write", library_write, METH_VARARGS},

@@ -63,7 +63,8 @@ OUT_OF_LINE static int from_other(holder *h, PyObject *object, kb_value *out)
         return address_attribute(object, "address", &out->as.address);
     }
     if (type == st->marked) return from_marked(h, object, out);
-    if (PyObject_TypeCheck(object, (PyTypeObject *)st->record)) return read_container(h, object, out);
+    if (PyObject_TypeCheck(object, (PyTypeObject *)st->record))
+        return read_container(h, object, out);
     return read_foreign(h, object, out);
 }
 

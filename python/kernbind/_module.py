@@ -12,7 +12,6 @@ from kernbind._errors import ArgumentTypeError, UnknownNameError
 from kernbind._types import ENUM, class_of, describe, unescaped, wrap
 from kernbind._variable import Variable
 
-
 _MOST_SPELLINGS = 64  # Of one name: each inline namespace doubles them.
 
 
@@ -100,7 +99,8 @@ class _Symbols:
         names = (
             name.removeprefix(scope).partition("::")[0]
             for name, named in self.spellings.items()
-            if name.startswith(scope) and self.table[named[0]][0] in ("function", "variable", "type")
+            if name.startswith(scope)
+            and self.table[named[0]][0] in ("function", "variable", "type")
         )
         return sorted({name for name in names if name.isidentifier()})
 

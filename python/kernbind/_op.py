@@ -26,7 +26,7 @@ from kernbind._errors import (
     issue_warnings,
 )
 from kernbind._streams import is_capturing
-from kernbind._types import unescaped
+from kernbind._types import python_spelling, unescaped
 
 Sizes = int | str | Sequence[int | str]
 Backward = TypeVar("Backward", bound=Callable[..., Any])
@@ -52,8 +52,14 @@ class Item(NamedTuple):
 
     @property
     def identifier(self) -> str:
-        name = self.name.replace(".", "_")
+        """The name as Python's code spells it."""
+        name = python_spelling(self.name.replace(".", "_"))
         return f"{name}_" if keyword.iskeyword(name) else name
+
+    @property
+    def schema_name(self) -> str:
+        """PyTorch's schemas are ASCII."""
+        return self.identifier.encode("ascii", "backslashreplace").decode().replace("\\", "_")
 
 
 @functools.cache

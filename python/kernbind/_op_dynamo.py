@@ -36,7 +36,7 @@ def run_builtin(name: str, *args: Any) -> Any:
 
 def _recordable(value: Any, is_scalar: bool = False) -> Any:
     if isinstance(value, Struct):
-        return {name: _recordable(getattr(value, name), True) for name in type(value)._kb_members}
+        return {name: _recordable(item, True) for name, item in value.__dict__.items()}
     if isinstance(value, dict):
         return {name: _recordable(item, True) for name, item in value.items()}
     if isinstance(value, (tuple, list)):

@@ -265,7 +265,11 @@ def _plain(value: Any) -> Any:
     """For JSON: a struct, or a number that is not Python's own."""
     if type(value) in _SYMBOLS:
         return float(value) if isinstance(value, torch.SymFloat) else int(value)
-    return vars(value)
+    return {"": [value.real, value.imag]} if isinstance(value, complex) else vars(value)
+
+
+def _from_plain(members: dict[str, Any]) -> Any:
+    return complex(*members[""]) if "" in members else members
 
 
 class _Operator(OpBase):
@@ -279,13 +283,13 @@ class _Operator(OpBase):
     def __init__(self, op: Op, name: str) -> None:
         self.name, self.is_ordered, self.reference = name, False, weakref.ref(op)
         _operators[name] = self  # Defining the operator looks its name up.
-        parameters = [f"Tensor {item.identifier}" for item in op._inputs]
+        parameters = [f"Tensor {item.schema_name}" for item in op._inputs]
         has_default = False
         for item in op._scalars:
             has_default |= bool(item.flags & OPTIONAL)
             kind = "str" if item.flags & COMPOUND else "Scalar"
             parameter = (
-                f"{kind}? {item.identifier}=None" if has_default else f"{kind} {item.identifier}"
+                f"{kind}? {item.schema_name}=None" if has_default else f"{kind} {item.schema_name}"
             )
             parameters.append(parameter)
         results = ", ".join("Tensor" for _ in op._outputs)
@@ -337,7 +341,10 @@ class _Operator(OpBase):
     def split(self, args: Sequence[Any]) -> tuple[Sequence[Any], list[Any]]:
         """The dispatcher leaves out arguments that have their defaults."""
         count = len(self.op._inputs)
-        scalars = [json.loads(x) if isinstance(x, str) else x for x in args[count:]]
+        scalars = [
+            json.loads(x, object_hook=_from_plain) if isinstance(x, str) else x
+            for x in args[count:]
+        ]
         return args[:count], scalars + [None] * (len(self.op._scalars) - len(scalars))
 
     def result(self, tensors: Sequence[Any]) -> Any:

@@ -171,8 +171,8 @@ class Stub:
         if kind == "enum":
             return "_kb.Integer"
         if kind == "vector":
-            others = dict.fromkeys(("float2", "double2"), " | _kb.Complex")
-            return "_kb.Vector" + {"dim3": " | _kb.Integer", **others}.get(about["base"], "")
+            other = " | _kb.Complex" if "Complex" in about["type"] else ""  # cuComplex
+            return "_kb.Vector" + (" | _kb.Integer" if about["base"] == "dim3" else other)
         if kind != "scalar":
             return _ANY
         integer = "_kb.Character" if about["is_text"] else "_kb.Integer"

@@ -161,9 +161,9 @@ class _Scope(type):
         if name.startswith(("_kb_", "__")) or not hasattr(cls, "_kb_owner"):
             raise AttributeError(name)
         statics = cls._kb_statics()
-        if unescaped(name, statics) not in statics:
+        if (member := unescaped(name, statics)) not in statics:
             raise UnknownNameError(f"{cls.__name__} has no public static member '{name}'")
-        return getattr(statics, name)
+        return statics[member]  # Not kept: a function in the class would keep its library for ever.
 
     def __setattr__(cls, name: str, value: object) -> None:
         if not name.startswith(("_kb_", "__")) and hasattr(cls, "_kb_owner"):

@@ -261,7 +261,8 @@ void kb_join_finish(kb_joiner *joiner)
     kb_arena *arena = joiner->job->arena;
     KB_EACH (at, joiner->all) {
         const kb_decl *decl = (*at)->decl;
-        if (!(decl->flags & KB_DECL_DEFINED) || (decl->flags & (KB_DECL_SPECIALIZED | KB_DECL_OF_TEMPLATE)) ||
+        if (!(decl->flags & KB_DECL_DEFINED) ||
+            (decl->flags & (KB_DECL_SPECIALIZED | KB_DECL_OF_TEMPLATE)) ||
             kb_decl_is_device_only(decl))
             continue;
         if (((*at)->is_built && !(decl->flags & KB_DECL_TEMPLATE)) || strstr(decl->name, "__kb_"))

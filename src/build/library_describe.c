@@ -61,7 +61,8 @@ static void add_function(description *d, const kb_die *die, const kb_die *merged
 static void add_variable(description *d, const kb_die *merged, const char *name)
 {
     kb_job *job = d->build->job;
-    const kb_decl *decl = kb_join_find(&d->joiner, KB_DECL_VARIABLE, kb_without_arguments(d->arena, name));
+    const kb_decl *decl =
+        kb_join_find(&d->joiner, KB_DECL_VARIABLE, kb_without_arguments(d->arena, name));
     const kb_elf_section *section =
         decl ? kb_elf_section_at(&d->build->library, merged->address) : NULL;
     if (!section || (decl->flags & KB_DECL_SHARED) || kb_map_get(&d->globals, name)) return;

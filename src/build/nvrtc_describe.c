@@ -9,9 +9,10 @@
 #define SEEN_PREFIX "__kb_seen_"
 #define TYPE_PREFIX "__kb_type_"
 
-const char kb_nvrtc_marks_on[] = "#define __KB_SEEN(n) __device__ char " SEEN_PREFIX "##n;\n"
-                                 "#define __KB_TYPE(n, T, U) __global__ void " TYPE_PREFIX
-                                 "##n(T *__p, char (*__a)[alignof(T)], U __u) { *(T **)__a = __p + 1; }\n";
+const char kb_nvrtc_marks_on[] =
+    "#define __KB_SEEN(n) __device__ char " SEEN_PREFIX "##n;\n"
+    "#define __KB_TYPE(n, T, U) __global__ void " TYPE_PREFIX
+    "##n(T *__p, char (*__a)[alignof(T)], U __u) { *(T **)__a = __p + 1; }\n";
 const char kb_nvrtc_marks_off[] = "#define __KB_SEEN(n)\n#define __KB_TYPE(n, T, U)\n";
 
 /* A plain kernel needs no mark: the compiler describes it. */
@@ -58,7 +59,8 @@ void kb_nvrtc_mark(kb_job *job, size_t file, kb_edits *edits)
         if (decl->first->file != file) continue;
         if (needs_seen_mark(decl))
             kb_edit_insert(job->arena, edits,
-                           decl->flags & KB_DECL_MEMBER ? kb_token_end(decl->end) : decl->first->text,
+                           decl->flags & KB_DECL_MEMBER ? kb_token_end(decl->end)
+                                                        : decl->first->text,
                            kb_format(job->arena, "__KB_SEEN(%zu) ", number));
         if (decl->kind != KB_DECL_TYPE || (decl->flags & KB_DECL_TEMPLATE) ||
             is_conditional_member(job, decl))
@@ -105,8 +107,10 @@ static void restore_names(description *d)
         kb_text text = kb_text_new(arena);
         kb_lexer lexer = kb_lexer_new(rest);
         for (kb_token token; (token = kb_lex(&lexer)).kind; rest = lexer.at) {
-            const char *word = kb_token_string(arena, &token), *original = kb_map_get(&originals, word);
-            kb_text_printf(&text, "%.*s%s", (int)(token.text - rest), rest, original ? original : word);
+            const char *word = kb_token_string(arena, &token),
+                       *original = kb_map_get(&originals, word);
+            kb_text_printf(&text, "%.*s%s", (int)(token.text - rest), rest,
+                           original ? original : word);
         }
         die->name = text.data;
     }

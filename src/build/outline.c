@@ -1,6 +1,7 @@
 #include "build/outline.h"
 
-bool kb_outline_has_directive(const kb_outline *outline, const kb_token *first, const kb_token *last)
+bool kb_outline_has_directive(const kb_outline *outline, const kb_token *first,
+                              const kb_token *last)
 {
     const kb_raw_stream *stream = &outline->streams[first->file];
     KB_EACH (guard, stream->guards) {
@@ -18,7 +19,8 @@ static bool misleads(const kb_outline *outline, const kb_snapshot *snapshot)
         undefines |= outline->streams[file].undefines;
     }
     KB_EACH (decl, outline->decls) {
-        if (decl->kind == KB_DECL_INLINE_NAMESPACE && kb_outline_has_directive(outline, decl->first, decl->last))
+        if (decl->kind == KB_DECL_INLINE_NAMESPACE &&
+            kb_outline_has_directive(outline, decl->first, decl->last))
             return true;
         if (decl->kind != KB_DECL_FUNCTION || kb_decl_is_device_only(decl)) continue;
         bool has_default = false;

@@ -15,7 +15,8 @@ typedef struct kb_outline {
 
 kb_outline kb_outline_of(kb_arena *arena, const kb_snapshot *snapshot);
 /* Whether a directive stands between two tokens of one file. */
-bool kb_outline_has_directive(const kb_outline *outline, const kb_token *first, const kb_token *last);
+bool kb_outline_has_directive(const kb_outline *outline, const kb_token *first,
+                              const kb_token *last);
 /* The innermost #if around a declaration; NULL if there is none. */
 const char *kb_outline_guard(const kb_outline *outline, const kb_decl *decl);
 

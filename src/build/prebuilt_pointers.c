@@ -64,7 +64,8 @@ static void unbracket_names(const kb_survey *survey, char *text)
 /* Whether it declares one function that has a symbol, in the function's own scope. */
 static bool can_be_pointed_to(const kb_decl *decl)
 {
-    if ((decl->flags & (KB_DECL_TEMPLATE | KB_DECL_OF_TEMPLATE | KB_DECL_SPECIALIZED | KB_DECL_CONSTEXPR)) ||
+    if ((decl->flags &
+         (KB_DECL_TEMPLATE | KB_DECL_OF_TEMPLATE | KB_DECL_SPECIALIZED | KB_DECL_CONSTEXPR)) ||
         kb_token_is(decl->name_token - 1, "::") || kb_token_is(decl->last - 1, "delete"))
         return false;
     if (decl->flags & KB_DECL_MEMBER ? decl->body != NULL : decl->flags & KB_DECL_STATIC)
@@ -89,10 +90,10 @@ static const char *pointer_to(kb_arena *arena, const kb_decl *decl, size_t numbe
 {
     kb_strings params = {0};
     KB_EACH (param, decl->params) KB_APPEND(arena, params, param->text);
-    return kb_format(arena, " __attribute__((used)) %s%s (*" KB_DECLARED_POINTER "%zu)(%s) %s = &%s;",
-                     decl->flags & KB_DECL_MEMBER ? "static inline " : "",
-                     decl->result, number, kb_joined(arena, &params, ", "),
-                     trailing_result(arena, decl), kb_unqualified(decl->name));
+    return kb_format(
+        arena, " __attribute__((used)) %s%s (*" KB_DECLARED_POINTER "%zu)(%s) %s = &%s;",
+        decl->flags & KB_DECL_MEMBER ? "static inline " : "", decl->result, number,
+        kb_joined(arena, &params, ", "), trailing_result(arena, decl), kb_unqualified(decl->name));
 }
 
 /* A source file may serve as its own header. Its bodies need not compile here. */

@@ -155,7 +155,8 @@ kb_probe kb_probe_spelling(kb_arena *arena, const char *spelling, size_t unit)
     const char *closing = open_scope(&text, "");
     if (open < size) kb_text_put(&text, PICKER);
     kb_text_printf(&text, "constexpr auto chosen = %s(&%.*s);\n%s",
-                   open < size ? kb_format(arena, "__kb_picker<void%s>::pick", spelling + open) : "",
+                   open < size ? kb_format(arena, "__kb_picker<void%s>::pick", spelling + open)
+                               : "",
                    (int)open, spelling, closing);
     kb_text_printf(&text, EXPORT_CHOSEN, "");
     return finished(&text, unit);

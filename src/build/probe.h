@@ -34,7 +34,8 @@ kb_probe kb_probe_default(kb_arena *arena, const kb_signature *declared,
                           const char *const *arguments, const kb_param *param);
 
 bool kb_template_param_is_type(const kb_param *param);
-/* Whether a parameter's bare type has `name` among its template arguments, as "complex<T>*" has T. */
+/* Whether a parameter's bare type has `name` among its template arguments, as "complex<T>*" has T.
+ */
 bool kb_type_text_wraps(const char *bare_type, const char *name);
 /* The T that an array of this dtype gives a parameter `Name<T> *`; NULL if it gives none. */
 const char *kb_wrapped_spelling(const kb_param *template_param, kb_dtype dtype);

@@ -177,8 +177,10 @@ kb_error *kb_binary_read(kb_arena *arena, kb_bytes *bytes, kb_binary *out)
     if (c.codec.in.failed)
         return kb_errorf(KB_ERR_VALUE, "it is damaged: the content is cut short");
     if (!kb_interface_is_sound(&out->interface, c.types.items, c.types.count))
-        return kb_errorf(KB_ERR_VALUE, "it is damaged: its signatures and types do not fit together");
+        return kb_errorf(KB_ERR_VALUE,
+                         "it is damaged: its signatures and types do not fit together");
     KB_EACH (type, c.types)
-        if (c.codec.version < 3 && (*type)->kind == KB_KIND_STRUCT) kb_struct_infer_alternatives(*type);
+        if (c.codec.version < 3 && (*type)->kind == KB_KIND_STRUCT)
+            kb_struct_infer_alternatives(*type);
     return NULL;
 }

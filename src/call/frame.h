@@ -30,15 +30,16 @@ typedef struct kb_region {
     bool mapped;    /* Its copy is in mapped memory. */
     char *staged;   /* The copy of `start`. */
     const char *name;
-    size_t item_size;      /* Of an array. */
-    const kb_value *items; /* Of a list or a struct that is a whole argument, */
-    const kb_type *unit;   /* and what they were packed as. */
+    size_t item_size;       /* Of an array. */
+    const kb_value *source; /* The string or the container that it is a copy of; or NULL. */
+    const struct kb_temporary *temporary; /* Of a container. */
 } kb_region;
 
 /* A list, reference or struct whose changes go back to the caller. */
 typedef struct kb_update {
+    const struct kb_frame *frame;
+    struct kb_temporary *temporary;
     const kb_type *type;
-    kb_value **values;
     size_t count;
     unsigned char *now;
     const unsigned char *before;
@@ -67,6 +68,11 @@ typedef struct kb_frame {
     KB_LIST(kb_array *) pooled; /* Those on a GPU. */
     KB_LIST(kb_region) regions;
     KB_LIST(kb_update) updates;
+    /* See share.h. */
+    KB_LIST(struct kb_temporary *) temporaries;
+    struct kb_temporary *filling; /* The one that is being packed; NULL in a parameter itself. */
+    bool has_shared;
+    kb_map places; /* By the address of a container's items. */
 
     /* Not cleared. */
     kb_value *inline_values[KB_INLINE_PARAMS];

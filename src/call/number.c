@@ -131,7 +131,8 @@ kb_value kb_number_load(kb_dtype dtype, const void *from)
     if (dtype.code == KB_DTYPE_COMPLEX) {
         double real = kb_number_load(kb_dtype_part(dtype), from).as.f[0],
                imaginary =
-                   kb_number_load(kb_dtype_part(dtype), (const char *)from + dtype.bits / 16).as.f[0];
+                   kb_number_load(kb_dtype_part(dtype), (const char *)from + dtype.bits / 16)
+                       .as.f[0];
         return (kb_value){KB_VALUE_COMPLEX, .dtype = dtype, .as.f = {real, imaginary}};
     }
     union {

@@ -14,7 +14,8 @@ static bool reads_alike(const kb_type *type, const unsigned char *a, const unsig
     if (x.kind == KB_VALUE_BOOL) return x.as.i == y.as.i;
     size_t parts = x.kind == KB_VALUE_COMPLEX ? 2 : 1, size = type->size / parts;
     for (size_t i = 0; i < parts; i++)
-        if (!(isnan(x.as.f[i]) && isnan(y.as.f[i])) && memcmp(a + i * size, b + i * size, size) != 0)
+        if (!(isnan(x.as.f[i]) && isnan(y.as.f[i])) &&
+            memcmp(a + i * size, b + i * size, size) != 0)
             return false;
     return true;
 }
@@ -26,7 +27,8 @@ typedef struct merging {
 
 static bool store_member(const merging *m, const kb_member *member, size_t base);
 
-/* Copies the numbers that count and that `to` lacks, but no padding. Returns whether there were any.
+/* Copies the numbers that count and that `to` lacks, but no padding. Returns whether there were
+ * any.
  */
 static bool store(const merging *m, const kb_type *type, size_t at)
 {
@@ -104,7 +106,8 @@ static kb_error *settle(void *context)
     unsigned char *bytes = s->before ? kb_copy(&s->arena, s->before, s->type->size)
                                      : kb_alloc(&s->arena, s->type->size, 1);
     KB_TRY(kb_layers_merge(&layers, s->before, bytes));
-    KB_EACH (layer, layers) kb_update_member(&frame, layer->member, layer->bytes, bytes, layer->value);
+    KB_EACH (layer, layers)
+        kb_update_member(&frame, layer->member, layer->bytes, bytes, layer->value);
     memcpy(s->after, bytes, s->type->size);
     s->result = kb_result_new(&s->arena);
     s->result->value = kb_unpack(&s->arena, s->type, bytes);

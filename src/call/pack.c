@@ -100,7 +100,8 @@ static kb_error *pack_sequence(kb_frame *frame, const kb_type *type, kb_value *v
     }
     if (value->kind == KB_VALUE_COMPLEX && kb_type_as_complex(type).bits) { /* cuComplex */
         frame->cost++;
-        return pack_number(frame, &(kb_type){KB_KIND_SCALAR, .dtype = kb_type_as_complex(type)}, value, to);
+        return pack_number(frame, &(kb_type){KB_KIND_SCALAR, .dtype = kb_type_as_complex(type)},
+                           value, to);
     }
     bool is_list = value->kind == KB_VALUE_LIST;
     if (!is_list && !(is_dim3 && kb_value_is_number(value)))
@@ -208,7 +209,8 @@ kb_error *kb_pack(kb_frame *frame, const kb_type *type, kb_value *value, void *t
     if (frame->depth > 2 * KB_MAX_NESTING) return kb_errorf(KB_ERR_VALUE, "is nested too deeply");
     if (!kb_type_is_address(type) && (frame->has_shared || (value->flags & KB_VALUE_SHARED))) {
         kb_temporary *in = frame->filling;
-        kb_note_occurrence(frame, in, value, false, in ? (size_t)((unsigned char *)to - in->memory) : 0, type);
+        kb_note_occurrence(frame, in, value, false,
+                           in ? (size_t)((unsigned char *)to - in->memory) : 0, type);
     }
     frame->depth++;
     kb_error *err =

@@ -100,18 +100,24 @@ static kb_error *collect(kb_frame *frame, kb_temporary *made, kb_value *list, in
 
 static bool has_complex(const kb_value *value, int depth)
 {
-    for (size_t i = 0; value->kind == KB_VALUE_LIST && depth < KB_MAX_NESTING && i < value->as.list.count; i++)
+    for (size_t i = 0;
+         value->kind == KB_VALUE_LIST && depth < KB_MAX_NESTING && i < value->as.list.count; i++)
         if (has_complex(&value->as.list.items[i], depth + 1)) return true;
     return value->kind == KB_VALUE_COMPLEX;
 }
 
-/* For a float3 *, a list has either triples or plain floats. For a float2 *, also complex numbers. */
+static bool starts_with_number(const kb_value *list)
+{
+    return list->as.list.count && list->as.list.items && kb_value_is_number(list->as.list.items);
+}
+
+/* For a float3 *, a list has either triples or plain floats. For a float2 *, also complex numbers.
+ */
 static const kb_type *unit_of(kb_arena *arena, const kb_type *target, const kb_value *list)
 {
     if (kb_type_as_complex(target).bits && has_complex(list, 0))
         return kb_type_scalar(arena, target->name, kb_type_as_complex(target));
-    return list->as.list.count && kb_value_is_number(list->as.list.items) ? kb_type_innermost(target)
-                                                                          : target;
+    return starts_with_number(list) ? kb_type_innermost(target) : target;
 }
 
 static kb_error *fill(kb_frame *frame, kb_temporary *made, bool is_list)
@@ -163,8 +169,8 @@ static kb_error *pack_container(kb_frame *frame, const kb_type *type, kb_value *
     char *memory = (char *)made->memory;
     store_pointer(to, memory);
     KB_APPEND(arena, frame->regions,
-              {memory, (size_t)(made->end - made->memory), memory, to, NULL, writable, made->for_host,
-               .name = frame->name, .source = made->source, .temporary = made});
+              {memory, (size_t)(made->end - made->memory), memory, to, NULL, writable,
+               made->for_host, .name = frame->name, .source = made->source, .temporary = made});
     return NULL;
 }
 
@@ -172,7 +178,7 @@ static kb_error *pack_list(kb_frame *frame, const kb_type *type, kb_value *list,
                            void *to)
 {
     bool is_table = kb_type_is_address(type->element);
-    if (is_table && list->as.list.count && kb_value_is_number(list->as.list.items))
+    if (is_table && starts_with_number(list))
         return kb_pack_refuse(frame->arena, "a list of arrays, or kb.ref(None) to receive one",
                               list->as.list.items);
     /* A table of arrays is usually only read, so a tuple serves. */

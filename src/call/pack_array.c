@@ -133,7 +133,8 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
                          "is writable, but the array is read-only; pass a writable copy, or "
                          "kb.const(%s) if it is only read",
                          frame->name);
-    /* The flag may be left from another overload. In a shared container, it may be from this one. */
+    /* The flag may be left from another overload. In a shared container, it may be from this one.
+     */
     if (!frame->has_shared) value->flags &= (uint16_t)~KB_VALUE_WRITTEN;
     if (writable) value->flags |= KB_VALUE_WRITTEN;
     frame->cost += !(type->flags & KB_TYPE_TO_CONST) !=

@@ -204,7 +204,8 @@ static kb_error *read_returned(run *r, const kb_type *type)
 {
     kb_arena *arena = r->frame->arena;
     kb_stage_restore(&r->stage, type, 1, r->returned);
-    kb_value value = kb_unpack(arena, type, r->returned);
+    kb_value value = kb_type_is_address(type) ? kb_unpack(arena, type, r->returned)
+                                              : kb_frame_unpack(r->frame, type, r->returned);
     if (type->flags & KB_TYPE_STATUS) {
         const char *name = "an error";
         KB_EACH (enumerator, type->members)
@@ -283,7 +284,7 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
     if (err) return err;
     KB_EACH (update, frame->updates) {
         kb_stage_restore(&r.stage, update->type, update->count, update->now);
-        kb_apply_update(frame->arena, update);
+        kb_apply_update(update);
     }
     return returns->size ? read_returned(&r, returns) : NULL;
 }

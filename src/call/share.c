@@ -12,8 +12,8 @@ static bool same_container(const kb_value *a, const kb_value *b)
     return kb_value_is_container(a) && a->kind == b->kind && a->as.list.items == b->as.list.items;
 }
 
-kb_occurrence *kb_note_occurrence(kb_frame *frame, kb_temporary *in, kb_value *container, bool is_whole,
-                        size_t offset, const kb_type *type)
+kb_occurrence *kb_note_occurrence(kb_frame *frame, kb_temporary *in, kb_value *container,
+                                  bool is_whole, size_t offset, const kb_type *type)
 {
     frame->has_shared |= (container->flags & KB_VALUE_SHARED) != 0;
     if (!frame->has_shared || !in || !kb_value_is_container(container) ||
@@ -21,11 +21,13 @@ kb_occurrence *kb_note_occurrence(kb_frame *frame, kb_temporary *in, kb_value *c
         (!is_whole && !offset && same_container(container, in->source)))
         return NULL;
     kb_arena *arena = frame->arena;
-    kb_occurrences **all = (kb_occurrences **)kb_map_at(arena, &frame->places, key_of(arena, container));
+    kb_occurrences **all =
+        (kb_occurrences **)kb_map_at(arena, &frame->places, key_of(arena, container));
     if (!*all) *all = KB_NEW(arena, kb_occurrences);
     in->has_repeats |= (*all)->list.count && (*all)->list.items[(*all)->list.count - 1]->in == in;
     kb_occurrence *place = KB_NEW(arena, kb_occurrence);
-    *place = (kb_occurrence){in, offset, type ? type->size : 0, type, is_whole ? NULL : container, *all};
+    *place =
+        (kb_occurrence){in, offset, type ? type->size : 0, type, is_whole ? NULL : container, *all};
     KB_APPEND(arena, (*all)->list, place);
     KB_APPEND(arena, in->places.list, place);
     return place;
@@ -35,8 +37,8 @@ kb_temporary *kb_known_temporary(kb_frame *frame, const kb_value *container, con
                                  bool writable)
 {
     const kb_occurrences *all = frame->has_shared && kb_value_is_container(container)
-                               ? kb_map_get(&frame->places, key_of(frame->arena, container))
-                               : NULL;
+                                    ? kb_map_get(&frame->places, key_of(frame->arena, container))
+                                    : NULL;
     for (size_t i = 0; all && i < all->list.count; i++) {
         kb_temporary *known = all->list.items[i]->in;
         if (!all->list.items[i]->value && known->writable == writable &&
@@ -46,7 +48,10 @@ kb_temporary *kb_known_temporary(kb_frame *frame, const kb_value *container, con
     return NULL;
 }
 
-static unsigned char *address_of(const kb_occurrence *place) { return place->in->memory + place->offset; }
+static unsigned char *address_of(const kb_occurrence *place)
+{
+    return place->in->memory + place->offset;
+}
 
 static const kb_type *leaf_of(const kb_occurrence *place)
 {
@@ -71,8 +76,8 @@ static bool packs_alike(kb_arena *arena, const kb_occurrence *first, const kb_oc
     return kb_equal(ours.data, theirs.data);
 }
 
-/* Whether a list's items are the very containers that another has from `start` on, as a slice's are.
- * Two lists that each repeat a placeholder are no slices of each other. */
+/* Whether a list's items are the very containers that another has from `start` on, as a slice's
+ * are. Two lists that each repeat a placeholder are no slices of each other. */
 static bool is_slice(const kb_temporary *inner, const kb_occurrence *start)
 {
     const kb_temporary *outer = start->in;
@@ -155,7 +160,8 @@ static const kb_occurrence *main_place(const kb_occurrences *all)
 {
     const kb_occurrence *found = NULL;
     KB_EACH (place, all->list)
-        if ((*place)->in->writable && (!found || (found->value && !(*place)->value))) found = *place;
+        if ((*place)->in->writable && (!found || (found->value && !(*place)->value)))
+            found = *place;
     return found;
 }
 
@@ -168,15 +174,15 @@ static kb_error *find_originals(kb_arena *arena, const kb_occurrences *all)
         if (!in->writable || address_of(place) == address_of(first)) continue;
         place->original = first;
         if (place->value && in->root == first->in->root) continue;
-        return kb_errorf(KB_ERR_VALUE,
-                         "argument '%s' (%s) %s '%s', %s, and both are writable; pass a copy",
-                         in->name, in->pointer->name,
-                         place->value   ? "has a part that is also in"
-                         : first->value ? "is also part of"
-                                        : "is also passed as",
-                         first->in->name,
-                         packs_alike(arena, place, first) ? "laid out so that the two cannot overlap"
-                                                          : "of another type");
+        return kb_errorf(
+            KB_ERR_VALUE, "argument '%s' (%s) %s '%s', %s, and both are writable; pass a copy",
+            in->name, in->pointer->name,
+            place->value   ? "has a part that is also in"
+            : first->value ? "is also part of"
+                           : "is also passed as",
+            first->in->name,
+            packs_alike(arena, place, first) ? "laid out so that the two cannot overlap"
+                                             : "of another type");
     }
     return NULL;
 }

@@ -42,10 +42,10 @@ static inline bool kb_value_is_container(const kb_value *value)
     return value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD;
 }
 
-/* Notes that a container lies in a temporary; see kb_occurrence for `type` and `is_whole`. Returns the
- * place, or NULL if there is no need of one. */
-kb_occurrence *kb_note_occurrence(kb_frame *frame, kb_temporary *in, kb_value *container, bool is_whole,
-                        size_t offset, const kb_type *type);
+/* Notes that a container lies in a temporary; see kb_occurrence for `type` and `is_whole`. Returns
+ * the place, or NULL if there is no need of one. */
+kb_occurrence *kb_note_occurrence(kb_frame *frame, kb_temporary *in, kb_value *container,
+                                  bool is_whole, size_t offset, const kb_type *type);
 /* A temporary that was made of this container for such a pointer, and may still be being filled. */
 kb_temporary *kb_known_temporary(kb_frame *frame, const kb_value *container, const kb_type *pointer,
                                  bool writable);

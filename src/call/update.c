@@ -19,9 +19,9 @@ static void restore_sources(const kb_frame *frame, const kb_type *type, kb_value
     if (value->kind != KB_VALUE_POINTER) return;
     KB_EACH (region, frame->regions) {
         const kb_temporary *copy = region->temporary;
+        /* What a reference got may be a default, which is not the caller's. */
         if (!region->source || region->pointer != value->as.address ||
-            (copy && (!kb_value_is_container(region->source) ||
-                      !kb_type_same(copy->pointer->element, type->element))))
+            (copy && !kb_type_same(copy->pointer, type)) || type->kind != KB_KIND_POINTER)
             continue;
         replace(value, *region->source);
         if (copy) value->flags |= KB_VALUE_SHARED;
@@ -146,6 +146,8 @@ void kb_apply_update(const kb_update *entry)
     separate_copies(entry);
     for (size_t i = 0; i < entry->count; i++) {
         kb_value *value = entry->temporary->values.items[i];
-        if (value) update(entry->frame, entry->type, entry->before + i * size, entry->now + i * size, value);
+        if (value)
+            update(entry->frame, entry->type, entry->before + i * size, entry->now + i * size,
+                   value);
     }
 }

@@ -105,7 +105,8 @@ static kb_function *with_inline_namespaces(kb_module *module, const char *name)
         }
         found = merged ? merged : *function;
         if (merged)
-            KB_EACH (overload, (*function)->overloads) KB_APPEND(arena, merged->overloads, *overload);
+            KB_EACH (overload, (*function)->overloads)
+                KB_APPEND(arena, merged->overloads, *overload);
     }
     if (found) *kb_map_at(arena, &module->by_name, key) = found;
     return found;
@@ -164,10 +165,12 @@ static kb_error *find_spelled(void *context)
             return find_by_name(module, s->name, &general);
     }
     if (!overload) {
-        size_t unit = general ? general->overloads.items[0]->signature->unit : 0;
+        size_t unit =
+            general && general->overloads.count ? general->overloads.items[0]->signature->unit : 0;
         kb_probe probe = kb_probe_spelling(arena, spelling, unit);
         kb_error *err = kb_overload_from_probe(module, probe, &overload);
-        if (err && (general || strstr(s->key, ">::"))) return kb_error_prefix(err, "building %s: ", spelling);
+        if (err && (general || strstr(s->key, ">::")))
+            return kb_error_prefix(err, "building %s: ", spelling);
         if (err) return kb_error_first(find_by_name(module, s->name, &general), err);
         KB_APPEND(arena, module->requests, {spelling, probe});
     }

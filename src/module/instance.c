@@ -61,7 +61,8 @@ static void consider_wrapped(kb_arena *arena, const kb_param *target, const char
             if (kb_equal(written.items[i], target->name)) propose(best, own.items[i], ARRAY_WEIGHT);
     }
     bool is_array = value->kind == KB_VALUE_ARRAY;
-    if ((!is_array && value->kind != KB_VALUE_COMPLEX) || !kb_template_param_is_type(target)) return;
+    if ((!is_array && value->kind != KB_VALUE_COMPLEX) || !kb_template_param_is_type(target))
+        return;
     kb_dtype dtype = is_array            ? value->as.array.tensor->dtype
                      : value->dtype.bits ? value->dtype
                                          : kb_dtype_named("complex128");
@@ -97,11 +98,13 @@ static deduction deduce(const kb_frame *frame, const kb_param *target, bool in_p
         if (!value) continue;
         if (kb_type_text_wraps(type, target->name))
             consider_wrapped(frame->arena, target, type, value, &best, 0);
-        if (!is_type || !kb_starts_with(type, target->name) || type[size + strspn(type + size, "*&")])
+        if (!is_type || !kb_starts_with(type, target->name) ||
+            type[size + strspn(type + size, "*&")])
             continue;
         consider(value, &best, 0);
         bool is_whole = !type[size] || (in_pack && type[size] == '&');
-        const char *pointer = is_whole ? as_pointer(frame->arena, value, in_pack && !type[size]) : NULL;
+        const char *pointer =
+            is_whole ? as_pointer(frame->arena, value, in_pack && !type[size]) : NULL;
         if (pointer) best = (deduction){pointer, TYPED_WEIGHT};
     }
     return best;
@@ -250,24 +253,22 @@ kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt
     const char *few[16], **arguments = params->count <= KB_COUNT(few)
                                            ? few
                                            : kb_alloc(frame->arena, params->count, sizeof *few);
-    const kb_signature *variadic = unbuilt->signature->variadic;
-    const kb_param *pack = variadic ? kb_template_pack(variadic) : NULL;
     for (size_t i = 0; i < params->count; i++) {
         const kb_param *param = &params->items[i];
-        bool in_pack = pack && i >= (size_t)(pack - variadic->template_params.items);
+        const kb_param *pack = kb_pack_of_item(unbuilt->signature, i);
         arguments[i] = kb_fixed_argument(frame->arena, function, unbuilt->signature, i);
         if (!arguments[i]) {
-            deduction found = deduce(frame, param, in_pack);
+            deduction found = deduce(frame, param, pack);
             arguments[i] = found.spelling;
             *out_numbers_decided |= found.weight < ARRAY_WEIGHT && kb_template_param_is_type(param);
         }
-        const char *name = in_pack ? pack->name : param->name;
+        const char *name = pack ? pack->name : param->name;
         if (!arguments[i] && !*param->default_text)
             return kb_errorf(KB_ERR_TYPE,
                              "the template parameter '%s' cannot be deduced from the arguments; "
                              "fix it with %s.specialize(%s=%s)",
                              param->name, kb_unqualified(unbuilt->signature->name), name,
-                             kb_template_param_is_type(param) && !in_pack ? "\"float\"" : "...");
+                             kb_template_param_is_type(param) && !pack ? "\"float\"" : "...");
     }
     return kb_overload_instantiate(function->module, unbuilt, arguments, out);
 }

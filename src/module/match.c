@@ -82,7 +82,8 @@ static bool enumerator_value(const kb_interface *interface, const char *name, kb
                            !strncmp(named->name + size - (qualifier - 2), name, qualifier - 2));
         if (named->type->kind != KB_KIND_ENUM || !in_scope) continue;
         KB_EACH (member, named->type->members)
-            if (kb_equal(member->name, name + qualifier) && !found++) *out = kb_enumerator_value(named->type, member);
+            if (kb_equal(member->name, name + qualifier) && !found++)
+                *out = kb_enumerator_value(named->type, member);
     }
     return found == 1;
 }
@@ -238,7 +239,8 @@ static kb_error *match(void *context)
             kb_overload *overload =
                 instances ? m->module->built_instances.items[i] : function->overloads.items[i];
             const kb_signature *signature = overload->signature;
-            if (!kb_name_reaches(interface, m->name, signature->name) || (signature->flags & KB_SIGNATURE_UNBUILT) ||
+            if (!kb_name_reaches(interface, m->name, signature->name) ||
+                (signature->flags & KB_SIGNATURE_UNBUILT) ||
                 !!(signature->flags & KB_SIGNATURE_INSTANCE) != instances)
                 continue;
             list_signature(&all, signature);
@@ -292,5 +294,6 @@ kb_error *kb_match_instance(kb_module *module, const kb_signature *declared,
 kb_error *kb_match_spelling(kb_module *module, const kb_function *function, const char *spelling,
                             kb_overload **out)
 {
-    return run(&(matching){.module = module, function, function->name, spelling}, match_spelled, out);
+    return run(&(matching){.module = module, function, function->name, spelling}, match_spelled,
+               out);
 }

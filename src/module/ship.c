@@ -103,6 +103,8 @@ static kb_error *ask_for_functions(shipping *s)
         KB_APPEND(s->arena, asked, {request->probe, request->spelling, .is_required = true});
     KB_EACH (signature, s->binary.interface.signatures) {
         if (!needs_no_arguments(signature) || !is_users_own(s, signature)) continue;
+        /* Kernels alone must not come to need a host library for a class's small helpers. */
+        if (kb_signature_is_member(signature) && !s->binary.library.size) continue;
         const char **defaults =
             kb_alloc(s->arena, signature->template_params.count, sizeof *defaults);
         KB_APPEND(s->arena, asked,

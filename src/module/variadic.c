@@ -16,6 +16,13 @@ const kb_param *kb_parameter_pack(const kb_signature *signature)
     return last && kb_is_pack(last->bare_type) ? last : NULL;
 }
 
+const kb_param *kb_pack_of_item(const kb_signature *signature, size_t index)
+{
+    const kb_signature *variadic = signature->variadic;
+    const kb_param *pack = variadic ? kb_template_pack(variadic) : NULL;
+    return pack && index >= (size_t)(pack - variadic->template_params.items) ? pack : NULL;
+}
+
 static kb_strings items_of(kb_arena *arena, const char *list)
 {
     return kb_template_arguments(arena, kb_format(arena, "<%s>", list));
@@ -24,12 +31,10 @@ static kb_strings items_of(kb_arena *arena, const char *list)
 const char *kb_fixed_argument(kb_arena *arena, const kb_function *function,
                               const kb_signature *signature, size_t index)
 {
-    const kb_signature *variadic = signature->variadic;
-    const kb_param *pack = variadic ? kb_template_pack(variadic) : NULL;
-    size_t first = pack ? (size_t)(pack - variadic->template_params.items) : SIZE_MAX;
-    if (index < first)
-        return kb_function_fixed(function, signature->template_params.items[index].name);
+    const kb_param *pack = kb_pack_of_item(signature, index);
+    if (!pack) return kb_function_fixed(function, signature->template_params.items[index].name);
     const char *list = kb_function_fixed(function, pack->name);
+    size_t first = (size_t)(pack - signature->variadic->template_params.items);
     return list ? items_of(arena, list).items[index - first] : NULL;
 }
 
@@ -39,7 +44,8 @@ size_t kb_pack_length(const kb_signature *variadic, const kb_call *call)
     if (!pack) return KB_UNKNOWN_LENGTH;
     size_t positional = 0, used = 0;
     while (positional < call->count && !call->args[positional].name) positional++;
-    for (const kb_param *param = variadic->params.items; param < pack && used < positional; param++) {
+    for (const kb_param *param = variadic->params.items; param < pack && used < positional;
+         param++) {
         uint16_t kind = call->args[used].kind; /* A stream may be left out. */
         used += !kb_param_is_stream(param) || kind == KB_VALUE_STREAM || kind == KB_VALUE_NULL;
     }

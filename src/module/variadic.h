@@ -10,6 +10,8 @@
 const kb_param *kb_template_pack(const kb_signature *signature);
 /* The last parameter, if it is a pack; or NULL. */
 const kb_param *kb_parameter_pack(const kb_signature *signature);
+/* The pack that an expansion's template parameter at `index` is an item of; or NULL. */
+const kb_param *kb_pack_of_item(const kb_signature *signature, size_t index);
 /* The text that the template parameter at `index` is fixed to, also in an expansion; or NULL. */
 const char *kb_fixed_argument(kb_arena *arena, const kb_function *function,
                               const kb_signature *signature, size_t index);

@@ -47,7 +47,8 @@ static unsigned looseness(const kb_form *form)
 static void sort_forms(kb_op *op)
 {
     KB_EACH (form, op->forms)
-        for (kb_form **at = form; at > op->forms.items && looseness(at[-1]) > looseness(*at); at--) {
+        for (kb_form **at = form; at > op->forms.items && looseness(at[-1]) > looseness(*at);
+             at--) {
             kb_form *later = at[-1];
             at[-1] = *at;
             *at = later;

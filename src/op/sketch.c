@@ -14,7 +14,7 @@ void kb_form_find_template_arguments(kb_op *op, kb_form *form)
     if (!signature) return;
     KB_EACH (param, signature->template_params) {
         size_t i = (size_t)(param - signature->template_params.items);
-        const char *text = !is_spelled         ? kb_fixed_argument(&op->arena, op->function, signature, i)
+        const char *text = !is_spelled ? kb_fixed_argument(&op->arena, op->function, signature, i)
                            : i < spelled.count ? spelled.items[i]
                                                : "";
         KB_APPEND(&op->arena, form->template_arguments, {param->name, text, NULL, -1, param});

@@ -138,11 +138,12 @@ static kb_error *build(void *context)
         const kb_template_argument *argument = &form->template_arguments.items[i];
         kb_dtype dtype;
         memcpy(&dtype, &r->key[i], sizeof dtype);
-        texts[i] = argument->expr        ? kb_format(&r->scratch, "%lld", (long long)r->key[i])
-                   : argument->array < 0 ? argument->text
+        texts[i] = argument->expr         ? kb_format(&r->scratch, "%lld", (long long)r->key[i])
+                   : argument->array < 0  ? argument->text
                    : argument->is_wrapped ? kb_wrapped_spelling(argument->param, dtype)
-                                         : kb_dtype_spelling(dtype);
-        if (argument->array >= 0 && !texts[i] && !(argument->is_wrapped && *argument->param->default_text))
+                                          : kb_dtype_spelling(dtype);
+        if (argument->array >= 0 && !texts[i] &&
+            !(argument->is_wrapped && *argument->param->default_text))
             return kb_errorf(KB_ERR_TYPE,
                              "the template parameter '%s' cannot be deduced from the dtype of "
                              "'%s'; fix it with specialize(%s=...)",

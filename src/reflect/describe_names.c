@@ -45,7 +45,8 @@ bool kb_die_has_this(const kb_describer *d, const kb_die *merged)
 {
     KB_EACH_CHILD(child, &d->dwarf, merged)
     {
-        if (child->tag == DW_TAG_PARAMETER) return kb_die_merged(d, child).flags & KB_DIE_ARTIFICIAL;
+        if (child->tag == DW_TAG_PARAMETER)
+            return kb_die_merged(d, child).flags & KB_DIE_ARTIFICIAL;
     }
     return false;
 }

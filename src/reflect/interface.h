@@ -116,7 +116,7 @@ typedef struct kb_interface {
     KB_LIST(kb_named_type) types;
     KB_LIST(kb_import) imports;
     kb_strings inline_namespaces; /* Qualified. */
-    kb_strings instances; /* The symbol that each probe asked for, by its number. */
+    kb_strings instances;         /* The symbol that each probe asked for, by its number. */
     kb_texture_reads texture_reads;
 } kb_interface;
 

@@ -158,8 +158,9 @@ void kb_struct_infer_alternatives(kb_type *type)
         size_t earliest = SIZE_MAX;
         for (const kb_member *later = member + 1; is_alternative && later < last; later++)
             earliest = kb_least(earliest, first_bit(later));
-        is_alternative = (member->flags & KB_MEMBER_OVERLAPS) &&
-                         (first_bit(member) < end || (is_alternative && earliest != first_bit(member)));
+        is_alternative =
+            (member->flags & KB_MEMBER_OVERLAPS) &&
+            (first_bit(member) < end || (is_alternative && earliest != first_bit(member)));
         if (is_alternative) member->flags |= KB_MEMBER_ALTERNATIVE;
         size_t own =
             first_bit(member) + (member->bit_size ? member->bit_size : 8 * member->type->size);

@@ -103,7 +103,8 @@ kb_value kb_enumerator_value(const kb_type *type, const kb_member *enumerator);
 /* Sets KB_MEMBER_ALTERNATIVE by the offsets alone, for a struct from a binary that lacks it. */
 void kb_struct_infer_alternatives(kb_type *type);
 
-/* The dtype of a complex number that is laid out as `type`, a float2 or a double2; else of 0 bits. */
+/* The dtype of a complex number that is laid out as `type`, a float2 or a double2; else of 0 bits.
+ */
 kb_dtype kb_type_as_complex(const kb_type *type);
 /* What is left when arrays and vectors are taken apart. */
 const kb_type *kb_type_innermost(const kb_type *type);

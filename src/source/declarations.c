@@ -6,9 +6,10 @@ typedef struct scanner {
     kb_arena *arena;
     kb_decls *out;
     kb_map namespaces, inline_namespaces; /* By their last name. */
-    kb_map members;    /* The last names of static member functions. */
+    kb_map members;                       /* The last names of static member functions. */
     const char *scope;
-    const char *owner; /* The classes within that scope: "A::B::" or "". */
+    const char *owner;         /* The classes within that scope: "A::B::" or "". */
+    const kb_token *class_end; /* The '}' of the innermost; NULL outside classes. */
     bool anonymous;
     int depth;
 } scanner;
@@ -33,7 +34,7 @@ static unsigned qualifier_flag(const kb_token *token, bool in_attribute)
         {"__host__", "host", KB_DECL_HOST},       {"__constant__", "constant", KB_DECL_CONSTANT},
         {"__shared__", "shared", KB_DECL_SHARED}, {"__managed__", "managed", KB_DECL_MANAGED},
         {"", "used __used__", KB_DECL_USED},      {"constexpr", "", KB_DECL_CONSTEXPR},
-        {"typedef", "", KB_DECL_TYPEDEF}, {"static", "", KB_DECL_STATIC},
+        {"typedef", "", KB_DECL_TYPEDEF},         {"static", "", KB_DECL_STATIC},
     };
     for (size_t i = 0; i < KB_COUNT(table); i++)
         if (kb_token_in(token, in_attribute ? table[i].attribute : table[i].words))
@@ -58,7 +59,8 @@ static void record(scanner *s, kb_decl decl, kb_decl_kind kind, const kb_token *
     kb_text_put(&text, s->scope);
     for (const kb_token *at = first_name; at < name; at++) kb_token_put(&text, at);
     decl.scope = text.data;
-    decl.name = kb_format(s->arena, "%s%s%s", decl.scope, s->owner, kb_token_string(s->arena, name));
+    decl.name =
+        kb_format(s->arena, "%s%s%s", decl.scope, s->owner, kb_token_string(s->arena, name));
     KB_APPEND(s->arena, *s->out, decl);
 }
 
@@ -112,11 +114,14 @@ static void keep_members(scanner *s, size_t first, bool is_public, bool of_templ
 static void scan_members(scanner *s, const kb_token *name, const kb_token *open, bool is_public,
                          bool of_template)
 {
-    if (s->depth == MAX_SCOPE_DEPTH) return;
+    /* In broken code a member can run past its class, and what follows must not be read twice. */
+    if (s->depth == MAX_SCOPE_DEPTH || (s->class_end && open > s->class_end)) return;
     const char *outer = s->owner;
+    const kb_token *outer_end = s->class_end;
+    s->class_end = kb_token_closer(open);
     s->owner = kb_format(s->arena, "%s%s::", outer, kb_token_string(s->arena, name));
     s->depth++;
-    for (const kb_token *at = open + 1; at->kind && !kb_token_is(at, "}");) {
+    for (const kb_token *at = open + 1; at < s->class_end && !kb_token_is(at, "}");) {
         if (kb_token_in(at, "public protected private") && kb_token_is(at + 1, ":")) {
             is_public = kb_token_is(at, "public");
             at += 2;
@@ -128,6 +133,7 @@ static void scan_members(scanner *s, const kb_token *name, const kb_token *open,
     }
     s->depth--;
     s->owner = outer;
+    s->class_end = outer_end;
 }
 
 /* From a type's ':' to its '{', or to a ';' if it has no body. */
@@ -343,7 +349,8 @@ static const kb_token *scan_statement(scanner *s, const kb_token *first)
         if (at > st.start && kb_token_is(at, "template") && kb_token_is(at + 1, "<")) return at;
         if (at > st.start && kb_token_is(at, "namespace") && !kb_token_is(at - 1, "using"))
             return at;
-        if (at > st.start && kb_token_in(at, "public protected private") && kb_token_is(at + 1, ":"))
+        if (at > st.start && kb_token_in(at, "public protected private") &&
+            kb_token_is(at + 1, ":"))
             return at;
         if (at > st.start && kb_token_is(at, "extern") && at[1].kind && kb_token_is(at + 2, "{"))
             return at;

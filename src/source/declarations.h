@@ -21,7 +21,7 @@ enum {
     KB_DECL_TYPEDEF = 1 << 9,
     KB_DECL_TEMPLATE = 1 << 10, /* Not an explicit specialisation, which is a plain function. */
     KB_DECL_SPECIALIZED = 1 << 11,
-    KB_DECL_DEFINED = 1 << 12,    /* A function with its body. */
+    KB_DECL_DEFINED = 1 << 12,     /* A function with its body. */
     KB_DECL_INITIALIZES = 1 << 13, /* A struct with a constructor or default member values. */
     KB_DECL_STATIC = 1 << 14,
     KB_DECL_MEMBER = 1 << 15,
@@ -52,7 +52,7 @@ typedef struct kb_decl {
     const char *name;  /* Qualified, without anonymous namespaces or template arguments. */
     const char *scope; /* The namespaces in that name: "a::b::" or "". */
     const kb_token *first, *name_token, *last;
-    const kb_token *end; /* `last`, or for a member that of its outermost class. */
+    const kb_token *end;     /* `last`, or for a member that of its outermost class. */
     const kb_token *keep_at; /* An attribute may go before this token; NULL if none is needed. */
     const kb_token *body;    /* A function's '{'. */
     const char *result;      /* A function's return type, as written. */

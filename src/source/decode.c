@@ -13,8 +13,8 @@ static kb_bytes narrow(kb_arena *arena, kb_bytes wide, size_t width, bool big_en
         if (code >> 10 == 0xd800 >> 10)
             high = code & 0x3ff;
         else
-            kb_add_utf8(&text,
-                     code >> 10 == 0xdc00 >> 10 ? 0x10000 + (high << 10) + (code & 0x3ff) : code);
+            kb_add_utf8(&text, code >> 10 == 0xdc00 >> 10 ? 0x10000 + (high << 10) + (code & 0x3ff)
+                                                          : code);
     }
     return (kb_bytes){(const unsigned char *)text.data, text.size};
 }

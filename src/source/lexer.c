@@ -222,7 +222,8 @@ const char *kb_with_ascii_names(kb_arena *arena, const char *source, char escape
             if (code < 0x80) continue;
             kb_text_add(&text, source, (size_t)(at - 1 - source));
             int extra = 1 + (code >= 0xe0) + (code >= 0xf0);
-            for (code &= 0x3fU >> extra; extra--;) code = code << 6 | (*at++ & 0x3fU);
+            for (code &= 0x3fU >> extra; extra--;)
+                code = code << 6 | ((unsigned char)*at++ & 0x3fU);
             kb_text_printf(&text, code > 0xffff ? "%cU%08x" : "%cu%04x", escape, code);
             source = at;
         }

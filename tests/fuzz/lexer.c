@@ -15,6 +15,7 @@ static void use_tokens(kb_arena *arena, const kb_snapshot *snapshot, const kb_to
     kb_declarations_scan(arena, tokens, &decls);
     KB_EACH (decl, decls) {
         CHECK(decl->first <= decl->name_token && decl->name_token <= decl->last);
+        CHECK(decl->last <= decl->end && kb_starts_with(decl->name, decl->scope));
         kb_source_comment(arena, &lines, decl->first->line);
     }
     const char *rewritten = kb_rewrite_for_cpu(arena, snapshot, text, tokens, true);
@@ -25,6 +26,7 @@ kb_error *fuzz(kb_arena *arena, kb_bytes input)
 {
     kb_snapshot snapshot = {0};
     KB_TRY(kb_snapshot_add_text(arena, &snapshot, input));
+    kb_with_ascii_names(arena, snapshot.files.items[0].text, '\\');
     kb_raw_stream raw = kb_stream_raw(arena, &snapshot, 0);
     use_tokens(arena, &snapshot, &raw.tokens);
     kb_tokens preprocessed = kb_stream_preprocessed(arena, &snapshot, snapshot.files.items[0].text,

@@ -12,7 +12,7 @@ class Api
     static int secret() { return 0; }
     int state = 0;
 
-  public:
+public:
     enum Mode { SLOW, FAST };
     struct Limits {
         int low, high;

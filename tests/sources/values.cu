@@ -84,9 +84,15 @@ struct Heir : Started<int> {
 };
 
 __global__ void colour(float *out, Colour c) { out[0] = c.r, out[1] = c.g, out[2] = c.last; }
-__global__ void tint(float *y, const float *x, Colour c) { y[0] = *x + c.r, y[1] = c.g, y[2] = c.last; }
+__global__ void tint(float *y, const float *x, Colour c)
+{
+    y[0] = *x + c.r, y[1] = c.g, y[2] = c.last;
+}
 __global__ void colours(Colour *c) { c[threadIdx.x].g += 1; }
-__global__ void triple(float *out, Triple t) { out[threadIdx.x] = threadIdx.x < 3 ? t.v[threadIdx.x] : t.tag; }
+__global__ void triple(float *out, Triple t)
+{
+    out[threadIdx.x] = threadIdx.x < 3 ? t.v[threadIdx.x] : t.tag;
+}
 __global__ void grow(Triple *t) { t->x += 1, t->y += 1, t->z += 1; }
 __global__ void uneven(int *out, Uneven u) { out[0] = u.c, out[1] = u.after; }
 __global__ void both(int *out, Both b)

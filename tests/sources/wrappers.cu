@@ -18,7 +18,10 @@ template <class T> __global__ void norm(T *y, const Complex<T> *x, int size)
 template <class T, int N> struct Pack {
     T v[N];
 };
-template <class T> __global__ void second(T *y, const Pack<T, 2> *x) { y[threadIdx.x] = x[threadIdx.x].v[1]; }
+template <class T> __global__ void second(T *y, const Pack<T, 2> *x)
+{
+    y[threadIdx.x] = x[threadIdx.x].v[1];
+}
 template <class T> __global__ void reverse(Pack<T, 2> *x) { *x = {x->v[1], x->v[0]}; }
 
 template <class T> T real(const std::complex<T> *z, std::complex<T> by) { return (*z * by).real(); }

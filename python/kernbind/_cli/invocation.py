@@ -20,7 +20,7 @@ from kernbind._module import Module
 from kernbind._op import Op
 from kernbind._types import scalar_dtype
 
-_NAMED = re.compile(r"(?s)([A-Za-z_][\w.]*)=(.*)")
+_NAMED = re.compile(r"(?s)((?!\d)\w[\w.]*)=(.*)")
 _OP_OPTIONS = "threads", "bind", "zeros", "scratch"
 
 

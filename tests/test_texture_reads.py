@@ -71,8 +71,9 @@ def test_kernels(load, m):
 
 
 def test_launchers(m):
-    out, line = kb.zeros(1), kb.Texture([2.0])
-    image, counts = kb.Texture(np.full((2, 2), 2, "f4")), kb.Texture(np.full(2, 5, "i4"))
+    """The module has both tex1D and tex1Dfetch, so a vector must say which reads it."""
+    out, image = kb.zeros(1), kb.Texture(np.full((2, 2), 2, "f4"))
+    line, counts = (kb.Texture(x, fetched=False) for x in ([2.0], np.full(2, 5, "i4")))
     for launcher, arguments, expected in (
         (m.launch, (counts, image), 7),
         (m.launch_as, (counts, True), 5),

@@ -246,6 +246,7 @@ static kb_error *write_help(void *context)
             kb_text_printf(&text, "\n\nCannot be called: %s.", signature->refusal);
         if (*signature->location) kb_text_printf(&text, "\n\nDefined at %s.", signature->location);
     }
+    kb_make_printable(text.data);
     function->help = text.data;
     return NULL;
 }

@@ -207,6 +207,15 @@ def test_inspect(command, device):
         assert part in text
 
 
+def test_an_ops_status(command):
+    line = f"run {SOURCES / 'op_launchers.cu'} own_status 1,2 -1 --op 'x[n] -> y[n]'"
+    assert "it returned -1" in command(line, 1)
+    assert "[2., 4.]" in command(f"{line} --success -1")
+    assert "[2., 4.]" in command(f"{line} --success any")
+    assert "and success is 0" in command(f"{line} --success 0", 1)
+    assert "--success needs an integer" in command(f"{line} --success some", 2)
+
+
 def test_bench(command, device):
     n = 1 << (26 if device == "cuda" else 16)
     line = f"bench FILE add rand:{n} ones:{n} --op '{ADD}' --device {device} --seconds 0.05"

@@ -161,6 +161,12 @@ def test_a_variable_is_read_as_it_was_at_the_call(device):
     assert not jax.make_jaxpr(function)().effects  # No call can change a __constant__ here.
 
 
+def test_calls_on_constants_are_made_in_each_run(m, draw):
+    count = m.draw.op(" -> y[1]", bind={"x": None, "n": 0}, block=1)
+    function = jax.jit(lambda: (count(), draw([0]), draw(np.zeros(1, np.float32)))[1:])
+    assert np.ravel([function(), function()]).tolist() == [1, 2, 4, 5]
+
+
 def test_a_templates_static_is_state_of_each_load(device):
     source = "template <class T> __global__ void f(T *y, const T *x) { static int n; *y = n++; }"
     for _ in range(2):

@@ -9,7 +9,6 @@ from conftest import ADD, MAP
 
 import kernbind as kb
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*an op drops")
 X = np.float32([1, 2])
 
 

@@ -227,6 +227,9 @@ def test_each_call_that_changes_state_runs_in_order(tf, load):
     m.history[...], note, x = 0, m.note.op(MAP), tf.ones(1)
     tf.function(lambda x: [note(x, digit) for digit in (1, 1, 2, 3)][:1], autograph=False)(x)
     assert m.history[...] == 1123
+    on_constants = tf.function(lambda: (note([0], 4), note(np.zeros(1, "f"), 5)), autograph=False)
+    on_constants(), on_constants()
+    assert m.history[...] == 11234545
 
 
 def test_a_model_has_the_variables_as_they_are_when_it_is_saved(tf, device, tmp_path, run_python):

@@ -11,24 +11,25 @@
 #include "torch_guard.h"
 
 /* What the extension takes from the package: field, module, name. */
-#define IMPORTS(X)                                      \
-    X(errors, "_errors", "BY_CODE")                     \
-    X(chained, "_errors", "chained")                    \
-    X(check_capture, "_captures", "check_capture")      \
-    X(check_direct_call, "_torch", "check_direct_call") \
-    X(pointer, "_values", "pointer")                    \
-    X(ref, "_values", "ref")                            \
-    X(marked, "_values", "Marked")                      \
-    X(record, "_types", "Struct")                       \
-    X(overlapping, "_types", "Overlapping")             \
-    X(source_keywords, "_types", "source_keywords")     \
-    X(wrap, "_types", "wrap")                           \
-    X(reader_for, "_interop", "reader_for")             \
-    X(readers, "_interop", "READERS")                   \
-    X(describe_dtype, "_interop", "describe_dtype")     \
-    X(current_stream, "_interop", "current_stream")     \
-    X(allocators, "_interop", "ALLOCATORS")             \
-    X(locate, "_locate", "locate")                      \
+#define IMPORTS(X)                                        \
+    X(errors, "_errors", "BY_CODE")                       \
+    X(chained, "_errors", "chained")                      \
+    X(check_capture, "_captures", "check_capture")        \
+    X(check_direct_call, "_torch", "check_direct_call")   \
+    X(pointer, "_values", "pointer")                      \
+    X(ref, "_values", "ref")                              \
+    X(marked, "_values", "Marked")                        \
+    X(record, "_types", "Struct")                         \
+    X(overlapping, "_types", "Overlapping")               \
+    X(source_keywords, "_types", "source_keywords")       \
+    X(wrap, "_types", "wrap")                             \
+    X(reader_for, "_interop", "reader_for")               \
+    X(readers, "_interop", "READERS")                     \
+    X(describe_dtype, "_interop", "describe_dtype")       \
+    X(current_stream, "_interop", "current_stream")       \
+    X(allocators, "_interop", "ALLOCATORS")               \
+    X(tracing_framework, "_interop", "tracing_framework") \
+    X(locate, "_locate", "locate")                        \
     X(warnings, "_errors", "PENDING_WARNINGS")
 
 /* These keep the code that a common call runs through small, and together: see call/direct.h. */
@@ -119,7 +120,19 @@ typedef struct {
     kb_module *module;
     int ordinal;       /* Of its device; -1 for the CPU. */
     PyObject *classes; /* For _types.py. */
+    PyObject
+        *await_calls; /* Set by a framework that queues calls on the module's state; or NULL. */
 } LibraryObject;
+
+/* Waits for a framework's queued calls that change the module's state; before an assignment, also
+ * for those that read it. */
+static inline int library_await(const LibraryObject *library, bool assigns)
+{
+    if (!library->await_calls) return 0;
+    PyObject *none = PyObject_CallOneArg(library->await_calls, assigns ? Py_True : Py_False);
+    Py_XDECREF(none);
+    return none ? 0 : -1;
+}
 
 typedef struct {
     PyObject_HEAD
@@ -134,6 +147,7 @@ typedef struct {
     LibraryObject *library;
     kb_op *op; /* NULL until it is defined. */
     size_t input_count, output_count;
+    bool has_state;
     PyObject *result_type; /* A named tuple, for several outputs. */
     PyObject *followed;    /* In place of an op of its own, a weak reference to another OpBase. */
     char has_operator; /* In PyTorch's dispatcher, where a user may have given it an autocast rule.

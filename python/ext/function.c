@@ -88,6 +88,7 @@ HOT static PyObject *call_function(const FunctionObject *self, const LaunchObjec
     holder_init(&h, library->st);
     h.is_direct = true;
     if (h.st->pending) pending_sweep(h.st);
+    if (library_await(library, false) < 0) goto done;
 
     if (h.st->stream_type && use_runtime_stream(&h, launch, args, nargsf, names) < 0) goto done;
     if (!(call.args = to_values(&h, args, (size_t)PyVectorcall_NARGS(nargsf), names, &call.count)))

@@ -166,6 +166,7 @@ static PyObject *library_save(PyObject *object, PyObject *unused)
     const LibraryObject *self = (LibraryObject *)object;
     kb_result *result;
     kb_error *err;
+    if (library_await(self, false) < 0) return NULL;
     UNLOCKED(err = kb_module_save(self->module, &result));
     return bytes_from(self->st, result, err);
 }
@@ -174,7 +175,8 @@ static PyObject *library_save_compiled(PyObject *object, PyObject *args)
 {
     const LibraryObject *self = (LibraryObject *)object;
     PyObject *archs, *instances;
-    if (!PyArg_ParseTuple(args, "OO", &archs, &instances)) return NULL;
+    if (!PyArg_ParseTuple(args, "OO", &archs, &instances) || library_await(self, false) < 0)
+        return NULL;
     holder h;
     holder_init(&h, self->st);
     kb_bundle_options contents;
@@ -293,7 +295,8 @@ static PyObject *library_read(PyObject *object, PyObject *args)
     LibraryObject *self = (LibraryObject *)object;
     PyObject *raw = Py_False;
     kb_variable *variable = variable_at(object, args, &raw);
-    if (!variable || !may_wait(self->st, "reading a variable")) return NULL;
+    if (!variable || !may_wait(self->st, "reading a variable") || library_await(self, false) < 0)
+        return NULL;
     PyObject *bytes = raw == Py_True
                           ? PyByteArray_FromStringAndSize(
                                 NULL, (Py_ssize_t)kb_type_size(kb_variable_type(variable)))
@@ -319,7 +322,8 @@ static PyObject *library_write(PyObject *object, PyObject *args)
     size_t count;
     holder h;
     holder_init(&h, ((LibraryObject *)object)->st);
-    kb_value *value = variable && may_wait(h.st, "assigning a variable")
+    kb_value *value = variable && may_wait(h.st, "assigning a variable") &&
+                              library_await((LibraryObject *)object, true) == 0
                           ? to_values(&h, &source, 1, NULL, &count)
                           : NULL;
     if (value) UNLOCKED(err = kb_variable_write(variable, value));
@@ -345,6 +349,7 @@ static void library_dealloc(PyObject *self)
     PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     Py_CLEAR(((LibraryObject *)self)->classes);
+    Py_CLEAR(((LibraryObject *)self)->await_calls);
     kb_module_release(((LibraryObject *)self)->module);
     PyObject_GC_Del(self);
     Py_DECREF(type);
@@ -367,7 +372,9 @@ static PyMethodDef methods[] = {
 static PyGetSetDef properties[] = {
     {"device", library_device}, {"has_state", library_has_state}, {0}};
 static PyMemberDef members[] = {
-    {"classes", T_OBJECT_EX, offsetof(LibraryObject, classes), READONLY}, {0}};
+    {"classes", T_OBJECT_EX, offsetof(LibraryObject, classes), READONLY},
+    {"await_calls", T_OBJECT_EX, offsetof(LibraryObject, await_calls)},
+    {0}};
 static PyType_Slot slots[] = {
     {Py_tp_dealloc, (void *)library_dealloc},
     {Py_tp_traverse, (void *)library_traverse},

@@ -51,6 +51,7 @@ static PyObject *adopt(OpObject *self, LibraryObject *library, kb_op *op, kb_err
     self->library = (LibraryObject *)Py_NewRef(library);
     self->op = op;
     self->vectorcall = op_vectorcall;
+    UNLOCKED(self->has_state = kb_module_has_state(library->module) || kb_op_is_stateful(op));
     const kb_op_item *item;
     for (size_t i = 0; (item = kb_op_item_at(op, i)); i++) {
         self->input_count += item->role == KB_ROLE_INPUT;
@@ -210,6 +211,7 @@ static PyObject *op_tune(PyObject *object, PyObject *const *args, Py_ssize_t pos
                          PyObject *names)
 {
     const OpObject *self = (OpObject *)object;
+    if (library_await(self->library, false) < 0) return NULL;
     size_t count, winner = 0;
     kb_error *err = NULL;
     holder h;

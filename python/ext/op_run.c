@@ -209,6 +209,7 @@ static PyObject *run(allocator *a, PyObject *const *args, size_t positional, PyO
     if ((h->has_own_array || h->on) &&
         check_capture_on(h->st, h->on ? kb_stream_device(h->on) : h->own_device, h->on) < 0)
         return NULL;
+    if (library_await(self->library, false) < 0) return NULL;
     a->thread = PyEval_SaveThread();
     kb_error *err = kb_op_run(self->op, &call);
     PyEval_RestoreThread(a->thread);
@@ -251,6 +252,14 @@ PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional,
     a.kind = kind ? kind : common_kind(self, args, out);
     bool skips_dispatcher = !kind && a.kind == st->torch.support;
     if (!a.kind || (skips_dispatcher && !torch_is_unwatched(&st->torch))) Py_RETURN_NOTIMPLEMENTED;
+    if (self->has_state && !kind && !out && !strcmp(Py_TYPE(args[0])->tp_name, "numpy.ndarray")) {
+        /* A graph must make this call in each run, though its inputs are constants. */
+        PyObject *framework = PyObject_CallNoArgs(st->tracing_framework);
+        if (!framework) return NULL;
+        bool is_traced = framework != Py_None;
+        Py_DECREF(framework);
+        if (is_traced) Py_RETURN_NOTIMPLEMENTED;
+    }
     a.may_cast = skips_dispatcher && torch_is_autocasting(&st->torch);
     if (a.may_cast && self->has_operator) Py_RETURN_NOTIMPLEMENTED;
     holder_init(&h, st);

@@ -13,7 +13,7 @@ import numpy as np
 
 from kernbind._core import ArrayBase
 from kernbind._errors import ArgumentOverflowError, ArgumentTypeError, ArgumentValueError
-from kernbind._interop import ALLOCATORS
+from kernbind._interop import ALLOCATORS, tracing_framework
 from kernbind._types import Struct, scalar_dtype, unescaped
 
 if TYPE_CHECKING:
@@ -184,6 +184,12 @@ def framework_of(op: Op, inputs: Sequence[Any], scalars: Sequence[Any], outs: Se
     framework = common_owner(op.__name__, [(item.name, x) for item, x in arrays], bool(outs))
     if framework is None:
         traced = {owner_of(leaf) for leaf in leaves_of(op, scalars).values()}
+        if (
+            not outs
+            and (tracer := tracing_framework())
+            and (op._library.has_state or op._is_stateful())
+        ):
+            traced.add(tracer)  # Else the call would be made only now, while tracing.
         return next((name for name in ("jax", "tensorflow") if name in traced), "numpy")
     return "numpy" if framework in ("cupy", "kernbind") else framework
 

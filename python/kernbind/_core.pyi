@@ -80,7 +80,7 @@ class ArrayBase:
 
 @final
 class Library:
-    settle: Callable[[bool], None]
+    await_calls: Callable[[bool], None]
     @property
     def classes(self) -> dict[object, type[Any]]: ...
     @property

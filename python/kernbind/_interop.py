@@ -122,6 +122,14 @@ def _read_class(made: Any) -> Reading:
     return OTHER, f"the class {made.__name__}"
 
 
+def tracing_framework() -> str | None:
+    """The one that is making a graph of this thread's code, with jax.jit or tf.function."""
+    jax, tf = sys.modules.get("jax._src.core"), sys.modules.get("tensorflow")
+    if jax and not jax.trace_state_clean() and jax.unsafe_am_i_under_a_jit():
+        return "jax"
+    return "tensorflow" if tf and tf.inside_function() else None
+
+
 def _is_traced(sample: object) -> bool:
     jax, tensorflow = sys.modules.get("jax"), sys.modules.get("tensorflow")
     return bool(

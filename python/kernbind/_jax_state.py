@@ -73,7 +73,7 @@ def _finish_calls() -> None:
         del tokens[IN_ORDER]
 
 
-def _settle(assigns: bool) -> None:
+def _await_calls(assigns: bool) -> None:
     _finish_calls()
     # An op that only reads has no token. A callback on one of XLA's threads would wait for itself.
     if assigns and not isinstance(threading.current_thread(), threading._DummyThread):
@@ -84,6 +84,7 @@ def _settle(assigns: bool) -> None:
 
 def follow(library: Library) -> None:
     """From now on, any other use of the module waits for the calls that JAX has queued."""
+    library.await_calls = _await_calls
     _mend_jax()
 
 

@@ -159,18 +159,10 @@ static bool can_capture(const kb_form *form)
     return form->is_kernel;
 }
 
-/* Neither is surely a mistake, but each would leave garbage in the outputs. */
-static void warn_of_risks(kb_op *op, const kb_form *form)
+/* It is not surely a mistake, but it would leave garbage in the outputs. */
+static void warn_of_const_outputs(kb_op *op, const kb_form *form)
 {
     const kb_program *program = &op->function->module->program;
-    const kb_type *result = form->sketch.signature->result;
-    if (result && result->dtype.bits && !(result->flags & KB_TYPE_STATUS) &&
-        (kb_dtype_is_integer(result->dtype) || result->dtype.code == KB_DTYPE_BOOL))
-        kb_program_warn(program,
-                        kb_format(&op->arena,
-                                  "%s.op(): an op drops the %s that this function returns, so a "
-                                  "failure that it reports there goes unnoticed",
-                                  op->function->name, result->name));
     for (size_t i = op->input_count; i < form->contract.arrays.count; i++)
         if (form->sketch.pointers[i] && (form->sketch.pointers[i]->flags & KB_TYPE_TO_CONST))
             kb_program_warn(program,
@@ -214,7 +206,7 @@ static kb_error *fill(void *context)
     op->name = kb_op_make_name(op);
     op->can_capture = true;
     KB_EACH (form, op->forms) op->can_capture &= can_capture(*form);
-    if (c->warns) warn_of_risks(op, op->forms.items[0]);
+    if (c->warns) warn_of_const_outputs(op, op->forms.items[0]);
     return NULL;
 }
 

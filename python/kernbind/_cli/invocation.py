@@ -21,7 +21,7 @@ from kernbind._op import Op
 from kernbind._types import scalar_dtype
 
 _NAMED = re.compile(r"(?s)((?!\d)\w[\w.]*)=(.*)")
-_OP_OPTIONS = "threads", "bind", "zeros", "scratch"
+_OP_OPTIONS = "threads", "bind", "zeros", "scratch", "success"
 
 
 def add_arguments(parser: argparse.ArgumentParser, function: dict[str, Any]) -> None:
@@ -42,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser, function: dict[str, Any]) -> 
     op.add_argument("--bind", metavar="NAME=VALUE", help="fill a parameter", **repeated)
     op.add_argument("--zeros", metavar="NAMES", help="outputs to clear first")
     op.add_argument("--scratch", metavar="ARRAYS", help='work space, such as "tmp[n]"')
+    op.add_argument("--success", metavar="VALUE", help="the one result that is no failure, or any")
     launch.add_argument("--host", metavar="NAMES", help="arrays that a host function reads itself")
 
 
@@ -106,9 +107,19 @@ def _launched(function: Function, options: argparse.Namespace) -> Callable[..., 
     return function[_sizes("--grid", options.grid), _sizes("--block", options.block), shared]
 
 
+def _status(word: str) -> int | str:
+    named: dict[str, int | str] = {"any": "any", "true": 1, "false": 0}
+    try:
+        return named[word.lower()] if word.lower() in named else int(word, 0)
+    except ValueError:
+        raise UsageError(f"--success needs an integer, true, false or any, got {word!r}") from None
+
+
 def _op(function: Function, options: argparse.Namespace) -> Op:
     names = "threads", "grid", "block", "shared", "zeros", "scratch", "host"
     given = {name: getattr(options, name) for name in names if getattr(options, name)}
+    if options.success is not None:
+        given["success"] = _status(options.success)
     return function.op(options.op, bind=_pairs("--bind", options.bind), **given)
 
 

@@ -157,7 +157,8 @@ def test_no_text_controls_the_terminal(command):
     Path("broken.cpp").write_text(f'#error "{clear}"\n')
     with pytest.raises(kb.CompileError) as refusal:
         kb.load("broken.cpp", device="cpu")
-    for shown in command(f"inspect '{name}' --device cpu"), str(refusal.value):
+    m = kb.load(name, device="cpu")
+    for shown in command(f"inspect '{name}' --device cpu"), str(refusal.value), m.__doc__:
         assert "[2J" in shown
         assert shown.replace("\n", "").isprintable()
 

@@ -237,6 +237,7 @@ def test_stored_programs_load(run_python):
 def test_an_edited_vjp_is_used_by_the_operator(m, one):
     op, x = m.times.op(ADD), one.requires_grad_()
     operator, slope = op.torch_op, [0]
+    assert op.torch_op is operator
     step = torch.compile(lambda x: operator(x, x), fullgraph=True)
     for slope[0] in 3, 4:  # The second could come from the compiled function, or from the disk.
         op.vjp(lambda grad, output, a, b, factor: (grad * slope[0], None))

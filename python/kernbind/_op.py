@@ -154,7 +154,7 @@ class Op(OpBase):
     @property
     def torch_op(self) -> Any:
         """The op in PyTorch's dispatcher, as `torch.library.opcheck` takes it."""
-        return _adapter("torch").registered(self).overload
+        return _adapter("torch").overload_of(self)
 
     def __call__(self, /, *args: Any, out: Any = None, **named: Any) -> Any:
         if _arguments.is_dynamo_tracing():

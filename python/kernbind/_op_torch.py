@@ -7,7 +7,6 @@ import dataclasses
 import functools
 import json
 import numbers
-import types
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -40,6 +39,7 @@ _SYMBOLS = {torch.SymInt: "int64", torch.SymFloat: "float64", torch.SymBool: "bo
 _library = torch.library.Library("kernbind", "FRAGMENT")
 _operators: dict[str, _Operator] = {}
 _by_op: weakref.WeakKeyDictionary[Op, _Operator] = weakref.WeakKeyDictionary()
+_overloads: weakref.WeakValueDictionary[int, _Overload] = weakref.WeakValueDictionary()  # By id.
 _lock = lasting_lock()
 
 
@@ -334,7 +334,8 @@ class _Operator(OpBase):
             else value
             for item, value in zip(op._scalars, scalars, strict=True)
         ]
-        results = op._unwrap(self.overload(*inputs, *encoded))
+        with _torch_tracers.never_repeated() if self.is_ordered else contextlib.nullcontext():
+            results = op._unwrap(self.overload(*inputs, *encoded))
         _torch_tracers.keep_in_trace(op)
         return results
 
@@ -396,8 +397,9 @@ class _Overload(torch._ops.OpOverload):  # type: ignore[misc]
         return result
 
 
-def registered(op: Op) -> Any:
-    return types.SimpleNamespace(overload=_Overload(op))
+def overload_of(op: Op) -> Any:
+    """The same object for as long as the caller holds it."""
+    return _overloads.get(id(op)) or _overloads.setdefault(id(op), _Overload(op))
 
 
 def _bind(op: Op, name: str) -> _Operator:

@@ -3,11 +3,13 @@ each graph is given a reference to the op, which is freed with the last of them.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import sys
 import threading
 import weakref
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -143,3 +145,14 @@ def keep_in_order(overload: Any) -> None:
     from torch._higher_order_ops import effects
 
     effects._register_effectful_op(overload, effects._EffectType.ORDERED)
+
+
+@contextlib.contextmanager
+def never_repeated() -> Iterator[None]:
+    """Takes what is traced inside out of any checkpoint, whose calls the backward pass repeats."""
+    tags = torch.fx.traceback.get_current_meta()
+    removed = {key: tags.pop(key) for key in ("recompute", "ac_graph_id") if key in tags}
+    try:
+        yield
+    finally:
+        tags.update(removed)

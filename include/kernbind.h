@@ -548,8 +548,10 @@ typedef struct kb_tune_options {
 } kb_tune_options;
 
 /* Times the candidates on copies of the example's arguments, rejecting those whose outputs differ
- * from the op's own. From then on the op runs the fastest on that device, in every call that it
- * accepts. The cache keeps the choice. Of the example, only `args`, `count` and `on` are used. */
+ * from the op's own, on those or on random data like them. An example too uniform for that is
+ * refused. The module's state is not changed. From then on the op runs the fastest on that device,
+ * in every call that it accepts. The cache keeps the choice. Of the example, only `args`, `count`
+ * and `on` are used. */
 KB_API KB_NODISCARD kb_error *kb_op_tune(kb_op *op, const kb_op_call *example,
                                          const kb_tune_options *options, size_t *out_winner);
 

@@ -223,7 +223,7 @@ CAUSES = {
     "undefined symbol …, which … needs": lambda m: library("void g(); void f() { g(); }"),
     "load it with headers=": lambda m: library("void f() {}").f(),
     "is an output, but its pointer is const": lambda m: m.copy.op("y[n] -> x[n]"),
-    "an op drops the … that this function returns": lambda m: m.status.op(MAP),
+    "and success is": lambda m: m.status.op(MAP, host=True, success=1)([1]),
     "fatal error: …: No such file or directory": lambda m: on_cpu("#include <none.h>"),
     "cannot find -l": lambda m: on_cpu("void f() {}", libraries=["none"]),
     "was not declared in this scope": lambda m: on_cpu("#include <cuda.h>\nint i = cuInit(0);"),

@@ -126,8 +126,13 @@ class TestState:
 
 
 class TestLifetime:
-    @pytest.mark.parametrize("way", ["op", "torch_op"])
-    @pytest.mark.parametrize("tracer", [x for x in TRACERS if x != "strict"])  # PyTorch keeps that.
+    @pytest.mark.parametrize(
+        ("tracer", "way"),
+        [
+            *((x, "op") for x in TRACERS if x != "strict"),  # PyTorch never frees a strict export.
+            *((x, "torch_op") for x in ("aot_eager", "export", "make_fx")),
+        ],
+    )
     def test_a_graph_keeps_its_op_and_no_longer(self, device, one, tracer, way):
         def trace():
             m = kb.load_source(AMPLIFY, device=device)

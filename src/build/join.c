@@ -211,42 +211,59 @@ void kb_join_add_type(kb_joiner *joiner, const kb_decl *decl, kb_type *type)
     name_type(joiner, decl->name, type);
 }
 
-static void name_used_types(kb_joiner *joiner, const kb_type *type, kb_map *seen, int depth)
-{
-    if (!type || depth > KB_MAX_NESTING) return;
-    name_used_types(joiner, type->element, seen, depth + 1);
-    if ((type->kind != KB_KIND_STRUCT && type->kind != KB_KIND_ENUM) ||
-        (type->flags & KB_TYPE_STATUS))
-        return;
-    if (kb_map_get(seen, type->name)) return;
-    *kb_map_at(joiner->job->arena, seen, type->name) = seen;
-    if (!strchr(type->name, '(')) name_type(joiner, type->name, type);
-    KB_EACH (member, type->members) name_used_types(joiner, member->type, seen, depth + 1);
-}
+/* The structs that have a constructor or default member values, of their own or in a base class. */
+typedef struct initializers {
+    kb_map by_name, by_last_name;
+} initializers;
 
-/* Finds the structs that have a constructor or default member values, of their own or in a base
- * class. Bases are known by their last names alone, so in doubt a struct counts. */
-static void mark_initialized(kb_joiner *joiner)
+/* Bases are known by their last names alone, so in doubt a struct counts. */
+static initializers find_initializers(const kb_joiner *joiner)
 {
     kb_arena *arena = joiner->job->arena;
-    kb_map last_names = {0}, found = {0};
-    for (size_t before = SIZE_MAX; before != found.count;) { /* A base may be listed later. */
-        before = found.count;
+    initializers found = {0};
+    for (size_t before = SIZE_MAX; before != found.by_name.count;) { /* A base may come later. */
+        before = found.by_name.count;
         KB_EACH (at, joiner->all) {
             const kb_decl *decl = (*at)->decl;
             bool initializes = decl->flags & KB_DECL_INITIALIZES;
-            KB_EACH (base, decl->bases) initializes |= kb_map_get(&last_names, *base) != NULL;
+            KB_EACH (base, decl->bases)
+                initializes |= kb_map_get(&found.by_last_name, *base) != NULL;
             if (decl->kind != KB_DECL_TYPE || !initializes) continue;
-            *kb_map_at(arena, &found, decl->name) = joiner;
-            *kb_map_at(arena, &last_names, kb_unqualified(decl->name)) = joiner;
+            *kb_map_at(arena, &found.by_name, decl->name) = *at;
+            *kb_map_at(arena, &found.by_last_name, kb_unqualified(decl->name)) = *at;
         }
     }
-    KB_EACH (named, joiner->job->binary.interface.types) {
-        /* Instances of a template share its declaration. NVRTC leaves out their namespaces. */
-        const char *name = kb_without_arguments(arena, named->name);
-        if (kb_map_get(kb_join_find(joiner, KB_DECL_TYPE, name) ? &found : &last_names, name))
-            KB_EACH (member, named->type->members) member->flags |= KB_MEMBER_INITIALIZED;
-    }
+    return found;
+}
+
+static void mark_initialized(const kb_joiner *joiner, const initializers *all, const char *name,
+                             const kb_type *type)
+{
+    /* Instances of a template share its declaration. NVRTC leaves out their namespaces. */
+    name = kb_without_arguments(joiner->job->arena, name);
+    bool is_whole = kb_join_find(joiner, KB_DECL_TYPE, name);
+    if (kb_map_get(is_whole ? &all->by_name : &all->by_last_name, name))
+        KB_EACH (member, type->members) member->flags |= KB_MEMBER_INITIALIZED;
+}
+
+typedef struct type_walk {
+    kb_joiner *joiner;
+    initializers initializers;
+    kb_map seen;
+} type_walk;
+
+static void name_used_types(type_walk *w, const kb_type *type, int depth)
+{
+    if (!type || depth > KB_MAX_NESTING) return;
+    name_used_types(w, type->element, depth + 1);
+    if ((type->kind != KB_KIND_STRUCT && type->kind != KB_KIND_ENUM) ||
+        (type->flags & KB_TYPE_STATUS))
+        return;
+    if (kb_map_get(&w->seen, type->name)) return;
+    *kb_map_at(w->joiner->job->arena, &w->seen, type->name) = w;
+    if (!strchr(type->name, '(')) name_type(w->joiner, type->name, type);
+    mark_initialized(w->joiner, &w->initializers, type->name, type);
+    KB_EACH (member, type->members) name_used_types(w, member->type, depth + 1);
 }
 
 static kb_params blank_params(kb_arena *arena, size_t count)
@@ -276,14 +293,15 @@ void kb_join_finish(kb_joiner *joiner)
         kb_join_add_function(joiner, signature, *at);
     }
     kb_interface *interface = &joiner->job->binary.interface;
-    kb_map seen = {0};
+    type_walk w = {joiner, find_initializers(joiner)};
+    KB_EACH (named, interface->types)
+        mark_initialized(joiner, &w.initializers, named->name, named->type);
     KB_EACH (signature, interface->signatures) {
         if (*signature->refusal) continue;
-        name_used_types(joiner, signature->result, &seen, 0);
-        KB_EACH (param, signature->params) name_used_types(joiner, param->type, &seen, 0);
+        name_used_types(&w, signature->result, 0);
+        KB_EACH (param, signature->params) name_used_types(&w, param->type, 0);
     }
-    KB_EACH (global, interface->globals) name_used_types(joiner, global->type, &seen, 0);
-    mark_initialized(joiner);
+    KB_EACH (global, interface->globals) name_used_types(&w, global->type, 0);
 }
 
 kb_error *kb_require_functions(kb_job *job)

@@ -66,10 +66,9 @@ IDLE_TESTS.append(lambda: not any(True for _ in _queued()))
 def _finish_calls() -> None:
     """Waits for this thread's ordered calls. Whoever uses a result is told of its failure."""
     tokens = dispatch.runtime_tokens.current_tokens
-    try:
-        if IN_ORDER in tokens:
+    if IN_ORDER in tokens:
+        with contextlib.suppress(RuntimeError):
             tokens[IN_ORDER].block_until_ready()
-    except RuntimeError:
         del tokens[IN_ORDER]
 
 
@@ -114,11 +113,16 @@ def _mend_jax() -> None:
 
     next_token = dispatch.RuntimeTokenSet.get_token_input
 
+    @functools.cache
+    def first_token(*devices: Any) -> Any:
+        return next_token(dispatch.RuntimeTokenSet(), IN_ORDER, list(devices))
+
     def token_that_works(tokens: Any, effect: Any, devices: Any) -> Any:
         """JAX waits for the last call's token, and would fail every later call if that failed."""
-        if effect == IN_ORDER:
-            _finish_calls()
-        return next_token(tokens, effect, devices)
+        if effect != IN_ORDER:
+            return next_token(tokens, effect, devices)
+        _finish_calls()
+        return first_token(*devices)
 
     loops._scan_known_hoisting = hoist_if_pure
     partial_eval.partial_eval_jaxpr_custom_rules[loops.scan_p] = split_or_refuse

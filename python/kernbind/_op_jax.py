@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import functools
+import gc
 import re
 import struct
+import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 
 _KEPT = 64  # Compiled functions for each op, one for each set of Python scalars.
 _BOOL, _INT, _UINT, _FLOAT, _COMPLEX = "12345"  # kb_value_kind
+
+_with_vjps: list[weakref.ref[Any]] = []
 
 
 def _encoded(value: Any) -> tuple[str, bytes] | None:
@@ -138,22 +142,40 @@ def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
             for gradient, x in zip(gradients, inputs, strict=True)
         ], [None] * len(operands)
 
-    # The vjp stays outside the jit: JAX never frees a trace that refers back to its function.
     compute.__name__ = op.__name__
     forward = jax.jit(compute, inline=True)
-    differentiable: Any = jax.custom_vjp(forward)
+    differentiable: Any = jax.custom_vjp(compute)
     differentiable.defvjp(save, backward, symbolic_zeros=True)
 
-    def run(inputs: Sequence[Any], operands: Sequence[Any]) -> Any:
-        if not any(isinstance(x, jax.core.Tracer) for x in (*inputs, *operands)):
-            return forward(inputs, operands)
-        # Prepared outside the vjp, so that JAX sums the gradient of an input that shards share.
-        arguments = prepared(inputs, operands)
-        if jax.sharding.get_abstract_mesh().manual_axes:  # An eager shard_map refuses this vjp.
-            return jax.jit(functools.partial(differentiable), inline=True)(*arguments)
-        return differentiable(*arguments)
+    @functools.cache
+    def with_vjp() -> Any:
+        def call(inputs: Sequence[Any], operands: Sequence[Any]) -> Any:
+            # Prepared outside the vjp, so that JAX sums the gradient of an input that shards share.
+            return differentiable(*prepared(inputs, operands))
 
+        call.__name__ = op.__name__
+        return jax.jit(call, inline=True)
+
+    def run(inputs: Sequence[Any], operands: Sequence[Any]) -> Any:
+        is_traced = any(isinstance(x, jax.core.Tracer) for x in (*inputs, *operands))
+        return (with_vjp() if is_traced else forward)(inputs, operands)
+
+    if op._backward is not None:
+        _with_vjps.append(weakref.ref(with_vjp))
     return run
+
+
+def _before_collection(phase: str, about: dict[str, int]) -> None:
+    """JAX keeps a trace while its function lives. The trace holds the vjp, which may hold the op,
+    and the op holds the function: so the op must let go, or none of them would ever be freed."""
+    if phase == "start" and about["generation"] == 2:
+        _with_vjps[:] = [reference for reference in _with_vjps if reference()]
+        for reference in _with_vjps:
+            if with_vjp := reference():
+                with_vjp.cache_clear()
+
+
+gc.callbacks.append(_before_collection)
 
 
 def _as_needed(op: Op, inputs: Sequence[Any]) -> list[Any]:

@@ -238,6 +238,8 @@ def test_a_model_has_the_variables_as_they_are_when_it_is_saved(tf, device, tmp_
     model = tf.Module()
     function = tf.function(lambda x: 100 * first(x) + second(x), autograph=False)
     model.run = function.get_concrete_function(tf.TensorSpec([1]))
+    tf.function(loads[0].draw.op(MAP)).get_concrete_function(tf.ones(1))  # A twin that is dropped.
+    gc.collect()
     for calls in 1, 2:
         model.run(tf.zeros(1))
         tf.saved_model.save(model, tmp_path / str(calls))

@@ -19,7 +19,7 @@ from kernbind._publication import PROCESS, Publication
 NODE_TYPES = "Kernbind", "KernbindStateful"
 
 _Take = ctypes.CFUNCTYPE(None, ctypes.c_bool, ctypes.c_void_p, ctypes.c_size_t)
-_in_graphs: weakref.WeakValueDictionary[str, Publication] = weakref.WeakValueDictionary()
+_in_graphs: weakref.WeakSet[Publication] = weakref.WeakSet()
 
 
 def _keep(graph: Any, value: object) -> None:
@@ -30,7 +30,7 @@ def _keep(graph: Any, value: object) -> None:
 
 def keep_op(publication: Publication) -> None:
     _keep(tf.compat.v1.get_default_graph(), publication)
-    _in_graphs[publication.name] = publication
+    _in_graphs.add(publication)
 
 
 def keep_gradient(result: Any) -> None:
@@ -55,24 +55,23 @@ def _saved_again(adapter: ctypes.CDLL, process: bytes, load: int, module: bytes)
 def _complete(adapter: ctypes.CDLL, definition: Any) -> None:
     """Writes each module's variables, as they are now, into its nodes."""
     saved_now, saved_again = functools.cache(saved), functools.cache(_saved_again)
+    by_name = {publication.name.encode(): publication for publication in _in_graphs}
     in_functions = (function.node_def for function in definition.library.function)
     for node in itertools.chain(definition.node, *in_functions):
         if node.op not in NODE_TYPES:
             continue
         process, load, module = (node.attr[name] for name in ("process", "load", "module"))
-        own = _in_graphs.get(node.attr["op"].s.decode()) if process.s == PROCESS.encode() else None
+        own = by_name.get(node.attr["op"].s) if process.s == PROCESS.encode() else None
         if own:
             own.store()
         if node.op != "KernbindStateful":
-            load.i = 0
             continue
         try:
-            load.i = id(own.op._library) if own else load.i
-            module.s = (
-                saved_now(own.op._library)
-                if own
-                else saved_again(adapter, process.s, load.i, module.s)
-            )
+            if own:
+                load.i = id(own.op._library)
+                module.s = saved_now(own.op._library)
+            else:
+                module.s = saved_again(adapter, process.s, load.i, module.s)
         except Error:
             if save_context.in_save_context():
                 raise

@@ -96,11 +96,15 @@ static int refresh(const state *st, PyObject *object)
     return result ? 0 : -1;
 }
 
-static PyObject *members_of(const state *st, PyObject *object, kb_value *out)
+static PyObject *members_of(holder *h, PyObject *object, kb_value *out)
 {
-    if (refresh(st, object) < 0 ||
-        address_attribute((PyObject *)Py_TYPE(object), "_kb_type", (void **)&out->type) < 0)
-        return NULL;
+    if (Py_TYPE(object) != h->last_class) { /* A list of structs has the same class throughout. */
+        if (address_attribute((PyObject *)Py_TYPE(object), "_kb_type", (void **)&h->last_type) < 0)
+            return NULL;
+        h->last_class = Py_TYPE(object);
+    }
+    out->type = h->last_type;
+    if (refresh(h->st, object) < 0) return NULL;
     PyObject *members = PyObject_GenericGetDict(object, NULL),
              *items = members ? PyDict_Items(members) : NULL;
     Py_XDECREF(members);
@@ -117,7 +121,7 @@ int read_container(holder *h, PyObject *object, kb_value *out)
     PyObject *copy = is_sequence ? PySequence_Tuple(object)
                      : is_ref    ? Py_BuildValue("(N)", PyObject_GetAttrString(object, "value"))
                      : PyDict_Check(object) ? PyDict_Items(object)
-                                            : members_of(h->st, object, out);
+                                            : members_of(h, object, out);
     return read_items(h, object, copy, out);
 }
 
@@ -129,6 +133,20 @@ PyObject *container_of(const kb_value *value)
 static bool has_items(const kb_value *value)
 {
     return value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD;
+}
+
+/* A container may be reached again, so KB_VALUE_WRITTEN marks the items that are done. */
+static bool is_pending(const kb_value *item)
+{
+    return (has_items(item) || (item->flags & KB_VALUE_REPLACED)) &&
+           !(item->flags & KB_VALUE_WRITTEN);
+}
+
+static bool has_work(const kb_value *value)
+{
+    for (size_t i = 0; has_items(value) && i < value->as.list.count; i++)
+        if (is_pending(&value->as.list.items[i])) return true;
+    return false;
 }
 
 /* Takes `key`, which is NULL for the attribute `value`. */
@@ -153,29 +171,26 @@ static int write_item(LibraryObject *library, const holder *h, kb_value *item, P
 int write_back(LibraryObject *library, const holder *h, kb_value *value, PyObject *object)
 {
     const state *st = library->st;
-    if (!has_items(value)) return 0;
+    if (!has_work(value)) return 0;
     if ((PyObject *)Py_TYPE(object) == st->marked)
         return write_item(library, h, value, object, NULL);
-    bool is_ref = (PyObject *)Py_TYPE(object) == st->ref, has_changed = false;
+    bool is_ref = (PyObject *)Py_TYPE(object) == st->ref;
     PyObject *container = PyObject_TypeCheck(object, (PyTypeObject *)st->record)
                               ? PyObject_GenericGetDict(object, NULL)
                               : Py_NewRef(object);
     int status = container ? 0 : -1;
     for (size_t i = 0; i < value->as.list.count && !status; i++) {
         kb_value *item = &value->as.list.items[i];
-        /* The flag marks the items that are done, since a container may be reached again. */
-        if ((!has_items(item) && !(item->flags & KB_VALUE_REPLACED)) ||
-            (item->flags & KB_VALUE_WRITTEN))
-            continue;
+        if (!is_pending(item)) continue;
         item->flags |= KB_VALUE_WRITTEN;
-        has_changed = true;
+        if (!(item->flags & KB_VALUE_REPLACED) && !has_work(item)) continue;
         status = write_item(library, h, item, container,
                             is_ref       ? NULL
                             : item->name ? PyUnicode_FromString(item->name)
                                          : PyLong_FromSize_t(i));
     }
     Py_XDECREF(container);
-    return status || !has_changed ? status : refresh(st, object);
+    return status ? status : refresh(st, object);
 }
 
 int write_all_back(LibraryObject *library, const holder *h, kb_value *values, PyObject *const *args,

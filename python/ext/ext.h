@@ -217,6 +217,8 @@ typedef struct holder {
     struct container *containers,
         **buckets; /* A list and a hash table of those of a direct call. */
     size_t container_count, bucket_count;
+    const PyTypeObject *last_class; /* Of the last struct that was read, */
+    const kb_type *last_type;       /* and its type. */
     bool only_plain; /* A tensor that needs a gradient is KB_VALUE_OTHER, which is quick. */
     struct {
         int32_t ordinal; /* -1 until it is asked for, once in a call. */

@@ -148,11 +148,11 @@ static kb_error *pack_member(kb_frame *frame, const kb_member *member, kb_value 
 static const kb_member *member_for(const kb_type *type, const kb_value *whole, const kb_value *item,
                                    const kb_member *previous)
 {
-    const kb_member *found = NULL;
     if (whole->kind == KB_VALUE_RECORD) {
-        KB_EACH (member, type->members) /* The last: a derived class hides its base's names. */
-            if (item->name && kb_equal(member->name, item->name)) found = member;
-        return found;
+        /* From the end: a derived class hides its base's names. */
+        for (size_t i = type->members.count; item->name && i--;)
+            if (kb_equal(type->members.items[i].name, item->name)) return &type->members.items[i];
+        return NULL;
     }
     KB_EACH (member, type->members)
         if ((!previous || member > previous) && !(member->flags & KB_MEMBER_ALTERNATIVE))

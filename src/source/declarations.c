@@ -159,7 +159,7 @@ static const kb_token *scan_type(scanner *s, statement *st, const kb_token *key)
     if (kb_token_is(at, ":")) at = scan_bases(s, at, &st->decl.bases);
     if (!kb_token_is(at, "{")) return NULL;
 
-    const kb_token *close = st->decl.last = kb_token_closer(at);
+    const kb_token *close = st->decl.last = st->decl.end = kb_token_closer(at);
     st->has_type_body = true;
     st->params = NULL;
     if (kb_token_is(key, "enum")) {

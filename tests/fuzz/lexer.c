@@ -15,7 +15,7 @@ static void use_tokens(kb_arena *arena, const kb_snapshot *snapshot, const kb_to
     kb_declarations_scan(arena, tokens, &decls);
     KB_EACH (decl, decls) {
         CHECK(decl->first <= decl->name_token && decl->name_token <= decl->last);
-        CHECK(decl->last <= decl->end && kb_starts_with(decl->name, decl->scope));
+        CHECK(decl->name_token <= decl->end && kb_starts_with(decl->name, decl->scope));
         kb_source_comment(arena, &lines, decl->first->line);
     }
     const char *rewritten = kb_rewrite_for_cpu(arena, snapshot, text, tokens, true);

@@ -193,6 +193,14 @@ def matmul_route(request, monkeypatch):
             monkeypatch.setattr(module, "has_default_gpu", lambda: True)
 
 
+def torch_capture(graph):
+    """JAX polls its streams on a thread of its own. During a capture in PyTorch's default mode,
+    that fails both the capture and JAX."""
+    import torch
+
+    return torch.cuda.graph(graph, capture_error_mode="thread_local")
+
+
 def gradients(xp, function, *arrays):
     """Of the sum of the function's result, by each array."""
     library = __import__(xp.name)

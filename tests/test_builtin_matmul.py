@@ -9,7 +9,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from conftest import KERNELS, forced_matmul, gradients
+from conftest import KERNELS, forced_matmul, gradients, torch_capture
 
 import kernbind as kb
 from kernbind import _load
@@ -344,7 +344,7 @@ def test_views_are_not_copied_and_results_repeat():
 def test_streams_and_graphs():
     a = torch.from_numpy(whole_numbers(1024, 1024)).cuda()
     expected, graph = a @ a, torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch_capture(graph):
         c = matmul(a, a)
     a *= 2
     graph.replay()

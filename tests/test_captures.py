@@ -10,7 +10,7 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from conftest import MAP, SOURCES, load_once
+from conftest import MAP, SOURCES, load_once, torch_capture
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.flop_counter import FlopCounterMode
@@ -127,7 +127,7 @@ class TestOnAGPU:
         with contextlib.ExitStack() as stack:
             if library == "torch":
                 graph = torch.cuda.CUDAGraph()
-                stack.enter_context(torch.cuda.graph(graph))
+                stack.enter_context(torch_capture(graph))
             else:
                 side = stack.enter_context(module.cuda.Stream(non_blocking=True))
                 m.add_to[1, 32](x, 2, 0)  # A side stream alone is no capture.
@@ -158,7 +158,7 @@ class TestOnAGPU:
     def test_pytorchs_graph_keeps_code_and_arrays_while_it_lives(self):
         m, x = kb.load(SOURCES / "streams.cu", device="cuda"), kb.asarray([3, 3], "float32")
         y, graph = torch.zeros(2, device="cuda"), torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with torch_capture(graph):
             m.twice[1, 32](y, x, 2)
         del m, x
         gc.collect()
@@ -175,7 +175,7 @@ class TestOnAGPU:
         x, free = torch.zeros(1, device="cuda"), []
         for _ in range(40):
             m = kb.load_source(source, device="cuda")
-            with kb.Graph() if owner == "kernbind" else torch.cuda.graph(torch.cuda.CUDAGraph()):
+            with kb.Graph() if owner == "kernbind" else torch_capture(torch.cuda.CUDAGraph()):
                 m.k[1, 1](x)
             free.append(torch.cuda.mem_get_info()[0])
         # The free memory rises only when code is unloaded.

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import SLOW, load_once
+from conftest import SLOW, load_once, torch_capture
 
 import kernbind as kb
 from kernbind._load import build
@@ -408,7 +408,7 @@ class TestOnAGPU:
         with kb.Graph("cuda") as dropped:
             m.add_to[1, 4](d, 4, 1)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with torch_capture(graph):
             del dropped
             m.add_to[1, 4, 0, kb.Stream("cuda")](d, 4, 3, SLOW)
             y.copy_(torch.from_dlpack(d))

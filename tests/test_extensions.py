@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import load_once
+from conftest import load_once, torch_capture
 
 import kernbind as kb
 
@@ -29,7 +29,7 @@ def test_the_current_stream_and_device_are_pytorchs(torch):
     m = load_once("extension.cu", "cuda", WITH_PROPERTIES=1)
     assert m.processors() == torch.cuda.get_device_properties().multi_processor_count
     x, graph = torch.ones(4, dtype=torch.bfloat16, device="cuda"), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch_capture(graph):
         m.twice(x, x, 4)
     assert x.tolist() == [1] * 4
     graph.replay()

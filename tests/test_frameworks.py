@@ -5,7 +5,7 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from conftest import SLOW, SOURCES, load_once
+from conftest import SLOW, SOURCES, load_once, torch_capture
 
 import kernbind as kb
 
@@ -210,7 +210,7 @@ def test_first_call_in_a_graph_that_outlives_its_module(call):
     m = kb.load(SOURCES / "launchers.cu", device="cuda")
     c, a = torch.zeros(2, 64, device="cuda")
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch_capture(graph):
         call(m, c, a)
     del m
     for _ in range(20):
@@ -225,7 +225,7 @@ def test_template_first_built_in_a_graph():
     m = kb.load(SOURCES / "names.cu", device="cuda")
     out = torch.zeros(1, dtype=torch.int32, device="cuda")
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch_capture(graph):
         m.tally[1, 1](out)
     m.counter[...] = 10
     graph.replay()
@@ -237,7 +237,7 @@ def test_template_first_built_in_a_graph():
 def test_refusals_leave_a_capture_intact(gpu):
     c, a = torch.ones(2, 4, device="cuda")
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch_capture(graph):
         with pytest.raises(kb.Error, match="waits in cudaDeviceSynchronize"):
             gpu.add_and_wait(c, a, 4)
         with pytest.raises(ValueError, match="host arrays.*cannot be captured"):
@@ -259,7 +259,7 @@ def test_cublas_stays_in_order_and_refuses_capture():
         m.increment_then_double(x, 64)
         assert x.tolist() == [8] * 64
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch_capture(graph):
         with pytest.raises(kb.Error, match="cannot be captured.*cublas"):
             m.increment_then_double(x, 64)
         m.increment(x, 64)

@@ -7,7 +7,7 @@ import threading
 
 import pytest
 import torch
-from conftest import ADD, MAP, SLOW, SOURCES, load_once
+from conftest import ADD, MAP, SLOW, SOURCES, load_once, torch_capture
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import kernbind as kb
@@ -383,7 +383,7 @@ def test_cuda_graphs():
     accumulate, square = m.accumulate.op("y[*n], x[*n] -> y[*n]"), m.square.op(MAP)
     launcher = load_once("op_launchers.cu", "cuda").add.op(ADD)
     x, graph = torch.ones(2, 3, device="cuda"), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch_capture(graph):
         result = total(launcher(accumulate(square(x), x).T, x.T))
     for value in 2, 3:
         x.fill_(value)
@@ -395,7 +395,7 @@ def test_cuda_graphs():
 def test_what_a_graph_cannot_capture_is_refused():
     from_host = load_once("op_launchers.cu", "cuda").add_from_host.op(ADD, host=True)
     x, graph = torch.ones(2, device="cuda"), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with torch_capture(graph):
         with pytest.raises(ValueError, match="cannot be captured"):
             from_host(x, x)
         y = x + 1

@@ -13,7 +13,7 @@ import torch
 
 from kernbind import ops
 from kernbind._op import LIVE, Op
-from kernbind._types import Struct
+from kernbind._types import Overlapping, Struct
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
@@ -35,8 +35,10 @@ def run_builtin(name: str, *args: Any) -> Any:
 
 
 def _recordable(value: Any, is_scalar: bool = False) -> Any:
+    if isinstance(value, Overlapping):
+        return _recordable(value._kb_given)
     if isinstance(value, Struct):
-        return {name: _recordable(item, True) for name, item in value.__dict__.items()}
+        return {name: _recordable(getattr(value, name), True) for name in type(value)._kb_members}
     if isinstance(value, dict):
         return {name: _recordable(item, True) for name, item in value.items()}
     if isinstance(value, (tuple, list)):

@@ -269,15 +269,17 @@ class Overlapping(Struct):
     """A union, or a struct with one. The members in `__dict__` agree, and the library works out
     the others from them."""
 
+    __slots__ = ("_kb_bytes", "_kb_given")
     # The struct's bytes when its members last agreed, by which the library tells what has been
     # changed in place, as by `s.v[0] = 1`. None until a member had to be worked out.
-    __slots__ = ("_kb_bytes",)
     _kb_bytes: bytes | None
+    _kb_given: dict[str, Any]  # `__dict__`, which torch.compile may not read under that name.
     _kb_spans: ClassVar[dict[str, range]]  # The bytes that each overlapping member may touch.
 
     def __new__(cls, /, *args: Any, **kwargs: Any) -> Overlapping:
         struct = super().__new__(cls)
         object.__setattr__(struct, "_kb_bytes", None)
+        object.__setattr__(struct, "_kb_given", struct.__dict__)
         return struct
 
     def _kb_settle(self) -> dict[str, Any]:

@@ -277,7 +277,8 @@ KB_API KB_NODISCARD kb_error *kb_bundle_build(const char *const *paths, size_t p
 
 /* A module's source, options and variables as bytes, which any machine with a compiler can restore;
  * or, for a module from a bundle, that and its variables. They are the string in *out_result, which
- * the caller frees. Reading variables waits for the device; those that hold addresses are left out.
+ * the caller frees. Reading variables waits for the device; one that holds the address of anything
+ * but a variable of the module is refused.
  */
 KB_API KB_NODISCARD kb_error *kb_module_save(kb_module *module, kb_result **out_result);
 /* The same with a bundle in place of the source, so that restoring needs no compiler. That has the
@@ -580,6 +581,18 @@ KB_API KB_NODISCARD kb_error *kb_variable_copy(kb_variable *variable, void *out)
 /* The caller frees *out_result, which holds the value. */
 KB_API KB_NODISCARD kb_error *kb_variable_read(kb_variable *variable, kb_result **out_result);
 KB_API KB_NODISCARD kb_error *kb_variable_write(kb_variable *variable, kb_value *value);
+
+typedef struct kb_items { /* Parts of a variable, all of one type. */
+    const kb_type *type;
+    const uint64_t *offsets; /* In bytes. */
+    size_t count;
+    int is_one_for_all;
+} kb_items;
+
+/* Leaves the rest of the variable as it is. `value` is a list or an array, with a value for each
+ * item or with one for them all. `items` may be NULL, for the whole. */
+KB_API KB_NODISCARD kb_error *kb_variable_write_items(kb_variable *variable, const kb_items *items,
+                                                      kb_value *value);
 
 /* ---- The runtime. See docs/runtime.md.
  *

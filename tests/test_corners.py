@@ -63,12 +63,12 @@ def test_exit_with_no_value_to_return(m):
         m.gives_up()
 
 
-@pytest.mark.parametrize(
-    ("name", "state"), [("takes_ticket", "ticket"), ("reads_history", "history")]
-)
-def test_instances_refuse_state_that_they_cannot_share(m, name, state):
-    with pytest.raises(kb.Error, match=f"second copy of the state in {state}"):
-        m[name](1)
+def test_instances_share_statics_and_objects(m):
+    first = m.takes_ticket(1)
+    assert (m.takes_ticket(1.5), m.takes_ticket(1)) == (first + 1, first + 2)
+    before = m.reads_history(1)
+    m.remember(5)
+    assert m.reads_history(1) == before + 1
 
 
 def test_deduction(m):
@@ -136,8 +136,9 @@ def test_instances_share_a_device_functions_statics(linkage, host_code):
     assert (out[0], wide[0]) == (2, 3)
 
 
-def test_instances_refuse_a_static_that_only_they_use():
+def test_instances_share_a_static_that_only_they_use():
     m = kb.load_source(TICKETS.format("inline", ""), device="cpu")
-    m.later[1, 1](np.zeros(1, np.int32))
-    with pytest.raises(kb.Error, match="second copy of the state in ticket"):
-        m.later[1, 1](np.zeros(1, np.float64))
+    narrow, wide = np.zeros(1, np.int32), np.zeros(1, np.float64)
+    for array in narrow, wide, narrow:
+        m.later[1, 1](array)
+    assert (narrow[0], wide[0]) == (2, 1)

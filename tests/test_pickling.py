@@ -79,15 +79,6 @@ def test_variables_travel_and_are_then_apart(device):
     assert (op([1]).tolist(), variable[...], second.gain[...], m.gain[...]) == ([5], 5, 0, 0)
 
 
-def test_variables_that_hold_addresses_stay_behind(device):
-    m = kb.load_source(
-        "__device__ float *p; __device__ int n[2]; __global__ void f() {}", device=device
-    )
-    m.p[...], m.n[...] = kb.pointer(4096), [7, 0]
-    twin = again(m)
-    assert (twin.p[...], twin.n[...].tolist()) == (None, [7, 0])
-
-
 def test_auto_is_decided_again(monkeypatch, device):
     monkeypatch.setenv("KERNBIND_DEVICE", device)
     data = pickle.dumps(kb.load(SOURCES / "ops.cu"))

@@ -314,19 +314,29 @@ static PyObject *library_read(PyObject *object, PyObject *args)
     return value;
 }
 
+/* Takes (index, value), and for a part also (the items' type, their offsets, is_one_for_all). */
 static PyObject *library_write(PyObject *object, PyObject *args)
 {
-    PyObject *source = Py_None;
-    kb_variable *variable = variable_at(object, args, &source);
+    PyObject *source = Py_None, *first = PyTuple_GetSlice(args, 0, 2), *unused, *type = NULL;
+    kb_variable *variable = first ? variable_at(object, first, &source) : NULL;
+    Py_XDECREF(first);
+    kb_items items = {0};
+    Py_ssize_t size = 0;
+    if (!variable ||
+        !PyArg_ParseTuple(args, "OO|Oy#p", &unused, &unused, &type, &items.offsets, &size,
+                          &items.is_one_for_all) ||
+        (type && !(items.type = PyLong_AsVoidPtr(type))))
+        return NULL;
+    items.count = (size_t)size / sizeof *items.offsets;
     kb_error *err = NULL;
     size_t count;
     holder h;
     holder_init(&h, ((LibraryObject *)object)->st);
-    kb_value *value = variable && may_wait(h.st, "assigning a variable") &&
-                              library_await((LibraryObject *)object, true) == 0
-                          ? to_values(&h, &source, 1, NULL, &count)
-                          : NULL;
-    if (value) UNLOCKED(err = kb_variable_write(variable, value));
+    kb_value *value =
+        may_wait(h.st, "assigning a variable") && library_await((LibraryObject *)object, true) == 0
+            ? to_values(&h, &source, 1, NULL, &count)
+            : NULL;
+    if (value) UNLOCKED(err = kb_variable_write_items(variable, type ? &items : NULL, value));
     holder_release(&h);
     return err ? raise_error(h.st, err) : value ? Py_NewRef(Py_None) : NULL;
 }

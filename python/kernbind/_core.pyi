@@ -99,7 +99,15 @@ class Library:
     ) -> tuple[bytes, Any]: ...
     def variable_type(self, index: int, /) -> int: ...
     def read(self, index: int, raw: bool = False, /) -> Any: ...
-    def write(self, index: int, value: object, /) -> None: ...
+    def write(
+        self,
+        index: int,
+        value: object,
+        item: int = ...,
+        offsets: bytes = ...,
+        is_one_for_all: bool = ...,
+        /,
+    ) -> None: ...
 
 _Texts = tuple[bytes, ...]
 

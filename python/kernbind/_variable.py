@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-import numbers
+import sys
 from typing import Any
 
 from kernbind._core import Library
-from kernbind._errors import ArgumentTypeError
-from kernbind._types import ARRAY, describe, dtype_of
+from kernbind._errors import ArgumentTypeError, ArgumentValueError, UnknownNameError
+from kernbind._temporaries import Use, use_of_item
+from kernbind._types import ARRAY, BIT_FIELD, STRUCT, VECTOR, describe, dtype_of
+
+
+def _is_array(value: Any) -> bool:
+    return hasattr(value, "__dlpack__") or hasattr(value, "__cuda_array_interface__")
 
 
 def _on_host(value: Any) -> Any:
     """A variable takes a copy, so any layout and device will do. The dtype must still match."""
-    if not hasattr(value, "__dlpack__") and not hasattr(value, "__cuda_array_interface__"):
+    if not _is_array(value):
         return value
     import numpy as np
 
@@ -21,8 +26,37 @@ def _on_host(value: Any) -> Any:
     return np.asarray(value.get() if hasattr(value, "get") else value, order="C")
 
 
+def _rank(value: Any) -> int:
+    if isinstance(value, (list, tuple)):
+        return 1 + _rank(value[0]) if value else 1
+    return len(value.shape) if _is_array(value) else 0
+
+
+def _is_whole(key: Any) -> bool:
+    return key is ... or (isinstance(key, (slice, tuple)) and key in (slice(None), ()))
+
+
+def _flat(value: Any, shape: tuple[int, ...]) -> Any:
+    """The value for each element of that shape, in one row; or a single one for them all."""
+    import numpy as np
+
+    if not _is_array(value):
+        value = np.array(value, None if isinstance(value, np.void) else object)
+    extra = max(value.ndim - len(shape), 0)
+    try:
+        value = value.reshape(value.shape[extra:])
+        if value.ndim:
+            spread = getattr(type(value), "broadcast_to", np.broadcast_to)
+            value = spread(value, shape)
+    except (ValueError, RuntimeError):
+        raise ArgumentValueError(f"needs shape {shape}, got {tuple(value.shape)}") from None
+    value = value.reshape(-1)
+    return value.tolist() if value.dtype == object else _on_host(value)
+
+
 class Variable:
-    """`v[...]` reads a copy, and `v[...] = value` assigns. Both wait for the device."""
+    """`v[key]` reads a copy, and `v[key] = value` assigns. The key is `...` for the whole, or any
+    NumPy index. Both wait for the device."""
 
     def __init__(self, library: Library, name: str, index: int) -> None:
         self._library, self._name, self._index = library, name, index
@@ -31,25 +65,77 @@ class Variable:
         self.__doc__ = f"{self._about.name} {name};"
 
     def __getitem__(self, key: Any) -> Any:
-        if self._about.kind != ARRAY:
-            value = self._library.read(self._index)
-            return value if key is ... else value[key]
+        use = use_of_item(sys._getframe(1))
+        if use is Use.CHANGED:
+            raise ArgumentValueError(
+                f"this would change a temporary copy of the variable; assign with one index, as in "
+                f"{self._name}[i, j] = value or {self._name}['member'] = value"
+            )
         import numpy as np
 
+        if self._about.kind != ARRAY:
+            value = self._library.read(self._index)
+            if _is_whole(key):
+                return value
+            if isinstance(key, str):
+                return getattr(value, self._member(self._type, key)[0])
+            return value[key] if isinstance(key, (int, slice)) else np.asarray(value)[key]
         dtype = dtype_of(self._library, self._type)
         if dtype.base.metadata:  # NumPy has no such float.
-            return np.array(self._library.read(self._index), np.float32)[key]
-        array = np.frombuffer(self._library.read(self._index, True), dtype.base)
-        array.flags.writeable = key is ...  # Else v[0][0] = x would change a copy, unnoticed.
+            array = np.array(self._library.read(self._index), np.float32)
+        else:
+            array = np.frombuffer(self._library.read(self._index, True), dtype.base)
+        # In NumPy a part is a view, so its reader could expect a write to reach the variable.
+        array.flags.writeable = key is ... or use is Use.WRITTEN_BACK
         return array.reshape(dtype.shape)[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if key is not ... and not (isinstance(key, slice) and key == slice(None)):
-            raise ArgumentTypeError(f"a variable is assigned whole: {self._name}[...] = value")
-        if self._about.kind == ARRAY and isinstance(value, numbers.Number):
-            for length in reversed(dtype_of(self._library, self._type).shape):
-                value = [value] * length
-        self._library.write(self._index, _on_host(value))
+        item, axes = self._elements(self._type)
+        if _is_whole(key) and (isinstance(value, (str, bytes)) or _rank(value) >= len(axes)):
+            self._library.write(self._index, _on_host(value))
+            return
+        import numpy as np
+
+        start = 0
+        if isinstance(key, str):
+            _, member, start, flags, *_ = self._member(item, key)
+            if flags & BIT_FIELD:
+                raise ArgumentTypeError(f"'{key}' is a bit-field; assign the whole of its struct")
+            item, inner = self._elements(member)
+            key, axes = ..., axes + inner
+        if isinstance(value, (str, bytes)):  # For a row of characters.
+            text = value.encode() if isinstance(value, str) else value
+            value = np.frombuffer(
+                text.ljust(max(axes[-1][0] if axes else 0, len(text) + 1), b"\0"), "i1"
+            )
+        shape = tuple(length for length, _ in axes)
+        offsets = np.broadcast_to(np.uint64(start), shape)[key]
+        for axis, (length, step) in enumerate(axes):
+            along = np.arange(0, length * step, step, dtype=np.uint64)
+            offsets = (
+                offsets
+                + np.broadcast_to(along[(..., *[None] * (len(axes) - axis - 1))], shape)[key]
+            )
+        try:
+            values = _flat(_on_host(value), offsets.shape)
+        except ArgumentValueError as error:
+            raise ArgumentValueError(f"that part of variable '{self._name}' {error}") from None
+        self._library.write(self._index, values, item, offsets.tobytes(), len(values) == 1)
+
+    def _elements(self, address: int) -> tuple[int, list[tuple[int, int]]]:
+        """A type's innermost elements: their type, and each axis's length and step in bytes."""
+        axes = []
+        while (about := describe(self._library, address)).kind in (ARRAY, VECTOR):
+            address = about.element
+            axes.append((about.length, describe(self._library, address).size))
+        return address, axes
+
+    def _member(self, address: int, name: str) -> Any:
+        about = describe(self._library, address)
+        for member in about.members if about.kind == STRUCT else ():
+            if member[0] == name:
+                return member
+        raise UnknownNameError(f"{about.name} has no member '{name}'")
 
     def __reduce__(self) -> tuple[Any, ...]:
         from kernbind._pickling import member

@@ -92,9 +92,13 @@ struct kb_backend {
     /* How many blocks can run side by side, one to a multiprocessor or a core. */
     kb_error *(*processors)(int ordinal, int *out_count);
     /* The binary must outlive every use of the image, but not its destruction. With `in_call`, the
-     * caller may be capturing a graph, so nothing may wait. */
-    kb_error *(*load)(const kb_binary *binary, int ordinal, bool in_call, kb_image **out);
-    /* Work that still uses the image keeps it. */
+     * caller may be capturing a graph, so nothing may wait. A late build has a `home`, the image of
+     * the source as it is, which owns the new one. */
+    kb_error *(*load)(const kb_binary *binary, int ordinal, bool in_call, kb_image *home,
+                      kb_image **out);
+    /* Points a late build's host code at another build's variable. */
+    kb_error *(*link)(kb_image *image, const kb_link *link, void *address);
+    /* For an image that has no home. Work that still uses it keeps it. */
     void (*destroy)(kb_image *image);
 
     /* Fills the scope from its ordinal and stream. All that follows runs inside a scope. */
@@ -102,6 +106,7 @@ struct kb_backend {
     void (*leave)(const kb_scope *scope);
     /* Fills the entry from its signature and image. */
     kb_error *(*prepare)(kb_entry *entry);
+    /* The address is NULL for a KB_GLOBAL_LOCAL that the device's linker dropped. */
     kb_error *(*variable)(kb_image *image, const kb_global *global, void **out_address);
     /* These five may return before the work is done. */
     kb_error *(*launch)(const kb_scope *scope, const kb_entry *entry, const kb_guest_shape *shape,
@@ -148,6 +153,8 @@ struct kb_backend {
     /* As `copy`, between the host and a block, and faster. No pending work may use the host's. */
     kb_error *(*transfer)(const kb_scope *scope, void *to, const void *from, size_t size,
                           bool to_host);
+    /* A copy that is done on return, waits for no other work, and is no part of any capture. */
+    kb_error *(*copy_aside)(void *to, const void *from, size_t size);
     /* Makes the stream `then` wait for what is now on `first`. */
     kb_error *(*order)(void *first, void *then);
     kb_error *(*mark)(const kb_scope *scope, void **out_event);

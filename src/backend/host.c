@@ -23,7 +23,7 @@ static kb_error *adopt_copies(const kb_host_load *load)
     KB_EACH (copy, load->copies) {
         if (!(copy->code = kb_os_library_if_loaded(copy->image.name)))
             return kb_errorf(KB_ERR_UNSUPPORTED, "the loader left out %s", copy->path);
-        KB_TRY(kb_tenant_add(copy->tenant, copy->code));
+        KB_TRY(kb_tenant_add(copy->tenant, copy->code, false));
         copy->tenant->name = kb_os_library_rename(copy->code, copy->path);
         /* Nothing shows what it does with an address. */
         copy->tenant->shares_addresses = true;
@@ -49,10 +49,10 @@ static kb_error *load_code(kb_host_library *out, kb_os_constructors *out_constru
     kb_os_constructors none;
     kb_error *err = kb_os_library_load(binary->load->library, binary->table_offset, out->table,
                                        &out->code, out_constructors);
-    if (!err) err = kb_tenant_add(out->tenant, out->code);
+    if (!err) err = kb_tenant_add(out->tenant, out->code, out->home != out);
     if (!err && binary->thunks.size)
         err = kb_os_library_load(binary->thunks, 0, NULL, &out->thunks, &none);
-    if (!err && out->thunks) err = kb_tenant_add(out->tenant, out->thunks);
+    if (!err && out->thunks) err = kb_tenant_add(out->tenant, out->thunks, false);
     if (!err || binary->attached) return err;
     return kb_error_prefix(err, "cannot load the compiled code (%s): ",
                            strstr(kb_error_message(err), "version `")
@@ -61,9 +61,37 @@ static kb_error *load_code(kb_host_library *out, kb_os_constructors *out_constru
                                : "name what it needs in libraries=");
 }
 
-kb_error *kb_host_open(const kb_binary *binary, const kb_guest_host *table, kb_host_library *out)
+kb_error *kb_host_link(const kb_host_library *library, const kb_link *link, const void *address)
 {
-    *out = (kb_host_library){binary, binary->load->tenant, .table = table};
+    KB_EACH (reference, link->references)
+        KB_TRY(kb_os_library_patch(library->code, reference->place,
+                                   (uintptr_t)address + (uintptr_t)reference->addend -
+                                       (reference->is_relative ? (uintptr_t)library->base : 0)));
+    return NULL;
+}
+
+static void idle(void) {}
+
+/* Variables are linked only after the constructors, which must register the build's own copies. */
+static kb_error *link_functions(const kb_host_library *library)
+{
+    const kb_host_library *home = library->home;
+    KB_EACH (link, library->binary->links) {
+        if (!(link->flags & KB_LINK_FUNCTION) || !link->references.count) continue;
+        const kb_link *first = kb_link_named(&home->binary->links, link->name);
+        if (!first && !kb_equal(link->name, KB_LINK_IDLE))
+            return kb_errorf(KB_ERR_UNSUPPORTED,
+                             "the compilers changed since the module was loaded; load it again");
+        KB_TRY(kb_host_link(library, link, first ? home->base + first->address : (void *)idle));
+    }
+    return NULL;
+}
+
+kb_error *kb_host_open(const kb_binary *binary, const kb_guest_host *table, kb_host_library *home,
+                       kb_host_library *out)
+{
+    *out =
+        (kb_host_library){binary, binary->load->tenant, .table = table, .home = home ? home : out};
     kb_tenant_retain(out->tenant);
     if (binary->guest_version > KB_GUEST_VERSION)
         return kb_errorf(KB_ERR_UNSUPPORTED, "this code was built by a newer kernbind");
@@ -76,6 +104,7 @@ kb_error *kb_host_open(const kb_binary *binary, const kb_guest_host *table, kb_h
     kb_os_library *users = binary->attached ? binary->attached->code : out->code;
     out->base = kb_os_library_base(users);
     out->code_size = kb_os_library_code_end(users);
+    KB_TRY(link_functions(out));
     kb_host_guard_termination(out->code);
     /* A static CUDA runtime shares the source's imports, and takes locks in every launch. */
     KB_TRY(

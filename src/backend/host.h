@@ -15,6 +15,9 @@ typedef struct kb_host_library {
     size_t code_size;
     const kb_guest_host *table;
     const kb_guest_exports *exports;
+    /* That of the source as it is, which may be this one. On the CPU it starts a list of the late.
+     */
+    struct kb_host_library *home, *_Atomic next_late;
 } kb_host_library;
 
 typedef struct kb_host_copy { /* Of one of the user's libraries, not yet loaded. */
@@ -31,8 +34,12 @@ typedef struct kb_host_load { /* What a binary is loaded as. */
     KB_LIST(kb_host_copy) copies; /* Each comes after those that it needs. */
 } kb_host_load;
 
-/* Each load is a separate copy, with its own globals. Close `out` even if this fails. */
-kb_error *kb_host_open(const kb_binary *binary, const kb_guest_host *table, kb_host_library *out);
+/* Each load is a separate copy, with its own globals. Close `out` even if this fails. A late
+ * build has a `home`, whose constructors stand for its own. */
+kb_error *kb_host_open(const kb_binary *binary, const kb_guest_host *table, kb_host_library *home,
+                       kb_host_library *out);
+/* Points each of the link's references at `address`. */
+kb_error *kb_host_link(const kb_host_library *library, const kb_link *link, const void *address);
 void kb_host_close(kb_host_library *library);
 
 static inline bool kb_host_holds(const kb_host_library *library, const void *code)

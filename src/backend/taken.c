@@ -162,7 +162,8 @@ void kb_taken_consider(const kb_host_library *library, const kb_signature *signa
     if (binary->attached && widest == AS_POINTER) kb_tenant_retain(tenant);
     bool shares = widest || calls_other_library(binary, signature);
     KB_EACH (global, binary->interface.globals) /* The user may read a handle from a variable. */
-        shares |= kb_type_is_address(global->type) && outlet_of(global->type, false, 1);
+        shares |= !(global->flags & KB_GLOBAL_LOCAL) && kb_type_is_address(global->type) &&
+                  outlet_of(global->type, false, 1);
     if (shares) tenant->shares_addresses = true;
 }
 

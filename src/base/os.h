@@ -107,6 +107,12 @@ bool kb_os_file_is_loaded(kb_arena *arena, const char *path); /* Itself, and not
 void kb_os_library_keep_needs(kb_os_library *library);
 void kb_os_library_keep_holder(const void *code); /* The one that holds it is never unloaded. */
 bool kb_os_is_shared_symbol(const char *name);
+bool kb_os_is_in_library(uintptr_t address); /* Or in the program itself. */
+bool kb_os_is_mapped(uintptr_t address);     /* A GPU's memory is too. */
+/* Writes eight bytes at that offset, in data or in code that no thread is running. */
+kb_error *kb_os_library_patch(kb_os_library *library, size_t place, uintptr_t value);
+/* Runs its static destructors now. It may have no other destructor than the C runtime's. */
+void kb_os_library_finish(kb_os_library *library);
 /* Points each of the library's imports at what `choose` gives for it, unless that is NULL. */
 kb_error *kb_os_library_rebind(kb_os_library *library,
                                kb_os_function (*choose)(kb_os_library *library, const char *name,

@@ -196,13 +196,15 @@ char *kb_os_library_base(kb_os_library *library) { return (char *)link_map_of(li
 typedef struct mapping { /* A library's addresses in memory. */
     const void *dynamic;
     uintptr_t start, code_end, end;
-    uintptr_t sealed_start, sealed_end; /* Made read-only once its imports were bound. */
+    uintptr_t page;
+    int protection; /* Of that page, which the caller chooses. */
 } mapping;
 
 static int read_mapping(struct dl_phdr_info *info, size_t size, void *context)
 {
     (void)size;
     mapping *wanted = context, found = {.start = UINTPTR_MAX};
+    bool is_sealed = false;
     uintptr_t mask = ~((uintptr_t)getpagesize() - 1);
     for (const ElfW(Phdr) *at = info->dlpi_phdr; at < info->dlpi_phdr + info->dlpi_phnum; at++) {
         uintptr_t start = info->dlpi_addr + at->p_vaddr, end = start + at->p_memsz;
@@ -210,10 +212,13 @@ static int read_mapping(struct dl_phdr_info *info, size_t size, void *context)
         if (at->p_type == PT_LOAD && start < found.start) found.start = start;
         if (at->p_type == PT_LOAD && end > found.end) found.end = end;
         if (at->p_type == PT_LOAD && (at->p_flags & PF_X)) found.code_end = end;
-        if (at->p_type != PT_GNU_RELRO) continue;
-        found.sealed_start = start & mask;
-        found.sealed_end = end & mask;
+        if (wanted->page < (start & mask) || wanted->page >= end) continue;
+        if (at->p_type == PT_LOAD)
+            found.protection = PROT_READ | (at->p_flags & PF_W ? PROT_WRITE : 0) |
+                               (at->p_flags & PF_X ? PROT_EXEC : 0);
+        is_sealed |= at->p_type == PT_GNU_RELRO && wanted->page < (end & mask);
     }
+    if (is_sealed) found.protection = PROT_READ; /* Once its imports were bound. */
     if (found.dynamic == wanted->dynamic) *wanted = found;
     return wanted->end != 0;
 }
@@ -363,18 +368,45 @@ static bool binds_import(const ElfW(Rela) * relocation)
 #endif
 }
 
-static kb_error *write_slot(const mapping *own, kb_os_function *slot, kb_os_function function)
+kb_error *kb_os_library_patch(kb_os_library *library, size_t place, uintptr_t value)
 {
-    static kb_os_mutex mutex; /* Another thread could seal the page too early. */
-    char *page = (char *)slot - (uintptr_t)slot % (uintptr_t)getpagesize();
-    bool is_sealed = (uintptr_t)page >= own->sealed_start && (uintptr_t)page < own->sealed_end;
+    static kb_os_mutex mutex; /* Another thread could protect the page too early. */
+    const struct link_map *map = link_map_of(library);
+    uintptr_t address = map->l_addr + place, page = address - address % (uintptr_t)getpagesize();
+    mapping own = {map->l_ld, .page = page};
+    dl_iterate_phdr(read_mapping, &own);
+    size_t size = address + sizeof value - page;
+    bool is_protected = !(own.protection & PROT_WRITE);
     kb_os_lock(&mutex);
-    int status = is_sealed && mprotect(page, 1, PROT_READ | PROT_WRITE) ? errno : 0;
-    if (!status) __atomic_store_n(slot, function, __ATOMIC_RELAXED);
-    if (is_sealed) mprotect(page, 1, PROT_READ);
+    int status = is_protected && mprotect((void *)page, size, PROT_READ | PROT_WRITE) ? errno : 0;
+    if (!status && address % sizeof value) memcpy((void *)address, &value, sizeof value);
+    if (!status && address % sizeof value == 0)
+        __atomic_store_n((uintptr_t *)address, value, __ATOMIC_RELAXED);
+    if (!status && is_protected && mprotect((void *)page, size, own.protection)) status = errno;
     kb_os_unlock(&mutex);
-    return status ? kb_errorf(KB_ERR_UNSUPPORTED, "cannot change its imports: %s", strerror(status))
+    return status ? kb_errorf(KB_ERR_UNSUPPORTED, "cannot link the compiled code: %s",
+                              strerror(status))
                   : NULL;
+}
+
+/* The C runtime's destructor, which calls those of static objects, does nothing the second time. */
+void kb_os_library_finish(kb_os_library *library)
+{
+    const struct link_map *map = link_map_of(library);
+    const kb_os_function *destructors = dynamic_address(map, DT_FINI_ARRAY);
+    for (size_t i = dynamic_value(map, DT_FINI_ARRAYSZ) / sizeof *destructors; i--;)
+        destructors[i]();
+}
+
+bool kb_os_is_in_library(uintptr_t address)
+{
+    Dl_info holder;
+    return dladdr((const void *)address, &holder);
+}
+
+bool kb_os_is_mapped(uintptr_t address)
+{
+    return !msync((void *)(address - address % (uintptr_t)getpagesize()), 1, MS_ASYNC);
 }
 
 kb_error *kb_os_library_rebind(kb_os_library *library,
@@ -384,7 +416,6 @@ kb_error *kb_os_library_rebind(kb_os_library *library,
 {
     static const int64_t tables[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
     const struct link_map *map = link_map_of(library);
-    mapping own = mapping_with(map->l_ld);
     const ElfW(Sym) *symbols = dynamic_address(map, DT_SYMTAB);
     const char *names = dynamic_address(map, DT_STRTAB);
     for (size_t i = 0; i < KB_COUNT(tables); i++) {
@@ -396,7 +427,7 @@ kb_error *kb_os_library_rebind(kb_os_library *library,
                 ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT)
                 continue;
             kb_os_function function = choose(library, names + symbol->st_name, context);
-            if (function) KB_TRY(write_slot(&own, slot, function));
+            if (function) KB_TRY(kb_os_library_patch(library, at->r_offset, (uintptr_t)function));
         }
     }
     return NULL;

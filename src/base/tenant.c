@@ -7,6 +7,7 @@
 typedef struct kb_tenant_part { /* One of the two is set. */
     kb_os_library *library;
     kb_tenant *needed;
+    bool is_late;
     struct kb_tenant_part *next;
 } part;
 
@@ -79,9 +80,9 @@ static bool add_part(kb_tenant *tenant, part fresh)
     return true;
 }
 
-kb_error *kb_tenant_add(kb_tenant *tenant, kb_os_library *library)
+kb_error *kb_tenant_add(kb_tenant *tenant, kb_os_library *library, bool is_late)
 {
-    if (!add_part(tenant, (part){library})) {
+    if (!add_part(tenant, (part){library, .is_late = is_late})) {
         kb_os_library_close(library);
         return kb_error_no_memory();
     }
@@ -211,10 +212,12 @@ static kb_tenant *take_unloadable(bool gpus_too)
     return tenant;
 }
 
-/* Oldest first, since the first library's destructors may use objects that a later one made. */
+/* A late library's destructors may use the first one's CUDA runtime, and so run before that goes.
+ * But it is closed after, since the first one's destructors may use objects that it made. */
 static bool close_libraries(const part *newest)
 {
     if (!newest) return true;
+    if (newest->is_late) kb_os_library_finish(newest->library);
     bool are_gone = close_libraries(newest->next);
     return (!newest->library || kb_os_library_unload(newest->library)) && are_gone;
 }

@@ -36,8 +36,9 @@ void kb_tenant_release_later(kb_tenant *tenant); /* Unloads nothing. Accepts NUL
 /* Unloads those that need linger no more. With `gpus_too`, that may wait for a GPU. */
 void kb_tenants_collect(bool gpus_too);
 
-/* Takes the library, even on failure. Libraries are closed in the order of adding. */
-kb_error *kb_tenant_add(kb_tenant *tenant, kb_os_library *library);
+/* Takes the library, even on failure. Libraries are closed in the order of adding, but a late
+ * build's destructors run before any is. */
+kb_error *kb_tenant_add(kb_tenant *tenant, kb_os_library *library, bool is_late);
 kb_error *kb_tenant_need(kb_tenant *tenant, kb_tenant *needed); /* Retains `needed`. */
 /* The tenant with a library at that address; or NULL. The second retains it, unless it is dropped,
  * for which it gives NULL. */

@@ -4,9 +4,10 @@
 #include "build/job.h"
 #include "build/join.h"
 #include "build/nvrtc_api.h"
+#include "build/state.h"
 #include "build/uncopied.h"
 
-static const char UNCOPIED_MAGIC[] = "KBHEADS\n";
+static const char NOTES_MAGIC[] = "KBNOTES\n";
 
 /* In order of preference. */
 static const kb_compiler *const compilers[] = {&kb_compiler_nvrtc, &kb_compiler_nvcc,
@@ -38,6 +39,8 @@ static kb_hash key_of(kb_job *job)
     kb_hash_add(&key, &job->target->is_inspected, sizeof job->target->is_inspected);
     kb_hash_add_string(&key, job->probe.text);
     kb_hash_add(&key, &job->probe.unit, sizeof job->probe.unit);
+    const kb_binary *home = job->home;
+    kb_hash_add_string(&key, !home ? "first" : home->library.size ? "after nvcc" : "after NVRTC");
     for (size_t i = 0; i < KB_COUNT(variables); i++)
         kb_hash_add_string(&key, kb_os_variable(variables[i]));
     kb_strings cxx = kb_find_cxx(job->arena);
@@ -55,6 +58,21 @@ static void depend_on_options(kb_job *job)
                 kb_add_argument(job, &job->dependencies, kb_copy(job->arena, at, strcspn(at, ",")));
 }
 
+static kb_error *compile_with(kb_job *job, const kb_compiler *compiler)
+{
+    job->binary = (kb_binary){.target = job->target->name};
+    job->dependencies.count = 0;
+    kb_error *err = compiler->build(job);
+    /* Unless it is told to link device code, nvcc gives each file its own device variables. */
+    if (!err || job->parts_variables || !strstr(kb_error_message(err), "ultiple definition"))
+        return err;
+    for (; err; err = kb_job_wait(job)) kb_error_free(err);
+    kb_job_end(job);
+    job->folder = NULL;
+    job->parts_variables = true;
+    return compile_with(job, compiler);
+}
+
 static kb_error *compile(kb_job *job)
 {
     job->outline = kb_outline_of(job->arena, &job->program->snapshot);
@@ -63,24 +81,39 @@ static kb_error *compile(kb_job *job)
     kb_error *err = NULL;
     for (size_t i = 0; i < KB_COUNT(compilers) && !kb_os_is_interrupted(); i++) {
         if (compilers[i]->for_gpu != job->target->is_gpu) continue;
-        job->binary = (kb_binary){.target = job->target->name};
-        job->dependencies.count = 0;
         kb_error_free(err);
-        if (!(err = compilers[i]->build(job))) return kb_require_functions(job);
+        if ((err = compile_with(job, compilers[i]))) continue;
+        /* No build has that state yet, but two loads can come to differ by it. */
+        if (kb_templates_have_state(job))
+            KB_APPEND(job->arena, job->binary.interface.imports,
+                      {"templates", KB_IMPORT_STATE | KB_IMPORT_UNLISTED});
+        return kb_require_functions(job);
     }
     return err;
+}
+
+/* What the cache keeps beside a binary, and a bundle does not. */
+static void code_notes(kb_codec *codec, kb_job *job, kb_binary *binary)
+{
+    kb_codec_strings(codec, &job->uncopied);
+    kb_links_code(codec, &binary->links);
+}
+
+static kb_error *read_built(build *b, kb_bytes bytes)
+{
+    kb_codec codec;
+    KB_TRY(kb_binary_read(b->arena, &bytes, b->out));
+    KB_TRY(kb_codec_open(b->arena, &bytes, NOTES_MAGIC, 1, &codec));
+    code_notes(&codec, &b->job, b->out);
+    return NULL;
 }
 
 static kb_error *read_cached(void *context)
 {
     build *b = context;
     kb_bytes bytes;
-    kb_codec codec;
     KB_TRY(kb_cache_read(&b->entry, b->arena, &bytes));
-    KB_TRY(kb_binary_read(b->arena, &bytes, b->out));
-    KB_TRY(kb_codec_open(b->job.arena, &bytes, UNCOPIED_MAGIC, 1, &codec));
-    kb_codec_strings(&codec, &b->job.uncopied);
-    return NULL;
+    return read_built(b, bytes);
 }
 
 /* Any failure is a miss: the entry is rebuilt. */
@@ -94,16 +127,16 @@ static bool is_cached(build *b)
 static kb_error *keep_built(void *context)
 {
     build *b = context;
-    kb_bytes bytes = kb_binary_write(b->job.arena, &b->job.binary);
+    kb_bytes binary = kb_binary_write(b->job.arena, &b->job.binary);
     kb_codec codec = kb_codec_writer(b->job.arena);
-    kb_codec_strings(&codec, &b->job.uncopied);
-    kb_bytes headers = kb_codec_seal(&codec, UNCOPIED_MAGIC, 1);
-    kb_text entry = kb_text_new(b->job.arena);
-    kb_text_add(&entry, bytes.data, bytes.size);
-    kb_text_add(&entry, headers.data, headers.size);
-    kb_cache_write(&b->entry, &b->job.dependencies, (kb_bytes){(void *)entry.data, entry.size});
-    bytes.data = kb_copy(b->arena, bytes.data, bytes.size);
-    return kb_binary_read(b->arena, &bytes, b->out);
+    code_notes(&codec, &b->job, &b->job.binary);
+    kb_bytes notes = kb_codec_seal(&codec, NOTES_MAGIC, 1);
+    unsigned char *both = kb_alloc(b->arena, binary.size + notes.size, 1);
+    memcpy(both, binary.data, binary.size);
+    memcpy(both + binary.size, notes.data, notes.size);
+    kb_bytes bytes = {both, binary.size + notes.size};
+    kb_cache_write(&b->entry, &b->job.dependencies, bytes);
+    return read_built(b, bytes);
 }
 
 static kb_error *build_once(void *context)
@@ -134,11 +167,11 @@ static kb_error *run(void *context)
 }
 
 kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *target,
-                   const kb_probe *probe, kb_binary *out)
+                   const kb_probe *probe, const kb_binary *home, kb_binary *out)
 {
     kb_arena scratch = {0};
     jmp_buf *callers = arena->out_of_memory;
-    build b = {.job = {&scratch, program, target, probe ? *probe : (kb_probe){"", 0}},
+    build b = {.job = {&scratch, program, target, probe ? *probe : (kb_probe){"", 0}, home},
                .entry.lock = -1,
                .arena = arena,
                .out = out};

@@ -18,6 +18,7 @@ typedef struct kb_job {
     const kb_program *program;
     const kb_target *target;
     kb_probe probe;
+    const kb_binary *home; /* For a late build, the source as it is; else NULL. */
     kb_outline outline;
 
     kb_binary binary;
@@ -26,6 +27,7 @@ typedef struct kb_job {
     const char *nvrtc_log;  /* Why NVRTC did not serve, in case there is no nvcc either. */
     bool links_device_code; /* For nvcc, as several files and kernels that launch kernels need. */
     bool has_torch_macros;  /* For nvcc: those that hide the operators of CUDA's half types. */
+    bool parts_variables;   /* Files define device variables of one name, and each gets its own. */
 
     const char *folder; /* For the compilers' files; made at first need. */
     KB_LIST(kb_child) children;

@@ -2,6 +2,8 @@
 #include "build/library.h"
 
 #include "build/cccl.h"
+#include "build/late.h"
+#include "build/state.h"
 #include "build/uncopied.h"
 
 /* Optimisers drop what nothing calls, and change the calling convention of what they alone call.
@@ -12,13 +14,18 @@ static kb_edits keep_marks(kb_job *job, size_t file)
     const kb_token *last = NULL;
     if (!job->program->snapshot.files.items[file].is_own) return edits;
     KB_EACH (decl, job->outline.decls) {
-        if (decl->first->file != file || !decl->keep_at || decl->keep_at == last) continue;
+        if (decl->first->file != file) continue;
+        if (decl->kind == KB_DECL_FUNCTION && !(decl->flags & (KB_DECL_TEMPLATE | KB_DECL_GLOBAL)))
+            kb_keep_statics(job, decl, &edits);
+        if (!decl->keep_at || decl->keep_at == last) continue;
         if (decl->flags & (KB_DECL_TEMPLATE | KB_DECL_CONSTEXPR | KB_DECL_SHARED | KB_DECL_GLOBAL))
             continue;
         if (decl->kind != KB_DECL_VARIABLE &&
             (decl->flags & (KB_DECL_DEFINED | KB_DECL_DEVICE)) != KB_DECL_DEFINED)
             continue;
         kb_edit_insert(job->arena, &edits, decl->keep_at->text, "__attribute__((used)) ");
+        if (job->parts_variables && kb_is_files_own_variable(job, decl))
+            kb_edit_insert(job->arena, &edits, decl->keep_at->text, "static ");
         last = decl->keep_at;
     }
     return edits;
@@ -177,7 +184,10 @@ static const char *prelude_for(kb_job *job, size_t unit)
     bool *seen = kb_alloc(job->arena, snapshot->files.count, sizeof *seen);
     bool is_plain =
         suffix && kb_name_in(suffix, ".cpp .cc .cxx .c") && !has_device_code(snapshot, unit, seen);
-    return is_plain ? "" : "#include <cuda_runtime.h>\n";
+    bool has_anchor =
+        job->target->is_gpu && !job->target->bundled && !job->program->prebuilt && !unit;
+    return kb_format(job->arena, "%s%s", is_plain ? "" : "#include <cuda_runtime.h>\n",
+                     has_anchor ? "extern \"C\" __global__ void " KB_ANCHOR_KERNEL "() {}\n" : "");
 }
 
 kb_error *kb_library_begin(kb_job *job, kb_library_build *out)
@@ -224,7 +234,8 @@ const char *kb_library_flags(const kb_library_build *build, bool is_clang)
     return kb_format(
         build->job->arena,
         "-fPIC -g -ffunction-sections -fdata-sections -fno-strict-aliasing "
-        "-fno-semantic-interposition -fstack-clash-protection %s %s",
+        "-fno-semantic-interposition -fstack-clash-protection %s %s %s",
+        kb_late_compiler_flags(build->job, is_clang),
         has_types && !build->uses_framework ? "-fno-eliminate-unused-debug-types" : "",
         /* Each function must stay in one piece, at an address of its own. */
         is_clang

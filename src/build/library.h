@@ -13,6 +13,7 @@ typedef struct kb_library_build {
     bool uses_framework;
     kb_decls *decls;   /* Per unit, after preprocessing. */
     kb_strings linked; /* Objects and libraries, after the user's own. */
+    kb_elf *objects;   /* Per unit. */
     kb_reach *reach;
     kb_elf library;
 } kb_library_build;

@@ -14,16 +14,21 @@ typedef struct description {
     kb_arena *arena;
     kb_describer dwarf;
     kb_joiner joiner;
-    kb_map symbols; /* By address; a function is taken out when described. */
-    kb_map globals; /* Names and symbols of those listed. */
-    size_t unit;    /* That the entries being read belong to. */
+    kb_map symbols;   /* By address; a function is taken out when described. */
+    kb_map globals;   /* The symbols of those listed. */
+    kb_map variables; /* By address: the entry of each one that is not listed, or `globals`. */
+    size_t unit;      /* That the entries being read belong to. */
     KB_LIST(wanted) wanted;
 } description;
 
+static void **by_address(description *d, kb_map *map, uint64_t address)
+{
+    return kb_map_at(d->arena, map, kb_format(d->arena, "%llx", (unsigned long long)address));
+}
+
 static void **symbol_at(description *d, uint64_t address)
 {
-    return kb_map_at(d->arena, &d->symbols,
-                     kb_format(d->arena, "%llx", (unsigned long long)address));
+    return by_address(d, &d->symbols, address);
 }
 
 static void add_function(description *d, const kb_die *die, const kb_die *merged, const char *name)
@@ -65,7 +70,8 @@ static void add_variable(description *d, const kb_die *merged, const char *name)
         kb_join_find(&d->joiner, KB_DECL_VARIABLE, kb_without_arguments(d->arena, name));
     const kb_elf_section *section =
         decl ? kb_elf_section_at(&d->build->library, merged->address) : NULL;
-    if (!section || (decl->flags & KB_DECL_SHARED) || kb_map_get(&d->globals, name)) return;
+    if (!section || (decl->flags & KB_DECL_SHARED)) return;
+    if (decl->flags & KB_DECL_TEMPLATE) return;
     bool is_probes = kb_starts_with(name, KB_PROBE_VALUE);
     if (strstr(name, "__kb_") && !is_probes) return;
 
@@ -79,11 +85,11 @@ static void add_variable(description *d, const kb_die *merged, const char *name)
     /* nvcc's host code reaches a managed variable through a pointer of the same name. */
     if ((decl->flags & KB_DECL_MANAGED) && job->target->is_gpu && global.type->element)
         global.type = global.type->element;
-    if (is_probes || kb_describe_is_const(&d->dwarf, merged->type) ||
-        !(section->flags & KB_ELF_WRITE) || kb_equal(section->name, ".data.rel.ro"))
+    global.flags |= kb_describe_variable_flags(&d->dwarf, merged->type);
+    if (is_probes || !(section->flags & KB_ELF_WRITE) || kb_equal(section->name, ".data.rel.ro"))
         global.flags |= KB_GLOBAL_READ_ONLY;
     if (!kb_type_is_only_bytes(global.type)) return;
-    *kb_map_at(d->arena, &d->globals, name) = d;
+    *by_address(d, &d->variables, merged->address) = &d->globals;
     *kb_map_at(d->arena, &d->globals, global.symbol) = d;
     KB_APPEND(d->arena, job->binary.interface.globals, global);
 }
@@ -95,6 +101,11 @@ static void add_entry(description *d, const kb_die *die)
     bool is_type = kb_die_defines_type(die);
     if (!is_type && !((is_code || is_data) && die->address)) return;
     kb_die merged = kb_die_merged(&d->dwarf, die);
+    if (is_data) { /* Each file that defines an inline variable describes it. */
+        void **known = by_address(d, &d->variables, die->address);
+        if (*known) return;
+        *known = (void *)die;
+    }
     /* Libraries' classes have many thousands of typedefs, which are not worth naming. */
     if (!kb_die_at_namespace_scope(&d->dwarf, &merged) &&
         (!kb_die_at_class_scope(&d->dwarf, &merged) || die->tag == DW_TAG_TYPEDEF))
@@ -121,6 +132,42 @@ static void mark_unlisted_state(description *d)
             (kb_map_get(&d->joiner.by_name, name) || kb_join_find(&d->joiner, KB_DECL_TYPE, scope)))
             import->flags |= KB_IMPORT_UNLISTED;
     }
+}
+
+/* Lists that state, so that a saved module can have it. kb_list_host_links gives the names. */
+static void add_unlisted_state(description *d)
+{
+    kb_job *job = d->build->job;
+    kb_map unlisted = {0}, guards = {0};
+    KB_EACH (import, job->binary.interface.imports)
+        if (import->flags & KB_IMPORT_UNLISTED) *kb_map_at(d->arena, &unlisted, import->name) = d;
+    KB_EACH (symbol, d->build->library.symbols) {
+        const kb_die *die = kb_map_get(&unlisted, symbol->name)
+                                ? *by_address(d, &d->variables, symbol->value)
+                                : NULL;
+        if (!die || (void *)die == &d->globals) continue;
+        const kb_decl *decl =
+            kb_join_find(&d->joiner, KB_DECL_VARIABLE, kb_demangled_name(d->arena, symbol->name));
+        /* For a GPU, the host has only a stand-in. The PTX has the variable. */
+        if (job->target->is_gpu && decl &&
+            (decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT | KB_DECL_MANAGED)))
+            continue;
+        uint32_t type = kb_die_merged(&d->dwarf, die).type,
+                 flags = kb_describe_variable_flags(&d->dwarf, type);
+        kb_type *described = kb_describe_type(&d->dwarf, type);
+        if (flags & KB_GLOBAL_READ_ONLY) continue;
+        if (described->size != symbol->size)
+            described = kb_type_of_bytes(d->arena, symbol->size, sizeof(void *));
+        KB_APPEND(d->arena, job->binary.interface.globals,
+                  {symbol->name, symbol->name, described, flags | KB_GLOBAL_LOCAL, symbol->value});
+        if (kb_starts_with(symbol->name, "_ZZ"))
+            *kb_map_at(d->arena, &guards, kb_format(d->arena, "_ZGV%s", symbol->name + 2)) = d;
+    }
+    KB_EACH (symbol, d->build->library.symbols) /* Each says whether a static was initialised. */
+        if (kb_map_get(&guards, symbol->name))
+            KB_APPEND(d->arena, job->binary.interface.globals,
+                      {symbol->name, symbol->name, kb_type_of_bytes(d->arena, symbol->size, 1),
+                       KB_GLOBAL_LOCAL, symbol->value});
 }
 
 static void describe_layout(const description *d, const kb_dwarf_sections *sections)
@@ -160,6 +207,7 @@ kb_error *kb_library_describe(kb_library_build *build)
     mark_unlisted_state(&d);
     if (job->binary.watching) describe_layout(&d, &sections);
     kb_join_finish(&d.joiner);
+    add_unlisted_state(&d);
     KB_EACH (one, d.wanted)
         if (!kb_interface_instance(&job->binary.interface, one->probe))
             return kb_errorf(KB_ERR_COMPILE, KB_NOT_A_FUNCTION);

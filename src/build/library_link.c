@@ -1,5 +1,5 @@
 /* From objects to the library in the binary. */
-#include "build/library.h"
+#include "build/late.h"
 #include "guest/table.h"
 #include "reflect/dynamic.h"
 
@@ -44,7 +44,7 @@ kb_error *kb_library_read_objects(kb_library_build *build)
 {
     kb_job *job = build->job;
     size_t count = job->program->snapshot.unit_count;
-    kb_elf *objects = kb_alloc(job->arena, count, sizeof *objects);
+    kb_elf *objects = build->objects = kb_alloc(job->arena, count, sizeof *objects);
     for (size_t unit = 0; unit < count; unit++) {
         kb_bytes bytes;
         KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.o", unit), &bytes));
@@ -53,7 +53,10 @@ kb_error *kb_library_read_objects(kb_library_build *build)
     kb_map renamed = rename_c_names(job->arena, objects, count);
     for (size_t unit = 0; unit < count; unit++) {
         if (job->target->is_checked) part_variables(&objects[unit]);
-        if (!unhide_imports(&objects[unit]) && !job->target->is_checked && !renamed.count) continue;
+        if (kb_job_joins_library(job)) kb_late_name_variables(job, &objects[unit]);
+        if (!unhide_imports(&objects[unit]) && !job->target->is_checked && !renamed.count &&
+            !kb_job_joins_library(job))
+            continue;
         const char *path;
         kb_bytes bytes = kb_elf_renamed(job->arena, &objects[unit], &renamed);
         KB_TRY(kb_job_path(job, kb_format(job->arena, "kb_unit_%zu.o", unit), &path));
@@ -160,6 +163,7 @@ static kb_error *link(kb_library_build *build, const char *wrapped, const kb_str
     KB_EACH (name, *libraries) add_library(job, &command, *name);
     KB_EACH (option, job->program->options)
         if (strstr(*option, "-fopenmp")) kb_add_argument(job, &command, "-fopenmp");
+    kb_late_add_linker_flags(build, &command);
     /* It would be a hash of the DWARF too, which is dropped, and names this build's folder. */
     if (job->target->bundled) kb_add_argument(job, &command, "-Wl,--build-id=none");
     return run_linker(build, &command);
@@ -195,6 +199,7 @@ kb_error *kb_library_finish(kb_library_build *build, const char *wrapped,
         binary->needs = kb_dynamic_of(build->job->arena, library).needed;
     make_imports_optional(build);
     KB_TRY(kb_library_describe(build));
+    kb_list_host_links(build);
     KB_TRY(kb_library_add_thunks(build));
     binary->library =
         kb_program_option(build->job->program, "-g -G") ? library->file : kb_elf_strip(library);

@@ -1,8 +1,8 @@
 /* Host code for a GPU: nvcc compiles, and the link puts the guest's hooks in front of the CUDA
  * runtime. Kernels are described from their host stubs, so one pass gives everything. */
 #include "build/kernels.h"
-#include "build/library.h"
-#include "build/statics.h"
+#include "build/late.h"
+#include "build/nvcc_steps.h"
 #include "guest/cuda/wrapped.h"
 
 static kb_error *no_nvcc(kb_job *job)
@@ -54,8 +54,8 @@ static kb_error *compile(kb_library_build *build, const char *nvcc, size_t unit)
         build, nvcc,
         kb_format(
             job->arena,
-            "-w --keep -Xptxas=-v --expt-relaxed-constexpr -c kb_unit_%zu.cu -o kb_unit_%zu.o",
-            unit, unit));
+            "%s -w --keep -Xptxas=-v --expt-relaxed-constexpr -c kb_unit_%zu.cu -o kb_unit_%zu.o",
+            kb_job_is_late(job) ? "--dryrun" : "", unit, unit));
     if (job->outline.has_device_lambda) kb_add_argument(job, &command, "--extended-lambda");
     /* PyTorch's build defines these. Some extensions need them, and others undefine them. */
     if (job->has_torch_macros)
@@ -175,19 +175,21 @@ static kb_error *find_libraries(kb_library_build *build, const char *folder, kb_
     return NULL;
 }
 
-/* With several architectures, there is a file for each. */
-static kb_error *read_ptx(kb_job *job, size_t unit, kb_text *all)
+/* With several architectures, each unit has a file for each. */
+static kb_error *read_ptx(kb_job *job, kb_ptx_files *out)
 {
-    const char *prefix = kb_format(job->arena, "kb_unit_%zu.", unit);
-    kb_strings files = kb_os_list_folder(job->arena, job->folder);
-    kb_bytes text = {(const unsigned char *)""};
-    KB_EACH (file, files) {
-        if (!kb_starts_with(*file, prefix) || !kb_ends_with(*file, ".ptx")) continue;
-        KB_TRY(kb_job_read(job, *file, &text));
-        kb_text_add(all, text.data, text.size);
-    }
-    kb_ptx ptx = kb_ptx_parse(job->arena, (const char *)text.data);
-    kb_list_device_statics(job, unit, &ptx, NULL);
+    static const char prefix[] = "kb_unit_";
+    kb_strings names = kb_os_list_folder(job->arena, job->folder);
+    *out = (kb_ptx_files){0};
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
+        KB_EACH (name, names) {
+            if (!kb_starts_with(*name, kb_format(job->arena, "%s%zu.", prefix, unit)) ||
+                !kb_ends_with(*name, ".ptx"))
+                continue;
+            kb_bytes text;
+            KB_TRY(kb_job_read(job, *name, &text));
+            KB_APPEND(job->arena, *out, {unit, (const char *)text.data, *name});
+        }
     return NULL;
 }
 
@@ -195,21 +197,42 @@ static kb_error *read_ptx(kb_job *job, size_t unit, kb_text *all)
 static kb_error *read_device_code(kb_job *job, size_t first_child)
 {
     kb_text all = kb_text_new(job->arena), logs = kb_text_new(job->arena);
+    kb_ptx_files files;
+    KB_TRY(read_ptx(job, &files));
+    KB_EACH (file, files) kb_text_put(&all, file->text);
     for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++) {
         kb_bytes log;
-        KB_TRY(read_ptx(job, unit, &all));
         KB_TRY(kb_job_read(job, job->children.items[first_child + unit].log, &log));
         kb_text_add(&logs, log.data, log.size);
     }
     kb_note_kernels(job, all.data, logs.data);
+    kb_list_device_links(job, &files, NULL);
     return NULL;
+}
+
+/* For a late build, nvcc has only listed its steps, so that the PTX can change between them. */
+static kb_error *run_steps(kb_job *job, size_t first_child)
+{
+    kb_ptx_files files;
+    KB_TRY(kb_nvcc_run_steps(job, first_child, KB_NVCC_TO_PTX));
+    KB_TRY(read_ptx(job, &files));
+    if (!files.count)
+        return kb_errorf(KB_ERR_COMPILE,
+                         "with these options nvcc writes no PTX, which an instance that is built "
+                         "after loading needs; use or instantiate it in the source");
+    if (kb_late_redirect(job, &files))
+        KB_EACH (file, files) KB_TRY(kb_job_write(job, file->name, file->text));
+    return kb_nvcc_run_steps(job, first_child, KB_NVCC_FROM_PTX);
 }
 
 static kb_error *compile_each(kb_library_build *build, const char *nvcc)
 {
-    for (size_t unit = 0; unit < build->job->program->snapshot.unit_count; unit++)
+    kb_job *job = build->job;
+    size_t first_child = job->children.count;
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
         KB_TRY(compile(build, nvcc, unit));
-    return kb_job_wait(build->job);
+    KB_TRY(kb_job_wait(job));
+    return kb_job_is_late(job) ? run_steps(job, first_child) : NULL;
 }
 
 /* Whether the log asks for something that the next try will have. */
@@ -234,8 +257,8 @@ static kb_error *compile_units(kb_library_build *build, const char *nvcc, size_t
     kb_job *job = build->job;
     job->links_device_code = job->program->snapshot.unit_count > 1;
     for (;;) {
-        *out_first_child = job->children.count;
         kb_error *err = compile_each(build, nvcc);
+        *out_first_child = job->children.count - job->program->snapshot.unit_count;
         if (!err || !grant_request(job, kb_error_message(err))) return err;
         for (; err; err = kb_job_wait(job)) kb_error_free(err);
     }
@@ -263,11 +286,12 @@ static kb_error *build_with_nvcc(kb_job *job)
     KB_TRY(kb_library_read_objects(&build));
     if (is_relocatable(job)) KB_TRY(link_device_code(&build, nvcc));
 
-    /* A private, static runtime: its last error and its version are the library's own. */
+    /* A private, static runtime: its last error and its version are the module's own. */
     KB_TRY(find_library_folder(job, &folder));
     kb_add_argument(job, &build.linked, kb_format(job->arena, "-L%s", folder));
     if (is_relocatable(job)) kb_add_argument(job, &build.linked, "-lcudadevrt");
-    kb_add_words(job, &build.linked, "-lcudart_static -lrt -lpthread -ldl");
+    if (!kb_job_joins_library(job))
+        kb_add_words(job, &build.linked, "-lcudart_static -lrt -lpthread -ldl");
     kb_strings libraries = {0};
     KB_TRY(find_libraries(&build, folder, &libraries));
     KB_TRY(kb_library_finish(&build, KB_CUDA_WRAPPED, &libraries));

@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 
 #include "build/kernels.h"
+#include "build/late.h"
 #include "build/nvrtc_api.h"
 #include "build/options.h"
 
@@ -28,7 +29,7 @@ typedef struct compilation {
     kb_nvrtc_parity parity;
     kb_nvrtc api;
     kb_strings names, headers, options;
-    pass code, debug;
+    pass code, debug, assembly;
 } compilation;
 
 static int is_cancelled(void *context, void *unused)
@@ -133,6 +134,44 @@ static pass make_pass(compilation *c, const char *marks, const char *options)
     return p;
 }
 
+/* NVRTC takes no PTX, and the driver's assembler may be older than this one. So the text goes in as
+ * inline assembly, which ends one empty kernel and begins another. */
+static kb_error *assemble(compilation *c, const char *arch, const char *ptx)
+{
+    kb_job *job = c->job;
+    const char *body = strstr(ptx, ".address_size");
+    body = body ? body + strcspn(body, "\n") : ptx;
+    c->assembly = make_pass(c, "",
+                            kb_format(job->arena, "-arch=sm_%s -w %s", arch,
+                                      kb_program_option(job->program, "-G") ? "--ptxas-options=-g"
+                                      : kb_job_wants_lines(job) ? "--ptxas-options=-lineinfo"
+                                                                : ""));
+    kb_text text = kb_text_new(job->arena);
+    kb_text_put(&text, "extern \"C\" __global__ void __kb_before() { asm volatile(");
+    kb_text_quote(&text, kb_format(job->arena, "ret;\n}%s\n.entry __kb_after()\n{", body));
+    kb_text_put(&text, "); }\n");
+    c->assembly.text = text.data;
+    run_pass(&c->assembly);
+    if (c->assembly.status)
+        return kb_job_diagnostics(
+            job, (const char *)fetch(job, &c->assembly, c->api.log_size, c->api.log).data);
+    job->binary.cubin = fetch(job, &c->assembly, c->api.cubin_size, c->api.cubin);
+    return NULL;
+}
+
+static kb_error *link_variables(compilation *c, const char *arch, const char *ptx)
+{
+    kb_job *job = c->job;
+    kb_ptx_files files = {0};
+    kb_elf cubin;
+    KB_APPEND(job->arena, files, {0, ptx});
+    if (kb_job_is_late(job) && kb_late_redirect(job, &files))
+        KB_TRY(assemble(c, arch, files.items[0].text));
+    KB_TRY(kb_elf_parse(job->arena, job->binary.cubin, &cubin));
+    kb_list_device_links(job, &files, &cubin);
+    return NULL;
+}
+
 static kb_error *compile(void *context)
 {
     compilation *c = context;
@@ -181,6 +220,7 @@ static kb_error *compile(void *context)
     kb_bytes ptx = fetch(job, &c->code, c->api.ptx_size, c->api.ptx);
     kb_note_kernels(job, (const char *)ptx.data,
                     (const char *)fetch(job, &c->code, c->api.log_size, c->api.log).data);
+    KB_TRY(link_variables(c, arch, (const char *)ptx.data));
     if (kb_target_is_ptx(job->target->name)) job->binary.cubin = ptx; /* Known to assemble. */
     return NULL;
 }
@@ -201,6 +241,7 @@ static kb_error *build(kb_job *job)
     kb_error *err = kb_arena_run(job->arena, compile, &c);
     if (c.code.program) c.api.destroy(&c.code.program);
     if (c.debug.program) c.api.destroy(&c.debug.program);
+    if (c.assembly.program) c.api.destroy(&c.assembly.program);
     return err;
 }
 

@@ -2,7 +2,6 @@
 
 #include "build/join.h"
 #include "build/nvrtc.h"
-#include "build/statics.h"
 #include "reflect/describe.h"
 #include "reflect/ptx.h"
 
@@ -197,14 +196,15 @@ static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol 
     bool is_probes = kb_starts_with(name, KB_PROBE_VALUE), is_users = is_probes;
     KB_EACH (file, d->job->program->snapshot.files)
         is_users = is_users || strstr(file->text, kb_unqualified(name));
-    /* A constexpr is no variable, though NVRTC may give it a place. */
+    /* A constexpr is no variable, though NVRTC may give it a place. A template stands for many. */
     KB_EACH (decl, d->job->outline.decls)
-        if (kb_equal(decl->name, name) && !(decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT)) &&
-            (decl->flags & KB_DECL_CONSTEXPR))
+        if (kb_equal(decl->name, name) && ((decl->flags & KB_DECL_TEMPLATE) ||
+                                           (!(decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT)) &&
+                                            (decl->flags & KB_DECL_CONSTEXPR))))
             return;
     if (!is_users || !kb_elf_symbol_named(&d->cubin, symbol->name)) return;
-    bool is_fixed = is_probes || kb_describe_is_const(&d->dwarf, die->type);
-    uint32_t flags = symbol->flags | (is_fixed ? KB_GLOBAL_READ_ONLY : 0);
+    uint32_t flags = symbol->flags | kb_describe_variable_flags(&d->dwarf, die->type) |
+                     (is_probes ? KB_GLOBAL_READ_ONLY : 0);
     KB_APPEND(d->job->arena, d->job->binary.interface.globals,
               {name, symbol->name, kb_describe_type(&d->dwarf, die->type), flags});
 }
@@ -243,7 +243,6 @@ kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx)
     /* A plain function that was not described stands under a false #if. */
     KB_EACH (declared, d.joiner.all) (*declared)->is_built |= !needs_seen_mark((*declared)->decl);
     kb_join_finish(&d.joiner);
-    kb_list_device_statics(job, 0, &d.ptx, &d.cubin);
 
     KB_EACH (variable, d.ptx.variables) {
         const char *wanted = (*variable)->initializer;

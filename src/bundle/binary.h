@@ -2,6 +2,7 @@
 #ifndef KB_BUNDLE_BINARY_H
 #define KB_BUNDLE_BINARY_H
 
+#include "bundle/links.h"
 #include "reflect/interface.h"
 #include "reflect/layout.h"
 
@@ -44,6 +45,7 @@ typedef struct kb_binary {
     size_t exports_address; /* In the loaded library: its own table. */
     kb_watching watching;
     kb_layout layout; /* Of a watched library. */
+    kb_links links;   /* Not stored with the rest. */
     /* Never stored: the library built elsewhere that the signatures belong to; or NULL. */
     struct kb_attached *attached;
     const struct kb_host_load *load; /* Set only while a back end loads it. */

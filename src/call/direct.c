@@ -41,7 +41,7 @@ const kb_plan *kb_plan_new(kb_arena *arena, const kb_runnable *runnable)
     const kb_signature *signature = runnable->entry.signature;
     size_t count = signature->params.count;
     if (!runnable->device.backend->acquire || runnable->entry.is_pure_host ||
-        runnable->mirrors.count || signature->result->size || count > KB_INLINE_PARAMS)
+        signature->result->size || count > KB_INLINE_PARAMS)
         return NULL;
     kb_plan *plan = kb_alloc(arena, 1, sizeof *plan + count * sizeof(step));
     *plan =

@@ -90,17 +90,9 @@ bool kb_param_is_stream(const kb_param *param);
 /* Whether `given` is how Python spells `name`, which it reserves: "in_" for "in". */
 bool kb_name_escapes(const char *given, const char *name);
 
-/* A variable of the module that an instance has its own copy of. */
-typedef struct kb_mirror {
-    void *original, *copy;
-    size_t size;
-    bool on_device, copy_back;
-} kb_mirror;
-
 typedef struct kb_runnable {
     kb_device device;
     kb_entry entry;
-    KB_LIST(kb_mirror) mirrors;
     atomic_bool is_trusted; /* A host function has run on device arrays alone. Calls set it. */
 } kb_runnable;
 

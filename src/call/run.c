@@ -40,28 +40,12 @@ kb_error *kb_launch_check(const kb_launch *launch, const kb_entry *limits)
     return kb_shape_is_empty(&shape) ? NULL : kb_check_shape(&shape, limits);
 }
 
-static kb_error *copy_mirrors(const run *r, bool back)
-{
-    KB_EACH (mirror, r->runnable->mirrors) {
-        void *to = back ? mirror->original : mirror->copy,
-             *from = back ? mirror->copy : mirror->original;
-        if (back && !mirror->copy_back) continue;
-        if (mirror->on_device || !r->backend->acquire)
-            KB_TRY(r->backend->copy(&r->scope, to, from, mirror->size));
-        else
-            memcpy(to, from, mirror->size);
-    }
-    return NULL;
-}
-
 static kb_error *invoke(void *context)
 {
     run *r = context;
     const kb_entry *entry = &r->runnable->entry;
-    KB_TRY(copy_mirrors(r, false));
-    kb_error *err = r->shape ? r->backend->launch(&r->scope, entry, r->shape, r->frame->args)
-                             : r->backend->call(&r->scope, entry, r->frame->args, r->returned);
-    return kb_error_first(err, copy_mirrors(r, true));
+    return r->shape ? r->backend->launch(&r->scope, entry, r->shape, r->frame->args)
+                    : r->backend->call(&r->scope, entry, r->frame->args, r->returned);
 }
 
 /* Watching a host function for faults would cost more than a launch. So calls on device arrays

@@ -104,10 +104,10 @@ static kb_error *evaluate(kb_module *module, const kb_overload *overload, const 
     } else {
         name = kb_format(&module->arena, KB_PROBE_VALUE "%zu", param->default_probe);
     }
-    const kb_global *global = kb_unit_global(unit, &(kb_global){name, .type = type});
+    const kb_global *global = kb_unit_global(unit, &(kb_global){name, .type = type}, 0);
     if (!global) return kb_errorf(KB_ERR_UNSUPPORTED, "the compiler did not describe it");
     unsigned char *bytes = kb_alloc(&module->arena, type->size, 1);
-    KB_TRY(kb_unit_transfer(unit, global, bytes, false));
+    KB_TRY(kb_unit_transfer(unit, global, 0, type->size, bytes, false));
     *out = kb_unpack(&module->arena, type, bytes);
     return holds_address(out) ? kb_errorf(KB_ERR_UNSUPPORTED, "it is an address") : NULL;
 }

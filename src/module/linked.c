@@ -128,7 +128,7 @@ static kb_error *find_libraries(linking *l)
 static kb_error *load_image(const kb_module *module, kb_unit *unit)
 {
     return unit->device.backend->load(&unit->binary, unit->device.ordinal, module->home != NULL,
-                                      &unit->image);
+                                      *unit->probe ? unit->home->image : NULL, &unit->image);
 }
 
 static kb_error *load(void *context)

@@ -141,9 +141,14 @@ static kb_error *load(void *context)
     if (asks_for_checks) module->device_option = CHECKED;
     KB_TRY(kb_module_unit(module, module->device, NULL, &module->home));
     list_functions(module);
-    KB_EACH (global, module->home->binary.interface.globals)
-        if (!(global->flags & KB_GLOBAL_LOCAL) && !kb_starts_with(global->name, KB_PROBE_VALUE))
+    kb_map names = {0};
+    KB_EACH (global, module->home->binary.interface.globals) {
+        void **seen = kb_map_at(&module->arena, &names, global->name);
+        if (!*seen && !(global->flags & KB_GLOBAL_LOCAL) &&
+            !kb_starts_with(global->name, KB_PROBE_VALUE))
             KB_APPEND(&module->arena, module->variables, {module, global});
+        *seen = module;
+    }
     atomic_store(&module->last_device, &module->device);
     return NULL;
 }
@@ -184,10 +189,9 @@ kb_error *kb_module_create(const kb_load_options *options,
     return err;
 }
 
-static kb_error *compile(kb_module *module, const kb_target *target, const kb_probe *probe,
-                         kb_binary *out)
+static kb_error *compile(kb_module *module, const kb_target *target, kb_binary *out)
 {
-    return kb_build(&module->arena, &module->program, target, probe, out);
+    return kb_build(&module->arena, &module->program, target, NULL, NULL, out);
 }
 
 static kb_error *code_source(kb_codec *codec, kb_module *module)
@@ -245,7 +249,7 @@ void kb_module_release(kb_module *module)
     /* acq_rel: the last owner must see the other owners' writes. */
     if (!module || atomic_fetch_sub_explicit(&module->refs, 1, memory_order_acq_rel) != 1) return;
     for (const kb_unit *unit = module->units; unit; unit = unit->next)
-        if (unit->image) unit->device.backend->destroy(unit->image);
+        if (unit->image && !*unit->probe) unit->device.backend->destroy(unit->image);
     kb_arena_free(&module->arena);
     free(module);
 }

@@ -12,16 +12,24 @@
 #include "base/tenant.h"
 #include "build/build.h"
 #include "call/direct.h"
+#include "module/state.h"
 #include "reflect/relink.h"
+
+typedef struct kb_history { /* Of a variable that may hold addresses, or has no name in Python. */
+    const unsigned char *first; /* Its bytes before any call; or NULL. */
+    bool is_reached;            /* A function that can reach it has been called. */
+} kb_history;
 
 /* One build, loaded on one device: the source as it is, or with a probe appended. */
 typedef struct kb_unit {
     kb_device device;
     const char *probe; /* "" for the source as it is. */
     kb_binary binary;
-    kb_image *image; /* NULL in a module that is only inspected. */
-    struct kb_unit *next;
-    kb_tenant *tenant; /* Of a host library, whose image holds it; else NULL. */
+    kb_image *image;            /* NULL in a module that is only inspected. */
+    const struct kb_unit *home; /* The source as it is on this device, which may be this one. */
+    kb_history *histories;      /* For each global; NULL until the first call or assignment. */
+    struct kb_unit *next;       /* The one built before it. */
+    kb_tenant *tenant;          /* Of a host library, whose image holds it; else NULL. */
 } kb_unit;
 
 typedef struct kb_binding {
@@ -62,7 +70,9 @@ struct kb_function {
 struct kb_variable {
     kb_module *module;
     const kb_global *global;
-    unsigned char *written; /* The last value assigned, for devices that load the module later. */
+    /* What was assigned, for devices that load the module later; or NULL. Unless all of it was,
+     * `is_written` has a 1 for each byte that counts. */
+    unsigned char *written, *is_written;
 };
 
 /* Where a module's code comes from. */
@@ -71,9 +81,8 @@ typedef struct kb_origin {
     const char *magic; /* Of its saved modules. */
     /* For an origin that cannot compile, what gets a function that it lacks; else NULL. */
     const char *mend;
-    /* Only an origin that compiles is given a probe. The binary lives in the module's arena. */
-    kb_error *(*binary)(kb_module *module, const kb_target *target, const kb_probe *probe,
-                        kb_binary *out);
+    /* The binary lives in the module's arena. */
+    kb_error *(*binary)(kb_module *module, const kb_target *target, kb_binary *out);
     /* Writes or reads what a saved module needs of it. What is read lives as long as the module. */
     kb_error *(*code)(kb_codec *codec, kb_module *module);
 } kb_origin;
@@ -132,7 +141,8 @@ struct kb_module {
     KB_LIST(kb_overload *) built_instances; /* Those that the source itself instantiates. */
     kb_requests requests;
     KB_LIST(kb_variable) variables;
-    kb_map by_name; /* To functions; also by spellings and specialisations met since. */
+    kb_state restored; /* From a saved module, for each build that loads. */
+    kb_map by_name;    /* To functions; also by spellings and specialisations met since. */
 };
 
 static inline bool kb_module_compiles(const kb_module *module) { return !module->origin->mend; }
@@ -208,9 +218,25 @@ kb_error *kb_overload_from_probe(kb_module *module, kb_probe probe, kb_overload 
 kb_overload *kb_module_built_instance(kb_module *module, const char *full_name);
 kb_error *kb_overload_bind(kb_module *module, kb_overload *overload, kb_device device,
                            const kb_binding **out);
-const kb_global *kb_unit_global(const kb_unit *unit, const kb_global *like);
-/* Copies a whole variable in or out, after all work on the unit's device. */
-kb_error *kb_unit_transfer(const kb_unit *unit, const kb_global *global, void *bytes, bool write);
+/* The variable of that name and size; or NULL. Where each file has a copy, they count from 0. */
+const kb_global *kb_unit_global(const kb_unit *unit, const kb_global *like, size_t copy);
+kb_error *kb_unit_address(const kb_unit *unit, const kb_global *global, void **out);
+/* Copies a part of a variable in or out, after all work on the unit's device. */
+kb_error *kb_unit_transfer(const kb_unit *unit, const kb_global *global, size_t offset, size_t size,
+                           void *bytes, bool write);
+/* link.c, for a late build. The first refuses one that cannot share what it needs, before loading.
+ */
+kb_error *kb_unit_check_links(kb_module *module, const kb_unit *unit);
+kb_error *kb_unit_link(kb_module *module, const kb_unit *unit);
+/* variable.c: repeats the assignments so far, for a device that has just loaded the module. */
+kb_error *kb_unit_catch_up(kb_module *module, kb_unit *unit);
+/* state.c. One of the first two comes before anything that could change a variable. */
+kb_error *kb_unit_remember(kb_module *module, kb_unit *unit);
+kb_error *kb_module_note_call(kb_module *module, const kb_unit *caller,
+                              const kb_signature *signature);
+kb_error *kb_unit_restore(kb_module *module, kb_unit *unit);
+/* That of the device which ran last. It lives in `arena`. */
+kb_error *kb_module_state(kb_module *module, kb_arena *arena, kb_state *out);
 
 /* These take the lock when they need it. `frame` is bound to the overload's signature. */
 kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt,
@@ -223,8 +249,6 @@ kb_error *kb_overload_prepare(kb_module *module, kb_overload *overload, kb_devic
 /* Also notes that the device is the last to have run. */
 kb_error *kb_overload_binding(kb_module *module, kb_overload *overload, kb_device device,
                               const kb_binding **out);
-/* Assigns the variable's whole size from `bytes`. */
-kb_error *kb_variable_store(kb_variable *variable, void *bytes);
 kb_error *kb_overload_default(kb_module *module, kb_overload *overload, size_t index,
                               kb_value **out);
 

@@ -61,7 +61,7 @@ static kb_error *describe(visit *v)
     kb_hash_add_string(&program.hash, library->debug_problem);
     kb_hash_add(&program.hash, &library->uses_cuda, sizeof library->uses_cuda);
     return kb_build(&module->arena, &program,
-                    &(kb_target){KB_MACHINE, .is_inspected = module->inspect_only}, NULL,
+                    &(kb_target){KB_MACHINE, .is_inspected = module->inspect_only}, NULL, NULL,
                     &module->borrowed.binary);
 }
 
@@ -129,10 +129,9 @@ static kb_error *load(void *context)
     return NULL;
 }
 
-static kb_error *binary_for(kb_module *module, const kb_target *target, const kb_probe *probe,
-                            kb_binary *out)
+static kb_error *binary_for(kb_module *module, const kb_target *target, kb_binary *out)
 {
-    (void)target, (void)probe;
+    (void)target;
     visit *v = module->borrowed.visit;
     if (v) KB_TRY(kb_arena_run(&v->scratch, module->inspect_only ? inspect : load, v));
     *out = module->borrowed.binary;

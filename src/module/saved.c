@@ -1,16 +1,10 @@
 /* A module as bytes: what its origin needs, and its variables. docs/formats.md gives the format. */
 #include "module/module.h"
 
-enum { VERSION = 1 };
+enum { VERSION = 2 };
 
 static const kb_origin *const origins[] = {&kb_origin_source, &kb_origin_bundle,
                                            &kb_origin_library};
-
-typedef struct saved_variable {
-    const char *name;
-    size_t size;
-    kb_bytes bytes; /* Without the zeros at the end. */
-} saved_variable;
 
 typedef struct saved {
     kb_arena scratch;
@@ -19,51 +13,37 @@ typedef struct saved {
     const kb_bundle_options *contents;
     kb_requests requests;
     kb_bytes bytes;
-    KB_LIST(saved_variable) variables;
+    kb_state state;
     kb_result *result;
 } saved;
 
-static kb_error *code(kb_codec *codec, kb_module *module, saved *s)
+static kb_error *code(kb_codec *codec, kb_module *module, kb_state *state)
 {
     kb_codec_string(codec, &module->device_option);
     KB_TRY(module->origin->code(codec, module));
-    KB_CODE_LIST(codec, s->variables);
-    KB_EACH (variable, s->variables) {
-        kb_codec_string(codec, &variable->name);
-        KB_CODE_NUMBER(codec, variable->size);
-        kb_codec_bytes(codec, &variable->bytes);
-    }
+    kb_state_code(codec, state);
     return NULL;
 }
 
-static bool is_plain(const kb_type *type)
+static kb_error *read_state(void *context)
 {
-    type = kb_type_innermost(type);
-    bool plain = type->kind != KB_KIND_OPAQUE && !kb_type_is_address(type) &&
-                 !(type->flags & KB_TYPE_INDIRECT);
-    if (type->kind == KB_KIND_STRUCT)
-        KB_EACH (member, type->members) plain = plain && is_plain(member->type);
-    return plain;
+    saved *s = context;
+    return kb_module_state(s->module, &s->scratch, &s->state);
 }
 
-static bool travels(const kb_global *global)
+/* The scratch arena must unwind to a point inside the lock. */
+static kb_error *read_state_locked(void *context)
 {
-    return !(global->flags & KB_GLOBAL_READ_ONLY) && is_plain(global->type);
+    saved *s = context;
+    return kb_arena_run(&s->scratch, read_state, s);
 }
 
 static kb_error *save(void *context)
 {
     saved *s = context;
-    KB_EACH (variable, s->module->variables) {
-        if (!travels(variable->global)) continue;
-        size_t size = variable->global->type->size, used = size;
-        unsigned char *bytes = kb_alloc(&s->scratch, size, 1);
-        KB_TRY(kb_variable_copy(variable, bytes));
-        while (used && !bytes[used - 1]) used--;
-        KB_APPEND(&s->scratch, s->variables, {variable->global->name, size, {bytes, used}});
-    }
+    KB_TRY(kb_module_locked(s->module, read_state_locked, s));
     kb_codec codec = kb_codec_writer(&s->scratch);
-    KB_TRY(code(&codec, s->stored, s));
+    KB_TRY(code(&codec, s->stored, &s->state));
     s->bytes = kb_codec_seal(&codec, s->stored->origin->magic, VERSION);
     s->result = kb_result_new(&s->scratch);
     s->result->value =
@@ -119,45 +99,23 @@ static kb_error *read_module(kb_module *module, const kb_load_options *options, 
     for (size_t i = 0; i < KB_COUNT(origins); i++)
         if (kb_codec_has_magic(bytes, origins[i]->magic)) module->origin = origins[i];
     KB_TRY(kb_codec_open(&module->arena, &bytes, module->origin->magic, VERSION, &codec));
-    KB_TRY(code(&codec, module, s));
-    module->borrowed.is_private = s->variables.count > 0;
+    KB_TRY(code(&codec, module, &module->restored));
+    module->borrowed.is_private = module->restored.variables.count > 0;
     return codec.in.failed ? kb_errorf(KB_ERR_VALUE, "it is damaged") : NULL;
-}
-
-static kb_error *restore_variables(void *context)
-{
-    saved *s = context;
-    KB_EACH (value, s->variables)
-        KB_EACH (variable, s->module->variables) {
-            const kb_global *global = variable->global;
-            if (!kb_equal(global->name, value->name) || !travels(global)) continue;
-            if (global->type->size != value->size || value->bytes.size > value->size)
-                return kb_errorf(KB_ERR_VALUE, "variable '%s' had %zu bytes, and here has %zu",
-                                 global->name, value->size, global->type->size);
-            void *bytes = kb_alloc(&s->scratch, value->size, 1);
-            if (value->bytes.size) memcpy(bytes, value->bytes.data, value->bytes.size);
-            kb_error *err = kb_variable_store(variable, bytes);
-            if (err) return kb_error_prefix(err, "variable '%s' ", global->name);
-        }
-    return NULL;
 }
 
 kb_error *kb_module_restore(const void *bytes, size_t size, const kb_load_options *options,
                             kb_module **out_module)
 {
     saved s = {.bytes = {bytes, size}};
-    kb_error *err = kb_module_create(options, read_module, &s, &s.module);
-    if (!err) err = kb_arena_run(&s.scratch, restore_variables, &s);
-    kb_arena_free(&s.scratch);
-    if (err) kb_module_release(s.module);
-    *out_module = err ? NULL : s.module;
+    kb_error *err = kb_module_create(options, read_module, &s, out_module);
     return err ? kb_error_prefix(err, "restoring a saved module: ") : NULL;
 }
 
 int kb_module_has_state(const kb_module *module)
 {
     const kb_interface *interface = &module->home->binary.interface;
-    bool found = false;
+    bool found = module->restored.variables.count;
     KB_EACH (global, interface->globals) found |= !(global->flags & KB_GLOBAL_READ_ONLY);
     KB_EACH (import, interface->imports) found |= (import->flags & KB_IMPORT_UNLISTED) != 0;
     return found;

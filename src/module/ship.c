@@ -38,7 +38,7 @@ static kb_error *ask(shipping *s, const question *asked, size_t count)
         probes[i] = i < known ? s->answered.items[i].probe : asked[i - known].probe;
     kb_probe joined = kb_probe_joined(s->arena, probes, known + count);
     kb_binary binary;
-    kb_error *err = kb_build(s->arena, &s->program, &s->target, &joined, &binary);
+    kb_error *err = kb_build(s->arena, &s->program, &s->target, &joined, NULL, &binary);
     if (!err) {
         for (size_t i = 0; i < count; i++) KB_APPEND(s->arena, s->answered, asked[i]);
         s->binary = binary;
@@ -70,7 +70,7 @@ static kb_error *question_for(shipping *s, const char *spelling, question *out)
     if (!unknown) return NULL;
     /* It may be a template that a macro hides. */
     kb_binary binary;
-    kb_error *err = kb_build(s->arena, &s->program, &s->target, &out->probe, &binary);
+    kb_error *err = kb_build(s->arena, &s->program, &s->target, &out->probe, NULL, &binary);
     if (err) return kb_error_first(unknown, err);
     kb_error_free(unknown);
     return NULL;
@@ -155,7 +155,7 @@ static kb_error *add_target(shipping *s, const char *name, const char *gpus)
     s->target = (kb_target){.is_gpu = *gpus, .bundled = gpus};
     snprintf(s->target.name, sizeof s->target.name, "%s", name);
     s->answered.count = 0;
-    KB_TRY(kb_build(s->arena, &s->program, &s->target, NULL, &s->binary));
+    KB_TRY(kb_build(s->arena, &s->program, &s->target, NULL, NULL, &s->binary));
     KB_TRY(ask_for_functions(s));
     KB_TRY(ask_for_defaults(s));
     record_answers(s);
@@ -243,7 +243,7 @@ static kb_error *with_real_paths(shipping *s, kb_error *err)
 {
     kb_binary binary;
     if (!strstr(kb_error_message(err), KB_DOES_NOT_COMPILE)) return err;
-    return kb_error_first(kb_build(s->arena, s->original, &s->target, NULL, &binary), err);
+    return kb_error_first(kb_build(s->arena, s->original, &s->target, NULL, NULL, &binary), err);
 }
 
 /* The GPUs come first, so a fault of the source itself shows there. */

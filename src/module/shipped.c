@@ -110,10 +110,8 @@ kb_error *kb_shipment_provide(kb_module *module, const kb_binary *binary)
     return NULL;
 }
 
-static kb_error *binary_for(kb_module *module, const kb_target *target, const kb_probe *probe,
-                            kb_binary *out)
+static kb_error *binary_for(kb_module *module, const kb_target *target, kb_binary *out)
 {
-    (void)probe;
     kb_error *err = choose(module, target, out);
     return err ? kb_error_prefix(err, "cannot use %s: ", module->title) : NULL;
 }

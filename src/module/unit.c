@@ -1,36 +1,49 @@
 /* Builds for a device, and functions made ready to run on one. */
 #include "module/module.h"
-#include "reflect/demangle.h"
 
 static kb_error *inspect_only(void)
 {
     return kb_errorf(KB_ERR_UNSUPPORTED, "the module was built only to be inspected");
 }
 
-const kb_global *kb_unit_global(const kb_unit *unit, const kb_global *like)
+const kb_global *kb_unit_global(const kb_unit *unit, const kb_global *like, size_t copy)
 {
     KB_EACH (global, unit->binary.interface.globals)
-        if (kb_equal(global->name, like->name) && global->type->size == like->type->size)
+        if (kb_equal(global->name, like->name) && global->type->size == like->type->size && !copy--)
             return global;
     return NULL;
 }
 
-kb_error *kb_unit_transfer(const kb_unit *unit, const kb_global *global, void *bytes, bool write)
+kb_error *kb_unit_address(const kb_unit *unit, const kb_global *global, void **out)
 {
+    *out = NULL;
     if (!unit->image) return inspect_only();
     const kb_backend *backend = unit->device.backend;
     kb_scope scope = {unit->device.ordinal};
-    void *address = NULL;
     KB_TRY(backend->enter(&scope));
-    kb_error *err = backend->variable(unit->image, global, &address);
-    void *to = write ? address : bytes, *from = write ? bytes : address;
-    if (!err && (global->flags & KB_GLOBAL_DEVICE)) {
-        err = backend->wait(&scope, true);
-        if (!err) err = backend->copy(&scope, to, from, global->type->size);
-        if (!err) err = backend->wait(&scope, false);
-    } else if (!err) {
-        memcpy(to, from, global->type->size);
+    kb_error *err = backend->variable(unit->image, global, out);
+    backend->leave(&scope);
+    if (err) *out = NULL;
+    return err;
+}
+
+kb_error *kb_unit_transfer(const kb_unit *unit, const kb_global *global, size_t offset, size_t size,
+                           void *bytes, bool write)
+{
+    char *address;
+    KB_TRY(kb_unit_address(unit, global, (void **)&address));
+    if (!address) return NULL; /* No code uses it. */
+    void *to = write ? address + offset : bytes, *from = write ? bytes : address + offset;
+    if (!(global->flags & KB_GLOBAL_DEVICE)) {
+        memcpy(to, from, size);
+        return NULL;
     }
+    const kb_backend *backend = unit->device.backend;
+    kb_scope scope = {unit->device.ordinal};
+    KB_TRY(backend->enter(&scope));
+    kb_error *err = backend->wait(&scope, true);
+    if (!err) err = backend->copy(&scope, to, from, size);
+    if (!err) err = backend->wait(&scope, false);
     backend->leave(&scope);
     return err;
 }
@@ -47,17 +60,22 @@ kb_error *kb_module_unit(kb_module *module, kb_device device, const kb_probe *pr
         return kb_checks_need_cpu(device);
     if (!kb_device_equal(device, module->device))
         KB_TRY(device.backend->target(device.ordinal, &target));
-    kb_unit *unit = KB_NEW(&module->arena, kb_unit);
-    *unit = (kb_unit){device, probe ? probe->text : "", .next = module->units};
-    KB_TRY(module->origin->binary(module, &target, probe, &unit->binary));
-    if (!module->inspect_only) KB_TRY(kb_unit_load(module, unit));
-    *out = module->units = unit;
-
-    KB_EACH (variable, module->variables) {
-        const kb_global *global =
-            variable->written && !probe ? kb_unit_global(unit, variable->global) : NULL;
-        if (global) KB_TRY(kb_unit_transfer(unit, global, variable->written, true));
+    kb_unit *unit = KB_NEW(&module->arena, kb_unit), *home = unit;
+    if (probe) KB_TRY(kb_module_unit(module, device, NULL, &home));
+    *unit = (kb_unit){device, probe ? probe->text : "", .home = home, .next = module->units};
+    KB_TRY(probe ? kb_build(&module->arena, &module->program, &target, probe, &home->binary,
+                            &unit->binary)
+                 : module->origin->binary(module, &target, &unit->binary));
+    if (probe) KB_TRY(kb_unit_check_links(module, unit));
+    if (!module->inspect_only) {
+        KB_TRY(kb_unit_load(module, unit));
+        kb_error *err = probe ? kb_unit_link(module, unit) : NULL;
+        if (!err) err = kb_unit_restore(module, unit);
+        if (!err && !probe) err = kb_unit_catch_up(module, unit);
+        if (err && !probe) device.backend->destroy(unit->image);
+        KB_TRY(err);
     }
+    *out = module->units = unit;
     return NULL;
 }
 
@@ -113,83 +131,6 @@ static kb_error *locate(kb_module *module, const kb_overload *overload, kb_unit 
                      source->device.backend->name, source->device.ordinal);
 }
 
-static const kb_import *import_named(const kb_interface *interface, const kb_indices *among,
-                                     const char *name)
-{
-    for (size_t i = 0; i < (among ? among->count : interface->imports.count); i++) {
-        const kb_import *import = &interface->imports.items[among ? among->items[i] : i];
-        if (kb_equal(import->name, name)) return import;
-    }
-    return NULL;
-}
-
-/* Units are listed newest first, so those after an instance were built before it. */
-static bool was_built_before(const kb_unit *instance, const char *state)
-{
-    for (const kb_unit *unit = instance->next; unit; unit = unit->next)
-        if (kb_device_equal(unit->device, instance->device) &&
-            import_named(&unit->binary.interface, NULL, state))
-            return true;
-    return false;
-}
-
-/* A function's static may be one that only instances use. The first to have it keeps it. */
-static const kb_unit *keeper_of(const kb_unit *source, const kb_unit *instance,
-                                const kb_global *global)
-{
-    const kb_unit *keeper = source;
-    if (!(global->flags & KB_GLOBAL_LOCAL)) return keeper;
-    for (const kb_unit *unit = instance->next; unit; unit = unit->next)
-        if (kb_device_equal(unit->device, instance->device) && kb_unit_global(unit, global))
-            keeper = unit;
-    return keeper;
-}
-
-static kb_error *refuse_unshared_state(kb_arena *arena, const kb_unit *instance,
-                                       const kb_signature *signature)
-{
-    KB_EACH (index, signature->imports) {
-        const kb_import *state = &instance->binary.interface.imports.items[*index];
-        if ((state->flags & KB_IMPORT_UNLISTED) && was_built_before(instance, state->name))
-            return kb_errorf(
-                KB_ERR_UNSUPPORTED,
-                "%s would be built apart from the module, with a second copy of the state in %s; "
-                "use or instantiate it in the source, so that it is built with the rest",
-                signature->full_name, kb_demangled_name(arena, state->name));
-    }
-    return NULL;
-}
-
-/* An instance is a build of its own, with its own copy of each variable. Copying them in before
- * every call, and back after it, keeps no state, and so also holds when a graph replays. */
-static kb_error *find_mirrors(const kb_unit *source, const kb_unit *instance, kb_runnable *runnable)
-{
-    const kb_backend *backend = source->device.backend;
-    bool is_kernel = runnable->entry.signature->flags & KB_SIGNATURE_KERNEL;
-    KB_EACH (global, instance->binary.interface.globals) {
-        const kb_unit *keeper = keeper_of(source, instance, global);
-        const kb_global *original = kb_unit_global(keeper, global);
-        const kb_type *element = kb_type_innermost(global->type);
-        bool on_device = global->flags & KB_GLOBAL_DEVICE;
-        /* A device function's address means nothing in another build. */
-        bool points_to_code =
-            on_device && element->element && element->element->kind == KB_KIND_OPAQUE;
-        /* What a GPU's code uses does not show in the host library. */
-        bool is_used = (on_device && backend->acquire) ||
-                       import_named(&instance->binary.interface,
-                                    &runnable->entry.signature->imports, global->symbol);
-        if (!original || (global->flags & KB_GLOBAL_READ_ONLY) || !is_used || points_to_code)
-            continue;
-        kb_mirror *mirror = &runnable->mirrors.items[runnable->mirrors.count++];
-        *mirror = (kb_mirror){.size = global->type->size,
-                              .on_device = on_device,
-                              .copy_back = !is_kernel || !(global->flags & KB_GLOBAL_CONSTANT)};
-        KB_TRY(backend->variable(keeper->image, original, &mirror->original));
-        KB_TRY(backend->variable(instance->image, global, &mirror->copy));
-    }
-    return NULL;
-}
-
 kb_error *kb_overload_bind(kb_module *module, kb_overload *overload, kb_device device,
                            const kb_binding **out)
 {
@@ -199,17 +140,13 @@ kb_error *kb_overload_bind(kb_module *module, kb_overload *overload, kb_device d
     KB_TRY(kb_module_unit(module, device, NULL, &source));
     KB_TRY(locate(module, overload, source, &unit, &signature));
 
-    if (unit != source) KB_TRY(refuse_unshared_state(&module->arena, unit, signature));
+    KB_TRY(kb_module_note_call(module, unit, signature));
     kb_binding *binding = KB_NEW(&module->arena, kb_binding);
     kb_runnable *runnable = &binding->runnable;
     *runnable = (kb_runnable){device, {signature, unit->image}};
-    runnable->mirrors.items =
-        kb_alloc(&module->arena, unit == source ? 0 : unit->binary.interface.globals.count,
-                 sizeof(kb_mirror));
     kb_scope scope = {device.ordinal};
     KB_TRY(device.backend->enter(&scope));
     kb_error *err = device.backend->prepare(&runnable->entry);
-    if (!err && unit != source) err = find_mirrors(source, unit, runnable);
     device.backend->leave(&scope);
     if (err) return err;
     binding->plan = kb_plan_new(&module->arena, runnable);

@@ -1,13 +1,21 @@
 /* Global variables. Each device has its own copy: an assignment reaches them all, and a read
- * takes that of the device which ran last. */
+ * takes that of the device which ran last. A variable with internal linkage also has a copy in each
+ * file that defines it: an assignment reaches those too, and a read needs them to agree. */
 #include "call/pack.h"
 #include "module/module.h"
+
+/* Bytes of a variable, from `offset` on. If there is a mask, only those count where it has a 1. */
+typedef struct patch {
+    size_t offset, size;
+    unsigned char *bytes, *mask;
+} patch;
 
 typedef struct access {
     kb_variable *variable;
     kb_value *value;
+    const kb_items *items; /* NULL for the whole. */
     kb_arena arena;
-    void *bytes;
+    patch patch;
     kb_result *result;
 } access;
 
@@ -20,21 +28,51 @@ static kb_error *named(const kb_variable *variable, kb_error *err)
                : NULL;
 }
 
+static kb_error *check_copies(const kb_variable *variable)
+{
+    const kb_global *first = variable->global;
+    KB_EACH (global, variable->module->home->binary.interface.globals)
+        if (kb_equal(global->name, first->name) && !kb_type_same(global->type, first->type))
+            return kb_errorf(KB_ERR_TYPE, "another file has a %s of that name; rename one of them",
+                             global->type->name);
+    return NULL;
+}
+
 static kb_error *copy_out(void *context)
 {
-    const access *a = context;
+    access *a = context;
     kb_module *module = a->variable->module;
+    const kb_global *like = a->variable->global, *global;
+    size_t size = like->type->size;
     kb_unit *unit;
+    KB_TRY(check_copies(a->variable));
     KB_TRY(kb_module_unit(module, *atomic_load(&module->last_device), NULL, &unit));
-    const kb_global *global = kb_unit_global(unit, a->variable->global);
-    return kb_unit_transfer(global ? unit : module->home, global ? global : a->variable->global,
-                            a->bytes, false);
+    if (!kb_unit_global(unit, like, 0)) unit = module->home;
+    KB_TRY(kb_unit_transfer(unit, kb_unit_global(unit, like, 0), 0, size, a->patch.bytes, false));
+    for (size_t copy = 1; (global = kb_unit_global(unit, like, copy)); copy++) {
+        if (copy == 1) a->patch.mask = kb_alloc(&a->arena, size, 1);
+        KB_TRY(kb_unit_transfer(unit, global, 0, size, a->patch.mask, false));
+        if (memcmp(a->patch.bytes, a->patch.mask, size) != 0)
+            return kb_errorf(KB_ERR_VALUE,
+                             "several files have their own copy of it, and the copies differ; to "
+                             "have one, define it in one file and declare it extern in the others");
+    }
+    return NULL;
+}
+
+static kb_error *copy_out_locked(void *context)
+{
+    access *a = context;
+    kb_error *err = kb_module_locked(a->variable->module, copy_out, a);
+    return err ? named(a->variable, kb_error_prefix(err, "cannot be read: ")) : NULL;
 }
 
 kb_error *kb_variable_copy(kb_variable *variable, void *out)
 {
-    kb_error *err = kb_module_locked(variable->module, copy_out, &(access){variable, .bytes = out});
-    return err ? named(variable, kb_error_prefix(err, "cannot be read: ")) : NULL;
+    access a = {variable, .patch.bytes = out};
+    kb_error *err = kb_arena_run(&a.arena, copy_out_locked, &a);
+    kb_arena_free(&a.arena);
+    return err;
 }
 
 static kb_error *read_value(void *context)
@@ -55,25 +93,125 @@ kb_error *kb_variable_read(kb_variable *variable, kb_result **out_result)
     return kb_result_finish(&a.arena, a.result, err, out_result);
 }
 
-static kb_error *copy_in(void *context)
+static kb_error *apply(const kb_unit *unit, const kb_global *global, const patch *p)
 {
-    const access *a = context;
-    kb_variable *variable = a->variable;
-    size_t size = variable->global->type->size;
-    if (!variable->written) variable->written = kb_alloc(&variable->module->arena, size, 1);
-    memcpy(variable->written, a->bytes, size);
-    for (const kb_unit *unit = variable->module->units; unit; unit = unit->next) {
-        const kb_global *global = *unit->probe ? NULL : kb_unit_global(unit, variable->global);
-        if (global) KB_TRY(kb_unit_transfer(unit, global, a->bytes, true));
+    for (size_t start = 0, end; start < p->size; start = end) {
+        const unsigned char *first = p->mask ? memchr(p->mask + start, 1, p->size - start) : NULL,
+                            *gap = first ? memchr(first, 0, (size_t)(p->mask + p->size - first))
+                                         : NULL;
+        if (p->mask && !first) break;
+        if (first) start = (size_t)(first - p->mask);
+        end = gap ? (size_t)(gap - p->mask) : p->size;
+        KB_TRY(
+            kb_unit_transfer(unit, global, p->offset + start, end - start, p->bytes + start, true));
     }
     return NULL;
 }
 
-kb_error *kb_variable_store(kb_variable *variable, void *bytes)
+static kb_error *apply_to_copies(const kb_unit *unit, const kb_variable *variable, const patch *p)
 {
-    kb_error *err =
-        kb_module_locked(variable->module, copy_in, &(access){variable, .bytes = bytes});
-    return err ? kb_error_prefix(err, "cannot be written: ") : NULL;
+    const kb_global *global;
+    for (size_t copy = 0; (global = kb_unit_global(unit, variable->global, copy)); copy++)
+        KB_TRY(apply(unit, global, p));
+    return NULL;
+}
+
+kb_error *kb_unit_catch_up(kb_module *module, kb_unit *unit)
+{
+    KB_EACH (variable, module->variables) {
+        if (!variable->written) continue;
+        KB_TRY(kb_unit_remember(module, unit));
+        KB_TRY(apply_to_copies(
+            unit, variable,
+            &(patch){0, variable->global->type->size, variable->written, variable->is_written}));
+    }
+    return NULL;
+}
+
+/* For the devices that load the module later. */
+static void note_written(kb_variable *variable, const patch *p)
+{
+    kb_arena *arena = &variable->module->arena;
+    size_t size = variable->global->type->size;
+    if (!variable->written) {
+        variable->is_written = kb_alloc(arena, size, 1);
+        variable->written = kb_alloc(arena, size, 1);
+    }
+    if (!p->mask) {
+        memcpy(variable->written, p->bytes, size);
+        variable->is_written = NULL;
+    }
+    for (size_t i = 0; p->mask && i < p->size; i++) {
+        if (!p->mask[i]) continue;
+        variable->written[p->offset + i] = p->bytes[i];
+        if (variable->is_written) variable->is_written[p->offset + i] = 1;
+    }
+}
+
+static kb_error *copy_in(void *context)
+{
+    const access *a = context;
+    kb_variable *variable = a->variable;
+    kb_module *module = variable->module;
+    KB_TRY(check_copies(variable));
+    for (const kb_unit *unit = module->units; unit; unit = unit->next)
+        if (*unit->probe && kb_global_holds_device_code(variable->global))
+            return kb_errorf(
+                KB_ERR_UNSUPPORTED,
+                "it holds a device function's address, which is of no use to the "
+                "instances that were built after loading; instantiate those in the source");
+    note_written(variable, &a->patch);
+    for (kb_unit *unit = module->units; unit; unit = unit->next) {
+        if (*unit->probe) continue;
+        KB_TRY(kb_unit_remember(module, unit));
+        KB_TRY(apply_to_copies(unit, variable, &a->patch));
+    }
+    return NULL;
+}
+
+static kb_error *pack(access *a, const kb_type *type, unsigned char **out)
+{
+    kb_frame frame;
+    kb_frame_init(&frame, &a->arena);
+    frame.name = "value";
+    *out = kb_alloc(&a->arena, type->size, 1);
+    KB_TRY(kb_pack(&frame, type, a->value, *out));
+    if (frame.regions.count || frame.ordinal >= 0)
+        return kb_errorf(KB_ERR_TYPE, "would outlive the array it points to; keep the array alive "
+                                      "yourself, and assign kb.pointer(its address)");
+    if (frame.textures.count)
+        return kb_errorf(KB_ERR_TYPE, "would outlive the texture; pass that as an argument");
+    return NULL;
+}
+
+static kb_error *pack_items(access *a)
+{
+    const kb_items *items = a->items;
+    size_t size = items->type->size, whole = kb_variable_type(a->variable)->size, low = whole,
+           high = 0;
+    for (size_t i = 0; i < items->count; i++) {
+        uint64_t offset = items->offsets[i];
+        if (offset > whole || size > whole - offset)
+            return kb_errorf(KB_ERR_VALUE, "has no item at offset %llu",
+                             (unsigned long long)offset);
+        if (offset < low) low = offset;
+        if (offset + size > high) high = offset + size;
+    }
+    if (!items->count) return NULL;
+    size_t given = items->is_one_for_all ? 1 : items->count;
+    unsigned char *values;
+    KB_TRY(pack(a,
+                &(kb_type){KB_KIND_ARRAY, .name = kb_variable_type(a->variable)->name,
+                           .size = given * size, .alignment = items->type->alignment,
+                           .element = items->type, .count = given},
+                &values));
+    a->patch = (patch){low, high - low, kb_alloc(&a->arena, high - low, 1),
+                       kb_alloc(&a->arena, high - low, 1)};
+    for (size_t i = 0; i < items->count; i++) {
+        memcpy(a->patch.bytes + items->offsets[i] - low, values + i % given * size, size);
+        memset(a->patch.mask + items->offsets[i] - low, 1, size);
+    }
+    return NULL;
 }
 
 static kb_error *write_value(void *context)
@@ -83,23 +221,21 @@ static kb_error *write_value(void *context)
     if (global->flags & KB_GLOBAL_READ_ONLY)
         return kb_errorf(KB_ERR_TYPE,
                          "is const, and the compiler may have built its value into the code");
-    kb_frame frame;
-    kb_frame_init(&frame, &a->arena);
-    frame.name = "value";
-    a->bytes = kb_alloc(&a->arena, global->type->size, 1);
-    KB_TRY(kb_pack(&frame, global->type, a->value, a->bytes));
-    if (frame.regions.count || frame.ordinal >= 0)
-        return kb_errorf(KB_ERR_TYPE, "would outlive the array it points to; keep the array alive "
-                                      "yourself, and assign kb.pointer(its address)");
-    if (frame.textures.count)
-        return kb_errorf(KB_ERR_TYPE, "would outlive the texture; pass that as an argument");
-    return kb_variable_store(a->variable, a->bytes);
+    if (!a->items) a->patch.size = global->type->size;
+    KB_TRY(a->items ? pack_items(a) : pack(a, global->type, &a->patch.bytes));
+    kb_error *err = a->patch.size ? kb_module_locked(a->variable->module, copy_in, a) : NULL;
+    return err ? kb_error_prefix(err, "cannot be written: ") : NULL;
+}
+
+kb_error *kb_variable_write_items(kb_variable *variable, const kb_items *items, kb_value *value)
+{
+    access a = {variable, value, items};
+    kb_error *err = kb_arena_run(&a.arena, write_value, &a);
+    kb_arena_free(&a.arena);
+    return named(variable, err);
 }
 
 kb_error *kb_variable_write(kb_variable *variable, kb_value *value)
 {
-    access a = {variable, value};
-    kb_error *err = kb_arena_run(&a.arena, write_value, &a);
-    kb_arena_free(&a.arena);
-    return named(variable, err);
+    return kb_variable_write_items(variable, NULL, value);
 }

@@ -236,3 +236,25 @@ const char *kb_demangled_name(kb_arena *arena, const char *symbol)
     }
     return found.size ? found.data : symbol;
 }
+
+const char *kb_variable_name(kb_arena *arena, const char *symbol)
+{
+    if (!kb_starts_with(symbol, "_ZZ")) return kb_demangled_name(arena, symbol);
+    for (const char *at = symbol + strlen(symbol); at > symbol; at--) {
+        char *start;
+        size_t size = at[-1] == 'E' ? strtoul(at, &start, 10) : 0;
+        if (size && size <= strlen(start) && strchr("_", start[size]))
+            return kb_copy(arena, start, size);
+    }
+    return symbol;
+}
+
+/* __nv_static_LENGTH_FILE_name */
+const char *kb_without_file_prefix(const char *symbol)
+{
+    static const char prefix[] = "__nv_static_";
+    if (!kb_starts_with(symbol, prefix)) return symbol;
+    char *rest;
+    size_t size = strtoul(symbol + strlen(prefix), &rest, 10);
+    return size < strlen(rest) && size + 2 < strlen(rest) ? rest + size + 2 : symbol;
+}

@@ -46,5 +46,9 @@ bool kb_is_unnamed_scope(const char *text);
 /* "a::b::f" for the symbol of a::b::f<int>(float), or of a static in it; any other text is returned
  * as it is. Unlike kb_demangle it reads no types, so none can make it fail. */
 const char *kb_demangled_name(kb_arena *arena, const char *symbol);
+/* The same, but for a function's static it is the static's own name. */
+const char *kb_variable_name(kb_arena *arena, const char *symbol);
+/* Where device code is linked, nvcc puts a prefix for the file on what has internal linkage. */
+const char *kb_without_file_prefix(const char *symbol);
 
 #endif

@@ -36,6 +36,8 @@ kb_type *kb_describe_type(kb_describer *d, uint32_t index);
 /* As C++ would write it, with typedefs kept. */
 const char *kb_describe_spelling(const kb_describer *d, uint32_t index);
 bool kb_describe_is_const(const kb_describer *d, uint32_t index);
+/* The KB_GLOBAL_READ_ONLY and KB_GLOBAL_HANDLE of a variable of that type. */
+uint32_t kb_describe_variable_flags(const kb_describer *d, uint32_t index);
 /* Names, result and parameters. The rest of the signature is left empty. */
 kb_signature kb_describe_function(kb_describer *d, const kb_die *die);
 

@@ -110,6 +110,14 @@ const char *kb_describe_spelling(const kb_describer *d, uint32_t index)
     return spell(d, index, "", 0);
 }
 
+uint32_t kb_describe_variable_flags(const kb_describer *d, uint32_t index)
+{
+    bool is_handle =
+        kb_name_in(kb_describe_spelling(d, index), "cudaTextureObject_t* cudaSurfaceObject_t*");
+    return (kb_describe_is_const(d, index) ? KB_GLOBAL_READ_ONLY : 0U) |
+           (is_handle ? KB_GLOBAL_HANDLE : 0U);
+}
+
 static void add_param(kb_describer *d, const kb_die *die, kb_signature *signature)
 {
     kb_die merged = kb_die_merged(d, die);

@@ -118,11 +118,35 @@ bool kb_elf_is_call(const kb_elf *elf, const kb_elf_relocation *relocation)
     return relocation->type == AARCH64_JUMP26 || relocation->type == AARCH64_CALL26;
 }
 
+kb_elf_use kb_elf_use_of(const kb_elf *elf, const kb_elf_relocation *relocation)
+{
+    enum {
+        X86_64_64 = 1,
+        GOTPCREL = 9,
+        GOTOFF64 = 25,
+        GOT64 = 27,
+        GOTPCRELX = 41,
+        REX_GOTPCRELX = 42
+    };
+    enum { AARCH64_ABS64 = 257, ADR_GOT_PAGE = 311, LD64_GOT_LO12_NC = 312 };
+    uint32_t type = relocation->type;
+    if (elf->machine != X86_64)
+        return type == AARCH64_ABS64                              ? KB_ELF_ADDRESS
+               : type == ADR_GOT_PAGE || type == LD64_GOT_LO12_NC ? KB_ELF_THROUGH_TABLE
+                                                                  : KB_ELF_NEAR;
+    if (type == GOTPCREL || type == GOT64 || type == GOTPCRELX || type == REX_GOTPCRELX)
+        return KB_ELF_THROUGH_TABLE;
+    return type == X86_64_64  ? KB_ELF_ADDRESS
+           : type == GOTOFF64 ? KB_ELF_OFFSET_FROM_TABLE
+                              : KB_ELF_NEAR;
+}
+
 bool kb_elf_is_state(const kb_elf *elf, const kb_elf_symbol *symbol)
 {
     if (symbol->type != KB_ELF_OBJECT || symbol->section >= elf->sections.count) return false;
     const kb_elf_section *section = &elf->sections.items[symbol->section];
-    return (section->flags & KB_ELF_WRITE) && !kb_starts_with(section->name, ".data.rel.ro");
+    return (section->flags & KB_ELF_WRITE) &&
+           !kb_name_in(section->name, ".data.rel.ro* .ldata.rel.ro*");
 }
 
 const kb_elf_section *kb_elf_section_at(const kb_elf *elf, uint64_t address)
@@ -138,6 +162,7 @@ const kb_elf_section *kb_elf_section_at(const kb_elf *elf, uint64_t address)
 uint64_t kb_elf_pointer_at(const kb_elf *elf, uint64_t address)
 {
     KB_EACH (section, elf->sections) {
+        if (!(section->flags & KB_ELF_ALLOC)) continue; /* The loader does not read it. */
         for (size_t i = 0; i < kb_elf_relocation_count(section); i++) {
             kb_elf_relocation relocation = kb_elf_relocation_at(section, i);
             if (relocation.offset == address)
@@ -190,6 +215,14 @@ void kb_elf_make_weak(const kb_elf *elf, const kb_elf_symbol *symbol)
 void kb_elf_make_undefined(const kb_elf *elf, const kb_elf_symbol *symbol)
 {
     memset(writable(elf, symbol->file_offset + 6), 0, 10); /* Its section and its value. */
+}
+
+void kb_elf_set_relocation(const kb_elf *elf, const kb_elf_section *section, size_t index,
+                           kb_elf_relocation relocation)
+{
+    uint64_t fields[] = {relocation.offset, (uint64_t)relocation.symbol << 32 | relocation.type,
+                         (uint64_t)relocation.addend};
+    memcpy(writable(elf, section->offset + index * RELOCATION_SIZE), fields, sizeof fields);
 }
 
 void kb_elf_make_visible(const kb_elf *elf, const kb_elf_symbol *symbol)

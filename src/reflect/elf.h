@@ -58,6 +58,17 @@ const kb_elf_symbol *kb_elf_symbol_named(const kb_elf *elf, const char *name);
 size_t kb_elf_relocation_count(const kb_elf_section *section); /* 0 for any other section. */
 kb_elf_relocation kb_elf_relocation_at(const kb_elf_section *section, size_t index);
 bool kb_elf_is_call(const kb_elf *elf, const kb_elf_relocation *relocation);
+
+typedef enum kb_elf_use {                           /* How a relocation refers to a variable. */
+                          KB_ELF_ADDRESS,           /* By its address, in eight bytes. */
+                          KB_ELF_OFFSET_FROM_TABLE, /* By its distance from the global offset table,
+                                                       in eight bytes. */
+                          KB_ELF_THROUGH_TABLE,     /* By an entry in that table, which holds its
+                                                       address. */
+                          KB_ELF_NEAR /* In a way that reaches only within the library. */
+} kb_elf_use;
+
+kb_elf_use kb_elf_use_of(const kb_elf *elf, const kb_elf_relocation *relocation);
 /* Whether it is a variable that can change, and that all threads share. */
 bool kb_elf_is_state(const kb_elf *elf, const kb_elf_symbol *symbol);
 
@@ -72,6 +83,8 @@ kb_bytes kb_elf_renamed(kb_arena *arena, const kb_elf *object, const kb_map *nam
 /* These change the file's bytes, which must be writable. */
 void kb_elf_make_weak(const kb_elf *elf, const kb_elf_symbol *symbol);
 void kb_elf_make_undefined(const kb_elf *elf, const kb_elf_symbol *symbol);
+void kb_elf_set_relocation(const kb_elf *elf, const kb_elf_section *section, size_t index,
+                           kb_elf_relocation relocation);
 void kb_elf_make_visible(const kb_elf *elf, const kb_elf_symbol *symbol);
 /* Adds unused bytes to a section that has none in the file, and aligns it to as many. */
 void kb_elf_pad(const kb_elf *elf, const kb_elf_section *section, uint64_t size);

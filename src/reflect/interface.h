@@ -53,8 +53,11 @@ enum {
     KB_GLOBAL_CONSTANT = 1 << 1,
     KB_GLOBAL_MANAGED = 1 << 2,
     KB_GLOBAL_READ_ONLY = 1 << 3,
-    KB_GLOBAL_LOCAL = 1 << 4,   /* A device function's static: it has no name and no address. */
-    KB_GLOBAL_PREBUILT = 1 << 5 /* In a library built elsewhere, and so the whole process's. */
+    /* State that is not offered by name, such as a function's static. On a GPU it has no address.
+     */
+    KB_GLOBAL_LOCAL = 1 << 4,
+    KB_GLOBAL_PREBUILT = 1 << 5, /* In a library built elsewhere. */
+    KB_GLOBAL_HANDLE = 1 << 6    /* A texture or a surface. */
 };
 
 typedef struct kb_global {
@@ -64,11 +67,16 @@ typedef struct kb_global {
     size_t address; /* Into the host library, if there is one. */
 } kb_global;
 
+static inline bool kb_global_holds_device_code(const kb_global *global)
+{
+    return (global->flags & KB_GLOBAL_DEVICE) && kb_type_holds_code(global->type);
+}
+
 enum {
     KB_IMPORT_DYNAMIC = 1 << 0,  /* Left for the loader to find, and so may be missing. */
     KB_IMPORT_INDIRECT = 1 << 1, /* Reachable through a function pointer, so from anywhere. */
     KB_IMPORT_STATE = 1 << 2, /* No import, but a variable of the library's own that can change. */
-    KB_IMPORT_UNLISTED = 1 << 3 /* State of the user's that is not among the globals. */
+    KB_IMPORT_UNLISTED = 1 << 3 /* State of the user's that is not offered by name. */
 };
 
 typedef struct kb_import {

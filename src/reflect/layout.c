@@ -176,24 +176,11 @@ kb_line kb_layout_line_at(const kb_layout *layout, size_t address)
     return found;
 }
 
-/* The last name in a symbol, which for a function's static is its own. */
-static const char *variable_name(kb_arena *arena, const char *symbol)
-{
-    if (!kb_starts_with(symbol, "_ZZ")) return kb_demangled_name(arena, symbol);
-    for (const char *at = symbol + strlen(symbol); at > symbol; at--) {
-        char *name;
-        size_t size = at[-1] == 'E' ? strtoul(at, &name, 10) : 0;
-        if (size && size <= strlen(name) && strchr("_", name[size]))
-            return kb_copy(arena, name, size);
-    }
-    return symbol;
-}
-
 void kb_layout_read_places(kb_arena *arena, const kb_elf *library, const char *anchor,
                            kb_layout *layout)
 {
     KB_EACH (section, library->sections)
-        if (kb_name_in(section->name, ".rodata .data.rel.ro"))
+        if (kb_name_in(section->name, ".rodata .data.rel.ro .lrodata"))
             KB_APPEND(arena, layout->places,
                       {"", KB_PLACE_CONSTANT, false, section->address, section->size});
     const kb_elf_symbol *origin = kb_elf_symbol_named(library, anchor);
@@ -206,7 +193,7 @@ void kb_layout_read_places(kb_arena *arena, const kb_elf *library, const char *a
                            kb_name_in(symbol->name, "kb_guest_* _ZGV* __tls_guard threadIdx "
                                                     "blockIdx blockDim gridDim");
         KB_APPEND(arena, layout->places,
-                  {variable_name(arena, symbol->name),
+                  {kb_variable_name(arena, symbol->name),
                    is_internal     ? KB_PLACE_INTERNAL
                    : is_per_thread ? KB_PLACE_SHARED
                                    : KB_PLACE_VARIABLE,

@@ -34,22 +34,26 @@ static kb_ptx_param parse_param(const char *at)
 }
 
 /* .global .attribute(.managed) .align 4 .u32 name = value; */
-static void parse_variable(kb_arena *arena, kb_ptx *ptx, const char *at, uint32_t flags)
+static kb_ptx_symbol *parse_variable(kb_arena *arena, kb_ptx *ptx, const char *at, uint32_t flags)
 {
     word w;
-    size_t size = 0;
+    size_t size = 0, alignment = 1;
     while ((w = next_word(&at)).size && *w.text == '.') {
         if (is(w, ".managed")) flags |= KB_GLOBAL_MANAGED;
-        if (is(w, ".align")) next_word(&at);
+        if (is(w, ".align")) alignment = number(next_word(&at));
         if (type_size(w)) size = type_size(w);
     }
     kb_ptx_symbol *symbol = add_symbol(arena, ptx, w);
     symbol->flags = flags;
     symbol->size = *at == '[' ? size * strtoull(at + 1, NULL, 10) : size;
+    symbol->alignment = alignment ? alignment : 1;
+    symbol->after_name = at;
     KB_APPEND(arena, ptx->variables, symbol);
-    if (!is(next_word(&at), "=")) return;
+    at += strcspn(at, "=\n");
+    if (!is(next_word(&at), "=")) return symbol;
     w = next_word(&at);
     symbol->initializer = kb_copy(arena, w.text, w.size);
+    return symbol;
 }
 
 /* Labels, such as a function's address, read as 0. */
@@ -69,8 +73,9 @@ kb_ptx kb_ptx_parse(kb_arena *arena, const char *text)
     kb_ptx_symbol *kernel = NULL;
     for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
         const char *at = line;
-        word w = next_word(&at);
-        if (is(w, ".visible .weak")) w = next_word(&at);
+        word w = next_word(&at), linkage = w;
+        if (is(w, ".visible .weak .common .extern")) w = next_word(&at);
+        if (is(linkage, ".extern") && !is(w, ".global .const")) w.size = 0;
         if (kernel && is(w, ".param")) {
             KB_APPEND(arena, kernel->params, parse_param(at));
             continue;
@@ -80,8 +85,10 @@ kb_ptx kb_ptx_parse(kb_arena *arena, const char *text)
             kernel = add_symbol(arena, &ptx, next_word(&at));
             kernel->is_kernel = true;
         } else if (is(w, ".global .const")) {
-            parse_variable(arena, &ptx, at,
-                           KB_GLOBAL_DEVICE | (is(w, ".const") ? KB_GLOBAL_CONSTANT : 0));
+            kb_ptx_symbol *variable = parse_variable(
+                arena, &ptx, at, KB_GLOBAL_DEVICE | (is(w, ".const") ? KB_GLOBAL_CONSTANT : 0));
+            variable->is_internal = linkage.text == w.text;
+            variable->is_extern = is(linkage, ".extern");
         } else if (is(w, ".section")) {
             w = next_word(&at);
             section = is(w, ".debug_info") ? &info : is(w, ".debug_abbrev") ? &abbrev : NULL;

@@ -14,9 +14,12 @@ typedef struct kb_ptx_symbol {
     const char *name;
     bool is_kernel;
     KB_LIST(kb_ptx_param) params;
-    size_t size;             /* A variable's. */
-    uint32_t flags;          /* A variable's KB_GLOBAL_* */
-    const char *initializer; /* A variable's, if that is one word. */
+    /* The rest are a variable's. */
+    size_t size, alignment;
+    uint32_t flags; /* KB_GLOBAL_* */
+    bool is_internal, is_extern;
+    const char *initializer; /* Its first word; or NULL. */
+    const char *after_name;  /* In the text of the declaration. */
 } kb_ptx_symbol;
 
 typedef struct kb_ptx {

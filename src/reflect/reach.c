@@ -12,6 +12,7 @@ struct kb_reach {
     kb_arena *arena;
     kb_map globals;   /* To nodes. */
     kb_map functions; /* To nodes. Static functions of one name share theirs. */
+    node **sections;  /* Of each object. */
     node constructors, pointed_to;
     KB_LIST(node *) stack;
     unsigned visit;
@@ -77,7 +78,7 @@ static void connect(kb_reach *reach, const kb_elf *object, node *sections, kb_in
             continue;
         /* A switch's jump table points into its own function. */
         bool takes_addresses =
-            !kb_starts_with(source->name, ".rodata") && source->type != KB_ELF_INIT_ARRAY;
+            !kb_name_in(source->name, ".rodata* .lrodata*") && source->type != KB_ELF_INIT_ARRAY;
         node *from = &sections[table->info];
         for (size_t i = 0; i < kb_elf_relocation_count(table); i++) {
             kb_elf_relocation relocation = kb_elf_relocation_at(table, i);
@@ -116,7 +117,7 @@ kb_reach *kb_reach_create(kb_arena *arena, const kb_elf *objects, size_t count,
 {
     kb_reach *reach = KB_NEW(arena, kb_reach);
     reach->arena = arena;
-    node **sections = kb_alloc(arena, count, sizeof(node *));
+    node **sections = reach->sections = kb_alloc(arena, count, sizeof(node *));
     for (size_t i = 0; i < count; i++) sections[i] = define(reach, &objects[i], interface);
     for (size_t i = 0; i < count; i++) connect(reach, &objects[i], sections[i], interface);
     kb_indices indirect = walk(reach, &reach->pointed_to);
@@ -127,6 +128,11 @@ kb_reach *kb_reach_create(kb_arena *arena, const kb_elf *objects, size_t count,
 void kb_reach_function(kb_reach *reach, kb_signature *signature)
 {
     signature->imports = walk(reach, named(reach->arena, &reach->functions, signature->symbol));
+}
+
+bool kb_reach_found(const kb_reach *reach, size_t object, size_t section)
+{
+    return reach->sections[object][section].visit == reach->visit;
 }
 
 kb_indices kb_reach_constructors(kb_reach *reach) { return walk(reach, &reach->constructors); }

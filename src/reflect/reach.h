@@ -13,6 +13,8 @@ kb_reach *kb_reach_create(kb_arena *arena, const kb_elf *objects, size_t count,
                           kb_interface *interface);
 /* Sets the signature's imports, going by its symbol. */
 void kb_reach_function(kb_reach *reach, kb_signature *signature);
+/* Whether the function that was last asked about can reach that section of that object. */
+bool kb_reach_found(const kb_reach *reach, size_t object, size_t section);
 /* The imports that static constructors can reach. */
 kb_indices kb_reach_constructors(kb_reach *reach);
 

@@ -304,3 +304,21 @@ const char *kb_type_enumerator(const kb_type *type, size_t index, int64_t *out_v
     *out_value = type->members.items[index].value;
     return type->members.items[index].name;
 }
+
+bool kb_type_holds_code(const kb_type *type)
+{
+    type = kb_type_innermost(type);
+    if (kb_type_is_address(type))
+        return type->element && kb_ends_with(type->element->name, "(...)");
+    if (type->kind == KB_KIND_STRUCT)
+        KB_EACH (member, type->members)
+            if (kb_type_holds_code(member->type)) return true;
+    return false;
+}
+
+kb_type *kb_type_of_bytes(kb_arena *arena, size_t size, size_t alignment)
+{
+    kb_type *type = KB_NEW(arena, kb_type);
+    *type = (kb_type){KB_KIND_OPAQUE, .name = "", .size = size, .alignment = alignment};
+    return type;
+}

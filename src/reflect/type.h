@@ -91,6 +91,7 @@ const char *kb_dtype_spelling(kb_dtype dtype);
 
 /* One of CUDA's own types, which are known by name even where only pointed to; else NULL. */
 kb_type *kb_type_builtin(kb_arena *arena, const char *name);
+kb_type *kb_type_of_bytes(kb_arena *arena, size_t size, size_t alignment); /* Opaque and unnamed. */
 kb_type *kb_type_scalar(kb_arena *arena, const char *name, kb_dtype dtype);
 
 /* Also C's scalars and their usual typedefs, with or without spaces; else NULL. */
@@ -112,6 +113,8 @@ const kb_type *kb_type_innermost(const kb_type *type);
 const kb_type *kb_type_uniform(const kb_type *type);
 /* Whether it is a pointer, or has one among its members. */
 bool kb_type_holds_address(const kb_type *type);
+/* Whether it is a pointer to a function, or has one among its members. */
+bool kb_type_holds_code(const kb_type *type);
 /* Whether two builds' types are the same type, laid out alike. */
 bool kb_type_same(const kb_type *a, const kb_type *b);
 /* Appends the layout in the form that kernbind.h gives for arrays of records. */

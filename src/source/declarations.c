@@ -287,7 +287,7 @@ static void finish(scanner *s, statement *st, size_t first_type, const kb_token 
         KB_EACH (name, st->declarators)
             if (st->has_type_body && !kb_token_is(*name - 1, "*") && !kb_token_is(*name + 1, "["))
                 record(s, st->decl, KB_DECL_TYPE, *name, *name);
-    } else if (!(flags & (KB_DECL_TEMPLATE | KB_DECL_EXTERN))) {
+    } else if (!(flags & KB_DECL_EXTERN)) {
         KB_EACH (name, st->declarators) record(s, st->decl, KB_DECL_VARIABLE, *name, *name);
     }
 }
@@ -338,6 +338,15 @@ static const kb_token *scan_word(scanner *s, statement *st, const kb_token *at)
     return close ? close : at;
 }
 
+/* At the first '(' of `int (*table[2])(int)` or `float (*rows)[4]`. */
+static void scan_pointer_declarator(scanner *s, statement *st, const kb_token *at)
+{
+    if (!kb_token_is(++at, "*")) return;
+    while (kb_token_is(at, "*") || kb_token_in(at, "const volatile __restrict*")) at++;
+    if (at->kind == KB_TOKEN_WORD && (kb_token_is(at + 1, ")") || kb_token_is(at + 1, "[")))
+        KB_APPEND(s->arena, st->declarators, at);
+}
+
 /* Returns the token after the statement. */
 static const kb_token *scan_statement(scanner *s, const kb_token *first)
 {
@@ -370,6 +379,8 @@ static const kb_token *scan_statement(scanner *s, const kb_token *first)
         } else if (at->kind == KB_TOKEN_MARK && strchr("([{", *at->text)) {
             if (*at->text == '(' && !st.in_initializer && !st.past_params && name_before(at))
                 st.params = at;
+            else if (*at->text == '(' && !st.in_initializer && !st.params)
+                scan_pointer_declarator(s, &st, at);
             at = kb_token_closer(at);
         } else if (kb_token_is(at, "=") || kb_token_is(at, ",")) {
             st.in_initializer = *at->text == '=';

@@ -69,6 +69,7 @@ const kb_backend kb_backend_cpu = {
     .target = cpu_target,
     .processors = cpu_processors,
     .load = kb_cpu_load,
+    .link = kb_cpu_link,
     .destroy = kb_cpu_destroy,
     .enter = cpu_enter,
     .leave = cpu_leave,

@@ -9,7 +9,9 @@ enum { KB_CPU_INVALID_VALUE = 1, KB_CPU_OUT_OF_MEMORY = 2 }; /* cudaError_t */
 
 /* guest.c */
 extern const kb_guest_host kb_cpu_table;
-kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_image **out);
+kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_image *home,
+                      kb_image **out);
+kb_error *kb_cpu_link(kb_image *image, const kb_link *link, void *address);
 void kb_cpu_destroy(kb_image *image);
 kb_error *kb_cpu_prepare(kb_entry *entry);
 kb_error *kb_cpu_variable(kb_image *image, const kb_global *global, void **out_address);

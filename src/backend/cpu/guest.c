@@ -10,7 +10,7 @@
 enum { INVALID_CONFIGURATION = 9, FAILED_ASSERTION = 710, LAUNCH_FAILURE = 719 }; /* cudaError_t */
 
 struct kb_image {
-    kb_host_library library;
+    kb_host_library library; /* First, since its list of late libraries is one of images too. */
 };
 
 static struct { /* By their code's addresses: any thread may launch a kernel. */
@@ -187,6 +187,7 @@ const kb_guest_host kb_cpu_table = {
 
 void kb_cpu_destroy(kb_image *image)
 {
+    if (image->library.next_late) kb_cpu_destroy((kb_image *)image->library.next_late);
     lock();
     kb_range *range = kb_ranges_find(&images.ranges, (uintptr_t)image->library.base);
     if (range) kb_ranges_remove(&images.ranges, range);
@@ -195,7 +196,8 @@ void kb_cpu_destroy(kb_image *image)
     free(image);
 }
 
-kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_image **out)
+kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_image *home,
+                      kb_image **out)
 {
     (void)ordinal, (void)in_call;
     static atomic_bool watching_forks;
@@ -203,7 +205,8 @@ kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_ima
     kb_image *image = malloc(sizeof *image);
     if (!image) return kb_error_no_memory();
     const kb_host_library *library = &image->library;
-    kb_error *err = kb_host_open(binary, &kb_cpu_table, &image->library);
+    kb_error *err =
+        kb_host_open(binary, &kb_cpu_table, home ? &home->library : NULL, &image->library);
     lock();
     if (!err && !binary->attached &&
         !kb_ranges_add(&images.ranges,
@@ -211,8 +214,17 @@ kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_ima
         err = kb_error_no_memory();
     unlock();
     if (err) kb_cpu_destroy(image);
+    if (!err && home) {
+        image->library.next_late = home->library.next_late;
+        home->library.next_late = &image->library;
+    }
     *out = err ? NULL : image;
     return err;
+}
+
+kb_error *kb_cpu_link(kb_image *image, const kb_link *link, void *address)
+{
+    return kb_host_link(&image->library, link, address);
 }
 
 kb_error *kb_cpu_prepare(kb_entry *entry)

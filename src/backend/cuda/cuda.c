@@ -19,6 +19,7 @@ static struct {
 
 static void unload(kb_image *image)
 {
+    if (image->next_late) unload(image->next_late);
     if (image->kernels) kb_cuda.library_unload(image->kernels);
     kb_host_close(&image->library);
     free(image);
@@ -86,24 +87,38 @@ static kb_error *load_cubin(kb_bytes cubin, void **out)
     return kb_cuda_check(status, "loading the kernels");
 }
 
-static kb_error *cuda_load(const kb_binary *binary, int ordinal, bool in_call, kb_image **out)
+static kb_error *cuda_load(const kb_binary *binary, int ordinal, bool in_call, kb_image *home,
+                           kb_image **out)
 {
     *out = NULL;
     if (kb_in_callback(&kb_backend_cuda)) return kb_callback_refusal();
     kb_image *image = calloc(1, sizeof *image);
     if (!image) return kb_error_no_memory();
     image->ordinal = ordinal;
+    image->home = home ? home : image;
     atomic_init(&image->refs, 1);
     image->texture_reads = &binary->interface.texture_reads;
     int mode = kb_cuda_relax_capture();
     if (!in_call) unload_retired(RETIRED_LIMIT);
-    kb_error *err = binary->cubin.size
-                        ? load_cubin(binary->cubin, &image->kernels)
-                        : kb_host_open(binary, &kb_cuda_guest_table, &image->library);
+    kb_error *err =
+        binary->cubin.size
+            ? load_cubin(binary->cubin, &image->kernels)
+            : kb_host_open(binary, &kb_cuda_guest_table,
+                           home && !home->kernels ? &home->library : NULL, &image->library);
     if (err) unload(image);
     kb_cuda_restore_capture(mode);
-    if (!err) *out = image;
-    return err;
+    if (err) return err;
+    if (home) {
+        image->next_late = home->next_late;
+        home->next_late = image;
+    }
+    *out = image;
+    return NULL;
+}
+
+static kb_error *cuda_link(kb_image *image, const kb_link *link, void *address)
+{
+    return kb_host_link(&image->library, link, address);
 }
 
 kb_error *kb_cuda_read_limits(void *function, int ordinal, kb_entry *entry)
@@ -163,7 +178,7 @@ static kb_error *prepare_kernel(kb_entry *entry)
 
 static kb_error *cuda_prepare(kb_entry *entry)
 {
-    atomic_store(&entry->image->has_run, true);
+    atomic_store(&entry->image->home->has_run, true);
     entry->name = kb_cuda_keep_name(entry->signature->full_name);
     if (!(entry->signature->flags & KB_SIGNATURE_KERNEL)) {
         kb_cuda_classify_launcher(entry);
@@ -173,49 +188,6 @@ static kb_error *cuda_prepare(kb_entry *entry)
     entry->is_cooperative = entry->signature->flags & KB_SIGNATURE_COOPERATIVE;
     int mode = kb_cuda_relax_capture();
     kb_error *err = prepare_kernel(entry);
-    kb_cuda_restore_capture(mode);
-    return err;
-}
-
-/* The runtime registers no function's statics, but any kernel leads to the driver's library. */
-static kb_error *find_drivers_library(const kb_image *image, void **out)
-{
-    const kb_host_library *library = &image->library;
-    void *kernel;
-    KB_EACH (signature, library->binary->interface.signatures)
-        if (kb_cuda.kernel_library && (signature->flags & KB_SIGNATURE_KERNEL) &&
-            signature->address &&
-            !library->exports->kernel(library->base + signature->address, &kernel))
-            return kb_cuda_check(kb_cuda.kernel_library(out, kernel), "finding the kernels");
-    return kb_errorf(KB_ERR_UNSUPPORTED,
-                     "an instance built apart from the module cannot share a device function's "
-                     "static variable here; use or instantiate it in the source");
-}
-
-static kb_error *cuda_variable(kb_image *image, const kb_global *global, void **out_address)
-{
-    static const char action[] = "finding a variable";
-    bool managed = global->flags & KB_GLOBAL_MANAGED;
-    kb_error *err = NULL;
-    int mode = kb_cuda_relax_capture();
-    if (image->kernels || (global->flags & KB_GLOBAL_LOCAL)) {
-        size_t size = 0;
-        void *kernels = image->kernels;
-        if (!kernels) err = find_drivers_library(image, &kernels);
-        if (!err)
-            err = kb_cuda_check((managed ? kb_cuda.library_managed : kb_cuda.library_global)(
-                                    out_address, &size, kernels, global->symbol),
-                                action);
-        if (!err && size < global->type->size)
-            err = kb_errorf(KB_ERR_UNSUPPORTED, "%s is smaller on the device than described",
-                            global->name);
-    } else {
-        *out_address = image->library.base + global->address;
-        if (global->flags & KB_GLOBAL_DEVICE)
-            err = kb_cuda_runtime_check(
-                image, image->library.exports->variable(*out_address, managed, out_address),
-                action);
-    }
     kb_cuda_restore_capture(mode);
     return err;
 }
@@ -261,11 +233,12 @@ const kb_backend kb_backend_cuda = {
     .target = kb_cuda_target,
     .processors = kb_cuda_processors,
     .load = cuda_load,
+    .link = cuda_link,
     .destroy = cuda_destroy,
     .enter = kb_cuda_enter,
     .leave = kb_cuda_leave,
     .prepare = cuda_prepare,
-    .variable = cuda_variable,
+    .variable = kb_cuda_variable,
     .launch = cuda_launch,
     .call = kb_cuda_call,
     .copy = kb_cuda_copy,
@@ -293,6 +266,7 @@ const kb_backend kb_backend_cuda = {
     .acquire = kb_cuda_acquire,
     .release = kb_cuda_release,
     .transfer = kb_cuda_transfer,
+    .copy_aside = kb_cuda_copy_aside,
     .order = kb_cuda_order,
     .mark = kb_cuda_mark,
     .is_idle = kb_cuda_is_idle,

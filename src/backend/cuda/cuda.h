@@ -14,6 +14,9 @@ struct kb_image {
     kb_host_library library; /* With its own copy of the CUDA runtime. */
     atomic_bool has_run;
     atomic_size_t refs; /* Its module's, and one for each call that a graph has captured. */
+    /* The image of the source as it is, which may be this one. That owns the late builds' images,
+     * and its `has_run` and `refs` count for them all. */
+    kb_image *home, *next_late;
     kb_image *next_retired;
 };
 
@@ -21,7 +24,7 @@ KB_COLD void kb_cuda_keep_image(const kb_scope *scope, kb_image *image);
 
 static inline void kb_cuda_note_use(const kb_scope *scope, const kb_entry *entry)
 {
-    if (scope->capturing) kb_cuda_keep_image(scope, entry->image);
+    if (scope->capturing) kb_cuda_keep_image(scope, entry->image->home);
     kb_cuda_note_run(entry->name);
 }
 
@@ -29,6 +32,9 @@ static inline void kb_cuda_note_use(const kb_scope *scope, const kb_entry *entry
 kb_error *kb_cuda_read_limits(void *function, int ordinal, kb_entry *entry);
 /* Opts the kernel in to as much dynamic shared memory as it is given. */
 int kb_cuda_allow_shared(void *function, size_t bytes);
+
+/* variables.c */
+kb_error *kb_cuda_variable(kb_image *image, const kb_global *global, void **out_address);
 
 /* launcher.c */
 extern const kb_guest_host kb_cuda_guest_table;
@@ -49,6 +55,7 @@ kb_error *kb_cuda_transfer(const kb_scope *scope, void *to, const void *from, si
 
 /* memory.c */
 kb_error *kb_cuda_copy(const kb_scope *scope, void *to, const void *from, size_t size);
+kb_error *kb_cuda_copy_aside(void *to, const void *from, size_t size);
 kb_error *kb_cuda_clear(const kb_scope *scope, void *memory, size_t size);
 /* True of a GPU's memory and of pinned memory. */
 bool kb_cuda_knows(const void *memory, int *out_ordinal);

@@ -10,6 +10,7 @@ enum {
     KB_CUDA_ERROR_NOT_INITIALIZED = 3,
     KB_CUDA_ERROR_NO_DEVICE = 100,
     KB_CUDA_ERROR_CONTAINED = 226,
+    KB_CUDA_ERROR_NOT_FOUND = 500,
     KB_CUDA_ERROR_NOT_READY = 600,
     KB_CUDA_ERROR_ILLEGAL_ADDRESS = 700,
     KB_CUDA_ERROR_LAUNCH_TIMEOUT = 702,
@@ -76,6 +77,8 @@ enum {
     X(library_global, "cuLibraryGetGlobal", (void **, size_t *, void *, const char *))             \
     X(library_managed, "cuLibraryGetManaged", (void **, size_t *, void *, const char *))           \
     X(kernel_function, "cuKernelGetFunction", (void **, void *))                                   \
+    X(function_module, "cuFuncGetModule", (void **, void *))                                       \
+    X(module_global, "cuModuleGetGlobal_v2", (void **, size_t *, void *, const char *))            \
     X(function_attribute, "cuFuncGetAttribute", (int *, int, void *))                              \
     X(function_set_attribute, "cuFuncSetAttribute", (void *, int, int))                            \
     X(launch, "cuLaunchKernel",                                                                    \
@@ -128,11 +131,10 @@ enum {
     X(event_destroy, "cuEventDestroy_v2", (void *))
 
 /* These came after CUDA 12.0, and so may be NULL. An older version stands in for the first. */
-#define KB_CUDA_OPTIONAL_SYMBOLS(X)                                               \
-    X(event_elapsed, "cuEventElapsedTime_v2", (float *, void *, void *))          \
-    X(function_name, "cuFuncGetName", (const char **, void *))                    \
-    X(function_param, "cuFuncGetParamInfo", (void *, size_t, size_t *, size_t *)) \
-    X(kernel_library, "cuKernelGetLibrary", (void **, void *))
+#define KB_CUDA_OPTIONAL_SYMBOLS(X)                                      \
+    X(event_elapsed, "cuEventElapsedTime_v2", (float *, void *, void *)) \
+    X(function_name, "cuFuncGetName", (const char **, void *))           \
+    X(function_param, "cuFuncGetParamInfo", (void *, size_t, size_t *, size_t *))
 
 typedef struct kb_cuda_api {
 #define X(field, symbol, params) int(*field) params;

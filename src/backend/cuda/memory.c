@@ -10,6 +10,18 @@ kb_error *kb_cuda_copy(const kb_scope *scope, void *to, const void *from, size_t
     return kb_cuda_check(status, "a copy");
 }
 
+kb_error *kb_cuda_copy_aside(void *to, const void *from, size_t size)
+{
+    enum { NON_BLOCKING = 1 };
+    void *stream = NULL;
+    int mode = kb_cuda_relax_capture(), status = kb_cuda.stream_create(&stream, NON_BLOCKING);
+    if (!status) status = kb_cuda.copy(to, from, size, stream);
+    if (!status) status = kb_cuda.stream_wait(stream);
+    if (stream) kb_cuda.stream_destroy(stream);
+    kb_cuda_restore_capture(mode);
+    return kb_cuda_check(status, "a copy");
+}
+
 kb_error *kb_cuda_clear(const kb_scope *scope, void *memory, size_t size)
 {
     return size ? kb_cuda_check(kb_cuda.fill(memory, 0, size, scope->stream), "clearing an array")

@@ -78,11 +78,13 @@ static void consider_library(search *s, const kb_host_library *library)
     static const kb_area_kind kinds[] = {KB_AREA_CONSTANT, KB_AREA_VARIABLE, KB_AREA_SHARED,
                                          KB_AREA_UNCHECKED};
     uintptr_t anchor = (uintptr_t)library->exports->anchor();
-    KB_EACH (place, library->binary->layout.places)
-        consider(s, (kb_area){place->address +
-                                  (place->is_per_thread ? anchor : (uintptr_t)library->base),
-                              place->size, kinds[place->kind % KB_COUNT(kinds)],
-                              place->kind == KB_PLACE_CONSTANT, place->name});
+    for (const kb_host_library *each = library->home; each; each = each->next_late)
+        KB_EACH (place, each->binary->layout.places)
+            if (each == library || !place->is_per_thread)
+                consider(s, (kb_area){place->address +
+                                          (place->is_per_thread ? anchor : (uintptr_t)each->base),
+                                      place->size, kinds[place->kind % KB_COUNT(kinds)],
+                                      place->kind == KB_PLACE_CONSTANT, place->name});
 }
 
 static search look_around(const kb_tracker *t, const void *address)

@@ -1,0 +1,74 @@
+"""Whether an expression's value is about to be changed without ever getting a name.
+
+In `v[...][0] = 5`, Python calls `v.__getitem__` and then assigns into what that returned. Only the
+caller's bytecode shows the second step in time, and for every type that the value may have."""
+
+from __future__ import annotations
+
+import dis
+import enum
+import functools
+import itertools
+import types
+
+_MUTATORS = "fill sort put partition resize setfield append extend insert remove reverse clear"
+_STORES = {
+    "STORE_ATTR": 0,
+    "STORE_SUBSCR": 1,
+    "STORE_SLICE": 2,
+}  # To the operands above the target.
+
+
+class Use(enum.Enum):
+    OTHER = enum.auto()
+    CHANGED = enum.auto()  # v[i][0] = x, v[i].a += x, v[i].fill(x)
+    WRITTEN_BACK = enum.auto()  # v[i] += x
+
+
+def _is_subscript(step: dis.Instruction) -> bool:
+    return step.opname in ("BINARY_SUBSCR", "BINARY_SLICE") or step.argrepr == "[]"
+
+
+def _is_changed(steps: list[dis.Instruction]) -> bool:
+    """Follows the value on top of the stack, and its items and attributes, until it is used up."""
+    above, resume_at = 0, 0
+    for step, following in itertools.pairwise(steps):
+        name = step.opname
+        if step.offset < resume_at or name in ("NOP", "EXTENDED_ARG"):
+            continue
+        effect = dis.stack_effect(step.opcode, step.arg, jump=False)
+        copied = {"COPY": step.arg, "DUP_TOP": 1, "DUP_TOP_TWO": 2}.get(name)
+        if _STORES.get(name) == above:
+            return True
+        if copied == above + 1:  # The start of an augmented assignment.
+            return above > 0 or following.opname == "LOAD_ATTR"
+        if not above and name in ("LOAD_ATTR", "LOAD_METHOD"):
+            if effect:  # A method call.
+                return step.argval in _MUTATORS.split()
+            continue
+        if name.startswith(("SWAP", "ROT_", "RETURN")) or (
+            not above and not (name.startswith(("LOAD_", "PUSH_", "BUILD_")) and effect > 0)
+        ):
+            return False
+        if name == "JUMP_FORWARD":
+            resume_at = step.argval
+        above += effect
+        if above < 0 or (above == 0 and not _is_subscript(step) and "POP" not in name):
+            return False
+    return False
+
+
+@functools.lru_cache(maxsize=1024)
+def _use_at(code: types.CodeType, offset: int) -> Use:
+    steps = list(dis.get_instructions(code))
+    at = sum(step.offset <= offset for step in steps) - 1
+    if not _is_subscript(steps[at]):
+        return Use.OTHER
+    if steps[at - 1].opname in ("COPY", "DUP_TOP_TWO"):
+        return Use.WRITTEN_BACK
+    return Use.CHANGED if _is_changed(steps[at + 1 :]) else Use.OTHER
+
+
+def use_of_item(caller: types.FrameType) -> Use:
+    """What `caller` will do with the result of the `__getitem__` that it is in."""
+    return _use_at(caller.f_code, caller.f_lasti)

@@ -1,0 +1,201 @@
+"""An instance that is built after loading uses the module's own variables."""
+
+import gc
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from conftest import SOURCES, compilers
+
+import kernbind as kb
+
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+
+
+@pytest.fixture
+def m(load_each_way):
+    return load_each_way("shared_state.cu")
+
+
+def run(kernel, dtype, *args, size=1):
+    out = np.zeros(size, dtype)
+    kernel[1, 1](out, *args)
+    return out.tolist()
+
+
+def test_a_pointer_to_a_variable_and_its_name_are_one_memory(m):
+    m.pool[...] = 0
+    m.start[1, 1]()
+    assert run(m.push, np.int32, 42, size=2) == [42, 1]
+    assert m.pool[...].tolist() == [0, 42, 1, 0]
+    assert run(m.follow, np.int32) == [126]
+
+
+def test_threads_and_streams_lose_no_update(m):
+    m.total[...] = 0
+
+    def work(kernel):
+        with kb.Stream(device=m.device) as stream:
+            for _ in range(20):
+                kernel[4, 32](5)
+        stream.synchronize()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(work, [m.add_plain, m["add<int>"], m["add<short>"]]))
+    assert m.total[...] == 3 * 20 * 4 * 32 * 5
+
+
+def test_constants_as_they_are_at_each_replay(m):
+    out = kb.zeros(3, device=m.device)
+    with kb.Graph(device=m.device) as graph:  # The instance is built during the capture.
+        m.filter[1, 3](out)
+    for last in 3, 100:
+        m.taps[2] = last
+        graph.launch()
+        assert out.tolist() == [11 + last, 22 + last, 30 + 2 * last]
+
+
+def test_managed_static_and_large_variables(m):
+    m.managed[...], m.hidden[...], m.wide[60000] = 10, 200, 3000
+    assert run(m.touch, np.int32) == [3213]
+    assert (m.managed[...], m.hidden[...], m.wide[60000]) == (11, 201, 3001)
+
+
+def test_variables_with_names_that_ptx_uses(m):
+    m.ret[...], m.low[...] = 2, 40
+    assert run(m.clash, np.int32) == [342]
+
+
+def test_state_with_no_name_in_python(m):
+    [first] = run(m.draw_plain, np.int32)
+    assert run(m.draw, np.float32) + run(m.draw_plain, np.int32) == [first + 1, first + 2]
+    counts = [run(m.count_floats, dtype)[0] for dtype in ("i4", "f8", "i4")]
+    assert counts == [1, 2, 3]  # Only instances have this variable.
+
+
+def test_addresses_of_device_functions(m):
+    assert run(m.choose, np.int32, 0) + run(m.choose, np.int32, 1) == [12, -6]
+    with pytest.raises(kb.Error, match="cannot use the variable 'current'"):
+        run(m.call_current, np.int32)
+    with pytest.raises(kb.Error, match="'table' .* holds a device function's address"):
+        m.table[0] = None
+
+
+def test_the_checker_knows_the_modules_variables():
+    source = "__device__ int a[4]; template <class T> __global__ void k(T i) { a[0] = *(a + i); }"
+    m = kb.load_source(source, check=True)
+    m.a[3] = 7
+    m.k[1, 1](3)
+    assert m.a[0] == 7
+    with pytest.raises(kb.CheckError, match="overrun"):
+        m.k[1, 1](4)
+
+
+def host_module(device, log):
+    return kb.load(SOURCES / "shared_host_state.cu", device=device, defines={"LOG": f'"{log}"'})
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    return tmp_path_factory.mktemp("late") / "log"
+
+
+@pytest.fixture(scope="module")
+def host(device, log):
+    return host_module(device, log)
+
+
+def test_host_objects_and_statics(host):
+    host.set_slot(9)
+    assert (host.remember(2), host.remember(3.5)) == (9, 9)
+    assert (host.history_size(), host.plain_number[...]) == (5, 2)
+    assert (host.count_up(1), host.count_up(1.5)) == (6, 7)
+
+
+def test_a_launcher_sets_the_modules_symbols(host):
+    host.managed[...] = 0
+    y = np.ones(1, np.float32)
+    assert host.set_and_scale(y, 3) == host.gain[...] == 3
+    host.amplify[1, 1](y)
+    assert (y[0], host.managed[...]) == (12, 1)
+
+
+@pytest.mark.gpu
+def test_a_launcher_launches_the_modules_kernel_through_a_pointer(log):
+    host, y = host_module("cuda", log), np.ones(1, np.float32)
+    host.gain[...] = 5
+    host.launch_chosen(y, 1)
+    assert y[0] == 5
+
+
+@pytest.mark.parametrize(
+    ("name", "why"),
+    [("read_per_thread", "'per_thread', which cannot be shared"), ("registered", "constructor")],
+)
+def test_what_cannot_be_shared_is_refused(host, name, why):
+    with pytest.raises(kb.Error, match=f"{why}.*instantiate it in the source"):
+        host[name](1)
+
+
+@pytest.mark.parametrize("compiler", compilers())
+def test_constructors_and_destructors_run_once(compiler, tmp_path, monkeypatch):
+    monkeypatch.setenv("CXX", compiler)
+    host = host_module("cpu", tmp_path / "log")
+    host.plan_farewell(1)  # The module's destructor then calls the instance's code.
+    assert sorted((tmp_path / "log").read_text().split()) == ["born", "early"]
+    del host
+    gc.collect()
+    events = (tmp_path / "log").read_text().split()
+    assert sorted(events) == ["born", "early", "farewell", "gone", "late"]
+
+
+@pytest.mark.gpu
+def test_dropped_modules_unload_with_their_instances(tmp_path):
+    for _ in range(20):
+        host, y = host_module("cuda", tmp_path / "log"), np.ones(1, np.float32)
+        host.plan_farewell(1)
+        host.set_and_scale(y, 3)
+        assert y[0] == 4
+    events = (tmp_path / "log").read_text().split()
+    assert events.count("born") == 20
+    assert 0 < events.count("gone") == events.count("farewell")
+
+
+def test_variables_of_other_files(device, tmp_path):
+    (tmp_path / "a.cu").write_text(
+        "__constant__ int base[2]; static __device__ int own = 1;\n"
+        "__global__ void first(int *y) { *y = own + base[1]; }"
+    )
+    (tmp_path / "b.cu").write_text(
+        "extern __constant__ int base[2]; static __device__ int own = 2;\n"
+        "__global__ void second(int *y) { *y = own; }\n"
+        "template <class T> __global__ void k(T *y) { *y = (own += 10) + base[1]; }"
+    )
+    m = kb.load([tmp_path / "a.cu", tmp_path / "b.cu"], device=device)
+    m.base[1] = 100
+    assert [run(kernel, np.int32)[0] for kernel in (m.k, m.first, m.second)] == [112, 101, 12]
+
+
+def test_a_static_librarys_state(device, tmp_path):
+    (tmp_path / "count.c").write_text("static int n; int count(void) { return ++n; }")
+    subprocess.run(
+        "cc -fPIC -c count.c && ar rc libcount.a count.o", shell=True, check=True, cwd=tmp_path
+    )
+    m = kb.load_source(
+        'extern "C" int count(); int plain() { return count(); }\n'
+        "template <class T> int late(T) { return count(); }",
+        device=device,
+        libraries=[tmp_path / "libcount.a"],
+    )
+    assert [m.plain(), m.late(1), m.plain()] == [1, 2, 3]
+
+
+@needs_nvcc
+@pytest.mark.parametrize("defines", [{}, {"WITH_HOST_CODE": 1}], ids=["nvrtc", "nvcc"])
+def test_instances_build_for_a_gpu_without_one(defines):
+    m = kb._load.build(None, SOURCES / "shared_state.cu", defines=defines, arch="sm_90")
+    assert "clash<float>" in m["clash<float>"].__doc__
+    with pytest.raises(kb.Error, match="cannot use the variable 'current'"):
+        m["call_current<int>"]

@@ -193,6 +193,12 @@ def test_a_static_librarys_state(device, tmp_path):
 
 
 @needs_nvcc
+def test_a_launcher_builds_for_a_gpu_without_one():
+    m = kb._load.build(None, SOURCES / "shared_host_state.cu", defines={"LOG": '""'}, arch="sm_90")
+    assert "set_and_scale<float>" in m["set_and_scale<float>"].__doc__
+
+
+@needs_nvcc
 @pytest.mark.parametrize("defines", [{}, {"WITH_HOST_CODE": 1}], ids=["nvrtc", "nvcc"])
 def test_instances_build_for_a_gpu_without_one(defines):
     m = kb._load.build(None, SOURCES / "shared_state.cu", defines=defines, arch="sm_90")

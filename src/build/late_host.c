@@ -7,8 +7,14 @@
 const char *kb_late_compiler_flags(const kb_job *job, bool is_clang)
 {
 #ifdef __x86_64__
+    /* gcc takes a variable to be near if it has a section by name, as nvcc's managed ones have. */
+    bool has_sections = false;
+    KB_EACH (file, job->program->snapshot.files)
+        has_sections |= strstr(file->text, "section(") ||
+                        (job->target->is_gpu && strstr(file->text, "__managed__"));
     if (kb_job_joins_library(job))
-        return is_clang ? "-mcmodel=large" : "-mcmodel=medium -mlarge-data-threshold=0";
+        return is_clang || has_sections ? "-mcmodel=large"
+                                        : "-mcmodel=medium -mlarge-data-threshold=0";
 #endif
     (void)job, (void)is_clang;
     return "";

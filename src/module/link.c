@@ -100,6 +100,11 @@ kb_error *kb_unit_link(kb_module *module, const kb_unit *unit)
     kb_scope scope = {unit->device.ordinal};
     KB_TRY(backend->enter(&scope));
     kb_error *err = NULL;
+    void *unused;
+    /* The runtime tells host code where a managed variable is only once that is asked for. */
+    KB_EACH (global, unit->home->binary.interface.globals)
+        if (!err && (global->flags & KB_GLOBAL_MANAGED))
+            err = backend->variable(unit->home->image, global, &unused);
     KB_EACH (link, unit->binary.links)
         if (!err) err = link_variable(module, unit, link);
     backend->leave(&scope);

@@ -246,12 +246,12 @@ def test_a_model_has_the_variables_as_they_are_when_it_is_saved(tf, device, tmp_
     script = """
         import sys, tensorflow as tf, kernbind as kb
         kb.tensorflow.allow_saved_code()
-        for name in "1", "2", "after 1":
+        for name in "1", "2", "after 1", "1":
             model = tf.saved_model.load(f"{sys.argv[1]}/{name}")
             print(*(int(model.run(tf.zeros(1))[0]) for _ in range(3)))
             tf.saved_model.save(model, f"{sys.argv[1]}/after {name}")
     """
-    assert run_python(script, tmp_path) == "101 202 303\n202 303 404\n404 505 606\n"
+    assert run_python(script, tmp_path) == "101 202 303\n202 303 404\n404 505 606\n101 202 303\n"
 
 
 def test_state_that_cannot_be_saved_is_refused_only_then(tf, device, tmp_path):

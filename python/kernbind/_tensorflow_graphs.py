@@ -40,12 +40,12 @@ def keep_gradient(result: Any) -> None:
     entry["type"] = weakref.proxy(entry["type"])
 
 
-def _saved_again(adapter: ctypes.CDLL, process: bytes, load: int, module: bytes) -> bytes:
+def _saved_again(adapter: ctypes.CDLL, process: bytes, owner: bytes, module: bytes) -> bytes:
     """A loaded model's module, as its calls have left it."""
     answers = [(False, module)]
     take = _Take(lambda failed, *text: answers.append((failed, ctypes.string_at(*text))))
     size = ctypes.c_size_t(len(module))
-    adapter.kb_tensorflow_save_again(process, ctypes.c_int64(load), module, size, take)
+    adapter.kb_tensorflow_save_again(process, owner, module, size, take)
     failed, answer = answers[-1]
     if failed:
         raise UnsupportedError(answer.decode(errors="replace"))
@@ -60,18 +60,21 @@ def _complete(adapter: ctypes.CDLL, definition: Any) -> None:
     for node in itertools.chain(definition.node, *in_functions):
         if node.op not in NODE_TYPES:
             continue
-        process, load, module = (node.attr[name] for name in ("process", "load", "module"))
+        process, module = node.attr["process"], node.attr["module"]
         own = by_name.get(node.attr["op"].s) if process.s == PROCESS.encode() else None
         if own:
             own.store()
         if node.op != "KernbindStateful":
             continue
+        owner = node.attr["shared_name"]
         try:
             if own:
-                load.i = id(own.op._library)
+                kind = b"module" if own.op._is_stateful() else b"constant"
+                owner.s = b"%s_%x" % (kind, id(own.op._library))
                 module.s = saved_now(own.op._library)
             else:
-                module.s = saved_again(adapter, process.s, load.i, module.s)
+                owner.s = owner.s or b"module"
+                module.s = saved_again(adapter, process.s, owner.s, module.s)
         except Error:
             if save_context.in_save_context():
                 raise

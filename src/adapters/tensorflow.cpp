@@ -27,31 +27,31 @@ namespace
 
 namespace tf = tensorflow;
 
-#define REGISTER(name)                                                              \
-    REGISTER_OP(name)                                                               \
-        .Input("inputs: Tinputs")                                                   \
-        .Input("scalars: Tscalars")                                                 \
-        .Output("outputs: Toutputs")                                                \
-        .Attr("Tinputs: list(type) >= 0")                                           \
-        .Attr("Tscalars: list(type) >= 0")                                          \
-        .Attr("Toutputs: list(type)")                                               \
-        .Attr("shapes: list(shape)")                                                \
-        .Attr("paths: list(string) >= 0") /* The scalars' names. */                 \
-        .Attr("op: string")                                                         \
-        .Attr("process: string")                                                    \
-        .Attr("module: string")     /* From kb_module_save. */                      \
-        .Attr("definition: string") /* From kb_op_save. */                          \
-        .Attr("load: int = 0")      /* Tells apart modules that are saved alike. */ \
-        .Attr("no_gradient: string")                                                \
+#define REGISTER(name)                                              \
+    REGISTER_OP(name)                                               \
+        .Input("inputs: Tinputs")                                   \
+        .Input("scalars: Tscalars")                                 \
+        .Output("outputs: Toutputs")                                \
+        .Attr("Tinputs: list(type) >= 0")                           \
+        .Attr("Tscalars: list(type) >= 0")                          \
+        .Attr("Toutputs: list(type)")                               \
+        .Attr("shapes: list(shape)")                                \
+        .Attr("paths: list(string) >= 0") /* The scalars' names. */ \
+        .Attr("op: string")                                         \
+        .Attr("process: string")                                    \
+        .Attr("module: string")     /* From kb_module_save. */      \
+        .Attr("definition: string") /* From kb_op_save. */          \
+        .Attr("no_gradient: string")                                \
         .SetShapeFn(tf::shape_inference::ExplicitShapes)
 
 /* TensorFlow computes a stateless node of constants once, and merges equal nodes. That is wrong for
- * a module with variables, and only an op, not a node, can say so. */
+ * a module with variables, and only an op, not a node, can say so. The nodes of one module have one
+ * `shared_name`, to which TensorFlow adds a suffix whenever it loads a model. */
 REGISTER("Kernbind");
-REGISTER("KernbindStateful").SetIsStateful();
+REGISTER("KernbindStateful").Attr("shared_name: string = 'module'").SetIsStateful();
 
-/* A node's `process`, `load` and `module`. */
-using Origin = std::tuple<std::string, int64_t, std::string>;
+/* A node's `process`, `shared_name` and `module`. */
+using Origin = std::tuple<std::string, std::string, std::string>;
 
 struct Settings {
     std::string process;
@@ -149,8 +149,7 @@ template <bool on_gpu> class Kernel : public tf::OpKernel
 public:
     explicit Kernel(tf::OpKernelConstruction *context) : OpKernel(context)
     {
-        std::string process, module, definition;
-        int64_t load;
+        std::string process, owner, module, definition;
         OP_REQUIRES_OK(context, context->GetAttr("paths", &paths_));
         OP_REQUIRES_OK(context, context->GetAttr("op", &name_));
         OP_REQUIRES_OK(context, context->GetAttr("process", &process));
@@ -162,9 +161,11 @@ public:
             if (!definition.empty()) OP_REQUIRES_OK(context, look_up(&op_));
             return;
         }
-        OP_REQUIRES_OK(context, context->GetAttr("load", &load));
+        if (context->HasAttr("shared_name"))
+            OP_REQUIRES_OK(context, context->GetAttr("shared_name", &owner));
+        if (owner.rfind("constant", 0) == 0) owner.clear(); /* No call changes this module. */
         OP_REQUIRES_OK(context, context->GetAttr("module", &module));
-        OP_REQUIRES_OK(context, restore({process, load, module}, definition, &op_));
+        OP_REQUIRES_OK(context, restore({process, owner, module}, definition, &op_));
     }
 
     ~Kernel() override { kb_op_release(op_); }
@@ -240,13 +241,13 @@ extern "C" KB_API void kb_tensorflow_allow_saved_code() { settings().allows_save
 
 /* For a node of a loaded model that has run: passes `take` its module as that is now, or the reason
  * why that cannot be saved. */
-extern "C" KB_API void kb_tensorflow_save_again(const char *process, int64_t load,
+extern "C" KB_API void kb_tensorflow_save_again(const char *process, const char *owner,
                                                 const char *module, size_t size,
                                                 void (*take)(bool failed, const char *, size_t))
 {
     Settings &s = settings();
     std::lock_guard<std::mutex> lock(s.mutex);
-    auto found = s.restored.find({process, load, {module, size}});
+    auto found = s.restored.find({process, owner, {module, size}});
     if (found == s.restored.end() || !found->second) return;
     kb_result *result;
     absl::Status status = status_of(kb_module_save(found->second, &result));

@@ -164,7 +164,7 @@ CAUSES = {
     "its host code used the bad address": lambda m: m.store(None),
     "which JAX has only after": lambda m: m.precise.op(MAP)(jax_on_cpu()),
     "cannot assign to": lambda m: setattr(m, "gain", [1, 2]),
-    "a variable is assigned whole": lambda m: m.gain.__setitem__(0, 1),
+    "this would change a temporary copy": lambda m: m.gain[...].fill(1),
     "the contract has '…', which is not a parameter": lambda m: m.copy.op("x[n] -> out[n]"),
     "is left out; name it in the contract": lambda m: m.copy.op("-> y[8]"),
     "give threads= or grid=": lambda m: m.copy.op("x[n, k] -> y[n]"),

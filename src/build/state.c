@@ -139,7 +139,8 @@ bool kb_templates_have_state(const kb_job *job)
     KB_EACH (decl, job->outline.decls) {
         if (!(decl->flags & KB_DECL_TEMPLATE)) continue;
         if (decl->kind == KB_DECL_VARIABLE && !(decl->flags & KB_DECL_CONSTEXPR) &&
-            !kb_token_in(decl->name_token - 1, "concept"))
+            !kb_token_in(decl->name_token - 1, "concept") &&
+            !kb_token_in(decl->name_token - 2, "const"))
             return true;
         for (const kb_token *at = decl->first + 1; at < decl->last; at++)
             if (starts_plain_static(at)) return true;

@@ -1,6 +1,5 @@
-#include "reflect/ptx.h"
-
 #include "fuzz.h"
+#include "reflect/ptx_slots.h"
 
 kb_error *fuzz(kb_arena *arena, kb_bytes input)
 {
@@ -12,5 +11,11 @@ kb_error *fuzz(kb_arena *arena, kb_bytes input)
     KB_EACH (read, reads) CHECK(read->ways && strstr(text, read->kernel));
     kb_ptx ptx = kb_ptx_parse(arena, text);
     KB_EACH (variable, ptx.variables) CHECK(kb_map_get(&ptx.symbols, (*variable)->name));
+    kb_map slots = {0};
+    kb_ptx_slot kinds[] = {{"slot", false}, {"slot", true}};
+    KB_EACH (variable, ptx.variables)
+        *kb_map_at(arena, &slots, (*variable)->name) = &kinds[(*variable)->size % 2];
+    CHECK(kb_equal(kb_ptx_with_slots(arena, text, &(kb_map){0}, false), text));
+    CHECK(kb_ptx_with_slots(arena, text, &slots, true));
     return use_dwarf(arena, &ptx.sections);
 }

@@ -121,7 +121,7 @@ def test_damage_and_later_versions_are_refused(load):
         (b"INDEX < n", b"INDEX > n", "restoring a saved module: it is damaged"),
         (b"KBMODULE\2", b"KBMODULE\3", "its format is version 3"),
         (b"c[*n]", b"c[9 ]", "restoring a saved op: it is damaged"),
-        (b"KBOPDEF\n\1", b"KBOPDEF\n\2", "its format is version 2"),
+        (b"KBOPDEF\n\1", b"KBOPDEF\n\3", "its format is version 3"),
     ]:
         with pytest.raises(ValueError, match=message):
             pickle.loads(data.replace(old, new))

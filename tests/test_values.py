@@ -193,6 +193,11 @@ def test_a_pair_of_floats_takes_a_complex_number(m):
     assert [outputs(m.precision, 1, z) for z in (1j, np.complex64(1j))] == [[64], [32]]
     m.roots[...] = x
     assert m.roots[...].tolist() == [[1, 2], [3, 0]]
+    m.roots[...] = 1j
+    m.roots[:1] = x[1:]
+    assert m.roots[...].tolist() == [[3, 0], [0, 1]]
+    m.roots[1] = 2 + 1j
+    assert m.roots[1].tolist() == [2, 1]
     with pytest.raises(OverflowError, match="'by'"):
         m.turn[1, 2](y, x, 1e39j)
 

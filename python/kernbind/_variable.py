@@ -32,6 +32,13 @@ def _rank(value: Any) -> int:
     return len(value.shape) if _is_array(value) else 0
 
 
+def _is_complex(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return any(map(_is_complex, value))
+    kind = getattr(getattr(value, "dtype", None), "name", None) or str(getattr(value, "dtype", ""))
+    return isinstance(value, complex) or "complex" in kind
+
+
 def _is_whole(key: Any) -> bool:
     return key is ... or (isinstance(key, (slice, tuple)) and key in (slice(None), ()))
 
@@ -90,7 +97,7 @@ class Variable:
         return array.reshape(dtype.shape)[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        item, axes = self._elements(self._type)
+        item, axes = self._elements(self._type, value)
         if _is_whole(key) and (isinstance(value, (str, bytes)) or _rank(value) >= len(axes)):
             self._library.write(self._index, _on_host(value))
             return
@@ -101,7 +108,7 @@ class Variable:
             _, member, start, flags, *_ = self._member(item, key)
             if flags & BIT_FIELD:
                 raise ArgumentTypeError(f"'{key}' is a bit-field; assign the whole of its struct")
-            item, inner = self._elements(member)
+            item, inner = self._elements(member, value)
             key, axes = ..., axes + inner
         if isinstance(value, (str, bytes)):  # For a row of characters.
             text = value.encode() if isinstance(value, str) else value
@@ -122,10 +129,11 @@ class Variable:
             raise ArgumentValueError(f"that part of variable '{self._name}' {error}") from None
         self._library.write(self._index, values, item, offsets.tobytes(), len(values) == 1)
 
-    def _elements(self, address: int) -> tuple[int, list[tuple[int, int]]]:
+    def _elements(self, address: int, value: Any) -> tuple[int, list[tuple[int, int]]]:
         """A type's innermost elements: their type, and each axis's length and step in bytes."""
         axes = []
-        while (about := describe(self._library, address)).kind in (ARRAY, VECTOR):
+        kinds = (ARRAY,) if _is_complex(value) else (ARRAY, VECTOR)  # It fills a whole float2.
+        while (about := describe(self._library, address)).kind in kinds:
             address = about.element
             axes.append((about.length, describe(self._library, address).size))
         return address, axes

@@ -18,6 +18,7 @@ __constant__ int cube[2][3][4];
 __device__ Config config, configs[3];
 __device__ float3 point, points[2];
 __device__ char names[2][4];
+__device__ short many[2000];
 __global__ void sum(float *y) { *y = table[0] + table[3] + cube[1][2][3] + config.gain; }
 """
 
@@ -41,6 +42,12 @@ def test_any_index_means_what_it_does_in_numpy(m, key):
     for value in 7, values, values.tolist() if values.size else 0:
         expected[key] = m.cube[key] = value
         assert np.array_equal(m.cube[...], expected)
+
+
+def test_many_scattered_items(m):
+    m.many[...] = 1
+    m.many[1::2] = np.arange(1000, dtype=np.int16)
+    assert m.many[...].reshape(-1, 2).tolist() == [[1, i] for i in range(1000)]
 
 
 def test_kernels_see_assigned_items(m):
@@ -155,6 +162,13 @@ def test_copies_that_differ_are_saved_but_not_read(two_files):
         m.level[...]
     twin = pickle.loads(pickle.dumps(m))
     assert (result(twin.a, 0), result(twin.b, 0)) == (5, 7)
+
+
+def test_a_bundle_of_version_1_cannot_reach_each_copy():
+    m = kb.load(Path(__file__).parent / "stored/two_files_1.kb")
+    assert (m.count_a(), m.count_a(), m.count_b()) == (1, 2, 1)
+    with pytest.raises(kb.Error, match="'calls' .* build the bundle again"):
+        m.calls[...] = 5
 
 
 POINTERS = """

@@ -1,6 +1,8 @@
 /* Global variables. Each device has its own copy: an assignment reaches them all, and a read
  * takes that of the device which ran last. A variable with internal linkage also has a copy in each
  * file that defines it: an assignment reaches those too, and a read needs them to agree. */
+#include <stdlib.h>
+
 #include "call/pack.h"
 #include "module/module.h"
 
@@ -30,12 +32,22 @@ static kb_error *named(const kb_variable *variable, kb_error *err)
 
 static kb_error *check_copies(const kb_variable *variable)
 {
+    const kb_interface *interface = &variable->module->home->binary.interface;
     const kb_global *first = variable->global;
-    KB_EACH (global, variable->module->home->binary.interface.globals)
-        if (kb_equal(global->name, first->name) && !kb_type_same(global->type, first->type))
+    size_t listed = 0, defined = 0;
+    KB_EACH (global, interface->globals) {
+        if (!kb_equal(global->name, first->name)) continue;
+        if (!kb_type_same(global->type, first->type))
             return kb_errorf(KB_ERR_TYPE, "another file has a %s of that name; rename one of them",
                              global->type->name);
-    return NULL;
+        listed++;
+    }
+    if (kb_starts_with(first->symbol,
+                       "_ZL")) /* A static. Bundles of version 1 list only one copy. */
+        KB_EACH (import, interface->imports) defined += kb_equal(import->name, first->symbol);
+    if (defined <= listed) return NULL;
+    return kb_errorf(KB_ERR_UNSUPPORTED, "another file has a variable of that name which cannot be "
+                                         "reached; rename it, or build the bundle again");
 }
 
 static kb_error *copy_out(void *context)
@@ -93,19 +105,36 @@ kb_error *kb_variable_read(kb_variable *variable, kb_result **out_result)
     return kb_result_finish(&a.arena, a.result, err, out_result);
 }
 
+/* Finds the next run of the patch's bytes from `*start` on. Returns its size, or 0 if there is
+ * none. */
+static size_t next_run(const patch *p, size_t *start)
+{
+    if (!p->mask) return p->size - *start;
+    const unsigned char *end = p->mask + p->size,
+                        *first = memchr(p->mask + *start, 1, p->size - *start);
+    if (!first) return 0;
+    const unsigned char *gap = memchr(first, 0, (size_t)(end - first));
+    *start = (size_t)(first - p->mask);
+    return (size_t)((gap ? gap : end) - first);
+}
+
+/* Each run costs a wait for the device. So many runs are merged with what lies between them. */
 static kb_error *apply(const kb_unit *unit, const kb_global *global, const patch *p)
 {
-    for (size_t start = 0, end; start < p->size; start = end) {
-        const unsigned char *first = p->mask ? memchr(p->mask + start, 1, p->size - start) : NULL,
-                            *gap = first ? memchr(first, 0, (size_t)(p->mask + p->size - first))
-                                         : NULL;
-        if (p->mask && !first) break;
-        if (first) start = (size_t)(first - p->mask);
-        end = gap ? (size_t)(gap - p->mask) : p->size;
-        KB_TRY(
-            kb_unit_transfer(unit, global, p->offset + start, end - start, p->bytes + start, true));
-    }
-    return NULL;
+    enum { MOST_RUNS = 256 };
+    size_t runs = 0;
+    for (size_t start = 0, size; runs <= MOST_RUNS && (size = next_run(p, &start)); start += size)
+        runs++;
+    unsigned char *span = runs > MOST_RUNS ? malloc(p->size) : NULL;
+    kb_error *err = span ? kb_unit_transfer(unit, global, p->offset, p->size, span, false) : NULL;
+    for (size_t start = 0, size; !err && (size = next_run(p, &start)); start += size)
+        if (span)
+            memcpy(span + start, p->bytes + start, size);
+        else
+            err = kb_unit_transfer(unit, global, p->offset + start, size, p->bytes + start, true);
+    if (span && !err) err = kb_unit_transfer(unit, global, p->offset, p->size, span, true);
+    free(span);
+    return err;
 }
 
 static kb_error *apply_to_copies(const kb_unit *unit, const kb_variable *variable, const patch *p)

@@ -200,7 +200,7 @@ def test_nvcc_describes_static_members():
 
 
 def test_a_stored_bundle():
-    m = kb.load(Path(__file__).parent / "stored/constructs_3.kb")
+    m = kb.load(Path(__file__).parent / "stored/constructs_2.kb")
     out = np.zeros(2)
     m.total[1, 1](out, 1, 2.5)
     assert (result(m.lib.version), result(m.lib.mixed, 1), out[0]) == (2, 20, 3.5)

@@ -52,11 +52,12 @@ kb_error *kb_uncopied_admit(const kb_program *program, const kb_strings *headers
     kb_uncopied *known = program->uncopied;
     KB_EACH (header, *headers)
         if (has(&known->headers, *header, strcspn(*header, "/") + 1) &&
-            !has(&known->headers, *header, SIZE_MAX))
+            !has(&known->headers, *header, strlen(*header) + 1))
             return changed(program, *header);
     if (!known->arena) return NULL;
     KB_EACH (header, known->headers) /* Those of a pickle. Version 1 has absolute paths instead. */
-        if (**header != '/' && !has(headers, *header, SIZE_MAX)) return changed(program, *header);
+        if (**header != '/' && !has(headers, *header, strlen(*header) + 1))
+            return changed(program, *header);
     known->headers = (kb_strings){0};
     KB_EACH (header, *headers)
         KB_APPEND(known->arena, known->headers, kb_copy_string(known->arena, *header));

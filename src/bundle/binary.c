@@ -156,7 +156,6 @@ static void code_binary(coder *c, kb_binary *binary)
         KB_CODE_NUMBER(codec, read->offset);
         KB_CODE_NUMBER(codec, read->ways);
     }
-    if (!codec->writing && codec->version < 3) return;
     kb_codec_strings(codec, &binary->interface.inline_namespaces);
 }
 
@@ -180,7 +179,7 @@ kb_error *kb_binary_read(kb_arena *arena, kb_bytes *bytes, kb_binary *out)
         return kb_errorf(KB_ERR_VALUE,
                          "it is damaged: its signatures and types do not fit together");
     KB_EACH (type, c.types)
-        if (c.codec.version < 3 && (*type)->kind == KB_KIND_STRUCT)
+        if (c.codec.version < 2 && (*type)->kind == KB_KIND_STRUCT)
             kb_struct_infer_alternatives(*type);
     return NULL;
 }

@@ -6,7 +6,7 @@
 #include "reflect/interface.h"
 #include "reflect/layout.h"
 
-enum { KB_BINARY_VERSION = 3 };
+enum { KB_BINARY_VERSION = 2 };
 
 /* What code is built for. */
 typedef struct kb_target {

@@ -46,7 +46,8 @@ kb_error *fuzz(kb_arena *arena, kb_bytes input)
         kb_bytes content = next_part(arena, &input, PART_MARK);
         kb_codec codec = kb_codec_writer(arena);
         kb_text_add(&codec.out, content.data, content.size);
-        kb_codec_seal(&codec, sealed.size ? "KBBINARY" : KB_BUNDLE_MAGIC, 1);
+        kb_codec_seal(&codec, sealed.size ? "KBBINARY" : KB_BUNDLE_MAGIC,
+                      sealed.size && content.size % 4 ? KB_BINARY_VERSION : 1);
         kb_text_add(&sealed, codec.out.data, codec.out.size);
     }
     return inspect(arena, sealed.data, sealed.size);

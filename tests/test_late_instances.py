@@ -63,6 +63,11 @@ def test_managed_static_and_large_variables(m):
     assert (m.managed[...], m.hidden[...], m.wide[60000]) == (11, 201, 3001)
 
 
+def test_a_constant_table_leads_to_the_modules_variables(m):
+    m.right[...] = 50
+    assert (run(m.side, np.int32, 1), m.right[...]) == ([51], 51)
+
+
 def test_variables_with_names_that_ptx_uses(m):
     m.ret[...], m.low[...] = 2, 40
     assert run(m.clash, np.int32) == [342]
@@ -161,6 +166,18 @@ def test_dropped_modules_unload_with_their_instances(tmp_path):
     events = (tmp_path / "log").read_text().split()
     assert events.count("born") == 20
     assert 0 < events.count("gone") == events.count("farewell")
+
+
+@pytest.mark.parametrize("host_code", ["", "void host() {}"], ids=["kernels", "host code"])
+def test_constants_that_only_assignments_write(device, host_code):
+    source = (
+        "__constant__ int c[2]; template <class T> __global__ void k(T *y) { *y = c[0] + c[1]; }"
+    )
+    m = kb.load_source(source + host_code, device=device)
+    m.c[0] = 1
+    assert run(m.k, np.int32) == [1]
+    m.c[1] = 20
+    assert run(m.k, np.int32) + run(m.k, np.int64) == [21, 21]
 
 
 def test_variables_of_other_files(device, tmp_path):

@@ -45,6 +45,32 @@ static bool can_change(const kb_job *job, const kb_interface *interface,
                   : !kb_is_constant_static(job, variable->name);
 }
 
+/* Whether its first value has the address of a variable that can change. Then even a constant must
+ * be the first build's, or it would lead to this build's unused copy. */
+static bool points_to_state(const kb_job *job, const kb_interface *interface, const kb_ptx *ptx,
+                            const kb_ptx_symbol *variable)
+{
+    static const char mark[] = "generic(";
+    if (!variable->initializer || strstr(variable->name, "__kb_")) return false;
+    const char *at = kb_copy(job->arena, variable->after_name, strcspn(variable->after_name, "\n"));
+    while ((at = strstr(at, mark))) {
+        at += strlen(mark);
+        const kb_ptx_symbol *target =
+            kb_map_get(&ptx->symbols, kb_copy(job->arena, at, strcspn(at, ")")));
+        if (target && can_change(job, interface, target)) return true;
+    }
+    return false;
+}
+
+/* Kernels cannot write constant memory. If host code cannot either, only an assignment does, which
+ * can reach each build's own: that is faster to read than another build's. */
+static bool keeps_constants(const kb_job *job)
+{
+    KB_EACH (file, job->program->snapshot.files)
+        if (strstr(file->text, "Symbol")) return false;
+    return !job->program->snapshot.is_partial;
+}
+
 uint32_t kb_late_flags_for(const kb_job *job, const kb_global *global, uint32_t flags)
 {
     /* A device function's address means nothing in another build. If the source never changes such
@@ -58,7 +84,7 @@ bool kb_late_redirect(kb_job *job, kb_ptx_files *files)
 {
     const kb_binary *home = job->home;
     kb_map slots = {0};
-    bool moves_constants = false;
+    bool moves_constants = false, may_keep = keeps_constants(job);
     KB_EACH (file, *files) {
         kb_ptx ptx = kb_ptx_parse(job->arena, file->text);
         kb_ptx_functions functions = kb_ptx_find_functions(job->arena, file->text, &ptx);
@@ -66,9 +92,11 @@ bool kb_late_redirect(kb_job *job, kb_ptx_files *files)
             KB_EACH (at, function->variables) {
                 const kb_ptx_symbol *variable = *at;
                 if (kb_map_get(&slots, variable->name) ||
-                    !can_change(job, &home->interface, variable) ||
                     kb_late_flags_for(job, described(job, &home->interface, variable), 0))
                     continue;
+                bool stays = !can_change(job, &home->interface, variable) ||
+                             (may_keep && (variable->flags & KB_GLOBAL_CONSTANT));
+                if (stays && !points_to_state(job, &home->interface, &ptx, variable)) continue;
                 const kb_link *first =
                     kb_link_named(&home->links, link_name(job, file->unit, variable));
                 kb_ptx_slot *slot = KB_NEW(job->arena, kb_ptx_slot);
@@ -125,13 +153,18 @@ static void add_unnamed_global(kb_job *job, size_t unit, const kb_ptx_symbol *va
 }
 
 static uint32_t late_flags(const kb_job *job, const kb_ptx_functions *functions,
-                           const kb_map *slots, const kb_ptx_symbol *variable)
+                           const kb_map *slots, const kb_ptx_symbol *variable, bool has_addresses)
 {
-    uint32_t flags = is_needed(job, functions, variable) ? KB_LINK_NEEDED : 0;
+    uint32_t needed = is_needed(job, functions, variable) ? KB_LINK_NEEDED : 0,
+             flags = needed | (has_addresses ? KB_LINK_UNCONSTRUCTED : 0U);
     const kb_ptx_symbol *slot = kb_map_get(slots, variable->name);
+    /* A table that the compiler has only numbered may be another one in another build. */
+    if (is_vtable(variable) || kb_name_in(variable->name, "$* __unnamed*"))
+        return flags | KB_LINK_APART;
     if (slot) return flags | KB_LINK_SLOT | (slot->initializer ? 0 : KB_LINK_HOLLOW);
-    if (is_vtable(variable)) return flags | KB_LINK_APART;
-    return kb_late_flags_for(job, described(job, &job->home->interface, variable), flags);
+    flags = kb_late_flags_for(job, described(job, &job->home->interface, variable), flags);
+    if (flags & KB_LINK_APART) return flags | (has_addresses ? needed : 0);
+    return flags | (variable->flags & KB_GLOBAL_CONSTANT ? KB_LINK_CONSTANT : 0U);
 }
 
 void kb_list_device_links(kb_job *job, const kb_ptx_files *files, const kb_elf *cubin)
@@ -153,8 +186,9 @@ void kb_list_device_links(kb_job *job, const kb_ptx_files *files, const kb_elf *
         KB_EACH (at, parsed[i].variables) {
             const kb_ptx_symbol *variable = *at;
             const char *name = link_name(job, files->items[i].unit, variable);
-            bool is_state = can_change(job, &job->binary.interface, variable);
-            if (variable->is_extern || (!is_state && !is_vtable(variable)) ||
+            bool is_state = can_change(job, &job->binary.interface, variable),
+                 has_addresses = points_to_state(job, &job->binary.interface, &parsed[i], variable);
+            if (variable->is_extern || (!is_state && !has_addresses && !is_vtable(variable)) ||
                 kb_map_get(&listed, name) || (cubin && !kb_elf_symbol_named(cubin, variable->name)))
                 continue;
             *kb_map_at(job->arena, &listed, name) = &listed;
@@ -162,7 +196,8 @@ void kb_list_device_links(kb_job *job, const kb_ptx_files *files, const kb_elf *
                 add_unnamed_global(job, files->items[i].unit, variable);
             uint32_t flags =
                 KB_LINK_DEVICE | (variable->flags & KB_GLOBAL_MANAGED ? KB_LINK_MANAGED : 0);
-            if (kb_job_is_late(job)) flags |= late_flags(job, &functions, &slots, variable);
+            if (kb_job_is_late(job))
+                flags |= late_flags(job, &functions, &slots, variable, has_addresses);
             KB_APPEND(job->arena, job->binary.links,
                       {name, variable->name, flags, .size = variable->size});
         }

@@ -21,11 +21,15 @@ enum {
     KB_LINK_DEVICE = 1 << 1, /* A GPU's variable, which the driver finds by its symbol. */
     KB_LINK_MANAGED = 1 << 2,
     /* The rest are for a late build. */
-    KB_LINK_SLOT = 1 << 3,         /* Device code takes the address from KB_SLOT_PREFIX + symbol. */
-    KB_LINK_HOLLOW = 1 << 4,       /* The build's own copy was left out, to save memory. */
-    KB_LINK_NEEDED = 1 << 5,       /* The function that the probe asked for can reach it. */
-    KB_LINK_APART = 1 << 6,        /* The build can use only its own copy. */
-    KB_LINK_UNCONSTRUCTED = 1 << 7 /* Its own copy would need a static constructor to run. */
+    KB_LINK_SLOT = 1 << 3,   /* Device code takes the address from KB_SLOT_PREFIX + symbol. */
+    KB_LINK_HOLLOW = 1 << 4, /* The build's own copy was left out, to save memory. */
+    KB_LINK_NEEDED = 1 << 5, /* The function that the probe asked for can reach it. */
+    KB_LINK_APART = 1 << 6,  /* The build can use only its own copy. */
+    /* Its own copy lacks its first value, which needs a constructor or another variable's address.
+     */
+    KB_LINK_UNCONSTRUCTED = 1 << 7,
+    KB_LINK_CONSTANT = 1
+        << 8 /* It stays in the build's constant memory, which assignments reach. */
 };
 
 typedef struct kb_link {

@@ -53,7 +53,9 @@ kb_error *kb_unit_check_links(kb_module *module, const kb_unit *unit)
                 &module->arena, link,
                 "cannot be shared, as a thread_local or a device function's address cannot");
         if (!first && (link->flags & KB_LINK_UNCONSTRUCTED))
-            return refusal(&module->arena, link, "needs a static constructor");
+            return refusal(
+                &module->arena, link,
+                "needs a static constructor, or another variable's address, for its first value");
     }
     KB_EACH (variable, module->variables)
         if (variable->written && kb_global_holds_device_code(variable->global) &&
@@ -79,19 +81,23 @@ static kb_error *find_first(const kb_unit *other, const kb_unit *unit, const kb_
 static kb_error *link_variable(kb_module *module, const kb_unit *unit, const kb_link *link)
 {
     if ((link->flags & KB_LINK_FUNCTION) ||
-        !(link->references.count || (link->flags & KB_LINK_SLOT)))
+        !(link->references.count || (link->flags & (KB_LINK_SLOT | KB_LINK_CONSTANT))))
         return NULL;
-    void *address, *slot;
+    const kb_backend *backend = unit->device.backend;
+    void *address, *own;
     KB_TRY(find_first(unit->next, unit, link, &address));
     if (!address)
         return link->flags & KB_LINK_HOLLOW
                    ? refusal(&module->arena, link, "the module's build dropped")
                    : NULL;
-    if (!(link->flags & KB_LINK_SLOT))
-        return unit->device.backend->link(unit->image, link, address);
-    KB_TRY(address_of(unit, link, kb_format(&module->arena, KB_SLOT_PREFIX "%s", link->symbol),
-                      sizeof address, &slot));
-    return slot ? unit->device.backend->copy_aside(slot, (void *)&address, sizeof address) : NULL;
+    if (!(link->flags & KB_LINK_DEVICE)) return backend->link(unit->image, link, address);
+    bool is_slot = link->flags & KB_LINK_SLOT;
+    size_t size = is_slot ? sizeof address : link->size;
+    KB_TRY(address_of(unit, link,
+                      is_slot ? kb_format(&module->arena, KB_SLOT_PREFIX "%s", link->symbol)
+                              : link->symbol,
+                      size, &own));
+    return own ? backend->copy_aside(own, is_slot ? (void *)&address : address, size) : NULL;
 }
 
 kb_error *kb_unit_link(kb_module *module, const kb_unit *unit)

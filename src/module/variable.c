@@ -163,7 +163,7 @@ static void note_written(kb_variable *variable, const patch *p)
     kb_arena *arena = &variable->module->arena;
     size_t size = variable->global->type->size;
     if (!variable->written) {
-        variable->is_written = kb_alloc(arena, size, 1);
+        variable->is_written = p->mask ? kb_alloc(arena, size, 1) : NULL;
         variable->written = kb_alloc(arena, size, 1);
     }
     if (!p->mask) {
@@ -191,7 +191,10 @@ static kb_error *copy_in(void *context)
                 "instances that were built after loading; instantiate those in the source");
     note_written(variable, &a->patch);
     for (kb_unit *unit = module->units; unit; unit = unit->next) {
-        if (*unit->probe) continue;
+        /* On a GPU, a late build may have constant memory of its own. */
+        if (*unit->probe &&
+            !((variable->global->flags & KB_GLOBAL_CONSTANT) && unit->device.backend->copy_aside))
+            continue;
         KB_TRY(kb_unit_remember(module, unit));
         KB_TRY(apply_to_copies(unit, variable, &a->patch));
     }

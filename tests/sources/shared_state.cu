@@ -13,6 +13,8 @@ __constant__ const float fixed_taps[3] = {10, 20, 30};
 __managed__ int managed;
 static __device__ int hidden;
 template <class T> __device__ T per_type;
+__device__ int left = 1, right = 2;
+__device__ int *const sides[2] = {&left, &right};
 
 namespace
 {
@@ -75,6 +77,8 @@ template <class T> __global__ void clash(T *out)
     *out = ret + low + own;
 }
 
+template <class T> __global__ void side(T *out, int which) { *out = ++*sides[which]; }
+
 template <class T> __global__ void draw(T *out) { *out = ticket(); }
 
 template <class T> __global__ void count_floats(T *out) { *out = T(per_type<float> += 1); }
@@ -87,5 +91,5 @@ template <class T> __global__ void choose(T *out, int which)
 template <class T> __global__ void call_current(T *out) { *out = current(5); }
 
 #ifdef WITH_HOST_CODE
-int host_function() { return 0; }
+void read_taps(float *out) { cudaMemcpyFromSymbol(out, taps, sizeof taps); }
 #endif

@@ -11,6 +11,7 @@ from hypothesis.extra import numpy as arrays
 import kernbind as kb
 
 SOURCE = """
+#include <cuComplex.h>
 struct Inner { int a; float v[2]; };
 struct Config { float gain; Inner inner; unsigned flag : 1; };
 __device__ float table[4];
@@ -19,6 +20,9 @@ __device__ Config config, configs[3];
 __device__ float3 point, points[2];
 __device__ char names[2][4];
 __device__ short many[2000];
+__device__ cuComplex roots[2];
+__device__ Inner inners[3];
+__device__ dim3 grid, grids[2];
 __global__ void sum(float *y) { *y = table[0] + table[3] + cube[1][2][3] + config.gain; }
 """
 
@@ -72,6 +76,25 @@ def test_structs_vectors_and_text(m):
     assert m.names[...].tobytes() == b"\0\0\0\0abc\0"
 
 
+def test_a_whole_variable_takes_what_an_argument_does(m):
+    m.cube[...], m.names[...] = np.arange(24, dtype=np.int32), ["a", "bc"]
+    assert (m.cube[1, 2, 3], m.names[...].tobytes()) == (23, b"a\0\0\0bc\0\0")
+
+
+def test_a_number_is_one_dim3_or_one_complex_number(m):
+    m.grid[...], m.grids[...], m.grids[1], m.grids[0, 2] = 4, 2, 3, 5
+    assert (m.grid[...], m.grids[...].tolist()) == ((4, 1, 1), [[2, 1, 5], [3, 1, 1]])
+    m.roots[...], m.roots[0], m.roots[1, 1] = 1, 2.5, 3
+    assert m.roots[...].tolist() == [[2.5, 0], [1, 3]]
+
+
+def test_a_tuple_is_one_struct(m):
+    m.inners[0], m.inners[1:] = (1, (2, 3)), [(4, (5, 6)), m.Inner(7, [8, 9])]
+    m.config["inner"] = (2, (0, 0))
+    assert (m.inners["a"].tolist(), m.inners["v"][1, 1]) == ([1, 4, 7], 6)
+    assert m.config["inner"].a == 2
+
+
 @pytest.mark.parametrize(
     ("statement", "error", "message"),
     [
@@ -99,6 +122,9 @@ def test_a_wrong_assignment_changes_nothing(m, statement, error, message):
         "m.table[...][1:3] = 5",
         "m.table[...][len(m.table[...]) - 1 if m else 0] += 5",
         "m.table[...].fill(5)",
+        "m.table[...].reshape(2, 2)[0, 1] = 5",
+        "m.table[...][[i for i in range(2)]] = 5",
+        "m.table[...][1 if m else 0] = 5",
         "m.cube[0][1][2] = 5",
         "m.cube[...].T[0] = 5",
         "m.config[...].gain = 5",
@@ -119,6 +145,8 @@ def test_a_copy_with_a_name_can_change(m):
     table[0] = config.gain = 5
     other[0] = m.table[...]
     other[1][int(m.table[...][0])] = m.table[...][1:].sum()
+    m.cube[0, 0, 0] = 2
+    other[m.cube[0, 0, 0] :] += m.table[...].reshape(1, 4)[0]
     (m.table[...] + 1)[0] = m.table[...].copy()[0] = 9
     assert (table.tolist(), other.tolist()) == ([5, 1, 1, 1], [[1, 1, 1, 1], [0, 3, 0, 0]])
     assert m.table[...].tolist() == [1, 1, 1, 1]
@@ -240,6 +268,7 @@ def test_stored_state_of_version_2(by_default):
 
 HOST_STATE = """
 #include <atomic>
+#include <cstdio>
 #include <random>
 #include <string>
 #include <vector>
@@ -250,9 +279,10 @@ static std::atomic<int> hits;
 static std::mt19937 engine;
 const char *greeting = "hello";
 float *raw;
+FILE *messages = stderr;
 int note() { history[0]++; return history[0]; }
 int step() { static int calls = steps[0]; title += "!"; return 100 * (calls += steps[1]) + ++hits; }
-unsigned next() { return engine() + greeting[0] + title.size(); }
+unsigned next() { fflush(messages); return engine() + greeting[0] + title.size(); }
 void allocate() { static float *work; if (!work) cudaMalloc(&work, 4); }
 void stash() { static unsigned long long address; cudaMalloc((void **)&address, 4); }
 """

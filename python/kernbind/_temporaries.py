@@ -12,6 +12,7 @@ import itertools
 import types
 
 _MUTATORS = "fill sort put partition resize setfield append extend insert remove reverse clear"
+_VIEWS = "reshape ravel view squeeze transpose swapaxes"
 _STORES = {
     "STORE_ATTR": 0,
     "STORE_SUBSCR": 1,
@@ -30,31 +31,37 @@ def _is_subscript(step: dis.Instruction) -> bool:
 
 
 def _is_changed(steps: list[dis.Instruction]) -> bool:
-    """Follows the value on top of the stack, and its items and attributes, until it is used up."""
-    above, resume_at = 0, 0
+    """Follows the value on top of the stack, and its parts and views, until it is used up."""
+    above, resume_at, in_view_call = 0, 0, False
     for step, following in itertools.pairwise(steps):
         name = step.opname
-        if step.offset < resume_at or name in ("NOP", "EXTENDED_ARG"):
+        if step.offset < resume_at or name in ("NOP", "NOT_TAKEN", "EXTENDED_ARG"):
             continue
         effect = dis.stack_effect(step.opcode, step.arg, jump=False)
         copied = {"COPY": step.arg, "DUP_TOP": 1, "DUP_TOP_TWO": 2}.get(name)
         if _STORES.get(name) == above:
             return True
+        if copied and copied > above + 1:  # The value is only an index of something else.
+            return False
         if copied == above + 1:  # The start of an augmented assignment.
             return above > 0 or following.opname == "LOAD_ATTR"
         if not above and name in ("LOAD_ATTR", "LOAD_METHOD"):
-            if effect:  # A method call.
+            if effect and step.argval not in _VIEWS.split():  # A method call.
                 return step.argval in _MUTATORS.split()
+            above, in_view_call = effect, bool(effect)
+            continue
+        if name == "SWAP" and step.argval <= above:
             continue
         if name.startswith(("SWAP", "ROT_", "RETURN")) or (
             not above and not (name.startswith(("LOAD_", "PUSH_", "BUILD_")) and effect > 0)
         ):
             return False
-        if name == "JUMP_FORWARD":
+        if name in ("JUMP_FORWARD", "FOR_ITER"):  # Past an `else`, or a comprehension's body.
             resume_at = step.argval
         above += effect
-        if above < 0 or (above == 0 and not _is_subscript(step) and "POP" not in name):
+        if above < 0 or not (above or in_view_call or _is_subscript(step) or "POP" in name):
             return False
+        in_view_call = in_view_call and above > 0
     return False
 
 

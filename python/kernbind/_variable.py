@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numbers
+import re
 import sys
 from typing import Any
 
@@ -41,6 +43,25 @@ def _is_complex(value: Any) -> bool:
 
 def _is_whole(key: Any) -> bool:
     return key is ... or (isinstance(key, (slice, tuple)) and key in (slice(None), ()))
+
+
+def _may_index(key: Any, axis: int) -> bool:
+    """Whether a key could choose along that axis, which is the last."""
+    if isinstance(key, str) or _is_whole(key):
+        return False
+    parts = key if isinstance(key, tuple) else (key,)
+    return any(part is ... for part in parts) or sum(_rank(part) or 1 for part in parts) > axis
+
+
+def _records(value: Any) -> Any:
+    """An array of objects in which each tuple is one element, as for NumPy's own records."""
+    import numpy as np
+
+    if isinstance(value, list):
+        return np.stack([_records(item) for item in value]) if value else value
+    record = np.empty((), object)
+    record[()] = value
+    return record
 
 
 def _flat(value: Any, shape: tuple[int, ...]) -> Any:
@@ -97,20 +118,29 @@ class Variable:
         return array.reshape(dtype.shape)[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        item, axes = self._elements(self._type, value)
-        if _is_whole(key) and (isinstance(value, (str, bytes)) or _rank(value) >= len(axes)):
-            self._library.write(self._index, _on_host(value))
-            return
+        item, axes = self._elements(self._type, key, value)
+        if _is_whole(key):
+            try:
+                self._library.write(self._index, _on_host(value))
+                return
+            except (ArgumentTypeError, ArgumentValueError):
+                if isinstance(value, (str, bytes)) or _rank(value) >= max(len(axes), 1):
+                    raise  # Broadcasting cannot help.
         import numpy as np
 
-        start = 0
+        start, member = 0, self._type
         if isinstance(key, str):
             _, member, start, flags, *_ = self._member(item, key)
             if flags & BIT_FIELD:
                 raise ArgumentTypeError(f"'{key}' is a bit-field; assign the whole of its struct")
-            item, inner = self._elements(member, value)
+            item, inner = self._elements(member, key, value)
             key, axes = ..., axes + inner
-        if isinstance(value, (str, bytes)):  # For a row of characters.
+        about = describe(self._library, item)
+        if about.kind == STRUCT and isinstance(value, (list, tuple)):
+            value = _records(value)
+        elif about.kind == VECTOR and isinstance(value, numbers.Real):
+            value = complex(value) if "Complex" in describe(self._library, member).name else value
+        elif isinstance(value, (str, bytes)):  # For a row of characters.
             text = value.encode() if isinstance(value, str) else value
             value = np.frombuffer(
                 text.ljust(max(axes[-1][0] if axes else 0, len(text) + 1), b"\0"), "i1"
@@ -129,11 +159,17 @@ class Variable:
             raise ArgumentValueError(f"that part of variable '{self._name}' {error}") from None
         self._library.write(self._index, values, item, offsets.tobytes(), len(values) == 1)
 
-    def _elements(self, address: int, value: Any) -> tuple[int, list[tuple[int, int]]]:
+    def _elements(self, address: int, key: Any, value: Any) -> tuple[int, list[tuple[int, int]]]:
         """A type's innermost elements: their type, and each axis's length and step in bytes."""
-        axes = []
+        axes: list[tuple[int, int]] = []
+        # In C++, 4 is the dim3 (4, 1, 1) or the complex 4 + 0i. A lone cuComplex is named float2.
+        is_one_vector = isinstance(value, numbers.Real) and re.search(
+            r"\bdim3\b|\bcu\w*Complex\b|^(float|double)2$", describe(self._library, address).name
+        )
         kinds = (ARRAY,) if _is_complex(value) else (ARRAY, VECTOR)  # It fills a whole float2.
         while (about := describe(self._library, address)).kind in kinds:
+            if about.kind == VECTOR and is_one_vector and not _may_index(key, len(axes)):
+                break
             address = about.element
             axes.append((about.length, describe(self._library, address).size))
         return address, axes

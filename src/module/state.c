@@ -191,10 +191,10 @@ static kb_error *save_word(saving *s, size_t offset, const kb_type *pointer)
         const kb_history *history =
             &s->own->unit->histories[index_of(s->own->unit, s->own->global)];
         bool is_unchanged = history->first && !memcmp(history->first + offset, &word, sizeof word),
-             is_to_constant =
-                 pointer ? (pointer->flags & KB_TYPE_TO_CONST) || kb_type_holds_code(pointer)
-                         : kb_os_is_in_library(word);
-        if (!is_unchanged || (history->is_reached && !is_to_constant))
+             is_reproducible =
+                 kb_os_is_in_library(word) ||
+                 (pointer && ((pointer->flags & KB_TYPE_TO_CONST) || kb_type_holds_code(pointer)));
+        if (!is_unchanged || (history->is_reached && !is_reproducible))
             return kb_errorf(KB_ERR_UNSUPPORTED,
                              "%s holds the address of memory outside the module's variables, which "
                              "cannot be saved; save a module that has not used it yet, or make it "

@@ -64,7 +64,7 @@ def test_a_cuda_file_is_checked(run, tmp_path):
     """)
     launch = "clear", "ones:2", "--grid", "1", "--block"
     assert run("kernbind", "check", "a.cu", *launch, "2") == (0, "x = [0, 0]\n")
-    for words in ("check", "a.cu"), ("run", "a.cu", *launch, "3", "--check"):
+    for words in ("check", "a.cu", "--", "--for-main"), ("run", "a.cu", *launch, "3", "--check"):
         status, output = run("kernbind", *words)
         assert (status, "overrun at " in output) == (1, True)
 

@@ -29,8 +29,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tool", action="append", choices=_TOOLS, help="with --gpu, only this; may be repeated"
     )
-    parser.add_argument("script", metavar="SCRIPT", help="a Python or CUDA file")
-    parser.add_argument("arguments", metavar="ARG", nargs=argparse.REMAINDER, help="the script's")
+    # As two arguments, they would lose a `--` that follows the script.
+    parser.add_argument(
+        "words",
+        metavar="SCRIPT",
+        nargs=argparse.PARSER,
+        help="a Python or CUDA file, and its arguments",
+    )
 
 
 def _sanitizer() -> str:
@@ -47,13 +52,12 @@ def _sanitizer() -> str:
 def run(options: argparse.Namespace) -> int:
     if options.tool and not options.gpu:
         raise UsageError("--tool needs --gpu; on the CPU, one run makes every check")
-    if not os.path.isfile(options.script):
-        raise SourceFileError(f"the script {options.script} does not exist")
-    command = [sys.executable, "--", options.script, *options.arguments]
-    if re.fullmatch(_FOR_RUN, options.script):
-        file = (
-            os.path.join(os.curdir, options.script) if options.script[0] == "-" else options.script
-        )
+    script, *arguments = options.words[options.words[0] == "--" :]
+    if not os.path.isfile(script):
+        raise SourceFileError(f"the script {script} does not exist")
+    command = [sys.executable, "--", script, *arguments]
+    if re.fullmatch(_FOR_RUN, script):
+        file = os.path.join(os.curdir, script) if script[0] == "-" else script
         command[1:3] = ["-m", "kernbind", "run", *([] if options.gpu else ["--check"]), file]
     if not options.gpu:
         os.execve(sys.executable, command, {**os.environ, "KERNBIND_CHECK": "1"})

@@ -41,7 +41,7 @@ def test_paths_and_values_keep_their_spaces(tmp_path):
         (tmp_path / folder / header).write_text(f"#define {header[:-2].upper()} 1\n")
     (tmp_path / "all.cpp").write_text(
         '#include "one.h"\n#include "two.h"\nconst char *text() { return TEXT; }\n'
-        "int sum(int DIM) { return ONE + TWO + THREE + A + B + C + LESS; }"
+        "int sum(int size) { return ONE + TWO + THREE + A + B + C + FLAG + LESS; }"
     )
     options = [
         *TOGETHER,
@@ -49,12 +49,12 @@ def test_paths_and_values_keep_their_spaces(tmp_path):
         f"-I{tmp_path}/c -d",
         f"-include '{tmp_path}/e f/three.h'",
         "-DA=10 -DB=20 -O2",
-        "-D C=30",
-        "-DLESS=100 -DIM",
+        "-D C=30 -DFLAG -I. -g",
+        "-DLESS=100 -size",
         '-DTEXT="a -DB=1 c"',
     ]
     m = kb.load(tmp_path / "all.cpp", options=options, device="cpu")
-    assert (m.sum(7), m.text()) == (156, "a -DB=1 c")
+    assert (m.sum(7), m.text()) == (157, "a -DB=1 c")
 
 
 @pytest.fixture

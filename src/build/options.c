@@ -23,7 +23,8 @@ static bool ends_before(const char *option, const char *next)
     const char *equals = memchr(next, '=', size);
     return (equals && equals[1] != '=') ||
            kb_word_in(next, size,
-                      "-O0 -O1 -O2 -O3 -lineinfo -gencode --use* --expt* " KB_FORWARDING_FLAGS);
+                      "-D* -U_* -I -I/* -I.* -L/* -O0 -O1 -O2 -O3 -g -G -w -Wall -Wno-* -arch "
+                      "-gencode -include -lineinfo -maxrregcount --* " KB_FORWARDING_FLAGS);
 }
 
 static bool ends_in_path(const char *text)

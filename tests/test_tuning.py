@@ -79,6 +79,12 @@ def test_a_candidate_that_is_right_only_on_the_example_is_rejected(m, function, 
     assert op.tuning.best == {"block": 64}
 
 
+def test_even_steps_do_not_hide_a_wrong_neighbour(m):
+    op = m.slope.op(MAP, block=512).tune(X, block=[32, 512])
+    assert rejections(op)[0].startswith("on random data, its output 'y' differs")
+    assert op.tuning.best == {"block": 512}
+
+
 def test_an_example_that_cannot_tell_is_refused(m):
     row_max = m.row_max.op(ROWS, grid="rows", block=64)
     for value in 0, 1, -1:

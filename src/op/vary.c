@@ -1,5 +1,7 @@
 #include "op/vary.h"
 
+#include <math.h>
+
 #include "base/hash.h"
 #include "call/number.h"
 
@@ -41,10 +43,23 @@ static bool is_sorted(const numbers *n)
     return !(rises && falls) && 2 * (rises + falls) > steps;
 }
 
+/* Even steps hide a wrong neighbour. So each number moves less than halfway to the next, which
+ * keeps a row's order and its ends. */
+static bool vary_sorted(const numbers *n)
+{
+    for (size_t i = 0; i < n->count; i++) {
+        if (i % n->row == 0 || (i + 1) % n->row == 0) continue;
+        double x = load(n, i).as.f[0], step = load(n, i + 1).as.f[0] - x;
+        if (isfinite(step))
+            store(n, i, (kb_value){KB_VALUE_FLOAT, .as.f = {x + step * draw(n) / 2}});
+    }
+    return true;
+}
+
 /* Each keeps its sign and shrinks, and a zero stays under a half: an index stays in range. */
 static bool vary_floats(const numbers *n)
 {
-    if (is_sorted(n)) return false;
+    if (is_sorted(n)) return vary_sorted(n);
     for (size_t i = 0; i < n->count; i++) {
         double x = load(n, i).as.f[0], share = (1 + draw(n)) / 2;
         store(n, i, (kb_value){KB_VALUE_FLOAT, .as.f = {x == 0 ? share - 0.5 : x * share}});

@@ -70,3 +70,10 @@ __global__ void look_up(float *y, const float *edges, const int *index, const fl
     bool is_valid = (!i || edges[i - 1] <= edges[i]) && a >= 0 && a < n && b >= 0 && b < n;
     y[i] = is_valid ? edges[a] + edges[b] : -1e6f * blockDim.x;
 }
+
+// The step from the element before. A block's first thread takes the step to the next instead.
+__global__ void slope(float *y, const float *x, int n)
+{
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) y[i] = threadIdx.x ? x[i] - x[i - 1] : x[i + 1] - x[i];
+}

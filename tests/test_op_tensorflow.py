@@ -144,9 +144,9 @@ def test_a_tape_around_a_function_and_sparse_gradients(tf, product):
     assert tape.gradient(y, weight).numpy().tolist() == [6, 8]
 
 
-def test_higher_derivatives_through_the_output(tf, m):
+def test_higher_derivatives_through_the_output_and_an_op(tf, m):
     square = m.square.op(MAP)
-    square.vjp(lambda grad, output, x: grad * 2 * output / x)
+    square.vjp(lambda grad, output, x: grad * (output + square(x)) / x)
 
     def slope_of(function):
         def slope(x):

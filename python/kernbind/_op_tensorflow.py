@@ -84,6 +84,12 @@ def _as_tensor(op: Op, path: str, value: Any) -> Any:
     return tf.raw_ops.PreventGradient(input=value, message=str(op._no_scalar_gradient(path)))
 
 
+def _in_this_graph(tensor: Any) -> Any:
+    """A vjp's graph takes tensors from the call's, which the second derivative's cannot reach."""
+    is_foreign = tf.is_symbolic_tensor(tensor) and tensor.graph != tf.compat.v1.get_default_graph()
+    return tf.identity(tensor) if is_foreign else tensor
+
+
 def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> Sequence[Any]:
     inputs = [tf.convert_to_tensor(x) if _is_array(x) else x for x in inputs]
     scalars = map_scalars(op, scalars, _number)
@@ -142,7 +148,7 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
 
     if op._backward is None:
         return forward(*inputs, *operands)
-    results += tf.custom_gradient(differentiable)(*inputs, *operands)
+    results += tf.custom_gradient(differentiable)(*map(_in_this_graph, (*inputs, *operands)))
     if is_graph:
         _tensorflow_graphs.keep_gradient(results[0])
     return tuple(results)

@@ -145,6 +145,7 @@ def test_python_numbers_as_inputs(m):
     assert jax.vjp(product, 3.0, 4.0)[1](2.0) == (8, 6)
     assert jax.grad(lambda x: product(x, 5))(3.0) == 5
     assert jax.jit(m.reverse.op(MAP))(3).dtype == np.float32  # As for the number itself.
+    assert jax.jit(product)(3, 0.5) == 1.5
     with jax.enable_x64(True):
         assert jax.grad(lambda x: product(x, np.float32(2)))(3.0) == 2
 

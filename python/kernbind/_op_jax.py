@@ -180,11 +180,10 @@ gc.callbacks.append(_before_collection)
 
 def _as_needed(op: Op, inputs: Sequence[Any]) -> list[Any]:
     """A weakly typed array stands for Python numbers, which take the float type that is needed."""
-    typed = {
-        item.generic: x.dtype
-        for item, x in zip(op._inputs, inputs, strict=True)
-        if item.generic and not getattr(x, "weak_type", False)
-    }
+    generic = [(i.generic, x) for i, x in zip(op._inputs, inputs, strict=True) if i.generic]
+    # A typed array decides a template parameter; among numbers alone, a float does.
+    typed = {name: x.dtype for name, x in generic if x.dtype.kind == "f"}
+    typed |= {name: x.dtype for name, x in generic if not getattr(x, "weak_type", False)}
 
     def converted(item: Item, x: Any) -> Any:
         dtype = item.dtype or typed.get(item.generic or "", x.dtype)

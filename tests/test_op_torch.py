@@ -233,6 +233,19 @@ def test_forward_mode_is_refused_and_not_dropped(product, random):
                 function(dual, x)
 
 
+def test_no_derivative_by_a_scalar_is_dropped(product, device):
+    x = torch.ones((), device=device)
+
+    def slope(factor):
+        return torch.func.grad(lambda y: product(y, y, 2 * factor))(x)
+
+    for function in (lambda s: product(x, x, s), lambda s: product(1.0, 1.0, s), slope):
+        for transform in torch.func.jacfwd, torch.func.grad:
+            with pytest.raises(kb.Error, match="cannot be differentiated by its scalar"):
+                transform(function)(x)
+    assert torch.func.jacfwd(lambda y: y * product(x, x, 3 * y.detach()))(x) == 3
+
+
 class Recorder(TorchDispatchMode):
     def __init__(self):
         super().__init__()

@@ -6,10 +6,12 @@ import io
 import weakref
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from conftest import ADD, MAP
 from torch.fx.experimental.proxy_tensor import make_fx
+from torch.jit._trace import trace as jit_trace
 from torch.utils.checkpoint import checkpoint
 
 import kernbind as kb
@@ -116,6 +118,33 @@ class TestState:
         for gain in 2, 3:
             m.gain[...] = gain
             assert traced(one).item() == gain
+
+    @pytest.mark.parametrize("tracer", ["aot_eager", "export", "make_fx"])
+    def test_a_call_on_a_list_is_made_in_each_run(self, counter, tracer):
+        m, count = counter
+        x = torch.ones(1)
+        traced = TRACERS[tracer](lambda x: x + torch.as_tensor(count([10.0])), x)
+        m.calls[...] = 0
+        assert [traced(x).item() for _ in range(2)] == [11, 21]
+
+    @pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
+    def test_torchscript_keeps_each_call_and_an_autograd_function(self, counter, one):
+        m, count = counter
+
+        class Direct(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, x):
+                m.count[1, 1](y := torch.empty_like(x), x, 1)
+                return y
+
+        def function(x):
+            count(x)
+            return count(x) + Direct.apply(x)
+
+        for x in one, one.clone().requires_grad_():
+            traced = jit_trace(function, x, check_trace=False)
+            m.calls[...] = 0
+            assert [traced(x).item() for _ in range(3)] == [5, 11, 17]
 
     @pytest.mark.gpu
     def test_in_cuda_graphs(self):
@@ -249,6 +278,32 @@ def test_an_edited_vjp_is_used_by_the_operator(m, one):
         assert torch.autograd.grad(step(x), x)[0].item() == slope[0]
 
 
+def test_vjps_that_hold_other_values_have_other_names(m):
+    class Scaler:
+        def __init__(self, slope, unread):
+            self.slope, self.unread, self.itself = slope, unread, self
+
+        def __call__(self, grad, output, x):
+            return grad * self.itself.slope
+
+    def closure(held):
+        return lambda grad, output, x: grad * held[0]
+
+    def mark(vjp):
+        op = m.line.op(MAP)
+        op.vjp(vjp)
+        return op.torch_op.name().rpartition("_v")[2]
+
+    for make in (
+        Scaler,
+        lambda *values: Scaler(*values).__call__,
+        lambda slope, _: closure([slope]),
+        lambda slope, _: closure({0: slope}),
+        lambda slope, _: closure(np.float32([slope])),
+    ):
+        assert mark(make(2, 0)) == mark(make(2, 1)) != mark(make(3, 0))
+
+
 def test_symbolic_trace(m, device):
     times, line = m.times.op(ADD), m.line.op(MAP)
     times.vjp(lambda grad, output, a, b, factor: (times(grad, b, factor), times(grad, a, factor)))
@@ -284,6 +339,7 @@ def test_vmap_over_a_scalar(m, device):
         (torch.vmap(square, (None, 0))(x[0], factors), x[0] ** 2 * factors[:, None]),
         (torch.vmap(torch.vmap(square, (0, None)))(x[None], factors[:1]), 10 * x[None] ** 2),
         (torch.vmap(torch.vmap(square, (None, 0)), (0, None))(x, factors)[1, 1], expected[1]),
+        (torch.vmap(lambda s: square(2.0, s))(factors).to(device), 4 * factors),
         (torch.vmap(square)(x[:0], factors[:0]), x[:0]),
         (
             torch.vmap(lambda s: line(x[0], {"slope": s, "offset": 1}))(factors),

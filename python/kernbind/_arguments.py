@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from kernbind import _torch
 from kernbind._core import ArrayBase
 from kernbind._errors import ArgumentOverflowError, ArgumentTypeError, ArgumentValueError
 from kernbind._interop import ALLOCATORS, tracing_framework
@@ -184,13 +185,15 @@ def framework_of(op: Op, inputs: Sequence[Any], scalars: Sequence[Any], outs: Se
     framework = common_owner(op.__name__, [(item.name, x) for item, x in arrays], bool(outs))
     if framework is None:
         traced = {owner_of(leaf) for leaf in leaves_of(op, scalars).values()}
+        if "torch" in traced and (outs or not _torch.is_watching(sys.modules["torch"])):
+            traced.remove("torch")  # The tensor is only a number.
         if (
             not outs
             and (tracer := tracing_framework())
             and (op._library.has_state or op._is_stateful())
         ):
             traced.add(tracer)  # Else the call would be made only now, while tracing.
-        return next((name for name in ("jax", "tensorflow") if name in traced), "numpy")
+        return next((name for name in ("jax", "tensorflow", "torch") if name in traced), "numpy")
     return "numpy" if framework in ("cupy", "kernbind") else framework
 
 

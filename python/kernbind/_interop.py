@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from kernbind import _torch
 from kernbind._values import FREED_ANY_TIME, READ_ONLY
 
 CAPSULE = 0  # capsule, flags
@@ -123,11 +124,14 @@ def _read_class(made: Any) -> Reading:
 
 
 def tracing_framework() -> str | None:
-    """The one that is making a graph of this thread's code, with jax.jit or tf.function."""
+    """The one that is making a graph of this thread's code, as jax.jit and tf.function do."""
     jax, tf = sys.modules.get("jax._src.core"), sys.modules.get("tensorflow")
     if jax and not jax.trace_state_clean() and jax.unsafe_am_i_under_a_jit():
         return "jax"
-    return "tensorflow" if tf and tf.inside_function() else None
+    if tf and tf.inside_function():
+        return "tensorflow"
+    torch = sys.modules.get("torch")
+    return "torch" if torch and _torch.is_tracing(torch) else None
 
 
 def _is_traced(sample: object) -> bool:
@@ -147,9 +151,7 @@ def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
     if numpy and isinstance(sample, numpy.generic):
         return _read_numpy_scalar
     if torch and isinstance(sample, torch.Tensor):
-        from kernbind._torch import support
-
-        return support()
+        return _torch.support()
     if torch and isinstance(sample, torch.dtype):
         return lambda dtype: (NUMBER, str(dtype).removeprefix("torch."), "", 0)
     if cupy and isinstance(sample, cupy.ndarray):

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._functorch.pyfunctorch import temporarily_pop_interpreter_stack
 from torch._subclasses import FakeTensor
 
 from kernbind import _torch_autocast, _torch_names, _torch_tracers
@@ -188,13 +189,26 @@ class _OverScalars(_Transformed):
         return _each_item(mapped, info.batch_size, axes[1:], tensors, run), 0
 
 
-def _is_batched(value: Any) -> bool:
+def _layers(value: Any) -> list[Any]:
+    """A tensor as each transform of torch.func sees it; nothing for any other value."""
     functorch = torch._C._functorch
-    while isinstance(value, torch.Tensor) and functorch.is_functorch_wrapped_tensor(value):
-        if functorch.is_batchedtensor(value):
-            return True
-        value = functorch.get_unwrapped(value)
-    return False
+    layers = [value] if isinstance(value, torch.Tensor) else []
+    while layers and functorch.is_functorch_wrapped_tensor(layers[-1]):
+        layers.append(functorch.get_unwrapped(layers[-1]))
+    return layers
+
+
+def _is_differentiated(tensor: Any) -> bool:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return True
+    forward_ad, functorch = torch.autograd.forward_ad, torch._C._functorch
+    if forward_ad._current_level < 0 or functorch.is_batchedtensor(tensor):
+        return False
+    with contextlib.ExitStack() as lowered:  # An inner transform would hide the tangent.
+        for transform in functorch.get_interpreter_stack() or ():
+            if transform.level() > functorch.maybe_get_level(tensor):
+                lowered.enter_context(temporarily_pop_interpreter_stack())
+        return forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def _empty(op: Op, inputs: Sequence[Any], scalars: Sequence[Any]) -> list[Any]:
@@ -257,6 +271,9 @@ def _apply(call: _Call, inputs: Sequence[Any]) -> tuple[Any, ...]:
     is_transformed = not call.operator and _is_transformed()
     if not is_transformed and not _needs_autograd(inputs):
         return _forward(call, inputs)
+    # TorchScript would record both the autograd function and the operator inside it.
+    if torch._C._is_tracing() and not call.operator:
+        return _to_trace(call.op).dispatch(inputs, call.scalars)
     function: Any = _Transformed if is_transformed else KernbindOp
     return tuple(function.apply(call, *inputs))
 
@@ -297,6 +314,7 @@ class _Operator(OpBase):
         tags = [torch.Tag.nondeterministic_seeded] if op._library.has_state else []
         _library.define(
             f"{name}({', '.join(parameters)}) -> ({results})",
+            "CONSERVATIVE" if op._is_stateful() else "",  # TorchScript then keeps every call.
             tags=(torch.Tag.pt2_compliant_tag, *tags),
         )
         self.overload = getattr(torch.ops.kernbind, name).default
@@ -474,14 +492,17 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
     batched: dict[str, Any] = {}
 
     def number(path: str, value: Any) -> Any:
-        if isinstance(value, torch.Tensor) and value.requires_grad and torch.is_grad_enabled():
+        layers = _layers(value)
+        if any(map(_is_differentiated, layers)):
             raise op._no_scalar_gradient(path)
-        if _is_batched(value):
+        if any(map(torch._C._functorch.is_batchedtensor, layers)):
             return batched.setdefault(path, value)
         return value.item() if getattr(value, "shape", None) == () else value
 
     _attach()
-    beside = next(x for x in (*inputs, *outs) if isinstance(x, torch.Tensor))
+    beside = next((x for x in (*inputs, *outs) if isinstance(x, torch.Tensor)), None)
+    if beside is None:
+        beside = torch.empty(0, device="cpu")
     inputs = [like(x, beside) if isinstance(x, (np.ndarray, np.generic)) else x for x in inputs]
     scalars = map_scalars(op, scalars, number)
     if batched and outs:

@@ -160,6 +160,29 @@ def proxy_mode(torch: Any) -> Any:
     return torch._ops._get_dispatch_mode_pre_dispatch(key) or torch._C._get_dispatch_mode(key)
 
 
+def is_tracing(torch: Any) -> bool:
+    """Whether PyTorch is making a graph of this thread's code, or running it on fake tensors."""
+    if getattr(torch.__spec__, "_initializing", False):  # Another thread is importing it.
+        return False
+    core, modes = torch._C, torch.utils._python_dispatch
+    # Asking for a mode is slow. The stack leaves out the modes that come before dispatch.
+    may_have_mode = core._len_torch_dispatch_stack() or modes.is_in_torch_dispatch_mode()
+    if may_have_mode and (
+        core._get_dispatch_mode(core._TorchDispatchModeKey.FAKE) or proxy_mode(torch)
+    ):
+        return True
+    # torch.jit.trace records an autograd function as one call. Forward mode is off inside one.
+    return bool(
+        core._is_tracing() and (core._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
+    )
+
+
+def is_watching(torch: Any) -> bool:
+    """Whether a tracer, a transform of torch.func or forward mode must see each use of a tensor."""
+    has_tangents = torch.autograd.forward_ad._current_level >= 0
+    return has_tangents or torch._C._are_functorch_transforms_active() or is_tracing(torch)
+
+
 def check_direct_call(function: Any, library: Any, args: list[Any], tensors: list[Any]) -> None:
     """The extension asks when PyTorch may be tracing, or in forward mode, and at the first call."""
     from kernbind._core import attach_torch
@@ -173,9 +196,8 @@ def check_direct_call(function: Any, library: Any, args: list[Any], tensors: lis
             f"{function.__name__}(): an argument has a tangent, and forward mode cannot see a "
             "direct call; pass .detach(), or call inside a torch.autograd.Function with a jvp"
         )
-    is_fake = torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE)
     # A function of plain numbers and no state gives a constant, which a trace may hold.
-    if (is_fake or proxy_mode(torch) or torch.jit.is_tracing()) and (
+    if is_tracing(torch) and (
         library.has_state or not all(isinstance(x, (int, float, str)) for x in args)
     ):
         raise ArgumentValueError(

@@ -11,11 +11,14 @@ import contextlib
 import functools
 import gc
 import hashlib
+import itertools
 import re
 import types
 import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from kernbind import _builtins
 from kernbind._errors import ArgumentValueError
@@ -23,6 +26,7 @@ from kernbind._op import LIVE, Op
 from kernbind._types import describe
 
 _NAME = re.compile(r"(.+?)(?:_(\d{1,9}))?(?:_v([0-9a-f]{8}))?(?:_([sr])([0-9a-f]{8}))?")
+_MOST_ITEMS = 256  # Of a list or a dict that a vjp holds.
 _numbers: weakref.WeakKeyDictionary[Op, int] = weakref.WeakKeyDictionary()
 _last_numbers: collections.Counter[str] = collections.Counter()
 
@@ -53,35 +57,55 @@ def _mark(parts: Iterable[Any]) -> str:
     return digest.hexdigest()[:8]
 
 
-def _parts(value: Any, seen: set[int]) -> Iterator[bytes]:
-    """What is the same of a vjp in every process: its code, and the constants that it holds."""
-    inner: list[Any] = []
+def _parts(value: Any, seen: set[int], names: set[str]) -> Iterator[bytes]:
+    """What is the same of a vjp in every process: its code, and the values that it holds. Of an
+    object, those are the attributes in `names`, which gathers what the code so far has named."""
+    inner: Iterable[Any] = ()
     if value is None or isinstance(value, (int, float, complex, str, bytes)):
         yield repr(value).encode()
+    elif isinstance(value, (np.ndarray, np.generic)) and not value.dtype.hasobject:
+        yield value.tobytes()
     elif isinstance(value, Op):
         yield value._name.encode()
     elif isinstance(value, tuple):
-        inner += value
+        inner = value
     elif isinstance(value, functools.partial):
-        inner += value.func, value.args, *value.keywords.items()
+        inner = value.func, value.args, *value.keywords.items()
     elif isinstance(value, types.MethodType):
-        inner.append(value.__func__)
+        inner = value.__func__, value.__self__
     elif isinstance(value, types.CodeType):
-        inner += value.co_code, value.co_names, value.co_consts
-    elif isinstance(value, types.FunctionType) and id(value) not in seen:
-        seen.add(id(value))
-        inner += value.__code__, value.__defaults__, *(value.__kwdefaults__ or {}).items()
+        names.update(value.co_names)
+        inner = value.co_code, value.co_names, value.co_consts
+    else:
+        if id(value) in seen or not isinstance(value, types.FunctionType):
+            yield type(value).__name__.encode()
+        if id(value) not in seen:
+            seen.add(id(value))
+            inner = _held(value, names)
+    for item in inner:
+        yield from _parts(item, seen, names)
+
+
+def _held(value: Any, names: set[str]) -> Iterator[Any]:
+    """The parts of something that may refer to itself."""
+    if isinstance(value, types.FunctionType):
+        yield from (value.__code__, value.__defaults__, *(value.__kwdefaults__ or {}).items())
         for cell in value.__closure__ or ():
             with contextlib.suppress(ValueError):  # The cell is empty.
-                inner.append(cell.cell_contents)
-    else:
-        yield type(value).__name__.encode()
-    for item in inner:
-        yield from _parts(item, seen)
+                yield cell.cell_contents
+    elif isinstance(value, (list, dict)):
+        yield from itertools.islice(
+            value.items() if isinstance(value, dict) else value, _MOST_ITEMS
+        )
+    elif not isinstance(value, (type, types.ModuleType)):
+        call = vars(type(value)).get("__call__")
+        if isinstance(call, types.FunctionType):
+            yield call
+        yield from [item for item in getattr(value, "__dict__", {}).items() if item[0] in names]
 
 
 def _vjp_mark(op: Op) -> str:
-    return "" if op._backward is None else _mark(_parts(op._backward, set()))
+    return "" if op._backward is None else _mark(_parts(op._backward, set(), set()))
 
 
 def _variables_mark(op: Op) -> str:

@@ -137,7 +137,11 @@ def test_a_launcher_launches_the_modules_kernel_through_a_pointer(log):
 
 @pytest.mark.parametrize(
     ("name", "why"),
-    [("read_per_thread", "'per_thread', which cannot be shared"), ("registered", "constructor")],
+    [
+        ("read_per_thread", "'per_thread', which cannot be shared"),
+        ("registered", "constructor"),
+        ("read_computed", "constructor"),
+    ],
 )
 def test_what_cannot_be_shared_is_refused(host, name, why):
     with pytest.raises(kb.Error, match=f"{why}.*instantiate it in the source"):

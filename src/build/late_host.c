@@ -77,6 +77,7 @@ typedef struct listing {
     kb_map by_name;    /* To namesakes. */
     kb_map by_address; /* To a variable's index among the links, plus one. */
     kb_map users_code; /* The names of the functions in the source's own objects. */
+    KB_LIST(const kb_elf_symbol *) initialisers; /* The compiler's, which construct variables. */
 } listing;
 
 static void **index_at(listing *l, uint64_t address)
@@ -195,6 +196,18 @@ static void refer(kb_job *job, kb_link *link, kb_reference reference)
     KB_APPEND(job->arena, link->references, reference);
 }
 
+/* A template's variable that is static or const has no guard by which needs_constructor could know
+ * it. Only an initialiser's reference to it shows that it has a constructor. */
+static bool constructs(const listing *l, const kb_link *link, uint64_t place)
+{
+    kb_demangled found;
+    KB_EACH (function, l->initialisers)
+        if (place - (*function)->value < (*function)->size)
+            return kb_demangle(l->job->arena, link->symbol, &found) && !found.is_special &&
+                   strchr(found.full_name, '<') && !kb_starts_with(found.name, "std::");
+    return false;
+}
+
 static void find_references_to_variables(listing *l, const kb_elf_section *table, uint64_t origin)
 {
     const kb_elf *library = &l->build->library;
@@ -213,6 +226,7 @@ static void find_references_to_variables(listing *l, const kb_elf_section *table
             refer(l->job, link,
                   (kb_reference){relocation.offset, relocation.addend - (int64_t)origin, true});
         if (use == KB_ELF_NEAR) link->flags |= KB_LINK_APART;
+        if (constructs(l, link, relocation.offset)) link->flags |= KB_LINK_UNCONSTRUCTED;
     }
 }
 
@@ -251,6 +265,9 @@ static void find_references(listing *l)
 {
     const kb_elf *library = &l->build->library;
     const kb_elf_symbol *origin = kb_elf_symbol_named(library, "_GLOBAL_OFFSET_TABLE_");
+    KB_EACH (symbol, library->symbols)
+        if (kb_name_in(symbol->name, "_GLOBAL__sub_I* _Z41__static_init* __cxx_global_var_init*"))
+            KB_APPEND(l->job->arena, l->initialisers, symbol);
     KB_EACH (section, library->sections) {
         if (section->type == KB_ELF_RELA && (section->flags & KB_ELF_ALLOC))
             find_references_to_functions(l, section);

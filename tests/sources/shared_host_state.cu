@@ -84,3 +84,6 @@ template <class T> int Registry<T>::count = 5;
 
 template <class T> int count_up(T) { return ++Registry<int>::count; }
 template <class T> int registered(T) { return int(Registry<T>::items.size()); }
+
+template <class T> static const T computed = T(history.size());
+template <class T> T read_computed(T) { return computed<T>; }

@@ -68,6 +68,11 @@ def test_a_constant_table_leads_to_the_modules_variables(m):
     assert (run(m.side, np.int32, 1), m.right[...]) == ([51], 51)
 
 
+def test_a_constant_has_one_address(m):
+    m.start[1, 1]()
+    assert run(m.place_in_steps, np.int32) == [2]
+
+
 def test_variables_with_names_that_ptx_uses(m):
     m.ret[...], m.low[...] = 2, 40
     assert run(m.clash, np.int32) == [342]
@@ -82,7 +87,7 @@ def test_state_with_no_name_in_python(m):
 
 def test_addresses_of_device_functions(m):
     assert run(m.choose, np.int32, 0) + run(m.choose, np.int32, 1) == [12, -6]
-    with pytest.raises(kb.Error, match="cannot use the variable 'current'"):
+    with pytest.raises(kb.Error, match="cannot use 'current'"):
         run(m.call_current, np.int32)
     with pytest.raises(kb.Error, match="'table' .* holds a device function's address"):
         m.table[0] = None
@@ -119,6 +124,10 @@ def test_host_objects_and_statics(host):
     assert (host.count_up(1), host.count_up(1.5)) == (6, 7)
 
 
+def test_a_class_is_the_same_class(host):
+    assert host.classify(1) == 11
+
+
 def test_a_launcher_sets_the_modules_symbols(host):
     host.managed[...] = 0
     y = np.ones(1, np.float32)
@@ -140,6 +149,7 @@ def test_a_launcher_launches_the_modules_kernel_through_a_pointer(log):
     [
         ("read_per_thread", "'per_thread', which cannot be shared"),
         ("registered", "constructor"),
+        ("is_chosen", "'handler'"),
         ("read_computed", "constructor"),
     ],
 )
@@ -224,5 +234,5 @@ def test_a_launcher_builds_for_a_gpu_without_one():
 def test_instances_build_for_a_gpu_without_one(defines):
     m = kb._load.build(None, SOURCES / "shared_state.cu", defines=defines, arch="sm_90")
     assert "clash<float>" in m["clash<float>"].__doc__
-    with pytest.raises(kb.Error, match="cannot use the variable 'current'"):
+    with pytest.raises(kb.Error, match="cannot use 'current'"):
         m["call_current<int>"]

@@ -33,41 +33,54 @@ static const kb_global *described(const kb_job *job, const kb_interface *interfa
     return NULL;
 }
 
-/* Constants and the compiler's own tables are the same in every build, and so need no sharing. */
-static bool can_change(const kb_job *job, const kb_interface *interface,
-                       const kb_ptx_symbol *variable)
+static bool is_compilers(const kb_ptx_symbol *variable)
 {
-    if (kb_name_in(kb_without_file_prefix(variable->name), "$* __* _ZT*") ||
-        strstr(variable->name, "__kb_"))
-        return false;
-    const kb_global *global = described(job, interface, variable);
-    return global ? !(global->flags & KB_GLOBAL_READ_ONLY)
-                  : !kb_is_constant_static(job, variable->name);
+    return kb_name_in(kb_without_file_prefix(variable->name), "$* __* _ZT*") ||
+           strstr(variable->name, "__kb_");
 }
 
-/* Whether its first value has the address of a variable that can change. Then even a constant must
- * be the first build's, or it would lead to this build's unused copy. */
-static bool points_to_state(const kb_job *job, const kb_interface *interface, const kb_ptx *ptx,
-                            const kb_ptx_symbol *variable)
+static bool can_change(const kb_job *job, const kb_ptx_symbol *variable)
 {
-    static const char mark[] = "generic(";
-    if (!variable->initializer || strstr(variable->name, "__kb_")) return false;
-    const char *at = kb_copy(job->arena, variable->after_name, strcspn(variable->after_name, "\n"));
-    while ((at = strstr(at, mark))) {
-        at += strlen(mark);
-        const kb_ptx_symbol *target =
-            kb_map_get(&ptx->symbols, kb_copy(job->arena, at, strcspn(at, ")")));
-        if (target && can_change(job, interface, target)) return true;
+    const kb_global *global = described(
+        job, kb_job_is_late(job) ? &job->home->interface : &job->binary.interface, variable);
+    return !is_compilers(variable) && (global ? !(global->flags & KB_GLOBAL_READ_ONLY)
+                                              : !kb_is_constant_static(job, variable->name));
+}
+
+enum { TO_VARIABLE = 1, TO_CONSTANT = 2, TO_CODE = 4 };
+
+/* What the addresses in a variable's first value lead to, other than the compiler's own data. */
+static unsigned addresses_in(const kb_job *job, const kb_ptx *ptx, const kb_ptx_symbol *variable)
+{
+    static const char digits[] = "0123456789", marks[] = " \t=,;[]{}()+-";
+    unsigned found = 0;
+    if (strstr(variable->name, "__kb_")) return 0;
+    for (const char *at = variable->after_name; *(at += strspn(at, marks)) && *at != '\n';) {
+        size_t size = strcspn(at, marks);
+        const char *name = strchr(digits, *at) ? "generic" : kb_copy(job->arena, at, size);
+        const kb_ptx_symbol *target = kb_map_get(&ptx->symbols, name);
+        at += size;
+        if (kb_equal(name, "generic")) continue;
+        if (!target || target->is_kernel)
+            found |= TO_CODE;
+        else if (!is_compilers(target))
+            found |= TO_VARIABLE | (target->flags & KB_GLOBAL_CONSTANT ? TO_CONSTANT : 0U);
     }
-    return false;
+    return found;
 }
 
-/* Kernels cannot write constant memory. If host code cannot either, only an assignment does, which
- * can reach each build's own: that is faster to read than another build's. */
-static bool keeps_constants(const kb_job *job)
+/* Kernels cannot write constant memory. If host code cannot either, and nothing points there, each
+ * build may keep its own, which is faster to read than another's. Assignments reach them all. */
+static bool keeps_constants(const kb_job *job, const kb_ptx_files *files)
 {
     KB_EACH (file, job->program->snapshot.files)
         if (strstr(file->text, "Symbol")) return false;
+    KB_EACH (file, *files) {
+        if (strstr(file->text, "cvta.const")) return false;
+        kb_ptx ptx = kb_ptx_parse(job->arena, file->text);
+        KB_EACH (variable, ptx.variables)
+            if (addresses_in(job, &ptx, *variable) & TO_CONSTANT) return false;
+    }
     return !job->program->snapshot.is_partial;
 }
 
@@ -84,19 +97,20 @@ bool kb_late_redirect(kb_job *job, kb_ptx_files *files)
 {
     const kb_binary *home = job->home;
     kb_map slots = {0};
-    bool moves_constants = false, may_keep = keeps_constants(job);
+    bool moves_constants = false, may_keep = keeps_constants(job, files);
     KB_EACH (file, *files) {
         kb_ptx ptx = kb_ptx_parse(job->arena, file->text);
         kb_ptx_functions functions = kb_ptx_find_functions(job->arena, file->text, &ptx);
         KB_EACH (function, functions)
             KB_EACH (at, function->variables) {
                 const kb_ptx_symbol *variable = *at;
-                if (kb_map_get(&slots, variable->name) ||
+                if (kb_map_get(&slots, variable->name)) continue;
+                unsigned addresses = addresses_in(job, &ptx, variable);
+                bool stays =
+                    is_compilers(variable) || (may_keep && (variable->flags & KB_GLOBAL_CONSTANT));
+                if ((stays && !addresses) || (addresses & TO_CODE) ||
                     kb_late_flags_for(job, described(job, &home->interface, variable), 0))
                     continue;
-                bool stays = !can_change(job, &home->interface, variable) ||
-                             (may_keep && (variable->flags & KB_GLOBAL_CONSTANT));
-                if (stays && !points_to_state(job, &home->interface, &ptx, variable)) continue;
                 const kb_link *first =
                     kb_link_named(&home->links, link_name(job, file->unit, variable));
                 kb_ptx_slot *slot = KB_NEW(job->arena, kb_ptx_slot);
@@ -153,17 +167,20 @@ static void add_unnamed_global(kb_job *job, size_t unit, const kb_ptx_symbol *va
 }
 
 static uint32_t late_flags(const kb_job *job, const kb_ptx_functions *functions,
-                           const kb_map *slots, const kb_ptx_symbol *variable, bool has_addresses)
+                           const kb_map *slots, const kb_ptx_symbol *variable, unsigned addresses)
 {
+    /* A first value that points to a variable would lead to this build's unused copy of that. */
     uint32_t needed = is_needed(job, functions, variable) ? KB_LINK_NEEDED : 0,
-             flags = needed | (has_addresses ? KB_LINK_UNCONSTRUCTED : 0U);
+             flags = needed | (addresses & TO_VARIABLE ? KB_LINK_UNCONSTRUCTED : 0U);
     const kb_ptx_symbol *slot = kb_map_get(slots, variable->name);
+    const kb_global *global = described(job, &job->home->interface, variable);
     /* A table that the compiler has only numbered may be another one in another build. */
     if (is_vtable(variable) || kb_name_in(variable->name, "$* __unnamed*"))
         return flags | KB_LINK_APART;
     if (slot) return flags | KB_LINK_SLOT | (slot->initializer ? 0 : KB_LINK_HOLLOW);
-    flags = kb_late_flags_for(job, described(job, &job->home->interface, variable), flags);
-    if (flags & KB_LINK_APART) return flags | (has_addresses ? needed : 0);
+    if (addresses & TO_VARIABLE) return flags | KB_LINK_APART;
+    if (global && kb_global_holds_device_code(global)) return kb_late_flags_for(job, global, flags);
+    if (addresses & TO_CODE) return (can_change(job, variable) ? flags : 0) | KB_LINK_APART;
     return flags | (variable->flags & KB_GLOBAL_CONSTANT ? KB_LINK_CONSTANT : 0U);
 }
 
@@ -186,18 +203,18 @@ void kb_list_device_links(kb_job *job, const kb_ptx_files *files, const kb_elf *
         KB_EACH (at, parsed[i].variables) {
             const kb_ptx_symbol *variable = *at;
             const char *name = link_name(job, files->items[i].unit, variable);
-            bool is_state = can_change(job, &job->binary.interface, variable),
-                 has_addresses = points_to_state(job, &job->binary.interface, &parsed[i], variable);
-            if (variable->is_extern || (!is_state && !has_addresses && !is_vtable(variable)) ||
+            unsigned addresses = addresses_in(job, &parsed[i], variable);
+            if (variable->is_extern ||
+                (is_compilers(variable) && !(addresses & TO_VARIABLE) && !is_vtable(variable)) ||
                 kb_map_get(&listed, name) || (cubin && !kb_elf_symbol_named(cubin, variable->name)))
                 continue;
             *kb_map_at(job->arena, &listed, name) = &listed;
-            if (is_state && !described(job, &job->binary.interface, variable))
+            if (can_change(job, variable) && !described(job, &job->binary.interface, variable))
                 add_unnamed_global(job, files->items[i].unit, variable);
             uint32_t flags =
                 KB_LINK_DEVICE | (variable->flags & KB_GLOBAL_MANAGED ? KB_LINK_MANAGED : 0);
             if (kb_job_is_late(job))
-                flags |= late_flags(job, &functions, &slots, variable, has_addresses);
+                flags |= late_flags(job, &functions, &slots, variable, addresses);
             KB_APPEND(job->arena, job->binary.links,
                       {name, variable->name, flags, .size = variable->size});
         }

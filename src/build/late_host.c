@@ -20,13 +20,25 @@ const char *kb_late_compiler_flags(const kb_job *job, bool is_clang)
     return "";
 }
 
+/* Besides variables, the builds share the constants whose addresses can matter: the source's
+ * tables, and the records by which exceptions and casts know a class. Those that hold other
+ * addresses stay apart, since they may lead to code, which on the CPU must be the build's own. */
+static bool is_shared(const kb_elf *elf, const kb_elf_symbol *symbol)
+{
+    if (kb_elf_is_state(elf, symbol)) return true;
+    return symbol->type == KB_ELF_OBJECT && symbol->section < elf->sections.count &&
+           !strpbrk(symbol->name, ".$") &&
+           (kb_name_in(symbol->name, "_ZTI* _ZTS*") ||
+            kb_name_in(elf->sections.items[symbol->section].name, ".rodata* .lrodata*"));
+}
+
 /* Assemblers may refer to a variable by its section, which the linker merges with the others. */
 void kb_late_name_variables(kb_job *job, const kb_elf *object)
 {
     const kb_elf_symbol **held = kb_alloc(job->arena, object->sections.count, sizeof(void *));
     size_t *counts = kb_alloc(job->arena, object->sections.count, sizeof *counts);
     KB_EACH (symbol, object->symbols) {
-        if (!kb_elf_is_state(object, symbol) || kb_starts_with(symbol->name, ".L")) continue;
+        if (!is_shared(object, symbol) || kb_starts_with(symbol->name, ".L")) continue;
         held[symbol->section] = symbol;
         counts[symbol->section]++;
     }
@@ -42,7 +54,7 @@ void kb_late_name_variables(kb_job *job, const kb_elf *object)
             const kb_elf_symbol *meant = held[target->section];
             if (counts[target->section] > 1) /* The source chose the section. */
                 KB_EACH (symbol, object->symbols)
-                    if (symbol->section == target->section && kb_elf_is_state(object, symbol) &&
+                    if (symbol->section == target->section && is_shared(object, symbol) &&
                         (uint64_t)relocation.addend - symbol->value < symbol->size)
                         meant = symbol;
             relocation.symbol = (uint32_t)(meant - object->symbols.items);
@@ -123,7 +135,10 @@ static void add_variable(listing *l, size_t unit, const kb_elf_symbol *symbol)
         return;
     uint32_t flags = is_per_thread ? KB_LINK_APART : 0;
     if (kb_job_is_late(job)) {
-        if (kb_reach_found(l->build->reach, unit, symbol->section)) flags |= KB_LINK_NEEDED;
+        /* A constant's own copy is good enough where it cannot be shared. */
+        if (kb_reach_found(l->build->reach, unit, symbol->section) &&
+            (is_per_thread || kb_elf_is_state(&l->build->objects[unit], symbol)))
+            flags |= KB_LINK_NEEDED;
         if (!is_per_thread && needs_constructor(l, symbol->name)) flags |= KB_LINK_UNCONSTRUCTED;
         KB_EACH (global, job->binary.interface.globals)
             if (!is_per_thread && global->address == linked->value)
@@ -143,8 +158,25 @@ static void add_variable(listing *l, size_t unit, const kb_elf_symbol *symbol)
             global->name = name;
 }
 
+/* Each build has its own copy of a function, so a comparison of addresses could not be trusted. */
+static void add_if_compared(listing *l, const kb_strings *compared, size_t unit,
+                            const kb_elf_symbol *symbol)
+{
+    kb_job *job = l->job;
+    KB_EACH (name, *compared) {
+        if (!kb_equal(*name, kb_unqualified(kb_demangled_name(job->arena, symbol->name)))) continue;
+        bool is_needed =
+            kb_job_is_late(job) && kb_reach_found(l->build->reach, unit, symbol->section);
+        KB_APPEND(job->arena, job->binary.links,
+                  {kb_lasting_name(job, unit, symbol->binding == KB_ELF_LOCAL, symbol->name),
+                   symbol->name, KB_LINK_APART | (is_needed ? KB_LINK_NEEDED : 0U)});
+        return;
+    }
+}
+
 static void add_variables(listing *l)
 {
+    kb_strings compared = kb_compared_functions(l->job);
     const kb_library_build *build = l->build;
     kb_arena *arena = l->job->arena;
     KB_EACH (symbol, build->library.symbols) {
@@ -160,10 +192,11 @@ static void add_variables(listing *l)
     for (size_t unit = 0; unit < l->job->program->snapshot.unit_count; unit++)
         KB_EACH (symbol, build->objects[unit].symbols) {
             if (!symbol->section) continue;
-            if (symbol->type == KB_ELF_FUNCTION)
+            if (symbol->type == KB_ELF_FUNCTION) {
                 *kb_map_at(arena, &l->users_code, symbol->name) = l;
-            if (kb_elf_is_state(&build->objects[unit], symbol) ||
-                symbol->type == KB_ELF_THREAD_LOCAL)
+                add_if_compared(l, &compared, unit, symbol);
+            }
+            if (is_shared(&build->objects[unit], symbol) || symbol->type == KB_ELF_THREAD_LOCAL)
                 add_variable(l, unit, symbol);
         }
 }
@@ -216,8 +249,7 @@ static void find_references_to_variables(listing *l, const kb_elf_section *table
         const kb_elf_symbol *target = relocation.symbol < library->symbols.count
                                           ? &library->symbols.items[relocation.symbol]
                                           : NULL;
-        kb_link *link =
-            target && kb_elf_is_state(library, target) ? variable_at(l, target->value) : NULL;
+        kb_link *link = target && is_shared(library, target) ? variable_at(l, target->value) : NULL;
         if (!link) continue;
         kb_elf_use use = kb_elf_use_of(library, &relocation);
         if (use == KB_ELF_ADDRESS)
@@ -226,7 +258,8 @@ static void find_references_to_variables(listing *l, const kb_elf_section *table
             refer(l->job, link,
                   (kb_reference){relocation.offset, relocation.addend - (int64_t)origin, true});
         if (use == KB_ELF_NEAR) link->flags |= KB_LINK_APART;
-        if (constructs(l, link, relocation.offset)) link->flags |= KB_LINK_UNCONSTRUCTED;
+        if (kb_elf_is_state(library, target) && constructs(l, link, relocation.offset))
+            link->flags |= KB_LINK_UNCONSTRUCTED;
     }
 }
 

@@ -116,6 +116,36 @@ bool kb_may_be_assigned(const kb_job *job, const char *name)
     return false;
 }
 
+static bool is_equality(const kb_token *first)
+{
+    return first->kind && strchr("=!", *first->text) && kb_token_is(first + 1, "=");
+}
+
+kb_strings kb_compared_functions(const kb_job *job)
+{
+    kb_map functions = {0};
+    kb_strings found = {0};
+    KB_EACH (decl, job->outline.decls)
+        if (decl->kind == KB_DECL_FUNCTION && !kb_decl_is_device_only(decl))
+            *kb_map_at(job->arena, &functions, kb_unqualified(decl->name)) = &functions;
+    EACH_TOKEN(token, job)
+    {
+        if (!is_equality(token)) continue;
+        const kb_token *right = token + 2 + kb_token_is(token + 2, "&");
+        while (right->kind && kb_token_is(right + 1, "::")) right += 2;
+        const kb_token *sides[] = {token - 1, right};
+        for (size_t i = 0; i < KB_COUNT(sides); i++) {
+            const char *name = sides[i]->kind == KB_TOKEN_WORD && !kb_token_is(sides[i] + 1, "(")
+                                   ? kb_token_string(job->arena, sides[i])
+                                   : "";
+            if (kb_map_get(&functions, name) && !kb_token_is(sides[i] - 1, ".") &&
+                !kb_token_is(sides[i] - 1, "->"))
+                KB_APPEND(job->arena, found, name);
+        }
+    }
+    return found;
+}
+
 /* Whether a statement in a function declares a static that can change, and has no constructor. */
 static bool starts_plain_static(const kb_token *at)
 {

@@ -16,6 +16,9 @@ bool kb_is_thread_local(const kb_job *job, const char *symbol);
 /* Whether the source's code may change the variable of that name. */
 bool kb_may_be_assigned(const kb_job *job, const char *name);
 
+/* The unqualified names of the kernels and host functions whose addresses the source compares. */
+kb_strings kb_compared_functions(const kb_job *job);
+
 /* Marks the statics in a function's body as used. Else an optimiser that sees one only read, or
  * only written, drops it, though a late build may do the other. */
 void kb_keep_statics(const kb_job *job, const kb_decl *function, kb_edits *edits);

@@ -30,7 +30,7 @@ static kb_error *refusal(kb_arena *arena, const kb_link *link, const char *why)
                          "an instance that is built after loading cannot make virtual calls on the "
                          "module's device objects; use or instantiate it in the source");
     return kb_errorf(KB_ERR_UNSUPPORTED,
-                     "an instance that is built after loading cannot use the variable '%s', which "
+                     "an instance that is built after loading cannot use '%s', which "
                      "%s; use or instantiate it in the source",
                      kb_variable_name(arena, symbol), why);
 }
@@ -49,9 +49,8 @@ kb_error *kb_unit_check_links(kb_module *module, const kb_unit *unit)
         for (const kb_unit *other = unit->next; other && !first; other = other->next)
             first = counterpart(other, unit, link);
         if (first && !can_share(link, first))
-            return refusal(
-                &module->arena, link,
-                "cannot be shared, as a thread_local or a device function's address cannot");
+            return refusal(&module->arena, link,
+                           "cannot be shared, as a thread_local or a function's address cannot");
         if (!first && (link->flags & KB_LINK_UNCONSTRUCTED))
             return refusal(
                 &module->arena, link,

@@ -87,3 +87,28 @@ template <class T> int registered(T) { return int(Registry<T>::items.size()); }
 
 template <class T> static const T computed = T(history.size());
 template <class T> T read_computed(T) { return computed<T>; }
+
+static void handler() {}
+static void (*installed)() = handler;
+template <class T> int is_chosen(T) { return installed == handler; }
+
+namespace
+{
+struct Base {
+    virtual ~Base() {}
+};
+struct Derived : Base {};
+} // namespace
+static Base *object = new Derived;
+static void (*raise_derived)() = [] { throw Derived(); };
+
+template <class T> int classify(T)
+{
+    int found = dynamic_cast<Derived *>(object) ? 10 : 0;
+    try {
+        raise_derived();
+    } catch (const Derived &) {
+        found++;
+    }
+    return found;
+}

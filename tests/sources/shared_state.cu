@@ -13,6 +13,8 @@ __constant__ const float fixed_taps[3] = {10, 20, 30};
 __managed__ int managed;
 static __device__ int hidden;
 template <class T> __device__ T per_type;
+__device__ const int steps[3] = {5, 6, 7};
+__device__ const int *step;
 __device__ int left = 1, right = 2;
 __device__ int *const sides[2] = {&left, &right};
 
@@ -35,6 +37,7 @@ __global__ void start()
 {
     config = {3, pool + 1};
     current = negated;
+    step = steps + 2;
 }
 
 __global__ void add_plain(int times)
@@ -78,6 +81,8 @@ template <class T> __global__ void clash(T *out)
 }
 
 template <class T> __global__ void side(T *out, int which) { *out = ++*sides[which]; }
+
+template <class T> __global__ void place_in_steps(T *out) { *out = T(step - steps); }
 
 template <class T> __global__ void draw(T *out) { *out = ticket(); }
 

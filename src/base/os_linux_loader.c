@@ -226,7 +226,9 @@ static int read_mapping(struct dl_phdr_info *info, size_t size, void *context)
 static mapping mapping_with(const void *dynamic) /* Empty if there is none. */
 {
     mapping found = {dynamic};
+    enter_loader();
     dl_iterate_phdr(read_mapping, &found);
+    release_loader();
     return found;
 }
 
@@ -370,20 +372,19 @@ static bool binds_import(const ElfW(Rela) * relocation)
 
 kb_error *kb_os_library_patch(kb_os_library *library, size_t place, uintptr_t value)
 {
-    static kb_os_mutex mutex; /* Another thread could protect the page too early. */
+    enter_loader(); /* Also keeps another thread from protecting the page too early. */
     const struct link_map *map = link_map_of(library);
     uintptr_t address = map->l_addr + place, page = address - address % (uintptr_t)getpagesize();
     mapping own = {map->l_ld, .page = page};
     dl_iterate_phdr(read_mapping, &own);
     size_t size = address + sizeof value - page;
     bool is_protected = !(own.protection & PROT_WRITE);
-    kb_os_lock(&mutex);
     int status = is_protected && mprotect((void *)page, size, PROT_READ | PROT_WRITE) ? errno : 0;
     if (!status && address % sizeof value) memcpy((void *)address, &value, sizeof value);
     if (!status && address % sizeof value == 0)
         __atomic_store_n((uintptr_t *)address, value, __ATOMIC_RELAXED);
     if (!status && is_protected && mprotect((void *)page, size, own.protection)) status = errno;
-    kb_os_unlock(&mutex);
+    release_loader();
     return status ? kb_errorf(KB_ERR_UNSUPPORTED, "cannot link the compiled code: %s",
                               strerror(status))
                   : NULL;

@@ -232,6 +232,8 @@ def test_an_exported_program_finds_its_ops_in_any_order(run_python, tmp_path):
         save("unclear", make(5, 2))
         first, second = make(6, 2), make(6, 2)
         save("merged", lambda x: first(x) + second(x))
+        gentle, steep = make(7, 1, torch.tensor(3.0)), make(7, 1, torch.tensor(7.0))
+        save("tensors", steep)
     else:
         load("variables", make(1, 10), make(1, 2))
         load("vjps", make(2, 1, 7), make(2, 1, 3))
@@ -239,6 +241,7 @@ def test_an_exported_program_finds_its_ops_in_any_order(run_python, tmp_path):
         load("alone", make(4, 5))
         load("unclear", make(5, 3), make(5, 4))
         load("merged", make(6, 2))
+        load("tensors", make(7, 1, torch.tensor(7.0)), make(7, 1, torch.tensor(3.0)))
     """
     run_python(SCRIPT + script, AMPLIFY, tmp_path, "save")
     assert run_python(SCRIPT + script, AMPLIFY, tmp_path, "load").splitlines() == [
@@ -248,6 +251,7 @@ def test_an_exported_program_finds_its_ops_in_any_order(run_python, tmp_path):
         "alone 5.0",
         "unclear refused",
         "merged refused",
+        "tensors refused",
     ]
 
 

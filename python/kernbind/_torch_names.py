@@ -27,6 +27,7 @@ from kernbind._types import describe
 
 _NAME = re.compile(r"(.+?)(?:_(\d{1,9}))?(?:_v([0-9a-f]{8}))?(?:_([sr])([0-9a-f]{8}))?")
 _MOST_ITEMS = 256  # Of a list or a dict that a vjp holds.
+_UNMARKED = bytearray()  # Stands for values that a mark leaves out, and adds nothing to it.
 _numbers: weakref.WeakKeyDictionary[Op, int] = weakref.WeakKeyDictionary()
 _last_numbers: collections.Counter[str] = collections.Counter()
 
@@ -57,7 +58,7 @@ def _mark(parts: Iterable[Any]) -> str:
     return digest.hexdigest()[:8]
 
 
-def _parts(value: Any, seen: set[int], names: set[str]) -> Iterator[bytes]:
+def _parts(value: Any, seen: set[int], names: set[str]) -> Iterator[bytes | bytearray]:
     """What is the same of a vjp in every process: its code, and the values that it holds. Of an
     object, those are the attributes in `names`, which gathers what the code so far has named."""
     inner: Iterable[Any] = ()
@@ -67,6 +68,11 @@ def _parts(value: Any, seen: set[int], names: set[str]) -> Iterator[bytes]:
         yield value.tobytes()
     elif isinstance(value, Op):
         yield value._name.encode()
+        if value._library.has_state and id(value._library) not in seen:
+            yield _UNMARKED
+    elif hasattr(type(value), "__dlpack__"):
+        yield type(value).__name__.encode()
+        yield _UNMARKED
     elif isinstance(value, tuple):
         inner = value
     elif isinstance(value, functools.partial):
@@ -90,6 +96,12 @@ def _held(value: Any, names: set[str]) -> Iterator[Any]:
     """The parts of something that may refer to itself."""
     if isinstance(value, types.FunctionType):
         yield from (value.__code__, value.__defaults__, *(value.__kwdefaults__ or {}).items())
+        shown = (value.__globals__.get(name) for name in value.__code__.co_names)
+        yield from (
+            item
+            for item in shown
+            if isinstance(item, (int, float, str, Op)) or hasattr(type(item), "__dlpack__")
+        )
         for cell in value.__closure__ or ():
             with contextlib.suppress(ValueError):  # The cell is empty.
                 yield cell.cell_contents
@@ -104,8 +116,12 @@ def _held(value: Any, names: set[str]) -> Iterator[Any]:
         yield from [item for item in getattr(value, "__dict__", {}).items() if item[0] in names]
 
 
+def _vjp_parts(op: Op) -> Iterator[bytes | bytearray]:
+    return _parts(op._backward, {id(op._library)}, set())  # The op's own variables have a mark.
+
+
 def _vjp_mark(op: Op) -> str:
-    return "" if op._backward is None else _mark(_parts(op._backward, set(), set()))
+    return "" if op._backward is None else _mark(_vjp_parts(op))
 
 
 def _variables_mark(op: Op) -> str:
@@ -182,6 +198,15 @@ def find(name: Name, others: Iterable[tuple[Name, Op | None]]) -> Op | None:
         raise refusal("no module has the variables that it was exported with")
     if name.vjp and len({_vjp_mark(op) for op in twins}) > 1:
         twins = [op for op in twins if _vjp_mark(op) == name.vjp]
+    if (
+        name.vjp
+        and len({id(op._backward) for op in twins}) > 1
+        and any(part is _UNMARKED for op in twins for part in _vjp_parts(op))
+    ):
+        raise refusal(
+            "several could be meant, whose vjps hold other tensors or variables; "
+            "give each its own defines="
+        )
     numbered = [op for op in twins if _numbers[op] == name.number]
     if not numbered and len({(_module_of(op), _vjp_mark(op)) for op in twins}) != 1:
         raise refusal("several could be meant")

@@ -5,6 +5,7 @@ import itertools
 import re
 import shutil
 import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import bundle_format
 import pytest
 
 import kernbind as kb
-from kernbind._load import build, write_bundle
+from kernbind._load import build
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
 NVCC = ["nvcc", "-arch=compute_80", "-std=c++17", "-O2", "-w", "--expt-relaxed-constexpr"]
@@ -42,11 +43,13 @@ def only_nvrtc(monkeypatch):
 
 @pytest.fixture
 def ptx_of(tmp_path, only_nvrtc):
-    """By NVRTC as kernbind runs it, and by nvcc."""
+    """By NVRTC as kernbind runs it, and by nvcc. In this process, a framework may have loaded the
+    NVRTC of another CUDA than nvcc's."""
 
     def compile(text):
         (source := tmp_path / "source.cu").write_text(text)
-        write_bundle(source, tmp_path / "out.kb", archs="80")
+        command = ["-m", "kernbind", "build", source, "-o", tmp_path / "out.kb", "--arch", "80"]
+        subprocess.run([sys.executable, *command], check=True)
         binary = bundle_format.read((tmp_path / "out.kb").read_bytes())[1][-1]
         plain = subprocess.check_output([*NVCC, "-ptx", source, "-o", "-"], text=True)
         return binary.cubin.decode(), plain

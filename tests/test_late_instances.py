@@ -149,6 +149,7 @@ def test_a_launcher_launches_the_modules_kernel_through_a_pointer(log):
     [
         ("read_per_thread", "'per_thread', which cannot be shared"),
         ("registered", "constructor"),
+        ("count_type", "constructor"),
         ("is_chosen", "'handler'"),
         ("read_computed", "constructor"),
     ],

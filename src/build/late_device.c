@@ -150,15 +150,12 @@ static bool is_needed(const kb_job *job, const kb_ptx_functions *functions,
 /* Functions' statics, variable templates and objects with constructors, as plain bytes. */
 static void add_unnamed_global(kb_job *job, size_t unit, const kb_ptx_symbol *variable)
 {
-    bool is_users = false;
-    KB_EACH (file, job->program->snapshot.files)
-        is_users = is_users || strstr(file->text, kb_unqualified(source_name(job, variable)));
     KB_EACH (decl, job->outline.decls)
         if (decl->kind == KB_DECL_VARIABLE && (decl->flags & KB_DECL_CONSTEXPR) &&
             kb_equal(decl->name, source_name(job, variable)))
             return;
-    if (!is_users || kb_starts_with(source_name(job, variable), "cuda::") ||
-        kb_starts_with(source_name(job, variable), "thrust::"))
+    if (!kb_source_mentions(job, variable->name) ||
+        kb_name_in(source_name(job, variable), "cuda::* thrust::*"))
         return;
     const kb_type *bytes = kb_type_of_bytes(job->arena, variable->size, variable->alignment);
     KB_APPEND(job->arena, job->binary.interface.globals,

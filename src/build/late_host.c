@@ -139,7 +139,13 @@ static void add_variable(listing *l, size_t unit, const kb_elf_symbol *symbol)
         if (kb_reach_found(l->build->reach, unit, symbol->section) &&
             (is_per_thread || kb_elf_is_state(&l->build->objects[unit], symbol)))
             flags |= KB_LINK_NEEDED;
-        if (!is_per_thread && needs_constructor(l, symbol->name)) flags |= KB_LINK_UNCONSTRUCTED;
+        if (!is_per_thread && needs_constructor(l, symbol->name)) {
+            flags |= KB_LINK_UNCONSTRUCTED;
+            /* The source's own constructor may matter though nothing reads the variable. */
+            if (kb_source_mentions(job, symbol->name) &&
+                kb_interface_instance(&job->binary.interface, 0))
+                flags |= KB_LINK_NEEDED;
+        }
         KB_EACH (global, job->binary.interface.globals)
             if (!is_per_thread && global->address == linked->value)
                 flags = kb_late_flags_for(job, global, flags);

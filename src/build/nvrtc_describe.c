@@ -2,6 +2,7 @@
 
 #include "build/join.h"
 #include "build/nvrtc.h"
+#include "build/state.h"
 #include "reflect/describe.h"
 #include "reflect/ptx.h"
 
@@ -193,9 +194,8 @@ static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol 
 {
     const char *name = kb_demangled_name(d->job->arena, symbol->name);
     if (kb_starts_with(symbol->name, "_ZZ")) return; /* A function's static. */
-    bool is_probes = kb_starts_with(name, KB_PROBE_VALUE), is_users = is_probes;
-    KB_EACH (file, d->job->program->snapshot.files)
-        is_users = is_users || strstr(file->text, kb_unqualified(name));
+    bool is_probes = kb_starts_with(name, KB_PROBE_VALUE),
+         is_users = is_probes || kb_source_mentions(d->job, symbol->name);
     /* A constexpr is no variable, though NVRTC may give it a place. A template stands for many. */
     KB_EACH (decl, d->job->outline.decls)
         if (kb_equal(decl->name, name) && ((decl->flags & KB_DECL_TEMPLATE) ||

@@ -49,6 +49,15 @@ static const kb_token *declared_name(const kb_token *at, bool *out_is_const)
     for (size_t file = 0; file < (job)->program->snapshot.files.count; file++) \
         KB_EACH (token, (job)->outline.streams[file].tokens)
 
+bool kb_source_mentions(const kb_job *job, const char *symbol)
+{
+    const char *name =
+        kb_unqualified(kb_demangled_name(job->arena, kb_without_file_prefix(symbol)));
+    KB_EACH (file, job->program->snapshot.files)
+        if (strstr(file->text, name)) return true;
+    return false;
+}
+
 bool kb_is_constant_static(const kb_job *job, const char *symbol)
 {
     if (!kb_starts_with(symbol, "_ZZ")) return false;

@@ -9,6 +9,8 @@
  * tells apart those with internal linkage. */
 const char *kb_lasting_name(const kb_job *job, size_t unit, bool is_internal, const char *symbol);
 
+/* Whether the source's own files have the last part of the symbol's name. */
+bool kb_source_mentions(const kb_job *job, const char *symbol);
 /* Whether the symbol is that of a function's constant static. In doubt, it is not. */
 bool kb_is_constant_static(const kb_job *job, const char *symbol);
 /* Whether the source declares it thread_local. On the CPU, shared memory is per thread too. */

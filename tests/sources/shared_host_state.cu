@@ -112,3 +112,8 @@ template <class T> int classify(T)
     }
     return found;
 }
+
+template <class T> struct Counted {
+    static inline int number = ++plain_number;
+};
+template <class T> int count_type(T) { return (void)&Counted<T>::number, plain_number; }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,6 +20,7 @@ class _Symbols:
     def __init__(self, library: Library) -> None:
         self.library = library
         self._table: dict[str, tuple[str, int]] | None = None
+        self._spellings: dict[str, list[str]] | None = None
 
     @property
     def table(self) -> dict[str, tuple[str, int]]:
@@ -38,9 +38,11 @@ class _Symbols:
             self._table = table
         return self._table
 
-    @functools.cached_property
+    @property  # Before Python 3.12, cached_property has a lock that a forked child may find held.
     def spellings(self) -> dict[str, list[str]]:
         """The table's names, and each without some of its inline namespaces; to what they name."""
+        if self._spellings is not None:
+            return self._spellings
         inline = set(self.library.about()["inline_namespaces"] or ())
         spellings: dict[str, list[str]] = {}
         for name in self.table:
@@ -51,6 +53,7 @@ class _Symbols:
                 prefixes = [f"{p}{part}::" for p in prefixes] + (prefixes if may_skip else [])
             for prefix in prefixes:
                 spellings.setdefault(prefix + last, []).append(name)
+        self._spellings = spellings
         return spellings
 
     def _is_member(self, name: str) -> bool:

@@ -192,8 +192,8 @@ def test_nvccs_options_from_the_environment(only_nvrtc, monkeypatch):
     assert not takes("")
 
 
-def test_ordinary_sources_stay_with_nvrtc(only_nvrtc):
-    assert takes("""
+def test_ordinary_sources_stay_with_nvrtc(ptx_of):
+    ours, _ = ptx_of("""
         #ifndef __MY_KERNELS_H__
         #define __MY_KERNELS_H__
         #include <cuda/std/cmath>
@@ -207,7 +207,9 @@ def test_ordinary_sources_stay_with_nvrtc(only_nvrtc):
         __device__ bool odd(float x) { return isnan(x) || cuda::std::isinf(cuda::std::pow(x, x)); }
         __device__ Dual square(Dual x) { return x.pow(2); }
         #endif
+        __global__ void k(bool *y, float x) { *y = odd(x); }
     """)
+    assert ".entry _Z1kPbf" in ours
 
 
 def test_a_kernel_keeps_the_name_of_a_math_function():

@@ -36,6 +36,10 @@ def draw(m):
     return op
 
 
+def serialized(function, x, device):
+    return jax.export.export(function, platforms=[device], disabled_checks=CHECKS)(x).serialize()
+
+
 def amplifier(device, gain):
     m = kb.load_source(AMPLIFY, device=device)
     m.gain[...] = gain
@@ -196,8 +200,7 @@ def test_what_is_alive_outlives_the_op(device):
     lowered = jax.jit(amplifier(device, 2)[1]).lower(x)
     compiled = jax.jit(amplifier(device, 3)[1]).lower(x).compile()
     traced = jax.make_jaxpr(amplifier(device, 4)[1])(x)
-    exported = jax.export.export(jax.jit(amplifier(device, 5)[1]), disabled_checks=CHECKS)(x)
-    exported = exported.serialize()
+    exported = serialized(jax.jit(amplifier(device, 5)[1]), x, device)
     op = amplifier(device, 6)[1]
     op(x)
     queued = op(late(x))
@@ -230,7 +233,7 @@ def test_a_stored_program_runs_its_own_op_or_refuses(device, tmp_path, run_pytho
         make(2, 0), make(9, 1), make(3, 1), make(4, 2)
         for program in exported:
             show(lambda: jax.export.deserialize(program).call(x))
-        show(lambda: deserialize_and_load(*executable)(x))
+        show(lambda: deserialize_and_load(*executable, device, [*x.devices()])(x))
     """
     x, ops = jnp.ones(1), []
     for gain, variant in (2, 0), (3, 1), (4, 2), (5, 2):
@@ -238,19 +241,17 @@ def test_a_stored_program_runs_its_own_op_or_refuses(device, tmp_path, run_pytho
         m.gain[...] = gain
         ops.append(jax.jit(m.amplify.op(MAP)))
         assert ops[-1](x) == gain
-    export = lambda op: jax.export.export(op, disabled_checks=CHECKS)(x).serialize()  # noqa: E731
     executable = serialize_executable.serialize(ops[3].lower(x).compile())
     reopened = serialize_executable.deserialize_and_load(
-        *executable, execution_devices=[*x.devices()]
+        *executable, backend=device, execution_devices=[*x.devices()]
     )
     assert reopened(x) == 5
-    stored = AMPLIFY, device, [export(ops[i]) for i in (0, 1, 3)], executable
+    stored = AMPLIFY, device, [serialized(ops[i], x, device) for i in (0, 1, 3)], executable
     (tmp_path / "stored").write_bytes(pickle.dumps(stored))
     assert run_python(script, tmp_path / "stored").split() == ["2.0", "True", "True", "True"]
 
 
-def test_an_exported_program_keeps_every_call(m, draw):
+def test_an_exported_program_keeps_every_call(m, draw, device):
     x = jnp.zeros(1)
-    exported = jax.export.export(jax.jit(lambda x: draw(x) + draw(x)), disabled_checks=CHECKS)(x)
-    again = jax.export.deserialize(exported.serialize())
+    again = jax.export.deserialize(serialized(jax.jit(lambda x: draw(x) + draw(x)), x, device))
     assert (again.call(x), again.call(x)) == (1, 5)

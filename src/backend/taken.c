@@ -88,6 +88,15 @@ void kb_taken_forget(uintptr_t address)
     unlock();
 }
 
+bool kb_taken_starts_at(uintptr_t address)
+{
+    lock();
+    const kb_range *range = kb_ranges_find(&taken.ranges, address);
+    bool found = range && range->start == address;
+    unlock();
+    return found;
+}
+
 bool kb_taken_any(const kb_host_library *library)
 {
     const kb_tenant *tenant = kb_tenant_at(library->base);

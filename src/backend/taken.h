@@ -22,6 +22,7 @@ void kb_taken_add(kb_taken block, const void *site);
 kb_error *kb_taken_observe_driver(kb_os_library *library);
 /* The block that holds the address, if any, is about to be freed or is now the user's. */
 void kb_taken_forget(uintptr_t address);
+bool kb_taken_starts_at(uintptr_t address);        /* Whether a block does. */
 bool kb_taken_any(const kb_host_library *library); /* Whether its tenant has ever had a block. */
 /* For a function that is about to be called for the first time. */
 void kb_taken_consider(const kb_host_library *library, const kb_signature *signature);

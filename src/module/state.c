@@ -1,5 +1,6 @@
 #include "module/state.h"
 
+#include "backend/taken.h"
 #include "module/module.h"
 #include "reflect/demangle.h"
 
@@ -228,7 +229,9 @@ static kb_error *save_addresses(saving *s, const kb_type *type, size_t offset, b
     for (size_t at = 0; may_hide && at + sizeof(void *) <= type->size; at += sizeof(void *)) {
         uint64_t word;
         memcpy(&word, s->bytes + offset + at, sizeof word);
-        if (type->kind == KB_KIND_OPAQUE || word >> 40) KB_TRY(save_word(s, offset + at, NULL));
+        /* A small number may well be a size, though it would also do as an address. */
+        if (type->kind == KB_KIND_OPAQUE || word >> 40 || kb_taken_starts_at(word))
+            KB_TRY(save_word(s, offset + at, NULL));
     }
     return NULL;
 }

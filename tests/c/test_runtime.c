@@ -77,7 +77,8 @@ static void test_streams_and_events(void)
     OK(kb_stream_record(stream, &events[1]));
     OK(kb_event_elapsed(events[0], events[1], &milliseconds));
     kb_error *err = kb_stream_synchronize(stream);
-    CHECK(milliseconds >= 0 && kb_error_cause(err) == &events[0] && releases == 3);
+    CHECK(milliseconds >= 0 && kb_error_cause(err) == &events[0] && releases == 2);
+    CHECK(kb_error_cause(kb_error_next(err)) == &events[1]);
     FAILS(err, KB_ERR_CALLBACK, "it went wrong");
     CHECK(releases == 4);
     OK(kb_bench(stream, count_call, &calls, 0.01, &timing));

@@ -250,8 +250,12 @@ void kb_module_release(kb_module *module)
     if (!module || atomic_fetch_sub_explicit(&module->refs, 1, memory_order_acq_rel) != 1) return;
     for (const kb_unit *unit = module->units; unit; unit = unit->next)
         if (unit->image && !*unit->probe) unit->device.backend->destroy(unit->image);
+    size_t assigned = 0;
+    KB_EACH (variable, module->variables)
+        assigned += variable->written ? variable->global->type->size : 0;
     kb_arena_free(&module->arena);
     free(module);
+    if (assigned >> 20) kb_os_trim_heap(); /* The allocator would keep those copies' pages. */
 }
 
 static void release_kept(void *module) { kb_module_release(module); }

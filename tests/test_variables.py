@@ -1,5 +1,6 @@
 """Reading and assigning variables by index, and saving them with their module."""
 
+import functools
 import pickle
 from pathlib import Path
 
@@ -150,6 +151,27 @@ def test_a_copy_with_a_name_can_change(m):
     (m.table[...] + 1)[0] = m.table[...].copy()[0] = 9
     assert (table.tolist(), other.tolist()) == ([5, 1, 1, 1], [[1, 1, 1, 1], [0, 3, 0, 0]])
     assert m.table[...].tolist() == [1, 1, 1, 1]
+
+
+@pytest.mark.parametrize("name", ["jax", "tensorflow", "torch"])
+def test_an_assignment_that_a_graph_would_leave_out_is_refused(require, name):
+    m, library = kb.load_source(SOURCE, device="cpu"), require(name)
+
+    def assign():
+        m.table[0] += 1
+
+    if name == "torch":
+        trace = require("torch.fx.experimental.proxy_tensor").make_fx
+    else:
+        trace = (
+            library.jit if name == "jax" else functools.partial(library.function, autograph=False)
+        )
+    trace(assign)()
+    with pytest.raises(ValueError, match="'table' would be assigned only now"):
+        trace(lambda: assign())()
+    assert m.table[0] == 1
+    (library.compile(assign, backend="eager") if name == "torch" else assign)()
+    assert m.table[0] == 2
 
 
 @pytest.fixture(scope="module")

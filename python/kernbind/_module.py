@@ -20,6 +20,7 @@ class _Symbols:
     def __init__(self, library: Library) -> None:
         self.library = library
         self._table: dict[str, tuple[str, int]] | None = None
+        self._variables: dict[int, Variable] = {}
         self._spellings: dict[str, list[str]] | None = None
 
     @property
@@ -90,7 +91,7 @@ class _Symbols:
         if kind == "function":
             return self.library.find(qualified)
         if kind == "variable":
-            return Variable(self.library, qualified, number)
+            return self._variables.setdefault(number, Variable(self.library, qualified, number))
         if kind == "ambiguous":
             raise UnknownNameError(f"several enums have a '{name}'; write it as Enum.{name}")
         if kind == "type":

@@ -9,6 +9,7 @@ from typing import Any
 
 from kernbind._core import Library
 from kernbind._errors import ArgumentTypeError, ArgumentValueError, UnknownNameError
+from kernbind._interop import tracing_framework
 from kernbind._temporaries import Use, use_of_item
 from kernbind._types import ARRAY, BIT_FIELD, STRUCT, VECTOR, describe, dtype_of
 
@@ -90,6 +91,7 @@ class Variable:
         self._library, self._name, self._index = library, name, index
         self._type = library.variable_type(index)
         self._about = describe(library, self._type)
+        self._is_assigned = False
         self.__doc__ = f"{self._about.name} {name};"
 
     def __getitem__(self, key: Any) -> Any:
@@ -118,6 +120,16 @@ class Variable:
         return array.reshape(dtype.shape)[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        # A first assignment may be the setting up of a module that the traced function loads.
+        if self._is_assigned and tracing_framework():
+            raise ArgumentValueError(
+                f"variable '{self._name}' would be assigned only now, while the function is "
+                "traced, and not when it runs; assign it outside, or pass the value as an argument"
+            )
+        self._assign(key, value)
+        self._is_assigned = True
+
+    def _assign(self, key: Any, value: Any) -> None:
         item, axes = self._elements(self._type, key, value)
         if _is_whole(key):
             try:

@@ -7,6 +7,7 @@ import re
 import sys
 from typing import Any
 
+from kernbind._arguments import is_dynamo_tracing
 from kernbind._core import Library
 from kernbind._errors import ArgumentTypeError, ArgumentValueError, UnknownNameError
 from kernbind._interop import tracing_framework
@@ -120,6 +121,9 @@ class Variable:
         return array.reshape(dtype.shape)[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if is_dynamo_tracing():  # It would run the NumPy code below as PyTorch's.
+            sys.modules["torch"].compiler.disable(Variable.__setitem__)(self, key, value)
+            return
         # A first assignment may be the setting up of a module that the traced function loads.
         if self._is_assigned and tracing_framework():
             raise ArgumentValueError(

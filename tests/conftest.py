@@ -16,6 +16,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import stand_in_driver
 
 import kernbind as kb
 
@@ -242,5 +243,22 @@ def run_python():
         )
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def driver_folder(tmp_path_factory):
+    return stand_in_driver.make_driver(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture
+def with_stand_in(run_python, driver_folder):
+    """As `run_python`, with the driver and the prelude of stand_in_driver.py."""
+
+    def run(script, *args, **variables):
+        text = textwrap.dedent(stand_in_driver.PRELUDE) + textwrap.dedent(script)
+        folders = filter(None, [str(driver_folder), os.environ.get("LD_LIBRARY_PATH")])
+        return run_python(text, *args, **{"LD_LIBRARY_PATH": ":".join(folders), **variables})
 
     return run

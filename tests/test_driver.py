@@ -4,7 +4,6 @@ import re
 import resource
 import shutil
 import subprocess
-import textwrap
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -13,104 +12,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import SLOW, load_once, torch_capture
+from stand_in_driver import KERNEL, make_library
 
 import kernbind as kb
 from kernbind._load import build
 
 ROOT = Path(__file__).parents[1]
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
-KERNEL = "__global__ void k() {}"
-
-# Two GPUs that run nothing. Each call is listed with the thread's capture mode: 0 is the default,
-# 1 heeds only the thread's own capture, and 2 heeds none.
-DRIVER = r"""
-    #include <stdio.h>
-    #include <stdlib.h>
-    #include <string.h>
-    char calls[1 << 20], failing[64];
-    int failure;
-    long launched_in;
-    static __thread long context;
-    static __thread int mode;
-    static int note(const char *name) {
-        sprintf(calls + strlen(calls), "%s:%d ", name, mode);
-        return strcmp(name, failing) ? 0 : failure;
-    }
-    #define GIVE(value) { *out = value; return note(__func__); }
-    int cuDriverGetVersion(int *out) GIVE(99000)
-    int cuDeviceGetCount(int *out) GIVE(2)
-    int cuDeviceGet(int *out, int i) GIVE(i)
-    int cuDeviceGetAttribute(int *out, int i) GIVE(i == 75 ? 9 : i == 76 ? 0 : 1024)
-    int cuDevicePrimaryCtxRetain(long *out, int device) GIVE(100 + device)
-    int cuCtxGetCurrent(long *out) GIVE(context)
-    int cuCtxSetCurrent(long next) { context = next; return 0; }
-    int cuMemGetInfo_v2(long *left, long *out) GIVE(*left = 1L << 30)
-    int cuMemAlloc_v2(void **out, long size) GIVE(malloc(size))
-    int cuGetProcAddress_v2(const char *name, void **out) GIVE(cuMemAlloc_v2)
-    int cuPointerGetAttribute(int *out) GIVE(1)
-    int cuStreamCreate(long *out) GIVE(10)
-    int cuStreamIsCapturing(long stream, int *out) GIVE(stream == 77)
-    int cuStreamGetCaptureInfo_v2(long stream, int *status, long *id, long *out) GIVE(50)
-    static void (*destructor)(void *), *user_data;
-    int cuUserObjectCreate(long *out, void *data, void (*destroy)(void *)) {
-        destructor = destroy, user_data = data;
-        return note(__func__);
-    }
-    void destroy_graph(void) { destructor(user_data); }
-    int cuEventCreate(long *out) GIVE(20)
-    int cuArrayCreate_v2(long *out) GIVE(25)
-    int cuTexObjectCreate(long *out) { static long last; GIVE(++last) }
-    int cuGraphInstantiateWithFlags(long *out) GIVE(30)
-    int cuLibraryLoadData(long *out) GIVE(40)
-    int cuFuncGetAttribute(int *out, int i) GIVE(i ? 0 : 1024)
-    // As in drivers before 12.4, there is no cuFuncGetParamInfo().
-    int cuLaunchKernel(void) { launched_in = context; return note(__func__); }
-    int cuLaunchHostFunc(void *stream, void (*call)(void *), void *data) { call(data); return 0; }
-    int cuThreadExchangeStreamCaptureMode(int *io) { int m = mode; mode = *io; *io = m; return 0; }
-"""
-PRELUDE = f"""
-    import ctypes, re, kernbind as kb
-    KERNEL, driver = {KERNEL!r}, ctypes.CDLL("libcuda.so.1")
-
-    def calls(action):
-        listed = (ctypes.c_char * (1 << 20)).in_dll(driver, "calls")
-        listed.value = b""
-        action()
-        return listed.value.decode().split()
-
-    def fail(name, status=0):
-        (ctypes.c_char * 64).in_dll(driver, "failing").value = name.encode()
-        ctypes.c_int.in_dll(driver, "failure").value = status
-
-    def refusal(action):
-        try:
-            action()
-        except kb.Error as error:
-            return str(error)
-"""
-
-
-def make_library(path, text, *needed):
-    command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{path.name}", "-xc", "-", "-o", path]
-    subprocess.run([*command, "-xnone", *needed], input=text, text=True, check=True)
-    return path
-
-
-@pytest.fixture(scope="module")
-def driver_folder(tmp_path_factory):
-    names = re.findall(r'"(cu\w+)"', (ROOT / "src/backend/cuda/driver.h").read_text())
-    rest = [f"int {x}() {{ return note(__func__); }}\n" for x in names if f" {x}(" not in DRIVER]
-    folder = tmp_path_factory.mktemp("driver")
-    return make_library(folder / "libcuda.so.1", DRIVER + "".join(rest)).parent
-
-
-@pytest.fixture
-def with_stand_in(run_python, driver_folder):
-    def run(script, *args):
-        text = textwrap.dedent(PRELUDE) + textwrap.dedent(script)
-        return run_python(text, *args, LD_LIBRARY_PATH=driver_folder)
-
-    return run
 
 
 class TestWithAStandIn:

@@ -1,0 +1,105 @@
+"""A stand-in for NVIDIA's driver, whose GPUs run nothing. Tests use it through `with_stand_in`.
+
+It reads two environment variables:
+
+STAND_IN_VERSION  the CUDA version of the driver, such as 12040; by default, newer than any compiler
+STAND_IN_GPUS     each GPU's compute capability, such as "75 120"; by default "90 90"
+"""
+
+import re
+import subprocess
+from pathlib import Path
+
+KERNEL = "__global__ void k() {}"
+
+# Each call is listed with the thread's capture mode: 0 is the default, 1 heeds only the thread's
+# own capture, and 2 heeds none.
+DRIVER = r"""
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <string.h>
+    char calls[1 << 20], failing[64];
+    int failure;
+    long launched_in;
+    static __thread long context;
+    static __thread int mode;
+    static int note(const char *name) {
+        sprintf(calls + strlen(calls), "%s:%d ", name, mode);
+        return strcmp(name, failing) ? 0 : failure;
+    }
+    static char *setting(const char *name, char *usual) { return getenv(name) ?: usual; }
+    static int capability(int device) {  // 0 past the last GPU.
+        char *rest = setting("STAND_IN_GPUS", "90 90");
+        while (device--) strtol(rest, &rest, 10);
+        return atoi(rest);
+    }
+    static int count(void) { int n = 0; while (capability(n)) n++; return n; }
+    #define GIVE(value) { *out = value; return note(__func__); }
+    int cuInit(void) { return count() ? note(__func__) : 100; }
+    int cuDriverGetVersion(int *out) GIVE(atoi(setting("STAND_IN_VERSION", "99000")))
+    int cuDeviceGetCount(int *out) GIVE(count())
+    int cuDeviceGet(int *out, int i) GIVE(i)
+    int cuDeviceGetName(char *out) { strcpy(out, "Stand-in"); return note(__func__); }
+    int cuDeviceGetAttribute(int *out, int i, int device)
+        GIVE(i == 75 ? capability(device) / 10 : i == 76 ? capability(device) % 10 : 1024)
+    int cuDevicePrimaryCtxRetain(long *out, int device) GIVE(100 + device)
+    int cuCtxGetCurrent(long *out) GIVE(context)
+    int cuCtxSetCurrent(long next) { context = next; return 0; }
+    int cuMemGetInfo_v2(long *left, long *out) GIVE(*left = 1L << 30)
+    int cuMemAlloc_v2(void **out, long size) GIVE(malloc(size))
+    int cuGetProcAddress_v2(const char *name, void **out) GIVE(cuMemAlloc_v2)
+    int cuPointerGetAttribute(int *out) GIVE(1)
+    int cuStreamCreate(long *out) GIVE(10)
+    int cuStreamIsCapturing(long stream, int *out) GIVE(stream == 77)
+    int cuStreamGetCaptureInfo_v2(long stream, int *status, long *id, long *out) GIVE(50)
+    static void (*destructor)(void *), *user_data;
+    int cuUserObjectCreate(long *out, void *data, void (*destroy)(void *)) {
+        destructor = destroy, user_data = data;
+        return note(__func__);
+    }
+    void destroy_graph(void) { destructor(user_data); }
+    int cuEventCreate(long *out) GIVE(20)
+    int cuArrayCreate_v2(long *out) GIVE(25)
+    int cuTexObjectCreate(long *out) { static long last; GIVE(++last) }
+    int cuGraphInstantiateWithFlags(long *out) GIVE(30)
+    int cuLibraryLoadData(long *out) GIVE(40)
+    int cuFuncGetAttribute(int *out, int i) GIVE(i ? 0 : 1024)
+    // As in drivers before 12.4, there is no cuFuncGetParamInfo().
+    int cuLaunchKernel(void) { launched_in = context; return note(__func__); }
+    int cuLaunchHostFunc(void *stream, void (*call)(void *), void *data) { call(data); return 0; }
+    int cuThreadExchangeStreamCaptureMode(int *io) { int m = mode; mode = *io; *io = m; return 0; }
+"""
+PRELUDE = f"""
+    import ctypes, re, kernbind as kb
+    KERNEL, driver = {KERNEL!r}, ctypes.CDLL("libcuda.so.1")
+
+    def calls(action):
+        listed = (ctypes.c_char * (1 << 20)).in_dll(driver, "calls")
+        listed.value = b""
+        action()
+        return listed.value.decode().split()
+
+    def fail(name, status=0):
+        (ctypes.c_char * 64).in_dll(driver, "failing").value = name.encode()
+        ctypes.c_int.in_dll(driver, "failure").value = status
+
+    def refusal(action):
+        try:
+            action()
+        except kb.Error as error:
+            return str(error)
+"""
+
+
+def make_library(path, text, *needed):
+    command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{path.name}", "-xc", "-", "-o", path]
+    subprocess.run([*command, "-xnone", *needed], input=text, text=True, check=True)
+    return path
+
+
+def make_driver(folder):
+    """Returns the folder, for LD_LIBRARY_PATH."""
+    header = Path(__file__).parents[1] / "src/backend/cuda/driver.h"
+    names = re.findall(r'"(cu\w+)"', header.read_text())
+    rest = [f"int {x}() {{ return note(__func__); }}\n" for x in names if f" {x}(" not in DRIVER]
+    return make_library(folder / "libcuda.so.1", DRIVER + "".join(rest)).parent

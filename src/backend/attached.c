@@ -19,8 +19,8 @@ kb_error *kb_attach(kb_attached *attached)
     attached->error_text = (const char *(*)(int))runtime_function(attached, KB_ERROR_TEXT);
     if (attached->error_text) {
         attached->take_error = (int (*)(void))runtime_function(attached, KB_TAKE_ERROR);
-        attached->get_kernel =
-            (int (*)(void **, const void *))runtime_function(attached, KB_GET_KERNEL);
+        attached->get_function =
+            (int (*)(void **, const void *))runtime_function(attached, KB_GET_FUNCTION);
     }
     /* A copy is observed from its start. Any other library is the whole process's, for good. */
     return kb_tenant_at(kb_os_library_extent(attached->code).data)

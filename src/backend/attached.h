@@ -4,8 +4,8 @@
 
 #include "base/os.h"
 
-enum { KB_TAKE_ERROR, KB_ERROR_TEXT, KB_GET_KERNEL, KB_RUNTIME_FUNCTION_COUNT };
-#define KB_RUNTIME_FUNCTIONS {"cudaGetLastError", "cudaGetErrorString", "cudaGetKernel"}
+enum { KB_TAKE_ERROR, KB_ERROR_TEXT, KB_GET_FUNCTION, KB_RUNTIME_FUNCTION_COUNT };
+#define KB_RUNTIME_FUNCTIONS {"cudaGetLastError", "cudaGetErrorString", "cudaGetFuncBySymbol"}
 
 typedef struct kb_attached {
     const char *name; /* The loader's, for the library. */
@@ -17,7 +17,7 @@ typedef struct kb_attached {
     /* From its CUDA runtime; NULL if they were not found. */
     int (*take_error)(void);
     const char *(*error_text)(int status);
-    int (*get_kernel)(void **out_kernel, const void *stub);
+    int (*get_function)(void **out_function, const void *stub);
 } kb_attached;
 
 /* For a library that has been loaded, and that stays loaded for as long as `attached` is used. */

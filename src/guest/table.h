@@ -11,7 +11,7 @@
 #include "error_texts.h"
 #include "textures.h"
 
-#define KB_GUEST_VERSION 2
+#define KB_GUEST_VERSION 3
 
 /* What the CPU back end reports and enforces: the limits of compute capability 8.0, with the
  * shared memory of 9.0. */
@@ -140,6 +140,11 @@ typedef struct kb_guest_host {
     /* CUDA back end, since version 2. The launch goes ahead only if this gives 0. Either `kernel`
      * or `stub` is NULL. */
     int (*check_launch)(void *kernel, const void *stub, void **args);
+
+    /* CUDA back end, since version 3: `before_launch` and `launch_failed` for a CUfunction. Those
+     * take a CUkernel, which the runtime of CUDA 12.0 cannot give. */
+    void (*before_function_launch)(void *function, size_t shared_bytes);
+    void (*function_launch_failed)(void *function, const kb_guest_shape *shape, int status);
 } kb_guest_host;
 
 typedef struct kb_guest_exports {
@@ -149,10 +154,12 @@ typedef struct kb_guest_exports {
     /* CUDA back end: the library's own copy of the runtime. NULL on the CPU. */
     int (*take_error)(void);
     const char *(*error_text)(int status);
-    int (*kernel)(const void *stub, void **out_kernel);
+    int (*kernel)(const void *stub, void **out_kernel); /* NULL since version 3. */
     int (*variable)(const void *shadow, int managed, void **out_address);
     /* CPU back end: the address of KB_GUEST_ANCHOR, which places the thread's variables. */
     const void *(*anchor)(void);
+    /* CUDA back end, since version 3: the stub's CUfunction in the current context. */
+    int (*function)(void **out_function, const void *stub);
 } kb_guest_exports;
 
 #define KB_GUEST_ANCHOR "kb_guest_pending"

@@ -1,4 +1,4 @@
-/* Sees the memory that a library takes from the driver.
+/* Sees the memory that a library takes from the driver, and keeps it from resetting the device.
  *
  * A static CUDA runtime finds the driver's functions with dlsym and cuGetProcAddress, so stand-ins
  * for those two can give it stand-ins for the allocators. That needs nothing of the library's code,
@@ -112,9 +112,18 @@ static const struct hook {
 #undef X
 };
 
+/* A real reset would free every framework's arrays. A fault stays, for the next call to report. */
+static int wait_in_place_of_reset(void)
+{
+    kb_cuda.context_wait();
+    return 0;
+}
+
 /* What to give for `real`, which the driver exports as `name` followed by `suffix`. */
 static kb_os_function stand_in(const char *name, const char *suffix, kb_os_function real)
 {
+    if (real && kb_name_in(name, "cuDevicePrimaryCtxReset* cudaDeviceReset cudaThreadExit"))
+        return (kb_os_function)wait_in_place_of_reset;
     for (const struct hook *hook = hooks; real && hook < hooks + KB_COUNT(hooks); hook++) {
         if (!kb_starts_with(name, hook->name)) continue;
         const char *rest = name + strlen(hook->name);

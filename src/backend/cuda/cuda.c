@@ -155,23 +155,23 @@ static kb_error *prepare_kernel(kb_entry *entry)
 {
     const kb_image *image = entry->image;
     const kb_attached *attached = image->kernels ? NULL : image->library.binary->attached;
-    void *kernel = NULL;
     if (image->kernels) {
+        void *kernel = NULL;
         KB_TRY(
             kb_cuda_check(kb_cuda.library_kernel(&kernel, image->kernels, entry->signature->symbol),
                           "finding the kernel"));
-    } else if (attached && !attached->get_kernel) {
+        KB_TRY(
+            kb_cuda_check(kb_cuda.kernel_function(&entry->function, kernel), "loading the kernel"));
+    } else if (attached && !attached->get_function) {
         return kb_errorf(KB_ERR_UNSUPPORTED,
-                         "cannot be launched: its library's CUDA runtime is stripped or older than "
-                         "12.1; call one of its launchers, or load its source");
+                         "cannot be launched: its library's CUDA runtime is stripped; call one of "
+                         "its launchers, or load its source");
     } else {
         /* The library's own kernel, so that launchers and direct launches share its globals. */
         const void *stub = image->library.base + entry->signature->address;
-        int status = attached ? attached->get_kernel(&kernel, stub)
-                              : image->library.exports->kernel(stub, &kernel);
-        KB_TRY(kb_cuda_runtime_check(image, status, "finding the kernel"));
+        int status = kb_cuda_stub_function(&image->library, stub, &entry->function);
+        KB_TRY(kb_cuda_runtime_check(image, status, "loading the kernel"));
     }
-    KB_TRY(kb_cuda_check(kb_cuda.kernel_function(&entry->function, kernel), "loading the kernel"));
     KB_TRY(kb_cuda_read_limits(entry->function, image->ordinal, entry));
     return check_parameters(entry);
 }

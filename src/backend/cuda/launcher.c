@@ -74,10 +74,31 @@ static void guest_before_wait(const char *function)
             KB_ERR_UNSUPPORTED, "cannot be captured in a graph, because it waits in %s", function));
 }
 
+int kb_cuda_stub_function(const kb_host_library *library, const void *stub, void **out_function)
+{
+    const kb_attached *attached = library->binary->attached;
+    if (attached) return attached->get_function(out_function, stub);
+    if (library->binary->guest_version >= 3) return library->exports->function(out_function, stub);
+    void *kernel;
+    int status = library->exports->kernel(stub, &kernel);
+    return status ? status : kb_cuda.kernel_function(out_function, kernel);
+}
+
+/* NULL if it is not found. The launch then fails by itself, and reports that. */
+static void *function_of(void *kernel)
+{
+    void *function;
+    return kernel && !kb_cuda.kernel_function(&function, kernel) ? function : NULL;
+}
+
+static void guest_before_function_launch(void *function, size_t shared_bytes)
+{
+    if (function) kb_cuda_allow_shared(function, shared_bytes);
+}
+
 static void guest_before_launch(void *kernel, size_t shared_bytes)
 {
-    void *function; /* If this fails, so does the launch, which reports it. */
-    if (!kb_cuda.kernel_function(&function, kernel)) kb_cuda_allow_shared(function, shared_bytes);
+    guest_before_function_launch(function_of(kernel), shared_bytes);
 }
 
 typedef struct failed_launch {
@@ -102,14 +123,13 @@ static void report_failed(failed_launch *launch)
     kb_arena_free(&launch->arena);
 }
 
-static void guest_launch_failed(void *kernel, const kb_guest_shape *shape, int status)
+static void guest_function_launch_failed(void *function, const kb_guest_shape *shape, int status)
 {
     const kb_host_call *call = kb_host_current();
     if (!call || call->error) return;
     failed_launch launch = {.symbol = "a kernel"};
-    void *function;
     kb_entry limits;
-    if (kernel && !kb_cuda.kernel_function(&function, kernel)) {
+    if (function) {
         if (kb_cuda.function_name) kb_cuda.function_name(&launch.symbol, function);
         launch.why = kb_cuda_read_limits(function, call->scope->ordinal, &limits);
         if (!launch.why) launch.why = kb_check_shape(shape, &limits);
@@ -120,15 +140,20 @@ static void guest_launch_failed(void *kernel, const kb_guest_shape *shape, int s
     report_failed(&launch);
 }
 
+static void guest_launch_failed(void *kernel, const kb_guest_shape *shape, int status)
+{
+    guest_function_launch_failed(function_of(kernel), shape, status);
+}
+
 static int guest_check_launch(void *kernel, const void *stub, void **args)
 {
     enum { INVALID_VALUE = 1 };
     const kb_host_call *call = kb_host_current();
     if (!call || !call->scope->arguments) return 0;
     failed_launch launch = {.symbol = "a kernel"};
-    void *function; /* If it is not found, the launch fails by itself. */
-    if ((stub && call->entry->image->library.exports->kernel(stub, &kernel)) ||
-        kb_cuda.kernel_function(&function, kernel) ||
+    void *function = function_of(kernel);
+    if ((stub && kb_cuda_stub_function(&call->entry->image->library, stub, &function)) ||
+        !function ||
         !(launch.why = kb_cuda_check_textures(call->scope, call->entry, function, args)))
         return 0;
     if (kb_cuda.function_name) kb_cuda.function_name(&launch.symbol, function);
@@ -144,6 +169,8 @@ const kb_guest_host kb_cuda_guest_table = {
     .before_launch = guest_before_launch,
     .launch_failed = guest_launch_failed,
     .check_launch = guest_check_launch,
+    .before_function_launch = guest_before_function_launch,
+    .function_launch_failed = guest_function_launch_failed,
 };
 
 kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *action)

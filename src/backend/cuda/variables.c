@@ -12,12 +12,11 @@ static kb_error *find_module(const kb_image *image, void **out)
     size_t stub = anchor ? anchor->address : 0;
     KB_EACH (signature, library->binary->interface.signatures)
         if (!stub && (signature->flags & KB_SIGNATURE_KERNEL)) stub = signature->address;
-    void *kernel, *function;
+    void *function;
     *out = NULL;
     if (!stub) return NULL;
-    KB_TRY(kb_cuda_runtime_check(image, library->exports->kernel(library->base + stub, &kernel),
-                                 ACTION));
-    KB_TRY(kb_cuda_check(kb_cuda.kernel_function(&function, kernel), ACTION));
+    KB_TRY(kb_cuda_runtime_check(
+        image, kb_cuda_stub_function(library, library->base + stub, &function), ACTION));
     return kb_cuda_check(kb_cuda.function_module(out, function), ACTION);
 }
 

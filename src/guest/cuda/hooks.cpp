@@ -36,10 +36,10 @@ extern "C" {
 int cudaGetLastError();
 int cudaPointerGetAttributes(void *attributes, const void *pointer);
 const char *cudaGetErrorString(int status);
-int cudaGetKernel(void **kernel, const void *stub);
+int cudaGetFuncBySymbol(void **function, const void *stub);
 int cudaGetSymbolAddress(void **address, const void *shadow);
 char __cudaInitModule(void **module);
-/* CUDA 13 launches through this one, and CUDA 12 lacks it. */
+/* CUDA 13 launches through this one, and CUDA 12 through cudaLaunchKernel. */
 __attribute__((weak)) int __real___cudaLaunchKernel(void *, dim3, dim3, void **, size_t, void *);
 void __real___cudaRegisterManagedVar(void **, void **, char *, const char *, int, size_t, int, int);
 }
@@ -59,12 +59,12 @@ static int launch_stub(int (*real)(const void *, dim3, dim3, void **, size_t, vo
                        const void *stub, kb_guest_shape shape, void **args, void *stream)
 {
     if (int refusal = kb_guest_table->check_launch(nullptr, stub, args)) return refusal;
-    void *kernel = nullptr;
-    if (shape.shared_bytes && !cudaGetKernel(&kernel, stub))
-        kb_guest_table->before_launch(kernel, shape.shared_bytes);
+    void *function = nullptr;
+    if (shape.shared_bytes && !cudaGetFuncBySymbol(&function, stub))
+        kb_guest_table->before_function_launch(function, shape.shared_bytes);
     int status = real(stub, shape.grid, shape.block, args, shape.shared_bytes, on(stream));
-    if (status && !kernel) cudaGetKernel(&kernel, stub);
-    if (status) kb_guest_table->launch_failed(kernel, &shape, status);
+    if (status && !function) cudaGetFuncBySymbol(&function, stub);
+    if (status) kb_guest_table->function_launch_failed(function, &shape, status);
     return status;
 }
 
@@ -95,6 +95,9 @@ WRAP(cudaDeviceSynchronize, void)
 
 /* A real reset would free every framework's arrays. */
 WRAP(cudaDeviceReset, void) { return __wrap_cudaDeviceSynchronize(); }
+/* CUDA 12 still has these older names of the two. */
+WRAP(cudaThreadSynchronize, void) { return __wrap_cudaDeviceSynchronize(); }
+WRAP(cudaThreadExit, void) { return __wrap_cudaDeviceReset(); }
 
 WRAP(cudaStreamQuery, void *stream) { return __real_cudaStreamQuery(on(stream)); }
 WRAP(cudaStreamWaitEvent, void *stream, void *event, unsigned flags)
@@ -208,8 +211,6 @@ static void invoke(kb_guest_thunk *thunk, void *function, void **args, void *res
     invoke_and_catch(thunk, function, args, result);
 }
 
-static int kernel(const void *stub, void **out_kernel) { return cudaGetKernel(out_kernel, stub); }
-
 static int variable(const void *shadow, int managed, void **out_address)
 {
     enum { INVALID_SYMBOL = 13 };
@@ -220,4 +221,4 @@ static int variable(const void *shadow, int managed, void **out_address)
 }
 
 extern "C" __attribute__((used)) const kb_guest_exports kb_guest_own = {
-    invoke, cudaGetLastError, cudaGetErrorString, kernel, variable, nullptr};
+    invoke, cudaGetLastError, cudaGetErrorString, nullptr, variable, nullptr, cudaGetFuncBySymbol};

@@ -8,7 +8,8 @@
     "cudaMemcpy cudaMemcpyAsync cudaMemcpy2D cudaMemcpy2DAsync cudaMemset cudaMemsetAsync "      \
     "cudaMemcpyToSymbol cudaMemcpyToSymbolAsync cudaMemcpyFromSymbol cudaMemcpyFromSymbolAsync " \
     "cudaMallocAsync cudaFreeAsync cudaEventRecord cudaStreamWaitEvent cudaStreamQuery "         \
-    "cudaStreamSynchronize cudaDeviceSynchronize cudaDeviceReset"
+    "cudaStreamSynchronize cudaDeviceSynchronize cudaDeviceReset cudaThreadSynchronize "         \
+    "cudaThreadExit"
 
 /* These put no work on the default stream. */
 #define KB_CUDA_HARMLESS                                                                          \
@@ -18,7 +19,7 @@
     "cudaFreeHost "                                                                               \
     "cudaHostGetDevicePointer cudaHostRegister cudaHostUnregister cudaMemGetInfo cudaGetDevice* " \
     "cudaSetDevice cudaDeviceGet* cudaDriverGetVersion cudaRuntimeGetVersion cudaFunc* "          \
-    "cudaOccupancy* "                                                                             \
+    "cudaOccupancy* cudaThreadGet* "                                                              \
     "cudaGetSymbol* cudaPointerGetAttributes cudaEventCreate* cudaEventDestroy "                  \
     "cudaEventElapsedTime* "                                                                      \
     "cudaEventQuery cudaEventSynchronize cudaStreamDestroy"

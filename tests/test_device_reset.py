@@ -1,0 +1,52 @@
+"""A reset would free every framework's arrays, so by each of its names it only waits."""
+
+import shutil
+import subprocess
+
+import pytest
+
+pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+
+SOURCE = """
+    #include <cuda_runtime.h>
+    __global__ void add_one(float *x) { *x += 1; }
+
+    void resets(float *x) {
+        add_one<<<1, 1>>>(x);
+        cudaDeviceReset();
+    #if CUDART_VERSION < 13000
+        cudaThreadExit();
+    #endif
+        add_one<<<1, 1>>>(x);
+    }
+"""
+
+
+def test_the_names_of_cuda_12_only_wait(with_stand_in):
+    script = """
+        m = kb.load_source('''
+            extern "C" cudaError_t cudaThreadExit();
+            extern "C" cudaError_t cudaThreadSynchronize();
+            void exits(cudaStream_t) { cudaThreadExit(); }
+            void waits(cudaStream_t) { cudaThreadSynchronize(); }
+        ''')
+        capturing = type("Stream", (), {"cuda_stream": 77})()
+        print(refusal(lambda: m.exits(capturing)), refusal(lambda: m.waits(capturing)))
+    """
+    assert with_stand_in(script).count("because it waits in cudaDeviceSynchronize") == 2
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("runtime", ["static", "shared"])
+def test_arrays_outlive_a_librarys_reset(run_python, tmp_path, runtime):
+    source, library = tmp_path / "resets.cu", tmp_path / "libresets.so"
+    source.write_text(SOURCE)
+    command = ["nvcc", "-shared", "-g", "-Xcompiler=-fPIC", f"-cudart={runtime}"]
+    subprocess.run([*command, source, "-o", library], check=True)
+    script = """
+        import sys, kernbind as kb
+        m, x = kb.load(sys.argv[1]), kb.zeros(1, device="cuda")
+        m.resets(x), m.add_one[1, 1](x), m.resets(x)
+        print(x.tolist())
+    """
+    assert run_python(script, library).strip() == "[5.0]"

@@ -231,9 +231,9 @@ typedef struct kb_load_options {
     /* Such as "sm_90": builds for that GPU without needing it. The module can only be inspected. */
     const char *arch;
     /* Both callbacks must stay valid for the module's life, and may run on any calling thread.
-     * `locate` is asked for what the usual places lack: `what` is "program", "library" or "header"
-     * (answer with its include folders, one to a line). It writes the path to `out`, or returns 0.
-     */
+     * `locate` is asked about places that only the caller knows: `what` is "program", "library" or
+     * "header" (answer with include folders). It writes each path to `out` on a line of its own, or
+     * returns 0. */
     int (*locate)(void *context, const char *what, const char *name, char *out, size_t capacity);
     void (*warn)(void *context, const char *message);
     void *context;
@@ -262,7 +262,7 @@ KB_API void kb_module_release(kb_module *module);
 
 typedef struct kb_bundle_options { /* Each list ends with NULL, and may be NULL. */
     size_t struct_size;            /* sizeof(kb_bundle_options) */
-    /* Such as "80", "sm_90" and "cpu", which are the default. GPUs after the last get PTX. */
+    /* Such as "75", "80", "sm_90" and "cpu", which are the default. GPUs after the last get PTX. */
     const char *const *archs;
     const char *const *instances; /* Of templates, such as "scale<float>". */
 } kb_bundle_options;
@@ -311,10 +311,11 @@ KB_API KB_NODISCARD kb_error *kb_file_write(const char *path, const void *data, 
  *
  *   driver         the newest CUDA that NVIDIA's driver runs, such as 13000
  *   gpu_problem    why no GPU can be used
- *   nvrtc          the path of an NVRTC that suits the driver
- *   nvrtc_version  such as 13000
- *   nvcc           its path
- *   cxx            the C++ compiler's command, as a list */
+ *   nvrtc, nvcc    the paths of the compilers that are chosen for the first GPU
+ *   nvrtc_version, nvcc_version  such as 13000
+ *   nvrtc_choice, nvcc_choice    records: the `reason`; the `target` that it builds; why others
+ * were `passed_over`, as a list; whether it `lacks_headers`; and a command to `install` one cxx the
+ * C++ compiler's command, as a list */
 KB_API KB_NODISCARD kb_error *kb_tools_describe(const kb_load_options *options,
                                                 kb_result **out_result);
 

@@ -177,7 +177,7 @@ def test_one_wheel_built_with_no_toolkit(name, environment, find_python, from_wh
         clean.install(*from_wheels(version), built)
         assert clean.run(clean.python, "-c", ADD2, CXX="/no/compiler") == ADDED
     [bundle] = clean.path.glob("lib/*/site-packages/add2/*.kb")
-    assert "sm_80, sm_90" in clean.run(clean.path / "bin/kernbind", "inspect", bundle)
+    assert "sm_75, sm_80, sm_90" in clean.run(clean.path / "bin/kernbind", "inspect", bundle)
 
 
 @full

@@ -227,7 +227,7 @@ CAUSES = {
     "fatal error: …: No such file or directory": lambda m: on_cpu("#include <none.h>"),
     "cannot find -l": lambda m: on_cpu("void f() {}", libraries=["none"]),
     "was not declared in this scope": lambda m: on_cpu("#include <cuda.h>\nint i = cuInit(0);"),
-    "Unsupported gpu architecture": lambda m: build_for("sm_20"),
+    "NVRTC was not found": lambda m: build_for("sm_20"),
     "only an op can be traced": lambda m: jax.jit(lambda a: m.wide[1, 1](a))(jax_on_cpu()),
     "can't apply forward-mode autodiff": (
         lambda m: jax.jacfwd(with_vjp(m.copy.op(MAP)))(jax_on_cpu())

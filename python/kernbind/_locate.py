@@ -1,6 +1,6 @@
 """Finds compilers, libraries and headers among the installed Python packages.
 
-The library asks only while it builds, and only for what the system's usual places lack.
+The library asks only while it builds, and chooses among the answers.
 """
 
 from __future__ import annotations
@@ -31,43 +31,41 @@ def _framework_headers(header: str) -> list[str]:
     return folders
 
 
-def _nvidia(what: str, name: str) -> str | None:
+def _in_wheels(pattern: str) -> list[str]:
+    """The whole import path is searched, since pip puts a build's requirements in a folder of their
+    own. Within one folder, CUDA 13's wheels come before CUDA 12's."""
+    import glob
+    import sys
+
+    return [
+        path
+        for folder in filter(os.path.isabs, sys.path)
+        for path in sorted(glob.glob(f"{glob.escape(folder)}/nvidia/{pattern}"))
+    ]
+
+
+def _by_pathfinder(what: str, name: str) -> list[str]:
+    """It knows more places than the wheels. It loads a library, with those that it needs."""
     from cuda import pathfinder
 
-    path: str | None
     try:
-        if what == "header":
-            path = pathfinder.find_nvidia_header_directory(
-                "cccl" if name.startswith("thrust/") else "cudart"
-            )
-        elif what == "library":
+        if what == "library":
             path = pathfinder.load_nvidia_dynamic_lib(name).abs_path
         else:
             path = pathfinder.find_nvidia_binary_utility(name)
     except (RuntimeError, ValueError, OSError, AttributeError):
-        return None
-    return path
-
-
-def _nvidia_on_import_path(what: str, name: str) -> str | None:
-    """pathfinder looks only in site-packages, and pip puts a build's requirements elsewhere."""
-    import glob
-    import sys
-
-    if what == "header":
-        part = "include/cccl" if name.startswith("thrust/") else "include/cuda_runtime.h"
-    else:
-        part = f"lib/lib{name}.so.*" if what == "library" else f"bin/{name}"
-    for folder in filter(os.path.isabs, sys.path):
-        if found := glob.glob(f"{glob.escape(folder)}/nvidia/*/{part}"):
-            return os.path.dirname(min(found)) if what == "header" else min(found)
-    return None
+        return []
+    return [path] if path else []
 
 
 def locate(what: str, name: str) -> bytes | None:
     """See kb_load_options.locate."""
-    if what == "header" and not name.startswith(("cuda_", "thrust/")):
-        path: str | None = "\n".join(_framework_headers(name))
+    if what == "header" and name.startswith("cuda_"):
+        paths = _in_wheels("cu[0-9]*/include") + _in_wheels("cuda_*/include")
+    elif what == "header":
+        paths = _framework_headers(name)
     else:
-        path = _nvidia(what, name) or _nvidia_on_import_path(what, name)
-    return os.fsencode(path) if path else None
+        paths = _in_wheels(f"*/lib/lib{name}.so.*" if what == "library" else f"*/bin/{name}")
+        if name not in ("nvrtc", "nvcc"):  # The library looks for those everywhere else itself.
+            paths = list(dict.fromkeys(_by_pathfinder(what, name) + paths))
+    return os.fsencode("\n".join(paths)) or None

@@ -22,7 +22,7 @@ def _listed(what: str, items: _load.Path | Iterable[_load.Path]) -> list[str]:
 class Extension(setuptools.Extension):  # type: ignore[misc]
     """One of `ext_modules`, which compiles `sources` into the module `name`.
 
-    archs      what it runs on, as [80, 90, "cpu"], the default; KERNBIND_ARCHS overrides it
+    archs      what it runs on, as [75, 80, 90, "cpu"], the default; KERNBIND_ARCHS overrides it
     instances  of templates, as ["scale<float>"], besides those that the source uses
     depends    files for the sdist, besides the sources and the headers that they include
 

@@ -3,8 +3,8 @@
 #include "build/cache.h"
 #include "build/job.h"
 #include "build/join.h"
-#include "build/nvrtc_api.h"
 #include "build/state.h"
+#include "build/toolchain.h"
 #include "build/uncopied.h"
 
 static const char NOTES_MAGIC[] = "KBNOTES\n";
@@ -34,7 +34,6 @@ static kb_hash key_of(kb_job *job)
     kb_hash_add_string(&key, kb_build_id);
     kb_hash_add_string(&key, job->target->name);
     kb_hash_add_string(&key, job->target->bundled);
-    kb_hash_add(&key, &job->target->cuda_major, sizeof job->target->cuda_major);
     kb_hash_add(&key, &job->target->is_checked, sizeof job->target->is_checked);
     kb_hash_add(&key, &job->target->is_inspected, sizeof job->target->is_inspected);
     kb_hash_add_string(&key, job->probe.text);
@@ -45,7 +44,7 @@ static kb_hash key_of(kb_job *job)
         kb_hash_add_string(&key, kb_os_variable(variables[i]));
     kb_strings cxx = kb_find_cxx(job->arena);
     kb_hash_add_string(&key, cxx.count ? cxx.items[0] : NULL);
-    if (job->target->is_gpu) kb_hash_add_string(&key, kb_find_nvcc(job->arena));
+    if (job->target->is_gpu) kb_toolchain_hash(job, &key);
     return key;
 }
 
@@ -156,6 +155,7 @@ static kb_error *build_once(void *context)
 static kb_error *run(void *context)
 {
     build *b = context;
+    KB_TRY(kb_toolchain_check_settings(&b->job));
     b->entry = kb_cache_entry_for(b->job.arena, &b->job.program->callbacks, key_of(&b->job));
     if (!is_cached(b)) {
         kb_os_heed_interrupts();
@@ -187,15 +187,4 @@ bool kb_build_was_stopped(const kb_error *err)
 {
     return kb_error_code(err) == KB_ERR_FILE ||
            (kb_error_code(err) == KB_ERR_COMPILE && strstr(kb_error_message(err), KB_STOPPED));
-}
-
-kb_tools kb_tools_find(kb_arena *arena, const kb_load_options *options, int cuda_major)
-{
-    kb_job job = {arena, &(kb_program){.callbacks = kb_program_callbacks(options)},
-                  &(kb_target){.cuda_major = cuda_major}};
-    kb_nvrtc api;
-    kb_error *err = kb_nvrtc_open(&job, &api);
-    kb_error_free(err);
-    return (kb_tools){err ? NULL : api.path, kb_job_nvcc(&job),
-                      err ? 0 : 1000 * api.major + 10 * api.minor, kb_find_cxx(arena)};
 }

@@ -17,15 +17,6 @@
 kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *target,
                    const kb_probe *probe, const kb_binary *home, kb_binary *out);
 
-typedef struct kb_tools { /* NULL or empty for what is missing. */
-    const char *nvrtc, *nvcc;
-    int nvrtc_version;
-    kb_strings cxx;
-} kb_tools;
-
-/* Those that a build would use, for a driver that runs `cuda_major`. */
-kb_tools kb_tools_find(kb_arena *arena, const kb_load_options *options, int cuda_major);
-
 /* Whether a build failed for a reason that says nothing of its source. */
 bool kb_build_was_stopped(const kb_error *err);
 

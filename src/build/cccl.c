@@ -25,27 +25,17 @@ static bool is_nvidias(const char *header)
            !has_stand_in(header);
 }
 
-/* CUDA 13 moved them into a folder of their own. */
-static const char *thrust_under(kb_arena *arena, const char *folder)
-{
-    if (!folder) return NULL;
-    if (kb_os_is_file(kb_format(arena, "%s/thrust/version.h", folder))) return folder;
-    folder = kb_format(arena, "%s/cccl", folder);
-    return kb_os_is_file(kb_format(arena, "%s/thrust/version.h", folder)) ? folder : NULL;
-}
-
 static const char *find_folder(kb_job *job)
 {
     kb_arena *arena = job->arena;
-    const char *found = NULL, *nvcc = kb_find_nvcc(arena);
-    KB_EACH (folder, job->program->system_dirs)
-        if ((found = thrust_under(arena, *folder))) return found;
-    if (nvcc && (nvcc = kb_os_real_path(arena, nvcc)))
-        found = thrust_under(arena, kb_format(arena, "%s/../include", kb_folder_of(arena, nvcc)));
-    if (!found)
-        found = thrust_under(arena,
-                             kb_program_locate(arena, job->program, "header", "thrust/version.h"));
-    return found ? found : thrust_under(arena, "/usr/include");
+    kb_strings folders = {0}, installed = kb_cuda_header_folders(arena, job->program, NULL, 0);
+    KB_EACH (folder, job->program->system_dirs) {
+        KB_APPEND(arena, folders, *folder);
+        KB_APPEND(arena, folders, kb_format(arena, "%s/cccl", *folder));
+    }
+    KB_EACH (folder, installed) KB_APPEND(arena, folders, *folder);
+    KB_APPEND(arena, folders, "/usr/include");
+    return kb_folder_with(arena, &folders, "thrust/version.h");
 }
 
 /* Only their own folders are linked, so that the rest of a toolkit stays out of sight. */
@@ -81,12 +71,13 @@ static kb_error *write_missing(kb_job *job, const char *header)
 {
     return kb_library_stand_in(
         job, header,
-        kb_format(job->arena,
-                  "#error \"<%s> needs NVIDIA's headers for Thrust and libcu++, which were not "
-                  "found (looked in include_dirs, beside nvcc, among the Python packages and in "
-                  "/usr/include); `pip install nvidia-cuda-cccl cuda-pathfinder` provides them\"\n"
-                  "#include <%s is missing>\n",
-                  header, header));
+        kb_format(
+            job->arena,
+            "#error \"<%s> needs NVIDIA's headers for Thrust and libcu++, which were not "
+            "found (looked in include_dirs, in CUDA toolkits, among the Python packages and in "
+            "/usr/include); `pip install nvidia-cuda-cccl` provides them\"\n"
+            "#include <%s is missing>\n",
+            header, header));
 }
 
 kb_error *kb_cccl_provide(kb_library_build *build)

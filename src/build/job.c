@@ -18,24 +18,6 @@ kb_strings kb_find_cxx(kb_arena *arena)
     return command;
 }
 
-const char *kb_find_nvcc(kb_arena *arena)
-{
-    const char *roots[] = {kb_os_variable("CUDA_HOME"), kb_os_variable("CUDA_PATH"), "",
-                           "/usr/local/cuda"};
-    const char *path = NULL;
-    for (size_t i = 0; !path && i < KB_COUNT(roots); i++)
-        if (roots[i])
-            path = kb_os_find_program(arena, *roots[i] ? kb_format(arena, "%s/bin/nvcc", roots[i])
-                                                       : "nvcc");
-    return path;
-}
-
-const char *kb_job_nvcc(kb_job *job)
-{
-    const char *nvcc = kb_find_nvcc(job->arena);
-    return nvcc ? nvcc : kb_program_locate(job->arena, job->program, "program", "nvcc");
-}
-
 const char *kb_job_architecture(const kb_job *job, const char *target)
 {
     int number = kb_target_capability(target);
@@ -102,10 +84,7 @@ kb_error *kb_job_diagnostics(kb_job *job, const char *log)
                          text.data);
     return kb_errorf(KB_ERR_COMPILE, "%s" KB_DOES_NOT_COMPILE "%s:%s",
                      job->program->snapshot.files.items[0].path,
-                     !job->target->is_gpu   ? "the CPU"
-                     : job->target->bundled ? job->target->bundled
-                                            : job->target->name,
-                     text.data);
+                     job->target->is_gpu ? job->binary.target : "the CPU", text.data);
 }
 
 kb_error *kb_job_path(kb_job *job, const char *name, const char **out_path)
@@ -180,6 +159,16 @@ kb_error *kb_job_start(kb_job *job, kb_strings *command)
     kb_error *err = kb_os_spawn(command->items, job->folder, log_path, &child->id);
     if (err) job->children.count--;
     return err;
+}
+
+kb_error *kb_job_output(kb_job *job, kb_strings *command, kb_bytes *out_printed)
+{
+    KB_TRY(kb_job_start(job, command));
+    const kb_child *child = &job->children.items[job->children_done++];
+    int status = kb_os_wait(child->id);
+    if (status < 0) return kb_errorf(KB_ERR_COMPILE, KB_STOPPED " by signal %d", -status);
+    KB_TRY(kb_job_read(job, child->log, out_printed));
+    return status ? kb_errorf(KB_ERR_COMPILE, "%s", out_printed->data) : NULL;
 }
 
 kb_error *kb_job_wait(kb_job *job)

@@ -5,6 +5,7 @@
 #include "base/os.h"
 #include "build/build.h"
 #include "build/outline.h"
+#include "build/toolkits.h"
 
 #define KB_SYSTEM_FOLDER_PREFIX "kb_system_"
 
@@ -20,6 +21,7 @@ typedef struct kb_job {
     kb_probe probe;
     const kb_binary *home; /* For a late build, the source as it is; else NULL. */
     kb_outline outline;
+    const struct kb_tool *tools[KB_TOOL_KINDS]; /* Those chosen so far: see toolchain.h. */
 
     kb_binary binary;
     kb_strings dependencies;            /* Outside the snapshot: see kb_cache_write. */
@@ -50,10 +52,7 @@ typedef struct kb_guest_file {
 extern const kb_guest_file kb_guest_files[]; /* Ends with a NULL path. */
 extern const char kb_build_id[];
 
-/* The C++ compiler's command, empty if there is none; and nvcc, or NULL. */
-kb_strings kb_find_cxx(kb_arena *arena);
-const char *kb_find_nvcc(kb_arena *arena);
-const char *kb_job_nvcc(kb_job *job); /* Also asks the caller's `locate`. */
+kb_strings kb_find_cxx(kb_arena *arena); /* The C++ compiler's command; empty if there is none. */
 
 /* What a compiler calls a GPU target: "90a" for sm_90, and "90" for compute_90. */
 const char *kb_job_architecture(const kb_job *job, const char *target);
@@ -75,6 +74,8 @@ kb_error *kb_job_read(kb_job *job, const char *name, kb_bytes *out);
 void kb_add_argument(kb_job *job, kb_strings *command, const char *argument);
 void kb_add_words(kb_job *job, kb_strings *command, const char *words); /* Split at spaces. */
 kb_error *kb_job_start(kb_job *job, kb_strings *command);
+/* Runs a short command to its end. No other may be running. */
+kb_error *kb_job_output(kb_job *job, kb_strings *command, kb_bytes *out_printed);
 /* Waits for every command started, and reports the first that failed. */
 kb_error *kb_job_wait(kb_job *job);
 void kb_job_end(kb_job *job); /* Stops those that still run. */

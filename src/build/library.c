@@ -82,17 +82,15 @@ static kb_error *add_framework_folders(kb_library_build *build, const char *head
 {
     kb_job *job = build->job;
     if (!is_frameworks(header)) return NULL;
-    const char *folders = kb_program_locate(job->arena, job->program, "header", header);
+    kb_strings folders = kb_program_locate(job->arena, job->program, "header", header);
     /* A framework that sees CUDA's macros asks for more of the toolkit than the CPU's headers have.
      */
-    if (folders && !job->target->is_gpu)
+    if (folders.count && !job->target->is_gpu)
         KB_TRY(kb_library_stand_in_for_host(job, header,
                                             kb_format(job->arena, "#include_next <%s>\n", header)));
-    for (size_t size; folders && *folders; folders += size + (folders[size] == '\n')) {
-        size = strcspn(folders, "\n");
-        const char *folder = kb_copy(job->arena, folders, size);
-        if (!kb_map_get(added, folder)) KB_TRY(add_folder(build, "-isystem", folder, false));
-        *kb_map_at(job->arena, added, folder) = added;
+    KB_EACH (folder, folders) {
+        if (!kb_map_get(added, *folder)) KB_TRY(add_folder(build, "-isystem", *folder, false));
+        *kb_map_at(job->arena, added, *folder) = added;
         build->uses_framework = true;
     }
     return NULL;

@@ -3,20 +3,8 @@
 #include "build/kernels.h"
 #include "build/late.h"
 #include "build/nvcc_steps.h"
+#include "build/toolchain.h"
 #include "guest/cuda/wrapped.h"
-
-static kb_error *no_nvcc(kb_job *job)
-{
-    const char *message =
-        "nvcc was not found (looked in CUDA_HOME, on PATH, in /usr/local/cuda and among the Python "
-        "packages); "
-        "install the CUDA toolkit, or `pip install kernbind[cu13]` (cu12 has NVRTC only)";
-    if (job->nvrtc_log)
-        return kb_error_prefix(kb_job_diagnostics(job, job->nvrtc_log), "%s. Without it, ",
-                               message);
-    return kb_errorf(KB_ERR_COMPILE, "cannot compile %s for a GPU: %s",
-                     job->program->snapshot.files.items[0].path, message);
-}
 
 static bool is_relocatable(const kb_job *job)
 {
@@ -122,7 +110,11 @@ static const char *find_library(kb_job *job, const char *folder, const char *nam
     kb_strings files = kb_os_list_folder(job->arena, folder);
     KB_EACH (file, files)
         if (kb_starts_with(*file, prefix)) return kb_format(job->arena, "%s/%s", folder, *file);
-    return kb_program_locate(job->arena, job->program, "library", name);
+    kb_strings located = kb_program_locate(job->arena, job->program, "library", name);
+    int major = kb_toolchain_choose(job, KB_NVCC)->version / 1000;
+    KB_EACH (path, located)
+        if (kb_wheel_major(*path) == major) return *path;
+    return located.count ? located.items[0] : NULL;
 }
 
 /* A bundle must name the driver's library, though the machine that builds it may have none. */
@@ -266,12 +258,13 @@ static kb_error *compile_units(kb_library_build *build, const char *nvcc, size_t
 
 static kb_error *build_with_nvcc(kb_job *job)
 {
-    const char *nvcc = kb_job_nvcc(job), *folder;
-    if (!nvcc) return no_nvcc(job);
+    const kb_tool *tool = kb_toolchain_choose(job, KB_NVCC);
+    const char *nvcc = tool->path, *folder;
+    if (!nvcc) return kb_toolchain_missing(job);
     kb_add_argument(job, &job->dependencies, nvcc);
 
     /* One library serves all of a bundle's GPUs, since each would bring a copy of the runtime. */
-    if (job->target->bundled) job->binary.target = job->target->bundled;
+    job->binary.target = tool->targets;
 
     kb_library_build build;
     size_t units = job->program->snapshot.unit_count, first_child = 0;

@@ -5,8 +5,8 @@
 
 #include "build/kernels.h"
 #include "build/late.h"
-#include "build/nvrtc_api.h"
 #include "build/options.h"
+#include "build/toolchain.h"
 
 /* Headers that NVRTC lacks, or is slow to read, and whose content guest/nvrtc/kb_nvrtc.h gives. */
 static const char BUILT_IN[] =
@@ -27,6 +27,7 @@ typedef struct pass {
 typedef struct compilation {
     kb_job *job;
     kb_nvrtc_parity parity;
+    const kb_tool *tool;
     kb_nvrtc api;
     kb_strings names, headers, options;
     pass code, debug, assembly;
@@ -78,19 +79,6 @@ static void add_copy(compilation *c, const char *name, const char *text)
     add_header(c, path, text);
 }
 
-/* The folder of the toolkit's headers, or NULL. */
-static const char *toolkit_folder(compilation *c)
-{
-    static const char name[] = "cuda_fp16.h";
-    kb_arena *arena = c->job->arena;
-    const char *nvcc = kb_find_nvcc(arena), *anchors[] = {c->api.path, nvcc};
-    for (size_t i = 0; i < KB_COUNT(anchors) && anchors[i]; i++) {
-        const char *folder = kb_format(arena, "%s/../include", kb_folder_of(arena, anchors[i]));
-        if (kb_os_is_file(kb_format(arena, "%s/%s", folder, name))) return folder;
-    }
-    return kb_program_locate(arena, c->job->program, "header", name);
-}
-
 static void add_headers(compilation *c)
 {
     kb_job *job = c->job;
@@ -112,15 +100,17 @@ static void add_headers(compilation *c)
         else
             needs_toolkit |= !kb_name_in(*name, "stdint.h cstdint assert.h cassert");
     }
-    const char *folder = needs_toolkit ? toolkit_folder(c) : NULL;
-    if (!folder) return;
-    kb_add_argument(job, &c->options, kb_format(job->arena, "-I%s", folder));
-    kb_add_argument(job, &c->options, kb_format(job->arena, "-I%s/cccl", folder));
-    /* NVRTC does not say what it read. The toolkit's headers change together. */
-    kb_add_argument(job, &job->dependencies,
-                    kb_format(job->arena, "%s/cuda_runtime_api.h", folder));
-    KB_EACH (name, snapshot->system_includes)
-        kb_add_argument(job, &job->dependencies, kb_format(job->arena, "%s/%s", folder, *name));
+    if (!needs_toolkit) return;
+    kb_strings folders = kb_nvrtc_header_folders(job, c->tool);
+    KB_EACH (folder, folders) {
+        kb_add_argument(job, &c->options, kb_format(job->arena, "-I%s", *folder));
+        /* NVRTC does not say what it read. The toolkit's headers change together. */
+        kb_add_argument(job, &job->dependencies,
+                        kb_format(job->arena, "%s/cuda_runtime_api.h", *folder));
+        KB_EACH (name, snapshot->system_includes)
+            kb_add_argument(job, &job->dependencies,
+                            kb_format(job->arena, "%s/%s", *folder, *name));
+    }
 }
 
 static pass make_pass(compilation *c, const char *marks, const char *options)
@@ -169,6 +159,9 @@ static kb_error *link_variables(compilation *c, const char *arch, const char *pt
         KB_TRY(assemble(c, arch, files.items[0].text));
     KB_TRY(kb_elf_parse(job->arena, job->binary.cubin, &cubin));
     kb_list_device_links(job, &files, &cubin);
+    ptx = files.items[0].text; /* It is known to assemble. */
+    if (kb_target_is_ptx(job->binary.target))
+        job->binary.cubin = (kb_bytes){(const unsigned char *)ptx, strlen(ptx) + 1};
     return NULL;
 }
 
@@ -176,7 +169,7 @@ static kb_error *compile(void *context)
 {
     compilation *c = context;
     kb_job *job = c->job;
-    const char *arch = kb_job_architecture(job, job->target->name),
+    const char *arch = kb_job_architecture(job, job->binary.target),
                *shared = kb_program_option(job->program, "-std* --std*") ? "-w" : "-w -std=c++17";
     add_headers(c);
     const kb_strings *given = &job->program->options;
@@ -191,7 +184,7 @@ static kb_error *compile(void *context)
     /* It would raise the process's limit and put it back, which two passes at once get wrong. */
     kb_add_argument(job, &c->options, "--modify-stack-limit=false");
     /* A build that NVRTC finds in its own cache prints no figures. */
-    if (100 * c->api.major + c->api.minor >= 1209) kb_add_argument(job, &c->options, "--no-cache");
+    if (c->tool->version >= 12090) kb_add_argument(job, &c->options, "--no-cache");
     c->code = make_pass(c, kb_nvrtc_marks_off,
                         kb_format(job->arena, "-arch=sm_%s %s --ptxas-options=-v %s", arch, shared,
                                   kb_program_option(job->program, "-G") ? "-G"
@@ -220,9 +213,7 @@ static kb_error *compile(void *context)
     kb_bytes ptx = fetch(job, &c->code, c->api.ptx_size, c->api.ptx);
     kb_note_kernels(job, (const char *)ptx.data,
                     (const char *)fetch(job, &c->code, c->api.log_size, c->api.log).data);
-    KB_TRY(link_variables(c, arch, (const char *)ptx.data));
-    if (kb_target_is_ptx(job->target->name)) job->binary.cubin = ptx; /* Known to assemble. */
-    return NULL;
+    return link_variables(c, arch, (const char *)ptx.data);
 }
 
 static kb_error *build(kb_job *job)
@@ -234,10 +225,13 @@ static kb_error *build(kb_job *job)
         kb_program_option(program, "-rdc* --relocatable* " KB_ARCHITECTURE_OPTIONS))
         return kb_errorf(KB_ERR_COMPILE, "this source needs nvcc");
     compilation c = {job, kb_nvrtc_parity_of(job)};
-    if (c.parity.differs && kb_job_nvcc(job))
+    if (c.parity.differs && kb_toolchain_choose(job, KB_NVCC)->path)
         return kb_errorf(KB_ERR_COMPILE, "NVRTC would read this source otherwise than nvcc");
-    KB_TRY(kb_nvrtc_open(job, &c.api));
-    kb_add_argument(job, &job->dependencies, c.api.path);
+    c.tool = kb_toolchain_choose(job, KB_NVRTC);
+    if (!c.tool->path) return kb_errorf(KB_ERR_COMPILE, "NVRTC was not found");
+    c.api = c.tool->api;
+    job->binary.target = c.tool->target;
+    kb_add_argument(job, &job->dependencies, c.tool->path);
     kb_error *err = kb_arena_run(job->arena, compile, &c);
     if (c.code.program) c.api.destroy(&c.code.program);
     if (c.debug.program) c.api.destroy(&c.debug.program);

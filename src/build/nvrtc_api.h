@@ -1,8 +1,8 @@
-/* NVRTC, found and loaded at first use. */
+/* NVRTC's functions, loaded at first use. */
 #ifndef KB_BUILD_NVRTC_API_H
 #define KB_BUILD_NVRTC_API_H
 
-#include "build/job.h"
+#include "base/os.h"
 
 typedef struct kb_nvrtc_program kb_nvrtc_program;
 
@@ -32,12 +32,15 @@ typedef struct kb_nvrtc {
     KB_NVRTC_SYMBOLS(X)
     KB_NVRTC_OPTIONAL_SYMBOLS(X)
 #undef X
-    int major, minor;
-    const char *path;
+    kb_os_library *library;
 } kb_nvrtc;
 
-/* One that the job's driver can run the output of, and if possible one that knows the job's GPU.
- * The library stays loaded. */
-kb_error *kb_nvrtc_open(kb_job *job, kb_nvrtc *out);
+typedef KB_LIST(int) kb_capabilities; /* Such as 90, for sm_90. */
+
+/* Also gives its version, such as 12060, and the GPUs that it builds for. */
+kb_error *kb_nvrtc_load(kb_arena *arena, const char *path, kb_nvrtc *out, int *out_version,
+                        kb_capabilities *out_known);
+/* For one that will not be used, or that failed to load. It takes a zeroed one too. */
+void kb_nvrtc_unload(kb_nvrtc *api);
 
 #endif

@@ -3,6 +3,7 @@
 #include "build/join.h"
 #include "build/nvrtc.h"
 #include "build/state.h"
+#include "build/toolchain.h"
 #include "reflect/describe.h"
 #include "reflect/ptx.h"
 
@@ -180,7 +181,7 @@ static kb_error *add_kernel(description *d, const kb_die *die, const kb_ptx_symb
         agrees = type->size == entry->params.items[i].size;
         if (entry->params.items[i].alignment > type->alignment)
             type->alignment = entry->params.items[i].alignment;
-        if (is_hidden_struct(d, type) && kb_find_nvcc(arena)) agrees = false;
+        if (is_hidden_struct(d, type) && kb_toolchain_choose(d->job, KB_NVCC)->path) agrees = false;
     }
     if (!agrees)
         return kb_errorf(KB_ERR_COMPILE, "NVRTC's description of %s is incomplete",

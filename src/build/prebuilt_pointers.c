@@ -159,12 +159,12 @@ static kb_error *compile(const kb_survey *survey, kb_library_build *build, const
 
 static const char *find_toolkit(kb_job *job)
 {
-    const char *nvcc = kb_job_nvcc(job), *real = nvcc ? kb_os_real_path(job->arena, nvcc) : NULL,
-               *folder =
-                   real ? kb_format(job->arena, "%s/../include", kb_folder_of(job->arena, real))
-                        : NULL;
-    return folder && kb_os_is_file(kb_format(job->arena, "%s/cuda_runtime.h", folder)) ? folder
-                                                                                       : NULL;
+    kb_strings folders = kb_cuda_header_folders(job->arena, job->program, NULL, 0);
+    KB_EACH (folder, folders) /* A wheel of the runtime alone lacks what its headers include. */
+        if (kb_os_is_file(kb_format(job->arena, "%s/crt/host_config.h", *folder)) &&
+            kb_os_is_file(kb_format(job->arena, "%s/cuda_runtime.h", *folder)))
+            return *folder;
+    return NULL;
 }
 
 /* NVIDIA's own headers are what the library saw, but some of them need nvcc. */

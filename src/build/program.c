@@ -262,14 +262,21 @@ const char *kb_program_option(const kb_program *program, const char *words)
     return NULL;
 }
 
-const char *kb_program_locate(kb_arena *arena, const kb_program *program, const char *what,
-                              const char *name)
+kb_strings kb_program_locate(kb_arena *arena, const kb_program *program, const char *what,
+                             const char *name)
 {
-    char path[8192] = "";
+    char lines[8192] = "";
     const kb_load_options *callbacks = &program->callbacks;
-    bool found =
-        callbacks->locate && callbacks->locate(callbacks->context, what, name, path, sizeof path);
-    return found ? kb_copy_string(arena, path) : NULL;
+    kb_strings paths = {0};
+    if (!callbacks->locate ||
+        !callbacks->locate(callbacks->context, what, name, lines, sizeof lines))
+        return paths;
+    size_t size;
+    for (const char *at = lines; *at; at += size + (at[size] == '\n')) {
+        size = strcspn(at, "\n");
+        KB_APPEND(arena, paths, kb_copy(arena, at, size));
+    }
+    return paths;
 }
 
 void kb_program_warn(const kb_program *program, const char *message)

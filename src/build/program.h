@@ -49,9 +49,9 @@ void kb_program_code(kb_codec *codec, kb_program *program, size_t least_units);
 
 /* The first option that is one of `words`; NULL if there is none. */
 const char *kb_program_option(const kb_program *program, const char *words);
-/* What the caller's `locate` answers; NULL for nothing. */
-const char *kb_program_locate(kb_arena *arena, const kb_program *program, const char *what,
-                              const char *name);
+/* The paths that the caller's `locate` answers with. */
+kb_strings kb_program_locate(kb_arena *arena, const kb_program *program, const char *what,
+                             const char *name);
 void kb_program_warn(const kb_program *program, const char *message);
 
 #endif

@@ -13,7 +13,7 @@ typedef struct kb_target {
     /* "sm_90", or "cpu-" and the processor's features. For a bundle, also "compute_90", which is
      * PTX, or one of KB_PORTABLE_CPUS. */
     char name[32];
-    int cuda_major; /* The newest CUDA that the driver runs; 0 for any. */
+    int driver; /* The newest CUDA that this machine's driver runs, such as 12040; 0 for any. */
     bool is_gpu, is_checked;
     /* For a bundle, whose code must run on other machines: the names of all its GPU targets, with
      * spaces between. Else NULL. */

@@ -1,5 +1,6 @@
 #include "bundle/bundle.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/os.h"
@@ -75,6 +76,20 @@ int kb_target_capability(const char *name)
     return kb_name_in(name, "sm_* compute_*") ? (int)strtol(strchr(name, '_') + 1, NULL, 10) : 0;
 }
 
+kb_dotted kb_version_text(int cuda_version)
+{
+    kb_dotted dotted;
+    snprintf(dotted.text, sizeof dotted.text, "%d.%d", cuda_version / 1000,
+             cuda_version % 1000 / 10);
+    return dotted;
+}
+
+bool kb_driver_runs(int driver, int cuda_version, bool is_ptx)
+{
+    if (cuda_version == 12060) cuda_version = 12050; /* The two write the same version of PTX. */
+    return !driver || (is_ptx ? cuda_version <= driver : cuda_version / 1000 <= driver / 1000);
+}
+
 /* How well code for `name` suits the target; 0 if it cannot run there. */
 static int fit(const char *name, const kb_target *target)
 {
@@ -107,29 +122,44 @@ static kb_error *lacks(kb_arena *arena, const kb_bundle *bundle, const kb_target
                      has_cpu ? ", or use host arrays with device=\"cpu\"" : "");
 }
 
+static kb_error *too_new(const kb_binary *binary, const kb_target *target)
+{
+    kb_dotted built = kb_version_text(binary->cuda_version), runs = kb_version_text(target->driver);
+    if (kb_driver_runs(target->driver, binary->cuda_version, false))
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "for %s it has only PTX from CUDA %s, and the driver compiles PTX only up "
+                         "to CUDA %s; update the driver, or build it again with %d among its "
+                         "architectures",
+                         target->name, built.text, runs.text, kb_target_capability(target->name));
+    return kb_errorf(KB_ERR_UNSUPPORTED,
+                     "it was built with CUDA %d, and the driver runs only CUDA %d; update the "
+                     "driver, or build it again with that CUDA",
+                     binary->cuda_version / 1000, target->driver / 1000);
+}
+
 kb_error *kb_bundle_choose(kb_arena *arena, const kb_bundle *bundle, const kb_target *target,
                            const kb_binary **out)
 {
-    const kb_binary *chosen = NULL;
+    const kb_binary *chosen = NULL, *beyond_driver = NULL;
     int best = 0;
     KB_EACH (binary, bundle->binaries) {
         kb_strings names = {0};
         kb_split_words(arena, binary->target, &names);
-        KB_EACH (name, names)
-            if (fit(*name, target) > best) {
-                best = fit(*name, target);
-                chosen = binary;
+        KB_EACH (name, names) {
+            if (fit(*name, target) <= best) continue;
+            if (!kb_driver_runs(target->driver, binary->cuda_version, kb_target_is_ptx(*name))) {
+                beyond_driver = binary;
+                continue;
             }
+            best = fit(*name, target);
+            chosen = binary;
+        }
     }
-    if (!chosen) return lacks(arena, bundle, target);
+    if (!chosen)
+        return beyond_driver ? too_new(beyond_driver, target) : lacks(arena, bundle, target);
     if (chosen->library.size && !kb_equal(bundle->machine, KB_MACHINE))
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "its host code is for %s; build it again on " KB_MACHINE, bundle->machine);
-    if (target->cuda_major && chosen->cuda_version / 1000 > target->cuda_major)
-        return kb_errorf(KB_ERR_UNSUPPORTED,
-                         "it was built with CUDA %d, and the driver runs only CUDA %d; update the "
-                         "driver, or build it again with that CUDA",
-                         chosen->cuda_version / 1000, target->cuda_major);
     *out = chosen;
     return NULL;
 }

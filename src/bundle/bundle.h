@@ -27,6 +27,17 @@ kb_strings kb_bundle_targets(kb_arena *arena, const kb_bundle *bundle);
 kb_error *kb_bundle_choose(kb_arena *arena, const kb_bundle *bundle, const kb_target *target,
                            const kb_binary **out);
 
+/* What kernbind supports: CUDA from 12.0, and GPUs from Pascal on. */
+enum { KB_OLDEST_CUDA = 12000, KB_NEWEST_CUDA_MAJOR = 13, KB_OLDEST_CAPABILITY = 60 };
+
+typedef struct kb_dotted {
+    char text[24];
+} kb_dotted;
+
+kb_dotted kb_version_text(int cuda_version); /* "12.6" for 12060. */
+/* Whether a driver runs a cubin, or PTX, from that version's compiler. A `driver` of 0 runs all. */
+bool kb_driver_runs(int driver, int cuda_version, bool is_ptx);
+
 /* Gives "sm_90" for that, "90", "9.0" and "90a"; false for what names no GPU. */
 bool kb_gpu_target_named(kb_arena *arena, const char *spelling, const char **out);
 /* 90 for "sm_90" and "compute_90"; 0 for a CPU. */

@@ -13,7 +13,7 @@ typedef struct order {
 
 static kb_error *write_bundle(order *o, const kb_program *program)
 {
-    static const char *const usual[] = {"80", "90", "cpu", NULL};
+    static const char *const usual[] = {"75", "80", "90", "cpu", NULL};
     if (!kb_ends_with(o->out_path, ".kb")) /* So that no slip replaces a source. */
         return kb_errorf(KB_ERR_VALUE, "a bundle's name ends in .kb, and %s does not", o->out_path);
     kb_bytes bytes;

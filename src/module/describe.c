@@ -1,11 +1,12 @@
 /* Modules, functions and compilers as values, for programs to read. */
+#include "build/toolchain.h"
 #include "module/module.h"
 
 typedef struct description {
     kb_arena arena;
     kb_module *module;
     kb_function *function;
-    kb_load_options options;
+    kb_job *job; /* For the tools: a build of nothing, for the first GPU. */
     kb_result *result;
 } description;
 
@@ -200,17 +201,42 @@ kb_error *kb_module_describe(kb_module *module, kb_result **out_result)
     return kb_result_finish(&d.arena, d.result, err, out_result);
 }
 
+static kb_value describe_tool(kb_job *job, kb_tool_kind kind, const char *name)
+{
+    const kb_tool *tool = kb_toolchain_choose(job, kind);
+    kb_value items[] = {
+        text("reason", tool->reason), text("target", *job->target->name ? tool->target : NULL),
+        texts(job->arena, "passed_over", &tool->passed_over), text("install", tool->install),
+        flag("lacks_headers", kind == KB_NVRTC && tool->path && kb_nvrtc_lacks_headers(job, tool))};
+    kb_value value = record(job->arena, items, KB_COUNT(items));
+    value.name = name;
+    return value;
+}
+
 static kb_error *describe_tools(void *context)
 {
     description *d = context;
-    kb_error *err = kb_backend_cuda.target(0, &(kb_target){0});
+    kb_job *job = d->job;
+    kb_target *target = KB_NEW(&d->arena, kb_target);
+    kb_error *err = kb_backend_cuda.target(0, target);
     const char *problem = err ? kb_copy_string(&d->arena, kb_error_message(err)) : NULL;
     kb_error_free(err);
     int driver = kb_backend_cuda.version();
-    kb_tools tools = kb_tools_find(&d->arena, &d->options, driver / 1000);
-    kb_value items[] = {version("driver", driver),  text("gpu_problem", problem),
-                        text("nvrtc", tools.nvrtc), version("nvrtc_version", tools.nvrtc_version),
-                        text("nvcc", tools.nvcc),   texts(&d->arena, "cxx", &tools.cxx)};
+    target->driver = driver < KB_OLDEST_CUDA ? 0 : driver;
+    job->target = target;
+    KB_TRY(kb_toolchain_check_settings(job));
+    const kb_tool *nvrtc = kb_toolchain_choose(job, KB_NVRTC),
+                  *nvcc = kb_toolchain_choose(job, KB_NVCC);
+    kb_strings cxx = kb_find_cxx(&d->arena);
+    kb_value items[] = {version("driver", driver),
+                        text("gpu_problem", problem),
+                        text("nvrtc", nvrtc->path),
+                        version("nvrtc_version", nvrtc->version),
+                        describe_tool(job, KB_NVRTC, "nvrtc_choice"),
+                        text("nvcc", nvcc->path),
+                        version("nvcc_version", nvcc->version),
+                        describe_tool(job, KB_NVCC, "nvcc_choice"),
+                        texts(&d->arena, "cxx", &cxx)};
     d->result = kb_result_new(&d->arena);
     d->result->value = record(&d->arena, items, KB_COUNT(items));
     return NULL;
@@ -218,7 +244,12 @@ static kb_error *describe_tools(void *context)
 
 kb_error *kb_tools_describe(const kb_load_options *options, kb_result **out_result)
 {
-    description d = {.options = kb_known_options(options)};
+    kb_load_options known = kb_known_options(options);
+    kb_program program = {.callbacks = kb_program_callbacks(&known)};
+    description d = {0};
+    kb_job job = {&d.arena, &program};
+    d.job = &job;
     kb_error *err = kb_arena_run(&d.arena, describe_tools, &d);
+    kb_job_end(&job);
     return kb_result_finish(&d.arena, d.result, err, out_result);
 }

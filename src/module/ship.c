@@ -150,16 +150,25 @@ static void record_answers(shipping *s)
     }
 }
 
+static bool has_code_for(const shipping *s, const char *target)
+{
+    KB_EACH (binary, s->bundle.binaries)
+        if (kb_name_in(target, binary->target)) return true;
+    return false;
+}
+
 static kb_error *add_target(shipping *s, const char *name, const char *gpus)
 {
-    s->target = (kb_target){.is_gpu = *gpus, .bundled = gpus};
+    s->target = (kb_target){
+        .is_gpu = *gpus, .bundled = gpus, .driver = *gpus ? kb_backend_cuda.version() : 0};
     snprintf(s->target.name, sizeof s->target.name, "%s", name);
     s->answered.count = 0;
     KB_TRY(kb_build(s->arena, &s->program, &s->target, NULL, NULL, &s->binary));
     KB_TRY(ask_for_functions(s));
     KB_TRY(ask_for_defaults(s));
     record_answers(s);
-    KB_APPEND(s->arena, s->bundle.binaries, s->binary);
+    /* A compiler gives the same PTX for each GPU that it does not know. */
+    if (!has_code_for(s, s->binary.target)) KB_APPEND(s->arena, s->bundle.binaries, s->binary);
     return NULL;
 }
 
@@ -167,36 +176,63 @@ static kb_error *add_targets(shipping *s, const kb_strings *names, bool for_gpu)
 {
     const char *gpus = for_gpu ? kb_joined(s->arena, names, " ") : "";
     KB_EACH (name, *names) {
-        bool is_served = false;
-        KB_EACH (binary, s->bundle.binaries) is_served |= kb_name_in(*name, binary->target);
-        if (!is_served) KB_TRY(add_target(s, *name, gpus));
+        KB_TRY(add_target(s, *name, gpus));
+        if (for_gpu && s->binary.library.size) break; /* nvcc has built for all of them. */
     }
     return NULL;
 }
 
-static kb_error *add_gpus(shipping *s, kb_strings names)
+static void warn_of_missing(const shipping *s, const kb_strings *names, bool has_ptx, int newest)
 {
+    KB_EACH (name, *names)
+        if (!kb_target_is_ptx(*name) && !has_code_for(s, *name))
+            kb_program_warn(&s->program,
+                            kb_format(s->arena,
+                                      "CUDA %s does not know %s, so the bundle of %s has only PTX "
+                                      "for that GPU",
+                                      kb_version_text(s->binary.cuda_version).text, *name,
+                                      s->bundle.name));
+    if (!has_ptx)
+        kb_program_warn(
+            &s->program,
+            kb_format(s->arena,
+                      "%s uses what only sm_%d has, so its bundle has no PTX for later GPUs",
+                      s->bundle.name, newest));
+}
+
+/* A source may need more than the first of the default GPUs has, or what only the newest GPU has.
+ * So a build that fails is tried again without the first, without PTX, and without both. */
+static kb_error *add_gpus(shipping *s, kb_strings wanted, bool are_default)
+{
+    enum { NO_FIRST = 1, NO_PTX = 2 };
     const char *option = kb_program_option(&s->program, KB_ARCHITECTURE_OPTIONS);
     if (option)
         return kb_errorf(KB_ERR_VALUE, "a bundle has its own list of architectures; leave out %s",
                          option);
     int newest = 0;
-    KB_EACH (name, names)
+    KB_EACH (name, wanted)
         if (kb_target_capability(*name) > newest) newest = kb_target_capability(*name);
-    KB_APPEND(s->arena, names, kb_format(s->arena, "compute_%d", newest));
-    kb_error *err = add_targets(s, &names, true);
-    if (!err || !kb_capability_stands_alone(newest) ||
-        !strstr(kb_error_message(err), KB_DOES_NOT_COMPILE))
-        return err;
-    kb_error_free(err);
-    names.count--;
-    s->bundle.binaries.count = 0;
-    KB_TRY(add_targets(s, &names, true));
-    kb_program_warn(
-        &s->program,
-        kb_format(s->arena, "%s uses what only sm_%d has, so its bundle has no PTX for later GPUs",
-                  s->bundle.name, newest));
-    return NULL;
+    int optional = (are_default && wanted.count > 1 ? NO_FIRST : 0) |
+                   (kb_capability_stands_alone(newest) ? NO_PTX : 0);
+    for (int dropped = 0;; dropped++) {
+        if (dropped & ~optional) continue;
+        kb_strings names = {0};
+        KB_EACH (name, wanted)
+            if (name > wanted.items || !(dropped & NO_FIRST)) KB_APPEND(s->arena, names, *name);
+        if (!(dropped & NO_PTX))
+            KB_APPEND(s->arena, names, kb_format(s->arena, "compute_%d", newest));
+        s->bundle.binaries.count = 0;
+        kb_error *err = add_targets(s, &names, true);
+        if (!err) warn_of_missing(s, &names, !(dropped & NO_PTX), newest);
+        if (!err && (dropped & NO_FIRST))
+            kb_program_warn(&s->program,
+                            kb_format(s->arena,
+                                      "%s needs a later GPU than %s, so its bundle leaves that out",
+                                      s->bundle.name, wanted.items[0]));
+        if (!err || dropped == optional || !strstr(kb_error_message(err), KB_DOES_NOT_COMPILE))
+            return err;
+        kb_error_free(err);
+    }
 }
 
 static void warn_of_bare_templates(const shipping *s)
@@ -231,6 +267,9 @@ static kb_error *read_archs(kb_arena *arena, const char *const *archs, kb_string
             return kb_errorf(KB_ERR_VALUE,
                              "'%s' is no architecture; write each like 90, sm_90, 9.0 or cpu",
                              *archs);
+        if (kb_target_capability(name) < KB_OLDEST_CAPABILITY)
+            return kb_errorf(KB_ERR_VALUE, "%s is too old; kernbind needs sm_%d or later", name,
+                             KB_OLDEST_CAPABILITY);
         if (!kb_name_in(name, kb_joined(arena, gpus, " "))) KB_APPEND(arena, *gpus, name);
     }
     return gpus->count || cpus->count
@@ -265,7 +304,7 @@ kb_error *kb_ship(kb_arena *arena, const kb_program *program, const kb_bundle_op
     kb_strings gpus = {0}, cpus = {0};
     KB_TRY(read_archs(arena, known.archs ? known.archs : archs, &gpus, &cpus));
 
-    kb_error *err = gpus.count ? add_gpus(&s, gpus) : NULL;
+    kb_error *err = gpus.count ? add_gpus(&s, gpus, !known.archs) : NULL;
     if (!err) err = add_targets(&s, &cpus, false);
     if (err) err = with_real_paths(&s, err);
     if (err && gpus.count && cpus.count && is_fault_of_target(&s, err))

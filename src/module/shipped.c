@@ -65,8 +65,11 @@ static bool opens(const char *path)
 bool kb_provide_nvidia(kb_module *module, const char *name)
 {
     const char *stem = kb_nvidia_stem(&module->arena, name);
-    if (stem) opens(kb_program_locate(&module->arena, &module->program, "library", stem));
-    return stem;
+    if (!stem) return false;
+    kb_strings paths = kb_program_locate(&module->arena, &module->program, "library", stem);
+    KB_EACH (path, paths) /* Several versions may be installed. */
+        if (!kb_os_library_if_loaded(name)) opens(*path);
+    return true;
 }
 
 /* The code is loaded from memory, so the loader knows no folder of its own to search. */
@@ -94,7 +97,7 @@ static kb_error *choose(kb_module *module, const kb_target *target, kb_binary *o
     const kb_binary *binary = bundle->binaries.items;
     kb_error *err = kb_bundle_choose(&module->arena, bundle, target, &binary);
     /* Any binary serves for inspecting, unless a GPU was named. That has no driver's version. */
-    if (err && (!module->inspect_only || (target->is_gpu && !target->cuda_major))) return err;
+    if (err && (!module->inspect_only || (target->is_gpu && !target->driver))) return err;
     kb_error_free(err);
     *out = *binary;
     return NULL;

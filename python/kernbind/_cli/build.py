@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="+", help="CUDA source files")
     parser.add_argument("-o", dest="out", metavar="OUT.kb", required=True, help="the bundle")
     parser.add_argument(
-        "--arch", metavar="80,90,cpu", action="append", help="what it runs on; these by default"
+        "--arch", metavar="75,80,90,cpu", action="append", help="what it runs on; these by default"
     )
     parser.add_argument(
         "--instance",

@@ -46,7 +46,7 @@ def _sanitizer() -> str:
     found = shutil.which(name) or beside_nvcc or locate("program", name)
     if not found:
         raise DeviceError(f"--gpu needs {name}, which comes with the CUDA toolkit; put it on PATH")
-    return os.fsdecode(found)
+    return os.fsdecode(found).splitlines()[0]
 
 
 def run(options: argparse.Namespace) -> int:

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "base/os.h"
+#include "bundle/bundle.h"
 
 enum { RECENT = 4 };
 
@@ -37,13 +38,35 @@ static void note_fork(void)
 
 bool kb_cuda_was_forked(void) { return driver.forked; }
 
-static kb_error *start(void)
+static kb_os_library *open_driver(void)
 {
     kb_os_library *library;
     kb_error_free(kb_os_library_open("libcuda.so.1", &library));
+    return library;
+}
+
+/* This does not start the driver, so the process may still fork. */
+int kb_cuda_version(void)
+{
+    kb_os_library *library = open_driver();
+    int version = 0,
+        (*ask)(int *) =
+            library ? (int (*)(int *))kb_os_library_symbol(library, "cuDriverGetVersion") : NULL;
+    return ask && !ask(&version) ? version : 0;
+}
+
+static kb_error *start(void)
+{
+    kb_os_library *library = open_driver();
     if (!library)
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "no NVIDIA driver is installed (libcuda.so.1 was not found)");
+    driver.version = kb_cuda_version();
+    if (driver.version && driver.version < KB_OLDEST_CUDA)
+        return kb_errorf(
+            KB_ERR_DEVICE,
+            "the NVIDIA driver runs only CUDA %s; update it to one for CUDA 12 or later",
+            kb_version_text(driver.version).text);
 #define X(field, symbol, params) \
     kb_cuda.field = (int(*) params)kb_os_library_symbol(library, symbol);
     KB_CUDA_SYMBOLS(X)
@@ -59,8 +82,7 @@ static kb_error *start(void)
     if (!kb_cuda.event_elapsed)
         kb_cuda.event_elapsed =
             (int (*)(float *, void *, void *))kb_os_library_symbol(library, "cuEventElapsedTime");
-    int status = kb_cuda.version(&driver.version);
-    if (!status) status = kb_cuda.init(0);
+    int status = kb_cuda.init(0);
     if (status == KB_CUDA_ERROR_NO_DEVICE)
         return kb_errorf(KB_ERR_UNSUPPORTED, "the NVIDIA driver sees no GPU");
     if (status == KB_CUDA_ERROR_NOT_INITIALIZED) return kb_errorf(KB_ERR_DEVICE, FORKED);
@@ -78,12 +100,6 @@ kb_error *kb_cuda_start(void)
     if (driver.failure)
         return kb_errorf(kb_error_code(driver.failure), "%s", kb_error_message(driver.failure));
     return driver.forked ? kb_errorf(KB_ERR_DEVICE, FORKED) : NULL;
-}
-
-int kb_cuda_version(void)
-{
-    kb_error_free(kb_cuda_start());
-    return driver.version;
 }
 
 int kb_cuda_count(void)
@@ -114,7 +130,11 @@ kb_error *kb_cuda_target(int ordinal, kb_target *out)
     int major = 0, minor = 0;
     KB_TRY(kb_cuda_attribute(ordinal, KB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, &major));
     KB_TRY(kb_cuda_attribute(ordinal, KB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, &minor));
-    *out = (kb_target){.cuda_major = driver.version / 1000, .is_gpu = true};
+    if (10 * major + minor < KB_OLDEST_CAPABILITY)
+        return kb_errorf(KB_ERR_DEVICE,
+                         "the GPU has compute capability %d.%d, and kernbind needs 6.0 or later",
+                         major, minor);
+    *out = (kb_target){.driver = driver.version, .is_gpu = true};
     snprintf(out->name, sizeof out->name, "sm_%d%d", major, minor);
     return NULL;
 }

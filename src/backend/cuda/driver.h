@@ -59,7 +59,6 @@ enum {
 /* field, exported name, parameters. A plain name can be an older ABI, so versions are spelt out. */
 #define KB_CUDA_SYMBOLS(X)                                                                         \
     X(init, "cuInit", (unsigned))                                                                  \
-    X(version, "cuDriverGetVersion", (int *))                                                      \
     X(error_text, "cuGetErrorString", (int, const char **))                                        \
     X(device_count, "cuDeviceGetCount", (int *))                                                   \
     X(device_get, "cuDeviceGet", (int *, int))                                                     \

@@ -21,21 +21,15 @@ inline int attribute(cudaDeviceAttr which, int device)
     return value;
 }
 
-inline bool is_hopper(int device)
+inline Limits limits_of(int device)
 {
-    return attribute(cudaDevAttrComputeCapabilityMajor, device) == 9;
+    return {attribute(cudaDevAttrMultiProcessorCount, device),
+            attribute(cudaDevAttrMaxThreadsPerMultiProcessor, device),
+            attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor, device),
+            attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device)};
 }
 
 } // namespace detail
-
-/* Whether any GPU could use the work space for split operands. */
-bool can_split()
-{
-    int count = 0;
-    cudaGetDeviceCount(&count);
-    while (count && !detail::is_hopper(count - 1)) count--;
-    return count;
-}
 
 /* Steps count floats. C is dense and aligned to 16 bytes, as is `work`. A way that needs more than
  * `work_bytes` is not taken. Without `may_split`, all arithmetic is plain float32. */
@@ -55,8 +49,9 @@ cudaError_t matmul(float *c, const float *a, const float *b, int64_t batch, int6
                        1,
                        batch,
                        k};
-    Plan plan = choose(problem, {attribute(cudaDevAttrMultiProcessorCount, device), work_bytes,
-                                 may_split && is_hopper(device)});
+    Means means = {limits_of(device), work_bytes,
+                   may_split && attribute(cudaDevAttrComputeCapabilityMajor, device) == 9};
+    Plan plan = choose(problem, means);
     if (!plan.launch) return cudaErrorInvalidValue;
     run(problem, plan, reinterpret_cast<char *>(work), stream);
     return cudaGetLastError();

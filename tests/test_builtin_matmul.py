@@ -3,16 +3,14 @@ accuracy on the GPU."""
 
 import functools
 import itertools
-import shutil
 import tracemalloc
 
 import numpy as np
 import pytest
 import torch
-from conftest import KERNELS, forced_matmul, gradients, torch_capture
+from conftest import KERNELS, SOURCES, forced_matmul, gradients, torch_capture
 
 import kernbind as kb
-from kernbind import _load
 
 matmul = kb.ops.matmul
 U = 2.0**-24
@@ -169,7 +167,8 @@ def test_every_way_on_every_layout(device, swapped):
             out = torch.full((batch, rows, columns), np.nan, device=device)
             op(LAYOUTS[left](a), LAYOUTS[right](b), way, swapped, slices, out=out)
             assert torch.equal(out, a @ b), (way, rows, columns, left, right)
-    assert len(ran) >= m.way_count() - 1  # The tensor cores need Hopper, and are never swapped.
+    # The tensor cores need Hopper, and are never swapped. Four tilings need more than Pascal has.
+    assert len(ran) >= m.way_count() - (1 if m.own_limits().shared_per_block > 48 << 10 else 5)
 
 
 def test_the_plan_keeps_within_its_work_space(device):
@@ -183,10 +182,42 @@ def test_the_plan_keeps_within_its_work_space(device):
         assert (work[size:] == 7).all()
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
-@pytest.mark.parametrize("arch", ["sm_75", "sm_90", "sm_120"])
-def test_it_compiles_for_other_gpus(arch):
-    assert "matmul" in dir(_load.build(None, KERNELS / "matmul.cu", arch=arch))
+# Multiprocessors, threads on each, and KiB of shared memory on each and for a block.
+GPUS = {
+    "P100": (56, 2048, 64, 48),
+    "GTX 1080": (20, 2048, 96, 48),
+    "V100": (80, 2048, 96, 96),
+    "T4": (40, 1024, 64, 64),
+    "A100": (108, 2048, 164, 163),
+    "RTX 3090": (82, 1536, 100, 99),
+    "RTX 4090": (128, 1536, 100, 99),
+    "H200": (132, 2048, 228, 227),
+    "B200": (148, 2048, 228, 227),
+    "RTX 5090": (170, 1536, 100, 99),
+}
+
+
+@pytest.mark.parametrize("gpu", GPUS)
+def test_plans_keep_within_each_gpu(gpu):
+    m, _ = forced_matmul("cpu")
+    processors, threads, per_processor, per_block = GPUS[gpu]
+    limits = processors, threads, per_processor << 10, per_block << 10
+    sizes = 1, 3, 16, 33, 100, 512, 4096, 50_000
+    plans = [m.plan_within(*limits, *shape, True) for shape in itertools.product(sizes, repeat=3)]
+    for plan in plans:
+        assert plan.way > 0  # The first way needs the tensor kernel, which the CPU's code lacks.
+        assert plan.shared_bytes <= per_block << 10
+        assert plan.resident * plan.shared_bytes <= per_processor << 10
+        assert 0 < plan.resident * plan.threads <= threads
+    assert any(plan.shared_bytes > 48 << 10 for plan in plans) == (per_block > 48)
+
+
+def test_the_limits_are_the_devices(device):
+    found = forced_matmul(device)[0].own_limits()
+    limits = kb.devices()[0 if device == "cuda" else -1].limits
+    assert found.processors == limits["processors"]
+    assert found.threads_per_processor == limits["threads_per_processor"]
+    assert found.shared_per_processor >= found.shared_per_block == limits["shared_bytes"]
 
 
 # ---- On the GPU.
@@ -332,12 +363,29 @@ def test_views_are_not_copied_and_results_repeat():
     a = normal(2049, 2049)[1:, 1:]
     first = matmul(a.T, a), matmul(a.T, a, "fp32")
     names = [name.split("(")[0] for name in kernels_of(lambda: matmul(a.T, a))]
-    if torch.cuda.get_device_capability()[0] == 9:
+    if forced_matmul("cuda")[0].can_run(0, False, 0, 0):
         assert names == ["detail::split", "detail::tensor"]
     assert all("detail::tiled" in name for name in kernels_of(lambda: matmul(a, a.T, "fp32")))
     for _ in range(20):
         assert torch.equal(matmul(a.T, a), first[0])
         assert torch.equal(matmul(a.T, a, "fp32"), first[1])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("arch", ["compute_90", "sm_90a"])
+def test_the_tensor_kernel_runs_only_where_it_was_compiled(arch):
+    if kb.devices()[0].capability != (9, 0):
+        pytest.skip("only Hopper runs both")
+    option = f"-gencode=arch={arch.replace('sm', 'compute')},code={arch}"
+    m = kb.load(SOURCES / "matmul_ways.cu", include_dirs=[KERNELS], options=[option], device="cuda")
+    a = torch.from_numpy(whole_numbers(2048, 2048)).cuda()
+    c, work = torch.empty_like(a), torch.empty(128 << 20, dtype=torch.uint8, device="cuda")
+    sizes = 1, 2048, 2048, 2048, 0, 2048, 1, 0, 2048, 1
+    names = kernels_of(lambda: m.matmul(c, a, a, *sizes, work, len(work), True))
+    assert torch.equal(c, a @ a)
+    has_body = arch == "sm_90a"
+    assert m.can_run(0, False, 0, 0) == has_body
+    assert any("detail::tensor" in name for name in names) == has_body
 
 
 @pytest.mark.gpu

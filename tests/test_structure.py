@@ -1,7 +1,6 @@
 """The layers include only what they may, and what is listed in two places agrees."""
 
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -50,14 +49,6 @@ def test_layers(layer):
         "guest/table.h",
         "guest/cuda/wrapped.h",
     }
-
-
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
-def test_the_copy_kernel_assembles(tmp_path):
-    lines = re.findall(r'(?m)^    "(.*)\\n"', (ROOT / "src/backend/cuda/strided.c").read_text())
-    (tmp_path / "copy.ptx").write_text("\n".join(lines))
-    subprocess.run(["nvcc", "-cubin", "-arch=sm_90", "copy.ptx"], cwd=tmp_path, check=True)
-    assert b"kernbind_copy" in (tmp_path / "copy.cubin").read_bytes()
 
 
 @pytest.mark.parametrize("folder", ["python/ext", "src/guest"])

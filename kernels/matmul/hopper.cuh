@@ -49,9 +49,15 @@ __device__ inline void bulk_copy(unsigned to, const void *from, int bytes, unsig
 
 __device__ inline void add_to_memory(float4 *to, float4 four)
 {
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0 /* Its PTX adds one float at a time. \
+                                                             */
+    atomicAdd(&to->x, four.x), atomicAdd(&to->y, four.y);
+    atomicAdd(&to->z, four.z), atomicAdd(&to->w, four.w);
+#else
     asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(to), "f"(four.x),
                  "f"(four.y), "f"(four.z), "f"(four.w)
                  : "memory");
+#endif
 }
 
 /* Describes a matrix of halves that is stored as [group of 8 along K][line], with no swizzle. */

@@ -88,6 +88,15 @@ inline Split carve_split(const Problem &p, int processors, Carver &carver)
             carver.take<float4>(folds ? processors * TILE * TILE / 4 : 0)};
 }
 
+/* Whether the current GPU's code has the body of `tensor`. Hopper also runs code that lacks it,
+ * such as PTX for compute_90 or for an older GPU. */
+inline bool has_tensor_kernel()
+{
+    cudaFuncAttributes attributes = {};
+    cudaFuncGetAttributes(&attributes, tensor);
+    return attributes.maxThreadsPerBlock == TENSOR_THREADS;
+}
+
 inline void launch_tensor(const Problem &p, const Plan &plan, char *work, cudaStream_t stream)
 {
     Carver carver = {work};

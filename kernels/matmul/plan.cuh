@@ -1,5 +1,6 @@
 /* Chooses how to run a product: each way, lying either way round, with a few counts of slices. The
- * least estimated time wins, so the choice depends on shapes and layouts and never on a timing. */
+ * least estimated time wins, so the choice depends on the shapes, the layouts and the GPU, and
+ * never on a timing. */
 #pragma once
 
 #include <cmath>
@@ -22,23 +23,39 @@ constexpr float SPLIT = LAUNCH + 6.3F, SPLIT_PER_MEGABYTE = 0.62F;
 
 struct Way {
     Launcher *launch;
-    int m, n, k, resident;
+    int m, n, k;
+    int threads, shared_bytes; /* Of a job. Static shared memory is too small to matter. */
+    int resident;              /* Jobs on a multiprocessor, if it has the room. */
     Costs costs;
 };
 
 template <int... SHAPE> constexpr Way tiled_way(Costs costs)
 {
     using T = Tiling<SHAPE...>;
-    return {launch_tiled<T>, T::M, T::N, T::K, T::RESIDENT, costs};
+    return {launch_tiled<T>, T::M, T::N, T::K, T::THREADS, T::SHARED_BYTES, T::RESIDENT, costs};
 }
 
 /* A tiling is its tile's M, N and K, its patch, its teams, and its resident blocks. Ways that win
  * by far where they suit come first, so that the rest are soon ruled out. */
 const Way WAYS[] = {
-    {launch_tensor, TILE, TILE, PLANE_K, 1, {0.966, 0.291, 0.0974, 1.57, 0.19}},
-    {launch_dots<1>, 1, 1, 1, 1024, {5.54e-06, 0.000297, 0.0892, 0.968, 0.79}},
-    {launch_dots<32>, 1, 1, 128, 32, {0.00901, 0.0279, 0.253, 0.203, 0.274}},
-    {launch_weigh_rows, 1, WEIGH_COLUMNS, 64, 2, {0.011, 0.244, 0.0382, 1.63, 0.27}},
+    {launch_tensor,
+     TILE,
+     TILE,
+     PLANE_K,
+     TENSOR_THREADS,
+     sizeof(TensorShared),
+     1,
+     {0.966, 0.291, 0.0974, 1.57, 0.19}},
+    {launch_dots<1>, 1, 1, 1, 1, 0, 1024, {5.54e-06, 0.000297, 0.0892, 0.968, 0.79}},
+    {launch_dots<32>, 1, 1, 128, 32, 0, 32, {0.00901, 0.0279, 0.253, 0.203, 0.274}},
+    {launch_weigh_rows,
+     1,
+     WEIGH_COLUMNS,
+     64,
+     WEIGH_THREADS,
+     0,
+     2,
+     {0.011, 0.244, 0.0382, 1.63, 0.27}},
     tiled_way<64, 128, 16, 8, 8, 1, 3>({0.596, 0.131, 0.418, 1.5, 0.42}),
     tiled_way<64, 128, 16, 8, 8, 1, 4>({0.728, 0.142, 0.331, 1.54, 0.422}),
     tiled_way<64, 64, 16, 8, 4, 1, 5>({0.352, 0.365, 0.345, 0.27, 0.287}),
@@ -50,11 +67,25 @@ const Way WAYS[] = {
     tiled_way<16, 32, 16, 4, 4, 1, 20>({0.0602, 0.0192, 0.255, 0.863, 0.43}),
 };
 
-struct Means {
-    int processors;
+struct Limits { /* Of a GPU. */
+    int processors, threads_per_processor, shared_per_processor, shared_per_block;
+};
+
+struct Means : Limits {
     int64_t work_bytes;
     bool may_split;
 };
+
+/* The way with as many resident jobs as the GPU has room for, which may be none. */
+inline Way fitted(Way way, const Limits &gpu)
+{
+    if (way.shared_bytes > gpu.shared_per_block) way.resident = 0;
+    if (way.resident * way.shared_bytes > gpu.shared_per_processor)
+        way.resident = gpu.shared_per_processor / way.shared_bytes;
+    if (way.resident * way.threads > gpu.threads_per_processor)
+        way.resident = gpu.threads_per_processor / way.threads;
+    return way;
+}
 
 /* The estimates hold only within these limits. Under 256 of K, float32 itself is more accurate
  * than the split. */
@@ -104,8 +135,9 @@ inline Plan choose(const Problem &whole, const Means &means)
     int64_t k = most<int64_t>(whole.k, 1), fewest = cdiv(k, LONGEST_SLICE);
     for (bool swapped : {false, true}) {
         Problem p = swapped ? whole.transposed() : whole;
-        for (const Way &way : WAYS) {
-            if ((swapped && way.m == way.n) || !suits(way, p, means)) continue;
+        for (const Way &listed : WAYS) {
+            Way way = fitted(listed, means);
+            if (!way.resident || (swapped && way.m == way.n) || !suits(way, p, means)) continue;
             int64_t tiles =
                 p.batch * cdiv<int64_t>(p.a.lines, way.m) * cdiv<int64_t>(p.b.lines, way.n);
             float lowest = floor_of(way, p, tiles, means.processors);
@@ -124,6 +156,9 @@ inline Plan choose(const Problem &whole, const Means &means)
             }
         }
     }
+    /* Asking the driver takes time, which small products are thus spared. */
+    if (best.launch == launch_tensor && !has_tensor_kernel())
+        return choose(whole, {means, means.work_bytes, false});
     return best;
 }
 

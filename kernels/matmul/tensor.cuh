@@ -211,11 +211,8 @@ __device__ inline void multiply_tiles(const Problem &p, const Split &s, TensorSh
     }
 }
 
-#endif
-
 __global__ void __launch_bounds__(TENSOR_THREADS, 1) tensor(Problem p, Split s)
 {
-#ifdef __CUDA_ARCH_FEAT_SM90_ALL
     extern __shared__ __align__(128) TensorShared tensor_shared[];
     TensorShared &sh = *tensor_shared;
     if (!threadIdx.x) {
@@ -239,9 +236,13 @@ __global__ void __launch_bounds__(TENSOR_THREADS, 1) tensor(Problem p, Split s)
             repair_tile(p, job, s.rejects_of(p, job), reinterpret_cast<float *>(sh.stages));
         }
     }
-#else
-    __trap();
-#endif
 }
+
+#else
+
+/* The bound of one thread tells the host that the body is missing, and makes a launch fail. */
+__global__ void __launch_bounds__(1) tensor(Problem, Split) { __trap(); }
+
+#endif
 
 } // namespace detail

@@ -29,7 +29,6 @@ struct Tiling {
     static constexpr int SHARED_BYTES = STAGES * STAGE_FLOATS * 4;
     static_assert(ACROSS % 8 == 0 && K % TEAMS == 0, "eight lanes go across; teams share a step");
     static_assert((TEAMS - 1) * M * N * 4 <= SHARED_BYTES, "the teams' sums meet in the stages");
-    static_assert(SHARED_BYTES <= 64 << 10, "every GPU has this much");
 
     __device__ static void sync() { __syncthreads(); }
 };

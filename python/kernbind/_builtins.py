@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from kernbind import _arrays, _core
+from kernbind._devices import devices
 from kernbind._errors import DeviceError
 from kernbind._load import load
 from kernbind._locks import lasting_lock
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _PREFIX = "builtin_"
 _FOLDER = os.path.join(os.path.dirname(_core.__file__), "kernels")
+_HOPPER = 9, 0
 _RGB_OR_RGBA = "channels == 3 or channels == 4"
 _IN_PACKS = {"threads": "cdiv(n * sizeof(T), 16)", "block": 256}
 
@@ -79,7 +81,7 @@ def _matmul(may_split: bool) -> Op:
         m = _module("matmul", "auto" if has_default_gpu() else "cuda")
     except DeviceError:  # A program that was exported beside a GPU names the op.
         m = _module("matmul", "auto")
-    may_split = may_split and m.can_split()
+    may_split = may_split and any(device.capability == _HOPPER for device in devices())
     room = f"{_ROOM_FOR_SLICES} + {_ROOM_FOR_PLANES}" if may_split else _ROOM_FOR_SLICES
     steps = {
         f"{array}_{axis}_step": f"stride({array}, {i})"

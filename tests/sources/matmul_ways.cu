@@ -8,7 +8,8 @@ int way_count() { return sizeof WAYS / sizeof *WAYS; }
 bool can_run(int way, bool swapped, int m, int n)
 {
     Launcher *launch = WAYS[way].launch;
-    if (launch == launch_tensor) return !swapped && can_split();
+    if (!fitted(WAYS[way], limits_of(0)).resident) return false;
+    if (launch == launch_tensor) return !swapped && has_tensor_kernel();
     bool is_dots = launch == launch_dots<1> || launch == launch_dots<32>;
     return launch == launch_weigh_rows ? (swapped ? n : m) == 1 : !is_dots || m == 1 || n == 1;
 }
@@ -23,3 +24,24 @@ void run_way(float *c, const float *a, const float *b, int batch, int m, int n, 
     run(p, {WAYS[way].launch, swapped, cdiv(k, slice_k), slice_k, 3},
         reinterpret_cast<char *>(work), nullptr);
 }
+
+struct Needs {
+    int way, threads, shared_bytes, resident;
+};
+
+// What the plan for a dense product asks of a GPU with these limits, which need not be at hand.
+Needs plan_within(int processors, int threads, int shared_per_processor, int shared_per_block,
+                  int m, int n, int k, bool may_split)
+{
+    Limits gpu = {processors, threads, shared_per_processor, shared_per_block};
+    Problem p = {
+        operand(nullptr, m, k, 0, k, 1), operand(nullptr, n, k, 0, 1, n), nullptr, n, 1, 1, k};
+    Plan plan = choose(p, {gpu, 1 << 30, may_split});
+    int at = 0;
+    while (at < way_count() && WAYS[at].launch != plan.launch) at++;
+    if (at == way_count()) return {-1};
+    Way way = fitted(WAYS[at], gpu);
+    return {at, way.threads, way.shared_bytes, way.resident};
+}
+
+Limits own_limits() { return limits_of(0); }

@@ -1,0 +1,63 @@
+"""The kernels that kernbind ships compile for the oldest and the newest GPU that nvcc knows."""
+
+import functools
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from conftest import EXAMPLES, KERNELS
+
+from kernbind._load import build
+
+pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+
+
+@functools.cache
+def known_gpus():
+    listed = subprocess.run(["nvcc", "--list-gpu-code"], capture_output=True, text=True, check=True)
+    numbers = sorted(int(x) for x in re.findall(r"sm_(\d+)", listed.stdout))
+    return [f"sm_{number}" for number in numbers if number >= 60]
+
+
+@pytest.fixture(params=[0, -1], ids=["oldest", "newest"])
+def arch(request):
+    return known_gpus()[request.param]
+
+
+def test_matmul(arch):
+    assert "matmul" in dir(build(None, KERNELS / "matmul.cu", arch=arch))
+
+
+def test_narrow_floats(arch):
+    """Old GPUs have no arithmetic on these."""
+    text = f"""
+        #include <cuda_bf16.h>
+        #include <cuda_fp16.h>
+        #include "{KERNELS}/add.cu"
+        #include "{KERNELS}/rgb_to_gray.cu"
+    """
+    for t in "__half", "__nv_bfloat16":
+        text += f"""
+            template __global__ void add({t} *, const {t} *, {t}, long, long);
+            template __global__ void spread_gray({t} *, const {t} *, long, int);
+            template __global__ void rgb_to_gray({t} *, const {t} *, long, int, long, long);
+        """
+    assert {"add", "rgb_to_gray"} <= set(dir(build(text.encode(), arch=arch)))
+
+
+def test_an_example_with_atomics(arch):
+    text = f"""
+        #include "{EXAMPLES}/layernorm.cu"
+        __device__ auto *in_doubles = layernorm_backward<double>;
+    """
+    assert "layernorm_backward" in dir(build(text.encode(), arch=arch))
+
+
+def test_the_copy_kernel(arch, tmp_path):
+    source = Path(__file__).parents[1] / "src/backend/cuda/strided.c"
+    lines = re.findall(r'(?m)^    "(.*)\\n"', source.read_text())
+    (tmp_path / "copy.ptx").write_text("\n".join(lines))
+    subprocess.run(["nvcc", "-cubin", f"-arch={arch}", "copy.ptx"], cwd=tmp_path, check=True)
+    assert b"kernbind_copy" in (tmp_path / "copy.cubin").read_bytes()

@@ -20,7 +20,7 @@ DRIVER = r"""
     #include <string.h>
     char calls[1 << 20], failing[64];
     int failure;
-    long launched_in;
+    long launched, launched_in;
     static __thread long context;
     static __thread int mode;
     static int note(const char *name) {
@@ -42,7 +42,9 @@ DRIVER = r"""
     int cuDeviceGetName(char *out) { strcpy(out, "Stand-in"); return note(__func__); }
     int cuDeviceGetAttribute(int *out, int i, int device)
         GIVE(i == 75 ? capability(device) / 10 : i == 76 ? capability(device) % 10 : 1024)
-    int cuDevicePrimaryCtxRetain(long *out, int device) GIVE(100 + device)
+    int opened;  // A bit for each GPU that has a context.
+    int cuDevicePrimaryCtxRetain(long *out, int gpu) { opened |= 1 << gpu; GIVE(100 + gpu) }
+    int cuDevicePrimaryCtxGetState(int device, int *flags, int *out) GIVE(opened >> device & 1)
     int cuCtxGetCurrent(long *out) GIVE(context)
     int cuCtxSetCurrent(long next) { context = next; return 0; }
     int cuMemGetInfo_v2(long *left, long *out) GIVE(*left = 1L << 30)
@@ -59,13 +61,28 @@ DRIVER = r"""
     }
     void destroy_graph(void) { destructor(user_data); }
     int cuEventCreate(long *out) GIVE(20)
+    int cuEventElapsedTime_v2(float *out) GIVE(1000)
     int cuArrayCreate_v2(long *out) GIVE(25)
     int cuTexObjectCreate(long *out) { static long last; GIVE(++last) }
     int cuGraphInstantiateWithFlags(long *out) GIVE(30)
-    int cuLibraryLoadData(long *out) GIVE(40)
+    // A library, its kernels and their functions are the cubin's capability; or 1, for PTX.
+    int cuLibraryLoadData(long *out, unsigned char *elf)  // Its flags moved in ABI 8.
+        GIVE(*elf == 127 ? elf[48 + elf[8] / 8] : 1)
+    int cuLibraryGetKernel(long *out, long library) GIVE(library)
+    int cuKernelGetFunction(long *out, long kernel) GIVE(kernel)
+    // Each GPU has room for small variables, which it tells apart by their first letter.
+    char variables[8][128][64];
+    int cuLibraryGetGlobal(char **out, long *size, long library, char *name)
+        GIVE((*size = 64, variables[context - 100][*name]))
+    int cuMemcpyAsync(char *to, char *from, long size) {
+        size_t room = sizeof variables;
+        if (to - **variables < room || from - **variables < room) memcpy(to, from, size);
+        return note(__func__);
+    }
+    int cuMemHostAlloc(void **out, long size) GIVE(malloc(size))
     int cuFuncGetAttribute(int *out, int i) GIVE(i ? 0 : 1024)
     // As in drivers before 12.4, there is no cuFuncGetParamInfo().
-    int cuLaunchKernel(void) { launched_in = context; return note(__func__); }
+    int cuLaunchKernel(long code) { launched = code, launched_in = context; return note(__func__); }
     int cuLaunchHostFunc(void *stream, void (*call)(void *), void *data) { call(data); return 0; }
     int cuThreadExchangeStreamCaptureMode(int *io) { int m = mode; mode = *io; *io = m; return 0; }
 """

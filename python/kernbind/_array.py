@@ -64,7 +64,7 @@ class Array(ArrayBase):
     ) -> Array:
         wanted = None if dtype is None else _dtype_of(dtype)
         source = _source(array, wanted)
-        if device is None and not pinned:
+        if device is None:
             device = _gpu_of(source)
         if wanted is not None and _arguments.dtype_name(source) != wanted.name:
             on_host = source if isinstance(source, np.ndarray) else Array(source, None, "cpu")

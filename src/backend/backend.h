@@ -104,7 +104,7 @@ struct kb_backend {
     /* Fills the scope from its ordinal and stream. All that follows runs inside a scope. */
     kb_error *(*enter)(kb_scope *scope);
     void (*leave)(const kb_scope *scope);
-    /* Fills the entry from its signature and image. */
+    /* Fills the entry from its signature and image. For a host function it needs no scope. */
     kb_error *(*prepare)(kb_entry *entry);
     /* The address is NULL for a KB_GLOBAL_LOCAL that the device's linker dropped. */
     kb_error *(*variable)(kb_image *image, const kb_global *global, void **out_address);
@@ -165,6 +165,7 @@ struct kb_backend {
     /* These need no scope. */
     void *(*decoy)(void *recording); /* See kb_graph_decoy. */
     int (*count)(void);
+    bool (*is_unused)(int ordinal); /* See kb_device_is_unused. */
     /* Unloads the images that were destroyed, and so frees their memory. It waits for their work.
      */
     void (*unload_destroyed)(void);
@@ -189,6 +190,13 @@ static inline kb_device kb_device_numbered(int device)
 static inline int kb_device_number(kb_device device)
 {
     return device.backend == &kb_backend_cpu ? KB_DEVICE_CPU : device.ordinal;
+}
+
+/* Whether it is one of several GPUs, and no library in this process has opened it. Entering it
+ * would open a context, which takes hundreds of MiB of a GPU that another process may need. */
+static inline bool kb_device_is_unused(kb_device device)
+{
+    return device.backend->is_unused && device.backend->is_unused(device.ordinal);
 }
 
 typedef struct kb_device_name {

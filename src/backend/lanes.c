@@ -21,7 +21,7 @@ bool kb_lane_is_idle(const kb_lane *lane)
 {
     const kb_backend *backend = lane->device.backend;
     kb_scope scope = {lane->device.ordinal, lane->handle};
-    if (!lane->bit) return true;
+    if (!lane->bit || kb_device_is_unused(lane->device)) return true;
     kb_error *err = backend->enter(&scope);
     kb_error_free(err);
     if (err) return false;
@@ -41,6 +41,7 @@ kb_lanes kb_lanes_busy(kb_lanes lanes)
 static kb_error *wait_for(kb_device device, void *handle, bool whole_device)
 {
     kb_scope scope = {device.ordinal, handle};
+    if (kb_device_is_unused(device)) return NULL;
     KB_TRY(device.backend->enter(&scope));
     kb_error *err = device.backend->wait(&scope, whole_device);
     device.backend->leave(&scope);

@@ -262,7 +262,8 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
     if (has_value || frame->updates.count || needs_keeping(&r))
         *out_result = r.result = kb_result_new(frame->arena);
 
-    KB_TRY(r.backend->enter(&r.scope));
+    if (!runnable->entry.is_pure_host || !kb_device_is_unused(runnable->device))
+        KB_TRY(r.backend->enter(&r.scope));
     kb_error *err = run_in_scope(&r);
     r.backend->leave(&r.scope);
     if (err) return err;

@@ -92,15 +92,18 @@ static kb_error *evaluate(kb_module *module, const kb_overload *overload, const 
                           kb_value *out)
 {
     const kb_type *type = kb_type_without_reference(param->type);
-    kb_unit *unit = module->home;
+    kb_device device;
+    kb_unit *unit;
     const char *name = KB_PROBE_VALUE;
+    KB_TRY(kb_module_any_device(module, &device));
+    KB_TRY(kb_module_unit(module, device, NULL, &unit));
     if (kb_module_compiles(module)) {
         kb_probe probe =
             overload->declared
                 ? kb_probe_default(&module->arena, overload->declared, overload->arguments, param)
-                : kb_default_probe(&module->arena, &unit->binary.interface, overload->signature,
-                                   param);
-        KB_TRY(kb_module_unit(module, module->device, &probe, &unit));
+                : kb_default_probe(&module->arena, &module->home->binary.interface,
+                                   overload->signature, param);
+        KB_TRY(kb_module_unit(module, device, &probe, &unit));
     } else {
         name = kb_format(&module->arena, KB_PROBE_VALUE "%zu", param->default_probe);
     }

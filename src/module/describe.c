@@ -150,7 +150,11 @@ static const char *missing_symbol(description *d, kb_overload *overload)
             KB_IMPORT_DYNAMIC;
     if (!may_lack || module->inspect_only || *signature->refusal) return signature->refusal;
     const kb_binding *binding;
-    kb_error *err = kb_overload_prepare(module, overload, module->device, &binding);
+    kb_error *err = NULL;
+    if (!kb_device_is_unused(module->device))
+        err = kb_overload_prepare(module, overload, module->device, &binding);
+    else if (!(signature->flags & KB_SIGNATURE_KERNEL))
+        err = module->device.backend->prepare(&(kb_entry){signature, module->home->image});
     const char *message = err ? kb_error_message(err) : "", *reason = strstr(message, ": ");
     reason = kb_copy_string(&d->arena, reason ? reason + 2 : message);
     kb_error_free(err);

@@ -5,6 +5,7 @@ typedef struct question {
     kb_arena scratch;
     kb_function *function;
     int64_t block, shared_bytes;
+    kb_device device;
     kb_kernel_facts facts;
 } question;
 
@@ -34,6 +35,12 @@ static kb_error *only_overload(question *q, kb_overload **out)
     return kb_errorf(KB_ERR_TYPE, "it is a host function; ask the kernel that it launches");
 }
 
+static kb_error *choose_device(void *context)
+{
+    question *q = context;
+    return kb_module_any_device(q->function->module, &q->device);
+}
+
 static kb_error *answer(void *context)
 {
     question *q = context;
@@ -45,8 +52,9 @@ static kb_error *answer(void *context)
     const kb_backend *backend = module->device.backend;
     kb_device_info device;
     KB_TRY(only_overload(q, &overload));
-    KB_TRY(kb_overload_prepare(module, overload, module->device, &binding));
-    KB_TRY(backend->describe(module->device.ordinal, &device));
+    KB_TRY(kb_module_locked(module, choose_device, q));
+    KB_TRY(kb_overload_prepare(module, overload, q->device, &binding));
+    KB_TRY(backend->describe(q->device.ordinal, &device));
 
     const kb_entry *entry = &binding->runnable.entry;
     kb_kernel_facts *facts = &q->facts;
@@ -54,7 +62,7 @@ static kb_error *answer(void *context)
                                .shared_bytes = (int64_t)entry->static_shared,
                                .max_threads = (int64_t)entry->max_threads,
                                .cooperative = entry->is_cooperative};
-    kb_scope scope = {module->device.ordinal};
+    kb_scope scope = {q->device.ordinal};
     KB_TRY(backend->enter(&scope));
     kb_error *err = backend->facts(entry, (int)q->block, (size_t)q->shared_bytes, facts);
     backend->leave(&scope);

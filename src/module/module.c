@@ -139,7 +139,10 @@ static kb_error *load(void *context)
                          "%s is a %s, and checks are compiled into the code; load its source",
                          module->title, module->origin->kind);
     if (asks_for_checks) module->device_option = CHECKED;
-    KB_TRY(kb_module_unit(module, module->device, NULL, &module->home));
+    /* A library that was built elsewhere may share its variables, so they cannot lag behind. */
+    module->is_deferred = !module->inspect_only && module->origin != &kb_origin_library &&
+                          kb_device_is_unused(module->device);
+    KB_TRY(kb_module_build(module, module->device, NULL, &module->home));
     list_functions(module);
     kb_map names = {0};
     KB_EACH (global, module->home->binary.interface.globals) {
@@ -149,7 +152,6 @@ static kb_error *load(void *context)
             KB_APPEND(&module->arena, module->variables, {module, global});
         *seen = module;
     }
-    atomic_store(&module->last_device, &module->device);
     return NULL;
 }
 

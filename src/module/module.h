@@ -136,7 +136,11 @@ struct kb_module {
     bool inspect_only;
 
     kb_unit *units, *home;
-    _Atomic(const kb_device *) last_device; /* Whose variables are the ones to read. */
+    /* Its own GPU was unused at the load, and nothing has needed it since. The units for that GPU
+     * are loaded, but their variables are not linked, restored or assigned, as that would open it.
+     */
+    bool is_deferred;
+    _Atomic(const kb_device *) last_device; /* NULL until a function has run. */
     KB_LIST(kb_function *) functions;
     KB_LIST(kb_overload *) built_instances; /* Those that the source itself instantiates. */
     kb_requests requests;
@@ -146,6 +150,11 @@ struct kb_module {
 };
 
 static inline bool kb_module_compiles(const kb_module *module) { return !module->origin->mend; }
+
+static inline bool kb_module_defers(const kb_module *module, kb_device device)
+{
+    return module->is_deferred && kb_device_equal(device, module->device);
+}
 
 /* The caller's options, which may be NULL, at this release's size. */
 kb_load_options kb_known_options(const kb_load_options *options);
@@ -211,6 +220,14 @@ kb_error *kb_module_locked(kb_module *module, kb_error *(*body)(void *context), 
 
 /* These need the lock. */
 kb_error *kb_module_unit(kb_module *module, kb_device device, const kb_probe *probe, kb_unit **out);
+/* As kb_module_unit, for a caller that only reads the binary: the unit may stay deferred. */
+kb_error *kb_module_build(kb_module *module, kb_device device, const kb_probe *probe,
+                          kb_unit **out);
+/* For work that any GPU can do, such as reading a default: the module's device, unless that is an
+ * unused GPU which the user did not name, and another is in use. */
+kb_error *kb_module_any_device(kb_module *module, kb_device *out);
+/* The source as it is, on the device that ran last. Its variables are the ones to read. */
+kb_error *kb_module_last_unit(kb_module *module, kb_unit **out);
 kb_overload *kb_overload_new(kb_module *module, const kb_signature *signature);
 /* Builds the probe for the module's own device. */
 kb_error *kb_overload_from_probe(kb_module *module, kb_probe probe, kb_overload **out);

@@ -271,7 +271,7 @@ kb_error *kb_module_state(kb_module *module, kb_arena *arena, kb_state *out)
 {
     saving s = {arena};
     kb_unit *last;
-    KB_TRY(kb_module_unit(module, *atomic_load(&module->last_device), NULL, &last));
+    KB_TRY(kb_module_last_unit(module, &last));
     *out = (kb_state){.is_gpus = last->device.backend != &kb_backend_cpu};
     for (kb_unit *unit = module->units; unit; unit = unit->next) {
         if (!kb_device_equal(unit->device, last->device)) continue;

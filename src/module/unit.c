@@ -20,7 +20,7 @@ kb_error *kb_unit_address(const kb_unit *unit, const kb_global *global, void **o
     if (!unit->image) return inspect_only();
     const kb_backend *backend = unit->device.backend;
     kb_scope scope = {unit->device.ordinal};
-    KB_TRY(backend->enter(&scope));
+    if (global->flags & KB_GLOBAL_DEVICE) KB_TRY(backend->enter(&scope));
     kb_error *err = backend->variable(unit->image, global, out);
     backend->leave(&scope);
     if (err) *out = NULL;
@@ -48,7 +48,14 @@ kb_error *kb_unit_transfer(const kb_unit *unit, const kb_global *global, size_t 
     return err;
 }
 
-kb_error *kb_module_unit(kb_module *module, kb_device device, const kb_probe *probe, kb_unit **out)
+static kb_error *set_variables(kb_module *module, kb_unit *unit)
+{
+    if (*unit->probe) KB_TRY(kb_unit_link(module, unit));
+    KB_TRY(kb_unit_restore(module, unit));
+    return *unit->probe ? NULL : kb_unit_catch_up(module, unit);
+}
+
+kb_error *kb_module_build(kb_module *module, kb_device device, const kb_probe *probe, kb_unit **out)
 {
     for (*out = module->units; *out; *out = (*out)->next)
         if (kb_device_equal((*out)->device, device) &&
@@ -61,7 +68,7 @@ kb_error *kb_module_unit(kb_module *module, kb_device device, const kb_probe *pr
     if (!kb_device_equal(device, module->device))
         KB_TRY(device.backend->target(device.ordinal, &target));
     kb_unit *unit = KB_NEW(&module->arena, kb_unit), *home = unit;
-    if (probe) KB_TRY(kb_module_unit(module, device, NULL, &home));
+    if (probe) KB_TRY(kb_module_build(module, device, NULL, &home));
     *unit = (kb_unit){device, probe ? probe->text : "", .home = home, .next = module->units};
     KB_TRY(probe ? kb_build(&module->arena, &module->program, &target, probe, &home->binary,
                             &unit->binary)
@@ -69,9 +76,7 @@ kb_error *kb_module_unit(kb_module *module, kb_device device, const kb_probe *pr
     if (probe) KB_TRY(kb_unit_check_links(module, unit));
     if (!module->inspect_only) {
         KB_TRY(kb_unit_load(module, unit));
-        kb_error *err = probe ? kb_unit_link(module, unit) : NULL;
-        if (!err) err = kb_unit_restore(module, unit);
-        if (!err && !probe) err = kb_unit_catch_up(module, unit);
+        kb_error *err = kb_module_defers(module, device) ? NULL : set_variables(module, unit);
         if (err && !probe) device.backend->destroy(unit->image);
         KB_TRY(err);
     }
@@ -79,10 +84,60 @@ kb_error *kb_module_unit(kb_module *module, kb_device device, const kb_probe *pr
     return NULL;
 }
 
+/* Oldest first. A late build that fails is dropped, so that whoever needs it gets the error. */
+static kb_error *set_deferred_variables(kb_module *module, kb_unit **list)
+{
+    kb_unit *unit = *list;
+    if (!unit) return NULL;
+    KB_TRY(set_deferred_variables(module, &unit->next));
+    kb_error *err = kb_module_defers(module, unit->device) ? set_variables(module, unit) : NULL;
+    if (!err || !*unit->probe) return err;
+    kb_error_free(err);
+    *list = unit->next;
+    return NULL;
+}
+
+kb_error *kb_module_unit(kb_module *module, kb_device device, const kb_probe *probe, kb_unit **out)
+{
+    if (kb_module_defers(module, device)) {
+        KB_TRY(set_deferred_variables(module, &module->units));
+        module->is_deferred = false;
+    }
+    return kb_module_build(module, device, probe, out);
+}
+
+kb_error *kb_module_any_device(kb_module *module, kb_device *out)
+{
+    *out = module->device;
+    if (strchr(module->device_option, ':') || module->inspect_only || !kb_device_is_unused(*out))
+        return NULL;
+    for (kb_device other = {out->backend}; other.ordinal < other.backend->count();
+         other.ordinal++) {
+        if (kb_device_is_unused(other)) continue;
+        kb_unit *unit;
+        kb_error *err = kb_module_unit(module, other, NULL, &unit);
+        if (!err) *out = other;
+        if (!err || kb_build_was_stopped(err)) return err;
+        kb_error_free(err); /* The module need not suit every GPU. */
+    }
+    return NULL;
+}
+
+kb_error *kb_module_last_unit(kb_module *module, kb_unit **out)
+{
+    const kb_device *last = atomic_load(&module->last_device);
+    kb_device device;
+    if (last && !kb_device_is_unused(*last))
+        device = *last;
+    else
+        KB_TRY(kb_module_any_device(module, &device));
+    return kb_module_unit(module, device, NULL, out);
+}
+
 kb_error *kb_overload_from_probe(kb_module *module, kb_probe probe, kb_overload **out)
 {
     kb_unit *unit;
-    KB_TRY(kb_module_unit(module, module->device, &probe, &unit));
+    KB_TRY(kb_module_build(module, module->device, &probe, &unit));
     const kb_signature *signature = kb_interface_instance(&unit->binary.interface, 0);
     if (!signature) return kb_errorf(KB_ERR_COMPILE, "the compiler did not describe it");
     *out = kb_overload_new(module, signature);
@@ -131,24 +186,37 @@ static kb_error *locate(kb_module *module, const kb_overload *overload, kb_unit 
                      source->device.backend->name, source->device.ordinal);
 }
 
+static kb_error *prepare(kb_module *module, const kb_overload *overload, kb_device device,
+                         kb_entry *out)
+{
+    const kb_signature *signature = overload->signature;
+    /* A function that uses neither CUDA nor a variable leaves the module deferred. */
+    if (kb_module_defers(module, device) && !overload->probe.text &&
+        !(signature->flags & KB_SIGNATURE_KERNEL)) {
+        *out = (kb_entry){signature, module->home->image};
+        KB_TRY(device.backend->prepare(out));
+        if (out->is_pure_host) return NULL;
+    }
+    kb_unit *source, *unit;
+    KB_TRY(kb_module_unit(module, device, NULL, &source));
+    KB_TRY(locate(module, overload, source, &unit, &signature));
+    KB_TRY(kb_module_note_call(module, unit, signature));
+    *out = (kb_entry){signature, unit->image};
+    kb_scope scope = {device.ordinal};
+    KB_TRY(device.backend->enter(&scope));
+    kb_error *err = device.backend->prepare(out);
+    device.backend->leave(&scope);
+    return err;
+}
+
 kb_error *kb_overload_bind(kb_module *module, kb_overload *overload, kb_device device,
                            const kb_binding **out)
 {
     if (module->inspect_only) return inspect_only();
-    kb_unit *source, *unit;
-    const kb_signature *signature;
-    KB_TRY(kb_module_unit(module, device, NULL, &source));
-    KB_TRY(locate(module, overload, source, &unit, &signature));
-
-    KB_TRY(kb_module_note_call(module, unit, signature));
     kb_binding *binding = KB_NEW(&module->arena, kb_binding);
     kb_runnable *runnable = &binding->runnable;
-    *runnable = (kb_runnable){device, {signature, unit->image}};
-    kb_scope scope = {device.ordinal};
-    KB_TRY(device.backend->enter(&scope));
-    kb_error *err = device.backend->prepare(&runnable->entry);
-    device.backend->leave(&scope);
-    if (err) return err;
+    runnable->device = device;
+    KB_TRY(prepare(module, overload, device, &runnable->entry));
     binding->plan = kb_plan_new(&module->arena, runnable);
     binding->next = atomic_load(&overload->bindings);
     atomic_store(&overload->bindings, binding);

@@ -58,8 +58,8 @@ static kb_error *copy_out(void *context)
     size_t size = like->type->size;
     kb_unit *unit;
     KB_TRY(check_copies(a->variable));
-    KB_TRY(kb_module_unit(module, *atomic_load(&module->last_device), NULL, &unit));
-    if (!kb_unit_global(unit, like, 0)) unit = module->home;
+    KB_TRY(kb_module_last_unit(module, &unit));
+    if (!kb_unit_global(unit, like, 0)) KB_TRY(kb_module_unit(module, module->device, NULL, &unit));
     KB_TRY(kb_unit_transfer(unit, kb_unit_global(unit, like, 0), 0, size, a->patch.bytes, false));
     for (size_t copy = 1; (global = kb_unit_global(unit, like, copy)); copy++) {
         if (copy == 1) a->patch.mask = kb_alloc(&a->arena, size, 1);
@@ -191,6 +191,7 @@ static kb_error *copy_in(void *context)
                 "instances that were built after loading; instantiate those in the source");
     note_written(variable, &a->patch);
     for (kb_unit *unit = module->units; unit; unit = unit->next) {
+        if (kb_module_defers(module, unit->device)) continue;
         /* On a GPU, a late build may have constant memory of its own. */
         if (*unit->probe &&
             !((variable->global->flags & KB_GLOBAL_CONSTANT) && unit->device.backend->copy_aside))

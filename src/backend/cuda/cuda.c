@@ -87,6 +87,27 @@ static kb_error *load_cubin(kb_bytes cubin, void **out)
     return kb_cuda_check(status, "loading the kernels");
 }
 
+/* A source's static constructors may allocate, on the thread's current GPU, so that must be the
+ * image's. Having no context means the first GPU, and opens it only if they do use CUDA. */
+static kb_error *load_library(const kb_binary *binary, kb_image *image)
+{
+    kb_image *home = image->home;
+    void *outer = NULL;
+    kb_cuda.context_get(&outer);
+    bool switches = home == image && (outer || image->ordinal);
+    kb_error *err = NULL;
+    if (switches && !image->ordinal && kb_cuda_is_unused(0))
+        kb_cuda.context_set(NULL);
+    else if (switches)
+        err = kb_cuda_enter(&(kb_scope){image->ordinal});
+    if (!err)
+        err =
+            kb_host_open(binary, &kb_cuda_guest_table,
+                         home != image && !home->kernels ? &home->library : NULL, &image->library);
+    if (switches) kb_cuda.context_set(outer);
+    return err;
+}
+
 static kb_error *cuda_load(const kb_binary *binary, int ordinal, bool in_call, kb_image *home,
                            kb_image **out)
 {
@@ -100,11 +121,8 @@ static kb_error *cuda_load(const kb_binary *binary, int ordinal, bool in_call, k
     image->texture_reads = &binary->interface.texture_reads;
     int mode = kb_cuda_relax_capture();
     if (!in_call) unload_retired(RETIRED_LIMIT);
-    kb_error *err =
-        binary->cubin.size
-            ? load_cubin(binary->cubin, &image->kernels)
-            : kb_host_open(binary, &kb_cuda_guest_table,
-                           home && !home->kernels ? &home->library : NULL, &image->library);
+    kb_error *err = binary->cubin.size ? load_cubin(binary->cubin, &image->kernels)
+                                       : load_library(binary, image);
     if (err) unload(image);
     kb_cuda_restore_capture(mode);
     if (err) return err;
@@ -273,6 +291,7 @@ const kb_backend kb_backend_cuda = {
     .keep_in_graph = kb_cuda_keep_in_graph,
     .decoy = kb_cuda_decoy,
     .count = kb_cuda_count,
+    .is_unused = kb_cuda_is_unused,
     .unload_destroyed = cuda_unload_destroyed,
     .version = kb_cuda_version,
     .mapped_limit = kb_cuda_pinned_limit,

@@ -181,6 +181,17 @@ kb_error *kb_cuda_describe(int ordinal, kb_device_info *out)
     return kb_cuda_check(status, "asking about the GPU");
 }
 
+bool kb_cuda_is_unused(int ordinal)
+{
+    if (driver.count < 2 || driver.forked || atomic_load(&driver.devices[ordinal].context) ||
+        kb_in_callback(&kb_backend_cuda))
+        return false;
+    int device = 0, is_active = 0;
+    unsigned flags;
+    return !kb_cuda.device_get(&device, ordinal) &&
+           !kb_cuda.primary_state(device, &flags, &is_active) && !is_active;
+}
+
 /* The primary context is the one that every framework uses. It is never released. */
 KB_COLD static kb_error *open_context(int ordinal, void **out)
 {

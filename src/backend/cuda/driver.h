@@ -66,6 +66,7 @@ enum {
     X(device_memory, "cuDeviceTotalMem_v2", (size_t *, int))                                       \
     X(device_attribute, "cuDeviceGetAttribute", (int *, int, int))                                 \
     X(primary_retain, "cuDevicePrimaryCtxRetain", (void **, int))                                  \
+    X(primary_state, "cuDevicePrimaryCtxGetState", (int, unsigned *, int *))                       \
     X(context_get, "cuCtxGetCurrent", (void **))                                                   \
     X(context_set, "cuCtxSetCurrent", (void *))                                                    \
     X(context_wait, "cuCtxSynchronize", (void))                                                    \
@@ -153,6 +154,7 @@ kb_error *kb_cuda_target(int ordinal, kb_target *out);
 kb_error *kb_cuda_processors(int ordinal, int *out_count);
 kb_error *kb_cuda_attribute(int ordinal, int attribute, int *out);
 kb_error *kb_cuda_describe(int ordinal, kb_device_info *out);
+bool kb_cuda_is_unused(int ordinal);
 kb_error *kb_cuda_enter(kb_scope *scope);
 void kb_cuda_leave(const kb_scope *scope);
 size_t kb_cuda_max_shared(int ordinal);

@@ -311,6 +311,7 @@ KB_API KB_NODISCARD kb_error *kb_file_write(const char *path, const void *data, 
  *
  *   driver         the newest CUDA that NVIDIA's driver runs, such as 13000
  *   gpu_problem    why no GPU can be used
+ *   newest_major   of CUDA, that both the driver and the first GPU can use
  *   nvrtc, nvcc    the paths of the compilers that are chosen for the first GPU
  *   nvrtc_version, nvcc_version  such as 13000
  *   nvrtc_choice, nvcc_choice    records: the `reason`; the `target` that it builds; why others

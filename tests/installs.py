@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from projects import ROOT, attempt, copy_example, run
+from projects import NO_CUDA_SETTINGS, NO_TOOLKIT, ROOT, attempt, copy_example, run
 
 OLDEST, NEWEST = "3.10", "3.13"
 CLEAN = {"PYTHONPATH": None, "KERNBIND_DEVICE": "cpu"}
@@ -31,16 +31,6 @@ print(c, add2.add2_kernel.op("a[*n], b[*n] -> c[*n]")(c, c).tolist())
 ADDED = "[11.0, 22.0] [22.0, 44.0]\n"
 EXAMPLES = "add2_setuptools", "add2_cmake"
 
-# Covers the toolkits and each nvcc on PATH, in a mount namespace that only this command sees.
-HIDE = """
-for folder in /usr/local/cuda*/ /opt/cuda/; do
-    [ ! -d "$folder" ] || mount -t tmpfs none "$folder" || exit
-done
-while nvcc=$(command -v nvcc); do mount --bind /dev/null "$nvcc" && hash -r || exit; done
-exec "$@"
-"""
-NO_TOOLKIT = "unshare", "--map-root-user", "--mount", "sh", "-c", HIDE, "sh"
-NO_CUDA_SETTINGS = dict.fromkeys(["CUDA_HOME", "CUDA_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH"])
 
 
 @pytest.fixture(scope="session")

@@ -7,9 +7,22 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[1]
 # An environment's own programs, such as cmake, serve even if it is not active.
 PATH = os.pathsep.join([os.environ["PATH"], str(Path(sys.executable).parent)])
+
+# Covers the toolkits and each nvcc on PATH, in a mount namespace that only this command sees.
+HIDE = """
+for folder in /usr/local/cuda*/ /opt/cuda/; do
+    [ ! -d "$folder" ] || mount -t tmpfs none "$folder" || exit
+done
+while nvcc=$(command -v nvcc); do mount --bind /dev/null "$nvcc" && hash -r || exit; done
+exec "$@"
+"""
+NO_TOOLKIT = "unshare", "--map-root-user", "--mount", "sh", "-c", HIDE, "sh"
+NO_CUDA_SETTINGS = dict.fromkeys(["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "KERNBIND_ARCH", "LIBRARY_PATH", "LD_LIBRARY_PATH"])
 
 
 def attempt(*command, cwd=None, **variables):
@@ -31,6 +44,14 @@ def run(*command, **settings):
     done = attempt(*command, **settings)
     assert done.returncode == 0, done.stdout
     return done.stdout
+
+
+def run_without_toolkit(*command, **variables):
+    """As on a machine with no CUDA toolkit, but for those that the variables name."""
+    if not shutil.which("unshare") or attempt(*NO_TOOLKIT, "true").returncode:
+        pytest.skip("this system's toolkits cannot be hidden without a mount namespace")
+    given = [f"{name}={value}" for name, value in variables.items()]
+    return run(*NO_TOOLKIT, "env", *given, *command, **NO_CUDA_SETTINGS)
 
 
 def refusal(*command, **settings):

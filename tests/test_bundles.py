@@ -360,6 +360,32 @@ def test_code_for_one_gpu_alone_has_no_ptx(bundle):
         build(None, path, arch="sm_100")
 
 
+def targets_of(path):
+    return " ".join(binary.targets for binary in bundle_format.read(path.read_bytes())[1]).split()
+
+
+@needs_nvcc
+def test_by_default_it_runs_on_a_t4_if_the_source_can(bundle):
+    assert targets_of(bundle(ONE, archs=None))[:4] == ["sm_75", "sm_80", "sm_90", "compute_90"]
+    source = '__global__ void f() { asm volatile("cp.async.wait_all;"); }'
+    with pytest.raises(kb.CompileError, match="does not compile for sm_75"):
+        bundle(source, archs="75,80")
+    source = f"#ifdef __CUDA_ARCH_LIST__\n{source}\n#endif\n{ONE}"
+    with pytest.warns(RuntimeWarning, match="needs a later GPU than sm_75"):
+        assert targets_of(bundle(source, archs=None))[:3] == ["sm_80", "sm_90", "compute_90"]
+    with pytest.raises(ValueError, match="sm_52 is too old; kernbind needs sm_60 or later"):
+        bundle(ONE, archs="52")
+
+
+@needs_nvcc
+@pytest.mark.parametrize("host_code", ["", "void f() {}"], ids=["nvrtc", "nvcc"])
+def test_a_gpu_that_the_compiler_does_not_know_gets_ptx(bundle, host_code):
+    with pytest.warns(RuntimeWarning, match=r"CUDA 1\d\.\d does not know sm_990"):
+        cubin, ptx = targets_of(bundle(ONE + host_code, archs="80,990"))
+    assert cubin == "sm_80"
+    assert int(ptx.removeprefix("compute_")) >= 90
+
+
 def test_the_plainest_processor_has_code(shipped, tmp_path):
     (magic, version, heading), *binaries = bundle_format.records(
         shipped(LAUNCHER, "cpu").read_bytes()

@@ -276,7 +276,6 @@ class TestDoctor:
         found = self.findings(command("doctor", 1, CUDA_VISIBLE_DEVICES="", **broken))
         mends = {
             "C++": "unset CXX",
-            "nvcc": "kernbind[cu13]",
             "cache": "export KERNBIND_CACHE_DIR",
             "device": "unset KERNBIND_DEVICE",
         }
@@ -286,6 +285,7 @@ class TestDoctor:
             assert found[subject][0] == "FAULT"
             assert mend in found[subject][1].partition("mend: ")[2]
         assert found["launch"][0] == "FAULT"
+        assert f"passed over: {nvcc} is CUDA 11.8, and kernbind needs 12.0" in found["nvcc"][1]
 
     @pytest.mark.gpu
     def test_one_back_end_is_enough(self, command):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 import shutil
 from itertools import accumulate
 
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 from conftest import SOURCES, load_once, load_with
 from numpy.testing import assert_array_equal
+from projects import run_without_toolkit
 
 import kernbind as kb
 
@@ -160,21 +162,20 @@ def test_thrust_does_not_lose_small_terms(thrust):
 
 
 FIND_THRUST = """
-    import sys, kernbind as kb
-    if sys.argv[1] == "hidden":
-        sys.modules["cuda"] = None
-    try:
-        print(kb.load(sys.argv[2], device="cpu", defines={"FROM": sys.argv[1]}).through_vectors())
-    except kb.CompileError as error:
-        print(error)
+import os, sys, kernbind as kb
+if sys.argv[1] == "hidden":
+    sys.path[:] = [folder for folder in sys.path if not os.path.isdir(f"{folder}/nvidia")]
+try:
+    print(kb.load(sys.argv[2], device="cpu", defines={"FROM": sys.argv[1]}).through_vectors())
+except kb.CompileError as error:
+    print(error)
 """
 
 
 @pytest.mark.skipif(os.path.exists("/usr/include/thrust"), reason="the system has Thrust")
-def test_thrust_with_no_toolkit(run_python, tmp_path):
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/nvcc").touch(0o755)  # A toolkit with no headers hides any other.
-    source = SOURCES / "thrust.cu"
-    assert run_python(FIND_THRUST, "pip", source, CUDA_HOME=tmp_path) == "32\n"
-    message = run_python(FIND_THRUST, "hidden", source, CUDA_HOME=tmp_path)
-    assert re.search("<thrust/device_free.h> needs NVIDIA's headers.*pip install", message)
+def test_thrust_with_no_toolkit():
+    def found(where):
+        return run_without_toolkit(sys.executable, "-c", FIND_THRUST, where, SOURCES / "thrust.cu")
+
+    assert found("pip") == "32\n"
+    assert re.search("<thrust/device_free.h> needs NVIDIA's headers.*pip install", found("hidden"))

@@ -196,18 +196,19 @@ static needs needs_of(kb_job *job)
     return n;
 }
 
-/* PyPI has no nvcc for CUDA 12. Any CUDA 12 driver runs what the newest CUDA 12 compiles. */
-static const char *install_command(kb_job *job, kb_tool_kind kind, const needs *n, int version)
+int kb_toolchain_newest_major(kb_job *job)
 {
-    bool needs_12 = n->driver / 1000 == 12;
-    KB_EACH (target, n->targets) needs_12 |= kb_target_capability(*target) < OLDEST_GPU_OF_CUDA_13;
-    int major = version    ? version / 1000
-                : n->major ? n->major
-                : needs_12 ? 12
-                           : KB_NEWEST_CUDA_MAJOR;
-    return kind == KB_NVCC && major == 12
-               ? "conda install -c conda-forge cuda-nvcc cuda-version=12"
-               : kb_format(job->arena, "pip install 'kernbind[cu%d]'", major);
+    needs n = needs_of(job);
+    bool needs_12 = n.driver / 1000 == 12;
+    KB_EACH (target, n.targets) needs_12 |= kb_target_capability(*target) < OLDEST_GPU_OF_CUDA_13;
+    return needs_12 ? 12 : KB_NEWEST_CUDA_MAJOR;
+}
+
+/* pip has no nvcc for CUDA 12. Any CUDA 12 driver runs what the newest CUDA 12 compiles. */
+static const char *install_command(kb_arena *arena, kb_tool_kind kind, int major)
+{
+    return kind == KB_NVCC && major == 12 ? "conda install -c conda-forge cuda-nvcc cuda-version=12"
+                                          : kb_format(arena, "pip install 'kernbind[cu%d]'", major);
 }
 
 const kb_tool *kb_toolchain_choose(kb_job *job, kb_tool_kind kind)
@@ -226,7 +227,8 @@ const kb_tool *kb_toolchain_choose(kb_job *job, kb_tool_kind kind)
     if (!tool.path && n.driver && job->target->bundled)
         tool = choose_among(job, kind, &anywhere, false);
     kb_nvrtc_unload(&home.api);
-    tool.install = install_command(job, kind, &n, tool.version);
+    int major = tool.path ? tool.version / 1000 : n.major;
+    tool.install = install_command(job->arena, kind, major ? major : kb_toolchain_newest_major(job));
     return job->tools[kind] = kb_copy(job->arena, &tool, sizeof tool);
 }
 
@@ -276,7 +278,7 @@ kb_error *kb_toolchain_missing(kb_job *job)
     if (nvrtc && !nvrtc->path) {
         add_absence(&text, "NVRTC", nvrtc);
         kb_text_put(&text, ". In its place, ");
-    } else if (job->nvrtc_log && strstr(job->nvrtc_log, "open source file") &&
+    } else if (nvrtc && job->nvrtc_log && strstr(job->nvrtc_log, "open source file") &&
                kb_nvrtc_lacks_headers(job, nvrtc)) {
         kb_text_printf(&text,
                        "some of CUDA's headers were not found; install them with `%s`. Also, ",

@@ -20,6 +20,9 @@ typedef struct kb_tool {
 /* The compiler of that kind for the job's driver and GPUs. The job keeps the answer. */
 const kb_tool *kb_toolchain_choose(kb_job *job, kb_tool_kind kind);
 
+/* The newest major version of CUDA that the job's driver and GPUs can all use. */
+int kb_toolchain_newest_major(kb_job *job);
+
 /* Refuses a KERNBIND_ARCH that the job's GPU could not run. */
 kb_error *kb_toolchain_check_settings(kb_job *job);
 /* Adds to a cache key what the choice depends on. */

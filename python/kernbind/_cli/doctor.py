@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import argparse
 import glob
-import importlib.metadata
 import os
 import re
 import shlex
@@ -16,16 +15,14 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import kernbind as kb
 from kernbind import _core
 from kernbind._cli import cache
+from kernbind._cli.doctor_frameworks import Finding, frameworks
 
-_OLDEST_CUDA = 12
 _PATIENCE = 300  # Seconds for a compiler, or for a launch.
 _NVIDIA_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
 # In a process of its own, so that a crash is one more finding.
@@ -42,13 +39,6 @@ except kb.Error as error:
     sys.exit(str(error))
 sys.exit(0 if x == [2, 4, 6, 8] else f"it doubled [1, 2, 3, 4] to {x}")
 """
-
-
-class Finding(NamedTuple):
-    state: str  #: "ok", "FAULT", or "-" for what is absent and not needed.
-    subject: str
-    text: str
-    mend: str = ""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -78,19 +68,13 @@ def _dotted(version: int) -> str:
     return f"{version // 1000}.{version % 1000 // 10}"
 
 
-def _pip(what: str) -> str:
-    return f"{shlex.quote(sys.executable)} -m pip install {what}"
+def _runnable(command: str) -> str:
+    """With this Python's own pip, since another may come first on PATH."""
+    return re.sub(r"(^|&& |: )pip ", lambda m: f"{m[1]}{shlex.quote(sys.executable)} -m pip ", command)
 
 
 def _system_install(debian: str, others: str) -> str:
     return f"sudo dnf install {others}" if shutil.which("dnf") else f"sudo apt install {debian}"
-
-
-def _toolkit_mend(driver: int | None) -> str:
-    """The wheels of CUDA 12 have no nvcc."""
-    if driver and driver < 13000:
-        return f"conda install -c conda-forge cuda-nvcc cuda-version={_dotted(driver)}"
-    return _pip("'kernbind[cu13]'")
 
 
 def _has_nvidia_card() -> bool:
@@ -108,24 +92,28 @@ def _has_nvidia_card() -> bool:
 def _driver(tools: dict[str, Any]) -> Iterator[Finding]:
     version, problem = tools["driver"], tools["gpu_problem"]
     install = (
-        _system_install("nvidia-driver", "nvidia-driver")
-        + "  # then restart; in a container: docker run --gpus all"
-    )
+        "sudo ubuntu-drivers install"
+        if shutil.which("ubuntu-drivers")
+        else _system_install("nvidia-driver", "nvidia-driver")
+    ) + "  # then restart; in a container: docker run --gpus all"
     is_absent = problem is not None and "no NVIDIA driver" in problem
     if is_absent and not _has_nvidia_card():
         yield Finding(
             "-", "driver", f"{problem}, and no NVIDIA GPU was seen", f"with a GPU: {install}"
         )
-    elif version is None:
+    elif version is None or "update it" in (problem or ""):
         yield Finding("FAULT", "driver", problem, install)
+        return
     else:
         yield Finding("ok", "driver", f"runs CUDA {_dotted(version)} and earlier")
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES")
     if problem and version:
-        mend = "nvidia-smi  # if that fails too, restart the machine"
-        yield Finding(
-            "FAULT", "GPU", problem, mend if hidden is None else "unset CUDA_VISIBLE_DEVICES"
-        )
+        if "compute capability" in problem:
+            mend = "export KERNBIND_DEVICE=cpu"
+        elif "CUDA_VISIBLE_DEVICES" in os.environ:
+            mend = "unset CUDA_VISIBLE_DEVICES"
+        else:
+            mend = "nvidia-smi  # if that fails too, restart the machine"
+        yield Finding("FAULT", "GPU", problem, mend)
     for device in kb.devices()[:-1]:
         capability = ".".join(map(str, device.capability))
         yield Finding(
@@ -135,30 +123,22 @@ def _driver(tools: dict[str, Any]) -> Iterator[Finding]:
         )
 
 
-def _nvidia_compilers(tools: dict[str, Any]) -> Iterator[Finding]:
-    driver = tools["driver"]
-    missing = "-" if tools["gpu_problem"] else "FAULT"
-    if tools["nvrtc"]:
-        yield Finding("ok", "NVRTC", f"{_dotted(tools['nvrtc_version'])}, {tools['nvrtc']}")
+def _nvidia_compiler(title: str, use: str, tools: dict[str, Any]) -> Finding:
+    name = title.lower()
+    choice = tools[f"{name}_choice"]
+    lack = "-" if tools["gpu_problem"] else "FAULT"
+    if tools[name]:
+        target = f", builds {choice['target']}" if choice["target"] else ""
+        lines = [f"{_dotted(tools[f'{name}_version'])}{target}, {tools[name]}"]
+        lines.append(f"chosen because {choice['reason']}")
     else:
-        extra = "cu12" if driver and driver < 13000 else "cu13"
-        text = "none that the driver can run was found; kernels load fastest on a GPU with it"
-        yield Finding(missing, "NVRTC", text, _pip(f"'kernbind[{extra}]'"))
-    if not tools["nvcc"]:
-        text = "not found; a source with host code needs it on a GPU"
-        yield Finding(missing, "nvcc", text, _toolkit_mend(driver))
-        return
-    _, printed = _output([tools["nvcc"], "--version"])
-    release = re.search(r"release ((\d+)\.\d+)", printed)
-    text = f"{release[1] if release else printed}, {tools['nvcc']}"
-    if release and _OLDEST_CUDA <= int(release[2]) <= (driver or 10**6) // 1000:
-        yield Finding("ok", "nvcc", text)
-        return
-    needed = f"CUDA {_OLDEST_CUDA} or later" + (
-        f", up to the driver's {driver // 1000}" if driver else ""
-    )
-    mend = f"{_toolkit_mend(driver)}  # then set CUDA_HOME to its folder"
-    yield Finding("FAULT", "nvcc", f"{text}; it must be of {needed}", mend)
+        lines = [f"none that suits was found; {use}"]
+    lines += [f"passed over: {why}" for why in choice["passed_over"] or ()]
+    if choice["lacks_headers"]:
+        lines.append("it lacks headers: for cooperative groups, libcu++ or mma.h")
+    elif tools[name]:
+        return Finding("ok", title, "\n".join(lines))
+    return Finding(lack, title, "\n".join(lines), choice["install"])
 
 
 def _host_compiler(tools: dict[str, Any]) -> Finding:
@@ -171,63 +151,6 @@ def _host_compiler(tools: dict[str, Any]) -> Finding:
     works, printed = _output([*tools["cxx"], "--version"])
     text = f"{printed.splitlines()[0]}, {tools['cxx'][0]}"
     return Finding("ok", "C++", text) if works else Finding("FAULT", "C++", text, mend)
-
-
-def _framework(
-    title: str, version: str | None, cuda: int | None, tools: dict[str, Any], mend: str
-) -> Finding:
-    """`cuda` is the major version that it was built for; 0 for none, None if unknown."""
-    if version is None:
-        return Finding("-", title, "not installed", f"if you want it: {mend}")
-    if cuda == 0 and not tools["gpu_problem"]:
-        return Finding("FAULT", title, f"{version}, which cannot use the GPU", mend)
-    if cuda and tools["driver"] and cuda > tools["driver"] // 1000:
-        return Finding(
-            "FAULT", title, f"{version}, for CUDA {cuda}, which the driver cannot run", mend
-        )
-    return Finding("ok", title, version + (f", for CUDA {cuda}" if cuda else ""))
-
-
-def _frameworks(tools: dict[str, Any]) -> Iterator[Finding]:
-    """From the packages' records: importing them takes seconds, and may take the GPU's memory."""
-    packages = {
-        re.sub("[_.]", "-", (d.metadata["Name"] or "").lower()): d
-        for d in reversed(list(importlib.metadata.distributions()))
-    }
-
-    def version(pattern: str) -> str | None:
-        return next(
-            (d.version for name, d in packages.items() if re.fullmatch(pattern, name)), None
-        )
-
-    def cuda(pattern: str, texts: Iterable[str]) -> int:
-        return max((int(m[1]) for text in texts if (m := re.search(pattern, text))), default=0)
-
-    major = (tools["driver"] or 13000) // 1000
-    has_gpu = not tools["gpu_problem"]
-    torch = packages.get("torch")
-    about_torch = [torch.version, *(torch.requires or ())] if torch else []
-    built_for = cuda(r"(?:\+cu|-cu|cuda-toolkit.*?==)(1\d)", about_torch) or (
-        0 if torch and "+cpu" in torch.version else None
-    )
-    mend = _pip("--force-reinstall torch" if torch else "torch")
-    yield Finding("ok", "NumPy", np.__version__)
-    yield _framework(
-        "PyTorch",
-        version("torch"),
-        built_for,
-        tools,
-        mend + (f"  # a build for CUDA {major}" if has_gpu else ""),
-    )
-    mend = _pip(f"'jax[cuda{major}]'" if has_gpu else "jax")
-    yield _framework("JAX", version("jax"), cuda(r"^jax-cuda(\d+)-plugin", packages), tools, mend)
-    mend = _pip("'tensorflow[and-cuda]'" if has_gpu else "tensorflow")
-    built_for = 0 if "tensorflow-cpu" in packages else None
-    yield _framework("TensorFlow", version("tensorflow(-cpu)?|tf-nightly"), built_for, tools, mend)
-    built_for = cuda(r"^cupy-cuda(\d+)x", packages) or None
-    yield _framework(
-        "CuPy", version(r"cupy(-cuda\d+x)?"), built_for, tools, _pip(f"cupy-cuda{major}x")
-    )
 
 
 def _settings() -> Iterator[Finding]:
@@ -258,9 +181,10 @@ def _findings() -> Iterator[Finding]:
     tools = _core.tools()
     yield Finding("ok", "kernbind", f"{kb.__version__}, on Python {sys.version.split()[0]}")
     yield from _driver(tools)
-    yield from _nvidia_compilers(tools)
+    yield _nvidia_compiler("NVRTC", "kernels load fastest on a GPU with it", tools)
+    yield _nvidia_compiler("nvcc", "a source with host code needs it on a GPU", tools)
     yield _host_compiler(tools)
-    yield from _frameworks(tools)
+    yield from frameworks(tools)
     yield from _settings()
     yield from _launches()
 
@@ -269,6 +193,7 @@ def run(options: argparse.Namespace) -> int:
     works = False
     indent = "\n" + " " * 19
     for state, subject, text, mend in _findings():
+        mend = _runnable(mend)
         lines = text.splitlines() + (
             [f"mend: {mend}" if state == "FAULT" else mend] if mend else []
         )

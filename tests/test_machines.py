@@ -1,0 +1,244 @@
+"""Which compilers are chosen on each kind of machine, and whether the advice mends it.
+
+A machine is a stand-in driver and a folder of compilers that can only say what they are. The real
+compilers are in test_ptx_fallback.py and installs.py.
+"""
+
+import functools
+import json
+import os
+import re
+import shutil
+import sys
+from typing import NamedTuple
+
+import pytest
+from projects import ROOT, run_without_toolkit, write
+from stand_in_driver import make_library
+
+TO_HOPPER = [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90]
+KNOWS = {
+    "11.8": [35, 37, *TO_HOPPER],
+    "12.0": TO_HOPPER,
+    "12.4": TO_HOPPER,
+    "12.6": TO_HOPPER,
+    "12.8": [*TO_HOPPER, 100, 101, 120],
+    "12.9": [*TO_HOPPER, 100, 101, 103, 120, 121],
+    "13.0": [75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121],
+}
+CU12, CU13 = "pip install 'kernbind[cu12]'", "pip install 'kernbind[cu13]'"
+CONDA = "conda install -c conda-forge cuda-nvcc cuda-version=12"
+INSTALLS = {CU12: "wheel 12.9", CU13: "wheel 13.0", CONDA: "conda 12.9"}
+
+
+class Machine(NamedTuple):
+    driver: int
+    gpu: int
+    has: str  #: Toolkits in CUDA_HOME, on PATH or in conda's environment; and wheels.
+    nvrtc: str  #: Which is chosen, and what it builds; or the command that installs one.
+    nvcc: str
+
+
+MACHINES = {
+    "a notebook's T4": Machine(
+        12040, 75, "path 12.4, wheel 12.6", "wheel 12.6 sm_75", "path 12.4 sm_75"
+    ),
+    "Ubuntu's toolkit": Machine(12020, 86, "path 12.0", "path 12.0 sm_86", "path 12.0 sm_86"),
+    "only PyTorch": Machine(12080, 89, "wheel 12.6", "wheel 12.6 sm_89", CONDA),
+    "only a CUDA 12 driver": Machine(12070, 80, "", CU12, CONDA),
+    "only a CUDA 13 driver": Machine(13000, 90, "", CU13, CU13),
+    "CUDA 13 on a CUDA 12 driver": Machine(12040, 80, "home 13.0, wheel 13.0", CU12, CONDA),
+    "both toolkits, and a CUDA 12 driver": Machine(
+        12080, 80, "path 13.0, path 12.4", "path 12.4 sm_80", "path 12.4 sm_80"
+    ),
+    "both wheels, and a CUDA 12 driver": Machine(
+        12060, 80, "wheel 13.0, wheel 12.6", "wheel 12.6 sm_80", CONDA
+    ),
+    "both wheels, and a CUDA 13 driver": Machine(
+        13000, 80, "wheel 12.6, wheel 13.0", "wheel 13.0 sm_80", "wheel 13.0 sm_80"
+    ),
+    "both wheels, and a V100": Machine(
+        13000, 70, "wheel 13.0, wheel 12.6", "wheel 12.6 sm_70", CONDA
+    ),
+    "CUDA 13, and a P100": Machine(13000, 60, "home 13.0", CU12, CONDA),
+    "CUDA_HOME is 12": Machine(
+        13000, 90, "home 12.4, path 13.0, wheel 13.0", "home 12.4 sm_90", "home 12.4 sm_90"
+    ),
+    "CUDA_HOME is 12, with no NVRTC": Machine(
+        13000, 90, "bare 12.4, wheel 13.0", CU12, "bare 12.4 sm_90"
+    ),
+    "CUDA_HOME is 11": Machine(
+        12040, 80, "home 11.8, conda 12.4", "conda 12.4 sm_80", "conda 12.4 sm_80"
+    ),
+    "an RTX 50 with 12.4": Machine(
+        12080, 120, "home 12.4", "home 12.4 compute_90", "home 12.4 compute_90"
+    ),
+    "an RTX 50 with 12.4, and PyTorch's 12.8": Machine(
+        12080, 120, "home 12.4, wheel 12.8", "wheel 12.8 sm_120", "home 12.4 compute_90"
+    ),
+    "a GPU that no compiler knows": Machine(
+        13000, 121, "path 12.4, path 12.8", "path 12.8 compute_120", "path 12.8 compute_120"
+    ),
+}
+
+# The wheels of the Python that runs the tests are no part of the machine.
+START = """
+import json, os, sys, kernbind as kb, kernbind._cli.doctor
+sys.path[:] = [sys.argv[1]] + [x for x in sys.path if not os.path.isdir(f"{x}/nvidia")]
+"""
+CHOICE = """
+tools, errors = kb._core.tools(), ""
+for name, text in ("nvrtc", ""), ("nvcc", "void f() {}"):
+    try:
+        tools[name] or kb.load_source("__global__ void k() {}" + text)
+    except kb.CompileError as error:
+        errors += str(error)
+print(json.dumps([tools, errors]))
+"""
+DOCTOR = """
+kb._cli.doctor._launches = list
+kb._cli.doctor.run(None)
+"""
+
+
+@pytest.fixture(scope="module")
+def nvrtc_of(tmp_path_factory):
+    @functools.cache
+    def made(version):
+        (major, minor), known = version.split("."), KNOWS[version]
+        text = f"""
+            int nvrtcVersion(int *major, int *minor) {{ *major = {major}, *minor = {minor}; return 0; }}
+            int nvrtcGetNumSupportedArchs(int *count) {{ return !(*count = {len(known)}); }}
+            int nvrtcGetSupportedArchs(int *out) {{
+                {"".join(f"*out++ = {x};" for x in known)}
+                return 0;
+            }}
+        """
+        names = re.findall(r'"(nvrtc\w+)"', (ROOT / "src/build/nvrtc_api.h").read_text())
+        text += "".join(f"int {x}() {{ return 1; }}\n" for x in names if f" {x}(" not in text)
+        return make_library(tmp_path_factory.mktemp("nvrtc") / f"libnvrtc.so.{major}", text)
+
+    return made
+
+
+@pytest.fixture
+def on(tmp_path, driver_folder, nvrtc_of):
+    """Runs a script on a machine. Each compiler's path holds its entry of `has`."""
+
+    def install(entry, variables):
+        place, version = entry.split()
+        major = version.split(".")[0]
+        root = tmp_path / entry
+        if place == "wheel":
+            root = tmp_path / "site/nvidia" / ("cuda_nvrtc" if major == "12" else f"cu{major}")
+            shutil.rmtree(root, ignore_errors=True)
+        if place != "bare":
+            (root / "lib").mkdir(parents=True, exist_ok=True)
+            shutil.copy(nvrtc_of(version), root / "lib")
+        if (place, major) != ("wheel", "12"):
+            known = " ".join(f"compute_{x}" for x in KNOWS[version])
+            script = f'#!/bin/sh\n[ "$1" = --version ] && echo "release {version}," || echo {known}'
+            write(root, {"bin/nvcc": script})
+            (root / "bin/nvcc").chmod(0o700)
+        if place == "path":
+            variables["PATH"] += f":{root}/bin"
+        elif place != "wheel":
+            variables["CONDA_PREFIX" if place == "conda" else "CUDA_HOME"] = root
+
+    def run(machine, script, *more):
+        variables = {
+            "PATH": os.environ["PATH"],
+            "LD_LIBRARY_PATH": driver_folder,
+            "STAND_IN_VERSION": machine.driver,
+            "STAND_IN_GPUS": machine.gpu,
+            "KERNBIND_CACHE_DIR": tmp_path / "cache",
+        }
+        for entry in [*filter(None, machine.has.split(", ")), *more]:
+            install(entry, variables)
+        command = sys.executable, "-c", START + script, tmp_path / "site"
+        return run_without_toolkit(*command, **variables)
+
+    return run
+
+
+def chosen(tools, name):
+    choice, path, version = tools[f"{name}_choice"], tools[name], tools[f"{name}_version"]
+    if not path:
+        return choice["install"]
+    place = "wheel" if "/site/nvidia/" in path else re.search(r"/(\w+) 1\d\.\d/", path)[1]
+    return f"{place} {version // 1000}.{version % 1000 // 10} {choice['target']}"
+
+
+@pytest.mark.parametrize("machine", MACHINES.values(), ids=MACHINES)
+def test_the_choice_and_the_advice(on, machine):
+    tools, errors = json.loads(on(machine, CHOICE))
+    assert (chosen(tools, "nvrtc"), chosen(tools, "nvcc")) == (machine.nvrtc, machine.nvcc)
+    advice = {machine.nvrtc, machine.nvcc} & INSTALLS.keys()
+    # Where there is an nvcc, it builds kernels too, and so no load fails.
+    assert set(re.findall("`(.*?)`", errors)) == (advice if machine.nvcc in advice else set())
+    if advice:
+        tools, _ = json.loads(on(machine, CHOICE, *(INSTALLS[x] for x in sorted(advice))))
+        targets = [tools[f"{name}_choice"]["target"] for name in ("nvrtc", "nvcc")]
+        assert targets == [f"sm_{machine.gpu}"] * 2
+
+
+def test_doctor_gives_the_reasons(on):
+    text = on(MACHINES["an RTX 50 with 12.4, and PyTorch's 12.8"], DOCTOR)
+    assert "FAULT  NVRTC       12.8, builds sm_120" in text
+    assert "chosen because it is among the Python packages" in text
+    assert re.search("passed over: .*home 12.4/lib/.* is CUDA 12.4, which does not know sm_120", text)
+    assert re.search(r"it lacks headers.*\n +mend: .* -m pip install 'kernbind\[cu12\]'", text)
+    assert "ok     nvcc        12.4, builds compute_90" in text
+    assert "none knows sm_120, so the driver compiles its PTX" in text
+
+
+@pytest.mark.parametrize(
+    ("driver", "gpu", "packages", "expected"),
+    [
+        (12040, 80, "torch-2.12.0+cu130", "uninstall -y torch && pip install 'torch<2.11'"),
+        (13000, 60, "torch-2.12.0+cu130", "uninstall -y torch && pip install 'torch<2.8'"),
+        (13000, 90, "torch-2.12.0+cpu", "uninstall -y torch && pip install torch"),
+        (13000, 90, "torch-2.3.1+cu121", "uninstall -y torch && pip install torch"),
+        (13000, 90, "torch-2.4.0+cu121", None),
+        (13000, 70, "cupy_cuda13x-14.0", "uninstall -y cupy-cuda13x && pip install cupy-cuda12x"),
+        (
+            12080,
+            89,
+            "jax-0.9.0 jax_cuda13_plugin-0.9.0",
+            "uninstall -y jax jax-cuda13-plugin && pip install 'jax[cuda12]'",
+        ),
+        (
+            12080,
+            89,
+            "tensorflow_cpu-2.19.0",
+            "uninstall -y tensorflow-cpu && pip install 'tensorflow[and-cuda]'",
+        ),
+    ],
+)
+def test_doctor_replaces_a_framework_that_cannot_run(on, tmp_path, driver, gpu, packages, expected):
+    for package in packages.split():
+        name, version = package.split("-")
+        write(tmp_path, {f"site/{package}.dist-info/METADATA": f"Name: {name}\nVersion: {version}"})
+    alone = "import glob\nsys.path[1:] = [x for x in sys.path[1:] if not glob.glob(x + '/*-info')]"
+    text = on(Machine(driver, gpu, "", "", ""), alone + DOCTOR)
+    mends = re.findall("mend: pip (uninstall.*)", text.replace(f"{sys.executable} -m ", ""))
+    assert mends == ([expected] if expected else [])
+
+
+@pytest.mark.parametrize(
+    ("driver", "gpu", "problem"),
+    [(11080, 80, "driver runs only CUDA 11.8"), (12040, 52, "has compute capability 5.2")],
+)
+def test_what_is_too_old_is_refused_by_its_version(on, driver, gpu, problem):
+    script = """
+try:
+    kb.load_source("void f() {}", device="cuda")
+except kb.Error as error:
+    print(error)
+print(kb.load_source("int f() { return 7; }").f())
+"""
+    refusal, rest = on(Machine(driver, gpu, "", "", ""), script + DOCTOR).split("\n", 1)
+    assert problem in refusal
+    assert re.search(f"(?s)running on the CPU.*{problem}", rest)
+    assert "7" in rest.splitlines()
+    assert re.search(f"FAULT .*{problem}.*\n +mend: ", rest)

@@ -9,7 +9,19 @@ SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake include kernels pyth
 C_FILES = $(shell find include python src kernels tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 OFFLINE := PYTHONPATH=$(CURDIR)/build/site $(PYTHON)
 
-.PHONY: demo test test-install test-install-all test-gpu test-c test-threads fuzz bench lint offline clean
+# Older stacks. nvcc and Python come from conda-forge, and NVRTC and the frameworks from pip.
+CONDA ?= micromamba
+OLD_NVCC ?= 12.0
+OLD_NVRTC ?= 12.0
+STACKS := $(CURDIR)/build/stacks
+OLDEST := $(STACKS)/oldest/bin/python
+CUDA12_TESTS := tests/test_describe.py
+NUMPY_TESTS := tests/test_values.py
+# The command that follows gets nvcc $1 and NVRTC $2, and the packages in $3 before its own.
+with_cuda = CUDA_HOME=$(STACKS)/nvcc-$1 PATH=$(STACKS)/nvcc-$1/bin:$$PATH \
+	PYTHONPATH=$(STACKS)/nvrtc-$2$(3:%=:%)$${PYTHONPATH:+:$$PYTHONPATH}
+
+.PHONY: demo test test-oldest test-cuda12 test-install test-install-all test-gpu test-c test-threads fuzz bench lint offline clean
 
 demo: .venv/.kernbind
 	$(VENV) examples/matmul.py
@@ -17,6 +29,19 @@ demo: .venv/.kernbind
 test: .venv/.test-packages .venv/.kernbind
 	$(VENV) -m pytest -m 'not alone' $(PYTEST_FLAGS)
 	$(VENV) -m pytest -m alone -q
+
+# The oldest of all that docs/support.md lists. JAX and TensorFlow need a later NumPy than the rest.
+test-oldest: $(STACKS)/oldest/.kernbind $(STACKS)/numpy/.done $(STACKS)/nvcc-$(OLD_NVCC)/.libraries \
+		$(STACKS)/nvrtc-$(OLD_NVRTC)/.done
+	$(call with_cuda,$(OLD_NVCC),$(OLD_NVRTC)) $(OLDEST) -m pytest $(PYTEST_FLAGS) \
+		--nvcc $(OLD_NVCC) --nvrtc $(OLD_NVRTC)
+	$(call with_cuda,$(OLD_NVCC),$(OLD_NVRTC),$(STACKS)/numpy) $(OLDEST) -m pytest $(PYTEST_FLAGS) \
+		$(NUMPY_TESTS)
+
+# A quick sample of what compiles for a GPU, with CUDA 12's compilers.
+test-cuda12: .venv/.test-packages .venv/.kernbind $(STACKS)/nvcc-12.4/.done $(STACKS)/nvrtc-12.6/.done
+	$(call with_cuda,12.4,12.6) $(VENV) -m pytest $(PYTEST_FLAGS) --nvcc 12.4 --nvrtc 12.6 \
+		$(CUDA12_TESTS)
 
 # Installs into clean environments, from a package index. These builds are not optimised, for speed.
 test-install: .venv/.test-packages .venv/.kernbind
@@ -80,3 +105,36 @@ $(VENV):
 .venv/.lint-packages: .ci/requirements.txt | $(VENV)
 	$(VENV) -m pip install -q -r $<
 	@touch $@
+
+$(STACKS)/nvcc-%/.done:
+	$(CONDA) create -q -y -p $(@D) -c conda-forge cuda-version=$* cuda-nvcc-impl
+	@touch $@
+
+# Without what they depend on, which would put an NVRTC in CUDA_HOME.
+$(STACKS)/nvcc-%/.libraries: $(STACKS)/nvcc-%/.done
+	$(CONDA) install -q -y -p $(@D) -c conda-forge --no-deps cuda-version=$* \
+		libcublas libcublas-dev libcurand libcurand-dev
+	@touch $@
+
+$(STACKS)/nvrtc-%/.done: | $(VENV)
+	$(VENV) -m pip install -q --upgrade --no-deps --target $(@D) \
+		$(foreach part,nvrtc runtime cccl nvcc,'nvidia-cuda-$(part)-cu12==$*.*')
+	@touch $@
+
+$(OLDEST):
+	$(CONDA) create -q -y -p $(STACKS)/python -c conda-forge python=3.10
+	$(STACKS)/python/bin/python -m venv $(STACKS)/oldest
+
+$(STACKS)/oldest/.test-packages: tests/requirements-oldest.txt | $(OLDEST)
+	$(OLDEST) -m pip install -q -r $<
+	@touch $@
+
+$(STACKS)/oldest/.kernbind: $(SOURCES) $(STACKS)/oldest/.test-packages
+	$(OLDEST) -m pip install -q .
+	@touch $@
+
+$(STACKS)/numpy/.done: | $(OLDEST)
+	$(OLDEST) -m pip install -q --upgrade --no-deps --target $(@D) numpy==1.23.0
+	@touch $@
+
+.PRECIOUS: $(STACKS)/nvcc-%/.done

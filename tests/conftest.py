@@ -39,6 +39,16 @@ def missing_gpu():
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail where a GPU case would skip")
+    for name in "nvcc", "nvrtc":
+        parser.addoption(f"--{name}", metavar="12.6", help=f"stop unless this {name} is chosen")
+
+
+def pytest_sessionstart(session):
+    for name in "nvcc", "nvrtc":
+        if wanted := session.config.getoption(name):
+            version = kb._core.tools()[f"{name}_version"] or 0
+            if wanted != (chosen := f"{version // 1000}.{version % 1000 // 10}"):
+                raise pytest.UsageError(f"--{name} is {wanted}, but kernbind chooses {chosen}")
 
 
 def pytest_configure(config):

@@ -4,12 +4,16 @@ These need a package index, so only `make test-install` and `make test-install-a
 """
 
 import functools
+import os
+import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
-from projects import NO_CUDA_SETTINGS, NO_TOOLKIT, ROOT, attempt, copy_example, run
+from projects import NO_CUDA_SETTINGS, NO_TOOLKIT, ROOT, attempt, copy_example, run, write
+from stand_in_driver import make_driver
 
 OLDEST, NEWEST = "3.10", "3.13"
 CLEAN = {"PYTHONPATH": None, "KERNBIND_DEVICE": "cpu"}
@@ -30,7 +34,6 @@ print(c, add2.add2_kernel.op("a[*n], b[*n] -> c[*n]")(c, c).tolist())
 """
 ADDED = "[11.0, 22.0] [22.0, 44.0]\n"
 EXAMPLES = "add2_setuptools", "add2_cmake"
-
 
 
 @pytest.fixture(scope="session")
@@ -195,3 +198,35 @@ def test_cu13_compiles_with_no_toolkit(version, find_python, wheel, tmp_path):
     assert "void saxpy(" in clean.run(*inspect, kernels)
     assert "void launch_add2(" in clean.run(*inspect, launcher)
     assert "functions:" in clean.run(*inspect, thrust)
+
+
+@full
+def test_the_advice_mends_a_machine_with_a_cuda_12_driver(find_python, wheel, tmp_path):
+    """It starts with the wheels that PyTorch's cu121 build brings, which lack some headers."""
+    variables = NO_CUDA_SETTINGS | {
+        "KERNBIND_CACHE_DIR": tmp_path / "cache",
+        "LD_LIBRARY_PATH": make_driver(tmp_path),
+        "STAND_IN_VERSION": 12020,
+        "STAND_IN_GPUS": 75,
+    }
+    clean = Environment(find_python(OLDEST), tmp_path / "clean", NO_TOOLKIT, **variables)
+    torchs = (f"nvidia-cuda-{part}-cu12==12.1.105" for part in ("nvrtc", "runtime"))
+    clean.install(wheel(OLDEST), *torchs)
+    headers = "cooperative_groups/reduce.h", "cuda/atomic", "cuda/std/cstdint", "mma.h"
+    kernels = "".join(f"#include <{name}>\n" for name in headers) + "__global__ void k() {}\n"
+    write(clean.path, {"kernels.cu": kernels, "launcher.cu": kernels + "void f() {}"})
+    inspect = clean.path / "bin/kernbind", "inspect", "--arch", "sm_75"
+
+    def advice(source):
+        script = f"import kernbind; kernbind.load({source!r}, device='cuda')"
+        with pytest.raises(AssertionError) as failure:
+            clean.run(clean.python, "-c", script)
+        return shlex.split(re.search("install \\w+ with `(.*?)`", str(failure.value))[1])
+
+    pip, *words = advice("kernels.cu")
+    clean.run(clean.python, "-m", pip, *words)
+    assert "void k(" in clean.run(*inspect, "kernels.cu")
+
+    _, _, *words = advice("launcher.cu")  # `conda install`, into the active environment.
+    run(os.environ.get("CONDA", "micromamba"), "create", "-qy", "-p", tmp_path / "conda", *words)
+    assert "void f(" in clean.run(*inspect, "launcher.cu", CONDA_PREFIX=tmp_path / "conda")

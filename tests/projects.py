@@ -22,7 +22,9 @@ while nvcc=$(command -v nvcc); do mount --bind /dev/null "$nvcc" && hash -r || e
 exec "$@"
 """
 NO_TOOLKIT = "unshare", "--map-root-user", "--mount", "sh", "-c", HIDE, "sh"
-NO_CUDA_SETTINGS = dict.fromkeys(["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "KERNBIND_ARCH", "LIBRARY_PATH", "LD_LIBRARY_PATH"])
+NO_CUDA_SETTINGS = dict.fromkeys(
+    ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "KERNBIND_ARCH", "LIBRARY_PATH", "LD_LIBRARY_PATH"]
+)
 
 
 def attempt(*command, cwd=None, **variables):

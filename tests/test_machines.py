@@ -186,7 +186,9 @@ def test_doctor_gives_the_reasons(on):
     text = on(MACHINES["an RTX 50 with 12.4, and PyTorch's 12.8"], DOCTOR)
     assert "FAULT  NVRTC       12.8, builds sm_120" in text
     assert "chosen because it is among the Python packages" in text
-    assert re.search("passed over: .*home 12.4/lib/.* is CUDA 12.4, which does not know sm_120", text)
+    assert re.search(
+        "passed over: .*home 12.4/lib/.* is CUDA 12.4, which does not know sm_120", text
+    )
     assert re.search(r"it lacks headers.*\n +mend: .* -m pip install 'kernbind\[cu12\]'", text)
     assert "ok     nvcc        12.4, builds compute_90" in text
     assert "none knows sm_120, so the driver compiles its PTX" in text

@@ -228,7 +228,8 @@ const kb_tool *kb_toolchain_choose(kb_job *job, kb_tool_kind kind)
         tool = choose_among(job, kind, &anywhere, false);
     kb_nvrtc_unload(&home.api);
     int major = tool.path ? tool.version / 1000 : n.major;
-    tool.install = install_command(job->arena, kind, major ? major : kb_toolchain_newest_major(job));
+    tool.install =
+        install_command(job->arena, kind, major ? major : kb_toolchain_newest_major(job));
     return job->tools[kind] = kb_copy(job->arena, &tool, sizeof tool);
 }
 

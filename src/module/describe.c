@@ -234,8 +234,8 @@ static kb_error *describe_tools(void *context)
     kb_strings cxx = kb_find_cxx(&d->arena);
     kb_value items[] = {version("driver", driver),
                         text("gpu_problem", problem),
-version("newest_major", kb_toolchain_newest_major(job)),
-text("nvrtc", nvrtc->path),
+                        version("newest_major", kb_toolchain_newest_major(job)),
+                        text("nvrtc", nvrtc->path),
                         version("nvrtc_version", nvrtc->version),
                         describe_tool(job, KB_NVRTC, "nvrtc_choice"),
                         text("nvcc", nvcc->path),

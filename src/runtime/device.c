@@ -8,7 +8,8 @@ kb_error *kb_device_describe(int device, kb_device_info *out)
 {
     kb_device which = kb_device_numbered(device);
     kb_device_info info = {0};
-    KB_TRY(kb_device_require(which, &(kb_target){0}));
+    /* A GPU that is too old to use can still be described. */
+    if (device < 0 || device >= kb_gpu_count()) KB_TRY(kb_device_require(which, &(kb_target){0}));
     KB_TRY(which.backend->describe(which.ordinal, &info));
     kb_copy_sized(out, &info, sizeof info, out->struct_size);
     return NULL;

@@ -70,7 +70,9 @@ def _dotted(version: int) -> str:
 
 def _runnable(command: str) -> str:
     """With this Python's own pip, since another may come first on PATH."""
-    return re.sub(r"(^|&& |: )pip ", lambda m: f"{m[1]}{shlex.quote(sys.executable)} -m pip ", command)
+    return re.sub(
+        r"(^|&& |: )pip ", lambda m: f"{m[1]}{shlex.quote(sys.executable)} -m pip ", command
+    )
 
 
 def _system_install(debian: str, others: str) -> str:

@@ -74,7 +74,9 @@ def _framework(name: str, own: Packages, tools: dict[str, Any]) -> Finding:
     else:
         return Finding("ok", title, text)
     # Two builds of one framework share their files, so the old one must go first.
-    return Finding("FAULT", title, text + fault, f"pip uninstall -y {' '.join(sorted(own))} && {install}")
+    return Finding(
+        "FAULT", title, text + fault, f"pip uninstall -y {' '.join(sorted(own))} && {install}"
+    )
 
 
 def frameworks(tools: dict[str, Any]) -> Iterator[Finding]:

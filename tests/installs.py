@@ -4,7 +4,6 @@ These need a package index, so only `make test-install` and `make test-install-a
 """
 
 import functools
-import os
 import re
 import shlex
 import shutil
@@ -223,10 +222,9 @@ def test_the_advice_mends_a_machine_with_a_cuda_12_driver(find_python, wheel, tm
             clean.run(clean.python, "-c", script)
         return shlex.split(re.search("install \\w+ with `(.*?)`", str(failure.value))[1])
 
-    pip, *words = advice("kernels.cu")
-    clean.run(clean.python, "-m", pip, *words)
+    clean.pip(*advice("kernels.cu")[1:])
     assert "void k(" in clean.run(*inspect, "kernels.cu")
 
     _, _, *words = advice("launcher.cu")  # `conda install`, into the active environment.
-    run(os.environ.get("CONDA", "micromamba"), "create", "-qy", "-p", tmp_path / "conda", *words)
+    run("micromamba", "create", "-qy", "-p", tmp_path / "conda", *words)
     assert "void f(" in clean.run(*inspect, "launcher.cu", CONDA_PREFIX=tmp_path / "conda")

@@ -2,8 +2,8 @@
 
 import os
 import re
-import sys
 import shutil
+import sys
 from itertools import accumulate
 
 import numpy as np

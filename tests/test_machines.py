@@ -107,7 +107,7 @@ def nvrtc_of(tmp_path_factory):
     def made(version):
         (major, minor), known = version.split("."), KNOWS[version]
         text = f"""
-            int nvrtcVersion(int *major, int *minor) {{ *major = {major}, *minor = {minor}; return 0; }}
+            int nvrtcVersion(int *a, int *b) {{ *a = {major}, *b = {minor}; return 0; }}
             int nvrtcGetNumSupportedArchs(int *count) {{ return !(*count = {len(known)}); }}
             int nvrtcGetSupportedArchs(int *out) {{
                 {"".join(f"*out++ = {x};" for x in known)}

@@ -14,9 +14,9 @@ INTEGERS = """
     __clz(a>>(b&31)) __ffs(a) __brev(a) __byte_perm(a,b,b&0x7777) __funnelshift_l(a,b,b)
     __sad(a,b,7) __hadd((int)a,(int)b) __dp4a(a,b,1u) __vaddus4(a,b) __float2int_rn((int)a*1e-3f)
     __float2uint_rz((int)a*4.f) __ballot_sync(~0u,a<b) __match_any_sync(~0u,a&3)
-    __shfl_xor_sync(~0u,a,b&31) __shfl_down_sync(~0u,a,3,8) __reduce_max_sync(~0u,a)
-    __syncthreads_count(a<b)
+    __shfl_xor_sync(~0u,a,b&31) __shfl_down_sync(~0u,a,3,8) __syncthreads_count(a<b)
 """
+SINCE_AMPERE = "__reduce_max_sync(~0u,a)"
 ROUNDED_ONCE = "a+b a-b a*b a/b sqrt(a) fma(a,b,a) fmod(a,b) floor(a) rint(a) fmin(a,b) ldexp(a,3)"
 NARROW = """
     __half2float(a) __bfloat162float(a) __half2float(half(a)*half(b)) __fdividef(a,1)
@@ -30,10 +30,18 @@ LIBRARY = """
 FAST = "__expf(a) __logf(a) __log2f(a) __sinf(a) __cosf(a) __powf(a,b) __fdividef(a,b)"
 
 
+def compiled_architecture():
+    found = kb.ref(0)
+    source = "__global__ void k(int *out) {\n#ifdef __CUDA_ARCH__\n*out = __CUDA_ARCH__;\n#endif\n}"
+    kb.load_source(source, device="cuda").k[1, 1](found)
+    return found.value
+
+
 @pytest.mark.parametrize(
     ("expressions", "dtype", "relative", "absolute"),
     [
         pytest.param(INTEGERS, np.uint32, 0, 0, id="integers"),
+        pytest.param(SINCE_AMPERE, np.uint32, 0, 0, id="reductions"),
         pytest.param(f"{ROUNDED_ONCE} {NARROW}", np.float32, 0, 0, id="float32"),
         pytest.param(ROUNDED_ONCE, np.float64, 0, 0, id="float64"),
         pytest.param(LIBRARY, np.float32, 1e-6, 0, id="library32"),
@@ -42,6 +50,8 @@ FAST = "__expf(a) __logf(a) __log2f(a) __sinf(a) __cosf(a) __powf(a,b) __fdivide
     ],
 )
 def test_results_agree(expressions, dtype, relative, absolute):
+    if expressions == SINCE_AMPERE and compiled_architecture() < 800:
+        pytest.skip("code for sm_75 or older has no warp reductions")
     names = expressions.split()
     lines = "".join(f"y[{row} * {N} + i] = {name};\n" for row, name in enumerate(names))
     text = f"""

@@ -142,8 +142,9 @@ class TestWarps:
     def test_votes_matches_and_reductions_under_a_mask(self, warp, rng, mask):
         x = rng.integers(-3, 4, 64, np.int32)
         x[32:] = 2
-        out = np.zeros((11, 64), np.uint32)
+        out = np.zeros((12, 64), np.uint32)
         warp.warp_teams[1, 64](out, x, mask)
+        has_reductions = warp.device == "cpu" or out[7].any()  # Code for sm_75 or older has none.
         inside = np.array([mask >> lane & 1 for lane in range(32)])
         for i in range(64):
             lanes = np.flatnonzero(inside == inside[i % 32])
@@ -157,11 +158,14 @@ class TestWarps:
                 lanes_to_mask(lanes[team == x[i]]),
                 lanes_to_mask(lanes) if same else 0,
                 same,
+            ]
+            reduced = (
                 team.sum(),
                 team.min(),
                 team.view(np.uint32).max(),
                 np.bitwise_xor.reduce(team),
-            ]
+            )
+            expected += [1, *reduced] if has_reductions else [0] * 5
             assert out[:, i].tolist() == [int(value) % 2**32 for value in expected], f"thread {i}"
 
     def test_syncwarp_orders_shared_memory(self, warp):

@@ -111,6 +111,7 @@ __global__ void warp_teams(unsigned *out, const int *in, unsigned mask)
     results.put(__match_all_sync(team, value, &same));
     results.put(same != 0);
 #if __CUDA_ARCH__ >= 800
+    results.put(true);
     results.put(__reduce_add_sync(team, value));
     results.put(__reduce_min_sync(team, value));
     results.put(__reduce_max_sync(team, unsigned(value)));

@@ -237,3 +237,13 @@ def test_instances_build_for_a_gpu_without_one(defines):
     assert "clash<float>" in m["clash<float>"].__doc__
     with pytest.raises(kb.Error, match="cannot use 'current'"):
         m["call_current<int>"]
+
+
+@pytest.mark.parametrize("host_code", ["", "void f() {}"], ids=["kernels", "host code"])
+def test_a_name_like_the_compilers_own_is_shared(device, host_code):
+    source = "__device__ int __count; template <int N> __global__ void add() { __count += N; }"
+    m = kb.load_source(source + host_code, device=device)
+    m["__count"][...] = 10
+    m["add<2>"][1, 1]()
+    m["add<3>"][1, 1]()
+    assert m["__count"][...] == 15

@@ -9,8 +9,7 @@
  * its own for unnamed namespaces. */
 static bool is_signature_of(kb_arena *arena, const kb_signature *signature, const char *symbol)
 {
-    const char *mangled = kb_starts_with(symbol, "__nv_static_") ? strstr(symbol, "__Z") : NULL;
-    if (mangled) symbol = mangled + 1;
+    symbol = kb_without_file_prefix(symbol);
     return kb_equal(signature->symbol, symbol) ||
            (*signature->symbol && kb_equal(signature->name, kb_demangled_name(arena, symbol)));
 }

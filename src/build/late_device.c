@@ -33,18 +33,19 @@ static const kb_global *described(const kb_job *job, const kb_interface *interfa
     return NULL;
 }
 
-static bool is_compilers(const kb_ptx_symbol *variable)
+static bool is_compilers(const kb_job *job, const kb_ptx_symbol *variable)
 {
-    return kb_name_in(kb_without_file_prefix(variable->name), "$* __* _ZT*") ||
-           strstr(variable->name, "__kb_");
+    const char *name = kb_without_file_prefix(variable->name);
+    return kb_name_in(name, "$* _ZT*") || strstr(name, "__kb_") ||
+           (kb_starts_with(name, "__") && !kb_source_mentions(job, name));
 }
 
 static bool can_change(const kb_job *job, const kb_ptx_symbol *variable)
 {
     const kb_global *global = described(
         job, kb_job_is_late(job) ? &job->home->interface : &job->binary.interface, variable);
-    return !is_compilers(variable) && (global ? !(global->flags & KB_GLOBAL_READ_ONLY)
-                                              : !kb_is_constant_static(job, variable->name));
+    return !is_compilers(job, variable) && (global ? !(global->flags & KB_GLOBAL_READ_ONLY)
+                                                   : !kb_is_constant_static(job, variable->name));
 }
 
 enum { TO_VARIABLE = 1, TO_CONSTANT = 2, TO_CODE = 4 };
@@ -63,7 +64,7 @@ static unsigned addresses_in(const kb_job *job, const kb_ptx *ptx, const kb_ptx_
         if (kb_equal(name, "generic")) continue;
         if (!target || target->is_kernel)
             found |= TO_CODE;
-        else if (!is_compilers(target))
+        else if (!is_compilers(job, target))
             found |= TO_VARIABLE | (target->flags & KB_GLOBAL_CONSTANT ? TO_CONSTANT : 0U);
     }
     return found;
@@ -106,8 +107,8 @@ bool kb_late_redirect(kb_job *job, kb_ptx_files *files)
                 const kb_ptx_symbol *variable = *at;
                 if (kb_map_get(&slots, variable->name)) continue;
                 unsigned addresses = addresses_in(job, &ptx, variable);
-                bool stays =
-                    is_compilers(variable) || (may_keep && (variable->flags & KB_GLOBAL_CONSTANT));
+                bool stays = is_compilers(job, variable) ||
+                             (may_keep && (variable->flags & KB_GLOBAL_CONSTANT));
                 if ((stays && !addresses) || (addresses & TO_CODE) ||
                     kb_late_flags_for(job, described(job, &home->interface, variable), 0))
                     continue;
@@ -202,7 +203,8 @@ void kb_list_device_links(kb_job *job, const kb_ptx_files *files, const kb_elf *
             const char *name = link_name(job, files->items[i].unit, variable);
             unsigned addresses = addresses_in(job, &parsed[i], variable);
             if (variable->is_extern ||
-                (is_compilers(variable) && !(addresses & TO_VARIABLE) && !is_vtable(variable)) ||
+                (is_compilers(job, variable) && !(addresses & TO_VARIABLE) &&
+                 !is_vtable(variable)) ||
                 kb_map_get(&listed, name) || (cubin && !kb_elf_symbol_named(cubin, variable->name)))
                 continue;
             *kb_map_at(job->arena, &listed, name) = &listed;

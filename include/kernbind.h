@@ -374,7 +374,7 @@ KB_API KB_NODISCARD kb_error *kb_function_describe(kb_function *function, kb_res
 typedef struct kb_kernel_facts { /* The CPU reports 0 for the first five. */
     size_t struct_size;          /* sizeof(kb_kernel_facts) */
     int64_t registers;           /* For each thread, as are the next two. */
-    int64_t spill_bytes;         /* The compiler's count of stores for want of registers. */
+    int64_t spill_bytes;         /* Stored for want of registers; -1 if that is unknown. */
     int64_t local_bytes;
     int64_t shared_bytes; /* Static. */
     int64_t constant_bytes;

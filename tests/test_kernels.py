@@ -8,7 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from conftest import SOURCES, load_once
+from conftest import SOURCES
 
 import kernbind as kb
 from kernbind._load import build
@@ -108,8 +108,12 @@ class TestFacts:
 
     @pytest.mark.gpu
     @pytest.mark.parametrize("defines", [{}, {"WITH_HOST_CODE": 1}])
-    def test_what_a_gpus_kernel_uses(self, defines):
-        m = load_once("facts.cu", "cuda", **defines)
+    def test_what_a_gpus_kernel_uses(self, defines, monkeypatch):
+        monkeypatch.setenv("KERNBIND_ARCH", "compute_75")
+        m = kb.load(SOURCES / "facts.cu", device="cuda", defines=defines)
+        assert (m.plain.facts().spill_bytes, m.crowded.facts().spill_bytes) == (0, None)
+        monkeypatch.delenv("KERNBIND_ARCH")
+        m = kb.load(SOURCES / "facts.cu", device="cuda", defines=defines)
         crowded = m.crowded.facts()
         assert m.plain.facts().registers < crowded.registers == 32
         assert min(crowded.spill_bytes, crowded.local_bytes) >= 4 * (96 - 32)
@@ -120,6 +124,7 @@ class TestFacts:
     @pytest.mark.gpu
     def test_a_second_build_has_the_same(self, tmp_path, monkeypatch):
         found = set()
+        monkeypatch.delenv("KERNBIND_ARCH", raising=False)
         for folder in "ab":
             monkeypatch.setenv("KERNBIND_CACHE_DIR", str(tmp_path / folder))
             found.add(kb.load(SOURCES / "facts.cu", device="cuda").crowded.facts().spill_bytes)

@@ -15,7 +15,7 @@ class Facts(NamedTuple):
     """A kb_kernel_facts. The CPU reports 0 for the first five."""
 
     registers: int
-    spill_bytes: int
+    spill_bytes: int | None  #: None if the driver compiled PTX for an older GPU.
     local_bytes: int
     shared_bytes: int
     constant_bytes: int
@@ -36,4 +36,5 @@ def facts(function: Function, block: int | Sequence[int] | None = None, shared: 
     if not all(0 < length < 1 << 16 for length in lengths) or len(lengths) > 3:
         raise ArgumentValueError(f"{where}: {block!r} is not the size of a block")
     threads = math.prod(lengths) if lengths else 0
-    return Facts(*function._facts(threads, max(-1, min(shared, 1 << 32))))
+    registers, spills, *rest = function._facts(threads, max(-1, min(shared, 1 << 32)))
+    return Facts(registers, None if spills < 0 else spills, *rest)

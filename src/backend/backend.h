@@ -119,7 +119,8 @@ struct kb_backend {
     kb_error *(*wait)(const kb_scope *scope, bool whole_device);
 
     kb_error *(*call_host)(const kb_scope *scope, void (*function)(void *context), void *context);
-    /* Fills all but the spills and the occupancy. `block` may be 0, as in kb_function_facts. */
+    /* Fills all but the occupancy, and corrects the spills. `block` may be 0, as in
+     * kb_function_facts. */
     kb_error *(*facts)(const kb_entry *entry, int block, size_t shared_bytes, kb_kernel_facts *out);
 
     /* Of the block's size and kind. It stays without memory if there is no room. */

@@ -71,10 +71,10 @@ def _function_lines(function: dict[str, Any], with_symbol: bool) -> Iterator[str
     if with_symbol and function["symbol"] != function["name"]:
         notes.append(f"its symbol is {function['symbol']}")
     if facts := function["facts"]:
-        notes.append(
-            "{registers} registers, {spill_bytes} bytes of spills, {shared_bytes} bytes of shared "
-            "memory; blocks of {suggested_block} give {occupancy:.0%} occupancy".format(**facts)
-        )
+        spills = "" if facts["spill_bytes"] is None else "{spill_bytes} bytes of spills, "
+        about = "{registers} registers, " + spills + "{shared_bytes} bytes of shared memory; "
+        about += "blocks of {suggested_block} give {occupancy:.0%} occupancy"
+        notes.append(about.format(**facts))
     if function["refusal"]:
         notes.append(f"cannot be called: {function['refusal']}")
     yield from (textwrap.indent(note, "    ") for note in notes if note)

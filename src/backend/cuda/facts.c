@@ -17,15 +17,18 @@ static int occupancy(const kb_entry *entry, int block, size_t shared_bytes, kb_k
 
 kb_error *kb_cuda_facts(const kb_entry *entry, int block, size_t shared_bytes, kb_kernel_facts *out)
 {
-    int registers = 0, local = 0, constant = 0;
-    int status =
-        kb_cuda.function_attribute(&registers, KB_CU_FUNC_ATTRIBUTE_NUM_REGS, entry->function);
-    if (!status)
-        status = kb_cuda.function_attribute(&local, KB_CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES,
-                                            entry->function);
-    if (!status)
-        status = kb_cuda.function_attribute(&constant, KB_CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES,
-                                            entry->function);
+    int registers = 0, local = 0, constant = 0, written_for = 0, assembled_for = 0, status = 0;
+    const struct {
+        int *value, attribute;
+    } asked[] = {{&registers, KB_CU_FUNC_ATTRIBUTE_NUM_REGS},
+                 {&local, KB_CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES},
+                 {&constant, KB_CU_FUNC_ATTRIBUTE_CONST_SIZE_BYTES},
+                 {&written_for, KB_CU_FUNC_ATTRIBUTE_PTX_VERSION},
+                 {&assembled_for, KB_CU_FUNC_ATTRIBUTE_BINARY_VERSION}};
+    for (size_t i = 0; !status && i < KB_COUNT(asked); i++)
+        status = kb_cuda.function_attribute(asked[i].value, asked[i].attribute, entry->function);
+    /* The driver counts no spills for PTX that it assembles, but they would be in local memory. */
+    if (written_for != assembled_for) out->spill_bytes = local ? -1 : 0;
     if (!status && shared_bytes <= entry->max_shared - entry->static_shared)
         status = occupancy(entry, block, shared_bytes, out);
     out->registers = registers;

@@ -37,8 +37,6 @@ def test_dlpack_layout(tmp_path):
             "kb_dlpack_legacy",
             "DLManagedTensor",
         ): "tensor:dl_tensor owner:manager_ctx deleter:deleter",
-        ("kb_dlpack_exchange", "DLPackExchangeAPI"): "major:header.version.major "
-        "borrow_tensor:dltensor_from_py_object_no_sync current_stream:current_work_stream",
     }
     constants = (
         "KB_DTYPE_INT:kDLInt KB_DTYPE_UINT:kDLUInt KB_DTYPE_FLOAT:kDLFloat KB_DTYPE_BOOL:kDLBool "

@@ -122,16 +122,56 @@ def test_repeated_template_calls_deduce_anew(device):
 
 
 def test_the_short_way_is_found_in_this_pytorch():
-    from kernbind._torch import support
+    from kernbind._torch import slow_path, support
 
     assert all(support().native)
+    assert slow_path() is None
+
+
+FLOAT8 = """
+    #include <cuda_fp8.h>
+    template <class T> __global__ void twice(T *y, const T *x, int n) {
+        if (threadIdx.x < n) y[threadIdx.x] = T(2 * float(x[threadIdx.x]));
+    }
+"""
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_torch_float8(device, dtype):
+    twice = kb.load_source(FLOAT8, device=device).twice
+    x = torch.tensor([0.5, 7, -3], device=device).to(dtype)
+    y = twice.op("x[n] -> y[n]")(x[::2])
+    assert (y.dtype, y.float().tolist()) == (dtype, [1, -6])
+    twice[1, 2](x[1:], y, 2)
+    assert x.float().tolist() == [0.5, 2, -12]
+
+
+def test_tensors_that_only_dlpack_can_describe(m, device, capfd):
+    class Watched(torch.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
+            with torch._C._DisableTorchDispatch():
+                return function(*args, **(kwargs or {}))
+
+    x = torch.ones(2, device=device)
+    m.add(torch.Tensor._make_subclass(Watched, x), x, x, 2)
+    assert x.tolist() == [2, 2]
+    with pytest.raises(TypeError, match="argument 'b'"):
+        m.add(x, x, torch.empty(2, dtype=torch.float8_e4m3fnuz, device=device), 2)
+    with pytest.raises(kb.Error, match="argument 'b'|tracing"):
+        torch.vmap(lambda item: m.add(x, x, item, 1))(x)
+    assert capfd.readouterr().err == ""
 
 
 def test_without_the_short_way(run_python, device):
     script = """
         import sys, torch, kernbind as kb
-        from kernbind._torch import support
+        from kernbind._torch import slow_path, support
         support().native = (torch.Tensor, None, 0, 0, 0, 0, 0, 0)
+        assert "so each call reads its tensors through Python" in slow_path()
+        x = torch.tensor([1.0, 3], device=sys.argv[2]).to(torch.float8_e5m2)
+        kb.load_source(sys.argv[3], device=sys.argv[2]).twice[1, 1](x[1:], x[1:], 1)
+        assert x.float().tolist() == [1, 6]
         m = kb.load(sys.argv[1], device=sys.argv[2])
         c, a = torch.zeros(1, device=sys.argv[2]), torch.ones(1, device=sys.argv[2])
         m.add(c, a, a, 1)
@@ -141,7 +181,7 @@ def test_without_the_short_way(run_python, device):
         except ValueError:
             print("refused")
     """
-    assert run_python(script, SOURCES / "launchers.cu", device).split() == [
+    assert run_python(script, SOURCES / "launchers.cu", device, FLOAT8).split() == [
         "2.0",
         "1",
         "0",

@@ -7,6 +7,9 @@ from conftest import ADD, MAP
 import kernbind as kb
 
 BF16, F16, F32 = torch.bfloat16, torch.float16, torch.float32
+NEEDS_RULES = pytest.mark.skipif(
+    not hasattr(torch.library, "register_autocast"), reason="this PyTorch has no register_autocast"
+)
 
 
 @pytest.fixture
@@ -74,6 +77,7 @@ def test_nothing_else_is_cast(m, times, full, device):
             assert described(times(low, low), times.torch_op(low, low)) == [(F32, 1)] * 2
 
 
+@NEEDS_RULES
 def test_a_registered_rule_wins(m, run, full, device):
     total, plain = m.sum.op(ADD), m.sum.op(ADD)
     total.vjp(lambda grad, output, a, b: (grad, grad))
@@ -127,7 +131,7 @@ def test_a_vjp_runs_in_its_calls_precision(m, times, run, full, device):
     assert described(x.grad, y.grad) == [(F32, 2 * fine), (BF16, 3)]
 
 
-@pytest.mark.parametrize("has_rule", [False, True])
+@pytest.mark.parametrize("has_rule", [False, pytest.param(True, marks=NEEDS_RULES)])
 def test_function_transforms(times, full, device, has_rule):
     low = full(3, BF16)
     if has_rule:

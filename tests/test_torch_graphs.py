@@ -17,6 +17,8 @@ from torch.utils.checkpoint import checkpoint
 import kernbind as kb
 
 STORED = Path(__file__).parent / "stored"
+# PyTorch 2.4 orders effects only in a forward pass, and not while it decomposes a program.
+HAS_LATER_EFFECTS = torch.__version__ >= "2.5"
 AMPLIFY = """
     __constant__ float gain;
     __global__ void amplify(float *y, const float *x, int n) {
@@ -53,8 +55,8 @@ def one(device):
     return torch.ones(1, device=device)
 
 
-def exported(function, x, **options):
-    return torch.export.export(Calling(function), (x,), **options)
+def exported(function, x, strict=False):
+    return torch.export.export(Calling(function), (x,), strict=strict)
 
 
 def compiled(function, x, backend="aot_eager"):
@@ -80,6 +82,8 @@ class TestState:
 
     @pytest.mark.parametrize("tracer", TRACERS)
     def test_each_call_runs_once_and_in_order(self, counter, one, tracer):
+        if tracer == "decomposed" and not HAS_LATER_EFFECTS:
+            pytest.skip("this PyTorch cannot decompose a program that has effects")
         m, count = counter
 
         def function(x):
@@ -107,8 +111,15 @@ class TestState:
 
         whole = (lambda x: checkpoint(function, x, use_reentrant=False)) if recomputes else function
         x = one.requires_grad_()
+        if HAS_LATER_EFFECTS:
+            compiled(whole, x)(x).backward()
+            assert (x.grad.item(), m.calls[...]) == (4, 2)
+            return
+        with pytest.raises(Exception, match="cannot compile a vjp that calls such an op"):
+            compiled(whole, x)(x)
+        count.vjp(lambda grad, output, x: grad * output)
         compiled(whole, x)(x).backward()
-        assert (x.grad.item(), m.calls[...]) == (4, 2)
+        assert (x.grad.item(), m.calls[...]) == (2, 1)
 
     @pytest.mark.parametrize("tracer", ["aot_eager", "decomposed"])
     def test_a_variable_is_read_at_each_run(self, device, one, tracer):
@@ -190,7 +201,7 @@ class TestLifetime:
 
 
 SCRIPT = """
-    import io, logging, sys, torch, kernbind as kb
+    import io, logging, sys, traceback, torch, kernbind as kb
     source, folder, action = sys.argv[1:]
     x = torch.ones(1, requires_grad=True)
 
@@ -205,15 +216,16 @@ SCRIPT = """
 
     def save(name, function):
         model = type("Model", (torch.nn.Module,), {"forward": lambda self, x: function(x)})()
-        torch.export.save(torch.export.export(model, (x.detach(),)), f"{folder}/{name}.pt2")
+        program = torch.export.export(model, (x.detach(),), strict=False)
+        torch.export.save(program, f"{folder}/{name}.pt2")
 
     def load(name, *ops):
-        log = io.StringIO()  # PyTorch logs the reason, and raises an error of its own.
+        log = io.StringIO()  # PyTorch logs or chains the reason, and raises an error of its own.
         logging.getLogger("torch.export").addHandler(logging.StreamHandler(log))
         try:
             y = torch.export.load(f"{folder}/{name}.pt2").module()(x)
-        except RuntimeError as error:
-            is_ours = "is not among this process's" in f"{error} {log.getvalue()}"
+        except RuntimeError:
+            is_ours = "is not among this process's" in traceback.format_exc() + log.getvalue()
             return print(name, "refused" if is_ours else "failed")
         print(name, y.item(), *(torch.autograd.grad(y, x)[0].tolist() if name == "vjps" else ()))
 """

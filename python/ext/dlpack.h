@@ -18,11 +18,4 @@ typedef struct kb_dlpack_versioned { /* DLManagedTensorVersioned */
     kb_tensor tensor;
 } kb_dlpack_versioned;
 
-typedef struct kb_dlpack_exchange { /* DLPackExchangeAPI */
-    uint32_t major, minor;
-    void *older, *allocate, *import_managed, *export_managed;
-    int (*borrow_tensor)(void *object, kb_tensor *out);
-    int (*current_stream)(int32_t memory, int32_t ordinal, void **out);
-} kb_dlpack_exchange;
-
 #endif

@@ -44,23 +44,40 @@
     } while (0)
 #define OUT_OF_LINE __attribute__((noinline))
 
-enum { PLAIN_KEY_SETS = 8 };
+enum { PLAIN_KEY_SETS = 8, TORCH_SCALAR_TYPES = 32 };
+
+/* PyTorch's aoti_torch_get_*, which give 0 on success. A tensor is passed as the address of a
+ * pointer to its implementation. */
+typedef struct torch_getters {
+    int32_t (*data)(void **tensor, void **out);
+    int32_t (*ndim)(void **tensor, int64_t *out);
+    int32_t (*shape)(void **tensor, int64_t **out);
+    int32_t (*strides)(void **tensor, int64_t **out);
+    int32_t (*scalar_type)(void **tensor, int32_t *out);
+    int32_t (*device_type)(void **tensor, int32_t *out);
+    int32_t (*ordinal)(void **tensor, int32_t *out);
+    int32_t (*stream)(int32_t ordinal, void **out); /* NULL in a PyTorch without CUDA. */
+} torch_getters;
+
+/* What a tensor's dispatch keys decide. */
+typedef struct torch_traits {
+    uint64_t keys;
+    bool versioned;
+    bool suits_getters;
+} torch_traits;
 
 /* See _torch.py. */
 typedef struct torch_state {
     PyObject *support; /* NULL until the first tensor. */
     PyTypeObject *type;
-    const kb_dlpack_exchange *exchange;
     size_t impl_offset, keys_offset; /* Both 0 where only Python can be asked. */
     bool (*requires_grad)(const void *impl);
     void (*bump_version)(void *const *tensor);
     bool (*grad_is_enabled)(void);
-    torch_describe *describe; /* NULL to go through `exchange`. */
+    torch_getters get;
+    kb_dtype dtypes[TORCH_SCALAR_TYPES]; /* By PyTorch's number; of 0 bits if kernbind has none. */
     size_t plain_count;
-    struct {
-        uint64_t keys;
-        bool versioned;
-    } plain[PLAIN_KEY_SETS];
+    torch_traits plain[PLAIN_KEY_SETS];
 
     /* For ops. */
     uint64_t harmless_keys; /* 0 where PyTorch's modes cannot be seen. */

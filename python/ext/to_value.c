@@ -86,7 +86,8 @@ HOT int to_value(holder *h, PyObject *object, kb_value *out)
 OUT_OF_LINE static int describe_failure(holder *h, kb_value *out)
 {
     if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError) ||
-        PyErr_ExceptionMatches(PyTuple_GET_ITEM(h->st->errors, KB_ERR_DEVICE)))
+        PyErr_ExceptionMatches(PyTuple_GET_ITEM(h->st->errors, KB_ERR_DEVICE)) ||
+        PyErr_ExceptionMatches(PyTuple_GET_ITEM(h->st->errors, KB_ERR_UNSUPPORTED)))
         return -1;
     uint16_t code = PyErr_ExceptionMatches(PyExc_ValueError) ? KB_ERR_VALUE : KB_ERR_TYPE;
     PyObject *type, *error, *traceback;

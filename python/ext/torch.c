@@ -2,7 +2,7 @@
  */
 #include "ext.h"
 
-static int attach_for_ops(torch_state *torch)
+static int attach_for_ops(torch_state *torch, uintptr_t release)
 {
     PyObject *found = PyObject_GetAttrString(torch->support, "for_ops"), *types, *name, *number;
     unsigned long long empty_cpu, empty_cuda, wrap, harmless, autocast = 0;
@@ -11,12 +11,14 @@ static int attach_for_ops(torch_state *torch)
                                             &torch->forward_ad, &torch->level_name, &autocast);
     Py_XDECREF(found);
     if (!parsed) return -1;
-    torch->factory = (torch_factory){empty_cpu, empty_cuda, wrap};
+    torch->factory = (torch_factory){empty_cpu, empty_cuda, wrap, release};
     torch->harmless_keys = harmless;
     torch->autocast_keys = autocast;
     for (Py_ssize_t at = 0; PyDict_Next(types, &at, &name, &number);) {
         kb_dtype dtype = kb_dtype_named(PyUnicode_AsUTF8(name));
-        torch->scalar_types[dtype.code][dtype.bits / 8] = (int8_t)(PyLong_AsLong(number) + 1);
+        size_t type = PyLong_AsSize_t(number);
+        torch->scalar_types[dtype.code][dtype.bits / 8] = (int8_t)(type + 1);
+        if (type < TORCH_SCALAR_TYPES) torch->dtypes[type] = dtype;
     }
     return 0;
 }
@@ -25,98 +27,97 @@ int torch_attach(state *st, PyObject *support)
 {
     torch_state *torch = &st->torch;
     if (torch->support) return 0;
-    PyObject *type, *exchange, *native = PyObject_GetAttrString(support, "native");
-    unsigned long long impl_offset, keys_offset, requires_grad, bump_version, grad_mode, describe;
-    bool parsed = native && PyArg_ParseTuple(native, "O!OKKKKKK", &PyType_Type, &type, &exchange,
-                                             &impl_offset, &keys_offset, &requires_grad,
-                                             &bump_version, &grad_mode, &describe);
+    PyObject *type, *native = PyObject_GetAttrString(support, "native");
+    unsigned long long impl_offset, keys_offset, requires_grad, bump_version, grad_mode, release;
+    const char *getters;
+    Py_ssize_t size;
+    bool parsed = native && PyArg_ParseTuple(native, "O!z#KKKKKK", &PyType_Type, &type, &getters,
+                                             &size, &impl_offset, &keys_offset, &requires_grad,
+                                             &bump_version, &grad_mode, &release);
     Py_XDECREF(native); /* `support` keeps its items. */
     if (!parsed) return -1;
-    const kb_dlpack_exchange *table = PyCapsule_IsValid(exchange, "dlpack_exchange_api")
-                                          ? PyCapsule_GetPointer(exchange, "dlpack_exchange_api")
-                                          : NULL;
     *torch = (torch_state){Py_NewRef(support),
                            (PyTypeObject *)type,
-                           table && table->major == KB_DLPACK_MAJOR && table->borrow_tensor ? table
-                                                                                            : NULL,
                            impl_offset,
                            keys_offset,
                            (bool (*)(const void *))(uintptr_t)requires_grad,
                            (void (*)(void *const *))(uintptr_t)bump_version,
-                           (bool (*)(void))(uintptr_t)grad_mode,
-                           (torch_describe *)(uintptr_t)describe};
-    return attach_for_ops(torch);
+                           (bool (*)(void))(uintptr_t)grad_mode};
+    if (size == sizeof torch->get) memcpy(&torch->get, getters, sizeof torch->get);
+    return attach_for_ops(torch, release);
 }
 
-/* `known` is the index of `keys` among the plain sets, or their count. */
-OUT_OF_LINE static int check_in_python(torch_state *torch, PyObject *object, uint64_t keys,
-                                       size_t known, bool *out_versioned)
+/* `known` is the index of the tensor's keys among the plain sets, or their count. */
+OUT_OF_LINE static int check_in_python(torch_state *torch, PyObject *object, size_t known,
+                                       torch_traits *traits)
 {
-    PyObject *versioned = PyObject_CallMethod(torch->support, "check", "O", object);
-    if (!versioned) return -1;
-    *out_versioned = versioned == Py_True;
-    Py_DECREF(versioned);
-    if (torch->impl_offset && known == torch->plain_count && known < PLAIN_KEY_SETS) {
-        torch->plain[known].keys = keys;
-        torch->plain[known].versioned = *out_versioned;
-        torch->plain_count++;
-    }
+    PyObject *pair = PyObject_CallMethod(torch->support, "check", "O", object);
+    int versioned, suits_getters;
+    bool parsed = pair && PyArg_ParseTuple(pair, "pp", &versioned, &suits_getters);
+    Py_XDECREF(pair);
+    if (!parsed) return -1;
+    traits->versioned = versioned;
+    traits->suits_getters = suits_getters && torch->get.data;
+    if (torch->impl_offset && known == torch->plain_count && known < PLAIN_KEY_SETS)
+        torch->plain[torch->plain_count++] = *traits;
     return 0;
 }
 
 /* Refuses a tensor whose memory is not its value, or that autograd is tracking. */
 static int check(torch_state *torch, PyObject *object, void *impl, bool needs_grad,
-                 bool *out_versioned)
+                 torch_traits *out)
 {
-    uint64_t keys = 0;
-    if (impl) memcpy(&keys, (char *)impl + torch->keys_offset, sizeof keys);
+    out->keys = 0;
+    if (impl) memcpy(&out->keys, (char *)impl + torch->keys_offset, sizeof out->keys);
     size_t known = 0;
-    while (known < torch->plain_count && torch->plain[known].keys != keys) known++;
+    while (known < torch->plain_count && torch->plain[known].keys != out->keys) known++;
     if (known == torch->plain_count || needs_grad)
-        return check_in_python(torch, object, keys, known, out_versioned);
-    *out_versioned = torch->plain[known].versioned;
+        return check_in_python(torch, object, known, out);
+    *out = torch->plain[known];
     return 0;
 }
 
-/* The exchange table calls the same function, but copies the tensor's handle first, and each copy
- * and its release take the GIL anew. On a failure it is asked anyway, for the exception. */
-static bool describe_directly(const torch_state *torch, void *impl, kb_tensor *out)
+/* False for a dtype or a device that kernbind does not know, which DLPack then describes. */
+static bool describe(holder *h, void *impl, kb_tensor *out)
 {
-#ifdef KB_HAS_CXX
-    return torch->describe && torch_try_describe(torch->describe, impl, out);
-#else
-    (void)torch, (void)impl, (void)out;
-    return false;
-#endif
-}
-
-static int borrow(holder *h, PyObject *object, void *impl, kb_value *out)
-{
-    const kb_dlpack_exchange *exchange = h->st->torch.exchange;
-    kb_tensor *tensor = holder_alloc(h, sizeof *tensor);
-    if (!tensor || (!describe_directly(&h->st->torch, impl, tensor) &&
-                    exchange->borrow_tensor(object, tensor)))
-        return -1;
-    out->kind = KB_VALUE_ARRAY;
-    out->as.array.tensor = tensor;
-    if (tensor->memory != KB_MEMORY_CUDA) return 0;
-    if (tensor->ordinal != h->torch_stream.ordinal &&
-        exchange->current_stream(tensor->memory, tensor->ordinal, &h->torch_stream.handle))
-        return -1;
-    h->torch_stream.ordinal = tensor->ordinal;
+    enum { CPU, CUDA }; /* c10::DeviceType */
+    const torch_state *torch = &h->st->torch;
+    const torch_getters *get = &torch->get;
+    int64_t ndim;
+    int32_t type, device;
+    *out = (kb_tensor){.memory = KB_MEMORY_HOST};
+    if (get->scalar_type(&impl, &type) || type >= TORCH_SCALAR_TYPES || !torch->dtypes[type].bits ||
+        get->device_type(&impl, &device) || get->data(&impl, &out->data) ||
+        get->ndim(&impl, &ndim) || get->shape(&impl, &out->shape) ||
+        get->strides(&impl, &out->strides))
+        return false;
+    out->ndim = (int32_t)ndim;
+    out->dtype = torch->dtypes[type];
+    if (device == CPU) return true;
+    if (device != CUDA || !get->stream || get->ordinal(&impl, &out->ordinal) ||
+        (out->ordinal != h->torch_stream.ordinal &&
+         get->stream(out->ordinal, &h->torch_stream.handle)))
+        return false;
+    out->memory = KB_MEMORY_CUDA;
+    h->torch_stream.ordinal = out->ordinal;
     h->has_device_array = true;
-    out->as.array.stream = h->torch_stream.handle;
-    return 0;
+    return true;
 }
 
-OUT_OF_LINE static int export_in_python(holder *h, PyObject *object, kb_value *out)
+OUT_OF_LINE static int export_in_python(holder *h, PyObject *object, kb_tensor *room, kb_value *out)
 {
-    PyObject *capsule, *pair = PyObject_CallMethod(h->st->torch.support, "export", "O", object);
+    PyObject *capsule, *parts = PyObject_CallMethod(h->st->torch.support, "export", "O", object);
     unsigned long long stream;
-    int status = pair && PyArg_ParseTuple(pair, "OK", &capsule, &stream)
+    const char *dtype;
+    int status = parts && PyArg_ParseTuple(parts, "OKz", &capsule, &stream, &dtype)
                      ? read_capsule(h, capsule, (void *)(uintptr_t)stream, out)
                      : -1;
-    Py_XDECREF(pair);
+    if (!status && dtype) {
+        *room = *out->as.array.tensor;
+        room->dtype = kb_dtype_named(dtype);
+        out->as.array.tensor = room;
+    }
+    Py_XDECREF(parts);
     return status;
 }
 
@@ -124,15 +125,22 @@ HOT int read_tensor(holder *h, PyObject *object, kb_value *out)
 {
     torch_state *torch = &h->st->torch;
     void *impl = torch->impl_offset ? *(void **)((char *)object + torch->impl_offset) : NULL;
-    bool versioned, needs_grad = impl && torch->requires_grad(impl) && torch->grad_is_enabled();
+    bool needs_grad = impl && torch->requires_grad(impl) && torch->grad_is_enabled();
     if (needs_grad && h->only_plain) {
         out->kind = KB_VALUE_OTHER;
         return 0;
     }
-    if (check(torch, object, impl, needs_grad, &versioned) < 0 ||
-        (torch->exchange ? borrow(h, object, impl, out) : export_in_python(h, object, out)) < 0)
+    torch_traits traits;
+    kb_tensor *tensor = holder_alloc(h, sizeof *tensor);
+    if (!tensor || check(torch, object, impl, needs_grad, &traits) < 0) return -1;
+    if (traits.suits_getters && describe(h, impl, tensor)) {
+        out->kind = KB_VALUE_ARRAY;
+        out->as.array.tensor = tensor;
+        if (tensor->memory == KB_MEMORY_CUDA) out->as.array.stream = h->torch_stream.handle;
+    } else if (export_in_python(h, object, tensor, out) < 0) {
         return -1;
-    if (!versioned) return 0;
+    }
+    if (!traits.versioned) return 0;
     seen_tensor *seen = holder_alloc(h, sizeof *seen);
     if (!seen) return -1;
     *seen = (seen_tensor){h->tensors, out, object, impl};
@@ -189,22 +197,18 @@ void *torch_allocate(const torch_state *torch, kb_tensor *tensor)
     int type = dtype.code <= KB_DTYPE_FLOAT8_E5M2 && dtype.bits <= 128
                    ? torch->scalar_types[dtype.code][dtype.bits / 8]
                    : 0;
-    if (!type || !factory->wrap || !torch->describe ||
+    if (!type || !factory->wrap || !torch->get.data ||
         !(tensor->memory == KB_MEMORY_HOST ? factory->empty_cpu : factory->empty_cuda))
         return NULL;
     void *impl = torch_try_empty(factory, tensor, (int8_t)(type - 1));
-    kb_tensor made = {0}; /* Without data, the op refuses it. */
-    if (impl) torch_try_describe(torch->describe, impl, &made);
-    tensor->data = made.data ? (char *)made.data + made.byte_offset : NULL;
+    tensor->data = NULL; /* Without data, the op refuses it. */
+    if (impl) torch->get.data(&impl, &tensor->data);
     return impl;
 }
 
 PyObject *torch_wrap(torch_state *torch, void *impl)
 {
-    void *left = impl;
-    PyObject *object = torch_try_wrap(&torch->factory, &left);
-    /* Had PyTorch copied the tensor, each would leak. Those already made are still wrapped. */
-    if (left == impl) torch->factory.empty_cpu = torch->factory.empty_cuda = 0;
+    PyObject *object = torch_try_wrap(&torch->factory, impl);
     return object || PyErr_Occurred() ? object : PyErr_NoMemory();
 }
 #else

@@ -45,21 +45,15 @@ void *torch_try_empty(const torch_factory *factory, const kb_tensor *like, int8_
     }
 }
 
-void *torch_try_wrap(const torch_factory *factory, void **impl)
+void *torch_try_wrap(const torch_factory *factory, void *impl)
 {
     try {
-        return reinterpret_cast<void *(*)(void **)>(factory->wrap)(impl);
+        void *left = impl, *object = reinterpret_cast<void *(*)(void **)>(factory->wrap)(&left);
+        /* Some versions of PyTorch move the tensor into the object, and others copy it. */
+        if (left == impl)
+            reinterpret_cast<int32_t (*)(void **)>(factory->release)(new void *(impl));
+        return object;
     } catch (...) {
         return nullptr;
-    }
-}
-
-__attribute__((hot)) bool torch_try_describe(torch_describe *describe, void *impl, kb_tensor *out)
-{
-    try {
-        describe(&impl, out, false);
-        return true;
-    } catch (...) {
-        return false;
     }
 }

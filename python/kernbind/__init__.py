@@ -7,7 +7,7 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from kernbind import _magic, ops, tensorflow, tensorrt
+from kernbind import _magic, _versions, ops, tensorflow, tensorrt
 from kernbind._array import Array, asarray
 from kernbind._bench import bench
 from kernbind._core import VERSION as _VERSION
@@ -64,4 +64,5 @@ if not _TYPE_CHECKING:  # A type checker would take this to allow any name.
         raise AttributeError(f"module 'kernbind' has no attribute '{name}'")
 
 
+_versions.require("numpy")
 _magic.register_if_in_ipython()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from kernbind import _torch
+from kernbind import _torch, _versions
 from kernbind._core import ArrayBase
 from kernbind._errors import ArgumentOverflowError, ArgumentTypeError, ArgumentValueError
 from kernbind._interop import ALLOCATORS, tracing_framework
@@ -62,7 +62,10 @@ def result_type(fields: tuple[str, ...]) -> Any:
 def is_dynamo_tracing() -> bool:
     """Whether torch.compile's front end is reading this code."""
     torch = sys.modules.get("torch")
-    return torch is not None and torch.compiler.is_dynamo_compiling()
+    try:
+        return torch is not None and torch.compiler.is_dynamo_compiling()
+    except AttributeError:  # PyTorch is too old, or another thread is importing it.
+        return False
 
 
 def is_proxy(value: object) -> bool:
@@ -75,8 +78,11 @@ def is_torch_tracing(a: object, b: object = None) -> bool:
     torch = sys.modules.get("torch")
     if torch is None:
         return False
-    proxy = torch.fx.Proxy
-    return torch.compiler.is_dynamo_compiling() or isinstance(a, proxy) or isinstance(b, proxy)
+    try:
+        proxy = torch.fx.Proxy
+        return torch.compiler.is_dynamo_compiling() or isinstance(a, proxy) or isinstance(b, proxy)
+    except AttributeError:
+        return is_proxy(a) or is_proxy(b)
 
 
 def unwrapped(value: Any) -> Any:
@@ -85,18 +91,24 @@ def unwrapped(value: Any) -> Any:
     return value.value if isinstance(value, variable) else value
 
 
+@functools.cache
+def _supported(framework: str) -> str:
+    _versions.require(framework)
+    return framework
+
+
 def owner_of(value: object) -> str | None:
-    """A key of TITLES, or None."""
+    """A key of TITLES, or None. Refuses an array of a PyTorch or a CuPy that is too old."""
     if isinstance(value, ArrayBase):
         return "kernbind"
     torch, jax, tf, cupy, _ = map(sys.modules.get, TITLES)
     if torch and isinstance(value, torch.Tensor):
-        return "torch"
+        return _supported("torch")
     if jax and isinstance(value, jax.Array):
         return "jax"
     if tf and isinstance(value, (tf.Tensor, tf.Variable, tf.IndexedSlices)):
         return "tensorflow"
-    return "cupy" if cupy and isinstance(value, cupy.ndarray) else None
+    return _supported("cupy") if cupy and isinstance(value, cupy.ndarray) else None
 
 
 def is_autocast(array: Any) -> bool:

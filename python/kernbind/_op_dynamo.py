@@ -34,6 +34,12 @@ def run_builtin(name: str, *args: Any) -> Any:
     return _unread(name, *args)
 
 
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _if_batched(tensor: Any) -> Any:
+    """An older front end cannot take a bool from a function in its graph, but takes None."""
+    return tensor if torch._C._functorch.is_batchedtensor(tensor) else None
+
+
 def _recordable(value: Any, is_scalar: bool = False) -> Any:
     if isinstance(value, Overlapping):
         return _recordable(value._kb_given)
@@ -46,7 +52,7 @@ def _recordable(value: Any, is_scalar: bool = False) -> Any:
     if is_scalar and isinstance(value, torch.Tensor) and not value.ndim:
         # The front end must see a number come out of a tensor. `run` refuses one with a gradient.
         stays = value.requires_grad and torch.is_grad_enabled()
-        return value if stays or torch._C._functorch.is_batchedtensor(value) else value.item()
+        return value if stays or _if_batched(value) is not None else value.item()
     return value.value if isinstance(value, enum.Enum) else value
 
 

@@ -9,10 +9,12 @@ from typing import Any
 
 import torch.fx
 
-from kernbind import ops
+from kernbind import _versions, ops
 from kernbind._arguments import is_proxy, leaves_of
 from kernbind._op import Op
 from kernbind._types import Struct
+
+_versions.require("torch")
 
 
 def run(op: Op, args: Sequence[Any], outs: Sequence[Any]) -> tuple[Any, ...]:

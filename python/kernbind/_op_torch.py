@@ -13,7 +13,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch._functorch.pyfunctorch import temporarily_pop_interpreter_stack
+from torch._functorch.autograd_function import unwrap_batched
+from torch._functorch.pyfunctorch import (
+    retrieve_current_functorch_interpreter,
+    temporarily_pop_interpreter_stack,
+)
 from torch._subclasses import FakeTensor
 
 from kernbind import _torch_autocast, _torch_names, _torch_tracers
@@ -37,6 +41,7 @@ from kernbind._streams import is_capturing
 from kernbind._torch import support
 
 _SYMBOLS = {torch.SymInt: "int64", torch.SymFloat: "float64", torch.SymBool: "bool"}
+_BATCHED = torch._C.DispatchKeySet(torch._C.DispatchKey.FuncTorchBatched)
 _library = torch.library.Library("kernbind", "FRAGMENT")
 _operators: dict[str, _Operator] = {}
 _by_op: weakref.WeakKeyDictionary[Op, _Operator] = weakref.WeakKeyDictionary()
@@ -323,7 +328,7 @@ class _Operator(OpBase):
         _library.impl(name, self.__call__ if has_json else self, "Autograd")
         _library.impl(name, self.kernel, "CompositeExplicitAutograd")
         torch.library.register_fake(f"kernbind::{name}", self.fake, lib=_library)
-        torch.library.register_vmap(f"kernbind::{name}", self.batched, lib=_library)
+        _library.impl(name, self.batched, "FuncTorchBatched")
 
     def bind(self, op: Op) -> None:
         self._follow(op)
@@ -352,7 +357,7 @@ class _Operator(OpBase):
             else value
             for item, value in zip(op._scalars, scalars, strict=True)
         ]
-        with _torch_tracers.never_repeated() if self.is_ordered else contextlib.nullcontext():
+        with _torch_tracers.in_order(op) if self.is_ordered else contextlib.nullcontext():
             results = op._unwrap(self.overload(*inputs, *encoded))
         _torch_tracers.keep_in_trace(op)
         return results
@@ -385,11 +390,19 @@ class _Operator(OpBase):
         _torch_tracers.keep_while_faked(op, outputs[0])
         return self.result(outputs)
 
-    def batched(self, info: Any, axes: Sequence[int | None], *args: Any) -> tuple[Any, Any]:
-        op, (inputs, scalars) = self.op, self.split(args)
-        call = _Call(op, scalars)
-        results = _each_item(call, info.batch_size, axes, inputs, lambda x, _: _forward(call, x))
-        return self.result(results), self.result([0] * len(results))
+    def batched(self, *args: Any) -> Any:
+        """The kernel under vmap. `torch.library.register_vmap` would need PyTorch 2.5."""
+        vmap = retrieve_current_functorch_interpreter()
+        args, axes = unwrap_batched(args, vmap.level())
+        with torch._C._ExcludeDispatchKeyGuard(_BATCHED):
+            if all(axis is None for axis in axes):  # Only an outer vmap maps over these.
+                return self.overload(*args)
+            inputs, scalars = self.split(args)
+            call = _Call(self.op, scalars)
+            stacks = _each_item(
+                call, vmap.batch_size(), axes, inputs, lambda x, _: _forward(call, x)
+            )
+        return self.result([torch._C._functorch._add_batch_dim(x, 0, vmap.level()) for x in stacks])
 
 
 class _Overload(torch._ops.OpOverload):  # type: ignore[misc]

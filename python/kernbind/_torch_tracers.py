@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 
+from kernbind._errors import UnsupportedError
 from kernbind._op import Op
 from kernbind._torch import proxy_mode
 
@@ -29,7 +30,8 @@ running = _Running()
 
 
 def is_exporting() -> bool:
-    return bool(getattr(torch.compiler, "is_exporting", bool)())
+    """Before PyTorch 2.7, only an export makes `is_compiling` true in code that really runs."""
+    return bool(getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)())
 
 
 def keep_for_good(op: Op) -> None:
@@ -101,6 +103,8 @@ class _Backend:
                     node.metadata.setdefault(_KEY, set()).update(x.op() for x in watched)
             return results
 
+        # An older PyTorch would follow this attribute to `compiled`, and never call `run`.
+        vars(run).pop("_torchdynamo_orig_callable", None)
         return run
 
 
@@ -145,11 +149,19 @@ def keep_in_order(overload: Any) -> None:
     from torch._higher_order_ops import effects
 
     effects._register_effectful_op(overload, effects._EffectType.ORDERED)
+    torch.fx.node.has_side_effect(overload)  # An older eliminate_dead_code knows only this mark.
 
 
 @contextlib.contextmanager
-def never_repeated() -> Iterator[None]:
-    """Takes what is traced inside out of any checkpoint, whose calls the backward pass repeats."""
+def in_order(op: Op) -> Iterator[None]:
+    """Around a call of an ordered operator. Takes the call out of any checkpoint, whose calls the
+    backward pass repeats."""
+    mode = running.vjp_of and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FUNCTIONAL)
+    if mode and not hasattr(mode, "_tokens_forward_output"):
+        raise UnsupportedError(
+            f"{op.__name__}() has state, and PyTorch {torch.__version__} cannot compile a vjp that "
+            'calls such an op; upgrade it with: pip install -U "torch>=2.5"'
+        )
     tags = torch.fx.traceback.get_current_meta()
     removed = {key: tags.pop(key) for key in ("recompute", "ac_graph_id") if key in tags}
     try:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kernbind._errors import UnsupportedError
 
@@ -24,6 +25,7 @@ FRAMEWORKS = {
 }
 
 
+@functools.cache
 def _numbers(version: str) -> list[int]:
     """The major and minor numbers. A prerelease counts as the release that it leads to."""
     return [int(number) for number in re.findall(r"\d+", version)[:2]]
@@ -49,8 +51,14 @@ def is_too_old(name: str, version: str | None = None) -> bool:
     return bool(found) and found < _numbers(FRAMEWORKS[name].oldest)
 
 
+def usable(name: str) -> Any:
+    """The framework's module, if it is imported and not too old; else None."""
+    module = sys.modules.get(name)
+    return None if module is None or is_too_old(name) else module
+
+
 def require(name: str, version: str | None = None) -> None:
-    """Refuses a framework that `is_too_old`. It takes microseconds, so keep it off warm paths."""
+    """Refuses a framework that `is_too_old`. Keep it off warm paths."""
     if is_too_old(name, version):
         title, oldest = FRAMEWORKS[name]
         raise UnsupportedError(

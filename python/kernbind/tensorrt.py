@@ -176,6 +176,13 @@ def _as_node(operator: Any, archs: Archs | None, *args: Any) -> Any:
 
 def for_onnx(program: Any, *, archs: Archs | None = None) -> Any:
     """A `torch.export` program, with each op in it as a node that `torch.onnx.export` can write."""
+    import torch.onnx
+
+    if not hasattr(torch.onnx, "ops"):
+        raise UnsupportedError(
+            f"for_onnx() needs torch.onnx.ops, which PyTorch {torch.__version__} lacks; use "
+            'onnx_node(), or upgrade it with: pip install -U "torch>=2.8"'
+        )
     from kernbind._op_torch import _operators
 
     operators = {x.overload: x for x in _operators.values()}

@@ -49,8 +49,7 @@ __device__ inline void bulk_copy(unsigned to, const void *from, int bytes, unsig
 
 __device__ inline void add_to_memory(float4 *to, float4 four)
 {
-#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0 /* Its PTX adds one float at a time. \
-                                                             */
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0 /* It has no vector reductions. */
     atomicAdd(&to->x, four.x), atomicAdd(&to->y, four.y);
     atomicAdd(&to->z, four.z), atomicAdd(&to->w, four.w);
 #else

@@ -38,24 +38,14 @@ template <int... SHAPE> constexpr Way tiled_way(Costs costs)
 /* A tiling is its tile's M, N and K, its patch, its teams, and its resident blocks. Ways that win
  * by far where they suit come first, so that the rest are soon ruled out. */
 const Way WAYS[] = {
-    {launch_tensor,
-     TILE,
-     TILE,
-     PLANE_K,
-     TENSOR_THREADS,
-     sizeof(TensorShared),
-     1,
+    // clang-format off
+    {launch_tensor, TILE, TILE, PLANE_K, TENSOR_THREADS, sizeof(TensorShared), 1,
      {0.966, 0.291, 0.0974, 1.57, 0.19}},
     {launch_dots<1>, 1, 1, 1, 1, 0, 1024, {5.54e-06, 0.000297, 0.0892, 0.968, 0.79}},
     {launch_dots<32>, 1, 1, 128, 32, 0, 32, {0.00901, 0.0279, 0.253, 0.203, 0.274}},
-    {launch_weigh_rows,
-     1,
-     WEIGH_COLUMNS,
-     64,
-     WEIGH_THREADS,
-     0,
-     2,
+    {launch_weigh_rows, 1, WEIGH_COLUMNS, 64, WEIGH_THREADS, 0, 2,
      {0.011, 0.244, 0.0382, 1.63, 0.27}},
+    // clang-format on
     tiled_way<64, 128, 16, 8, 8, 1, 3>({0.596, 0.131, 0.418, 1.5, 0.42}),
     tiled_way<64, 128, 16, 8, 8, 1, 4>({0.728, 0.142, 0.331, 1.54, 0.422}),
     tiled_way<64, 64, 16, 8, 4, 1, 5>({0.352, 0.365, 0.345, 0.27, 0.287}),
@@ -156,7 +146,7 @@ inline Plan choose(const Problem &whole, const Means &means)
             }
         }
     }
-    /* Asking the driver takes time, which small products are thus spared. */
+    /* This is asked last, so that a small product does not pay for a call to the driver. */
     if (best.launch == launch_tensor && !has_tensor_kernel())
         return choose(whole, {means, means.work_bytes, false});
     return best;

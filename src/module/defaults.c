@@ -105,6 +105,15 @@ static kb_error *evaluate(kb_module *module, const kb_overload *overload, const 
                                    overload->signature, param);
         KB_TRY(kb_module_unit(module, device, &probe, &unit));
     } else {
+        /* Each of a bundle's binaries numbers its own defaults. */
+        const kb_signature *own =
+            unit == module->home
+                ? NULL
+                : kb_interface_find(&unit->binary.interface, overload->signature->symbol);
+        if (own && kb_signature_same(own, overload->signature))
+            param = &own->params.items[param - overload->signature->params.items];
+        else
+            KB_TRY(kb_module_unit(module, module->device, NULL, &unit));
         name = kb_format(&module->arena, KB_PROBE_VALUE "%zu", param->default_probe);
     }
     const kb_global *global = kb_unit_global(unit, &(kb_global){name, .type = type}, 0);

@@ -136,9 +136,8 @@ struct kb_module {
     bool inspect_only;
 
     kb_unit *units, *home;
-    /* Its own GPU was unused at the load, and nothing has needed it since. The units for that GPU
-     * are loaded, but their variables are not linked, restored or assigned, as that would open it.
-     */
+    /* Its GPU was unused at the load, and nothing has needed it since. The units for that GPU are
+     * loaded, but setting their variables would open a context, and so is put off. */
     bool is_deferred;
     _Atomic(const kb_device *) last_device; /* NULL until a function has run. */
     KB_LIST(kb_function *) functions;

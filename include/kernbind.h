@@ -326,6 +326,9 @@ KB_API KB_NODISCARD kb_error *kb_device_choose(const kb_load_options *options, i
 
 /* Where host arrays run: "cpu" or "cuda:N". */
 KB_API const char *kb_module_device(const kb_module *module);
+/* Whether that is "cpu" on any machine: the load asked for the CPU or for checks, or it named no
+ * device and the module has nothing for a GPU. */
+KB_API int kb_module_is_for_cpu(const kb_module *module);
 
 /* Where its code comes from. The caller frees *out_result, which holds a record; an item is null
  * where it does not apply:

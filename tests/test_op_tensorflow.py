@@ -1,5 +1,6 @@
 """An op in each of TensorFlow's ways to run."""
 
+import copy
 import gc
 import os
 import subprocess
@@ -10,6 +11,7 @@ from conftest import ADD, MAP, SOURCES
 from lifetimes import AMPLIFY, libraries_alive
 
 import kernbind as kb
+from kernbind._load import write_bundle
 
 
 @pytest.fixture
@@ -32,6 +34,42 @@ def test_it_is_a_registered_op_with_both_kernels(tf, m):
         found = kernels.get_registered_kernels_for_op(name).kernel
         memories = {k.device_type: list(k.host_memory_arg) for k in found}
         assert memories == {"CPU": [], "GPU": ["scalars"]}
+
+
+def places(nodes):
+    """The devices for which TensorFlow finds a kernel, and so may choose, for the one op's node."""
+    from tensorflow.python.util._pywrap_kernel_registry import TryFindKernelClass
+
+    (node,) = [copy.copy(node) for node in nodes if node.op.startswith("Kernbind")]
+    found = set()
+    for kind in "CPU", "GPU":
+        node.device = f"/device:{kind}:0"
+        found |= {kind} if TryFindKernelClass(node.SerializeToString()) else set()
+    return found
+
+
+def places_now_and_once_saved(tf, op, folder):
+    model = tf.Module()
+    model.run = tf.function(op, autograph=False).get_concrete_function(tf.TensorSpec([1]))
+    tf.saved_model.save(model, folder)
+    graphs = model.run.graph, tf.saved_model.load(folder).run.graph
+    return [places(node.node_def for node in graph.get_operations()) for graph in graphs]
+
+
+@pytest.mark.parametrize("way", ["device", "check", "bundle"])
+def test_a_module_for_the_cpu_alone_has_no_gpu_kernel(tf, way, tmp_path):
+    if way == "bundle":
+        write_bundle([SOURCES / "state.cu"], tmp_path / "state.kb", archs="cpu")
+        m = kb.load(tmp_path / "state.kb")
+    else:
+        m = kb.load(SOURCES / "state.cu", **{way: "cpu" if way == "device" else True})
+    assert places_now_and_once_saved(tf, m.draw.op(MAP), tmp_path / "model") == [{"CPU"}] * 2
+
+
+def test_a_model_whose_load_named_no_device_may_use_a_gpu_later(tf, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNBIND_DEVICE", "cpu")
+    reverse = kb.load(SOURCES / "ops.cu").reverse.op(MAP)
+    assert places_now_and_once_saved(tf, reverse, tmp_path) == [{"CPU"}, {"CPU", "GPU"}]
 
 
 def test_the_adapter_has_no_unresolved_symbol(tf, m):
@@ -356,7 +394,7 @@ def test_no_compiler_is_a_clear_error(tf, tmp_path, monkeypatch):
         pass
 
 
-def test_version_1_still_opens(tf, run_python):
-    """Never write this model again: it stands for those that users have."""
-    printed = run_python(LOADER, SOURCES.parent / "stored/saved_model_1")
-    assert printed == "True\n[3.0, 6.0, 9.0] [3.0, 3.0, 3.0]\n"
+def test_stored_models_still_open(tf, run_python):
+    """Never write these again: they stand for those that users have. The second has `on_cpu`."""
+    printed = run_python(LOADER, *(SOURCES.parent / f"stored/saved_model_{i}" for i in (1, 2)))
+    assert printed == "True\n" + "[3.0, 6.0, 9.0] [3.0, 3.0, 3.0]\n" * 2

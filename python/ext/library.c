@@ -206,6 +206,12 @@ static PyObject *library_reduce(PyObject *self, PyObject *unused)
     return recipe;
 }
 
+static PyObject *library_is_for_cpu(PyObject *self, void *unused)
+{
+    (void)unused;
+    return PyBool_FromLong(kb_module_is_for_cpu(((LibraryObject *)self)->module));
+}
+
 static PyObject *library_has_state(PyObject *self, void *unused)
 {
     (void)unused;
@@ -379,8 +385,10 @@ static PyMethodDef methods[] = {
     {"__reduce__", library_reduce, METH_NOARGS},
     {0},
 };
-static PyGetSetDef properties[] = {
-    {"device", library_device}, {"has_state", library_has_state}, {0}};
+static PyGetSetDef properties[] = {{"device", library_device},
+                                   {"is_for_cpu", library_is_for_cpu},
+                                   {"has_state", library_has_state},
+                                   {0}};
 static PyMemberDef members[] = {
     {"classes", T_OBJECT_EX, offsetof(LibraryObject, classes), READONLY},
     {"await_calls", T_OBJECT_EX, offsetof(LibraryObject, await_calls)},

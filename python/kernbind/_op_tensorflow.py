@@ -114,6 +114,7 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
             paths=list(leaves),
             op=publication.name,
             process=PROCESS,
+            on_cpu=op._library.device == "cpu",
             module=saved(op._library) if is_graph and not publication.has_state else b"",
             definition=op._saved if is_graph else b"",
             no_gradient=str(op._no_backward())

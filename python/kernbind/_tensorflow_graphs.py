@@ -64,6 +64,7 @@ def _complete(adapter: ctypes.CDLL, definition: Any) -> None:
         own = by_name.get(node.attr["op"].s) if process.s == PROCESS.encode() else None
         if own:
             own.store()
+            node.attr["on_cpu"].b = own.op._library.is_for_cpu  # Another machine may have a GPU.
         if node.op != "KernbindStateful":
             continue
         owner = node.attr["shared_name"]

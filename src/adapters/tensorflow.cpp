@@ -20,7 +20,6 @@
 #include "tensorflow/core/framework/op.h"
 #include "tensorflow/core/framework/op_kernel.h"
 #include "xla/stream_executor/stream.h"
-#include "xla/stream_executor/stream_executor.h"
 
 namespace
 {
@@ -42,6 +41,7 @@ namespace tf = tensorflow;
         .Attr("module: string")     /* From kb_module_save. */      \
         .Attr("definition: string") /* From kb_op_save. */          \
         .Attr("no_gradient: string")                                \
+        .Attr("on_cpu: bool = false")                               \
         .SetShapeFn(tf::shape_inference::ExplicitShapes)
 
 /* TensorFlow computes a stateless node of constants once, and merges equal nodes. That is wrong for
@@ -176,7 +176,7 @@ public:
         auto *gpu = on_gpu ? context->op_device_context()->stream() : nullptr;
         void *stream = on_gpu ? gpu->platform_specific_handle().stream : nullptr;
         /* The driver's number, which that in the device's name need not be. */
-        int ordinal = on_gpu ? gpu->parent()->device_ordinal() : 0;
+        int ordinal = on_gpu ? context->device()->tensorflow_accelerator_device_info()->gpu_id : 0;
         std::vector<absl::InlinedVector<int64_t, 4>> shapes(count);
         std::vector<kb_tensor> tensors(count);
         std::vector<kb_value> args(count);
@@ -222,9 +222,12 @@ private:
     std::vector<std::string> paths_;
 };
 
-#define REGISTER_KERNELS(name)                                                 \
-    REGISTER_KERNEL_BUILDER(Name(name).Device(tf::DEVICE_CPU), Kernel<false>); \
-    REGISTER_KERNEL_BUILDER(Name(name).Device(tf::DEVICE_GPU).HostMemory("scalars"), Kernel<true>)
+/* No GPU kernel matches a node that is `on_cpu`, so TensorFlow places that node on the CPU. */
+#define REGISTER_KERNELS(name)                                                                   \
+    REGISTER_KERNEL_BUILDER(Name(name).Device(tf::DEVICE_CPU), Kernel<false>);                   \
+    REGISTER_KERNEL_BUILDER(                                                                     \
+        Name(name).Device(tf::DEVICE_GPU).HostMemory("scalars").AttrConstraint("on_cpu", false), \
+        Kernel<true>)
 
 REGISTER_KERNELS("Kernbind");
 REGISTER_KERNELS("KernbindStateful");

@@ -112,6 +112,12 @@ kb_error *kb_module_restore(const void *bytes, size_t size, const kb_load_option
     return err ? kb_error_prefix(err, "restoring a saved module: ") : NULL;
 }
 
+int kb_module_is_for_cpu(const kb_module *module)
+{
+    return kb_starts_with(module->device_option, "cpu") || /* With checks, or without. */
+           (module->prefers_cpu && kb_equal(module->device_option, "auto"));
+}
+
 int kb_module_has_state(const kb_module *module)
 {
     const kb_interface *interface = &module->home->binary.interface;

@@ -54,7 +54,7 @@ def pytest_sessionstart(session):
 def pytest_configure(config):
     os.environ.pop("KERNBIND_DEVICE", None)
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    os.environ["JAX_NUM_CPU_DEVICES"] = "4"
+    os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=4"
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
     if not hasattr(config, "workerinput"):  # Workers inherit one cold cache.
         cache = os.environ["KERNBIND_CACHE_DIR"] = tempfile.mkdtemp(prefix="kernbind-tests-")

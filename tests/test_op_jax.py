@@ -4,11 +4,12 @@ import ctypes
 import gc
 
 import jax
+import jax.export
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from conftest import ADD, MAP, SLOW, differentiable_product, load_once
-from jax.sharding import PartitionSpec
+from jax_names import P, cpu_mesh, enable_x64, map_one_axis, set_mesh, shard_map
 
 import kernbind as kb
 
@@ -86,48 +87,73 @@ def test_only_the_outputs_are_allocated(m):
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])
 def test_shard_map(kind):
-    m, devices = load_once("ops.cu", "cpu"), jax.devices("cpu")
-    assert len(devices) == 4
+    m = load_once("ops.cu", "cpu")
     product, reverse = differentiable_product(m), m.reverse.op(MAP)
-    mesh = jax.sharding.Mesh(devices, ["i"], axis_types=(jax.sharding.AxisType[kind],))
-    split, whole = PartitionSpec("i"), PartitionSpec()
+    mesh = cpu_mesh(kind, i=4)
+    split, whole = P("i"), P()
     x = jax.device_put(np.arange(8, dtype=np.float32), jax.NamedSharding(mesh, split))
     weight = np.float32([1, 10])
 
-    flipped = jax.jit(jax.shard_map(reverse, mesh=mesh, in_specs=split, out_specs=split))(x)
+    flipped = jax.jit(shard_map(reverse, mesh=mesh, in_specs=split, out_specs=split))(x)
     assert (flipped.tolist(), len(flipped.devices())) == ([1, 0, 3, 2, 5, 4, 7, 6], 4)
     with pytest.raises(ValueError, match="replicat"):  # JAX knows that the shards differ.
-        jax.shard_map(reverse, mesh=mesh, in_specs=split, out_specs=whole)(x)
+        shard_map(reverse, mesh=mesh, in_specs=split, out_specs=whole)(x)
 
     def loss(x, weight):
         return jax.lax.psum(product(x, weight).sum(), "i")
 
-    sharded = jax.shard_map(loss, mesh=mesh, in_specs=(split, whole), out_specs=whole)
-    with jax.set_mesh(mesh):
+    sharded = shard_map(loss, mesh=mesh, in_specs=(split, whole), out_specs=whole)
+    with set_mesh(mesh):
         value, (dx, dweight) = jax.jit(jax.value_and_grad(sharded, (0, 1)))(x, weight)
     assert (value, dx.tolist(), dweight.tolist()) == (172, [1, 10] * 4, [12, 16])
+
+
+def test_shard_map_with_shared_inputs_and_scalars():
+    product, mesh = differentiable_product(load_once("ops.cu", "cpu")), cpu_mesh("Auto", i=2, j=2)
+    x, weight = np.arange(8, dtype=np.float32).reshape(4, 2), np.float32([1, 10])
+
+    def each(rows, weight, factor):
+        scaled = jax.vmap(lambda row: product(row, weight, factor))(rows)
+        return product(scaled, np.ones((2, 2), np.float32)), product(weight, weight)
+
+    sharded = shard_map(each, mesh=mesh, in_specs=(P("i"), P(), P()), out_specs=(P("i"), P()))
+    for function in sharded, jax.jit(sharded):
+        scaled, squares = function(x, weight, jnp.float32(2))
+        assert (scaled.tolist(), squares.tolist()) == ((2 * x * weight).tolist(), [1, 100])
+
+    def loss(weight, factor):
+        return sum(part.sum() for part in sharded(x, weight, factor))
+
+    assert jax.jit(jax.grad(loss))(weight, 2.0).tolist() == [2 * 12 + 2, 2 * 16 + 20]
+    with pytest.raises(kb.Error, match="by its scalar 'factor'"):
+        jax.jit(jax.grad(loss, 1))(weight, 2.0)
 
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])
 def test_a_sharded_array_outside_shard_map_is_one_array(kind):
     reverse = load_once("ops.cu", "cpu").reverse.op(MAP)
     reverse.vjp(lambda grad, output, x: reverse(grad))
-    mesh = jax.sharding.Mesh(jax.devices("cpu"), ["i"], axis_types=(jax.sharding.AxisType[kind],))
-    with jax.set_mesh(mesh):
-        x = jax.device_put(np.arange(8, dtype=np.float32), PartitionSpec("i"))
+    mesh = cpu_mesh(kind, i=4)
+    with set_mesh(mesh):
+        x = jax.device_put(np.arange(8, dtype=np.float32), jax.NamedSharding(mesh, P("i")))
         assert reverse(x).tolist() == [*range(7, -1, -1)]
         grad = jax.jit(jax.grad(lambda x: (reverse(x) * x).sum()))(x)
     assert grad.tolist() == [*range(14, -1, -2)]
 
 
+def test_shard_map_over_one_axis_of_two():
+    reverse, mesh = load_once("ops.cu", "cpu").reverse.op(MAP), cpu_mesh("Auto", i=2, j=2)
+    x = jax.device_put(np.arange(8, dtype=np.float32), jax.NamedSharding(mesh, P(("i", "j"))))
+    assert jax.jit(map_one_axis(reverse, mesh, "i"))(x).tolist() == [3, 2, 1, 0, 7, 6, 5, 4]
+
+
 def test_vmap_over_an_explicitly_sharded_batch():
     product = differentiable_product(load_once("ops.cu", "cpu"))
-    explicit = (jax.sharding.AxisType.Explicit,) * 2
-    mesh = jax.make_mesh((2, 2), ("i", "j"), explicit, devices=jax.devices("cpu"))
+    mesh = cpu_mesh("Explicit", i=2, j=2)
     host = np.arange(16, dtype=np.float32).reshape(4, 4)
-    with jax.set_mesh(mesh):
+    with set_mesh(mesh):
         for spec in ("i",), ("i", "j"), (None, "j"), (("i", "j"),):
-            x = jax.device_put(host, PartitionSpec(*spec))
+            x = jax.device_put(host, jax.NamedSharding(mesh, P(*spec)))
             squares = jax.vmap(lambda row: product(row, row) + row)
             np.testing.assert_array_equal(jax.jit(squares)(x), host * host + host)
             np.testing.assert_array_equal(
@@ -146,7 +172,7 @@ def test_python_numbers_as_inputs(m):
     assert jax.grad(lambda x: product(x, 5))(3.0) == 5
     assert jax.jit(m.reverse.op(MAP))(3).dtype == np.float32  # As for the number itself.
     assert jax.jit(product)(3, 0.5) == 1.5
-    with jax.enable_x64(True):
+    with enable_x64(True):
         assert jax.grad(lambda x: product(x, np.float32(2)))(3.0) == 2
 
 
@@ -160,11 +186,19 @@ def test_export_with_symbolic_shapes(m, device):
     assert [exported.call(jnp.ones((rows, 3))).shape for rows in (1, 9)] == [(2,), (4,)]
 
 
+def test_the_default_device_decides_sm_count(monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    resize = load_once("ops.cu", "cpu").resize
+    op = resize.op("x[n] -> y[size]", threads="size", bind={"size": "sm_count"})
+    with jax.default_device(jax.devices("cpu")[0]):
+        assert op(jnp.ones(1)).tolist() == op(np.ones(1, np.float32)).tolist()
+
+
 def test_64_bit_outputs(m):
     widen = m.convert.op("x[*n] -> y: float64[*n]")
     with pytest.raises(TypeError, match="'y' is float64, .*jax_enable_x64"):
         widen(jnp.ones(1))
-    with jax.enable_x64(True):
+    with enable_x64(True):
         assert widen(jnp.ones(1, np.float32)).dtype == np.float64
 
 

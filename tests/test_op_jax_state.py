@@ -4,11 +4,13 @@ import gc
 import pickle
 
 import jax
+import jax.export
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from conftest import MAP, load_once
+from conftest import MAP, SOURCES, load_once
 from jax.experimental import serialize_executable
+from jax_names import P, cpu_mesh, map_one_axis, reopened, set_mesh, shard_map
 from lifetimes import AMPLIFY, libraries_alive
 
 import kernbind as kb
@@ -87,6 +89,7 @@ WAYS = {  # With how many times each calls its function.
     "remat": (jax.checkpoint, 1),
     "scan": (scanned, 3),
     "scan of remat": (lambda f: scanned(jax.checkpoint(f)), 3),
+    "remat of scan": (lambda f: jax.checkpoint(scanned(f)), 3),
     "cond": (lambda f: lambda w: jax.lax.cond(w[0] > 0, f, jnp.sum, w), 1),
 }
 
@@ -112,8 +115,18 @@ def test_remat_around_a_loop(m, draw):
 
     value, slope = jax.value_and_grad(jax.checkpoint(loop))(jnp.ones(1))
     assert (value, slope, m.calls[...]) == (4, 8, 3)  # w ** 4 + w ** 2 + 2 * w
-    with pytest.raises(kb.Error, match="put jax.checkpoint inside the loop"):
-        jax.grad(jax.checkpoint(scanned(lambda w: draw(w).sum())))(jnp.ones(1))
+
+
+@pytest.mark.parametrize("outer", [lambda f: f, jax.checkpoint], ids=["plain", "remat"])
+def test_a_loop_keeps_unused_calls_in_a_branch_and_those_of_a_vjp(m, draw, outer):
+    def step(y, _):
+        jax.lax.cond(y[0] > 0, draw, jnp.abs, y)
+        return draw(y), None
+
+    draw.vjp(lambda grad, output, x: (draw(grad), grad)[1])
+    loop = outer(lambda w: jax.lax.scan(step, w, length=3)[0].sum())
+    value, slope = jax.value_and_grad(loop)(jnp.ones(1))
+    assert (value, slope, m.calls[...]) == (1 + 1 + 3 + 5, 1, 9)
 
 
 def test_vmap_and_while(m, draw):
@@ -130,18 +143,32 @@ def test_a_sharded_array_is_one_call(kind):
     m = load_once("state.cu", "cpu")
     m.calls[...] = 0
     draw = m.draw.op(MAP)
-    mesh = jax.sharding.Mesh(jax.devices("cpu"), ["i"], axis_types=(jax.sharding.AxisType[kind],))
-    x = jax.device_put(np.zeros(4, np.float32), jax.NamedSharding(mesh, jax.P("i")))
+    mesh = cpu_mesh(kind, i=4)
+    x = jax.device_put(np.zeros(4, np.float32), jax.NamedSharding(mesh, P("i")))
     assert (draw(x).tolist(), m.calls[...]) == ([0] * 4, 1)
     if kind == "Auto":
         assert jax.jit(lambda x: draw(jnp.zeros(4)) + x)(x).tolist() == [1] * 4
     m.calls[...] = 0
-    with jax.set_mesh(mesh):
+    with set_mesh(mesh):
         assert jax.jit(lambda x: draw(draw(x)) + x)(x).tolist() == [1] * 4
         assert m.calls[...] == 2
         note = m.note.op(MAP)
-        each = jax.shard_map(lambda x: note(x, 0), in_specs=jax.P("i"), out_specs=jax.P("i"))
+        each = shard_map(lambda x: note(x, 0), mesh=mesh, in_specs=P("i"), out_specs=P("i"))
         assert jax.jit(each)(x + 1).tolist() == [1] * 4
+
+
+def test_shard_map_over_one_axis_of_two_makes_a_call_for_each_shard():
+    source = """
+        __device__ int calls;
+        __global__ void count(float *y, const float *x) { atomicAdd(&calls, 1); *y = *x + 1; }"""
+    m = kb.load_source(source, device="cpu")
+    count = m.count.op("x[1] -> y[1]", block=1)
+    function = jax.jit(map_one_axis(count, cpu_mesh("Auto", i=2, j=2), "i"))
+    if jax.config.jax_use_shardy_partitioner and jax.__version_info__ < (0, 11):
+        with pytest.raises(kb.Error, match="over only some of the mesh's axes"):
+            function(np.float32([1, 2]))
+    else:
+        assert (function(np.float32([1, 2])).tolist(), m.calls[...]) == ([2, 3], 2)
 
 
 @pytest.mark.parametrize("before", [lambda x: x, late], ids=["at once", "queued"])
@@ -185,6 +212,14 @@ def test_a_stateless_op_is_pure(load):
 def test_dropped_ops_are_freed(device):
     before = libraries_alive()
     for gain in range(3):
+        assert amplifier(device, gain)[1](jnp.ones(1)) == gain
+        assert jax.jit(amplifier(device, gain)[1])(1.0) == gain
+    assert libraries_alive() <= before
+
+
+def test_dropped_ops_are_freed_after_grad_and_vmap(device):
+    before = libraries_alive()
+    for gain in range(3):
         _, op = amplifier(device, gain)
         op.vjp(lambda grad, output, x, op=op: op(grad))
         assert jax.jit(jax.grad(op))(1.0) == jax.grad(op)(1.0) == op(jnp.ones(1)) == gain
@@ -192,6 +227,8 @@ def test_dropped_ops_are_freed(device):
         assert jax.jit(op)(1.0) == jax.jit(jax.vmap(op))(jnp.ones(1)) == gain
         assert jax.vmap(op)(jnp.ones(1)) == gain
     del _, op
+    if jax.__version_info__ < (0, 7, 2):  # Its caches keep every graph that was transformed.
+        jax.clear_caches()
     assert libraries_alive() <= before
 
 
@@ -215,8 +252,9 @@ def test_what_is_alive_outlives_the_op(device):
 
 def test_a_stored_program_runs_its_own_op_or_refuses(device, tmp_path, run_python):
     script = """
-        import pickle, sys, jax, kernbind as kb
-        from jax.experimental.serialize_executable import deserialize_and_load
+        import pickle, sys, jax, jax.export, kernbind as kb
+        sys.path.append(sys.argv[2])
+        from jax_names import reopened
         source, device, exported, executable = pickle.loads(open(sys.argv[1], "rb").read())
         jax.config.update("jax_default_device", jax.devices(device)[0])
         x, kept = jax.numpy.ones(1), []
@@ -233,7 +271,7 @@ def test_a_stored_program_runs_its_own_op_or_refuses(device, tmp_path, run_pytho
         make(2, 0), make(9, 1), make(3, 1), make(4, 2)
         for program in exported:
             show(lambda: jax.export.deserialize(program).call(x))
-        show(lambda: deserialize_and_load(*executable, device, [*x.devices()])(x))
+        show(lambda: reopened(executable, device)(x))
     """
     x, ops = jnp.ones(1), []
     for gain, variant in (2, 0), (3, 1), (4, 2), (5, 2):
@@ -242,13 +280,11 @@ def test_a_stored_program_runs_its_own_op_or_refuses(device, tmp_path, run_pytho
         ops.append(jax.jit(m.amplify.op(MAP)))
         assert ops[-1](x) == gain
     executable = serialize_executable.serialize(ops[3].lower(x).compile())
-    reopened = serialize_executable.deserialize_and_load(
-        *executable, backend=device, execution_devices=[*x.devices()]
-    )
-    assert reopened(x) == 5
+    assert reopened(executable, device)(x) == 5
     stored = AMPLIFY, device, [serialized(ops[i], x, device) for i in (0, 1, 3)], executable
     (tmp_path / "stored").write_bytes(pickle.dumps(stored))
-    assert run_python(script, tmp_path / "stored").split() == ["2.0", "True", "True", "True"]
+    printed = run_python(script, tmp_path / "stored", SOURCES.parent)
+    assert printed.split() == ["2.0", "True", "True", "True"]
 
 
 def test_an_exported_program_keeps_every_call(m, draw, device):

@@ -98,16 +98,16 @@ def _supported(framework: str) -> str:
 
 
 def owner_of(value: object) -> str | None:
-    """A key of TITLES, or None. Refuses an array of a PyTorch or a CuPy that is too old."""
+    """A key of TITLES, or None. Refuses an array of a framework that is too old."""
     if isinstance(value, ArrayBase):
         return "kernbind"
     torch, jax, tf, cupy, _ = map(sys.modules.get, TITLES)
     if torch and isinstance(value, torch.Tensor):
         return _supported("torch")
-    if jax and isinstance(value, jax.Array):
-        return "jax"
+    if isinstance(value, getattr(jax, "Array", ())):
+        return _supported("jax")
     if tf and isinstance(value, (tf.Tensor, tf.Variable, tf.IndexedSlices)):
-        return "tensorflow"
+        return _supported("tensorflow")
     return _supported("cupy") if cupy and isinstance(value, cupy.ndarray) else None
 
 

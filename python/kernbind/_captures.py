@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kernbind._errors import ArgumentValueError
+from kernbind._versions import is_too_old
 
 _LIBRARIES = {"torch", "cupy", "jax", "tensorflow"}
 
@@ -48,9 +49,11 @@ def _torch_mode(torch: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _refusing_jax(jax: Any) -> Iterator[None]:
+def _refusing_jax() -> Iterator[None]:
+    from kernbind._jax_versions import no_execution
+
     try:
-        with jax.no_execution(True):
+        with no_execution():
             yield
     except RuntimeError as error:
         if "no_execution" not in str(error):
@@ -82,8 +85,8 @@ def refusing_other_libraries(number: int, decoy: int) -> Iterator[None]:
                 if hasattr(cupy.cuda.Stream, "from_external")
                 else cupy.cuda.ExternalStream(decoy)
             )
-        if hasattr(imported.get("jax"), "no_execution"):
-            stack.enter_context(_refusing_jax(imported["jax"]))
+        if "jax" in imported and not is_too_old("jax"):
+            stack.enter_context(_refusing_jax())
         if callbacks := sys.modules.get("tensorflow.python.framework.op_callbacks"):
             callbacks.add_op_callback(_refuse_tensorflow)
             stack.callback(callbacks.remove_op_callback, _refuse_tensorflow)

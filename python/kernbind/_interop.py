@@ -13,7 +13,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from kernbind import _torch
+from kernbind import _torch, _versions
 from kernbind._values import FREED_ANY_TIME, READ_ONLY
 
 CAPSULE = 0  # capsule, flags
@@ -80,22 +80,20 @@ def _read_interface(array: Any) -> Reading:
     )
 
 
-def _export(array: Any, stream: int | None) -> Any:
-    try:
-        return array.__dlpack__(stream=stream, max_version=(1, 3))
-    except TypeError:  # A producer from before DLPack 1.0.
-        return array.__dlpack__(stream=stream)
-
-
 def _read_dlpack(array: Any, flags: int = 0) -> Reading:
     """The producer makes the default stream wait for the array, and the call follows that."""
-    on_gpu = array.__dlpack_device__()[0] in DLPACK_GPU
-    return CAPSULE, _export(array, _LEGACY_STREAM if on_gpu else None), flags | FREED_ANY_TIME
+    stream = _LEGACY_STREAM if array.__dlpack_device__()[0] in DLPACK_GPU else None
+    try:
+        capsule = array.__dlpack__(stream=stream, max_version=(1, 3))
+    except TypeError:  # A producer from before DLPack 1.0.
+        capsule = array.__dlpack__(stream=stream)
+    return CAPSULE, capsule, flags | FREED_ANY_TIME
 
 
 def _read_tensorflow(tensor: Any) -> Reading:
-    """It refuses any stream, and waits for its own instead."""
-    return CAPSULE, _export(tensor, None), READ_ONLY | FREED_ANY_TIME
+    """TensorFlow waits for its own stream. Its tensors have `__dlpack__` only from 2.20."""
+    capsule = sys.modules["tensorflow"].experimental.dlpack.to_dlpack(tensor)
+    return CAPSULE, capsule, READ_ONLY | FREED_ANY_TIME
 
 
 def _read_masked(array: Any) -> Reading:
@@ -126,8 +124,10 @@ def _read_class(made: Any) -> Reading:
 def tracing_framework() -> str | None:
     """The one that is making a graph of this thread's code, as jax.jit and tf.function do."""
     jax, tf = sys.modules.get("jax._src.core"), sys.modules.get("tensorflow")
-    if jax and not jax.trace_state_clean() and jax.unsafe_am_i_under_a_jit():
-        return "jax"
+    if jax and not jax.trace_state_clean():
+        _versions.require("jax")
+        if jax.unsafe_am_i_under_a_jit():
+            return "jax"
     if tf and tf.inside_function():
         return "tensorflow"
     torch = sys.modules.get("torch")
@@ -139,7 +139,7 @@ def _is_traced(sample: object) -> bool:
     return bool(
         isinstance(sample, getattr(sys.modules.get("torch.fx"), "Proxy", ()))
         or (jax and isinstance(sample, jax.core.Tracer))
-        or (tensorflow and tensorflow.is_symbolic_tensor(sample))
+        or (tensorflow and tensorflow.is_tensor(sample) and tensorflow.is_symbolic_tensor(sample))
     )
 
 
@@ -161,14 +161,16 @@ def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
     if isinstance(sample, (int, float, complex)):  # A subclass, such as an enum.
         plain = next(number for number in (int, float, complex) if isinstance(sample, number))
         return lambda value: (NUMBER, plain(value), "", getattr(value, "_kb_type", 0))
+    library = kind.__module__.partition(".")[0].replace("jaxlib", "jax")
+    if library in ("jax", "tensorflow"):
+        _versions.require(library)
     if _is_traced(sample):
         return lambda _: (OTHER, "a traced array; only an op can be traced, so make one with .op()")
+    # TensorFlow's and JAX's arrays are immutable, but their capsules do not say so.
+    if library == "tensorflow" and isinstance(sample, sys.modules[library].Tensor):
+        return _read_tensorflow
     if hasattr(kind, "__dlpack__"):
-        # TensorFlow's and JAX's arrays are immutable, but their capsules do not say so.
-        library = kind.__module__.partition(".")[0]
-        if library == "tensorflow":
-            return _read_tensorflow
-        flags = READ_ONLY if library in ("jax", "jaxlib") else 0
+        flags = READ_ONLY if library == "jax" else 0
         return functools.partial(_read_dlpack, flags=flags)
     if hasattr(sample, "__cuda_array_interface__"):
         return _read_interface

@@ -14,7 +14,9 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir
 
-from kernbind import _core, _jax_state
+from kernbind import _core, _jax_state, _jax_versions
+from kernbind._errors import UnsupportedError
+from kernbind._jax_versions import WHOLE, reshard, sharding_in, typeof
 from kernbind._publication import Publication, publication_of
 
 if TYPE_CHECKING:
@@ -36,10 +38,8 @@ class _Call(NamedTuple):
 
 def gathered(array: Any) -> Any:
     """A kernel takes a whole array. On a mesh with explicit axes, that must be said."""
-    sharding = jax.typeof(array).sharding
-    if not any(sharding.spec):
-        return array
-    return jax.sharding.reshard(array, sharding.update(spec=jax.sharding.PartitionSpec()))
+    sharding = sharding_in(typeof(array))
+    return reshard(array, sharding.mesh, WHOLE) if sharding and any(sharding.spec) else array
 
 
 def bind(
@@ -72,13 +72,15 @@ def _evaluate(*arrays: Any, op: Publication, call: _Call) -> Any:
 
 
 def _mesh_of(types: Sequence[Any]) -> Any:
-    current = jax.sharding.get_abstract_mesh()
-    return next((x for x in (current, *(x.sharding.mesh for x in types)) if not x.empty), current)
+    """The current mesh, or else that of these types; None if there is neither."""
+    shardings = filter(None, map(sharding_in, types))
+    meshes = _jax_versions.current_mesh(), *(sharding.mesh for sharding in shardings)
+    return next((mesh for mesh in meshes if mesh and not mesh.empty), None)
 
 
 def _describe(*arrays: Any, op: Publication, call: _Call) -> tuple[list[Any], Any]:
-    whole = jax.NamedSharding(_mesh_of(arrays), jax.P())
-    results = [jax.core.ShapedArray(*result, sharding=whole) for result in call.results]
+    mesh = _mesh_of(arrays)
+    results = [_jax_versions.whole_type(shape, dtype, mesh) for shape, dtype in call.results]
     return results, {_jax_state.IN_ORDER} if op.is_stateful else set()
 
 
@@ -98,45 +100,47 @@ def _batch(
     results = jax.lax.map(one, batches)
     # Each batch that vmap maps over must be split among the devices alike.
     first = next(iter(batches))
-    sharding = jax.typeof(arrays[first]).sharding
-    split = sharding.spec[axes[first]]
-    if split:
-        results = jax.sharding.reshard(results, sharding.update(spec=jax.P(split)))
+    sharding = sharding_in(typeof(arrays[first]))
+    if sharding and (split := sharding.spec[axes[first]]):
+        results = reshard(results, sharding.mesh, jax.sharding.PartitionSpec(split))
     return results, [0] * len(results)
 
 
-def _shared_mesh(context: Any) -> Any:
-    """The mesh of the devices that would each make this one call; None if there is only one."""
-    mesh = _mesh_of(context.avals_in)
-    if not mesh.empty:
-        return None if all(mesh.shape[x] == 1 for x in _automatic_axes(mesh)) else mesh
-    count = getattr(context.module_context.axis_context, "num_devices", 1)
-    return jax.sharding.AbstractMesh((count,), ("kernbind",)) if count > 1 else None
+def _sharing_devices(context: Any) -> tuple[Any, tuple[Any, ...]]:
+    """A mesh, and its axes outside any shard_map: each device along those would make this call."""
+    devices = context.module_context.axis_context
+    mesh = (
+        _mesh_of(context.avals_in)
+        or getattr(devices, "mesh", None)
+        or _jax_versions.line_of_devices(getattr(devices, "num_devices", 1), "kernbind")
+    )
+    manual = *getattr(mesh, "manual_axes", ()), *getattr(devices, "manual_axes", ())
+    return mesh, tuple(axis for axis in mesh.axis_names if axis not in manual)
 
 
-def _automatic_axes(mesh: Any) -> tuple[Any, ...]:
-    return tuple(axis for axis in mesh.axis_names if axis not in mesh.manual_axes)
-
-
-def _on_first_device(mesh: Any, *arrays: Any, op: Publication, call: _Call) -> Any:
-    axes = _automatic_axes(mesh)
-
-    def each(*arrays: Any) -> Any:
-        results = jax.lax.cond(
-            jax.lax.axis_index(axes) == 0,
-            lambda: _primitive.bind(*arrays, op=op, call=call),
-            lambda: [jax.numpy.zeros(*result) for result in call.results],
-        )
-        return [jax.lax.all_gather(result, axes)[0] for result in results]
-
-    specs = {"in_specs": jax.P(), "out_specs": jax.P()}
-    return jax.shard_map(each, mesh=mesh, axis_names=set(axes), check_vma=False, **specs)(*arrays)
+def _on_first_device(call_op: Any, axes: tuple[Any, ...], call: _Call, *arrays: Any) -> Any:
+    results = jax.lax.cond(
+        jax.lax.axis_index(axes) == 0,
+        lambda: call_op(*arrays),
+        lambda: [jax.numpy.zeros(*result) for result in call.results],
+    )
+    return [jax.lax.all_gather(result, axes)[0] for result in results]
 
 
 def _lower(context: Any, *operands: Any, op: Publication, call: _Call) -> Any:
-    if op.is_stateful and (mesh := _shared_mesh(context)) is not None:
-        once = functools.partial(_on_first_device, mesh, op=op, call=call)
-        return mlir.lower_fun(once)(context, *operands)
+    mesh, axes = _sharing_devices(context)
+    # Before JAX 0.7, XLA aborts on a custom call in a shard_map over only some of a mesh's axes.
+    is_partly_mapped = len(axes) < len(mesh.axis_names)
+    if (op.is_stateful or is_partly_mapped) and any(mesh.shape[axis] > 1 for axis in axes):
+        each = functools.partial(_primitive.bind, op=op, call=call)
+        if op.is_stateful and is_partly_mapped and not _jax_versions.can_nest_effects():
+            raise UnsupportedError(
+                f"JAX {jax.__version__} cannot call an op with state in a shard_map over only some "
+                "of the mesh's axes; map all of them, or upgrade to JAX 0.11"
+            )
+        if op.is_stateful:
+            each = functools.partial(_on_first_device, each, axes, call)
+        return mlir.lower_fun(_jax_versions.on_each_device(each, mesh, axes))(context, *operands)
     if context.module_context.lowering_parameters.for_export:
         name = op.op._publish(True)
     else:
@@ -160,7 +164,9 @@ def _lower(context: Any, *operands: Any, op: Publication, call: _Call) -> Any:
 
 _primitive = Primitive("kernbind")
 _primitive.multiple_results = True
+_primitive.is_effectful = lambda params: True  # Else a cache of JAX 0.7.0's keeps every op.
 _primitive.def_impl(_evaluate)
 _primitive.def_effectful_abstract_eval(_describe)
 batching.primitive_batchers[_primitive] = _batch
 mlir.register_lowering(_primitive, _lower)
+_jax_versions.vary_with_inputs(_primitive)

@@ -1,6 +1,6 @@
 """Keeps JAX's calls of an op in order with each other, and with other uses of the module's state.
 
-JAX has no public way to declare an effect, so all that uses its private names is here."""
+JAX has no public way to declare an effect, so this uses its private names."""
 
 from __future__ import annotations
 
@@ -8,15 +8,16 @@ import contextlib
 import dataclasses
 import functools
 import threading
+import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import jax
 from jax._src import core, dispatch, effects, util, xla_bridge
 from jax._src.interpreters import mlir, partial_eval
 from jax._src.lax.control_flow import loops
 
 from kernbind._core import Library
-from kernbind._errors import UnsupportedError
 from kernbind._publication import IDLE_TESTS, Publication
 
 
@@ -34,9 +35,11 @@ for _kinds in (
     effects.control_flow_allowed_effects,
     effects.custom_derivatives_allowed_effects,
     effects.remat_allowed_effects,
-    effects.partial_eval_kept_effects,
 ):
     _kinds.add_type(StateEffect)
+
+if hasattr(effects, "partial_eval_kept_effects"):
+    effects.partial_eval_kept_effects.add_type(StateEffect)
 
 # JAX would otherwise keep thousands of ops in its cache of primitives' result types.
 if hasattr(util, "weakref_cache_key_types"):
@@ -84,33 +87,55 @@ def _await_calls(assigns: bool) -> None:
 def follow(library: Library) -> None:
     """From now on, any other use of the module waits for the calls that JAX has queued."""
     library.await_calls = _await_calls
-    _mend_jax()
+    _keep_calls_in_loops()
+    _outlast_failed_calls()
+
+
+def _hoist_under_grad(function: Any, inputs: Sequence[Any], **options: Any) -> Any:
+    """In place of `trace_to_jaxpr_nounits`, on a function that evaluates a loop's body."""
+    (body,) = function.f.args
+    if IN_ORDER not in body.effects:
+        return partial_eval.trace_to_jaxpr_nounits(function, inputs, **options)
+    return (
+        partial_eval.move_binders_to_front(body, [x.is_known() for x in inputs]).jaxpr,
+        list(map(partial_eval.PartialVal.unknown, body.out_avals)),
+        [x.get_known() for x in inputs if x.is_known()],
+    )
+
+
+def _hoist_under_remat(body: Any, varying: Sequence[bool], instantiate: Any) -> Any:
+    """In place of `partial_eval_jaxpr_nounits`."""
+    if IN_ORDER not in body.effects:
+        return partial_eval.partial_eval_jaxpr_nounits(body, varying, instantiate)
+    constants = [x for x, varies in zip(body.in_avals, varying, strict=True) if not varies]
+    identity = jax.make_jaxpr(lambda *values: values)(*constants)
+    return (
+        # This drops the names of the arguments, which JAX would reuse for a function with more.
+        partial_eval.partial_eval_jaxpr_nounits(identity, [False] * len(constants), False)[0],
+        partial_eval.move_binders_to_front(body, [not varies for varies in varying]),
+        [True] * len(body.out_avals),
+        constants,
+    )
+
+
+def _partial_eval_with(**replaced: Any) -> Any:
+    return types.SimpleNamespace(**vars(partial_eval) | replaced)
 
 
 @functools.cache
-def _mend_jax() -> None:
-    """Each changes only what JAX does with this effect."""
-    hoist = loops._scan_known_hoisting
+def _keep_calls_in_loops() -> None:
+    """When JAX differentiates a scan, it hoists the calls on constants out of the loop, effects and
+    all, and may drop a call whose result is unused. It does so through `pe`, its name for
+    partial_eval. There it now finds functions that hoist nothing from a body with this effect."""
+    loops.pe = _partial_eval_with(trace_to_jaxpr_nounits=_hoist_under_grad)
+    # Other rules need the true partial_eval_jaxpr_nounits, so remat's rule gets globals of its own.
+    rules = partial_eval.partial_eval_jaxpr_custom_rules
+    names = vars(loops) | {"pe": _partial_eval_with(partial_eval_jaxpr_nounits=_hoist_under_remat)}
+    rules[loops.scan_p] = types.FunctionType(rules[loops.scan_p].__code__, names)
 
-    def hoist_if_pure(body: Any, constants: Any, residuals: int, *rest: Any) -> Any:
-        """Under grad, JAX moves a call on a loop's constants out of the loop, effects and all."""
-        if IN_ORDER in body.effects:
-            return body, constants, [False] * residuals, []
-        return hoist(body, constants, residuals, *rest)
 
-    split = partial_eval.partial_eval_jaxpr_custom_rules[loops.scan_p]
-
-    def split_or_refuse(*args: Any) -> Any:
-        """Under remat it does the same, in a place that cannot be replaced."""
-        known, *rest = split(*args)
-        parts = [part for part in core.jaxprs_in_params(known.params) if IN_ORDER in part.effects]
-        if any(IN_ORDER in step.effects for part in parts for step in part.eqns[:-1]):
-            raise UnsupportedError(
-                "jax.checkpoint around a loop would call an op with state only once, since its "
-                "inputs are the same in each step; put jax.checkpoint inside the loop"
-            )
-        return known, *rest
-
+@functools.cache
+def _outlast_failed_calls() -> None:
     next_token = dispatch.RuntimeTokenSet.get_token_input
 
     @functools.cache
@@ -124,6 +149,4 @@ def _mend_jax() -> None:
         _finish_calls()
         return first_token(*devices)
 
-    loops._scan_known_hoisting = hoist_if_pure
-    partial_eval.partial_eval_jaxpr_custom_rules[loops.scan_p] = split_or_refuse
     dispatch.RuntimeTokenSet.get_token_input = token_that_works

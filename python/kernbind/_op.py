@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from kernbind import _arguments, _tuning
+from kernbind import _arguments, _tuning, _versions
 from kernbind._core import Function, OpBase
 from kernbind._errors import (
     ArgumentTypeError,
@@ -64,6 +64,8 @@ class Item(NamedTuple):
 
 @functools.cache
 def _adapter(framework: str) -> Any:
+    if framework in ("jax", "tensorflow"):
+        _versions.require(framework, importlib.import_module(framework).__version__)
     return importlib.import_module(f"kernbind._op_{framework}")
 
 

@@ -17,6 +17,7 @@ from kernbind import _jax_call
 from kernbind._arguments import dtype_name, leaves_of, map_scalars
 from kernbind._errors import ArgumentTypeError
 from kernbind._inference import GPU, HOST, Inference, Symbols, Traced, infer, with_defaults
+from kernbind._jax_versions import mark_varying, typeof, varying_axes
 
 if TYPE_CHECKING:
     from kernbind._op import Item, Op
@@ -41,7 +42,9 @@ def _encoded(value: Any) -> tuple[str, bytes] | None:
 
 
 def _infer(op: Op, inputs: Sequence[Any], leaves: dict[str, Any]) -> Inference:
-    memory = GPU if jax.default_backend() == "gpu" else HOST
+    chosen = jax.config.jax_default_device  # A device, a platform's name, or None.
+    platform = getattr(chosen, "platform", chosen) or jax.default_backend()
+    memory = GPU if platform == "gpu" else HOST
 
     def traced(value: Any) -> Any:
         is_array = isinstance(value, (jax.Array, np.ndarray))
@@ -58,15 +61,9 @@ def _infer(op: Op, inputs: Sequence[Any], leaves: dict[str, Any]) -> Inference:
         raise
 
 
-def _varying_axes(array: Any) -> frozenset[Any]:
-    """Under shard_map, the mesh axes along which an array differs."""
-    about = jax.typeof(array)
-    return frozenset(about.mat.varying if hasattr(about, "mat") else about.vma)
-
-
 def _varied(array: Any, axes: frozenset[Any]) -> Any:
-    missing = tuple(sorted(axes - _varying_axes(array)))
-    return jax.lax.pcast(array, missing, to="varying") if missing else array
+    missing = tuple(sorted(axes - varying_axes(array)))
+    return mark_varying(array, missing) if missing else array
 
 
 def _needs_x64(dtype: Any) -> bool:
@@ -95,6 +92,17 @@ def _attributes(leaves: dict[str, Any]) -> tuple[str, bytes]:
     return scalars, words
 
 
+def _without_gradient(op: Op, path: str, scalar: Any) -> Any:
+    """The scalar, by which JAX then refuses to differentiate."""
+
+    def refuse(*_: Any) -> Any:
+        raise op._no_scalar_gradient(path)
+
+    same = jax.custom_jvp(lambda x: x)
+    same.defjvp(refuse)
+    return same(scalar) if jax.numpy.issubdtype(scalar.dtype, np.inexact) else scalar
+
+
 def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
     """A function of the inputs and of the scalars at `paths`. `scalars` has the others."""
 
@@ -102,7 +110,7 @@ def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
         return map_scalars(op, scalars, dict(zip(paths, operands, strict=True)).get)
 
     def prepared(inputs: Sequence[Any], operands: Sequence[Any]) -> tuple[list[Any], list[Any]]:
-        axes = frozenset().union(*map(_varying_axes, (*inputs, *operands)))
+        axes = frozenset().union(*map(varying_axes, (*inputs, *operands)))
         whole = map(_jax_call.gathered, inputs)
         return [_varied(x, axes) for x in whole], [_varied(x, axes) for x in operands]
 
@@ -111,24 +119,19 @@ def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
         leaves = leaves_of(op, filled(operands))
         types = _result_types(op, _infer(op, inputs, leaves))
         results = _jax_call.bind(op, inputs, operands, types, *_attributes(leaves))
-        axes = frozenset().union(*map(_varying_axes, (*inputs, *operands)))
+        axes = frozenset().union(*map(varying_axes, (*inputs, *operands)))
         return tuple(_varied(result, axes) for result in results[: len(op._outputs)])
 
     def save(inputs: Sequence[Any], operands: Sequence[Any]) -> tuple[Any, Any]:
-        for path, operand in zip(paths, operands, strict=True):
-            if operand.perturbed:
-                raise op._no_scalar_gradient(path)
-        plain = [x.value for x in inputs], [x.value for x in operands]
-        outputs = differentiable(*plain)
-        return outputs, (outputs, *plain)
+        outputs = differentiable(inputs, operands)
+        return outputs, (outputs, inputs, operands)
 
     def backward(saved: Any, grads: Sequence[Any]) -> tuple[Any, Any]:
         # What jax.grad or a pullback was given as a Python number is still one here.
         outputs, inputs, operands = jax.tree.map(jax.numpy.asarray, saved)
         grads = [
             jax.numpy.zeros_like(output)
-            if isinstance(grad, jax.custom_derivatives.SymbolicZero)
-            or jax.typeof(grad).dtype == jax.dtypes.float0
+            if typeof(grad).dtype == jax.dtypes.float0
             else jax.numpy.asarray(grad)
             for grad, output in zip(grads, outputs, strict=True)
         ]
@@ -136,7 +139,7 @@ def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
         inference = _infer(op, inputs, leaves_of(op, given))
         gradients = op._gradients(grads, outputs, inputs, with_defaults(given, inference))
         return [
-            _varied(gradient, _varying_axes(x))
+            _varied(gradient, varying_axes(x))
             if gradient is not None and jax.numpy.issubdtype(x.dtype, np.inexact)
             else None
             for gradient, x in zip(gradients, inputs, strict=True)
@@ -145,11 +148,12 @@ def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
     compute.__name__ = op.__name__
     forward = jax.jit(compute, inline=True)
     differentiable: Any = jax.custom_vjp(compute)
-    differentiable.defvjp(save, backward, symbolic_zeros=True)
+    differentiable.defvjp(save, backward)
 
     @functools.cache
     def with_vjp() -> Any:
         def call(inputs: Sequence[Any], operands: Sequence[Any]) -> Any:
+            operands = list(map(functools.partial(_without_gradient, op), paths, operands))
             # Prepared outside the vjp, so that JAX sums the gradient of an input that shards share.
             return differentiable(*prepared(inputs, operands))
 

@@ -7,6 +7,6 @@ __all__ = ["allow_saved_code"]
 def allow_saved_code() -> None:
     """Registers kernbind's op with TensorFlow, and lets a loaded model compile and run the source
     that it carries. That source can do whatever this process can: load only models you trust."""
-    from kernbind._op_tensorflow import allow_saved_code
+    from kernbind._op import _adapter
 
-    allow_saved_code()
+    _adapter("tensorflow").allow_saved_code()

@@ -1,0 +1,34 @@
+"""A JAX or a TensorFlow that is too old is refused by its version, on every way in."""
+
+import re
+
+import numpy as np
+import pytest
+from conftest import MAP, load_once
+
+import kernbind as kb
+from kernbind import _arguments, _interop, _op
+
+
+@pytest.mark.parametrize(("name", "version"), [("jax", "0.4.38"), ("tensorflow", "2.17.1")])
+def test_every_way_in_is_refused(name, version, require, monkeypatch):
+    library, m = require(name), load_once("state.cu", "cpu")
+    draw, host = m.draw.op(MAP), np.ones((1, 1), np.float32)
+    x = library.device_put(host) if name == "jax" else library.constant(host)
+    trace = library.jit if name == "jax" else lambda f: library.function(f, autograph=False)
+    monkeypatch.setattr(library, "__version__", version)
+    _arguments._supported.cache_clear()
+    _op._adapter.cache_clear()
+    refusal = re.escape(f"{version} is too old: kernbind needs")
+    for way in (
+        lambda: draw(x),
+        lambda: trace(draw)(x),
+        trace(lambda: draw(host)),
+        lambda: _interop.reader_for(x),  # A direct call asks this once for each type.
+        lambda: kb.asarray(x),
+        lambda: kb.ops.matmul(x, x),
+        *([kb.tensorflow.allow_saved_code] if name == "tensorflow" else []),
+    ):
+        with pytest.raises(kb.Error, match=refusal):
+            way()
+    assert m.note.op(MAP)(host, 0) == 1  # Merely importing it is no fault.

@@ -389,7 +389,8 @@ typedef struct kb_kernel_facts { /* The CPU reports 0 for the first five. */
 } kb_kernel_facts;
 
 /* For a kernel with one overload and no open template parameter, on its module's device, launched
- * with `block` threads (0 for the suggested number) and dynamic `shared_bytes`. May compile. */
+ * with `block` threads (0 for the suggested number) and dynamic `shared_bytes`. May compile.
+ * If that device is an unused GPU that was not named by number, a GPU in use answers instead. */
 KB_API KB_NODISCARD kb_error *kb_function_facts(kb_function *function, int64_t block,
                                                 int64_t shared_bytes, kb_kernel_facts *out);
 

@@ -223,6 +223,9 @@ void kb_os_unwatch(kb_os_signal signal);
  */
 void kb_os_heed_interrupts(void);
 void kb_os_end_heeding(void);
+/* Around code that changes the thread's locale, or the process's for numbers, and leaves it so. */
+void *kb_os_save_locale(void);
+void kb_os_restore_locale(void *saved);
 bool kb_os_is_interrupted(void);
 void kb_os_nudge(kb_os_thread thread);
 /* Nudges this thread each time that it has run for so long. The result, which is negative if that

@@ -1,4 +1,5 @@
 /* Processors, clocks and memory. */
+#include <locale.h>
 #include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -95,4 +96,29 @@ bool kb_os_forbid_freely(void *memory, size_t size)
 {
     enum { GUARD_INSTALL = 102 }; /* Since Linux 6.13. */
     return !madvise(memory, size, GUARD_INSTALL);
+}
+
+static struct {
+    kb_os_mutex mutex;
+    int savers; /* The first saves the process's locale, and the last restores it. */
+    char numeric[256];
+} locales;
+
+void *kb_os_save_locale(void)
+{
+    kb_os_lock(&locales.mutex);
+    if (!locales.savers++)
+        snprintf(locales.numeric, sizeof locales.numeric, "%s", setlocale(LC_NUMERIC, NULL));
+    kb_os_unlock(&locales.mutex);
+    return uselocale(NULL);
+}
+
+void kb_os_restore_locale(void *saved)
+{
+    uselocale(saved);
+    kb_os_lock(&locales.mutex);
+    if (!--locales.savers && !strcmp(setlocale(LC_NUMERIC, NULL), "C") &&
+        strcmp(locales.numeric, "C") != 0)
+        setlocale(LC_NUMERIC, locales.numeric);
+    kb_os_unlock(&locales.mutex);
 }

@@ -10,12 +10,6 @@
 #define SEEN_PREFIX "__kb_seen_"
 #define TYPE_PREFIX "__kb_type_"
 
-const char kb_nvrtc_marks_on[] =
-    "#define __KB_SEEN(n) __device__ char " SEEN_PREFIX "##n;\n"
-    "#define __KB_TYPE(n, T, U) __global__ void " TYPE_PREFIX
-    "##n(T *__p, char (*__a)[alignof(T)], U __u) { *(T **)__a = __p + 1; }\n";
-const char kb_nvrtc_marks_off[] = "#define __KB_SEEN(n)\n#define __KB_TYPE(n, T, U)\n";
-
 /* A plain kernel needs no mark: the compiler describes it. */
 static bool needs_seen_mark(const kb_decl *decl)
 {
@@ -49,12 +43,8 @@ static kb_tokens foreign_names(const kb_job *job, size_t file)
     return found;
 }
 
-void kb_nvrtc_mark(kb_job *job, size_t file, kb_edits *edits)
+static void add_marks(kb_job *job, size_t file, kb_edits *edits)
 {
-    kb_tokens names = foreign_names(job, file);
-    KB_EACH (name, names)
-        kb_edit_replace(job->arena, edits, name->text, kb_token_end(name),
-                        kb_with_ascii_names(job->arena, kb_token_string(job->arena, name), '\\'));
     KB_EACH (decl, job->outline.decls) {
         size_t number = (size_t)(decl - job->outline.decls.items);
         if (decl->first->file != file) continue;
@@ -62,18 +52,53 @@ void kb_nvrtc_mark(kb_job *job, size_t file, kb_edits *edits)
             kb_edit_insert(job->arena, edits,
                            decl->flags & KB_DECL_MEMBER ? kb_token_end(decl->end)
                                                         : decl->first->text,
-                           kb_format(job->arena, "__KB_SEEN(%zu) ", number));
+                           kb_format(job->arena, " __device__ char " SEEN_PREFIX "%zu; ", number));
         if (decl->kind != KB_DECL_TYPE || (decl->flags & KB_DECL_TEMPLATE) ||
             is_conditional_member(job, decl))
             continue;
         const char *name = kb_with_ascii_names(job->arena, decl->name + strlen(decl->scope), '\\');
+        const char *underlying = decl->flags & KB_DECL_ENUM
+                                     ? kb_format(job->arena, "__underlying_type(%s)", name)
+                                     : "int";
         kb_edit_insert(job->arena, edits, kb_token_end(decl->end),
                        kb_format(job->arena,
-                                 decl->flags & KB_DECL_ENUM
-                                     ? " __KB_TYPE(%zu, %s, __underlying_type(%s))"
-                                     : " __KB_TYPE(%zu, %s, int)",
-                                 number, name, name));
+                                 " __global__ void " TYPE_PREFIX
+                                 "%zu(%s *__p, char (*__a)[alignof(%s)], %s __u) "
+                                 "{ *(%s **)__a = __p + 1; }",
+                                 number, name, name, underlying, name));
     }
+}
+
+/* A lambda that is never called uses the same variables, but gets no code. */
+static void hide_bodies(kb_job *job, size_t file, kb_edits *edits)
+{
+    KB_EACH (decl, job->outline.decls) {
+        if (decl->first->file != file || !decl->body || (decl->flags & KB_DECL_CONSTEXPR) ||
+            !*decl->result || strstr(decl->result, "auto") || !kb_token_is(decl->last, "}"))
+            continue;
+        kb_edit_insert(job->arena, edits, kb_token_end(decl->body),
+                       kb_format(job->arena, "[&]() -> %s {",
+                                 decl->flags & KB_DECL_GLOBAL ? "void" : decl->result));
+        kb_edit_insert(job->arena, edits, decl->last->text, "};");
+    }
+}
+
+kb_strings kb_nvrtc_copies(kb_job *job, kb_nvrtc_copy kind)
+{
+    kb_arena *arena = job->arena;
+    const kb_snapshot *snapshot = &job->program->snapshot;
+    kb_strings copies = {0};
+    for (size_t file = 0; file < snapshot->files.count; file++) {
+        kb_edits edits = {0};
+        kb_tokens names = foreign_names(job, file);
+        KB_EACH (name, names)
+            kb_edit_replace(arena, &edits, name->text, kb_token_end(name),
+                            kb_with_ascii_names(arena, kb_token_string(arena, name), '\\'));
+        if (kind != KB_COPY_PLAIN) add_marks(job, file, &edits);
+        if (kind == KB_COPY_BODILESS) hide_bodies(job, file, &edits);
+        kb_add_argument(job, &copies, kb_snapshot_copy(arena, snapshot, file, edits));
+    }
+    return copies;
 }
 
 typedef struct description {
@@ -114,6 +139,19 @@ static void restore_names(description *d)
                            original ? original : word);
         }
         die->name = text.data;
+    }
+}
+
+/* CUDA 12 gives a type its mangled name, in which the template's arguments must be kept. NVRTC 12.0
+ * and 12.1 also put a type inside the first struct that has a member of it. */
+static void name_types(description *d)
+{
+    KB_EACH (die, d->dwarf.dwarf.dies) {
+        kb_demangled found;
+        if (!kb_die_defines_type(die) && die->tag != DW_TAG_ENUMERATOR) continue;
+        if (die->name && kb_demangle(d->job->arena, die->name, &found)) die->name = found.full_name;
+        if (kb_die_at_class_scope(&d->dwarf, die))
+            die->parent = kb_die_at(&d->dwarf, die->parent)->parent;
     }
 }
 
@@ -229,7 +267,10 @@ kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx)
 {
     description d = {job, kb_ptx_parse(job->arena, debug_ptx), .joiner = {job}};
     KB_TRY(kb_elf_parse(job->arena, job->binary.cubin, &d.cubin));
+    if (!d.ptx.sections.info.size) /* An older NVRTC drops them all if it finds one broken. */
+        return kb_errorf(KB_ERR_COMPILE, "NVRTC gave no description of the kernels");
     KB_TRY(kb_describer_init(job->arena, &d.ptx.sections, &d.dwarf));
+    name_types(&d);
     restore_names(&d);
     read_marks(&d);
     KB_EACH (die, d.dwarf.dwarf.dies) {

@@ -1,10 +1,11 @@
 /* The input is a source file. The files that it includes are not looked for. It also serves as an
- * option. */
+ * option, and as NVRTC's log. */
 #include "build/nvrtc.h"
 #include "build/options.h"
 #include "fuzz.h"
 #include "source/comment.h"
 #include "source/declarations.h"
+#include "source/expand.h"
 #include "source/rewrite.h"
 
 static void use_tokens(kb_arena *arena, const kb_snapshot *snapshot, const kb_tokens *tokens)
@@ -33,6 +34,11 @@ kb_error *fuzz(kb_arena *arena, kb_bytes input)
                                                     true, &(kb_strings){0});
     use_tokens(arena, &snapshot, &preprocessed);
     kb_nvrtc_parity_of(&(kb_job){arena, &(kb_program){snapshot}});
+    kb_strings files = {0};
+    KB_APPEND(arena, files, snapshot.files.items[0].text);
+    kb_rows rows = kb_rows_to_expand(arena, &files, &(kb_strings){0});
+    kb_expand_print(arena, &files, &rows);
+    kb_expand_apply(arena, &files, &rows, kb_format(arena, "\"__kb_row 0%s", files.items[0]));
     kb_options_split(arena, (const char *[]){kb_format(arena, "-%s", input.data), NULL});
     return NULL;
 }

@@ -12,6 +12,10 @@ typedef unsigned long ulong;
 #define CUDART_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
 #define CUDA_VERSION CUDART_VERSION
 
+#if CUDART_VERSION < 12030 && __CUDA_ARCH__ >= 610
+#include <kb_dot_products.h>
+#endif
+
 #define INFINITY __int_as_float(0x7f800000)
 #define NAN __int_as_float(0x7fc00000)
 #define M_E 2.71828182845904523536

@@ -1,0 +1,174 @@
+#include "source/expand.h"
+
+#include <stdlib.h>
+
+#include "source/edits.h"
+#include "source/lexer.h"
+
+#define TAG "\"__kb_row "
+
+const char kb_expand_prelude[] =
+    "#define __KB_TEXT(...) #__VA_ARGS__\n"
+    "#define __KB_SAY(...) _Pragma(__KB_TEXT(message(__VA_ARGS__)))\n"
+    "#define __KB_PRINT(n, ...) __KB_SAY(" TAG "\" #n \" \" __KB_TEXT(__VA_ARGS__)) __VA_ARGS__\n";
+
+static bool is_among(kb_arena *arena, const kb_map *macros, const kb_token *token)
+{
+    return token->kind == KB_TOKEN_WORD && kb_map_get(macros, kb_token_string(arena, token));
+}
+
+/* Adds the macros that have parameters, a brace or a call, or that use one of `macros`. */
+static void add_macros(kb_arena *arena, const char *text, kb_map *macros)
+{
+    kb_lexer lexer = kb_lexer_new(text);
+    for (kb_token token; (token = kb_lex(&lexer)).kind;) {
+        if (!kb_token_starts_directive(&token)) continue;
+        kb_token directive = kb_lex_in_line(&lexer), name = kb_lex_in_line(&lexer), last = {0};
+        if (!kb_token_is(&directive, "define") || !name.kind) continue;
+        bool counts = *kb_token_end(&name) == '(';
+        for (; (token = kb_lex_in_line(&lexer)).kind; last = token)
+            counts |= kb_token_is(&token, "{") || is_among(arena, macros, &token) ||
+                      (kb_token_is(&token, "(") && last.kind == KB_TOKEN_WORD);
+        if (counts) *kb_map_at(arena, macros, kb_token_string(arena, &name)) = macros;
+    }
+}
+
+static void skip_directive(kb_lexer *lexer)
+{
+    kb_token token = kb_lex_in_line(lexer);
+    if (kb_token_is(&token, "line")) token = kb_lex_in_line(lexer);
+    while (kb_lex_in_line(lexer).kind) {
+    }
+    if (token.kind == KB_TOKEN_NUMBER) lexer->line = (uint32_t)strtoul(token.text, NULL, 10) - 1;
+}
+
+/* A directive between parentheses leaves no row on either side of it. */
+static void add_rows(kb_arena *arena, size_t file, const char *text, const kb_map *macros,
+                     kb_rows *rows)
+{
+    kb_lexer lexer = kb_lexer_new(text);
+    kb_row row = {0};
+    bool uses_macro = false;
+    for (int depth = 0;;) {
+        kb_token token = kb_lex(&lexer);
+        bool is_directive = kb_token_starts_directive(&token), opens = kb_token_is(&token, "("),
+             closes = kb_token_is(&token, ")"), is_stray = closes && !depth;
+        if (!token.kind || is_directive || is_stray || (token.starts_line && !depth && !opens)) {
+            if (uses_macro && !depth) KB_APPEND(arena, *rows, row);
+            row.start = NULL;
+            uses_macro = false;
+            depth = 0;
+        }
+        if (!token.kind) return;
+        if (is_directive) skip_directive(&lexer);
+        if (is_directive || is_stray) continue;
+        if (!row.start) row = (kb_row){file, token.text, .line = token.line};
+        row.end = kb_token_end(&token);
+        uses_macro |= is_among(arena, macros, &token);
+        depth += opens - closes;
+    }
+}
+
+kb_rows kb_rows_to_expand(kb_arena *arena, const kb_strings *files, const kb_strings *defines)
+{
+    kb_map macros = {0};
+    for (size_t before = SIZE_MAX; before != macros.count;) { /* One may use a later one. */
+        before = macros.count;
+        KB_EACH (text, *defines) add_macros(arena, *text, &macros);
+        KB_EACH (text, *files) add_macros(arena, *text, &macros);
+    }
+    kb_rows rows = {0};
+    for (size_t file = 0; macros.count && file < files->count; file++)
+        add_rows(arena, file, files->items[file], &macros, &rows);
+    return rows;
+}
+
+static const char *replaced(kb_arena *arena, const char *source, const char *old, const char *new)
+{
+    kb_text text = kb_text_new(arena);
+    for (const char *at; (at = strstr(source, old)); source = at + strlen(old))
+        kb_text_printf(&text, "%.*s%s", (int)(at - source), source, new);
+    kb_text_put(&text, source);
+    return text.data;
+}
+
+/* A message would cut a name's \u00f6 to one byte, so such escapes pass through it as letters. */
+static const char *hide_escapes(kb_arena *arena, const char *text)
+{
+    return replaced(arena, replaced(arena, text, "\\u", "__kb_u_"), "\\U", "__kb_U_");
+}
+
+static const char *show_escapes(kb_arena *arena, const char *text)
+{
+    return replaced(arena, replaced(arena, text, "__kb_u_", "\\u"), "__kb_U_", "\\U");
+}
+
+/* `edits` has an item for each file. */
+static kb_strings edited(kb_arena *arena, const kb_strings *files, kb_edits *edits)
+{
+    kb_strings result = {0};
+    KB_EACH (file, *files) {
+        kb_text text = kb_text_new(arena);
+        kb_edits_apply(edits++, *file, &text);
+        KB_APPEND(arena, result, text.data);
+    }
+    return result;
+}
+
+kb_strings kb_expand_print(kb_arena *arena, const kb_strings *files, const kb_rows *rows)
+{
+    kb_edits *edits = kb_alloc(arena, files->count, sizeof *edits);
+    KB_EACH (row, *rows) {
+        kb_edit_insert(arena, &edits[row->file], row->start,
+                       kb_format(arena, " __KB_PRINT(%td, ", row - rows->items));
+        kb_edit_insert(arena, &edits[row->file], row->end, ")");
+    }
+    kb_strings printing = edited(arena, files, edits);
+    KB_EACH (text, printing) *text = hide_escapes(arena, *text);
+    return printing;
+}
+
+/* The compiler prints no space between a minus and a macro that stands for a negative number. */
+static void add_expansion(kb_text *text, const char *expansion)
+{
+    for (const char *at = expansion; *at; at++) {
+        kb_text_add(text, at, 1);
+        if (kb_starts_with(at, "--") && strspn(at + 2, "0123456789.")) kb_text_put(text, " ");
+    }
+}
+
+/* A file that is included again may expand otherwise, so each inclusion takes the next branch. */
+static const char *branches_for(kb_arena *arena, size_t number, uint32_t line,
+                                const kb_strings *expansions)
+{
+    kb_text text = kb_text_new(arena);
+    for (size_t i = 0; i < expansions->count; i++) {
+        const char *taken = kb_format(arena, "__KB_TAKEN_%zu_%zu", number, i);
+        kb_text_printf(&text, "\n#%s !defined(%s)\n#define %s\n#line %u\n", i ? "elif" : "if",
+                       taken, taken, line);
+        add_expansion(&text, show_escapes(arena, expansions->items[i]));
+    }
+    kb_text_printf(&text, "\n#endif\n#line %u\n", line);
+    return text.data;
+}
+
+kb_strings kb_expand_apply(kb_arena *arena, const kb_strings *files, const kb_rows *rows,
+                           const char *log)
+{
+    kb_strings *expansions = kb_alloc(arena, rows->count, sizeof *expansions);
+    while ((log = strstr(log, TAG))) {
+        char *start;
+        size_t number = strtoul(log + strlen(TAG), &start, 10), size = strcspn(start, "\n");
+        if (number < rows->count && size) /* The line ends in a quote. */
+            KB_APPEND(arena, expansions[number], kb_copy(arena, start, size - 1));
+        log = start + size;
+    }
+    kb_edits *edits = kb_alloc(arena, files->count, sizeof *edits);
+    for (size_t i = 0; i < rows->count; i++) {
+        const kb_row *row = &rows->items[i];
+        if (expansions[i].count)
+            kb_edit_replace(arena, &edits[row->file], row->start, row->end,
+                            branches_for(arena, i, row->line, &expansions[i]));
+    }
+    return edited(arena, files, edits);
+}

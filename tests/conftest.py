@@ -15,6 +15,7 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
+import older_numpy  # noqa: F401
 import pytest
 import stand_in_driver
 

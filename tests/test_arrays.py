@@ -142,6 +142,9 @@ class TestMaking:
         assert particles.tolist() == [(1, 2, 3), (4, 5, 6), (7, 8, 9)]
         with pytest.raises(TypeError, match=r"a struct needs a tuple.* \(x, hits, mass\)"):
             kb.asarray([[1, 2, 3]], m.Particle)
+        for record in (256, (1, 2)), (-1, (1, 2)), (0, (1, 128)):
+            with pytest.raises(TypeError, match="a struct needs a tuple"):
+                kb.asarray([record], np.dtype([("count", "u1"), ("steps", "i1", 2)]))
         with pytest.raises(TypeError, match="cannot copy records {a@0"):
             particles[...] = np.zeros(3, [("a", "f8"), ("b", "f8")])
 
@@ -278,6 +281,8 @@ class TestCalls:
     def test_items_of_less_than_a_byte_cannot_be_staged(self, load):
         import jax
 
+        if not hasattr(jax.numpy, "float4_e2m1fn"):
+            pytest.skip("this JAX exports no dtype of less than a byte")
         with jax.default_device(jax.devices("cpu")[0]):
             packed = jax.device_put(np.zeros(4, jax.numpy.float4_e2m1fn))
         with pytest.raises(TypeError, match="has items of 4 bits; pass its bytes"):
@@ -334,7 +339,8 @@ class TestExport:
         assert d.tolist() == [[0, 0, 2], [3, 0, 5]]
         with pytest.raises(BufferError, match="a reversed view"):
             torch.from_dlpack(d[1, ::-1])
-        assert np.from_dlpack(d, device="cpu").tolist() == d.tolist()
+        if np.lib.NumpyVersion(np.__version__) >= "2.1.0":  # It added `device`.
+            assert np.from_dlpack(d, device="cpu").tolist() == d.tolist()
         assert torch.from_dlpack(kb.asarray(d, pinned=True)).device.type == "cpu"
         assert torch.utils.dlpack.from_dlpack(d.__dlpack__()).tolist() == d.tolist()
 

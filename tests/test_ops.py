@@ -33,7 +33,7 @@ def m(load):
 def test_any_axes(xp, shape):
     a = np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
     c = xp.read(xp.ops().add.op(ADD)(xp.array(a), xp.array(2 * a)))
-    np.testing.assert_array_equal(c, 3 * a, strict=True)
+    np.testing.assert_array_equal(c, np.float32(3) * a, strict=True)
 
 
 def test_scalars(xp):
@@ -388,7 +388,7 @@ def test_names_that_look_like_escaped_keywords(device):
     decay.lambda_ += 1
     assert op.tune(x, decay, from_=100, block=[1])(x, decay, from_=100) == 113
     op.vjp(lambda grad, output, x, d, from_: grad * d.lambda_ * d.in_)
-    assert op._gradients([x], [x], [x], [vars(decay), 0]) == (30,)
+    assert op._gradients(*[[x[None]]] * 3, [vars(decay), 0]) == (30,)
 
 
 def test_an_output_behind_const_works_and_warns(m):

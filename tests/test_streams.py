@@ -66,6 +66,8 @@ class TestBesideOtherLibraries:
     def test_cupy_takes_a_stream(self):
         import cupy
 
+        if not hasattr(cupy.cuda.Stream, "from_external"):
+            pytest.skip("CuPy 13 does not know __cuda_stream__")
         s = kb.Stream()
         assert cupy.cuda.Stream.from_external(s).ptr == s.__cuda_stream__()[1] != 0
 

@@ -53,7 +53,7 @@ def test_a_call_lets_other_threads_run(device):
     m = kb.load_source(source, device=device)
     for call in m.waits[1, 1], m.launches:
         pinned = kb.zeros(3, "int32", device=device, pinned=True)
-        steps = np.from_dlpack(pinned)
+        steps = pinned.numpy()
         with ThreadPoolExecutor(1) as other:
             done = other.submit(lambda call=call, at=steps.ctypes.data: call(kb.pointer(at)))
             while not steps[0] and not (done.done() and done.exception()):

@@ -107,10 +107,13 @@ def test_unions_in_ops(xp):
     colour = m.Colour(1, 2, 3)
     assert xp.list(op(x, (1, 2, 3))) == xp.list(op(x, colour)) == [11, 2, 3]
     if xp.name == "torch":
-        compiled = __import__("torch").compile(
-            lambda x: op(x, colour), fullgraph=True, backend="eager"
-        )
+        import torch
+
+        reads_slots = torch.__version__ >= "2.8"  # An older one breaks its graph there.
+        compiled = torch.compile(lambda x: op(x, colour), fullgraph=reads_slots, backend="eager")
         assert xp.list(compiled(x)) == [11, 2, 3]
+        colour.r = 5
+        assert xp.list(compiled(x)) == [15, 2, 3]
 
 
 # ---- Enums.

@@ -32,6 +32,8 @@ LISTS = (list, tuple, range, int, float, complex)
 NO_GRADIENT_WITH_OUT = (
     "{}(): autograd cannot follow a call with out=; leave it out, or call under torch.no_grad()"
 )
+# NumPy 1.23 refuses rows of several lengths only if it is given a dtype.
+_ALLOWS_RAGGED = np.__version__.startswith("1.23.")
 _MOST_PARTS = 4096  # No longer array fits among a kernel's parameters.
 
 Change = Callable[[str, Any], Any]
@@ -229,6 +231,8 @@ def dtype_name(array: Any) -> str:
 
 def numbers(title: str, name: str, value: Any) -> np.ndarray[Any, Any]:
     try:
+        if _ALLOWS_RAGGED:
+            np.asarray(value, bool)
         array = np.asarray(value)
     except ValueError:
         raise ArgumentValueError(f"{title}(): argument '{name}' needs rows of one length") from None
@@ -253,7 +257,7 @@ def converted(title: str, name: str, array: np.ndarray[Any, Any], dtype: np.dtyp
 
 def open_dtype(lists: Sequence[np.ndarray[Any, Any]]) -> np.dtype[Any]:
     """As in a direct call, a Python float is a double, and an int an int if it fits."""
-    dtype = np.result_type(*lists)
+    dtype = np.result_type(*(array.dtype for array in lists))
     fits = dtype.kind == "i" and all(np.all(array == array.astype(np.int32)) for array in lists)
     return np.dtype(np.int32) if fits else dtype
 

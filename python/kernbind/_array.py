@@ -265,10 +265,12 @@ def _gpu_of(array: Any) -> str | None:
 def _records(value: Any, dtype: np.dtype[Any]) -> Any:
     """With each struct as a tuple. NumPy would take a number for a struct that repeats it."""
     names = dtype.base.names
-    if not names:
-        return value
-    if isinstance(value, list):
+    if isinstance(value, list if names else (list, tuple)):
         return [_records(item, dtype) for item in value]
+    if not names:
+        if isinstance(value, int) and dtype.base.kind in "iu":  # NumPy 1 would let it wrap.
+            value.to_bytes(dtype.base.itemsize, "little", signed=dtype.base.kind == "i")
+        return value
     members = vars(value) if isinstance(value, Struct) else value
     items = [members[name] for name in names] if isinstance(members, dict) else members
     return tuple(_records(x, dtype.base[name]) for name, x in zip(names, items, strict=True))

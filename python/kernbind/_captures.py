@@ -10,8 +10,8 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+from kernbind import _versions
 from kernbind._errors import ArgumentValueError
-from kernbind._versions import is_too_old
 
 _LIBRARIES = {"torch", "cupy", "jax", "tensorflow"}
 
@@ -24,7 +24,9 @@ def _refusal(what: str) -> ArgumentValueError:
 
 @functools.cache
 def _torch_mode(torch: Any) -> Any:
-    class Refusing(torch.utils._python_dispatch.TorchDispatchMode):  # type: ignore[misc]
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Refusing(TorchDispatchMode):  # type: ignore[misc]
         """Lets through only what does no work on one kind of device."""
 
         def __init__(self, kind: str) -> None:
@@ -34,6 +36,7 @@ def _torch_mode(torch: Any) -> Any:
         def __torch_dispatch__(
             self, function: Any, classes: Any, args: Any = (), kwargs: Any = None
         ) -> Any:
+            _versions.require("torch")
             leaves = torch.utils._pytree.tree_leaves((args, kwargs))
             places = [x.device if isinstance(x, torch.Tensor) else x for x in leaves]
             is_idle = function.is_view or function.name().startswith(
@@ -75,7 +78,8 @@ def refusing_other_libraries(number: int, decoy: int) -> Iterator[None]:
         if torch := imported.get("torch"):
             if decoy and torch.cuda.is_initialized():
                 stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(decoy, number)))
-            stack.enter_context(_torch_mode(torch)("cuda" if decoy else "cpu"))
+            if hasattr(torch._C, "_len_torch_dispatch_stack"):  # PyTorch 1.12 has no modes.
+                stack.enter_context(_torch_mode(torch)("cuda" if decoy else "cpu"))
         if decoy and (cupy := imported.get("cupy")):
             stack.enter_context(cupy.cuda.Device(number))
             stack.enter_context(
@@ -85,7 +89,7 @@ def refusing_other_libraries(number: int, decoy: int) -> Iterator[None]:
                 if hasattr(cupy.cuda.Stream, "from_external")
                 else cupy.cuda.ExternalStream(decoy)
             )
-        if "jax" in imported and not is_too_old("jax"):
+        if "jax" in imported and not _versions.is_too_old("jax"):
             stack.enter_context(_refusing_jax())
         if callbacks := sys.modules.get("tensorflow.python.framework.op_callbacks"):
             callbacks.add_op_callback(_refuse_tensorflow)
@@ -98,7 +102,7 @@ def refusing_other_libraries(number: int, decoy: int) -> Iterator[None]:
 def check_capture(number: int, stream: int) -> None:
     """Refuses work on a GPU's `stream` if this thread is in PyTorch's or CuPy's capture of another.
     The extension asks only when one of them is off the default stream."""
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    torch, cupy = sys.modules.get("torch"), _versions.usable("cupy")
     capturing = {}
     if torch and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
         capturing[torch.cuda.current_stream(number).cuda_stream] = "PyTorch", "torch"

@@ -155,6 +155,7 @@ def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
     if torch and isinstance(sample, torch.dtype):
         return lambda dtype: (NUMBER, str(dtype).removeprefix("torch."), "", 0)
     if cupy and isinstance(sample, cupy.ndarray):
+        _versions.require("cupy")
         return cupy
     if isinstance(sample, type) or (numpy and isinstance(sample, numpy.dtype)):
         return _read_class
@@ -197,7 +198,7 @@ def reader_for(sample: object) -> object:
 
 def current_stream(ordinal: int) -> int:
     """For a call with no device array to say whose stream it is."""
-    torch, cupy = sys.modules.get("torch"), sys.modules.get("cupy")
+    torch, cupy = sys.modules.get("torch"), _versions.usable("cupy")
     stream = 0
     if torch and torch.cuda.is_initialized():
         stream = torch.cuda.current_stream(ordinal).cuda_stream

@@ -9,7 +9,6 @@ import functools
 import importlib
 import itertools
 import keyword
-import sys
 import types
 import weakref
 from collections.abc import Callable, Mapping, Sequence
@@ -64,7 +63,7 @@ class Item(NamedTuple):
 
 @functools.cache
 def _adapter(framework: str) -> Any:
-    if framework in ("jax", "tensorflow"):
+    if framework in _versions.FRAMEWORKS:
         _versions.require(framework, importlib.import_module(framework).__version__)
     return importlib.import_module(f"kernbind._op_{framework}")
 
@@ -107,13 +106,16 @@ class Op(OpBase):
         ]
         self._required_count = max(required, default=-1) + 1
         if len(self._outputs) > 1:
-            self._result_type = _arguments.result_type(tuple(x.identifier for x in self._outputs))
+            # The first is the extension's member, which an older torch.compile cannot read.
+            self._result_type = self._make_result = _arguments.result_type(
+                tuple(x.identifier for x in self._outputs)
+            )
         self.__name__ = title
         outputs = ", ".join(item.name for item in self._outputs)
         self.__doc__ = f"{title}({', '.join(self._names)}) -> {outputs}"
         self._publications: dict[bool, Any] = {}  # See _publication.py.
         self._set_backward(None)
-        if "torch" in sys.modules:
+        if _versions.usable("torch"):
             _adapter("torch")  # An exported program may name this op.
 
     def _set_backward(self, backward: Callable[..., Any] | None) -> None:
@@ -203,7 +205,7 @@ class Op(OpBase):
         return [*args, *(given.get(name) for name in rest)]
 
     def _wrap(self, arrays: Sequence[Any]) -> Any:
-        return self._result_type(*arrays) if self._result_type else arrays[0]
+        return self._make_result(*arrays) if len(arrays) > 1 else arrays[0]
 
     def _unwrap(self, result: Any) -> tuple[Any, ...]:
         return tuple(result) if self._result_type else (result,)

@@ -87,7 +87,7 @@ def add(a: Any, b: Any, pad: bool = False, *, out: Any = None) -> Any:
     ):
         # An op would take the narrowest integers that hold the inputs, which their sum may not fit.
         lists = [_arguments.numbers("add", name, x) for name, x in (("a", a), ("b", b))]
-        dtype = np.result_type(*[x for x in lists if x.size] or lists)
+        dtype = np.result_type(*[x.dtype for x in lists if x.size] or lists)
         a, b = (x.astype(dtype) for x in lists)
     if _dtype_is_not(a, _SUMMED) or (not hasattr(a, "dtype") and _dtype_is_not(b, _SUMMED)):
         got = _arguments.dtype_name(a if hasattr(a, "dtype") else b)

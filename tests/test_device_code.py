@@ -429,6 +429,9 @@ class TestSixteenBitFloats:
         ("kernel", "number_format"), [("half_arithmetic", HALF), ("bfloat16_arithmetic", BFLOAT16)]
     )
     def test_arithmetic(self, numbers, rng, kernel, number_format):
+        numbers.architecture[1, 1](architecture := [0])
+        if number_format == BFLOAT16 and architecture[0] < 800:
+            pytest.skip("code for sm_75 or older has no bfloat16 arithmetic")
         x, y = round_to(number_format, rng.uniform(-20, 20, (2, 1024)))
         exact = [x + y, x - y, x * y, x * y + y, np.maximum(x, y), abs(x), -x, x < y, np.trunc(x)]
         exact.append(x[np.arange(1024) ^ 1])

@@ -89,6 +89,10 @@ kb_error *kb_unit_remember(kb_module *module, kb_unit *unit)
         else if (!err && address)
             memcpy(first, address, size);
         backend->leave(&scope);
+        if (err && kb_error_code(err) == KB_ERR_UNSUPPORTED) { /* Only saving it must fail. */
+            kb_error_free(err);
+            continue;
+        }
         KB_TRY(err);
         histories[index_of(unit, global)].first = first;
     }

@@ -20,7 +20,13 @@ struct Rows {
 template <unsigned size> __device__ void wide_tile(int *out, const int *in)
 {
     __shared__ int passed[1024];
-    cg::thread_block_tile<size> tile = cg::tiled_partition<size>(cg::this_thread_block());
+#if __CUDA_ARCH__ < 800 // Later GPUs keep shared memory aside for wide tiles.
+    __shared__ cg::block_tile_memory<1024> scratch;
+    cg::thread_block block = cg::this_thread_block(scratch);
+#else
+    cg::thread_block block = cg::this_thread_block();
+#endif
+    cg::thread_block_tile<size> tile = cg::tiled_partition<size>(block);
     int x = in[threadIdx.x], *own = passed + size * tile.meta_group_rank(), moved = x;
     for (unsigned round = 0; round <= tile.meta_group_rank(); round++) {
         own[(tile.thread_rank() + 1) % size] = moved;

@@ -159,7 +159,16 @@ __global__ void half_arithmetic(float *out, const float *a, const float *b)
 }
 __global__ void bfloat16_arithmetic(float *out, const float *a, const float *b)
 {
+#if __CUDA_ARCH__ >= 800
     use_narrow<nv_bfloat16>(out, a, b);
+#endif
+}
+
+__global__ void architecture(int *out)
+{
+#ifdef __CUDA_ARCH__
+    *out = __CUDA_ARCH__;
+#endif
 }
 
 __global__ void half_pairs(half2 *out, const half2 *a, const half2 *b)

@@ -186,9 +186,7 @@ static kb_error *prepare_kernel(kb_entry *entry)
                          "its launchers, or load its source");
     } else {
         /* The library's own kernel, so that launchers and direct launches share its globals. */
-        const void *stub = image->library.base + entry->signature->address;
-        int status = kb_cuda_stub_function(&image->library, stub, &entry->function);
-        KB_TRY(kb_cuda_runtime_check(image, status, "loading the kernel"));
+        KB_TRY(kb_cuda_stub_function(image, entry->signature->address, &entry->function));
     }
     KB_TRY(kb_cuda_read_limits(entry->function, image->ordinal, entry));
     return check_parameters(entry);

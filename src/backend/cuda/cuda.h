@@ -39,8 +39,8 @@ kb_error *kb_cuda_variable(kb_image *image, const kb_global *global, void **out_
 /* launcher.c */
 extern const kb_guest_host kb_cuda_guest_table;
 void kb_cuda_classify_launcher(kb_entry *entry);
-/* The CUfunction of a kernel's host stub, in the current context. Returns the runtime's status. */
-int kb_cuda_stub_function(const kb_host_library *library, const void *stub, void **out_function);
+/* The CUfunction, in the current context, of the host stub at that address of the library. */
+kb_error *kb_cuda_stub_function(const kb_image *image, size_t stub, void **out_function);
 kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *action);
 kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args, void *result);
 

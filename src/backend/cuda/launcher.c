@@ -74,7 +74,8 @@ static void guest_before_wait(const char *function)
             KB_ERR_UNSUPPORTED, "cannot be captured in a graph, because it waits in %s", function));
 }
 
-int kb_cuda_stub_function(const kb_host_library *library, const void *stub, void **out_function)
+/* Returns the runtime's status. */
+static int stub_function(const kb_host_library *library, const void *stub, void **out_function)
 {
     const kb_attached *attached = library->binary->attached;
     if (attached) return attached->get_function(out_function, stub);
@@ -82,6 +83,19 @@ int kb_cuda_stub_function(const kb_host_library *library, const void *stub, void
     void *kernel;
     int status = library->exports->kernel(stub, &kernel);
     return status ? status : kb_cuda.kernel_function(out_function, kernel);
+}
+
+kb_error *kb_cuda_stub_function(const kb_image *image, size_t stub, void **out_function)
+{
+    enum { INVALID_HANDLE = 400 };
+    const kb_host_library *library = &image->library;
+    int status = stub_function(library, library->base + stub, out_function);
+    /* The CUkernel of an older runtime, such as 12.4's, is no handle of the driver's. */
+    if (status == INVALID_HANDLE && library->binary->guest_version < 3)
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "an earlier kernbind built this bundle with CUDA 12, and so only its "
+                         "launchers can reach its kernels; build it again");
+    return kb_cuda_runtime_check(image, status, "loading the kernel");
 }
 
 /* NULL if it is not found. The launch then fails by itself, and reports that. */
@@ -152,8 +166,7 @@ static int guest_check_launch(void *kernel, const void *stub, void **args)
     if (!call || !call->scope->arguments) return 0;
     failed_launch launch = {.symbol = "a kernel"};
     void *function = function_of(kernel);
-    if ((stub && kb_cuda_stub_function(&call->entry->image->library, stub, &function)) ||
-        !function ||
+    if ((stub && stub_function(&call->entry->image->library, stub, &function)) || !function ||
         !(launch.why = kb_cuda_check_textures(call->scope, call->entry, function, args)))
         return 0;
     if (kb_cuda.function_name) kb_cuda.function_name(&launch.symbol, function);

@@ -15,8 +15,7 @@ static kb_error *find_module(const kb_image *image, void **out)
     void *function;
     *out = NULL;
     if (!stub) return NULL;
-    KB_TRY(kb_cuda_runtime_check(
-        image, kb_cuda_stub_function(library, library->base + stub, &function), ACTION));
+    KB_TRY(kb_cuda_stub_function(image, stub, &function));
     return kb_cuda_check(kb_cuda.function_module(out, function), ACTION);
 }
 

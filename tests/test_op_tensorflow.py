@@ -159,6 +159,15 @@ def test_its_dtypes_make_arrays(tf):
     assert [kb.empty(1, x).dtype.name for x in (tf.int8, tf.bfloat16)] == ["int8", "bfloat16"]
 
 
+def test_a_direct_call_takes_bfloat16(tf, device):
+    source = """
+        #include <cuda_bf16.h>
+        __global__ void widen(float *y, const __nv_bfloat16 *x) { *y = __bfloat162float(*x); }"""
+    y = kb.zeros(1, device=device)
+    kb.load_source(source, device=device).widen[1, 1](y, tf.constant([3], tf.bfloat16))
+    assert y.tolist() == [3]
+
+
 def test_a_direct_call_cannot_be_traced(tf, m):
     with pytest.raises(TypeError, match="only an op can be traced"):
         tf.function(lambda x: m.add[1, 1](x, x, x, 1), autograph=False)(tf.ones(1))

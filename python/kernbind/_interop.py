@@ -91,9 +91,10 @@ def _read_dlpack(array: Any, flags: int = 0) -> Reading:
 
 
 def _read_tensorflow(tensor: Any) -> Reading:
-    """TensorFlow waits for its own stream. Its tensors have `__dlpack__` only from 2.20."""
-    capsule = sys.modules["tensorflow"].experimental.dlpack.to_dlpack(tensor)
-    return CAPSULE, capsule, READ_ONLY | FREED_ANY_TIME
+    """It refuses any stream, and waits for its own instead. Before 2.20 it has no `__dlpack__`."""
+    export = getattr(type(tensor), "__dlpack__", None)
+    export = export or sys.modules["tensorflow"].experimental.dlpack.to_dlpack
+    return CAPSULE, export(tensor), READ_ONLY | FREED_ANY_TIME
 
 
 def _read_masked(array: Any) -> Reading:
@@ -168,7 +169,7 @@ def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
     if _is_traced(sample):
         return lambda _: (OTHER, "a traced array; only an op can be traced, so make one with .op()")
     # TensorFlow's and JAX's arrays are immutable, but their capsules do not say so.
-    if library == "tensorflow" and isinstance(sample, sys.modules[library].Tensor):
+    if library == "tensorflow" and (hasattr(kind, "__dlpack__") or kind.__name__ == "EagerTensor"):
         return _read_tensorflow
     if hasattr(kind, "__dlpack__"):
         flags = READ_ONLY if library == "jax" else 0

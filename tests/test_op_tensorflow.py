@@ -168,6 +168,11 @@ def test_a_direct_call_takes_bfloat16(tf, device):
     assert y.tolist() == [3]
 
 
+def test_a_direct_call_refuses_a_tensor_of_strings(tf, m):
+    with pytest.raises(TypeError, match="'x' .* got a tensor of string"):
+        m.reverse[1, 1](np.zeros(1, np.float32), tf.constant(["a"]), 1)
+
+
 def test_a_direct_call_cannot_be_traced(tf, m):
     with pytest.raises(TypeError, match="only an op can be traced"):
         tf.function(lambda x: m.add[1, 1](x, x, x, 1), autograph=False)(tf.ones(1))

@@ -92,6 +92,8 @@ def _read_dlpack(array: Any, flags: int = 0) -> Reading:
 
 def _read_tensorflow(tensor: Any) -> Reading:
     """It refuses any stream, and waits for its own instead. Before 2.20 it has no `__dlpack__`."""
+    if tensor.dtype.name in ("string", "resource", "variant"):  # Exporting one may abort.
+        return OTHER, f"a tensor of {tensor.dtype.name}"
     export = getattr(type(tensor), "__dlpack__", None)
     export = export or sys.modules["tensorflow"].experimental.dlpack.to_dlpack
     return CAPSULE, export(tensor), READ_ONLY | FREED_ANY_TIME

@@ -49,12 +49,17 @@ def test_eigens_narrow_floats_are_dtypes(require):
     assert y[0] == 1.5
 
 
-def test_a_source_that_links_pytorch_gets_its_own_errors(torch):
+@pytest.mark.parametrize("by_name", [False, True])
+def test_a_source_that_links_pytorch_gets_its_own_errors(torch, by_name):
+    """The message is a std::string, whose ABI differs between PyTorch's versions."""
     source = """
         #include <c10/util/Exception.h>
-        bool is_pytorchs() {
-            try { TORCH_CHECK(false); } catch (const c10::Error &) { return true; }
+        bool is_pytorchs(int n) {
+            try { TORCH_CHECK(false, "n is ", n); }
+            catch (const c10::Error &error) { return error.msg() == "n is 7"; }
         }
     """
-    library = Path(torch.__file__).parent / "lib/libc10.so"
-    assert kb.load_source(source, libraries=[library], device="cpu").is_pytorchs()
+    folder = Path(torch.__file__).parent / "lib"
+    linked = {"options": [f"-L{folder}", "-lc10"]}
+    options = linked if by_name else {"libraries": [folder / "libc10.so"]}
+    assert kb.load_source(source, device="cpu", **options).is_pytorchs(7)

@@ -224,7 +224,7 @@ SCRIPT = """
         logging.getLogger("torch.export").addHandler(logging.StreamHandler(log))
         try:
             y = torch.export.load(f"{folder}/{name}.pt2").module()(x)
-        except RuntimeError:
+        except (RuntimeError, KeyError):
             is_ours = "is not among this process's" in traceback.format_exc() + log.getvalue()
             return print(name, "refused" if is_ours else "failed")
         print(name, y.item(), *(torch.autograd.grad(y, x)[0].tolist() if name == "vjps" else ()))

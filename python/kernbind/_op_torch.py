@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import functools
 import json
+import logging
 import numbers
 import weakref
 from collections.abc import Callable, Sequence
@@ -480,9 +481,14 @@ class _Namespace(type(torch.ops.kernbind)):  # type: ignore[misc]
     __module__ = type(torch.ops.kernbind).__module__  # PyTorch names its operators by this.
 
     def __getattr__(self, name: str) -> Any:
-        with _lock:
-            if name not in _operators:
-                _resolve(name)
+        try:
+            with _lock:
+                if name not in _operators:
+                    _resolve(name)
+        except ArgumentValueError as refusal:
+            if torch.__version__.startswith("2.8."):  # Its torch.export.load discards the reason.
+                logging.getLogger("torch.export").error("%s", refusal)
+            raise
         return super().__getattr__(name)
 
 

@@ -138,6 +138,31 @@ static kb_error *add_own_folders(kb_library_build *build)
     return NULL;
 }
 
+/* PyPI's PyTorch has the old ABI of std::string up to 2.6. Its symbols then spell that type Ss. */
+static bool has_pytorch_of_old_abi(kb_arena *arena, const char *folder)
+{
+    static const char symbol[] = "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs";
+    kb_bytes bytes = {0};
+    kb_error_free(kb_os_read(arena, kb_format(arena, "%s/libc10.so", folder), SIZE_MAX, &bytes));
+    return bytes.size && memmem(bytes.data, bytes.size, symbol, sizeof symbol);
+}
+
+/* A source that links PyTorch gets its real streams and errors, and must share its ABI. */
+static void add_pytorch_macros(kb_library_build *build)
+{
+    kb_job *job = build->job;
+    KB_EACH (name, job->program->libraries) {
+        if (!kb_name_in(kb_file_name(*name), "c10* torch* libc10* libtorch*")) continue;
+        bool is_old =
+            **name == '/' && has_pytorch_of_old_abi(job->arena, kb_folder_of(job->arena, *name));
+        KB_EACH (folder, job->program->library_dirs)
+            is_old = is_old || has_pytorch_of_old_abi(job->arena, *folder);
+        kb_add_argument(job, &build->include_flags, "-DKB_LINKS_PYTORCH");
+        if (is_old) kb_add_argument(job, &build->include_flags, "-D_GLIBCXX_USE_CXX11_ABI=0");
+        return;
+    }
+}
+
 static kb_error *add_folders(kb_library_build *build)
 {
     const kb_program *program = build->job->program;
@@ -149,10 +174,7 @@ static kb_error *add_folders(kb_library_build *build)
     kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/windows");
     if (names_framework(snapshot))
         kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/frameworks");
-    /* Its own streams and errors must then be the real ones. */
-    KB_EACH (name, program->libraries)
-        if (kb_name_in(kb_file_name(*name), "c10* torch* libc10* libtorch*"))
-            kb_add_argument(build->job, &build->include_flags, "-DKB_LINKS_PYTORCH");
+    add_pytorch_macros(build);
     KB_EACH (folder, program->system_dirs)
         KB_TRY(add_folder(build, build->job->target->is_gpu ? "-isystem" : "-idirafter", *folder,
                           false));

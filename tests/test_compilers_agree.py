@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import bundle_format
@@ -109,7 +110,10 @@ def test_instructions(ptx_of):
         f'extern "C" __global__ void k{n}(double *y, float f, double d, int i) {{ *y = {call}; }}\n'
         for n, call in enumerate(calls)
     )
-    ours, theirs = map(instructions, ptx_of(text))
+    texts = ptx_of(text)
+    if len({re.search(r"release (\S+),", ptx)[1] for ptx in texts}) > 1:
+        pytest.skip("NVRTC and nvcc are of different releases, whose math libraries differ")
+    ours, theirs = map(instructions, texts)
     assert [call for n, call in enumerate(calls) if ours[n] != theirs[n]] == []
 
 
@@ -123,7 +127,8 @@ def nvrtcs_macros(start, names):
     text = start + "".join(f"#ifdef {x}\n__device__ int has_{x};\n#endif\n" for x in names)
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), text.encode(), None, 0, None, None)
     options = (ctypes.c_char_p * 2)(b"-arch=compute_80", f"-I{GUEST}".encode())
-    assert nvrtc.nvrtcCompileProgram(program, len(options), options) == 0
+    with ThreadPoolExecutor() as pool:  # An older NVRTC leaves its thread in the C locale.
+        assert pool.submit(nvrtc.nvrtcCompileProgram, program, len(options), options).result() == 0
     nvrtc.nvrtcGetPTXSize(program, ctypes.byref(size))
     nvrtc.nvrtcGetPTX(program, ptx := ctypes.create_string_buffer(size.value))
     nvrtc.nvrtcDestroyProgram(ctypes.byref(program))
@@ -147,6 +152,8 @@ def test_a_macro_that_only_one_defines_leaves_the_source_to_nvcc(only_nvrtc, tmp
 def test_the_preludes_constants(ptx_of):
     text = (GUEST / "kb_nvrtc.h").read_text() + (GUEST / "stdint.h").read_text()
     names = re.findall(r"#define (\w+) ", text)
+    release = "__CUDACC_VER_MINOR__ * 10"  # The two compilers may be of different ones.
+    names = [f"{name} - {release}" if name.endswith("_VERSION") else name for name in names]
     text = "".join(f"#include <{name}>\n" for name in HEADERS.split())
     text += "template <class T> __device__ void put(T x, void *y) { *(T *)y = x; }\n"
     text += "".join(

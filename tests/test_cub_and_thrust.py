@@ -154,6 +154,11 @@ def test_thrust_sorts_floats_as_a_radix_sort_does(thrust):
 def test_thrust_beside_kernels_and_the_runtime(thrust):
     assert thrust.through_vectors() == 32
     assert thrust.memory_is_the_runtimes()
+
+
+def test_the_limits_of_half_beside_thrust(thrust):
+    if not thrust.has_half_limits():
+        pytest.skip("libcu++ has them from CUDA 12.9 on")
     assert thrust.largest_half() == 65504
 
 

@@ -25,8 +25,10 @@ const char *kb_job_architecture(const kb_job *job, const char *target)
     return kb_format(job->arena, "%d%s", number, has_own_features ? "a" : "");
 }
 
-bool kb_job_wants_lines(const kb_job *job)
+bool kb_job_wants_lines(const kb_job *job, int compiler_version)
 {
+    /* CUDA 12.0's assembler crashes on the lines of inlined code for Hopper. */
+    if (compiler_version < 12010 && kb_target_capability(job->binary.target) >= 90) return false;
     /* The compiler writes a path into PTX as it is, and a quote would end it. */
     KB_EACH (file, job->program->snapshot.files)
         if (strchr(file->path, '"')) return false;

@@ -58,7 +58,7 @@ kb_strings kb_find_cxx(kb_arena *arena); /* The C++ compiler's command; empty if
 const char *kb_job_architecture(const kb_job *job, const char *target);
 /* Whether to ask for line information, which the user's own -G brings too. A bundle goes without.
  */
-bool kb_job_wants_lines(const kb_job *job);
+bool kb_job_wants_lines(const kb_job *job, int compiler_version);
 /* A translation unit: `prelude`, the defines, the user's file, and the probe if it goes here. */
 const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude);
 /* Wraps a compiler's whole output as an error. */

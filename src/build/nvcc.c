@@ -50,7 +50,7 @@ static kb_error *compile(kb_library_build *build, const char *nvcc, size_t unit)
         kb_add_words(job, &command,
                      "-D__CUDA_NO_HALF_OPERATORS__ -D__CUDA_NO_HALF2_OPERATORS__ "
                      "-D__CUDA_NO_HALF_CONVERSIONS__ -D__CUDA_NO_BFLOAT16_CONVERSIONS__");
-    if (kb_job_wants_lines(job) &&
+    if (kb_job_wants_lines(job, kb_toolchain_choose(job, KB_NVCC)->version) &&
         !kb_program_option(job->program, "-lineinfo --generate-line-info"))
         kb_add_argument(job, &command, "-lineinfo");
     if (job->links_device_code && !kb_program_option(job->program, "-rdc* --relocatable*"))

@@ -162,8 +162,9 @@ static kb_error *assemble(compilation *c, const char *arch, const char *ptx)
     c->assembly = make_pass(c, "", kb_nvrtc_copies(job, KB_COPY_PLAIN),
                             kb_format(job->arena, "-arch=sm_%s -w %s", arch,
                                       kb_program_option(job->program, "-G") ? "--ptxas-options=-g"
-                                      : kb_job_wants_lines(job) ? "--ptxas-options=-lineinfo"
-                                                                : ""));
+                                      : kb_job_wants_lines(job, c->tool->version)
+                                          ? "--ptxas-options=-lineinfo"
+                                          : ""));
     kb_text text = kb_text_new(job->arena);
     kb_text_put(&text, "extern \"C\" __global__ void __kb_before() { asm volatile(");
     kb_text_quote(&text, kb_format(job->arena, "ret;\n}%s\n.entry __kb_after()\n{", body));
@@ -245,9 +246,9 @@ static kb_error *compile(void *context)
     if (c->tool->version >= 12090) kb_add_argument(job, &c->options, "--no-cache");
     c->code = make_pass(c, "", kb_nvrtc_copies(job, KB_COPY_PLAIN),
                         kb_format(job->arena, "-arch=sm_%s %s --ptxas-options=-v %s", arch, shared,
-                                  kb_program_option(job->program, "-G") ? "-G"
-                                  : kb_job_wants_lines(job)             ? "-lineinfo"
-                                                                        : ""));
+                                  kb_program_option(job->program, "-G")       ? "-G"
+                                  : kb_job_wants_lines(job, c->tool->version) ? "-lineinfo"
+                                                                              : ""));
     const char *debugging =
         kb_format(job->arena, "-arch=compute_%s %s -G -U__CUDACC_DEBUG__", arch, shared);
     c->debug = make_pass(c, "", copies_to_describe(c, debugging), debugging);

@@ -58,7 +58,7 @@ __global__ void add_largest(int *x)
 {
     using Reduce = cub::BlockReduce<int, 64>;
     __shared__ Reduce::TempStorage room;
-    int largest = Reduce(room).Reduce(x[threadIdx.x], cuda::maximum<>());
+    int largest = Reduce(room).Reduce(x[threadIdx.x], [](int a, int b) { return a > b ? a : b; });
     if (!threadIdx.x) cuda::atomic_ref<int, cuda::thread_scope_device>(*x) += largest;
 }
 
@@ -87,4 +87,5 @@ float sum_of_ones(int n)
     return thrust::reduce(thrust::device, ones, ones + n);
 }
 
+bool has_half_limits() { return THRUST_VERSION >= 200800; }
 float largest_half() { return cuda::std::numeric_limits<half>::max(); }

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from conftest import SOURCES, compilers
+from stand_in_driver import make_library
 
 import kernbind as kb
 
@@ -247,3 +248,21 @@ def test_a_name_like_the_compilers_own_is_shared(device, host_code):
     m["add<2>"][1, 1]()
     m["add<3>"][1, 1]()
     assert m["__count"][...] == 15
+
+
+@needs_nvcc
+def test_the_runtime_is_neither_taken_from_a_framework_nor_given_to_one(with_stand_in, tmp_path):
+    """PyTorch makes its runtime's symbols global, and a framework asks for its own by name."""
+    text = "#include <stdlib.h>\nvoid __cudaRegisterFatBinary(void) { abort(); }"
+    script = """
+        import os, sys
+        ctypes.CDLL(sys.argv[1], os.RTLD_GLOBAL)
+        m = kb.load_source("template <int N> __global__ void k() {} void f() {}")
+        m["k<1>"]
+        for name in "libcudart.so.12", "libcudart.so.13":
+            try:
+                ctypes.CDLL(name, os.RTLD_NOLOAD)
+            except OSError:
+                print("free")
+    """
+    assert with_stand_in(script, make_library(tmp_path / "libother.so", text)) == "free\nfree\n"

@@ -97,6 +97,7 @@ print(json.dumps([tools, errors]))
 """
 DOCTOR = """
 kb._cli.doctor._launches = list
+kb._cli.doctor._with_slow_path = lambda finding: finding
 kb._cli.doctor.run(None)
 """
 
@@ -180,6 +181,13 @@ def test_the_choice_and_the_advice(on, machine):
         tools, _ = json.loads(on(machine, CHOICE, *(INSTALLS[x] for x in sorted(advice))))
         targets = [tools[f"{name}_choice"]["target"] for name in ("nvrtc", "nvcc")]
         assert targets == [f"sm_{machine.gpu}"] * 2
+
+
+@pytest.mark.parametrize(("name", "stays"), [("CUDA_HOME is 12", False), ("a notebook's T4", True)])
+def test_an_nvrtc_that_the_wheels_do_not_match_is_unloaded(on, name, stays):
+    """CuPy would take it for its own."""
+    script = "kb._core.tools()\nprint('libnvrtc' in open('/proc/self/maps').read())"
+    assert on(MACHINES[name], script) == f"{stays}\n"
 
 
 def test_doctor_gives_the_reasons(on):

@@ -24,6 +24,10 @@ static kb_error *adopt_copies(const kb_host_load *load)
         if (!(copy->code = kb_os_library_if_loaded(copy->image.name)))
             return kb_errorf(KB_ERR_UNSUPPORTED, "the loader left out %s", copy->path);
         KB_TRY(kb_tenant_add(copy->tenant, copy->code, false));
+        if (copy->tenant == load->tenant) {
+            KB_TRY(observe(copy->tenant, copy->code, false)); /* It takes locks in every launch. */
+            continue;
+        }
         copy->tenant->name = kb_os_library_rename(copy->code, copy->path);
         /* Nothing shows what it does with an address. */
         copy->tenant->shares_addresses = true;

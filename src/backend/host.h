@@ -20,7 +20,9 @@ typedef struct kb_host_library {
     struct kb_host_library *home, *_Atomic next_late;
 } kb_host_library;
 
-typedef struct kb_host_copy { /* Of one of the user's libraries, not yet loaded. */
+/* Of one of the user's libraries, not yet loaded; or of the CUDA runtime, whose tenant is the
+ * load's own. */
+typedef struct kb_host_copy {
     const char *path;
     kb_hash key; /* By which later loads share it; or zero. */
     kb_os_image image;

@@ -40,6 +40,7 @@ static kb_hash key_of(kb_job *job)
     kb_hash_add(&key, &job->probe.unit, sizeof job->probe.unit);
     const kb_binary *home = job->home;
     kb_hash_add_string(&key, !home ? "first" : home->library.size ? "after nvcc" : "after NVRTC");
+    kb_hash_add_string(&key, home ? home->runtime : NULL);
     for (size_t i = 0; i < KB_COUNT(variables); i++)
         kb_hash_add_string(&key, kb_os_variable(variables[i]));
     kb_strings cxx = kb_find_cxx(job->arena);
@@ -96,6 +97,9 @@ static void code_notes(kb_codec *codec, kb_job *job, kb_binary *binary)
 {
     kb_codec_strings(codec, &job->uncopied);
     kb_links_code(codec, &binary->links);
+    const char *runtime = binary->runtime ? binary->runtime : "";
+    kb_codec_string(codec, &runtime);
+    binary->runtime = *runtime ? runtime : NULL;
 }
 
 static kb_error *read_built(build *b, kb_bytes bytes)
@@ -177,6 +181,7 @@ kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *
                .out = out};
     kb_error *err = kb_arena_run(&scratch, run, &b);
     arena->out_of_memory = callers; /* Scratch may have run out inside a run of the other arena. */
+    kb_toolchain_end(&b.job);
     kb_job_end(&b.job);
     kb_cache_unlock(&b.entry);
     kb_arena_free(&scratch);

@@ -21,7 +21,7 @@ typedef struct kb_job {
     kb_probe probe;
     const kb_binary *home; /* For a late build, the source as it is; else NULL. */
     kb_outline outline;
-    const struct kb_tool *tools[KB_TOOL_KINDS]; /* Those chosen so far: see toolchain.h. */
+    struct kb_tool *tools[KB_TOOL_KINDS]; /* Those chosen so far: see toolchain.h. */
 
     kb_binary binary;
     kb_strings dependencies;            /* Outside the snapshot: see kb_cache_write. */

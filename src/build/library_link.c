@@ -195,8 +195,12 @@ kb_error *kb_library_finish(kb_library_build *build, const char *wrapped,
     kb_binary *binary = &build->job->binary;
     const kb_elf *library = &build->library;
     KB_TRY(link(build, wrapped, libraries));
-    if (build->job->target->bundled || libraries->count)
-        binary->needs = kb_dynamic_of(build->job->arena, library).needed;
+    if (build->job->target->bundled || libraries->count) {
+        kb_strings needed = kb_dynamic_of(build->job->arena, library).needed;
+        KB_EACH (name, needed)
+            if (!binary->runtime || !kb_equal(*name, kb_file_name(binary->runtime)))
+                KB_APPEND(build->job->arena, binary->needs, *name);
+    }
     make_imports_optional(build);
     KB_TRY(kb_library_describe(build));
     kb_list_host_links(build);

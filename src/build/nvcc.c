@@ -256,6 +256,29 @@ static kb_error *compile_units(kb_library_build *build, const char *nvcc, size_t
     }
 }
 
+/* The runtime is private, so its last error and its version are the module's own. Late builds join
+ * it, and CUDA 12's static runtime ignores code that is registered once it has started. So there a
+ * module gets its own copy of the shared runtime. */
+static kb_error *link_runtime(kb_library_build *build, const kb_tool *nvcc, const char *folder)
+{
+    kb_job *job = build->job;
+    bool is_shared = kb_job_is_late(job) ? job->home->runtime != NULL
+                                         : nvcc->version < 13000 && !job->target->bundled;
+    if (!is_shared) {
+        if (!kb_job_joins_library(job))
+            kb_add_words(job, &build->linked, "-lcudart_static -lrt -lpthread -ldl");
+        return NULL;
+    }
+    const char *path = kb_job_is_late(job) ? job->home->runtime
+                                           : kb_format(job->arena, "%s/libcudart.so.12", folder);
+    if (!kb_os_is_file(path))
+        return kb_errorf(KB_ERR_COMPILE, "%s is missing; install the CUDA runtime", path);
+    kb_add_argument(job, &build->linked, path);
+    kb_add_argument(job, &job->dependencies, path);
+    job->binary.runtime = path;
+    return NULL;
+}
+
 static kb_error *build_with_nvcc(kb_job *job)
 {
     const kb_tool *tool = kb_toolchain_choose(job, KB_NVCC);
@@ -279,12 +302,10 @@ static kb_error *build_with_nvcc(kb_job *job)
     KB_TRY(kb_library_read_objects(&build));
     if (is_relocatable(job)) KB_TRY(link_device_code(&build, nvcc));
 
-    /* A private, static runtime: its last error and its version are the module's own. */
     KB_TRY(find_library_folder(job, &folder));
     kb_add_argument(job, &build.linked, kb_format(job->arena, "-L%s", folder));
     if (is_relocatable(job)) kb_add_argument(job, &build.linked, "-lcudadevrt");
-    if (!kb_job_joins_library(job))
-        kb_add_words(job, &build.linked, "-lcudart_static -lrt -lpthread -ldl");
+    KB_TRY(link_runtime(&build, tool, folder));
     kb_strings libraries = {0};
     KB_TRY(find_libraries(&build, folder, &libraries));
     KB_TRY(kb_library_finish(&build, KB_CUDA_WRAPPED, &libraries));

@@ -163,6 +163,10 @@ static kb_tool choose_among(kb_job *job, kb_tool_kind kind, const needs *n, bool
                     : kb_format(arena, "it is %s, and the first that suits", installed->place);
         if (!unknown) break;
     }
+    int wheel = 0;
+    KB_EACH (installed, all)
+        if (!wheel) wheel = kb_wheel_major(installed->path);
+    tool.displaces_wheel = wheel && wheel != tool.version / 1000;
     return tool;
 }
 
@@ -231,6 +235,14 @@ const kb_tool *kb_toolchain_choose(kb_job *job, kb_tool_kind kind)
     tool.install =
         install_command(job->arena, kind, major ? major : kb_toolchain_newest_major(job));
     return job->tools[kind] = kb_copy(job->arena, &tool, sizeof tool);
+}
+
+/* CuPy and its like take whichever NVRTC is loaded, even one of another major version than their
+ * own wheels' headers. So such an NVRTC must not outstay the build. */
+void kb_toolchain_end(kb_job *job)
+{
+    kb_tool *nvrtc = job->tools[KB_NVRTC];
+    if (nvrtc && nvrtc->displaces_wheel) kb_nvrtc_unload(&nvrtc->api);
 }
 
 /* A cached load must not search, and any compiler's code that ran here still runs. A bundle is

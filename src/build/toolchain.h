@@ -8,17 +8,20 @@
 typedef struct kb_tool {
     const char *path; /* NULL if none suits. */
     int version;      /* Such as 12060. */
-    kb_nvrtc api;     /* Of NVRTC, which stays loaded. */
+    kb_nvrtc api;     /* Of NVRTC, which stays loaded unless it `displaces_wheel`. */
     /* What it builds for the job's GPU, and with spaces between for all of a bundle's. For a GPU
      * that it does not know, that is the newest PTX that can run there. */
     const char *target, *targets;
     const char *reason;     /* Why this one was taken. */
     kb_strings passed_over; /* For each of the others that was tried, its path and why. */
     const char *install;    /* A command that installs one that suits, with its headers. */
+    bool displaces_wheel;   /* The newest wheel has another major version. */
 } kb_tool;
 
 /* The compiler of that kind for the job's driver and GPUs. The job keeps the answer. */
 const kb_tool *kb_toolchain_choose(kb_job *job, kb_tool_kind kind);
+
+void kb_toolchain_end(kb_job *job); /* Once the job needs its compilers no more. */
 
 /* The newest major version of CUDA that the job's driver and GPUs can all use. */
 int kb_toolchain_newest_major(kb_job *job);

@@ -96,8 +96,10 @@ static void list_nvrtc(search *s, const kb_program *program)
         KB_EACH (path, located)
             if (kb_starts_with(kb_file_name(*path), *name)) add(s, *path, IN_WHEELS, false);
         kb_os_library *loaded = kb_os_library_if_loaded(*name);
-        if (loaded)
+        if (loaded) {
             add(s, kb_copy_string(arena, kb_os_library_path(loaded)), "already loaded", false);
+            kb_os_library_close(loaded);
+        }
         KB_EACH (root, roots) add_library(s, root, *name);
         KB_EACH (folder, folders)
             add(s, kb_format(arena, "%s/%s", *folder, *name), "on the loader's path", false);

@@ -45,7 +45,9 @@ typedef struct kb_binary {
     size_t exports_address; /* In the loaded library: its own table. */
     kb_watching watching;
     kb_layout layout; /* Of a watched library. */
-    kb_links links;   /* Not stored with the rest. */
+    /* These two are not stored with the rest. */
+    kb_links links;
+    const char *runtime; /* The shared CUDA runtime of which the library needs a copy; or NULL. */
     /* Never stored: the library built elsewhere that the signatures belong to; or NULL. */
     struct kb_attached *attached;
     const struct kb_host_load *load; /* Set only while a back end loads it. */

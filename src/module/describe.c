@@ -255,6 +255,7 @@ kb_error *kb_tools_describe(const kb_load_options *options, kb_result **out_resu
     kb_job job = {&d.arena, &program};
     d.job = &job;
     kb_error *err = kb_arena_run(&d.arena, describe_tools, &d);
+    kb_toolchain_end(&job);
     kb_job_end(&job);
     return kb_result_finish(&d.arena, d.result, err, out_result);
 }

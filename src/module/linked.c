@@ -125,6 +125,32 @@ static kb_error *find_libraries(linking *l)
     return NULL;
 }
 
+/* Each module's first build on a device gets a copy of the runtime, which its late builds share.
+ * The copy has a name of its own, or a framework that is imported later would be given it. */
+static kb_error *copy_runtime(linking *l)
+{
+    kb_module *module = l->module;
+    kb_unit *unit = l->unit;
+    const char *path = unit->binary.runtime,
+               *soname = kb_copy_string(&module->arena, kb_file_name(path));
+    if (unit == unit->home) {
+        kb_host_copy *copy = KB_PUSH(&l->scratch, l->load.copies);
+        *copy = (kb_host_copy){path, .image = {-1}, .tenant = l->load.tenant};
+        KB_TRY(kb_os_image_create(&copy->image));
+        unit->runtime_name = kb_copy_string(&module->arena, copy->image.name);
+        kb_relinking how = {0};
+        kb_bytes bytes;
+        *kb_map_at(&l->scratch, &how.names, soname) = (void *)unit->runtime_name;
+        KB_TRY(kb_os_read(&l->scratch, path, SIZE_MAX / 4, &bytes));
+        bytes = kb_relinked(&l->scratch, bytes, &how);
+        if (!bytes.size) return kb_errorf(KB_ERR_VALUE, "%s is cut short or damaged", path);
+        KB_TRY(kb_os_image_fill(&copy->image, bytes, 0, NULL));
+    }
+    *kb_map_at(&module->arena, &module->linked.how.names, soname) =
+        (void *)unit->home->runtime_name;
+    return NULL;
+}
+
 static kb_error *load_image(const kb_module *module, kb_unit *unit)
 {
     return unit->device.backend->load(&unit->binary, unit->device.ordinal, module->home != NULL,
@@ -141,6 +167,7 @@ static kb_error *load(void *context)
     l->load.library = binary->library;
     if (!linked->is_found && (binary->attached || !needs_only_runtimes(&l->scratch, binary)))
         KB_TRY(find_libraries(l));
+    if (binary->runtime) KB_TRY(copy_runtime(l));
     if (linked->how.names.count || linked->how.added.count)
         l->load.library = kb_relinked(&l->scratch, binary->library, &linked->how);
     KB_EACH (tenant, linked->tenants) KB_TRY(kb_tenant_need(l->load.tenant, *tenant));

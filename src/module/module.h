@@ -30,6 +30,7 @@ typedef struct kb_unit {
     kb_history *histories;      /* For each global; NULL until the first call or assignment. */
     struct kb_unit *next;       /* The one built before it. */
     kb_tenant *tenant;          /* Of a host library, whose image holds it; else NULL. */
+    const char *runtime_name;   /* The loader's, for a home's copy of its binary's `runtime`. */
 } kb_unit;
 
 typedef struct kb_binding {

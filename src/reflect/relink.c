@@ -134,7 +134,8 @@ kb_bytes kb_relinked(kb_arena *arena, kb_bytes library, const kb_relinking *how)
     KB_EACH (name, how->added)
         kb_text_add(&entries, &(Elf64_Dyn){DT_NEEDED, {new_string(r, *name)}}, sizeof(Elf64_Dyn));
     KB_EACH (entry, r->entries) {
-        if (entry->d_tag == DT_NEEDED || entry->d_tag == DT_RPATH || entry->d_tag == DT_RUNPATH)
+        if (entry->d_tag == DT_NEEDED || entry->d_tag == DT_SONAME || entry->d_tag == DT_RPATH ||
+            entry->d_tag == DT_RUNPATH)
             entry->d_un.d_val = replaced(r, how, entry->d_un.d_val);
         if (entry->d_tag == DT_VERNEED) rename_in_versions(r, how, entry->d_un.d_ptr, copy.data);
         kb_text_add(&entries, entry, sizeof *entry);

@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 typedef struct kb_relinking {
-    kb_map names;       /* From the name of a library that it needs, to the name to use instead. */
+    kb_map names;       /* From its own name, or that of a library it needs, to another. */
     kb_strings added;   /* Further libraries that it needs, before the others. */
     const char *origin; /* The folder that $ORIGIN stands for; or NULL. */
 } kb_relinking;

@@ -155,6 +155,15 @@ def _host_compiler(tools: dict[str, Any]) -> Finding:
     return Finding("ok", "C++", text) if works else Finding("FAULT", "C++", text, mend)
 
 
+def _with_slow_path(torch: Finding) -> Finding:
+    """Only an imported PyTorch shows whether kernbind can read its tensors quickly."""
+    script = "import kernbind._torch as t; print('', t.slow_path() or '', sep='\\n>')"
+    works, printed = _output([sys.executable, "-c", script])
+    if not works:
+        return torch._replace(state="FAULT", text=f"{torch.text}: {printed.splitlines()[-1]}")
+    return torch._replace(text=f"{torch.text}\n{printed.rpartition('>')[2]}")
+
+
 def _settings() -> Iterator[Finding]:
     try:
         text, writable = cache.summary(), os.access(_core.cache_folder() or "", os.W_OK)
@@ -186,7 +195,8 @@ def _findings() -> Iterator[Finding]:
     yield _nvidia_compiler("NVRTC", "kernels load fastest on a GPU with it", tools)
     yield _nvidia_compiler("nvcc", "a source with host code needs it on a GPU", tools)
     yield _host_compiler(tools)
-    yield from frameworks(tools)
+    for finding in frameworks(tools):
+        yield _with_slow_path(finding) if finding[:2] == ("ok", "PyTorch") else finding
     yield from _settings()
     yield from _launches()
 

@@ -166,6 +166,12 @@ static kb_os_function choose(kb_os_library *library, const char *name, const voi
 {
     (void)unused;
     if (kb_equal(name, "dlsym")) return (kb_os_function)on_dlsym;
+    /* A module's own copy of the runtime is observed as a static runtime is. The loader prefers a
+     * framework's runtime to that copy, so the imports are bound to the copy here. */
+    kb_os_function needed =
+        kb_name_in(name, "cuda* __cuda*") ? kb_os_library_symbol(library, name) : NULL;
+    kb_tenant *holder = needed ? kb_tenant_at((const void *)needed) : NULL;
+    if (holder && holder == kb_tenant_at(kb_os_library_extent(library).data)) return needed;
     if (kb_starts_with(name, "cuda") && !has_first_runtime(library)) return NULL;
     kb_os_function real = kb_starts_with(name, "cu") ? kb_os_library_symbol(library, name) : NULL,
                    own = stand_in(name, "", real);

@@ -16,7 +16,8 @@ OLD_NVRTC ?= 12.0
 STACKS := $(CURDIR)/build/stacks
 OLDEST := $(STACKS)/oldest/bin/python
 CUDA12_TESTS := tests/test_describe.py
-NUMPY_TESTS := tests/test_values.py
+NUMPY_TESTS := -k 'not jax and not tensorflow' $(patsubst %,tests/test_%.py,arrays builtin_add \
+	builtin_gray command_line op_memory op_strides ops parameters pickling textures values variables)
 # The command that follows gets nvcc $1 and NVRTC $2, and the packages in $3 before its own.
 with_cuda = CUDA_HOME=$(STACKS)/nvcc-$1 PATH=$(STACKS)/nvcc-$1/bin:$$PATH \
 	PYTHONPATH=$(STACKS)/nvrtc-$2$(3:%=:%)$${PYTHONPATH:+:$$PYTHONPATH}

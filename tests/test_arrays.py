@@ -278,7 +278,7 @@ class TestCalls:
         assert np.array_equal(kb.ops.matmul(d[0, :, :2], d), a[0, :, :2] @ a)
         np.testing.assert_allclose(kb.ops.rgb_to_gray(d), a @ [0.299, 0.587, 0.114], rtol=1e-6)
 
-    def test_items_of_less_than_a_byte_cannot_be_staged(self, load):
+    def test_jaxs_items_of_less_than_a_byte_cannot_be_staged(self, load):
         import jax
 
         if not hasattr(jax.numpy, "float4_e2m1fn"):

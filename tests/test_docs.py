@@ -195,6 +195,11 @@ def test_builtins():
 @covers("docs/tensorrt.md", "cuda", "python")
 def test_tensorrt(run_page, require):
     onnx = require("onnx")
+    if not hasattr(require("torch.onnx"), "ops"):
+        with pytest.raises(kb.Error, match=r"for_onnx\(\) needs torch.onnx.ops"):
+            run_page("docs/tensorrt.md")
+        assert run_page("docs/tensorrt.md", without="torch")["node"].output == ["y"]
+        return
     names = run_page("docs/tensorrt.md")
     onnx.checker.check_model("model.onnx")
     assert [x.op_type for x in onnx.load("model.onnx").graph.node] == ["Relu", "Kernbind"]

@@ -25,6 +25,8 @@ def check(folder, text, claims, *flags, compiler="c++"):
 
 def test_dlpack_layout(tmp_path):
     header = Path(find_spec("torch").origin).parent / "include/ATen/dlpack.h"
+    if "kDLFloat8_e4m3fn" not in header.read_text():
+        pytest.skip("this PyTorch has the header of a DLPack before 1.1")
     fields = {
         ("kb_tensor", "DLTensor"): "data:data memory:device.device_type ordinal:device.device_id "
         "ndim:ndim dtype.bits:dtype.bits dtype.lanes:dtype.lanes shape:shape strides:strides "

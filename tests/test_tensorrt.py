@@ -34,6 +34,8 @@ def parser_support(require, tmp_path_factory):
     """The parser of TensorRT for RTX opens a name that its wheel lacks. This library has it."""
     if not IS_RTX:
         return ""
+    if not (importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cu13")):
+        pytest.skip("TensorRT for RTX is installed only beside CUDA 13's packages")
     (folder,) = require("tensorrt_rtx_libs").__path__
     path = tmp_path_factory.mktemp("rtx") / "libtensorrt_rtx.so"
     flags = "-shared", f"-Wl,-soname,{path.name},--no-as-needed,-rpath,{folder}"

@@ -17,8 +17,6 @@ from torch.utils.checkpoint import checkpoint
 import kernbind as kb
 
 STORED = Path(__file__).parent / "stored"
-# PyTorch 2.4 orders effects only in a forward pass, and not while it decomposes a program.
-HAS_LATER_EFFECTS = torch.__version__ >= "2.5"
 AMPLIFY = """
     __constant__ float gain;
     __global__ void amplify(float *y, const float *x, int n) {
@@ -82,7 +80,7 @@ class TestState:
 
     @pytest.mark.parametrize("tracer", TRACERS)
     def test_each_call_runs_once_and_in_order(self, counter, one, tracer):
-        if tracer == "decomposed" and not HAS_LATER_EFFECTS:
+        if tracer == "decomposed" and torch.__version__ < "2.6":
             pytest.skip("this PyTorch cannot decompose a program that has effects")
         m, count = counter
 
@@ -111,7 +109,7 @@ class TestState:
 
         whole = (lambda x: checkpoint(function, x, use_reentrant=False)) if recomputes else function
         x = one.requires_grad_()
-        if HAS_LATER_EFFECTS:
+        if torch.__version__ >= "2.5":  # It began to order effects in a backward pass.
             compiled(whole, x)(x).backward()
             assert (x.grad.item(), m.calls[...]) == (4, 2)
             return

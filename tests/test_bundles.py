@@ -348,7 +348,11 @@ def test_one_host_library_serves_every_gpu(bundle, tmp_path):
     (binary,) = bundle_format.read(path.read_bytes())[1]
     assert binary.targets == "sm_80 sm_90 compute_90"
     assert os.fsencode(tmp_path) not in binary.library
-    assert {b"-arch sm_80 ", b"-arch sm_90a "} == set(re.findall(rb"-arch sm_\w+ ", binary.library))
+    # Each cubin's ELF header has its architecture among its flags, in a place that moved in ABI 8.
+    cubins = re.findall(rb"(?s)\x7fELF.{4}(.).{9}\xbe\0.{28}(..)", binary.library)
+    assert {flags[abi >= b"\x08"] for abi, flags in cubins} == {80, 90}
+    if kb._core.tools()["nvcc_version"] >= 13000:  # It also records the assembler's options.
+        assert b"-arch sm_90a " in binary.library
 
 
 @needs_nvcc

@@ -202,6 +202,31 @@ static kb_error *read_device_code(kb_job *job, size_t first_child)
     return NULL;
 }
 
+/* Unlike CUDA 13's, an older nvcc does not try the PTX that it stores. That can hold an instruction
+ * which only the "a" variant of its architecture has, and so would fail on every later GPU. */
+static kb_error *check_stored_ptx(kb_job *job, const kb_tool *nvcc)
+{
+    kb_strings targets = {0};
+    kb_ptx_files files;
+    if (nvcc->version >= 13000 || !job->target->bundled) return NULL;
+    kb_add_words(job, &targets, job->binary.target);
+    KB_TRY(read_ptx(job, &files));
+    KB_EACH (target, targets) {
+        int number = kb_target_capability(*target);
+        if (!kb_target_is_ptx(*target) || !kb_capability_stands_alone(number)) continue;
+        KB_EACH (file, files) {
+            if (!strstr(file->text, kb_format(job->arena, ".target sm_%d\n", number))) continue;
+            kb_strings command = {0};
+            kb_add_argument(job, &command, nvcc->path);
+            kb_add_words(job, &command,
+                         kb_format(job->arena, "-w -cubin -rdc=true -Xptxas=-O0 -arch=sm_%d %s -o %s.tried",
+                                   number, file->name, file->name));
+            KB_TRY(kb_job_start(job, &command));
+        }
+    }
+    return kb_job_wait(job);
+}
+
 /* For a late build, nvcc has only listed its steps, so that the PTX can change between them. */
 static kb_error *run_steps(kb_job *job, size_t first_child)
 {
@@ -294,6 +319,7 @@ static kb_error *build_with_nvcc(kb_job *job)
     KB_TRY(kb_library_begin(job, &build));
     KB_TRY(kb_library_start_guest(&build, "kb_guest/cuda/hooks.cpp"));
     KB_TRY(compile_units(&build, nvcc, &first_child));
+    KB_TRY(check_stored_ptx(job, tool));
     for (size_t unit = 0; unit < units; unit++) {
         kb_bytes preprocessed;
         KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.cpp4.ii", unit), &preprocessed));

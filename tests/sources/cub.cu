@@ -5,6 +5,16 @@
 #include <cuda/std/limits>
 #include <cuda_bf16.h>
 
+#if CUB_VERSION >= 200800
+using Larger = cuda::maximum<>;
+using Smaller = cuda::minimum<>;
+using SmallerInt = cuda::minimum<int>;
+#else
+using Larger = cub::Max;
+using Smaller = cub::Min;
+using SmallerInt = cub::Min;
+#endif
+
 // x -> scale * x + shift. Composing these is associative but does not commute.
 struct Affine {
     unsigned scale, shift, count;
@@ -44,13 +54,13 @@ template <int size> __global__ void warp_forms(int *out, const int *in, int vali
     auto &scanning = scans[group];
     put(Reduce(reducing).Sum(x));
     put(Reduce(reducing).Sum(x, valid));
-    put(Reduce(reducing).Reduce(x, cuda::maximum<>()));
+    put(Reduce(reducing).Reduce(x, Larger()));
     put(cub::WarpReduce<Affine, size>(chains[group]).Reduce(affine(x), Then()).shift);
     put(Reduce(reducing).HeadSegmentedSum(x, threadIdx.x % spacing % 3 == 0));
     put(Reduce(reducing).TailSegmentedSum(x, threadIdx.x % spacing % 3 == 2));
     Scan(scanning).InclusiveSum(x, y), put(y);
     Scan(scanning).ExclusiveSum(x, y, z), put(y), put(z);
-    Scan(scanning).ExclusiveScan(x, y, 7, cuda::minimum<>()), put(y);
+    Scan(scanning).ExclusiveScan(x, y, 7, Smaller()), put(y);
     Scan(scanning).Scan(x, y, z, 7, cuda::std::plus<>()), put(y), put(z);
     put(Scan(scanning).Broadcast(x, size - 1));
 }
@@ -86,12 +96,12 @@ __global__ void block_forms(int *out, const int *in, int valid)
     put(Reduce(room.reduce).Sum(x[0]));
     put(Reduce(room.reduce).Sum(x[0], valid));
     put(Reduce(room.reduce).Sum(x));
-    put(Reduce(room.reduce).Reduce(x, cuda::minimum<int>()));
+    put(Reduce(room.reduce).Reduce(x, SmallerInt()));
     put(ReducePairs(room.pairs).Reduce(Pair(rank, x[0]), cub::ArgMax(), valid).key);
 
     Scan(room.scan).InclusiveSum(x[0], y[0]), put(y[0]);
     Scan(room.scan).ExclusiveSum(x[0], y[0], total), put(y[0]), put(total);
-    Scan(room.scan).ExclusiveScan(x[0], y[0], -7, cuda::maximum<>()), put(y[0]);
+    Scan(room.scan).ExclusiveScan(x[0], y[0], -7, Larger()), put(y[0]);
     Scan(room.scan).ExclusiveScan(x, y, 7, cuda::std::plus<int>(), total), put(y[2]), put(total);
     Running running = {100};
     Scan(room.scan).ExclusiveSum(x[0], y[0], running), put(y[0]);
@@ -178,16 +188,21 @@ cudaError_t device_reductions(long *out, const int *in, int n)
     RUN(DeviceReduce::Sum, in, out, n);
     RUN(DeviceReduce::Min, in, out + 1, n);
     RUN(DeviceReduce::Max, in, out + 2, n);
-    RUN(DeviceReduce::Reduce, in, out + 3, n, cuda::maximum<>(), 7);
+    RUN(DeviceReduce::Reduce, in, out + 3, n, Larger(), 7);
+#if CUB_VERSION >= 200800
     RUN(DeviceReduce::ArgMax, in, out + 2, out + 4, n);
+#else // It writes a pair of ints, of which only the first is wanted.
+    RUN(DeviceReduce::ArgMax, in, (cub::KeyValuePair<int, int> *)(out + 4), n);
+    cudaMemset((int *)(out + 4) + 1, 0, sizeof(int));
+#endif
     return cudaSuccess;
 }
 
 cudaError_t device_scans(int *out, int *in, int n)
 {
     RUN(DeviceScan::InclusiveSum, in, out, n);
-    RUN(DeviceScan::InclusiveScan, in, out + n, cuda::maximum<>(), n);
-    RUN(DeviceScan::ExclusiveScan, in, out + 2 * n, cuda::minimum<>(), 7, n);
+    RUN(DeviceScan::InclusiveScan, in, out + n, Larger(), n);
+    RUN(DeviceScan::ExclusiveScan, in, out + 2 * n, Smaller(), 7, n);
     RUN(DeviceScan::ExclusiveSum, in, n);
     return cudaSuccess;
 }

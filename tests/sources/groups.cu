@@ -1,4 +1,8 @@
 // Cooperative groups beyond one warp's tiles, and libcu++'s ways for threads to meet.
+#if CUDART_VERSION < 12010
+#include <new> // That libcu++ forgets it.
+#endif
+
 #include <cooperative_groups.h>
 #include <cooperative_groups/memcpy_async.h>
 #include <cooperative_groups/reduce.h>
@@ -59,8 +63,14 @@ __device__ void describe(Rows &rows, const cg::coalesced_group &group)
     rows << group.meta_group_rank();
     rows << group.meta_group_size();
     rows << cg::reduce(group, int(threadIdx.x), cg::plus<int>());
+#if CUDART_VERSION >= 12010
     rows << cg::invoke_one_broadcast(group, [](int x) { return x; }, int(group.size()));
+#else
+    rows << group.shfl(int(group.size()), 0);
+#endif
 }
+
+__global__ void release(int *out) { *out = CUDART_VERSION; }
 
 __global__ void partitions(int *out, const int *labels)
 {

@@ -145,7 +145,11 @@ cudaError_t scale_by_occupancy(float *values, float factor, int n)
     TRY(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&resident, scale, block, 0));
     if (grid < 1 || resident < 1) return cudaErrorUnknown;
     void *args[] = {&values, &factor, &n};
+#if CUDART_VERSION >= 12080
     return cudaLaunchKernel(scale, (n + block - 1) / block, block, args, 0, nullptr);
+#else
+    return cudaLaunchKernel((void *)scale, (n + block - 1) / block, block, args, 0, nullptr);
+#endif
 }
 
 cudaError_t reverse_with_opt_in(float *values, int n)

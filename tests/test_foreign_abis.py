@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import kernbind as kb
+
 ROOT = Path(__file__).parents[1]
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
 
@@ -126,7 +128,18 @@ def test_nvidia_declarations(tmp_path, ours, theirs):
     older = "#include <cudaTypedefs.h>\n" if theirs == "cuda.h" else ""
     typed = "PFN_cuStreamGetCaptureInfo_v11030()"
     claims = [x.replace("cuStreamGetCaptureInfo_v2", typed) for x in claims]
-    check(tmp_path, f"#include <{theirs}>\n{stale}{older}{SAME_ABI}", claims, compiler="nvcc")
+    tools = kb._core.tools()
+    beside_nvrtc = f"-I{Path(tools['nvrtc']).parents[1]}/include"  # A toolkit may have no NVRTC.
+    if tools["nvcc_version"] < 13000:
+        # Its headers lack the later constants and optional functions, and map a name to itself.
+        (tmp_path / "all.cpp").write_text(f"#include <{theirs}>")
+        command = ["nvcc", beside_nvrtc, "-E", tmp_path / "all.cpp"]
+        words = set(re.findall(r"\w+", subprocess.check_output(command, text=True)))
+        known = [x for x in claims if typed in x or re.match(r"(?:same\()?(\w+)", x)[1] in words]
+        assert len(known) > len(claims) - 6
+        claims, stale = known, stale.replace("#error cuStreamGetCaptureInfo_v2", "")
+    text = f"#include <{theirs}>\n{stale}{older}{SAME_ABI}"
+    check(tmp_path, text, claims, *[beside_nvrtc] * (theirs == "nvrtc.h"), compiler="nvcc")
 
 
 @needs_nvcc

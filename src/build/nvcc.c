@@ -219,7 +219,8 @@ static kb_error *check_stored_ptx(kb_job *job, const kb_tool *nvcc)
             kb_strings command = {0};
             kb_add_argument(job, &command, nvcc->path);
             kb_add_words(job, &command,
-                         kb_format(job->arena, "-w -cubin -rdc=true -Xptxas=-O0 -arch=sm_%d %s -o %s.tried",
+                         kb_format(job->arena,
+                                   "-w -cubin -rdc=true -Xptxas=-O0 -arch=sm_%d %s -o %s.tried",
                                    number, file->name, file->name));
             KB_TRY(kb_job_start(job, &command));
         }

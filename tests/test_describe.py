@@ -69,6 +69,10 @@ def test_host_functions():
     assert "void add_on(cudaStream_t stream, float *c, const float *a, int n)" in m.add_on.__doc__
     assert "Cannot be called: it takes const std::vector" in m.takes_vector.__doc__
     assert {"amplified", "inlined", "main", "bias", "gain"} <= set(dir(m))
+
+
+@needs_nvcc
+def test_a_source_that_calls_cublas():
     assert "increment_then_double" in dir(for_gpu("with_cublas.cu"))
 
 

@@ -133,10 +133,12 @@ def test_nvidia_declarations(tmp_path, ours, theirs):
     if tools["nvcc_version"] < 13000:
         # Its headers lack the later constants and optional functions, and map a name to itself.
         (tmp_path / "all.cpp").write_text(f"#include <{theirs}>")
-        command = ["nvcc", beside_nvrtc, "-E", tmp_path / "all.cpp"]
+        command = ["nvcc", beside_nvrtc, "-E", "-Xcompiler=-dD", tmp_path / "all.cpp"]
         words = set(re.findall(r"\w+", subprocess.check_output(command, text=True)))
         known = [x for x in claims if typed in x or re.match(r"(?:same\()?(\w+)", x)[1] in words]
-        assert len(known) > len(claims) - 6
+        optional = text.split("_OPTIONAL_SYMBOLS(X)")[1]
+        lacking = [re.match(r"(?:same\()?(\w+)", x)[1] for x in claims if x not in known]
+        assert [x for x in lacking if x not in optional and not x.startswith("CUDA_ERROR")] == []
         claims, stale = known, stale.replace("#error cuStreamGetCaptureInfo_v2", "")
     text = f"#include <{theirs}>\n{stale}{older}{SAME_ABI}"
     check(tmp_path, text, claims, *[beside_nvrtc] * (theirs == "nvrtc.h"), compiler="nvcc")

@@ -309,8 +309,8 @@ def test_an_output_may_change_unless_the_vjp_reads_it(m, product, random):
 def test_compile_with_a_tensor_for_a_scalar(m, random):
     scale, x = m.scale.op(MAP), random(3)
     compiled = torch.compile(lambda x: scale(x, alpha=x.max()), fullgraph=True, backend="aot_eager")
-    # From PyTorch 2.10, fullgraph=True lets a number come out of a tensor.
-    with torch._dynamo.config.patch(capture_scalar_outputs=torch.__version__ < "2.10"):
+    # By PyTorch 2.11, fullgraph=True lets a number come out of a tensor.
+    with torch._dynamo.config.patch(capture_scalar_outputs=torch.__version__ < "2.11"):
         for factor in 1, 2:
             torch.testing.assert_close(compiled(x * factor), x * x.max() * factor**2)
 

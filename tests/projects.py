@@ -23,7 +23,7 @@ exec "$@"
 """
 NO_TOOLKIT = "unshare", "--map-root-user", "--mount", "sh", "-c", HIDE, "sh"
 NO_CUDA_SETTINGS = dict.fromkeys(
-    ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "KERNBIND_ARCH", "LIBRARY_PATH", "LD_LIBRARY_PATH"]
+    ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX", "KERNBIND_PTX", "LIBRARY_PATH", "LD_LIBRARY_PATH"]
 )
 
 

@@ -109,10 +109,10 @@ class TestFacts:
     @pytest.mark.gpu
     @pytest.mark.parametrize("defines", [{}, {"WITH_HOST_CODE": 1}])
     def test_what_a_gpus_kernel_uses(self, defines, monkeypatch):
-        monkeypatch.setenv("KERNBIND_ARCH", "compute_75")
+        monkeypatch.setenv("KERNBIND_PTX", "compute_75")
         m = kb.load(SOURCES / "facts.cu", device="cuda", defines=defines)
         assert (m.plain.facts().spill_bytes, m.crowded.facts().spill_bytes) == (0, None)
-        monkeypatch.delenv("KERNBIND_ARCH")
+        monkeypatch.delenv("KERNBIND_PTX")
         m = kb.load(SOURCES / "facts.cu", device="cuda", defines=defines)
         crowded = m.crowded.facts()
         assert m.plain.facts().registers < crowded.registers == 32
@@ -124,7 +124,7 @@ class TestFacts:
     @pytest.mark.gpu
     def test_a_second_build_has_the_same(self, tmp_path, monkeypatch):
         found = set()
-        monkeypatch.delenv("KERNBIND_ARCH", raising=False)
+        monkeypatch.delenv("KERNBIND_PTX", raising=False)
         for folder in "ab":
             monkeypatch.setenv("KERNBIND_CACHE_DIR", str(tmp_path / folder))
             found.add(kb.load(SOURCES / "facts.cu", device="cuda").crowded.facts().spill_bytes)

@@ -34,7 +34,9 @@ INSTALLS = {CU12: "wheel 12.9", CU13: "wheel 13.0", CONDA: "conda 12.9"}
 class Machine(NamedTuple):
     driver: int
     gpu: int
-    has: str  #: Toolkits in CUDA_HOME, on PATH or in conda's environment; and wheels.
+    #: Wheels, and toolkits by their place: "path", "conda", "second" for CUDA_PATH, and "home" or
+    #: "bare" for CUDA_HOME. A bare one has no NVRTC.
+    has: str
     nvrtc: str  #: Which is chosen, and what it builds; or the command that installs one.
     nvcc: str
 
@@ -66,6 +68,9 @@ MACHINES = {
     ),
     "CUDA_HOME is 12, with no NVRTC": Machine(
         13000, 90, "bare 12.4, wheel 13.0", CU12, "bare 12.4 sm_90"
+    ),
+    "CUDA_HOME is 12, and CUDA_PATH is 13": Machine(
+        13000, 90, "bare 12.4, second 13.0, wheel 12.6", "wheel 12.6 sm_90", "bare 12.4 sm_90"
     ),
     "CUDA_HOME is 11": Machine(
         12040, 80, "home 11.8, conda 12.4", "conda 12.4 sm_80", "conda 12.4 sm_80"
@@ -144,7 +149,9 @@ def on(tmp_path, driver_folder, nvrtc_of):
         if place == "path":
             variables["PATH"] += f":{root}/bin"
         elif place != "wheel":
-            variables["CONDA_PREFIX" if place == "conda" else "CUDA_HOME"] = root
+            variables[{"conda": "CONDA_PREFIX", "second": "CUDA_PATH"}.get(place, "CUDA_HOME")] = (
+                root
+            )
 
     def run(machine, script, *more):
         variables = {

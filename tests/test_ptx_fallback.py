@@ -27,21 +27,21 @@ TARGET = """
 
 
 def test_a_gpu_newer_than_the_compiler_gets_its_newest_ptx(with_stand_in):
-    target = with_stand_in(TARGET, ARCH, STAND_IN_GPUS="990", KERNBIND_ARCH="")
+    target = with_stand_in(TARGET, ARCH, STAND_IN_GPUS="990", KERNBIND_PTX="")
     assert int(re.fullmatch(r"compute_(\d+)\n", target)[1]) >= 90
 
 
 def test_only_ptx_that_the_gpu_runs_can_be_asked_for(with_stand_in):
     script = """
         import os, sys
-        for os.environ["KERNBIND_ARCH"] in sys.argv[1:]:
+        for os.environ["KERNBIND_PTX"] in sys.argv[1:]:
             print(refusal(lambda: kb.load_source(KERNEL)))
     """
     wrong = "compute_90", "sm_75", "75", "compute_52", "compute_75 -G"
     *refusals, taken = with_stand_in(script, *wrong, "compute_75", STAND_IN_GPUS="86").splitlines()
     assert taken == "None"
     for value, refusal in zip(wrong, refusals, strict=True):
-        assert re.search(f"KERNBIND_ARCH is '{value}'.* from compute_60 to compute_86", refusal)
+        assert re.search(f"KERNBIND_PTX is '{value}'.* from compute_60 to compute_86", refusal)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +90,7 @@ def test_building_a_bundle_does_not_start_the_driver(with_stand_in, tmp_path):
 @pytest.mark.gpu
 @pytest.mark.parametrize("host_code", ["", "void f() {}"], ids=["nvrtc", "nvcc"])
 def test_an_older_gpus_ptx_runs_and_shares_its_variables(monkeypatch, host_code):
-    monkeypatch.setenv("KERNBIND_ARCH", "compute_75")
+    monkeypatch.setenv("KERNBIND_PTX", "compute_75")
     m, x = kb.load_source(ARCH + host_code, device="cuda"), [0]
     m.arch[1, 1](x)
     m.total[...] = 10

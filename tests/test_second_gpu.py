@@ -39,7 +39,7 @@ PRELUDE = f"""
 def run(with_stand_in):
     def run(script, *args, gpus="90 90"):
         text = textwrap.dedent(PRELUDE) + textwrap.dedent(script)
-        return with_stand_in(text, *args, STAND_IN_GPUS=gpus, KERNBIND_ARCH="")
+        return with_stand_in(text, *args, STAND_IN_GPUS=gpus, KERNBIND_PTX="")
 
     return run
 

@@ -173,7 +173,7 @@ static kb_tool choose_among(kb_job *job, kb_tool_kind kind, const needs *n, bool
 /* The PTX that the user wants a load to build, in place of the GPU's own code; or NULL. */
 static const char *forced_target(const kb_target *target)
 {
-    return target->driver && *target->name && !target->bundled ? kb_os_variable("KERNBIND_ARCH")
+    return target->driver && *target->name && !target->bundled ? kb_os_variable("KERNBIND_PTX")
                                                                : NULL;
 }
 
@@ -186,7 +186,7 @@ kb_error *kb_toolchain_check_settings(kb_job *job)
                     wanted >= KB_OLDEST_CAPABILITY && wanted <= own))
         return NULL;
     return kb_errorf(KB_ERR_VALUE,
-                     "KERNBIND_ARCH is '%s'; it must name PTX that this GPU runs, from compute_%d "
+                     "KERNBIND_PTX is '%s'; it must name PTX that this GPU runs, from compute_%d "
                      "to compute_%d",
                      forced, KB_OLDEST_CAPABILITY, own);
 }
@@ -249,7 +249,7 @@ void kb_toolchain_end(kb_job *job)
  * shipped, so it must come from the compilers of this very environment. */
 void kb_toolchain_hash(kb_job *job, kb_hash *key)
 {
-    static const char *const variables[] = {"CUDA_HOME", "CUDA_PATH", "KERNBIND_ARCH"};
+    static const char *const variables[] = {"CUDA_HOME", "CUDA_PATH", "KERNBIND_PTX"};
     for (size_t i = 0; i < KB_COUNT(variables); i++)
         kb_hash_add_string(key, kb_os_variable(variables[i]));
     kb_hash_add(key, &job->target->driver, sizeof job->target->driver);
@@ -274,9 +274,9 @@ bool kb_nvrtc_lacks_headers(kb_job *job, const kb_tool *nvrtc)
     return false;
 }
 
-static void add_absence(kb_text *text, const char *name, const kb_tool *tool)
+static void add_absence(kb_text *text, const char *heading, const kb_tool *tool)
 {
-    kb_text_printf(text, "%s was not found (", name);
+    kb_text_printf(text, "%s (", heading);
     KB_EACH (why, tool->passed_over) kb_text_printf(text, "%s; ", *why);
     kb_text_printf(text,
                    "looked in CUDA_HOME, on PATH, in /usr/local and among the Python packages); "
@@ -289,7 +289,7 @@ kb_error *kb_toolchain_missing(kb_job *job)
     const kb_tool *nvrtc = job->tools[KB_NVRTC];
     kb_text text = kb_text_new(job->arena);
     if (nvrtc && !nvrtc->path) {
-        add_absence(&text, "NVRTC", nvrtc);
+        add_absence(&text, "NVRTC was not found", nvrtc);
         kb_text_put(&text, ". In its place, ");
     } else if (nvrtc && job->nvrtc_log && strstr(job->nvrtc_log, "open source file") &&
                kb_nvrtc_lacks_headers(job, nvrtc)) {
@@ -297,7 +297,7 @@ kb_error *kb_toolchain_missing(kb_job *job)
                        "some of CUDA's headers were not found; install them with `%s`. Also, ",
                        nvrtc->install);
     }
-    add_absence(&text, "nvcc", kb_toolchain_choose(job, KB_NVCC));
+    add_absence(&text, "nvcc was not found", kb_toolchain_choose(job, KB_NVCC));
     if (job->nvrtc_log)
         return kb_error_prefix(kb_job_diagnostics(job, job->nvrtc_log), "%s. Without it, ",
                                text.data);

@@ -26,7 +26,7 @@ void kb_toolchain_end(kb_job *job); /* Once the job needs its compilers no more.
 /* The newest major version of CUDA that the job's driver and GPUs can all use. */
 int kb_toolchain_newest_major(kb_job *job);
 
-/* Refuses a KERNBIND_ARCH that the job's GPU could not run. */
+/* Refuses a KERNBIND_PTX that the job's GPU could not run. */
 kb_error *kb_toolchain_check_settings(kb_job *job);
 /* Adds to a cache key what the choice depends on. */
 void kb_toolchain_hash(kb_job *job, kb_hash *key);

@@ -35,7 +35,7 @@ static kb_installations toolkit_roots(kb_arena *arena)
 {
     search s = {arena};
     add(&s, kb_os_variable("CUDA_HOME"), "in CUDA_HOME", true);
-    add(&s, kb_os_variable("CUDA_PATH"), "in CUDA_PATH", true);
+    add(&s, kb_os_variable("CUDA_PATH"), "in CUDA_PATH", !s.found.count);
     kb_strings folders = kb_split_folders(arena, kb_os_variable("PATH"));
     KB_EACH (folder, folders) {
         const char *nvcc = nvcc_in(arena, *folder);

@@ -10,7 +10,7 @@ typedef enum kb_tool_kind { KB_NVRTC, KB_NVCC, KB_TOOL_KINDS } kb_tool_kind;
 typedef struct kb_installed {
     const char *path;
     const char *place; /* For messages, as in "on PATH". */
-    bool is_home;      /* In CUDA_HOME or CUDA_PATH. */
+    bool is_home;      /* In CUDA_HOME, or failing that in CUDA_PATH. */
 } kb_installed;
 
 typedef KB_LIST(kb_installed) kb_installations;

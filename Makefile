@@ -15,7 +15,8 @@ OLD_NVCC ?= 12.0
 OLD_NVRTC ?= 12.0
 STACKS := $(CURDIR)/build/stacks
 OLDEST := $(STACKS)/oldest/bin/python
-CUDA12_TESTS := tests/test_describe.py
+CUDA12_TESTS := -k 'not cpu and not cublas' $(patsubst %,tests/test_%.py,old_nvrtc describe \
+	device_reset late_instances driver options constructs ptx_fallback)
 NUMPY_TESTS := -k 'not jax and not tensorflow' $(patsubst %,tests/test_%.py,arrays builtin_add \
 	builtin_gray command_line op_memory op_strides ops parameters pickling textures values variables)
 # The command that follows gets nvcc $1 and NVRTC $2, and the packages in $3 before its own.

@@ -82,6 +82,8 @@ def test_load_and_store(cub, striped):
 
 
 def test_limits_of_the_narrow_formats(cub):
+    if cub.device != "cpu" and kb._core.tools()["nvcc_version"] < 12090:
+        pytest.skip("that libcu++ has no limits for half and bfloat16")
     out = np.zeros((2, 5), np.float32)
     cub.limits[1, 1](out)
     assert out[0].tolist() == [2**-14, 65504, -65504, 2**-10, np.inf]

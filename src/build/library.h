@@ -13,6 +13,7 @@ typedef struct kb_library_build {
     bool uses_framework;
     kb_decls *decls;   /* Per unit, after preprocessing. */
     kb_strings linked; /* Objects and libraries, after the user's own. */
+    kb_map in_runtime; /* What the binary's `runtime` exports, which counts as linked in. */
     kb_elf *objects;   /* Per unit. */
     kb_reach *reach;
     kb_elf library;

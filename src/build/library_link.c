@@ -183,7 +183,7 @@ static void make_imports_optional(kb_library_build *build)
     KB_EACH (index, at_load) required[*index] = true;
     KB_EACH (import, interface->imports) {
         const kb_elf_symbol *symbol = kb_map_get(&undefined, import->name);
-        if (!symbol) continue;
+        if (!symbol || kb_map_get(&build->in_runtime, import->name)) continue;
         import->flags |= KB_IMPORT_DYNAMIC;
         if (!required[import - interface->imports.items]) kb_elf_make_weak(&build->library, symbol);
     }

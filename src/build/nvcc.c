@@ -297,8 +297,12 @@ static kb_error *link_runtime(kb_library_build *build, const kb_tool *nvcc, cons
     }
     const char *path = kb_job_is_late(job) ? job->home->runtime
                                            : kb_format(job->arena, "%s/libcudart.so.12", folder);
-    if (!kb_os_is_file(path))
-        return kb_errorf(KB_ERR_COMPILE, "%s is missing; install the CUDA runtime", path);
+    kb_bytes bytes;
+    kb_elf runtime;
+    KB_TRY(kb_os_read(job->arena, path, SIZE_MAX / 4, &bytes));
+    KB_TRY(kb_elf_parse(job->arena, bytes, &runtime));
+    KB_EACH (symbol, runtime.dynamic_symbols)
+        if (symbol->section) *kb_map_at(job->arena, &build->in_runtime, symbol->name) = symbol;
     kb_add_argument(job, &build->linked, path);
     kb_add_argument(job, &job->dependencies, path);
     job->binary.runtime = path;

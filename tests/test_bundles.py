@@ -531,6 +531,31 @@ def test_version_1_still_opens(device):
     assert m.add.op(ADD)._name.startswith("add_b98794dd61765301")
 
 
+# Built for sm_75 and its PTX: the first by the first release with CUDA 13, the second with 12.0.
+#     __device__ int calls;
+#     __global__ void add(int *x, int step) { *x += step, calls++; }
+#     void launch(int *x, int threads, int shared) { add<<<1, threads, shared>>>(x, 10); }
+STORED_LAUNCHERS = {version: STORED.with_name(f"launcher_{version}.kb") for version in (1, 3)}
+
+
+@pytest.mark.parametrize("version", STORED_LAUNCHERS)
+def test_a_stored_launcher_still_opens(version):
+    (binary,) = bundle_format.read(STORED_LAUNCHERS[version].read_bytes())[1]
+    assert binary.guest_version == version
+    assert {"add", "launch"} <= set(build(None, STORED_LAUNCHERS[version], arch="sm_75"))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("version", STORED_LAUNCHERS)
+def test_a_stored_launcher_still_runs(version):
+    m, x = kb.load(STORED_LAUNCHERS[version], device="cuda"), [0]
+    m.add[1, 1](x, 1)
+    m.launch(x, 1, 50_000)
+    with pytest.raises(kb.DeviceError, match="has 2000 threads"):
+        m.launch([0], 2000, 0)
+    assert (x, m.calls[...]) == ([11], 2)
+
+
 def test_in_each_framework(xp):
     scale = kb.load(STORED, device=xp.device).scale.op(MAP)
     assert xp.list(scale(xp.array([1, 2]))) == [2, 4]

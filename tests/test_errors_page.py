@@ -239,6 +239,7 @@ CAUSES = {
 
 # Other programs' words that are neither provoked here nor in kernbind's source, and why not.
 UNCHECKED = {
+    "unsupported GNU version": "needs a gcc that is newer than nvcc",
     "We failed to resolve torch.ops.kernbind": "needs a second process with PyTorch",
     "No registered 'Kernbind' OpKernel for XLA": "test_docs.py has it, where TensorFlow is loaded",
     "Op type not registered 'Kernbind'": "needs a second process with TensorFlow",

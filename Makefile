@@ -33,7 +33,7 @@ test: .venv/.test-packages .venv/.kernbind
 	$(VENV) -m pytest -m alone -q
 
 # The oldest of all that docs/support.md lists. JAX and TensorFlow need a later NumPy than the rest.
-test-oldest: $(STACKS)/oldest/.kernbind $(STACKS)/numpy/.done $(STACKS)/nvcc-$(OLD_NVCC)/.done \
+test-oldest: $(STACKS)/oldest/.kernbind $(STACKS)/numpy/.done $(STACKS)/nvcc-$(OLD_NVCC)/.cublas \
 		$(STACKS)/nvrtc-$(OLD_NVRTC)/.done
 	$(call with_cuda,$(OLD_NVCC),$(OLD_NVRTC)) $(OLDEST) -m pytest $(PYTEST_FLAGS) \
 		--nvcc $(OLD_NVCC) --nvrtc $(OLD_NVRTC)
@@ -110,6 +110,11 @@ $(VENV):
 
 $(STACKS)/nvcc-%/.done:
 	$(CONDA) create -q -y -p $(@D) -c conda-forge cuda-version=$* cuda-nvcc-impl
+	@touch $@
+
+# Without what it depends on, which would put an NVRTC in CUDA_HOME.
+$(STACKS)/nvcc-%/.cublas: $(STACKS)/nvcc-%/.done
+	$(CONDA) install -q -y -p $(@D) -c conda-forge --no-deps cuda-version=$* libcublas libcublas-dev
 	@touch $@
 
 $(STACKS)/nvrtc-%/.done: | $(VENV)

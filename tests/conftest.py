@@ -68,6 +68,13 @@ def pytest_runtest_setup(item):
         (pytest.fail if item.config.getoption("--require-gpu") else pytest.skip)(missing_gpu())
 
 
+@pytest.fixture(autouse=True)
+def usual_arithmetic():
+    """Code that PyTorch 2.4 compiles makes the thread flush subnormals, which would spoil the
+    references that later tests compute with NumPy."""
+    ctypes.CDLL("libm.so.6").fesetenv(ctypes.c_void_p(-1))
+
+
 @pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param

@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from itertools import accumulate
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from numpy.testing import assert_array_equal
 from projects import run_without_toolkit
 
 import kernbind as kb
+from kernbind._locate import locate
 
 
 @pytest.fixture(scope="module")
@@ -181,6 +183,10 @@ except kb.CompileError as error:
 
 @pytest.mark.skipif(os.path.exists("/usr/include/thrust"), reason="the system has Thrust")
 def test_thrust_with_no_toolkit():
+    wheels = [Path(x) for x in os.fsdecode(locate("header", "cuda_fp16.h")).splitlines()]
+    if any((x / "thrust").exists() and not (x / "cuda/functional").exists() for x in wheels):
+        pytest.skip("CUDA 12.0's wheel lacks part of libcu++")
+
     def found(where):
         return run_without_toolkit(sys.executable, "-c", FIND_THRUST, where, SOURCES / "thrust.cu")
 

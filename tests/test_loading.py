@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from projects import write
 
 import kernbind as kb
 from kernbind._load import build
@@ -324,7 +325,10 @@ REGISTRATIONS = {
 
 @pytest.mark.parametrize("framework", REGISTRATIONS)
 def test_an_extension_that_registers_ops_loads(device, require, framework):
-    require(framework.partition(".")[0])
+    library = require(framework.partition(".")[0])
+    stable = Path(library.__file__).parent / "include/torch/csrc/stable/library.h"
+    if framework == "torch.stable" and not stable.exists():
+        pytest.skip("this PyTorch has no stable ABI")
     m = kb.load_source(REGISTRATIONS[framework] + KERNEL.replace("VALUE", "4"), device=device)
     assert put(m) == 4
 
@@ -342,3 +346,11 @@ def test_headers_of_nvidias_other_libraries_are_read_for_the_cpu():
     assert (
         put(kb.load_source(source, defines={"VALUE": 4}, include_dirs=[folder], device="cpu")) == 4
     )
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+def test_another_toolkit_on_the_include_path_does_not_lend_its_runtime(tmp_path, monkeypatch):
+    write(tmp_path, {"include/cuda_runtime.h": "#error", "lib/libcudart_static.a": "damaged"})
+    monkeypatch.setenv("CPLUS_INCLUDE_PATH", str(tmp_path / "include"))
+    source = b"#include <cuda_runtime.h>\nint f() { return cudaGetLastError(); }"
+    assert "f" in build(source, arch="sm_90")

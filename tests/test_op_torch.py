@@ -4,6 +4,7 @@ import copy
 import io
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -285,7 +286,7 @@ def test_plain_calls_run_no_python(m, random):
         result = calls()
     finally:
         sys.setprofile(None)
-    ours = [code.co_name for code in frames if "kernbind" in code.co_filename.split("/")[-2]]
+    ours = [code.co_name for code in frames if "kernbind" in Path(code.co_filename).parent.name]
     assert ours == []
     assert (result._use_count(), result._version, result.is_contiguous()) == (1, 0, True)
     assert result.resize_(100).shape == (100,)

@@ -153,7 +153,9 @@ def test_enums_in_ops(m):
 
 
 @needs_nvcc
-def test_gpu_compilers_describe_the_same(describe):  # noqa: F811
+def test_gpu_compilers_describe_the_same(describe, request):  # noqa: F811
+    if "nvrtc" in request.node.name and kb._core.tools()["nvrtc_version"] < 12080:
+        pytest.skip("that NVRTC leaves a source with an anonymous struct to nvcc")
     gpu = describe("values.cu")
     check_enums(gpu)
     assert repr(gpu.Both(1, 2, 3, 4)) == "Both(base_id=1, id=2, low=3, bits=4)"

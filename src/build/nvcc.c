@@ -83,20 +83,25 @@ static kb_error *link_device_code(kb_library_build *build, const char *nvcc)
     return kb_job_wait(job);
 }
 
-/* The nvcc on PATH may be a script, so the toolkit is found from the headers it read. */
-static kb_error *find_library_folder(kb_job *job, const char **out)
+/* The nvcc on PATH may be a script, so the runtime is looked for beside the header that nvcc puts
+ * before every source. The user's own copy of that header may have none beside it. */
+static kb_error *find_library_folder(kb_job *job, const char *preprocessed, const char **out)
 {
-    static const char *const places[] = {"../lib", "../lib64", "../lib/x86_64-linux-gnu",
-                                         "../lib/aarch64-linux-gnu"};
-    KB_EACH (path, job->dependencies) {
-        if (!kb_ends_with(*path, "/cuda_runtime.h") || !kb_os_is_file(*path)) continue;
-        const char *headers = kb_folder_of(job->arena, *path);
+    static const char *const places[] = {"../lib", "../lib64", "../lib/" KB_MACHINE "-linux-gnu"};
+    kb_arena *arena = job->arena;
+    const kb_tool *nvcc = kb_toolchain_choose(job, KB_NVCC);
+    const char *end = strstr(preprocessed, "/cuda_runtime.h\""), *start = end;
+    while (start && start > preprocessed && start[-1] != '"') start--;
+    kb_strings folders = {0}, others = kb_cuda_header_folders(arena, job->program, nvcc->path,
+                                                              nvcc->version / 1000);
+    if (end && *start == '/')
+        KB_APPEND(arena, folders, kb_copy(arena, start, (size_t)(end - start)));
+    KB_EACH (folder, others) KB_APPEND(arena, folders, *folder);
+    KB_EACH (folder, folders)
         for (size_t i = 0; i < KB_COUNT(places); i++) {
-            *out = kb_os_real_path(job->arena, kb_format(job->arena, "%s/%s", headers, places[i]));
-            if (*out && kb_os_is_file(kb_format(job->arena, "%s/libcudart_static.a", *out)))
-                return NULL;
+            *out = kb_os_real_path(arena, kb_format(arena, "%s/%s", *folder, places[i]));
+            if (*out && kb_os_is_file(kb_format(arena, "%s/libcudart_static.a", *out))) return NULL;
         }
-    }
     return kb_errorf(KB_ERR_COMPILE, "libcudart_static.a is not beside nvcc's headers; install the "
                                      "CUDA runtime's development package");
 }
@@ -312,7 +317,7 @@ static kb_error *link_runtime(kb_library_build *build, const kb_tool *nvcc, cons
 static kb_error *build_with_nvcc(kb_job *job)
 {
     const kb_tool *tool = kb_toolchain_choose(job, KB_NVCC);
-    const char *nvcc = tool->path, *folder;
+    const char *nvcc = tool->path, *folder = NULL;
     if (!nvcc) return kb_toolchain_missing(job);
     kb_add_argument(job, &job->dependencies, nvcc);
 
@@ -328,12 +333,12 @@ static kb_error *build_with_nvcc(kb_job *job)
     for (size_t unit = 0; unit < units; unit++) {
         kb_bytes preprocessed;
         KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.cpp4.ii", unit), &preprocessed));
+        if (!unit) KB_TRY(find_library_folder(job, (const char *)preprocessed.data, &folder));
         kb_library_scan(&build, unit, (const char *)preprocessed.data, false);
     }
     KB_TRY(kb_library_read_objects(&build));
     if (is_relocatable(job)) KB_TRY(link_device_code(&build, nvcc));
 
-    KB_TRY(find_library_folder(job, &folder));
     kb_add_argument(job, &build.linked, kb_format(job->arena, "-L%s", folder));
     if (is_relocatable(job)) kb_add_argument(job, &build.linked, "-lcudadevrt");
     KB_TRY(link_runtime(&build, tool, folder));

@@ -266,3 +266,19 @@ def test_the_runtime_is_neither_taken_from_a_framework_nor_given_to_one(with_sta
                 print("free")
     """
     assert with_stand_in(script, make_library(tmp_path / "libother.so", text)) == "free\nfree\n"
+
+
+@needs_nvcc
+def test_a_library_of_the_users_keeps_its_own_runtime(with_stand_in, tmp_path):
+    """It serves every module that links it, and so may outlive the first one's runtime."""
+    text = "int cudaRuntimeGetVersion(void) { return 77; }"
+    runtime = make_library(tmp_path / "libcudart.so.12", text, "-Wl,--default-symver")
+    text = "int cudaRuntimeGetVersion(int *); int ask(int x) { return cudaRuntimeGetVersion(&x); }"
+    library = make_library(tmp_path / "libasker.so", text, runtime, f"-Wl,-rpath,{tmp_path}")
+    script = """
+        import sys
+        source = 'extern "C" int ask(int); int v, theirs = ask(0), own = cudaRuntimeGetVersion(&v);'
+        m = kb.load_source(source + "void f() {}", libraries=sys.argv[1:])
+        print(m.theirs[...], m.own[...])
+    """
+    assert with_stand_in(script, library) == "77 0\n"

@@ -125,14 +125,21 @@ static kb_error *find_libraries(linking *l)
     return NULL;
 }
 
-/* Each module's first build on a device gets a copy of the runtime, which its late builds share.
- * The copy has a name of its own, or a framework that is imported later would be given it. */
+/* The copy of the runtime has a name of its own, or a framework that is imported later would be
+ * given it. So has its symbols' version, or the libraries that are loaded with it would use it. */
+static void rename_runtime(kb_arena *arena, kb_relinking *how, const kb_unit *unit)
+{
+    const char *soname = kb_file_name(unit->binary.runtime);
+    *kb_map_at(arena, &how->names, soname) = (void *)unit->home->runtime_name;
+    *kb_map_at(arena, &how->versions, soname) = (void *)unit->home->runtime_name;
+}
+
+/* Each module's first build on a device gets a copy of the runtime, which its late builds share. */
 static kb_error *copy_runtime(linking *l)
 {
     kb_module *module = l->module;
     kb_unit *unit = l->unit;
-    const char *path = unit->binary.runtime,
-               *soname = kb_copy_string(&module->arena, kb_file_name(path));
+    const char *path = unit->binary.runtime;
     if (unit == unit->home) {
         kb_host_copy *copy = KB_PUSH(&l->scratch, l->load.copies);
         *copy = (kb_host_copy){path, .image = {-1}, .tenant = l->load.tenant};
@@ -140,14 +147,13 @@ static kb_error *copy_runtime(linking *l)
         unit->runtime_name = kb_copy_string(&module->arena, copy->image.name);
         kb_relinking how = {0};
         kb_bytes bytes;
-        *kb_map_at(&l->scratch, &how.names, soname) = (void *)unit->runtime_name;
+        rename_runtime(&l->scratch, &how, unit);
         KB_TRY(kb_os_read(&l->scratch, path, SIZE_MAX / 4, &bytes));
         bytes = kb_relinked(&l->scratch, bytes, &how);
         if (!bytes.size) return kb_errorf(KB_ERR_VALUE, "%s is cut short or damaged", path);
         KB_TRY(kb_os_image_fill(&copy->image, bytes, 0, NULL));
     }
-    *kb_map_at(&module->arena, &module->linked.how.names, soname) =
-        (void *)unit->home->runtime_name;
+    rename_runtime(&module->arena, &module->linked.how, unit);
     return NULL;
 }
 

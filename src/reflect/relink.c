@@ -81,14 +81,37 @@ static uint64_t replaced(relink *r, const kb_relinking *how, uint64_t index)
     return name ? new_string(r, name) : index;
 }
 
+/* `at` is where the index of a version's name lies. Its hash can stay: the loader only compares
+ * that with another library's. */
+static void rename_version(relink *r, const kb_relinking *how, uint64_t at, char *copy)
+{
+    uint32_t index;
+    if (!read_item(r->old, at, &index, sizeof index)) return;
+    const char *name = kb_map_get(&how->versions, old_string(r, index));
+    if (name) memcpy(copy + at, &(uint32_t){(uint32_t)new_string(r, name)}, sizeof index);
+}
+
+static void rename_defined(relink *r, const kb_relinking *how, uint64_t address, char *copy)
+{
+    Elf64_Verdef version = {.vd_next = 1};
+    for (uint64_t at = offset_of(r, address);
+         version.vd_next && read_item(r->old, at, &version, sizeof version); at += version.vd_next)
+        rename_version(r, how, at + version.vd_aux + offsetof(Elf64_Verdaux, vda_name), copy);
+}
+
 /* Each record of needed versions names its library too. */
-static void rename_in_versions(relink *r, const kb_relinking *how, uint64_t address, char *copy)
+static void rename_needed(relink *r, const kb_relinking *how, uint64_t address, char *copy)
 {
     Elf64_Verneed need = {.vn_next = 1};
     for (uint64_t at = offset_of(r, address);
          need.vn_next && read_item(r->old, at, &need, sizeof need); at += need.vn_next) {
         need.vn_file = (uint32_t)replaced(r, how, need.vn_file);
         memcpy(copy + at, &need, sizeof need);
+        Elf64_Vernaux version = {.vna_next = 1};
+        for (uint64_t own = at + need.vn_aux;
+             version.vna_next && read_item(r->old, own, &version, sizeof version);
+             own += version.vna_next)
+            rename_version(r, how, own + offsetof(Elf64_Vernaux, vna_name), copy);
     }
 }
 
@@ -137,7 +160,8 @@ kb_bytes kb_relinked(kb_arena *arena, kb_bytes library, const kb_relinking *how)
         if (entry->d_tag == DT_NEEDED || entry->d_tag == DT_SONAME || entry->d_tag == DT_RPATH ||
             entry->d_tag == DT_RUNPATH)
             entry->d_un.d_val = replaced(r, how, entry->d_un.d_val);
-        if (entry->d_tag == DT_VERNEED) rename_in_versions(r, how, entry->d_un.d_ptr, copy.data);
+        if (entry->d_tag == DT_VERDEF) rename_defined(r, how, entry->d_un.d_ptr, copy.data);
+        if (entry->d_tag == DT_VERNEED) rename_needed(r, how, entry->d_un.d_ptr, copy.data);
         kb_text_add(&entries, entry, sizeof *entry);
     }
 

@@ -6,6 +6,7 @@
 
 typedef struct kb_relinking {
     kb_map names;       /* From its own name, or that of a library it needs, to another. */
+    kb_map versions;    /* From the name of a symbol version, defined or needed, to another. */
     kb_strings added;   /* Further libraries that it needs, before the others. */
     const char *origin; /* The folder that $ORIGIN stands for; or NULL. */
 } kb_relinking;

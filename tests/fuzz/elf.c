@@ -24,6 +24,7 @@ kb_error *fuzz(kb_arena *arena, kb_bytes input)
 {
     kb_relinking how = {.origin = "/origin"};
     *kb_map_at(arena, &how.names, "libc.so.6") = "renamed";
+    *kb_map_at(arena, &how.versions, "GLIBC_2.2.5") = "renamed";
     kb_relinked(arena, input, &how);
     KB_APPEND(arena, how.added, "added");
     kb_relinked(arena, input, &how);

@@ -166,8 +166,8 @@ static kb_os_function choose(kb_os_library *library, const char *name, const voi
 {
     (void)unused;
     if (kb_equal(name, "dlsym")) return (kb_os_function)on_dlsym;
-    /* A module's own copy of the runtime is observed as a static runtime is. The loader prefers a
-     * framework's runtime to that copy, so the imports are bound to the copy here. */
+    /* A module's own copy of the runtime is observed as a static runtime is. The loader may have
+     * preferred a global symbol that has no version, so the imports are bound to the copy here. */
     kb_os_function needed =
         kb_name_in(name, "cuda* __cuda*") ? kb_os_library_symbol(library, name) : NULL;
     kb_tenant *holder = needed ? kb_tenant_at((const void *)needed) : NULL;

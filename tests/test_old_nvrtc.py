@@ -79,7 +79,16 @@ def test_a_macro_from_defines_makes_a_kernel(describe):
     assert "k(long *count)" in m.k.__doc__
 
 
-def test_a_macro_that_names_itself(describe):
+def test_a_macro_that_names_itself_is_expanded_once(describe):
+    m = describe("""
+        constexpr int WIDTH = 2;
+        #define WIDTH (WIDTH * 3)
+        #define SAME(x) x
+        struct Row { float cells[SAME(WIDTH)]; };
+        enum Size { AFTER = WIDTH, TEXT = SAME(sizeof "--1") };
+        __global__ void k(Row *row, Size size) { row->cells[0] = 1; }
+    """)
+    assert (m.Row.dtype["cells"].shape, m.Size.AFTER, m.Size.TEXT) == ((6,), 6, 4)
     assert describe(
         "#define max(a, b) ::max(a, b)\n__global__ void k(int *x) { *x = max(1, 2); }"
     ).k

@@ -195,7 +195,7 @@ static kb_strings copies_to_describe(compilation *c, const char *options)
     kb_strings copies = kb_nvrtc_copies(
         job, includes_atomics(&job->program->snapshot) ? KB_COPY_BODILESS : KB_COPY_MARKED);
     kb_rows rows = kb_rows_to_expand(job->arena, &copies, &job->program->defines);
-    if (!rows.count) return copies;
+    if (!rows.list.count) return copies;
     c->printing =
         make_pass(c, kb_expand_prelude, kb_expand_print(job->arena, &copies, &rows), options);
     c->printing.text =
@@ -260,7 +260,7 @@ static kb_error *compile(void *context)
         kb_os_thread_join(thread);
     else
         run_pass(&c->debug);
-    /* Written out, a macro may not compile: one that names itself is expanded a second time. */
+    /* Written out, a macro may not compile, as when two of its tokens run together. */
     if (c->debug.status && !c->code.status && c->tool->version < FIRST_SOUND_VERSION) {
         if (c->debug.program) c->api.destroy(&c->debug.program);
         c->debug = make_pass(c, "", kb_nvrtc_copies(job, KB_COPY_MARKED), debugging);

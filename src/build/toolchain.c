@@ -219,8 +219,7 @@ const kb_tool *kb_toolchain_choose(kb_job *job, kb_tool_kind kind)
 {
     if (job->tools[kind]) return job->tools[kind];
     needs n = needs_of(job);
-    /* A bundle is for other machines too, so it may be built with a CUDA that this one cannot run.
-     */
+    /* A bundle is for other machines too, so it may use a CUDA that this one cannot run. */
     needs anywhere = {n.target, n.targets}, *for_home = job->target->bundled ? &anywhere : &n;
     kb_tool home = {0};
     bool has_home = kb_os_variable("CUDA_HOME") || kb_os_variable("CUDA_PATH");

@@ -17,14 +17,15 @@ static bool is_among(kb_arena *arena, const kb_map *macros, const kb_token *toke
     return token->kind == KB_TOKEN_WORD && kb_map_get(macros, kb_token_string(arena, token));
 }
 
-/* Adds the macros that have parameters, a brace or a call, or that use one of `macros`. */
-static void add_macros(kb_arena *arena, const char *text, kb_map *macros)
+/* Adds to `macros` those that have parameters, a brace or a call, or that use one of `macros`. */
+static void add_macros(kb_arena *arena, const char *text, kb_map *macros, kb_map *all)
 {
     kb_lexer lexer = kb_lexer_new(text);
     for (kb_token token; (token = kb_lex(&lexer)).kind;) {
         if (!kb_token_starts_directive(&token)) continue;
         kb_token directive = kb_lex_in_line(&lexer), name = kb_lex_in_line(&lexer), last = {0};
         if (!kb_token_is(&directive, "define") || !name.kind) continue;
+        *kb_map_at(arena, all, kb_token_string(arena, &name)) = all;
         bool counts = *kb_token_end(&name) == '(';
         for (; (token = kb_lex_in_line(&lexer)).kind; last = token)
             counts |= kb_token_is(&token, "{") || is_among(arena, macros, &token) ||
@@ -54,7 +55,7 @@ static void add_rows(kb_arena *arena, size_t file, const char *text, const kb_ma
         bool is_directive = kb_token_starts_directive(&token), opens = kb_token_is(&token, "("),
              closes = kb_token_is(&token, ")"), is_stray = closes && !depth;
         if (!token.kind || is_directive || is_stray || (token.starts_line && !depth && !opens)) {
-            if (uses_macro && !depth) KB_APPEND(arena, *rows, row);
+            if (uses_macro && !depth) KB_APPEND(arena, rows->list, row);
             row.start = NULL;
             uses_macro = false;
             depth = 0;
@@ -72,12 +73,12 @@ static void add_rows(kb_arena *arena, size_t file, const char *text, const kb_ma
 kb_rows kb_rows_to_expand(kb_arena *arena, const kb_strings *files, const kb_strings *defines)
 {
     kb_map macros = {0};
+    kb_rows rows = {0};
     for (size_t before = SIZE_MAX; before != macros.count;) { /* One may use a later one. */
         before = macros.count;
-        KB_EACH (text, *defines) add_macros(arena, *text, &macros);
-        KB_EACH (text, *files) add_macros(arena, *text, &macros);
+        KB_EACH (text, *defines) add_macros(arena, *text, &macros, &rows.all_macros);
+        KB_EACH (text, *files) add_macros(arena, *text, &macros, &rows.all_macros);
     }
-    kb_rows rows = {0};
     for (size_t file = 0; macros.count && file < files->count; file++)
         add_rows(arena, file, files->items[file], &macros, &rows);
     return rows;
@@ -118,9 +119,9 @@ static kb_strings edited(kb_arena *arena, const kb_strings *files, kb_edits *edi
 kb_strings kb_expand_print(kb_arena *arena, const kb_strings *files, const kb_rows *rows)
 {
     kb_edits *edits = kb_alloc(arena, files->count, sizeof *edits);
-    KB_EACH (row, *rows) {
+    KB_EACH (row, rows->list) {
         kb_edit_insert(arena, &edits[row->file], row->start,
-                       kb_format(arena, " __KB_PRINT(%td, ", row - rows->items));
+                       kb_format(arena, " __KB_PRINT(%td, ", row - rows->list.items));
         kb_edit_insert(arena, &edits[row->file], row->end, ")");
     }
     kb_strings printing = edited(arena, files, edits);
@@ -128,25 +129,36 @@ kb_strings kb_expand_print(kb_arena *arena, const kb_strings *files, const kb_ro
     return printing;
 }
 
-/* The compiler prints no space between a minus and a macro that stands for a negative number. */
-static void add_expansion(kb_text *text, const char *expansion)
+/* A macro that names itself must not be expanded a second time, so it is set aside meanwhile. */
+static void add_expansion(kb_arena *arena, kb_text *text, const char *expansion, uint32_t line,
+                          const kb_map *macros)
 {
-    for (const char *at = expansion; *at; at++) {
-        kb_text_add(text, at, 1);
-        if (kb_starts_with(at, "--") && strspn(at + 2, "0123456789.")) kb_text_put(text, " ");
+    kb_text spaced = kb_text_new(arena), after = kb_text_new(arena);
+    kb_lexer lexer = kb_lexer_new(expansion);
+    for (kb_token token; (token = kb_lex(&lexer)).kind; expansion = lexer.at) {
+        kb_text_add(&spaced, expansion, (size_t)(lexer.at - expansion));
+        /* The compiler prints no space between a minus and a macro for a negative number. */
+        if (kb_starts_with(token.text, "--") && strspn(token.text + 2, "0123456789."))
+            kb_text_put(&spaced, " ");
+        if (!is_among(arena, macros, &token)) continue;
+        const char *name = kb_token_string(arena, &token);
+        kb_text_printf(text, "#pragma push_macro(\"%s\")\n#undef %s\n", name, name);
+        kb_text_printf(&after, "#pragma pop_macro(\"%s\")\n", name);
     }
+    kb_text_printf(text, "#line %u\n%s\n%s", line, spaced.data, after.data);
 }
 
 /* A file that is included again may expand otherwise, so each inclusion takes the next branch. */
-static const char *branches_for(kb_arena *arena, size_t number, uint32_t line,
+static const char *branches_for(kb_arena *arena, const kb_rows *rows, size_t number,
                                 const kb_strings *expansions)
 {
+    uint32_t line = rows->list.items[number].line;
     kb_text text = kb_text_new(arena);
     for (size_t i = 0; i < expansions->count; i++) {
         const char *taken = kb_format(arena, "__KB_TAKEN_%zu_%zu", number, i);
-        kb_text_printf(&text, "\n#%s !defined(%s)\n#define %s\n#line %u\n", i ? "elif" : "if",
-                       taken, taken, line);
-        add_expansion(&text, show_escapes(arena, expansions->items[i]));
+        kb_text_printf(&text, "\n#%s !defined(%s)\n#define %s\n", i ? "elif" : "if", taken, taken);
+        add_expansion(arena, &text, show_escapes(arena, expansions->items[i]), line,
+                      &rows->all_macros);
     }
     kb_text_printf(&text, "\n#endif\n#line %u\n", line);
     return text.data;
@@ -155,20 +167,20 @@ static const char *branches_for(kb_arena *arena, size_t number, uint32_t line,
 kb_strings kb_expand_apply(kb_arena *arena, const kb_strings *files, const kb_rows *rows,
                            const char *log)
 {
-    kb_strings *expansions = kb_alloc(arena, rows->count, sizeof *expansions);
+    kb_strings *expansions = kb_alloc(arena, rows->list.count, sizeof *expansions);
     while ((log = strstr(log, TAG))) {
         char *start;
         size_t number = strtoul(log + strlen(TAG), &start, 10), size = strcspn(start, "\n");
-        if (number < rows->count && size) /* The line ends in a quote. */
+        if (number < rows->list.count && size) /* The line ends in a quote. */
             KB_APPEND(arena, expansions[number], kb_copy(arena, start, size - 1));
         log = start + size;
     }
     kb_edits *edits = kb_alloc(arena, files->count, sizeof *edits);
-    for (size_t i = 0; i < rows->count; i++) {
-        const kb_row *row = &rows->items[i];
+    for (size_t i = 0; i < rows->list.count; i++) {
+        const kb_row *row = &rows->list.items[i];
         if (expansions[i].count)
             kb_edit_replace(arena, &edits[row->file], row->start, row->end,
-                            branches_for(arena, i, row->line, &expansions[i]));
+                            branches_for(arena, rows, i, &expansions[i]));
     }
     return edited(arena, files, edits);
 }

@@ -12,7 +12,10 @@ typedef struct kb_row {
     uint32_t line;
 } kb_row;
 
-typedef KB_LIST(kb_row) kb_rows;
+typedef struct kb_rows {
+    KB_LIST(kb_row) list;
+    kb_map all_macros; /* By name: each that the files or the `defines` have, of any kind. */
+} kb_rows;
 
 /* The rows of `files` that use such a macro, from those files or from the directives `defines`. */
 kb_rows kb_rows_to_expand(kb_arena *arena, const kb_strings *files, const kb_strings *defines);

@@ -98,6 +98,18 @@ def test_variables_reach_a_gpu_when_it_is_first_used(run):
     """)
 
 
+def test_a_saved_variable_that_the_gpu_lacks_is_refused_at_once(run):
+    run("""
+        import os
+        os.environ["KERNBIND_DEVICE"] = "cpu"
+        m = kb.load_source("template <int N> __global__ void k() { static int lost; lost++; }")
+        m["k<1>"][1, 1]()
+        saved = pickle.dumps(m)
+        del os.environ["KERNBIND_DEVICE"], m
+        assert "is not in this build" in refusal(lambda: pickle.loads(saved))
+    """)
+
+
 def test_a_gpu_that_another_library_has_opened_serves(run):
     run("""
         driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_long()), 1)
@@ -154,6 +166,19 @@ def test_host_code(run):
         assert (m.constructed_in[...], opened()) == (3, [1])
         del m
         stay_off_the_first(gc.collect, kb.release_memory)
+    """)
+
+
+def test_a_function_that_uses_no_gpu_does_not_count_as_running_last(run):
+    run("""
+        text = '''
+            int calls;
+            int rounded(int n) { return (n + 255) / 256; }
+            void count(float *x) { calls++, cudaGetLastError(); }
+        '''
+        m, arrays = kb.load_source(text), [kb.zeros(4, device=f"cuda:{gpu}") for gpu in (0, 1)]
+        refusal(lambda: m.count(arrays[1]))  # It may report that CUDA's runtime cannot start.
+        assert (m.calls[...], m.rounded(257), m.calls[...]) == (1, 2, 1)
     """)
 
 

@@ -145,7 +145,8 @@ kb_error *kb_overload_binding(kb_module *module, kb_overload *overload, kb_devic
                               const kb_binding **out)
 {
     KB_TRY(kb_overload_prepare(module, overload, device, out));
-    atomic_store_explicit(&module->last_device, &(*out)->runnable.device, memory_order_release);
+    if (!(*out)->runnable.entry.is_pure_host) /* That touches no variable. */
+        atomic_store_explicit(&module->last_device, &(*out)->runnable.device, memory_order_release);
     return NULL;
 }
 

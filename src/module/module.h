@@ -140,7 +140,7 @@ struct kb_module {
     /* Its GPU was unused at the load, and nothing has needed it since. The units for that GPU are
      * loaded, but setting their variables would open a context, and so is put off. */
     bool is_deferred;
-    _Atomic(const kb_device *) last_device; /* NULL until a function has run. */
+    _Atomic(const kb_device *) last_device; /* NULL until a function has used a device. */
     KB_LIST(kb_function *) functions;
     KB_LIST(kb_overload *) built_instances; /* Those that the source itself instantiates. */
     kb_requests requests;
@@ -252,6 +252,8 @@ kb_error *kb_unit_remember(kb_module *module, kb_unit *unit);
 kb_error *kb_module_note_call(kb_module *module, const kb_unit *caller,
                               const kb_signature *signature);
 kb_error *kb_unit_restore(kb_module *module, kb_unit *unit);
+/* Refuses a saved state with a value for which the module's first build has no variable. */
+kb_error *kb_state_check_fits(const kb_state *state, const kb_unit *first);
 /* That of the device which ran last. It lives in `arena`. */
 kb_error *kb_module_state(kb_module *module, kb_arena *arena, kb_state *out);
 

@@ -349,17 +349,23 @@ static kb_error *restore(void *context)
     const kb_unit *unit = r->unit;
     KB_EACH (saved, state->variables) {
         const kb_global *global = global_for(unit, saved->name, saved->copy);
-        bool is_other_kind = state->is_gpus != (unit->device.backend != &kb_backend_cpu);
-        kb_error *err = NULL;
-        if (global && is_own_state(unit, global))
-            err = restore_variable(&r->scratch, unit, global, saved);
-        else if (!global && state->is_whole && !unit->next &&
-                 (saved->is_late ? is_other_kind : saved->bytes.size || saved->addresses.count))
-            err = kb_errorf(
-                KB_ERR_VALUE,
-                "is not in this build; restore it on the kind of device that it was saved from");
+        if (!global || !is_own_state(unit, global)) continue;
+        kb_error *err = restore_variable(&r->scratch, unit, global, saved);
         if (err) return kb_error_prefix(err, "variable '%s' ", saved->name);
     }
+    return NULL;
+}
+
+kb_error *kb_state_check_fits(const kb_state *state, const kb_unit *first)
+{
+    bool is_other_kind = state->is_gpus != (first->device.backend != &kb_backend_cpu);
+    KB_EACH (saved, state->variables)
+        if (state->is_whole && !global_for(first, saved->name, saved->copy) &&
+            (saved->is_late ? is_other_kind : saved->bytes.size || saved->addresses.count))
+            return kb_errorf(KB_ERR_VALUE,
+                             "variable '%s' is not in this build; restore it on the kind of device "
+                             "that it was saved from",
+                             saved->name);
     return NULL;
 }
 

@@ -75,6 +75,7 @@ kb_error *kb_module_build(kb_module *module, kb_device device, const kb_probe *p
                  : module->origin->binary(module, &target, &unit->binary));
     if (probe) KB_TRY(kb_unit_check_links(module, unit));
     if (!module->inspect_only) {
+        if (!module->units) KB_TRY(kb_state_check_fits(&module->restored, unit));
         KB_TRY(kb_unit_load(module, unit));
         kb_error *err = kb_module_defers(module, device) ? NULL : set_variables(module, unit);
         if (err && !probe) device.backend->destroy(unit->image);
@@ -127,7 +128,7 @@ kb_error *kb_module_last_unit(kb_module *module, kb_unit **out)
 {
     const kb_device *last = atomic_load(&module->last_device);
     kb_device device;
-    if (last && !kb_device_is_unused(*last))
+    if (last)
         device = *last;
     else
         KB_TRY(kb_module_any_device(module, &device));

@@ -15,6 +15,7 @@ import pytest
 from conftest import ADD, SOURCES, missing_gpu
 
 import kernbind as kb
+from kernbind._cli import doctor
 
 COMMAND = [sys.executable, "-m", "kernbind"]
 FILE = shlex.quote(str(SOURCES / "command.cu"))
@@ -259,8 +260,39 @@ class TestDoctor:
         found = self.findings(text)
         assert found.keys() >= {"driver", "NVRTC", "nvcc", "C++", "PyTorch", "JAX", "CuPy", "cache"}
         assert (found["C++"][0], found["PyTorch"][0]) == ("ok", "ok")
+        assert "fast path" not in found["PyTorch"][1]
         assert text.endswith("ok     launch      a kernel from host code on cpu\n")
         assert ("ok     launch      a kernel on cuda:0" in text) == (not missing_gpu())
+
+    @staticmethod
+    def of_pytorch(monkeypatch, script):
+        monkeypatch.setattr(doctor, "_ASK_TORCH", script)
+        return doctor._once_imported(doctor.Finding("ok", "PyTorch", "2.9"))
+
+    def test_a_slow_path_in_pytorch_is_named(self, monkeypatch):
+        lacking = "import kernbind._torch\nkernbind._torch._WRAPS = []"
+        found = self.of_pytorch(monkeypatch, lacking + doctor._ASK_TORCH)
+        assert found.state == "ok"
+        assert "so an op makes its outputs through Python, which" in found.text.splitlines()[1]
+
+    def test_a_pytorch_that_cannot_be_imported(self, monkeypatch):
+        found = self.of_pytorch(monkeypatch, "raise ImportError('no libcudnn')")
+        assert found[:3] == ("FAULT", "PyTorch", "2.9: ImportError: no libcudnn")
+        assert "pip install " in found.mend
+
+    @pytest.mark.parametrize(
+        ("capability", "built", "state"),
+        [
+            ((6, 0), "sm_70 sm_120 compute_120", "FAULT"),
+            ((12, 0), "sm_50 sm_90a", "FAULT"),
+            ((12, 0), "sm_90 compute_90", "ok"),
+            ((8, 9), "sm_86 sm_100", "ok"),
+        ],
+    )
+    def test_pytorch_needs_code_for_the_gpu(self, monkeypatch, capability, built, state):
+        cpu = kb.devices()[-1]
+        monkeypatch.setattr(kb, "devices", lambda: [cpu._replace(capability=capability), cpu])
+        assert self.of_pytorch(monkeypatch, f"print('architectures: {built}')").state == state
 
     def test_each_fault_has_its_mend(self, command, tmp_path):
         nvcc = tmp_path / "bin/nvcc"

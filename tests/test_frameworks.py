@@ -163,6 +163,27 @@ def test_tensors_that_only_dlpack_can_describe(m, device, capfd):
     assert capfd.readouterr().err == ""
 
 
+@pytest.mark.parametrize("offset", [0, 2])
+def test_a_view_of_a_storage_with_no_memory_is_refused(m, device, offset):
+    class Wrapper(torch.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, function, types, args=(), kwargs=None):
+            return wrapper()  # An older PyTorch exports a view.
+
+    def wrapper():
+        return torch.Tensor._make_wrapper_subclass(Wrapper, (2,), (1,), offset, device=device)
+
+    x, freed = torch.ones(2, device=device), torch.ones(4, device=device)[offset:]
+    freed.untyped_storage().resize_(0)
+    for way in (
+        lambda: m.add(x, x, freed, 2),
+        lambda: m.add(x, x, wrapper(), 2),
+        lambda: kb.ops.add(freed, freed),
+    ):
+        with pytest.raises(ValueError, match="has no memory"):
+            way()
+
+
 def test_without_the_short_way(run_python, device):
     script = """
         import sys, torch, kernbind as kb

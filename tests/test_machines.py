@@ -28,6 +28,7 @@ KNOWS = {
 }
 CU12, CU13 = "pip install 'kernbind[cu12]'", "pip install 'kernbind[cu13]'"
 CONDA = "conda install -c conda-forge cuda-nvcc cuda-version=12"
+JAXS_NEWEST = 12 if sys.version_info < (3, 11) else 13  # Of CUDA, for this Python.
 INSTALLS = {CU12: "wheel 12.9", CU13: "wheel 13.0", CONDA: "conda 12.9"}
 
 
@@ -102,7 +103,7 @@ print(json.dumps([tools, errors]))
 """
 DOCTOR = """
 kb._cli.doctor._launches = list
-kb._cli.doctor._with_slow_path = lambda finding: finding
+kb._cli.doctor._once_imported = lambda finding: finding
 kb._cli.doctor.run(None)
 """
 
@@ -217,6 +218,9 @@ def test_doctor_gives_the_reasons(on):
         (13000, 90, "torch-2.12.0+cpu", "uninstall -y torch && pip install torch"),
         (13000, 90, "torch-2.3.1+cu121", "uninstall -y torch && pip install torch"),
         (13000, 90, "torch-2.4.0+cu121", None),
+        (12040, 52, "torch-2.12.0+cu130", None),  # No build would make this GPU usable.
+        (12040, 80, "cupy_cuda117-10.6", "uninstall -y cupy-cuda117 && pip install cupy-cuda12x"),
+        (13000, 90, "jax-0.6.2", f"uninstall -y jax && pip install 'jax[cuda{JAXS_NEWEST}]'"),
         (13000, 70, "cupy_cuda13x-14.0", "uninstall -y cupy-cuda13x && pip install cupy-cuda12x"),
         (
             12080,
@@ -240,6 +244,16 @@ def test_doctor_replaces_a_framework_that_cannot_run(on, tmp_path, driver, gpu, 
     text = on(Machine(driver, gpu, "", "", ""), alone + DOCTOR)
     mends = re.findall("mend: pip (uninstall.*)", text.replace(f"{sys.executable} -m ", ""))
     assert mends == ([expected] if expected else [])
+
+
+def test_a_refusal_advises_a_framework_that_the_driver_runs(on):
+    script = """
+try:
+    kb._versions.require("torch", "2.3.1")
+except kb.Error as error:
+    print(error)
+"""
+    assert on(Machine(12040, 80, "", "", ""), script).endswith("pip install 'torch<2.11'\n")
 
 
 @pytest.mark.parametrize(

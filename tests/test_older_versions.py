@@ -56,7 +56,7 @@ PRELUDE = """
 )
 def test_versions_are_compared_as_numbers(name, older, oldest):
     _versions.require(name, oldest)
-    with pytest.raises(_versions.UnsupportedError, match=f'pip install -U "{name}.*>='):
+    with pytest.raises(_versions.UnsupportedError, match=f"pip install '?{name}"):
         _versions.require(name, older)
 
 

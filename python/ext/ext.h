@@ -50,6 +50,7 @@ enum { PLAIN_KEY_SETS = 8, TORCH_SCALAR_TYPES = 32 };
  * pointer to its implementation. */
 typedef struct torch_getters {
     int32_t (*data)(void **tensor, void **out);
+    int32_t (*offset)(void **tensor, int64_t *out); /* In items, from its storage's start. */
     int32_t (*ndim)(void **tensor, int64_t *out);
     int32_t (*shape)(void **tensor, int64_t **out);
     int32_t (*strides)(void **tensor, int64_t **out);

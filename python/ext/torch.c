@@ -77,22 +77,32 @@ static int check(torch_state *torch, PyObject *object, void *impl, bool needs_gr
     return 0;
 }
 
+/* A view's address is its storage's plus `offset` items, even if the storage has no memory. */
+static void clear_if_no_memory(kb_tensor *view, int64_t offset)
+{
+    if ((uintptr_t)view->data + view->byte_offset == (uint64_t)offset * view->dtype.bits / 8) {
+        view->data = NULL;
+        view->byte_offset = 0;
+    }
+}
+
 /* False for a dtype or a device that kernbind does not know, which DLPack then describes. */
 static bool describe(holder *h, void *impl, kb_tensor *out)
 {
     enum { CPU, CUDA }; /* c10::DeviceType */
     const torch_state *torch = &h->st->torch;
     const torch_getters *get = &torch->get;
-    int64_t ndim;
+    int64_t ndim, offset;
     int32_t type, device;
     *out = (kb_tensor){.memory = KB_MEMORY_HOST};
     if (get->scalar_type(&impl, &type) || type >= TORCH_SCALAR_TYPES || !torch->dtypes[type].bits ||
         get->device_type(&impl, &device) || get->data(&impl, &out->data) ||
         get->ndim(&impl, &ndim) || get->shape(&impl, &out->shape) ||
-        get->strides(&impl, &out->strides))
+        get->strides(&impl, &out->strides) || get->offset(&impl, &offset))
         return false;
     out->ndim = (int32_t)ndim;
     out->dtype = torch->dtypes[type];
+    clear_if_no_memory(out, offset);
     if (device == CPU) return true;
     if (device != CUDA || !get->stream || get->ordinal(&impl, &out->ordinal) ||
         (out->ordinal != h->torch_stream.ordinal &&
@@ -108,13 +118,15 @@ OUT_OF_LINE static int export_in_python(holder *h, PyObject *object, kb_tensor *
 {
     PyObject *capsule, *parts = PyObject_CallMethod(h->st->torch.support, "export", "O", object);
     unsigned long long stream;
+    long long offset;
     const char *dtype;
-    int status = parts && PyArg_ParseTuple(parts, "OKz", &capsule, &stream, &dtype)
+    int status = parts && PyArg_ParseTuple(parts, "OKLz", &capsule, &stream, &offset, &dtype)
                      ? read_capsule(h, capsule, (void *)(uintptr_t)stream, out)
                      : -1;
-    if (!status && dtype) {
+    if (!status) {
         *room = *out->as.array.tensor;
-        room->dtype = kb_dtype_named(dtype);
+        if (dtype) room->dtype = kb_dtype_named(dtype);
+        clear_if_no_memory(room, offset);
         out->as.array.tensor = room;
     }
     Py_XDECREF(parts);

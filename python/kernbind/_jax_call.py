@@ -164,7 +164,8 @@ def _lower(context: Any, *operands: Any, op: Publication, call: _Call) -> Any:
 
 _primitive = Primitive("kernbind")
 _primitive.multiple_results = True
-_primitive.is_effectful = lambda params: True  # Else a cache of JAX 0.7.0's keeps every op.
+# Keeps calls out of a cache in JAX 0.7.0, which would hold their ops for good.
+_primitive.is_effectful = lambda params: True
 _primitive.def_impl(_evaluate)
 _primitive.def_effectful_abstract_eval(_describe)
 batching.primitive_batchers[_primitive] = _batch

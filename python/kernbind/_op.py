@@ -106,7 +106,7 @@ class Op(OpBase):
         ]
         self._required_count = max(required, default=-1) + 1
         if len(self._outputs) > 1:
-            # The first is the extension's member, which an older torch.compile cannot read.
+            # An older torch.compile cannot read `_result_type`, which is a member in C.
             self._result_type = self._make_result = _arguments.result_type(
                 tuple(x.identifier for x in self._outputs)
             )

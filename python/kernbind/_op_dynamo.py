@@ -36,7 +36,7 @@ def run_builtin(name: str, *args: Any) -> Any:
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _if_batched(tensor: Any) -> Any:
-    """An older front end cannot take a bool from a function in its graph, but takes None."""
+    """The tensor if vmap maps over it, else None. An older front end would refuse a bool."""
     return tensor if torch._C._functorch.is_batchedtensor(tensor) else None
 
 

@@ -24,9 +24,10 @@ from kernbind._errors import ArgumentValueError
 
 _WORD = 8
 _IMPL_SIZE = 256  # The dispatch keys lie well within this.
-_GETTERS = "data_ptr dim sizes strides dtype device_type device_index"  # As in torch_getters.
+# In the order of torch_getters.
+_GETTERS = "data_ptr storage_offset dim sizes strides dtype device_type device_index"
 _EMPTY = "_ZN2at6detail{}EN3c108ArrayRefIlEENS1_10ScalarTypeE{}INS1_12MemoryFormatEE"
-# Its parameter is a TensorBase &&, a const TensorBase & or a TensorBase. Each is passed by address.
+# By version, this takes a TensorBase &&, a const TensorBase & or a TensorBase: always an address.
 _WRAPS = [f"_Z16THPVariable_Wrap{kind}N2at10TensorBaseE" for kind in ("O", "RK", "")]
 _THREAD_KEYS = "_ZN3c104impl26raw_local_dispatch_key_setE"
 _NOT_FOUND = LookupError, AttributeError, OSError, RuntimeError, TypeError
@@ -67,7 +68,7 @@ def _stored_keys(torch: Any, keys: Any) -> int:
 
 
 def _bits(torch: Any, keys: Any) -> int:
-    """Of a DispatchKeySet, which an older PyTorch does not show."""
+    """The bits of a DispatchKeySet, which an older PyTorch does not show to Python."""
     return _stored_keys(torch, keys) ^ _stored_keys(torch, _key_set(torch, "Undefined"))
 
 
@@ -146,7 +147,7 @@ class Support:
 
     def check(self, tensor: Any) -> tuple[bool, bool]:
         """Refuses what a kernel would misread. Returns whether the tensor has a version counter,
-        and whether PyTorch's C getters suit it: they print their errors."""
+        and whether PyTorch's C getters can read it. Trying them would print their errors."""
         _versions.require("torch")
         if tensor.requires_grad and self._torch.is_grad_enabled():
             raise ValueError(
@@ -167,14 +168,14 @@ class Support:
         )
         return not tensor.is_inference(), core._has_storage(tensor) and not is_wrapper
 
-    def export(self, tensor: Any) -> tuple[Any, int, str | None]:
-        """A capsule, the tensor's stream, and its dtype if the capsule has another."""
+    def export(self, tensor: Any) -> tuple[Any, int, int, str | None]:
+        """A capsule, the tensor's stream and offset, and its dtype if the capsule has another."""
         torch = self._torch
         stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0
         name = None
         if tensor.dtype in (torch.float8_e4m3fn, torch.float8_e5m2):  # Older DLPack has neither.
             tensor, name = tensor.view(torch.uint8), str(tensor.dtype).removeprefix("torch.")
-        return torch.utils.dlpack.to_dlpack(tensor), stream, name
+        return torch.utils.dlpack.to_dlpack(tensor), stream, tensor.storage_offset(), name
 
     def bump_version(self, tensor: Any) -> None:
         self._torch.autograd.graph.increment_version(tensor)

@@ -30,7 +30,8 @@ running = _Running()
 
 
 def is_exporting() -> bool:
-    """Before PyTorch 2.7, only an export makes `is_compiling` true in code that really runs."""
+    """PyTorch has `is_exporting` from 2.7. Before, only an export sets `is_compiling` outside
+    torch.compile's front end."""
     return bool(getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)())
 
 
@@ -160,7 +161,7 @@ def in_order(op: Op) -> Iterator[None]:
     if mode and not hasattr(mode, "_tokens_forward_output"):
         raise UnsupportedError(
             f"{op.__name__}() has state, and PyTorch {torch.__version__} cannot compile a vjp that "
-            'calls such an op; upgrade it with: pip install -U "torch>=2.5"'
+            "calls such an op; upgrade to PyTorch 2.5 or later"
         )
     tags = torch.fx.traceback.get_current_meta()
     removed = {key: tags.pop(key) for key in ("recompute", "ac_graph_id") if key in tags}

@@ -181,7 +181,7 @@ def for_onnx(program: Any, *, archs: Archs | None = None) -> Any:
     if not hasattr(torch.onnx, "ops"):
         raise UnsupportedError(
             f"for_onnx() needs torch.onnx.ops, which PyTorch {torch.__version__} lacks; use "
-            'onnx_node(), or upgrade it with: pip install -U "torch>=2.8"'
+            "onnx_node(), or upgrade to PyTorch 2.8 or later"
         )
     from kernbind._op_torch import _operators
 

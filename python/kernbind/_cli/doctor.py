@@ -19,7 +19,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import kernbind as kb
-from kernbind import _core
+from kernbind import _core, _versions
 from kernbind._cli import cache
 from kernbind._cli.doctor_frameworks import Finding, frameworks
 
@@ -38,6 +38,12 @@ try:
 except kb.Error as error:
     sys.exit(str(error))
 sys.exit(0 if x == [2, 4, 6, 8] else f"it doubled [1, 2, 3, 4] to {x}")
+"""
+_ASK_TORCH = """
+import torch
+from kernbind._torch import slow_path
+print("architectures:", getattr(torch._C, "_cuda_getArchFlags", str)() or "")
+print("slow:", slow_path() or "")
 """
 
 
@@ -155,13 +161,26 @@ def _host_compiler(tools: dict[str, Any]) -> Finding:
     return Finding("ok", "C++", text) if works else Finding("FAULT", "C++", text, mend)
 
 
-def _with_slow_path(torch: Finding) -> Finding:
-    """Only an imported PyTorch shows whether kernbind can read its tensors quickly."""
-    script = "import kernbind._torch as t; print('', t.slow_path() or '', sep='\\n>')"
-    works, printed = _output([sys.executable, "-c", script])
+def _has_code_for(architectures: str, capability: tuple[int, int]) -> bool:
+    """A cubin runs on later GPUs of its own major version, and PTX on all later ones."""
+    return any(
+        (int(major), int(minor)) <= capability and (kind != "sm" or int(major) == capability[0])
+        for kind, major, minor in re.findall(r"(sm|compute)_(\d+)(\d)", architectures)
+    )
+
+
+def _once_imported(torch: Finding) -> Finding:
+    """Adds what only importing PyTorch shows: which GPUs it has code for, and any slow path."""
+    works, printed = _output([sys.executable, "-c", _ASK_TORCH])
+    said = dict(re.findall(r"(?m)^(architectures|slow): (.+)", printed))
+    gpus, built = kb.devices()[:-1], said.get("architectures")
     if not works:
-        return torch._replace(state="FAULT", text=f"{torch.text}: {printed.splitlines()[-1]}")
-    return torch._replace(text=f"{torch.text}\n{printed.rpartition('>')[2]}")
+        fault = f": {printed.splitlines()[-1]}"
+    elif gpus and built and not _has_code_for(built, gpus[0].capability):
+        fault = f", has no code for this GPU, but only for {built}"
+    else:
+        return torch._replace(text=f"{torch.text}\n{said.get('slow', '')}")
+    return Finding("FAULT", torch.subject, torch.text + fault, _versions.install_command("torch"))
 
 
 def _settings() -> Iterator[Finding]:
@@ -196,7 +215,7 @@ def _findings() -> Iterator[Finding]:
     yield _nvidia_compiler("nvcc", "a source with host code needs it on a GPU", tools)
     yield _host_compiler(tools)
     for finding in frameworks(tools):
-        yield _with_slow_path(finding) if finding[:2] == ("ok", "PyTorch") else finding
+        yield _once_imported(finding) if finding[:2] == ("ok", "PyTorch") else finding
     yield from _settings()
     yield from _launches()
 

@@ -74,6 +74,8 @@ def test_pytorch(run_python):
             lambda op: torch.fx.symbolic_trace(lambda x: op(x)),
             lambda op: torch.fx.symbolic_trace(lambda x: kb.ops.add(x, x)),
         )
+        torch._utils.is_compiling = lambda: True  # As its torch.compile reads this function.
+        refuses([lambda: kb.ops.add([1], [2])], "PyTorch 2.2.2 is too old")
     """
     run_python(PRELUDE + script, SOURCE)
 

@@ -64,10 +64,14 @@ def result_type(fields: tuple[str, ...]) -> Any:
 def is_dynamo_tracing() -> bool:
     """Whether torch.compile's front end is reading this code."""
     torch = sys.modules.get("torch")
-    try:
-        return torch is not None and torch.compiler.is_dynamo_compiling()
-    except AttributeError:  # PyTorch is too old, or another thread is importing it.
+    if torch is None:
         return False
+    try:
+        # Before 2.3 the front end cannot catch an error, and must reach _op_dynamo's refusal.
+        ask = getattr(torch.compiler, "is_dynamo_compiling", None) or torch._utils.is_compiling
+    except AttributeError:  # PyTorch is older still, or another thread is importing it.
+        return False
+    return bool(ask())
 
 
 def is_proxy(value: object) -> bool:
@@ -82,7 +86,8 @@ def is_torch_tracing(a: object, b: object = None) -> bool:
         return False
     try:
         proxy = torch.fx.Proxy
-        return torch.compiler.is_dynamo_compiling() or isinstance(a, proxy) or isinstance(b, proxy)
+        ask = getattr(torch.compiler, "is_dynamo_compiling", is_dynamo_tracing)
+        return ask() or isinstance(a, proxy) or isinstance(b, proxy)
     except AttributeError:
         return is_proxy(a) or is_proxy(b)
 

@@ -11,9 +11,11 @@ from typing import Any
 
 import torch
 
-from kernbind import ops
+from kernbind import _versions, ops
 from kernbind._op import LIVE, Op
 from kernbind._types import Overlapping, Struct
+
+_versions.require("torch")
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]

@@ -318,7 +318,7 @@ def test_device_arrays_meet_a_bundle_for_the_cpu(shipped):
 @pytest.mark.parametrize(
     ("text", "start"),
     [
-        (f"#include <mma.h>\nusing T = nvcuda::wmma::row_major;\n{ONE}", "for the CPU, which"),
+        (f"#include <cuda.h>\nusing T = CUtensorMap;\n{ONE}", "for the CPU, which"),
         ("__global__ void k() { oops; }", r"\S+ does not compile"),
         ("", "no function was found"),
     ],

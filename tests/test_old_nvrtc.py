@@ -94,6 +94,16 @@ def test_a_macro_that_names_itself_is_expanded_once(describe):
     ).k
 
 
+def test_a_line_number_inside_parentheses_is_its_own(describe):
+    source = """#define SAME(x) x
+        enum Place { HERE = (SAME(0) +
+                             __LINE__ +
+                             0) };
+        __global__ void k(Place) {}
+    """
+    assert describe(source).Place.HERE == 3
+
+
 def test_members_and_instances_keep_their_types(describe):
     m = describe("""
         #include <cuda/std/complex>

@@ -124,8 +124,9 @@ static const char *objection(kb_job *job, const candidate *c, const needs *n)
     if (why || job->target->bundled || !kb_target_is_ptx(built_for(arena, c, n->target)) ||
         kb_driver_runs(n->driver, c->version, true))
         return why;
-    return kb_format(arena, "%s, and the driver compiles PTX only up to CUDA %s", is,
-                     kb_version_text(n->driver).text);
+    return kb_format(arena, "%s, and the driver compiles PTX only up to CUDA %s%s", is,
+                     kb_version_text(n->driver).text,
+                     n->target == job->target->name ? "" : ", so unset KERNBIND_PTX to use it");
 }
 
 /* Takes the first compiler that knows every target, or else the newest that can give PTX. */

@@ -81,6 +81,15 @@ kb_rows kb_rows_to_expand(kb_arena *arena, const kb_strings *files, const kb_str
     }
     for (size_t file = 0; macros.count && file < files->count; file++)
         add_rows(arena, file, files->items[file], &macros, &rows);
+    /* A row is printed as one macro's argument, which has one line number for all of its lines. */
+    bool reads_lines = false;
+    KB_EACH (text, *defines) reads_lines |= strstr(*text, "__LINE__") != NULL;
+    KB_EACH (text, *files) reads_lines |= strstr(*text, "__LINE__") != NULL;
+    size_t kept = 0;
+    KB_EACH (row, rows.list)
+        if (!reads_lines || !memchr(row->start, '\n', (size_t)(row->end - row->start)))
+            rows.list.items[kept++] = *row;
+    rows.list.count = kept;
     return rows;
 }
 

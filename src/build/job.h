@@ -21,7 +21,8 @@ typedef struct kb_job {
     kb_probe probe;
     const kb_binary *home; /* For a late build, the source as it is; else NULL. */
     kb_outline outline;
-    struct kb_tool *tools[KB_TOOL_KINDS]; /* Those chosen so far: see toolchain.h. */
+    kb_installations installed[KB_TOOL_KINDS]; /* Listed at first need. */
+    struct kb_tool *tools[KB_TOOL_KINDS];      /* Those chosen so far: see toolchain.h. */
 
     kb_binary binary;
     kb_strings dependencies;            /* Outside the snapshot: see kb_cache_write. */

@@ -129,11 +129,18 @@ static const char *objection(kb_job *job, const candidate *c, const needs *n)
                      n->target == job->target->name ? "" : ", so unset KERNBIND_PTX to use it");
 }
 
+static kb_installations installed_of(kb_job *job, kb_tool_kind kind)
+{
+    if (!job->installed[kind].count)
+        job->installed[kind] = kb_list_installed(job->arena, job->program, kind);
+    return job->installed[kind];
+}
+
 /* Takes the first compiler that knows every target, or else the newest that can give PTX. */
 static kb_tool choose_among(kb_job *job, kb_tool_kind kind, const needs *n, bool homes_only)
 {
     kb_arena *arena = job->arena;
-    kb_installations all = kb_list_installed(arena, job->program, kind);
+    kb_installations all = installed_of(job, kind);
     kb_tool tool = {0};
     const char *shortfall = NULL; /* Of the one in `tool`. */
     KB_EACH (installed, all) {
@@ -255,7 +262,7 @@ void kb_toolchain_hash(kb_job *job, kb_hash *key)
     kb_hash_add(key, &job->target->driver, sizeof job->target->driver);
     kb_hash_add_string(key, kb_os_find_program(job->arena, "nvcc"));
     for (kb_tool_kind kind = 0; job->target->bundled && kind < KB_TOOL_KINDS; kind++) {
-        kb_installations all = kb_list_installed(job->arena, job->program, kind);
+        kb_installations all = installed_of(job, kind);
         KB_EACH (installed, all) kb_hash_add_string(key, installed->path);
     }
 }

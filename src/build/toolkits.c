@@ -8,15 +8,19 @@
 typedef struct search {
     kb_arena *arena;
     kb_installations found;
-    kb_map real_paths;
+    kb_map identities;
 } search;
 
 /* A NULL path, or one that leads nowhere, is left out. */
 static void add(search *s, const char *path, const char *place, bool is_home)
 {
-    const char *real = path ? kb_os_real_path(s->arena, path) : NULL;
-    if (!real || kb_map_get(&s->real_paths, real)) return;
-    *kb_map_at(s->arena, &s->real_paths, real) = s;
+    kb_os_stat found;
+    if (!path || !kb_os_stat_path(path, &found)) return;
+    void **seen = kb_map_at(s->arena, &s->identities,
+                            kb_format(s->arena, "%llx %llx", (unsigned long long)found.identity,
+                                      (unsigned long long)found.changed_ns));
+    if (*seen) return;
+    *seen = s;
     KB_APPEND(s->arena, s->found, {path, place, is_home});
 }
 

@@ -272,6 +272,12 @@ def test_modes_and_tracers_see_the_op(m, random):
 
 
 def test_plain_calls_run_no_python(m, random):
+    class Failing(torch.nn.Module):  # In PyTorch 2.4, it leaves a dispatch key on the thread.
+        def forward(self, x):
+            m.add[1, 1](x, x, x, 1)
+
+    with pytest.raises(ValueError, match="PyTorch is tracing"):
+        torch.export.export(Failing(), (random(3),), strict=False)
     add, x, weight = m.add.op(ADD), random(3), torch.nn.Parameter(random(3))
     operator, frames = add.torch_op._op, []
 

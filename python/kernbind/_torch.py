@@ -106,9 +106,10 @@ def _scalar_types(torch: Any) -> dict[str, int]:
 
 
 def _harmless_keys(torch: Any) -> int:
-    """The keys that every thread starts with."""
+    """The keys that every thread starts with, and Dense. That selects no kernel without a back
+    end's bit, and PyTorch 2.4's fake tensors can leave it behind."""
     usual = _key_set(torch, "BackendSelect", "ADInplaceOrView")
-    return 0 if _stored_keys(torch, usual) else _bits(torch, usual)
+    return 0 if _stored_keys(torch, usual) else _bits(torch, usual | _key_set(torch, "Dense"))
 
 
 class Support:

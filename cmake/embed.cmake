@@ -15,6 +15,6 @@ foreach(path IN LISTS paths)
   endif()
 endforeach()
 string(SHA1 id "${digests}")
-file(WRITE "${OUTPUT}" "#include \"build/job.h\"\n${arrays}"
+file(WRITE "${OUTPUT}" "#include \"compile/job.h\"\n${arrays}"
      "const kb_guest_file kb_guest_files[] = {\n${rows}    {0, 0}};\n"
      "const char kb_build_id[] = \"${id}\";\n")

@@ -263,7 +263,7 @@ class TestNVRTC:
         assert len(limits) == 1
 
     def test_one_that_lacks_the_gpu_is_passed_over(self, run_python, tmp_path):
-        names = re.findall(r'"(nvrtc\w+)"', (ROOT / "src/build/nvrtc_api.h").read_text())
+        names = re.findall(r'"(nvrtc\w+)"', (ROOT / "src/compile/nvrtc/api.h").read_text())
         text = """
             int nvrtcVersion(int *major, int *minor) { *major = 13; return *minor = 0; }
             int nvrtcGetNumSupportedArchs(int *count) { return !(*count = 1); }

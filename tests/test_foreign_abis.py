@@ -111,7 +111,7 @@ SAME_ABI = """
 
 @needs_nvcc
 @pytest.mark.parametrize(
-    ("ours", "theirs"), [("backend/cuda/driver.h", "cuda.h"), ("build/nvrtc_api.h", "nvrtc.h")]
+    ("ours", "theirs"), [("backend/cuda/driver.h", "cuda.h"), ("compile/nvrtc/api.h", "nvrtc.h")]
 )
 def test_nvidia_declarations(tmp_path, ours, theirs):
     text = (ROOT / "src" / ours).read_text().replace("\\\n", "")

@@ -121,7 +121,7 @@ def nvrtc_of(tmp_path_factory):
                 return 0;
             }}
         """
-        names = re.findall(r'"(nvrtc\w+)"', (ROOT / "src/build/nvrtc_api.h").read_text())
+        names = re.findall(r'"(nvrtc\w+)"', (ROOT / "src/compile/nvrtc/api.h").read_text())
         text += "".join(f"int {x}() {{ return 1; }}\n" for x in names if f" {x}(" not in text)
         return make_library(tmp_path_factory.mktemp("nvrtc") / f"libnvrtc.so.{major}", text)
 

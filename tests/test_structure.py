@@ -17,13 +17,13 @@ MAY_INCLUDE = {
     "reflect": "",
     "bundle": "reflect",
     "prebuilt": "reflect",
-    "build": "source reflect bundle prebuilt guest",
+    "compile": "source reflect bundle prebuilt guest",
     "backend": "reflect bundle guest",
     "runtime": "backend",
     "call": "reflect backend runtime",
-    "module": "source reflect bundle prebuilt build backend call",
+    "module": "source reflect bundle prebuilt compile backend call",
     "contract": "",
-    "op": "bundle build call module contract",
+    "op": "bundle compile call module contract",
     "adapters": "tensorflow xla",
 }
 

@@ -32,7 +32,7 @@
     X(locate, "_locate", "locate")                        \
     X(warnings, "_errors", "PENDING_WARNINGS")
 
-/* These keep the code that a common call runs through small, and together: see call/direct.h. */
+/* These keep the code that a common call runs through small, and together: see call/fast_call.h. */
 #define HOT __attribute__((hot))
 #define FAST(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS
 /* For anything that may wait: a stream's callback may need the GIL before that can end. */

@@ -2,7 +2,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "backend/taken.h"
+#include "backend/tracked_memory.h"
 
 typedef struct guarded_call {
     kb_host_call call; /* For a static constructor, it has no scope and no entry. */

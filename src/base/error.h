@@ -8,7 +8,7 @@
 
 #define KB_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define KB_COLD __attribute__((cold, noinline))
-/* On the way of a common call. The linker puts these side by side: see call/direct.h. */
+/* On the way of a common call. The linker puts these side by side: see call/fast_call.h. */
 #define KB_HOT __attribute__((hot))
 #define KB_COUNT(array) (sizeof(array) / sizeof(*(array)))
 

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <threads.h>
 
-#include "base/tenant.h"
+#include "base/library_group.h"
 #include "base/text.h"
 
 static _Atomic(const kb_os_observer *) observer;

@@ -1,7 +1,7 @@
 #include "bundle/binary.h"
 
 #include "bundle/codec.h"
-#include "reflect/sound.h"
+#include "reflect/validate.h"
 
 static const char MAGIC[] = "KBBINARY";
 

@@ -2,9 +2,9 @@
 #ifndef KB_BUNDLE_BINARY_H
 #define KB_BUNDLE_BINARY_H
 
-#include "bundle/links.h"
+#include "bundle/shared_symbols.h"
+#include "reflect/address_map.h"
 #include "reflect/interface.h"
-#include "reflect/layout.h"
 
 enum { KB_BINARY_VERSION = 2 };
 

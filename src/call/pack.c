@@ -1,8 +1,8 @@
 /* Arguments passed by value. */
 #include "call/pack.h"
 
+#include "call/containers.h"
 #include "call/number.h"
-#include "call/share.h"
 
 kb_error *kb_pack_refuse(kb_arena *arena, const char *wanted, const kb_value *value)
 {

@@ -2,7 +2,7 @@
 #ifndef KB_CALL_PACK_H
 #define KB_CALL_PACK_H
 
-#include "call/overlap.h"
+#include "call/unions.h"
 
 /* `to` is zeroed, and need not be aligned. */
 kb_error *kb_pack(kb_frame *frame, const kb_type *type, kb_value *value, void *to);

@@ -1,7 +1,7 @@
 /* Pointers and references, to anything but an array. */
+#include "call/containers.h"
 #include "call/number.h"
 #include "call/pack.h"
-#include "call/share.h"
 
 static void store_pointer(void *to, const void *pointer)
 {

@@ -1,5 +1,5 @@
 /* Runs a packed frame: streams, staging, the function itself, and its results. */
-#include "backend/host.h"
+#include "backend/host_code.h"
 #include "call/pack.h"
 #include "call/stage.h"
 

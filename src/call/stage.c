@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/pool.h"
+#include "base/thread_pool.h"
 #include "call/pack.h"
 
 enum { ALIGNMENT = 256, SMALL_REGION = 1 << 20 };

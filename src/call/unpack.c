@@ -1,5 +1,5 @@
 /* Bytes as values. */
-#include "backend/taken.h"
+#include "backend/tracked_memory.h"
 #include "call/number.h"
 #include "call/pack.h"
 

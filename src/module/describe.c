@@ -1,5 +1,5 @@
 /* Modules, functions and compilers as values, for programs to read. */
-#include "build/toolchain.h"
+#include "compile/toolchain.h"
 #include "module/module.h"
 
 typedef struct description {

@@ -8,11 +8,11 @@
 
 #include <stdatomic.h>
 
+#include "base/library_group.h"
 #include "base/locked.h"
-#include "base/tenant.h"
-#include "build/build.h"
-#include "call/direct.h"
-#include "module/state.h"
+#include "call/fast_call.h"
+#include "compile/build.h"
+#include "module/saved_state.h"
 #include "reflect/relink.h"
 
 typedef struct kb_history { /* Of a variable that may hold addresses, or has no name in Python. */

@@ -1,7 +1,7 @@
 /* Modules whose code is a shared library that was built elsewhere. */
 #include "prebuilt/prebuilt.h"
 
-#include "backend/attached.h"
+#include "backend/prebuilt_loaded.h"
 #include "module/module.h"
 
 typedef struct kb_visit { /* To the library's files, which are open only while the module loads. */

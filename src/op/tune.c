@@ -1,10 +1,10 @@
 /* Chooses the fastest of an op's candidates, and remembers it. */
 #include <math.h>
 
-#include "build/cache.h"
-#include "build/job.h"
 #include "call/number.h"
-#include "op/trial.h"
+#include "compile/cache.h"
+#include "compile/job.h"
+#include "op/tune_run.h"
 
 static const char MAGIC[] = "KBTUNED\n";
 enum { VERSION = 1 };

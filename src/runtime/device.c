@@ -1,5 +1,5 @@
 /* What there is to ask of a whole device. */
-#include "base/tenant.h"
+#include "base/library_group.h"
 #include "runtime/runtime.h"
 
 int kb_gpu_count(void) { return kb_backend_cuda.count(); }

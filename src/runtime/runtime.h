@@ -7,7 +7,7 @@
 
 #include <stdatomic.h>
 
-#include "backend/heap.h"
+#include "backend/memory_pool.h"
 #include "base/os.h"
 #include "runtime/tensor.h"
 

@@ -3,7 +3,7 @@
 #ifndef KB_SOURCE_REWRITE_H
 #define KB_SOURCE_REWRITE_H
 
-#include "source/stream.h"
+#include "source/tokenize.h"
 
 /* `tokens` are all those of `text`. Line numbers are kept. `checks_casts` is for checks by
  * clang, which does not test the alignment of a struct that is copied whole. */

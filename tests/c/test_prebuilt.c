@@ -1,7 +1,7 @@
 /* The readers of libraries that were built elsewhere: on good input, and on damaged. */
 #include "base/inflate.h"
-#include "build/job.h"
 #include "check.h"
+#include "compile/job.h"
 #include "reflect/demangle.h"
 #include "reflect/describe.h"
 

@@ -1,7 +1,7 @@
 /* The readers of sources, PTX, ELF, DWARF and binaries: on good input, and on every kind of cut. */
 #include "base/os.h"
-#include "build/build.h"
 #include "check.h"
+#include "compile/build.h"
 #include "reflect/describe.h"
 #include "reflect/ptx.h"
 #include "source/declarations.h"

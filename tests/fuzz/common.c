@@ -1,5 +1,5 @@
 #include "fuzz.h"
-#include "reflect/layout.h"
+#include "reflect/address_map.h"
 
 kb_bytes next_part(kb_arena *arena, kb_bytes *rest, const char *mark)
 {

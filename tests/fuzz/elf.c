@@ -1,7 +1,7 @@
 /* The input is read as a compiler's object, and then as a library that was built elsewhere. */
-#include "build/job.h"
+#include "compile/job.h"
 #include "fuzz.h"
-#include "reflect/reach.h"
+#include "reflect/import_graph.h"
 #include "reflect/relink.h"
 
 static void use_as_object(kb_arena *arena, const kb_elf *elf)

@@ -1,7 +1,7 @@
 /* The input is a source file. The files that it includes are not looked for. It also serves as an
  * option, and as NVRTC's log. */
-#include "build/nvrtc.h"
-#include "build/options.h"
+#include "compile/nvrtc/nvrtc.h"
+#include "compile/options.h"
 #include "fuzz.h"
 #include "source/comment.h"
 #include "source/declarations.h"

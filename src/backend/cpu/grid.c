@@ -6,7 +6,7 @@
 #include "backend/backend.h"
 #include "backend/cpu/block.h"
 #include "backend/cpu/check/check.h"
-#include "base/pool.h"
+#include "base/thread_pool.h"
 
 enum {
     BATCHES_PER_THREAD = 32,

@@ -9,7 +9,7 @@
 
 #include <stdatomic.h>
 
-#include "backend/host.h"
+#include "backend/host_code.h"
 
 typedef struct kb_cpu_call { /* What the launches of one call share. */
     unsigned interrupts;     /* How many came before it. */

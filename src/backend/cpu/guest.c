@@ -5,7 +5,7 @@
 #include "backend/cpu/check/check.h"
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/watch.h"
-#include "backend/taken.h"
+#include "backend/tracked_memory.h"
 
 enum { INVALID_CONFIGURATION = 9, FAILED_ASSERTION = 710, LAUNCH_FAILURE = 719 }; /* cudaError_t */
 

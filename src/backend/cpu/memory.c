@@ -4,7 +4,7 @@
 
 #include "backend/cpu/cpu.h"
 #include "base/os.h"
-#include "base/pool.h"
+#include "base/thread_pool.h"
 
 enum { ALIGNMENT = 512 }; /* As a GPU's driver gives. */
 

@@ -3,8 +3,8 @@
 
 #include <stdlib.h>
 
-#include "backend/lanes.h"
-#include "backend/taken.h"
+#include "backend/stream_set.h"
+#include "backend/tracked_memory.h"
 
 enum { DEFAULT_SHARED_LIMIT = 48 << 10, RETIRED_LIMIT = 8 };
 

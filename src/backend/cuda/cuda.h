@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 #include "backend/cuda/driver.h"
-#include "backend/host.h"
+#include "backend/host_code.h"
 
 struct kb_image {
     int ordinal;

@@ -2,7 +2,7 @@
 #ifndef KB_BACKEND_CUDA_DRIVER_H
 #define KB_BACKEND_CUDA_DRIVER_H
 
-#include "backend/heap.h"
+#include "backend/memory_pool.h"
 
 /* Each constant is named as in cuda.h, less the KB_; a test holds them to it. */
 enum {

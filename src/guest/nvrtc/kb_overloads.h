@@ -39,7 +39,7 @@ __device__ inline decltype(__kb::number<A>() + __kb::number<B>() + __kb::number<
 }
 
 /* No overload can beat NVRTC's pow(float, int), or change the int that isnan returns. So
- * build/nvrtc_parity.c renames a source's calls to these. */
+ * compile/nvrtc/parity.c renames a source's calls to these. */
 __device__ inline float __kb_pow(float a, float b) { return pow(a, b); }
 __device__ inline double __kb_pow(double a, double b) { return pow(a, b); }
 KB_PROMOTING(__kb_pow, pow)

@@ -1,4 +1,4 @@
-/* All of CUB that the CPU has. build/cccl.c makes CUB's other headers come to this one. */
+/* All of CUB that the CPU has. compile/host/cccl.c makes CUB's other headers come to this one. */
 #ifndef KB_CUB_CUH
 #define KB_CUB_CUH
 

@@ -1,0 +1,184 @@
+/* Sees the memory that a library takes from the driver, and keeps it from resetting the device.
+ *
+ * A static CUDA runtime finds the driver's functions with dlsym and cuGetProcAddress, so stand-ins
+ * for those two can give it stand-ins for the allocators. That needs nothing of the library's code,
+ * and so serves for bundles and for libraries built elsewhere too. A shared runtime serves others
+ * as well, so there the library's own imports of it get the stand-ins. */
+#include "backend/cuda/cuda.h"
+#include "backend/tracked_memory.h"
+
+/* None of these functions has over five parameters, and each is an integer or a pointer. */
+typedef int driver_function(void *a, void *b, void *c, void *d, void *e);
+
+/* name, what its exported name adds, what to do with its arguments once it has succeeded */
+#define TAKERS(X)                                                           \
+    X(cuMemAlloc, _v2, TOOK(b, free_memory))                                \
+    X(cuMemAllocPitch, _v2, TOOK(*(size_t *)b *(size_t)d, free_memory))     \
+    X(cuMemAllocManaged, , TOOK(b, free_memory))                            \
+    X(cuMemAllocAsync, , TOOK(b, free_memory))                              \
+    X(cuMemAllocAsync, _ptsz, TOOK(b, free_memory))                         \
+    X(cuMemAllocFromPoolAsync, , TOOK(b, free_memory))                      \
+    X(cuMemAllocFromPoolAsync, _ptsz, TOOK(b, free_memory))                 \
+    X(cuMemHostAlloc, , TOOK(b, free_pinned))                               \
+    X(cuMemAllocHost, _v2, TOOK(b, free_pinned))                            \
+    X(cuArrayCreate, _v2, TOOK(1, free_array))                              \
+    X(cuArray3DCreate, _v2, TOOK(1, free_array))                            \
+    X(cuMipmappedArrayCreate, , TOOK(1, free_mipmap))                       \
+    X(cudaMalloc, , TOOK(b, free_memory))                                   \
+    X(cudaMallocPitch, , TOOK(*(size_t *)b *(size_t)d, free_memory))        \
+    X(cudaMallocManaged, , TOOK(b, free_memory))                            \
+    X(cudaMallocAsync, , TOOK(b, free_memory))                              \
+    X(cudaMallocAsync, _ptsz, TOOK(b, free_memory))                         \
+    X(cudaMallocHost, , TOOK(b, free_pinned))                               \
+    X(cudaHostAlloc, , TOOK(b, free_pinned))                                \
+    X(cudaMallocArray, , TOOK(1, free_array))                               \
+    X(cuGetProcAddress, , substitute(a, b, (int)(intptr_t)c, (uintptr_t)d)) \
+    X(cuGetProcAddress, _v2, substitute(a, b, (int)(intptr_t)c, (uintptr_t)d))
+
+#define FREERS(X)              \
+    X(cuMemFree, _v2, )        \
+    X(cuMemFreeAsync, , )      \
+    X(cuMemFreeAsync, _ptsz, ) \
+    X(cuMemFreeHost, , )       \
+    X(cudaFree, , )            \
+    X(cudaFreeAsync, , )       \
+    X(cudaFreeAsync, _ptsz, )  \
+    X(cudaFreeHost, , )        \
+    X(cudaFreeArray, , )       \
+    X(cuArrayDestroy, , )      \
+    X(cuMipmappedArrayDestroy, , )
+
+#define X(name, suffix, ...) static _Atomic(driver_function *) real_##name##suffix;
+TAKERS(X)
+FREERS(X)
+#undef X
+
+static void free_in(void *context, driver_function *release, void *memory)
+{
+    void *before = NULL;
+    kb_cuda.context_get(&before);
+    kb_cuda.context_set(context);
+    if (release) release(memory, NULL, NULL, NULL, NULL);
+    kb_cuda.context_set(before);
+}
+
+#define RELEASE(name, function)                                                  \
+    static void name(void *memory, void *context)                                \
+    {                                                                            \
+        free_in(context, (driver_function *)(kb_os_function)(function), memory); \
+    }
+
+RELEASE(free_memory, kb_cuda.release)
+RELEASE(free_pinned, kb_cuda.host_release)
+RELEASE(free_array, kb_cuda.array_destroy)
+RELEASE(free_mipmap, real_cuMipmappedArrayDestroy)
+
+static void took(kb_taken block, const void *site)
+{
+    if (!kb_cuda.context_get(&block.context) && block.context) kb_taken_add(block, site);
+}
+
+#define TOOK(size, release) \
+    took((kb_taken){*(void **)a, (size_t)(size), release}, __builtin_return_address(0))
+
+static void substitute(const char *name, kb_os_function *found, int version, uintptr_t flags);
+
+#define X(name, suffix, then)                                                 \
+    static int on_##name##suffix(void *a, void *b, void *c, void *d, void *e) \
+    {                                                                         \
+        int status = real_##name##suffix(a, b, c, d, e);                      \
+        if (!status) (then);                                                  \
+        return status;                                                        \
+    }
+TAKERS(X)
+#undef X
+
+#define X(name, suffix, ...)                                                  \
+    static int on_##name##suffix(void *a, void *b, void *c, void *d, void *e) \
+    {                                                                         \
+        kb_taken_forget((uintptr_t)a);                                        \
+        return real_##name##suffix(a, b, c, d, e);                            \
+    }
+FREERS(X)
+#undef X
+
+static const struct hook {
+    const char *name, *suffix;
+    driver_function *function;
+    _Atomic(driver_function *) *real;
+} hooks[] = {
+#define X(name, suffix, ...) {#name, #suffix, on_##name##suffix, &real_##name##suffix},
+    TAKERS(X) FREERS(X)
+#undef X
+};
+
+/* A real reset would free every framework's arrays. A fault stays, for the next call to report. */
+static int wait_in_place_of_reset(void)
+{
+    kb_cuda.context_wait();
+    return 0;
+}
+
+/* What to give for `real`, which the driver exports as `name` followed by `suffix`. */
+static kb_os_function stand_in(const char *name, const char *suffix, kb_os_function real)
+{
+    if (real && kb_name_in(name, "cuDevicePrimaryCtxReset* cudaDeviceReset cudaThreadExit"))
+        return (kb_os_function)wait_in_place_of_reset;
+    for (const struct hook *hook = hooks; real && hook < hooks + KB_COUNT(hooks); hook++) {
+        if (!kb_starts_with(name, hook->name)) continue;
+        const char *rest = name + strlen(hook->name);
+        if (!kb_equal(*rest ? rest : suffix, hook->suffix)) continue;
+        /* The first stays: another tool's stand-in, found later, may lead back here. */
+        atomic_compare_exchange_strong(hook->real, &(driver_function *){NULL},
+                                       (driver_function *)real);
+        return (kb_os_function)hook->function;
+    }
+    return real;
+}
+
+/* cuGetProcAddress takes a plain name, and tells its variants apart by a version and a flag. */
+static void substitute(const char *name, kb_os_function *found, int version, uintptr_t flags)
+{
+    enum { PER_THREAD_STREAM = 2, FIRST_KNOWN = 3020, FIRST_UNKNOWN = 14000 };
+    bool has_two_versions = kb_name_in(name, "cuMemAlloc cuMemAllocPitch cuMemAllocHost cuMemFree "
+                                             "cuArrayCreate cuArray3DCreate");
+    if (version >= FIRST_UNKNOWN || (has_two_versions && version < FIRST_KNOWN)) return;
+    bool is_second = has_two_versions || (kb_equal(name, "cuGetProcAddress") && version >= 12000),
+         is_per_thread = kb_ends_with(name, "Async") && (flags & PER_THREAD_STREAM);
+    *found = stand_in(name, is_second ? "_v2" : is_per_thread ? "_ptsz" : "", *found);
+}
+
+static kb_os_function on_dlsym(void *handle, const char *name)
+{
+    kb_os_function real = kb_os_symbol_for(__builtin_return_address(0), handle, name);
+    return kb_starts_with(name, "cuda") ? real : stand_in(name, "", real);
+}
+
+/* A stand-in forwards to one function, and a process may have shared runtimes of two versions. */
+static bool has_first_runtime(kb_os_library *library)
+{
+    static _Atomic(kb_os_function) first;
+    kb_os_function own = kb_os_library_symbol(library, "cudaGetLastError"), known = NULL;
+    return own && (atomic_compare_exchange_strong(&first, &known, own) || known == own);
+}
+
+static kb_os_function choose(kb_os_library *library, const char *name, const void *unused)
+{
+    (void)unused;
+    if (kb_equal(name, "dlsym")) return (kb_os_function)on_dlsym;
+    /* A module's own copy of the runtime is observed as a static runtime is. The loader may have
+     * preferred a global symbol that has no version, so the imports are bound to the copy here. */
+    kb_os_function needed =
+        kb_name_in(name, "cuda* __cuda*") ? kb_os_library_symbol(library, name) : NULL;
+    kb_tenant *holder = needed ? kb_tenant_at((const void *)needed) : NULL;
+    if (holder && holder == kb_tenant_at(kb_os_library_extent(library).data)) return needed;
+    if (kb_starts_with(name, "cuda") && !has_first_runtime(library)) return NULL;
+    kb_os_function real = kb_starts_with(name, "cu") ? kb_os_library_symbol(library, name) : NULL,
+                   own = stand_in(name, "", real);
+    return own == real ? NULL : own;
+}
+
+kb_error *kb_taken_observe_driver(kb_os_library *library)
+{
+    return kb_os_library_rebind(library, choose, NULL);
+}

@@ -1,0 +1,168 @@
+/* Opening a library, and finding its functions. */
+#include "backend/host_code.h"
+
+#include "backend/tracked_memory.h"
+#include "reflect/demangle.h"
+
+static bool imports_any(const kb_binary *binary, const char *names)
+{
+    KB_EACH (import, binary->interface.imports)
+        if (kb_name_in(import->name, names)) return true;
+    return false;
+}
+
+static kb_error *observe(const kb_tenant *tenant, kb_os_library *code, bool with_locks)
+{
+    KB_TRY(kb_host_observe(code, with_locks, true));
+    return tenant->uses_gpu ? kb_taken_observe_driver(code) : NULL;
+}
+
+/* The loader has brought in the copies, and has run none of their constructors. */
+static kb_error *adopt_copies(const kb_host_load *load)
+{
+    KB_EACH (copy, load->copies) {
+        if (!(copy->code = kb_os_library_if_loaded(copy->image.name)))
+            return kb_errorf(KB_ERR_UNSUPPORTED, "the loader left out %s", copy->path);
+        KB_TRY(kb_tenant_add(copy->tenant, copy->code, false));
+        if (copy->tenant == load->tenant) {
+            KB_TRY(observe(copy->tenant, copy->code, false)); /* It takes locks in every launch. */
+            continue;
+        }
+        copy->tenant->name = kb_os_library_rename(copy->code, copy->path);
+        /* Nothing shows what it does with an address. */
+        copy->tenant->shares_addresses = true;
+        KB_TRY(observe(copy->tenant, copy->code, true));
+    }
+    return NULL;
+}
+
+static kb_error *construct_copies(const kb_host_library *library, const kb_host_load *load)
+{
+    KB_EACH (copy, load->copies) {
+        kb_error *err = kb_host_construct(library, copy->code, copy->image.constructors);
+        if (err) return kb_error_prefix(err, "a static constructor of %s failed: ", copy->path);
+    }
+    KB_EACH (copy, load->copies)
+        if (copy->tenant->name) kb_tenant_set_key(copy->tenant, copy->key);
+    return NULL;
+}
+
+static kb_error *load_code(kb_host_library *out, kb_os_constructors *out_constructors)
+{
+    const kb_binary *binary = out->binary;
+    kb_os_constructors none;
+    kb_error *err = kb_os_library_load(binary->load->library, binary->table_offset, out->table,
+                                       &out->code, out_constructors);
+    if (!err) err = kb_tenant_add(out->tenant, out->code, out->home != out);
+    if (!err && binary->thunks.size)
+        err = kb_os_library_load(binary->thunks, 0, NULL, &out->thunks, &none);
+    if (!err && out->thunks) err = kb_tenant_add(out->tenant, out->thunks, false);
+    if (!err || binary->attached) return err;
+    return kb_error_prefix(err, "cannot load the compiled code (%s): ",
+                           strstr(kb_error_message(err), "version `")
+                               ? "it needs newer libraries than this system's; build it on the "
+                                 "oldest that must run it"
+                               : "name what it needs in libraries=");
+}
+
+kb_error *kb_host_link(const kb_host_library *library, const kb_link *link, const void *address)
+{
+    KB_EACH (reference, link->references)
+        KB_TRY(kb_os_library_patch(library->code, reference->place,
+                                   (uintptr_t)address + (uintptr_t)reference->addend -
+                                       (reference->is_relative ? (uintptr_t)library->base : 0)));
+    return NULL;
+}
+
+static void idle(void) {}
+
+/* Variables are linked only after the constructors, which must register the build's own copies. */
+static kb_error *link_functions(const kb_host_library *library)
+{
+    const kb_host_library *home = library->home;
+    KB_EACH (link, library->binary->links) {
+        if (!(link->flags & KB_LINK_FUNCTION) || !link->references.count) continue;
+        const kb_link *first = kb_link_named(&home->binary->links, link->name);
+        if (!first && !kb_equal(link->name, KB_LINK_IDLE))
+            return kb_errorf(KB_ERR_UNSUPPORTED,
+                             "the compilers changed since the module was loaded; load it again");
+        KB_TRY(kb_host_link(library, link, first ? home->base + first->address : (void *)idle));
+    }
+    return NULL;
+}
+
+kb_error *kb_host_open(const kb_binary *binary, const kb_guest_host *table, kb_host_library *home,
+                       kb_host_library *out)
+{
+    *out =
+        (kb_host_library){binary, binary->load->tenant, .table = table, .home = home ? home : out};
+    kb_tenant_retain(out->tenant);
+    if (binary->guest_version > KB_GUEST_VERSION)
+        return kb_errorf(KB_ERR_UNSUPPORTED, "this code was built by a newer kernbind");
+    kb_os_constructors constructors;
+    KB_TRY(load_code(out, &constructors));
+    KB_TRY(adopt_copies(binary->load));
+    if (binary->attached) KB_TRY(kb_attach(binary->attached));
+    out->exports =
+        (const kb_guest_exports *)(kb_os_library_base(out->code) + binary->exports_address);
+    kb_os_library *users = binary->attached ? binary->attached->code : out->code;
+    out->base = kb_os_library_base(users);
+    out->code_size = kb_os_library_code_end(users);
+    KB_TRY(link_functions(out));
+    kb_host_guard_termination(out->code);
+    /* A static CUDA runtime shares the source's imports, and takes locks in every launch. */
+    KB_TRY(
+        observe(out->tenant, out->code,
+                !out->tenant->uses_gpu ||
+                    imports_any(binary, "pthread_mutex_* pthread_rwlock_* pthread_spin_* mtx_*")));
+    KB_TRY(construct_copies(out, binary->load));
+    kb_error *err = kb_host_construct(out, out->code, constructors);
+    return err ? kb_error_prefix(err, "a static constructor of the source failed: ") : NULL;
+}
+
+void kb_host_close(kb_host_library *library) { kb_tenant_release(library->tenant); }
+
+typedef struct absence {
+    kb_arena arena;
+    const char *symbol;
+} absence;
+
+static kb_error *missing_symbol(void *context)
+{
+    absence *a = context;
+    const char *name = kb_demangled_name(&a->arena, a->symbol);
+    if (!kb_equal(name, a->symbol)) name = kb_format(&a->arena, "%s (%s)", name, a->symbol);
+    return kb_errorf(KB_ERR_UNSUPPORTED,
+                     "cannot be called: it needs the symbol %s, which is missing; %s", name,
+                     kb_starts_with(name, "cublas")
+                         ? "it needs a GPU and the CUDA toolkit, since the CPU back end has only "
+                           "cuBLAS's matrix products"
+                         : "load the file that defines it too, or name its library in libraries=");
+}
+
+kb_error *kb_host_prepare(const kb_host_library *library, kb_entry *entry)
+{
+    KB_EACH (index, entry->signature->imports) {
+        const kb_import *import = &library->binary->interface.imports.items[*index];
+        /* Only the library's own dependencies count: a framework's cuBLAS is no use to CPU code. */
+        if (!(import->flags & KB_IMPORT_DYNAMIC) ||
+            kb_os_library_symbol(library->code, import->name))
+            continue;
+        absence a = {.symbol = import->name};
+        kb_error *err = kb_arena_run(&a.arena, missing_symbol, &a);
+        kb_arena_free(&a.arena);
+        return err;
+    }
+    kb_taken_consider(library, entry->signature);
+    entry->function = library->base + entry->signature->address;
+    /* The loader may choose among several versions of a function, to suit the processor. */
+    const kb_attached *attached = library->binary->attached;
+    if (attached &&
+        !(entry->function = (void *)kb_os_library_symbol(attached->code, entry->signature->symbol)))
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "cannot be called: the loader does not find its symbol");
+    if (entry->signature->thunk)
+        entry->thunk =
+            (kb_guest_thunk *)(kb_os_library_base(library->thunks) + entry->signature->thunk);
+    return NULL;
+}

@@ -1,0 +1,192 @@
+#include "backend/tracked_memory.h"
+
+#include <stdlib.h>
+
+#include "base/ranges.h"
+
+typedef struct record {
+    kb_taken block;
+    const kb_tenant *tenant;
+    uint64_t serial; /* Of the call that took it; or 0. */
+    bool is_orphan;
+    struct record *next;
+} record;
+
+static struct {
+    kb_os_mutex mutex;
+    kb_ranges ranges; /* To records. */
+    atomic_size_t count;
+} taken;
+
+static void lock(void) { kb_os_lock(&taken.mutex); }
+
+static void unlock(void)
+{
+    atomic_store_explicit(&taken.count, taken.ranges.count, memory_order_relaxed);
+    kb_os_unlock(&taken.mutex);
+}
+
+static void drop(kb_range *range)
+{
+    free(range->value);
+    kb_ranges_remove(&taken.ranges, range);
+}
+
+static void free_blocks(kb_tenant *tenant, bool is_gone)
+{
+    record *unreachable = NULL;
+    lock();
+    for (size_t i = taken.ranges.count; i--;) {
+        kb_range *range = &taken.ranges.items[i];
+        record *own = range->value;
+        if (own->tenant != tenant) continue;
+        if (is_gone && (own->is_orphan || !tenant->shares_addresses)) {
+            own->next = unreachable;
+            unreachable = own;
+            range->value = NULL;
+        }
+        drop(range);
+    }
+    unlock();
+    if (!unreachable) return;
+    for (record *next; unreachable; unreachable = next) {
+        next = unreachable->next;
+        unreachable->block.release(unreachable->block.memory, unreachable->block.context);
+        free(unreachable);
+    }
+    kb_os_trim_heap();
+}
+
+void kb_taken_add(kb_taken block, const void *site)
+{
+    static atomic_bool watching_forks;
+    if (!watching_forks && !atomic_exchange(&watching_forks, true))
+        kb_os_around_forks(lock, unlock);
+    kb_tenant *tenant = block.memory && block.size ? kb_host_caller(site) : NULL;
+    record *fresh = tenant ? malloc(sizeof *fresh) : NULL;
+    if (!fresh) return;
+    *fresh = (record){block, tenant, kb_host_serial()};
+    tenant->after_unload = free_blocks;
+    kb_range range = {(uintptr_t)block.memory, block.size, fresh};
+    lock();
+    /* What it overlaps was freed unseen. */
+    for (size_t rank; (rank = kb_ranges_rank(&taken.ranges, range.start + range.size - 1));) {
+        kb_range *last = &taken.ranges.items[rank - 1];
+        if (last->start + last->size <= range.start) break;
+        drop(last);
+    }
+    if (!kb_ranges_add(&taken.ranges, range)) free(fresh);
+    unlock();
+}
+
+void kb_taken_forget(uintptr_t address)
+{
+    if (!atomic_load_explicit(&taken.count, memory_order_relaxed)) return;
+    lock();
+    kb_range *range = kb_ranges_find(&taken.ranges, address);
+    if (range) drop(range);
+    unlock();
+}
+
+bool kb_taken_starts_at(uintptr_t address)
+{
+    lock();
+    const kb_range *range = kb_ranges_find(&taken.ranges, address);
+    bool found = range && range->start == address;
+    unlock();
+    return found;
+}
+
+bool kb_taken_any(const kb_host_library *library)
+{
+    const kb_tenant *tenant = kb_tenant_at(library->base);
+    return tenant && tenant->after_unload;
+}
+
+/* ---- The ways in which a function can give an address away. */
+
+typedef enum outlet {
+    NO_OUTLET,
+    AS_BYTES, /* In a 64-bit integer, among bytes, or behind a pointer to an unknown type. */
+    AS_POINTER
+} outlet;
+
+static outlet wider(outlet a, outlet b) { return a > b ? a : b; }
+
+/* `is_output` says that the caller sees what the function puts in a value of this type. */
+static outlet outlet_of(const kb_type *type, bool is_output, int pointers_left)
+{
+    type = kb_type_innermost(type);
+    if (type->flags & KB_TYPE_STREAM) return NO_OUTLET;
+    if (kb_type_is_address(type)) {
+        if (is_output) return AS_POINTER;
+        if (!pointers_left) return AS_BYTES;
+        return outlet_of(type->element, !(type->flags & KB_TYPE_TO_CONST), pointers_left - 1);
+    }
+    if (type->kind == KB_KIND_STRUCT) {
+        outlet widest = NO_OUTLET;
+        KB_EACH (member, type->members)
+            widest = wider(widest, outlet_of(member->type, is_output, pointers_left));
+        return widest;
+    }
+    bool is_roomy = type->kind == KB_KIND_VOID || type->kind == KB_KIND_OPAQUE ||
+                    (kb_dtype_is_integer(type->dtype) && (type->size == 1 || type->size == 8));
+    return is_output && is_roomy ? AS_BYTES : NO_OUTLET;
+}
+
+static outlet outlet_in_arguments(const kb_signature *signature)
+{
+    outlet widest = NO_OUTLET;
+    KB_EACH (param, signature->params) widest = wider(widest, outlet_of(param->type, false, 2));
+    return widest;
+}
+
+static outlet outlet_in_result(const kb_type *type)
+{
+    bool is_text = type->kind == KB_KIND_POINTER && (type->flags & KB_TYPE_TO_CONST) &&
+                   (type->element->flags & KB_TYPE_CHAR);
+    return type->size < sizeof(void *) || is_text ? NO_OUTLET : outlet_of(type, true, 0);
+}
+
+/* Another library may keep a block, or free it unseen. NVIDIA's do neither. */
+static bool calls_other_library(const kb_binary *binary, const kb_signature *signature)
+{
+    KB_EACH (index, signature->imports) {
+        const kb_import *import = &binary->interface.imports.items[*index];
+        if ((import->flags & KB_IMPORT_DYNAMIC) &&
+            !kb_name_in(import->name, "cublas* cufft* curand* cusolver* cusparse* cudnn*") &&
+            !kb_os_is_standard_symbol(import->name))
+            return true;
+    }
+    return false;
+}
+
+void kb_taken_consider(const kb_host_library *library, const kb_signature *signature)
+{
+    const kb_binary *binary = library->binary;
+    kb_tenant *tenant = kb_tenant_at(library->base);
+    if (!tenant) return;
+    outlet widest = wider(outlet_in_result(signature->result), outlet_in_arguments(signature));
+    /* Every module of a library built elsewhere can use what another returned, code included. */
+    if (binary->attached && widest == AS_POINTER) kb_tenant_retain(tenant);
+    bool shares = widest || calls_other_library(binary, signature);
+    KB_EACH (global, binary->interface.globals) /* The user may read a handle from a variable. */
+        shares |= !(global->flags & KB_GLOBAL_LOCAL) && kb_type_is_address(global->type) &&
+                  outlet_of(global->type, false, 1);
+    if (shares) tenant->shares_addresses = true;
+}
+
+void kb_taken_orphan(uint64_t serial, const kb_binary *binary, const kb_host_call *call)
+{
+    /* The call may have put its blocks into an object that the user has a handle to. */
+    const kb_signature *signature = call->entry ? call->entry->signature : NULL;
+    if (signature && ((call->scope->has_raw_pointer && outlet_in_arguments(signature)) ||
+                      calls_other_library(binary, signature)))
+        return;
+    lock();
+    KB_EACH (range, taken.ranges) {
+        record *own = range->value;
+        own->is_orphan |= own->serial == serial;
+    }
+    unlock();
+}

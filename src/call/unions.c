@@ -1,0 +1,126 @@
+#include "call/unions.h"
+
+#include <math.h>
+
+#include "call/number.h"
+#include "call/pack.h"
+
+/* A bool or a NaN has several forms, and storing another would change the members beside it. */
+static bool reads_alike(const kb_type *type, const unsigned char *a, const unsigned char *b)
+{
+    if (!memcmp(a, b, type->size)) return true;
+    if (type->kind != KB_KIND_SCALAR || kb_dtype_is_integer(type->dtype)) return false;
+    kb_value x = kb_number_load(type->dtype, a), y = kb_number_load(type->dtype, b);
+    if (x.kind == KB_VALUE_BOOL) return x.as.i == y.as.i;
+    size_t parts = x.kind == KB_VALUE_COMPLEX ? 2 : 1, size = type->size / parts;
+    for (size_t i = 0; i < parts; i++)
+        if (!(isnan(x.as.f[i]) && isnan(y.as.f[i])) &&
+            memcmp(a + i * size, b + i * size, size) != 0)
+            return false;
+    return true;
+}
+
+typedef struct merging {
+    const unsigned char *given, *before;
+    unsigned char *to;
+} merging;
+
+static bool store_member(const merging *m, const kb_member *member, size_t base);
+
+/* Copies the numbers that count and that `to` lacks, but no padding. Returns whether there were
+ * any.
+ */
+static bool store(const merging *m, const kb_type *type, size_t at)
+{
+    bool any = false;
+    if (kb_type_is_sequence(type)) {
+        for (size_t i = 0; i < type->count; i++)
+            any |= store(m, type->element, at + i * type->element->size);
+    } else if (type->kind == KB_KIND_STRUCT) {
+        KB_EACH (member, type->members) any |= store_member(m, member, at);
+    } else if (!reads_alike(type, m->given + at, m->to + at) &&
+               !(m->before && reads_alike(type, m->given + at, m->before + at))) {
+        memcpy(m->to + at, m->given + at, type->size);
+        any = true;
+    }
+    return any;
+}
+
+static bool store_member(const merging *m, const kb_member *member, size_t base)
+{
+    if (!member->bit_size) return store(m, member->type, base + member->offset);
+    kb_value given = kb_bit_field_load(member, m->given + base);
+    if (given.as.u == kb_bit_field_load(member, m->to + base).as.u ||
+        (m->before && given.as.u == kb_bit_field_load(member, m->before + base).as.u))
+        return false;
+    kb_error_free(kb_bit_field_store(&given, member, m->to + base)); /* It was read, so it fits. */
+    return true;
+}
+
+/* The first layer that `to` did not agree with; or NULL. */
+static const kb_layer *store_all(const kb_layers *layers, const unsigned char *before,
+                                 unsigned char *to)
+{
+    const kb_layer *first = NULL;
+    KB_EACH (layer, *layers)
+        if (store_member(&(merging){layer->bytes, before, to}, layer->member, 0) && !first)
+            first = layer;
+    return first;
+}
+
+kb_error *kb_layers_merge(const kb_layers *layers, const unsigned char *before, unsigned char *to)
+{
+    /* A NaN's first form may not suit an earlier member, so it can take a second round. */
+    const kb_layer *unmet = NULL;
+    for (int round = 0; round < 3; round++)
+        if (!(unmet = store_all(layers, before, to))) return NULL;
+    const kb_layer *rival = unmet;
+    store_member(&(merging){unmet->bytes, before, to}, unmet->member, 0);
+    KB_EACH (layer, *layers)
+        if (rival == unmet && store_member(&(merging){layer->bytes, before, to}, layer->member, 0))
+            rival = layer;
+    return kb_errorf(KB_ERR_VALUE,
+                     "has different values in its members '%s' and '%s', which share memory; give "
+                     "only one of them",
+                     unmet->member->name, rival->member->name);
+}
+
+typedef struct settling {
+    kb_arena arena;
+    const kb_type *type;
+    kb_value *record;
+    const unsigned char *before;
+    unsigned char *after;
+    kb_result *result;
+} settling;
+
+static kb_error *settle(void *context)
+{
+    settling *s = context;
+    kb_frame frame;
+    kb_layers layers = {0};
+    kb_frame_init(&frame, &s->arena);
+    frame.depth = 1;
+    KB_TRY(kb_pack_members(&frame, s->type, s->record, NULL, &layers,
+                           kb_alloc(&s->arena, s->type->size, 1)));
+    unsigned char *bytes = s->before ? kb_copy(&s->arena, s->before, s->type->size)
+                                     : kb_alloc(&s->arena, s->type->size, 1);
+    KB_TRY(kb_layers_merge(&layers, s->before, bytes));
+    KB_EACH (layer, layers)
+        kb_update_member(&frame, layer->member, layer->bytes, bytes, layer->value);
+    memcpy(s->after, bytes, s->type->size);
+    s->result = kb_result_new(&s->arena);
+    s->result->value = kb_unpack(&s->arena, s->type, bytes);
+    return NULL;
+}
+
+kb_error *kb_record_settle(const kb_type *type, kb_value *record, const void *before, void *after,
+                           kb_result **out_result)
+{
+    settling s = {.type = type, record, before, after};
+    kb_error *err = type->kind == KB_KIND_STRUCT && record->kind == KB_VALUE_RECORD
+                        ? kb_arena_run(&s.arena, settle, &s)
+                        : kb_errorf(KB_ERR_TYPE, "needs to be a struct, given as a record");
+    err = kb_result_finish(&s.arena, s.result, err, out_result);
+    return err ? kb_error_prefix(err, "%s ", type->name) : NULL;
+}

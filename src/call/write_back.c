@@ -1,0 +1,153 @@
+/* What a function changed in the caller's lists and structs. */
+#include "call/containers.h"
+#include "call/number.h"
+#include "call/pack.h"
+
+static void replace(kb_value *value, kb_value fresh)
+{
+    fresh.name = value->name;
+    fresh.flags |= KB_VALUE_REPLACED;
+    *value = fresh;
+}
+
+/* A copy ends with the call, so a pointer to one is turned into what it was a copy of. */
+static void restore_sources(const kb_frame *frame, const kb_type *type, kb_value *value)
+{
+    for (size_t i = 0; kb_value_is_container(value) && i < value->as.list.count; i++)
+        restore_sources(frame, type->element ? type->element : type->members.items[i].type,
+                        &value->as.list.items[i]);
+    if (value->kind != KB_VALUE_POINTER) return;
+    KB_EACH (region, frame->regions) {
+        const kb_temporary *copy = region->temporary;
+        /* What a reference got may be a default, which is not the caller's. */
+        if (!region->source || region->pointer != value->as.address ||
+            (copy && !kb_type_same(copy->pointer, type)) || type->kind != KB_KIND_POINTER)
+            continue;
+        replace(value, *region->source);
+        if (copy) value->flags |= KB_VALUE_SHARED;
+        return;
+    }
+}
+
+kb_value kb_frame_unpack(const kb_frame *frame, const kb_type *type, const unsigned char *from)
+{
+    kb_value value = kb_unpack(frame->arena, type, from);
+    if (frame->regions.count) restore_sources(frame, type, &value);
+    return value;
+}
+
+static void update(const kb_frame *frame, const kb_type *type, const unsigned char *before,
+                   const unsigned char *now, kb_value *value);
+
+static bool has_changed(const kb_member *member, const unsigned char *before,
+                        const unsigned char *now)
+{
+    return member->bit_size
+               ? kb_bit_field_load(member, before).as.u != kb_bit_field_load(member, now).as.u
+               : memcmp(before + member->offset, now + member->offset, member->type->size) != 0;
+}
+
+void kb_update_member(const kb_frame *frame, const kb_member *member, const unsigned char *before,
+                      const unsigned char *now, kb_value *value)
+{
+    if (!member->bit_size)
+        update(frame, member->type, before + member->offset, now + member->offset, value);
+    else if (has_changed(member, before, now))
+        replace(value, kb_bit_field_load(member, now));
+}
+
+static kb_value *item_named(const kb_value *record, const char *name)
+{
+    for (size_t i = 0; i < record->as.list.count; i++)
+        if (kb_equal(record->as.list.items[i].name, name)) return &record->as.list.items[i];
+    return NULL;
+}
+
+static void update_record(const kb_frame *frame, const kb_type *type, const unsigned char *before,
+                          const unsigned char *now, kb_value *record)
+{
+    KB_EACH (member, type->members) {
+        kb_value *item = has_changed(member, before, now) ? item_named(record, member->name) : NULL;
+        if (item) kb_update_member(frame, member, before, now, item);
+    }
+    /* Members of a union that were left out. These come last, since they move the items. */
+    KB_EACH (member, type->members) {
+        if (!(member->flags & KB_MEMBER_OVERLAPS) || !has_changed(member, before, now) ||
+            item_named(record, member->name))
+            continue;
+        size_t count = record->as.list.count++;
+        kb_value *items = kb_alloc(frame->arena, count + 1, sizeof *items);
+        if (count) memcpy(items, record->as.list.items, count * sizeof *items);
+        items[count].name = member->name;
+        record->as.list.items = items;
+        kb_update_member(frame, member, before, now, &items[count]);
+    }
+}
+
+/* Only what changed is replaced, so a pointer that still points to its array stays that array. */
+static void update(const kb_frame *frame, const kb_type *type, const unsigned char *before,
+                   const unsigned char *now, kb_value *value)
+{
+    if (!memcmp(before, now, type->size)) return;
+    bool is_list = value->kind == KB_VALUE_LIST && !(value->flags & KB_VALUE_READ_ONLY);
+    if (type->kind == KB_KIND_STRUCT && value->kind == KB_VALUE_RECORD) {
+        update_record(frame, type, before, now, value);
+    } else if (kb_type_is_sequence(type) && is_list && value->as.list.count == type->count) {
+        size_t size = type->element->size;
+        for (size_t i = 0; i < type->count; i++)
+            update(frame, type->element, before + i * size, now + i * size,
+                   &value->as.list.items[i]);
+    } else if (value->kind == KB_VALUE_COMPLEX && kb_type_as_complex(type).bits) {
+        replace(value, kb_number_load(kb_type_as_complex(type), now));
+    } else {
+        replace(value, kb_frame_unpack(frame, type, now));
+    }
+}
+
+/* A new row of the same shape, with the values from *index on. Those then need no update. */
+static kb_value fresh_row(const kb_update *entry, const kb_value *row, size_t *index)
+{
+    size_t count = row->as.list.count;
+    kb_value *items = kb_alloc(entry->frame->arena, count, sizeof *items);
+    for (size_t i = 0; i < count && *index < entry->count; i++) {
+        if (kb_is_row(entry->type, &row->as.list.items[i])) {
+            items[i] = fresh_row(entry, &row->as.list.items[i], index);
+            continue;
+        }
+        items[i] =
+            kb_frame_unpack(entry->frame, entry->type, entry->now + *index * entry->type->size);
+        entry->temporary->values.items[(*index)++] = NULL;
+    }
+    return (kb_value){KB_VALUE_LIST, .as.list = {items, count}};
+}
+
+/* In `[[0, 0]] * 2`, one list stands for two rows of C's. If they now differ, the second row gets
+ * a list of its own. */
+static void separate_copies(const kb_update *entry)
+{
+    size_t done = 0;
+    KB_EACH (each, entry->temporary->places.list) {
+        const kb_occurrence *place = *each, *original = place->original;
+        if (!original || place->offset < done) continue;
+        done = place->offset + place->size;
+        const unsigned char *now = entry->now + place->offset;
+        if (place->size == original->size &&
+            !memcmp(now, original->in->memory + original->offset, place->size))
+            continue;
+        size_t index = place->offset / entry->type->size;
+        replace(place->value, place->type ? kb_frame_unpack(entry->frame, place->type, now)
+                                          : fresh_row(entry, place->value, &index));
+    }
+}
+
+void kb_apply_update(const kb_update *entry)
+{
+    size_t size = entry->type->size;
+    separate_copies(entry);
+    for (size_t i = 0; i < entry->count; i++) {
+        kb_value *value = entry->temporary->values.items[i];
+        if (value)
+            update(entry->frame, entry->type, entry->before + i * size, entry->now + i * size,
+                   value);
+    }
+}

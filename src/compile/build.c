@@ -1,0 +1,195 @@
+#include "compile/build.h"
+
+#include "compile/cache.h"
+#include "compile/job.h"
+#include "compile/macro_includes.h"
+#include "compile/signatures.h"
+#include "compile/toolchain.h"
+#include "compile/variable_traits.h"
+
+static const char NOTES_MAGIC[] = "KBNOTES\n";
+
+/* In order of preference. */
+static const kb_compiler *const compilers[] = {&kb_compiler_nvrtc, &kb_compiler_nvcc,
+                                               &kb_compiler_cxx};
+
+typedef struct build {
+    kb_job job;
+    kb_cache_entry entry;
+    kb_arena *arena; /* The caller's; the job's is for scratch. */
+    kb_binary *out;
+} build;
+
+/* What the compilers and system headers contain is checked by the entry itself. */
+static kb_hash key_of(kb_job *job)
+{
+    static const char *const variables[] = {"CXX",
+                                            "CPATH",
+                                            "CPLUS_INCLUDE_PATH",
+                                            "LIBRARY_PATH",
+                                            "NVCC_PREPEND_FLAGS",
+                                            "NVCC_APPEND_FLAGS",
+                                            "NVCC_CCBIN"};
+    kb_hash key = job->program->hash;
+    kb_hash_add_string(&key, kb_build_id);
+    kb_hash_add_string(&key, job->target->name);
+    kb_hash_add_string(&key, job->target->bundled);
+    kb_hash_add(&key, &job->target->is_checked, sizeof job->target->is_checked);
+    kb_hash_add(&key, &job->target->is_inspected, sizeof job->target->is_inspected);
+    kb_hash_add_string(&key, job->probe.text);
+    kb_hash_add(&key, &job->probe.unit, sizeof job->probe.unit);
+    const kb_binary *home = job->home;
+    kb_hash_add_string(&key, !home ? "first" : home->library.size ? "after nvcc" : "after NVRTC");
+    kb_hash_add_string(&key, home ? home->runtime : NULL);
+    for (size_t i = 0; i < KB_COUNT(variables); i++)
+        kb_hash_add_string(&key, kb_os_variable(variables[i]));
+    kb_strings cxx = kb_find_cxx(job->arena);
+    kb_hash_add_string(&key, cxx.count ? cxx.items[0] : NULL);
+    if (job->target->is_gpu) kb_toolchain_hash(job, &key);
+    return key;
+}
+
+/* As in --options-file=/path. Compilers run in another folder, so no other path is of use. */
+static void depend_on_options(kb_job *job)
+{
+    KB_EACH (option, job->program->options)
+        for (const char *at = *option; at; at = (at = strpbrk(at, "=,@")) ? at + 1 : NULL)
+            if (*at == '/')
+                kb_add_argument(job, &job->dependencies, kb_copy(job->arena, at, strcspn(at, ",")));
+}
+
+static kb_error *compile_with(kb_job *job, const kb_compiler *compiler)
+{
+    job->binary = (kb_binary){.target = job->target->name};
+    job->dependencies.count = 0;
+    kb_error *err = compiler->build(job);
+    /* Unless it is told to link device code, nvcc gives each file its own device variables. */
+    if (!err || job->parts_variables || !strstr(kb_error_message(err), "ultiple definition"))
+        return err;
+    for (; err; err = kb_job_wait(job)) kb_error_free(err);
+    kb_job_end(job);
+    job->folder = NULL;
+    job->parts_variables = true;
+    return compile_with(job, compiler);
+}
+
+static kb_error *compile(kb_job *job)
+{
+    job->outline = kb_outline_of(job->arena, &job->program->snapshot);
+    job->binary.target = job->target->name;
+    if (job->program->prebuilt) return kb_compiler_prebuilt.build(job);
+    kb_error *err = NULL;
+    for (size_t i = 0; i < KB_COUNT(compilers) && !kb_os_is_interrupted(); i++) {
+        if (compilers[i]->for_gpu != job->target->is_gpu) continue;
+        kb_error_free(err);
+        if ((err = compile_with(job, compilers[i]))) continue;
+        /* No build has that state yet, but two loads can come to differ by it. */
+        if (kb_templates_have_state(job))
+            KB_APPEND(job->arena, job->binary.interface.imports,
+                      {"templates", KB_IMPORT_STATE | KB_IMPORT_UNLISTED});
+        return kb_require_functions(job);
+    }
+    return err;
+}
+
+/* What the cache keeps beside a binary, and a bundle does not. */
+static void code_notes(kb_codec *codec, kb_job *job, kb_binary *binary)
+{
+    kb_codec_strings(codec, &job->uncopied);
+    kb_links_code(codec, &binary->links);
+    const char *runtime = binary->runtime ? binary->runtime : "";
+    kb_codec_string(codec, &runtime);
+    binary->runtime = *runtime ? runtime : NULL;
+}
+
+static kb_error *read_built(build *b, kb_bytes bytes)
+{
+    kb_codec codec;
+    KB_TRY(kb_binary_read(b->arena, &bytes, b->out));
+    KB_TRY(kb_codec_open(b->arena, &bytes, NOTES_MAGIC, 1, &codec));
+    code_notes(&codec, &b->job, b->out);
+    return NULL;
+}
+
+static kb_error *read_cached(void *context)
+{
+    build *b = context;
+    kb_bytes bytes;
+    KB_TRY(kb_cache_read(&b->entry, b->arena, &bytes));
+    return read_built(b, bytes);
+}
+
+/* Any failure is a miss: the entry is rebuilt. */
+static bool is_cached(build *b)
+{
+    kb_error *err = kb_arena_run(b->arena, read_cached, b);
+    kb_error_free(err);
+    return !err;
+}
+
+static kb_error *keep_built(void *context)
+{
+    build *b = context;
+    kb_bytes binary = kb_binary_write(b->job.arena, &b->job.binary);
+    kb_codec codec = kb_codec_writer(b->job.arena);
+    code_notes(&codec, &b->job, &b->job.binary);
+    kb_bytes notes = kb_codec_seal(&codec, NOTES_MAGIC, 1);
+    unsigned char *both = kb_alloc(b->arena, binary.size + notes.size, 1);
+    memcpy(both, binary.data, binary.size);
+    memcpy(both + binary.size, notes.data, notes.size);
+    kb_bytes bytes = {both, binary.size + notes.size};
+    kb_cache_write(&b->entry, &b->job.dependencies, bytes);
+    return read_built(b, bytes);
+}
+
+static kb_error *build_once(void *context)
+{
+    build *b = context;
+    kb_cache_lock(&b->entry);
+    if (is_cached(b)) return NULL; /* Another process built it meanwhile. */
+    kb_error *err = compile(&b->job);
+    /* Even a build that ended well may have lost an answer of the caller's `locate`. */
+    if (kb_os_is_interrupted())
+        return kb_error_first(kb_errorf(KB_ERR_COMPILE, KB_STOPPED " by an interrupt"), err);
+    KB_TRY(err);
+    depend_on_options(&b->job);
+    return kb_arena_run(b->arena, keep_built, b);
+}
+
+static kb_error *run(void *context)
+{
+    build *b = context;
+    KB_TRY(kb_toolchain_check_settings(&b->job));
+    b->entry = kb_cache_entry_for(b->job.arena, &b->job.program->callbacks, key_of(&b->job));
+    if (!is_cached(b)) {
+        kb_os_heed_interrupts();
+        kb_error *err = kb_arena_run(b->job.arena, build_once, b);
+        kb_os_end_heeding();
+        KB_TRY(err);
+    }
+    return kb_uncopied_admit(b->job.program, &b->job.uncopied);
+}
+
+kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *target,
+                   const kb_probe *probe, const kb_binary *home, kb_binary *out)
+{
+    kb_arena scratch = {0};
+    jmp_buf *callers = arena->out_of_memory;
+    build b = {.job = {&scratch, program, target, probe ? *probe : (kb_probe){"", 0}, home},
+               .entry.lock = -1,
+               .arena = arena,
+               .out = out};
+    kb_error *err = kb_arena_run(&scratch, run, &b);
+    arena->out_of_memory = callers; /* Scratch may have run out inside a run of the other arena. */
+    kb_toolchain_end(&b.job);
+    kb_job_end(&b.job);
+    kb_cache_unlock(&b.entry);
+    kb_arena_free(&scratch);
+    return err;
+}
+
+bool kb_build_was_stopped(const kb_error *err)
+{
+    return kb_error_code(err) == KB_ERR_FILE ||
+           (kb_error_code(err) == KB_ERR_COMPILE && strstr(kb_error_message(err), KB_STOPPED));
+}

@@ -1,0 +1,108 @@
+/* CUB is always the stand-in. So is libcu++, unless the source needs Thrust or a header that has no
+ * stand-in. Then NVIDIA's own headers are read as host code, through headers of the same names. */
+#include "compile/host/cccl.h"
+
+/* These are the standard library's, under another name. */
+static const char STANDARD[] =
+    "cuda/std/array cuda/std/cassert cuda/std/cfloat cuda/std/climits cuda/std/cmath "
+    "cuda/std/cstddef cuda/std/cstdint cuda/std/cstdlib cuda/std/tuple cuda/std/type_traits "
+    "cuda/std/utility";
+/* The stand-ins that would clash with NVIDIA's headers. The others know how kernels wait. */
+static const char *const YIELDING[] = {"cuda/functional", "cuda/std/functional", "cuda/std/limits"};
+
+static bool has_stand_in(const char *header)
+{
+    for (const kb_guest_file *file = kb_guest_files; file->path; file++)
+        if (kb_starts_with(file->path, "cpu/") && kb_equal(file->path + strlen("cpu/"), header))
+            return true;
+    return false;
+}
+
+/* Other projects have a folder named cuda too, but only libcu++'s headers lack a suffix. */
+static bool is_nvidias(const char *header)
+{
+    return kb_name_in(header, strchr(header, '.') ? "thrust/*" : "cuda/* nv/*") &&
+           !has_stand_in(header);
+}
+
+static const char *find_folder(kb_job *job)
+{
+    kb_arena *arena = job->arena;
+    kb_strings folders = {0}, installed = kb_cuda_header_folders(arena, job->program, NULL, 0);
+    KB_EACH (folder, job->program->system_dirs) {
+        KB_APPEND(arena, folders, *folder);
+        KB_APPEND(arena, folders, kb_format(arena, "%s/cccl", *folder));
+    }
+    KB_EACH (folder, installed) KB_APPEND(arena, folders, *folder);
+    KB_APPEND(arena, folders, "/usr/include");
+    return kb_folder_with(arena, &folders, "thrust/version.h");
+}
+
+/* Only their own folders are linked, so that the rest of a toolkit stays out of sight. */
+static kb_error *add_folder(kb_library_build *build, const char *folder)
+{
+    static const char *const parts[] = {"thrust", "cuda", "nv"};
+    kb_job *job = build->job;
+    const char *links;
+    KB_TRY(
+        kb_job_write(job, KB_SYSTEM_FOLDER_PREFIX "cccl/.keep", "")); /* This makes the folder. */
+    KB_TRY(kb_job_path(job, KB_SYSTEM_FOLDER_PREFIX "cccl", &links));
+    for (size_t i = 0; i < KB_COUNT(parts); i++)
+        KB_TRY(kb_os_link_folder(kb_format(job->arena, "%s/%s", folder, parts[i]),
+                                 kb_format(job->arena, "%s/%s", links, parts[i])));
+    kb_add_words(job, &build->include_flags,
+                 "-isystem " KB_SYSTEM_FOLDER_PREFIX
+                 "cccl -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP "
+                 "-DLIBCUDACXX_ENABLE_HOST_NVFP16 -DCCCL_DISABLE_NVFP8_SUPPORT");
+    return NULL;
+}
+
+static kb_error *read_as_host_code(kb_job *job, const char *header)
+{
+    kb_text text = kb_text_new(job->arena);
+    if (kb_starts_with(header, "thrust/")) kb_text_put(&text, "#include <kb_thrust.h>\n");
+    if (!kb_name_in(header, "thrust/system/cuda/execution_policy.h thrust/system/cuda/pointer.h"))
+        kb_text_printf(&text, "#include_next <%s>\n", header);
+    return kb_library_stand_in_for_host(job, header, text.data);
+}
+
+/* An error only if the preprocessor comes to it. */
+static kb_error *write_missing(kb_job *job, const char *header)
+{
+    return kb_library_stand_in(
+        job, header,
+        kb_format(
+            job->arena,
+            "#error \"<%s> needs NVIDIA's headers for Thrust and libcu++, which were not "
+            "found (looked in include_dirs, in CUDA toolkits, among the Python packages and in "
+            "/usr/include); `pip install nvidia-cuda-cccl` provides them\"\n"
+            "#include <%s is missing>\n",
+            header, header));
+}
+
+kb_error *kb_cccl_provide(kb_library_build *build)
+{
+    kb_job *job = build->job;
+    const kb_strings *headers = &job->program->snapshot.system_includes;
+    bool is_needed = false;
+    KB_EACH (header, *headers) is_needed |= is_nvidias(*header) && !kb_name_in(*header, STANDARD);
+    const char *folder = is_needed ? find_folder(job) : NULL;
+    if (folder) KB_TRY(add_folder(build, folder));
+    for (size_t i = 0; folder && i < KB_COUNT(YIELDING); i++)
+        KB_TRY(read_as_host_code(job, YIELDING[i]));
+
+    KB_EACH (header, *headers) {
+        if (kb_starts_with(*header, "cub/") && !has_stand_in(*header))
+            KB_TRY(kb_library_stand_in(job, *header, "#include <cub/cub.cuh>\n"));
+        if (!is_nvidias(*header)) continue;
+        if (folder)
+            KB_TRY(read_as_host_code(job, *header));
+        else if (kb_name_in(*header, STANDARD))
+            KB_TRY(kb_library_stand_in(job, *header,
+                                       kb_format(job->arena, "#include <%s>\n#include <kb_std.h>\n",
+                                                 kb_file_name(*header))));
+        else
+            KB_TRY(write_missing(job, *header));
+    }
+    return NULL;
+}

@@ -1,0 +1,215 @@
+/* The interface of a linked library: its DWARF, limited to what the user's files declare. */
+#include "reflect/describe.h"
+#include "compile/host/host_code.h"
+#include "compile/signatures.h"
+#include "guest/table.h"
+
+typedef struct wanted { /* What a probe points to. */
+    size_t probe;
+    uint64_t address;
+} wanted;
+
+typedef struct description {
+    kb_library_build *build;
+    kb_arena *arena;
+    kb_describer dwarf;
+    kb_joiner joiner;
+    kb_map symbols;   /* By address; a function is taken out when described. */
+    kb_map globals;   /* The symbols of those listed. */
+    kb_map variables; /* By address: the entry of each one that is not listed, or `globals`. */
+    size_t unit;      /* That the entries being read belong to. */
+    KB_LIST(wanted) wanted;
+} description;
+
+static void **by_address(description *d, kb_map *map, uint64_t address)
+{
+    return kb_map_at(d->arena, map, kb_format(d->arena, "%llx", (unsigned long long)address));
+}
+
+static void **symbol_at(description *d, uint64_t address)
+{
+    return by_address(d, &d->symbols, address);
+}
+
+static void add_function(description *d, const kb_die *die, const kb_die *merged, const char *name)
+{
+    void **slot = symbol_at(d, die->address);
+    const kb_elf_symbol *symbol = *slot;
+    if (!symbol ||
+        !kb_join_find(&d->joiner, KB_DECL_FUNCTION, kb_without_arguments(d->arena, name)))
+        return;
+    kb_signature signature = kb_describe_function(&d->dwarf, die);
+    kb_declared *declared = kb_join_find_function(&d->joiner, &signature, merged->line, d->unit);
+    if (!declared || kb_decl_is_device_only(declared->decl)) return;
+    if (kb_die_has_this(&d->dwarf, merged)) { /* A method that has a static one's name. */
+        declared->is_built = true;
+        return;
+    }
+    bool is_wanted = false;
+    KB_EACH (one, d->wanted) {
+        if (one->address != die->address) continue;
+        kb_probe_answer(d->arena, &d->build->job->binary.interface, one->probe, symbol->name);
+        is_wanted = true;
+    }
+    /* The optimiser may have fitted any other local function to the callers it knows. */
+    if (symbol->binding == KB_ELF_LOCAL && !is_wanted &&
+        !(declared->decl->flags & (KB_DECL_USED | KB_DECL_GLOBAL)))
+        return;
+
+    *slot = NULL;
+    signature.symbol = symbol->name;
+    signature.address = die->address;
+    kb_reach_function(d->build->reach, &signature);
+    kb_join_add_function(&d->joiner, signature, declared);
+}
+
+static void add_variable(description *d, const kb_die *merged, const char *name)
+{
+    kb_job *job = d->build->job;
+    const kb_decl *decl =
+        kb_join_find(&d->joiner, KB_DECL_VARIABLE, kb_without_arguments(d->arena, name));
+    const kb_elf_section *section =
+        decl ? kb_elf_section_at(&d->build->library, merged->address) : NULL;
+    if (!section || (decl->flags & KB_DECL_SHARED)) return;
+    if (decl->flags & KB_DECL_TEMPLATE) return;
+    bool is_probes = kb_starts_with(name, KB_PROBE_VALUE);
+    if (strstr(name, "__kb_") && !is_probes) return;
+
+    const kb_elf_symbol *symbol = *symbol_at(d, merged->address);
+    kb_global global = {name, symbol ? symbol->name : "", kb_describe_type(&d->dwarf, merged->type),
+                        .address = merged->address};
+    if (decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT | KB_DECL_MANAGED))
+        global.flags |= KB_GLOBAL_DEVICE;
+    if (decl->flags & KB_DECL_CONSTANT) global.flags |= KB_GLOBAL_CONSTANT;
+    if (decl->flags & KB_DECL_MANAGED) global.flags |= KB_GLOBAL_MANAGED;
+    /* nvcc's host code reaches a managed variable through a pointer of the same name. */
+    if ((decl->flags & KB_DECL_MANAGED) && job->target->is_gpu && global.type->element)
+        global.type = global.type->element;
+    global.flags |= kb_describe_variable_flags(&d->dwarf, merged->type);
+    if (is_probes || !(section->flags & KB_ELF_WRITE) || kb_equal(section->name, ".data.rel.ro"))
+        global.flags |= KB_GLOBAL_READ_ONLY;
+    if (!kb_type_is_only_bytes(global.type)) return;
+    *by_address(d, &d->variables, merged->address) = &d->globals;
+    *kb_map_at(d->arena, &d->globals, global.symbol) = d;
+    KB_APPEND(d->arena, job->binary.interface.globals, global);
+}
+
+static void add_entry(description *d, const kb_die *die)
+{
+    if (die->tag == DW_TAG_UNIT) d->unit++;
+    bool is_code = die->tag == DW_TAG_FUNCTION, is_data = die->tag == DW_TAG_VARIABLE;
+    bool is_type = kb_die_defines_type(die);
+    if (!is_type && !((is_code || is_data) && die->address)) return;
+    kb_die merged = kb_die_merged(&d->dwarf, die);
+    if (is_data) { /* Each file that defines an inline variable describes it. */
+        void **known = by_address(d, &d->variables, die->address);
+        if (*known) return;
+        *known = (void *)die;
+    }
+    /* Libraries' classes have many thousands of typedefs, which are not worth naming. */
+    if (!kb_die_at_namespace_scope(&d->dwarf, &merged) &&
+        (!kb_die_at_class_scope(&d->dwarf, &merged) || die->tag == DW_TAG_TYPEDEF))
+        return;
+    const char *name = kb_die_name(&d->dwarf, &merged);
+    if (is_code) add_function(d, die, &merged, name);
+    if (is_data) add_variable(d, &merged, name);
+    const kb_decl *decl = is_type ? kb_join_find(&d->joiner, KB_DECL_TYPE, name) : NULL;
+    if (decl)
+        kb_join_add_type(&d->joiner, decl,
+                         kb_describe_type(&d->dwarf, (uint32_t)(die - d->dwarf.dwarf.dies.items)));
+}
+
+/* A function's static, a private static member, or a global that is more than its bytes. */
+static void mark_unlisted_state(description *d)
+{
+    KB_EACH (import, d->build->job->binary.interface.imports) {
+        if (!(import->flags & KB_IMPORT_STATE) || kb_map_get(&d->globals, import->name)) continue;
+        const char *name = kb_demangled_name(d->arena, import->name);
+        const char *scope =
+            kb_copy(d->arena, name,
+                    kb_unqualified(name) == name ? 0 : (size_t)(kb_unqualified(name) - name) - 2);
+        if (!strstr(name, "__kb_") &&
+            (kb_map_get(&d->joiner.by_name, name) || kb_join_find(&d->joiner, KB_DECL_TYPE, scope)))
+            import->flags |= KB_IMPORT_UNLISTED;
+    }
+}
+
+/* Lists that state, so that a saved module can have it. kb_list_host_links gives the names. */
+static void add_unlisted_state(description *d)
+{
+    kb_job *job = d->build->job;
+    kb_map unlisted = {0}, guards = {0};
+    KB_EACH (import, job->binary.interface.imports)
+        if (import->flags & KB_IMPORT_UNLISTED) *kb_map_at(d->arena, &unlisted, import->name) = d;
+    KB_EACH (symbol, d->build->library.symbols) {
+        const kb_die *die = kb_map_get(&unlisted, symbol->name)
+                                ? *by_address(d, &d->variables, symbol->value)
+                                : NULL;
+        if (!die || (void *)die == &d->globals) continue;
+        const kb_decl *decl =
+            kb_join_find(&d->joiner, KB_DECL_VARIABLE, kb_demangled_name(d->arena, symbol->name));
+        /* For a GPU, the host has only a stand-in. The PTX has the variable. */
+        if (job->target->is_gpu && decl &&
+            (decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT | KB_DECL_MANAGED)))
+            continue;
+        uint32_t type = kb_die_merged(&d->dwarf, die).type,
+                 flags = kb_describe_variable_flags(&d->dwarf, type);
+        kb_type *described = kb_describe_type(&d->dwarf, type);
+        if (flags & KB_GLOBAL_READ_ONLY) continue;
+        if (described->size != symbol->size)
+            described = kb_type_of_bytes(d->arena, symbol->size, sizeof(void *));
+        KB_APPEND(d->arena, job->binary.interface.globals,
+                  {symbol->name, symbol->name, described, flags | KB_GLOBAL_LOCAL, symbol->value});
+        if (kb_starts_with(symbol->name, "_ZZ"))
+            *kb_map_at(d->arena, &guards, kb_format(d->arena, "_ZGV%s", symbol->name + 2)) = d;
+    }
+    KB_EACH (symbol, d->build->library.symbols) /* Each says whether a static was initialised. */
+        if (kb_map_get(&guards, symbol->name))
+            KB_APPEND(d->arena, job->binary.interface.globals,
+                      {symbol->name, symbol->name, kb_type_of_bytes(d->arena, symbol->size, 1),
+                       KB_GLOBAL_LOCAL, symbol->value});
+}
+
+static void describe_layout(const description *d, const kb_dwarf_sections *sections)
+{
+    kb_job *job = d->build->job;
+    kb_layout *layout = &job->binary.layout;
+    const kb_elf_section *code = kb_elf_section_named(&d->build->library, ".text");
+    KB_EACH (file, job->program->snapshot.files)
+        KB_APPEND(d->arena, layout->files, kb_source_marked_path(d->arena, file));
+    if (code)
+        kb_layout_read_lines(d->arena, sections, &d->dwarf.dwarf, code->address + code->size,
+                             layout);
+    kb_layout_read_places(d->arena, &d->build->library, KB_GUEST_ANCHOR, layout);
+}
+
+kb_error *kb_library_describe(kb_library_build *build)
+{
+    kb_job *job = build->job;
+    description d = {build, job->arena, .joiner = {job}, .unit = SIZE_MAX};
+    kb_dwarf_sections sections;
+    KB_TRY(kb_dwarf_sections_of(job->arena, &build->library, &sections));
+    KB_TRY(kb_describer_init(job->arena, &sections, &d.dwarf));
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
+        KB_EACH (decl, build->decls[unit]) kb_join_declare(&d.joiner, decl, unit);
+    /* A name with a dot is an optimiser's variant, with a calling convention of its own. */
+    KB_EACH (symbol, build->library.symbols)
+        if (symbol->section && (symbol->type == KB_ELF_FUNCTION || symbol->type == KB_ELF_OBJECT) &&
+            !strchr(symbol->name, '.'))
+            *symbol_at(&d, symbol->value) = symbol;
+    KB_EACH (symbol, build->library.symbols)
+        if (symbol->section && kb_probe_number(symbol->name) != SIZE_MAX)
+            KB_APPEND(
+                job->arena, d.wanted,
+                {kb_probe_number(symbol->name), kb_elf_pointer_at(&build->library, symbol->value)});
+
+    KB_EACH (die, d.dwarf.dwarf.dies) add_entry(&d, die);
+    mark_unlisted_state(&d);
+    if (job->binary.watching) describe_layout(&d, &sections);
+    kb_join_finish(&d.joiner);
+    add_unlisted_state(&d);
+    KB_EACH (one, d.wanted)
+        if (!kb_interface_instance(&job->binary.interface, one->probe))
+            return kb_errorf(KB_ERR_COMPILE, KB_NOT_A_FUNCTION);
+    return NULL;
+}

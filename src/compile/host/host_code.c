@@ -1,0 +1,303 @@
+/* The steps before compiling. */
+#include "compile/host/host_code.h"
+
+#include "compile/host/cccl.h"
+#include "compile/late_build.h"
+#include "compile/macro_includes.h"
+#include "compile/variable_traits.h"
+
+/* Optimisers drop what nothing calls, and change the calling convention of what they alone call.
+ * Python is a caller that they cannot see. */
+static kb_edits keep_marks(kb_job *job, size_t file)
+{
+    kb_edits edits = {0};
+    const kb_token *last = NULL;
+    if (!job->program->snapshot.files.items[file].is_own) return edits;
+    KB_EACH (decl, job->outline.decls) {
+        if (decl->first->file != file) continue;
+        if (decl->kind == KB_DECL_FUNCTION && !(decl->flags & (KB_DECL_TEMPLATE | KB_DECL_GLOBAL)))
+            kb_keep_statics(job, decl, &edits);
+        if (!decl->keep_at || decl->keep_at == last) continue;
+        if (decl->flags & (KB_DECL_TEMPLATE | KB_DECL_CONSTEXPR | KB_DECL_SHARED | KB_DECL_GLOBAL))
+            continue;
+        if (decl->kind != KB_DECL_VARIABLE &&
+            (decl->flags & (KB_DECL_DEFINED | KB_DECL_DEVICE)) != KB_DECL_DEFINED)
+            continue;
+        kb_edit_insert(job->arena, &edits, decl->keep_at->text, "__attribute__((used)) ");
+        if (job->parts_variables && kb_is_files_own_variable(job, decl))
+            kb_edit_insert(job->arena, &edits, decl->keep_at->text, "static ");
+        last = decl->keep_at;
+    }
+    return edits;
+}
+
+/* nvcc passes its arguments through a shell, so it never sees a path of the user's. */
+static kb_error *add_folder(kb_library_build *build, const char *flag, const char *folder,
+                            bool is_users)
+{
+    kb_job *job = build->job;
+    const char *name = kb_format(job->arena, "%s%zu",
+                                 is_users ? KB_USER_FOLDER_PREFIX : KB_SYSTEM_FOLDER_PREFIX,
+                                 build->include_flags.count),
+               *link;
+    KB_TRY(kb_job_path(job, name, &link));
+    kb_add_argument(job, &build->include_flags, flag);
+    kb_add_argument(job, &build->include_flags, name);
+    return kb_os_link_folder(folder, link);
+}
+
+kb_error *kb_library_stand_in(kb_job *job, const char *header, const char *text)
+{
+    if (strstr(header, "..")) return NULL;
+    return kb_job_write(job, kb_format(job->arena, "kb_guest/cpu/%s", header), text);
+}
+
+kb_error *kb_library_stand_in_for_host(kb_job *job, const char *header, const char *text)
+{
+    static const char *const macros[] = {"__CUDACC__", "__CUDA_ARCH__", "__NVCC__"};
+    kb_text whole = kb_text_new(job->arena);
+    for (size_t i = 0; i < KB_COUNT(macros); i++)
+        kb_text_printf(&whole, "#pragma push_macro(\"%s\")\n#undef %s\n", macros[i], macros[i]);
+    kb_text_put(&whole, text);
+    for (size_t i = 0; i < KB_COUNT(macros); i++)
+        kb_text_printf(&whole, "#pragma pop_macro(\"%s\")\n", macros[i]);
+    return kb_library_stand_in(job, header, whole.data);
+}
+
+static bool is_frameworks(const char *header)
+{
+    return kb_name_in(
+        header,
+        "torch/* ATen/* c10/* pybind11/* Python.h tensorflow/* third_party/* unsupported/*");
+}
+
+static bool names_framework(const kb_snapshot *snapshot)
+{
+    KB_EACH (header, snapshot->system_includes)
+        if (is_frameworks(*header)) return true;
+    return false;
+}
+
+static kb_error *add_framework_folders(kb_library_build *build, const char *header, kb_map *added)
+{
+    kb_job *job = build->job;
+    if (!is_frameworks(header)) return NULL;
+    kb_strings folders = kb_program_locate(job->arena, job->program, "header", header);
+    /* A framework that sees CUDA's macros asks for more of the toolkit than the CPU's headers have.
+     */
+    if (folders.count && !job->target->is_gpu)
+        KB_TRY(kb_library_stand_in_for_host(job, header,
+                                            kb_format(job->arena, "#include_next <%s>\n", header)));
+    KB_EACH (folder, folders) {
+        if (!kb_map_get(added, *folder)) KB_TRY(add_folder(build, "-isystem", *folder, false));
+        *kb_map_at(job->arena, added, *folder) = added;
+        build->uses_framework = true;
+    }
+    return NULL;
+}
+
+/* A header that comes to be there could change the build. */
+static void depend_on_folder(kb_job *job, const char *folder)
+{
+    kb_add_argument(job, &job->dependencies, folder);
+    KB_EACH (name, job->program->snapshot.system_includes)
+        kb_add_argument(job, &job->dependencies, kb_format(job->arena, "%s/%s", folder, *name));
+}
+
+static void depend_on_search_path(kb_job *job)
+{
+    const char *lists[] = {kb_os_variable("CPATH"), kb_os_variable("CPLUS_INCLUDE_PATH"),
+                           "/usr/local/include:/usr/include"};
+    for (size_t i = 0; i < KB_COUNT(lists); i++) {
+        kb_strings folders = kb_split_folders(job->arena, lists[i]);
+        KB_EACH (folder, folders)
+            if (**folder == '/') depend_on_folder(job, *folder);
+    }
+    KB_EACH (folder, job->program->include_dirs)
+        kb_add_argument(job, &job->dependencies, *folder); /* The snapshot has its own look-ups. */
+    KB_EACH (folder, job->program->system_dirs) depend_on_folder(job, *folder);
+}
+
+/* A copy is not beside the original's neighbours. They must stay hidden from `#include <...>`, or a
+ * project's time.h would replace the system's. */
+static kb_error *add_own_folders(kb_library_build *build)
+{
+    kb_job *job = build->job;
+    const kb_snapshot *snapshot = &job->program->snapshot;
+    kb_map added = {0};
+    for (size_t i = 0; snapshot->is_partial && i < snapshot->files.count; i++) {
+        const kb_source_file *file = &snapshot->files.items[i];
+        /* An older pickle's -include is looked for beside the units. */
+        if (kb_map_get(&added, file->folder) ||
+            (i >= snapshot->unit_count && !kb_source_searches_its_folder(file)))
+            continue;
+        *kb_map_at(job->arena, &added, file->folder) = &added;
+        kb_add_argument(job, &job->dependencies, file->folder);
+        KB_TRY(add_folder(build, "-iquote", file->folder, true));
+    }
+    return NULL;
+}
+
+/* PyPI's PyTorch has the old ABI of std::string up to 2.6. Its symbols then spell that type Ss. */
+static bool has_pytorch_of_old_abi(kb_arena *arena, const char *folder)
+{
+    static const char symbol[] = "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs";
+    kb_bytes bytes = {0};
+    kb_error_free(kb_os_read(arena, kb_format(arena, "%s/libc10.so", folder), SIZE_MAX, &bytes));
+    return bytes.size && memmem(bytes.data, bytes.size, symbol, sizeof symbol);
+}
+
+/* A source that links PyTorch gets its real streams and errors, and must share its ABI. */
+static void add_pytorch_macros(kb_library_build *build)
+{
+    kb_job *job = build->job;
+    KB_EACH (name, job->program->libraries) {
+        if (!kb_name_in(kb_file_name(*name), "c10* torch* libc10* libtorch*")) continue;
+        bool is_old =
+            **name == '/' && has_pytorch_of_old_abi(job->arena, kb_folder_of(job->arena, *name));
+        KB_EACH (folder, job->program->library_dirs)
+            is_old = is_old || has_pytorch_of_old_abi(job->arena, *folder);
+        kb_add_argument(job, &build->include_flags, "-DKB_LINKS_PYTORCH");
+        if (is_old) kb_add_argument(job, &build->include_flags, "-D_GLIBCXX_USE_CXX11_ABI=0");
+        return;
+    }
+}
+
+static kb_error *add_folders(kb_library_build *build)
+{
+    const kb_program *program = build->job->program;
+    const kb_snapshot *snapshot = &program->snapshot;
+    kb_map added = {0};
+    depend_on_search_path(build->job);
+    KB_TRY(add_own_folders(build));
+    KB_EACH (folder, program->include_dirs) KB_TRY(add_folder(build, "-I", *folder, true));
+    kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/windows");
+    if (names_framework(snapshot))
+        kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/frameworks");
+    add_pytorch_macros(build);
+    KB_EACH (folder, program->system_dirs)
+        KB_TRY(add_folder(build, build->job->target->is_gpu ? "-isystem" : "-idirafter", *folder,
+                          false));
+    KB_EACH (header, snapshot->system_includes)
+        KB_TRY(add_framework_folders(build, *header, &added));
+    return build->job->target->is_gpu ? NULL : kb_cccl_provide(build);
+}
+
+static bool has_device_code(const kb_snapshot *snapshot, size_t file, bool *seen)
+{
+    static const char *const marks[] = {"__global__",  "__device__", "__host__", "__constant__",
+                                        "__managed__", "__CUDA",     "<<<"};
+    if (seen[file]) return false;
+    seen[file] = true;
+    for (size_t i = 0; i < KB_COUNT(marks); i++)
+        if (strstr(snapshot->files.items[file].text, marks[i])) return true;
+    KB_EACH (include, snapshot->files.items[file].includes)
+        if (has_device_code(snapshot, include->file, seen)) return true;
+    return false;
+}
+
+/* nvcc shows a C++ file none of CUDA's names, so one may have a `uchar4` or a `umin` of its own. */
+static const char *prelude_for(kb_job *job, size_t unit)
+{
+    const kb_snapshot *snapshot = &job->program->snapshot;
+    const char *suffix = strrchr(snapshot->files.items[unit].path, '.');
+    bool *seen = kb_alloc(job->arena, snapshot->files.count, sizeof *seen);
+    bool is_plain =
+        suffix && kb_name_in(suffix, ".cpp .cc .cxx .c") && !has_device_code(snapshot, unit, seen);
+    bool has_anchor =
+        job->target->is_gpu && !job->target->bundled && !job->program->prebuilt && !unit;
+    return kb_format(job->arena, "%s%s", is_plain ? "" : "#include <cuda_runtime.h>\n",
+                     has_anchor ? "extern \"C\" __global__ void " KB_ANCHOR_KERNEL "() {}\n" : "");
+}
+
+kb_error *kb_library_begin(kb_job *job, kb_library_build *out)
+{
+    kb_arena *arena = job->arena;
+    const kb_snapshot *snapshot = &job->program->snapshot;
+    *out = (kb_library_build){job, kb_find_cxx(arena),
+                              .decls = kb_alloc(arena, snapshot->unit_count, sizeof(kb_decls))};
+    if (!out->cxx.count)
+        return kb_errorf(
+            KB_ERR_COMPILE,
+            "no C++ compiler was found (looked for %s); install g++ or clang++, or set CXX",
+            kb_os_variable("CXX") ? kb_os_variable("CXX") : "c++, g++ and clang++ on PATH");
+    kb_add_argument(job, &job->dependencies, out->cxx.items[0]);
+
+    const char *unused = kb_format(arena, "nvrtc/* %s%s", job->target->is_gpu ? "cpu/*" : "cuda/*",
+                                   names_framework(snapshot) ? "" : " frameworks/*");
+    for (const kb_guest_file *file = kb_guest_files; file->path; file++)
+        if (!kb_name_in(file->path, unused))
+            KB_TRY(kb_job_write(job, kb_format(arena, "kb_guest/%s", file->path),
+                                (const char *)file->text));
+    for (size_t file = 0; file < snapshot->files.count; file++)
+        KB_TRY(kb_job_write(job, kb_snapshot_copy_name(arena, file),
+                            kb_snapshot_copy(arena, snapshot, file, keep_marks(job, file))));
+    for (size_t unit = 0; unit < snapshot->unit_count; unit++)
+        KB_TRY(kb_job_write(job, kb_format(arena, "kb_unit_%zu.cu", unit),
+                            kb_job_unit_text(job, unit, prelude_for(job, unit))));
+    return add_folders(out);
+}
+
+kb_strings kb_library_cxx(const kb_library_build *build, const char *words)
+{
+    kb_strings command = {0};
+    KB_EACH (word, build->cxx) kb_add_argument(build->job, &command, *word);
+    kb_add_words(build->job, &command, words);
+    return command;
+}
+
+const char *kb_library_flags(const kb_library_build *build, bool is_clang)
+{
+    /* Describing every unused type is slow, and serves only where the user declares one. */
+    bool has_types = false;
+    KB_EACH (decl, build->job->outline.decls) has_types |= decl->kind == KB_DECL_TYPE;
+    return kb_format(
+        build->job->arena,
+        "-fPIC -g -ffunction-sections -fdata-sections -fno-strict-aliasing "
+        "-fno-semantic-interposition -fstack-clash-protection %s %s %s",
+        kb_late_compiler_flags(build->job, is_clang),
+        has_types && !build->uses_framework ? "-fno-eliminate-unused-debug-types" : "",
+        /* Each function must stay in one piece, at an address of its own. */
+        is_clang
+            ? "-fstandalone-debug"
+            : "-fno-gnu-unique -fno-var-tracking -fno-ipa-icf -fno-reorder-blocks-and-partition");
+}
+
+kb_error *kb_library_start_guest(kb_library_build *build, const char *source)
+{
+    kb_strings command =
+        kb_library_cxx(build, "-c -O1 -std=c++17 -fPIC -fvisibility=hidden -o kb_guest.o");
+    kb_add_argument(build->job, &command, source);
+    kb_add_argument(build->job, &build->linked, "kb_guest.o");
+    return kb_job_start(build->job, &command);
+}
+
+/* By the way that the compiler took, since a link along it may come to lead elsewhere. */
+static const char *path_outside(kb_job *job, const char *path)
+{
+    if (*path == '/') return path;
+    size_t size = strcspn(path, "/");
+    const char *folder = kb_job_linked_path(job, kb_copy(job->arena, path, size));
+    return folder ? kb_format(job->arena, "%s%s", folder, path + size)
+                  : kb_job_linked_path(job, path);
+}
+
+kb_tokens kb_library_scan(kb_library_build *build, size_t unit, const char *preprocessed,
+                          bool keep_system)
+{
+    kb_job *job = build->job;
+    kb_strings others = {0};
+    kb_tokens all = kb_stream_preprocessed(job->arena, &job->program->snapshot, preprocessed,
+                                           keep_system, &others),
+              users = {0};
+    KB_EACH (token, all)
+        if (!token->kind || token->file != KB_FILE_SYSTEM) KB_APPEND(job->arena, users, *token);
+    kb_declarations_scan(job->arena, &users, &build->decls[unit]);
+    KB_EACH (path, others) {
+        const char *real = path_outside(job, *path);
+        if (!real || kb_starts_with(real, job->folder)) continue;
+        kb_add_argument(job, &job->dependencies, real);
+        kb_uncopied_note(job, *path, real);
+    }
+    return all;
+}

@@ -1,0 +1,211 @@
+/* From objects to the library in the binary. */
+#include "compile/late_build.h"
+#include "guest/table.h"
+#include "reflect/dynamic.h"
+
+/* nvcc hides kernels, and a hidden symbol that is only declared would fail the whole link. */
+static bool unhide_imports(const kb_elf *object)
+{
+    bool changed = false;
+    KB_EACH (symbol, object->symbols) {
+        if (symbol->section || !symbol->visibility || kb_starts_with(symbol->name, "__") ||
+            kb_starts_with(symbol->name, "kb_guest_"))
+            continue;
+        kb_elf_make_visible(object, symbol);
+        changed = true;
+    }
+    return changed;
+}
+
+/* So that an overrun of one variable does not land in the next. Each has a section of its own. */
+static void part_variables(const kb_elf *object)
+{
+    KB_EACH (section, object->sections)
+        if (section->type == KB_ELF_NOBITS && section->size) kb_elf_pad(object, section, 256);
+}
+
+/* A source may define `read` or `close`. The CUDA runtime and the guest code are linked with it and
+ * need the C library's, so the source's own go through the link under other names. */
+static const char OWN_PREFIX[] = "__kb_own_";
+
+static kb_map rename_c_names(kb_arena *arena, const kb_elf *objects, size_t count)
+{
+    kb_map renamed = {0};
+    for (size_t unit = 0; unit < count; unit++)
+        KB_EACH (symbol, objects[unit].symbols)
+            if (symbol->section && symbol->binding != KB_ELF_LOCAL &&
+                !kb_starts_with(symbol->name, "_Z") && kb_os_is_c_symbol(symbol->name))
+                *kb_map_at(arena, &renamed, symbol->name) =
+                    kb_format(arena, "%s%s", OWN_PREFIX, symbol->name);
+    return renamed;
+}
+
+kb_error *kb_library_read_objects(kb_library_build *build)
+{
+    kb_job *job = build->job;
+    size_t count = job->program->snapshot.unit_count;
+    kb_elf *objects = build->objects = kb_alloc(job->arena, count, sizeof *objects);
+    for (size_t unit = 0; unit < count; unit++) {
+        kb_bytes bytes;
+        KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.o", unit), &bytes));
+        KB_TRY(kb_elf_parse(job->arena, bytes, &objects[unit]));
+    }
+    kb_map renamed = rename_c_names(job->arena, objects, count);
+    for (size_t unit = 0; unit < count; unit++) {
+        if (job->target->is_checked) part_variables(&objects[unit]);
+        if (kb_job_joins_library(job)) kb_late_name_variables(job, &objects[unit]);
+        if (!unhide_imports(&objects[unit]) && !job->target->is_checked && !renamed.count &&
+            !kb_job_joins_library(job))
+            continue;
+        const char *path;
+        kb_bytes bytes = kb_elf_renamed(job->arena, &objects[unit], &renamed);
+        KB_TRY(kb_job_path(job, kb_format(job->arena, "kb_unit_%zu.o", unit), &path));
+        KB_TRY(kb_os_write(path, bytes.data, bytes.size));
+    }
+    build->reach = kb_reach_create(job->arena, objects, count, &job->binary.interface);
+    return NULL;
+}
+
+/* A bundle must not look in the folders of the machine that built it. */
+static void add_folder(kb_job *job, kb_strings *command, const char *folder, bool for_linker)
+{
+    if (for_linker) kb_add_argument(job, command, kb_format(job->arena, "-L%s", folder));
+    if (job->target->bundled) return;
+    kb_add_words(job, command, "-Xlinker -rpath -Xlinker");
+    kb_add_argument(job, command, folder);
+}
+
+/* Each file that -l could find, in a folder where users put their own. */
+static void depend_on_library(kb_job *job, const char *name)
+{
+    kb_strings files = {0};
+    kb_add_argument(job, &files, *name == ':' ? name + 1 : kb_format(job->arena, "lib%s.a", name));
+    if (*name != ':') kb_add_argument(job, &files, kb_format(job->arena, "lib%s.so", name));
+    kb_strings folders = kb_split_folders(job->arena, kb_os_variable("LIBRARY_PATH"));
+    KB_EACH (folder, job->program->library_dirs) kb_add_argument(job, &folders, *folder);
+    kb_add_words(job, &folders, "/usr/local/lib /usr/local/lib64");
+    KB_EACH (folder, folders) {
+        if (**folder != '/') continue;
+        KB_EACH (file, files)
+            kb_add_argument(job, &job->dependencies,
+                            kb_format(job->arena, "%s/%s", *folder, *file));
+    }
+}
+
+static void add_library(kb_job *job, kb_strings *command, const char *name)
+{
+    if (*name == '/') {
+        bool by_name = job->target->bundled; /* Else one with no soname is known by its path. */
+        add_folder(job, command, kb_folder_of(job->arena, name), by_name);
+        kb_add_argument(job, command,
+                        by_name ? kb_format(job->arena, "-l:%s", kb_file_name(name)) : name);
+        kb_add_argument(job, &job->dependencies, name);
+        return;
+    }
+    kb_add_argument(job, command, kb_format(job->arena, "-l%s", name));
+    depend_on_library(job, name);
+}
+
+static kb_strings link_command(kb_library_build *build, const char *wrapped)
+{
+    kb_job *job = build->job;
+    /* -Bsymbolic: a user's nice() must not become libc's, nor a reloaded function the old one. */
+    kb_strings command = kb_library_cxx(
+                   build, "-shared -o kb_library.so "
+                          "-Wl,-Bsymbolic,--compress-debug-sections=none,--no-as-needed"),
+               names = {0};
+    kb_add_words(job, &names, KB_GUEST_ENDINGS);
+    kb_add_words(job, &names, wrapped);
+    KB_EACH (name, names)
+        kb_add_argument(job, &command, kb_format(job->arena, "-Wl,--wrap=%s", *name));
+    return command;
+}
+
+/* Also finds the guest code's two tables. */
+static kb_error *run_linker(kb_library_build *build, kb_strings *command)
+{
+    kb_job *job = build->job;
+    const kb_elf *library = &build->library;
+    KB_EACH (word, build->linked) kb_add_argument(job, command, *word);
+    KB_TRY(kb_job_start(job, command));
+    KB_TRY(kb_job_wait(job));
+    kb_bytes bytes;
+    KB_TRY(kb_job_read(job, "kb_library.so", &bytes));
+    KB_TRY(kb_elf_parse(job->arena, bytes, &build->library));
+    KB_EACH (symbol, library->symbols)
+        if (kb_starts_with(symbol->name, OWN_PREFIX)) symbol->name += strlen(OWN_PREFIX);
+    const kb_elf_symbol *table = kb_elf_symbol_named(library, "kb_guest_table"),
+                        *exports = kb_elf_symbol_named(library, "kb_guest_own");
+    const kb_elf_section *data = table ? kb_elf_section_at(library, table->value) : NULL;
+    if (!data || !exports)
+        return kb_errorf(KB_ERR_COMPILE, "the linker left out the symbol table; check the options");
+    job->binary.guest_version = KB_GUEST_VERSION;
+    job->binary.table_offset = data->offset + table->value - data->address;
+    job->binary.exports_address = exports->value;
+    return NULL;
+}
+
+kb_error *kb_library_link_guest(kb_library_build *build)
+{
+    kb_strings command = link_command(build, "");
+    KB_TRY(run_linker(build, &command));
+    build->job->binary.library = kb_elf_strip(&build->library);
+    return NULL;
+}
+
+static kb_error *link(kb_library_build *build, const char *wrapped, const kb_strings *libraries)
+{
+    kb_job *job = build->job;
+    kb_strings command = link_command(build, wrapped);
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
+        kb_add_argument(job, &command, kb_format(job->arena, "kb_unit_%zu.o", unit));
+    KB_EACH (folder, job->program->library_dirs) add_folder(job, &command, *folder, true);
+    KB_EACH (name, *libraries) add_library(job, &command, *name);
+    KB_EACH (option, job->program->options)
+        if (strstr(*option, "-fopenmp")) kb_add_argument(job, &command, "-fopenmp");
+    kb_late_add_linker_flags(build, &command);
+    /* It would be a hash of the DWARF too, which is dropped, and names this build's folder. */
+    if (job->target->bundled) kb_add_argument(job, &command, "-Wl,--build-id=none");
+    return run_linker(build, &command);
+}
+
+/* A missing symbol must stop only the functions that need it, so the loader is told that each is
+ * optional: except those that run as the library loads. */
+static void make_imports_optional(kb_library_build *build)
+{
+    kb_job *job = build->job;
+    kb_interface *interface = &job->binary.interface;
+    kb_map undefined = {0};
+    KB_EACH (symbol, build->library.dynamic_symbols)
+        if (!symbol->section) *kb_map_at(job->arena, &undefined, symbol->name) = symbol;
+    bool *required = kb_alloc(job->arena, interface->imports.count, sizeof *required);
+    kb_indices at_load = kb_reach_constructors(build->reach);
+    KB_EACH (index, at_load) required[*index] = true;
+    KB_EACH (import, interface->imports) {
+        const kb_elf_symbol *symbol = kb_map_get(&undefined, import->name);
+        if (!symbol || kb_map_get(&build->in_runtime, import->name)) continue;
+        import->flags |= KB_IMPORT_DYNAMIC;
+        if (!required[import - interface->imports.items]) kb_elf_make_weak(&build->library, symbol);
+    }
+}
+
+kb_error *kb_library_finish(kb_library_build *build, const char *wrapped,
+                            const kb_strings *libraries)
+{
+    kb_binary *binary = &build->job->binary;
+    const kb_elf *library = &build->library;
+    KB_TRY(link(build, wrapped, libraries));
+    if (build->job->target->bundled || libraries->count) {
+        kb_strings needed = kb_dynamic_of(build->job->arena, library).needed;
+        KB_EACH (name, needed)
+            if (!binary->runtime || !kb_equal(*name, kb_file_name(binary->runtime)))
+                KB_APPEND(build->job->arena, binary->needs, *name);
+    }
+    make_imports_optional(build);
+    KB_TRY(kb_library_describe(build));
+    kb_list_host_links(build);
+    KB_TRY(kb_library_add_thunks(build));
+    binary->library =
+        kb_program_option(build->job->program, "-g -G") ? library->file : kb_elf_strip(library);
+    return NULL;
+}

@@ -1,0 +1,351 @@
+/* Host code for a GPU: nvcc compiles, and the link puts the guest's hooks in front of the CUDA
+ * runtime. Kernels are described from their host stubs, so one pass gives everything. */
+#include "compile/host/nvcc_steps.h"
+#include "compile/kernel_traits.h"
+#include "compile/late_build.h"
+#include "compile/toolchain.h"
+#include "guest/cuda/wrapped.h"
+
+static bool is_relocatable(const kb_job *job)
+{
+    return job->links_device_code ||
+           kb_program_option(job->program, "-rdc=true --relocatable-device-code=true");
+}
+
+static kb_strings command_for(kb_library_build *build, const char *nvcc, const char *words)
+{
+    kb_job *job = build->job;
+    const kb_program *program = job->program;
+    kb_strings command = {0};
+    kb_add_argument(job, &command, nvcc);
+    kb_add_words(job, &command, words);
+    kb_strings targets = {0};
+    if (!kb_program_option(program, KB_ARCHITECTURE_OPTIONS))
+        kb_add_words(job, &targets, job->binary.target);
+    KB_EACH (target, targets) {
+        const char *arch = kb_job_architecture(job, *target);
+        kb_add_argument(job, &command,
+                        kb_format(job->arena, "-gencode=arch=compute_%s,code=%s_%s", arch,
+                                  kb_target_is_ptx(*target) ? "compute" : "sm", arch));
+    }
+    if (!kb_program_option(program, "-std* --std*"))
+        kb_add_argument(job, &command, build->uses_framework ? "-std=c++20" : "-std=c++17");
+    if (!kb_program_option(program, "-O*")) kb_add_argument(job, &command, "-O2");
+    KB_EACH (option, program->options) kb_add_argument(job, &command, *option);
+    return command;
+}
+
+static kb_error *compile(kb_library_build *build, const char *nvcc, size_t unit)
+{
+    kb_job *job = build->job;
+    kb_strings command = command_for(
+        build, nvcc,
+        kb_format(
+            job->arena,
+            "%s -w --keep -Xptxas=-v --expt-relaxed-constexpr -c kb_unit_%zu.cu -o kb_unit_%zu.o",
+            kb_job_is_late(job) ? "--dryrun" : "", unit, unit));
+    if (job->outline.has_device_lambda) kb_add_argument(job, &command, "--extended-lambda");
+    /* PyTorch's build defines these. Some extensions need them, and others undefine them. */
+    if (job->has_torch_macros)
+        kb_add_words(job, &command,
+                     "-D__CUDA_NO_HALF_OPERATORS__ -D__CUDA_NO_HALF2_OPERATORS__ "
+                     "-D__CUDA_NO_HALF_CONVERSIONS__ -D__CUDA_NO_BFLOAT16_CONVERSIONS__");
+    if (kb_job_wants_lines(job, kb_toolchain_choose(job, KB_NVCC)->version) &&
+        !kb_program_option(job->program, "-lineinfo --generate-line-info"))
+        kb_add_argument(job, &command, "-lineinfo");
+    if (job->links_device_code && !kb_program_option(job->program, "-rdc* --relocatable*"))
+        kb_add_argument(job, &command, "-rdc=true");
+    const char *host = kb_os_variable("NVCC_CCBIN");
+    bool is_clang = host && strstr(host, "clang");
+    KB_EACH (option, job->program->options) is_clang = is_clang || strstr(*option, "clang");
+    kb_strings flags = {0};
+    kb_add_words(job, &flags, kb_library_flags(build, is_clang));
+    KB_EACH (flag, flags)
+        kb_add_argument(job, &command, kb_format(job->arena, "-Xcompiler=%s", *flag));
+    KB_EACH (flag, build->include_flags)
+        kb_add_argument(job, &command,
+                        kb_equal(*flag, "-iquote") /* nvcc does not know it. */
+                            ? kb_format(job->arena, "-Xcompiler=-iquote,%s", *++flag)
+                            : *flag);
+    return kb_job_start(job, &command);
+}
+
+static kb_error *link_device_code(kb_library_build *build, const char *nvcc)
+{
+    kb_job *job = build->job;
+    /* The linker would drop the kernels and variables that no host code names. */
+    kb_strings command = command_for(
+        build, nvcc, "-dlink -Xnvlink=--ignore-host-info -Xcompiler=-fPIC -o kb_device.o");
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
+        kb_add_argument(job, &command, kb_format(job->arena, "kb_unit_%zu.o", unit));
+    kb_add_argument(job, &build->linked, "kb_device.o");
+    KB_TRY(kb_job_start(job, &command));
+    return kb_job_wait(job);
+}
+
+/* The nvcc on PATH may be a script, so the runtime is looked for beside the header that nvcc puts
+ * before every source. The user's own copy of that header may have none beside it. */
+static kb_error *find_library_folder(kb_job *job, const char *preprocessed, const char **out)
+{
+    static const char *const places[] = {"../lib", "../lib64", "../lib/" KB_MACHINE "-linux-gnu"};
+    kb_arena *arena = job->arena;
+    const kb_tool *nvcc = kb_toolchain_choose(job, KB_NVCC);
+    const char *end = strstr(preprocessed, "/cuda_runtime.h\""), *start = end;
+    while (start && start > preprocessed && start[-1] != '"') start--;
+    kb_strings folders = {0}, others = kb_cuda_header_folders(arena, job->program, nvcc->path,
+                                                              nvcc->version / 1000);
+    if (end && *start == '/')
+        KB_APPEND(arena, folders, kb_copy(arena, start, (size_t)(end - start)));
+    KB_EACH (folder, others) KB_APPEND(arena, folders, *folder);
+    KB_EACH (folder, folders)
+        for (size_t i = 0; i < KB_COUNT(places); i++) {
+            *out = kb_os_real_path(arena, kb_format(arena, "%s/%s", *folder, places[i]));
+            if (*out && kb_os_is_file(kb_format(arena, "%s/libcudart_static.a", *out))) return NULL;
+        }
+    return kb_errorf(KB_ERR_COMPILE, "libcudart_static.a is not beside nvcc's headers; install the "
+                                     "CUDA runtime's development package");
+}
+
+/* NVIDIA's wheels have only libcublas.so.13, which -lcublas would not find. */
+static const char *find_library(kb_job *job, const char *folder, const char *name)
+{
+    kb_os_library *driver = kb_equal(name, "cuda") ? kb_os_library_if_loaded("libcuda.so.1") : NULL;
+    if (driver) return kb_copy_string(job->arena, kb_os_library_path(driver));
+    const char *prefix = kb_format(job->arena, "lib%s.so", name);
+    kb_strings files = kb_os_list_folder(job->arena, folder);
+    KB_EACH (file, files)
+        if (kb_starts_with(*file, prefix)) return kb_format(job->arena, "%s/%s", folder, *file);
+    kb_strings located = kb_program_locate(job->arena, job->program, "library", name);
+    int major = kb_toolchain_choose(job, KB_NVCC)->version / 1000;
+    KB_EACH (path, located)
+        if (kb_wheel_major(*path) == major) return *path;
+    return located.count ? located.items[0] : NULL;
+}
+
+/* A bundle must name the driver's library, though the machine that builds it may have none. */
+static kb_error *stand_in_for_driver(kb_library_build *build)
+{
+    kb_job *job = build->job;
+    kb_strings command = kb_library_cxx(
+        build, "-shared -nostdlib -Wl,-soname,libcuda.so.1 -o kb_driver.so kb_driver.cpp");
+    kb_add_argument(job, &build->linked, "kb_driver.so");
+    KB_TRY(kb_job_write(job, "kb_driver.cpp", ""));
+    KB_TRY(kb_job_start(job, &command));
+    return kb_job_wait(job);
+}
+
+static const char *library_of(const char *symbol)
+{
+    static const char *const prefixes[] = {"cublasLt", "cublas", "cufft", "curand", "cusolver",
+                                           "cusparse", "cudnn",  "nccl",  "nvrtc"};
+    for (size_t i = 0; i < KB_COUNT(prefixes); i++)
+        if (kb_starts_with(symbol, prefixes[i])) return prefixes[i];
+    return kb_starts_with(symbol, "cu") && symbol[2] >= 'A' && symbol[2] <= 'Z' ? "cuda" : NULL;
+}
+
+/* The user's libraries, and those of NVIDIA's that the source calls. */
+static kb_error *find_libraries(kb_library_build *build, const char *folder, kb_strings *found)
+{
+    kb_job *job = build->job;
+    kb_strings wanted = {0};
+    kb_map seen = {0};
+    KB_EACH (name, job->program->libraries) kb_add_argument(job, &wanted, *name);
+    KB_EACH (import, job->binary.interface.imports)
+        if (library_of(import->name)) kb_add_argument(job, &wanted, library_of(import->name));
+    KB_EACH (name, wanted) {
+        if (kb_map_get(&seen, *name) || kb_name_in(*name, "cudart* cudadevrt")) continue;
+        *kb_map_at(job->arena, &seen, *name) = &seen;
+        if (job->target->bundled && kb_equal(*name, "cuda")) {
+            KB_TRY(stand_in_for_driver(build));
+            continue;
+        }
+        const char *library =
+            kb_name_in(*name, KB_NVIDIA_LIBRARIES) ? find_library(job, folder, *name) : NULL;
+        if (library || (size_t)(name - wanted.items) < job->program->libraries.count)
+            kb_add_argument(job, found, library ? library : *name);
+        else if (job->target->bundled) /* Unlike a load, it cannot be mended where it runs. */
+            return kb_errorf(KB_ERR_COMPILE,
+                             "the source calls NVIDIA's %s, which was not found; install it, or "
+                             "give its path in libraries=",
+                             *name);
+    }
+    return NULL;
+}
+
+/* With several architectures, each unit has a file for each. */
+static kb_error *read_ptx(kb_job *job, kb_ptx_files *out)
+{
+    static const char prefix[] = "kb_unit_";
+    kb_strings names = kb_os_list_folder(job->arena, job->folder);
+    *out = (kb_ptx_files){0};
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
+        KB_EACH (name, names) {
+            if (!kb_starts_with(*name, kb_format(job->arena, "%s%zu.", prefix, unit)) ||
+                !kb_ends_with(*name, ".ptx"))
+                continue;
+            kb_bytes text;
+            KB_TRY(kb_job_read(job, *name, &text));
+            KB_APPEND(job->arena, *out, {unit, (const char *)text.data, *name});
+        }
+    return NULL;
+}
+
+/* The job's children from `first_child` on compiled the units. */
+static kb_error *read_device_code(kb_job *job, size_t first_child)
+{
+    kb_text all = kb_text_new(job->arena), logs = kb_text_new(job->arena);
+    kb_ptx_files files;
+    KB_TRY(read_ptx(job, &files));
+    KB_EACH (file, files) kb_text_put(&all, file->text);
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++) {
+        kb_bytes log;
+        KB_TRY(kb_job_read(job, job->children.items[first_child + unit].log, &log));
+        kb_text_add(&logs, log.data, log.size);
+    }
+    kb_note_kernels(job, all.data, logs.data);
+    kb_list_device_links(job, &files, NULL);
+    return NULL;
+}
+
+/* Unlike CUDA 13's, an older nvcc does not try the PTX that it stores. That can hold an instruction
+ * which only the "a" variant of its architecture has, and so would fail on every later GPU. */
+static kb_error *check_stored_ptx(kb_job *job, const kb_tool *nvcc)
+{
+    kb_strings targets = {0};
+    kb_ptx_files files;
+    if (nvcc->version >= 13000 || !job->target->bundled) return NULL;
+    kb_add_words(job, &targets, job->binary.target);
+    KB_TRY(read_ptx(job, &files));
+    KB_EACH (target, targets) {
+        int number = kb_target_capability(*target);
+        if (!kb_target_is_ptx(*target) || !kb_capability_stands_alone(number)) continue;
+        KB_EACH (file, files) {
+            if (!strstr(file->text, kb_format(job->arena, ".target sm_%d\n", number))) continue;
+            kb_strings command = {0};
+            kb_add_argument(job, &command, nvcc->path);
+            kb_add_words(job, &command,
+                         kb_format(job->arena,
+                                   "-w -cubin -rdc=true -Xptxas=-O0 -arch=sm_%d %s -o %s.tried",
+                                   number, file->name, file->name));
+            KB_TRY(kb_job_start(job, &command));
+        }
+    }
+    return kb_job_wait(job);
+}
+
+/* For a late build, nvcc has only listed its steps, so that the PTX can change between them. */
+static kb_error *run_steps(kb_job *job, size_t first_child)
+{
+    kb_ptx_files files;
+    KB_TRY(kb_nvcc_run_steps(job, first_child, KB_NVCC_TO_PTX));
+    KB_TRY(read_ptx(job, &files));
+    if (!files.count)
+        return kb_errorf(KB_ERR_COMPILE,
+                         "with these options nvcc writes no PTX, which an instance that is built "
+                         "after loading needs; use or instantiate it in the source");
+    if (kb_late_redirect(job, &files))
+        KB_EACH (file, files) KB_TRY(kb_job_write(job, file->name, file->text));
+    return kb_nvcc_run_steps(job, first_child, KB_NVCC_FROM_PTX);
+}
+
+static kb_error *compile_each(kb_library_build *build, const char *nvcc)
+{
+    kb_job *job = build->job;
+    size_t first_child = job->children.count;
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
+        KB_TRY(compile(build, nvcc, unit));
+    KB_TRY(kb_job_wait(job));
+    return kb_job_is_late(job) ? run_steps(job, first_child) : NULL;
+}
+
+/* Whether the log asks for something that the next try will have. */
+static bool grant_request(kb_job *job, const char *log)
+{
+    if (!job->outline.has_device_lambda && strstr(log, "--extended-lambda"))
+        return job->outline.has_device_lambda = true;
+    if (!job->has_torch_macros && strstr(log, "more than one") &&
+        (strstr(log, "c10::Half") || strstr(log, "c10::BFloat16")))
+        return job->has_torch_macros = true;
+    if (is_relocatable(job)) return false;
+    return job->links_device_code = strstr(log, "separate compilation") ||
+                                    strstr(log, "Unresolved extern function 'cuda") ||
+                                    strstr(log, "Unresolved extern function '__cuda");
+}
+
+/* Linking device code costs time and some optimisations, so a single file is linked only once the
+ * compiler has asked for it: macros can hide a kernel's launches from the lexer. They can hide a
+ * lambda's qualifiers too. */
+static kb_error *compile_units(kb_library_build *build, const char *nvcc, size_t *out_first_child)
+{
+    kb_job *job = build->job;
+    job->links_device_code = job->program->snapshot.unit_count > 1;
+    for (;;) {
+        kb_error *err = compile_each(build, nvcc);
+        *out_first_child = job->children.count - job->program->snapshot.unit_count;
+        if (!err || !grant_request(job, kb_error_message(err))) return err;
+        for (; err; err = kb_job_wait(job)) kb_error_free(err);
+    }
+}
+
+/* The runtime is private, so its last error and its version are the module's own. Late builds join
+ * it, and CUDA 12's static runtime ignores code that is registered once it has started. So there a
+ * module gets its own copy of the shared runtime. */
+static kb_error *link_runtime(kb_library_build *build, const kb_tool *nvcc, const char *folder)
+{
+    kb_job *job = build->job;
+    bool is_shared = kb_job_is_late(job) ? job->home->runtime != NULL
+                                         : nvcc->version < 13000 && !job->target->bundled;
+    if (!is_shared) {
+        if (!kb_job_joins_library(job))
+            kb_add_words(job, &build->linked, "-lcudart_static -lrt -lpthread -ldl");
+        return NULL;
+    }
+    const char *path = kb_job_is_late(job) ? job->home->runtime
+                                           : kb_format(job->arena, "%s/libcudart.so.12", folder);
+    kb_bytes bytes;
+    kb_elf runtime;
+    KB_TRY(kb_os_read(job->arena, path, SIZE_MAX / 4, &bytes));
+    KB_TRY(kb_elf_parse(job->arena, bytes, &runtime));
+    KB_EACH (symbol, runtime.dynamic_symbols)
+        if (symbol->section) *kb_map_at(job->arena, &build->in_runtime, symbol->name) = symbol;
+    kb_add_argument(job, &build->linked, path);
+    kb_add_argument(job, &job->dependencies, path);
+    job->binary.runtime = path;
+    return NULL;
+}
+
+static kb_error *build_with_nvcc(kb_job *job)
+{
+    const kb_tool *tool = kb_toolchain_choose(job, KB_NVCC);
+    const char *nvcc = tool->path, *folder = NULL;
+    if (!nvcc) return kb_toolchain_missing(job);
+    kb_add_argument(job, &job->dependencies, nvcc);
+
+    /* One library serves all of a bundle's GPUs, since each would bring a copy of the runtime. */
+    job->binary.target = tool->targets;
+
+    kb_library_build build;
+    size_t units = job->program->snapshot.unit_count, first_child = 0;
+    KB_TRY(kb_library_begin(job, &build));
+    KB_TRY(kb_library_start_guest(&build, "kb_guest/cuda/hooks.cpp"));
+    KB_TRY(compile_units(&build, nvcc, &first_child));
+    KB_TRY(check_stored_ptx(job, tool));
+    for (size_t unit = 0; unit < units; unit++) {
+        kb_bytes preprocessed;
+        KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.cpp4.ii", unit), &preprocessed));
+        if (!unit) KB_TRY(find_library_folder(job, (const char *)preprocessed.data, &folder));
+        kb_library_scan(&build, unit, (const char *)preprocessed.data, false);
+    }
+    KB_TRY(kb_library_read_objects(&build));
+    if (is_relocatable(job)) KB_TRY(link_device_code(&build, nvcc));
+
+    kb_add_argument(job, &build.linked, kb_format(job->arena, "-L%s", folder));
+    if (is_relocatable(job)) kb_add_argument(job, &build.linked, "-lcudadevrt");
+    KB_TRY(link_runtime(&build, tool, folder));
+    kb_strings libraries = {0};
+    KB_TRY(find_libraries(&build, folder, &libraries));
+    KB_TRY(kb_library_finish(&build, KB_CUDA_WRAPPED, &libraries));
+    return read_device_code(job, first_child);
+}
+
+const kb_compiler kb_compiler_nvcc = {.for_gpu = true, .build = build_with_nvcc};

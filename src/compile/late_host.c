@@ -1,0 +1,335 @@
+/* A host library's variables and functions. The linker keeps a late library's relocations, which
+ * show each place that refers to one. */
+#include "compile/late_build.h"
+#include "compile/variable_traits.h"
+#include "reflect/demangle.h"
+
+const char *kb_late_compiler_flags(const kb_job *job, bool is_clang)
+{
+#ifdef __x86_64__
+    /* gcc takes a variable to be near if it has a section by name, as nvcc's managed ones have. */
+    bool has_sections = false;
+    KB_EACH (file, job->program->snapshot.files)
+        has_sections |= strstr(file->text, "section(") ||
+                        (job->target->is_gpu && strstr(file->text, "__managed__"));
+    if (kb_job_joins_library(job))
+        return is_clang || has_sections ? "-mcmodel=large"
+                                        : "-mcmodel=medium -mlarge-data-threshold=0";
+#endif
+    (void)job, (void)is_clang;
+    return "";
+}
+
+/* Besides variables, the builds share the constants whose addresses can matter: the source's
+ * tables, and the records by which exceptions and casts know a class. Those that hold other
+ * addresses stay apart, since they may lead to code, which on the CPU must be the build's own. */
+static bool is_shared(const kb_elf *elf, const kb_elf_symbol *symbol)
+{
+    if (kb_elf_is_state(elf, symbol)) return true;
+    return symbol->type == KB_ELF_OBJECT && symbol->section < elf->sections.count &&
+           !strpbrk(symbol->name, ".$") &&
+           (kb_name_in(symbol->name, "_ZTI* _ZTS*") ||
+            kb_name_in(elf->sections.items[symbol->section].name, ".rodata* .lrodata*"));
+}
+
+/* Assemblers may refer to a variable by its section, which the linker merges with the others. */
+void kb_late_name_variables(kb_job *job, const kb_elf *object)
+{
+    const kb_elf_symbol **held = kb_alloc(job->arena, object->sections.count, sizeof(void *));
+    size_t *counts = kb_alloc(job->arena, object->sections.count, sizeof *counts);
+    KB_EACH (symbol, object->symbols) {
+        if (!is_shared(object, symbol) || kb_starts_with(symbol->name, ".L")) continue;
+        held[symbol->section] = symbol;
+        counts[symbol->section]++;
+    }
+    KB_EACH (table, object->sections)
+        for (size_t i = 0; i < kb_elf_relocation_count(table); i++) {
+            kb_elf_relocation relocation = kb_elf_relocation_at(table, i);
+            if (relocation.symbol >= object->symbols.count) continue;
+            const kb_elf_symbol *target = &object->symbols.items[relocation.symbol];
+            if (target->section >= object->sections.count || !counts[target->section] ||
+                (*target->name && !kb_starts_with(target->name, ".L")))
+                continue;
+            relocation.addend += (int64_t)target->value;
+            const kb_elf_symbol *meant = held[target->section];
+            if (counts[target->section] > 1) /* The source chose the section. */
+                KB_EACH (symbol, object->symbols)
+                    if (symbol->section == target->section && is_shared(object, symbol) &&
+                        (uint64_t)relocation.addend - symbol->value < symbol->size)
+                        meant = symbol;
+            relocation.symbol = (uint32_t)(meant - object->symbols.items);
+            relocation.addend -= (int64_t)meant->value;
+            kb_elf_set_relocation(object, table, i, relocation);
+        }
+}
+
+static bool is_runtimes(const char *symbol) { return kb_name_in(symbol, "cuda* __cuda*"); }
+
+void kb_late_add_linker_flags(const kb_library_build *build, kb_strings *command)
+{
+    kb_job *job = build->job;
+    if (!kb_job_joins_library(job)) return;
+    kb_add_argument(job, command, "-Wl,--emit-relocs,--no-relax");
+    /* A static library has variables too, so its functions must be those that the module linked. */
+    KB_EACH (import, job->binary.interface.imports) {
+        const kb_link *first = kb_link_named(&job->home->links, import->name);
+        if (first && (first->flags & KB_LINK_FUNCTION) && !is_runtimes(import->name))
+            kb_add_argument(job, command, kb_format(job->arena, "-Wl,--wrap=%s", import->name));
+    }
+}
+
+typedef struct namesakes { /* The library's symbols of one name, in the order of their files. */
+    KB_LIST(const kb_elf_symbol *) symbols;
+    size_t taken;
+} namesakes;
+
+typedef struct listing {
+    kb_library_build *build;
+    kb_job *job;
+    kb_map by_name;    /* To namesakes. */
+    kb_map by_address; /* To a variable's index among the links, plus one. */
+    kb_map users_code; /* The names of the functions in the source's own objects. */
+    KB_LIST(const kb_elf_symbol *) initialisers; /* The compiler's, which construct variables. */
+} listing;
+
+static void **index_at(listing *l, uint64_t address)
+{
+    return kb_map_at(l->job->arena, &l->by_address,
+                     kb_format(l->job->arena, "%llx", (unsigned long long)address));
+}
+
+static kb_link *variable_at(listing *l, uint64_t address)
+{
+    uintptr_t number = (uintptr_t)*index_at(l, address);
+    return number ? &l->job->binary.links.items[number - 1] : NULL;
+}
+
+/* Each build has kernels and a registration of its own, and nvcc's records of those. */
+static bool belongs_to_build(kb_job *job, const char *symbol)
+{
+    static const char *const parts[] = {"__device_stub_", "__nv_hdl_", "__nv_dl_", "__kb_"};
+    for (size_t i = 0; i < KB_COUNT(parts); i++)
+        if (strstr(symbol, parts[i])) return true;
+    return kb_name_in(kb_demangled_name(job->arena, kb_without_file_prefix(symbol)),
+                      "__nv_* __cuda* __fat* __module_id* __sti_* hostRef* DW.ref.* .L*");
+}
+
+/* Whether only a static constructor gives it its value, and the build that has it first runs none.
+ */
+static bool needs_constructor(listing *l, const char *symbol)
+{
+    return kb_starts_with(symbol, "_Z") && !kb_name_in(symbol, "_ZZ* _ZNSt*") &&
+           kb_map_get(&l->by_name, kb_format(l->job->arena, "_ZGV%s", symbol + 2));
+}
+
+static void add_variable(listing *l, size_t unit, const kb_elf_symbol *symbol)
+{
+    kb_job *job = l->job;
+    bool is_internal = symbol->binding == KB_ELF_LOCAL,
+         is_per_thread = symbol->type == KB_ELF_THREAD_LOCAL;
+    namesakes *same = kb_map_get(&l->by_name, symbol->name);
+    if (!same || (is_internal && same->taken == same->symbols.count)) return;
+    const kb_elf_symbol *linked = same->symbols.items[is_internal ? same->taken++ : 0];
+    if (belongs_to_build(job, symbol->name) ||
+        (is_per_thread && !kb_is_thread_local(job, symbol->name)))
+        return;
+    uint32_t flags = is_per_thread ? KB_LINK_APART : 0;
+    if (kb_job_is_late(job)) {
+        /* A constant's own copy is good enough where it cannot be shared. */
+        if (kb_reach_found(l->build->reach, unit, symbol->section) &&
+            (is_per_thread || kb_elf_is_state(&l->build->objects[unit], symbol)))
+            flags |= KB_LINK_NEEDED;
+        if (!is_per_thread && needs_constructor(l, symbol->name)) {
+            flags |= KB_LINK_UNCONSTRUCTED;
+            /* The source's own constructor may matter though nothing reads the variable. */
+            if (kb_source_mentions(job, symbol->name) &&
+                kb_interface_instance(&job->binary.interface, 0))
+                flags |= KB_LINK_NEEDED;
+        }
+        KB_EACH (global, job->binary.interface.globals)
+            if (!is_per_thread && global->address == linked->value)
+                flags = kb_late_flags_for(job, global, flags);
+    }
+    kb_link *known = is_per_thread ? NULL : variable_at(l, linked->value);
+    if (known) { /* Several files define an inline variable. */
+        known->flags |= flags;
+        return;
+    }
+    const char *name = kb_lasting_name(job, unit, is_internal, symbol->name);
+    KB_APPEND(job->arena, job->binary.links,
+              {name, symbol->name, flags, linked->value, linked->size});
+    if (!is_per_thread) *index_at(l, linked->value) = (void *)(uintptr_t)job->binary.links.count;
+    KB_EACH (global, job->binary.interface.globals)
+        if ((global->flags & KB_GLOBAL_LOCAL) && !is_per_thread && global->address == linked->value)
+            global->name = name;
+}
+
+/* Each build has its own copy of a function, so a comparison of addresses could not be trusted. */
+static void add_if_compared(listing *l, const kb_strings *compared, size_t unit,
+                            const kb_elf_symbol *symbol)
+{
+    kb_job *job = l->job;
+    KB_EACH (name, *compared) {
+        if (!kb_equal(*name, kb_unqualified(kb_demangled_name(job->arena, symbol->name)))) continue;
+        bool is_needed =
+            kb_job_is_late(job) && kb_reach_found(l->build->reach, unit, symbol->section);
+        KB_APPEND(job->arena, job->binary.links,
+                  {kb_lasting_name(job, unit, symbol->binding == KB_ELF_LOCAL, symbol->name),
+                   symbol->name, KB_LINK_APART | (is_needed ? KB_LINK_NEEDED : 0U)});
+        return;
+    }
+}
+
+static void add_variables(listing *l)
+{
+    kb_strings compared = kb_compared_functions(l->job);
+    const kb_library_build *build = l->build;
+    kb_arena *arena = l->job->arena;
+    KB_EACH (symbol, build->library.symbols) {
+        if (!symbol->section ||
+            (symbol->type != KB_ELF_OBJECT && symbol->type != KB_ELF_THREAD_LOCAL))
+            continue;
+        namesakes **same = (namesakes **)kb_map_at(arena, &l->by_name, symbol->name);
+        if (!*same) *same = KB_NEW(arena, namesakes);
+        KB_APPEND(arena, (*same)->symbols, symbol);
+    }
+    const kb_signature *wanted = kb_interface_instance(&l->job->binary.interface, 0);
+    kb_reach_function(build->reach, &(kb_signature){.symbol = wanted ? wanted->symbol : ""});
+    for (size_t unit = 0; unit < l->job->program->snapshot.unit_count; unit++)
+        KB_EACH (symbol, build->objects[unit].symbols) {
+            if (!symbol->section) continue;
+            if (symbol->type == KB_ELF_FUNCTION) {
+                *kb_map_at(arena, &l->users_code, symbol->name) = l;
+                add_if_compared(l, &compared, unit, symbol);
+            }
+            if (is_shared(&build->objects[unit], symbol) || symbol->type == KB_ELF_THREAD_LOCAL)
+                add_variable(l, unit, symbol);
+        }
+}
+
+static kb_link *function_named(kb_job *job, const char *name)
+{
+    kb_link *link = (kb_link *)kb_link_named(&job->binary.links, name);
+    if (!link)
+        *(link = KB_PUSH(job->arena, job->binary.links)) = (kb_link){name, "", KB_LINK_FUNCTION};
+    return link;
+}
+
+/* The anchor; and what a late library may call: the CUDA runtime, and static libraries. */
+static void add_functions(listing *l)
+{
+    KB_EACH (symbol, l->build->library.symbols) {
+        if (!symbol->section || symbol->type != KB_ELF_FUNCTION) continue;
+        bool is_linked_in =
+            !kb_map_get(&l->users_code, symbol->name) &&
+            (is_runtimes(symbol->name) ||
+             (symbol->binding == KB_ELF_GLOBAL && !kb_name_in(symbol->name, "__* kb_guest_*")));
+        if (kb_equal(symbol->name, KB_ANCHOR_KERNEL) || (is_linked_in && !kb_job_is_late(l->job)))
+            KB_APPEND(l->job->arena, l->job->binary.links,
+                      {symbol->name, "", KB_LINK_FUNCTION, symbol->value});
+    }
+}
+
+static void refer(kb_job *job, kb_link *link, kb_reference reference)
+{
+    KB_APPEND(job->arena, link->references, reference);
+}
+
+/* A template's variable that is static or const has no guard by which needs_constructor could know
+ * it. Only an initialiser's reference to it shows that it has a constructor. */
+static bool constructs(const listing *l, const kb_link *link, uint64_t place)
+{
+    kb_demangled found;
+    KB_EACH (function, l->initialisers)
+        if (place - (*function)->value < (*function)->size)
+            return kb_demangle(l->job->arena, link->symbol, &found) && !found.is_special &&
+                   strchr(found.full_name, '<') && !kb_starts_with(found.name, "std::");
+    return false;
+}
+
+static void find_references_to_variables(listing *l, const kb_elf_section *table, uint64_t origin)
+{
+    const kb_elf *library = &l->build->library;
+    for (size_t i = 0; i < kb_elf_relocation_count(table); i++) {
+        kb_elf_relocation relocation = kb_elf_relocation_at(table, i);
+        const kb_elf_symbol *target = relocation.symbol < library->symbols.count
+                                          ? &library->symbols.items[relocation.symbol]
+                                          : NULL;
+        kb_link *link = target && is_shared(library, target) ? variable_at(l, target->value) : NULL;
+        if (!link) continue;
+        kb_elf_use use = kb_elf_use_of(library, &relocation);
+        if (use == KB_ELF_ADDRESS)
+            refer(l->job, link, (kb_reference){relocation.offset, relocation.addend});
+        if (use == KB_ELF_OFFSET_FROM_TABLE)
+            refer(l->job, link,
+                  (kb_reference){relocation.offset, relocation.addend - (int64_t)origin, true});
+        if (use == KB_ELF_NEAR) link->flags |= KB_LINK_APART;
+        if (kb_elf_is_state(library, target) && constructs(l, link, relocation.offset))
+            link->flags |= KB_LINK_UNCONSTRUCTED;
+    }
+}
+
+static void find_references_to_functions(listing *l, const kb_elf_section *table)
+{
+    static const char wrapper[] = "__wrap_";
+    const kb_elf *library = &l->build->library;
+    for (size_t i = 0; i < kb_elf_relocation_count(table); i++) {
+        kb_elf_relocation relocation = kb_elf_relocation_at(table, i);
+        if (!relocation.symbol || relocation.symbol >= library->dynamic_symbols.count) continue;
+        const kb_elf_symbol *target = &library->dynamic_symbols.items[relocation.symbol];
+        const char *name =
+            target->name + (kb_starts_with(target->name, wrapper) ? strlen(wrapper) : 0);
+        const kb_link *first = target->section ? NULL : kb_link_named(&l->job->home->links, name);
+        if (!first || !(first->flags & KB_LINK_FUNCTION)) continue;
+        kb_elf_make_weak(library, target);
+        KB_EACH (import, l->job->binary.interface.imports)
+            if (kb_equal(import->name, name)) import->flags &= ~(uint32_t)KB_IMPORT_DYNAMIC;
+        refer(l->job, function_named(l->job, name),
+              (kb_reference){relocation.offset, relocation.addend});
+    }
+}
+
+/* The module has run the source's constructors, and will run its destructors. Only the registration
+ * of this build's kernels remains. */
+static bool has_run_already(listing *l, uint64_t function)
+{
+    KB_EACH (symbol, l->build->library.symbols)
+        if (symbol->type == KB_ELF_FUNCTION && symbol->value == function &&
+            kb_map_get(&l->users_code, symbol->name))
+            return !strstr(symbol->name, "__cudaRegisterAll");
+    return false;
+}
+
+static void find_references(listing *l)
+{
+    const kb_elf *library = &l->build->library;
+    const kb_elf_symbol *origin = kb_elf_symbol_named(library, "_GLOBAL_OFFSET_TABLE_");
+    KB_EACH (symbol, library->symbols)
+        if (kb_name_in(symbol->name, "_GLOBAL__sub_I* _Z41__static_init* __cxx_global_var_init*"))
+            KB_APPEND(l->job->arena, l->initialisers, symbol);
+    KB_EACH (section, library->sections) {
+        if (section->type == KB_ELF_RELA && (section->flags & KB_ELF_ALLOC))
+            find_references_to_functions(l, section);
+        else if (section->type == KB_ELF_RELA && section->info < library->sections.count &&
+                 (library->sections.items[section->info].flags & KB_ELF_ALLOC))
+            find_references_to_variables(l, section, origin ? origin->value : 0);
+        bool is_table = kb_equal(section->name, ".got");
+        if (!is_table && !kb_name_in(section->name, ".init_array .fini_array")) continue;
+        for (size_t place = section->address; place < section->address + section->size;
+             place += 8) {
+            uint64_t target = kb_elf_pointer_at(library, place);
+            kb_link *link = is_table                     ? variable_at(l, target)
+                            : has_run_already(l, target) ? function_named(l->job, KB_LINK_IDLE)
+                                                         : NULL;
+            if (link) refer(l->job, link, (kb_reference){place});
+        }
+    }
+}
+
+void kb_list_host_links(kb_library_build *build)
+{
+    listing l = {build, build->job};
+    add_variables(&l);
+    if (!build->job->target->bundled) add_functions(&l);
+    if (kb_job_joins_library(build->job)) find_references(&l);
+}

@@ -1,0 +1,152 @@
+/* A compiler does not say where it looked in vain. But a header can hide another only by having the
+ * end of that one's path. So a folder's content is those of its names that occur in the path of
+ * some file that was read, and likewise for the folders among them. Other files may come and go. */
+#include "compile/manifest.h"
+
+enum { HASHED_SIZE_LIMIT = 8 << 20, MOST_DEPTH = 8 };
+static const int64_t SECOND = 1000000000;
+
+typedef struct survey {
+    kb_arena *arena;
+    kb_map names; /* The parts of the files' paths. */
+    kb_map listed;
+    int64_t began_ns;
+    kb_manifest manifest;
+} survey;
+
+static void learn_names(survey *s, const kb_manifest *manifest)
+{
+    KB_EACH (file, *manifest)
+        for (const char *at = file->path; file->found == KB_FOUND_FILE && *at;) {
+            size_t size = strcspn(at, "/");
+            if (size && !kb_word_in(at, size, ". .."))
+                *kb_map_at(s->arena, &s->names, kb_copy(s->arena, at, size)) = s;
+            at += size + (at[size] == '/');
+        }
+}
+
+static kb_strings names_that_matter(survey *s, const char *folder)
+{
+    kb_strings all = kb_os_list_folder(s->arena, folder), some = {0};
+    KB_EACH (name, all)
+        if (kb_map_get(&s->names, *name)) KB_APPEND(s->arena, some, *name);
+    return some;
+}
+
+static kb_hash hash_in_any_order(const kb_strings *names)
+{
+    kb_hash sum = {0};
+    KB_EACH (name, *names) {
+        kb_hash one = kb_hash_bytes(*name, strlen(*name));
+        sum.low += one.low;
+        sum.high += one.high;
+    }
+    return sum;
+}
+
+/* A compiler is too large to read on every load; its size and date stand for it. */
+static kb_hash content_of(kb_arena *arena, const kb_dependency *file)
+{
+    kb_bytes bytes;
+    kb_error *err = kb_os_read(arena, file->path, HASHED_SIZE_LIMIT, &bytes);
+    kb_error_free(err);
+    return err ? (kb_hash){file->stat.size, (uint64_t)file->stat.modified_ns}
+               : kb_hash_bytes(bytes.data, bytes.size);
+}
+
+static kb_dependency look_at(const char *path)
+{
+    kb_dependency now = {path, KB_FOUND_NOTHING};
+    if (kb_os_stat_path(path, &now.stat))
+        now.found = now.stat.is_folder ? KB_FOUND_FOLDER : KB_FOUND_FILE;
+    return now;
+}
+
+static bool is_new(const survey *s, const kb_dependency *file)
+{
+    return file->found == KB_FOUND_FILE && file->stat.changed_ns >= s->began_ns &&
+           file->stat.changed_ns <= kb_os_now_ns() + SECOND;
+}
+
+static bool is_first_sight(survey *s, const char *path)
+{
+    void **seen = kb_map_at(s->arena, &s->listed, path);
+    return !*seen && (*seen = s);
+}
+
+static void add(survey *s, kb_dependency item)
+{
+    /* A file system's clock is coarse, so a fresh file could change again with the same date. */
+    if (kb_os_now_ns() - item.stat.changed_ns < 2 * SECOND) item.stat.changed_ns = 0;
+    KB_APPEND(s->arena, s->manifest, item);
+}
+
+static bool add_folder(survey *s, kb_dependency folder, int depth)
+{
+    if (depth == MOST_DEPTH || !is_first_sight(s, folder.path)) return true;
+    kb_strings names = names_that_matter(s, folder.path);
+    folder.content = hash_in_any_order(&names);
+    add(s, folder);
+    KB_EACH (name, names) {
+        kb_dependency inner = look_at(kb_format(s->arena, "%s/%s", folder.path, *name));
+        if (is_new(s, &inner) ||
+            (inner.found == KB_FOUND_FOLDER && !add_folder(s, inner, depth + 1)))
+            return false;
+    }
+    return true;
+}
+
+bool kb_manifest_take(kb_arena *arena, const kb_strings *paths, int64_t began_ns, kb_manifest *out)
+{
+    survey s = {arena, .began_ns = began_ns};
+    kb_manifest folders = {0};
+    KB_EACH (path, *paths) {
+        kb_dependency item = look_at(*path);
+        if (is_new(&s, &item)) return false;
+        if (item.found == KB_FOUND_FOLDER) {
+            KB_APPEND(arena, folders, item);
+        } else if (is_first_sight(&s, *path)) {
+            if (item.found == KB_FOUND_FILE) item.content = content_of(arena, &item);
+            add(&s, item);
+        }
+    }
+    if (folders.count) learn_names(&s, &s.manifest);
+    KB_EACH (folder, folders)
+        if (!add_folder(&s, *folder, 0)) return false;
+    *out = s.manifest;
+    return true;
+}
+
+void kb_manifest_code(kb_codec *codec, kb_manifest *manifest)
+{
+    KB_CODE_LIST(codec, *manifest);
+    KB_EACH (item, *manifest) {
+        kb_codec_string(codec, &item->path);
+        KB_CODE_NUMBER(codec, item->found);
+        KB_CODE_NUMBER(codec, item->stat.size);
+        KB_CODE_NUMBER(codec, item->stat.identity);
+        KB_CODE_NUMBER(codec, item->stat.changed_ns);
+        kb_codec_hash(codec, &item->content);
+    }
+}
+
+static bool is_unchanged(survey *s, const kb_manifest *manifest, const kb_dependency *then)
+{
+    kb_dependency now = look_at(then->path);
+    if (now.found != then->found) return false;
+    if (now.found == KB_FOUND_FILE && now.stat.size != then->stat.size) return false;
+    if (now.stat.identity == then->stat.identity && now.stat.changed_ns == then->stat.changed_ns)
+        return true;
+    if (now.found == KB_FOUND_FILE) return kb_hash_equal(then->content, content_of(s->arena, &now));
+    if (!s->names.count) learn_names(s, manifest);
+    kb_strings names = names_that_matter(s, then->path);
+    return kb_hash_equal(then->content, hash_in_any_order(&names));
+}
+
+const char *kb_manifest_change(kb_arena *arena, const kb_manifest *manifest)
+{
+    survey s = {arena};
+    KB_EACH (item, *manifest)
+        if (!is_unchanged(&s, manifest, item)) return item->path;
+    return NULL;
+}

@@ -1,0 +1,82 @@
+#include "compile/options.h"
+
+#include "base/os.h"
+
+#define BLANKS " \t"
+
+/* Of a flag with its value attached, as in -I/path or -std=c++17. */
+static bool has_value(const char *option)
+{
+    size_t size = strcspn(option, BLANKS);
+    return strcspn(option, "=/") < size || (size > 2 && strchr("DIL", option[1]));
+}
+
+/* Whether the option ends at the blanks before `next`. */
+static bool ends_before(const char *option, const char *next)
+{
+    size_t size = strcspn(next, BLANKS);
+    if (!size) return !kb_name_in(option, "-D*"); /* A macro's value keeps its last blanks. */
+    if (*next != '-' || size < 2) return false;
+    if (!kb_name_in(option, "-D* --define-macro*") || !memchr(option, '=', (size_t)(next - option)))
+        return true;
+    /* Within a macro's value, it may be a subtraction. */
+    const char *equals = memchr(next, '=', size);
+    return (equals && equals[1] != '=') ||
+           kb_word_in(next, size,
+                      "-D* -U_* -I -I/* -I.* -L/* -O0 -O1 -O2 -O3 -g -G -w -Wall -Wno-* -arch "
+                      "-gencode -include -lineinfo -maxrregcount --* " KB_FORWARDING_FLAGS);
+}
+
+static bool ends_in_path(const char *text)
+{
+    kb_os_stat found;
+    const char *path = text + 1 + strcspn(text + 1, "-/");
+    return kb_name_in(text, "-I* -L* -i*") && *path == '/' && kb_os_stat_path(path, &found);
+}
+
+/* Of the first option in `text`. */
+static size_t size_of_first(const char *text)
+{
+    size_t flag = strcspn(text, "=" BLANKS);
+    if ((text[flag] == '=' && kb_word_in(text, flag, KB_FORWARDING_FLAGS)) || ends_in_path(text))
+        return strlen(text);
+    char quote = 0;
+    const char *at = text;
+    for (; *at; at++) {
+        if (*at == quote)
+            quote = 0;
+        else if (!quote && strchr("'\"", *at))
+            quote = *at;
+        else if (!quote && strchr(BLANKS, *at) && ends_before(text, at + strspn(at, BLANKS)))
+            break;
+    }
+    return (size_t)(at - text);
+}
+
+/* A flag and its value become two. */
+static void add_option(kb_arena *arena, const char *option, kb_strings *out)
+{
+    size_t flag = strcspn(option, BLANKS);
+    if (has_value(option)) flag = strlen(option);
+    KB_APPEND(arena, *out, kb_copy(arena, option, flag));
+    const char *value = option + flag + strspn(option + flag, BLANKS);
+    size_t size = strlen(value);
+    size_t quotes = size > 1 && strchr("'\"", *value) && value[size - 1] == *value;
+    if (size) KB_APPEND(arena, *out, kb_copy(arena, value + quotes, size - 2 * quotes));
+}
+
+kb_strings kb_options_split(kb_arena *arena, const char *const *given)
+{
+    kb_strings all = {0};
+    for (; given && *given; given++) {
+        const char *text = *given + strspn(*given, BLANKS);
+        if (*text != '-' ||
+            (all.count && kb_name_in(all.items[all.count - 1], KB_FORWARDING_FLAGS))) {
+            KB_APPEND(arena, all, kb_copy_string(arena, *given));
+            continue;
+        }
+        for (size_t size; *text; text += size + strspn(text + size, BLANKS))
+            add_option(arena, kb_copy(arena, text, size = size_of_first(text)), &all);
+    }
+    return all;
+}

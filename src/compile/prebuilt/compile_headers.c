@@ -1,0 +1,187 @@
+/* Compiles a library's headers, with a pointer to each function after its declaration. The
+ * pointer's DWARF gives the types, and its relocation the symbol that a user of those headers would
+ * call. */
+#include "compile/prebuilt/exports.h"
+#include "source/rewrite.h"
+
+/* A C header is read as C++ too. */
+static const char C_WORDS[] = "#define restrict __restrict\n"
+                              "#define _Bool bool\n"
+                              "#define _Noreturn\n"
+                              "#define _Alignas alignas\n"
+                              "#define _Static_assert static_assert\n"
+                              "#include <stddef.h>\n";
+
+/* Under a host compiler, the toolkit defines CUDA's qualifiers as nothing. */
+static const char QUALIFIERS[] = "#include <device_launch_parameters.h>\n"
+                                 "#undef __global__\n"
+                                 "#undef __device__\n"
+                                 "#undef __host__\n";
+
+/* With no `toolkit`, the CPU back end's headers stand in for NVIDIA's. */
+static kb_error *preprocess(kb_library_build *build, const char *toolkit, char **out_text)
+{
+    kb_job *job = build->job;
+    kb_arena *arena = job->arena;
+    bool uses_cuda = job->program->prebuilt->uses_cuda;
+    const char *prelude = kb_format(arena, "%s%s%s", uses_cuda ? "#include <cuda_runtime.h>\n" : "",
+                                    toolkit ? QUALIFIERS : "", C_WORDS);
+    kb_text text = kb_text_new(arena);
+    kb_text_put(&text, kb_job_unit_text(job, 0, prelude));
+    for (size_t file = 1; file < job->program->snapshot.unit_count; file++)
+        kb_text_printf(&text, "#include \"%s\"\n", kb_snapshot_copy_name(arena, file));
+    KB_TRY(kb_job_write(job, "kb_unit_all.cu", text.data));
+
+    kb_strings command =
+        kb_cxx_command(build, "-E -x c++ kb_unit_all.cu -o kb_headers.txt -isystem");
+    kb_add_argument(job, &command, toolkit ? toolkit : "kb_guest/cpu");
+    if (toolkit) kb_add_argument(job, &command, kb_format(arena, "-isystem%s/cccl", toolkit));
+    if (uses_cuda && !toolkit) kb_add_argument(job, &command, "-D__CUDACC__");
+    KB_EACH (flag, build->include_flags) kb_add_argument(job, &command, *flag);
+    kb_bytes bytes;
+    KB_TRY(kb_job_start(job, &command));
+    KB_TRY(kb_job_wait(job));
+    KB_TRY(kb_job_read(job, "kb_headers.txt", &bytes));
+    *out_text = (char *)bytes.data;
+    return NULL;
+}
+
+/* C libraries write `int (f)(void)` to keep a macro f from expanding. */
+static void unbracket_names(const kb_survey *survey, char *text)
+{
+    const kb_snapshot *snapshot = &survey->joiner.job->program->snapshot;
+    kb_tokens tokens =
+        kb_stream_preprocessed(survey->arena, snapshot, text, false, &(kb_strings){0});
+    for (const kb_token *at = tokens.items + 1; at->kind; at++) {
+        if (at->kind != KB_TOKEN_WORD || !kb_token_is(at - 1, "(") || !kb_token_is(at + 1, ")") ||
+            !kb_token_is(at + 2, "(") ||
+            !kb_map_get(&survey->by_symbol, kb_copy(survey->arena, at->text, at->size)))
+            continue;
+        text[at[-1].text - text] = text[at[1].text - text] = ' ';
+    }
+}
+
+/* Whether it declares one function that has a symbol, in the function's own scope. */
+static bool can_be_pointed_to(const kb_decl *decl)
+{
+    if ((decl->flags &
+         (KB_DECL_TEMPLATE | KB_DECL_OF_TEMPLATE | KB_DECL_SPECIALIZED | KB_DECL_CONSTEXPR)) ||
+        kb_token_is(decl->name_token - 1, "::") || kb_token_is(decl->last - 1, "delete"))
+        return false;
+    if (decl->flags & KB_DECL_MEMBER ? decl->body != NULL : decl->flags & KB_DECL_STATIC)
+        return false;
+    for (const kb_token *at = decl->first; at < decl->name_token; at++) {
+        if (kb_token_in(at, "inline __inline*") || kb_token_is(at, ",")) return false;
+        if (kb_token_is(at, "(")) at = kb_token_closer(at);
+        if (kb_token_is(at, "<") && kb_token_angle_closer(at)) at = kb_token_angle_closer(at);
+    }
+    return true;
+}
+
+static const char *trailing_result(kb_arena *arena, const kb_decl *decl)
+{
+    const kb_token *end = decl->body ? decl->body : decl->last,
+                   *arrow = kb_token_closer(decl->name_token + 1);
+    while (arrow < end && !kb_token_is(arrow, "->")) arrow++;
+    return arrow < end ? kb_tokens_text(arena, arrow, end) : "";
+}
+
+static const char *pointer_to(kb_arena *arena, const kb_decl *decl, size_t number)
+{
+    kb_strings params = {0};
+    KB_EACH (param, decl->params) KB_APPEND(arena, params, param->text);
+    return kb_format(
+        arena, " __attribute__((used)) %s%s (*" KB_DECLARED_POINTER "%zu)(%s) %s = &%s;",
+        decl->flags & KB_DECL_MEMBER ? "static inline " : "", decl->result, number,
+        kb_joined(arena, &params, ", "), trailing_result(arena, decl), kb_unqualified(decl->name));
+}
+
+/* A source file may serve as its own header. Its bodies need not compile here. */
+static void drop_body(kb_arena *arena, const kb_decl *decl, kb_edits *edits)
+{
+    bool is_deduced = strstr(decl->result, "auto") && !*trailing_result(arena, decl);
+    if (!decl->body || (decl->flags & KB_DECL_CONSTEXPR) || is_deduced) return;
+    bool must_be_defined =
+        (decl->flags & KB_DECL_TEMPLATE) || kb_token_is(decl->name_token - 1, "::");
+    kb_edit_replace(arena, edits, decl->body->text, kb_token_end(decl->last),
+                    must_be_defined ? "{ __builtin_unreachable(); }" : ";");
+    for (const kb_token *at = decl->first; at < decl->name_token; at++)
+        if (kb_token_is(at, "__global__"))
+            kb_edit_replace(arena, edits, at->text, kb_token_end(at), "");
+}
+
+static const char *with_pointers(const kb_survey *survey, const kb_decls *decls, const char *text)
+{
+    kb_arena *arena = survey->arena;
+    kb_edits edits = {0};
+    KB_EACH (decl, *decls) {
+        if (decl->kind != KB_DECL_FUNCTION) continue;
+        drop_body(arena, decl, &edits);
+        if (kb_map_get(&survey->by_name, decl->name) && can_be_pointed_to(decl))
+            kb_edit_insert(arena, &edits, kb_token_end(decl->last),
+                           pointer_to(arena, decl, (size_t)(decl - decls->items)));
+    }
+    kb_text edited = kb_text_new(arena);
+    kb_edits_apply(&edits, text, &edited);
+    return edited.data;
+}
+
+static kb_error *compile(const kb_survey *survey, kb_library_build *build, const char *toolkit,
+                         kb_elf *out)
+{
+    kb_job *job = build->job;
+    kb_arena *arena = job->arena;
+    const kb_snapshot *snapshot = &job->program->snapshot;
+    char *written;
+    KB_TRY(preprocess(build, toolkit, &written));
+    unbracket_names(survey, written);
+    build->decls[0].count = 0;
+    kb_library_scan(build, 0, written, false);
+    const char *text = with_pointers(survey, &build->decls[0], written);
+    kb_tokens tokens = kb_stream_preprocessed(arena, snapshot, text, true, &(kb_strings){0});
+    KB_TRY(kb_job_write(job, "kb_headers.ii",
+                        kb_rewrite_for_cpu(arena, snapshot, text, &tokens, false)));
+
+    /* Whatever code is left may need what is not there, so only the pointers are kept. */
+    KB_TRY(
+        kb_job_write(job, "kb_headers.map", "{ global: *" KB_DECLARED_POINTER "*; local: *; };"));
+    kb_strings command = kb_cxx_command(build, kb_library_flags(build, kb_is_clangs(text)));
+    kb_add_words(
+        job, &command,
+        "-O0 -pipe -shared -nodefaultlibs kb_headers.ii -o kb_headers.so "
+        "-Wl,--gc-sections,--version-script=kb_headers.map,--compress-debug-sections=none");
+    kb_bytes bytes;
+    KB_TRY(kb_job_start(job, &command));
+    KB_TRY(kb_job_wait(job));
+    KB_TRY(kb_job_read(job, "kb_headers.so", &bytes));
+    return kb_elf_parse(arena, bytes, out);
+}
+
+static const char *find_toolkit(kb_job *job)
+{
+    kb_strings folders = kb_cuda_header_folders(job->arena, job->program, NULL, 0);
+    KB_EACH (folder, folders) /* A wheel of the runtime alone lacks what its headers include. */
+        if (kb_os_is_file(kb_format(job->arena, "%s/crt/host_config.h", *folder)) &&
+            kb_os_is_file(kb_format(job->arena, "%s/cuda_runtime.h", *folder)))
+            return *folder;
+    return NULL;
+}
+
+/* NVIDIA's own headers are what the library saw, but some of them need nvcc. */
+kb_error *kb_survey_compile(const kb_survey *survey, kb_library_build *build, kb_elf *out,
+                            bool *out_has_stand_ins)
+{
+    kb_job *job = build->job;
+    const char *toolkit = survey->library->uses_cuda ? find_toolkit(job) : NULL;
+    kb_error *err = toolkit ? compile(survey, build, toolkit, out) : NULL;
+    *out_has_stand_ins = err || !toolkit;
+    if (!*out_has_stand_ins) return NULL;
+    const char *first = err ? kb_copy_string(job->arena, kb_error_message(err)) : NULL;
+    kb_error_free(err);
+    err = compile(survey, build, NULL, out);
+    /* Device code fails under the toolkit whatever else is wrong with it. */
+    if (!err || !first || strstr(kb_file_name(job->program->snapshot.files.items[0].path), ".cu"))
+        return err;
+    kb_error_free(err);
+    return kb_errorf(KB_ERR_COMPILE, "%s", first);
+}

@@ -1,0 +1,255 @@
+/* Lists a library's functions, and settles each one's types from its witnesses. */
+#include "compile/prebuilt/exports.h"
+
+#include <stdlib.h>
+
+#include "reflect/describe_mangled.h"
+
+static const char *location_of(const kb_survey *survey, const kb_decl *decl)
+{
+    const kb_snapshot *snapshot = &survey->joiner.job->program->snapshot;
+    const kb_token *name = decl->name_token;
+    return name->file < snapshot->files.count
+               ? kb_format(survey->arena, "%s:%u", snapshot->files.items[name->file].path,
+                           name->line)
+               : "a header";
+}
+
+kb_error *kb_survey_disagreement(const kb_survey *survey, const kb_decl *decl, const char *declared,
+                                 const char *found)
+{
+    return kb_errorf(KB_ERR_VALUE,
+                     "the headers do not match %s; give those that it was built from, and its "
+                     "defines=\n  %s declares %s\n  the library has %s",
+                     survey->library->file.path, location_of(survey, decl), declared, found);
+}
+
+static void add_export(kb_survey *survey, const kb_elf_symbol *symbol)
+{
+    if (!symbol->section || kb_map_get(&survey->by_symbol, symbol->name) ||
+        (symbol->type != KB_ELF_FUNCTION && symbol->type != KB_ELF_CHOSEN_FUNCTION))
+        return;
+    kb_demangled name;
+    bool is_understood =
+        kb_demangle(survey->arena, symbol->name, &name) || !kb_starts_with(symbol->name, "_Z");
+    if (!is_understood || name.is_member || name.is_special || strchr(name.name, '<') ||
+        strstr(name.name, "__device_stub_") ||
+        kb_name_in(
+            name.name,
+            "_init _fini std::* __gnu_cxx::* thrust::* cub::* cuda::* __cuda* __sti_* __nv*"))
+        return;
+    kb_export *export = KB_NEW(survey->arena, kb_export),
+              **link = (kb_export **)kb_map_at(survey->arena, &survey->by_name, name.name);
+    *export = (kb_export){symbol, name, kb_map_get(&survey->device_symbols, symbol->name),
+                          .namesake = *link};
+    *link = export;
+    *kb_map_at(survey->arena, &survey->by_symbol, symbol->name) = export;
+    KB_APPEND(survey->arena, survey->exports, export);
+}
+
+static int by_name(const void *left, const void *right)
+{
+    const kb_export *a = *(kb_export *const *)left, *b = *(kb_export *const *)right;
+    int order = strcmp(a->name.name, b->name.name);
+    return order ? order : strcmp(a->symbol->name, b->symbol->name);
+}
+
+static void list_exports(kb_survey *survey)
+{
+    const kb_elf *elf = &survey->library->file.elf;
+    KB_EACH (symbol, elf->dynamic_symbols)
+        if (symbol->binding != KB_ELF_LOCAL && !kb_is_superseded(elf, symbol))
+            add_export(survey, symbol);
+    /* CUDA 13 exports no kernel, but a launch needs only the address of its stub. */
+    KB_EACH (symbol, survey->library->debug.symbols)
+        if (kb_map_get(&survey->device_symbols, symbol->name)) add_export(survey, symbol);
+    if (survey->exports.count)
+        qsort(survey->exports.items, survey->exports.count, sizeof *survey->exports.items, by_name);
+}
+
+static const char *printed(kb_arena *arena, const kb_export *export, kb_signature signature)
+{
+    kb_text text = kb_text_new(arena);
+    signature.full_name = export->name.full_name;
+    kb_params *params = &signature.params;
+    params->items = kb_copy(arena, params->items, params->count * sizeof *params->items);
+    KB_EACH (param, *params) param->name = "";
+    kb_signature_print(&signature, &text);
+    return text.data;
+}
+
+static kb_error *compare_witnesses(const kb_survey *survey, const kb_export *export)
+{
+    kb_arena *arena = survey->arena;
+    if (!export->declared.result) return NULL;
+    const char *declared = printed(arena, export, export->declared);
+    if ((export->decl->flags & KB_DECL_GLOBAL) && !export->is_kernel && export->name.is_function)
+        return kb_survey_disagreement(survey, export->decl,
+                                      kb_format(arena, "__global__ %s", declared),
+                                      "a host function of that name");
+    if (!export->described.result || kb_signature_same(&export->described, &export->declared))
+        return NULL;
+    const char *described = printed(arena, export, export->described);
+    return kb_survey_disagreement(survey, export->decl, declared,
+                                  kb_equal(declared, described) ? "other definitions of those types"
+                                                                : described);
+}
+
+/* A part of a value that thunks would pass in the wrong place; or NULL. */
+static const kb_type *misplaced_part(const kb_type *type, bool is_described)
+{
+    /* Whether C++ passes these by address depends on the version of CUDA. */
+    if ((type->flags & KB_TYPE_SIMD) ||
+        (!is_described && kb_name_in(type->name, "__half2 __nv_bfloat162")))
+        return type;
+    const kb_type *found =
+        kb_type_is_sequence(type) ? misplaced_part(type->element, is_described) : NULL;
+    if (type->kind == KB_KIND_STRUCT)
+        KB_EACH (member, type->members)
+            if (!found) found = misplaced_part(member->type, is_described);
+    return found;
+}
+
+static const kb_type *type_at(const kb_signature *signature, size_t index) /* The result is last. */
+{
+    return index < signature->params.count ? signature->params.items[index].type
+                                           : signature->result;
+}
+
+static const kb_type *incomplete_type(const kb_signature *signature)
+{
+    for (size_t i = 0; i <= signature->params.count; i++) {
+        const kb_type *type = kb_type_without_reference(type_at(signature, i));
+        if (type->flags & KB_TYPE_INCOMPLETE) return type;
+    }
+    return NULL;
+}
+
+/* What a call needs to know, and the name does not say; or NULL. */
+static const char *gap_in_name(kb_arena *arena, const kb_export *export,
+                               const kb_signature *signature)
+{
+    const char *name = export->name.name, *own = kb_unqualified(name);
+    if (!export->name.is_function) return "a C name says nothing of its types";
+    /* A large result would go through a hidden first argument, and so would a method's object. */
+    if (!signature->result) return "its mangled name does not give its return type";
+    if (own != name && !export->decl && !export->is_kernel)
+        return kb_format(arena,
+                         "its mangled name does not say whether %.*s is a namespace or a class",
+                         (int)(own - name) - 2, name);
+    const kb_type *type = incomplete_type(signature);
+    return type ? kb_format(arena, "its mangled name does not give the layout of %s", type->name)
+                : NULL;
+}
+
+static kb_signature from_name(const kb_survey *survey, const kb_export *export)
+{
+    static const kb_mangled_type nothing = {KB_MANGLED_BUILTIN, "void", ""};
+    kb_arena *arena = survey->arena;
+    const kb_job *job = survey->joiner.job;
+    kb_demangled name = export->name;
+    if (export->is_kernel) name.result = &nothing;
+    kb_signature signature =
+        kb_describe_mangled(arena, &name, &job->binary.interface, survey->library->uses_cuda);
+    const char *gap = gap_in_name(arena, export, &signature);
+    if (gap && !*signature.refusal)
+        signature.refusal =
+            kb_format(arena, "%s, and %s; %s, or build the library with -g", gap, survey->no_dwarf,
+                      job->program->snapshot.unit_count
+                          ? "add a header that declares it to headers="
+                          : "load it with headers=[a header or source that declares it]");
+    if (!name.is_function) KB_APPEND(arena, signature.params, {"", NULL, "", "...", "", ""});
+    return signature;
+}
+
+static kb_signature settled(const kb_survey *survey, const kb_export *export)
+{
+    bool is_described = export->described.result &&
+                        !(export->declared.result && incomplete_type(&export->described));
+    kb_signature signature = is_described              ? export->described
+                             : export->declared.result ? export->declared
+                                                       : from_name(survey, export);
+    const kb_type *type = is_described && !*signature.refusal ? incomplete_type(&signature) : NULL;
+    if (type && !kb_starts_with(type->name, "std::"))
+        signature.refusal = kb_format(survey->arena,
+                                      "its debug information does not give the layout of %s; load "
+                                      "it with headers=[a header that declares it]",
+                                      type->name);
+    for (size_t i = 0; !*signature.refusal && !export->is_kernel && i <= signature.params.count;
+         i++) {
+        type = type_at(&signature, i);
+        type = type->kind == KB_KIND_ARRAY ? type : misplaced_part(type, is_described);
+        if (type)
+            signature.refusal = kb_format(
+                survey->arena, "it passes %s by value, and kernbind cannot tell how it travels",
+                type->name);
+    }
+    return signature;
+}
+
+static void add_function(kb_survey *survey, kb_export *export)
+{
+    const kb_decl *decl = export->decl;
+    if (export->is_hidden || (decl && kb_decl_is_device_only(decl))) return;
+    export->is_kernel |= decl && !export->name.is_function && (decl->flags & KB_DECL_GLOBAL);
+    kb_signature signature = settled(survey, export);
+    signature.name = export->name.name;
+    signature.full_name = export->name.full_name;
+    signature.symbol = export->symbol->name;
+    signature.address = export->symbol->value;
+    signature.flags = (export->name.result ? KB_SIGNATURE_INSTANCE : 0) |
+                      (export->is_kernel ? KB_SIGNATURE_KERNEL : 0);
+    /* Its device code is unread, so a texture must say how it will be read. */
+    if (survey->library->uses_cuda) signature.flags |= KB_SIGNATURE_FETCHES | KB_SIGNATURE_SAMPLES;
+    /* The names that the user reads are the header's. */
+    for (size_t i = 0; decl && i < signature.params.count && i < decl->params.count; i++)
+        if (*decl->params.items[i].name) signature.params.items[i].name = "";
+    kb_join_add_function(&survey->joiner, signature, decl ? &(kb_declared){decl} : NULL);
+    /* A contract needs a name for each. */
+    KB_EACH (param, signature.params)
+        if (!*signature.refusal && (!*param->name || kb_name_in(param->name, "__cuda_* __T*")))
+            param->name = kb_format(survey->arena, "arg%td", param - signature.params.items + 1);
+}
+
+/* DWARF does not show a member's default value, so none may be taken for zero. */
+static void require_members(const kb_survey *survey)
+{
+    KB_EACH (named, survey->joiner.job->binary.interface.types) {
+        if (named->type->kind != KB_KIND_STRUCT ||
+            kb_join_find(&survey->joiner, KB_DECL_TYPE, named->name))
+            continue;
+        KB_EACH (member, named->type->members) member->flags |= KB_MEMBER_INITIALIZED;
+    }
+}
+
+static kb_error *build_for_prebuilt(kb_job *job)
+{
+    const kb_prebuilt *library = job->program->prebuilt;
+    kb_survey survey = {job->arena, library, {job}, kb_prebuilt_device_symbols(library)};
+    list_exports(&survey);
+
+    kb_library_build build;
+    bool has_headers = job->program->snapshot.unit_count, runs = !job->target->is_inspected;
+    if (has_headers || runs) KB_TRY(kb_library_begin(job, &build));
+    if (runs) KB_TRY(kb_library_start_guest(&build, "kb_guest/prebuilt.cpp"));
+    kb_survey_dwarf(&survey);
+    if (has_headers) KB_TRY(kb_survey_headers(&survey, &build));
+    KB_EACH (export, survey.exports) {
+        KB_TRY(compare_witnesses(&survey, *export));
+        add_function(&survey, *export);
+    }
+    kb_join_finish(&survey.joiner);
+    if (survey.has_cxx_types) require_members(&survey);
+    job->binary.needs = library->file.dynamic.needed;
+    if (!runs) return NULL;
+    if (!job->binary.interface.signatures.count)
+        return kb_errorf(KB_ERR_VALUE,
+                         "%s exports no function, other than methods; if it was built with "
+                         "-fvisibility=hidden or a version script, those must name what is public",
+                         library->file.path);
+    KB_TRY(kb_job_wait(job));
+    KB_TRY(kb_library_link_guest(&build));
+    return kb_library_add_thunks(&build);
+}
+
+const kb_compiler kb_compiler_prebuilt = {.build = build_for_prebuilt};

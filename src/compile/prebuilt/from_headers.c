@@ -1,0 +1,155 @@
+/* What the user's headers say of a library's exports. */
+#include <stdlib.h>
+
+#include "compile/prebuilt/exports.h"
+
+typedef struct declaration {
+    const kb_decl *decl;
+    kb_signature signature;
+    bool is_matched;
+} declaration;
+
+typedef struct reading {
+    kb_survey *survey;
+    kb_arena *arena;
+    const kb_decls *decls;
+    KB_LIST(declaration) declarations;
+} reading;
+
+static const char *address_key(kb_arena *arena, uint64_t address)
+{
+    return kb_format(arena, "%llx", (unsigned long long)address);
+}
+
+/* The stand-ins' structs need not be laid out as NVIDIA's are, so they can only be pointed to. */
+static void hide_stand_ins(const reading *r, kb_dwarf *dwarf)
+{
+    KB_EACH (die, dwarf->dies)
+        if (die->tag != DW_TAG_ENUM && kb_die_defines_type(die) && die->name &&
+            kb_name_in(die->name, "cuda* CU* cublas* curand*") &&
+            !kb_join_find(&r->survey->joiner, KB_DECL_TYPE, die->name))
+            die->flags |= KB_DIE_DECLARATION;
+}
+
+static kb_error *describe(reading *r, const kb_elf *elf, bool has_stand_ins)
+{
+    kb_map targets = {0};
+    KB_EACH (section, elf->sections)
+        for (size_t i = 0; i < kb_elf_relocation_count(section); i++) {
+            kb_elf_relocation relocation = kb_elf_relocation_at(section, i);
+            if (relocation.symbol && relocation.symbol < elf->dynamic_symbols.count)
+                *kb_map_at(r->arena, &targets, address_key(r->arena, relocation.offset)) =
+                    (void *)elf->dynamic_symbols.items[relocation.symbol].name;
+        }
+    kb_dwarf_sections sections;
+    kb_describer dwarf;
+    KB_TRY(kb_dwarf_sections_of(r->arena, elf, &sections));
+    KB_TRY(kb_describer_init(r->arena, &sections, &dwarf));
+    if (has_stand_ins) hide_stand_ins(r, &dwarf.dwarf);
+    KB_EACH (die, dwarf.dwarf.dies) {
+        if (kb_die_defines_type(die) && kb_die_at_namespace_scope(&dwarf, die)) {
+            const kb_decl *decl =
+                kb_join_find(&r->survey->joiner, KB_DECL_TYPE, kb_die_name(&dwarf, die));
+            if (decl)
+                kb_join_add_type(
+                    &r->survey->joiner, decl,
+                    kb_describe_type(&dwarf, (uint32_t)(die - dwarf.dwarf.dies.items)));
+        }
+        if (die->tag != DW_TAG_VARIABLE || !die->address) continue;
+        kb_die merged = kb_die_merged(&dwarf, die);
+        if (!merged.name || !kb_starts_with(merged.name, KB_DECLARED_POINTER)) continue;
+        size_t number = strtoul(merged.name + strlen(KB_DECLARED_POINTER), NULL, 10);
+        const kb_die *function = kb_die_at(&dwarf, kb_die_at(&dwarf, merged.type)->type);
+        const char *symbol = kb_map_get(&targets, address_key(r->arena, die->address));
+        if (!symbol || number >= r->decls->count || function->tag != DW_TAG_FUNCTION_TYPE) continue;
+        declaration *declared = KB_PUSH(r->arena, r->declarations);
+        *declared = (declaration){&r->decls->items[number], kb_describe_function(&dwarf, function)};
+        declared->signature.symbol = symbol;
+    }
+    return NULL;
+}
+
+static void match(declaration *declared, kb_export *export)
+{
+    declared->is_matched = true;
+    if (export->decl && export->decl < declared->decl) return;
+    export->decl = declared->decl;
+    export->declared = declared->signature;
+}
+
+static bool is_overloaded(const reading *r, const declaration *declared)
+{
+    KB_EACH (other, r->declarations)
+        if (kb_equal(other->decl->name, declared->decl->name) &&
+            !kb_equal(other->signature.symbol, declared->signature.symbol))
+            return true;
+    return false;
+}
+
+/* A library may lack a function, but not have another in its place. */
+static kb_error *match_by_name(reading *r, declaration *declared)
+{
+    const kb_decl *decl = declared->decl;
+    kb_export *plain = kb_map_get(&r->survey->by_symbol, decl->name);
+    if (plain && kb_starts_with(declared->signature.symbol, "_Z") && !is_overloaded(r, declared)) {
+        if (kb_token_is(decl->name_token + 2, ")"))
+            declared->signature.refusal =
+                "in C, its header's () leaves its parameters open; write (void) if it has none";
+        match(declared, plain); /* A C header needs no extern "C". */
+        return NULL;
+    }
+    for (const kb_export *at = kb_map_get(&r->survey->by_name, decl->name); at; at = at->namesake) {
+        if (at->decl || at->name.result) continue;
+        kb_demangled name;
+        bool is_mangled = kb_demangle(r->arena, declared->signature.symbol, &name);
+        return kb_survey_disagreement(
+            r->survey, decl,
+            kb_format(r->arena,
+                      is_mangled ? "%s, whose symbol is %s" : "extern \"C\" %s, whose symbol is %s",
+                      name.text, declared->signature.symbol),
+            kb_format(r->arena, "%s, whose symbol is %s", at->name.text, at->symbol->name));
+    }
+    return NULL;
+}
+
+/* It gives an instance the names of its parameters, and shows that it is no method. */
+static void match_template(const reading *r, kb_export *instance)
+{
+    const kb_decl *first = NULL;
+    for (const kb_declared *at = kb_map_get(&r->survey->joiner.by_name, instance->name.name); at;
+         at = at->next) {
+        const kb_decl *decl = at->decl;
+        if (decl->kind != KB_DECL_FUNCTION ||
+            (decl->flags & (KB_DECL_TEMPLATE | KB_DECL_MEMBER)) != KB_DECL_TEMPLATE ||
+            decl->params.count != instance->name.params.count)
+            continue;
+        if (!first) first = decl;
+        if (!kb_decls_agree(first, decl)) return;
+    }
+    instance->decl = first;
+}
+
+kb_error *kb_survey_headers(kb_survey *survey, kb_library_build *build)
+{
+    reading r = {survey, survey->arena, &build->decls[0]};
+    kb_elf elf;
+    bool has_stand_ins;
+    KB_TRY(kb_survey_compile(survey, build, &elf, &has_stand_ins));
+    KB_EACH (decl, build->decls[0]) {
+        decl->flags &= ~(unsigned)KB_DECL_DEFINED; /* Nothing can be built from it. */
+        kb_join_declare(&survey->joiner, decl, 0);
+    }
+    KB_TRY(describe(&r, &elf, has_stand_ins));
+
+    KB_EACH (declared, r.declarations) {
+        kb_export *export = kb_map_get(&survey->by_symbol, declared->signature.symbol);
+        if (export) match(declared, export);
+    }
+    KB_EACH (declared, r.declarations)
+        if (!declared->is_matched && !kb_decl_is_device_only(declared->decl) &&
+            !(declared->decl->flags & KB_DECL_MEMBER))
+            KB_TRY(match_by_name(&r, declared));
+    KB_EACH (export, survey->exports)
+        if ((*export)->name.result) match_template(&r, *export);
+    return NULL;
+}

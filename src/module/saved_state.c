@@ -1,0 +1,380 @@
+#include "module/saved_state.h"
+
+#include "backend/tracked_memory.h"
+#include "module/module.h"
+#include "reflect/demangle.h"
+
+enum { LARGEST_REMEMBERED = 64 << 10 };
+
+void kb_state_code(kb_codec *codec, kb_state *state)
+{
+    KB_CODE_LIST(codec, state->variables);
+    KB_EACH (variable, state->variables) {
+        kb_codec_string(codec, &variable->name);
+        KB_CODE_NUMBER(codec, variable->size);
+        kb_codec_bytes(codec, &variable->bytes);
+        codec->in.failed |= variable->bytes.size > variable->size;
+    }
+    state->is_whole = codec->writing || codec->version > 1;
+    if (!state->is_whole) return;
+    KB_CODE_NUMBER(codec, state->is_gpus);
+    KB_EACH (variable, state->variables) {
+        KB_CODE_NUMBER(codec, variable->copy);
+        KB_CODE_NUMBER(codec, variable->is_late);
+        KB_CODE_LIST(codec, variable->addresses);
+        KB_EACH (address, variable->addresses) {
+            KB_CODE_NUMBER(codec, address->offset);
+            kb_codec_string(codec, &address->target);
+            KB_CODE_NUMBER(codec, address->target_copy);
+            KB_CODE_NUMBER(codec, address->target_offset);
+            codec->in.failed |= variable->size < sizeof(void *) ||
+                                address->offset > variable->size - sizeof(void *);
+        }
+    }
+}
+
+static bool is_plain(const kb_type *type)
+{
+    type = kb_type_innermost(type);
+    bool plain = type->kind != KB_KIND_OPAQUE && !kb_type_is_address(type);
+    if (type->kind == KB_KIND_STRUCT)
+        KB_EACH (member, type->members) plain = plain && is_plain(member->type);
+    return plain;
+}
+
+static size_t index_of(const kb_unit *unit, const kb_global *global)
+{
+    return (size_t)(global - unit->binary.interface.globals.items);
+}
+
+static size_t copy_number(const kb_unit *unit, const kb_global *global)
+{
+    size_t copy = 0;
+    for (const kb_global *at = unit->binary.interface.globals.items; at < global; at++)
+        copy += kb_equal(at->name, global->name);
+    return copy;
+}
+
+/* Whether it can change, and this build is the first to have it. */
+static bool is_own_state(const kb_unit *unit, const kb_global *global)
+{
+    if (global->flags & KB_GLOBAL_READ_ONLY) return false;
+    for (const kb_unit *older = unit->next; *unit->probe && older; older = older->next)
+        if (kb_device_equal(older->device, unit->device) && kb_unit_global(older, global, 0))
+            return false;
+    return true;
+}
+
+/* ---- Before the first call. */
+
+kb_error *kb_unit_remember(kb_module *module, kb_unit *unit)
+{
+    if (unit->histories || !unit->image) return NULL;
+    const kb_backend *backend = unit->device.backend;
+    kb_history *histories =
+        kb_alloc(&module->arena, unit->binary.interface.globals.count, sizeof *histories);
+    KB_EACH (global, unit->binary.interface.globals) {
+        size_t size = global->type->size;
+        if (size > LARGEST_REMEMBERED ||
+            (is_plain(global->type) && !(global->flags & KB_GLOBAL_LOCAL)) ||
+            !is_own_state(unit, global))
+            continue;
+        unsigned char *first = kb_alloc(&module->arena, size, 1);
+        kb_scope scope = {unit->device.ordinal};
+        void *address = NULL;
+        KB_TRY(backend->enter(&scope));
+        kb_error *err = backend->variable(unit->image, global, &address);
+        if (!err && address && (global->flags & KB_GLOBAL_DEVICE) && backend->copy_aside)
+            err = backend->copy_aside(first, address, size);
+        else if (!err && address)
+            memcpy(first, address, size);
+        backend->leave(&scope);
+        if (err && kb_error_code(err) == KB_ERR_UNSUPPORTED) { /* Only saving it must fail. */
+            kb_error_free(err);
+            continue;
+        }
+        KB_TRY(err);
+        histories[index_of(unit, global)].first = first;
+    }
+    unit->histories = histories;
+    return NULL;
+}
+
+static bool may_reach(kb_arena *arena, const kb_unit *caller, const kb_signature *signature,
+                      const kb_global *global)
+{
+    /* What a GPU's code uses, or a library that was built elsewhere, does not show in the imports.
+     */
+    if ((global->flags & KB_GLOBAL_PREBUILT) ||
+        ((global->flags & KB_GLOBAL_DEVICE) && caller->device.backend->acquire))
+        return true;
+    const kb_interface *interface = &caller->binary.interface;
+    const char *name = kb_variable_name(arena, global->symbol);
+    KB_EACH (import, interface->imports) {
+        if (!(import->flags & KB_IMPORT_STATE) || !strstr(import->name, kb_unqualified(name)))
+            continue;
+        bool is_reached = import->flags & KB_IMPORT_INDIRECT;
+        KB_EACH (index, signature->imports)
+            is_reached |= &interface->imports.items[*index] == import;
+        if (is_reached && kb_equal(name, kb_variable_name(arena, import->name))) return true;
+    }
+    return false;
+}
+
+kb_error *kb_module_note_call(kb_module *module, const kb_unit *caller,
+                              const kb_signature *signature)
+{
+    for (kb_unit *unit = module->units; unit; unit = unit->next) {
+        if (!kb_device_equal(unit->device, caller->device)) continue;
+        KB_TRY(kb_unit_remember(module, unit));
+        KB_EACH (global, unit->binary.interface.globals) {
+            kb_history *history = &unit->histories[index_of(unit, global)];
+            if (history->first && !history->is_reached && !is_plain(global->type))
+                history->is_reached = may_reach(&module->arena, caller, signature, global);
+        }
+    }
+    return NULL;
+}
+
+/* ---- Saving. */
+
+typedef struct place {
+    const kb_unit *unit;
+    const kb_global *global;
+    uintptr_t start;
+} place;
+
+typedef struct saving {
+    kb_arena *arena;
+    KB_LIST(place) places; /* Of every variable on the device. */
+    const place *own;      /* The one being saved. */
+    unsigned char *bytes;
+    kb_saved_variable variable;
+} saving;
+
+static const place *place_holding(const saving *s, uintptr_t address)
+{
+    const place *found = NULL;
+    KB_EACH (at, s->places) {
+        if (*at->unit->probe && at->unit != s->own->unit)
+            continue; /* It may never be built again. */
+        size_t offset = address - at->start;
+        if (offset < at->global->type->size) return at;
+        if (offset == at->global->type->size) found = at; /* Just past its end. */
+    }
+    return found;
+}
+
+static const char *title_of(const saving *s)
+{
+    const kb_global *global = s->own->global;
+    if (!(global->flags & KB_GLOBAL_LOCAL))
+        return kb_format(s->arena, "variable '%s'", global->name);
+    const char *symbol = kb_without_file_prefix(global->symbol),
+               *name = kb_variable_name(s->arena, symbol);
+    return kb_starts_with(symbol, "_ZZ") ? kb_format(s->arena, "the static '%s' of %s", name,
+                                                     kb_demangled_name(s->arena, symbol))
+                                         : kb_format(s->arena, "variable '%s'", name);
+}
+
+/* `pointer` is the type at that offset, or NULL if the bytes there only may be an address. */
+static kb_error *save_word(saving *s, size_t offset, const kb_type *pointer)
+{
+    enum { PAGE = 4096 };
+    uintptr_t word;
+    memcpy(&word, s->bytes + offset, sizeof word);
+    if (!word || (!pointer && (word < PAGE || word >> 56))) return NULL;
+    const place *target = place_holding(s, word);
+    if (!target && !pointer && !kb_os_is_mapped(word)) return NULL;
+
+    kb_saved_address address = {offset, ""};
+    if (target) {
+        address =
+            (kb_saved_address){offset, target->global->name,
+                               copy_number(target->unit, target->global), word - target->start};
+    } else {
+        const kb_history *history =
+            &s->own->unit->histories[index_of(s->own->unit, s->own->global)];
+        bool is_unchanged = history->first && !memcmp(history->first + offset, &word, sizeof word),
+             is_reproducible =
+                 kb_os_is_in_library(word) ||
+                 (pointer && ((pointer->flags & KB_TYPE_TO_CONST) || kb_type_holds_code(pointer)));
+        if (!is_unchanged || (history->is_reached && !is_reproducible))
+            return kb_errorf(KB_ERR_UNSUPPORTED,
+                             "%s holds the address of memory outside the module's variables, which "
+                             "cannot be saved; save a module that has not used it yet, or make it "
+                             "const if it never changes",
+                             title_of(s));
+    }
+    KB_APPEND(s->arena, s->variable.addresses, address);
+    return NULL;
+}
+
+static kb_error *save_addresses(saving *s, const kb_type *type, size_t offset, bool is_certain)
+{
+    if (kb_type_is_address(type)) return save_word(s, offset, is_certain ? type : NULL);
+    if (kb_type_is_sequence(type) && !is_plain(type))
+        for (size_t i = 0; i < type->count; i++)
+            KB_TRY(save_addresses(s, type->element, offset + i * type->element->size, is_certain));
+    if (type->kind == KB_KIND_STRUCT)
+        KB_EACH (member, type->members)
+            if (!member->bit_size)
+                KB_TRY(save_addresses(s, member->type, offset + member->offset,
+                                      is_certain && !(member->flags & KB_MEMBER_OVERLAPS)));
+    /* A random engine's or an atomic's numbers could be anything. Other objects, and CUdeviceptr,
+     * hide addresses. */
+    bool may_hide =
+        type->kind == KB_KIND_OPAQUE
+            ? !strstr(type->name, "_engine<") &&
+                  (!kb_starts_with(type->name, "std::atomic<") || strchr(type->name, '*')) &&
+                  (*type->name || type->alignment >= sizeof(void *))
+            : type->kind == KB_KIND_SCALAR && type->dtype.code == KB_DTYPE_UINT &&
+                  type->size == sizeof(void *);
+    for (size_t at = 0; may_hide && at + sizeof(void *) <= type->size; at += sizeof(void *)) {
+        uint64_t word;
+        memcpy(&word, s->bytes + offset + at, sizeof word);
+        /* A small number may well be a size, though it would also do as an address. */
+        if (type->kind == KB_KIND_OPAQUE || word >> 40 || kb_taken_starts_at(word))
+            KB_TRY(save_word(s, offset + at, NULL));
+    }
+    return NULL;
+}
+
+static kb_error *save_variable(saving *s, kb_state *out)
+{
+    const kb_unit *unit = s->own->unit;
+    const kb_global *global = s->own->global;
+    size_t size = global->type->size, used = size;
+    s->bytes = kb_alloc(s->arena, size, 1);
+    s->variable = (kb_saved_variable){global->name, size, .copy = copy_number(unit, global),
+                                      .is_late = *unit->probe};
+    KB_TRY(kb_unit_transfer(unit, global, 0, size, s->bytes, false));
+    KB_TRY(save_addresses(s, global->type, 0, true));
+    const unsigned char *first = unit->histories[index_of(unit, global)].first;
+    if (first && (global->flags & KB_GLOBAL_LOCAL) && !memcmp(first, s->bytes, size)) return NULL;
+    KB_EACH (address, s->variable.addresses) memset(s->bytes + address->offset, 0, sizeof(void *));
+    while (used && !s->bytes[used - 1]) used--;
+    if (used && (global->flags & KB_GLOBAL_HANDLE))
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "%s holds a texture or a surface, which cannot be saved; save a module "
+                         "that has not used it yet",
+                         title_of(s));
+    s->variable.bytes = (kb_bytes){s->bytes, used};
+    KB_APPEND(s->arena, out->variables, s->variable);
+    return NULL;
+}
+
+static const kb_global *global_for(const kb_unit *unit, const char *name, size_t copy)
+{
+    KB_EACH (global, unit->binary.interface.globals)
+        if (kb_equal(global->name, name) && !copy--) return global;
+    return NULL;
+}
+
+kb_error *kb_module_state(kb_module *module, kb_arena *arena, kb_state *out)
+{
+    saving s = {arena};
+    kb_unit *last;
+    KB_TRY(kb_module_last_unit(module, &last));
+    *out = (kb_state){.is_gpus = last->device.backend != &kb_backend_cpu};
+    for (kb_unit *unit = module->units; unit; unit = unit->next) {
+        if (!kb_device_equal(unit->device, last->device)) continue;
+        KB_TRY(kb_unit_remember(module, unit));
+        KB_EACH (global, unit->binary.interface.globals) {
+            void *address = NULL;
+            if (is_own_state(unit, global))
+                KB_TRY(kb_unit_address(unit, global, &address));
+            else if (!*unit->probe) /* A constant can be pointed to, if it has a place. */
+                kb_error_free(kb_unit_address(unit, global, &address));
+            if (address) KB_APPEND(arena, s.places, {unit, global, (uintptr_t)address});
+        }
+    }
+    KB_EACH (own, s.places) {
+        s.own = own;
+        if (!(own->global->flags & KB_GLOBAL_READ_ONLY)) KB_TRY(save_variable(&s, out));
+    }
+    KB_EACH (variable, module->restored.variables) { /* Those that still wait for their instance. */
+        bool is_built = !variable->is_late;
+        KB_EACH (own, s.places) is_built |= kb_equal(own->global->name, variable->name);
+        if (!is_built) KB_APPEND(arena, out->variables, *variable);
+    }
+    return NULL;
+}
+
+/* ---- Restoring. */
+
+static kb_error *rebase(const kb_unit *unit, const kb_saved_address *saved, void *out)
+{
+    const kb_unit *home = unit->home;
+    const kb_global *target = global_for(home, saved->target, saved->target_copy);
+    if (target)
+        unit = home;
+    else
+        target = global_for(unit, saved->target, saved->target_copy);
+    char *start = NULL;
+    if (target && saved->target_offset <= target->type->size)
+        KB_TRY(kb_unit_address(unit, target, (void **)&start));
+    if (!start)
+        return kb_errorf(KB_ERR_VALUE, "points into '%s', which this build lacks", saved->target);
+    start += saved->target_offset;
+    memcpy(out, (void *)&start, sizeof start);
+    return NULL;
+}
+
+static kb_error *restore_variable(kb_arena *scratch, const kb_unit *unit, const kb_global *global,
+                                  const kb_saved_variable *saved)
+{
+    size_t size = global->type->size;
+    if (size != saved->size)
+        return kb_errorf(KB_ERR_VALUE, "had %zu bytes, and here has %zu", saved->size, size);
+    unsigned char *bytes = kb_alloc(scratch, size, 1);
+    if (saved->bytes.size) memcpy(bytes, saved->bytes.data, saved->bytes.size);
+    KB_EACH (address, saved->addresses)
+        KB_TRY(*address->target ? rebase(unit, address, bytes + address->offset)
+                                : kb_unit_transfer(unit, global, address->offset, sizeof(void *),
+                                                   bytes + address->offset, false));
+    return kb_unit_transfer(unit, global, 0, size, bytes, true);
+}
+
+typedef struct restoring {
+    kb_arena scratch;
+    kb_module *module;
+    kb_unit *unit;
+} restoring;
+
+static kb_error *restore(void *context)
+{
+    restoring *r = context;
+    const kb_state *state = &r->module->restored;
+    const kb_unit *unit = r->unit;
+    KB_EACH (saved, state->variables) {
+        const kb_global *global = global_for(unit, saved->name, saved->copy);
+        if (!global || !is_own_state(unit, global)) continue;
+        kb_error *err = restore_variable(&r->scratch, unit, global, saved);
+        if (err) return kb_error_prefix(err, "variable '%s' ", saved->name);
+    }
+    return NULL;
+}
+
+kb_error *kb_state_check_fits(const kb_state *state, const kb_unit *first)
+{
+    bool is_other_kind = state->is_gpus != (first->device.backend != &kb_backend_cpu);
+    KB_EACH (saved, state->variables)
+        if (state->is_whole && !global_for(first, saved->name, saved->copy) &&
+            (saved->is_late ? is_other_kind : saved->bytes.size || saved->addresses.count))
+            return kb_errorf(KB_ERR_VALUE,
+                             "variable '%s' is not in this build; restore it on the kind of device "
+                             "that it was saved from",
+                             saved->name);
+    return NULL;
+}
+
+kb_error *kb_unit_restore(kb_module *module, kb_unit *unit)
+{
+    if (!module->restored.variables.count) return NULL;
+    KB_TRY(kb_unit_remember(module, unit));
+    restoring r = {.module = module, .unit = unit};
+    kb_error *err = kb_arena_run(&r.scratch, restore, &r);
+    kb_arena_free(&r.scratch);
+    return err;
+}

@@ -32,7 +32,7 @@ static kb_device automatic(const kb_load_options *options)
     return (kb_device){&kb_backend_cpu, 0};
 }
 
-bool kb_wants_exact_blocks(void)
+bool kb_wants_exact_allocations(void)
 {
     static atomic_int known; /* The answer, plus one. */
     if (!atomic_load_explicit(&known, memory_order_relaxed)) {

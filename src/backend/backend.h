@@ -62,14 +62,14 @@ typedef struct kb_scope {
 } kb_scope;
 
 /* A set of streams: see lanes.h. */
-typedef uint64_t kb_lanes;
+typedef uint64_t kb_stream_set;
 
-typedef struct kb_block {
+typedef struct kb_allocation {
     char *memory;
     size_t size;
-    bool mapped;    /* Host memory that the device can also address. */
-    kb_lanes users; /* Whose work may still use it. */
-} kb_block;
+    bool mapped;         /* Host memory that the device can also address. */
+    kb_stream_set users; /* Whose work may still use it. */
+} kb_allocation;
 
 enum { KB_STRIDED_AXES = 33 };
 
@@ -77,8 +77,9 @@ enum { KB_STRIDED_AXES = 33 };
 typedef struct kb_strided {
     char *to;
     const char *from;
-    uint64_t count;      /* Of units. */
-    uint32_t ndim, unit; /* A unit is 1, 2, 4, 8 or 16 bytes, and aligned. There is an axis. */
+    uint64_t count; /* Of units. */
+    uint32_t ndim,
+        chunk_bytes; /* A unit is 1, 2, 4, 8 or 16 bytes, and aligned. There is an axis. */
     struct {
         int64_t length, to_step, from_step;
     } axes[KB_STRIDED_AXES]; /* Innermost first; steps are in bytes. */
@@ -92,12 +93,12 @@ struct kb_backend {
     /* How many blocks can run side by side, one to a multiprocessor or a core. */
     kb_error *(*processors)(int ordinal, int *out_count);
     /* The binary must outlive every use of the image, but not its destruction. With `in_call`, the
-     * caller may be capturing a graph, so nothing may wait. A late build has a `home`, the image of
-     * the source as it is, which owns the new one. */
-    kb_error *(*load)(const kb_binary *binary, int ordinal, bool in_call, kb_image *home,
+     * caller may be capturing a graph, so nothing may wait. A late build has a `first_build`, the
+     * image of the source as it is, which owns the new one. */
+    kb_error *(*load)(const kb_binary *binary, int ordinal, bool in_call, kb_image *first_build,
                       kb_image **out);
     /* Points a late build's host code at another build's variable. */
-    kb_error *(*link)(kb_image *image, const kb_link *link, void *address);
+    kb_error *(*share)(kb_image *image, const kb_shared_symbol *shared, void *address);
     /* For an image that has no home. Work that still uses it keeps it. */
     void (*destroy)(kb_image *image);
 
@@ -124,8 +125,8 @@ struct kb_backend {
     kb_error *(*facts)(const kb_entry *entry, int block, size_t shared_bytes, kb_kernel_facts *out);
 
     /* Of the block's size and kind. It stays without memory if there is no room. */
-    kb_error *(*allocate)(kb_block *block);
-    void (*deallocate)(kb_block block);
+    kb_error *(*allocate)(kb_allocation *allocation);
+    void (*deallocate)(kb_allocation allocation);
     kb_error *(*memory_info)(size_t *out_left, size_t *out_total);
     kb_error *(*open_stream)(void **out_stream);
     /* An event with a time. */
@@ -149,8 +150,8 @@ struct kb_backend {
 
     /* The rest is NULL where the device's memory is the host's and work is done on return. */
     /* A block of its size and kind for staging, which no work uses. */
-    kb_error *(*acquire)(const kb_scope *scope, kb_block *block);
-    void (*release)(const kb_scope *scope, kb_block block);
+    kb_error *(*acquire)(const kb_scope *scope, kb_allocation *allocation);
+    void (*release)(const kb_scope *scope, kb_allocation allocation);
     /* As `copy`, between the host and a block, and faster. No pending work may use the host's. */
     kb_error *(*transfer)(const kb_scope *scope, void *to, const void *from, size_t size,
                           bool to_host);
@@ -216,7 +217,7 @@ KB_COLD kb_error *kb_callback_refusal(void);
 
 /* Under `kernbind check --gpu`, each array needs an allocation of its own and of its exact size, or
  * the sanitizer could not tell where it ends. */
-bool kb_wants_exact_blocks(void);
+bool kb_wants_exact_allocations(void);
 /* Whether the options or the environment ask for checks. */
 bool kb_wants_checks(const kb_load_options *options);
 /* Reads "auto", "cpu", "cuda" or "cuda:N". */

@@ -6,7 +6,7 @@
 
 typedef struct guarded_call {
     kb_host_call call; /* For a static constructor, it has no scope and no entry. */
-    const kb_host_library *library;
+    const kb_host_code *library;
     bool has_faulted;
     kb_os_event fault;
     jmp_buf exit;
@@ -16,7 +16,7 @@ typedef struct guarded_call {
 } guarded_call;
 
 static _Thread_local guarded_call *current;
-static _Thread_local kb_host_watch *watching;
+static _Thread_local kb_fault_trap *watching;
 static _Thread_local uint64_t last_serial; /* Of the call that ended last. */
 
 typedef struct callee {
@@ -25,10 +25,10 @@ typedef struct callee {
     const kb_guest_shape *shape;
 } callee;
 
-KB_COLD static void note_abandon(kb_tenant *tenant)
+KB_COLD static void note_abandon(kb_library_group *group)
 {
-    for (size_t i = 0; i < KB_COUNT(tenant->survivors); i++) tenant->survivors[i] = NULL;
-    tenant->was_abandoned = true;
+    for (size_t i = 0; i < KB_COUNT(group->survivors); i++) group->survivors[i] = NULL;
+    group->was_abandoned = true;
 }
 
 /* Apart from its caller, so that longjmp cannot lose what the call changed in `guarded`. */
@@ -37,7 +37,7 @@ __attribute__((noinline)) static void jump_in(guarded_call *guarded, const calle
     if (!setjmp(guarded->exit))
         guarded->library->exports->invoke(c->thunk, c->function, c->args, c->result, c->shape);
     else
-        note_abandon(guarded->library->tenant);
+        note_abandon(guarded->library->group);
 }
 
 /* An earlier failure is likely the cause. Takes both. */
@@ -80,14 +80,14 @@ KB_COLD static kb_error *fault_error(const kb_os_event *fault)
  * a function with no frame, such as memcpy, holds none. */
 static bool is_in_own_code(const kb_os_event *event)
 {
-    const kb_host_library *library = current->library;
+    const kb_host_code *library = current->library;
     return kb_host_holds(library, event->code) ||
            (!overflows_stack(event) && kb_host_holds(library, *event->caller));
 }
 
 static bool is_in_kernel(void)
 {
-    const kb_guest_host *table = current->library->table;
+    const kb_core_table *table = current->library->table;
     return table->in_kernel && table->in_kernel();
 }
 
@@ -124,10 +124,10 @@ static void on_sample(const kb_os_event *event)
 }
 
 /* The function's place among the survivors, or else a free one; NULL if there is neither. */
-static _Atomic(const void *) *survivor_place(kb_tenant *tenant, const void *function)
+static _Atomic(const void *) *survivor_place(kb_library_group *group, const void *function)
 {
-    for (size_t i = 0; i < KB_COUNT(tenant->survivors); i++)
-        if (!tenant->survivors[i] || tenant->survivors[i] == function) return &tenant->survivors[i];
+    for (size_t i = 0; i < KB_COUNT(group->survivors); i++)
+        if (!group->survivors[i] || group->survivors[i] == function) return &group->survivors[i];
     return NULL;
 }
 
@@ -135,7 +135,7 @@ static _Atomic(const void *) *survivor_place(kb_tenant *tenant, const void *func
  * its function has returned. */
 KB_COLD static void jump_in_after_abandon(guarded_call *guarded, const callee *c)
 {
-    _Atomic(const void *) *survivor = survivor_place(guarded->library->tenant, c->function);
+    _Atomic(const void *) *survivor = survivor_place(guarded->library->group, c->function);
     if (c->shape || (!watching && (!survivor || *survivor == c->function))) {
         jump_in(guarded, c);
         return;
@@ -159,7 +159,7 @@ static bool returned_failure(const kb_entry *entry, const void *result)
            *(const int *)result;
 }
 
-static kb_error *run_guarded(const kb_host_library *library, kb_host_call call, const callee *c)
+static kb_error *run_guarded(const kb_host_code *library, kb_host_call call, const callee *c)
 {
     guarded_call guarded, *outer = current;
     guarded.call = call;
@@ -168,7 +168,7 @@ static kb_error *run_guarded(const kb_host_library *library, kb_host_call call, 
     guarded.serial = guarded.held.count = 0;
     guarded.spin = NULL;
     current = &guarded;
-    if (atomic_load_explicit(&library->tenant->was_abandoned, memory_order_relaxed))
+    if (atomic_load_explicit(&library->group->was_abandoned, memory_order_relaxed))
         jump_in_after_abandon(&guarded, c);
     else
         jump_in(&guarded, c);
@@ -179,25 +179,24 @@ static kb_error *run_guarded(const kb_host_library *library, kb_host_call call, 
                                         : guarded.call.error;
     if (err) kb_os_unlock_all(&guarded.held);
     if (guarded.serial && (err || returned_failure(call.entry, c->result)))
-        kb_taken_orphan(guarded.serial, library->binary, &call);
+        kb_tracked_orphan(guarded.serial, library->binary, &call);
     return err;
 }
 
-kb_error *kb_host_invoke(const kb_host_library *library, const kb_scope *scope,
-                         const kb_entry *entry, void **args, void *result,
-                         const kb_guest_shape *shape)
+kb_error *kb_host_invoke(const kb_host_code *library, const kb_scope *scope, const kb_entry *entry,
+                         void **args, void *result, const kb_guest_shape *shape)
 {
     return run_guarded(library, (kb_host_call){scope, entry},
                        &(callee){entry->thunk, entry->function, args, result, shape});
 }
 
-void kb_host_fail_late(const kb_host_library *library, const kb_scope *scope, const kb_entry *entry)
+void kb_host_fail_late(const kb_host_code *library, const kb_scope *scope, const kb_entry *entry)
 {
-    if (last_serial) kb_taken_orphan(last_serial, library->binary, &(kb_host_call){scope, entry});
+    if (last_serial) kb_tracked_orphan(last_serial, library->binary, &(kb_host_call){scope, entry});
 }
 
 typedef struct construction {
-    const kb_host_library *library;
+    const kb_host_code *library;
     void *const *functions;
     size_t count;
 } construction;
@@ -215,12 +214,12 @@ static kb_error *construct(void *context)
     return run_guarded(c->library, (kb_host_call){0}, &(callee){run_constructors, c});
 }
 
-kb_error *kb_host_construct(const kb_host_library *library, kb_os_library *code,
+kb_error *kb_host_construct(const kb_host_code *library, kb_os_library *code,
                             kb_os_constructors constructors)
 {
     construction c = {library, (void *const *)(kb_os_library_base(code) + constructors.address),
                       constructors.count};
-    return kb_host_watching(&(kb_host_watch){0}, construct, &c);
+    return kb_host_trap_faults(&(kb_fault_trap){0}, construct, &c);
 }
 
 kb_host_call *kb_host_current(void)
@@ -275,10 +274,10 @@ void kb_host_caught(const char *what)
 
 /* ---- What the code asks of the C library. */
 
-kb_tenant *kb_host_caller(const void *site)
+kb_library_group *kb_host_caller(const void *site)
 {
-    kb_tenant *tenant = kb_tenant_at(site);
-    return tenant || !current ? tenant : kb_tenant_at(current->library->base);
+    kb_library_group *group = kb_library_group_at(site);
+    return group || !current ? group : kb_library_group_at(current->library->base);
 }
 
 uint64_t kb_host_serial(void)
@@ -323,7 +322,7 @@ static struct {
 static void on_terminate(void)
 {
     if (current) {
-        const kb_host_library *library = current->library;
+        const kb_host_code *library = current->library;
         exceptions *own = cxx.exceptions();
         if (own->caught)
             library->exports->invoke(cxx.rethrow, NULL, NULL, NULL, NULL); /* Reads it. */
@@ -357,19 +356,19 @@ void kb_host_guard_termination(kb_os_library *code)
 static void on_fault(const kb_os_event *event)
 {
     if (!current || !watching || is_in_kernel()) return;
-    const kb_block *block = &watching->device_memory;
+    const kb_allocation *allocation = &watching->device_memory;
     bool is_address = event->signal == KB_OS_BAD_ADDRESS,
-         is_devices = is_address && block->memory &&
-                      (uintptr_t)event->address - (uintptr_t)block->memory < block->size;
+         is_devices = is_address && allocation->memory &&
+                      (uintptr_t)event->address - (uintptr_t)allocation->memory < allocation->size;
     if (!is_devices && !is_in_own_code(event)) return;
     watching->used_device_memory = is_devices;
     watching->used_bad_address = is_address && !overflows_stack(event);
     abandon_at(event);
 }
 
-kb_error *kb_host_watching(kb_host_watch *watch, kb_error *(*body)(void *context), void *context)
+kb_error *kb_host_trap_faults(kb_fault_trap *watch, kb_error *(*body)(void *context), void *context)
 {
-    kb_host_watch *outer = watching;
+    kb_fault_trap *outer = watching;
     watching = watch;
     kb_os_provide_signal_stack();
     for (kb_os_signal signal = 0; signal < KB_OS_INTERRUPT; signal++) kb_os_watch(signal, on_fault);

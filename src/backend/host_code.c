@@ -11,10 +11,10 @@ static bool imports_any(const kb_binary *binary, const char *names)
     return false;
 }
 
-static kb_error *observe(const kb_tenant *tenant, kb_os_library *code, bool with_locks)
+static kb_error *observe(const kb_library_group *group, kb_os_library *code, bool with_locks)
 {
     KB_TRY(kb_host_observe(code, with_locks, true));
-    return tenant->uses_gpu ? kb_taken_observe_driver(code) : NULL;
+    return group->uses_gpu ? kb_tracked_observe_driver(code) : NULL;
 }
 
 /* The loader has brought in the copies, and has run none of their constructors. */
@@ -23,41 +23,41 @@ static kb_error *adopt_copies(const kb_host_load *load)
     KB_EACH (copy, load->copies) {
         if (!(copy->code = kb_os_library_if_loaded(copy->image.name)))
             return kb_errorf(KB_ERR_UNSUPPORTED, "the loader left out %s", copy->path);
-        KB_TRY(kb_tenant_add(copy->tenant, copy->code, false));
-        if (copy->tenant == load->tenant) {
-            KB_TRY(observe(copy->tenant, copy->code, false)); /* It takes locks in every launch. */
+        KB_TRY(kb_library_group_add(copy->group, copy->code, false));
+        if (copy->group == load->group) {
+            KB_TRY(observe(copy->group, copy->code, false)); /* It takes locks in every launch. */
             continue;
         }
-        copy->tenant->name = kb_os_library_rename(copy->code, copy->path);
+        copy->group->name = kb_os_library_rename(copy->code, copy->path);
         /* Nothing shows what it does with an address. */
-        copy->tenant->shares_addresses = true;
-        KB_TRY(observe(copy->tenant, copy->code, true));
+        copy->group->shares_addresses = true;
+        KB_TRY(observe(copy->group, copy->code, true));
     }
     return NULL;
 }
 
-static kb_error *construct_copies(const kb_host_library *library, const kb_host_load *load)
+static kb_error *construct_copies(const kb_host_code *library, const kb_host_load *load)
 {
     KB_EACH (copy, load->copies) {
         kb_error *err = kb_host_construct(library, copy->code, copy->image.constructors);
         if (err) return kb_error_prefix(err, "a static constructor of %s failed: ", copy->path);
     }
     KB_EACH (copy, load->copies)
-        if (copy->tenant->name) kb_tenant_set_key(copy->tenant, copy->key);
+        if (copy->group->name) kb_library_group_set_key(copy->group, copy->key);
     return NULL;
 }
 
-static kb_error *load_code(kb_host_library *out, kb_os_constructors *out_constructors)
+static kb_error *load_code(kb_host_code *out, kb_os_constructors *out_constructors)
 {
     const kb_binary *binary = out->binary;
     kb_os_constructors none;
     kb_error *err = kb_os_library_load(binary->load->library, binary->table_offset, out->table,
                                        &out->code, out_constructors);
-    if (!err) err = kb_tenant_add(out->tenant, out->code, out->home != out);
+    if (!err) err = kb_library_group_add(out->group, out->code, out->first_build != out);
     if (!err && binary->thunks.size)
         err = kb_os_library_load(binary->thunks, 0, NULL, &out->thunks, &none);
-    if (!err && out->thunks) err = kb_tenant_add(out->tenant, out->thunks, false);
-    if (!err || binary->attached) return err;
+    if (!err && out->thunks) err = kb_library_group_add(out->group, out->thunks, false);
+    if (!err || binary->prebuilt_loaded) return err;
     return kb_error_prefix(err, "cannot load the compiled code (%s): ",
                            strstr(kb_error_message(err), "version `")
                                ? "it needs newer libraries than this system's; build it on the "
@@ -65,9 +65,10 @@ static kb_error *load_code(kb_host_library *out, kb_os_constructors *out_constru
                                : "name what it needs in libraries=");
 }
 
-kb_error *kb_host_link(const kb_host_library *library, const kb_link *link, const void *address)
+kb_error *kb_host_share(const kb_host_code *library, const kb_shared_symbol *shared,
+                        const void *address)
 {
-    KB_EACH (reference, link->references)
+    KB_EACH (reference, shared->references)
         KB_TRY(kb_os_library_patch(library->code, reference->place,
                                    (uintptr_t)address + (uintptr_t)reference->addend -
                                        (reference->is_relative ? (uintptr_t)library->base : 0)));
@@ -77,50 +78,52 @@ kb_error *kb_host_link(const kb_host_library *library, const kb_link *link, cons
 static void idle(void) {}
 
 /* Variables are linked only after the constructors, which must register the build's own copies. */
-static kb_error *link_functions(const kb_host_library *library)
+static kb_error *link_functions(const kb_host_code *library)
 {
-    const kb_host_library *home = library->home;
-    KB_EACH (link, library->binary->links) {
-        if (!(link->flags & KB_LINK_FUNCTION) || !link->references.count) continue;
-        const kb_link *first = kb_link_named(&home->binary->links, link->name);
-        if (!first && !kb_equal(link->name, KB_LINK_IDLE))
+    const kb_host_code *first_build = library->first_build;
+    KB_EACH (shared, library->binary->shared_symbols) {
+        if (!(shared->flags & KB_SYMBOL_FUNCTION) || !shared->references.count) continue;
+        const kb_shared_symbol *first =
+            kb_shared_symbol_named(&first_build->binary->shared_symbols, shared->name);
+        if (!first && !kb_equal(shared->name, KB_SYMBOL_IDLE))
             return kb_errorf(KB_ERR_UNSUPPORTED,
                              "the compilers changed since the module was loaded; load it again");
-        KB_TRY(kb_host_link(library, link, first ? home->base + first->address : (void *)idle));
+        KB_TRY(kb_host_share(library, shared,
+                             first ? first_build->base + first->address : (void *)idle));
     }
     return NULL;
 }
 
-kb_error *kb_host_open(const kb_binary *binary, const kb_guest_host *table, kb_host_library *home,
-                       kb_host_library *out)
+kb_error *kb_host_open(const kb_binary *binary, const kb_core_table *table,
+                       kb_host_code *first_build, kb_host_code *out)
 {
-    *out =
-        (kb_host_library){binary, binary->load->tenant, .table = table, .home = home ? home : out};
-    kb_tenant_retain(out->tenant);
+    *out = (kb_host_code){binary, binary->load->group, .table = table,
+                          .first_build = first_build ? first_build : out};
+    kb_library_group_retain(out->group);
     if (binary->guest_version > KB_GUEST_VERSION)
         return kb_errorf(KB_ERR_UNSUPPORTED, "this code was built by a newer kernbind");
     kb_os_constructors constructors;
     KB_TRY(load_code(out, &constructors));
     KB_TRY(adopt_copies(binary->load));
-    if (binary->attached) KB_TRY(kb_attach(binary->attached));
+    if (binary->prebuilt_loaded) KB_TRY(kb_prebuilt_resolve(binary->prebuilt_loaded));
     out->exports =
         (const kb_guest_exports *)(kb_os_library_base(out->code) + binary->exports_address);
-    kb_os_library *users = binary->attached ? binary->attached->code : out->code;
+    kb_os_library *users = binary->prebuilt_loaded ? binary->prebuilt_loaded->code : out->code;
     out->base = kb_os_library_base(users);
     out->code_size = kb_os_library_code_end(users);
     KB_TRY(link_functions(out));
     kb_host_guard_termination(out->code);
     /* A static CUDA runtime shares the source's imports, and takes locks in every launch. */
     KB_TRY(
-        observe(out->tenant, out->code,
-                !out->tenant->uses_gpu ||
+        observe(out->group, out->code,
+                !out->group->uses_gpu ||
                     imports_any(binary, "pthread_mutex_* pthread_rwlock_* pthread_spin_* mtx_*")));
     KB_TRY(construct_copies(out, binary->load));
     kb_error *err = kb_host_construct(out, out->code, constructors);
     return err ? kb_error_prefix(err, "a static constructor of the source failed: ") : NULL;
 }
 
-void kb_host_close(kb_host_library *library) { kb_tenant_release(library->tenant); }
+void kb_host_close(kb_host_code *library) { kb_library_group_release(library->group); }
 
 typedef struct absence {
     kb_arena arena;
@@ -140,7 +143,7 @@ static kb_error *missing_symbol(void *context)
                          : "load the file that defines it too, or name its library in libraries=");
 }
 
-kb_error *kb_host_prepare(const kb_host_library *library, kb_entry *entry)
+kb_error *kb_host_prepare(const kb_host_code *library, kb_entry *entry)
 {
     KB_EACH (index, entry->signature->imports) {
         const kb_import *import = &library->binary->interface.imports.items[*index];
@@ -153,12 +156,12 @@ kb_error *kb_host_prepare(const kb_host_library *library, kb_entry *entry)
         kb_arena_free(&a.arena);
         return err;
     }
-    kb_taken_consider(library, entry->signature);
+    kb_tracked_consider(library, entry->signature);
     entry->function = library->base + entry->signature->address;
     /* The loader may choose among several versions of a function, to suit the processor. */
-    const kb_attached *attached = library->binary->attached;
-    if (attached &&
-        !(entry->function = (void *)kb_os_library_symbol(attached->code, entry->signature->symbol)))
+    const kb_prebuilt_loaded *prebuilt_loaded = library->binary->prebuilt_loaded;
+    if (prebuilt_loaded && !(entry->function = (void *)kb_os_library_symbol(
+                                 prebuilt_loaded->code, entry->signature->symbol)))
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "cannot be called: the loader does not find its symbol");
     if (entry->signature->thunk)

@@ -7,20 +7,21 @@
 enum { KB_TAKE_ERROR, KB_ERROR_TEXT, KB_GET_FUNCTION, KB_RUNTIME_FUNCTION_COUNT };
 #define KB_RUNTIME_FUNCTIONS {"cudaGetLastError", "cudaGetErrorString", "cudaGetFuncBySymbol"}
 
-typedef struct kb_attached {
+typedef struct kb_prebuilt_loaded {
     const char *name; /* The loader's, for the library. */
     bool uses_cuda;
     size_t static_runtime[KB_RUNTIME_FUNCTION_COUNT]; /* Addresses in the library; or 0. */
 
-    /* kb_attach sets the rest. */
+    /* kb_prebuilt_resolve sets the rest. */
     kb_os_library *code;
     /* From its CUDA runtime; NULL if they were not found. */
     int (*take_error)(void);
     const char *(*error_text)(int status);
     int (*get_function)(void **out_function, const void *stub);
-} kb_attached;
+} kb_prebuilt_loaded;
 
-/* For a library that has been loaded, and that stays loaded for as long as `attached` is used. */
-kb_error *kb_attach(kb_attached *attached);
+/* For a library that has been loaded, and that stays loaded for as long as `prebuilt_loaded` is
+ * used. */
+kb_error *kb_prebuilt_resolve(kb_prebuilt_loaded *prebuilt_loaded);
 
 #endif

@@ -2,26 +2,26 @@
 
 #include <stdatomic.h>
 
-static _Atomic(kb_lane *) newest;
+static _Atomic(kb_stream_slot *) newest;
 
-void kb_lane_add(kb_lane *lane)
+void kb_stream_slot_add(kb_stream_slot *slot)
 {
-    static kb_lanes last_bit = KB_LANES_DEFAULT;
-    if (lane->device.backend->is_idle) {
-        if (lane->handle && last_bit != KB_LANES_UNKNOWN) last_bit <<= 1;
-        lane->bit = lane->handle ? last_bit : KB_LANES_DEFAULT;
+    static kb_stream_set last_bit = KB_STREAM_SET_DEFAULT;
+    if (slot->device.backend->is_idle) {
+        if (slot->handle && last_bit != KB_STREAM_SET_UNKNOWN) last_bit <<= 1;
+        slot->bit = slot->handle ? last_bit : KB_STREAM_SET_DEFAULT;
     }
-    lane->next = atomic_load(&newest);
-    atomic_store(&newest, lane);
+    slot->next = atomic_load(&newest);
+    atomic_store(&newest, slot);
 }
 
-kb_lane *kb_lanes_first(void) { return atomic_load(&newest); }
+kb_stream_slot *kb_stream_slots(void) { return atomic_load(&newest); }
 
-bool kb_lane_is_idle(const kb_lane *lane)
+bool kb_stream_slot_is_idle(const kb_stream_slot *slot)
 {
-    const kb_backend *backend = lane->device.backend;
-    kb_scope scope = {lane->device.ordinal, lane->handle};
-    if (!lane->bit || kb_device_is_unused(lane->device)) return true;
+    const kb_backend *backend = slot->device.backend;
+    kb_scope scope = {slot->device.ordinal, slot->handle};
+    if (!slot->bit || kb_device_is_unused(slot->device)) return true;
     kb_error *err = backend->enter(&scope);
     kb_error_free(err);
     if (err) return false;
@@ -30,11 +30,11 @@ bool kb_lane_is_idle(const kb_lane *lane)
     return is_idle;
 }
 
-kb_lanes kb_lanes_busy(kb_lanes lanes)
+kb_stream_set kb_stream_set_busy(kb_stream_set streams)
 {
-    kb_lanes busy = lanes & KB_LANES_UNKNOWN;
-    for (const kb_lane *lane = kb_lanes_first(); lane && busy != lanes; lane = lane->next)
-        if ((lane->bit & lanes & ~busy) && !kb_lane_is_idle(lane)) busy |= lane->bit;
+    kb_stream_set busy = streams & KB_STREAM_SET_UNKNOWN;
+    for (const kb_stream_slot *slot = kb_stream_slots(); slot && busy != streams; slot = slot->next)
+        if ((slot->bit & streams & ~busy) && !kb_stream_slot_is_idle(slot)) busy |= slot->bit;
     return busy;
 }
 
@@ -48,18 +48,18 @@ static kb_error *wait_for(kb_device device, void *handle, bool whole_device)
     return err;
 }
 
-kb_error *kb_lanes_wait(kb_lanes lanes, kb_device device)
+kb_error *kb_stream_set_wait(kb_stream_set streams, kb_device device)
 {
-    for (const kb_lane *lane = kb_lanes_first(); lane && lanes; lane = lane->next)
-        if (lane->bit & lanes) KB_TRY(wait_for(lane->device, lane->handle, false));
-    return lanes & KB_LANES_UNKNOWN ? wait_for(device, NULL, true) : NULL;
+    for (const kb_stream_slot *slot = kb_stream_slots(); slot && streams; slot = slot->next)
+        if (slot->bit & streams) KB_TRY(wait_for(slot->device, slot->handle, false));
+    return streams & KB_STREAM_SET_UNKNOWN ? wait_for(device, NULL, true) : NULL;
 }
 
-kb_error *kb_lanes_order(kb_lanes lanes, const kb_scope *scope)
+kb_error *kb_stream_set_order(kb_stream_set streams, const kb_scope *scope)
 {
-    for (const kb_lane *lane = kb_lanes_first(); lane; lane = lane->next)
-        if ((lane->bit & lanes) && lane->device.ordinal == scope->ordinal &&
-            lane->handle != scope->stream)
-            KB_TRY(lane->device.backend->order(lane->handle, scope->stream));
+    for (const kb_stream_slot *slot = kb_stream_slots(); slot; slot = slot->next)
+        if ((slot->bit & streams) && slot->device.ordinal == scope->ordinal &&
+            slot->handle != scope->stream)
+            KB_TRY(slot->device.backend->order(slot->handle, scope->stream));
     return NULL;
 }

@@ -7,28 +7,28 @@
 
 #include "backend/backend.h"
 
-#define KB_LANES_DEFAULT ((kb_lanes)1) /* Every device's default stream. */
+#define KB_STREAM_SET_DEFAULT ((kb_stream_set)1) /* Every device's default stream. */
 /* Streams that are not kernbind's, and its own once the bits have run out. */
-#define KB_LANES_UNKNOWN ((kb_lanes)1 << 63)
+#define KB_STREAM_SET_UNKNOWN ((kb_stream_set)1 << 63)
 
-typedef struct kb_lane {
+typedef struct kb_stream_slot {
     kb_device device;
     void *handle;
-    kb_lanes bit; /* None where work is done on return. */
-    struct kb_lane *next;
-} kb_lane;
+    kb_stream_set bit; /* None where work is done on return. */
+    struct kb_stream_slot *next;
+} kb_stream_slot;
 
 /* Gives the lane its bit, and lists it for good. One thread at a time. */
-void kb_lane_add(kb_lane *lane);
-kb_lane *kb_lanes_first(void);
+void kb_stream_slot_add(kb_stream_slot *slot);
+kb_stream_slot *kb_stream_slots(void);
 
 /* These may change the current device, and put it back. */
-bool kb_lane_is_idle(const kb_lane *lane);
-kb_lanes kb_lanes_busy(kb_lanes lanes); /* Unknown ones always are. */
+bool kb_stream_slot_is_idle(const kb_stream_slot *slot);
+kb_stream_set kb_stream_set_busy(kb_stream_set streams); /* Unknown ones always are. */
 /* For unknown ones, it waits for all of `device`. */
-kb_error *kb_lanes_wait(kb_lanes lanes, kb_device device);
+kb_error *kb_stream_set_wait(kb_stream_set streams, kb_device device);
 
 /* Makes the scope's stream follow those that are known. */
-kb_error *kb_lanes_order(kb_lanes lanes, const kb_scope *scope);
+kb_error *kb_stream_set_order(kb_stream_set streams, const kb_scope *scope);
 
 #endif

@@ -5,8 +5,8 @@
 #include "base/ranges.h"
 
 typedef struct record {
-    kb_taken block;
-    const kb_tenant *tenant;
+    kb_tracked allocation;
+    const kb_library_group *group;
     uint64_t serial; /* Of the call that took it; or 0. */
     bool is_orphan;
     struct record *next;
@@ -32,15 +32,15 @@ static void drop(kb_range *range)
     kb_ranges_remove(&taken.ranges, range);
 }
 
-static void free_blocks(kb_tenant *tenant, bool is_gone)
+static void free_blocks(kb_library_group *group, bool is_gone)
 {
     record *unreachable = NULL;
     lock();
     for (size_t i = taken.ranges.count; i--;) {
         kb_range *range = &taken.ranges.items[i];
         record *own = range->value;
-        if (own->tenant != tenant) continue;
-        if (is_gone && (own->is_orphan || !tenant->shares_addresses)) {
+        if (own->group != group) continue;
+        if (is_gone && (own->is_orphan || !group->shares_addresses)) {
             own->next = unreachable;
             unreachable = own;
             range->value = NULL;
@@ -51,23 +51,24 @@ static void free_blocks(kb_tenant *tenant, bool is_gone)
     if (!unreachable) return;
     for (record *next; unreachable; unreachable = next) {
         next = unreachable->next;
-        unreachable->block.release(unreachable->block.memory, unreachable->block.context);
+        unreachable->allocation.release(unreachable->allocation.memory,
+                                        unreachable->allocation.context);
         free(unreachable);
     }
     kb_os_trim_heap();
 }
 
-void kb_taken_add(kb_taken block, const void *site)
+void kb_tracked_add(kb_tracked allocation, const void *site)
 {
     static atomic_bool watching_forks;
     if (!watching_forks && !atomic_exchange(&watching_forks, true))
         kb_os_around_forks(lock, unlock);
-    kb_tenant *tenant = block.memory && block.size ? kb_host_caller(site) : NULL;
-    record *fresh = tenant ? malloc(sizeof *fresh) : NULL;
+    kb_library_group *group = allocation.memory && allocation.size ? kb_host_caller(site) : NULL;
+    record *fresh = group ? malloc(sizeof *fresh) : NULL;
     if (!fresh) return;
-    *fresh = (record){block, tenant, kb_host_serial()};
-    tenant->after_unload = free_blocks;
-    kb_range range = {(uintptr_t)block.memory, block.size, fresh};
+    *fresh = (record){allocation, group, kb_host_serial()};
+    group->after_unload = free_blocks;
+    kb_range range = {(uintptr_t)allocation.memory, allocation.size, fresh};
     lock();
     /* What it overlaps was freed unseen. */
     for (size_t rank; (rank = kb_ranges_rank(&taken.ranges, range.start + range.size - 1));) {
@@ -79,7 +80,7 @@ void kb_taken_add(kb_taken block, const void *site)
     unlock();
 }
 
-void kb_taken_forget(uintptr_t address)
+void kb_tracked_forget(uintptr_t address)
 {
     if (!atomic_load_explicit(&taken.count, memory_order_relaxed)) return;
     lock();
@@ -88,7 +89,7 @@ void kb_taken_forget(uintptr_t address)
     unlock();
 }
 
-bool kb_taken_starts_at(uintptr_t address)
+bool kb_tracked_starts_at(uintptr_t address)
 {
     lock();
     const kb_range *range = kb_ranges_find(&taken.ranges, address);
@@ -97,10 +98,10 @@ bool kb_taken_starts_at(uintptr_t address)
     return found;
 }
 
-bool kb_taken_any(const kb_host_library *library)
+bool kb_tracked_any(const kb_host_code *library)
 {
-    const kb_tenant *tenant = kb_tenant_at(library->base);
-    return tenant && tenant->after_unload;
+    const kb_library_group *group = kb_library_group_at(library->base);
+    return group && group->after_unload;
 }
 
 /* ---- The ways in which a function can give an address away. */
@@ -161,22 +162,22 @@ static bool calls_other_library(const kb_binary *binary, const kb_signature *sig
     return false;
 }
 
-void kb_taken_consider(const kb_host_library *library, const kb_signature *signature)
+void kb_tracked_consider(const kb_host_code *library, const kb_signature *signature)
 {
     const kb_binary *binary = library->binary;
-    kb_tenant *tenant = kb_tenant_at(library->base);
-    if (!tenant) return;
+    kb_library_group *group = kb_library_group_at(library->base);
+    if (!group) return;
     outlet widest = wider(outlet_in_result(signature->result), outlet_in_arguments(signature));
     /* Every module of a library built elsewhere can use what another returned, code included. */
-    if (binary->attached && widest == AS_POINTER) kb_tenant_retain(tenant);
+    if (binary->prebuilt_loaded && widest == AS_POINTER) kb_library_group_retain(group);
     bool shares = widest || calls_other_library(binary, signature);
     KB_EACH (global, binary->interface.globals) /* The user may read a handle from a variable. */
         shares |= !(global->flags & KB_GLOBAL_LOCAL) && kb_type_is_address(global->type) &&
                   outlet_of(global->type, false, 1);
-    if (shares) tenant->shares_addresses = true;
+    if (shares) group->shares_addresses = true;
 }
 
-void kb_taken_orphan(uint64_t serial, const kb_binary *binary, const kb_host_call *call)
+void kb_tracked_orphan(uint64_t serial, const kb_binary *binary, const kb_host_call *call)
 {
     /* The call may have put its blocks into an object that the user has a handle to. */
     const kb_signature *signature = call->entry ? call->entry->signature : NULL;

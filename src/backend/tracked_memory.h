@@ -9,24 +9,24 @@
 
 #include "backend/host_code.h"
 
-typedef struct kb_taken {
+typedef struct kb_tracked {
     void *memory;
     size_t size;
     void (*release)(void *memory, void *context);
     void *context;
-} kb_taken;
+} kb_tracked;
 
 /* `site` is the code that asked for the block. */
-void kb_taken_add(kb_taken block, const void *site);
+void kb_tracked_add(kb_tracked allocation, const void *site);
 /* Makes the memory that a library takes from NVIDIA's driver count. See cuda/allocations.c. */
-kb_error *kb_taken_observe_driver(kb_os_library *library);
+kb_error *kb_tracked_observe_driver(kb_os_library *library);
 /* The block that holds the address, if any, is about to be freed or is now the user's. */
-void kb_taken_forget(uintptr_t address);
-bool kb_taken_starts_at(uintptr_t address);        /* Whether a block does. */
-bool kb_taken_any(const kb_host_library *library); /* Whether its tenant has ever had a block. */
+void kb_tracked_forget(uintptr_t address);
+bool kb_tracked_starts_at(uintptr_t address);     /* Whether a block does. */
+bool kb_tracked_any(const kb_host_code *library); /* Whether its tenant has ever had a block. */
 /* For a function that is about to be called for the first time. */
-void kb_taken_consider(const kb_host_library *library, const kb_signature *signature);
+void kb_tracked_consider(const kb_host_code *library, const kb_signature *signature);
 /* For a call that has failed, with the serial number that kb_host_serial gave it. */
-void kb_taken_orphan(uint64_t serial, const kb_binary *binary, const kb_host_call *call);
+void kb_tracked_orphan(uint64_t serial, const kb_binary *binary, const kb_host_call *call);
 
 #endif

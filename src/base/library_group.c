@@ -4,15 +4,15 @@
 
 #include "base/ranges.h"
 
-typedef struct kb_tenant_part { /* One of the two is set. */
+typedef struct kb_library_group_part { /* One of the two is set. */
     kb_os_library *library;
-    kb_tenant *needed;
+    kb_library_group *needed;
     bool is_late;
-    struct kb_tenant_part *next;
+    struct kb_library_group_part *next;
 } part;
 
 typedef struct cleanup {
-    kb_tenant *tenant;
+    kb_library_group *group;
     void (*function)(void *object);
     void *object;
     struct cleanup *next;
@@ -21,8 +21,8 @@ typedef struct cleanup {
 static struct {
     kb_os_mutex mutex; /* Also guards the private part of every tenant. */
     kb_ranges code;
-    kb_tenant *dropped;
-} tenants;
+    kb_library_group *dropped;
+} groups;
 
 static _Thread_local struct {
     cleanup *cleanups; /* Newest first. */
@@ -30,107 +30,107 @@ static _Thread_local struct {
     unsigned unloading;
 } thread;
 
-static void lock(void) { kb_os_lock(&tenants.mutex); }
+static void lock(void) { kb_os_lock(&groups.mutex); }
 
-static void unlock(void) { kb_os_unlock(&tenants.mutex); }
+static void unlock(void) { kb_os_unlock(&groups.mutex); }
 
-kb_tenant *kb_tenant_new(bool uses_gpu)
+kb_library_group *kb_library_group_new(bool uses_gpu)
 {
     static atomic_bool watching_forks;
     if (!atomic_exchange(&watching_forks, true)) kb_os_around_forks(lock, unlock);
-    kb_tenant *tenant = malloc(sizeof *tenant);
-    if (tenant) *tenant = (kb_tenant){uses_gpu, .refs = 1};
-    return tenant;
+    kb_library_group *group = malloc(sizeof *group);
+    if (group) *group = (kb_library_group){uses_gpu, .refs = 1};
+    return group;
 }
 
-void kb_tenant_retain(kb_tenant *tenant)
+void kb_library_group_retain(kb_library_group *group)
 {
     lock();
-    tenant->refs++;
+    group->refs++;
     unlock();
 }
 
-void kb_tenant_release_later(kb_tenant *tenant)
+void kb_library_group_release_later(kb_library_group *group)
 {
-    if (!tenant) return;
+    if (!group) return;
     lock();
-    if (!--tenant->refs) {
-        tenant->next_dropped = tenants.dropped;
-        tenants.dropped = tenant;
+    if (!--group->refs) {
+        group->next_dropped = groups.dropped;
+        groups.dropped = group;
     }
     unlock();
 }
 
-void kb_tenant_release(kb_tenant *tenant)
+void kb_library_group_release(kb_library_group *group)
 {
-    if (!tenant) return;
-    bool uses_gpu = tenant->uses_gpu;
-    kb_tenant_release_later(tenant);
-    kb_tenants_collect(uses_gpu);
+    if (!group) return;
+    bool uses_gpu = group->uses_gpu;
+    kb_library_group_release_later(group);
+    kb_library_groups_collect(uses_gpu);
 }
 
-static bool add_part(kb_tenant *tenant, part fresh)
+static bool add_part(kb_library_group *group, part fresh)
 {
     part *copy = malloc(sizeof *copy);
     if (!copy) return false;
     lock();
-    fresh.next = tenant->parts;
-    *(tenant->parts = copy) = fresh;
+    fresh.next = group->parts;
+    *(group->parts = copy) = fresh;
     unlock();
     return true;
 }
 
-kb_error *kb_tenant_add(kb_tenant *tenant, kb_os_library *library, bool is_late)
+kb_error *kb_library_group_add(kb_library_group *group, kb_os_library *library, bool is_late)
 {
-    if (!add_part(tenant, (part){library, .is_late = is_late})) {
+    if (!add_part(group, (part){library, .is_late = is_late})) {
         kb_os_library_close(library);
         return kb_error_no_memory();
     }
     kb_os_library_keep_needs(library); /* They may have threads, as OpenMP's does. */
     kb_bytes extent = kb_os_library_extent(library);
-    kb_range code = {(uintptr_t)extent.data, extent.size, tenant};
+    kb_range code = {(uintptr_t)extent.data, extent.size, group};
     lock();
-    bool is_added = kb_ranges_add(&tenants.code, code);
+    bool is_added = kb_ranges_add(&groups.code, code);
     unlock();
     return is_added ? NULL : kb_error_no_memory();
 }
 
-kb_error *kb_tenant_need(kb_tenant *tenant, kb_tenant *needed)
+kb_error *kb_library_group_need(kb_library_group *group, kb_library_group *needed)
 {
-    if (!add_part(tenant, (part){.needed = needed})) return kb_error_no_memory();
-    kb_tenant_retain(needed);
+    if (!add_part(group, (part){.needed = needed})) return kb_error_no_memory();
+    kb_library_group_retain(needed);
     return NULL;
 }
 
-static kb_tenant *find(const void *code, bool retains)
+static kb_library_group *find(const void *code, bool retains)
 {
     lock();
-    const kb_range *range = kb_ranges_find(&tenants.code, (uintptr_t)code);
-    kb_tenant *tenant = range ? range->value : NULL;
-    if (tenant && retains && !tenant->refs) tenant = NULL;
-    if (tenant && retains) tenant->refs++;
+    const kb_range *range = kb_ranges_find(&groups.code, (uintptr_t)code);
+    kb_library_group *group = range ? range->value : NULL;
+    if (group && retains && !group->refs) group = NULL;
+    if (group && retains) group->refs++;
     unlock();
-    return tenant;
+    return group;
 }
 
-kb_tenant *kb_tenant_at(const void *code) { return find(code, false); }
+kb_library_group *kb_library_group_at(const void *code) { return find(code, false); }
 
-kb_tenant *kb_tenant_retain_at(const void *code) { return find(code, true); }
+kb_library_group *kb_library_group_retain_at(const void *code) { return find(code, true); }
 
-void kb_tenant_set_key(kb_tenant *tenant, kb_hash key)
+void kb_library_group_set_key(kb_library_group *group, kb_hash key)
 {
     lock();
-    tenant->key = key;
+    group->key = key;
     unlock();
 }
 
-kb_tenant *kb_tenant_retain_keyed(kb_hash key)
+kb_library_group *kb_library_group_retain_keyed(kb_hash key)
 {
-    kb_tenant *found = NULL;
+    kb_library_group *found = NULL;
     lock();
-    KB_EACH (range, tenants.code) {
-        kb_tenant *tenant = range->value;
-        if (tenant->refs && kb_hash_equal(tenant->key, key)) found = tenant;
+    KB_EACH (range, groups.code) {
+        kb_library_group *group = range->value;
+        if (group->refs && kb_hash_equal(group->key, key)) found = group;
     }
     if (found) found->refs++;
     unlock();
@@ -139,11 +139,11 @@ kb_tenant *kb_tenant_retain_keyed(kb_hash key)
 
 /* ---- Each thread's cleanups. */
 
-static cleanup *take_cleanup(bool of_any_tenant)
+static cleanup *take_cleanup(bool of_any_group)
 {
     cleanup **link = &thread.cleanups;
     lock();
-    while (*link && !of_any_tenant && (!(*link)->tenant || (*link)->tenant->refs))
+    while (*link && !of_any_group && (!(*link)->group || (*link)->group->refs))
         link = &(*link)->next;
     unlock();
     cleanup *taken = *link;
@@ -151,14 +151,14 @@ static cleanup *take_cleanup(bool of_any_tenant)
     return taken;
 }
 
-static void run_cleanups(bool of_any_tenant)
+static void run_cleanups(bool of_any_group)
 {
     if (thread.is_cleaning) return;
     thread.is_cleaning = true;
-    for (cleanup *next; thread.cleanups && (next = take_cleanup(of_any_tenant)); free(next)) {
+    for (cleanup *next; thread.cleanups && (next = take_cleanup(of_any_group)); free(next)) {
         next->function(next->object);
         lock();
-        if (next->tenant) next->tenant->cleanups--;
+        if (next->group) next->group->cleanups--;
         unlock();
     }
     thread.is_cleaning = false;
@@ -171,45 +171,47 @@ static void end_thread(void *unused)
     thread.is_watched = false;
 }
 
-bool kb_tenant_at_thread_end(kb_tenant *tenant, void (*function)(void *object), void *object)
+bool kb_library_group_at_thread_end(kb_library_group *group, void (*function)(void *object),
+                                    void *object)
 {
-    if (!tenant && thread.unloading) return true; /* A static destructor's code is about to go. */
+    if (!group && thread.unloading) return true; /* A static destructor's code is about to go. */
     run_cleanups(false); /* So a thread that goes from module to module keeps none of the old. */
     cleanup *fresh = malloc(sizeof *fresh);
     if (!fresh) return false;
-    *fresh = (cleanup){tenant, function, object, thread.cleanups};
+    *fresh = (cleanup){group, function, object, thread.cleanups};
     thread.cleanups = fresh;
     lock();
-    if (tenant) tenant->cleanups++;
+    if (group) group->cleanups++;
     unlock();
     if (!thread.is_watched) kb_os_before_thread_end(end_thread);
     thread.is_watched = true;
     return true;
 }
 
-void kb_tenant_once_at_thread_end(kb_tenant *tenant, void (*function)(void *object), void *object)
+void kb_library_group_once_at_thread_end(kb_library_group *group, void (*function)(void *object),
+                                         void *object)
 {
     const cleanup *at = thread.cleanups;
     while (at && (at->function != function || at->object != object)) at = at->next;
     if (!at && !thread.is_cleaning && !thread.unloading)
-        kb_tenant_at_thread_end(tenant, function, object);
+        kb_library_group_at_thread_end(group, function, object);
 }
 
 /* ---- Unloading. */
 
-static kb_tenant *take_unloadable(bool gpus_too)
+static kb_library_group *take_unloadable(bool gpus_too)
 {
     lock();
-    kb_tenant **link = &tenants.dropped;
+    kb_library_group **link = &groups.dropped;
     while (*link && ((*link)->cleanups || ((*link)->uses_gpu && !gpus_too)))
         link = &(*link)->next_dropped;
-    kb_tenant *tenant = *link;
-    if (tenant) *link = tenant->next_dropped;
-    for (size_t i = tenants.code.count; tenant && i--;)
-        if (tenants.code.items[i].value == tenant)
-            kb_ranges_remove(&tenants.code, &tenants.code.items[i]);
+    kb_library_group *group = *link;
+    if (group) *link = group->next_dropped;
+    for (size_t i = groups.code.count; group && i--;)
+        if (groups.code.items[i].value == group)
+            kb_ranges_remove(&groups.code, &groups.code.items[i]);
     unlock();
-    return tenant;
+    return group;
 }
 
 /* A late library's destructors may use the first one's CUDA runtime, and so run before that goes.
@@ -222,28 +224,28 @@ static bool close_libraries(const part *newest)
     return (!newest->library || kb_os_library_unload(newest->library)) && are_gone;
 }
 
-static void unload(kb_tenant *tenant)
+static void unload(kb_library_group *group)
 {
     thread.unloading++;
-    bool is_gone = close_libraries(tenant->parts);
+    bool is_gone = close_libraries(group->parts);
     thread.unloading--;
-    kb_os_forget_keys(tenant, is_gone);
-    if (tenant->after_unload) tenant->after_unload(tenant, is_gone);
-    for (part *at = tenant->parts, *next; at; at = next) {
+    kb_os_forget_keys(group, is_gone);
+    if (group->after_unload) group->after_unload(group, is_gone);
+    for (part *at = group->parts, *next; at; at = next) {
         next = at->next;
-        kb_tenant_release_later(at->needed);
+        kb_library_group_release_later(at->needed);
         free(at);
     }
-    free(tenant->name);
-    free(tenant);
+    free(group->name);
+    free(group);
 }
 
-void kb_tenants_collect(bool gpus_too)
+void kb_library_groups_collect(bool gpus_too)
 {
     for (;;) {
         run_cleanups(false);
-        kb_tenant *tenant = take_unloadable(gpus_too);
-        if (!tenant) return;
-        unload(tenant);
+        kb_library_group *group = take_unloadable(gpus_too);
+        if (!group) return;
+        unload(group);
     }
 }

@@ -125,7 +125,7 @@ void kb_os_library_folders(kb_arena *arena, kb_strings *out_users, kb_strings *o
 
 /* ---- Observing what a library's code asks of the C and C++ libraries. */
 
-typedef struct kb_tenant kb_tenant; /* See tenant.h. */
+typedef struct kb_library_group kb_library_group; /* See tenant.h. */
 
 typedef struct kb_os_held_lock {
     void *lock;
@@ -141,8 +141,8 @@ typedef struct kb_os_held { /* The locks that a call holds. It lies on the stack
 typedef struct kb_os_observer {
     /* For exit(status), `text` is NULL. If this returns, the process or the thread ends. */
     void (*end)(int status, const char *text);
-    kb_os_held *(*held)(void);              /* NULL if this thread is in no call. */
-    kb_tenant *(*caller)(const void *site); /* On whose behalf that code runs; or NULL. */
+    kb_os_held *(*held)(void);                     /* NULL if this thread is in no call. */
+    kb_library_group *(*caller)(const void *site); /* On whose behalf that code runs; or NULL. */
 } kb_os_observer;
 
 /* Every caller must pass the same observer. `with_threads` is for a library that has a tenant,
@@ -150,7 +150,8 @@ typedef struct kb_os_observer {
 kb_error *kb_os_library_observe(kb_os_library *library, const kb_os_observer *observer,
                                 bool with_locks, bool with_threads);
 void kb_os_unlock_all(kb_os_held *held);
-void kb_os_forget_keys(const kb_tenant *tenant, bool deletes); /* Those of pthread_key_create. */
+void kb_os_forget_keys(const kb_library_group *group,
+                       bool deletes); /* Those of pthread_key_create. */
 
 /* ---- Threads. Zero is a ready mutex or condition. */
 

@@ -197,24 +197,24 @@ static void on_guard_abort(void *guard)
 
 /* ---- Threads, each of which holds the tenant whose code it runs. */
 
-static void let_go(void *tenant) { kb_tenant_release_later(tenant); }
+static void let_go(void *group) { kb_library_group_release_later(group); }
 
-static void hold_while_running(kb_tenant *retained)
+static void hold_while_running(kb_library_group *retained)
 {
-    if (retained) kb_tenant_at_thread_end(retained, let_go, retained);
+    if (retained) kb_library_group_at_thread_end(retained, let_go, retained);
 }
 
 typedef struct start {
     void *(*body)(void *context);
     void *context;
-    kb_tenant *tenant;
+    kb_library_group *group;
 } start;
 
 static void *run_thread(void *context)
 {
     start own = *(start *)context;
     free(context);
-    hold_while_running(own.tenant);
+    hold_while_running(own.group);
     return own.body(own.context);
 }
 
@@ -223,10 +223,10 @@ static int on_pthread_create(pthread_t *out, const pthread_attr_t *options, void
 {
     start *s = malloc(sizeof *s);
     if (!s) return EAGAIN;
-    *s = (start){body, context, kb_tenant_retain_at((const void *)body)};
+    *s = (start){body, context, kb_library_group_retain_at((const void *)body)};
     int status = pthread_create(out, options, run_thread, s);
     if (status) {
-        kb_tenant_release_later(s->tenant);
+        kb_library_group_release_later(s->group);
         free(s);
     }
     return status;
@@ -240,14 +240,14 @@ typedef struct state { /* libstdc++'s std::thread::_State, as the C++ ABI lays i
 
 typedef struct holding_state {
     state base, *inner;
-    kb_tenant *tenant; /* Until the thread takes it. */
+    kb_library_group *group; /* Until the thread takes it. */
 } holding_state;
 
 static void run_state(state *base)
 {
     holding_state *own = (holding_state *)base;
-    hold_while_running(own->tenant);
-    own->tenant = NULL;
+    hold_while_running(own->group);
+    own->group = NULL;
     own->inner->methods->run(own->inner);
 }
 
@@ -255,7 +255,7 @@ static void delete_state(state *base)
 {
     holding_state *own = (holding_state *)base;
     own->inner->methods->delete(own->inner);
-    kb_tenant_release_later(own->tenant);
+    kb_library_group_release_later(own->group);
     free(own);
 }
 
@@ -263,10 +263,10 @@ static void delete_state(state *base)
 static void on_start_thread(void *thread, state **owner, void *unused)
 {
     static const struct state_methods methods = {NULL, delete_state, run_state};
-    kb_tenant *tenant = kb_tenant_retain_at((const void *)(*owner)->methods->run);
+    kb_library_group *group = kb_library_group_retain_at((const void *)(*owner)->methods->run);
     holding_state *own = malloc(sizeof *own);
     if (own) {
-        *own = (holding_state){{&methods}, *owner, tenant};
+        *own = (holding_state){{&methods}, *owner, group};
         *owner = &own->base;
     }
     ((void (*)(void *, state **, void *))start_thread)(thread, owner, unused);
@@ -276,11 +276,12 @@ static void on_start_thread(void *thread, state **owner, void *unused)
 
 static int on_thread_atexit(void (*destroy)(void *object), void *object, void *in_library)
 {
-    return kb_tenant_at_thread_end(kb_tenant_at(in_library), destroy, object) ? 0 : -1;
+    return kb_library_group_at_thread_end(kb_library_group_at(in_library), destroy, object) ? 0
+                                                                                            : -1;
 }
 
 static struct key { /* By their numbers, those that a tenant made. */
-    _Atomic(kb_tenant *) tenant;
+    _Atomic(kb_library_group *) group;
     void (*_Atomic destroy)(void *value);
     atomic_uintptr_t ticket; /* The key's number, plus a multiple of the limit that is its alone. */
 } keys[PTHREAD_KEYS_MAX];
@@ -290,18 +291,18 @@ static int on_key_create(pthread_key_t *out, void (*destroy)(void *value))
     static atomic_uintptr_t serial;
     int status = pthread_key_create(out, destroy);
     if (status || *out >= KB_COUNT(keys)) return status;
-    kb_tenant *tenant = kb_tenant_at((const void *)destroy);
+    kb_library_group *group = kb_library_group_at((const void *)destroy);
     struct key *key = &keys[*out];
     key->ticket = ++serial * KB_COUNT(keys) + *out;
     key->destroy = destroy;
-    key->tenant = tenant ? tenant : observer->caller(__builtin_return_address(0));
+    key->group = group ? group : observer->caller(__builtin_return_address(0));
     return 0;
 }
 
 static int on_key_delete(pthread_key_t number)
 {
     if (number < KB_COUNT(keys)) {
-        keys[number].tenant = NULL;
+        keys[number].group = NULL;
         keys[number].ticket = 0;
     }
     return pthread_key_delete(number);
@@ -319,16 +320,16 @@ static void destroy_value(void *ticket)
 static int on_setspecific(pthread_key_t number, const void *value)
 {
     struct key *key = value && number < KB_COUNT(keys) ? &keys[number] : NULL;
-    kb_tenant *tenant = key && key->destroy ? key->tenant : NULL;
-    if (tenant) kb_tenant_once_at_thread_end(tenant, destroy_value, (void *)key->ticket);
+    kb_library_group *group = key && key->destroy ? key->group : NULL;
+    if (group) kb_library_group_once_at_thread_end(group, destroy_value, (void *)key->ticket);
     return pthread_setspecific(number, value);
 }
 
-void kb_os_forget_keys(const kb_tenant *tenant, bool deletes)
+void kb_os_forget_keys(const kb_library_group *group, bool deletes)
 {
     for (pthread_key_t number = 0; number < KB_COUNT(keys); number++) {
-        if (keys[number].tenant != tenant) continue;
-        keys[number].tenant = NULL;
+        if (keys[number].group != group) continue;
+        keys[number].group = NULL;
         if (deletes) on_key_delete(number);
     }
 }
@@ -391,13 +392,13 @@ static kb_os_function choose(kb_os_library *library, const char *name, const voi
 }
 
 /* After one of these, the process may call the library's code at any time. */
-static kb_os_function choose_for_tenant(kb_os_library *library, const char *name, const void *hooks)
+static kb_os_function choose_for_group(kb_os_library *library, const char *name, const void *hooks)
 {
     kb_os_function hook = choose(library, name, hooks);
     if (!hook && kb_name_in(name, "signal __sysv_signal sigaction on_exit timer_create clone "
                                   "thrd_create tss_create _ZNSt6thread15_M_start_thread* "
                                   "_ZSt13set_terminate* _ZSt15set_new_handler*"))
-        kb_tenant_retain_at(kb_os_library_extent(library).data);
+        kb_library_group_retain_at(kb_os_library_extent(library).data);
     return hook;
 }
 
@@ -407,5 +408,5 @@ kb_error *kb_os_library_observe(kb_os_library *library, const kb_os_observer *al
     observer = all_calls;
     KB_TRY(kb_os_library_rebind(library, choose, endings));
     if (with_locks) KB_TRY(kb_os_library_rebind(library, choose, locks));
-    return with_threads ? kb_os_library_rebind(library, choose_for_tenant, threads) : NULL;
+    return with_threads ? kb_os_library_rebind(library, choose_for_group, threads) : NULL;
 }

@@ -39,7 +39,7 @@ static void *serve(void *unused)
     return NULL;
 }
 
-int kb_pool_size(void)
+int kb_thread_pool_size(void)
 {
     static atomic_bool watching_forks;
     if (!atomic_exchange(&watching_forks, true)) kb_os_in_forked_child(reset_after_fork);
@@ -71,9 +71,9 @@ static bool post(int threads, void (*work)(void *context), void *context)
     return posted;
 }
 
-void kb_pool_run(int threads, void (*work)(void *context), void *context)
+void kb_thread_pool_run(int threads, void (*work)(void *context), void *context)
 {
-    bool posted = threads > 1 && kb_pool_size() > 1 && post(threads, work, context);
+    bool posted = threads > 1 && kb_thread_pool_size() > 1 && post(threads, work, context);
     work(context);
     if (!posted) return;
     kb_os_lock(&pool.mutex);
@@ -97,8 +97,8 @@ static void copy_chunks(void *context)
         memcpy(c->to + at, c->from + at, kb_least(c->size - at, COPY_CHUNK));
 }
 
-void kb_pool_copy(void *to, const void *from, size_t size)
+void kb_thread_pool_copy(void *to, const void *from, size_t size)
 {
-    kb_pool_run((int)kb_least(size / COPY_CHUNK, KB_COPY_THREADS), copy_chunks,
-                &(copy){to, from, size});
+    kb_thread_pool_run((int)kb_least(size / COPY_CHUNK, KB_COPY_THREADS), copy_chunks,
+                       &(copy){to, from, size});
 }

@@ -112,19 +112,19 @@ static void code_interface(coder *c, kb_interface *interface)
     for (size_t i = 0; i < c->types.count; i++) code_definition(c, c->types.items[i]);
 }
 
-static void code_layout(kb_codec *codec, kb_layout *layout)
+static void code_address_map(kb_codec *codec, kb_address_map *address_map)
 {
-    kb_codec_strings(codec, &layout->files);
-    KB_CODE_LIST(codec, layout->lines);
-    KB_EACH (line, layout->lines) {
+    kb_codec_strings(codec, &address_map->files);
+    KB_CODE_LIST(codec, address_map->lines);
+    KB_EACH (line, address_map->lines) {
         KB_CODE_NUMBER(codec, line->address);
         KB_CODE_NUMBER(codec, line->file);
         KB_CODE_NUMBER(codec, line->line);
         KB_CODE_NUMBER(codec, line->column);
-        codec->in.failed |= line->file >= layout->files.count;
+        codec->in.failed |= line->file >= address_map->files.count;
     }
-    KB_CODE_LIST(codec, layout->places);
-    KB_EACH (place, layout->places) {
+    KB_CODE_LIST(codec, address_map->places);
+    KB_EACH (place, address_map->places) {
         kb_codec_string(codec, &place->name);
         KB_CODE_NUMBER(codec, place->kind);
         KB_CODE_NUMBER(codec, place->is_per_thread);
@@ -147,7 +147,7 @@ static void code_binary(coder *c, kb_binary *binary)
     kb_codec_bytes(codec, &binary->thunks);
     kb_codec_bytes(codec, &binary->library);
     KB_CODE_NUMBER(codec, binary->watching);
-    code_layout(codec, &binary->layout);
+    code_address_map(codec, &binary->address_map);
     if (!codec->writing && codec->version < 2) return;
     KB_CODE_LIST(codec, binary->interface.texture_reads);
     KB_EACH (read, binary->interface.texture_reads) {
@@ -175,7 +175,7 @@ kb_error *kb_binary_read(kb_arena *arena, kb_bytes *bytes, kb_binary *out)
     code_binary(&c, out);
     if (c.codec.in.failed)
         return kb_errorf(KB_ERR_VALUE, "it is damaged: the content is cut short");
-    if (!kb_interface_is_sound(&out->interface, c.types.items, c.types.count))
+    if (!kb_interface_is_valid(&out->interface, c.types.items, c.types.count))
         return kb_errorf(KB_ERR_VALUE,
                          "it is damaged: its signatures and types do not fit together");
     KB_EACH (type, c.types)

@@ -44,12 +44,12 @@ typedef struct kb_binary {
     size_t table_offset;    /* In the library's file: where it expects the core's table. */
     size_t exports_address; /* In the loaded library: its own table. */
     kb_watching watching;
-    kb_layout layout; /* Of a watched library. */
+    kb_address_map address_map; /* Of a watched library. */
     /* These two are not stored with the rest. */
-    kb_links links;
+    kb_shared_symbols shared_symbols;
     const char *runtime; /* The shared CUDA runtime of which the library needs a copy; or NULL. */
     /* Never stored: the library built elsewhere that the signatures belong to; or NULL. */
-    struct kb_attached *attached;
+    struct kb_prebuilt_loaded *prebuilt_loaded;
     const struct kb_host_load *load; /* Set only while a back end loads it. */
 } kb_binary;
 

@@ -55,7 +55,7 @@ static unsigned char *address_of(const kb_occurrence *place)
 
 static const kb_type *leaf_of(const kb_occurrence *place)
 {
-    return kb_type_innermost(place->type ? place->type : place->in->unit);
+    return kb_type_innermost(place->type ? place->type : place->in->item_type);
 }
 
 /* Whether a container has the same bytes in both places, as for `int *` and `unsigned *`. */
@@ -81,9 +81,9 @@ static bool packs_alike(kb_arena *arena, const kb_occurrence *first, const kb_oc
 static bool is_slice(const kb_temporary *inner, const kb_occurrence *start)
 {
     const kb_temporary *outer = start->in;
-    size_t first = start->offset / outer->unit->size;
-    if (inner->has_repeats || inner->unit->size != outer->unit->size ||
-        start->offset % outer->unit->size || first + inner->values.count > outer->values.count)
+    size_t first = start->offset / outer->item_type->size;
+    if (inner->has_repeats || inner->item_type->size != outer->item_type->size ||
+        start->offset % outer->item_type->size || first + inner->values.count > outer->values.count)
         return false;
     for (size_t i = 0; i < inner->values.count; i++) {
         const kb_value *a = inner->values.items[i], *b = outer->values.items[first + i];
@@ -96,7 +96,7 @@ static bool is_slice(const kb_temporary *inner, const kb_occurrence *start)
 static const kb_occurrence *find_home(kb_arena *arena, const kb_temporary *inner)
 {
     KB_EACH (own, inner->places.list) {
-        bool is_all = (*own)->size == inner->values.count * inner->unit->size;
+        bool is_all = (*own)->size == inner->values.count * inner->item_type->size;
         for (size_t i = 0; !(*own)->offset && i < (*own)->all->list.count; i++) {
             const kb_occurrence *other = (*own)->all->list.items[i];
             if (other->in->root && other->offset + inner->size <= other->in->size &&
@@ -198,8 +198,8 @@ kb_error *kb_frame_join(kb_frame *frame)
         size_t count = own->values.count;
         if (own->writable)
             KB_APPEND(frame->arena, frame->updates,
-                      {frame, own, own->unit, count, own->memory,
-                       kb_copy(frame->arena, own->memory, count * own->unit->size)});
+                      {frame, own, own->item_type, count, own->memory,
+                       kb_copy(frame->arena, own->memory, count * own->item_type->size)});
     }
     return NULL;
 }

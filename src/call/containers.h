@@ -25,7 +25,7 @@ typedef struct kb_occurrences {
 
 typedef struct kb_temporary {
     const kb_type *pointer;     /* Or reference. */
-    const kb_type *unit;        /* It is an array of these, */
+    const kb_type *item_type;   /* It is an array of these, */
     KB_LIST(kb_value *) values; /* which have these values. */
     const kb_value *source;     /* The container, as it was given. */
     const char *name;

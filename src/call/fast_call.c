@@ -14,7 +14,7 @@ typedef struct step {
     uint64_t high; /* An integer's largest value; the bits that an aligned address lacks. */
 } step;
 
-struct kb_plan {
+struct kb_fast_call {
     kb_device device;
     kb_entry entry;
     size_t count;
@@ -36,34 +36,35 @@ static bool plan_step(const kb_type *type, step *out)
     return kb_dtype_is_integer(dtype) || (dtype.code == KB_DTYPE_FLOAT && dtype.bits >= 32);
 }
 
-const kb_plan *kb_plan_new(kb_arena *arena, const kb_runnable *runnable)
+const kb_fast_call *kb_fast_call_new(kb_arena *arena, const kb_runnable *runnable)
 {
     const kb_signature *signature = runnable->entry.signature;
     size_t count = signature->params.count;
     if (!runnable->device.backend->acquire || runnable->entry.is_pure_host ||
         signature->result->size || count > KB_INLINE_PARAMS)
         return NULL;
-    kb_plan *plan = kb_alloc(arena, 1, sizeof *plan + count * sizeof(step));
-    *plan =
-        (kb_plan){runnable->device, runnable->entry, count, signature->flags & KB_SIGNATURE_KERNEL};
+    kb_fast_call *fast_call = kb_alloc(arena, 1, sizeof *fast_call + count * sizeof(step));
+    *fast_call = (kb_fast_call){runnable->device, runnable->entry, count,
+                                signature->flags & KB_SIGNATURE_KERNEL};
     for (size_t i = 0; i < count; i++)
-        if (!plan_step(signature->params.items[i].type, &plan->steps[i])) return NULL;
-    return plan;
+        if (!plan_step(signature->params.items[i].type, &fast_call->steps[i])) return NULL;
+    return fast_call;
 }
 
-const kb_device *kb_plan_device(const kb_plan *plan) { return &plan->device; }
+const kb_device *kb_fast_call_device(const kb_fast_call *fast_call) { return &fast_call->device; }
 
 typedef union slot {
     uint64_t bits; /* Little-endian, so it serves for every narrower integer. */
     float single;
 } slot;
 
-static bool take_array(const kb_plan *plan, const step *s, const kb_value *value, slot *out)
+static bool take_array(const kb_fast_call *fast_call, const step *s, const kb_value *value,
+                       slot *out)
 {
     const kb_tensor *tensor = value->as.array.tensor;
     size_t count;
     out->bits = (uintptr_t)tensor->data + tensor->byte_offset;
-    return tensor->memory == KB_MEMORY_CUDA && tensor->ordinal == plan->device.ordinal &&
+    return tensor->memory == KB_MEMORY_CUDA && tensor->ordinal == fast_call->device.ordinal &&
            kb_dtype_equal(tensor->dtype, s->dtype) && tensor->data && !(out->bits & s->high) &&
            kb_tensor_measure(tensor, &count);
 }
@@ -78,18 +79,19 @@ static bool take_number(const step *s, const kb_value *value, slot *out)
     return fabs(value->as.f[0]) <= FLT_MAX;
 }
 
-KB_HOT bool kb_plan_run(const kb_plan *plan, const kb_call *call, kb_error **out_error)
+KB_HOT bool kb_fast_call_run(const kb_fast_call *fast_call, const kb_call *call,
+                             kb_error **out_error)
 {
     slot slots[KB_INLINE_PARAMS];
     void *args[KB_INLINE_PARAMS];
     const kb_value *first_array = NULL;
     kb_guest_shape shape;
-    if (call->count != plan->count || call->flags || call->on ||
-        plan->is_kernel != (call->launch != NULL))
+    if (call->count != fast_call->count || call->flags || call->on ||
+        fast_call->is_kernel != (call->launch != NULL))
         return false;
     if (call->launch && !kb_launch_shape(call->launch, &shape)) return false;
-    for (size_t i = 0; i < plan->count; i++) {
-        const step *s = &plan->steps[i];
+    for (size_t i = 0; i < fast_call->count; i++) {
+        const step *s = &fast_call->steps[i];
         kb_value *value = &call->args[i];
         args[i] = &slots[i];
         if (value->kind != s->kind || (value->flags & ~(KB_VALUE_WRITTEN | KB_VALUE_POOLED)) ||
@@ -100,7 +102,7 @@ KB_HOT bool kb_plan_run(const kb_plan *plan, const kb_call *call, kb_error **out
             continue;
         }
         if (!first_array) first_array = value;
-        if (!take_array(plan, s, value, &slots[i]) ||
+        if (!take_array(fast_call, s, value, &slots[i]) ||
             value->as.array.stream != first_array->as.array.stream)
             return false;
         value->flags =
@@ -108,11 +110,11 @@ KB_HOT bool kb_plan_run(const kb_plan *plan, const kb_call *call, kb_error **out
     }
     if (!first_array || (call->launch && kb_shape_is_empty(&shape))) return false;
 
-    const kb_backend *backend = plan->device.backend;
-    kb_scope scope = {plan->device.ordinal, first_array->as.array.stream};
+    const kb_backend *backend = fast_call->device.backend;
+    kb_scope scope = {fast_call->device.ordinal, first_array->as.array.stream};
     if ((*out_error = backend->enter(&scope))) return true;
-    *out_error = call->launch ? backend->launch(&scope, &plan->entry, &shape, args)
-                              : backend->call(&scope, &plan->entry, args, NULL);
+    *out_error = call->launch ? backend->launch(&scope, &fast_call->entry, &shape, args)
+                              : backend->call(&scope, &fast_call->entry, args, NULL);
     backend->leave(&scope);
     return true;
 }

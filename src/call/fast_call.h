@@ -8,12 +8,12 @@
 
 #include "call/frame.h"
 
-typedef struct kb_plan kb_plan;
+typedef struct kb_fast_call kb_fast_call;
 
 /* NULL if the function has a parameter or a result that needs the general way. */
-const kb_plan *kb_plan_new(kb_arena *arena, const kb_runnable *runnable);
-const kb_device *kb_plan_device(const kb_plan *plan);
+const kb_fast_call *kb_fast_call_new(kb_arena *arena, const kb_runnable *runnable);
+const kb_device *kb_fast_call_device(const kb_fast_call *fast_call);
 /* False if the call is not of the planned kind; it then has had no effect. */
-bool kb_plan_run(const kb_plan *plan, const kb_call *call, kb_error **out_error);
+bool kb_fast_call_run(const kb_fast_call *fast_call, const kb_call *call, kb_error **out_error);
 
 #endif

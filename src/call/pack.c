@@ -161,7 +161,7 @@ static const kb_member *member_for(const kb_type *type, const kb_value *whole, c
 }
 
 kb_error *kb_pack_members(kb_frame *frame, const kb_type *type, kb_value *value, bool *given,
-                          kb_layers *layers, unsigned char *to)
+                          kb_union_writes *writes, unsigned char *to)
 {
     const kb_member *member = NULL;
     for (size_t i = 0; i < value->as.list.count; i++) {
@@ -175,7 +175,7 @@ kb_error *kb_pack_members(kb_frame *frame, const kb_type *type, kb_value *value,
         if (given) given[member - type->members.items] = true;
         if (!(member->flags & KB_MEMBER_OVERLAPS)) continue;
         size_t size = member->bit_size ? kb_bit_field_span(member) : member->type->size;
-        KB_APPEND(frame->arena, *layers,
+        KB_APPEND(frame->arena, *writes,
                   {member, item, kb_copy(frame->arena, to, member->offset + size)});
     }
     return NULL;
@@ -191,14 +191,14 @@ static kb_error *pack_struct(kb_frame *frame, const kb_type *type, kb_value *val
                               value);
     bool by_position = value->kind == KB_VALUE_LIST;
     bool *given = kb_alloc(frame->arena, type->members.count, sizeof *given);
-    kb_layers layers = {0};
+    kb_union_writes writes = {0};
     frame->cost += by_position ? BY_POSITION_COST : 0;
-    KB_TRY(kb_pack_members(frame, type, value, given, &layers, to));
+    KB_TRY(kb_pack_members(frame, type, value, given, &writes, to));
     KB_EACH (member, type->members)
         if (!given[member - type->members.items] &&
             !(member->flags & (by_position ? KB_MEMBER_ALTERNATIVE : KB_MEMBER_OVERLAPS)))
             return kb_errorf(KB_ERR_TYPE, "needs a value for its member '%s'", member->name);
-    return layers.count > 1 ? kb_layers_merge(&layers, NULL, to) : NULL;
+    return writes.count > 1 ? kb_union_merge(&writes, NULL, to) : NULL;
 }
 
 kb_error *kb_pack(kb_frame *frame, const kb_type *type, kb_value *value, void *to)

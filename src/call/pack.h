@@ -6,10 +6,10 @@
 
 /* `to` is zeroed, and need not be aligned. */
 kb_error *kb_pack(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
-/* Packs a record's items, or a list's by position. It adds those that overlap to `layers`, for
+/* Packs a record's items, or a list's by position. It adds those that overlap to `writes`, for
  * the caller to merge. `given`, which may be NULL, gets a mark for each member that had a value. */
 kb_error *kb_pack_members(kb_frame *frame, const kb_type *type, kb_value *value, bool *given,
-                          kb_layers *layers, unsigned char *to);
+                          kb_union_writes *writes, unsigned char *to);
 kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
 /* An array behind a pointer or a reference. */
 kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
@@ -33,8 +33,8 @@ void kb_apply_update(const kb_update *update);
 void kb_update_member(const kb_frame *frame, const kb_member *member, const unsigned char *before,
                       const unsigned char *now, kb_value *value);
 
-/* Whether an item of a list of `unit` is a row of several, rather than one. */
-bool kb_is_row(const kb_type *unit, const kb_value *item);
+/* Whether an item of a list of `item_type` is a row of several, rather than one. */
+bool kb_is_row(const kb_type *item_type, const kb_value *item);
 
 /* Whether the function may write `value` through a pointer or reference of `type`. */
 static inline bool kb_may_write(const kb_type *type, const kb_value *value)

@@ -59,16 +59,17 @@ static kb_error *pack_string(kb_frame *frame, const kb_type *type, const kb_valu
     return NULL;
 }
 
-bool kb_is_row(const kb_type *unit, const kb_value *item)
+bool kb_is_row(const kb_type *item_type, const kb_value *item)
 {
-    if (item->kind != KB_VALUE_LIST || kb_type_is_address(unit) || kb_type_is_sequence(unit))
+    if (item->kind != KB_VALUE_LIST || kb_type_is_address(item_type) ||
+        kb_type_is_sequence(item_type))
         return false;
     /* Unless it leads to whole structs, a tuple is one struct's members. */
     for (int i = 0; i < KB_MAX_NESTING && item->kind == KB_VALUE_LIST && item->as.list.count; i++)
         item = item->as.list.items;
-    return unit->kind != KB_KIND_STRUCT || item->kind == KB_VALUE_LIST ||
+    return item_type->kind != KB_KIND_STRUCT || item->kind == KB_VALUE_LIST ||
            (item->kind == KB_VALUE_ARRAY && item->as.array.tensor->dtype.code == KB_DTYPE_RECORD) ||
-           (item->kind == KB_VALUE_RECORD && (!item->type || kb_type_same(unit, item->type)));
+           (item->kind == KB_VALUE_RECORD && (!item->type || kb_type_same(item_type, item->type)));
 }
 
 /* Adds a list's items to the temporary's values, and those of its rows in their place. */
@@ -80,20 +81,20 @@ static kb_error *collect(kb_frame *frame, kb_temporary *made, kb_value *list, in
                          "it is only read",
                          frame->name);
     const kb_value *first = list->as.list.items;
-    bool has_rows = list->as.list.count && kb_is_row(made->unit, first);
+    bool has_rows = list->as.list.count && kb_is_row(made->item_type, first);
     for (size_t i = 0; i < list->as.list.count; i++) {
         kb_value *item = &list->as.list.items[i];
-        bool is_row = has_rows || (item->kind == KB_VALUE_LIST && kb_is_row(made->unit, item));
+        bool is_row = has_rows || (item->kind == KB_VALUE_LIST && kb_is_row(made->item_type, item));
         if (!is_row || depth == KB_MAX_NESTING) {
             KB_APPEND(frame->arena, made->values, item);
             continue;
         }
         if (first->kind != item->kind || first->as.list.count != item->as.list.count)
             return kb_errorf(KB_ERR_VALUE, "needs rows of one length");
-        size_t offset = made->values.count * made->unit->size;
+        size_t offset = made->values.count * made->item_type->size;
         kb_occurrence *place = kb_note_occurrence(frame, made, item, false, offset, NULL);
         KB_TRY(collect(frame, made, item, depth + 1));
-        if (place) place->size = made->values.count * made->unit->size - offset;
+        if (place) place->size = made->values.count * made->item_type->size - offset;
     }
     return NULL;
 }
@@ -122,9 +123,10 @@ static const kb_type *unit_of(kb_arena *arena, const kb_type *target, const kb_v
 
 static kb_error *fill(kb_frame *frame, kb_temporary *made, bool is_list)
 {
-    const kb_type *target = made->pointer->element, *unit = made->unit;
-    made->size = kb_round_up(made->values.count * unit->size, target->size);
-    size_t size = made->size + (kb_type_is_address(unit) ? unit->size : 0); /* NULL ends a table. */
+    const kb_type *target = made->pointer->element, *item_type = made->item_type;
+    made->size = kb_round_up(made->values.count * item_type->size, target->size);
+    size_t size =
+        made->size + (kb_type_is_address(item_type) ? item_type->size : 0); /* NULL ends a table. */
     /* The spare byte parts it from the next, so that a checked call sees an overrun. */
     made->memory = made->packed_at = kb_alloc_aligned(frame->arena, size + 1, target->alignment);
     made->end = made->memory + size;
@@ -133,7 +135,8 @@ static kb_error *fill(kb_frame *frame, kb_temporary *made, bool is_list)
     frame->filling = made;
     for (size_t i = 0; i < made->values.count; i++) {
         frame->cost = 0;
-        kb_error *err = kb_pack(frame, unit, made->values.items[i], made->memory + i * unit->size);
+        kb_error *err =
+            kb_pack(frame, item_type, made->values.items[i], made->memory + i * item_type->size);
         if (err) return is_list ? kb_error_prefix(err, "item %zu ", i) : err;
         if (frame->cost > worst) worst = frame->cost;
     }
@@ -163,7 +166,7 @@ static kb_error *pack_container(kb_frame *frame, const kb_type *type, kb_value *
             KB_APPEND(arena, made->values, only);
         else
             KB_TRY(collect(frame, made, whole, 0));
-        if (place) place->size = made->values.count * made->unit->size;
+        if (place) place->size = made->values.count * made->item_type->size;
         KB_TRY(fill(frame, made, !only));
     }
     char *memory = (char *)made->memory;

@@ -56,8 +56,8 @@ static kb_error *invoke_with_care(run *r)
     bool is_plain = frame->ordinal >= 0 && !frame->regions.count && !frame->has_raw_pointer &&
                     !frame->has_null_pointer;
     if (r->shape || (is_plain && kb_runnable_is_trusted(r->runnable))) return invoke(r);
-    kb_host_watch watch = {r->stage.blocks[0]};
-    kb_error *err = kb_host_watching(&watch, invoke, r);
+    kb_fault_trap watch = {r->stage.allocations[0]};
+    kb_error *err = kb_host_trap_faults(&watch, invoke, r);
     if (!err && is_plain) atomic_store(&((kb_runnable *)r->runnable)->is_trusted, true);
     if (watch.used_device_memory) return kb_error_first(kb_stage_misuse(&r->stage), err);
     if (err && watch.used_bad_address && frame->ordinal >= 0)
@@ -83,7 +83,8 @@ static kb_error *run_staged(run *r)
 {
     kb_error *err = kb_stage_upload(&r->stage, &r->scope);
     /* A launcher's own streams do not wait for the copies. */
-    if (!err && !r->shape && r->stage.blocks[0].memory) err = r->backend->wait(&r->scope, false);
+    if (!err && !r->shape && r->stage.allocations[0].memory)
+        err = r->backend->wait(&r->scope, false);
     if (!err) err = invoke_with_care(r);
     /* Even after a failure, nothing may still use the copies. A launcher may have streams of its
      * own. Waiting first also keeps a faulted kernel's output from the caller's arrays. */
@@ -119,7 +120,7 @@ static void release_resource(void *resource) { kb_resource_release(resource); }
 /* Notes a use on another library's stream. That library's graph may replay it at any time. */
 static void use_elsewhere(const run *r, kb_resource *resource)
 {
-    atomic_fetch_or(&resource->users, KB_LANES_UNKNOWN);
+    atomic_fetch_or(&resource->users, KB_STREAM_SET_UNKNOWN);
     if (!r->scope.capturing || !r->backend->keep_in_graph) return;
     kb_resource_retain(resource);
     r->backend->keep_in_graph(&r->scope, release_resource, resource);

@@ -35,8 +35,8 @@ static size_t union_end(const kb_stage *stage, size_t first, size_t *out_size)
 static bool lay_out(kb_stage *stage, bool for_kernel, size_t largest, size_t limit)
 {
     bool all = true;
-    stage->blocks[0] = (kb_block){0};
-    stage->blocks[1] = (kb_block){.mapped = true};
+    stage->allocations[0] = (kb_allocation){0};
+    stage->allocations[1] = (kb_allocation){.mapped = true};
     for (size_t i = 0, size; i < stage->regions.count;) {
         const kb_region *first = stage->regions.items[i];
         uintptr_t start = (uintptr_t)first->start;
@@ -46,13 +46,13 @@ static bool lay_out(kb_stage *stage, bool for_kernel, size_t largest, size_t lim
         size_t shift = end == i + 1 && !first->strided ? 0 : start % ALIGNMENT;
         bool may = !for_kernel && !(first->flags & KB_VALUE_FOR_DEVICE);
         bool mapped = may && size <= largest &&
-                      kb_round_up(stage->blocks[1].size, ALIGNMENT) + shift + size < limit;
-        size_t offset = kb_round_up(stage->blocks[mapped].size, ALIGNMENT) + shift;
+                      kb_round_up(stage->allocations[1].size, ALIGNMENT) + shift + size < limit;
+        size_t offset = kb_round_up(stage->allocations[mapped].size, ALIGNMENT) + shift;
         for (; i < end; i++) {
             stage->regions.items[i]->mapped = mapped;
             stage->offsets[i] = offset + ((uintptr_t)stage->regions.items[i]->start - start);
         }
-        stage->blocks[mapped].size = offset + size + 1;
+        stage->allocations[mapped].size = offset + size + 1;
         all &= mapped == may;
     }
     return all;
@@ -70,7 +70,7 @@ kb_error *kb_stage_plan(kb_frame *frame, const kb_backend *backend, bool for_ker
     size_t limit, bounce = 0;
     KB_TRY(backend->mapped_limit(&limit));
     if (!lay_out(out, for_kernel, SIZE_MAX, limit)) lay_out(out, for_kernel, SMALL_REGION, limit);
-    if (kb_wants_exact_blocks())
+    if (kb_wants_exact_allocations())
         out->parts = kb_alloc(frame->arena, out->regions.count, sizeof *out->parts);
     KB_EACH (each, out->regions) {
         const kb_region *region = *each;
@@ -90,16 +90,16 @@ static kb_error *copy(const kb_stage *stage, const kb_region *region, void *to, 
                       size_t size, bool to_host)
 {
     if (!region->mapped) return stage->backend->transfer(stage->scope, to, from, size, to_host);
-    kb_pool_copy(to, from, size);
+    kb_thread_pool_copy(to, from, size);
     return NULL;
 }
 
 static kb_error *move_to_parts(kb_stage *stage)
 {
     for (size_t i = 0, size; i < stage->regions.count;) {
-        kb_block *part = &stage->parts[i];
+        kb_allocation *part = &stage->parts[i];
         size_t end = union_end(stage, i, &size), origin = stage->offsets[i] / ALIGNMENT * ALIGNMENT;
-        *part = (kb_block){.size = stage->offsets[i] - origin + size};
+        *part = (kb_allocation){.size = stage->offsets[i] - origin + size};
         if (part->size && !stage->regions.items[i]->mapped)
             KB_TRY(stage->backend->acquire(stage->scope, part));
         for (; i < end; i++)
@@ -113,11 +113,11 @@ kb_error *kb_stage_upload(kb_stage *stage, const kb_scope *scope)
 {
     stage->scope = scope;
     for (int mapped = 1; mapped >= 0; mapped--) /* It may wait for the first, holding nothing. */
-        if (stage->blocks[mapped].size)
-            KB_TRY(stage->backend->acquire(scope, &stage->blocks[mapped]));
+        if (stage->allocations[mapped].size)
+            KB_TRY(stage->backend->acquire(scope, &stage->allocations[mapped]));
     for (size_t i = 0; i < stage->regions.count; i++) {
         kb_region *region = stage->regions.items[i];
-        region->staged = stage->blocks[region->mapped].memory + stage->offsets[i];
+        region->staged = stage->allocations[region->mapped].memory + stage->offsets[i];
     }
     if (stage->parts) KB_TRY(move_to_parts(stage));
     /* All pointers first: some are stored inside other regions. */
@@ -182,7 +182,7 @@ kb_error *kb_stage_download(kb_stage *stage)
 {
     KB_EACH (region, stage->regions)
         if ((*region)->writable) KB_TRY(download(stage, *region));
-    return stage->blocks[0].memory ? stage->backend->wait(stage->scope, false) : NULL;
+    return stage->allocations[0].memory ? stage->backend->wait(stage->scope, false) : NULL;
 }
 
 static void restore_pointer(const kb_stage *stage, unsigned char *slot)
@@ -214,8 +214,8 @@ void kb_stage_restore(const kb_stage *stage, const kb_type *type, size_t count,
 void kb_stage_release(kb_stage *stage)
 {
     for (int mapped = 0; mapped < 2; mapped++)
-        if (stage->blocks[mapped].memory)
-            stage->backend->release(stage->scope, stage->blocks[mapped]);
+        if (stage->allocations[mapped].memory)
+            stage->backend->release(stage->scope, stage->allocations[mapped]);
     for (size_t i = 0; stage->parts && i < stage->regions.count; i++)
         if (stage->parts[i].memory) stage->backend->release(stage->scope, stage->parts[i]);
 }

@@ -12,11 +12,11 @@
 typedef struct kb_stage {
     const kb_backend *backend;
     const kb_scope *scope;
-    kb_block blocks[2];           /* By `mapped`. */
+    kb_allocation allocations[2]; /* By `mapped`. */
     KB_LIST(kb_region *) regions; /* In order of address. */
     size_t *offsets;              /* Of each in its block. */
     /* With exact blocks, the first region of each union on the device has one here. */
-    kb_block *parts;
+    kb_allocation *parts;
     char *bounce; /* Room for the largest strided region on its way back. */
 } kb_stage;
 

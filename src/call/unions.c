@@ -58,27 +58,28 @@ static bool store_member(const merging *m, const kb_member *member, size_t base)
 }
 
 /* The first layer that `to` did not agree with; or NULL. */
-static const kb_layer *store_all(const kb_layers *layers, const unsigned char *before,
-                                 unsigned char *to)
+static const kb_union_write *store_all(const kb_union_writes *writes, const unsigned char *before,
+                                       unsigned char *to)
 {
-    const kb_layer *first = NULL;
-    KB_EACH (layer, *layers)
-        if (store_member(&(merging){layer->bytes, before, to}, layer->member, 0) && !first)
-            first = layer;
+    const kb_union_write *first = NULL;
+    KB_EACH (write, *writes)
+        if (store_member(&(merging){write->bytes, before, to}, write->member, 0) && !first)
+            first = write;
     return first;
 }
 
-kb_error *kb_layers_merge(const kb_layers *layers, const unsigned char *before, unsigned char *to)
+kb_error *kb_union_merge(const kb_union_writes *writes, const unsigned char *before,
+                         unsigned char *to)
 {
     /* A NaN's first form may not suit an earlier member, so it can take a second round. */
-    const kb_layer *unmet = NULL;
+    const kb_union_write *unmet = NULL;
     for (int round = 0; round < 3; round++)
-        if (!(unmet = store_all(layers, before, to))) return NULL;
-    const kb_layer *rival = unmet;
+        if (!(unmet = store_all(writes, before, to))) return NULL;
+    const kb_union_write *rival = unmet;
     store_member(&(merging){unmet->bytes, before, to}, unmet->member, 0);
-    KB_EACH (layer, *layers)
-        if (rival == unmet && store_member(&(merging){layer->bytes, before, to}, layer->member, 0))
-            rival = layer;
+    KB_EACH (write, *writes)
+        if (rival == unmet && store_member(&(merging){write->bytes, before, to}, write->member, 0))
+            rival = write;
     return kb_errorf(KB_ERR_VALUE,
                      "has different values in its members '%s' and '%s', which share memory; give "
                      "only one of them",
@@ -98,16 +99,16 @@ static kb_error *settle(void *context)
 {
     settling *s = context;
     kb_frame frame;
-    kb_layers layers = {0};
+    kb_union_writes writes = {0};
     kb_frame_init(&frame, &s->arena);
     frame.depth = 1;
-    KB_TRY(kb_pack_members(&frame, s->type, s->record, NULL, &layers,
+    KB_TRY(kb_pack_members(&frame, s->type, s->record, NULL, &writes,
                            kb_alloc(&s->arena, s->type->size, 1)));
     unsigned char *bytes = s->before ? kb_copy(&s->arena, s->before, s->type->size)
                                      : kb_alloc(&s->arena, s->type->size, 1);
-    KB_TRY(kb_layers_merge(&layers, s->before, bytes));
-    KB_EACH (layer, layers)
-        kb_update_member(&frame, layer->member, layer->bytes, bytes, layer->value);
+    KB_TRY(kb_union_merge(&writes, s->before, bytes));
+    KB_EACH (write, writes)
+        kb_update_member(&frame, write->member, write->bytes, bytes, write->value);
     memcpy(s->after, bytes, s->type->size);
     s->result = kb_result_new(&s->arena);
     s->result->value = kb_unpack(&s->arena, s->type, bytes);

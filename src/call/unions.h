@@ -6,16 +6,17 @@
 #include "call/frame.h"
 
 /* A member that overlaps others, and the struct's bytes just after that member was packed. */
-typedef struct kb_layer {
+typedef struct kb_union_write {
     const kb_member *member;
     kb_value *value;
     const unsigned char *bytes;
-} kb_layer;
+} kb_union_write;
 
-typedef KB_LIST(kb_layer) kb_layers;
+typedef KB_LIST(kb_union_write) kb_union_writes;
 
 /* Stores every layer in the struct at `to`, and refuses two that disagree. Unless `before` is NULL,
  * only the numbers that differ from it count. */
-kb_error *kb_layers_merge(const kb_layers *layers, const unsigned char *before, unsigned char *to);
+kb_error *kb_union_merge(const kb_union_writes *writes, const unsigned char *before,
+                         unsigned char *to);
 
 #endif

@@ -18,11 +18,11 @@ kb_value kb_unpack(kb_arena *arena, const kb_type *type, const unsigned char *fr
     if (type->kind == KB_KIND_SCALAR || type->kind == KB_KIND_ENUM) {
         value = kb_number_load(type->dtype, from);
         if (kb_dtype_is_integer(type->dtype) && type->size == sizeof(void *))
-            kb_taken_forget(value.as.u);
+            kb_tracked_forget(value.as.u);
     } else if (kb_type_is_address(type)) {
         memcpy((void *)&value.as.address, from, sizeof value.as.address);
         if (value.as.address) value.kind = KB_VALUE_POINTER;
-        kb_taken_forget((uintptr_t)value.as.address);
+        kb_tracked_forget((uintptr_t)value.as.address);
     } else if (kb_type_is_sequence(type) || type->kind == KB_KIND_STRUCT) {
         size_t count = kb_type_count(type);
         kb_value *items = kb_alloc(arena, count, sizeof *items);

@@ -38,9 +38,11 @@ static kb_hash key_of(kb_job *job)
     kb_hash_add(&key, &job->target->is_inspected, sizeof job->target->is_inspected);
     kb_hash_add_string(&key, job->probe.text);
     kb_hash_add(&key, &job->probe.unit, sizeof job->probe.unit);
-    const kb_binary *home = job->home;
-    kb_hash_add_string(&key, !home ? "first" : home->library.size ? "after nvcc" : "after NVRTC");
-    kb_hash_add_string(&key, home ? home->runtime : NULL);
+    const kb_binary *first_build = job->first_build;
+    kb_hash_add_string(&key, !first_build                ? "first"
+                             : first_build->library.size ? "after nvcc"
+                                                         : "after NVRTC");
+    kb_hash_add_string(&key, first_build ? first_build->runtime : NULL);
     for (size_t i = 0; i < KB_COUNT(variables); i++)
         kb_hash_add_string(&key, kb_os_variable(variables[i]));
     kb_strings cxx = kb_find_cxx(job->arena);
@@ -95,8 +97,8 @@ static kb_error *compile(kb_job *job)
 /* What the cache keeps beside a binary, and a bundle does not. */
 static void code_notes(kb_codec *codec, kb_job *job, kb_binary *binary)
 {
-    kb_codec_strings(codec, &job->uncopied);
-    kb_links_code(codec, &binary->links);
+    kb_codec_strings(codec, &job->macro_includes);
+    kb_shared_symbols_code(codec, &binary->shared_symbols);
     const char *runtime = binary->runtime ? binary->runtime : "";
     kb_codec_string(codec, &runtime);
     binary->runtime = *runtime ? runtime : NULL;
@@ -167,15 +169,15 @@ static kb_error *run(void *context)
         kb_os_end_heeding();
         KB_TRY(err);
     }
-    return kb_uncopied_admit(b->job.program, &b->job.uncopied);
+    return kb_macro_includes_admit(b->job.program, &b->job.macro_includes);
 }
 
 kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *target,
-                   const kb_probe *probe, const kb_binary *home, kb_binary *out)
+                   const kb_probe *probe, const kb_binary *first_build, kb_binary *out)
 {
     kb_arena scratch = {0};
     jmp_buf *callers = arena->out_of_memory;
-    build b = {.job = {&scratch, program, target, probe ? *probe : (kb_probe){"", 0}, home},
+    build b = {.job = {&scratch, program, target, probe ? *probe : (kb_probe){"", 0}, first_build},
                .entry.lock = -1,
                .arena = arena,
                .out = out};

@@ -19,14 +19,14 @@ typedef struct kb_job {
     const kb_program *program;
     const kb_target *target;
     kb_probe probe;
-    const kb_binary *home; /* For a late build, the source as it is; else NULL. */
+    const kb_binary *first_build; /* For a late build, the source as it is; else NULL. */
     kb_outline outline;
     kb_installations installed[KB_TOOL_KINDS]; /* Listed at first need. */
     struct kb_tool *tools[KB_TOOL_KINDS];      /* Those chosen so far: see toolchain.h. */
 
     kb_binary binary;
-    kb_strings dependencies;            /* Outside the snapshot: see kb_cache_write. */
-    kb_strings uncopied, named_folders; /* See uncopied.h. */
+    kb_strings dependencies;                  /* Outside the snapshot: see kb_cache_write. */
+    kb_strings macro_includes, named_folders; /* See uncopied.h. */
     const char *nvrtc_log;  /* Why NVRTC did not serve, in case there is no nvcc either. */
     bool links_device_code; /* For nvcc, as several files and kernels that launch kernels need. */
     bool has_torch_macros;  /* For nvcc: those that hide the operators of CUDA's half types. */

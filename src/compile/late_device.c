@@ -43,7 +43,7 @@ static bool is_compilers(const kb_job *job, const kb_ptx_symbol *variable)
 static bool can_change(const kb_job *job, const kb_ptx_symbol *variable)
 {
     const kb_global *global = described(
-        job, kb_job_is_late(job) ? &job->home->interface : &job->binary.interface, variable);
+        job, kb_job_is_late(job) ? &job->first_build->interface : &job->binary.interface, variable);
     return !is_compilers(job, variable) && (global ? !(global->flags & KB_GLOBAL_READ_ONLY)
                                                    : !kb_is_constant_static(job, variable->name));
 }
@@ -90,13 +90,13 @@ uint32_t kb_late_flags_for(const kb_job *job, const kb_global *global, uint32_t 
     /* A device function's address means nothing in another build. If the source never changes such
      * a variable, each build's own copy is as good. */
     if (!global || !kb_global_holds_device_code(global)) return flags;
-    if (!kb_may_be_assigned(job, global->name)) flags &= ~(uint32_t)KB_LINK_NEEDED;
-    return flags | KB_LINK_APART;
+    if (!kb_may_be_assigned(job, global->name)) flags &= ~(uint32_t)KB_SYMBOL_NEEDED;
+    return flags | KB_SYMBOL_APART;
 }
 
-bool kb_late_redirect(kb_job *job, kb_ptx_files *files)
+bool kb_late_rewrite_ptx(kb_job *job, kb_ptx_files *files)
 {
-    const kb_binary *home = job->home;
+    const kb_binary *first_build = job->first_build;
     kb_map slots = {0};
     bool moves_constants = false, may_keep = keeps_constants(job, files);
     KB_EACH (file, *files) {
@@ -110,10 +110,10 @@ bool kb_late_redirect(kb_job *job, kb_ptx_files *files)
                 bool stays = is_compilers(job, variable) ||
                              (may_keep && (variable->flags & KB_GLOBAL_CONSTANT));
                 if ((stays && !addresses) || (addresses & TO_CODE) ||
-                    kb_late_flags_for(job, described(job, &home->interface, variable), 0))
+                    kb_late_flags_for(job, described(job, &first_build->interface, variable), 0))
                     continue;
-                const kb_link *first =
-                    kb_link_named(&home->links, link_name(job, file->unit, variable));
+                const kb_shared_symbol *first = kb_shared_symbol_named(
+                    &first_build->shared_symbols, link_name(job, file->unit, variable));
                 kb_ptx_slot *slot = KB_NEW(job->arena, kb_ptx_slot);
                 *slot = (kb_ptx_slot){kb_format(job->arena, KB_SLOT_PREFIX "%s", variable->name),
                                       first && first->size > LARGEST_SPARE_COPY &&
@@ -168,21 +168,21 @@ static uint32_t late_flags(const kb_job *job, const kb_ptx_functions *functions,
                            const kb_map *slots, const kb_ptx_symbol *variable, unsigned addresses)
 {
     /* A first value that points to a variable would lead to this build's unused copy of that. */
-    uint32_t needed = is_needed(job, functions, variable) ? KB_LINK_NEEDED : 0,
-             flags = needed | (addresses & TO_VARIABLE ? KB_LINK_UNCONSTRUCTED : 0U);
+    uint32_t needed = is_needed(job, functions, variable) ? KB_SYMBOL_NEEDED : 0,
+             flags = needed | (addresses & TO_VARIABLE ? KB_SYMBOL_UNCONSTRUCTED : 0U);
     const kb_ptx_symbol *slot = kb_map_get(slots, variable->name);
-    const kb_global *global = described(job, &job->home->interface, variable);
+    const kb_global *global = described(job, &job->first_build->interface, variable);
     /* A table that the compiler has only numbered may be another one in another build. */
     if (is_vtable(variable) || kb_name_in(variable->name, "$* __unnamed*"))
-        return flags | KB_LINK_APART;
-    if (slot) return flags | KB_LINK_SLOT | (slot->initializer ? 0 : KB_LINK_HOLLOW);
-    if (addresses & TO_VARIABLE) return flags | KB_LINK_APART;
+        return flags | KB_SYMBOL_APART;
+    if (slot) return flags | KB_SYMBOL_SLOT | (slot->initializer ? 0 : KB_SYMBOL_HOLLOW);
+    if (addresses & TO_VARIABLE) return flags | KB_SYMBOL_APART;
     if (global && kb_global_holds_device_code(global)) return kb_late_flags_for(job, global, flags);
-    if (addresses & TO_CODE) return (can_change(job, variable) ? flags : 0) | KB_LINK_APART;
-    return flags | (variable->flags & KB_GLOBAL_CONSTANT ? KB_LINK_CONSTANT : 0U);
+    if (addresses & TO_CODE) return (can_change(job, variable) ? flags : 0) | KB_SYMBOL_APART;
+    return flags | (variable->flags & KB_GLOBAL_CONSTANT ? KB_SYMBOL_CONSTANT : 0U);
 }
 
-void kb_list_device_links(kb_job *job, const kb_ptx_files *files, const kb_elf *cubin)
+void kb_list_device_symbols(kb_job *job, const kb_ptx_files *files, const kb_elf *cubin)
 {
     kb_ptx *parsed = kb_alloc(job->arena, files->count, sizeof *parsed);
     kb_ptx_functions functions = {0};
@@ -211,10 +211,10 @@ void kb_list_device_links(kb_job *job, const kb_ptx_files *files, const kb_elf *
             if (can_change(job, variable) && !described(job, &job->binary.interface, variable))
                 add_unnamed_global(job, files->items[i].unit, variable);
             uint32_t flags =
-                KB_LINK_DEVICE | (variable->flags & KB_GLOBAL_MANAGED ? KB_LINK_MANAGED : 0);
+                KB_SYMBOL_DEVICE | (variable->flags & KB_GLOBAL_MANAGED ? KB_SYMBOL_MANAGED : 0);
             if (kb_job_is_late(job))
                 flags |= late_flags(job, &functions, &slots, variable, addresses);
-            KB_APPEND(job->arena, job->binary.links,
+            KB_APPEND(job->arena, job->binary.shared_symbols,
                       {name, variable->name, flags, .size = variable->size});
         }
 }

@@ -12,7 +12,7 @@ const char *kb_late_compiler_flags(const kb_job *job, bool is_clang)
     KB_EACH (file, job->program->snapshot.files)
         has_sections |= strstr(file->text, "section(") ||
                         (job->target->is_gpu && strstr(file->text, "__managed__"));
-    if (kb_job_joins_library(job))
+    if (kb_job_shares_host_code(job))
         return is_clang || has_sections ? "-mcmodel=large"
                                         : "-mcmodel=medium -mlarge-data-threshold=0";
 #endif
@@ -65,15 +65,16 @@ void kb_late_name_variables(kb_job *job, const kb_elf *object)
 
 static bool is_runtimes(const char *symbol) { return kb_name_in(symbol, "cuda* __cuda*"); }
 
-void kb_late_add_linker_flags(const kb_library_build *build, kb_strings *command)
+void kb_late_add_linker_flags(const kb_host_build *build, kb_strings *command)
 {
     kb_job *job = build->job;
-    if (!kb_job_joins_library(job)) return;
+    if (!kb_job_shares_host_code(job)) return;
     kb_add_argument(job, command, "-Wl,--emit-relocs,--no-relax");
     /* A static library has variables too, so its functions must be those that the module linked. */
     KB_EACH (import, job->binary.interface.imports) {
-        const kb_link *first = kb_link_named(&job->home->links, import->name);
-        if (first && (first->flags & KB_LINK_FUNCTION) && !is_runtimes(import->name))
+        const kb_shared_symbol *first =
+            kb_shared_symbol_named(&job->first_build->shared_symbols, import->name);
+        if (first && (first->flags & KB_SYMBOL_FUNCTION) && !is_runtimes(import->name))
             kb_add_argument(job, command, kb_format(job->arena, "-Wl,--wrap=%s", import->name));
     }
 }
@@ -84,7 +85,7 @@ typedef struct namesakes { /* The library's symbols of one name, in the order of
 } namesakes;
 
 typedef struct listing {
-    kb_library_build *build;
+    kb_host_build *build;
     kb_job *job;
     kb_map by_name;    /* To namesakes. */
     kb_map by_address; /* To a variable's index among the links, plus one. */
@@ -98,10 +99,10 @@ static void **index_at(listing *l, uint64_t address)
                      kb_format(l->job->arena, "%llx", (unsigned long long)address));
 }
 
-static kb_link *variable_at(listing *l, uint64_t address)
+static kb_shared_symbol *variable_at(listing *l, uint64_t address)
 {
     uintptr_t number = (uintptr_t)*index_at(l, address);
-    return number ? &l->job->binary.links.items[number - 1] : NULL;
+    return number ? &l->job->binary.shared_symbols.items[number - 1] : NULL;
 }
 
 /* Each build has kernels and a registration of its own, and nvcc's records of those. */
@@ -133,32 +134,33 @@ static void add_variable(listing *l, size_t unit, const kb_elf_symbol *symbol)
     if (belongs_to_build(job, symbol->name) ||
         (is_per_thread && !kb_is_thread_local(job, symbol->name)))
         return;
-    uint32_t flags = is_per_thread ? KB_LINK_APART : 0;
+    uint32_t flags = is_per_thread ? KB_SYMBOL_APART : 0;
     if (kb_job_is_late(job)) {
         /* A constant's own copy is good enough where it cannot be shared. */
-        if (kb_reach_found(l->build->reach, unit, symbol->section) &&
+        if (kb_import_graph_reached(l->build->import_graph, unit, symbol->section) &&
             (is_per_thread || kb_elf_is_state(&l->build->objects[unit], symbol)))
-            flags |= KB_LINK_NEEDED;
+            flags |= KB_SYMBOL_NEEDED;
         if (!is_per_thread && needs_constructor(l, symbol->name)) {
-            flags |= KB_LINK_UNCONSTRUCTED;
+            flags |= KB_SYMBOL_UNCONSTRUCTED;
             /* The source's own constructor may matter though nothing reads the variable. */
             if (kb_source_mentions(job, symbol->name) &&
                 kb_interface_instance(&job->binary.interface, 0))
-                flags |= KB_LINK_NEEDED;
+                flags |= KB_SYMBOL_NEEDED;
         }
         KB_EACH (global, job->binary.interface.globals)
             if (!is_per_thread && global->address == linked->value)
                 flags = kb_late_flags_for(job, global, flags);
     }
-    kb_link *known = is_per_thread ? NULL : variable_at(l, linked->value);
+    kb_shared_symbol *known = is_per_thread ? NULL : variable_at(l, linked->value);
     if (known) { /* Several files define an inline variable. */
         known->flags |= flags;
         return;
     }
     const char *name = kb_lasting_name(job, unit, is_internal, symbol->name);
-    KB_APPEND(job->arena, job->binary.links,
+    KB_APPEND(job->arena, job->binary.shared_symbols,
               {name, symbol->name, flags, linked->value, linked->size});
-    if (!is_per_thread) *index_at(l, linked->value) = (void *)(uintptr_t)job->binary.links.count;
+    if (!is_per_thread)
+        *index_at(l, linked->value) = (void *)(uintptr_t)job->binary.shared_symbols.count;
     KB_EACH (global, job->binary.interface.globals)
         if ((global->flags & KB_GLOBAL_LOCAL) && !is_per_thread && global->address == linked->value)
             global->name = name;
@@ -171,11 +173,11 @@ static void add_if_compared(listing *l, const kb_strings *compared, size_t unit,
     kb_job *job = l->job;
     KB_EACH (name, *compared) {
         if (!kb_equal(*name, kb_unqualified(kb_demangled_name(job->arena, symbol->name)))) continue;
-        bool is_needed =
-            kb_job_is_late(job) && kb_reach_found(l->build->reach, unit, symbol->section);
-        KB_APPEND(job->arena, job->binary.links,
+        bool is_needed = kb_job_is_late(job) &&
+                         kb_import_graph_reached(l->build->import_graph, unit, symbol->section);
+        KB_APPEND(job->arena, job->binary.shared_symbols,
                   {kb_lasting_name(job, unit, symbol->binding == KB_ELF_LOCAL, symbol->name),
-                   symbol->name, KB_LINK_APART | (is_needed ? KB_LINK_NEEDED : 0U)});
+                   symbol->name, KB_SYMBOL_APART | (is_needed ? KB_SYMBOL_NEEDED : 0U)});
         return;
     }
 }
@@ -183,7 +185,7 @@ static void add_if_compared(listing *l, const kb_strings *compared, size_t unit,
 static void add_variables(listing *l)
 {
     kb_strings compared = kb_compared_functions(l->job);
-    const kb_library_build *build = l->build;
+    const kb_host_build *build = l->build;
     kb_arena *arena = l->job->arena;
     KB_EACH (symbol, build->library.symbols) {
         if (!symbol->section ||
@@ -194,7 +196,8 @@ static void add_variables(listing *l)
         KB_APPEND(arena, (*same)->symbols, symbol);
     }
     const kb_signature *wanted = kb_interface_instance(&l->job->binary.interface, 0);
-    kb_reach_function(build->reach, &(kb_signature){.symbol = wanted ? wanted->symbol : ""});
+    kb_import_graph_search(build->import_graph,
+                           &(kb_signature){.symbol = wanted ? wanted->symbol : ""});
     for (size_t unit = 0; unit < l->job->program->snapshot.unit_count; unit++)
         KB_EACH (symbol, build->objects[unit].symbols) {
             if (!symbol->section) continue;
@@ -207,12 +210,14 @@ static void add_variables(listing *l)
         }
 }
 
-static kb_link *function_named(kb_job *job, const char *name)
+static kb_shared_symbol *function_named(kb_job *job, const char *name)
 {
-    kb_link *link = (kb_link *)kb_link_named(&job->binary.links, name);
-    if (!link)
-        *(link = KB_PUSH(job->arena, job->binary.links)) = (kb_link){name, "", KB_LINK_FUNCTION};
-    return link;
+    kb_shared_symbol *shared =
+        (kb_shared_symbol *)kb_shared_symbol_named(&job->binary.shared_symbols, name);
+    if (!shared)
+        *(shared = KB_PUSH(job->arena, job->binary.shared_symbols)) =
+            (kb_shared_symbol){name, "", KB_SYMBOL_FUNCTION};
+    return shared;
 }
 
 /* The anchor; and what a late library may call: the CUDA runtime, and static libraries. */
@@ -225,24 +230,24 @@ static void add_functions(listing *l)
             (is_runtimes(symbol->name) ||
              (symbol->binding == KB_ELF_GLOBAL && !kb_name_in(symbol->name, "__* kb_guest_*")));
         if (kb_equal(symbol->name, KB_ANCHOR_KERNEL) || (is_linked_in && !kb_job_is_late(l->job)))
-            KB_APPEND(l->job->arena, l->job->binary.links,
-                      {symbol->name, "", KB_LINK_FUNCTION, symbol->value});
+            KB_APPEND(l->job->arena, l->job->binary.shared_symbols,
+                      {symbol->name, "", KB_SYMBOL_FUNCTION, symbol->value});
     }
 }
 
-static void refer(kb_job *job, kb_link *link, kb_reference reference)
+static void refer(kb_job *job, kb_shared_symbol *shared, kb_reference reference)
 {
-    KB_APPEND(job->arena, link->references, reference);
+    KB_APPEND(job->arena, shared->references, reference);
 }
 
 /* A template's variable that is static or const has no guard by which needs_constructor could know
  * it. Only an initialiser's reference to it shows that it has a constructor. */
-static bool constructs(const listing *l, const kb_link *link, uint64_t place)
+static bool constructs(const listing *l, const kb_shared_symbol *shared, uint64_t place)
 {
     kb_demangled found;
     KB_EACH (function, l->initialisers)
         if (place - (*function)->value < (*function)->size)
-            return kb_demangle(l->job->arena, link->symbol, &found) && !found.is_special &&
+            return kb_demangle(l->job->arena, shared->symbol, &found) && !found.is_special &&
                    strchr(found.full_name, '<') && !kb_starts_with(found.name, "std::");
     return false;
 }
@@ -255,17 +260,18 @@ static void find_references_to_variables(listing *l, const kb_elf_section *table
         const kb_elf_symbol *target = relocation.symbol < library->symbols.count
                                           ? &library->symbols.items[relocation.symbol]
                                           : NULL;
-        kb_link *link = target && is_shared(library, target) ? variable_at(l, target->value) : NULL;
-        if (!link) continue;
+        kb_shared_symbol *shared =
+            target && is_shared(library, target) ? variable_at(l, target->value) : NULL;
+        if (!shared) continue;
         kb_elf_use use = kb_elf_use_of(library, &relocation);
         if (use == KB_ELF_ADDRESS)
-            refer(l->job, link, (kb_reference){relocation.offset, relocation.addend});
+            refer(l->job, shared, (kb_reference){relocation.offset, relocation.addend});
         if (use == KB_ELF_OFFSET_FROM_TABLE)
-            refer(l->job, link,
+            refer(l->job, shared,
                   (kb_reference){relocation.offset, relocation.addend - (int64_t)origin, true});
-        if (use == KB_ELF_NEAR) link->flags |= KB_LINK_APART;
-        if (kb_elf_is_state(library, target) && constructs(l, link, relocation.offset))
-            link->flags |= KB_LINK_UNCONSTRUCTED;
+        if (use == KB_ELF_NEAR) shared->flags |= KB_SYMBOL_APART;
+        if (kb_elf_is_state(library, target) && constructs(l, shared, relocation.offset))
+            shared->flags |= KB_SYMBOL_UNCONSTRUCTED;
     }
 }
 
@@ -279,8 +285,10 @@ static void find_references_to_functions(listing *l, const kb_elf_section *table
         const kb_elf_symbol *target = &library->dynamic_symbols.items[relocation.symbol];
         const char *name =
             target->name + (kb_starts_with(target->name, wrapper) ? strlen(wrapper) : 0);
-        const kb_link *first = target->section ? NULL : kb_link_named(&l->job->home->links, name);
-        if (!first || !(first->flags & KB_LINK_FUNCTION)) continue;
+        const kb_shared_symbol *first =
+            target->section ? NULL
+                            : kb_shared_symbol_named(&l->job->first_build->shared_symbols, name);
+        if (!first || !(first->flags & KB_SYMBOL_FUNCTION)) continue;
         kb_elf_make_weak(library, target);
         KB_EACH (import, l->job->binary.interface.imports)
             if (kb_equal(import->name, name)) import->flags &= ~(uint32_t)KB_IMPORT_DYNAMIC;
@@ -318,18 +326,19 @@ static void find_references(listing *l)
         for (size_t place = section->address; place < section->address + section->size;
              place += 8) {
             uint64_t target = kb_elf_pointer_at(library, place);
-            kb_link *link = is_table                     ? variable_at(l, target)
-                            : has_run_already(l, target) ? function_named(l->job, KB_LINK_IDLE)
-                                                         : NULL;
-            if (link) refer(l->job, link, (kb_reference){place});
+            kb_shared_symbol *shared = is_table ? variable_at(l, target)
+                                       : has_run_already(l, target)
+                                           ? function_named(l->job, KB_SYMBOL_IDLE)
+                                           : NULL;
+            if (shared) refer(l->job, shared, (kb_reference){place});
         }
     }
 }
 
-void kb_list_host_links(kb_library_build *build)
+void kb_list_host_symbols(kb_host_build *build)
 {
     listing l = {build, build->job};
     add_variables(&l);
     if (!build->job->target->bundled) add_functions(&l);
-    if (kb_job_joins_library(build->job)) find_references(&l);
+    if (kb_job_shares_host_code(build->job)) find_references(&l);
 }

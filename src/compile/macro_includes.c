@@ -11,7 +11,7 @@ static bool spells_out(const kb_program *program, const char *path)
     return false;
 }
 
-void kb_uncopied_note(kb_job *job, const char *seen, const char *real)
+void kb_macro_includes_note(kb_job *job, const char *seen, const char *real)
 {
     /* A header that is named by its absolute path brings those that it includes from its folder. */
     bool is_users = kb_starts_with(seen, KB_USER_FOLDER_PREFIX);
@@ -25,7 +25,7 @@ void kb_uncopied_note(kb_job *job, const char *seen, const char *real)
     kb_bytes text = {0};
     if (is_users) kb_error_free(kb_os_read(job->arena, real, KB_SOURCE_LIMIT, &text));
     if (text.data)
-        kb_add_argument(job, &job->uncopied,
+        kb_add_argument(job, &job->macro_includes,
                         kb_format(job->arena, "%s/%016llx", kb_file_name(real),
                                   (unsigned long long)kb_hash_bytes(text.data, text.size).low));
 }
@@ -47,9 +47,9 @@ static kb_error *changed(const kb_program *program, const char *header)
         (int)strcspn(header, "/"), header, program->snapshot.files.items[0].path);
 }
 
-kb_error *kb_uncopied_admit(const kb_program *program, const kb_strings *headers)
+kb_error *kb_macro_includes_admit(const kb_program *program, const kb_strings *headers)
 {
-    kb_uncopied *known = program->uncopied;
+    kb_macro_includes *known = program->macro_includes;
     KB_EACH (header, *headers)
         if (has(&known->headers, *header, strcspn(*header, "/") + 1) &&
             !has(&known->headers, *header, strlen(*header) + 1))

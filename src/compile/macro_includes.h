@@ -7,9 +7,9 @@
 #include "compile/job.h"
 
 /* Notes a file that the job's compiler read by the name `seen`, if it is such a header. */
-void kb_uncopied_note(kb_job *job, const char *seen, const char *real);
+void kb_macro_includes_note(kb_job *job, const char *seen, const char *real);
 /* Refuses a build whose headers differ from the program's. The first build's become the program's.
  */
-kb_error *kb_uncopied_admit(const kb_program *program, const kb_strings *headers);
+kb_error *kb_macro_includes_admit(const kb_program *program, const kb_strings *headers);
 
 #endif

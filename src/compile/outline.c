@@ -3,9 +3,9 @@
 bool kb_outline_has_directive(const kb_outline *outline, const kb_token *first,
                               const kb_token *last)
 {
-    const kb_raw_stream *stream = &outline->streams[first->file];
-    KB_EACH (guard, stream->guards) {
-        const kb_token *after = stream->tokens.items + guard->first_token;
+    const kb_file_tokens *tokenized = &outline->tokenized_files[first->file];
+    KB_EACH (region, tokenized->if_regions) {
+        const kb_token *after = tokenized->tokens.items + region->first_token;
         if (after > first && after <= last) return true;
     }
     return false;
@@ -15,8 +15,8 @@ static bool misleads(const kb_outline *outline, const kb_snapshot *snapshot)
 {
     bool undefines = false;
     for (size_t file = 0; file < snapshot->files.count; file++) {
-        if (outline->streams[file].hides_declarations) return true;
-        undefines |= outline->streams[file].undefines;
+        if (outline->tokenized_files[file].hides_declarations) return true;
+        undefines |= outline->tokenized_files[file].undefines;
     }
     KB_EACH (decl, outline->decls) {
         if (decl->kind == KB_DECL_INLINE_NAMESPACE &&
@@ -36,10 +36,11 @@ static bool misleads(const kb_outline *outline, const kb_snapshot *snapshot)
 
 kb_outline kb_outline_of(kb_arena *arena, const kb_snapshot *snapshot)
 {
-    kb_outline outline = {.streams = kb_alloc(arena, snapshot->files.count, sizeof(kb_raw_stream))};
+    kb_outline outline = {.tokenized_files =
+                              kb_alloc(arena, snapshot->files.count, sizeof(kb_file_tokens))};
     for (size_t file = 0; file < snapshot->files.count; file++) {
-        outline.streams[file] = kb_stream_raw(arena, snapshot, file);
-        const kb_tokens *tokens = &outline.streams[file].tokens;
+        outline.tokenized_files[file] = kb_tokenize_file(arena, snapshot, file);
+        const kb_tokens *tokens = &outline.tokenized_files[file].tokens;
         kb_declarations_scan(arena, tokens, &outline.decls);
         for (const kb_token *at = tokens->items + 1; at->kind; at++) {
             bool launches = kb_token_is_triple(at, "<");
@@ -55,12 +56,12 @@ kb_outline kb_outline_of(kb_arena *arena, const kb_snapshot *snapshot)
     return outline;
 }
 
-const char *kb_outline_guard(const kb_outline *outline, const kb_decl *decl)
+const char *kb_outline_condition(const kb_outline *outline, const kb_decl *decl)
 {
-    const kb_raw_stream *stream = &outline->streams[decl->name_token->file];
+    const kb_file_tokens *tokenized = &outline->tokenized_files[decl->name_token->file];
     const char *condition = NULL;
-    KB_EACH (guard, stream->guards)
-        if (stream->tokens.items + guard->first_token <= decl->name_token)
-            condition = guard->condition;
+    KB_EACH (region, tokenized->if_regions)
+        if (tokenized->tokens.items + region->first_token <= decl->name_token)
+            condition = region->condition;
     return condition;
 }

@@ -7,7 +7,7 @@
 #include "source/tokenize.h"
 
 typedef struct kb_outline {
-    kb_raw_stream *streams; /* One per file. */
+    kb_file_tokens *tokenized_files; /* One per file. */
     kb_decls decls;
     bool has_host_code, has_device_lambda, sets_alignment;
     bool misleads; /* The preprocessor may change or hide a default argument or a template. */
@@ -18,7 +18,7 @@ kb_outline kb_outline_of(kb_arena *arena, const kb_snapshot *snapshot);
 bool kb_outline_has_directive(const kb_outline *outline, const kb_token *first,
                               const kb_token *last);
 /* The innermost #if around a declaration; NULL if there is none. */
-const char *kb_outline_guard(const kb_outline *outline, const kb_decl *decl);
+const char *kb_outline_condition(const kb_outline *outline, const kb_decl *decl);
 
 static inline bool kb_decl_is_device_only(const kb_decl *decl)
 {

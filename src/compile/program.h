@@ -6,10 +6,10 @@
 #include "prebuilt/prebuilt.h"
 #include "source/snapshot.h"
 
-typedef struct kb_uncopied { /* See uncopied.h. */
+typedef struct kb_macro_includes { /* See uncopied.h. */
     kb_strings headers;
     kb_arena *arena; /* For those of the first build; NULL after it. */
-} kb_uncopied;
+} kb_macro_includes;
 
 typedef struct kb_program {
     kb_snapshot snapshot;
@@ -21,7 +21,7 @@ typedef struct kb_program {
     kb_load_options callbacks; /* Only `locate`, `warn` and `context` are set. */
     const kb_prebuilt
         *prebuilt; /* If not NULL, the files are its headers, and there may be none. */
-    kb_uncopied *uncopied;
+    kb_macro_includes *macro_includes;
     kb_hash hash;
     kb_hash identity; /* Of its texts alone: the same on every machine and in every release. */
     /* With -include, the identity that kernbind 0.1 gave it, from the header's path; else zero. */

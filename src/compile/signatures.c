@@ -310,7 +310,7 @@ kb_error *kb_require_functions(kb_job *job)
     const kb_snapshot *snapshot = &job->program->snapshot;
     const char *cause = "it must define a __global__ kernel or a host function";
     KB_EACH (decl, job->outline.decls) {
-        const char *guard = kb_outline_guard(&job->outline, decl);
+        const char *guard = kb_outline_condition(&job->outline, decl);
         if (!(decl->flags & KB_DECL_DEFINED) || kb_decl_is_device_only(decl) || !guard) continue;
         cause = kb_format(
             job->arena,

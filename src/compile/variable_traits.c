@@ -47,7 +47,7 @@ static const kb_token *declared_name(const kb_token *at, bool *out_is_const)
 
 #define EACH_TOKEN(token, job)                                                 \
     for (size_t file = 0; file < (job)->program->snapshot.files.count; file++) \
-        KB_EACH (token, (job)->outline.streams[file].tokens)
+        KB_EACH (token, (job)->outline.tokenized_files[file].tokens)
 
 bool kb_source_mentions(const kb_job *job, const char *symbol)
 {

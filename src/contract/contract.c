@@ -32,7 +32,7 @@ static kb_error *read_dimension(kb_parser *p, kb_array_spec *array, bool is_inpu
     bool starred = kb_parser_take(p, "*");
     const kb_expr *size;
     KB_TRY(kb_parser_expression(p, &size));
-    kb_name *name =
+    kb_contract_name *name =
         size->kind == KB_EXPR_NAME && !kb_name_in(size->text, "sm_count sizeof(* stride(*")
             ? &p->contract->names.items[size->value]
             : NULL;
@@ -187,18 +187,18 @@ static kb_error *read_axes(kb_parser *p, const char *what, const char *text, kb_
 /* One thread for each element of the first output, where nothing hints at any other layout. */
 static kb_error *default_threads(kb_parser *p)
 {
-    static const char mend[] = "give threads= or grid=";
+    static const char missing_hint[] = "give threads= or grid=";
     kb_contract *contract = p->contract;
     const kb_array_spec *output = &contract->arrays.items[contract->input_count];
     if (contract->block.count > 1)
-        return kb_errorf(KB_ERR_VALUE, "%s, since the block has several axes", mend);
+        return kb_errorf(KB_ERR_VALUE, "%s, since the block has several axes", missing_hint);
     for (const kb_array_spec *input = contract->arrays.items; input < output; input++)
         KB_EACH (size, input->dims) {
             bool shared = false;
             KB_EACH (own, output->dims) shared |= same(*size, *own);
             if (!shared)
                 return kb_errorf(KB_ERR_VALUE, "%s, since %s has the dimension %s, which %s lacks",
-                                 mend, input->text, (*size)->text, output->text);
+                                 missing_hint, input->text, (*size)->text, output->text);
         }
     static const kb_expr one = {KB_EXPR_NUMBER, .value = 1, .text = "1"};
     const kb_expr *count = &one;

@@ -41,11 +41,11 @@ typedef struct kb_expr {
 
 typedef KB_LIST(const kb_expr *) kb_exprs;
 
-typedef struct kb_name {
+typedef struct kb_contract_name {
     const char *text;  /* Also "sm_count", "sizeof(float)", "stride(a, 0)" or "A.width". */
     bool is_dimension; /* It stands alone in an input's brackets. */
     bool is_starred;   /* There, with a star. */
-} kb_name;
+} kb_contract_name;
 
 typedef struct kb_array_spec {
     const char *name, *text;
@@ -67,7 +67,7 @@ static inline int kb_dtype_source(const kb_array_spec *array, size_t index)
 typedef struct kb_contract {
     KB_LIST(kb_array_spec) arrays; /* Inputs, outputs, then scratch. */
     size_t input_count, output_count;
-    KB_LIST(kb_name) names;
+    KB_LIST(kb_contract_name) names;
     kb_exprs threads, grid, block; /* With a launch, the block and one of the others are set. */
     const kb_expr *shared, *condition;
 } kb_contract;
@@ -81,7 +81,7 @@ kb_error *kb_contract_expression(kb_arena *arena, kb_contract *contract, const c
 
 /* The first of that name, or -1. */
 int kb_contract_array(const kb_contract *contract, const char *name);
-int kb_contract_name(const kb_contract *contract, const char *text);
+int kb_contract_name_index(const kb_contract *contract, const char *text);
 bool kb_expr_uses(const kb_expr *expr, size_t name);
 
 #endif

@@ -70,8 +70,9 @@ static const kb_expr *leaf(kb_parser *p, kb_operator kind, int64_t value, const 
 
 static const kb_expr *named(kb_parser *p, const char *text)
 {
-    if (kb_contract_name(p->contract, text) < 0) KB_APPEND(p->arena, p->contract->names, {text});
-    return leaf(p, KB_EXPR_NAME, kb_contract_name(p->contract, text), text);
+    if (kb_contract_name_index(p->contract, text) < 0)
+        KB_APPEND(p->arena, p->contract->names, {text});
+    return leaf(p, KB_EXPR_NAME, kb_contract_name_index(p->contract, text), text);
 }
 
 static kb_error *too_deep(const kb_parser *p)
@@ -236,7 +237,7 @@ kb_error *kb_contract_expression(kb_arena *arena, kb_contract *contract, const c
     return kb_parser_end(&p, "an operator");
 }
 
-int kb_contract_name(const kb_contract *contract, const char *text)
+int kb_contract_name_index(const kb_contract *contract, const char *text)
 {
     KB_EACH (name, contract->names)
         if (kb_equal(name->text, text)) return (int)(name - contract->names.items);

@@ -17,12 +17,12 @@ KB_COLD static kb_error *misfit(const kb_shapes *shapes, size_t input, const cha
                      array->text, why);
 }
 
-KB_COLD static kb_error *wrong_rank(const kb_shapes *shapes, size_t input, kb_tail tail)
+KB_COLD static kb_error *wrong_rank(const kb_shapes *shapes, size_t input, kb_element_axes axes)
 {
-    if (!tail.count) return misfit(shapes, input, "");
+    if (!axes.count) return misfit(shapes, input, "");
     return misfit(shapes, input,
                   kb_format(shapes->arena, ", and after those axes each element has the shape %s",
-                            kb_shape_text(shapes->arena, tail.lengths, tail.count)));
+                            kb_shape_text(shapes->arena, axes.lengths, axes.count)));
 }
 
 KB_COLD static kb_error *conflict(const kb_shapes *shapes, size_t input, const kb_expr *name,
@@ -89,9 +89,9 @@ static bool is_dimension(const kb_shapes *shapes, const kb_expr *size)
 }
 
 /* How many more axes the star has than one. */
-static int surplus(const kb_array_spec *array, const kb_tensor *tensor, kb_tail tail)
+static int surplus(const kb_array_spec *array, const kb_tensor *tensor, kb_element_axes axes)
 {
-    return tensor->ndim - tail.count - (int)array->dims.count;
+    return tensor->ndim - axes.count - (int)array->dims.count;
 }
 
 static int axis_of(const kb_array_spec *array, int dim, int extra)
@@ -99,7 +99,8 @@ static int axis_of(const kb_array_spec *array, int dim, int extra)
     return dim > array->star ? dim + extra : dim;
 }
 
-kb_error *kb_shapes_take(kb_shapes *shapes, size_t input, const kb_tensor *tensor, kb_tail tail)
+kb_error *kb_shapes_take(kb_shapes *shapes, size_t input, const kb_tensor *tensor,
+                         kb_element_axes axes)
 {
     const kb_array_spec *array = &shapes->contract->arrays.items[input];
     shapes->inputs[input] = tensor;
@@ -113,13 +114,13 @@ kb_error *kb_shapes_take(kb_shapes *shapes, size_t input, const kb_tensor *tenso
     if (tensor->ndim > KB_RANK)
         return kb_errorf(KB_ERR_VALUE, "argument '%s' is over the limit of %d axes", array->name,
                          KB_RANK);
-    int extra = surplus(array, tensor, tail);
+    int extra = surplus(array, tensor, axes);
     bool fits = array->star < 0 ? extra == 0 : extra >= -1;
-    for (int i = 0; fits && i < tail.count; i++) {
-        int64_t length = tensor->shape[tensor->ndim - tail.count + i];
-        fits = length < 0 || length == tail.lengths[i];
+    for (int i = 0; fits && i < axes.count; i++) {
+        int64_t length = tensor->shape[tensor->ndim - axes.count + i];
+        fits = length < 0 || length == axes.lengths[i];
     }
-    if (!fits) return wrong_rank(shapes, input, tail);
+    if (!fits) return wrong_rank(shapes, input, axes);
     for (int dim = 0; dim < (int)array->dims.count; dim++) {
         const kb_expr *size = array->dims.items[dim];
         if (dim == array->star)
@@ -131,7 +132,7 @@ kb_error *kb_shapes_take(kb_shapes *shapes, size_t input, const kb_tensor *tenso
     return NULL;
 }
 
-kb_error *kb_shapes_check(const kb_shapes *shapes, size_t input, kb_tail tail)
+kb_error *kb_shapes_check(const kb_shapes *shapes, size_t input, kb_element_axes axes)
 {
     const kb_array_spec *array = &shapes->contract->arrays.items[input];
     const kb_tensor *tensor = shapes->inputs[input];
@@ -140,7 +141,7 @@ kb_error *kb_shapes_check(const kb_shapes *shapes, size_t input, kb_tail tail)
         if (is_dimension(shapes, expr)) continue;
         kb_size size;
         KB_TRY(kb_shapes_evaluate(shapes, expr, &size));
-        int64_t length = tensor->shape[axis_of(array, dim, surplus(array, tensor, tail))];
+        int64_t length = tensor->shape[axis_of(array, dim, surplus(array, tensor, axes))];
         if (!size.tree && length >= 0 && length != size.value)
             return misfit(shapes, input, kb_shapes_explain(shapes, expr));
     }
@@ -168,14 +169,14 @@ static kb_error *measure(const kb_shapes *shapes, const char *what, const kb_exp
                      (long long)out->value, expr->left ? kb_shapes_explain(shapes, expr) : "");
 }
 
-kb_error *kb_shapes_output(const kb_shapes *shapes, size_t index, kb_tail tail, kb_size *out,
-                           int *out_ndim)
+kb_error *kb_shapes_output(const kb_shapes *shapes, size_t index, kb_element_axes axes,
+                           kb_size *out, int *out_ndim)
 {
     const kb_array_spec *array = &shapes->contract->arrays.items[index];
     const kb_slot *star =
         array->star < 0 ? NULL : &shapes->slots[array->dims.items[array->star]->value];
     int ndim = 0;
-    if ((int)array->dims.count + tail.count + (star ? star->axis_count - 1 : 0) > KB_RANK)
+    if ((int)array->dims.count + axes.count + (star ? star->axis_count - 1 : 0) > KB_RANK)
         return kb_errorf(KB_ERR_VALUE, "%s is over the limit of %d axes", array->text, KB_RANK);
     for (int dim = 0; dim < (int)array->dims.count; dim++) {
         if (!star || dim != array->star) {
@@ -185,7 +186,7 @@ kb_error *kb_shapes_output(const kb_shapes *shapes, size_t index, kb_tail tail, 
         for (int i = 0; i < star->axis_count; i++)
             out[ndim++] = length_of(shapes, star->starred_input, star->first_axis + i);
     }
-    for (int i = 0; i < tail.count; i++) out[ndim++] = (kb_size){tail.lengths[i]};
+    for (int i = 0; i < axes.count; i++) out[ndim++] = (kb_size){axes.lengths[i]};
     *out_ndim = star && !star->starred ? -1 : ndim;
     return NULL;
 }

@@ -22,10 +22,10 @@ typedef struct kb_slot { /* What a name stands for. */
 } kb_slot;
 
 /* The axes that hold one C element, such as the 3 of a uchar3. They follow the dimensions. */
-typedef struct kb_tail {
+typedef struct kb_element_axes {
     int count;
     const int64_t *lengths;
-} kb_tail;
+} kb_element_axes;
 
 typedef struct kb_shapes {
     kb_arena *arena;
@@ -41,14 +41,15 @@ static inline void kb_shapes_set(kb_shapes *shapes, size_t name, kb_size size)
 }
 
 /* Reads the dimensions that stand alone, and checks them against what is set. */
-kb_error *kb_shapes_take(kb_shapes *shapes, size_t input, const kb_tensor *tensor, kb_tail tail);
+kb_error *kb_shapes_take(kb_shapes *shapes, size_t input, const kb_tensor *tensor,
+                         kb_element_axes axes);
 
 /* The rest need every name to be set. This checks the inputs' other dimensions. */
-kb_error *kb_shapes_check(const kb_shapes *shapes, size_t input, kb_tail tail);
+kb_error *kb_shapes_check(const kb_shapes *shapes, size_t input, kb_element_axes axes);
 kb_error *kb_shapes_require(const kb_shapes *shapes);
 /* `out` has room for KB_RANK. *out_ndim is -1 if it is not known. */
-kb_error *kb_shapes_output(const kb_shapes *shapes, size_t array, kb_tail tail, kb_size *out,
-                           int *out_ndim);
+kb_error *kb_shapes_output(const kb_shapes *shapes, size_t array, kb_element_axes axes,
+                           kb_size *out, int *out_ndim);
 /* A size that is not known is given as 1. */
 kb_error *kb_shapes_launch(const kb_shapes *shapes, kb_launch *out);
 

@@ -10,7 +10,7 @@
 extern "C" {
 
 /* In .data, not .bss: the loader writes it in the file's bytes. */
-__attribute__((used, section(".data"))) const kb_guest_host *kb_guest_table = nullptr;
+__attribute__((used, section(".data"))) const kb_core_table *kb_guest_table = nullptr;
 
 [[noreturn]] void __real_abort();
 [[noreturn]] void __real___assert_fail(const char *, const char *, unsigned, const char *);

@@ -1,6 +1,6 @@
 /* The whole interface between the core and the code compiled into users' libraries.
  *
- * Guest code holds no policy: it forwards through kb_guest_host. The loader writes that table's
+ * Guest code holds no policy: it forwards through kb_core_table. The loader writes that table's
  * address into the library before mapping it, so static constructors can already use it.
  * Stored libraries depend on these layouts: append, and raise KB_GUEST_VERSION. */
 #ifndef KB_GUEST_TABLE_H
@@ -86,7 +86,7 @@ typedef enum kb_guest_event {
 } kb_guest_event;
 
 /* Functions that return int return a cudaError_t. */
-typedef struct kb_guest_host {
+typedef struct kb_core_table {
     /* Abandons the call or the kernel in progress. Returns only if this thread has neither. */
     void (*escape)(kb_guest_ending ending, int status, const char *text);
     void (*caught)(const char *what);
@@ -145,7 +145,7 @@ typedef struct kb_guest_host {
      * take a CUkernel, which the runtime of CUDA 12.0 cannot give. */
     void (*before_function_launch)(void *function, size_t shared_bytes);
     void (*function_launch_failed)(void *function, const kb_guest_shape *shape, int status);
-} kb_guest_host;
+} kb_core_table;
 
 typedef struct kb_guest_exports {
     /* Runs the thunk, handing C++ exceptions to `caught`. `shape` is for a CPU kernel. */

@@ -17,7 +17,7 @@ static kb_error *write_bundle(order *o, const kb_program *program)
     if (!kb_ends_with(o->out_path, ".kb")) /* So that no slip replaces a source. */
         return kb_errorf(KB_ERR_VALUE, "a bundle's name ends in .kb, and %s does not", o->out_path);
     kb_bytes bytes;
-    KB_TRY(kb_ship(&o->arena, program, o->contents, usual, NULL, &bytes));
+    KB_TRY(kb_bundle_compile(&o->arena, program, o->contents, usual, NULL, &bytes));
     return kb_file_write(o->out_path, bytes.data, bytes.size);
 }
 

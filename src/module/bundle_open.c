@@ -1,11 +1,11 @@
 /* Modules whose code comes from a bundle. */
 #include "module/module.h"
 
-static kb_error *read_shipment(kb_module *module)
+static kb_error *read_open_bundle(kb_module *module)
 {
-    kb_bundle *bundle = &module->shipment.bundle;
+    kb_bundle *bundle = &module->open_bundle.bundle;
     module->origin = &kb_origin_bundle;
-    kb_error *err = kb_bundle_read(&module->arena, module->shipment.bytes, bundle);
+    kb_error *err = kb_bundle_read(&module->arena, module->open_bundle.bytes, bundle);
     if (err)
         return kb_error_prefix(err, "cannot open the bundle%s%s: ", module->title ? " " : "",
                                module->title ? module->title : "");
@@ -38,19 +38,19 @@ kb_error *kb_module_open_bundle(kb_module *module, const kb_load_options *option
 {
     kb_arena *arena = &module->arena;
     module->title = kb_copy_string(arena, path);
-    KB_TRY(kb_os_read(arena, path, SIZE_MAX / 4, &module->shipment.bytes));
-    KB_TRY(read_shipment(module));
+    KB_TRY(kb_os_read(arena, path, SIZE_MAX / 4, &module->open_bundle.bytes));
+    KB_TRY(read_open_bundle(module));
     const char *real = kb_os_real_path(arena, path);
-    module->shipment.folder = real ? kb_folder_of(arena, real) : "";
+    module->open_bundle.folder = real ? kb_folder_of(arena, real) : "";
     return kb_refuse_compiler_options(module, options);
 }
 
 kb_error *kb_module_take_bundle(kb_module *module, const kb_load_options *options, void *bytes)
 {
     const kb_bytes *given = bytes;
-    module->shipment =
-        (kb_shipment){{kb_copy(&module->arena, given->data, given->size), given->size}, ""};
-    KB_TRY(read_shipment(module));
+    module->open_bundle =
+        (kb_open_bundle){{kb_copy(&module->arena, given->data, given->size), given->size}, ""};
+    KB_TRY(read_open_bundle(module));
     return kb_refuse_compiler_options(module, options);
 }
 
@@ -76,7 +76,7 @@ bool kb_provide_nvidia(kb_module *module, const char *name)
 static kb_error *provide(kb_module *module, const char *name)
 {
     kb_arena *arena = &module->arena;
-    const char *folder = module->shipment.folder;
+    const char *folder = module->open_bundle.folder;
     if (kb_os_library_if_loaded(name)) return NULL;
     if (*folder) opens(kb_format(arena, "%s/%s", folder, name));
     if (opens(name)) return NULL;
@@ -93,7 +93,7 @@ static kb_error *provide(kb_module *module, const char *name)
 
 static kb_error *choose(kb_module *module, const kb_target *target, kb_binary *out)
 {
-    const kb_bundle *bundle = &module->shipment.bundle;
+    const kb_bundle *bundle = &module->open_bundle.bundle;
     const kb_binary *binary = bundle->binaries.items;
     kb_error *err = kb_bundle_choose(&module->arena, bundle, target, &binary);
     /* Any binary serves for inspecting, unless a GPU was named. That has no driver's version. */
@@ -103,11 +103,11 @@ static kb_error *choose(kb_module *module, const kb_target *target, kb_binary *o
     return NULL;
 }
 
-kb_error *kb_shipment_provide(kb_module *module, const kb_binary *binary)
+kb_error *kb_bundle_load_needs(kb_module *module, const kb_binary *binary)
 {
     KB_EACH (name, binary->needs) {
         kb_error *err =
-            kb_map_get(&module->linked.how.names, *name) ? NULL : provide(module, *name);
+            kb_map_get(&module->user_libraries.how.names, *name) ? NULL : provide(module, *name);
         if (err) return kb_error_prefix(err, "cannot use %s: ", module->title);
     }
     return NULL;
@@ -121,9 +121,9 @@ static kb_error *binary_for(kb_module *module, const kb_target *target, kb_binar
 
 static kb_error *code(kb_codec *codec, kb_module *module)
 {
-    kb_codec_string(codec, &module->shipment.folder);
-    kb_codec_bytes(codec, &module->shipment.bytes);
-    return codec->writing ? NULL : read_shipment(module);
+    kb_codec_string(codec, &module->open_bundle.folder);
+    kb_codec_bytes(codec, &module->open_bundle.bytes);
+    return codec->writing ? NULL : read_open_bundle(module);
 }
 
 const kb_origin kb_origin_bundle = {

@@ -109,7 +109,7 @@ static kb_error *ask_for_functions(shipping *s)
             kb_alloc(s->arena, signature->template_params.count, sizeof *defaults);
         KB_APPEND(s->arena, asked,
                   {kb_probe_instance(s->arena, signature, defaults,
-                                     kb_has_namesakes(&s->binary.interface, signature)),
+                                     kb_is_overloaded(&s->binary.interface, signature)),
                    signature->name});
     }
     return ask(s, asked.items, asked.count);
@@ -293,8 +293,9 @@ static bool is_fault_of_target(const shipping *s, const kb_error *err)
     return kb_error_code(err) == KB_ERR_COMPILE && !(s->target.is_gpu && is_sources);
 }
 
-kb_error *kb_ship(kb_arena *arena, const kb_program *program, const kb_bundle_options *contents,
-                  const char *const *archs, const kb_requests *requests, kb_bytes *out)
+kb_error *kb_bundle_compile(kb_arena *arena, const kb_program *program,
+                            const kb_bundle_options *contents, const char *const *archs,
+                            const kb_requests *requests, kb_bytes *out)
 {
     kb_bundle_options known = {0};
     if (contents) kb_copy_sized(&known, contents, sizeof known, contents->struct_size);

@@ -164,7 +164,7 @@ static kb_error *run(void *context)
     KB_TRY(kb_module_keep_for(module, a->call->on));
     KB_TRY(kb_frame_run(&a->frame, &binding->runnable, a->call->launch, &a->result));
     if (!a->numbers_decided && kb_runnable_is_trusted(&binding->runnable))
-        atomic_store_explicit(&a->function->plan, binding->plan, memory_order_release);
+        atomic_store_explicit(&a->function->fast_call, binding->fast_call, memory_order_release);
     return NULL;
 }
 
@@ -187,10 +187,11 @@ KB_HOT kb_error *kb_function_call(kb_function *function, const kb_call *call,
     *out_result = NULL;
     if (call->struct_size < sizeof *call)
         return kb_errorf(KB_ERR_VALUE, "kb_call.struct_size is not set");
-    const kb_plan *plan = atomic_load_explicit(&function->plan, memory_order_acquire);
+    const kb_fast_call *fast_call =
+        atomic_load_explicit(&function->fast_call, memory_order_acquire);
     kb_error *err;
-    if (plan && kb_plan_run(plan, call, &err))
-        atomic_store_explicit(&function->module->last_device, kb_plan_device(plan),
+    if (fast_call && kb_fast_call_run(fast_call, call, &err))
+        atomic_store_explicit(&function->module->last_device, kb_fast_call_device(fast_call),
                               memory_order_release);
     else
         err = call_in_general(function, call, out_result);

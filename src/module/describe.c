@@ -94,7 +94,7 @@ static kb_value instances_of(kb_arena *arena, const kb_module *module, const kb_
     kb_strings names = {0};
     for (size_t i = 0; declared->template_params.count && i < module->built_instances.count; i++) {
         const kb_signature *instance = module->built_instances.items[i]->signature;
-        if (kb_template_of(&module->home->binary.interface, instance) == declared)
+        if (kb_template_of(&module->first_build->binary.interface, instance) == declared)
             KB_APPEND(arena, names, instance->full_name);
     }
     return texts(arena, "instances", &names);
@@ -146,7 +146,7 @@ static const char *missing_symbol(description *d, kb_overload *overload)
     bool may_lack = false;
     for (size_t i = 0; !overload->probe.text && i < signature->imports.count; i++)
         may_lack |=
-            module->home->binary.interface.imports.items[signature->imports.items[i]].flags &
+            module->first_build->binary.interface.imports.items[signature->imports.items[i]].flags &
             KB_IMPORT_DYNAMIC;
     if (!may_lack || module->inspect_only || *signature->refusal) return signature->refusal;
     const kb_binding *binding;
@@ -154,7 +154,7 @@ static const char *missing_symbol(description *d, kb_overload *overload)
     if (!kb_device_is_unused(module->device))
         err = kb_overload_prepare(module, overload, module->device, &binding);
     else if (!(signature->flags & KB_SIGNATURE_KERNEL))
-        err = module->device.backend->prepare(&(kb_entry){signature, module->home->image});
+        err = module->device.backend->prepare(&(kb_entry){signature, module->first_build->image});
     const char *message = err ? kb_error_message(err) : "", *reason = strstr(message, ": ");
     reason = kb_copy_string(&d->arena, reason ? reason + 2 : message);
     kb_error_free(err);
@@ -184,15 +184,15 @@ kb_error *kb_function_describe(kb_function *function, kb_result **out_result)
 static kb_error *describe_module(void *context)
 {
     description *d = context;
-    const kb_binary *binary = &d->module->home->binary;
-    kb_strings targets = kb_bundle_targets(&d->arena, &d->module->shipment.bundle);
+    const kb_binary *binary = &d->module->first_build->binary;
+    kb_strings targets = kb_bundle_targets(&d->arena, &d->module->open_bundle.bundle);
     kb_value items[] = {text("origin", d->module->origin->kind),
                         text("target", binary->target),
                         texts(&d->arena, "targets", &targets),
                         version("cuda_version", binary->cuda_version),
                         texts(&d->arena, "needs", &binary->needs),
                         texts(&d->arena, "inline_namespaces", &binary->interface.inline_namespaces),
-                        texts(&d->arena, "problems", &d->module->borrowed.problems)};
+                        texts(&d->arena, "problems", &d->module->prebuilt.problems)};
     d->result = kb_result_new(&d->arena);
     d->result->value = record(&d->arena, items, KB_COUNT(items));
     return NULL;

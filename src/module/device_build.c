@@ -6,40 +6,41 @@ static kb_error *inspect_only(void)
     return kb_errorf(KB_ERR_UNSUPPORTED, "the module was built only to be inspected");
 }
 
-const kb_global *kb_unit_global(const kb_unit *unit, const kb_global *like, size_t copy)
+const kb_global *kb_device_build_global(const kb_device_build *build, const kb_global *like,
+                                        size_t copy)
 {
-    KB_EACH (global, unit->binary.interface.globals)
+    KB_EACH (global, build->binary.interface.globals)
         if (kb_equal(global->name, like->name) && global->type->size == like->type->size && !copy--)
             return global;
     return NULL;
 }
 
-kb_error *kb_unit_address(const kb_unit *unit, const kb_global *global, void **out)
+kb_error *kb_device_build_address(const kb_device_build *build, const kb_global *global, void **out)
 {
     *out = NULL;
-    if (!unit->image) return inspect_only();
-    const kb_backend *backend = unit->device.backend;
-    kb_scope scope = {unit->device.ordinal};
+    if (!build->image) return inspect_only();
+    const kb_backend *backend = build->device.backend;
+    kb_scope scope = {build->device.ordinal};
     if (global->flags & KB_GLOBAL_DEVICE) KB_TRY(backend->enter(&scope));
-    kb_error *err = backend->variable(unit->image, global, out);
+    kb_error *err = backend->variable(build->image, global, out);
     backend->leave(&scope);
     if (err) *out = NULL;
     return err;
 }
 
-kb_error *kb_unit_transfer(const kb_unit *unit, const kb_global *global, size_t offset, size_t size,
-                           void *bytes, bool write)
+kb_error *kb_device_build_transfer(const kb_device_build *build, const kb_global *global,
+                                   size_t offset, size_t size, void *bytes, bool write)
 {
     char *address;
-    KB_TRY(kb_unit_address(unit, global, (void **)&address));
+    KB_TRY(kb_device_build_address(build, global, (void **)&address));
     if (!address) return NULL; /* No code uses it. */
     void *to = write ? address + offset : bytes, *from = write ? bytes : address + offset;
     if (!(global->flags & KB_GLOBAL_DEVICE)) {
         memcpy(to, from, size);
         return NULL;
     }
-    const kb_backend *backend = unit->device.backend;
-    kb_scope scope = {unit->device.ordinal};
+    const kb_backend *backend = build->device.backend;
+    kb_scope scope = {build->device.ordinal};
     KB_TRY(backend->enter(&scope));
     kb_error *err = backend->wait(&scope, true);
     if (!err) err = backend->copy(&scope, to, from, size);
@@ -48,16 +49,17 @@ kb_error *kb_unit_transfer(const kb_unit *unit, const kb_global *global, size_t 
     return err;
 }
 
-static kb_error *set_variables(kb_module *module, kb_unit *unit)
+static kb_error *set_variables(kb_module *module, kb_device_build *build)
 {
-    if (*unit->probe) KB_TRY(kb_unit_link(module, unit));
-    KB_TRY(kb_unit_restore(module, unit));
-    return *unit->probe ? NULL : kb_unit_catch_up(module, unit);
+    if (*build->probe) KB_TRY(kb_device_build_share(module, build));
+    KB_TRY(kb_device_build_restore(module, build));
+    return *build->probe ? NULL : kb_device_build_catch_up(module, build);
 }
 
-kb_error *kb_module_build(kb_module *module, kb_device device, const kb_probe *probe, kb_unit **out)
+kb_error *kb_module_build(kb_module *module, kb_device device, const kb_probe *probe,
+                          kb_device_build **out)
 {
-    for (*out = module->units; *out; *out = (*out)->next)
+    for (*out = module->builds; *out; *out = (*out)->next)
         if (kb_device_equal((*out)->device, device) &&
             kb_equal((*out)->probe, probe ? probe->text : ""))
             return NULL;
@@ -67,41 +69,43 @@ kb_error *kb_module_build(kb_module *module, kb_device device, const kb_probe *p
         return kb_checks_need_cpu(device);
     if (!kb_device_equal(device, module->device))
         KB_TRY(device.backend->target(device.ordinal, &target));
-    kb_unit *unit = KB_NEW(&module->arena, kb_unit), *home = unit;
-    if (probe) KB_TRY(kb_module_build(module, device, NULL, &home));
-    *unit = (kb_unit){device, probe ? probe->text : "", .home = home, .next = module->units};
-    KB_TRY(probe ? kb_build(&module->arena, &module->program, &target, probe, &home->binary,
-                            &unit->binary)
-                 : module->origin->binary(module, &target, &unit->binary));
-    if (probe) KB_TRY(kb_unit_check_links(module, unit));
+    kb_device_build *build = KB_NEW(&module->arena, kb_device_build), *first_build = build;
+    if (probe) KB_TRY(kb_module_build(module, device, NULL, &first_build));
+    *build = (kb_device_build){device, probe ? probe->text : "", .first_build = first_build,
+                               .next = module->builds};
+    KB_TRY(probe ? kb_build(&module->arena, &module->program, &target, probe, &first_build->binary,
+                            &build->binary)
+                 : module->origin->binary(module, &target, &build->binary));
+    if (probe) KB_TRY(kb_device_build_check_sharing(module, build));
     if (!module->inspect_only) {
-        if (!module->units) KB_TRY(kb_state_check_fits(&module->restored, unit));
-        KB_TRY(kb_unit_load(module, unit));
-        kb_error *err = kb_module_defers(module, device) ? NULL : set_variables(module, unit);
-        if (err && !probe) device.backend->destroy(unit->image);
+        if (!module->builds) KB_TRY(kb_state_check_fits(&module->restored, build));
+        KB_TRY(kb_device_build_load(module, build));
+        kb_error *err = kb_module_defers(module, device) ? NULL : set_variables(module, build);
+        if (err && !probe) device.backend->destroy(build->image);
         KB_TRY(err);
     }
-    *out = module->units = unit;
+    *out = module->builds = build;
     return NULL;
 }
 
 /* Oldest first. A late build that fails is dropped, so that whoever needs it gets the error. */
-static kb_error *set_deferred_variables(kb_module *module, kb_unit **list)
+static kb_error *set_deferred_variables(kb_module *module, kb_device_build **list)
 {
-    kb_unit *unit = *list;
-    if (!unit) return NULL;
-    KB_TRY(set_deferred_variables(module, &unit->next));
-    kb_error *err = kb_module_defers(module, unit->device) ? set_variables(module, unit) : NULL;
-    if (!err || !*unit->probe) return err;
+    kb_device_build *build = *list;
+    if (!build) return NULL;
+    KB_TRY(set_deferred_variables(module, &build->next));
+    kb_error *err = kb_module_defers(module, build->device) ? set_variables(module, build) : NULL;
+    if (!err || !*build->probe) return err;
     kb_error_free(err);
-    *list = unit->next;
+    *list = build->next;
     return NULL;
 }
 
-kb_error *kb_module_unit(kb_module *module, kb_device device, const kb_probe *probe, kb_unit **out)
+kb_error *kb_module_build_ready(kb_module *module, kb_device device, const kb_probe *probe,
+                                kb_device_build **out)
 {
     if (kb_module_defers(module, device)) {
-        KB_TRY(set_deferred_variables(module, &module->units));
+        KB_TRY(set_deferred_variables(module, &module->builds));
         module->is_deferred = false;
     }
     return kb_module_build(module, device, probe, out);
@@ -115,8 +119,8 @@ kb_error *kb_module_any_device(kb_module *module, kb_device *out)
     for (kb_device other = {out->backend}; other.ordinal < other.backend->count();
          other.ordinal++) {
         if (kb_device_is_unused(other)) continue;
-        kb_unit *unit;
-        kb_error *err = kb_module_unit(module, other, NULL, &unit);
+        kb_device_build *build;
+        kb_error *err = kb_module_build_ready(module, other, NULL, &build);
         if (!err) *out = other;
         if (!err || kb_build_was_stopped(err)) return err;
         kb_error_free(err); /* The module need not suit every GPU. */
@@ -124,7 +128,7 @@ kb_error *kb_module_any_device(kb_module *module, kb_device *out)
     return NULL;
 }
 
-kb_error *kb_module_last_unit(kb_module *module, kb_unit **out)
+kb_error *kb_module_last_build(kb_module *module, kb_device_build **out)
 {
     const kb_device *last = atomic_load(&module->last_device);
     kb_device device;
@@ -132,14 +136,14 @@ kb_error *kb_module_last_unit(kb_module *module, kb_unit **out)
         device = *last;
     else
         KB_TRY(kb_module_any_device(module, &device));
-    return kb_module_unit(module, device, NULL, out);
+    return kb_module_build_ready(module, device, NULL, out);
 }
 
 kb_error *kb_overload_from_probe(kb_module *module, kb_probe probe, kb_overload **out)
 {
-    kb_unit *unit;
-    KB_TRY(kb_module_build(module, module->device, &probe, &unit));
-    const kb_signature *signature = kb_interface_instance(&unit->binary.interface, 0);
+    kb_device_build *build;
+    KB_TRY(kb_module_build(module, module->device, &probe, &build));
+    const kb_signature *signature = kb_interface_instance(&build->binary.interface, 0);
     if (!signature) return kb_errorf(KB_ERR_COMPILE, "the compiler did not describe it");
     *out = kb_overload_new(module, signature);
     (*out)->probe = probe;
@@ -156,11 +160,11 @@ static bool is_named_alike(kb_arena *arena, const kb_signature *a, const kb_sign
 }
 
 /* They may mangle a name differently too. */
-static const kb_signature *counterpart(kb_arena *arena, const kb_unit *unit,
+static const kb_signature *counterpart(kb_arena *arena, const kb_device_build *build,
                                        const kb_signature *wanted)
 {
-    const kb_signature *found = kb_interface_find(&unit->binary.interface, wanted->symbol);
-    KB_EACH (signature, unit->binary.interface.signatures)
+    const kb_signature *found = kb_interface_find(&build->binary.interface, wanted->symbol);
+    KB_EACH (signature, build->binary.interface.signatures)
         if (!found && kb_equal(signature->name, wanted->name) &&
             kb_signature_same(signature, wanted) && is_named_alike(arena, signature, wanted))
             found = signature;
@@ -168,17 +172,18 @@ static const kb_signature *counterpart(kb_arena *arena, const kb_unit *unit,
 }
 
 /* Prefers the build of the source as it is, whose variables are the module's own. */
-static kb_error *locate(kb_module *module, const kb_overload *overload, kb_unit *source,
-                        kb_unit **out_unit, const kb_signature **out)
+static kb_error *locate(kb_module *module, const kb_overload *overload, kb_device_build *source,
+                        kb_device_build **out_build, const kb_signature **out)
 {
-    *out_unit = source;
+    *out_build = source;
     if (!overload->probe.text) {
-        *out = source == module->home ? overload->signature
-                                      : counterpart(&module->arena, source, overload->signature);
+        *out = source == module->first_build
+                   ? overload->signature
+                   : counterpart(&module->arena, source, overload->signature);
     } else if (!(*out =
                      kb_interface_find(&source->binary.interface, overload->signature->symbol))) {
-        KB_TRY(kb_module_unit(module, source->device, &overload->probe, out_unit));
-        *out = kb_interface_instance(&(*out_unit)->binary.interface, 0);
+        KB_TRY(kb_module_build_ready(module, source->device, &overload->probe, out_build));
+        *out = kb_interface_instance(&(*out_build)->binary.interface, 0);
     }
     if (*out && kb_signature_same(*out, overload->signature) && !*(*out)->refusal) return NULL;
     return kb_errorf(KB_ERR_UNSUPPORTED,
@@ -194,15 +199,15 @@ static kb_error *prepare(kb_module *module, const kb_overload *overload, kb_devi
     /* A function that uses neither CUDA nor a variable leaves the module deferred. */
     if (kb_module_defers(module, device) && !overload->probe.text &&
         !(signature->flags & KB_SIGNATURE_KERNEL)) {
-        *out = (kb_entry){signature, module->home->image};
+        *out = (kb_entry){signature, module->first_build->image};
         KB_TRY(device.backend->prepare(out));
         if (out->is_pure_host) return NULL;
     }
-    kb_unit *source, *unit;
-    KB_TRY(kb_module_unit(module, device, NULL, &source));
-    KB_TRY(locate(module, overload, source, &unit, &signature));
-    KB_TRY(kb_module_note_call(module, unit, signature));
-    *out = (kb_entry){signature, unit->image};
+    kb_device_build *source, *build;
+    KB_TRY(kb_module_build_ready(module, device, NULL, &source));
+    KB_TRY(locate(module, overload, source, &build, &signature));
+    KB_TRY(kb_module_note_call(module, build, signature));
+    *out = (kb_entry){signature, build->image};
     kb_scope scope = {device.ordinal};
     KB_TRY(device.backend->enter(&scope));
     kb_error *err = device.backend->prepare(out);
@@ -218,7 +223,7 @@ kb_error *kb_overload_bind(kb_module *module, kb_overload *overload, kb_device d
     kb_runnable *runnable = &binding->runnable;
     runnable->device = device;
     KB_TRY(prepare(module, overload, device, &runnable->entry));
-    binding->plan = kb_plan_new(&module->arena, runnable);
+    binding->fast_call = kb_fast_call_new(&module->arena, runnable);
     binding->next = atomic_load(&overload->bindings);
     atomic_store(&overload->bindings, binding);
     *out = binding;

@@ -187,9 +187,9 @@ static kb_error *build_instance(instantiation *n, const char *const *arguments)
         n->found = kb_overload_new(n->module, built->signature);
         return NULL;
     }
-    bool has_namesakes = kb_has_namesakes(&n->module->home->binary.interface, declared);
-    kb_probe probe = kb_probe_instance(arena, declared, arguments, has_namesakes);
-    if (!has_namesakes) built = kb_module_built_instance(n->module, name);
+    bool is_overloaded = kb_is_overloaded(&n->module->first_build->binary.interface, declared);
+    kb_probe probe = kb_probe_instance(arena, declared, arguments, is_overloaded);
+    if (!is_overloaded) built = kb_module_built_instance(n->module, name);
     kb_error *err = built ? NULL : kb_overload_from_probe(n->module, probe, &n->found);
     if (err) return kb_error_prefix(err, "building %s: ", name);
     if (built) n->found = kb_overload_new(n->module, built->signature);

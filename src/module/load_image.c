@@ -7,10 +7,10 @@
 typedef struct linking {
     kb_arena scratch;
     kb_module *module;
-    kb_unit *unit;
+    kb_device_build *build;
     kb_prebuilt root; /* The unit's host library, as far as finding its needs goes. */
     kb_host_load load;
-    KB_LIST(kb_tenant *) held; /* Of each copy, new or not. */
+    KB_LIST(kb_library_group *) held; /* Of each copy, new or not. */
     kb_error *error;
 } linking;
 
@@ -28,20 +28,20 @@ static void describe_root(linking *l)
 {
     kb_arena *arena = &l->scratch;
     const kb_module *module = l->module;
-    const kb_binary *binary = &l->unit->binary;
+    const kb_binary *binary = &l->build->binary;
     kb_shared_file *file = &l->root.file;
     *file = (kb_shared_file){module->title, module->title};
-    if (binary->attached) {
+    if (binary->prebuilt_loaded) {
         KB_EACH (path, module->program.libraries) KB_APPEND(arena, file->dynamic.needed, *path);
-        KB_APPEND(arena, file->dynamic.needed, module->borrowed.path);
+        KB_APPEND(arena, file->dynamic.needed, module->prebuilt.path);
         return;
     }
     kb_strings folders = {0};
     KB_EACH (folder, module->program.library_dirs) KB_APPEND(arena, folders, *folder);
     KB_EACH (name, module->program.libraries)
         if (**name == '/') KB_APPEND(arena, folders, kb_folder_of(arena, *name));
-    if (module->shipment.folder && *module->shipment.folder)
-        KB_APPEND(arena, folders, module->shipment.folder);
+    if (module->open_bundle.folder && *module->open_bundle.folder)
+        KB_APPEND(arena, folders, module->open_bundle.folder);
     file->dynamic = (kb_dynamic){binary->needs,
                                  .rpath = folders.count ? kb_joined(arena, &folders, ":") : NULL};
     KB_EACH (signature, binary->interface.signatures)
@@ -53,22 +53,22 @@ static void describe_root(linking *l)
 /* Gives each copy its tenant and its name, from an earlier load if that has made the same. */
 static kb_error *name_copies(linking *l, const kb_copied_files *copies, bool *is_loaded)
 {
-    const kb_borrowed *borrowed = &l->module->borrowed;
+    const kb_prebuilt_state *prebuilt = &l->module->prebuilt;
     KB_EACH (copy, *copies) {
         bool is_borrowed =
-                 borrowed->path && copy == kb_copy_named(&l->root, copies, borrowed->path),
-             is_private = copy->calls_root || (is_borrowed && borrowed->is_private);
-        if (is_borrowed && !kb_hash_equal(copy->hash, borrowed->hash))
-            return kb_errorf(KB_ERR_FILE, "%s changed while it was being loaded", borrowed->path);
-        kb_tenant **tenant = KB_PUSH(&l->scratch, l->held);
-        if (!is_private && (*tenant = kb_tenant_retain_keyed(copy->key))) {
+                 prebuilt->path && copy == kb_copy_named(&l->root, copies, prebuilt->path),
+             is_private = copy->calls_root || (is_borrowed && prebuilt->is_private);
+        if (is_borrowed && !kb_hash_equal(copy->hash, prebuilt->hash))
+            return kb_errorf(KB_ERR_FILE, "%s changed while it was being loaded", prebuilt->path);
+        kb_library_group **group = KB_PUSH(&l->scratch, l->held);
+        if (!is_private && (*group = kb_library_group_retain_keyed(copy->key))) {
             is_loaded[copy - copies->items] = true;
-            copy->name = kb_copy_string(&l->module->arena, (*tenant)->name);
+            copy->name = kb_copy_string(&l->module->arena, (*group)->name);
             continue;
         }
         kb_host_copy *fresh = KB_PUSH(&l->scratch, l->load.copies);
         *fresh = (kb_host_copy){copy->file->path, is_private ? (kb_hash){0} : copy->key, {-1}};
-        if (!(*tenant = fresh->tenant = kb_tenant_new(l->load.tenant->uses_gpu)))
+        if (!(*group = fresh->group = kb_library_group_new(l->load.group->uses_gpu)))
             return kb_error_no_memory();
         KB_TRY(kb_os_image_create(&fresh->image));
         copy->name = kb_copy_string(&l->module->arena, fresh->image.name);
@@ -87,99 +87,101 @@ static kb_error *fill_copies(linking *l, const kb_copied_files *copies, const bo
         KB_EACH (name, copies->items[i].file->dynamic.needed) {
             const kb_copied_file *needed = kb_copy_named(&l->root, copies, *name);
             if (needed && needed < &copies->items[i]) /* Else the two need each other. */
-                KB_TRY(kb_tenant_need(fresh->tenant, l->held.items[needed - copies->items]));
+                KB_TRY(kb_library_group_need(fresh->group, l->held.items[needed - copies->items]));
         }
         fresh++;
     }
     return NULL;
 }
 
-/* Fills the module's `linked`. */
+/* Fills the module's `user_libraries`. */
 static kb_error *find_libraries(linking *l)
 {
     kb_module *module = l->module;
     kb_arena *arena = &module->arena;
-    kb_attached *attached = l->unit->binary.attached;
-    kb_linked found = {.is_found = true};
+    kb_prebuilt_loaded *prebuilt_loaded = l->build->binary.prebuilt_loaded;
+    kb_user_libraries found = {.is_found = true};
     describe_root(l);
     kb_prebuilt_find_needs(&l->root, &(kb_strings){0});
     if (l->root.would_crash)
         return kb_errorf(KB_ERR_UNSUPPORTED, "a library that it needs is cut short");
     kb_copied_files copies = kb_prebuilt_choose_copies(
-        &l->root, module->borrowed.is_private ? module->borrowed.path : NULL);
+        &l->root, module->prebuilt.is_private ? module->prebuilt.path : NULL);
     bool *is_loaded = kb_alloc(&l->scratch, copies.count, sizeof *is_loaded);
     KB_TRY(name_copies(l, &copies, is_loaded));
     KB_TRY(fill_copies(l, &copies, is_loaded));
 
     KB_EACH (name, l->root.file.dynamic.needed) {
         const kb_copied_file *copy = kb_copy_named(&l->root, &copies, *name);
-        if (attached) {
-            attached->name = copy ? copy->name : kb_os_name_for_file(arena, *name);
-            KB_APPEND(arena, found.how.added, attached->name);
+        if (prebuilt_loaded) {
+            prebuilt_loaded->name = copy ? copy->name : kb_os_name_for_file(arena, *name);
+            KB_APPEND(arena, found.how.added, prebuilt_loaded->name);
         } else if (copy) {
             *kb_map_at(arena, &found.how.names, *name) = (void *)copy->name;
         }
     }
-    KB_EACH (tenant, l->held) KB_APPEND(arena, found.tenants, *tenant);
-    module->linked = found;
+    KB_EACH (group, l->held) KB_APPEND(arena, found.groups, *group);
+    module->user_libraries = found;
     return NULL;
 }
 
 /* The copy of the runtime has a name of its own, or a framework that is imported later would be
  * given it. So has its symbols' version, or the libraries that are loaded with it would use it. */
-static void rename_runtime(kb_arena *arena, kb_relinking *how, const kb_unit *unit)
+static void rename_runtime(kb_arena *arena, kb_relinking *how, const kb_device_build *build)
 {
-    const char *soname = kb_file_name(unit->binary.runtime);
-    *kb_map_at(arena, &how->names, soname) = (void *)unit->home->runtime_name;
-    *kb_map_at(arena, &how->versions, soname) = (void *)unit->home->runtime_name;
+    const char *soname = kb_file_name(build->binary.runtime);
+    *kb_map_at(arena, &how->names, soname) = (void *)build->first_build->runtime_name;
+    *kb_map_at(arena, &how->versions, soname) = (void *)build->first_build->runtime_name;
 }
 
 /* Each module's first build on a device gets a copy of the runtime, which its late builds share. */
 static kb_error *copy_runtime(linking *l)
 {
     kb_module *module = l->module;
-    kb_unit *unit = l->unit;
-    const char *path = unit->binary.runtime;
-    if (unit == unit->home) {
+    kb_device_build *build = l->build;
+    const char *path = build->binary.runtime;
+    if (build == build->first_build) {
         kb_host_copy *copy = KB_PUSH(&l->scratch, l->load.copies);
-        *copy = (kb_host_copy){path, .image = {-1}, .tenant = l->load.tenant};
+        *copy = (kb_host_copy){path, .image = {-1}, .group = l->load.group};
         KB_TRY(kb_os_image_create(&copy->image));
-        unit->runtime_name = kb_copy_string(&module->arena, copy->image.name);
+        build->runtime_name = kb_copy_string(&module->arena, copy->image.name);
         kb_relinking how = {0};
         kb_bytes bytes;
-        rename_runtime(&l->scratch, &how, unit);
+        rename_runtime(&l->scratch, &how, build);
         KB_TRY(kb_os_read(&l->scratch, path, SIZE_MAX / 4, &bytes));
         bytes = kb_relinked(&l->scratch, bytes, &how);
         if (!bytes.size) return kb_errorf(KB_ERR_VALUE, "%s is cut short or damaged", path);
         KB_TRY(kb_os_image_fill(&copy->image, bytes, 0, NULL));
     }
-    rename_runtime(&module->arena, &module->linked.how, unit);
+    rename_runtime(&module->arena, &module->user_libraries.how, build);
     return NULL;
 }
 
-static kb_error *load_image(const kb_module *module, kb_unit *unit)
+static kb_error *load_image(const kb_module *module, kb_device_build *build)
 {
-    return unit->device.backend->load(&unit->binary, unit->device.ordinal, module->home != NULL,
-                                      *unit->probe ? unit->home->image : NULL, &unit->image);
+    return build->device.backend->load(
+        &build->binary, build->device.ordinal, module->first_build != NULL,
+        *build->probe ? build->first_build->image : NULL, &build->image);
 }
 
 static kb_error *load(void *context)
 {
     linking *l = context;
     kb_module *module = l->module;
-    kb_unit *unit = l->unit;
-    kb_binary *binary = &unit->binary;
-    const kb_linked *linked = &module->linked;
+    kb_device_build *build = l->build;
+    kb_binary *binary = &build->binary;
+    const kb_user_libraries *user_libraries = &module->user_libraries;
     l->load.library = binary->library;
-    if (!linked->is_found && (binary->attached || !needs_only_runtimes(&l->scratch, binary)))
+    if (!user_libraries->is_found &&
+        (binary->prebuilt_loaded || !needs_only_runtimes(&l->scratch, binary)))
         KB_TRY(find_libraries(l));
     if (binary->runtime) KB_TRY(copy_runtime(l));
-    if (linked->how.names.count || linked->how.added.count)
-        l->load.library = kb_relinked(&l->scratch, binary->library, &linked->how);
-    KB_EACH (tenant, linked->tenants) KB_TRY(kb_tenant_need(l->load.tenant, *tenant));
-    if (module->origin == &kb_origin_bundle) KB_TRY(kb_shipment_provide(module, binary));
+    if (user_libraries->how.names.count || user_libraries->how.added.count)
+        l->load.library = kb_relinked(&l->scratch, binary->library, &user_libraries->how);
+    KB_EACH (group, user_libraries->groups) KB_TRY(kb_library_group_need(l->load.group, *group));
+    if (module->origin == &kb_origin_bundle) KB_TRY(kb_bundle_load_needs(module, binary));
     binary->load = &l->load;
-    return load_image(module, unit);
+    return load_image(module, build);
 }
 
 /* The loader's message has the names of the copies, which mean nothing to the user. */
@@ -196,36 +198,36 @@ static kb_error *explain(void *context)
     return kb_errorf(kb_error_code(l->error), "%s", message);
 }
 
-kb_error *kb_unit_load(kb_module *module, kb_unit *unit)
+kb_error *kb_device_build_load(kb_module *module, kb_device_build *build)
 {
-    if (!unit->binary.library.size) return load_image(module, unit);
+    if (!build->binary.library.size) return load_image(module, build);
     static kb_lock sharing; /* Or two loads could each make a copy of one library. */
-    linking l = {.module = module, .unit = unit, .root.arena = &l.scratch};
-    bool had_libraries = module->linked.is_found;
+    linking l = {.module = module, .build = build, .root.arena = &l.scratch};
+    bool had_libraries = module->user_libraries.is_found;
     /* The libraries of a module on one device point into each other, and so go together. */
-    for (const kb_unit *other = module->units; other; other = other->next)
-        if (other->tenant && kb_device_equal(other->device, unit->device))
-            unit->tenant = other->tenant;
-    if (unit->tenant)
-        kb_tenant_retain(unit->tenant);
-    else if (!(unit->tenant = kb_tenant_new(unit->device.backend != &kb_backend_cpu)))
+    for (const kb_device_build *other = module->builds; other; other = other->next)
+        if (other->group && kb_device_equal(other->device, build->device))
+            build->group = other->group;
+    if (build->group)
+        kb_library_group_retain(build->group);
+    else if (!(build->group = kb_library_group_new(build->device.backend != &kb_backend_cpu)))
         return kb_error_no_memory();
-    l.load.tenant = unit->tenant;
+    l.load.group = build->group;
 
-    bool may_share = unit->binary.attached || unit->binary.needs.count;
+    bool may_share = build->binary.prebuilt_loaded || build->binary.needs.count;
     kb_error *err = l.error = may_share ? kb_run_locked(&sharing, &l.scratch, load, &l)
                                         : kb_arena_run(&l.scratch, load, &l);
-    unit->binary.load = NULL;
+    build->binary.load = NULL;
     if (err && l.load.copies.count) {
         err = kb_arena_run(&l.scratch, explain, &l);
         kb_error_free(l.error);
     }
-    if (err && !had_libraries) module->linked = (kb_linked){0};
+    if (err && !had_libraries) module->user_libraries = (kb_user_libraries){0};
     KB_EACH (copy, l.load.copies) kb_os_image_close(&copy->image);
-    KB_EACH (tenant, l.held) kb_tenant_release_later(*tenant);
-    kb_tenant_release_later(unit->tenant);
-    if (err) kb_tenants_collect(false);
+    KB_EACH (group, l.held) kb_library_group_release_later(*group);
+    kb_library_group_release_later(build->group);
+    if (err) kb_library_groups_collect(false);
     kb_prebuilt_close(&l.root);
     kb_arena_free(&l.scratch);
-    return err ? kb_borrowed_explain(&module->borrowed, err) : NULL;
+    return err ? kb_prebuilt_state_explain(&module->prebuilt, err) : NULL;
 }

@@ -61,7 +61,7 @@ const kb_signature *kb_template_of(const kb_interface *interface, const kb_signa
     return found;
 }
 
-bool kb_has_namesakes(const kb_interface *interface, const kb_signature *unbuilt)
+bool kb_is_overloaded(const kb_interface *interface, const kb_signature *unbuilt)
 {
     /* Beside a plain function, an instance shows a template that a macro may hide. */
     if (unbuilt->variadic) unbuilt = unbuilt->variadic;
@@ -164,7 +164,7 @@ typedef struct matching {
 
 static bool same_argument(matching *m, const char *a, const char *b)
 {
-    const kb_interface *interface = &m->module->home->binary.interface;
+    const kb_interface *interface = &m->module->first_build->binary.interface;
     const char *texts[] = {a, b};
     for (size_t i = 0; i < KB_COUNT(texts); i++) {
         const char *integer = plain_integer(&m->scratch, interface, texts[i]);
@@ -186,7 +186,8 @@ static const char *default_at(const kb_signature *declared, const kb_strings *bu
  * by. */
 static bool has_arguments(matching *m, const kb_signature *signature)
 {
-    const kb_signature *declared = kb_template_of(&m->module->home->binary.interface, signature);
+    const kb_signature *declared =
+        kb_template_of(&m->module->first_build->binary.interface, signature);
     if (m->declared && declared != m->declared) return false;
     kb_strings built = kb_template_arguments(&m->scratch, signature->full_name);
     for (size_t i = 0; i < built.count || i < m->arguments.count; i++) {
@@ -230,7 +231,7 @@ static kb_error *match(void *context)
     matching *m = context;
     kb_text all = kb_text_new(&m->scratch), fitting = kb_text_new(&m->scratch);
     const kb_function *function = m->function;
-    const kb_interface *interface = &m->module->home->binary.interface;
+    const kb_interface *interface = &m->module->first_build->binary.interface;
     size_t count = 0;
     /* As in C++, a plain function comes before an instance. */
     for (unsigned instances = 0; instances < 2 && !count; instances++) {
@@ -257,7 +258,7 @@ static kb_error *match(void *context)
                          fitting.data);
     if (count) return NULL;
     return kb_errorf(KB_ERR_NAME, "%s has no %s; %s%s%s", m->module->title, m->spelling,
-                     m->module->origin->mend, all.size ? ". It has:" : "", all.data);
+                     m->module->origin->missing_hint, all.size ? ". It has:" : "", all.data);
 }
 
 static kb_error *match_spelled(void *context)

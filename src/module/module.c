@@ -47,7 +47,7 @@ static kb_function *function_named(kb_module *module, const char *name)
 static void list_functions(kb_module *module)
 {
     kb_arena *arena = &module->arena;
-    KB_EACH (signature, module->home->binary.interface.signatures) {
+    KB_EACH (signature, module->first_build->binary.interface.signatures) {
         kb_overload *overload = kb_overload_new(module, signature);
         kb_function *function = function_named(module, signature->name);
         if (signature->flags & KB_SIGNATURE_INSTANCE)
@@ -105,7 +105,7 @@ static void heed_check_variable(kb_module *module, kb_load_options *options)
         options->flags |= KB_LOAD_CHECK;
         return;
     }
-    KB_EACH (binary, module->shipment.bundle.binaries) /* Where the checked modules are. */
+    KB_EACH (binary, module->open_bundle.bundle.binaries) /* Where the checked modules are. */
         module->prefers_cpu |= !kb_target_capability(binary->target);
     if (!(options->flags & KB_LOAD_INSPECT))
         kb_program_warn(&module->program,
@@ -121,7 +121,7 @@ static kb_error *load(void *context)
     module->device_option =
         kb_copy_string(&module->arena, l->options.device ? l->options.device : "auto");
     KB_TRY(l->fill(module, &l->options, l->context));
-    if (l->options.headers && *l->options.headers && module->origin != &kb_origin_library)
+    if (l->options.headers && *l->options.headers && module->origin != &kb_origin_prebuilt)
         return kb_errorf(KB_ERR_VALUE,
                          "headers= describes a shared library, and %s is a %s, which needs none",
                          module->title, module->origin->kind);
@@ -140,12 +140,12 @@ static kb_error *load(void *context)
                          module->title, module->origin->kind);
     if (asks_for_checks) module->device_option = CHECKED;
     /* A library that was built elsewhere may share its variables, so they cannot lag behind. */
-    module->is_deferred = !module->inspect_only && module->origin != &kb_origin_library &&
+    module->is_deferred = !module->inspect_only && module->origin != &kb_origin_prebuilt &&
                           kb_device_is_unused(module->device);
-    KB_TRY(kb_module_build(module, module->device, NULL, &module->home));
+    KB_TRY(kb_module_build(module, module->device, NULL, &module->first_build));
     list_functions(module);
     kb_map names = {0};
-    KB_EACH (global, module->home->binary.interface.globals) {
+    KB_EACH (global, module->first_build->binary.interface.globals) {
         void **seen = kb_map_at(&module->arena, &names, global->name);
         if (!*seen && !(global->flags & KB_GLOBAL_LOCAL) &&
             !kb_starts_with(global->name, KB_PROBE_VALUE))
@@ -183,7 +183,7 @@ kb_error *kb_module_create(const kb_load_options *options,
     if (!(l->module = calloc(1, sizeof *l->module))) return kb_error_no_memory();
     atomic_init(&l->module->refs, 1);
     kb_error *err = kb_module_locked(l->module, load, l);
-    kb_borrowed_close(&l->module->borrowed);
+    kb_prebuilt_state_close(&l->module->prebuilt);
     if (err)
         kb_module_release(l->module);
     else
@@ -224,7 +224,7 @@ kb_error *kb_module_load(const char *const *paths, size_t path_count,
     if (path_count == 1 && kb_is_bundle_file(*paths))
         return kb_module_create(options, kb_module_open_bundle, (void *)*paths, out_module);
     if (path_count == 1 && kb_is_library_file(*paths))
-        return kb_module_create(options, kb_module_open_library, (void *)*paths, out_module);
+        return kb_module_create(options, kb_module_open_prebuilt, (void *)*paths, out_module);
     return kb_module_create(options, read_sources, &(sources){paths, path_count}, out_module);
 }
 
@@ -250,8 +250,8 @@ void kb_module_release(kb_module *module)
 {
     /* acq_rel: the last owner must see the other owners' writes. */
     if (!module || atomic_fetch_sub_explicit(&module->refs, 1, memory_order_acq_rel) != 1) return;
-    for (const kb_unit *unit = module->units; unit; unit = unit->next)
-        if (unit->image && !*unit->probe) unit->device.backend->destroy(unit->image);
+    for (const kb_device_build *build = module->builds; build; build = build->next)
+        if (build->image && !*build->probe) build->device.backend->destroy(build->image);
     size_t assigned = 0;
     KB_EACH (variable, module->variables)
         assigned += variable->written ? variable->global->type->size : 0;
@@ -285,7 +285,7 @@ const char *kb_module_variable(kb_module *module, size_t index, kb_variable **ou
 
 const char *kb_module_type(kb_module *module, size_t index, const kb_type **out_type)
 {
-    const kb_interface *interface = &module->home->binary.interface;
+    const kb_interface *interface = &module->first_build->binary.interface;
     *out_type = index < interface->types.count ? interface->types.items[index].type : NULL;
     return *out_type ? interface->types.items[index].name : NULL;
 }

@@ -21,21 +21,22 @@ typedef struct kb_history { /* Of a variable that may hold addresses, or has no 
 } kb_history;
 
 /* One build, loaded on one device: the source as it is, or with a probe appended. */
-typedef struct kb_unit {
+typedef struct kb_device_build {
     kb_device device;
     const char *probe; /* "" for the source as it is. */
     kb_binary binary;
-    kb_image *image;            /* NULL in a module that is only inspected. */
-    const struct kb_unit *home; /* The source as it is on this device, which may be this one. */
-    kb_history *histories;      /* For each global; NULL until the first call or assignment. */
-    struct kb_unit *next;       /* The one built before it. */
-    kb_tenant *tenant;          /* Of a host library, whose image holds it; else NULL. */
-    const char *runtime_name;   /* The loader's, for a home's copy of its binary's `runtime`. */
-} kb_unit;
+    kb_image *image; /* NULL in a module that is only inspected. */
+    const struct kb_device_build
+        *first_build;             /* The source as it is on this device, which may be this one. */
+    kb_history *histories;        /* For each global; NULL until the first call or assignment. */
+    struct kb_device_build *next; /* The one built before it. */
+    kb_library_group *group;      /* Of a host library, whose image holds it; else NULL. */
+    const char *runtime_name;     /* The loader's, for a home's copy of its binary's `runtime`. */
+} kb_device_build;
 
 typedef struct kb_binding {
     kb_runnable runnable;
-    const kb_plan *plan; /* May be NULL. */
+    const kb_fast_call *fast_call; /* May be NULL. */
     struct kb_binding *next;
 } kb_binding;
 
@@ -61,8 +62,9 @@ typedef struct kb_fixed {
 struct kb_function {
     kb_module *module;
     const char *name;
-    const char *spelling;          /* NULL where the name serves. */
-    _Atomic(const kb_plan *) plan; /* Of the last call, if a call like it must resolve alike. */
+    const char *spelling; /* NULL where the name serves. */
+    _Atomic(const kb_fast_call *)
+        fast_call; /* Of the last call, if a call like it must resolve alike. */
     KB_LIST(kb_overload *) overloads;
     KB_LIST(kb_fixed) fixed; /* Template parameters, in order of name. */
     const char *help;
@@ -81,14 +83,14 @@ typedef struct kb_origin {
     const char *kind;
     const char *magic; /* Of its saved modules. */
     /* For an origin that cannot compile, what gets a function that it lacks; else NULL. */
-    const char *mend;
+    const char *missing_hint;
     /* The binary lives in the module's arena. */
     kb_error *(*binary)(kb_module *module, const kb_target *target, kb_binary *out);
     /* Writes or reads what a saved module needs of it. What is read lives as long as the module. */
     kb_error *(*code)(kb_codec *codec, kb_module *module);
 } kb_origin;
 
-extern const kb_origin kb_origin_source, kb_origin_bundle, kb_origin_library;
+extern const kb_origin kb_origin_source, kb_origin_bundle, kb_origin_prebuilt;
 
 /* An instance that was built after loading. */
 typedef struct kb_request {
@@ -98,26 +100,27 @@ typedef struct kb_request {
 
 typedef KB_LIST(kb_request) kb_requests;
 
-typedef struct kb_shipment { /* A bundle, as its module holds it. */
+typedef struct kb_open_bundle { /* A bundle, as its module holds it. */
     kb_bytes bytes;
     const char *folder; /* That held its file; or "". */
     kb_bundle bundle;
-} kb_shipment;
+} kb_open_bundle;
 
-typedef struct kb_borrowed { /* A library that was built elsewhere, as its module holds it. */
+typedef struct kb_prebuilt_state { /* A library that was built elsewhere, as its module holds it. */
     const char *path;
-    struct kb_visit *visit; /* NULL once the module is loaded. */
-    kb_hash hash;           /* Of its content. */
-    kb_binary binary;       /* For every device. */
-    kb_strings problems;    /* That would keep it from loading; only if it is inspected. */
-    bool is_private;        /* It shares its variables with no other module of that library. */
-} kb_borrowed;
+    struct kb_prebuilt_files *files; /* NULL once the module is loaded. */
+    kb_hash hash;                    /* Of its content. */
+    kb_binary binary;                /* For every device. */
+    kb_strings problems;             /* That would keep it from loading; only if it is inspected. */
+    bool is_private; /* It shares its variables with no other module of that library. */
+} kb_prebuilt_state;
 
-typedef struct kb_linked { /* The user's own libraries, which every unit gets the same copies of. */
+typedef struct kb_user_libraries { /* The user's own libraries, which every unit gets the same
+                                      copies of. */
     bool is_found;
     kb_relinking how;
-    KB_LIST(kb_tenant *) tenants; /* The units' own hold them. */
-} kb_linked;
+    KB_LIST(kb_library_group *) groups; /* The units' own hold them. */
+} kb_user_libraries;
 
 struct kb_module {
     atomic_uint refs;
@@ -126,9 +129,9 @@ struct kb_module {
     const kb_origin *origin;
     const char *title;  /* For messages: its first file. */
     kb_program program; /* A library's has its headers; a bundle's, only callbacks and hashes. */
-    kb_shipment shipment;
-    kb_borrowed borrowed;
-    kb_linked linked;
+    kb_open_bundle open_bundle;
+    kb_prebuilt_state prebuilt;
+    kb_user_libraries user_libraries;
     bool prefers_cpu;          /* It has nothing for a GPU, so "auto" means the CPU. */
     const char *device_option; /* As it was asked for, such as "auto". */
     kb_device device;
@@ -136,7 +139,7 @@ struct kb_module {
     kb_target target;
     bool inspect_only;
 
-    kb_unit *units, *home;
+    kb_device_build *builds, *first_build;
     /* Its GPU was unused at the load, and nothing has needed it since. The units for that GPU are
      * loaded, but setting their variables would open a context, and so is put off. */
     bool is_deferred;
@@ -149,7 +152,10 @@ struct kb_module {
     kb_map by_name;    /* To functions; also by spellings and specialisations met since. */
 };
 
-static inline bool kb_module_compiles(const kb_module *module) { return !module->origin->mend; }
+static inline bool kb_module_compiles(const kb_module *module)
+{
+    return !module->origin->missing_hint;
+}
 
 static inline bool kb_module_defers(const kb_module *module, kb_device device)
 {
@@ -169,7 +175,7 @@ kb_error *kb_module_create(const kb_load_options *options,
 kb_error *kb_module_open_bundle(kb_module *module, const kb_load_options *options, void *path);
 kb_error *kb_module_take_bundle(kb_module *module, const kb_load_options *options, void *bytes);
 /* Loads the libraries that a bundle's binary needs, other than those that are loaded as copies. */
-kb_error *kb_shipment_provide(kb_module *module, const kb_binary *binary);
+kb_error *kb_bundle_load_needs(kb_module *module, const kb_binary *binary);
 /* Refuses the options that only a compiler could follow. */
 kb_error *kb_refuse_compiler_options(const kb_module *module, const kb_load_options *options);
 
@@ -178,18 +184,19 @@ kb_error *kb_refuse_compiler_options(const kb_module *module, const kb_load_opti
 bool kb_provide_nvidia(kb_module *module, const char *name);
 
 /* prebuilt.c: a fill, from a path. It leaves files open, for the second to close after the load. */
-kb_error *kb_module_open_library(kb_module *module, const kb_load_options *options, void *path);
-void kb_borrowed_close(kb_borrowed *borrowed);
+kb_error *kb_module_open_prebuilt(kb_module *module, const kb_load_options *options, void *path);
+void kb_prebuilt_state_close(kb_prebuilt_state *prebuilt);
 /* Says why the loader refused the library. Takes `err`. */
-kb_error *kb_borrowed_explain(const kb_borrowed *borrowed, kb_error *err);
+kb_error *kb_prebuilt_state_explain(const kb_prebuilt_state *prebuilt, kb_error *err);
 
 /* linked.c: gives the unit its image. It needs the lock. */
-kb_error *kb_unit_load(kb_module *module, kb_unit *unit);
+kb_error *kb_device_build_load(kb_module *module, kb_device_build *build);
 
 /* ship.c. `contents` may be NULL, and `archs` serves where it names none. `requests` are the
  * instances that a module in use has needed; with none known, NULL, a bare template warns. */
-kb_error *kb_ship(kb_arena *arena, const kb_program *program, const kb_bundle_options *contents,
-                  const char *const *archs, const kb_requests *requests, kb_bytes *out);
+kb_error *kb_bundle_compile(kb_arena *arena, const kb_program *program,
+                            const kb_bundle_options *contents, const char *const *archs,
+                            const kb_requests *requests, kb_bytes *out);
 
 /* match.c: functions that are already built, by spelling alone. The last two need the lock. */
 /* The template arguments in a name, as C++; none if it has no brackets. */
@@ -197,7 +204,7 @@ kb_strings kb_template_arguments(kb_arena *arena, const char *name);
 /* The template that an instance was made from; or NULL. */
 const kb_signature *kb_template_of(const kb_interface *interface, const kb_signature *instance);
 /* Whether its name alone would not tell the compiler which function is meant. */
-bool kb_has_namesakes(const kb_interface *interface, const kb_signature *unbuilt);
+bool kb_is_overloaded(const kb_interface *interface, const kb_signature *unbuilt);
 kb_error *kb_match_instance(kb_module *module, const kb_signature *declared,
                             const char *const *arguments, const char *name, kb_overload **out);
 /* `spelling` has the function's whole name, and then template arguments, parameters or both. */
@@ -219,15 +226,16 @@ KB_COLD __attribute__((returns_nonnull)) kb_error *kb_checks_need_cpu(kb_device 
 kb_error *kb_module_locked(kb_module *module, kb_error *(*body)(void *context), void *context);
 
 /* These need the lock. */
-kb_error *kb_module_unit(kb_module *module, kb_device device, const kb_probe *probe, kb_unit **out);
-/* As kb_module_unit, for a caller that only reads the binary: the unit may stay deferred. */
+kb_error *kb_module_build_ready(kb_module *module, kb_device device, const kb_probe *probe,
+                                kb_device_build **out);
+/* As kb_module_build_ready, for a caller that only reads the binary: the unit may stay deferred. */
 kb_error *kb_module_build(kb_module *module, kb_device device, const kb_probe *probe,
-                          kb_unit **out);
+                          kb_device_build **out);
 /* For work that any GPU can do, such as reading a default: the module's device, unless that is an
  * unused GPU which the user did not name, and another is in use. */
 kb_error *kb_module_any_device(kb_module *module, kb_device *out);
 /* The source as it is, on the device that ran last. Its variables are the ones to read. */
-kb_error *kb_module_last_unit(kb_module *module, kb_unit **out);
+kb_error *kb_module_last_build(kb_module *module, kb_device_build **out);
 kb_overload *kb_overload_new(kb_module *module, const kb_signature *signature);
 /* Builds the probe for the module's own device. */
 kb_error *kb_overload_from_probe(kb_module *module, kb_probe probe, kb_overload **out);
@@ -236,24 +244,26 @@ kb_overload *kb_module_built_instance(kb_module *module, const char *full_name);
 kb_error *kb_overload_bind(kb_module *module, kb_overload *overload, kb_device device,
                            const kb_binding **out);
 /* The variable of that name and size; or NULL. Where each file has a copy, they count from 0. */
-const kb_global *kb_unit_global(const kb_unit *unit, const kb_global *like, size_t copy);
-kb_error *kb_unit_address(const kb_unit *unit, const kb_global *global, void **out);
+const kb_global *kb_device_build_global(const kb_device_build *build, const kb_global *like,
+                                        size_t copy);
+kb_error *kb_device_build_address(const kb_device_build *build, const kb_global *global,
+                                  void **out);
 /* Copies a part of a variable in or out, after all work on the unit's device. */
-kb_error *kb_unit_transfer(const kb_unit *unit, const kb_global *global, size_t offset, size_t size,
-                           void *bytes, bool write);
+kb_error *kb_device_build_transfer(const kb_device_build *build, const kb_global *global,
+                                   size_t offset, size_t size, void *bytes, bool write);
 /* link.c, for a late build. The first refuses one that cannot share what it needs, before loading.
  */
-kb_error *kb_unit_check_links(kb_module *module, const kb_unit *unit);
-kb_error *kb_unit_link(kb_module *module, const kb_unit *unit);
+kb_error *kb_device_build_check_sharing(kb_module *module, const kb_device_build *build);
+kb_error *kb_device_build_share(kb_module *module, const kb_device_build *build);
 /* variable.c: repeats the assignments so far, for a device that has just loaded the module. */
-kb_error *kb_unit_catch_up(kb_module *module, kb_unit *unit);
+kb_error *kb_device_build_catch_up(kb_module *module, kb_device_build *build);
 /* state.c. One of the first two comes before anything that could change a variable. */
-kb_error *kb_unit_remember(kb_module *module, kb_unit *unit);
-kb_error *kb_module_note_call(kb_module *module, const kb_unit *caller,
+kb_error *kb_device_build_remember(kb_module *module, kb_device_build *build);
+kb_error *kb_module_note_call(kb_module *module, const kb_device_build *caller,
                               const kb_signature *signature);
-kb_error *kb_unit_restore(kb_module *module, kb_unit *unit);
+kb_error *kb_device_build_restore(kb_module *module, kb_device_build *build);
 /* Refuses a saved state with a value for which the module's first build has no variable. */
-kb_error *kb_state_check_fits(const kb_state *state, const kb_unit *first);
+kb_error *kb_state_check_fits(const kb_state *state, const kb_device_build *first);
 /* That of the device which ran last. It lives in `arena`. */
 kb_error *kb_module_state(kb_module *module, kb_arena *arena, kb_state *out);
 

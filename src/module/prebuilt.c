@@ -4,54 +4,55 @@
 #include "backend/prebuilt_loaded.h"
 #include "module/module.h"
 
-typedef struct kb_visit { /* To the library's files, which are open only while the module loads. */
+typedef struct kb_prebuilt_files { /* To the library's files, which are open only while the module
+                                      loads. */
     kb_arena scratch;
     kb_module *module;
     kb_prebuilt library;
     bool is_restored;        /* The module already has the hash that they must have. */
     const kb_error *refusal; /* The loader's. */
-} visit;
+} files;
 
 static kb_error *identify(void *context)
 {
-    visit *v = context;
+    files *v = context;
     kb_module *module = v->module;
-    kb_borrowed *borrowed = &module->borrowed;
+    kb_prebuilt_state *prebuilt = &module->prebuilt;
     kb_program *program = &module->program;
     kb_prebuilt *library = &v->library;
-    KB_TRY(kb_prebuilt_open(&v->scratch, borrowed->path, library));
-    if (v->is_restored && !kb_hash_equal(borrowed->hash, library->hash))
+    KB_TRY(kb_prebuilt_open(&v->scratch, prebuilt->path, library));
+    if (v->is_restored && !kb_hash_equal(prebuilt->hash, library->hash))
         return kb_errorf(KB_ERR_VALUE,
                          "%s has changed since the module was made from it; load it again",
-                         borrowed->path);
-    borrowed->hash = library->hash;
+                         prebuilt->path);
+    prebuilt->hash = library->hash;
     kb_prebuilt_find_needs(library, &program->libraries);
 
-    module->origin = &kb_origin_library;
-    module->title = borrowed->path;
+    module->origin = &kb_origin_prebuilt;
+    module->title = prebuilt->path;
     module->prefers_cpu = !library->uses_cuda;
     kb_hash_add(&program->identity, &library->hash, sizeof library->hash);
     kb_hash_add(&program->hash, &library->hash, sizeof library->hash);
-    kb_hash_add_string(&program->hash, borrowed->path);
+    kb_hash_add_string(&program->hash, prebuilt->path);
     return NULL;
 }
 
 static kb_error *open_files(kb_module *module, bool is_restored)
 {
-    visit *v = module->borrowed.visit = KB_NEW(&module->arena, visit);
-    *v = (visit){.module = module, .is_restored = is_restored};
+    files *v = module->prebuilt.files = KB_NEW(&module->arena, files);
+    *v = (files){.module = module, .is_restored = is_restored};
     return kb_arena_run(&v->scratch, identify, v);
 }
 
-void kb_borrowed_close(kb_borrowed *borrowed)
+void kb_prebuilt_state_close(kb_prebuilt_state *prebuilt)
 {
-    if (!borrowed->visit) return;
-    kb_prebuilt_close(&borrowed->visit->library);
-    kb_arena_free(&borrowed->visit->scratch);
-    borrowed->visit = NULL;
+    if (!prebuilt->files) return;
+    kb_prebuilt_close(&prebuilt->files->library);
+    kb_arena_free(&prebuilt->files->scratch);
+    prebuilt->files = NULL;
 }
 
-static kb_error *describe(visit *v)
+static kb_error *describe(files *v)
 {
     kb_module *module = v->module;
     const kb_prebuilt *library = &v->library;
@@ -62,22 +63,22 @@ static kb_error *describe(visit *v)
     kb_hash_add(&program.hash, &library->uses_cuda, sizeof library->uses_cuda);
     return kb_build(&module->arena, &program,
                     &(kb_target){KB_MACHINE, .is_inspected = module->inspect_only}, NULL, NULL,
-                    &module->borrowed.binary);
+                    &module->prebuilt.binary);
 }
 
 static kb_error *inspect(void *context)
 {
-    visit *v = context;
+    files *v = context;
     kb_arena *arena = &v->module->arena;
     kb_strings problems = kb_prebuilt_problems(&v->library);
     KB_EACH (problem, problems)
-        KB_APPEND(arena, v->module->borrowed.problems, kb_copy_string(arena, *problem));
+        KB_APPEND(arena, v->module->prebuilt.problems, kb_copy_string(arena, *problem));
     return describe(v);
 }
 
 static kb_error *explain(void *context)
 {
-    visit *v = context;
+    files *v = context;
     kb_prebuilt_find_needs(&v->library, &v->module->program.libraries); /* Some may have come. */
     kb_strings problems = kb_prebuilt_problems(&v->library);
     return kb_errorf(KB_ERR_UNSUPPORTED, "cannot load %s:\n%s", v->module->title,
@@ -85,16 +86,16 @@ static kb_error *explain(void *context)
                                     : kb_error_message(v->refusal));
 }
 
-kb_error *kb_borrowed_explain(const kb_borrowed *borrowed, kb_error *err)
+kb_error *kb_prebuilt_state_explain(const kb_prebuilt_state *prebuilt, kb_error *err)
 {
-    visit *v = borrowed->visit;
+    files *v = prebuilt->files;
     if (!v || kb_error_code(err) != KB_ERR_UNSUPPORTED) return err;
     v->refusal = err;
     return kb_error_first(kb_arena_run(&v->scratch, explain, v), err);
 }
 
 /* A missing driver is one of its faults, and then says more. */
-static kb_error *needs_gpu(visit *v)
+static kb_error *needs_gpu(files *v)
 {
     kb_strings problems = kb_prebuilt_problems(&v->library);
     return kb_errorf(KB_ERR_UNSUPPORTED,
@@ -106,21 +107,21 @@ static kb_error *needs_gpu(visit *v)
 
 static kb_error *load(void *context)
 {
-    visit *v = context;
+    files *v = context;
     kb_module *module = v->module;
     const kb_prebuilt *library = &v->library;
     if (library->needs_gpu && !module->target.is_gpu) return needs_gpu(v);
     KB_TRY(describe(v));
-    kb_attached *attached = KB_NEW(&module->arena, kb_attached);
-    attached->uses_cuda = library->uses_cuda;
+    kb_prebuilt_loaded *prebuilt_loaded = KB_NEW(&module->arena, kb_prebuilt_loaded);
+    prebuilt_loaded->uses_cuda = library->uses_cuda;
     static const char *const names[] = KB_RUNTIME_FUNCTIONS;
     for (size_t i = 0; library->uses_cuda && i < KB_COUNT(names); i++)
-        attached->static_runtime[i] = kb_prebuilt_runtime_function(library, names[i]);
-    module->borrowed.binary.attached = attached;
+        prebuilt_loaded->static_runtime[i] = kb_prebuilt_runtime_function(library, names[i]);
+    module->prebuilt.binary.prebuilt_loaded = prebuilt_loaded;
     KB_EACH (need, library->needs)
         if (!(*need)->path) kb_provide_nvidia(module, (*need)->name);
 
-    if (kb_prebuilt_has_static_runtime(library) && !attached->static_runtime[KB_TAKE_ERROR])
+    if (kb_prebuilt_has_static_runtime(library) && !prebuilt_loaded->static_runtime[KB_TAKE_ERROR])
         kb_program_warn(&module->program,
                         kb_format(&v->scratch,
                                   "%s is stripped and has a static CUDA runtime, so a launch that "
@@ -132,13 +133,13 @@ static kb_error *load(void *context)
 static kb_error *binary_for(kb_module *module, const kb_target *target, kb_binary *out)
 {
     (void)target;
-    visit *v = module->borrowed.visit;
+    files *v = module->prebuilt.files;
     if (v) KB_TRY(kb_arena_run(&v->scratch, module->inspect_only ? inspect : load, v));
-    *out = module->borrowed.binary;
+    *out = module->prebuilt.binary;
     return NULL;
 }
 
-kb_error *kb_module_open_library(kb_module *module, const kb_load_options *options, void *path)
+kb_error *kb_module_open_prebuilt(kb_module *module, const kb_load_options *options, void *path)
 {
     kb_arena *arena = &module->arena;
     const char *const *headers = options->headers;
@@ -159,20 +160,20 @@ kb_error *kb_module_open_library(kb_module *module, const kb_load_options *optio
                              module->title, *name);
     /* A link is kept, since $ORIGIN is the folder that holds it. */
     const char *folder = kb_os_real_path(arena, kb_folder_of(arena, path));
-    module->borrowed.path = folder ? kb_format(arena, "%s/%s", folder, kb_file_name(path))
+    module->prebuilt.path = folder ? kb_format(arena, "%s/%s", folder, kb_file_name(path))
                                    : kb_copy_string(arena, path);
     return open_files(module, false);
 }
 
 static kb_error *code(kb_codec *codec, kb_module *module)
 {
-    kb_borrowed *borrowed = &module->borrowed;
-    kb_codec_string(codec, &borrowed->path);
-    kb_codec_hash(codec, &borrowed->hash);
+    kb_prebuilt_state *prebuilt = &module->prebuilt;
+    kb_codec_string(codec, &prebuilt->path);
+    kb_codec_hash(codec, &prebuilt->hash);
     kb_program_code(codec, &module->program, 0);
     return codec->writing || codec->in.failed ? NULL : open_files(module, true);
 }
 
-const kb_origin kb_origin_library = {
+const kb_origin kb_origin_prebuilt = {
     "library", "KBLINKED", "a library has only the functions and instances that it exports",
     binary_for, code};

@@ -4,7 +4,7 @@
 enum { VERSION = 2 };
 
 static const kb_origin *const origins[] = {&kb_origin_source, &kb_origin_bundle,
-                                           &kb_origin_library};
+                                           &kb_origin_prebuilt};
 
 typedef struct saved {
     kb_arena scratch;
@@ -73,10 +73,10 @@ static kb_error *save_compiled(void *context)
     s->stored = KB_NEW(&s->scratch, kb_module);
     s->stored->origin = &kb_origin_bundle;
     s->stored->device_option = "auto";
-    s->stored->shipment.folder = "";
+    s->stored->open_bundle.folder = "";
     KB_TRY(kb_run_locked(&s->module->lock, &s->scratch, copy_requests, s));
-    KB_TRY(kb_ship(&s->scratch, &s->module->program, s->contents, own, &s->requests,
-                   &s->stored->shipment.bytes));
+    KB_TRY(kb_bundle_compile(&s->scratch, &s->module->program, s->contents, own, &s->requests,
+                             &s->stored->open_bundle.bytes));
     return save(s);
 }
 
@@ -100,7 +100,7 @@ static kb_error *read_module(kb_module *module, const kb_load_options *options, 
         if (kb_codec_has_magic(bytes, origins[i]->magic)) module->origin = origins[i];
     KB_TRY(kb_codec_open(&module->arena, &bytes, module->origin->magic, VERSION, &codec));
     KB_TRY(code(&codec, module, &module->restored));
-    module->borrowed.is_private = module->restored.variables.count > 0;
+    module->prebuilt.is_private = module->restored.variables.count > 0;
     return codec.in.failed ? kb_errorf(KB_ERR_VALUE, "it is damaged") : NULL;
 }
 
@@ -120,7 +120,7 @@ int kb_module_is_for_cpu(const kb_module *module)
 
 int kb_module_has_state(const kb_module *module)
 {
-    const kb_interface *interface = &module->home->binary.interface;
+    const kb_interface *interface = &module->first_build->binary.interface;
     bool found = module->restored.variables.count;
     KB_EACH (global, interface->globals) found |= !(global->flags & KB_GLOBAL_READ_ONLY);
     KB_EACH (import, interface->imports) found |= (import->flags & KB_IMPORT_UNLISTED) != 0;

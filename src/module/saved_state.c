@@ -42,48 +42,49 @@ static bool is_plain(const kb_type *type)
     return plain;
 }
 
-static size_t index_of(const kb_unit *unit, const kb_global *global)
+static size_t index_of(const kb_device_build *build, const kb_global *global)
 {
-    return (size_t)(global - unit->binary.interface.globals.items);
+    return (size_t)(global - build->binary.interface.globals.items);
 }
 
-static size_t copy_number(const kb_unit *unit, const kb_global *global)
+static size_t copy_number(const kb_device_build *build, const kb_global *global)
 {
     size_t copy = 0;
-    for (const kb_global *at = unit->binary.interface.globals.items; at < global; at++)
+    for (const kb_global *at = build->binary.interface.globals.items; at < global; at++)
         copy += kb_equal(at->name, global->name);
     return copy;
 }
 
 /* Whether it can change, and this build is the first to have it. */
-static bool is_own_state(const kb_unit *unit, const kb_global *global)
+static bool is_own_state(const kb_device_build *build, const kb_global *global)
 {
     if (global->flags & KB_GLOBAL_READ_ONLY) return false;
-    for (const kb_unit *older = unit->next; *unit->probe && older; older = older->next)
-        if (kb_device_equal(older->device, unit->device) && kb_unit_global(older, global, 0))
+    for (const kb_device_build *older = build->next; *build->probe && older; older = older->next)
+        if (kb_device_equal(older->device, build->device) &&
+            kb_device_build_global(older, global, 0))
             return false;
     return true;
 }
 
 /* ---- Before the first call. */
 
-kb_error *kb_unit_remember(kb_module *module, kb_unit *unit)
+kb_error *kb_device_build_remember(kb_module *module, kb_device_build *build)
 {
-    if (unit->histories || !unit->image) return NULL;
-    const kb_backend *backend = unit->device.backend;
+    if (build->histories || !build->image) return NULL;
+    const kb_backend *backend = build->device.backend;
     kb_history *histories =
-        kb_alloc(&module->arena, unit->binary.interface.globals.count, sizeof *histories);
-    KB_EACH (global, unit->binary.interface.globals) {
+        kb_alloc(&module->arena, build->binary.interface.globals.count, sizeof *histories);
+    KB_EACH (global, build->binary.interface.globals) {
         size_t size = global->type->size;
         if (size > LARGEST_REMEMBERED ||
             (is_plain(global->type) && !(global->flags & KB_GLOBAL_LOCAL)) ||
-            !is_own_state(unit, global))
+            !is_own_state(build, global))
             continue;
         unsigned char *first = kb_alloc(&module->arena, size, 1);
-        kb_scope scope = {unit->device.ordinal};
+        kb_scope scope = {build->device.ordinal};
         void *address = NULL;
         KB_TRY(backend->enter(&scope));
-        kb_error *err = backend->variable(unit->image, global, &address);
+        kb_error *err = backend->variable(build->image, global, &address);
         if (!err && address && (global->flags & KB_GLOBAL_DEVICE) && backend->copy_aside)
             err = backend->copy_aside(first, address, size);
         else if (!err && address)
@@ -94,13 +95,13 @@ kb_error *kb_unit_remember(kb_module *module, kb_unit *unit)
             continue;
         }
         KB_TRY(err);
-        histories[index_of(unit, global)].first = first;
+        histories[index_of(build, global)].first = first;
     }
-    unit->histories = histories;
+    build->histories = histories;
     return NULL;
 }
 
-static bool may_reach(kb_arena *arena, const kb_unit *caller, const kb_signature *signature,
+static bool may_reach(kb_arena *arena, const kb_device_build *caller, const kb_signature *signature,
                       const kb_global *global)
 {
     /* What a GPU's code uses, or a library that was built elsewhere, does not show in the imports.
@@ -121,14 +122,14 @@ static bool may_reach(kb_arena *arena, const kb_unit *caller, const kb_signature
     return false;
 }
 
-kb_error *kb_module_note_call(kb_module *module, const kb_unit *caller,
+kb_error *kb_module_note_call(kb_module *module, const kb_device_build *caller,
                               const kb_signature *signature)
 {
-    for (kb_unit *unit = module->units; unit; unit = unit->next) {
-        if (!kb_device_equal(unit->device, caller->device)) continue;
-        KB_TRY(kb_unit_remember(module, unit));
-        KB_EACH (global, unit->binary.interface.globals) {
-            kb_history *history = &unit->histories[index_of(unit, global)];
+    for (kb_device_build *build = module->builds; build; build = build->next) {
+        if (!kb_device_equal(build->device, caller->device)) continue;
+        KB_TRY(kb_device_build_remember(module, build));
+        KB_EACH (global, build->binary.interface.globals) {
+            kb_history *history = &build->histories[index_of(build, global)];
             if (history->first && !history->is_reached && !is_plain(global->type))
                 history->is_reached = may_reach(&module->arena, caller, signature, global);
         }
@@ -139,7 +140,7 @@ kb_error *kb_module_note_call(kb_module *module, const kb_unit *caller,
 /* ---- Saving. */
 
 typedef struct place {
-    const kb_unit *unit;
+    const kb_device_build *build;
     const kb_global *global;
     uintptr_t start;
 } place;
@@ -156,7 +157,7 @@ static const place *place_holding(const saving *s, uintptr_t address)
 {
     const place *found = NULL;
     KB_EACH (at, s->places) {
-        if (*at->unit->probe && at->unit != s->own->unit)
+        if (*at->build->probe && at->build != s->own->build)
             continue; /* It may never be built again. */
         size_t offset = address - at->start;
         if (offset < at->global->type->size) return at;
@@ -191,10 +192,10 @@ static kb_error *save_word(saving *s, size_t offset, const kb_type *pointer)
     if (target) {
         address =
             (kb_saved_address){offset, target->global->name,
-                               copy_number(target->unit, target->global), word - target->start};
+                               copy_number(target->build, target->global), word - target->start};
     } else {
         const kb_history *history =
-            &s->own->unit->histories[index_of(s->own->unit, s->own->global)];
+            &s->own->build->histories[index_of(s->own->build, s->own->global)];
         bool is_unchanged = history->first && !memcmp(history->first + offset, &word, sizeof word),
              is_reproducible =
                  kb_os_is_in_library(word) ||
@@ -234,7 +235,7 @@ static kb_error *save_addresses(saving *s, const kb_type *type, size_t offset, b
         uint64_t word;
         memcpy(&word, s->bytes + offset + at, sizeof word);
         /* A small number may well be a size, though it would also do as an address. */
-        if (type->kind == KB_KIND_OPAQUE || word >> 40 || kb_taken_starts_at(word))
+        if (type->kind == KB_KIND_OPAQUE || word >> 40 || kb_tracked_starts_at(word))
             KB_TRY(save_word(s, offset + at, NULL));
     }
     return NULL;
@@ -242,15 +243,15 @@ static kb_error *save_addresses(saving *s, const kb_type *type, size_t offset, b
 
 static kb_error *save_variable(saving *s, kb_state *out)
 {
-    const kb_unit *unit = s->own->unit;
+    const kb_device_build *build = s->own->build;
     const kb_global *global = s->own->global;
     size_t size = global->type->size, used = size;
     s->bytes = kb_alloc(s->arena, size, 1);
-    s->variable = (kb_saved_variable){global->name, size, .copy = copy_number(unit, global),
-                                      .is_late = *unit->probe};
-    KB_TRY(kb_unit_transfer(unit, global, 0, size, s->bytes, false));
+    s->variable = (kb_saved_variable){global->name, size, .copy = copy_number(build, global),
+                                      .is_late = *build->probe};
+    KB_TRY(kb_device_build_transfer(build, global, 0, size, s->bytes, false));
     KB_TRY(save_addresses(s, global->type, 0, true));
-    const unsigned char *first = unit->histories[index_of(unit, global)].first;
+    const unsigned char *first = build->histories[index_of(build, global)].first;
     if (first && (global->flags & KB_GLOBAL_LOCAL) && !memcmp(first, s->bytes, size)) return NULL;
     KB_EACH (address, s->variable.addresses) memset(s->bytes + address->offset, 0, sizeof(void *));
     while (used && !s->bytes[used - 1]) used--;
@@ -264,9 +265,9 @@ static kb_error *save_variable(saving *s, kb_state *out)
     return NULL;
 }
 
-static const kb_global *global_for(const kb_unit *unit, const char *name, size_t copy)
+static const kb_global *global_for(const kb_device_build *build, const char *name, size_t copy)
 {
-    KB_EACH (global, unit->binary.interface.globals)
+    KB_EACH (global, build->binary.interface.globals)
         if (kb_equal(global->name, name) && !copy--) return global;
     return NULL;
 }
@@ -274,19 +275,19 @@ static const kb_global *global_for(const kb_unit *unit, const char *name, size_t
 kb_error *kb_module_state(kb_module *module, kb_arena *arena, kb_state *out)
 {
     saving s = {arena};
-    kb_unit *last;
-    KB_TRY(kb_module_last_unit(module, &last));
+    kb_device_build *last;
+    KB_TRY(kb_module_last_build(module, &last));
     *out = (kb_state){.is_gpus = last->device.backend != &kb_backend_cpu};
-    for (kb_unit *unit = module->units; unit; unit = unit->next) {
-        if (!kb_device_equal(unit->device, last->device)) continue;
-        KB_TRY(kb_unit_remember(module, unit));
-        KB_EACH (global, unit->binary.interface.globals) {
+    for (kb_device_build *build = module->builds; build; build = build->next) {
+        if (!kb_device_equal(build->device, last->device)) continue;
+        KB_TRY(kb_device_build_remember(module, build));
+        KB_EACH (global, build->binary.interface.globals) {
             void *address = NULL;
-            if (is_own_state(unit, global))
-                KB_TRY(kb_unit_address(unit, global, &address));
-            else if (!*unit->probe) /* A constant can be pointed to, if it has a place. */
-                kb_error_free(kb_unit_address(unit, global, &address));
-            if (address) KB_APPEND(arena, s.places, {unit, global, (uintptr_t)address});
+            if (is_own_state(build, global))
+                KB_TRY(kb_device_build_address(build, global, &address));
+            else if (!*build->probe) /* A constant can be pointed to, if it has a place. */
+                kb_error_free(kb_device_build_address(build, global, &address));
+            if (address) KB_APPEND(arena, s.places, {build, global, (uintptr_t)address});
         }
     }
     KB_EACH (own, s.places) {
@@ -303,17 +304,17 @@ kb_error *kb_module_state(kb_module *module, kb_arena *arena, kb_state *out)
 
 /* ---- Restoring. */
 
-static kb_error *rebase(const kb_unit *unit, const kb_saved_address *saved, void *out)
+static kb_error *rebase(const kb_device_build *build, const kb_saved_address *saved, void *out)
 {
-    const kb_unit *home = unit->home;
-    const kb_global *target = global_for(home, saved->target, saved->target_copy);
+    const kb_device_build *first_build = build->first_build;
+    const kb_global *target = global_for(first_build, saved->target, saved->target_copy);
     if (target)
-        unit = home;
+        build = first_build;
     else
-        target = global_for(unit, saved->target, saved->target_copy);
+        target = global_for(build, saved->target, saved->target_copy);
     char *start = NULL;
     if (target && saved->target_offset <= target->type->size)
-        KB_TRY(kb_unit_address(unit, target, (void **)&start));
+        KB_TRY(kb_device_build_address(build, target, (void **)&start));
     if (!start)
         return kb_errorf(KB_ERR_VALUE, "points into '%s', which this build lacks", saved->target);
     start += saved->target_offset;
@@ -321,8 +322,8 @@ static kb_error *rebase(const kb_unit *unit, const kb_saved_address *saved, void
     return NULL;
 }
 
-static kb_error *restore_variable(kb_arena *scratch, const kb_unit *unit, const kb_global *global,
-                                  const kb_saved_variable *saved)
+static kb_error *restore_variable(kb_arena *scratch, const kb_device_build *build,
+                                  const kb_global *global, const kb_saved_variable *saved)
 {
     size_t size = global->type->size;
     if (size != saved->size)
@@ -330,33 +331,34 @@ static kb_error *restore_variable(kb_arena *scratch, const kb_unit *unit, const 
     unsigned char *bytes = kb_alloc(scratch, size, 1);
     if (saved->bytes.size) memcpy(bytes, saved->bytes.data, saved->bytes.size);
     KB_EACH (address, saved->addresses)
-        KB_TRY(*address->target ? rebase(unit, address, bytes + address->offset)
-                                : kb_unit_transfer(unit, global, address->offset, sizeof(void *),
-                                                   bytes + address->offset, false));
-    return kb_unit_transfer(unit, global, 0, size, bytes, true);
+        KB_TRY(*address->target
+                   ? rebase(build, address, bytes + address->offset)
+                   : kb_device_build_transfer(build, global, address->offset, sizeof(void *),
+                                              bytes + address->offset, false));
+    return kb_device_build_transfer(build, global, 0, size, bytes, true);
 }
 
 typedef struct restoring {
     kb_arena scratch;
     kb_module *module;
-    kb_unit *unit;
+    kb_device_build *build;
 } restoring;
 
 static kb_error *restore(void *context)
 {
     restoring *r = context;
     const kb_state *state = &r->module->restored;
-    const kb_unit *unit = r->unit;
+    const kb_device_build *build = r->build;
     KB_EACH (saved, state->variables) {
-        const kb_global *global = global_for(unit, saved->name, saved->copy);
-        if (!global || !is_own_state(unit, global)) continue;
-        kb_error *err = restore_variable(&r->scratch, unit, global, saved);
+        const kb_global *global = global_for(build, saved->name, saved->copy);
+        if (!global || !is_own_state(build, global)) continue;
+        kb_error *err = restore_variable(&r->scratch, build, global, saved);
         if (err) return kb_error_prefix(err, "variable '%s' ", saved->name);
     }
     return NULL;
 }
 
-kb_error *kb_state_check_fits(const kb_state *state, const kb_unit *first)
+kb_error *kb_state_check_fits(const kb_state *state, const kb_device_build *first)
 {
     bool is_other_kind = state->is_gpus != (first->device.backend != &kb_backend_cpu);
     KB_EACH (saved, state->variables)
@@ -369,11 +371,11 @@ kb_error *kb_state_check_fits(const kb_state *state, const kb_unit *first)
     return NULL;
 }
 
-kb_error *kb_unit_restore(kb_module *module, kb_unit *unit)
+kb_error *kb_device_build_restore(kb_module *module, kb_device_build *build)
 {
     if (!module->restored.variables.count) return NULL;
-    KB_TRY(kb_unit_remember(module, unit));
-    restoring r = {.module = module, .unit = unit};
+    KB_TRY(kb_device_build_remember(module, build));
+    restoring r = {.module = module, .build = build};
     kb_error *err = kb_arena_run(&r.scratch, restore, &r);
     kb_arena_free(&r.scratch);
     return err;

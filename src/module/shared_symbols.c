@@ -3,28 +3,31 @@
 #include "reflect/demangle.h"
 
 /* NULL if the device's linker dropped it, since nothing in that build uses it. */
-static kb_error *address_of(const kb_unit *unit, const kb_link *link, const char *symbol,
-                            size_t size, void **out)
+static kb_error *address_of(const kb_device_build *build, const kb_shared_symbol *shared,
+                            const char *symbol, size_t size, void **out)
 {
-    kb_global global = {symbol, symbol, &(kb_type){.size = size}, KB_GLOBAL_LOCAL, link->address};
-    if (link->flags & KB_LINK_DEVICE) global.flags |= KB_GLOBAL_DEVICE;
-    if ((link->flags & KB_LINK_MANAGED) && symbol == link->symbol)
+    kb_global global = {symbol, symbol, &(kb_type){.size = size}, KB_GLOBAL_LOCAL, shared->address};
+    if (shared->flags & KB_SYMBOL_DEVICE) global.flags |= KB_GLOBAL_DEVICE;
+    if ((shared->flags & KB_SYMBOL_MANAGED) && symbol == shared->symbol)
         global.flags |= KB_GLOBAL_MANAGED;
-    return unit->device.backend->variable(unit->image, &global, out);
+    return build->device.backend->variable(build->image, &global, out);
 }
 
 /* The link of that name in another build on the unit's device; or NULL. */
-static const kb_link *counterpart(const kb_unit *other, const kb_unit *unit, const kb_link *link)
+static const kb_shared_symbol *counterpart(const kb_device_build *other,
+                                           const kb_device_build *build,
+                                           const kb_shared_symbol *shared)
 {
-    const kb_link *found = kb_device_equal(other->device, unit->device)
-                               ? kb_link_named(&other->binary.links, link->name)
-                               : NULL;
-    return found && !(found->flags & KB_LINK_UNCONSTRUCTED) ? found : NULL;
+    const kb_shared_symbol *found =
+        kb_device_equal(other->device, build->device)
+            ? kb_shared_symbol_named(&other->binary.shared_symbols, shared->name)
+            : NULL;
+    return found && !(found->flags & KB_SYMBOL_UNCONSTRUCTED) ? found : NULL;
 }
 
-static kb_error *refusal(kb_arena *arena, const kb_link *link, const char *why)
+static kb_error *refusal(kb_arena *arena, const kb_shared_symbol *shared, const char *why)
 {
-    const char *symbol = kb_without_file_prefix(link->symbol);
+    const char *symbol = kb_without_file_prefix(shared->symbol);
     if (kb_starts_with(symbol, "_ZTV"))
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "an instance that is built after loading cannot make virtual calls on the "
@@ -35,83 +38,84 @@ static kb_error *refusal(kb_arena *arena, const kb_link *link, const char *why)
                      kb_variable_name(arena, symbol), why);
 }
 
-static bool can_share(const kb_link *link, const kb_link *first)
+static bool can_share(const kb_shared_symbol *shared, const kb_shared_symbol *first)
 {
-    return !(link->flags & KB_LINK_APART) &&
-           ((link->flags & KB_LINK_HOLLOW) || link->size == first->size);
+    return !(shared->flags & KB_SYMBOL_APART) &&
+           ((shared->flags & KB_SYMBOL_HOLLOW) || shared->size == first->size);
 }
 
-kb_error *kb_unit_check_links(kb_module *module, const kb_unit *unit)
+kb_error *kb_device_build_check_sharing(kb_module *module, const kb_device_build *build)
 {
-    KB_EACH (link, unit->binary.links) {
-        if (!(link->flags & KB_LINK_NEEDED)) continue;
-        const kb_link *first = NULL;
-        for (const kb_unit *other = unit->next; other && !first; other = other->next)
-            first = counterpart(other, unit, link);
-        if (first && !can_share(link, first))
-            return refusal(&module->arena, link,
+    KB_EACH (shared, build->binary.shared_symbols) {
+        if (!(shared->flags & KB_SYMBOL_NEEDED)) continue;
+        const kb_shared_symbol *first = NULL;
+        for (const kb_device_build *other = build->next; other && !first; other = other->next)
+            first = counterpart(other, build, shared);
+        if (first && !can_share(shared, first))
+            return refusal(&module->arena, shared,
                            "cannot be shared, as a thread_local or a function's address cannot");
-        if (!first && (link->flags & KB_LINK_UNCONSTRUCTED))
+        if (!first && (shared->flags & KB_SYMBOL_UNCONSTRUCTED))
             return refusal(
-                &module->arena, link,
+                &module->arena, shared,
                 "needs a static constructor, or another variable's address, for its first value");
     }
     KB_EACH (variable, module->variables)
         if (variable->written && kb_global_holds_device_code(variable->global) &&
-            kb_interface_instance(&unit->binary.interface, 0))
-            return refusal(&module->arena, &(kb_link){.symbol = variable->global->name},
+            kb_interface_instance(&build->binary.interface, 0))
+            return refusal(&module->arena, &(kb_shared_symbol){.symbol = variable->global->name},
                            "was assigned a device function's address");
     return NULL;
 }
 
 /* The variable in the oldest build from `other` on that has it; or NULL. */
-static kb_error *find_first(const kb_unit *other, const kb_unit *unit, const kb_link *link,
-                            void **out)
+static kb_error *find_first(const kb_device_build *other, const kb_device_build *build,
+                            const kb_shared_symbol *shared, void **out)
 {
     *out = NULL;
     if (!other) return NULL;
-    KB_TRY(find_first(other->next, unit, link, out));
-    const kb_link *first = *out ? NULL : counterpart(other, unit, link);
-    return first && can_share(link, first)
+    KB_TRY(find_first(other->next, build, shared, out));
+    const kb_shared_symbol *first = *out ? NULL : counterpart(other, build, shared);
+    return first && can_share(shared, first)
                ? address_of(other, first, first->symbol, first->size, out)
                : NULL;
 }
 
-static kb_error *link_variable(kb_module *module, const kb_unit *unit, const kb_link *link)
+static kb_error *link_variable(kb_module *module, const kb_device_build *build,
+                               const kb_shared_symbol *shared)
 {
-    if ((link->flags & KB_LINK_FUNCTION) ||
-        !(link->references.count || (link->flags & (KB_LINK_SLOT | KB_LINK_CONSTANT))))
+    if ((shared->flags & KB_SYMBOL_FUNCTION) ||
+        !(shared->references.count || (shared->flags & (KB_SYMBOL_SLOT | KB_SYMBOL_CONSTANT))))
         return NULL;
-    const kb_backend *backend = unit->device.backend;
+    const kb_backend *backend = build->device.backend;
     void *address, *own;
-    KB_TRY(find_first(unit->next, unit, link, &address));
+    KB_TRY(find_first(build->next, build, shared, &address));
     if (!address)
-        return link->flags & KB_LINK_HOLLOW
-                   ? refusal(&module->arena, link, "the module's build dropped")
+        return shared->flags & KB_SYMBOL_HOLLOW
+                   ? refusal(&module->arena, shared, "the module's build dropped")
                    : NULL;
-    if (!(link->flags & KB_LINK_DEVICE)) return backend->link(unit->image, link, address);
-    bool is_slot = link->flags & KB_LINK_SLOT;
-    size_t size = is_slot ? sizeof address : link->size;
-    KB_TRY(address_of(unit, link,
-                      is_slot ? kb_format(&module->arena, KB_SLOT_PREFIX "%s", link->symbol)
-                              : link->symbol,
+    if (!(shared->flags & KB_SYMBOL_DEVICE)) return backend->share(build->image, shared, address);
+    bool is_slot = shared->flags & KB_SYMBOL_SLOT;
+    size_t size = is_slot ? sizeof address : shared->size;
+    KB_TRY(address_of(build, shared,
+                      is_slot ? kb_format(&module->arena, KB_SLOT_PREFIX "%s", shared->symbol)
+                              : shared->symbol,
                       size, &own));
     return own ? backend->copy_aside(own, is_slot ? (void *)&address : address, size) : NULL;
 }
 
-kb_error *kb_unit_link(kb_module *module, const kb_unit *unit)
+kb_error *kb_device_build_share(kb_module *module, const kb_device_build *build)
 {
-    const kb_backend *backend = unit->device.backend;
-    kb_scope scope = {unit->device.ordinal};
+    const kb_backend *backend = build->device.backend;
+    kb_scope scope = {build->device.ordinal};
     KB_TRY(backend->enter(&scope));
     kb_error *err = NULL;
     void *unused;
     /* The runtime tells host code where a managed variable is only once that is asked for. */
-    KB_EACH (global, unit->home->binary.interface.globals)
+    KB_EACH (global, build->first_build->binary.interface.globals)
         if (!err && (global->flags & KB_GLOBAL_MANAGED))
-            err = backend->variable(unit->home->image, global, &unused);
-    KB_EACH (link, unit->binary.links)
-        if (!err) err = link_variable(module, unit, link);
+            err = backend->variable(build->first_build->image, global, &unused);
+    KB_EACH (shared, build->binary.shared_symbols)
+        if (!err) err = link_variable(module, build, shared);
     backend->leave(&scope);
     return err;
 }

@@ -32,7 +32,7 @@ static kb_error *named(const kb_variable *variable, kb_error *err)
 
 static kb_error *check_copies(const kb_variable *variable)
 {
-    const kb_interface *interface = &variable->module->home->binary.interface;
+    const kb_interface *interface = &variable->module->first_build->binary.interface;
     const kb_global *first = variable->global;
     size_t listed = 0, defined = 0;
     KB_EACH (global, interface->globals) {
@@ -56,14 +56,16 @@ static kb_error *copy_out(void *context)
     kb_module *module = a->variable->module;
     const kb_global *like = a->variable->global, *global;
     size_t size = like->type->size;
-    kb_unit *unit;
+    kb_device_build *build;
     KB_TRY(check_copies(a->variable));
-    KB_TRY(kb_module_last_unit(module, &unit));
-    if (!kb_unit_global(unit, like, 0)) KB_TRY(kb_module_unit(module, module->device, NULL, &unit));
-    KB_TRY(kb_unit_transfer(unit, kb_unit_global(unit, like, 0), 0, size, a->patch.bytes, false));
-    for (size_t copy = 1; (global = kb_unit_global(unit, like, copy)); copy++) {
+    KB_TRY(kb_module_last_build(module, &build));
+    if (!kb_device_build_global(build, like, 0))
+        KB_TRY(kb_module_build_ready(module, module->device, NULL, &build));
+    KB_TRY(kb_device_build_transfer(build, kb_device_build_global(build, like, 0), 0, size,
+                                    a->patch.bytes, false));
+    for (size_t copy = 1; (global = kb_device_build_global(build, like, copy)); copy++) {
         if (copy == 1) a->patch.mask = kb_alloc(&a->arena, size, 1);
-        KB_TRY(kb_unit_transfer(unit, global, 0, size, a->patch.mask, false));
+        KB_TRY(kb_device_build_transfer(build, global, 0, size, a->patch.mask, false));
         if (memcmp(a->patch.bytes, a->patch.mask, size) != 0)
             return kb_errorf(KB_ERR_VALUE,
                              "several files have their own copy of it, and the copies differ; to "
@@ -119,39 +121,42 @@ static size_t next_run(const patch *p, size_t *start)
 }
 
 /* Each run costs a wait for the device. So many runs are merged with what lies between them. */
-static kb_error *apply(const kb_unit *unit, const kb_global *global, const patch *p)
+static kb_error *apply(const kb_device_build *build, const kb_global *global, const patch *p)
 {
     enum { MOST_RUNS = 256 };
     size_t runs = 0;
     for (size_t start = 0, size; runs <= MOST_RUNS && (size = next_run(p, &start)); start += size)
         runs++;
     unsigned char *span = runs > MOST_RUNS ? malloc(p->size) : NULL;
-    kb_error *err = span ? kb_unit_transfer(unit, global, p->offset, p->size, span, false) : NULL;
+    kb_error *err =
+        span ? kb_device_build_transfer(build, global, p->offset, p->size, span, false) : NULL;
     for (size_t start = 0, size; !err && (size = next_run(p, &start)); start += size)
         if (span)
             memcpy(span + start, p->bytes + start, size);
         else
-            err = kb_unit_transfer(unit, global, p->offset + start, size, p->bytes + start, true);
-    if (span && !err) err = kb_unit_transfer(unit, global, p->offset, p->size, span, true);
+            err = kb_device_build_transfer(build, global, p->offset + start, size, p->bytes + start,
+                                           true);
+    if (span && !err) err = kb_device_build_transfer(build, global, p->offset, p->size, span, true);
     free(span);
     return err;
 }
 
-static kb_error *apply_to_copies(const kb_unit *unit, const kb_variable *variable, const patch *p)
+static kb_error *apply_to_copies(const kb_device_build *build, const kb_variable *variable,
+                                 const patch *p)
 {
     const kb_global *global;
-    for (size_t copy = 0; (global = kb_unit_global(unit, variable->global, copy)); copy++)
-        KB_TRY(apply(unit, global, p));
+    for (size_t copy = 0; (global = kb_device_build_global(build, variable->global, copy)); copy++)
+        KB_TRY(apply(build, global, p));
     return NULL;
 }
 
-kb_error *kb_unit_catch_up(kb_module *module, kb_unit *unit)
+kb_error *kb_device_build_catch_up(kb_module *module, kb_device_build *build)
 {
     KB_EACH (variable, module->variables) {
         if (!variable->written) continue;
-        KB_TRY(kb_unit_remember(module, unit));
+        KB_TRY(kb_device_build_remember(module, build));
         KB_TRY(apply_to_copies(
-            unit, variable,
+            build, variable,
             &(patch){0, variable->global->type->size, variable->written, variable->is_written}));
     }
     return NULL;
@@ -183,21 +188,21 @@ static kb_error *copy_in(void *context)
     kb_variable *variable = a->variable;
     kb_module *module = variable->module;
     KB_TRY(check_copies(variable));
-    for (const kb_unit *unit = module->units; unit; unit = unit->next)
-        if (*unit->probe && kb_global_holds_device_code(variable->global))
+    for (const kb_device_build *build = module->builds; build; build = build->next)
+        if (*build->probe && kb_global_holds_device_code(variable->global))
             return kb_errorf(
                 KB_ERR_UNSUPPORTED,
                 "it holds a device function's address, which is of no use to the "
                 "instances that were built after loading; instantiate those in the source");
     note_written(variable, &a->patch);
-    for (kb_unit *unit = module->units; unit; unit = unit->next) {
-        if (kb_module_defers(module, unit->device)) continue;
+    for (kb_device_build *build = module->builds; build; build = build->next) {
+        if (kb_module_defers(module, build->device)) continue;
         /* On a GPU, a late build may have constant memory of its own. */
-        if (*unit->probe &&
-            !((variable->global->flags & KB_GLOBAL_CONSTANT) && unit->device.backend->copy_aside))
+        if (*build->probe &&
+            !((variable->global->flags & KB_GLOBAL_CONSTANT) && build->device.backend->copy_aside))
             continue;
-        KB_TRY(kb_unit_remember(module, unit));
-        KB_TRY(apply_to_copies(unit, variable, &a->patch));
+        KB_TRY(kb_device_build_remember(module, build));
+        KB_TRY(apply_to_copies(build, variable, &a->patch));
     }
     return NULL;
 }

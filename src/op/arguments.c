@@ -103,13 +103,14 @@ kb_error *kb_op_frame_blame(const kb_op_frame *frame, size_t array, kb_error *er
 {
     const char *role = array < frame->op->input_count ? "argument" : "output",
                *name = item_of(frame->op, array)->name;
-    if (!frame->variant || !frame->variant->pointers[array])
+    if (!frame->instance || !frame->instance->pointers[array])
         return kb_error_prefix(err, "%s '%s' ", role, name);
-    const kb_wire *wire = kb_form_wire_of_array(frame->form, array);
-    return kb_error_prefix(err, "%s '%s' (%s) ", role, name,
-                           wire->part
-                               ? frame->variant->pointers[array]->name
-                               : frame->variant->signature->params.items[wire->param].spelling);
+    const kb_param_source *param_source = kb_param_source_of_array(frame->overload, array);
+    return kb_error_prefix(
+        err, "%s '%s' (%s) ", role, name,
+        param_source->part
+            ? frame->instance->pointers[array]->name
+            : frame->instance->signature->params.items[param_source->param].spelling);
 }
 
 KB_COLD static kb_error *elsewhere(kb_op_frame *frame, int ordinal)

@@ -11,7 +11,7 @@ typedef struct kb_operand { /* One of the contract's arrays. */
     kb_tensor tensor;       /* An output has no data until it is allocated. */
     const kb_value *given;  /* NULL for an output that the caller leaves to the op. */
     const char *layout;
-    kb_tail tail;
+    kb_element_axes axes;
     const int64_t *strides; /* Per dimension, once one is asked for. */
     bool as_it_lies;        /* Those are the caller's, so it needs no copy. */
     const kb_size *sizes;   /* Of an output, while inferring. */
@@ -31,8 +31,8 @@ typedef struct kb_op_frame {
     void *stream;
     bool has_stranger; /* A device array that is not used, or not freed, in that stream's order. */
 
-    kb_form *form;
-    const kb_variant *variant;
+    kb_op_overload *overload;
+    const kb_op_instance *instance;
     kb_shapes shapes;
     kb_operand *operands;
     kb_launch launch;
@@ -72,14 +72,14 @@ kb_error *kb_op_frame_values(kb_op_frame *frame, const kb_value *arrays, kb_call
 kb_error *kb_op_frame_scalar(const kb_op_frame *frame, size_t index, const kb_value **out);
 
 /* status.c */
-kb_error *kb_form_check_success(const kb_op *op, const kb_form *form);
+kb_error *kb_op_check_success(const kb_op *op, const kb_op_overload *overload);
 /* The signature to call with. Given `success`, a cudaError_t is a result like any other. */
 const kb_signature *kb_op_frame_signature(kb_op_frame *frame);
 /* `result` is that of a call whose signature returns `type`. */
 kb_error *kb_op_check_status(const kb_op *op, const kb_type *type, const kb_result *result);
 
 /* rehearse.c */
-kb_error *kb_form_rehearse(kb_op *op, kb_form *form);
+kb_error *kb_op_precheck(kb_op *op, kb_op_overload *overload);
 
 /* By the limits that every device has. */
 static inline kb_error *kb_launch_check_anywhere(const kb_launch *launch)

@@ -5,38 +5,38 @@
 #include "op/call.h"
 
 /* Whether a call is written the same for both, and its dtypes can tell them apart. */
-static bool can_coexist(const kb_form *a, const kb_form *b)
+static bool can_coexist(const kb_op_overload *a, const kb_op_overload *b)
 {
     if (a->scalars.count != b->scalars.count || a->is_kernel != b->is_kernel) return false;
     for (size_t i = 0; i < a->scalars.count; i++)
-        if (!kb_equal(kb_form_scalar(a, &a->sketch, i)->name,
-                      kb_form_scalar(b, &b->sketch, i)->name) ||
-            !*kb_form_scalar(a, &a->sketch, i)->default_text !=
-                !*kb_form_scalar(b, &b->sketch, i)->default_text)
+        if (!kb_equal(kb_op_scalar_param(a, &a->declared_types, i)->name,
+                      kb_op_scalar_param(b, &b->declared_types, i)->name) ||
+            !*kb_op_scalar_param(a, &a->declared_types, i)->default_text !=
+                !*kb_op_scalar_param(b, &b->declared_types, i)->default_text)
             return false;
     for (size_t i = 0; i < a->contract.input_count; i++) {
-        const kb_type *left = kb_variant_element(&a->sketch, i),
-                      *right = kb_variant_element(&b->sketch, i);
+        const kb_type *left = kb_op_instance_element(&a->declared_types, i),
+                      *right = kb_op_instance_element(&b->declared_types, i);
         if (!left != !right || (left && !kb_type_same(left, right))) return true;
     }
     return false;
 }
 
-static kb_error *add_form(kb_op *op, kb_overload *overload)
+static kb_error *add_overload(kb_op *op, kb_overload *callee)
 {
-    kb_form *form;
-    KB_TRY(kb_form_create(op, overload, &form));
-    KB_TRY(kb_form_rehearse(op, form));
-    KB_APPEND(&op->arena, op->forms, form);
+    kb_op_overload *overload;
+    KB_TRY(kb_op_overload_create(op, callee, &overload));
+    KB_TRY(kb_op_precheck(op, overload));
+    KB_APPEND(&op->arena, op->overloads, overload);
     return NULL;
 }
 
 /* How far the inputs' types are from taking one dtype each, as `void *` and `float4 *` are. */
-static unsigned looseness(const kb_form *form)
+static unsigned looseness(const kb_op_overload *overload)
 {
     unsigned total = 0;
-    for (size_t i = 0; i < form->contract.input_count; i++) {
-        const kb_type *element = kb_variant_element(&form->sketch, i);
+    for (size_t i = 0; i < overload->contract.input_count; i++) {
+        const kb_type *element = kb_op_instance_element(&overload->declared_types, i);
         if (element && (element->kind != KB_KIND_SCALAR || (element->flags & KB_TYPE_CHAR)))
             total += element->kind == KB_KIND_VOID ? 3 : 1;
     }
@@ -44,87 +44,87 @@ static unsigned looseness(const kb_form *form)
 }
 
 /* A call takes the first form that suits it, so the closest fit must come first. */
-static void sort_forms(kb_op *op)
+static void sort_overloads(kb_op *op)
 {
-    KB_EACH (form, op->forms)
-        for (kb_form **at = form; at > op->forms.items && looseness(at[-1]) > looseness(*at);
-             at--) {
-            kb_form *later = at[-1];
+    KB_EACH (overload, op->overloads)
+        for (kb_op_overload **at = overload;
+             at > op->overloads.items && looseness(at[-1]) > looseness(*at); at--) {
+            kb_op_overload *later = at[-1];
             at[-1] = *at;
             *at = later;
         }
 }
 
-static kb_error *add_forms(kb_op *op)
+static kb_error *add_overloads(kb_op *op)
 {
     const kb_function *function = op->function;
-    if (function->overloads.count == 1) return add_form(op, function->overloads.items[0]);
+    if (function->overloads.count == 1) return add_overload(op, function->overloads.items[0]);
     kb_text listing = kb_text_new(&op->arena);
     for (unsigned templates = 0; templates < 2; templates++)
-        KB_EACH (overload, function->overloads) {
-            if (((*overload)->signature->template_params.count > 0) != templates) continue;
-            kb_error *err = add_form(op, *overload);
+        KB_EACH (callee, function->overloads) {
+            if (((*callee)->signature->template_params.count > 0) != templates) continue;
+            kb_error *err = add_overload(op, *callee);
             kb_text_put(&listing, "\n  ");
-            kb_signature_print((*overload)->signature, &listing);
+            kb_signature_print((*callee)->signature, &listing);
             kb_text_printf(&listing, "\n    %s", err ? kb_error_message(err) : "fits");
             kb_error_free(err);
         }
-    if (!op->forms.count)
+    if (!op->overloads.count)
         return kb_errorf(KB_ERR_VALUE, "the contract fits no overload:%s", listing.data);
-    KB_EACH (form, op->forms)
-        for (kb_form **other = op->forms.items; other < form; other++)
-            if (!can_coexist(*form, *other))
+    KB_EACH (overload, op->overloads)
+        for (kb_op_overload **other = op->overloads.items; other < overload; other++)
+            if (!can_coexist(*overload, *other))
                 return kb_errorf(KB_ERR_VALUE,
                                  "the contract fits overloads that the inputs' dtypes cannot tell "
                                  "apart; choose one with m[\"%s(its parameter types)\"]:%s",
                                  function->name, listing.data);
-    sort_forms(op);
+    sort_overloads(op);
     return NULL;
 }
 
-static kb_dtype fixed_dtype(const kb_form *form, size_t array)
+static kb_dtype fixed_dtype(const kb_op_overload *overload, size_t array)
 {
-    const kb_type *element = kb_variant_element(&form->sketch, array);
-    kb_dtype stated = form->contract.arrays.items[array].dtype;
+    const kb_type *element = kb_op_instance_element(&overload->declared_types, array);
+    kb_dtype stated = overload->contract.arrays.items[array].dtype;
     if (stated.bits || !element) return stated;
     return kb_type_uniform(element) ? kb_type_uniform(element)->dtype : element->dtype;
 }
 
 static kb_op_item array_item(const kb_op *op, size_t index, kb_role role)
 {
-    const kb_form *form = op->forms.items[0];
-    const kb_array_spec *array = &form->contract.arrays.items[index];
+    const kb_op_overload *overload = op->overloads.items[0];
+    const kb_array_spec *array = &overload->contract.arrays.items[index];
     kb_op_item item = {array->name,
                        role,
                        array->on_host ? KB_ITEM_ON_HOST : 0,
-                       fixed_dtype(form, index),
+                       fixed_dtype(overload, index),
                        NULL,
                        array->twin < (int)index ? array->twin : -1};
-    KB_EACH (other, op->forms)
+    KB_EACH (other, op->overloads)
         if (!kb_dtype_equal(fixed_dtype(*other, index), item.dtype)) item.generic = "";
-    const kb_type *element = kb_variant_element(&form->sketch, index);
+    const kb_type *element = kb_op_instance_element(&overload->declared_types, index);
     int source = kb_dtype_source(array, index);
     if (item.generic)
         item.dtype = (kb_dtype){0};
     else if (!element)
-        item.generic =
-            form->sketch.signature->params.items[kb_form_wire_of_array(form, index)->param]
-                .bare_type;
+        item.generic = overload->declared_types.signature->params
+                           .items[kb_param_source_of_array(overload, index)->param]
+                           .bare_type;
     else if (element->kind == KB_KIND_VOID && role != KB_ROLE_INPUT && source >= 0)
         item.generic =
-            form->contract.arrays.items[source].name; /* An allocator has no other clue. */
+            overload->contract.arrays.items[source].name; /* An allocator has no other clue. */
     return item;
 }
 
 static kb_op_item scalar_item(kb_op *op, size_t index)
 {
-    const kb_form *form = op->forms.items[0];
-    const kb_param *param = kb_form_scalar(form, &form->sketch, index);
+    const kb_op_overload *overload = op->overloads.items[0];
+    const kb_param *param = kb_op_scalar_param(overload, &overload->declared_types, index);
     const kb_type *type = param->type ? kb_type_without_reference(param->type) : NULL;
     bool is_compound = type ? !type->dtype.bits : strchr(param->bare_type, '<') != NULL;
     return (kb_op_item){
         *param->name ? param->name
-                     : kb_format(&op->arena, "arg%zu", form->scalars.items[index] + 1),
+                     : kb_format(&op->arena, "arg%zu", overload->scalars.items[index] + 1),
         KB_ROLE_SCALAR,
         (*param->default_text ? KB_ITEM_OPTIONAL : 0U) | (is_compound ? KB_ITEM_COMPOUND : 0U),
         .updates = -1};
@@ -132,44 +132,50 @@ static kb_op_item scalar_item(kb_op *op, size_t index)
 
 static void list_items(kb_op *op)
 {
-    const kb_form *form = op->forms.items[0];
-    size_t inputs = op->input_count = form->contract.input_count;
-    op->argument_count = inputs + form->scalars.count;
+    const kb_op_overload *overload = op->overloads.items[0];
+    size_t inputs = op->input_count = overload->contract.input_count;
+    op->argument_count = inputs + overload->scalars.count;
     for (size_t i = 0; i < inputs; i++)
         KB_APPEND(&op->arena, op->items, array_item(op, i, KB_ROLE_INPUT));
-    for (size_t i = 0; i < form->scalars.count; i++)
+    for (size_t i = 0; i < overload->scalars.count; i++)
         KB_APPEND(&op->arena, op->items, scalar_item(op, i));
-    for (size_t i = inputs; i < form->contract.arrays.count; i++)
+    for (size_t i = inputs; i < overload->contract.arrays.count; i++)
         KB_APPEND(&op->arena, op->items,
                   array_item(op, i,
-                             i < inputs + form->contract.output_count ? KB_ROLE_OUTPUT
-                                                                      : KB_ROLE_SCRATCH));
+                             i < inputs + overload->contract.output_count ? KB_ROLE_OUTPUT
+                                                                          : KB_ROLE_SCRATCH));
 }
 
 /* A launcher may wait, and whatever a kernel takes by address but is no array must be staged. */
-static bool can_capture(const kb_form *form)
+static bool can_capture(const kb_op_overload *overload)
 {
-    KB_EACH (wire, form->wires) {
-        const kb_type *type = form->sketch.signature->params.items[wire->param].type;
-        bool is_null = wire->kind == KB_WIRE_CONSTANT && wire->constant.kind == KB_VALUE_NULL;
-        bool is_whole = !wire->part && (wire->kind == KB_WIRE_ARRAY || is_null);
+    KB_EACH (param_source, overload->param_sources) {
+        const kb_type *type =
+            overload->declared_types.signature->params.items[param_source->param].type;
+        bool is_null = param_source->kind == KB_PARAM_FROM_CONSTANT &&
+                       param_source->constant.kind == KB_VALUE_NULL;
+        bool is_whole =
+            !param_source->part && (param_source->kind == KB_PARAM_FROM_ARRAY || is_null);
         if (!is_whole && type && kb_type_is_address(type)) return false;
-        if (wire->kind == KB_WIRE_CONSTANT && wire->constant.kind == KB_VALUE_STRING) return false;
+        if (param_source->kind == KB_PARAM_FROM_CONSTANT &&
+            param_source->constant.kind == KB_VALUE_STRING)
+            return false;
     }
-    return form->is_kernel;
+    return overload->is_kernel;
 }
 
 /* It is not surely a mistake, but it would leave garbage in the outputs. */
-static void warn_of_const_outputs(kb_op *op, const kb_form *form)
+static void warn_of_const_outputs(kb_op *op, const kb_op_overload *overload)
 {
     const kb_program *program = &op->function->module->program;
-    for (size_t i = op->input_count; i < form->contract.arrays.count; i++)
-        if (form->sketch.pointers[i] && (form->sketch.pointers[i]->flags & KB_TYPE_TO_CONST))
+    for (size_t i = op->input_count; i < overload->contract.arrays.count; i++)
+        if (overload->declared_types.pointers[i] &&
+            (overload->declared_types.pointers[i]->flags & KB_TYPE_TO_CONST))
             kb_program_warn(program,
                             kb_format(&op->arena,
                                       "%s.op(): '%s' is an output, but its pointer is const; are "
                                       "the contract's sides swapped?",
-                                      op->function->name, form->contract.arrays.items[i].name));
+                                      op->function->name, overload->contract.arrays.items[i].name));
 }
 
 typedef struct creation {
@@ -201,12 +207,12 @@ static kb_error *fill(void *context)
     const char *spelling;
     KB_TRY(kb_op_decode(&op->arena, op->saved, &spelling, &op->options));
     if (!c->options) KB_TRY(kb_module_find(c->module, spelling, &op->function));
-    KB_TRY(add_forms(op));
+    KB_TRY(add_overloads(op));
     list_items(op);
     op->name = kb_op_make_name(op);
     op->can_capture = true;
-    KB_EACH (form, op->forms) op->can_capture &= can_capture(*form);
-    if (c->warns) warn_of_const_outputs(op, op->forms.items[0]);
+    KB_EACH (overload, op->overloads) op->can_capture &= can_capture(*overload);
+    if (c->warns) warn_of_const_outputs(op, op->overloads.items[0]);
     return NULL;
 }
 

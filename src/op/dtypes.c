@@ -6,7 +6,7 @@ static const kb_dtype BYTES = {KB_DTYPE_UINT, 8, 1};
 
 kb_dtype kb_op_frame_stated_dtype(const kb_op_frame *frame, size_t index)
 {
-    const kb_array_spec *array = &frame->form->contract.arrays.items[index];
+    const kb_array_spec *array = &frame->overload->contract.arrays.items[index];
     int source = index < frame->op->input_count ? (int)index : kb_dtype_source(array, index);
     if (array->dtype.bits || source < 0) return array->dtype;
     return frame->arguments[source]->as.array.tensor->dtype;
@@ -23,8 +23,8 @@ static void take_dtype(kb_operand *operand, const kb_value *value)
 static void choose_dtype(kb_op_frame *frame, const kb_type *target, kb_operand *operand)
 {
     for (size_t i = 0; i < frame->op->input_count; i++)
-        if (kb_variant_element(frame->variant, i) &&
-            kb_type_same(kb_variant_element(frame->variant, i), target)) {
+        if (kb_op_instance_element(frame->instance, i) &&
+            kb_type_same(kb_op_instance_element(frame->instance, i), target)) {
             take_dtype(operand, frame->arguments[i]);
             return;
         }
@@ -51,7 +51,7 @@ kb_error *kb_operand_find_tail(kb_arena *arena, const kb_type *target, const cha
     int64_t items = (int64_t)(type->size / kb_tensor_item_size(&operand->tensor));
     if (type->kind == KB_KIND_STRUCT && dtype.code != KB_DTYPE_RECORD)
         KB_APPEND(arena, lengths, items);
-    operand->tail = (kb_tail){(int)lengths.count, lengths.items};
+    operand->axes = (kb_element_axes){(int)lengths.count, lengths.items};
 
     kb_frame packer;
     kb_frame_init(&packer, arena);
@@ -63,8 +63,8 @@ kb_error *kb_operand_find_tail(kb_arena *arena, const kb_type *target, const cha
 
 static kb_error *settle(kb_op_frame *frame, size_t index)
 {
-    const kb_array_spec *array = &frame->form->contract.arrays.items[index];
-    const kb_type *target = kb_variant_element(frame->variant, index);
+    const kb_array_spec *array = &frame->overload->contract.arrays.items[index];
+    const kb_type *target = kb_op_instance_element(frame->instance, index);
     kb_operand *operand = &frame->operands[index];
     int source = kb_dtype_source(array, index);
     kb_dtype stated =
@@ -89,7 +89,7 @@ static kb_error *settle(kb_op_frame *frame, size_t index)
 
 kb_error *kb_op_frame_dtypes(kb_op_frame *frame)
 {
-    for (size_t i = 0; i < frame->form->contract.arrays.count; i++) {
+    for (size_t i = 0; i < frame->overload->contract.arrays.count; i++) {
         kb_error *err = settle(frame, i);
         if (err) return kb_op_frame_blame(frame, i, err);
     }

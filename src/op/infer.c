@@ -13,21 +13,21 @@ static kb_value list_of(kb_arena *arena, size_t count)
 
 static kb_error *check_values(kb_op_frame *frame)
 {
-    kb_value arrays = list_of(&frame->arena, frame->form->contract.arrays.count);
+    kb_value arrays = list_of(&frame->arena, frame->overload->contract.arrays.count);
     for (size_t i = 0; i < arrays.as.list.count; i++)
         arrays.as.list.items[i].kind = KB_VALUE_POINTER;
     kb_call call;
     kb_frame packer;
     kb_frame_init(&packer, &frame->arena);
     KB_TRY(kb_op_frame_values(frame, arrays.as.list.items, &call));
-    KB_TRY(kb_frame_bind(&packer, frame->variant->signature, &call));
+    KB_TRY(kb_frame_bind(&packer, frame->instance->signature, &call));
     return kb_frame_pack(&packer);
 }
 
 static kb_value describe_output(kb_op_frame *frame, size_t index)
 {
     const kb_operand *operand = &frame->operands[index];
-    int twin = frame->form->contract.arrays.items[index].twin,
+    int twin = frame->overload->contract.arrays.items[index].twin,
         source = twin >= 0 ? twin : frame->anchor;
     const char *dtype = kb_dtype_name(operand->tensor.dtype);
     kb_value output = list_of(&frame->arena, 3), *items = output.as.list.items;
@@ -41,7 +41,7 @@ static kb_value describe_output(kb_op_frame *frame, size_t index)
 
 static kb_error *describe(kb_op_frame *frame, kb_value *out)
 {
-    const kb_contract *contract = &frame->form->contract;
+    const kb_contract *contract = &frame->overload->contract;
     *out = list_of(&frame->arena, frame->needs.tree ? 1 : 2);
     out->kind = KB_VALUE_RECORD;
     kb_value *items = out->as.list.items;
@@ -54,9 +54,9 @@ static kb_error *describe(kb_op_frame *frame, kb_value *out)
     items[0].name = "outputs";
     for (size_t i = 0; i < items[0].as.list.count; i++)
         items[0].as.list.items[i] = describe_output(frame, contract->input_count + i);
-    items[1] = list_of(&frame->arena, frame->form->scalars.count);
+    items[1] = list_of(&frame->arena, frame->overload->scalars.count);
     items[1].name = "scalars";
-    for (size_t i = 0; i < frame->form->scalars.count; i++) {
+    for (size_t i = 0; i < frame->overload->scalars.count; i++) {
         const kb_value *value;
         KB_TRY(kb_op_frame_scalar(frame, i, &value));
         if (!frame->arguments[contract->input_count + i]) items[1].as.list.items[i] = *value;
@@ -71,7 +71,7 @@ static kb_error *infer(void *context)
     frame->arena.left = 0; /* The result outlives the frame's room. */
     KB_TRY(kb_op_frame_resolve(frame));
     if (!frame->needs.tree) KB_TRY(check_values(frame));
-    if (!frame->needs.tree && frame->form->is_kernel && !kb_op_frame_is_empty(frame))
+    if (!frame->needs.tree && frame->overload->is_kernel && !kb_op_frame_is_empty(frame))
         KB_TRY(kb_launch_check_anywhere(&frame->launch));
     n->result = kb_result_new(&frame->arena);
     return describe(frame, &n->result->value);

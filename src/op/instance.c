@@ -2,9 +2,9 @@
 #include "call/pack.h"
 #include "op/op.h"
 
-static kb_error *check_array(const kb_form *form, size_t index, const kb_type *pointer)
+static kb_error *check_array(const kb_op_overload *overload, size_t index, const kb_type *pointer)
 {
-    const kb_array_spec *array = &form->contract.arrays.items[index];
+    const kb_array_spec *array = &overload->contract.arrays.items[index];
     if (pointer && (!kb_type_is_address(pointer) || (pointer->flags & KB_TYPE_STREAM)))
         return kb_errorf(KB_ERR_TYPE, "'%s' (%s) is not a pointer to an array%s", array->name,
                          pointer->name,
@@ -16,7 +16,7 @@ static kb_error *check_array(const kb_form *form, size_t index, const kb_type *p
     if (element->kind == KB_KIND_OPAQUE || kb_type_is_address(element))
         return kb_errorf(KB_ERR_TYPE, "'%s' points to %s, which an array cannot hold", array->name,
                          element->name);
-    bool is_open = index >= form->contract.input_count && array->twin < 0 && array->like < 0 &&
+    bool is_open = index >= overload->contract.input_count && array->twin < 0 && array->like < 0 &&
                    !array->dtype.bits;
     if (element->kind == KB_KIND_VOID && is_open)
         return kb_errorf(KB_ERR_TYPE,
@@ -48,22 +48,25 @@ static kb_error *left_out(kb_arena *arena, const kb_param *param)
 
 /* Packs stand-ins for what a call would give, which finds a member that is left out and a bound
  * value that does not fit. */
-static kb_error *check_parameter(kb_arena *arena, const kb_form *form, const kb_param *param,
-                                 size_t index)
+static kb_error *check_parameter(kb_arena *arena, const kb_op_overload *overload,
+                                 const kb_param *param, size_t index)
 {
     if (!param->type) return NULL;
     kb_value value = {KB_VALUE_NULL};
-    KB_EACH (wire, form->wires) {
-        if (wire->param != index) continue;
-        bool is_number = wire->kind == KB_WIRE_SCALAR || wire->kind == KB_WIRE_EXPRESSION;
-        if (is_number && !wire->part && is_pointer_like(param->type)) return left_out(arena, param);
-        if (wire->kind == KB_WIRE_SCALAR) return NULL;
+    KB_EACH (param_source, overload->param_sources) {
+        if (param_source->param != index) continue;
+        bool is_number = param_source->kind == KB_PARAM_FROM_SCALAR ||
+                         param_source->kind == KB_PARAM_FROM_EXPRESSION;
+        if (is_number && !param_source->part && is_pointer_like(param->type))
+            return left_out(arena, param);
+        if (param_source->kind == KB_PARAM_FROM_SCALAR) return NULL;
         kb_value *part;
-        KB_TRY(kb_part_value(arena, &value, wire->part, &part));
+        KB_TRY(kb_part_value(arena, &value, param_source->part, &part));
         const char *name = part->name;
-        *part = wire->kind == KB_WIRE_CONSTANT
-                    ? wire->constant
-                    : (kb_value){wire->kind == KB_WIRE_ARRAY ? KB_VALUE_POINTER : KB_VALUE_INT};
+        *part = param_source->kind == KB_PARAM_FROM_CONSTANT
+                    ? param_source->constant
+                    : (kb_value){param_source->kind == KB_PARAM_FROM_ARRAY ? KB_VALUE_POINTER
+                                                                           : KB_VALUE_INT};
         part->name = name;
     }
     for (const kb_type *type = param->type; kb_type_is_address(type); type = type->element)
@@ -77,38 +80,38 @@ static kb_error *check_parameter(kb_arena *arena, const kb_form *form, const kb_
                : NULL;
 }
 
-kb_error *kb_variant_init(kb_arena *arena, const kb_form *form, const kb_signature *signature,
-                          kb_variant *out)
+kb_error *kb_op_instance_init(kb_arena *arena, const kb_op_overload *overload,
+                              const kb_signature *signature, kb_op_instance *out)
 {
-    size_t count = form->contract.arrays.count;
-    *out = (kb_variant){NULL, signature, kb_alloc(arena, count, sizeof(kb_type *))};
+    size_t count = overload->contract.arrays.count;
+    *out = (kb_op_instance){NULL, signature, kb_alloc(arena, count, sizeof(kb_type *))};
     for (size_t i = 0; i < count; i++) {
-        const kb_wire *wire = kb_form_wire_of_array(form, i);
-        kb_error *err =
-            kb_part_type(signature->params.items[wire->param].type, wire->part, &out->pointers[i]);
+        const kb_param_source *param_source = kb_param_source_of_array(overload, i);
+        kb_error *err = kb_part_type(signature->params.items[param_source->param].type,
+                                     param_source->part, &out->pointers[i]);
         if (err)
             return kb_error_prefix(err, "the contract has '%s', but ",
-                                   form->contract.arrays.items[i].name);
-        KB_TRY(check_array(form, i, out->pointers[i]));
+                                   overload->contract.arrays.items[i].name);
+        KB_TRY(check_array(overload, i, out->pointers[i]));
     }
     for (size_t i = 0; i < signature->params.count; i++)
-        KB_TRY(check_parameter(arena, form, &signature->params.items[i], i));
+        KB_TRY(check_parameter(arena, overload, &signature->params.items[i], i));
     return NULL;
 }
 
 typedef struct request {
     kb_op *op;
-    kb_form *form;
+    kb_op_overload *overload;
     const int64_t *key;
-    const kb_variant **out;
+    const kb_op_instance **out;
     kb_arena scratch;
     kb_overload *instance;
 } request;
 
-static bool find(const kb_form *form, const int64_t *key, const kb_variant **out)
+static bool find(const kb_op_overload *overload, const int64_t *key, const kb_op_instance **out)
 {
-    size_t size = form->template_arguments.count * sizeof *key;
-    *out = atomic_load_explicit(&form->variants, memory_order_acquire);
+    size_t size = overload->template_arguments.count * sizeof *key;
+    *out = atomic_load_explicit(&overload->instances, memory_order_acquire);
     while (*out && memcmp((*out)->key, key, size) != 0) *out = (*out)->next;
     return *out;
 }
@@ -116,26 +119,27 @@ static bool find(const kb_form *form, const int64_t *key, const kb_variant **out
 static kb_error *keep(void *context)
 {
     const request *r = context;
-    kb_form *form = r->form;
-    if (find(form, r->key, r->out)) return NULL;
-    kb_variant *variant = KB_NEW(&r->op->arena, kb_variant);
-    KB_TRY(kb_variant_init(&r->op->arena, form, r->instance->signature, variant));
-    variant->overload = r->instance;
-    variant->key = kb_copy(&r->op->arena, r->key, form->template_arguments.count * sizeof *r->key);
-    variant->next = atomic_load(&form->variants);
-    atomic_store(&form->variants, variant);
-    *r->out = variant;
+    kb_op_overload *overload = r->overload;
+    if (find(overload, r->key, r->out)) return NULL;
+    kb_op_instance *instance = KB_NEW(&r->op->arena, kb_op_instance);
+    KB_TRY(kb_op_instance_init(&r->op->arena, overload, r->instance->signature, instance));
+    instance->callee = r->instance;
+    instance->key =
+        kb_copy(&r->op->arena, r->key, overload->template_arguments.count * sizeof *r->key);
+    instance->next = atomic_load(&overload->instances);
+    atomic_store(&overload->instances, instance);
+    *r->out = instance;
     return NULL;
 }
 
 static kb_error *build(void *context)
 {
     request *r = context;
-    const kb_form *form = r->form;
-    size_t count = form->template_arguments.count;
+    const kb_op_overload *overload = r->overload;
+    size_t count = overload->template_arguments.count;
     const char **texts = kb_alloc(&r->scratch, count, sizeof *texts);
     for (size_t i = 0; i < count; i++) {
-        const kb_template_argument *argument = &form->template_arguments.items[i];
+        const kb_template_argument *argument = &overload->template_arguments.items[i];
         kb_dtype dtype;
         memcpy(&dtype, &r->key[i], sizeof dtype);
         texts[i] = argument->expr         ? kb_format(&r->scratch, "%lld", (long long)r->key[i])
@@ -147,32 +151,33 @@ static kb_error *build(void *context)
             return kb_errorf(KB_ERR_TYPE,
                              "the template parameter '%s' cannot be deduced from the dtype of "
                              "'%s'; fix it with specialize(%s=...)",
-                             argument->name, form->contract.arrays.items[argument->array].name,
+                             argument->name, overload->contract.arrays.items[argument->array].name,
                              argument->name);
     }
-    KB_TRY(kb_overload_instantiate(r->op->function->module, form->overload, texts, &r->instance));
+    KB_TRY(kb_overload_instantiate(r->op->function->module, overload->callee, texts, &r->instance));
     const kb_signature *signature = r->instance->signature;
     if (*signature->refusal)
         return kb_errorf(KB_ERR_UNSUPPORTED, "cannot be called: %s", signature->refusal);
-    if (signature->params.count != form->sketch.signature->params.count ||
-        !(signature->flags & KB_SIGNATURE_KERNEL) == form->is_kernel)
+    if (signature->params.count != overload->declared_types.signature->params.count ||
+        !(signature->flags & KB_SIGNATURE_KERNEL) == overload->is_kernel)
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "a macro hides what this template is; make the op from m[\"%s\"]",
                          signature->full_name);
     return NULL;
 }
 
-KB_COLD static kb_error *add_variant(kb_op *op, kb_form *form, const int64_t *key,
-                                     const kb_variant **out)
+KB_COLD static kb_error *add_instance(kb_op *op, kb_op_overload *overload, const int64_t *key,
+                                      const kb_op_instance **out)
 {
-    request r = {op, form, key, out};
+    request r = {op, overload, key, out};
     kb_error *err = kb_arena_run(&r.scratch, build, &r);
     kb_arena_free(&r.scratch);
     if (err) return err;
     return kb_run_locked(&op->lock, &op->arena, keep, &r);
 }
 
-kb_error *kb_form_variant(kb_op *op, kb_form *form, const int64_t *key, const kb_variant **out)
+kb_error *kb_op_instantiate(kb_op *op, kb_op_overload *overload, const int64_t *key,
+                            const kb_op_instance **out)
 {
-    return find(form, key, out) ? NULL : add_variant(op, form, key, out);
+    return find(overload, key, out) ? NULL : add_instance(op, overload, key, out);
 }

@@ -7,32 +7,37 @@
 #include "module/module.h"
 
 /* What a parameter, or a part of one, is given in each call. */
-typedef struct kb_wire {
-    enum { KB_WIRE_ARRAY, KB_WIRE_SCALAR, KB_WIRE_EXPRESSION, KB_WIRE_CONSTANT } kind;
+typedef struct kb_param_source {
+    enum {
+        KB_PARAM_FROM_ARRAY,
+        KB_PARAM_FROM_SCALAR,
+        KB_PARAM_FROM_EXPRESSION,
+        KB_PARAM_FROM_CONSTANT
+    } kind;
     size_t param;
     const char *part; /* "elements" or "offset.0"; NULL for the whole parameter. */
     size_t index;     /* Of the array or the scalar. */
     const kb_expr *expr;
     kb_value constant;
-} kb_wire;
+} kb_param_source;
 
 /* Where a name's value comes from, unless from an input's shape alone. */
-typedef struct kb_meaning {
+typedef struct kb_name_source {
     enum {
-        KB_MEANS_CONSTANT,
-        KB_MEANS_SCALAR,
-        KB_MEANS_EXPRESSION,
-        KB_MEANS_SM_COUNT,
-        KB_MEANS_STRIDE,
-        KB_MEANS_ELEMENT_SIZE, /* Of an array's C type. */
-        KB_MEANS_ITEM_SIZE,    /* Of its dtype. */
-        KB_MEANS_PART_SIZE     /* The same, but of a complex number's parts. */
+        KB_NAME_FROM_CONSTANT,
+        KB_NAME_FROM_SCALAR,
+        KB_NAME_FROM_EXPRESSION,
+        KB_NAME_FROM_SM_COUNT,
+        KB_NAME_FROM_STRIDE,
+        KB_NAME_FROM_ELEMENT_SIZE, /* Of an array's C type. */
+        KB_NAME_FROM_ITEM_SIZE,    /* Of its dtype. */
+        KB_NAME_FROM_PART_SIZE     /* The same, but of a complex number's parts. */
     } kind;
     size_t name;
     int64_t value; /* The constant, or the index of the scalar or the array. */
     const kb_expr *expr;
     size_t dim; /* Of a stride. */
-} kb_meaning;
+} kb_name_source;
 
 typedef struct kb_template_argument {
     const char *name;
@@ -44,28 +49,28 @@ typedef struct kb_template_argument {
 } kb_template_argument;
 
 /* One signature that an op runs. A template has one for each instance. */
-typedef struct kb_variant {
-    kb_overload *overload; /* NULL in a sketch. */
+typedef struct kb_op_instance {
+    kb_overload *callee; /* NULL in a sketch. */
     const kb_signature *signature;
     const kb_type **pointers; /* Per array. A sketch may lack one, or its element. */
     const int64_t *key;       /* Per template argument. */
-    struct kb_variant *next;
-} kb_variant;
+    struct kb_op_instance *next;
+} kb_op_instance;
 
 /* The contract, as it applies to one overload. */
-typedef struct kb_form {
-    kb_overload *overload;
+typedef struct kb_op_overload {
+    kb_overload *callee;
     kb_contract contract;
-    KB_LIST(kb_wire) wires;
-    KB_LIST(kb_meaning) meanings; /* Each after those that it uses. */
+    KB_LIST(kb_param_source) param_sources;
+    KB_LIST(kb_name_source) name_sources; /* Each after those that it uses. */
     KB_LIST(kb_template_argument) template_arguments;
     kb_indices scalars; /* The parameters that a call supplies. */
     /* What is known before any call: for a template, as far as its text shows the types. */
-    kb_variant sketch;
+    kb_op_instance declared_types;
     bool is_kernel, is_open; /* Open: the variant depends on the call. */
     bool lengths_decide;     /* And on more than its dtypes. */
-    _Atomic(kb_variant *) variants;
-} kb_form;
+    _Atomic(kb_op_instance *) instances;
+} kb_op_overload;
 
 /* The fastest of an op's candidates on one device. */
 typedef struct kb_choice {
@@ -82,7 +87,7 @@ struct kb_op {
     kb_bytes saved;
     kb_op_options options; /* Points into `saved`. */
     const char *name;
-    KB_LIST(kb_form *) forms; /* They agree in their items, but for the dtypes. */
+    KB_LIST(kb_op_overload *) overloads; /* They agree in their items, but for the dtypes. */
     KB_LIST(kb_op_item) items;
     size_t input_count, argument_count;
     bool can_capture;
@@ -90,45 +95,47 @@ struct kb_op {
 };
 
 /* What an array holds; NULL where a sketch does not know. */
-static inline const kb_type *kb_variant_element(const kb_variant *variant, size_t array)
+static inline const kb_type *kb_op_instance_element(const kb_op_instance *instance, size_t array)
 {
-    return variant->pointers[array] ? variant->pointers[array]->element : NULL;
+    return instance->pointers[array] ? instance->pointers[array]->element : NULL;
 }
 
-static inline const kb_param *kb_form_scalar(const kb_form *form, const kb_variant *variant,
-                                             size_t index)
+static inline const kb_param *kb_op_scalar_param(const kb_op_overload *overload,
+                                                 const kb_op_instance *instance, size_t index)
 {
-    return &variant->signature->params.items[form->scalars.items[index]];
+    return &instance->signature->params.items[overload->scalars.items[index]];
 }
 
 /* create.c: as kb_op_create, without the warnings that the original has given. */
 kb_error *kb_op_create_like(kb_function *function, const kb_op_options *options, kb_op **out_op);
 
 /* wire.c */
-kb_error *kb_form_create(kb_op *op, kb_overload *overload, kb_form **out);
+kb_error *kb_op_overload_create(kb_op *op, kb_overload *callee, kb_op_overload **out);
 /* The parameter that a path starts with, or the count of them; *out_part is the rest, or NULL. */
 size_t kb_path_root(const kb_params *params, const char *path, const char **out_part);
 /* The named value in `bind`; or NULL. */
 const kb_value *kb_op_bound(const kb_op *op, const char *name);
-const kb_wire *kb_form_wire_of_array(const kb_form *form, size_t array);
+const kb_param_source *kb_param_source_of_array(const kb_op_overload *overload, size_t array);
 
 /* sketch.c */
-void kb_form_find_template_arguments(kb_op *op, kb_form *form);
-const kb_template_argument *kb_form_template_argument(const kb_form *form, const char *name);
+void kb_op_find_template_arguments(kb_op *op, kb_op_overload *overload);
+const kb_template_argument *kb_op_template_argument(const kb_op_overload *overload,
+                                                    const char *name);
 /* A type by its name in the source; NULL if that does not settle it. */
-const kb_type *kb_form_type_named(kb_op *op, const kb_form *form, const char *name);
-const kb_signature *kb_form_sketch(kb_op *op, const kb_form *form);
+const kb_type *kb_op_type_named(kb_op *op, const kb_op_overload *overload, const char *name);
+const kb_signature *kb_op_declared_signature(kb_op *op, const kb_op_overload *overload);
 /* Says where each open template argument comes from. Needs the wires. */
-kb_error *kb_form_deduce(kb_op *op, kb_form *form);
+kb_error *kb_op_deduce_template_arguments(kb_op *op, kb_op_overload *overload);
 
 /* names.c: fills the meanings. */
-kb_error *kb_form_explain_names(kb_op *op, kb_form *form);
+kb_error *kb_op_find_name_sources(kb_op *op, kb_op_overload *overload);
 
 /* variant.c. Both check that the wires suit the types. */
-kb_error *kb_variant_init(kb_arena *arena, const kb_form *form, const kb_signature *signature,
-                          kb_variant *out);
+kb_error *kb_op_instance_init(kb_arena *arena, const kb_op_overload *overload,
+                              const kb_signature *signature, kb_op_instance *out);
 /* Builds the instance, unless the form has it. A key is a number, or a dtype's bytes. */
-kb_error *kb_form_variant(kb_op *op, kb_form *form, const int64_t *key, const kb_variant **out);
+kb_error *kb_op_instantiate(kb_op *op, kb_op_overload *overload, const int64_t *key,
+                            const kb_op_instance **out);
 
 /* parts.c */
 /* The type of a part; NULL where a sketch does not know. */

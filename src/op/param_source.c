@@ -19,13 +19,14 @@ const kb_value *kb_op_bound(const kb_op *op, const char *name)
     return NULL;
 }
 
-const kb_wire *kb_form_wire_of_array(const kb_form *form, size_t array)
+const kb_param_source *kb_param_source_of_array(const kb_op_overload *overload, size_t array)
 {
-    int twin = form->contract.arrays.items[array].twin;
+    int twin = overload->contract.arrays.items[array].twin;
     if (twin > (int)array) array = (size_t)twin;
-    const kb_wire *wire = form->wires.items;
-    while (wire->kind != KB_WIRE_ARRAY || wire->index != array) wire++;
-    return wire;
+    const kb_param_source *param_source = overload->param_sources.items;
+    while (param_source->kind != KB_PARAM_FROM_ARRAY || param_source->index != array)
+        param_source++;
+    return param_source;
 }
 
 /* Whether one part is, or lies within, the other. */
@@ -36,108 +37,116 @@ static bool overlap(const char *a, const char *b)
     return !strncmp(a, b, size) && strchr(".", a[size]) && strchr(".", b[size]);
 }
 
-static kb_error *connect(kb_op *op, kb_form *form, const char *path, kb_wire wire)
+static kb_error *connect(kb_op *op, kb_op_overload *overload, const char *path,
+                         kb_param_source param_source)
 {
-    const kb_signature *signature = form->sketch.signature;
-    wire.param = kb_path_root(&signature->params, path, &wire.part);
-    if (wire.param == signature->params.count) {
+    const kb_signature *signature = overload->declared_types.signature;
+    param_source.param = kb_path_root(&signature->params, path, &param_source.part);
+    if (param_source.param == signature->params.count) {
         kb_text text = kb_text_new(&op->arena);
-        kb_signature_print(form->overload->signature, &text);
+        kb_signature_print(overload->callee->signature, &text);
         return kb_errorf(KB_ERR_VALUE, "%s has '%s', which is not a parameter; the signature is %s",
-                         wire.kind == KB_WIRE_ARRAY ? "the contract" : "bind", path, text.data);
+                         param_source.kind == KB_PARAM_FROM_ARRAY ? "the contract" : "bind", path,
+                         text.data);
     }
-    KB_EACH (other, form->wires)
-        if (other->param == wire.param && overlap(other->part, wire.part))
+    KB_EACH (other, overload->param_sources)
+        if (other->param == param_source.param && overlap(other->part, param_source.part))
             return kb_errorf(KB_ERR_VALUE, "'%s' is given twice, by the contract or by bind", path);
-    KB_APPEND(&op->arena, form->wires, wire);
+    KB_APPEND(&op->arena, overload->param_sources, param_source);
     return NULL;
 }
 
-static kb_error *connect_bound(kb_op *op, kb_form *form, const kb_value *value)
+static kb_error *connect_bound(kb_op *op, kb_op_overload *overload, const kb_value *value)
 {
-    if (kb_form_template_argument(form, value->name)) return NULL;
-    KB_TRY(connect(op, form, value->name, (kb_wire){KB_WIRE_CONSTANT, .constant = *value}));
-    kb_wire *wire = &form->wires.items[form->wires.count - 1];
-    wire->constant.name = NULL;
+    if (kb_op_template_argument(overload, value->name)) return NULL;
+    KB_TRY(connect(op, overload, value->name,
+                   (kb_param_source){KB_PARAM_FROM_CONSTANT, .constant = *value}));
+    kb_param_source *param_source =
+        &overload->param_sources.items[overload->param_sources.count - 1];
+    param_source->constant.name = NULL;
     const kb_type *type;
     kb_error *err =
-        kb_part_type(form->sketch.signature->params.items[wire->param].type, wire->part, &type);
+        kb_part_type(overload->declared_types.signature->params.items[param_source->param].type,
+                     param_source->part, &type);
     if (err) return kb_error_prefix(err, "bind has '%s', but ", value->name);
     /* The first release saved an enumerator of 2^63 or more as a negative number. */
     if (type && type->kind == KB_KIND_ENUM && value->kind == KB_VALUE_INT)
         KB_EACH (enumerator, type->members)
             if (enumerator->value == value->as.i)
-                wire->constant.kind = kb_enumerator_value(type, enumerator).kind;
+                param_source->constant.kind = kb_enumerator_value(type, enumerator).kind;
     if (value->kind != KB_VALUE_STRING) return NULL;
-    wire->constant.flags = KB_VALUE_CONST;
+    param_source->constant.flags = KB_VALUE_CONST;
     if (type && type->element && (type->element->flags & KB_TYPE_CHAR)) return NULL;
-    wire->kind = KB_WIRE_EXPRESSION;
-    return kb_contract_expression(&op->arena, &form->contract,
+    param_source->kind = KB_PARAM_FROM_EXPRESSION;
+    return kb_contract_expression(&op->arena, &overload->contract,
                                   kb_format(&op->arena, "bind's '%s'", value->name),
-                                  value->as.string.text, &wire->expr);
+                                  value->as.string.text, &param_source->expr);
 }
 
-static kb_error *connect_rest(kb_op *op, kb_form *form, size_t index)
+static kb_error *connect_rest(kb_op *op, kb_op_overload *overload, size_t index)
 {
-    KB_EACH (wire, form->wires)
-        if (wire->param == index) return NULL;
-    const kb_param *param = &form->sketch.signature->params.items[index];
-    int name = kb_contract_name(&form->contract, param->name);
-    kb_wire wire = {KB_WIRE_SCALAR, index, .index = form->scalars.count};
+    KB_EACH (param_source, overload->param_sources)
+        if (param_source->param == index) return NULL;
+    const kb_param *param = &overload->declared_types.signature->params.items[index];
+    int name = kb_contract_name_index(&overload->contract, param->name);
+    kb_param_source param_source = {KB_PARAM_FROM_SCALAR, index, .index = overload->scalars.count};
     if (kb_param_is_stream(param)) {
-        wire.kind = KB_WIRE_CONSTANT;
-    } else if (name >= 0 && form->contract.names.items[name].is_dimension) {
-        wire.kind = KB_WIRE_EXPRESSION;
-        KB_TRY(kb_contract_expression(&op->arena, &form->contract, "", param->name, &wire.expr));
+        param_source.kind = KB_PARAM_FROM_CONSTANT;
+    } else if (name >= 0 && overload->contract.names.items[name].is_dimension) {
+        param_source.kind = KB_PARAM_FROM_EXPRESSION;
+        KB_TRY(kb_contract_expression(&op->arena, &overload->contract, "", param->name,
+                                      &param_source.expr));
     } else {
-        KB_APPEND(&op->arena, form->scalars, index);
+        KB_APPEND(&op->arena, overload->scalars, index);
     }
-    KB_APPEND(&op->arena, form->wires, wire);
+    KB_APPEND(&op->arena, overload->param_sources, param_source);
     return NULL;
 }
 
-static kb_error *connect_all(kb_op *op, kb_form *form)
+static kb_error *connect_all(kb_op *op, kb_op_overload *overload)
 {
-    for (size_t i = 0; i < form->contract.arrays.count; i++) {
-        const kb_array_spec *array = &form->contract.arrays.items[i];
+    for (size_t i = 0; i < overload->contract.arrays.count; i++) {
+        const kb_array_spec *array = &overload->contract.arrays.items[i];
         if (array->twin < (int)i)
-            KB_TRY(connect(op, form, array->name, (kb_wire){KB_WIRE_ARRAY, .index = i}));
+            KB_TRY(connect(op, overload, array->name,
+                           (kb_param_source){KB_PARAM_FROM_ARRAY, .index = i}));
     }
     for (size_t i = 0; i < op->options.bind_count; i++)
-        KB_TRY(connect_bound(op, form, &op->options.bind[i]));
-    for (size_t i = 0; i < form->sketch.signature->params.count; i++)
-        KB_TRY(connect_rest(op, form, i));
+        KB_TRY(connect_bound(op, overload, &op->options.bind[i]));
+    for (size_t i = 0; i < overload->declared_types.signature->params.count; i++)
+        KB_TRY(connect_rest(op, overload, i));
     return NULL;
 }
 
 /* A host function reads its references itself. */
-static void keep_references_on_host(kb_form *form)
+static void keep_references_on_host(kb_op_overload *overload)
 {
-    for (size_t i = 0; i < form->contract.arrays.count && !form->is_kernel; i++) {
-        const kb_type *pointer = form->sketch.pointers[i];
-        form->contract.arrays.items[i].on_host |= pointer && pointer->kind == KB_KIND_REFERENCE;
+    for (size_t i = 0; i < overload->contract.arrays.count && !overload->is_kernel; i++) {
+        const kb_type *pointer = overload->declared_types.pointers[i];
+        overload->contract.arrays.items[i].on_host |= pointer && pointer->kind == KB_KIND_REFERENCE;
     }
 }
 
-static kb_error *wire_contract(kb_op *op, kb_form *form)
+static kb_error *find_param_sources(kb_op *op, kb_op_overload *overload)
 {
-    kb_form_find_template_arguments(op, form);
-    form->sketch.signature = kb_form_sketch(op, form);
-    KB_TRY(connect_all(op, form));
-    KB_TRY(kb_variant_init(&op->arena, form, form->sketch.signature, &form->sketch));
-    KB_TRY(kb_form_deduce(op, form));
-    return kb_form_explain_names(op, form);
+    kb_op_find_template_arguments(op, overload);
+    overload->declared_types.signature = kb_op_declared_signature(op, overload);
+    KB_TRY(connect_all(op, overload));
+    KB_TRY(kb_op_instance_init(&op->arena, overload, overload->declared_types.signature,
+                               &overload->declared_types));
+    KB_TRY(kb_op_deduce_template_arguments(op, overload));
+    return kb_op_find_name_sources(op, overload);
 }
 
 /* A misspelt dimension also leaves a launch without its default size. Takes `err`, of the parser,
  * and returns in its place any mistake that would remain with a size given. */
-static kb_error *likelier_mistake(kb_op *op, kb_form *form, kb_error *err)
+static kb_error *likelier_mistake(kb_op *op, kb_op_overload *overload, kb_error *err)
 {
     kb_op_options sized = op->options;
-    if (!form->is_kernel || sized.threads || sized.grid) return err;
+    if (!overload->is_kernel || sized.threads || sized.grid) return err;
     sized.grid = "1";
-    kb_error *other = kb_contract_parse(&op->arena, &sized, true, &form->contract);
-    return kb_error_first(other ? other : wire_contract(op, form), err);
+    kb_error *other = kb_contract_parse(&op->arena, &sized, true, &overload->contract);
+    return kb_error_first(other ? other : find_param_sources(op, overload), err);
 }
 
 /* A contract names the items of a pack `xs` as xs_0, xs_1 and so on. */
@@ -151,34 +160,35 @@ static size_t pack_length(kb_op *op, const kb_signature *variadic)
     return length ? length : KB_UNKNOWN_LENGTH;
 }
 
-kb_error *kb_form_create(kb_op *op, kb_overload *overload, kb_form **out)
+kb_error *kb_op_overload_create(kb_op *op, kb_overload *callee, kb_op_overload **out)
 {
-    if (kb_template_pack(overload->signature))
-        KB_TRY(kb_overload_expand(&op->arena, op->function, overload,
-                                  pack_length(op, overload->signature), &overload));
-    const kb_signature *signature = overload->signature;
+    if (kb_template_pack(callee->signature))
+        KB_TRY(kb_overload_expand(&op->arena, op->function, callee,
+                                  pack_length(op, callee->signature), &callee));
+    const kb_signature *signature = callee->signature;
     if ((signature->flags & KB_SIGNATURE_UNBUILT) && !signature->template_params.count &&
         !*signature->refusal) {
-        KB_TRY(kb_overload_instantiate(op->function->module, overload, NULL, &overload));
-        signature = overload->signature;
+        KB_TRY(kb_overload_instantiate(op->function->module, callee, NULL, &callee));
+        signature = callee->signature;
     }
     if (*signature->refusal)
         return kb_errorf(KB_ERR_UNSUPPORTED, "cannot be called: %s", signature->refusal);
-    kb_form *form = *out = KB_NEW(&op->arena, kb_form);
-    form->overload = overload;
-    form->is_kernel = signature->flags & KB_SIGNATURE_KERNEL;
-    kb_error *err = kb_contract_parse(&op->arena, &op->options, form->is_kernel, &form->contract);
-    if (err) return likelier_mistake(op, form, err);
-    KB_TRY(wire_contract(op, form));
+    kb_op_overload *overload = *out = KB_NEW(&op->arena, kb_op_overload);
+    overload->callee = callee;
+    overload->is_kernel = signature->flags & KB_SIGNATURE_KERNEL;
+    kb_error *err =
+        kb_contract_parse(&op->arena, &op->options, overload->is_kernel, &overload->contract);
+    if (err) return likelier_mistake(op, overload, err);
+    KB_TRY(find_param_sources(op, overload));
     if (!(signature->flags & KB_SIGNATURE_UNBUILT)) {
-        form->sketch.overload = overload;
-    } else if (!form->is_open) {
-        const kb_variant *only;
-        KB_TRY(kb_form_variant(
-            op, form, kb_alloc(&op->arena, form->template_arguments.count, sizeof(int64_t)),
+        overload->declared_types.callee = callee;
+    } else if (!overload->is_open) {
+        const kb_op_instance *only;
+        KB_TRY(kb_op_instantiate(
+            op, overload, kb_alloc(&op->arena, overload->template_arguments.count, sizeof(int64_t)),
             &only));
-        form->sketch = *only;
+        overload->declared_types = *only;
     }
-    keep_references_on_host(form);
+    keep_references_on_host(overload);
     return NULL;
 }

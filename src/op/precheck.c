@@ -1,12 +1,13 @@
 /* The checks that need no call, made when an op is made. */
 #include "op/call.h"
 
-static kb_error *check_stated_dtype(kb_arena *arena, const kb_form *form, size_t index)
+static kb_error *check_stated_dtype(kb_arena *arena, const kb_op_overload *overload, size_t index)
 {
-    const kb_array_spec *array = &form->contract.arrays.items[index];
-    const kb_type *element = kb_variant_element(&form->sketch, index),
+    const kb_array_spec *array = &overload->contract.arrays.items[index];
+    const kb_type *element = kb_op_instance_element(&overload->declared_types, index),
                   *like = array->like < 0 ? NULL
-                                          : kb_variant_element(&form->sketch, (size_t)array->like);
+                                          : kb_op_instance_element(&overload->declared_types,
+                                                                   (size_t)array->like);
     kb_dtype stated = like && like->kind == KB_KIND_SCALAR ? like->dtype : array->dtype;
     if (!stated.bits || !element) return NULL;
     kb_operand operand = {.tensor.dtype = stated};
@@ -18,31 +19,31 @@ static kb_error *check_stated_dtype(kb_arena *arena, const kb_form *form, size_t
 }
 
 /* With only the constants known, whatever fails would fail in every call. */
-kb_error *kb_form_rehearse(kb_op *op, kb_form *form)
+kb_error *kb_op_precheck(kb_op *op, kb_op_overload *overload)
 {
-    const kb_contract *contract = &form->contract;
+    const kb_contract *contract = &overload->contract;
     kb_shapes shapes = kb_shapes_new(&op->arena, contract);
     kb_size sizes[KB_RANK];
     int ndim;
-    KB_TRY(kb_form_check_success(op, form));
+    KB_TRY(kb_op_check_success(op, overload));
     for (size_t i = 0; i < contract->names.count; i++)
         kb_shapes_set(&shapes, i, kb_size_leaf(&op->arena, "unknown", 0, NULL));
-    KB_EACH (meaning, form->meanings) {
-        if (meaning->kind == KB_MEANS_CONSTANT)
-            kb_shapes_set(&shapes, meaning->name, (kb_size){meaning->value});
-        if (meaning->kind != KB_MEANS_EXPRESSION) continue;
-        KB_TRY(kb_shapes_evaluate(&shapes, meaning->expr, sizes));
-        kb_shapes_set(&shapes, meaning->name, sizes[0]);
+    KB_EACH (name_source, overload->name_sources) {
+        if (name_source->kind == KB_NAME_FROM_CONSTANT)
+            kb_shapes_set(&shapes, name_source->name, (kb_size){name_source->value});
+        if (name_source->kind != KB_NAME_FROM_EXPRESSION) continue;
+        KB_TRY(kb_shapes_evaluate(&shapes, name_source->expr, sizes));
+        kb_shapes_set(&shapes, name_source->name, sizes[0]);
     }
-    KB_EACH (wire, form->wires)
-        if (wire->expr) KB_TRY(kb_shapes_evaluate(&shapes, wire->expr, sizes));
+    KB_EACH (param_source, overload->param_sources)
+        if (param_source->expr) KB_TRY(kb_shapes_evaluate(&shapes, param_source->expr, sizes));
     for (size_t i = 0; i < contract->arrays.count; i++) {
-        KB_TRY(check_stated_dtype(&op->arena, form, i));
-        KB_TRY(kb_shapes_output(&shapes, i, (kb_tail){0}, sizes, &ndim));
+        KB_TRY(check_stated_dtype(&op->arena, overload, i));
+        KB_TRY(kb_shapes_output(&shapes, i, (kb_element_axes){0}, sizes, &ndim));
     }
     KB_TRY(kb_shapes_require(&shapes));
     kb_launch launch;
-    if (!form->is_kernel) return NULL;
+    if (!overload->is_kernel) return NULL;
     KB_TRY(kb_shapes_launch(&shapes, &launch));
     return kb_launch_check_anywhere(&launch);
 }

@@ -52,7 +52,7 @@ enum { NAME_SIZE = 256 };
 static publication describe(kb_op *op)
 {
     const kb_module *module = op->function->module;
-    const kb_binary *binary = &module->home->binary;
+    const kb_binary *binary = &module->first_build->binary;
     kb_hash build = module->program.hash;
     kb_hash_add_string(&build, kb_device_named(module->device).text);
     kb_hash_add(&build, binary->cubin.data, binary->cubin.size);

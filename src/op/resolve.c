@@ -6,9 +6,9 @@
 kb_error *kb_op_frame_scalar(const kb_op_frame *frame, size_t index, const kb_value **out)
 {
     *out = frame->arguments[frame->op->input_count + index];
-    if (*out || !frame->variant->overload) return NULL;
-    return kb_overload_default(frame->op->function->module, frame->variant->overload,
-                               frame->form->scalars.items[index], (kb_value **)out);
+    if (*out || !frame->instance->callee) return NULL;
+    return kb_overload_default(frame->op->function->module, frame->instance->callee,
+                               frame->overload->scalars.items[index], (kb_value **)out);
 }
 
 static kb_size unknown(kb_op_frame *frame)
@@ -28,7 +28,7 @@ static kb_error *scalar_size(kb_op_frame *frame, size_t index, kb_size *out)
         return NULL;
     }
     /* Its own range comes first, or a huge output would be the first sign of a mistake. */
-    const kb_param *param = kb_form_scalar(frame->form, frame->variant, index);
+    const kb_param *param = kb_op_scalar_param(frame->overload, frame->instance, index);
     const kb_type *own = param->type ? kb_type_without_reference(param->type) : NULL;
     kb_frame packer;
     kb_frame_init(&packer, &frame->arena);
@@ -39,27 +39,27 @@ static kb_error *scalar_size(kb_op_frame *frame, size_t index, kb_size *out)
     return err ? kb_error_prefix(err, "argument '%s' (%s) ", param->name, param->spelling) : NULL;
 }
 
-static kb_error *evaluate_meaning(kb_op_frame *frame, const kb_meaning *meaning, kb_size *out)
+static kb_error *evaluate_name(kb_op_frame *frame, const kb_name_source *name_source, kb_size *out)
 {
-    size_t index = (size_t)meaning->value;
-    if (meaning->kind == KB_MEANS_SCALAR) return scalar_size(frame, index, out);
-    if (meaning->kind == KB_MEANS_EXPRESSION)
-        return kb_shapes_evaluate(&frame->shapes, meaning->expr, out);
-    if (meaning->kind == KB_MEANS_STRIDE) {
+    size_t index = (size_t)name_source->value;
+    if (name_source->kind == KB_NAME_FROM_SCALAR) return scalar_size(frame, index, out);
+    if (name_source->kind == KB_NAME_FROM_EXPRESSION)
+        return kb_shapes_evaluate(&frame->shapes, name_source->expr, out);
+    if (name_source->kind == KB_NAME_FROM_STRIDE) {
         *out = frame->inferring ? unknown(frame)
-                                : (kb_size){kb_op_frame_strides(frame, index)[meaning->dim]};
+                                : (kb_size){kb_op_frame_strides(frame, index)[name_source->dim]};
         return NULL;
     }
     int count = 0;
-    if (meaning->kind == KB_MEANS_SM_COUNT) {
+    if (name_source->kind == KB_NAME_FROM_SM_COUNT) {
         if (frame->device_is_known)
             KB_TRY(frame->device.backend->processors(frame->device.ordinal, &count));
         *out = (kb_size){count};
     } else {
-        const kb_type *element = kb_variant_element(frame->variant, index);
-        bool by_type = meaning->kind == KB_MEANS_ELEMENT_SIZE && element && element->size;
+        const kb_type *element = kb_op_instance_element(frame->instance, index);
+        bool by_type = name_source->kind == KB_NAME_FROM_ELEMENT_SIZE && element && element->size;
         kb_tensor item = {.dtype = frame->operands[index].tensor.dtype};
-        if (meaning->kind == KB_MEANS_PART_SIZE) item.dtype = kb_dtype_part(item.dtype);
+        if (name_source->kind == KB_NAME_FROM_PART_SIZE) item.dtype = kb_dtype_part(item.dtype);
         *out = (kb_size){(int64_t)(by_type ? element->size : kb_tensor_item_size(&item))};
     }
     if (!out->value) *out = unknown(frame);
@@ -69,8 +69,8 @@ static kb_error *evaluate_meaning(kb_op_frame *frame, const kb_meaning *meaning,
 /* Gives each array its dtype and each name its value, by the frame's variant. */
 static kb_error *bind_names(kb_op_frame *frame)
 {
-    const kb_form *form = frame->form;
-    const kb_contract *contract = &form->contract;
+    const kb_op_overload *overload = frame->overload;
+    const kb_contract *contract = &overload->contract;
     frame->shapes = kb_shapes_new(&frame->arena, contract);
     frame->operands = kb_alloc(&frame->arena, contract->arrays.count, sizeof(kb_operand));
     for (size_t i = 0; i < contract->arrays.count; i++) {
@@ -81,29 +81,29 @@ static kb_error *bind_names(kb_op_frame *frame)
         if (kb_tensor_on_device(&operand->tensor)) operand->tensor.ordinal = frame->device.ordinal;
     }
     KB_TRY(kb_op_frame_dtypes(frame));
-    KB_EACH (meaning, form->meanings)
-        if (meaning->kind == KB_MEANS_CONSTANT)
-            kb_shapes_set(&frame->shapes, meaning->name, (kb_size){meaning->value});
+    KB_EACH (name_source, overload->name_sources)
+        if (name_source->kind == KB_NAME_FROM_CONSTANT)
+            kb_shapes_set(&frame->shapes, name_source->name, (kb_size){name_source->value});
     for (size_t i = 0; i < contract->input_count; i++)
         KB_TRY(
-            kb_shapes_take(&frame->shapes, i, &frame->operands[i].tensor, frame->operands[i].tail));
-    KB_EACH (meaning, form->meanings) {
+            kb_shapes_take(&frame->shapes, i, &frame->operands[i].tensor, frame->operands[i].axes));
+    KB_EACH (name_source, overload->name_sources) {
         kb_size size;
-        if (meaning->kind == KB_MEANS_CONSTANT) continue;
-        KB_TRY(evaluate_meaning(frame, meaning, &size));
-        kb_shapes_set(&frame->shapes, meaning->name, size);
+        if (name_source->kind == KB_NAME_FROM_CONSTANT) continue;
+        KB_TRY(evaluate_name(frame, name_source, &size));
+        kb_shapes_set(&frame->shapes, name_source->name, size);
     }
     for (size_t i = 0; i < contract->input_count; i++)
-        KB_TRY(kb_shapes_check(&frame->shapes, i, frame->operands[i].tail));
+        KB_TRY(kb_shapes_check(&frame->shapes, i, frame->operands[i].axes));
     return kb_shapes_require(&frame->shapes);
 }
 
 static kb_error *make_key(kb_op_frame *frame, int64_t **out)
 {
-    const kb_form *form = frame->form;
-    *out = kb_alloc(&frame->arena, form->template_arguments.count, sizeof **out);
-    for (size_t i = 0; i < form->template_arguments.count; i++) {
-        const kb_template_argument *argument = &form->template_arguments.items[i];
+    const kb_op_overload *overload = frame->overload;
+    *out = kb_alloc(&frame->arena, overload->template_arguments.count, sizeof **out);
+    for (size_t i = 0; i < overload->template_arguments.count; i++) {
+        const kb_template_argument *argument = &overload->template_arguments.items[i];
         kb_size size = {0};
         if (argument->array >= 0) {
             kb_dtype dtype = kb_op_frame_stated_dtype(frame, (size_t)argument->array);
@@ -121,17 +121,17 @@ static kb_error *make_key(kb_op_frame *frame, int64_t **out)
 }
 
 /* The lengths that choose an instance are read by the sketch's types, and then by the real ones. */
-static kb_error *choose_variant(kb_op_frame *frame)
+static kb_error *choose_instance(kb_op_frame *frame)
 {
-    kb_form *form = frame->form;
+    kb_op_overload *overload = frame->overload;
     int64_t *key;
-    if (form->lengths_decide) KB_TRY(bind_names(frame));
+    if (overload->lengths_decide) KB_TRY(bind_names(frame));
     KB_TRY(make_key(frame, &key));
     if (frame->needs.tree) return NULL;
-    KB_TRY(kb_form_variant(frame->op, form, key, &frame->variant));
+    KB_TRY(kb_op_instantiate(frame->op, overload, key, &frame->instance));
     KB_TRY(bind_names(frame));
-    if (form->lengths_decide) KB_TRY(make_key(frame, &key));
-    if (!memcmp(key, frame->variant->key, form->template_arguments.count * sizeof *key))
+    if (overload->lengths_decide) KB_TRY(make_key(frame, &key));
+    if (!memcmp(key, frame->instance->key, overload->template_arguments.count * sizeof *key))
         return NULL;
     return kb_errorf(KB_ERR_TYPE, "the template's types change its lengths, so these cannot choose "
                                   "an instance; fix its parameters with specialize()");
@@ -143,7 +143,7 @@ static kb_error *shape_output(kb_op_frame *frame, size_t index)
     kb_tensor *tensor = &operand->tensor;
     kb_size sizes[KB_RANK];
     int ndim;
-    KB_TRY(kb_shapes_output(&frame->shapes, index, operand->tail, sizes, &ndim));
+    KB_TRY(kb_shapes_output(&frame->shapes, index, operand->axes, sizes, &ndim));
     size_t count = ndim < 0 ? 0 : (size_t)ndim;
     int64_t *shape = kb_alloc(&frame->arena, count, sizeof *shape),
             bytes = (int64_t)kb_tensor_item_size(tensor);
@@ -155,7 +155,7 @@ static kb_error *shape_output(kb_op_frame *frame, size_t index)
             fits = frame->inferring && (tensor->shape[axis] < 0 || shape[axis] < 0);
         if (shape[axis] > 0 && __builtin_mul_overflow(bytes, shape[axis], &bytes))
             return kb_errorf(KB_ERR_VALUE, "the size of %s overflows 64 bits",
-                             frame->form->contract.arrays.items[index].text);
+                             frame->overload->contract.arrays.items[index].text);
     }
     if (frame->inferring) operand->sizes = kb_copy(&frame->arena, sizes, count * sizeof *sizes);
     if (!fits)
@@ -169,37 +169,37 @@ static kb_error *shape_output(kb_op_frame *frame, size_t index)
     return NULL;
 }
 
-static kb_error *resolve_form(kb_op_frame *frame, kb_form *form)
+static kb_error *resolve_overload(kb_op_frame *frame, kb_op_overload *overload)
 {
-    frame->form = form;
-    frame->variant = &form->sketch;
-    KB_TRY(form->is_open ? choose_variant(frame) : bind_names(frame));
+    frame->overload = overload;
+    frame->instance = &overload->declared_types;
+    KB_TRY(overload->is_open ? choose_instance(frame) : bind_names(frame));
     if (frame->needs.tree) return NULL;
-    for (size_t i = form->contract.input_count; i < form->contract.arrays.count; i++)
+    for (size_t i = overload->contract.input_count; i < overload->contract.arrays.count; i++)
         KB_TRY(shape_output(frame, i));
-    return form->is_kernel ? kb_shapes_launch(&frame->shapes, &frame->launch) : NULL;
+    return overload->is_kernel ? kb_shapes_launch(&frame->shapes, &frame->launch) : NULL;
 }
 
 /* The first overload whose dtypes fit. They are listed by how closely they fit. */
 __attribute__((noinline)) static kb_error *resolve_overloads(kb_op_frame *frame)
 {
     kb_text refusals = kb_text_new(&frame->arena);
-    KB_EACH (form, frame->op->forms) {
-        kb_error *err = resolve_form(frame, *form);
+    KB_EACH (overload, frame->op->overloads) {
+        kb_error *err = resolve_overload(frame, *overload);
         if (!err || kb_error_code(err) != KB_ERR_TYPE) return err;
         const char *message = kb_copy_string(&frame->arena, kb_error_message(err));
         kb_error_free(err);
         kb_text_put(&refusals, "\n  ");
-        kb_signature_print((*form)->overload->signature, &refusals);
+        kb_signature_print((*overload)->callee->signature, &refusals);
         kb_text_printf(&refusals, "\n    %s", message);
     }
     return kb_errorf(KB_ERR_TYPE, "no overload takes these arguments:%s", refusals.data);
 }
 
-static kb_error *resolve_any_form(kb_op_frame *frame)
+static kb_error *resolve_any_overload(kb_op_frame *frame)
 {
-    return frame->op->forms.count == 1 ? resolve_form(frame, frame->op->forms.items[0])
-                                       : resolve_overloads(frame);
+    return frame->op->overloads.count == 1 ? resolve_overload(frame, frame->op->overloads.items[0])
+                                           : resolve_overloads(frame);
 }
 
 /* Tuning must not take a call away, so one that the choice refuses is the op's own again. */
@@ -209,8 +209,8 @@ __attribute__((noinline)) static bool resolves_as_tuned(kb_op_frame *frame, cons
     if (!choice || frame->inferring) return false;
     kb_op *original = frame->op;
     frame->op = choice->op;
-    kb_error *err = resolve_any_form(frame);
-    if (!err && frame->form->is_kernel) err = kb_launch_check_anywhere(&frame->launch);
+    kb_error *err = resolve_any_overload(frame);
+    if (!err && frame->overload->is_kernel) err = kb_launch_check_anywhere(&frame->launch);
     if (err) frame->op = original;
     kb_error_free(err);
     return !err;
@@ -222,14 +222,14 @@ kb_error *kb_op_frame_resolve(kb_op_frame *frame)
     const kb_choice *choice = atomic_load_explicit(&frame->op->choices, memory_order_acquire);
     return choice && !(frame->call->flags & KB_OP_UNTUNED) && resolves_as_tuned(frame, choice)
                ? NULL
-               : resolve_any_form(frame);
+               : resolve_any_overload(frame);
 }
 
 bool kb_op_frame_is_empty(const kb_op_frame *frame)
 {
-    const kb_contract *contract = &frame->form->contract;
+    const kb_contract *contract = &frame->overload->contract;
     const int64_t *grid = frame->launch.grid;
-    if (frame->form->is_kernel && (!grid[0] || !grid[1] || !grid[2])) return true;
+    if (frame->overload->is_kernel && (!grid[0] || !grid[1] || !grid[2])) return true;
     for (size_t i = 0; i < contract->output_count; i++) {
         const kb_tensor *output = &frame->operands[contract->input_count + i].tensor;
         bool is_empty = false;
@@ -239,18 +239,20 @@ bool kb_op_frame_is_empty(const kb_op_frame *frame)
     return true;
 }
 
-static kb_error *value_of(kb_op_frame *frame, const kb_wire *wire, const kb_value *arrays,
-                          kb_value *out)
+static kb_error *value_of(kb_op_frame *frame, const kb_param_source *param_source,
+                          const kb_value *arrays, kb_value *out)
 {
     static const char zeros[16];
-    const kb_value *value = wire->kind == KB_WIRE_ARRAY ? &arrays[wire->index] : &wire->constant;
-    if (wire->kind == KB_WIRE_EXPRESSION) {
+    const kb_value *value = param_source->kind == KB_PARAM_FROM_ARRAY ? &arrays[param_source->index]
+                                                                      : &param_source->constant;
+    if (param_source->kind == KB_PARAM_FROM_EXPRESSION) {
         kb_size size;
-        KB_TRY(kb_shapes_evaluate(&frame->shapes, wire->expr, &size));
+        KB_TRY(kb_shapes_evaluate(&frame->shapes, param_source->expr, &size));
         *out = (kb_value){KB_VALUE_INT, .as.i = size.value};
         return NULL;
     }
-    if (wire->kind == KB_WIRE_SCALAR) KB_TRY(kb_op_frame_scalar(frame, wire->index, &value));
+    if (param_source->kind == KB_PARAM_FROM_SCALAR)
+        KB_TRY(kb_op_frame_scalar(frame, param_source->index, &value));
     *out = *value;
     if (frame->inferring && kb_value_is_placeholder(value) && value->as.array.tensor->ndim <= 0 &&
         kb_dtype_spelling(value->as.array.tensor->dtype))
@@ -260,17 +262,17 @@ static kb_error *value_of(kb_op_frame *frame, const kb_wire *wire, const kb_valu
 
 kb_error *kb_op_frame_values(kb_op_frame *frame, const kb_value *arrays, kb_call *out)
 {
-    size_t count = frame->variant->signature->params.count;
+    size_t count = frame->instance->signature->params.count;
     kb_value *values = kb_alloc(&frame->arena, count, sizeof *values);
-    KB_EACH (wire, frame->form->wires) {
-        kb_value *to = &values[wire->param];
-        if (wire->part) KB_TRY(kb_part_value(&frame->arena, to, wire->part, &to));
+    KB_EACH (param_source, frame->overload->param_sources) {
+        kb_value *to = &values[param_source->param];
+        if (param_source->part) KB_TRY(kb_part_value(&frame->arena, to, param_source->part, &to));
         const char *name = to->name;
-        KB_TRY(value_of(frame, wire, arrays, to));
+        KB_TRY(value_of(frame, param_source, arrays, to));
         to->name = name;
     }
     *out = (kb_call){sizeof *out,   values,
-                     count,         frame->form->is_kernel ? &frame->launch : NULL,
+                     count,         frame->overload->is_kernel ? &frame->launch : NULL,
                      frame->stream, .on = frame->call->on};
     return NULL;
 }

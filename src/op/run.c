@@ -10,13 +10,13 @@ static kb_error *allocate(kb_op_frame *frame, size_t array)
 {
     const kb_op_call *call = frame->call;
     kb_tensor *tensor = &frame->operands[array].tensor;
-    int twin = frame->form->contract.arrays.items[array].twin;
+    int twin = frame->overload->contract.arrays.items[array].twin;
     bool on_host = twin >= 0 ? kb_tensor_on_host(&frame->operands[twin].tensor) : !frame->on_gpu;
     tensor->memory = on_host ? KB_MEMORY_HOST : KB_MEMORY_CUDA;
     tensor->ordinal = on_host ? 0 : frame->device.ordinal;
     if (!call->allocate) return kb_errorf(KB_ERR_TYPE, "is not given, and there is no allocator");
     return call->allocate(call->context, array - frame->op->input_count,
-                          frame->variant->pointers[array]->element, tensor)
+                          frame->instance->pointers[array]->element, tensor)
                ? kb_errorf(KB_ERR_MEMORY, "could not be allocated")
                : NULL;
 }
@@ -25,7 +25,7 @@ static kb_error *check_given_output(const kb_op_frame *frame, size_t array)
 {
     const kb_operand *operand = &frame->operands[array];
     const kb_tensor *tensor = &operand->tensor;
-    int twin = frame->form->contract.arrays.items[array].twin;
+    int twin = frame->overload->contract.arrays.items[array].twin;
     bool dense = kb_tensor_is_dense(tensor);
     if (operand->given->flags & KB_VALUE_READ_ONLY)
         return kb_errorf(KB_ERR_VALUE, "is read-only; pass a writable array, or leave out= out");
@@ -41,7 +41,7 @@ static kb_error *check_given_output(const kb_op_frame *frame, size_t array)
             (dense || kb_tensor_is_dense(other) ||
              kb_tensor_start(tensor) == kb_tensor_start(other)))
             return kb_errorf(KB_ERR_VALUE, "overlaps the output '%s'",
-                             frame->form->contract.arrays.items[i].name);
+                             frame->overload->contract.arrays.items[i].name);
     }
     return NULL;
 }
@@ -61,7 +61,7 @@ static kb_error *ready_array(kb_op_frame *frame, size_t array)
 
 static kb_error *check_pure_host(const kb_op_frame *frame)
 {
-    KB_EACH (array, frame->form->contract.arrays)
+    KB_EACH (array, frame->overload->contract.arrays)
         if (!array->on_host && frame->on_gpu)
             return kb_errorf(KB_ERR_VALUE,
                              "'%s' is on the GPU, but this function makes no CUDA call and would "
@@ -93,9 +93,9 @@ static kb_error *run_op(void *context)
     run *r = context;
     kb_op_frame *frame = &r->frame;
     KB_TRY(kb_op_frame_resolve(frame));
-    size_t count = frame->form->contract.arrays.count;
+    size_t count = frame->overload->contract.arrays.count;
     const kb_binding *binding;
-    KB_TRY(kb_overload_binding(frame->op->function->module, frame->variant->overload, frame->device,
+    KB_TRY(kb_overload_binding(frame->op->function->module, frame->instance->callee, frame->device,
                                &binding));
     KB_TRY(kb_module_keep_for(frame->op->function->module, frame->call->on));
     for (size_t i = 0; i < count; i++) {
@@ -110,8 +110,8 @@ static kb_error *run_op(void *context)
     const kb_transfers *t = &r->transfers;
     bool is_empty = kb_op_frame_is_empty(frame);
     kb_error *err;
-    if (!is_empty && !t->before.count && !t->after.count && !frame->has_stranger && binding->plan &&
-        kb_plan_run(binding->plan, &call, &err))
+    if (!is_empty && !t->before.count && !t->after.count && !frame->has_stranger &&
+        binding->fast_call && kb_fast_call_run(binding->fast_call, &call, &err))
         return err;
     return run_in_general(r, &binding->runnable, &call, is_empty);
 }

@@ -29,8 +29,8 @@ typedef struct question {
 static kb_error *ask_units(void *context)
 {
     question *q = context;
-    for (const kb_unit *unit = q->module->units; unit; unit = unit->next)
-        q->answer |= can_change_state(&unit->binary.interface);
+    for (const kb_device_build *build = q->module->builds; build; build = build->next)
+        q->answer |= can_change_state(&build->binary.interface);
     return NULL;
 }
 
@@ -38,7 +38,7 @@ int kb_op_is_stateful(const kb_op *op)
 {
     kb_module *module = op->function->module;
     /* A library that was built elsewhere need not show its statics. */
-    question q = {module, module->origin == &kb_origin_library};
+    question q = {module, module->origin == &kb_origin_prebuilt};
     kb_error *err = kb_module_locked(module, ask_units, &q);
     kb_error_free(err);
     return err || q.answer;

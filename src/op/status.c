@@ -32,17 +32,17 @@ static kb_error *no_status(const char *type)
                      type);
 }
 
-kb_error *kb_form_check_success(const kb_op *op, const kb_form *form)
+kb_error *kb_op_check_success(const kb_op *op, const kb_op_overload *overload)
 {
     const char *success = op->options.success;
-    const kb_type *result = form->sketch.signature->result;
+    const kb_type *result = overload->declared_types.signature->result;
     if (!success || kb_equal(success, "any")) return NULL;
     kb_value number = {*success == '-' ? KB_VALUE_INT : KB_VALUE_UINT,
                        .as.u = strtoull(success, NULL, 10)};
     if (!kb_equal(in_decimal(number).text, success))
         return kb_errorf(KB_ERR_VALUE,
                          "success= needs an integer of 64 bits or \"any\", got \"%s\"", success);
-    if (form->is_kernel) return no_status("void");
+    if (overload->is_kernel) return no_status("void");
     if (!result) return NULL; /* A template's instance will show it. */
     if (!can_be_status(result)) return no_status(result->name);
     uint64_t unused[2];
@@ -55,7 +55,7 @@ kb_error *kb_form_check_success(const kb_op *op, const kb_form *form)
 
 const kb_signature *kb_op_frame_signature(kb_op_frame *frame)
 {
-    const kb_signature *own = frame->variant->signature;
+    const kb_signature *own = frame->instance->signature;
     if (!frame->op->options.success || !(own->result->flags & KB_TYPE_STATUS)) return own;
     kb_signature *signature = kb_copy(&frame->arena, own, sizeof *own);
     kb_type *result = kb_copy(&frame->arena, own->result, sizeof *result);

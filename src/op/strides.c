@@ -23,11 +23,11 @@ static bool merge_axes(const kb_tensor *tensor, int count, int *axis, int64_t *d
 static bool can_stay(const kb_op_frame *frame, size_t array)
 {
     const kb_tensor *tensor = &frame->operands[array].tensor;
-    const kb_type *element = kb_variant_element(frame->variant, array);
+    const kb_type *element = kb_op_instance_element(frame->instance, array);
     size_t count;
     char *start;
     bool is_dense = kb_tensor_measure(tensor, &count), on_host = kb_tensor_on_host(tensor),
-         for_host = frame->form->contract.arrays.items[array].on_host;
+         for_host = frame->overload->contract.arrays.items[array].on_host;
     if (!count || (!on_host && for_host && !is_dense)) return false;
     if (element && element->alignment > 1 &&
         (uintptr_t)kb_tensor_start(tensor) % element->alignment)
@@ -38,15 +38,15 @@ static bool can_stay(const kb_op_frame *frame, size_t array)
 
 const int64_t *kb_op_frame_strides(kb_op_frame *frame, size_t index)
 {
-    const kb_array_spec *array = &frame->form->contract.arrays.items[index];
+    const kb_array_spec *array = &frame->overload->contract.arrays.items[index];
     kb_operand *operand = &frame->operands[index];
     const kb_tensor *tensor = &operand->tensor;
     if (operand->strides) return operand->strides;
     size_t dims = array->dims.count;
     int64_t *own = kb_alloc(&frame->arena, 2 * dims, sizeof *own), *of_copy = own + dims;
     int64_t dense = 1, stride;
-    int axis = tensor->ndim, starred = axis - operand->tail.count - (int)dims + 1;
-    bool stays = merge_axes(tensor, operand->tail.count, &axis, &dense, &stride) && stride == 1 &&
+    int axis = tensor->ndim, starred = axis - operand->axes.count - (int)dims + 1;
+    bool stays = merge_axes(tensor, operand->axes.count, &axis, &dense, &stride) && stride == 1 &&
                  can_stay(frame, index);
     int64_t items = dense; /* In one C element. */
     for (int dim = (int)dims; dim--;) {

@@ -3,41 +3,42 @@
 #include "module/variadic.h"
 #include "op/op.h"
 
-void kb_form_find_template_arguments(kb_op *op, kb_form *form)
+void kb_op_find_template_arguments(kb_op *op, kb_op_overload *overload)
 {
-    const kb_signature *signature = form->overload->signature;
+    const kb_signature *signature = overload->callee->signature;
     bool is_spelled =
         (signature->flags & KB_SIGNATURE_INSTANCE) && strchr(signature->full_name, '<');
     kb_strings spelled = kb_template_arguments(&op->arena, signature->full_name);
     if (is_spelled)
-        signature = kb_template_of(&op->function->module->home->binary.interface, signature);
+        signature = kb_template_of(&op->function->module->first_build->binary.interface, signature);
     if (!signature) return;
     KB_EACH (param, signature->template_params) {
         size_t i = (size_t)(param - signature->template_params.items);
         const char *text = !is_spelled ? kb_fixed_argument(&op->arena, op->function, signature, i)
                            : i < spelled.count ? spelled.items[i]
                                                : "";
-        KB_APPEND(&op->arena, form->template_arguments, {param->name, text, NULL, -1, param});
+        KB_APPEND(&op->arena, overload->template_arguments, {param->name, text, NULL, -1, param});
     }
 }
 
-const kb_template_argument *kb_form_template_argument(const kb_form *form, const char *name)
+const kb_template_argument *kb_op_template_argument(const kb_op_overload *overload,
+                                                    const char *name)
 {
-    KB_EACH (argument, form->template_arguments)
+    KB_EACH (argument, overload->template_arguments)
         if (kb_equal(argument->name, name)) return argument;
     return NULL;
 }
 
-const kb_type *kb_form_type_named(kb_op *op, const kb_form *form, const char *name)
+const kb_type *kb_op_type_named(kb_op *op, const kb_op_overload *overload, const char *name)
 {
-    const kb_template_argument *argument = kb_form_template_argument(form, name);
+    const kb_template_argument *argument = kb_op_template_argument(overload, name);
     if (argument && !(name = argument->text)) return NULL;
     const kb_type *found = kb_type_spelled(&op->arena, name);
     if (found || kb_equal(name, "void"))
         return found ? found
                      : kb_copy(&op->arena, &(kb_type){KB_KIND_VOID, .name = "void", .alignment = 1},
                                sizeof(kb_type));
-    KB_EACH (named, op->function->module->home->binary.interface.types) {
+    KB_EACH (named, op->function->module->first_build->binary.interface.types) {
         if (kb_equal(named->name, name)) return named->type;
         if (!kb_equal(kb_unqualified(named->name), name)) continue;
         if (found) return NULL;
@@ -46,11 +47,12 @@ const kb_type *kb_form_type_named(kb_op *op, const kb_form *form, const char *na
     return found;
 }
 
-static const kb_type *guess(kb_op *op, const kb_form *form, const kb_param *param, size_t size)
+static const kb_type *guess(kb_op *op, const kb_op_overload *overload, const kb_param *param,
+                            size_t size)
 {
     const char *text = param->bare_type;
     if (!size || !strchr("*&", text[size - 1]))
-        return kb_form_type_named(op, form, kb_copy(&op->arena, text, size));
+        return kb_op_type_named(op, overload, kb_copy(&op->arena, text, size));
     kb_type *type = KB_NEW(&op->arena, kb_type);
     const char *qualifier = strstr(param->text, "const");
     bool to_const = qualifier && qualifier < param->text + strcspn(param->text, "*&[") &&
@@ -61,24 +63,25 @@ static const kb_type *guess(kb_op *op, const kb_form *form, const kb_param *para
                       text,
                       sizeof(void *),
                       sizeof(void *),
-                      .element = guess(op, form, param, size - 1)};
+                      .element = guess(op, overload, param, size - 1)};
     return type;
 }
 
-const kb_signature *kb_form_sketch(kb_op *op, const kb_form *form)
+const kb_signature *kb_op_declared_signature(kb_op *op, const kb_op_overload *overload)
 {
-    kb_signature *sketch = kb_copy(&op->arena, form->overload->signature, sizeof *sketch);
-    if (!(sketch->flags & KB_SIGNATURE_UNBUILT)) return sketch;
-    kb_params *params = &sketch->params;
+    kb_signature *declared_types =
+        kb_copy(&op->arena, overload->callee->signature, sizeof *declared_types);
+    if (!(declared_types->flags & KB_SIGNATURE_UNBUILT)) return declared_types;
+    kb_params *params = &declared_types->params;
     params->items = kb_copy(&op->arena, params->items, params->count * sizeof *params->items);
     KB_EACH (param, *params) {
-        param->type = guess(op, form, param, strlen(param->bare_type));
+        param->type = guess(op, overload, param, strlen(param->bare_type));
         size_t size = strlen(param->text), name = strlen(param->name);
         if (size > name && kb_equal(param->text + size - name, param->name)) size -= name;
         while (size && param->text[size - 1] == ' ') size--;
         param->spelling = kb_copy(&op->arena, param->text, size);
     }
-    return sketch;
+    return declared_types;
 }
 
 /* How an array can show a template parameter T, best first. */
@@ -88,12 +91,14 @@ enum {
     AS_WRAPPED  /* Name<T> *x */
 };
 
-static bool has_type(const kb_form *form, size_t array, const char *name, int way)
+static bool has_type(const kb_op_overload *overload, size_t array, const char *name, int way)
 {
-    const kb_wire *wire = kb_form_wire_of_array(form, array);
-    const char *type = form->sketch.signature->params.items[wire->param].bare_type,
+    const kb_param_source *param_source = kb_param_source_of_array(overload, array);
+    const char *type =
+                   overload->declared_types.signature->params.items[param_source->param].bare_type,
                *open = strchr(type, '<');
-    if ((way == AS_MEMBER) != (wire->part != NULL) || (way != AS_ELEMENT && !open)) return false;
+    if ((way == AS_MEMBER) != (param_source->part != NULL) || (way != AS_ELEMENT && !open))
+        return false;
     if (way == AS_WRAPPED) return kb_type_text_wraps(type, name);
     if (way == AS_MEMBER) type = open + 1;
     if (!*name || !kb_starts_with(type, name)) return false;
@@ -101,24 +106,24 @@ static bool has_type(const kb_form *form, size_t array, const char *name, int wa
     return way == AS_MEMBER ? *type == '>' : kb_equal(type, "*") || kb_equal(type, "&");
 }
 
-static void find_deciding_array(const kb_form *form, kb_template_argument *argument)
+static void find_deciding_array(const kb_op_overload *overload, kb_template_argument *argument)
 {
-    const kb_contract *contract = &form->contract;
+    const kb_contract *contract = &overload->contract;
     for (int way = AS_ELEMENT; way <= AS_WRAPPED; way++)
         for (size_t i = 0; i < contract->arrays.count; i++) {
             const kb_array_spec *array = &contract->arrays.items[i];
             bool has_dtype = i < contract->input_count || array->dtype.bits || array->like >= 0;
-            if (!has_dtype || !has_type(form, i, argument->name, way)) continue;
+            if (!has_dtype || !has_type(overload, i, argument->name, way)) continue;
             argument->array = (int)i;
             argument->is_wrapped = way == AS_WRAPPED;
             return;
         }
 }
 
-static kb_error *deduce_number(kb_op *op, kb_form *form, kb_template_argument *argument)
+static kb_error *deduce_number(kb_op *op, kb_op_overload *overload, kb_template_argument *argument)
 {
     const kb_value *bound = kb_op_bound(op, argument->name);
-    int name = kb_contract_name(&form->contract, argument->name);
+    int name = kb_contract_name_index(&overload->contract, argument->name);
     if (bound && argument->text)
         return kb_errorf(KB_ERR_VALUE, "bind has '%s', which is already fixed to %s",
                          argument->name, argument->text);
@@ -130,25 +135,25 @@ static kb_error *deduce_number(kb_op *op, kb_form *form, kb_template_argument *a
         return kb_errorf(KB_ERR_TYPE, "bind's '%s' needs an integer or an expression",
                          argument->name);
     }
-    bool is_dimension = name >= 0 && form->contract.names.items[name].is_dimension;
+    bool is_dimension = name >= 0 && overload->contract.names.items[name].is_dimension;
     if (argument->text || (!bound && !is_dimension)) return NULL;
-    form->lengths_decide = true;
-    return kb_contract_expression(&op->arena, &form->contract, "bind",
+    overload->lengths_decide = true;
+    return kb_contract_expression(&op->arena, &overload->contract, "bind",
                                   bound ? bound->as.string.text : argument->name, &argument->expr);
 }
 
-kb_error *kb_form_deduce(kb_op *op, kb_form *form)
+kb_error *kb_op_deduce_template_arguments(kb_op *op, kb_op_overload *overload)
 {
-    const char *function = kb_unqualified(form->overload->signature->name);
-    KB_EACH (argument, form->template_arguments) {
+    const char *function = kb_unqualified(overload->callee->signature->name);
+    KB_EACH (argument, overload->template_arguments) {
         bool is_type = kb_template_param_is_type(argument->param);
         if (is_type && kb_op_bound(op, argument->name))
             return kb_errorf(KB_ERR_TYPE,
                              "bind has the type '%s'; fix it with %s.specialize(%s=...)",
                              argument->name, function, argument->name);
-        if (!is_type) KB_TRY(deduce_number(op, form, argument));
-        if (is_type && !argument->text) find_deciding_array(form, argument);
-        form->is_open |= argument->expr || argument->array >= 0;
+        if (!is_type) KB_TRY(deduce_number(op, overload, argument));
+        if (is_type && !argument->text) find_deciding_array(overload, argument);
+        overload->is_open |= argument->expr || argument->array >= 0;
         if (argument->text || argument->expr || argument->array >= 0 ||
             *argument->param->default_text)
             continue;

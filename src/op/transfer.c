@@ -6,7 +6,7 @@ _Static_assert((int)KB_MOST_AXES >= (int)KB_RANK, "any of a contract's arrays ca
 
 static bool suits(const kb_op_frame *frame, size_t array, const kb_tensor *tensor)
 {
-    size_t count, alignment = frame->variant->pointers[array]->element->alignment;
+    size_t count, alignment = frame->instance->pointers[array]->element->alignment;
     if (alignment < LEAST_ALIGNMENT) alignment = LEAST_ALIGNMENT;
     return kb_tensor_measure(tensor, &count) &&
            (!count || !((uintptr_t)kb_tensor_start(tensor) & (alignment - 1)));
@@ -20,21 +20,21 @@ static kb_error *acquire(kb_transfers *t, size_t size, void **out)
         kb_tensor bytes = {NULL, KB_MEMORY_CUDA,        frame->device.ordinal,
                            1,    {KB_DTYPE_UINT, 8, 1}, &(int64_t){(int64_t)size}};
         size_t index =
-            frame->form->contract.arrays.count - frame->op->input_count + t->work_count++;
+            frame->overload->contract.arrays.count - frame->op->input_count + t->work_count++;
         if (call->allocate(call->context, index, NULL, &bytes)) return kb_error_no_memory();
         *out = kb_tensor_start(&bytes);
         return NULL;
     }
-    kb_block *block = KB_PUSH(&t->frame->arena, t->blocks);
+    kb_allocation *allocation = KB_PUSH(&t->frame->arena, t->allocations);
     kb_scope scope = {frame->device.ordinal, frame->stream};
-    block->size = size;
+    allocation->size = size;
     KB_TRY(frame->device.backend->enter(&scope));
     kb_error *err = scope.capturing ? kb_errorf(KB_ERR_VALUE,
                                                 "an array needs a copy, and a graph cannot capture "
                                                 "its allocation; pass dense, aligned arrays")
-                                    : frame->device.backend->acquire(&scope, block);
+                                    : frame->device.backend->acquire(&scope, allocation);
     frame->device.backend->leave(&scope);
-    *out = block->memory;
+    *out = allocation->memory;
     return err;
 }
 
@@ -75,7 +75,7 @@ static bool same_view(const kb_tensor *a, const kb_tensor *b)
 static bool disturbs_inputs(const kb_op_frame *frame, size_t array)
 {
     const kb_tensor *output = &frame->operands[array].tensor;
-    int twin = frame->form->contract.arrays.items[array].twin;
+    int twin = frame->overload->contract.arrays.items[array].twin;
     for (size_t i = 0; i < frame->op->input_count; i++) {
         const kb_tensor *input = &frame->operands[i].tensor;
         if (kb_tensors_overlap(output, input) && !((int)i == twin && same_view(output, input)))
@@ -86,7 +86,7 @@ static bool disturbs_inputs(const kb_op_frame *frame, size_t array)
 
 static bool must_cross(const kb_op_frame *frame, size_t array, const kb_tensor *tensor)
 {
-    return frame->form->contract.arrays.items[array].on_host && kb_tensor_on_device(tensor);
+    return frame->overload->contract.arrays.items[array].on_host && kb_tensor_on_device(tensor);
 }
 
 /* `source` is what the function must find in the array; NULL for nothing. */
@@ -100,7 +100,7 @@ KB_COLD static kb_error *plan_copies(kb_transfers *t, size_t array, const kb_ten
         KB_TRY(new_work(t, real, kb_tensor_on_host(real), &work));
         if (is_output) KB_APPEND(arena, t->after, {real, work});
     }
-    if (t->frame->form->contract.arrays.items[array].zeroed)
+    if (t->frame->overload->contract.arrays.items[array].zeroed)
         KB_APPEND(arena, t->before, {work});
     else if (source && !same_view(work, source))
         KB_APPEND(arena, t->before, {work, source});
@@ -129,8 +129,8 @@ static unsigned host_flags(const kb_contract *contract, size_t index)
 kb_error *kb_transfers_plan(kb_transfers *t, kb_value *out)
 {
     const kb_op_frame *frame = t->frame;
-    for (size_t i = 0; i < frame->form->contract.arrays.count; i++) {
-        const kb_array_spec *array = &frame->form->contract.arrays.items[i];
+    for (size_t i = 0; i < frame->overload->contract.arrays.count; i++) {
+        const kb_array_spec *array = &frame->overload->contract.arrays.items[i];
         if (array->twin > (int)i) continue; /* The function gets the output. */
         const kb_operand *operand = &frame->operands[i];
         const kb_tensor *tensor = &operand->tensor;
@@ -145,7 +145,7 @@ kb_error *kb_transfers_plan(kb_transfers *t, kb_value *out)
         }
         out[i] = (kb_value){KB_VALUE_ARRAY, .as.array = {tensor, frame->stream, operand->layout}};
         if (kb_tensor_on_host(tensor))
-            out[i].flags = (uint16_t)host_flags(&frame->form->contract, i);
+            out[i].flags = (uint16_t)host_flags(&frame->overload->contract, i);
         /* In a capture, any other array has been refused. */
         if (!frame->on_gpu && kb_stream_captures(frame->call->on))
             out[i].flags |= KB_VALUE_RESIDENT;
@@ -165,7 +165,7 @@ static kb_error *make(const kb_transfers *t, const kb_scope *scope, bool before)
     const kb_op_frame *frame = t->frame;
     const kb_backend *backend = frame->device.backend;
     size_t count = before ? t->before.count : t->after.count,
-           arrays = scope->capturing ? 0 : frame->form->contract.arrays.count;
+           arrays = scope->capturing ? 0 : frame->overload->contract.arrays.count;
     bool waits = t->crosses;
     if (waits && scope->capturing)
         return kb_errorf(KB_ERR_VALUE, "arrays in host= need a copy and a wait, so they cannot be "
@@ -214,14 +214,14 @@ kb_error *kb_transfers_after(const kb_transfers *t)
 void kb_transfers_release(const kb_transfers *t)
 {
     KB_EACH (array, t->arrays) kb_array_release(*array);
-    if (!t->blocks.count) return;
+    if (!t->allocations.count) return;
     const kb_backend *backend = t->frame->device.backend;
     kb_scope scope = {t->frame->device.ordinal, t->frame->stream};
     kb_error *err = backend->enter(&scope);
     kb_error_free(err);
     if (err) return;
     if (!scope.capturing) kb_error_free(backend->wait(&scope, false));
-    KB_EACH (block, t->blocks)
-        if (block->memory) backend->release(&scope, *block);
+    KB_EACH (allocation, t->allocations)
+        if (allocation->memory) backend->release(&scope, *allocation);
     backend->leave(&scope);
 }

@@ -14,7 +14,7 @@ typedef struct kb_transfer {
 typedef struct kb_transfers {
     kb_op_frame *frame;
     KB_LIST(kb_transfer) before, after; /* The second is made in reverse. */
-    KB_LIST(kb_block) blocks;           /* Work space that the caller's allocator did not give. */
+    KB_LIST(kb_allocation) allocations; /* Work space that the caller's allocator did not give. */
     KB_LIST(kb_array *) arrays; /* The same, where the call is on one of the runtime's streams. */
     size_t work_count;
     bool crosses; /* Between host and device. */

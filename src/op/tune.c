@@ -14,7 +14,7 @@ typedef struct tuning {
     kb_op_call call;
     kb_tune_options options;
     kb_cache_entry entry;
-    kb_trial trial;
+    kb_tune_run run;
     kb_result *saved; /* The module, if a call can change it; else NULL. */
     kb_op *running;   /* Owned: the reference, and then each candidate. */
     size_t winner;
@@ -115,7 +115,7 @@ static kb_error *recall(tuning *t)
     if (codec.in.failed || t->winner >= t->options.count)
         return kb_errorf(KB_ERR_FILE, "it is damaged");
     KB_TRY(prepare(t, &t->options.candidates[t->winner]));
-    return kb_trial_check(&t->trial, t->running); /* It won on other data. */
+    return kb_tune_run_check(&t->run, t->running); /* It won on other data. */
 }
 
 static void remember(tuning *t)
@@ -133,7 +133,7 @@ static kb_error *check_candidates(const tuning *t)
     for (const kb_candidate *c = t->options.candidates;
          c < t->options.candidates + t->options.count; c++) {
         kb_function *unused;
-        if (c->block && !t->example.form->is_kernel)
+        if (c->block && !t->example.overload->is_kernel)
             return kb_errorf(KB_ERR_VALUE, "it is a host function, which chooses its own block");
         if (c->parameter_count)
             KB_TRY(
@@ -150,8 +150,8 @@ static kb_error *try_all(tuning *t)
     for (size_t i = 0; i < t->options.count; i++) {
         double took = 0;
         kb_error *err = prepare(t, &t->options.candidates[i]);
-        if (!err) err = kb_trial_check(&t->trial, t->running);
-        if (!err) err = kb_trial_time(&t->trial, &took);
+        if (!err) err = kb_tune_run_check(&t->run, t->running);
+        if (!err) err = kb_tune_run_time(&t->run, &took);
         if (!err && took < least) {
             t->winner = i;
             least = took;
@@ -161,7 +161,7 @@ static kb_error *try_all(tuning *t)
         kb_error_free(err);
         if (!first_rejection) first_rejection = rejection;
         if (t->options.report) KB_TRY(t->options.report(t->options.context, i, took, rejection));
-        KB_TRY(kb_stream_drain(t->trial.stream)); /* After a fault, nothing more can run. */
+        KB_TRY(kb_stream_drain(t->run.stream)); /* After a fault, nothing more can run. */
     }
     return isfinite(least)
                ? NULL
@@ -192,7 +192,7 @@ static kb_error *tune(void *context)
     kb_error *err = kb_op_is_stateful(op) ? kb_module_save(op->function->module, &t->saved) : NULL;
     if (err) return kb_error_prefix(err, "candidates run on copies of the module, but ");
     KB_TRY(prepare(t, NULL));
-    KB_TRY(kb_trial_begin(&t->trial, &t->example, t->running));
+    KB_TRY(kb_tune_run_begin(&t->run, &t->example, t->running));
     if ((err = recall(t))) {
         kb_error_free(err);
         KB_TRY(try_all(t));
@@ -212,7 +212,7 @@ kb_error *kb_op_tune(kb_op *op, const kb_op_call *example, const kb_tune_options
     if (example->struct_size >= sizeof *example) t.call.on = example->on;
     kb_op_frame_init(&t.example, op, &t.call, false);
     kb_error *err = kb_arena_run(&t.example.arena, tune, &t);
-    kb_trial_end(&t.trial);
+    kb_tune_run_end(&t.run);
     kb_op_release(t.running);
     kb_op_release(t.best);
     kb_result_free(t.saved);

@@ -80,14 +80,14 @@ static bool vary_constant_integers(const numbers *n)
     return true;
 }
 
-kb_variation kb_vary(const kb_tensor *tensor, size_t element_size, uint64_t *seed)
+kb_randomized kb_randomize(const kb_tensor *tensor, size_t element_size, uint64_t *seed)
 {
     size_t size = kb_tensor_size(tensor);
     numbers n = {tensor->dtype, tensor->data, kb_tensor_count(tensor),
                  tensor->ndim ? (size_t)tensor->shape[tensor->ndim - 1] : 1, seed};
-    kb_variation made = {.was_constant =
-                             size > element_size &&
-                             !memcmp(n.data, n.data + element_size, size - element_size)};
+    kb_randomized made = {.was_constant =
+                              size > element_size &&
+                              !memcmp(n.data, n.data + element_size, size - element_size)};
     if (!size || n.dtype.code == KB_DTYPE_RECORD) return made;
     if (n.dtype.code == KB_DTYPE_COMPLEX) {
         n.dtype = (kb_dtype){KB_DTYPE_FLOAT, n.dtype.bits / 2, 1};

@@ -8,7 +8,10 @@
 
 static const double SECONDS = 0.05;
 
-static size_t output_count(const kb_op *op) { return op->forms.items[0]->contract.output_count; }
+static size_t output_count(const kb_op *op)
+{
+    return op->overloads.items[0]->contract.output_count;
+}
 
 static kb_tensor on_host(kb_tensor like, void *data)
 {
@@ -16,7 +19,7 @@ static kb_tensor on_host(kb_tensor like, void *data)
 }
 
 /* Pooled memory may hold the last candidate's results, which would pass for this one's. */
-static kb_error *spoil(kb_trial *t, kb_array *array)
+static kb_error *spoil(kb_tune_run *t, kb_array *array)
 {
     size_t size = kb_tensor_size(&array->tensor);
     void *ones = malloc(size + 1);
@@ -31,7 +34,7 @@ static kb_error *spoil(kb_trial *t, kb_array *array)
 static int allocate(void *context, size_t index, const kb_type *element, kb_tensor *tensor)
 {
     (void)element;
-    kb_trial *t = context;
+    kb_tune_run *t = context;
     kb_array **array = &t->made[index];
     if (!*array) {
         kb_stream *stream = t->stream;
@@ -44,7 +47,7 @@ static int allocate(void *context, size_t index, const kb_type *element, kb_tens
     return 0;
 }
 
-static void drop_made(kb_trial *t)
+static void drop_made(kb_tune_run *t)
 {
     for (size_t i = 0; i < KB_COUNT(t->made); i++) {
         kb_array_release(t->made[i]);
@@ -54,20 +57,20 @@ static void drop_made(kb_trial *t)
 
 static kb_error *run(void *context)
 {
-    kb_trial *t = context;
+    kb_tune_run *t = context;
     t->failure = NULL;
     kb_error *err = kb_op_run(t->op, &t->call);
     return kb_error_first(t->failure, err);
 }
 
-static kb_error *read_output(kb_trial *t, size_t index, const kb_tensor *to)
+static kb_error *read_output(kb_tune_run *t, size_t index, const kb_tensor *to)
 {
     return kb_array_read(t->made[index], &(kb_value){KB_VALUE_ARRAY, .as.array = {to, NULL, ""}},
                          t->stream);
 }
 
 /* Replaces an array with a dense copy, on the stream's device or on the CPU. */
-static kb_error *copy_input(kb_trial *t, bool to_host, kb_value *value)
+static kb_error *copy_input(kb_tune_run *t, bool to_host, kb_value *value)
 {
     const kb_tensor *tensor = value->as.array.tensor;
     kb_stream *stream = t->stream;
@@ -81,21 +84,21 @@ static kb_error *copy_input(kb_trial *t, bool to_host, kb_value *value)
     return kb_array_value(*copy, stream, value);
 }
 
-static bool stays_on_host(const kb_trial *t, size_t input)
+static bool stays_on_host(const kb_tune_run *t, size_t input)
 {
     return (t->op->items.items[input].flags & KB_ITEM_ON_HOST) ||
            kb_stream_device(t->stream) == KB_DEVICE_CPU;
 }
 
 /* An input that is on the device is used as it lies. */
-static kb_error *upload(kb_trial *t, size_t input, kb_value *value)
+static kb_error *upload(kb_tune_run *t, size_t input, kb_value *value)
 {
     bool is_there = !kb_tensor_on_host(value->as.array.tensor) || stays_on_host(t, input);
     return is_there ? NULL : copy_input(t, false, value);
 }
 
 /* *out_has_constant says whether the example alone would be too weak a test. */
-static kb_error *vary_inputs(kb_trial *t, const kb_op_frame *example, bool *out_has_constant)
+static kb_error *vary_inputs(kb_tune_run *t, const kb_op_frame *example, bool *out_has_constant)
 {
     const kb_op *op = t->op;
     kb_value *args = kb_copy(t->arena, t->example.args, op->argument_count * sizeof *args);
@@ -108,10 +111,10 @@ static kb_error *vary_inputs(kb_trial *t, const kb_op_frame *example, bool *out_
             on_host(array->tensor, kb_alloc(t->arena, kb_tensor_size(&array->tensor), 1));
         kb_value host = {KB_VALUE_ARRAY, .as.array = {&data, NULL, copy.as.array.layout}};
         KB_TRY(kb_array_read(array, &host, t->stream));
-        const kb_type *element = kb_variant_element(example->variant, i);
-        kb_variation made = kb_vary(
+        const kb_type *element = kb_op_instance_element(example->instance, i);
+        kb_randomized made = kb_randomize(
             &data, element && element->size ? element->size : kb_tensor_item_size(&data), &seed);
-        const kb_array_spec *spec = &example->form->contract.arrays.items[i];
+        const kb_array_spec *spec = &example->overload->contract.arrays.items[i];
         bool is_accumulator = spec->twin >= 0 && op->input_count > 1;
         if (made.was_constant && !made.is_changed && !is_accumulator)
             return kb_errorf(KB_ERR_VALUE,
@@ -128,14 +131,14 @@ static kb_error *vary_inputs(kb_trial *t, const kb_op_frame *example, bool *out_
 }
 
 /* The outputs are made anew, so that none holds an earlier result. */
-static kb_error *run_sample(kb_trial *t, const kb_sample *sample)
+static kb_error *run_sample(kb_tune_run *t, const kb_sample *sample)
 {
     drop_made(t);
     t->call.args = sample->args;
     return run(t);
 }
 
-static kb_error *expect(kb_trial *t, kb_sample *sample)
+static kb_error *expect(kb_tune_run *t, kb_sample *sample)
 {
     KB_TRY(run_sample(t, sample));
     size_t largest = 0;
@@ -153,7 +156,7 @@ static kb_error *expect(kb_trial *t, kb_sample *sample)
 }
 
 /* Whether any output holds a number other than zero and NaN, which hide a sum's mistakes. */
-static bool shows_something(const kb_trial *t, const kb_sample *sample)
+static bool shows_something(const kb_tune_run *t, const kb_sample *sample)
 {
     for (size_t i = 0; sample->args && i < output_count(t->op); i++) {
         const kb_tensor *output = &sample->expected[i];
@@ -169,10 +172,10 @@ static bool shows_something(const kb_trial *t, const kb_sample *sample)
     return false;
 }
 
-kb_error *kb_trial_begin(kb_trial *t, kb_op_frame *example, kb_op *reference)
+kb_error *kb_tune_run_begin(kb_tune_run *t, kb_op_frame *example, kb_op *reference)
 {
     const kb_op *op = example->op;
-    *t = (kb_trial){&example->arena, example->call->on, .op = reference};
+    *t = (kb_tune_run){&example->arena, example->call->on, .op = reference};
     KB_TRY(kb_stream_for(example->device, "the example", &t->stream));
     KB_TRY(kb_stream_require_live(t->stream, "a tuning"));
     kb_value *args = t->example.args = kb_alloc(t->arena, op->argument_count, sizeof *args);
@@ -242,7 +245,7 @@ static size_t first_difference(kb_dtype dtype, const char *expected, const char 
     return count;
 }
 
-static kb_error *compare(kb_trial *t, const kb_sample *sample, size_t index)
+static kb_error *compare(kb_tune_run *t, const kb_sample *sample, size_t index)
 {
     const kb_tensor *expected = &sample->expected[index], *made = &t->made[index]->tensor;
     const char *name = t->op->items.items[t->op->argument_count + index].name;
@@ -261,14 +264,14 @@ static kb_error *compare(kb_trial *t, const kb_sample *sample, size_t index)
                                    name, at / parts);
 }
 
-static kb_error *check_sample(kb_trial *t, const kb_sample *sample)
+static kb_error *check_sample(kb_tune_run *t, const kb_sample *sample)
 {
     KB_TRY(run_sample(t, sample));
     for (size_t i = 0; i < output_count(t->op); i++) KB_TRY(compare(t, sample, i));
     return NULL;
 }
 
-kb_error *kb_trial_check(kb_trial *t, kb_op *op)
+kb_error *kb_tune_run_check(kb_tune_run *t, kb_op *op)
 {
     t->op = op;
     KB_TRY(check_sample(t, &t->example));
@@ -276,7 +279,7 @@ kb_error *kb_trial_check(kb_trial *t, kb_op *op)
     return err ? kb_error_prefix(err, "on random data, ") : NULL;
 }
 
-kb_error *kb_trial_time(kb_trial *t, double *out_milliseconds)
+kb_error *kb_tune_run_time(kb_tune_run *t, double *out_milliseconds)
 {
     t->call.args = t->example.args;
     kb_timing timing = {sizeof timing};
@@ -285,7 +288,7 @@ kb_error *kb_trial_time(kb_trial *t, double *out_milliseconds)
     return NULL;
 }
 
-void kb_trial_end(kb_trial *t)
+void kb_tune_run_end(kb_tune_run *t)
 {
     drop_made(t);
     KB_EACH (input, t->inputs) kb_array_release(*input);

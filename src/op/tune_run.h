@@ -10,7 +10,7 @@ typedef struct kb_sample {
     kb_tensor *expected; /* The reference's outputs, on the host. */
 } kb_sample;
 
-typedef struct kb_trial {
+typedef struct kb_tune_run {
     kb_arena *arena;
     kb_stream *stream;
     kb_op_call call;
@@ -20,16 +20,16 @@ typedef struct kb_trial {
     kb_op *op;                              /* The last that was run. */
     kb_sample example, varied;
     void *found; /* Room for the largest output. */
-} kb_trial;
+} kb_tune_run;
 
 /* `example` has been resolved. Runs `reference`, for the outputs that the others must give, and
  * refuses an example on which a wrong op could give them too. The caller ends the trial even if
  * this fails. */
-kb_error *kb_trial_begin(kb_trial *trial, kb_op_frame *example, kb_op *reference);
+kb_error *kb_tune_run_begin(kb_tune_run *run, kb_op_frame *example, kb_op *reference);
 /* Fails if the op refuses the example, or gives other outputs. */
-kb_error *kb_trial_check(kb_trial *trial, kb_op *op);
+kb_error *kb_tune_run_check(kb_tune_run *run, kb_op *op);
 /* Of the op that was last checked, on the example. */
-kb_error *kb_trial_time(kb_trial *trial, double *out_milliseconds);
-void kb_trial_end(kb_trial *trial);
+kb_error *kb_tune_run_time(kb_tune_run *run, double *out_milliseconds);
+void kb_tune_run_end(kb_tune_run *run);
 
 #endif

@@ -11,7 +11,7 @@ enum { END_SEQUENCE = 1, SET_ADDRESS };
 typedef struct painter {
     kb_arena *arena;
     const kb_dwarf_sections *sections;
-    kb_layout *layout;
+    kb_address_map *map;
     KB_LIST(kb_line) colours;
     uint32_t *canvas; /* For each byte of code, an index into those. */
     size_t size;
@@ -34,8 +34,8 @@ static const char *without_dot(const char *path)
 static size_t users_file(const painter *p, const char *path)
 {
     size_t found = 0, size = strlen(path = without_dot(path));
-    for (size_t i = 0; i < p->layout->files.count; i++) {
-        const char *own = without_dot(p->layout->files.items[i]);
+    for (size_t i = 0; i < p->map->files.count; i++) {
+        const char *own = without_dot(p->map->files.items[i]);
         if (kb_equal(own, path)) return i + 1;
         size_t spare = strlen(own) - size;
         if (strlen(own) > size && own[spare - 1] == '/' && kb_equal(own + spare, path))
@@ -137,10 +137,10 @@ static void paint_rows(painter *p)
 }
 
 /* Each call paints over the one around it, and the lines themselves over all. */
-void kb_layout_read_lines(kb_arena *arena, const kb_dwarf_sections *sections, const kb_dwarf *dwarf,
-                          size_t code_end, kb_layout *layout)
+void kb_address_map_read_lines(kb_arena *arena, const kb_dwarf_sections *sections,
+                               const kb_dwarf *dwarf, size_t code_end, kb_address_map *map)
 {
-    painter p = {arena, sections, layout, .canvas = kb_alloc(arena, code_end, sizeof(uint32_t)),
+    painter p = {arena, sections, map, .canvas = kb_alloc(arena, code_end, sizeof(uint32_t)),
                  .size = code_end};
     KB_APPEND(arena, p.colours, {0});
     uint64_t base = 0;
@@ -157,31 +157,31 @@ void kb_layout_read_lines(kb_arena *arena, const kb_dwarf_sections *sections, co
         if (kb_lines_equal(last, p.colours.items[p.canvas[at]])) continue;
         last = p.colours.items[p.canvas[at]];
         last.address = (uint32_t)at;
-        KB_APPEND(arena, layout->lines, last);
+        KB_APPEND(arena, map->lines, last);
     }
 }
 
-kb_line kb_layout_line_at(const kb_layout *layout, size_t address)
+kb_line kb_address_map_line_at(const kb_address_map *map, size_t address)
 {
     kb_line found = {0};
-    for (size_t low = 0, high = layout->lines.count; low < high;) {
+    for (size_t low = 0, high = map->lines.count; low < high;) {
         size_t middle = (low + high) / 2;
-        if (layout->lines.items[middle].address > address) {
+        if (map->lines.items[middle].address > address) {
             high = middle;
         } else {
-            found = layout->lines.items[middle];
+            found = map->lines.items[middle];
             low = middle + 1;
         }
     }
     return found;
 }
 
-void kb_layout_read_places(kb_arena *arena, const kb_elf *library, const char *anchor,
-                           kb_layout *layout)
+void kb_address_map_read_places(kb_arena *arena, const kb_elf *library, const char *anchor,
+                                kb_address_map *map)
 {
     KB_EACH (section, library->sections)
         if (kb_name_in(section->name, ".rodata .data.rel.ro .lrodata"))
-            KB_APPEND(arena, layout->places,
+            KB_APPEND(arena, map->places,
                       {"", KB_PLACE_CONSTANT, false, section->address, section->size});
     const kb_elf_symbol *origin = kb_elf_symbol_named(library, anchor);
     KB_EACH (symbol, library->symbols) {
@@ -192,7 +192,7 @@ void kb_layout_read_places(kb_arena *arena, const kb_elf *library, const char *a
         bool is_internal = strstr(symbol->name, "__kb_") ||
                            kb_name_in(symbol->name, "kb_guest_* _ZGV* __tls_guard threadIdx "
                                                     "blockIdx blockDim gridDim");
-        KB_APPEND(arena, layout->places,
+        KB_APPEND(arena, map->places,
                   {kb_variable_name(arena, symbol->name),
                    is_internal     ? KB_PLACE_INTERNAL
                    : is_per_thread ? KB_PLACE_SHARED

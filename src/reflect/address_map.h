@@ -22,21 +22,21 @@ typedef struct kb_place {
     size_t address, size;
 } kb_place;
 
-typedef struct kb_layout {
+typedef struct kb_address_map {
     kb_strings files;
     KB_LIST(kb_line) lines; /* In order of address. */
     KB_LIST(kb_place) places;
-} kb_layout;
+} kb_address_map;
 
-/* Fills the lines of those files that `layout` lists, from DWARF 4. Code that was inlined from any
+/* Fills the lines of those files that `map` lists, from DWARF 4. Code that was inlined from any
  * other file counts as the line that calls it. */
-void kb_layout_read_lines(kb_arena *arena, const kb_dwarf_sections *sections, const kb_dwarf *dwarf,
-                          size_t code_end, kb_layout *layout);
+void kb_address_map_read_lines(kb_arena *arena, const kb_dwarf_sections *sections,
+                               const kb_dwarf *dwarf, size_t code_end, kb_address_map *map);
 /* `anchor` names a variable that each thread has. */
-void kb_layout_read_places(kb_arena *arena, const kb_elf *library, const char *anchor,
-                           kb_layout *layout);
+void kb_address_map_read_places(kb_arena *arena, const kb_elf *library, const char *anchor,
+                                kb_address_map *map);
 
-kb_line kb_layout_line_at(const kb_layout *layout, size_t address);
+kb_line kb_address_map_line_at(const kb_address_map *map, size_t address);
 
 static inline bool kb_lines_equal(kb_line a, kb_line b)
 {

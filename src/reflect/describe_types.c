@@ -142,12 +142,12 @@ static bool inspect_methods(const kb_describer *d, const kb_die *die, kb_type *t
 }
 
 /* A member hides those of its name in base classes, which get the prefix "base_". */
-static void hide_namesake(kb_describer *d, kb_type *type, const char *name)
+static void hide_same_name(kb_describer *d, kb_type *type, const char *name)
 {
     KB_EACH (hidden, type->members) {
         if (!kb_equal(hidden->name, name)) continue;
         const char *other = kb_format(d->arena, "base_%s", name);
-        hide_namesake(d, type, other);
+        hide_same_name(d, type, other);
         hidden->name = other;
     }
 }
@@ -188,7 +188,7 @@ static bool add_member(kb_describer *d, const kb_die *owner, const kb_die *die, 
     if (inner->kind != KB_KIND_STRUCT || (*name && !kb_starts_with(name, "__b_"))) {
         if (!*name && die->bit_size) return true;
         if (!*name) member.name = "base";
-        hide_namesake(d, type, member.name);
+        hide_same_name(d, type, member.name);
         KB_APPEND(d->arena, type->members, member);
         return true;
     }
@@ -196,7 +196,7 @@ static bool add_member(kb_describer *d, const kb_die *owner, const kb_die *die, 
         kb_member flat = *nested;
         flat.offset += member.offset;
         flat.flags |= member.flags;
-        hide_namesake(d, type, flat.name);
+        hide_same_name(d, type, flat.name);
         KB_APPEND(d->arena, type->members, flat);
     }
     return true;

@@ -8,7 +8,7 @@ typedef struct node {
     unsigned visit;
 } node;
 
-struct kb_reach {
+struct kb_import_graph {
     kb_arena *arena;
     kb_map globals;   /* To nodes. */
     kb_map functions; /* To nodes. Static functions of one name share theirs. */
@@ -25,23 +25,23 @@ static node *named(kb_arena *arena, kb_map *map, const char *name)
     return *slot;
 }
 
-static node *define(kb_reach *reach, const kb_elf *object, kb_interface *interface)
+static node *define(kb_import_graph *graph, const kb_elf *object, kb_interface *interface)
 {
-    kb_arena *arena = reach->arena;
+    kb_arena *arena = graph->arena;
     node *sections = kb_alloc(arena, object->sections.count, sizeof *sections);
     KB_EACH (section, object->sections) {
         node *own = &sections[section - object->sections.items];
         own->is_code = section->flags & KB_ELF_EXECUTE;
 
-        if (section->type == KB_ELF_INIT_ARRAY) KB_APPEND(arena, reach->constructors.edges, own);
+        if (section->type == KB_ELF_INIT_ARRAY) KB_APPEND(arena, graph->constructors.edges, own);
     }
     KB_EACH (symbol, object->symbols) {
         if (!symbol->section) continue;
         node *own = &sections[symbol->section < object->sections.count ? symbol->section : 0];
         node *global =
-            symbol->binding != KB_ELF_LOCAL ? named(arena, &reach->globals, symbol->name) : NULL;
+            symbol->binding != KB_ELF_LOCAL ? named(arena, &graph->globals, symbol->name) : NULL;
         node *function =
-            symbol->type == KB_ELF_FUNCTION ? named(arena, &reach->functions, symbol->name) : NULL;
+            symbol->type == KB_ELF_FUNCTION ? named(arena, &graph->functions, symbol->name) : NULL;
         if (function) KB_APPEND(arena, function->edges, own);
         if (kb_elf_is_state(object, symbol)) {
             node *state = KB_NEW(arena, node);
@@ -56,20 +56,21 @@ static node *define(kb_reach *reach, const kb_elf *object, kb_interface *interfa
     return sections;
 }
 
-static node *target_of(kb_reach *reach, const kb_elf *object, node *sections,
+static node *target_of(kb_import_graph *graph, const kb_elf *object, node *sections,
                        const kb_elf_symbol *symbol, kb_interface *interface)
 {
     if (symbol->binding == KB_ELF_LOCAL)
         return symbol->section < object->sections.count ? &sections[symbol->section] : NULL;
-    node *target = named(reach->arena, &reach->globals, symbol->name);
+    node *target = named(graph->arena, &graph->globals, symbol->name);
     if (!target->edges.count && !target->import && symbol->binding != KB_ELF_WEAK) {
-        KB_APPEND(reach->arena, interface->imports, {symbol->name, 0});
+        KB_APPEND(graph->arena, interface->imports, {symbol->name, 0});
         target->import = interface->imports.count;
     }
     return target;
 }
 
-static void connect(kb_reach *reach, const kb_elf *object, node *sections, kb_interface *interface)
+static void connect(kb_import_graph *graph, const kb_elf *object, node *sections,
+                    kb_interface *interface)
 {
     KB_EACH (table, object->sections) {
         if (table->type != KB_ELF_RELA || table->info >= object->sections.count) continue;
@@ -83,56 +84,59 @@ static void connect(kb_reach *reach, const kb_elf *object, node *sections, kb_in
         for (size_t i = 0; i < kb_elf_relocation_count(table); i++) {
             kb_elf_relocation relocation = kb_elf_relocation_at(table, i);
             if (relocation.symbol >= object->symbols.count) continue;
-            node *to = target_of(reach, object, sections, &object->symbols.items[relocation.symbol],
+            node *to = target_of(graph, object, sections, &object->symbols.items[relocation.symbol],
                                  interface);
             if (!to) continue;
-            KB_APPEND(reach->arena, from->edges, to);
+            KB_APPEND(graph->arena, from->edges, to);
             if (takes_addresses && (to->is_code || to->import) &&
                 !kb_elf_is_call(object, &relocation))
-                KB_APPEND(reach->arena, reach->pointed_to.edges, to);
+                KB_APPEND(graph->arena, graph->pointed_to.edges, to);
         }
     }
 }
 
-static kb_indices walk(kb_reach *reach, node *start)
+static kb_indices walk(kb_import_graph *graph, node *start)
 {
     kb_indices imports = {0};
-    reach->visit++;
-    KB_APPEND(reach->arena, reach->stack, start);
-    while (reach->stack.count) {
-        const node *at = reach->stack.items[--reach->stack.count];
-        if (at->import) KB_APPEND(reach->arena, imports, at->import - 1);
+    graph->visit++;
+    KB_APPEND(graph->arena, graph->stack, start);
+    while (graph->stack.count) {
+        const node *at = graph->stack.items[--graph->stack.count];
+        if (at->import) KB_APPEND(graph->arena, imports, at->import - 1);
 
         KB_EACH (edge, at->edges) {
-            if ((*edge)->visit == reach->visit) continue;
-            (*edge)->visit = reach->visit;
-            KB_APPEND(reach->arena, reach->stack, *edge);
+            if ((*edge)->visit == graph->visit) continue;
+            (*edge)->visit = graph->visit;
+            KB_APPEND(graph->arena, graph->stack, *edge);
         }
     }
     return imports;
 }
 
-kb_reach *kb_reach_create(kb_arena *arena, const kb_elf *objects, size_t count,
-                          kb_interface *interface)
+kb_import_graph *kb_import_graph_create(kb_arena *arena, const kb_elf *objects, size_t count,
+                                        kb_interface *interface)
 {
-    kb_reach *reach = KB_NEW(arena, kb_reach);
-    reach->arena = arena;
-    node **sections = reach->sections = kb_alloc(arena, count, sizeof(node *));
-    for (size_t i = 0; i < count; i++) sections[i] = define(reach, &objects[i], interface);
-    for (size_t i = 0; i < count; i++) connect(reach, &objects[i], sections[i], interface);
-    kb_indices indirect = walk(reach, &reach->pointed_to);
+    kb_import_graph *graph = KB_NEW(arena, kb_import_graph);
+    graph->arena = arena;
+    node **sections = graph->sections = kb_alloc(arena, count, sizeof(node *));
+    for (size_t i = 0; i < count; i++) sections[i] = define(graph, &objects[i], interface);
+    for (size_t i = 0; i < count; i++) connect(graph, &objects[i], sections[i], interface);
+    kb_indices indirect = walk(graph, &graph->pointed_to);
     KB_EACH (index, indirect) interface->imports.items[*index].flags |= KB_IMPORT_INDIRECT;
-    return reach;
+    return graph;
 }
 
-void kb_reach_function(kb_reach *reach, kb_signature *signature)
+void kb_import_graph_search(kb_import_graph *graph, kb_signature *signature)
 {
-    signature->imports = walk(reach, named(reach->arena, &reach->functions, signature->symbol));
+    signature->imports = walk(graph, named(graph->arena, &graph->functions, signature->symbol));
 }
 
-bool kb_reach_found(const kb_reach *reach, size_t object, size_t section)
+bool kb_import_graph_reached(const kb_import_graph *graph, size_t object, size_t section)
 {
-    return reach->sections[object][section].visit == reach->visit;
+    return graph->sections[object][section].visit == graph->visit;
 }
 
-kb_indices kb_reach_constructors(kb_reach *reach) { return walk(reach, &reach->constructors); }
+kb_indices kb_import_graph_constructors(kb_import_graph *graph)
+{
+    return walk(graph, &graph->constructors);
+}

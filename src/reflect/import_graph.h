@@ -6,16 +6,16 @@
 #include "reflect/elf.h"
 #include "reflect/interface.h"
 
-typedef struct kb_reach kb_reach;
+typedef struct kb_import_graph kb_import_graph;
 
 /* Lists in `interface` every symbol that the objects need and do not define, and their state. */
-kb_reach *kb_reach_create(kb_arena *arena, const kb_elf *objects, size_t count,
-                          kb_interface *interface);
+kb_import_graph *kb_import_graph_create(kb_arena *arena, const kb_elf *objects, size_t count,
+                                        kb_interface *interface);
 /* Sets the signature's imports, going by its symbol. */
-void kb_reach_function(kb_reach *reach, kb_signature *signature);
+void kb_import_graph_search(kb_import_graph *graph, kb_signature *signature);
 /* Whether the function that was last asked about can reach that section of that object. */
-bool kb_reach_found(const kb_reach *reach, size_t object, size_t section);
+bool kb_import_graph_reached(const kb_import_graph *graph, size_t object, size_t section);
 /* The imports that static constructors can reach. */
-kb_indices kb_reach_constructors(kb_reach *reach);
+kb_indices kb_import_graph_constructors(kb_import_graph *graph);
 
 #endif

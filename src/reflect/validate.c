@@ -54,7 +54,7 @@ static size_t depth_of(const kb_type *type, size_t room)
     return ((kb_type *)type)->number = deepest + 1;
 }
 
-static bool types_are_sound(kb_type *const *types, size_t count)
+static bool types_are_valid(kb_type *const *types, size_t count)
 {
     bool sound = true;
     for (size_t i = 0; sound && i < count; i++)
@@ -75,7 +75,7 @@ static bool is_whole(const kb_interface *interface, const kb_signature *signatur
     return signature->result;
 }
 
-bool kb_interface_is_sound(const kb_interface *interface, kb_type *const *types, size_t count)
+bool kb_interface_is_valid(const kb_interface *interface, kb_type *const *types, size_t count)
 {
     KB_EACH (signature, interface->signatures)
         if (!is_whole(interface, signature)) return false;
@@ -85,5 +85,5 @@ bool kb_interface_is_sound(const kb_interface *interface, kb_type *const *types,
         if (!named->type ||
             (named->type->kind != KB_KIND_STRUCT && named->type->kind != KB_KIND_ENUM))
             return false;
-    return types_are_sound(types, count);
+    return types_are_valid(types, count);
 }

@@ -6,6 +6,6 @@
 #include "reflect/interface.h"
 
 /* `types` are all that the interface can reach. */
-bool kb_interface_is_sound(const kb_interface *interface, kb_type *const *types, size_t count);
+bool kb_interface_is_valid(const kb_interface *interface, kb_type *const *types, size_t count);
 
 #endif

@@ -8,28 +8,32 @@ enum { PITCH_ALIGNMENT = 512, CPU_IDLE_BYTES = 256 << 20 };
 static void destroy_storage(kb_resource *resource)
 {
     kb_storage *storage = (kb_storage *)resource;
-    kb_heap *heap = kb_heap_of(resource->device, storage->block.mapped);
-    storage->block.users = atomic_load(&resource->users) | resource->former_users;
-    kb_heap_give(heap, storage->block);
+    kb_memory_pool *pool = kb_memory_pool_of(resource->device, storage->allocation.mapped);
+    storage->allocation.users = atomic_load(&resource->users) | resource->former_users;
+    kb_memory_pool_give(pool, storage->allocation);
     /* Nothing else would think to ask for this back, and freeing it waits for nothing. */
-    if (!resource->device.backend->is_idle) kb_error_free(kb_heap_trim(heap, CPU_IDLE_BYTES));
+    if (!resource->device.backend->is_idle)
+        kb_error_free(kb_memory_pool_trim(pool, CPU_IDLE_BYTES));
     free(storage);
 }
 
 static kb_error *take_block(kb_storage *storage, const kb_stream *stream)
 {
     kb_device device = storage->resource.device;
-    kb_block *block = &storage->block;
+    kb_allocation *allocation = &storage->allocation;
     /* A device's memory can follow its former users in stream order. The host's cannot. Only the
      * default stream takes another's blocks: two streams that did would take turns. */
-    kb_lanes own = (KB_LANES_DEFAULT | stream->lane.bit) & ~KB_LANES_UNKNOWN;
-    kb_lanes tolerated = block->mapped ? 0 : stream->lane.handle ? own : ~KB_LANES_UNKNOWN;
-    kb_heap *heap = kb_heap_of(device, block->mapped);
-    if (!kb_heap_reuse(heap, block, tolerated)) {
+    kb_stream_set own = (KB_STREAM_SET_DEFAULT | stream->slot.bit) & ~KB_STREAM_SET_UNKNOWN;
+    kb_stream_set tolerated = allocation->mapped    ? 0
+                              : stream->slot.handle ? own
+                                                    : ~KB_STREAM_SET_UNKNOWN;
+    kb_memory_pool *pool = kb_memory_pool_of(device, allocation->mapped);
+    if (!kb_memory_pool_reuse(pool, allocation, tolerated)) {
         kb_resources_sweep(false);
-        KB_TRY(kb_heap_take(heap, device, block, tolerated, "the array"));
+        KB_TRY(kb_memory_pool_take(pool, device, allocation, tolerated, "the array"));
     }
-    storage->resource.former_users = (block->users & own) | kb_lanes_busy(block->users & ~own);
+    storage->resource.former_users =
+        (allocation->users & own) | kb_stream_set_busy(allocation->users & ~own);
     return NULL;
 }
 
@@ -84,15 +88,15 @@ static kb_error *lay_out(kb_tensor *tensor, bool pitched, size_t *out_size)
 static kb_error *clear(kb_array *array, kb_stream *stream)
 {
     const kb_storage *storage = array->storage;
-    if (storage->block.mapped && !stream->graph) {
-        memset(storage->block.memory, 0, storage->size);
+    if (storage->allocation.mapped && !stream->graph) {
+        memset(storage->allocation.memory, 0, storage->size);
         return NULL;
     }
     kb_scope scope;
     KB_TRY(kb_array_use(array, stream));
     KB_TRY(kb_stream_enter(stream, &scope));
     kb_error *err =
-        stream->lane.device.backend->clear(&scope, storage->block.memory, storage->size);
+        stream->slot.device.backend->clear(&scope, storage->allocation.memory, storage->size);
     kb_stream_leave(stream, &scope);
     return err;
 }
@@ -117,7 +121,7 @@ kb_error *kb_array_create(const kb_array_options *options, kb_array **out_array)
     size_t size = 0, layout_size = strlen(o.layout ? o.layout : "");
     KB_TRY(check_axes(o.ndim, o.shape));
     KB_TRY(lay_out(&tensor, o.flags & KB_ARRAY_PITCHED, &size));
-    if (o.stream && !kb_device_equal(o.stream->lane.device, device)) o.stream = NULL;
+    if (o.stream && !kb_device_equal(o.stream->slot.device, device)) o.stream = NULL;
     KB_TRY(kb_stream_for(device, "the array", &o.stream));
     if (kb_in_callback(device.backend)) return kb_callback_refusal();
 
@@ -130,7 +134,7 @@ kb_error *kb_array_create(const kb_array_options *options, kb_array **out_array)
         free(storage);
         return err;
     }
-    tensor.data = storage->block.memory;
+    tensor.data = storage->allocation.memory;
     kb_array *array = new_array(storage, &tensor);
     if (!array) {
         destroy_storage(&storage->resource);
@@ -181,11 +185,11 @@ kb_error *kb_array_view(kb_array *array, int64_t offset, int32_t ndim, const int
     view.shape = (int64_t *)shape;
     view.strides = (int64_t *)strides;
     KB_TRY(check_axes(ndim, shape));
-    if (__builtin_add_overflow(((char *)view.data - storage->block.memory) / item, offset,
+    if (__builtin_add_overflow(((char *)view.data - storage->allocation.memory) / item, offset,
                                &start) ||
         !lies_within(start, &view, (int64_t)storage->size / item))
         return kb_errorf(KB_ERR_VALUE, "the view reaches outside its array's memory");
-    if (kb_tensor_count(&view)) view.data = storage->block.memory + start * item;
+    if (kb_tensor_count(&view)) view.data = storage->allocation.memory + start * item;
     if (!(*out_view = new_array(storage, &view))) return kb_error_no_memory();
     kb_resource_retain(&storage->resource);
     return NULL;
@@ -220,8 +224,8 @@ kb_error *kb_array_wait(kb_array *array)
     const kb_resource *resource = &array->storage->resource;
     /* A callback comes after its stream's copies, and waiting for that stream would never end. */
     if (kb_in_callback(resource->device.backend))
-        return array->storage->block.mapped ? NULL : kb_callback_refusal();
-    return kb_lanes_wait(atomic_load(&resource->users), resource->device);
+        return array->storage->allocation.mapped ? NULL : kb_callback_refusal();
+    return kb_stream_set_wait(atomic_load(&resource->users), resource->device);
 }
 
 kb_error *kb_array_value(kb_array *array, kb_stream *stream, kb_value *out)
@@ -231,11 +235,11 @@ kb_error *kb_array_value(kb_array *array, kb_stream *stream, kb_value *out)
     *out = (kb_value){KB_VALUE_ARRAY, .as.array = {&array->tensor, NULL,
                                                    *storage->layout ? storage->layout : NULL}};
     out->flags = KB_VALUE_POOLED;
-    if (storage->block.mapped) return kb_array_wait(array);
+    if (storage->allocation.mapped) return kb_array_wait(array);
     /* It is for the call to refuse a stream of another device. */
-    if (stream && !kb_device_equal(stream->lane.device, device)) stream = NULL;
+    if (stream && !kb_device_equal(stream->slot.device, device)) stream = NULL;
     KB_TRY(kb_stream_for(device, "the array", &stream));
-    out->as.array.stream = stream->lane.handle;
+    out->as.array.stream = stream->slot.handle;
     return kb_array_use(array, stream);
 }
 
@@ -244,7 +248,7 @@ kb_error *kb_array_export(kb_array *array, void *handle)
     kb_resource *resource = &array->storage->resource;
     const kb_backend *backend = resource->device.backend;
     if (!backend->order) return NULL;
-    if (array->storage->block.mapped) {
+    if (array->storage->allocation.mapped) {
         KB_TRY(kb_array_wait(array));
     } else {
         kb_scope scope = {resource->device.ordinal};
@@ -253,6 +257,6 @@ kb_error *kb_array_export(kb_array *array, void *handle)
         backend->leave(&scope);
         if (err) return err;
     }
-    atomic_fetch_or(&resource->users, KB_LANES_UNKNOWN);
+    atomic_fetch_or(&resource->users, KB_STREAM_SET_UNKNOWN);
     return NULL;
 }

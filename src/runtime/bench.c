@@ -17,7 +17,7 @@ static kb_error *run_round(const bench *b, int64_t calls, kb_event *events[3], d
     KB_TRY(kb_stream_record(b->stream, &events[0]));
     for (int64_t i = 0; i < calls; i++) KB_TRY(b->function(b->context));
     KB_TRY(kb_stream_record(b->stream, &events[1]));
-    KB_TRY(kb_lanes_wait(KB_LANES_UNKNOWN, b->stream->lane.device));
+    KB_TRY(kb_stream_set_wait(KB_STREAM_SET_UNKNOWN, b->stream->slot.device));
     KB_TRY(kb_stream_record(b->stream, &events[2]));
     KB_TRY(kb_event_elapsed(events[0], events[1], out_ms));
     KB_TRY(kb_event_elapsed(events[0], events[2], &until_idle));

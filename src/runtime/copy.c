@@ -103,7 +103,7 @@ static kb_error *copy_on_host(copy *c, const kb_tensor *to, const kb_tensor *fro
 static kb_error *copy_across(copy *c, const kb_tensor *near, const kb_tensor *far,
                              const kb_tensor *dense_far, bool outwards)
 {
-    const kb_backend *backend = c->stream->lane.device.backend;
+    const kb_backend *backend = c->stream->slot.device.backend;
     const kb_tensor *dense_near = near;
     if (!kb_tensor_is_dense(near)) KB_TRY(new_work(c, near, &dense_near));
     char *here = kb_tensor_start(dense_near), *there = kb_tensor_start(dense_far);
@@ -129,7 +129,7 @@ static kb_error *gpu_of(const kb_tensor *tensor, int *out)
 static kb_error *ready(copy *c, kb_array *array, const kb_value *value, int gpu, bool by_device)
 {
     bool is_own = gpu == kb_stream_device(c->stream);
-    if (array && by_device && (is_own || array->storage->block.mapped))
+    if (array && by_device && (is_own || array->storage->allocation.mapped))
         return kb_array_use(array, c->stream);
     if (array) return kb_array_wait(array);
     void *handle = value->as.array.stream;
@@ -165,14 +165,14 @@ static kb_error *run(void *context)
     KB_TRY(kb_stream_for(kb_device_numbered(device), "the array", &c->stream));
 
     /* Whether the device can do it all by itself, and so later. */
-    bool is_pinned = far_array && far_array->storage->block.mapped &&
-                     far_array->storage->resource.device.backend == c->stream->lane.device.backend;
+    bool is_pinned = far_array && far_array->storage->allocation.mapped &&
+                     far_array->storage->resource.device.backend == c->stream->slot.device.backend;
     bool within = to_gpu == from_gpu || is_pinned;
     bool by_device = device != KB_DEVICE_CPU ||
                      (is_cpus(c->to_array) && is_cpus(c->from_array) &&
                       (to->memory == KB_MEMORY_HOST || from->memory == KB_MEMORY_HOST));
     c->waits |=
-        !within || !by_device || (!c->stream->lane.handle && far->memory == KB_MEMORY_PINNED);
+        !within || !by_device || (!c->stream->slot.handle && far->memory == KB_MEMORY_PINNED);
     if (c->waits)
         KB_TRY(kb_stream_require_live(c->stream, "a copy that needs a wait, as any with an array "
                                                  "that is not on its device or pinned does"));
@@ -188,7 +188,7 @@ static kb_error *run(void *context)
     kb_error *err =
         within ? copy_within(c, to, from)
                : copy_across(c, near, far, kb_tensor_is_dense(far) ? far : &dense_far, outwards);
-    if (c->waits) err = kb_error_first(err, c->stream->lane.device.backend->wait(&c->scope, false));
+    if (c->waits) err = kb_error_first(err, c->stream->slot.device.backend->wait(&c->scope, false));
     kb_stream_leave(c->stream, &c->scope);
     return err;
 }

@@ -22,7 +22,7 @@ kb_error *kb_device_free_memory(int device, size_t *out_bytes)
     size_t total;
     KB_TRY(kb_stream_default(device, &stream));
     KB_TRY(kb_stream_enter(stream, &scope));
-    kb_error *err = stream->lane.device.backend->memory_info(out_bytes, &total);
+    kb_error *err = stream->slot.device.backend->memory_info(out_bytes, &total);
     kb_stream_leave(stream, &scope);
     return err;
 }
@@ -31,12 +31,12 @@ kb_error *kb_device_synchronize(int device)
 {
     kb_stream *first;
     KB_TRY(kb_stream_default(device, &first));
-    KB_TRY(kb_lanes_wait(KB_LANES_UNKNOWN, first->lane.device));
+    KB_TRY(kb_stream_set_wait(KB_STREAM_SET_UNKNOWN, first->slot.device));
     kb_resources_sweep(false);
     kb_error *err = NULL;
-    for (kb_lane *lane = kb_lanes_first(); lane; lane = lane->next)
-        if (kb_device_equal(lane->device, first->lane.device))
-            err = kb_error_join(kb_stream_take_failures((kb_stream *)lane), err);
+    for (kb_stream_slot *slot = kb_stream_slots(); slot; slot = slot->next)
+        if (kb_device_equal(slot->device, first->slot.device))
+            err = kb_error_join(kb_stream_take_failures((kb_stream *)slot), err);
     return err;
 }
 
@@ -44,6 +44,6 @@ kb_error *kb_memory_release(void)
 {
     kb_resources_sweep(true);
     kb_backend_cuda.unload_destroyed();
-    kb_tenants_collect(false);
-    return kb_heaps_empty();
+    kb_library_groups_collect(false);
+    return kb_memory_pools_empty();
 }

@@ -27,13 +27,13 @@ kb_error *kb_stream_record(kb_stream *stream, kb_event **out_event)
     kb_event *event = malloc(sizeof *event);
     kb_error *err = !event          ? kb_error_no_memory()
                     : stream->graph ? NULL
-                                    : stream->lane.device.backend->stamp(&scope, &handle);
+                                    : stream->slot.device.backend->stamp(&scope, &handle);
     kb_stream_leave(stream, &scope);
     if (err) {
         free(event);
         return err;
     }
-    *event = (kb_event){{1, stream->lane.device, .destroy = destroy, .waits = true},
+    *event = (kb_event){{1, stream->slot.device, .destroy = destroy, .waits = true},
                         handle ? stream : NULL,
                         handle};
     if (handle) kb_stream_retain(stream);
@@ -61,7 +61,7 @@ static kb_error *await(const kb_event *event)
 
 kb_error *kb_stream_wait(kb_stream *stream, kb_event *event)
 {
-    const kb_backend *backend = stream->lane.device.backend;
+    const kb_backend *backend = stream->slot.device.backend;
     if (backend != event->resource.device.backend)
         return kb_stream_for(event->resource.device, "the event", &stream);
     /* What has happened before the capture ends has happened before every replay. */

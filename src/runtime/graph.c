@@ -41,16 +41,16 @@ kb_error *kb_graph_begin(int device, kb_graph **out_graph)
     KB_TRY(kb_stream_default(device, &first));
     KB_TRY(kb_stream_enter(first, &scope));
     kb_graph *graph = malloc(sizeof *graph);
-    kb_error *err = graph ? first->lane.device.backend->capture(&scope) : kb_error_no_memory();
+    kb_error *err = graph ? first->slot.device.backend->capture(&scope) : kb_error_no_memory();
     kb_stream_leave(first, &scope);
     if (err) {
         free(graph);
         return err;
     }
     *graph = (kb_graph){
-        {1, first->lane.device, .destroy = destroy, .waits = true},
+        {1, first->slot.device, .destroy = destroy, .waits = true},
         atomic_fetch_add(&serials, 1) + 1,
-        {{first->lane.device, scope.stream}, .graph = graph, .recording = scope.recording}};
+        {{first->slot.device, scope.stream}, .graph = graph, .recording = scope.recording}};
     *out_graph = graph;
     return NULL;
 }

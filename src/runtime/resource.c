@@ -8,14 +8,14 @@ static atomic_size_t retired_count;
 kb_error *kb_resource_use(kb_resource *resource, kb_stream *stream)
 {
     if (stream->graph) return kb_graph_hold(stream->graph, resource);
-    kb_lanes bit = stream->lane.bit,
-             users = atomic_load_explicit(&resource->users, memory_order_relaxed);
-    if ((users & bit) == bit && bit != KB_LANES_UNKNOWN) return NULL;
-    kb_lanes earlier = resource->former_users & ~(bit | KB_LANES_DEFAULT);
-    if (earlier && stream->lane.handle) {
+    kb_stream_set bit = stream->slot.bit,
+                  users = atomic_load_explicit(&resource->users, memory_order_relaxed);
+    if ((users & bit) == bit && bit != KB_STREAM_SET_UNKNOWN) return NULL;
+    kb_stream_set earlier = resource->former_users & ~(bit | KB_STREAM_SET_DEFAULT);
+    if (earlier && stream->slot.handle) {
         kb_scope scope;
         KB_TRY(kb_stream_enter(stream, &scope));
-        kb_error *err = kb_lanes_order(earlier, &scope);
+        kb_error *err = kb_stream_set_order(earlier, &scope);
         kb_stream_leave(stream, &scope);
         if (err) return err;
     }
@@ -52,10 +52,10 @@ void kb_resource_release(kb_resource *resource)
 static bool try_destroy(kb_resource *resource, bool waits)
 {
     const kb_backend *backend = resource->device.backend;
-    kb_lanes users = atomic_load(&resource->users);
+    kb_stream_set users = atomic_load(&resource->users);
     kb_scope scope = {resource->device.ordinal};
-    if (!waits && kb_lanes_busy(users)) return false;
-    kb_error *err = waits ? kb_lanes_wait(users, resource->device) : NULL;
+    if (!waits && kb_stream_set_busy(users)) return false;
+    kb_error *err = waits ? kb_stream_set_wait(users, resource->device) : NULL;
     if (!err) err = backend->enter(&scope);
     kb_error_free(err);
     if (err) return false;

@@ -13,7 +13,7 @@
 
 /* One that has no owner is kept, and serves as a later one. */
 struct kb_stream {
-    kb_lane lane; /* First, so that the list of lanes is that of streams. */
+    kb_stream_slot slot; /* First, so that the list of lanes is that of streams. */
     atomic_uint refs;
     _Atomic(kb_error *) failure; /* Its callbacks', until they are reported. */
     kb_graph *graph;             /* That this is the own stream of; it is then on no list. */
@@ -24,8 +24,8 @@ struct kb_stream {
 typedef struct kb_resource {
     atomic_uint refs;
     kb_device device;
-    _Atomic kb_lanes users;
-    kb_lanes former_users; /* Of its memory, before it was this. */
+    _Atomic kb_stream_set users;
+    kb_stream_set former_users; /* Of its memory, before it was this. */
     /* With `waits`, this runs in a scope once its users are done. Otherwise at once, anywhere. */
     void (*destroy)(struct kb_resource *resource);
     bool waits;
@@ -35,7 +35,7 @@ typedef struct kb_resource {
 
 typedef struct kb_storage {
     kb_resource resource;
-    kb_block block;
+    kb_allocation allocation;
     size_t size;
     char layout[]; /* Of its records; or empty. */
 } kb_storage;
@@ -59,7 +59,7 @@ static inline bool kb_stream_captures(const kb_stream *stream) { return stream &
 /* Whether work on `handle` needs no event to be in order with the stream's. */
 static inline bool kb_stream_covers(const kb_stream *stream, const void *handle)
 {
-    return stream && (!handle || handle == stream->lane.handle);
+    return stream && (!handle || handle == stream->slot.handle);
 }
 
 /* Whether a host array is in what the CPU back end has for device memory. */
@@ -72,7 +72,7 @@ static inline bool kb_value_is_resident(const kb_value *value)
 kb_error *kb_stream_enter(kb_stream *stream, kb_scope *out);
 static inline void kb_stream_leave(const kb_stream *stream, const kb_scope *scope)
 {
-    stream->lane.device.backend->leave(scope);
+    stream->slot.device.backend->leave(scope);
 }
 /* Makes a NULL `*stream` the device's default, and refuses one of another device. */
 kb_error *kb_stream_for(kb_device device, const char *what, kb_stream **stream);

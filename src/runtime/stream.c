@@ -14,12 +14,12 @@ static kb_error *add_stream(kb_device device, void *handle, _Atomic(kb_stream *)
 {
     kb_stream *stream = calloc(1, sizeof *stream);
     if (!stream) return kb_error_no_memory();
-    stream->lane = (kb_lane){device, handle};
+    stream->slot = (kb_stream_slot){device, handle};
     atomic_init(&stream->refs, 1);
     kb_os_lock(&kb_runtime_mutex);
-    if (!kb_lanes_first()) kb_os_in_forked_child(reset_after_fork);
+    if (!kb_stream_slots()) kb_os_in_forked_child(reset_after_fork);
     *out = slot && atomic_load(slot) ? atomic_load(slot) : stream;
-    if (*out == stream) kb_lane_add(&stream->lane);
+    if (*out == stream) kb_stream_slot_add(&stream->slot);
     if (slot) atomic_store(slot, *out);
     kb_os_unlock(&kb_runtime_mutex);
     if (*out != stream) free(stream);
@@ -35,15 +35,15 @@ kb_error *kb_stream_default(int device, kb_stream **out_stream)
     return add_stream(kb_device_numbered(device), NULL, slot, out_stream);
 }
 
-static kb_stream *take_unowned(kb_device device, kb_lanes avoided)
+static kb_stream *take_unowned(kb_device device, kb_stream_set avoided)
 {
-    for (kb_lane *lane = kb_lanes_first(); lane; lane = lane->next) {
-        kb_stream *stream = (kb_stream *)lane;
+    for (kb_stream_slot *slot = kb_stream_slots(); slot; slot = slot->next) {
+        kb_stream *stream = (kb_stream *)slot;
         unsigned none = 0;
-        if (!lane->handle || !kb_device_equal(lane->device, device) || (lane->bit & avoided) ||
+        if (!slot->handle || !kb_device_equal(slot->device, device) || (slot->bit & avoided) ||
             !atomic_compare_exchange_strong(&stream->refs, &none, 1))
             continue;
-        if (!atomic_load(&stream->failure) && kb_lane_is_idle(lane)) return stream;
+        if (!atomic_load(&stream->failure) && kb_stream_slot_is_idle(slot)) return stream;
         kb_stream_release(stream);
     }
     return NULL;
@@ -57,11 +57,11 @@ kb_error *kb_stream_create(int device, kb_stream **out_stream)
     *out_stream = NULL;
     KB_TRY(kb_stream_default(device, &first));
     KB_TRY(kb_stream_enter(first, &scope));
-    *out_stream = take_unowned(first->lane.device, KB_LANES_UNKNOWN);
-    if (!*out_stream) *out_stream = take_unowned(first->lane.device, 0);
-    kb_error *err = *out_stream ? NULL : first->lane.device.backend->open_stream(&handle);
+    *out_stream = take_unowned(first->slot.device, KB_STREAM_SET_UNKNOWN);
+    if (!*out_stream) *out_stream = take_unowned(first->slot.device, 0);
+    kb_error *err = *out_stream ? NULL : first->slot.device.backend->open_stream(&handle);
     kb_stream_leave(first, &scope);
-    return err || *out_stream ? err : add_stream(first->lane.device, handle, NULL, out_stream);
+    return err || *out_stream ? err : add_stream(first->slot.device, handle, NULL, out_stream);
 }
 
 /* A default stream's count is never read, and so may go astray. */
@@ -72,9 +72,9 @@ void kb_stream_release(kb_stream *stream)
     if (stream) atomic_fetch_sub(&stream->refs, 1);
 }
 
-int kb_stream_device(const kb_stream *stream) { return kb_device_number(stream->lane.device); }
+int kb_stream_device(const kb_stream *stream) { return kb_device_number(stream->slot.device); }
 
-void *kb_stream_handle(const kb_stream *stream) { return stream->lane.handle; }
+void *kb_stream_handle(const kb_stream *stream) { return stream->slot.handle; }
 
 static kb_error *has_ended(void)
 {
@@ -84,20 +84,20 @@ static kb_error *has_ended(void)
 kb_error *kb_stream_enter(kb_stream *stream, kb_scope *out)
 {
     if (stream->has_ended) return has_ended();
-    *out = (kb_scope){stream->lane.device.ordinal, stream->lane.handle,
+    *out = (kb_scope){stream->slot.device.ordinal, stream->slot.handle,
                       .recording = stream->recording};
-    return stream->lane.device.backend->enter(out);
+    return stream->slot.device.backend->enter(out);
 }
 
 kb_error *kb_stream_for(kb_device device, const char *what, kb_stream **stream)
 {
     if (!*stream) return kb_stream_default(kb_device_number(device), stream);
     if ((*stream)->has_ended) return has_ended();
-    if (kb_device_equal((*stream)->lane.device, device)) return NULL;
+    if (kb_device_equal((*stream)->slot.device, device)) return NULL;
     return kb_errorf(
         KB_ERR_VALUE, "%s is on %s, but the %s is on %s; make them with the same device=", what,
         kb_device_named(device).text, (*stream)->graph ? "graph being captured" : "stream",
-        kb_device_named((*stream)->lane.device).text);
+        kb_device_named((*stream)->slot.device).text);
 }
 
 kb_error *kb_stream_require_live(const kb_stream *stream, const char *action)
@@ -111,7 +111,7 @@ kb_error *kb_stream_drain(kb_stream *stream)
     kb_scope scope;
     KB_TRY(kb_stream_require_live(stream, "a wait"));
     KB_TRY(kb_stream_enter(stream, &scope));
-    kb_error *err = stream->lane.device.backend->wait(&scope, false);
+    kb_error *err = stream->slot.device.backend->wait(&scope, false);
     kb_stream_leave(stream, &scope);
     return err;
 }
@@ -151,7 +151,7 @@ static void run_callback(void *data)
     callback *c = data;
     kb_graph *graph = c->stream->graph;
     kb_stream *stream = graph ? kb_graph_last_stream(graph) : c->stream;
-    const kb_backend *outer = kb_callback_of(stream->lane.device.backend);
+    const kb_backend *outer = kb_callback_of(stream->slot.device.backend);
     kb_error *err = c->function(c->context);
     kb_os_lock(&kb_runtime_mutex);
     atomic_store(&stream->failure, kb_error_join(atomic_load(&stream->failure), err));
@@ -177,7 +177,7 @@ kb_error *kb_stream_call(kb_stream *stream, kb_error *(*function)(void *context)
     kb_scope scope;
     kb_error *err = kb_stream_enter(stream, &scope);
     if (!err) {
-        err = stream->lane.device.backend->call_host(&scope, run_callback, c);
+        err = stream->slot.device.backend->call_host(&scope, run_callback, c);
         kb_stream_leave(stream, &scope);
     }
     if (err && !graph) drop_callback(c);

@@ -50,10 +50,10 @@ static kb_strided describe(const kb_tensor *to, const kb_tensor *from, size_t si
     uint64_t bits = 16 | (uint64_t)copy.axes[0].length | (uintptr_t)copy.to | (uintptr_t)copy.from;
     for (uint32_t i = 1; i < copy.ndim; i++)
         bits |= (uint64_t)(copy.axes[i].to_step | copy.axes[i].from_step);
-    copy.unit = (uint32_t)(bits & -bits);
-    copy.count = size / copy.unit;
-    copy.axes[0].length /= copy.unit;
-    copy.axes[0].to_step = copy.axes[0].from_step = copy.unit;
+    copy.chunk_bytes = (uint32_t)(bits & -bits);
+    copy.count = size / copy.chunk_bytes;
+    copy.axes[0].length /= copy.chunk_bytes;
+    copy.axes[0].to_step = copy.axes[0].from_step = copy.chunk_bytes;
     if (copy.axes[0].length == 1 && copy.ndim > 1)
         memmove(copy.axes, copy.axes + 1, --copy.ndim * sizeof *copy.axes);
     return copy;

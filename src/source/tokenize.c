@@ -22,11 +22,11 @@ static bool read_directive(kb_lexer *lexer)
 }
 
 static void enter_directive(kb_arena *arena, kb_lexer *lexer, const kb_token *hash,
-                            conditionals *open, int depth, kb_raw_stream *stream)
+                            conditionals *open, int depth, kb_file_tokens *tokenized)
 {
     kb_token name = kb_lex_in_line(lexer), first = kb_lex_in_line(lexer);
-    stream->hides_declarations |= read_directive(lexer) && kb_token_is(&name, "define");
-    stream->undefines |= kb_token_is(&name, "undef");
+    tokenized->hides_declarations |= read_directive(lexer) && kb_token_is(&name, "define");
+    tokenized->undefines |= kb_token_is(&name, "undef");
     const char *text = kb_copy(arena, hash->text, (size_t)(lexer->at - hash->text));
     conditional *last = open->count ? &open->items[open->count - 1] : NULL;
     if (kb_token_in(&name, "if ifdef ifndef")) {
@@ -34,7 +34,7 @@ static void enter_directive(kb_arena *arena, kb_lexer *lexer, const kb_token *ha
                   {text, depth, kb_token_is(&first, "0") && lexer->at == kb_token_end(&first)});
     } else if (last && kb_token_in(&name, "el*")) {
         last->skipping = depth != last->depth;
-        stream->hides_declarations |= last->skipping;
+        tokenized->hides_declarations |= last->skipping;
         last->condition =
             kb_token_is(&name, "else") ? kb_format(arena, "#else of %s", last->condition) : text;
     } else if (last && kb_token_is(&name, "endif")) {
@@ -51,31 +51,31 @@ static bool has_volatile(const char *text)
     return false;
 }
 
-kb_raw_stream kb_stream_raw(kb_arena *arena, const kb_snapshot *snapshot, size_t file)
+kb_file_tokens kb_tokenize_file(kb_arena *arena, const kb_snapshot *snapshot, size_t file)
 {
-    kb_raw_stream stream = {.has_volatile = has_volatile(snapshot->files.items[file].text)};
+    kb_file_tokens tokenized = {.has_volatile = has_volatile(snapshot->files.items[file].text)};
     conditionals open = {0};
     int depth = 0;
     bool skipping = false;
     kb_lexer lexer = kb_lexer_new(snapshot->files.items[file].text);
-    KB_APPEND(arena, stream.tokens, {.text = ""});
+    KB_APPEND(arena, tokenized.tokens, {.text = ""});
     for (kb_token token; (token = kb_lex(&lexer)).kind;) {
         if (kb_token_starts_directive(&token)) {
-            enter_directive(arena, &lexer, &token, &open, depth, &stream);
+            enter_directive(arena, &lexer, &token, &open, depth, &tokenized);
             skipping = false;
             KB_EACH (outer, open) skipping |= outer->skipping;
             KB_APPEND(
-                arena, stream.guards,
-                {stream.tokens.count, open.count ? open.items[open.count - 1].condition : NULL});
+                arena, tokenized.if_regions,
+                {tokenized.tokens.count, open.count ? open.items[open.count - 1].condition : NULL});
         } else if (!skipping) {
             if (token.kind == KB_TOKEN_MARK)
                 depth += !!strchr("({", *token.text) - !!strchr(")}", *token.text);
             token.file = (uint32_t)file;
-            KB_APPEND(arena, stream.tokens, token);
+            KB_APPEND(arena, tokenized.tokens, token);
         }
     }
-    KB_APPEND(arena, stream.tokens, {.text = ""});
-    return stream;
+    KB_APPEND(arena, tokenized.tokens, {.text = ""});
+    return tokenized;
 }
 
 static const char *unquote(kb_arena *arena, const kb_token *literal)
@@ -105,8 +105,8 @@ static uint32_t classify(kb_arena *arena, const kb_snapshot *snapshot, const cha
     return kb_starts_with(path, KB_USER_FOLDER_PREFIX) ? KB_FILE_UNCOPIED : KB_FILE_SYSTEM;
 }
 
-kb_tokens kb_stream_preprocessed(kb_arena *arena, const kb_snapshot *snapshot, const char *text,
-                                 bool keep_system, kb_strings *out_others)
+kb_tokens kb_tokenize_preprocessed(kb_arena *arena, const kb_snapshot *snapshot, const char *text,
+                                   bool keep_system, kb_strings *out_others)
 {
     kb_tokens tokens = {0};
     kb_map files = {0};

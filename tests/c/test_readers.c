@@ -14,7 +14,7 @@ static kb_decls scan(kb_arena *in, const char *text, size_t size)
 {
     kb_snapshot *snapshot = KB_NEW(in, kb_snapshot);
     OK(kb_snapshot_add_text(in, snapshot, (kb_bytes){(const unsigned char *)text, size}));
-    kb_raw_stream stream = kb_stream_raw(in, snapshot, 0);
+    kb_file_tokens stream = kb_tokenize_file(in, snapshot, 0);
     kb_decls decls = {0};
     kb_declarations_scan(in, &stream.tokens, &decls);
     CHECK(kb_rewrite_for_cpu(in, snapshot, snapshot->files.items[0].text, &stream.tokens, true));
@@ -97,7 +97,7 @@ static void test_an_unclosed_attribute_keeps_its_column(void)
     kb_snapshot snapshot = {0};
     OK(kb_snapshot_add_text(&arena, &snapshot,
                             (kb_bytes){(const unsigned char *)text, sizeof text - 1}));
-    kb_raw_stream stream = kb_stream_raw(&arena, &snapshot, 0);
+    kb_file_tokens stream = kb_tokenize_file(&arena, &snapshot, 0);
     const char *rewritten =
         kb_rewrite_for_cpu(&arena, &snapshot, snapshot.files.items[0].text, &stream.tokens, true);
     CHECK(strstr(rewritten, "\n       __attribute__((aligned(16) ") && strstr(rewritten, "int n;"));

@@ -49,9 +49,9 @@ kb_error *use_dwarf(kb_arena *arena, const kb_dwarf_sections *sections)
         }
     }
     if (!sections->line.size) return NULL;
-    kb_layout layout = {0};
+    kb_address_map layout = {0};
     KB_APPEND(arena, layout.files, "source.cpp");
-    kb_layout_read_lines(arena, sections, &d.dwarf, CODE_END, &layout);
+    kb_address_map_read_lines(arena, sections, &d.dwarf, CODE_END, &layout);
     KB_EACH (line, layout.lines) CHECK(line->file < layout.files.count);
     return NULL;
 }

@@ -18,7 +18,7 @@ static kb_error *take_inputs(kb_shapes *shapes, kb_reader *reader)
         int64_t *shape = kb_alloc(shapes->arena, ndim < 0 ? 0 : (size_t)ndim, sizeof *shape);
         for (int axis = 0; axis < ndim; axis++) shape[axis] = next_length(reader);
         *tensor = (kb_tensor){.ndim = ndim < 0 ? -1 : ndim, .shape = shape};
-        KB_TRY(kb_shapes_take(shapes, i, tensor, (kb_tail){0}));
+        KB_TRY(kb_shapes_take(shapes, i, tensor, (kb_element_axes){0}));
     }
     for (size_t i = 0; i < contract->names.count; i++)
         if (!shapes->slots[i].is_set) kb_shapes_set(shapes, i, (kb_size){next_length(reader)});
@@ -41,12 +41,12 @@ kb_error *fuzz(kb_arena *arena, kb_bytes input)
     kb_shapes shapes = kb_shapes_new(arena, &contract);
     KB_TRY(take_inputs(&shapes, &reader));
     for (size_t i = 0; i < contract.input_count; i++)
-        KB_TRY(kb_shapes_check(&shapes, i, (kb_tail){0}));
+        KB_TRY(kb_shapes_check(&shapes, i, (kb_element_axes){0}));
     KB_TRY(kb_shapes_require(&shapes));
     for (size_t i = contract.input_count; i < contract.arrays.count; i++) {
         kb_size sizes[KB_RANK];
         int ndim;
-        KB_TRY(kb_shapes_output(&shapes, i, (kb_tail){0}, sizes, &ndim));
+        KB_TRY(kb_shapes_output(&shapes, i, (kb_element_axes){0}, sizes, &ndim));
         for (int axis = 0; axis < ndim; axis++) CHECK(sizes[axis].tree || sizes[axis].value >= 0);
     }
     kb_launch launch;

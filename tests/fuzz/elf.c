@@ -7,13 +7,13 @@
 static void use_as_object(kb_arena *arena, const kb_elf *elf)
 {
     kb_interface interface = {0};
-    kb_reach *reach = kb_reach_create(arena, elf, 1, &interface);
-    kb_indices imports = kb_reach_constructors(reach);
+    kb_import_graph *reach = kb_import_graph_create(arena, elf, 1, &interface);
+    kb_indices imports = kb_import_graph_constructors(reach);
     KB_EACH (index, imports) CHECK(*index < interface.imports.count);
     if (!elf->symbols.count) return;
     const kb_elf_symbol *last = &elf->symbols.items[elf->symbols.count - 1];
-    kb_reach_function(reach, &(kb_signature){.symbol = last->name});
-    kb_layout_read_places(arena, elf, last->name, &(kb_layout){0});
+    kb_import_graph_search(reach, &(kb_signature){.symbol = last->name});
+    kb_address_map_read_places(arena, elf, last->name, &(kb_address_map){0});
     kb_elf_pointer_at(elf, last->value);
     kb_map names = {0};
     *kb_map_at(arena, &names, last->name) = "renamed";

@@ -28,10 +28,10 @@ kb_error *fuzz(kb_arena *arena, kb_bytes input)
     kb_snapshot snapshot = {0};
     KB_TRY(kb_snapshot_add_text(arena, &snapshot, input));
     kb_with_ascii_names(arena, snapshot.files.items[0].text, '\\');
-    kb_raw_stream raw = kb_stream_raw(arena, &snapshot, 0);
+    kb_file_tokens raw = kb_tokenize_file(arena, &snapshot, 0);
     use_tokens(arena, &snapshot, &raw.tokens);
-    kb_tokens preprocessed = kb_stream_preprocessed(arena, &snapshot, snapshot.files.items[0].text,
-                                                    true, &(kb_strings){0});
+    kb_tokens preprocessed = kb_tokenize_preprocessed(
+        arena, &snapshot, snapshot.files.items[0].text, true, &(kb_strings){0});
     use_tokens(arena, &snapshot, &preprocessed);
     kb_nvrtc_parity_of(&(kb_job){arena, &(kb_program){snapshot}});
     kb_strings files = {0};

@@ -70,19 +70,19 @@ static void start_fiber(kb_worker *w, kb_os_fiber *fiber, unsigned stack, void (
 }
 
 /* The lanes of `among` that wait as the lowest of them does. */
-static unsigned alike(const kb_lane *lanes, unsigned among, bool by_site)
+static unsigned alike(const kb_warp_lane *lanes, unsigned among, bool by_site)
 {
-    const kb_lane *first = &lanes[kb_lowest_lane(among)];
+    const kb_warp_lane *first = &lanes[kb_lowest_lane(among)];
     unsigned group = 0;
     for (; among; among &= among - 1) {
-        const kb_lane *lane = &lanes[kb_lowest_lane(among)];
+        const kb_warp_lane *lane = &lanes[kb_lowest_lane(among)];
         if (by_site ? lane->value == first->value : lane->mask == first->mask)
             group |= among & -among;
     }
     return group;
 }
 
-static void release(kb_worker *w, const kb_lane *lanes, unsigned group)
+static void release(kb_worker *w, const kb_warp_lane *lanes, unsigned group)
 {
     kb_warp *v = &w->warps[w->warp_at];
     v->ready |= group;
@@ -99,7 +99,7 @@ static void release(kb_worker *w, const kb_lane *lanes, unsigned group)
 static void release_groups(kb_worker *w)
 {
     kb_warp *v = &w->warps[w->warp_at];
-    const kb_lane *lanes = &w->lanes[(size_t)w->warp_at * KB_LANES];
+    const kb_warp_lane *lanes = &w->lanes[(size_t)w->warp_at * KB_LANES];
     for (unsigned rest = v->exchanging, group; rest; rest &= ~group) {
         group = alike(lanes, rest, false);
         if (!(lanes[kb_lowest_lane(group)].mask & v->live & ~group)) release(w, lanes, group);
@@ -333,7 +333,7 @@ void kb_block_exchange(unsigned thread, unsigned mask, unsigned long long value,
 {
     kb_worker *w = begin_wait(thread);
     w->warps[thread / KB_LANES].exchanging |= 1U << thread % KB_LANES;
-    w->lanes[thread] = (kb_lane){value, mask};
+    w->lanes[thread] = (kb_warp_lane){value, mask};
     *out_offers = &w->warps[thread / KB_LANES].offers;
     wait(w, thread);
 }
@@ -342,7 +342,7 @@ void kb_block_converge(unsigned thread, unsigned long long site, const kb_guest_
 {
     kb_worker *w = begin_wait(thread);
     w->warps[thread / KB_LANES].converging |= 1U << thread % KB_LANES;
-    w->lanes[thread] = (kb_lane){site};
+    w->lanes[thread] = (kb_warp_lane){site};
     *out_offers = &w->warps[thread / KB_LANES].offers;
     wait(w, thread);
 }

@@ -18,7 +18,7 @@ void kb_blocks_run(kb_grid *grid, uint64_t first, uint64_t end);
 /* Stops the running block, and fails its grid. Takes `err`; with NULL the grid is left as it is. */
 _Noreturn void kb_block_fail(kb_error *err);
 
-/* See kb_guest_host. */
+/* See kb_core_table. */
 void *kb_block_dynamic_shared(void);
 void kb_block_barrier(void *worker, unsigned thread, int predicate);
 unsigned kb_block_votes(void);

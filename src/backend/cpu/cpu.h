@@ -1,4 +1,4 @@
-/* Between the files of the CPU back end. kb_backend and kb_guest_host describe these functions. */
+/* Between the files of the CPU back end. kb_backend and kb_core_table describe these functions. */
 #ifndef KB_BACKEND_CPU_CPU_H
 #define KB_BACKEND_CPU_CPU_H
 
@@ -8,10 +8,10 @@
 enum { KB_CPU_INVALID_VALUE = 1, KB_CPU_OUT_OF_MEMORY = 2 }; /* cudaError_t */
 
 /* guest.c */
-extern const kb_guest_host kb_cpu_table;
-kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_image *home,
+extern const kb_core_table kb_cpu_table;
+kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_image *first_build,
                       kb_image **out);
-kb_error *kb_cpu_link(kb_image *image, const kb_link *link, void *address);
+kb_error *kb_cpu_share(kb_image *image, const kb_shared_symbol *shared, void *address);
 void kb_cpu_destroy(kb_image *image);
 kb_error *kb_cpu_prepare(kb_entry *entry);
 kb_error *kb_cpu_variable(kb_image *image, const kb_global *global, void **out_address);
@@ -47,8 +47,8 @@ kb_error *kb_cpu_replay(const kb_scope *scope, void *graph);
 void kb_cpu_discard(void *graph);
 
 /* memory.c */
-kb_error *kb_cpu_allocate(kb_block *block);
-void kb_cpu_deallocate(kb_block block);
+kb_error *kb_cpu_allocate(kb_allocation *allocation);
+void kb_cpu_deallocate(kb_allocation allocation);
 int kb_cpu_release(void *memory);
 int kb_cpu_adopt(void *memory, size_t size);
 /* The last that starts at or before the address, and the next; empty where there is none. */

@@ -71,7 +71,7 @@ static void start_threads(kb_grid *grid, uint64_t first, uint64_t end)
 
 uint64_t kb_grid_most_resident(void)
 {
-    uint64_t most = (uint64_t)kb_pool_size() * KB_CPU_BLOCKS_PER_PROCESSOR;
+    uint64_t most = (uint64_t)kb_thread_pool_size() * KB_CPU_BLOCKS_PER_PROCESSOR;
     return most < LEAST_RESIDENT ? LEAST_RESIDENT : most;
 }
 
@@ -136,9 +136,9 @@ typedef struct kb_helper { /* A thread that runs a grid's children, one at a tim
     struct kb_helper *next;
 } helper;
 
-typedef struct kb_tail {
+typedef struct kb_tail_launch {
     kb_grid_launch launch;
-    struct kb_tail *next;
+    struct kb_tail_launch *next;
     _Alignas(CLOSURE_ALIGNMENT) char closure[];
 } tail;
 
@@ -232,11 +232,11 @@ static kb_error *run_alone(const kb_grid_launch *launch, int depth, tail **pendi
     kb_guest_dim3 size = launch->shape.grid;
     uint64_t blocks = (uint64_t)size.x * size.y * size.z;
     bool is_checked = launch->library && launch->library->binary->watching == KB_WATCH_ALL;
-    int threads = blocks > 1 && !is_checked ? kb_pool_size() : 1;
+    int threads = blocks > 1 && !is_checked ? kb_thread_pool_size() : 1;
     KB_TRY(kb_signals_interruption(launch->call));
     kb_grid grid = {launch, blocks, 1 + blocks / ((uint64_t)threads * BATCHES_PER_THREAD), depth};
     if (is_checked && !(grid.checker = kb_checker_new(launch))) return kb_error_no_memory();
-    kb_pool_run(threads, work_on, &grid);
+    kb_thread_pool_run(threads, work_on, &grid);
     join_extras(&grid);
     kb_checker_free(grid.checker);
     dismiss_helpers(&grid);

@@ -23,7 +23,7 @@ typedef struct kb_grid_launch {
     kb_guest_row_function *function;
     const void *closure;
     size_t closure_size;
-    const kb_host_library *library; /* NULL while its static constructors run. */
+    const kb_host_code *library; /* NULL while its static constructors run. */
     kb_cpu_call *call;
 } kb_grid_launch;
 
@@ -45,7 +45,7 @@ typedef struct kb_grid {
     } stall;
     struct kb_extra_thread *extras;
     struct kb_helper *helpers; /* Idle ones. */
-    struct kb_tail *first_tail, *last_tail;
+    struct kb_tail_launch *first_tail, *last_tail;
 } kb_grid;
 
 /* Both return when the grid has ended, with all that it launched; unless it is a tail launch. */

@@ -10,7 +10,7 @@
 enum { INVALID_CONFIGURATION = 9, FAILED_ASSERTION = 710, LAUNCH_FAILURE = 719 }; /* cudaError_t */
 
 struct kb_image {
-    kb_host_library library; /* First, since its list of late libraries is one of images too. */
+    kb_host_code library; /* First, since its list of late libraries is one of images too. */
 };
 
 static struct { /* By their code's addresses: any thread may launch a kernel. */
@@ -106,7 +106,7 @@ static void guest_run(const char *name, const kb_guest_shape *shape,
 static void guest_launch(const void *kernel, const kb_guest_shape *shape, void **args)
 {
     const kb_host_call *call = kb_running_worker() ? NULL : kb_host_current();
-    const kb_host_library *library = call ? &call->entry->image->library : NULL;
+    const kb_host_code *library = call ? &call->entry->image->library : NULL;
     for (size_t i = 0; library && i < library->binary->interface.signatures.count; i++) {
         kb_entry entry = {&library->binary->interface.signatures.items[i], call->entry->image};
         if (library->base + entry.signature->address != kernel || !entry.signature->thunk) continue;
@@ -134,7 +134,7 @@ static void guest_fetch(const kb_guest_fetch *fetch, unsigned out[4])
     if (err) kb_host_abandon(err);
 }
 
-static void release_taken(void *memory, void *unused)
+static void release_tracked(void *memory, void *unused)
 {
     (void)unused;
     kb_cpu_release(memory);
@@ -142,16 +142,16 @@ static void release_taken(void *memory, void *unused)
 
 static int guest_release(void *memory)
 {
-    kb_taken_forget((uintptr_t)memory);
+    kb_tracked_forget((uintptr_t)memory);
     return kb_cpu_release(memory);
 }
 
 static int guest_allocate(size_t size, void **out_memory)
 {
-    kb_block block = {.size = size};
+    kb_allocation block = {.size = size};
     if (size) kb_error_free(kb_cpu_allocate(&block));
     *out_memory = block.memory;
-    kb_taken_add((kb_taken){block.memory, size, release_taken}, __builtin_return_address(0));
+    kb_tracked_add((kb_tracked){block.memory, size, release_tracked}, __builtin_return_address(0));
     return size && !*out_memory ? KB_CPU_OUT_OF_MEMORY : 0;
 }
 
@@ -159,7 +159,7 @@ static int in_kernel(void) { return kb_running_worker() != NULL; }
 
 static int *guest_last_error(void) { return &last_status; }
 
-const kb_guest_host kb_cpu_table = {
+const kb_core_table kb_cpu_table = {
     .escape = guest_escape,
     .caught = kb_host_caught,
     .run = guest_run,
@@ -196,7 +196,7 @@ void kb_cpu_destroy(kb_image *image)
     free(image);
 }
 
-kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_image *home,
+kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_image *first_build,
                       kb_image **out)
 {
     (void)ordinal, (void)in_call;
@@ -204,27 +204,27 @@ kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_ima
     if (!atomic_exchange(&watching_forks, true)) kb_os_around_forks(lock, unlock);
     kb_image *image = malloc(sizeof *image);
     if (!image) return kb_error_no_memory();
-    const kb_host_library *library = &image->library;
-    kb_error *err =
-        kb_host_open(binary, &kb_cpu_table, home ? &home->library : NULL, &image->library);
+    const kb_host_code *library = &image->library;
+    kb_error *err = kb_host_open(binary, &kb_cpu_table, first_build ? &first_build->library : NULL,
+                                 &image->library);
     lock();
-    if (!err && !binary->attached &&
+    if (!err && !binary->prebuilt_loaded &&
         !kb_ranges_add(&images.ranges,
                        (kb_range){(uintptr_t)library->base, library->code_size, image}))
         err = kb_error_no_memory();
     unlock();
     if (err) kb_cpu_destroy(image);
-    if (!err && home) {
-        image->library.next_late = home->library.next_late;
-        home->library.next_late = &image->library;
+    if (!err && first_build) {
+        image->library.next_late = first_build->library.next_late;
+        first_build->library.next_late = &image->library;
     }
     *out = err ? NULL : image;
     return err;
 }
 
-kb_error *kb_cpu_link(kb_image *image, const kb_link *link, void *address)
+kb_error *kb_cpu_share(kb_image *image, const kb_shared_symbol *shared, void *address)
 {
-    return kb_host_link(&image->library, link, address);
+    return kb_host_share(&image->library, shared, address);
 }
 
 kb_error *kb_cpu_prepare(kb_entry *entry)
@@ -254,7 +254,7 @@ kb_error *kb_cpu_variable(kb_image *image, const kb_global *global, void **out_a
 static kb_error *invoke(const kb_scope *scope, const kb_entry *entry, void **args, void *result,
                         const kb_guest_shape *shape)
 {
-    const kb_host_library *library = &entry->image->library;
+    const kb_host_code *library = &entry->image->library;
     kb_checked_call checked = {library, scope->arguments};
     kb_cpu_call call = {.checked = entry->is_checked ? &checked : NULL}, *outer = current;
     kb_error *err = call.checked ? kb_checked_call_begin(&checked) : NULL;

@@ -67,14 +67,14 @@ void kb_cpu_allocations_around(const void *address, kb_range out[2])
     unlock();
 }
 
-kb_error *kb_cpu_allocate(kb_block *block)
+kb_error *kb_cpu_allocate(kb_allocation *allocation)
 {
-    size_t size = block->size ? block->size : 1;
-    block->memory =
+    size_t size = allocation->size ? allocation->size : 1;
+    allocation->memory =
         size < SIZE_MAX / 2 ? aligned_alloc(ALIGNMENT, kb_round_up(size, ALIGNMENT)) : NULL;
-    if (block->memory && add(block->memory, size, true)) {
-        free(block->memory);
-        block->memory = NULL;
+    if (allocation->memory && add(allocation->memory, size, true)) {
+        free(allocation->memory);
+        allocation->memory = NULL;
     }
     return NULL;
 }
@@ -86,7 +86,7 @@ int kb_cpu_release(void *memory)
     return status;
 }
 
-void kb_cpu_deallocate(kb_block block) { kb_cpu_release(block.memory); }
+void kb_cpu_deallocate(kb_allocation allocation) { kb_cpu_release(allocation.memory); }
 
 kb_error *kb_cpu_memory_info(size_t *out_left, size_t *out_total)
 {
@@ -99,7 +99,7 @@ kb_error *kb_cpu_copy(const kb_scope *scope, void *to, const void *from, size_t 
 {
     if (scope->capturing)
         return kb_cpu_record(scope, (kb_step){KB_STEP_COPY, .to = to, .from = from, .size = size});
-    kb_pool_copy(to, from, size);
+    kb_thread_pool_copy(to, from, size);
     return NULL;
 }
 
@@ -107,17 +107,17 @@ static void copy_axis(const kb_strided *copy, uint32_t axis, char *to, const cha
 {
     int64_t length = copy->axes[axis].length, to_step = copy->axes[axis].to_step,
             from_step = copy->axes[axis].from_step;
-    if (!axis && to_step == copy->unit && from_step == copy->unit) {
-        memcpy(to, from, (size_t)length * copy->unit);
+    if (!axis && to_step == copy->chunk_bytes && from_step == copy->chunk_bytes) {
+        memcpy(to, from, (size_t)length * copy->chunk_bytes);
         return;
     }
     for (int64_t i = 0; i < length; i++) {
         if (axis)
             copy_axis(copy, axis - 1, to + i * to_step, from + i * from_step);
-        else if (copy->unit == 4) /* A constant size makes it one move. */
+        else if (copy->chunk_bytes == 4) /* A constant size makes it one move. */
             memcpy(to + i * to_step, from + i * from_step, 4);
         else
-            memcpy(to + i * to_step, from + i * from_step, copy->unit);
+            memcpy(to + i * to_step, from + i * from_step, copy->chunk_bytes);
     }
 }
 

@@ -35,7 +35,7 @@ static void on_signal(const kb_os_event *event)
     }
     kb_worker *w = kb_running_worker();
     if (!w || !atomic_load(&w->fault.interrupts)) return;
-    const kb_host_library *library = w->grid->launch->library;
+    const kb_host_code *library = w->grid->launch->library;
     if (event->signal == KB_OS_NUDGE &&
         !(is_interrupted(w) && library && kb_host_holds(library, event->code)))
         return;
@@ -133,7 +133,7 @@ kb_error *kb_signals_fault(kb_worker *w)
     w->fault.happened = false;
     if (fault->signal == KB_OS_NUDGE) return kb_signals_interruption(w->grid->launch->call);
     kb_code code = w->grid->checker ? KB_ERR_CHECK : KB_ERR_DEVICE;
-    kb_name who = kb_running_thread_name(w);
+    kb_label who = kb_running_thread_name(w);
     kb_site_name where = kb_site_at(w, (const char *)fault->code + 1);
     const char *hint =
         w->grid->checker || *where.text ? "" : "; load with check=True to find the line";

@@ -6,7 +6,7 @@
 #include "backend/cpu/check/check.h"
 #include "backend/cpu/lockstep.h"
 
-struct kb_watch {
+struct kb_access_hooks {
     unsigned polls;
     const void *warp_sites[KB_CPU_MAX_THREADS]; /* Of each thread's last exchange. */
     kb_tracker tracker;                         /* Used only by a checked launch. */
@@ -46,7 +46,7 @@ static inline kb_tracker *likely_tracker(void) /* The caller's, or NULL. */
 
 bool kb_watch_begin(kb_worker *w)
 {
-    const kb_host_library *library = w->grid->launch->library;
+    const kb_host_code *library = w->grid->launch->library;
     if (!library || !library->binary->watching) return true;
     if (!(w->watch = calloc(1, sizeof *w->watch))) return false;
     if (!tracker_of(w)) return true;

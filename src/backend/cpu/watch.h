@@ -5,7 +5,7 @@
 
 #include "backend/cpu/names.h"
 
-/* See kb_guest_host. */
+/* See kb_core_table. */
 void kb_watch_access(const void *address, size_t size, unsigned kind, const void *site);
 void kb_watch_notice(kb_guest_event event, const char *text, long long number, const void *site);
 

@@ -22,10 +22,10 @@ typedef struct kb_warp { /* Sets of lanes. */
     kb_guest_offers offers; /* Of the last exchange. */
 } kb_warp;
 
-typedef struct kb_lane {
+typedef struct kb_warp_lane {
     unsigned long long value; /* What it offers, or the site where it converges. */
     unsigned mask;            /* The lanes that it waits for. */
-} kb_lane;
+} kb_warp_lane;
 
 typedef struct kb_worker {
     char *stacks, *shared;
@@ -50,10 +50,10 @@ typedef struct kb_worker {
     unsigned votes, last_votes;
     kb_warp warps[KB_WARPS];
     kb_os_fiber fibers[KB_CPU_MAX_THREADS];
-    kb_lane lanes[KB_CPU_MAX_THREADS];
+    kb_warp_lane lanes[KB_CPU_MAX_THREADS];
 
-    struct kb_watch *watch; /* watch.c; NULL unless the library is watched. */
-    struct kb_spin {        /* spin.c */
+    struct kb_access_hooks *watch; /* watch.c; NULL unless the library is watched. */
+    struct kb_spin {               /* spin.c */
         uint64_t ends, vote, rounds_seen;
         int64_t polled_at, changed_at, ended_at, woke_at, used_at_nap;
         unsigned last_thread;

@@ -27,7 +27,7 @@ static void unload(kb_image *image)
 
 static void retire(kb_image *image)
 {
-    int weight = kb_taken_any(&image->library) ? RETIRED_LIMIT : 1;
+    int weight = kb_tracked_any(&image->library) ? RETIRED_LIMIT : 1;
     kb_os_lock(&retired.mutex);
     image->next_retired = retired.first;
     retired.first = image;
@@ -61,11 +61,12 @@ static void unload_retired(int least)
     for (kb_image *next; image; image = next) {
         next = image->next_retired;
         kb_device device = {&kb_backend_cuda, image->ordinal};
-        kb_error *err = kb_lanes_wait(atomic_load(&image->has_run) ? KB_LANES_UNKNOWN : 0, device);
+        kb_error *err =
+            kb_stream_set_wait(atomic_load(&image->has_run) ? KB_STREAM_SET_UNKNOWN : 0, device);
         (err ? retire : unload)(image); /* If the wait failed, it may still be running. */
         kb_error_free(err);
     }
-    kb_tenants_collect(true);
+    kb_library_groups_collect(true);
 }
 
 static void cuda_unload_destroyed(void)
@@ -91,32 +92,33 @@ static kb_error *load_cubin(kb_bytes cubin, void **out)
  * image's. Having no context means the first GPU, and opens it only if they do use CUDA. */
 static kb_error *load_library(const kb_binary *binary, kb_image *image)
 {
-    kb_image *home = image->home;
+    kb_image *first_build = image->first_build;
     void *outer = NULL;
     kb_cuda.context_get(&outer);
-    bool switches = home == image && (outer || image->ordinal);
+    bool switches = first_build == image && (outer || image->ordinal);
     kb_error *err = NULL;
     if (switches && !image->ordinal && kb_cuda_is_unused(0))
         kb_cuda.context_set(NULL);
     else if (switches)
         err = kb_cuda_enter(&(kb_scope){image->ordinal});
     if (!err)
-        err =
-            kb_host_open(binary, &kb_cuda_guest_table,
-                         home != image && !home->kernels ? &home->library : NULL, &image->library);
+        err = kb_host_open(binary, &kb_cuda_guest_table,
+                           first_build != image && !first_build->kernels ? &first_build->library
+                                                                         : NULL,
+                           &image->library);
     if (switches) kb_cuda.context_set(outer);
     return err;
 }
 
-static kb_error *cuda_load(const kb_binary *binary, int ordinal, bool in_call, kb_image *home,
-                           kb_image **out)
+static kb_error *cuda_load(const kb_binary *binary, int ordinal, bool in_call,
+                           kb_image *first_build, kb_image **out)
 {
     *out = NULL;
     if (kb_in_callback(&kb_backend_cuda)) return kb_callback_refusal();
     kb_image *image = calloc(1, sizeof *image);
     if (!image) return kb_error_no_memory();
     image->ordinal = ordinal;
-    image->home = home ? home : image;
+    image->first_build = first_build ? first_build : image;
     atomic_init(&image->refs, 1);
     image->texture_reads = &binary->interface.texture_reads;
     int mode = kb_cuda_relax_capture();
@@ -126,17 +128,17 @@ static kb_error *cuda_load(const kb_binary *binary, int ordinal, bool in_call, k
     if (err) unload(image);
     kb_cuda_restore_capture(mode);
     if (err) return err;
-    if (home) {
-        image->next_late = home->next_late;
-        home->next_late = image;
+    if (first_build) {
+        image->next_late = first_build->next_late;
+        first_build->next_late = image;
     }
     *out = image;
     return NULL;
 }
 
-static kb_error *cuda_link(kb_image *image, const kb_link *link, void *address)
+static kb_error *cuda_share(kb_image *image, const kb_shared_symbol *shared, void *address)
 {
-    return kb_host_link(&image->library, link, address);
+    return kb_host_share(&image->library, shared, address);
 }
 
 kb_error *kb_cuda_read_limits(void *function, int ordinal, kb_entry *entry)
@@ -172,7 +174,8 @@ static kb_error *check_parameters(const kb_entry *entry)
 static kb_error *prepare_kernel(kb_entry *entry)
 {
     const kb_image *image = entry->image;
-    const kb_attached *attached = image->kernels ? NULL : image->library.binary->attached;
+    const kb_prebuilt_loaded *prebuilt_loaded =
+        image->kernels ? NULL : image->library.binary->prebuilt_loaded;
     if (image->kernels) {
         void *kernel = NULL;
         KB_TRY(
@@ -180,7 +183,7 @@ static kb_error *prepare_kernel(kb_entry *entry)
                           "finding the kernel"));
         KB_TRY(
             kb_cuda_check(kb_cuda.kernel_function(&entry->function, kernel), "loading the kernel"));
-    } else if (attached && !attached->get_function) {
+    } else if (prebuilt_loaded && !prebuilt_loaded->get_function) {
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "cannot be launched: its library's CUDA runtime is stripped; call one of "
                          "its launchers, or load its source");
@@ -194,13 +197,13 @@ static kb_error *prepare_kernel(kb_entry *entry)
 
 static kb_error *cuda_prepare(kb_entry *entry)
 {
-    atomic_store(&entry->image->home->has_run, true);
+    atomic_store(&entry->image->first_build->has_run, true);
     entry->name = kb_cuda_keep_name(entry->signature->full_name);
     if (!(entry->signature->flags & KB_SIGNATURE_KERNEL)) {
         kb_cuda_classify_launcher(entry);
         return kb_host_prepare(&entry->image->library, entry);
     }
-    if (!entry->image->kernels) kb_taken_consider(&entry->image->library, entry->signature);
+    if (!entry->image->kernels) kb_tracked_consider(&entry->image->library, entry->signature);
     entry->is_cooperative = entry->signature->flags & KB_SIGNATURE_COOPERATIVE;
     int mode = kb_cuda_relax_capture();
     kb_error *err = prepare_kernel(entry);
@@ -249,7 +252,7 @@ const kb_backend kb_backend_cuda = {
     .target = kb_cuda_target,
     .processors = kb_cuda_processors,
     .load = cuda_load,
-    .link = cuda_link,
+    .share = cuda_share,
     .destroy = cuda_destroy,
     .enter = kb_cuda_enter,
     .leave = kb_cuda_leave,

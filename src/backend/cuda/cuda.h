@@ -10,13 +10,13 @@
 struct kb_image {
     int ordinal;
     const kb_texture_reads *texture_reads;
-    void *kernels;           /* A CUlibrary, from a cubin; or else: */
-    kb_host_library library; /* With its own copy of the CUDA runtime. */
+    void *kernels;        /* A CUlibrary, from a cubin; or else: */
+    kb_host_code library; /* With its own copy of the CUDA runtime. */
     atomic_bool has_run;
     atomic_size_t refs; /* Its module's, and one for each call that a graph has captured. */
     /* The image of the source as it is, which may be this one. That owns the late builds' images,
      * and its `has_run` and `refs` count for them all. */
-    kb_image *home, *next_late;
+    kb_image *first_build, *next_late;
     kb_image *next_retired;
 };
 
@@ -24,7 +24,7 @@ KB_COLD void kb_cuda_keep_image(const kb_scope *scope, kb_image *image);
 
 static inline void kb_cuda_note_use(const kb_scope *scope, const kb_entry *entry)
 {
-    if (scope->capturing) kb_cuda_keep_image(scope, entry->image->home);
+    if (scope->capturing) kb_cuda_keep_image(scope, entry->image->first_build);
     kb_cuda_note_run(entry->name);
 }
 
@@ -37,7 +37,7 @@ int kb_cuda_allow_shared(void *function, size_t bytes);
 kb_error *kb_cuda_variable(kb_image *image, const kb_global *global, void **out_address);
 
 /* launcher.c */
-extern const kb_guest_host kb_cuda_guest_table;
+extern const kb_core_table kb_cuda_guest_table;
 void kb_cuda_classify_launcher(kb_entry *entry);
 /* The CUfunction, in the current context, of the host stub at that address of the library. */
 kb_error *kb_cuda_stub_function(const kb_image *image, size_t stub, void **out_function);
@@ -46,10 +46,10 @@ kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args
 
 /* blocks.c: for staging. */
 kb_error *kb_cuda_pinned_limit(size_t *out_bytes);
-kb_error *kb_cuda_acquire(const kb_scope *scope, kb_block *block);
+kb_error *kb_cuda_acquire(const kb_scope *scope, kb_allocation *allocation);
 /* If other threads hold what the limit allows, it waits or fails. */
-kb_error *kb_cuda_acquire_pinned(const kb_scope *scope, kb_block *block, bool waits);
-void kb_cuda_release(const kb_scope *scope, kb_block block);
+kb_error *kb_cuda_acquire_pinned(const kb_scope *scope, kb_allocation *allocation, bool waits);
+void kb_cuda_release(const kb_scope *scope, kb_allocation allocation);
 
 /* pipe.c */
 kb_error *kb_cuda_transfer(const kb_scope *scope, void *to, const void *from, size_t size,
@@ -62,8 +62,8 @@ kb_error *kb_cuda_clear(const kb_scope *scope, void *memory, size_t size);
 /* True of a GPU's memory and of pinned memory. */
 bool kb_cuda_knows(const void *memory, int *out_ordinal);
 kb_error *kb_cuda_ordinal_of(const void *memory, int *out_ordinal);
-kb_error *kb_cuda_allocate(kb_block *block);
-void kb_cuda_deallocate(kb_block block);
+kb_error *kb_cuda_allocate(kb_allocation *allocation);
+void kb_cuda_deallocate(kb_allocation allocation);
 kb_error *kb_cuda_memory_info(size_t *out_left, size_t *out_total);
 
 /* facts.c */

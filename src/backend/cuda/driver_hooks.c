@@ -73,13 +73,14 @@ RELEASE(free_pinned, kb_cuda.host_release)
 RELEASE(free_array, kb_cuda.array_destroy)
 RELEASE(free_mipmap, real_cuMipmappedArrayDestroy)
 
-static void took(kb_taken block, const void *site)
+static void took(kb_tracked allocation, const void *site)
 {
-    if (!kb_cuda.context_get(&block.context) && block.context) kb_taken_add(block, site);
+    if (!kb_cuda.context_get(&allocation.context) && allocation.context)
+        kb_tracked_add(allocation, site);
 }
 
 #define TOOK(size, release) \
-    took((kb_taken){*(void **)a, (size_t)(size), release}, __builtin_return_address(0))
+    took((kb_tracked){*(void **)a, (size_t)(size), release}, __builtin_return_address(0))
 
 static void substitute(const char *name, kb_os_function *found, int version, uintptr_t flags);
 
@@ -96,7 +97,7 @@ TAKERS(X)
 #define X(name, suffix, ...)                                                  \
     static int on_##name##suffix(void *a, void *b, void *c, void *d, void *e) \
     {                                                                         \
-        kb_taken_forget((uintptr_t)a);                                        \
+        kb_tracked_forget((uintptr_t)a);                                      \
         return real_##name##suffix(a, b, c, d, e);                            \
     }
 FREERS(X)
@@ -170,15 +171,15 @@ static kb_os_function choose(kb_os_library *library, const char *name, const voi
      * preferred a global symbol that has no version, so the imports are bound to the copy here. */
     kb_os_function needed =
         kb_name_in(name, "cuda* __cuda*") ? kb_os_library_symbol(library, name) : NULL;
-    kb_tenant *holder = needed ? kb_tenant_at((const void *)needed) : NULL;
-    if (holder && holder == kb_tenant_at(kb_os_library_extent(library).data)) return needed;
+    kb_library_group *holder = needed ? kb_library_group_at((const void *)needed) : NULL;
+    if (holder && holder == kb_library_group_at(kb_os_library_extent(library).data)) return needed;
     if (kb_starts_with(name, "cuda") && !has_first_runtime(library)) return NULL;
     kb_os_function real = kb_starts_with(name, "cu") ? kb_os_library_symbol(library, name) : NULL,
                    own = stand_in(name, "", real);
     return own == real ? NULL : own;
 }
 
-kb_error *kb_taken_observe_driver(kb_os_library *library)
+kb_error *kb_tracked_observe_driver(kb_os_library *library)
 {
     return kb_os_library_rebind(library, choose, NULL);
 }

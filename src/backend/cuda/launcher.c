@@ -30,10 +30,10 @@ static bool blocks_redirection(const kb_import *import)
 void kb_cuda_classify_launcher(kb_entry *entry)
 {
     const kb_interface *interface = &entry->image->library.binary->interface;
-    const kb_attached *attached = entry->image->library.binary->attached;
-    if (attached) { /* It has no hooks, and nothing shows what each function reaches. */
-        entry->is_pure_host = !attached->uses_cuda;
-        entry->unredirected = attached->uses_cuda ? "a CUDA runtime of its own" : NULL;
+    const kb_prebuilt_loaded *prebuilt_loaded = entry->image->library.binary->prebuilt_loaded;
+    if (prebuilt_loaded) { /* It has no hooks, and nothing shows what each function reaches. */
+        entry->is_pure_host = !prebuilt_loaded->uses_cuda;
+        entry->unredirected = prebuilt_loaded->uses_cuda ? "a CUDA runtime of its own" : NULL;
         return;
     }
     /* Through a global or a handle, it may reach code that the linker's graph does not show. */
@@ -75,10 +75,10 @@ static void guest_before_wait(const char *function)
 }
 
 /* Returns the runtime's status. */
-static int stub_function(const kb_host_library *library, const void *stub, void **out_function)
+static int stub_function(const kb_host_code *library, const void *stub, void **out_function)
 {
-    const kb_attached *attached = library->binary->attached;
-    if (attached) return attached->get_function(out_function, stub);
+    const kb_prebuilt_loaded *prebuilt_loaded = library->binary->prebuilt_loaded;
+    if (prebuilt_loaded) return prebuilt_loaded->get_function(out_function, stub);
     if (library->binary->guest_version >= 3) return library->exports->function(out_function, stub);
     void *kernel;
     int status = library->exports->kernel(stub, &kernel);
@@ -88,7 +88,7 @@ static int stub_function(const kb_host_library *library, const void *stub, void 
 kb_error *kb_cuda_stub_function(const kb_image *image, size_t stub, void **out_function)
 {
     enum { INVALID_HANDLE = 400 };
-    const kb_host_library *library = &image->library;
+    const kb_host_code *library = &image->library;
     int status = stub_function(library, library->base + stub, out_function);
     /* The CUkernel of an older runtime, such as 12.4's, is no handle of the driver's. */
     if (status == INVALID_HANDLE && library->binary->guest_version < 3)
@@ -174,7 +174,7 @@ static int guest_check_launch(void *kernel, const void *stub, void **args)
     return INVALID_VALUE;
 }
 
-const kb_guest_host kb_cuda_guest_table = {
+const kb_core_table kb_cuda_guest_table = {
     .escape = kb_host_escape,
     .caught = kb_host_caught,
     .stream = guest_stream,
@@ -190,22 +190,23 @@ kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *a
 {
     /* The runtime and the driver give faults the same numbers. */
     if (!status || kb_cuda_is_sticky(status)) return kb_cuda_check(status, action);
-    const kb_attached *attached = image->library.binary->attached;
+    const kb_prebuilt_loaded *prebuilt_loaded = image->library.binary->prebuilt_loaded;
     return kb_errorf(KB_ERR_DEVICE, "%s failed: %s (error %d)", action,
-                     (attached ? attached->error_text : image->library.exports->error_text)(status),
+                     (prebuilt_loaded ? prebuilt_loaded->error_text
+                                      : image->library.exports->error_text)(status),
                      status);
 }
 
-static int take_error(const kb_host_library *library)
+static int take_error(const kb_host_code *library)
 {
-    const kb_attached *attached = library->binary->attached;
-    if (!attached) return library->exports->take_error();
-    return attached->take_error ? attached->take_error() : 0;
+    const kb_prebuilt_loaded *prebuilt_loaded = library->binary->prebuilt_loaded;
+    if (!prebuilt_loaded) return library->exports->take_error();
+    return prebuilt_loaded->take_error ? prebuilt_loaded->take_error() : 0;
 }
 
 kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args, void *result)
 {
-    const kb_host_library *library = &entry->image->library;
+    const kb_host_code *library = &entry->image->library;
     if (entry->is_pure_host) return kb_host_invoke(library, scope, entry, args, result, NULL);
     bool fenced = entry->unredirected && scope->stream;
     if (fenced && scope->capturing)
@@ -218,7 +219,7 @@ kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args
 
     void *before = NULL, *after = NULL;
     kb_cuda.context_get(&before);
-    if (library->binary->attached) take_error(library); /* Others use that runtime too. */
+    if (library->binary->prebuilt_loaded) take_error(library); /* Others use that runtime too. */
     kb_error *err = kb_host_invoke(library, scope, entry, args, result, NULL);
     int status = take_error(library);
     if (status) kb_host_fail_late(library, scope, entry);

@@ -42,25 +42,25 @@ kb_error *kb_cuda_ordinal_of(const void *memory, int *out_ordinal)
                      "claims to be on a GPU, but the driver does not know its address %p", memory);
 }
 
-kb_error *kb_cuda_allocate(kb_block *block)
+kb_error *kb_cuda_allocate(kb_allocation *allocation)
 {
     void *memory = NULL;
     int mode = kb_cuda_relax_capture();
     int status =
-        block->mapped
-            ? kb_cuda.host_allocate(&memory, block->size,
+        allocation->mapped
+            ? kb_cuda.host_allocate(&memory, allocation->size,
                                     KB_CU_MEMHOSTALLOC_PORTABLE | KB_CU_MEMHOSTALLOC_DEVICEMAP)
-            : kb_cuda.allocate(&memory, block->size);
+            : kb_cuda.allocate(&memory, allocation->size);
     kb_cuda_restore_capture(mode);
-    block->memory = status ? NULL : memory;
+    allocation->memory = status ? NULL : memory;
     return status == KB_CUDA_ERROR_OUT_OF_MEMORY ? NULL
                                                  : kb_cuda_check(status, "allocating memory");
 }
 
-void kb_cuda_deallocate(kb_block block)
+void kb_cuda_deallocate(kb_allocation allocation)
 {
     int mode = kb_cuda_relax_capture();
-    (block.mapped ? kb_cuda.host_release : kb_cuda.release)(block.memory);
+    (allocation.mapped ? kb_cuda.host_release : kb_cuda.release)(allocation.memory);
     kb_cuda_restore_capture(mode);
 }
 

@@ -86,15 +86,16 @@ kb_error *kb_cuda_transfer(const kb_scope *scope, void *to, const void *from, si
     size_t limit;
     KB_TRY(kb_cuda_pinned_limit(&limit));
     size_t room = kb_least(size, limit);
-    size_t threads =
-        kb_least(kb_least((size_t)kb_pool_size(), KB_COPY_THREADS), room / SLOTS / SMALLEST_CHUNK);
+    size_t threads = kb_least(kb_least((size_t)kb_thread_pool_size(), KB_COPY_THREADS),
+                              room / SLOTS / SMALLEST_CHUNK);
     size_t chunk = SMALLEST_CHUNK;
     while (chunk < LARGEST_CHUNK && 2 * chunk * SLOTS * threads <= room) chunk *= 2;
-    kb_block block = {.size = threads * SLOTS * chunk, .mapped = true};
-    if (threads) kb_error_free(kb_cuda_acquire_pinned(scope, &block, false));
-    if (!block.memory) return kb_cuda_copy(scope, to, from, size); /* Slower, and needs none. */
-    pipe p = {scope, to, from, size, chunk, to_host, block.memory};
-    kb_pool_run((int)threads, work, &p);
-    kb_cuda_release(scope, block);
+    kb_allocation allocation = {.size = threads * SLOTS * chunk, .mapped = true};
+    if (threads) kb_error_free(kb_cuda_acquire_pinned(scope, &allocation, false));
+    if (!allocation.memory)
+        return kb_cuda_copy(scope, to, from, size); /* Slower, and needs none. */
+    pipe p = {scope, to, from, size, chunk, to_host, allocation.memory};
+    kb_thread_pool_run((int)threads, work, &p);
+    kb_cuda_release(scope, allocation);
     return atomic_load(&p.error);
 }

@@ -13,7 +13,7 @@ static struct {
     kb_os_mutex mutex;
     kb_os_condition returned;
     size_t busy_bytes;
-    kb_heap heap;
+    kb_memory_pool pool;
 } pinned;
 
 kb_error *kb_cuda_pinned_limit(size_t *out_bytes)
@@ -31,25 +31,25 @@ static size_t at_least_smallest(size_t size)
     return size < SMALLEST_BLOCK ? SMALLEST_BLOCK : size;
 }
 
-static kb_error *grow_pinned(const kb_scope *scope, kb_block *block, size_t room)
+static kb_error *grow_pinned(const kb_scope *scope, kb_allocation *allocation, size_t room)
 {
-    size_t size = kb_least(kb_heap_rounded(block->size), room);
-    KB_TRY(kb_heap_trim(&pinned.heap, room - size));
-    kb_error *err = kb_heap_grow(&pinned.heap, (kb_device){&kb_backend_cuda, scope->ordinal}, block,
-                                 size, PURPOSE);
+    size_t size = kb_least(kb_memory_pool_rounded(allocation->size), room);
+    KB_TRY(kb_memory_pool_trim(&pinned.pool, room - size));
+    kb_error *err = kb_memory_pool_grow(&pinned.pool, (kb_device){&kb_backend_cuda, scope->ordinal},
+                                        allocation, size, PURPOSE);
     if (!err || kb_error_code(err) != KB_ERR_MEMORY) return err;
     return kb_error_prefix(err, "set KERNBIND_PINNED_MAX_BYTES to less: ");
 }
 
-kb_error *kb_cuda_acquire_pinned(const kb_scope *scope, kb_block *block, bool waits)
+kb_error *kb_cuda_acquire_pinned(const kb_scope *scope, kb_allocation *allocation, bool waits)
 {
     size_t limit;
     KB_TRY(kb_cuda_pinned_limit(&limit));
-    kb_block wanted = {NULL, block->size, true};
+    kb_allocation wanted = {NULL, allocation->size, true};
     if (limit >= SMALLEST_BLOCK) wanted.size = at_least_smallest(wanted.size);
     kb_error *err = NULL;
     kb_os_lock(&pinned.mutex);
-    while (!kb_heap_reuse(&pinned.heap, &wanted, 0)) {
+    while (!kb_memory_pool_reuse(&pinned.pool, &wanted, 0)) {
         size_t room = limit - kb_least(limit, pinned.busy_bytes);
         if (wanted.size <= room) {
             err = grow_pinned(scope, &wanted, room);
@@ -63,34 +63,34 @@ kb_error *kb_cuda_acquire_pinned(const kb_scope *scope, kb_block *block, bool wa
     }
     if (!err) {
         pinned.busy_bytes += wanted.size;
-        *block = wanted;
+        *allocation = wanted;
     }
     kb_os_unlock(&pinned.mutex);
     return err;
 }
 
-kb_error *kb_cuda_acquire(const kb_scope *scope, kb_block *block)
+kb_error *kb_cuda_acquire(const kb_scope *scope, kb_allocation *allocation)
 {
-    if (block->mapped) return kb_cuda_acquire_pinned(scope, block, true);
+    if (allocation->mapped) return kb_cuda_acquire_pinned(scope, allocation, true);
     kb_device device = {&kb_backend_cuda, scope->ordinal};
-    if (!kb_wants_exact_blocks()) block->size = at_least_smallest(block->size);
-    return kb_heap_take(kb_heap_of(device, false), device, block, 0, PURPOSE);
+    if (!kb_wants_exact_allocations()) allocation->size = at_least_smallest(allocation->size);
+    return kb_memory_pool_take(kb_memory_pool_of(device, false), device, allocation, 0, PURPOSE);
 }
 
-void kb_cuda_release(const kb_scope *scope, kb_block block)
+void kb_cuda_release(const kb_scope *scope, kb_allocation allocation)
 {
-    if (block.mapped) {
+    if (allocation.mapped) {
         kb_os_lock(&pinned.mutex);
-        pinned.busy_bytes -= block.size;
-        kb_heap_give(&pinned.heap, block);
+        pinned.busy_bytes -= allocation.size;
+        kb_memory_pool_give(&pinned.pool, allocation);
         kb_os_condition_wake_all(&pinned.returned);
         kb_os_unlock(&pinned.mutex);
         return;
     }
     /* The caller never asked for this memory, and would not know to have it released. */
-    kb_heap *heap = kb_heap_of((kb_device){&kb_backend_cuda, scope->ordinal}, false);
-    bool stays = block.size <= heap->idle_limit;
-    if (!stays) kb_heap_give(heap, block);
-    kb_error_free(kb_heap_trim(heap, heap->idle_limit - (stays ? block.size : 0)));
-    if (stays) kb_heap_give(heap, block);
+    kb_memory_pool *pool = kb_memory_pool_of((kb_device){&kb_backend_cuda, scope->ordinal}, false);
+    bool stays = allocation.size <= pool->idle_limit;
+    if (!stays) kb_memory_pool_give(pool, allocation);
+    kb_error_free(kb_memory_pool_trim(pool, pool->idle_limit - (stays ? allocation.size : 0)));
+    if (stays) kb_memory_pool_give(pool, allocation);
 }

@@ -7,8 +7,9 @@ static const char ACTION[] = "finding a variable";
  * bundle has no anchor, but its statics are of use only if it has a kernel. */
 static kb_error *find_module(const kb_image *image, void **out)
 {
-    const kb_host_library *library = &image->library;
-    const kb_link *anchor = kb_link_named(&library->binary->links, KB_ANCHOR_KERNEL);
+    const kb_host_code *library = &image->library;
+    const kb_shared_symbol *anchor =
+        kb_shared_symbol_named(&library->binary->shared_symbols, KB_ANCHOR_KERNEL);
     size_t stub = anchor ? anchor->address : 0;
     KB_EACH (signature, library->binary->interface.signatures)
         if (!stub && (signature->flags & KB_SIGNATURE_KERNEL)) stub = signature->address;

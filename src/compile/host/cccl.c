@@ -39,17 +39,17 @@ static const char *find_folder(kb_job *job)
 }
 
 /* Only their own folders are linked, so that the rest of a toolkit stays out of sight. */
-static kb_error *add_folder(kb_library_build *build, const char *folder)
+static kb_error *add_folder(kb_host_build *build, const char *folder)
 {
     static const char *const parts[] = {"thrust", "cuda", "nv"};
     kb_job *job = build->job;
-    const char *links;
+    const char *shared_symbols;
     KB_TRY(
         kb_job_write(job, KB_SYSTEM_FOLDER_PREFIX "cccl/.keep", "")); /* This makes the folder. */
-    KB_TRY(kb_job_path(job, KB_SYSTEM_FOLDER_PREFIX "cccl", &links));
+    KB_TRY(kb_job_path(job, KB_SYSTEM_FOLDER_PREFIX "cccl", &shared_symbols));
     for (size_t i = 0; i < KB_COUNT(parts); i++)
         KB_TRY(kb_os_link_folder(kb_format(job->arena, "%s/%s", folder, parts[i]),
-                                 kb_format(job->arena, "%s/%s", links, parts[i])));
+                                 kb_format(job->arena, "%s/%s", shared_symbols, parts[i])));
     kb_add_words(job, &build->include_flags,
                  "-isystem " KB_SYSTEM_FOLDER_PREFIX
                  "cccl -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP "
@@ -63,13 +63,13 @@ static kb_error *read_as_host_code(kb_job *job, const char *header)
     if (kb_starts_with(header, "thrust/")) kb_text_put(&text, "#include <kb_thrust.h>\n");
     if (!kb_name_in(header, "thrust/system/cuda/execution_policy.h thrust/system/cuda/pointer.h"))
         kb_text_printf(&text, "#include_next <%s>\n", header);
-    return kb_library_stand_in_for_host(job, header, text.data);
+    return kb_host_build_stand_in_for_host(job, header, text.data);
 }
 
 /* An error only if the preprocessor comes to it. */
 static kb_error *write_missing(kb_job *job, const char *header)
 {
-    return kb_library_stand_in(
+    return kb_host_build_stand_in(
         job, header,
         kb_format(
             job->arena,
@@ -80,7 +80,7 @@ static kb_error *write_missing(kb_job *job, const char *header)
             header, header));
 }
 
-kb_error *kb_cccl_provide(kb_library_build *build)
+kb_error *kb_cccl_provide(kb_host_build *build)
 {
     kb_job *job = build->job;
     const kb_strings *headers = &job->program->snapshot.system_includes;
@@ -93,12 +93,13 @@ kb_error *kb_cccl_provide(kb_library_build *build)
 
     KB_EACH (header, *headers) {
         if (kb_starts_with(*header, "cub/") && !has_stand_in(*header))
-            KB_TRY(kb_library_stand_in(job, *header, "#include <cub/cub.cuh>\n"));
+            KB_TRY(kb_host_build_stand_in(job, *header, "#include <cub/cub.cuh>\n"));
         if (!is_nvidias(*header)) continue;
         if (folder)
             KB_TRY(read_as_host_code(job, *header));
         else if (kb_name_in(*header, STANDARD))
-            KB_TRY(kb_library_stand_in(job, *header,
+            KB_TRY(
+                kb_host_build_stand_in(job, *header,
                                        kb_format(job->arena, "#include <%s>\n#include <kb_std.h>\n",
                                                  kb_file_name(*header))));
         else

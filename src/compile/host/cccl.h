@@ -6,6 +6,6 @@
 
 /* Provides each header of theirs that the source names. Call it after the stand-in headers are
  * written: it replaces some. */
-kb_error *kb_cccl_provide(kb_library_build *build);
+kb_error *kb_cccl_provide(kb_host_build *build);
 
 #endif

@@ -56,16 +56,16 @@ static void add_users_options(kb_job *job, kb_strings *command)
     }
 }
 
-kb_strings kb_cxx_command(kb_library_build *build, const char *words)
+kb_strings kb_cxx_command(kb_host_build *build, const char *words)
 {
-    kb_strings command = kb_library_cxx(build, "-fPIC -w -Wno-narrowing");
+    kb_strings command = kb_host_build_cxx(build, "-fPIC -w -Wno-narrowing");
     kb_add_argument(build->job, &command, build->uses_framework ? "-std=gnu++20" : "-std=gnu++17");
     kb_add_words(build->job, &command, words);
     add_users_options(build->job, &command);
     return command;
 }
 
-static kb_strings command_for(kb_library_build *build, const char *words)
+static kb_strings command_for(kb_host_build *build, const char *words)
 {
     return kb_cxx_command(build, kb_format(build->job->arena,
                                            "-O3 -ffp-contract=fast -fno-math-errno %s %s",
@@ -79,7 +79,7 @@ static const char *const watching_macros[] = {"", "-DKB_WATCHED", "-DKB_WATCHED 
 static bool shows_volatile(const kb_job *job)
 {
     for (size_t file = 0; file < job->program->snapshot.files.count; file++)
-        if (job->outline.streams[file].has_volatile) return true;
+        if (job->outline.tokenized_files[file].has_volatile) return true;
     return false;
 }
 
@@ -152,19 +152,19 @@ static void add_watching_flags(kb_job *job, kb_strings *command, bool is_clang)
                           : "-fsanitize=bounds");
 }
 
-static kb_error *start_hooks(kb_library_build *build)
+static kb_error *start_hooks(kb_host_build *build)
 {
     kb_job *job = build->job;
-    kb_strings command =
-        kb_library_cxx(build, "-c -O2 -w -std=c++17 -fPIC -fvisibility=hidden -fno-stack-protector "
-                              "-ftls-model=local-dynamic "
-                              "kb_guest/cpu/hooks.cpp -o kb_hooks.o");
+    kb_strings command = kb_host_build_cxx(
+        build, "-c -O2 -w -std=c++17 -fPIC -fvisibility=hidden -fno-stack-protector "
+               "-ftls-model=local-dynamic "
+               "kb_guest/cpu/hooks.cpp -o kb_hooks.o");
     kb_add_words(job, &command, watching_macros[job->binary.watching]);
     kb_add_argument(job, &build->linked, "kb_hooks.o");
     return kb_job_start(job, &command);
 }
 
-static kb_error *start_preprocessing(kb_library_build *build, size_t unit)
+static kb_error *start_preprocessing(kb_host_build *build, size_t unit)
 {
     kb_job *job = build->job;
     kb_strings command = command_for(
@@ -186,7 +186,7 @@ typedef struct preprocessed {
 } preprocessed;
 
 /* Fills one for each unit. */
-static kb_error *preprocess(kb_library_build *build, preprocessed *out)
+static kb_error *preprocess(kb_host_build *build, preprocessed *out)
 {
     kb_job *job = build->job;
     size_t units = job->program->snapshot.unit_count;
@@ -197,13 +197,13 @@ static kb_error *preprocess(kb_library_build *build, preprocessed *out)
         KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.txt", unit), &bytes));
         build->decls[unit] = (kb_decls){0};
         out[unit].text = (const char *)bytes.data;
-        out[unit].tokens = kb_library_scan(build, unit, out[unit].text, true);
+        out[unit].tokens = kb_host_build_scan(build, unit, out[unit].text, true);
         kb_hide_libc_names(&build->decls[unit], &out[unit].tokens);
     }
     return NULL;
 }
 
-static kb_error *compile(kb_library_build *build, size_t unit, const preprocessed *source)
+static kb_error *compile(kb_host_build *build, size_t unit, const preprocessed *source)
 {
     kb_job *job = build->job;
     bool is_clang = kb_is_clangs(source->text);
@@ -212,19 +212,19 @@ static kb_error *compile(kb_library_build *build, size_t unit, const preprocesse
                                            &source->tokens, is_clang && job->target->is_checked)));
     kb_strings command =
         command_for(build, kb_format(job->arena, "%s -pipe -c kb_unit_%zu.ii -o kb_unit_%zu.o",
-                                     kb_library_flags(build, is_clang), unit, unit));
+                                     kb_host_build_flags(build, is_clang), unit, unit));
     if (job->binary.watching) add_watching_flags(job, &command, is_clang);
     return kb_job_start(job, &command);
 }
 
 static kb_error *build_for_cpu(kb_job *job)
 {
-    kb_library_build build;
+    kb_host_build build;
     size_t units = job->program->snapshot.unit_count;
     job->binary.watching = job->target->is_checked ? KB_WATCH_ALL
                            : shows_volatile(job)   ? KB_WATCH_VOLATILE
                                                    : KB_WATCH_NONE;
-    KB_TRY(kb_library_begin(job, &build));
+    KB_TRY(kb_host_build_begin(job, &build));
     preprocessed *sources = kb_alloc(job->arena, units, sizeof *sources);
     KB_TRY(preprocess(&build, sources));
     for (size_t unit = 0; unit < units && !job->binary.watching; unit++) {
@@ -232,17 +232,17 @@ static kb_error *build_for_cpu(kb_job *job)
         job->binary.watching = KB_WATCH_VOLATILE;
         KB_TRY(preprocess(&build, sources)); /* The stand-ins differ in a watched library. */
     }
-    KB_TRY(kb_library_start_guest(&build, "kb_guest/cpu/runtime.cpp"));
+    KB_TRY(kb_host_build_start_guest(&build, "kb_guest/cpu/runtime.cpp"));
     for (size_t unit = 0; unit < units; unit++) KB_TRY(compile(&build, unit, &sources[unit]));
     if (job->binary.watching) KB_TRY(start_hooks(&build));
     KB_TRY(kb_job_wait(job));
-    KB_TRY(kb_library_read_objects(&build));
+    KB_TRY(kb_host_build_read_objects(&build));
     /* NVIDIA's libraries would take host memory for device memory. Their users go without. */
     kb_strings libraries = {0};
     KB_EACH (name, job->program->libraries)
         if (!kb_name_in(*name, KB_NVIDIA_LIBRARIES)) kb_add_argument(job, &libraries, *name);
-    return kb_library_finish(&build, job->target->is_checked ? WRAPPED_IF_CHECKED : WRAPPED,
-                             &libraries);
+    return kb_host_build_finish(&build, job->target->is_checked ? WRAPPED_IF_CHECKED : WRAPPED,
+                                &libraries);
 }
 
 const kb_compiler kb_compiler_cxx = {.for_gpu = false, .build = build_for_cpu};

@@ -10,7 +10,7 @@ typedef struct wanted { /* What a probe points to. */
 } wanted;
 
 typedef struct description {
-    kb_library_build *build;
+    kb_host_build *build;
     kb_arena *arena;
     kb_describer dwarf;
     kb_joiner joiner;
@@ -59,7 +59,7 @@ static void add_function(description *d, const kb_die *die, const kb_die *merged
     *slot = NULL;
     signature.symbol = symbol->name;
     signature.address = die->address;
-    kb_reach_function(d->build->reach, &signature);
+    kb_import_graph_search(d->build->import_graph, &signature);
     kb_join_add_function(&d->joiner, signature, declared);
 }
 
@@ -134,7 +134,7 @@ static void mark_unlisted_state(description *d)
     }
 }
 
-/* Lists that state, so that a saved module can have it. kb_list_host_links gives the names. */
+/* Lists that state, so that a saved module can have it. kb_list_host_symbols gives the names. */
 static void add_unlisted_state(description *d)
 {
     kb_job *job = d->build->job;
@@ -170,20 +170,20 @@ static void add_unlisted_state(description *d)
                        KB_GLOBAL_LOCAL, symbol->value});
 }
 
-static void describe_layout(const description *d, const kb_dwarf_sections *sections)
+static void describe_address_map(const description *d, const kb_dwarf_sections *sections)
 {
     kb_job *job = d->build->job;
-    kb_layout *layout = &job->binary.layout;
+    kb_address_map *address_map = &job->binary.address_map;
     const kb_elf_section *code = kb_elf_section_named(&d->build->library, ".text");
     KB_EACH (file, job->program->snapshot.files)
-        KB_APPEND(d->arena, layout->files, kb_source_marked_path(d->arena, file));
+        KB_APPEND(d->arena, address_map->files, kb_source_marked_path(d->arena, file));
     if (code)
-        kb_layout_read_lines(d->arena, sections, &d->dwarf.dwarf, code->address + code->size,
-                             layout);
-    kb_layout_read_places(d->arena, &d->build->library, KB_GUEST_ANCHOR, layout);
+        kb_address_map_read_lines(d->arena, sections, &d->dwarf.dwarf, code->address + code->size,
+                                  address_map);
+    kb_address_map_read_places(d->arena, &d->build->library, KB_GUEST_ANCHOR, address_map);
 }
 
-kb_error *kb_library_describe(kb_library_build *build)
+kb_error *kb_host_build_describe(kb_host_build *build)
 {
     kb_job *job = build->job;
     description d = {build, job->arena, .joiner = {job}, .unit = SIZE_MAX};
@@ -205,7 +205,7 @@ kb_error *kb_library_describe(kb_library_build *build)
 
     KB_EACH (die, d.dwarf.dwarf.dies) add_entry(&d, die);
     mark_unlisted_state(&d);
-    if (job->binary.watching) describe_layout(&d, &sections);
+    if (job->binary.watching) describe_address_map(&d, &sections);
     kb_join_finish(&d.joiner);
     add_unlisted_state(&d);
     KB_EACH (one, d.wanted)

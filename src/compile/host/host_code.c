@@ -32,7 +32,7 @@ static kb_edits keep_marks(kb_job *job, size_t file)
 }
 
 /* nvcc passes its arguments through a shell, so it never sees a path of the user's. */
-static kb_error *add_folder(kb_library_build *build, const char *flag, const char *folder,
+static kb_error *add_folder(kb_host_build *build, const char *flag, const char *folder,
                             bool is_users)
 {
     kb_job *job = build->job;
@@ -46,13 +46,13 @@ static kb_error *add_folder(kb_library_build *build, const char *flag, const cha
     return kb_os_link_folder(folder, link);
 }
 
-kb_error *kb_library_stand_in(kb_job *job, const char *header, const char *text)
+kb_error *kb_host_build_stand_in(kb_job *job, const char *header, const char *text)
 {
     if (strstr(header, "..")) return NULL;
     return kb_job_write(job, kb_format(job->arena, "kb_guest/cpu/%s", header), text);
 }
 
-kb_error *kb_library_stand_in_for_host(kb_job *job, const char *header, const char *text)
+kb_error *kb_host_build_stand_in_for_host(kb_job *job, const char *header, const char *text)
 {
     static const char *const macros[] = {"__CUDACC__", "__CUDA_ARCH__", "__NVCC__"};
     kb_text whole = kb_text_new(job->arena);
@@ -61,7 +61,7 @@ kb_error *kb_library_stand_in_for_host(kb_job *job, const char *header, const ch
     kb_text_put(&whole, text);
     for (size_t i = 0; i < KB_COUNT(macros); i++)
         kb_text_printf(&whole, "#pragma pop_macro(\"%s\")\n", macros[i]);
-    return kb_library_stand_in(job, header, whole.data);
+    return kb_host_build_stand_in(job, header, whole.data);
 }
 
 static bool is_frameworks(const char *header)
@@ -78,7 +78,7 @@ static bool names_framework(const kb_snapshot *snapshot)
     return false;
 }
 
-static kb_error *add_framework_folders(kb_library_build *build, const char *header, kb_map *added)
+static kb_error *add_framework_folders(kb_host_build *build, const char *header, kb_map *added)
 {
     kb_job *job = build->job;
     if (!is_frameworks(header)) return NULL;
@@ -86,8 +86,8 @@ static kb_error *add_framework_folders(kb_library_build *build, const char *head
     /* A framework that sees CUDA's macros asks for more of the toolkit than the CPU's headers have.
      */
     if (folders.count && !job->target->is_gpu)
-        KB_TRY(kb_library_stand_in_for_host(job, header,
-                                            kb_format(job->arena, "#include_next <%s>\n", header)));
+        KB_TRY(kb_host_build_stand_in_for_host(
+            job, header, kb_format(job->arena, "#include_next <%s>\n", header)));
     KB_EACH (folder, folders) {
         if (!kb_map_get(added, *folder)) KB_TRY(add_folder(build, "-isystem", *folder, false));
         *kb_map_at(job->arena, added, *folder) = added;
@@ -120,7 +120,7 @@ static void depend_on_search_path(kb_job *job)
 
 /* A copy is not beside the original's neighbours. They must stay hidden from `#include <...>`, or a
  * project's time.h would replace the system's. */
-static kb_error *add_own_folders(kb_library_build *build)
+static kb_error *add_own_folders(kb_host_build *build)
 {
     kb_job *job = build->job;
     const kb_snapshot *snapshot = &job->program->snapshot;
@@ -148,7 +148,7 @@ static bool has_pytorch_of_old_abi(kb_arena *arena, const char *folder)
 }
 
 /* A source that links PyTorch gets its real streams and errors, and must share its ABI. */
-static void add_pytorch_macros(kb_library_build *build)
+static void add_pytorch_macros(kb_host_build *build)
 {
     kb_job *job = build->job;
     KB_EACH (name, job->program->libraries) {
@@ -163,7 +163,7 @@ static void add_pytorch_macros(kb_library_build *build)
     }
 }
 
-static kb_error *add_folders(kb_library_build *build)
+static kb_error *add_folders(kb_host_build *build)
 {
     const kb_program *program = build->job->program;
     const kb_snapshot *snapshot = &program->snapshot;
@@ -210,12 +210,12 @@ static const char *prelude_for(kb_job *job, size_t unit)
                      has_anchor ? "extern \"C\" __global__ void " KB_ANCHOR_KERNEL "() {}\n" : "");
 }
 
-kb_error *kb_library_begin(kb_job *job, kb_library_build *out)
+kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out)
 {
     kb_arena *arena = job->arena;
     const kb_snapshot *snapshot = &job->program->snapshot;
-    *out = (kb_library_build){job, kb_find_cxx(arena),
-                              .decls = kb_alloc(arena, snapshot->unit_count, sizeof(kb_decls))};
+    *out = (kb_host_build){job, kb_find_cxx(arena),
+                           .decls = kb_alloc(arena, snapshot->unit_count, sizeof(kb_decls))};
     if (!out->cxx.count)
         return kb_errorf(
             KB_ERR_COMPILE,
@@ -238,7 +238,7 @@ kb_error *kb_library_begin(kb_job *job, kb_library_build *out)
     return add_folders(out);
 }
 
-kb_strings kb_library_cxx(const kb_library_build *build, const char *words)
+kb_strings kb_host_build_cxx(const kb_host_build *build, const char *words)
 {
     kb_strings command = {0};
     KB_EACH (word, build->cxx) kb_add_argument(build->job, &command, *word);
@@ -246,7 +246,7 @@ kb_strings kb_library_cxx(const kb_library_build *build, const char *words)
     return command;
 }
 
-const char *kb_library_flags(const kb_library_build *build, bool is_clang)
+const char *kb_host_build_flags(const kb_host_build *build, bool is_clang)
 {
     /* Describing every unused type is slow, and serves only where the user declares one. */
     bool has_types = false;
@@ -263,10 +263,10 @@ const char *kb_library_flags(const kb_library_build *build, bool is_clang)
             : "-fno-gnu-unique -fno-var-tracking -fno-ipa-icf -fno-reorder-blocks-and-partition");
 }
 
-kb_error *kb_library_start_guest(kb_library_build *build, const char *source)
+kb_error *kb_host_build_start_guest(kb_host_build *build, const char *source)
 {
     kb_strings command =
-        kb_library_cxx(build, "-c -O1 -std=c++17 -fPIC -fvisibility=hidden -o kb_guest.o");
+        kb_host_build_cxx(build, "-c -O1 -std=c++17 -fPIC -fvisibility=hidden -o kb_guest.o");
     kb_add_argument(build->job, &command, source);
     kb_add_argument(build->job, &build->linked, "kb_guest.o");
     return kb_job_start(build->job, &command);
@@ -282,13 +282,13 @@ static const char *path_outside(kb_job *job, const char *path)
                   : kb_job_linked_path(job, path);
 }
 
-kb_tokens kb_library_scan(kb_library_build *build, size_t unit, const char *preprocessed,
-                          bool keep_system)
+kb_tokens kb_host_build_scan(kb_host_build *build, size_t unit, const char *preprocessed,
+                             bool keep_system)
 {
     kb_job *job = build->job;
     kb_strings others = {0};
-    kb_tokens all = kb_stream_preprocessed(job->arena, &job->program->snapshot, preprocessed,
-                                           keep_system, &others),
+    kb_tokens all = kb_tokenize_preprocessed(job->arena, &job->program->snapshot, preprocessed,
+                                             keep_system, &others),
               users = {0};
     KB_EACH (token, all)
         if (!token->kind || token->file != KB_FILE_SYSTEM) KB_APPEND(job->arena, users, *token);
@@ -297,7 +297,7 @@ kb_tokens kb_library_scan(kb_library_build *build, size_t unit, const char *prep
         const char *real = path_outside(job, *path);
         if (!real || kb_starts_with(real, job->folder)) continue;
         kb_add_argument(job, &job->dependencies, real);
-        kb_uncopied_note(job, *path, real);
+        kb_macro_includes_note(job, *path, real);
     }
     return all;
 }

@@ -6,7 +6,7 @@
 #include "reflect/elf.h"
 #include "reflect/import_graph.h"
 
-typedef struct kb_library_build {
+typedef struct kb_host_build {
     kb_job *job;
     kb_strings cxx;
     kb_strings include_flags; /* A C++ compiler's. */
@@ -15,19 +15,19 @@ typedef struct kb_library_build {
     kb_strings linked; /* Objects and libraries, after the user's own. */
     kb_map in_runtime; /* What the binary's `runtime` exports, which counts as linked in. */
     kb_elf *objects;   /* Per unit. */
-    kb_reach *reach;
+    kb_import_graph *import_graph;
     kb_elf library;
-} kb_library_build;
+} kb_host_build;
 
 /* Writes the copies, the units (kb_unit_N.cu) and the guest code (kb_guest/). */
-kb_error *kb_library_begin(kb_job *job, kb_library_build *out);
+kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out);
 /* For the CPU: puts a header of that name in front of all others. The second hides CUDA's macros
  * from its text. */
-kb_error *kb_library_stand_in(kb_job *job, const char *header, const char *text);
-kb_error *kb_library_stand_in_for_host(kb_job *job, const char *header, const char *text);
-kb_strings kb_library_cxx(const kb_library_build *build, const char *words);
+kb_error *kb_host_build_stand_in(kb_job *job, const char *header, const char *text);
+kb_error *kb_host_build_stand_in_for_host(kb_job *job, const char *header, const char *text);
+kb_strings kb_host_build_cxx(const kb_host_build *build, const char *words);
 /* The same, with the language's standard and those of the user's options that it understands. */
-kb_strings kb_cxx_command(kb_library_build *build, const char *words);
+kb_strings kb_cxx_command(kb_host_build *build, const char *words);
 
 static inline bool kb_is_clangs(const char *preprocessed)
 {
@@ -35,26 +35,26 @@ static inline bool kb_is_clangs(const char *preprocessed)
 }
 
 /* The code generation that describing relies on, for gcc or for clang. */
-const char *kb_library_flags(const kb_library_build *build, bool is_clang);
+const char *kb_host_build_flags(const kb_host_build *build, bool is_clang);
 /* Starts compiling guest code, which is then linked in. */
-kb_error *kb_library_start_guest(kb_library_build *build, const char *source);
+kb_error *kb_host_build_start_guest(kb_host_build *build, const char *source);
 /* Reads a unit's declarations and dependencies from its preprocessed text. With `keep_system`, it
  * may also change that text: see libc_names.h. */
-kb_tokens kb_library_scan(kb_library_build *build, size_t unit, const char *preprocessed,
-                          bool keep_system);
+kb_tokens kb_host_build_scan(kb_host_build *build, size_t unit, const char *preprocessed,
+                             bool keep_system);
 
 /* The steps once every kb_unit_N.o exists, in order. */
-kb_error *kb_library_read_objects(kb_library_build *build); /* Lists the imports. */
+kb_error *kb_host_build_read_objects(kb_host_build *build); /* Lists the imports. */
 /* `wrapped` are the functions that the guest code stands in for. `libraries` are the user's that
  * remain to be found. Then describes the library and fills the binary. */
-kb_error *kb_library_finish(kb_library_build *build, const char *wrapped,
-                            const kb_strings *libraries);
+kb_error *kb_host_build_finish(kb_host_build *build, const char *wrapped,
+                               const kb_strings *libraries);
 
 /* In place of those, for a library of the guest code alone. */
-kb_error *kb_library_link_guest(kb_library_build *build);
+kb_error *kb_host_build_link_guest(kb_host_build *build);
 
-/* Parts of kb_library_finish. */
-kb_error *kb_library_describe(kb_library_build *build);
-kb_error *kb_library_add_thunks(kb_library_build *build);
+/* Parts of kb_host_build_finish. */
+kb_error *kb_host_build_describe(kb_host_build *build);
+kb_error *kb_host_build_add_thunks(kb_host_build *build);
 
 #endif

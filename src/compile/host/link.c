@@ -40,7 +40,7 @@ static kb_map rename_c_names(kb_arena *arena, const kb_elf *objects, size_t coun
     return renamed;
 }
 
-kb_error *kb_library_read_objects(kb_library_build *build)
+kb_error *kb_host_build_read_objects(kb_host_build *build)
 {
     kb_job *job = build->job;
     size_t count = job->program->snapshot.unit_count;
@@ -53,16 +53,17 @@ kb_error *kb_library_read_objects(kb_library_build *build)
     kb_map renamed = rename_c_names(job->arena, objects, count);
     for (size_t unit = 0; unit < count; unit++) {
         if (job->target->is_checked) part_variables(&objects[unit]);
-        if (kb_job_joins_library(job)) kb_late_name_variables(job, &objects[unit]);
+        if (kb_job_shares_host_code(job)) kb_late_name_variables(job, &objects[unit]);
         if (!unhide_imports(&objects[unit]) && !job->target->is_checked && !renamed.count &&
-            !kb_job_joins_library(job))
+            !kb_job_shares_host_code(job))
             continue;
         const char *path;
         kb_bytes bytes = kb_elf_renamed(job->arena, &objects[unit], &renamed);
         KB_TRY(kb_job_path(job, kb_format(job->arena, "kb_unit_%zu.o", unit), &path));
         KB_TRY(kb_os_write(path, bytes.data, bytes.size));
     }
-    build->reach = kb_reach_create(job->arena, objects, count, &job->binary.interface);
+    build->import_graph =
+        kb_import_graph_create(job->arena, objects, count, &job->binary.interface);
     return NULL;
 }
 
@@ -106,11 +107,11 @@ static void add_library(kb_job *job, kb_strings *command, const char *name)
     depend_on_library(job, name);
 }
 
-static kb_strings link_command(kb_library_build *build, const char *wrapped)
+static kb_strings link_command(kb_host_build *build, const char *wrapped)
 {
     kb_job *job = build->job;
     /* -Bsymbolic: a user's nice() must not become libc's, nor a reloaded function the old one. */
-    kb_strings command = kb_library_cxx(
+    kb_strings command = kb_host_build_cxx(
                    build, "-shared -o kb_library.so "
                           "-Wl,-Bsymbolic,--compress-debug-sections=none,--no-as-needed"),
                names = {0};
@@ -122,7 +123,7 @@ static kb_strings link_command(kb_library_build *build, const char *wrapped)
 }
 
 /* Also finds the guest code's two tables. */
-static kb_error *run_linker(kb_library_build *build, kb_strings *command)
+static kb_error *run_linker(kb_host_build *build, kb_strings *command)
 {
     kb_job *job = build->job;
     const kb_elf *library = &build->library;
@@ -145,7 +146,7 @@ static kb_error *run_linker(kb_library_build *build, kb_strings *command)
     return NULL;
 }
 
-kb_error *kb_library_link_guest(kb_library_build *build)
+kb_error *kb_host_build_link_guest(kb_host_build *build)
 {
     kb_strings command = link_command(build, "");
     KB_TRY(run_linker(build, &command));
@@ -153,7 +154,7 @@ kb_error *kb_library_link_guest(kb_library_build *build)
     return NULL;
 }
 
-static kb_error *link(kb_library_build *build, const char *wrapped, const kb_strings *libraries)
+static kb_error *link(kb_host_build *build, const char *wrapped, const kb_strings *libraries)
 {
     kb_job *job = build->job;
     kb_strings command = link_command(build, wrapped);
@@ -171,7 +172,7 @@ static kb_error *link(kb_library_build *build, const char *wrapped, const kb_str
 
 /* A missing symbol must stop only the functions that need it, so the loader is told that each is
  * optional: except those that run as the library loads. */
-static void make_imports_optional(kb_library_build *build)
+static void make_imports_optional(kb_host_build *build)
 {
     kb_job *job = build->job;
     kb_interface *interface = &job->binary.interface;
@@ -179,7 +180,7 @@ static void make_imports_optional(kb_library_build *build)
     KB_EACH (symbol, build->library.dynamic_symbols)
         if (!symbol->section) *kb_map_at(job->arena, &undefined, symbol->name) = symbol;
     bool *required = kb_alloc(job->arena, interface->imports.count, sizeof *required);
-    kb_indices at_load = kb_reach_constructors(build->reach);
+    kb_indices at_load = kb_import_graph_constructors(build->import_graph);
     KB_EACH (index, at_load) required[*index] = true;
     KB_EACH (import, interface->imports) {
         const kb_elf_symbol *symbol = kb_map_get(&undefined, import->name);
@@ -189,8 +190,8 @@ static void make_imports_optional(kb_library_build *build)
     }
 }
 
-kb_error *kb_library_finish(kb_library_build *build, const char *wrapped,
-                            const kb_strings *libraries)
+kb_error *kb_host_build_finish(kb_host_build *build, const char *wrapped,
+                               const kb_strings *libraries)
 {
     kb_binary *binary = &build->job->binary;
     const kb_elf *library = &build->library;
@@ -202,9 +203,9 @@ kb_error *kb_library_finish(kb_library_build *build, const char *wrapped,
                 KB_APPEND(build->job->arena, binary->needs, *name);
     }
     make_imports_optional(build);
-    KB_TRY(kb_library_describe(build));
-    kb_list_host_links(build);
-    KB_TRY(kb_library_add_thunks(build));
+    KB_TRY(kb_host_build_describe(build));
+    kb_list_host_symbols(build);
+    KB_TRY(kb_host_build_add_thunks(build));
     binary->library =
         kb_program_option(build->job->program, "-g -G") ? library->file : kb_elf_strip(library);
     return NULL;

@@ -12,7 +12,7 @@ static bool is_relocatable(const kb_job *job)
            kb_program_option(job->program, "-rdc=true --relocatable-device-code=true");
 }
 
-static kb_strings command_for(kb_library_build *build, const char *nvcc, const char *words)
+static kb_strings command_for(kb_host_build *build, const char *nvcc, const char *words)
 {
     kb_job *job = build->job;
     const kb_program *program = job->program;
@@ -35,7 +35,7 @@ static kb_strings command_for(kb_library_build *build, const char *nvcc, const c
     return command;
 }
 
-static kb_error *compile(kb_library_build *build, const char *nvcc, size_t unit)
+static kb_error *compile(kb_host_build *build, const char *nvcc, size_t unit)
 {
     kb_job *job = build->job;
     kb_strings command = command_for(
@@ -59,7 +59,7 @@ static kb_error *compile(kb_library_build *build, const char *nvcc, size_t unit)
     bool is_clang = host && strstr(host, "clang");
     KB_EACH (option, job->program->options) is_clang = is_clang || strstr(*option, "clang");
     kb_strings flags = {0};
-    kb_add_words(job, &flags, kb_library_flags(build, is_clang));
+    kb_add_words(job, &flags, kb_host_build_flags(build, is_clang));
     KB_EACH (flag, flags)
         kb_add_argument(job, &command, kb_format(job->arena, "-Xcompiler=%s", *flag));
     KB_EACH (flag, build->include_flags)
@@ -70,7 +70,7 @@ static kb_error *compile(kb_library_build *build, const char *nvcc, size_t unit)
     return kb_job_start(job, &command);
 }
 
-static kb_error *link_device_code(kb_library_build *build, const char *nvcc)
+static kb_error *link_device_code(kb_host_build *build, const char *nvcc)
 {
     kb_job *job = build->job;
     /* The linker would drop the kernels and variables that no host code names. */
@@ -123,10 +123,10 @@ static const char *find_library(kb_job *job, const char *folder, const char *nam
 }
 
 /* A bundle must name the driver's library, though the machine that builds it may have none. */
-static kb_error *stand_in_for_driver(kb_library_build *build)
+static kb_error *stand_in_for_driver(kb_host_build *build)
 {
     kb_job *job = build->job;
-    kb_strings command = kb_library_cxx(
+    kb_strings command = kb_host_build_cxx(
         build, "-shared -nostdlib -Wl,-soname,libcuda.so.1 -o kb_driver.so kb_driver.cpp");
     kb_add_argument(job, &build->linked, "kb_driver.so");
     KB_TRY(kb_job_write(job, "kb_driver.cpp", ""));
@@ -144,7 +144,7 @@ static const char *library_of(const char *symbol)
 }
 
 /* The user's libraries, and those of NVIDIA's that the source calls. */
-static kb_error *find_libraries(kb_library_build *build, const char *folder, kb_strings *found)
+static kb_error *find_libraries(kb_host_build *build, const char *folder, kb_strings *found)
 {
     kb_job *job = build->job;
     kb_strings wanted = {0};
@@ -203,7 +203,7 @@ static kb_error *read_device_code(kb_job *job, size_t first_child)
         kb_text_add(&logs, log.data, log.size);
     }
     kb_note_kernels(job, all.data, logs.data);
-    kb_list_device_links(job, &files, NULL);
+    kb_list_device_symbols(job, &files, NULL);
     return NULL;
 }
 
@@ -243,12 +243,12 @@ static kb_error *run_steps(kb_job *job, size_t first_child)
         return kb_errorf(KB_ERR_COMPILE,
                          "with these options nvcc writes no PTX, which an instance that is built "
                          "after loading needs; use or instantiate it in the source");
-    if (kb_late_redirect(job, &files))
+    if (kb_late_rewrite_ptx(job, &files))
         KB_EACH (file, files) KB_TRY(kb_job_write(job, file->name, file->text));
     return kb_nvcc_run_steps(job, first_child, KB_NVCC_FROM_PTX);
 }
 
-static kb_error *compile_each(kb_library_build *build, const char *nvcc)
+static kb_error *compile_each(kb_host_build *build, const char *nvcc)
 {
     kb_job *job = build->job;
     size_t first_child = job->children.count;
@@ -275,7 +275,7 @@ static bool grant_request(kb_job *job, const char *log)
 /* Linking device code costs time and some optimisations, so a single file is linked only once the
  * compiler has asked for it: macros can hide a kernel's launches from the lexer. They can hide a
  * lambda's qualifiers too. */
-static kb_error *compile_units(kb_library_build *build, const char *nvcc, size_t *out_first_child)
+static kb_error *compile_units(kb_host_build *build, const char *nvcc, size_t *out_first_child)
 {
     kb_job *job = build->job;
     job->links_device_code = job->program->snapshot.unit_count > 1;
@@ -290,17 +290,17 @@ static kb_error *compile_units(kb_library_build *build, const char *nvcc, size_t
 /* The runtime is private, so its last error and its version are the module's own. Late builds join
  * it, and CUDA 12's static runtime ignores code that is registered once it has started. So there a
  * module gets its own copy of the shared runtime. */
-static kb_error *link_runtime(kb_library_build *build, const kb_tool *nvcc, const char *folder)
+static kb_error *link_runtime(kb_host_build *build, const kb_tool *nvcc, const char *folder)
 {
     kb_job *job = build->job;
-    bool is_shared = kb_job_is_late(job) ? job->home->runtime != NULL
+    bool is_shared = kb_job_is_late(job) ? job->first_build->runtime != NULL
                                          : nvcc->version < 13000 && !job->target->bundled;
     if (!is_shared) {
-        if (!kb_job_joins_library(job))
+        if (!kb_job_shares_host_code(job))
             kb_add_words(job, &build->linked, "-lcudart_static -lrt -lpthread -ldl");
         return NULL;
     }
-    const char *path = kb_job_is_late(job) ? job->home->runtime
+    const char *path = kb_job_is_late(job) ? job->first_build->runtime
                                            : kb_format(job->arena, "%s/libcudart.so.12", folder);
     kb_bytes bytes;
     kb_elf runtime;
@@ -324,19 +324,19 @@ static kb_error *build_with_nvcc(kb_job *job)
     /* One library serves all of a bundle's GPUs, since each would bring a copy of the runtime. */
     job->binary.target = tool->targets;
 
-    kb_library_build build;
+    kb_host_build build;
     size_t units = job->program->snapshot.unit_count, first_child = 0;
-    KB_TRY(kb_library_begin(job, &build));
-    KB_TRY(kb_library_start_guest(&build, "kb_guest/cuda/hooks.cpp"));
+    KB_TRY(kb_host_build_begin(job, &build));
+    KB_TRY(kb_host_build_start_guest(&build, "kb_guest/cuda/hooks.cpp"));
     KB_TRY(compile_units(&build, nvcc, &first_child));
     KB_TRY(check_stored_ptx(job, tool));
     for (size_t unit = 0; unit < units; unit++) {
         kb_bytes preprocessed;
         KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.cpp4.ii", unit), &preprocessed));
         if (!unit) KB_TRY(find_library_folder(job, (const char *)preprocessed.data, &folder));
-        kb_library_scan(&build, unit, (const char *)preprocessed.data, false);
+        kb_host_build_scan(&build, unit, (const char *)preprocessed.data, false);
     }
-    KB_TRY(kb_library_read_objects(&build));
+    KB_TRY(kb_host_build_read_objects(&build));
     if (is_relocatable(job)) KB_TRY(link_device_code(&build, nvcc));
 
     kb_add_argument(job, &build.linked, kb_format(job->arena, "-L%s", folder));
@@ -344,7 +344,7 @@ static kb_error *build_with_nvcc(kb_job *job)
     KB_TRY(link_runtime(&build, tool, folder));
     kb_strings libraries = {0};
     KB_TRY(find_libraries(&build, folder, &libraries));
-    KB_TRY(kb_library_finish(&build, KB_CUDA_WRAPPED, &libraries));
+    KB_TRY(kb_host_build_finish(&build, KB_CUDA_WRAPPED, &libraries));
     return read_device_code(job, first_child);
 }
 

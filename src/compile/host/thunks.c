@@ -99,7 +99,7 @@ static const char *thunk_body(kb_arena *arena, const kb_signature *signature)
     return body.data;
 }
 
-kb_error *kb_library_add_thunks(kb_library_build *build)
+kb_error *kb_host_build_add_thunks(kb_host_build *build)
 {
     kb_job *job = build->job;
     kb_arena *arena = job->arena;
@@ -125,9 +125,9 @@ kb_error *kb_library_add_thunks(kb_library_build *build)
     }
     if (!source.size) return NULL;
 
-    kb_strings command =
-        kb_library_cxx(build, "-shared -nostdlib -fPIC -pipe -w -std=c++17 -fno-stack-protector -o "
-                              "kb_thunks.so kb_thunks.cpp");
+    kb_strings command = kb_host_build_cxx(
+        build, "-shared -nostdlib -fPIC -pipe -w -std=c++17 -fno-stack-protector -o "
+               "kb_thunks.so kb_thunks.cpp");
     kb_bytes bytes;
     kb_elf thunks;
     KB_TRY(kb_job_write(job, "kb_thunks.cpp", source.data));

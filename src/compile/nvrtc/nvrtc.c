@@ -210,10 +210,10 @@ static kb_error *link_variables(compilation *c, const char *arch, const char *pt
     kb_ptx_files files = {0};
     kb_elf cubin;
     KB_APPEND(job->arena, files, {0, ptx});
-    if (kb_job_is_late(job) && kb_late_redirect(job, &files))
+    if (kb_job_is_late(job) && kb_late_rewrite_ptx(job, &files))
         KB_TRY(assemble(c, arch, files.items[0].text));
     KB_TRY(kb_elf_parse(job->arena, job->binary.cubin, &cubin));
-    kb_list_device_links(job, &files, &cubin);
+    kb_list_device_symbols(job, &files, &cubin);
     ptx = files.items[0].text; /* It is known to assemble. */
     if (kb_target_is_ptx(job->binary.target))
         job->binary.cubin = (kb_bytes){(const unsigned char *)ptx, strlen(ptx) + 1};

@@ -19,7 +19,7 @@ static const char QUALIFIERS[] = "#include <device_launch_parameters.h>\n"
                                  "#undef __host__\n";
 
 /* With no `toolkit`, the CPU back end's headers stand in for NVIDIA's. */
-static kb_error *preprocess(kb_library_build *build, const char *toolkit, char **out_text)
+static kb_error *preprocess(kb_host_build *build, const char *toolkit, char **out_text)
 {
     kb_job *job = build->job;
     kb_arena *arena = job->arena;
@@ -51,7 +51,7 @@ static void unbracket_names(const kb_survey *survey, char *text)
 {
     const kb_snapshot *snapshot = &survey->joiner.job->program->snapshot;
     kb_tokens tokens =
-        kb_stream_preprocessed(survey->arena, snapshot, text, false, &(kb_strings){0});
+        kb_tokenize_preprocessed(survey->arena, snapshot, text, false, &(kb_strings){0});
     for (const kb_token *at = tokens.items + 1; at->kind; at++) {
         if (at->kind != KB_TOKEN_WORD || !kb_token_is(at - 1, "(") || !kb_token_is(at + 1, ")") ||
             !kb_token_is(at + 2, "(") ||
@@ -126,7 +126,7 @@ static const char *with_pointers(const kb_survey *survey, const kb_decls *decls,
     return edited.data;
 }
 
-static kb_error *compile(const kb_survey *survey, kb_library_build *build, const char *toolkit,
+static kb_error *compile(const kb_survey *survey, kb_host_build *build, const char *toolkit,
                          kb_elf *out)
 {
     kb_job *job = build->job;
@@ -136,16 +136,16 @@ static kb_error *compile(const kb_survey *survey, kb_library_build *build, const
     KB_TRY(preprocess(build, toolkit, &written));
     unbracket_names(survey, written);
     build->decls[0].count = 0;
-    kb_library_scan(build, 0, written, false);
+    kb_host_build_scan(build, 0, written, false);
     const char *text = with_pointers(survey, &build->decls[0], written);
-    kb_tokens tokens = kb_stream_preprocessed(arena, snapshot, text, true, &(kb_strings){0});
+    kb_tokens tokens = kb_tokenize_preprocessed(arena, snapshot, text, true, &(kb_strings){0});
     KB_TRY(kb_job_write(job, "kb_headers.ii",
                         kb_rewrite_for_cpu(arena, snapshot, text, &tokens, false)));
 
     /* Whatever code is left may need what is not there, so only the pointers are kept. */
     KB_TRY(
         kb_job_write(job, "kb_headers.map", "{ global: *" KB_DECLARED_POINTER "*; local: *; };"));
-    kb_strings command = kb_cxx_command(build, kb_library_flags(build, kb_is_clangs(text)));
+    kb_strings command = kb_cxx_command(build, kb_host_build_flags(build, kb_is_clangs(text)));
     kb_add_words(
         job, &command,
         "-O0 -pipe -shared -nodefaultlibs kb_headers.ii -o kb_headers.so "
@@ -168,7 +168,7 @@ static const char *find_toolkit(kb_job *job)
 }
 
 /* NVIDIA's own headers are what the library saw, but some of them need nvcc. */
-kb_error *kb_survey_compile(const kb_survey *survey, kb_library_build *build, kb_elf *out,
+kb_error *kb_survey_compile(const kb_survey *survey, kb_host_build *build, kb_elf *out,
                             bool *out_has_stand_ins)
 {
     kb_job *job = build->job;

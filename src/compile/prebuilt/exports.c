@@ -228,10 +228,10 @@ static kb_error *build_for_prebuilt(kb_job *job)
     kb_survey survey = {job->arena, library, {job}, kb_prebuilt_device_symbols(library)};
     list_exports(&survey);
 
-    kb_library_build build;
+    kb_host_build build;
     bool has_headers = job->program->snapshot.unit_count, runs = !job->target->is_inspected;
-    if (has_headers || runs) KB_TRY(kb_library_begin(job, &build));
-    if (runs) KB_TRY(kb_library_start_guest(&build, "kb_guest/prebuilt.cpp"));
+    if (has_headers || runs) KB_TRY(kb_host_build_begin(job, &build));
+    if (runs) KB_TRY(kb_host_build_start_guest(&build, "kb_guest/prebuilt.cpp"));
     kb_survey_dwarf(&survey);
     if (has_headers) KB_TRY(kb_survey_headers(&survey, &build));
     KB_EACH (export, survey.exports) {
@@ -248,8 +248,8 @@ static kb_error *build_for_prebuilt(kb_job *job)
                          "-fvisibility=hidden or a version script, those must name what is public",
                          library->file.path);
     KB_TRY(kb_job_wait(job));
-    KB_TRY(kb_library_link_guest(&build));
-    return kb_library_add_thunks(&build);
+    KB_TRY(kb_host_build_link_guest(&build));
+    return kb_host_build_add_thunks(&build);
 }
 
 const kb_compiler kb_compiler_prebuilt = {.build = build_for_prebuilt};

@@ -35,12 +35,12 @@ typedef struct kb_survey {
 /* Sets `described`, and lists the variables. DWARF that cannot be read is as good as none. */
 void kb_survey_dwarf(kb_survey *survey);
 /* Sets `declared` and `decl`, and lists the headers' types. Fails if they contradict a symbol. */
-kb_error *kb_survey_headers(kb_survey *survey, kb_library_build *build);
+kb_error *kb_survey_headers(kb_survey *survey, kb_host_build *build);
 
 /* Part of that: reads the declarations into `build`. In `out`, a pointer of this name and a
  * declaration's index points to each function that the library may export. */
 #define KB_DECLARED_POINTER "__kb_declared_"
-kb_error *kb_survey_compile(const kb_survey *survey, kb_library_build *build, kb_elf *out,
+kb_error *kb_survey_compile(const kb_survey *survey, kb_host_build *build, kb_elf *out,
                             bool *out_has_stand_ins);
 
 KB_COLD kb_error *kb_survey_disagreement(const kb_survey *survey, const kb_decl *decl,

@@ -129,7 +129,7 @@ static void match_template(const reading *r, kb_export *instance)
     instance->decl = first;
 }
 
-kb_error *kb_survey_headers(kb_survey *survey, kb_library_build *build)
+kb_error *kb_survey_headers(kb_survey *survey, kb_host_build *build)
 {
     reading r = {survey, survey->arena, &build->decls[0]};
     kb_elf elf;

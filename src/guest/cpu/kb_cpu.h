@@ -33,7 +33,7 @@
 #pragma GCC visibility push(hidden)
 
 extern "C" {
-extern const kb_guest_host *kb_guest_table;
+extern const kb_core_table *kb_guest_table;
 extern __thread const kb_guest_shape *kb_guest_pending;
 }
 

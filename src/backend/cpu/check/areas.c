@@ -8,7 +8,7 @@
 
 enum { NEAR = 4096, PAGE = 4096 };
 
-kb_name kb_area_name(const kb_area *area)
+kb_label kb_area_name(const kb_area *area)
 {
     static const char *const nouns[] = {"memory",
                                         "argument",
@@ -17,7 +17,7 @@ kb_name kb_area_name(const kb_area *area)
                                         "a constant",
                                         "the shared variable",
                                         "dynamic shared memory"};
-    kb_name name;
+    kb_label name;
     snprintf(name.text, sizeof name.text, area->name && *area->name ? "%s '%.100s'" : "%s",
              nouns[area->kind], area->name);
     return name;
@@ -30,9 +30,9 @@ const char *kb_access_verb(unsigned kind)
     return kind & KB_GUEST_WRITE ? "writes" : "reads";
 }
 
-static kb_name deed(size_t size, unsigned kind)
+static kb_label deed(size_t size, unsigned kind)
 {
-    kb_name name = {"uses memory"};
+    kb_label name = {"uses memory"};
     if (kind)
         snprintf(name.text, sizeof name.text, "%s %zu byte%s", kb_access_verb(kind), size,
                  size == 1 ? "" : "s");
@@ -73,13 +73,13 @@ static void consider_allocation(search *s, const kb_checked_call *call, kb_range
     if (range.size) consider(s, (kb_area){range.start, range.size, KB_AREA_ALLOCATION});
 }
 
-static void consider_library(search *s, const kb_host_library *library)
+static void consider_library(search *s, const kb_host_code *library)
 {
     static const kb_area_kind kinds[] = {KB_AREA_CONSTANT, KB_AREA_VARIABLE, KB_AREA_SHARED,
                                          KB_AREA_UNCHECKED};
     uintptr_t anchor = (uintptr_t)library->exports->anchor();
-    for (const kb_host_library *each = library->home; each; each = each->next_late)
-        KB_EACH (place, each->binary->layout.places)
+    for (const kb_host_code *each = library->first_build; each; each = each->next_late)
+        KB_EACH (place, each->binary->address_map.places)
             if (each == library || !place->is_per_thread)
                 consider(s, (kb_area){place->address +
                                           (place->is_per_thread ? anchor : (uintptr_t)each->base),
@@ -103,7 +103,7 @@ static search look_around(const kb_tracker *t, const void *address)
              (kb_area){(uintptr_t)w->shared, launch->shape.shared_bytes, KB_AREA_DYNAMIC_SHARED});
     consider(&s, (kb_area){(uintptr_t)w, sizeof *w});
     consider(&s, (kb_area){(uintptr_t)w->stacks, KB_STACKS_SIZE});
-    consider(&s, (kb_area){(uintptr_t)&kb_cpu_table, sizeof(kb_guest_host)});
+    consider(&s, (kb_area){(uintptr_t)&kb_cpu_table, sizeof(kb_core_table)});
     consider(&s, (kb_area){(uintptr_t)kb_cpu_table.last_error(), sizeof(int)});
     return s;
 }
@@ -131,7 +131,7 @@ kb_area *kb_area_of(kb_tracker *t, const void *address, size_t size, unsigned ki
     if (may_be_unknown(t, &s)) return &checker->nowhere;
 
     kb_site_name where = kb_site_at(t->worker, site);
-    kb_name who = kb_running_thread_name(t->worker);
+    kb_label who = kb_running_thread_name(t->worker);
     const struct kb_recent *recent = kb_checker_recent(checker, site);
     /* What the same instruction last used is likelier meant than what lies nearest. */
     const kb_area *meant = recent->site == site && recent->area->kind && recent->area->size &&

@@ -52,7 +52,7 @@ static inline bool kb_area_holds(const kb_area *area, const void *address, size_
 /* ---- call.c: one call. */
 
 typedef struct kb_checked_call {
-    const kb_host_library *library;
+    const kb_host_code *library;
     const kb_arguments *arguments; /* NULL for a graph's step. */
     kb_area *areas;                /* Those that overlap are one. */
     size_t area_count;
@@ -155,7 +155,7 @@ void kb_tracker_settle(kb_tracker *t); /* Decides the doubt, once its write has 
 kb_area *kb_area_of(kb_tracker *t, const void *address, size_t size, unsigned kind,
                     const void *site);
 void kb_area_forget(kb_tracker *t, const void *address);
-kb_name kb_area_name(const kb_area *area);
+kb_label kb_area_name(const kb_area *area);
 const char *kb_access_verb(unsigned kind);
 KB_COLD kb_error *kb_overrun(const char *where, const char *who, const kb_area *area,
                              const void *address, size_t size, unsigned kind);

@@ -85,10 +85,11 @@ KB_COLD _Noreturn static void report_race(const kb_tracker *t, const kb_area *ar
 {
     const kb_worker *w = t->worker;
     const kb_grid_launch *launch = t->checker->launch;
-    const char *mend = other.block != own.block ? "only an atomic or another launch orders blocks"
-                       : kb_mark_thread(other) / KB_LANES != kb_mark_thread(own) / KB_LANES
-                           ? "put __syncthreads() between them"
-                           : "put __syncwarp() or __syncthreads() between them";
+    const char *missing_hint = other.block != own.block
+                                   ? "only an atomic or another launch orders blocks"
+                               : kb_mark_thread(other) / KB_LANES != kb_mark_thread(own) / KB_LANES
+                                   ? "put __syncthreads() between them"
+                                   : "put __syncwarp() or __syncthreads() between them";
     kb_block_fail(kb_errorf(
         KB_ERR_CHECK, "race%s: %s %s %s at byte %zu, and %s %s it%s; %s",
         kb_site_at(w, launch->library->base + own.site).text,
@@ -97,7 +98,7 @@ KB_COLD _Noreturn static void report_race(const kb_tracker *t, const kb_area *ar
         (size_t)((uintptr_t)address - area->start),
         kb_thread_name(w, kb_mark_thread(other), kb_index_in(launch->shape.grid, other.block)).text,
         kb_access_verb(kb_mark_kind(other)), kb_site_at(w, launch->library->base + other.site).text,
-        mend));
+        missing_hint));
 }
 
 KB_COLD _Noreturn static void report(const kb_tracker *t, access a, const char *fault,

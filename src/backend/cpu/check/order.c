@@ -65,7 +65,7 @@ KB_COLD static void diverged(const kb_tracker *t, unsigned other, const char *do
 
 static void reach_barrier(kb_tracker *t, const void *site)
 {
-    const kb_host_library *library = t->checker->launch->library;
+    const kb_host_code *library = t->checker->launch->library;
     if (!t->barrier_site) {
         t->barrier_site = site;
         t->barrier_thread = t->worker->thread;
@@ -154,7 +154,7 @@ KB_COLD static kb_error *misuse(const kb_worker *w, kb_guest_event event, const 
                                 long long number, const void *site)
 {
     kb_site_name where = kb_site_at(w, site);
-    kb_name who = kb_running_thread_name(w);
+    kb_label who = kb_running_thread_name(w);
     if (event == KB_GUEST_BAD_INDEX)
         return kb_errorf(KB_ERR_CHECK, "overrun%s: %s uses the index %lld in an array of type %s",
                          where.text, who.text, number, type);

@@ -1,6 +1,5 @@
 /* The parts of XLA's FFI that the handlers use. A test holds them to jaxlib's c_api.h. */
-#ifndef KB_ADAPTERS_XLA_H
-#define KB_ADAPTERS_XLA_H
+#pragma once
 
 #include "kernbind.h"
 
@@ -130,5 +129,3 @@ typedef struct kb_xla_frame {
 KB_API void *kb_xla_host(kb_xla_frame *frame);
 KB_API void *kb_xla_cuda(kb_xla_frame *frame);
 KB_API void *kb_xla_cuda_captured(kb_xla_frame *frame);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a back end does: load code, run it, and move memory. It never compiles or checks arguments.
  */
-#ifndef KB_BACKEND_BACKEND_H
-#define KB_BACKEND_BACKEND_H
+#pragma once
 
 #include "bundle/binary.h"
 #include "guest/table.h"
@@ -232,5 +231,3 @@ static inline bool kb_shape_is_empty(const kb_guest_shape *shape)
 kb_error *kb_check_shape(const kb_guest_shape *shape, const kb_entry *limits);
 /* For a kernel that synchronises its grid. */
 KB_COLD kb_error *kb_too_many_blocks(const kb_guest_shape *shape, uint64_t most);
-
-#endif

@@ -1,7 +1,6 @@
 /* A binary's host library, and calls into it that survive exit(), abort(), exceptions and faults.
  * Both back ends use it. */
-#ifndef KB_BACKEND_HOST_H
-#define KB_BACKEND_HOST_H
+#pragma once
 
 #include "backend/backend.h"
 #include "backend/prebuilt_loaded.h"
@@ -98,5 +97,3 @@ void kb_host_abandon(kb_error *err);
 kb_error *kb_host_ending_error(kb_guest_ending ending, int status, const char *text);
 void kb_host_escape(kb_guest_ending ending, int status, const char *text);
 void kb_host_caught(const char *what);
-
-#endif

@@ -4,8 +4,7 @@
  * capture, or under another library's lock. The block remembers whose work may still use it, and
  * whoever takes it next deals with that. Idle blocks are freed when a request finds none to suit.
  */
-#ifndef KB_BACKEND_HEAP_H
-#define KB_BACKEND_HEAP_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -41,5 +40,3 @@ void kb_memory_pool_give(kb_memory_pool *pool, kb_allocation allocation);
 kb_error *kb_memory_pool_trim(kb_memory_pool *pool, size_t bytes);
 /* Of every heap that has been used. */
 kb_error *kb_memory_pools_empty(void);
-
-#endif

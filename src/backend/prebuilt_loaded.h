@@ -1,6 +1,5 @@
 /* A library that was built elsewhere. Its binary holds only the code that calls it. */
-#ifndef KB_BACKEND_ATTACHED_H
-#define KB_BACKEND_ATTACHED_H
+#pragma once
 
 #include "base/os.h"
 
@@ -23,5 +22,3 @@ typedef struct kb_prebuilt_loaded {
 /* For a library that has been loaded, and that stays loaded for as long as `prebuilt_loaded` is
  * used. */
 kb_error *kb_prebuilt_resolve(kb_prebuilt_loaded *prebuilt_loaded);
-
-#endif

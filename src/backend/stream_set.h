@@ -2,8 +2,7 @@
  *
  * A lane is never destroyed, so a set needs no owner and can be dropped anywhere. Every lane is in
  * order with its device's default stream, and so two need ordering only with each other. */
-#ifndef KB_BACKEND_LANES_H
-#define KB_BACKEND_LANES_H
+#pragma once
 
 #include "backend/backend.h"
 
@@ -30,5 +29,3 @@ kb_error *kb_stream_set_wait(kb_stream_set streams, kb_device device);
 
 /* Makes the scope's stream follow those that are known. */
 kb_error *kb_stream_set_order(kb_stream_set streams, const kb_scope *scope);
-
-#endif

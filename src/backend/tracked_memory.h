@@ -4,8 +4,7 @@
  * - a block whose address the caller was given;
  * - any block of a tenant that can give addresses away in a form that cannot be followed, such as
  *   a handle. But a block is an orphan if the call that took it failed, and is then freed. */
-#ifndef KB_BACKEND_TAKEN_H
-#define KB_BACKEND_TAKEN_H
+#pragma once
 
 #include "backend/host_code.h"
 
@@ -28,5 +27,3 @@ bool kb_tracked_any(const kb_host_code *library); /* Whether its tenant has ever
 void kb_tracked_consider(const kb_host_code *library, const kb_signature *signature);
 /* For a call that has failed, with the serial number that kb_host_serial gave it. */
 void kb_tracked_orphan(uint64_t serial, const kb_binary *binary, const kb_host_call *call);
-
-#endif

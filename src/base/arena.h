@@ -3,8 +3,7 @@
  * Allocation never returns NULL: when memory runs out it leaves the innermost kb_arena_run, which
  * returns the error. So hold nothing else that needs releasing across an allocation, unless the
  * caller of kb_arena_run can see and release it. An arena belongs to one thread at a time. */
-#ifndef KB_BASE_ARENA_H
-#define KB_BASE_ARENA_H
+#pragma once
 
 #include <setjmp.h>
 #include <string.h>
@@ -76,5 +75,3 @@ typedef struct kb_bytes {
     const unsigned char *data;
     size_t size;
 } kb_bytes;
-
-#endif

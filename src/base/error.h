@@ -1,6 +1,5 @@
 /* Making errors. kernbind.h has the functions that read them. */
-#ifndef KB_BASE_ERROR_H
-#define KB_BASE_ERROR_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -40,5 +39,3 @@ static inline kb_error *kb_error_first(kb_error *first, kb_error *second)
     kb_error_free(second);
     return first;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* A fast 128-bit hash for cache keys and checksums. It guards against accident, not attack: the
  * cache is private to its user. Stored checksums depend on its exact values. */
-#ifndef KB_BASE_HASH_H
-#define KB_BASE_HASH_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -20,5 +19,3 @@ static inline bool kb_hash_equal(kb_hash a, kb_hash b)
 {
     return a.low == b.low && a.high == b.high;
 }
-
-#endif

@@ -3,8 +3,7 @@
  * A tenant is held by its modules, by the tenants that need it, and by each thread that its code
  * started. When the last lets go it is dropped. It then lingers until every thread has destroyed
  * its thread-local objects, which only that thread can safely do. */
-#ifndef KB_BASE_TENANT_H
-#define KB_BASE_TENANT_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -57,5 +56,3 @@ bool kb_library_group_at_thread_end(kb_library_group *group, void (*function)(vo
 /* The same, unless that call is already due, or this thread is in a cleanup or a destructor. */
 void kb_library_group_once_at_thread_end(kb_library_group *group, void (*function)(void *object),
                                          void *object);
-
-#endif

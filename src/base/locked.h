@@ -1,7 +1,6 @@
 /* Work on an arena that threads share. It may take long, as when it runs a compiler, so a fork does
  * not wait for it. */
-#ifndef KB_BASE_LOCKED_H
-#define KB_BASE_LOCKED_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -17,5 +16,3 @@ typedef struct kb_lock { /* Zero is ready. */
  * another thread held the lock, what it guards may be half changed, and this fails. */
 kb_error *kb_run_locked(kb_lock *lock, kb_arena *arena, kb_error *(*body)(void *context),
                         void *context);
-
-#endif

@@ -1,6 +1,5 @@
 /* Every call into the operating system. A platform implements this file and nothing else. */
-#ifndef KB_BASE_OS_H
-#define KB_BASE_OS_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -270,5 +269,3 @@ static inline void kb_os_fiber_prefetch(const kb_os_fiber *fiber) /* Of any, eve
     for (uintptr_t line = 0; line < 3; line++)
         __builtin_prefetch((const void *)((uintptr_t)fiber->saved + 64 * line));
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Ranges of numbers that do not overlap, in order, each with a value. Zero is an empty set. */
-#ifndef KB_BASE_RANGES_H
-#define KB_BASE_RANGES_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -18,5 +17,3 @@ size_t kb_ranges_rank(const kb_ranges *ranges, uintptr_t number);
 kb_range *kb_ranges_find(const kb_ranges *ranges, uintptr_t number);
 bool kb_ranges_add(kb_ranges *ranges, kb_range range); /* False if memory ran out. */
 void kb_ranges_remove(kb_ranges *ranges, kb_range *range);
-
-#endif

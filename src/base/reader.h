@@ -1,7 +1,6 @@
 /* Bounds-checked reading of little-endian bytes. A read past the end yields zeros and sets
  * `failed`, so a parser checks once per record. */
-#ifndef KB_BASE_READER_H
-#define KB_BASE_READER_H
+#pragma once
 
 #include <string.h>
 
@@ -69,5 +68,3 @@ static inline const char *kb_string_at(kb_bytes bytes, uint64_t offset)
     kb_reader reader = kb_reader_at(bytes, offset);
     return kb_read_string(&reader);
 }
-
-#endif

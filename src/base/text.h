@@ -1,6 +1,5 @@
 /* Strings in an arena, and a map keyed by them. */
-#ifndef KB_BASE_TEXT_H
-#define KB_BASE_TEXT_H
+#pragma once
 
 #include <string.h>
 
@@ -89,5 +88,3 @@ typedef struct kb_map { /* Zero is an empty map. Keys are borrowed. */
 void *kb_map_get(const kb_map *map, const char *key);
 /* The place of the key's value, NULL at first; valid until the next insertion. */
 void **kb_map_at(kb_arena *arena, kb_map *map, const char *key);
-
-#endif

@@ -1,6 +1,5 @@
 /* The threads that share out work. They start at first need, and anew after a fork. */
-#ifndef KB_BASE_POOL_H
-#define KB_BASE_POOL_H
+#pragma once
 
 #include <stddef.h>
 
@@ -13,5 +12,3 @@ int kb_thread_pool_size(void);
 void kb_thread_pool_run(int threads, void (*work)(void *context), void *context);
 /* memcpy, shared out if it is large. */
 void kb_thread_pool_copy(void *to, const void *from, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* Code for one target, with its signatures. docs/formats.md gives the format. */
-#ifndef KB_BUNDLE_BINARY_H
-#define KB_BUNDLE_BINARY_H
+#pragma once
 
 #include "bundle/shared_symbols.h"
 #include "reflect/address_map.h"
@@ -56,5 +55,3 @@ typedef struct kb_binary {
 kb_bytes kb_binary_write(kb_arena *arena, kb_binary *binary);
 /* Reads the one at the start of `*bytes`, and moves them past it. It points into them. */
 kb_error *kb_binary_read(kb_arena *arena, kb_bytes *bytes, kb_binary *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* What is shipped: one source's binaries for several targets. docs/formats.md gives the format. */
-#ifndef KB_BUNDLE_BUNDLE_H
-#define KB_BUNDLE_BUNDLE_H
+#pragma once
 
 #include "base/hash.h"
 #include "bundle/binary.h"
@@ -47,5 +46,3 @@ static inline bool kb_target_is_ptx(const char *name) { return kb_starts_with(na
 
 /* From Hopper on, code is built for one GPU alone, so that it may use all that GPU has. */
 static inline bool kb_capability_stands_alone(int capability) { return capability >= 90; }
-
-#endif

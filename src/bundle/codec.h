@@ -1,7 +1,6 @@
 /* One description of a format serves for both writing and reading it: each function below stores
  * the field it is given, or fills it. */
-#ifndef KB_BUNDLE_CODEC_H
-#define KB_BUNDLE_CODEC_H
+#pragma once
 
 #include "base/hash.h"
 #include "base/reader.h"
@@ -45,5 +44,3 @@ void *kb_codec_items(kb_codec *codec, size_t *count, size_t size); /* Only reads
     ((codec)->writing                                 \
          ? (void)kb_codec_number(codec, (list).count) \
          : (void)((list).items = kb_codec_items(codec, &(list).count, sizeof(*(list).items))))
-
-#endif

@@ -3,8 +3,7 @@
  * A late build is the source again, with a probe, after the module is loaded. It has its own copy
  * of each variable, and lists the places in its code that refer to that copy. Loading it points
  * those places at the variable of the first build that has one. Only the cache stores links. */
-#ifndef KB_BUNDLE_LINKS_H
-#define KB_BUNDLE_LINKS_H
+#pragma once
 
 #include "bundle/codec.h"
 
@@ -52,5 +51,3 @@ typedef KB_LIST(kb_shared_symbol) kb_shared_symbols;
 const kb_shared_symbol *kb_shared_symbol_named(const kb_shared_symbols *shared_symbols,
                                                const char *name);
 void kb_shared_symbols_code(kb_codec *codec, kb_shared_symbols *shared_symbols);
-
-#endif

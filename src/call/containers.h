@@ -4,8 +4,7 @@
  * A container that occurs more than once must be one memory, as in C. So packing notes each place
  * where one lies, and afterwards a temporary whose content is all within another is moved there.
  * Nothing is noted until a value with KB_VALUE_SHARED is met. */
-#ifndef KB_CALL_SHARE_H
-#define KB_CALL_SHARE_H
+#pragma once
 
 #include "call/frame.h"
 
@@ -51,5 +50,3 @@ kb_temporary *kb_known_temporary(kb_frame *frame, const kb_value *container, con
                                  bool writable);
 /* After packing: joins the temporaries that are one memory, and lists the frame's updates. */
 kb_error *kb_frame_join(kb_frame *frame);
-
-#endif

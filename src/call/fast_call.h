@@ -3,8 +3,7 @@
  * A launch through the driver evicts the caller from the instruction cache, so what a call costs
  * is mostly how much code it touches. A plan lets one small loop accept such a call. It refuses
  * nothing: any other call, right or wrong, takes the general way, which alone words the errors. */
-#ifndef KB_CALL_DIRECT_H
-#define KB_CALL_DIRECT_H
+#pragma once
 
 #include "call/frame.h"
 
@@ -15,5 +14,3 @@ const kb_fast_call *kb_fast_call_new(kb_arena *arena, const kb_runnable *runnabl
 const kb_device *kb_fast_call_device(const kb_fast_call *fast_call);
 /* False if the call is not of the planned kind; it then has had no effect. */
 bool kb_fast_call_run(const kb_fast_call *fast_call, const kb_call *call, kb_error **out_error);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * The steps are bind, pack and run. Only the last touches a device or the caller's memory, so a
  * wrong argument has no effect. A call on device arrays and scalars allocates nothing. */
-#ifndef KB_CALL_FRAME_H
-#define KB_CALL_FRAME_H
+#pragma once
 
 #include "runtime/runtime.h"
 
@@ -124,5 +123,3 @@ kb_error *kb_result_finish(kb_arena *arena, kb_result *result, kb_error *err, kb
 /* `launch` is NULL for a host function. *out_result stays NULL if there is nothing to report. */
 kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_launch *launch,
                        kb_result **out_result);
-
-#endif

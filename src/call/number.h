@@ -1,6 +1,5 @@
 /* Numbers to and from the bytes of a C scalar. */
-#ifndef KB_CALL_NUMBER_H
-#define KB_CALL_NUMBER_H
+#pragma once
 
 #include "reflect/type.h"
 
@@ -18,5 +17,3 @@ static inline bool kb_value_is_number(const kb_value *value)
 {
     return value->kind >= KB_VALUE_BOOL && value->kind <= KB_VALUE_COMPLEX;
 }
-
-#endif

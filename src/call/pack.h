@@ -1,6 +1,5 @@
 /* Values to bytes, and bytes to values. Messages continue "argument 'x' (float *) ". */
-#ifndef KB_CALL_PACK_H
-#define KB_CALL_PACK_H
+#pragma once
 
 #include "call/unions.h"
 
@@ -42,5 +41,3 @@ static inline bool kb_may_write(const kb_type *type, const kb_value *value)
     return (value->flags & KB_VALUE_OUTPUT) ||
            (!(type->flags & KB_TYPE_TO_CONST) && !(value->flags & KB_VALUE_CONST));
 }
-
-#endif

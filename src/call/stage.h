@@ -4,8 +4,7 @@
  * whether it wants host or device pointers, so it gets mapped pinned memory, which serves as
  * either; if its arrays are over the limit on that, the large ones are in device memory. Regions
  * that overlap are staged once, as their union, and every pointer keeps its alignment. */
-#ifndef KB_CALL_STAGE_H
-#define KB_CALL_STAGE_H
+#pragma once
 
 #include "call/frame.h"
 
@@ -31,5 +30,3 @@ kb_error *kb_stage_download(kb_stage *stage);
 void kb_stage_restore(const kb_stage *stage, const kb_type *type, size_t count,
                       unsigned char *bytes);
 void kb_stage_release(kb_stage *stage);
-
-#endif

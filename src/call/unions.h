@@ -1,7 +1,6 @@
 /* The members of a union. Several may be given, as when the union was read back, and then they
  * must agree: there must be bytes from which each reads as its value. */
-#ifndef KB_CALL_OVERLAP_H
-#define KB_CALL_OVERLAP_H
+#pragma once
 
 #include "call/frame.h"
 
@@ -18,5 +17,3 @@ typedef KB_LIST(kb_union_write) kb_union_writes;
  * only the numbers that differ from it count. */
 kb_error *kb_union_merge(const kb_union_writes *writes, const unsigned char *before,
                          unsigned char *to);
-
-#endif

@@ -1,6 +1,5 @@
 /* From a program to a binary, by way of the cache. */
-#ifndef KB_BUILD_BUILD_H
-#define KB_BUILD_BUILD_H
+#pragma once
 
 #include "bundle/bundle.h"
 #include "compile/probe.h"
@@ -19,5 +18,3 @@ kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *
 
 /* Whether a build failed for a reason that says nothing of its source. */
 bool kb_build_was_stopped(const kb_error *err);
-
-#endif

@@ -3,8 +3,7 @@
  * An entry is one file, written whole and renamed: a manifest of what the build found on the disk,
  * then a binary or the result of a tuning. It is never mapped, so it can be replaced or evicted at
  * any time. Where the cache cannot be used, builds go on without it after one warning. */
-#ifndef KB_BUILD_CACHE_H
-#define KB_BUILD_CACHE_H
+#pragma once
 
 #include "base/hash.h"
 #include "base/text.h"
@@ -26,5 +25,3 @@ void kb_cache_lock(kb_cache_entry *entry);
 /* `dependencies` are as kb_manifest_take has them. */
 void kb_cache_write(const kb_cache_entry *entry, const kb_strings *dependencies, kb_bytes binary);
 void kb_cache_unlock(kb_cache_entry *entry);
-
-#endif

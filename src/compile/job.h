@@ -1,6 +1,5 @@
 /* One build in progress, and what the three compilers share. */
-#ifndef KB_BUILD_JOB_H
-#define KB_BUILD_JOB_H
+#pragma once
 
 #include "base/os.h"
 #include "compile/build.h"
@@ -80,5 +79,3 @@ kb_error *kb_job_output(kb_job *job, kb_strings *command, kb_bytes *out_printed)
 /* Waits for every command started, and reports the first that failed. */
 kb_error *kb_job_wait(kb_job *job);
 void kb_job_end(kb_job *job); /* Stops those that still run. */
-
-#endif

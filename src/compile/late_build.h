@@ -1,6 +1,5 @@
 /* Lists each build's links, and makes a late build use them: see bundle/shared_symbols.h. */
-#ifndef KB_BUILD_LATE_H
-#define KB_BUILD_LATE_H
+#pragma once
 
 #include "compile/host/host_code.h"
 
@@ -41,5 +40,3 @@ void kb_list_device_symbols(kb_job *job, const kb_ptx_files *files, const kb_elf
 
 /* The flags for the link of a described variable, from which KB_SYMBOL_NEEDED may be taken away. */
 uint32_t kb_late_flags_for(const kb_job *job, const kb_global *global, uint32_t flags);
-
-#endif

@@ -1,8 +1,7 @@
 /* The user's headers that a macro names. Only a compiler can find them, so the snapshot has no
  * copies. Instead, each later build of the program, here or after a pickle, must read the same text
  * as the first. A header is noted as its file's name, a slash and a hash of its text. */
-#ifndef KB_BUILD_UNCOPIED_H
-#define KB_BUILD_UNCOPIED_H
+#pragma once
 
 #include "compile/job.h"
 
@@ -11,5 +10,3 @@ void kb_macro_includes_note(kb_job *job, const char *seen, const char *real);
 /* Refuses a build whose headers differ from the program's. The first build's become the program's.
  */
 kb_error *kb_macro_includes_admit(const kb_program *program, const kb_strings *headers);
-
-#endif

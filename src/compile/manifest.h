@@ -1,6 +1,5 @@
 /* What a build found on the disk, outside its snapshot, and whether that still holds. */
-#ifndef KB_BUILD_MANIFEST_H
-#define KB_BUILD_MANIFEST_H
+#pragma once
 
 #include "base/os.h"
 #include "bundle/codec.h"
@@ -22,5 +21,3 @@ bool kb_manifest_take(kb_arena *arena, const kb_strings *paths, int64_t began_ns
 void kb_manifest_code(kb_codec *codec, kb_manifest *manifest);
 /* The first path that has changed; or NULL. */
 const char *kb_manifest_change(kb_arena *arena, const kb_manifest *manifest);
-
-#endif

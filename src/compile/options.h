@@ -1,6 +1,5 @@
 /* nvcc's options, as users write them. */
-#ifndef KB_BUILD_OPTIONS_H
-#define KB_BUILD_OPTIONS_H
+#pragma once
 
 #include "base/text.h"
 
@@ -12,5 +11,3 @@
 /* One argument for each item. PyTorch hands its options to a shell, so its users put several in one
  * string, as in "-Xptxas -O3". A path or a macro's value keeps its spaces. `given` may be NULL. */
 kb_strings kb_options_split(kb_arena *arena, const char *const *given);
-
-#endif

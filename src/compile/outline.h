@@ -1,7 +1,6 @@
 /* The declarations of the user's files as written, before any preprocessing. Macros can mislead
  * this reading, so it serves only for marking the copies, choosing a compiler and giving hints. */
-#ifndef KB_BUILD_OUTLINE_H
-#define KB_BUILD_OUTLINE_H
+#pragma once
 
 #include "source/declarations.h"
 #include "source/tokenize.h"
@@ -24,5 +23,3 @@ static inline bool kb_decl_is_device_only(const kb_decl *decl)
 {
     return (decl->flags & (KB_DECL_DEVICE | KB_DECL_HOST | KB_DECL_GLOBAL)) == KB_DECL_DEVICE;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* C++ appended to a source to make the compiler answer a question: which function a template's
  * arguments or a spelling name, or what a default argument's value is. */
-#ifndef KB_BUILD_PROBE_H
-#define KB_BUILD_PROBE_H
+#pragma once
 
 #include "reflect/interface.h"
 
@@ -39,5 +38,3 @@ bool kb_template_param_is_type(const kb_param *param);
 bool kb_type_text_wraps(const char *bare_type, const char *name);
 /* The T that an array of this dtype gives a parameter `Name<T> *`; NULL if it gives none. */
 const char *kb_wrapped_spelling(const kb_param *template_param, kb_dtype dtype);
-
-#endif

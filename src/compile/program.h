@@ -1,6 +1,5 @@
 /* What to build, for any target: the user's files and options, checked and made absolute. */
-#ifndef KB_BUILD_PROGRAM_H
-#define KB_BUILD_PROGRAM_H
+#pragma once
 
 #include "bundle/codec.h"
 #include "prebuilt/prebuilt.h"
@@ -53,5 +52,3 @@ const char *kb_program_option(const kb_program *program, const char *words);
 kb_strings kb_program_locate(kb_arena *arena, const kb_program *program, const char *what,
                              const char *name);
 void kb_program_warn(const kb_program *program, const char *message);
-
-#endif

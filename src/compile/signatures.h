@@ -1,6 +1,5 @@
 /* Joins what the compiler described with what the lexer read, into the job's interface. */
-#ifndef KB_BUILD_JOIN_H
-#define KB_BUILD_JOIN_H
+#pragma once
 
 #include "compile/job.h"
 
@@ -39,5 +38,3 @@ void kb_join_finish(kb_joiner *joiner);
 
 /* Fails, with the likely cause, if the job's interface has no function. */
 kb_error *kb_require_functions(kb_job *job);
-
-#endif

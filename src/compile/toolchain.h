@@ -1,6 +1,5 @@
 /* Choosing NVIDIA's compilers, among all that are installed. docs/support.md has the rules. */
-#ifndef KB_BUILD_TOOLCHAIN_H
-#define KB_BUILD_TOOLCHAIN_H
+#pragma once
 
 #include "compile/job.h"
 #include "compile/nvrtc/api.h"
@@ -37,5 +36,3 @@ bool kb_nvrtc_lacks_headers(kb_job *job, const kb_tool *nvrtc);
 
 /* For a build that no compiler could do: what was passed over, and what to install. */
 kb_error *kb_toolchain_missing(kb_job *job);
-
-#endif

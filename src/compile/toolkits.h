@@ -1,7 +1,6 @@
 /* Where NVIDIA's compilers and headers are installed: in toolkits, in conda environments, in the
  * system's own folders, and in the wheels that the caller's `locate` finds. toolchain.h chooses. */
-#ifndef KB_BUILD_TOOLKITS_H
-#define KB_BUILD_TOOLKITS_H
+#pragma once
 
 #include "compile/program.h"
 
@@ -30,5 +29,3 @@ const char *kb_folder_with(kb_arena *arena, const kb_strings *folders, const cha
 /* The major version of CUDA that a library or an include folder is for, by its place in NVIDIA's
  * wheels; 0 for any other. */
 int kb_wheel_major(const char *path);
-
-#endif

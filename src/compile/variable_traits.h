@@ -1,6 +1,5 @@
 /* What the source's text says of its variables, where neither symbols nor debug information do. */
-#ifndef KB_BUILD_STATE_H
-#define KB_BUILD_STATE_H
+#pragma once
 
 #include "compile/job.h"
 #include "source/edits.h"
@@ -29,5 +28,3 @@ bool kb_templates_have_state(const kb_job *job);
 /* Whether it defines a device variable that no file declares extern, and so no other file shares.
  */
 bool kb_is_files_own_variable(const kb_job *job, const kb_decl *decl);
-
-#endif

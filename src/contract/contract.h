@@ -1,7 +1,6 @@
 /* A contract as it is written: arrays, and expressions over names. What a name stands for, unless
  * it is an input's dimension, is for the caller to say: this folder knows no function. */
-#ifndef KB_CONTRACT_CONTRACT_H
-#define KB_CONTRACT_CONTRACT_H
+#pragma once
 
 #include "base/text.h"
 
@@ -83,5 +82,3 @@ kb_error *kb_contract_expression(kb_arena *arena, kb_contract *contract, const c
 int kb_contract_array(const kb_contract *contract, const char *name);
 int kb_contract_name_index(const kb_contract *contract, const char *text);
 bool kb_expr_uses(const kb_expr *expr, size_t name);
-
-#endif

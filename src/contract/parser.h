@@ -1,6 +1,5 @@
 /* Between the two halves of the parser. */
-#ifndef KB_CONTRACT_PARSER_H
-#define KB_CONTRACT_PARSER_H
+#pragma once
 
 #include "contract/contract.h"
 
@@ -23,5 +22,3 @@ const char *kb_parser_path(kb_parser *p); /* "x" or "A.elements"; else NULL. */
 kb_error *kb_parser_expression(kb_parser *p, const kb_expr **out);
 /* The text from `start` to here, without spaces around it. */
 const char *kb_parser_since(const kb_parser *p, const char *start);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * While a framework traces, some lengths are not known. What depends on one becomes a tree, in the
  * form that kb_op_infer describes, and checks on it wait for the run. */
-#ifndef KB_CONTRACT_SHAPES_H
-#define KB_CONTRACT_SHAPES_H
+#pragma once
 
 #include "contract/contract.h"
 
@@ -62,5 +61,3 @@ bool kb_size_apply(kb_arena *arena, kb_operator kind, kb_size left, kb_size righ
 /* [kind, numbers...] */
 kb_size kb_size_leaf(kb_arena *arena, const char *kind, size_t count, const int64_t *numbers);
 kb_value kb_size_value(kb_size size);
-
-#endif

@@ -3,8 +3,7 @@
  * A module's arena, and every list that grows after loading, is guarded by its lock. Calls read
  * the lists that are marked _Atomic without it: their items are complete before they are linked,
  * and are never removed. */
-#ifndef KB_MODULE_MODULE_H
-#define KB_MODULE_MODULE_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -288,5 +287,3 @@ kb_error *kb_module_keep_for(kb_module *module, kb_stream *stream);
 const char *kb_function_fixed(const kb_function *function, const char *name);
 /* Refuses text that could be more than a type or an expression in a probe. */
 kb_error *kb_check_fragment(const char *text);
-
-#endif

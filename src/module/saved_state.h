@@ -2,8 +2,7 @@
  *
  * That process loads the module and runs its constructors first. So what has not changed since then
  * need not travel, and an address can travel only as a place in another variable. */
-#ifndef KB_MODULE_STATE_H
-#define KB_MODULE_STATE_H
+#pragma once
 
 #include "bundle/codec.h"
 
@@ -29,5 +28,3 @@ typedef struct kb_state {
 } kb_state;
 
 void kb_state_code(kb_codec *codec, kb_state *state);
-
-#endif

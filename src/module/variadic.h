@@ -1,8 +1,7 @@
 /* Templates with a parameter pack. Once the pack's length is known, the template is expanded into
  * an ordinary one: `<class... Ts> f(Ts... xs)` becomes `<class Ts_0, class Ts_1> f(Ts_0 xs_0, Ts_1
  * xs_1)`. Deduction, probes and ops then need not know of packs. */
-#ifndef KB_MODULE_VARIADIC_H
-#define KB_MODULE_VARIADIC_H
+#pragma once
 
 #include "module/module.h"
 
@@ -23,5 +22,3 @@ size_t kb_pack_length(const kb_signature *variadic, const kb_call *call);
 /* `length` counts only if the function does not fix the pack. Takes the lock when it needs it. */
 kb_error *kb_overload_expand(kb_arena *scratch, const kb_function *function, kb_overload *variadic,
                              size_t length, kb_overload **out);
-
-#endif

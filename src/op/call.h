@@ -1,7 +1,6 @@
 /* One call of an op, from its arguments to the values that the function takes. Running and
  * inferring share it, so a framework's tracing refuses what a run would, in the same words. */
-#ifndef KB_OP_CALL_H
-#define KB_OP_CALL_H
+#pragma once
 
 #include "op/op.h"
 
@@ -98,5 +97,3 @@ static inline bool kb_value_is_placeholder(const kb_value *value)
 {
     return value->kind == KB_VALUE_ARRAY && !value->as.array.tensor->data;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* An op: a contract, wired to a function's parameters. All but the lists of variants and of choices
  * is fixed once the op is made. */
-#ifndef KB_OP_OP_H
-#define KB_OP_OP_H
+#pragma once
 
 #include "contract/shapes.h"
 #include "module/module.h"
@@ -151,5 +150,3 @@ kb_error *kb_op_decode(kb_arena *arena, kb_bytes bytes, const char **out_spellin
 
 /* publish.c */
 const char *kb_op_make_name(kb_op *op);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * They are planned first and made later, so that a call can still be refused with nothing changed.
  * Arrays that suit the function as they are need no plan and no memory. */
-#ifndef KB_OP_TRANSFER_H
-#define KB_OP_TRANSFER_H
+#pragma once
 
 #include "op/call.h"
 
@@ -27,5 +26,3 @@ kb_error *kb_transfers_before(const kb_transfers *transfers);
 kb_error *kb_transfers_after(const kb_transfers *transfers);
 /* Waits, if there is work space to give back. */
 void kb_transfers_release(const kb_transfers *transfers);
-
-#endif

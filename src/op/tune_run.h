@@ -1,7 +1,6 @@
 /* Runs ops again and again on an example and on random data like it, with every array on the device
  * and made once. */
-#ifndef KB_OP_TRIAL_H
-#define KB_OP_TRIAL_H
+#pragma once
 
 #include "op/call.h"
 
@@ -31,5 +30,3 @@ kb_error *kb_tune_run_check(kb_tune_run *run, kb_op *op);
 /* Of the op that was last checked, on the example. */
 kb_error *kb_tune_run_time(kb_tune_run *run, double *out_milliseconds);
 void kb_tune_run_end(kb_tune_run *run);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * The loader maps a file, so writing over it would change or crash the code that is running. And it
  * knows a library by its name, so it would never load a rebuilt one. A copy has neither fault. */
-#ifndef KB_PREBUILT_COPIES_H
-#define KB_PREBUILT_COPIES_H
+#pragma once
 
 #include "prebuilt/prebuilt.h"
 #include "reflect/relink.h"
@@ -35,5 +34,3 @@ kb_copied_file *kb_copy_named(const kb_prebuilt *root, const kb_copied_files *co
  * earlier load has made it. */
 kb_error *kb_copy_bytes(const kb_prebuilt *root, const kb_copied_files *copies,
                         const bool *is_loaded, const kb_copied_file *copy, kb_bytes *out);
-
-#endif

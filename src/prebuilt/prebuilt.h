@@ -1,7 +1,6 @@
 /* A shared library that was built elsewhere, with the libraries that it needs, as their files
  * describe them. Nothing in this folder loads one or runs its code. */
-#ifndef KB_PREBUILT_PREBUILT_H
-#define KB_PREBUILT_PREBUILT_H
+#pragma once
 
 #include "base/hash.h"
 #include "base/os.h"
@@ -69,5 +68,3 @@ bool kb_prebuilt_has_static_runtime(const kb_prebuilt *library);
 size_t kb_prebuilt_runtime_function(const kb_prebuilt *library, const char *name);
 /* The symbols of its kernels and device variables. Their host code and bytes are only handles. */
 kb_map kb_prebuilt_device_symbols(const kb_prebuilt *library);
-
-#endif

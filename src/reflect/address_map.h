@@ -1,6 +1,5 @@
 /* Where a watched library has each line of the user's, and each variable. */
-#ifndef KB_REFLECT_LAYOUT_H
-#define KB_REFLECT_LAYOUT_H
+#pragma once
 
 #include "reflect/dwarf.h"
 
@@ -42,5 +41,3 @@ static inline bool kb_lines_equal(kb_line a, kb_line b)
 {
     return a.line == b.line && a.column == b.column && a.file == b.file;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* What a symbol's name says under the Itanium C++ ABI, which gcc, clang and nvcc follow. */
-#ifndef KB_REFLECT_DEMANGLE_H
-#define KB_REFLECT_DEMANGLE_H
+#pragma once
 
 #include "base/text.h"
 
@@ -50,5 +49,3 @@ const char *kb_demangled_name(kb_arena *arena, const char *symbol);
 const char *kb_variable_name(kb_arena *arena, const char *symbol);
 /* Where device code is linked, nvcc puts a prefix for the file on what has internal linkage. */
 const char *kb_without_file_prefix(const char *symbol);
-
-#endif

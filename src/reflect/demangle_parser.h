@@ -1,7 +1,6 @@
 /* Between the demangler's two halves, which call each other as the grammar does. After a failure
  * every function returns at once, with a blank. */
-#ifndef KB_REFLECT_DEMANGLE_PARSER_H
-#define KB_REFLECT_DEMANGLE_PARSER_H
+#pragma once
 
 #include "reflect/demangle.h"
 
@@ -51,5 +50,3 @@ const kb_mangled_type *kb_demangle_substitution(kb_demangler *d);
 const char *kb_demangle_arguments(kb_demangler *d, const char *name, kb_mangled_types *out);
 /* Up to the end, or an 'E', which it leaves. Returns them in brackets. */
 const char *kb_demangle_params(kb_demangler *d, kb_mangled_types *out);
-
-#endif

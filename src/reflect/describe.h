@@ -1,7 +1,6 @@
 /* Names, types and signatures from DWARF entries, whether gcc, clang or NVIDIA's compiler wrote
  * them. */
-#ifndef KB_REFLECT_DESCRIBE_H
-#define KB_REFLECT_DESCRIBE_H
+#pragma once
 
 #include "reflect/demangle.h"
 #include "reflect/dwarf.h"
@@ -40,5 +39,3 @@ bool kb_describe_is_const(const kb_describer *d, uint32_t index);
 uint32_t kb_describe_variable_flags(const kb_describer *d, uint32_t index);
 /* Names, result and parameters. The rest of the signature is left empty. */
 kb_signature kb_describe_function(kb_describer *d, const kb_die *die);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a mangled name proves about a function's types. */
-#ifndef KB_REFLECT_DESCRIBE_MANGLED_H
-#define KB_REFLECT_DESCRIBE_MANGLED_H
+#pragma once
 
 #include "reflect/demangle.h"
 #include "reflect/interface.h"
@@ -9,5 +8,3 @@
  * among the types of `known` or, with `knows_cuda`, is one of CUDA's own. */
 kb_signature kb_describe_mangled(kb_arena *arena, const kb_demangled *name,
                                  const kb_interface *known, bool knows_cuda);
-
-#endif

@@ -1,7 +1,6 @@
 /* The entries of DWARF 2 to 5, with the attributes that describe signatures. Every read is
  * bounds-checked. */
-#ifndef KB_REFLECT_DWARF_H
-#define KB_REFLECT_DWARF_H
+#pragma once
 
 #include "reflect/elf.h"
 
@@ -84,5 +83,3 @@ kb_error *kb_dwarf_parse(kb_arena *arena, const kb_dwarf_sections *sections, kb_
 #define KB_EACH_CHILD(item, dwarf, die)                                      \
     for (const kb_die *item = &(dwarf)->dies.items[(die)->child]; item->tag; \
          item = &(dwarf)->dies.items[item->next])
-
-#endif

@@ -1,6 +1,5 @@
 /* What a shared library tells the loader. */
-#ifndef KB_REFLECT_DYNAMIC_H
-#define KB_REFLECT_DYNAMIC_H
+#pragma once
 
 #include "reflect/elf.h"
 
@@ -18,5 +17,3 @@ typedef struct kb_dynamic { /* Absent text is NULL. */
 kb_dynamic kb_dynamic_of(kb_arena *arena, const kb_elf *elf);
 /* Whether one of the dynamic symbols is kept only for programs linked against an older version. */
 bool kb_is_superseded(const kb_elf *elf, const kb_elf_symbol *symbol);
-
-#endif

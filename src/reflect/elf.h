@@ -1,6 +1,5 @@
 /* 64-bit little-endian ELF: objects, shared libraries and cubins. Every read is bounds-checked. */
-#ifndef KB_REFLECT_ELF_H
-#define KB_REFLECT_ELF_H
+#pragma once
 
 #include "base/reader.h"
 #include "base/text.h"
@@ -90,5 +89,3 @@ void kb_elf_make_visible(const kb_elf *elf, const kb_elf_symbol *symbol);
 void kb_elf_pad(const kb_elf *elf, const kb_elf_section *section, uint64_t size);
 /* The part that a loader needs, without symbols or debug information. */
 kb_bytes kb_elf_strip(const kb_elf *elf);
-
-#endif

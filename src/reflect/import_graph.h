@@ -1,7 +1,6 @@
 /* Which imports each function can reach, from the relocations of objects compiled with one
  * section per function and per variable. */
-#ifndef KB_REFLECT_REACH_H
-#define KB_REFLECT_REACH_H
+#pragma once
 
 #include "reflect/elf.h"
 #include "reflect/interface.h"
@@ -17,5 +16,3 @@ void kb_import_graph_search(kb_import_graph *graph, kb_signature *signature);
 bool kb_import_graph_reached(const kb_import_graph *graph, size_t object, size_t section);
 /* The imports that static constructors can reach. */
 kb_indices kb_import_graph_constructors(kb_import_graph *graph);
-
-#endif

@@ -1,7 +1,6 @@
 /* Everything a compiled source offers. No string is NULL; absent text is "". Bundles store the
  * flags below: append, never renumber. */
-#ifndef KB_REFLECT_INTERFACE_H
-#define KB_REFLECT_INTERFACE_H
+#pragma once
 
 #include "reflect/type.h"
 
@@ -166,5 +165,3 @@ const kb_signature *kb_interface_instance(const kb_interface *interface, size_t 
 void kb_signature_print(const kb_signature *signature, kb_text *out);
 /* Whether two builds' signatures take and return the same types. */
 bool kb_signature_same(const kb_signature *a, const kb_signature *b);
-
-#endif

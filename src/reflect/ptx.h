@@ -1,6 +1,5 @@
 /* What PTX declares: its kernels, its variables and, if compiled with -G, its DWARF. */
-#ifndef KB_REFLECT_PTX_H
-#define KB_REFLECT_PTX_H
+#pragma once
 
 #include "base/text.h"
 #include "reflect/dwarf.h"
@@ -44,5 +43,3 @@ kb_ptx_traits_list kb_ptx_kernel_traits(kb_arena *arena, const char *text);
 
 /* How each kernel reads the textures among its parameters. It takes the same text. */
 kb_texture_reads kb_ptx_texture_reads(kb_arena *arena, const char *text);
-
-#endif

@@ -1,7 +1,6 @@
 /* Rewrites PTX so that its functions take the addresses of some variables from slots in constant
  * memory. Whoever loads the code can then point the slots at another module's variables. */
-#ifndef KB_REFLECT_PTX_SLOTS_H
-#define KB_REFLECT_PTX_SLOTS_H
+#pragma once
 
 #include "reflect/ptx.h"
 
@@ -28,5 +27,3 @@ typedef struct kb_ptx_slot {
  * those variables is there, `moves_constants` must move all constants to global memory. */
 const char *kb_ptx_with_slots(kb_arena *arena, const char *text, const kb_map *slots,
                               bool moves_constants);
-
-#endif

@@ -1,6 +1,5 @@
 /* The words of a line of PTX, for its readers. */
-#ifndef KB_REFLECT_PTX_WORDS_H
-#define KB_REFLECT_PTX_WORDS_H
+#pragma once
 
 #include <stdlib.h>
 
@@ -31,5 +30,3 @@ static inline word function_name(const char *at)
     if (*at == '(') at += strcspn(at, ")\n");
     return next_word(&at);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Changes where a shared library looks for the libraries that it needs. */
-#ifndef KB_REFLECT_RELINK_H
-#define KB_REFLECT_RELINK_H
+#pragma once
 
 #include "base/text.h"
 
@@ -14,5 +13,3 @@ typedef struct kb_relinking {
 /* A writable copy of the part that the loader needs, in which every byte keeps its offset. It is
  * empty if the library is damaged. */
 kb_bytes kb_relinked(kb_arena *arena, kb_bytes library, const kb_relinking *how);
-
-#endif

@@ -1,6 +1,5 @@
 /* C types. Typedefs and qualifiers are resolved; a pointer alone remembers its target's const. */
-#ifndef KB_REFLECT_TYPE_H
-#define KB_REFLECT_TYPE_H
+#pragma once
 
 #include "base/text.h"
 
@@ -124,5 +123,3 @@ void kb_type_layout(const kb_type *type, kb_text *out);
 const char *kb_unqualified(const char *name);
 /* "Box::f" for "Box<int>::f<float>". */
 const char *kb_without_arguments(kb_arena *arena, const char *name);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Whatever work can still use when its owner lets go is a resource. It learns of each stream that
  * uses it, and a graph that captures it keeps it. */
-#ifndef KB_RUNTIME_RUNTIME_H
-#define KB_RUNTIME_RUNTIME_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -106,5 +105,3 @@ kb_error *kb_array_use(kb_array *array, kb_stream *stream);
 kb_error *kb_array_like(const kb_tensor *like, kb_stream *stream, kb_array **out);
 /* For all work on it, so that the host can use it. */
 kb_error *kb_array_wait(kb_array *array);
-
-#endif

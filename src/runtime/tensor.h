@@ -1,6 +1,5 @@
 /* The layout of an array, and copies between any two. */
-#ifndef KB_RUNTIME_TENSOR_H
-#define KB_RUNTIME_TENSOR_H
+#pragma once
 
 #include "backend/backend.h"
 
@@ -68,5 +67,3 @@ kb_error *kb_tensor_copy(const kb_scope *scope, const kb_tensor *to, const kb_te
 kb_error *kb_tensor_clear(const kb_scope *scope, const kb_tensor *tensor);
 /* Whether the ranges of memory that they span meet. */
 bool kb_tensors_overlap(const kb_tensor *a, const kb_tensor *b);
-
-#endif

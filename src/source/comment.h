@@ -1,6 +1,5 @@
 /* The comment that documents a declaration. */
-#ifndef KB_SOURCE_COMMENT_H
-#define KB_SOURCE_COMMENT_H
+#pragma once
 
 #include "base/text.h"
 
@@ -8,5 +7,3 @@
 kb_strings kb_source_lines(kb_arena *arena, const char *text);
 /* The comment directly above `line` (from 1), without its markers; "" if there is none. */
 const char *kb_source_comment(kb_arena *arena, const kb_strings *lines, size_t line);
-
-#endif

@@ -3,8 +3,7 @@
  *
  * This supplies only what debug information lacks: CUDA's qualifiers, templates, default
  * arguments, and the names of a kernel's parameters. It never decides a type. */
-#ifndef KB_SOURCE_DECLARATIONS_H
-#define KB_SOURCE_DECLARATIONS_H
+#pragma once
 
 #include "source/lexer.h"
 
@@ -71,5 +70,3 @@ kb_decl_params kb_params_scan(kb_arena *arena, const kb_token *open, const kb_to
 const kb_token *kb_attribute_end(const kb_token *at);
 
 #define KB_BUILTIN_TYPE_WORDS "void bool char short int long signed unsigned float double auto"
-
-#endif

@@ -1,6 +1,5 @@
 /* Source text as editors and web pages save it, made into what compilers read. */
-#ifndef KB_SOURCE_DECODE_H
-#define KB_SOURCE_DECODE_H
+#pragma once
 
 #include "base/arena.h"
 
@@ -9,5 +8,3 @@ enum { KB_SOURCE_LIMIT = 64 << 20 };
 /* Drops a byte-order mark, converts UTF-16 and UTF-32, makes line ends '\n' and odd blanks spaces.
  * Line numbers and the bytes of string literals stay as they are. */
 kb_error *kb_source_decode(kb_arena *arena, const char *path, kb_bytes bytes, const char **out);
-
-#endif

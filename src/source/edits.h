@@ -1,6 +1,5 @@
 /* Changes to a text, collected in any order and applied at once. */
-#ifndef KB_SOURCE_EDITS_H
-#define KB_SOURCE_EDITS_H
+#pragma once
 
 #include "base/text.h"
 
@@ -25,5 +24,3 @@ static inline void kb_edit_insert(kb_arena *arena, kb_edits *edits, const char *
 /* Appends the edited `source` to `out`. Line breaks and directives in what is replaced are kept,
  * so that line numbers hold. */
 void kb_edits_apply(kb_edits *edits, const char *source, kb_text *out);
-
-#endif

@@ -1,7 +1,6 @@
 /* Writes out the macros that could define a function, for a compiler with no preprocessed output.
  * A first compilation prints each expansion in its log, and a second gets them as plain text. */
-#ifndef KB_SOURCE_EXPAND_H
-#define KB_SOURCE_EXPAND_H
+#pragma once
 
 #include "base/text.h"
 
@@ -27,5 +26,3 @@ extern const char kb_expand_prelude[];
 /* The same `files`, with the expansions that `log` shows in place of the rows. */
 kb_strings kb_expand_apply(kb_arena *arena, const kb_strings *files, const kb_rows *rows,
                            const char *log);
-
-#endif

@@ -1,6 +1,5 @@
 /* Tokens of CUDA C++, before or after preprocessing. */
-#ifndef KB_SOURCE_LEXER_H
-#define KB_SOURCE_LEXER_H
+#pragma once
 
 #include "base/text.h"
 
@@ -79,5 +78,3 @@ const kb_token *kb_token_angle_closer(const kb_token *open);
 void kb_token_append(kb_text *text, const kb_token *token);
 /* The tokens [first, end) on one line, spaced so. */
 char *kb_tokens_text(kb_arena *arena, const kb_token *first, const kb_token *end);
-
-#endif

@@ -1,7 +1,6 @@
 /* Preprocessed CUDA C++ made into plain C++ for the CPU back end. guest/cpu/kb_cpu.h has the
  * other half. */
-#ifndef KB_SOURCE_REWRITE_H
-#define KB_SOURCE_REWRITE_H
+#pragma once
 
 #include "source/tokenize.h"
 
@@ -9,5 +8,3 @@
  * clang, which does not test the alignment of a struct that is copied whole. */
 const char *kb_rewrite_for_cpu(kb_arena *arena, const kb_snapshot *snapshot, const char *text,
                                const kb_tokens *tokens, bool checks_casts);
-
-#endif

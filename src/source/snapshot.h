@@ -2,8 +2,7 @@
  *
  * Compilers read copies of the snapshot, never the files. So the cache key covers exactly the bytes
  * compiled, and a template instantiated next week comes from the source as it was loaded. */
-#ifndef KB_SOURCE_SNAPSHOT_H
-#define KB_SOURCE_SNAPSHOT_H
+#pragma once
 
 #include "base/hash.h"
 #include "source/edits.h"
@@ -53,5 +52,3 @@ const char *kb_snapshot_copy_name(kb_arena *arena, size_t file);
 /* The copy: `edits` applied, includes naming other copies, and the path in a #line. */
 const char *kb_snapshot_copy(kb_arena *arena, const kb_snapshot *snapshot, size_t file,
                              kb_edits edits);
-
-#endif

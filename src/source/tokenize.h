@@ -1,7 +1,6 @@
 /* A whole text as an array of tokens with the directives taken out. Each array begins and
  * finishes with a KB_TOKEN_END. */
-#ifndef KB_SOURCE_STREAM_H
-#define KB_SOURCE_STREAM_H
+#pragma once
 
 #include "source/lexer.h"
 #include "source/snapshot.h"
@@ -35,5 +34,3 @@ kb_file_tokens kb_tokenize_file(kb_arena *arena, const kb_snapshot *snapshot, si
 /* A preprocessor's output. Every other file that it read is added to `out_others`, once. */
 kb_tokens kb_tokenize_preprocessed(kb_arena *arena, const kb_snapshot *snapshot, const char *text,
                                    bool keep_system, kb_strings *out_others);
-
-#endif

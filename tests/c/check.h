@@ -1,5 +1,4 @@
-#ifndef KB_TESTS_CHECK_H
-#define KB_TESTS_CHECK_H
+#pragma once
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,5 +25,3 @@ static inline void check_error(kb_error *err, int code, const char *part, const 
 #define CHECK(condition) check(!!(condition), #condition, __FILE__, __LINE__)
 #define OK(call) check_error(call, 0, "", __FILE__, __LINE__)
 #define FAILS(call, code, part) check_error(call, code, part, __FILE__, __LINE__)
-
-#endif

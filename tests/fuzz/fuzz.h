@@ -1,7 +1,6 @@
 /* One file for each reader, which also does with the result what a load would. `make fuzz` runs
  * them under libFuzzer, from the seeds that run.py makes. */
-#ifndef KB_TESTS_FUZZ_H
-#define KB_TESTS_FUZZ_H
+#pragma once
 
 #include "../c/check.h"
 #include "reflect/describe.h"
@@ -16,5 +15,3 @@ kb_bytes next_part(kb_arena *arena, kb_bytes *rest, const char *mark);
 void use_type(kb_arena *arena, const kb_type *type);
 void use_signature(kb_arena *arena, const kb_signature *signature);
 kb_error *use_dwarf(kb_arena *arena, const kb_dwarf_sections *sections);
-
-#endif

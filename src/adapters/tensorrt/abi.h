@@ -3,8 +3,7 @@
  *
  * What counts is the order of virtual functions and of members, and the classes' qualified names,
  * by which TensorRT casts. All but the logger are the same in versions 10 and 11. */
-#ifndef KB_ADAPTERS_TENSORRT_ABI_H
-#define KB_ADAPTERS_TENSORRT_ABI_H
+#pragma once
 
 #include <cstddef>
 #include <cstdint>
@@ -229,5 +228,3 @@ struct ILoggerFinder {
 
 } // namespace before_11
 } // namespace nvinfer1
-
-#endif

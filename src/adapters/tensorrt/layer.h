@@ -9,8 +9,7 @@
  *
  * A layer does not change once it is made, so any thread may use it. Arrays are dense; of their
  * kb_tensors only the data, dtype and shape are read. */
-#ifndef KB_ADAPTERS_TENSORRT_LAYER_H
-#define KB_ADAPTERS_TENSORRT_LAYER_H
+#pragma once
 
 #include "kernbind.h"
 
@@ -87,6 +86,4 @@ kb_error *kb_layer_run(const kb_layer *layer, const kb_tensor *inputs, const kb_
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

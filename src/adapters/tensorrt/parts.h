@@ -1,6 +1,5 @@
 /* What the C files behind layer.h share. */
-#ifndef KB_ADAPTERS_TENSORRT_PARTS_H
-#define KB_ADAPTERS_TENSORRT_PARTS_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -36,5 +35,3 @@ static inline const kb_value *kb_inferred_shape(const kb_value *array)
 {
     return &array->as.list.items[1];
 }
-
-#endif

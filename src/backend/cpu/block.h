@@ -7,8 +7,7 @@
  * After a barrier, every warp first runs as far as its next warp operation. Many kernels read a
  * shared value there and overwrite it after a warp reduction, with no barrier between: a race that
  * a GPU hides, and that would always be lost if one warp ran on ahead. */
-#ifndef KB_BACKEND_CPU_BLOCK_H
-#define KB_BACKEND_CPU_BLOCK_H
+#pragma once
 
 #include "backend/cpu/worker.h"
 
@@ -28,5 +27,3 @@ void kb_block_converge(unsigned thread, unsigned long long site,
                        const kb_guest_offers **out_offers);
 int kb_block_poll(unsigned thread, unsigned long long seen);
 void kb_block_grid_barrier(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Between the files of the CPU back end. kb_backend and kb_core_table describe these functions. */
-#ifndef KB_BACKEND_CPU_CPU_H
-#define KB_BACKEND_CPU_CPU_H
+#pragma once
 
 #include "backend/backend.h"
 #include "base/ranges.h"
@@ -76,5 +75,3 @@ kb_error *kb_cpu_fetch(const kb_guest_fetch *fetch, unsigned out[4]);
 kb_error *kb_cpu_open_texture(const kb_scope *scope, const kb_guest_texture *texture,
                               kb_sampler *out);
 void kb_cpu_close_texture(kb_sampler sampler);
-
-#endif

@@ -4,8 +4,7 @@
  * that waits for others needs them on other threads: at a grid's first barrier each block that has
  * not started gets one, and a kernel's launch runs at once on one while its parent waits. Blocks
  * that spin get them as spin.c says. */
-#ifndef KB_BACKEND_CPU_GRID_H
-#define KB_BACKEND_CPU_GRID_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -60,5 +59,3 @@ void kb_grid_add_thread(kb_grid *grid, uint64_t first, uint64_t end);
 uint64_t kb_grid_most_resident(void); /* Blocks that can wait for each other. */
 /* Takes over the blocks [first, end) from the caller. False if the grid has failed. */
 bool kb_grid_barrier(kb_grid *grid, uint64_t first, uint64_t end);
-
-#endif

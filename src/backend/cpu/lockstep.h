@@ -1,6 +1,5 @@
 /* The test for lanes that count on moving in step, as one worker keeps it. */
-#ifndef KB_BACKEND_CPU_LOCKSTEP_H
-#define KB_BACKEND_CPU_LOCKSTEP_H
+#pragma once
 
 #include "backend/cpu/worker.h"
 
@@ -44,5 +43,3 @@ static inline void kb_lockstep_sync(kb_lockstep *l, unsigned thread)
 {
     l->threads[thread].synced = ++l->now;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Threads and lines, as messages name them. A site is the address that follows an instruction. */
-#ifndef KB_BACKEND_CPU_NAMES_H
-#define KB_BACKEND_CPU_NAMES_H
+#pragma once
 
 #include "backend/cpu/worker.h"
 
@@ -23,5 +22,3 @@ static inline kb_site_name kb_site_at(const kb_worker *w, const void *site)
 {
     return kb_site_in(w->grid->launch->library, site);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Reading a texture, once the access is known to suit it. */
-#ifndef KB_BACKEND_CPU_SAMPLING_H
-#define KB_BACKEND_CPU_SAMPLING_H
+#pragma once
 
 #include "guest/table.h"
 
@@ -12,5 +11,3 @@ static inline size_t kb_texture_rows(const kb_guest_texture *t)
 
 /* Gives four channels, as the bits of floats or of 32-bit integers. */
 void kb_texture_sample(const kb_guest_texture *t, const kb_guest_fetch *fetch, unsigned out[4]);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a watched library reports, and what the scheduler adds, on their way to the test for
  * lockstep and to the checker. */
-#ifndef KB_BACKEND_CPU_WATCH_H
-#define KB_BACKEND_CPU_WATCH_H
+#pragma once
 
 #include "backend/cpu/names.h"
 
@@ -21,5 +20,3 @@ void kb_watch_barrier_left(kb_worker *w);
 void kb_watch_group_left(kb_worker *w, unsigned warp, unsigned lanes);
 void kb_watch_settle(kb_worker *w);    /* Before another thread runs. */
 bool kb_watch_may_yield(kb_worker *w); /* At a poll. */
-
-#endif

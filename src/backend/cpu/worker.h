@@ -1,6 +1,5 @@
 /* A thread of the system, as it runs blocks. The scheduler owns all but the last three members. */
-#ifndef KB_BACKEND_CPU_WORKER_H
-#define KB_BACKEND_CPU_WORKER_H
+#pragma once
 
 #include "backend/cpu/grid.h"
 
@@ -102,5 +101,3 @@ void kb_signals_enrol(kb_worker *w);
 void kb_signals_dismiss(kb_worker *w);
 kb_error *kb_signals_interruption(const kb_cpu_call *call); /* NULL if there has been none. */
 kb_error *kb_signals_fault(kb_worker *w);                   /* Words it, and forgets it. */
-
-#endif

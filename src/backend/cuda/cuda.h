@@ -1,6 +1,5 @@
 /* Between the files of the CUDA back end. kb_backend describes most of these functions. */
-#ifndef KB_BACKEND_CUDA_CUDA_H
-#define KB_BACKEND_CUDA_CUDA_H
+#pragma once
 
 #include <stdatomic.h>
 
@@ -114,5 +113,3 @@ void kb_cuda_forget(void *event);
 int kb_cuda_relax_capture(void);
 int kb_cuda_ignore_other_captures(void);
 void kb_cuda_restore_capture(int mode);
-
-#endif

@@ -1,6 +1,5 @@
 /* NVIDIA's driver, loaded at first use, and its devices. Handles are void *. */
-#ifndef KB_BACKEND_CUDA_DRIVER_H
-#define KB_BACKEND_CUDA_DRIVER_H
+#pragma once
 
 #include "backend/memory_pool.h"
 
@@ -173,5 +172,3 @@ bool kb_cuda_is_sticky(int status); /* Whether every later call will fail with i
 /* A copy of the name that is never freed; and a note that it ran, for the message of a fault. */
 const char *kb_cuda_keep_name(const char *name);
 void kb_cuda_note_run(const char *kept_name);
-
-#endif

@@ -1,7 +1,6 @@
 /* The driver's descriptions of a texture. Names are those of cuda.h, and a test holds them to it.
  */
-#ifndef KB_BACKEND_CUDA_TEXTURES_H
-#define KB_BACKEND_CUDA_TEXTURES_H
+#pragma once
 
 #include <stddef.h>
 
@@ -59,5 +58,3 @@ typedef struct kb_CUDA_TEXTURE_DESC {
     float mipmapLevelBias, minMipmapLevelClamp, maxMipmapLevelClamp, borderColor[4];
     int reserved[12];
 } kb_CUDA_TEXTURE_DESC;
-
-#endif

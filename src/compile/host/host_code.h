@@ -1,6 +1,5 @@
 /* A host library: what the builds by nvcc and by the C++ compiler have in common. */
-#ifndef KB_BUILD_LIBRARY_H
-#define KB_BUILD_LIBRARY_H
+#pragma once
 
 #include "compile/job.h"
 #include "reflect/elf.h"
@@ -56,5 +55,3 @@ kb_error *kb_host_build_link_guest(kb_host_build *build);
 /* Parts of kb_host_build_finish. */
 kb_error *kb_host_build_describe(kb_host_build *build);
 kb_error *kb_host_build_add_thunks(kb_host_build *build);
-
-#endif

@@ -1,6 +1,5 @@
 /* NVRTC's functions, loaded at first use. */
-#ifndef KB_BUILD_NVRTC_API_H
-#define KB_BUILD_NVRTC_API_H
+#pragma once
 
 #include "base/os.h"
 
@@ -42,5 +41,3 @@ kb_error *kb_nvrtc_load(kb_arena *arena, const char *path, kb_nvrtc *out, int *o
                         kb_capabilities *out_known);
 /* For one that will not be used, or that failed to load. It takes a zeroed one too. */
 void kb_nvrtc_unload(kb_nvrtc *api);
-
-#endif

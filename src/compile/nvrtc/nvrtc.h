@@ -1,6 +1,5 @@
 /* Between the parts of an NVRTC build. */
-#ifndef KB_BUILD_NVRTC_H
-#define KB_BUILD_NVRTC_H
+#pragma once
 
 #include "compile/job.h"
 
@@ -25,5 +24,3 @@ kb_strings kb_nvrtc_copies(kb_job *job, kb_nvrtc_copy kind);
 
 /* Fills the interface of the job's binary, which already has its cubin. */
 kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * A function's types come from the first of three witnesses that knows them: the library's DWARF,
  * the user's headers, and its mangled name. */
-#ifndef KB_BUILD_PREBUILT_H
-#define KB_BUILD_PREBUILT_H
+#pragma once
 
 #include "compile/host/host_code.h"
 #include "compile/signatures.h"
@@ -45,5 +44,3 @@ kb_error *kb_survey_compile(const kb_survey *survey, kb_host_build *build, kb_el
 
 KB_COLD kb_error *kb_survey_disagreement(const kb_survey *survey, const kb_decl *decl,
                                          const char *declared, const char *found);
-
-#endif

@@ -3,8 +3,7 @@
  * A checked launch runs one block at a time, against one clock, which ticks at each barrier, warp
  * operation, fence and atomic. Each access finds its area (areas.c), and meets the marks that
  * earlier ones left there (marks.c). It races with one that nothing orders before it (order.c). */
-#ifndef KB_BACKEND_CPU_CHECK_CHECK_H
-#define KB_BACKEND_CPU_CHECK_CHECK_H
+#pragma once
 
 #include "backend/cpu/names.h"
 #include "base/ranges.h"
@@ -159,5 +158,3 @@ kb_label kb_area_name(const kb_area *area);
 const char *kb_access_verb(unsigned kind);
 KB_COLD kb_error *kb_overrun(const char *where, const char *who, const kb_area *area,
                              const void *address, size_t size, unsigned kind);
-
-#endif

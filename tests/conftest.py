@@ -10,32 +10,18 @@ import subprocess
 import sys
 import tempfile
 import textwrap
-from pathlib import Path
-from typing import NamedTuple
-from unittest import mock
 
-import numpy as np
-import older_numpy  # noqa: F401
 import pytest
-import stand_in_driver
 
 import kernbind as kb
-
-SOURCES = Path(__file__).parent / "sources"
-EXAMPLES = Path(__file__).parents[1] / "examples"
-KERNELS = Path(kb._core.__file__).parent / "kernels"
-ADD, MAP = "a[*n], b[*n] -> c[*n]", "x[*n] -> y[*n]"
-SLOW = 200_000_000  # Cycles: long enough for work on the wrong stream to overtake.
-
-
-@functools.cache
-def missing_gpu():
-    """Why there is no GPU, asked of the driver and not of kernbind; None if there is one."""
-    try:
-        status = ctypes.CDLL("libcuda.so.1").cuInit(0)
-    except OSError:
-        return "no NVIDIA driver"
-    return f"the NVIDIA driver reports error {status}" if status else None
+from support import (
+    older_numpy,  # noqa: F401
+    stand_in_driver,
+)
+from support.frameworks import make_framework
+from support.loading import for_gpu, load_once
+from support.marks import missing_gpu
+from support.ops import SLOW, differentiable_product
 
 
 def pytest_addoption(parser):
@@ -80,32 +66,6 @@ def device(request):
     return request.param
 
 
-@functools.cache
-def load_once(name, device, **defines):
-    return kb.load(SOURCES / name, device=device, defines=defines)
-
-
-def compilers():
-    absent = pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not on PATH")
-    return ["c++", pytest.param("clang++", marks=absent)]
-
-
-@functools.cache
-def load_with(compiler, name, check=False):
-    """For the CPU."""
-    with mock.patch.dict(os.environ, CXX=compiler):
-        return kb.load(SOURCES / name, device="cpu", check=check)
-
-
-@functools.cache
-def forced_matmul(device):
-    """The module, and an op of (a, b, way, swapped, slices)."""
-    m = kb.load(SOURCES / "matmul_ways.cu", include_dirs=[KERNELS], device=device)
-    steps = {f"{x}{i}": f"stride({x}, {i})" for x in "ab" for i in range(3)}
-    contract = "a[batch, m, k], b[batch, k, n] -> c[batch, m, n]"
-    return m, m.run_way.op(contract, scratch=f"work[{8 << 20}]", bind=steps)
-
-
 @pytest.fixture
 def by_default(device, monkeypatch):
     """Makes the device the default one, in new processes too."""
@@ -137,49 +97,20 @@ def load_each_way(request):
     return lambda name: load_once(name, device, **defines)
 
 
+@pytest.fixture(params=["nvrtc", "nvcc"])
+def describe(request, monkeypatch):
+    if request.param == "nvcc":
+        return functools.partial(for_gpu, WITH_HOST_CODE=1)
+    monkeypatch.setenv("CXX", "no-such-compiler")  # So that nvcc cannot step in.
+    return for_gpu
+
+
 @pytest.fixture(scope="session")
 def require(pytestconfig):
     """Imports a package that `make test` installs. `make test-gpu` installs none, and may skip."""
     return (
         pytest.importorskip if pytestconfig.getoption("--require-gpu") else importlib.import_module
     )
-
-
-class Framework(NamedTuple):
-    name: str
-    device: str
-    from_numpy: object
-    type: type
-
-    def array(self, values, dtype=np.float32):
-        return self.from_numpy(np.array(values, dtype))
-
-    def read(self, array):
-        """As NumPy's, once it has proved to be this framework's, on this device."""
-        assert isinstance(array, self.type)
-        if self.name == "torch":
-            assert array.device.type == self.device
-            return array.detach().cpu().numpy()
-        if self.name == "jax":
-            assert array.device.platform == {"cuda": "gpu"}.get(self.device, "cpu")
-        return array.get() if self.name == "cupy" else np.asarray(array)
-
-    def list(self, array):
-        return self.read(array).tolist()
-
-    def ops(self, name="ops.cu"):
-        return load_once(name, self.device)
-
-
-def make_framework(name, device, require):
-    library = require(name)
-    if name == "torch":
-        return Framework(name, device, lambda x: library.from_numpy(x).to(device), library.Tensor)
-    if name == "jax":
-        return Framework(name, device, library.device_put, library.Array)
-    if name == "tensorflow":
-        return Framework(name, device, library.constant, library.Tensor)
-    return Framework(name, device, library.asarray, library.ndarray)
 
 
 def framework_fixture(names):
@@ -210,34 +141,6 @@ def matmul_route(request, monkeypatch):
     if request.param == "by the op":
         for module in kb.ops, kb._matmul, kb._builtins:
             monkeypatch.setattr(module, "has_default_gpu", lambda: True)
-
-
-def torch_capture(graph):
-    """JAX polls its streams on a thread of its own. During a capture in PyTorch's default mode,
-    that fails both the capture and JAX."""
-    import torch
-
-    return torch.cuda.graph(graph, capture_error_mode="thread_local")
-
-
-def gradients(xp, function, *arrays):
-    """Of the sum of the function's result, by each array."""
-    library = __import__(xp.name)
-    if xp.name == "torch":
-        leaves = [x.clone().requires_grad_() for x in arrays]
-        return library.autograd.grad(function(*leaves).sum(), leaves, materialize_grads=True)
-    if xp.name == "jax":
-        return library.grad(lambda *x: function(*x).sum(), tuple(range(len(arrays))))(*arrays)
-    with library.GradientTape() as tape:
-        tape.watch(arrays)
-        result = function(*arrays)
-    return tape.gradient(result, arrays, unconnected_gradients="zero")
-
-
-def differentiable_product(m):
-    op = m.product.op(ADD)
-    op.vjp(lambda grad, output, a, b, factor: (op(grad, b, factor), op(grad, a, factor)))
-    return op
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import itertools
 
 import cupy
 import numpy as np
-from conftest import forced_matmul
 
 import kernbind as kb
+from support.ops import forced_matmul
 
 cupy.cuda.set_allocator(None)
 rng = np.random.default_rng(0)

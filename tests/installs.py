@@ -11,8 +11,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from projects import NO_CUDA_SETTINGS, NO_TOOLKIT, ROOT, attempt, copy_example, run, write
-from stand_in_driver import make_driver
+
+from support.paths import ROOT, source_path
+from support.projects import NO_CUDA_SETTINGS, NO_TOOLKIT, attempt, copy_example, run, write
+from support.stand_in_driver import make_driver
 
 OLDEST, NEWEST = "3.10", "3.13"
 CLEAN = {"PYTHONPATH": None, "KERNBIND_DEVICE": "cpu"}
@@ -183,7 +185,7 @@ def test_cu13_compiles_with_no_toolkit(version, find_python, wheel, tmp_path):
         for name in (
             "examples/c/saxpy.cu",
             "examples/add2_cmake/kernel/add2.cu",
-            "tests/sources/thrust.cu",
+            source_path("thrust.cu"),
         )
     )
     clean.install(wheel(version))

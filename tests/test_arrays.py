@@ -7,12 +7,14 @@ import pickle
 
 import numpy as np
 import pytest
-from conftest import MAP, SOURCES, load_once
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import kernbind as kb
+from support.loading import load_once
+from support.ops import MAP
+from support.paths import source_path
 
 pytestmark = pytest.mark.usefixtures("by_default")
 
@@ -411,7 +413,7 @@ class TestPool:
                 kb.zeros(1)
             print(y.item())
         """
-        assert run_python(script, SOURCES / "streams.cu", slow) == "2.0\n"
+        assert run_python(script, source_path("streams.cu"), slow) == "2.0\n"
 
     def test_exported_arrays_do_not_pile_up(self, run_python):
         script = """

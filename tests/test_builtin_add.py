@@ -6,9 +6,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from conftest import gradients
 
 import kernbind as kb
+from support.frameworks import gradients
 
 add = kb.ops.add
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]

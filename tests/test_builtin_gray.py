@@ -4,10 +4,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from conftest import gradients
 from PIL import Image
 
 import kernbind as kb
+from support.frameworks import gradients
 
 gray = kb.ops.rgb_to_gray
 WEIGHTS = np.array([0.299, 0.587, 0.114])

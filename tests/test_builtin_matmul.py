@@ -8,9 +8,11 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from conftest import KERNELS, SOURCES, forced_matmul, gradients, torch_capture
 
 import kernbind as kb
+from support.frameworks import gradients, torch_capture
+from support.ops import forced_matmul
+from support.paths import KERNELS, source_path
 
 matmul = kb.ops.matmul
 U = 2.0**-24
@@ -377,7 +379,9 @@ def test_the_tensor_kernel_runs_only_where_it_was_compiled(arch):
     if kb.devices()[0].capability != (9, 0):
         pytest.skip("only Hopper runs both")
     option = f"-gencode=arch={arch.replace('sm', 'compute')},code={arch}"
-    m = kb.load(SOURCES / "matmul_ways.cu", include_dirs=[KERNELS], options=[option], device="cuda")
+    m = kb.load(
+        source_path("matmul_ways.cu"), include_dirs=[KERNELS], options=[option], device="cuda"
+    )
     a = torch.from_numpy(whole_numbers(2048, 2048)).cuda()
     c, work = torch.empty_like(a), torch.empty(128 << 20, dtype=torch.uint8, device="cuda")
     sizes = 1, 2048, 2048, 2048, 0, 2048, 1, 0, 2048, 1

@@ -1,5 +1,6 @@
 """kb.ops under each framework's compiler, and under compute-sanitizer."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ import pytest
 import torch
 
 import kernbind as kb
+from support.paths import TESTS
 
 
 def model(image, weights):
@@ -110,7 +112,9 @@ def test_tensorflow_with_unknown_lengths(require):
 def test_the_sanitizer_finds_nothing(tool):
     script = Path(__file__).parent / "every_kernel.py"
     command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=9", sys.executable, script]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=280, check=False)
+    paths = filter(None, [str(TESTS), os.environ.get("PYTHONPATH")])
+    env = {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=280)
     assert done.returncode == 0, done.stdout[:3000] + done.stderr[-3000:]
     assert "every kernel ran" in done.stdout
     assert re.search(r"SUMMARY: 0 (errors|hazards)", done.stdout)

@@ -5,21 +5,21 @@ import json
 import os
 import pickle
 import re
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-import bundle_format
 import numpy as np
 import pytest
-from conftest import ADD, MAP, SOURCES
 
 import kernbind as kb
 from kernbind._load import build, write_bundle
 from kernbind._pickling import library, member
+from support import bundle_format
+from support.marks import needs_nvcc
+from support.ops import ADD, MAP
+from support.paths import TESTS, source_path
 
-STORED = Path(__file__).parent / "stored/version_1.kb"
+STORED = TESTS / "stored/version_1.kb"
 KERNELS, LAUNCHER = "shipped.cu", "shipped_launcher.cu"
 INSTANCES = [
     *("scale<float>", "scale<long>", "scale<half>"),
@@ -27,7 +27,6 @@ INSTANCES = [
     *("pick<int>(int *)", "pick<int>(int *, int)"),
 ]
 ONE = "__global__ void one(int *x) { *x = 1; }"
-needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
 
 
 def archs_for(device):
@@ -42,7 +41,7 @@ def shipped(tmp_path_factory):
     @functools.cache
     def make(source, archs):
         path = tmp_path_factory.mktemp("bundle") / "shipped.kb"
-        write_bundle(SOURCES / source, path, archs=archs, instances=INSTANCES)
+        write_bundle(source_path(source), path, archs=archs, instances=INSTANCES)
         return path
 
     return make
@@ -251,7 +250,7 @@ def test_pickles_carry_the_bundle(bundle, device):
 
 
 def test_a_source_and_its_bundle_name_an_op_alike(shipped):
-    paths = SOURCES / LAUNCHER, shipped(LAUNCHER, "cpu")
+    paths = source_path(LAUNCHER), shipped(LAUNCHER, "cpu")
     assert len({kb.load(path, device="cpu").add.op(ADD)._name for path in paths}) == 1
 
 
@@ -482,7 +481,7 @@ def test_what_needs_a_compiler_is_refused():
     with pytest.raises(kb.Error, match="checks are compiled into the code; load its source"):
         kb.load(STORED, check=True)
     with pytest.raises(ValueError, match="is a bundle, not a source"):
-        kb.load([SOURCES / KERNELS, STORED])
+        kb.load([source_path(KERNELS), STORED])
 
 
 def test_a_failed_build_loses_nothing(tmp_path):

@@ -4,12 +4,12 @@ import re
 import shutil
 import subprocess
 
-import bundle_format
 import numpy as np
 import pytest
 
 import kernbind as kb
 from kernbind._load import write_bundle
+from support import bundle_format
 
 FILES = {
     "own.cu": """

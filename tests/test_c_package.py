@@ -7,9 +7,10 @@ import sys
 from pathlib import Path
 
 import pytest
-from projects import ROOT, cmake_build, copy_example, refusal, run
 
 import kernbind as kb
+from support.paths import ROOT
+from support.projects import cmake_build, copy_example, refusal, run
 
 
 def use(prefix, folder, devices):

@@ -10,12 +10,15 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from conftest import MAP, SOURCES, load_once, torch_capture
 from torch._subclasses import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils.flop_counter import FlopCounterMode
 
 import kernbind as kb
+from support.frameworks import torch_capture
+from support.loading import load_once
+from support.ops import MAP
+from support.paths import source_path
 
 
 @pytest.fixture
@@ -156,7 +159,7 @@ class TestOnAGPU:
         assert (x.tolist(), y.tolist()) == ([4, 4], [8, 8])
 
     def test_pytorchs_graph_keeps_code_and_arrays_while_it_lives(self):
-        m, x = kb.load(SOURCES / "streams.cu", device="cuda"), kb.asarray([3, 3], "float32")
+        m, x = kb.load(source_path("streams.cu"), device="cuda"), kb.asarray([3, 3], "float32")
         y, graph = torch.zeros(2, device="cuda"), torch.cuda.CUDAGraph()
         with torch_capture(graph):
             m.twice[1, 32](y, x, 2)
@@ -165,7 +168,7 @@ class TestOnAGPU:
         kb.release_memory()
         others = [kb.zeros(2) for _ in range(4)]
         for _ in range(10):  # Loads unload what has been dropped.
-            kb.load(SOURCES / "streams.cu", device="cuda")
+            kb.load(source_path("streams.cu"), device="cuda")
         graph.replay()
         assert (y.tolist(), others[0].tolist()) == ([6, 6], [0, 0])
 

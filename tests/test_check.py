@@ -6,9 +6,13 @@ import re
 
 import numpy as np
 import pytest
-from conftest import MAP, SOURCES, compilers, load_with, make_framework
 
 import kernbind as kb
+from support.frameworks import make_framework
+from support.loading import load_with
+from support.marks import compilers
+from support.ops import MAP
+from support.paths import source_path
 
 
 def checked(name):
@@ -21,9 +25,9 @@ def m(request):
 
 
 def at(comment):
-    lines = (SOURCES / "faulty.cu").read_text().splitlines()
+    lines = source_path("faulty.cu").read_text().splitlines()
     (number,) = (i for i, line in enumerate(lines, 1) if line.endswith(f"// {comment}"))
-    return f" at {SOURCES / 'faulty.cu'}:{number}"
+    return f" at {source_path('faulty.cu')}:{number}"
 
 
 def thread(index, block=0):
@@ -243,7 +247,7 @@ def test_a_fault_has_its_line(m):
 def test_checks_need_the_cpu(monkeypatch):
     monkeypatch.setenv("KERNBIND_DEVICE", "cuda")
     with pytest.raises(ValueError, match="checks run on the CPU, and this is for cuda:0"):
-        kb.load(SOURCES / "faulty.cu", check=True, device="cuda")
+        kb.load(source_path("faulty.cu"), check=True, device="cuda")
     m = pickle.loads(pickle.dumps(checked("faulty.cu")))
     assert m.device == "cpu"
     with finds("race"):

@@ -6,16 +6,17 @@ import subprocess
 import sys
 
 import pytest
-from conftest import SOURCES, missing_gpu
 
 import kernbind as kb
 from kernbind import _package
+from support.marks import missing_gpu
+from support.paths import TESTS, source_path
 
 USE = f"""
 import numpy as np
 import kernbind as kb
 
-m = kb.load({str(SOURCES / "faulty.cu")!r}, defines=dict(WITHOUT_CHILDREN=1))
+m = kb.load({str(source_path("faulty.cu"))!r}, defines=dict(WITHOUT_CHILDREN=1))
 
 def copy(n, make=np.asarray):
     y, x = make(np.zeros(100, "f")), make(np.ones(100, "f"))
@@ -123,4 +124,4 @@ def test_a_shipped_module_runs_beside_checked_ones(tmp_path, monkeypatch):
     with pytest.warns(RuntimeWarning, match="is already compiled, and so runs unchecked"):
         assert importlib.import_module("shipped_one").one() == 1
     with pytest.warns(RuntimeWarning, match="runs unchecked"):  # It has code for GPUs too.
-        assert kb.load(SOURCES.parent / "stored/version_1.kb").device == "cpu"
+        assert kb.load(TESTS / "stored/version_1.kb").device == "cpu"

@@ -12,13 +12,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ADD, SOURCES, missing_gpu
 
 import kernbind as kb
 from kernbind._cli import doctor
+from support.marks import missing_gpu
+from support.ops import ADD
+from support.paths import source_path
 
 COMMAND = [sys.executable, "-m", "kernbind"]
-FILE = shlex.quote(str(SOURCES / "command.cu"))
+FILE = shlex.quote(str(source_path("command.cu")))
 
 
 @pytest.fixture
@@ -210,7 +212,7 @@ def test_inspect(command, device):
 
 
 def test_an_ops_status(command):
-    line = f"run {SOURCES / 'op_launchers.cu'} own_status 1,2 -1 --op 'x[n] -> y[n]'"
+    line = f"run {source_path('op_launchers.cu')} own_status 1,2 -1 --op 'x[n] -> y[n]'"
     assert "it returned -1" in command(line, 1)
     assert "[2., 4.]" in command(f"{line} --success -1")
     assert "[2., 4.]" in command(f"{line} --success any")

@@ -8,17 +8,17 @@ import subprocess
 import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-import bundle_format
 import pytest
 
 import kernbind as kb
 from kernbind._load import build
+from support import bundle_format
+from support.paths import ROOT
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
 NVCC = ["nvcc", "-arch=compute_80", "-std=c++17", "-O2", "-w", "--expt-relaxed-constexpr"]
-GUEST = Path(__file__).parents[1] / "src/guest/nvrtc"
+GUEST = ROOT / "src/guest/nvrtc"
 HALVES = "#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n"
 KERNEL = "\n__global__ void k() {}\n"
 HEADERS = """cuda.h cuda_runtime.h device_launch_parameters.h stddef.h stdio.h stdlib.h string.h

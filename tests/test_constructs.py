@@ -4,15 +4,15 @@ import gc
 import pickle
 import subprocess
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import SOURCES, compilers, load_with
-from test_describe import describe, for_gpu, needs_nvcc  # noqa: F401
 
 import kernbind as kb
 from kernbind._stubs import Stub
+from support.loading import for_gpu, load_with
+from support.marks import compilers, needs_nvcc
+from support.paths import TESTS, source_path
 
 MICRO = "\u00b5"  # Python reads this sign, in its own code, as a Greek letter.
 
@@ -158,7 +158,7 @@ def test_static_members_by_another_compiler(compiler):
 
 
 def test_a_static_member_does_not_keep_its_module():
-    m = kb.load(SOURCES / "members.cu", device="cpu")
+    m = kb.load(source_path("members.cu"), device="cpu")
     assert m.Local.next() == 8
     made = weakref.ref(m.Local)
     del m
@@ -183,7 +183,7 @@ def test_results_and_references_of_host_code(host):
 
 
 @needs_nvcc
-def test_gpu_compilers_describe_the_same(describe):  # noqa: F811
+def test_gpu_compilers_describe_the_same(describe):
     m = describe("constructs.cu")
     assert "lib::v2::version" in m.lib.version.__doc__
     assert f"float *Δ, const float *größe, float {MICRO}, int 数" in m.weigh.__doc__
@@ -200,19 +200,19 @@ def test_nvcc_describes_static_members():
 
 
 def test_a_stored_bundle():
-    m = kb.load(Path(__file__).parent / "stored/constructs_2.kb")
+    m = kb.load(TESTS / "stored/constructs_2.kb")
     out = np.zeros(2)
     m.total[1, 1](out, 1, 2.5)
     assert (result(m.lib.version), result(m.lib.mixed, 1), out[0]) == (2, 20, 3.5)
 
 
 def test_stubs():
-    text = Stub(kb.load(SOURCES / "members.cu", device="cpu")).text
+    text = Stub(kb.load(source_path("members.cu"), device="cpu")).text
     compile(text, "members.pyi", "exec")
     assert f"top = {2**63}" in text
     assert "    run: _kb_tools_Api_run" in text
     assert "def __init__(self, /, \u03bc: _kb.Handle = ...)" in text
-    text = Stub(kb.load(SOURCES / "values.cu", device="cpu")).text
+    text = Stub(kb.load(source_path("values.cu"), device="cpu")).text
     assert "last: _kb.Real = ..., *, r: _kb.Real = ..." in text
 
 

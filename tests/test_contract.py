@@ -5,11 +5,12 @@ import re
 
 import numpy as np
 import pytest
-from conftest import ADD, MAP, load_once
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import kernbind as kb
+from support.loading import load_once
+from support.ops import ADD, MAP
 
 MATRICES = "A.elements[m, k], B.elements[k, n] -> C.elements[m, n]"
 SIZES = {f"{matrix}.{side}": "k" for matrix in "ABC" for side in ("width", "height")}

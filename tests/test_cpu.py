@@ -6,9 +6,11 @@ import os
 
 import numpy as np
 import pytest
-from conftest import SOURCES, compilers, load_once, load_with
 
 import kernbind as kb
+from support.loading import load_once, load_with
+from support.marks import compilers
+from support.paths import source_path
 
 
 @pytest.fixture(params=compilers())
@@ -282,7 +284,8 @@ def test_ctrl_c_stops_kernels(run_python):
                 print(out.value)
     """
     assert (
-        run_python(script, SOURCES / "cpu_only.cu", KERNBIND_SPIN_SECONDS=1000).split() == ["3"] * 3
+        run_python(script, source_path("cpu_only.cu"), KERNBIND_SPIN_SECONDS=1000).split()
+        == ["3"] * 3
     )
 
 
@@ -295,7 +298,7 @@ def test_memory_does_not_grow_with_the_grid(run_python):
             m.count_threads[blocks, 64](kb.ref())
             print(open("/proc/self/statm").read().split()[1])
     """
-    _, before, after = map(int, run_python(script, SOURCES / "cpu_only.cu").split())
+    _, before, after = map(int, run_python(script, source_path("cpu_only.cu")).split())
     assert after - before < 100 * len(os.sched_getaffinity(0))  # A thread may start late.
 
 

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import SOURCES, load_once, load_with
 from numpy.testing import assert_array_equal
-from projects import run_without_toolkit
 
 import kernbind as kb
 from kernbind._locate import locate
+from support.loading import load_once, load_with
+from support.paths import source_path
+from support.projects import run_without_toolkit
 
 
 @pytest.fixture(scope="module")
@@ -129,7 +130,7 @@ def test_the_checker_holds_programs_to_cubs_rules():
 
 
 def test_the_rest_of_cub_is_refused_where_it_is_used():
-    m, lines = load_once("cub.cu", "cpu"), (SOURCES / "cub.cu").read_text().splitlines()
+    m, lines = load_once("cub.cu", "cpu"), source_path("cub.cu").read_text().splitlines()
     block, device = (i + 1 for i, line in enumerate(lines) if "Refused on the CPU" in line)
     with pytest.raises(kb.Error, match=f"cub.cu:{block}: cub::BlockRadixSort::Sort;"):
         m.block_sort[1, 32](integers(32))
@@ -188,7 +189,9 @@ def test_thrust_with_no_toolkit():
         pytest.skip("CUDA 12.0's wheel lacks part of libcu++")
 
     def found(where):
-        return run_without_toolkit(sys.executable, "-c", FIND_THRUST, where, SOURCES / "thrust.cu")
+        return run_without_toolkit(
+            sys.executable, "-c", FIND_THRUST, where, source_path("thrust.cu")
+        )
 
     assert found("pip") == "32\n"
     assert re.search("<thrust/device_free.h> needs NVIDIA's headers.*pip install", found("hidden"))

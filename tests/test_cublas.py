@@ -8,10 +8,10 @@ import itertools
 
 import numpy as np
 import pytest
-from conftest import load_once
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernbind as kb
+from support.loading import load_once
 
 INVALID_VALUE, NOT_SUPPORTED = 7, 15
 TYPES = {"float32": 0, "float64": 1, "float16": 2, "int8": 3, "int32": 10, "bfloat16": 14}

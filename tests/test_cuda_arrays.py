@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from conftest import load_once
 
 import kernbind as kb
+from support.loading import load_once
 
 PADDINGS = "wrap", "edge", "symmetric", "constant"  # By cudaTextureAddressMode.
 CLAMPED, MARGIN = (1, 1, 1), 24

@@ -1,30 +1,15 @@
 """Compiling and describing for a GPU, which needs none; and the DWARF reader against an oracle."""
 
-import functools
 import random
-import shutil
 import subprocess
 
 import pytest
-from conftest import SOURCES
 
 import kernbind as kb
 from kernbind._load import build
-
-needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
-
-
-@functools.cache
-def for_gpu(name, **defines):
-    return build(None, SOURCES / name, arch="sm_90", defines=defines)
-
-
-@pytest.fixture(params=["nvrtc", "nvcc"])
-def describe(request, monkeypatch):
-    if request.param == "nvcc":
-        return functools.partial(for_gpu, WITH_HOST_CODE=1)
-    monkeypatch.setenv("CXX", "no-such-compiler")  # So that nvcc cannot step in.
-    return for_gpu
+from support.loading import for_gpu
+from support.marks import needs_nvcc
+from support.paths import source_path
 
 
 @needs_nvcc
@@ -47,7 +32,7 @@ def test_kernels(describe):
 def test_every_compiler_sees_the_same_source(describe, name, monkeypatch):
     gpu = describe(name)
     monkeypatch.undo()
-    cpu = kb.load(SOURCES / name, device="cpu")
+    cpu = kb.load(source_path(name), device="cpu")
     assert set(dir(gpu)) - {"host_code"} == set(dir(cpu))
     structs = [name for name in dir(cpu) if hasattr(getattr(cpu, name), "dtype")]
     assert structs

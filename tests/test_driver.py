@@ -2,7 +2,6 @@
 
 import re
 import resource
-import shutil
 import subprocess
 import threading
 import uuid
@@ -11,14 +10,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import SLOW, load_once, torch_capture
-from stand_in_driver import KERNEL, make_library
 
 import kernbind as kb
 from kernbind._load import build
-
-ROOT = Path(__file__).parents[1]
-needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+from support.frameworks import torch_capture
+from support.loading import load_once
+from support.marks import needs_nvcc
+from support.ops import SLOW
+from support.paths import ROOT, TESTS
+from support.stand_in_driver import KERNEL, make_library
 
 
 class TestWithAStandIn:
@@ -68,12 +68,13 @@ class TestWithAStandIn:
     def test_a_texture_that_would_be_misread_is_refused(self, with_stand_in, options):
         script = """
             import sys
-            sys.path.append(sys.argv[1])
+            sys.path += [sys.argv[1], f"{sys.argv[1]}/runtime"]
+            from support.paths import source_path
             from test_texture_reads import SOURCE, STORED, check
-            check(kb.load(f"{sys.argv[1]}/sources/{SOURCE}", options=sys.argv[2].split()), False)
+            check(kb.load(source_path(SOURCE), options=sys.argv[2].split()), False)
             check(kb.load(STORED), False)
         """
-        with_stand_in(script, ROOT / "tests", options)
+        with_stand_in(script, TESTS, options)
 
     def test_captures_of_other_libraries_are_left_alone(self, with_stand_in):
         with_stand_in("""

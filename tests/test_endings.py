@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from conftest import SOURCES, load_once
 
 import kernbind as kb
+from support.loading import load_once
+from support.paths import source_path
 
 
 @pytest.fixture
@@ -63,7 +64,8 @@ def test_a_static_whose_initializer_failed_is_initialized_again(m, device, run_p
             except kb.DeviceError:
                 print("failed")
     """
-    assert run_python(script, SOURCES / "endings.cu", device).split() == ["failed"] * 3 + ["7"] * 2
+    printed = run_python(script, source_path("endings.cu"), device)
+    assert printed.split() == ["failed"] * 3 + ["7"] * 2
 
 
 @pytest.mark.gpu
@@ -110,8 +112,9 @@ def test_a_static_constructor_fails_the_load(device, monkeypatch):
     [("ctypes.string_at(8)", signal.SIGSEGV), ("runtime._ZSt9terminatev()", signal.SIGABRT)],
 )
 def test_outside_a_call_the_process_still_ends(ending, number):
+    source = str(source_path("endings.cu"))
     script = (
-        f"import ctypes, kernbind as kb; m = kb.load({str(SOURCES / 'endings.cu')!r}, device='cpu')"
+        f"import ctypes, kernbind as kb; m = kb.load({source!r}, device='cpu')"
         f"; m.divides(1); runtime = ctypes.CDLL('libstdc++.so.6'); {ending}"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
@@ -134,4 +137,4 @@ def test_a_child_forked_during_a_call_survives_with_handlers_of_its_own(run_pyth
         steps[1] = 1
         print(os.wait()[1])
     """
-    assert run_python(script, SOURCES / "endings.cu") == "0\n"
+    assert run_python(script, source_path("endings.cu")) == "0\n"

@@ -19,10 +19,11 @@ import jax
 import numpy as np
 import pytest
 import torch
-from projects import ROOT, run
 
 import kernbind as kb
 from kernbind._load import build
+from support.paths import ROOT
+from support.projects import run
 
 PAGE = (ROOT / "docs/errors.md").read_text()
 BUNDLE = ROOT / "tests/stored/version_1.kb"

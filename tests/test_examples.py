@@ -5,7 +5,8 @@ from importlib.util import find_spec
 
 import pytest
 import torch
-from conftest import EXAMPLES
+
+from support.paths import EXAMPLES
 
 
 @pytest.fixture

@@ -4,9 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import load_once, torch_capture
 
 import kernbind as kb
+from support.frameworks import torch_capture
+from support.loading import load_once
 
 
 @pytest.fixture

@@ -4,11 +4,12 @@ import gc
 
 import numpy as np
 import pytest
-from conftest import MAP, SOURCES
 
 import kernbind as kb
+from support.ops import MAP
+from support.paths import source_path
 
-SOURCE = SOURCES / "failures.cu"
+SOURCE = source_path("failures.cu")
 
 
 @pytest.fixture

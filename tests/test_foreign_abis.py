@@ -1,7 +1,6 @@
 """Foreign ABIs are declared as their owners do."""
 
 import re
-import shutil
 import subprocess
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,9 +8,8 @@ from pathlib import Path
 import pytest
 
 import kernbind as kb
-
-ROOT = Path(__file__).parents[1]
-needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+from support.marks import needs_nvcc
+from support.paths import ROOT
 
 
 def check(folder, text, claims, *flags, compiler="c++"):

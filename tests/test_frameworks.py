@@ -5,9 +5,12 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from conftest import SLOW, SOURCES, load_once, torch_capture
 
 import kernbind as kb
+from support.frameworks import torch_capture
+from support.loading import load_once
+from support.ops import SLOW
+from support.paths import source_path
 
 
 @pytest.fixture
@@ -202,7 +205,7 @@ def test_without_the_short_way(run_python, device):
         except ValueError:
             print("refused")
     """
-    assert run_python(script, SOURCES / "launchers.cu", device, FLOAT8).split() == [
+    assert run_python(script, source_path("launchers.cu"), device, FLOAT8).split() == [
         "2.0",
         "1",
         "0",
@@ -238,7 +241,7 @@ def test_any_dlpack_producer(m, device):
 
 
 def test_variables_take_tensors(device):
-    m = kb.load(SOURCES / "names.cu", device=device)
+    m = kb.load(source_path("names.cu"), device=device)
     m.weights[...] = torch.arange(4.0, device=device).reshape(2, 2).T
     assert m.weights[...].tolist() == [[0, 2], [1, 3]]
 
@@ -268,14 +271,14 @@ def test_side_stream_with_no_wait(gpu, call):
 @pytest.mark.gpu
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 def test_first_call_in_a_graph_that_outlives_its_module(call):
-    m = kb.load(SOURCES / "launchers.cu", device="cuda")
+    m = kb.load(source_path("launchers.cu"), device="cuda")
     c, a = torch.zeros(2, 64, device="cuda")
     graph = torch.cuda.CUDAGraph()
     with torch_capture(graph):
         call(m, c, a)
     del m
     for _ in range(20):
-        kb.load(SOURCES / "launchers.cu", device="cuda")
+        kb.load(source_path("launchers.cu"), device="cuda")
     a.fill_(4)
     graph.replay()
     assert c.tolist() == [8] * 64
@@ -283,7 +286,7 @@ def test_first_call_in_a_graph_that_outlives_its_module(call):
 
 @pytest.mark.gpu
 def test_template_first_built_in_a_graph():
-    m = kb.load(SOURCES / "names.cu", device="cuda")
+    m = kb.load(source_path("names.cu"), device="cuda")
     out = torch.zeros(1, dtype=torch.int32, device="cuda")
     graph = torch.cuda.CUDAGraph()
     with torch_capture(graph):
@@ -387,7 +390,7 @@ def test_cuda_array_interface_and_host_arrays_together(gpu):
 
 @pytest.mark.gpu
 def test_device_arrays_run_on_their_gpu_from_a_cpu_module():
-    m = kb.load(SOURCES / "launchers.cu", device="cpu")
+    m = kb.load(source_path("launchers.cu"), device="cpu")
     m.bias[...] = 10
     x = torch.ones(2, device="cuda")
     m.add_spans(m.Span(x, 2), m.Span(x, 2), m.Span(x, 2))

@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from conftest import ADD, MAP, gradients
 
 import kernbind as kb
+from support.frameworks import gradients
+from support.ops import ADD, MAP
 
 
 def lists(xp, function, *arrays):

@@ -4,10 +4,10 @@ import shutil
 
 import numpy as np
 import pytest
-from conftest import load_with
 from numpy.testing import assert_array_equal
 
 import kernbind as kb
+from support.loading import load_with
 
 
 @pytest.fixture(scope="module")

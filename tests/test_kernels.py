@@ -8,10 +8,10 @@ import time
 
 import numpy as np
 import pytest
-from conftest import SOURCES
 
 import kernbind as kb
 from kernbind._load import build
+from support.paths import source_path
 
 
 class TestChildren:
@@ -86,7 +86,7 @@ class TestCooperative:
     @pytest.mark.gpu
     @pytest.mark.parametrize("option", ["-G", "-rdc=true"])
     def test_however_it_is_built(self, option):
-        m = kb.load(SOURCES / "cooperative.cu", options=[option], device="cuda")
+        m = kb.load(source_path("cooperative.cu"), options=[option], device="cuda")
         assert [m[name].facts().cooperative for name in ("rotate", "reverse")] == [True, True]
         x = list(range(64))
         m.reverse[2, 32](x)
@@ -110,10 +110,10 @@ class TestFacts:
     @pytest.mark.parametrize("defines", [{}, {"WITH_HOST_CODE": 1}])
     def test_what_a_gpus_kernel_uses(self, defines, monkeypatch):
         monkeypatch.setenv("KERNBIND_PTX", "compute_75")
-        m = kb.load(SOURCES / "facts.cu", device="cuda", defines=defines)
+        m = kb.load(source_path("facts.cu"), device="cuda", defines=defines)
         assert (m.plain.facts().spill_bytes, m.crowded.facts().spill_bytes) == (0, None)
         monkeypatch.delenv("KERNBIND_PTX")
-        m = kb.load(SOURCES / "facts.cu", device="cuda", defines=defines)
+        m = kb.load(source_path("facts.cu"), device="cuda", defines=defines)
         crowded = m.crowded.facts()
         assert m.plain.facts().registers < crowded.registers == 32
         assert min(crowded.spill_bytes, crowded.local_bytes) >= 4 * (96 - 32)
@@ -127,7 +127,7 @@ class TestFacts:
         monkeypatch.delenv("KERNBIND_PTX", raising=False)
         for folder in "ab":
             monkeypatch.setenv("KERNBIND_CACHE_DIR", str(tmp_path / folder))
-            found.add(kb.load(SOURCES / "facts.cu", device="cuda").crowded.facts().spill_bytes)
+            found.add(kb.load(source_path("facts.cu"), device="cuda").crowded.facts().spill_bytes)
         assert min(found) == max(found) > 0
 
     def test_mistakes(self, load):
@@ -146,7 +146,7 @@ class TestFacts:
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
 @pytest.mark.parametrize("name", ["children.cu", "cooperative.cu", "textures.cu"])
 def test_they_build_for_a_gpu_with_no_flag(name):
-    assert len(list(build(None, SOURCES / name, arch="sm_90"))) >= 4
+    assert len(list(build(None, source_path(name), arch="sm_90"))) >= 4
 
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
@@ -172,7 +172,7 @@ def test_pytorchs_half_compares_as_in_its_own_build():
 
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
 def test_line_information_does_not_trip_on_a_path(tmp_path):
-    source = shutil.copy(SOURCES / "facts.cu", tmp_path / 'a"b.cu')
+    source = shutil.copy(source_path("facts.cu"), tmp_path / 'a"b.cu')
     assert "plain" in build(None, source, arch="sm_90")
 
 
@@ -202,7 +202,7 @@ def test_linking_keeps_what_no_host_code_names(tmp_path):
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer")
 @pytest.mark.parametrize("define", ["NOTHING", "WITH_HOST_CODE"])
 def test_a_fault_is_shown_at_the_users_line(define):
-    source = SOURCES / "facts.cu"
+    source = source_path("facts.cu")
     line = 1 + [" overrun(" in text for text in source.read_text().splitlines()].index(True)
     run = [sys.executable, "-m", "kernbind", "run", source, "overrun", "0,", "-D", define]
     command = ["compute-sanitizer", *run, "--grid=1", "--block=1", "--device=cuda"]

@@ -1,18 +1,16 @@
 """An instance that is built after loading uses the module's own variables."""
 
 import gc
-import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from conftest import SOURCES, compilers
-from stand_in_driver import make_library
 
 import kernbind as kb
-
-needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+from support.marks import compilers, needs_nvcc
+from support.paths import source_path
+from support.stand_in_driver import make_library
 
 
 @pytest.fixture
@@ -105,7 +103,7 @@ def test_the_checker_knows_the_modules_variables():
 
 
 def host_module(device, log):
-    return kb.load(SOURCES / "shared_host_state.cu", device=device, defines={"LOG": f'"{log}"'})
+    return kb.load(source_path("shared_host_state.cu"), device=device, defines={"LOG": f'"{log}"'})
 
 
 @pytest.fixture(scope="module")
@@ -227,14 +225,16 @@ def test_a_static_librarys_state(device, tmp_path):
 
 @needs_nvcc
 def test_a_launcher_builds_for_a_gpu_without_one():
-    m = kb._load.build(None, SOURCES / "shared_host_state.cu", defines={"LOG": '""'}, arch="sm_90")
+    m = kb._load.build(
+        None, source_path("shared_host_state.cu"), defines={"LOG": '""'}, arch="sm_90"
+    )
     assert "set_and_scale<float>" in m["set_and_scale<float>"].__doc__
 
 
 @needs_nvcc
 @pytest.mark.parametrize("defines", [{}, {"WITH_HOST_CODE": 1}], ids=["nvrtc", "nvcc"])
 def test_instances_build_for_a_gpu_without_one(defines):
-    m = kb._load.build(None, SOURCES / "shared_state.cu", defines=defines, arch="sm_90")
+    m = kb._load.build(None, source_path("shared_state.cu"), defines=defines, arch="sm_90")
     assert "clash<float>" in m["clash<float>"].__doc__
     with pytest.raises(kb.Error, match="cannot use 'current'"):
         m["call_current<int>"]

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from conftest import SOURCES
 
 import kernbind as kb
+from support.paths import source_path
 
 
 @pytest.fixture
@@ -44,16 +44,16 @@ def test_structs_that_hold_arrays(m, a):
 
 
 def test_launchers_and_direct_launches_share_globals(device, a):
-    m = kb.load(SOURCES / "launchers.cu", device=device)
+    m = kb.load(source_path("launchers.cu"), device=device)
     m.set_bias(0.5)
     c = np.zeros_like(a)
     m.add_kernel[3, 128](c, a, a, 300)
     assert (m.bias[...], c[1]) == (0.5, 2.5)
-    assert kb.load(SOURCES / "launchers.cu", device=device).bias[...] == 0
+    assert kb.load(source_path("launchers.cu"), device=device).bias[...] == 0
 
 
 def test_host_templates_share_globals(device):
-    m = kb.load(SOURCES / "launchers.cu", device=device)
+    m = kb.load(source_path("launchers.cu"), device=device)
     m.calls[...], m.bias[...] = 10, 1
     out = np.zeros(2, np.int32)
     assert m.fill(out, 6, 2) == m.calls[...] == 11

@@ -10,15 +10,16 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import ADD, SLOW, SOURCES
 
 import kernbind as kb
 from kernbind._load import build
+from support.marks import needs_nvcc
+from support.ops import ADD, SLOW
+from support.paths import source_path
 
-HERE = SOURCES / "prebuilt"
+HERE = source_path("prebuilt")
 HEADERS = [HERE / "shapes.h", HERE / "plain.h"]
 needs_clang = pytest.mark.skipif(not shutil.which("clang"), reason="clang is not on PATH")
-needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
 
 
 def run(*command, cwd=None):

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from projects import write
 
 import kernbind as kb
 from kernbind._load import build
+from support.projects import write
 
 KERNEL = "__global__ void put(int *out) { *out = VALUE; }\n"
 

@@ -13,8 +13,10 @@ import sys
 from typing import NamedTuple
 
 import pytest
-from projects import ROOT, run_without_toolkit, write
-from stand_in_driver import make_library
+
+from support.paths import ROOT
+from support.projects import run_without_toolkit, write
+from support.stand_in_driver import make_library
 
 TO_HOPPER = [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90]
 KNOWS = {

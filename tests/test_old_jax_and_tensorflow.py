@@ -4,10 +4,11 @@ import re
 
 import numpy as np
 import pytest
-from conftest import MAP, load_once
 
 import kernbind as kb
 from kernbind import _arguments, _interop, _op
+from support.loading import load_once
+from support.ops import MAP
 
 
 @pytest.mark.parametrize(("name", "version"), [("jax", "0.4.38"), ("tensorflow", "2.17.1")])

@@ -8,10 +8,11 @@ import jax.export
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from conftest import ADD, MAP, SLOW, differentiable_product, load_once
-from jax_names import P, cpu_mesh, enable_x64, map_one_axis, set_mesh, shard_map
 
 import kernbind as kb
+from support.jax_names import P, cpu_mesh, enable_x64, map_one_axis, set_mesh, shard_map
+from support.loading import load_once
+from support.ops import ADD, MAP, SLOW, differentiable_product
 
 
 @pytest.fixture

@@ -8,12 +8,14 @@ import jax.export
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from conftest import MAP, SOURCES, load_once
 from jax.experimental import serialize_executable
-from jax_names import P, cpu_mesh, map_one_axis, reopened, set_mesh, shard_map
-from lifetimes import AMPLIFY, libraries_alive
 
 import kernbind as kb
+from support.jax_names import P, cpu_mesh, map_one_axis, reopened, set_mesh, shard_map
+from support.lifetimes import AMPLIFY, libraries_alive
+from support.loading import load_once
+from support.ops import MAP
+from support.paths import TESTS
 
 CHECKS = [jax.export.DisabledSafetyCheck.custom_call(x) for x in ("kernbind", "kernbind_captured")]
 
@@ -254,7 +256,7 @@ def test_a_stored_program_runs_its_own_op_or_refuses(device, tmp_path, run_pytho
     script = """
         import pickle, sys, jax, jax.export, kernbind as kb
         sys.path.append(sys.argv[2])
-        from jax_names import reopened
+        from support.jax_names import reopened
         source, device, exported, executable = pickle.loads(open(sys.argv[1], "rb").read())
         jax.config.update("jax_default_device", jax.devices(device)[0])
         x, kept = jax.numpy.ones(1), []
@@ -283,7 +285,7 @@ def test_a_stored_program_runs_its_own_op_or_refuses(device, tmp_path, run_pytho
     assert reopened(executable, device)(x) == 5
     stored = AMPLIFY, device, [serialized(ops[i], x, device) for i in (0, 1, 3)], executable
     (tmp_path / "stored").write_bytes(pickle.dumps(stored))
-    printed = run_python(script, tmp_path / "stored", SOURCES.parent)
+    printed = run_python(script, tmp_path / "stored", TESTS)
     assert printed.split() == ["2.0", "True", "True", "True"]
 
 

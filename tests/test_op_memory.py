@@ -6,9 +6,11 @@ import subprocess
 import numpy as np
 import pytest
 import torch
-from conftest import ADD, MAP, SLOW, SOURCES, load_once
 
 import kernbind as kb
+from support.loading import load_once
+from support.ops import ADD, MAP, SLOW
+from support.paths import ROOT, source_path
 
 F, I = np.float32, np.int32  # noqa: E741
 
@@ -164,19 +166,19 @@ C_CALLER = """
 
 
 def test_a_caller_in_c(device, tmp_path):
-    library, header = tmp_path / "caller.so", SOURCES.parents[1] / "include"
+    library, header = tmp_path / "caller.so", ROOT / "include"
     command = ["cc", "-shared", "-fPIC", f"-I{header}", "-o", library, tmp_path / "caller.c"]
     (tmp_path / "caller.c").write_text(C_CALLER)
     subprocess.run([*command, kb._core.__file__], check=True)
     x = torch.arange(6.0, device=device)
     status = ctypes.CDLL(library).reverse_evens(
-        bytes(SOURCES / "ops.cu"), device.encode(), ctypes.c_void_p(x.data_ptr()), 1 + x.is_cuda
+        bytes(source_path("ops.cu")), device.encode(), ctypes.c_void_p(x.data_ptr()), 1 + x.is_cuda
     )
     assert (status, x.tolist()) == (0, [4, 1, 2, 3, 0, 5])
     if device == "cuda":
         y = torch.full((4,), 9, dtype=torch.int32, device=device)
         count = ctypes.CDLL(library).count_on_gpu
-        assert count(bytes(SOURCES / "ops.cu"), ctypes.c_void_p(y.data_ptr())) == 0
+        assert count(bytes(source_path("ops.cu")), ctypes.c_void_p(y.data_ptr())) == 0
         assert y.tolist() == [0, 1, 2, 0]
 
 

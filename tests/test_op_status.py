@@ -1,13 +1,13 @@
 """A host function's result, as an op's status."""
 
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ADD, MAP
 
 import kernbind as kb
+from support.ops import ADD, MAP
+from support.paths import TESTS
 
 X = np.float32([1, 2])
 
@@ -83,7 +83,7 @@ def test_mistakes(m, function, success, words):
 
 def test_a_saved_op_keeps_it(m):
     """Never write the stored op again: it stands for those that users have."""
-    stored = (Path(__file__).parent / "stored/version_2.op").read_bytes()
+    stored = (TESTS / "stored/version_2.op").read_bytes()
     made = m.own_status.op(MAP, success=1)
     for op in pickle.loads(pickle.dumps(made)), kb._pickling.bare_op(made._library, stored, "f"):
         assert op(X, 1).tolist() == [2, 4]

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from conftest import load_once
+
+from support.loading import load_once
 
 CONTRACT = "x[*rows, width] -> y[*rows, width], seen[3]"
 BOTH = {"down": "stride(x, 0)", "across": "stride(x, 1)"}

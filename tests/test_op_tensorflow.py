@@ -7,11 +7,12 @@ import subprocess
 
 import numpy as np
 import pytest
-from conftest import ADD, MAP, SOURCES
-from lifetimes import AMPLIFY, libraries_alive
 
 import kernbind as kb
 from kernbind._load import write_bundle
+from support.lifetimes import AMPLIFY, libraries_alive
+from support.ops import ADD, MAP
+from support.paths import TESTS, source_path
 
 
 @pytest.fixture
@@ -59,16 +60,16 @@ def places_now_and_once_saved(tf, op, folder):
 @pytest.mark.parametrize("way", ["device", "check", "bundle"])
 def test_a_module_for_the_cpu_alone_has_no_gpu_kernel(tf, way, tmp_path):
     if way == "bundle":
-        write_bundle([SOURCES / "state.cu"], tmp_path / "state.kb", archs="cpu")
+        write_bundle([source_path("state.cu")], tmp_path / "state.kb", archs="cpu")
         m = kb.load(tmp_path / "state.kb")
     else:
-        m = kb.load(SOURCES / "state.cu", **{way: "cpu" if way == "device" else True})
+        m = kb.load(source_path("state.cu"), **{way: "cpu" if way == "device" else True})
     assert places_now_and_once_saved(tf, m.draw.op(MAP), tmp_path / "model") == [{"CPU"}] * 2
 
 
 def test_a_model_whose_load_named_no_device_may_use_a_gpu_later(tf, tmp_path, monkeypatch):
     monkeypatch.setenv("KERNBIND_DEVICE", "cpu")
-    reverse = kb.load(SOURCES / "ops.cu").reverse.op(MAP)
+    reverse = kb.load(source_path("ops.cu")).reverse.op(MAP)
     assert places_now_and_once_saved(tf, reverse, tmp_path) == [{"CPU"}, {"CPU", "GPU"}]
 
 
@@ -285,7 +286,7 @@ def test_each_call_that_changes_state_runs_in_order(tf, load):
 
 
 def test_a_model_has_the_variables_as_they_are_when_it_is_saved(tf, device, tmp_path, run_python):
-    loads = [kb.load(SOURCES / "state.cu", device=device) for _ in range(2)]
+    loads = [kb.load(source_path("state.cu"), device=device) for _ in range(2)]
     first, second = (m.draw.op(MAP) for m in loads)
     model = tf.Module()
     function = tf.function(lambda x: 100 * first(x) + second(x), autograph=False)
@@ -379,7 +380,7 @@ LOADER = """
 
 def test_saved_models_load_in_a_new_process(tf, device, tmp_path, run_python):
     source = tmp_path / "kernels.cu"
-    source.write_bytes((SOURCES / "op_launchers.cu").read_bytes())
+    source.write_bytes(source_path("op_launchers.cu").read_bytes())
     m = kb.load(source, device=device)
     amplify, doubled = m.amplify.op(MAP), m.doubled.op(MAP)
     amplify.vjp(lambda grad, output, x: amplify(grad))
@@ -410,5 +411,5 @@ def test_no_compiler_is_a_clear_error(tf, tmp_path, monkeypatch):
 
 def test_stored_models_still_open(tf, run_python):
     """Never write these again: they stand for those that users have. The second has `on_cpu`."""
-    printed = run_python(LOADER, *(SOURCES.parent / f"stored/saved_model_{i}" for i in (1, 2)))
+    printed = run_python(LOADER, *(TESTS / f"stored/saved_model_{i}" for i in (1, 2)))
     assert printed == "True\n" + "[3.0, 6.0, 9.0] [3.0, 3.0, 3.0]\n" * 2

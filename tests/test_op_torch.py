@@ -8,10 +8,13 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import ADD, MAP, SLOW, SOURCES, load_once, torch_capture
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import kernbind as kb
+from support.frameworks import torch_capture
+from support.loading import load_once
+from support.ops import ADD, MAP, SLOW
+from support.paths import source_path
 
 
 @pytest.fixture
@@ -145,7 +148,10 @@ def test_compile_is_the_first_use_and_its_cache_keeps_no_old_vjp(run_python, dev
         torch.compile(lambda x: square(x), fullgraph=True)(x).backward()
         print(x.grad.item())
     """
-    assert [run_python(script, SOURCES / "ops.cu", device, n) for n in (2, 3)] == ["4.0\n", "9.0\n"]
+    assert [run_python(script, source_path("ops.cu"), device, n) for n in (2, 3)] == [
+        "4.0\n",
+        "9.0\n",
+    ]
 
 
 class Model(torch.nn.Module):
@@ -198,7 +204,7 @@ def test_an_exported_program_loads_in_a_new_process(run_python, device, tmp_path
         else:
             print(torch.export.load(program).module()(x).tolist())
     """
-    source, program = SOURCES / "op_launchers.cu", tmp_path / "model.pt2"
+    source, program = source_path("op_launchers.cu"), tmp_path / "model.pt2"
     run_python(script, source, device, program, "save")
     (tmp_path / "moved.cu").write_bytes(source.read_bytes())
     assert run_python(script, tmp_path / "moved.cu", device, program, "load") == "[104.0]\n"
@@ -370,7 +376,7 @@ def test_without_the_short_way(run_python, device):
         square(x.T).sum().backward()
         print(square(x.detach()).tolist(), x.grad.tolist())
     """
-    assert run_python(script, SOURCES / "ops.cu", device) == "[[9.0], [9.0]] [[6.0], [6.0]]\n"
+    assert run_python(script, source_path("ops.cu"), device) == "[[9.0], [9.0]] [[6.0], [6.0]]\n"
 
 
 def test_a_model_with_an_op_is_copied_and_saved(product, random):
@@ -400,7 +406,7 @@ def test_side_streams():
 
 @pytest.mark.gpu
 def test_cuda_graphs():
-    m = kb.load(SOURCES / "ops.cu", device="cuda")  # Its first calls are made while capturing.
+    m = kb.load(source_path("ops.cu"), device="cuda")  # Its first calls are made while capturing.
     total = m.total.op("x[*n] -> sum[]", threads="n", zeros=["sum"])
     accumulate, square = m.accumulate.op("y[*n], x[*n] -> y[*n]"), m.square.op(MAP)
     launcher = load_once("op_launchers.cu", "cuda").add.op(ADD)

@@ -9,9 +9,10 @@ import weakref
 import numpy as np
 import pytest
 import torch
-from conftest import ADD, MAP, SOURCES
 
 import kernbind as kb
+from support.ops import ADD, MAP
+from support.paths import source_path
 
 MATRICES = {
     "contract": "A.elements[m, k], B.elements[k, n] -> C.elements[m, n]",
@@ -197,7 +198,7 @@ def test_a_host_functions_failure(xp):
 
 
 def test_each_module_has_its_own_variables(xp):
-    modules = [kb.load(SOURCES / "op_launchers.cu", device=xp.device) for _ in range(2)]
+    modules = [kb.load(source_path("op_launchers.cu"), device=xp.device) for _ in range(2)]
     ops, x = [m.amplify.op(MAP) for m in modules], xp.array([1])
     for step in 0, 10:
         for gain, m in enumerate(modules, 2):
@@ -424,7 +425,7 @@ def test_dense_inputs_are_not_copied(m):
 
 
 def test_an_op_keeps_its_module_and_can_be_dropped(device):
-    op = kb.load(SOURCES / "ops.cu", device=device).add.op(ADD)
+    op = kb.load(source_path("ops.cu"), device=device).add.op(ADD)
     gc.collect()
     assert op([1], [2]).tolist() == [3]
     op.vjp(lambda grad, output, a, b, itself=op: (grad, grad))

@@ -1,15 +1,14 @@
 """Options as PyTorch's users write them, and headers that no plain #include names."""
 
 import pickle
-import shutil
 
 import pytest
-from conftest import MAP
 
 import kernbind as kb
 from kernbind._load import build
+from support.marks import needs_nvcc
+from support.ops import MAP
 
-needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
 SCALE = "__global__ void scale(float *y, const float *x, int n) { *y = FACTOR * *x; }"
 TOGETHER = [
     "-Xptxas -O3",

@@ -4,12 +4,11 @@ import functools
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
-from conftest import EXAMPLES, KERNELS
 
 from kernbind._load import build
+from support.paths import EXAMPLES, KERNELS, ROOT
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
 
@@ -56,7 +55,7 @@ def test_an_example_with_atomics(arch):
 
 
 def test_the_copy_kernel(arch, tmp_path):
-    source = Path(__file__).parents[1] / "src/backend/cuda/strided.c"
+    source = ROOT / "src/backend/cuda/strided.c"
     lines = re.findall(r'(?m)^    "(.*)\\n"', source.read_text())
     (tmp_path / "copy.ptx").write_text("\n".join(lines))
     subprocess.run(["nvcc", "-cubin", f"-arch={arch}", "copy.ptx"], cwd=tmp_path, check=True)

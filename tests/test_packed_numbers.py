@@ -4,10 +4,11 @@ import operator
 
 import numpy as np
 import pytest
-from conftest import SOURCES, load_once
 from numpy.testing import assert_array_equal
 
 import kernbind as kb
+from support.loading import load_once
+from support.paths import source_path
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +82,7 @@ def test_fp8(m, wide, digits, smallest, largest, beyond):
 
 
 def test_what_the_cpu_lacks_is_refused_where_it_is_used():
-    m, lines = load_once("packed.cu", "cpu"), (SOURCES / "packed.cu").read_text().splitlines()
+    m, lines = load_once("packed.cu", "cpu"), source_path("packed.cu").read_text().splitlines()
     wmma, address = (i + 1 for i, line in enumerate(lines) if "Refused on the CPU" in line)
     a = np.zeros(256, np.float16)
     with pytest.raises(kb.Error, match=f"packed.cu:{wmma}: the tensor cores' wmma::fill_fragment"):

@@ -6,15 +6,13 @@ import pickle
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ADD, EXAMPLES, MAP, SOURCES
 
 import kernbind as kb
-
-STORED = Path(__file__).parent / "stored"
+from support.ops import ADD, MAP
+from support.paths import EXAMPLES, STORED, source_path
 
 
 def again(value):
@@ -68,7 +66,7 @@ def test_a_new_process_needs_neither_the_files_nor_the_cache(project, device, tm
 
 
 def test_variables_travel_and_are_then_apart(device):
-    m = kb.load(SOURCES / "op_launchers.cu", device=device)
+    m = kb.load(source_path("op_launchers.cu"), device=device)
     amplify = m.amplify.op(MAP)
     for gain in 3, 0:
         m.gain[...] = gain
@@ -81,7 +79,7 @@ def test_variables_travel_and_are_then_apart(device):
 
 def test_auto_is_decided_again(monkeypatch, device):
     monkeypatch.setenv("KERNBIND_DEVICE", device)
-    data = pickle.dumps(kb.load(SOURCES / "ops.cu"))
+    data = pickle.dumps(kb.load(source_path("ops.cu")))
     monkeypatch.setenv("KERNBIND_DEVICE", "cpu")
     assert pickle.loads(data).device == "cpu"
 

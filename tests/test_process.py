@@ -2,14 +2,14 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from conftest import SOURCES, missing_gpu
 
 import kernbind as kb
+from support.marks import missing_gpu
+from support.paths import ROOT, source_path
 
-LAUNCHERS = SOURCES / "launchers.cu"
+LAUNCHERS = source_path("launchers.cu")
 
 
 def test_import_touches_neither_cuda_nor_a_framework(run_python):
@@ -92,7 +92,7 @@ def test_memory_and_descriptors_stay_flat(run_python, device):
 
 def test_example(device, monkeypatch):
     monkeypatch.setenv("KERNBIND_DEVICE", device)
-    example = Path(__file__).parents[1] / "examples/matmul.py"
+    example = ROOT / "examples/matmul.py"
     output = subprocess.run([sys.executable, example], check=True, capture_output=True, text=True)
     assert output.stdout.count(f" on {device}") == 2
 

@@ -3,11 +3,11 @@
 import re
 import shutil
 
-import bundle_format
 import pytest
-from conftest import SOURCES
 
 import kernbind as kb
+from support import bundle_format
+from support.paths import ROOT, TESTS
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
 
@@ -55,7 +55,7 @@ def test_only_ptx_that_the_gpu_runs_can_be_asked_for(with_stand_in):
     ],
 )
 def test_a_bundle_gives_only_what_the_driver_runs(with_stand_in, tmp_path, driver, gpu, outcome):
-    heading, binaries = bundle_format.read((SOURCES.parent / "stored/version_1.kb").read_bytes())
+    heading, binaries = bundle_format.read((TESTS / "stored/version_1.kb").read_bytes())
     sample = next(binary for binary in binaries if binary.cubin)
     made = {"sm_80": 12080, "sm_90": 13000, "compute_80": 12040, "compute_86": 12080}
     if gpu == 89:
@@ -83,7 +83,7 @@ def test_building_a_bundle_does_not_start_the_driver(with_stand_in, tmp_path):
         from kernbind._load import write_bundle
         print(*set(calls(lambda: write_bundle(*sys.argv[1:], archs="80", instances=["add<int>"]))))
     """
-    source = SOURCES.parents[1] / "examples/add.cu"
+    source = ROOT / "examples/add.cu"
     assert with_stand_in(script, source, tmp_path / "add.kb") == "cuDriverGetVersion:0\n"
 
 

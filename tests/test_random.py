@@ -6,9 +6,9 @@ from statistics import NormalDist
 
 import numpy as np
 import pytest
-from conftest import load_once
 
 import kernbind as kb
+from support.loading import load_once
 
 XORWOW, MT19937, PHILOX, SOBOL = 101, 142, 161, {32: 201, 64: 203}
 WORD, SEED = 2**32 - 1, 0x123456789ABCDEF

@@ -3,15 +3,15 @@
 import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import SOURCES, load_once, load_with
 
 import kernbind as kb
+from support.loading import load_once, load_with
+from support.paths import ROOT, source_path
 
-HEADERS = Path(__file__).parents[1] / "src/guest/cpu"
+HEADERS = ROOT / "src/guest/cpu"
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_a_path_that_avoids_graphs_runs(m):
     ],
 )
 def test_the_cpu_names_what_it_lacks_and_where(function, arguments, call, feature):
-    line = (SOURCES / "runtime_api.cu").read_text().split(call)[0].count("\n") + 1
+    line = source_path("runtime_api.cu").read_text().split(call)[0].count("\n") + 1
     with pytest.raises(kb.Error, match=f"cannot run this: .*runtime_api.cu:{line}: {feature}"):
         load_once("runtime_api.cu", "cpu")[function]([0.0] * 8, *arguments)
 

@@ -12,9 +12,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from projects import cmake_build, copy_example, refusal, run, write
 
 import kernbind as kb
+from support.projects import cmake_build, copy_example, refusal, run, write
 
 PACKAGE = Path(kb.__file__).parent
 PIP = sys.executable, "-m", "pip", "--disable-pip-version-check"

@@ -5,7 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from conftest import MAP, SOURCES, load_once
+
+from support.loading import load_once
+from support.ops import MAP
+from support.paths import source_path
 
 MIB = 1 << 20
 
@@ -136,7 +139,7 @@ def test_pinned_memory_stays_under_its_limit(run_python, limit):
     """
     setting = {} if limit is None else {"KERNBIND_PINNED_MAX_BYTES": limit}
     limit = 512 * MIB if limit is None else limit
-    peak = int(run_python(START + script, SOURCES / "staging.cu", limit, **setting))
+    peak = int(run_python(START + script, source_path("staging.cu"), limit, **setting))
     assert limit // 2 <= peak <= limit + MIB
 
 
@@ -151,7 +154,9 @@ def test_over_the_limit_a_launcher_cannot_look(run_python):
     m.launch_and_look(y[:5], x[:5], 5)
     print(y[:6])
     """
-    output = run_python(START + script, SOURCES / "staging.cu", KERNBIND_PINNED_MAX_BYTES=4 * MIB)
+    output = run_python(
+        START + script, source_path("staging.cu"), KERNBIND_PINNED_MAX_BYTES=4 * MIB
+    )
     assert "over the limit on pinned memory; raise KERNBIND_PINNED_MAX_BYTES" in output
     assert output.endswith("False\n[2 2 2 2 2 0]\n")
 
@@ -165,7 +170,7 @@ def test_a_limit_that_is_no_number(run_python):
     except ValueError as error:
         print(error)
     """
-    output = run_python(script, SOURCES / "staging.cu", KERNBIND_PINNED_MAX_BYTES="1G")
+    output = run_python(script, source_path("staging.cu"), KERNBIND_PINNED_MAX_BYTES="1G")
     assert "KERNBIND_PINNED_MAX_BYTES is '1G'; it must be a number of bytes" in output
 
 
@@ -192,6 +197,6 @@ def test_a_full_device_flushes_the_pool_and_then_says_so(run_python):
     cupy.cuda.runtime.free(hog)
     assert np.array_equal(op(x, out=y), x + 1)
     """
-    output = run_python(START + script, SOURCES / "staging.cu")
+    output = run_python(START + script, source_path("staging.cu"))
     assert "out of memory on cuda:0: a copy of the arrays needs 1601 MiB" in output
     assert output.endswith(" 0\n")

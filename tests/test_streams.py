@@ -8,9 +8,11 @@ import weakref
 
 import numpy as np
 import pytest
-from conftest import MAP, SLOW, SOURCES, load_once
 
 import kernbind as kb
+from support.loading import load_once
+from support.ops import MAP, SLOW
+from support.paths import source_path
 
 
 @pytest.fixture
@@ -331,7 +333,7 @@ class TestGraphs:
             s.synchronize()
 
     def test_it_keeps_what_it_uses(self, device, slow):
-        m, out, ones = kb.load(SOURCES / "streams.cu"), kb.zeros(64), kb.zeros(64)
+        m, out, ones = kb.load(source_path("streams.cu")), kb.zeros(64), kb.zeros(64)
         m.offset[...] = 3
         with kb.Graph() as g:
             m.add_to[1, 64](out, 64, 0, slow)
@@ -378,7 +380,7 @@ class TestGraphs:
             ):
                 with pytest.raises(ValueError, match="capture"):
                     refused()
-            kb.load(SOURCES / "streams.cu").add_to[1, 32](x, 2, 10)
+            kb.load(source_path("streams.cu")).add_to[1, 32](x, 2, 10)
         g.launch()
         assert (x.tolist(), host.tolist()) == ([11, 11], [0, 0])
 

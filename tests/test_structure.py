@@ -2,13 +2,11 @@
 
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
 import kernbind as kb
-
-ROOT = Path(__file__).parents[1]
+from support.paths import ROOT
 
 # Besides `base` and itself. Guest code shows the core only its table and its list of hooks.
 MAY_INCLUDE = {

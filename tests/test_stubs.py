@@ -10,11 +10,11 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from conftest import SOURCES
-from projects import attempt
 
 import kernbind as kb
 from kernbind import _package
+from support.paths import source_path
+from support.projects import attempt
 
 ODD_ENUMS = """
 enum Reserved { ordinary, _COUNT_, mro };
@@ -101,7 +101,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stubs")
     plain = {"archs": "cpu", "instances": (), "libraries": ()}
     source = folder / "stubs.cu"
-    source.write_text((SOURCES / source.name).read_text() + ODD_ENUMS)
+    source.write_text(source_path(source.name).read_text() + ODD_ENUMS)
     _package.write("shipped", [str(source)], folder / "shipped", **plain)
     return folder
 

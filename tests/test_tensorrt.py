@@ -13,9 +13,12 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from conftest import ADD, SLOW, SOURCES, load_once, missing_gpu
 
 import kernbind as kb
+from support.loading import load_once
+from support.marks import missing_gpu
+from support.ops import ADD, SLOW
+from support.paths import TESTS, source_path
 
 onnx = pytest.importorskip("onnx")
 
@@ -23,7 +26,7 @@ DEVICE = "cpu" if missing_gpu() else "cuda"
 ARCHS = {"archs": ["cpu"]} if missing_gpu() else {}
 IS_RTX = bool(missing_gpu()) or not importlib.util.find_spec("tensorrt")
 PACKAGE = "tensorrt_rtx_bindings" if IS_RTX else "tensorrt"
-STORED = SOURCES.parent / "stored/layer_1.onnx"
+STORED = TESTS / "stored/layer_1.onnx"
 
 pytestmark = [pytest.mark.skipif(platform.machine() != "x86_64", reason="no wheel of TensorRT")]
 pytestmark += [] if missing_gpu() else [pytest.mark.gpu]
@@ -162,7 +165,7 @@ def m():
 
 @pytest.fixture
 def launchers():
-    return kb.load(SOURCES / "layer_launchers.cu", device=DEVICE)
+    return kb.load(source_path("layer_launchers.cu"), device=DEVICE)
 
 
 def tensor(name, *shape, dtype="float32"):
@@ -205,7 +208,7 @@ def test_an_engine_holds_the_layer(network, logger, m):
     assert network.parse(model).outputs() == [("FLOAT", -1)]
     plan = network.serialize(x=UP_TO_1000)
     assert [x.name for x in model.graph.node[0].attribute if x.s not in plan] == []
-    assert str(SOURCES).encode() not in plan
+    assert str(TESTS).encode() not in plan
     assert logger.lines == []
 
 

@@ -13,12 +13,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import ADD, MAP, SLOW, SOURCES, load_once, missing_gpu
 
 import kernbind as kb
 from kernbind import _layer
+from support.loading import load_once
+from support.marks import missing_gpu
+from support.ops import ADD, MAP, SLOW
+from support.paths import ROOT, source_path
 
-ROOT = Path(__file__).parents[1]
 DEVICE = "cpu" if missing_gpu() else "cuda"
 ARCHS = ["cpu"] if missing_gpu() else None
 TYPES = ["float32", "float16", "int8", "int32", "bool", "uint8", "float8", "bfloat16", "int64"]
@@ -165,7 +167,7 @@ def m():
 
 @pytest.fixture
 def launchers():
-    return kb.load(SOURCES / "layer_launchers.cu", device=DEVICE)
+    return kb.load(source_path("layer_launchers.cu"), device=DEVICE)
 
 
 ANY = range(0, 1001)

@@ -1,14 +1,13 @@
 """A texture of another type or rank than the kernel reads is refused, and no other."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import kernbind as kb
+from support.paths import TESTS
 
 SOURCE = "texture_reads.cu"
-STORED = Path(__file__).parent / "stored/texture_reads_2.kb"
+STORED = TESTS / "stored/texture_reads_2.kb"
 INTEGERS, FLOATS = "read integers from a texture that gives floats", "read floats from a texture"
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from conftest import load_once
 
 import kernbind as kb
+from support.loading import load_once
 
 PADDING = {"clamp": "edge", "border": "constant", "wrap": "wrap", "mirror": "symmetric"}
 IMAGE = np.random.default_rng(0).random((4, 8), np.float32)

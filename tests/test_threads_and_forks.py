@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from conftest import SOURCES
 
 import kernbind as kb
+from support.paths import source_path
 
-LAUNCHERS = SOURCES / "launchers.cu"
+LAUNCHERS = source_path("launchers.cu")
 
 
 @pytest.fixture

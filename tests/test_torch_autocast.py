@@ -2,9 +2,9 @@
 
 import pytest
 import torch
-from conftest import ADD, MAP
 
 import kernbind as kb
+from support.ops import ADD, MAP
 
 BF16, F16, F32 = torch.bfloat16, torch.float16, torch.float32
 NEEDS_RULES = pytest.mark.skipif(

@@ -4,19 +4,18 @@ import copy
 import gc
 import io
 import weakref
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from conftest import ADD, MAP
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.jit._trace import trace as jit_trace
 from torch.utils.checkpoint import checkpoint
 
 import kernbind as kb
+from support.ops import ADD, MAP
+from support.paths import STORED
 
-STORED = Path(__file__).parent / "stored"
 AMPLIFY = """
     __constant__ float gain;
     __global__ void amplify(float *y, const float *x, int n) {

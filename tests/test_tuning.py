@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from conftest import MAP, SOURCES
 
 import kernbind as kb
+from support.ops import MAP
+from support.paths import source_path
 
 X = np.arange(300, dtype=np.float32)
 
@@ -144,8 +145,8 @@ def test_the_cache_remembers(m, device, run_python):
             op.tune(range(length), length, block=[2048, 96])
             print(len(op.tuning.trials), op([0], 0)[0])
     """
-    assert run_python(script, SOURCES / "tuning.cu", device, 4) == "2 1096\n"
-    assert run_python(script, SOURCES / "tuning.cu", device, 4, 5) == "0 1096\n2 1096\n"
+    assert run_python(script, source_path("tuning.cu"), device, 4) == "2 1096\n"
+    assert run_python(script, source_path("tuning.cu"), device, 4, 5) == "0 1096\n2 1096\n"
 
 
 def test_a_remembered_winner_is_checked_on_the_new_data(m):

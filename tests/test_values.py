@@ -2,17 +2,16 @@
 
 import copy
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import SOURCES, load_once
-from test_describe import describe, needs_nvcc  # noqa: F401
 
 import kernbind as kb
 from kernbind._load import build
+from support.loading import load_once
+from support.marks import needs_nvcc
+from support.paths import STORED, source_path
 
-STORED = Path(__file__).parent / "stored"
 TOP, ALL = 2**63, 2**64 - 1
 
 
@@ -153,7 +152,7 @@ def test_enums_in_ops(m):
 
 
 @needs_nvcc
-def test_gpu_compilers_describe_the_same(describe, request):  # noqa: F811
+def test_gpu_compilers_describe_the_same(describe, request):
     if "nvrtc" in request.node.name and kb._core.tools()["nvrtc_version"] < 12080:
         pytest.skip("that NVRTC leaves a source with an anonymous struct to nvcc")
     gpu = describe("values.cu")
@@ -307,6 +306,6 @@ def test_a_shared_tensor_is_marked_as_written(require):
 
 
 def test_checks_see_one_memory():
-    m, pairs = kb.load(SOURCES / "values.cu", check=True), [{"a": 0, "b": 0}, {"a": 0, "b": 0}]
+    m, pairs = kb.load(source_path("values.cu"), check=True), [{"a": 0, "b": 0}, {"a": 0, "b": 0}]
     m.pairs[1, 1](pairs, 1, pairs[1])
     assert pairs[1]["a"] == 11

@@ -2,7 +2,6 @@
 
 import functools
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis.extra import numpy as arrays
 
 import kernbind as kb
+from support.paths import TESTS
 
 SOURCE = """
 #include <cuComplex.h>
@@ -215,7 +215,7 @@ def test_copies_that_differ_are_saved_but_not_read(two_files):
 
 
 def test_a_bundle_of_version_1_cannot_reach_each_copy():
-    m = kb.load(Path(__file__).parent / "stored/two_files_1.kb")
+    m = kb.load(TESTS / "stored/two_files_1.kb")
     assert (m.count_a(), m.count_a(), m.count_b()) == (1, 2, 1)
     with pytest.raises(kb.Error, match="'calls' .* build the bundle again"):
         m.calls[...] = 5
@@ -284,7 +284,7 @@ def test_a_gpus_state_reaches_a_worker_without_one(monkeypatch):
 
 
 def test_stored_state_of_version_2(by_default):
-    m = pickle.loads((Path(__file__).parent / "stored/state_2.pickle").read_bytes())
+    m = pickle.loads((TESTS / "stored/state_2.pickle").read_bytes())
     assert read(m) == [26, 3, ord("t"), 1, 1]
 
 

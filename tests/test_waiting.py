@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from conftest import compilers, load_once, load_with
 
 import kernbind as kb
+from support.loading import load_once, load_with
+from support.marks import compilers
 
 
 @pytest.fixture(params=[pytest.param("cuda", marks=pytest.mark.gpu), "cpu", "checked"])

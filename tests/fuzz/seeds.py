@@ -5,13 +5,12 @@ import functools
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
-import bundle_format
 from elftools.elf.elffile import ELFFile
 
-TESTS = Path(__file__).parents[1]
-SOURCES = TESTS / "sources"
+from support import bundle_format
+from support.paths import TESTS, source_path
+
 PART = b"<part>"  # As in fuzz.h.
 SECTIONS = ("info", "abbrev", "str", "line_str", "str_offsets", "addr", "line", "ranges")
 OPTIONS = ("threads", "grid", "block", "shared", "requires", "scratch", "zeros", "host")
@@ -19,7 +18,7 @@ OPTIONS = ("threads", "grid", "block", "shared", "requires", "scratch", "zeros",
 
 @functools.cache
 def nodes():
-    paths = sorted(TESTS.glob("test_*.py"))
+    paths = sorted(TESTS.rglob("test_*.py"))
     return [node for path in paths for node in ast.walk(ast.parse(path.read_text()))]
 
 
@@ -29,7 +28,7 @@ def strings():
 
 def snippets():
     """Each paragraph of a source, and each source within a test. A small seed is mutated more."""
-    texts = [path.read_text() for path in sorted(SOURCES.rglob("*.*"))]
+    texts = [path.read_text() for path in sorted(TESTS.glob("**/sources/**/*.*"))]
     paragraphs = [part for text in texts for part in text.split("\n\n")]
     return paragraphs + [text for text in strings() if "__global__" in text]
 
@@ -56,7 +55,7 @@ def libraries(folder):
     flags = ["-shared", "-fPIC", "-fno-eliminate-unused-debug-types", "-Wl,-z,noseparate-code"]
     flags += [f"-D__{word}__=" for word in ("global", "device", "host", "constant")]
     ways = ["-gdwarf-2", "-gdwarf-4 -O1", "-gdwarf-5", "-g -gz", "-g -c -ffunction-sections"]
-    shapes = "".join((SOURCES / f"prebuilt/shapes.{end}").read_text() for end in ("h", "cpp"))
+    shapes = "".join(source_path(f"prebuilt/shapes.{end}").read_text() for end in ("h", "cpp"))
     (folder / "shapes.h").touch()
     found = []
     for compiler in "g++", "clang++":
@@ -94,7 +93,7 @@ def ptx(folder):
     if not shutil.which("nvcc"):
         raise SystemExit("the seeds of PTX need nvcc on PATH")
     kernels = [text for text in snippets() if "__global__" in text]
-    wholes = [(SOURCES / name).read_text() for name in ("cooperative.cu", "textures.cu")]
+    wholes = [source_path(name).read_text() for name in ("cooperative.cu", "textures.cu")]
     paths = built(folder, ["nvcc", "-ptx", "-rdc=true"], "source.cu", wholes, 2)
     for texts in kernels[::10], [text for text in kernels if "struct " in text]:
         paths += built(folder, ["nvcc", "-ptx", "-G"], "source.cu", texts, 5)
@@ -106,7 +105,7 @@ def bundle(folder):
     stored = TESTS / "stored/version_1.kb"
     yield stored.read_bytes()
     command = [sys.executable, "-m", "kernbind", "build", "--arch", "cpu"]
-    texts = [(SOURCES / name).read_text() for name in ("names.cu", "parameters.cu", "stubs.cu")]
+    texts = [source_path(name).read_text() for name in ("names.cu", "parameters.cu", "stubs.cu")]
     for path in stored, *built(folder, command, "source.cu", texts, 3):
         heading, binaries = bundle_format.read(path.read_bytes())
         heading.count = 1

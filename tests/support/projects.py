@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from support.paths import ROOT
+
 # An environment's own programs, such as cmake, serve even if it is not active.
 PATH = os.pathsep.join([os.environ["PATH"], str(Path(sys.executable).parent)])
 

@@ -8,7 +8,8 @@ STAND_IN_GPUS     each GPU's compute capability, such as "75 120"; by default "9
 
 import re
 import subprocess
-from pathlib import Path
+
+from support.paths import ROOT
 
 KERNEL = "__global__ void k() {}"
 
@@ -116,7 +117,7 @@ def make_library(path, text, *needed):
 
 def make_driver(folder):
     """Returns the folder, for LD_LIBRARY_PATH."""
-    header = Path(__file__).parents[1] / "src/backend/cuda/driver.h"
+    header = ROOT / "src/backend/cuda/driver.h"
     names = re.findall(r'"(cu\w+)"', header.read_text())
     rest = [f"int {x}() {{ return note(__func__); }}\n" for x in names if f" {x}(" not in DRIVER]
     return make_library(folder / "libcuda.so.1", DRIVER + "".join(rest)).parent

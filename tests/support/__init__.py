@@ -1,0 +1,1 @@
+"""Helpers that the tests import. Fixtures and hooks are in tests/conftest.py."""

@@ -15,10 +15,15 @@ OLD_NVCC ?= 12.0
 OLD_NVRTC ?= 12.0
 STACKS := $(CURDIR)/build/stacks
 OLDEST := $(STACKS)/oldest/bin/python
-CUDA12_TESTS := -k 'not cpu and not cublas' $(patsubst %,tests/test_%.py,old_nvrtc describe \
-	device_reset late_instances driver options constructs ptx_fallback)
-NUMPY_TESTS := -k 'not jax and not tensorflow' $(patsubst %,tests/test_%.py,arrays builtin_add \
-	builtin_gray command_line op_memory op_strides ops parameters pickling textures values variables)
+CUDA12_TESTS := -k 'not cpu and not cublas' $(patsubst %,tests/%.py, \
+	backend/cuda/test_device_reset backend/cuda/test_driver compile/test_compiler_options \
+	compile/test_describe compile/test_old_nvrtc compile/test_ptx_fallback \
+	module/test_cpp_constructs module/test_late_instances)
+NUMPY_TESTS := -k 'not jax and not tensorflow' $(patsubst %,tests/%.py, \
+	builtin/test_builtin_add builtin/test_builtin_gray call/test_parameters \
+	call/test_value_types cli/test_command_line module/test_pickling module/test_variables \
+	op/test_op_calls op/test_op_memory op/test_op_strides runtime/test_arrays \
+	runtime/test_textures)
 # The command that follows gets nvcc $1 and NVRTC $2, and the packages in $3 before its own.
 with_cuda = CUDA_HOME=$(STACKS)/nvcc-$1 PATH=$(STACKS)/nvcc-$1/bin:$$PATH \
 	PYTHONPATH=$(STACKS)/nvrtc-$2$(3:%=:%)$${PYTHONPATH:+:$$PYTHONPATH}

@@ -1,5 +1,5 @@
 /* A source must give the same results whether NVRTC or nvcc compiles it. This finds what NVRTC
- * would read otherwise. tests/test_compilers_agree.py holds the lists to both compilers. */
+ * would read otherwise. test_compilers_agree.py holds the lists to both compilers. */
 #include "compile/nvrtc/nvrtc.h"
 
 /* The functions of guest/nvrtc/kb_overloads.h. */

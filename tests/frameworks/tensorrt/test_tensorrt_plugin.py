@@ -1,5 +1,5 @@
-"""The plugin, in the hands of tests/plugin_host/, which stands in for TensorRT. It runs on the GPU
-if there is one. TENSORRT_HEADERS may name folders of NVIDIA's headers, separated by colons."""
+"""The TensorRT plugin, driven by plugin_host/, a stand-in for TensorRT. The tests use the GPU if
+there is one. TENSORRT_HEADERS may list folders of NVIDIA's headers, separated by colons."""
 
 import concurrent.futures
 import ctypes
@@ -68,7 +68,14 @@ class Refusal(Exception):
 class Host:
     def __init__(self, folder, *flags):
         self.path = folder / "libhost.so"
-        compile_cpp("-shared", *flags, ROOT / "tests/plugin_host/host.cpp", "-o", self.path, "-ldl")
+        compile_cpp(
+            "-shared",
+            *flags,
+            ROOT / "tests/frameworks/tensorrt/plugin_host/host.cpp",
+            "-o",
+            self.path,
+            "-ldl",
+        )
         self.c = ctypes.CDLL(self.path)
         for name in "open", "log", "build", "run":
             getattr(self.c, f"host_{name}").restype = ctypes.c_char_p
@@ -426,7 +433,13 @@ def test_the_logger_of_version_10(new_host):
 
 def test_a_process_with_no_python_and_no_compiler(host, m, launchers, tmp_path):
     shutil.copy(kb.tensorrt.plugin_library(), tmp_path / "plugin.so")
-    compile_cpp(ROOT / "tests/plugin_host/alone.cpp", host.path, "-ldl", "-o", tmp_path / "alone")
+    compile_cpp(
+        ROOT / "tests/frameworks/tensorrt/plugin_host/alone.cpp",
+        host.path,
+        "-ldl",
+        "-o",
+        tmp_path / "alone",
+    )
     launchers.gain[...] = 2
     for op, expected in (reverse(m), "3 2 1 "), (amplify_twice(launchers), "4 8 12 "):
         pairs = fields_of(op, VECTOR).items()

@@ -1,10 +1,14 @@
-/* kernbind: load a CUDA source file, inspect it, and call it with checked arguments.
+/* kernbind: load a CUDA source file, inspect it, and call it with validated arguments.
  *
- * Errors   A fallible function returns NULL or an error, which the caller frees.
- * Owners   Functions, variables, types and their strings belong to their module and live as long
- *          as it does. Arguments are borrowed for the duration of the call.
- * Threads  Every function may be called from any thread, on the same objects.
- * Structs  Those with a `struct_size` grow at the end, and zero means "default". */
+ * These rules apply to every declaration, unless its own comment says otherwise:
+ * Errors   A function that can fail returns NULL on success, or an error that the caller frees.
+ * Owners   Arguments are borrowed until the function returns. Functions, variables, types and
+ *          their strings belong to their module, and are valid until it is destroyed. An object
+ *          with a retain function is reference-counted, and is created with one reference.
+ * Threads  Any thread may call any function, even while other threads use the same objects. Only
+ *          freeing an object, or releasing its last reference, must wait for those threads.
+ * Structs  Set a `struct_size` field to the struct's size, so that later versions can add fields
+ *          at the end. In such a struct, a field that is zero takes its default. */
 #ifndef KERNBIND_H
 #define KERNBIND_H
 
@@ -26,8 +30,8 @@ extern "C" {
 #define KB_VERSION "0.1.0"
 
 typedef struct kb_error kb_error;
-typedef struct kb_module kb_module;
-typedef struct kb_function kb_function; /* Every overload and template of one name. */
+typedef struct kb_module kb_module;     /* Loaded code, with its functions and variables. */
+typedef struct kb_function kb_function; /* All overloads and templates with one name. */
 typedef struct kb_variable kb_variable;
 typedef struct kb_type kb_type;
 typedef struct kb_result kb_result;
@@ -38,39 +42,39 @@ typedef struct kb_graph kb_graph;
 typedef struct kb_array kb_array;
 typedef struct kb_texture kb_texture;
 
-/* ---- Errors. The values of every enum in this file are ABI: append, never renumber. */
+/* ---- Errors. The values of all enums in this file are ABI: append, never renumber. */
 
 typedef enum kb_code {
-    KB_ERR_TYPE = 1,        /* An argument's kind or dtype, or their count. */
-    KB_ERR_VALUE = 2,       /* A shape, a layout, a launch size or an option. */
-    KB_ERR_OVERFLOW = 3,    /* A number outside its parameter's range. */
-    KB_ERR_NAME = 4,        /* No such function. */
-    KB_ERR_FILE = 5,        /* A source that cannot be read. */
+    KB_ERR_TYPE = 1,        /* Wrong kind or dtype of argument, or wrong number of arguments. */
+    KB_ERR_VALUE = 2,       /* Invalid shape, layout, launch size or option. */
+    KB_ERR_OVERFLOW = 3,    /* A number is outside its parameter's range. */
+    KB_ERR_NAME = 4,        /* No function or published op has that name. */
+    KB_ERR_FILE = 5,        /* A file cannot be read or written. */
     KB_ERR_COMPILE = 6,     /* The source does not build, or its compiler is missing. */
     KB_ERR_DEVICE = 7,      /* The device, a kernel or a launcher failed. */
-    KB_ERR_UNSUPPORTED = 8, /* A function that cannot be called, or a feature that is absent. */
-    KB_ERR_MEMORY = 9,      /* The host's or a device's is used up. */
-    KB_ERR_CALLBACK = 10,   /* Made by kb_error_create. */
-    KB_ERR_CHECK = 11       /* A checked run found a fault in a kernel. */
+    KB_ERR_UNSUPPORTED = 8, /* The function cannot be called, or a feature is not available. */
+    KB_ERR_MEMORY = 9,      /* The host or a device is out of memory. */
+    KB_ERR_CALLBACK = 10,   /* A callback failed: see kb_error_create. */
+    KB_ERR_CHECK = 11       /* The checker found a bug in a kernel: see KB_LOAD_CHECK. */
 } kb_code;
 
 KB_API kb_code kb_error_code(const kb_error *err);
-KB_API const char *kb_error_message(const kb_error *err); /* Lives as long as err. */
+KB_API const char *kb_error_message(const kb_error *err); /* Valid until `err` is freed. */
 KB_API void kb_error_free(kb_error *err);                 /* Accepts NULL. */
-/* For a callback to return. The error holds `cause`, and gives it to `release` when it is freed, on
- * any thread. Both may be NULL. */
+/* Creates an error for a callback to return. `message` is copied. Freeing the error calls
+ * `release(cause)`, on any thread. `cause` and `release` may be NULL. */
 KB_API kb_error *kb_error_create(const char *message, void *cause, void (*release)(void *cause));
 KB_API void *kb_error_cause(const kb_error *err); /* NULL for kernbind's own errors. */
-/* Where several callbacks failed, the next one's error; else NULL. It is freed with `err`. */
+/* Returns the next error when several callbacks failed, else NULL. Freeing `err` frees it too. */
 KB_API const kb_error *kb_error_next(const kb_error *err);
 
-/* ---- Tensors. kb_dtype and kb_tensor are laid out as DLPack's DLDataType and DLTensor. */
+/* ---- Tensors. kb_dtype and kb_tensor have the layouts of DLPack's DLDataType and DLTensor. */
 
 enum {
     KB_DTYPE_INT = 0,
     KB_DTYPE_UINT = 1,
     KB_DTYPE_FLOAT = 2,
-    KB_DTYPE_RECORD = 3, /* A struct: 8 bits, with its size in bytes as the lanes. */
+    KB_DTYPE_RECORD = 3, /* A struct. `bits` is 8, and `lanes` is the struct's size in bytes. */
     KB_DTYPE_BFLOAT = 4,
     KB_DTYPE_COMPLEX = 5,
     KB_DTYPE_BOOL = 6,
@@ -88,7 +92,7 @@ enum { KB_MEMORY_HOST = 1, KB_MEMORY_CUDA = 2, KB_MEMORY_PINNED = 3, KB_MEMORY_M
 typedef struct kb_tensor {
     void *data;
     int32_t memory;  /* KB_MEMORY_* */
-    int32_t ordinal; /* Of the GPU; -1 has the driver say which owns `data`. */
+    int32_t ordinal; /* The GPU's number, or -1 to have kernbind ask the driver who owns `data`. */
     int32_t ndim;
     kb_dtype dtype;
     int64_t *shape;
@@ -96,12 +100,12 @@ typedef struct kb_tensor {
     uint64_t byte_offset;
 } kb_tensor;
 
-/* NumPy's name for a dtype, such as "float32"; "unknown" if kernbind has none. Static. */
+/* Returns NumPy's name for a dtype, such as "float32", or "unknown". The string is static. */
 KB_API const char *kb_dtype_name(kb_dtype dtype);
-/* The reverse; of 0 bits for a name that is not known. */
+/* Returns the dtype with that NumPy name. Its `bits` is 0 if the name is unknown. */
 KB_API kb_dtype kb_dtype_named(const char *name);
 
-/* ---- Types, as the compiler described them. */
+/* ---- C++ types, as the compiler described them. */
 
 typedef enum kb_kind {
     KB_KIND_VOID = 0,
@@ -112,29 +116,30 @@ typedef enum kb_kind {
     KB_KIND_ARRAY = 5,
     KB_KIND_VECTOR = 6, /* float3, half2, dim3 and the like. */
     KB_KIND_STRUCT = 7,
-    KB_KIND_OPAQUE = 8 /* Can only be pointed to. */
+    KB_KIND_OPAQUE = 8 /* A type that can be passed only by pointer. */
 } kb_kind;
 
 enum {
     KB_MEMBER_BIT_FIELD = 1,
-    KB_MEMBER_OVERLAPS = 2,    /* Part of a union; may be left out of a record. */
-    KB_MEMBER_INITIALIZED = 4, /* C++ may give it a value that is not zero. */
-    KB_MEMBER_ALTERNATIVE = 8  /* Not in its union's first member, so values by position skip it. */
+    KB_MEMBER_OVERLAPS = 2,    /* Shares memory with another member, so a record may omit it. */
+    KB_MEMBER_INITIALIZED = 4, /* A C++ initializer, which kernbind does not run, may set it. */
+    KB_MEMBER_ALTERNATIVE = 8  /* In a union, but not first. Filling by position skips it. */
 };
 
 KB_API kb_kind kb_type_kind(const kb_type *type);
 KB_API const char *kb_type_name(const kb_type *type);
-KB_API size_t kb_type_size(const kb_type *type);
-KB_API kb_dtype kb_type_dtype(const kb_type *type);         /* Of a scalar or an enum. */
-KB_API const kb_type *kb_type_element(const kb_type *type); /* What it holds or points to. */
-KB_API size_t kb_type_count(const kb_type *type);           /* Elements, members or enumerators. */
-/* These two return the name, and need index < kb_type_count(type). If an enum's dtype is unsigned,
- * read *out_value as a uint64_t. */
+KB_API size_t kb_type_size(const kb_type *type);            /* In bytes. */
+KB_API kb_dtype kb_type_dtype(const kb_type *type);         /* For a scalar or an enum. */
+KB_API const kb_type *kb_type_element(const kb_type *type); /* Element type or pointee, or NULL. */
+KB_API size_t kb_type_count(const kb_type *type); /* Counts elements, members or enumerators. */
+/* Each returns the name of the member or enumerator at `index`, which must be less than
+ * kb_type_count(type). If an enum's dtype is unsigned, cast *out_value to uint64_t. */
 KB_API const char *kb_type_member(const kb_type *type, size_t index, const kb_type **out_type,
                                   size_t *out_offset, unsigned *out_flags);
 KB_API const char *kb_type_enumerator(const kb_type *type, size_t index, int64_t *out_value);
 
-/* ---- Values: the arguments and results of a call. */
+/* ---- Values: the arguments and results of a call. A value does not own what it points to. Each
+ * kind's comment names the field of kb_value that holds the data. */
 
 typedef enum kb_value_kind {
     KB_VALUE_NULL = 0,
@@ -143,39 +148,41 @@ typedef enum kb_value_kind {
     KB_VALUE_UINT = 3,    /* as.u */
     KB_VALUE_FLOAT = 4,   /* as.f[0] */
     KB_VALUE_COMPLEX = 5, /* as.f */
-    KB_VALUE_POINTER = 6, /* as.address, passed on unchecked */
+    KB_VALUE_POINTER = 6, /* as.address, passed on without validation */
     KB_VALUE_STREAM = 7,  /* as.address, a cudaStream_t */
     KB_VALUE_STRING = 8,  /* as.string */
     KB_VALUE_ARRAY = 9,   /* as.array */
-    KB_VALUE_LIST = 10,   /* as.list; a list of one serves for a reference, and any for a struct */
-    KB_VALUE_RECORD = 11, /* as.list, with each item named for a struct member */
-    KB_VALUE_OTHER = 12,  /* Fits nothing; as.string says what it is, for the message. */
-    /* The caller found fault with it; as.string says why, and `flags` is the kb_code. */
+    KB_VALUE_LIST = 10,   /* as.list; can also fill a struct, or with one item a reference */
+    KB_VALUE_RECORD = 11, /* as.list, in which each item is named after a struct member */
+    KB_VALUE_OTHER = 12,  /* Matches no parameter. as.string describes it for the error message. */
+    /* The caller could not convert this argument: as.string says why, and `flags` is a kb_code. */
     KB_VALUE_REFUSED = 13,
     KB_VALUE_TEXTURE = 14 /* as.address, a kb_texture * */
 } kb_value_kind;
 
 enum {
     /* Set by the caller. */
-    KB_VALUE_READ_ONLY = 1 << 0,
-    KB_VALUE_CONST = 1 << 1,   /* The function will not write it, whatever its signature says. */
-    KB_VALUE_STRIDED = 1 << 2, /* The function knows the array's strides. */
-    KB_VALUE_FREED_ANY_TIME = 1 << 3, /* Its owner does not free it in its stream's order. */
-    KB_VALUE_HUGE = 1 << 4,           /* This float stands for an integer of over 64 bits. */
-    KB_VALUE_POOLED = 1 << 5,         /* It is a kb_array's: only kb_array_value sets this. */
-    /* Other lists or records of the call have the same `items`, and all are one memory. A call sets
-     * it on a pointer that it replaces with one of the caller's own lists or records. */
+    KB_VALUE_READ_ONLY = 1 << 0, /* The array or list must not be written. */
+    KB_VALUE_CONST = 1 << 1,   /* The function will not write to it, whatever its signature says. */
+    KB_VALUE_STRIDED = 1 << 2, /* The array need not be dense: the function knows its strides. */
+    /* The array's owner may free it without waiting for its stream. See kb_result_pending. */
+    KB_VALUE_FREED_ANY_TIME = 1 << 3,
+    KB_VALUE_HUGE = 1 << 4,   /* This float stands for an integer that needs over 64 bits. */
+    KB_VALUE_POOLED = 1 << 5, /* The array is a kb_array. Only kb_array_value may set this. */
+    /* Another list or record in the call has the same `items`, and both must be passed as the same
+     * memory. The call also sets this flag when it replaces a pointer item with the caller's list
+     * or record that the pointer now points to. */
     KB_VALUE_SHARED = 1 << 6,
     /* Set by the call. */
-    KB_VALUE_WRITTEN = 1 << 8, /* An array that was passed as writable. */
-    KB_VALUE_REPLACED = 1 << 9 /* An item of a list or record that now holds a new value. */
+    KB_VALUE_WRITTEN = 1 << 8, /* The function got this array through a writable pointer. */
+    KB_VALUE_REPLACED = 1 << 9 /* This item of a list or record now holds a new value. */
 };
 
 typedef struct kb_value {
     uint16_t kind;       /* kb_value_kind */
     uint16_t flags;      /* KB_VALUE_* */
     kb_dtype dtype;      /* Optional: a number's own type, to choose overloads and templates. */
-    const char *name;    /* For an argument passed by name, or a member; else NULL. */
+    const char *name;    /* The parameter's or member's name, if passed by name; else NULL. */
     const kb_type *type; /* Optional: the struct or enum that the value belongs to. */
     union {
         int64_t i;
@@ -188,9 +195,9 @@ typedef struct kb_value {
         } string;
         struct {
             const kb_tensor *tensor;
-            void *stream; /* On which a device array is ready. */
-            /* For KB_DTYPE_RECORD: "{x@0:float32;v@16:[4]int32;}32" gives each member's name,
-             * offset and type, then the size. Pointers are uint64; bit-fields are left out. */
+            void *stream; /* The cudaStream_t on which a device array's data is ready. */
+            /* For KB_DTYPE_RECORD: each member's name, offset and type, then the struct's size, as
+             * in "{x@0:float32;v@16:[4]int32;}32". Pointers are uint64. Bit-fields are omitted. */
             const char *layout;
         } array;
         struct {
@@ -200,13 +207,14 @@ typedef struct kb_value {
     } as;
 } kb_value;
 
-/* Whether a value can stand for a stream, whose handle is then as.address. */
+/* Returns whether `value` can be passed as a cudaStream_t. If so, the handle is as.address. */
 KB_API int kb_value_is_stream(const kb_value *value);
 
-/* A call refuses a record whose overlapping members disagree. This makes them agree after a change:
- * it stores the numbers that differ from `before`, and replaces the items that those overlap. Both
- * buffers have the struct's size; `before` is the last call's `after`, or NULL at first. Members
- * that overlap no other need not be given. The caller frees *out_result, which holds the struct. */
+/* Makes a record's union members consistent after the caller has changed some, since a call rejects
+ * overlapping members that disagree. The numbers that differ from `before` win, and the items that
+ * overlap them are replaced. Members that overlap no other may be omitted.
+ * `after` receives the struct's bytes. Pass those as `before` next time, or NULL the first time.
+ * Both have kb_type_size(type) bytes. The caller frees *out_result, which holds the struct. */
 KB_API KB_NODISCARD kb_error *kb_record_settle(const kb_type *type, kb_value *record,
                                                const void *before, void *after,
                                                kb_result **out_result);
@@ -214,250 +222,265 @@ KB_API KB_NODISCARD kb_error *kb_record_settle(const kb_type *type, kb_value *re
 /* ---- Loading. */
 
 enum {
-    /* Runs on the CPU, and fails with KB_ERR_CHECK for an overrun, a race and the like. Setting
-     * KERNBIND_CHECK=1 adds this to every load. */
+    /* Runs on the CPU under the checker: a call fails with KB_ERR_CHECK if a kernel overruns an
+     * array, has a data race, and so on. KERNBIND_CHECK=1 sets this flag for every load. */
     KB_LOAD_CHECK = 1 << 0,
-    KB_LOAD_INSPECT = 1 << 1 /* Runs none of the code. The module can only be inspected. */
+    KB_LOAD_INSPECT = 1 << 1 /* Runs none of the code, so the module can only be inspected. */
 };
 
 typedef struct kb_load_options {
     size_t struct_size; /* sizeof(kb_load_options) */
-    /* Each list ends with NULL. A define is "NAME" or "NAME=value"; options are nvcc's. */
+    /* Each list is NULL or ends with NULL. A define is "NAME" or "NAME=value". `options` has nvcc's
+     * command-line options. */
     const char *const *defines;
     const char *const *include_dirs;
     const char *const *libraries;
     const char *const *options;
     const char *device; /* "auto", "cpu", "cuda" or "cuda:N" */
-    /* Such as "sm_90": builds for that GPU without needing it. The module can only be inspected. */
+    /* A GPU to compile for, such as "sm_90", which may be absent. The module is inspect-only. */
     const char *arch;
-    /* Both callbacks must stay valid for the module's life, and may run on any calling thread.
-     * `locate` is asked about places that only the caller knows: `what` is "program", "library" or
-     * "header" (answer with include folders). It writes each path to `out` on a line of its own, or
-     * returns 0. */
+    /* Optional callbacks. They and `context` must stay valid for the module's life. They may run on
+     * any thread that calls kernbind.
+     * `locate` finds files in places that only the caller knows, such as Python wheels. `what` is
+     * "program", "library" or "header"; for a header, give its include folders. `locate` writes one
+     * path per line to `out` and returns nonzero, or returns 0 if it finds nothing. */
     int (*locate)(void *context, const char *what, const char *name, char *out, size_t capacity);
     void (*warn)(void *context, const char *message);
     void *context;
     uint64_t flags; /* KB_LOAD_* */
-    /* For a shared library built elsewhere: paths of files that declare what its debug information
-     * does not describe. The list ends with NULL. */
+    /* For a prebuilt library: the paths of headers that declare the functions which its debug
+     * information does not describe. The list ends with NULL. */
     const char *const *headers;
 } kb_load_options;
 
-/* Compiles the files, or takes them from the cache; or opens one bundle, with no compiler; or
- * one shared library that was built elsewhere.
- * `options` may be NULL. The caller releases *out_module, which is NULL on failure. */
+/* Loads a module from source files, which are compiled or found in the cache; or from one bundle (a
+ * .kb file), which needs no compiler; or from one prebuilt shared library. In all three load
+ * functions, `options` may be NULL, and the caller releases *out_module (NULL on failure). */
 KB_API KB_NODISCARD kb_error *kb_module_load(const char *const *paths, size_t path_count,
                                              const kb_load_options *options,
                                              kb_module **out_module);
+/* Loads a module from source text. */
 KB_API KB_NODISCARD kb_error *kb_module_load_source(const char *text, size_t size,
                                                     const kb_load_options *options,
                                                     kb_module **out_module);
-/* From the content of a bundle's file, which is copied. */
+/* Loads a module from the contents of a bundle file. The bytes are copied. */
 KB_API KB_NODISCARD kb_error *kb_module_load_bundle(const void *bytes, size_t size,
                                                     const kb_load_options *options,
                                                     kb_module **out_module);
 KB_API void kb_module_retain(kb_module *module);
-/* Accepts NULL. Launches that are still running keep their code. */
+/* Accepts NULL. It is safe while the module's kernels still run: their code stays loaded. */
 KB_API void kb_module_release(kb_module *module);
 
-typedef struct kb_bundle_options { /* Each list ends with NULL, and may be NULL. */
+typedef struct kb_bundle_options { /* Each list is NULL or ends with NULL. */
     size_t struct_size;            /* sizeof(kb_bundle_options) */
-    /* Such as "75", "80", "sm_90" and "cpu", which are the default. GPUs after the last get PTX. */
+    /* The targets; by default "75", "80", "90" and "cpu". GPUs newer than all of them use PTX. */
     const char *const *archs;
-    const char *const *instances; /* Of templates, such as "scale<float>". */
+    const char *const *instances; /* Template instances to include, such as "scale<float>". */
 } kb_bundle_options;
 
-/* Compiles the files into a bundle at `out_path`, which ends in ".kb". It needs no GPU and runs
- * none of the code. Both options may be NULL, and so may `out_files`; else the caller frees that,
- * which lists the user's files that were read. With no `out_path`, it only lists them. */
+/* Compiles source files into a bundle at `out_path`, which must end in ".kb". It needs no GPU and
+ * runs none of the code. `options` and `contents` may be NULL.
+ * Unless `out_files` is NULL, the caller frees *out_files, which lists the user's files that were
+ * read. If `out_path` is NULL, the function only makes that list. */
 KB_API KB_NODISCARD kb_error *kb_bundle_build(const char *const *paths, size_t path_count,
                                               const kb_load_options *options,
                                               const kb_bundle_options *contents,
                                               const char *out_path, kb_result **out_files);
 
-/* A module's source, options and variables as bytes, which any machine with a compiler can restore;
- * or, for a module from a bundle, that and its variables. They are the string in *out_result, which
- * the caller frees. Reading variables waits for the device; one that holds the address of anything
- * but a variable of the module is refused.
- */
+/* Saves a module's source, options and variables as bytes, which kb_module_restore can load on any
+ * machine with a compiler. A module from a bundle saves the bundle in place of the source. The
+ * caller frees *out_result, which holds the bytes as a string. Reading the variables waits for the
+ * device. Saving fails if a variable points to anything but a variable of the module. */
 KB_API KB_NODISCARD kb_error *kb_module_save(kb_module *module, kb_result **out_result);
-/* The same with a bundle in place of the source, so that restoring needs no compiler. That has the
- * instances built so far too, and by default is for the module's own device. `contents` may be
- * NULL, and has no effect on a module that is not from source. */
+/* Like kb_module_save, but saves a bundle in place of the source, so restoring needs no compiler.
+ * The bundle includes the template instances built so far, and by default targets the module's own
+ * device. `contents` may be NULL, and is ignored unless the module was loaded from source. */
 KB_API KB_NODISCARD kb_error *kb_module_save_compiled(kb_module *module,
                                                       const kb_bundle_options *contents,
                                                       kb_result **out_result);
-/* As kb_module_load, and so runs the saved code. Only the options' callbacks are used. */
+/* Loads a saved module, and so runs its code. Only the callbacks in `options` are used. The caller
+ * releases *out_module, which is NULL on failure. */
 KB_API KB_NODISCARD kb_error *kb_module_restore(const void *bytes, size_t size,
                                                 const kb_load_options *options,
                                                 kb_module **out_module);
-/* Whether it has variables that can change, so that two loads of its source can differ. */
+/* Returns whether the module has writable variables, so that two loads of it can differ. */
 KB_API int kb_module_has_state(const kb_module *module);
 
-/* Writes the cache's folder to `out`, creating it; returns 0 if there can be none. */
+/* Creates the cache's folder and writes its path to `out`. Returns 0 if either step fails. */
 KB_API int kb_cache_folder(char *out, size_t capacity);
 
-/* Counts the files that kernbind has put there, and their bytes. */
+/* Counts the files that kernbind has put in the cache, and their total size. */
 KB_API KB_NODISCARD kb_error *kb_cache_measure(size_t *out_files, uint64_t *out_bytes);
-/* Removes those files and no others. Other processes may be using the cache. */
+/* Removes kernbind's files from the cache, and no others. Safe while other processes use it. */
 KB_API KB_NODISCARD kb_error *kb_cache_clear(void);
 
-/* Writes a file as kb_bundle_build does. One that exists keeps its mode, owner and links, and a
- * full disk leaves it as it was. */
+/* Writes a file safely, as kb_bundle_build does. An existing file keeps its mode, owner and links,
+ * and is left unchanged if the disk is full. */
 KB_API KB_NODISCARD kb_error *kb_file_write(const char *path, const void *data, size_t size);
 
-/* What a load with these options would build with. The caller frees *out_result, which holds a
- * record; an item is null for what is missing:
+/* Describes the driver and the compilers that a load with these options would use. The caller
+ * frees *out_result, which holds a record. An item is null if what it describes is missing.
  *
- *   driver         the newest CUDA that NVIDIA's driver runs, such as 13000
+ *   driver         the newest CUDA version that NVIDIA's driver supports, such as 13000
  *   gpu_problem    why no GPU can be used
- *   newest_major   of CUDA, that both the driver and the first GPU can use
- *   nvrtc, nvcc    the paths of the compilers that are chosen for the first GPU
+ *   newest_major   the newest major CUDA version that both the driver and the first GPU support
+ *   nvrtc, nvcc    the path of each compiler, as chosen for the first GPU
  *   nvrtc_version, nvcc_version  such as 13000
- *   nvrtc_choice, nvcc_choice    records: the `reason`; the `target` that it builds; why others
- * were `passed_over`, as a list; whether it `lacks_headers`; and a command to `install` one cxx the
- * C++ compiler's command, as a list */
+ *   nvrtc_choice, nvcc_choice    a record: the `reason` for the choice, the `target` it compiles
+ *                  for, a list of why others were `passed_over`, whether it `lacks_headers`, and
+ *                  a command to `install` a suitable compiler
+ *   cxx            the C++ compiler's command, as a list */
 KB_API KB_NODISCARD kb_error *kb_tools_describe(const kb_load_options *options,
                                                 kb_result **out_result);
 
-/* Where a load with these options would run host arrays: a GPU's ordinal, or KB_DEVICE_CPU. It uses
- * their `device` and `warn`, and they may be NULL. */
+/* Finds the device on which a module loaded with these options would run calls on host arrays: a
+ * GPU's ordinal, or KB_DEVICE_CPU. `options` may be NULL. */
 KB_API KB_NODISCARD kb_error *kb_device_choose(const kb_load_options *options, int *out_ordinal);
 
-/* Where host arrays run: "cpu" or "cuda:N". */
+/* Returns the device on which the module runs calls on host arrays: "cpu" or "cuda:N". */
 KB_API const char *kb_module_device(const kb_module *module);
-/* Whether that is "cpu" on any machine: the load asked for the CPU or for checks, or it named no
- * device and the module has nothing for a GPU. */
+/* Returns whether the module's device would be "cpu" on any machine. That is so if the load asked
+ * for the CPU or for the checker, or if it named no device and the module has no code for a GPU. */
 KB_API int kb_module_is_for_cpu(const kb_module *module);
 
-/* Where its code comes from. The caller frees *out_result, which holds a record; an item is null
- * where it does not apply:
+/* Describes where the module's code came from. The caller frees *out_result, which holds a record.
+ * An item is null if it does not apply.
  *
- *   origin        "source", "bundle" or "library"
- *   target        what the code that describes the module was built for
- *   targets       all that a bundle has code for, as a list; "compute_90" is PTX
- *   cuda_version  of the compiler that made that code, such as 13000
- *   needs         the shared libraries that it loads, as a list
- *   problems      why the loader would refuse a library that is only inspected, as a list
- *   inline_namespaces  their qualified names, as a list */
+ *   origin        "source", "bundle" or "library" (a prebuilt library)
+ *   target        the target of the binary from which the module's signatures were read
+ *   targets       a list of all the targets in a bundle; a name like "compute_90" means PTX
+ *   cuda_version  the version of the compiler that built that binary, such as 13000
+ *   needs         a list of the shared libraries that the module loads
+ *   problems      for a library opened with KB_LOAD_INSPECT, a list of reasons it would not load
+ *   inline_namespaces  a list of the qualified names of the module's inline namespaces */
 KB_API KB_NODISCARD kb_error *kb_module_describe(kb_module *module, kb_result **out_result);
 
-/* Each returns the qualified name at `index`, or NULL past the end. */
+/* These list a module's contents. Each returns the qualified name at `index`; NULL past the end. */
 KB_API const char *kb_module_function(kb_module *module, size_t index, kb_function **out_function);
 KB_API const char *kb_module_variable(kb_module *module, size_t index, kb_variable **out_variable);
 KB_API const char *kb_module_type(kb_module *module, size_t index, const kb_type **out_type);
 
-/* Finds a function by any C++ spelling: "f", "ns::f<float, 256>" or "f(float *, int)". May
- * compile. */
+/* Finds a function by any C++ spelling: "f", "ns::f<float, 256>" or "f(float *, int)". May compile.
+ * The module owns *out_function. */
 KB_API KB_NODISCARD kb_error *kb_module_find(kb_module *module, const char *spelling,
                                              kb_function **out_function);
 
 /* ---- Calling. */
 
 KB_API const char *kb_function_name(const kb_function *function);
-/* With this, kb_module_find gives the same function, fixed template parameters included. */
+/* Returns text from which kb_module_find gives this function, with its fixed template arguments. */
 KB_API const char *kb_function_spelling(const kb_function *function);
-/* Each overload's signature and comment, and why it cannot be called if so. */
+/* Gives each overload's signature and comment, and why it cannot be called, if so. The module owns
+ * the text. */
 KB_API KB_NODISCARD kb_error *kb_function_help(kb_function *function, const char **out_text);
 
-/* The same for programs. The caller frees *out_result, which holds a list with a record for each
- * overload; an item is null where it does not apply:
+/* Like kb_function_help, but as data. The caller frees *out_result, which holds a list with one
+ * record per overload. An item is null if it does not apply.
  *
- *   signature, symbol, doc, location, returns  text
- *   refusal              why it cannot be called
- *   is_kernel
- *   template_parameters  their names
- *   instances            the names of a template's that were built with the module
- *   parameters           records: name, type, default; is_pointer, is_reference, is_writable,
- *                        is_text, is_stream; and of the value, or of what a pointer points to: its
- *                        dtype, its type's name as base, and its kb_kind as kind ("scalar", ...)
- *   result               such a record for what a call gives */
+ *   signature, symbol, doc, location, returns  strings
+ *   refusal              why the overload cannot be called
+ *   is_kernel            whether it is __global__
+ *   template_parameters  a list of their names
+ *   instances            for a template, the names of the instances built with the module
+ *   parameters           a record for each: name, type, default, is_pointer, is_reference,
+ *                        is_writable, is_text and is_stream. Three more items describe the value,
+ *                        or a pointer's target: dtype, base (the type's name) and kind (its
+ *                        kb_kind, such as "scalar")
+ *   result               a record like a parameter's, for the value that a call returns */
 KB_API KB_NODISCARD kb_error *kb_function_describe(kb_function *function, kb_result **out_result);
 
-typedef struct kb_kernel_facts { /* The CPU reports 0 for the first five. */
+typedef struct kb_kernel_facts { /* On the CPU, the fields up to constant_bytes are 0. */
     size_t struct_size;          /* sizeof(kb_kernel_facts) */
-    int64_t registers;           /* For each thread, as are the next two. */
-    int64_t spill_bytes;         /* Stored for want of registers; -1 if that is unknown. */
-    int64_t local_bytes;
-    int64_t shared_bytes; /* Static. */
+    int64_t registers;           /* Per thread. */
+    int64_t spill_bytes;         /* Spilled from registers, per thread; -1 if unknown. */
+    int64_t local_bytes;         /* Local memory, per thread. */
+    int64_t shared_bytes;        /* Static shared memory, per block. */
     int64_t constant_bytes;
     int64_t max_threads;
-    int64_t suggested_block;      /* The largest of those that give the best occupancy. */
-    int64_t blocks_per_processor; /* That run at once; 0 if the block does not fit. */
-    double occupancy;             /* Their share of the warps that a multiprocessor holds. */
-    int cooperative;              /* It is launched so that its whole grid can synchronise. */
+    int64_t suggested_block;      /* The largest block size that gives the best occupancy. */
+    int64_t blocks_per_processor; /* How many run at once on a multiprocessor; 0 if none fits. */
+    double occupancy; /* The fraction of a multiprocessor's warps that those blocks fill. */
+    int cooperative;  /* Whether it is launched cooperatively, so that its grid can sync. */
 } kb_kernel_facts;
 
-/* For a kernel with one overload and no open template parameter, on its module's device, launched
- * with `block` threads (0 for the suggested number) and dynamic `shared_bytes`. May compile.
- * If that device is an unused GPU that was not named by number, a GPU in use answers instead. */
+/* Fills in `out` for a launch on the module's device, with `block` threads (0 for the suggested
+ * number) and `shared_bytes` of dynamic shared memory. The kernel must have one overload, with all
+ * template parameters fixed. May compile. If the process has not used the module's GPU, and the
+ * load did not name it by number, a GPU that is already in use is asked instead. */
 KB_API KB_NODISCARD kb_error *kb_function_facts(kb_function *function, int64_t block,
                                                 int64_t shared_bytes, kb_kernel_facts *out);
 
-/* Fixes template parameters. Each value is named, and is a number or a string of C++. */
+/* Gives `function` with some template parameters fixed. Each value has a parameter's name, and is a
+ * number or a string of C++. The module owns *out_function. */
 KB_API KB_NODISCARD kb_error *kb_function_specialize(kb_function *function, const kb_value *values,
                                                      size_t count, kb_function **out_function);
 
 typedef struct kb_launch {
     int64_t grid[3], block[3];
-    int64_t shared_bytes;
+    int64_t shared_bytes; /* Dynamic shared memory, per block. */
 } kb_launch;
 
 enum { KB_CALL_OWN_STREAM = 1 };
 
 typedef struct kb_call {
     size_t struct_size; /* sizeof(kb_call) */
-    kb_value *args;     /* Those by position come first. The call sets flags and replaces items. */
+    /* Positional arguments come first. The call writes flags and replaced items into these. */
+    kb_value *args;
     size_t count;
     const kb_launch *launch; /* For a kernel; NULL for a host function. */
-    /* Used when no argument is a device array, or always with KB_CALL_OWN_STREAM. Otherwise the
-     * call runs on the first device array's stream, in order with those of the others. */
+    /* The cudaStream_t to run on if no argument is a device array, or if `flags` has
+     * KB_CALL_OWN_STREAM. Otherwise the call runs on the first device array's stream, and is
+     * ordered with the other arrays' streams. */
     void *stream;
     unsigned flags;
-    /* If not NULL, the call runs on this instead, which must be of the call's device, and in order
-     * with its arrays' streams. Only a stream given as above or as an argument overrides it. */
+    /* If not NULL, the call runs on this stream, which must be on the call's device, and is ordered
+     * with its arrays' streams. KB_CALL_OWN_STREAM or a stream argument overrides it. */
     kb_stream *on;
 } kb_call;
 
-/* Checks the arguments, then runs the function. Host arrays hold their results on return; work on
- * device arrays may still be running. *out_result is NULL when there is nothing to report. The
- * caller frees it, after reading any replaced items, which may point into it. */
+/* Validates the arguments, then runs the function. Host arrays hold their results on return, but
+ * work on device arrays may still be running. Concurrent calls must not share `call->args`.
+ * *out_result is NULL if there is nothing to report. The caller frees it, but only after reading
+ * any replaced items, which may point into it. */
 KB_API KB_NODISCARD kb_error *kb_function_call(kb_function *function, const kb_call *call,
                                                kb_result **out_result);
 
-KB_API const kb_value *kb_result_value(const kb_result *result);
-/* True while the work runs out of order with one of its device arrays: keep those alive. */
+KB_API const kb_value *kb_result_value(const kb_result *result); /* Valid until it is freed. */
+/* Returns true while the call's work may still use a device array whose own stream does not wait
+ * for that work. Keep the call's arrays alive until this returns false. */
 KB_API int kb_result_pending(kb_result *result);
 KB_API void kb_result_free(kb_result *result); /* Accepts NULL. */
 
-/* ---- Ops: a function with a contract, which says what its arrays are. See docs/ops.md. */
+/* ---- Ops. An op is a function plus a contract, which names its arrays and gives their shapes.
+ * docs/ops.md explains contracts and each option. */
 
 typedef struct kb_op_options {
     size_t struct_size;   /* sizeof(kb_op_options) */
     const char *contract; /* "a[m, k], b[k, n] -> c[m, n]" */
-    /* Each of these may be NULL. Several items are separated by commas. */
+    /* The rest are optional, and mean what Python's op() arguments mean. Commas separate items. */
     const char *threads, *grid, *block, *shared;
-    const char *condition; /* Python's `requires`. */
+    const char *condition; /* `requires` in Python. */
     const char *scratch, *zeros;
-    const char *host; /* "*" for every array. */
-    /* Each is named for a parameter or a part of one ("A.width", "offset.0"), and is a number,
-     * null, or a string: an expression, or the text for a `const char *`. */
+    const char *host; /* The arrays that the function uses on the host; "*" for all. */
+    /* Fixed arguments. Each is named after a parameter or a part of one ("A.width", "offset.0"). It
+     * is a number, null, or a string: an expression, or the text for a `const char *`. */
     const kb_value *bind;
     size_t bind_count;
-    /* The one result of a host function that is no failure, in decimal, or "any". If NULL, a call
-     * fails when it returns a negative integer, false, or a cudaError_t other than cudaSuccess. */
+    /* The return value with which a host function reports success, in decimal; or "any". If NULL, a
+     * negative integer, false, or a cudaError_t other than cudaSuccess is a failure. */
     const char *success;
 } kb_op_options;
 
-/* Checks the contract against the function, and may compile. The op retains the module. The caller
- * releases *out_op, which is NULL on failure. */
+/* Validates the contract against the function's signature, and may compile. The op retains the
+ * function's module. The caller releases *out_op, which is NULL on failure. */
 KB_API KB_NODISCARD kb_error *kb_op_create(kb_function *function, const kb_op_options *options,
                                            kb_op **out_op);
 KB_API void kb_op_retain(kb_op *op);
 KB_API void kb_op_release(kb_op *op); /* Accepts NULL. */
 
-/* An op's function and options as bytes, which live as long as the op. */
+/* Returns the op's definition (its function's name and options) as bytes, which the op owns. */
 KB_API const void *kb_op_save(const kb_op *op, size_t *out_size);
+/* Makes an op of `module` from kb_op_save's bytes. The caller releases *out_op. */
 KB_API KB_NODISCARD kb_error *kb_op_restore(kb_module *module, const void *bytes, size_t size,
                                             kb_op **out_op);
 
@@ -469,78 +492,81 @@ typedef enum kb_role {
 } kb_role;
 
 enum {
-    KB_ITEM_OPTIONAL = 1, /* A scalar with a default. */
-    KB_ITEM_COMPOUND = 2, /* A scalar that is a struct or a vector. */
-    KB_ITEM_ON_HOST = 4   /* An array that the function reads or writes on the host. */
+    KB_ITEM_OPTIONAL = 1, /* The scalar has a default. */
+    KB_ITEM_COMPOUND = 2, /* The scalar is a struct or a vector. */
+    KB_ITEM_ON_HOST = 4   /* The function reads or writes the array on the host. */
 };
 
-typedef struct kb_op_item { /* Grows at the end. */
+typedef struct kb_op_item { /* One of an op's arrays or scalars. Later versions add fields. */
     const char *name;
     kb_role role;
     unsigned flags;      /* KB_ITEM_* */
-    kb_dtype dtype;      /* Of an array's numbers; of 0 bits where a call decides. */
-    const char *generic; /* Arrays that share this name must then have one dtype; or NULL. */
-    int updates;         /* For an output, the input of the same name; else -1. */
+    kb_dtype dtype;      /* The array's dtype. `bits` is 0 if it can differ from call to call. */
+    const char *generic; /* If it can, arrays with the same `generic` share a dtype; else NULL. */
+    int updates; /* For an output that updates an input in place, the input's index; or -1. */
 } kb_op_item;
 
-/* The items in order of role, which for the first two is the order of the arguments; NULL past the
- * end. They live as long as the op. */
+/* Returns the item at `index`, which the op owns, or NULL past the end. Items are sorted by role.
+ * The inputs and scalars are in the order of the op's arguments. */
 KB_API const kb_op_item *kb_op_item_at(const kb_op *op, size_t index);
-/* Whether a call on device arrays and host numbers can always be captured in a graph. */
+/* Returns whether a CUDA graph can capture every call that has device arrays and host scalars. */
 KB_API int kb_op_can_capture(const kb_op *op);
-/* Whether its module's code can change state that outlasts a call: variables, functions' statics or
- * the C library's random numbers. A framework must then make every call, in order. A template's own
- * statics show only once an instance is built, so ask after kb_op_infer. */
+/* Returns whether the op's module can change state that outlasts a call: variables, function
+ * statics or the C library's random generator. If so, a framework must not skip or reorder calls. A
+ * template's statics are known only once an instance is built, so ask after kb_op_infer. */
 KB_API int kb_op_is_stateful(const kb_op *op);
 
 enum {
-    KB_OP_RECORDS = 1, /* The allocator can make arrays of KB_DTYPE_RECORD. */
-    KB_OP_ON_GPU = 2   /* The outputs go on a GPU even if no input is on one. */
+    KB_OP_RECORDS = 1, /* The `allocate` callback can make arrays of KB_DTYPE_RECORD. */
+    KB_OP_ON_GPU = 2   /* The outputs go on a GPU even if no input is on a GPU. */
 };
 
 typedef struct kb_op_call {
     size_t struct_size; /* sizeof(kb_op_call) */
-    /* Those by position come first. A name may be that of a part of a scalar, as in `bind`. A null
-     * scalar takes its default, and one that is an array of no axes is read, with a wait. */
+    /* Positional arguments come first. A name may select part of a scalar, as in `bind`. A null
+     * scalar takes its default. A scalar may be an array with no axes; reading that may wait. */
     const kb_value *args;
     size_t count;
-    /* Arrays for the first of the outputs and scratch, in that order; a null one is allocated. What
-     * the function does not write may change too. */
+    /* Optional arrays for the outputs, then the scratch. Any that is null or missing is allocated.
+     * Elements that the function does not write may still change. */
     const kb_value *outputs;
     size_t output_count;
-    /* Sets `tensor->data` to a dense array that is ready on the call's stream, or returns nonzero.
-     * `index` counts the outputs; from their count on, the memory is work space, which may be freed
-     * in the stream's order once the call returns. `element` is the array's C type. If this is
-     * NULL, every output must be given, and a call that needs work space on a GPU waits. */
+    /* Allocates a dense array that is ready on the call's stream: sets `tensor->data` and returns
+     * 0, or returns nonzero on failure. It runs on the calling thread. `index` is the output's
+     * number. A higher index asks for work space, which the caller may free in stream order once
+     * the call returns. `element` is the array's C type, or NULL for plain bytes.
+     * If `allocate` is NULL, every output must be given, and a call that needs work space on a GPU
+     * waits for its work to finish. */
     int (*allocate)(void *context, size_t index, const kb_type *element, kb_tensor *tensor);
     void *context;
-    void *stream; /* Used when no array is on a device. */
-    unsigned flags;
-    int32_t ordinal; /* The GPU, where no array says. */
+    void *stream;    /* The cudaStream_t to run on if no array is on a device. */
+    unsigned flags;  /* KB_OP_* */
+    int32_t ordinal; /* The GPU to run on if no array is on one. */
     kb_stream *on;   /* As in kb_call. */
 } kb_op_call;
 
-/* Checks the arguments, then runs the op, on the first device array's stream. A refused call
+/* Validates the arguments, then runs the op on the first device array's stream. An invalid call
  * changes no array. Host arrays hold their results on return. May compile a template. */
 KB_API KB_NODISCARD kb_error *kb_op_run(kb_op *op, const kb_op_call *call);
 
-/* Makes the checks of kb_op_run, and describes the outputs. No array's data is read. A length or
- * an ndim of -1 is not known, nor is a memory of 0, nor a scalar that is an array with no data.
- * The caller frees *out_result, which holds a record:
+/* Validates a call as kb_op_run does, and describes its outputs without reading any array's data.
+ * To mark something as unknown, pass -1 for a length or an ndim, 0 for a tensor's `memory`, or an
+ * array with no data for a scalar. The caller frees *out_result, which holds a record:
  *
- *   outputs  for each output and scratch array, a list: its dtype's name, its shape (null for an
- *            unknown ndim), and the input on whose device it goes (null for the host)
- *   scalars  each scalar's default where the call leaves it out, else null
- *   needs    instead of those two, a length that must be known to choose a template's instance
+ *   outputs  a list for each output and scratch array: its dtype's name, its shape (null if its
+ *            ndim is unknown), and the input whose device it goes on (null for the host)
+ *   scalars  for each scalar, its default if the call omits it, else null
+ *   needs    replaces `outputs` and `scalars` if no template instance can be chosen yet: the
+ *            length that must be known first
  *
  * A length is an integer or a list: ["axis", input, axis], ["argument", index], ["unknown"], or
  * [operator, length, length] for "+", "-", "*", "//", "%", "cdiv", "min" and "max". */
 KB_API KB_NODISCARD kb_error *kb_op_infer(kb_op *op, const kb_op_call *call,
                                           kb_result **out_result);
 
-typedef struct kb_candidate {
-    const char *block;          /* As in kb_op_options; NULL keeps the op's own. */
-    const kb_value *parameters; /* As for kb_function_specialize. */
+typedef struct kb_candidate {   /* One configuration for kb_op_tune to try. */
+    const char *block;          /* As in kb_op_options. NULL keeps the op's block size. */
+    const kb_value *parameters; /* Template arguments, as for kb_function_specialize. */
     size_t parameter_count;
 } kb_candidate;
 
@@ -548,63 +574,66 @@ typedef struct kb_tune_options {
     size_t struct_size; /* sizeof(kb_tune_options) */
     const kb_candidate *candidates;
     size_t count;
-    /* Told of each candidate in turn: its time, or why it is rejected. An error stops the tuning
-     * and is returned. May be NULL. It is not called if the cache knows the winner. */
+    /* Optional. Called on the tuning thread with each candidate's time, or with why it was
+     * rejected. If it returns an error, kb_op_tune stops and returns that error. It is not called
+     * if the winner is already in the cache. */
     kb_error *(*report)(void *context, size_t index, double milliseconds, const char *rejection);
     void *context;
 } kb_tune_options;
 
-/* Times the candidates on copies of the example's arguments, rejecting those whose outputs differ
- * from the op's own, on those or on random data like them. An example too uniform for that is
- * refused. The module's state is not changed. From then on the op runs the fastest on that device,
- * in every call that it accepts. The cache keeps the choice. Of the example, only `args`, `count`
- * and `on` are used. */
+/* Times each candidate on copies of the example's arguments, and gives the fastest one's index.
+ * From then on, the op uses the winner for every call on that device that the winner accepts. The
+ * choice is cached. The module's state is not changed.
+ * A candidate is rejected if its outputs differ from the untuned op's, on the example or on random
+ * data like it. Tuning fails if the example is too uniform to show such differences. Only the
+ * example's `args`, `count` and `on` are used. */
 KB_API KB_NODISCARD kb_error *kb_op_tune(kb_op *op, const kb_op_call *example,
                                          const kb_tune_options *options, size_t *out_winner);
 
-/* An identifier made from the source's text and the op's definition, and so the same on every
- * machine. It lives as long as the op. */
+/* Returns a name derived from the source's text and the op's definition, which is therefore the
+ * same on every machine. The op owns the string. */
 KB_API const char *kb_op_name(const kb_op *op);
-/* Whether kernbind 0.1 called the op `name` instead, as it did if the source uses -include. */
+/* Returns whether `name` is kernbind 0.1's different name for an op whose source uses -include. */
 KB_API int kb_op_had_name(const kb_op *op, const char *name);
-/* For a framework's graphs, which refer to an op by name and may outlive any owner: keeps the op
- * until kb_op_withdraw has been called once for each publishing. The static name is kb_op_name's,
- * with a number added if an op that could behave differently has ever had that. */
+/* Publishes the op under a name, by which a framework's graphs can find it. This retains the op
+ * until each kb_op_publish has been matched by a kb_op_withdraw. *out_name is never freed. It is
+ * kb_op_name, plus a number if that name was ever given to an op that could behave differently. */
 KB_API KB_NODISCARD kb_error *kb_op_publish(kb_op *op, const char **out_name);
 KB_API void kb_op_withdraw(const char *name);
-/* For a program that is stored: keeps the op until the process ends. In another process the name
- * finds a published op of the same kb_op_name, unless either process has published that from
- * several modules with state. */
+/* Publishes the op until the process ends, under a name that a saved program can store. In another
+ * process, that name finds a published op with the same kb_op_name. That look-up fails if either
+ * process has published the op from several modules that have state. */
 KB_API KB_NODISCARD kb_error *kb_op_publish_stored(kb_op *op, const char **out_name);
-/* The caller releases *out_op, which is NULL on failure. */
+/* Finds a published op by name. The caller releases *out_op, which is NULL on failure. */
 KB_API KB_NODISCARD kb_error *kb_op_published(const char *name, size_t size, kb_op **out_op);
 
-/* ---- Global variables. Reading and writing wait for the device. */
+/* ---- A module's global variables. Reading and writing wait for the device. */
 
 KB_API const kb_type *kb_variable_type(const kb_variable *variable);
-/* Copies kb_type_size() bytes to `out`. */
+/* Copies the variable's bytes to `out`, which must have room for kb_type_size() bytes. */
 KB_API KB_NODISCARD kb_error *kb_variable_copy(kb_variable *variable, void *out);
-/* The caller frees *out_result, which holds the value. */
+/* Reads the variable as a value. The caller frees *out_result, which holds that value. */
 KB_API KB_NODISCARD kb_error *kb_variable_read(kb_variable *variable, kb_result **out_result);
 KB_API KB_NODISCARD kb_error *kb_variable_write(kb_variable *variable, kb_value *value);
 
-typedef struct kb_items { /* Parts of a variable, all of one type. */
+typedef struct kb_items { /* Selects parts of a variable that all have one type. */
     const kb_type *type;
-    const uint64_t *offsets; /* In bytes. */
+    const uint64_t *offsets; /* In bytes from the variable's start. */
     size_t count;
-    int is_one_for_all;
+    int is_one_for_all; /* Whether a single value is written to every part. */
 } kb_items;
 
-/* Leaves the rest of the variable as it is. `value` is a list or an array, with a value for each
- * item or with one for them all. `items` may be NULL, for the whole. */
+/* Writes the selected parts, or the whole variable if `items` is NULL. `value` is a list or an
+ * array with one element per part, or with a single element if `is_one_for_all` is set. */
 KB_API KB_NODISCARD kb_error *kb_variable_write_items(kb_variable *variable, const kb_items *items,
                                                       kb_value *value);
 
-/* ---- The runtime. See docs/runtime.md.
+/* ---- The runtime: devices, streams, events, graphs, arrays and textures. See docs/runtime.md.
  *
- * A `device` is a GPU's ordinal, or KB_DEVICE_CPU. Where a stream may be NULL, that is the default
- * stream. Each constructor's object is NULL on failure, and is the caller's to release. A release
- * accepts NULL, and is safe while work still uses the object. */
+ * A `device` is a GPU's ordinal, or KB_DEVICE_CPU. Where a stream may be NULL, NULL means the
+ * default stream. A function that creates an object gives NULL on failure; otherwise the caller
+ * releases the object. Every release function accepts NULL, and is safe while queued work still
+ * uses the object. */
 
 enum { KB_DEVICE_CPU = -1 };
 
@@ -618,53 +647,54 @@ typedef struct kb_device_info {
     int64_t shared_bytes, constant_bytes, registers_per_block;
 } kb_device_info;
 
-KB_API int kb_gpu_count(void); /* 0 also where the driver is missing or fails. */
+KB_API int kb_gpu_count(void); /* Also returns 0 if the driver is missing or fails. */
 KB_API KB_NODISCARD kb_error *kb_device_describe(int device, kb_device_info *out);
 KB_API KB_NODISCARD kb_error *kb_device_free_memory(int device, size_t *out_bytes);
-/* Waits for all its work, and returns the failures of the callbacks on any of its streams. */
+/* Waits for all work on the device, and returns the errors of the callbacks on all its streams. */
 KB_API KB_NODISCARD kb_error *kb_device_synchronize(int device);
-/* Gives back what the pools hold of dropped arrays, and what dropped modules had taken, on every
- * device. Waits for work on those. */
+/* On every device, frees the memory that the pools keep from released arrays, and the memory that
+ * released modules had allocated. Waits for any work that still uses that memory. */
 KB_API KB_NODISCARD kb_error *kb_memory_release(void);
 
-/* Streams run side by side. Each is in order with the default stream, as cudaStreamCreate's are. */
+/* Creates a stream. It runs concurrently with other streams, but synchronises with the default
+ * stream, as one from cudaStreamCreate does. */
 KB_API KB_NODISCARD kb_error *kb_stream_create(int device, kb_stream **out_stream);
 KB_API KB_NODISCARD kb_error *kb_stream_default(int device, kb_stream **out_stream);
 KB_API void kb_stream_retain(kb_stream *stream);
 KB_API void kb_stream_release(kb_stream *stream);
 KB_API int kb_stream_device(const kb_stream *stream);
-KB_API void *kb_stream_handle(const kb_stream *stream); /* Its cudaStream_t. */
-/* Waits, and returns the failures of its callbacks since the last time: see kb_error_next. */
+KB_API void *kb_stream_handle(const kb_stream *stream); /* Returns its cudaStream_t. */
+/* Waits for the stream. Returns its callbacks' unreported errors, chained by kb_error_next. */
 KB_API KB_NODISCARD kb_error *kb_stream_synchronize(kb_stream *stream);
-/* Runs `function` on some thread, after the stream's earlier work and before its later work. It may
- * not use that kind of device. `release` may be NULL; it gets `context` once that is not needed,
- * even if this fails. */
+/* Queues `function(context)` to run on any thread, after the stream's earlier work and before its
+ * later work. A GPU stream's callback must not use any GPU, and a CPU stream's must not use the CPU
+ * back end. `release(context)` is called afterwards, or if this fails. `release` may be NULL. */
 KB_API KB_NODISCARD kb_error *kb_stream_call(kb_stream *stream,
                                              kb_error *(*function)(void *context),
                                              void (*release)(void *context), void *context);
 
-/* An event is the moment when a stream finishes the work that it had at the recording. */
+/* Records an event, which happens when the stream finishes the work queued on it so far. */
 KB_API KB_NODISCARD kb_error *kb_stream_record(kb_stream *stream, kb_event **out_event);
-/* The stream's later work waits for the event. The caller does not. */
+/* Makes the stream's later work wait for the event. The caller does not wait. */
 KB_API KB_NODISCARD kb_error *kb_stream_wait(kb_stream *stream, kb_event *event);
-/* Waits, and returns callbacks' failures as kb_stream_synchronize does. */
+/* Waits for the event, and returns its stream's callback errors as kb_stream_synchronize does. */
 KB_API KB_NODISCARD kb_error *kb_event_synchronize(kb_event *event);
 KB_API KB_NODISCARD kb_error *kb_event_query(kb_event *event, int *out_done);
-/* Waits for both. */
+/* Waits for both events, and gives the time between them. */
 KB_API KB_NODISCARD kb_error *kb_event_elapsed(kb_event *earlier, kb_event *later,
                                                double *out_milliseconds);
 KB_API void kb_event_release(kb_event *event);
 
-/* Until kb_graph_end, what is put on the graph's own stream is recorded and not run. The graph
- * keeps the kb_arrays, textures, modules and callbacks that it uses. One thread at a time may
- * capture in a graph. */
+/* Starts capturing a graph. Until kb_graph_end, work queued on kb_graph_stream is recorded instead
+ * of run. The graph retains the kb_arrays, textures, modules and callbacks that the work uses. Only
+ * one thread at a time may capture into a given graph. */
 KB_API KB_NODISCARD kb_error *kb_graph_begin(int device, kb_graph **out_graph);
-KB_API kb_stream *kb_graph_stream(kb_graph *graph); /* Borrowed. */
-/* A cudaStream_t to make other libraries' current stream until kb_graph_end. Work that they put on
- * it does not run, and makes kb_graph_end fail. NULL on the CPU. */
+KB_API kb_stream *kb_graph_stream(kb_graph *graph); /* The graph owns this stream. */
+/* Returns a cudaStream_t to set as each framework's current stream until kb_graph_end, to catch
+ * work that the graph would miss. Such work never runs, and fails kb_graph_end. NULL on the CPU. */
 KB_API void *kb_graph_decoy(const kb_graph *graph);
-/* Calls `release(object)`, on any thread, once the graph is released and no replay is running; or
- * at once, if this fails. */
+/* Ties `object` to a graph that is being captured. `release(object)` is called, on any thread, once
+ * the graph is released and no launch of it is running; or at once, if this function fails. */
 KB_API KB_NODISCARD kb_error *kb_graph_keep(kb_graph *graph, void (*release)(void *object),
                                             void *object);
 KB_API KB_NODISCARD kb_error *kb_graph_end(kb_graph *graph);
@@ -673,8 +703,8 @@ KB_API void kb_graph_release(kb_graph *graph);
 
 enum {
     KB_ARRAY_ZEROS = 1,
-    KB_ARRAY_PINNED = 2, /* Host memory that the device copies to and from by itself. */
-    KB_ARRAY_PITCHED = 4 /* Each run along the last axis starts on a multiple of 512 bytes. */
+    KB_ARRAY_PINNED = 2, /* Page-locked host memory, which the device can copy asynchronously. */
+    KB_ARRAY_PITCHED = 4 /* Each row (along the last axis) starts on a multiple of 512 bytes. */
 };
 
 typedef struct kb_array_options {
@@ -685,32 +715,35 @@ typedef struct kb_array_options {
     const char *layout; /* For KB_DTYPE_RECORD, as in kb_value. */
     int device;
     unsigned flags;    /* KB_ARRAY_* */
-    kb_stream *stream; /* Where it will be used first; may be NULL. */
+    kb_stream *stream; /* The stream that will use the array first; may be NULL. */
 } kb_array_options;
 
-/* Memory from a pool. Once released, it serves again only in order with the work that used it. */
+/* Allocates from a memory pool. Released memory is reused only after the work that used it. */
 KB_API KB_NODISCARD kb_error *kb_array_create(const kb_array_options *options,
                                               kb_array **out_array);
-/* Shares the array's memory, and must lie within it. Strides and the offset count elements. */
+/* Creates a view that shares and retains the array's memory, and must lie within that memory.
+ * `offset` and `strides` count elements. */
 KB_API KB_NODISCARD kb_error *kb_array_view(kb_array *array, int64_t offset, int32_t ndim,
                                             const int64_t *shape, const int64_t *strides,
                                             kb_array **out_view);
 KB_API void kb_array_retain(kb_array *array);
 KB_API void kb_array_release(kb_array *array);
-/* It has strides and no byte offset, and lives as long as the array. */
+/* The array owns the returned tensor, which always has strides and a byte_offset of 0. */
 KB_API const kb_tensor *kb_array_tensor(const kb_array *array);
 KB_API int kb_array_device(const kb_array *array);
-/* The array as an argument of one call whose `on` is `stream`, which may be NULL. That is how the
- * pool learns who uses it. For a pinned array it waits for earlier copies, so that the caller may
- * also use its memory. */
+/* Makes the array an argument for a single call, whose `on` must be `stream` (which may be NULL).
+ * Ask again for each call, so that the memory pool knows which streams use the array. For a pinned
+ * array, this waits for earlier copies, so the caller may also access the memory directly. */
 KB_API KB_NODISCARD kb_error *kb_array_value(kb_array *array, kb_stream *stream, kb_value *out);
-/* For code outside kernbind to use the array: makes the cudaStream_t `handle` follow all work on
- * it, or waits if it is pinned. Its memory then serves again only after a wait for the device. */
+/* Prepares the array for use outside kernbind: makes the cudaStream_t `handle` wait for all work on
+ * the array. For a pinned array, the caller waits instead. Once released, the array's memory is
+ * reused only after a wait for the whole device. */
 KB_API KB_NODISCARD kb_error *kb_array_export(kb_array *array, void *handle);
 
-/* Copies between arrays of one shape and dtype, with any strides. The stream may be NULL. The first
- * returns at once, unless it is between devices, between pinned arrays, or to or from one on the
- * default stream. The others take any KB_VALUE_ARRAY, and are done with it on return. */
+/* These copy between arrays with the same shape and dtype, and any strides. `stream` may be NULL.
+ * kb_array_copy is asynchronous, unless the copy is between two devices, between two pinned arrays,
+ * or to or from a pinned array on the default stream. kb_array_write and kb_array_read take any
+ * KB_VALUE_ARRAY as the other side, and have finished with it when they return. */
 KB_API KB_NODISCARD kb_error *kb_array_copy(kb_array *to, kb_array *from, kb_stream *stream);
 KB_API KB_NODISCARD kb_error *kb_array_write(kb_array *to, const kb_value *from, kb_stream *stream);
 KB_API KB_NODISCARD kb_error *kb_array_read(kb_array *from, const kb_value *to, kb_stream *stream);
@@ -718,11 +751,11 @@ KB_API KB_NODISCARD kb_error *kb_array_read(kb_array *from, const kb_value *to, 
 enum { KB_ADDRESS_CLAMP = 0, KB_ADDRESS_BORDER = 1, KB_ADDRESS_WRAP = 2, KB_ADDRESS_MIRROR = 3 };
 
 enum {
-    KB_TEXTURE_LINEAR = 1,     /* Interpolates. Integers need KB_TEXTURE_AS_FLOAT. */
-    KB_TEXTURE_NORMALIZED = 2, /* Coordinates span 0 to 1, as wrapping and mirroring need. */
+    KB_TEXTURE_LINEAR = 1,     /* Interpolates linearly. Integer texels need KB_TEXTURE_AS_FLOAT. */
+    KB_TEXTURE_NORMALIZED = 2, /* Coordinates run from 0 to 1. Wrap and mirror modes need this. */
     KB_TEXTURE_AS_FLOAT = 4,   /* Integers of 8 or 16 bits are read as fractions of their range. */
     KB_TEXTURE_CHANNELS = 8,   /* The last axis holds a texel's 1, 2 or 4 channels. */
-    /* Whether tex1Dfetch or tex1D reads a vector; needed only for code that has both. */
+    /* Whether a 1-D texture is read by tex1Dfetch or by tex1D. Needed only if the code has both. */
     KB_TEXTURE_FETCHED = 16,
     KB_TEXTURE_SAMPLED = 32
 };
@@ -731,23 +764,25 @@ typedef struct kb_texture_options {
     size_t struct_size; /* sizeof(kb_texture_options) */
     unsigned flags;     /* KB_TEXTURE_* */
     int address[2];     /* KB_ADDRESS_*, along x (the last axis) and y. */
-    kb_stream *stream;  /* On which the array is ready; may be NULL. */
+    kb_stream *stream;  /* The stream on which the array's data is ready; may be NULL. */
 } kb_texture_options;
 
-/* A copy of an array of one or two axes, on its device, for a cudaTextureObject_t. It waits. */
+/* Creates a texture, to pass as a cudaTextureObject_t, from a copy of a 1-D or 2-D array. The
+ * texture is on the array's device. This waits for the copy. `options` may be NULL. */
 KB_API KB_NODISCARD kb_error *kb_texture_create(kb_array *array, const kb_texture_options *options,
                                                 kb_texture **out_texture);
 KB_API void kb_texture_release(kb_texture *texture);
 
-typedef struct kb_timing { /* Milliseconds for one call, over several rounds of calls. */
+typedef struct kb_timing { /* Milliseconds per call, measured over several rounds of calls. */
     size_t struct_size;    /* sizeof(kb_timing) */
-    double median, spread; /* The spread is the distance between the quartiles. */
+    double median, spread; /* `spread` is the interquartile range. */
     double least;
     int64_t calls;
 } kb_timing;
 
-/* Calls `function` for about `seconds`, after a warm-up, and times its work with events on the
- * stream. Work that it puts on the device's other streams counts too. Its error is returned. */
+/* Warms up, then calls `function` repeatedly on this thread for about `seconds`, and times its work
+ * with events on `stream`. Work that `function` queues on the device's other streams counts too. If
+ * `function` returns an error, kb_bench stops and returns that error. */
 KB_API KB_NODISCARD kb_error *kb_bench(kb_stream *stream, kb_error *(*function)(void *context),
                                        void *context, double seconds, kb_timing *out);
 

@@ -1,4 +1,4 @@
-// c = a + b, one element to a thread.
+// c = a + b, with one thread per element.
 template <class T> __global__ void add(T *c, const T *a, const T *b, long n)
 {
     long i = (long)blockIdx.x * blockDim.x + threadIdx.x;

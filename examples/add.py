@@ -1,4 +1,4 @@
-"""One op from add.cu, called on the arrays of each framework that is installed."""
+"""Makes an op from add.cu, and calls it on the arrays of each installed framework."""
 
 import importlib
 from pathlib import Path

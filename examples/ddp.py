@@ -1,4 +1,4 @@
-"""train.py's model under DistributedDataParallel. Each rank has its share of the rows.
+"""Trains train.py's model under DistributedDataParallel. The ranks divide the rows of the data.
 
 torchrun --standalone --nproc-per-node 2 ddp.py
 """
@@ -17,7 +17,7 @@ class Model(torch.nn.Module):
         return squared_errors(list(self.weights), x, target).mean()
 
 
-dist.init_process_group("gloo")  # Unlike NCCL, it lets ranks share a GPU.
+dist.init_process_group("gloo")  # Unlike NCCL, Gloo lets ranks share a GPU.
 rank, ranks, gpus = dist.get_rank(), dist.get_world_size(), torch.cuda.device_count()
 device = f"cuda:{rank % gpus}" if gpus else "cpu"
 *data, start = problem()

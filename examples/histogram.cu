@@ -1,4 +1,4 @@
-/* Counts the values of [low, high) into equal bins; others are left out.
+/* Counts the values of x in equal bins over [low, high). Values outside that range are ignored.
  *
  * Block   strides over x, counting in shared memory, then adds its counts to the result.
  * Shared  one int for each bin.

@@ -1,4 +1,4 @@
-"""An output whose size is a scalar, which starts at zero, from a grid that fits the device."""
+"""A histogram op: a scalar sizes the output, zeros= clears it, and the grid suits the device."""
 
 from pathlib import Path
 

@@ -1,15 +1,15 @@
-/* Layer norm over the last axis, and its backward.
+/* Layer norm over the last axis, and its backward pass.
  *
- * Block   one row. Its threads stride over the row's d elements.
+ * Block   handles one row. Its threads stride over the row's d elements.
  * Shared  one T for each thread, to sum over the block. The block's size is a power of two.
- * Saved   each row's mean and reciprocal deviation, which the backward takes.
+ * Saved   each row's mean and 1 / standard deviation (rstd), for the backward pass.
  * Needs   dweight and dbias start at zero: every row adds to them.
  */
 template <class T> __device__ T block_sum(T value)
 {
     extern __shared__ __align__(16) unsigned char memory[];
     T *partial = reinterpret_cast<T *>(memory);
-    __syncthreads(); // The last sum has been read.
+    __syncthreads(); // Let every thread read the previous sum before it is overwritten.
     partial[threadIdx.x] = value;
     for (unsigned half = blockDim.x / 2; half; half /= 2) {
         __syncthreads();

@@ -1,4 +1,4 @@
-"""Layer norm as an op, with one backward for every framework. train.py and ddp.py use it."""
+"""Layer norm as an op, whose one vjp works in every framework. train.py and ddp.py use it."""
 
 from pathlib import Path
 from typing import Any

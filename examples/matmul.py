@@ -19,7 +19,7 @@ for name, function in [
     ("matmul(...)", m.matmul),
     ("matmul_kernel[grid, block](...)", m.matmul_kernel[(size // 16, size // 16), (16, 16)]),
 ]:
-    for _ in range(2):  # The first call also starts the device.
+    for _ in range(2):  # Time the second call, since the first also initialises the device.
         c = np.full((size, size), np.nan, np.float32)
         start = time.perf_counter()
         function(c, a, b, size, size, size)

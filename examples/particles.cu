@@ -3,7 +3,7 @@ struct Particle {
     int bounces;
 };
 
-// Moves each particle on by dt. The floor is at z = 0.
+// Advances each particle by the time dt. Particles bounce off a floor at z = 0.
 __global__ void step(Particle *particles, int n, float3 gravity, float dt)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;

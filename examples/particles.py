@@ -1,4 +1,4 @@
-"""A step over an array of structs: on a copy, or in place with out=."""
+"""An op that updates an array of structs: first on a copy, then in place with out=."""
 
 from pathlib import Path
 

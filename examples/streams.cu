@@ -1,4 +1,4 @@
-// Where a planet is on its orbit: solves Kepler's equation, x - e sin x = mean, by Newton's method.
+// Finds a planet's position on its orbit: solves Kepler's x - e sin x = mean by Newton's method.
 __global__ void kepler(float *anomaly, const float *mean, int n, double e)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -1,4 +1,4 @@
-"""Two streams and pinned memory: one chunk is on the bus while another is being computed."""
+"""Uses two streams and pinned memory to copy one chunk while the device computes another."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -30,7 +30,7 @@ def overlapped() -> None:
 def check(way: Callable[[], None]) -> None:
     result[...] = 0
     way()
-    x = result.numpy()  # This waits for the copies.
+    x = result.numpy()  # numpy() waits for the copies.
     np.testing.assert_allclose(x - 0.9 * np.sin(x), source.numpy(), atol=1e-6)
 
 

@@ -1,4 +1,4 @@
-"""Trains one small model in each framework named, and prints its first and last loss.
+"""Trains one small model in each framework that you name, and prints the first and last loss.
 
 python train.py torch jax tensorflow
 """
@@ -14,7 +14,7 @@ STEPS, RATE = 40, 0.05
 
 
 def problem() -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
-    """The data, the targets, and the parameters to start from."""
+    """Returns the inputs, the targets and the initial parameters."""
     random = np.random.default_rng(0)
     x, first, last = (random.standard_normal(s, np.float32) for s in [(32, 8), (8, 16), (16, 1)])
     return x, np.tanh(x[:, :1] - x[:, 1:2]), [first, *np.float32([[1] * 16, [0] * 16]), last / 4]

@@ -13,7 +13,7 @@ static kb_error *run(kb_op *op)
                            {.data = y, KB_MEMORY_HOST, .ndim = 1, float32, shape},
                            {.data = z, KB_MEMORY_HOST, .ndim = 1, float32, shape}};
 
-    /* The contract's inputs, then the scalars that it leaves open. */
+    /* The arguments: the contract's inputs, then each scalar that no dimension sets. */
     kb_value args[] = {{KB_VALUE_ARRAY, .as.array.tensor = &tensors[0]},
                        {KB_VALUE_ARRAY, .as.array.tensor = &tensors[1]},
                        {KB_VALUE_FLOAT, .name = "a", .as.f = {2}}};

@@ -1,4 +1,4 @@
-// z = a * x + y, one element to a thread.
+// z = a * x + y, with one thread per element.
 __global__ void saxpy(float *z, const float *x, const float *y, float a, int n)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -1,4 +1,4 @@
-// c = a + b, one element to a thread.
+// c = a + b, with one thread per element.
 __global__ void add2_kernel(float *c, const float *a, const float *b, int n)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;

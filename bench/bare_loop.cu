@@ -1,4 +1,4 @@
-// The floor: cuLaunchKernel in a C loop, with nothing checked or converted.
+// The baseline for call overhead: cuLaunchKernel in a C loop, with no validation or conversion.
 #include <cuda.h>
 
 #include "add_kernel.cu"

@@ -1,4 +1,4 @@
-"""What one call costs: a 256-element add, by each way there is to launch it from Python."""
+"""Measures call overhead: launches a 256-element add through kernbind and through each peer."""
 
 import ctypes
 import time
@@ -8,7 +8,7 @@ import cupy
 import torch
 import triton
 import triton.language as tl
-from common import CALLS, HERE, Row, bundle_of, interleaved, nvcc_shared, repeat
+from common import CALLS, HERE, Row, bundle_of, interleaved, nvcc_shared, repeat, require
 from cuda.core import Device, LaunchConfig, Program, ProgramOptions, launch
 from torch.utils.cpp_extension import load_inline
 
@@ -33,7 +33,7 @@ void add(torch::Tensor c, torch::Tensor a, torch::Tensor b, int n) {
 
 
 @triton.jit
-def triton_add(c, a, b, n):  # noqa: ANN001, ANN201 (Triton gives annotations a meaning)
+def triton_add(c, a, b, n):  # noqa: ANN001, ANN201 (Triton would interpret annotations)
     i = tl.arange(0, 256)
     tl.store(c + i, tl.load(a + i, i < n) + tl.load(b + i, i < n), i < n)
 
@@ -95,8 +95,7 @@ def measure(scratch: Path, arch: str) -> list[Row]:
     for name, loop in loops.items():
         c.fill_(float("nan"))
         loop()
-        if not torch.equal(c, a + b):
-            raise SystemExit(f"{name} gave a wrong sum")
+        require(torch.equal(c, a + b), name)
 
     cost = interleaved(loops, torch.cuda.synchronize)
     best_peer = min(cost[name] for name in cost if name != BARE and "kernbind" not in name)

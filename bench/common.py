@@ -1,4 +1,4 @@
-"""What the benchmarks share."""
+"""Timing, reporting and build helpers for the benchmarks."""
 
 import os
 import statistics
@@ -16,14 +16,21 @@ Key = TypeVar("Key")
 
 
 class Row(NamedTuple):
+    """One line of the report. `met` is None if the row has no target."""
+
     name: str
     figure: str
     target: str = ""
     met: bool | None = None
 
 
+def require(is_right: object, what: str) -> None:
+    if not is_right:
+        raise SystemExit(f"{what} gave a wrong result")
+
+
 def repeat(statement: str, names: dict[str, object], then: str = "") -> Callable[[], None]:
-    """A loop with the statement written in it, so that no way pays for a wrapper."""
+    """Returns a function that runs `statement` CALLS times, with no wrapper call, then `then`."""
     exec(f"def loop(turns=(None,) * {CALLS}):\n for _ in turns: {statement}\n {then}", names)
     return names.pop("loop")
 
@@ -31,7 +38,7 @@ def repeat(statement: str, names: dict[str, object], then: str = "") -> Callable
 def medians_in_turn(
     ways: Mapping[Key, Callable[[], object]], wait: Callable[[], None], rounds: int = ROUNDS
 ) -> dict[Key, float]:
-    """Each way's median time in seconds, with the ways taking turns."""
+    """Times the functions in turn, each followed by `wait`. Returns their medians in seconds."""
     samples: dict[Key, list[float]] = {name: [] for name in ways}
     for _ in range(rounds):
         for name, way in ways.items():
@@ -43,7 +50,7 @@ def medians_in_turn(
 
 
 def interleaved(loops: dict[str, Callable[[], None]], wait: Callable[[], None]) -> dict[str, float]:
-    """Each loop's time for one call, in microseconds."""
+    """Times loops of CALLS calls in turn. Returns each loop's microseconds per call."""
     return {name: each / CALLS * 1e6 for name, each in medians_in_turn(loops, wait).items()}
 
 
@@ -53,7 +60,7 @@ def nvcc_shared(source: str, output: Path, *options: str, arch: str) -> None:
 
 
 def bundle_of(source: str, scratch: Path, arch: str) -> Path:
-    """With the usual architectures, and this GPU's."""
+    """Builds a bundle for sm_80, sm_90, `arch` and the CPU, and returns its path."""
     path = scratch / Path(source).with_suffix(".kb")
     command = ["kernbind", "build", HERE / source, "-o", path, "--arch", f"80,90,{arch},cpu"]
     subprocess.run([sys.executable, "-m", *command], check=True)
@@ -61,7 +68,7 @@ def bundle_of(source: str, scratch: Path, arch: str) -> Path:
 
 
 def in_new_process(script: str, **variables: str) -> list[float]:
-    """The numbers that the script prints."""
+    """Runs a Python script with extra environment variables. Returns the numbers it prints."""
     done = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(script)],
         env={**os.environ, **variables},

@@ -1,4 +1,4 @@
-"""The CPU back end beside plain C and PoCL. Each part is a new process, held to its cores."""
+"""Times the CPU back end against plain C and PoCL, in new processes pinned to one or two cores."""
 
 import ctypes
 import functools
@@ -17,7 +17,7 @@ import kernbind as kb
 
 MATMUL = HERE.parent / "examples/matmul.cu"
 SIDE, CHECKED_SIDE, TILE = 512, 192, 16
-LENGTHS = 1 << 16, 1 << 20, 1 << 24  # Within a core's cache, the shared one, and neither.
+LENGTHS = 1 << 16, 1 << 20, 1 << 24  # Fits a core's cache, the shared cache, or neither.
 
 PLAIN_ADD = """
     void add(float *c, const float *a, const float *b, int n)
@@ -72,7 +72,7 @@ def matmul_by_pocl(n: int) -> Callable[[], object] | None:
         import pyopencl as cl
 
         (platform,) = (p for p in cl.get_platforms() if "Portable" in p.name)
-    except Exception:  # Either of the two may be absent.
+    except Exception:  # pyopencl or PoCL is not installed.
         return None
     text = MATMUL.read_text().partition("// Copies a and b")[0]
     for cuda, opencl in OPENCL_SPELLINGS.items():
@@ -105,8 +105,9 @@ def time_matmuls(with_peer: bool) -> list[float]:
 
 
 def time_checks() -> list[float]:
-    """For each access that the source spells out: a thread has 4 and 2 * TILE at each step."""
+    """Returns the seconds per memory access of the add and of the matmul, with check=True."""
     n = CHECKED_SIDE
+    # At each step, a matmul thread makes 4 accesses to fill the tiles and 2 * TILE to read them.
     counts = 3 << 22, n * n * (1 + n // TILE * (4 + 2 * TILE))
     times = seconds(add(True, 1 << 22)[0], matmul(True, n))
     return [each / count for each, count in zip(times, counts, strict=True)]
@@ -119,7 +120,7 @@ def time_first_load(check: bool) -> list[float]:
 
 
 def resident_bytes() -> list[float]:
-    """After a small grid, and after one of a thousand times as many blocks."""
+    """Returns the process's resident memory after a launch of 100 blocks, and after 100,000."""
     kernel, (c, a, b) = kb.load(MATMUL, device="cpu").matmul_kernel, arrays(1, 1)
     sizes = []
     for blocks in 100, 100_000:
@@ -141,9 +142,8 @@ def measure_adds(scratch: Path) -> list[Row]:
     times, rows = on_cores(1, f"time_adds({str(library)!r})"), []
     for n, ours, plain in zip(LENGTHS, times[::2], times[1::2], strict=True):
         figure = f"{ours * 1e6:.0f} to {plain * 1e6:.0f} us, {ours / plain:.2f}x"
-        rows.append(
-            Row(f"CPU add of {n:,} floats, to plain C", figure, "<= 1.3x", ours <= 1.3 * plain)
-        )
+        name = f"CPU add of {n:,} floats, to plain C"
+        rows.append(Row(name, figure, "<= 1.3x", ours <= 1.3 * plain))
     return rows
 
 
@@ -161,22 +161,13 @@ def measure_matmuls() -> list[Row]:
 def measure(scratch: Path, arch: str) -> list[Row]:
     rows = measure_adds(scratch) + measure_matmuls()
     for name, cost in zip(("add", "tiled matmul"), on_cores(1, "time_checks()"), strict=True):
-        rows.append(
-            Row(f"CPU checked {name}", f"{cost * 1e9:.1f} ns an access", "<= 15 ns", cost <= 15e-9)
-        )
+        figure = f"{cost * 1e9:.1f} ns an access"
+        rows.append(Row(f"CPU checked {name}", figure, "<= 15 ns", cost <= 15e-9))
     for check in False, True:
-        load = statistics.median(
-            on_cores(
-                2, f"time_first_load({check})", KERNBIND_CACHE_DIR=tempfile.mkdtemp(dir=scratch)
-            )[0]
-            for _ in range(5)
-        )
-        rows.append(
-            Row(f"CPU first load{', checked' * check}", f"{load:.2f} s", "<= 1.5 s", load <= 1.5)
-        )
+        name, call = f"CPU first load{', checked' * check}", f"time_first_load({check})"
+        caches = [tempfile.mkdtemp(dir=scratch) for _ in range(5)]
+        load = statistics.median(on_cores(2, call, KERNBIND_CACHE_DIR=x)[0] for x in caches)
+        rows.append(Row(name, f"{load:.2f} s", "<= 1.5 s", load <= 1.5))
     small, large = on_cores(2, "resident_bytes()")
-    figure = f"{(large - small) / 1e6:.1f} MB more"
-    return [
-        *rows,
-        Row("CPU memory, 100 blocks to 100,000", figure, "<= 1 MB", large - small <= 1e6),
-    ]
+    figure, met = f"{(large - small) / 1e6:.1f} MB more", large - small <= 1e6
+    return [*rows, Row("CPU memory, 100 blocks to 100,000", figure, "<= 1 MB", met)]

@@ -1,4 +1,4 @@
-"""The speed of kb.ops, beside cuBLAS, PyTorch and CuPy. Each is timed as a user calls it."""
+"""Times kb.ops against cuBLAS, PyTorch and CuPy, each called from Python as a user would."""
 
 import json
 import statistics
@@ -9,13 +9,13 @@ from pathlib import Path
 import cupy
 import numpy as np
 import torch
-from common import Row
+from common import Row, require
 
 import kernbind as kb
 
 TURNS, UNTIMED, TIMED, ROUND_SECONDS = 2, 10, 5, 0.02
-SQUARES = {1024: 1.5, 2048: 0, 4096: 3.0, 8192: 3.0}
-# (batch, m, n, k), and whether b is a transposed view, as a layer's weights are.
+SQUARES = {1024: 1.5, 2048: 0, 4096: 3.0, 8192: 3.0}  # Size: target speedup, or 0 for none.
+# Each shape is (batch, m, n, k, whether b is a transposed view, as a linear layer's weights are).
 SHAPES = {
     "ragged": [
         (1, 513, 513, 513, False),
@@ -56,8 +56,8 @@ def seconds_for(function: Callable[[], object], calls: int) -> float:
 
 
 def race(*functions: Callable[[], object]) -> list[float]:
-    """Each one's median time for a call, in seconds, with the functions taking turns. A turn starts
-    untimed, until the GPU's clock has settled to what that function's use of power allows."""
+    """Times the functions in turn, and returns each one's median seconds per call. Each turn starts
+    with untimed rounds, so that the GPU's clock settles under that function's power draw."""
     times: list[list[float]] = [[] for _ in functions]
     for _ in range(TURNS):
         for function, found in zip(functions, times, strict=True):
@@ -67,15 +67,10 @@ def race(*functions: Callable[[], object]) -> list[float]:
     return [statistics.median(found) for found in times]
 
 
-def require(is_right: object, what: str) -> None:
-    if not is_right:
-        raise SystemExit(f"{what} gave a wrong result")
-
-
 def product(
     batch: int, m: int, n: int, k: int, transposed: bool, method: str = "auto"
 ) -> list[float]:
-    """The TFLOP/s of kernbind and of cuBLAS."""
+    """Returns the TFLOP/s of kernbind and of cuBLAS for one shape of matrix product."""
     a = torch.randn(batch, m, k, device="cuda").squeeze(0)
     b = torch.randn(batch, *((n, k) if transposed else (k, n)), device="cuda").squeeze(0)
     b = b.mT if transposed else b
@@ -154,7 +149,7 @@ def round_trips() -> list[Row]:
 
 
 def measure(scratch: Path, arch: str) -> list[Row]:
-    figures = Path(__file__).parents[1] / "build/matmul.json"  # For chart.py.
+    figures = Path(__file__).parents[1] / "build/matmul.json"  # chart.py reads this file.
     figures.parent.mkdir(exist_ok=True)
     rows = [*products(figures), *sums(), *grays(), *round_trips()]
     torch.cuda.empty_cache()

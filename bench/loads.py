@@ -1,4 +1,4 @@
-"""What importing and loading cost, each time in a new process."""
+"""Times `import kernbind` and kb.load. Each measurement runs in a new process."""
 
 import statistics
 import tempfile
@@ -18,7 +18,7 @@ IMPORT = """
     print((time.perf_counter() - start) * 1e3, resident() - before)
 """
 
-# Both sides start with CUDA running and their arrays in place, and stop with the result checked.
+# Times a first load, from when CUDA is running and the array is on the GPU to a verified result.
 FIRST = """
     import time, cupy, numpy, kernbind as kb
     a = cupy.asarray(numpy.ones(256, "f"))
@@ -55,15 +55,8 @@ def medians(runs: list[list[float]]) -> list[float]:
 
 def measure_import() -> list[Row]:
     ms, megabytes = medians([in_new_process(IMPORT) for _ in range(REPEATS)])
-    met = ms <= 30 and megabytes <= 10
-    return [
-        Row(
-            "import kernbind, after NumPy",
-            f"{ms:.1f} ms, {megabytes:.1f} MB",
-            "<= 30 ms, 10 MB",
-            met,
-        )
-    ]
+    figure, met = f"{ms:.1f} ms, {megabytes:.1f} MB", ms <= 30 and megabytes <= 10
+    return [Row("import kernbind, after NumPy", figure, "<= 30 ms, 10 MB", met)]
 
 
 def first_load(statement: str, scratch: Path) -> float:
@@ -78,30 +71,22 @@ def plain_nvcc(scratch: Path, arch: str) -> float:
     return (time.perf_counter() - start) * 1e3
 
 
+def versus(kind: str, ours: float, peer: str, theirs: float, limit: float) -> list[Row]:
+    figure = f"{ours:.0f} ms, {ours / theirs:.2f}x"
+    return [
+        Row(f"first load, {kind}: kernbind", figure, f"<= {limit}x", ours <= limit * theirs),
+        Row(f"first load, {kind}: {peer}", f"{theirs:.0f} ms"),
+    ]
+
+
 def measure(scratch: Path, arch: str) -> list[Row]:
     def one_round() -> list[float]:
-        return [
-            *(first_load(way, scratch) for way in (OURS, CUPY, OURS_LAUNCHER)),
-            plain_nvcc(scratch, arch),
-        ]
+        times = [first_load(way, scratch) for way in (OURS, CUPY, OURS_LAUNCHER)]
+        return [*times, plain_nvcc(scratch, arch)]
 
     ours, cupy, launcher, nvcc = medians([one_round() for _ in range(REPEATS)])
-    rows = [
-        Row(
-            "first load, kernels only: kernbind",
-            f"{ours:.0f} ms, {ours / cupy:.2f}x",
-            "<= 1.5x",
-            ours <= 1.5 * cupy,
-        ),
-        Row("first load, kernels only: CuPy RawKernel", f"{cupy:.0f} ms"),
-        Row(
-            "first load, host code: kernbind",
-            f"{launcher:.0f} ms, {launcher / nvcc:.2f}x",
-            "<= 1.3x",
-            launcher <= 1.3 * nvcc,
-        ),
-        Row("first load, host code: nvcc -shared", f"{nvcc:.0f} ms"),
-    ]
+    rows = versus("kernels only", ours, "CuPy RawKernel", cupy, 1.5)
+    rows += versus("host code", launcher, "nvcc -shared", nvcc, 1.3)
     for kind, source in ("kernels only", "add_kernel.cu"), ("host code", "add_launcher.cu"):
         for way, path in ("cached", source), ("bundle", bundle_of(source, scratch, arch)):
             runs = [in_new_process(CACHED.format(path)) for _ in range(1 + REPEATS)][1:]

@@ -1,4 +1,4 @@
-"""What an op's call costs, its output's allocation included, beside each framework's own add."""
+"""Times an op's call, including the allocation of its output, against each framework's add."""
 
 import os
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import cupy
 import torch
-from common import HERE, Row, interleaved, repeat
+from common import HERE, Row, interleaved, repeat, require
 
 import kernbind as kb
 
@@ -24,7 +24,7 @@ def measure(scratch: Path, arch: str) -> list[Row]:
     m = kb.load(HERE / "add_kernel.cu")
     add, kernel = m.add_kernel.op("a[*n], b[*n] -> c[*n]"), m.add_kernel[1, 256]
 
-    # The same kernel, by the quickest way that there is to launch it.
+    # The peer launches the same kernel with a direct call, the fastest way from Python.
     @torch.library.custom_op("bench::add", mutates_args=())
     def custom(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
         c = torch.empty_like(a)
@@ -46,8 +46,7 @@ def measure(scratch: Path, arch: str) -> list[Row]:
     }
     loops: dict[str, Callable[[], None]] = {}
     for name, (f, x, y) in ways.items():
-        if f(x, y).tolist() != (a + b).tolist():
-            raise SystemExit(f"{name} gave a wrong sum")
+        require(f(x, y).tolist() == (a + b).tolist(), name)
         wait = "f(a, b).block_until_ready()" if name in (JITTED, JNP) else ""
         loops[name] = repeat("f(a, b)", {"f": f, "a": x, "b": y}, then=wait)
     cost = interleaved(loops, torch.cuda.synchronize)

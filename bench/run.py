@@ -1,6 +1,6 @@
-"""Measures kernbind beside its peers, in one run. docs/performance.md gives the method.
+"""Runs the benchmarks of kernbind and its peers. docs/performance.md describes the method.
 
-With arguments, it runs only the parts that they name. The part `scale` runs only then.
+Arguments choose the parts to run. The default is PARTS, which leaves out the slow part `scale`.
 """
 
 import importlib
@@ -37,7 +37,7 @@ def main() -> None:
     show(loads.measure_import())
     names, has_gpu = sys.argv[1:] or PARTS, len(kb.devices()) > 1
     if not has_gpu and not NEED_NO_GPU.issuperset(names):
-        print("only the CPU's part runs: the rest need a GPU, with PyTorch, JAX, CuPy and Triton")
+        print("running only the CPU benchmarks: the rest need a GPU, PyTorch, JAX, CuPy and Triton")
         names = ["cpu"]
     arch = "" if NEED_NO_GPU.issuperset(names) else gpu_architecture()
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,4 +1,4 @@
-"""The runtime: allocation beside CuPy's, overlapped copies, and a graph beside its launches."""
+"""Times the runtime: allocation against CuPy's, overlapped copies, and replaying a graph."""
 
 import contextlib
 import io
@@ -9,7 +9,7 @@ from pathlib import Path
 import cupy
 import numpy as np
 import torch
-from common import HERE, ROUNDS, Row, interleaved, medians_in_turn, repeat
+from common import HERE, ROUNDS, Row, interleaved, medians_in_turn, repeat, require
 
 import kernbind as kb
 
@@ -17,7 +17,7 @@ N, LAUNCHES = 256, 100
 
 
 def waited(ways: dict[str, Callable[[], object]]) -> dict[str, float]:
-    """Each way's median time in microseconds, from an idle GPU to the end of its work."""
+    """Returns each function's median microseconds, from an idle GPU to the end of its work."""
     return {name: each * 1e6 for name, each in medians_in_turn(ways, kb.synchronize).items()}
 
 
@@ -31,29 +31,24 @@ def allocation() -> list[Row]:
         }
         ours, theirs = interleaved(loops, kb.synchronize).values()
         figure = f"{ours:.2f} us, CuPy {theirs:.2f}, {ours / theirs:.2f}x"
-        rows.append(
-            Row(f"runtime: kb.empty and its release, {title}", figure, "<= 1x", ours <= theirs)
-        )
+        name = f"runtime: kb.empty and its release, {title}"
+        rows.append(Row(name, figure, "<= 1x", ours <= theirs))
     return rows
 
 
 def overlap() -> list[Row]:
-    with contextlib.redirect_stdout(io.StringIO()):  # It checks both ways' results.
+    with contextlib.redirect_stdout(io.StringIO()):  # The example verifies its own results.
         example = runpy.run_path(str(HERE.parent / "examples/streams.py"))
     count = example["source"].size
-    sides = [
-        (
-            torch.empty(count, pin_memory=True),
-            torch.empty(count, device="cuda"),
-            torch.cuda.Stream(),
-        )
-        for _ in range(2)
-    ]
+    hosts = [torch.empty(count, pin_memory=True) for _ in range(2)]
+    devices = [torch.empty(count, device="cuda") for _ in range(2)]
+    copies = [(hosts[0], devices[0]), (devices[1], hosts[1])]  # A download and an upload.
+    streams = [torch.cuda.Stream() for _ in copies]
 
     def both_ways() -> None:
-        for way, (host, device, stream) in enumerate(sides):
+        for stream, (target, source) in zip(streams, copies, strict=True):
             with torch.cuda.stream(stream):
-                (device if way else host).copy_(host if way else device, non_blocking=True)
+                target.copy_(source, non_blocking=True)
 
     ways = {name: example[name] for name in ("serial", "overlapped")}
     serial, both, bus = waited(ways | {"bus": both_ways}).values()
@@ -75,8 +70,7 @@ def graph() -> Row:
     with kb.Graph() as recorded:
         launches()
     made, replayed = waited({"launches": launches, "replay": recorded.launch}).values()
-    if total.tolist() != [2 * ROUNDS * LAUNCHES] * N:
-        raise SystemExit("the graph gave a wrong sum")
+    require(total.tolist() == [2 * ROUNDS * LAUNCHES] * N, "the graph")
     figure = f"{replayed:.0f} us, launches {made:.0f}, {made / replayed:.2f}x"
     return Row(f"runtime: a graph of {LAUNCHES} launches", figure, ">= 2x", made >= 2 * replayed)
 

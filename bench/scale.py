@@ -1,4 +1,4 @@
-"""How a load grows with its source. It needs nvcc, but no GPU, and takes some minutes."""
+"""Measures how load time grows with the number of kernels. Needs nvcc but no GPU; takes minutes."""
 
 import ctypes
 import statistics
@@ -52,7 +52,7 @@ def measure(scratch: Path, arch: str) -> list[Row]:
     }
     rows = []
     for name, way in ways.items():
-        way(1)  # The compiler is then in memory.
+        way(1)  # Warm up, so that loading the compiler is not timed.
         rows.append(row(f"first load, {name}", *(seconds(way, count) for count in (FEW, MANY))))
         cached = [statistics.median(seconds(way, n) for _ in range(9)) for n in (FEW, MANY)]
         rows.append(row(f"cached, {name}", *cached))

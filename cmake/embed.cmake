@@ -1,5 +1,5 @@
-# Writes src/guest as C arrays, so that the library needs no data folder, and a hash of every
-# source, so that a changed kernbind never takes another's cache entries.
+# Generates a C file that embeds src/guest as arrays, so that the core needs no data folder. It also
+# defines kb_build_id, a hash of all of src/, so that different builds never share cache entries.
 file(GLOB_RECURSE paths RELATIVE "${SOURCE}" "${SOURCE}/*")
 list(SORT paths)
 set(count 0)

@@ -1,10 +1,10 @@
-# Installs the library, its header, the CMake package and the pkg-config file. Each finds the others
-# by relative paths, so the whole can be moved. In a wheel, the Python package is the prefix.
+# Installs the core, its header, the CMake package and the pkg-config file. They use only relative
+# paths, so the install folder can be moved. In a wheel, that folder is the Python package.
 include(CMakePackageConfigHelpers)
 if(SKBUILD)
   set(CMAKE_INSTALL_LIBDIR kernbind/lib)
   set(CMAKE_INSTALL_INCLUDEDIR kernbind/include)
-else() # A wheel cannot hold the links that a versioned name needs.
+else() # A versioned library name needs symbolic links, which a wheel cannot hold.
   set_target_properties(kernbind PROPERTIES VERSION ${PROJECT_VERSION}
                                             SOVERSION ${PROJECT_VERSION_MAJOR})
 endif()

@@ -1,15 +1,16 @@
 # kernbind_add_module(<name> <source>...
 #                     [ARCHS <arch>...] [INSTANCES <spelling>...] [DEFINES <name[=value]>...]
 #                     [INCLUDE_DIRS <folder>...] [LIBRARIES <name, path or target>...]
-#                     [OPTIONS <nvcc's>...] [DEPENDS <file or target>...]
+#                     [OPTIONS <nvcc option>...] [DEPENDS <file or target>...]
 #                     [DESTINATION <folder>] [COMPONENT <component>])
 #
 # Adds a target that builds the Python module <name> in the current binary folder, and installs it
-# under DESTINATION, by default the prefix itself. See docs/shipping.md.
+# under DESTINATION, or directly under the install prefix by default. See docs/shipping.md.
 cmake_policy(PUSH)
-cmake_policy(VERSION 3.18...3.20) # The function keeps these, and needs 3.20's paths in a depfile.
+cmake_policy(VERSION 3.18...3.20) # kernbind_add_module needs CMake 3.20's policy for depfile paths.
 
-# The Python package does the work, through a private command of this same release.
+# Sets `out` to a Python that has exactly this release of kernbind. The versions must match because
+# kernbind_add_module runs a private command of the Python package.
 function(_kernbind_find_python out)
   if(NOT Python_EXECUTABLE AND Python3_EXECUTABLE)
     set(Python_EXECUTABLE "${Python3_EXECUTABLE}")

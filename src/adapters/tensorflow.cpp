@@ -1,11 +1,10 @@
-/* One TensorFlow op for all of kernbind's, and its stateful twin. It is C++ because only
- * TensorFlow's C++ interface gives the GPU's stream, and so it is compiled where it is used: see
- * _tensorflow_build.py.
+/* One TensorFlow op that runs any kernbind op, in a stateless and a stateful version. Only
+ * TensorFlow's C++ interface gives the GPU's stream, so this is C++, compiled where it is used.
  *
- * A node made in this process runs the published op, with its module's variables as they are now.
- * Any other node was loaded from a model, and runs the source that it carries, if that is allowed.
- * _tensorflow_graphs.py writes the variables into a node whenever its graph is stored.
- * Saved models store the attributes: add to them only with a default. */
+ * A node made in this process runs the published op, with its module's current variables. Any other
+ * node came from a saved model, and runs the source that it carries, if the user allows that. The
+ * Python package writes the module's variables into a node whenever its graph is saved. Saved
+ * models store the attributes, so any new attribute needs a default. */
 #include <atomic>
 #include <cfenv>
 #include <map>
@@ -44,13 +43,13 @@ namespace tf = tensorflow;
         .Attr("on_cpu: bool = false")                               \
         .SetShapeFn(tf::shape_inference::ExplicitShapes)
 
-/* TensorFlow computes a stateless node of constants once, and merges equal nodes. That is wrong for
- * a module with variables, and only an op, not a node, can say so. The nodes of one module have one
- * `shared_name`, to which TensorFlow adds a suffix whenever it loads a model. */
+/* TensorFlow folds and merges stateless nodes, which is wrong for a module with variables. Being
+ * stateful is a property of an op and not of a node, hence two ops. The nodes of one module have
+ * the same `shared_name`, to which TensorFlow adds a suffix each time it loads a model. */
 REGISTER("Kernbind");
 REGISTER("KernbindStateful").Attr("shared_name: string = 'module'").SetIsStateful();
 
-/* A node's `process`, `shared_name` and `module`. */
+/* Identifies a saved module: a node's `process`, `shared_name` and `module` attributes. */
 using Origin = std::tuple<std::string, std::string, std::string>;
 
 struct Settings {
@@ -58,16 +57,16 @@ struct Settings {
     kb_load_options options{};
     std::atomic<bool> allows_saved_code{false};
     std::mutex mutex;
-    std::map<Origin, kb_module *> restored; /* So that a model's nodes share theirs. */
+    std::map<Origin, kb_module *> restored; /* Lets a model's nodes share one module. */
 };
 
 Settings &settings()
 {
-    static auto *only = new Settings; /* Kernels may outlive static destructors. */
+    static auto *only = new Settings; /* Leaked, since kernels may outlive static destructors. */
     return *only;
 }
 
-/* Takes `err`. */
+/* Converts `err` to a status, and frees it. */
 absl::Status status_of(kb_error *err)
 {
     if (!err) return absl::OkStatus();
@@ -99,7 +98,7 @@ absl::Status restore(const Origin &origin, const std::string &definition, kb_op 
     return status_of(err ? err : kb_op_restore(found, definition.data(), definition.size(), out));
 }
 
-/* The two libraries name each dtype alike, but for these. */
+/* TensorFlow's dtype names are kernbind's, except for the three floating-point types here. */
 kb_dtype dtype_of(tf::DataType type)
 {
     switch (type) {
@@ -157,13 +156,14 @@ public:
         OP_REQUIRES(context, paths_.size() <= static_cast<size_t>(context->num_inputs()),
                     absl::InvalidArgumentError("the node names more scalars than it has"));
         if (process == settings().process) {
-            /* An eager call has no definition. TensorFlow keeps its kernel for good. */
+            /* An eager call has no definition. TensorFlow never frees its kernel, so that kernel
+             * must not retain the op, and looks it up in each call. */
             if (!definition.empty()) OP_REQUIRES_OK(context, look_up(&op_));
             return;
         }
         if (context->HasAttr("shared_name"))
             OP_REQUIRES_OK(context, context->GetAttr("shared_name", &owner));
-        if (owner.rfind("constant", 0) == 0) owner.clear(); /* No call changes this module. */
+        if (owner.rfind("constant", 0) == 0) owner.clear(); /* Stateless, so loads may share it. */
         OP_REQUIRES_OK(context, context->GetAttr("module", &module));
         OP_REQUIRES_OK(context, restore({process, owner, module}, definition, &op_));
     }
@@ -175,7 +175,7 @@ public:
         auto count = static_cast<size_t>(context->num_inputs()), arrays = count - paths_.size();
         auto *gpu = on_gpu ? context->op_device_context()->stream() : nullptr;
         void *stream = on_gpu ? gpu->platform_specific_handle().stream : nullptr;
-        /* The driver's number, which that in the device's name need not be. */
+        /* The driver's number for the GPU, which may differ from the one in the device's name. */
         int ordinal = on_gpu ? context->device()->tensorflow_accelerator_device_info()->gpu_id : 0;
         std::vector<absl::InlinedVector<int64_t, 4>> shapes(count);
         std::vector<kb_tensor> tensors(count);
@@ -200,7 +200,7 @@ public:
         call.ordinal = ordinal;
         kb_op *found = nullptr;
         if (!op_) OP_REQUIRES_OK(context, look_up(&found));
-        /* TensorFlow's threads flush subnormal numbers to zero, as would those that they start. */
+        /* TensorFlow's threads flush subnormals to zero, and new threads would inherit that. */
         std::fenv_t environment;
         std::fegetenv(&environment);
         std::fesetenv(FE_DFL_ENV);
@@ -222,7 +222,7 @@ private:
     std::vector<std::string> paths_;
 };
 
-/* No GPU kernel matches a node that is `on_cpu`, so TensorFlow places that node on the CPU. */
+/* No GPU kernel matches a node whose `on_cpu` is true, so TensorFlow places it on the CPU. */
 #define REGISTER_KERNELS(name)                                                                   \
     REGISTER_KERNEL_BUILDER(Name(name).Device(tf::DEVICE_CPU), Kernel<false>);                   \
     REGISTER_KERNEL_BUILDER(                                                                     \
@@ -242,8 +242,8 @@ extern "C" KB_API void kb_tensorflow_start(const char *process, const kb_load_op
 
 extern "C" KB_API void kb_tensorflow_allow_saved_code() { settings().allows_saved_code = true; }
 
-/* For a node of a loaded model that has run: passes `take` its module as that is now, or the reason
- * why that cannot be saved. */
+/* Saves the current state of the module that a loaded model's node has restored, and passes `take`
+ * the bytes or an error message. Does nothing if the node has not run yet. */
 extern "C" KB_API void kb_tensorflow_save_again(const char *process, const char *owner,
                                                 const char *module, size_t size,
                                                 void (*take)(bool failed, const char *, size_t))

@@ -1,12 +1,12 @@
-/* One XLA custom call for every op.
+/* One XLA custom call that runs any op.
  *
  * Its operands are the op's inputs, then the scalars that JAX traced. Its results are the outputs,
- * then the scratch. A call that must keep its order has a token before each of those lists. Its
- * attributes are:
+ * then the scratch. A stateful call has a token before the operands and before the results, to keep
+ * its order. The attributes are:
  *   op       the name that the op was published under
- *   scalars  for each scalar or part of one: a letter, its name and a space. The letter is `a` for
- *            the next operand, or else a digit: the kb_value_kind of the next two words
- *   words    those numbers' bits */
+ *   scalars  for each scalar or part of one: a character, its name and a space. The character is
+ *            `a` if the value is the next operand, or else its kb_value_kind as a digit
+ *   words    two 64-bit words for each scalar with a digit: the bits of its kb_value's `as` */
 #include "adapters/xla.h"
 
 #include <fenv.h>
@@ -39,8 +39,8 @@ static kb_value array_of(call *c, const kb_xla_buffer *buffer)
     kb_tensor *tensor = KB_NEW(&c->arena, kb_tensor);
     bool is_empty = false;
     for (int64_t axis = 0; axis < buffer->rank; axis++) is_empty |= !buffer->dims[axis];
-    /* XLA's numbering of GPUs need not be the driver's, which is therefore asked about the address.
-     * An empty buffer's need not lie in any allocation. */
+    /* XLA may number GPUs differently from the driver, so an ordinal of -1 has the driver look up
+     * the address. An empty buffer's address may be invalid, so it is replaced with NULL. */
     *tensor = (kb_tensor){is_empty ? NULL : buffer->data,
                           c->on_gpu ? KB_MEMORY_CUDA : KB_MEMORY_HOST,
                           -1,
@@ -120,8 +120,8 @@ static void *report(const kb_xla_api *api, kb_error *err)
     return error;
 }
 
-/* XLA refuses a handler that is newer than itself, and may refuse one that is a year out of date.
- * An old XLA asks with no `api`. */
+/* Claims XLA's own version, up to the newest that we know: XLA rejects a handler that is newer than
+ * itself, and may reject one that is a year older. An old XLA passes no `api`. */
 static kb_xla_version version_for(const kb_xla_api *api)
 {
     int minor = api ? api->api_version.minor_version : KB_XLA_OLDEST_MINOR;
@@ -143,7 +143,7 @@ static void *handle(const kb_xla_frame *frame, bool on_gpu, uint32_t traits)
     if (error) return error;
     _Alignas(16) char room[1024] = {0};
     call c = {frame, on_gpu, stream.stream, {.next = room, .left = sizeof room}};
-    /* XLA's threads flush subnormal numbers to zero, as would every thread that they start. */
+    /* XLA's threads flush subnormals to zero, and new threads would inherit that. */
     fenv_t environment;
     fegetenv(&environment);
     fesetenv(FE_DFL_ENV);

@@ -1,4 +1,4 @@
-/* The parts of XLA's FFI that the handlers use. A test holds them to jaxlib's c_api.h. */
+/* The parts of XLA's FFI that the handlers use. A test compares them with jaxlib's c_api.h. */
 #pragma once
 
 #include "kernbind.h"
@@ -15,10 +15,10 @@ enum {
     KB_XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE = 1
 };
 
-/* Of version 0 of the interface: the oldest that has all we use, and the newest that we checked. */
+/* Minor versions of FFI version 0: the oldest that has all we use, and the newest we tested. */
 enum { KB_XLA_OLDEST_MINOR = 1, KB_XLA_NEWEST_MINOR = 3 };
 
-/* XLA's name, its number, and our code and bits. */
+/* X(XLA's name, XLA's number, kernbind's dtype code, bits) */
 #define KB_XLA_DTYPES(X)          \
     X(PRED, 1, BOOL, 8)           \
     X(S8, 2, INT, 8)              \
@@ -54,7 +54,7 @@ typedef struct kb_xla_extension {
     size_t struct_size;
     int type;
     struct kb_xla_extension *next;
-    kb_xla_metadata *metadata; /* If the type says so. */
+    kb_xla_metadata *metadata; /* Present if `type` is KB_XLA_FFI_Extension_Metadata. */
 } kb_xla_extension;
 
 typedef struct kb_xla_error_args {
@@ -106,7 +106,7 @@ typedef struct kb_xla_array {
     void *data;
 } kb_xla_array;
 
-typedef struct kb_xla_attributes { /* In order of name. */
+typedef struct kb_xla_attributes { /* Sorted by name. */
     size_t struct_size;
     void *extension_start;
     int64_t size;
@@ -125,7 +125,7 @@ typedef struct kb_xla_frame {
     kb_xla_attributes attrs;
 } kb_xla_frame;
 
-/* _op_jax.py finds these by name. Only the last lets XLA record the call in a CUDA graph. */
+/* Python finds these handlers by name. Only kb_xla_cuda_captured may be put in a CUDA graph. */
 KB_API void *kb_xla_host(kb_xla_frame *frame);
 KB_API void *kb_xla_cuda(kb_xla_frame *frame);
 KB_API void *kb_xla_cuda_captured(kb_xla_frame *frame);

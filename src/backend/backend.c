@@ -6,7 +6,7 @@
 
 #include "base/os.h"
 
-static _Atomic(const kb_backend *) chosen; /* What "auto" has come to mean. */
+static _Atomic(const kb_backend *) chosen; /* The back end that "auto" means, once known. */
 
 static void choose_anew(void) { atomic_store(&chosen, NULL); }
 
@@ -23,7 +23,7 @@ static kb_device automatic(const kb_load_options *options)
         return (kb_device){&kb_backend_cuda, 0};
     }
     if (kb_error_code(err) == KB_ERR_UNSUPPORTED) atomic_store(&chosen, &kb_backend_cpu);
-    /* Having no GPU is normal. A driver that is there and fails is worth a word. */
+    /* Having no GPU is normal, but a driver that is installed and fails deserves a warning. */
     if (kb_error_code(err) == KB_ERR_DEVICE && options->warn && !atomic_exchange(&warned, true)) {
         err = kb_error_prefix(err, "running on the CPU: ");
         options->warn(options->context, kb_error_message(err));
@@ -34,7 +34,7 @@ static kb_device automatic(const kb_load_options *options)
 
 bool kb_wants_exact_allocations(void)
 {
-    static atomic_int known; /* The answer, plus one. */
+    static atomic_int known; /* 0 until the first call; then 1 for false, or 2 for true. */
     if (!atomic_load_explicit(&known, memory_order_relaxed)) {
         const char *setting = kb_os_variable("KERNBIND_CHECK");
         atomic_store(&known, 1 + (setting && kb_equal(setting, "gpu")));
@@ -89,7 +89,7 @@ kb_error *kb_device_require(kb_device device, kb_target *out)
 }
 
 static _Thread_local const kb_backend *held_up;
-static atomic_bool has_called_back; /* Until then, a call need not look at its thread's state. */
+static atomic_bool has_called_back; /* Until set, calls can skip the thread-local read. */
 
 const kb_backend *kb_callback_of(const kb_backend *backend)
 {

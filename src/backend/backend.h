@@ -1,5 +1,4 @@
-/* What a back end does: load code, run it, and move memory. It never compiles or checks arguments.
- */
+/* A back end loads code, runs it and moves memory. It never compiles or validates arguments. */
 #pragma once
 
 #include "bundle/binary.h"
@@ -13,18 +12,18 @@ typedef struct kb_device {
     int ordinal;
 } kb_device;
 
-/* A function that is ready to run. */
+/* A kernel or host function that is ready to run. */
 typedef struct kb_entry {
     const kb_signature *signature;
     kb_image *image;
-    bool is_pure_host; /* It cannot reach a device, so it takes host memory as it is. */
-    bool is_checked;   /* Its scope should list its arguments. */
-    /* The back end's own. */
+    bool is_pure_host; /* It cannot reach a device, so its host arrays need no staging. */
+    bool is_checked;   /* It runs under the checker, which needs the scope's `arguments`. */
+    /* Only the back end uses the remaining fields. */
     bool is_cooperative;
     void *function;
     kb_guest_thunk *thunk;
     const char *name;
-    const char *unredirected; /* An import that keeps a launcher on the default stream. */
+    const char *unredirected; /* The import that keeps a launcher on the default stream, or NULL. */
     size_t max_threads, static_shared, max_shared; /* A kernel's limits. */
 } kb_entry;
 
@@ -34,13 +33,13 @@ typedef struct kb_span { /* The memory of one argument, or of a part of one. */
     bool is_writable, must_be_written;
 } kb_span;
 
-/* A texture's objects. A GPU reads zeros if it is given the wrong one. */
+/* A texture's CUDA objects. A kernel on a GPU reads zeros if it is given the wrong object. */
 typedef struct kb_sampler {
-    unsigned long long sampled; /* For tex1D and tex2D; 0 for a vector that is too long. */
-    unsigned long long fetched; /* For tex1Dfetch, on the memory that it was made from; or 0. */
-    void *copy;
+    unsigned long long sampled; /* For tex1D and tex2D; 0 if a 1-D texture is too long for tex1D. */
+    unsigned long long fetched; /* For tex1Dfetch, which reads the original memory; or 0. */
+    void *copy;                 /* The CUDA array that `sampled` reads. */
     bool has_two_axes, gives_floats;
-    bool is_row; /* tex1D reads it rightly. */
+    bool is_row; /* tex1D reads it correctly: it is 1-D, or has a single row. */
 } kb_sampler;
 
 typedef struct kb_arguments {
@@ -49,36 +48,36 @@ typedef struct kb_arguments {
     bool has_raw_pointer;
 } kb_arguments;
 
-/* The stretch of a call during which its device is current on this thread. */
+/* A device and stream to run work on. The device is current from `enter` until `leave`. */
 typedef struct kb_scope {
     int ordinal;
     void *stream;
-    bool capturing;       /* The stream is recording a graph, so nothing may wait. */
-    bool has_raw_pointer; /* Among the call's arguments. */
-    void *outer;
-    void *recording;               /* What `capture` gave, if the stream is that one. */
-    const kb_arguments *arguments; /* Of a call that is checked or has textures; or NULL. */
+    bool capturing;                /* The stream is capturing a graph, so nothing may wait. */
+    bool has_raw_pointer;          /* One of the call's arguments is a raw address. */
+    void *outer;                   /* The CUDA context that `leave` restores, or NULL. */
+    void *recording;               /* On a graph's own stream, the state that `capture` made. */
+    const kb_arguments *arguments; /* Set if the call is checked or has textures; else NULL. */
 } kb_scope;
 
-/* A set of streams: see lanes.h. */
+/* A set of streams, one bit each: see stream_set.h. */
 typedef uint64_t kb_stream_set;
 
 typedef struct kb_allocation {
     char *memory;
     size_t size;
     bool mapped;         /* Host memory that the device can also address. */
-    kb_stream_set users; /* Whose work may still use it. */
+    kb_stream_set users; /* The streams whose queued work may still use the memory. */
 } kb_allocation;
 
 enum { KB_STRIDED_AXES = 33 };
 
-/* A copy between two arrays of one shape. The GPU's kernel takes this as it is laid out. */
+/* A strided copy between arrays of one shape. The PTX in cuda/strided.c depends on this layout. */
 typedef struct kb_strided {
     char *to;
     const char *from;
-    uint64_t count; /* Of units. */
+    uint64_t count; /* The number of chunks to copy. */
     uint32_t ndim,
-        chunk_bytes; /* A unit is 1, 2, 4, 8 or 16 bytes, and aligned. There is an axis. */
+        chunk_bytes; /* At least one axis. A chunk is 1, 2, 4, 8 or 16 bytes, and aligned. */
     struct {
         int64_t length, to_step, from_step;
     } axes[KB_STRIDED_AXES]; /* Innermost first; steps are in bytes. */
@@ -87,91 +86,89 @@ typedef struct kb_strided {
 struct kb_backend {
     const char *name;
     kb_error *(*describe)(int ordinal, kb_device_info *out);
-    /* Fails if there is no such device. */
+    /* Gives the target to compile for. Fails if there is no such device. */
     kb_error *(*target)(int ordinal, kb_target *out);
-    /* How many blocks can run side by side, one to a multiprocessor or a core. */
+    /* Counts the device's multiprocessors, or the CPU's cores. */
     kb_error *(*processors)(int ordinal, int *out_count);
-    /* The binary must outlive every use of the image, but not its destruction. With `in_call`, the
-     * caller may be capturing a graph, so nothing may wait. A late build has a `first_build`, the
-     * image of the source as it is, which owns the new one. */
+    /* Loads a binary, which must stay valid while the image is used, though not for `destroy`. If
+     * `in_call` is set, the caller may be capturing a graph, so nothing may wait. For a late build,
+     * `first_build` is the first build's image, which then owns the new image; else it is NULL. */
     kb_error *(*load)(const kb_binary *binary, int ordinal, bool in_call, kb_image *first_build,
                       kb_image **out);
-    /* Points a late build's host code at another build's variable. */
+    /* Makes a late build's host code use `address`, in another build, for a shared symbol. */
     kb_error *(*share)(kb_image *image, const kb_shared_symbol *shared, void *address);
-    /* For an image that has no home. Work that still uses it keeps it. */
+    /* Releases a first build's image. Its code stays loaded while queued work uses it. */
     void (*destroy)(kb_image *image);
 
-    /* Fills the scope from its ordinal and stream. All that follows runs inside a scope. */
+    /* Completes a scope whose ordinal and stream are set. The functions below need a scope. */
     kb_error *(*enter)(kb_scope *scope);
     void (*leave)(const kb_scope *scope);
-    /* Fills the entry from its signature and image. For a host function it needs no scope. */
+    /* Completes an entry whose signature and image are set. A host function needs no scope. */
     kb_error *(*prepare)(kb_entry *entry);
-    /* The address is NULL for a KB_GLOBAL_LOCAL that the device's linker dropped. */
+    /* Finds a variable. The address is NULL for a KB_GLOBAL_LOCAL that the linker dropped. */
     kb_error *(*variable)(kb_image *image, const kb_global *global, void **out_address);
-    /* These five may return before the work is done. */
+    /* `launch`, `call`, `copy`, `copy_strided` and `clear` may return before the work is done. */
     kb_error *(*launch)(const kb_scope *scope, const kb_entry *entry, const kb_guest_shape *shape,
                         void **args);
     kb_error *(*call)(const kb_scope *scope, const kb_entry *entry, void **args, void *result);
     kb_error *(*copy)(const kb_scope *scope, void *to, const void *from, size_t size);
     kb_error *(*copy_strided)(const kb_scope *scope, const kb_strided *copy);
     kb_error *(*clear)(const kb_scope *scope, void *memory, size_t size);
-    /* For the scope's stream, or for the whole device. */
+    /* Waits for the scope's stream, or for the whole device. */
     kb_error *(*wait)(const kb_scope *scope, bool whole_device);
 
     kb_error *(*call_host)(const kb_scope *scope, void (*function)(void *context), void *context);
-    /* Fills all but the occupancy, and corrects the spills. `block` may be 0, as in
-     * kb_function_facts. */
+    /* Fills in the facts that only the device knows. `block` may be 0: see kb_function_facts. */
     kb_error *(*facts)(const kb_entry *entry, int block, size_t shared_bytes, kb_kernel_facts *out);
 
-    /* Of the block's size and kind. It stays without memory if there is no room. */
+    /* Allocates for the given `size` and `mapped`. If there is no room, `memory` stays NULL. */
     kb_error *(*allocate)(kb_allocation *allocation);
     void (*deallocate)(kb_allocation allocation);
     kb_error *(*memory_info)(size_t *out_left, size_t *out_total);
     kb_error *(*open_stream)(void **out_stream);
-    /* An event with a time. */
+    /* Records an event on the scope's stream. Only a `timed` event can be passed to `elapsed`. */
     kb_error *(*stamp)(const kb_scope *scope, void **out_event);
-    kb_error *(*follow)(const kb_scope *scope, void *event);
-    kb_error *(*await)(void *event);
+    kb_error *(*follow)(const kb_scope *scope, void *event); /* The scope's stream waits. */
+    kb_error *(*await)(void *event);                         /* The caller waits. */
     kb_error *(*elapsed)(void *earlier, void *later, double *out_milliseconds);
-    /* Gives the scope a stream and a recording of its own. `end_capture` takes both back. */
+    /* Starts a capture: sets the scope's `stream` and `recording`, which `end_capture` frees. */
     kb_error *(*capture)(kb_scope *scope);
     kb_error *(*end_capture)(const kb_scope *scope, void **out_graph);
     kb_error *(*replay)(const kb_scope *scope, void *graph);
     void (*discard)(void *graph);
-    /* From the device's own memory. It may return before it has read that. `out` starts as zeros,
-     * and is closed even if this fails. */
+    /* Creates a texture from device memory, which it may still be reading when it returns. The
+     * caller zeroes `out` first, and passes it to `close_texture` even after a failure. */
     kb_error *(*open_texture)(const kb_scope *scope, const kb_guest_texture *texture,
                               kb_sampler *out);
     void (*close_texture)(kb_sampler sampler);
-    /* These two need no scope. */
+    /* The next two functions need no scope. */
     bool (*reached)(void *event);
     void (*forget)(void *event);
 
-    /* The rest is NULL where the device's memory is the host's and work is done on return. */
-    /* A block of its size and kind for staging, which no work uses. */
+    /* The remaining functions are NULL in the CPU back end, whose work is done on return. */
+    /* Gets staging memory of the given `size` and `mapped`, which no queued work uses. */
     kb_error *(*acquire)(const kb_scope *scope, kb_allocation *allocation);
     void (*release)(const kb_scope *scope, kb_allocation allocation);
-    /* As `copy`, between the host and a block, and faster. No pending work may use the host's. */
+    /* A faster `copy` to or from host memory, which no queued work may be using. */
     kb_error *(*transfer)(const kb_scope *scope, void *to, const void *from, size_t size,
                           bool to_host);
-    /* A copy that is done on return, waits for no other work, and is no part of any capture. */
+    /* Copies at once, on a private stream: it waits for no other work, and is never captured. */
     kb_error *(*copy_aside)(void *to, const void *from, size_t size);
-    /* Makes the stream `then` wait for what is now on `first`. */
+    /* Makes the stream `then` wait for the work that is now queued on the stream `first`. */
     kb_error *(*order)(void *first, void *then);
     kb_error *(*mark)(const kb_scope *scope, void **out_event);
     bool (*is_idle)(const kb_scope *scope);
-    /* Calls `release(object)` once the graph that the scope's stream is capturing is gone, whoever
-     * owns that graph. `release` runs as a stream's callback does. */
+    /* Calls `release(object)` once the graph that the scope's stream is capturing is destroyed,
+     * whoever owns that graph. `release` has the restrictions of a stream's callback. */
     void (*keep_in_graph)(const kb_scope *scope, void (*release)(void *object), void *object);
-    /* These need no scope. */
+    /* The functions from here on need no scope. */
     void *(*decoy)(void *recording); /* See kb_graph_decoy. */
     int (*count)(void);
     bool (*is_unused)(int ordinal); /* See kb_device_is_unused. */
-    /* Unloads the images that were destroyed, and so frees their memory. It waits for their work.
-     */
+    /* Waits for the images that were passed to `destroy`, unloads them and frees their memory. */
     void (*unload_destroyed)(void);
-    int (*version)(void); /* The newest CUDA that the driver runs; 0 with no driver. */
-    kb_error *(*mapped_limit)(size_t *out_bytes); /* No mapped block can be larger. */
+    int (*version)(void); /* The newest CUDA version that the driver runs; 0 with no driver. */
+    kb_error *(*mapped_limit)(size_t *out_bytes); /* The limit on pinned staging memory. */
     kb_error *(*ordinal_of)(const void *memory, int *out_ordinal);
 };
 
@@ -193,8 +190,8 @@ static inline int kb_device_number(kb_device device)
     return device.backend == &kb_backend_cpu ? KB_DEVICE_CPU : device.ordinal;
 }
 
-/* Whether it is one of several GPUs, and no library in this process has opened it. Entering it
- * would open a context, which takes hundreds of MiB of a GPU that another process may need. */
+/* Returns whether the device is one of several GPUs, and nothing in this process has opened it yet.
+ * Entering it would open a context, which takes hundreds of MiB that another process may need. */
 static inline bool kb_device_is_unused(kb_device device)
 {
     return device.backend->is_unused && device.backend->is_unused(device.ordinal);
@@ -205,21 +202,21 @@ typedef struct kb_device_name {
 } kb_device_name;
 
 kb_device_name kb_device_named(kb_device device); /* "cpu" or "cuda:N" */
-/* Fails unless the device is there and works. */
+/* Gives the device's target, or an error that says why the device cannot be used. */
 kb_error *kb_device_require(kb_device device, kb_target *out);
 
-/* A stream's callback may not use the back end that it holds up. The first returns the one before,
- * which the caller then puts back. */
+/* A stream's callback must not use the stream's back end, which is waiting for the callback. This
+ * marks the thread as running a callback of `backend`, and returns the old value to restore. */
 const kb_backend *kb_callback_of(const kb_backend *backend);
-bool kb_in_callback(const kb_backend *backend); /* NULL asks of either. */
+bool kb_in_callback(const kb_backend *backend); /* NULL means any back end. */
 KB_COLD kb_error *kb_callback_refusal(void);
 
-/* Under `kernbind check --gpu`, each array needs an allocation of its own and of its exact size, or
- * the sanitizer could not tell where it ends. */
+/* Returns true under `kernbind check --gpu`. Each array then needs its own allocation, of its exact
+ * size, so that compute-sanitizer can tell where the array ends. */
 bool kb_wants_exact_allocations(void);
-/* Whether the options or the environment ask for checks. */
+/* Returns whether the options or KERNBIND_CHECK turn the checker on. */
 bool kb_wants_checks(const kb_load_options *options);
-/* Reads "auto", "cpu", "cuda" or "cuda:N". */
+/* Chooses the device that the options or KERNBIND_DEVICE name: "auto", "cpu", "cuda", "cuda:N". */
 kb_error *kb_device_select(const kb_load_options *options, kb_device *out);
 
 static inline bool kb_shape_is_empty(const kb_guest_shape *shape)
@@ -227,7 +224,7 @@ static inline bool kb_shape_is_empty(const kb_guest_shape *shape)
     return !shape->grid.x || !shape->grid.y || !shape->grid.z;
 }
 
-/* A KB_ERR_VALUE that names the limit which the launch breaks, if any. */
+/* Returns a KB_ERR_VALUE that names the limit which the launch's size breaks, or NULL. */
 kb_error *kb_check_shape(const kb_guest_shape *shape, const kb_entry *limits);
-/* For a kernel that synchronises its grid. */
+/* The error for a cooperative launch of over `most` blocks, which cannot all run at once. */
 KB_COLD kb_error *kb_too_many_blocks(const kb_guest_shape *shape, uint64_t most);

@@ -1,4 +1,4 @@
-/* Calls into a host library, and every way in which one can end early. */
+/* Calls into host code, and every way in which such a call can end early. */
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -10,14 +10,14 @@ typedef struct guarded_call {
     bool has_faulted;
     kb_os_event fault;
     jmp_buf exit;
-    uint64_t serial; /* 0 until it takes memory. */
+    uint64_t serial; /* 0 until the call first allocates device memory. */
     kb_os_held held;
-    struct spin_watch *spin; /* NULL unless it is watched for spinning. */
+    struct spin_watch *spin; /* NULL unless the call is being sampled for a spin lock. */
 } guarded_call;
 
 static _Thread_local guarded_call *current;
 static _Thread_local kb_fault_trap *watching;
-static _Thread_local uint64_t last_serial; /* Of the call that ended last. */
+static _Thread_local uint64_t last_serial; /* The `serial` of the last call to end. */
 
 typedef struct callee {
     kb_guest_thunk *thunk;
@@ -31,7 +31,7 @@ KB_COLD static void note_abandon(kb_library_group *group)
     group->was_abandoned = true;
 }
 
-/* Apart from its caller, so that longjmp cannot lose what the call changed in `guarded`. */
+/* Not inlined, so that longjmp cannot lose the changes that the call made to `guarded`. */
 __attribute__((noinline)) static void jump_in(guarded_call *guarded, const callee *c)
 {
     if (!setjmp(guarded->exit))
@@ -40,7 +40,7 @@ __attribute__((noinline)) static void jump_in(guarded_call *guarded, const calle
         note_abandon(guarded->library->group);
 }
 
-/* An earlier failure is likely the cause. Takes both. */
+/* Joins two errors, and owns both. `earlier` comes first, since it probably caused `err`. */
 static kb_error *following(kb_error *earlier, kb_error *err)
 {
     if (!earlier || !err) return kb_error_first(earlier, err);
@@ -51,7 +51,7 @@ static kb_error *following(kb_error *earlier, kb_error *err)
 
 static bool overflows_stack(const kb_os_event *fault)
 {
-    enum { NEAR = 64 << 10 }; /* The compiler touches each page of a large frame. */
+    enum { NEAR = 64 << 10 }; /* Compilers probe each page, so a fault is near the stack. */
     return fault->signal == KB_OS_BAD_ADDRESS &&
            (uintptr_t)fault->address - (uintptr_t)fault->stack + NEAR < (uintptr_t)2 * NEAR;
 }
@@ -76,8 +76,9 @@ KB_COLD static kb_error *fault_error(const kb_os_event *fault)
                          : "trapped, as at the end of a function that lacks its return");
 }
 
-/* Other code may hold a lock, as malloc does, and leaving that would turn a crash into a hang. But
- * a function with no frame, such as memcpy, holds none. */
+/* Returns whether it is safe to abandon the call at this event. Other libraries' code may hold a
+ * lock, as malloc does, and leaving it would turn a crash into a hang. A function with no stack
+ * frame, such as memcpy, holds no lock, so it counts as its caller's code. */
 static bool is_in_own_code(const kb_os_event *event)
 {
     const kb_host_code *library = current->library;
@@ -98,8 +99,8 @@ static void abandon_at(const kb_os_event *event)
     longjmp(current->exit, 1);
 }
 
-/* ---- Spin locks. Nothing shows that an abandoned call held one, so later calls are sampled. A
- * thread that is often in the library's code with the very same registers is getting nowhere. */
+/* ---- Spin locks. An abandoned call may have left one locked, so a timer samples later calls. A
+ * call is stuck if the samples keep finding it in its own code with identical registers. */
 
 enum { SAMPLE_NS = 10000000, WINDOW_SAMPLES = 200, SPIN_REPEATS = 60, SPIN_STATES = 24 };
 
@@ -123,7 +124,7 @@ static void on_sample(const kb_os_event *event)
     }
 }
 
-/* The function's place among the survivors, or else a free one; NULL if there is neither. */
+/* Returns the function's entry in `survivors`, or else a free entry, or else NULL. */
 static _Atomic(const void *) *survivor_place(kb_library_group *group, const void *function)
 {
     for (size_t i = 0; i < KB_COUNT(group->survivors); i++)
@@ -131,8 +132,8 @@ static _Atomic(const void *) *survivor_place(kb_library_group *group, const void
     return NULL;
 }
 
-/* Sampling costs more than a launch. So a call that is not watched for faults goes without, once
- * its function has returned. */
+/* Runs a call in a library group where an earlier call was abandoned. Sampling costs more than a
+ * launch, so a call with no fault trap skips it once its function has returned normally before. */
 KB_COLD static void jump_in_after_abandon(guarded_call *guarded, const callee *c)
 {
     _Atomic(const void *) *survivor = survivor_place(guarded->library->group, c->function);
@@ -272,7 +273,7 @@ void kb_host_caught(const char *what)
     kb_host_report(kb_errorf(KB_ERR_DEVICE, "it threw a C++ exception: %s", what));
 }
 
-/* ---- What the code asks of the C library. */
+/* ---- Hooks for the C library functions that host code calls. */
 
 kb_library_group *kb_host_caller(const void *site)
 {
@@ -295,7 +296,7 @@ static void on_ending(int status, const char *text)
 
 static kb_os_held *held_locks(void) { return current ? &current->held : NULL; }
 
-/* A child that host code forks must end where it says, and not come back to the caller. */
+/* In a child that host code forks, exit() must end the process, and not return to kernbind. */
 static void leave_calls(void) { current = NULL; }
 
 kb_error *kb_host_observe(kb_os_library *code, bool with_locks, bool with_threads)
@@ -306,9 +307,9 @@ kb_error *kb_host_observe(kb_os_library *code, bool with_locks, bool with_thread
     return kb_os_library_observe(code, &observer, with_locks, with_threads);
 }
 
-/* ---- std::terminate(), as when a destructor throws. Thrust's do once a kernel has faulted. */
+/* ---- std::terminate(), as when a destructor throws. Thrust's destructors throw after a fault. */
 
-typedef struct exceptions { /* A thread's, as the C++ ABI lays them out. */
+typedef struct exceptions { /* The C++ ABI's per-thread __cxa_eh_globals. */
     void *caught;
     unsigned uncaught;
 } exceptions;
@@ -325,8 +326,8 @@ static void on_terminate(void)
         const kb_host_code *library = current->library;
         exceptions *own = cxx.exceptions();
         if (own->caught)
-            library->exports->invoke(cxx.rethrow, NULL, NULL, NULL, NULL); /* Reads it. */
-        *own = (exceptions){0}; /* Their frames are about to be abandoned. */
+            library->exports->invoke(cxx.rethrow, NULL, NULL, NULL, NULL); /* To get its what(). */
+        *own = (exceptions){0}; /* The frames that handle them are about to be abandoned. */
         library->table->escape(KB_GUEST_ABORT, 0, "std::terminate() was called");
     }
     kb_os_function before = atomic_load(&cxx.before);
@@ -338,7 +339,7 @@ void kb_host_guard_termination(kb_os_library *code)
 {
     static atomic_bool is_guarded;
     if (atomic_load(&is_guarded)) return;
-    /* A library built elsewhere may bring a static runtime, which no other would share. */
+    /* Prefer the shared C++ runtime. A prebuilt library's static one would cover only itself. */
     kb_os_library *shared = kb_os_library_if_loaded("libstdc++.so.6");
     if (shared) code = shared;
     kb_os_function set = kb_os_library_symbol(code, "_ZSt13set_terminatePFvvE"),

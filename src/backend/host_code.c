@@ -1,4 +1,3 @@
-/* Opening a library, and finding its functions. */
 #include "backend/host_code.h"
 
 #include "backend/tracked_memory.h"
@@ -17,19 +16,20 @@ static kb_error *observe(const kb_library_group *group, kb_os_library *code, boo
     return group->uses_gpu ? kb_tracked_observe_driver(code) : NULL;
 }
 
-/* The loader has brought in the copies, and has run none of their constructors. */
+/* Adds the copies to their groups and hooks them. They are loaded, but not yet constructed. */
 static kb_error *adopt_copies(const kb_host_load *load)
 {
     KB_EACH (copy, load->copies) {
         if (!(copy->code = kb_os_library_if_loaded(copy->image.name)))
             return kb_errorf(KB_ERR_UNSUPPORTED, "the loader left out %s", copy->path);
         KB_TRY(kb_library_group_add(copy->group, copy->code, false));
+        /* The CUDA runtime's locks are not hooked, since it takes them in every launch. */
         if (copy->group == load->group) {
-            KB_TRY(observe(copy->group, copy->code, false)); /* It takes locks in every launch. */
+            KB_TRY(observe(copy->group, copy->code, false));
             continue;
         }
         copy->group->name = kb_os_library_rename(copy->code, copy->path);
-        /* Nothing shows what it does with an address. */
+        /* There is no way to know where a user's library stores an address. */
         copy->group->shares_addresses = true;
         KB_TRY(observe(copy->group, copy->code, true));
     }
@@ -77,7 +77,8 @@ kb_error *kb_host_share(const kb_host_code *library, const kb_shared_symbol *sha
 
 static void idle(void) {}
 
-/* Variables are linked only after the constructors, which must register the build's own copies. */
+/* Points a late build at the first build's functions. Variables are shared later, after the
+ * constructors, because those must register the late build's own copies with CUDA. */
 static kb_error *link_functions(const kb_host_code *library)
 {
     const kb_host_code *first_build = library->first_build;
@@ -113,7 +114,8 @@ kb_error *kb_host_open(const kb_binary *binary, const kb_core_table *table,
     out->code_size = kb_os_library_code_end(users);
     KB_TRY(link_functions(out));
     kb_host_guard_termination(out->code);
-    /* A static CUDA runtime shares the source's imports, and takes locks in every launch. */
+    /* On a GPU, hook locks only if the source itself takes any. A static CUDA runtime goes through
+     * the same imports, and locks in every launch. */
     KB_TRY(
         observe(out->group, out->code,
                 !out->group->uses_gpu ||
@@ -147,7 +149,7 @@ kb_error *kb_host_prepare(const kb_host_code *library, kb_entry *entry)
 {
     KB_EACH (index, entry->signature->imports) {
         const kb_import *import = &library->binary->interface.imports.items[*index];
-        /* Only the library's own dependencies count: a framework's cuBLAS is no use to CPU code. */
+        /* Search only the code's own dependencies: CPU code cannot use a framework's cuBLAS. */
         if (!(import->flags & KB_IMPORT_DYNAMIC) ||
             kb_os_library_symbol(library->code, import->name))
             continue;
@@ -158,7 +160,7 @@ kb_error *kb_host_prepare(const kb_host_code *library, kb_entry *entry)
     }
     kb_tracked_consider(library, entry->signature);
     entry->function = library->base + entry->signature->address;
-    /* The loader may choose among several versions of a function, to suit the processor. */
+    /* Ask the loader, which may choose among versions of a function to suit the processor. */
     const kb_prebuilt_loaded *prebuilt_loaded = library->binary->prebuilt_loaded;
     if (prebuilt_loaded && !(entry->function = (void *)kb_os_library_symbol(
                                  prebuilt_loaded->code, entry->signature->symbol)))

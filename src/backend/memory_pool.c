@@ -10,7 +10,7 @@ enum {
     MIB = 1 << 20,
     WORTH_ASKING = 32 * MIB,
     MOST_PASSED = 64,
-    MOST_POOLS = KB_MAX_GPUS + 4 /* With that for staging. */
+    MOST_POOLS = KB_MAX_GPUS + 4 /* Those in `pools`, and the one for pinned staging memory. */
 };
 
 typedef struct kb_idle {
@@ -18,7 +18,7 @@ typedef struct kb_idle {
     struct kb_idle *next;
 } kb_idle;
 
-/* One lock for all, which is never held while a device is asked anything. */
+/* Guards all pools. It is never held during a call to a device. */
 static kb_os_mutex mutex;
 static kb_memory_pool pools[KB_MAX_GPUS + 3], *used[MOST_POOLS];
 static size_t used_count;
@@ -38,7 +38,7 @@ size_t kb_memory_pool_rounded(size_t size)
     return size <= SMALLEST ? SMALLEST : kb_round_up(size, (size_t)1 << step_bits(size));
 }
 
-/* Eight to each doubling. */
+/* Returns a size's class. There are eight classes for each power of two. */
 static size_t class_of(size_t size)
 {
     if (size < SMALLEST) size = SMALLEST;
@@ -54,7 +54,7 @@ static kb_allocation unlink_block(kb_memory_pool *pool, kb_idle **link)
     return idle.allocation;
 }
 
-typedef struct passed { /* The blocks that were large enough, but in use. */
+typedef struct passed { /* The idle allocations that were large enough, but still in use. */
     kb_stream_set users;
     size_t count, bytes;
 } passed;
@@ -91,7 +91,7 @@ bool kb_memory_pool_reuse(kb_memory_pool *pool, kb_allocation *allocation, kb_st
 void kb_memory_pool_give(kb_memory_pool *pool, kb_allocation allocation)
 {
     kb_idle *idle = malloc(sizeof *idle), **first = &pool->idle[class_of(allocation.size)];
-    if (!idle) return; /* Losing the block is the safe way to fail. */
+    if (!idle) return; /* Out of memory: leaking the allocation is the safe way to fail. */
     kb_os_lock(&mutex);
     *idle = (kb_idle){allocation, *first};
     *first = idle;
@@ -171,8 +171,8 @@ KB_COLD static kb_error *no_room(kb_device device, const kb_allocation *allocati
                          : "");
 }
 
-/* The system may promise memory that it lacks, and end the process when that is touched. What has
- * been promised and not yet touched still counts there as free. */
+/* Large host allocations are first compared with the memory that is left, since Linux overcommits
+ * and kills the process later. It counts untouched pages as free, hence `owned_bytes`. */
 static kb_error *allocate(kb_memory_pool *pool, kb_device device, kb_allocation *allocation)
 {
     bool is_hosts = allocation->mapped || device.backend == &kb_backend_cpu;
@@ -212,7 +212,7 @@ kb_error *kb_memory_pool_grow(kb_memory_pool *pool, kb_device device, kb_allocat
     return err;
 }
 
-/* Waits for the users of every idle block. Those given back meanwhile keep theirs. */
+/* Waits for the users of every idle allocation. Any that is returned meanwhile keeps its users. */
 static void settle(kb_memory_pool *pool)
 {
     kb_idle *all = NULL;
@@ -241,8 +241,8 @@ kb_error *kb_memory_pool_take(kb_memory_pool *pool, kb_device device, kb_allocat
 {
     passed skipped;
     if (find(pool, allocation, tolerated, &skipped)) return NULL;
-    /* Only a block that was idle before the question is covered by its answer, so one is taken
-     * first and its users are asked after. */
+    /* Finding a stream idle proves nothing about an allocation that was returned after the query.
+     * So take a candidate out of the pool first, and then query its users again. */
     kb_allocation candidate = *allocation;
     if (skipped.count &&
         kb_memory_pool_reuse(pool, &candidate, ~kb_stream_set_busy(skipped.users & ~tolerated))) {

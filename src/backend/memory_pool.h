@@ -1,9 +1,9 @@
-/* Pools of memory, since asking a driver for it takes up to milliseconds.
+/* Memory pools, which exist because a driver can take milliseconds to allocate.
  *
- * Giving a block back never touches the device, so it is safe anywhere: in a callback, during a
- * capture, or under another library's lock. The block remembers whose work may still use it, and
- * whoever takes it next deals with that. Idle blocks are freed when a request finds none to suit.
- */
+ * Returning an allocation to its pool never touches the device, so it is safe anywhere: in a
+ * callback, during a capture, or under a framework's lock. The allocation is then "idle". Its
+ * `users` are the streams that may still be using it, and its next owner must wait for those. Idle
+ * allocations are freed when a request finds none that fits. */
 #pragma once
 
 #include <stdatomic.h>
@@ -12,31 +12,31 @@
 
 enum { KB_MAX_GPUS = 64, KB_SIZE_CLASSES = 8 * 64 };
 
-typedef struct kb_memory_pool { /* Zero is an empty heap. */
-    kb_device device;           /* In whose scope its blocks can be freed; set at first use. */
-    atomic_size_t idle_limit;   /* A share of that device's memory; likewise. */
+typedef struct kb_memory_pool { /* All zeros is a valid, empty pool. */
+    kb_device device;           /* The device to enter when freeing. Set at first use. */
+    atomic_size_t idle_limit;   /* How many idle bytes to keep. Set at first use. */
     size_t idle_bytes;
-    atomic_size_t owned_bytes;             /* Idle or not. */
-    struct kb_idle *idle[KB_SIZE_CLASSES]; /* Newest first. */
+    atomic_size_t owned_bytes;             /* Both idle and in use. */
+    struct kb_idle *idle[KB_SIZE_CLASSES]; /* A list for each size class, newest first. */
 } kb_memory_pool;
 
-/* Of the device's own memory, or of pinned arrays. */
+/* Returns the pool for the device's own memory or, if `mapped`, for pinned arrays. */
 kb_memory_pool *kb_memory_pool_of(kb_device device, bool mapped);
-/* Up to an eighth more, so that arrays which grow slowly find their last block large enough. */
+/* Rounds a size up by at most an eighth, so that a slowly growing array can reuse its memory. */
 size_t kb_memory_pool_rounded(size_t size);
 
-/* An idle block for `allocation`'s size, at most twice that. Its users are among `tolerated`. */
+/* Takes an idle allocation of up to about twice `allocation->size`, all of whose users are in
+ * `tolerated`. Returns false if there is none. */
 bool kb_memory_pool_reuse(kb_memory_pool *pool, kb_allocation *allocation, kb_stream_set tolerated);
-/* A new one of `size`; or, if the device is full even with the heap emptied, a KB_ERR_MEMORY that
- * says what `purpose` needs. */
+/* Allocates `size` bytes. If the device is full, empties the pool and retries with only
+ * `allocation->size`. If that fails too, the KB_ERR_MEMORY says how much `purpose` needs. */
 kb_error *kb_memory_pool_grow(kb_memory_pool *pool, kb_device device, kb_allocation *allocation,
                               size_t size, const char *purpose);
-/* Either, as a heap with no other limit does it. */
+/* Reuses an idle allocation if one fits; else trims the pool to its idle limit and allocates. */
 kb_error *kb_memory_pool_take(kb_memory_pool *pool, kb_device device, kb_allocation *allocation,
                               kb_stream_set tolerated, const char *purpose);
 void kb_memory_pool_give(kb_memory_pool *pool, kb_allocation allocation);
-/* Frees idle blocks, largest first, until no more than `bytes` are left. It waits for their users.
- */
+/* Frees idle allocations, largest first, until at most `bytes` remain. Waits for their users. */
 kb_error *kb_memory_pool_trim(kb_memory_pool *pool, size_t bytes);
-/* Of every heap that has been used. */
+/* Frees every idle allocation in every pool. */
 kb_error *kb_memory_pools_empty(void);

@@ -24,7 +24,7 @@ kb_error *kb_prebuilt_resolve(kb_prebuilt_loaded *prebuilt_loaded)
         prebuilt_loaded->get_function =
             (int (*)(void **, const void *))runtime_function(prebuilt_loaded, KB_GET_FUNCTION);
     }
-    /* A copy is observed from its start. Any other library is the whole process's, for good. */
+    /* A copy was hooked when loaded. Any other library is never unloaded, so skip its threads. */
     return kb_library_group_at(kb_os_library_extent(prebuilt_loaded->code).data)
                ? NULL
                : kb_host_observe(prebuilt_loaded->code, true, false);

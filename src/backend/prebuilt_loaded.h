@@ -1,4 +1,4 @@
-/* A library that was built elsewhere. Its binary holds only the code that calls it. */
+/* A prebuilt library once it is loaded. Its kb_binary holds only the code that calls into it. */
 #pragma once
 
 #include "base/os.h"
@@ -7,18 +7,17 @@ enum { KB_TAKE_ERROR, KB_ERROR_TEXT, KB_GET_FUNCTION, KB_RUNTIME_FUNCTION_COUNT 
 #define KB_RUNTIME_FUNCTIONS {"cudaGetLastError", "cudaGetErrorString", "cudaGetFuncBySymbol"}
 
 typedef struct kb_prebuilt_loaded {
-    const char *name; /* The loader's, for the library. */
+    const char *name; /* The name by which the dynamic loader knows the library. */
     bool uses_cuda;
-    size_t static_runtime[KB_RUNTIME_FUNCTION_COUNT]; /* Addresses in the library; or 0. */
+    size_t static_runtime[KB_RUNTIME_FUNCTION_COUNT]; /* Offsets in the library, or 0. */
 
     /* kb_prebuilt_resolve sets the rest. */
     kb_os_library *code;
-    /* From its CUDA runtime; NULL if they were not found. */
+    /* Functions of the library's CUDA runtime; NULL if they were not found. */
     int (*take_error)(void);
     const char *(*error_text)(int status);
     int (*get_function)(void **out_function, const void *stub);
 } kb_prebuilt_loaded;
 
-/* For a library that has been loaded, and that stays loaded for as long as `prebuilt_loaded` is
- * used. */
+/* Finds the library, which must already be loaded and stay loaded while `prebuilt` is used. */
 kb_error *kb_prebuilt_resolve(kb_prebuilt_loaded *prebuilt_loaded);

@@ -1,31 +1,32 @@
-/* The runtime's streams as members of a set, which says whose work may still use some memory.
+/* Sets of streams, which record whose queued work may still use some memory.
  *
- * A lane is never destroyed, so a set needs no owner and can be dropped anywhere. Every lane is in
- * order with its device's default stream, and so two need ordering only with each other. */
+ * Each of kernbind's streams has a slot, and the slot has one bit in a kb_stream_set. Slots are
+ * never destroyed, so a set owns nothing and can be dropped anywhere. Every stream synchronises
+ * with its device's default stream, so events are needed only between two non-default streams. */
 #pragma once
 
 #include "backend/backend.h"
 
 #define KB_STREAM_SET_DEFAULT ((kb_stream_set)1) /* Every device's default stream. */
-/* Streams that are not kernbind's, and its own once the bits have run out. */
+/* Stands for all streams that are not kernbind's, and for kernbind's once the bits run out. */
 #define KB_STREAM_SET_UNKNOWN ((kb_stream_set)1 << 63)
 
 typedef struct kb_stream_slot {
     kb_device device;
     void *handle;
-    kb_stream_set bit; /* None where work is done on return. */
+    kb_stream_set bit; /* 0 on the CPU, where work is done on return. */
     struct kb_stream_slot *next;
 } kb_stream_slot;
 
-/* Gives the lane its bit, and lists it for good. One thread at a time. */
+/* Gives the slot its bit, and adds it to the permanent list. The caller holds kb_runtime_mutex. */
 void kb_stream_slot_add(kb_stream_slot *slot);
-kb_stream_slot *kb_stream_slots(void);
+kb_stream_slot *kb_stream_slots(void); /* Returns the head of that list. */
 
-/* These may change the current device, and put it back. */
+/* The next three functions may change the current device, but restore it. */
 bool kb_stream_slot_is_idle(const kb_stream_slot *slot);
-kb_stream_set kb_stream_set_busy(kb_stream_set streams); /* Unknown ones always are. */
-/* For unknown ones, it waits for all of `device`. */
+kb_stream_set kb_stream_set_busy(kb_stream_set streams); /* Unknown streams count as busy. */
+/* Waits for the streams. For KB_STREAM_SET_UNKNOWN, it waits for all of `device`. */
 kb_error *kb_stream_set_wait(kb_stream_set streams, kb_device device);
 
-/* Makes the scope's stream follow those that are known. */
+/* Makes the scope's stream wait for those of `streams` that have a slot on the scope's device. */
 kb_error *kb_stream_set_order(kb_stream_set streams, const kb_scope *scope);

@@ -7,14 +7,14 @@
 typedef struct record {
     kb_tracked allocation;
     const kb_library_group *group;
-    uint64_t serial; /* Of the call that took it; or 0. */
+    uint64_t serial; /* Identifies the call that allocated it; or 0. */
     bool is_orphan;
     struct record *next;
 } record;
 
 static struct {
     kb_os_mutex mutex;
-    kb_ranges ranges; /* To records. */
+    kb_ranges ranges; /* Each value is a `record`. */
     atomic_size_t count;
 } taken;
 
@@ -70,7 +70,7 @@ void kb_tracked_add(kb_tracked allocation, const void *site)
     group->after_unload = free_blocks;
     kb_range range = {(uintptr_t)allocation.memory, allocation.size, fresh};
     lock();
-    /* What it overlaps was freed unseen. */
+    /* Any tracked allocation that overlaps the new one was freed without a hook seeing it. */
     for (size_t rank; (rank = kb_ranges_rank(&taken.ranges, range.start + range.size - 1));) {
         kb_range *last = &taken.ranges.items[rank - 1];
         if (last->start + last->size <= range.start) break;
@@ -104,7 +104,7 @@ bool kb_tracked_any(const kb_host_code *library)
     return group && group->after_unload;
 }
 
-/* ---- The ways in which a function can give an address away. */
+/* ---- The ways in which an address can escape from a function to its caller. */
 
 typedef enum outlet {
     NO_OUTLET,
@@ -114,7 +114,7 @@ typedef enum outlet {
 
 static outlet wider(outlet a, outlet b) { return a > b ? a : b; }
 
-/* `is_output` says that the caller sees what the function puts in a value of this type. */
+/* `is_output` is true if the caller sees what the function stores in a value of this type. */
 static outlet outlet_of(const kb_type *type, bool is_output, int pointers_left)
 {
     type = kb_type_innermost(type);
@@ -149,7 +149,7 @@ static outlet outlet_in_result(const kb_type *type)
     return type->size < sizeof(void *) || is_text ? NO_OUTLET : outlet_of(type, true, 0);
 }
 
-/* Another library may keep a block, or free it unseen. NVIDIA's do neither. */
+/* Another library might keep an allocation, or free it unseen. NVIDIA's libraries do neither. */
 static bool calls_other_library(const kb_binary *binary, const kb_signature *signature)
 {
     KB_EACH (index, signature->imports) {
@@ -168,7 +168,8 @@ void kb_tracked_consider(const kb_host_code *library, const kb_signature *signat
     kb_library_group *group = kb_library_group_at(library->base);
     if (!group) return;
     outlet widest = wider(outlet_in_result(signature->result), outlet_in_arguments(signature));
-    /* Every module of a library built elsewhere can use what another returned, code included. */
+    /* Any module of a prebuilt library can use a pointer that another returned, even a pointer to
+     * code. So a library that can return pointers is never unloaded. */
     if (binary->prebuilt_loaded && widest == AS_POINTER) kb_library_group_retain(group);
     bool shares = widest || calls_other_library(binary, signature);
     KB_EACH (global, binary->interface.globals) /* The user may read a handle from a variable. */
@@ -179,7 +180,7 @@ void kb_tracked_consider(const kb_host_code *library, const kb_signature *signat
 
 void kb_tracked_orphan(uint64_t serial, const kb_binary *binary, const kb_host_call *call)
 {
-    /* The call may have put its blocks into an object that the user has a handle to. */
+    /* The call may have stored its allocations in an object to which the user has a handle. */
     const kb_signature *signature = call->entry ? call->entry->signature : NULL;
     if (signature && ((call->scope->has_raw_pointer && outlet_in_arguments(signature)) ||
                       calls_other_library(binary, signature)))

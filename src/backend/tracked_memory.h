@@ -1,9 +1,9 @@
-/* Device memory that host code has taken and not freed. It is freed with the code's tenant, unless
- * the user may still reach it. That is so for:
+/* Tracks the device memory that host code has allocated and not freed, so that it can be freed when
+ * the code's library group is unloaded. It is kept if the user might still reach it:
  *
- * - a block whose address the caller was given;
- * - any block of a tenant that can give addresses away in a form that cannot be followed, such as
- *   a handle. But a block is an orphan if the call that took it failed, and is then freed. */
+ * - if its address was returned to the caller;
+ * - if the group can pass addresses out in a form that cannot be traced, such as a handle. Even
+ *   then, an "orphan" is freed: an allocation made by a call that failed. */
 #pragma once
 
 #include "backend/host_code.h"
@@ -15,15 +15,15 @@ typedef struct kb_tracked {
     void *context;
 } kb_tracked;
 
-/* `site` is the code that asked for the block. */
+/* Starts tracking an allocation. `site` is the address of the code that asked for it. */
 void kb_tracked_add(kb_tracked allocation, const void *site);
-/* Makes the memory that a library takes from NVIDIA's driver count. See cuda/allocations.c. */
+/* Hooks a library's calls to NVIDIA's allocators, to track its memory. See cuda/driver_hooks.c. */
 kb_error *kb_tracked_observe_driver(kb_os_library *library);
-/* The block that holds the address, if any, is about to be freed or is now the user's. */
+/* Stops tracking the allocation that contains `address`: it is being freed, or is the user's. */
 void kb_tracked_forget(uintptr_t address);
-bool kb_tracked_starts_at(uintptr_t address);     /* Whether a block does. */
-bool kb_tracked_any(const kb_host_code *library); /* Whether its tenant has ever had a block. */
-/* For a function that is about to be called for the first time. */
+bool kb_tracked_starts_at(uintptr_t address);
+bool kb_tracked_any(const kb_host_code *library); /* Has its group ever allocated any? */
+/* Before a function's first call, notes whether its signature can pass addresses out. */
 void kb_tracked_consider(const kb_host_code *library, const kb_signature *signature);
-/* For a call that has failed, with the serial number that kb_host_serial gave it. */
+/* Marks the allocations of a failed call as orphans. `serial` is from kb_host_serial. */
 void kb_tracked_orphan(uint64_t serial, const kb_binary *binary, const kb_host_call *call);

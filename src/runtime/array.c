@@ -1,4 +1,4 @@
-/* Arrays from the heaps, and views of them. */
+/* Arrays allocated from the memory pools, and views of them. */
 #include <stdlib.h>
 
 #include "runtime/runtime.h"
@@ -11,7 +11,7 @@ static void destroy_storage(kb_resource *resource)
     kb_memory_pool *pool = kb_memory_pool_of(resource->device, storage->allocation.mapped);
     storage->allocation.users = atomic_load(&resource->users) | resource->former_users;
     kb_memory_pool_give(pool, storage->allocation);
-    /* Nothing else would think to ask for this back, and freeing it waits for nothing. */
+    /* The CPU's pool is trimmed now: nothing else would trim it, and freeing needs no wait. */
     if (!resource->device.backend->is_idle)
         kb_error_free(kb_memory_pool_trim(pool, CPU_IDLE_BYTES));
     free(storage);
@@ -21,8 +21,9 @@ static kb_error *take_block(kb_storage *storage, const kb_stream *stream)
 {
     kb_device device = storage->resource.device;
     kb_allocation *allocation = &storage->allocation;
-    /* A device's memory can follow its former users in stream order. The host's cannot. Only the
-     * default stream takes another's blocks: two streams that did would take turns. */
+    /* Device memory can be reused while streams still use it, since the new stream can wait for
+     * them. Pinned memory cannot, since the host uses it at once. Only the default stream reuses
+     * other streams' busy memory, since any other stream would lose its concurrency. */
     kb_stream_set own = (KB_STREAM_SET_DEFAULT | stream->slot.bit) & ~KB_STREAM_SET_UNKNOWN;
     kb_stream_set tolerated = allocation->mapped    ? 0
                               : stream->slot.handle ? own
@@ -48,7 +49,7 @@ static kb_error *check_axes(int32_t ndim, const int64_t *shape)
     return NULL;
 }
 
-/* Takes one of the storage's references, unless it fails. */
+/* On success, the new array takes over one of the caller's references to `storage`. */
 static kb_array *new_array(kb_storage *storage, const kb_tensor *tensor)
 {
     size_t size = (size_t)tensor->ndim * sizeof(int64_t);
@@ -62,7 +63,7 @@ static kb_array *new_array(kb_storage *storage, const kb_tensor *tensor)
     return array;
 }
 
-/* Fills the strides. */
+/* Fills in the tensor's strides, and gives its size in bytes. */
 static kb_error *lay_out(kb_tensor *tensor, bool pitched, size_t *out_size)
 {
     int64_t item = (int64_t)kb_tensor_item_size(tensor), count = 1, bytes;
@@ -222,7 +223,7 @@ kb_error *kb_array_use(kb_array *array, kb_stream *stream)
 kb_error *kb_array_wait(kb_array *array)
 {
     const kb_resource *resource = &array->storage->resource;
-    /* A callback comes after its stream's copies, and waiting for that stream would never end. */
+    /* A callback runs after its stream's copies, and would deadlock if it waited for the stream. */
     if (kb_in_callback(resource->device.backend))
         return array->storage->allocation.mapped ? NULL : kb_callback_refusal();
     return kb_stream_set_wait(atomic_load(&resource->users), resource->device);
@@ -236,7 +237,7 @@ kb_error *kb_array_value(kb_array *array, kb_stream *stream, kb_value *out)
                                                    *storage->layout ? storage->layout : NULL}};
     out->flags = KB_VALUE_POOLED;
     if (storage->allocation.mapped) return kb_array_wait(array);
-    /* It is for the call to refuse a stream of another device. */
+    /* Ignore another device's stream here: the call itself reports that error. */
     if (stream && !kb_device_equal(stream->slot.device, device)) stream = NULL;
     KB_TRY(kb_stream_for(device, "the array", &stream));
     out->as.array.stream = stream->slot.handle;
@@ -253,7 +254,8 @@ kb_error *kb_array_export(kb_array *array, void *handle)
     } else {
         kb_scope scope = {resource->device.ordinal};
         KB_TRY(backend->enter(&scope));
-        kb_error *err = backend->order(NULL, handle); /* The default stream follows all of ours. */
+        /* The default stream waits for all of kernbind's streams, so waiting for it is enough. */
+        kb_error *err = backend->order(NULL, handle);
         backend->leave(&scope);
         if (err) return err;
     }

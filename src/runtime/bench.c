@@ -1,4 +1,4 @@
-/* Timing in rounds, each of enough calls to dwarf the cost of its events. */
+/* kb_bench: timing in rounds, each with enough calls to make the cost of its events negligible. */
 #include <stdlib.h>
 
 #include "runtime/runtime.h"
@@ -21,7 +21,7 @@ static kb_error *run_round(const bench *b, int64_t calls, kb_event *events[3], d
     KB_TRY(kb_stream_record(b->stream, &events[2]));
     KB_TRY(kb_event_elapsed(events[0], events[1], out_ms));
     KB_TRY(kb_event_elapsed(events[0], events[2], &until_idle));
-    /* More than the wait itself can explain: some of the work was on another stream. */
+    /* If the wait took longer than its own overhead, some of the work was on another stream. */
     if (until_idle > *out_ms * 1.05 + 0.1) *out_ms = until_idle;
     return NULL;
 }
@@ -50,7 +50,7 @@ kb_error *kb_bench(kb_stream *stream, kb_error *(*function)(void *context), void
     bench b = {stream, function, context};
     double round_ms = 1000 * seconds / (double)ROUNDS, took = 0, samples[ROUNDS];
     int64_t calls = 1;
-    KB_TRY(time_round(&b, 1, &took)); /* It may compile. */
+    KB_TRY(time_round(&b, 1, &took)); /* The first call may compile. */
     for (;; calls *= 2) {
         KB_TRY(time_round(&b, calls, &took));
         if (took >= round_ms / 2) break;

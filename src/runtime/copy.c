@@ -1,12 +1,12 @@
 /* Copies to, from and between arrays.
  *
- * A device copies between any layouts in memory that it can address. Ordinary host memory and
- * another GPU's are reached only by dense copies, so either side may need a dense array between. */
+ * A device can copy between any strides in memory that it can address. It reaches pageable host
+ * memory and other GPUs only by dense copies, so either side may need a dense temporary. */
 #include "runtime/runtime.h"
 
 typedef struct copy {
     const kb_value *to, *from;
-    kb_array *to_array, *from_array; /* Either may be NULL. */
+    kb_array *to_array, *from_array; /* NULL for a side that is not a kb_array. */
     kb_stream *stream;
     bool waits;
     kb_arena arena;
@@ -66,10 +66,10 @@ static kb_error *new_work(copy *c, const kb_tensor *like, const kb_tensor **out)
     return NULL;
 }
 
-/* Both are in memory that the stream's device can address. */
+/* Copies between two tensors that the stream's device can both address. */
 static kb_error *copy_within(copy *c, const kb_tensor *to, const kb_tensor *from)
 {
-    /* The bus is at its best with dense copies. */
+    /* Dense copies cross the bus fastest, so a strided device array goes through a temporary. */
     bool may_go_dense = kb_tensor_on_device(to) != kb_tensor_on_device(from) &&
                         kb_tensor_is_dense(to) != kb_tensor_is_dense(from) &&
                         kb_tensor_is_dense(kb_tensor_on_host(to) ? to : from);
@@ -99,7 +99,7 @@ static kb_error *copy_on_host(copy *c, const kb_tensor *to, const kb_tensor *fro
     return kb_tensor_copy(&now, to, &work);
 }
 
-/* `far` is in ordinary host memory or on another GPU, and `near` on the stream's GPU. */
+/* Copies between `near`, on the stream's GPU, and `far`, in pageable memory or on another GPU. */
 static kb_error *copy_across(copy *c, const kb_tensor *near, const kb_tensor *far,
                              const kb_tensor *dense_far, bool outwards)
 {
@@ -125,7 +125,7 @@ static kb_error *gpu_of(const kb_tensor *tensor, int *out)
                : NULL;
 }
 
-/* Puts one side in order with the copy. */
+/* Makes the copy come after the work that is queued on one of its two arrays. */
 static kb_error *ready(copy *c, kb_array *array, const kb_value *value, int gpu, bool by_device)
 {
     bool is_own = gpu == kb_stream_device(c->stream);
@@ -164,7 +164,7 @@ static kb_error *run(void *context)
         c->stream = NULL;
     KB_TRY(kb_stream_for(kb_device_numbered(device), "the array", &c->stream));
 
-    /* Whether the device can do it all by itself, and so later. */
+    /* `within`: one device can address both sides, so the copy can be queued with no wait. */
     bool is_pinned = far_array && far_array->storage->allocation.mapped &&
                      far_array->storage->resource.device.backend == c->stream->slot.device.backend;
     bool within = to_gpu == from_gpu || is_pinned;
@@ -182,7 +182,7 @@ static kb_error *run(void *context)
     KB_TRY(ready(c, c->from_array, c->from, from_gpu, by_device));
     if (!by_device) return copy_on_host(c, to, from);
 
-    /* The arena must not run out while the device is current. */
+    /* Allocate first: running out of memory unwinds, which would leave the device current. */
     kb_tensor dense_far = within || kb_tensor_is_dense(far) ? *far : dense_on_host(c, far);
     KB_TRY(kb_stream_enter(c->stream, &c->scope));
     kb_error *err =

@@ -1,4 +1,4 @@
-/* What there is to ask of a whole device. */
+/* The public functions that apply to a whole device. */
 #include "base/library_group.h"
 #include "runtime/runtime.h"
 

@@ -1,12 +1,12 @@
-/* A capture is one sequence, which already has every order that its events could ask for. So an
- * event that is recorded in one is only a name. */
+/* Events. A capture is a single sequence, so its work already has any order that an event could
+ * impose. An event recorded during a capture therefore needs no handle from the back end. */
 #include <stdlib.h>
 
 #include "runtime/runtime.h"
 
 struct kb_event {
     kb_resource resource;
-    kb_stream *stream; /* Retained. Both are NULL if it was captured. */
+    kb_stream *stream; /* Retained. `stream` and `handle` are NULL for a captured event. */
     void *handle;
 };
 
@@ -64,7 +64,7 @@ kb_error *kb_stream_wait(kb_stream *stream, kb_event *event)
     const kb_backend *backend = stream->slot.device.backend;
     if (backend != event->resource.device.backend)
         return kb_stream_for(event->resource.device, "the event", &stream);
-    /* What has happened before the capture ends has happened before every replay. */
+    /* A capture waits for an outside event now, which puts the event before every replay. */
     if (stream->graph || !event->stream)
         return stream->graph && !event->stream ? NULL : await(event);
     kb_scope scope;

@@ -1,9 +1,10 @@
+/* Graphs: capturing, launching, and keeping alive whatever their work uses. */
 #include <stdlib.h>
 
 #include "runtime/runtime.h"
 
 typedef struct kept {
-    void (*release)(void *object); /* NULL for a resource. */
+    void (*release)(void *object); /* NULL if `object` is a kb_resource. */
     void *object;
 } kept;
 
@@ -11,7 +12,7 @@ struct kb_graph {
     kb_resource resource;
     uint64_t serial;
     kb_stream stream;
-    void *handle;                     /* NULL until its capture has ended well. */
+    void *handle;                     /* NULL until the capture has ended successfully. */
     _Atomic(kb_stream *) last_stream; /* Retained. */
     kb_arena arena;
     KB_LIST(kept) kept;

@@ -1,6 +1,6 @@
 #include "runtime/runtime.h"
 
-enum { MOST_RETIRED = 64 }; /* A stream that is never idle must not let them pile up. */
+enum { MOST_RETIRED = 64 }; /* Past this, a release waits. A busy stream must not pile them up. */
 
 static kb_resource *retired;
 static atomic_size_t retired_count;

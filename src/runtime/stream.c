@@ -8,7 +8,7 @@ static _Atomic(kb_stream *) defaults[KB_MAX_GPUS + 1];
 
 static void reset_after_fork(void) { kb_runtime_mutex = (kb_os_mutex){0}; }
 
-/* A default stream has a `slot`, and there is one however many threads ask. */
+/* Creates a stream. For a default stream, `shared` holds the one that all threads must use. */
 static kb_error *add_stream(kb_device device, void *handle, _Atomic(kb_stream *) *slot,
                             kb_stream **out)
 {
@@ -64,7 +64,7 @@ kb_error *kb_stream_create(int device, kb_stream **out_stream)
     return err || *out_stream ? err : add_stream(first->slot.device, handle, NULL, out_stream);
 }
 
-/* A default stream's count is never read, and so may go astray. */
+/* A default stream's count is never read, so its retains and releases need not balance. */
 void kb_stream_retain(kb_stream *stream) { atomic_fetch_add(&stream->refs, 1); }
 
 void kb_stream_release(kb_stream *stream)

@@ -26,7 +26,7 @@ static const kb_backend *backend_for(const kb_tensor *a, const kb_tensor *b)
     return kb_tensor_on_device(a) || kb_tensor_on_device(b) ? &kb_backend_cuda : &kb_backend_cpu;
 }
 
-/* Merges the axis with the one inside it, where both arrays allow. */
+/* Adds an outer axis to the copy, merged with the previous axis if both arrays' steps allow it. */
 static void add_axis(kb_strided *copy, int64_t length, int64_t to_step, int64_t from_step)
 {
     __typeof__(*copy->axes) *inner = &copy->axes[copy->ndim - 1];
@@ -46,7 +46,7 @@ static kb_strided describe(const kb_tensor *to, const kb_tensor *from, size_t si
         add_axis(&copy, to->shape[axis], to->strides ? to->strides[axis] * item : dense,
                  from->strides ? from->strides[axis] * item : dense);
 
-    /* So far the innermost axis counts bytes. Move as many at once as every address allows. */
+    /* So far the innermost axis counts bytes. Use the largest chunk that every address allows. */
     uint64_t bits = 16 | (uint64_t)copy.axes[0].length | (uintptr_t)copy.to | (uintptr_t)copy.from;
     for (uint32_t i = 1; i < copy.ndim; i++)
         bits |= (uint64_t)(copy.axes[i].to_step | copy.axes[i].from_step);

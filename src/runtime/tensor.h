@@ -1,11 +1,11 @@
-/* The layout of an array, and copies between any two. */
+/* Measuring a kb_tensor, and copying between tensors with any strides. */
 #pragma once
 
 #include "backend/backend.h"
 
-enum { KB_MOST_AXES = KB_STRIDED_AXES - 1 }; /* In a copy, an item may need an axis of its own. */
+enum { KB_MOST_AXES = KB_STRIDED_AXES - 1 }; /* A copy needs one more axis, for an item's bytes. */
 
-/* Returns whether the array is row-major with no gaps. */
+/* Counts the elements, and returns whether the array is dense: row-major with no gaps. */
 static inline bool kb_tensor_measure(const kb_tensor *tensor, size_t *out_count)
 {
     int64_t count = 1;
@@ -23,7 +23,7 @@ static inline char *kb_tensor_start(const kb_tensor *tensor)
     return tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
 }
 
-/* The size of the memory from the lowest element to the highest, gaps included. */
+/* Returns the bytes from the lowest element through the highest, gaps included, and their start. */
 size_t kb_tensor_span(const kb_tensor *tensor, char **out_start);
 
 static inline bool kb_tensor_on_host(const kb_tensor *tensor)
@@ -54,7 +54,7 @@ static inline size_t kb_tensor_count(const kb_tensor *tensor)
     return count;
 }
 
-static inline size_t kb_tensor_size(const kb_tensor *tensor) /* Gaps left out. */
+static inline size_t kb_tensor_size(const kb_tensor *tensor) /* In bytes, without gaps. */
 {
     return kb_tensor_count(tensor) * kb_tensor_item_size(tensor);
 }
@@ -62,8 +62,8 @@ static inline size_t kb_tensor_size(const kb_tensor *tensor) /* Gaps left out. *
 /* Fails for a device that is neither the host nor a CUDA GPU. */
 kb_error *kb_check_memory(const kb_tensor *tensor);
 
-/* The two have one shape and dtype. Host memory beside a device's is pinned, or both are dense. */
+/* Copies between equal shapes and dtypes. A strided copy to or from a GPU needs pinned memory. */
 kb_error *kb_tensor_copy(const kb_scope *scope, const kb_tensor *to, const kb_tensor *from);
 kb_error *kb_tensor_clear(const kb_scope *scope, const kb_tensor *tensor);
-/* Whether the ranges of memory that they span meet. */
+/* Returns whether the tensors' spans (see kb_tensor_span) overlap. */
 bool kb_tensors_overlap(const kb_tensor *a, const kb_tensor *b);

@@ -1,3 +1,4 @@
+/* Textures: validating their options, and choosing the object that a kernel should read. */
 #include <stdlib.h>
 
 #include "runtime/runtime.h"
@@ -50,7 +51,7 @@ static kb_error *read_addressing(const kb_texture_options *options, kb_guest_tex
         int mode = options->address[axis];
         if ((size_t)mode >= KB_COUNT(modes))
             return kb_errorf(KB_ERR_VALUE, "there is no address mode %d", mode);
-        if (mode >= KB_ADDRESS_WRAP && !out->normalized) /* A GPU would clamp, with no word. */
+        if (mode >= KB_ADDRESS_WRAP && !out->normalized) /* A GPU would silently clamp. */
             return kb_errorf(KB_ERR_VALUE, "wrapping and mirroring need normalized coordinates");
         out->address[axis] = modes[mode];
     }

@@ -1,8 +1,8 @@
-/* The parts of TensorRT's C++ interface that a plugin implements or calls. Its Python packages have
- * no headers, so these are our own, and tests hold them to the official ones.
+/* The parts of TensorRT's C++ interface that a plugin implements or calls. TensorRT's Python
+ * packages have no headers, so we declare these, and tests compare them with the official headers.
  *
- * What counts is the order of virtual functions and of members, and the classes' qualified names,
- * by which TensorRT casts. All but the logger are the same in versions 10 and 11. */
+ * What must match is the order of virtual functions and members, and the classes' qualified names,
+ * which TensorRT's casts use. Only the logger differs between versions 10 and 11. */
 #pragma once
 
 #include <cstddef>
@@ -63,7 +63,7 @@ struct InterfaceInfo {
     int32_t major, minor;
 };
 
-/* ---- Lengths. Each class that TensorRT hands over forwards to one of these. */
+/* ---- Dimensions. The objects that TensorRT passes in forward to these `apiv` interfaces. */
 
 class IDimensionExpr;
 
@@ -199,7 +199,7 @@ struct IPluginCreatorV3One : IPluginCreatorInterface {
     virtual const char *getPluginNamespace() const noexcept = 0;
 };
 
-/* ---- Logging. Version 11 gave these a base class, which moved their virtual functions. */
+/* ---- Logging. Version 11 gave these classes a base, which moved their virtual functions. */
 
 struct ILogger : IVersionedInterface {
     using Severity = int32_t;

@@ -1,4 +1,4 @@
-/* A layer's arrays and scalars as a call of its op. */
+/* Turns a layer's arrays and scalars into a call of its op. */
 #include "adapters/tensorrt/parts.h"
 
 typedef struct call {
@@ -15,7 +15,7 @@ static kb_value array_of(call *c, const kb_tensor *given)
 {
     kb_tensor *tensor = KB_NEW(&c->arena, kb_tensor);
     *tensor = (kb_tensor){given->data, c->memory, -1, given->ndim, given->dtype, given->shape};
-    /* An empty array's address may be anything, and the driver would be asked whose it is. */
+    /* An empty array's address may be invalid, so the driver must not be asked about it. */
     for (int32_t axis = 0; axis < tensor->ndim; axis++)
         if (!tensor->shape[axis]) tensor->data = NULL;
     return (kb_value){KB_VALUE_ARRAY, .as.array = {tensor, c->stream}};
@@ -45,7 +45,7 @@ static kb_error *infer(void *context)
     return kb_op_infer(c->layer->op, &op_call, &c->inferred);
 }
 
-/* Takes a scratch array from the workspace. kb_layer_workspace has allowed for it. */
+/* Takes a scratch array from the workspace, which kb_layer_workspace made large enough. */
 static kb_value carve(call *c, const kb_value *array)
 {
     const kb_value *shape = kb_inferred_shape(array);

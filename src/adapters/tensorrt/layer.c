@@ -1,4 +1,4 @@
-/* Makes a layer from its stored texts. */
+/* Makes a layer from the three text fields that an engine stores. */
 #include <stdlib.h>
 
 #include "adapters/tensorrt/parts.h"
@@ -6,7 +6,7 @@
 
 const char *const kb_layer_field_names[KB_LAYER_FIELDS] = {"module", "op", "call"};
 
-/* A network has one op in many layers, and each of them brings the whole module. */
+/* A restored module. Many layers may carry the same module, so they share it if it has no state. */
 typedef struct kb_layer_code {
     struct kb_layer_code *next;
     kb_module *module;
@@ -14,7 +14,7 @@ typedef struct kb_layer_code {
     char text[];
 } code;
 
-static kb_os_mutex mutex; /* Guards the list and its counts of users. */
+static kb_os_mutex mutex; /* Guards `restored` and each module's `users`. */
 static code *restored;
 
 typedef struct creation {
@@ -32,7 +32,7 @@ static kb_error *damaged(int field)
 static kb_error *decode(kb_arena *arena, const kb_layer *layer, int field, kb_bytes *out)
 {
     static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    unsigned char values[256] = {0}; /* One more than the digit's. */
+    unsigned char values[256] = {0}; /* A digit's value plus one; 0 for other characters. */
     for (unsigned char i = 0; i < 64; i++) values[(unsigned char)digits[i]] = i + 1;
     kb_layer_field from = layer->fields[field];
     while (from.size && from.text[from.size - 1] == '=') from.size--;
@@ -54,7 +54,7 @@ static kb_error *decode_module(void *context)
     return decode(&c->scratch, c->layer, KB_LAYER_MODULE, &c->module);
 }
 
-/* With the lock held. */
+/* Finds the layer's module in `restored`, or restores it. The caller holds `mutex`. */
 static kb_error *find_code(creation *c)
 {
     kb_layer *layer = c->layer;

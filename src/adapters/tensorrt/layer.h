@@ -1,14 +1,13 @@
-/* An op as a layer of an inference engine: all of the TensorRT plugin that is not its C++
- * interface.
+/* An op as a layer of a TensorRT engine: all the plugin's logic, without the C++ interface.
  *
- * A layer is made from three texts, which engines and ONNX files store, so they never change:
- *   module  kb_module_save_compiled's bytes, in base64
- *   op      kb_op_save's, in base64
+ * A layer is made from three text fields. Engines and ONNX files store them, so they never change:
+ *   module  the bytes from kb_module_save_compiled, in base64
+ *   op      the bytes from kb_op_save, in base64
  *   call    words, each followed by a space: the dtype of each input and output, then for each
  *           scalar or part of one, `name=kind:word:word` with the kb_value's kind and bits in hex
  *
- * A layer does not change once it is made, so any thread may use it. Arrays are dense; of their
- * kb_tensors only the data, dtype and shape are read. */
+ * A layer is immutable, so any thread may use it. Arrays are dense, and only the data, dtype and
+ * shape of a kb_tensor are read. */
 #pragma once
 
 #include "kernbind.h"
@@ -23,29 +22,29 @@ enum { KB_LAYER_RANK = 8, KB_LAYER_ARRAYS = 64 };
 typedef struct kb_layer kb_layer;
 
 typedef struct kb_layer_field {
-    const char *text; /* Zero bytes at its end are ignored. NULL if the field is missing. */
+    const char *text; /* Trailing zero bytes are ignored. NULL if the field is missing. */
     size_t size;
 } kb_layer_field;
 
 extern const char *const kb_layer_field_names[KB_LAYER_FIELDS];
 
-/* Runs the module's code. `options` gives the callbacks. */
+/* Restores the module, and so runs its code. Only the callbacks in `options` are used. */
 kb_error *kb_layer_create(const kb_layer_field fields[KB_LAYER_FIELDS],
                           const kb_load_options *options, kb_layer **out);
 kb_layer *kb_layer_retain(kb_layer *layer);
 void kb_layer_release(kb_layer *layer); /* Accepts NULL. */
-/* For an execution context. Those run side by side, so each has its own copy of any variables. */
+/* Gives a layer for one execution context. Contexts run concurrently, so they share no state. */
 kb_error *kb_layer_attach(kb_layer *layer, kb_layer **out);
 
-/* The text ends with a zero byte, and lives as long as the layer. */
+/* Returns a field's text, which ends with a zero byte and is valid as long as the layer. */
 kb_layer_field kb_layer_stored(const kb_layer *layer, int field);
 int kb_layer_input_count(const kb_layer *layer);
 int kb_layer_output_count(const kb_layer *layer);
-/* Of the inputs, then the outputs; of 0 bits past them. */
+/* Returns the dtype at `position`, counting the inputs and then the outputs; 0 bits past them. */
 kb_dtype kb_layer_dtype(const kb_layer *layer, int position);
 kb_error *kb_layer_check_counts(const kb_layer *layer, int inputs, int outputs);
 
-/* ---- The functions below need a tensor for each input, and for each output if they take those. */
+/* ---- Below, `inputs` has a tensor for each input, and `outputs` has one for each output. */
 
 typedef enum kb_layer_operator {
     KB_LAYER_ADD,
@@ -57,7 +56,7 @@ typedef enum kb_layer_operator {
     KB_LAYER_MAX
 } kb_layer_operator;
 
-/* The engine's own expressions for lengths. */
+/* Callbacks that build TensorRT's symbolic expressions for lengths. */
 typedef struct kb_layer_algebra {
     const void *(*constant)(void *context, int64_t value);
     const void *(*axis)(void *context, int64_t input, int64_t axis);
@@ -70,17 +69,16 @@ typedef struct kb_layer_shape {
     const void *lengths[KB_LAYER_RANK];
 } kb_layer_shape;
 
-/* Fills a shape for each output. An input's length is -1 where it can vary. */
+/* Fills in a shape for each output. In `inputs`, a length of -1 is dynamic. */
 kb_error *kb_layer_shapes(const kb_layer *layer, const kb_tensor *inputs,
                           const kb_layer_algebra *algebra, kb_layer_shape *out);
 
-/* Makes a run's checks, and gives bytes that are enough for any inputs that fit `inputs` and are no
- * longer than `largest` on any axis. */
+/* Validates the inputs as a run would. Gives a workspace size that is enough for any inputs which
+ * match `inputs` and are no longer than `largest` on any axis. */
 kb_error *kb_layer_workspace(const kb_layer *layer, const kb_tensor *inputs,
                              const kb_tensor *largest, size_t *out_bytes);
 
-/* The memory is a GPU's, and `stream` a cudaStream_t; on a machine with no GPU, it is the host's.
- */
+/* Runs the op on GPU memory and a cudaStream_t; or on host memory, if the machine has no GPU. */
 kb_error *kb_layer_run(const kb_layer *layer, const kb_tensor *inputs, const kb_tensor *outputs,
                        void *workspace, void *stream);
 

@@ -1,4 +1,4 @@
-/* One library serves both forms of the logger, by asking its finder's type which it is. */
+/* Logs through TensorRT 10 or 11, whose loggers differ. The finder's type shows which it is. */
 #include "adapters/tensorrt/logger.h"
 
 #include <atomic>
@@ -21,7 +21,7 @@ template <class Finder> bool log_through(Finder *found, kb_severity severity, co
 
 } // namespace
 
-/* The cast reads only the object's type information, and gives null for an older finder. */
+/* The dynamic_cast reads only the object's type information, and gives null before version 11. */
 __attribute__((no_sanitize("vptr"))) void kb_tensorrt_log(kb_severity severity, const char *layer,
                                                           const char *message) noexcept
 {

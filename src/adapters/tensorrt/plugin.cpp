@@ -1,4 +1,4 @@
-/* One IPluginV3 for all of kernbind's ops. It only translates between TensorRT and layer.h. */
+/* One IPluginV3 that runs any op. It only translates between TensorRT and layer.h. */
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
@@ -13,7 +13,7 @@ using namespace nvinfer1;
 namespace
 {
 
-/* Engines store these. Fields of another form need a second creator, with the next version. */
+/* Engines store these. To change the fields' format, add a second creator with the next version. */
 constexpr const char *NAME = "Kernbind", *VERSION = "1", *NAMESPACE = "";
 
 constexpr struct {
@@ -47,7 +47,7 @@ kb_tensor tensor_of(const Dims64 &dims, kb_dtype dtype, const void *data = nullp
     return {const_cast<void *>(data), 0, 0, dims.nbDims, dtype, const_cast<int64_t *>(dims.d)};
 }
 
-/* Takes `err`, and returns TensorRT's status. */
+/* Logs and frees `err`, and returns TensorRT's status. */
 int32_t report(const char *layer, kb_error *err)
 {
     if (!err) return 0;
@@ -87,7 +87,7 @@ class Plugin final : public IPluginV3,
                      public IPluginV3OneRuntime
 {
 public:
-    /* Takes `err` and `layer`. */
+    /* Returns a plugin that owns `layer`; or logs and frees `err`, and returns null. */
     static IPluginV3 *make(const char *name, kb_error *err, kb_layer *layer)
     {
         auto *made = report(name, err) ? nullptr : new (std::nothrow) Plugin(name, layer);
@@ -123,7 +123,7 @@ public:
         kb_error *err = kb_layer_check_counts(layer_, inputs, outputs);
         for (int32_t i = 0; !err && i < inputs; i++) {
             if (same(dtype_of(in[i]), kb_layer_dtype(layer_, i))) continue;
-            char text[160]; /* Only a weakly typed network may go on, with a conversion. */
+            char text[160]; /* Only warn, since a weakly typed network inserts a conversion. */
             snprintf(text, sizeof text, "input %d is %s, but the layer was made for %s", i,
                      kb_dtype_name(dtype_of(in[i])), kb_dtype_name(kb_layer_dtype(layer_, i)));
             kb_tensorrt_log(KB_LOG_WARNING, name_, text);
@@ -174,7 +174,7 @@ public:
         return measure(in, inputs, outputs, &bytes);
     }
 
-    /* This cannot fail the build, but configurePlugin has. */
+    /* This function cannot report a failure, but configurePlugin has already reported it. */
     size_t getWorkspaceSize(const DynamicPluginTensorDesc *in, int32_t inputs,
                             const DynamicPluginTensorDesc *,
                             int32_t outputs) const noexcept override
@@ -262,7 +262,7 @@ public:
         };
     }
 
-    /* A network and an engine give the same fields. */
+    /* The fields are the same whether they come from a network or from a stored engine. */
     IPluginV3 *createPlugin(const char *name, const PluginFieldCollection *given,
                             TensorRTPhase) noexcept override
     {

@@ -1,8 +1,8 @@
-/* What an engine must know before it has its inputs' lengths: the outputs' shapes as expressions,
- * and a bound on the scratch. Both come from kb_op_infer's trees. */
+/* What TensorRT needs before it knows the inputs' lengths: the outputs' shapes as expressions, and
+ * a bound on the scratch. Both are computed from kb_op_infer's expression trees. */
 #include "adapters/tensorrt/parts.h"
 
-/* An engine may run on another GPU than its builder's, and is not told its workspace's size. */
+/* The bound on `sm_count`. An engine may run on another GPU, with the same workspace size. */
 enum { MOST_PROCESSORS = 512 };
 
 enum { MODULO = KB_LAYER_MAX + 1, AXIS, UNKNOWN };
@@ -78,7 +78,7 @@ kb_error *kb_layer_shapes(const kb_layer *layer, const kb_tensor *inputs,
 {
     kb_result *result;
     const kb_value *arrays;
-    /* Host arrays run on the module's device, which so gives `sm_count`. */
+    /* Claim host arrays: those run on the module's device, which then supplies `sm_count`. */
     KB_TRY(kb_layer_infer(layer, inputs, KB_MEMORY_HOST, &result, &arrays));
     kb_error *err = arrays ? NULL : needs_lengths();
     for (size_t i = 0; !err && i < layer->outputs; i++)
@@ -88,8 +88,8 @@ kb_error *kb_layer_shapes(const kb_layer *layer, const kb_tensor *inputs,
     return err;
 }
 
-/* ---- The workspace. The largest inputs need not have the largest scratch, as with `tmp[n % 32]`,
- * so each length is taken as a range. */
+/* ---- The workspace. The largest inputs may not need the most scratch, as with `tmp[n % 32]`, so
+ * each length is evaluated as a range. */
 
 typedef struct range {
     int64_t low, high;
@@ -103,7 +103,7 @@ static kb_error *unbounded(void)
     return kb_errorf(KB_ERR_VALUE, "has no bound within 64 bits; narrow the optimization profile");
 }
 
-/* A divisor is positive. */
+/* Applies an operator, and returns false on overflow. A divisor must be positive. */
 static bool compute(int kind, int64_t a, int64_t b, int64_t *out)
 {
     switch (kind) {
@@ -119,7 +119,7 @@ static bool compute(int kind, int64_t a, int64_t b, int64_t *out)
 static kb_error *combine(int kind, range a, range b, range *out)
 {
     bool divides = kind == KB_LAYER_DIVIDE || kind == KB_LAYER_CDIV;
-    if (kind == MODULO) { /* It has the divisor's sign. */
+    if (kind == MODULO) { /* The result has the divisor's sign. */
         *out = (range){least(b.low, 0), most(b.high, 1) - 1};
         if (a.low >= 0) out->high = least(out->high, a.high);
         return NULL;
@@ -129,8 +129,8 @@ static kb_error *combine(int kind, range a, range b, range *out)
         *out = (range){least(a.low, -a.high), most(-a.low, a.high)};
         return NULL;
     }
-    if (divides) b = (range){most(b.low, 1), most(b.high, 1)}; /* A run refuses zero. */
-    /* What is left is monotonic in each operand, so its extremes are at the corners. */
+    if (divides) b = (range){most(b.low, 1), most(b.high, 1)}; /* A run rejects a zero divisor. */
+    /* The remaining operators are monotonic in each operand, so the extremes are at the corners. */
     *out = (range){INT64_MAX, INT64_MIN};
     for (int corner = 0; corner < 4; corner++) {
         int64_t value;
@@ -141,7 +141,7 @@ static kb_error *combine(int kind, range a, range b, range *out)
     return NULL;
 }
 
-/* Where the device is known, so is `sm_count`, and only a stride is not. */
+/* Gives a length's range. An unknown is a stride if `knows_device`, and otherwise `sm_count`. */
 static kb_error *bound(const kb_value *length, const kb_tensor *largest, bool knows_device,
                        range *out)
 {
@@ -179,7 +179,7 @@ static kb_error *add_bytes(const kb_value *array, const kb_tensor *largest, bool
     return __builtin_add_overflow(*total, padded, total) ? unbounded() : NULL;
 }
 
-/* Leaves *out as it is if the device would choose a template's instance. */
+/* Gives the bytes of scratch. Leaves *out unchanged if the template instance depends on the GPU. */
 static kb_error *measure(const kb_layer *layer, const kb_tensor *inputs, const kb_tensor *largest,
                          bool knows_device, int64_t *out)
 {

@@ -1,4 +1,4 @@
-/* Between the files of the CPU back end. kb_backend and kb_core_table describe these functions. */
+/* What the CPU back end's files share. kb_backend and kb_core_table describe most functions. */
 #pragma once
 
 #include "backend/backend.h"
@@ -20,7 +20,7 @@ kb_error *kb_cpu_call_function(const kb_scope *scope, const kb_entry *entry, voi
                                void *result);
 int kb_cpu_resident_blocks(int threads, size_t shared_bytes);
 
-/* graphs.c. While its scope is capturing, each kind of work records itself as one of these. */
+/* graphs.c. While a scope is capturing, work on it is recorded as a kb_step instead of run. */
 typedef struct kb_step {
     enum {
         KB_STEP_LAUNCH,
@@ -33,8 +33,8 @@ typedef struct kb_step {
     const kb_entry *entry;
     kb_guest_shape shape;
     void **args;
-    void *to;         /* Or the function's context. */
-    const void *from; /* Or the kb_strided. */
+    void *to;         /* For KB_STEP_HOST, the function's context. */
+    const void *from; /* For KB_STEP_STRIDED, the kb_strided. */
     size_t size;
     void (*function)(void *context);
 } kb_step;
@@ -50,7 +50,7 @@ kb_error *kb_cpu_allocate(kb_allocation *allocation);
 void kb_cpu_deallocate(kb_allocation allocation);
 int kb_cpu_release(void *memory);
 int kb_cpu_adopt(void *memory, size_t size);
-/* The last that starts at or before the address, and the next; empty where there is none. */
+/* Gives the last allocation starting at or before `address`, and the next. Either may be empty. */
 void kb_cpu_allocations_around(const void *address, kb_range out[2]);
 kb_error *kb_cpu_memory_info(size_t *out_left, size_t *out_total);
 kb_error *kb_cpu_copy(const kb_scope *scope, void *to, const void *from, size_t size);
@@ -70,7 +70,7 @@ bool kb_cpu_reached(void *event);
 /* textures.c */
 int kb_cpu_texture_create(const kb_guest_texture *texture, unsigned long long *out_handle);
 int kb_cpu_texture_destroy(unsigned long long handle);
-/* Says why, if the kernel may not read that. */
+/* Performs a kernel's texture or surface access, or returns why the access is invalid. */
 kb_error *kb_cpu_fetch(const kb_guest_fetch *fetch, unsigned out[4]);
 kb_error *kb_cpu_open_texture(const kb_scope *scope, const kb_guest_texture *texture,
                               kb_sampler *out);

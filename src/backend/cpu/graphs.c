@@ -1,4 +1,4 @@
-/* A graph is a list of steps. A host function is one step, so its host code runs at each replay. */
+/* A graph is a list of steps. A host function is one step, so all of it runs at each launch. */
 #include <stdlib.h>
 
 #include "backend/cpu/cpu.h"

@@ -1,4 +1,4 @@
-/* Loading libraries and calling into them, and the table through which they call back. */
+/* Loads host code and calls into it, and defines the table through which guest code calls back. */
 #include <stdlib.h>
 
 #include "backend/cpu/block.h"
@@ -10,17 +10,16 @@
 enum { INVALID_CONFIGURATION = 9, FAILED_ASSERTION = 710, LAUNCH_FAILURE = 719 }; /* cudaError_t */
 
 struct kb_image {
-    kb_host_code library; /* First, since its list of late libraries is one of images too. */
+    kb_host_code library; /* First, so that a pointer in `next_late` is also an image's. */
 };
 
-static struct { /* By their code's addresses: any thread may launch a kernel. */
+static struct { /* The loaded images by code address, for any thread that launches a kernel. */
     kb_os_mutex mutex;
     kb_ranges ranges;
 } images;
 
 static _Thread_local int last_status;
-static _Thread_local kb_cpu_call
-    *current; /* NULL in a static constructor or the user's own thread. */
+static _Thread_local kb_cpu_call *current; /* NULL in a static constructor or on a user's thread. */
 
 static const kb_entry limits = {.max_threads = KB_CPU_MAX_THREADS, .max_shared = KB_CPU_MAX_SHARED};
 
@@ -51,7 +50,7 @@ static void guest_escape(kb_guest_ending ending, int status, const char *text)
 
 static void run_from_kernel(kb_worker *w, kb_grid_launch *launch, kb_error *refusal)
 {
-    /* A GPU drops a kernel's bad launch with no word. Only an empty one is likely meant. */
+    /* A GPU silently drops an invalid launch from a kernel. Allow that only for an empty grid. */
     if (refusal && launch->function && kb_shape_is_empty(&launch->shape)) {
         kb_error_free(refusal);
         return;
@@ -63,7 +62,7 @@ static void run_from_kernel(kb_worker *w, kb_grid_launch *launch, kb_error *refu
     if (err) kb_block_fail(err);
 }
 
-/* As on a GPU, a launcher goes on after a kernel's failed assertion, and launches no more. */
+/* As on a GPU, a launcher continues after a kernel's assertion fails, but launches nothing more. */
 static void run_from_host(kb_grid_launch launch)
 {
     kb_cpu_call own = {0};

@@ -6,10 +6,9 @@
 #include "base/os.h"
 #include "base/thread_pool.h"
 
-enum { ALIGNMENT = 512 }; /* As a GPU's driver gives. */
+enum { ALIGNMENT = 512 }; /* The alignment that a GPU's driver gives. */
 
-/* All that kernels may use besides their arguments. A value is set if the memory is ours to free.
- */
+/* All memory that kernels may use besides their arguments. Ranges that we own have a `value`. */
 static struct {
     kb_os_mutex mutex;
     kb_ranges ranges;
@@ -26,7 +25,7 @@ static int add(void *memory, size_t size, bool is_ours)
     kb_ranges *ranges = &allocations.ranges;
     int status = 0;
     lock();
-    /* What others allocated may have been freed with no word. */
+    /* Remove overlapping ranges that others own: they may have been freed without notice. */
     for (size_t rank; !status && (rank = kb_ranges_rank(ranges, (uintptr_t)memory + size - 1));) {
         kb_range *last = &ranges->items[rank - 1];
         if (last->start + last->size <= (uintptr_t)memory) break;
@@ -114,7 +113,7 @@ static void copy_axis(const kb_strided *copy, uint32_t axis, char *to, const cha
     for (int64_t i = 0; i < length; i++) {
         if (axis)
             copy_axis(copy, axis - 1, to + i * to_step, from + i * from_step);
-        else if (copy->chunk_bytes == 4) /* A constant size makes it one move. */
+        else if (copy->chunk_bytes == 4) /* With a constant size, memcpy is one instruction. */
             memcpy(to + i * to_step, from + i * from_step, 4);
         else
             memcpy(to + i * to_step, from + i * from_step, copy->chunk_bytes);

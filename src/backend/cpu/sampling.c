@@ -1,5 +1,5 @@
-/* Sampling as a GPU does it: a texel's centre is at a half, and an interpolation's weights have
- * eight bits. */
+/* Sampling as a GPU does it: texel i is centred at i + 0.5, and interpolation weights have 8
+ * bits. */
 #include "backend/cpu/sampling.h"
 
 #include <math.h>
@@ -7,9 +7,9 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { STEPS = 256 }; /* Between two texels. */
+enum { STEPS = 256 }; /* The number of positions between two texels. */
 
-/* Vectors keep the four channels in one register. A texel holds the bits of either kind. */
+/* Vector types keep four channels in one register. A `texel` holds integers or floats' bits. */
 typedef int32_t texel __attribute__((vector_size(16)));
 typedef float floats __attribute__((vector_size(16)));
 typedef double doubles __attribute__((vector_size(16)));
@@ -23,7 +23,7 @@ static float from_half(int32_t bits)
     return bits >> 15 ? -size : size;
 }
 
-/* Channels that the texture lacks are 0. */
+/* Loads a texel's raw channels. Those that the texture lacks are 0. */
 static inline texel load(const kb_guest_texture *t, const char *address)
 {
 #define LOAD(Channel)                                                                        \
@@ -39,7 +39,7 @@ static inline texel load(const kb_guest_texture *t, const char *address)
 #undef LOAD
 }
 
-/* For channels of 8 or 16 bits. */
+/* Converts channels of 8 or 16 bits to 32-bit integers or floats. */
 static inline texel widen(const kb_guest_texture *t, texel raw)
 {
     if (t->kind == KB_GUEST_FLOAT)
@@ -49,7 +49,7 @@ static inline texel widen(const kb_guest_texture *t, texel raw)
     int32_t most = (sign ? sign : 1 << t->bits) - 1;
     texel value = (raw ^ sign) - sign;
     if (!t->as_float) return value;
-    value -= value < -most; /* A true comparison is -1, so the least value also gives -1.0. */
+    value -= value < -most; /* True is -1 in a vector, so -128 becomes -127, giving -1.0. */
     return (texel)(__builtin_convertvector(value, floats) / (float)most);
 }
 
@@ -65,7 +65,7 @@ static texel border_of(const kb_guest_texture *t)
     return gives_float ? (texel)colour : whole;
 }
 
-/* A negative index means the border. */
+/* Reads one texel. A negative index selects the border colour. */
 static inline texel texel_at(const kb_guest_texture *t, int64_t x, int64_t y, int64_t z)
 {
     if ((x | y | z) < 0) return border_of(t);
@@ -91,7 +91,7 @@ static inline int64_t resolve(const kb_guest_texture *t, int axis, int64_t index
                            t->normalized || mode == KB_GUEST_BORDER ? mode : KB_GUEST_CLAMP);
 }
 
-/* floor() would be a call, on a processor that is not known to have the instruction. */
+/* Avoids floor(), which is a library call unless the target is known to have the instruction. */
 static inline int64_t floor_of(double value)
 {
     if (!(fabs(value) < 0x1p62)) value = isnan(value) ? 0 : copysign(0x1p62, value);
@@ -109,9 +109,9 @@ static inline int64_t nearest(const kb_guest_texture *t, int axis, float coordin
     return length ? resolve(t, axis, floor_of(in_texels(t, coordinate, length)), length) : 0;
 }
 
-typedef struct taps { /* The two texels along an axis. */
+typedef struct taps { /* The two texels to blend along one axis. */
     int64_t index[2];
-    int count; /* 1 if the second has no weight. */
+    int count; /* 1 if the second texel's weight is 0; else 2. */
     double weight[2];
 } taps;
 
@@ -146,7 +146,7 @@ static texel blend(const kb_guest_texture *t, const float at[3], int64_t slice)
     return (texel)(floats){(float)low[0], (float)low[1], (float)high[0], (float)high[1]};
 }
 
-/* Anticlockwise from the corner of the lesser x and the greater y. */
+/* Gives one channel of four texels, anticlockwise from the one with the lower x and higher y. */
 static texel gather(const kb_guest_texture *t, const float at[3], int channel)
 {
     taps x = taps_at(t, 0, at[0], t->width), y = taps_at(t, 1, at[1], t->height);
@@ -156,8 +156,8 @@ static texel gather(const kb_guest_texture *t, const float at[3], int channel)
     return out;
 }
 
-/* Returns the face that a direction meets, of +x, -x, +y, -y, +z and -z, and gives the place on it.
- */
+/* Returns the cube face (+x, -x, +y, -y, +z, -z) that a direction hits, and gives the point on
+ * it. */
 static int project(const float direction[3], float out_at[3])
 {
     float x = direction[0], y = direction[1], z = direction[2];

@@ -1,9 +1,9 @@
-/* Reading a texture, once the access is known to suit it. */
+/* Reads a texture, once the access has been validated. */
 #pragma once
 
 #include "guest/table.h"
 
-/* The rows of one slice, layer or face. */
+/* Returns the number of rows in one slice, layer or cube face. */
 static inline size_t kb_texture_rows(const kb_guest_texture *t)
 {
     return t->height ? t->height : 1;

@@ -32,7 +32,7 @@ static bool is_news(kb_worker *w, unsigned long long seen)
     return true;
 }
 
-/* And was not merely kept from the processor. */
+/* True if the thread used over 50 ms of CPU time (not just wall time) without polling. */
 static bool has_worked(const struct kb_spin *spin, int64_t now)
 {
     return now - spin->polled_at > WORK_NS && kb_os_thread_ns() - spin->used_at_nap > WORK_NS;

@@ -1,5 +1,5 @@
-/* Work is done when its call returns, which is one of the orders that any use of streams allows. So
- * a stream is only a name, and an event only a time. */
+/* Streams and events on the CPU. All work is done before its call returns, which is a valid order
+ * for any use of streams. So a stream is only a number, and an event is only a timestamp. */
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -14,7 +14,7 @@ kb_error *kb_cpu_wait(const kb_scope *scope, bool whole_device)
 
 kb_error *kb_cpu_open_stream(void **out_stream)
 {
-    static atomic_uintptr_t next = 1 << 20; /* Past the integers that are taken for no stream. */
+    static atomic_uintptr_t next = 1 << 20; /* Past the integers that kb_value_is_stream rejects. */
     *out_stream = (void *)atomic_fetch_add(&next, 1);
     return NULL;
 }

@@ -1,11 +1,11 @@
-/* Texture and surface objects: their handles, and which accesses each allows. */
+/* Texture and surface objects: their handles, and which accesses are valid for each. */
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/sampling.h"
 
-/* A handle is a slot's index under a serial number, so any other integer can be refused. */
+/* A handle is a serial number whose low bits index `slots`, so invalid handles can be detected. */
 enum { SLOTS = 1 << 16 };
 
 static struct slot {
@@ -65,7 +65,7 @@ static int form_of(const kb_guest_texture *t)
            (t->layers ? KB_GUEST_LAYERED : 0) | (t->is_cubemap ? KB_GUEST_CUBEMAP : 0);
 }
 
-/* Programs often make an array of one axis with a height of 1, which a GPU reads as they mean. */
+/* Returns whether the fetch has the texture's form. As on a GPU, 1-D reads accept a height of 1. */
 static bool suits(const kb_guest_fetch *fetch, const kb_guest_texture *t)
 {
     int form = form_of(t);

@@ -8,9 +8,9 @@
 
 enum { DEFAULT_SHARED_LIMIT = 48 << 10, RETIRED_LIMIT = 8 };
 
-/* Unloading must wait for the device, and a module may be dropped at any moment, even during a
- * graph capture. So dropped images collect here until a later load clears them. One that has
- * taken memory does not wait for others. */
+/* Unloading an image must wait for the device, but a module may be released at any time, even
+ * during a graph capture. So released images collect here, and a later load unloads them once
+ * `count` reaches RETIRED_LIMIT. An image that has allocated device memory reaches it alone. */
 static struct {
     kb_os_mutex mutex;
     kb_image *first;
@@ -63,7 +63,7 @@ static void unload_retired(int least)
         kb_device device = {&kb_backend_cuda, image->ordinal};
         kb_error *err =
             kb_stream_set_wait(atomic_load(&image->has_run) ? KB_STREAM_SET_UNKNOWN : 0, device);
-        (err ? retire : unload)(image); /* If the wait failed, it may still be running. */
+        (err ? retire : unload)(image); /* If the wait failed, its code may still be running. */
         kb_error_free(err);
     }
     kb_library_groups_collect(true);
@@ -79,7 +79,7 @@ static void cuda_unload_destroyed(void)
 
 static kb_error *load_cubin(kb_bytes cubin, void **out)
 {
-    /* The driver reads the file as aligned structs, and keeps its own copy. */
+    /* The driver needs the cubin to be aligned. It keeps its own copy. */
     void *aligned = malloc(cubin.size);
     if (!aligned) return kb_error_no_memory();
     int status = kb_cuda.library_load(out, memcpy(aligned, cubin.data, cubin.size), NULL, NULL, 0,
@@ -88,8 +88,8 @@ static kb_error *load_cubin(kb_bytes cubin, void **out)
     return kb_cuda_check(status, "loading the kernels");
 }
 
-/* A source's static constructors may allocate, on the thread's current GPU, so that must be the
- * image's. Having no context means the first GPU, and opens it only if they do use CUDA. */
+/* Loads host code with the image's GPU current, since static constructors may allocate there. For
+ * an unused GPU 0, no context is set: the runtime then opens it only if a constructor uses CUDA. */
 static kb_error *load_library(const kb_binary *binary, kb_image *image)
 {
     kb_image *first_build = image->first_build;
@@ -155,7 +155,7 @@ kb_error *kb_cuda_read_limits(void *function, int ordinal, kb_entry *entry)
     return kb_cuda_check(status, "reading the kernel's limits");
 }
 
-/* The signature came from another pass of the compiler than the code did. */
+/* Compares parameter sizes with the driver's, since a separate compiler pass gave the signature. */
 static kb_error *check_parameters(const kb_entry *entry)
 {
     const kb_params *params = &entry->signature->params;
@@ -188,7 +188,7 @@ static kb_error *prepare_kernel(kb_entry *entry)
                          "cannot be launched: its library's CUDA runtime is stripped; call one of "
                          "its launchers, or load its source");
     } else {
-        /* The library's own kernel, so that launchers and direct launches share its globals. */
+        /* Use the host code's own kernel, so that launchers and direct launches share globals. */
         KB_TRY(kb_cuda_stub_function(image, entry->signature->address, &entry->function));
     }
     KB_TRY(kb_cuda_read_limits(entry->function, image->ordinal, entry));
@@ -214,7 +214,7 @@ static kb_error *cuda_prepare(kb_entry *entry)
 int kb_cuda_allow_shared(void *function, size_t bytes)
 {
     enum { LIMIT = KB_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES };
-    static kb_os_mutex raising; /* Or one thread could lower the limit under another's launch. */
+    static kb_os_mutex raising; /* Else a thread could lower the limit during another's launch. */
     int allowed = 0, status = kb_cuda.function_attribute(&allowed, LIMIT, function);
     if (status || bytes <= (size_t)allowed || bytes > INT32_MAX) return status;
     kb_os_lock(&raising);

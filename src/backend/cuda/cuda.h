@@ -1,4 +1,4 @@
-/* Between the files of the CUDA back end. kb_backend describes most of these functions. */
+/* What the files of the CUDA back end share. kb_backend describes most of these functions. */
 #pragma once
 
 #include <stdatomic.h>
@@ -9,16 +9,17 @@
 struct kb_image {
     int ordinal;
     const kb_texture_reads *texture_reads;
-    void *kernels;        /* A CUlibrary, from a cubin; or else: */
-    kb_host_code library; /* With its own copy of the CUDA runtime. */
+    void *kernels;        /* A CUlibrary if the binary is a cubin; else NULL. */
+    kb_host_code library; /* Used if `kernels` is NULL. It has its own copy of the CUDA runtime. */
     atomic_bool has_run;
-    atomic_size_t refs; /* Its module's, and one for each call that a graph has captured. */
-    /* The image of the source as it is, which may be this one. That owns the late builds' images,
-     * and its `has_run` and `refs` count for them all. */
+    atomic_size_t refs; /* One for the module, and one for each call that a graph has captured. */
+    /* `first_build` may be this image. The first build owns its late builds, which `next_late`
+     * lists, and its `has_run` and `refs` cover them all. */
     kb_image *first_build, *next_late;
     kb_image *next_retired;
 };
 
+/* Retains the image until the graph that the scope's stream is capturing is destroyed. */
 KB_COLD void kb_cuda_keep_image(const kb_scope *scope, kb_image *image);
 
 static inline void kb_cuda_note_use(const kb_scope *scope, const kb_entry *entry)
@@ -29,7 +30,7 @@ static inline void kb_cuda_note_use(const kb_scope *scope, const kb_entry *entry
 
 /* Reads a kernel's limits into the entry. */
 kb_error *kb_cuda_read_limits(void *function, int ordinal, kb_entry *entry);
-/* Opts the kernel in to as much dynamic shared memory as it is given. */
+/* Raises the kernel's limit on dynamic shared memory to `bytes`. Returns the driver's status. */
 int kb_cuda_allow_shared(void *function, size_t bytes);
 
 /* variables.c */
@@ -37,20 +38,20 @@ kb_error *kb_cuda_variable(kb_image *image, const kb_global *global, void **out_
 
 /* launcher.c */
 extern const kb_core_table kb_cuda_guest_table;
-void kb_cuda_classify_launcher(kb_entry *entry);
-/* The CUfunction, in the current context, of the host stub at that address of the library. */
+void kb_cuda_classify_launcher(kb_entry *entry); /* Sets `is_pure_host` and `unredirected`. */
+/* Gives the current context's CUfunction for the kernel whose host stub is at the offset `stub`. */
 kb_error *kb_cuda_stub_function(const kb_image *image, size_t stub, void **out_function);
 kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *action);
 kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args, void *result);
 
-/* blocks.c: for staging. */
+/* staging_pool.c */
 kb_error *kb_cuda_pinned_limit(size_t *out_bytes);
 kb_error *kb_cuda_acquire(const kb_scope *scope, kb_allocation *allocation);
-/* If other threads hold what the limit allows, it waits or fails. */
+/* If other threads hold too much pinned memory, this waits for them or, without `waits`, fails. */
 kb_error *kb_cuda_acquire_pinned(const kb_scope *scope, kb_allocation *allocation, bool waits);
 void kb_cuda_release(const kb_scope *scope, kb_allocation allocation);
 
-/* pipe.c */
+/* pipelined_copy.c */
 kb_error *kb_cuda_transfer(const kb_scope *scope, void *to, const void *from, size_t size,
                            bool to_host);
 
@@ -58,7 +59,7 @@ kb_error *kb_cuda_transfer(const kb_scope *scope, void *to, const void *from, si
 kb_error *kb_cuda_copy(const kb_scope *scope, void *to, const void *from, size_t size);
 kb_error *kb_cuda_copy_aside(void *to, const void *from, size_t size);
 kb_error *kb_cuda_clear(const kb_scope *scope, void *memory, size_t size);
-/* True of a GPU's memory and of pinned memory. */
+/* Returns whether the driver knows the address, as it does for GPU memory and pinned memory. */
 bool kb_cuda_knows(const void *memory, int *out_ordinal);
 kb_error *kb_cuda_ordinal_of(const void *memory, int *out_ordinal);
 kb_error *kb_cuda_allocate(kb_allocation *allocation);
@@ -68,15 +69,15 @@ kb_error *kb_cuda_memory_info(size_t *out_left, size_t *out_total);
 /* facts.c */
 kb_error *kb_cuda_facts(const kb_entry *entry, int block, size_t shared_bytes,
                         kb_kernel_facts *out);
-/* Says how many blocks a cooperative launch may have. */
+/* Returns the error for a cooperative launch that is too large, with how many blocks would fit. */
 KB_COLD kb_error *kb_cuda_too_many_blocks(void *function, int ordinal, const kb_guest_shape *shape);
 
 /* textures.c */
 kb_error *kb_cuda_open_texture(const kb_scope *scope, const kb_guest_texture *texture,
                                kb_sampler *out);
 void kb_cuda_close_texture(kb_sampler sampler);
-/* Refuses a launch that would misread one of the call's textures. `entry` is the kernel `function`
- * itself, or its launcher. */
+/* Rejects a launch of the kernel `function` that would misread one of the call's textures. `entry`
+ * is that kernel, or the launcher that launches it. */
 kb_error *kb_cuda_check_textures(const kb_scope *scope, const kb_entry *entry, void *function,
                                  void **args);
 
@@ -87,7 +88,7 @@ kb_error *kb_cuda_replay(const kb_scope *scope, void *graph);
 void kb_cuda_discard(void *graph);
 void *kb_cuda_decoy(void *recording);
 void kb_cuda_keep_in_graph(const kb_scope *scope, void (*release)(void *object), void *object);
-/* Whether any thread is between the first two; waiting for a whole device would then fail it. */
+/* True while any thread captures a kb_graph. Waiting for a whole device would fail that capture. */
 bool kb_cuda_is_capturing(void);
 
 /* strided.c */
@@ -107,9 +108,10 @@ kb_error *kb_cuda_await(void *event);
 kb_error *kb_cuda_elapsed(void *earlier, void *later, double *out_milliseconds);
 bool kb_cuda_reached(void *event);
 void kb_cuda_forget(void *event);
-/* The driver refuses to allocate, free or wait while any thread captures a graph in the default
- * mode, and fails that capture too. From either of the first two until the third, it allows that:
- * always, or unless the capture is this thread's, whose wait would not cover the captured work. */
+/* By default, while any thread captures a graph, the driver refuses to allocate, free or wait, and
+ * fails that capture too. kb_cuda_relax_capture lifts the ban for this thread.
+ * kb_cuda_ignore_other_captures keeps it for this thread's own capture, since a wait would miss the
+ * captured work. Each returns the old mode, for kb_cuda_restore_capture. */
 int kb_cuda_relax_capture(void);
 int kb_cuda_ignore_other_captures(void);
 void kb_cuda_restore_capture(int mode);

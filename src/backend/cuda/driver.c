@@ -13,7 +13,7 @@ kb_cuda_api kb_cuda;
 static struct {
     kb_os_mutex mutex;
     bool tried, forked;
-    kb_error *failure; /* Of the one attempt to start. */
+    kb_error *failure; /* The error from the only attempt to start the driver, or NULL. */
     int version, count;
     struct {
         _Atomic(void *) context;
@@ -22,7 +22,7 @@ static struct {
 
     kb_arena arena;
     kb_map names;
-    _Atomic(const char *) recent[RECENT]; /* Newest first. */
+    _Atomic(const char *) recent[RECENT]; /* The last functions that ran, newest first. */
 } driver;
 
 static const char FORKED[] =
@@ -45,7 +45,7 @@ static kb_os_library *open_driver(void)
     return library;
 }
 
-/* This does not start the driver, so the process may still fork. */
+/* This does not initialise the driver, so the process can still fork afterwards. */
 int kb_cuda_version(void)
 {
     kb_os_library *library = open_driver();
@@ -192,7 +192,7 @@ bool kb_cuda_is_unused(int ordinal)
            !kb_cuda.primary_state(device, &flags, &is_active) && !is_active;
 }
 
-/* The primary context is the one that every framework uses. It is never released. */
+/* Opens the device's primary context, which every framework also uses. It is never released. */
 KB_COLD static kb_error *open_context(int ordinal, void **out)
 {
     int device = 0, max_shared = 0;
@@ -209,8 +209,9 @@ KB_COLD static kb_error *open_context(int ordinal, void **out)
     return NULL;
 }
 
-/* A thread's context is also its current device to every CUDA runtime, and none means the first.
- * So only the first GPU's may stay on a thread that had none. For the others, this is the outer. */
+/* To every CUDA runtime, a thread's context is its current device, and no context means GPU 0. So
+ * on a thread that had no context, only GPU 0's may stay set. For any other GPU, `scope->outer`
+ * points to this marker, which makes kb_cuda_leave unset the context. */
 static char no_context;
 
 KB_HOT kb_error *kb_cuda_enter(kb_scope *scope)
@@ -291,7 +292,7 @@ const char *kb_cuda_keep_name(const char *name)
     return err ? NULL : name;
 }
 
-/* Racing threads may lose a name, which only shortens a hint. */
+/* Moves the name to the front of `recent`. A race may lose a name, which only shortens a hint. */
 void kb_cuda_note_run(const char *kept_name)
 {
     const char *moving = kept_name;

@@ -1,9 +1,9 @@
-/* NVIDIA's driver, loaded at first use, and its devices. Handles are void *. */
+/* NVIDIA's driver, which is loaded at first use, and its devices. Its handles are void * here. */
 #pragma once
 
 #include "backend/memory_pool.h"
 
-/* Each constant is named as in cuda.h, less the KB_; a test holds them to it. */
+/* Each constant is cuda.h's, with KB_ added. A test compares the values with cuda.h. */
 enum {
     KB_CUDA_ERROR_OUT_OF_MEMORY = 2,
     KB_CUDA_ERROR_NOT_INITIALIZED = 3,
@@ -57,7 +57,7 @@ enum {
     KB_CU_STREAM_CAPTURE_MODE_RELAXED = 2
 };
 
-/* field, exported name, parameters. A plain name can be an older ABI, so versions are spelt out. */
+/* X(field, exported name, parameters). Names have their version: a plain one may be an old ABI. */
 #define KB_CUDA_SYMBOLS(X)                                                                         \
     X(init, "cuInit", (unsigned))                                                                  \
     X(error_text, "cuGetErrorString", (int, const char **))                                        \
@@ -131,7 +131,7 @@ enum {
     X(event_query, "cuEventQuery", (void *))                                                       \
     X(event_destroy, "cuEventDestroy_v2", (void *))
 
-/* These came after CUDA 12.0, and so may be NULL. An older version stands in for the first. */
+/* Added after CUDA 12.0, so these may be NULL. `event_elapsed` falls back to its older version. */
 #define KB_CUDA_OPTIONAL_SYMBOLS(X)                                      \
     X(event_elapsed, "cuEventElapsedTime_v2", (float *, void *, void *)) \
     X(function_name, "cuFuncGetName", (const char **, void *))           \
@@ -144,12 +144,12 @@ typedef struct kb_cuda_api {
 #undef X
 } kb_cuda_api;
 
-/* Filled once kb_cuda_start, kb_cuda_target or kb_cuda_enter has succeeded. */
+/* The driver's functions. Valid once kb_cuda_start, kb_cuda_target or kb_cuda_enter succeeds. */
 extern kb_cuda_api kb_cuda;
 
-/* KB_ERR_UNSUPPORTED if the machine has no driver or no GPU; KB_ERR_DEVICE if they fail. */
+/* Fails with KB_ERR_UNSUPPORTED if there is no driver or GPU, or KB_ERR_DEVICE if either fails. */
 kb_error *kb_cuda_start(void);
-int kb_cuda_version(void); /* Of the driver, even one that sees no GPU; else 0. */
+int kb_cuda_version(void); /* The driver's CUDA version, even with no GPU; 0 with no driver. */
 int kb_cuda_count(void);
 kb_error *kb_cuda_target(int ordinal, kb_target *out);
 kb_error *kb_cuda_processors(int ordinal, int *out_count);
@@ -168,7 +168,8 @@ static inline kb_error *kb_cuda_check(int status, const char *action)
     return status ? kb_cuda_failure(status, action) : NULL;
 }
 
-bool kb_cuda_is_sticky(int status); /* Whether every later call will fail with it too. */
-/* A copy of the name that is never freed; and a note that it ran, for the message of a fault. */
+bool kb_cuda_is_sticky(int status); /* Whether all later calls will fail with it too. */
+/* kb_cuda_keep_name returns a copy of a function's name that is never freed. kb_cuda_note_run
+ * records that the function ran, so that the message for a later fault can list it. */
 const char *kb_cuda_keep_name(const char *name);
 void kb_cuda_note_run(const char *kept_name);

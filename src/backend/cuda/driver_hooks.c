@@ -1,16 +1,16 @@
-/* Sees the memory that a library takes from the driver, and keeps it from resetting the device.
+/* Hooks that track the memory which a library allocates from the driver, and stop device resets.
  *
- * A static CUDA runtime finds the driver's functions with dlsym and cuGetProcAddress, so stand-ins
- * for those two can give it stand-ins for the allocators. That needs nothing of the library's code,
- * and so serves for bundles and for libraries built elsewhere too. A shared runtime serves others
- * as well, so there the library's own imports of it get the stand-ins. */
+ * A static CUDA runtime finds the driver's functions with dlsym and cuGetProcAddress. So stand-ins
+ * for those two can hand it stand-ins for the allocators. That needs no help from the library, so
+ * it works for bundles and prebuilt libraries too. A shared runtime has other users, so it is left
+ * alone, and the library's imports of cudaMalloc and the rest get the stand-ins. */
 #include "backend/cuda/cuda.h"
 #include "backend/tracked_memory.h"
 
-/* None of these functions has over five parameters, and each is an integer or a pointer. */
+/* Fits every hooked function: none has over five parameters, and each is an integer or pointer. */
 typedef int driver_function(void *a, void *b, void *c, void *d, void *e);
 
-/* name, what its exported name adds, what to do with its arguments once it has succeeded */
+/* X(name, suffix of the exported name, what to do with the arguments a to e after a success) */
 #define TAKERS(X)                                                           \
     X(cuMemAlloc, _v2, TOOK(b, free_memory))                                \
     X(cuMemAllocPitch, _v2, TOOK(*(size_t *)b *(size_t)d, free_memory))     \
@@ -113,14 +113,14 @@ static const struct hook {
 #undef X
 };
 
-/* A real reset would free every framework's arrays. A fault stays, for the next call to report. */
+/* A real reset would free every framework's arrays. Any fault is left for the next call. */
 static int wait_in_place_of_reset(void)
 {
     kb_cuda.context_wait();
     return 0;
 }
 
-/* What to give for `real`, which the driver exports as `name` followed by `suffix`. */
+/* Returns the hook for `real`, which is exported as `name` plus `suffix`; or else `real` itself. */
 static kb_os_function stand_in(const char *name, const char *suffix, kb_os_function real)
 {
     if (real && kb_name_in(name, "cuDevicePrimaryCtxReset* cudaDeviceReset cudaThreadExit"))
@@ -129,7 +129,7 @@ static kb_os_function stand_in(const char *name, const char *suffix, kb_os_funct
         if (!kb_starts_with(name, hook->name)) continue;
         const char *rest = name + strlen(hook->name);
         if (!kb_equal(*rest ? rest : suffix, hook->suffix)) continue;
-        /* The first stays: another tool's stand-in, found later, may lead back here. */
+        /* Keep the first `real`. A later one could be another tool's hook that calls this one. */
         atomic_compare_exchange_strong(hook->real, &(driver_function *){NULL},
                                        (driver_function *)real);
         return (kb_os_function)hook->function;
@@ -137,7 +137,7 @@ static kb_os_function stand_in(const char *name, const char *suffix, kb_os_funct
     return real;
 }
 
-/* cuGetProcAddress takes a plain name, and tells its variants apart by a version and a flag. */
+/* Hooks a result of cuGetProcAddress, which picks a name's suffix from `version` and `flags`. */
 static void substitute(const char *name, kb_os_function *found, int version, uintptr_t flags)
 {
     enum { PER_THREAD_STREAM = 2, FIRST_KNOWN = 3020, FIRST_UNKNOWN = 14000 };
@@ -155,7 +155,8 @@ static kb_os_function on_dlsym(void *handle, const char *name)
     return kb_starts_with(name, "cuda") ? real : stand_in(name, "", real);
 }
 
-/* A stand-in forwards to one function, and a process may have shared runtimes of two versions. */
+/* Returns whether the library uses the first shared CUDA runtime that was seen. A process may have
+ * two versions of the runtime, and each hook can forward to only one function. */
 static bool has_first_runtime(kb_os_library *library)
 {
     static _Atomic(kb_os_function) first;
@@ -167,8 +168,8 @@ static kb_os_function choose(kb_os_library *library, const char *name, const voi
 {
     (void)unused;
     if (kb_equal(name, "dlsym")) return (kb_os_function)on_dlsym;
-    /* A module's own copy of the runtime is observed as a static runtime is. The loader may have
-     * preferred a global symbol that has no version, so the imports are bound to the copy here. */
+    /* A module's private copy of the runtime is hooked like a static runtime. The loader may have
+     * bound these imports to an unversioned global symbol instead, so bind them to the copy. */
     kb_os_function needed =
         kb_name_in(name, "cuda* __cuda*") ? kb_os_library_symbol(library, name) : NULL;
     kb_library_group *holder = needed ? kb_library_group_at((const void *)needed) : NULL;

@@ -1,4 +1,4 @@
-/* What the driver knows of a kernel. */
+/* A kernel's resource use and occupancy, from the driver. */
 #include "backend/cuda/cuda.h"
 
 static int occupancy(const kb_entry *entry, int block, size_t shared_bytes, kb_kernel_facts *out)
@@ -27,7 +27,7 @@ kb_error *kb_cuda_facts(const kb_entry *entry, int block, size_t shared_bytes, k
                  {&assembled_for, KB_CU_FUNC_ATTRIBUTE_BINARY_VERSION}};
     for (size_t i = 0; !status && i < KB_COUNT(asked); i++)
         status = kb_cuda.function_attribute(asked[i].value, asked[i].attribute, entry->function);
-    /* The driver counts no spills for PTX that it assembles, but they would be in local memory. */
+    /* Spills are unknown for PTX that the driver assembled, unless it uses no local memory. */
     if (written_for != assembled_for) out->spill_bytes = local ? -1 : 0;
     if (!status && shared_bytes <= entry->max_shared - entry->static_shared)
         status = occupancy(entry, block, shared_bytes, out);

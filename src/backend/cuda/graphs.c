@@ -1,11 +1,11 @@
-/* Capturing and replaying. A capture has a stream of its own that is in order with no other, and
- * forbids nothing, so the rest of the process can go on using the device. */
+/* Capturing and launching graphs. Each capture has a private, non-blocking stream and uses the
+ * relaxed capture mode, so the rest of the process can keep using the device. */
 #include <stdlib.h>
 
 #include "backend/cuda/cuda.h"
 
-/* A second stream that captures beside a graph's own, only to show whether anything was put on it.
- * Frameworks cache memory by stream, so decoys are reused and never destroyed. */
+/* A decoy is a second stream that captures beside the graph's, to detect work that frameworks queue
+ * meanwhile. Frameworks cache memory per stream, so decoys are reused and never destroyed. */
 typedef struct decoy {
     void *stream;
     atomic_bool is_taken;
@@ -46,7 +46,7 @@ static kb_error *take_decoy(int ordinal, decoy **out)
     return NULL;
 }
 
-/* Ends the decoy's capture and gives the decoy back. Returns whether anything had used it. */
+/* Ends the decoy's capture and frees it for reuse. Returns whether any work was queued on it. */
 static bool give_back(decoy *taken)
 {
     void *recorded = NULL;
@@ -118,7 +118,7 @@ typedef struct kept {
     void *object;
 } kept;
 
-/* Runs on a thread of the driver's, which may not call the driver. */
+/* Runs on one of the driver's threads, where calls to the driver are forbidden. */
 static void release_kept(void *data)
 {
     kept *k = data;
@@ -128,8 +128,8 @@ static void release_kept(void *data)
     free(k);
 }
 
-/* The driver passes a user object on to the graph's copies and instances. If a step fails, the
- * object is never released, which is the safe way to fail. */
+/* Uses a CUDA user object, which the driver also attaches to the graph's clones and executables. If
+ * any step fails, `object` is never released, which is the safe way to fail. */
 void kb_cuda_keep_in_graph(const kb_scope *scope, void (*release)(void *object), void *object)
 {
     void *graph = NULL, *user_object;

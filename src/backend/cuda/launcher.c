@@ -1,8 +1,9 @@
-/* Host functions that use the CUDA runtime, run in order with the caller's stream.
+/* Calls launchers so that their GPU work is ordered with the caller's stream.
  *
- * Where every CUDA function that a launcher can reach is wrapped or harmless, its work for the
- * default stream is redirected to the caller's. Otherwise (cuBLAS, say, or streams of its own) it
- * keeps the default stream, and events tie the two together before and after. */
+ * If every CUDA function that a launcher can reach is wrapped by guest code or is harmless, its
+ * work for the default stream is "redirected" to the caller's stream. Otherwise (if it uses cuBLAS,
+ * say, or its own streams) it is "fenced": it keeps the default stream, and an event before and
+ * after the call orders that stream with the caller's. */
 #include "backend/cuda/cuda.h"
 #include "guest/cuda/wrapped.h"
 #include "reflect/describe.h"
@@ -12,7 +13,7 @@ enum { LAST_DEFAULT_STREAM = 2 }; /* After 0 come cudaStreamLegacy and cudaStrea
 static bool may_use_gpu(const kb_import *import)
 {
     if (import->flags & KB_IMPORT_STATE) return false;
-    /* Whatever a library other than the standard ones does is hidden. */
+    /* Any library other than the standard ones might use the GPU. */
     if (import->flags & KB_IMPORT_DYNAMIC) return !kb_os_is_standard_symbol(import->name);
     return !kb_name_in(import->name,
                        KB_GUEST_ENDINGS " atexit __dso_handle "
@@ -31,12 +32,12 @@ void kb_cuda_classify_launcher(kb_entry *entry)
 {
     const kb_interface *interface = &entry->image->library.binary->interface;
     const kb_prebuilt_loaded *prebuilt_loaded = entry->image->library.binary->prebuilt_loaded;
-    if (prebuilt_loaded) { /* It has no hooks, and nothing shows what each function reaches. */
+    if (prebuilt_loaded) { /* It has no hooks, and no list of what each function calls. */
         entry->is_pure_host = !prebuilt_loaded->uses_cuda;
         entry->unredirected = prebuilt_loaded->uses_cuda ? "a CUDA runtime of its own" : NULL;
         return;
     }
-    /* Through a global or a handle, it may reach code that the linker's graph does not show. */
+    /* Through a variable or a struct, a function may reach code that its imports do not show. */
     entry->is_pure_host = true;
     KB_EACH (param, entry->signature->params)
         if (param->type->element && param->type->element->kind >= KB_KIND_STRUCT &&
@@ -48,7 +49,8 @@ void kb_cuda_classify_launcher(kb_entry *entry)
         if (blocks_redirection(import)) entry->unredirected = import->name;
     }
     KB_EACH (import, interface->imports) {
-        /* A blocking stream, wherever it was made, counts on its order with the default stream. */
+        /* These affect every function: an import reached by pointer, and creating a stream, since
+         * that stream's work relies on its order with the real default stream. */
         bool anywhere = (import->flags & KB_IMPORT_INDIRECT) ||
                         kb_starts_with(import->name, "cudaStreamCreate");
         if (!anywhere || entry->unredirected) continue;
@@ -74,7 +76,7 @@ static void guest_before_wait(const char *function)
             KB_ERR_UNSUPPORTED, "cannot be captured in a graph, because it waits in %s", function));
 }
 
-/* Returns the runtime's status. */
+/* Finds the CUfunction for a kernel's host stub. Returns the CUDA runtime's status. */
 static int stub_function(const kb_host_code *library, const void *stub, void **out_function)
 {
     const kb_prebuilt_loaded *prebuilt_loaded = library->binary->prebuilt_loaded;
@@ -90,7 +92,7 @@ kb_error *kb_cuda_stub_function(const kb_image *image, size_t stub, void **out_f
     enum { INVALID_HANDLE = 400 };
     const kb_host_code *library = &image->library;
     int status = stub_function(library, library->base + stub, out_function);
-    /* The CUkernel of an older runtime, such as 12.4's, is no handle of the driver's. */
+    /* The driver rejects a CUkernel that comes from an older runtime, such as 12.4's. */
     if (status == INVALID_HANDLE && library->binary->guest_version < 3)
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "an earlier kernbind built this bundle with CUDA 12, and so only its "
@@ -98,7 +100,7 @@ kb_error *kb_cuda_stub_function(const kb_image *image, size_t stub, void **out_f
     return kb_cuda_runtime_check(image, status, "loading the kernel");
 }
 
-/* NULL if it is not found. The launch then fails by itself, and reports that. */
+/* Returns a CUkernel's CUfunction, or NULL. In that case the launch itself reports the error. */
 static void *function_of(void *kernel)
 {
     void *function;
@@ -188,7 +190,7 @@ const kb_core_table kb_cuda_guest_table = {
 
 kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *action)
 {
-    /* The runtime and the driver give faults the same numbers. */
+    /* The runtime and the driver use the same numbers for sticky errors. */
     if (!status || kb_cuda_is_sticky(status)) return kb_cuda_check(status, action);
     const kb_prebuilt_loaded *prebuilt_loaded = image->library.binary->prebuilt_loaded;
     return kb_errorf(KB_ERR_DEVICE, "%s failed: %s (error %d)", action,
@@ -219,13 +221,13 @@ kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args
 
     void *before = NULL, *after = NULL;
     kb_cuda.context_get(&before);
-    if (library->binary->prebuilt_loaded) take_error(library); /* Others use that runtime too. */
+    if (library->binary->prebuilt_loaded) take_error(library); /* Clear others' errors. */
     kb_error *err = kb_host_invoke(library, scope, entry, args, result, NULL);
     int status = take_error(library);
     if (status) kb_host_fail_late(library, scope, entry);
     kb_cuda.context_get(&after);
-    if (after != before) kb_cuda.context_set(before); /* It called cudaSetDevice. */
-    /* A fault explains whatever the launcher did about it. */
+    if (after != before) kb_cuda.context_set(before); /* The launcher called cudaSetDevice. */
+    /* Report a kernel's fault first, since it explains any error from the launcher. */
     kb_error *unread = kb_cuda_runtime_check(entry->image, status, "a CUDA call");
     err = kb_cuda_is_sticky(status) ? kb_error_first(unread, err) : kb_error_first(err, unread);
     return fenced ? kb_error_first(err, kb_cuda_order(NULL, scope->stream)) : err;

@@ -4,7 +4,7 @@
 kb_error *kb_cuda_copy(const kb_scope *scope, void *to, const void *from, size_t size)
 {
     if (!size) return NULL;
-    int mode = kb_cuda_ignore_other_captures(); /* With ordinary host memory, it may wait. */
+    int mode = kb_cuda_ignore_other_captures(); /* A copy with pageable memory may wait. */
     int status = kb_cuda.copy(to, from, size, scope->stream);
     kb_cuda_restore_capture(mode);
     return kb_cuda_check(status, "a copy");

@@ -1,12 +1,12 @@
-/* Large copies between ordinary host memory and a device.
+/* Large copies between pageable host memory and a GPU.
  *
- * The bus reads only pinned memory, and one core fills that at a fraction of the bus's speed. So
- * several threads take chunks in turn. Each has two pinned slots: it copies into or out of one
- * while the bus moves the other. */
+ * The GPU can transfer only pinned memory, and one core fills that at a fraction of the bus's
+ * speed. So several threads take chunks in turn. Each thread has two pinned buffers, called slots:
+ * it fills or empties one while the GPU transfers the other. */
 #include "backend/cuda/cuda.h"
 #include "base/thread_pool.h"
 
-/* A smaller chunk costs more in calls to the driver than it gains in overlap. */
+/* With smaller chunks, the extra calls to the driver cost more than the overlap gains. */
 enum { SLOTS = 2, SMALLEST_CHUNK = 512 << 10, LARGEST_CHUNK = 2 << 20, SMALLEST_PIPED = 4 << 20 };
 
 typedef struct pipe {
@@ -17,13 +17,13 @@ typedef struct pipe {
     bool to_host;
     char *slots;
     atomic_size_t next_chunk, next_slot;
-    _Atomic(kb_error *) error; /* The first. */
+    _Atomic(kb_error *) error; /* The first error of any thread. */
 } pipe;
 
 typedef struct slot {
     char *memory;
     void *event;
-    size_t at, size; /* Of the chunk that the bus has; of no size if it has none. */
+    size_t at, size; /* The chunk being transferred. `size` is 0 if there is none. */
 } slot;
 
 static int start(pipe *p, slot *s)
@@ -59,7 +59,7 @@ static int move_chunks(pipe *p)
         if (!status) status = start(p, &slots[turn]);
         idle = slots[turn].size ? 0 : idle + 1;
     }
-    if (status) kb_cuda.stream_wait(p->scope->stream); /* Nothing may still use the slots. */
+    if (status) kb_cuda.stream_wait(p->scope->stream); /* No copy may still be using the slots. */
     for (int i = 0; i < SLOTS; i++) kb_cuda_forget(slots[i].event);
     return status;
 }
@@ -93,7 +93,7 @@ kb_error *kb_cuda_transfer(const kb_scope *scope, void *to, const void *from, si
     kb_allocation allocation = {.size = threads * SLOTS * chunk, .mapped = true};
     if (threads) kb_error_free(kb_cuda_acquire_pinned(scope, &allocation, false));
     if (!allocation.memory)
-        return kb_cuda_copy(scope, to, from, size); /* Slower, and needs none. */
+        return kb_cuda_copy(scope, to, from, size); /* Slower, but needs no pinned memory. */
     pipe p = {scope, to, from, size, chunk, to_host, allocation.memory};
     kb_thread_pool_run((int)threads, work, &p);
     kb_cuda_release(scope, allocation);

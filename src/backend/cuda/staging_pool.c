@@ -1,5 +1,5 @@
-/* Blocks for staging host arrays. Those on a device come from the heap that arrays use. Pinned ones
- * have a heap of their own, which in use or idle stays under one limit for the process. */
+/* Memory for staging host arrays. Device memory comes from the pool that arrays use. Pinned memory
+ * has its own pool, whose total size stays under KERNBIND_PINNED_MAX_BYTES. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -87,7 +87,7 @@ void kb_cuda_release(const kb_scope *scope, kb_allocation allocation)
         kb_os_unlock(&pinned.mutex);
         return;
     }
-    /* The caller never asked for this memory, and would not know to have it released. */
+    /* Trim the pool now: the user never asked for this memory, so would not think to free it. */
     kb_memory_pool *pool = kb_memory_pool_of((kb_device){&kb_backend_cuda, scope->ordinal}, false);
     bool stays = allocation.size <= pool->idle_limit;
     if (!stays) kb_memory_pool_give(pool, allocation);

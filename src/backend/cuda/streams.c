@@ -1,3 +1,4 @@
+/* Streams, events, waits and the thread's capture mode. */
 #include "backend/cuda/cuda.h"
 
 static int wait_for(int (*wait)(void *handle), void *handle)
@@ -9,14 +10,14 @@ static int wait_for(int (*wait)(void *handle), void *handle)
 
 static kb_error *after_waiting(int status)
 {
-    kb_os_flush_output(); /* Kernels' printf arrives now. */
+    kb_os_flush_output(); /* Waiting is what delivers kernels' printf output. */
     return kb_cuda_check(status, "waiting for the GPU");
 }
 
 kb_error *kb_cuda_wait(const kb_scope *scope, bool whole_device)
 {
     if (whole_device && kb_cuda_is_capturing()) {
-        /* The caller may give up what its own work uses. */
+        /* Still wait for the scope's stream: the caller may now free what its work uses. */
         if (!scope->capturing) wait_for(kb_cuda.stream_wait, scope->stream);
         return kb_errorf(KB_ERR_VALUE, "this must wait for the whole GPU, which cannot be done "
                                        "while any thread captures a graph");
@@ -43,8 +44,8 @@ static bool captures(void *stream)
     return stream && !kb_cuda.stream_capturing(stream, &capture) && capture;
 }
 
-/* A capture cannot follow work outside it. But what has happened before it ends has happened before
- * every replay. */
+/* A capturing stream cannot wait for an event from outside the capture. So the host waits for the
+ * event now, which puts it before every replay. */
 KB_COLD static kb_error *finish_for_capture(void *event)
 {
     int mode = kb_cuda_relax_capture();

@@ -1,8 +1,8 @@
-/* Copies between arrays with any strides. The kernel is PTX, so that it needs only the driver.
+/* Copies between arrays with any strides. The kernel is PTX, so it needs only the driver.
  *
- * A thread takes one unit at a time, a grid's width apart. It splits the unit's number into an
- * index on each axis, innermost first, so neighbouring threads touch neighbouring memory on
- * whichever side is dense. The outermost axis needs no division. */
+ * Each thread copies one chunk (`unit` in the PTX) per step of a grid-stride loop. It splits the
+ * chunk's number into an index on each axis, innermost first, so neighbouring threads touch
+ * neighbouring memory on whichever side is dense. The outermost axis needs no division. */
 #include "backend/cuda/cuda.h"
 
 enum { THREADS = 256, MOST_BLOCKS = 1 << 16 };
@@ -46,7 +46,7 @@ const char kb_cuda_strided_ptx[] =
     "}\n";
 
 static kb_os_mutex mutex;
-static void *kernel; /* Loaded once, for every device, and kept. */
+static void *kernel; /* Loaded once for all devices, and never unloaded. */
 static _Atomic(void *) functions[KB_MAX_GPUS];
 
 KB_COLD static kb_error *load(int ordinal, void **out_function)

@@ -1,5 +1,4 @@
-/* The driver's descriptions of a texture. Names are those of cuda.h, and a test holds them to it.
- */
+/* The driver's texture descriptors, named as in cuda.h. A test compares them with cuda.h. */
 #pragma once
 
 #include <stddef.h>
@@ -42,7 +41,7 @@ typedef struct kb_CUDA_RESOURCE_DESC {
     union {
         int reserved[32];
         struct {
-            const void *devPtr; /* Or a CUarray, alone. */
+            const void *devPtr; /* For KB_CU_RESOURCE_TYPE_ARRAY, the CUarray. */
             int format;
             unsigned numChannels;
             size_t sizeInBytes;

@@ -3,8 +3,9 @@
 
 static const char ACTION[] = "finding a variable";
 
-/* The runtime registers no function's statics, but any kernel leads to the driver's module. A
- * bundle has no anchor, but its statics are of use only if it has a kernel. */
+/* Finds the CUmodule of host code's kernels, the only way to reach a device function's statics. Any
+ * kernel leads to it. A bundle has no anchor kernel, but its statics matter only if it has a kernel
+ * of its own. */
 static kb_error *find_module(const kb_image *image, void **out)
 {
     const kb_host_code *library = &image->library;

@@ -42,6 +42,11 @@ const char *kb_os_user_cache_folder(kb_arena *arena); /* NULL if there is no hom
 int kb_os_lock_file(const char *path, int timeout_seconds);
 void kb_os_unlock_file(int lock, const char *path);
 
+/* ---- Text. */
+
+/* Converts UTF-16 or UTF-32 to UTF-8. `encoding` includes the byte order, as in "UTF-16LE". */
+kb_error *kb_os_to_utf8(kb_arena *arena, const char *encoding, kb_bytes text, kb_bytes *out);
+
 /* ---- Processes. */
 
 const char *kb_os_variable(const char *name); /* NULL if unset or empty. */

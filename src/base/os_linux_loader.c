@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fenv.h>
+#include <iconv.h>
 #include <link.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -498,4 +499,24 @@ kb_strings kb_os_indexed_libraries(kb_arena *arena)
         KB_APPEND(arena, paths, kb_string_at(index, kb_read_uint(&reader, 4)));
     }
     return paths;
+}
+
+kb_error *kb_os_to_utf8(kb_arena *arena, const char *encoding, kb_bytes text, kb_bytes *out)
+{
+    size_t left = text.size, room = 2 * text.size;
+    char *from = (char *)text.data, *start = kb_alloc(arena, room, 1), *to = start;
+    enter_loader(); /* iconv loads and unloads its converters as shared libraries. */
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    bool is_open = converter != (iconv_t)-1;
+    if (is_open) iconv(converter, &from, &left, &to, &room);
+    if (is_open) iconv_close(converter);
+    release_loader();
+    *out = (kb_bytes){(const unsigned char *)start, (size_t)(to - start)};
+    if (!is_open)
+        return kb_errorf(KB_ERR_COMPILE, "this system's iconv cannot read %s; save it as UTF-8",
+                         encoding);
+    return left
+               ? kb_errorf(KB_ERR_COMPILE, "the text is not valid %s at byte %zu; save it as UTF-8",
+                           encoding, text.size - left)
+               : NULL;
 }

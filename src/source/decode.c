@@ -1,33 +1,18 @@
 #include "source/decode.h"
 
+#include "base/os.h"
 #include "source/lexer.h"
 
-static kb_bytes narrow(kb_arena *arena, kb_bytes wide, size_t width, bool big_endian)
+/* Returns the encoding of UTF-16 or UTF-32 text, from its byte-order mark; NULL for other text.
+ * UTF-16 may lack the mark, since the zero byte of its first, ASCII character shows the order. */
+static const char *wide_encoding(kb_bytes bytes)
 {
-    kb_text text = kb_text_new(arena);
-    uint32_t high = 0;
-    for (size_t at = 0; at + width <= wide.size; at += width) {
-        uint32_t code = 0;
-        for (size_t i = 0; i < width; i++)
-            code = code << 8 | wide.data[at + (big_endian ? i : width - 1 - i)];
-        if (code >> 10 == 0xd800 >> 10)
-            high = code & 0x3ff;
-        else
-            kb_add_utf8(&text, code >> 10 == 0xdc00 >> 10 ? 0x10000 + (high << 10) + (code & 0x3ff)
-                                                          : code);
-    }
-    return (kb_bytes){(const unsigned char *)text.data, text.size};
-}
-
-/* Wide text starts with a byte-order mark, or else with an ASCII character. */
-static kb_bytes to_narrow(kb_arena *arena, kb_bytes bytes)
-{
-    if (bytes.size < 4) return bytes;
+    if (bytes.size < 2) return NULL;
     const unsigned char *b = bytes.data;
-    if ((b[0] == 0xff && b[1] == 0xfe) || (b[0] && !b[1]))
-        return narrow(arena, bytes, b[2] || b[3] ? 2 : 4, false);
-    if ((b[0] == 0xfe && b[1] == 0xff) || !b[0]) return narrow(arena, bytes, b[1] ? 2 : 4, true);
-    return bytes;
+    if (bytes.size >= 4 && !memcmp(b, "\xff\xfe\0\0", 4)) return "UTF-32LE";
+    if (bytes.size >= 4 && !memcmp(b, "\0\0\xfe\xff", 4)) return "UTF-32BE";
+    if (!memcmp(b, "\xff\xfe", 2) || (b[0] && !b[1])) return "UTF-16LE";
+    return !memcmp(b, "\xfe\xff", 2) || (!b[0] && b[1]) ? "UTF-16BE" : NULL;
 }
 
 static size_t odd_space(const char *at, bool utf8)
@@ -68,14 +53,20 @@ static void hide_false_continuation(const char *text, char *line_end)
 
 kb_error *kb_source_decode(kb_arena *arena, const char *path, kb_bytes bytes, const char **out)
 {
-    bytes = to_narrow(arena, bytes);
+    const char *encoding = wide_encoding(bytes);
+    kb_error *err = encoding ? kb_os_to_utf8(arena, encoding, bytes, &bytes) : NULL;
+    if (err) return kb_error_prefix(err, "%s: ", path);
     bool utf8 = kb_is_utf8(bytes.data, bytes.size), ascii = true;
     char *text = kb_alloc(arena, bytes.size + 2, 1);
     size_t size = 0;
     size_t first = bytes.size >= 3 && !memcmp(bytes.data, "\xef\xbb\xbf", 3) ? 3 : 0;
     for (size_t i = first; i < bytes.size; i++) {
         unsigned char byte = bytes.data[i];
-        if (!byte) return kb_errorf(KB_ERR_COMPILE, "%s is a binary file, not CUDA source", path);
+        if (!byte)
+            return kb_errorf(KB_ERR_COMPILE,
+                             "%s has a zero byte, so it is a binary file or UTF-32 with no "
+                             "byte-order mark; give CUDA source that is saved as UTF-8",
+                             path);
         if (byte == '\r' && i + 1 < bytes.size && bytes.data[i + 1] == '\n') continue;
         if (byte == '\r' || byte == 0x1a) byte = '\n'; /* 0x1a ends a DOS file. */
         if (byte == '\n' && !utf8 && size) hide_false_continuation(text, text + size);

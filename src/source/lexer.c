@@ -181,7 +181,7 @@ const kb_token *kb_token_angle_closer(const kb_token *open)
     return NULL;
 }
 
-void kb_add_utf8(kb_text *text, uint32_t code)
+static void add_utf8(kb_text *text, uint32_t code)
 {
     static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
     int extra = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
@@ -198,7 +198,7 @@ void kb_token_put(kb_text *text, const kb_token *token)
         size_t size = escape_size(at);
         if (!size) continue;
         kb_text_add(text, rest, (size_t)(at - rest));
-        kb_add_utf8(text, (uint32_t)strtoul(kb_copy(text->arena, at + 2, size - 2), NULL, 16));
+        add_utf8(text, (uint32_t)strtoul(kb_copy(text->arena, at + 2, size - 2), NULL, 16));
         rest = at + size;
     }
     kb_text_add(text, rest, (size_t)(end - rest));

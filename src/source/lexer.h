@@ -36,7 +36,6 @@ kb_token kb_lex_in_line(kb_lexer *lexer);
 /* The size of the blank that web pages use for a space (no-break and the like) at `at`, or 0. */
 size_t kb_odd_space(const char *at);
 
-void kb_add_utf8(kb_text *text, uint32_t code);
 /* Adds a token's text. A name is added as UTF-8, though gcc's preprocessor writes \U000000f6. */
 void kb_token_put(kb_text *text, const kb_token *token);
 char *kb_token_string(kb_arena *arena, const kb_token *token); /* The same, as a string. */

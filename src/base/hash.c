@@ -8,7 +8,7 @@ static const uint64_t FIRST = 0x9e3779b97f4a7c15U, SECOND = 0xbb67ae8584caa73bU;
 enum { BLOCK = 32 };
 
 /* A bijection in which each input bit reaches every output bit. */
-static uint64_t stir(uint64_t x)
+static uint64_t mix(uint64_t x)
 {
     x *= FIRST;
     x = (x ^ (x >> 32)) * SECOND;
@@ -17,24 +17,24 @@ static uint64_t stir(uint64_t x)
 
 /* Four lanes run side by side. Each word enters two of them, so a collision needs 128 bits to
  * agree. */
-static void absorb(uint64_t lanes[4], const unsigned char *block)
+static void absorb(uint64_t state[4], const unsigned char *block)
 {
     uint64_t words[4];
     memcpy(words, block, sizeof words);
-    for (int i = 0; i < 4; i++) lanes[i] = stir(lanes[i] ^ words[i]) + words[(i + 1) % 4];
+    for (int i = 0; i < 4; i++) state[i] = mix(state[i] ^ words[i]) + words[(i + 1) % 4];
 }
 
 void kb_hash_add(kb_hash *hash, const void *data, size_t size)
 {
-    uint64_t lanes[4] = {hash->low + FIRST, hash->high + SECOND, stir(size + 1), ~hash->low};
+    uint64_t state[4] = {hash->low + FIRST, hash->high + SECOND, mix(size + 1), ~hash->low};
     const unsigned char *at = data;
-    for (; size >= BLOCK; size -= BLOCK, at += BLOCK) absorb(lanes, at);
+    for (; size >= BLOCK; size -= BLOCK, at += BLOCK) absorb(state, at);
     unsigned char tail[BLOCK] = {0};
     if (size) memcpy(tail, at, size);
-    absorb(lanes, tail);
+    absorb(state, tail);
     for (int i = 0; i < 4; i++) {
-        hash->low = stir(hash->low + lanes[i]);
-        hash->high = stir(hash->high ^ lanes[3 - i]) + hash->low;
+        hash->low = mix(hash->low + state[i]);
+        hash->high = mix(hash->high ^ state[3 - i]) + hash->low;
     }
 }
 

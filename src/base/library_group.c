@@ -26,7 +26,7 @@ static struct {
 
 static _Thread_local struct {
     cleanup *cleanups; /* Newest first. */
-    bool is_watched, is_cleaning;
+    bool has_end_hook, is_cleaning;
     unsigned unloading;
 } thread;
 
@@ -141,13 +141,12 @@ kb_library_group *kb_library_group_retain_keyed(kb_hash key)
 
 static cleanup *take_cleanup(bool of_any_group)
 {
-    cleanup **link = &thread.cleanups;
+    cleanup **at = &thread.cleanups;
     lock();
-    while (*link && !of_any_group && (!(*link)->group || (*link)->group->refs))
-        link = &(*link)->next;
+    while (*at && !of_any_group && (!(*at)->group || (*at)->group->refs)) at = &(*at)->next;
     unlock();
-    cleanup *taken = *link;
-    if (taken) *link = taken->next;
+    cleanup *taken = *at;
+    if (taken) *at = taken->next;
     return taken;
 }
 
@@ -168,7 +167,7 @@ static void end_thread(void *unused)
 {
     (void)unused;
     run_cleanups(true);
-    thread.is_watched = false;
+    thread.has_end_hook = false;
 }
 
 bool kb_library_group_at_thread_end(kb_library_group *group, void (*function)(void *object),
@@ -183,8 +182,8 @@ bool kb_library_group_at_thread_end(kb_library_group *group, void (*function)(vo
     lock();
     if (group) group->cleanups++;
     unlock();
-    if (!thread.is_watched) kb_os_before_thread_end(end_thread);
-    thread.is_watched = true;
+    if (!thread.has_end_hook) kb_os_before_thread_end(end_thread);
+    thread.has_end_hook = true;
     return true;
 }
 
@@ -202,11 +201,10 @@ void kb_library_group_once_at_thread_end(kb_library_group *group, void (*functio
 static kb_library_group *take_unloadable(bool gpus_too)
 {
     lock();
-    kb_library_group **link = &groups.dropped;
-    while (*link && ((*link)->cleanups || ((*link)->uses_gpu && !gpus_too)))
-        link = &(*link)->next_dropped;
-    kb_library_group *group = *link;
-    if (group) *link = group->next_dropped;
+    kb_library_group **at = &groups.dropped;
+    while (*at && ((*at)->cleanups || ((*at)->uses_gpu && !gpus_too))) at = &(*at)->next_dropped;
+    kb_library_group *group = *at;
+    if (group) *at = group->next_dropped;
     for (size_t i = groups.code.count; group && i--;)
         if (groups.code.items[i].value == group)
             kb_ranges_remove(&groups.code, &groups.code.items[i]);

@@ -4,7 +4,7 @@ static uint32_t forks;
 
 static void count_fork(void) { forks++; }
 
-static bool join(kb_lock *lock)
+static bool add_user(kb_lock *lock)
 {
     static atomic_bool watching_forks;
     if (!atomic_load(&watching_forks) && !atomic_exchange(&watching_forks, true))
@@ -20,7 +20,7 @@ static bool join(kb_lock *lock)
 kb_error *kb_run_locked(kb_lock *lock, kb_arena *arena, kb_error *(*body)(void *context),
                         void *context)
 {
-    if (!join(lock))
+    if (!add_user(lock))
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "this process was forked while another thread was building this module "
                          "or op; load it again here, or start workers with multiprocessing's "

@@ -197,11 +197,11 @@ static void on_guard_abort(void *guard)
 
 /* ---- Threads, each of which holds the tenant whose code it runs. */
 
-static void let_go(void *group) { kb_library_group_release_later(group); }
+static void release_group(void *group) { kb_library_group_release_later(group); }
 
 static void hold_while_running(kb_library_group *retained)
 {
-    if (retained) kb_library_group_at_thread_end(retained, let_go, retained);
+    if (retained) kb_library_group_at_thread_end(retained, release_group, retained);
 }
 
 typedef struct start {

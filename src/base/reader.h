@@ -40,6 +40,13 @@ static inline uint64_t kb_number_at(kb_bytes bytes, uint64_t offset, size_t size
     return kb_read_uint(&reader, size);
 }
 
+/* Copies the `size` bytes at `offset` to `out`. Returns false if they are out of bounds. */
+static inline bool kb_copy_at(kb_bytes bytes, uint64_t offset, void *out, size_t size)
+{
+    return offset <= bytes.size && size <= bytes.size - offset &&
+           memcpy(out, bytes.data + offset, size);
+}
+
 static inline uint64_t kb_read_leb128(kb_reader *reader, bool is_signed)
 {
     uint64_t value = 0, byte;

@@ -52,13 +52,14 @@ char *kb_format(kb_arena *arena, const char *format, ...)
 
 bool kb_is_utf8(const void *data, size_t size)
 {
-    int owed = 0;
+    int continuations = 0;
     for (size_t i = 0; i < size; i++) {
         unsigned char byte = ((const unsigned char *)data)[i];
-        if ((byte >> 6 == 2) != (owed > 0)) return false;
-        owed = owed ? owed - 1 : (byte >= 0xc0) + (byte >= 0xe0) + (byte >= 0xf0);
+        if ((byte >> 6 == 2) != (continuations > 0)) return false;
+        continuations =
+            continuations ? continuations - 1 : (byte >= 0xc0) + (byte >= 0xe0) + (byte >= 0xf0);
     }
-    return !owed;
+    return !continuations;
 }
 
 void kb_text_quote(kb_text *text, const char *string)

@@ -14,22 +14,22 @@ static struct pool {
     void (*work)(void *context);
     void *context;
     uint64_t serial;
-    int size, places, working; /* `size` is 0 until the threads start. */
-    bool taken;
+    int size, wanted_workers, working; /* `size` is 0 until the threads start. */
+    bool is_busy;
 } pool;
 
 static void reset_after_fork(void) { pool = (struct pool){0}; }
 
-static void *serve(void *unused)
+static void *run_worker(void *unused)
 {
     (void)unused;
     fesetenv(FE_DFL_ENV); /* Not the mode of whichever thread first needed the pool. */
     kb_os_lock(&pool.mutex);
-    for (uint64_t served = 0;;) {
-        while (!pool.places || pool.serial == served)
+    for (uint64_t last_serial = 0;;) {
+        while (!pool.wanted_workers || pool.serial == last_serial)
             kb_os_condition_wait(&pool.posted, &pool.mutex);
-        served = pool.serial;
-        pool.places--;
+        last_serial = pool.serial;
+        pool.wanted_workers--;
         pool.working++;
         kb_os_unlock(&pool.mutex);
         pool.work(pool.context);
@@ -47,7 +47,7 @@ int kb_thread_pool_size(void)
     if (!pool.size) {
         kb_os_thread thread;
         int wanted = kb_os_processor_count();
-        for (pool.size = 1; pool.size < wanted && kb_os_thread_start(serve, NULL, &thread);)
+        for (pool.size = 1; pool.size < wanted && kb_os_thread_start(run_worker, NULL, &thread);)
             pool.size++;
     }
     int size = pool.size;
@@ -58,12 +58,12 @@ int kb_thread_pool_size(void)
 static bool post(int threads, void (*work)(void *context), void *context)
 {
     kb_os_lock(&pool.mutex);
-    bool posted = !pool.taken;
+    bool posted = !pool.is_busy;
     if (posted) {
-        pool.taken = true;
+        pool.is_busy = true;
         pool.work = work;
         pool.context = context;
-        pool.places = threads - 1;
+        pool.wanted_workers = threads - 1;
         pool.serial++;
         kb_os_condition_wake_all(&pool.posted);
     }
@@ -77,9 +77,9 @@ void kb_thread_pool_run(int threads, void (*work)(void *context), void *context)
     work(context);
     if (!posted) return;
     kb_os_lock(&pool.mutex);
-    pool.places = 0;
+    pool.wanted_workers = 0;
     while (pool.working) kb_os_condition_wait(&pool.drained, &pool.mutex);
-    pool.taken = false;
+    pool.is_busy = false;
     kb_os_unlock(&pool.mutex);
 }
 

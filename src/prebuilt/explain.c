@@ -7,16 +7,16 @@ enum { MAX_SYMBOLS = 12, MAX_NEIGHBOURS = 64 };
 
 typedef KB_LIST(const kb_shared_file *) files;
 
-typedef struct inquiry {
+typedef struct diagnosis {
     kb_prebuilt *library;
     kb_arena *arena;
     files linked;     /* The library, and those of its needs that were found. */
     files neighbours; /* The others in its folder, read at first need. */
     bool has_neighbours;
     kb_strings problems;
-} inquiry;
+} diagnosis;
 
-static const char *origin_of(kb_arena *arena, const char *name)
+static const char *where_to_get(kb_arena *arena, const char *name)
 {
     static const char *const known[][2] = {
         {"libcuda.so* libnvidia-*",
@@ -47,7 +47,7 @@ static const char *other_version(kb_arena *arena, const char *name)
     return NULL;
 }
 
-static bool is_in_variable(kb_arena *arena, const char *name)
+static bool is_in_library_path(kb_arena *arena, const char *name)
 {
     kb_strings folders = kb_split_folders(arena, kb_os_variable("LD_LIBRARY_PATH"));
     KB_EACH (folder, folders)
@@ -55,14 +55,14 @@ static bool is_in_variable(kb_arena *arena, const char *name)
     return false;
 }
 
-static void explain_missing(inquiry *q, const kb_shared_file *need)
+static void explain_missing(diagnosis *q, const kb_shared_file *need)
 {
     kb_arena *arena = q->arena;
     kb_text text = kb_text_new(arena);
     kb_text_printf(&text, "missing library %s, which %s needs", need->name, need->needed_by->name);
-    const char *origin = origin_of(arena, need->name), *other = other_version(arena, need->name),
+    const char *advice = where_to_get(arena, need->name), *other = other_version(arena, need->name),
                *folder = kb_folder_of(arena, need->needed_by->path);
-    if (origin) kb_text_printf(&text, "\n  %s", origin);
+    if (advice) kb_text_printf(&text, "\n  %s", advice);
     if (other) kb_text_printf(&text, "\n  %s is another version, and cannot stand in.", other);
     if (kb_os_is_file(kb_format(arena, "%s/%s", folder, need->name)))
         kb_text_printf(&text,
@@ -71,7 +71,7 @@ static void explain_missing(inquiry *q, const kb_shared_file *need)
                        folder, need->needed_by->name);
     kb_text_put(
         &text,
-        is_in_variable(arena, need->name)
+        is_in_library_path(arena, need->name)
             ? "\n  LD_LIBRARY_PATH has it, but counts only as it was when the process started."
             : "\n  Put its folder in LD_LIBRARY_PATH before the process starts.");
     KB_EACH (place, need->searched)
@@ -80,7 +80,7 @@ static void explain_missing(inquiry *q, const kb_shared_file *need)
     KB_APPEND(arena, q->problems, text.data);
 }
 
-static void explain_versions(inquiry *q, const kb_shared_file *user)
+static void explain_versions(diagnosis *q, const kb_shared_file *user)
 {
     KB_EACH (version, user->dynamic.needed_versions)
         KB_EACH (need, q->linked) {
@@ -105,7 +105,7 @@ static const kb_shared_file *exporter(const files *among, const char *symbol)
     return NULL;
 }
 
-static const files *neighbours(inquiry *q)
+static const files *neighbours(diagnosis *q)
 {
     if (q->has_neighbours) return &q->neighbours;
     q->has_neighbours = true;
@@ -130,14 +130,14 @@ static const char *without_abi(kb_arena *arena, const char *text)
     return copy;
 }
 
-typedef struct wanted {
+typedef struct missing_symbol {
     const char *symbol;
     kb_demangled name;
     const kb_shared_file *user;
-} wanted;
+} missing_symbol;
 
 /* How a symbol of the same name differs, if in its linkage or its ABI alone; else NULL. */
-static const char *near_miss(kb_arena *arena, const wanted *w, const kb_shared_file *file,
+static const char *near_miss(kb_arena *arena, const missing_symbol *w, const kb_shared_file *file,
                              const char *symbol, const kb_demangled *name)
 {
     const char *user = w->user->name;
@@ -162,7 +162,7 @@ static const char *near_miss(kb_arena *arena, const wanted *w, const kb_shared_f
                      has_new);
 }
 
-static const char *namesakes(inquiry *q, const wanted *w, const files *among)
+static const char *explain_same_name(diagnosis *q, const missing_symbol *w, const files *among)
 {
     kb_arena *arena = q->arena;
     const char *name = without_abi(arena, w->name.name), *own = kb_unqualified(name);
@@ -192,7 +192,7 @@ static const char *namesakes(inquiry *q, const wanted *w, const files *among)
         others.data);
 }
 
-static const char *hidden_definition(const inquiry *q, const char *symbol)
+static const char *hidden_definition(const diagnosis *q, const char *symbol)
 {
     KB_EACH (file, q->linked)
         if (kb_elf_symbol_named(*file == &q->library->file ? &q->library->debug : &(*file)->elf,
@@ -204,9 +204,9 @@ static const char *hidden_definition(const inquiry *q, const char *symbol)
     return NULL;
 }
 
-static const char *usual_home(const inquiry *q, const wanted *w)
+static const char *explain_by_prefix(const diagnosis *q, const missing_symbol *w)
 {
-    static const char *const homes[][3] = {
+    static const char *const prefixes[][3] = {
         {"cublasLt*", "libcublasLt*", "-lcublasLt"},
         {"cublas*", "libcublas.*", "-lcublas"},
         {"cufft*", "libcufft*", "-lcufft"},
@@ -223,20 +223,20 @@ static const char *usual_home(const inquiry *q, const wanted *w)
         {"at::* c10::* torch::*", "libtorch* libc10*", "-ltorch_cpu -lc10"},
         {"tensorflow::* tsl::*", "libtensorflow*", "-ltensorflow_framework"},
         {"std::* __cxa_* __gxx_* operator*", "libstdc++* libc++*", "-lstdc++"}};
-    for (size_t i = 0; i < KB_COUNT(homes); i++) {
-        if (!kb_name_in(w->name.name, homes[i][0])) continue;
+    for (size_t i = 0; i < KB_COUNT(prefixes); i++) {
+        if (!kb_name_in(w->name.name, prefixes[i][0])) continue;
         KB_EACH (file, q->linked)
-            if (kb_name_in((*file)->name, homes[i][1]))
+            if (kb_name_in((*file)->name, prefixes[i][1]))
                 return kb_format(q->arena, "It was built against another version of %s.",
                                  (*file)->path);
         return kb_format(q->arena,
                          "Its name belongs to a library that is not linked. Link %s with %s.",
-                         w->user->name, homes[i][2]);
+                         w->user->name, prefixes[i][2]);
     }
     return NULL;
 }
 
-static const char *cause_of(inquiry *q, const wanted *w)
+static const char *cause_of(diagnosis *q, const missing_symbol *w)
 {
     if (kb_starts_with(w->symbol, "__cudaRegisterLinkedBinary"))
         return "Its device code was compiled with -rdc=true and never linked. Link with nvcc, or "
@@ -248,9 +248,9 @@ static const char *cause_of(inquiry *q, const wanted *w)
                          "%s defines it, but is not linked. Link %s with that, or give its path in "
                          "libraries=.",
                          unlinked->path, w->user->name);
-    if (!cause) cause = namesakes(q, w, &q->linked);
-    if (!cause) cause = usual_home(q, w);
-    if (!cause) cause = namesakes(q, w, neighbours(q));
+    if (!cause) cause = explain_same_name(q, w, &q->linked);
+    if (!cause) cause = explain_by_prefix(q, w);
+    if (!cause) cause = explain_same_name(q, w, neighbours(q));
     if (cause) return cause;
     if (kb_name_in(w->symbol, "_ZTV* _ZTI*"))
         return "It is defined nowhere. It comes with the class's first virtual function that is "
@@ -261,7 +261,7 @@ static const char *cause_of(inquiry *q, const wanted *w)
            "defines it, or give that library's path in libraries=.";
 }
 
-static void explain_symbols(inquiry *q)
+static void explain_symbols(diagnosis *q)
 {
     size_t count = 0;
     KB_EACH (user, q->linked)
@@ -270,7 +270,7 @@ static void explain_symbols(inquiry *q)
                 exporter(&q->linked, symbol->name) || kb_os_is_shared_symbol(symbol->name) ||
                 count++ >= MAX_SYMBOLS)
                 continue;
-            wanted w = {symbol->name, .user = *user};
+            missing_symbol w = {symbol->name, .user = *user};
             bool is_mangled = kb_demangle(q->arena, w.symbol, &w.name);
             KB_APPEND(q->arena, q->problems,
                       kb_format(q->arena, "undefined symbol %s%s, which %s needs\n  %s",
@@ -285,7 +285,7 @@ static void explain_symbols(inquiry *q)
 
 kb_strings kb_prebuilt_problems(kb_prebuilt *library)
 {
-    inquiry q = {library, library->arena};
+    diagnosis q = {library, library->arena};
     KB_APPEND(q.arena, q.linked, &library->file);
     KB_EACH (need, library->needs) {
         if ((*need)->path)

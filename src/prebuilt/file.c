@@ -1,4 +1,6 @@
 /* Opening a library's file, and saying what it is if it is something else. */
+#include <elf.h>
+
 #include "prebuilt/prebuilt.h"
 
 static const char ELF_MAGIC[] = "\177ELF", ARCHIVE_MAGIC[] = "!<arch>\n";
@@ -30,14 +32,12 @@ static bool starts_with(kb_bytes bytes, const char *magic)
 }
 
 /* NULL for a shared library for this machine, as far as its header shows. */
-static const char *mistaken_for(kb_bytes bytes)
+static const char *what_else(kb_bytes bytes)
 {
-    enum { CLASS_AT = 4, TYPE_AT = 16, MACHINE_AT = 18, HEADER_SIZE = 64 };
-    enum { OBJECT = 1, SHARED = 3, CUDA = 190 };
 #ifdef __x86_64__
-    enum { OWN_MACHINE = 62 };
+    enum { OWN_MACHINE = EM_X86_64 };
 #else
-    enum { OWN_MACHINE = 183 };
+    enum { OWN_MACHINE = EM_AARCH64 };
 #endif
     if (starts_with(bytes, ARCHIVE_MAGIC))
         return "a static library; link it into a shared one, with -shared -Wl,--whole-archive";
@@ -45,24 +45,24 @@ static const char *mistaken_for(kb_bytes bytes)
     if (starts_with(bytes, "\317\372\355\376")) return "a library for macOS; build it for Linux";
     if (!starts_with(bytes, ELF_MAGIC))
         return "not a shared library; if it is a linker script, load the file that it names";
-    if (bytes.size < HEADER_SIZE) return "cut short";
-    uint64_t type = kb_number_at(bytes, TYPE_AT, 2), machine = kb_number_at(bytes, MACHINE_AT, 2);
-    if (machine == CUDA) return "a cubin, which has no host code; load its source";
-    if (machine != OWN_MACHINE || kb_number_at(bytes, CLASS_AT, 1) != 2)
+    Elf64_Ehdr header;
+    if (!kb_copy_at(bytes, 0, &header, sizeof header)) return "cut short";
+    if (header.e_machine == EM_CUDA) return "a cubin, which has no host code; load its source";
+    if (header.e_machine != OWN_MACHINE || header.e_ident[EI_CLASS] != ELFCLASS64)
         return "built for another kind of processor";
-    if (type == OBJECT) return "an object file; link it with -shared";
-    return type == SHARED ? NULL : "a program, not a shared library; link it with -shared";
+    if (header.e_type == ET_REL) return "an object file; link it with -shared";
+    return header.e_type == ET_DYN ? NULL : "a program, not a shared library; link it with -shared";
 }
 
 kb_error *kb_shared_file_parse(kb_arena *arena, kb_bytes bytes, kb_shared_file *file)
 {
-    const char *what = mistaken_for(bytes);
+    const char *what = what_else(bytes);
     if (what) return kb_errorf(KB_ERR_VALUE, "%s is %s", file->path, what);
     kb_elf elf;
     kb_error *err = kb_elf_parse(arena, bytes, &elf);
     kb_error_free(err);
-    enum { SECTIONS_AT = 40 };
-    file->is_cut = err && kb_number_at(bytes, SECTIONS_AT, 8); /* Else they were stripped. */
+    /* If the header gives no section table, the table was stripped and the file is whole. */
+    file->is_cut = err && kb_number_at(bytes, offsetof(Elf64_Ehdr, e_shoff), 8);
     if (err)
         return kb_errorf(KB_ERR_VALUE, "%s is cut short or damaged: it has no table of sections",
                          file->path);

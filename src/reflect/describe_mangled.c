@@ -1,4 +1,3 @@
-/* Signatures from symbols alone. */
 #include "reflect/describe_mangled.h"
 
 static const kb_type *named_type(kb_arena *arena, const char *name, const kb_interface *known,
@@ -30,22 +29,18 @@ static const kb_type *type_of(kb_arena *arena, const kb_mangled_type *from,
         if (element->kind != KB_KIND_OPAQUE && element->size && from->count &&
             from->count <= UINT32_MAX / element->size)
             *type = (kb_type){KB_KIND_ARRAY,
-                              0,
-                              name,
-                              from->count * element->size,
-                              element->alignment,
+                              .name = name,
+                              .size = from->count * element->size,
+                              .alignment = element->alignment,
                               .element = element,
                               .count = from->count};
         return type;
     }
     const kb_mangled_type *target = from->inner;
     while (target->form == KB_MANGLED_ARRAY) target = target->inner;
-    *type = (kb_type){from->form == KB_MANGLED_POINTER ? KB_KIND_POINTER : KB_KIND_REFERENCE,
-                      0,
-                      name,
-                      sizeof(void *),
-                      sizeof(void *),
-                      .element = element};
+    type->kind = from->form == KB_MANGLED_POINTER ? KB_KIND_POINTER : KB_KIND_REFERENCE;
+    type->size = type->alignment = sizeof(void *);
+    type->element = element;
     if (target->form == KB_MANGLED_CONST || from->form == KB_MANGLED_RVALUE_REFERENCE)
         type->flags |= KB_TYPE_TO_CONST;
     if (kb_equal(element->name, "CUstream_st")) type->flags |= KB_TYPE_STREAM;

@@ -1,7 +1,7 @@
 /* Entries' names, types' spellings, and functions. */
 #include "reflect/describe.h"
 
-enum { MAX_LINKS = 8 }; /* Damaged entries may refer to each other in a circle. */
+enum { MAX_REFERENCES = 8 }; /* Damaged entries may refer to each other in a circle. */
 
 kb_error *kb_describer_init(kb_arena *arena, const kb_dwarf_sections *sections, kb_describer *out)
 {
@@ -14,7 +14,8 @@ kb_error *kb_describer_init(kb_arena *arena, const kb_dwarf_sections *sections, 
 kb_die kb_die_merged(const kb_describer *d, const kb_die *die)
 {
     kb_die merged = *die;
-    for (int links = 0; links < MAX_LINKS && (die->origin || die->specification); links++) {
+    for (int followed = 0; followed < MAX_REFERENCES && (die->origin || die->specification);
+         followed++) {
         /* An optimised copy may lack parameters that the abstract entry has. */
         if (die->origin) merged.child = kb_die_at(d, die->origin)->child;
         die = kb_die_at(d, die->origin ? die->origin : die->specification);

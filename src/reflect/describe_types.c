@@ -218,7 +218,7 @@ static void fill_struct(kb_describer *d, const kb_die *die, kb_type *type)
     if (!is_plain || (type->flags & KB_TYPE_INCOMPLETE) || die->size > MAX_TYPE_SIZE) return;
 
     /* A library's class that manages resources can be made only by its constructor. */
-    bool of_library = kb_name_in(
+    bool is_third_party = kb_name_in(
         type->name,
         "std::* __gnu_cxx::* thrust::* at::* c10::* torch::* tensorflow::* tsl::* Eigen::*");
     KB_EACH_CHILD(child, &d->dwarf, die)
@@ -226,7 +226,7 @@ static void fill_struct(kb_describer *d, const kb_die *die, kb_type *type)
         bool is_data = child->tag == DW_TAG_BASE_CLASS ||
                        (child->tag == DW_TAG_MEMBER && !(child->flags & KB_DIE_DECLARATION));
         if ((is_data && !add_member(d, die, child, type)) ||
-            (of_library && (type->flags & KB_TYPE_INDIRECT))) {
+            (is_third_party && (type->flags & KB_TYPE_INDIRECT))) {
             type->members.count = 0;
             return;
         }

@@ -163,8 +163,7 @@ static const abbreviation *find_abbreviation(const unit *u, uint64_t code)
 
 static uint64_t table_entry(kb_bytes table, uint64_t base, uint64_t index, size_t width)
 {
-    kb_reader reader = kb_reader_at(table, base + index * width);
-    return kb_read_uint(&reader, width);
+    return kb_number_at(table, base + index * width, width);
 }
 
 static bool read_attribute(unit *u, const attribute_spec *spec, attribute *out)

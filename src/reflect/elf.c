@@ -1,44 +1,33 @@
 #include "reflect/elf.h"
 
-enum { SECTION_SIZE = 64, SYMBOL_SIZE = 24, RELOCATION_SIZE = 24 };
-enum { MACHINE_AT = 18, SECTIONS_AT = 40, SECTION_COUNT_AT = 60 };
-enum { ESCAPED_INDEX = 0xffff, FIRST_RESERVED_INDEX = 0xff00, SYMTAB_SHNDX = 18, X86_64 = 62 };
+#include <elf.h>
 
 static kb_error *damaged(void)
 {
-    return kb_errorf(KB_ERR_COMPILE, "the compiler's output is not a sound 64-bit ELF file");
+    return kb_errorf(KB_ERR_COMPILE, "the compiler's output is not a valid 64-bit ELF file");
 }
 
-static kb_error *parse_sections(kb_arena *arena, kb_elf *elf)
+static kb_error *parse_sections(kb_arena *arena, kb_elf *elf, const Elf64_Ehdr *header)
 {
-    uint64_t table = kb_number_at(elf->file, SECTIONS_AT, 8);
-    uint64_t count = kb_number_at(elf->file, SECTION_COUNT_AT, 2),
-             names = kb_number_at(elf->file, SECTION_COUNT_AT + 2, 2);
-    if (!count) count = kb_number_at(elf->file, table + 32, 8); /* Too many for the header. */
-    if (names == ESCAPED_INDEX) names = kb_number_at(elf->file, table + 40, 4);
-    if (count > elf->file.size / SECTION_SIZE || names >= count) return damaged();
-
-    kb_reader reader = kb_reader_at(elf->file, table);
+    Elf64_Shdr entry = {0}; /* The first entry holds the numbers too large for the file's header. */
+    kb_copy_at(elf->file, header->e_shoff, &entry, sizeof entry);
+    uint64_t count = header->e_shnum ? header->e_shnum : entry.sh_size,
+             names = header->e_shstrndx == SHN_XINDEX ? entry.sh_link : header->e_shstrndx;
+    if (count > elf->file.size / sizeof entry || names >= count) return damaged();
     for (uint64_t i = 0; i < count; i++) {
-        kb_elf_section *section = KB_PUSH(arena, elf->sections);
-        kb_read_uint(&reader, 4);
-        section->type = (uint32_t)kb_read_uint(&reader, 4);
-        section->flags = kb_read_uint(&reader, 8);
-        section->address = kb_read_uint(&reader, 8);
-        section->offset = kb_read_uint(&reader, 8);
-        section->size = kb_read_uint(&reader, 8);
-        section->link = (uint32_t)kb_read_uint(&reader, 4);
-        section->info = (uint32_t)kb_read_uint(&reader, 4);
-        kb_read_bytes(&reader, 16);
+        if (!kb_copy_at(elf->file, header->e_shoff + i * sizeof entry, &entry, sizeof entry))
+            return damaged();
         /* A cubin has sections of its own types with a size but no bytes. They read as empty. */
-        kb_reader content = kb_reader_at(elf->file, section->offset);
-        if (i && section->type != KB_ELF_NOBITS)
-            section->bytes = kb_read_bytes(&content, section->size);
+        kb_reader content = kb_reader_at(elf->file, entry.sh_offset);
+        KB_APPEND(arena, elf->sections,
+                  {NULL, entry.sh_type, entry.sh_link, entry.sh_info, entry.sh_flags, entry.sh_addr,
+                   entry.sh_offset, entry.sh_size,
+                   kb_read_bytes(&content, i && entry.sh_type != SHT_NOBITS ? entry.sh_size : 0)});
     }
-    if (reader.failed) return damaged();
     for (uint64_t i = 0; i < count; i++)
-        elf->sections.items[i].name = kb_string_at(
-            elf->sections.items[names].bytes, kb_number_at(elf->file, table + i * SECTION_SIZE, 4));
+        elf->sections.items[i].name =
+            kb_string_at(elf->sections.items[names].bytes,
+                         kb_number_at(elf->file, header->e_shoff + i * sizeof entry, 4));
     return NULL;
 }
 
@@ -48,32 +37,27 @@ static kb_error *parse_symbols(kb_arena *arena, const kb_elf *elf, const kb_elf_
     if (table->link >= elf->sections.count) return damaged();
     kb_bytes long_indices = {0};
     KB_EACH (section, elf->sections)
-        if (section->type == SYMTAB_SHNDX) long_indices = section->bytes;
-    kb_reader reader = kb_reader_at(table->bytes, 0);
-    for (size_t i = 0; i < table->bytes.size / SYMBOL_SIZE; i++) {
-        kb_elf_symbol *symbol = KB_PUSH(arena, *out);
-        symbol->file_offset = table->offset + reader.at;
-        symbol->name =
-            kb_string_at(elf->sections.items[table->link].bytes, kb_read_uint(&reader, 4));
-        uint8_t info = (uint8_t)kb_read_uint(&reader, 1);
-        symbol->binding = info >> 4;
-        symbol->type = info & 15;
-        symbol->visibility = kb_read_uint(&reader, 1) & 3;
-        uint64_t index = kb_read_uint(&reader, 2);
-        if (index >= FIRST_RESERVED_INDEX)
-            index = index == ESCAPED_INDEX ? kb_number_at(long_indices, 4 * i, 4) : UINT32_MAX;
-        symbol->section = (uint32_t)index;
-        symbol->value = kb_read_uint(&reader, 8);
-        symbol->size = kb_read_uint(&reader, 8);
+        if (section->type == SHT_SYMTAB_SHNDX) long_indices = section->bytes;
+    Elf64_Sym entry;
+    for (size_t i = 0; kb_copy_at(table->bytes, i * sizeof entry, &entry, sizeof entry); i++) {
+        uint32_t section = entry.st_shndx < SHN_LORESERVE ? entry.st_shndx : UINT32_MAX;
+        if (entry.st_shndx == SHN_XINDEX) section = (uint32_t)kb_number_at(long_indices, 4 * i, 4);
+        KB_APPEND(arena, *out,
+                  {kb_string_at(elf->sections.items[table->link].bytes, entry.st_name),
+                   entry.st_value, entry.st_size, section, ELF64_ST_BIND(entry.st_info),
+                   ELF64_ST_TYPE(entry.st_info), ELF64_ST_VISIBILITY(entry.st_other),
+                   table->offset + i * sizeof entry});
     }
     return NULL;
 }
 
 kb_error *kb_elf_parse(kb_arena *arena, kb_bytes file, kb_elf *out)
 {
-    *out = (kb_elf){.file = file, .machine = (uint32_t)kb_number_at(file, MACHINE_AT, 2)};
-    if (file.size < 64 || memcmp(file.data, "\177ELF\2\1", 6) != 0) return damaged();
-    KB_TRY(parse_sections(arena, out));
+    Elf64_Ehdr header = {0};
+    kb_copy_at(file, 0, &header, sizeof header);
+    *out = (kb_elf){.file = file, .machine = header.e_machine};
+    if (memcmp(header.e_ident, "\177ELF\2\1", 6) != 0) return damaged();
+    KB_TRY(parse_sections(arena, out, &header));
     KB_EACH (section, out->sections) {
         if (section->type == KB_ELF_SYMTAB)
             KB_TRY(parse_symbols(arena, out, section, &out->symbols));
@@ -99,12 +83,12 @@ const kb_elf_symbol *kb_elf_symbol_named(const kb_elf *elf, const char *name)
 
 size_t kb_elf_relocation_count(const kb_elf_section *section)
 {
-    return section->type == KB_ELF_RELA ? section->bytes.size / RELOCATION_SIZE : 0;
+    return section->type == KB_ELF_RELA ? section->bytes.size / sizeof(Elf64_Rela) : 0;
 }
 
 kb_elf_relocation kb_elf_relocation_at(const kb_elf_section *section, size_t index)
 {
-    size_t at = index * RELOCATION_SIZE;
+    size_t at = index * sizeof(Elf64_Rela);
     return (kb_elf_relocation){kb_number_at(section->bytes, at, 8),
                                (uint32_t)kb_number_at(section->bytes, at + 12, 4),
                                (uint32_t)kb_number_at(section->bytes, at + 8, 4),
@@ -113,32 +97,23 @@ kb_elf_relocation kb_elf_relocation_at(const kb_elf_section *section, size_t ind
 
 bool kb_elf_is_call(const kb_elf *elf, const kb_elf_relocation *relocation)
 {
-    enum { X86_64_PLT32 = 4, AARCH64_JUMP26 = 282, AARCH64_CALL26 = 283 };
-    if (elf->machine == X86_64) return relocation->type == X86_64_PLT32;
-    return relocation->type == AARCH64_JUMP26 || relocation->type == AARCH64_CALL26;
+    if (elf->machine == EM_X86_64) return relocation->type == R_X86_64_PLT32;
+    return relocation->type == R_AARCH64_JUMP26 || relocation->type == R_AARCH64_CALL26;
 }
 
 kb_elf_use kb_elf_use_of(const kb_elf *elf, const kb_elf_relocation *relocation)
 {
-    enum {
-        X86_64_64 = 1,
-        GOTPCREL = 9,
-        GOTOFF64 = 25,
-        GOT64 = 27,
-        GOTPCRELX = 41,
-        REX_GOTPCRELX = 42
-    };
-    enum { AARCH64_ABS64 = 257, ADR_GOT_PAGE = 311, LD64_GOT_LO12_NC = 312 };
     uint32_t type = relocation->type;
-    if (elf->machine != X86_64)
-        return type == AARCH64_ABS64                              ? KB_ELF_ADDRESS
-               : type == ADR_GOT_PAGE || type == LD64_GOT_LO12_NC ? KB_ELF_THROUGH_TABLE
-                                                                  : KB_ELF_NEAR;
-    if (type == GOTPCREL || type == GOT64 || type == GOTPCRELX || type == REX_GOTPCRELX)
+    if (elf->machine != EM_X86_64) {
+        if (type == R_AARCH64_ADR_GOT_PAGE || type == R_AARCH64_LD64_GOT_LO12_NC)
+            return KB_ELF_THROUGH_TABLE;
+        return type == R_AARCH64_ABS64 ? KB_ELF_ADDRESS : KB_ELF_NEAR;
+    }
+    if (type == R_X86_64_GOTPCREL || type == R_X86_64_GOT64 || type == R_X86_64_GOTPCRELX ||
+        type == R_X86_64_REX_GOTPCRELX)
         return KB_ELF_THROUGH_TABLE;
-    return type == X86_64_64  ? KB_ELF_ADDRESS
-           : type == GOTOFF64 ? KB_ELF_OFFSET_FROM_TABLE
-                              : KB_ELF_NEAR;
+    if (type == R_X86_64_GOTOFF64) return KB_ELF_OFFSET_FROM_TABLE;
+    return type == R_X86_64_64 ? KB_ELF_ADDRESS : KB_ELF_NEAR;
 }
 
 bool kb_elf_is_state(const kb_elf *elf, const kb_elf_symbol *symbol)
@@ -151,9 +126,9 @@ bool kb_elf_is_state(const kb_elf *elf, const kb_elf_symbol *symbol)
 
 const kb_elf_section *kb_elf_section_at(const kb_elf *elf, uint64_t address)
 {
-    enum { THREAD_LOCAL = 0x400 }; /* Such a section's addresses overlap the next one's. */
+    /* Thread-local sections are skipped, since their addresses overlap the next section's. */
     KB_EACH (section, elf->sections)
-        if ((section->flags & (KB_ELF_ALLOC | THREAD_LOCAL)) == KB_ELF_ALLOC &&
+        if ((section->flags & (KB_ELF_ALLOC | SHF_TLS)) == KB_ELF_ALLOC &&
             address - section->address < section->size)
             return section;
     return NULL;
@@ -176,8 +151,8 @@ uint64_t kb_elf_pointer_at(const kb_elf *elf, uint64_t address)
 
 static size_t header_offset(const kb_elf *elf, const kb_elf_section *section)
 {
-    return kb_number_at(elf->file, SECTIONS_AT, 8) +
-           (size_t)(section - elf->sections.items) * SECTION_SIZE;
+    return kb_number_at(elf->file, offsetof(Elf64_Ehdr, e_shoff), 8) +
+           (size_t)(section - elf->sections.items) * sizeof(Elf64_Shdr);
 }
 
 /* The table of names moves to the file's end, where it can grow. */
@@ -222,7 +197,7 @@ void kb_elf_set_relocation(const kb_elf *elf, const kb_elf_section *section, siz
 {
     uint64_t fields[] = {relocation.offset, (uint64_t)relocation.symbol << 32 | relocation.type,
                          (uint64_t)relocation.addend};
-    memcpy(writable(elf, section->offset + index * RELOCATION_SIZE), fields, sizeof fields);
+    memcpy(writable(elf, section->offset + index * sizeof(Elf64_Rela)), fields, sizeof fields);
 }
 
 void kb_elf_make_visible(const kb_elf *elf, const kb_elf_symbol *symbol)
@@ -245,7 +220,7 @@ kb_bytes kb_elf_strip(const kb_elf *elf)
         if ((section->flags & KB_ELF_ALLOC) && section->bytes.size &&
             section->offset + section->size > end)
             end = section->offset + section->size;
-    memset(writable(elf, SECTIONS_AT), 0, 8);
-    memset(writable(elf, SECTION_COUNT_AT), 0, 4);
+    memset(writable(elf, offsetof(Elf64_Ehdr, e_shoff)), 0, 8);
+    memset(writable(elf, offsetof(Elf64_Ehdr, e_shnum)), 0, 4); /* And e_shstrndx. */
     return (kb_bytes){elf->file.data, end};
 }

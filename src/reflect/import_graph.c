@@ -32,7 +32,6 @@ static node *define(kb_import_graph *graph, const kb_elf *object, kb_interface *
     KB_EACH (section, object->sections) {
         node *own = &sections[section - object->sections.items];
         own->is_code = section->flags & KB_ELF_EXECUTE;
-
         if (section->type == KB_ELF_INIT_ARRAY) KB_APPEND(arena, graph->constructors.edges, own);
     }
     KB_EACH (symbol, object->symbols) {
@@ -103,7 +102,6 @@ static kb_indices walk(kb_import_graph *graph, node *start)
     while (graph->stack.count) {
         const node *at = graph->stack.items[--graph->stack.count];
         if (at->import) KB_APPEND(graph->arena, imports, at->import - 1);
-
         KB_EACH (edge, at->edges) {
             if ((*edge)->visit == graph->visit) continue;
             (*edge)->visit = graph->visit;

@@ -71,7 +71,7 @@ kb_ptx kb_ptx_parse(kb_arena *arena, const char *text)
     kb_ptx ptx = {0};
     kb_text info = kb_text_new(arena), abbrev = kb_text_new(arena), *section = NULL;
     kb_ptx_symbol *kernel = NULL;
-    for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
+    for (const char *line = text; *line; line = next_line(line)) {
         const char *at = line;
         word w = next_word(&at), linkage = w;
         if (is(w, ".visible .weak .common .extern")) w = next_word(&at);
@@ -152,7 +152,7 @@ kb_ptx_traits_list kb_ptx_kernel_traits(kb_arena *arena, const char *text)
     kb_map by_name = {0};
     function *current = NULL;
     if (!strstr(text, "%envreg") && !strstr(text, ".1d.")) return found;
-    for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n') {
+    for (const char *line = text; *line; line = next_line(line)) {
         const char *at = line;
         word w = next_word(&at);
         if (is(w, ".visible .weak .extern")) w = next_word(&at);

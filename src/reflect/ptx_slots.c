@@ -4,12 +4,6 @@
 
 #include "reflect/ptx_words.h"
 
-static const char *next_line(const char *line)
-{
-    line += strcspn(line, "\n");
-    return line + (*line == '\n');
-}
-
 static void note_variables(kb_arena *arena, const char *code, const kb_ptx *ptx,
                            kb_ptx_function *function)
 {

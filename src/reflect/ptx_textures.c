@@ -19,8 +19,9 @@ typedef struct argument {
 
 typedef struct tracer {
     kb_arena *arena;
-    kb_map shared, own; /* To the nodes of functions and parameters; and to the current body's. */
-    KB_LIST(node *) of_kernels;
+    kb_map globals,
+        locals; /* To the nodes of functions and parameters; and to the current body's. */
+    KB_LIST(node *) kernel_nodes;
     KB_LIST(node *) marked;      /* Their sources are yet to get their ways. */
     KB_LIST(argument) arguments; /* Of the call that comes next. */
     node *function;
@@ -36,7 +37,7 @@ static node *node_in(tracer *t, kb_map *map, const char *name)
 
 static const char *text_of(tracer *t, word w) { return kb_copy(t->arena, w.text, w.size); }
 
-static node *own_node(tracer *t, word name) { return node_in(t, &t->own, text_of(t, name)); }
+static node *local_node(tracer *t, word name) { return node_in(t, &t->locals, text_of(t, name)); }
 
 static void add_source(tracer *t, node *to, node *from) { KB_APPEND(t->arena, to->sources, from); }
 
@@ -50,7 +51,7 @@ static void place_in_kernel(tracer *t, node *n, kb_texture_read place)
 {
     if (n->place.kernel || !place.kernel) return;
     n->place = place;
-    KB_APPEND(t->arena, t->of_kernels, n);
+    KB_APPEND(t->arena, t->kernel_nodes, n);
 }
 
 /* A parameter's name is its function's, then "_param_" and its index. */
@@ -58,14 +59,14 @@ static bool is_parameter(const char *name) { return *name != '%' && strstr(name,
 
 static node *parameter_node(tracer *t, const char *name, size_t offset)
 {
-    return node_in(t, &t->shared, kb_format(t->arena, "%s+%zu", name, offset));
+    return node_in(t, &t->globals, kb_format(t->arena, "%s+%zu", name, offset));
 }
 
 /* What lies at a constant place in a parameter or on the stack; NULL for any other address. */
 static node *cell(tracer *t, word base, size_t offset)
 {
-    if (is(base, "%SP")) return node_in(t, &t->own, kb_format(t->arena, "%%SP+%zu", offset));
-    const char *name = own_node(t, base)->points_to;
+    if (is(base, "%SP")) return node_in(t, &t->locals, kb_format(t->arena, "%%SP+%zu", offset));
+    const char *name = local_node(t, base)->points_to;
     if (!name) name = text_of(t, base);
     if (!is_parameter(name)) return NULL;
     node *found = parameter_node(t, name, offset);
@@ -85,7 +86,7 @@ static void read_transfer(tracer *t, word opcode, const char *at)
     bool loads = is(opcode, "ld.*");
     if (!loads) at = address;
     for (word w; (w = next_word(&at)).size && w.text != base.text; offset += 8) {
-        node *value = own_node(t, w), *memory = cell(t, base, offset);
+        node *value = local_node(t, w), *memory = cell(t, base, offset);
         if (loads)
             add_source(t, value, memory ? memory : t->function);
         else if (memory)
@@ -99,7 +100,7 @@ static void read_transfer(tracer *t, word opcode, const char *at)
 static void read_callee(tracer *t, word w)
 {
     const char *name = text_of(t, w);
-    add_source(t, node_in(t, &t->shared, name), t->function);
+    add_source(t, node_in(t, &t->globals, name), t->function);
     KB_EACH (each, t->arguments) {
         const char *parameter = kb_format(t->arena, "%s_param_%zu", name, each->index);
         add_source(t, parameter_node(t, parameter, each->offset), each->value);
@@ -127,7 +128,7 @@ static void read_instruction(tracer *t, word opcode, const char *at)
 {
     if (is(opcode, "tex.* tld4.* suld.* sust.* sured.*")) {
         at += strcspn(at, "[\n");
-        mark(t, own_node(t, next_word(&at)), way_of(text_of(t, opcode)));
+        mark(t, local_node(t, next_word(&at)), way_of(text_of(t, opcode)));
         return;
     }
     if (opcode.size < 2 || memcmp(opcode.text + opcode.size - 2, "64", 2) != 0) return;
@@ -135,15 +136,15 @@ static void read_instruction(tracer *t, word opcode, const char *at)
         read_transfer(t, opcode, at);
         return;
     }
-    node *result = own_node(t, next_word(&at));
+    node *result = local_node(t, next_word(&at));
     bool is_move = is(opcode, "mov.*") && at[strcspn(at, "{\n")] != '{';
     if (is_move) {
         word from = next_word(&at);
         const char *name = text_of(t, from);
-        add_source(t, result, own_node(t, from));
-        result->points_to = is_parameter(name) ? name : own_node(t, from)->points_to;
+        add_source(t, result, local_node(t, from));
+        result->points_to = is_parameter(name) ? name : local_node(t, from)->points_to;
     } else if (is(opcode, "selp.*")) {
-        for (int i = 0; i < 2; i++) add_source(t, result, own_node(t, next_word(&at)));
+        for (int i = 0; i < 2; i++) add_source(t, result, local_node(t, next_word(&at)));
     } else {
         add_source(t, result, t->function);
     }
@@ -155,8 +156,8 @@ static void read_line(tracer *t, const char *at)
     if (is(w, ".visible .weak .extern @*")) w = next_word(&at);
     if (is(w, ".entry .func")) {
         const char *name = text_of(t, function_name(at));
-        t->function = node_in(t, &t->shared, name);
-        t->own = (kb_map){0};
+        t->function = node_in(t, &t->globals, name);
+        t->locals = (kb_map){0};
         if (is(w, ".entry"))
             place_in_kernel(t, t->function, (kb_texture_read){name, KB_READ_UNTRACED});
     } else if (!t->function || is(w, ".* //*")) {
@@ -177,13 +178,12 @@ kb_texture_reads kb_ptx_texture_reads(kb_arena *arena, const char *text)
     if (!strstr(text, "tex.") && !strstr(text, "tld4.") && !strstr(text, "suld.") &&
         !strstr(text, "sust."))
         return found;
-    for (const char *line = text; *line; line += strcspn(line, "\n"), line += *line == '\n')
-        read_line(&t, line);
+    for (const char *line = text; *line; line = next_line(line)) read_line(&t, line);
     while (t.marked.count) {
         const node *n = t.marked.items[--t.marked.count];
         KB_EACH (source, n->sources) mark(&t, *source, n->ways);
     }
-    KB_EACH (n, t.of_kernels) {
+    KB_EACH (n, t.kernel_nodes) {
         (*n)->place.ways = (*n)->ways;
         if ((*n)->ways) KB_APPEND(arena, found, (*n)->place);
     }

@@ -19,6 +19,12 @@ static inline word next_word(const char **at)
     return found;
 }
 
+static inline const char *next_line(const char *line)
+{
+    line += strcspn(line, "\n");
+    return line + (*line == '\n');
+}
+
 static inline bool is(word w, const char *words) { return kb_word_in(w.text, w.size, words); }
 
 static inline size_t number(word w) { return w.size ? strtoull(w.text, NULL, 10) : 0; }

@@ -19,18 +19,11 @@ typedef struct relink {
     kb_text strings;
 } relink;
 
-static bool read_item(kb_bytes bytes, uint64_t offset, void *out, size_t size)
-{
-    kb_reader reader = kb_reader_at(bytes, offset);
-    kb_bytes item = kb_read_bytes(&reader, size);
-    return item.size && memcpy(out, item.data, size);
-}
-
 static bool read_segments(relink *r, const Elf64_Ehdr *header)
 {
     for (size_t i = 0; i < header->e_phnum; i++) {
         Elf64_Phdr *at = KB_PUSH(r->arena, r->segments);
-        if (!read_item(r->old, header->e_phoff + i * sizeof *at, at, sizeof *at)) return false;
+        if (!kb_copy_at(r->old, header->e_phoff + i * sizeof *at, at, sizeof *at)) return false;
         if (at->p_type != PT_LOAD) continue;
         if (at->p_offset > r->old.size || at->p_filesz > r->old.size - at->p_offset) return false;
         if (at->p_offset + at->p_filesz > r->file_end) r->file_end = at->p_offset + at->p_filesz;
@@ -86,7 +79,7 @@ static uint64_t replaced(relink *r, const kb_relinking *how, uint64_t index)
 static void rename_version(relink *r, const kb_relinking *how, uint64_t at, char *copy)
 {
     uint32_t index;
-    if (!read_item(r->old, at, &index, sizeof index)) return;
+    if (!kb_copy_at(r->old, at, &index, sizeof index)) return;
     const char *name = kb_map_get(&how->versions, old_string(r, index));
     if (name) memcpy(copy + at, &(uint32_t){(uint32_t)new_string(r, name)}, sizeof index);
 }
@@ -95,7 +88,7 @@ static void rename_defined(relink *r, const kb_relinking *how, uint64_t address,
 {
     Elf64_Verdef version = {.vd_next = 1};
     for (uint64_t at = offset_of(r, address);
-         version.vd_next && read_item(r->old, at, &version, sizeof version); at += version.vd_next)
+         version.vd_next && kb_copy_at(r->old, at, &version, sizeof version); at += version.vd_next)
         rename_version(r, how, at + version.vd_aux + offsetof(Elf64_Verdaux, vda_name), copy);
 }
 
@@ -104,12 +97,12 @@ static void rename_needed(relink *r, const kb_relinking *how, uint64_t address, 
 {
     Elf64_Verneed need = {.vn_next = 1};
     for (uint64_t at = offset_of(r, address);
-         need.vn_next && read_item(r->old, at, &need, sizeof need); at += need.vn_next) {
+         need.vn_next && kb_copy_at(r->old, at, &need, sizeof need); at += need.vn_next) {
         need.vn_file = (uint32_t)replaced(r, how, need.vn_file);
         memcpy(copy + at, &need, sizeof need);
         Elf64_Vernaux version = {.vna_next = 1};
         for (uint64_t own = at + need.vn_aux;
-             version.vna_next && read_item(r->old, own, &version, sizeof version);
+             version.vna_next && kb_copy_at(r->old, own, &version, sizeof version);
              own += version.vna_next)
             rename_version(r, how, own + offsetof(Elf64_Vernaux, vna_name), copy);
     }
@@ -119,8 +112,8 @@ static bool read_entries(relink *r, const Elf64_Phdr *dynamic)
 {
     Elf64_Dyn entry;
     do {
-        if (!read_item(r->old, dynamic->p_offset + r->entries.count * sizeof entry, &entry,
-                       sizeof entry))
+        if (!kb_copy_at(r->old, dynamic->p_offset + r->entries.count * sizeof entry, &entry,
+                        sizeof entry))
             return false;
         if (entry.d_tag == DT_STRTAB) r->table_address = entry.d_un.d_ptr;
         KB_APPEND(r->arena, r->entries, entry);
@@ -139,7 +132,7 @@ kb_bytes kb_relinked(kb_arena *arena, kb_bytes library, const kb_relinking *how)
 {
     relink *r = &(relink){arena, library, .strings = kb_text_new(arena)};
     Elf64_Ehdr header;
-    if (!read_item(library, 0, &header, sizeof header) || !read_segments(r, &header))
+    if (!kb_copy_at(library, 0, &header, sizeof header) || !read_segments(r, &header))
         return (kb_bytes){0};
     Elf64_Phdr *added = KB_PUSH(arena, r->segments), *dynamic = segment_of_type(r, PT_DYNAMIC),
                *own = segment_of_type(r, PT_PHDR);

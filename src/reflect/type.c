@@ -78,10 +78,10 @@ kb_type *kb_type_builtin(kb_arena *arena, const char *name)
         type->flags = KB_TYPE_DIM3;
         return type;
     }
-    bool of_library = kb_name_in(name, "std::* cuda::* thrust::* c10::*");
+    bool is_third_party = kb_name_in(name, "std::* cuda::* thrust::* c10::*");
     for (size_t i = 0; i < KB_COUNT(scalars); i++) {
         if (kb_name_in(name, scalars[i].classes) ||
-            (of_library && kb_name_in(kb_unqualified(name), scalars[i].classes)))
+            (is_third_party && kb_name_in(kb_unqualified(name), scalars[i].classes)))
             return kb_type_scalar(arena, name, dtype_of(i));
         if (!scalars[i].vector || !kb_starts_with(name, scalars[i].vector)) continue;
         const char *count = name + strlen(scalars[i].vector);

@@ -34,7 +34,7 @@ static bool is_consistent(const kb_type *type)
 }
 
 /* Only a struct can lead back to itself. */
-static bool has_last_element(const kb_type *type)
+static bool element_chain_ends(const kb_type *type)
 {
     for (int i = 0; type && i < MOST_DEPTH; i++) type = type->element;
     return !type;
@@ -56,16 +56,16 @@ static size_t depth_of(const kb_type *type, size_t room)
 
 static bool types_are_valid(kb_type *const *types, size_t count)
 {
-    bool sound = true;
-    for (size_t i = 0; sound && i < count; i++)
-        sound = is_consistent(types[i]) && has_last_element(types[i]);
-    for (size_t i = 0; sound && i < count; i++)
-        sound = depth_of(types[i], MOST_DEPTH) <= MOST_DEPTH;
+    bool is_valid = true;
+    for (size_t i = 0; is_valid && i < count; i++)
+        is_valid = is_consistent(types[i]) && element_chain_ends(types[i]);
+    for (size_t i = 0; is_valid && i < count; i++)
+        is_valid = depth_of(types[i], MOST_DEPTH) <= MOST_DEPTH;
     for (size_t i = 0; i < count; i++) types[i]->number = 0;
-    return sound;
+    return is_valid;
 }
 
-static bool is_whole(const kb_interface *interface, const kb_signature *signature)
+static bool is_complete(const kb_interface *interface, const kb_signature *signature)
 {
     KB_EACH (index, signature->imports)
         if (*index >= interface->imports.count) return false;
@@ -78,7 +78,7 @@ static bool is_whole(const kb_interface *interface, const kb_signature *signatur
 bool kb_interface_is_valid(const kb_interface *interface, kb_type *const *types, size_t count)
 {
     KB_EACH (signature, interface->signatures)
-        if (!is_whole(interface, signature)) return false;
+        if (!is_complete(interface, signature)) return false;
     KB_EACH (global, interface->globals)
         if (!global->type) return false;
     KB_EACH (named, interface->types)

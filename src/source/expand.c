@@ -26,11 +26,11 @@ static void add_macros(kb_arena *arena, const char *text, kb_map *macros, kb_map
         kb_token directive = kb_lex_in_line(&lexer), name = kb_lex_in_line(&lexer), last = {0};
         if (!kb_token_is(&directive, "define") || !name.kind) continue;
         *kb_map_at(arena, all, kb_token_string(arena, &name)) = all;
-        bool counts = *kb_token_end(&name) == '(';
+        bool may_define = *kb_token_end(&name) == '(';
         for (; (token = kb_lex_in_line(&lexer)).kind; last = token)
-            counts |= kb_token_is(&token, "{") || is_among(arena, macros, &token) ||
-                      (kb_token_is(&token, "(") && last.kind == KB_TOKEN_WORD);
-        if (counts) *kb_map_at(arena, macros, kb_token_string(arena, &name)) = macros;
+            may_define |= kb_token_is(&token, "{") || is_among(arena, macros, &token) ||
+                          (kb_token_is(&token, "(") && last.kind == KB_TOKEN_WORD);
+        if (may_define) *kb_map_at(arena, macros, kb_token_string(arena, &name)) = macros;
     }
 }
 

@@ -56,7 +56,7 @@ static const char *existing(kb_arena *arena, const char *folder, const char *nam
 }
 
 /* The token that follows the next `#include` or `__has_include(`; false at the end. */
-static bool next_request(kb_lexer *lexer, kb_token *out_first, bool *out_is_probe)
+static bool next_include(kb_lexer *lexer, kb_token *out_first, bool *out_is_has_include)
 {
     for (kb_token token; (token = kb_lex(lexer)).kind;) {
         bool is_directive = kb_token_starts_directive(&token);
@@ -66,7 +66,7 @@ static bool next_request(kb_lexer *lexer, kb_token *out_first, bool *out_is_prob
                 : !kb_token_is(&token, "__has_include") || *kb_lex_in_line(lexer).text != '(')
             continue;
         *out_first = kb_lex_in_line(lexer);
-        *out_is_probe = !is_directive;
+        *out_is_has_include = !is_directive;
         return true;
     }
     return false;
@@ -84,8 +84,8 @@ bool kb_source_searches_its_folder(const kb_source_file *file)
 {
     kb_lexer lexer = kb_lexer_new(file->text);
     kb_token first;
-    for (bool is_probe; next_request(&lexer, &first, &is_probe);)
-        if (!name_size(first) || (is_probe && *first.text == '"')) return true;
+    for (bool is_has_include; next_include(&lexer, &first, &is_has_include);)
+        if (!name_size(first) || (is_has_include && *first.text == '"')) return true;
     return false;
 }
 
@@ -102,7 +102,7 @@ static const char *search(walk *w, const char *beside, const char *name)
     return NULL;
 }
 
-static kb_error *follow(walk *w, size_t from, kb_token first, bool is_probe)
+static kb_error *follow(walk *w, size_t from, kb_token first, bool is_has_include)
 {
     kb_snapshot *snapshot = w->snapshot;
     bool quoted = *first.text == '"';
@@ -121,7 +121,7 @@ static kb_error *follow(walk *w, size_t from, kb_token first, bool is_probe)
     /* A probe that finds its header comes to ask for the file that it is in, which is always there.
      */
     kb_include include = {first.text, first.text + size + 2, from};
-    if (!is_probe) KB_TRY(find_or_read(w->arena, snapshot, path, &include.file));
+    if (!is_has_include) KB_TRY(find_or_read(w->arena, snapshot, path, &include.file));
     kb_source_file *files = snapshot->files.items;
     files[include.file].is_own |= beside && files[from].is_own;
     KB_APPEND(w->arena, files[from].includes, include);
@@ -132,8 +132,8 @@ static kb_error *follow_all(walk *w, size_t file)
 {
     kb_lexer lexer = kb_lexer_new(w->snapshot->files.items[file].text);
     kb_token first;
-    for (bool is_probe; next_request(&lexer, &first, &is_probe);)
-        KB_TRY(follow(w, file, first, is_probe));
+    for (bool is_has_include; next_include(&lexer, &first, &is_has_include);)
+        KB_TRY(follow(w, file, first, is_has_include));
     return NULL;
 }
 

@@ -32,6 +32,7 @@ SAVED = {
     "bom and crlf": TEXT.format("é").replace("\n", "\r\n").encode("utf-8-sig"),
     "cr": TEXT.format("").replace("\n", "\r").encode(),
     "utf-16": TEXT.format("𝛼").encode("utf-16"),  # noqa: RUF001
+    "utf-32": ("\ufeff" + TEXT.format("é")).encode("utf-32-be"),
     "utf-16 with no mark": TEXT.format("").encode("utf-16-be"),
     "no-break spaces": TEXT.format("").replace(" ", "\xa0").encode(),
     "latin-1": TEXT.format("café").replace(" ", "\xa0").encode("latin-1"),
@@ -230,6 +231,8 @@ def test_no_function(device):
         (lambda _: kb.load_source("add.cu"), ValueError, "use load"),
         (lambda _: kb.load(7), TypeError, "needs strings or paths"),
         (lambda _: kb.load_source(b"\x7fELF\x02\x01\x01\0"), kb.CompileError, "binary file"),
+        (lambda _: kb.load_source(KERNEL.encode("utf-32-le")), kb.CompileError, "no byte-order"),
+        (lambda _: kb.load_source(b"\xff\xfe;\0\n"), kb.CompileError, "valid UTF-16LE at byte 4"),
         (lambda _: kb.load_source(b" " * (64 * 2**20 + 1)), ValueError, "limit of 64 MiB"),
         (lambda _: kb.load_source("", defines={"A": "1\nint x;"}), ValueError, "on one line"),
         (lambda _: kb.load_source("", defines={"A": "/*", "B": "*/"}), ValueError, "on one line"),

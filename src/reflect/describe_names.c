@@ -44,8 +44,7 @@ bool kb_die_at_class_scope(const kb_describer *d, const kb_die *merged)
 
 bool kb_die_has_this(const kb_describer *d, const kb_die *merged)
 {
-    KB_EACH_CHILD(child, &d->dwarf, merged)
-    {
+    KB_EACH_CHILD (child, &d->dwarf, merged) {
         if (child->tag == DW_TAG_PARAMETER)
             return kb_die_merged(d, child).flags & KB_DIE_ARTIFICIAL;
     }
@@ -95,8 +94,8 @@ static const char *spell(const kb_describer *d, uint32_t index, const char *suff
         return matters ? kb_format(arena, "const %s", text) : text;
     }
     case DW_TAG_ARRAY:
-        KB_EACH_CHILD(range, &d->dwarf, die)
-        inner = kb_format(arena, "%s[%lld]", inner, (long long)range->value);
+        KB_EACH_CHILD (range, &d->dwarf, die)
+            inner = kb_format(arena, "%s[%lld]", inner, (long long)range->value);
         return spell(d, die->type, inner, depth + 1);
     default: {
         const char *name = die->tag ? kb_die_name(d, die) : "void";
@@ -136,12 +135,11 @@ kb_signature kb_describe_function(kb_describer *d, const kb_die *die)
     if (strchr(signature.full_name, '<')) signature.flags |= KB_SIGNATURE_INSTANCE;
     signature.result = kb_describe_type(d, merged.type);
     signature.result_spelling = kb_describe_spelling(d, merged.type);
-    KB_EACH_CHILD(child, &d->dwarf, &merged)
-    {
+    KB_EACH_CHILD (child, &d->dwarf, &merged) {
         if (child->tag == DW_TAG_PARAMETER) add_param(d, child, &signature);
         if (child->tag == DW_TAG_ELLIPSIS) signature.refusal = KB_REFUSAL_VARIADIC;
         if (child->tag != DW_TAG_PARAMETER_PACK) continue;
-        KB_EACH_CHILD(packed, &d->dwarf, child) add_param(d, packed, &signature);
+        KB_EACH_CHILD (packed, &d->dwarf, child) add_param(d, packed, &signature);
     }
     return signature;
 }

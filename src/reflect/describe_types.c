@@ -63,8 +63,7 @@ static void fill_enum(kb_describer *d, const kb_die *die, kb_type *type)
 {
     if (die->size > 8 || !kb_dtype_spelling((kb_dtype){KB_DTYPE_INT, (uint8_t)(die->size * 8), 1}))
         return;
-    KB_EACH_CHILD(child, &d->dwarf, die)
-    {
+    KB_EACH_CHILD (child, &d->dwarf, die) {
         if (child->tag != DW_TAG_ENUMERATOR || !child->name) continue;
         const char *name = kb_unqualified(kb_demangled_name(d->arena, child->name));
         KB_APPEND(d->arena, type->members, {.name = name, .value = child->value});
@@ -114,8 +113,7 @@ static bool is_copy_constructor(const kb_describer *d, const kb_die *owner, cons
     size_t size = strcspn(owner->name, "<");
     if (strlen(method->name) != size || strncmp(method->name, owner->name, size) != 0) return false;
     const kb_die *only = NULL;
-    KB_EACH_CHILD(param, &d->dwarf, method)
-    {
+    KB_EACH_CHILD (param, &d->dwarf, method) {
         if (param->tag != DW_TAG_PARAMETER || (param->flags & KB_DIE_ARTIFICIAL)) continue;
         if (only) return false;
         only = param;
@@ -129,8 +127,7 @@ static bool is_copy_constructor(const kb_describer *d, const kb_die *owner, cons
 /* Returns false if the class is more than its bytes: it is virtual, or cannot be copied. */
 static bool inspect_methods(const kb_describer *d, const kb_die *die, kb_type *type)
 {
-    KB_EACH_CHILD(child, &d->dwarf, die)
-    {
+    KB_EACH_CHILD (child, &d->dwarf, die) {
         if (child->flags & KB_DIE_VIRTUAL) return false;
         if (child->tag != DW_TAG_FUNCTION || !child->name || !die->name) continue;
         if (child->flags & (KB_DIE_ARTIFICIAL | KB_DIE_DEFAULTED)) continue;
@@ -221,8 +218,7 @@ static void fill_struct(kb_describer *d, const kb_die *die, kb_type *type)
     bool is_third_party = kb_name_in(
         type->name,
         "std::* __gnu_cxx::* thrust::* at::* c10::* torch::* tensorflow::* tsl::* Eigen::*");
-    KB_EACH_CHILD(child, &d->dwarf, die)
-    {
+    KB_EACH_CHILD (child, &d->dwarf, die) {
         bool is_data = child->tag == DW_TAG_BASE_CLASS ||
                        (child->tag == DW_TAG_MEMBER && !(child->flags & KB_DIE_DECLARATION));
         if ((is_data && !add_member(d, die, child, type)) ||

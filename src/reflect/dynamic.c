@@ -21,11 +21,9 @@ static void read_entries(kb_arena *arena, kb_bytes entries, kb_bytes strings, kb
 
 static void read_needed_versions(kb_arena *arena, kb_bytes bytes, kb_bytes strings, kb_dynamic *out)
 {
-    EACH_RECORD(file, bytes, 0, 12)
-    {
+    EACH_RECORD (file, bytes, 0, 12) {
         const char *library = kb_string_at(strings, kb_number_at(bytes, file + 4, 4));
-        EACH_RECORD(version, bytes, file + kb_number_at(bytes, file + 8, 4), 12)
-        {
+        EACH_RECORD (version, bytes, file + kb_number_at(bytes, file + 8, 4), 12) {
             if (!(kb_number_at(bytes, version + 4, 2) & VER_FLG_WEAK))
                 KB_APPEND(arena, out->needed_versions,
                           {library, kb_string_at(strings, kb_number_at(bytes, version + 8, 4))});
@@ -35,8 +33,7 @@ static void read_needed_versions(kb_arena *arena, kb_bytes bytes, kb_bytes strin
 
 static void read_versions(kb_arena *arena, kb_bytes bytes, kb_bytes strings, kb_dynamic *out)
 {
-    EACH_RECORD(version, bytes, 0, 16)
-    {
+    EACH_RECORD (version, bytes, 0, 16) {
         uint64_t names = version + kb_number_at(bytes, version + 12, 4);
         KB_APPEND(arena, out->versions, kb_string_at(strings, kb_number_at(bytes, names, 4)));
     }

@@ -77,8 +77,7 @@ static void add_variable(reading *r, const kb_die *merged, const char *name)
 /* nvcc gives a __device__ function a host body, which passes a variable of this name to exit(). */
 static bool is_device_stub(const reading *r, const kb_die *die, int depth)
 {
-    KB_EACH_CHILD(child, &r->dwarf.dwarf, die)
-    {
+    KB_EACH_CHILD (child, &r->dwarf.dwarf, die) {
         if (child->tag == DW_TAG_VARIABLE && child->name && kb_equal(child->name, "___"))
             return true;
         if (child->tag == DW_TAG_BLOCK && !depth && is_device_stub(r, child, 1)) return true;

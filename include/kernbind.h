@@ -502,7 +502,7 @@ typedef struct kb_op_item { /* One of an op's arrays or scalars. Later versions 
     kb_role role;
     unsigned flags;      /* KB_ITEM_* */
     kb_dtype dtype;      /* The array's dtype. `bits` is 0 if it can differ from call to call. */
-    const char *generic; /* If it can, arrays with the same `generic` share a dtype; else NULL. */
+    const char *generic; /* Arrays with the same `generic` share a dtype. NULL if it is fixed. */
     int updates; /* For an output that updates an input in place, the input's index; or -1. */
 } kb_op_item;
 

@@ -85,7 +85,7 @@ absl::Status restore(const Origin &origin, const std::string &definition, kb_op 
     const std::string &module = std::get<2>(origin);
     if (module.empty())
         return absl::FailedPreconditionError(
-            "this graph left its process without its kernels' variables; store it with "
+            "this graph came from another process without its kernels' variables; store it with "
             "tf.saved_model.save");
     if (!s.allows_saved_code)
         return absl::PermissionDeniedError(
@@ -124,7 +124,7 @@ struct Allocator {
         if (index < static_cast<size_t>(context->num_outputs())) {
             kb_dtype stated = dtype_of(context->expected_output_dtype(static_cast<int>(index)));
             if (stated.code != tensor->dtype.code || stated.bits != tensor->dtype.bits)
-                return absl::InvalidArgumentError("the node's output types are not its op's");
+                return absl::InvalidArgumentError("the node's and op's output types differ");
             done = context->allocate_output(static_cast<int>(index), shape, &made);
         } else {
             made = &work.emplace_back();

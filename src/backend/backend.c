@@ -88,25 +88,26 @@ kb_error *kb_device_require(kb_device device, kb_target *out)
     return unusable;
 }
 
-static _Thread_local const kb_backend *held_up;
+static _Thread_local const kb_backend *callback_backend;
 static atomic_bool has_called_back; /* Until set, calls can skip the thread-local read. */
 
-const kb_backend *kb_callback_of(const kb_backend *backend)
+const kb_backend *kb_set_callback_backend(const kb_backend *backend)
 {
-    const kb_backend *outer = held_up;
+    const kb_backend *outer = callback_backend;
     atomic_store_explicit(&has_called_back, true, memory_order_relaxed);
-    held_up = backend;
+    callback_backend = backend;
     return outer;
 }
 
-KB_COLD static bool holds_up(const kb_backend *backend)
+KB_COLD static bool runs_callback_of(const kb_backend *backend)
 {
-    return held_up && (!backend || backend == held_up);
+    return callback_backend && (!backend || backend == callback_backend);
 }
 
 KB_HOT bool kb_in_callback(const kb_backend *backend)
 {
-    return atomic_load_explicit(&has_called_back, memory_order_relaxed) && holds_up(backend);
+    return atomic_load_explicit(&has_called_back, memory_order_relaxed) &&
+           runs_callback_of(backend);
 }
 
 kb_error *kb_callback_refusal(void)
@@ -117,14 +118,12 @@ kb_error *kb_callback_refusal(void)
 
 KB_HOT kb_error *kb_check_shape(const kb_guest_shape *shape, const kb_entry *limits)
 {
-    size_t max_threads = limits->max_threads, static_shared = limits->static_shared,
-           max_shared = limits->max_shared;
     kb_guest_dim3 g = shape->grid, b = shape->block;
     double threads = (double)b.x * b.y * b.z;
-    if (threads > (double)max_threads)
+    if (threads > (double)limits->max_threads)
         return kb_errorf(KB_ERR_VALUE,
                          "block (%u, %u, %u) has %.0f threads; this kernel allows at most %zu", b.x,
-                         b.y, b.z, threads, max_threads);
+                         b.y, b.z, threads, limits->max_threads);
     if (!b.x || !b.y || !b.z || b.z > 64)
         return kb_errorf(
             KB_ERR_VALUE,
@@ -135,19 +134,18 @@ KB_HOT kb_error *kb_check_shape(const kb_guest_shape *shape, const kb_entry *lim
                          "grid (%u, %u, %u) needs at least 1 block on each axis, and at most "
                          "(2147483647, 65535, 65535)",
                          g.x, g.y, g.z);
-    if (shape->shared_bytes > max_shared - static_shared)
+    if (shape->shared_bytes > limits->max_shared - limits->static_shared)
         return kb_errorf(KB_ERR_VALUE,
                          "%zu bytes of dynamic and %zu of static shared memory are over the "
                          "device's limit of %zu",
-                         shape->shared_bytes, static_shared, max_shared);
+                         shape->shared_bytes, limits->static_shared, limits->max_shared);
     return NULL;
 }
 
 kb_error *kb_too_many_blocks(const kb_guest_shape *shape, uint64_t most)
 {
-    return kb_errorf(
-        KB_ERR_VALUE,
-        "it synchronises its grid, so all blocks must run at once: grid (%u, %u, %u) is "
-        "over the %llu of this size that fit",
-        shape->grid.x, shape->grid.y, shape->grid.z, (unsigned long long)most);
+    return kb_errorf(KB_ERR_VALUE,
+                     "it synchronises its grid, so all blocks must run at once, but grid (%u, %u, "
+                     "%u) has more than the %llu blocks of this size that fit",
+                     shape->grid.x, shape->grid.y, shape->grid.z, (unsigned long long)most);
 }

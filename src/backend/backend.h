@@ -75,9 +75,9 @@ enum { KB_STRIDED_AXES = 33 };
 typedef struct kb_strided {
     char *to;
     const char *from;
-    uint64_t count; /* The number of chunks to copy. */
-    uint32_t ndim,
-        chunk_bytes; /* At least one axis. A chunk is 1, 2, 4, 8 or 16 bytes, and aligned. */
+    uint64_t count;       /* The number of chunks to copy. */
+    uint32_t ndim;        /* At least 1. */
+    uint32_t chunk_bytes; /* 1, 2, 4, 8 or 16. Every chunk is aligned to this. */
     struct {
         int64_t length, to_step, from_step;
     } axes[KB_STRIDED_AXES]; /* Innermost first; steps are in bytes. */
@@ -127,23 +127,23 @@ struct kb_backend {
     kb_error *(*memory_info)(size_t *out_left, size_t *out_total);
     kb_error *(*open_stream)(void **out_stream);
     /* Records an event on the scope's stream. Only a `timed` event can be passed to `elapsed`. */
-    kb_error *(*stamp)(const kb_scope *scope, void **out_event);
-    kb_error *(*follow)(const kb_scope *scope, void *event); /* The scope's stream waits. */
-    kb_error *(*await)(void *event);                         /* The caller waits. */
+    kb_error *(*record_event)(const kb_scope *scope, bool timed, void **out_event);
+    kb_error *(*follow_event)(const kb_scope *scope, void *event); /* The scope's stream waits. */
+    kb_error *(*wait_event)(void *event);                          /* The caller waits. */
     kb_error *(*elapsed)(void *earlier, void *later, double *out_milliseconds);
     /* Starts a capture: sets the scope's `stream` and `recording`, which `end_capture` frees. */
     kb_error *(*capture)(kb_scope *scope);
     kb_error *(*end_capture)(const kb_scope *scope, void **out_graph);
-    kb_error *(*replay)(const kb_scope *scope, void *graph);
-    void (*discard)(void *graph);
+    kb_error *(*launch_graph)(const kb_scope *scope, void *graph);
+    void (*destroy_graph)(void *graph);
     /* Creates a texture from device memory, which it may still be reading when it returns. The
      * caller zeroes `out` first, and passes it to `close_texture` even after a failure. */
     kb_error *(*open_texture)(const kb_scope *scope, const kb_guest_texture *texture,
                               kb_sampler *out);
     void (*close_texture)(kb_sampler sampler);
     /* The next two functions need no scope. */
-    bool (*reached)(void *event);
-    void (*forget)(void *event);
+    bool (*event_is_done)(void *event);
+    void (*destroy_event)(void *event);
 
     /* The remaining functions are NULL in the CPU back end, whose work is done on return. */
     /* Gets staging memory of the given `size` and `mapped`, which no queued work uses. */
@@ -156,7 +156,6 @@ struct kb_backend {
     kb_error *(*copy_aside)(void *to, const void *from, size_t size);
     /* Makes the stream `then` wait for the work that is now queued on the stream `first`. */
     kb_error *(*order)(void *first, void *then);
-    kb_error *(*mark)(const kb_scope *scope, void **out_event);
     bool (*is_idle)(const kb_scope *scope);
     /* Calls `release(object)` once the graph that the scope's stream is capturing is destroyed,
      * whoever owns that graph. `release` has the restrictions of a stream's callback. */
@@ -207,7 +206,7 @@ kb_error *kb_device_require(kb_device device, kb_target *out);
 
 /* A stream's callback must not use the stream's back end, which is waiting for the callback. This
  * marks the thread as running a callback of `backend`, and returns the old value to restore. */
-const kb_backend *kb_callback_of(const kb_backend *backend);
+const kb_backend *kb_set_callback_backend(const kb_backend *backend);
 bool kb_in_callback(const kb_backend *backend); /* NULL means any back end. */
 KB_COLD kb_error *kb_callback_refusal(void);
 

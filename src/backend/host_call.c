@@ -16,7 +16,7 @@ typedef struct guarded_call {
 } guarded_call;
 
 static _Thread_local guarded_call *current;
-static _Thread_local kb_fault_trap *watching;
+static _Thread_local kb_fault_trap *current_trap;
 static _Thread_local uint64_t last_serial; /* The `serial` of the last call to end. */
 
 typedef struct callee {
@@ -32,7 +32,7 @@ KB_COLD static void note_abandon(kb_library_group *group)
 }
 
 /* Not inlined, so that longjmp cannot lose the changes that the call made to `guarded`. */
-__attribute__((noinline)) static void jump_in(guarded_call *guarded, const callee *c)
+__attribute__((noinline)) static void invoke_guarded(guarded_call *guarded, const callee *c)
 {
     if (!setjmp(guarded->exit))
         guarded->library->exports->invoke(c->thunk, c->function, c->args, c->result, c->shape);
@@ -41,7 +41,7 @@ __attribute__((noinline)) static void jump_in(guarded_call *guarded, const calle
 }
 
 /* Joins two errors, and owns both. `earlier` comes first, since it probably caused `err`. */
-static kb_error *following(kb_error *earlier, kb_error *err)
+static kb_error *join_errors(kb_error *earlier, kb_error *err)
 {
     if (!earlier || !err) return kb_error_first(earlier, err);
     err = kb_error_prefix(err, "%s; then ", kb_error_message(earlier));
@@ -67,13 +67,13 @@ KB_COLD static kb_error *fault_error(const kb_os_event *fault)
                                         "large local arrays");
     if (fault->signal == KB_OS_BAD_ADDRESS)
         return kb_errorf(KB_ERR_DEVICE,
-                         "its host code used the bad address %#zx, as through None "
-                         "or past an array's end",
+                         "its host code used the bad address %#zx, perhaps through None or past "
+                         "the end of an array",
                          (size_t)fault->address);
     return kb_errorf(KB_ERR_DEVICE, "its host code %s",
                      fault->signal == KB_OS_BAD_DIVISION
                          ? "divided an integer by zero"
-                         : "trapped, as at the end of a function that lacks its return");
+                         : "trapped, perhaps at the end of a function with no return statement");
 }
 
 /* Returns whether it is safe to abandon the call at this event. Other libraries' code may hold a
@@ -125,7 +125,7 @@ static void on_sample(const kb_os_event *event)
 }
 
 /* Returns the function's entry in `survivors`, or else a free entry, or else NULL. */
-static _Atomic(const void *) *survivor_place(kb_library_group *group, const void *function)
+static _Atomic(const void *) *survivor_entry(kb_library_group *group, const void *function)
 {
     for (size_t i = 0; i < KB_COUNT(group->survivors); i++)
         if (!group->survivors[i] || group->survivors[i] == function) return &group->survivors[i];
@@ -134,18 +134,18 @@ static _Atomic(const void *) *survivor_place(kb_library_group *group, const void
 
 /* Runs a call in a library group where an earlier call was abandoned. Sampling costs more than a
  * launch, so a call with no fault trap skips it once its function has returned normally before. */
-KB_COLD static void jump_in_after_abandon(guarded_call *guarded, const callee *c)
+KB_COLD static void invoke_after_abandon(guarded_call *guarded, const callee *c)
 {
-    _Atomic(const void *) *survivor = survivor_place(guarded->library->group, c->function);
-    if (c->shape || (!watching && (!survivor || *survivor == c->function))) {
-        jump_in(guarded, c);
+    _Atomic(const void *) *survivor = survivor_entry(guarded->library->group, c->function);
+    if (c->shape || (!current_trap && (!survivor || *survivor == c->function))) {
+        invoke_guarded(guarded, c);
         return;
     }
     spin_watch spin = {0};
     guarded->spin = &spin;
     kb_os_watch(KB_OS_NUDGE, on_sample);
     int timer = kb_os_nudge_every(SAMPLE_NS);
-    jump_in(guarded, c);
+    invoke_guarded(guarded, c);
     guarded->spin = NULL;
     kb_os_end_nudging(timer);
     kb_os_unwatch(KB_OS_NUDGE);
@@ -170,14 +170,15 @@ static kb_error *run_guarded(const kb_host_code *library, kb_host_call call, con
     guarded.spin = NULL;
     current = &guarded;
     if (atomic_load_explicit(&library->group->was_abandoned, memory_order_relaxed))
-        jump_in_after_abandon(&guarded, c);
+        invoke_after_abandon(&guarded, c);
     else
-        jump_in(&guarded, c);
+        invoke_guarded(&guarded, c);
     current = outer;
     last_serial = guarded.serial;
     kb_os_flush_output();
-    kb_error *err = guarded.has_faulted ? following(guarded.call.error, fault_error(&guarded.fault))
-                                        : guarded.call.error;
+    kb_error *err = guarded.has_faulted
+                        ? join_errors(guarded.call.error, fault_error(&guarded.fault))
+                        : guarded.call.error;
     if (err) kb_os_unlock_all(&guarded.held);
     if (guarded.serial && (err || returned_failure(call.entry, c->result)))
         kb_tracked_orphan(guarded.serial, library->binary, &call);
@@ -264,7 +265,7 @@ void kb_host_escape(kb_guest_ending ending, int status, const char *text)
     bool is_main = current->call.entry && kb_equal(current->call.entry->signature->name, "main");
     if (ending != KB_GUEST_EXIT || status || !is_main)
         current->call.error =
-            following(current->call.error, kb_host_ending_error(ending, status, text));
+            join_errors(current->call.error, kb_host_ending_error(ending, status, text));
     kb_host_abandon(NULL);
 }
 
@@ -356,25 +357,26 @@ void kb_host_guard_termination(kb_os_library *code)
 
 static void on_fault(const kb_os_event *event)
 {
-    if (!current || !watching || is_in_kernel()) return;
-    const kb_allocation *allocation = &watching->device_memory;
+    if (!current || !current_trap || is_in_kernel()) return;
+    const kb_allocation *allocation = &current_trap->device_memory;
     bool is_address = event->signal == KB_OS_BAD_ADDRESS,
-         is_devices = is_address && allocation->memory &&
-                      (uintptr_t)event->address - (uintptr_t)allocation->memory < allocation->size;
-    if (!is_devices && !is_in_own_code(event)) return;
-    watching->used_device_memory = is_devices;
-    watching->used_bad_address = is_address && !overflows_stack(event);
+         is_device_memory =
+             is_address && allocation->memory &&
+             (uintptr_t)event->address - (uintptr_t)allocation->memory < allocation->size;
+    if (!is_device_memory && !is_in_own_code(event)) return;
+    current_trap->used_device_memory = is_device_memory;
+    current_trap->used_bad_address = is_address && !overflows_stack(event);
     abandon_at(event);
 }
 
-kb_error *kb_host_trap_faults(kb_fault_trap *watch, kb_error *(*body)(void *context), void *context)
+kb_error *kb_host_trap_faults(kb_fault_trap *trap, kb_error *(*body)(void *context), void *context)
 {
-    kb_fault_trap *outer = watching;
-    watching = watch;
+    kb_fault_trap *outer = current_trap;
+    current_trap = trap;
     kb_os_provide_signal_stack();
     for (kb_os_signal signal = 0; signal < KB_OS_INTERRUPT; signal++) kb_os_watch(signal, on_fault);
     kb_error *err = body(context);
     for (kb_os_signal signal = 0; signal < KB_OS_INTERRUPT; signal++) kb_os_unwatch(signal);
-    watching = outer;
+    current_trap = outer;
     return err;
 }

@@ -21,7 +21,7 @@ static kb_error *adopt_copies(const kb_host_load *load)
 {
     KB_EACH (copy, load->copies) {
         if (!(copy->code = kb_os_library_if_loaded(copy->image.name)))
-            return kb_errorf(KB_ERR_UNSUPPORTED, "the loader left out %s", copy->path);
+            return kb_errorf(KB_ERR_UNSUPPORTED, "the dynamic loader did not load %s", copy->path);
         KB_TRY(kb_library_group_add(copy->group, copy->code, false));
         /* The CUDA runtime's locks are not hooked, since it takes them in every launch. */
         if (copy->group == load->group) {
@@ -61,7 +61,7 @@ static kb_error *load_code(kb_host_code *out, kb_os_constructors *out_constructo
     return kb_error_prefix(err, "cannot load the compiled code (%s): ",
                            strstr(kb_error_message(err), "version `")
                                ? "it needs newer libraries than this system's; build it on the "
-                                 "oldest that must run it"
+                                 "oldest system that must run it"
                                : "name what it needs in libraries=");
 }
 
@@ -75,11 +75,11 @@ kb_error *kb_host_share(const kb_host_code *library, const kb_shared_symbol *sha
     return NULL;
 }
 
-static void idle(void) {}
+static void do_nothing(void) {}
 
 /* Points a late build at the first build's functions. Variables are shared later, after the
  * constructors, because those must register the late build's own copies with CUDA. */
-static kb_error *link_functions(const kb_host_code *library)
+static kb_error *share_functions(const kb_host_code *library)
 {
     const kb_host_code *first_build = library->first_build;
     KB_EACH (shared, library->binary->shared_symbols) {
@@ -90,7 +90,7 @@ static kb_error *link_functions(const kb_host_code *library)
             return kb_errorf(KB_ERR_UNSUPPORTED,
                              "the compilers changed since the module was loaded; load it again");
         KB_TRY(kb_host_share(library, shared,
-                             first ? first_build->base + first->address : (void *)idle));
+                             first ? first_build->base + first->address : (void *)do_nothing));
     }
     return NULL;
 }
@@ -112,7 +112,7 @@ kb_error *kb_host_open(const kb_binary *binary, const kb_core_table *table,
     kb_os_library *users = binary->prebuilt_loaded ? binary->prebuilt_loaded->code : out->code;
     out->base = kb_os_library_base(users);
     out->code_size = kb_os_library_code_end(users);
-    KB_TRY(link_functions(out));
+    KB_TRY(share_functions(out));
     kb_host_guard_termination(out->code);
     /* On a GPU, hook locks only if the source itself takes any. A static CUDA runtime goes through
      * the same imports, and locks in every launch. */
@@ -127,14 +127,14 @@ kb_error *kb_host_open(const kb_binary *binary, const kb_core_table *table,
 
 void kb_host_close(kb_host_code *library) { kb_library_group_release(library->group); }
 
-typedef struct absence {
+typedef struct missing {
     kb_arena arena;
     const char *symbol;
-} absence;
+} missing;
 
 static kb_error *missing_symbol(void *context)
 {
-    absence *a = context;
+    missing *a = context;
     const char *name = kb_demangled_name(&a->arena, a->symbol);
     if (!kb_equal(name, a->symbol)) name = kb_format(&a->arena, "%s (%s)", name, a->symbol);
     return kb_errorf(KB_ERR_UNSUPPORTED,
@@ -153,17 +153,17 @@ kb_error *kb_host_prepare(const kb_host_code *library, kb_entry *entry)
         if (!(import->flags & KB_IMPORT_DYNAMIC) ||
             kb_os_library_symbol(library->code, import->name))
             continue;
-        absence a = {.symbol = import->name};
+        missing a = {.symbol = import->name};
         kb_error *err = kb_arena_run(&a.arena, missing_symbol, &a);
         kb_arena_free(&a.arena);
         return err;
     }
-    kb_tracked_consider(library, entry->signature);
+    kb_tracked_note_function(library, entry->signature);
     entry->function = library->base + entry->signature->address;
     /* Ask the loader, which may choose among versions of a function to suit the processor. */
-    const kb_prebuilt_loaded *prebuilt_loaded = library->binary->prebuilt_loaded;
-    if (prebuilt_loaded && !(entry->function = (void *)kb_os_library_symbol(
-                                 prebuilt_loaded->code, entry->signature->symbol)))
+    const kb_prebuilt_loaded *prebuilt = library->binary->prebuilt_loaded;
+    if (prebuilt &&
+        !(entry->function = (void *)kb_os_library_symbol(prebuilt->code, entry->signature->symbol)))
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "cannot be called: the loader does not find its symbol");
     if (entry->signature->thunk)

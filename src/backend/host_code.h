@@ -82,8 +82,7 @@ typedef struct kb_fault_trap {
 
 /* Runs `body` with signal handlers installed, so that a fault in a host function's own code makes
  * that function return an error. This costs six system calls. */
-kb_error *kb_host_trap_faults(kb_fault_trap *watch, kb_error *(*body)(void *context),
-                              void *context);
+kb_error *kb_host_trap_faults(kb_fault_trap *trap, kb_error *(*body)(void *context), void *context);
 
 /* The functions below implement kb_core_table. Each takes ownership of any error passed to it. */
 kb_host_call *kb_host_current(void); /* NULL in a static constructor or on a user's thread. */

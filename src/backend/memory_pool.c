@@ -8,8 +8,8 @@ enum {
     SMALLEST = 256,
     IDLE_SHARE = 16,
     MIB = 1 << 20,
-    WORTH_ASKING = 32 * MIB,
-    MOST_PASSED = 64,
+    LARGE = 32 * MIB,
+    MOST_SKIPPED = 64,
     MOST_POOLS = KB_MAX_GPUS + 4 /* Those in `pools`, and the one for pinned staging memory. */
 };
 
@@ -45,7 +45,7 @@ static size_t class_of(size_t size)
     return 8 * (size_t)step_bits(size) + (size >> step_bits(size));
 }
 
-static kb_allocation unlink_block(kb_memory_pool *pool, kb_idle **link)
+static kb_allocation remove_idle(kb_memory_pool *pool, kb_idle **link)
 {
     kb_idle idle = **link;
     free(*link);
@@ -54,17 +54,17 @@ static kb_allocation unlink_block(kb_memory_pool *pool, kb_idle **link)
     return idle.allocation;
 }
 
-typedef struct passed { /* The idle allocations that were large enough, but still in use. */
+typedef struct skips { /* The idle allocations that were large enough, but still in use. */
     kb_stream_set users;
     size_t count, bytes;
-} passed;
+} skips;
 
 static bool find(kb_memory_pool *pool, kb_allocation *allocation, kb_stream_set tolerated,
-                 passed *out)
+                 skips *out)
 {
     size_t first = class_of(allocation->size), end = kb_least(first + 9, KB_SIZE_CLASSES);
     bool found = false;
-    *out = (passed){0};
+    *out = (skips){0};
     kb_os_lock(&mutex);
     for (size_t i = first; i < end && !found; i++)
         for (kb_idle **link = &pool->idle[i]; *link; link = &(*link)->next) {
@@ -73,10 +73,10 @@ static bool find(kb_memory_pool *pool, kb_allocation *allocation, kb_stream_set 
                 (idle->size > allocation->size && kb_wants_exact_allocations()))
                 continue;
             if ((found = !(idle->users & ~tolerated))) {
-                *allocation = unlink_block(pool, link);
+                *allocation = remove_idle(pool, link);
                 break;
             }
-            *out = (passed){out->users | idle->users, out->count + 1, out->bytes + idle->size};
+            *out = (skips){out->users | idle->users, out->count + 1, out->bytes + idle->size};
         }
     kb_os_unlock(&mutex);
     return found;
@@ -84,7 +84,7 @@ static bool find(kb_memory_pool *pool, kb_allocation *allocation, kb_stream_set 
 
 bool kb_memory_pool_reuse(kb_memory_pool *pool, kb_allocation *allocation, kb_stream_set tolerated)
 {
-    passed skipped;
+    skips skipped;
     return find(pool, allocation, tolerated, &skipped);
 }
 
@@ -105,7 +105,7 @@ static bool take_largest(kb_memory_pool *pool, size_t bytes_to_leave, kb_allocat
     bool takes = pool->idle_bytes > bytes_to_leave;
     size_t i = KB_SIZE_CLASSES - 1;
     while (takes && !pool->idle[i]) i--;
-    if (takes) *out = unlink_block(pool, &pool->idle[i]);
+    if (takes) *out = remove_idle(pool, &pool->idle[i]);
     kb_os_unlock(&mutex);
     return takes;
 }
@@ -175,8 +175,8 @@ KB_COLD static kb_error *no_room(kb_device device, const kb_allocation *allocati
  * and kills the process later. It counts untouched pages as free, hence `owned_bytes`. */
 static kb_error *allocate(kb_memory_pool *pool, kb_device device, kb_allocation *allocation)
 {
-    bool is_hosts = allocation->mapped || device.backend == &kb_backend_cpu;
-    if (is_hosts && allocation->size >= WORTH_ASKING &&
+    bool on_host = allocation->mapped || device.backend == &kb_backend_cpu;
+    if (on_host && allocation->size >= LARGE &&
         (allocation->size > kb_os_memory_left() ||
          atomic_load(&pool->owned_bytes) + allocation->size > kb_os_memory_size()))
         return NULL;
@@ -213,7 +213,7 @@ kb_error *kb_memory_pool_grow(kb_memory_pool *pool, kb_device device, kb_allocat
 }
 
 /* Waits for the users of every idle allocation. Any that is returned meanwhile keeps its users. */
-static void settle(kb_memory_pool *pool)
+static void wait_for_idle_users(kb_memory_pool *pool)
 {
     kb_idle *all = NULL;
     kb_stream_set users = 0;
@@ -239,7 +239,7 @@ static void settle(kb_memory_pool *pool)
 kb_error *kb_memory_pool_take(kb_memory_pool *pool, kb_device device, kb_allocation *allocation,
                               kb_stream_set tolerated, const char *purpose)
 {
-    passed skipped;
+    skips skipped;
     if (find(pool, allocation, tolerated, &skipped)) return NULL;
     /* Finding a stream idle proves nothing about an allocation that was returned after the query.
      * So take a candidate out of the pool first, and then query its users again. */
@@ -254,9 +254,9 @@ kb_error *kb_memory_pool_take(kb_memory_pool *pool, kb_device device, kb_allocat
         }
         kb_memory_pool_give(pool, candidate);
     }
-    if (skipped.count >= MOST_PASSED ||
+    if (skipped.count >= MOST_SKIPPED ||
         (skipped.count > 1 && skipped.bytes > pool->idle_limit / 4)) {
-        settle(pool);
+        wait_for_idle_users(pool);
         if (kb_memory_pool_reuse(pool, allocation, tolerated)) return NULL;
     }
     kb_error_free(kb_memory_pool_trim(pool, pool->idle_limit));

@@ -20,4 +20,4 @@ typedef struct kb_prebuilt_loaded {
 } kb_prebuilt_loaded;
 
 /* Finds the library, which must already be loaded and stay loaded while `prebuilt` is used. */
-kb_error *kb_prebuilt_resolve(kb_prebuilt_loaded *prebuilt_loaded);
+kb_error *kb_prebuilt_resolve(kb_prebuilt_loaded *prebuilt);

@@ -16,28 +16,28 @@ static struct {
     kb_os_mutex mutex;
     kb_ranges ranges; /* Each value is a `record`. */
     atomic_size_t count;
-} taken;
+} tracked;
 
-static void lock(void) { kb_os_lock(&taken.mutex); }
+static void lock(void) { kb_os_lock(&tracked.mutex); }
 
 static void unlock(void)
 {
-    atomic_store_explicit(&taken.count, taken.ranges.count, memory_order_relaxed);
-    kb_os_unlock(&taken.mutex);
+    atomic_store_explicit(&tracked.count, tracked.ranges.count, memory_order_relaxed);
+    kb_os_unlock(&tracked.mutex);
 }
 
 static void drop(kb_range *range)
 {
     free(range->value);
-    kb_ranges_remove(&taken.ranges, range);
+    kb_ranges_remove(&tracked.ranges, range);
 }
 
-static void free_blocks(kb_library_group *group, bool is_gone)
+static void free_allocations(kb_library_group *group, bool is_gone)
 {
     record *unreachable = NULL;
     lock();
-    for (size_t i = taken.ranges.count; i--;) {
-        kb_range *range = &taken.ranges.items[i];
+    for (size_t i = tracked.ranges.count; i--;) {
+        kb_range *range = &tracked.ranges.items[i];
         record *own = range->value;
         if (own->group != group) continue;
         if (is_gone && (own->is_orphan || !group->shares_addresses)) {
@@ -67,24 +67,24 @@ void kb_tracked_add(kb_tracked allocation, const void *site)
     record *fresh = group ? malloc(sizeof *fresh) : NULL;
     if (!fresh) return;
     *fresh = (record){allocation, group, kb_host_serial()};
-    group->after_unload = free_blocks;
+    group->after_unload = free_allocations;
     kb_range range = {(uintptr_t)allocation.memory, allocation.size, fresh};
     lock();
     /* Any tracked allocation that overlaps the new one was freed without a hook seeing it. */
-    for (size_t rank; (rank = kb_ranges_rank(&taken.ranges, range.start + range.size - 1));) {
-        kb_range *last = &taken.ranges.items[rank - 1];
+    for (size_t rank; (rank = kb_ranges_rank(&tracked.ranges, range.start + range.size - 1));) {
+        kb_range *last = &tracked.ranges.items[rank - 1];
         if (last->start + last->size <= range.start) break;
         drop(last);
     }
-    if (!kb_ranges_add(&taken.ranges, range)) free(fresh);
+    if (!kb_ranges_add(&tracked.ranges, range)) free(fresh);
     unlock();
 }
 
 void kb_tracked_forget(uintptr_t address)
 {
-    if (!atomic_load_explicit(&taken.count, memory_order_relaxed)) return;
+    if (!atomic_load_explicit(&tracked.count, memory_order_relaxed)) return;
     lock();
-    kb_range *range = kb_ranges_find(&taken.ranges, address);
+    kb_range *range = kb_ranges_find(&tracked.ranges, address);
     if (range) drop(range);
     unlock();
 }
@@ -92,7 +92,7 @@ void kb_tracked_forget(uintptr_t address)
 bool kb_tracked_starts_at(uintptr_t address)
 {
     lock();
-    const kb_range *range = kb_ranges_find(&taken.ranges, address);
+    const kb_range *range = kb_ranges_find(&tracked.ranges, address);
     bool found = range && range->start == address;
     unlock();
     return found;
@@ -104,49 +104,50 @@ bool kb_tracked_any(const kb_host_code *library)
     return group && group->after_unload;
 }
 
-/* ---- The ways in which an address can escape from a function to its caller. */
+/* ---- The ways in which a function can expose an address to its caller. */
 
-typedef enum outlet {
-    NO_OUTLET,
+typedef enum exposure {
+    NOT_EXPOSED,
     AS_BYTES, /* In a 64-bit integer, among bytes, or behind a pointer to an unknown type. */
     AS_POINTER
-} outlet;
+} exposure;
 
-static outlet wider(outlet a, outlet b) { return a > b ? a : b; }
+static exposure wider(exposure a, exposure b) { return a > b ? a : b; }
 
 /* `is_output` is true if the caller sees what the function stores in a value of this type. */
-static outlet outlet_of(const kb_type *type, bool is_output, int pointers_left)
+static exposure exposure_of(const kb_type *type, bool is_output, int pointers_left)
 {
     type = kb_type_innermost(type);
-    if (type->flags & KB_TYPE_STREAM) return NO_OUTLET;
+    if (type->flags & KB_TYPE_STREAM) return NOT_EXPOSED;
     if (kb_type_is_address(type)) {
         if (is_output) return AS_POINTER;
         if (!pointers_left) return AS_BYTES;
-        return outlet_of(type->element, !(type->flags & KB_TYPE_TO_CONST), pointers_left - 1);
+        return exposure_of(type->element, !(type->flags & KB_TYPE_TO_CONST), pointers_left - 1);
     }
     if (type->kind == KB_KIND_STRUCT) {
-        outlet widest = NO_OUTLET;
+        exposure widest = NOT_EXPOSED;
         KB_EACH (member, type->members)
-            widest = wider(widest, outlet_of(member->type, is_output, pointers_left));
+            widest = wider(widest, exposure_of(member->type, is_output, pointers_left));
         return widest;
     }
-    bool is_roomy = type->kind == KB_KIND_VOID || type->kind == KB_KIND_OPAQUE ||
-                    (kb_dtype_is_integer(type->dtype) && (type->size == 1 || type->size == 8));
-    return is_output && is_roomy ? AS_BYTES : NO_OUTLET;
+    bool can_hold_address =
+        type->kind == KB_KIND_VOID || type->kind == KB_KIND_OPAQUE ||
+        (kb_dtype_is_integer(type->dtype) && (type->size == 1 || type->size == 8));
+    return is_output && can_hold_address ? AS_BYTES : NOT_EXPOSED;
 }
 
-static outlet outlet_in_arguments(const kb_signature *signature)
+static exposure exposure_in_arguments(const kb_signature *signature)
 {
-    outlet widest = NO_OUTLET;
-    KB_EACH (param, signature->params) widest = wider(widest, outlet_of(param->type, false, 2));
+    exposure widest = NOT_EXPOSED;
+    KB_EACH (param, signature->params) widest = wider(widest, exposure_of(param->type, false, 2));
     return widest;
 }
 
-static outlet outlet_in_result(const kb_type *type)
+static exposure exposure_in_result(const kb_type *type)
 {
     bool is_text = type->kind == KB_KIND_POINTER && (type->flags & KB_TYPE_TO_CONST) &&
                    (type->element->flags & KB_TYPE_CHAR);
-    return type->size < sizeof(void *) || is_text ? NO_OUTLET : outlet_of(type, true, 0);
+    return type->size < sizeof(void *) || is_text ? NOT_EXPOSED : exposure_of(type, true, 0);
 }
 
 /* Another library might keep an allocation, or free it unseen. NVIDIA's libraries do neither. */
@@ -162,19 +163,20 @@ static bool calls_other_library(const kb_binary *binary, const kb_signature *sig
     return false;
 }
 
-void kb_tracked_consider(const kb_host_code *library, const kb_signature *signature)
+void kb_tracked_note_function(const kb_host_code *library, const kb_signature *signature)
 {
     const kb_binary *binary = library->binary;
     kb_library_group *group = kb_library_group_at(library->base);
     if (!group) return;
-    outlet widest = wider(outlet_in_result(signature->result), outlet_in_arguments(signature));
+    exposure widest =
+        wider(exposure_in_result(signature->result), exposure_in_arguments(signature));
     /* Any module of a prebuilt library can use a pointer that another returned, even a pointer to
      * code. So a library that can return pointers is never unloaded. */
     if (binary->prebuilt_loaded && widest == AS_POINTER) kb_library_group_retain(group);
     bool shares = widest || calls_other_library(binary, signature);
     KB_EACH (global, binary->interface.globals) /* The user may read a handle from a variable. */
         shares |= !(global->flags & KB_GLOBAL_LOCAL) && kb_type_is_address(global->type) &&
-                  outlet_of(global->type, false, 1);
+                  exposure_of(global->type, false, 1);
     if (shares) group->shares_addresses = true;
 }
 
@@ -182,11 +184,11 @@ void kb_tracked_orphan(uint64_t serial, const kb_binary *binary, const kb_host_c
 {
     /* The call may have stored its allocations in an object to which the user has a handle. */
     const kb_signature *signature = call->entry ? call->entry->signature : NULL;
-    if (signature && ((call->scope->has_raw_pointer && outlet_in_arguments(signature)) ||
+    if (signature && ((call->scope->has_raw_pointer && exposure_in_arguments(signature)) ||
                       calls_other_library(binary, signature)))
         return;
     lock();
-    KB_EACH (range, taken.ranges) {
+    KB_EACH (range, tracked.ranges) {
         record *own = range->value;
         own->is_orphan |= own->serial == serial;
     }

@@ -24,6 +24,6 @@ void kb_tracked_forget(uintptr_t address);
 bool kb_tracked_starts_at(uintptr_t address);
 bool kb_tracked_any(const kb_host_code *library); /* Has its group ever allocated any? */
 /* Before a function's first call, notes whether its signature can pass addresses out. */
-void kb_tracked_consider(const kb_host_code *library, const kb_signature *signature);
+void kb_tracked_note_function(const kb_host_code *library, const kb_signature *signature);
 /* Marks the allocations of a failed call as orphans. `serial` is from kb_host_serial. */
 void kb_tracked_orphan(uint64_t serial, const kb_binary *binary, const kb_host_call *call);

@@ -56,11 +56,11 @@ static kb_error *invoke_with_care(run *r)
     bool is_plain = frame->ordinal >= 0 && !frame->regions.count && !frame->has_raw_pointer &&
                     !frame->has_null_pointer;
     if (r->shape || (is_plain && kb_runnable_is_trusted(r->runnable))) return invoke(r);
-    kb_fault_trap watch = {r->stage.allocations[0]};
-    kb_error *err = kb_host_trap_faults(&watch, invoke, r);
+    kb_fault_trap trap = {r->stage.allocations[0]};
+    kb_error *err = kb_host_trap_faults(&trap, invoke, r);
     if (!err && is_plain) atomic_store(&((kb_runnable *)r->runnable)->is_trusted, true);
-    if (watch.used_device_memory) return kb_error_first(kb_stage_misuse(&r->stage), err);
-    if (err && watch.used_bad_address && frame->ordinal >= 0)
+    if (trap.used_device_memory) return kb_error_first(kb_stage_misuse(&r->stage), err);
+    if (err && trap.used_bad_address && frame->ordinal >= 0)
         return kb_error_prefix(err,
                                "argument '%s' is on the GPU, where host code cannot read it, and ",
                                frame->device_name);
@@ -167,9 +167,9 @@ static kb_error *run_in_scope(run *r)
     KB_TRY(invoke_with_care(r));
     KB_TRY(order_streams(r, false));
     if (r->scope.capturing || r->runnable->entry.is_pure_host) return NULL;
-    if (needs_keeping(r) && r->backend->mark) {
+    if (needs_keeping(r) && r->backend->order) {
         r->result->backend = r->backend;
-        return r->backend->mark(&r->scope, &r->result->event);
+        return r->backend->record_event(&r->scope, false, &r->result->event);
     }
     /* With nothing on a device for the caller to wait on later, the call is a host call. */
     bool is_asynchronous =
@@ -292,13 +292,13 @@ const kb_value *kb_result_value(const kb_result *result) { return &result->value
 
 int kb_result_pending(kb_result *result)
 {
-    return result->event && !result->backend->reached(result->event);
+    return result->event && !result->backend->event_is_done(result->event);
 }
 
 void kb_result_free(kb_result *result)
 {
     if (!result) return;
-    if (result->event) result->backend->forget(result->event);
+    if (result->event) result->backend->destroy_event(result->event);
     kb_arena arena = result->arena;
     kb_arena_free(&arena);
 }

@@ -17,7 +17,7 @@ static void destroy_storage(kb_resource *resource)
     free(storage);
 }
 
-static kb_error *take_block(kb_storage *storage, const kb_stream *stream)
+static kb_error *take_memory(kb_storage *storage, const kb_stream *stream)
 {
     kb_device device = storage->resource.device;
     kb_allocation *allocation = &storage->allocation;
@@ -78,7 +78,7 @@ static kb_error *lay_out(kb_tensor *tensor, bool pitched, size_t *out_size)
         is_empty |= !tensor->shape[axis];
         if (__builtin_mul_overflow(count, tensor->shape[axis] ? tensor->shape[axis] : 1, &count) ||
             __builtin_mul_overflow(count, item, &bytes) || bytes > INT64_MAX / 2)
-            return kb_errorf(KB_ERR_MEMORY, "out of memory: the array's size is beyond any device");
+            return kb_errorf(KB_ERR_MEMORY, "out of memory: the array is too large for any device");
         if (pitched && axis == tensor->ndim - 1)
             count = (int64_t)kb_round_up((size_t)count, (size_t)per_boundary);
     }
@@ -130,7 +130,7 @@ kb_error *kb_array_create(const kb_array_options *options, kb_array **out_array)
     if (!storage) return kb_error_no_memory();
     *storage = (kb_storage){{1, device, .destroy = destroy_storage}, {NULL, size, pinned}, size};
     memcpy(storage->layout, layout_size ? o.layout : "", layout_size + 1);
-    kb_error *err = take_block(storage, o.stream);
+    kb_error *err = take_memory(storage, o.stream);
     if (err) {
         free(storage);
         return err;

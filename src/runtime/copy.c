@@ -126,7 +126,8 @@ static kb_error *gpu_of(const kb_tensor *tensor, int *out)
 }
 
 /* Makes the copy come after the work that is queued on one of its two arrays. */
-static kb_error *ready(copy *c, kb_array *array, const kb_value *value, int gpu, bool by_device)
+static kb_error *order_after(copy *c, kb_array *array, const kb_value *value, int gpu,
+                             bool by_device)
 {
     bool is_own = gpu == kb_stream_device(c->stream);
     if (array && by_device && (is_own || array->storage->allocation.mapped))
@@ -141,7 +142,7 @@ static kb_error *ready(copy *c, kb_array *array, const kb_value *value, int gpu,
     return err;
 }
 
-static bool is_cpus(const kb_array *array)
+static bool is_on_cpu(const kb_array *array)
 {
     return array && kb_array_device(array) == KB_DEVICE_CPU;
 }
@@ -169,17 +170,18 @@ static kb_error *run(void *context)
                      far_array->storage->resource.device.backend == c->stream->slot.device.backend;
     bool within = to_gpu == from_gpu || is_pinned;
     bool by_device = device != KB_DEVICE_CPU ||
-                     (is_cpus(c->to_array) && is_cpus(c->from_array) &&
+                     (is_on_cpu(c->to_array) && is_on_cpu(c->from_array) &&
                       (to->memory == KB_MEMORY_HOST || from->memory == KB_MEMORY_HOST));
     c->waits |=
         !within || !by_device || (!c->stream->slot.handle && far->memory == KB_MEMORY_PINNED);
     if (c->waits)
-        KB_TRY(kb_stream_require_live(c->stream, "a copy that needs a wait, as any with an array "
-                                                 "that is not on its device or pinned does"));
+        KB_TRY(kb_stream_require_live(c->stream,
+                                      "a copy that must wait, such as one with an array "
+                                      "that is neither pinned nor on the graph's device"));
     if (!within && kb_tensor_on_device(far) && !kb_tensor_is_dense(far))
         return kb_errorf(KB_ERR_VALUE, "a copy from another GPU needs a contiguous array");
-    KB_TRY(ready(c, c->to_array, c->to, to_gpu, by_device));
-    KB_TRY(ready(c, c->from_array, c->from, from_gpu, by_device));
+    KB_TRY(order_after(c, c->to_array, c->to, to_gpu, by_device));
+    KB_TRY(order_after(c, c->from_array, c->from, from_gpu, by_device));
     if (!by_device) return copy_on_host(c, to, from);
 
     /* Allocate first: running out of memory unwinds, which would leave the device current. */
@@ -198,7 +200,7 @@ static kb_value value_of(const kb_array *array)
     return (kb_value){KB_VALUE_ARRAY, .as.array = {&array->tensor, NULL, array->storage->layout}};
 }
 
-static kb_error *make(copy c)
+static kb_error *run_copy(copy c)
 {
     kb_error *err = kb_arena_run(&c.arena, run, &c);
     kb_array_release(c.work);
@@ -209,18 +211,18 @@ static kb_error *make(copy c)
 kb_error *kb_array_copy(kb_array *to, kb_array *from, kb_stream *stream)
 {
     kb_value values[] = {value_of(to), value_of(from)};
-    return make((copy){&values[0], &values[1], to, from, stream});
+    return run_copy((copy){&values[0], &values[1], to, from, stream});
 }
 
 kb_error *kb_array_write(kb_array *to, const kb_value *from, kb_stream *stream)
 {
     kb_value own = value_of(to);
-    return make((copy){&own, from, to, NULL, stream, .waits = true});
+    return run_copy((copy){&own, from, to, NULL, stream, .waits = true});
 }
 
 kb_error *kb_array_read(kb_array *from, const kb_value *to, kb_stream *stream)
 {
     kb_value own = value_of(from);
     KB_TRY(kb_array_wait(from));
-    return make((copy){to, &own, NULL, from, stream, .waits = true});
+    return run_copy((copy){to, &own, NULL, from, stream, .waits = true});
 }

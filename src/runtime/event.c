@@ -13,7 +13,7 @@ struct kb_event {
 static void destroy(kb_resource *resource)
 {
     kb_event *event = (kb_event *)resource;
-    resource->device.backend->forget(event->handle);
+    resource->device.backend->destroy_event(event->handle);
     kb_stream_release(event->stream);
     free(event);
 }
@@ -25,9 +25,9 @@ kb_error *kb_stream_record(kb_stream *stream, kb_event **out_event)
     *out_event = NULL;
     KB_TRY(kb_stream_enter(stream, &scope));
     kb_event *event = malloc(sizeof *event);
-    kb_error *err = !event          ? kb_error_no_memory()
-                    : stream->graph ? NULL
-                                    : stream->slot.device.backend->stamp(&scope, &handle);
+    kb_error *err = event ? NULL : kb_error_no_memory();
+    if (!err && !stream->graph)
+        err = stream->slot.device.backend->record_event(&scope, true, &handle);
     kb_stream_leave(stream, &scope);
     if (err) {
         free(event);
@@ -54,7 +54,7 @@ static kb_error *await(const kb_event *event)
 {
     kb_scope scope;
     KB_TRY(enter(event, &scope));
-    kb_error *err = event->resource.device.backend->await(event->handle);
+    kb_error *err = event->resource.device.backend->wait_event(event->handle);
     kb_stream_leave(event->stream, &scope);
     return err;
 }
@@ -69,7 +69,7 @@ kb_error *kb_stream_wait(kb_stream *stream, kb_event *event)
         return stream->graph && !event->stream ? NULL : await(event);
     kb_scope scope;
     KB_TRY(kb_stream_enter(stream, &scope));
-    kb_error *err = backend->follow(&scope, event->handle);
+    kb_error *err = backend->follow_event(&scope, event->handle);
     kb_stream_leave(stream, &scope);
     return err;
 }
@@ -84,7 +84,7 @@ kb_error *kb_event_query(kb_event *event, int *out_done)
 {
     kb_scope scope;
     KB_TRY(enter(event, &scope));
-    *out_done = event->resource.device.backend->reached(event->handle);
+    *out_done = event->resource.device.backend->event_is_done(event->handle);
     kb_stream_leave(event->stream, &scope);
     return NULL;
 }

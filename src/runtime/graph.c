@@ -21,7 +21,7 @@ struct kb_graph {
 static void destroy(kb_resource *resource)
 {
     kb_graph *graph = (kb_graph *)resource;
-    if (graph->handle) resource->device.backend->discard(graph->handle);
+    if (graph->handle) resource->device.backend->destroy_graph(graph->handle);
     KB_EACH (each, graph->kept) {
         if (each->release)
             each->release(each->object);
@@ -113,7 +113,7 @@ kb_error *kb_graph_launch(kb_graph *graph, kb_stream *stream)
         return kb_errorf(KB_ERR_VALUE, "the graph cannot be launched: its capture %s",
                          graph->stream.has_ended ? "failed" : "has not ended");
     KB_TRY(kb_stream_for(graph->resource.device, "the graph", &stream));
-    KB_TRY(kb_stream_require_live(stream, "the launch of another"));
+    KB_TRY(kb_stream_require_live(stream, "the launch of another graph"));
     KB_TRY(kb_resource_use(&graph->resource, stream));
     KB_EACH (each, graph->kept)
         if (!each->release) KB_TRY(kb_resource_use(each->object, stream));
@@ -121,7 +121,7 @@ kb_error *kb_graph_launch(kb_graph *graph, kb_stream *stream)
     kb_stream_release(atomic_exchange(&graph->last_stream, stream));
     kb_scope scope;
     KB_TRY(kb_stream_enter(stream, &scope));
-    kb_error *err = graph->resource.device.backend->replay(&scope, graph->handle);
+    kb_error *err = graph->resource.device.backend->launch_graph(&scope, graph->handle);
     kb_stream_leave(stream, &scope);
     return err;
 }

@@ -9,7 +9,7 @@ static _Atomic(kb_stream *) defaults[KB_MAX_GPUS + 1];
 static void reset_after_fork(void) { kb_runtime_mutex = (kb_os_mutex){0}; }
 
 /* Creates a stream. For a default stream, `shared` holds the one that all threads must use. */
-static kb_error *add_stream(kb_device device, void *handle, _Atomic(kb_stream *) *slot,
+static kb_error *add_stream(kb_device device, void *handle, _Atomic(kb_stream *) *shared,
                             kb_stream **out)
 {
     kb_stream *stream = calloc(1, sizeof *stream);
@@ -18,9 +18,9 @@ static kb_error *add_stream(kb_device device, void *handle, _Atomic(kb_stream *)
     atomic_init(&stream->refs, 1);
     kb_os_lock(&kb_runtime_mutex);
     if (!kb_stream_slots()) kb_os_in_forked_child(reset_after_fork);
-    *out = slot && atomic_load(slot) ? atomic_load(slot) : stream;
+    *out = shared && atomic_load(shared) ? atomic_load(shared) : stream;
     if (*out == stream) kb_stream_slot_add(&stream->slot);
-    if (slot) atomic_store(slot, *out);
+    if (shared) atomic_store(shared, *out);
     kb_os_unlock(&kb_runtime_mutex);
     if (*out != stream) free(stream);
     return NULL;
@@ -28,11 +28,11 @@ static kb_error *add_stream(kb_device device, void *handle, _Atomic(kb_stream *)
 
 kb_error *kb_stream_default(int device, kb_stream **out_stream)
 {
-    _Atomic(kb_stream *) *slot =
+    _Atomic(kb_stream *) *shared =
         device >= KB_DEVICE_CPU && device < KB_MAX_GPUS ? &defaults[device + 1] : NULL;
-    if ((*out_stream = slot ? atomic_load(slot) : NULL)) return NULL;
+    if ((*out_stream = shared ? atomic_load(shared) : NULL)) return NULL;
     KB_TRY(kb_device_require(kb_device_numbered(device), &(kb_target){0}));
-    return add_stream(kb_device_numbered(device), NULL, slot, out_stream);
+    return add_stream(kb_device_numbered(device), NULL, shared, out_stream);
 }
 
 static kb_stream *take_unowned(kb_device device, kb_stream_set avoided)
@@ -151,13 +151,13 @@ static void run_callback(void *data)
     callback *c = data;
     kb_graph *graph = c->stream->graph;
     kb_stream *stream = graph ? kb_graph_last_stream(graph) : c->stream;
-    const kb_backend *outer = kb_callback_of(stream->slot.device.backend);
+    const kb_backend *outer = kb_set_callback_backend(stream->slot.device.backend);
     kb_error *err = c->function(c->context);
     kb_os_lock(&kb_runtime_mutex);
     atomic_store(&stream->failure, kb_error_join(atomic_load(&stream->failure), err));
     kb_os_unlock(&kb_runtime_mutex);
     if (!graph) drop_callback(c);
-    kb_callback_of(outer);
+    kb_set_callback_backend(outer);
 }
 
 kb_error *kb_stream_call(kb_stream *stream, kb_error *(*function)(void *context),

@@ -20,8 +20,8 @@ static kb_error *read_format(const kb_tensor *tensor, unsigned flags, kb_guest_t
     out->as_float = !is_float && (flags & KB_TEXTURE_AS_FLOAT);
     if (!is_float && (out->as_float ? dtype.bits == 32 : out->linear))
         return kb_errorf(KB_ERR_VALUE,
-                         "integers can be filtered only when read as floats, and so only those of "
-                         "8 or 16 bits; use filter=\"point\", or convert the %s",
+                         "integers can be filtered only when read as floats, which needs 8 or 16 "
+                         "bits; use filter=\"point\", or convert the %s",
                          kb_dtype_name(dtype));
     return NULL;
 }
@@ -31,8 +31,8 @@ static kb_error *read_shape(const kb_tensor *tensor, unsigned flags, kb_guest_te
     int32_t axes = tensor->ndim - (flags & KB_TEXTURE_CHANNELS ? 1 : 0);
     int64_t channels = axes >= 0 && axes < tensor->ndim ? tensor->shape[axes] : 1;
     if (axes < 1 || axes > 2 || !kb_tensor_count(tensor) || channels == 3 || channels > 4)
-        return kb_errorf(KB_ERR_VALUE, "a texture needs one or two axes that are not empty, and "
-                                       "then may have one of 1, 2 or 4 channels");
+        return kb_errorf(KB_ERR_VALUE, "a texture needs one or two axes that are not empty, plus "
+                                       "an optional last axis of 1, 2 or 4 channels");
     out->channels = (int)channels;
     out->width = (size_t)tensor->shape[axes - 1];
     out->height = axes == 2 ? (size_t)tensor->shape[0] : 0;

@@ -189,9 +189,9 @@ public:
 
     IPluginV3 *attachToContext(IPluginResourceContext *) noexcept override
     {
-        kb_layer *prebuilt_loaded;
-        kb_error *err = kb_layer_attach(layer_, &prebuilt_loaded);
-        return make(name_, err, prebuilt_loaded);
+        kb_layer *attached;
+        kb_error *err = kb_layer_attach(layer_, &attached);
+        return make(name_, err, attached);
     }
 
     int32_t onShapeChange(const PluginTensorDesc *in, int32_t inputs, const PluginTensorDesc *,

@@ -21,7 +21,7 @@ static kb_error *needs_lengths(void)
     return kb_errorf(KB_ERR_TYPE, "a length fills a template parameter, so it cannot be dynamic");
 }
 
-static kb_error *blame(const kb_layer *layer, size_t array, kb_error *err)
+static kb_error *name_array(const kb_layer *layer, size_t array, kb_error *err)
 {
     size_t first = layer->inputs;
     while (kb_op_item_at(layer->op, first)->role == KB_ROLE_SCALAR) first++;
@@ -31,7 +31,7 @@ static kb_error *blame(const kb_layer *layer, size_t array, kb_error *err)
 
 static kb_error *by_stride(void)
 {
-    return kb_errorf(KB_ERR_UNSUPPORTED, "depends on a stride, which an engine's builder lacks");
+    return kb_errorf(KB_ERR_UNSUPPORTED, "depends on a stride, which TensorRT's builder lacks");
 }
 
 /* ---- Shapes. */
@@ -83,7 +83,7 @@ kb_error *kb_layer_shapes(const kb_layer *layer, const kb_tensor *inputs,
     kb_error *err = arrays ? NULL : needs_lengths();
     for (size_t i = 0; !err && i < layer->outputs; i++)
         if ((err = express_shape(algebra, kb_inferred_shape(&arrays[i]), &out[i])))
-            err = blame(layer, i, err);
+            err = name_array(layer, i, err);
     kb_result_free(result);
     return err;
 }
@@ -189,7 +189,8 @@ static kb_error *measure(const kb_layer *layer, const kb_tensor *inputs, const k
     kb_error *err = !arrays && knows_device ? needs_lengths() : NULL;
     if (arrays) *out = 0;
     for (size_t i = layer->outputs; arrays && !err && i < layer->outputs + layer->scratch; i++)
-        if ((err = add_bytes(&arrays[i], largest, knows_device, out))) err = blame(layer, i, err);
+        if ((err = add_bytes(&arrays[i], largest, knows_device, out)))
+            err = name_array(layer, i, err);
     kb_result_free(result);
     return err;
 }
@@ -203,7 +204,7 @@ kb_error *kb_layer_workspace(const kb_layer *layer, const kb_tensor *inputs,
     if (layer->scratch) KB_TRY(measure(layer, inputs, largest, false, &anywhere));
     if (here > anywhere)
         return kb_errorf(KB_ERR_UNSUPPORTED,
-                         "the scratch depends on sm_count, and an engine has room for %d",
+                         "the scratch depends on sm_count, which an engine limits to %d",
                          MOST_PROCESSORS);
     *out_bytes = (size_t)anywhere;
     return NULL;

@@ -42,8 +42,8 @@ typedef struct kb_step {
 kb_error *kb_cpu_record(const kb_scope *scope, kb_step step);
 kb_error *kb_cpu_capture(kb_scope *scope);
 kb_error *kb_cpu_end_capture(const kb_scope *scope, void **out_graph);
-kb_error *kb_cpu_replay(const kb_scope *scope, void *graph);
-void kb_cpu_discard(void *graph);
+kb_error *kb_cpu_launch_graph(const kb_scope *scope, void *graph);
+void kb_cpu_destroy_graph(void *graph);
 
 /* memory.c */
 kb_error *kb_cpu_allocate(kb_allocation *allocation);
@@ -61,11 +61,11 @@ kb_error *kb_cpu_clear(const kb_scope *scope, void *memory, size_t size);
 kb_error *kb_cpu_wait(const kb_scope *scope, bool whole_device);
 kb_error *kb_cpu_open_stream(void **out_stream);
 kb_error *kb_cpu_call_host(const kb_scope *scope, void (*function)(void *context), void *context);
-kb_error *kb_cpu_stamp(const kb_scope *scope, void **out_event);
-kb_error *kb_cpu_follow(const kb_scope *scope, void *event);
-kb_error *kb_cpu_await(void *event);
+kb_error *kb_cpu_record_event(const kb_scope *scope, bool timed, void **out_event);
+kb_error *kb_cpu_follow_event(const kb_scope *scope, void *event);
+kb_error *kb_cpu_wait_event(void *event);
 kb_error *kb_cpu_elapsed(void *earlier, void *later, double *out_milliseconds);
-bool kb_cpu_reached(void *event);
+bool kb_cpu_event_is_done(void *event);
 
 /* textures.c */
 int kb_cpu_texture_create(const kb_guest_texture *texture, unsigned long long *out_handle);

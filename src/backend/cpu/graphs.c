@@ -77,7 +77,7 @@ static kb_error *run(const kb_scope *scope, const kb_step *step)
     }
 }
 
-kb_error *kb_cpu_replay(const kb_scope *scope, void *recorded)
+kb_error *kb_cpu_launch_graph(const kb_scope *scope, void *recorded)
 {
     const graph *g = recorded;
     KB_EACH (step, g->steps) {
@@ -88,7 +88,7 @@ kb_error *kb_cpu_replay(const kb_scope *scope, void *recorded)
     return NULL;
 }
 
-void kb_cpu_discard(void *recorded)
+void kb_cpu_destroy_graph(void *recorded)
 {
     graph *g = recorded;
     kb_arena_free(&g->arena);

@@ -147,10 +147,10 @@ static int guest_release(void *memory)
 
 static int guest_allocate(size_t size, void **out_memory)
 {
-    kb_allocation block = {.size = size};
-    if (size) kb_error_free(kb_cpu_allocate(&block));
-    *out_memory = block.memory;
-    kb_tracked_add((kb_tracked){block.memory, size, release_tracked}, __builtin_return_address(0));
+    kb_allocation made = {.size = size};
+    if (size) kb_error_free(kb_cpu_allocate(&made));
+    *out_memory = made.memory;
+    kb_tracked_add((kb_tracked){made.memory, size, release_tracked}, __builtin_return_address(0));
     return size && !*out_memory ? KB_CPU_OUT_OF_MEMORY : 0;
 }
 

@@ -27,22 +27,22 @@ kb_error *kb_cpu_call_host(const kb_scope *scope, void (*function)(void *context
     return NULL;
 }
 
-kb_error *kb_cpu_stamp(const kb_scope *scope, void **out_event)
+kb_error *kb_cpu_record_event(const kb_scope *scope, bool timed, void **out_event)
 {
-    (void)scope;
+    (void)scope, (void)timed;
     int64_t *time = *out_event = malloc(sizeof *time);
     if (!time) return kb_error_no_memory();
     *time = kb_os_steady_ns();
     return NULL;
 }
 
-kb_error *kb_cpu_follow(const kb_scope *scope, void *event)
+kb_error *kb_cpu_follow_event(const kb_scope *scope, void *event)
 {
     (void)scope, (void)event;
     return NULL;
 }
 
-kb_error *kb_cpu_await(void *event)
+kb_error *kb_cpu_wait_event(void *event)
 {
     (void)event;
     return NULL;
@@ -54,7 +54,7 @@ kb_error *kb_cpu_elapsed(void *earlier, void *later, double *out_milliseconds)
     return NULL;
 }
 
-bool kb_cpu_reached(void *event)
+bool kb_cpu_event_is_done(void *event)
 {
     (void)event;
     return true;

@@ -174,7 +174,7 @@ static kb_error *check_parameters(const kb_entry *entry)
 static kb_error *prepare_kernel(kb_entry *entry)
 {
     const kb_image *image = entry->image;
-    const kb_prebuilt_loaded *prebuilt_loaded =
+    const kb_prebuilt_loaded *prebuilt =
         image->kernels ? NULL : image->library.binary->prebuilt_loaded;
     if (image->kernels) {
         void *kernel = NULL;
@@ -183,7 +183,7 @@ static kb_error *prepare_kernel(kb_entry *entry)
                           "finding the kernel"));
         KB_TRY(
             kb_cuda_check(kb_cuda.kernel_function(&entry->function, kernel), "loading the kernel"));
-    } else if (prebuilt_loaded && !prebuilt_loaded->get_function) {
+    } else if (prebuilt && !prebuilt->get_function) {
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "cannot be launched: its library's CUDA runtime is stripped; call one of "
                          "its launchers, or load its source");
@@ -203,7 +203,7 @@ static kb_error *cuda_prepare(kb_entry *entry)
         kb_cuda_classify_launcher(entry);
         return kb_host_prepare(&entry->image->library, entry);
     }
-    if (!entry->image->kernels) kb_tracked_consider(&entry->image->library, entry->signature);
+    if (!entry->image->kernels) kb_tracked_note_function(&entry->image->library, entry->signature);
     entry->is_cooperative = entry->signature->flags & KB_SIGNATURE_COOPERATIVE;
     int mode = kb_cuda_relax_capture();
     kb_error *err = prepare_kernel(entry);
@@ -270,24 +270,23 @@ const kb_backend kb_backend_cuda = {
     .deallocate = kb_cuda_deallocate,
     .memory_info = kb_cuda_memory_info,
     .open_stream = kb_cuda_open_stream,
-    .stamp = kb_cuda_stamp,
-    .follow = kb_cuda_follow,
-    .await = kb_cuda_await,
+    .record_event = kb_cuda_record_event,
+    .follow_event = kb_cuda_follow_event,
+    .wait_event = kb_cuda_wait_event,
     .elapsed = kb_cuda_elapsed,
     .capture = kb_cuda_capture,
     .end_capture = kb_cuda_end_capture,
-    .replay = kb_cuda_replay,
-    .discard = kb_cuda_discard,
+    .launch_graph = kb_cuda_launch_graph,
+    .destroy_graph = kb_cuda_destroy_graph,
     .open_texture = kb_cuda_open_texture,
     .close_texture = kb_cuda_close_texture,
-    .reached = kb_cuda_reached,
-    .forget = kb_cuda_forget,
+    .event_is_done = kb_cuda_event_is_done,
+    .destroy_event = kb_cuda_destroy_event,
     .acquire = kb_cuda_acquire,
     .release = kb_cuda_release,
     .transfer = kb_cuda_transfer,
     .copy_aside = kb_cuda_copy_aside,
     .order = kb_cuda_order,
-    .mark = kb_cuda_mark,
     .is_idle = kb_cuda_is_idle,
     .keep_in_graph = kb_cuda_keep_in_graph,
     .decoy = kb_cuda_decoy,

@@ -84,30 +84,28 @@ kb_error *kb_cuda_check_textures(const kb_scope *scope, const kb_entry *entry, v
 /* graphs.c */
 kb_error *kb_cuda_capture(kb_scope *scope);
 kb_error *kb_cuda_end_capture(const kb_scope *scope, void **out_graph);
-kb_error *kb_cuda_replay(const kb_scope *scope, void *graph);
-void kb_cuda_discard(void *graph);
+kb_error *kb_cuda_launch_graph(const kb_scope *scope, void *graph);
+void kb_cuda_destroy_graph(void *graph);
 void *kb_cuda_decoy(void *recording);
 void kb_cuda_keep_in_graph(const kb_scope *scope, void (*release)(void *object), void *object);
 /* True while any thread captures a kb_graph. Waiting for a whole device would fail that capture. */
 bool kb_cuda_is_capturing(void);
 
 /* strided.c */
-extern const char kb_cuda_strided_ptx[];
 kb_error *kb_cuda_copy_strided(const kb_scope *scope, const kb_strided *copy);
 
 /* streams.c */
 kb_error *kb_cuda_wait(const kb_scope *scope, bool whole_device);
 kb_error *kb_cuda_order(void *first, void *then);
-kb_error *kb_cuda_mark(const kb_scope *scope, void **out_event);
 bool kb_cuda_is_idle(const kb_scope *scope);
 kb_error *kb_cuda_open_stream(void **out_stream);
 kb_error *kb_cuda_call_host(const kb_scope *scope, void (*function)(void *context), void *context);
-kb_error *kb_cuda_stamp(const kb_scope *scope, void **out_event);
-kb_error *kb_cuda_follow(const kb_scope *scope, void *event);
-kb_error *kb_cuda_await(void *event);
+kb_error *kb_cuda_record_event(const kb_scope *scope, bool timed, void **out_event);
+kb_error *kb_cuda_follow_event(const kb_scope *scope, void *event);
+kb_error *kb_cuda_wait_event(void *event);
 kb_error *kb_cuda_elapsed(void *earlier, void *later, double *out_milliseconds);
-bool kb_cuda_reached(void *event);
-void kb_cuda_forget(void *event);
+bool kb_cuda_event_is_done(void *event);
+void kb_cuda_destroy_event(void *event);
 /* By default, while any thread captures a graph, the driver refuses to allocate, free or wait, and
  * fails that capture too. kb_cuda_relax_capture lifts the ban for this thread.
  * kb_cuda_ignore_other_captures keeps it for this thread's own capture, since a wait would miss the

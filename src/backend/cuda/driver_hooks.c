@@ -11,31 +11,31 @@
 typedef int driver_function(void *a, void *b, void *c, void *d, void *e);
 
 /* X(name, suffix of the exported name, what to do with the arguments a to e after a success) */
-#define TAKERS(X)                                                           \
-    X(cuMemAlloc, _v2, TOOK(b, free_memory))                                \
-    X(cuMemAllocPitch, _v2, TOOK(*(size_t *)b *(size_t)d, free_memory))     \
-    X(cuMemAllocManaged, , TOOK(b, free_memory))                            \
-    X(cuMemAllocAsync, , TOOK(b, free_memory))                              \
-    X(cuMemAllocAsync, _ptsz, TOOK(b, free_memory))                         \
-    X(cuMemAllocFromPoolAsync, , TOOK(b, free_memory))                      \
-    X(cuMemAllocFromPoolAsync, _ptsz, TOOK(b, free_memory))                 \
-    X(cuMemHostAlloc, , TOOK(b, free_pinned))                               \
-    X(cuMemAllocHost, _v2, TOOK(b, free_pinned))                            \
-    X(cuArrayCreate, _v2, TOOK(1, free_array))                              \
-    X(cuArray3DCreate, _v2, TOOK(1, free_array))                            \
-    X(cuMipmappedArrayCreate, , TOOK(1, free_mipmap))                       \
-    X(cudaMalloc, , TOOK(b, free_memory))                                   \
-    X(cudaMallocPitch, , TOOK(*(size_t *)b *(size_t)d, free_memory))        \
-    X(cudaMallocManaged, , TOOK(b, free_memory))                            \
-    X(cudaMallocAsync, , TOOK(b, free_memory))                              \
-    X(cudaMallocAsync, _ptsz, TOOK(b, free_memory))                         \
-    X(cudaMallocHost, , TOOK(b, free_pinned))                               \
-    X(cudaHostAlloc, , TOOK(b, free_pinned))                                \
-    X(cudaMallocArray, , TOOK(1, free_array))                               \
+#define ALLOCATORS(X)                                                       \
+    X(cuMemAlloc, _v2, TRACK(b, free_memory))                               \
+    X(cuMemAllocPitch, _v2, TRACK(*(size_t *)b *(size_t)d, free_memory))    \
+    X(cuMemAllocManaged, , TRACK(b, free_memory))                           \
+    X(cuMemAllocAsync, , TRACK(b, free_memory))                             \
+    X(cuMemAllocAsync, _ptsz, TRACK(b, free_memory))                        \
+    X(cuMemAllocFromPoolAsync, , TRACK(b, free_memory))                     \
+    X(cuMemAllocFromPoolAsync, _ptsz, TRACK(b, free_memory))                \
+    X(cuMemHostAlloc, , TRACK(b, free_pinned))                              \
+    X(cuMemAllocHost, _v2, TRACK(b, free_pinned))                           \
+    X(cuArrayCreate, _v2, TRACK(1, free_array))                             \
+    X(cuArray3DCreate, _v2, TRACK(1, free_array))                           \
+    X(cuMipmappedArrayCreate, , TRACK(1, free_mipmap))                      \
+    X(cudaMalloc, , TRACK(b, free_memory))                                  \
+    X(cudaMallocPitch, , TRACK(*(size_t *)b *(size_t)d, free_memory))       \
+    X(cudaMallocManaged, , TRACK(b, free_memory))                           \
+    X(cudaMallocAsync, , TRACK(b, free_memory))                             \
+    X(cudaMallocAsync, _ptsz, TRACK(b, free_memory))                        \
+    X(cudaMallocHost, , TRACK(b, free_pinned))                              \
+    X(cudaHostAlloc, , TRACK(b, free_pinned))                               \
+    X(cudaMallocArray, , TRACK(1, free_array))                              \
     X(cuGetProcAddress, , substitute(a, b, (int)(intptr_t)c, (uintptr_t)d)) \
     X(cuGetProcAddress, _v2, substitute(a, b, (int)(intptr_t)c, (uintptr_t)d))
 
-#define FREERS(X)              \
+#define DEALLOCATORS(X)        \
     X(cuMemFree, _v2, )        \
     X(cuMemFreeAsync, , )      \
     X(cuMemFreeAsync, _ptsz, ) \
@@ -49,8 +49,8 @@ typedef int driver_function(void *a, void *b, void *c, void *d, void *e);
     X(cuMipmappedArrayDestroy, , )
 
 #define X(name, suffix, ...) static _Atomic(driver_function *) real_##name##suffix;
-TAKERS(X)
-FREERS(X)
+ALLOCATORS(X)
+DEALLOCATORS(X)
 #undef X
 
 static void free_in(void *context, driver_function *release, void *memory)
@@ -73,14 +73,14 @@ RELEASE(free_pinned, kb_cuda.host_release)
 RELEASE(free_array, kb_cuda.array_destroy)
 RELEASE(free_mipmap, real_cuMipmappedArrayDestroy)
 
-static void took(kb_tracked allocation, const void *site)
+static void track(kb_tracked allocation, const void *site)
 {
     if (!kb_cuda.context_get(&allocation.context) && allocation.context)
         kb_tracked_add(allocation, site);
 }
 
-#define TOOK(size, release) \
-    took((kb_tracked){*(void **)a, (size_t)(size), release}, __builtin_return_address(0))
+#define TRACK(size, release) \
+    track((kb_tracked){*(void **)a, (size_t)(size), release}, __builtin_return_address(0))
 
 static void substitute(const char *name, kb_os_function *found, int version, uintptr_t flags);
 
@@ -91,7 +91,7 @@ static void substitute(const char *name, kb_os_function *found, int version, uin
         if (!status) (then);                                                  \
         return status;                                                        \
     }
-TAKERS(X)
+ALLOCATORS(X)
 #undef X
 
 #define X(name, suffix, ...)                                                  \
@@ -100,7 +100,7 @@ TAKERS(X)
         kb_tracked_forget((uintptr_t)a);                                      \
         return real_##name##suffix(a, b, c, d, e);                            \
     }
-FREERS(X)
+DEALLOCATORS(X)
 #undef X
 
 static const struct hook {
@@ -109,7 +109,7 @@ static const struct hook {
     _Atomic(driver_function *) *real;
 } hooks[] = {
 #define X(name, suffix, ...) {#name, #suffix, on_##name##suffix, &real_##name##suffix},
-    TAKERS(X) FREERS(X)
+    ALLOCATORS(X) DEALLOCATORS(X)
 #undef X
 };
 

@@ -101,12 +101,12 @@ kb_error *kb_cuda_end_capture(const kb_scope *scope, void **out_graph)
     return kb_cuda_check(status, "building the graph");
 }
 
-kb_error *kb_cuda_replay(const kb_scope *scope, void *graph)
+kb_error *kb_cuda_launch_graph(const kb_scope *scope, void *graph)
 {
     return kb_cuda_check(kb_cuda.graph_launch(graph, scope->stream), "launching the graph");
 }
 
-void kb_cuda_discard(void *graph)
+void kb_cuda_destroy_graph(void *graph)
 {
     int mode = kb_cuda_relax_capture();
     kb_cuda.instance_destroy(graph);
@@ -122,9 +122,9 @@ typedef struct kept {
 static void release_kept(void *data)
 {
     kept *k = data;
-    const kb_backend *outer = kb_callback_of(&kb_backend_cuda);
+    const kb_backend *outer = kb_set_callback_backend(&kb_backend_cuda);
     k->release(k->object);
-    kb_callback_of(outer);
+    kb_set_callback_backend(outer);
     free(k);
 }
 

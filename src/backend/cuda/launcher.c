@@ -31,10 +31,10 @@ static bool blocks_redirection(const kb_import *import)
 void kb_cuda_classify_launcher(kb_entry *entry)
 {
     const kb_interface *interface = &entry->image->library.binary->interface;
-    const kb_prebuilt_loaded *prebuilt_loaded = entry->image->library.binary->prebuilt_loaded;
-    if (prebuilt_loaded) { /* It has no hooks, and no list of what each function calls. */
-        entry->is_pure_host = !prebuilt_loaded->uses_cuda;
-        entry->unredirected = prebuilt_loaded->uses_cuda ? "a CUDA runtime of its own" : NULL;
+    const kb_prebuilt_loaded *prebuilt = entry->image->library.binary->prebuilt_loaded;
+    if (prebuilt) { /* It has no hooks, and no list of what each function calls. */
+        entry->is_pure_host = !prebuilt->uses_cuda;
+        entry->unredirected = prebuilt->uses_cuda ? "a CUDA runtime of its own" : NULL;
         return;
     }
     /* Through a variable or a struct, a function may reach code that its imports do not show. */
@@ -79,8 +79,8 @@ static void guest_before_wait(const char *function)
 /* Finds the CUfunction for a kernel's host stub. Returns the CUDA runtime's status. */
 static int stub_function(const kb_host_code *library, const void *stub, void **out_function)
 {
-    const kb_prebuilt_loaded *prebuilt_loaded = library->binary->prebuilt_loaded;
-    if (prebuilt_loaded) return prebuilt_loaded->get_function(out_function, stub);
+    const kb_prebuilt_loaded *prebuilt = library->binary->prebuilt_loaded;
+    if (prebuilt) return prebuilt->get_function(out_function, stub);
     if (library->binary->guest_version >= 3) return library->exports->function(out_function, stub);
     void *kernel;
     int status = library->exports->kernel(stub, &kernel);
@@ -132,28 +132,30 @@ static kb_error *report(void *context)
     return NULL;
 }
 
-static void report_failed(failed_launch *launch)
+/* Fails the current call with `why`, under the name of `function`, which may be NULL. */
+static void report_failed(void *function, kb_error *why)
 {
-    kb_host_report(kb_arena_run(&launch->arena, report, launch));
-    kb_error_free(launch->why);
-    kb_arena_free(&launch->arena);
+    failed_launch launch = {.symbol = "a kernel", .why = why};
+    if (function && kb_cuda.function_name) kb_cuda.function_name(&launch.symbol, function);
+    kb_host_report(kb_arena_run(&launch.arena, report, &launch));
+    kb_error_free(launch.why);
+    kb_arena_free(&launch.arena);
 }
 
 static void guest_function_launch_failed(void *function, const kb_guest_shape *shape, int status)
 {
     const kb_host_call *call = kb_host_current();
     if (!call || call->error) return;
-    failed_launch launch = {.symbol = "a kernel"};
+    kb_error *why = NULL;
     kb_entry limits;
     if (function) {
-        if (kb_cuda.function_name) kb_cuda.function_name(&launch.symbol, function);
-        launch.why = kb_cuda_read_limits(function, call->scope->ordinal, &limits);
-        if (!launch.why) launch.why = kb_check_shape(shape, &limits);
-        if (!launch.why && status == KB_CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
-            launch.why = kb_cuda_too_many_blocks(function, call->scope->ordinal, shape);
+        why = kb_cuda_read_limits(function, call->scope->ordinal, &limits);
+        if (!why) why = kb_check_shape(shape, &limits);
+        if (!why && status == KB_CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE)
+            why = kb_cuda_too_many_blocks(function, call->scope->ordinal, shape);
     }
-    if (!launch.why) launch.why = kb_cuda_runtime_check(call->entry->image, status, "the call");
-    report_failed(&launch);
+    if (!why) why = kb_cuda_runtime_check(call->entry->image, status, "the call");
+    report_failed(function, why);
 }
 
 static void guest_launch_failed(void *kernel, const kb_guest_shape *shape, int status)
@@ -166,13 +168,12 @@ static int guest_check_launch(void *kernel, const void *stub, void **args)
     enum { INVALID_VALUE = 1 };
     const kb_host_call *call = kb_host_current();
     if (!call || !call->scope->arguments) return 0;
-    failed_launch launch = {.symbol = "a kernel"};
     void *function = function_of(kernel);
-    if ((stub && stub_function(&call->entry->image->library, stub, &function)) || !function ||
-        !(launch.why = kb_cuda_check_textures(call->scope, call->entry, function, args)))
+    if ((stub && stub_function(&call->entry->image->library, stub, &function)) || !function)
         return 0;
-    if (kb_cuda.function_name) kb_cuda.function_name(&launch.symbol, function);
-    report_failed(&launch);
+    kb_error *why = kb_cuda_check_textures(call->scope, call->entry, function, args);
+    if (!why) return 0;
+    report_failed(function, why);
     return INVALID_VALUE;
 }
 
@@ -192,18 +193,17 @@ kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *a
 {
     /* The runtime and the driver use the same numbers for sticky errors. */
     if (!status || kb_cuda_is_sticky(status)) return kb_cuda_check(status, action);
-    const kb_prebuilt_loaded *prebuilt_loaded = image->library.binary->prebuilt_loaded;
+    const kb_prebuilt_loaded *prebuilt = image->library.binary->prebuilt_loaded;
     return kb_errorf(KB_ERR_DEVICE, "%s failed: %s (error %d)", action,
-                     (prebuilt_loaded ? prebuilt_loaded->error_text
-                                      : image->library.exports->error_text)(status),
+                     (prebuilt ? prebuilt->error_text : image->library.exports->error_text)(status),
                      status);
 }
 
 static int take_error(const kb_host_code *library)
 {
-    const kb_prebuilt_loaded *prebuilt_loaded = library->binary->prebuilt_loaded;
-    if (!prebuilt_loaded) return library->exports->take_error();
-    return prebuilt_loaded->take_error ? prebuilt_loaded->take_error() : 0;
+    const kb_prebuilt_loaded *prebuilt = library->binary->prebuilt_loaded;
+    if (!prebuilt) return library->exports->take_error();
+    return prebuilt->take_error ? prebuilt->take_error() : 0;
 }
 
 kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args, void *result)

@@ -12,9 +12,9 @@ kb_error *kb_cuda_copy(const kb_scope *scope, void *to, const void *from, size_t
 
 kb_error *kb_cuda_copy_aside(void *to, const void *from, size_t size)
 {
-    enum { NON_BLOCKING = 1 };
     void *stream = NULL;
-    int mode = kb_cuda_relax_capture(), status = kb_cuda.stream_create(&stream, NON_BLOCKING);
+    int mode = kb_cuda_relax_capture();
+    int status = kb_cuda.stream_create(&stream, KB_CU_STREAM_NON_BLOCKING);
     if (!status) status = kb_cuda.copy(to, from, size, stream);
     if (!status) status = kb_cuda.stream_wait(stream);
     if (stream) kb_cuda.stream_destroy(stream);

@@ -7,9 +7,9 @@
 #include "base/thread_pool.h"
 
 /* With smaller chunks, the extra calls to the driver cost more than the overlap gains. */
-enum { SLOTS = 2, SMALLEST_CHUNK = 512 << 10, LARGEST_CHUNK = 2 << 20, SMALLEST_PIPED = 4 << 20 };
+enum { SLOTS = 2, SMALLEST_CHUNK = 512 << 10, LARGEST_CHUNK = 2 << 20, SMALLEST_COPY = 4 << 20 };
 
-typedef struct pipe {
+typedef struct pipeline {
     const kb_scope *scope;
     char *to;
     const char *from;
@@ -18,7 +18,7 @@ typedef struct pipe {
     char *slots;
     atomic_size_t next_chunk, next_slot;
     _Atomic(kb_error *) error; /* The first error of any thread. */
-} pipe;
+} pipeline;
 
 typedef struct slot {
     char *memory;
@@ -26,7 +26,7 @@ typedef struct slot {
     size_t at, size; /* The chunk being transferred. `size` is 0 if there is none. */
 } slot;
 
-static int start(pipe *p, slot *s)
+static int start(pipeline *p, slot *s)
 {
     s->at = atomic_fetch_add(&p->next_chunk, p->chunk);
     if (s->at >= p->size) return 0;
@@ -38,7 +38,7 @@ static int start(pipe *p, slot *s)
     return status ? status : kb_cuda.event_record(s->event, stream);
 }
 
-static int finish(const pipe *p, slot *s)
+static int finish(const pipeline *p, slot *s)
 {
     int status = s->size ? kb_cuda.event_wait(s->event) : 0;
     if (!status && s->size && p->to_host) memcpy(p->to + s->at, s->memory, s->size);
@@ -46,7 +46,7 @@ static int finish(const pipe *p, slot *s)
     return status;
 }
 
-static int move_chunks(pipe *p)
+static int move_chunks(pipeline *p)
 {
     slot slots[SLOTS] = {{0}};
     int status = 0;
@@ -60,13 +60,13 @@ static int move_chunks(pipe *p)
         idle = slots[turn].size ? 0 : idle + 1;
     }
     if (status) kb_cuda.stream_wait(p->scope->stream); /* No copy may still be using the slots. */
-    for (int i = 0; i < SLOTS; i++) kb_cuda_forget(slots[i].event);
+    for (int i = 0; i < SLOTS; i++) kb_cuda_destroy_event(slots[i].event);
     return status;
 }
 
 static void work(void *context)
 {
-    pipe *p = context;
+    pipeline *p = context;
     kb_scope scope = {p->scope->ordinal};
     kb_error *err = kb_cuda_enter(&scope), *none = NULL;
     if (!err) {
@@ -81,7 +81,7 @@ static void work(void *context)
 kb_error *kb_cuda_transfer(const kb_scope *scope, void *to, const void *from, size_t size,
                            bool to_host)
 {
-    if (size < SMALLEST_PIPED || kb_cuda_knows(to_host ? to : from, &(int){0}))
+    if (size < SMALLEST_COPY || kb_cuda_knows(to_host ? to : from, &(int){0}))
         return kb_cuda_copy(scope, to, from, size);
     size_t limit;
     KB_TRY(kb_cuda_pinned_limit(&limit));
@@ -94,7 +94,7 @@ kb_error *kb_cuda_transfer(const kb_scope *scope, void *to, const void *from, si
     if (threads) kb_error_free(kb_cuda_acquire_pinned(scope, &allocation, false));
     if (!allocation.memory)
         return kb_cuda_copy(scope, to, from, size); /* Slower, but needs no pinned memory. */
-    pipe p = {scope, to, from, size, chunk, to_host, allocation.memory};
+    pipeline p = {scope, to, from, size, chunk, to_host, allocation.memory};
     kb_thread_pool_run((int)threads, work, &p);
     kb_cuda_release(scope, allocation);
     return atomic_load(&p.error);

@@ -5,7 +5,7 @@
 
 #include "backend/cuda/cuda.h"
 
-enum { SMALLEST_BLOCK = 1 << 20, DEFAULT_PINNED = 512 << 20 };
+enum { SMALLEST_SIZE = 1 << 20, DEFAULT_PINNED = 512 << 20 };
 
 static const char PURPOSE[] = "a copy of the arrays";
 
@@ -26,10 +26,7 @@ kb_error *kb_cuda_pinned_limit(size_t *out_bytes)
                      "KERNBIND_PINNED_MAX_BYTES is '%s'; it must be a number of bytes", setting);
 }
 
-static size_t at_least_smallest(size_t size)
-{
-    return size < SMALLEST_BLOCK ? SMALLEST_BLOCK : size;
-}
+static size_t at_least_smallest(size_t size) { return size < SMALLEST_SIZE ? SMALLEST_SIZE : size; }
 
 static kb_error *grow_pinned(const kb_scope *scope, kb_allocation *allocation, size_t room)
 {
@@ -46,7 +43,7 @@ kb_error *kb_cuda_acquire_pinned(const kb_scope *scope, kb_allocation *allocatio
     size_t limit;
     KB_TRY(kb_cuda_pinned_limit(&limit));
     kb_allocation wanted = {NULL, allocation->size, true};
-    if (limit >= SMALLEST_BLOCK) wanted.size = at_least_smallest(wanted.size);
+    if (limit >= SMALLEST_SIZE) wanted.size = at_least_smallest(wanted.size);
     kb_error *err = NULL;
     kb_os_lock(&pinned.mutex);
     while (!kb_memory_pool_reuse(&pinned.pool, &wanted, 0)) {

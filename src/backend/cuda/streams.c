@@ -32,7 +32,7 @@ static kb_error *record(void *stream, unsigned flags, void **out_event)
     int status = kb_cuda.event_create(out_event, flags);
     if (!status) status = kb_cuda.event_record(*out_event, stream);
     if (status) {
-        kb_cuda_forget(*out_event);
+        kb_cuda_destroy_event(*out_event);
         *out_event = NULL;
     }
     return kb_cuda_check(status, "recording an event");
@@ -49,7 +49,7 @@ static bool captures(void *stream)
 KB_COLD static kb_error *finish_for_capture(void *event)
 {
     int mode = kb_cuda_relax_capture();
-    kb_error *err = kb_cuda_await(event);
+    kb_error *err = kb_cuda_wait_event(event);
     kb_cuda_restore_capture(mode);
     return err;
 }
@@ -60,27 +60,25 @@ kb_error *kb_cuda_order(void *first, void *then)
     KB_TRY(record(first, KB_CU_EVENT_DISABLE_TIMING, &event));
     kb_error *err = captures(then) && !captures(first)
                         ? finish_for_capture(event)
-                        : kb_cuda_follow(&(kb_scope){.stream = then}, event);
-    kb_cuda_forget(event);
+                        : kb_cuda_follow_event(&(kb_scope){.stream = then}, event);
+    kb_cuda_destroy_event(event);
     return err;
 }
 
-kb_error *kb_cuda_mark(const kb_scope *scope, void **out_event)
+kb_error *kb_cuda_record_event(const kb_scope *scope, bool timed, void **out_event)
 {
-    return record(scope->stream, KB_CU_EVENT_DISABLE_TIMING, out_event);
+    return record(scope->stream, timed ? 0 : KB_CU_EVENT_DISABLE_TIMING, out_event);
 }
 
-kb_error *kb_cuda_stamp(const kb_scope *scope, void **out_event)
-{
-    return record(scope->stream, 0, out_event);
-}
-
-kb_error *kb_cuda_follow(const kb_scope *scope, void *event)
+kb_error *kb_cuda_follow_event(const kb_scope *scope, void *event)
 {
     return kb_cuda_check(kb_cuda.stream_follow(scope->stream, event, 0), "ordering two streams");
 }
 
-kb_error *kb_cuda_await(void *event) { return after_waiting(wait_for(kb_cuda.event_wait, event)); }
+kb_error *kb_cuda_wait_event(void *event)
+{
+    return after_waiting(wait_for(kb_cuda.event_wait, event));
+}
 
 kb_error *kb_cuda_elapsed(void *earlier, void *later, double *out_milliseconds)
 {
@@ -110,7 +108,7 @@ bool kb_cuda_is_idle(const kb_scope *scope)
     return !status;
 }
 
-bool kb_cuda_reached(void *event)
+bool kb_cuda_event_is_done(void *event)
 {
     if (kb_cuda_was_forked()) return true;
     if (kb_in_callback(&kb_backend_cuda)) return false;
@@ -119,7 +117,7 @@ bool kb_cuda_reached(void *event)
     return status != KB_CUDA_ERROR_NOT_READY;
 }
 
-void kb_cuda_forget(void *event)
+void kb_cuda_destroy_event(void *event)
 {
     if (event && !kb_cuda_was_forked()) kb_cuda.event_destroy(event);
 }

@@ -9,7 +9,7 @@ enum { THREADS = 256, MOST_BLOCKS = 1 << 16 };
 
 _Static_assert(sizeof(kb_strided) == 824 && offsetof(kb_strided, axes) == 32, "as the PTX has it");
 
-const char kb_cuda_strided_ptx[] =
+static const char ptx[] =
     ".version 7.0\n"
     ".target sm_50\n"
     ".address_size 64\n"
@@ -54,8 +54,7 @@ KB_COLD static kb_error *load(int ordinal, void **out_function)
     void *library;
     int mode = kb_cuda_relax_capture(), status = 0;
     kb_os_lock(&mutex);
-    if (!kernel)
-        status = kb_cuda.library_load(&library, kb_cuda_strided_ptx, NULL, NULL, 0, NULL, NULL, 0);
+    if (!kernel) status = kb_cuda.library_load(&library, ptx, NULL, NULL, 0, NULL, NULL, 0);
     if (!kernel && !status) status = kb_cuda.library_kernel(&kernel, library, "kernbind_copy");
     if (!status) status = kb_cuda.kernel_function(out_function, kernel);
     if (!status) atomic_store(&functions[ordinal], *out_function);

@@ -1,8 +1,8 @@
-/* Memory that is freed all at once, and the lists that grow in it.
+/* An arena is memory that is freed all at once. Only one thread may use an arena at a time.
  *
- * Allocation never returns NULL: when memory runs out it leaves the innermost kb_arena_run, which
- * returns the error. So hold nothing else that needs releasing across an allocation, unless the
- * caller of kb_arena_run can see and release it. An arena belongs to one thread at a time. */
+ * Allocation never returns NULL. When memory runs out, it jumps out of the innermost kb_arena_run,
+ * which returns the error. So code that allocates must not hold a lock, a file or other resource,
+ * unless the caller of kb_arena_run can release it. */
 #pragma once
 
 #include <setjmp.h>
@@ -20,11 +20,11 @@ typedef struct kb_arena { /* Zero is an empty arena. */
 kb_error *kb_arena_run(kb_arena *arena, kb_error *(*body)(void *context), void *context);
 void kb_arena_free(kb_arena *arena);
 
-/* Zeroed and aligned to 16 bytes. */
+/* Allocates `count` items of `size` bytes, zeroed and aligned to 16 bytes. */
 __attribute__((returns_nonnull)) void *kb_alloc(kb_arena *arena, size_t count, size_t size);
 __attribute__((returns_nonnull)) void *kb_alloc_aligned(kb_arena *arena, size_t size,
                                                         size_t alignment);
-/* The copy is followed by a zero byte. */
+/* Copies `data` into the arena, and adds a zero byte after it. */
 __attribute__((returns_nonnull)) void *kb_copy(kb_arena *arena, const void *data, size_t size);
 
 #define KB_NEW(arena, type) ((type *)kb_alloc(arena, 1, sizeof(type)))
@@ -36,7 +36,8 @@ static inline size_t kb_round_up(size_t value, size_t multiple)
 
 static inline size_t kb_least(size_t a, size_t b) { return a < b ? a : b; }
 
-/* Copies one of the caller's structs that start with their size, as far as both versions go. */
+/* Copies a public struct whose first field is its size. The caller's version of the struct may be
+ * shorter or longer than ours, so only the fields in both are copied, without the size field. */
 static inline void kb_copy_sized(void *to, const void *from, size_t size, size_t callers_size)
 {
     size = kb_least(size, callers_size);
@@ -50,7 +51,7 @@ static inline void kb_copy_sized(void *to, const void *from, size_t size, size_t
         size_t count, capacity; \
     }
 
-/* Appends a zeroed item and yields its address, which holds until the next push. */
+/* Appends a zeroed item and returns its address, which is valid until the list next grows. */
 #define KB_PUSH(arena, list)                                                             \
     ((list).items = kb_list_reserve(arena, (list).items, (list).count, &(list).capacity, \
                                     sizeof(*(list).items)),                              \

@@ -10,7 +10,7 @@ struct kb_error {
     const char *message; /* Follows the struct in the same allocation. */
     void *cause;
     void (*release)(void *cause);
-    kb_error *next, *last; /* Of the errors that were joined to this one. */
+    kb_error *next, *last; /* The chain that kb_error_join builds. */
 };
 
 static kb_error no_memory = {KB_ERR_MEMORY, "out of memory"};
@@ -89,7 +89,7 @@ const char *kb_error_message(const kb_error *err) { return err->message; }
 kb_error *kb_error_join(kb_error *first, kb_error *later)
 {
     if (!first || !later) return first ? first : later;
-    if (first == &no_memory) return later; /* It is shared, so it cannot lead to another. */
+    if (first == &no_memory) return later; /* A static error cannot start a chain. */
     (first->last ? first->last : first)->next = later;
     if (later != &no_memory) first->last = later->last ? later->last : later;
     return first;

@@ -1,4 +1,4 @@
-/* Making errors. kernbind.h has the functions that read them. */
+/* Functions that create errors. kernbind.h has the functions that read them. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,14 +7,14 @@
 
 #define KB_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define KB_COLD __attribute__((cold, noinline))
-/* On the way of a common call. The linker puts these side by side: see call/fast_call.h. */
+/* Marks a function that most calls run. The linker groups these together: see call/fast_call.h. */
 #define KB_HOT __attribute__((hot))
 #define KB_COUNT(array) (sizeof(array) / sizeof(*(array)))
 
-/* Replaces the characters that would control a terminal, as is done in every message. */
+/* Replaces terminal control characters with '?'. Every error message is filtered like this. */
 void kb_make_printable(char *text);
 
-/* For functions whose memory is all in an arena, and so have nothing to clean up. */
+/* Returns the error of `expression`, if any. Use it only where there is nothing to clean up. */
 #define KB_TRY(expression)                  \
     do {                                    \
         kb_error *try_error = (expression); \
@@ -23,16 +23,16 @@ void kb_make_printable(char *text);
 
 KB_COLD KB_PRINTF(2)
     __attribute__((returns_nonnull)) kb_error *kb_errorf(kb_code code, const char *format, ...);
-/* Puts the text, exactly as formatted, in front of the message. Takes `err`. */
+/* Returns `err` with the text in front of its message, with no separator added. Consumes `err`. */
 KB_COLD KB_PRINTF(2)
     __attribute__((returns_nonnull)) kb_error *kb_error_prefix(kb_error *err, const char *format,
                                                                ...);
 __attribute__((returns_nonnull)) kb_error *kb_error_no_memory(void);
 
-/* Takes both, either of which may be NULL. kb_error_next then leads from `first` to `later`. */
+/* Chains two errors, so that kb_error_next leads to `later`. Consumes both; either may be NULL. */
 kb_error *kb_error_join(kb_error *first, kb_error *later);
 
-/* Returns the first error of the two and frees the other. */
+/* Returns `first` and frees `second`. If `first` is NULL, returns `second`. */
 static inline kb_error *kb_error_first(kb_error *first, kb_error *second)
 {
     if (!first) return second;

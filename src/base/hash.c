@@ -15,8 +15,8 @@ static uint64_t mix(uint64_t x)
     return x ^ (x >> 29);
 }
 
-/* Four lanes run side by side. Each word enters two of them, so a collision needs 128 bits to
- * agree. */
+/* Mixes 32 bytes into four words of state, which the processor can update in parallel. Each input
+ * word enters two state words, so a collision needs 128 bits to agree. */
 static void absorb(uint64_t state[4], const unsigned char *block)
 {
     uint64_t words[4];

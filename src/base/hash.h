@@ -1,5 +1,5 @@
-/* A fast 128-bit hash for cache keys and checksums. It guards against accident, not attack: the
- * cache is private to its user. Stored checksums depend on its exact values. */
+/* A fast 128-bit hash for cache keys and checksums. It detects accidents but not attacks, which is
+ * enough for a private cache. Stored files hold these hashes, so the algorithm cannot change. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,7 +10,7 @@ typedef struct kb_hash {
     uint64_t low, high;
 } kb_hash;
 
-/* Mixes in one field. Fields are delimited: ("ab", "c") and ("a", "bc") differ. */
+/* Adds one field to the hash. Boundaries count: ("ab", "c") and ("a", "bc") hash differently. */
 void kb_hash_add(kb_hash *hash, const void *data, size_t size);
 void kb_hash_add_string(kb_hash *hash, const char *string); /* NULL counts as "". */
 kb_hash kb_hash_bytes(const void *data, size_t size);

@@ -8,7 +8,7 @@ typedef int uncompress_function(unsigned char *to, unsigned long *size, const un
 
 kb_error *kb_inflate(kb_arena *arena, kb_bytes stream, uint64_t size, kb_bytes *out)
 {
-    enum { MOST_RATIO = 1032 }; /* That the format allows. */
+    enum { MOST_RATIO = 1032 }; /* The best compression ratio that the format allows. */
     unsigned char *bytes = size / MOST_RATIO <= stream.size ? kb_alloc(arena, size + 1, 1) : NULL;
     kb_os_library *zlib;
     KB_TRY(kb_os_library_open("libz.so.1", &zlib));

@@ -4,7 +4,7 @@
 
 #include "base/ranges.h"
 
-typedef struct kb_library_group_part { /* One of the two is set. */
+typedef struct kb_library_group_part { /* Either `library` or `needed` is set. */
     kb_os_library *library;
     kb_library_group *needed;
     bool is_late;
@@ -19,7 +19,7 @@ typedef struct cleanup {
 } cleanup;
 
 static struct {
-    kb_os_mutex mutex; /* Also guards the private part of every tenant. */
+    kb_os_mutex mutex; /* Also guards the private fields of every group. */
     kb_ranges code;
     kb_library_group *dropped;
 } groups;
@@ -173,8 +173,8 @@ static void end_thread(void *unused)
 bool kb_library_group_at_thread_end(kb_library_group *group, void (*function)(void *object),
                                     void *object)
 {
-    if (!group && thread.unloading) return true; /* A static destructor's code is about to go. */
-    run_cleanups(false); /* So a thread that goes from module to module keeps none of the old. */
+    if (!group && thread.unloading) return true; /* Its library is being unloaded right now. */
+    run_cleanups(false); /* Else a long-lived thread would keep dropped groups loaded. */
     cleanup *fresh = malloc(sizeof *fresh);
     if (!fresh) return false;
     *fresh = (cleanup){group, function, object, thread.cleanups};
@@ -212,8 +212,9 @@ static kb_library_group *take_unloadable(bool gpus_too)
     return group;
 }
 
-/* A late library's destructors may use the first one's CUDA runtime, and so run before that goes.
- * But it is closed after, since the first one's destructors may use objects that it made. */
+/* Closes the libraries, and returns whether all are gone. A late build's destructors run first,
+ * since they may use the first build's CUDA runtime. But the late build is closed last, since the
+ * first build's destructors may use objects that the late build made. */
 static bool close_libraries(const part *newest)
 {
     if (!newest) return true;

@@ -1,8 +1,9 @@
-/* Shared libraries that are unloaded together, once nothing can run their code any more.
+/* A library group is a set of shared libraries that are unloaded together, once unused.
  *
- * A tenant is held by its modules, by the tenants that need it, and by each thread that its code
- * started. When the last lets go it is dropped. It then lingers until every thread has destroyed
- * its thread-local objects, which only that thread can safely do. */
+ * Its modules, the groups that need it, and each thread that its code started all hold a reference.
+ * A group with no references is "dropped". A dropped group stays loaded until every thread has run
+ * its "cleanups": the destructors of the group's thread-local objects, which only their own thread
+ * can safely run. */
 #pragma once
 
 #include <stdatomic.h>
@@ -11,16 +12,17 @@
 #include "base/os.h"
 
 struct kb_library_group {
-    bool uses_gpu;                /* Only a GPU's back end knows when unloading it is safe. */
-    atomic_bool shares_addresses; /* Its code may have given away any address that it knows. */
-    /* Once a call has been abandoned: some of the functions that have returned since. */
+    bool uses_gpu;                /* If so, only the GPU back end knows when unloading is safe. */
+    atomic_bool shares_addresses; /* Its code may have given out pointers to its allocations. */
+    /* `was_abandoned` is set when a call is cut short, and so may have left a spin lock held.
+     * `survivors` lists some functions that have returned normally since then. */
     atomic_bool was_abandoned;
     _Atomic(const void *) survivors[31];
-    /* Called last, or NULL. The loader keeps a library that others hold, and that is not gone. */
+    /* Called after unloading, if set. `is_gone` is false if other code keeps a library loaded. */
     void (*_Atomic after_unload)(kb_library_group *group, bool is_gone);
-    char *name; /* The loader's, for a copy of a file; or NULL. It is freed with the tenant. */
+    char *name; /* From kb_os_library_rename, or NULL. It is freed with the group. */
 
-    /* The rest is tenant.c's own. */
+    /* The remaining fields are private to library_group.c. */
     unsigned refs, cleanups;
     kb_hash key;
     struct kb_library_group_part *parts; /* Newest first. */
@@ -29,30 +31,32 @@ struct kb_library_group {
 
 kb_library_group *kb_library_group_new(bool uses_gpu); /* NULL if memory ran out. */
 void kb_library_group_retain(kb_library_group *group);
-/* Then collects, with the tenant's `uses_gpu`. Accepts NULL. */
+/* Releases a reference, then calls kb_library_groups_collect(group->uses_gpu). Accepts NULL. */
 void kb_library_group_release(kb_library_group *group);
 void kb_library_group_release_later(kb_library_group *group); /* Unloads nothing. Accepts NULL. */
-/* Unloads those that need linger no more. With `gpus_too`, that may wait for a GPU. */
+/* Unloads the dropped groups that have no cleanups left. Groups that use a GPU are unloaded only
+ * with `gpus_too`, since that may wait for the GPU. */
 void kb_library_groups_collect(bool gpus_too);
 
-/* Takes the library, even on failure. Libraries are closed in the order of adding, but a late
- * build's destructors run before any is. */
+/* Gives `library` to the group, or closes it on failure. Libraries are closed in the order that
+ * they were added, but the destructors of late builds run before any library is closed. */
 kb_error *kb_library_group_add(kb_library_group *group, kb_os_library *library, bool is_late);
 kb_error *kb_library_group_need(kb_library_group *group,
                                 kb_library_group *needed); /* Retains `needed`. */
-/* The tenant with a library at that address; or NULL. The second retains it, unless it is dropped,
- * for which it gives NULL. */
+/* Both return the group that has a library at the address `code`, or NULL. The retain_at version
+ * also retains the group, and returns NULL if the group is dropped. */
 kb_library_group *kb_library_group_at(const void *code);
 kb_library_group *kb_library_group_retain_at(const void *code);
 
-/* Lets later loads share the tenant. A key of zero is none. */
+/* Sets the key by which later loads can find and share the group. Zero means no key. */
 void kb_library_group_set_key(kb_library_group *group, kb_hash key);
 kb_library_group *kb_library_group_retain_keyed(kb_hash key); /* NULL if there is none. */
 
-/* Makes this thread call `function(object)` when it ends, or earlier once it finds the tenant
- * dropped. `group` may be NULL. Returns false if memory ran out. */
+/* Adds a cleanup: this thread calls `function(object)` when it ends, or earlier if it notices that
+ * `group` is dropped. `group` may be NULL. Returns false if memory ran out. */
 bool kb_library_group_at_thread_end(kb_library_group *group, void (*function)(void *object),
                                     void *object);
-/* The same, unless that call is already due, or this thread is in a cleanup or a destructor. */
+/* Like kb_library_group_at_thread_end, but does nothing if that cleanup is already registered, or
+ * if this thread is running a cleanup or unloading a library. */
 void kb_library_group_once_at_thread_end(kb_library_group *group, void (*function)(void *object),
                                          void *object);

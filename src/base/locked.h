@@ -1,18 +1,19 @@
-/* Work on an arena that threads share. It may take long, as when it runs a compiler, so a fork does
- * not wait for it. */
+/* A lock for an arena that threads share. The lock may be held for long, as while a compiler runs,
+ * so fork() does not wait for it. */
 #pragma once
 
 #include <stdatomic.h>
 
 #include "base/os.h"
 
-typedef struct kb_lock { /* Zero is ready. */
+typedef struct kb_lock { /* Zero is unlocked. */
     kb_os_mutex mutex;
-    /* The low half: how many hold it or wait. The high half: how many forks preceded them. */
+    /* Low 32 bits: the threads that hold or await the lock. High 32 bits: the process's fork count
+     * when those threads arrived, by which a child sees that they belong to its parent. */
     _Atomic uint64_t users;
 } kb_lock;
 
-/* As kb_arena_run, with the lock held. It is not reentrant. In a process that was forked while
- * another thread held the lock, what it guards may be half changed, and this fails. */
+/* Calls kb_arena_run with the lock held. It is not reentrant. It fails in a process that was forked
+ * while another thread held the lock, since the guarded data may be half changed. */
 kb_error *kb_run_locked(kb_lock *lock, kb_arena *arena, kb_error *(*body)(void *context),
                         void *context);

@@ -114,11 +114,11 @@ static bool write_all(int file, kb_bytes bytes)
     return true;
 }
 
-/* Writes a new file and renames it to `path`. It gets the owner and mode of `like`, unless that is
- * NULL. Returns 0 or an errno. */
+/* Writes a temporary file and renames it to `path`. If `like` is not NULL, the file gets its owner
+ * and mode. Returns 0 or an errno. */
 static int replace(const char *path, kb_bytes bytes, mode_t mode, const struct stat *like)
 {
-    char partial[PATH_MAX + 24]; /* A name that is cut short is still too long to open. */
+    char partial[PATH_MAX + 24]; /* If the name is truncated, it is still too long to open. */
     int file;
     do {
         snprintf(partial, sizeof partial, "%s.%llx", path, (unsigned long long)kb_os_now_ns());
@@ -134,7 +134,7 @@ static int replace(const char *path, kb_bytes bytes, mode_t mode, const struct s
     return status;
 }
 
-/* The room is reserved first, so that a full disk leaves the old content. */
+/* Overwrites a file in place. It reserves space first, so a full disk leaves the old content. */
 static int overwrite(int file, const struct stat *old, kb_bytes bytes)
 {
     if (!S_ISREG(old->st_mode)) return write_all(file, bytes) ? 0 : errno;
@@ -144,7 +144,8 @@ static int overwrite(int file, const struct stat *old, kb_bytes bytes)
     return ftruncate(file, status ? old->st_size : (off_t)bytes.size) && !status ? errno : status;
 }
 
-/* Replacing a file is safer than overwriting it, but not every file can be replaced by its like. */
+/* Gives an existing file new content. Replacing the file is atomic, so that is tried first. A file
+ * with hard links, an ACL, or an owner that cannot be copied is overwritten in place. */
 static int rewrite(int file, const char *real, kb_bytes bytes)
 {
     struct stat old;
@@ -174,7 +175,7 @@ kb_error *kb_file_write(const char *path, const void *data, size_t size)
     kb_bytes bytes = {data, size};
     struct stat info;
     if (lstat(path, &info)) return written(path, replace(path, bytes, 0666, NULL));
-    bool is_new = stat(path, &info); /* A link may lead to nothing yet. */
+    bool is_new = stat(path, &info); /* A symbolic link's target may not exist yet. */
     int file = open(path, O_WRONLY | O_CLOEXEC | (is_new ? O_CREAT : 0), 0666);
     if (file < 0) return failure("write", path);
     char real[PATH_MAX];
@@ -208,7 +209,7 @@ kb_error *kb_os_private_folder(const char *path)
             return failure("create", path);
     }
     if (!S_ISDIR(info.st_mode)) return kb_errorf(KB_ERR_FILE, "%s is not a folder", path);
-    /* Many systems give each user a group of the same number, and let it write by default. */
+    /* Group write access is allowed for the user's private group, a default on many systems. */
     mode_t others = info.st_gid == geteuid() ? S_IWOTH : S_IWOTH | S_IWGRP;
     if ((info.st_mode & others) || (info.st_uid != geteuid() && info.st_uid != 0))
         return kb_errorf(KB_ERR_FILE, "other users can write to %s", path);
@@ -263,8 +264,8 @@ int kb_os_lock_file(const char *path, int timeout_seconds)
 void kb_os_unlock_file(int lock, const char *path)
 {
     if (lock < 0) return;
-    /* A newcomer may now lock a new file while a waiter holds this one. Both then find the
-     * finished entry, or at worst both build it. */
+    /* After the unlink, one process may lock a new file while another still locks the old file.
+     * Both then find the finished cache entry, or at worst both build it. */
     unlink(path);
     flock(lock, LOCK_UN); /* A forked child may still hold the descriptor. */
     close(lock);

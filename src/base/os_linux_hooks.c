@@ -1,5 +1,5 @@
-/* Stand-ins for the functions of the C and C++ libraries by which loaded code could end the
- * process, leave a lock held, or outlive its module. */
+/* Stand-ins for the C and C++ library functions with which loaded code could end the process, leave
+ * a lock held, or outlive its module. kb_os_library_observe installs them. */
 #include <err.h>
 #include <errno.h>
 #include <error.h>
@@ -15,10 +15,10 @@
 
 static _Atomic(const kb_os_observer *) observer;
 
-/* The C++ library's own functions, which the core is not linked to. */
+/* The real functions of the C++ library. The core is not linked to it, so they are looked up. */
 static _Atomic(kb_os_function) guard_acquire, guard_release, guard_abort, start_thread;
 
-/* ---- Endings. */
+/* ---- Functions that end the process or the thread. */
 
 static void on_plain_exit(int status)
 {
@@ -92,12 +92,12 @@ static kb_os_held_lock *find_held(kb_os_held *held, const void *lock)
     return NULL;
 }
 
-/* Passes on the status of taking the lock. */
+/* Records that this call holds `lock`, if `status` (which it returns) is 0 for success. */
 static int note(int status, void *lock, void (*unlock)(void *lock))
 {
     kb_os_held *held = status ? NULL : observer->held();
     kb_os_held_lock *known = find_held(held, lock);
-    /* A lock that lies among the call's own frames goes with them. */
+    /* A lock in the call's own stack frames vanishes with the call, so it is not recorded. */
     bool is_local = lock > __builtin_frame_address(0) && lock < (void *)held;
     if (known)
         known->depth++;
@@ -133,7 +133,8 @@ void kb_os_unlock_all(kb_os_held *held)
 UNLOCKS(X)
 #undef X
 
-/* name, unlock. Those with a limit take its time, and the last kind a clock before that. */
+/* Each row is a locking function and its unlocking function. TIMED functions also take a deadline,
+ * and CLOCKED functions take a clock and a deadline. */
 #define LOCKS(PLAIN, TIMED, CLOCKED)                         \
     PLAIN(pthread_mutex_lock, pthread_mutex_unlock)          \
     PLAIN(pthread_mutex_trylock, pthread_mutex_unlock)       \
@@ -174,8 +175,8 @@ UNLOCKS(X)
     }
 LOCKS(PLAIN, TIMED, CLOCKED)
 
-/* A function's static is locked while its initialiser runs. After an abort, as after an exception,
- * the next call runs the initialiser again. */
+/* A function's static variable is locked while its initialiser runs. If the call is cut short, the
+ * lock is released as after an exception, so the next call runs the initialiser again. */
 static int on_guard_acquire(void *guard)
 {
     int is_taken = ((int (*)(void *))guard_acquire)(guard);
@@ -195,7 +196,7 @@ static void on_guard_abort(void *guard)
     ((void (*)(void *))guard_abort)(guard);
 }
 
-/* ---- Threads, each of which holds the tenant whose code it runs. */
+/* ---- Threads. Each thread retains the library group whose code it runs. */
 
 static void release_group(void *group) { kb_library_group_release_later(group); }
 
@@ -240,7 +241,7 @@ typedef struct state { /* libstdc++'s std::thread::_State, as the C++ ABI lays i
 
 typedef struct holding_state {
     state base, *inner;
-    kb_library_group *group; /* Until the thread takes it. */
+    kb_library_group *group; /* A reference, until the new thread takes it over. */
 } holding_state;
 
 static void run_state(state *base)
@@ -259,7 +260,8 @@ static void delete_state(state *base)
     free(own);
 }
 
-/* `owner` is a std::unique_ptr. Without memory for the wrapper, the tenant is held for good. */
+/* Stands in for the start of a std::thread; `owner` is a std::unique_ptr. If there is no memory for
+ * the wrapper, the library group is never released. */
 static void on_start_thread(void *thread, state **owner, void *unused)
 {
     static const struct state_methods methods = {NULL, delete_state, run_state};
@@ -272,7 +274,7 @@ static void on_start_thread(void *thread, state **owner, void *unused)
     ((void (*)(void *, state **, void *))start_thread)(thread, owner, unused);
 }
 
-/* ---- Thread-local objects. The C library would keep their code until each thread ends. */
+/* ---- Thread-local objects. The C library would keep their code loaded until thread exit. */
 
 static int on_thread_atexit(void (*destroy)(void *object), void *object, void *in_library)
 {
@@ -280,10 +282,10 @@ static int on_thread_atexit(void (*destroy)(void *object), void *object, void *i
                                                                                             : -1;
 }
 
-static struct key { /* By their numbers, those that a tenant made. */
+static struct key { /* The pthread keys that library groups created, indexed by key. */
     _Atomic(kb_library_group *) group;
     void (*_Atomic destroy)(void *value);
-    atomic_uintptr_t ticket; /* The key's number, plus a multiple of the limit that is its alone. */
+    atomic_uintptr_t ticket; /* serial * PTHREAD_KEYS_MAX + key, so that a reused key differs. */
 } keys[PTHREAD_KEYS_MAX];
 
 static int on_key_create(pthread_key_t *out, void (*destroy)(void *value))
@@ -334,12 +336,12 @@ void kb_os_forget_keys(const kb_library_group *group, bool deletes)
     }
 }
 
-/* ---- Choosing. */
+/* ---- Choosing the stand-in for each import. */
 
 static const struct hook {
     const char *name;
     kb_os_function function;
-    _Atomic(kb_os_function) *real; /* If the stand-in needs to be told. */
+    _Atomic(kb_os_function) *real; /* Where to store the real function, if the stand-in needs it. */
 } endings[] = {{"exit", (kb_os_function)on_plain_exit},
                {"_exit", (kb_os_function)on_sudden_exit},
                {"_Exit", (kb_os_function)on_sudden_exit},
@@ -391,7 +393,8 @@ static kb_os_function choose(kb_os_library *library, const char *name, const voi
     return NULL;
 }
 
-/* After one of these, the process may call the library's code at any time. */
+/* Like choose, but keeps the group loaded for ever if it imports a function such as sigaction,
+ * after which the process may call the library's code at any time. */
 static kb_os_function choose_for_group(kb_os_library *library, const char *name, const void *hooks)
 {
     kb_os_function hook = choose(library, name, hooks);

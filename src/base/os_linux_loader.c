@@ -1,4 +1,4 @@
-/* Shared libraries, and the dynamic loader's ways. */
+/* Loading, inspecting and patching shared libraries through the dynamic loader. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fenv.h>
@@ -15,7 +15,8 @@
 #include "base/reader.h"
 #include "base/text.h"
 
-/* A child that is forked while the loader is at work can never use it. So forks wait for this. */
+/* Held around uses of the loader. fork() waits for it, since a child that is forked while the
+ * loader is busy can never use the loader. */
 static kb_os_mutex loader;
 static _Thread_local unsigned loader_depth;
 
@@ -32,7 +33,8 @@ static void release_loader(void)
 void kb_os_around_forks(void (*before)(void), void (*after)(void))
 {
     pthread_atfork(before, after, after);
-    /* This runs before `before`, whose lock a destructor may need while the loader is held. */
+    /* Registered last, so hold_loader runs before `before`. That keeps the lock order: a destructor
+     * that runs inside the loader may need the lock that `before` takes. */
     pthread_atfork(hold_loader, release_loader, release_loader);
 }
 
@@ -47,7 +49,7 @@ static void enter_loader(void)
 
 kb_error *kb_os_library_open(const char *name, kb_os_library **out)
 {
-    /* A library linked with -ffast-math turns on flush-to-zero for its loader. */
+    /* Loading a library linked with -ffast-math turns on flush-to-zero, so restore the mode. */
     fenv_t environment;
     fegetenv(&environment);
     enter_loader();
@@ -62,8 +64,9 @@ kb_os_library *kb_os_library_if_loaded(const char *name)
     return dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
 }
 
-/* The loader takes a name it has seen for the library it loaded then, and descriptors are reused.
- * So the path spells a serial number, in "./" and "/". Debuggers need the real process id. */
+/* Makes a path to `file` that the loader has never seen. For a known path the loader returns the
+ * library that it already has, and descriptors are reused. So the path encodes a serial number in
+ * binary, as "./" and "/". It has the real process id, not "self", for debuggers. */
 static void next_path(int file, char *path, size_t capacity)
 {
     static atomic_uint serial;
@@ -76,7 +79,7 @@ static void next_path(int file, char *path, size_t capacity)
     snprintf(path + size, capacity - size, "%d", file);
 }
 
-/* Where in the image the value of that entry of its dynamic section lies; or 0. */
+/* Returns the file offset of the value of the dynamic entry `tag`, or 0 if there is none. */
 static size_t find_dynamic_value(kb_bytes image, uint64_t tag)
 {
     uint64_t first = kb_number_at(image, offsetof(Elf64_Ehdr, e_phoff), 8),
@@ -104,7 +107,7 @@ kb_error *kb_os_image_create(kb_os_image *out)
 {
     *out = (kb_os_image){memfd_create("kernbind", MFD_CLOEXEC)};
     if (out->file < 0) return cannot_hold();
-    /* Another copy of kernbind, such as the TensorRT plugin's, counts by itself. */
+    /* Skip names taken by another copy of the core, such as the TensorRT plugin's. */
     kb_os_library *taken = NULL;
     do {
         kb_os_library_close(taken);
@@ -176,11 +179,11 @@ kb_os_function kb_os_library_symbol(kb_os_library *library, const char *name)
 kb_os_function kb_os_symbol_for(const void *site, void *handle, const char *name)
 {
     Dl_info unused;
-    struct link_map *own = NULL; /* It is the library's handle. */
+    struct link_map *own = NULL; /* In glibc, a link map is also the library's handle. */
     if ((handle != RTLD_DEFAULT && handle != RTLD_NEXT) ||
         !dladdr1(site, &unused, (void **)&own, RTLD_DL_LINKMAP))
         return (kb_os_function)dlsym(handle, name);
-    /* Those two depend on the caller, whose own scope comes after the process's. */
+    /* RTLD_DEFAULT and RTLD_NEXT depend on the caller: search the process, then its library. */
     void *found = dlsym(RTLD_DEFAULT, name);
     return (kb_os_function)(found ? found : dlsym(own, name));
 }
@@ -198,7 +201,7 @@ typedef struct mapping { /* A library's addresses in memory. */
     const void *dynamic;
     uintptr_t start, code_end, end;
     uintptr_t page;
-    int protection; /* Of that page, which the caller chooses. */
+    int protection; /* The PROT_* flags of `page`, which the caller sets. */
 } mapping;
 
 static int read_mapping(struct dl_phdr_info *info, size_t size, void *context)
@@ -219,12 +222,12 @@ static int read_mapping(struct dl_phdr_info *info, size_t size, void *context)
                                (at->p_flags & PF_X ? PROT_EXEC : 0);
         is_sealed |= at->p_type == PT_GNU_RELRO && wanted->page < (end & mask);
     }
-    if (is_sealed) found.protection = PROT_READ; /* Once its imports were bound. */
+    if (is_sealed) found.protection = PROT_READ; /* The loader made it read-only after binding. */
     if (found.dynamic == wanted->dynamic) *wanted = found;
     return wanted->end != 0;
 }
 
-static mapping mapping_with(const void *dynamic) /* Empty if there is none. */
+static mapping mapping_with(const void *dynamic) /* `end` is 0 if it is not loaded. */
 {
     mapping found = {dynamic};
     enter_loader();
@@ -286,8 +289,8 @@ bool kb_os_is_standard_symbol(const char *name)
     return defines(&math, name) || defines(&cxx, name) || defines(&omp, name);
 }
 
-/* The loader takes a path that it has seen for the file that was there then. One spelled from the
- * inode, in "./" and "/", is new exactly if the file is. */
+/* Returns a spelling of `path` that is unique to the file now there: it encodes the inode in
+ * binary, as "./" and "/". For a path that it has seen, the loader would return the old library. */
 static const char *spelled_from_inode(kb_arena *arena, const char *path)
 {
     kb_os_stat stat;
@@ -336,7 +339,7 @@ bool kb_os_is_shared_symbol(const char *name)
     return program && dlsym(program, name);
 }
 
-/* The value of that entry of a loaded library's dynamic section; or 0. */
+/* Returns the value of the entry `tag` in a loaded library's dynamic section, or 0. */
 static uintptr_t dynamic_value(const struct link_map *map, int64_t tag)
 {
     for (const ElfW(Dyn) *at = map->l_ld; at->d_tag; at++)
@@ -344,7 +347,7 @@ static uintptr_t dynamic_value(const struct link_map *map, int64_t tag)
     return 0;
 }
 
-/* The loader turns offsets into addresses, unless the section is read-only. */
+/* Returns an entry's value as an address. In a read-only dynamic section it is still an offset. */
 static const void *dynamic_address(const struct link_map *map, int64_t tag)
 {
     uintptr_t value = dynamic_value(map, tag);
@@ -391,7 +394,7 @@ kb_error *kb_os_library_patch(kb_os_library *library, size_t place, uintptr_t va
                   : NULL;
 }
 
-/* The C runtime's destructor, which calls those of static objects, does nothing the second time. */
+/* The C runtime's destructor destroys static objects, and does nothing when dlclose reruns it. */
 void kb_os_library_finish(kb_os_library *library)
 {
     const struct link_map *map = link_map_of(library);
@@ -435,7 +438,7 @@ kb_error *kb_os_library_rebind(kb_os_library *library,
     return NULL;
 }
 
-typedef struct listing { /* Nothing may allocate while the loader's lock is held. */
+typedef struct listing { /* A fixed buffer: a failed allocation must not jump out of the loader. */
     char *text;
     size_t size, capacity;
 } listing;
@@ -464,8 +467,8 @@ kb_strings kb_os_loaded_libraries(kb_arena *arena)
 
 void kb_os_library_folders(kb_arena *arena, kb_strings *out_users, kb_strings *out_systems)
 {
-    /* The loader read LD_LIBRARY_PATH when the process started, so it is asked, by way of a
-     * library with no folders of its own. */
+    /* Ask the loader, since it read LD_LIBRARY_PATH when the process started. Use libc's search
+     * path, because libc adds no folders of its own. */
     kb_os_library *plain = kb_os_library_if_loaded("libc.so.6");
     Dl_serinfo sizes;
     if (!plain || dlinfo(plain, RTLD_DI_SERINFOSIZE, &sizes)) return;

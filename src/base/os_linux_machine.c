@@ -1,4 +1,4 @@
-/* Processors, clocks and memory. */
+/* Processor features, clocks, memory and the locale. */
 #include <locale.h>
 #include <malloc.h>
 #include <stdio.h>
@@ -26,7 +26,7 @@ uint64_t kb_os_processor_features(void)
     for (size_t i = 0; i < KB_COUNT(leaves); i++) {
         unsigned r[4] = {0};
         __get_cpuid_count(leaves[i][0], leaves[i][1], &r[0], &r[1], &r[2], &r[3]);
-        if (leaves[i][0] == 1) r[1] = 0; /* Says which core is asking. */
+        if (leaves[i][0] == 1) r[1] = 0; /* EBX differs from one processor core to the next. */
         kb_hash_add(&hash, r, sizeof r);
     }
 #endif
@@ -65,7 +65,7 @@ size_t kb_os_memory_size(void) { return (size_t)get_phys_pages() * (size_t)getpa
 
 size_t kb_os_memory_left(void)
 {
-    static const char label[] = "MemAvailable:"; /* It counts the files that the system can drop. */
+    static const char label[] = "MemAvailable:"; /* Includes the file cache that can be dropped. */
     char text[512] = "";
     FILE *file = fopen("/proc/meminfo", "re");
     size_t size = file ? fread(text, 1, sizeof text - 1, file) : 0;
@@ -100,7 +100,7 @@ bool kb_os_forbid_freely(void *memory, size_t size)
 
 static struct {
     kb_os_mutex mutex;
-    int savers; /* The first saves the process's locale, and the last restores it. */
+    int savers; /* Active saves. The first stores LC_NUMERIC, and the last to end restores it. */
     char numeric[256];
 } locales;
 

@@ -20,7 +20,7 @@ const char *kb_os_variable(const char *name)
 static const char *absolute_program(kb_arena *arena, const char *path)
 {
     if (access(path, X_OK) || !kb_os_is_file(path)) return NULL;
-    /* Links are kept: compilers behave according to the name they are run by. */
+    /* Symbolic links are not resolved, since a compiler's behaviour depends on its name. */
     const char *here = *path == '/' ? NULL : kb_os_real_path(arena, ".");
     return here ? kb_format(arena, "%s/%s", here, path) : path;
 }
@@ -36,9 +36,9 @@ const char *kb_os_find_program(kb_arena *arena, const char *name)
     return NULL;
 }
 
-/* A child leads a process group, and inherits the reading end of a pipe, its lifeline. The system
- * kills that group once the writing end closes, as it does however this process ends. A child's id
- * holds its number and that end's descriptor. */
+/* Each child leads a process group, and inherits the reading end of a pipe, its "lifeline". When
+ * the writing end closes, as it does however this process ends, the system kills that group. A
+ * child's id has the pid in its low 32 bits, and the writing end's descriptor in its high bits. */
 enum { LIFELINE_DESCRIPTOR = 3 };
 
 static pid_t process_of(long id) { return (pid_t)(id & INT32_MAX); }
@@ -109,8 +109,8 @@ void kb_os_stop(long id)
 
 int kb_os_wait(long id)
 {
-    /* It polls, since a signal may go to another thread. With SIGCHLD ignored the status is lost,
-     * and a failure shows as a missing output. */
+    /* Poll, since Ctrl-C may go to another thread and so not interrupt a blocking wait. If SIGCHLD
+     * is ignored the status is lost, and a failure shows only as a missing output file. */
     enum { POLL_NS = 1000000 };
     int status = 0;
     for (; !waitpid(process_of(id), &status, WNOHANG); kb_os_sleep(POLL_NS)) {

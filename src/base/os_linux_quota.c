@@ -1,4 +1,4 @@
-/* How many threads the process can keep busy: its processors, and its control groups' CPU quota. */
+/* Counts the processors that the process can keep busy, from its affinity and cgroup CPU quota. */
 #include <limits.h>
 #include <sched.h>
 #include <stdatomic.h>
@@ -10,7 +10,7 @@
 
 enum { LINE = 2 * PATH_MAX, NO_QUOTA = INT_MAX };
 
-/* The file's first two numbers. What is missing, or is "max", reads as 0. */
+/* Reads the first two numbers of a file. A missing number, or "max", reads as 0. */
 static void read_numbers(const char *folder, const char *name, long long out[2])
 {
     char path[LINE + 32], text[64] = "", *end;
@@ -22,7 +22,7 @@ static void read_numbers(const char *folder, const char *name, long long out[2])
     out[1] = strtoll(end, NULL, 10);
 }
 
-/* In processors, rounded up. */
+/* Returns the quota of the cgroup in `folder`, in processors, rounded up. */
 static size_t quota_of(const char *folder, bool is_version_2)
 {
     long long numbers[3]; /* The quota, and then its period. */
@@ -39,8 +39,8 @@ static bool lists_cpu(char *names)
     return false;
 }
 
-/* The least quota of the group and of those above it, as far as a mount shows them. A line is
- * "id parent device root mount-point options... - type source options". */
+/* Returns the least quota of the cgroup `group` and the ancestors that one mount shows. The mount's
+ * `line` is "id parent device root mount-point options... - type source options". */
 static size_t quota_under(char *line, const char *group, bool is_version_2)
 {
     char *type = strstr(line, " - "), *fields[5], folder[LINE];
@@ -60,7 +60,8 @@ static size_t quota_under(char *line, const char *group, bool is_version_2)
     return least;
 }
 
-/* A line is "id:controllers:group", with no controllers for version 2. */
+/* Returns the process's least quota. Each line of /proc/self/cgroup is "id:controllers:group", with
+ * no controllers in cgroup version 2. */
 static size_t least_quota(void)
 {
     size_t least = NO_QUOTA;

@@ -22,7 +22,7 @@ typedef struct long_path {
     char text[PATH_MAX + HOST_NAME_MAX + 16];
 } long_path;
 
-/* It names the host, since a shared file system's locks may not reach other hosts. */
+/* Returns a folder's lock file. Its name has the host's, since locks may not work across hosts. */
 static long_path lock_path(const char *folder)
 {
     char host[HOST_NAME_MAX + 1] = "";
@@ -41,7 +41,7 @@ static int remove_entry(const char *entry, const struct stat *info, int kind, st
 
 static void remove_folder(const char *folder, int lock)
 {
-    /* The lock file goes last, so that another process can finish what this one began. */
+    /* The lock file is removed last, so that another process can finish an interrupted removal. */
     nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     if (lock >= 0) close(lock);
     unlink(lock_path(folder).text);
@@ -68,8 +68,8 @@ static void remove_abandoned(const char *place)
     if (all) closedir(all);
 }
 
-/* The file gets its name only once it is locked. With no lock, the folder is never taken for
- * abandoned. */
+/* Creates and locks the folder's lock file, and only then gives the file its final name. So if
+ * locking fails, remove_abandoned never removes the folder. */
 static int lock_folder(const char *folder)
 {
     long_path first;
@@ -81,7 +81,7 @@ static int lock_folder(const char *folder)
 
 static bool has_room(const char *place, uint64_t bytes)
 {
-    struct statvfs disk; /* One that has no blocks at all does not count them. */
+    struct statvfs disk; /* A file system that reports 0 blocks in all has no known limit. */
     return statvfs(place, &disk) || !disk.f_blocks ||
            (uint64_t)disk.f_bavail * disk.f_frsize >= bytes;
 }

@@ -1,4 +1,4 @@
-/* Signals. The process's own handlers stay in force: ours stand in front of them for a while. */
+/* Signals. Our handler is installed only while needed, and passes each signal on to the old one. */
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
@@ -74,7 +74,8 @@ static void on_signal(int number, siginfo_t *info, void *context)
     } else if (signal >= KB_OS_INTERRUPT) {
         if (is_function(&watch->before)) watch->before.sa_handler(number);
     } else {
-        /* The instruction faults again. If that handler leads back here, the default ends it. */
+        /* Restore the old handler, and let the instruction fault again. If the old handler passes
+         * the signal back here, the default action ends the process. */
         sigaction(number, &watch->before, NULL);
         watch->before = (struct sigaction){.sa_handler = SIG_DFL};
     }
@@ -98,12 +99,13 @@ static void uninstall(kb_os_signal signal)
 {
     struct sigaction now;
     watches[signal].is_installed = false;
-    /* A handler that was installed meanwhile stays. */
+    /* If other code installed a handler after ours, keep that handler. */
     if (!sigaction(numbers[signal], &watches[signal].before, &now) && now.sa_sigaction != on_signal)
         sigaction(numbers[signal], &now, NULL);
 }
 
-/* The other threads' watches would never end, and so ours would never again be put in front. */
+/* Keeps only this thread's watches. The child has no other threads to end theirs, so the counts
+ * would never return to 0, and our handler would never be installed afresh. */
 static void reset_after_fork(void)
 {
     mutex = (kb_os_mutex){0};
@@ -165,7 +167,7 @@ bool kb_os_is_interrupted(void)
 
 void kb_os_nudge(kb_os_thread thread) { pthread_kill((pthread_t)thread, numbers[KB_OS_NUDGE]); }
 
-/* By system calls, since an older C library has these in librt. */
+/* Uses raw system calls, since older C libraries have the timer functions in librt. */
 int kb_os_nudge_every(int64_t nanoseconds)
 {
     struct sigevent event = {.sigev_signo = numbers[KB_OS_NUDGE], .sigev_notify = SIGEV_THREAD_ID};

@@ -66,9 +66,9 @@ kb_os_thread kb_os_own_thread(void) { return (kb_os_thread)pthread_self(); }
 
 #if defined(__x86_64__) && !defined(KB_PORTABLE_FIBERS)
 
-/* Saves only what a call must preserve. swapcontext also saves the signal mask, by a system call,
- * and is 30 to 80 times slower. It leaves by a jump, which the processor learns to predict; a
- * return is always expected to lead back to the fiber that called. */
+/* kb_os_fiber_switch saves only the callee-saved registers. swapcontext also saves the signal mask,
+ * by a system call, and is 30 to 80 times slower. The switch ends in a jump, which the processor
+ * learns to predict. A `ret` would always be predicted to return to the old fiber. */
 __asm__(".pushsection .text\n"
         ".globl kb_os_fiber_switch\n"
         ".hidden kb_os_fiber_switch\n"

@@ -1,4 +1,4 @@
-/* Ranges of numbers that do not overlap, in order, each with a value. Zero is an empty set. */
+/* A sorted set of disjoint ranges of numbers, each with a value. Zero is an empty set. */
 #pragma once
 
 #include "base/arena.h"
@@ -9,11 +9,11 @@ typedef struct kb_range {
     void *value;
 } kb_range;
 
-typedef KB_LIST(kb_range) kb_ranges; /* The owner frees `items`, which are in no arena. */
+typedef KB_LIST(kb_range) kb_ranges; /* `items` comes from malloc; the owner frees it. */
 
-/* How many start at or before `number`. */
+/* Returns how many ranges start at or before `number`. */
 size_t kb_ranges_rank(const kb_ranges *ranges, uintptr_t number);
-/* The one that holds `number`, until the next change; or NULL. */
+/* Returns the range that contains `number`, or NULL. The pointer is valid until the set changes. */
 kb_range *kb_ranges_find(const kb_ranges *ranges, uintptr_t number);
 bool kb_ranges_add(kb_ranges *ranges, kb_range range); /* False if memory ran out. */
 void kb_ranges_remove(kb_ranges *ranges, kb_range *range);

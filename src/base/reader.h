@@ -25,7 +25,7 @@ static inline kb_bytes kb_read_bytes(kb_reader *reader, uint64_t size)
     return (kb_bytes){reader->bytes.data + reader->at - size, size};
 }
 
-/* `size` is at most 8. */
+/* Reads an unsigned integer of `size` bytes, at most 8. */
 static inline uint64_t kb_read_uint(kb_reader *reader, size_t size)
 {
     kb_bytes bytes = kb_read_bytes(reader, size);
@@ -59,7 +59,7 @@ static inline uint64_t kb_read_leb128(kb_reader *reader, bool is_signed)
     return is_signed && shift < 64 && (byte & 0x40) ? value | ~(uint64_t)0 << shift : value;
 }
 
-/* A zero-terminated string, in place; "" on failure. */
+/* Reads a zero-terminated string without copying it. Returns "" on failure. */
 static inline const char *kb_read_string(kb_reader *reader)
 {
     size_t left = reader->bytes.size - reader->at;

@@ -7,14 +7,14 @@
 
 typedef struct kb_text {
     kb_arena *arena;
-    char *data; /* Always terminated. */
+    char *data; /* Always zero-terminated. */
     size_t size, capacity;
 } kb_text;
 
 kb_text kb_text_new(kb_arena *arena);
 void kb_text_add(kb_text *text, const void *data, size_t size);
 KB_PRINTF(2) void kb_text_printf(kb_text *text, const char *format, ...);
-/* Adds `string` as a C string literal, which is UTF-8 and has no trigraph. */
+/* Appends `string` as a C string literal, escaped so that it is valid UTF-8 with no trigraph. */
 void kb_text_quote(kb_text *text, const char *string);
 
 static inline void kb_text_put(kb_text *text, const char *string)
@@ -32,7 +32,7 @@ static inline char *kb_copy_string(kb_arena *arena, const char *string)
 bool kb_is_utf8(const void *data, size_t size);
 const char *kb_without_spaces(kb_arena *arena, const char *text);
 
-/* As Python writes a tuple. A negative number is written as `negative`, unless that is NULL. */
+/* Formats numbers as a Python tuple. `negative`, unless NULL, replaces each negative number. */
 const char *kb_tuple_text(kb_arena *arena, const int64_t *numbers, int32_t count,
                           const char *negative);
 
@@ -66,13 +66,13 @@ static inline const char *kb_folder_of(kb_arena *arena, const char *path)
     return size ? kb_copy(arena, path, size - (size > 1)) : ".";
 }
 
-/* Appends the words of `words`, which spaces separate. */
+/* Splits `words` at spaces, and appends each word to `out`. */
 void kb_split_words(kb_arena *arena, const char *words, kb_strings *out);
-/* The items of a list like PATH, which may be NULL. One before a colon may be empty. */
+/* Splits a list like PATH, which may be NULL, at colons. Any item but the last may be empty. */
 kb_strings kb_split_folders(kb_arena *arena, const char *list);
 const char *kb_joined(kb_arena *arena, const kb_strings *strings, const char *separator);
 
-/* `words` is separated by spaces; one that ends in '*' matches any ending. */
+/* Whether `word` is in the space-separated list `words`. An entry like "cuda*" matches a prefix. */
 bool kb_word_in(const char *word, size_t size, const char *words);
 
 static inline bool kb_name_in(const char *name, const char *words)
@@ -86,5 +86,6 @@ typedef struct kb_map { /* Zero is an empty map. Keys are borrowed. */
 } kb_map;
 
 void *kb_map_get(const kb_map *map, const char *key);
-/* The place of the key's value, NULL at first; valid until the next insertion. */
+/* Returns where the key's value is stored, and inserts a NULL value if the key is new. The pointer
+ * is valid until the next insertion. */
 void **kb_map_at(kb_arena *arena, kb_map *map, const char *key);

@@ -23,7 +23,7 @@ static void reset_after_fork(void) { pool = (struct pool){0}; }
 static void *run_worker(void *unused)
 {
     (void)unused;
-    fesetenv(FE_DFL_ENV); /* Not the mode of whichever thread first needed the pool. */
+    fesetenv(FE_DFL_ENV); /* Do not inherit the creator's floating-point mode. */
     kb_os_lock(&pool.mutex);
     for (uint64_t last_serial = 0;;) {
         while (!pool.wanted_workers || pool.serial == last_serial)

@@ -19,7 +19,7 @@ static const char *trimmed(kb_arena *arena, const char *line)
     return kb_copy(arena, line, size);
 }
 
-/* The index of the comment's first line; `end` if there is none. */
+/* Returns the index of the first line of the comment just above line `end`; `end` if none. */
 static size_t comment_start(kb_arena *arena, const kb_strings *lines, size_t end)
 {
     const char *last = trimmed(arena, lines->items[end - 1]);
@@ -43,7 +43,7 @@ const char *kb_source_comment(kb_arena *arena, const kb_strings *lines, size_t l
         size_t size = strlen(text);
         if (size >= 2 && kb_equal(text + size - 2, "*/"))
             for (size--; size && strchr("* ", text[size - 1]);) size--;
-        if (!size || strspn(text, "-=") == size) continue; /* A blank or a rule. */
+        if (!size || strspn(text, "-=") == size) continue; /* A blank line or a ruler. */
         if (comment.size) kb_text_put(&comment, "\n");
         kb_text_add(&comment, text, size);
     }

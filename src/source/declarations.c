@@ -5,11 +5,11 @@ enum { MAX_SCOPE_DEPTH = 64 };
 typedef struct scanner {
     kb_arena *arena;
     kb_decls *out;
-    kb_map namespaces, inline_namespaces; /* By their last name. */
-    kb_map members;                       /* The last names of static member functions. */
+    kb_map namespaces, inline_namespaces; /* Sets of unqualified names. */
+    kb_map members;                       /* The unqualified names of static member functions. */
     const char *scope;
-    const char *owner;         /* The classes within that scope: "A::B::" or "". */
-    const kb_token *class_end; /* The '}' of the innermost; NULL outside classes. */
+    const char *owner;         /* The enclosing classes, within `scope`: "A::B::" or "". */
+    const kb_token *class_end; /* The '}' of the innermost class; NULL outside classes. */
     bool anonymous;
     int depth;
 } scanner;
@@ -23,7 +23,8 @@ typedef struct statement {
     bool has_type_body, in_initializer, past_params, ignored;
 } statement;
 
-/* nvcc's headers turn `__global__` into `__attribute__((global))`; the CPU's leave it. */
+/* Returns a qualifier's KB_DECL flag, or 0. Preprocessing for nvcc turns `__global__` into
+ * `__attribute__((global))`, while preprocessing for the CPU leaves it as it is. */
 static unsigned qualifier_flag(const kb_token *token, bool in_attribute)
 {
     static const struct {
@@ -66,12 +67,12 @@ static void record(scanner *s, kb_decl decl, kb_decl_kind kind, const kb_token *
 
 static bool initializes_members(const kb_token *name, const kb_token *open, const kb_token *close)
 {
-    const kb_token *start = open + 1; /* Of the member. */
+    const kb_token *start = open + 1; /* The first token of the current member. */
     bool is_data = true;
     for (const kb_token *at = start; at < close; at++) {
         bool is_name = name && at->size == name->size && !memcmp(at->text, name->text, at->size);
         if (is_name && kb_token_is(at + 1, "(") && !kb_token_is(at - 1, "~")) return true;
-        /* A nested struct's members count as this one's; an enum's values do not. */
+        /* An '=' in a nested struct counts as a default value, but an '=' in an enum does not. */
         bool opens_struct = kb_token_is(at, "{") && kb_token_in(start, "struct class union");
         bool opens_enum = kb_token_is(at, "{") && kb_token_is(start, "enum");
         if (is_data && !opens_struct && !opens_enum &&
@@ -95,7 +96,7 @@ static bool initializes_members(const kb_token *name, const kb_token *open, cons
 
 static const kb_token *scan_statement(scanner *s, const kb_token *first);
 
-/* Keeps what a caller with no object can reach, of the declarations from `first` on. */
+/* Of the members from index `first` on, keeps those that can be used without an object. */
 static void keep_members(scanner *s, size_t first, bool is_public, bool of_template)
 {
     size_t kept = first;
@@ -136,7 +137,7 @@ static void scan_members(scanner *s, const kb_token *name, const kb_token *open,
     s->class_end = outer_end;
 }
 
-/* From a type's ':' to its '{', or to a ';' if it has no body. */
+/* Reads base classes from a type's ':'. Returns its '{', or the ';' if it has no body. */
 static const kb_token *scan_bases(scanner *s, const kb_token *at, kb_strings *out)
 {
     for (; at->kind && !kb_token_is(at, "{") && !kb_token_is(at, ";"); at++) {
@@ -148,7 +149,7 @@ static const kb_token *scan_bases(scanner *s, const kb_token *at, kb_strings *ou
     return at;
 }
 
-/* At `struct`, `class`, `union` or `enum`. Returns the '}' of a definition, else NULL. */
+/* Reads a type at `key` (struct, class, union or enum). Returns its '}', or NULL with no body. */
 static const kb_token *scan_type(scanner *s, statement *st, const kb_token *key)
 {
     const kb_token *at = skip_attributes(key + 1 + kb_token_in(key + 1, "class struct"));
@@ -174,7 +175,7 @@ static const kb_token *scan_type(scanner *s, statement *st, const kb_token *key)
     return close;
 }
 
-/* The word before a '(' or a '::', or before the template arguments in front of that. */
+/* Returns the name before a '(' or '::', skipping template arguments; NULL if there is none. */
 static const kb_token *name_before(const kb_token *open)
 {
     const kb_token *name = open - 1;
@@ -201,7 +202,7 @@ static const char *result_text(kb_arena *arena, const kb_token *first, const kb_
     return text.data;
 }
 
-/* "::a::f" for "a::v2::f", where v2 is inline. */
+/* Removes inline namespaces from a name: "a::v2::f" becomes "::a::f" if v2 is inline. */
 static const char *without_inline(const scanner *s, const char *name)
 {
     kb_text text = kb_text_new(s->arena);
@@ -213,8 +214,8 @@ static const char *without_inline(const scanner *s, const char *name)
     return text.data;
 }
 
-/* The earlier declaration of a function that is defined under a qualified name; or NULL. That name
- * may leave out inline namespaces, and after `using namespace` a class's other ones. */
+/* Finds the declaration of a function that is defined under the qualified name `written`, or NULL.
+ * `written` may omit inline namespaces; for a member, also any that `using namespace` opened. */
 static const kb_decl *declaration_of(const scanner *s, const char *written, const kb_decl *own,
                                      bool is_member)
 {
@@ -249,7 +250,7 @@ static void record_function(scanner *s, statement *st)
         is_member |= !kb_map_get(&s->namespaces, qualifier);
         written = kb_format(s->arena, "%s::%s", qualifier, written);
     }
-    if (first <= st->start) return; /* A macro's use: a function has a return type. */
+    if (first <= st->start) return; /* With no return type, it is a macro call. */
     if (is_member && !kb_map_get(&s->members, own)) return;
     kb_decl decl = st->decl;
     if (name + 1 != st->params) decl.flags |= KB_DECL_SPECIALIZED;
@@ -296,7 +297,7 @@ static const kb_token *scan_template_header(scanner *s, statement *st, const kb_
 {
     while (kb_token_is(at, "template")) {
         const kb_token *close = kb_token_is(at + 1, "<") ? kb_token_angle_closer(at + 1) : NULL;
-        if (!close) { /* An explicit instantiation says nothing that its template does not. */
+        if (!close) { /* An explicit instantiation adds nothing to its template. */
             st->ignored = true;
             return at + 1;
         }
@@ -307,7 +308,7 @@ static const kb_token *scan_template_header(scanner *s, statement *st, const kb_
     return at;
 }
 
-/* Returns the last token it used. */
+/* Handles a keyword or name in a statement. Returns the last token that it consumed. */
 static const kb_token *scan_word(scanner *s, statement *st, const kb_token *at)
 {
     st->decl.flags |= qualifier_flag(at, false);
@@ -338,7 +339,7 @@ static const kb_token *scan_word(scanner *s, statement *st, const kb_token *at)
     return close ? close : at;
 }
 
-/* At the first '(' of `int (*table[2])(int)` or `float (*rows)[4]`. */
+/* Finds the name in `int (*table[2])(int)` or `float (*rows)[4]`. `at` is the first '('. */
 static void scan_pointer_declarator(scanner *s, statement *st, const kb_token *at)
 {
     if (!kb_token_is(++at, "*")) return;
@@ -347,14 +348,14 @@ static void scan_pointer_declarator(scanner *s, statement *st, const kb_token *a
         KB_APPEND(s->arena, st->declarators, at);
 }
 
-/* Returns the token after the statement. */
+/* Reads one declaration, and returns the token after it. */
 static const kb_token *scan_statement(scanner *s, const kb_token *first)
 {
     statement st = {.decl.first = first};
     size_t first_type = s->out->count;
     const kb_token *at = st.start = scan_template_header(s, &st, first);
     for (; at->kind && !kb_token_is(at, ";") && !kb_token_is(at, "}"); at = next(at)) {
-        /* What came before was a macro that needs no semicolon. */
+        /* These tokens start a new declaration, so what came before was a macro with no ';'. */
         if (at > st.start && kb_token_is(at, "template") && kb_token_is(at + 1, "<")) return at;
         if (at > st.start && kb_token_is(at, "namespace") && !kb_token_is(at - 1, "using"))
             return at;
@@ -396,7 +397,7 @@ static const kb_token *scan_statement(scanner *s, const kb_token *first)
     return at + 1;
 }
 
-/* Appends the names from `at` on to *scope, and returns the token after them. */
+/* Appends the namespace names that start at `at` to *scope. Returns the token after the names. */
 static const kb_token *scan_namespace_head(scanner *s, const kb_token *first, const kb_token *at,
                                            const char **scope)
 {
@@ -420,7 +421,7 @@ static const kb_token *scan_namespace_head(scanner *s, const kb_token *first, co
     return at;
 }
 
-/* Returns the '}' that ends the scope, or the end. */
+/* Reads the declarations in a scope. Returns its closing '}', or the end token. */
 static const kb_token *scan_scope(scanner *s, const kb_token *at)
 {
     while (at->kind && !kb_token_is(at, "}")) {
@@ -435,7 +436,7 @@ static const kb_token *scan_scope(scanner *s, const kb_token *at)
         if (!open || !kb_token_is(open, "{")) {
             size_t count = s->out->count;
             at = scan_statement(s, at);
-            if (is_namespace) s->out->count = count; /* An alias. */
+            if (is_namespace) s->out->count = count; /* Ignore a namespace alias. */
         } else if (s->depth == MAX_SCOPE_DEPTH) {
             at = next(kb_token_closer(open));
         } else {

@@ -1,8 +1,8 @@
-/* What a source declares at namespace scope, and its classes' public static members and nested
- * types, read from its tokens.
+/* Finds declarations in a source's tokens: those at namespace scope, and the public static members
+ * and nested types of classes.
  *
- * This supplies only what debug information lacks: CUDA's qualifiers, templates, default
- * arguments, and the names of a kernel's parameters. It never decides a type. */
+ * The scan supplies only what debug information lacks: CUDA's qualifiers, templates, default
+ * arguments, and the names of a kernel's parameters. Types always come from the compiler. */
 #pragma once
 
 #include "source/lexer.h"
@@ -18,7 +18,7 @@ enum {
     KB_DECL_CONSTEXPR = 1 << 7,
     KB_DECL_EXTERN = 1 << 8,
     KB_DECL_TYPEDEF = 1 << 9,
-    KB_DECL_TEMPLATE = 1 << 10, /* Not an explicit specialisation, which is a plain function. */
+    KB_DECL_TEMPLATE = 1 << 10, /* Not set for an explicit specialisation. */
     KB_DECL_SPECIALIZED = 1 << 11,
     KB_DECL_DEFINED = 1 << 12,     /* A function with its body. */
     KB_DECL_INITIALIZES = 1 << 13, /* A struct with a constructor or default member values. */
@@ -35,10 +35,10 @@ typedef enum kb_decl_kind {
     KB_DECL_INLINE_NAMESPACE
 } kb_decl_kind;
 
-/* A parameter of a function or of a template. Absent text is "". */
+/* A parameter of a function or of a template. A part that is absent is "". */
 typedef struct kb_decl_param {
     const char *name;
-    const char *text; /* Without the default. */
+    const char *text; /* The parameter as written, without its default. */
     const char *default_text;
     const char *bare_type; /* No name, qualifiers or spaces: "T*" for `const T *__restrict__ x`. */
 } kb_decl_param;
@@ -51,22 +51,22 @@ typedef struct kb_decl {
     const char *name;  /* Qualified, without anonymous namespaces or template arguments. */
     const char *scope; /* The namespaces in that name: "a::b::" or "". */
     const kb_token *first, *name_token, *last;
-    const kb_token *end;     /* `last`, or for a member that of its outermost class. */
-    const kb_token *keep_at; /* An attribute may go before this token; NULL if none is needed. */
+    const kb_token *end;     /* Equals `last`; for a member, the `last` of its outermost class. */
+    const kb_token *keep_at; /* Where to insert __attribute__((used)); NULL if it is not needed. */
     const kb_token *body;    /* A function's '{'. */
     const char *result;      /* A function's return type, as written. */
-    kb_strings bases; /* The last name of each of a class's, or an enum's type if it states one. */
+    kb_strings bases;        /* A class's unqualified base names, or an enum's underlying type. */
     kb_decl_params params, template_params;
 } kb_decl;
 
 typedef KB_LIST(kb_decl) kb_decls;
 
-/* Appends to `out`, which then points into `tokens`. */
+/* Appends the declarations in `tokens` to `out`. They point into `tokens`. */
 void kb_declarations_scan(kb_arena *arena, const kb_tokens *tokens, kb_decls *out);
 
-/* Splits the parameter list between two brackets. */
+/* Parses the parameters between the brackets `open` and `close`, which are ( ) or < >. */
 kb_decl_params kb_params_scan(kb_arena *arena, const kb_token *open, const kb_token *close);
-/* The last token of an attribute or a qualifier with arguments at `at`; NULL if there is none. */
+/* If `at` starts an attribute, or a qualifier with arguments, returns its last token; else NULL. */
 const kb_token *kb_attribute_end(const kb_token *at);
 
 #define KB_BUILTIN_TYPE_WORDS "void bool char short int long signed unsigned float double auto"

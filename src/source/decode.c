@@ -4,7 +4,7 @@
 #include "source/lexer.h"
 
 /* Returns the encoding of UTF-16 or UTF-32 text, from its byte-order mark; NULL for other text.
- * UTF-16 may lack the mark, since the zero byte of its first, ASCII character shows the order. */
+ * UTF-16 may lack the mark: its first character is then ASCII, whose zero byte shows the order. */
 static const char *wide_encoding(kb_bytes bytes)
 {
     if (bytes.size < 2) return NULL;
@@ -17,7 +17,7 @@ static const char *wide_encoding(kb_bytes bytes)
 
 static size_t odd_space(const char *at, bool utf8)
 {
-    /* Latin-1's no-break space, and each half of GBK's wide one. */
+    /* 0xa0 is Latin-1's no-break space, and 0xa1 is each half of GBK's wide space. */
     return utf8 ? kb_odd_space(at) : (unsigned char)*at == 0xa0 || (unsigned char)*at == 0xa1;
 }
 
@@ -37,8 +37,8 @@ static const char *with_plain_spaces(kb_arena *arena, const char *text, bool utf
     return plain.data;
 }
 
-/* GBK, Big5 and Shift JIS characters can end in 0x5c, which is no line continuation. A compiler
- * would take it for one even with blanks after it. */
+/* A GBK, Big5 or Shift JIS character can end in 0x5c, a backslash. At the end of a line, even
+ * before blanks, a compiler would read that byte as a line continuation, so it becomes '?'. */
 static void hide_false_continuation(const char *text, char *line_end)
 {
     char *last = line_end - 1;
@@ -47,7 +47,7 @@ static void hide_false_continuation(const char *text, char *line_end)
     bool in_comment = false;
     for (const char *at = last; at > text && *at != '\n'; at--)
         in_comment |= at[0] == '/' && at[-1] == '/';
-    /* In code, that is Latin-1's no-break space before a true one. */
+    /* Outside a comment, 0xa0 is Latin-1's no-break space before a real continuation. */
     if (in_comment || (unsigned char)last[-1] != 0xa0) *last = '?';
 }
 

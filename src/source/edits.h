@@ -4,14 +4,14 @@
 #include "base/text.h"
 
 typedef struct kb_edit {
-    const char *start, *end; /* What is replaced; equal for an insertion. */
+    const char *start, *end; /* The span to replace; empty for an insertion. */
     const char *text;
     size_t order;
 } kb_edit;
 
 typedef KB_LIST(kb_edit) kb_edits;
 
-/* Edits at one place apply in the order they were made. One inside another is dropped. */
+/* Adds an edit. Edits at one position apply in the order added. An edit inside another is lost. */
 void kb_edit_replace(kb_arena *arena, kb_edits *edits, const char *start, const char *end,
                      const char *text);
 
@@ -21,6 +21,6 @@ static inline void kb_edit_insert(kb_arena *arena, kb_edits *edits, const char *
     kb_edit_replace(arena, edits, at, at, text);
 }
 
-/* Appends the edited `source` to `out`. Line breaks and directives in what is replaced are kept,
- * so that line numbers hold. */
+/* Appends the edited `source` to `out`. Line breaks and preprocessor directives inside a replaced
+ * span are kept, so that line numbers do not change. */
 void kb_edits_apply(kb_edits *edits, const char *source, kb_text *out);

@@ -17,7 +17,8 @@ static bool is_among(kb_arena *arena, const kb_map *macros, const kb_token *toke
     return token->kind == KB_TOKEN_WORD && kb_map_get(macros, kb_token_string(arena, token));
 }
 
-/* Adds to `macros` those that have parameters, a brace or a call, or that use one of `macros`. */
+/* Adds each macro that `text` defines to `all`. Also adds it to `macros` if it could define a
+ * function: if it has parameters, a brace or a call, or uses a macro in `macros`. */
 static void add_macros(kb_arena *arena, const char *text, kb_map *macros, kb_map *all)
 {
     kb_lexer lexer = kb_lexer_new(text);
@@ -43,7 +44,7 @@ static void skip_directive(kb_lexer *lexer)
     if (token.kind == KB_TOKEN_NUMBER) lexer->line = (uint32_t)strtoul(token.text, NULL, 10) - 1;
 }
 
-/* A directive between parentheses leaves no row on either side of it. */
+/* Adds the rows of `text` that use one of `macros`. A call with a directive inside is skipped. */
 static void add_rows(kb_arena *arena, size_t file, const char *text, const kb_map *macros,
                      kb_rows *rows)
 {
@@ -74,14 +75,15 @@ kb_rows kb_rows_to_expand(kb_arena *arena, const kb_strings *files, const kb_str
 {
     kb_map macros = {0};
     kb_rows rows = {0};
-    for (size_t before = SIZE_MAX; before != macros.count;) { /* One may use a later one. */
+    for (size_t before = SIZE_MAX; before != macros.count;) { /* Macros may use later macros. */
         before = macros.count;
         KB_EACH (text, *defines) add_macros(arena, *text, &macros, &rows.all_macros);
         KB_EACH (text, *files) add_macros(arena, *text, &macros, &rows.all_macros);
     }
     for (size_t file = 0; macros.count && file < files->count; file++)
         add_rows(arena, file, files->items[file], &macros, &rows);
-    /* A row is printed as one macro's argument, which has one line number for all of its lines. */
+    /* A row is printed as a macro argument, in which every line has the same __LINE__. So if the
+     * source uses __LINE__, rows of several lines are left unexpanded. */
     bool reads_lines = false;
     KB_EACH (text, *defines) reads_lines |= strstr(*text, "__LINE__") != NULL;
     KB_EACH (text, *files) reads_lines |= strstr(*text, "__LINE__") != NULL;
@@ -102,7 +104,7 @@ static const char *replaced(kb_arena *arena, const char *source, const char *old
     return text.data;
 }
 
-/* A message would cut a name's \u00f6 to one byte, so such escapes pass through it as letters. */
+/* A pragma's message would cut \u00f6 in a name to one byte, so escapes travel as letters. */
 static const char *hide_escapes(kb_arena *arena, const char *text)
 {
     return replaced(arena, replaced(arena, text, "\\u", "__kb_u_"), "\\U", "__kb_U_");
@@ -113,7 +115,7 @@ static const char *show_escapes(kb_arena *arena, const char *text)
     return replaced(arena, replaced(arena, text, "__kb_u_", "\\u"), "__kb_U_", "\\U");
 }
 
-/* `edits` has an item for each file. */
+/* Returns the edited files. `edits` has one list for each file. */
 static kb_strings edited(kb_arena *arena, const kb_strings *files, kb_edits *edits)
 {
     kb_strings result = {0};
@@ -138,7 +140,8 @@ kb_strings kb_expand_print(kb_arena *arena, const kb_strings *files, const kb_ro
     return printing;
 }
 
-/* A macro that names itself must not be expanded a second time, so it is set aside meanwhile. */
+/* Appends an expansion. A macro that is still named in it refers to itself and must not expand
+ * again, so that macro is undefined around the expansion. */
 static void add_expansion(kb_arena *arena, kb_text *text, const char *expansion, uint32_t line,
                           const kb_map *macros)
 {
@@ -157,7 +160,8 @@ static void add_expansion(kb_arena *arena, kb_text *text, const char *expansion,
     kb_text_printf(text, "#line %u\n%s\n%s", line, spaced.data, after.data);
 }
 
-/* A file that is included again may expand otherwise, so each inclusion takes the next branch. */
+/* Returns an #if chain with a branch for each expansion of a row. A file that is included twice may
+ * expand differently each time, so each inclusion takes the next branch. */
 static const char *branches_for(kb_arena *arena, const kb_rows *rows, size_t number,
                                 const kb_strings *expansions)
 {

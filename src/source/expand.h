@@ -1,10 +1,10 @@
-/* Writes out the macros that could define a function, for a compiler with no preprocessed output.
- * A first compilation prints each expansion in its log, and a second gets them as plain text. */
+/* Expands the macros that could define a function, for NVRTC, which has no preprocessed output. A
+ * first compilation prints each expansion in its log. A second compiles them as plain text. */
 #pragma once
 
 #include "base/text.h"
 
-/* A line, with those that its parentheses run on to. So a row holds only whole calls of macros. */
+/* A row is one line, extended until its parentheses close, so it has only whole macro calls. */
 typedef struct kb_row {
     size_t file;
     const char *start, *end;
@@ -13,16 +13,17 @@ typedef struct kb_row {
 
 typedef struct kb_rows {
     KB_LIST(kb_row) list;
-    kb_map all_macros; /* By name: each that the files or the `defines` have, of any kind. */
+    kb_map all_macros; /* The name of every macro that the files or the `defines` define. */
 } kb_rows;
 
-/* The rows of `files` that use such a macro, from those files or from the directives `defines`. */
+/* Returns the rows of `files` that use a macro which could define a function. The macro may come
+ * from `files`, or from the #define directives in `defines`. */
 kb_rows kb_rows_to_expand(kb_arena *arena, const kb_strings *files, const kb_strings *defines);
 
-/* The files, changed so that compiling them after kb_expand_prelude prints each row's expansion. */
+/* Returns `files`, changed to print each row's expansion when compiled after kb_expand_prelude. */
 kb_strings kb_expand_print(kb_arena *arena, const kb_strings *files, const kb_rows *rows);
 extern const char kb_expand_prelude[];
 
-/* The same `files`, with the expansions that `log` shows in place of the rows. */
+/* Returns the original `files`, with each row replaced by the expansion printed in `log`. */
 kb_strings kb_expand_apply(kb_arena *arena, const kb_strings *files, const kb_rows *rows,
                            const char *log);

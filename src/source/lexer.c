@@ -40,7 +40,7 @@ static const char *past(const char *from, const char *terminator)
     return found ? found + strlen(terminator) : from + strlen(from);
 }
 
-/* Of a backslash that joins two lines, with the blanks that compilers allow after it; or 0. */
+/* Returns the size of the line continuation at `at`, with any blanks before its '\n'; or 0. */
 static size_t splice_size(const char *at)
 {
     size_t size = *at == '\\' ? 1 + strspn(at + 1, " \t\v\f") : 0;

@@ -14,7 +14,7 @@ typedef enum kb_token_kind {
 typedef struct kb_token {
     const char *text;
     uint32_t size, line;
-    uint32_t file; /* Left to whoever collects the tokens. */
+    uint32_t file; /* The lexer leaves it 0: see tokenize.h. */
     uint8_t kind;
     bool starts_line;
 } kb_token;
@@ -31,16 +31,16 @@ typedef struct kb_lexer {
 static inline kb_lexer kb_lexer_new(const char *text) { return (kb_lexer){text, 1, true}; }
 
 kb_token kb_lex(kb_lexer *lexer);
-/* The next token if it is on the same logical line, as the rest of a directive is; else an end. */
+/* Like kb_lex, but gives KB_TOKEN_END at the end of the logical line. It is used for directives. */
 kb_token kb_lex_in_line(kb_lexer *lexer);
-/* The size of the blank that web pages use for a space (no-break and the like) at `at`, or 0. */
+/* Returns the size in bytes of the no-break or other Unicode space at `at`, or 0. */
 size_t kb_odd_space(const char *at);
 
-/* Adds a token's text. A name is added as UTF-8, though gcc's preprocessor writes \U000000f6. */
+/* Appends a token's text. Escapes in a name, such as gcc's \U000000f6, become UTF-8. */
 void kb_token_put(kb_text *text, const kb_token *token);
-char *kb_token_string(kb_arena *arena, const kb_token *token); /* The same, as a string. */
-/* The reverse, for NVRTC, which reads no other form: source text whose names are ASCII, with
- * `escape` for the backslash of each \u00f6. */
+char *kb_token_string(kb_arena *arena, const kb_token *token); /* kb_token_put, as a string. */
+/* Returns `source` with the non-ASCII characters in names written as \u00f6, the only form that
+ * NVRTC reads. `escape` is the character to write for the backslash. */
 const char *kb_with_ascii_names(kb_arena *arena, const char *source, char escape);
 
 static inline bool kb_token_is(const kb_token *token, const char *text)
@@ -60,20 +60,20 @@ static inline bool kb_token_starts_directive(const kb_token *token)
 
 static inline const char *kb_token_end(const kb_token *token) { return token->text + token->size; }
 
-/* The rest work on arrays that begin and finish with a KB_TOKEN_END. */
+/* ---- These need tokens in an array that begins and ends with a KB_TOKEN_END. */
 
 static inline bool kb_token_is_triple(const kb_token *at, const char *mark)
 {
     return kb_token_is(at, mark) && kb_token_is(at + 1, mark) && kb_token_is(at + 2, mark);
 }
 
-/* The bracket that closes `open`, which is one of ( [ {; or the end. */
+/* Returns the bracket that closes `open`, which is ( [ or {; or else the array's last token. */
 const kb_token *kb_token_closer(const kb_token *open);
-/* The bracket that opens `close`, which is one of ) ] >; or the beginning. */
+/* Returns the bracket that opens `close`, which is ) ] or >; or else the array's first token. */
 const kb_token *kb_token_opener(const kb_token *close);
-/* The '>' that closes a template's '<'; NULL if it is a comparison after all. */
+/* Returns the '>' that closes a template's '<', or NULL if the '<' is a comparison. */
 const kb_token *kb_token_angle_closer(const kb_token *open);
-/* Adds a token, after a space if the source has a gap before it and `text` is not empty. */
+/* Appends a token, with a space before it if the source has one there and `text` is not empty. */
 void kb_token_append(kb_text *text, const kb_token *token);
-/* The tokens [first, end) on one line, spaced so. */
+/* Returns the tokens [first, end) on one line, spaced as by kb_token_append. */
 char *kb_tokens_text(kb_arena *arena, const kb_token *first, const kb_token *end);

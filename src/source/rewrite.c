@@ -11,8 +11,8 @@ typedef struct rewriter {
     unsigned serial;
 } rewriter;
 
-/* Leaves what follows in its column, for the compiler's messages: by spaces, after a line marker if
- * the text is longer than what it replaces. A macro's long line is not worth the room. */
+/* Replaces [start, end), and keeps the rest of the line in its column for compiler messages.
+ * Shorter text is padded; longer text gets a line marker. Very long lines are not kept in place. */
 static void edit(rewriter *r, const char *start, const char *end, uint32_t line, const char *text)
 {
     enum { MOST_COLUMNS = 200 };
@@ -24,8 +24,8 @@ static void edit(rewriter *r, const char *start, const char *end, uint32_t line,
     kb_edit_replace(r->arena, &r->edits, start, end, text);
 }
 
-/* The token that ends the list lies outside the text. An unclosed bracket leads to it, and is left
- * for the compiler to report. */
+/* Replaces the tokens from `first` to `last`. An unclosed bracket makes one of them the end token,
+ * which is outside the text. Then nothing changes, and the compiler reports the bracket. */
 static void replace(rewriter *r, const kb_token *first, const kb_token *last, const char *text)
 {
     if (first->kind && last->kind) edit(r, first->text, kb_token_end(last), first->line, text);
@@ -57,7 +57,7 @@ static const kb_token *statement_start(const kb_token *at)
     return at;
 }
 
-/* The first of `marks` outside brackets, or the end. */
+/* Returns the first token outside brackets that is one of `marks`, or the end token. */
 static const kb_token *find_mark(const kb_token *at, const char *marks)
 {
     for (; at->kind; at++) {
@@ -69,7 +69,7 @@ static const kb_token *find_mark(const kb_token *at, const char *marks)
     return at;
 }
 
-/* A string literal that names this line. */
+/* Returns the string literal "file:line: what" for the token `at`. */
 static const char *located(rewriter *r, const kb_token *at, const char *what)
 {
     const char *path =
@@ -91,7 +91,7 @@ static const kb_token *callee_start(const kb_token *launch)
             if (*at->text == ')' && kb_token_in(open - 1, "if for while switch constexpr"))
                 return first;
             first = open;
-            /* In `if (x) (*kernel)<<<...>>>`, one group in parentheses is all there is. */
+            /* In `if (x) (*kernel)<<<...>>>`, the kernel is only the last group in parentheses. */
             if (*at->text == ')' && kb_token_is(open - 1, ")")) return first;
             continue;
         }
@@ -102,7 +102,7 @@ static const kb_token *callee_start(const kb_token *launch)
     }
 }
 
-/* Returns the last token it used. */
+/* Rewrites the `<<<...>>>` that starts at `open`. Returns the last token that it consumed. */
 static const kb_token *rewrite_launch(rewriter *r, const kb_token *open)
 {
     const kb_token *close = open + 3;
@@ -119,7 +119,7 @@ static const kb_token *rewrite_launch(rewriter *r, const kb_token *open)
     return close + 2;
 }
 
-/* At __global__ or __device__. Returns the function's '{', or NULL for any other declaration. */
+/* Returns the '{' of the function with this __global__ or __device__; NULL if it defines none. */
 static const kb_token *enter_device_function(rewriter *r, const kb_token *qualifier)
 {
     const kb_token *body = find_mark(qualifier, "{;");
@@ -131,8 +131,8 @@ static const kb_token *enter_device_function(rewriter *r, const kb_token *qualif
     return body;
 }
 
-/* Whether it seems to give each thread one element, by a 32-bit index. Only speed depends on this:
- * such a kernel is compiled twice, for the two loops of run_row. */
+/* Guesses whether a kernel gives each thread one element, by a 32-bit index. Only speed depends on
+ * the guess: such a kernel is compiled twice, once for each of the two loops in run_row. */
 static bool is_elementwise(const kb_token *body)
 {
     bool has_index = false;
@@ -182,7 +182,7 @@ static void rewrite_dynamic_shared(rewriter *r, const kb_token *keyword, const k
     put_after(r, end, references.data);
 }
 
-/* A worker runs one block at a time, so what is per thread there is per block. */
+/* __shared__ becomes thread_local, since each worker thread runs one block at a time. */
 static void rewrite_shared(rewriter *r, const kb_token *qualifier)
 {
     const kb_token *first = statement_start(qualifier), *end = find_mark(qualifier, ";"),
@@ -206,8 +206,8 @@ static void rewrite_shared(rewriter *r, const kb_token *qualifier)
     replace(r, qualifier, qualifier, storage ? "thread_local" : "static thread_local");
 }
 
-/* `"mov.u32 %0, %%laneid;" : "=r"(x)` and its like, for which CUDA C++ has no function. Returns the
- * register's value in C++, or NULL for any other PTX. */
+/* Translates PTX that reads a lane register, such as `"mov.u32 %0, %%laneid;" : "=r"(x)`, for which
+ * CUDA C++ has no function. Returns the value as C++, or NULL for any other PTX. */
 static const char *lane_register(rewriter *r, const kb_token *open)
 {
     static const char *const values[][2] = {{"laneid", "::__kb::lane()"},
@@ -246,7 +246,7 @@ static void rewrite_asm(rewriter *r, const kb_token *keyword)
                               located(r, keyword, "inline PTX")));
 }
 
-/* Whether the tokens seem to hold no assignment or step, and no call that could make one. */
+/* Guesses whether the tokens change nothing: no assignment, ++ or --, and no call that might. */
 static bool only_reads(const kb_token *at, const kb_token *end)
 {
     static const char harmless[] = "if __syncthreads* __syncwarp __any_sync __all_sync "
@@ -264,7 +264,7 @@ static bool only_reads(const kb_token *at, const kb_token *end)
     return true;
 }
 
-/* The same for the body of this `while`, whose condition ends at `close`. */
+/* Applies only_reads to the body of a `while` or `do` loop whose condition ends at `close`. */
 static bool body_only_reads(const kb_token *keyword, const kb_token *close)
 {
     const kb_token *body = close + 1;
@@ -278,8 +278,8 @@ static bool body_only_reads(const kb_token *keyword, const kb_token *close)
     return !body->kind || !kb_token_is(body - 1, "do") || only_reads(body, keyword);
 }
 
-/* A loop that changes nothing, such as `while (!*flag);`, can only wait for another thread. The
- * compiler would drop it, or never look again. */
+/* A loop that changes nothing, such as `while (!*flag);`, can only be waiting for another thread.
+ * The compiler would remove it or read the flag only once, so the condition gets a call. */
 static void rewrite_while(rewriter *r, const kb_token *keyword)
 {
     if (!kb_token_is(keyword + 1, "(")) return;
@@ -289,7 +289,7 @@ static void rewrite_while(rewriter *r, const kb_token *keyword)
     put_after(r, close, " && ::__kb::goes_on())");
 }
 
-/* It is the C library's name, so it cannot have a stand-in as clock64() does. */
+/* Rewrites clock(). The C library has that name, so it cannot have a stand-in like clock64(). */
 static void rewrite_clock(rewriter *r, const kb_token *name)
 {
     if (kb_token_is(name + 1, "(") && kb_token_is(name + 2, ")") && !is_name_or_type(name - 1) &&
@@ -318,7 +318,8 @@ static const kb_token *pointer_cast_end(const kb_token *first)
                : NULL;
 }
 
-/* Only a cast that is used at once: code may test a pointer's alignment after it has cast it. */
+/* Adds an alignment check to a cast that is dereferenced at once. Other casts are left alone, since
+ * code may test a pointer's alignment after casting it. */
 static void check_cast(rewriter *r, const kb_token *first)
 {
     const kb_token *last = pointer_cast_end(first), *open = first, *close = last;

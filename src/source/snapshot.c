@@ -21,7 +21,7 @@ static kb_error *find_or_read(kb_arena *arena, kb_snapshot *snapshot, const char
         if (real && kb_equal(snapshot->files.items[*out_index].path, real)) return NULL;
     kb_bytes bytes;
     KB_TRY(kb_os_read(arena, path, KB_SOURCE_LIMIT, &bytes));
-    /* Like a compiler, look beside the link rather than beside what it points to. */
+    /* Like a compiler, look for includes beside a symbolic link, not beside its target. */
     const char *folder = kb_os_real_path(arena, kb_folder_of(arena, path));
     return add(arena, snapshot, real ? real : kb_copy_string(arena, path), folder ? folder : ".",
                bytes);
@@ -55,7 +55,7 @@ static const char *existing(kb_arena *arena, const char *folder, const char *nam
     return kb_os_is_file(path) ? path : NULL;
 }
 
-/* The token that follows the next `#include` or `__has_include(`; false at the end. */
+/* Finds the token after the next `#include` or `__has_include(`. Returns false at the end. */
 static bool next_include(kb_lexer *lexer, kb_token *out_first, bool *out_is_has_include)
 {
     for (kb_token token; (token = kb_lex(lexer)).kind;) {
@@ -72,7 +72,7 @@ static bool next_include(kb_lexer *lexer, kb_token *out_first, bool *out_is_has_
     return false;
 }
 
-/* Of the name inside the quotes or brackets; 0 if a macro gives it. */
+/* Returns the length of the name inside the quotes or brackets, or 0 if a macro gives the name. */
 static size_t name_size(kb_token first)
 {
     if (!first.kind || (*first.text != '"' && *first.text != '<')) return 0;
@@ -89,7 +89,8 @@ bool kb_source_searches_its_folder(const kb_source_file *file)
     return false;
 }
 
-/* `beside` may be NULL. A name that no folder has is the system's, and gives NULL. */
+/* Returns `beside` if it is not NULL, and else searches the include folders for `name`. If no
+ * folder has it, records `name` as a system header and returns NULL. */
 static const char *search(walk *w, const char *beside, const char *name)
 {
     const char *path = beside;
@@ -118,8 +119,7 @@ static kb_error *follow(walk *w, size_t from, kb_token first, bool is_has_includ
                    quoted ? existing(w->arena, snapshot->files.items[from].folder, name) : NULL,
                *path = search(w, beside, name);
     if (!path) return NULL;
-    /* A probe that finds its header comes to ask for the file that it is in, which is always there.
-     */
+    /* A __has_include that succeeds is rewritten to ask for its own file, which always exists. */
     kb_include include = {first.text, first.text + size + 2, from};
     if (!is_has_include) KB_TRY(find_or_read(w->arena, snapshot, path, &include.file));
     kb_source_file *files = snapshot->files.items;
@@ -195,7 +195,7 @@ const char *kb_source_marked_path(kb_arena *arena, const kb_source_file *file)
     return path;
 }
 
-/* Compilers put such a path into __FILE__ with no escapes, and then cannot read it. */
+/* Whether a path has a CR or invalid UTF-8. Compilers put it into __FILE__ unescaped, and fail. */
 static bool has_raw_path(const kb_snapshot *snapshot)
 {
     KB_EACH (file, snapshot->files)
@@ -211,7 +211,7 @@ const char *kb_snapshot_copy(kb_arena *arena, const kb_snapshot *snapshot, size_
         kb_edit_replace(arena, &edits, include->start, include->end,
                         kb_format(arena, "\"%s\"", kb_snapshot_copy_name(arena, include->file)));
     kb_text copy = kb_text_new(arena);
-    bool defines_file = has_raw_path(snapshot); /* In each, or one would have its includer's. */
+    bool defines_file = has_raw_path(snapshot); /* In every file, or it would inherit __FILE__. */
     if (defines_file) {
         kb_text_put(&copy, "#pragma push_macro(\"__FILE__\")\n#undef __FILE__\n#define __FILE__ ");
         kb_text_quote(&copy, source->path);

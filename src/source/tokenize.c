@@ -2,13 +2,14 @@
 
 typedef struct conditional {
     const char *condition;
-    int depth;     /* Of brackets, at the #if. */
-    bool skipping; /* This branch. */
+    int depth;     /* The depth of brackets at the #if. */
+    bool skipping; /* Whether the current branch is left out. */
 } conditional;
 
 typedef KB_LIST(conditional) conditionals;
 
-/* Reads the rest of a directive, and returns whether a macro of that text would hide something. */
+/* Reads the rest of a directive. Returns whether it has a template, a namespace or a kernel's
+ * default argument, which the declaration scanner would miss inside a macro. */
 static bool read_directive(kb_lexer *lexer)
 {
     bool hides = false, in_kernel_head = false;

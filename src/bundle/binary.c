@@ -5,8 +5,8 @@
 
 static const char MAGIC[] = "KBBINARY";
 
-/* Types form a graph. Each is numbered from 1 where it is first referred to, and their definitions
- * follow everything else, in that order. */
+/* Types form a graph, so a reference to a type is stored as a number. Types are numbered from 1 in
+ * order of first use, and their definitions follow the rest of the interface in that order. */
 typedef struct coder {
     kb_codec codec;
     KB_LIST(kb_type *) types;

@@ -1,4 +1,4 @@
-/* Code for one target, with its signatures. docs/formats.md gives the format. */
+/* A binary is compiled code for one target, with its signatures. docs/formats.md has the format. */
 #pragma once
 
 #include "bundle/shared_symbols.h"
@@ -7,17 +7,17 @@
 
 enum { KB_BINARY_VERSION = 2 };
 
-/* What code is built for. */
+/* What code is compiled for. */
 typedef struct kb_target {
-    /* "sm_90", or "cpu-" and the processor's features. For a bundle, also "compute_90", which is
-     * PTX, or one of KB_PORTABLE_CPUS. */
+    /* A GPU such as "sm_90", or "cpu-" followed by the processor's features. A bundle's target can
+     * also be PTX, such as "compute_90", or one of KB_PORTABLE_CPUS. */
     char name[32];
     int driver; /* The newest CUDA that this machine's driver runs, such as 12040; 0 for any. */
     bool is_gpu, is_checked;
-    /* For a bundle, whose code must run on other machines: the names of all its GPU targets, with
-     * spaces between. Else NULL. */
+    /* NULL unless building a bundle, whose code must run on other machines. Then it lists all the
+     * bundle's GPU targets, separated by spaces. */
     const char *bundled;
-    bool is_inspected; /* For a library built elsewhere: nothing will be called. */
+    bool is_inspected; /* The prebuilt library is only being described, and will not be called. */
 } kb_target;
 
 #ifdef __x86_64__
@@ -28,30 +28,30 @@ typedef struct kb_target {
 #define KB_PORTABLE_CPUS "aarch64"
 #endif
 
-/* Which of its accesses to memory a library for the CPU reports: see guest/cpu/hooks.cpp. */
+/* Which memory accesses a CPU build reports to the core: see guest/cpu/hooks.cpp. */
 typedef enum kb_watching { KB_WATCH_NONE, KB_WATCH_VOLATILE, KB_WATCH_ALL } kb_watching;
 
 typedef struct kb_binary {
-    const char *target; /* Its name; or several, with spaces between. */
-    int cuda_version;   /* Of the GPU's compiler, such as 13000. */
-    kb_strings needs;   /* What a bundle's host library, or one built elsewhere, names. */
+    const char *target; /* The target's name, or several names separated by spaces. */
+    int cuda_version;   /* The GPU compiler's version, such as 13000. */
+    kb_strings needs;   /* The shared libraries that the host code or prebuilt library needs. */
     kb_interface interface;
-    /* Kernels alone, for the driver, as a cubin or as PTX with its zero byte; or else a host
-     * library and the thunks that call into it. */
+    /* The code is either `cubin` or `library` and `thunks`. `cubin` has only kernels, as a cubin or
+     * as zero-terminated PTX. `library` is the host code, and `thunks` calls into it. */
     kb_bytes cubin, library, thunks;
     uint32_t guest_version;
-    size_t table_offset;    /* In the library's file: where it expects the core's table. */
-    size_t exports_address; /* In the loaded library: its own table. */
+    size_t table_offset;    /* Where in `library` to write the address of the core's table. */
+    size_t exports_address; /* The offset of kb_guest_exports in the loaded library. */
     kb_watching watching;
-    kb_address_map address_map; /* Of a watched library. */
-    /* These two are not stored with the rest. */
+    kb_address_map address_map; /* Empty if `watching` is KB_WATCH_NONE. */
+    /* The cache stores `shared_symbols` and `runtime` separately. Bundles do not have them. */
     kb_shared_symbols shared_symbols;
-    const char *runtime; /* The shared CUDA runtime of which the library needs a copy; or NULL. */
-    /* Never stored: the library built elsewhere that the signatures belong to; or NULL. */
+    const char *runtime; /* The shared CUDA runtime to load a private copy of, or NULL. */
+    /* The prebuilt library that the signatures describe, or NULL. It is never stored. */
     struct kb_prebuilt_loaded *prebuilt_loaded;
-    const struct kb_host_load *load; /* Set only while a back end loads it. */
+    const struct kb_host_load *load; /* Set only while a back end loads the binary. */
 } kb_binary;
 
 kb_bytes kb_binary_write(kb_arena *arena, kb_binary *binary);
-/* Reads the one at the start of `*bytes`, and moves them past it. It points into them. */
+/* Reads the binary at the start of `*bytes`, and advances `*bytes`. `out` points into the bytes. */
 kb_error *kb_binary_read(kb_arena *arena, kb_bytes *bytes, kb_binary *out);

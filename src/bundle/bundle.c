@@ -10,7 +10,7 @@ enum { VERSION = 1 };
 
 bool kb_is_bundle_file(const char *path)
 {
-    return kb_ends_with(path, ".kb") || /* No text has a zero byte. */
+    return kb_ends_with(path, ".kb") || /* The compared bytes end in a zero, which text lacks. */
            (!kb_ends_with(path, ".cu") && kb_os_file_starts_with(path, KB_BUNDLE_MAGIC "\1", 10));
 }
 
@@ -86,11 +86,11 @@ kb_dotted kb_version_text(int cuda_version)
 
 bool kb_driver_runs(int driver, int cuda_version, bool is_ptx)
 {
-    if (cuda_version == 12060) cuda_version = 12050; /* The two write the same version of PTX. */
+    if (cuda_version == 12060) cuda_version = 12050; /* 12.6 writes the same PTX version as 12.5. */
     return !driver || (is_ptx ? cuda_version <= driver : cuda_version / 1000 <= driver / 1000);
 }
 
-/* How well code for `name` suits the target; 0 if it cannot run there. */
+/* Scores how well code for `name` suits the target. Higher is better, and 0 cannot run. */
 static int fit(const char *name, const kb_target *target)
 {
     enum { NEEDS_NO_COMPILING = 10000 };
@@ -133,7 +133,7 @@ static kb_error *too_new(const kb_binary *binary, const kb_target *target)
                          target->name, built.text, runs.text, kb_target_capability(target->name));
     return kb_errorf(KB_ERR_UNSUPPORTED,
                      "it was built with CUDA %d, and the driver runs only CUDA %d; update the "
-                     "driver, or build it again with that CUDA",
+                     "driver, or build it again with the driver's version of CUDA",
                      binary->cuda_version / 1000, target->driver / 1000);
 }
 

@@ -35,7 +35,7 @@ kb_error *kb_codec_open(kb_arena *arena, kb_bytes *bytes, const char magic[8], u
     if (!reader.failed && found > version)
         return kb_errorf(KB_ERR_VALUE,
                          "its format is version %u, and this kernbind reads %u; it was written by "
-                         "a newer kernbind, so upgrade this one",
+                         "a newer kernbind, so upgrade kernbind",
                          (unsigned)found, version);
     kb_hash expected = {.low = kb_read_uint(&reader, 8)};
     expected.high = kb_read_uint(&reader, 8);

@@ -1,5 +1,5 @@
-/* One description of a format serves for both writing and reading it: each function below stores
- * the field it is given, or fills it. */
+/* A codec either writes or reads, so that one function describes a format in both directions. Each
+ * kb_codec_TYPE function and KB_CODE macro writes the field that it is given, or fills it in. */
 #pragma once
 
 #include "base/hash.h"
@@ -10,12 +10,12 @@ typedef struct kb_codec {
     kb_arena *arena;
     bool writing;
     kb_text out;
-    kb_reader in;     /* Strings and bytes that are read point into it. */
-    uint32_t version; /* Of what is read. */
+    kb_reader in;     /* Strings and bytes that are read point into this input. */
+    uint32_t version; /* The format version of the record being read. */
 } kb_codec;
 
-/* A sealed record is a magic of 8 bytes, a version of 4, the content's size in 8, its hash in 16,
- * and the content. */
+/* A writer makes one record, and kb_codec_seal fills in its header: the magic (8 bytes), the
+ * version (4), the content's size (8) and the content's hash (16). The content follows. */
 kb_codec kb_codec_writer(kb_arena *arena);
 kb_bytes kb_codec_seal(kb_codec *codec, const char magic[8], uint32_t version);
 static inline bool kb_codec_has_magic(kb_bytes bytes, const char magic[8])
@@ -23,8 +23,8 @@ static inline bool kb_codec_has_magic(kb_bytes bytes, const char magic[8])
     return bytes.size >= 8 && !memcmp(bytes.data, magic, 8);
 }
 
-/* Reads the sealed record at the start of `*bytes`, and moves them past it. Its version may be
- * any up to `version`. */
+/* Validates the record at the start of `*bytes`, makes `out` a reader of its content, and advances
+ * `*bytes`. The record's version may be any up to `version`. */
 kb_error *kb_codec_open(kb_arena *arena, kb_bytes *bytes, const char magic[8], uint32_t version,
                         kb_codec *out);
 
@@ -33,13 +33,13 @@ void kb_codec_string(kb_codec *codec, const char **string);
 void kb_codec_strings(kb_codec *codec, kb_strings *strings);
 void kb_codec_hash(kb_codec *codec, kb_hash *hash);
 void kb_codec_bytes(kb_codec *codec, kb_bytes *bytes);
-void *kb_codec_items(kb_codec *codec, size_t *count, size_t size); /* Only reads. */
+void *kb_codec_items(kb_codec *codec, size_t *count, size_t size); /* For KB_CODE_LIST. */
 
-/* Writing leaves the field alone, since other threads may be reading it. */
+/* Writes or reads an integer. Writing never assigns to `field`, which other threads may read. */
 #define KB_CODE_NUMBER(codec, field)                                    \
     ((codec)->writing ? (void)kb_codec_number(codec, (uint64_t)(field)) \
                       : (void)((field) = (__typeof__(field))kb_codec_number(codec, 0)))
-/* Codes the count, and makes room when reading. The caller then codes each item. */
+/* Writes or reads a list's count, and allocates when reading. The caller then handles each item. */
 #define KB_CODE_LIST(codec, list)                     \
     ((codec)->writing                                 \
          ? (void)kb_codec_number(codec, (list).count) \

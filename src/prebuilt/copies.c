@@ -21,7 +21,7 @@ static bool is_installed(kb_arena *arena, const kb_shared_file *file)
            kb_os_file_is_loaded(arena, file->path);
 }
 
-/* Visits the file and all that it needs, and lists those that are new if `copies` is set. */
+/* Marks a file and its dependencies as seen. With `copies`, also lists those not seen before. */
 static void visit(choice *c, const kb_shared_file *file, bool copies)
 {
     if (!file || !file->real_path || kb_map_get(&c->seen, file->real_path)) return;
@@ -32,7 +32,7 @@ static void visit(choice *c, const kb_shared_file *file, bool copies)
                   {file, kb_hash_bytes(file->elf.file.data, file->elf.file.size)});
 }
 
-/* A library may count on symbols of one that it does not name. */
+/* Whether `user` can call `other`. A library may use another's symbols without linking to it. */
 static bool calls(const kb_prebuilt *root, const kb_shared_file *user, const kb_shared_file *other)
 {
     KB_EACH (name, user->dynamic.needed)
@@ -56,7 +56,7 @@ static void add_to_key(choice *c, kb_copied_file *copy, const kb_copied_file *pa
 kb_copied_files kb_prebuilt_choose_copies(const kb_prebuilt *root, const char *forced)
 {
     choice c = {root, root->arena};
-    /* The loader itself finds whatever an installed library needs. */
+    /* Mark installed libraries and their dependencies first, so that those are not copied. */
     KB_EACH (need, root->needs)
         if ((*need)->real_path && !(forced && kb_equal((*need)->name, forced)) &&
             is_installed(c.arena, *need))
@@ -76,8 +76,9 @@ kb_copied_file *kb_copy_named(const kb_prebuilt *root, const kb_copied_files *co
     return NULL;
 }
 
-/* gcc marks an inline function's statics as unique. The loader would then give a rebuilt library
- * the old one's, and would unload neither. They are still shared with the libraries in use. */
+/* Makes unique symbols weak. gcc marks an inline function's statics as unique, so the loader would
+ * give a rebuilt library the old library's statics, and unload neither. If a dependency that is
+ * already in use defines the symbol, the symbol becomes undefined so that it is still shared. */
 static void demote_unique_symbols(const kb_prebuilt *root, const kb_copied_files *copies,
                                   const bool *is_loaded, const kb_elf *elf)
 {

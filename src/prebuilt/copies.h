@@ -1,13 +1,14 @@
-/* Which of a library's needs are loaded from copies in memory, and what those copies hold.
+/* Chooses which dependencies of a library (the "root") to load from copies in memory.
  *
- * The loader maps a file, so writing over it would change or crash the code that is running. And it
- * knows a library by its name, so it would never load a rebuilt one. A copy has neither fault. */
+ * The loader maps a library's file, so overwriting the file would change or crash running code. The
+ * loader also identifies a library by name, so it would never load a rebuilt version. Loading from
+ * a copy avoids both problems. */
 #pragma once
 
 #include "prebuilt/prebuilt.h"
 #include "reflect/relink.h"
 
-/* The libraries that every C++ program has, and those that serve a whole process. */
+/* Never copied: the C and C++ runtimes, and other libraries that a process must have only once. */
 #define KB_RUNTIME_LIBRARIES                                                                      \
     "ld-linux* libc.so* libm.so* libdl.so* librt.so* libpthread.so* libstdc++.* libgcc_s.* "      \
     "libc++* libgomp* libomp.* libiomp* libtbb* libmkl_* libmpi* libpython* libasan.* libtsan.* " \
@@ -15,22 +16,22 @@
 
 typedef struct kb_copied_file {
     const kb_shared_file *file;
-    kb_hash hash; /* Of its content. */
-    kb_hash key;  /* Of its path and content, and of those of every copy that it can call. */
+    kb_hash hash; /* The hash of the file's content. */
+    kb_hash key;  /* Hashes the path and content of this file and of every copy that it can call. */
     bool calls_root;
     const char *name; /* The caller sets this to the loader's name for the copy. */
 } kb_copied_file;
 
 typedef KB_LIST(kb_copied_file) kb_copied_files;
 
-/* The needs that are the user's own, each after those that it needs: all that are not installed
- * for the system or for Python, and that no other code has loaded. `forced` is the name of one
- * more, or NULL. */
+/* Returns the dependencies to copy, each after its own dependencies. It leaves out those that are
+ * installed for the system or for Python, or that other code has loaded. `forced` names a
+ * dependency to copy even so, or is NULL. */
 kb_copied_files kb_prebuilt_choose_copies(const kb_prebuilt *root, const char *forced);
-/* The copy of the library that the loader would find under that name; or NULL. */
+/* Returns the copy of the dependency called `name`, or NULL if that dependency is not copied. */
 kb_copied_file *kb_copy_named(const kb_prebuilt *root, const kb_copied_files *copies,
                               const char *name);
-/* The bytes to load for one of them, once all have names. `is_loaded` says, for each, whether an
- * earlier load has made it. */
+/* Makes the bytes to load for `copy`, changed to depend on the other copies, whose `name`s must be
+ * set. `is_loaded[i]` says whether an earlier load has already loaded copy i. */
 kb_error *kb_copy_bytes(const kb_prebuilt *root, const kb_copied_files *copies,
                         const bool *is_loaded, const kb_copied_file *copy, kb_bytes *out);

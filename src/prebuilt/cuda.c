@@ -1,4 +1,4 @@
-/* The traces that CUDA leaves in a library. */
+/* Detects a library's use of CUDA, and finds its kernels and its static CUDA runtime. */
 #include <stdlib.h>
 
 #include "prebuilt/prebuilt.h"
@@ -40,8 +40,8 @@ void kb_prebuilt_find_cuda(kb_prebuilt *library)
     library->uses_cuda = found || holds(constants(elf), DRIVER, strlen(DRIVER));
 }
 
-/* Whatever is on the device is registered with the runtime by name, and nothing else has a reason
- * to keep a mangled name among the constants. */
+/* Adds each mangled name in the read-only data. Kernels and device variables are registered with
+ * the CUDA runtime by name, and nothing else has a reason to keep a mangled name there. */
 static void add_mangled_constants(kb_arena *arena, kb_bytes bytes, kb_map *out)
 {
     for (size_t at = 0; at + 1 < bytes.size; at++) {
@@ -51,8 +51,8 @@ static void add_mangled_constants(kb_arena *arena, kb_bytes bytes, kb_map *out)
     }
 }
 
-/* A plain name may be there for __func__. But nvcc gives the extern "C" kernel `f` a companion
- * called __device_stub__Z1f and so on. */
+/* Adds the extern "C" kernels. A plain name in read-only data may be only a __func__, so they are
+ * found by their stubs: for a kernel `f`, nvcc emits a function named __device_stub__Z1f.... */
 static void add_plain_kernels(kb_arena *arena, const kb_elf_symbols *symbols, kb_map *out)
 {
     static const char mark[] = "__device_stub__Z";
@@ -63,7 +63,7 @@ static void add_plain_kernels(kb_arena *arena, const kb_elf_symbols *symbols, kb
         size_t size = strtoul(stub + strlen(mark), &start, 10),
                whole = strtoul(symbol->name + 2, NULL, 10);
         if (!size || size > strlen(start) || whole < strlen(mark) || whole > strlen(stub)) continue;
-        /* A kernel with C++ linkage has one too, and a host function may share its name. */
+        /* Skip a C++ kernel's stub, since a host function may have that kernel's plain name. */
         const char *mangled =
             kb_format(arena, "_Z%.*s", (int)(whole - strlen(mark)), stub + strlen(mark));
         if (!kb_map_get(out, mangled)) *kb_map_at(arena, out, kb_copy(arena, start, size)) = symbol;
@@ -86,7 +86,7 @@ kb_map kb_prebuilt_device_symbols(const kb_prebuilt *library)
     return names;
 }
 
-/* The start of the function that holds `address`, from the unwinder's sorted table; or 0. */
+/* Returns the start of the function that contains `address`, from the unwinding table; or 0. */
 static uint64_t function_holding(const kb_elf *elf, uint64_t address)
 {
     enum { USUAL_ENCODINGS = 0x3b031b01, FIRST_ENTRY = 12, ENTRY_SIZE = 8 };
@@ -100,7 +100,7 @@ static uint64_t function_holding(const kb_elf *elf, uint64_t address)
     return found;
 }
 
-/* The last function that takes the address of the string `name`, by x86's `lea`; or 0. */
+/* Returns the last function that loads the address of the string `name` with x86's `lea`; or 0. */
 static uint64_t function_naming(const kb_elf *elf, const char *name)
 {
     enum { LEA_SIZE = 7 };
@@ -127,8 +127,8 @@ bool kb_prebuilt_has_static_runtime(const kb_prebuilt *library)
            holds(constants(elf), DRIVER, strlen(DRIVER));
 }
 
-/* Each of the runtime's functions gives its own name to profilers. The library's own code may use
- * such a name too, but is linked before the runtime. */
+/* Each runtime function passes its own name to profilers, which finds it in a stripped library. The
+ * library's own code may use that string too, but the runtime is linked last. */
 size_t kb_prebuilt_runtime_function(const kb_prebuilt *library, const char *name)
 {
     const kb_elf_symbol *own = kb_elf_symbol_named(&library->debug, name);

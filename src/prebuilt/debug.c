@@ -1,5 +1,5 @@
-/* Separate debug files, in the places where debuggers look for them. One from another build would
- * give wrong types, so each must prove that it belongs. */
+/* Finds a library's separate debug file, in the places where debuggers look. A file from another
+ * build would give wrong types, so its build ID or its checksum must match. */
 #include "prebuilt/prebuilt.h"
 
 #define SYSTEM_FOLDER "/usr/lib/debug"

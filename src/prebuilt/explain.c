@@ -11,7 +11,7 @@ typedef struct diagnosis {
     kb_prebuilt *library;
     kb_arena *arena;
     files linked;     /* The library, and those of its needs that were found. */
-    files neighbours; /* The others in its folder, read at first need. */
+    files neighbours; /* The other libraries in its folder, read at first use. */
     bool has_neighbours;
     kb_strings problems;
 } diagnosis;
@@ -26,18 +26,18 @@ static const char *where_to_get(kb_arena *arena, const char *name)
         {"libnvinfer*", "It is part of TensorRT: import tensorrt first."},
         {"libpython*", "It is Python's own library, of the version in its name."},
         {"libstdc++* libc++* libgomp* libomp* libgfortran* libasan*",
-         "It is a compiler's runtime: install that compiler's package of it."}};
+         "It is a compiler's runtime library: install that compiler's package for it."}};
     for (size_t i = 0; i < KB_COUNT(known); i++)
         if (kb_name_in(name, known[i][0])) return known[i][1];
     const char *stem = kb_nvidia_stem(arena, name);
     return stem ? kb_format(arena,
                             "It is NVIDIA's %s, of the version in its name: install that CUDA "
-                            "toolkit or NVIDIA's Python package of it, which kb.load finds too.",
+                            "toolkit, or NVIDIA's pip package, which kb.load also finds.",
                             kb_equal(stem, "cudart") ? "CUDA runtime" : stem)
                 : NULL;
 }
 
-/* Another version of it, which the system does have; or NULL. */
+/* Returns the path of another installed version of the library `name`, or NULL. */
 static const char *other_version(kb_arena *arena, const char *name)
 {
     const char *suffix = strstr(name, ".so.");
@@ -63,7 +63,7 @@ static void explain_missing(diagnosis *q, const kb_shared_file *need)
     const char *advice = where_to_get(arena, need->name), *other = other_version(arena, need->name),
                *folder = kb_folder_of(arena, need->needed_by->path);
     if (advice) kb_text_printf(&text, "\n  %s", advice);
-    if (other) kb_text_printf(&text, "\n  %s is another version, and cannot stand in.", other);
+    if (other) kb_text_printf(&text, "\n  %s is a different version, and will not work.", other);
     if (kb_os_is_file(kb_format(arena, "%s/%s", folder, need->name)))
         kb_text_printf(&text,
                        "\n  A file of that name is in %s, where the loader looks only if %s is "
@@ -93,7 +93,7 @@ static void explain_versions(diagnosis *q, const kb_shared_file *user)
             KB_APPEND(q->arena, q->problems,
                       kb_format(q->arena,
                                 "missing version %s of %s, which %s needs\n  It was built against "
-                                "a newer one than %s. Use that, or build it on this system.",
+                                "a newer %s. Upgrade that file, or rebuild on this system.",
                                 version->name, version->library, user->name, (*need)->path));
         }
 }
@@ -136,7 +136,7 @@ typedef struct missing_symbol {
     const kb_shared_file *user;
 } missing_symbol;
 
-/* How a symbol of the same name differs, if in its linkage or its ABI alone; else NULL. */
+/* Explains `symbol` if it differs from the missing symbol only in linkage or ABI; else NULL. */
 static const char *near_miss(kb_arena *arena, const missing_symbol *w, const kb_shared_file *file,
                              const char *symbol, const kb_demangled *name)
 {
@@ -166,7 +166,7 @@ static const char *explain_same_name(diagnosis *q, const missing_symbol *w, cons
 {
     kb_arena *arena = q->arena;
     const char *name = without_abi(arena, w->name.name), *own = kb_unqualified(name);
-    if (w->name.is_special) own = ""; /* Its symbol does not spell it. */
+    if (w->name.is_special) own = ""; /* A constructor's or operator's symbol lacks its name. */
     kb_text others = kb_text_new(arena);
     size_t count = 0;
     KB_EACH (file, *among)
@@ -186,8 +186,8 @@ static const char *explain_same_name(diagnosis *q, const missing_symbol *w, cons
     return kb_format(
         arena, "%s:%s",
         w->name.result
-            ? "That instance was never made. Instantiate it where the template is defined, as "
-              "these were"
+            ? "That instance was never made. Instantiate it where the template is defined. "
+              "These instances exist"
             : "It is defined with another signature, so a header does not match its library",
         others.data);
 }
@@ -253,12 +253,12 @@ static const char *cause_of(diagnosis *q, const missing_symbol *w)
     if (!cause) cause = explain_same_name(q, w, neighbours(q));
     if (cause) return cause;
     if (kb_name_in(w->symbol, "_ZTV* _ZTI*"))
-        return "It is defined nowhere. It comes with the class's first virtual function that is "
-               "not inline, so define that.";
+        return "It is defined nowhere. Compilers emit it with the class's first virtual function "
+               "that is not inline, so define that function.";
     if (w->name.result)
         return "It is defined nowhere. Instantiate it where the template is defined.";
-    return "It is defined nowhere in the libraries that are linked or lie beside it. Link what "
-           "defines it, or give that library's path in libraries=.";
+    return "It is defined nowhere in the linked libraries or in the library's folder. Link the "
+           "library that defines it, or give that library's path in libraries=.";
 }
 
 static void explain_symbols(diagnosis *q)
@@ -294,7 +294,7 @@ kb_strings kb_prebuilt_problems(kb_prebuilt *library)
             explain_missing(&q, *need);
     }
     KB_EACH (user, q.linked) explain_versions(&q, *user);
-    /* What is missing so far would explain any symbol. */
+    /* A missing library or version would explain any undefined symbol, so report those alone. */
     if (!q.problems.count) explain_symbols(&q);
     return q.problems;
 }

@@ -1,4 +1,4 @@
-/* Opening a library's file, and saying what it is if it is something else. */
+/* Opens a library's file. If the file is something else, the error says what it is. */
 #include <elf.h>
 
 #include "prebuilt/prebuilt.h"
@@ -31,7 +31,7 @@ static bool starts_with(kb_bytes bytes, const char *magic)
     return bytes.size >= strlen(magic) && !memcmp(bytes.data, magic, strlen(magic));
 }
 
-/* NULL for a shared library for this machine, as far as its header shows. */
+/* Says what the file is, or returns NULL if its header shows a shared library for this machine. */
 static const char *what_else(kb_bytes bytes)
 {
 #ifdef __x86_64__

@@ -1,4 +1,4 @@
-/* The libraries that a library needs, found as the loader would find them. */
+/* Finds a library's dependencies, by searching as the loader would. */
 #include "prebuilt/prebuilt.h"
 
 typedef struct search {
@@ -7,7 +7,7 @@ typedef struct search {
     kb_strings loaded, users_folders, indexed, system_folders;
 } search;
 
-/* Like the loader, it passes over a file for another machine. */
+/* Tries to read `file` from `path`. Like the loader, it skips a file for another machine. */
 static bool try_path(search *s, kb_shared_file *file, const char *path)
 {
     if (!kb_os_is_file(path)) return false;
@@ -56,7 +56,7 @@ static bool try_listed(search *s, kb_shared_file *file, const kb_strings *paths)
 static bool search_folders(search *s, kb_shared_file *file)
 {
     const kb_shared_file *user = file->needed_by;
-    /* An RPATH also serves the needs of those that it leads to. A RUNPATH does not. */
+    /* An RPATH also applies to indirect dependencies. A RUNPATH applies only to direct ones. */
     for (const kb_shared_file *at = user; at && !user->dynamic.runpath; at = at->needed_by)
         if (!at->dynamic.runpath && try_own_folders(s, file, at, at->dynamic.rpath, "RPATH"))
             return true;
@@ -74,7 +74,7 @@ static bool find(search *s, kb_shared_file *file)
     kb_shared_file loaded = *file;
     bool is_loaded = try_listed(s, &loaded, &s->loaded) && loaded.dynamic.soname &&
                      kb_equal(loaded.dynamic.soname, file->name);
-    /* A library that is loaded as a copy serves only where the search finds nothing. */
+    /* A library that is loaded from a copy is used only if the search finds no file. */
     if (!(is_loaded && kb_os_file_is_loaded(s->arena, loaded.path)) && search_folders(s, file))
         return true;
     if (is_loaded) *file = loaded;

@@ -13,11 +13,11 @@ typedef struct painter {
     const kb_dwarf_sections *sections;
     kb_address_map *map;
     KB_LIST(kb_line) colours;
-    uint32_t *canvas; /* For each byte of code, an index into those. */
+    uint32_t *canvas; /* For each byte of code, the index of its line in `colours`. */
     size_t size;
 
-    /* Of the unit. */
-    KB_LIST(size_t) files; /* Each one's index in the layout, plus one; or 0. */
+    /* The line program of the current translation unit. */
+    KB_LIST(size_t) files; /* For each of its files, the index in `map->files` plus one; or 0. */
     kb_reader program;
     uint64_t step, line_range, first_special;
     int64_t line_base;
@@ -30,7 +30,8 @@ static const char *without_dot(const char *path)
     return path;
 }
 
-/* A compiler may leave out the part of a path that its own folder shares. */
+/* Returns the index of `path` in `map->files` plus one, or 0. A suffix matches too, since a
+ * compiler may drop the part of a path that it shares with the working folder. */
 static size_t users_file(const painter *p, const char *path)
 {
     size_t found = 0, size = strlen(path = without_dot(path));
@@ -73,7 +74,7 @@ static void read_header(painter *p, uint64_t offset)
     }
 }
 
-/* The linker gives the address 0 to code that it has dropped. */
+/* Assigns `line` to the code in [start, end). Code at address 0 was dropped by the linker. */
 static void paint(painter *p, uint64_t start, uint64_t end, kb_line line)
 {
     size_t file = line.file - 1 < p->files.count ? p->files.items[line.file - 1] : 0;
@@ -136,7 +137,8 @@ static void paint_rows(painter *p)
     }
 }
 
-/* Each call paints over the one around it, and the lines themselves over all. */
+/* Later assignments win: an inlined call overrides the call around it, and the line table overrides
+ * both. So each byte ends with its innermost line in one of the user's files. */
 void kb_address_map_read_lines(kb_arena *arena, const kb_dwarf_sections *sections,
                                const kb_dwarf *dwarf, size_t code_end, kb_address_map *map)
 {

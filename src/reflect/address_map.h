@@ -1,9 +1,9 @@
-/* Where a watched library has each line of the user's, and each variable. */
+/* Maps addresses in a CPU build to the user's lines and variables, to report memory accesses. */
 #pragma once
 
 #include "reflect/dwarf.h"
 
-typedef struct kb_line { /* It holds up to the next one's address. Line 0 is none of the user's. */
+typedef struct kb_line { /* Covers code up to the next kb_line. Line 0 is not the user's code. */
     uint32_t address, file, line, column;
 } kb_line;
 
@@ -11,13 +11,14 @@ typedef enum kb_place_kind {
     KB_PLACE_CONSTANT,
     KB_PLACE_VARIABLE,
     KB_PLACE_SHARED,
-    KB_PLACE_INTERNAL /* The guest code's or the compiler's. */
+    KB_PLACE_INTERNAL /* A variable of the guest code or of the compiler. */
 } kb_place_kind;
 
+/* A variable, or a section of constants. */
 typedef struct kb_place {
     const char *name;
     kb_place_kind kind;
-    bool is_per_thread; /* Then the address counts from the anchor, and may wrap around. */
+    bool is_per_thread; /* If so, `address` is relative to the anchor, and may wrap around. */
     size_t address, size;
 } kb_place;
 
@@ -27,11 +28,12 @@ typedef struct kb_address_map {
     KB_LIST(kb_place) places;
 } kb_address_map;
 
-/* Fills the lines of those files that `map` lists, from DWARF 4. Code that was inlined from any
- * other file counts as the line that calls it. */
+/* Fills in `map->lines` for the files in `map->files`, from DWARF 4. Code that was inlined from any
+ * other file gets the line of its call. */
 void kb_address_map_read_lines(kb_arena *arena, const kb_dwarf_sections *sections,
                                const kb_dwarf *dwarf, size_t code_end, kb_address_map *map);
-/* `anchor` names a variable that each thread has. */
+/* Fills in `map->places`. `anchor` names a thread-local variable, and the addresses of other
+ * thread-local variables are relative to it. */
 void kb_address_map_read_places(kb_arena *arena, const kb_elf *library, const char *anchor,
                                 kb_address_map *map);
 

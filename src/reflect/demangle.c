@@ -1,4 +1,4 @@
-/* Names and whole symbols. */
+/* Demangles names and whole symbols. demangle_types.c handles types. */
 #include <stdlib.h>
 
 #include "reflect/demangle_parser.h"
@@ -10,7 +10,7 @@ typedef struct name {
     const char *bare, *full; /* Without and with the last template arguments. */
     kb_mangled_types arguments;
     bool is_instance, is_member, is_special;
-    bool lacks_result; /* A constructor or a conversion, even as a template. */
+    bool lacks_result; /* A constructor or conversion, whose result is never encoded. */
 } name;
 
 bool kb_is_unnamed_scope(const char *text) { return kb_name_in(text, "_GLOBAL__N* _INTERNAL_*"); }
@@ -36,7 +36,7 @@ const char *kb_demangle_identifier(kb_demangler *d)
 
 const char *kb_demangle_operator(kb_demangler *d, int *out_operands)
 {
-    /* Each is its code, the count of its operands, and its spelling. */
+    /* Each entry is a two-letter code, the number of operands, and the spelling. */
     static const char table[] =
         "nw1new na1new[] dl1delete da1delete[] ps1+ ng1- ad1& de1* co1~ nt1! pp1++ mm1-- pl2+ mi2- "
         "ml2* dv2/ rm2% an2& or2| eo2^ aS2= pL2+= mI2-= mL2*= dV2/= rM2%= aN2&= oR2|= eO2^= ls2<< "
@@ -82,7 +82,7 @@ static const char *special_part(kb_demangler *d, const char *scope, name *n)
     return "";
 }
 
-/* One part of a qualified name, joined to those before it. */
+/* Reads one part of a qualified name, and returns it appended to `scope`. */
 static const char *add_part(kb_demangler *d, const char *scope, name *n)
 {
     n->is_instance = n->lacks_result = false;
@@ -129,13 +129,13 @@ static void nested_name(kb_demangler *d, name *n)
 
 static name read_name(kb_demangler *d);
 
-/* Something declared inside a function. */
+/* Reads the name of something that is declared inside a function. */
 static void local_name(kb_demangler *d, name *n)
 {
     const char *function = kb_demangle_encoding(d).text;
     if (!kb_demangler_take(d, "E")) kb_demangler_fail(d);
     if (!kb_demangler_take(d, "s")) *n = read_name(d);
-    if (*d->at == '_' && kb_is_digit(d->at[1])) d->at += 2; /* Which of several of that name. */
+    if (*d->at == '_' && kb_is_digit(d->at[1])) d->at += 2; /* Tells apart locals of one name. */
     n->bare = kb_format(d->arena, "%s::%s", function, n->bare);
     n->full = kb_format(d->arena, "%s::%s", function, n->full);
     n->is_special = true;
@@ -164,7 +164,7 @@ static name read_name(kb_demangler *d)
 
 const char *kb_demangle_type_name(kb_demangler *d) { return read_name(d).full; }
 
-/* What the compiler itself makes; NULL if it is not such a symbol. */
+/* Describes a symbol that the compiler generates, such as a vtable. Returns NULL for any other. */
 static const char *artifact(kb_demangler *d)
 {
     static const char *const of_types[][2] = {

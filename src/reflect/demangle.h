@@ -1,4 +1,4 @@
-/* What a symbol's name says under the Itanium C++ ABI, which gcc, clang and nvcc follow. */
+/* Demangles symbols under the Itanium C++ ABI, which gcc, clang and nvcc follow. */
 #pragma once
 
 #include "base/text.h"
@@ -19,33 +19,33 @@ typedef KB_LIST(const struct kb_mangled_type *) kb_mangled_types;
 
 typedef struct kb_mangled_type {
     kb_mangled_form form;
-    const char *left, *right; /* Its spelling, on each side of a declared name. */
+    const char *left, *right; /* The spelling before and after a declared name: "int (*", ")[4]". */
     const struct kb_mangled_type *inner;
-    size_t count;           /* Of an array. */
-    kb_mangled_types items; /* Of a pack. */
+    size_t count;           /* An array's length. */
+    kb_mangled_types items; /* A pack's types. */
 } kb_mangled_type;
 
 typedef struct kb_demangled {
     const char *name;      /* Qualified, without the last template arguments. */
-    const char *full_name; /* With them. */
-    const char *text;      /* All of it: "void a::f<int>(const int *)". */
+    const char *full_name; /* `name` with those template arguments. */
+    const char *text;      /* The whole declaration: "void a::f<int>(const int *)". */
     bool is_function, is_variadic;
-    bool is_member;  /* Certainly: a plain method's name is like that of a namespace's function. */
+    bool is_member; /* Known to be a method. A plain method looks like a function in a namespace. */
     bool is_special; /* A constructor, an operator, a vtable, a function's static and the like. */
-    const kb_mangled_type *result; /* Only a template's instance has it in its name; else NULL. */
+    const kb_mangled_type *result; /* NULL except for a template instance, which encodes it. */
     kb_mangled_types params;
 } kb_demangled;
 
-/* False if `symbol` is not mangled or is not understood. All three texts are then the symbol. */
+/* Returns false if `symbol` is not mangled or not understood. The three names are then `symbol`. */
 bool kb_demangle(kb_arena *arena, const char *symbol, kb_demangled *out);
 const char *kb_mangled_spelling(kb_arena *arena, const kb_mangled_type *type);
 
-/* Whether `text` starts as a compiler's own name for an anonymous or internal namespace does. */
+/* Whether `text` starts with a compiler's name for an anonymous or internal namespace. */
 bool kb_is_unnamed_scope(const char *text);
-/* "a::b::f" for the symbol of a::b::f<int>(float), or of a static in it; any other text is returned
- * as it is. Unlike kb_demangle it reads no types, so none can make it fail. */
+/* Returns "a::b::f" for the symbol of a::b::f<int>(float), or of a static variable in it. Other
+ * text is returned unchanged. Unlike kb_demangle, it reads no types and so cannot fail on one. */
 const char *kb_demangled_name(kb_arena *arena, const char *symbol);
-/* The same, but for a function's static it is the static's own name. */
+/* Like kb_demangled_name, but for a function's static variable it returns the variable's name. */
 const char *kb_variable_name(kb_arena *arena, const char *symbol);
-/* Where device code is linked, nvcc puts a prefix for the file on what has internal linkage. */
+/* Removes the per-file prefix that nvcc gives to internal symbols when device code is linked. */
 const char *kb_without_file_prefix(const char *symbol);

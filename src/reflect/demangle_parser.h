@@ -1,5 +1,5 @@
-/* Between the demangler's two halves, which call each other as the grammar does. After a failure
- * every function returns at once, with a blank. */
+/* The interface between demangle.c and demangle_types.c, which call each other recursively. After a
+ * failure, every function returns at once with an empty result. */
 #pragma once
 
 #include "reflect/demangle.h"
@@ -9,7 +9,7 @@ typedef struct kb_demangler {
     const char *at;
     bool failed;
     int depth;
-    kb_mangled_types seen;      /* What a substitution can stand for. */
+    kb_mangled_types seen; /* The types and names that a substitution (S_, S0_) can refer to. */
     kb_mangled_types arguments; /* The function's own template arguments. */
 } kb_demangler;
 
@@ -26,7 +26,7 @@ static inline bool kb_demangler_take(kb_demangler *d, const char *prefix)
     return true;
 }
 
-/* Takes the 'E' that closes a list, if it is next. */
+/* Consumes the 'E' that closes a list, if it is next. Also returns true after a failure. */
 static inline bool kb_demangler_ends(kb_demangler *d)
 {
     if (!*d->at) kb_demangler_fail(d);
@@ -46,7 +46,7 @@ kb_demangled kb_demangle_encoding(kb_demangler *d);
 kb_mangled_type *kb_mangled_new(kb_demangler *d, kb_mangled_form form, const char *left);
 const kb_mangled_type *kb_demangle_type(kb_demangler *d);
 const kb_mangled_type *kb_demangle_substitution(kb_demangler *d);
-/* `name` followed by the template arguments that come next. */
+/* Reads template arguments, and returns "name<arguments>". */
 const char *kb_demangle_arguments(kb_demangler *d, const char *name, kb_mangled_types *out);
-/* Up to the end, or an 'E', which it leaves. Returns them in brackets. */
+/* Reads parameter types up to the end or an 'E', which is not consumed. Returns "(types)". */
 const char *kb_demangle_params(kb_demangler *d, kb_mangled_types *out);

@@ -1,7 +1,7 @@
-/* Types, template arguments, and the expressions that either may hold. */
+/* Demangles types, template arguments, and the expressions inside them. */
 #include "reflect/demangle_parser.h"
 
-/* Substitutions can double a spelling at each step. */
+/* Limits for crafted symbols: each substitution can double the length of a spelling. */
 enum { MAX_DEPTH = 128, MAX_SPELLING = 1 << 14, MAX_PACK = 1024 };
 
 static const kb_mangled_type blank = {KB_MANGLED_OTHER, "", ""};
@@ -115,7 +115,7 @@ static const kb_mangled_type *builtin(kb_demangler *d)
     return NULL;
 }
 
-/* "_" is the first of the list, "0_" the second, and so on. */
+/* Reads an index in `base` and returns that item of `list`: "_" is item 0, "0_" is item 1. */
 static const kb_mangled_type *pick(kb_demangler *d, const kb_mangled_types *list, size_t base)
 {
     static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
@@ -280,7 +280,7 @@ static const kb_mangled_type *instance_of(kb_demangler *d, const kb_mangled_type
                           kb_demangle_arguments(d, template->left, &(kb_mangled_types){0}));
 }
 
-/* Any that a later substitution can stand for. */
+/* Reads a type of any kind that a later substitution can refer to. */
 static const kb_mangled_type *compound_type(kb_demangler *d)
 {
     if (kb_demangler_take(d, "P")) return wrap(d, KB_MANGLED_POINTER, kb_demangle_type(d));

@@ -1,4 +1,4 @@
-/* Entries' names, types' spellings, and functions. */
+/* Describes the names of DWARF entries, the spellings of types, and functions. */
 #include "reflect/describe.h"
 
 enum { MAX_REFERENCES = 8 }; /* Damaged entries may refer to each other in a circle. */

@@ -28,7 +28,7 @@ bool kb_describe_is_const(const kb_describer *d, uint32_t index)
     return die->tag == DW_TAG_CONST;
 }
 
-/* `out_alias` gets the innermost typedef, which names an anonymous struct. */
+/* Skips typedefs and qualifiers. `out_alias` gets the last typedef, to name an unnamed struct. */
 static uint32_t strip_aliases(const kb_describer *d, uint32_t index, uint32_t *out_alias)
 {
     for (int i = 0; i < KB_MAX_NESTING && is_alias(kb_die_at(d, index)); i++) {
@@ -51,7 +51,7 @@ static void fill_scalar(kb_describer *d, const kb_die *die, kb_type *type)
     case ENCODING_UTF: dtype.code = KB_DTYPE_UINT; break;
     default: break;
     }
-    /* _Float16 is not __half: it travels in other registers. */
+    /* _Float16 stays opaque, since it is passed in different registers from __half. */
     if (die->size > 8 || !kb_dtype_spelling(dtype) ||
         (dtype.code == KB_DTYPE_FLOAT && die->size < 4))
         return;
@@ -84,7 +84,7 @@ static void fill_pointer(kb_describer *d, const kb_die *die, kb_type *type)
     type->size = type->alignment = sizeof(void *);
     if (kb_describe_is_const(d, die->type) || die->tag == DW_TAG_RVALUE_REFERENCE)
         type->flags |= KB_TYPE_TO_CONST;
-    /* The target waits: it may contain a struct that is still being filled. */
+    /* Describe the target later, since it may contain a struct that is still being filled in. */
     KB_APPEND(d->arena, d->pointers, (uint32_t)(die - d->dwarf.dies.items));
 }
 
@@ -124,7 +124,8 @@ static bool is_copy_constructor(const kb_describer *d, const kb_die *owner, cons
            kb_die_at(d, strip_aliases(d, reference->type, &alias)) == owner;
 }
 
-/* Returns false if the class is more than its bytes: it is virtual, or cannot be copied. */
+/* Sets KB_TYPE_INDIRECT if the class has its own copy constructor or destructor. Returns false if
+ * the class cannot be made from bytes: it is virtual, or cannot be copied. */
 static bool inspect_methods(const kb_describer *d, const kb_die *die, kb_type *type)
 {
     KB_EACH_CHILD (child, &d->dwarf, die) {
@@ -138,7 +139,7 @@ static bool inspect_methods(const kb_describer *d, const kb_die *die, kb_type *t
     return true;
 }
 
-/* A member hides those of its name in base classes, which get the prefix "base_". */
+/* Adds the prefix "base_" to the inherited members that a new member called `name` hides. */
 static void hide_same_name(kb_describer *d, kb_type *type, const char *name)
 {
     KB_EACH (hidden, type->members) {
@@ -204,7 +205,7 @@ static void fill_struct(kb_describer *d, const kb_die *die, kb_type *type)
     bool is_plain = inspect_methods(d, die, type);
     const kb_type *builtin = kb_type_builtin(d->arena, type->name);
     if (die->encoding == DW_CC_PASS_BY_REFERENCE) type->flags |= KB_TYPE_INDIRECT;
-    /* Code that does not include CUDA's headers may have another type of that name. */
+    /* Compare sizes, since code without CUDA's headers may have its own type named, say, float4. */
     if (builtin && (!die->size || die->size == builtin->size)) {
         uint32_t flags = type->flags;
         *type = *builtin;
@@ -214,7 +215,7 @@ static void fill_struct(kb_describer *d, const kb_die *die, kb_type *type)
     if (!die->size || (die->flags & KB_DIE_DECLARATION)) type->flags |= KB_TYPE_INCOMPLETE;
     if (!is_plain || (type->flags & KB_TYPE_INCOMPLETE) || die->size > MAX_TYPE_SIZE) return;
 
-    /* A library's class that manages resources can be made only by its constructor. */
+    /* A third-party class that manages resources can be made only by its constructor. */
     bool is_third_party = kb_name_in(
         type->name,
         "std::* __gnu_cxx::* thrust::* at::* c10::* torch::* tensorflow::* tsl::* Eigen::*");
@@ -261,11 +262,11 @@ kb_type *kb_describe_type(kb_describer *d, uint32_t index)
     index = strip_aliases(d, index, &alias);
     if (d->types[index]) return d->types[index];
     const kb_die *die = kb_die_at(d, index);
-    /* A type is opaque until it is filled, so none can come to contain itself. */
+    /* A type is opaque until it is filled in, so damaged entries cannot make it contain itself. */
     kb_type *type = KB_NEW(d->arena, kb_type);
     *type = (kb_type){KB_KIND_OPAQUE, 0, kb_describe_spelling(d, index), die->size, .alignment = 1};
     if (alias && kb_equal(type->name, "(unnamed)")) type->name = kb_describe_spelling(d, alias);
-    if (d->depth > 4 * KB_MAX_NESTING) { /* Arrays count here too. */
+    if (d->depth > 4 * KB_MAX_NESTING) { /* Unlike `nesting`, this depth counts arrays. */
         type->flags = KB_TYPE_TOO_DEEP;
         return type;
     }

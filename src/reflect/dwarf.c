@@ -203,7 +203,7 @@ static bool read_attribute(unit *u, const attribute_spec *spec, attribute *out)
     return true;
 }
 
-/* The operand of an expression that is only an address or only an offset; else 0. */
+/* Returns the operand of an expression that is only an address or only an offset; else 0. */
 static uint64_t simple_expression(const unit *u, kb_bytes block)
 {
     kb_reader reader = kb_reader_at(block, 0);
@@ -219,7 +219,7 @@ static void set_flag(kb_die *die, unsigned flag, bool on)
     if (on) die->flags |= (uint8_t)flag;
 }
 
-/* References hold offsets until resolve() makes them indices. */
+/* Stores an attribute in `die`. References are offsets until resolve() turns them into indices. */
 static void apply(unit *u, kb_die *die, uint64_t name, const attribute *a)
 {
     switch (name) {
@@ -342,7 +342,7 @@ kb_error *kb_dwarf_parse(kb_arena *arena, const kb_dwarf_sections *sections, kb_
     KB_EACH (die, out->dies)
         if (!resolve(out, &die->type) || !resolve(out, &die->origin) ||
             !resolve(out, &die->specification))
-            return damaged("a reference leads nowhere");
+            return damaged("a reference points to no entry");
     return NULL;
 }
 

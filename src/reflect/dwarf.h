@@ -1,5 +1,5 @@
-/* The entries of DWARF 2 to 5, with the attributes that describe signatures. Every read is
- * bounds-checked. */
+/* Parses DWARF 2 to 5 into entries (DIEs), with the attributes that describe signatures. Every read
+ * is bounds-checked. */
 #pragma once
 
 #include "reflect/elf.h"
@@ -41,29 +41,30 @@ enum {
     KB_DIE_DEFAULTED = 1 << 2, /* "= default" in its class. */
     KB_DIE_DELETED = 1 << 3,
     KB_DIE_VIRTUAL = 1 << 4,
-    KB_DIE_BITS_FROM_TOP = 1 << 5, /* `bit_offset` counts as before DWARF 4. */
+    KB_DIE_BITS_FROM_TOP = 1 << 5, /* `bit_offset` counts from the top bit, as before DWARF 4. */
     KB_DIE_EXTERNAL = 1 << 6,
     KB_DIE_PROTOTYPED = 1 << 7
 };
 
 enum { DW_CC_NORMAL = 1, DW_CC_PASS_BY_REFERENCE = 4 };
 
-/* Links are indices into kb_dwarf.dies; 0 is a blank entry that stands for none, and for void. */
+/* One entry. `parent`, `child`, `next`, `type`, `origin` and `specification` are indices into
+ * kb_dwarf.dies. Index 0 is a blank entry, which means "none", or void for a type. */
 typedef struct kb_die {
     const char *name, *symbol; /* NULL if absent. */
-    uint64_t address, size;    /* Code's size is right from DWARF 4 on. */
-    /* A constant, a member's offset, a subrange's count, or the offset of a unit's lines. It is 1
-     * for a scoped enum and for an inline namespace. */
+    uint64_t address, size;    /* For code, `size` is valid only from DWARF 4 on. */
+    /* Depending on the tag: a constant, a member's offset, a subrange's count, or the offset of a
+     * unit's line table. It is 1 for a scoped enum and for an inline namespace. */
     int64_t value;
     int64_t bit_offset;
     uint32_t offset, parent, child, next;
     uint32_t type, origin, specification;
     uint32_t line, alignment, bit_size;
-    uint32_t file, column; /* With `line`, where inlined code is called. */
-    uint32_t ranges;       /* Their offset plus one, if its code is in pieces. */
+    uint32_t file, column; /* With `line`, the call site of inlined code. */
+    uint32_t ranges;       /* For code in pieces, its offset in .debug_ranges plus one; else 0. */
     uint16_t tag;
-    /* Of a base type. Else a unit's language, the calling convention of a function or a class, or
-     * whether an array is a SIMD vector. */
+    /* Depending on the tag: a base type's encoding, a unit's language, the calling convention of a
+     * function or a class, or whether an array is a SIMD vector. */
     uint8_t encoding;
     uint8_t flags;
 } kb_die;
@@ -76,7 +77,7 @@ typedef struct kb_dwarf {
     KB_LIST(kb_die) dies;
 } kb_dwarf;
 
-/* For a linked file: an object's sections would need relocating first. */
+/* Finds and decompresses the DWARF sections. `elf` must be linked, as no relocation is applied. */
 kb_error *kb_dwarf_sections_of(kb_arena *arena, const kb_elf *elf, kb_dwarf_sections *out);
 kb_error *kb_dwarf_parse(kb_arena *arena, const kb_dwarf_sections *sections, kb_dwarf *out);
 

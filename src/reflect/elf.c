@@ -9,7 +9,7 @@ static kb_error *damaged(void)
 
 static kb_error *parse_sections(kb_arena *arena, kb_elf *elf, const Elf64_Ehdr *header)
 {
-    Elf64_Shdr entry = {0}; /* The first entry holds the numbers too large for the file's header. */
+    Elf64_Shdr entry = {0}; /* Entry 0 has the numbers that are too large for `header`. */
     kb_copy_at(elf->file, header->e_shoff, &entry, sizeof entry);
     uint64_t count = header->e_shnum ? header->e_shnum : entry.sh_size,
              names = header->e_shstrndx == SHN_XINDEX ? entry.sh_link : header->e_shstrndx;
@@ -17,7 +17,7 @@ static kb_error *parse_sections(kb_arena *arena, kb_elf *elf, const Elf64_Ehdr *
     for (uint64_t i = 0; i < count; i++) {
         if (!kb_copy_at(elf->file, header->e_shoff + i * sizeof entry, &entry, sizeof entry))
             return damaged();
-        /* A cubin has sections of its own types with a size but no bytes. They read as empty. */
+        /* Some cubin sections have a size but no bytes in the file. They read as empty. */
         kb_reader content = kb_reader_at(elf->file, entry.sh_offset);
         KB_APPEND(arena, elf->sections,
                   {NULL, entry.sh_type, entry.sh_link, entry.sh_info, entry.sh_flags, entry.sh_addr,
@@ -137,14 +137,14 @@ const kb_elf_section *kb_elf_section_at(const kb_elf *elf, uint64_t address)
 uint64_t kb_elf_pointer_at(const kb_elf *elf, uint64_t address)
 {
     KB_EACH (section, elf->sections) {
-        if (!(section->flags & KB_ELF_ALLOC)) continue; /* The loader does not read it. */
+        if (!(section->flags & KB_ELF_ALLOC)) continue; /* The loader does not read this section. */
         for (size_t i = 0; i < kb_elf_relocation_count(section); i++) {
             kb_elf_relocation relocation = kb_elf_relocation_at(section, i);
             if (relocation.offset == address)
                 return relocation.symbol ? 0 : (uint64_t)relocation.addend;
         }
     }
-    /* Packed relocations keep the target in place. */
+    /* A packed (RELR) relocation stores the target in the pointer itself. */
     const kb_elf_section *section = kb_elf_section_at(elf, address);
     return section ? kb_number_at(section->bytes, address - section->address, 8) : 0;
 }
@@ -155,7 +155,7 @@ static size_t header_offset(const kb_elf *elf, const kb_elf_section *section)
            (size_t)(section - elf->sections.items) * sizeof(Elf64_Shdr);
 }
 
-/* The table of names moves to the file's end, where it can grow. */
+/* The string table is moved to the end of the file, where it can grow. */
 kb_bytes kb_elf_renamed(kb_arena *arena, const kb_elf *object, const kb_map *names)
 {
     const kb_elf_section *strings = NULL;

@@ -1,4 +1,5 @@
-/* 64-bit little-endian ELF: objects, shared libraries and cubins. Every read is bounds-checked. */
+/* Reads and edits 64-bit little-endian ELF files, including cubins. Every read is
+ * bounds-checked. */
 #pragma once
 
 #include "base/reader.h"
@@ -32,7 +33,7 @@ typedef struct kb_elf_symbol {
     uint64_t value, size;
     uint32_t section; /* 0 if undefined. */
     uint8_t binding, type, visibility;
-    size_t file_offset; /* Of its entry. */
+    size_t file_offset; /* Where the symbol's entry is in the file. */
 } kb_elf_symbol;
 
 typedef struct kb_elf_relocation {
@@ -54,29 +55,28 @@ kb_error *kb_elf_parse(kb_arena *arena, kb_bytes file, kb_elf *out);
 
 const kb_elf_section *kb_elf_section_named(const kb_elf *elf, const char *name);
 const kb_elf_symbol *kb_elf_symbol_named(const kb_elf *elf, const char *name);
-size_t kb_elf_relocation_count(const kb_elf_section *section); /* 0 for any other section. */
+size_t kb_elf_relocation_count(const kb_elf_section *section); /* 0 unless it is a RELA section. */
 kb_elf_relocation kb_elf_relocation_at(const kb_elf_section *section, size_t index);
 bool kb_elf_is_call(const kb_elf *elf, const kb_elf_relocation *relocation);
 
-typedef enum kb_elf_use {                           /* How a relocation refers to a variable. */
-                          KB_ELF_ADDRESS,           /* By its address, in eight bytes. */
-                          KB_ELF_OFFSET_FROM_TABLE, /* By its distance from the global offset table,
-                                                       in eight bytes. */
-                          KB_ELF_THROUGH_TABLE,     /* By an entry in that table, which holds its
-                                                       address. */
-                          KB_ELF_NEAR /* In a way that reaches only within the library. */
+/* How a relocation refers to a variable. The "table" is the global offset table (GOT). */
+typedef enum kb_elf_use {
+    KB_ELF_ADDRESS,           /* By its address, in eight bytes. */
+    KB_ELF_OFFSET_FROM_TABLE, /* By its distance from the table, in eight bytes. */
+    KB_ELF_THROUGH_TABLE,     /* By a table entry that holds its address. */
+    KB_ELF_NEAR               /* By a short offset, which cannot leave the library. */
 } kb_elf_use;
 
 kb_elf_use kb_elf_use_of(const kb_elf *elf, const kb_elf_relocation *relocation);
-/* Whether it is a variable that can change, and that all threads share. */
+/* Whether `symbol` is a writable variable that is not thread-local. */
 bool kb_elf_is_state(const kb_elf *elf, const kb_elf_symbol *symbol);
 
-/* For a shared library: */
+/* Returns the section of a shared library that contains `address`, or NULL. */
 const kb_elf_section *kb_elf_section_at(const kb_elf *elf, uint64_t address);
-/* Where in the library the pointer at `address` points once loaded; 0 if elsewhere. */
+/* Returns the target of the pointer at `address` in a shared library; 0 if it points outside. */
 uint64_t kb_elf_pointer_at(const kb_elf *elf, uint64_t address);
 
-/* A copy of an object, in which each global symbol that `names` maps to a string has that name. */
+/* Returns a copy of `object` with global symbols renamed. `names` maps old names to new names. */
 kb_bytes kb_elf_renamed(kb_arena *arena, const kb_elf *object, const kb_map *names);
 
 /* These change the file's bytes, which must be writable. */
@@ -85,7 +85,7 @@ void kb_elf_make_undefined(const kb_elf *elf, const kb_elf_symbol *symbol);
 void kb_elf_set_relocation(const kb_elf *elf, const kb_elf_section *section, size_t index,
                            kb_elf_relocation relocation);
 void kb_elf_make_visible(const kb_elf *elf, const kb_elf_symbol *symbol);
-/* Adds unused bytes to a section that has none in the file, and aligns it to as many. */
+/* Adds `size` unused bytes to a NOBITS section, such as .bss, and aligns it to at least `size`. */
 void kb_elf_pad(const kb_elf *elf, const kb_elf_section *section, uint64_t size);
-/* The part that a loader needs, without symbols or debug information. */
+/* Returns the part of the file that the loader needs, without symbols or debug information. */
 kb_bytes kb_elf_strip(const kb_elf *elf);

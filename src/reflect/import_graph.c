@@ -3,16 +3,16 @@
 /* A section, an import, or a name that stands for the sections that define it. */
 typedef struct node {
     KB_LIST(struct node *) edges;
-    size_t import; /* Its index, plus one. */
+    size_t import; /* Its index in kb_interface.imports, plus one; or 0. */
     bool is_code;
     unsigned visit;
 } node;
 
 struct kb_import_graph {
     kb_arena *arena;
-    kb_map globals;   /* To nodes. */
-    kb_map functions; /* To nodes. Static functions of one name share theirs. */
-    node **sections;  /* Of each object. */
+    kb_map globals;   /* Maps global names to nodes. */
+    kb_map functions; /* Maps function names to nodes. Statics with one name share a node. */
+    node **sections;  /* For each object, an array with a node for each section. */
     node constructors, pointed_to;
     KB_LIST(node *) stack;
     unsigned visit;
@@ -76,7 +76,7 @@ static void connect(kb_import_graph *graph, const kb_elf *object, node *sections
         const kb_elf_section *source = &object->sections.items[table->info];
         if (!(source->flags & KB_ELF_ALLOC) || kb_name_in(source->name, ".eh_frame .sframe"))
             continue;
-        /* A switch's jump table points into its own function. */
+        /* Read-only data does not count as taking addresses, since it has switches' jump tables. */
         bool takes_addresses =
             !kb_name_in(source->name, ".rodata* .lrodata*") && source->type != KB_ELF_INIT_ARRAY;
         node *from = &sections[table->info];

@@ -1,5 +1,6 @@
-/* Which imports each function can reach, from the relocations of objects compiled with one
- * section per function and per variable. */
+/* Finds which imports each function can reach. An import is a symbol that the object files use but
+ * do not define. The graph's nodes are sections and its edges are relocations, so the objects must
+ * be compiled with one section for each function and variable. */
 #pragma once
 
 #include "reflect/elf.h"
@@ -7,12 +8,12 @@
 
 typedef struct kb_import_graph kb_import_graph;
 
-/* Lists in `interface` every symbol that the objects need and do not define, and their state. */
+/* Builds the graph. Adds every import, and every writable variable, to `interface->imports`. */
 kb_import_graph *kb_import_graph_create(kb_arena *arena, const kb_elf *objects, size_t count,
                                         kb_interface *interface);
-/* Sets the signature's imports, going by its symbol. */
+/* Sets `signature->imports` to all that the function `signature->symbol` can reach. */
 void kb_import_graph_search(kb_import_graph *graph, kb_signature *signature);
-/* Whether the function that was last asked about can reach that section of that object. */
+/* Whether the most recent search reached this section of this object. */
 bool kb_import_graph_reached(const kb_import_graph *graph, size_t object, size_t section);
-/* The imports that static constructors can reach. */
+/* Returns the imports that static constructors can reach. */
 kb_indices kb_import_graph_constructors(kb_import_graph *graph);

@@ -1,5 +1,5 @@
-/* Everything a compiled source offers. No string is NULL; absent text is "". Bundles store the
- * flags below: append, never renumber. */
+/* An interface is the signatures, types and variables of a binary. No string is NULL: an absent
+ * string is "". Bundles store the flags below, so append new flags and never renumber. */
 #pragma once
 
 #include "reflect/type.h"
@@ -7,10 +7,10 @@
 typedef struct kb_param {
     const char *name;
     const kb_type *type;  /* NULL in a signature that is not built yet. */
-    const char *spelling; /* The type, with its typedefs. */
-    /* From the source: see kb_decl_param. */
+    const char *spelling; /* The type as written, with its typedef names. */
+    /* These come from the source's text: see kb_decl_param. */
     const char *text, *default_text, *bare_type;
-    size_t default_probe; /* In a bundle, the number of the probe that holds its default; or 0. */
+    size_t default_probe; /* In a bundle, the number of the probe that has its default; or 0. */
 } kb_param;
 
 typedef KB_LIST(kb_param) kb_params;
@@ -19,31 +19,32 @@ typedef KB_LIST(size_t) kb_indices;
 enum {
     KB_SIGNATURE_KERNEL = 1 << 0,
     KB_SIGNATURE_UNBUILT = 1 << 1,  /* A template, or a function that the compiler did not emit. */
-    KB_SIGNATURE_INSTANCE = 1 << 2, /* Of a template. */
+    KB_SIGNATURE_INSTANCE = 1 << 2, /* An instance of a template. */
     KB_SIGNATURE_COOPERATIVE = 1 << 3, /* A kernel that can synchronise its grid. */
-    /* On a GPU, it may call tex1Dfetch, or tex1D. Each needs its own kind of texture object. */
+    /* A GPU kernel that may call tex1Dfetch (FETCHES) or tex1D (SAMPLES). The two functions need
+     * different kinds of texture object. */
     KB_SIGNATURE_FETCHES = 1 << 4,
     KB_SIGNATURE_SAMPLES = 1 << 5
 };
 
 typedef struct kb_signature {
     const char *name;      /* Qualified, without template arguments. */
-    const char *full_name; /* With them. */
+    const char *full_name; /* `name` with its template arguments. */
     const char *scope;     /* Its namespaces, without its classes: "a::b::" or "". */
     const char *symbol;
     const char *doc, *location;
-    const char *refusal; /* Why it cannot be called. */
+    const char *refusal; /* Why it cannot be called; "" if it can. */
     uint32_t flags;
     size_t unit; /* The translation unit that declares it. */
     const kb_type *result;
     const char *result_spelling;
     kb_params params, template_params;
     kb_strings aliases; /* In a bundle, the spellings by which an instance was asked for. */
-    size_t spill_bytes; /* Of a GPU's kernel. */
-    /* With a host library: */
-    size_t address, thunk; /* Offsets into it, and into the thunks' library. */
-    kb_indices imports;    /* All that a call can reach. */
-    /* The variadic template that this one is an expansion of; or NULL. It is never stored. */
+    size_t spill_bytes; /* A GPU kernel's register spills. */
+    /* These are set only if there is host code. */
+    size_t address, thunk; /* Offsets into kb_binary's `library` and `thunks`. */
+    kb_indices imports;    /* Indices into kb_interface.imports of all that a call can reach. */
+    /* The variadic template that this signature was expanded from, or NULL. It is never stored. */
     const struct kb_signature *variadic;
 } kb_signature;
 
@@ -52,10 +53,9 @@ enum {
     KB_GLOBAL_CONSTANT = 1 << 1,
     KB_GLOBAL_MANAGED = 1 << 2,
     KB_GLOBAL_READ_ONLY = 1 << 3,
-    /* State that is not offered by name, such as a function's static. On a GPU it has no address.
-     */
+    /* Has no name for users, like a function's static. On a GPU its `address` is unset. */
     KB_GLOBAL_LOCAL = 1 << 4,
-    KB_GLOBAL_PREBUILT = 1 << 5, /* In a library built elsewhere. */
+    KB_GLOBAL_PREBUILT = 1 << 5, /* In a prebuilt library. */
     KB_GLOBAL_HANDLE = 1 << 6    /* A texture or a surface. */
 };
 
@@ -63,7 +63,7 @@ typedef struct kb_global {
     const char *name, *symbol;
     const kb_type *type;
     uint32_t flags;
-    size_t address; /* Into the host library, if there is one. */
+    size_t address; /* The offset into the host code, if there is any. */
 } kb_global;
 
 static inline bool kb_global_holds_device_code(const kb_global *global)
@@ -72,10 +72,10 @@ static inline bool kb_global_holds_device_code(const kb_global *global)
 }
 
 enum {
-    KB_IMPORT_DYNAMIC = 1 << 0,  /* Left for the loader to find, and so may be missing. */
+    KB_IMPORT_DYNAMIC = 1 << 0,  /* Resolved by the loader, and so may be missing. */
     KB_IMPORT_INDIRECT = 1 << 1, /* Reachable through a function pointer, so from anywhere. */
-    KB_IMPORT_STATE = 1 << 2, /* No import, but a variable of the library's own that can change. */
-    KB_IMPORT_UNLISTED = 1 << 3 /* State of the user's that is not offered by name. */
+    KB_IMPORT_STATE = 1 << 2,    /* Not a real import: a writable variable of the host code. */
+    KB_IMPORT_UNLISTED = 1 << 3  /* A user's writable variable that has no name for users. */
 };
 
 typedef struct kb_import {
@@ -88,18 +88,19 @@ typedef struct kb_named_type {
     const kb_type *type;
 } kb_named_type;
 
-enum { /* The functions that read a texture object. */
-       KB_READ_FETCH,
-       KB_READ_1D,
-       KB_READ_2D,
-       KB_READ_3D,
-       KB_READ_1D_LAYERED,
-       KB_READ_2D_LAYERED,
-       KB_READ_CUBEMAP,
-       KB_READ_SURFACE
+/* The functions that read a texture object. */
+enum {
+    KB_READ_FETCH,
+    KB_READ_1D,
+    KB_READ_2D,
+    KB_READ_3D,
+    KB_READ_1D_LAYERED,
+    KB_READ_2D_LAYERED,
+    KB_READ_CUBEMAP,
+    KB_READ_SURFACE
 };
 
-/* A way of reading is one bit, for the function and the kind of number that it gives. */
+/* Returns the bit for one "way" of reading a texture: a KB_READ function and float or integer. */
 static inline uint32_t kb_read_way(int form, bool gives_floats)
 {
     return 1U << (2 * form + gives_floats);
@@ -108,9 +109,10 @@ static inline uint32_t kb_read_way(int form, bool gives_floats)
 #define KB_READ_UNTRACED SIZE_MAX
 
 typedef struct kb_texture_read {
-    const char *kernel; /* Its symbol on the GPU. */
-    /* Where the handle lies. `param` is KB_READ_UNTRACED for all that the kernel finds in another
-     * way, as through a pointer or by a variable index. */
+    const char *kernel; /* The kernel's symbol on the GPU. */
+    /* The parameter that has the texture's handle, and the offset in it. `param` is
+     * KB_READ_UNTRACED for all handles that the kernel gets otherwise, as through a pointer or a
+     * variable index. */
     size_t param, offset;
     uint32_t ways;
 } kb_texture_read;
@@ -122,27 +124,27 @@ typedef struct kb_interface {
     KB_LIST(kb_global) globals;
     KB_LIST(kb_named_type) types;
     KB_LIST(kb_import) imports;
-    kb_strings inline_namespaces; /* Qualified. */
-    kb_strings instances;         /* The symbol that each probe asked for, by its number. */
+    kb_strings inline_namespaces; /* Their qualified names. */
+    kb_strings instances; /* Indexed by probe number: the symbol that the probe asked for. */
     kb_texture_reads texture_reads;
 } kb_interface;
 
-/* Names that a probe defines: a pointer to the function it wants, or a constant's value. Where a
- * build has several probes, each adds its number, from 1. */
+/* The variables that a probe defines: a pointer to the function that it asks for, or a constant's
+ * value. If a build has several probes, each appends its number, from 1. */
 #define KB_PROBE_INSTANCE "__kb_instance"
 #define KB_PROBE_VALUE "__kb_value"
 
 #define KB_REFUSAL_VARIADIC "it takes a variable number of arguments"
 
-/* Of a parameter's bare type. A lone "..." is C's. */
+/* Whether a parameter's `bare_type` is a C++ parameter pack. A lone "..." is C's varargs. */
 static inline bool kb_is_pack(const char *bare_type)
 {
     return kb_ends_with(bare_type, "...") && *bare_type != '.';
 }
 
-#define KB_PACK_ITEM "%s_%zu" /* The name of a pack's item, from the pack's and its index. */
+#define KB_PACK_ITEM "%s_%zu" /* Formats a pack's name and an index as an item's name. */
 
-/* By a parameter's text alone. */
+/* Guesses from a parameter's text whether it is a pointer, reference or array of const. */
 static inline bool kb_points_to_const(const char *text)
 {
     const char *word = strstr(text, "const");
@@ -156,12 +158,12 @@ static inline bool kb_signature_is_member(const kb_signature *signature)
     return strlen(signature->scope) < (size_t)(kb_unqualified(signature->name) - signature->name);
 }
 
-/* Whether `written` is the qualified name `name`, less any of its inline namespaces. */
+/* Whether `written` names the qualified name `name`. It may leave out inline namespaces. */
 bool kb_name_reaches(const kb_interface *interface, const char *written, const char *name);
 const kb_signature *kb_interface_find(const kb_interface *interface, const char *symbol);
-/* What the probe of that number asked for; or NULL. A build's only probe has the number 0. */
+/* Returns the function that a probe asked for, or NULL. A build's only probe has the number 0. */
 const kb_signature *kb_interface_instance(const kb_interface *interface, size_t probe);
-/* "void f(const float *x, int n = 1)" */
+/* Appends the signature as C++, such as "void f(const float *x, int n = 1)". */
 void kb_signature_print(const kb_signature *signature, kb_text *out);
 /* Whether two builds' signatures take and return the same types. */
 bool kb_signature_same(const kb_signature *a, const kb_signature *b);

@@ -2,7 +2,7 @@
 
 #include "reflect/ptx_words.h"
 
-/* The bytes of ".b32" and the like; 0 for any other word. */
+/* Returns the size in bytes of a type such as ".b32", or 0 for any other word. */
 static size_t type_size(word w)
 {
     return is(w, ".b* .u* .s* .f*") && w.size > 2 ? number((word){w.text + 2, w.size - 2}) / 8 : 0;
@@ -23,7 +23,7 @@ static kb_ptx_param parse_param(const char *at)
     for (word w; (w = next_word(&at)).size && *w.text == '.';) {
         if (is(w, ".align")) {
             size_t alignment = number(next_word(&at));
-            if (!param.size) param.alignment = alignment; /* After the type, it is the target's. */
+            if (!param.size) param.alignment = alignment; /* A later .align is the pointee's. */
         } else if (type_size(w)) {
             param.size = type_size(w);
         }
@@ -56,7 +56,7 @@ static kb_ptx_symbol *parse_variable(kb_arena *arena, kb_ptx *ptx, const char *a
     return symbol;
 }
 
-/* Labels, such as a function's address, read as 0. */
+/* Appends a line of numbers, of `size` bytes each, to a debug section. Labels read as 0. */
 static void parse_data(kb_text *section, const char *at, size_t size)
 {
     for (word w; size <= 8 && (w = next_word(&at)).size;) {
@@ -111,7 +111,8 @@ int kb_ptx_cuda_version(const char *text)
     return (int)(1000 * major + 10 * (strtol(end + 1, NULL, 10) % 100));
 }
 
-/* The grid's barrier is an atomic operation on memory whose address is in two special registers. */
+/* A function's marks. A grid-wide barrier is an atomic operation on a workspace whose address is in
+ * %envreg1 and %envreg2, so WAITS_FOR_GRID is READS_WORKSPACE | HAS_ATOMIC. */
 enum { READS_WORKSPACE = 1, HAS_ATOMIC = 2, WAITS_FOR_GRID = 3, FETCHES = 4, SAMPLES = 8 };
 
 typedef struct function {
@@ -121,7 +122,7 @@ typedef struct function {
     KB_LIST(struct function *) callers;
 } function;
 
-/* A kernel that is launched by another gets its textures from it, but has a grid of its own. */
+/* Returns the marks that f's callers inherit. A child kernel shares textures, but not its grid. */
 static unsigned passed_on(const function *f) { return f->is_kernel ? FETCHES | SAMPLES : ~0U; }
 
 static void mark(function *f, unsigned marks)

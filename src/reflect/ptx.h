@@ -1,4 +1,4 @@
-/* What PTX declares: its kernels, its variables and, if compiled with -G, its DWARF. */
+/* Reads what PTX declares: its kernels, its variables and, if compiled with -G, its DWARF. */
 #pragma once
 
 #include "base/text.h"
@@ -13,22 +13,22 @@ typedef struct kb_ptx_symbol {
     const char *name;
     bool is_kernel;
     KB_LIST(kb_ptx_param) params;
-    /* The rest are a variable's. */
+    /* The remaining fields are set only for a variable. */
     size_t size, alignment;
     uint32_t flags; /* KB_GLOBAL_* */
     bool is_internal, is_extern;
-    const char *initializer; /* Its first word; or NULL. */
-    const char *after_name;  /* In the text of the declaration. */
+    const char *initializer; /* The first word of its initial value, or NULL. */
+    const char *after_name;  /* Points into the PTX, just after the declared name. */
 } kb_ptx_symbol;
 
 typedef struct kb_ptx {
-    kb_map symbols; /* To kb_ptx_symbol. */
+    kb_map symbols; /* Maps names to kb_ptx_symbol. */
     KB_LIST(const kb_ptx_symbol *) variables;
     kb_dwarf_sections sections;
 } kb_ptx;
 
 kb_ptx kb_ptx_parse(kb_arena *arena, const char *text);
-int kb_ptx_cuda_version(const char *text); /* Of its compiler, such as 13000; or 0. */
+int kb_ptx_cuda_version(const char *text); /* Its compiler's version, such as 13000; or 0. */
 
 typedef struct kb_ptx_traits {
     const char *kernel;
@@ -37,9 +37,9 @@ typedef struct kb_ptx_traits {
 
 typedef KB_LIST(kb_ptx_traits) kb_ptx_traits_list;
 
-/* Of each kernel that has any, by all that it calls. The text may be several modules, end to end.
- */
+/* Returns the flags of each kernel that has any, including flags from the functions that it calls.
+ * `text` may be several PTX modules, one after another. */
 kb_ptx_traits_list kb_ptx_kernel_traits(kb_arena *arena, const char *text);
 
-/* How each kernel reads the textures among its parameters. It takes the same text. */
+/* Returns how each kernel reads the textures in its parameters. `text` may be several modules. */
 kb_texture_reads kb_ptx_texture_reads(kb_arena *arena, const char *text);

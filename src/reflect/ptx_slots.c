@@ -47,7 +47,7 @@ kb_ptx_functions kb_ptx_find_functions(kb_arena *arena, const char *text, const 
     return found;
 }
 
-/* Copies [from, to). If constants move, so do their declarations and the instructions on them. */
+/* Copies [from, to). With `moves_constants`, each use of the .const space becomes .global. */
 static void copy_code(kb_text *out, const char *from, const char *to, bool moves_constants)
 {
     static const char space[] = ".const";
@@ -64,7 +64,7 @@ static void copy_code(kb_text *out, const char *from, const char *to, bool moves
     if (from < to) kb_text_add(out, from, (size_t)(to - from));
 }
 
-/* Copies a variable's declaration, and returns where that ends. The slot's declaration follows. */
+/* Copies up to the end of a variable's declaration, and declares its slot. Returns that end. */
 static const char *declare_slot(kb_text *out, const char *from, const kb_ptx_symbol *variable,
                                 const kb_ptx_slot *slot, bool moves_constants)
 {
@@ -79,7 +79,7 @@ static const char *declare_slot(kb_text *out, const char *from, const kb_ptx_sym
 
 static bool is_in_name(char c) { return isalnum((unsigned char)c) || (c && strchr("_$%.", c)); }
 
-/* A few instructions have no suffix, and so could have a variable's name. */
+/* Whether `w` is an instruction such as `ret`, which has no suffix and so looks like a variable. */
 static bool is_instruction(const char *body, word w)
 {
     const char *before = w.text;
@@ -87,8 +87,8 @@ static bool is_instruction(const char *body, word w)
     return is(w, "ret call bra exit trap brkpt") && !strchr(",[", before[-1]);
 }
 
-/* Each variable's name becomes that of a register, loaded from its slot. If inline assembly has
- * declared the name again in a block of its own, that changes too, and so still hides the first. */
+/* Copies a function's body, replacing each variable that has a slot by a register loaded from the
+ * slot. A name that inline assembly redeclares is renamed too, so it still shadows the variable. */
 static void copy_body(kb_text *out, const kb_ptx_function *function, const kb_map *slots,
                       bool moves_constants)
 {
@@ -123,7 +123,7 @@ const char *kb_ptx_with_slots(kb_arena *arena, const char *text, const kb_map *s
     kb_ptx ptx = kb_ptx_parse(arena, text);
     kb_ptx_functions functions = kb_ptx_find_functions(arena, text, &ptx);
     kb_text out = kb_text_new(arena);
-    size_t next = 0; /* Of the variables. */
+    size_t next = 0; /* The index of the next variable. */
     for (size_t i = 0; i <= functions.count; i++) {
         const kb_ptx_function *function = i < functions.count ? &functions.items[i] : NULL;
         for (; next < ptx.variables.count; next++) {

@@ -1,15 +1,15 @@
-/* Follows the handle of each texture instruction back, through copies and calls, to the parameters
- * of kernels. Branches are ignored, so a parameter gets every read that any path could give it. */
+/* Traces the handle of each texture instruction back, through copies and calls, to a kernel's
+ * parameters. Branches are ignored, so a parameter gets every read that any path could make. */
 #include "reflect/ptx.h"
 #include "reflect/ptx_words.h"
 
-/* A register, or eight bytes of a parameter or of the stack. A function is a node too, which stands
- * for the handles that it computes or loads from elsewhere. */
+/* A register, or eight bytes of a parameter or of the stack. Each function also has a node, which
+ * stands for all the handles that it computes or loads from other memory. */
 typedef struct node {
-    uint32_t ways;                  /* In which its value may be read. */
-    KB_LIST(struct node *) sources; /* Of that value. A function's are its callers. */
+    uint32_t ways;                  /* The kb_read_way bits with which its value may be read. */
+    KB_LIST(struct node *) sources; /* Where its value comes from; for a function, its callers. */
     const char *points_to;          /* The parameter whose address a register holds; or NULL. */
-    kb_texture_read place;          /* Its `kernel` is NULL unless it belongs to one. */
+    kb_texture_read place;          /* `place.kernel` is NULL unless the node is a kernel's. */
 } node;
 
 typedef struct argument {
@@ -19,11 +19,10 @@ typedef struct argument {
 
 typedef struct tracer {
     kb_arena *arena;
-    kb_map globals,
-        locals; /* To the nodes of functions and parameters; and to the current body's. */
+    kb_map globals, locals; /* Nodes by name: of functions and parameters; of the current body. */
     KB_LIST(node *) kernel_nodes;
-    KB_LIST(node *) marked;      /* Their sources are yet to get their ways. */
-    KB_LIST(argument) arguments; /* Of the call that comes next. */
+    KB_LIST(node *) marked;      /* Nodes whose `ways` are still to be passed to their sources. */
+    KB_LIST(argument) arguments; /* The arguments of the next call. */
     node *function;
     bool awaits_callee;
 } tracer;
@@ -62,7 +61,7 @@ static node *parameter_node(tracer *t, const char *name, size_t offset)
     return node_in(t, &t->globals, kb_format(t->arena, "%s+%zu", name, offset));
 }
 
-/* What lies at a constant place in a parameter or on the stack; NULL for any other address. */
+/* Returns the node at a constant offset in a parameter or the stack; NULL for other addresses. */
 static node *cell(tracer *t, word base, size_t offset)
 {
     if (is(base, "%SP")) return node_in(t, &t->locals, kb_format(t->arena, "%%SP+%zu", offset));
@@ -108,7 +107,7 @@ static void read_callee(tracer *t, word w)
     t->arguments.count = 0;
 }
 
-/* tex.level.2d.v4.f32.f32: the type of the texels, and then that of the coordinates. */
+/* Returns an opcode's kb_read_way. In tex.2d.v4.f32.s32, texels are f32 and coordinates are s32. */
 static uint32_t way_of(const char *opcode)
 {
     static const char *const geometries[] = {

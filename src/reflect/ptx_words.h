@@ -1,4 +1,4 @@
-/* The words of a line of PTX, for its readers. */
+/* Splits PTX into lines and words, for the ptx*.c files. */
 #pragma once
 
 #include <stdlib.h>
@@ -10,7 +10,7 @@ typedef struct word {
     size_t size;
 } word;
 
-/* Empty at the end of the line. */
+/* Returns the next word and advances `*at`. The word is empty at the end of the line. */
 static inline word next_word(const char **at)
 {
     *at += strspn(*at, " \t,;[](){}");
@@ -29,7 +29,7 @@ static inline bool is(word w, const char *words) { return kb_word_in(w.text, w.s
 
 static inline size_t number(word w) { return w.size ? strtoull(w.text, NULL, 10) : 0; }
 
-/* .func (.param .b32 result) name( */
+/* Returns the name in `.func (.param .b32 result) name(`. `at` is just after ".func". */
 static inline word function_name(const char *at)
 {
     at += strspn(at, " \t");

@@ -1,5 +1,5 @@
-/* The new strings go into a segment of their own, after all others. The loader finds a string by
- * its offset from the table of strings, however far that leads. */
+/* New strings go into a new segment, after all the others. That works because the loader finds a
+ * string by its offset from the string table, even if the offset leads outside the table. */
 #include "reflect/relink.h"
 
 #include <elf.h>
@@ -14,7 +14,7 @@ typedef struct relink {
     KB_LIST(Elf64_Phdr) segments;
     KB_LIST(Elf64_Dyn) entries;
     uint64_t file_end, memory_end;
-    uint64_t table_address; /* Of the old strings. */
+    uint64_t table_address; /* The address of the original string table. */
     uint64_t strings_address;
     kb_text strings;
 } relink;
@@ -33,7 +33,7 @@ static bool read_segments(relink *r, const Elf64_Ehdr *header)
     return r->file_end >= sizeof *header;
 }
 
-static uint64_t offset_of(const relink *r, uint64_t address) /* Past the end if it has none. */
+static uint64_t offset_of(const relink *r, uint64_t address) /* The file's size if unmapped. */
 {
     KB_EACH (at, r->segments)
         if (at->p_type == PT_LOAD && address - at->p_vaddr < at->p_filesz)
@@ -66,7 +66,7 @@ static const char *with_origin(kb_arena *arena, const char *path, const char *or
     return text.data;
 }
 
-/* The index of what takes the place of a library's name or of a list of folders. */
+/* Returns the string index of the replacement for a library's name or a search path. */
 static uint64_t replaced(relink *r, const kb_relinking *how, uint64_t index)
 {
     const char *old = old_string(r, index), *name = kb_map_get(&how->names, old);
@@ -74,8 +74,8 @@ static uint64_t replaced(relink *r, const kb_relinking *how, uint64_t index)
     return name ? new_string(r, name) : index;
 }
 
-/* `at` is where the index of a version's name lies. Its hash can stay: the loader only compares
- * that with another library's. */
+/* Renames the version whose name's index is at the offset `at`. The hash of the name can stay,
+ * since the loader only compares that hash with the other library's. */
 static void rename_version(relink *r, const kb_relinking *how, uint64_t at, char *copy)
 {
     uint32_t index;
@@ -92,7 +92,7 @@ static void rename_defined(relink *r, const kb_relinking *how, uint64_t address,
         rename_version(r, how, at + version.vd_aux + offsetof(Elf64_Verdaux, vda_name), copy);
 }
 
-/* Each record of needed versions names its library too. */
+/* Renames the needed versions, and the library that each record of them names. */
 static void rename_needed(relink *r, const kb_relinking *how, uint64_t address, char *copy)
 {
     Elf64_Verneed need = {.vn_next = 1};
@@ -138,7 +138,7 @@ kb_bytes kb_relinked(kb_arena *arena, kb_bytes library, const kb_relinking *how)
                *own = segment_of_type(r, PT_PHDR);
     if (!dynamic || !read_entries(r, dynamic)) return (kb_bytes){0};
 
-    /* The new segment has the table of segments, then room for the entries, then the strings. */
+    /* The new segment holds the segment table, then the dynamic entries, then the strings. */
     uint64_t offset = kb_round_up(r->file_end, LARGEST_PAGE),
              address = kb_round_up(r->memory_end, LARGEST_PAGE),
              table_size = r->segments.count * sizeof(Elf64_Phdr),
@@ -166,7 +166,7 @@ kb_bytes kb_relinked(kb_arena *arena, kb_bytes library, const kb_relinking *how)
         *dynamic = (Elf64_Phdr){
             PT_DYNAMIC,           PF_R | PF_W,  offset + table_size, address + table_size,
             address + table_size, entries_size, entries_size,        8};
-    else /* A debugger expects them where the file on disk has them. */
+    else /* Keep the entries in place, where a debugger expects them from the file on disk. */
         memcpy(copy.data + dynamic->p_offset, entries.data, entries.size);
     header.e_phoff = offset;
     header.e_phnum = (uint16_t)r->segments.count;

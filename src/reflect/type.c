@@ -2,8 +2,8 @@
 
 static const struct {
     const char *name, *spelling;
-    const char *classes; /* Class types that are this scalar. */
-    const char *vector;  /* The name of its vector types, less the count. */
+    const char *classes; /* Classes that are treated as this scalar. */
+    const char *vector;  /* The prefix of its vector types: "float" for float4. */
     uint8_t code, bits;
 } scalars[] = {
     {"bool", "bool", "", NULL, KB_DTYPE_BOOL, 8},
@@ -153,8 +153,9 @@ void kb_struct_infer_alternatives(kb_type *type)
     size_t end = 0;
     bool is_alternative = false;
     KB_EACH (member, type->members) {
-        /* Past all earlier members, an alternative may go on. If another union starts instead, its
-         * next alternative starts here too, and none starts earlier. */
+        /* A member that starts after all earlier members either continues the current alternative
+         * or starts a new union. It starts a new union if a later member has the same offset and no
+         * later member has a smaller one. */
         size_t earliest = SIZE_MAX;
         for (const kb_member *later = member + 1; is_alternative && later < last; later++)
             earliest = kb_least(earliest, first_bit(later));
@@ -227,7 +228,7 @@ const char *kb_without_arguments(kb_arena *arena, const char *name)
     return plain;
 }
 
-/* Compilers differ in how they qualify a name and spell template arguments. */
+/* Compares names without scopes and template arguments, which compilers spell differently. */
 static bool same_name(const kb_type *a, const kb_type *b)
 {
     const char *left = kb_unqualified(a->name), *right = kb_unqualified(b->name);

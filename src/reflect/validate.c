@@ -1,6 +1,6 @@
 #include "reflect/validate.h"
 
-enum { MOST_DEPTH = 1024 }; /* Types are walked by recursion. */
+enum { MOST_DEPTH = 1024 }; /* Limits the recursion of code that walks types. */
 
 static bool member_fits(const kb_type *owner, const kb_member *member)
 {
@@ -33,15 +33,15 @@ static bool is_consistent(const kb_type *type)
     }
 }
 
-/* Only a struct can lead back to itself. */
+/* Whether following `element` comes to an end. A valid cycle passes through a struct's member. */
 static bool element_chain_ends(const kb_type *type)
 {
     for (int i = 0; type && i < MOST_DEPTH; i++) type = type->element;
     return !type;
 }
 
-/* Over `room` if it is deeper than that, or contains itself. Each type's `number` keeps its depth.
- */
+/* Returns how deeply `type` nests, and caches that in `type->number`. The result is over `room` if
+ * the type is deeper than `room` or contains itself. */
 static size_t depth_of(const kb_type *type, size_t room)
 {
     if (!type) return 0;

@@ -1,8 +1,8 @@
-/* What every user of an interface takes for granted. A checksum shows only that a file is as it was
- * written, and a bundle may be inspected before it is trusted. */
+/* Validates an interface that was read from a file, since the rest of the core trusts it. A
+ * checksum shows only that the file is unchanged, and users may inspect a bundle they distrust. */
 #pragma once
 
 #include "reflect/interface.h"
 
-/* `types` are all that the interface can reach. */
+/* `types` must list every type that the interface can reach. */
 bool kb_interface_is_valid(const kb_interface *interface, kb_type *const *types, size_t count);

@@ -1,14 +1,14 @@
 /* C[batch, m, n] = A[batch, m, k] * B[batch, k, n] in float32, for inputs with any strides.
  *
- *   matmul/plan.cuh     estimates each way's time, and takes the least
+ *   matmul/problem.cuh  describes a product, and cuts it into jobs
+ *   matmul/plan.cuh     estimates the time of each way (algorithm), and picks the fastest
  *   matmul/launch.cuh   lays out the work space, and launches a way's kernels
- *   matmul/split.cuh    splits the operands into float16 planes, which
- *   matmul/tensor.cuh   multiplies on Hopper's tensor cores, while
- *   matmul/guard.cuh    keeps float32's accuracy
+ *   matmul/split.cuh    splits each operand into two float16 matrices, called planes
+ *   matmul/tensor.cuh   multiplies the planes on Hopper's tensor cores
+ *   matmul/guard.cuh    recomputes in float32 any element that the split may have harmed
  *   matmul/tiled.cuh    multiplies in float32, in tiles of several shapes
- *   matmul/dots.cuh     does so where one side is a vector
- *   matmul/slices.cuh   adds the parts, where K was cut to fill the GPU
- */
+ *   matmul/dots.cuh     multiplies in float32 when one operand is a vector
+ *   matmul/slices.cuh   adds the partial results when K was cut into slices to fill the GPU */
 #include "matmul/plan.cuh"
 
 namespace detail
@@ -31,8 +31,8 @@ inline Limits limits_of(int device)
 
 } // namespace detail
 
-/* Steps count floats. C is dense and aligned to 16 bytes, as is `work`. A way that needs more than
- * `work_bytes` is not taken. Without `may_split`, all arithmetic is plain float32. */
+/* Steps are strides, in floats. `c` and `work` are dense and aligned to 16 bytes. Only ways that
+ * fit in `work_bytes` are used. Without `may_split`, all arithmetic is plain float32. */
 cudaError_t matmul(float *c, const float *a, const float *b, int64_t batch, int64_t m, int64_t n,
                    int64_t k, int64_t a_batch_step, int64_t a_row_step, int64_t a_column_step,
                    int64_t b_batch_step, int64_t b_row_step, int64_t b_column_step, uint8_t *work,

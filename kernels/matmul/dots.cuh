@@ -1,12 +1,12 @@
 /* Products too thin for a tile, in float32: dot products, and a vector times a matrix.
  *
- * Block   `dots`: 256 threads in groups of LANES, and a group makes one element of C.
- *         `weigh_rows`: 512 threads own 32 columns of C's one row.
- * Thread  takes every so-many-th term, 16 bytes at a time where it can. After a short run,
- *         its sum moves to a total.
- * Shared  in `weigh_rows`, 4096 weights at a time, and each warp's 32 sums.
- * Why     these read each float once, so shared tiles would only add to their work.
- */
+ * Block   `dots`: 256 threads in groups of LANES; each group computes one element of C.
+ *         `weigh_rows`: 512 threads own 32 columns of a C that has one row.
+ * Thread  sums a strided share of the terms, 16 bytes at a time where it can. For accuracy, it
+ *         adds them in short runs, and adds each run's sum to a total.
+ * Shared  in `weigh_rows`, 4096 weights (elements of A) at a time, and each warp's 32 sums.
+ * Why     these products read each float once, so tiles in shared memory would only add work.
+ *  */
 #pragma once
 
 #include "problem.cuh"
@@ -16,7 +16,7 @@ namespace detail
 
 enum { DOT_THREADS = 256, RUN = 32 };
 
-/* Adds `term(k, sum)` for k from `first`, in steps of STEP. */
+/* Sums what `term(k, sum)` adds to `sum`, for k from `first` to `end` in steps of STEP. */
 template <int STEP, class Sum, class Term>
 __device__ Sum sum_in_runs(int64_t first, int64_t end, Term term)
 {
@@ -45,7 +45,7 @@ struct Four {
     }
 };
 
-/* The element at the job's row and column. Every lane of the group gets it. */
+/* Returns the element of C at the job's row and column, to every lane of the group. */
 template <int LANES> __device__ float dot(const Problem &p, const Job &job)
 {
     static_assert(LANES == 1 || LANES == 32, "a thread or a warp");
@@ -75,8 +75,7 @@ __global__ void __launch_bounds__(DOT_THREADS) dots(Problem p, int64_t first_blo
 
 enum { WEIGH_COLUMNS = 32, WEIGH_THREADS = 512, WEIGHTS = 4096 };
 
-/* A thread has WIDTH columns. For 4, B must be in fours across its lines, a whole number of them.
- */
+/* Each thread takes WIDTH columns. A WIDTH of 4 needs b.fours_across() and b.lines % 4 == 0. */
 template <int WIDTH>
 __global__ void __launch_bounds__(WEIGH_THREADS, 2) weigh_rows(Problem p, int64_t first_job)
 {

@@ -1,11 +1,11 @@
-/* Keeps the split from costing accuracy: the tensor kernel stores a doubtful element as NaN and
- * counts it, and after its last tile computes those again in float32.
+/* Keeps float32's accuracy despite the float16 split. The tensor kernel rejects any element that
+ * may be inaccurate: it stores NaN there, and recomputes it in float32 after its last tile.
  *
- * Block   the 256 multiplying threads go back over their own tiles, if any had a reject.
- * Thread  with few rejects in a tile, each warp finds those in its rows and takes their dot
- *         products. With many, all multiply the tile as `tiled` does.
- * Why     the host need not wait to learn whether there were any, and nearly always there are none.
- */
+ * Block   the 256 multiplying threads revisit the block's tiles, if any element was rejected.
+ * Thread  if a tile has few rejects, each warp finds those in its rows and computes their dot
+ *         products. If it has many, all the threads multiply the tile as `tiled` does.
+ * Why     repairing in the same kernel spares the host a wait, and rejects are rare.
+ *  */
 #pragma once
 
 #include "dots.cuh"
@@ -16,12 +16,12 @@
 namespace detail
 {
 
-/* The largest product of two unscales at which no sum of K terms can overflow. */
+/* The largest row.unscale * column.unscale for which a sum of K terms cannot overflow. */
 __device__ inline float largest_unscale(const Problem &p) { return 0x1p97F / float(p.k); }
 
-/* An element in the caller's units, or NaN. The other operand's entries are under 2^15, so the
- * split moved `sum` by at most 2^15 times the losses; up to 2^-22 of it is allowed. Sums that could
- * overflow, and scales that underflow, are also left to float32 itself. */
+/* Returns the unscaled `sum`, or NaN to reject it. Scaled entries are under 2^15, so the split's
+ * error is at most 2^15 times the lines' losses, and must be within 2^-22 of `sum`. Sums that could
+ * overflow and scales that underflow are rejected too. */
 __device__ inline float guarded(float sum, LineScale row, LineScale column, float largest)
 {
     float unscale = row.unscale * column.unscale;
@@ -30,14 +30,14 @@ __device__ inline float guarded(float sum, LineScale row, LineScale column, floa
     return trusted ? sum * unscale : nanf("");
 }
 
-/* `guarded` trusts whatever two such lines make. */
+/* If this holds for both a row and a column, `guarded` accepts their element whatever its sum. */
 __device__ inline bool is_beyond_doubt(LineScale line, float largest)
 {
     return line.loss == 0 && line.unscale >= 0x1p-74F && line.unscale * line.unscale <= largest;
 }
 
 struct RepairTiling : Tiling<TILE, TILE, 16, 8, 8, 1, 1> {
-    /* The block's loading warps take no part. */
+    /* A barrier for the multiplying threads only, without the block's loading warps. */
     __device__ static void sync() { asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory"); }
 };
 static_assert(RepairTiling::THREADS == TILE_WARPS * 32, "a warp has the rows that it counted");
@@ -63,7 +63,7 @@ __device__ inline void repair_rows(const Problem &p, const Job &tile, int first_
 __device__ inline void repair_tile(const Problem &p, const Job &job, const Rejects &rejects,
                                    float *shared)
 {
-    constexpr int MOST_DOTS = 64; /* A tile costs about as much as this many strided ones. */
+    constexpr int MOST_DOTS = 64; /* Recomputing a tile costs about this many dot products. */
     int total = 0, warp = threadIdx.x / 32;
     for (int count : Rejects(rejects).counts) total += count;
     if (total > MOST_DOTS)

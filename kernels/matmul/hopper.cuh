@@ -1,4 +1,4 @@
-/* Hopper's instructions that the tensor kernel uses. An unsigned address is of shared memory. */
+/* Wrappers for the Hopper instructions of `tensor`. An `unsigned` address is in shared memory. */
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,7 @@ __device__ inline void barrier_init(unsigned barrier, int arrivals)
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals));
 }
 
-/* Arrives, and makes the phase also wait for this many bytes of bulk copies. */
+/* Arrives at the barrier, and makes its current phase also wait for `bytes` of bulk copies. */
 __device__ inline void barrier_expect(unsigned barrier, int bytes)
 {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
@@ -37,7 +37,7 @@ __device__ inline void barrier_wait(unsigned barrier, unsigned parity)
                  : "memory");
 }
 
-/* A copy by the tensor memory accelerator (TMA), which counts its bytes at the barrier. */
+/* Starts a copy by the tensor memory accelerator (TMA), which reports its bytes to `barrier`. */
 __device__ inline void bulk_copy(unsigned to, const void *from, int bytes, unsigned barrier)
 {
     asm volatile(
@@ -49,7 +49,7 @@ __device__ inline void bulk_copy(unsigned to, const void *from, int bytes, unsig
 
 __device__ inline void add_to_memory(float4 *to, float4 four)
 {
-#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0 /* It has no vector reductions. */
+#if __CUDACC_VER_MAJOR__ == 12 && __CUDACC_VER_MINOR__ == 0 /* No vector reductions in 12.0. */
     atomicAdd(&to->x, four.x), atomicAdd(&to->y, four.y);
     atomicAdd(&to->z, four.z), atomicAdd(&to->w, four.w);
 #else
@@ -59,7 +59,7 @@ __device__ inline void add_to_memory(float4 *to, float4 four)
 #endif
 }
 
-/* Describes a matrix of halves that is stored as [group of 8 along K][line], with no swizzle. */
+/* Returns wgmma's descriptor for float16 data stored as [group of 8 along K][line], unswizzled. */
 __device__ inline uint64_t matrix_at(unsigned address, unsigned group_bytes)
 {
     constexpr uint64_t EIGHT_LINES = 128;

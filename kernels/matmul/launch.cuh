@@ -1,4 +1,4 @@
-/* The ways to run a product, and the launches of each. */
+/* Launches the kernels of each way (algorithm) to compute a product. */
 #pragma once
 
 #include "dots.cuh"
@@ -14,7 +14,7 @@ using Launcher = void(const Problem &, const Plan &, char *work, cudaStream_t);
 
 struct Plan {
     Launcher *launch;
-    bool swapped; /* It makes C's transpose from B's and A's, so that a tile lies the other way. */
+    bool swapped; /* Computes C's transpose as B^T * A^T, so that a tile's M and N are exchanged. */
     int64_t slices, slice_k;
     int processors;
 };
@@ -52,7 +52,7 @@ inline void launch_weigh_rows(const Problem &p, const Plan &, char *, cudaStream
                   p.job_count(1, WEIGH_COLUMNS), WEIGH_THREADS, 0, stream);
 }
 
-/* Hands out work space. With none, it only measures. */
+/* A bump allocator over the work space. If `work` is null, it only measures. */
 struct Carver {
     char *work;
     int64_t used = 0;
@@ -70,8 +70,8 @@ inline Planes carve_planes(const Problem &p, const Operand &x, int processors, C
     Planes planes = {nullptr, nullptr, cdiv<int64_t>(x.lines, TILE), cdiv<int64_t>(p.k, PLANE_K)};
     planes.blocks = carver.take<PlaneBlock>(p.batch * planes.tiles * planes.steps);
     planes.scales = carver.take<LineScale>(p.batch * p.slices * planes.tiles * TILE);
-    /* While the strips still fill the GPU: as wide as the threads can hold, and wide enough for
-     * each read to be a whole cache line. */
+    /* Widen the strips while there are enough to fill the GPU. Aim for as many lines as the threads
+     * can hold in registers, and at least enough for each read to be a whole cache line. */
     int64_t wanted = most<int64_t>(SPLIT_THREADS * HELD * GROUP / p.slice_k, x.along_k ? 8 : 32);
     planes.width = 8;
     while (2 * planes.width <= least<int64_t>(wanted, WIDEST_STRIP) &&
@@ -88,8 +88,8 @@ inline Split carve_split(const Problem &p, int processors, Carver &carver)
             carver.take<float4>(folds ? processors * TILE * TILE / 4 : 0)};
 }
 
-/* Whether the current GPU's code has the body of `tensor`. Hopper also runs code that lacks it,
- * such as PTX for compute_90 or for an older GPU. */
+/* Whether the loaded code has the real `tensor` kernel. Even on Hopper it may not, if it was built
+ * from PTX for compute_90 or for an older GPU. */
 inline bool has_tensor_kernel()
 {
     cudaFuncAttributes attributes = {};
@@ -108,7 +108,7 @@ inline void launch_tensor(const Problem &p, const Plan &plan, char *work, cudaSt
     tensor<<<blocks, TENSOR_THREADS, sizeof(TensorShared), stream>>>(p, s);
 }
 
-/* The problem as the plan's kernels see it. The slices' results come first in the work space. */
+/* Returns the problem as the plan's kernels see it. Slices write to the start of the work space. */
 inline Problem planned(Problem p, const Plan &plan, Carver &carver)
 {
     if (plan.swapped) p = p.transposed();

@@ -1,6 +1,6 @@
-/* Chooses how to run a product: each way, lying either way round, with a few counts of slices. The
- * least estimated time wins, so the choice depends on the shapes, the layouts and the GPU, and
- * never on a timing. */
+/* Chooses how to run a product. It estimates the time of each way (algorithm), transposed or not,
+ * with a few numbers of slices, and takes the fastest. So the choice depends on the shapes, the
+ * layouts and the GPU, and never on a measurement at run time. */
 #pragma once
 
 #include <cmath>
@@ -11,21 +11,21 @@
 namespace detail
 {
 
-/* In microseconds, fitted to timings of every way over some ninety shapes on an H200. A busy
- * multiprocessor pays for each step and job; each wave of resident jobs adds its latency. */
+/* In microseconds, fitted to timings of every way on some ninety shapes on an H200. Each job and
+ * each step along K costs time, and each wave of jobs that run together adds its latency. */
 struct Costs {
     float step, job, wave_step, wave, per_megabyte;
 };
-constexpr float PER_FLOAT_ALONG_K = 5.3e-5F; /* A tile must transpose those. */
-constexpr float LAUNCH = 3;                  /* What one more kernel costs the host. */
+constexpr float PER_FLOAT_ALONG_K = 5.3e-5F; /* The cost of transposing an `along_k` operand. */
+constexpr float LAUNCH = 3;                  /* The host's cost of one more launch. */
 constexpr float SUM = LAUNCH + 2.4F, SUM_PER_MEGABYTE = 0.4F;
 constexpr float SPLIT = LAUNCH + 6.3F, SPLIT_PER_MEGABYTE = 0.62F;
 
 struct Way {
     Launcher *launch;
     int m, n, k;
-    int threads, shared_bytes; /* Of a job. Static shared memory is too small to matter. */
-    int resident;              /* Jobs on a multiprocessor, if it has the room. */
+    int threads, shared_bytes; /* For one job. Static shared memory is too small to matter. */
+    int resident;              /* How many jobs run at once on a multiprocessor that has room. */
     Costs costs;
 };
 
@@ -35,8 +35,8 @@ template <int... SHAPE> constexpr Way tiled_way(Costs costs)
     return {launch_tiled<T>, T::M, T::N, T::K, T::THREADS, T::SHARED_BYTES, T::RESIDENT, costs};
 }
 
-/* A tiling is its tile's M, N and K, its patch, its teams, and its resident blocks. Ways that win
- * by far where they suit come first, so that the rest are soon ruled out. */
+/* tiled_way's arguments are Tiling's: M, N, K, the patch's M and N, teams, and resident blocks.
+ * Specialised ways come first, since a clear win lets `choose` skip the rest. */
 const Way WAYS[] = {
     // clang-format off
     {launch_tensor, TILE, TILE, PLANE_K, TENSOR_THREADS, sizeof(TensorShared), 1,
@@ -57,7 +57,7 @@ const Way WAYS[] = {
     tiled_way<16, 32, 16, 4, 4, 1, 20>({0.0602, 0.0192, 0.255, 0.863, 0.43}),
 };
 
-struct Limits { /* Of a GPU. */
+struct Limits {
     int processors, threads_per_processor, shared_per_processor, shared_per_block;
 };
 
@@ -66,7 +66,7 @@ struct Means : Limits {
     bool may_split;
 };
 
-/* The way with as many resident jobs as the GPU has room for, which may be none. */
+/* Returns `way` with `resident` reduced to what the GPU has room for, which may be 0. */
 inline Way fitted(Way way, const Limits &gpu)
 {
     if (way.shared_bytes > gpu.shared_per_block) way.resident = 0;
@@ -77,8 +77,8 @@ inline Way fitted(Way way, const Limits &gpu)
     return way;
 }
 
-/* The estimates hold only within these limits. Under 256 of K, float32 itself is more accurate
- * than the split. */
+/* Whether the way's cost model covers this problem. The tensor cores also need K >= 256, since
+ * below that plain float32 is more accurate than the split. */
 inline bool suits(const Way &way, const Problem &p, const Means &means)
 {
     int64_t thin = least(p.a.lines, p.b.lines), size = p.a.lines * p.b.lines;
@@ -107,7 +107,7 @@ inline float estimate(const Way &way, const Problem &p, int64_t tiles, const Pla
            extra;
 }
 
-/* No estimate for this way is lower, and this one costs much less. */
+/* A cheap lower bound on `estimate` for this way. */
 inline float floor_of(const Way &way, const Problem &p, int64_t tiles, int processors)
 {
     const Costs &c = way.costs;
@@ -116,7 +116,7 @@ inline float floor_of(const Way &way, const Problem &p, int64_t tiles, int proce
                 4e-6F * p.batch * p.k * (p.a.lines + p.b.lines) * c.per_megabyte);
 }
 
-/* Its launcher is null if no way fits the work space. */
+/* Returns the fastest plan. Its `launch` is null if no way fits in the work space. */
 inline Plan choose(const Problem &whole, const Means &means)
 {
     constexpr int64_t SHORTEST_SLICE = 32, LONGEST_SLICE = 1 << 30;
@@ -133,7 +133,7 @@ inline Plan choose(const Problem &whole, const Means &means)
             float lowest = floor_of(way, p, tiles, means.processors);
             int64_t full = int64_t(means.processors) * way.resident, tried = 0,
                     most_slices = k / most<int64_t>(way.k, SHORTEST_SLICE);
-            for (int eighths : {0, 2, 4, 8, 16}) { /* Of the jobs that fill the GPU. */
+            for (int eighths : {0, 2, 4, 8, 16}) { /* How much of the GPU to fill by slicing. */
                 if (lowest + (eighths ? SUM : 0) > least_time) break;
                 int64_t slices = most(fewest, least(full * eighths / 8 / tiles, most_slices));
                 if (slices == tried) continue;
@@ -146,7 +146,7 @@ inline Plan choose(const Problem &whole, const Means &means)
             }
         }
     }
-    /* This is asked last, so that a small product does not pay for a call to the driver. */
+    /* Test this last, so that a small product does not pay for a call to the driver. */
     if (best.launch == launch_tensor && !has_tensor_kernel())
         return choose(whole, {means, means.work_bytes, false});
     return best;

@@ -1,4 +1,4 @@
-/* A batch of products, and how it is cut into jobs. Every matmul kernel takes this. */
+/* Describes a batch of matrix products, and cuts it into jobs for the kernels. */
 #pragma once
 
 #include <cuda_runtime.h>
@@ -18,12 +18,12 @@ __device__ inline float4 four_at(const float *from)
     return __ldg(reinterpret_cast<const float4 *>(from));
 }
 
-/* A line is a row of A or a column of B, so the two are alike. Steps count floats. */
+/* A or B, in one form: a "line" is a row of A or a column of B. Steps are strides in floats. */
 struct Operand {
     const float *data;
     int64_t lines, batch_step, line_step, k_step;
-    bool along_k;  /* Its floats lie closer along K than across the lines. */
-    bool in_fours; /* Along that axis, they can be read 16 bytes at a time. */
+    bool along_k;  /* The stride along K is smaller than the stride across lines. */
+    bool in_fours; /* The axis with the smaller stride can be read 16 bytes at a time. */
 
     __host__ __device__ bool fours_along_k() const { return in_fours && along_k; }
     __host__ __device__ bool fours_across() const { return in_fours && !along_k; }
@@ -49,12 +49,12 @@ struct Job {
     int64_t batch, slice, row, column, k_begin, k_count;
 };
 
-/* Where tiles are too few to fill the GPU, K is cut into slices. Each then writes a C of its own,
- * and `sum_slices` adds those in order, so that a result is the same in every run. */
+/* If there are too few tiles to fill the GPU, K is cut into slices. Each slice writes its own C,
+ * and `sum_slices` adds them in a fixed order, so that every run gives the same result. */
 struct Problem {
     Operand a, b;
     float *c;
-    int64_t row_step, column_step; /* Of C, which is dense: one of them is 1. */
+    int64_t row_step, column_step; /* The strides of C. It is dense, so one of them is 1. */
     int64_t batch, k, slices, slice_k;
 
     Problem transposed() const { return {b, a, c, column_step, row_step, batch, k}; }
@@ -64,7 +64,7 @@ struct Problem {
         return batch * slices * cdiv(a.lines, tile_m) * cdiv(b.lines, tile_n);
     }
 
-    /* Jobs go down a band of rows and then across, so those that run together share operands. */
+    /* Jobs go down a band of BAND tiles, then across, so that concurrent jobs share operands. */
     template <int TILE_M, int TILE_N, int BAND, class Int> __device__ Job job_in(Int index) const
     {
         Int rows = cdiv<Int>(a.lines, TILE_M), columns = cdiv<Int>(b.lines, TILE_N);
@@ -78,7 +78,7 @@ struct Problem {
                 slice * slice_k, least(slice_k, k - slice * slice_k)};
     }
 
-    /* Dividing in 64 bits costs as much as a small tile's whole product. */
+    /* Uses 32 bits if it can: a 64-bit division costs as much as a small tile's whole product. */
     template <int TILE_M, int TILE_N, int BAND = 8> __device__ Job job(int64_t index) const
     {
         return (index | a.lines * b.lines) >> 31 ? job_in<TILE_M, TILE_N, BAND, uint64_t>(index)

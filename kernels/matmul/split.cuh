@@ -1,18 +1,18 @@
-/* Splits float32 operands into two float16 planes for the tensor cores.
+/* Splits each float32 operand into two float16 matrices, or planes, for the tensor cores.
  *
- * Each line is scaled by a power of two, so that its largest entry in the slice lies in
- * [2^14, 2^15). A scaled x becomes high = half(x) and low = half((x - high) * 2^11), which hold 22
- * of its bits. An entry under 2^-14 keeps fewer: the line's `loss` bounds what those lose in all.
+ * Each line is scaled by a power of two, so that its largest entry in the slice lies in [2^14,
+ * 2^15). A scaled x becomes high = half(x) and low = half((x - high) * 2^11), which keep 22 of its
+ * bits. Entries under 2^-14 keep fewer: the line's `loss` bounds their total error.
  *
  * Block   256 threads own a strip of 8 to 64 lines of one operand, over one slice of K.
- * Thread  stays on one line, and takes HELD groups of 8 along K in each round.
+ * Thread  stays on one line, and reads HELD groups of 8 along K in each round.
  * Shared  each line's maximum and loss.
- * Sync    one pass finds the maxima. A second goes back over the rounds, so that the last is still
- *         in registers and those before it are in the cache.
- * Edges   lines and K are padded with zeros to whole blocks of the planes.
- * Why     a block of the planes is laid out as the tensor cores read it, so one bulk copy loads
- *         it, whatever the strides and the alignment of the input were.
- */
+ * Sync    one pass finds the maxima. A second writes the planes, taking the rounds in reverse,
+ *         so that the last round is still in registers and the earlier ones are in the cache.
+ * Edges   lines and K are padded with zeros to whole PlaneBlocks.
+ * Why     a PlaneBlock is laid out as the tensor cores read it, so one bulk copy loads it,
+ *         whatever the input's strides and alignment were.
+ *  */
 #pragma once
 
 #include <cuda_fp16.h>
@@ -27,7 +27,7 @@ enum { SPLIT_THREADS = 256, HELD = 4, WIDEST_STRIP = 64 };
 constexpr float LOW_SCALE = 0x1p11F;
 
 struct PlaneBlock {
-    uint4 high[PLANE_GROUPS][TILE], low[PLANE_GROUPS][TILE]; /* 8 halves each. */
+    uint4 high[PLANE_GROUPS][TILE], low[PLANE_GROUPS][TILE]; /* Each uint4 is 8 float16s. */
 };
 
 struct LineScale {
@@ -39,7 +39,7 @@ struct Planes {
     PlaneBlock *blocks; /* [batch][tile][step] */
     LineScale *scales;  /* [batch][slice][tile][line] */
     int64_t tiles, steps;
-    int width; /* Of a strip. */
+    int width; /* The number of lines in a strip. */
 
     __device__ PlaneBlock *block(const Job &job, int64_t line) const
     {
@@ -63,7 +63,7 @@ struct alignas(16) Rejects {
 struct Split {
     Planes a, b;
     Rejects *rejects;
-    float4 *folded; /* A tile of sums for each block. */
+    float4 *folded; /* One tile of running totals for each block: see `fold`. */
 
     __device__ Rejects &rejects_of(const Problem &p, const Job &job) const
     {
@@ -72,7 +72,7 @@ struct Split {
     }
 };
 
-/* Reads a group, of which `count` entries exist. */
+/* Reads GROUP entries along K. Those from `count` on are out of range, and become zero. */
 __device__ inline void read_group(const Operand &x, const float *from, int count, float *to)
 {
     if (count >= GROUP && x.fours_along_k()) {
@@ -87,7 +87,7 @@ __device__ inline void read_group(const Operand &x, const float *from, int count
     }
 }
 
-/* Counted in integers, whose sum does not depend on the order of the threads. */
+/* Losses are integer multiples of this, so that their sum does not depend on the threads' order. */
 constexpr float LOSS_UNIT = 0x1p-45F;
 
 /* Writes a group to both planes, and returns its loss. */
@@ -147,7 +147,7 @@ __device__ __forceinline__ void split_strip(const Problem &p, const Operand &x,
 
     if (t < WIDEST_STRIP) maxima[t] = 0, losses[t] = 0;
     __syncthreads();
-    unsigned largest = 0; /* As bits, which puts NaN above infinity. */
+    unsigned largest = 0; /* The bits of |x|, so that NaN compares above infinity. */
     for (int round = 0; round < rounds; round++) {
         read_round(round);
 #pragma unroll

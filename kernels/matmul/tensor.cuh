@@ -3,17 +3,17 @@
  *
  * Block   stays on its multiprocessor, and takes one 128x128 tile after another. One thread loads;
  *         two warpgroups each multiply 64 rows.
- * Thread  has three sets of 64 sums: the latest high product, the total of those, and the rest.
+ * Thread  has three sets of 64 sums: the latest high * high, their total, and the low products.
  * Shared  three stages of 64 along K, each 32 KiB of A and 32 KiB of B; the tiles' scales.
- * Sync    a stage has a barrier for "full" and one for "empty". The loader runs on into the next
- *         tile while this one is stored.
+ * Sync    a stage has a barrier for "full" and one for "empty". The loader starts on the next
+ *         tile while the current one is stored.
  * Edges   the planes are padded; stores are masked.
- * Why     tensor cores truncate their sums, which biases a long one. So every 32 of K, while the
- *         low products run, the high product moves to the total in ordinary arithmetic. Every
- *         1024, that moves to a second total in memory. Kahan's summation would cost a third more.
+ * Why     tensor cores truncate, which biases a long sum. So every 32 along K, while the low
+ *         products run, ordinary arithmetic adds high * high to the total. Every 1024, the total
+ *         is added to a second total in memory. Kahan's summation would cost a third more.
  * Guard   an element that the split may have harmed is stored as NaN and repaired: see guard.cuh.
  * Needs   sm_90a.
- */
+ *  */
 #pragma once
 
 #include "split.cuh"
@@ -26,7 +26,7 @@ namespace detail
 {
 
 enum { TENSOR_STAGES = 3, TENSOR_THREADS = 384 };
-enum { FOLD_STEPS = 16 }; /* A slice of no more steps needs no second total. */
+enum { FOLD_STEPS = 16 }; /* Steps of PLANE_K between additions to the second total. */
 
 struct TensorShared {
     struct {
@@ -41,7 +41,7 @@ struct TensorShared {
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-/* A block's way through its tiles and round the stages. The loader and each warp have one. */
+/* Iterates over a block's tiles and its ring of stages. The loader and each warp keep their own. */
 struct Walk {
     int index = blockIdx.x, stage = 0, slot = 0;
     unsigned parity = 0;
@@ -83,8 +83,8 @@ __device__ inline void load_tiles(const Problem &p, const Split &s, TensorShared
     }
 }
 
-/* A thread has two adjacent columns in every eight, of two rows that are eight apart. Returns how
- * many elements the warp rejected. */
+/* Stores a tile, and returns how many elements the warp rejected. A thread holds two adjacent
+ * columns out of every eight, in two rows that are eight apart. */
 __device__ inline int store_tile(const Problem &p, const Job &job, const LineScale *rows,
                                  const LineScale *columns, const float (&sums)[64])
 {
@@ -129,7 +129,7 @@ __device__ inline int store_tile(const Problem &p, const Job &job, const LineSca
     return __reduce_add_sync(~0U, rejected);
 }
 
-/* Moves a thread's total to its second one, in the work space. Nothing waits for that. */
+/* Adds a thread's total to its second total in the work space, without waiting, and zeroes it. */
 __device__ inline void fold(float4 *folded, bool is_first, float (&total)[64])
 {
     auto move = [&](auto write) {
@@ -158,9 +158,9 @@ __device__ inline void unfold(const float4 *folded, float (&total)[64])
 __device__ inline void multiply_tiles(const Problem &p, const Split &s, TensorShared &sh)
 {
     constexpr unsigned GROUP_BYTES = TILE * sizeof(uint4);
-    /* A matrix's description counts 16 bytes, and an instruction takes two groups. */
+    /* Descriptors count addresses in units of 16 bytes. Each instruction consumes two groups. */
     constexpr unsigned NEXT = 2 * GROUP_BYTES / 16, LOW = sizeof(PlaneBlock) / 2 / 16;
-    constexpr int HIGH_RUN = 2; /* Instructions, of 16 along K each, before a move to the total. */
+    constexpr int HIGH_RUN = 2; /* Instructions, of 16 along K each, per addition to the total. */
     int lane = threadIdx.x % 32, first_row = __shfl_sync(~0U, threadIdx.x / 128 * 64, 0);
     float4 *folded = s.folded + blockIdx.x * (TILE * TILE / 4) + threadIdx.x;
     auto release = [&](int stage) {
@@ -175,7 +175,7 @@ __device__ inline void multiply_tiles(const Problem &p, const Split &s, TensorSh
             uint64_t a = matrix_at(shared_address(&stage.a.high[0][first_row]), GROUP_BYTES),
                      b = matrix_at(shared_address(&stage.b), GROUP_BYTES);
             barrier_wait(shared_address(&sh.full[walk.stage]), walk.parity);
-#pragma unroll 1 /* Unrolled, the compiler wants a fourth set of sums. */
+#pragma unroll 1 /* If this is unrolled, the compiler needs a fourth set of sums. */
             for (int run = 0; run < PLANE_GROUPS / 2;
                  run += HIGH_RUN, a += HIGH_RUN * NEXT, b += HIGH_RUN * NEXT) {
                 mma_begin();
@@ -193,7 +193,7 @@ __device__ inline void multiply_tiles(const Problem &p, const Split &s, TensorSh
 #pragma unroll
                 for (int i = 0; i < 64; i++) total[i] += high[i];
             }
-            /* The warpgroups take turns, so that one keeps the tensor cores busy. */
+            /* The two warpgroups fold at different steps, so that the tensor cores stay busy. */
             if (folds && step % FOLD_STEPS == (first_row ? FOLD_STEPS / 2 : FOLD_STEPS) - 1 &&
                 step < steps - 1)
                 fold(folded, step < FOLD_STEPS, total);
@@ -240,7 +240,7 @@ __global__ void __launch_bounds__(TENSOR_THREADS, 1) tensor(Problem p, Split s)
 
 #else
 
-/* The bound of one thread tells the host that the body is missing, and makes a launch fail. */
+/* A placeholder. Its launch bound of 1 shows that to has_tensor_kernel, and makes a launch fail. */
 __global__ void __launch_bounds__(1) tensor(Problem, Split) { __trap(); }
 
 #endif

@@ -1,15 +1,15 @@
 /* C = A * B in plain float32 arithmetic, on any GPU.
  *
- * Block   owns an M x N tile of C, and walks its slice of K in steps of K.
+ * Block   owns an M x N tile of C, and walks its slice of the K axis in steps of Tiling::K.
  * Thread  keeps a patch of 4 or 8 by 4 or 8 in registers, made of 4x4 squares half a tile apart.
  *         A tile with few patches has several teams of threads, each with a part of every step.
  * Shared  STAGES steps of A and B, both as [k][line], so that a square's values are adjacent.
  * Sync    one barrier per step. Asynchronous copies fill the later stages meanwhile.
  * Edges   out-of-range loads give zero; stores are masked.
- * Why     a long running sum loses accuracy, so every 32 to 128 terms a patch moves to a
- *         second sum.
+ * Why     a long running sum loses accuracy, so every 32 to 128 terms the patch is added to a
+ *         second total and zeroed.
  * Needs   C overlaps neither input, and is aligned to 16 bytes.
- */
+ *  */
 #pragma once
 
 #include <type_traits>
@@ -22,7 +22,7 @@ namespace detail
 template <int M_, int N_, int K_, int PATCH_M_, int PATCH_N_, int TEAMS_, int RESIDENT_>
 struct Tiling {
     static constexpr int M = M_, N = N_, K = K_, PATCH_M = PATCH_M_, PATCH_N = PATCH_N_;
-    static constexpr int TEAMS = TEAMS_, RESIDENT = RESIDENT_; /* Blocks on a multiprocessor. */
+    static constexpr int TEAMS = TEAMS_, RESIDENT = RESIDENT_; /* Blocks per multiprocessor. */
     static constexpr int STAGES = 3, PADDING = 4, PATCH = PATCH_M * PATCH_N, FOLD = 2 * PATCH;
     static constexpr int DOWN = M / PATCH_M, ACROSS = N / PATCH_N, THREADS = DOWN * ACROSS * TEAMS;
     static constexpr int A_FLOATS = K * (M + PADDING), STAGE_FLOATS = A_FLOATS + K * (N + PADDING);
@@ -38,7 +38,7 @@ struct Tiling {
 template <int FLOATS> __device__ void copy_async(float *to, const float *from, int valid)
 {
     unsigned address = unsigned(__cvta_generic_to_shared(to));
-    /* Through the first-level cache: all blocks may want the same few lines of a small operand. */
+    /* .ca goes through the L1 cache, since all blocks may read the same small operand. */
     asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %2, %3;" ::"r"(address), "l"(from),
                  "n"(FLOATS * 4), "r"(valid * 4));
 }
@@ -56,7 +56,7 @@ __device__ inline void close_copies() {}
 template <int PENDING> __device__ void await_copies() {}
 #endif
 
-/* A thread's share of copying one operand. Neighbours take floats that are near in memory. */
+/* Copies a thread's share of an operand to shared memory. Adjacent threads read adjacent floats. */
 template <class T, int LINES> struct Loader {
     static constexpr int PITCH = LINES + T::PADDING, COUNT = LINES * T::K / T::THREADS;
     static_assert(T::THREADS % LINES == 0 && T::THREADS % T::K == 0 && COUNT > 0, "even shares");
@@ -138,14 +138,14 @@ template <class T> struct Patch {
             for (int j = 0; j < T::PATCH_N; j++)
 #pragma unroll
                 for (int turn = 0; turn < T::PATCH_M; turn++) {
-                    /* To and fro, so that each product reuses a register of the one before. */
+                    /* Zigzag, so that each FMA reuses an operand of the previous one. */
                     int i = j % 2 ? T::PATCH_M - 1 - turn : turn;
                     sums[i * T::PATCH_N + j] = fmaf(a[i], b[j], sums[i * T::PATCH_N + j]);
                 }
         }
     }
 
-    /* Leaves the whole sums with the first team. */
+    /* Adds every team's sums into those of team 0. */
     __device__ void join_teams(float *shared)
     {
         constexpr int MEMBERS = T::DOWN * T::ACROSS;
@@ -160,7 +160,7 @@ template <class T> struct Patch {
             for (int i = 0; i < SIZE; i++) sums[i] += own[(other * SIZE + i) * MEMBERS];
     }
 
-    /* Writes four floats that are adjacent in C, of which `room` are inside it. */
+    /* Writes four floats that are adjacent in C. Only the first `room` are within its bounds. */
     template <int STEP>
     __device__ static void write(float *to, const float *from, int room, bool aligned)
     {
@@ -197,20 +197,20 @@ template <class T> struct Patch {
     }
 };
 
-/* T::THREADS threads call this. A slice has under 2^31 of K. */
+/* Computes one job's tile. All T::THREADS threads call this. job.k_count must be under 2^31. */
 template <class T>
 __device__ __forceinline__ void multiply_tile(const Problem &p, const Job &job, float *shared)
 {
     Loader<T, T::M> a(p.a, job, job.row);
     Loader<T, T::N> b(p.b, job, job.column);
     Patch<T> patch;
-    /* Beside a larger patch there are no registers left: volatile puts it in local memory.
-     * As a bare array, nvcc would share that memory with a caller's array of registers. */
+    /* The second total. A large patch leaves no registers for it, so volatile puts it in local
+     * memory. The struct keeps nvcc from sharing that memory with a caller's register array. */
     struct {
         std::conditional_t<(T::PATCH > 16), volatile float, float> sums[T::PATCH];
     } folded;
     constexpr int AHEAD = (T::STAGES - 1) * T::K;
-    /* A product that is shared out along K is held to the accuracy of short sums. */
+    /* If teams or slices divide K, each folds at least every 64 terms, to stay as accurate. */
     int fold_k = (T::TEAMS > 1 || p.slices > 1 ? least(T::FOLD, 64) : T::FOLD) * T::TEAMS;
     int k_count = int(job.k_count), filling = 0;
 
@@ -224,7 +224,7 @@ __device__ __forceinline__ void multiply_tile(const Problem &p, const Job &job, 
         close_copies();
         filling = filling == T::STAGES - 1 ? 0 : filling + 1;
         if (k < 0) continue;
-        if (k == fold_k) { /* As one loop, each load would wait behind a branch of its own. */
+        if (k == fold_k) { /* The first fold has its own loop, or each load would need a branch. */
 #pragma unroll
             for (int i = 0; i < patch.SIZE; i++) folded.sums[i] = patch.sums[i], patch.sums[i] = 0;
         } else if (k && !(k & (fold_k - 1))) {

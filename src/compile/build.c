@@ -16,11 +16,11 @@ static const kb_compiler *const compilers[] = {&kb_compiler_nvrtc, &kb_compiler_
 typedef struct build {
     kb_job job;
     kb_cache_entry entry;
-    kb_arena *arena; /* The caller's; the job's is for scratch. */
+    kb_arena *arena; /* The caller's arena, for the result. The job's arena is scratch memory. */
     kb_binary *out;
 } build;
 
-/* What the compilers and system headers contain is checked by the entry itself. */
+/* Returns the cache key. The entry's manifest covers the compilers and the system headers. */
 static kb_hash key_of(kb_job *job)
 {
     static const char *const variables[] = {"CXX",
@@ -51,7 +51,8 @@ static kb_hash key_of(kb_job *job)
     return key;
 }
 
-/* As in --options-file=/path. Compilers run in another folder, so no other path is of use. */
+/* Adds absolute paths in options, as in --options-file=/path, to the dependencies. Relative paths
+ * cannot refer to the user's files, since compilers run in the job's folder. */
 static void depend_on_options(kb_job *job)
 {
     KB_EACH (option, job->program->options)
@@ -65,7 +66,7 @@ static kb_error *compile_with(kb_job *job, const kb_compiler *compiler)
     job->binary = (kb_binary){.target = job->target->name};
     job->dependencies.count = 0;
     kb_error *err = compiler->build(job);
-    /* Unless it is told to link device code, nvcc gives each file its own device variables. */
+    /* Plain nvcc lets two files define a device variable of one name. Retry with those static. */
     if (!err || job->parts_variables || !strstr(kb_error_message(err), "ultiple definition"))
         return err;
     for (; err; err = kb_job_wait(job)) kb_error_free(err);
@@ -85,7 +86,7 @@ static kb_error *compile(kb_job *job)
         if (compilers[i]->for_gpu != job->target->is_gpu) continue;
         kb_error_free(err);
         if ((err = compile_with(job, compilers[i]))) continue;
-        /* No build has that state yet, but two loads can come to differ by it. */
+        /* Instances that are built later may have state, and so make two loads differ. */
         if (kb_templates_have_state(job))
             KB_APPEND(job->arena, job->binary.interface.imports,
                       {"templates", KB_IMPORT_STATE | KB_IMPORT_UNLISTED});
@@ -94,7 +95,7 @@ static kb_error *compile(kb_job *job)
     return err;
 }
 
-/* What the cache keeps beside a binary, and a bundle does not. */
+/* Serialises or deserialises the facts that the cache stores with a binary, but a bundle omits. */
 static void code_notes(kb_codec *codec, kb_job *job, kb_binary *binary)
 {
     kb_codec_strings(codec, &job->macro_includes);
@@ -121,7 +122,7 @@ static kb_error *read_cached(void *context)
     return read_built(b, bytes);
 }
 
-/* Any failure is a miss: the entry is rebuilt. */
+/* Any failure to read the entry counts as a cache miss. */
 static bool is_cached(build *b)
 {
     kb_error *err = kb_arena_run(b->arena, read_cached, b);
@@ -150,7 +151,7 @@ static kb_error *build_once(void *context)
     kb_cache_lock(&b->entry);
     if (is_cached(b)) return NULL; /* Another process built it meanwhile. */
     kb_error *err = compile(&b->job);
-    /* Even a build that ended well may have lost an answer of the caller's `locate`. */
+    /* An interrupt can make the `locate` callback fail, so even a successful build is discarded. */
     if (kb_os_is_interrupted())
         return kb_error_first(kb_errorf(KB_ERR_COMPILE, KB_STOPPED " by an interrupt"), err);
     KB_TRY(err);
@@ -182,7 +183,9 @@ kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *
                .arena = arena,
                .out = out};
     kb_error *err = kb_arena_run(&scratch, run, &b);
-    arena->out_of_memory = callers; /* Scratch may have run out inside a run of the other arena. */
+    /* If `scratch` ran out inside a kb_arena_run of `arena`, that run never restored its
+     * handler. */
+    arena->out_of_memory = callers;
     kb_toolchain_end(&b.job);
     kb_job_end(&b.job);
     kb_cache_unlock(&b.entry);

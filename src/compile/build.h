@@ -1,4 +1,4 @@
-/* From a program to a binary, by way of the cache. */
+/* Builds a program into a binary, or reads the binary from the cache. */
 #pragma once
 
 #include "bundle/bundle.h"
@@ -11,10 +11,10 @@
 #define KB_NOT_A_FUNCTION "it is not a kernel or a host function that the source defines"
 #define KB_NO_FUNCTION "no function was found in "
 
-/* The binary lives in `arena`. `probe` may be NULL. With a `first_build`, which is the source as it
- * is for that target, this is a late build: see bundle/shared_symbols.h. */
+/* Allocates the binary in `arena`. `probe` may be NULL. Passing the module's `first_build` for this
+ * target makes a late build, which shares its variables: see bundle/shared_symbols.h. */
 kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *target,
                    const kb_probe *probe, const kb_binary *first_build, kb_binary *out);
 
-/* Whether a build failed for a reason that says nothing of its source. */
+/* Whether a build was interrupted or hit a file error, so that the source may not be at fault. */
 bool kb_build_was_stopped(const kb_error *err);

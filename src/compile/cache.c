@@ -79,7 +79,7 @@ kb_error *kb_cache_read(const kb_cache_entry *entry, kb_arena *arena, kb_bytes *
     const char *changed = kb_manifest_change(entry->scratch, &manifest);
     if (changed) return kb_errorf(KB_ERR_FILE, "%s has changed", changed);
     if (kb_os_now_ns() - stat.modified_ns > 3600 * SECOND)
-        kb_os_touch(entry->path); /* Eviction goes by date. */
+        kb_os_touch(entry->path); /* Eviction removes the oldest files first. */
     return NULL;
 }
 
@@ -105,8 +105,8 @@ static int oldest_first(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* An entry, or one that is being written; or an adapter that the Python package has built. Locks
- * are their holders' to remove. */
+/* Lists the cache's entries, including half-written ones, and the TensorFlow adapters that the
+ * Python package built. Lock files are left out: their holders remove them. */
 static own_files list_own_files(kb_arena *scratch, const char *folder)
 {
     own_files files = {0};

@@ -1,8 +1,8 @@
-/* Built binaries on disk, shared safely between processes.
+/* The on-disk cache of binaries and tuning results, shared safely between processes.
  *
- * An entry is one file, written whole and renamed: a manifest of what the build found on the disk,
- * then a binary or the result of a tuning. It is never mapped, so it can be replaced or evicted at
- * any time. Where the cache cannot be used, builds go on without it after one warning. */
+ * An entry is one file: a manifest (manifest.h), then the data. It is written whole, renamed into
+ * place and never mapped, so it can be replaced or evicted at any time. If the cache cannot be
+ * used, builds warn once and go on without it. */
 #pragma once
 
 #include "base/hash.h"
@@ -11,17 +11,17 @@
 typedef struct kb_cache_entry {
     kb_arena *scratch;
     const kb_load_options *callbacks;
-    const char *folder, *path, *lock_path; /* NULL without a cache. */
+    const char *folder, *path, *lock_path; /* NULL if the cache cannot be used. */
     kb_hash key;
     int64_t locked_at_ns;
     int lock;
 } kb_cache_entry;
 
 kb_cache_entry kb_cache_entry_for(kb_arena *scratch, const kb_load_options *callbacks, kb_hash key);
-/* Fails if the entry is absent or damaged, or a file it depends on has changed. */
+/* Fails if the entry is absent or damaged, or if a file in its manifest has changed. */
 kb_error *kb_cache_read(const kb_cache_entry *entry, kb_arena *arena, kb_bytes *out_binary);
-/* Waits, for a bounded time, while another process builds this entry. Call it before building. */
+/* Call this before building. It waits, for a bounded time, while another process has the lock. */
 void kb_cache_lock(kb_cache_entry *entry);
-/* `dependencies` are as kb_manifest_take has them. */
+/* `dependencies` are the paths for the entry's manifest: see kb_manifest_take. */
 void kb_cache_write(const kb_cache_entry *entry, const kb_strings *dependencies, kb_bytes binary);
 void kb_cache_unlock(kb_cache_entry *entry);

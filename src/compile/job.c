@@ -29,7 +29,7 @@ bool kb_job_wants_lines(const kb_job *job, int compiler_version)
 {
     /* CUDA 12.0's assembler crashes on the lines of inlined code for Hopper. */
     if (compiler_version < 12010 && kb_target_capability(job->binary.target) >= 90) return false;
-    /* The compiler writes a path into PTX as it is, and a quote would end it. */
+    /* The compiler writes paths into PTX unescaped, so a quote would end the string. */
     KB_EACH (file, job->program->snapshot.files)
         if (strchr(file->path, '"')) return false;
     return !job->target->bundled && !kb_program_option(job->program, "-G --device-debug");
@@ -48,7 +48,7 @@ const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude)
     return text.data;
 }
 
-/* Compilers know a folder by the name of a link to it. */
+/* Replaces the names of the job's symlinks in a compiler's message with the real folders. */
 static const char *with_real_folders(kb_job *job, const char *line)
 {
     kb_text text = kb_text_new(job->arena);
@@ -139,8 +139,7 @@ static kb_error *wait_for_one(kb_job *job)
     if (status < 0) return kb_errorf(KB_ERR_COMPILE, KB_STOPPED " by signal %d", -status);
     kb_bytes log;
     KB_TRY(kb_job_read(job, child->log, &log));
-    /* The system ended one of its passes, as for want of memory: in gcc's, clang's or nvcc's words.
-     */
+    /* Signs that memory or disk space ran out, in the words of gcc, clang, nvcc and the system. */
     static const char *const signs[] = {"Killed signal terminated", "execute command: Killed",
                                         "died due to signal 9", "No space left on device"};
     for (size_t i = 0; i < KB_COUNT(signs); i++)

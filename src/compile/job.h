@@ -1,4 +1,4 @@
-/* One build in progress, and what the three compilers share. */
+/* A job is one build in progress. This has its state, and the helpers that all compilers use. */
 #pragma once
 
 #include "base/os.h"
@@ -8,6 +8,7 @@
 
 #define KB_SYSTEM_FOLDER_PREFIX "kb_system_"
 
+/* A command that the job has started, and the file in the job's folder that gets its output. */
 typedef struct kb_child {
     long id;
     const char *log;
@@ -18,32 +19,32 @@ typedef struct kb_job {
     const kb_program *program;
     const kb_target *target;
     kb_probe probe;
-    const kb_binary *first_build; /* For a late build, the source as it is; else NULL. */
+    const kb_binary *first_build; /* NULL unless this is a late build. */
     kb_outline outline;
-    kb_installations installed[KB_TOOL_KINDS]; /* Listed at first need. */
-    struct kb_tool *tools[KB_TOOL_KINDS];      /* Those chosen so far: see toolchain.h. */
+    kb_installations installed[KB_TOOL_KINDS]; /* Filled in on first use. */
+    struct kb_tool *tools[KB_TOOL_KINDS];      /* The compilers chosen so far: see toolchain.h. */
 
     kb_binary binary;
-    kb_strings dependencies;                  /* Outside the snapshot: see kb_cache_write. */
-    kb_strings macro_includes, named_folders; /* See uncopied.h. */
-    const char *nvrtc_log;  /* Why NVRTC did not serve, in case there is no nvcc either. */
-    bool links_device_code; /* For nvcc, as several files and kernels that launch kernels need. */
-    bool has_torch_macros;  /* For nvcc: those that hide the operators of CUDA's half types. */
-    bool parts_variables;   /* Files define device variables of one name, and each gets its own. */
+    kb_strings dependencies; /* Paths outside the snapshot, for the cache entry's manifest. */
+    kb_strings macro_includes, named_folders; /* See macro_includes.h. */
+    const char *nvrtc_log;  /* NVRTC's errors, to report if nvcc is missing too. */
+    bool links_device_code; /* Run nvcc's device linker: for several files, or device launches. */
+    bool has_torch_macros;  /* Define PyTorch's macros that hide the half types' operators. */
+    bool parts_variables;   /* Make device variables static, as several files define one name. */
 
-    const char *folder; /* For the compilers' files; made at first need. */
+    const char *folder; /* A temporary folder for the compilers' files; created on first use. */
     KB_LIST(kb_child) children;
     size_t children_done;
 } kb_job;
 
 typedef struct kb_compiler {
     bool for_gpu;
-    kb_error *(*build)(kb_job *job); /* Fills the binary and the dependencies. */
+    kb_error *(*build)(kb_job *job); /* Fills in the job's binary and dependencies. */
 } kb_compiler;
 
 extern const kb_compiler kb_compiler_nvrtc, kb_compiler_nvcc, kb_compiler_cxx, kb_compiler_prebuilt;
 
-/* src/guest, embedded when kernbind is built; and a hash of all kernbind's sources. */
+/* A file of src/guest. cmake/embed.cmake embeds them all when kernbind itself is built. */
 typedef struct kb_guest_file {
     const char *path;
     const unsigned char *text; /* Zero-terminated. */
@@ -54,19 +55,18 @@ extern const char kb_build_id[];
 
 kb_strings kb_find_cxx(kb_arena *arena); /* The C++ compiler's command; empty if there is none. */
 
-/* What a compiler calls a GPU target: "90a" for sm_90, and "90" for compute_90. */
+/* Returns a GPU target's number as compilers take it: "90a" for sm_90, "90" for compute_90. */
 const char *kb_job_architecture(const kb_job *job, const char *target);
-/* Whether to ask for line information, which the user's own -G brings too. A bundle goes without.
- */
+/* Whether to pass -lineinfo. Bundles have no line information, and the user's -G implies it. */
 bool kb_job_wants_lines(const kb_job *job, int compiler_version);
-/* A translation unit: `prelude`, the defines, the user's file, and the probe if it goes here. */
+/* Returns a unit's text: `prelude`, the defines, an #include of the user's file, and any probe. */
 const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude);
-/* Wraps a compiler's whole output as an error. */
+/* Returns a "does not compile" error that quotes the compiler's `log`, minus irrelevant lines. */
 kb_error *kb_job_diagnostics(kb_job *job, const char *log);
 
-/* Names are relative to the job's folder, where commands also run. */
+/* In these four functions, `name` is relative to the job's folder, where commands also run. */
 kb_error *kb_job_path(kb_job *job, const char *name, const char **out_path);
-/* Where a name leads that starts with a link to a folder of headers; else NULL. */
+/* Resolves a `name` that starts with one of the job's symlinks to header folders; else NULL. */
 const char *kb_job_linked_path(kb_job *job, const char *name);
 kb_error *kb_job_write(kb_job *job, const char *name, const char *text);
 kb_error *kb_job_read(kb_job *job, const char *name, kb_bytes *out);
@@ -74,8 +74,8 @@ kb_error *kb_job_read(kb_job *job, const char *name, kb_bytes *out);
 void kb_add_argument(kb_job *job, kb_strings *command, const char *argument);
 void kb_add_words(kb_job *job, kb_strings *command, const char *words); /* Split at spaces. */
 kb_error *kb_job_start(kb_job *job, kb_strings *command);
-/* Runs a short command to its end. No other may be running. */
+/* Runs a short command and returns its output. No other command of the job may be running. */
 kb_error *kb_job_output(kb_job *job, kb_strings *command, kb_bytes *out_printed);
 /* Waits for every command started, and reports the first that failed. */
 kb_error *kb_job_wait(kb_job *job);
-void kb_job_end(kb_job *job); /* Stops those that still run. */
+void kb_job_end(kb_job *job); /* Stops any running commands, and removes the job's folder. */

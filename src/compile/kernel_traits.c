@@ -5,8 +5,8 @@
 #include "reflect/describe.h"
 #include "reflect/ptx.h"
 
-/* Device code that is linked has a prefix for each file on its static kernels, and a mangling of
- * its own for unnamed namespaces. */
+/* Linking device code puts a per-file prefix on static kernels, and mangles unnamed namespaces
+ * differently. So the demangled names are compared too. */
 static bool is_signature_of(kb_arena *arena, const kb_signature *signature, const char *symbol)
 {
     symbol = kb_without_file_prefix(symbol);
@@ -45,7 +45,7 @@ void kb_note_kernels(kb_job *job, const char *ptx, const char *log)
         KB_EACH (signature, found) (*signature)->flags |= each->flags;
         of_any |= each->flags;
     }
-    KB_EACH (signature, job->binary.interface.signatures) /* A host function may launch any. */
+    KB_EACH (signature, job->binary.interface.signatures) /* A launcher may start any kernel. */
         if (!(signature->flags & KB_SIGNATURE_KERNEL))
             signature->flags |= of_any & (KB_SIGNATURE_FETCHES | KB_SIGNATURE_SAMPLES);
     while ((log = strstr(log, heading))) {
@@ -55,7 +55,7 @@ void kb_note_kernels(kb_job *job, const char *ptx, const char *log)
         if (!bytes) continue;
         matches found =
             signatures_of(job, &by_symbol, kb_copy(job->arena, log, strcspn(log, "\r\n")));
-        KB_EACH (signature, found) /* The most, where there are several architectures. */
+        KB_EACH (signature, found) /* With several architectures, keep the largest spill. */
             if (bytes > (*signature)->spill_bytes) (*signature)->spill_bytes = bytes;
     }
 }

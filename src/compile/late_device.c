@@ -1,9 +1,11 @@
-/* A GPU's variables. A late build's PTX is rewritten to reach them through slots. */
+/* Shared symbols in device code. A late build's PTX is rewritten to load each variable's address
+ * from a slot in constant memory, which loading points at the first build's variable. */
 #include "compile/late_build.h"
 #include "compile/variable_traits.h"
 #include "reflect/demangle.h"
 #include "reflect/ptx_slots.h"
 
+/* A late build drops its own copy of an uninitialised array that is larger than this. */
 enum { LARGEST_SPARE_COPY = 64 << 10 };
 
 static bool is_vtable(const kb_ptx_symbol *variable)
@@ -22,7 +24,7 @@ static const char *source_name(const kb_job *job, const kb_ptx_symbol *variable)
     return kb_demangled_name(job->arena, kb_without_file_prefix(variable->name));
 }
 
-/* The variable as the interface offers it by name; or NULL. */
+/* Returns the global that `interface` lists under the variable's name, or NULL. */
 static const kb_global *described(const kb_job *job, const kb_interface *interface,
                                   const kb_ptx_symbol *variable)
 {
@@ -50,7 +52,7 @@ static bool can_change(const kb_job *job, const kb_ptx_symbol *variable)
 
 enum { TO_VARIABLE = 1, TO_CONSTANT = 2, TO_CODE = 4 };
 
-/* What the addresses in a variable's first value lead to, other than the compiler's own data. */
+/* Returns TO_* flags for the addresses in a variable's initialiser. Generated data is ignored. */
 static unsigned addresses_in(const kb_job *job, const kb_ptx *ptx, const kb_ptx_symbol *variable)
 {
     static const char digits[] = "0123456789", marks[] = " \t=,;[]{}()+-";
@@ -70,8 +72,9 @@ static unsigned addresses_in(const kb_job *job, const kb_ptx *ptx, const kb_ptx_
     return found;
 }
 
-/* Kernels cannot write constant memory. If host code cannot either, and nothing points there, each
- * build may keep its own, which is faster to read than another's. Assignments reach them all. */
+/* Whether each build may keep its own __constant__ variables, which is faster than reading another
+ * build's. That is safe if host code never writes them (cudaMemcpyToSymbol) and nothing takes their
+ * addresses. An assignment from Python updates every build's copy. */
 static bool keeps_constants(const kb_job *job, const kb_ptx_files *files)
 {
     KB_EACH (file, job->program->snapshot.files)
@@ -87,8 +90,8 @@ static bool keeps_constants(const kb_job *job, const kb_ptx_files *files)
 
 uint32_t kb_late_flags_for(const kb_job *job, const kb_global *global, uint32_t flags)
 {
-    /* A device function's address means nothing in another build. If the source never changes such
-     * a variable, each build's own copy is as good. */
+    /* A device function's address is valid only in its own build, so the variable cannot be shared.
+     * If the source never assigns to the variable, each build's own copy is correct. */
     if (!global || !kb_global_holds_device_code(global)) return flags;
     if (!kb_may_be_assigned(job, global->name)) flags &= ~(uint32_t)KB_SYMBOL_NEEDED;
     return flags | KB_SYMBOL_APART;
@@ -129,8 +132,8 @@ bool kb_late_rewrite_ptx(kb_job *job, kb_ptx_files *files)
     return true;
 }
 
-/* Whether the function that the probe asked for may use the variable. Any call through a pointer
- * may be a virtual one. */
+/* Whether the function that the probe asked for may use the variable. A vtable counts as used if
+ * any call goes through a pointer. */
 static bool is_needed(const kb_job *job, const kb_ptx_functions *functions,
                       const kb_ptx_symbol *variable)
 {
@@ -148,7 +151,7 @@ static bool is_needed(const kb_job *job, const kb_ptx_functions *functions,
     return false;
 }
 
-/* Functions' statics, variable templates and objects with constructors, as plain bytes. */
+/* Lists a function's static, a variable template or an object with a constructor, as raw bytes. */
 static void add_unnamed_global(kb_job *job, size_t unit, const kb_ptx_symbol *variable)
 {
     KB_EACH (decl, job->outline.decls)
@@ -167,12 +170,12 @@ static void add_unnamed_global(kb_job *job, size_t unit, const kb_ptx_symbol *va
 static uint32_t late_flags(const kb_job *job, const kb_ptx_functions *functions,
                            const kb_map *slots, const kb_ptx_symbol *variable, unsigned addresses)
 {
-    /* A first value that points to a variable would lead to this build's unused copy of that. */
+    /* An initialiser that points to a variable would point to this build's unused copy. */
     uint32_t needed = is_needed(job, functions, variable) ? KB_SYMBOL_NEEDED : 0,
              flags = needed | (addresses & TO_VARIABLE ? KB_SYMBOL_UNCONSTRUCTED : 0U);
     const kb_ptx_symbol *slot = kb_map_get(slots, variable->name);
     const kb_global *global = described(job, &job->first_build->interface, variable);
-    /* A table that the compiler has only numbered may be another one in another build. */
+    /* The compiler numbers unnamed tables, and the same number may differ in another build. */
     if (is_vtable(variable) || kb_name_in(variable->name, "$* __unnamed*"))
         return flags | KB_SYMBOL_APART;
     if (slot) return flags | KB_SYMBOL_SLOT | (slot->initializer ? 0 : KB_SYMBOL_HOLLOW);

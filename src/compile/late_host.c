@@ -1,5 +1,5 @@
-/* A host library's variables and functions. The linker keeps a late library's relocations, which
- * show each place that refers to one. */
+/* Shared symbols in host code. A late build is linked with its relocations kept, and those show
+ * each place that loading must patch to refer to the first build's variable or function. */
 #include "compile/late_build.h"
 #include "compile/variable_traits.h"
 #include "reflect/demangle.h"
@@ -7,7 +7,7 @@
 const char *kb_late_compiler_flags(const kb_job *job, bool is_clang)
 {
 #ifdef __x86_64__
-    /* gcc takes a variable to be near if it has a section by name, as nvcc's managed ones have. */
+    /* gcc assumes that a variable in a named section, such as a __managed__ one, is nearby. */
     bool has_sections = false;
     KB_EACH (file, job->program->snapshot.files)
         has_sections |= strstr(file->text, "section(") ||
@@ -20,9 +20,9 @@ const char *kb_late_compiler_flags(const kb_job *job, bool is_clang)
     return "";
 }
 
-/* Besides variables, the builds share the constants whose addresses can matter: the source's
- * tables, and the records by which exceptions and casts know a class. Those that hold other
- * addresses stay apart, since they may lead to code, which on the CPU must be the build's own. */
+/* Builds share mutable variables, and constants whose addresses can matter: the source's tables,
+ * and the type information for exceptions and casts. Other constants that hold addresses are not
+ * shared, since they may point to code, and on the CPU each build must run its own code. */
 static bool is_shared(const kb_elf *elf, const kb_elf_symbol *symbol)
 {
     if (kb_elf_is_state(elf, symbol)) return true;
@@ -32,7 +32,6 @@ static bool is_shared(const kb_elf *elf, const kb_elf_symbol *symbol)
             kb_name_in(elf->sections.items[symbol->section].name, ".rodata* .lrodata*"));
 }
 
-/* Assemblers may refer to a variable by its section, which the linker merges with the others. */
 void kb_late_name_variables(kb_job *job, const kb_elf *object)
 {
     const kb_elf_symbol **held = kb_alloc(job->arena, object->sections.count, sizeof(void *));
@@ -52,7 +51,7 @@ void kb_late_name_variables(kb_job *job, const kb_elf *object)
                 continue;
             relocation.addend += (int64_t)target->value;
             const kb_elf_symbol *meant = held[target->section];
-            if (counts[target->section] > 1) /* The source chose the section. */
+            if (counts[target->section] > 1) /* The source put several variables in one section. */
                 KB_EACH (symbol, object->symbols)
                     if (symbol->section == target->section && is_shared(object, symbol) &&
                         (uint64_t)relocation.addend - symbol->value < symbol->size)
@@ -70,7 +69,7 @@ void kb_late_add_linker_flags(const kb_host_build *build, kb_strings *command)
     kb_job *job = build->job;
     if (!kb_job_shares_host_code(job)) return;
     kb_add_argument(job, command, "-Wl,--emit-relocs,--no-relax");
-    /* A static library has variables too, so its functions must be those that the module linked. */
+    /* A static library may have variables, so call the first build's copy of its functions. */
     KB_EACH (import, job->binary.interface.imports) {
         const kb_shared_symbol *first =
             kb_shared_symbol_named(&job->first_build->shared_symbols, import->name);
@@ -79,7 +78,7 @@ void kb_late_add_linker_flags(const kb_host_build *build, kb_strings *command)
     }
 }
 
-typedef struct namesakes { /* The library's symbols of one name, in the order of their files. */
+typedef struct namesakes { /* The library's symbols with one name, in the order of their units. */
     KB_LIST(const kb_elf_symbol *) symbols;
     size_t taken;
 } namesakes;
@@ -87,10 +86,10 @@ typedef struct namesakes { /* The library's symbols of one name, in the order of
 typedef struct listing {
     kb_host_build *build;
     kb_job *job;
-    kb_map by_name;    /* To namesakes. */
-    kb_map by_address; /* To a variable's index among the links, plus one. */
+    kb_map by_name;    /* From a symbol's name to a symbol_group. */
+    kb_map by_address; /* To a variable's index in `shared_symbols`, plus one. */
     kb_map users_code; /* The names of the functions in the source's own objects. */
-    KB_LIST(const kb_elf_symbol *) initialisers; /* The compiler's, which construct variables. */
+    KB_LIST(const kb_elf_symbol *) initialisers; /* Generated functions that construct variables. */
 } listing;
 
 static void **index_at(listing *l, uint64_t address)
@@ -105,7 +104,7 @@ static kb_shared_symbol *variable_at(listing *l, uint64_t address)
     return number ? &l->job->binary.shared_symbols.items[number - 1] : NULL;
 }
 
-/* Each build has kernels and a registration of its own, and nvcc's records of those. */
+/* Whether the symbol is nvcc's or kernbind's record of this build's kernels. None is shared. */
 static bool belongs_to_build(kb_job *job, const char *symbol)
 {
     static const char *const parts[] = {"__device_stub_", "__nv_hdl_", "__nv_dl_", "__kb_"};
@@ -115,8 +114,8 @@ static bool belongs_to_build(kb_job *job, const char *symbol)
                       "__nv_* __cuda* __fat* __module_id* __sti_* hostRef* DW.ref.* .L*");
 }
 
-/* Whether only a static constructor gives it its value, and the build that has it first runs none.
- */
+/* Whether a static constructor initialises the variable, as its guard variable (_ZGV) shows. Late
+ * builds run no constructors, so the variable has no value if a late build introduces it. */
 static bool needs_constructor(listing *l, const char *symbol)
 {
     return kb_starts_with(symbol, "_Z") && !kb_name_in(symbol, "_ZZ* _ZNSt*") &&
@@ -136,13 +135,13 @@ static void add_variable(listing *l, size_t unit, const kb_elf_symbol *symbol)
         return;
     uint32_t flags = is_per_thread ? KB_SYMBOL_APART : 0;
     if (kb_job_is_late(job)) {
-        /* A constant's own copy is good enough where it cannot be shared. */
+        /* A constant is never NEEDED: the build's own copy will do if it cannot be shared. */
         if (kb_import_graph_reached(l->build->import_graph, unit, symbol->section) &&
             (is_per_thread || kb_elf_is_state(&l->build->objects[unit], symbol)))
             flags |= KB_SYMBOL_NEEDED;
         if (!is_per_thread && needs_constructor(l, symbol->name)) {
             flags |= KB_SYMBOL_UNCONSTRUCTED;
-            /* The source's own constructor may matter though nothing reads the variable. */
+            /* The user's constructor may have side effects, even if nothing reads the variable. */
             if (kb_source_mentions(job, symbol->name) &&
                 kb_interface_instance(&job->binary.interface, 0))
                 flags |= KB_SYMBOL_NEEDED;
@@ -166,7 +165,8 @@ static void add_variable(listing *l, size_t unit, const kb_elf_symbol *symbol)
             global->name = name;
 }
 
-/* Each build has its own copy of a function, so a comparison of addresses could not be trusted. */
+/* Lists a function whose address the source compares. Each build has its own copy at another
+ * address, so a late build that can reach the function must be refused. */
 static void add_if_compared(listing *l, const kb_strings *compared, size_t unit,
                             const kb_elf_symbol *symbol)
 {
@@ -220,7 +220,7 @@ static kb_shared_symbol *function_named(kb_job *job, const char *name)
     return shared;
 }
 
-/* The anchor; and what a late library may call: the CUDA runtime, and static libraries. */
+/* Lists the anchor kernel, and what late builds may call: the CUDA runtime and static libraries. */
 static void add_functions(listing *l)
 {
     KB_EACH (symbol, l->build->library.symbols) {
@@ -240,8 +240,8 @@ static void refer(kb_job *job, kb_shared_symbol *shared, kb_reference reference)
     KB_APPEND(job->arena, shared->references, reference);
 }
 
-/* A template's variable that is static or const has no guard by which needs_constructor could know
- * it. Only an initialiser's reference to it shows that it has a constructor. */
+/* Whether the reference at `place` constructs a template's variable. A static or const one has no
+ * guard for needs_constructor to find, so the only sign is that an initialiser refers to it. */
 static bool constructs(const listing *l, const kb_shared_symbol *shared, uint64_t place)
 {
     kb_demangled found;
@@ -297,8 +297,8 @@ static void find_references_to_functions(listing *l, const kb_elf_section *table
     }
 }
 
-/* The module has run the source's constructors, and will run its destructors. Only the registration
- * of this build's kernels remains. */
+/* Whether a late build must skip this constructor or destructor, since the first build runs it.
+ * Only the constructor that registers the late build's own kernels still runs. */
 static bool has_run_already(listing *l, uint64_t function)
 {
     KB_EACH (symbol, l->build->library.symbols)

@@ -1,6 +1,6 @@
 #include "compile/libc_names.h"
 
-/* Functions that device code cannot call, and whose names it is likely to want. */
+/* C library functions that device code cannot call, and whose names a kernel's author may reuse. */
 static const char NAMES[] = "basename finite gamma index rand random rindex select system time";
 
 static void hide(const char *name, const kb_tokens *tokens)
@@ -19,7 +19,7 @@ static void hide(const char *name, const kb_tokens *tokens)
 
 void kb_hide_libc_names(const kb_decls *decls, const kb_tokens *tokens)
 {
-    /* Host code may call the library's, and goes to nvcc, which declares them too. */
+    /* Host code may call the real functions. On a GPU it goes to nvcc, which declares them too. */
     KB_EACH (decl, *decls)
         if (decl->kind == KB_DECL_FUNCTION &&
             !(decl->flags & (KB_DECL_GLOBAL | KB_DECL_DEVICE | KB_DECL_MEMBER)))

@@ -1,10 +1,10 @@
-/* NVRTC declares little of the C library, so kernels may have a `time` or a `gamma` of their own.
- * The CPU's headers bring in all of it. */
+/* Lets device code use names such as `time` or `gamma` on the CPU. NVRTC declares little of the C
+ * library, so such names are free on a GPU, but the CPU's headers declare all of it. */
 #pragma once
 
 #include "source/declarations.h"
 #include "source/tokenize.h"
 
-/* If the user's `decls` are all of device code, renames the C library's functions whose names they
- * take. That changes the text which `tokens` point into, but not its length. */
+/* Renames the C library's functions that clash with the user's `decls`, unless the source has a
+ * host function. This overwrites the text that `tokens` point into, and keeps its length. */
 void kb_hide_libc_names(const kb_decls *decls, const kb_tokens *tokens);

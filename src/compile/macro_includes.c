@@ -13,7 +13,7 @@ static bool spells_out(const kb_program *program, const char *path)
 
 void kb_macro_includes_note(kb_job *job, const char *seen, const char *real)
 {
-    /* A header that is named by its absolute path brings those that it includes from its folder. */
+    /* A header included by its absolute path is the user's, and so are the others in its folder. */
     bool is_users = kb_starts_with(seen, KB_USER_FOLDER_PREFIX);
     KB_EACH (folder, job->named_folders) is_users |= kb_starts_with(seen, *folder);
     if (!is_users && *seen == '/' && job->program->snapshot.is_partial &&
@@ -30,7 +30,7 @@ void kb_macro_includes_note(kb_job *job, const char *seen, const char *real)
                                   (unsigned long long)kb_hash_bytes(text.data, text.size).low));
 }
 
-/* `size` bytes of it are enough to match. */
+/* Whether any of `headers` starts with the first `size` bytes of `header`. */
 static bool has(const kb_strings *headers, const char *header, size_t size)
 {
     KB_EACH (each, *headers)
@@ -55,7 +55,8 @@ kb_error *kb_macro_includes_admit(const kb_program *program, const kb_strings *h
             !has(&known->headers, *header, strlen(*header) + 1))
             return changed(program, *header);
     if (!known->arena) return NULL;
-    KB_EACH (header, known->headers) /* Those of a pickle. Version 1 has absolute paths instead. */
+    /* An unpickled program already lists its headers. Skip the absolute paths of version 1. */
+    KB_EACH (header, known->headers)
         if (**header != '/' && !has(headers, *header, strlen(*header) + 1))
             return changed(program, *header);
     known->headers = (kb_strings){0};

@@ -1,6 +1,6 @@
-/* A compiler does not say where it looked in vain. But a header can hide another only by having the
- * end of that one's path. So a folder's content is those of its names that occur in the path of
- * some file that was read, and likewise for the folders among them. Other files may come and go. */
+/* A compiler reports the headers it read, but not the paths it tried first. A new file at one of
+ * those paths must invalidate the cache. Such a file has the name of a header that was read, so a
+ * folder's hash covers only names that occur in the path of a file that was read. */
 #include "compile/manifest.h"
 
 enum { HASHED_SIZE_LIMIT = 8 << 20, MOST_DEPTH = 8 };
@@ -8,7 +8,7 @@ static const int64_t SECOND = 1000000000;
 
 typedef struct survey {
     kb_arena *arena;
-    kb_map names; /* The parts of the files' paths. */
+    kb_map names; /* Every component of the paths of the files that were read. */
     kb_map listed;
     int64_t began_ns;
     kb_manifest manifest;
@@ -44,7 +44,7 @@ static kb_hash hash_in_any_order(const kb_strings *names)
     return sum;
 }
 
-/* A compiler is too large to read on every load; its size and date stand for it. */
+/* Hashes a file. A large one, such as a compiler, is represented by its size and date. */
 static kb_hash content_of(kb_arena *arena, const kb_dependency *file)
 {
     kb_bytes bytes;
@@ -76,7 +76,7 @@ static bool is_first_sight(survey *s, const char *path)
 
 static void add(survey *s, kb_dependency item)
 {
-    /* A file system's clock is coarse, so a fresh file could change again with the same date. */
+    /* File times are coarse, so a recent file could change unseen. Zero forces a rehash. */
     if (kb_os_now_ns() - item.stat.changed_ns < 2 * SECOND) item.stat.changed_ns = 0;
     KB_APPEND(s->arena, s->manifest, item);
 }

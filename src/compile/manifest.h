@@ -1,4 +1,4 @@
-/* What a build found on the disk, outside its snapshot, and whether that still holds. */
+/* A cache entry's manifest: the files and folders outside the snapshot that a build depended on. */
 #pragma once
 
 #include "base/os.h"
@@ -15,9 +15,9 @@ typedef struct kb_dependency {
 
 typedef KB_LIST(kb_dependency) kb_manifest;
 
-/* Each path is a file that the build read, one that it looked for, or a folder that it searched.
- * False if one has changed since `began_ns`: there is then no knowing which version it saw. */
+/* Records `paths`: the files that a build read or looked for, and the folders it searched. Returns
+ * false if a file changed after `began_ns`, as the build may have seen either version. */
 bool kb_manifest_take(kb_arena *arena, const kb_strings *paths, int64_t began_ns, kb_manifest *out);
 void kb_manifest_code(kb_codec *codec, kb_manifest *manifest);
-/* The first path that has changed; or NULL. */
+/* Returns the first path that has changed since the manifest was taken, or NULL. */
 const char *kb_manifest_change(kb_arena *arena, const kb_manifest *manifest);

@@ -4,22 +4,22 @@
 
 #define BLANKS " \t"
 
-/* Of a flag with its value attached, as in -I/path or -std=c++17. */
+/* Whether a flag has its value attached, as in -I/path or -std=c++17. */
 static bool has_value(const char *option)
 {
     size_t size = strcspn(option, BLANKS);
     return strcspn(option, "=/") < size || (size > 2 && strchr("DIL", option[1]));
 }
 
-/* Whether the option ends at the blanks before `next`. */
+/* Whether `option` ends at the blanks before `next`, so that `next` starts another option. */
 static bool ends_before(const char *option, const char *next)
 {
     size_t size = strcspn(next, BLANKS);
-    if (!size) return !kb_name_in(option, "-D*"); /* A macro's value keeps its last blanks. */
+    if (!size) return !kb_name_in(option, "-D*"); /* A macro's value keeps its trailing blanks. */
     if (*next != '-' || size < 2) return false;
     if (!kb_name_in(option, "-D* --define-macro*") || !memchr(option, '=', (size_t)(next - option)))
         return true;
-    /* Within a macro's value, it may be a subtraction. */
+    /* In a macro's value, '-' may be a minus sign, so only what looks like a flag ends it. */
     const char *equals = memchr(next, '=', size);
     return (equals && equals[1] != '=') ||
            kb_word_in(next, size,
@@ -34,7 +34,7 @@ static bool ends_in_path(const char *text)
     return kb_name_in(text, "-I* -L* -i*") && *path == '/' && kb_os_stat_path(path, &found);
 }
 
-/* Of the first option in `text`. */
+/* Returns the length of the first option in `text`. */
 static size_t size_of_first(const char *text)
 {
     size_t flag = strcspn(text, "=" BLANKS);
@@ -53,7 +53,7 @@ static size_t size_of_first(const char *text)
     return (size_t)(at - text);
 }
 
-/* A flag and its value become two. */
+/* Appends one option. A flag and a value that are separated by blanks become two items. */
 static void add_option(kb_arena *arena, const char *option, kb_strings *out)
 {
     size_t flag = strcspn(option, BLANKS);

@@ -25,7 +25,7 @@ static bool misleads(const kb_outline *outline, const kb_snapshot *snapshot)
         if (decl->kind != KB_DECL_FUNCTION || kb_decl_is_device_only(decl)) continue;
         bool has_default = false;
         KB_EACH (param, decl->params) has_default |= *param->default_text != 0;
-        /* A default is evaluated after the end of the file. */
+        /* A probe evaluates defaults at the end of the file, where a macro may be undefined. */
         if (has_default && undefines) return true;
         if ((has_default || (decl->flags & KB_DECL_TEMPLATE)) &&
             kb_outline_has_directive(outline, decl->first, decl->body ? decl->body : decl->last))

@@ -1,5 +1,5 @@
-/* The declarations of the user's files as written, before any preprocessing. Macros can mislead
- * this reading, so it serves only for marking the copies, choosing a compiler and giving hints. */
+/* The outline is the declarations in the user's files, read without preprocessing. Macros can make
+ * it wrong, so it is used only to edit the compilers' copies, choose a compiler and give hints. */
 #pragma once
 
 #include "source/declarations.h"
@@ -9,11 +9,11 @@ typedef struct kb_outline {
     kb_file_tokens *tokenized_files; /* One per file. */
     kb_decls decls;
     bool has_host_code, has_device_lambda, sets_alignment;
-    bool misleads; /* The preprocessor may change or hide a default argument or a template. */
+    bool misleads; /* Preprocessing may change or hide a default argument or a template. */
 } kb_outline;
 
 kb_outline kb_outline_of(kb_arena *arena, const kb_snapshot *snapshot);
-/* Whether a directive stands between two tokens of one file. */
+/* Whether a conditional directive, such as #if or #endif, lies between two tokens of one file. */
 bool kb_outline_has_directive(const kb_outline *outline, const kb_token *first,
                               const kb_token *last);
 /* The innermost #if around a declaration; NULL if there is none. */

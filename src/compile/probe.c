@@ -4,10 +4,10 @@
 
 #include "source/lexer.h"
 
-/* nvcc sees kernels' addresses from the host; NVRTC has only the device. */
+/* Stores the chosen function's address in a variable: on the host, or for NVRTC on the device. */
 static const char EXPORT_CHOSEN[] = "#ifdef __CUDACC_RTC__\n__device__\n#endif\n"
                                     "auto " KB_PROBE_INSTANCE " = %s__kb_probe::chosen;\n";
-/* Of a function's overloads, __kb_picker<void(int)>::pick() gives the one that takes an int. */
+/* Selects an overload: __kb_picker<void(int)>::pick(&f) returns the f that takes an int. */
 static const char PICKER[] =
     "template <class> struct __kb_picker;\n"
     "template <class... __A> struct __kb_picker<void(__A...)> { template <class __R>\n"
@@ -29,13 +29,13 @@ bool kb_type_text_wraps(const char *bare_type, const char *name)
 
 const char *kb_wrapped_spelling(const kb_param *template_param, kb_dtype dtype)
 {
-    /* Bytes can hold any struct, so they do not override a default. */
+    /* An array of bytes can hold any struct, so it does not override a default for T. */
     bool is_bytes = dtype.bits == 8 && kb_dtype_is_integer(dtype);
     return is_bytes && *template_param->default_text ? NULL
                                                      : kb_dtype_spelling(kb_dtype_part(dtype));
 }
 
-/* Returns the braces that close what it opened. */
+/* Opens the namespaces of `scope`, and __kb_probe inside them. Returns the closing braces. */
 static const char *open_scope(kb_text *text, const char *scope)
 {
     kb_text closing = kb_text_new(text->arena);
@@ -48,8 +48,8 @@ static const char *open_scope(kb_text *text, const char *scope)
     return closing.data;
 }
 
-/* Text from a member's declaration may use its class's names, which a derived class sees too. Opens
- * such a class, and returns the qualifier of what is then declared; for other functions, "". */
+/* For a member function, opens a class derived from its class, so that text from its declaration
+ * can use the class's names. Returns the derived class's qualifier, or "" for a non-member. */
 static const char *open_class(kb_text *text, const kb_signature *signature)
 {
     if (!kb_signature_is_member(signature)) return "";
@@ -58,8 +58,8 @@ static const char *open_class(kb_text *text, const kb_signature *signature)
     return "__kb_derived::";
 }
 
-/* Gives the first `count` template parameters their values, under their own names, so that text
- * taken from the declaration means what it means there. */
+/* Declares the first `count` template parameters, with their own names and the given values, so
+ * that text copied from the template's declaration compiles in the probe. */
 static void bind_arguments(kb_text *text, const kb_signature *signature,
                            const char *const *arguments, size_t count)
 {
@@ -115,7 +115,7 @@ kb_probe kb_probe_instance(kb_arena *arena, const kb_signature *unbuilt,
     kb_text text = begin(arena, unbuilt, arguments), name = kb_text_new(arena),
             types = kb_text_new(arena);
     const char *closing = open_scope(&text, unbuilt->scope);
-    bool uses_text = overloaded; /* A final class cannot be derived from, so that is avoided. */
+    bool uses_text = overloaded; /* Derive only if necessary, since the class may be final. */
     for (size_t i = 0; i < given; i++)
         uses_text |= !arguments[i] || !kb_template_param_is_type(&params->items[i]);
     const char *in = uses_text ? open_class(&text, unbuilt) : "";
@@ -179,7 +179,7 @@ kb_probe kb_probe_default(kb_arena *arena, const kb_signature *declared,
         "template <class __A> struct __kb_value_of<void(const __A &)> { using type = __A; };\n");
     const char *in = open_class(&text, declared);
     bind_arguments(&text, declared, arguments, bound);
-    /* From a pack on, the values are not known. Those names must not mean anything further out. */
+    /* Parameters from a pack onwards have no value. Hide any outer names that match theirs. */
     for (size_t i = bound; i < params->count; i++)
         if (*params->items[i].name)
             kb_text_printf(&text, "template <class> struct %s;\n", params->items[i].name);

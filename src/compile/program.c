@@ -5,7 +5,7 @@
 #include "compile/options.h"
 #include "source/lexer.h"
 
-/* An open comment or raw string, or a last backslash, would swallow the line that follows. */
+/* False if an open comment, an open raw string or a final backslash would swallow the next line. */
 static bool ends_with_its_line(kb_arena *arena, const char *text)
 {
     kb_lexer lexer = kb_lexer_new(kb_format(arena, "%s\n#", text));
@@ -33,7 +33,7 @@ static kb_error *add_define(kb_arena *arena, kb_program *program, const char *de
 
 static kb_error *add_folder(kb_arena *arena, kb_strings *list, const char *path)
 {
-    /* As for a compiler, one that does not exist is no error. */
+    /* As with a compiler's -I, a folder that does not exist is ignored. */
     const char *real = kb_os_real_path(arena, path);
     if (real) KB_APPEND(arena, *list, real);
     return NULL;
@@ -46,7 +46,8 @@ static kb_error *add_system_dir(kb_arena *arena, kb_program *program, const char
 
 static kb_error *add_include_dir(kb_arena *arena, kb_program *program, const char *path)
 {
-    /* The toolkit's headers must not hide the CPU's, and no framework's are the user's source. */
+    /* A toolkit's or a framework's folder becomes a system folder: its headers are not the user's
+     * source, and a toolkit's must not hide the CPU's stand-ins. */
     static const char *const signs[] = {"crt/host_defines.h",
                                         "features.h",
                                         "Python.h",
@@ -123,7 +124,7 @@ static kb_error *add_options(kb_arena *arena, kb_program *program, const char *c
     return NULL;
 }
 
-/* Takes the files that -include names into the snapshot. */
+/* Adds the headers that -include names to the snapshot. */
 static kb_error *copy_pre_includes(kb_arena *arena, kb_program *program)
 {
     static const char start[] = "#include \"";
@@ -140,7 +141,7 @@ static kb_error *copy_pre_includes(kb_arena *arena, kb_program *program)
     {&(program)->defines,   &(program)->include_dirs, &(program)->system_dirs, \
      &(program)->libraries, &(program)->library_dirs, &(program)->options}
 
-/* Ops are named from this, and exported programs store their names: it never changes. */
+/* Never change this hash: ops are named from it, and exported programs store their names. */
 static kb_hash identity_of(const kb_program *program)
 {
     kb_hash identity = {0};

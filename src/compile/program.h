@@ -1,29 +1,31 @@
-/* What to build, for any target: the user's files and options, checked and made absolute. */
+/* A program is the input of a build for any target: the user's files and validated options. */
 #pragma once
 
 #include "bundle/codec.h"
 #include "prebuilt/prebuilt.h"
 #include "source/snapshot.h"
 
-typedef struct kb_macro_includes { /* See uncopied.h. */
+typedef struct kb_macro_includes { /* See macro_includes.h. */
     kb_strings headers;
-    kb_arena *arena; /* For those of the first build; NULL after it. */
+    kb_arena *arena; /* Where the first build stores `headers`; NULL once it has. */
 } kb_macro_includes;
 
 typedef struct kb_program {
     kb_snapshot snapshot;
-    kb_strings defines;      /* As directives. */
+    kb_strings defines;      /* As #define lines; also an #include line for each -include. */
     kb_strings include_dirs; /* The user's. */
-    kb_strings system_dirs;  /* Searched last, and outside the snapshot. */
+    kb_strings system_dirs;  /* Searched last; their headers are not in the snapshot. */
     kb_strings libraries, library_dirs;
-    kb_strings options;        /* nvcc's, less those that went into the lists above. */
+    kb_strings options;        /* nvcc's options, except those parsed into the lists above. */
     kb_load_options callbacks; /* Only `locate`, `warn` and `context` are set. */
     const kb_prebuilt
-        *prebuilt; /* If not NULL, the files are its headers, and there may be none. */
+        /* For a prebuilt library; else NULL. The snapshot then holds its headers, if any. */
+        *prebuilt;
     kb_macro_includes *macro_includes;
     kb_hash hash;
-    kb_hash identity; /* Of its texts alone: the same on every machine and in every release. */
-    /* With -include, the identity that kernbind 0.1 gave it, from the header's path; else zero. */
+    /* A hash of the texts, defines and options: the same on every machine and in every release. */
+    kb_hash identity;
+    /* With -include: the `identity` in kernbind 0.1, which hashed the header's path. Else zero. */
     kb_hash former_identity;
 } kb_program;
 
@@ -33,22 +35,22 @@ static inline kb_load_options kb_program_callbacks(const kb_load_options *option
         .locate = options->locate, .warn = options->warn, .context = options->context};
 }
 
-/* The files at `paths`, or `text` if `paths` is NULL. Everything is copied into the arena. */
+/* Reads the files at `paths`, or `text` if `paths` is NULL. Copies everything into `arena`. */
 kb_error *kb_program_init(kb_arena *arena, const char *const *paths, size_t path_count,
                           kb_bytes text, const kb_load_options *options, kb_program *out);
 
-/* A copy that names its files from the folder that holds them all, and so tells nothing of this
- * machine's. */
+/* Returns a copy whose file paths are relative to their common folder, so that a bundle reveals
+ * nothing about the machine that built it. */
 kb_program kb_program_relocated(kb_arena *arena, const kb_program *program);
 
-/* Writes or reads all but the callbacks. A program that is read points into the codec's bytes. */
+/* Writes or reads all but the callbacks. After reading, `program` points into the codec's bytes. */
 void kb_program_code(kb_codec *codec, kb_program *program, size_t least_units);
 
 #define KB_ARCHITECTURE_OPTIONS "-arch* -gencode* --gpu-arch* --generate-code*"
 
-/* The first option that is one of `words`; NULL if there is none. */
+/* Returns the first option that matches one of the space-separated `words`, or NULL. */
 const char *kb_program_option(const kb_program *program, const char *words);
-/* The paths that the caller's `locate` answers with. */
+/* Returns the paths that the `locate` callback gives for a "program", "library" or "header". */
 kb_strings kb_program_locate(kb_arena *arena, const kb_program *program, const char *what,
                              const char *name);
 void kb_program_warn(const kb_program *program, const char *message);

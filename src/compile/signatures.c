@@ -22,7 +22,7 @@ void kb_join_declare(kb_joiner *joiner, const kb_decl *decl, size_t unit)
         const kb_token *known = (*link)->decl->name_token;
         if ((*link)->unit != unit && known->file == decl->name_token->file &&
             known->line == decl->name_token->line)
-            return; /* A header that another unit includes too. */
+            return; /* The same declaration, in a header that two units include. */
     }
     *link = KB_NEW(arena, kb_declared);
     **link = (kb_declared){decl, unit};
@@ -49,7 +49,8 @@ bool kb_decls_agree(const kb_decl *a, const kb_decl *b)
     return true;
 }
 
-/* Several overloads can share a line, as when one macro defines them all. */
+/* Scores how well a declaration matches a signature. The line alone is not enough, since one macro
+ * can define several overloads. */
 static int fit(const kb_declared *declared, const kb_signature *signature, size_t unit)
 {
     const kb_decl *decl = declared->decl;
@@ -91,7 +92,7 @@ static void merge_params(kb_arena *arena, kb_params *params, const kb_decl_param
     size_t pack = 0;
     while (pack < written->count && !kb_is_pack(written->items[pack].bare_type)) pack++;
     bool expands = pack + 1 == written->count && params->count >= pack;
-    if (params->count != written->count && !expands) return; /* A macro hides some. */
+    if (params->count != written->count && !expands) return; /* A macro hides parameters. */
     for (size_t i = 0; i < params->count; i++) {
         kb_param *param = &params->items[i];
         const kb_decl_param *source = &written->items[expands && i > pack ? pack : i];
@@ -133,7 +134,7 @@ static bool is_function_template(const kb_decl *decl)
     return decl->kind == KB_DECL_FUNCTION && (decl->flags & KB_DECL_TEMPLATE);
 }
 
-/* An explicit specialisation has its template's defaults. Among several, which is not known. */
+/* Gives an explicit specialisation its template's default arguments, if only one template fits. */
 static void inherit_defaults(const kb_joiner *joiner, kb_signature *signature)
 {
     const kb_declared *first = kb_map_get(&joiner->by_name, signature->name);
@@ -216,7 +217,7 @@ typedef struct initializers {
     kb_map by_name, by_last_name;
 } initializers;
 
-/* Bases are known by their last names alone, so in doubt a struct counts. */
+/* Base classes are matched by unqualified name, so a struct may be included needlessly. */
 static initializers find_initializers(const kb_joiner *joiner)
 {
     kb_arena *arena = joiner->job->arena;
@@ -239,7 +240,7 @@ static initializers find_initializers(const kb_joiner *joiner)
 static void mark_initialized(const kb_joiner *joiner, const initializers *all, const char *name,
                              const kb_type *type)
 {
-    /* Instances of a template share its declaration. NVRTC leaves out their namespaces. */
+    /* A template's instances share its declaration. NVRTC also omits their namespaces. */
     name = kb_without_arguments(joiner->job->arena, name);
     bool is_whole = kb_join_find(joiner, KB_DECL_TYPE, name);
     if (kb_map_get(is_whole ? &all->by_name : &all->by_last_name, name))

@@ -5,15 +5,15 @@
 enum { OLDEST_GPU_OF_CUDA_13 = 75 };
 
 typedef struct needs {
-    const char *target; /* The job's own, or "" where there is no GPU to build for. */
-    kb_strings targets; /* That, or all of a bundle's. */
-    int driver;         /* Its version; 0 where the code need not run here. */
-    int major;          /* The major version that CUDA_HOME asks for; or 0. */
+    const char *target; /* The job's target, or "" if there is no GPU to build for. */
+    kb_strings targets; /* `target` alone, or all of a bundle's targets. */
+    int driver;         /* The driver's CUDA version; 0 if the code need not run on this machine. */
+    int major;          /* The major version of the toolkit in CUDA_HOME, or 0. */
 } needs;
 
 typedef struct candidate {
     kb_installed installed;
-    const char *problem; /* Why it cannot be used at all; or NULL. */
+    const char *problem; /* Why the compiler cannot be used at all, or NULL. */
     int version;
     kb_nvrtc api;
     kb_capabilities known;
@@ -44,7 +44,7 @@ static void examine_nvcc(kb_job *job, candidate *c)
         KB_APPEND(job->arena, c->known, kb_target_capability(at));
 }
 
-/* Why no compiler of that major version can serve; or NULL. */
+/* Returns why a compiler of that major version cannot be used, or NULL if it can. */
 static const char *objection_to_major(kb_arena *arena, int major, const needs *n)
 {
     if (!kb_driver_runs(n->driver, 1000 * major, false))
@@ -63,7 +63,7 @@ static candidate examine(kb_job *job, kb_tool_kind kind, const kb_installed *ins
         examine_nvcc(job, &c);
         return c;
     }
-    /* Loading takes milliseconds, and the file's name may be reason enough not to. */
+    /* Loading NVRTC takes milliseconds, so first try to reject it by the version in its name. */
     const char *suffix = strstr(kb_file_name(installed->path), ".so.");
     int major = suffix ? (int)strtol(suffix + strlen(".so."), NULL, 10) : 0;
     if ((c.problem = objection_to_major(job->arena, major, n))) return c;
@@ -73,7 +73,7 @@ static candidate examine(kb_job *job, kb_tool_kind kind, const kb_installed *ins
     return c;
 }
 
-/* The newest capability that the compiler knows, up to `wanted`; or 0. */
+/* Returns the newest compute capability up to `wanted` that the compiler knows, or 0. */
 static int newest_known(const candidate *c, int wanted)
 {
     int newest = 0;
@@ -98,7 +98,7 @@ static const char *targets_of(kb_arena *arena, const candidate *c, const needs *
     return kb_joined(arena, &built, " ");
 }
 
-/* The first target that the compiler does not know by name; or NULL. */
+/* Returns the first target whose exact capability the compiler does not know, or NULL. */
 static const char *unknown_target(const candidate *c, const needs *n)
 {
     KB_EACH (target, n->targets)
@@ -107,7 +107,7 @@ static const char *unknown_target(const candidate *c, const needs *n)
     return NULL;
 }
 
-/* Why the compiler cannot serve; or NULL. */
+/* Returns why the compiler cannot be used for this job, or NULL if it can. */
 static const char *objection(kb_job *job, const candidate *c, const needs *n)
 {
     kb_arena *arena = job->arena;
@@ -120,7 +120,7 @@ static const char *objection(kb_job *job, const candidate *c, const needs *n)
         if (!newest_known(c, kb_target_capability(*target)))
             return kb_format(arena, "%s, which cannot build for %s", is, *target);
     const char *why = objection_to_major(arena, c->version / 1000, n);
-    /* A bundle's PTX is for later GPUs, and so for other drivers. */
+    /* A bundle's PTX is for later GPUs, so this machine's driver need not compile it. */
     if (why || job->target->bundled || !kb_target_is_ptx(built_for(arena, c, n->target)) ||
         kb_driver_runs(n->driver, c->version, true))
         return why;
@@ -136,13 +136,13 @@ static kb_installations installed_of(kb_job *job, kb_tool_kind kind)
     return job->installed[kind];
 }
 
-/* Takes the first compiler that knows every target, or else the newest that can give PTX. */
+/* Chooses the first compiler that knows every target, or else the newest that can build PTX. */
 static kb_tool choose_among(kb_job *job, kb_tool_kind kind, const needs *n, bool homes_only)
 {
     kb_arena *arena = job->arena;
     kb_installations all = installed_of(job, kind);
     kb_tool tool = {0};
-    const char *shortfall = NULL; /* Of the one in `tool`. */
+    const char *shortfall = NULL; /* Why the best so far, `tool`, is not ideal. */
     KB_EACH (installed, all) {
         if (homes_only && !installed->is_home) break;
         candidate c = examine(job, kind, installed, n);
@@ -178,7 +178,7 @@ static kb_tool choose_among(kb_job *job, kb_tool_kind kind, const needs *n, bool
     return tool;
 }
 
-/* The PTX that the user wants a load to build, in place of the GPU's own code; or NULL. */
+/* Returns the PTX target that KERNBIND_PTX puts in place of the GPU's own, or NULL. */
 static const char *forced_target(const kb_target *target)
 {
     return target->driver && *target->name && !target->bundled ? kb_os_variable("KERNBIND_PTX")
@@ -227,7 +227,7 @@ const kb_tool *kb_toolchain_choose(kb_job *job, kb_tool_kind kind)
 {
     if (job->tools[kind]) return job->tools[kind];
     needs n = needs_of(job);
-    /* A bundle is for other machines too, so it may use a CUDA that this one cannot run. */
+    /* A bundle is for other machines too, so it may use a CUDA that this machine cannot run. */
     needs anywhere = {n.target, n.targets}, *for_home = job->target->bundled ? &anywhere : &n;
     kb_tool home = {0};
     bool has_home = kb_os_variable("CUDA_HOME") || kb_os_variable("CUDA_PATH");
@@ -244,16 +244,16 @@ const kb_tool *kb_toolchain_choose(kb_job *job, kb_tool_kind kind)
     return job->tools[kind] = kb_copy(job->arena, &tool, sizeof tool);
 }
 
-/* CuPy and its like take whichever NVRTC is loaded, even one of another major version than their
- * own wheels' headers. So such an NVRTC must not outstay the build. */
+/* CuPy and others use whichever NVRTC is already loaded, even if its major version does not match
+ * their wheels' headers. So an NVRTC of another major version is unloaded after the build. */
 void kb_toolchain_end(kb_job *job)
 {
     kb_tool *nvrtc = job->tools[KB_NVRTC];
     if (nvrtc && nvrtc->displaces_wheel) kb_nvrtc_unload(&nvrtc->api);
 }
 
-/* A cached load must not search, and any compiler's code that ran here still runs. A bundle is
- * shipped, so it must come from the compilers of this very environment. */
+/* A load's key omits the installed compilers: searching is slow, and cached code that ran here
+ * still runs. A bundle's key has them, since it must come from this environment's compilers. */
 void kb_toolchain_hash(kb_job *job, kb_hash *key)
 {
     static const char *const variables[] = {"CUDA_HOME", "CUDA_PATH", "KERNBIND_PTX"};

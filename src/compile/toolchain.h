@@ -1,38 +1,38 @@
-/* Choosing NVIDIA's compilers, among all that are installed. docs/support.md has the rules. */
+/* Chooses an NVRTC and an nvcc among those that are installed. docs/support.md has the rules. */
 #pragma once
 
 #include "compile/job.h"
 #include "compile/nvrtc/api.h"
 
 typedef struct kb_tool {
-    const char *path; /* NULL if none suits. */
-    int version;      /* Such as 12060. */
-    kb_nvrtc api;     /* Of NVRTC, which stays loaded unless it `displaces_wheel`. */
-    /* What it builds for the job's GPU, and with spaces between for all of a bundle's. For a GPU
-     * that it does not know, that is the newest PTX that can run there. */
+    const char *path; /* NULL if no installed compiler is suitable. */
+    int version;      /* Such as 12060 for CUDA 12.6. */
+    kb_nvrtc api;     /* NVRTC only. It stays loaded after the build, unless `displaces_wheel`. */
+    /* What to compile for: the job's GPU, and all of a bundle's GPUs, separated by spaces. For a
+     * GPU that the compiler does not know, this is the newest PTX that can run there. */
     const char *target, *targets;
-    const char *reason;     /* Why this one was taken. */
-    kb_strings passed_over; /* For each of the others that was tried, its path and why. */
-    const char *install;    /* A command that installs one that suits, with its headers. */
-    bool displaces_wheel;   /* The newest wheel has another major version. */
+    const char *reason;     /* Why this compiler was chosen. */
+    kb_strings passed_over; /* The path of each rejected compiler, with the reason. */
+    const char *install;    /* A command that installs a suitable compiler and its headers. */
+    bool displaces_wheel;   /* The newest installed wheel has another major version of CUDA. */
 } kb_tool;
 
-/* The compiler of that kind for the job's driver and GPUs. The job keeps the answer. */
+/* Returns the compiler of that kind for the job's driver and GPUs. The job caches the choice. */
 const kb_tool *kb_toolchain_choose(kb_job *job, kb_tool_kind kind);
 
-void kb_toolchain_end(kb_job *job); /* Once the job needs its compilers no more. */
+void kb_toolchain_end(kb_job *job); /* Call this when the job has finished compiling. */
 
 /* The newest major version of CUDA that the job's driver and GPUs can all use. */
 int kb_toolchain_newest_major(kb_job *job);
 
-/* Refuses a KERNBIND_PTX that the job's GPU could not run. */
+/* Fails if KERNBIND_PTX is set to anything but PTX that the job's GPU can run. */
 kb_error *kb_toolchain_check_settings(kb_job *job);
-/* Adds to a cache key what the choice depends on. */
+/* Adds to a cache key everything that the choice of compilers depends on. */
 void kb_toolchain_hash(kb_job *job, kb_hash *key);
 
-/* The folders of the headers that go with a chosen NVRTC; and whether they lack any of CUDA's. */
+/* The folders of the CUDA headers that match `nvrtc`, and whether any header is missing. */
 kb_strings kb_nvrtc_header_folders(kb_job *job, const kb_tool *nvrtc);
 bool kb_nvrtc_lacks_headers(kb_job *job, const kb_tool *nvrtc);
 
-/* For a build that no compiler could do: what was passed over, and what to install. */
+/* Returns the error for a missing compiler: which ones were rejected, and what to install. */
 kb_error *kb_toolchain_missing(kb_job *job);

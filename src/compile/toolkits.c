@@ -11,7 +11,7 @@ typedef struct search {
     kb_map identities;
 } search;
 
-/* A NULL path, or one that leads nowhere, is left out. */
+/* Adds an installation, unless `path` is NULL, does not exist or is already listed. */
 static void add(search *s, const char *path, const char *place, bool is_home)
 {
     kb_os_stat found;
@@ -34,7 +34,7 @@ static int later_first(const void *a, const void *b)
     return strcmp(*(const char *const *)b, *(const char *const *)a);
 }
 
-/* The folders that may each hold a toolkit's bin, include and lib. */
+/* Lists the folders that may be a toolkit's root, with bin, include and lib inside. */
 static kb_installations toolkit_roots(kb_arena *arena)
 {
     search s = {arena};
@@ -82,8 +82,8 @@ static void add_library(search *s, const kb_installed *root, const char *name)
             root->is_home);
 }
 
-/* A wheel's comes before a toolkit's. It is the one that a framework loads, and a framework that is
- * imported later gets whichever library of that name was loaded first. */
+/* A wheel's NVRTC is preferred to a toolkit's, CUDA_HOME aside. Frameworks expect the wheel's, but
+ * one that is imported later gets whichever library of that name was loaded first. */
 static void list_nvrtc(search *s, const kb_program *program)
 {
     kb_arena *arena = s->arena;
@@ -120,7 +120,7 @@ kb_installations kb_list_installed(kb_arena *arena, const kb_program *program, k
     return s.found;
 }
 
-/* CUDA 12's wheels unpack into nvidia/NAME, and later ones all into the likes of nvidia/cu13. */
+/* CUDA 12's wheels unpack into nvidia/PACKAGE. Later ones share a folder such as nvidia/cu13. */
 int kb_wheel_major(const char *path)
 {
     static const char folder[] = "/nvidia/";

@@ -1,5 +1,5 @@
-/* Where NVIDIA's compilers and headers are installed: in toolkits, in conda environments, in the
- * system's own folders, and in the wheels that the caller's `locate` finds. toolchain.h chooses. */
+/* Finds NVIDIA's compilers and headers: in toolkits, in conda environments, in system folders, and
+ * in the wheels that the `locate` callback finds. toolchain.h chooses among them. */
 #pragma once
 
 #include "compile/program.h"
@@ -9,23 +9,22 @@ typedef enum kb_tool_kind { KB_NVRTC, KB_NVCC, KB_TOOL_KINDS } kb_tool_kind;
 typedef struct kb_installed {
     const char *path;
     const char *place; /* For messages, as in "on PATH". */
-    bool is_home;      /* In CUDA_HOME, or failing that in CUDA_PATH. */
+    bool is_home;      /* In CUDA_HOME or, if there is none, in CUDA_PATH. */
 } kb_installed;
 
 typedef KB_LIST(kb_installed) kb_installations;
 
-/* Every copy of a compiler, once each, with the preferred first. Nothing is loaded or run. */
+/* Lists each installed copy of a compiler once, in order of preference. Loads and runs nothing. */
 kb_installations kb_list_installed(kb_arena *arena, const kb_program *program, kb_tool_kind kind);
 
-/* The folders of CUDA's headers, with the preferred first. CUDA 12's wheels have one folder each.
- * With a `major` version, other versions' are left out. Those of `compiler` lead, unless it is
- * NULL.
- */
+/* Lists the folders of CUDA's headers in order of preference; CUDA 12 has one for each wheel. Those
+ * beside `compiler`, if not NULL, come first. A nonzero `major` leaves out other versions of
+ * CUDA. */
 kb_strings kb_cuda_header_folders(kb_arena *arena, const kb_program *program, const char *compiler,
                                   int major);
-/* The first of the folders that has the header; or NULL. */
+/* Returns the first of `folders` that contains `header`, or NULL. */
 const char *kb_folder_with(kb_arena *arena, const kb_strings *folders, const char *header);
 
-/* The major version of CUDA that a library or an include folder is for, by its place in NVIDIA's
- * wheels; 0 for any other. */
+/* Returns CUDA's major version if `path` is a library or include folder in NVIDIA's wheels; else
+ * 0. */
 int kb_wheel_major(const char *path);

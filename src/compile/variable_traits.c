@@ -6,7 +6,7 @@
 
 const char *kb_lasting_name(const kb_job *job, size_t unit, bool is_internal, const char *symbol)
 {
-    static const char kernel_body[] = "ENUlvE_clEv"; /* The lambda that the CPU makes of it. */
+    static const char kernel_body[] = "ENUlvE_clEv"; /* The lambda around a CPU kernel's body. */
     kb_text name = kb_text_new(job->arena);
     if (is_internal && job->program->snapshot.unit_count > 1) kb_text_printf(&name, "%zu:", unit);
     symbol = kb_without_file_prefix(symbol);
@@ -14,8 +14,8 @@ const char *kb_lasting_name(const kb_job *job, size_t unit, bool is_internal, co
         kb_text_printf(&name, "%zu%s", strlen(symbol), symbol);
         return name.data;
     }
-    /* Compilers differ in which names they nest, mark as internal, and put in a namespace that
-     * changes with each build. */
+    /* Drop what differs between compilers: the marks of nesting and internal linkage, and unnamed
+     * namespaces, whose names change with each build. */
     for (symbol += 2; *symbol;) {
         char *word;
         size_t size = strtoul(symbol, &word, 10);
@@ -32,7 +32,7 @@ const char *kb_lasting_name(const kb_job *job, size_t unit, bool is_internal, co
     return name.data;
 }
 
-/* The first name that a declaration gives, from one of its specifiers on. */
+/* Returns the first name that a declaration declares. `at` is one of its specifiers. */
 static const kb_token *declared_name(const kb_token *at, bool *out_is_const)
 {
     *out_is_const = kb_token_in(at - 1, "const constexpr");
@@ -155,7 +155,7 @@ kb_strings kb_compared_functions(const kb_job *job)
     return found;
 }
 
-/* Whether a statement in a function declares a static that can change, and has no constructor. */
+/* Whether `at` starts the declaration of a mutable local static with no constructor arguments. */
 static bool starts_plain_static(const kb_token *at)
 {
     if (!kb_token_is(at, "static") || !strchr("{;}", *at[-1].text)) return false;

@@ -1,18 +1,18 @@
-/* What the source's text says of its variables, where neither symbols nor debug information do. */
+/* Facts about variables that symbols and DWARF lack, read from the source's text. */
 #pragma once
 
 #include "compile/job.h"
 #include "source/edits.h"
 
-/* A name for a variable's symbol that is the same in every build, by any of the compilers. `unit`
- * tells apart those with internal linkage. */
+/* Returns a name for a variable's symbol that is the same in every build, with any compiler. `unit`
+ * tells apart variables with internal linkage. */
 const char *kb_lasting_name(const kb_job *job, size_t unit, bool is_internal, const char *symbol);
 
-/* Whether the source's own files have the last part of the symbol's name. */
+/* Whether the symbol's unqualified name occurs anywhere in the user's files. */
 bool kb_source_mentions(const kb_job *job, const char *symbol);
-/* Whether the symbol is that of a function's constant static. In doubt, it is not. */
+/* Whether the symbol is a const static variable of a function. False if that is uncertain. */
 bool kb_is_constant_static(const kb_job *job, const char *symbol);
-/* Whether the source declares it thread_local. On the CPU, shared memory is per thread too. */
+/* Whether the source declares the variable thread_local. The CPU's __shared__ does not count. */
 bool kb_is_thread_local(const kb_job *job, const char *symbol);
 /* Whether the source's code may change the variable of that name. */
 bool kb_may_be_assigned(const kb_job *job, const char *name);
@@ -20,11 +20,10 @@ bool kb_may_be_assigned(const kb_job *job, const char *name);
 /* The unqualified names of the kernels and host functions whose addresses the source compares. */
 kb_strings kb_compared_functions(const kb_job *job);
 
-/* Marks the statics in a function's body as used. Else an optimiser that sees one only read, or
- * only written, drops it, though a late build may do the other. */
+/* Adds edits that mark a function's static variables as used. An optimiser would drop a static that
+ * is only read or only written, although a late build may both read and write it. */
 void kb_keep_statics(const kb_job *job, const kb_decl *function, kb_edits *edits);
-/* Whether a template's instances would have statics or variables of their own. */
+/* Whether the source has a mutable variable template, or a template with a mutable static. */
 bool kb_templates_have_state(const kb_job *job);
-/* Whether it defines a device variable that no file declares extern, and so no other file shares.
- */
+/* Whether `decl` is a global device variable that no file declares extern, so none shares it. */
 bool kb_is_files_own_variable(const kb_job *job, const kb_decl *decl);

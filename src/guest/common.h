@@ -1,4 +1,4 @@
-/* The guest code of both back ends. One file in each library includes this. */
+/* Guest code that both back ends share. Exactly one file in each library includes this header. */
 #ifndef KB_GUEST_COMMON_H
 #define KB_GUEST_COMMON_H
 
@@ -9,13 +9,13 @@
 
 extern "C" {
 
-/* In .data, not .bss: the loader writes it in the file's bytes. */
+/* In .data, not .bss, because the core patches this pointer in the file's bytes before loading. */
 __attribute__((used, section(".data"))) const kb_core_table *kb_guest_table = nullptr;
 
 [[noreturn]] void __real_abort();
 [[noreturn]] void __real___assert_fail(const char *, const char *, unsigned, const char *);
 
-/* These cannot throw: they are declared noexcept, and their callers have no way to unwind. */
+/* These wrappers call `escape` and cannot throw, since their callers treat them as noexcept. */
 #define KB_WRAP_EXIT(name)                                 \
     [[noreturn]] void __real_##name(int status);           \
     void __wrap_##name(int status)                         \

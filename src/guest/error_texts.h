@@ -1,8 +1,8 @@
-/* The part of table.h that words the errors which can arise on the CPU, as CUDA's runtime does. */
+/* Part of table.h: the CUDA runtime's messages for the errors that can arise on the CPU. */
 #ifndef KB_GUEST_ERROR_TEXTS_H
 #define KB_GUEST_ERROR_TEXTS_H
 
-/* Of a cudaError_t; `otherwise` for one that cannot arise. */
+/* Returns the message for a cudaError_t, or `otherwise` if the CPU never gives that error. */
 static inline const char *kb_guest_error_text(int status, const char *otherwise)
 {
     switch (status) {

@@ -1,4 +1,4 @@
-/* Stands beside a library that was built elsewhere, since only C++ can catch its exceptions. */
+/* Guest code for calling a prebuilt library, since only C++ can catch the library's exceptions. */
 #include "common.h"
 
 static void invoke(kb_guest_thunk *thunk, void *function, void **args, void *result,

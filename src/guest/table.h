@@ -1,8 +1,8 @@
-/* The whole interface between the core and the code compiled into users' libraries.
+/* The whole interface between the core and the guest code, which is compiled into users' libraries.
  *
- * Guest code holds no policy: it forwards through kb_core_table. The loader writes that table's
- * address into the library before mapping it, so static constructors can already use it.
- * Stored libraries depend on these layouts: append, and raise KB_GUEST_VERSION. */
+ * Guest code makes no decisions: it calls the core through kb_core_table. The core writes that
+ * table's address into the library before loading it, so static constructors can already use it.
+ * Stored bundles depend on these layouts: only append to them, and raise KB_GUEST_VERSION. */
 #ifndef KB_GUEST_TABLE_H
 #define KB_GUEST_TABLE_H
 
@@ -28,14 +28,14 @@ typedef struct kb_guest_dim3 {
 typedef struct kb_guest_shape {
     kb_guest_dim3 grid, block;
     size_t shared_bytes;
-    int is_tail; /* A kernel launches it, to run once that kernel's grid has ended. */
+    int is_tail; /* A tail launch: it starts once the launching kernel's grid has ended. */
 } kb_guest_shape;
 
-/* The threads [first.x, end_x) of one row of a block, and then of those after it in x, up to
- * `end_block_x`. The guest keeps `block` up to date, and stops at one where a thread has waited. */
+/* Work for one loop on the CPU: threads [first.x, end_x) in one row of `block`, then in each later
+ * block along x, up to `end_block_x`. Guest code updates `block`, and stops once a thread waits. */
 typedef struct kb_guest_row {
     const kb_guest_shape *shape;
-    void *worker; /* For `barrier`, which so spares a look-up. */
+    void *worker; /* Passed to `barrier`, to save it a thread-local look-up. */
     kb_guest_dim3 block, first;
     unsigned end_x, end_block_x;
 } kb_guest_row;
@@ -54,16 +54,16 @@ typedef enum kb_guest_ending {
     KB_GUEST_ASSERT       /* `text` gives the assertion that failed */
 } kb_guest_ending;
 
-typedef struct kb_guest_offers { /* What each lane of a warp brought to an exchange, and who came.
-                                  */
+/* The result of a warp's exchange: each lane's value, and the mask of lanes that it met. */
+typedef struct kb_guest_offers {
     unsigned long long values[32];
     unsigned groups[32];
 } kb_guest_offers;
 
-enum { KB_GUEST_POLL_INTERVAL = 251 }; /* A prime, so that it meets each step of a loop. */
+enum { KB_GUEST_POLL_INTERVAL = 251 }; /* A prime, so that polls fall on every step of a loop. */
 #define KB_GUEST_POLL_FACTOR 0x9e3779b97f4a7c15
 
-enum { /* What an access to memory is. */
+enum { /* The flags in the `kind` of a memory access. */
        KB_GUEST_READ = 1 << 0,
        KB_GUEST_WRITE = 1 << 1,
        KB_GUEST_ATOMIC = 1 << 2,
@@ -73,21 +73,20 @@ enum { /* What an access to memory is. */
 typedef enum kb_guest_event {
     KB_GUEST_BLOCK_FENCE,
     KB_GUEST_DEVICE_FENCE,
-    KB_GUEST_BARRIER,  /* These three come before the wait. */
+    KB_GUEST_BARRIER,  /* BARRIER, EXCHANGE and CONVERGE are reported before the wait. */
     KB_GUEST_EXCHANGE, /* `number` is the mask. */
     KB_GUEST_CONVERGE,
     KB_GUEST_BODY_END,    /* The thread has reached its kernel's closing brace. */
     KB_GUEST_BAD_INDEX,   /* `number` is outside the array whose type is `text`. */
-    KB_GUEST_MISALIGNED,  /* A `text` lies `number` bytes past a multiple of its alignment. */
-    KB_GUEST_PAST_OBJECT, /* The `text` at the address `number` is outside the variable that its
-                             pointer came from. */
-    KB_GUEST_ALLOCATED,   /* malloc gave the `number` bytes at `text`. */
+    KB_GUEST_MISALIGNED,  /* An object of type `text` is `number` bytes past an aligned address. */
+    KB_GUEST_PAST_OBJECT, /* A `text` at address `number` is outside its pointer's variable. */
+    KB_GUEST_ALLOCATED,   /* malloc returned `number` bytes at the address `text`. */
     KB_GUEST_FREED
 } kb_guest_event;
 
-/* Functions that return int return a cudaError_t. */
+/* The core's functions that guest code calls. An int that reports success is a cudaError_t. */
 typedef struct kb_core_table {
-    /* Abandons the call or the kernel in progress. Returns only if this thread has neither. */
+    /* Abandons this thread's current call or kernel. Returns only if neither is in progress. */
     void (*escape)(kb_guest_ending ending, int status, const char *text);
     void (*caught)(const char *what);
 
@@ -102,12 +101,12 @@ typedef struct kb_core_table {
                 const void *closure, size_t closure_size);
     /* Launches one of the module's kernels by its address. */
     void (*launch)(const void *kernel, const kb_guest_shape *shape, void **args);
-    int (*resident_blocks)(int threads, size_t shared_bytes); /* On one processor. */
+    int (*resident_blocks)(int threads, size_t shared_bytes); /* Per multiprocessor. */
     int (*texture_create)(const kb_guest_texture *texture, unsigned long long *out_handle);
     int (*texture_destroy)(unsigned long long handle);
     int (*allocate)(size_t size, void **out_memory);
     int (*release)(void *memory);
-    /* Lets kernels use host memory; a size of 0 ends that. */
+    /* Registers host memory for kernels to use. A `size` of 0 unregisters it. */
     int (*adopt)(void *memory, size_t size);
     int *(*last_error)(void);
     int (*worker_count)(void);
@@ -117,46 +116,45 @@ typedef struct kb_core_table {
     void *(*dynamic_shared)(void);
     void (*barrier)(void *worker, unsigned thread, int predicate);
     unsigned (*votes)(void); /* How many threads came to the last barrier with a true predicate. */
-    /* Waits for the live lanes of `mask`. What these two give holds until the thread next waits. */
+    /* Waits for the live lanes of `mask`. *out_offers is valid until the thread next waits. */
     void (*exchange)(unsigned thread, unsigned mask, unsigned long long value,
                      const kb_guest_offers **out_offers);
-    /* Lets the rest of the warp run as far as it can; the group is the lanes that reached `site`.
-     */
+    /* Runs the rest of the warp as far as it can, and groups the lanes that reached `site`. */
     void (*converge)(unsigned thread, unsigned long long site, const kb_guest_offers **out_offers);
-    /* For one in KB_GUEST_POLL_INTERVAL of the operations that a thread could spin on. `seen` is
-     * its address plus its value times KB_GUEST_POLL_FACTOR, or 0. Returns whether other threads
-     * may have run. */
+    /* Called on one in KB_GUEST_POLL_INTERVAL of the operations that a thread could spin on. `seen`
+     * is address + value * KB_GUEST_POLL_FACTOR, or 0. Returns whether other threads may have
+     * run. */
     int (*poll)(unsigned thread, unsigned long long seen);
-    /* For one thread of each block, while the rest are at a barrier: waits for every block. */
+    /* Waits for every block. One thread of each block calls it, while the rest are at a barrier. */
     void (*grid_barrier)(void);
-    /* Gives four channels, as the bits of floats or of 32-bit integers. */
+    /* Accesses a texture or surface. `out` has four channels: floats' bits or 32-bit integers. */
     void (*fetch)(const kb_guest_fetch *fetch, unsigned out[4]);
 
-    /* CPU back end, from any code of a watched library: see cpu/hooks.cpp. `site` is the address
-     * that follows the instruction. Only a volatile read lets other threads run. */
+    /* CPU back end, from the instrumentation in cpu/hooks.cpp. `site` is the address just after the
+     * instrumented instruction. Only a volatile read lets other threads run. */
     void (*access)(const void *address, size_t size, unsigned kind, const void *site);
     void (*notice)(kb_guest_event event, const char *text, long long number, const void *site);
 
-    /* CUDA back end, since version 2. The launch goes ahead only if this gives 0. Either `kernel`
-     * or `stub` is NULL. */
+    /* CUDA back end, since version 2. Returns 0 to allow a launch. `kernel` or `stub` is NULL. */
     int (*check_launch)(void *kernel, const void *stub, void **args);
 
-    /* CUDA back end, since version 3: `before_launch` and `launch_failed` for a CUfunction. Those
-     * take a CUkernel, which the runtime of CUDA 12.0 cannot give. */
+    /* CUDA back end, since version 3. These take a CUfunction, where `before_launch` and
+     * `launch_failed` take a CUkernel, which the runtime of CUDA 12.0 cannot provide. */
     void (*before_function_launch)(void *function, size_t shared_bytes);
     void (*function_launch_failed)(void *function, const kb_guest_shape *shape, int status);
 } kb_core_table;
 
+/* The guest code's functions that the core calls. Each library has them in `kb_guest_own`. */
 typedef struct kb_guest_exports {
-    /* Runs the thunk, handing C++ exceptions to `caught`. `shape` is for a CPU kernel. */
+    /* Runs the thunk, and passes any C++ exception to `caught`. `shape` is for a CPU kernel. */
     void (*invoke)(kb_guest_thunk *thunk, void *function, void **args, void *result,
                    const kb_guest_shape *shape);
-    /* CUDA back end: the library's own copy of the runtime. NULL on the CPU. */
+    /* CUDA back end: calls into the library's own copy of the CUDA runtime. NULL on the CPU. */
     int (*take_error)(void);
     const char *(*error_text)(int status);
     int (*kernel)(const void *stub, void **out_kernel); /* NULL since version 3. */
     int (*variable)(const void *shadow, int managed, void **out_address);
-    /* CPU back end: the address of KB_GUEST_ANCHOR, which places the thread's variables. */
+    /* CPU back end: this thread's address of KB_GUEST_ANCHOR, which locates its thread-locals. */
     const void *(*anchor)(void);
     /* CUDA back end, since version 3: the stub's CUfunction in the current context. */
     int (*function)(void **out_function, const void *stub);

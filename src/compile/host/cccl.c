@@ -1,13 +1,13 @@
-/* CUB is always the stand-in. So is libcu++, unless the source needs Thrust or a header that has no
- * stand-in. Then NVIDIA's own headers are read as host code, through headers of the same names. */
+/* CUB always uses kernbind's stand-ins. libcu++ does too, unless the source needs Thrust or a
+ * header with no stand-in. Then NVIDIA's headers are included, with CUDA's macros undefined. */
 #include "compile/host/cccl.h"
 
-/* These are the standard library's, under another name. */
+/* Headers of libcu++ that the standard header of the same name can replace. */
 static const char STANDARD[] =
     "cuda/std/array cuda/std/cassert cuda/std/cfloat cuda/std/climits cuda/std/cmath "
     "cuda/std/cstddef cuda/std/cstdint cuda/std/cstdlib cuda/std/tuple cuda/std/type_traits "
     "cuda/std/utility";
-/* The stand-ins that would clash with NVIDIA's headers. The others know how kernels wait. */
+/* Stand-ins that would clash with NVIDIA's headers. The rest stay: they can block a CPU kernel. */
 static const char *const YIELDING[] = {"cuda/functional", "cuda/std/functional", "cuda/std/limits"};
 
 static bool has_stand_in(const char *header)
@@ -18,7 +18,7 @@ static bool has_stand_in(const char *header)
     return false;
 }
 
-/* Other projects have a folder named cuda too, but only libcu++'s headers lack a suffix. */
+/* Whether the header must come from NVIDIA. Under cuda/, only libcu++'s headers lack a suffix. */
 static bool is_nvidias(const char *header)
 {
     return kb_name_in(header, strchr(header, '.') ? "thrust/*" : "cuda/* nv/*") &&
@@ -38,14 +38,14 @@ static const char *find_folder(kb_job *job)
     return kb_folder_with(arena, &folders, "thrust/version.h");
 }
 
-/* Only their own folders are linked, so that the rest of a toolkit stays out of sight. */
+/* Puts NVIDIA's headers on the include path. Only their subfolders are symlinked, so that the rest
+ * of the toolkit cannot hide the CPU's stand-ins. */
 static kb_error *add_folder(kb_host_build *build, const char *folder)
 {
     static const char *const parts[] = {"thrust", "cuda", "nv"};
     kb_job *job = build->job;
     const char *shared_symbols;
-    KB_TRY(
-        kb_job_write(job, KB_SYSTEM_FOLDER_PREFIX "cccl/.keep", "")); /* This makes the folder. */
+    KB_TRY(kb_job_write(job, KB_SYSTEM_FOLDER_PREFIX "cccl/.keep", "")); /* Creates the folder. */
     KB_TRY(kb_job_path(job, KB_SYSTEM_FOLDER_PREFIX "cccl", &shared_symbols));
     for (size_t i = 0; i < KB_COUNT(parts); i++)
         KB_TRY(kb_os_link_folder(kb_format(job->arena, "%s/%s", folder, parts[i]),
@@ -66,7 +66,7 @@ static kb_error *read_as_host_code(kb_job *job, const char *header)
     return kb_host_build_stand_in_for_host(job, header, text.data);
 }
 
-/* An error only if the preprocessor comes to it. */
+/* Writes a header that fails with advice, but only if the preprocessor really includes it. */
 static kb_error *write_missing(kb_job *job, const char *header)
 {
     return kb_host_build_stand_in(

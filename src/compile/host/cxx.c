@@ -1,4 +1,5 @@
-/* The CPU: preprocess against the stand-in headers, rewrite CUDA's syntax, and compile as C++. */
+/* Compiles for the CPU: preprocesses with the stand-in headers, rewrites CUDA's syntax, and runs
+ * the C++ compiler. A "watched" library is instrumented to report memory accesses to the core. */
 #include "compile/host/host_code.h"
 #include "compile/libc_names.h"
 #include "guest/table.h"
@@ -15,7 +16,7 @@ static const char *processor_flags(const kb_target *target)
 #endif
 }
 
-/* nvcc's options that mean nothing here. Those of the second list take a value. */
+/* nvcc's options that are dropped for the CPU. Those in GPU_ONLY_WITH_VALUE take a value. */
 static const char GPU_ONLY[] =
     "-G -lineinfo --generate-line-info -use_fast_math --use_fast_math --expt-* -expt-* "
     "--extended-lambda "
@@ -74,8 +75,8 @@ static kb_strings command_for(kb_host_build *build, const char *words)
 
 static const char *const watching_macros[] = {"", "-DKB_WATCHED", "-DKB_WATCHED -DKB_CHECKED"};
 
-/* A volatile access may be a spin, or may count on a warp's lockstep. Only the compiler knows
- * every one. Most sources show the word before they are preprocessed. */
+/* Whether the user's files contain `volatile`. Such an access may spin, or rely on a warp's
+ * lockstep, and only the compiler can find them all, so the library must be watched. */
 static bool shows_volatile(const kb_job *job)
 {
     for (size_t file = 0; file < job->program->snapshot.files.count; file++)
@@ -90,7 +91,7 @@ static bool is_volatile(const kb_token *at)
            !kb_token_in(at - 1, "asm __asm __asm__");
 }
 
-/* The alias, member or variable that a `volatile` belongs to; NULL in anything less plain. */
+/* Returns the alias, member or variable that a `volatile` qualifies, or NULL if that is unclear. */
 static const kb_token *declared_name(const kb_token *qualifier)
 {
     for (const kb_token *at = qualifier; at->kind && !strchr(";{}", *at->text); at--)
@@ -107,8 +108,8 @@ static const kb_token *declaration_end(const kb_token *at)
     return at;
 }
 
-/* The word may come from a macro, or from a header outside the snapshot. The system's headers are
- * full of it, so there it counts only in device code, or in a name that device code uses. */
+/* Whether preprocessing brought in `volatile` from a macro or from a header outside the snapshot.
+ * In system headers it counts only within device code, or on a name that device code uses. */
 static bool hides_volatile(kb_arena *arena, const kb_tokens *tokens)
 {
     KB_LIST(const kb_token *) names = {0};
@@ -121,7 +122,7 @@ static bool hides_volatile(kb_arena *arena, const kb_tokens *tokens)
             if (at->file != KB_FILE_SYSTEM || at < device_end) return true;
             const kb_token *name = declared_name(at);
             if (name && name->kind == KB_TOKEN_WORD && !is_volatile(name) &&
-                !kb_token_is(name, "type")) /* Every trait has one. */
+                !kb_token_is(name, "type")) /* Every type trait has a member `type`. */
                 KB_APPEND(arena, names, name);
         }
         for (size_t i = 0; at < device_end && i < names.count; i++)
@@ -132,7 +133,7 @@ static bool hides_volatile(kb_arena *arena, const kb_tokens *tokens)
     return false;
 }
 
-/* They follow the user's options. Higher optimisation would merge and move the accesses. */
+/* Add these after the user's options, so that -O1 wins: more would merge and move accesses. */
 static void add_watching_flags(kb_job *job, kb_strings *command, bool is_clang)
 {
     kb_add_words(job, command, "-gdwarf-4 -fsanitize=thread");
@@ -185,7 +186,7 @@ typedef struct preprocessed {
     kb_tokens tokens;
 } preprocessed;
 
-/* Fills one for each unit. */
+/* Preprocesses and scans every unit. `out` has one element for each. */
 static kb_error *preprocess(kb_host_build *build, preprocessed *out)
 {
     kb_job *job = build->job;
@@ -237,7 +238,7 @@ static kb_error *build_for_cpu(kb_job *job)
     if (job->binary.watching) KB_TRY(start_hooks(&build));
     KB_TRY(kb_job_wait(job));
     KB_TRY(kb_host_build_read_objects(&build));
-    /* NVIDIA's libraries would take host memory for device memory. Their users go without. */
+    /* NVIDIA's libraries are not linked, since they would mistake host memory for device memory. */
     kb_strings libraries = {0};
     KB_EACH (name, job->program->libraries)
         if (!kb_name_in(*name, KB_NVIDIA_LIBRARIES)) kb_add_argument(job, &libraries, *name);

@@ -1,10 +1,10 @@
-/* The interface of a linked library: its DWARF, limited to what the user's files declare. */
+/* Reads a linked library's interface from its DWARF, keeping only what the user's files declare. */
 #include "reflect/describe.h"
 #include "compile/host/host_code.h"
 #include "compile/signatures.h"
 #include "guest/table.h"
 
-typedef struct wanted { /* What a probe points to. */
+typedef struct wanted { /* The address of the function that a probe asks for. */
     size_t probe;
     uint64_t address;
 } wanted;
@@ -14,10 +14,10 @@ typedef struct description {
     kb_arena *arena;
     kb_describer dwarf;
     kb_joiner joiner;
-    kb_map symbols;   /* By address; a function is taken out when described. */
-    kb_map globals;   /* The symbols of those listed. */
-    kb_map variables; /* By address: the entry of each one that is not listed, or `globals`. */
-    size_t unit;      /* That the entries being read belong to. */
+    kb_map symbols;   /* ELF symbols by address. A function's is cleared once it is described. */
+    kb_map globals;   /* The symbol names of the globals that are in the interface. */
+    kb_map variables; /* By address: a variable's DWARF entry, or &globals if it is listed. */
+    size_t unit;      /* The unit whose DWARF is being read. */
     KB_LIST(wanted) wanted;
 } description;
 
@@ -41,7 +41,7 @@ static void add_function(description *d, const kb_die *die, const kb_die *merged
     kb_signature signature = kb_describe_function(&d->dwarf, die);
     kb_declared *declared = kb_join_find_function(&d->joiner, &signature, merged->line, d->unit);
     if (!declared || kb_decl_is_device_only(declared->decl)) return;
-    if (kb_die_has_this(&d->dwarf, merged)) { /* A method that has a static one's name. */
+    if (kb_die_has_this(&d->dwarf, merged)) { /* A method with the same name as a static one. */
         declared->is_built = true;
         return;
     }
@@ -51,7 +51,7 @@ static void add_function(description *d, const kb_die *die, const kb_die *merged
         kb_probe_answer(d->arena, &d->build->job->binary.interface, one->probe, symbol->name);
         is_wanted = true;
     }
-    /* The optimiser may have fitted any other local function to the callers it knows. */
+    /* Skip a local function that nothing pins: the optimiser may have changed how it is called. */
     if (symbol->binding == KB_ELF_LOCAL && !is_wanted &&
         !(declared->decl->flags & (KB_DECL_USED | KB_DECL_GLOBAL)))
         return;
@@ -101,12 +101,12 @@ static void add_entry(description *d, const kb_die *die)
     bool is_type = kb_die_defines_type(die);
     if (!is_type && !((is_code || is_data) && die->address)) return;
     kb_die merged = kb_die_merged(&d->dwarf, die);
-    if (is_data) { /* Each file that defines an inline variable describes it. */
+    if (is_data) { /* An inline variable is described by every unit that uses it; take one. */
         void **known = by_address(d, &d->variables, die->address);
         if (*known) return;
         *known = (void *)die;
     }
-    /* Libraries' classes have many thousands of typedefs, which are not worth naming. */
+    /* Skip typedefs in classes: the standard headers alone have many thousands. */
     if (!kb_die_at_namespace_scope(&d->dwarf, &merged) &&
         (!kb_die_at_class_scope(&d->dwarf, &merged) || die->tag == DW_TAG_TYPEDEF))
         return;
@@ -119,7 +119,8 @@ static void add_entry(description *d, const kb_die *die)
                          kb_describe_type(&d->dwarf, (uint32_t)(die - d->dwarf.dwarf.dies.items)));
 }
 
-/* A function's static, a private static member, or a global that is more than its bytes. */
+/* Flags the user's variables that Python cannot reach by name: functions' statics, private static
+ * members, and globals that are not plain data. */
 static void mark_unlisted_state(description *d)
 {
     KB_EACH (import, d->build->job->binary.interface.imports) {
@@ -134,7 +135,8 @@ static void mark_unlisted_state(description *d)
     }
 }
 
-/* Lists that state, so that a saved module can have it. kb_list_host_symbols gives the names. */
+/* Adds the variables that mark_unlisted_state flagged as local globals, so that saving a module
+ * includes them. kb_list_host_symbols later gives them their stable names. */
 static void add_unlisted_state(description *d)
 {
     kb_job *job = d->build->job;
@@ -148,7 +150,7 @@ static void add_unlisted_state(description *d)
         if (!die || (void *)die == &d->globals) continue;
         const kb_decl *decl =
             kb_join_find(&d->joiner, KB_DECL_VARIABLE, kb_demangled_name(d->arena, symbol->name));
-        /* For a GPU, the host has only a stand-in. The PTX has the variable. */
+        /* On a GPU, the host's symbol is only a placeholder for a variable in the PTX. */
         if (job->target->is_gpu && decl &&
             (decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT | KB_DECL_MANAGED)))
             continue;
@@ -163,7 +165,7 @@ static void add_unlisted_state(description *d)
         if (kb_starts_with(symbol->name, "_ZZ"))
             *kb_map_at(d->arena, &guards, kb_format(d->arena, "_ZGV%s", symbol->name + 2)) = d;
     }
-    KB_EACH (symbol, d->build->library.symbols) /* Each says whether a static was initialised. */
+    KB_EACH (symbol, d->build->library.symbols) /* Guards record that a static is initialised. */
         if (kb_map_get(&guards, symbol->name))
             KB_APPEND(d->arena, job->binary.interface.globals,
                       {symbol->name, symbol->name, kb_type_of_bytes(d->arena, symbol->size, 1),
@@ -192,7 +194,7 @@ kb_error *kb_host_build_describe(kb_host_build *build)
     KB_TRY(kb_describer_init(job->arena, &sections, &d.dwarf));
     for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
         KB_EACH (decl, build->decls[unit]) kb_join_declare(&d.joiner, decl, unit);
-    /* A name with a dot is an optimiser's variant, with a calling convention of its own. */
+    /* Skip names with a dot: they are an optimiser's clones, with their own calling conventions. */
     KB_EACH (symbol, build->library.symbols)
         if (symbol->section && (symbol->type == KB_ELF_FUNCTION || symbol->type == KB_ELF_OBJECT) &&
             !strchr(symbol->name, '.'))

@@ -1,4 +1,4 @@
-/* The steps before compiling. */
+/* The steps of a host build before compiling: writing the files, and setting the include path. */
 #include "compile/host/host_code.h"
 
 #include "compile/host/cccl.h"
@@ -6,8 +6,8 @@
 #include "compile/macro_includes.h"
 #include "compile/variable_traits.h"
 
-/* Optimisers drop what nothing calls, and change the calling convention of what they alone call.
- * Python is a caller that they cannot see. */
+/* Returns edits that mark a file's functions and variables as used. An optimiser cannot see calls
+ * from Python, so it would drop a function or change its calling convention. */
 static kb_edits keep_marks(kb_job *job, size_t file)
 {
     kb_edits edits = {0};
@@ -31,7 +31,7 @@ static kb_edits keep_marks(kb_job *job, size_t file)
     return edits;
 }
 
-/* nvcc passes its arguments through a shell, so it never sees a path of the user's. */
+/* Adds an include folder through a symlink, since nvcc passes its arguments through a shell. */
 static kb_error *add_folder(kb_host_build *build, const char *flag, const char *folder,
                             bool is_users)
 {
@@ -83,8 +83,7 @@ static kb_error *add_framework_folders(kb_host_build *build, const char *header,
     kb_job *job = build->job;
     if (!is_frameworks(header)) return NULL;
     kb_strings folders = kb_program_locate(job->arena, job->program, "header", header);
-    /* A framework that sees CUDA's macros asks for more of the toolkit than the CPU's headers have.
-     */
+    /* Hide CUDA's macros, or the framework would include toolkit headers that the CPU lacks. */
     if (folders.count && !job->target->is_gpu)
         KB_TRY(kb_host_build_stand_in_for_host(
             job, header, kb_format(job->arena, "#include_next <%s>\n", header)));
@@ -96,7 +95,7 @@ static kb_error *add_framework_folders(kb_host_build *build, const char *header,
     return NULL;
 }
 
-/* A header that comes to be there could change the build. */
+/* Makes the cache entry depend on a searched folder, where a new header could change the build. */
 static void depend_on_folder(kb_job *job, const char *folder)
 {
     kb_add_argument(job, &job->dependencies, folder);
@@ -114,12 +113,12 @@ static void depend_on_search_path(kb_job *job)
             if (**folder == '/') depend_on_folder(job, *folder);
     }
     KB_EACH (folder, job->program->include_dirs)
-        kb_add_argument(job, &job->dependencies, *folder); /* The snapshot has its own look-ups. */
+        kb_add_argument(job, &job->dependencies, *folder); /* The snapshot tracks its includes. */
     KB_EACH (folder, job->program->system_dirs) depend_on_folder(job, *folder);
 }
 
-/* A copy is not beside the original's neighbours. They must stay hidden from `#include <...>`, or a
- * project's time.h would replace the system's. */
+/* Lets `#include NAME` find the headers beside the original files, since compilers read copies.
+ * -iquote hides them from `#include <...>`, so a project's time.h cannot replace the system's. */
 static kb_error *add_own_folders(kb_host_build *build)
 {
     kb_job *job = build->job;
@@ -127,7 +126,7 @@ static kb_error *add_own_folders(kb_host_build *build)
     kb_map added = {0};
     for (size_t i = 0; snapshot->is_partial && i < snapshot->files.count; i++) {
         const kb_source_file *file = &snapshot->files.items[i];
-        /* An older pickle's -include is looked for beside the units. */
+        /* A unit's folder is always added: an older pickle's -include is looked for there. */
         if (kb_map_get(&added, file->folder) ||
             (i >= snapshot->unit_count && !kb_source_searches_its_folder(file)))
             continue;
@@ -138,7 +137,7 @@ static kb_error *add_own_folders(kb_host_build *build)
     return NULL;
 }
 
-/* PyPI's PyTorch has the old ABI of std::string up to 2.6. Its symbols then spell that type Ss. */
+/* PyTorch up to 2.6 on PyPI uses the old ABI of std::string, which is mangled as Ss. */
 static bool has_pytorch_of_old_abi(kb_arena *arena, const char *folder)
 {
     static const char symbol[] = "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs";
@@ -147,7 +146,7 @@ static bool has_pytorch_of_old_abi(kb_arena *arena, const char *folder)
     return bytes.size && memmem(bytes.data, bytes.size, symbol, sizeof symbol);
 }
 
-/* A source that links PyTorch gets its real streams and errors, and must share its ABI. */
+/* A source that links PyTorch uses its real streams and errors, and must match its C++ ABI. */
 static void add_pytorch_macros(kb_host_build *build)
 {
     kb_job *job = build->job;
@@ -196,7 +195,8 @@ static bool has_device_code(const kb_snapshot *snapshot, size_t file, bool *seen
     return false;
 }
 
-/* nvcc shows a C++ file none of CUDA's names, so one may have a `uchar4` or a `umin` of its own. */
+/* Returns the text that precedes a unit. As with nvcc, a plain C++ file does not get CUDA's header,
+ * so it may define its own `uchar4` or `umin`. */
 static const char *prelude_for(kb_job *job, size_t unit)
 {
     const kb_snapshot *snapshot = &job->program->snapshot;
@@ -248,7 +248,7 @@ kb_strings kb_host_build_cxx(const kb_host_build *build, const char *words)
 
 const char *kb_host_build_flags(const kb_host_build *build, bool is_clang)
 {
-    /* Describing every unused type is slow, and serves only where the user declares one. */
+    /* Describing unused types is slow, so do it only if the user declares a type. */
     bool has_types = false;
     KB_EACH (decl, build->job->outline.decls) has_types |= decl->kind == KB_DECL_TYPE;
     return kb_format(
@@ -272,7 +272,8 @@ kb_error *kb_host_build_start_guest(kb_host_build *build, const char *source)
     return kb_job_start(build->job, &command);
 }
 
-/* By the way that the compiler took, since a link along it may come to lead elsewhere. */
+/* Returns the absolute path of a header that the compiler read. Only the job's own symlink is
+ * resolved, so that the cache notices if one of the user's symlinks is pointed elsewhere. */
 static const char *path_outside(kb_job *job, const char *path)
 {
     if (*path == '/') return path;

@@ -1,4 +1,4 @@
-/* A host library: what the builds by nvcc and by the C++ compiler have in common. */
+/* Compiles host code into a shared library: the steps that nvcc and the C++ compiler share. */
 #pragma once
 
 #include "compile/job.h"
@@ -8,48 +8,48 @@
 typedef struct kb_host_build {
     kb_job *job;
     kb_strings cxx;
-    kb_strings include_flags; /* A C++ compiler's. */
+    kb_strings include_flags; /* In the C++ compiler's syntax. */
     bool uses_framework;
     kb_decls *decls;   /* Per unit, after preprocessing. */
-    kb_strings linked; /* Objects and libraries, after the user's own. */
-    kb_map in_runtime; /* What the binary's `runtime` exports, which counts as linked in. */
+    kb_strings linked; /* Extra objects and libraries to link, after the user's. */
+    kb_map in_runtime; /* Symbols that the shared CUDA runtime, if any, provides. */
     kb_elf *objects;   /* Per unit. */
     kb_import_graph *import_graph;
     kb_elf library;
 } kb_host_build;
 
-/* Writes the copies, the units (kb_unit_N.cu) and the guest code (kb_guest/). */
+/* Writes the snapshot's copies, the units (kb_unit_N.cu) and the guest code (kb_guest/). */
 kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out);
-/* For the CPU: puts a header of that name in front of all others. The second hides CUDA's macros
- * from its text. */
+/* These write a stand-in `header` for the CPU, which is found before any other of that name.
+ * kb_host_build_stand_in_for_host also undefines CUDA's macros around `text`. */
 kb_error *kb_host_build_stand_in(kb_job *job, const char *header, const char *text);
 kb_error *kb_host_build_stand_in_for_host(kb_job *job, const char *header, const char *text);
 kb_strings kb_host_build_cxx(const kb_host_build *build, const char *words);
-/* The same, with the language's standard and those of the user's options that it understands. */
+/* Like kb_host_build_cxx, plus -std and the user's options that a C++ compiler accepts. */
 kb_strings kb_cxx_command(kb_host_build *build, const char *words);
 
 static inline bool kb_is_clangs(const char *preprocessed)
 {
-    return strstr(preprocessed, "\"<built-in>\" 3"); /* Only clang marks its prelude so. */
+    return strstr(preprocessed, "\"<built-in>\" 3"); /* Only clang writes this line marker. */
 }
 
-/* The code generation that describing relies on, for gcc or for clang. */
+/* Returns the gcc or clang flags that reading the interface and calling its functions rely on. */
 const char *kb_host_build_flags(const kb_host_build *build, bool is_clang);
 /* Starts compiling guest code, which is then linked in. */
 kb_error *kb_host_build_start_guest(kb_host_build *build, const char *source);
-/* Reads a unit's declarations and dependencies from its preprocessed text. With `keep_system`, it
- * may also change that text: see libc_names.h. */
+/* Reads a unit's declarations and dependencies from its preprocessed text, and returns its tokens.
+ * Tokens from system headers are included only with `keep_system`. */
 kb_tokens kb_host_build_scan(kb_host_build *build, size_t unit, const char *preprocessed,
                              bool keep_system);
 
-/* The steps once every kb_unit_N.o exists, in order. */
+/* Once every kb_unit_N.o exists, call these two in order. */
 kb_error *kb_host_build_read_objects(kb_host_build *build); /* Lists the imports. */
-/* `wrapped` are the functions that the guest code stands in for. `libraries` are the user's that
- * remain to be found. Then describes the library and fills the binary. */
+/* Links, describes the library and fills in the binary. `wrapped` names the functions that guest
+ * code replaces. `libraries` are the paths or -l names of the libraries to link. */
 kb_error *kb_host_build_finish(kb_host_build *build, const char *wrapped,
                                const kb_strings *libraries);
 
-/* In place of those, for a library of the guest code alone. */
+/* Links a library of guest code alone, for a prebuilt library. It replaces the two steps above. */
 kb_error *kb_host_build_link_guest(kb_host_build *build);
 
 /* Parts of kb_host_build_finish. */

@@ -1,9 +1,9 @@
-/* From objects to the library in the binary. */
+/* Links a host build's objects into the binary's library. */
 #include "compile/late_build.h"
 #include "guest/table.h"
 #include "reflect/dynamic.h"
 
-/* nvcc hides kernels, and a hidden symbol that is only declared would fail the whole link. */
+/* nvcc makes kernels hidden, and a hidden symbol that is undefined would fail the whole link. */
 static bool unhide_imports(const kb_elf *object)
 {
     bool changed = false;
@@ -17,15 +17,15 @@ static bool unhide_imports(const kb_elf *object)
     return changed;
 }
 
-/* So that an overrun of one variable does not land in the next. Each has a section of its own. */
+/* Pads the zero-initialised variables, one to a section, so that an overrun misses the next one. */
 static void part_variables(const kb_elf *object)
 {
     KB_EACH (section, object->sections)
         if (section->type == KB_ELF_NOBITS && section->size) kb_elf_pad(object, section, 256);
 }
 
-/* A source may define `read` or `close`. The CUDA runtime and the guest code are linked with it and
- * need the C library's, so the source's own go through the link under other names. */
+/* A source may define its own `read` or `close`, but the CUDA runtime and the guest code need the C
+ * library's. So the source's definitions get this prefix during the link. */
 static const char OWN_PREFIX[] = "__kb_own_";
 
 static kb_map rename_c_names(kb_arena *arena, const kb_elf *objects, size_t count)
@@ -67,7 +67,7 @@ kb_error *kb_host_build_read_objects(kb_host_build *build)
     return NULL;
 }
 
-/* A bundle must not look in the folders of the machine that built it. */
+/* Adds a library folder. A bundle gets no rpath, since it runs on other machines. */
 static void add_folder(kb_job *job, kb_strings *command, const char *folder, bool for_linker)
 {
     if (for_linker) kb_add_argument(job, command, kb_format(job->arena, "-L%s", folder));
@@ -76,7 +76,7 @@ static void add_folder(kb_job *job, kb_strings *command, const char *folder, boo
     kb_add_argument(job, command, folder);
 }
 
-/* Each file that -l could find, in a folder where users put their own. */
+/* Makes the cache entry depend on each file that -l`name` could find, outside system folders. */
 static void depend_on_library(kb_job *job, const char *name)
 {
     kb_strings files = {0};
@@ -96,7 +96,8 @@ static void depend_on_library(kb_job *job, const char *name)
 static void add_library(kb_job *job, kb_strings *command, const char *name)
 {
     if (*name == '/') {
-        bool by_name = job->target->bundled; /* Else one with no soname is known by its path. */
+        /* A bundle links by name, since the linker stores the path of a library with no soname. */
+        bool by_name = job->target->bundled;
         add_folder(job, command, kb_folder_of(job->arena, name), by_name);
         kb_add_argument(job, command,
                         by_name ? kb_format(job->arena, "-l:%s", kb_file_name(name)) : name);
@@ -122,7 +123,7 @@ static kb_strings link_command(kb_host_build *build, const char *wrapped)
     return command;
 }
 
-/* Also finds the guest code's two tables. */
+/* Runs the link, and records where the library has kb_guest_table and kb_guest_own. */
 static kb_error *run_linker(kb_host_build *build, kb_strings *command)
 {
     kb_job *job = build->job;
@@ -165,13 +166,13 @@ static kb_error *link(kb_host_build *build, const char *wrapped, const kb_string
     KB_EACH (option, job->program->options)
         if (strstr(*option, "-fopenmp")) kb_add_argument(job, &command, "-fopenmp");
     kb_late_add_linker_flags(build, &command);
-    /* It would be a hash of the DWARF too, which is dropped, and names this build's folder. */
+    /* The build ID would hash the DWARF, which names this build's temporary folder. */
     if (job->target->bundled) kb_add_argument(job, &command, "-Wl,--build-id=none");
     return run_linker(build, &command);
 }
 
-/* A missing symbol must stop only the functions that need it, so the loader is told that each is
- * optional: except those that run as the library loads. */
+/* Makes imports weak, so that a missing symbol disables only the functions that need it. Imports
+ * that static constructors can reach stay required. */
 static void make_imports_optional(kb_host_build *build)
 {
     kb_job *job = build->job;

@@ -1,5 +1,5 @@
-/* Host code for a GPU: nvcc compiles, and the link puts the guest's hooks in front of the CUDA
- * runtime. Kernels are described from their host stubs, so one pass gives everything. */
+/* Compiles a source with host code for a GPU. nvcc compiles, and the link puts guest/cuda/hooks.cpp
+ * in front of the CUDA runtime. Kernels are described from the DWARF of their host stubs. */
 #include "compile/host/nvcc_steps.h"
 #include "compile/kernel_traits.h"
 #include "compile/late_build.h"
@@ -45,7 +45,7 @@ static kb_error *compile(kb_host_build *build, const char *nvcc, size_t unit)
             "%s -w --keep -Xptxas=-v --expt-relaxed-constexpr -c kb_unit_%zu.cu -o kb_unit_%zu.o",
             kb_job_is_late(job) ? "--dryrun" : "", unit, unit));
     if (job->outline.has_device_lambda) kb_add_argument(job, &command, "--extended-lambda");
-    /* PyTorch's build defines these. Some extensions need them, and others undefine them. */
+    /* PyTorch's build defines these macros. Some extensions need them; others undefine them. */
     if (job->has_torch_macros)
         kb_add_words(job, &command,
                      "-D__CUDA_NO_HALF_OPERATORS__ -D__CUDA_NO_HALF2_OPERATORS__ "
@@ -64,7 +64,7 @@ static kb_error *compile(kb_host_build *build, const char *nvcc, size_t unit)
         kb_add_argument(job, &command, kb_format(job->arena, "-Xcompiler=%s", *flag));
     KB_EACH (flag, build->include_flags)
         kb_add_argument(job, &command,
-                        kb_equal(*flag, "-iquote") /* nvcc does not know it. */
+                        kb_equal(*flag, "-iquote") /* nvcc has no -iquote. */
                             ? kb_format(job->arena, "-Xcompiler=-iquote,%s", *++flag)
                             : *flag);
     return kb_job_start(job, &command);
@@ -73,7 +73,7 @@ static kb_error *compile(kb_host_build *build, const char *nvcc, size_t unit)
 static kb_error *link_device_code(kb_host_build *build, const char *nvcc)
 {
     kb_job *job = build->job;
-    /* The linker would drop the kernels and variables that no host code names. */
+    /* Without --ignore-host-info, kernels and variables that no host code names are dropped. */
     kb_strings command = command_for(
         build, nvcc, "-dlink -Xnvlink=--ignore-host-info -Xcompiler=-fPIC -o kb_device.o");
     for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
@@ -83,8 +83,8 @@ static kb_error *link_device_code(kb_host_build *build, const char *nvcc)
     return kb_job_wait(job);
 }
 
-/* The nvcc on PATH may be a script, so the runtime is looked for beside the header that nvcc puts
- * before every source. The user's own copy of that header may have none beside it. */
+/* Finds the CUDA runtime's folder. The nvcc on PATH may be a script, so look first beside the
+ * cuda_runtime.h that nvcc read. That may be the user's own copy, so then try the toolkits. */
 static kb_error *find_library_folder(kb_job *job, const char *preprocessed, const char **out)
 {
     static const char *const places[] = {"../lib", "../lib64", "../lib/" KB_MACHINE "-linux-gnu"};
@@ -106,7 +106,7 @@ static kb_error *find_library_folder(kb_job *job, const char *preprocessed, cons
                                      "CUDA runtime's development package");
 }
 
-/* NVIDIA's wheels have only libcublas.so.13, which -lcublas would not find. */
+/* Finds an NVIDIA library's path. Wheels have only libcublas.so.13, which -lcublas would miss. */
 static const char *find_library(kb_job *job, const char *folder, const char *name)
 {
     kb_os_library *driver = kb_equal(name, "cuda") ? kb_os_library_if_loaded("libcuda.so.1") : NULL;
@@ -122,7 +122,7 @@ static const char *find_library(kb_job *job, const char *folder, const char *nam
     return located.count ? located.items[0] : NULL;
 }
 
-/* A bundle must name the driver's library, though the machine that builds it may have none. */
+/* Links an empty libcuda.so.1, so that a bundle needs the driver even if this machine has none. */
 static kb_error *stand_in_for_driver(kb_host_build *build)
 {
     kb_job *job = build->job;
@@ -143,7 +143,7 @@ static const char *library_of(const char *symbol)
     return kb_starts_with(symbol, "cu") && symbol[2] >= 'A' && symbol[2] <= 'Z' ? "cuda" : NULL;
 }
 
-/* The user's libraries, and those of NVIDIA's that the source calls. */
+/* Lists the libraries to link: the user's, and the NVIDIA libraries that the source calls. */
 static kb_error *find_libraries(kb_host_build *build, const char *folder, kb_strings *found)
 {
     kb_job *job = build->job;
@@ -163,7 +163,7 @@ static kb_error *find_libraries(kb_host_build *build, const char *folder, kb_str
             kb_name_in(*name, KB_NVIDIA_LIBRARIES) ? find_library(job, folder, *name) : NULL;
         if (library || (size_t)(name - wanted.items) < job->program->libraries.count)
             kb_add_argument(job, found, library ? library : *name);
-        else if (job->target->bundled) /* Unlike a load, it cannot be mended where it runs. */
+        else if (job->target->bundled) /* Nobody can relink a bundle where it runs. */
             return kb_errorf(KB_ERR_COMPILE,
                              "the source calls NVIDIA's %s, which was not found; install it, or "
                              "give its path in libraries=",
@@ -172,7 +172,7 @@ static kb_error *find_libraries(kb_host_build *build, const char *folder, kb_str
     return NULL;
 }
 
-/* With several architectures, each unit has a file for each. */
+/* Reads the PTX files that nvcc kept: one for each unit and architecture. */
 static kb_error *read_ptx(kb_job *job, kb_ptx_files *out)
 {
     static const char prefix[] = "kb_unit_";
@@ -190,7 +190,7 @@ static kb_error *read_ptx(kb_job *job, kb_ptx_files *out)
     return NULL;
 }
 
-/* The job's children from `first_child` on compiled the units. */
+/* `first_child` is the index in job->children of the command that compiled the first unit. */
 static kb_error *read_device_code(kb_job *job, size_t first_child)
 {
     kb_text all = kb_text_new(job->arena), logs = kb_text_new(job->arena);
@@ -207,8 +207,8 @@ static kb_error *read_device_code(kb_job *job, size_t first_child)
     return NULL;
 }
 
-/* Unlike CUDA 13's, an older nvcc does not try the PTX that it stores. That can hold an instruction
- * which only the "a" variant of its architecture has, and so would fail on every later GPU. */
+/* Assembles a bundle's PTX as a test, which nvcc before CUDA 13 does not do. The PTX may use an
+ * instruction that only the "a" architecture has, and would then fail on every later GPU. */
 static kb_error *check_stored_ptx(kb_job *job, const kb_tool *nvcc)
 {
     kb_strings targets = {0};
@@ -233,7 +233,7 @@ static kb_error *check_stored_ptx(kb_job *job, const kb_tool *nvcc)
     return kb_job_wait(job);
 }
 
-/* For a late build, nvcc has only listed its steps, so that the PTX can change between them. */
+/* Runs the steps that `nvcc --dryrun` listed for a late build, and rewrites the PTX in between. */
 static kb_error *run_steps(kb_job *job, size_t first_child)
 {
     kb_ptx_files files;
@@ -258,7 +258,7 @@ static kb_error *compile_each(kb_host_build *build, const char *nvcc)
     return kb_job_is_late(job) ? run_steps(job, first_child) : NULL;
 }
 
-/* Whether the log asks for something that the next try will have. */
+/* Turns on the option that a failed compilation's log calls for. Returns whether to retry. */
 static bool grant_request(kb_job *job, const char *log)
 {
     if (!job->outline.has_device_lambda && strstr(log, "--extended-lambda"))
@@ -272,9 +272,9 @@ static bool grant_request(kb_job *job, const char *log)
                                     strstr(log, "Unresolved extern function '__cuda");
 }
 
-/* Linking device code costs time and some optimisations, so a single file is linked only once the
- * compiler has asked for it: macros can hide a kernel's launches from the lexer. They can hide a
- * lambda's qualifiers too. */
+/* Compiles the units, and retries with any option that the errors call for, since macros can hide
+ * device launches and lambdas' qualifiers from the lexer. Linking device code costs time and some
+ * optimisations, so a single file is first tried without it. */
 static kb_error *compile_units(kb_host_build *build, const char *nvcc, size_t *out_first_child)
 {
     kb_job *job = build->job;
@@ -287,9 +287,9 @@ static kb_error *compile_units(kb_host_build *build, const char *nvcc, size_t *o
     }
 }
 
-/* The runtime is private, so its last error and its version are the module's own. Late builds join
- * it, and CUDA 12's static runtime ignores code that is registered once it has started. So there a
- * module gets its own copy of the shared runtime. */
+/* Links a private CUDA runtime, so that a module has its own last error and version. Late builds
+ * use the first build's runtime. CUDA 12's static runtime ignores code that is registered after it
+ * has started, so with CUDA 12 a module gets its own copy of the shared runtime instead. */
 static kb_error *link_runtime(kb_host_build *build, const kb_tool *nvcc, const char *folder)
 {
     kb_job *job = build->job;
@@ -321,7 +321,7 @@ static kb_error *build_with_nvcc(kb_job *job)
     if (!nvcc) return kb_toolchain_missing(job);
     kb_add_argument(job, &job->dependencies, nvcc);
 
-    /* One library serves all of a bundle's GPUs, since each would bring a copy of the runtime. */
+    /* A bundle has one library for all its GPUs, since each library contains the whole runtime. */
     job->binary.target = tool->targets;
 
     kb_host_build build;

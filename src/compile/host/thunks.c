@@ -1,15 +1,16 @@
-/* For each distinct signature, a function that calls it from an array of argument addresses.
+/* Generates a thunk for each distinct signature: a function that makes the call from an array of
+ * argument addresses.
  *
- * The file includes nothing, so it compiles in tens of milliseconds. Each type is replaced by one
- * that the calling convention treats alike, and the compiler does the rest. */
+ * The generated file includes nothing, so it compiles in tens of milliseconds. Each type is
+ * replaced by a plain type that the calling convention treats the same way. */
 #include "compile/host/host_code.h"
 
-/* Larger structs travel in memory on x86-64 and AArch64, whatever they hold. */
+/* On x86-64 and AArch64, a struct larger than REGISTER_LIMIT is always passed in memory. */
 enum { REGISTER_LIMIT = 64, WORD = 8 };
 
 typedef struct classes {
-    char bytes[REGISTER_LIMIT]; /* What each holds: 'f'loat, 'd'ouble, 'i'nteger, or 0 for padding.
-                                 */
+    /* Each is part of a 'f'loat, 'd'ouble or 'i'nteger; 0 is padding. */
+    char bytes[REGISTER_LIMIT];
     bool misaligned;
 } classes;
 
@@ -36,7 +37,7 @@ static void classify(const kb_type *type, size_t offset, classes *out)
     }
 }
 
-/* NULL for a small packed struct, whose convention this cannot copy. */
+/* Returns C++ for a type that is passed like `type`. NULL for a small packed struct: none is. */
 static const char *stand_in(kb_arena *arena, const kb_type *type)
 {
     if (type->kind == KB_KIND_VOID) return "void";

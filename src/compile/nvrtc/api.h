@@ -5,7 +5,7 @@
 
 typedef struct kb_nvrtc_program kb_nvrtc_program;
 
-/* field, exported name, parameters. Each returns 0 for success. */
+/* X(field, exported name, parameters). Each function returns 0 for success. */
 #define KB_NVRTC_SYMBOLS(X)                                                           \
     X(version, "nvrtcVersion", (int *, int *))                                        \
     X(target_count, "nvrtcGetNumSupportedArchs", (int *))                             \
@@ -22,7 +22,7 @@ typedef struct kb_nvrtc_program kb_nvrtc_program;
     X(cubin_size, "nvrtcGetCUBINSize", (kb_nvrtc_program *, size_t *))                \
     X(cubin, "nvrtcGetCUBIN", (kb_nvrtc_program *, char *))
 
-/* Since 12.8. The callback returns 1 to cancel. */
+/* NVRTC has this since 12.8. The callback returns 1 to cancel the compilation. */
 #define KB_NVRTC_OPTIONAL_SYMBOLS(X) \
     X(on_progress, "nvrtcSetFlowCallback", (kb_nvrtc_program *, int (*)(void *, void *), void *))
 
@@ -36,8 +36,8 @@ typedef struct kb_nvrtc {
 
 typedef KB_LIST(int) kb_capabilities; /* Such as 90, for sm_90. */
 
-/* Also gives its version, such as 12060, and the GPUs that it builds for. */
+/* Loads NVRTC, and gets its version, such as 12060, and the capabilities that it can build for. */
 kb_error *kb_nvrtc_load(kb_arena *arena, const char *path, kb_nvrtc *out, int *out_version,
                         kb_capabilities *out_known);
-/* For one that will not be used, or that failed to load. It takes a zeroed one too. */
+/* Also accepts an `api` that is zeroed, or that kb_nvrtc_load failed to fill in. */
 void kb_nvrtc_unload(kb_nvrtc *api);

@@ -1,3 +1,4 @@
+/* Reads the interface from NVRTC's debug PTX, and adds the marks that this needs: see nvrtc.h. */
 #include <stdlib.h>
 
 #include "compile/nvrtc/nvrtc.h"
@@ -10,25 +11,24 @@
 #define SEEN_PREFIX "__kb_seen_"
 #define TYPE_PREFIX "__kb_type_"
 
-/* A plain kernel needs no mark: the compiler describes it. */
+/* Whether a declaration needs a mark to show that it was compiled. A plain kernel has DWARF. */
 static bool needs_seen_mark(const kb_decl *decl)
 {
     if (decl->kind != KB_DECL_FUNCTION || kb_decl_is_device_only(decl)) return false;
     if (decl->flags & KB_DECL_HOST) return true;
     if (decl->flags & KB_DECL_MEMBER) return false; /* It cannot be a kernel. */
-    /* NVRTC takes no host function, so a macro must hide a qualifier: maybe __global__. */
+    /* NVRTC rejects host functions, so a macro must hide a qualifier here, perhaps __global__. */
     if (!(decl->flags & KB_DECL_GLOBAL) && !strstr(decl->result, "void")) return false;
     return (decl->flags & KB_DECL_TEMPLATE) || !(decl->flags & KB_DECL_DEFINED);
 }
 
-/* A member's mark follows its class, and so would stand outside an #if within that class. */
+/* A member's mark goes after its class, and so would escape an #if inside the class. */
 static bool is_conditional_member(const kb_job *job, const kb_decl *decl)
 {
     return (decl->flags & KB_DECL_MEMBER) &&
            kb_outline_has_directive(&job->outline, decl->first, decl->end);
 }
 
-/* The names in a file that are not ASCII. */
 static kb_tokens foreign_names(const kb_job *job, size_t file)
 {
     kb_tokens found = {0};
@@ -69,7 +69,7 @@ static void add_marks(kb_job *job, size_t file, kb_edits *edits)
     }
 }
 
-/* A lambda that is never called uses the same variables, but gets no code. */
+/* Wraps each function's body in an uncalled lambda, which keeps its variables but emits no code. */
 static void hide_bodies(kb_job *job, size_t file, kb_edits *edits)
 {
     KB_EACH (decl, job->outline.decls) {
@@ -115,7 +115,7 @@ static const kb_ptx_symbol *symbol_of(const description *d, const kb_die *die)
     return declares ? kb_map_get(&d->ptx.symbols, die->symbol) : NULL;
 }
 
-/* NVRTC describes the name h\u00f6he as h_u00f6he. */
+/* Restores names that are not ASCII: NVRTC's DWARF has h_u00f6he for h\u00f6he. */
 static void restore_names(description *d)
 {
     kb_arena *arena = d->job->arena;
@@ -142,8 +142,8 @@ static void restore_names(description *d)
     }
 }
 
-/* CUDA 12 gives a type its mangled name, in which the template's arguments must be kept. NVRTC 12.0
- * and 12.1 also put a type inside the first struct that has a member of it. */
+/* Fixes types in CUDA 12's DWARF, which gives them mangled names: demangles those, with their
+ * template arguments. NVRTC 12.0 and 12.1 also nest a type in the first struct that uses it. */
 static void name_types(description *d)
 {
     KB_EACH (die, d->dwarf.dwarf.dies) {
@@ -168,7 +168,7 @@ static void read_marks(description *d)
                             : SIZE_MAX;
         if (number < decls->count) marks[number] = die;
     }
-    /* In source order, so that a member has its alignment before the struct that holds it. */
+    /* Go in source order, so that a member's type gets its alignment before the outer struct. */
     KB_EACH (decl, *decls) {
         const kb_die *mark = marks[decl - decls->items];
         bool may_be_kernel = decl->kind == KB_DECL_FUNCTION && !kb_decl_is_device_only(decl) &&
@@ -192,8 +192,8 @@ static void read_marks(description *d)
     }
 }
 
-/* A struct that no code looks into has no members here, and one with no mark may have an
- * alignment that does not show. nvcc's host pass has both. */
+/* Whether NVRTC's DWARF is too poor for this struct, so that nvcc must describe it. A struct whose
+ * members no code uses has none listed, and one without a mark may have a hidden alignment. */
 static bool is_hidden_struct(const description *d, const kb_type *type)
 {
     bool is_pointed_to = type->element;
@@ -235,7 +235,7 @@ static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol 
     if (kb_starts_with(symbol->name, "_ZZ")) return; /* A function's static. */
     bool is_probes = kb_starts_with(name, KB_PROBE_VALUE),
          is_users = is_probes || kb_source_mentions(d->job, symbol->name);
-    /* A constexpr is no variable, though NVRTC may give it a place. A template stands for many. */
+    /* Skip templates, and constexpr values, even if NVRTC gave them storage. */
     KB_EACH (decl, d->job->outline.decls)
         if (kb_equal(decl->name, name) && ((decl->flags & KB_DECL_TEMPLATE) ||
                                            (!(decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT)) &&
@@ -248,7 +248,7 @@ static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol 
               {name, symbol->name, kb_describe_type(&d->dwarf, die->type), flags});
 }
 
-/* In an enum of 64 bits that has no mark, -1 cannot be told from 2^64 - 1. nvcc's host pass can. */
+/* Fails, so that nvcc is tried, if an unmarked 64-bit enum has a value that may be -1 or 2^64-1. */
 static kb_error *check_enums(const description *d)
 {
     for (size_t i = 0; i < d->dwarf.dwarf.dies.count; i++) {
@@ -267,7 +267,7 @@ kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx)
 {
     description d = {job, kb_ptx_parse(job->arena, debug_ptx), .joiner = {job}};
     KB_TRY(kb_elf_parse(job->arena, job->binary.cubin, &d.cubin));
-    if (!d.ptx.sections.info.size) /* An older NVRTC drops them all if it finds one broken. */
+    if (!d.ptx.sections.info.size) /* An older NVRTC drops all DWARF if any is broken. */
         return kb_errorf(KB_ERR_COMPILE, "NVRTC gave no description of the kernels");
     KB_TRY(kb_describer_init(job->arena, &d.ptx.sections, &d.dwarf));
     name_types(&d);
@@ -282,7 +282,7 @@ kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx)
             add_variable(&d, die, symbol);
     }
     KB_TRY(check_enums(&d));
-    /* A plain function that was not described stands under a false #if. */
+    /* An unmarked function without DWARF is under a false #if, so do not list it as unbuilt. */
     KB_EACH (declared, d.joiner.all) (*declared)->is_built |= !needs_seen_mark((*declared)->decl);
     kb_join_finish(&d.joiner);
 

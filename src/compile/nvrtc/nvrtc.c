@@ -1,4 +1,5 @@
-/* Kernels alone: NVRTC makes the cubin while a second pass, to PTX with -G, gives the DWARF. */
+/* Compiles a source without host code. One NVRTC pass makes the cubin, while a second, on another
+ * thread, compiles to PTX with -G for its DWARF. */
 #include "compile/nvrtc/nvrtc.h"
 
 #include <stdatomic.h>
@@ -9,13 +10,13 @@
 #include "compile/toolchain.h"
 #include "source/expand.h"
 
-/* Headers that NVRTC lacks, or is slow to read, and whose content guest/nvrtc/kb_nvrtc.h gives. */
+/* Headers that NVRTC lacks or reads slowly. They are left empty: kb_nvrtc.h has their contents. */
 static const char BUILT_IN[] =
     "cuda.h cuda_runtime.h cuda_runtime_api.h device_launch_parameters.h device_functions.h "
     "stddef.h cstddef stdio.h cstdio stdlib.h cstdlib string.h cstring math.h cmath float.h cfloat "
     "limits.h climits windows.h";
 
-enum { FIRST_SOUND_VERSION = 12080 }; /* Earlier ones mishandle macros and anonymous structs. */
+enum { FIRST_SOUND_VERSION = 12080 }; /* Earlier versions mishandle macros and anonymous structs. */
 
 typedef struct pass {
     const kb_nvrtc *api;
@@ -34,7 +35,9 @@ typedef struct compilation {
     const kb_tool *tool;
     kb_nvrtc api;
     kb_strings names,
-        headers; /* The user's files are named last, and each pass adds their texts. */
+        /* In-memory headers. `names` ends with the user's files, whose texts each pass adds
+         * itself. */
+        headers;
     kb_strings options;
     pass code, debug, printing, assembly;
 } compilation;
@@ -54,7 +57,7 @@ static void *run_pass(void *context)
                                p->headers.items, p->names->items);
     if (p->status) return NULL;
     if (p->api->on_progress) p->api->on_progress(p->program, is_cancelled, p);
-    void *locale = kb_os_save_locale(); /* Older NVRTCs would leave Python's files in ASCII. */
+    void *locale = kb_os_save_locale(); /* Older NVRTCs reset it, making Python use ASCII. */
     kb_os_heed_interrupts();
     p->status = p->api->compile(p->program, (int)p->options.count, p->options.items);
     kb_os_end_heeding();
@@ -83,8 +86,9 @@ static void add_header(compilation *c, const char *name, const char *text)
     kb_add_argument(c->job, &c->headers, text);
 }
 
-/* NVRTC looks beside a header for what that includes in quotes, and takes a bare name to lie in the
- * working folder. So each of the user's files lies where no other can, behind its bare name. */
+/* NVRTC looks for a quoted include beside the including header, and takes a bare name to be in the
+ * working folder. So each copy's bare name only includes the real text, which is named under
+ * /dev/null, where no other file can be beside it. */
 static void name_copies(compilation *c)
 {
     kb_arena *arena = c->job->arena;
@@ -98,8 +102,8 @@ static void name_copies(compilation *c)
     KB_EACH (path, paths) kb_add_argument(c->job, &c->names, *path);
 }
 
-/* A header in memory hides every file of its name. CUDA 12's libcu++ has a "cstdint" and the like
- * beside the headers that include them, so there the stand-in goes into a folder. */
+/* Adds a stand-in header, in memory if possible. An in-memory header hides every file of its name,
+ * and CUDA 12's libcu++ needs its own "cstdint" and the like, so those go in a folder instead. */
 static kb_error *add_stand_in(compilation *c, bool with_toolkit, const char *name, const char *text)
 {
     if (!with_toolkit || c->tool->version >= 13000 || strchr(name, '.')) {
@@ -129,7 +133,7 @@ static kb_error *add_headers(compilation *c)
     kb_strings folders = kb_nvrtc_header_folders(job, c->tool);
     KB_EACH (folder, folders) {
         kb_add_argument(job, &c->options, kb_format(job->arena, "-I%s", *folder));
-        /* NVRTC does not say what it read. The toolkit's headers change together. */
+        /* NVRTC does not list what it read, so one header stands for the toolkit's version. */
         kb_add_argument(job, &job->dependencies,
                         kb_format(job->arena, "%s/cuda_runtime_api.h", *folder));
         KB_EACH (name, snapshot->system_includes)
@@ -152,8 +156,8 @@ static pass make_pass(compilation *c, const char *prelude, kb_strings copies, co
     return p;
 }
 
-/* NVRTC takes no PTX, and the driver's assembler may be older than this one. So the text goes in as
- * inline assembly, which ends one empty kernel and begins another. */
+/* Assembles rewritten PTX. NVRTC does not accept PTX, and the driver's assembler may be too old. So
+ * the PTX goes in as inline assembly, which closes one empty kernel and opens another. */
 static kb_error *assemble(compilation *c, const char *arch, const char *ptx)
 {
     kb_job *job = c->job;
@@ -185,9 +189,9 @@ static bool includes_atomics(const kb_snapshot *snapshot)
     return false;
 }
 
-/* Before 12.8, -G fails on a function that a macro expands to: its parameters are left out, and a
- * call in it breaks the pass. So the user's macros are written out, and those that make libcu++'s
- * atomics are kept out of reach. */
+/* Returns the files' texts for the debug pass. Before 12.8, -G mishandles a function that comes
+ * from a macro: its parameters are omitted, and a call in it fails the pass. So the user's macros
+ * are expanded first. libcu++'s atomics come from macros too, so calls to them are removed. */
 static kb_strings copies_to_describe(compilation *c, const char *options)
 {
     kb_job *job = c->job;
@@ -214,7 +218,7 @@ static kb_error *link_variables(compilation *c, const char *arch, const char *pt
         KB_TRY(assemble(c, arch, files.items[0].text));
     KB_TRY(kb_elf_parse(job->arena, job->binary.cubin, &cubin));
     kb_list_device_symbols(job, &files, &cubin);
-    ptx = files.items[0].text; /* It is known to assemble. */
+    ptx = files.items[0].text; /* NVRTC has assembled this PTX, so it is valid. */
     if (kb_target_is_ptx(job->binary.target))
         job->binary.cubin = (kb_bytes){(const unsigned char *)ptx, strlen(ptx) + 1};
     return NULL;
@@ -237,12 +241,12 @@ static kb_error *compile(void *context)
                                         "--generate-line-info")) {
             kb_add_argument(job, &c->options, *option);
         }
-    /* It would raise the process's limit and put it back, which two passes at once get wrong. */
+    /* NVRTC would raise the stack limit and restore it, which races between the two passes. */
     kb_add_argument(job, &c->options, "--modify-stack-limit=false");
-    /* It would only warn that an anonymous struct declares nothing, and drop the members. */
+    /* An older NVRTC drops an anonymous struct's members with only this warning. */
     if (c->tool->version < FIRST_SOUND_VERSION)
         kb_add_argument(job, &c->options, "--diag-error=64");
-    /* A build that NVRTC finds in its own cache prints no figures. */
+    /* A hit in NVRTC's own cache would print no spill sizes. */
     if (c->tool->version >= 12090) kb_add_argument(job, &c->options, "--no-cache");
     c->code = make_pass(c, "", kb_nvrtc_copies(job, KB_COPY_PLAIN),
                         kb_format(job->arena, "-arch=sm_%s %s --ptxas-options=-v %s", arch, shared,
@@ -260,7 +264,7 @@ static kb_error *compile(void *context)
         kb_os_thread_join(thread);
     else
         run_pass(&c->debug);
-    /* Written out, a macro may not compile, as when two of its tokens run together. */
+    /* Retry unexpanded: an expanded macro may not compile, as when two tokens run together. */
     if (c->debug.status && !c->code.status && c->tool->version < FIRST_SOUND_VERSION) {
         if (c->debug.program) c->api.destroy(&c->debug.program);
         c->debug = make_pass(c, "", kb_nvrtc_copies(job, KB_COPY_MARKED), debugging);

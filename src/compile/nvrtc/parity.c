@@ -1,12 +1,12 @@
-/* A source must give the same results whether NVRTC or nvcc compiles it. This finds what NVRTC
- * would read otherwise. test_compilers_agree.py holds the lists to both compilers. */
+/* A source must give the same results whether NVRTC or nvcc compiles it. This file finds what NVRTC
+ * would read differently. tests/compile/test_compilers_agree.py tests its lists against both. */
 #include "compile/nvrtc/nvrtc.h"
 
 /* The functions of guest/nvrtc/kb_overloads.h. */
 #define PROMOTING "atan2 fdim fma fmax fmin fmod hypot nextafter remainder remquo"
 #define RENAMED "pow isfinite isinf isnan signbit"
 
-/* Reserved names and library macros that are alike under both, or that neither defines. */
+/* Reserved names and standard macros that both compilers define alike, or that neither defines. */
 static const char ALIKE[] =
     "__CUDACC__ __CUDACC_VER_* __CUDACC_DEBUG__ __CUDA_ARCH* __CUDA_NO_* __cplusplus __host__ "
     "__device__ __global__ __forceinline__ __FILE__ __LINE__ __VA_ARGS__ _WIN* _MSC_* _DEBUG "
@@ -15,7 +15,7 @@ static const char ALIKE[] =
     "M_LOG2E M_LOG10E M_SQRT2 M_SQRT1_2 CHAR_BIT SCHAR_MAX SCHAR_MIN UCHAR_MAX SHRT_MAX SHRT_MIN "
     "USHRT_MAX INT_MAX INT_MIN UINT_MAX LONG_MAX LONG_MIN ULONG_MAX LLONG_MAX LLONG_MIN ULLONG_MAX";
 
-/* NVRTC always has these, and nvcc only from the header. */
+/* Macros that NVRTC always has here, but that nvcc has only if one of `headers` is included. */
 static const struct {
     const char *headers, *macros;
 } ALIKE_IF_INCLUDED[] = {
@@ -48,8 +48,8 @@ static const char LIBRARY_MACROS[] =
 typedef struct scan {
     kb_arena *arena;
     kb_map bodies;     /* From a macro's name to the words of all its definitions. */
-    kb_strings tested; /* Names on which a condition depends. */
-    kb_map calls;      /* Of RENAMED. */
+    kb_strings tested; /* The names that an #if or #elif depends on. */
+    kb_map calls;      /* The names in RENAMED that the source uses. */
     bool differs, can_rename, needs_overloads;
 } scan;
 
@@ -58,7 +58,7 @@ static const char *text_of(scan *s, const kb_token *token)
     return kb_copy(s->arena, token->text, token->size);
 }
 
-/* Follows `#ifndef name`. */
+/* Whether `#ifndef name`, which `lexer` has just read, is a header guard with a reserved name. */
 static bool is_header_guard(kb_lexer lexer, const kb_token *name)
 {
     kb_token hash = kb_lex(&lexer), directive = kb_lex_in_line(&lexer),
@@ -68,7 +68,7 @@ static bool is_header_guard(kb_lexer lexer, const kb_token *name)
            !memcmp(defined.text, name->text, name->size) && !kb_lex_in_line(&lexer).kind;
 }
 
-/* The lexer stands behind a '#'. */
+/* Records the names in a #define or a condition. `lexer` is just after the '#'. */
 static void read_directive(scan *s, kb_lexer lexer)
 {
     kb_token directive = kb_lex_in_line(&lexer), token = kb_lex_in_line(&lexer);
@@ -106,7 +106,7 @@ static void read_text(scan *s, const char *text)
             s->can_rename &= *kb_lex(&ahead).text == '(' && !kb_token_is(&last, "void");
             *kb_map_at(s->arena, &s->calls, text_of(s, &token)) = s;
         }
-        /* NVRTC ignores these attributes, and takes each byte of a wide literal for a character. */
+        /* NVRTC ignores these attributes, and reads each byte of a wide literal as a character. */
         s->differs |= kb_token_is(&token, "no_unique_address") ||
                       (kb_token_in(&last, "gnu __gnu__") && *token.text == ':') ||
                       is_wide_beyond_ascii(&last, &token);

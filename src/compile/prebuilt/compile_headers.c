@@ -1,10 +1,9 @@
-/* Compiles a library's headers, with a pointer to each function after its declaration. The
- * pointer's DWARF gives the types, and its relocation the symbol that a user of those headers would
- * call. */
+/* Compiles a prebuilt library's headers, with a function pointer added after each declaration. The
+ * pointer's DWARF gives the function's types, and its relocation gives the function's symbol. */
 #include "compile/prebuilt/exports.h"
 #include "source/rewrite.h"
 
-/* A C header is read as C++ too. */
+/* Defines C's keywords, since a C header is compiled as C++. */
 static const char C_WORDS[] = "#define restrict __restrict\n"
                               "#define _Bool bool\n"
                               "#define _Noreturn\n"
@@ -12,13 +11,13 @@ static const char C_WORDS[] = "#define restrict __restrict\n"
                               "#define _Static_assert static_assert\n"
                               "#include <stddef.h>\n";
 
-/* Under a host compiler, the toolkit defines CUDA's qualifiers as nothing. */
+/* For a host compiler, the toolkit defines CUDA's qualifiers as nothing. The lexer needs them. */
 static const char QUALIFIERS[] = "#include <device_launch_parameters.h>\n"
                                  "#undef __global__\n"
                                  "#undef __device__\n"
                                  "#undef __host__\n";
 
-/* With no `toolkit`, the CPU back end's headers stand in for NVIDIA's. */
+/* If `toolkit` is NULL, the CPU back end's stand-ins replace NVIDIA's headers. */
 static kb_error *preprocess(kb_host_build *build, const char *toolkit, char **out_text)
 {
     kb_job *job = build->job;
@@ -46,7 +45,7 @@ static kb_error *preprocess(kb_host_build *build, const char *toolkit, char **ou
     return NULL;
 }
 
-/* C libraries write `int (f)(void)` to keep a macro f from expanding. */
+/* Blanks the parentheses in `int (f)(void)`, which C headers use to avoid expanding a macro f. */
 static void unbracket_names(const kb_survey *survey, char *text)
 {
     const kb_snapshot *snapshot = &survey->joiner.job->program->snapshot;
@@ -61,7 +60,7 @@ static void unbracket_names(const kb_survey *survey, char *text)
     }
 }
 
-/* Whether it declares one function that has a symbol, in the function's own scope. */
+/* Whether `decl` declares a single function that has a symbol, and does so in its own scope. */
 static bool can_be_pointed_to(const kb_decl *decl)
 {
     if ((decl->flags &
@@ -96,7 +95,7 @@ static const char *pointer_to(kb_arena *arena, const kb_decl *decl, size_t numbe
         kb_joined(arena, &params, ", "), trailing_result(arena, decl), kb_unqualified(decl->name));
 }
 
-/* A source file may serve as its own header. Its bodies need not compile here. */
+/* Removes a function's body. A source file may be given as a header, and need not compile here. */
 static void drop_body(kb_arena *arena, const kb_decl *decl, kb_edits *edits)
 {
     bool is_deduced = strstr(decl->result, "auto") && !*trailing_result(arena, decl);
@@ -142,7 +141,7 @@ static kb_error *compile(const kb_survey *survey, kb_host_build *build, const ch
     KB_TRY(kb_job_write(job, "kb_headers.ii",
                         kb_rewrite_for_cpu(arena, snapshot, text, &tokens, false)));
 
-    /* Whatever code is left may need what is not there, so only the pointers are kept. */
+    /* Export only the pointers, so that other code is dropped along with its undefined symbols. */
     KB_TRY(
         kb_job_write(job, "kb_headers.map", "{ global: *" KB_DECLARED_POINTER "*; local: *; };"));
     kb_strings command = kb_cxx_command(build, kb_host_build_flags(build, kb_is_clangs(text)));
@@ -160,14 +159,14 @@ static kb_error *compile(const kb_survey *survey, kb_host_build *build, const ch
 static const char *find_toolkit(kb_job *job)
 {
     kb_strings folders = kb_cuda_header_folders(job->arena, job->program, NULL, 0);
-    KB_EACH (folder, folders) /* A wheel of the runtime alone lacks what its headers include. */
+    KB_EACH (folder, folders) /* The runtime's wheel alone lacks crt/. */
         if (kb_os_is_file(kb_format(job->arena, "%s/crt/host_config.h", *folder)) &&
             kb_os_is_file(kb_format(job->arena, "%s/cuda_runtime.h", *folder)))
             return *folder;
     return NULL;
 }
 
-/* NVIDIA's own headers are what the library saw, but some of them need nvcc. */
+/* Tries NVIDIA's headers, which the library was built with, then the stand-ins: some need nvcc. */
 kb_error *kb_survey_compile(const kb_survey *survey, kb_host_build *build, kb_elf *out,
                             bool *out_has_stand_ins)
 {
@@ -179,7 +178,7 @@ kb_error *kb_survey_compile(const kb_survey *survey, kb_host_build *build, kb_el
     const char *first = err ? kb_copy_string(job->arena, kb_error_message(err)) : NULL;
     kb_error_free(err);
     err = compile(survey, build, NULL, out);
-    /* Device code fails under the toolkit whatever else is wrong with it. */
+    /* If both fail, report the first error, except for device code, which always fails that way. */
     if (!err || !first || strstr(kb_file_name(job->program->snapshot.files.items[0].path), ".cu"))
         return err;
     kb_error_free(err);

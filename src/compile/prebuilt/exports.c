@@ -1,4 +1,4 @@
-/* Lists a library's functions, and settles each one's types from its witnesses. */
+/* Lists a prebuilt library's functions, and chooses each one's signature: see exports.h. */
 #include "compile/prebuilt/exports.h"
 
 #include <stdlib.h>
@@ -60,7 +60,7 @@ static void list_exports(kb_survey *survey)
     KB_EACH (symbol, elf->dynamic_symbols)
         if (symbol->binding != KB_ELF_LOCAL && !kb_is_superseded(elf, symbol))
             add_export(survey, symbol);
-    /* CUDA 13 exports no kernel, but a launch needs only the address of its stub. */
+    /* CUDA 13 does not export kernels, but a launch needs only the host stub's address. */
     KB_EACH (symbol, survey->library->debug.symbols)
         if (kb_map_get(&survey->device_symbols, symbol->name)) add_export(survey, symbol);
     if (survey->exports.count)
@@ -95,10 +95,10 @@ static kb_error *compare_witnesses(const kb_survey *survey, const kb_export *exp
                                                                 : described);
 }
 
-/* A part of a value that thunks would pass in the wrong place; or NULL. */
+/* Returns a type within `type` that a thunk might pass in the wrong registers, or NULL. */
 static const kb_type *misplaced_part(const kb_type *type, bool is_described)
 {
-    /* Whether C++ passes these by address depends on the version of CUDA. */
+    /* Whether C++ passes __half2 and __nv_bfloat162 by address depends on the CUDA version. */
     if ((type->flags & KB_TYPE_SIMD) ||
         (!is_described && kb_name_in(type->name, "__half2 __nv_bfloat162")))
         return type;
@@ -125,13 +125,13 @@ static const kb_type *incomplete_type(const kb_signature *signature)
     return NULL;
 }
 
-/* What a call needs to know, and the name does not say; or NULL. */
+/* Returns what a call needs to know that the symbol's name does not say, or NULL. */
 static const char *gap_in_name(kb_arena *arena, const kb_export *export,
                                const kb_signature *signature)
 {
     const char *name = export->name.name, *own = kb_unqualified(name);
     if (!export->name.is_function) return "a C name says nothing of its types";
-    /* A large result would go through a hidden first argument, and so would a method's object. */
+    /* A large result is passed as a hidden first argument, and so is a method's `this`. */
     if (!signature->result) return "its mangled name does not give its return type";
     if (own != name && !export->decl && !export->is_kernel)
         return kb_format(arena,
@@ -199,19 +199,19 @@ static void add_function(kb_survey *survey, kb_export *export)
     signature.address = export->symbol->value;
     signature.flags = (export->name.result ? KB_SIGNATURE_INSTANCE : 0) |
                       (export->is_kernel ? KB_SIGNATURE_KERNEL : 0);
-    /* Its device code is unread, so a texture must say how it will be read. */
+    /* The device code is not analysed, so assume that it reads textures in both ways. */
     if (survey->library->uses_cuda) signature.flags |= KB_SIGNATURE_FETCHES | KB_SIGNATURE_SAMPLES;
-    /* The names that the user reads are the header's. */
+    /* Clear the names from DWARF where the header has names, since users read the header. */
     for (size_t i = 0; decl && i < signature.params.count && i < decl->params.count; i++)
         if (*decl->params.items[i].name) signature.params.items[i].name = "";
     kb_join_add_function(&survey->joiner, signature, decl ? &(kb_declared){decl} : NULL);
-    /* A contract needs a name for each. */
+    /* Contracts refer to parameters by name, so name any that have none. */
     KB_EACH (param, signature.params)
         if (!*signature.refusal && (!*param->name || kb_name_in(param->name, "__cuda_* __T*")))
             param->name = kb_format(survey->arena, "arg%td", param - signature.params.items + 1);
 }
 
-/* DWARF does not show a member's default value, so none may be taken for zero. */
+/* DWARF omits default member values, so require every member of a struct that no header has. */
 static void require_members(const kb_survey *survey)
 {
     KB_EACH (named, survey->joiner.job->binary.interface.types) {

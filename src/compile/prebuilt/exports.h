@@ -1,7 +1,8 @@
-/* The build for a library that was built elsewhere: its interface, and the code that calls it.
+/* The build for a prebuilt library: it reads the interface, and compiles only thunks and guest
+ * code.
  *
- * A function's types come from the first of three witnesses that knows them: the library's DWARF,
- * the user's headers, and its mangled name. */
+ * A function's types come from the first of three sources that has them: the library's DWARF, the
+ * user's headers, and the function's mangled name. */
 #pragma once
 
 #include "compile/host/host_code.h"
@@ -14,9 +15,9 @@ typedef struct kb_export { /* A function of the library. */
     const kb_elf_symbol *symbol;
     kb_demangled name;
     bool is_kernel;
-    bool is_hidden; /* It turned out to be a method, or a __device__ function's stub. */
-    kb_signature described, declared; /* By DWARF and by a header; else they have no result. */
-    const kb_decl *decl;              /* Also that of an instance's template. */
+    bool is_hidden; /* Not to be listed: a method, or a __device__ function's host stub. */
+    kb_signature described, declared; /* From DWARF; from a header. `result` is NULL if unknown. */
+    const kb_decl *decl;              /* Its declaration, or its template's; or NULL. */
     struct kb_export *namesake;
 } kb_export;
 
@@ -27,17 +28,17 @@ typedef struct kb_survey {
     kb_map device_symbols;
     KB_LIST(kb_export *) exports;
     kb_map by_symbol, by_name;
-    const char *no_dwarf; /* Why a function may have none, as a clause. */
+    const char *no_dwarf; /* Why DWARF may not describe a function, as a clause for messages. */
     bool has_cxx_types;
 } kb_survey;
 
-/* Sets `described`, and lists the variables. DWARF that cannot be read is as good as none. */
+/* Sets each export's `described`, and lists the variables. Unreadable DWARF counts as none. */
 void kb_survey_dwarf(kb_survey *survey);
 /* Sets `declared` and `decl`, and lists the headers' types. Fails if they contradict a symbol. */
 kb_error *kb_survey_headers(kb_survey *survey, kb_host_build *build);
 
-/* Part of that: reads the declarations into `build`. In `out`, a pointer of this name and a
- * declaration's index points to each function that the library may export. */
+/* Compiles the headers into the library `out`, and reads their declarations into `build`. For each
+ * function, `out` has a pointer whose name is KB_DECLARED_POINTER plus the declaration's index. */
 #define KB_DECLARED_POINTER "__kb_declared_"
 kb_error *kb_survey_compile(const kb_survey *survey, kb_host_build *build, kb_elf *out,
                             bool *out_has_stand_ins);

@@ -1,4 +1,4 @@
-/* What a library's own debug information says of its exports. */
+/* Reads the signatures and variables of a prebuilt library from its own DWARF. */
 #include "compile/prebuilt/exports.h"
 
 typedef enum language { OTHER, C, CXX } language;
@@ -6,11 +6,11 @@ typedef enum language { OTHER, C, CXX } language;
 typedef struct reading {
     kb_survey *survey;
     kb_describer dwarf;
-    uint8_t *languages; /* Of each entry's unit; OTHER also where that has no types. */
+    uint8_t *languages; /* For each entry, its unit's language; OTHER if the unit has no types. */
     kb_map functions;   /* From symbols to entries. */
 } reading;
 
-/* Other languages pass arguments in their own ways. */
+/* Matches DW_LANG codes. Languages other than C and C++ have their own calling conventions. */
 static language language_of(const kb_die *unit)
 {
     static const char c[] = {0x01, 0x02, 0x0c, 0x1d, 0x2c, 0},
@@ -19,7 +19,7 @@ static language language_of(const kb_die *unit)
     return strchr(c, unit->encoding) ? C : strchr(cxx, unit->encoding) ? CXX : OTHER;
 }
 
-/* With -g1 every function looks like `void f()`. Nothing in such a unit has a type. */
+/* Fills in `languages`. A unit built with -g1 has no types: each function looks like `void f()`. */
 static void find_languages(reading *r)
 {
     const kb_die *dies = r->dwarf.dwarf.dies.items;
@@ -33,8 +33,8 @@ static void find_languages(reading *r)
     }
 }
 
-/* The symbol that an entry defines; or NULL. Its address would not do: linkers give functions of
- * different types one address when their code is the same. */
+/* Returns the symbol that an entry defines, or NULL. Matching by address would fail, since linkers
+ * merge functions that have identical code but different types. */
 static const char *symbol_of(const reading *r, const kb_die *die, const kb_die *merged)
 {
     if ((die->flags & KB_DIE_DECLARATION) || !r->languages[merged->parent]) return NULL;
@@ -45,7 +45,7 @@ static void note_function(reading *r, const kb_die *die, const char *symbol)
 {
     const kb_export *export = kb_map_get(&r->survey->by_symbol, symbol);
     if (!export) return;
-    /* Code that is in pieces, or was folded into another function's, has no address here. */
+    /* A function that was split up, or merged into another, has no address in its entry. */
     void **best = kb_map_at(r->survey->arena, &r->functions, symbol);
     if (die->address == export->symbol->value || (!die->address && !*best)) *best = (void *)die;
 }
@@ -74,7 +74,7 @@ static void add_variable(reading *r, const kb_die *merged, const char *name)
     KB_APPEND(survey->arena, interface->globals, global);
 }
 
-/* nvcc gives a __device__ function a host body, which passes a variable of this name to exit(). */
+/* nvcc gives a __device__ function a host body, which passes a variable named ___ to exit(). */
 static bool is_device_stub(const reading *r, const kb_die *die, int depth)
 {
     KB_EACH_CHILD (child, &r->dwarf.dwarf, die) {

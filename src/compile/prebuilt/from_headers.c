@@ -1,4 +1,4 @@
-/* What the user's headers say of a library's exports. */
+/* Reads the signatures of a prebuilt library from the headers that the user gives. */
 #include <stdlib.h>
 
 #include "compile/prebuilt/exports.h"
@@ -21,7 +21,7 @@ static const char *address_key(kb_arena *arena, uint64_t address)
     return kb_format(arena, "%llx", (unsigned long long)address);
 }
 
-/* The stand-ins' structs need not be laid out as NVIDIA's are, so they can only be pointed to. */
+/* Makes the stand-ins' structs incomplete, since their layouts may differ from NVIDIA's. */
 static void hide_stand_ins(const reading *r, kb_dwarf *dwarf)
 {
     KB_EACH (die, dwarf->dies)
@@ -86,7 +86,8 @@ static bool is_overloaded(const reading *r, const declaration *declared)
     return false;
 }
 
-/* A library may lack a function, but not have another in its place. */
+/* Handles a declaration whose symbol the library lacks. That is an error only if the library has a
+ * different function of the same name. */
 static kb_error *match_by_name(reading *r, declaration *declared)
 {
     const kb_decl *decl = declared->decl;
@@ -112,7 +113,7 @@ static kb_error *match_by_name(reading *r, declaration *declared)
     return NULL;
 }
 
-/* It gives an instance the names of its parameters, and shows that it is no method. */
+/* Finds an instance's template, which names its parameters and shows that it is not a method. */
 static void match_template(const reading *r, kb_export *instance)
 {
     const kb_decl *first = NULL;
@@ -136,7 +137,7 @@ kb_error *kb_survey_headers(kb_survey *survey, kb_host_build *build)
     bool has_stand_ins;
     KB_TRY(kb_survey_compile(survey, build, &elf, &has_stand_ins));
     KB_EACH (decl, build->decls[0]) {
-        decl->flags &= ~(unsigned)KB_DECL_DEFINED; /* Nothing can be built from it. */
+        decl->flags &= ~(unsigned)KB_DECL_DEFINED; /* No late build can compile it. */
         kb_join_declare(&survey->joiner, decl, 0);
     }
     KB_TRY(describe(&r, &elf, has_stand_ins));

@@ -1,8 +1,9 @@
-/* Linked between a user's launchers and the CUDA runtime with --wrap. Work for the default stream
- * goes where the core says, copies take either kind of pointer, and failed launches are reported.
+/* Wrappers that the linker's --wrap puts between a user's launchers and the CUDA runtime. They move
+ * default-stream work to the stream that the core chooses, let copies take host or device pointers,
+ * and report failed launches.
  *
- * The runtime's functions are declared here, since its header would triple this file's compile
- * time: enums are int, and handles are pointers. */
+ * The runtime's functions are declared here, with int for enums and pointers for handles, because
+ * including its header would triple this file's compile time. */
 #include "../common.h"
 
 using dim3 = kb_guest_dim3;
@@ -12,7 +13,7 @@ namespace
 
 enum { DEVICE_TO_DEVICE = 3, ANY_DIRECTION = 4 };
 
-/* The caller's pointers may be of the other kind than the source expects. */
+/* Lets CUDA infer a copy's direction, as arrays may be in other memory than the source expects. */
 int inferred(int direction)
 {
     return direction >= 0 && direction < ANY_DIRECTION ? ANY_DIRECTION : direction;
@@ -20,14 +21,14 @@ int inferred(int direction)
 
 void *on(void *stream) { return kb_guest_table->stream(stream); }
 
-/* A managed variable has no address until its module is initialised. */
+/* The CUDA modules that have managed variables, which get addresses only from __cudaInitModule. */
 constexpr int MAX_MODULES = 256;
 void **managed_modules[MAX_MODULES];
 int managed_module_count;
 
 } // namespace
 
-/* Declares the real function, and begins the definition of its stand-in. */
+/* Declares the real function, and begins the definition of its wrapper. */
 #define WRAP(name, ...)                        \
     extern "C" int __real_##name(__VA_ARGS__); \
     extern "C" int __wrap_##name(__VA_ARGS__)
@@ -39,7 +40,7 @@ const char *cudaGetErrorString(int status);
 int cudaGetFuncBySymbol(void **function, const void *stub);
 int cudaGetSymbolAddress(void **address, const void *shadow);
 char __cudaInitModule(void **module);
-/* CUDA 13 launches through this one, and CUDA 12 through cudaLaunchKernel. */
+/* CUDA 13 compiles <<<...>>> to __cudaLaunchKernel, and CUDA 12 to cudaLaunchKernel. */
 __attribute__((weak)) int __real___cudaLaunchKernel(void *, dim3, dim3, void **, size_t, void *);
 void __real___cudaRegisterManagedVar(void **, void **, char *, const char *, int, size_t, int, int);
 }
@@ -95,7 +96,7 @@ WRAP(cudaDeviceSynchronize, void)
 
 /* A real reset would free every framework's arrays. */
 WRAP(cudaDeviceReset, void) { return __wrap_cudaDeviceSynchronize(); }
-/* CUDA 12 still has these older names of the two. */
+/* CUDA 12 still has these older names for cudaDeviceSynchronize and cudaDeviceReset. */
 WRAP(cudaThreadSynchronize, void) { return __wrap_cudaDeviceSynchronize(); }
 WRAP(cudaThreadExit, void) { return __wrap_cudaDeviceReset(); }
 
@@ -117,7 +118,7 @@ WRAP(cudaMemsetAsync, void *to, int value, size_t size, void *stream)
 {
     return __real_cudaMemsetAsync(to, value, size, on(stream));
 }
-/* CUDA's waits only for pinned host memory. */
+/* Like the real cudaMemset, this waits only if it writes to pinned host memory. */
 WRAP(cudaMemset, void *to, int value, size_t size)
 {
     enum { HOST_MEMORY = 1 };
@@ -155,7 +156,7 @@ WRAP(cudaMemcpyFromSymbolAsync, void *to, const void *symbol, size_t size, size_
                                             on(stream));
 }
 
-/* A blocking copy is its asynchronous form and a wait. Within the device, CUDA's does not wait. */
+/* Runs an asynchronous copy and waits. As in CUDA, a copy within the device does not wait. */
 template <class Copy> static int blocking(const char *name, int direction, Copy copy)
 {
     if (direction == DEVICE_TO_DEVICE) return copy();

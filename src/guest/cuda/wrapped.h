@@ -1,8 +1,8 @@
-/* The CUDA runtime's functions as the linker and the CUDA back end must know them. */
+/* The CUDA runtime's functions that are safe when a launcher's default stream is redirected. */
 #ifndef KB_GUEST_CUDA_WRAPPED_H
 #define KB_GUEST_CUDA_WRAPPED_H
 
-/* hooks.cpp stands in for each of these. */
+/* The functions that hooks.cpp wraps. */
 #define KB_CUDA_WRAPPED                                                                          \
     "__cudaLaunchKernel cudaLaunchKernel cudaLaunchCooperativeKernel __cudaRegisterManagedVar "  \
     "cudaMemcpy cudaMemcpyAsync cudaMemcpy2D cudaMemcpy2DAsync cudaMemset cudaMemsetAsync "      \
@@ -11,7 +11,7 @@
     "cudaStreamSynchronize cudaDeviceSynchronize cudaDeviceReset cudaThreadSynchronize "         \
     "cudaThreadExit"
 
-/* These put no work on the default stream. */
+/* Functions that need no wrapper, since they put no work on the default stream. */
 #define KB_CUDA_HARMLESS                                                                          \
     "__cudaPushCallConfiguration __cudaPopCallConfiguration __cudaGetKernel __cudaInitModule "    \
     "__cudaRegister* __cudaUnregister* cudaGetLastError cudaPeekAtLastError cudaGetError* "       \

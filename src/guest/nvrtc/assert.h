@@ -1,4 +1,4 @@
-/* <assert.h> for NVRTC. As the C library's does, it looks at NDEBUG each time it is included. */
+/* <assert.h> for NVRTC. It has no include guard, since each inclusion must test NDEBUG again. */
 #undef assert
 #ifdef NDEBUG
 #define assert(test) static_cast<void>(0)

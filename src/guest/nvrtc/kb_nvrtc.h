@@ -1,8 +1,8 @@
-/* What nvcc's implicit includes give a kernel and NVRTC lacks. A source that needs more fails to
- * compile here, and goes to nvcc. */
+/* Definitions that nvcc includes implicitly and NVRTC lacks. A source that needs more than these
+ * fails to compile with NVRTC, and is then compiled with nvcc. */
 
-/* Static and unnamed things are mangled with the first external definition, or else with the time.
- * The two passes must agree on their names. */
+/* NVRTC mangles static and unnamed entities with the name of the first external definition, or else
+ * with the time. This definition makes the code pass and the debug pass agree on those names. */
 extern "C" __device__ void __kb_first() {}
 
 typedef unsigned short ushort;

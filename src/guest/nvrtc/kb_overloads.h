@@ -1,4 +1,4 @@
-/* The overloads that the math library has under nvcc, where NVRTC's own give other results. */
+/* Math overloads for NVRTC, for calls where its own would give different results from nvcc's. */
 namespace __kb
 {
 template <bool> struct only_if {};
@@ -38,8 +38,8 @@ __device__ inline decltype(__kb::number<A>() + __kb::number<B>() + __kb::number<
     return fma((double)a, (double)b, (double)c);
 }
 
-/* No overload can beat NVRTC's pow(float, int), or change the int that isnan returns. So
- * compile/nvrtc/parity.c renames a source's calls to these. */
+/* An overload cannot override NVRTC's pow(float, int), or make isnan return bool and not int. So
+ * compile/nvrtc/parity.c renames a source's calls to the __kb_ functions below. */
 __device__ inline float __kb_pow(float a, float b) { return pow(a, b); }
 __device__ inline double __kb_pow(double a, double b) { return pow(a, b); }
 KB_PROMOTING(__kb_pow, pow)

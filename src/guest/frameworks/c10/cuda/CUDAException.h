@@ -1,5 +1,4 @@
-/* C10_CUDA_CHECK, and so AT_CUDA_CHECK and C10_CUDA_KERNEL_LAUNCH_CHECK, without PyTorch's library.
- */
+/* Stand-in for C10_CUDA_CHECK, and the macros that use it, that works without linking PyTorch. */
 #include_next <c10/cuda/CUDAException.h>
 
 #ifndef KB_LINKS_PYTORCH

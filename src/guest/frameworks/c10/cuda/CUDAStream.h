@@ -1,5 +1,5 @@
-/* PyTorch's current stream, without its library. A launcher's default stream is its caller's, which
- * for PyTorch's tensors is that one. */
+/* Stand-in for PyTorch's current stream that works without linking PyTorch. It gives the default
+ * stream, which kernbind maps to the caller's: for PyTorch's tensors, the real current stream. */
 #include_next <c10/cuda/CUDAStream.h>
 
 #if !defined(KB_LINKS_PYTORCH) && !defined(KB_C10_CUDA_STREAM_H)

@@ -1,4 +1,4 @@
-/* TORCH_CHECK and TORCH_INTERNAL_ASSERT, without PyTorch's library. */
+/* Stand-in that makes TORCH_CHECK and TORCH_INTERNAL_ASSERT work without linking PyTorch. */
 #include_next <c10/util/Exception.h>
 
 #if !defined(KB_LINKS_PYTORCH) && !defined(KB_C10_EXCEPTION_H) && defined(TORCH_CHECK)

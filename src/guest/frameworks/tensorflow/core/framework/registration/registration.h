@@ -1,4 +1,4 @@
-/* See kb_unregistered.h. */
+/* Stand-in that turns off TensorFlow's registration of ops: see kb_unregistered.h. */
 #include_next <tensorflow/core/framework/registration/registration.h>
 
 #undef SHOULD_REGISTER_OP

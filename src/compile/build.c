@@ -67,12 +67,12 @@ static kb_error *compile_with(kb_job *job, const kb_compiler *compiler)
     job->dependencies.count = 0;
     kb_error *err = compiler->build(job);
     /* Plain nvcc lets two files define a device variable of one name. Retry with those static. */
-    if (!err || job->parts_variables || !strstr(kb_error_message(err), "ultiple definition"))
+    if (!err || job->separates_variables || !strstr(kb_error_message(err), "ultiple definition"))
         return err;
     for (; err; err = kb_job_wait(job)) kb_error_free(err);
     kb_job_end(job);
     job->folder = NULL;
-    job->parts_variables = true;
+    job->separates_variables = true;
     return compile_with(job, compiler);
 }
 
@@ -170,7 +170,7 @@ static kb_error *run(void *context)
         kb_os_end_heeding();
         KB_TRY(err);
     }
-    return kb_macro_includes_admit(b->job.program, &b->job.macro_includes);
+    return kb_macro_includes_validate(b->job.program, &b->job.macro_includes);
 }
 
 kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *target,

@@ -125,16 +125,16 @@ static own_files list_own_files(kb_arena *scratch, const char *folder)
     return files;
 }
 
-typedef struct survey {
+typedef struct totals {
     kb_arena scratch;
     bool removes;
     size_t files;
     uint64_t bytes;
-} survey;
+} totals;
 
 static kb_error *visit_all(void *context)
 {
-    survey *s = context;
+    totals *s = context;
     const char *folder;
     KB_TRY(open_folder(&s->scratch, &folder));
     own_files files = list_own_files(&s->scratch, folder);
@@ -150,7 +150,7 @@ static kb_error *visit_all(void *context)
     return NULL;
 }
 
-static kb_error *take_survey(survey *s)
+static kb_error *run_over_files(totals *s)
 {
     kb_error *err = kb_arena_run(&s->scratch, visit_all, s);
     kb_arena_free(&s->scratch);
@@ -159,14 +159,14 @@ static kb_error *take_survey(survey *s)
 
 kb_error *kb_cache_measure(size_t *out_files, uint64_t *out_bytes)
 {
-    survey s = {0};
-    kb_error *err = take_survey(&s);
+    totals s = {0};
+    kb_error *err = run_over_files(&s);
     *out_files = s.files;
     *out_bytes = s.bytes;
     return err;
 }
 
-kb_error *kb_cache_clear(void) { return take_survey(&(survey){.removes = true}); }
+kb_error *kb_cache_clear(void) { return run_over_files(&(totals){.removes = true}); }
 
 static void evict(const kb_cache_entry *entry)
 {

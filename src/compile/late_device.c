@@ -13,10 +13,10 @@ static bool is_vtable(const kb_ptx_symbol *variable)
     return kb_starts_with(variable->name, "_ZTV");
 }
 
-static const char *link_name(const kb_job *job, size_t unit, const kb_ptx_symbol *variable)
+static const char *shared_name(const kb_job *job, size_t unit, const kb_ptx_symbol *variable)
 {
     return kb_format(job->arena, "device %s",
-                     kb_lasting_name(job, unit, variable->is_internal, variable->name));
+                     kb_stable_name(job, unit, variable->is_internal, variable->name));
 }
 
 static const char *source_name(const kb_job *job, const kb_ptx_symbol *variable)
@@ -25,8 +25,8 @@ static const char *source_name(const kb_job *job, const kb_ptx_symbol *variable)
 }
 
 /* Returns the global that `interface` lists under the variable's name, or NULL. */
-static const kb_global *described(const kb_job *job, const kb_interface *interface,
-                                  const kb_ptx_symbol *variable)
+static const kb_global *named_global(const kb_job *job, const kb_interface *interface,
+                                     const kb_ptx_symbol *variable)
 {
     if (kb_starts_with(variable->name, "_ZZ")) return NULL; /* A function's static. */
     const char *name = source_name(job, variable);
@@ -35,7 +35,7 @@ static const kb_global *described(const kb_job *job, const kb_interface *interfa
     return NULL;
 }
 
-static bool is_compilers(const kb_job *job, const kb_ptx_symbol *variable)
+static bool is_generated(const kb_job *job, const kb_ptx_symbol *variable)
 {
     const char *name = kb_without_file_prefix(variable->name);
     return kb_name_in(name, "$* _ZT*") || strstr(name, "__kb_") ||
@@ -44,9 +44,9 @@ static bool is_compilers(const kb_job *job, const kb_ptx_symbol *variable)
 
 static bool can_change(const kb_job *job, const kb_ptx_symbol *variable)
 {
-    const kb_global *global = described(
+    const kb_global *global = named_global(
         job, kb_job_is_late(job) ? &job->first_build->interface : &job->binary.interface, variable);
-    return !is_compilers(job, variable) && (global ? !(global->flags & KB_GLOBAL_READ_ONLY)
+    return !is_generated(job, variable) && (global ? !(global->flags & KB_GLOBAL_READ_ONLY)
                                                    : !kb_is_constant_static(job, variable->name));
 }
 
@@ -66,7 +66,7 @@ static unsigned addresses_in(const kb_job *job, const kb_ptx *ptx, const kb_ptx_
         if (kb_equal(name, "generic")) continue;
         if (!target || target->is_kernel)
             found |= TO_CODE;
-        else if (!is_compilers(job, target))
+        else if (!is_generated(job, target))
             found |= TO_VARIABLE | (target->flags & KB_GLOBAL_CONSTANT ? TO_CONSTANT : 0U);
     }
     return found;
@@ -110,13 +110,13 @@ bool kb_late_rewrite_ptx(kb_job *job, kb_ptx_files *files)
                 const kb_ptx_symbol *variable = *at;
                 if (kb_map_get(&slots, variable->name)) continue;
                 unsigned addresses = addresses_in(job, &ptx, variable);
-                bool stays = is_compilers(job, variable) ||
+                bool stays = is_generated(job, variable) ||
                              (may_keep && (variable->flags & KB_GLOBAL_CONSTANT));
                 if ((stays && !addresses) || (addresses & TO_CODE) ||
-                    kb_late_flags_for(job, described(job, &first_build->interface, variable), 0))
+                    kb_late_flags_for(job, named_global(job, &first_build->interface, variable), 0))
                     continue;
                 const kb_shared_symbol *first = kb_shared_symbol_named(
-                    &first_build->shared_symbols, link_name(job, file->unit, variable));
+                    &first_build->shared_symbols, shared_name(job, file->unit, variable));
                 kb_ptx_slot *slot = KB_NEW(job->arena, kb_ptx_slot);
                 *slot = (kb_ptx_slot){kb_format(job->arena, KB_SLOT_PREFIX "%s", variable->name),
                                       first && first->size > LARGEST_SPARE_COPY &&
@@ -163,7 +163,7 @@ static void add_unnamed_global(kb_job *job, size_t unit, const kb_ptx_symbol *va
         return;
     const kb_type *bytes = kb_type_of_bytes(job->arena, variable->size, variable->alignment);
     KB_APPEND(job->arena, job->binary.interface.globals,
-              {kb_lasting_name(job, unit, variable->is_internal, variable->name), variable->name,
+              {kb_stable_name(job, unit, variable->is_internal, variable->name), variable->name,
                bytes, variable->flags | KB_GLOBAL_LOCAL});
 }
 
@@ -174,7 +174,7 @@ static uint32_t late_flags(const kb_job *job, const kb_ptx_functions *functions,
     uint32_t needed = is_needed(job, functions, variable) ? KB_SYMBOL_NEEDED : 0,
              flags = needed | (addresses & TO_VARIABLE ? KB_SYMBOL_UNCONSTRUCTED : 0U);
     const kb_ptx_symbol *slot = kb_map_get(slots, variable->name);
-    const kb_global *global = described(job, &job->first_build->interface, variable);
+    const kb_global *global = named_global(job, &job->first_build->interface, variable);
     /* The compiler numbers unnamed tables, and the same number may differ in another build. */
     if (is_vtable(variable) || kb_name_in(variable->name, "$* __unnamed*"))
         return flags | KB_SYMBOL_APART;
@@ -203,15 +203,15 @@ void kb_list_device_symbols(kb_job *job, const kb_ptx_files *files, const kb_elf
     for (size_t i = 0; i < files->count; i++)
         KB_EACH (at, parsed[i].variables) {
             const kb_ptx_symbol *variable = *at;
-            const char *name = link_name(job, files->items[i].unit, variable);
+            const char *name = shared_name(job, files->items[i].unit, variable);
             unsigned addresses = addresses_in(job, &parsed[i], variable);
             if (variable->is_extern ||
-                (is_compilers(job, variable) && !(addresses & TO_VARIABLE) &&
+                (is_generated(job, variable) && !(addresses & TO_VARIABLE) &&
                  !is_vtable(variable)) ||
                 kb_map_get(&listed, name) || (cubin && !kb_elf_symbol_named(cubin, variable->name)))
                 continue;
             *kb_map_at(job->arena, &listed, name) = &listed;
-            if (can_change(job, variable) && !described(job, &job->binary.interface, variable))
+            if (can_change(job, variable) && !named_global(job, &job->binary.interface, variable))
                 add_unnamed_global(job, files->items[i].unit, variable);
             uint32_t flags =
                 KB_SYMBOL_DEVICE | (variable->flags & KB_GLOBAL_MANAGED ? KB_SYMBOL_MANAGED : 0);

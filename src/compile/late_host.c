@@ -62,7 +62,10 @@ void kb_late_name_variables(kb_job *job, const kb_elf *object)
         }
 }
 
-static bool is_runtimes(const char *symbol) { return kb_name_in(symbol, "cuda* __cuda*"); }
+static bool is_cuda_runtime_symbol(const char *symbol)
+{
+    return kb_name_in(symbol, "cuda* __cuda*");
+}
 
 void kb_late_add_linker_flags(const kb_host_build *build, kb_strings *command)
 {
@@ -73,15 +76,16 @@ void kb_late_add_linker_flags(const kb_host_build *build, kb_strings *command)
     KB_EACH (import, job->binary.interface.imports) {
         const kb_shared_symbol *first =
             kb_shared_symbol_named(&job->first_build->shared_symbols, import->name);
-        if (first && (first->flags & KB_SYMBOL_FUNCTION) && !is_runtimes(import->name))
+        if (first && (first->flags & KB_SYMBOL_FUNCTION) && !is_cuda_runtime_symbol(import->name))
             kb_add_argument(job, command, kb_format(job->arena, "-Wl,--wrap=%s", import->name));
     }
 }
 
-typedef struct namesakes { /* The library's symbols with one name, in the order of their units. */
+typedef struct symbol_group { /* The library's symbols with one name, in the order of their units.
+                               */
     KB_LIST(const kb_elf_symbol *) symbols;
     size_t taken;
-} namesakes;
+} symbol_group;
 
 typedef struct listing {
     kb_host_build *build;
@@ -127,7 +131,7 @@ static void add_variable(listing *l, size_t unit, const kb_elf_symbol *symbol)
     kb_job *job = l->job;
     bool is_internal = symbol->binding == KB_ELF_LOCAL,
          is_per_thread = symbol->type == KB_ELF_THREAD_LOCAL;
-    namesakes *same = kb_map_get(&l->by_name, symbol->name);
+    symbol_group *same = kb_map_get(&l->by_name, symbol->name);
     if (!same || (is_internal && same->taken == same->symbols.count)) return;
     const kb_elf_symbol *linked = same->symbols.items[is_internal ? same->taken++ : 0];
     if (belongs_to_build(job, symbol->name) ||
@@ -155,7 +159,7 @@ static void add_variable(listing *l, size_t unit, const kb_elf_symbol *symbol)
         known->flags |= flags;
         return;
     }
-    const char *name = kb_lasting_name(job, unit, is_internal, symbol->name);
+    const char *name = kb_stable_name(job, unit, is_internal, symbol->name);
     KB_APPEND(job->arena, job->binary.shared_symbols,
               {name, symbol->name, flags, linked->value, linked->size});
     if (!is_per_thread)
@@ -176,7 +180,7 @@ static void add_if_compared(listing *l, const kb_strings *compared, size_t unit,
         bool is_needed = kb_job_is_late(job) &&
                          kb_import_graph_reached(l->build->import_graph, unit, symbol->section);
         KB_APPEND(job->arena, job->binary.shared_symbols,
-                  {kb_lasting_name(job, unit, symbol->binding == KB_ELF_LOCAL, symbol->name),
+                  {kb_stable_name(job, unit, symbol->binding == KB_ELF_LOCAL, symbol->name),
                    symbol->name, KB_SYMBOL_APART | (is_needed ? KB_SYMBOL_NEEDED : 0U)});
         return;
     }
@@ -191,8 +195,8 @@ static void add_variables(listing *l)
         if (!symbol->section ||
             (symbol->type != KB_ELF_OBJECT && symbol->type != KB_ELF_THREAD_LOCAL))
             continue;
-        namesakes **same = (namesakes **)kb_map_at(arena, &l->by_name, symbol->name);
-        if (!*same) *same = KB_NEW(arena, namesakes);
+        symbol_group **same = (symbol_group **)kb_map_at(arena, &l->by_name, symbol->name);
+        if (!*same) *same = KB_NEW(arena, symbol_group);
         KB_APPEND(arena, (*same)->symbols, symbol);
     }
     const kb_signature *wanted = kb_interface_instance(&l->job->binary.interface, 0);
@@ -227,7 +231,7 @@ static void add_functions(listing *l)
         if (!symbol->section || symbol->type != KB_ELF_FUNCTION) continue;
         bool is_linked_in =
             !kb_map_get(&l->users_code, symbol->name) &&
-            (is_runtimes(symbol->name) ||
+            (is_cuda_runtime_symbol(symbol->name) ||
              (symbol->binding == KB_ELF_GLOBAL && !kb_name_in(symbol->name, "__* kb_guest_*")));
         if (kb_equal(symbol->name, KB_ANCHOR_KERNEL) || (is_linked_in && !kb_job_is_late(l->job)))
             KB_APPEND(l->job->arena, l->job->binary.shared_symbols,

@@ -47,7 +47,7 @@ static kb_error *changed(const kb_program *program, const char *header)
         (int)strcspn(header, "/"), header, program->snapshot.files.items[0].path);
 }
 
-kb_error *kb_macro_includes_admit(const kb_program *program, const kb_strings *headers)
+kb_error *kb_macro_includes_validate(const kb_program *program, const kb_strings *headers)
 {
     kb_macro_includes *known = program->macro_includes;
     KB_EACH (header, *headers)

@@ -8,4 +8,4 @@
 /* Records the file that the compiler opened as `seen`, if it is such a header. It is at `real`. */
 void kb_macro_includes_note(kb_job *job, const char *seen, const char *real);
 /* Fails if a build's `headers` differ from the program's. The first build sets the program's. */
-kb_error *kb_macro_includes_admit(const kb_program *program, const kb_strings *headers);
+kb_error *kb_macro_includes_validate(const kb_program *program, const kb_strings *headers);

@@ -6,15 +6,15 @@
 enum { HASHED_SIZE_LIMIT = 8 << 20, MOST_DEPTH = 8 };
 static const int64_t SECOND = 1000000000;
 
-typedef struct survey {
+typedef struct scan {
     kb_arena *arena;
     kb_map names; /* Every component of the paths of the files that were read. */
     kb_map listed;
     int64_t began_ns;
     kb_manifest manifest;
-} survey;
+} scan;
 
-static void learn_names(survey *s, const kb_manifest *manifest)
+static void learn_names(scan *s, const kb_manifest *manifest)
 {
     KB_EACH (file, *manifest)
         for (const char *at = file->path; file->found == KB_FOUND_FILE && *at;) {
@@ -25,7 +25,7 @@ static void learn_names(survey *s, const kb_manifest *manifest)
         }
 }
 
-static kb_strings names_that_matter(survey *s, const char *folder)
+static kb_strings names_that_matter(scan *s, const char *folder)
 {
     kb_strings all = kb_os_list_folder(s->arena, folder), some = {0};
     KB_EACH (name, all)
@@ -54,7 +54,7 @@ static kb_hash content_of(kb_arena *arena, const kb_dependency *file)
                : kb_hash_bytes(bytes.data, bytes.size);
 }
 
-static kb_dependency look_at(const char *path)
+static kb_dependency stat_dependency(const char *path)
 {
     kb_dependency now = {path, KB_FOUND_NOTHING};
     if (kb_os_stat_path(path, &now.stat))
@@ -62,33 +62,33 @@ static kb_dependency look_at(const char *path)
     return now;
 }
 
-static bool is_new(const survey *s, const kb_dependency *file)
+static bool is_new(const scan *s, const kb_dependency *file)
 {
     return file->found == KB_FOUND_FILE && file->stat.changed_ns >= s->began_ns &&
            file->stat.changed_ns <= kb_os_now_ns() + SECOND;
 }
 
-static bool is_first_sight(survey *s, const char *path)
+static bool is_first_visit(scan *s, const char *path)
 {
     void **seen = kb_map_at(s->arena, &s->listed, path);
     return !*seen && (*seen = s);
 }
 
-static void add(survey *s, kb_dependency item)
+static void add(scan *s, kb_dependency item)
 {
     /* File times are coarse, so a recent file could change unseen. Zero forces a rehash. */
     if (kb_os_now_ns() - item.stat.changed_ns < 2 * SECOND) item.stat.changed_ns = 0;
     KB_APPEND(s->arena, s->manifest, item);
 }
 
-static bool add_folder(survey *s, kb_dependency folder, int depth)
+static bool add_folder(scan *s, kb_dependency folder, int depth)
 {
-    if (depth == MOST_DEPTH || !is_first_sight(s, folder.path)) return true;
+    if (depth == MOST_DEPTH || !is_first_visit(s, folder.path)) return true;
     kb_strings names = names_that_matter(s, folder.path);
     folder.content = hash_in_any_order(&names);
     add(s, folder);
     KB_EACH (name, names) {
-        kb_dependency inner = look_at(kb_format(s->arena, "%s/%s", folder.path, *name));
+        kb_dependency inner = stat_dependency(kb_format(s->arena, "%s/%s", folder.path, *name));
         if (is_new(s, &inner) ||
             (inner.found == KB_FOUND_FOLDER && !add_folder(s, inner, depth + 1)))
             return false;
@@ -98,14 +98,14 @@ static bool add_folder(survey *s, kb_dependency folder, int depth)
 
 bool kb_manifest_take(kb_arena *arena, const kb_strings *paths, int64_t began_ns, kb_manifest *out)
 {
-    survey s = {arena, .began_ns = began_ns};
+    scan s = {arena, .began_ns = began_ns};
     kb_manifest folders = {0};
     KB_EACH (path, *paths) {
-        kb_dependency item = look_at(*path);
+        kb_dependency item = stat_dependency(*path);
         if (is_new(&s, &item)) return false;
         if (item.found == KB_FOUND_FOLDER) {
             KB_APPEND(arena, folders, item);
-        } else if (is_first_sight(&s, *path)) {
+        } else if (is_first_visit(&s, *path)) {
             if (item.found == KB_FOUND_FILE) item.content = content_of(arena, &item);
             add(&s, item);
         }
@@ -130,9 +130,9 @@ void kb_manifest_code(kb_codec *codec, kb_manifest *manifest)
     }
 }
 
-static bool is_unchanged(survey *s, const kb_manifest *manifest, const kb_dependency *then)
+static bool is_unchanged(scan *s, const kb_manifest *manifest, const kb_dependency *then)
 {
-    kb_dependency now = look_at(then->path);
+    kb_dependency now = stat_dependency(then->path);
     if (now.found != then->found) return false;
     if (now.found == KB_FOUND_FILE && now.stat.size != then->stat.size) return false;
     if (now.stat.identity == then->stat.identity && now.stat.changed_ns == then->stat.changed_ns)
@@ -145,7 +145,7 @@ static bool is_unchanged(survey *s, const kb_manifest *manifest, const kb_depend
 
 const char *kb_manifest_change(kb_arena *arena, const kb_manifest *manifest)
 {
-    survey s = {arena};
+    scan s = {arena};
     KB_EACH (item, *manifest)
         if (!is_unchanged(&s, manifest, item)) return item->path;
     return NULL;

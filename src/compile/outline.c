@@ -11,7 +11,7 @@ bool kb_outline_has_directive(const kb_outline *outline, const kb_token *first,
     return false;
 }
 
-static bool misleads(const kb_outline *outline, const kb_snapshot *snapshot)
+static bool is_unreliable(const kb_outline *outline, const kb_snapshot *snapshot)
 {
     bool undefines = false;
     for (size_t file = 0; file < snapshot->files.count; file++) {
@@ -52,7 +52,7 @@ kb_outline kb_outline_of(kb_arena *arena, const kb_snapshot *snapshot)
                 kb_token_is(at, "]") && kb_token_in(at + 1, "__device__ __host__");
         }
     }
-    outline.misleads = misleads(&outline, snapshot);
+    outline.is_unreliable = is_unreliable(&outline, snapshot);
     return outline;
 }
 

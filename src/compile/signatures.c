@@ -2,36 +2,36 @@
 
 #include "source/comment.h"
 
-void kb_join_add_inline_namespace(kb_joiner *joiner, const char *name)
+void kb_draft_add_inline_namespace(kb_interface_draft *draft, const char *name)
 {
-    kb_strings *names = &joiner->job->binary.interface.inline_namespaces;
+    kb_strings *names = &draft->job->binary.interface.inline_namespaces;
     KB_EACH (known, *names)
         if (kb_equal(*known, name)) return;
-    KB_APPEND(joiner->job->arena, *names, name);
+    KB_APPEND(draft->job->arena, *names, name);
 }
 
-void kb_join_declare(kb_joiner *joiner, const kb_decl *decl, size_t unit)
+void kb_draft_declare(kb_interface_draft *draft, const kb_decl *decl, size_t unit)
 {
-    kb_arena *arena = joiner->job->arena;
+    kb_arena *arena = draft->job->arena;
     if (decl->kind == KB_DECL_INLINE_NAMESPACE) {
-        kb_join_add_inline_namespace(joiner, decl->name);
+        kb_draft_add_inline_namespace(draft, decl->name);
         return;
     }
-    kb_declared **link = (kb_declared **)kb_map_at(arena, &joiner->by_name, decl->name);
-    for (; *link; link = &(*link)->next) {
-        const kb_token *known = (*link)->decl->name_token;
-        if ((*link)->unit != unit && known->file == decl->name_token->file &&
+    kb_declared **next = (kb_declared **)kb_map_at(arena, &draft->by_name, decl->name);
+    for (; *next; next = &(*next)->next) {
+        const kb_token *known = (*next)->decl->name_token;
+        if ((*next)->unit != unit && known->file == decl->name_token->file &&
             known->line == decl->name_token->line)
             return; /* The same declaration, in a header that two units include. */
     }
-    *link = KB_NEW(arena, kb_declared);
-    **link = (kb_declared){decl, unit};
-    KB_APPEND(arena, joiner->all, *link);
+    *next = KB_NEW(arena, kb_declared);
+    **next = (kb_declared){decl, unit};
+    KB_APPEND(arena, draft->all, *next);
 }
 
-const kb_decl *kb_join_find(const kb_joiner *joiner, kb_decl_kind kind, const char *name)
+const kb_decl *kb_draft_find(const kb_interface_draft *draft, kb_decl_kind kind, const char *name)
 {
-    for (const kb_declared *at = kb_map_get(&joiner->by_name, name); at; at = at->next)
+    for (const kb_declared *at = kb_map_get(&draft->by_name, name); at; at = at->next)
         if (at->decl->kind == kind) return at->decl;
     return NULL;
 }
@@ -71,10 +71,10 @@ static int fit(const kb_declared *declared, const kb_signature *signature, size_
     return score + 500;
 }
 
-kb_declared *kb_join_find_function(const kb_joiner *joiner, const kb_signature *signature,
-                                   uint32_t line, size_t unit)
+kb_declared *kb_draft_find_function(const kb_interface_draft *draft, const kb_signature *signature,
+                                    uint32_t line, size_t unit)
 {
-    kb_declared *first = kb_map_get(&joiner->by_name, signature->name), *best = NULL;
+    kb_declared *first = kb_map_get(&draft->by_name, signature->name), *best = NULL;
     for (kb_declared *at = first; at; at = at->next) {
         const kb_decl *decl = at->decl;
         if (decl->kind != KB_DECL_FUNCTION || line < decl->first->line || line > decl->last->line)
@@ -108,22 +108,21 @@ static void merge_params(kb_arena *arena, kb_params *params, const kb_decl_param
     }
 }
 
-static void merge(kb_joiner *joiner, kb_signature *signature, const kb_decl *decl)
+static void merge(kb_interface_draft *draft, kb_signature *signature, const kb_decl *decl)
 {
-    kb_arena *arena = joiner->job->arena;
-    const kb_snapshot *snapshot = &joiner->job->program->snapshot;
+    kb_arena *arena = draft->job->arena;
+    const kb_snapshot *snapshot = &draft->job->program->snapshot;
     merge_params(arena, &signature->params, &decl->params);
     merge_params(arena, &signature->template_params, &decl->template_params);
     if (decl->flags & KB_DECL_GLOBAL) signature->flags |= KB_SIGNATURE_KERNEL;
     size_t file = decl->first->file;
     if (file >= snapshot->files.count) return;
-    if (!joiner->lines)
-        joiner->lines = kb_alloc(arena, snapshot->files.count, sizeof *joiner->lines);
-    if (!joiner->lines[file].count)
-        joiner->lines[file] = kb_source_lines(arena, snapshot->files.items[file].text);
+    if (!draft->lines) draft->lines = kb_alloc(arena, snapshot->files.count, sizeof *draft->lines);
+    if (!draft->lines[file].count)
+        draft->lines[file] = kb_source_lines(arena, snapshot->files.items[file].text);
     bool starts_line = decl->first[-1].line != decl->first->line || decl->first[-1].file != file;
     if (!*signature->doc && starts_line)
-        signature->doc = kb_source_comment(arena, &joiner->lines[file], decl->first->line);
+        signature->doc = kb_source_comment(arena, &draft->lines[file], decl->first->line);
     if (!*signature->location)
         signature->location =
             kb_format(arena, "%s:%u", snapshot->files.items[file].path, decl->name_token->line);
@@ -135,9 +134,9 @@ static bool is_function_template(const kb_decl *decl)
 }
 
 /* Gives an explicit specialisation its template's default arguments, if only one template fits. */
-static void inherit_defaults(const kb_joiner *joiner, kb_signature *signature)
+static void inherit_defaults(const kb_interface_draft *draft, kb_signature *signature)
 {
-    const kb_declared *first = kb_map_get(&joiner->by_name, signature->name);
+    const kb_declared *first = kb_map_get(&draft->by_name, signature->name);
     const kb_decl *primary = NULL;
     for (const kb_declared *at = first; at; at = at->next)
         if (is_function_template(at->decl) && (at->decl->flags & KB_DECL_DEFINED))
@@ -176,40 +175,39 @@ static const char *refusal_of(kb_arena *arena, const kb_signature *signature)
     return "";
 }
 
-void kb_join_add_function(kb_joiner *joiner, kb_signature signature, kb_declared *declared)
+void kb_draft_add_function(kb_interface_draft *draft, kb_signature signature, kb_declared *declared)
 {
-    kb_arena *arena = joiner->job->arena;
+    kb_arena *arena = draft->job->arena;
     signature.scope =
         kb_copy(arena, signature.name, (size_t)(kb_unqualified(signature.name) - signature.name));
     if (declared) {
         declared->is_built = true;
         signature.unit = declared->unit;
         if (declared->decl->flags & KB_DECL_MEMBER) signature.scope = declared->decl->scope;
-        merge(joiner, &signature, declared->decl);
-        for (const kb_declared *at = kb_map_get(&joiner->by_name, signature.name); at;
-             at = at->next)
+        merge(draft, &signature, declared->decl);
+        for (const kb_declared *at = kb_map_get(&draft->by_name, signature.name); at; at = at->next)
             if (!(at->decl->flags & KB_DECL_DEFINED) && kb_decls_agree(declared->decl, at->decl))
-                merge(joiner, &signature, at->decl);
+                merge(draft, &signature, at->decl);
         if ((signature.flags & KB_SIGNATURE_INSTANCE) && !is_function_template(declared->decl))
-            inherit_defaults(joiner, &signature);
+            inherit_defaults(draft, &signature);
     }
     if (signature.result && !*signature.refusal) signature.refusal = refusal_of(arena, &signature);
-    KB_APPEND(arena, joiner->job->binary.interface.signatures, signature);
+    KB_APPEND(arena, draft->job->binary.interface.signatures, signature);
 }
 
-static void name_type(kb_joiner *joiner, const char *name, const kb_type *type)
+static void name_type(kb_interface_draft *draft, const char *name, const kb_type *type)
 {
-    void **known = kb_map_at(joiner->job->arena, &joiner->type_names, name);
-    if (!*known) KB_APPEND(joiner->job->arena, joiner->job->binary.interface.types, {name, type});
-    *known = joiner;
+    void **known = kb_map_at(draft->job->arena, &draft->type_names, name);
+    if (!*known) KB_APPEND(draft->job->arena, draft->job->binary.interface.types, {name, type});
+    *known = draft;
 }
 
-void kb_join_add_type(kb_joiner *joiner, const kb_decl *decl, kb_type *type)
+void kb_draft_add_type(kb_interface_draft *draft, const kb_decl *decl, kb_type *type)
 {
     if (type->kind != KB_KIND_STRUCT && type->kind != KB_KIND_ENUM) return;
     if (kb_equal(kb_unqualified(type->name), kb_unqualified(decl->name))) type->name = decl->name;
     if (type->kind == KB_KIND_ENUM && decl->bases.count) kb_enum_choose_dtype(type, true);
-    name_type(joiner, decl->name, type);
+    name_type(draft, decl->name, type);
 }
 
 /* The structs that have a constructor or default member values, of their own or in a base class. */
@@ -218,13 +216,13 @@ typedef struct initializers {
 } initializers;
 
 /* Base classes are matched by unqualified name, so a struct may be included needlessly. */
-static initializers find_initializers(const kb_joiner *joiner)
+static initializers find_initializers(const kb_interface_draft *draft)
 {
-    kb_arena *arena = joiner->job->arena;
+    kb_arena *arena = draft->job->arena;
     initializers found = {0};
     for (size_t before = SIZE_MAX; before != found.by_name.count;) { /* A base may come later. */
         before = found.by_name.count;
-        KB_EACH (at, joiner->all) {
+        KB_EACH (at, draft->all) {
             const kb_decl *decl = (*at)->decl;
             bool initializes = decl->flags & KB_DECL_INITIALIZES;
             KB_EACH (base, decl->bases)
@@ -237,18 +235,18 @@ static initializers find_initializers(const kb_joiner *joiner)
     return found;
 }
 
-static void mark_initialized(const kb_joiner *joiner, const initializers *all, const char *name,
-                             const kb_type *type)
+static void mark_initialized(const kb_interface_draft *draft, const initializers *all,
+                             const char *name, const kb_type *type)
 {
     /* A template's instances share its declaration. NVRTC also omits their namespaces. */
-    name = kb_without_arguments(joiner->job->arena, name);
-    bool is_whole = kb_join_find(joiner, KB_DECL_TYPE, name);
+    name = kb_without_arguments(draft->job->arena, name);
+    bool is_whole = kb_draft_find(draft, KB_DECL_TYPE, name);
     if (kb_map_get(is_whole ? &all->by_name : &all->by_last_name, name))
         KB_EACH (member, type->members) member->flags |= KB_MEMBER_INITIALIZED;
 }
 
 typedef struct type_walk {
-    kb_joiner *joiner;
+    kb_interface_draft *draft;
     initializers initializers;
     kb_map seen;
 } type_walk;
@@ -261,9 +259,9 @@ static void name_used_types(type_walk *w, const kb_type *type, int depth)
         (type->flags & KB_TYPE_STATUS))
         return;
     if (kb_map_get(&w->seen, type->name)) return;
-    *kb_map_at(w->joiner->job->arena, &w->seen, type->name) = w;
-    if (!strchr(type->name, '(')) name_type(w->joiner, type->name, type);
-    mark_initialized(w->joiner, &w->initializers, type->name, type);
+    *kb_map_at(w->draft->job->arena, &w->seen, type->name) = w;
+    if (!strchr(type->name, '(')) name_type(w->draft, type->name, type);
+    mark_initialized(w->draft, &w->initializers, type->name, type);
     KB_EACH (member, type->members) name_used_types(w, member->type, depth + 1);
 }
 
@@ -274,10 +272,10 @@ static kb_params blank_params(kb_arena *arena, size_t count)
     return params;
 }
 
-void kb_join_finish(kb_joiner *joiner)
+void kb_draft_finish(kb_interface_draft *draft)
 {
-    kb_arena *arena = joiner->job->arena;
-    KB_EACH (at, joiner->all) {
+    kb_arena *arena = draft->job->arena;
+    KB_EACH (at, draft->all) {
         const kb_decl *decl = (*at)->decl;
         if (!(decl->flags & KB_DECL_DEFINED) ||
             (decl->flags & (KB_DECL_SPECIALIZED | KB_DECL_OF_TEMPLATE)) ||
@@ -291,12 +289,12 @@ void kb_join_finish(kb_joiner *joiner)
         signature.result_spelling = decl->result;
         signature.params = blank_params(arena, decl->params.count);
         signature.template_params = blank_params(arena, decl->template_params.count);
-        kb_join_add_function(joiner, signature, *at);
+        kb_draft_add_function(draft, signature, *at);
     }
-    kb_interface *interface = &joiner->job->binary.interface;
-    type_walk w = {joiner, find_initializers(joiner)};
+    kb_interface *interface = &draft->job->binary.interface;
+    type_walk w = {draft, find_initializers(draft)};
     KB_EACH (named, interface->types)
-        mark_initialized(joiner, &w.initializers, named->name, named->type);
+        mark_initialized(draft, &w.initializers, named->name, named->type);
     KB_EACH (signature, interface->signatures) {
         if (*signature->refusal) continue;
         name_used_types(&w, signature->result, 0);
@@ -311,12 +309,13 @@ kb_error *kb_require_functions(kb_job *job)
     const kb_snapshot *snapshot = &job->program->snapshot;
     const char *cause = "it must define a __global__ kernel or a host function";
     KB_EACH (decl, job->outline.decls) {
-        const char *guard = kb_outline_condition(&job->outline, decl);
-        if (!(decl->flags & KB_DECL_DEFINED) || kb_decl_is_device_only(decl) || !guard) continue;
+        const char *condition = kb_outline_condition(&job->outline, decl);
+        if (!(decl->flags & KB_DECL_DEFINED) || kb_decl_is_device_only(decl) || !condition)
+            continue;
         cause = kb_format(
             job->arena,
             "the likely cause is the guard `%s` around %s (%s:%u); set its macro with defines=",
-            guard, decl->name, snapshot->files.items[decl->first->file].path,
+            condition, decl->name, snapshot->files.items[decl->first->file].path,
             decl->name_token->line);
         break;
     }

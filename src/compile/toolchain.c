@@ -45,7 +45,7 @@ static void examine_nvcc(kb_job *job, candidate *c)
 }
 
 /* Returns why a compiler of that major version cannot be used, or NULL if it can. */
-static const char *objection_to_major(kb_arena *arena, int major, const needs *n)
+static const char *rejection_of_major(kb_arena *arena, int major, const needs *n)
 {
     if (!kb_driver_runs(n->driver, 1000 * major, false))
         return kb_format(arena, "is CUDA %d, and the driver runs only CUDA %d", major,
@@ -66,7 +66,7 @@ static candidate examine(kb_job *job, kb_tool_kind kind, const kb_installed *ins
     /* Loading NVRTC takes milliseconds, so first try to reject it by the version in its name. */
     const char *suffix = strstr(kb_file_name(installed->path), ".so.");
     int major = suffix ? (int)strtol(suffix + strlen(".so."), NULL, 10) : 0;
-    if ((c.problem = objection_to_major(job->arena, major, n))) return c;
+    if ((c.problem = rejection_of_major(job->arena, major, n))) return c;
     kb_error *err = kb_nvrtc_load(job->arena, installed->path, &c.api, &c.version, &c.known);
     if (err) c.problem = kb_format(job->arena, "does not load: %s", kb_error_message(err));
     kb_error_free(err);
@@ -108,7 +108,7 @@ static const char *unknown_target(const candidate *c, const needs *n)
 }
 
 /* Returns why the compiler cannot be used for this job, or NULL if it can. */
-static const char *objection(kb_job *job, const candidate *c, const needs *n)
+static const char *rejection(kb_job *job, const candidate *c, const needs *n)
 {
     kb_arena *arena = job->arena;
     if (c->problem) return c->problem;
@@ -119,7 +119,7 @@ static const char *objection(kb_job *job, const candidate *c, const needs *n)
     KB_EACH (target, n->targets)
         if (!newest_known(c, kb_target_capability(*target)))
             return kb_format(arena, "%s, which cannot build for %s", is, *target);
-    const char *why = objection_to_major(arena, c->version / 1000, n);
+    const char *why = rejection_of_major(arena, c->version / 1000, n);
     /* A bundle's PTX is for later GPUs, so this machine's driver need not compile it. */
     if (why || job->target->bundled || !kb_target_is_ptx(built_for(arena, c, n->target)) ||
         kb_driver_runs(n->driver, c->version, true))
@@ -137,16 +137,16 @@ static kb_installations installed_of(kb_job *job, kb_tool_kind kind)
 }
 
 /* Chooses the first compiler that knows every target, or else the newest that can build PTX. */
-static kb_tool choose_among(kb_job *job, kb_tool_kind kind, const needs *n, bool homes_only)
+static kb_tool choose_among(kb_job *job, kb_tool_kind kind, const needs *n, bool cuda_home_only)
 {
     kb_arena *arena = job->arena;
     kb_installations all = installed_of(job, kind);
     kb_tool tool = {0};
     const char *shortfall = NULL; /* Why the best so far, `tool`, is not ideal. */
     KB_EACH (installed, all) {
-        if (homes_only && !installed->is_home) break;
+        if (cuda_home_only && !installed->in_cuda_home) break;
         candidate c = examine(job, kind, installed, n);
-        const char *why = objection(job, &c, n), *unknown = why ? NULL : unknown_target(&c, n);
+        const char *why = rejection(job, &c, n), *unknown = why ? NULL : unknown_target(&c, n);
         bool is_taken = !why && (!unknown || c.version > tool.version);
         if (unknown)
             why = kb_format(arena, "is CUDA %s, which does not know %s",

@@ -12,7 +12,7 @@ typedef struct search {
 } search;
 
 /* Adds an installation, unless `path` is NULL, does not exist or is already listed. */
-static void add(search *s, const char *path, const char *place, bool is_home)
+static void add(search *s, const char *path, const char *place, bool in_cuda_home)
 {
     kb_os_stat found;
     if (!path || !kb_os_stat_path(path, &found)) return;
@@ -21,7 +21,7 @@ static void add(search *s, const char *path, const char *place, bool is_home)
                                       (unsigned long long)found.changed_ns));
     if (*seen) return;
     *seen = s;
-    KB_APPEND(s->arena, s->found, {path, place, is_home});
+    KB_APPEND(s->arena, s->found, {path, place, in_cuda_home});
 }
 
 static const char *nvcc_in(kb_arena *arena, const char *folder)
@@ -66,7 +66,7 @@ static void list_nvcc(search *s, const kb_program *program)
     kb_strings folders = kb_split_folders(arena, kb_os_variable("PATH")),
                located = kb_program_locate(arena, program, "program", "nvcc");
     KB_EACH (root, roots)
-        if (root->is_home)
+        if (root->in_cuda_home)
             add(s, nvcc_in(arena, kb_format(arena, "%s/bin", root->path)), root->place, true);
     KB_EACH (folder, folders) add(s, nvcc_in(arena, *folder), "on PATH", false);
     KB_EACH (root, roots)
@@ -79,7 +79,7 @@ static void add_library(search *s, const kb_installed *root, const char *name)
     static const char *const folders[] = {"lib64", "lib", "lib/" KB_MACHINE "-linux-gnu"};
     for (size_t i = 0; i < KB_COUNT(folders); i++)
         add(s, kb_format(s->arena, "%s/%s/%s", root->path, folders[i], name), root->place,
-            root->is_home);
+            root->in_cuda_home);
 }
 
 /* A wheel's NVRTC is preferred to a toolkit's, CUDA_HOME aside. Frameworks expect the wheel's, but
@@ -95,7 +95,7 @@ static void list_nvrtc(search *s, const kb_program *program)
         KB_APPEND(arena, names, kb_format(arena, "libnvrtc.so.%d", major));
     KB_EACH (root, roots)
         KB_EACH (name, names)
-            if (root->is_home) add_library(s, root, *name);
+            if (root->in_cuda_home) add_library(s, root, *name);
     KB_EACH (name, names) {
         KB_EACH (path, located)
             if (kb_starts_with(kb_file_name(*path), *name)) add(s, *path, IN_WHEELS, false);

@@ -4,7 +4,7 @@
 
 #include "reflect/demangle.h"
 
-const char *kb_lasting_name(const kb_job *job, size_t unit, bool is_internal, const char *symbol)
+const char *kb_stable_name(const kb_job *job, size_t unit, bool is_internal, const char *symbol)
 {
     static const char kernel_body[] = "ENUlvE_clEv"; /* The lambda around a CPU kernel's body. */
     kb_text name = kb_text_new(job->arena);

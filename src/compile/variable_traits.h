@@ -6,7 +6,7 @@
 
 /* Returns a name for a variable's symbol that is the same in every build, with any compiler. `unit`
  * tells apart variables with internal linkage. */
-const char *kb_lasting_name(const kb_job *job, size_t unit, bool is_internal, const char *symbol);
+const char *kb_stable_name(const kb_job *job, size_t unit, bool is_internal, const char *symbol);
 
 /* Whether the symbol's unqualified name occurs anywhere in the user's files. */
 bool kb_source_mentions(const kb_job *job, const char *symbol);

@@ -8,7 +8,7 @@ static const char STANDARD[] =
     "cuda/std/cstddef cuda/std/cstdint cuda/std/cstdlib cuda/std/tuple cuda/std/type_traits "
     "cuda/std/utility";
 /* Stand-ins that would clash with NVIDIA's headers. The rest stay: they can block a CPU kernel. */
-static const char *const YIELDING[] = {"cuda/functional", "cuda/std/functional", "cuda/std/limits"};
+static const char *const CLASHING[] = {"cuda/functional", "cuda/std/functional", "cuda/std/limits"};
 
 static bool has_stand_in(const char *header)
 {
@@ -19,7 +19,7 @@ static bool has_stand_in(const char *header)
 }
 
 /* Whether the header must come from NVIDIA. Under cuda/, only libcu++'s headers lack a suffix. */
-static bool is_nvidias(const char *header)
+static bool needs_nvidia_header(const char *header)
 {
     return kb_name_in(header, strchr(header, '.') ? "thrust/*" : "cuda/* nv/*") &&
            !has_stand_in(header);
@@ -44,12 +44,12 @@ static kb_error *add_folder(kb_host_build *build, const char *folder)
 {
     static const char *const parts[] = {"thrust", "cuda", "nv"};
     kb_job *job = build->job;
-    const char *shared_symbols;
+    const char *links;
     KB_TRY(kb_job_write(job, KB_SYSTEM_FOLDER_PREFIX "cccl/.keep", "")); /* Creates the folder. */
-    KB_TRY(kb_job_path(job, KB_SYSTEM_FOLDER_PREFIX "cccl", &shared_symbols));
+    KB_TRY(kb_job_path(job, KB_SYSTEM_FOLDER_PREFIX "cccl", &links));
     for (size_t i = 0; i < KB_COUNT(parts); i++)
         KB_TRY(kb_os_link_folder(kb_format(job->arena, "%s/%s", folder, parts[i]),
-                                 kb_format(job->arena, "%s/%s", shared_symbols, parts[i])));
+                                 kb_format(job->arena, "%s/%s", links, parts[i])));
     kb_add_words(job, &build->include_flags,
                  "-isystem " KB_SYSTEM_FOLDER_PREFIX
                  "cccl -DTHRUST_DEVICE_SYSTEM=THRUST_DEVICE_SYSTEM_CPP "
@@ -57,7 +57,7 @@ static kb_error *add_folder(kb_host_build *build, const char *folder)
     return NULL;
 }
 
-static kb_error *read_as_host_code(kb_job *job, const char *header)
+static kb_error *write_wrapper(kb_job *job, const char *header)
 {
     kb_text text = kb_text_new(job->arena);
     if (kb_starts_with(header, "thrust/")) kb_text_put(&text, "#include <kb_thrust.h>\n");
@@ -85,18 +85,19 @@ kb_error *kb_cccl_provide(kb_host_build *build)
     kb_job *job = build->job;
     const kb_strings *headers = &job->program->snapshot.system_includes;
     bool is_needed = false;
-    KB_EACH (header, *headers) is_needed |= is_nvidias(*header) && !kb_name_in(*header, STANDARD);
+    KB_EACH (header, *headers)
+        is_needed |= needs_nvidia_header(*header) && !kb_name_in(*header, STANDARD);
     const char *folder = is_needed ? find_folder(job) : NULL;
     if (folder) KB_TRY(add_folder(build, folder));
-    for (size_t i = 0; folder && i < KB_COUNT(YIELDING); i++)
-        KB_TRY(read_as_host_code(job, YIELDING[i]));
+    for (size_t i = 0; folder && i < KB_COUNT(CLASHING); i++)
+        KB_TRY(write_wrapper(job, CLASHING[i]));
 
     KB_EACH (header, *headers) {
         if (kb_starts_with(*header, "cub/") && !has_stand_in(*header))
             KB_TRY(kb_host_build_stand_in(job, *header, "#include <cub/cub.cuh>\n"));
-        if (!is_nvidias(*header)) continue;
+        if (!needs_nvidia_header(*header)) continue;
         if (folder)
-            KB_TRY(read_as_host_code(job, *header));
+            KB_TRY(write_wrapper(job, *header));
         else if (kb_name_in(*header, STANDARD))
             KB_TRY(
                 kb_host_build_stand_in(job, *header,

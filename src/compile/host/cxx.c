@@ -207,7 +207,7 @@ static kb_error *preprocess(kb_host_build *build, preprocessed *out)
 static kb_error *compile(kb_host_build *build, size_t unit, const preprocessed *source)
 {
     kb_job *job = build->job;
-    bool is_clang = kb_is_clangs(source->text);
+    bool is_clang = kb_is_clang_output(source->text);
     KB_TRY(kb_job_write(job, kb_format(job->arena, "kb_unit_%zu.ii", unit),
                         kb_rewrite_for_cpu(job->arena, &job->program->snapshot, source->text,
                                            &source->tokens, is_clang && job->target->is_checked)));

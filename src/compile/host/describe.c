@@ -13,7 +13,7 @@ typedef struct description {
     kb_host_build *build;
     kb_arena *arena;
     kb_describer dwarf;
-    kb_joiner joiner;
+    kb_interface_draft draft;
     kb_map symbols;   /* ELF symbols by address. A function's is cleared once it is described. */
     kb_map globals;   /* The symbol names of the globals that are in the interface. */
     kb_map variables; /* By address: a variable's DWARF entry, or &globals if it is listed. */
@@ -36,10 +36,10 @@ static void add_function(description *d, const kb_die *die, const kb_die *merged
     void **slot = symbol_at(d, die->address);
     const kb_elf_symbol *symbol = *slot;
     if (!symbol ||
-        !kb_join_find(&d->joiner, KB_DECL_FUNCTION, kb_without_arguments(d->arena, name)))
+        !kb_draft_find(&d->draft, KB_DECL_FUNCTION, kb_without_arguments(d->arena, name)))
         return;
     kb_signature signature = kb_describe_function(&d->dwarf, die);
-    kb_declared *declared = kb_join_find_function(&d->joiner, &signature, merged->line, d->unit);
+    kb_declared *declared = kb_draft_find_function(&d->draft, &signature, merged->line, d->unit);
     if (!declared || kb_decl_is_device_only(declared->decl)) return;
     if (kb_die_has_this(&d->dwarf, merged)) { /* A method with the same name as a static one. */
         declared->is_built = true;
@@ -60,20 +60,20 @@ static void add_function(description *d, const kb_die *die, const kb_die *merged
     signature.symbol = symbol->name;
     signature.address = die->address;
     kb_import_graph_search(d->build->import_graph, &signature);
-    kb_join_add_function(&d->joiner, signature, declared);
+    kb_draft_add_function(&d->draft, signature, declared);
 }
 
 static void add_variable(description *d, const kb_die *merged, const char *name)
 {
     kb_job *job = d->build->job;
     const kb_decl *decl =
-        kb_join_find(&d->joiner, KB_DECL_VARIABLE, kb_without_arguments(d->arena, name));
+        kb_draft_find(&d->draft, KB_DECL_VARIABLE, kb_without_arguments(d->arena, name));
     const kb_elf_section *section =
         decl ? kb_elf_section_at(&d->build->library, merged->address) : NULL;
     if (!section || (decl->flags & KB_DECL_SHARED)) return;
     if (decl->flags & KB_DECL_TEMPLATE) return;
-    bool is_probes = kb_starts_with(name, KB_PROBE_VALUE);
-    if (strstr(name, "__kb_") && !is_probes) return;
+    bool is_probe_value = kb_starts_with(name, KB_PROBE_VALUE);
+    if (strstr(name, "__kb_") && !is_probe_value) return;
 
     const kb_elf_symbol *symbol = *symbol_at(d, merged->address);
     kb_global global = {name, symbol ? symbol->name : "", kb_describe_type(&d->dwarf, merged->type),
@@ -86,7 +86,8 @@ static void add_variable(description *d, const kb_die *merged, const char *name)
     if ((decl->flags & KB_DECL_MANAGED) && job->target->is_gpu && global.type->element)
         global.type = global.type->element;
     global.flags |= kb_describe_variable_flags(&d->dwarf, merged->type);
-    if (is_probes || !(section->flags & KB_ELF_WRITE) || kb_equal(section->name, ".data.rel.ro"))
+    if (is_probe_value || !(section->flags & KB_ELF_WRITE) ||
+        kb_equal(section->name, ".data.rel.ro"))
         global.flags |= KB_GLOBAL_READ_ONLY;
     if (!kb_type_is_only_bytes(global.type)) return;
     *by_address(d, &d->variables, merged->address) = &d->globals;
@@ -113,10 +114,10 @@ static void add_entry(description *d, const kb_die *die)
     const char *name = kb_die_name(&d->dwarf, &merged);
     if (is_code) add_function(d, die, &merged, name);
     if (is_data) add_variable(d, &merged, name);
-    const kb_decl *decl = is_type ? kb_join_find(&d->joiner, KB_DECL_TYPE, name) : NULL;
+    const kb_decl *decl = is_type ? kb_draft_find(&d->draft, KB_DECL_TYPE, name) : NULL;
     if (decl)
-        kb_join_add_type(&d->joiner, decl,
-                         kb_describe_type(&d->dwarf, (uint32_t)(die - d->dwarf.dwarf.dies.items)));
+        kb_draft_add_type(&d->draft, decl,
+                          kb_describe_type(&d->dwarf, (uint32_t)(die - d->dwarf.dwarf.dies.items)));
 }
 
 /* Flags the user's variables that Python cannot reach by name: functions' statics, private static
@@ -130,7 +131,7 @@ static void mark_unlisted_state(description *d)
             kb_copy(d->arena, name,
                     kb_unqualified(name) == name ? 0 : (size_t)(kb_unqualified(name) - name) - 2);
         if (!strstr(name, "__kb_") &&
-            (kb_map_get(&d->joiner.by_name, name) || kb_join_find(&d->joiner, KB_DECL_TYPE, scope)))
+            (kb_map_get(&d->draft.by_name, name) || kb_draft_find(&d->draft, KB_DECL_TYPE, scope)))
             import->flags |= KB_IMPORT_UNLISTED;
     }
 }
@@ -149,7 +150,7 @@ static void add_unlisted_state(description *d)
                                 : NULL;
         if (!die || (void *)die == &d->globals) continue;
         const kb_decl *decl =
-            kb_join_find(&d->joiner, KB_DECL_VARIABLE, kb_demangled_name(d->arena, symbol->name));
+            kb_draft_find(&d->draft, KB_DECL_VARIABLE, kb_demangled_name(d->arena, symbol->name));
         /* On a GPU, the host's symbol is only a placeholder for a variable in the PTX. */
         if (job->target->is_gpu && decl &&
             (decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT | KB_DECL_MANAGED)))
@@ -188,12 +189,12 @@ static void describe_address_map(const description *d, const kb_dwarf_sections *
 kb_error *kb_host_build_describe(kb_host_build *build)
 {
     kb_job *job = build->job;
-    description d = {build, job->arena, .joiner = {job}, .unit = SIZE_MAX};
+    description d = {build, job->arena, .draft = {job}, .unit = SIZE_MAX};
     kb_dwarf_sections sections;
     KB_TRY(kb_dwarf_sections_of(job->arena, &build->library, &sections));
     KB_TRY(kb_describer_init(job->arena, &sections, &d.dwarf));
     for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
-        KB_EACH (decl, build->decls[unit]) kb_join_declare(&d.joiner, decl, unit);
+        KB_EACH (decl, build->decls[unit]) kb_draft_declare(&d.draft, decl, unit);
     /* Skip names with a dot: they are an optimiser's clones, with their own calling conventions. */
     KB_EACH (symbol, build->library.symbols)
         if (symbol->section && (symbol->type == KB_ELF_FUNCTION || symbol->type == KB_ELF_OBJECT) &&
@@ -208,7 +209,7 @@ kb_error *kb_host_build_describe(kb_host_build *build)
     KB_EACH (die, d.dwarf.dwarf.dies) add_entry(&d, die);
     mark_unlisted_state(&d);
     if (job->binary.watching) describe_address_map(&d, &sections);
-    kb_join_finish(&d.joiner);
+    kb_draft_finish(&d.draft);
     add_unlisted_state(&d);
     KB_EACH (one, d.wanted)
         if (!kb_interface_instance(&job->binary.interface, one->probe))

@@ -8,7 +8,7 @@
 
 /* Returns edits that mark a file's functions and variables as used. An optimiser cannot see calls
  * from Python, so it would drop a function or change its calling convention. */
-static kb_edits keep_marks(kb_job *job, size_t file)
+static kb_edits mark_as_used(kb_job *job, size_t file)
 {
     kb_edits edits = {0};
     const kb_token *last = NULL;
@@ -24,7 +24,7 @@ static kb_edits keep_marks(kb_job *job, size_t file)
             (decl->flags & (KB_DECL_DEFINED | KB_DECL_DEVICE)) != KB_DECL_DEFINED)
             continue;
         kb_edit_insert(job->arena, &edits, decl->keep_at->text, "__attribute__((used)) ");
-        if (job->parts_variables && kb_is_files_own_variable(job, decl))
+        if (job->separates_variables && kb_is_files_own_variable(job, decl))
             kb_edit_insert(job->arena, &edits, decl->keep_at->text, "static ");
         last = decl->keep_at;
     }
@@ -64,7 +64,7 @@ kb_error *kb_host_build_stand_in_for_host(kb_job *job, const char *header, const
     return kb_host_build_stand_in(job, header, whole.data);
 }
 
-static bool is_frameworks(const char *header)
+static bool is_framework_header(const char *header)
 {
     return kb_name_in(
         header,
@@ -74,14 +74,14 @@ static bool is_frameworks(const char *header)
 static bool names_framework(const kb_snapshot *snapshot)
 {
     KB_EACH (header, snapshot->system_includes)
-        if (is_frameworks(*header)) return true;
+        if (is_framework_header(*header)) return true;
     return false;
 }
 
 static kb_error *add_framework_folders(kb_host_build *build, const char *header, kb_map *added)
 {
     kb_job *job = build->job;
-    if (!is_frameworks(header)) return NULL;
+    if (!is_framework_header(header)) return NULL;
     kb_strings folders = kb_program_locate(job->arena, job->program, "header", header);
     /* Hide CUDA's macros, or the framework would include toolkit headers that the CPU lacks. */
     if (folders.count && !job->target->is_gpu)
@@ -231,7 +231,7 @@ kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out)
                                 (const char *)file->text));
     for (size_t file = 0; file < snapshot->files.count; file++)
         KB_TRY(kb_job_write(job, kb_snapshot_copy_name(arena, file),
-                            kb_snapshot_copy(arena, snapshot, file, keep_marks(job, file))));
+                            kb_snapshot_copy(arena, snapshot, file, mark_as_used(job, file))));
     for (size_t unit = 0; unit < snapshot->unit_count; unit++)
         KB_TRY(kb_job_write(job, kb_format(arena, "kb_unit_%zu.cu", unit),
                             kb_job_unit_text(job, unit, prelude_for(job, unit))));

@@ -28,7 +28,7 @@ kb_strings kb_host_build_cxx(const kb_host_build *build, const char *words);
 /* Like kb_host_build_cxx, plus -std and the user's options that a C++ compiler accepts. */
 kb_strings kb_cxx_command(kb_host_build *build, const char *words);
 
-static inline bool kb_is_clangs(const char *preprocessed)
+static inline bool kb_is_clang_output(const char *preprocessed)
 {
     return strstr(preprocessed, "\"<built-in>\" 3"); /* Only clang writes this line marker. */
 }

@@ -18,7 +18,7 @@ static bool unhide_imports(const kb_elf *object)
 }
 
 /* Pads the zero-initialised variables, one to a section, so that an overrun misses the next one. */
-static void part_variables(const kb_elf *object)
+static void pad_variables(const kb_elf *object)
 {
     KB_EACH (section, object->sections)
         if (section->type == KB_ELF_NOBITS && section->size) kb_elf_pad(object, section, 256);
@@ -52,7 +52,7 @@ kb_error *kb_host_build_read_objects(kb_host_build *build)
     }
     kb_map renamed = rename_c_names(job->arena, objects, count);
     for (size_t unit = 0; unit < count; unit++) {
-        if (job->target->is_checked) part_variables(&objects[unit]);
+        if (job->target->is_checked) pad_variables(&objects[unit]);
         if (kb_job_shares_host_code(job)) kb_late_name_variables(job, &objects[unit]);
         if (!unhide_imports(&objects[unit]) && !job->target->is_checked && !renamed.count &&
             !kb_job_shares_host_code(job))

@@ -123,7 +123,7 @@ static const char *find_library(kb_job *job, const char *folder, const char *nam
 }
 
 /* Links an empty libcuda.so.1, so that a bundle needs the driver even if this machine has none. */
-static kb_error *stand_in_for_driver(kb_host_build *build)
+static kb_error *link_empty_driver(kb_host_build *build)
 {
     kb_job *job = build->job;
     kb_strings command = kb_host_build_cxx(
@@ -156,7 +156,7 @@ static kb_error *find_libraries(kb_host_build *build, const char *folder, kb_str
         if (kb_map_get(&seen, *name) || kb_name_in(*name, "cudart* cudadevrt")) continue;
         *kb_map_at(job->arena, &seen, *name) = &seen;
         if (job->target->bundled && kb_equal(*name, "cuda")) {
-            KB_TRY(stand_in_for_driver(build));
+            KB_TRY(link_empty_driver(build));
             continue;
         }
         const char *library =
@@ -209,7 +209,7 @@ static kb_error *read_device_code(kb_job *job, size_t first_child)
 
 /* Assembles a bundle's PTX as a test, which nvcc before CUDA 13 does not do. The PTX may use an
  * instruction that only the "a" architecture has, and would then fail on every later GPU. */
-static kb_error *check_stored_ptx(kb_job *job, const kb_tool *nvcc)
+static kb_error *validate_stored_ptx(kb_job *job, const kb_tool *nvcc)
 {
     kb_strings targets = {0};
     kb_ptx_files files;
@@ -259,7 +259,7 @@ static kb_error *compile_each(kb_host_build *build, const char *nvcc)
 }
 
 /* Turns on the option that a failed compilation's log calls for. Returns whether to retry. */
-static bool grant_request(kb_job *job, const char *log)
+static bool enable_missing_option(kb_job *job, const char *log)
 {
     if (!job->outline.has_device_lambda && strstr(log, "--extended-lambda"))
         return job->outline.has_device_lambda = true;
@@ -282,7 +282,7 @@ static kb_error *compile_units(kb_host_build *build, const char *nvcc, size_t *o
     for (;;) {
         kb_error *err = compile_each(build, nvcc);
         *out_first_child = job->children.count - job->program->snapshot.unit_count;
-        if (!err || !grant_request(job, kb_error_message(err))) return err;
+        if (!err || !enable_missing_option(job, kb_error_message(err))) return err;
         for (; err; err = kb_job_wait(job)) kb_error_free(err);
     }
 }
@@ -329,7 +329,7 @@ static kb_error *build_with_nvcc(kb_job *job)
     KB_TRY(kb_host_build_begin(job, &build));
     KB_TRY(kb_host_build_start_guest(&build, "kb_guest/cuda/hooks.cpp"));
     KB_TRY(compile_units(&build, nvcc, &first_child));
-    KB_TRY(check_stored_ptx(job, tool));
+    KB_TRY(validate_stored_ptx(job, tool));
     for (size_t unit = 0; unit < units; unit++) {
         kb_bytes preprocessed;
         KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.cpp4.ii", unit), &preprocessed));

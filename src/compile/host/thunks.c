@@ -38,7 +38,7 @@ static void classify(const kb_type *type, size_t offset, classes *out)
 }
 
 /* Returns C++ for a type that is passed like `type`. NULL for a small packed struct: none is. */
-static const char *stand_in(kb_arena *arena, const kb_type *type)
+static const char *equivalent_type(kb_arena *arena, const kb_type *type)
 {
     if (type->kind == KB_KIND_VOID) return "void";
     if (kb_type_is_address(type) || (type->flags & KB_TYPE_INDIRECT)) return "void *";
@@ -75,7 +75,7 @@ static const char *stand_in(kb_arena *arena, const kb_type *type)
 
 static bool declare(kb_text *body, const char *name, const kb_type *type)
 {
-    const char *text = stand_in(body->arena, type);
+    const char *text = equivalent_type(body->arena, type);
     if (!text) return false;
     kb_text_printf(body, "typedef %s %s;\n", text, name);
     return true;

@@ -29,16 +29,16 @@ static bool is_conditional_member(const kb_job *job, const kb_decl *decl)
            kb_outline_has_directive(&job->outline, decl->first, decl->end);
 }
 
-static kb_tokens foreign_names(const kb_job *job, size_t file)
+static kb_tokens non_ascii_names(const kb_job *job, size_t file)
 {
     kb_tokens found = {0};
     const char *text = job->program->snapshot.files.items[file].text, *at = text;
     while (*at && !(*at & 0x80) && !(*at == '\\' && (at[1] | 0x20) == 'u')) at++;
     kb_lexer lexer = kb_lexer_new(*at ? text : "");
     for (kb_token token; (token = kb_lex(&lexer)).kind;) {
-        bool is_foreign = false;
-        for (at = token.text; at < lexer.at; at++) is_foreign |= (*at & 0x80) || *at == '\\';
-        if (is_foreign && token.kind == KB_TOKEN_WORD) KB_APPEND(job->arena, found, token);
+        bool is_non_ascii = false;
+        for (at = token.text; at < lexer.at; at++) is_non_ascii |= (*at & 0x80) || *at == '\\';
+        if (is_non_ascii && token.kind == KB_TOKEN_WORD) KB_APPEND(job->arena, found, token);
     }
     return found;
 }
@@ -90,7 +90,7 @@ kb_strings kb_nvrtc_copies(kb_job *job, kb_nvrtc_copy kind)
     kb_strings copies = {0};
     for (size_t file = 0; file < snapshot->files.count; file++) {
         kb_edits edits = {0};
-        kb_tokens names = foreign_names(job, file);
+        kb_tokens names = non_ascii_names(job, file);
         KB_EACH (name, names)
             kb_edit_replace(arena, &edits, name->text, kb_token_end(name),
                             kb_with_ascii_names(arena, kb_token_string(arena, name), '\\'));
@@ -106,7 +106,7 @@ typedef struct description {
     kb_ptx ptx;
     kb_elf cubin;
     kb_describer dwarf;
-    kb_joiner joiner;
+    kb_interface_draft draft;
 } description;
 
 static const kb_ptx_symbol *symbol_of(const description *d, const kb_die *die)
@@ -121,7 +121,7 @@ static void restore_names(description *d)
     kb_arena *arena = d->job->arena;
     kb_map originals = {0};
     for (size_t file = 0; file < d->job->program->snapshot.files.count; file++) {
-        kb_tokens names = foreign_names(d->job, file);
+        kb_tokens names = non_ascii_names(d->job, file);
         KB_EACH (token, names) {
             char *name = kb_token_string(arena, token);
             *kb_map_at(arena, &originals, kb_with_ascii_names(arena, name, '_')) = name;
@@ -175,7 +175,7 @@ static void read_marks(description *d)
                              !needs_seen_mark(decl);
         if (mark || may_be_kernel || decl->kind == KB_DECL_INLINE_NAMESPACE ||
             (decl->kind == KB_DECL_TYPE && (decl->flags & KB_DECL_TEMPLATE)))
-            kb_join_declare(&d->joiner, decl, 0);
+            kb_draft_declare(&d->draft, decl, 0);
         if (!mark || decl->kind != KB_DECL_TYPE) continue;
         kb_signature probe = kb_describe_function(&d->dwarf, mark);
         if (probe.params.count != 3 || !probe.params.items[0].type->element ||
@@ -188,18 +188,18 @@ static void read_marks(description *d)
             type->flags |= is_signed ? KB_TYPE_SIGNED : KB_TYPE_UNSIGNED;
             kb_enum_choose_dtype(type, false);
         }
-        kb_join_add_type(&d->joiner, decl, type);
+        kb_draft_add_type(&d->draft, decl, type);
     }
 }
 
 /* Whether NVRTC's DWARF is too poor for this struct, so that nvcc must describe it. A struct whose
  * members no code uses has none listed, and one without a mark may have a hidden alignment. */
-static bool is_hidden_struct(const description *d, const kb_type *type)
+static bool is_poorly_described(const description *d, const kb_type *type)
 {
     bool is_pointed_to = type->element;
     while (type->element) type = type->element;
     if (is_pointed_to && type->kind == KB_KIND_STRUCT && d->job->outline.sets_alignment &&
-        !kb_map_get(&d->joiner.type_names, type->name))
+        !kb_map_get(&d->draft.type_names, type->name))
         return true;
     return (type->flags & KB_TYPE_INCOMPLETE) && !kb_starts_with(type->name, "CU");
 }
@@ -219,13 +219,14 @@ static kb_error *add_kernel(description *d, const kb_die *die, const kb_ptx_symb
         agrees = type->size == entry->params.items[i].size;
         if (entry->params.items[i].alignment > type->alignment)
             type->alignment = entry->params.items[i].alignment;
-        if (is_hidden_struct(d, type) && kb_toolchain_choose(d->job, KB_NVCC)->path) agrees = false;
+        if (is_poorly_described(d, type) && kb_toolchain_choose(d->job, KB_NVCC)->path)
+            agrees = false;
     }
     if (!agrees)
         return kb_errorf(KB_ERR_COMPILE, "NVRTC's description of %s is incomplete",
                          signature.full_name);
-    kb_join_add_function(&d->joiner, signature,
-                         kb_join_find_function(&d->joiner, &signature, die->line, 0));
+    kb_draft_add_function(&d->draft, signature,
+                          kb_draft_find_function(&d->draft, &signature, die->line, 0));
     return NULL;
 }
 
@@ -233,8 +234,8 @@ static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol 
 {
     const char *name = kb_demangled_name(d->job->arena, symbol->name);
     if (kb_starts_with(symbol->name, "_ZZ")) return; /* A function's static. */
-    bool is_probes = kb_starts_with(name, KB_PROBE_VALUE),
-         is_users = is_probes || kb_source_mentions(d->job, symbol->name);
+    bool is_probe_value = kb_starts_with(name, KB_PROBE_VALUE),
+         is_users = is_probe_value || kb_source_mentions(d->job, symbol->name);
     /* Skip templates, and constexpr values, even if NVRTC gave them storage. */
     KB_EACH (decl, d->job->outline.decls)
         if (kb_equal(decl->name, name) && ((decl->flags & KB_DECL_TEMPLATE) ||
@@ -243,13 +244,13 @@ static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol 
             return;
     if (!is_users || !kb_elf_symbol_named(&d->cubin, symbol->name)) return;
     uint32_t flags = symbol->flags | kb_describe_variable_flags(&d->dwarf, die->type) |
-                     (is_probes ? KB_GLOBAL_READ_ONLY : 0);
+                     (is_probe_value ? KB_GLOBAL_READ_ONLY : 0);
     KB_APPEND(d->job->arena, d->job->binary.interface.globals,
               {name, symbol->name, kb_describe_type(&d->dwarf, die->type), flags});
 }
 
 /* Fails, so that nvcc is tried, if an unmarked 64-bit enum has a value that may be -1 or 2^64-1. */
-static kb_error *check_enums(const description *d)
+static kb_error *validate_enums(const description *d)
 {
     for (size_t i = 0; i < d->dwarf.dwarf.dies.count; i++) {
         const kb_type *type = d->dwarf.types[i];
@@ -265,7 +266,7 @@ static kb_error *check_enums(const description *d)
 
 kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx)
 {
-    description d = {job, kb_ptx_parse(job->arena, debug_ptx), .joiner = {job}};
+    description d = {job, kb_ptx_parse(job->arena, debug_ptx), .draft = {job}};
     KB_TRY(kb_elf_parse(job->arena, job->binary.cubin, &d.cubin));
     if (!d.ptx.sections.info.size) /* An older NVRTC drops all DWARF if any is broken. */
         return kb_errorf(KB_ERR_COMPILE, "NVRTC gave no description of the kernels");
@@ -281,10 +282,10 @@ kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx)
         else
             add_variable(&d, die, symbol);
     }
-    KB_TRY(check_enums(&d));
+    KB_TRY(validate_enums(&d));
     /* An unmarked function without DWARF is under a false #if, so do not list it as unbuilt. */
-    KB_EACH (declared, d.joiner.all) (*declared)->is_built |= !needs_seen_mark((*declared)->decl);
-    kb_join_finish(&d.joiner);
+    KB_EACH (declared, d.draft.all) (*declared)->is_built |= !needs_seen_mark((*declared)->decl);
+    kb_draft_finish(&d.draft);
 
     KB_EACH (variable, d.ptx.variables) {
         const char *wanted = (*variable)->initializer;

@@ -16,7 +16,9 @@ static const char BUILT_IN[] =
     "stddef.h cstddef stdio.h cstdio stdlib.h cstdlib string.h cstring math.h cmath float.h cfloat "
     "limits.h climits windows.h";
 
-enum { FIRST_SOUND_VERSION = 12080 }; /* Earlier versions mishandle macros and anonymous structs. */
+enum {
+    FIRST_RELIABLE_VERSION = 12080
+}; /* Earlier versions mishandle macros and anonymous structs. */
 
 typedef struct pass {
     const kb_nvrtc *api;
@@ -195,7 +197,7 @@ static bool includes_atomics(const kb_snapshot *snapshot)
 static kb_strings copies_to_describe(compilation *c, const char *options)
 {
     kb_job *job = c->job;
-    if (c->tool->version >= FIRST_SOUND_VERSION) return kb_nvrtc_copies(job, KB_COPY_MARKED);
+    if (c->tool->version >= FIRST_RELIABLE_VERSION) return kb_nvrtc_copies(job, KB_COPY_MARKED);
     kb_strings copies = kb_nvrtc_copies(
         job, includes_atomics(&job->program->snapshot) ? KB_COPY_BODILESS : KB_COPY_MARKED);
     kb_rows rows = kb_rows_to_expand(job->arena, &copies, &job->program->defines);
@@ -208,7 +210,7 @@ static kb_strings copies_to_describe(compilation *c, const char *options)
     return kb_expand_apply(job->arena, &copies, &rows, log_of(c, &c->printing));
 }
 
-static kb_error *link_variables(compilation *c, const char *arch, const char *ptx)
+static kb_error *share_variables(compilation *c, const char *arch, const char *ptx)
 {
     kb_job *job = c->job;
     kb_ptx_files files = {0};
@@ -244,7 +246,7 @@ static kb_error *compile(void *context)
     /* NVRTC would raise the stack limit and restore it, which races between the two passes. */
     kb_add_argument(job, &c->options, "--modify-stack-limit=false");
     /* An older NVRTC drops an anonymous struct's members with only this warning. */
-    if (c->tool->version < FIRST_SOUND_VERSION)
+    if (c->tool->version < FIRST_RELIABLE_VERSION)
         kb_add_argument(job, &c->options, "--diag-error=64");
     /* A hit in NVRTC's own cache would print no spill sizes. */
     if (c->tool->version >= 12090) kb_add_argument(job, &c->options, "--no-cache");
@@ -265,7 +267,7 @@ static kb_error *compile(void *context)
     else
         run_pass(&c->debug);
     /* Retry unexpanded: an expanded macro may not compile, as when two tokens run together. */
-    if (c->debug.status && !c->code.status && c->tool->version < FIRST_SOUND_VERSION) {
+    if (c->debug.status && !c->code.status && c->tool->version < FIRST_RELIABLE_VERSION) {
         if (c->debug.program) c->api.destroy(&c->debug.program);
         c->debug = make_pass(c, "", kb_nvrtc_copies(job, KB_COPY_MARKED), debugging);
         run_pass(&c->debug);
@@ -279,14 +281,14 @@ static kb_error *compile(void *context)
         job, (const char *)fetch(job, &c->debug, c->api.ptx_size, c->api.ptx).data));
     kb_bytes ptx = fetch(job, &c->code, c->api.ptx_size, c->api.ptx);
     kb_note_kernels(job, (const char *)ptx.data, log_of(c, &c->code));
-    return link_variables(c, arch, (const char *)ptx.data);
+    return share_variables(c, arch, (const char *)ptx.data);
 }
 
 static kb_error *build(kb_job *job)
 {
     const kb_program *program = job->program;
     const kb_snapshot *snapshot = &program->snapshot;
-    if (job->outline.has_host_code || job->outline.misleads || snapshot->unit_count > 1 ||
+    if (job->outline.has_host_code || job->outline.is_unreliable || snapshot->unit_count > 1 ||
         snapshot->is_partial || program->system_dirs.count ||
         kb_program_option(program, "-rdc* --relocatable* " KB_ARCHITECTURE_OPTIONS))
         return kb_errorf(KB_ERR_COMPILE, "this source needs nvcc");

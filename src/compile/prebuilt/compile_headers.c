@@ -46,15 +46,15 @@ static kb_error *preprocess(kb_host_build *build, const char *toolkit, char **ou
 }
 
 /* Blanks the parentheses in `int (f)(void)`, which C headers use to avoid expanding a macro f. */
-static void unbracket_names(const kb_survey *survey, char *text)
+static void unbracket_names(const kb_export_table *table, char *text)
 {
-    const kb_snapshot *snapshot = &survey->joiner.job->program->snapshot;
+    const kb_snapshot *snapshot = &table->draft.job->program->snapshot;
     kb_tokens tokens =
-        kb_tokenize_preprocessed(survey->arena, snapshot, text, false, &(kb_strings){0});
+        kb_tokenize_preprocessed(table->arena, snapshot, text, false, &(kb_strings){0});
     for (const kb_token *at = tokens.items + 1; at->kind; at++) {
         if (at->kind != KB_TOKEN_WORD || !kb_token_is(at - 1, "(") || !kb_token_is(at + 1, ")") ||
             !kb_token_is(at + 2, "(") ||
-            !kb_map_get(&survey->by_symbol, kb_copy(survey->arena, at->text, at->size)))
+            !kb_map_get(&table->by_symbol, kb_copy(table->arena, at->text, at->size)))
             continue;
         text[at[-1].text - text] = text[at[1].text - text] = ' ';
     }
@@ -109,14 +109,15 @@ static void drop_body(kb_arena *arena, const kb_decl *decl, kb_edits *edits)
             kb_edit_replace(arena, edits, at->text, kb_token_end(at), "");
 }
 
-static const char *with_pointers(const kb_survey *survey, const kb_decls *decls, const char *text)
+static const char *with_pointers(const kb_export_table *table, const kb_decls *decls,
+                                 const char *text)
 {
-    kb_arena *arena = survey->arena;
+    kb_arena *arena = table->arena;
     kb_edits edits = {0};
     KB_EACH (decl, *decls) {
         if (decl->kind != KB_DECL_FUNCTION) continue;
         drop_body(arena, decl, &edits);
-        if (kb_map_get(&survey->by_name, decl->name) && can_be_pointed_to(decl))
+        if (kb_map_get(&table->by_name, decl->name) && can_be_pointed_to(decl))
             kb_edit_insert(arena, &edits, kb_token_end(decl->last),
                            pointer_to(arena, decl, (size_t)(decl - decls->items)));
     }
@@ -125,7 +126,7 @@ static const char *with_pointers(const kb_survey *survey, const kb_decls *decls,
     return edited.data;
 }
 
-static kb_error *compile(const kb_survey *survey, kb_host_build *build, const char *toolkit,
+static kb_error *compile(const kb_export_table *table, kb_host_build *build, const char *toolkit,
                          kb_elf *out)
 {
     kb_job *job = build->job;
@@ -133,10 +134,10 @@ static kb_error *compile(const kb_survey *survey, kb_host_build *build, const ch
     const kb_snapshot *snapshot = &job->program->snapshot;
     char *written;
     KB_TRY(preprocess(build, toolkit, &written));
-    unbracket_names(survey, written);
+    unbracket_names(table, written);
     build->decls[0].count = 0;
     kb_host_build_scan(build, 0, written, false);
-    const char *text = with_pointers(survey, &build->decls[0], written);
+    const char *text = with_pointers(table, &build->decls[0], written);
     kb_tokens tokens = kb_tokenize_preprocessed(arena, snapshot, text, true, &(kb_strings){0});
     KB_TRY(kb_job_write(job, "kb_headers.ii",
                         kb_rewrite_for_cpu(arena, snapshot, text, &tokens, false)));
@@ -144,7 +145,8 @@ static kb_error *compile(const kb_survey *survey, kb_host_build *build, const ch
     /* Export only the pointers, so that other code is dropped along with its undefined symbols. */
     KB_TRY(
         kb_job_write(job, "kb_headers.map", "{ global: *" KB_DECLARED_POINTER "*; local: *; };"));
-    kb_strings command = kb_cxx_command(build, kb_host_build_flags(build, kb_is_clangs(text)));
+    kb_strings command =
+        kb_cxx_command(build, kb_host_build_flags(build, kb_is_clang_output(text)));
     kb_add_words(
         job, &command,
         "-O0 -pipe -shared -nodefaultlibs kb_headers.ii -o kb_headers.so "
@@ -167,17 +169,17 @@ static const char *find_toolkit(kb_job *job)
 }
 
 /* Tries NVIDIA's headers, which the library was built with, then the stand-ins: some need nvcc. */
-kb_error *kb_survey_compile(const kb_survey *survey, kb_host_build *build, kb_elf *out,
-                            bool *out_has_stand_ins)
+kb_error *kb_exports_compile_headers(const kb_export_table *table, kb_host_build *build,
+                                     kb_elf *out, bool *out_has_stand_ins)
 {
     kb_job *job = build->job;
-    const char *toolkit = survey->library->uses_cuda ? find_toolkit(job) : NULL;
-    kb_error *err = toolkit ? compile(survey, build, toolkit, out) : NULL;
+    const char *toolkit = table->library->uses_cuda ? find_toolkit(job) : NULL;
+    kb_error *err = toolkit ? compile(table, build, toolkit, out) : NULL;
     *out_has_stand_ins = err || !toolkit;
     if (!*out_has_stand_ins) return NULL;
     const char *first = err ? kb_copy_string(job->arena, kb_error_message(err)) : NULL;
     kb_error_free(err);
-    err = compile(survey, build, NULL, out);
+    err = compile(table, build, NULL, out);
     /* If both fail, report the first error, except for device code, which always fails that way. */
     if (!err || !first || strstr(kb_file_name(job->program->snapshot.files.items[0].path), ".cu"))
         return err;

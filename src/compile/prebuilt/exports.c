@@ -5,46 +5,46 @@
 
 #include "reflect/describe_mangled.h"
 
-static const char *location_of(const kb_survey *survey, const kb_decl *decl)
+static const char *location_of(const kb_export_table *table, const kb_decl *decl)
 {
-    const kb_snapshot *snapshot = &survey->joiner.job->program->snapshot;
+    const kb_snapshot *snapshot = &table->draft.job->program->snapshot;
     const kb_token *name = decl->name_token;
     return name->file < snapshot->files.count
-               ? kb_format(survey->arena, "%s:%u", snapshot->files.items[name->file].path,
+               ? kb_format(table->arena, "%s:%u", snapshot->files.items[name->file].path,
                            name->line)
                : "a header";
 }
 
-kb_error *kb_survey_disagreement(const kb_survey *survey, const kb_decl *decl, const char *declared,
-                                 const char *found)
+kb_error *kb_exports_mismatch(const kb_export_table *table, const kb_decl *decl,
+                              const char *declared, const char *found)
 {
     return kb_errorf(KB_ERR_VALUE,
                      "the headers do not match %s; give those that it was built from, and its "
                      "defines=\n  %s declares %s\n  the library has %s",
-                     survey->library->file.path, location_of(survey, decl), declared, found);
+                     table->library->file.path, location_of(table, decl), declared, found);
 }
 
-static void add_export(kb_survey *survey, const kb_elf_symbol *symbol)
+static void add_export(kb_export_table *table, const kb_elf_symbol *symbol)
 {
-    if (!symbol->section || kb_map_get(&survey->by_symbol, symbol->name) ||
+    if (!symbol->section || kb_map_get(&table->by_symbol, symbol->name) ||
         (symbol->type != KB_ELF_FUNCTION && symbol->type != KB_ELF_CHOSEN_FUNCTION))
         return;
     kb_demangled name;
     bool is_understood =
-        kb_demangle(survey->arena, symbol->name, &name) || !kb_starts_with(symbol->name, "_Z");
+        kb_demangle(table->arena, symbol->name, &name) || !kb_starts_with(symbol->name, "_Z");
     if (!is_understood || name.is_member || name.is_special || strchr(name.name, '<') ||
         strstr(name.name, "__device_stub_") ||
         kb_name_in(
             name.name,
             "_init _fini std::* __gnu_cxx::* thrust::* cub::* cuda::* __cuda* __sti_* __nv*"))
         return;
-    kb_export *export = KB_NEW(survey->arena, kb_export),
-              **link = (kb_export **)kb_map_at(survey->arena, &survey->by_name, name.name);
-    *export = (kb_export){symbol, name, kb_map_get(&survey->device_symbols, symbol->name),
-                          .namesake = *link};
-    *link = export;
-    *kb_map_at(survey->arena, &survey->by_symbol, symbol->name) = export;
-    KB_APPEND(survey->arena, survey->exports, export);
+    kb_export *export = KB_NEW(table->arena, kb_export),
+              **head = (kb_export **)kb_map_at(table->arena, &table->by_name, name.name);
+    *export = (kb_export){symbol, name, kb_map_get(&table->device_symbols, symbol->name),
+                          .next_of_name = *head};
+    *head = export;
+    *kb_map_at(table->arena, &table->by_symbol, symbol->name) = export;
+    KB_APPEND(table->arena, table->exports, export);
 }
 
 static int by_name(const void *left, const void *right)
@@ -54,17 +54,17 @@ static int by_name(const void *left, const void *right)
     return order ? order : strcmp(a->symbol->name, b->symbol->name);
 }
 
-static void list_exports(kb_survey *survey)
+static void list_exports(kb_export_table *table)
 {
-    const kb_elf *elf = &survey->library->file.elf;
+    const kb_elf *elf = &table->library->file.elf;
     KB_EACH (symbol, elf->dynamic_symbols)
         if (symbol->binding != KB_ELF_LOCAL && !kb_is_superseded(elf, symbol))
-            add_export(survey, symbol);
+            add_export(table, symbol);
     /* CUDA 13 does not export kernels, but a launch needs only the host stub's address. */
-    KB_EACH (symbol, survey->library->debug.symbols)
-        if (kb_map_get(&survey->device_symbols, symbol->name)) add_export(survey, symbol);
-    if (survey->exports.count)
-        qsort(survey->exports.items, survey->exports.count, sizeof *survey->exports.items, by_name);
+    KB_EACH (symbol, table->library->debug.symbols)
+        if (kb_map_get(&table->device_symbols, symbol->name)) add_export(table, symbol);
+    if (table->exports.count)
+        qsort(table->exports.items, table->exports.count, sizeof *table->exports.items, by_name);
 }
 
 static const char *printed(kb_arena *arena, const kb_export *export, kb_signature signature)
@@ -78,21 +78,20 @@ static const char *printed(kb_arena *arena, const kb_export *export, kb_signatur
     return text.data;
 }
 
-static kb_error *compare_witnesses(const kb_survey *survey, const kb_export *export)
+static kb_error *compare_signatures(const kb_export_table *table, const kb_export *export)
 {
-    kb_arena *arena = survey->arena;
+    kb_arena *arena = table->arena;
     if (!export->declared.result) return NULL;
     const char *declared = printed(arena, export, export->declared);
     if ((export->decl->flags & KB_DECL_GLOBAL) && !export->is_kernel && export->name.is_function)
-        return kb_survey_disagreement(survey, export->decl,
-                                      kb_format(arena, "__global__ %s", declared),
-                                      "a host function of that name");
+        return kb_exports_mismatch(table, export->decl, kb_format(arena, "__global__ %s", declared),
+                                   "a host function of that name");
     if (!export->described.result || kb_signature_same(&export->described, &export->declared))
         return NULL;
     const char *described = printed(arena, export, export->described);
-    return kb_survey_disagreement(survey, export->decl, declared,
-                                  kb_equal(declared, described) ? "other definitions of those types"
-                                                                : described);
+    return kb_exports_mismatch(table, export->decl, declared,
+                               kb_equal(declared, described) ? "other definitions of those types"
+                                                             : described);
 }
 
 /* Returns a type within `type` that a thunk might pass in the wrong registers, or NULL. */
@@ -126,8 +125,8 @@ static const kb_type *incomplete_type(const kb_signature *signature)
 }
 
 /* Returns what a call needs to know that the symbol's name does not say, or NULL. */
-static const char *gap_in_name(kb_arena *arena, const kb_export *export,
-                               const kb_signature *signature)
+static const char *missing_from_name(kb_arena *arena, const kb_export *export,
+                                     const kb_signature *signature)
 {
     const char *name = export->name.name, *own = kb_unqualified(name);
     if (!export->name.is_function) return "a C name says nothing of its types";
@@ -142,19 +141,19 @@ static const char *gap_in_name(kb_arena *arena, const kb_export *export,
                 : NULL;
 }
 
-static kb_signature from_name(const kb_survey *survey, const kb_export *export)
+static kb_signature from_name(const kb_export_table *table, const kb_export *export)
 {
     static const kb_mangled_type nothing = {KB_MANGLED_BUILTIN, "void", ""};
-    kb_arena *arena = survey->arena;
-    const kb_job *job = survey->joiner.job;
+    kb_arena *arena = table->arena;
+    const kb_job *job = table->draft.job;
     kb_demangled name = export->name;
     if (export->is_kernel) name.result = &nothing;
     kb_signature signature =
-        kb_describe_mangled(arena, &name, &job->binary.interface, survey->library->uses_cuda);
-    const char *gap = gap_in_name(arena, export, &signature);
+        kb_describe_mangled(arena, &name, &job->binary.interface, table->library->uses_cuda);
+    const char *gap = missing_from_name(arena, export, &signature);
     if (gap && !*signature.refusal)
         signature.refusal =
-            kb_format(arena, "%s, and %s; %s, or build the library with -g", gap, survey->no_dwarf,
+            kb_format(arena, "%s, and %s; %s, or build the library with -g", gap, table->no_dwarf,
                       job->program->snapshot.unit_count
                           ? "add a header that declares it to headers="
                           : "load it with headers=[a header or source that declares it]");
@@ -162,16 +161,16 @@ static kb_signature from_name(const kb_survey *survey, const kb_export *export)
     return signature;
 }
 
-static kb_signature settled(const kb_survey *survey, const kb_export *export)
+static kb_signature choose_signature(const kb_export_table *table, const kb_export *export)
 {
     bool is_described = export->described.result &&
                         !(export->declared.result && incomplete_type(&export->described));
     kb_signature signature = is_described              ? export->described
                              : export->declared.result ? export->declared
-                                                       : from_name(survey, export);
+                                                       : from_name(table, export);
     const kb_type *type = is_described && !*signature.refusal ? incomplete_type(&signature) : NULL;
     if (type && !kb_starts_with(type->name, "std::"))
-        signature.refusal = kb_format(survey->arena,
+        signature.refusal = kb_format(table->arena,
                                       "its debug information does not give the layout of %s; load "
                                       "it with headers=[a header that declares it]",
                                       type->name);
@@ -181,18 +180,18 @@ static kb_signature settled(const kb_survey *survey, const kb_export *export)
         type = type->kind == KB_KIND_ARRAY ? type : misplaced_part(type, is_described);
         if (type)
             signature.refusal = kb_format(
-                survey->arena, "it passes %s by value, and kernbind cannot tell how it travels",
+                table->arena, "it passes %s by value, and kernbind cannot tell how it travels",
                 type->name);
     }
     return signature;
 }
 
-static void add_function(kb_survey *survey, kb_export *export)
+static void add_function(kb_export_table *table, kb_export *export)
 {
     const kb_decl *decl = export->decl;
     if (export->is_hidden || (decl && kb_decl_is_device_only(decl))) return;
     export->is_kernel |= decl && !export->name.is_function && (decl->flags & KB_DECL_GLOBAL);
-    kb_signature signature = settled(survey, export);
+    kb_signature signature = choose_signature(table, export);
     signature.name = export->name.name;
     signature.full_name = export->name.full_name;
     signature.symbol = export->symbol->name;
@@ -200,23 +199,23 @@ static void add_function(kb_survey *survey, kb_export *export)
     signature.flags = (export->name.result ? KB_SIGNATURE_INSTANCE : 0) |
                       (export->is_kernel ? KB_SIGNATURE_KERNEL : 0);
     /* The device code is not analysed, so assume that it reads textures in both ways. */
-    if (survey->library->uses_cuda) signature.flags |= KB_SIGNATURE_FETCHES | KB_SIGNATURE_SAMPLES;
+    if (table->library->uses_cuda) signature.flags |= KB_SIGNATURE_FETCHES | KB_SIGNATURE_SAMPLES;
     /* Clear the names from DWARF where the header has names, since users read the header. */
     for (size_t i = 0; decl && i < signature.params.count && i < decl->params.count; i++)
         if (*decl->params.items[i].name) signature.params.items[i].name = "";
-    kb_join_add_function(&survey->joiner, signature, decl ? &(kb_declared){decl} : NULL);
+    kb_draft_add_function(&table->draft, signature, decl ? &(kb_declared){decl} : NULL);
     /* Contracts refer to parameters by name, so name any that have none. */
     KB_EACH (param, signature.params)
         if (!*signature.refusal && (!*param->name || kb_name_in(param->name, "__cuda_* __T*")))
-            param->name = kb_format(survey->arena, "arg%td", param - signature.params.items + 1);
+            param->name = kb_format(table->arena, "arg%td", param - signature.params.items + 1);
 }
 
 /* DWARF omits default member values, so require every member of a struct that no header has. */
-static void require_members(const kb_survey *survey)
+static void require_members(const kb_export_table *table)
 {
-    KB_EACH (named, survey->joiner.job->binary.interface.types) {
+    KB_EACH (named, table->draft.job->binary.interface.types) {
         if (named->type->kind != KB_KIND_STRUCT ||
-            kb_join_find(&survey->joiner, KB_DECL_TYPE, named->name))
+            kb_draft_find(&table->draft, KB_DECL_TYPE, named->name))
             continue;
         KB_EACH (member, named->type->members) member->flags |= KB_MEMBER_INITIALIZED;
     }
@@ -225,21 +224,21 @@ static void require_members(const kb_survey *survey)
 static kb_error *build_for_prebuilt(kb_job *job)
 {
     const kb_prebuilt *library = job->program->prebuilt;
-    kb_survey survey = {job->arena, library, {job}, kb_prebuilt_device_symbols(library)};
-    list_exports(&survey);
+    kb_export_table table = {job->arena, library, {job}, kb_prebuilt_device_symbols(library)};
+    list_exports(&table);
 
     kb_host_build build;
     bool has_headers = job->program->snapshot.unit_count, runs = !job->target->is_inspected;
     if (has_headers || runs) KB_TRY(kb_host_build_begin(job, &build));
     if (runs) KB_TRY(kb_host_build_start_guest(&build, "kb_guest/prebuilt.cpp"));
-    kb_survey_dwarf(&survey);
-    if (has_headers) KB_TRY(kb_survey_headers(&survey, &build));
-    KB_EACH (export, survey.exports) {
-        KB_TRY(compare_witnesses(&survey, *export));
-        add_function(&survey, *export);
+    kb_exports_read_dwarf(&table);
+    if (has_headers) KB_TRY(kb_exports_read_headers(&table, &build));
+    KB_EACH (export, table.exports) {
+        KB_TRY(compare_signatures(&table, *export));
+        add_function(&table, *export);
     }
-    kb_join_finish(&survey.joiner);
-    if (survey.has_cxx_types) require_members(&survey);
+    kb_draft_finish(&table.draft);
+    if (table.has_cxx_types) require_members(&table);
     job->binary.needs = library->file.dynamic.needed;
     if (!runs) return NULL;
     if (!job->binary.interface.signatures.count)

@@ -18,30 +18,30 @@ typedef struct kb_export { /* A function of the library. */
     bool is_hidden; /* Not to be listed: a method, or a __device__ function's host stub. */
     kb_signature described, declared; /* From DWARF; from a header. `result` is NULL if unknown. */
     const kb_decl *decl;              /* Its declaration, or its template's; or NULL. */
-    struct kb_export *namesake;
+    struct kb_export *next_of_name;
 } kb_export;
 
-typedef struct kb_survey {
+typedef struct kb_export_table {
     kb_arena *arena;
     const kb_prebuilt *library;
-    kb_joiner joiner;
+    kb_interface_draft draft;
     kb_map device_symbols;
     KB_LIST(kb_export *) exports;
     kb_map by_symbol, by_name;
     const char *no_dwarf; /* Why DWARF may not describe a function, as a clause for messages. */
     bool has_cxx_types;
-} kb_survey;
+} kb_export_table;
 
 /* Sets each export's `described`, and lists the variables. Unreadable DWARF counts as none. */
-void kb_survey_dwarf(kb_survey *survey);
+void kb_exports_read_dwarf(kb_export_table *table);
 /* Sets `declared` and `decl`, and lists the headers' types. Fails if they contradict a symbol. */
-kb_error *kb_survey_headers(kb_survey *survey, kb_host_build *build);
+kb_error *kb_exports_read_headers(kb_export_table *table, kb_host_build *build);
 
 /* Compiles the headers into the library `out`, and reads their declarations into `build`. For each
  * function, `out` has a pointer whose name is KB_DECLARED_POINTER plus the declaration's index. */
 #define KB_DECLARED_POINTER "__kb_declared_"
-kb_error *kb_survey_compile(const kb_survey *survey, kb_host_build *build, kb_elf *out,
-                            bool *out_has_stand_ins);
+kb_error *kb_exports_compile_headers(const kb_export_table *table, kb_host_build *build,
+                                     kb_elf *out, bool *out_has_stand_ins);
 
-KB_COLD kb_error *kb_survey_disagreement(const kb_survey *survey, const kb_decl *decl,
-                                         const char *declared, const char *found);
+KB_COLD kb_error *kb_exports_mismatch(const kb_export_table *table, const kb_decl *decl,
+                                      const char *declared, const char *found);

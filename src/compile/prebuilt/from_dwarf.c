@@ -4,7 +4,7 @@
 typedef enum language { OTHER, C, CXX } language;
 
 typedef struct reading {
-    kb_survey *survey;
+    kb_export_table *table;
     kb_describer dwarf;
     uint8_t *languages; /* For each entry, its unit's language; OTHER if the unit has no types. */
     kb_map functions;   /* From symbols to entries. */
@@ -24,7 +24,7 @@ static void find_languages(reading *r)
 {
     const kb_die *dies = r->dwarf.dwarf.dies.items;
     size_t count = r->dwarf.dwarf.dies.count;
-    r->languages = kb_alloc(r->survey->arena, count, 1);
+    r->languages = kb_alloc(r->table->arena, count, 1);
     for (size_t first = 1, end; first < count; first = end) {
         bool has_types = false;
         for (end = first + 1; end < count && dies[end].parent; end++)
@@ -43,21 +43,21 @@ static const char *symbol_of(const reading *r, const kb_die *die, const kb_die *
 
 static void note_function(reading *r, const kb_die *die, const char *symbol)
 {
-    const kb_export *export = kb_map_get(&r->survey->by_symbol, symbol);
+    const kb_export *export = kb_map_get(&r->table->by_symbol, symbol);
     if (!export) return;
     /* A function that was split up, or merged into another, has no address in its entry. */
-    void **best = kb_map_at(r->survey->arena, &r->functions, symbol);
+    void **best = kb_map_at(r->table->arena, &r->functions, symbol);
     if (die->address == export->symbol->value || (!die->address && !*best)) *best = (void *)die;
 }
 
 static void add_variable(reading *r, const kb_die *merged, const char *name)
 {
-    kb_survey *survey = r->survey;
-    const kb_shared_file *file = &survey->library->file;
-    kb_interface *interface = &survey->joiner.job->binary.interface;
+    kb_export_table *table = r->table;
+    const kb_shared_file *file = &table->library->file;
+    kb_interface *interface = &table->draft.job->binary.interface;
     const kb_elf_symbol *symbol = kb_map_get(&file->exports, name);
     if (!symbol || symbol->type != KB_ELF_OBJECT || symbol->binding != KB_ELF_GLOBAL ||
-        symbol->value != merged->address || kb_map_get(&survey->device_symbols, name) ||
+        symbol->value != merged->address || kb_map_get(&table->device_symbols, name) ||
         !(kb_die_at_namespace_scope(&r->dwarf, merged) || kb_die_at_class_scope(&r->dwarf, merged)))
         return;
     if (kb_starts_with(name, "__fatbinwrap")) return;
@@ -71,7 +71,7 @@ static void add_variable(reading *r, const kb_die *merged, const char *name)
         return;
     if (kb_describe_is_const(&r->dwarf, merged->type) || !kb_elf_is_state(&file->elf, symbol))
         global.flags |= KB_GLOBAL_READ_ONLY;
-    KB_APPEND(survey->arena, interface->globals, global);
+    KB_APPEND(table->arena, interface->globals, global);
 }
 
 /* nvcc gives a __device__ function a host body, which passes a variable named ___ to exit(). */
@@ -93,7 +93,7 @@ static void describe(reading *r, kb_export *export, const kb_die *die)
     kb_signature signature = kb_describe_function(&r->dwarf, die);
     if (export->name.is_function && export->name.params.count != signature.params.count) return;
     bool is_c = r->languages[merged.parent] == C;
-    r->survey->has_cxx_types |= !is_c;
+    r->table->has_cxx_types |= !is_c;
     KB_EACH (param, signature.params)
         if (is_c && !(merged.flags & KB_DIE_PROTOTYPED) &&
             kb_dtype_equal(param->type->dtype, kb_dtype_named("float32")))
@@ -102,32 +102,32 @@ static void describe(reading *r, kb_export *export, const kb_die *die)
     export->described = signature;
 }
 
-void kb_survey_dwarf(kb_survey *survey)
+void kb_exports_read_dwarf(kb_export_table *table)
 {
-    kb_arena *arena = survey->arena;
-    const kb_prebuilt *library = survey->library;
-    reading r = {survey};
+    kb_arena *arena = table->arena;
+    const kb_prebuilt *library = table->library;
+    reading r = {table};
     kb_dwarf_sections sections;
     kb_error *err = kb_dwarf_sections_of(arena, &library->debug, &sections);
     if (!err) err = kb_describer_init(arena, &sections, &r.dwarf);
-    survey->no_dwarf = err                      ? kb_copy_string(arena, kb_error_message(err))
-                       : library->debug_problem ? library->debug_problem
-                       : sections.info.size     ? "its debug information has no types for it"
-                                                : "the library has no debug information";
+    table->no_dwarf = err                      ? kb_copy_string(arena, kb_error_message(err))
+                      : library->debug_problem ? library->debug_problem
+                      : sections.info.size     ? "its debug information has no types for it"
+                                               : "the library has no debug information";
     kb_error_free(err);
     if (err) return;
 
     find_languages(&r);
     KB_EACH (die, r.dwarf.dwarf.dies) {
         if (die->tag == DW_TAG_NAMESPACE && die->value && die->name)
-            kb_join_add_inline_namespace(&survey->joiner, kb_die_name(&r.dwarf, die));
+            kb_draft_add_inline_namespace(&table->draft, kb_die_name(&r.dwarf, die));
         if (die->tag != DW_TAG_FUNCTION && (die->tag != DW_TAG_VARIABLE || !die->address)) continue;
         kb_die merged = kb_die_merged(&r.dwarf, die);
         const char *symbol = symbol_of(&r, die, &merged);
         if (symbol && die->tag == DW_TAG_FUNCTION) note_function(&r, die, symbol);
         if (symbol && die->tag == DW_TAG_VARIABLE) add_variable(&r, &merged, symbol);
     }
-    KB_EACH (export, survey->exports) {
+    KB_EACH (export, table->exports) {
         const kb_die *die = kb_map_get(&r.functions, (*export)->symbol->name);
         if (die) describe(&r, *export, die);
     }

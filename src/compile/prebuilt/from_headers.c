@@ -10,7 +10,7 @@ typedef struct declaration {
 } declaration;
 
 typedef struct reading {
-    kb_survey *survey;
+    kb_export_table *table;
     kb_arena *arena;
     const kb_decls *decls;
     KB_LIST(declaration) declarations;
@@ -27,7 +27,7 @@ static void hide_stand_ins(const reading *r, kb_dwarf *dwarf)
     KB_EACH (die, dwarf->dies)
         if (die->tag != DW_TAG_ENUM && kb_die_defines_type(die) && die->name &&
             kb_name_in(die->name, "cuda* CU* cublas* curand*") &&
-            !kb_join_find(&r->survey->joiner, KB_DECL_TYPE, die->name))
+            !kb_draft_find(&r->table->draft, KB_DECL_TYPE, die->name))
             die->flags |= KB_DIE_DECLARATION;
 }
 
@@ -49,10 +49,10 @@ static kb_error *describe(reading *r, const kb_elf *elf, bool has_stand_ins)
     KB_EACH (die, dwarf.dwarf.dies) {
         if (kb_die_defines_type(die) && kb_die_at_namespace_scope(&dwarf, die)) {
             const kb_decl *decl =
-                kb_join_find(&r->survey->joiner, KB_DECL_TYPE, kb_die_name(&dwarf, die));
+                kb_draft_find(&r->table->draft, KB_DECL_TYPE, kb_die_name(&dwarf, die));
             if (decl)
-                kb_join_add_type(
-                    &r->survey->joiner, decl,
+                kb_draft_add_type(
+                    &r->table->draft, decl,
                     kb_describe_type(&dwarf, (uint32_t)(die - dwarf.dwarf.dies.items)));
         }
         if (die->tag != DW_TAG_VARIABLE || !die->address) continue;
@@ -91,7 +91,7 @@ static bool is_overloaded(const reading *r, const declaration *declared)
 static kb_error *match_by_name(reading *r, declaration *declared)
 {
     const kb_decl *decl = declared->decl;
-    kb_export *plain = kb_map_get(&r->survey->by_symbol, decl->name);
+    kb_export *plain = kb_map_get(&r->table->by_symbol, decl->name);
     if (plain && kb_starts_with(declared->signature.symbol, "_Z") && !is_overloaded(r, declared)) {
         if (kb_token_is(decl->name_token + 2, ")"))
             declared->signature.refusal =
@@ -99,12 +99,13 @@ static kb_error *match_by_name(reading *r, declaration *declared)
         match(declared, plain); /* A C header needs no extern "C". */
         return NULL;
     }
-    for (const kb_export *at = kb_map_get(&r->survey->by_name, decl->name); at; at = at->namesake) {
+    for (const kb_export *at = kb_map_get(&r->table->by_name, decl->name); at;
+         at = at->next_of_name) {
         if (at->decl || at->name.result) continue;
         kb_demangled name;
         bool is_mangled = kb_demangle(r->arena, declared->signature.symbol, &name);
-        return kb_survey_disagreement(
-            r->survey, decl,
+        return kb_exports_mismatch(
+            r->table, decl,
             kb_format(r->arena,
                       is_mangled ? "%s, whose symbol is %s" : "extern \"C\" %s, whose symbol is %s",
                       name.text, declared->signature.symbol),
@@ -117,7 +118,7 @@ static kb_error *match_by_name(reading *r, declaration *declared)
 static void match_template(const reading *r, kb_export *instance)
 {
     const kb_decl *first = NULL;
-    for (const kb_declared *at = kb_map_get(&r->survey->joiner.by_name, instance->name.name); at;
+    for (const kb_declared *at = kb_map_get(&r->table->draft.by_name, instance->name.name); at;
          at = at->next) {
         const kb_decl *decl = at->decl;
         if (decl->kind != KB_DECL_FUNCTION ||
@@ -130,27 +131,27 @@ static void match_template(const reading *r, kb_export *instance)
     instance->decl = first;
 }
 
-kb_error *kb_survey_headers(kb_survey *survey, kb_host_build *build)
+kb_error *kb_exports_read_headers(kb_export_table *table, kb_host_build *build)
 {
-    reading r = {survey, survey->arena, &build->decls[0]};
+    reading r = {table, table->arena, &build->decls[0]};
     kb_elf elf;
     bool has_stand_ins;
-    KB_TRY(kb_survey_compile(survey, build, &elf, &has_stand_ins));
+    KB_TRY(kb_exports_compile_headers(table, build, &elf, &has_stand_ins));
     KB_EACH (decl, build->decls[0]) {
         decl->flags &= ~(unsigned)KB_DECL_DEFINED; /* No late build can compile it. */
-        kb_join_declare(&survey->joiner, decl, 0);
+        kb_draft_declare(&table->draft, decl, 0);
     }
     KB_TRY(describe(&r, &elf, has_stand_ins));
 
     KB_EACH (declared, r.declarations) {
-        kb_export *export = kb_map_get(&survey->by_symbol, declared->signature.symbol);
+        kb_export *export = kb_map_get(&table->by_symbol, declared->signature.symbol);
         if (export) match(declared, export);
     }
     KB_EACH (declared, r.declarations)
         if (!declared->is_matched && !kb_decl_is_device_only(declared->decl) &&
             !(declared->decl->flags & KB_DECL_MEMBER))
             KB_TRY(match_by_name(&r, declared));
-    KB_EACH (export, survey->exports)
+    KB_EACH (export, table->exports)
         if ((*export)->name.result) match_template(&r, *export);
     return NULL;
 }

@@ -177,9 +177,10 @@ static void evict(const kb_cache_entry *entry)
     if (setting && *end && entry->callbacks->warn)
         entry->callbacks->warn(
             entry->callbacks->context,
-            kb_format(entry->scratch,
-                      "KERNBIND_CACHE_MAX_BYTES is '%s', not a number of bytes, and so is ignored",
-                      setting));
+            kb_format(
+                entry->scratch,
+                "KERNBIND_CACHE_MAX_BYTES is '%s', which is not a number of bytes; ignoring it",
+                setting));
     if (!setting || *end) {
         limit = DEFAULT_LIMIT;
         if (entry->key.low % EVICTION_INTERVAL) return;

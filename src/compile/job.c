@@ -178,6 +178,12 @@ kb_error *kb_job_wait(kb_job *job)
     return NULL;
 }
 
+kb_error *kb_job_run(kb_job *job, kb_strings *command)
+{
+    KB_TRY(kb_job_start(job, command));
+    return kb_job_wait(job);
+}
+
 void kb_job_end(kb_job *job)
 {
     while (job->children_done < job->children.count)

@@ -78,4 +78,5 @@ kb_error *kb_job_start(kb_job *job, kb_strings *command);
 kb_error *kb_job_output(kb_job *job, kb_strings *command, kb_bytes *out_printed);
 /* Waits for every command started, and reports the first that failed. */
 kb_error *kb_job_wait(kb_job *job);
+kb_error *kb_job_run(kb_job *job, kb_strings *command); /* kb_job_start, then kb_job_wait. */
 void kb_job_end(kb_job *job); /* Stops any running commands, and removes the job's folder. */

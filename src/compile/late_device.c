@@ -72,18 +72,26 @@ static unsigned addresses_in(const kb_job *job, const kb_ptx *ptx, const kb_ptx_
     return found;
 }
 
+static kb_ptx *parse_all(const kb_job *job, const kb_ptx_files *files)
+{
+    kb_ptx *parsed = kb_alloc(job->arena, files->count, sizeof *parsed);
+    for (size_t i = 0; i < files->count; i++)
+        parsed[i] = kb_ptx_parse(job->arena, files->items[i].text);
+    return parsed;
+}
+
 /* Whether each build may keep its own __constant__ variables, which is faster than reading another
  * build's. That is safe if host code never writes them (cudaMemcpyToSymbol) and nothing takes their
  * addresses. An assignment from Python updates every build's copy. */
-static bool keeps_constants(const kb_job *job, const kb_ptx_files *files)
+static bool keeps_constants(const kb_job *job, const kb_ptx_files *files, const kb_ptx *parsed)
 {
     KB_EACH (file, job->program->snapshot.files)
         if (strstr(file->text, "Symbol")) return false;
     KB_EACH (file, *files) {
         if (strstr(file->text, "cvta.const")) return false;
-        kb_ptx ptx = kb_ptx_parse(job->arena, file->text);
-        KB_EACH (variable, ptx.variables)
-            if (addresses_in(job, &ptx, *variable) & TO_CONSTANT) return false;
+        const kb_ptx *ptx = &parsed[file - files->items];
+        KB_EACH (variable, ptx->variables)
+            if (addresses_in(job, ptx, *variable) & TO_CONSTANT) return false;
     }
     return !job->program->snapshot.is_partial;
 }
@@ -101,15 +109,16 @@ bool kb_late_rewrite_ptx(kb_job *job, kb_ptx_files *files)
 {
     const kb_binary *first_build = job->first_build;
     kb_map slots = {0};
-    bool moves_constants = false, may_keep = keeps_constants(job, files);
+    const kb_ptx *parsed = parse_all(job, files);
+    bool moves_constants = false, may_keep = keeps_constants(job, files, parsed);
     KB_EACH (file, *files) {
-        kb_ptx ptx = kb_ptx_parse(job->arena, file->text);
-        kb_ptx_functions functions = kb_ptx_find_functions(job->arena, file->text, &ptx);
+        const kb_ptx *ptx = &parsed[file - files->items];
+        kb_ptx_functions functions = kb_ptx_find_functions(job->arena, file->text, ptx);
         KB_EACH (function, functions)
             KB_EACH (at, function->variables) {
                 const kb_ptx_symbol *variable = *at;
                 if (kb_map_get(&slots, variable->name)) continue;
-                unsigned addresses = addresses_in(job, &ptx, variable);
+                unsigned addresses = addresses_in(job, ptx, variable);
                 bool stays = is_generated(job, variable) ||
                              (may_keep && (variable->flags & KB_GLOBAL_CONSTANT));
                 if ((stays && !addresses) || (addresses & TO_CODE) ||
@@ -187,12 +196,10 @@ static uint32_t late_flags(const kb_job *job, const kb_ptx_functions *functions,
 
 void kb_list_device_symbols(kb_job *job, const kb_ptx_files *files, const kb_elf *cubin)
 {
-    kb_ptx *parsed = kb_alloc(job->arena, files->count, sizeof *parsed);
+    const kb_ptx *parsed = parse_all(job, files);
     kb_ptx_functions functions = {0};
     kb_map slots = {0}, listed = {0};
-    for (size_t i = 0; i < files->count; i++) {
-        parsed[i] = kb_ptx_parse(job->arena, files->items[i].text);
-        if (!kb_job_is_late(job)) continue;
+    for (size_t i = 0; kb_job_is_late(job) && i < files->count; i++) {
         kb_ptx_functions own = kb_ptx_find_functions(job->arena, files->items[i].text, &parsed[i]);
         KB_EACH (function, own) KB_APPEND(job->arena, functions, *function);
         KB_EACH (variable, parsed[i].variables)

@@ -98,8 +98,7 @@ typedef struct listing {
 
 static void **index_at(listing *l, uint64_t address)
 {
-    return kb_map_at(l->job->arena, &l->by_address,
-                     kb_format(l->job->arena, "%llx", (unsigned long long)address));
+    return kb_map_at(l->job->arena, &l->by_address, kb_address_key(l->job->arena, address));
 }
 
 static kb_shared_symbol *variable_at(listing *l, uint64_t address)

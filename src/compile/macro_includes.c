@@ -42,8 +42,8 @@ static kb_error *changed(const kb_program *program, const char *header)
 {
     return kb_errorf(
         KB_ERR_FILE,
-        "the header %.*s is not as it was when %s was loaded, and a macro names it, so "
-        "kernbind has no copy; put it back at its path, or load the source again",
+        "the header %.*s is not as it was when %s was loaded, and kernbind has no copy of a "
+        "header that is included through a macro; restore it, or load the source again",
         (int)strcspn(header, "/"), header, program->snapshot.files.items[0].path);
 }
 

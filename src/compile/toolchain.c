@@ -168,7 +168,7 @@ static kb_tool choose_among(kb_job *job, kb_tool_kind kind, const needs *n, bool
                                 "it is %s, and the newest; none knows %s, so the driver "
                                 "compiles its PTX",
                                 installed->place, unknown)
-                    : kb_format(arena, "it is %s, and the first that suits", installed->place);
+                    : kb_format(arena, "it is %s, and is the first suitable one", installed->place);
         if (!unknown) break;
     }
     int wheel = 0;
@@ -267,15 +267,15 @@ void kb_toolchain_hash(kb_job *job, kb_hash *key)
     }
 }
 
-kb_strings kb_nvrtc_header_folders(kb_job *job, const kb_tool *nvrtc)
+kb_strings kb_tool_header_folders(kb_job *job, const kb_tool *tool)
 {
-    return kb_cuda_header_folders(job->arena, job->program, nvrtc->path, nvrtc->version / 1000);
+    return kb_cuda_header_folders(job->arena, job->program, tool->path, tool->version / 1000);
 }
 
 bool kb_nvrtc_lacks_headers(kb_job *job, const kb_tool *nvrtc)
 {
     static const char *const one_of_each_wheel[] = {"cuda_fp16.h", "nv/target", "crt/mma.h"};
-    kb_strings folders = kb_nvrtc_header_folders(job, nvrtc);
+    kb_strings folders = kb_tool_header_folders(job, nvrtc);
     for (size_t i = 0; i < KB_COUNT(one_of_each_wheel); i++)
         if (!kb_folder_with(job->arena, &folders, one_of_each_wheel[i])) return true;
     return false;
@@ -297,7 +297,7 @@ kb_error *kb_toolchain_missing(kb_job *job)
     kb_text text = kb_text_new(job->arena);
     if (nvrtc && !nvrtc->path) {
         add_absence(&text, "NVRTC was not found", nvrtc);
-        kb_text_put(&text, ". In its place, ");
+        kb_text_put(&text, ". Also, ");
     } else if (nvrtc && job->nvrtc_log && strstr(job->nvrtc_log, "open source file") &&
                kb_nvrtc_lacks_headers(job, nvrtc)) {
         kb_text_printf(&text,
@@ -306,7 +306,7 @@ kb_error *kb_toolchain_missing(kb_job *job)
     }
     add_absence(&text, "nvcc was not found", kb_toolchain_choose(job, KB_NVCC));
     if (job->nvrtc_log)
-        return kb_error_prefix(kb_job_diagnostics(job, job->nvrtc_log), "%s. Without it, ",
+        return kb_error_prefix(kb_job_diagnostics(job, job->nvrtc_log), "%s. Without nvcc, ",
                                text.data);
     return kb_errorf(KB_ERR_COMPILE, "cannot compile %s for a GPU: %s",
                      job->program->snapshot.files.items[0].path, text.data);

@@ -30,9 +30,9 @@ kb_error *kb_toolchain_check_settings(kb_job *job);
 /* Adds to a cache key everything that the choice of compilers depends on. */
 void kb_toolchain_hash(kb_job *job, kb_hash *key);
 
-/* The folders of the CUDA headers that match `nvrtc`, and whether any header is missing. */
-kb_strings kb_nvrtc_header_folders(kb_job *job, const kb_tool *nvrtc);
-bool kb_nvrtc_lacks_headers(kb_job *job, const kb_tool *nvrtc);
+/* Returns the folders of the CUDA headers that match a chosen compiler. */
+kb_strings kb_tool_header_folders(kb_job *job, const kb_tool *tool);
+bool kb_nvrtc_lacks_headers(kb_job *job, const kb_tool *nvrtc); /* As when a wheel is missing. */
 
 /* Returns the error for a missing compiler: which ones were rejected, and what to install. */
 kb_error *kb_toolchain_missing(kb_job *job);

@@ -45,7 +45,8 @@ void __wrap___assert_fail(const char *condition, const char *file, unsigned line
 }
 }
 
-static void invoke_and_catch(kb_guest_thunk *thunk, void *function, void **args, void *result)
+static void invoke_and_catch(kb_guest_thunk *thunk, void *function, void **args, void *result,
+                             const kb_guest_shape * = nullptr)
 {
     try {
         thunk(function, args, result);

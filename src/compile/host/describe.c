@@ -23,7 +23,7 @@ typedef struct description {
 
 static void **by_address(description *d, kb_map *map, uint64_t address)
 {
-    return kb_map_at(d->arena, map, kb_format(d->arena, "%llx", (unsigned long long)address));
+    return kb_map_at(d->arena, map, kb_address_key(d->arena, address));
 }
 
 static void **symbol_at(description *d, uint64_t address)

@@ -42,6 +42,14 @@ kb_error *kb_host_build_start_guest(kb_host_build *build, const char *source);
 kb_tokens kb_host_build_scan(kb_host_build *build, size_t unit, const char *preprocessed,
                              bool keep_system);
 
+/* Reads and parses a file in the job's folder. */
+kb_error *kb_job_read_elf(kb_job *job, const char *name, kb_elf *out);
+
+static inline const char *kb_address_key(kb_arena *arena, uint64_t address) /* For a kb_map. */
+{
+    return kb_format(arena, "%llx", (unsigned long long)address);
+}
+
 /* Once every kb_unit_N.o exists, call these two in order. */
 kb_error *kb_host_build_read_objects(kb_host_build *build); /* Lists the imports. */
 /* Links, describes the library and fills in the binary. `wrapped` names the functions that guest

@@ -40,16 +40,20 @@ static kb_map rename_c_names(kb_arena *arena, const kb_elf *objects, size_t coun
     return renamed;
 }
 
+kb_error *kb_job_read_elf(kb_job *job, const char *name, kb_elf *out)
+{
+    kb_bytes bytes;
+    KB_TRY(kb_job_read(job, name, &bytes));
+    return kb_elf_parse(job->arena, bytes, out);
+}
+
 kb_error *kb_host_build_read_objects(kb_host_build *build)
 {
     kb_job *job = build->job;
     size_t count = job->program->snapshot.unit_count;
     kb_elf *objects = build->objects = kb_alloc(job->arena, count, sizeof *objects);
-    for (size_t unit = 0; unit < count; unit++) {
-        kb_bytes bytes;
-        KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.o", unit), &bytes));
-        KB_TRY(kb_elf_parse(job->arena, bytes, &objects[unit]));
-    }
+    for (size_t unit = 0; unit < count; unit++)
+        KB_TRY(kb_job_read_elf(job, kb_format(job->arena, "kb_unit_%zu.o", unit), &objects[unit]));
     kb_map renamed = rename_c_names(job->arena, objects, count);
     for (size_t unit = 0; unit < count; unit++) {
         if (job->target->is_checked) pad_variables(&objects[unit]);
@@ -129,11 +133,8 @@ static kb_error *run_linker(kb_host_build *build, kb_strings *command)
     kb_job *job = build->job;
     const kb_elf *library = &build->library;
     KB_EACH (word, build->linked) kb_add_argument(job, command, *word);
-    KB_TRY(kb_job_start(job, command));
-    KB_TRY(kb_job_wait(job));
-    kb_bytes bytes;
-    KB_TRY(kb_job_read(job, "kb_library.so", &bytes));
-    KB_TRY(kb_elf_parse(job->arena, bytes, &build->library));
+    KB_TRY(kb_job_run(job, command));
+    KB_TRY(kb_job_read_elf(job, "kb_library.so", &build->library));
     KB_EACH (symbol, library->symbols)
         if (kb_starts_with(symbol->name, OWN_PREFIX)) symbol->name += strlen(OWN_PREFIX);
     const kb_elf_symbol *table = kb_elf_symbol_named(library, "kb_guest_table"),

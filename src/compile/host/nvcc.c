@@ -79,29 +79,31 @@ static kb_error *link_device_code(kb_host_build *build, const char *nvcc)
     for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
         kb_add_argument(job, &command, kb_format(job->arena, "kb_unit_%zu.o", unit));
     kb_add_argument(job, &build->linked, "kb_device.o");
-    KB_TRY(kb_job_start(job, &command));
-    return kb_job_wait(job);
+    return kb_job_run(job, &command);
+}
+
+static bool find_runtime_beside(kb_arena *arena, const char *headers, const char **out)
+{
+    static const char *const places[] = {"../lib", "../lib64", "../lib/" KB_MACHINE "-linux-gnu"};
+    for (size_t i = 0; i < KB_COUNT(places); i++) {
+        *out = kb_os_real_path(arena, kb_format(arena, "%s/%s", headers, places[i]));
+        if (*out && kb_os_is_file(kb_format(arena, "%s/libcudart_static.a", *out))) return true;
+    }
+    return false;
 }
 
 /* Finds the CUDA runtime's folder. The nvcc on PATH may be a script, so look first beside the
  * cuda_runtime.h that nvcc read. That may be the user's own copy, so then try the toolkits. */
 static kb_error *find_library_folder(kb_job *job, const char *preprocessed, const char **out)
 {
-    static const char *const places[] = {"../lib", "../lib64", "../lib/" KB_MACHINE "-linux-gnu"};
     kb_arena *arena = job->arena;
-    const kb_tool *nvcc = kb_toolchain_choose(job, KB_NVCC);
     const char *end = strstr(preprocessed, "/cuda_runtime.h\""), *start = end;
     while (start && start > preprocessed && start[-1] != '"') start--;
-    kb_strings folders = {0}, others = kb_cuda_header_folders(arena, job->program, nvcc->path,
-                                                              nvcc->version / 1000);
-    if (end && *start == '/')
-        KB_APPEND(arena, folders, kb_copy(arena, start, (size_t)(end - start)));
-    KB_EACH (folder, others) KB_APPEND(arena, folders, *folder);
-    KB_EACH (folder, folders)
-        for (size_t i = 0; i < KB_COUNT(places); i++) {
-            *out = kb_os_real_path(arena, kb_format(arena, "%s/%s", *folder, places[i]));
-            if (*out && kb_os_is_file(kb_format(arena, "%s/libcudart_static.a", *out))) return NULL;
-        }
+    const char *read = end && *start == '/' ? kb_copy(arena, start, (size_t)(end - start)) : NULL;
+    if (read && find_runtime_beside(arena, read, out)) return NULL;
+    kb_strings others = kb_tool_header_folders(job, kb_toolchain_choose(job, KB_NVCC));
+    KB_EACH (folder, others)
+        if (find_runtime_beside(arena, *folder, out)) return NULL;
     return kb_errorf(KB_ERR_COMPILE, "libcudart_static.a is not beside nvcc's headers; install the "
                                      "CUDA runtime's development package");
 }
@@ -130,8 +132,7 @@ static kb_error *link_empty_driver(kb_host_build *build)
         build, "-shared -nostdlib -Wl,-soname,libcuda.so.1 -o kb_driver.so kb_driver.cpp");
     kb_add_argument(job, &build->linked, "kb_driver.so");
     KB_TRY(kb_job_write(job, "kb_driver.cpp", ""));
-    KB_TRY(kb_job_start(job, &command));
-    return kb_job_wait(job);
+    return kb_job_run(job, &command);
 }
 
 static const char *library_of(const char *symbol)

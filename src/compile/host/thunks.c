@@ -129,13 +129,10 @@ kb_error *kb_host_build_add_thunks(kb_host_build *build)
     kb_strings command = kb_host_build_cxx(
         build, "-shared -nostdlib -fPIC -pipe -w -std=c++17 -fno-stack-protector -o "
                "kb_thunks.so kb_thunks.cpp");
-    kb_bytes bytes;
     kb_elf thunks;
     KB_TRY(kb_job_write(job, "kb_thunks.cpp", source.data));
-    KB_TRY(kb_job_start(job, &command));
-    KB_TRY(kb_job_wait(job));
-    KB_TRY(kb_job_read(job, "kb_thunks.so", &bytes));
-    KB_TRY(kb_elf_parse(arena, bytes, &thunks));
+    KB_TRY(kb_job_run(job, &command));
+    KB_TRY(kb_job_read_elf(job, "kb_thunks.so", &thunks));
     for (size_t i = 0; i < interface->signatures.count; i++) {
         const kb_elf_symbol *symbol = names[i] ? kb_elf_symbol_named(&thunks, names[i]) : NULL;
         if (names[i] && !symbol)

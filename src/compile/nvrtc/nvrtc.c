@@ -132,7 +132,7 @@ static kb_error *add_headers(compilation *c)
     if (!needs_toolkit) return NULL;
     if (job->folder)
         kb_add_argument(job, &c->options, kb_format(job->arena, "-I%s/kb_nvrtc", job->folder));
-    kb_strings folders = kb_nvrtc_header_folders(job, c->tool);
+    kb_strings folders = kb_tool_header_folders(job, c->tool);
     KB_EACH (folder, folders) {
         kb_add_argument(job, &c->options, kb_format(job->arena, "-I%s", *folder));
         /* NVRTC does not list what it read, so one header stands for the toolkit's version. */
@@ -294,7 +294,7 @@ static kb_error *build(kb_job *job)
         return kb_errorf(KB_ERR_COMPILE, "this source needs nvcc");
     compilation c = {job, kb_nvrtc_parity_of(job)};
     if (c.parity.differs && kb_toolchain_choose(job, KB_NVCC)->path)
-        return kb_errorf(KB_ERR_COMPILE, "NVRTC would read this source otherwise than nvcc");
+        return kb_errorf(KB_ERR_COMPILE, "NVRTC would read this source differently from nvcc");
     c.tool = kb_toolchain_choose(job, KB_NVRTC);
     if (!c.tool->path) return kb_errorf(KB_ERR_COMPILE, "NVRTC was not found");
     c.api = c.tool->api;

@@ -38,8 +38,7 @@ static kb_error *preprocess(kb_host_build *build, const char *toolkit, char **ou
     if (uses_cuda && !toolkit) kb_add_argument(job, &command, "-D__CUDACC__");
     KB_EACH (flag, build->include_flags) kb_add_argument(job, &command, *flag);
     kb_bytes bytes;
-    KB_TRY(kb_job_start(job, &command));
-    KB_TRY(kb_job_wait(job));
+    KB_TRY(kb_job_run(job, &command));
     KB_TRY(kb_job_read(job, "kb_headers.txt", &bytes));
     *out_text = (char *)bytes.data;
     return NULL;
@@ -151,11 +150,8 @@ static kb_error *compile(const kb_export_table *table, kb_host_build *build, con
         job, &command,
         "-O0 -pipe -shared -nodefaultlibs kb_headers.ii -o kb_headers.so "
         "-Wl,--gc-sections,--version-script=kb_headers.map,--compress-debug-sections=none");
-    kb_bytes bytes;
-    KB_TRY(kb_job_start(job, &command));
-    KB_TRY(kb_job_wait(job));
-    KB_TRY(kb_job_read(job, "kb_headers.so", &bytes));
-    return kb_elf_parse(arena, bytes, out);
+    KB_TRY(kb_job_run(job, &command));
+    return kb_job_read_elf(job, "kb_headers.so", out);
 }
 
 static const char *find_toolkit(kb_job *job)

@@ -19,8 +19,8 @@ kb_error *kb_exports_mismatch(const kb_export_table *table, const kb_decl *decl,
                               const char *declared, const char *found)
 {
     return kb_errorf(KB_ERR_VALUE,
-                     "the headers do not match %s; give those that it was built from, and its "
-                     "defines=\n  %s declares %s\n  the library has %s",
+                     "the headers do not match %s; pass the headers and the defines= that it was "
+                     "built with\n  %s declares %s\n  the library has %s",
                      table->library->file.path, location_of(table, decl), declared, found);
 }
 
@@ -179,9 +179,10 @@ static kb_signature choose_signature(const kb_export_table *table, const kb_expo
         type = type_at(&signature, i);
         type = type->kind == KB_KIND_ARRAY ? type : misplaced_part(type, is_described);
         if (type)
-            signature.refusal = kb_format(
-                table->arena, "it passes %s by value, and kernbind cannot tell how it travels",
-                type->name);
+            signature.refusal =
+                kb_format(table->arena,
+                          "it passes %s by value, and kernbind cannot tell its calling convention",
+                          type->name);
     }
     return signature;
 }
@@ -244,7 +245,7 @@ static kb_error *build_for_prebuilt(kb_job *job)
     if (!job->binary.interface.signatures.count)
         return kb_errorf(KB_ERR_VALUE,
                          "%s exports no function, other than methods; if it was built with "
-                         "-fvisibility=hidden or a version script, those must name what is public",
+                         "-fvisibility=hidden or a version script, export the functions you need",
                          library->file.path);
     KB_TRY(kb_job_wait(job));
     KB_TRY(kb_host_build_link_guest(&build));

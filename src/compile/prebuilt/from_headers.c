@@ -16,11 +16,6 @@ typedef struct reading {
     KB_LIST(declaration) declarations;
 } reading;
 
-static const char *address_key(kb_arena *arena, uint64_t address)
-{
-    return kb_format(arena, "%llx", (unsigned long long)address);
-}
-
 /* Makes the stand-ins' structs incomplete, since their layouts may differ from NVIDIA's. */
 static void hide_stand_ins(const reading *r, kb_dwarf *dwarf)
 {
@@ -38,7 +33,7 @@ static kb_error *describe(reading *r, const kb_elf *elf, bool has_stand_ins)
         for (size_t i = 0; i < kb_elf_relocation_count(section); i++) {
             kb_elf_relocation relocation = kb_elf_relocation_at(section, i);
             if (relocation.symbol && relocation.symbol < elf->dynamic_symbols.count)
-                *kb_map_at(r->arena, &targets, address_key(r->arena, relocation.offset)) =
+                *kb_map_at(r->arena, &targets, kb_address_key(r->arena, relocation.offset)) =
                     (void *)elf->dynamic_symbols.items[relocation.symbol].name;
         }
     kb_dwarf_sections sections;
@@ -60,7 +55,7 @@ static kb_error *describe(reading *r, const kb_elf *elf, bool has_stand_ins)
         if (!merged.name || !kb_starts_with(merged.name, KB_DECLARED_POINTER)) continue;
         size_t number = strtoul(merged.name + strlen(KB_DECLARED_POINTER), NULL, 10);
         const kb_die *function = kb_die_at(&dwarf, kb_die_at(&dwarf, merged.type)->type);
-        const char *symbol = kb_map_get(&targets, address_key(r->arena, die->address));
+        const char *symbol = kb_map_get(&targets, kb_address_key(r->arena, die->address));
         if (!symbol || number >= r->decls->count || function->tag != DW_TAG_FUNCTION_TYPE) continue;
         declaration *declared = KB_PUSH(r->arena, r->declarations);
         *declared = (declaration){&r->decls->items[number], kb_describe_function(&dwarf, function)};

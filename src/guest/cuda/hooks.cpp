@@ -206,12 +206,6 @@ extern "C" void __wrap___cudaRegisterManagedVar(void **module, void **shadow, ch
                                     global);
 }
 
-static void invoke(kb_guest_thunk *thunk, void *function, void **args, void *result,
-                   const kb_guest_shape *)
-{
-    invoke_and_catch(thunk, function, args, result);
-}
-
 static int variable(const void *shadow, int managed, void **out_address)
 {
     enum { INVALID_SYMBOL = 13 };
@@ -222,4 +216,5 @@ static int variable(const void *shadow, int managed, void **out_address)
 }
 
 extern "C" __attribute__((used)) const kb_guest_exports kb_guest_own = {
-    invoke, cudaGetLastError, cudaGetErrorString, nullptr, variable, nullptr, cudaGetFuncBySymbol};
+    invoke_and_catch, cudaGetLastError, cudaGetErrorString, nullptr,
+    variable,         nullptr,          cudaGetFuncBySymbol};

@@ -6,7 +6,7 @@
  *         adds them in short runs, and adds each run's sum to a total.
  * Shared  in `weigh_rows`, 4096 weights (elements of A) at a time, and each warp's 32 sums.
  * Why     these products read each float once, so tiles in shared memory would only add work.
- *  */
+ */
 #pragma once
 
 #include "problem.cuh"

@@ -5,7 +5,7 @@
  * Thread  if a tile has few rejects, each warp finds those in its rows and computes their dot
  *         products. If it has many, all the threads multiply the tile as `tiled` does.
  * Why     repairing in the same kernel spares the host a wait, and rejects are rare.
- *  */
+ */
 #pragma once
 
 #include "dots.cuh"

@@ -1,8 +1,8 @@
 /* Adds the slices' results, always in the same order.
  *
- * Block   256 threads. With few slices, each sums one element; with many, 8 warps share 32
- * elements. Why     the sums are doubles, so that a thousand slices add no error of their own.
- *  */
+ * Block   256 threads. With few slices, each sums one element; with many, 8 warps share 32 of them.
+ * Why     the sums are doubles, so that a thousand slices add no error of their own.
+ */
 #pragma once
 
 #include "problem.cuh"

@@ -12,7 +12,7 @@
  * Edges   lines and K are padded with zeros to whole PlaneBlocks.
  * Why     a PlaneBlock is laid out as the tensor cores read it, so one bulk copy loads it,
  *         whatever the input's strides and alignment were.
- *  */
+ */
 #pragma once
 
 #include <cuda_fp16.h>

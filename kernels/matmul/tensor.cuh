@@ -13,7 +13,7 @@
  *         is added to a second total in memory. Kahan's summation would cost a third more.
  * Guard   an element that the split may have harmed is stored as NaN and repaired: see guard.cuh.
  * Needs   sm_90a.
- *  */
+ */
 #pragma once
 
 #include "split.cuh"

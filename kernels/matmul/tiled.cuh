@@ -9,7 +9,7 @@
  * Why     a long running sum loses accuracy, so every 32 to 128 terms the patch is added to a
  *         second total and zeroed.
  * Needs   C overlaps neither input, and is aligned to 16 bytes.
- *  */
+ */
 #pragma once
 
 #include <type_traits>

@@ -1,8 +1,8 @@
 /* Splits each float32 operand into two float16 matrices, or planes, for the tensor cores.
  *
- * Each line is scaled by a power of two, so that its largest entry in the slice lies in [2^14,
- * 2^15). A scaled x becomes high = half(x) and low = half((x - high) * 2^11), which keep 22 of its
- * bits. Entries under 2^-14 keep fewer: the line's `loss` bounds their total error.
+ * Each line is scaled by a power of two, so that its largest entry in the slice lies in
+ * [2^14, 2^15). A scaled x becomes high = half(x) and low = half((x - high) * 2^11), which keep 22
+ * of its bits. Entries under 2^-14 keep fewer: the line's `loss` bounds their total error.
  *
  * Block   256 threads own a strip of 8 to 64 lines of one operand, over one slice of K.
  * Thread  stays on one line, and reads HELD groups of 8 along K in each round.

@@ -9,7 +9,7 @@
 
 static const char NOTES_MAGIC[] = "KBNOTES\n";
 
-/* In order of preference. */
+/* Each compiler for the target is tried in this order, until one succeeds. */
 static const kb_compiler *const compilers[] = {&kb_compiler_nvrtc, &kb_compiler_nvcc,
                                                &kb_compiler_cxx};
 

@@ -27,7 +27,7 @@ const char *kb_job_architecture(const kb_job *job, const char *target)
 
 bool kb_job_wants_lines(const kb_job *job, int compiler_version)
 {
-    /* CUDA 12.0's assembler crashes on the lines of inlined code for Hopper. */
+    /* CUDA 12.0's assembler crashes on the line information of inlined code for Hopper. */
     if (compiler_version < 12010 && kb_target_capability(job->binary.target) >= 90) return false;
     /* The compiler writes paths into PTX unescaped, so a quote would end the string. */
     KB_EACH (file, job->program->snapshot.files)
@@ -70,7 +70,7 @@ kb_error *kb_job_diagnostics(kb_job *job, const char *log)
     while (*log) {
         size_t size = strcspn(log, "\n");
         const char *line = with_real_folders(job, kb_copy(job->arena, log, size));
-        /* These say only that the user's file was included by a generated one. */
+        /* Drop the lines that only say that a generated unit included the user's file. */
         bool noise = strstr(line, "kb_unit_") &&
                      (strstr(line, " from ") || strstr(line, "in the compilation of"));
         noise |= kb_starts_with(line, "ptxas info") || strstr(line, " bytes spill stores, ");

@@ -1,4 +1,4 @@
-/* A job is one build in progress. This has its state, and the helpers that all compilers use. */
+/* A job is one build in progress. Here are its state and the helpers that all compilers use. */
 #pragma once
 
 #include "base/os.h"
@@ -51,7 +51,7 @@ typedef struct kb_guest_file {
 } kb_guest_file;
 
 extern const kb_guest_file kb_guest_files[]; /* Ends with a NULL path. */
-extern const char kb_build_id[];
+extern const char kb_build_id[];             /* A hash of all kernbind's sources, for cache keys. */
 
 kb_strings kb_find_cxx(kb_arena *arena); /* The C++ compiler's command; empty if there is none. */
 

@@ -81,8 +81,7 @@ void kb_late_add_linker_flags(const kb_host_build *build, kb_strings *command)
     }
 }
 
-typedef struct symbol_group { /* The library's symbols with one name, in the order of their units.
-                               */
+typedef struct symbol_group { /* The library's symbols with one name, in the units' order. */
     KB_LIST(const kb_elf_symbol *) symbols;
     size_t taken;
 } symbol_group;

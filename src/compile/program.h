@@ -13,14 +13,13 @@ typedef struct kb_macro_includes { /* See macro_includes.h. */
 typedef struct kb_program {
     kb_snapshot snapshot;
     kb_strings defines;      /* As #define lines; also an #include line for each -include. */
-    kb_strings include_dirs; /* The user's. */
+    kb_strings include_dirs; /* The user's folders of headers. */
     kb_strings system_dirs;  /* Searched last; their headers are not in the snapshot. */
     kb_strings libraries, library_dirs;
     kb_strings options;        /* nvcc's options, except those parsed into the lists above. */
     kb_load_options callbacks; /* Only `locate`, `warn` and `context` are set. */
-    const kb_prebuilt
-        /* For a prebuilt library; else NULL. The snapshot then holds its headers, if any. */
-        *prebuilt;
+    /* For a prebuilt library; else NULL. The snapshot then holds its headers, if any. */
+    const kb_prebuilt *prebuilt;
     kb_macro_includes *macro_includes;
     kb_hash hash;
     /* A hash of the texts, defines and options: the same on every machine and in every release. */

@@ -11,7 +11,7 @@ typedef struct kb_declared {
     struct kb_declared *next; /* The next declaration with the same name. */
 } kb_declared;
 
-typedef struct kb_interface_draft {
+typedef struct kb_interface_draft { /* Start with only `job` set; end with kb_draft_finish. */
     kb_job *job;
     kb_map by_name;
     KB_LIST(kb_declared *) all;

@@ -216,7 +216,7 @@ int kb_toolchain_newest_major(kb_job *job)
     return needs_12 ? 12 : KB_NEWEST_CUDA_MAJOR;
 }
 
-/* pip has no nvcc for CUDA 12. Any CUDA 12 driver runs what the newest CUDA 12 compiles. */
+/* pip has no nvcc for CUDA 12. No minor version is needed: any 12.x driver runs 12.x code. */
 static const char *install_command(kb_arena *arena, kb_tool_kind kind, int major)
 {
     return kind == KB_NVCC && major == 12 ? "conda install -c conda-forge cuda-nvcc cuda-version=12"

@@ -257,7 +257,7 @@ const char *kb_host_build_flags(const kb_host_build *build, bool is_clang)
         "-fno-semantic-interposition -fstack-clash-protection %s %s %s",
         kb_late_compiler_flags(build->job, is_clang),
         has_types && !build->uses_framework ? "-fno-eliminate-unused-debug-types" : "",
-        /* Each function must stay in one piece, at an address of its own. */
+        /* Each function must keep its own address, and not be split or merged with another. */
         is_clang
             ? "-fstandalone-debug"
             : "-fno-gnu-unique -fno-var-tracking -fno-ipa-icf -fno-reorder-blocks-and-partition");

@@ -60,6 +60,6 @@ kb_error *kb_host_build_finish(kb_host_build *build, const char *wrapped,
 /* Links a library of guest code alone, for a prebuilt library. It replaces the two steps above. */
 kb_error *kb_host_build_link_guest(kb_host_build *build);
 
-/* Parts of kb_host_build_finish. */
+/* Two steps of kb_host_build_finish: see describe.c and thunks.c. */
 kb_error *kb_host_build_describe(kb_host_build *build);
 kb_error *kb_host_build_add_thunks(kb_host_build *build);

@@ -115,7 +115,7 @@ static void add_library(kb_job *job, kb_strings *command, const char *name)
 static kb_strings link_command(kb_host_build *build, const char *wrapped)
 {
     kb_job *job = build->job;
-    /* -Bsymbolic: a user's nice() must not become libc's, nor a reloaded function the old one. */
+    /* -Bsymbolic binds calls to this library's functions, not libc's or an earlier load's. */
     kb_strings command = kb_host_build_cxx(
                    build, "-shared -o kb_library.so "
                           "-Wl,-Bsymbolic,--compress-debug-sections=none,--no-as-needed"),

@@ -16,7 +16,7 @@ static bool needs_seen_mark(const kb_decl *decl)
 {
     if (decl->kind != KB_DECL_FUNCTION || kb_decl_is_device_only(decl)) return false;
     if (decl->flags & KB_DECL_HOST) return true;
-    if (decl->flags & KB_DECL_MEMBER) return false; /* It cannot be a kernel. */
+    if (decl->flags & KB_DECL_MEMBER) return false; /* A member cannot be a kernel. */
     /* NVRTC rejects host functions, so a macro must hide a qualifier here, perhaps __global__. */
     if (!(decl->flags & KB_DECL_GLOBAL) && !strstr(decl->result, "void")) return false;
     return (decl->flags & KB_DECL_TEMPLATE) || !(decl->flags & KB_DECL_DEFINED);

@@ -36,10 +36,8 @@ typedef struct compilation {
     kb_nvrtc_parity parity;
     const kb_tool *tool;
     kb_nvrtc api;
-    kb_strings names,
-        /* In-memory headers. `names` ends with the user's files, whose texts each pass adds
-         * itself. */
-        headers;
+    /* In-memory headers. `names` ends with the user's files, whose texts each pass adds. */
+    kb_strings names, headers;
     kb_strings options;
     pass code, debug, printing, assembly;
 } compilation;

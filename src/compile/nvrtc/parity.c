@@ -2,7 +2,7 @@
  * would read differently. tests/compile/test_compilers_agree.py tests its lists against both. */
 #include "compile/nvrtc/nvrtc.h"
 
-/* The functions of guest/nvrtc/kb_overloads.h. */
+/* The math functions that guest/nvrtc/kb_overloads.h overloads, and those that it replaces. */
 #define PROMOTING "atan2 fdim fma fmax fmin fmod hypot nextafter remainder remquo"
 #define RENAMED "pow isfinite isinf isnan signbit"
 
@@ -26,7 +26,7 @@ static const struct {
      "INT8_M* INT16_M* INT32_M* INT64_M* UINT8_MAX UINT16_MAX UINT32_MAX UINT64_MAX INTPTR_M* "
      "UINTPTR_MAX PTRDIFF_M* SIZE_MAX"}};
 
-/* The other macros of CUDA and of the C library, besides those that start with an underscore. */
+/* Macros of CUDA and the C library that may differ. So may any that starts with an underscore. */
 static const char LIBRARY_MACROS[] =
     "ADJ_* AIO_PRIO_* BC_BASE_MAX BC_DIM_MAX BC_SCALE_MAX BC_STRING_MAX BIG_ENDIAN BOOL_MAX "
     "BOOL_WIDTH BUFSIZ BYTE_ORDER CHARCLASS_* CHAR_M* CHAR_WIDTH CLOCKS_PER_SEC CLOCK_* "
@@ -102,7 +102,7 @@ static void read_text(scan *s, const char *text)
         s->needs_overloads |= kb_token_in(&token, PROMOTING " " RENAMED);
         if (kb_token_in(&token, RENAMED)) {
             kb_lexer ahead = lexer;
-            /* A kernel or a variable must keep its name. */
+            /* Rename only calls: a kernel or a variable of that name must keep it. */
             s->can_rename &= *kb_lex(&ahead).text == '(' && !kb_token_is(&last, "void");
             *kb_map_at(s->arena, &s->calls, text_of(s, &token)) = s;
         }

@@ -1,5 +1,4 @@
-/* The build for a prebuilt library: it reads the interface, and compiles only thunks and guest
- * code.
+/* The build for a prebuilt library: reads its interface, and compiles thunks and guest code.
  *
  * A function's types come from the first of three sources that has them: the library's DWARF, the
  * user's headers, and the function's mangled name. */
@@ -17,11 +16,11 @@ typedef struct kb_export { /* A function of the library. */
     bool is_kernel;
     bool is_hidden; /* Not to be listed: a method, or a __device__ function's host stub. */
     kb_signature described, declared; /* From DWARF; from a header. `result` is NULL if unknown. */
-    const kb_decl *decl;              /* Its declaration, or its template's; or NULL. */
-    struct kb_export *next_of_name;
+    const kb_decl *decl;              /* The function's or its template's declaration, or NULL. */
+    struct kb_export *next_of_name;   /* The next overload. */
 } kb_export;
 
-typedef struct kb_export_table {
+typedef struct kb_export_table { /* What is known so far about the library's functions. */
     kb_arena *arena;
     const kb_prebuilt *library;
     kb_interface_draft draft;

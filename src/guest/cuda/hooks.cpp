@@ -94,7 +94,7 @@ WRAP(cudaDeviceSynchronize, void)
     return __real_cudaDeviceSynchronize();
 }
 
-/* A real reset would free every framework's arrays. */
+/* cudaDeviceReset only waits: a real reset would free every framework's arrays. */
 WRAP(cudaDeviceReset, void) { return __wrap_cudaDeviceSynchronize(); }
 /* CUDA 12 still has these older names for cudaDeviceSynchronize and cudaDeviceReset. */
 WRAP(cudaThreadSynchronize, void) { return __wrap_cudaDeviceSynchronize(); }

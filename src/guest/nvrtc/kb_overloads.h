@@ -9,7 +9,7 @@ template <class T, class = decltype(T() * 1)>
 using number = typename only_if<!__is_class(T) && !__is_enum(T)>::type;
 } // namespace __kb
 
-/* As in <cmath>, arguments that are not all floats are all converted to double. */
+/* As in <cmath>, every argument is converted to double unless all are float. */
 #define KB_PROMOTING(name, real)                                                         \
     template <class A, class B>                                                          \
     __device__ inline decltype(__kb::number<A>() + __kb::number<B>()) name(A __a, B __b) \

@@ -399,7 +399,7 @@ typedef struct kb_kernel_facts { /* On the CPU, the fields up to constant_bytes 
     int64_t max_threads;
     int64_t suggested_block;      /* The largest block size that gives the best occupancy. */
     int64_t blocks_per_processor; /* How many run at once on a multiprocessor; 0 if none fits. */
-    double occupancy; /* The fraction of a multiprocessor's warps that those blocks fill. */
+    double occupancy; /* The fraction of a multiprocessor's warps that the launch fills. */
     int cooperative;  /* Whether it is launched cooperatively, so that its grid can sync. */
 } kb_kernel_facts;
 
@@ -599,7 +599,7 @@ KB_API int kb_op_had_name(const kb_op *op, const char *name);
  * until each kb_op_publish has been matched by a kb_op_withdraw. *out_name is never freed. It is
  * kb_op_name, plus a number if that name was ever given to an op that could behave differently. */
 KB_API KB_NODISCARD kb_error *kb_op_publish(kb_op *op, const char **out_name);
-KB_API void kb_op_withdraw(const char *name);
+KB_API void kb_op_withdraw(const char *name); /* Undoes one kb_op_publish. */
 /* Publishes the op until the process ends, under a name that a saved program can store. In another
  * process, that name finds a published op with the same kb_op_name. That look-up fails if either
  * process has published the op from several modules that have state. */
@@ -614,6 +614,7 @@ KB_API const kb_type *kb_variable_type(const kb_variable *variable);
 KB_API KB_NODISCARD kb_error *kb_variable_copy(kb_variable *variable, void *out);
 /* Reads the variable as a value. The caller frees *out_result, which holds that value. */
 KB_API KB_NODISCARD kb_error *kb_variable_read(kb_variable *variable, kb_result **out_result);
+/* Converts `value` to the variable's type and writes it. Fails if the variable is const. */
 KB_API KB_NODISCARD kb_error *kb_variable_write(kb_variable *variable, kb_value *value);
 
 typedef struct kb_items { /* Selects parts of a variable that all have one type. */
@@ -659,6 +660,7 @@ KB_API KB_NODISCARD kb_error *kb_memory_release(void);
 /* Creates a stream. It runs concurrently with other streams, but synchronises with the default
  * stream, as one from cudaStreamCreate does. */
 KB_API KB_NODISCARD kb_error *kb_stream_create(int device, kb_stream **out_stream);
+/* Gives the device's default stream, which is never destroyed. Releasing it is optional. */
 KB_API KB_NODISCARD kb_error *kb_stream_default(int device, kb_stream **out_stream);
 KB_API void kb_stream_retain(kb_stream *stream);
 KB_API void kb_stream_release(kb_stream *stream);
@@ -697,7 +699,9 @@ KB_API void *kb_graph_decoy(const kb_graph *graph);
  * the graph is released and no launch of it is running; or at once, if this function fails. */
 KB_API KB_NODISCARD kb_error *kb_graph_keep(kb_graph *graph, void (*release)(void *object),
                                             void *object);
+/* Ends the capture. After a failure, the graph cannot be launched but must still be released. */
 KB_API KB_NODISCARD kb_error *kb_graph_end(kb_graph *graph);
+/* Queues the captured work on `stream`, which may be NULL. A graph can be launched many times. */
 KB_API KB_NODISCARD kb_error *kb_graph_launch(kb_graph *graph, kb_stream *stream);
 KB_API void kb_graph_release(kb_graph *graph);
 

@@ -5,7 +5,7 @@
 #include "backend/tracked_memory.h"
 
 typedef struct guarded_call {
-    kb_host_call call; /* For a static constructor, it has no scope and no entry. */
+    kb_host_call call; /* Its scope and entry are NULL in a static constructor. */
     const kb_host_code *library;
     bool has_faulted;
     kb_os_event fault;
@@ -326,9 +326,9 @@ static void on_terminate(void)
     if (current) {
         const kb_host_code *library = current->library;
         exceptions *own = cxx.exceptions();
-        if (own->caught)
-            library->exports->invoke(cxx.rethrow, NULL, NULL, NULL, NULL); /* To get its what(). */
-        *own = (exceptions){0}; /* The frames that handle them are about to be abandoned. */
+        /* Rethrowing the current exception makes `invoke` catch it and report its what(). */
+        if (own->caught) library->exports->invoke(cxx.rethrow, NULL, NULL, NULL, NULL);
+        *own = (exceptions){0}; /* Forget all exceptions: their frames are about to be abandoned. */
         library->table->escape(KB_GUEST_ABORT, 0, "std::terminate() was called");
     }
     kb_os_function before = atomic_load(&cxx.before);

@@ -77,7 +77,7 @@ uint64_t kb_host_serial(void); /* A unique number for this thread's current call
 
 typedef struct kb_fault_trap {
     kb_allocation device_memory; /* Staging memory that the host must not access. May be empty. */
-    bool used_device_memory, used_bad_address; /* Set if a fault was of that kind. */
+    bool used_device_memory, used_bad_address; /* What kind of fault was caught, if any. */
 } kb_fault_trap;
 
 /* Runs `body` with signal handlers installed, so that a fault in a host function's own code makes

@@ -192,7 +192,7 @@ static kb_error *grow(kb_memory_pool *pool, kb_device device, kb_allocation *all
     kb_allocation made = {NULL, size, allocation->mapped};
     KB_TRY(allocate(pool, device, &made));
     if (!made.memory) {
-        kb_error_free(kb_memory_pool_trim(pool, 0)); /* A capture may forbid the wait. */
+        kb_error_free(kb_memory_pool_trim(pool, 0)); /* Its wait may fail during a capture. */
         if (device.backend->unload_destroyed) device.backend->unload_destroyed();
         made.size = kb_least(size, kb_round_up(allocation->size + 1, SMALLEST));
         KB_TRY(allocate(pool, device, &made));

@@ -22,7 +22,8 @@ kb_error *kb_tracked_observe_driver(kb_os_library *library);
 /* Stops tracking the allocation that contains `address`: it is being freed, or is the user's. */
 void kb_tracked_forget(uintptr_t address);
 bool kb_tracked_starts_at(uintptr_t address);
-bool kb_tracked_any(const kb_host_code *library); /* Has its group ever allocated any? */
+/* Returns whether the library's group has ever allocated tracked memory. */
+bool kb_tracked_any(const kb_host_code *library);
 /* Before a function's first call, notes whether its signature can pass addresses out. */
 void kb_tracked_note_function(const kb_host_code *library, const kb_signature *signature);
 /* Marks the allocations of a failed call as orphans. `serial` is from kb_host_serial. */

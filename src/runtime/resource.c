@@ -1,6 +1,7 @@
 #include "runtime/runtime.h"
 
-enum { MOST_RETIRED = 64 }; /* Past this, a release waits. A busy stream must not pile them up. */
+/* With more retired resources than this, a release waits, so that they cannot pile up. */
+enum { MOST_RETIRED = 64 };
 
 static kb_resource *retired;
 static atomic_size_t retired_count;

@@ -17,8 +17,8 @@ struct kb_stream {
     _Atomic(kb_error *) failure; /* Its callbacks' errors, until a wait reports them. */
     /* The graph that captures on this private stream, or NULL. Such a stream is not in the list. */
     kb_graph *graph;
-    void *recording; /* The back end's state for that capture. */
-    bool has_ended;  /* That capture has ended. */
+    void *recording; /* The back end's state for `graph`'s capture. */
+    bool has_ended;  /* `graph`'s capture has ended. */
 };
 
 typedef struct kb_resource {

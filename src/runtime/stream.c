@@ -135,7 +135,7 @@ typedef struct callback {
     kb_error *(*function)(void *context);
     void (*release)(void *context);
     void *context;
-    kb_stream *stream; /* Retained, unless it is a graph's. */
+    kb_stream *stream; /* Retained, unless it is a graph's own stream. */
 } callback;
 
 static void drop_callback(void *data)

@@ -62,7 +62,8 @@ static inline size_t kb_tensor_size(const kb_tensor *tensor) /* In bytes, withou
 /* Fails for a device that is neither the host nor a CUDA GPU. */
 kb_error *kb_check_memory(const kb_tensor *tensor);
 
-/* Copies between equal shapes and dtypes. A strided copy to or from a GPU needs pinned memory. */
+/* Copies between tensors with the same shape and dtype. Between the host and a GPU, either the host
+ * memory must be pinned or both tensors must be dense. */
 kb_error *kb_tensor_copy(const kb_scope *scope, const kb_tensor *to, const kb_tensor *from);
 kb_error *kb_tensor_clear(const kb_scope *scope, const kb_tensor *tensor);
 /* Returns whether the tensors' spans (see kb_tensor_span) overlap. */

@@ -149,7 +149,7 @@ def test_a_launcher_that_makes_its_own(m):
         (np.zeros((2, 2, 3), "f4"), {}, "1, 2 or 4 channels"),
         (np.zeros((), "f4"), {}, "one or two axes"),
         (np.zeros(0, "f4"), {}, "not empty"),
-        (np.zeros(2, "i4"), {"filter": "linear"}, "only those of 8 or 16 bits"),
+        (np.zeros(2, "i4"), {"filter": "linear"}, "which needs 8 or 16 bits"),
         (IMAGE, {"address": "wrap", "normalized": False}, "need normalized coordinates"),
         (IMAGE, {"filter": "cubic"}, "filter must be"),
         (IMAGE, {"address": "repeat"}, "address must be"),

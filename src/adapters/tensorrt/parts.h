@@ -6,7 +6,7 @@
 #include "adapters/tensorrt/layer.h"
 #include "base/text.h"
 
-enum { KB_LAYER_ALIGNMENT = 256 }; /* Of each scratch array in the workspace. */
+enum { KB_LAYER_ALIGNMENT = 256 }; /* Each scratch array starts on a multiple of this. */
 
 struct kb_layer {
     atomic_uint refs;

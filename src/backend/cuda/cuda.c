@@ -10,7 +10,8 @@ enum { DEFAULT_SHARED_LIMIT = 48 << 10, RETIRED_LIMIT = 8 };
 
 /* Unloading an image must wait for the device, but a module may be released at any time, even
  * during a graph capture. So released images collect here, and a later load unloads them once
- * `count` reaches RETIRED_LIMIT. An image that has allocated device memory reaches it alone. */
+ * `count` reaches RETIRED_LIMIT. An image that has allocated device memory counts for the whole
+ * limit. */
 static struct {
     kb_os_mutex mutex;
     kb_image *first;
@@ -71,7 +72,7 @@ static void unload_retired(int least)
 
 static void cuda_unload_destroyed(void)
 {
-    if (!kb_cuda.swap_capture_mode || kb_cuda_was_forked()) return; /* No GPU has been used. */
+    if (!kb_cuda.swap_capture_mode || kb_cuda_was_forked()) return; /* There is no usable GPU. */
     int mode = kb_cuda_ignore_other_captures();
     unload_retired(1);
     kb_cuda_restore_capture(mode);

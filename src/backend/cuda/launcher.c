@@ -8,7 +8,7 @@
 #include "guest/cuda/wrapped.h"
 #include "reflect/describe.h"
 
-enum { LAST_DEFAULT_STREAM = 2 }; /* After 0 come cudaStreamLegacy and cudaStreamPerThread. */
+enum { LAST_DEFAULT_STREAM = 2 }; /* 1 is cudaStreamLegacy, and 2 is cudaStreamPerThread. */
 
 static bool may_use_gpu(const kb_import *import)
 {
@@ -22,7 +22,7 @@ static bool may_use_gpu(const kb_import *import)
 
 static bool blocks_redirection(const kb_import *import)
 {
-    /* The hooks know the caller's stream only on the caller's thread. */
+    /* Guest code knows the caller's stream only on the caller's thread, not on new threads. */
     if (kb_name_in(import->name, "pthread_create _ZNSt6thread15_M_start_thread* GOMP_parallel*"))
         return true;
     return !kb_name_in(import->name, KB_CUDA_WRAPPED " " KB_CUDA_HARMLESS) && may_use_gpu(import);
@@ -32,7 +32,7 @@ void kb_cuda_classify_launcher(kb_entry *entry)
 {
     const kb_interface *interface = &entry->image->library.binary->interface;
     const kb_prebuilt_loaded *prebuilt = entry->image->library.binary->prebuilt_loaded;
-    if (prebuilt) { /* It has no hooks, and no list of what each function calls. */
+    if (prebuilt) { /* A prebuilt library has no hooks, and no list of each function's imports. */
         entry->is_pure_host = !prebuilt->uses_cuda;
         entry->unredirected = prebuilt->uses_cuda ? "a CUDA runtime of its own" : NULL;
         return;
@@ -221,7 +221,8 @@ kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args
 
     void *before = NULL, *after = NULL;
     kb_cuda.context_get(&before);
-    if (library->binary->prebuilt_loaded) take_error(library); /* Clear others' errors. */
+    /* Clear any earlier error, since other code can use a prebuilt library's runtime too. */
+    if (library->binary->prebuilt_loaded) take_error(library);
     kb_error *err = kb_host_invoke(library, scope, entry, args, result, NULL);
     int status = take_error(library);
     if (status) kb_host_fail_late(library, scope, entry);

@@ -70,7 +70,7 @@ function(kernbind_add_module name)
   add_custom_command(
     OUTPUT "${folder}/__init__.pyi"
     BYPRODUCTS "${folder}/module.kb"
-    COMMAND "${python}" -m kernbind._package "--folder=${folder}" "--depfile=${depfile}"
+    COMMAND "${python}" -m kernbind._packaging.package "--folder=${folder}" "--depfile=${depfile}"
             ${arg_ARCHS} ${arg_INSTANCES} ${arg_DEFINES} ${arg_INCLUDE_DIRS} ${arg_OPTIONS}
             ${libraries} "${name}" ${sources}
     DEPENDS ${sources} ${arg_DEPENDS} "${CMAKE_CURRENT_FUNCTION_LIST_FILE}"

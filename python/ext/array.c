@@ -1,4 +1,4 @@
-/* ArrayBase: a kb_array, as _array.py uses it; and `empty` and `zeros`, which run no Python code.
+/* ArrayBase: a kb_array, as _runtime/array.py uses it; and `empty` and `zeros`, which run no Python code.
  */
 #include "ext.h"
 

@@ -12,25 +12,25 @@
 
 /* What the extension takes from the package: field, module, name. */
 #define IMPORTS(X)                                        \
-    X(errors, "_errors", "BY_CODE")                       \
-    X(chained, "_errors", "chained")                      \
-    X(check_capture, "_captures", "check_capture")        \
-    X(check_direct_call, "_torch", "check_direct_call")   \
-    X(pointer, "_values", "pointer")                      \
-    X(ref, "_values", "ref")                              \
-    X(marked, "_values", "Marked")                        \
-    X(record, "_types", "Struct")                         \
-    X(overlapping, "_types", "Overlapping")               \
-    X(source_keywords, "_types", "source_keywords")       \
-    X(wrap, "_types", "wrap")                             \
-    X(reader_for, "_interop", "reader_for")               \
-    X(readers, "_interop", "READERS")                     \
-    X(describe_dtype, "_interop", "describe_dtype")       \
-    X(current_stream, "_interop", "current_stream")       \
-    X(allocators, "_interop", "ALLOCATORS")               \
-    X(tracing_framework, "_interop", "tracing_framework") \
-    X(locate, "_locate", "locate")                        \
-    X(warnings, "_errors", "PENDING_WARNINGS")
+    X(errors, "_base.errors", "BY_CODE")                       \
+    X(chained, "_base.errors", "chained")                      \
+    X(check_capture, "_runtime.captures", "check_capture")        \
+    X(check_direct_call, "_base.torch_tensors", "check_direct_call")   \
+    X(pointer, "_base.wrappers", "pointer")                      \
+    X(ref, "_base.wrappers", "ref")                              \
+    X(marked, "_base.wrappers", "Marked")                        \
+    X(record, "_base.c_types", "Struct")                         \
+    X(overlapping, "_base.c_types", "Overlapping")               \
+    X(source_keywords, "_base.c_types", "source_keywords")       \
+    X(wrap, "_base.c_types", "wrap")                             \
+    X(reader_for, "_base.readers", "reader_for")               \
+    X(readers, "_base.readers", "READERS")                     \
+    X(describe_dtype, "_base.readers", "describe_dtype")       \
+    X(current_stream, "_base.readers", "current_stream")       \
+    X(allocators, "_base.readers", "ALLOCATORS")               \
+    X(tracing_framework, "_base.readers", "tracing_framework") \
+    X(locate, "_base.locate", "locate")                        \
+    X(warnings, "_base.errors", "PENDING_WARNINGS")
 
 /* These keep the code that a common call runs through small, and together: see call/fast_call.h. */
 #define HOT __attribute__((hot))
@@ -67,7 +67,7 @@ typedef struct torch_traits {
     bool suits_getters;
 } torch_traits;
 
-/* See _torch.py. */
+/* See _base/torch_tensors.py. */
 typedef struct torch_state {
     PyObject *support; /* NULL until the first tensor. */
     PyTypeObject *type;
@@ -100,7 +100,7 @@ typedef struct cupy_state {
     kb_dtype last_meaning;
 } cupy_state;
 
-/* See watchers.c. */
+/* See recording.c. */
 typedef struct watchers_state {
     PyObject *modules;                         /* sys.modules */
     PyObject *torch_cuda, *initialized, *cupy; /* Names, interned. */
@@ -137,7 +137,7 @@ typedef struct {
     state *st;
     kb_module *module;
     int ordinal;       /* Of its device; -1 for the CPU. */
-    PyObject *classes; /* For _types.py. */
+    PyObject *classes; /* For _base/c_types.py. */
     PyObject
         *await_calls; /* Set by a framework that queues calls on the module's state; or NULL. */
 } LibraryObject;
@@ -201,7 +201,7 @@ kb_error *error_from_exception(void);
 void release_object(void *object);
 /* Takes both; the result has no struct or enum. */
 PyObject *from_result(state *st, kb_result *result, kb_error *err);
-/* Something from one of the package's modules, such as "kernbind._op". */
+/* Something from one of the package's modules, such as "kernbind._op.op". */
 PyObject *import_from(const char *module_name, const char *name);
 /* Takes `item`. On failure, also takes `list`. */
 void list_append(PyObject **list, PyObject *item);

@@ -1,4 +1,4 @@
-/* Other libraries' arrays, scalars and streams. _interop.py chooses a reader for each type. */
+/* Other libraries' arrays, scalars and streams. _base/readers.py chooses a reader for each type. */
 #include "ext.h"
 
 /* The first item of what a reader returns. */

@@ -254,12 +254,12 @@ static PyObject *forward(PyObject *function, PyObject *self, PyObject *args, PyO
 
 static PyObject *function_op(PyObject *self, PyObject *args, PyObject *keywords)
 {
-    return forward(import_from("kernbind._op", "make"), self, args, keywords);
+    return forward(import_from("kernbind._op.op", "make"), self, args, keywords);
 }
 
 static PyObject *function_facts(PyObject *self, PyObject *args, PyObject *keywords)
 {
-    return forward(import_from("kernbind._facts", "facts"), self, args, keywords);
+    return forward(import_from("kernbind._loading.facts", "facts"), self, args, keywords);
 }
 
 static PyObject *function_read_facts(PyObject *object, PyObject *args)
@@ -290,7 +290,7 @@ static PyObject *function_reduce(PyObject *object, PyObject *unused)
 {
     (void)unused;
     const FunctionObject *self = (FunctionObject *)object;
-    return Py_BuildValue("N(ON)", import_from("kernbind._pickling", "function"), self->library,
+    return Py_BuildValue("N(ON)", import_from("kernbind._loading.pickling", "function"), self->library,
                          decode_text(kb_function_spelling(self->function)));
 }
 

@@ -1,4 +1,4 @@
-/* OpBase: a kb_op, as _op.py uses it.
+/* OpBase: a kb_op, as _op/op.py uses it.
  *
  * A subclass defines `__call__` in Python, for any call, and that is what a tracer such as
  * torch.compile reads. The interpreter instead calls through the vectorcall slot, which does the

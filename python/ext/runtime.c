@@ -1,4 +1,4 @@
-/* Devices, streams, events, graphs and textures, as _streams.py and the rest use them.
+/* Devices, streams, events, graphs and textures, as _runtime/streams.py and the rest use them.
  *
  * Each object is a capsule that owns it. A function has its arguments until it returns, so closing
  * an object in one thread cannot pull it from under another. */
@@ -7,7 +7,7 @@
 static _Thread_local struct {
     kb_stream *stream;
     kb_graph *graph;
-} entered; /* _streams.py keeps them alive. */
+} entered; /* _runtime/streams.py keeps them alive. */
 
 kb_stream *entered_stream(void) { return entered.stream; }
 
@@ -68,7 +68,7 @@ int read_device(state *st, PyObject *object, int *out_device)
     Py_XDECREF(text);
     if (err) raise_error(st, err);
     if (err || !PyList_GET_SIZE(st->warnings)) return err ? -1 : 0;
-    PyObject *issue = import_from("kernbind._errors", "issue_warnings"),
+    PyObject *issue = import_from("kernbind._base.errors", "issue_warnings"),
              *none = issue ? PyObject_CallFunction(issue, "i", 1) : NULL;
     Py_XDECREF(issue);
     Py_XDECREF(none);

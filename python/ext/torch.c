@@ -1,4 +1,4 @@
-/* PyTorch tensors, read without running Python code. _torch.py explains how, and is the fallback.
+/* PyTorch tensors, read without running Python code. _base/torch_tensors.py explains how, and is the fallback.
  */
 #include "ext.h"
 

@@ -7,19 +7,21 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from kernbind import _magic, _versions, ops, tensorflow, tensorrt
-from kernbind._array import Array, asarray
-from kernbind._bench import bench
+from kernbind import ops, tensorflow, tensorrt
+from kernbind._base import versions
+from kernbind._base.errors import CheckError, CompileError, DeviceError, Error
+from kernbind._base.wrappers import const, pointer, ref, strided
 from kernbind._core import VERSION as _VERSION
 from kernbind._core import empty, zeros
-from kernbind._devices import devices, release_memory, synchronize
-from kernbind._errors import CheckError, CompileError, DeviceError, Error
-from kernbind._load import load, load_source
-from kernbind._magic import load_ipython_extension
-from kernbind._module import Module
-from kernbind._streams import Event, Graph, Stream, current_stream
-from kernbind._texture import Texture
-from kernbind._values import const, pointer, ref, strided
+from kernbind._loading import magic
+from kernbind._loading.load import load, load_source
+from kernbind._loading.magic import load_ipython_extension
+from kernbind._loading.module import Module
+from kernbind._runtime.array import Array, asarray
+from kernbind._runtime.bench import bench
+from kernbind._runtime.devices import devices, release_memory, synchronize
+from kernbind._runtime.streams import Event, Graph, Stream, current_stream
+from kernbind._runtime.texture import Texture
 
 __version__ = _VERSION
 
@@ -64,5 +66,5 @@ if not _TYPE_CHECKING:  # A type checker would take this to allow any name.
         raise AttributeError(f"module 'kernbind' has no attribute '{name}'")
 
 
-_versions.require("numpy")
-_magic.register_if_in_ipython()
+versions.require("numpy")
+magic.register_if_in_ipython()

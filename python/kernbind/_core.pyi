@@ -3,9 +3,9 @@ from typing import Any, Literal, final, type_check_only
 
 import numpy as np
 
-from kernbind._array import Array
-from kernbind._facts import Facts
-from kernbind._op import Op, Sizes
+from kernbind._loading.facts import Facts
+from kernbind._op.op import Op, Sizes
+from kernbind._runtime.array import Array
 
 VERSION: str
 

@@ -10,11 +10,11 @@ from typing import ClassVar, Generic, Protocol, SupportsFloat, SupportsIndex, Ty
 import numpy as np
 from typing_extensions import Buffer, Self
 
+from kernbind._base.wrappers import Marked, ref
+from kernbind._base.wrappers import pointer as pointer
 from kernbind._core import FunctionBase
-from kernbind._texture import Texture
-from kernbind._values import Marked, ref
-from kernbind._values import pointer as pointer
-from kernbind._variable import Variable as Variable
+from kernbind._loading.variable import Variable as Variable
+from kernbind._runtime.texture import Texture
 
 Enum = enum.IntEnum
 Text: TypeAlias = str

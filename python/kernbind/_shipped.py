@@ -8,9 +8,9 @@ import sys
 import types
 from typing import Any
 
-from kernbind._errors import UnknownNameError
-from kernbind._load import load
-from kernbind._module import Module
+from kernbind._base.errors import UnknownNameError
+from kernbind._loading.load import load
+from kernbind._loading.module import Module
 
 
 class _Shipped(types.ModuleType):
@@ -39,7 +39,7 @@ class _Shipped(types.ModuleType):
     __iter__ = None  # Else Python would try the subscripts 0, 1 and so on.
 
     def __setattr__(self, name: str, value: object) -> None:
-        from kernbind._variable import Variable
+        from kernbind._loading.variable import Variable
 
         if name in self.__all__ and isinstance(getattr(self, name), Variable):
             setattr(self._kb_open(), name, value)  # Says how a variable is set.

@@ -10,13 +10,14 @@ from collections.abc import Iterable
 
 import setuptools
 
-from kernbind import _load, _package
+from kernbind._loading import load
+from kernbind._packaging import package
 
 __all__ = ["Extension"]
 
 
-def _listed(what: str, items: _load.Path | Iterable[_load.Path]) -> list[str]:
-    return [os.fsdecode(item) for item in _load._encode(what, items)]
+def _listed(what: str, items: load.Path | Iterable[load.Path]) -> list[str]:
+    return [os.fsdecode(item) for item in load._encode(what, items)]
 
 
 class Extension(setuptools.Extension):  # type: ignore[misc]
@@ -33,17 +34,17 @@ class Extension(setuptools.Extension):  # type: ignore[misc]
     def __init__(
         self,
         name: str,
-        sources: _load.Path | Iterable[_load.Path],
+        sources: load.Path | Iterable[load.Path],
         *,
-        archs: _load.Archs | None = None,
+        archs: load.Archs | None = None,
         instances: Iterable[str] = (),
-        defines: _load.Defines | None = None,
-        include_dirs: Iterable[_load.Path] = (),
-        libraries: Iterable[_load.Path] = (),
+        defines: load.Defines | None = None,
+        include_dirs: Iterable[load.Path] = (),
+        libraries: Iterable[load.Path] = (),
         options: Iterable[str] = (),
-        depends: Iterable[_load.Path] = (),
+        depends: Iterable[load.Path] = (),
     ) -> None:
-        _package.check_name(name)
+        package.check_name(name)
         super().__init__(
             name,
             _listed("sources", sources),
@@ -51,7 +52,7 @@ class Extension(setuptools.Extension):  # type: ignore[misc]
             libraries=_listed("libraries", libraries),
             depends=_listed("depends", depends),
         )
-        encoded = _load.encode_archs(archs)
+        encoded = load.encode_archs(archs)
         self.archs = None if encoded is None else _listed("archs", encoded)
         self.instances = _listed("instances", instances)
         self.defines = defines

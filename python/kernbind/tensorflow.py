@@ -7,6 +7,6 @@ __all__ = ["allow_saved_code"]
 def allow_saved_code() -> None:
     """Registers kernbind's op with TensorFlow, and lets a loaded model compile and run the source
     that it carries. That source can do whatever this process can: load only models you trust."""
-    from kernbind._op import _adapter
+    from kernbind._op.op import _adapter
 
     _adapter("tensorflow").allow_saved_code()

@@ -14,11 +14,12 @@ from typing import Any
 
 import numpy as np
 
-from kernbind import _core, _layer
-from kernbind._arguments import dtype_name
-from kernbind._errors import ArgumentTypeError, ArgumentValueError, UnsupportedError
-from kernbind._load import Archs
-from kernbind._locks import lasting_lock
+from kernbind import _core
+from kernbind._base.errors import ArgumentTypeError, ArgumentValueError, UnsupportedError
+from kernbind._base.locks import lasting_lock
+from kernbind._frameworks import tensorrt_layer
+from kernbind._loading.load import Archs
+from kernbind._op.arguments import dtype_name
 
 __all__ = ["add_layer", "for_onnx", "onnx_node", "plugin_library"]
 
@@ -52,7 +53,7 @@ def _creator(trt: Any) -> Any:
     return creator
 
 
-def _plugin(trt: Any, layer: _layer.Layer) -> Any:
+def _plugin(trt: Any, layer: tensorrt_layer.Layer) -> Any:
     fields = [
         trt.PluginField(name, np.frombuffer(text.encode(), np.int8), trt.PluginFieldType.CHAR)
         for name, text in layer.fields.items()
@@ -66,10 +67,10 @@ def _plugin(trt: Any, layer: _layer.Layer) -> Any:
 
 def _make(
     describe: Callable[[Any], Any], op: Any, args: Any, named: dict[str, Any], archs: Archs | None
-) -> _layer.Layer:
+) -> tensorrt_layer.Layer:
     args = args if isinstance(args, (list, tuple)) else [args]
     named = {name: describe(value) for name, value in named.items()}
-    return _layer.make(op, [describe(value) for value in args], named, archs)
+    return tensorrt_layer.make(op, [describe(value) for value in args], named, archs)
 
 
 def _from_tensorrt(trt: Any, value: Any) -> Any:
@@ -78,7 +79,9 @@ def _from_tensorrt(trt: Any, value: Any) -> Any:
     if value.shape.__len__() < 0:  # len() would raise.
         raise ArgumentValueError(f"tensor '{value.name}' has no shape; TensorRT's log says why")
     dtype = value.dtype.name
-    return _layer.described(value, tuple(value.shape), _layer.DTYPES.get(dtype, dtype.lower()))
+    return tensorrt_layer.described(
+        value, tuple(value.shape), tensorrt_layer.DTYPES.get(dtype, dtype.lower())
+    )
 
 
 def add_layer(
@@ -101,7 +104,7 @@ def add_layer(
         )
     layer = _make(functools.partial(_from_tensorrt, trt), op, inputs, scalars, archs)
     ops = _ops_by_network.setdefault(network, [])
-    _layer.check_apart(layer.op, ops)
+    tensorrt_layer.check_apart(layer.op, ops)
     added = network.add_plugin_v3(layer.inputs, [], _plugin(trt, layer))
     if added is None:
         raise ArgumentValueError(f"{layer.name}(): TensorRT refused the layer; its log says why")
@@ -122,7 +125,7 @@ def _from_onnx(value: Any) -> Any:
         raise ArgumentValueError(f"'{value.name}' needs an element type and a number of axes")
     shape = [n.dim_value if n.HasField("dim_value") else None for n in tensor.shape.dim]
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-    return _layer.described(value.name, shape, dtype.name)
+    return tensorrt_layer.described(value.name, shape, dtype.name)
 
 
 def onnx_node(
@@ -158,7 +161,7 @@ def _as_node(operator: Any, archs: Archs | None, *args: Any) -> Any:
 
     def describe(x: Any) -> Any:
         is_tensor = isinstance(x, torch.Tensor)
-        return _layer.described(x, x.shape, dtype_name(x)) if is_tensor else x
+        return tensorrt_layer.described(x, x.shape, dtype_name(x)) if is_tensor else x
 
     inputs, scalars = operator.split(args)
     layer = _make(describe, operator.op, [*inputs, *scalars], {}, archs)
@@ -183,7 +186,7 @@ def for_onnx(program: Any, *, archs: Archs | None = None) -> Any:
             f"for_onnx() needs torch.onnx.ops, which PyTorch {torch.__version__} lacks; use "
             "onnx_node(), or upgrade to PyTorch 2.8 or later"
         )
-    from kernbind._op_torch import _operators
+    from kernbind._frameworks.torch.dispatch import _operators
 
     operators = {x.overload: x for x in _operators.values()}
     graphs = [x.graph for x in program.graph_module.modules() if hasattr(x, "graph")]
@@ -192,7 +195,7 @@ def for_onnx(program: Any, *, archs: Archs | None = None) -> Any:
     }
     ops = [operator.op for operator in nodes.values()]
     for index, op in enumerate(ops):
-        _layer.check_apart(op, ops[:index])
+        tensorrt_layer.check_apart(op, ops[:index])
 
     def converter(operator: Any) -> Callable[..., Any]:
         return lambda *args: _as_node(operator, archs, *args)

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 import kernbind
 from kernbind import _core
-from kernbind._cli.loading import Parser, printable
+from kernbind._loading.command_line import Parser, printable
 
 _COMMANDS = "run", "inspect", "build", "bench", "check", "doctor", "cache"
 _FAILED, _MISUSED, _BY_SIGNAL = 1, 2, 128

@@ -18,9 +18,10 @@ from typing import Any
 import numpy as np
 
 import kernbind as kb
-from kernbind._cli import invocation, loading, values
-from kernbind._cli.loading import UsageError
-from kernbind._op import Op
+from kernbind._cli import invocation, values
+from kernbind._loading import command_line
+from kernbind._loading.command_line import UsageError
+from kernbind._op.op import Op
 
 _GPU_COPY_BYTES, _CPU_COPY_BYTES = 1 << 30, 1 << 28  # Far over their caches.
 
@@ -56,7 +57,7 @@ def _placed(call: invocation.Invocation, hosted: str | None) -> list[Any]:
 def run(options: argparse.Namespace) -> None:
     if options.bytes is not None and not 0 <= options.bytes < 1 << 64:
         raise UsageError("--bytes must be a count of bytes")
-    call = invocation.prepare(loading.load(options), options)
+    call = invocation.prepare(command_line.load(options), options)
     device = next(d for d in kb.devices() if d.id == call.module.device)
     given = _placed(call, options.host)
     function = call.bound(given)

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import argparse
 
-from kernbind._cli import loading
-from kernbind._load import write_bundle
+from kernbind._loading import command_line
+from kernbind._loading.load import write_bundle
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="of a template, as in 'scale<float>'",
     )
-    loading.add_compiler_options(parser)
+    command_line.add_compiler_options(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -35,5 +35,5 @@ def run(options: argparse.Namespace) -> None:
         options.out,
         archs=",".join(options.arch) if options.arch else None,
         instances=options.instances,
-        **loading.compiler_options(options),
+        **command_line.compiler_options(options),
     )

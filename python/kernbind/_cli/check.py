@@ -16,9 +16,9 @@ import subprocess
 import sys
 
 from kernbind import _core
-from kernbind._cli.loading import UsageError
-from kernbind._errors import DeviceError, SourceFileError
-from kernbind._locate import locate
+from kernbind._base.errors import DeviceError, SourceFileError
+from kernbind._base.locate import locate
+from kernbind._loading.command_line import UsageError
 
 _TOOLS = "memcheck", "racecheck", "synccheck", "initcheck"
 _FOR_RUN = r"(?is).*\.(cuh?|c|cc|cpp|cxx|h|hpp|kb|so(\.\d+)*)"

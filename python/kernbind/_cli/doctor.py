@@ -19,7 +19,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import kernbind as kb
-from kernbind import _core, _versions
+from kernbind import _core
+from kernbind._base import versions
 from kernbind._cli import cache
 from kernbind._cli.doctor_frameworks import Finding, frameworks
 
@@ -41,7 +42,7 @@ sys.exit(0 if x == [2, 4, 6, 8] else f"it doubled [1, 2, 3, 4] to {x}")
 """
 _ASK_TORCH = """
 import torch
-from kernbind._torch import slow_path
+from kernbind._base.torch_tensors import slow_path
 print("architectures:", getattr(torch._C, "_cuda_getArchFlags", str)() or "")
 print("slow:", slow_path() or "")
 """
@@ -180,7 +181,7 @@ def _once_imported(torch: Finding) -> Finding:
         fault = f", has no code for this GPU, but only for {built}"
     else:
         return torch._replace(text=f"{torch.text}\n{said.get('slow', '')}")
-    return Finding("FAULT", torch.subject, torch.text + fault, _versions.install_command("torch"))
+    return Finding("FAULT", torch.subject, torch.text + fault, versions.install_command("torch"))
 
 
 def _settings() -> Iterator[Finding]:

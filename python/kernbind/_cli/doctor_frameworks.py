@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernbind import _versions
+from kernbind._base import versions
 
 
 class Finding(NamedTuple):
@@ -33,14 +33,14 @@ def _built_for(name: str, own: dict[str, Any]) -> int | None:
 
 
 def _framework(name: str, tools: dict[str, Any]) -> Finding:
-    title, oldest, _ = _versions.FRAMEWORKS[name]
-    own, has_gpu = _versions.installed_packages(name), not tools["gpu_problem"]
+    title, oldest, _ = versions.FRAMEWORKS[name]
+    own, has_gpu = versions.installed_packages(name), not tools["gpu_problem"]
     if not own or (name == "jax" and name not in own):
-        advice = f"if you want it: {_versions.install_command(name)}"
+        advice = f"if you want it: {versions.install_command(name)}"
         return Finding("-", title, "not installed", advice)
     version, cuda = own[min(own)].version, _built_for(name, own)
     text = version + (f", for CUDA {cuda}" if cuda else "")
-    if _versions.is_too_old(name, version):
+    if versions.is_too_old(name, version):
         fault = f"; kernbind needs {oldest} or later"
     elif has_gpu and cuda == 0:
         fault = ", which cannot use the GPU"
@@ -48,11 +48,11 @@ def _framework(name: str, tools: dict[str, Any]) -> Finding:
         fault = f", and this machine needs CUDA {tools['newest_major']}"
     else:
         return Finding("ok", title, text)
-    return Finding("FAULT", title, text + fault, _versions.install_command(name))
+    return Finding("FAULT", title, text + fault, versions.install_command(name))
 
 
 def frameworks(tools: dict[str, Any]) -> Iterator[Finding]:
     yield Finding("ok", "NumPy", np.__version__)
-    for name in _versions.FRAMEWORKS:
+    for name in versions.FRAMEWORKS:
         if name != "numpy":
             yield _framework(name, tools)

@@ -14,15 +14,15 @@ import textwrap
 from collections.abc import Iterator
 from typing import Any
 
-from kernbind import _types
-from kernbind._cli import loading
+from kernbind._base import c_types
+from kernbind._base.errors import Error
 from kernbind._core import Function, Library
-from kernbind._errors import Error
-from kernbind._module import Module
+from kernbind._loading import command_line
+from kernbind._loading.module import Module
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    loading.add_source(parser)
+    command_line.add_source(parser)
     parser.add_argument("--arch", metavar="sm_90", help="as built for that GPU, without needing it")
     parser.add_argument("--json", action="store_true", help="print it all as JSON")
 
@@ -36,9 +36,9 @@ def _overloads(name: str, function: Function, has_gpu: bool) -> Iterator[dict[st
         yield {"name": name, **overload, "facts": facts}
 
 
-def _struct(library: Library, name: str, about: _types.Description) -> dict[str, Any]:
+def _struct(library: Library, name: str, about: c_types.Description) -> dict[str, Any]:
     members = [
-        {"name": member, "type": _types.describe(library, kind).name, "offset": offset}
+        {"name": member, "type": c_types.describe(library, kind).name, "offset": offset}
         for member, kind, offset, _ in about.members
     ]
     return {"name": name, "size": about.size, "members": members}
@@ -51,12 +51,12 @@ def _describe(module: Module, has_gpu: bool) -> dict[str, list[Any]]:
         if kind == "function":
             found["functions"] += _overloads(name, library.find(f"::{name}"), has_gpu)
             continue
-        about = _types.describe(
+        about = c_types.describe(
             library, number if kind == "type" else library.variable_type(number)
         )
         if kind == "variable":
             found["globals"].append({"name": name, "type": about.name, "size": about.size})
-        elif about.kind == _types.ENUM:
+        elif about.kind == c_types.ENUM:
             found["enums"].append({"name": name, "values": dict(about.members)})
         else:
             found["structs"].append(_struct(library, name, about))
@@ -97,11 +97,11 @@ def _heading(file: str, device: str, about: dict[str, Any]) -> str:
 
 
 def run(options: argparse.Namespace) -> int:
-    module = loading.load(options, inspect=True)
+    module = command_line.load(options, inspect=True)
     about = module._kb_symbols.library.about()
     runs = about["origin"] == "source" and not options.arch
     if runs:  # Only loaded code shows its facts and its missing symbols.
-        module = loading.load(options)
+        module = command_line.load(options)
     found = _describe(module, has_gpu=runs and module.device != "cpu")
     device = options.arch or module.device
     status = 1 if about["problems"] else 0
@@ -120,8 +120,8 @@ def run(options: argparse.Namespace) -> int:
         "globals": ["{type} {name}".format(**variable) for variable in found["globals"]],
         "cannot be loaded": about["problems"],
     }
-    print(loading.printable(_heading(options.file, device, about)))
+    print(command_line.printable(_heading(options.file, device, about)))
     for title, lines in sections.items():
         if lines:
-            print(f"\n{title}:\n" + textwrap.indent(loading.printable("\n".join(lines)), "  "))
+            print(f"\n{title}:\n" + textwrap.indent(command_line.printable("\n".join(lines)), "  "))
     return status

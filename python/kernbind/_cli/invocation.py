@@ -11,21 +11,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kernbind import _arguments
-from kernbind._cli import loading, values
-from kernbind._cli.loading import UsageError
+from kernbind._base.c_types import scalar_dtype
+from kernbind._base.errors import UnknownNameError
+from kernbind._cli import values
 from kernbind._core import Function
-from kernbind._errors import UnknownNameError
-from kernbind._module import Module
-from kernbind._op import Op
-from kernbind._types import scalar_dtype
+from kernbind._loading import command_line
+from kernbind._loading.command_line import UsageError
+from kernbind._loading.module import Module
+from kernbind._op.arguments import converted, numbers, open_dtype
+from kernbind._op.op import Op
 
 _NAMED = re.compile(r"(?s)((?!\d)\w[\w.]*)=(.*)")
 _OP_OPTIONS = "threads", "bind", "zeros", "scratch", "success"
 
 
 def add_arguments(parser: argparse.ArgumentParser, function: dict[str, Any]) -> None:
-    loading.add_source(parser)
+    command_line.add_source(parser)
     parser.add_argument("function", metavar="FUNCTION", **function)
     parser.add_argument("words", metavar="ARG", nargs="*", default=[], help="see below")
     launch = parser.add_argument_group("launching")
@@ -187,9 +188,9 @@ def _read(module: Module, title: str, argument: Argument, random: Any) -> Argume
     is_table = (parameter.get("type") or "").count("*") > 1 or "{" in word
     if isinstance(value, list) and parameter.get("is_pointer") and not is_table:
         # As an array it settles the overload, and has the dtype that the function wrote.
-        value = _arguments.numbers(title, argument.name, value)
-        dtype = scalar_dtype(dtype) if dtype else _arguments.open_dtype([value])
-        value = _arguments.converted(title, argument.name, value, dtype)
+        value = numbers(title, argument.name, value)
+        dtype = scalar_dtype(dtype) if dtype else open_dtype([value])
+        value = converted(title, argument.name, value, dtype)
     return argument._replace(value=value)
 
 

@@ -22,18 +22,19 @@ from typing import Any
 import numpy as np
 
 from kernbind import _core
-from kernbind._cli import invocation, loading, values
-from kernbind._cli.loading import UsageError
-from kernbind._errors import DeviceError, UnknownNameError
-from kernbind._module import Module
-from kernbind._op import Op
-from kernbind._values import ref
+from kernbind._base.errors import DeviceError, UnknownNameError
+from kernbind._base.wrappers import ref
+from kernbind._cli import invocation, values
+from kernbind._loading import command_line
+from kernbind._loading.command_line import UsageError
+from kernbind._loading.module import Module
+from kernbind._op.op import Op
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"{values.HELP}\n\n{parser.epilog}"
     invocation.add_arguments(parser, {"nargs": "?", "help": "its C++ name; main by default"})
-    loading.add_check(parser)
+    command_line.add_check(parser)
     parser.add_argument(
         "-o", "--output", metavar="FILE", help="save the one result as .npy, or them all as .npz"
     )
@@ -82,7 +83,7 @@ def _show(results: dict[str, Any]) -> None:
         head = f"{name} = " if len(results) > 1 or name != "return" else ""
         if isinstance(value, np.ndarray):
             value = np.array2string(value, 100, separator=", ", prefix=head, floatmode="unique")
-        print(loading.printable(f"{head}{value}"))
+        print(command_line.printable(f"{head}{value}"))
 
 
 def _save_all(file: Any, arrays: dict[str, Any]) -> None:
@@ -128,7 +129,7 @@ def run(options: argparse.Namespace) -> int:
         raise UsageError(f"-o needs a name that ends in .npy or .npz, got {options.output!r}")
     if options.host and not options.op:
         raise UsageError("--host needs --op")
-    module = loading.load(options)
+    module = command_line.load(options)
     if options.function in (None, "main"):
         return _run_main(module, options)
     results = _results(invocation.prepare(module, options))

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from kernbind._cli.loading import UsageError
-from kernbind._errors import SourceFileError
-from kernbind._types import scalar_dtype
+from kernbind._base.c_types import scalar_dtype
+from kernbind._base.errors import SourceFileError
+from kernbind._loading.command_line import UsageError
 
 HELP = """An argument, by position or as NAME=ARG, is one of:
   3, -0.5, true, null    a number, a bool or a null pointer

@@ -1,0 +1,210 @@
+"""How other libraries' objects are read. The extension asks once for each type.
+
+A reader is None for the buffer protocol, a `torch_tensors.Support`, the CuPy module, or a function that
+returns one of the tuples below. No framework is imported here: the object came from it.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import math
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from kernbind._base import torch_tensors, versions
+from kernbind._base.wrappers import FREED_ANY_TIME, READ_ONLY
+
+CAPSULE = 0  # capsule, flags
+ADDRESS = 1  # address, shape, strides in bytes, dtype, stream, flags
+NUMBER = 2  # number (or a dtype's name), its dtype, its enum
+STREAM = 3  # handle
+OTHER = 4  # what it is
+BUFFER = 5  # an object with the buffer protocol
+OUTLINE = 6  # shape, dtype's name, memory, ordinal: an array with no data
+TEXTURE = 7  # capsule
+
+Reading = tuple[Any, ...]
+READERS: dict[type, Any] = {}
+# For each type of array that the extension runs an op on, what makes its outputs. Its `allocate`
+# takes a shape, a dtype's name, a GPU (-1 for the host), and for records a dtype or a C type.
+ALLOCATORS: dict[type, Any] = {}
+
+_LEGACY_STREAM = 1  # The protocols' name for the default stream.
+DLPACK_GPU = (2, 13)  # A GPU's memory, and managed memory.
+
+
+def _dtype_text(dtype: Any) -> str:
+    """A dtype's name, or its layout as kernbind.h gives it."""
+    if not dtype.base.isnative:
+        raise TypeError(
+            "has the wrong byte order; convert it with .astype(x.dtype.newbyteorder('='))"
+        )
+    if dtype.shape:
+        return f"[{math.prod(dtype.shape)}]{_dtype_text(dtype.base)}"
+    if dtype.names is None:
+        name = "int8" if dtype.char == "S" and dtype.itemsize == 1 else dtype.name
+        return str((dtype.metadata or {}).get("kernbind", name))
+    fields = (f"{n}@{dtype.fields[n][1]}:{_dtype_text(dtype.fields[n][0])};" for n in dtype.names)
+    return f"{{{''.join(fields)}}}{dtype.itemsize}"
+
+
+def describe_dtype(source: Any) -> tuple[str, int]:
+    """Of a dtype, or of a buffer whose format the extension does not know itself."""
+    import numpy as np
+
+    dtype = source if isinstance(source, np.dtype) else np.asarray(source).dtype
+    return _dtype_text(dtype), dtype.itemsize
+
+
+def _read_interface(array: Any) -> Reading:
+    import numpy as np
+
+    about = array.__cuda_array_interface__
+    if about.get("mask") is not None:
+        raise TypeError("has a mask, which a kernel cannot see")
+    dtype = np.dtype(about["typestr"])
+    if dtype.kind == "V":
+        dtype = np.dtype(getattr(array, "dtype", about.get("descr", dtype)))
+    address, read_only = about["data"]
+    stream, strides = about.get("stream"), about.get("strides")
+    return (
+        ADDRESS,
+        address or 0,
+        tuple(about["shape"]),
+        None if strides is None else tuple(strides),
+        dtype,
+        0 if stream in (None, _LEGACY_STREAM) else stream,
+        FREED_ANY_TIME | (READ_ONLY if read_only else 0),
+    )
+
+
+def _read_dlpack(array: Any, flags: int = 0) -> Reading:
+    """The producer makes the default stream wait for the array, and the call follows that."""
+    stream = _LEGACY_STREAM if array.__dlpack_device__()[0] in DLPACK_GPU else None
+    try:
+        capsule = array.__dlpack__(stream=stream, max_version=(1, 3))
+    except TypeError:  # A producer from before DLPack 1.0.
+        capsule = array.__dlpack__(stream=stream)
+    return CAPSULE, capsule, flags | FREED_ANY_TIME
+
+
+def _read_tensorflow(tensor: Any) -> Reading:
+    """It refuses any stream, and waits for its own instead. Before 2.20 it has no `__dlpack__`."""
+    if tensor.dtype.name in ("string", "resource", "variant"):  # Exporting one may abort.
+        return OTHER, f"a tensor of {tensor.dtype.name}"
+    export = getattr(type(tensor), "__dlpack__", None)
+    export = export or sys.modules["tensorflow"].experimental.dlpack.to_dlpack
+    return CAPSULE, export(tensor), READ_ONLY | FREED_ANY_TIME
+
+
+def _read_masked(array: Any) -> Reading:
+    if sys.modules["numpy.ma"].is_masked(array):
+        raise TypeError("has a mask, which a kernel cannot see; pass .filled(value) or .data")
+    return BUFFER, array.data
+
+
+def _read_numpy_scalar(scalar: Any) -> Reading:
+    if scalar.dtype.names:
+        return BUFFER, sys.modules["numpy"].asarray(scalar)
+    value = scalar.item()
+    if scalar.dtype.kind in "mM" or not isinstance(value, (int, float, complex)):
+        return OTHER, f"a {scalar.dtype}"
+    return NUMBER, value, scalar.dtype.name, 0
+
+
+def _read_class(made: Any) -> Reading:
+    """A dtype, a struct or an enum stands for its name, as `specialize` takes it."""
+    numpy = sys.modules.get("numpy")
+    if hasattr(made, "_kb_type"):
+        return NUMBER, made.__name__, "", 0
+    if numpy and (isinstance(made, numpy.dtype) or issubclass(made, numpy.generic)):
+        return NUMBER, numpy.dtype(made).name, "", 0
+    return OTHER, f"the class {made.__name__}"
+
+
+def tracing_framework() -> str | None:
+    """The one that is making a graph of this thread's code, as jax.jit and tf.function do."""
+    jax, tf = sys.modules.get("jax._src.core"), sys.modules.get("tensorflow")
+    if jax and not jax.trace_state_clean():
+        versions.require("jax")
+        if jax.unsafe_am_i_under_a_jit():
+            return "jax"
+    if tf and tf.inside_function():
+        return "tensorflow"
+    torch = sys.modules.get("torch")
+    return "torch" if torch and torch_tensors.is_tracing(torch) else None
+
+
+def _is_traced(sample: object) -> bool:
+    jax, tensorflow = sys.modules.get("jax"), sys.modules.get("tensorflow")
+    return bool(
+        isinstance(sample, getattr(sys.modules.get("torch.fx"), "Proxy", ()))
+        or (jax and isinstance(sample, jax.core.Tracer))
+        or (tensorflow and tensorflow.is_tensor(sample) and tensorflow.is_symbolic_tensor(sample))
+    )
+
+
+def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
+    kind = type(sample)
+    numpy, torch, cupy = (sys.modules.get(name) for name in ("numpy", "torch", "cupy"))
+    if numpy and isinstance(sample, numpy.ndarray):
+        return _read_masked if kind.__module__.startswith("numpy.ma") else None
+    if numpy and isinstance(sample, numpy.generic):
+        return _read_numpy_scalar
+    if torch and isinstance(sample, torch.Tensor):
+        return torch_tensors.support()
+    if torch and isinstance(sample, torch.dtype):
+        return lambda dtype: (NUMBER, str(dtype).removeprefix("torch."), "", 0)
+    if cupy and isinstance(sample, cupy.ndarray):
+        versions.require("cupy")
+        return cupy
+    if isinstance(sample, type) or (numpy and isinstance(sample, numpy.dtype)):
+        return _read_class
+    if isinstance(sample, (int, float, complex)):  # A subclass, such as an enum.
+        plain = next(number for number in (int, float, complex) if isinstance(sample, number))
+        return lambda value: (NUMBER, plain(value), "", getattr(value, "_kb_type", 0))
+    library = kind.__module__.partition(".")[0].replace("jaxlib", "jax")
+    if library in ("jax", "tensorflow"):
+        versions.require(library)
+    if _is_traced(sample):
+        return lambda _: (OTHER, "a traced array; only an op can be traced, so make one with .op()")
+    # TensorFlow's and JAX's arrays are immutable, but their capsules do not say so.
+    if library == "tensorflow" and (hasattr(kind, "__dlpack__") or kind.__name__ == "EagerTensor"):
+        return _read_tensorflow
+    if hasattr(kind, "__dlpack__"):
+        flags = READ_ONLY if library == "jax" else 0
+        return functools.partial(_read_dlpack, flags=flags)
+    if hasattr(sample, "__cuda_array_interface__"):
+        return _read_interface
+    if hasattr(kind, "__cuda_stream__"):
+        return lambda stream: (STREAM, int(stream.__cuda_stream__()[1]))
+    if hasattr(sample, "cuda_stream"):
+        return lambda stream: (STREAM, stream.cuda_stream)
+    if cupy and isinstance(sample, (cupy.cuda.Stream, cupy.cuda.ExternalStream)):
+        return lambda stream: (STREAM, stream.ptr)
+    try:
+        memoryview(sample).release()
+    except TypeError:
+        return lambda _: (OTHER, f"an object of type {kind.__name__}")
+    return None
+
+
+def reader_for(sample: object) -> object:
+    reader = _choose(sample)
+    # A source's enums are not remembered: that would keep their module loaded.
+    if not isinstance(sample, enum.Enum):
+        READERS[type(sample)] = reader
+    return reader
+
+
+def current_stream(ordinal: int) -> int:
+    """For a call with no device array to say whose stream it is."""
+    torch, cupy = sys.modules.get("torch"), versions.usable("cupy")
+    stream = 0
+    if torch and torch.cuda.is_initialized():
+        stream = torch.cuda.current_stream(ordinal).cuda_stream
+    if cupy and not stream:
+        stream = cupy.cuda.get_current_stream(ordinal).ptr
+    return stream

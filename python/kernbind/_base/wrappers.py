@@ -1,0 +1,77 @@
+"""Wrappers that say how an argument is meant."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, SupportsIndex, final
+
+from kernbind._base.errors import ArgumentOverflowError, ArgumentTypeError
+
+# kb_value's flags.
+READ_ONLY, CONST, STRIDED, FREED_ANY_TIME = 1, 2, 4, 8
+
+
+@final
+class pointer:
+    """A raw address, passed on with no check. A function that returns a pointer gives one."""
+
+    __module__ = "kernbind"
+    __slots__ = ("_arrays", "address")  # A result keeps the arrays that it may point into.
+
+    def __init__(self, address: SupportsIndex) -> None:
+        try:
+            self.address = operator.index(address)
+        except TypeError:
+            raise ArgumentTypeError(f"kb.pointer needs an integer, got {address!r}") from None
+        if not 0 <= self.address < 1 << 64:
+            raise ArgumentOverflowError(f"{self.address} is not a 64-bit address")
+
+    def __int__(self) -> int:
+        return self.address
+
+    def __bool__(self) -> bool:
+        return self.address != 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, pointer) and other.address == self.address
+
+    def __hash__(self) -> int:
+        return hash(self.address)
+
+    def __repr__(self) -> str:
+        return f"kb.pointer({self.address:#x})"
+
+
+@final
+class ref:
+    """One value for a `T&` or a `T*`. After the call, `.value` is what the function left there."""
+
+    __module__ = "kernbind"
+    __slots__ = ("value",)
+
+    def __init__(self, value: Any = 0) -> None:
+        self.value = value
+
+    def __repr__(self) -> str:
+        return f"kb.ref({self.value!r})"
+
+
+@final
+class Marked:
+    """What `const` and `strided` return."""
+
+    __slots__ = ("flags", "value")
+
+    def __init__(self, value: object, flags: int) -> None:
+        self.value = value
+        self.flags = flags
+
+
+def const(array: object) -> Marked:
+    """Vouches that the function only reads `array`, though its pointer is not const."""
+    return Marked(array, CONST)
+
+
+def strided(array: object) -> Marked:
+    """Passes the address of the first element of a view, to a function that takes its strides."""
+    return Marked(array, STRIDED)

@@ -1,0 +1,1 @@
+"""Ops in JAX. A call starts in call.py."""

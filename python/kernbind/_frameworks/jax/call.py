@@ -1,0 +1,234 @@
+"""Ops in JAX: their arguments, shardings and gradients, around primitive.py."""
+
+from __future__ import annotations
+
+import functools
+import gc
+import re
+import struct
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from kernbind._base.errors import ArgumentTypeError
+from kernbind._frameworks.jax import primitive
+from kernbind._frameworks.jax.compat import mark_varying, typeof, varying_axes
+from kernbind._op.arguments import dtype_name, leaves_of, map_scalars
+from kernbind._op.inference import GPU, HOST, Inference, Symbols, Traced, infer, with_defaults
+
+if TYPE_CHECKING:
+    from kernbind._op.op import Item, Op
+
+_KEPT = 64  # Compiled functions for each op, one for each set of Python scalars.
+_BOOL, _INT, _UINT, _FLOAT, _COMPLEX = "12345"  # kb_value_kind
+
+_with_vjps: list[weakref.ref[Any]] = []
+
+
+def _encoded(value: Any) -> tuple[str, bytes] | None:
+    """A scalar's letter and two words; None if it is no number."""
+    if isinstance(value, jax.Array):
+        return "a", b""
+    if isinstance(value, int) and -(2**63) <= value < 2**64:
+        kind = _BOOL if isinstance(value, bool) else _UINT if value >= 2**63 else _INT
+        return kind, struct.pack("QQ", value % 2**64, 0)
+    if isinstance(value, (int, float, complex)):
+        kind = _COMPLEX if isinstance(value, complex) else _FLOAT
+        return kind, struct.pack("dd", value.real, value.imag)
+    return None
+
+
+def _infer(op: Op, inputs: Sequence[Any], leaves: dict[str, Any]) -> Inference:
+    chosen = jax.config.jax_default_device  # A device, a platform's name, or None.
+    platform = getattr(chosen, "platform", chosen) or jax.default_backend()
+    memory = GPU if platform == "gpu" else HOST
+
+    def traced(value: Any) -> Any:
+        is_array = isinstance(value, (jax.Array, np.ndarray))
+        return Traced(value.shape, dtype_name(value), memory) if is_array else value
+
+    named = {path: traced(value) for path, value in leaves.items()}
+    symbols = Symbols(jax.core.min_dim, jax.core.max_dim)
+    try:
+        return infer(op, [traced(x) for x in inputs], named, symbols)
+    except ArgumentTypeError as error:  # Its advice, to convert the array, would do nothing.
+        wide = re.search(r"'([\w.]+)'.* needs (float64|u?int64|complex128), got", str(error))
+        if wide and _needs_x64(wide[2]):
+            raise _lacks_x64(op, wide[1], wide[2]) from None
+        raise
+
+
+def _varied(array: Any, axes: frozenset[Any]) -> Any:
+    missing = tuple(sorted(axes - varying_axes(array)))
+    return mark_varying(array, missing) if missing else array
+
+
+def _needs_x64(dtype: Any) -> bool:
+    return bool(jax.dtypes.canonicalize_dtype(dtype) != np.dtype(dtype))
+
+
+def _lacks_x64(op: Op, name: str, dtype: Any) -> ArgumentTypeError:
+    return ArgumentTypeError(
+        f"{op.__name__}(): '{name}' is {dtype}, which JAX has only after "
+        'jax.config.update("jax_enable_x64", True)'
+    )
+
+
+def _result_types(op: Op, inference: Inference) -> list[Any]:
+    for item, output in zip(op._outputs, inference.outputs, strict=False):
+        if _needs_x64(output.dtype):
+            raise _lacks_x64(op, item.name, output.dtype)
+    return [jax.ShapeDtypeStruct(output.shape, output.dtype) for output in inference.outputs]
+
+
+def _attributes(leaves: dict[str, Any]) -> tuple[str, bytes]:
+    scalars, words = "", b""
+    for path, value in leaves.items():
+        kind, bits = _encoded(value) or ("", b"")
+        scalars, words = f"{scalars}{kind}{path} ", words + bits
+    return scalars, words
+
+
+def _without_gradient(op: Op, path: str, scalar: Any) -> Any:
+    """The scalar, by which JAX then refuses to differentiate."""
+
+    def refuse(*_: Any) -> Any:
+        raise op._no_scalar_gradient(path)
+
+    same = jax.custom_jvp(lambda x: x)
+    same.defjvp(refuse)
+    return same(scalar) if jax.numpy.issubdtype(scalar.dtype, np.inexact) else scalar
+
+
+def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
+    """A function of the inputs and of the scalars at `paths`. `scalars` has the others."""
+
+    def filled(operands: Sequence[Any]) -> list[Any]:
+        return map_scalars(op, scalars, dict(zip(paths, operands, strict=True)).get)
+
+    def prepared(inputs: Sequence[Any], operands: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+        axes = frozenset().union(*map(varying_axes, (*inputs, *operands)))
+        whole = map(primitive.gathered, inputs)
+        return [_varied(x, axes) for x in whole], [_varied(x, axes) for x in operands]
+
+    def compute(inputs: Sequence[Any], operands: Sequence[Any]) -> tuple[Any, ...]:
+        inputs, operands = prepared(inputs, operands)
+        leaves = leaves_of(op, filled(operands))
+        types = _result_types(op, _infer(op, inputs, leaves))
+        results = primitive.bind(op, inputs, operands, types, *_attributes(leaves))
+        axes = frozenset().union(*map(varying_axes, (*inputs, *operands)))
+        return tuple(_varied(result, axes) for result in results[: len(op._outputs)])
+
+    def save(inputs: Sequence[Any], operands: Sequence[Any]) -> tuple[Any, Any]:
+        outputs = differentiable(inputs, operands)
+        return outputs, (outputs, inputs, operands)
+
+    def backward(saved: Any, grads: Sequence[Any]) -> tuple[Any, Any]:
+        # What jax.grad or a pullback was given as a Python number is still one here.
+        outputs, inputs, operands = jax.tree.map(jax.numpy.asarray, saved)
+        grads = [
+            jax.numpy.zeros_like(output)
+            if typeof(grad).dtype == jax.dtypes.float0
+            else jax.numpy.asarray(grad)
+            for grad, output in zip(grads, outputs, strict=True)
+        ]
+        given = filled(operands)
+        inference = _infer(op, inputs, leaves_of(op, given))
+        gradients = op._gradients(grads, outputs, inputs, with_defaults(given, inference))
+        return [
+            _varied(gradient, varying_axes(x))
+            if gradient is not None and jax.numpy.issubdtype(x.dtype, np.inexact)
+            else None
+            for gradient, x in zip(gradients, inputs, strict=True)
+        ], [None] * len(operands)
+
+    compute.__name__ = op.__name__
+    forward = jax.jit(compute, inline=True)
+    differentiable: Any = jax.custom_vjp(compute)
+    differentiable.defvjp(save, backward)
+
+    @functools.cache
+    def with_vjp() -> Any:
+        def call(inputs: Sequence[Any], operands: Sequence[Any]) -> Any:
+            operands = list(map(functools.partial(_without_gradient, op), paths, operands))
+            # Prepared outside the vjp, so that JAX sums the gradient of an input that shards share.
+            return differentiable(*prepared(inputs, operands))
+
+        call.__name__ = op.__name__
+        return jax.jit(call, inline=True)
+
+    def run(inputs: Sequence[Any], operands: Sequence[Any]) -> Any:
+        is_traced = any(isinstance(x, jax.core.Tracer) for x in (*inputs, *operands))
+        return (with_vjp() if is_traced else forward)(inputs, operands)
+
+    if op._backward is not None:
+        _with_vjps.append(weakref.ref(with_vjp))
+    return run
+
+
+def _before_collection(phase: str, about: dict[str, int]) -> None:
+    """JAX keeps a trace while its function lives. The trace holds the vjp, which may hold the op,
+    and the op holds the function: so the op must let go, or none of them would ever be freed."""
+    if phase == "start" and about["generation"] == 2:
+        _with_vjps[:] = [reference for reference in _with_vjps if reference()]
+        for reference in _with_vjps:
+            if with_vjp := reference():
+                with_vjp.cache_clear()
+
+
+gc.callbacks.append(_before_collection)
+
+
+def _as_needed(op: Op, inputs: Sequence[Any]) -> list[Any]:
+    """A weakly typed array stands for Python numbers, which take the float type that is needed."""
+    generic = [(i.generic, x) for i, x in zip(op._inputs, inputs, strict=True) if i.generic]
+    # A typed array decides a template parameter; among numbers alone, a float does.
+    typed = {name: x.dtype for name, x in generic if x.dtype.kind == "f"}
+    typed |= {name: x.dtype for name, x in generic if not getattr(x, "weak_type", False)}
+
+    def converted(item: Item, x: Any) -> Any:
+        dtype = item.dtype or typed.get(item.generic or "", x.dtype)
+        is_real = getattr(x, "weak_type", False) and x.dtype.kind != "c"
+        converts = is_real and jax.numpy.issubdtype(dtype, np.floating) and not _needs_x64(dtype)
+        return x.astype(dtype) if converts and x.dtype != dtype else x
+
+    return list(map(converted, op._inputs, inputs))
+
+
+def _number(path: str, value: Any) -> Any:
+    """A float array stays one, so that a new value needs no new compilation."""
+    if getattr(value, "shape", None) != () or isinstance(value, jax.core.Tracer):
+        return value
+    is_float = isinstance(value, jax.Array) and jax.numpy.issubdtype(value.dtype, np.inexact)
+    return value if is_float else value.item()
+
+
+def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> Sequence[Any]:
+    scalars = map_scalars(op, scalars, _number)
+    leaves = leaves_of(op, scalars)
+    encoded = {path: _encoded(value) for path, value in leaves.items()}
+    if not all(encoded.values()) or not all(hasattr(x, "dtype") for x in inputs):
+        _infer(op, inputs, leaves)  # The library words the error.
+        raise ArgumentTypeError(
+            f"{op.__name__}(): JAX takes only arrays, and scalars made of numbers"
+        )
+    for item, x in zip(op._inputs, inputs, strict=True):
+        if isinstance(x, (np.ndarray, np.generic)) and _needs_x64(x.dtype):  # JAX would narrow it.
+            _infer(op, inputs, leaves)
+            raise _lacks_x64(op, item.name, x.dtype)
+    if any(getattr(x, "weak_type", False) for x in inputs):
+        inputs = _as_needed(op, inputs)
+    operands = {path: value for path, value in leaves.items() if isinstance(value, jax.Array)}
+    key = (*map(type, scalars), *encoded.items())
+    function = op._traced.pop(key, None)
+    if function is None:
+        static = map_scalars(op, scalars, lambda path, value: 0 if path in operands else value)
+        function = _traceable(op._for_graphs(), static, list(operands))
+    op._traced[key] = function
+    if len(op._traced) > _KEPT:
+        op._traced.popitem(last=False)
+    results: Sequence[Any] = function(inputs, list(operands.values()))
+    return results

@@ -1,0 +1,152 @@
+"""Keeps JAX's calls of an op in order with each other, and with other uses of the module's state.
+
+JAX has no public way to declare an effect, so this uses its private names."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import threading
+import types
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import jax
+from jax._src import core, dispatch, effects, util, xla_bridge
+from jax._src.interpreters import mlir, partial_eval
+from jax._src.lax.control_flow import loops
+
+from kernbind._core import Library
+from kernbind._frameworks.publication import IDLE_TESTS, Publication
+
+
+@dataclasses.dataclass(frozen=True)
+class StateEffect(effects.Effect):  # type: ignore[misc]
+    """Exported programs store this class's module and name."""
+
+
+IN_ORDER = StateEffect()
+
+for _kinds in (
+    effects.ordered_effects,
+    effects.shardable_ordered_effects,
+    effects.lowerable_effects,
+    effects.control_flow_allowed_effects,
+    effects.custom_derivatives_allowed_effects,
+    effects.remat_allowed_effects,
+):
+    _kinds.add_type(StateEffect)
+
+if hasattr(effects, "partial_eval_kept_effects"):
+    effects.partial_eval_kept_effects.add_type(StateEffect)
+
+# JAX would otherwise keep thousands of ops in its cache of primitives' result types.
+if hasattr(util, "weakref_cache_key_types"):
+    util.weakref_cache_key_types.add(Publication)
+
+
+def lower_in_order(rule: Callable[..., Any], context: Any, operands: Sequence[Any]) -> Any:
+    """Passes a token through the custom call."""
+    with_token = context.replace(
+        avals_in=[core.abstract_token, *context.avals_in],
+        avals_out=[core.abstract_token, *context.avals_out],
+    )
+    token, *results = rule(with_token, context.tokens_in.get(IN_ORDER), *operands)
+    context.set_tokens_out(context.tokens_in.update_tokens(mlir.TokenSet({IN_ORDER: token})))
+    return results
+
+
+def _queued() -> Iterable[Any]:
+    """The arrays that are still being computed. Takes no lock: a garbage collection may ask."""
+    for backend in list(xla_bridge._backends.values()):
+        yield from (x for x in backend.live_arrays() if not x.is_deleted() and not x.is_ready())
+
+
+IDLE_TESTS.append(lambda: not any(True for _ in _queued()))
+
+
+def _finish_calls() -> None:
+    """Waits for this thread's ordered calls. Whoever uses a result is told of its failure."""
+    tokens = dispatch.runtime_tokens.current_tokens
+    if IN_ORDER in tokens:
+        with contextlib.suppress(RuntimeError):
+            tokens[IN_ORDER].block_until_ready()
+        del tokens[IN_ORDER]
+
+
+def _await_calls(assigns: bool) -> None:
+    _finish_calls()
+    # An op that only reads has no token. A callback on one of XLA's threads would wait for itself.
+    if assigns and not isinstance(threading.current_thread(), threading._DummyThread):
+        for array in _queued():
+            with contextlib.suppress(RuntimeError):
+                array.block_until_ready()
+
+
+def follow(library: Library) -> None:
+    """From now on, any other use of the module waits for the calls that JAX has queued."""
+    library.await_calls = _await_calls
+    _keep_calls_in_loops()
+    _outlast_failed_calls()
+
+
+def _hoist_under_grad(function: Any, inputs: Sequence[Any], **options: Any) -> Any:
+    """In place of `trace_to_jaxpr_nounits`, on a function that evaluates a loop's body."""
+    (body,) = function.f.args
+    if IN_ORDER not in body.effects:
+        return partial_eval.trace_to_jaxpr_nounits(function, inputs, **options)
+    return (
+        partial_eval.move_binders_to_front(body, [x.is_known() for x in inputs]).jaxpr,
+        list(map(partial_eval.PartialVal.unknown, body.out_avals)),
+        [x.get_known() for x in inputs if x.is_known()],
+    )
+
+
+def _hoist_under_remat(body: Any, varying: Sequence[bool], instantiate: Any) -> Any:
+    """In place of `partial_eval_jaxpr_nounits`."""
+    if IN_ORDER not in body.effects:
+        return partial_eval.partial_eval_jaxpr_nounits(body, varying, instantiate)
+    constants = [x for x, varies in zip(body.in_avals, varying, strict=True) if not varies]
+    identity = jax.make_jaxpr(lambda *values: values)(*constants)
+    return (
+        # This drops the names of the arguments, which JAX would reuse for a function with more.
+        partial_eval.partial_eval_jaxpr_nounits(identity, [False] * len(constants), False)[0],
+        partial_eval.move_binders_to_front(body, [not varies for varies in varying]),
+        [True] * len(body.out_avals),
+        constants,
+    )
+
+
+def _partial_eval_with(**replaced: Any) -> Any:
+    return types.SimpleNamespace(**vars(partial_eval) | replaced)
+
+
+@functools.cache
+def _keep_calls_in_loops() -> None:
+    """When JAX differentiates a scan, it hoists the calls on constants out of the loop, effects and
+    all, and may drop a call whose result is unused. It does so through `pe`, its name for
+    partial_eval. There it now finds functions that hoist nothing from a body with this effect."""
+    loops.pe = _partial_eval_with(trace_to_jaxpr_nounits=_hoist_under_grad)
+    # Other rules need the true partial_eval_jaxpr_nounits, so remat's rule gets globals of its own.
+    rules = partial_eval.partial_eval_jaxpr_custom_rules
+    names = vars(loops) | {"pe": _partial_eval_with(partial_eval_jaxpr_nounits=_hoist_under_remat)}
+    rules[loops.scan_p] = types.FunctionType(rules[loops.scan_p].__code__, names)
+
+
+@functools.cache
+def _outlast_failed_calls() -> None:
+    next_token = dispatch.RuntimeTokenSet.get_token_input
+
+    @functools.cache
+    def first_token(*devices: Any) -> Any:
+        return next_token(dispatch.RuntimeTokenSet(), IN_ORDER, list(devices))
+
+    def token_that_works(tokens: Any, effect: Any, devices: Any) -> Any:
+        """JAX waits for the last call's token, and would fail every later call if that failed."""
+        if effect != IN_ORDER:
+            return next_token(tokens, effect, devices)
+        _finish_calls()
+        return first_token(*devices)
+
+    dispatch.RuntimeTokenSet.get_token_input = token_that_works

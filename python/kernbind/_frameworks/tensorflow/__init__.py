@@ -1,0 +1,1 @@
+"""Ops in TensorFlow. A call starts in call.py."""

@@ -1,0 +1,156 @@
+"""Ops in TensorFlow: nodes of the one op in src/adapters/tensorflow.cpp, which describes it."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import tensorflow as tf
+
+from kernbind import _core
+from kernbind._base.errors import UnsupportedError
+from kernbind._base.locks import lasting_lock
+from kernbind._frameworks.publication import PROCESS, publication_of
+from kernbind._frameworks.tensorflow import graphs
+from kernbind._frameworks.tensorflow.build import built
+from kernbind._loading.pickling import saved
+from kernbind._op.arguments import dtype_name, leaves_of, map_scalars
+from kernbind._op.inference import Traced, infer, with_defaults
+
+if TYPE_CHECKING:
+    from kernbind._op.op import Op
+
+_LOST = (
+    "{}() lost its vjp when TensorFlow copied its node; in place of tf.vectorized_map use tf.map_fn"
+)
+_lock = lasting_lock()
+
+
+def _no_gradient(node: Any, *grads: Any) -> None:
+    """An op's vjp is a custom gradient around its node, which a SavedModel can store."""
+    raise UnsupportedError(node.get_attr("no_gradient").decode())
+
+
+@functools.cache
+def _load() -> tuple[Any, ctypes.CDLL]:
+    with built(tf) as path:
+        wrappers = tf.load_op_library(path)
+        library = ctypes.CDLL(path)
+    library.kb_tensorflow_start(PROCESS.encode(), _core.load_options())
+    graphs.watch_storing(library)
+    for name in graphs.NODE_TYPES:
+        tf.RegisterGradient(name)(_no_gradient)
+    return wrappers, library
+
+
+def _adapter() -> tuple[Any, ctypes.CDLL]:
+    with _lock:  # Registering an op twice ends the process.
+        return _load()
+
+
+def allow_saved_code() -> None:
+    _adapter()[1].kb_tensorflow_allow_saved_code()
+
+
+def _traced(value: Any) -> Any:
+    if not tf.is_tensor(value):
+        return value
+    return Traced(None if value.shape.rank is None else value.shape.as_list(), dtype_name(value))
+
+
+def _is_array(value: object) -> bool:
+    return tf.is_tensor(value) or isinstance(value, (np.ndarray, np.generic))
+
+
+def _number(path: str, value: Any) -> Any:
+    """An integer's value may decide a shape, or be refused, so it is read where that is free."""
+    if tf.is_tensor(value):
+        value = tf.convert_to_tensor(value)
+        known = tf.get_static_value(value) if value.dtype.is_integer else None
+        value = value if known is None else known
+    return value.item() if isinstance(value, (np.ndarray, np.generic)) and not value.ndim else value
+
+
+def _as_tensor(op: Op, path: str, value: Any) -> Any:
+    if not tf.is_tensor(value):
+        array = np.asarray(value)  # Of 64 bits, or of objects for an integer that is wider.
+        return tf.constant(array.astype(float) if array.dtype == object else array)
+    # TensorFlow differentiates a tf.function by all its float arguments, wanted or not.
+    is_stopped = tf.is_symbolic_tensor(value) and value.op.type == "StopGradient"
+    if is_stopped or not (value.dtype.is_floating or value.dtype.is_complex):
+        return value
+    return tf.raw_ops.PreventGradient(input=value, message=str(op._no_scalar_gradient(path)))
+
+
+def _in_this_graph(tensor: Any) -> Any:
+    """A vjp's graph takes tensors from the call's, which the second derivative's cannot reach."""
+    is_foreign = tf.is_symbolic_tensor(tensor) and tensor.graph != tf.compat.v1.get_default_graph()
+    return tf.identity(tensor) if is_foreign else tensor
+
+
+def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> Sequence[Any]:
+    inputs = [tf.convert_to_tensor(x) if _is_array(x) else x for x in inputs]
+    scalars = map_scalars(op, scalars, _number)
+    leaves = leaves_of(op, scalars)
+    named = {path: _traced(value) for path, value in leaves.items()}
+    inference = infer(op, [_traced(x) for x in inputs], named, None)
+    outputs = inference.outputs[: len(op._outputs)]
+    operands = [_as_tensor(op, path, value) for path, value in leaves.items()]
+    is_graph = not tf.executing_eagerly()
+    publication = publication_of(op)
+    if is_graph:
+        graphs.keep_op(publication)
+
+    def forward(*tensors: Any) -> Sequence[Any]:
+        wrappers = _adapter()[0]
+        node = wrappers.kernbind_stateful if publication.has_state else wrappers.kernbind
+        made: Sequence[Any] = node(
+            tensors[: len(inputs)],
+            tensors[len(inputs) :],
+            Toutputs=[tf.as_dtype(x.dtype) for x in outputs],
+            shapes=[tf.TensorShape(x.shape if is_graph else None) for x in outputs],
+            paths=list(leaves),
+            op=publication.name,
+            process=PROCESS,
+            on_cpu=op._library.device == "cpu",
+            module=saved(op._library) if is_graph and not publication.has_state else b"",
+            definition=op._saved if is_graph else b"",
+            no_gradient=str(op._no_backward())
+            if op._backward is None
+            else _LOST.format(op.__name__),
+        )
+        return made
+
+    results: list[Any] = []  # As the caller gets them: only those can be differentiated again.
+
+    def differentiable(*tensors: Any) -> tuple[Any, Any]:
+        def backward(*grads: Any) -> list[Any]:
+            dense = [
+                tf.zeros_like(result) if grad is None else tf.convert_to_tensor(grad)
+                for grad, result in zip(grads, results, strict=True)
+            ]
+            arrays, rest = tensors[: len(inputs)], tensors[len(inputs) :]
+            found = {
+                path: x for path, x in zip(leaves, rest, strict=True) if tf.is_tensor(leaves[path])
+            }
+            given = with_defaults(map_scalars(op, scalars, found.get), inference)
+            # Only with a gradient does TensorFlow go on to a scalar's PreventGradient.
+            return [
+                *op._gradients(dense, results, arrays, given),
+                *(
+                    tf.zeros_like(x) if path in found else None
+                    for path, x in zip(leaves, rest, strict=True)
+                ),
+            ]
+
+        return forward(*tensors), backward
+
+    if op._backward is None:
+        return forward(*inputs, *operands)
+    results += tf.custom_gradient(differentiable)(*map(_in_this_graph, (*inputs, *operands)))
+    if is_graph:
+        graphs.keep_gradient(results[0])
+    return tuple(results)

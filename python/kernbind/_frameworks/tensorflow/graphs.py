@@ -1,0 +1,95 @@
+"""What a TensorFlow graph keeps alive, and what it holds of a module when it is stored."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+import weakref
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.framework import ops
+from tensorflow.python.saved_model import save_context
+
+from kernbind._base.errors import Error, UnsupportedError
+from kernbind._frameworks.publication import PROCESS, Publication
+from kernbind._loading.pickling import saved
+
+NODE_TYPES = "Kernbind", "KernbindStateful"
+
+_Take = ctypes.CFUNCTYPE(None, ctypes.c_bool, ctypes.c_void_p, ctypes.c_size_t)
+_in_graphs: weakref.WeakSet[Publication] = weakref.WeakSet()
+
+
+def _keep(graph: Any, value: object) -> None:
+    if not hasattr(graph, "_kernbind_kept"):
+        graph._kernbind_kept = set()
+    graph._kernbind_kept.add(value)
+
+
+def keep_op(publication: Publication) -> None:
+    _keep(tf.compat.v1.get_default_graph(), publication)
+    _in_graphs.add(publication)
+
+
+def keep_gradient(result: Any) -> None:
+    """TensorFlow's registry would hold a custom gradient, and with it the graph, for good."""
+    entry = ops._gradient_registry._registry[result.op.get_attr("_gradient_op_type").decode()]
+    _keep(result.graph, entry["type"])
+    entry["type"] = weakref.proxy(entry["type"])
+
+
+def _saved_again(adapter: ctypes.CDLL, process: bytes, owner: bytes, module: bytes) -> bytes:
+    """A loaded model's module, as its calls have left it."""
+    answers = [(False, module)]
+    take = _Take(lambda failed, *text: answers.append((failed, ctypes.string_at(*text))))
+    size = ctypes.c_size_t(len(module))
+    adapter.kb_tensorflow_save_again(process, owner, module, size, take)
+    failed, answer = answers[-1]
+    if failed:
+        raise UnsupportedError(answer.decode(errors="replace"))
+    return answer
+
+
+def _complete(adapter: ctypes.CDLL, definition: Any) -> None:
+    """Writes each module's variables, as they are now, into its nodes."""
+    saved_now, saved_again = functools.cache(saved), functools.cache(_saved_again)
+    by_name = {publication.name.encode(): publication for publication in _in_graphs}
+    in_functions = (function.node_def for function in definition.library.function)
+    for node in itertools.chain(definition.node, *in_functions):
+        if node.op not in NODE_TYPES:
+            continue
+        process, module = node.attr["process"], node.attr["module"]
+        own = by_name.get(node.attr["op"].s) if process.s == PROCESS.encode() else None
+        if own:
+            own.store()
+            node.attr["on_cpu"].b = own.op._library.is_for_cpu  # Another machine may have a GPU.
+        if node.op != "KernbindStateful":
+            continue
+        owner = node.attr["shared_name"]
+        try:
+            if own:
+                kind = b"module" if own.op._is_stateful() else b"constant"
+                owner.s = b"%s_%x" % (kind, id(own.op._library))
+                module.s = saved_now(own.op._library)
+            else:
+                owner.s = owner.s or b"module"
+                module.s = saved_again(adapter, process.s, owner.s, module.s)
+        except Error:
+            if save_context.in_save_context():
+                raise
+            module.s = b""  # The graph may only be drawn. Another process refuses to run it.
+
+
+def watch_storing(adapter: ctypes.CDLL) -> None:
+    """Every way to store a graph goes through `_as_graph_def`, which has no hook."""
+    original = tf.Graph._as_graph_def
+
+    @functools.wraps(original)
+    def as_graph_def(*args: Any, **named: Any) -> Any:
+        definition, version = original(*args, **named)
+        _complete(adapter, definition)
+        return definition, version
+
+    tf.Graph._as_graph_def = as_graph_def

@@ -1,0 +1,164 @@
+"""One call of an op, as the texts that make a TensorRT layer. src/adapters/tensorrt/layer.h
+describes them."""
+
+from __future__ import annotations
+
+import base64
+import struct
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernbind import ops
+from kernbind._base.errors import ArgumentTypeError, ArgumentValueError, issue_warnings
+from kernbind._builtin.definitions import OPS
+from kernbind._loading.load import Archs, encode_archs
+from kernbind._op.arguments import leaves_of
+from kernbind._op.inference import Traced, infer
+from kernbind._op.op import Op
+
+# TensorRT's name for each dtype that it lets a plugin have, and ours. It refuses uint8.
+DTYPES = {
+    "FLOAT": "float32",
+    "HALF": "float16",
+    "BF16": "bfloat16",
+    "FP8": "float8_e4m3fn",
+    "INT8": "int8",
+    "INT32": "int32",
+    "INT64": "int64",
+    "BOOL": "bool",
+}
+_RANK = 8
+_BOOL, _INT, _UINT, _FLOAT, _COMPLEX = range(1, 6)  # kb_value_kind
+
+
+class Input(Traced):
+    """One of a graph's tensors."""
+
+    source: Any = None
+
+
+class Layer(NamedTuple):
+    name: str
+    inputs: list[Any]  # The graph's own tensors.
+    outputs: list[str]  # Their names in the contract.
+    fields: dict[str, str]
+    op: Op
+
+
+def described(source: Any, shape: Sequence[Any], dtype: str) -> Input:
+    made = Input([n if isinstance(n, int) and n >= 0 else None for n in shape], dtype)
+    made.source = source
+    return made
+
+
+def _add(a: Any, b: Any, pad: bool = False) -> tuple[str, list[Any]]:
+    if not isinstance(a, Input) or (isinstance(b, Input) and not a.shape):
+        a, b = b, a
+    if not isinstance(b, Input):
+        return "add_number", [a, b]
+    return "add_item" if not b.shape else "add_padded" if pad else "add", [a, b]
+
+
+def _matmul(a: Any, b: Any, method: str = "auto") -> tuple[str, list[Any]]:
+    return ops._op_for_method(method), [a, b]
+
+
+def _rgb_to_gray(image: Any) -> tuple[str, list[Any]]:
+    return "rgb_to_gray", [image]
+
+
+_BUILT_IN: dict[Any, Any] = {ops.add: _add, ops.matmul: _matmul, ops.rgb_to_gray: _rgb_to_gray}
+
+
+def _word(op: Op, path: str, value: Any) -> str:
+    if isinstance(value, (np.ndarray, np.generic)) and not value.ndim:
+        value = value.item()
+    if isinstance(value, int) and -(2**63) <= value < 2**64:
+        kind = _BOOL if isinstance(value, bool) else _UINT if value >= 2**63 else _INT
+        return f"{path}={kind}:{value % 2**64:x}:0"
+    if isinstance(value, (int, float, complex)):
+        real, imaginary = struct.unpack("QQ", struct.pack("dd", value.real, value.imag))
+        kind = _COMPLEX if isinstance(value, complex) else _FLOAT
+        return f"{path}={kind}:{real:x}:{imaginary:x}"
+    what = "a tensor" if isinstance(value, Input) else type(value).__name__
+    raise ArgumentTypeError(
+        f"{op.__name__}(): an engine stores its scalars, so '{path}' needs a number, got {what}"
+    )
+
+
+def _check_array(op: Op, name: str, dtype: str, shape: Sequence[Any] | None) -> None:
+    if dtype not in DTYPES.values():
+        raise ArgumentTypeError(
+            f"{op.__name__}(): '{name}' is {dtype}, and TensorRT lets a layer have only "
+            f"{', '.join(DTYPES.values())}"
+        )
+    if len(shape or ()) > _RANK:
+        raise ArgumentValueError(
+            f"{op.__name__}(): '{name}' has {len(shape or ())} axes, and TensorRT allows {_RANK}"
+        )
+
+
+def _compiled(op: Op, archs: Archs | None) -> bytes:
+    origin = op._library.about()["origin"]
+    if origin == "library":
+        raise ArgumentValueError(
+            f"{op.__name__}(): an engine cannot hold a library that was built elsewhere; load its "
+            "source, or a bundle"
+        )
+    if archs and origin == "bundle":
+        raise ArgumentValueError(
+            f"{op.__name__}(): its bundle is already compiled, so archs can have no effect"
+        )
+    if not archs and origin == "source" and op._library.device == "cpu":
+        raise ArgumentValueError(
+            f"{op.__name__}(): its module is on the CPU, and an engine needs code for a GPU; say "
+            'which, as with archs=["90"]'
+        )
+    try:
+        return op._library.save_compiled(encode_archs(archs), ())
+    finally:
+        issue_warnings(stacklevel=4)
+
+
+def make(op: Any, args: Sequence[Any], named: Mapping[str, Any], archs: Archs | None) -> Layer:
+    """Raises what the call would, as far as the lengths are known. Each array is an `Input`."""
+    if callable(op) and op in _BUILT_IN:
+        name, args = _BUILT_IN[op](*args, **named)
+        op, named = OPS[name], {}
+    if not isinstance(op, Op):
+        raise ArgumentTypeError(
+            f"a layer needs an op, from a function's .op() or from kb.ops; got {op!r}"
+        )
+    values = op._in_order(args, named)
+    inputs, leaves = values[: len(op._inputs)], leaves_of(op, values[len(op._inputs) :])
+    for item, value in zip(op._inputs, inputs, strict=True):
+        if not isinstance(value, Input):
+            raise ArgumentTypeError(
+                f"{op.__name__}(): argument '{item.name}' needs one of the network's tensors, got "
+                f"{type(value).__name__}; add weights to the network as a constant first"
+            )
+        _check_array(op, item.name, value.dtype, value.shape)
+    scalars = [_word(op, path, value) for path, value in leaves.items()]
+    # This also builds a template's instance, which the saved module then has.
+    traced = [Traced(x.shape, x.dtype) for x in inputs]
+    outputs = infer(op, traced, leaves, None).outputs[: len(op._outputs)]
+    for item, output in zip(op._outputs, outputs, strict=True):
+        _check_array(op, item.name, output.dtype, output.shape)
+    dtypes = [x.dtype for x in inputs] + [x.dtype for x in outputs]
+    fields = {
+        "module": base64.b64encode(_compiled(op, archs)).decode(),
+        "op": base64.b64encode(op._saved).decode(),
+        "call": "".join(f"{word} " for word in dtypes + scalars),
+    }
+    return Layer(op.__name__, [x.source for x in inputs], [x.name for x in op._outputs], fields, op)
+
+
+def check_apart(op: Op, others: Iterable[Op]) -> None:
+    """`others` are the ops of the network's other layers."""
+    if op._is_stateful() and any(other._library is op._library for other in others):
+        raise ArgumentValueError(
+            f"{op.__name__}(): its module can change its variables, which two layers cannot share; "
+            "make them const, or load the source again for each layer"
+        )

@@ -1,0 +1,67 @@
+"""What torch.compile's front end traces of a call. It is imported only then.
+
+The front end records one call of `run` and does not look inside. The stages after it do, and find
+the dispatcher's operator and the vjp.
+"""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+import torch
+
+from kernbind import ops
+from kernbind._base import versions
+from kernbind._base.c_types import Overlapping, Struct
+from kernbind._op.op import LIVE, Op
+
+versions.require("torch")
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def run(serial: str, args: tuple[Any, ...], out: Any, named: dict[str, Any]) -> tuple[Any, ...]:
+    op = LIVE[serial]
+    return op._unwrap(op._dispatch(args, out, named))
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _unread(name: str, *args: Any) -> Any:
+    return getattr(ops, name)(*args[:-1], out=args[-1])
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def run_builtin(name: str, *args: Any) -> Any:
+    """A function of kb.ops, which may have yet to make its op. After a graph break the front end
+    reads this frame, and must not follow the call, which would lead it back here."""
+    return _unread(name, *args)
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _if_batched(tensor: Any) -> Any:
+    """The tensor if vmap maps over it, else None. An older front end would refuse a bool."""
+    return tensor if torch._C._functorch.is_batchedtensor(tensor) else None
+
+
+def _recordable(value: Any, is_scalar: bool = False) -> Any:
+    if isinstance(value, Overlapping):
+        return _recordable(value._kb_given)
+    if isinstance(value, Struct):
+        return {name: _recordable(getattr(value, name), True) for name in type(value)._kb_members}
+    if isinstance(value, dict):
+        return {name: _recordable(item, True) for name, item in value.items()}
+    if isinstance(value, (tuple, list)):
+        return tuple(_recordable(item, is_scalar) for item in value)
+    if is_scalar and isinstance(value, torch.Tensor) and not value.ndim:
+        # The front end must see a number come out of a tensor. `run` refuses one with a gradient.
+        stays = value.requires_grad and torch.is_grad_enabled()
+        return value if stays or _if_batched(value) is not None else value.item()
+    return value.value if isinstance(value, enum.Enum) else value
+
+
+def trace(op: Op, args: tuple[Any, ...], out: Any, named: dict[str, Any]) -> Any:
+    count = len(op._inputs)
+    scalars = op._names[count:]
+    args = _recordable(args[:count]) + _recordable(args[count:], True)
+    named = {name: _recordable(value, name in scalars) for name, value in named.items()}
+    return op._wrap(run(op._serial, args, _recordable(out), named))

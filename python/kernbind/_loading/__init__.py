@@ -1,0 +1,1 @@
+"""`kb.load`, and the module that it returns."""

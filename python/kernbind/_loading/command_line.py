@@ -1,0 +1,103 @@
+"""The options that say how to load a source, and a parser that raises for a mistake."""
+
+from __future__ import annotations
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from kernbind._base.errors import ArgumentValueError
+from kernbind._loading.load import build
+from kernbind._loading.module import Module
+
+
+class UsageError(ArgumentValueError):
+    """A mistake in the command line."""
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, **settings: Any) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(prog, formatter_class=formatter, allow_abbrev=False, **settings)
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")  # Also -1e3 and -1,2.
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}\n`{self.prog} --help` says what it takes")
+
+    def parse_anywhere(self, words: Sequence[str]) -> argparse.Namespace:
+        """Options may stand among the arguments. What follows `--` is the result's `rest`."""
+        end = words.index("--") if "--" in words else len(words)
+        options = self.parse_intermixed_args(words[:end])
+        options.rest = list(words[end + 1 :])
+        if options.rest and "words" not in options:
+            self.error(f"unrecognized arguments: {' '.join(options.rest)}")
+        return options
+
+
+def printable(text: str) -> str:
+    """A source's or a bundle's text must not control the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
+
+
+def add_compiler_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("compiling")
+    for flag, name, value, meaning in (
+        ("-D", "defines", "NAME[=VALUE]", "define a macro"),
+        ("-I", "include_dirs", "FOLDER", "look for headers there"),
+        ("-l", "libraries", "LIBRARY", "link a library, by name or path"),
+        ("--option", "options", "OPTION", "one of nvcc's, as in --option=--use_fast_math"),
+    ):
+        group.add_argument(
+            flag, dest=name, metavar=value, action="append", default=[], help=meaning
+        )
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add_compiler_options(parser)
+    parser.add_argument("--device", default="auto", help="auto (the default), cpu, cuda or cuda:N")
+
+
+def add_check(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--check", action="store_true", help="run on the CPU, and find overruns, races and the like"
+    )
+
+
+def add_source(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a CUDA source, a bundle or a library")
+    parser.add_argument(
+        "--header",
+        dest="headers",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="that declares a library's functions",
+    )
+    parser.add_argument(
+        "--with", dest="others", metavar="FILE", action="append", default=[], help="link another"
+    )
+    add_options(parser)
+
+
+def compiler_options(options: argparse.Namespace) -> dict[str, Any]:
+    defines = (define.partition("=") for define in options.defines)
+    return {
+        "defines": {name: value if equals else None for name, equals, value in defines},
+        "include_dirs": options.include_dirs,
+        "libraries": options.libraries,
+        "options": options.options,
+    }
+
+
+def load(options: argparse.Namespace, text: str | None = None, inspect: bool = False) -> Module:
+    return build(
+        None if text is None else text.encode(errors="surrogateescape"),
+        [options.file, *options.others] if text is None else (),
+        **compiler_options(options),
+        device=options.device,
+        check=getattr(options, "check", False),
+        arch=getattr(options, "arch", None),
+        inspect=inspect,
+        headers=getattr(options, "headers", ()),
+    )

@@ -1,0 +1,177 @@
+"""`load` and `load_source`, and the building of bundles."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from kernbind import _core
+from kernbind._base.errors import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    issue_warnings,
+)
+from kernbind._loading.module import Module
+
+Path = str | bytes | os.PathLike[str]
+Defines = Mapping[str, bool | int | float | str | None]
+Archs = str | int | Iterable[str | int]
+
+
+def _encode(what: str, items: Any) -> tuple[bytes, ...]:
+    try:
+        many = [items] if isinstance(items, (str, bytes, os.PathLike)) else items
+        encoded = tuple(os.fsencode(item) for item in many or ())
+    except TypeError:
+        raise ArgumentTypeError(f"{what} needs strings or paths, got {items!r}") from None
+    if any(b"\0" in item for item in encoded):
+        raise ArgumentValueError(f"{what} holds a null character")
+    return encoded
+
+
+def _define(name: str, value: object) -> str:
+    if value is not None and not isinstance(value, (int, float, str)):
+        value = getattr(value, "item", lambda: value)()  # A NumPy scalar.
+        if not isinstance(value, (int, float)):
+            raise ArgumentTypeError(f"defines[{name!r}] needs a number or a string, got {value!r}")
+    return name if value is None else f"{name}={int(value) if isinstance(value, int) else value}"
+
+
+def _sources(
+    paths: Path | Iterable[Path],
+    defines: Defines | None,
+    include_dirs: Iterable[Path],
+    libraries: Iterable[Path],
+    options: Iterable[str],
+    headers: Iterable[Path] = (),
+) -> tuple[tuple[bytes, ...], ...]:
+    if defines is not None and not isinstance(defines, Mapping):
+        raise ArgumentTypeError(f"defines needs a dict, such as {{'N': 4}}, got {defines!r}")
+    return (
+        _encode("the path", paths),
+        _encode("defines", [_define(*item) for item in (defines or {}).items()]),
+        _encode("include_dirs", include_dirs),
+        _encode("libraries", libraries),
+        _encode("options", options),
+        _encode("headers", headers),
+    )
+
+
+def encode_archs(archs: Archs | None) -> tuple[bytes, ...] | None:
+    """From a list, or from one string as the command line has them."""
+    if archs is None:
+        return None
+    many = str(archs).replace(",", " ").split() if isinstance(archs, (str, int)) else archs
+    return _encode("archs", [str(arch) for arch in many])
+
+
+def write_bundle(
+    paths: Path | Iterable[Path],
+    out: Path | None,
+    *,
+    archs: Archs | None = None,
+    instances: Iterable[str] = (),
+    defines: Defines | None = None,
+    include_dirs: Iterable[Path] = (),
+    libraries: Iterable[Path] = (),
+    options: Iterable[str] = (),
+) -> list[str]:
+    """Returns the user's files that it read. With no `out`, it only lists them."""
+    try:
+        return _core.write_bundle(
+            _sources(paths, defines, include_dirs, libraries, options),
+            encode_archs(archs),
+            _encode("instances", instances),
+            None if out is None else _encode("the bundle's path", [out])[0],
+        )
+    finally:
+        issue_warnings(stacklevel=2)
+
+
+def build(
+    text: bytes | None,
+    paths: Path | Iterable[Path] = (),
+    *,
+    defines: Defines | None = None,
+    include_dirs: Iterable[Path] = (),
+    libraries: Iterable[Path] = (),
+    options: Iterable[str] = (),
+    device: object = "auto",
+    check: bool = False,
+    arch: str | None = None,
+    inspect: bool = False,
+    headers: Iterable[Path] = (),
+) -> Module:
+    """With `inspect`, or with `arch`, which builds for that GPU without needing one, no code runs
+    and the module can only be inspected."""
+    sources = _sources(paths, defines, include_dirs, libraries, options, headers)
+    try:
+        library = _core.load(text, sources, str(device), arch, check, inspect)
+    finally:
+        issue_warnings(stacklevel=3)
+    return Module(library)
+
+
+def load(
+    path: Path | Iterable[Path],
+    *,
+    defines: Defines | None = None,
+    include_dirs: Iterable[Path] = (),
+    libraries: Iterable[Path] = (),
+    options: Iterable[str] = (),
+    device: str = "auto",
+    check: bool = False,
+    headers: Iterable[Path] = (),
+) -> Module:
+    """Compiles a CUDA file, or several into one module, unless the cache has the result. A
+    bundle from `kernbind build` needs no compiler, and takes only `device`. A shared library
+    that was built elsewhere is typed from its debug information, or else from `headers`.
+
+    defines       macros, as {"TILE": 16}
+    include_dirs  where to look for headers
+    libraries     to link, by name or path; NVIDIA's own are found without being named
+    options       nvcc's, as ["--use_fast_math"]
+    device        where host arrays run: "auto", "cpu", "cuda" or "cuda:N"
+    check         run on the CPU, and raise CheckError for an overrun, a race and the like
+    headers       that declare a shared library's functions
+    """
+    if isinstance(path, str) and "\n" in path and "{" in path and not os.path.exists(path):
+        raise ArgumentValueError("load needs a path, got a source's text; use load_source()")
+    return build(
+        None,
+        path,
+        defines=defines,
+        include_dirs=include_dirs,
+        libraries=libraries,
+        options=options,
+        device=device,
+        check=check,
+        headers=headers,
+    )
+
+
+def load_source(
+    text: str | bytes,
+    *,
+    defines: Defines | None = None,
+    include_dirs: Iterable[Path] = (),
+    libraries: Iterable[Path] = (),
+    options: Iterable[str] = (),
+    device: str = "auto",
+    check: bool = False,
+) -> Module:
+    """As `load`, from a string. Its quoted includes start from the current folder."""
+    if not isinstance(text, (str, bytes)):
+        raise ArgumentTypeError(f"load_source needs the source's text, got {text!r}; use load()")
+    if isinstance(text, str) and len(text.split()) == 1 and text.endswith((".cu", ".kb", ".so")):
+        raise ArgumentValueError(f"load_source needs the source's text, got {text!r}; use load()")
+    return build(
+        text.encode(errors="surrogateescape") if isinstance(text, str) else text,
+        defines=defines,
+        include_dirs=include_dirs,
+        libraries=libraries,
+        options=options,
+        device=device,
+        check=check,
+    )

@@ -1,0 +1,201 @@
+"""A loaded source, and the names in it."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from typing import Any
+
+from kernbind._base.c_types import ENUM, class_of, describe, unescaped, wrap
+from kernbind._base.errors import ArgumentTypeError, UnknownNameError
+from kernbind._core import Library
+from kernbind._loading.variable import Variable
+
+_MOST_SPELLINGS = 64  # Of one name: each inline namespace doubles them.
+
+
+class _Symbols:
+    """Every qualified name of a library, read at first need."""
+
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self._table: dict[str, tuple[str, int]] | None = None
+        self._variables: dict[int, Variable] = {}
+        self._spellings: dict[str, list[str]] | None = None
+
+    @property
+    def table(self) -> dict[str, tuple[str, int]]:
+        if self._table is None:
+            table = {name: (kind, number) for name, kind, number in self.library.symbols()}
+            for name, (kind, number) in list(table.items()):
+                about = describe(self.library, number) if kind == "type" else None
+                scope = name[: name.rfind("::") + 2] if "::" in name else ""
+                for member in about.members if about and about.kind == ENUM else ():
+                    table.setdefault(f"{name}::{member[0]}", ("enumerator", number))
+                    # Debug information does not say whether an enum is scoped.
+                    taken = table.setdefault(scope + member[0], ("alias", number))
+                    if taken[0] == "alias" and taken[1] != number:
+                        table[scope + member[0]] = ("ambiguous", 0)
+            self._table = table
+        return self._table
+
+    @property  # Before Python 3.12, cached_property has a lock that a forked child may find held.
+    def spellings(self) -> dict[str, list[str]]:
+        """The table's names, and each without some of its inline namespaces; to what they name."""
+        if self._spellings is not None:
+            return self._spellings
+        inline = set(self.library.about()["inline_namespaces"] or ())
+        spellings: dict[str, list[str]] = {}
+        for name in self.table:
+            *parts, last = name.split("::") if inline else [name]
+            prefixes = [""]
+            for count, part in enumerate(parts, 1):
+                may_skip = "::".join(parts[:count]) in inline and len(prefixes) < _MOST_SPELLINGS
+                prefixes = [f"{p}{part}::" for p in prefixes] + (prefixes if may_skip else [])
+            for prefix in prefixes:
+                spellings.setdefault(prefix + last, []).append(name)
+        self._spellings = spellings
+        return spellings
+
+    def _is_member(self, name: str) -> bool:
+        kind, number = self.table.get(name.rpartition("::")[0], ("", 0))
+        return kind == "type" and describe(self.library, number).kind != ENUM
+
+    def _qualify(self, name: str) -> str:
+        """Namespaces may be left out where that is unambiguous, and spaces differ freely."""
+        if name in self.table:
+            return name
+        found = list(dict.fromkeys(self.spellings.get(name.removeprefix("::"), ())))
+        if found and all(self.table[known][0] == "function" for known in found):
+            return name  # They are overloads, which the library joins.
+        bare = "::" + name.replace(" ", "").removeprefix("::")
+        found = found or [
+            known
+            for known, (kind, _) in self.table.items()
+            if kind != "enumerator" or "::" in name
+            if ("::" + known.replace(" ", "")).endswith(bare)
+        ]
+        found = [known for known in found if not self._is_member(known)] or found
+        if len(found) > 1 and not name.startswith("::"):
+            raise UnknownNameError(f"'{name}' is ambiguous: write {' or '.join(map(repr, found))}")
+        return min(found, key=len, default=name)
+
+    def _has_scope(self, scope: str) -> bool:
+        return any(known.startswith(scope) for known in self.spellings)
+
+    def find(self, name: str) -> Any:
+        if name not in self.table and name not in self.spellings and self._has_scope(f"{name}::"):
+            return Namespace(self, f"{name}::")
+        qualified = self._qualify(name)
+        kind, number = self.table.get(qualified, ("function", 0))
+        if kind == "function":
+            return self.library.find(qualified)
+        if kind == "variable":
+            return self._variables.setdefault(number, Variable(self.library, qualified, number))
+        if kind == "ambiguous":
+            raise UnknownNameError(f"several enums have a '{name}'; write it as Enum.{name}")
+        if kind == "type":
+            return class_of(self.library, number)
+        values = dict(describe(self.library, number).members)
+        return wrap(self.library, number, values[qualified.rpartition("::")[2]])
+
+    def names_in(self, scope: str) -> list[str]:
+        names = (
+            name.removeprefix(scope).partition("::")[0]
+            for name, named in self.spellings.items()
+            if name.startswith(scope)
+            and self.table[named[0]][0] in ("function", "variable", "type")
+        )
+        return sorted({name for name in names if name.isidentifier()})
+
+
+class Namespace:
+    """A C++ namespace: its functions, variables, structs and enums are attributes."""
+
+    _kb_symbols: _Symbols
+    _kb_scope: str
+
+    def __init__(self, symbols: _Symbols, scope: str) -> None:
+        self.__dict__.update(_kb_symbols=symbols, _kb_scope=scope)
+
+    def __getitem__(self, spelling: str) -> Any:
+        """The source's own symbol, by any C++ spelling, such as "ns::reduce<float, 256>"."""
+        if not isinstance(spelling, str):
+            raise ArgumentTypeError(f"a C++ name is a string, got {spelling!r}")
+        return self._kb_symbols.find(self._kb_scope + spelling.strip())
+
+    def __contains__(self, name: Any) -> bool:
+        return self._kb_scope + name in self._kb_symbols.spellings
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._kb_symbols.names_in(self._kb_scope))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_kb_") or (name.startswith("__") and name.endswith("__")):
+            raise AttributeError(name)
+        # It may be an enumerator, or leave out its namespaces.
+        known = (part for full in self._kb_symbols.table for part in full.split("::"))
+        found = self.__dict__[name] = self[name if name in self else unescaped(name, set(known))]
+        return found
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise UnknownNameError(
+            f"cannot assign to '{name}'; set a variable with .{name}[...] = value"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from kernbind._loading.pickling import member
+
+        return member, (self._kb_symbols.library, self._kb_scope[:-2])
+
+    def __dir__(self) -> list[str]:
+        return self._kb_symbols.names_in(self._kb_scope)
+
+    def __repr__(self) -> str:
+        return f"<kernbind namespace {self._kb_scope[:-2]}>"
+
+
+def scope_of(library: Library, name: str) -> Namespace:
+    """The static members and nested types of a struct."""
+    return Namespace(_Symbols(library), f"{name}::")
+
+
+class _Listing:
+    """`help(m)` lists the source's contents, and `help(kb.Module)` the class."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+
+    def __get__(self, module: Module | None, owner: type) -> str:
+        if module is None:
+            return self._text
+        table = module._kb_symbols.table
+        found = (module[f"::{n}"] for n in table if table[n][0] in ("function", "variable", "type"))
+        return "\n\n".join(
+            f"enum {x.__name__}: {', '.join(x.__members__)}"
+            if isinstance(x, enum.EnumMeta)
+            else x.__doc__
+            for x in found
+        )
+
+
+class Module(Namespace):
+    __module__ = "kernbind"
+    __doc__ = _Listing(
+        """What `load` returns. The source's functions, variables, structs, enums and namespaces
+        are its attributes; `m["name"]` takes any C++ spelling."""
+    )
+
+    def __init__(self, library: Library) -> None:
+        super().__init__(_Symbols(library), "")
+
+    @property
+    def device(self) -> str:
+        """Where host arrays run: "cpu" or "cuda:N"."""
+        return self._kb_symbols.library.device
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), "device"})
+
+    def __repr__(self) -> str:
+        return f"<kernbind module on {self.device}: {', '.join(super().__dir__())}>"

@@ -1,0 +1,1 @@
+"""Ops: the parts that are the same in every framework."""

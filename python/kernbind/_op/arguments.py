@@ -1,0 +1,325 @@
+"""An op's arguments, before a framework gets them: whose they are, and lists as arrays."""
+
+from __future__ import annotations
+
+import collections
+import copy
+import functools
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+
+from kernbind._base import torch_tensors, versions
+from kernbind._base.c_types import Struct, scalar_dtype, unescaped
+from kernbind._base.errors import ArgumentOverflowError, ArgumentTypeError, ArgumentValueError
+from kernbind._base.readers import ALLOCATORS, tracing_framework
+from kernbind._core import ArrayBase
+
+if TYPE_CHECKING:
+    from kernbind._op.op import Op
+
+TITLES = {
+    "torch": "PyTorch",
+    "jax": "JAX",
+    "tensorflow": "TensorFlow",
+    "cupy": "CuPy",
+    "kernbind": "kernbind",
+}
+OPTIONAL, COMPOUND = 1, 2  # A kb_op_item's flags.
+LISTS = (list, tuple, range, int, float, complex)
+NO_GRADIENT_WITH_OUT = (
+    "{}(): autograd cannot follow a call with out=; leave it out, or call under torch.no_grad()"
+)
+# NumPy 1.23 refuses rows of several lengths only if it is given a dtype.
+_ALLOWS_RAGGED = np.__version__.startswith("1.23.")
+_MOST_PARTS = 4096  # No longer array fits among a kernel's parameters.
+
+Change = Callable[[str, Any], Any]
+
+
+class _Members(dict[str, Any]):
+    """A struct that came as a dict. A vjp can read it as it would the source's own class."""
+
+    def __getattr__(self, name: str) -> Any:
+        member = unescaped(name, self)
+        if member not in self:
+            raise AttributeError(name)
+        return self[member]
+
+
+def _make_result(fields: tuple[str, ...], *arrays: Any) -> Any:
+    """Pickles name this."""
+    return result_type(fields)(*arrays)
+
+
+@functools.cache
+def result_type(fields: tuple[str, ...]) -> Any:
+    made = cast(Any, collections.namedtuple)("Outputs", fields, rename=True)
+    made.__reduce__ = lambda self: (_make_result, (fields, *self))
+    return made
+
+
+def is_dynamo_tracing() -> bool:
+    """Whether torch.compile's front end is reading this code."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return False
+    try:
+        # Before 2.3 the front end cannot catch an error, and must reach _op_dynamo's refusal.
+        ask = getattr(torch.compiler, "is_dynamo_compiling", None) or torch._utils.is_compiling
+    except AttributeError:  # PyTorch is older still, or another thread is importing it.
+        return False
+    return bool(ask())
+
+
+def is_proxy(value: object) -> bool:
+    """Whether torch.fx.symbolic_trace made it."""
+    return isinstance(value, getattr(sys.modules.get("torch.fx"), "Proxy", ()))
+
+
+def is_torch_tracing(a: object, b: object = None) -> bool:
+    """`is_dynamo_tracing`, or `is_proxy` of either, at the cost of one call."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return False
+    try:
+        proxy = torch.fx.Proxy
+        ask = getattr(torch.compiler, "is_dynamo_compiling", is_dynamo_tracing)
+        return ask() or isinstance(a, proxy) or isinstance(b, proxy)
+    except AttributeError:
+        return is_proxy(a) or is_proxy(b)
+
+
+def unwrapped(value: Any) -> Any:
+    """A Keras variable as its back end's array."""
+    variable = getattr(sys.modules.get("keras"), "Variable", ())
+    return value.value if isinstance(value, variable) else value
+
+
+@functools.cache
+def _supported(framework: str) -> str:
+    versions.require(framework)
+    return framework
+
+
+def owner_of(value: object) -> str | None:
+    """A key of TITLES, or None. Refuses an array of a framework that is too old."""
+    if isinstance(value, ArrayBase):
+        return "kernbind"
+    torch, jax, tf, cupy, _ = map(sys.modules.get, TITLES)
+    if torch and isinstance(value, torch.Tensor):
+        return _supported("torch")
+    if isinstance(value, getattr(jax, "Array", ())):
+        return _supported("jax")
+    if tf and isinstance(value, (tf.Tensor, tf.Variable, tf.IndexedSlices)):
+        return _supported("tensorflow")
+    return _supported("cupy") if cupy and isinstance(value, cupy.ndarray) else None
+
+
+def is_autocast(array: Any) -> bool:
+    """Whether it is a floating tensor on a device where torch.autocast is on."""
+    if owner_of(array) != "torch" or array.device.type not in ("cpu", "cuda"):
+        return False
+    return bool(
+        array.is_floating_point() and sys.modules["torch"].is_autocast_enabled(array.device.type)
+    )
+
+
+def _map_leaves(value: Any, path: str, change: Change, splits_arrays: bool) -> Any:
+    def part(key: object, item: Any) -> Any:
+        return _map_leaves(item, f"{path}.{key}", change, True)
+
+    value = unwrapped(value)
+    if isinstance(value, Struct):
+        struct = copy.copy(value)
+        vars(struct).update({name: part(name, item) for name, item in vars(value).items()})
+        return struct
+    if isinstance(value, np.void) and value.dtype.names:
+        value = {name: value[name] for name in value.dtype.names}
+    if isinstance(value, Mapping) and value:
+        return _Members({name: part(name, item) for name, item in value.items()})
+    if isinstance(value, (tuple, list)) and value:
+        return tuple(part(i, item) for i, item in enumerate(value))
+    shape = getattr(value, "shape", None) if splits_arrays else None
+    if shape and isinstance(shape[0], int) and 0 < shape[0] <= _MOST_PARTS:
+        return tuple(part(i, value[i]) for i in range(shape[0]))
+    return change(path, value)
+
+
+def map_scalars(op: Op, scalars: Sequence[Any], change: Change) -> list[Any]:
+    """A copy of the scalars in which each number is `change("range.low", number)`."""
+    return [
+        None
+        if value is None
+        else _map_leaves(value, item.name, change, bool(item.flags & COMPOUND))
+        for item, value in zip(op._scalars, scalars, strict=True)
+    ]
+
+
+def leaves_of(op: Op, scalars: Sequence[Any]) -> dict[str, Any]:
+    """Each number under its path, as the library takes the parts of a struct or a vector."""
+    found: dict[str, Any] = {}
+    map_scalars(op, scalars, found.setdefault)
+    return found
+
+
+def bound_leaves(bind: Mapping[str, Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in bind.items():
+        _map_leaves(value, name, found.setdefault, splits_arrays=False)
+    return found
+
+
+def common_owner(title: str, arrays: Sequence[tuple[str, Any]], has_out: bool) -> str | None:
+    """The one framework of these named arrays; None for NumPy."""
+    owners = [(name, value, owner_of(value)) for name, value in arrays]
+    first = next((entry for entry in owners if entry[2]), None)
+    if first is None:
+        return None
+    framework = first[2] or ""
+    is_immutable = framework in ("jax", "tensorflow")
+    for name, value, owner in owners:
+        # JAX and TensorFlow take NumPy arrays everywhere, as constants.
+        is_stray = owner or (isinstance(value, np.ndarray) and not is_immutable)
+        if is_stray and owner != framework:
+            raise ArgumentTypeError(
+                f"{title}(): '{name}' is a {TITLES.get(owner or '', 'NumPy')} array but "
+                f"'{first[0]}' is a {TITLES[framework]} one; convert one of them"
+            )
+    if has_out and is_immutable:
+        raise ArgumentTypeError(
+            f"{title}(): out= needs arrays that can change, and {TITLES[framework]}'s "
+            "cannot; use the result"
+        )
+    return framework
+
+
+def framework_of(op: Op, inputs: Sequence[Any], scalars: Sequence[Any], outs: Sequence[Any]) -> str:
+    """Names the module that runs the call."""
+    if any(map(is_proxy, (*inputs, *outs, *scalars))):
+        return "fx"
+    arrays = [*zip(op._inputs, inputs, strict=True), *zip(op._outputs, outs, strict=False)]
+    framework = common_owner(op.__name__, [(item.name, x) for item, x in arrays], bool(outs))
+    if framework is None:
+        traced = {owner_of(leaf) for leaf in leaves_of(op, scalars).values()}
+        if "torch" in traced and (outs or not torch_tensors.is_watching(sys.modules["torch"])):
+            traced.remove("torch")  # The tensor is only a number.
+        if (
+            not outs
+            and (tracer := tracing_framework())
+            and (op._library.has_state or op._is_stateful())
+        ):
+            traced.add(tracer)  # Else the call would be made only now, while tracing.
+        return next((name for name in ("jax", "tensorflow", "torch") if name in traced), "numpy")
+    return "numpy" if framework in ("cupy", "kernbind") else framework
+
+
+def bare_array(title: str, name: str, array: Any) -> np.ndarray[Any, Any]:
+    """A NumPy scalar, or an array of a subclass, as a plain array."""
+    if hasattr(array, "filled") and np.any(array.mask):
+        raise ArgumentTypeError(
+            f"{title}(): argument '{name}' has masked entries, which a kernel would take for "
+            f"numbers; pass {name}.filled(0)"
+        )
+    plain = np.asarray(array)
+    # A view of one field of records has strides that DLPack cannot state.
+    is_odd = any(step % (plain.itemsize or 1) for step in plain.strides)
+    return np.asarray(plain, order="C") if is_odd else plain
+
+
+def dtype_name(array: Any) -> str:
+    dtype = array.dtype
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
+
+
+def numbers(title: str, name: str, value: Any) -> np.ndarray[Any, Any]:
+    try:
+        if _ALLOWS_RAGGED:
+            np.asarray(value, bool)
+        array = np.asarray(value)
+    except ValueError:
+        raise ArgumentValueError(f"{title}(): argument '{name}' needs rows of one length") from None
+    if array.dtype.kind not in "biufc":
+        raise ArgumentTypeError(
+            f"{title}(): argument '{name}' needs an array, or a list of numbers of at most 64 bits"
+        )
+    return array
+
+
+def converted(title: str, name: str, array: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> Any:
+    where = f"{title}(): argument '{name}'"
+    is_integer = dtype.kind in "biu"
+    if array.size and array.dtype.kind not in ("biu" if is_integer else "biuf" + dtype.kind):
+        raise ArgumentTypeError(f"{where} needs {dtype.name}, got a list of {array.dtype.name}")
+    with np.errstate(over="ignore"):
+        result = array.astype(dtype)
+    if np.any(result != array if is_integer else np.isfinite(result) != np.isfinite(array)):
+        raise ArgumentOverflowError(f"{where} has a number beyond the range of {dtype.name}")
+    return result
+
+
+def open_dtype(lists: Sequence[np.ndarray[Any, Any]]) -> np.dtype[Any]:
+    """As in a direct call, a Python float is a double, and an int an int if it fits."""
+    dtype = np.result_type(*(array.dtype for array in lists))
+    fits = dtype.kind == "i" and all(np.all(array == array.astype(np.int32)) for array in lists)
+    return np.dtype(np.int32) if fits else dtype
+
+
+def lists_as_arrays(op: Op, inputs: Sequence[Any]) -> list[Any]:
+    """Lists and numbers become NumPy arrays of the dtype that the op or the other inputs need."""
+    arrays = list(inputs)
+    lists = {
+        i: numbers(op.__name__, op._inputs[i].name, value)
+        for i, value in enumerate(inputs)
+        if isinstance(value, LISTS) and not isinstance(value, np.generic)
+    }
+    for i, array in lists.items():
+        item = op._inputs[i]
+        peers = [
+            j
+            for j, other in enumerate(op._inputs)
+            if j == i or (item.generic is not None and other.generic == item.generic)
+        ]
+        typed = (dtype_name(inputs[j]) for j in peers if hasattr(inputs[j], "dtype"))
+        name = item.dtype or next(typed, "")
+        dtype = scalar_dtype(name) if name else open_dtype([lists[j] for j in peers if j in lists])
+        arrays[i] = converted(op.__name__, item.name, array, dtype)
+    return arrays
+
+
+def difference(gradient: Any, array: Any) -> str | None:
+    """How a gradient does not suit its input. A length that is not known suits any."""
+    if not hasattr(gradient, "dtype"):
+        return f"that is a {type(gradient).__name__}, not an array"
+    if (
+        type(array) in ALLOCATORS
+        and gradient.dtype is array.dtype
+        and gradient.shape == array.shape
+    ):
+        return None
+    # Under autocast a vjp cannot choose its precision, and PyTorch converts what it returns.
+    if dtype_name(gradient) != dtype_name(array) and not (
+        is_autocast(gradient) and is_autocast(array)
+    ):
+        return f"of {dtype_name(gradient)}, and it is {dtype_name(array)}"
+    if any(getattr(x.shape, "rank", 0) is None for x in (gradient, array)):
+        return None
+    ours, theirs = tuple(gradient.shape), tuple(array.shape)
+    known = [pair for pair in zip(ours, theirs, strict=False) if {*map(type, pair)} == {int}]
+    fits = len(ours) == len(theirs) and all(a == b for a, b in known)
+    return None if fits else f"of shape {ours}, and it has {theirs}"
+
+
+def listed(where: str, what: str, value: object, numbers: bool) -> str | None:
+    """An option as the library takes it: text, with commas between the items."""
+    texts = []
+    for item in value if isinstance(value, (tuple, list)) else () if value is None else (value,):
+        if numbers and hasattr(item, "__index__") and not isinstance(item, bool):
+            item = str(item.__index__())
+        if not isinstance(item, str) or "\0" in item:
+            wanted = "integers or expressions" if numbers else "text"
+            raise ArgumentTypeError(f"{where}: {what} needs {wanted}, got {value!r}")
+        texts.append(item)
+    return ", ".join(texts) if texts or (numbers and value is not None) else None

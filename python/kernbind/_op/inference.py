@@ -1,0 +1,130 @@
+"""An op's outputs, for a framework that traces: the library's answer, in the framework's sizes."""
+
+from __future__ import annotations
+
+import dataclasses
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from kernbind._base.errors import ArgumentTypeError
+from kernbind._base.readers import OUTLINE, READERS, Reading
+
+if TYPE_CHECKING:
+    from kernbind._op.op import Op
+
+UNKNOWN_DEVICE, HOST, GPU = range(3)  # KB_MEMORY_*
+
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "cdiv": lambda a, b: (a + b - 1) // b if isinstance(b, int) and b > 0 else -(-a // b),
+}
+
+
+@dataclasses.dataclass
+class Traced:
+    """An array with no data. A length that is not an int is a symbol, or None."""
+
+    shape: Sequence[Any] | None
+    dtype: str
+    memory: int = UNKNOWN_DEVICE
+    ordinal: int = 0
+
+    def read(self) -> Reading:
+        shape = (
+            None
+            if self.shape is None
+            else tuple(n if isinstance(n, int) else -1 for n in self.shape)
+        )
+        return OUTLINE, shape, self.dtype, self.memory, self.ordinal
+
+
+READERS[Traced] = Traced.read
+
+
+class Output(NamedTuple):
+    dtype: str
+    shape: list[Any] | None
+    beside: int | None  # The input on whose device it goes.
+
+
+class Inference(NamedTuple):
+    outputs: list[Output]  # The scratch too.
+    defaults: list[Any]  # For each scalar that was left out.
+
+
+class Symbols(NamedTuple):
+    """How a framework computes with sizes that it does not know."""
+
+    min: Callable[[Any, Any], Any]
+    max: Callable[[Any, Any], Any]
+    scalars: Mapping[str, Any] = {}  # The symbols for scalars that were passed as `Traced`.
+    can_fix: bool = False  # int() of a symbol gives its value.
+
+
+def _evaluate(op: Op, size: Any, inputs: Sequence[Traced], symbols: Symbols | None) -> Any:
+    if isinstance(size, int) or symbols is None:
+        return size if isinstance(size, int) else None
+    kind, *operands = size
+    if kind == "axis":
+        return (inputs[operands[0]].shape or ())[operands[1]]
+    name = op._names[operands[0]] if kind == "argument" else ""
+    if name in symbols.scalars:
+        return symbols.scalars[name]
+    if name or kind == "unknown":
+        what = repr(name) if name else "the device or a stride"
+        raise ArgumentTypeError(
+            f"{op.__name__}(): an output's shape depends on {what}, which is not known while "
+            "tracing; pass it as a Python integer, or make it static"
+        )
+    apply = _OPERATORS.get(kind) or getattr(symbols, kind)
+    return apply(*(_evaluate(op, operand, inputs, symbols) for operand in operands))
+
+
+def _fix(
+    op: Op, size: Any, inputs: Sequence[Traced], scalars: dict[str, Any], symbols: Symbols
+) -> None:
+    """Replaces each symbol in `size` with its value."""
+    kind, *operands = ("",) if isinstance(size, int) else size
+    if kind == "axis":
+        shape = list(inputs[operands[0]].shape or ())
+        shape[operands[1]] = int(shape[operands[1]])
+        inputs[operands[0]].shape = shape
+    elif kind == "argument":
+        scalars[op._names[operands[0]]] = int(symbols.scalars[op._names[operands[0]]])
+    else:
+        for operand in operands:
+            _fix(op, operand, inputs, scalars, symbols)
+
+
+def infer(
+    op: Op,
+    inputs: Sequence[Any],
+    scalars: Mapping[str, Any],
+    symbols: Symbols | None,
+    outs: Sequence[Any] = (),
+) -> Inference:
+    """Raises what a run would. Whatever is not `Traced` goes to the library as it is. Without
+    `symbols`, a length that is not known is None."""
+    scalars = dict(scalars)
+    while "needs" in (answer := op._infer(tuple(outs), *inputs, **scalars)):
+        if symbols is None or not symbols.can_fix or "unknown" in str(answer):
+            raise ArgumentTypeError(
+                f"{op.__name__}(): a length fills a template parameter, so it must be known while "
+                "tracing; give the inputs static shapes"
+            )
+        _fix(op, answer["needs"], inputs, scalars, symbols)
+    outputs = [
+        Output(dtype, shape and [_evaluate(op, n, inputs, symbols) for n in shape], beside)
+        for dtype, shape, beside in answer["outputs"]
+    ]
+    return Inference(outputs, answer["scalars"])
+
+
+def with_defaults(scalars: Sequence[Any], inference: Inference) -> list[Any]:
+    pairs = zip(scalars, inference.defaults, strict=True)
+    return [default if value is None else value for value, default in pairs]

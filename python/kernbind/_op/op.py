@@ -1,0 +1,313 @@
+"""Ops. The extension runs calls on plain arrays by itself; the rest come here, and go on to the
+module for their framework."""
+
+from __future__ import annotations
+
+import collections
+import dis
+import functools
+import importlib
+import itertools
+import keyword
+import types
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from kernbind._base import versions
+from kernbind._base.c_types import python_spelling, unescaped
+from kernbind._base.errors import (
+    ArgumentTypeError,
+    ArgumentValueError,
+    UnsupportedError,
+    issue_warnings,
+)
+from kernbind._core import Function, OpBase
+from kernbind._op import arguments, tuning
+from kernbind._runtime.streams import is_capturing
+
+Sizes = int | str | Sequence[int | str]
+Backward = TypeVar("Backward", bound=Callable[..., Any])
+
+INPUT, SCALAR, OUTPUT, SCRATCH = range(4)  # kb_role
+
+LIVE: weakref.WeakValueDictionary[str, Op] = weakref.WeakValueDictionary()  # By serial number.
+_serial_numbers = itertools.count()
+# A plain call on PyTorch's own tensors comes here when autograd must see it, and is kept short.
+TENSOR_TYPES: set[type] = set()
+_NUMBER_TYPES = {int, float, bool, type(None)}
+
+
+class Item(NamedTuple):
+    """A kb_op_item."""
+
+    name: str
+    role: int
+    flags: int
+    dtype: str
+    generic: str | None
+    updates: int
+
+    @property
+    def identifier(self) -> str:
+        """The name as Python's code spells it."""
+        name = python_spelling(self.name.replace(".", "_"))
+        return f"{name}_" if keyword.iskeyword(name) else name
+
+    @property
+    def schema_name(self) -> str:
+        """PyTorch's schemas are ASCII."""
+        return self.identifier.encode("ascii", "backslashreplace").decode().replace("\\", "_")
+
+
+@functools.cache
+def _adapter(framework: str) -> Any:
+    if framework in versions.FRAMEWORKS:
+        versions.require(framework, importlib.import_module(framework).__version__)
+    modules = {"numpy": "numpy_and_cupy", "torch": "torch.dispatch", "fx": "torch.fx"}
+    return importlib.import_module(
+        f"kernbind._frameworks.{modules.get(framework, framework + '.call')}"
+    )
+
+
+def _reads_output(backward: object) -> bool:
+    """If a vjp never names its second parameter, the outputs need not be kept, and may change."""
+    if not isinstance(backward, types.FunctionType) or backward.__code__.co_argcount < 2:
+        return True
+    code, name = backward.__code__, backward.__code__.co_varnames[1]
+    operands = (
+        step.argval for step in dis.get_instructions(code) if step.opcode not in dis.hasconst
+    )
+    return (
+        name in code.co_cellvars
+        or "locals" in code.co_names
+        or any(
+            name in operand if isinstance(operand, tuple) else operand == name
+            for operand in operands
+        )
+    )
+
+
+class Op(OpBase):
+    """A function with a contract. It takes the contract's inputs, then the unbound scalars, and
+    returns the outputs as arrays of the inputs' framework. `out=` gives arrays to write into."""
+
+    autograph_info__ = None  # TensorFlow's AutoGraph then does not rewrite this code.
+    tuning: tuning.Tuning | None = None
+
+    def _finish(self, title: str) -> None:
+        """Follows `_define` or `_restore`."""
+        self._name, self._saved, self._can_capture, described = self._describe()
+        items = [Item(*item) for item in described]
+        self._inputs, self._scalars, self._outputs = (
+            tuple(item for item in items if item.role == role) for role in (INPUT, SCALAR, OUTPUT)
+        )
+        self._names = tuple(item.name for item in self._inputs + self._scalars)
+        required = [
+            i for i, x in enumerate(items[: len(self._names)]) if not x.flags & arguments.OPTIONAL
+        ]
+        self._required_count = max(required, default=-1) + 1
+        if len(self._outputs) > 1:
+            # An older torch.compile cannot read `_result_type`, which is a member in C.
+            self._result_type = self._make_result = arguments.result_type(
+                tuple(x.identifier for x in self._outputs)
+            )
+        self.__name__ = title
+        outputs = ", ".join(item.name for item in self._outputs)
+        self.__doc__ = f"{title}({', '.join(self._names)}) -> {outputs}"
+        self._publications: dict[bool, Any] = {}  # See _frameworks/publication.py.
+        self._set_backward(None)
+        if versions.usable("torch"):
+            _adapter("torch")  # An exported program may name this op.
+
+    def _set_backward(self, backward: Callable[..., Any] | None) -> None:
+        self._backward, self._reads_output = backward, _reads_output(backward)
+        # What was traced with another backward is not used again.
+        self._traced: collections.OrderedDict[object, Any] = collections.OrderedDict()
+        self._serial = str(next(_serial_numbers))  # torch.compile would make an int a symbol.
+        LIVE[self._serial] = self
+
+    def _for_graphs(self) -> Op:
+        """The op as it is now, without what was traced with it. A graph can hold this without
+        keeping alive the functions that its framework's caches are keyed by."""
+        twin = Op()
+        twin._share(self)
+        twin._result_type = self._result_type
+        twin.__dict__.update(self.__dict__, _traced=None)
+        return twin
+
+    def vjp(self, backward: Backward) -> Backward:
+        """Makes `backward(grad, output, *arguments)` the op's gradient in every framework. It
+        returns a gradient, or None, for each array input."""
+        if not callable(backward):
+            raise ArgumentTypeError(f"{self.__name__}.vjp() needs a function, got {backward!r}")
+        self._set_backward(backward)
+        return backward
+
+    def tune(self, /, *example_args: Any, **candidates: Any) -> Op:
+        """Times each combination of `block=[...]` and of lists for template parameters, on the
+        example, and rejects those whose outputs differ from the op's own.
+
+        From then on the op runs the fastest on that device. The cache remembers it, so the same
+        tuning is not timed again. Returns the op; its `tuning` has the figures.
+        """
+        self.tuning = tuning.tune(self, example_args, candidates)
+        # Graphs may have known it by the name of an untuned twin.
+        self._publications = {}
+        self._traced.clear()
+        return self
+
+    @property
+    def torch_op(self) -> Any:
+        """The op in PyTorch's dispatcher, as `torch.library.opcheck` takes it."""
+        return _adapter("torch").overload_of(self)
+
+    def __call__(self, /, *args: Any, out: Any = None, **named: Any) -> Any:
+        if arguments.is_dynamo_tracing():
+            from kernbind._frameworks.torch.dynamo import trace
+
+            return trace(self, args, out, named)
+        return self._dispatch(args, out, named)
+
+    def _dispatch(self, args: Sequence[Any], out: Any, named: Mapping[str, Any]) -> Any:
+        values = self._in_order(args, named)
+        inputs, scalars = values[: len(self._inputs)], values[len(self._inputs) :]
+        is_training = out is None and inputs and TENSOR_TYPES.issuperset(map(type, inputs))
+        if is_training and _NUMBER_TYPES.issuperset(map(type, scalars)):
+            return self._wrap(_adapter("torch").call_with_numbers(self, inputs, scalars))
+        inputs = [arguments.unwrapped(value) for value in inputs]
+        outs = () if out is None else tuple(out) if isinstance(out, (tuple, list)) else (out,)
+        outs = tuple(array for array in outs if array is not None)
+        if out is not None and len(outs) != len(self._outputs):
+            raise ArgumentTypeError(
+                f"{self.__name__}(): out= needs an array for each of "
+                f"({', '.join(item.name for item in self._outputs)}), got {len(outs)}"
+            )
+        framework = arguments.framework_of(self, inputs, scalars, outs)
+        if framework in ("jax", "tensorflow") and is_capturing():
+            raise ArgumentValueError(
+                f"{self.__name__}(): a kb.Graph cannot capture what {arguments.TITLES[framework]} "
+                "runs; pass kb.Arrays"
+            )
+        results = _adapter(framework).call(
+            self, arguments.lists_as_arrays(self, inputs), scalars, outs
+        )
+        return self._wrap(results)
+
+    def _in_order(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        """Every argument; None for a scalar that is left out."""
+        if self._required_count <= len(args) <= len(self._names) and not named:
+            return [*args, *[None] * (len(self._names) - len(args))]
+        rest = self._names[len(args) :]
+        given = {unescaped(name, rest): named[name] for name in named}
+        items = (self._inputs + self._scalars)[len(args) :]
+        required = {item.name for item in items if not item.flags & arguments.OPTIONAL}
+        if len(args) > len(self._names) or not required <= given.keys() <= set(rest):
+            self._infer((), *(0 for _ in args), **dict.fromkeys(named, 0))  # It words the error.
+        return [*args, *(given.get(name) for name in rest)]
+
+    def _wrap(self, arrays: Sequence[Any]) -> Any:
+        return self._make_result(*arrays) if len(arrays) > 1 else arrays[0]
+
+    def _unwrap(self, result: Any) -> tuple[Any, ...]:
+        return tuple(result) if self._result_type else (result,)
+
+    def _no_backward(self) -> UnsupportedError:
+        return UnsupportedError(
+            f"{self.__name__}() cannot be differentiated, since it has no backward; give it one "
+            "with @op.vjp"
+        )
+
+    def _no_scalar_gradient(self, name: str) -> UnsupportedError:
+        return UnsupportedError(
+            f"{self.__name__}() cannot be differentiated by its scalar '{name}', since a vjp gives "
+            "gradients only for arrays; stop the gradient there"
+        )
+
+    def _gradients(
+        self,
+        grads: Sequence[Any],
+        outputs: Sequence[Any],
+        inputs: Sequence[Any],
+        scalars: Sequence[Any],
+    ) -> tuple[Any, ...]:
+        """Calls the vjp, and checks what it returns. `scalars` has the defaults filled in."""
+        if self._backward is None:
+            raise self._no_backward()
+        if not _NUMBER_TYPES.issuperset(map(type, scalars)):
+            scalars = arguments.map_scalars(self, scalars, lambda path, number: number)
+        found = self._backward(self._wrap(grads), self._wrap(outputs), *inputs, *scalars)
+        gradients = tuple(found) if isinstance(found, (tuple, list)) else (found,)
+        if len(gradients) != len(inputs):
+            raise ArgumentTypeError(
+                f"the vjp of {self.__name__}() must return a gradient, or None, for each of "
+                f"({', '.join(item.name for item in self._inputs)}); it returned {len(gradients)}"
+            )
+        for item, gradient, array in zip(self._inputs, gradients, inputs, strict=True):
+            problem = None if gradient is None else arguments.difference(gradient, array)
+            if problem:
+                raise ArgumentValueError(
+                    f"the vjp of {self.__name__}() gave '{item.name}' a gradient {problem}"
+                )
+        return gradients
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from kernbind._loading.pickling import reduce_op
+
+        return reduce_op(self)
+
+    def __copy__(self) -> Op:
+        return self  # As for any function.
+
+    def __deepcopy__(self, memo: object) -> Op:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<kernbind op {self.__doc__}>"
+
+
+def make(
+    function: Function,
+    contract: str,
+    *,
+    threads: Sizes | None = None,
+    grid: Sizes | None = None,
+    block: Sizes | None = None,
+    shared: int | str | None = None,
+    bind: Mapping[str, object] | None = None,
+    requires: str | None = None,
+    zeros: str | Sequence[str] = (),
+    scratch: str | Sequence[str] | None = None,
+    host: bool | str | Sequence[str] = False,
+    success: int | str | None = None,
+) -> Op:
+    """`Function.op`."""
+    if bind is not None and not (
+        isinstance(bind, Mapping) and all(isinstance(name, str) for name in bind)
+    ):
+        raise ArgumentTypeError(
+            f"{function.__name__}.op(): bind needs a dict, such as {{'beta': 0.0}}, got {bind!r}"
+        )
+    where = f"{function.__name__}.op()"
+    sizes = {"threads": threads, "grid": grid, "block": block, "shared": shared}
+    hosted = "*" if host is True else host or None
+    words = {"requires": requires, "scratch": scratch, "zeros": zeros, "host": hosted}
+    if hasattr(success, "__index__") or isinstance(success, np.bool_):
+        success = str(int(success or 0))
+    elif success is not None and not (isinstance(success, str) and success == "any"):
+        raise ArgumentTypeError(f'{where}: success needs an integer or "any", got {success!r}')
+    texts = (
+        arguments.listed(where, "the contract", contract, numbers=False) or "",
+        *(arguments.listed(where, what, value, numbers=True) for what, value in sizes.items()),
+        *(arguments.listed(where, what, value, numbers=False) for what, value in words.items()),
+        success,
+    )
+    op = Op()
+    try:
+        op._define(function, texts, **arguments.bound_leaves(bind or {}))
+    finally:
+        issue_warnings(stacklevel=2)
+    op._finish(function.__name__)
+    return op

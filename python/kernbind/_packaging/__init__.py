@@ -1,0 +1,1 @@
+"""Builds the modules that users ship in their wheels."""

@@ -1,0 +1,1 @@
+"""kernbind's own arrays, devices, streams, graphs and textures."""

@@ -1,0 +1,116 @@
+"""Keeps a graph from missing work. A kb.Graph refuses other libraries' operations, and their
+captures refuse the work that kernbind would put on another stream."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from kernbind._base import versions
+from kernbind._base.errors import ArgumentValueError
+
+_LIBRARIES = {"torch", "cupy", "jax", "tensorflow"}
+
+
+def _refusal(what: str) -> ArgumentValueError:
+    return ArgumentValueError(
+        f"a graph cannot capture {what}; do it before or after, or use that library's graphs"
+    )
+
+
+@functools.cache
+def _torch_mode(torch: Any) -> Any:
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Refusing(TorchDispatchMode):  # type: ignore[misc]
+        """Lets through only what does no work on one kind of device."""
+
+        def __init__(self, kind: str) -> None:
+            super().__init__()
+            self.kind = kind
+
+        def __torch_dispatch__(
+            self, function: Any, classes: Any, args: Any = (), kwargs: Any = None
+        ) -> Any:
+            versions.require("torch")
+            leaves = torch.utils._pytree.tree_leaves((args, kwargs))
+            places = [x.device if isinstance(x, torch.Tensor) else x for x in leaves]
+            is_idle = function.is_view or function.name().startswith(
+                ("aten::empty", "aten::new_empty", "prim::")
+            )
+            if not is_idle and any(
+                isinstance(x, torch.device) and x.type == self.kind for x in places
+            ):
+                raise _refusal(f"PyTorch's {function}")
+            return function(*args, **(kwargs or {}))
+
+    return Refusing
+
+
+@contextlib.contextmanager
+def _refusing_jax() -> Iterator[None]:
+    from kernbind._frameworks.jax.compat import no_execution
+
+    try:
+        with no_execution():
+            yield
+    except RuntimeError as error:
+        if "no_execution" not in str(error):
+            raise
+        raise _refusal("what JAX runs") from error
+
+
+def _refuse_tensorflow(kind: str, *args: Any, **named: Any) -> None:
+    if named.get("graph") is None:
+        raise _refusal(f"TensorFlow's {kind}")
+
+
+@contextlib.contextmanager
+def refusing_other_libraries(number: int, decoy: int) -> Iterator[None]:
+    """For this thread, during a capture. The decoy stream, which only a GPU has, catches CuPy's
+    work and whatever bypasses PyTorch's dispatcher, such as a Triton kernel."""
+    imported = {name: sys.modules[name] for name in _LIBRARIES & sys.modules.keys()}
+    with contextlib.ExitStack() as stack:
+        if torch := imported.get("torch"):
+            if decoy and torch.cuda.is_initialized():
+                stack.enter_context(torch.cuda.stream(torch.cuda.ExternalStream(decoy, number)))
+            if hasattr(torch._C, "_len_torch_dispatch_stack"):  # PyTorch 1.12 has no modes.
+                stack.enter_context(_torch_mode(torch)("cuda" if decoy else "cpu"))
+        if decoy and (cupy := imported.get("cupy")):
+            stack.enter_context(cupy.cuda.Device(number))
+            stack.enter_context(
+                cupy.cuda.Stream.from_external(
+                    types.SimpleNamespace(__cuda_stream__=lambda: (0, decoy))
+                )
+                if hasattr(cupy.cuda.Stream, "from_external")
+                else cupy.cuda.ExternalStream(decoy)
+            )
+        if "jax" in imported and not versions.is_too_old("jax"):
+            stack.enter_context(_refusing_jax())
+        if callbacks := sys.modules.get("tensorflow.python.framework.op_callbacks"):
+            callbacks.add_op_callback(_refuse_tensorflow)
+            stack.callback(callbacks.remove_op_callback, _refuse_tensorflow)
+        yield
+    for name in (_LIBRARIES & sys.modules.keys()) - imported.keys():
+        raise _refusal(f"the import of {name}")
+
+
+def check_capture(number: int, stream: int) -> None:
+    """Refuses work on a GPU's `stream` if this thread is in PyTorch's or CuPy's capture of another.
+    The extension asks only when one of them is off the default stream."""
+    torch, cupy = sys.modules.get("torch"), versions.usable("cupy")
+    capturing = {}
+    if torch and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
+        capturing[torch.cuda.current_stream(number).cuda_stream] = "PyTorch", "torch"
+    if cupy and (current := cupy.cuda.get_current_stream(number)).ptr and current.is_capturing():
+        capturing[current.ptr] = "CuPy", "cupy"
+    if capturing and stream not in capturing:
+        title, name = capturing.popitem()[1]
+        raise ArgumentValueError(
+            f"work on kb.Arrays or on a kb.Stream cannot be captured in a graph of {title}'s; "
+            f"pass {name}.from_dlpack(array), outside any kb.Stream, or use a kb.Graph"
+        )

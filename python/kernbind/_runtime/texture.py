@@ -1,0 +1,72 @@
+"""kb.Texture."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, final
+
+from kernbind import _core
+from kernbind._base import readers
+from kernbind._base.errors import ArgumentValueError
+from kernbind._runtime.array import Array, asarray
+from kernbind._runtime.streams import Handle
+
+_ADDRESSES = "clamp", "border", "wrap", "mirror"  # KB_ADDRESS_*
+_LINEAR, _NORMALIZED, _AS_FLOAT, _CHANNELS, _FETCHED, _SAMPLED = 1, 2, 4, 8, 16, 32  # KB_TEXTURE_*
+
+
+@final
+class Texture(Handle):
+    """A copy of an array of one or two axes, for a `cudaTextureObject_t`. x is the last of them.
+
+    filter      "linear" or "point"; by default linear for floats, and point for integers
+    address     outside it: "clamp", "border" (zeros), "wrap" or "mirror"; or a pair, for x and y
+    normalized  coordinates span 0 to 1; by default only for wrap and mirror, which need it
+    as_float    integers are read as fractions of their range; by default only if filtered
+    channels    the last axis holds each texel's 1, 2 or 4 channels; by default only of three axes
+    fetched     tex1Dfetch reads it, and not tex1D; needed only for code that has both
+    """
+
+    __module__ = "kernbind"
+
+    def __init__(
+        self,
+        array: Any,
+        filter: str | None = None,
+        address: str | Sequence[str] = "clamp",
+        *,
+        normalized: bool | None = None,
+        as_float: bool | None = None,
+        channels: bool | None = None,
+        fetched: bool | None = None,
+        device: object = None,
+    ) -> None:
+        modes = tuple(address) if isinstance(address, (tuple, list)) else (address, address)
+        if filter not in (None, "linear", "point"):
+            raise ArgumentValueError(f"filter must be 'linear' or 'point', got {filter!r}")
+        if len(modes) != 2 or not all(mode in _ADDRESSES for mode in modes):
+            raise ArgumentValueError(
+                f"address must be one of {', '.join(map(repr, _ADDRESSES))}, or a pair of them; "
+                f"got {address!r}"
+            )
+        texels: Array = asarray(array, "float32" if isinstance(array, list) else None, device)
+        linear = filter == "linear" if filter else texels.dtype.kind == "f" or bool(as_float)
+        choices = {
+            _LINEAR: linear,
+            _NORMALIZED: bool({"wrap", "mirror"} & {*modes}) if normalized is None else normalized,
+            _AS_FLOAT: linear if as_float is None else as_float,
+            _CHANNELS: texels.ndim == 3 if channels is None else channels,
+            _FETCHED if fetched else _SAMPLED: fetched is not None,
+        }
+        flags = sum(flag for flag, chosen in choices.items() if chosen)
+        self._number = texels._device
+        self._capsule = _core.texture_open(texels, flags, *map(_ADDRESSES.index, modes))
+
+
+def _read(texture: Texture) -> readers.Reading:
+    if texture._capsule is None:
+        raise ValueError("is a texture that has been closed")
+    return readers.TEXTURE, texture._capsule
+
+
+readers.READERS[Texture] = _read

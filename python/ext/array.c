@@ -1,4 +1,5 @@
-/* ArrayBase: a kb_array, as _runtime/array.py uses it; and `empty` and `zeros`, which run no Python code.
+/* ArrayBase: a kb_array, as _runtime/array.py uses it; and `empty` and `zeros`, which run no Python
+ * code.
  */
 #include "ext.h"
 
@@ -20,7 +21,7 @@ kb_array *array_of(const state *st, PyObject *object)
 static PyObject *wrap(state *st, kb_array *array, PyObject *dtype, kb_error *err)
 {
     if (err) return raise_error(st, err);
-    ArrayObject *self = (ArrayObject *)st->array_type->tp_alloc(st->array_type, 0);
+    ArrayObject *self = (ArrayObject *)PyType_GenericAlloc((PyTypeObject *)st->array_type, 0);
     if (!self) {
         kb_array_release(array);
         return NULL;
@@ -83,9 +84,7 @@ static int read_dtype(state *st, PyObject *key, known_dtype *out)
             Py_INCREF(out->about);
             return 0;
         }
-    PyObject *about =
-                 PyObject_CallMethod((PyObject *)st->array_type, "_describe_dtype", "(O)", key),
-             *dtype;
+    PyObject *about = PyObject_CallMethod(st->array_type, "_describe_dtype", "(O)", key), *dtype;
     const char *text;
     Py_ssize_t size;
     if (!about || !PyArg_ParseTuple(about, "Osn", &dtype, &text, &size) ||
@@ -163,13 +162,6 @@ static PyObject *zeros(PyObject *module, PyObject *const *args, Py_ssize_t posit
                        PyObject *names)
 {
     return create(module, args, positional, names, KB_ARRAY_ZEROS);
-}
-
-static PyObject *attach_array(PyObject *module, PyObject *type)
-{
-    state *st = PyModule_GetState(module);
-    Py_XSETREF(st->array_type, (PyTypeObject *)Py_NewRef(type));
-    Py_RETURN_NONE;
 }
 
 static PyObject *array_view(PyObject *object, PyObject *args)
@@ -352,6 +344,5 @@ PyMethodDef array_functions[] = {
      "pinned   in host memory that the device can copy to and from while the host goes on\n"
      "pitched  each row starts on a multiple of 512 bytes; `.pitch` is their distance"},
     {"zeros", FAST(zeros), "zeros" PARAMETER_TEXT "As `empty`, filled with zeros."},
-    {"attach_array", attach_array, METH_O},
     {0},
 };

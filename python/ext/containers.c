@@ -150,16 +150,16 @@ static bool has_work(const kb_value *value)
 }
 
 /* Takes `key`, which is NULL for the attribute `value`. */
-static int write_item(LibraryObject *library, const holder *h, kb_value *item, PyObject *container,
-                      PyObject *key)
+static int write_item(NativeModuleObject *native, const holder *h, kb_value *item,
+                      PyObject *container, PyObject *key)
 {
     bool replaced = item->flags & KB_VALUE_REPLACED;
     PyObject *object = PyErr_Occurred() ? NULL
-                       : replaced       ? from_value(library, h->arrays, item)
+                       : replaced       ? from_value(native, h->arrays, item)
                        : key            ? PyObject_GetItem(container, key)
                                         : PyObject_GetAttrString(container, "value");
     int status = !object                    ? -1
-                 : !replaced                ? write_back(library, h, item, object)
+                 : !replaced                ? write_back(native, h, item, object)
                  : PyTuple_Check(container) ? 0
                  : key                      ? PyObject_SetItem(container, key, object)
                                             : PyObject_SetAttrString(container, "value", object);
@@ -168,12 +168,12 @@ static int write_item(LibraryObject *library, const holder *h, kb_value *item, P
     return status;
 }
 
-int write_back(LibraryObject *library, const holder *h, kb_value *value, PyObject *object)
+int write_back(NativeModuleObject *native, const holder *h, kb_value *value, PyObject *object)
 {
-    const state *st = library->st;
+    const state *st = native->st;
     if (!has_work(value)) return 0;
     if ((PyObject *)Py_TYPE(object) == st->marked)
-        return write_item(library, h, value, object, NULL);
+        return write_item(native, h, value, object, NULL);
     bool is_ref = (PyObject *)Py_TYPE(object) == st->ref;
     PyObject *container = PyObject_TypeCheck(object, (PyTypeObject *)st->record)
                               ? PyObject_GenericGetDict(object, NULL)
@@ -184,7 +184,7 @@ int write_back(LibraryObject *library, const holder *h, kb_value *value, PyObjec
         if (!is_pending(item)) continue;
         item->flags |= KB_VALUE_WRITTEN;
         if (!(item->flags & KB_VALUE_REPLACED) && !has_work(item)) continue;
-        status = write_item(library, h, item, container,
+        status = write_item(native, h, item, container,
                             is_ref       ? NULL
                             : item->name ? PyUnicode_FromString(item->name)
                                          : PyLong_FromSize_t(i));
@@ -193,22 +193,22 @@ int write_back(LibraryObject *library, const holder *h, kb_value *value, PyObjec
     return status ? status : refresh(st, object);
 }
 
-int write_all_back(LibraryObject *library, const holder *h, kb_value *values, PyObject *const *args,
-                   size_t count)
+int write_all_back(NativeModuleObject *native, const holder *h, kb_value *values,
+                   PyObject *const *args, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        if (write_back(library, h, &values[i], args[i]) < 0) return -1;
+        if (write_back(native, h, &values[i], args[i]) < 0) return -1;
     /* The call may have overwritten the pointer that led to a container. */
     for (struct container *entry = h->containers; entry; entry = entry->previous)
         if ((entry->first < values || entry->first >= values + count) &&
-            write_back(library, h, &entry->given, entry->object) < 0)
+            write_back(native, h, &entry->given, entry->object) < 0)
             return -1;
     return 0;
 }
 
-PyObject *library_settle(PyObject *object, PyObject *args)
+PyObject *native_settle(PyObject *object, PyObject *args)
 {
-    LibraryObject *library = (LibraryObject *)object;
+    NativeModuleObject *native = (NativeModuleObject *)object;
     PyObject *members, *whole = NULL;
     unsigned long long address;
     const char *before;
@@ -219,7 +219,7 @@ PyObject *library_settle(PyObject *object, PyObject *args)
     PyObject *after = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)kb_type_size(type));
     holder h;
     kb_value record;
-    holder_init(&h, library->st);
+    holder_init(&h, native->st);
     if (after && to_value(&h, members, &record) == 0) {
         kb_result *result;
         kb_error *err =
@@ -227,8 +227,8 @@ PyObject *library_settle(PyObject *object, PyObject *args)
                              PyBytes_AS_STRING(after), &result);
         if (err)
             raise_error(h.st, err);
-        else if (write_back(library, &h, &record, members) == 0)
-            whole = from_value(library, h.arrays, kb_result_value(result));
+        else if (write_back(native, &h, &record, members) == 0)
+            whole = from_value(native, h.arrays, kb_result_value(result));
         kb_result_free(result);
     }
     holder_release(&h);

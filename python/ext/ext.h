@@ -10,31 +10,21 @@
 #include "dlpack.h"
 #include "torch_guard.h"
 
-/* What the extension takes from the package: field, module, name. */
-#define IMPORTS(X)                                        \
-    X(errors, "_base.errors", "BY_CODE")                       \
-    X(chained, "_base.errors", "chained")                      \
-    X(check_capture, "_runtime.captures", "check_capture")        \
-    X(check_direct_call, "_base.torch_tensors", "check_direct_call")   \
-    X(pointer, "_base.wrappers", "pointer")                      \
-    X(ref, "_base.wrappers", "ref")                              \
-    X(marked, "_base.wrappers", "Marked")                        \
-    X(record, "_base.c_types", "Struct")                         \
-    X(overlapping, "_base.c_types", "Overlapping")               \
-    X(source_keywords, "_base.c_types", "source_keywords")       \
-    X(wrap, "_base.c_types", "wrap")                             \
-    X(reader_for, "_base.readers", "reader_for")               \
-    X(readers, "_base.readers", "READERS")                     \
-    X(describe_dtype, "_base.readers", "describe_dtype")       \
-    X(current_stream, "_base.readers", "current_stream")       \
-    X(allocators, "_base.readers", "ALLOCATORS")               \
-    X(tracing_framework, "_base.readers", "tracing_framework") \
-    X(locate, "_base.locate", "locate")                        \
-    X(warnings, "_base.errors", "PENDING_WARNINGS")
+/* The Python objects that the extension uses. _callbacks.py passes each by its name here. */
+/* clang-format off */
+#define CALLBACKS(X)                                                                        \
+    X(allocators) X(array_type) X(chained) X(check_capture) X(check_direct_call)            \
+    X(current_stream) X(describe_dtype) X(errors) X(facts) X(issue_warnings) X(locate)      \
+    X(make_op) X(marked) X(overlapping) X(pointer) X(reader_for) X(readers) X(record)       \
+    X(reduce_native) X(ref) X(source_keywords) X(tracing_framework) X(unpickle_function)    \
+    X(warnings) X(wrap)
+/* clang-format on */
 
 /* These keep the code that a common call runs through small, and together: see call/fast_call.h. */
 #define HOT __attribute__((hot))
 #define FAST(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS
+#define WITH_KEYWORDS(function) \
+    (PyCFunction)(void (*)(void))(function), METH_VARARGS | METH_KEYWORDS
 /* For anything that may wait: a stream's callback may need the GIL before that can end. */
 #define UNLOCKED(statement)    \
     do {                       \
@@ -101,11 +91,11 @@ typedef struct cupy_state {
 } cupy_state;
 
 /* See recording.c. */
-typedef struct watchers_state {
+typedef struct recording_state {
     PyObject *modules;                         /* sys.modules */
     PyObject *torch_cuda, *initialized, *cupy; /* Names, interned. */
     PyObject *torch_stream; /* Gives PyTorch's current cudaStream_t; NULL until it uses a GPU. */
-} watchers_state;
+} recording_state;
 
 enum { KNOWN_DTYPES = 8 };
 
@@ -116,17 +106,16 @@ typedef struct known_dtype {
 } known_dtype;
 
 typedef struct state {
-#define X(field, module, name) PyObject *field;
-    IMPORTS(X)
+#define X(field) PyObject *field;
+    CALLBACKS(X)
 #undef X
-    PyTypeObject *library_type, *function_type, *launch_type, *op_type, *array_base;
-    /* The package's classes. The second is NULL until there is a stream or a graph. */
-    PyTypeObject *array_type, *stream_type;
-    void *spare_launch;                     /* The memory of the last Launch, for the next. */
+    PyTypeObject *native_type, *function_type, *launch_type, *op_type, *array_base;
+    PyTypeObject *stream_type; /* kb.Stream; NULL until there is a stream or a graph. */
+    void *spare_launch;        /* The memory of the last Launch, for the next. */
     struct pending *pending, *last_pending; /* Oldest first. */
     torch_state torch;
     cupy_state cupy;
-    watchers_state watchers;
+    recording_state recording;
     known_dtype dtypes[KNOWN_DTYPES];
     size_t dtype_turn;
     bool has_chosen; /* A device. */
@@ -140,14 +129,14 @@ typedef struct {
     PyObject *classes; /* For _base/c_types.py. */
     PyObject
         *await_calls; /* Set by a framework that queues calls on the module's state; or NULL. */
-} LibraryObject;
+} NativeModuleObject;
 
 /* Waits for a framework's queued calls that change the module's state; before an assignment, also
  * for those that read it. */
-static inline int library_await(const LibraryObject *library, bool assigns)
+static inline int native_await(const NativeModuleObject *native, bool assigns)
 {
-    if (!library->await_calls) return 0;
-    PyObject *none = PyObject_CallOneArg(library->await_calls, assigns ? Py_True : Py_False);
+    if (!native->await_calls) return 0;
+    PyObject *none = PyObject_CallOneArg(native->await_calls, assigns ? Py_True : Py_False);
     Py_XDECREF(none);
     return none ? 0 : -1;
 }
@@ -155,14 +144,14 @@ static inline int library_await(const LibraryObject *library, bool assigns)
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
-    LibraryObject *library; /* Owns `function`. */
+    NativeModuleObject *native; /* Owns `function`. */
     kb_function *function;
 } FunctionObject;
 
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
-    LibraryObject *library;
+    NativeModuleObject *native;
     kb_op *op; /* NULL until it is defined. */
     size_t input_count, output_count;
     bool has_state;
@@ -172,23 +161,23 @@ typedef struct {
                         */
 } OpObject;
 
-extern PyType_Spec library_spec, function_spec, launch_spec, op_spec, array_spec;
+extern PyType_Spec native_spec, function_spec, launch_spec, op_spec, array_spec;
 extern PyMethodDef array_functions[], runtime_functions[];
 
-PyObject *library_load(PyObject *module, PyObject *args);
-PyObject *library_write_bundle(PyObject *module, PyObject *args);
-/* Library.settle(type, members, before): kb_record_settle's bytes and result. */
-PyObject *library_settle(PyObject *library, PyObject *args);
-PyObject *library_restore(PyObject *module, PyObject *bytes);
+PyObject *load_native(PyObject *module, PyObject *args);
+PyObject *write_bundle(PyObject *module, PyObject *args);
+/* NativeModule.settle(type, members, before): kb_record_settle's bytes and result. */
+PyObject *native_settle(PyObject *native, PyObject *args);
+PyObject *restore_native(PyObject *module, PyObject *bytes);
 /* With callbacks that ask the package. */
 kb_load_options load_options(state *st);
 /* For a call with no device array: the stream of whichever framework is in use. */
-int current_stream(const LibraryObject *library, void **out);
+int current_stream(const NativeModuleObject *native, void **out);
 /* Runs an op; `kind` makes its outputs. If that is NULL, the arrays decide, and the result is
  * NotImplemented for a call that a framework must see, or whose arguments Python must convert. */
 PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional, PyObject *names,
                  PyObject *kind);
-PyObject *function_new(LibraryObject *library, kb_function *function);
+PyObject *function_new(NativeModuleObject *native, kb_function *function);
 
 /* Both return NULL. The first frees `err`. */
 PyObject *raise_error(state *st, kb_error *err);
@@ -201,8 +190,6 @@ kb_error *error_from_exception(void);
 void release_object(void *object);
 /* Takes both; the result has no struct or enum. */
 PyObject *from_result(state *st, kb_result *result, kb_error *err);
-/* Something from one of the package's modules, such as "kernbind._op.op". */
-PyObject *import_from(const char *module_name, const char *name);
 /* Takes `item`. On failure, also takes `list`. */
 void list_append(PyObject **list, PyObject *item);
 PyObject *to_tuple(const int64_t *numbers, int32_t count);
@@ -292,7 +279,7 @@ void *torch_allocate(const torch_state *torch, kb_tensor *tensor);
 /* Takes what torch_allocate returned. */
 PyObject *torch_wrap(torch_state *torch, void *impl);
 
-int watchers_init(state *st);
+int recording_init(state *st);
 /* Refuses work on the cudaStream_t `stream` while PyTorch or CuPy captures a graph on another one.
  */
 int check_foreign_capture(state *st, int device, void *stream);
@@ -330,12 +317,12 @@ kb_array *array_of(const state *st, PyObject *object);
 /* Remembers an array, so that a pointer which the function moves or returns can lead back to it. */
 int note_array(holder *h, const kb_value *value, PyObject *object);
 /* `arrays` is a holder's, and may be NULL. */
-PyObject *from_value(LibraryObject *library, PyObject *arrays, const kb_value *value);
+PyObject *from_value(NativeModuleObject *native, PyObject *arrays, const kb_value *value);
 /* Carries replaced items back into the lists, dicts, structs and refs under `object`. */
-int write_back(LibraryObject *library, const holder *h, kb_value *value, PyObject *object);
+int write_back(NativeModuleObject *native, const holder *h, kb_value *value, PyObject *object);
 /* The same for all of a direct call's arguments. */
-int write_all_back(LibraryObject *library, const holder *h, kb_value *values, PyObject *const *args,
-                   size_t count);
+int write_all_back(NativeModuleObject *native, const holder *h, kb_value *values,
+                   PyObject *const *args, size_t count);
 
 /* Takes all three, and holds `objects` until the work is done. One of the first two is NULL. */
 int pending_add(state *st, kb_result *result, kb_event *event, PyObject *objects);

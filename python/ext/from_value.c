@@ -1,13 +1,13 @@
 /* Values as Python objects. */
 #include "ext.h"
 
-static PyObject *from_items(LibraryObject *library, PyObject *arrays, const kb_value *value)
+static PyObject *from_items(NativeModuleObject *native, PyObject *arrays, const kb_value *value)
 {
     bool named = value->kind == KB_VALUE_RECORD;
     PyObject *items = named ? PyDict_New() : PyList_New(0);
     for (size_t i = 0; items && i < value->as.list.count; i++) {
         const kb_value *own = &value->as.list.items[i];
-        PyObject *item = from_value(library, arrays, own);
+        PyObject *item = from_value(native, arrays, own);
         if (!item ||
             (named ? PyDict_SetItemString(items, own->name, item) : PyList_Append(items, item)) < 0)
             Py_CLEAR(items);
@@ -19,21 +19,20 @@ static PyObject *from_items(LibraryObject *library, PyObject *arrays, const kb_v
 
 /* A member or an item that points to one of the call's arrays is that array. Any other pointer
  * may point into one, and keeps them all alive. */
-static PyObject *from_address(LibraryObject *library, PyObject *arrays, const kb_value *value)
+static PyObject *from_address(NativeModuleObject *native, PyObject *arrays, const kb_value *value)
 {
     PyObject *address = PyLong_FromVoidPtr(value->as.address);
     if (!address) return NULL;
     bool is_held = value->name || (value->flags & KB_VALUE_REPLACED);
     PyObject *array = arrays && is_held ? PyDict_GetItem(arrays, address) : NULL;
-    PyObject *object =
-        array ? Py_NewRef(array) : PyObject_CallOneArg(library->st->pointer, address);
+    PyObject *object = array ? Py_NewRef(array) : PyObject_CallOneArg(native->st->pointer, address);
     if (object && !array && arrays && PyObject_SetAttrString(object, "_arrays", arrays) < 0)
         Py_CLEAR(object);
     Py_DECREF(address);
     return object;
 }
 
-static PyObject *from_plain(LibraryObject *library, PyObject *arrays, const kb_value *value)
+static PyObject *from_plain(NativeModuleObject *native, PyObject *arrays, const kb_value *value)
 {
     switch (value->kind) {
     case KB_VALUE_BOOL: return PyBool_FromLong(value->as.i);
@@ -41,21 +40,21 @@ static PyObject *from_plain(LibraryObject *library, PyObject *arrays, const kb_v
     case KB_VALUE_UINT: return PyLong_FromUnsignedLongLong(value->as.u);
     case KB_VALUE_FLOAT: return PyFloat_FromDouble(value->as.f[0]);
     case KB_VALUE_COMPLEX: return PyComplex_FromDoubles(value->as.f[0], value->as.f[1]);
-    case KB_VALUE_POINTER: return from_address(library, arrays, value);
+    case KB_VALUE_POINTER: return from_address(native, arrays, value);
     case KB_VALUE_STRING:
         return PyUnicode_DecodeUTF8(value->as.string.text, (Py_ssize_t)value->as.string.size,
                                     "surrogateescape");
     case KB_VALUE_LIST:
-    case KB_VALUE_RECORD: return from_items(library, arrays, value);
+    case KB_VALUE_RECORD: return from_items(native, arrays, value);
     default: Py_RETURN_NONE;
     }
 }
 
-PyObject *from_value(LibraryObject *library, PyObject *arrays, const kb_value *value)
+PyObject *from_value(NativeModuleObject *native, PyObject *arrays, const kb_value *value)
 {
     if (value->flags & KB_VALUE_SHARED) return container_of(value);
-    PyObject *plain = from_plain(library, arrays, value);
+    PyObject *plain = from_plain(native, arrays, value);
     if (!plain || !value->type) return plain;
-    return PyObject_CallFunction(library->st->wrap, "ONN", library,
+    return PyObject_CallFunction(native->st->wrap, "ONN", native,
                                  PyLong_FromVoidPtr((void *)value->type), plain);
 }

@@ -12,16 +12,16 @@ typedef struct {
     void *handle;
 } LaunchObject;
 
-OUT_OF_LINE int current_stream(const LibraryObject *library, void **out)
+OUT_OF_LINE int current_stream(const NativeModuleObject *native, void **out)
 {
-    PyObject *handle = PyObject_CallFunction(library->st->current_stream, "i", library->ordinal);
+    PyObject *handle = PyObject_CallFunction(native->st->current_stream, "i", native->ordinal);
     *out = handle ? PyLong_AsVoidPtr(handle) : NULL;
     Py_XDECREF(handle);
     return PyErr_Occurred() ? -1 : 0;
 }
 
 /* Takes `result`. */
-OUT_OF_LINE static PyObject *finish(LibraryObject *library, holder *h, const kb_call *call,
+OUT_OF_LINE static PyObject *finish(NativeModuleObject *native, holder *h, const kb_call *call,
                                     PyObject *const *args, kb_result *result)
 {
     int status = 0;
@@ -31,8 +31,8 @@ OUT_OF_LINE static PyObject *finish(LibraryObject *library, holder *h, const kb_
     for (size_t i = 0; may_point && i < call->count && !status; i++)
         status = note_array(h, &call->args[i], args[i]);
     if (h->has_container && !status)
-        status = write_all_back(library, h, call->args, args, call->count);
-    PyObject *returned = status ? NULL : from_value(library, h->arrays, value);
+        status = write_all_back(native, h, call->args, args, call->count);
+    PyObject *returned = status ? NULL : from_value(native, h->arrays, value);
     if (!kb_result_pending(result)) {
         kb_result_free(result);
         return returned;
@@ -79,16 +79,16 @@ OUT_OF_LINE static bool respell(holder *h, const FunctionObject *self, PyObject 
 HOT static PyObject *call_function(const FunctionObject *self, const LaunchObject *launch,
                                    PyObject *const *args, size_t nargsf, PyObject *names)
 {
-    LibraryObject *library = self->library;
+    NativeModuleObject *native = self->native;
     kb_call call = {sizeof call, .launch = launch ? &launch->launch : NULL};
     PyObject *returned = NULL;
     kb_result *result;
     kb_error *err;
     holder h;
-    holder_init(&h, library->st);
+    holder_init(&h, native->st);
     h.is_direct = true;
     if (h.st->pending) pending_sweep(h.st);
-    if (library_await(library, false) < 0) goto done;
+    if (native_await(native, false) < 0) goto done;
 
     if (h.st->stream_type && use_runtime_stream(&h, launch, args, nargsf, names) < 0) goto done;
     if (!(call.args = to_values(&h, args, (size_t)PyVectorcall_NARGS(nargsf), names, &call.count)))
@@ -101,8 +101,8 @@ HOT static PyObject *call_function(const FunctionObject *self, const LaunchObjec
     if (launch && launch->stream && Py_TYPE(launch->stream) != h.st->stream_type) {
         call.stream = launch->handle;
         call.flags = KB_CALL_OWN_STREAM;
-    } else if (!h.has_device_array && !h.has_own_array && !h.on && library->ordinal >= 0 &&
-               current_stream(library, &call.stream) < 0) {
+    } else if (!h.has_device_array && !h.has_own_array && !h.on && native->ordinal >= 0 &&
+               current_stream(native, &call.stream) < 0) {
         goto done;
     }
     UNLOCKED(err = kb_function_call(self->function, &call, &result));
@@ -115,7 +115,7 @@ HOT static PyObject *call_function(const FunctionObject *self, const LaunchObjec
         kb_result_free(result);
     } else {
         returned = err      ? raise_error(h.st, err)
-                   : result ? finish(library, &h, &call, args, result)
+                   : result ? finish(native, &h, &call, args, result)
                             : Py_NewRef(Py_None);
     }
 done:
@@ -135,12 +135,12 @@ HOT static PyObject *launch_call(PyObject *self, PyObject *const *args, size_t n
     return call_function(((LaunchObject *)self)->kernel, (LaunchObject *)self, args, nargsf, names);
 }
 
-PyObject *function_new(LibraryObject *library, kb_function *function)
+PyObject *function_new(NativeModuleObject *native, kb_function *function)
 {
-    FunctionObject *self = PyObject_New(FunctionObject, library->st->function_type);
+    FunctionObject *self = PyObject_New(FunctionObject, native->st->function_type);
     if (!self) return NULL;
     self->vectorcall = function_call;
-    self->library = (LibraryObject *)Py_NewRef(library);
+    self->native = (NativeModuleObject *)Py_NewRef(native);
     self->function = function;
     return (PyObject *)self;
 }
@@ -154,7 +154,7 @@ HOT static int read_size(const FunctionObject *self, PyObject *object, const cha
     if (overflow) *out = overflow > 0 ? INT64_MAX : INT64_MIN;
     if (*out != -1 || (is_integer && !PyErr_Occurred())) return 0;
     PyErr_Clear();
-    raise_format(self->library->st, KB_ERR_TYPE,
+    raise_format(self->native->st, KB_ERR_TYPE,
                  "%s(): the %s needs integers, got %R; divide with //",
                  kb_function_name(self->function), what, object);
     return -1;
@@ -167,7 +167,7 @@ HOT static int read_axes(const FunctionObject *self, PyObject *object, const cha
     if (!PyTuple_Check(object) && !PyList_Check(object)) return read_size(self, object, what, out);
     Py_ssize_t count = PySequence_Fast_GET_SIZE(object);
     if (count < 1 || count > 3) {
-        raise_format(self->library->st, KB_ERR_VALUE, "%s(): the %s needs 1 to 3 axes, got %R",
+        raise_format(self->native->st, KB_ERR_VALUE, "%s(): the %s needs 1 to 3 axes, got %R",
                      kb_function_name(self->function), what, object);
         return -1;
     }
@@ -181,7 +181,7 @@ OUT_OF_LINE static int read_stream(const FunctionObject *self, PyObject *object,
 {
     holder h;
     kb_value value;
-    holder_init(&h, self->library->st);
+    holder_init(&h, self->native->st);
     int status = to_value(&h, object, &value);
     holder_release(&h);
     if (status < 0) return -1;
@@ -203,10 +203,10 @@ HOT static PyObject *function_subscript(PyObject *object, PyObject *key)
     Py_ssize_t count = PyTuple_Check(key) ? PyTuple_GET_SIZE(key) : 1;
     if (count < 2 || count > 4)
         return raise_format(
-            self->library->st, KB_ERR_TYPE,
+            self->native->st, KB_ERR_TYPE,
             "%s(): a launch is [grid, block] or [grid, block, shared_bytes, stream], got %R",
             kb_function_name(self->function), key);
-    state *st = self->library->st;
+    state *st = self->native->st;
     LaunchObject *launch = st->spare_launch ? st->spare_launch : PyObject_Malloc(sizeof *launch);
     if (!launch) return PyErr_NoMemory();
     st->spare_launch = NULL;
@@ -233,33 +233,32 @@ static PyObject *function_specialize(PyObject *object, PyObject *const *args, Py
     kb_error *err = NULL;
     size_t count;
     holder h;
-    holder_init(&h, self->library->st);
+    holder_init(&h, self->native->st);
     kb_value *values = to_values(&h, args, (size_t)positional, names, &count);
     if (values) UNLOCKED(err = kb_function_specialize(self->function, values, count, &function));
     if (err && respell(&h, self, names, &values[positional], err))
         UNLOCKED(err = kb_function_specialize(self->function, values, count, &function));
     holder_release(&h);
-    return err ? raise_error(h.st, err) : values ? function_new(self->library, function) : NULL;
+    return err ? raise_error(h.st, err) : values ? function_new(self->native, function) : NULL;
 }
 
-/* Calls a function of the package as a method. Takes `function`, which may be NULL. */
+/* Calls a function of the package as a method. */
 static PyObject *forward(PyObject *function, PyObject *self, PyObject *args, PyObject *keywords)
 {
-    PyObject *method = function ? PyMethod_New(function, self) : NULL,
+    PyObject *method = PyMethod_New(function, self),
              *result = method ? PyObject_Call(method, args, keywords) : NULL;
-    Py_XDECREF(function);
     Py_XDECREF(method);
     return result;
 }
 
 static PyObject *function_op(PyObject *self, PyObject *args, PyObject *keywords)
 {
-    return forward(import_from("kernbind._op.op", "make"), self, args, keywords);
+    return forward(((FunctionObject *)self)->native->st->make_op, self, args, keywords);
 }
 
 static PyObject *function_facts(PyObject *self, PyObject *args, PyObject *keywords)
 {
-    return forward(import_from("kernbind._loading.facts", "facts"), self, args, keywords);
+    return forward(((FunctionObject *)self)->native->st->facts, self, args, keywords);
 }
 
 static PyObject *function_read_facts(PyObject *object, PyObject *args)
@@ -270,7 +269,7 @@ static PyObject *function_read_facts(PyObject *object, PyObject *args)
     kb_error *err;
     if (!PyArg_ParseTuple(args, "LL", &block, &shared_bytes)) return NULL;
     UNLOCKED(err = kb_function_facts(self->function, block, shared_bytes, &f));
-    if (err) return raise_error(self->library->st, err);
+    if (err) return raise_error(self->native->st, err);
     return Py_BuildValue("LLLLLLLLdN", f.registers, f.spill_bytes, f.local_bytes, f.shared_bytes,
                          f.constant_bytes, f.max_threads, f.suggested_block, f.blocks_per_processor,
                          f.occupancy, PyBool_FromLong(f.cooperative));
@@ -283,14 +282,14 @@ static PyObject *function_describe(PyObject *object, PyObject *unused)
     kb_result *result;
     kb_error *err;
     UNLOCKED(err = kb_function_describe(self->function, &result));
-    return from_result(self->library->st, result, err);
+    return from_result(self->native->st, result, err);
 }
 
 static PyObject *function_reduce(PyObject *object, PyObject *unused)
 {
     (void)unused;
     const FunctionObject *self = (FunctionObject *)object;
-    return Py_BuildValue("N(ON)", import_from("kernbind._loading.pickling", "function"), self->library,
+    return Py_BuildValue("O(ON)", self->native->st->unpickle_function, self->native,
                          decode_text(kb_function_spelling(self->function)));
 }
 
@@ -301,7 +300,7 @@ static PyObject *function_doc(PyObject *object, void *unused)
     const char *text;
     kb_error *err;
     UNLOCKED(err = kb_function_help(self->function, &text));
-    return err ? raise_error(self->library->st, err) : decode_text(text);
+    return err ? raise_error(self->native->st, err) : decode_text(text);
 }
 
 static PyObject *function_name(PyObject *self, void *unused)
@@ -319,7 +318,7 @@ static PyObject *function_repr(PyObject *self)
 static void function_dealloc(PyObject *self)
 {
     PyTypeObject *type = Py_TYPE(self);
-    Py_DECREF(((FunctionObject *)self)->library);
+    Py_DECREF(((FunctionObject *)self)->native);
     PyObject_Free(self);
     Py_DECREF(type);
 }
@@ -328,7 +327,7 @@ HOT static void launch_dealloc(PyObject *self)
 {
     PyTypeObject *type = Py_TYPE(self);
     FunctionObject *kernel = ((LaunchObject *)self)->kernel;
-    state *st = kernel->library->st;
+    state *st = kernel->native->st;
     Py_XDECREF(((LaunchObject *)self)->stream);
     if (st->spare_launch)
         PyObject_Free(self);
@@ -347,12 +346,12 @@ static PyGetSetDef properties[] = {{"__doc__", function_doc}, {"__name__", funct
 static PyMethodDef methods[] = {
     {"specialize", FAST(function_specialize),
      "Fixes template parameters by name, as in specialize(BM=128, T=\"float\")."},
-    {"op", (PyCFunction)(void (*)(void))function_op, METH_VARARGS | METH_KEYWORDS,
+    {"op", WITH_KEYWORDS(function_op),
      "op($self, contract, *, threads=None, grid=None, block=None, shared=None, bind=None, "
      "requires=None, zeros=(), scratch=None, host=False)\n--\n\n"
      "Makes an op for NumPy, PyTorch, CuPy, JAX and TensorFlow from a contract, such as\n"
      "\"a[m, k], b[k, n] -> c[m, n]\"."},
-    {"facts", (PyCFunction)(void (*)(void))function_facts, METH_VARARGS | METH_KEYWORDS,
+    {"facts", WITH_KEYWORDS(function_facts),
      "facts($self, block=None, shared=0)\n--\n\n"
      "A kernel's registers, spills and shared memory, a suggested block size, and its occupancy\n"
      "with that block or the one given."},

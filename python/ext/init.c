@@ -1,4 +1,4 @@
-/* The module's state, and errors. */
+/* Initializes kernbind._core, raises errors, and has the functions that belong to no type. */
 #include "ext.h"
 
 #include <signal.h>
@@ -101,14 +101,6 @@ PyObject *raise_format(state *st, kb_code code, const char *format, ...)
     return raise_message(st, code, message);
 }
 
-PyObject *import_from(const char *module_name, const char *name)
-{
-    PyObject *module = PyImport_ImportModule(module_name);
-    PyObject *object = module ? PyObject_GetAttrString(module, name) : NULL;
-    Py_XDECREF(module);
-    return object;
-}
-
 static int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out)
 {
     *out = (PyTypeObject *)PyType_FromModuleAndSpec(module, spec, NULL);
@@ -118,11 +110,7 @@ static int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out)
 static int execute(PyObject *module)
 {
     state *st = PyModule_GetState(module);
-#define X(field, from, name) \
-    if (!(st->field = import_from("kernbind." from, name))) return -1;
-    IMPORTS(X)
-#undef X
-    if (watchers_init(st) < 0 || add_type(module, &library_spec, &st->library_type) < 0 ||
+    if (recording_init(st) < 0 || add_type(module, &native_spec, &st->native_type) < 0 ||
         add_type(module, &function_spec, &st->function_type) < 0 ||
         add_type(module, &launch_spec, &st->launch_type) < 0 ||
         add_type(module, &op_spec, &st->op_type) < 0 ||
@@ -133,22 +121,21 @@ static int execute(PyObject *module)
     return PyModule_AddStringConstant(module, "VERSION", KB_VERSION);
 }
 
-#define OWN_REFERENCES(X)        \
-    X(library_type, , )          \
-    X(function_type, , )         \
-    X(op_type, , )               \
-    X(array_base, , )            \
-    X(array_type, , )            \
-    X(stream_type, , )           \
-    X(watchers.modules, , )      \
-    X(watchers.torch_stream, , ) \
-    X(launch_type, , ) X(torch.support, , ) X(cupy.current_stream, , ) X(cupy.last_dtype, , )
+#define OWN_REFERENCES(X)     \
+    X(native_type)            \
+    X(function_type)          \
+    X(op_type)                \
+    X(array_base)             \
+    X(stream_type)            \
+    X(recording.modules)      \
+    X(recording.torch_stream) \
+    X(launch_type) X(torch.support) X(cupy.current_stream) X(cupy.last_dtype)
 
 static int traverse(PyObject *module, visitproc visit, void *arg)
 {
     state *st = PyModule_GetState(module);
-#define X(field, from, name) Py_VISIT(st->field);
-    IMPORTS(X)
+#define X(field) Py_VISIT(st->field);
+    CALLBACKS(X)
     OWN_REFERENCES(X)
 #undef X
     return 0;
@@ -157,8 +144,8 @@ static int traverse(PyObject *module, visitproc visit, void *arg)
 static int clear(PyObject *module)
 {
     state *st = PyModule_GetState(module);
-#define X(field, from, name) Py_CLEAR(st->field);
-    IMPORTS(X)
+#define X(field) Py_CLEAR(st->field);
+    CALLBACKS(X)
     OWN_REFERENCES(X)
 #undef X
     return 0;
@@ -241,14 +228,27 @@ static PyObject *options_as_bytes(PyObject *module, PyObject *unused)
     return PyBytes_FromStringAndSize((const char *)&options, sizeof options);
 }
 
+static PyObject *set_callbacks(PyObject *module, PyObject *unused, PyObject *keywords)
+{
+    (void)unused;
+    state *st = PyModule_GetState(module);
+#define X(field)                                                      \
+    Py_XSETREF(st->field, PyMapping_GetItemString(keywords, #field)); \
+    if (!st->field) return NULL;
+    CALLBACKS(X)
+#undef X
+    Py_RETURN_NONE;
+}
+
 static PyObject *attach_torch(PyObject *module, PyObject *support)
 {
     return torch_attach(PyModule_GetState(module), support) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-static PyMethodDef methods[] = {{"load", library_load, METH_VARARGS},
-                                {"write_bundle", library_write_bundle, METH_VARARGS},
-                                {"restore", library_restore, METH_O},
+static PyMethodDef methods[] = {{"load", load_native, METH_VARARGS},
+                                {"write_bundle", write_bundle, METH_VARARGS},
+                                {"restore", restore_native, METH_O},
+                                {"set_callbacks", WITH_KEYWORDS(set_callbacks)},
                                 {"attach_torch", attach_torch, METH_O},
                                 {"cache_folder", cache_folder, METH_NOARGS},
                                 {"cache_measure", cache_measure, METH_NOARGS},

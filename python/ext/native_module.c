@@ -1,4 +1,5 @@
-/* Library: a kb_module, as _loading/module.py uses it. Variables go by index, and types by address. */
+/* NativeModule: a kb_module, as _loading/module.py uses it. Variables go by index, and types by
+ * address. */
 #include "ext.h"
 
 #include <structmember.h>
@@ -48,9 +49,9 @@ static const char *const *to_strings(holder *h, PyObject *tuple)
     return (const char *const *)strings;
 }
 
-static PyObject *library_new(state *st, kb_module *module)
+static PyObject *native_new(state *st, kb_module *module)
 {
-    LibraryObject *self = (LibraryObject *)PyType_GenericAlloc(st->library_type, 0);
+    NativeModuleObject *self = (NativeModuleObject *)PyType_GenericAlloc(st->native_type, 0);
     if (!self) {
         kb_module_release(module);
         return NULL;
@@ -92,7 +93,7 @@ static bool to_contents(holder *h, PyObject *archs, PyObject *instances, kb_bund
            (out->instances = to_strings(h, instances));
 }
 
-PyObject *library_write_bundle(PyObject *module, PyObject *args)
+PyObject *write_bundle(PyObject *module, PyObject *args)
 {
     state *st = PyModule_GetState(module);
     PyObject *given, *archs, *instances;
@@ -112,7 +113,7 @@ PyObject *library_write_bundle(PyObject *module, PyObject *args)
     return ready ? from_result(st, files, err) : NULL;
 }
 
-PyObject *library_load(PyObject *module, PyObject *args)
+PyObject *load_native(PyObject *module, PyObject *args)
 {
     state *st = PyModule_GetState(module);
     PyObject *given;
@@ -134,10 +135,10 @@ PyObject *library_load(PyObject *module, PyObject *args)
         UNLOCKED(err = text ? kb_module_load_source(text, (size_t)size, &s.options, &loaded)
                             : kb_module_load(s.paths, s.count, &s.options, &loaded));
     holder_release(&h);
-    return err ? raise_error(st, err) : ready ? library_new(st, loaded) : NULL;
+    return err ? raise_error(st, err) : ready ? native_new(st, loaded) : NULL;
 }
 
-PyObject *library_restore(PyObject *module, PyObject *bytes)
+PyObject *restore_native(PyObject *module, PyObject *bytes)
 {
     state *st = PyModule_GetState(module);
     kb_load_options options = load_options(st);
@@ -147,7 +148,7 @@ PyObject *library_restore(PyObject *module, PyObject *bytes)
     Py_ssize_t size;
     if (PyBytes_AsStringAndSize(bytes, &data, &size) < 0) return NULL;
     UNLOCKED(err = kb_module_restore(data, (size_t)size, &options, &restored));
-    return err ? raise_error(st, err) : library_new(st, restored);
+    return err ? raise_error(st, err) : native_new(st, restored);
 }
 
 static PyObject *bytes_from(state *st, kb_result *result, kb_error *err)
@@ -160,22 +161,22 @@ static PyObject *bytes_from(state *st, kb_result *result, kb_error *err)
     return bytes;
 }
 
-static PyObject *library_save(PyObject *object, PyObject *unused)
+static PyObject *native_save(PyObject *object, PyObject *unused)
 {
     (void)unused;
-    const LibraryObject *self = (LibraryObject *)object;
+    const NativeModuleObject *self = (NativeModuleObject *)object;
     kb_result *result;
     kb_error *err;
-    if (library_await(self, false) < 0) return NULL;
+    if (native_await(self, false) < 0) return NULL;
     UNLOCKED(err = kb_module_save(self->module, &result));
     return bytes_from(self->st, result, err);
 }
 
-static PyObject *library_save_compiled(PyObject *object, PyObject *args)
+static PyObject *native_save_compiled(PyObject *object, PyObject *args)
 {
-    const LibraryObject *self = (LibraryObject *)object;
+    const NativeModuleObject *self = (NativeModuleObject *)object;
     PyObject *archs, *instances;
-    if (!PyArg_ParseTuple(args, "OO", &archs, &instances) || library_await(self, false) < 0)
+    if (!PyArg_ParseTuple(args, "OO", &archs, &instances) || native_await(self, false) < 0)
         return NULL;
     holder h;
     holder_init(&h, self->st);
@@ -188,41 +189,38 @@ static PyObject *library_save_compiled(PyObject *object, PyObject *args)
     return ready ? bytes_from(self->st, result, err) : NULL;
 }
 
-static PyObject *library_about(PyObject *object, PyObject *unused)
+static PyObject *native_about(PyObject *object, PyObject *unused)
 {
     (void)unused;
-    const LibraryObject *self = (LibraryObject *)object;
+    const NativeModuleObject *self = (NativeModuleObject *)object;
     kb_result *result;
     kb_error *err = kb_module_describe(self->module, &result);
     return from_result(self->st, result, err);
 }
 
-static PyObject *library_reduce(PyObject *self, PyObject *unused)
+static PyObject *native_reduce(PyObject *self, PyObject *unused)
 {
     (void)unused;
-    PyObject *reduce = import_from("kernbind._loading.pickling", "reduce_library"),
-             *recipe = reduce ? PyObject_CallOneArg(reduce, self) : NULL;
-    Py_XDECREF(reduce);
-    return recipe;
+    return PyObject_CallOneArg(((NativeModuleObject *)self)->st->reduce_native, self);
 }
 
-static PyObject *library_is_for_cpu(PyObject *self, void *unused)
+static PyObject *native_is_for_cpu(PyObject *self, void *unused)
 {
     (void)unused;
-    return PyBool_FromLong(kb_module_is_for_cpu(((LibraryObject *)self)->module));
+    return PyBool_FromLong(kb_module_is_for_cpu(((NativeModuleObject *)self)->module));
 }
 
-static PyObject *library_has_state(PyObject *self, void *unused)
+static PyObject *native_has_state(PyObject *self, void *unused)
 {
     (void)unused;
-    return PyBool_FromLong(kb_module_has_state(((LibraryObject *)self)->module));
+    return PyBool_FromLong(kb_module_has_state(((NativeModuleObject *)self)->module));
 }
 
 /* [(name, kind, number)], where the number is a variable's index or a type's address. */
-static PyObject *library_symbols(PyObject *object, PyObject *unused)
+static PyObject *native_symbols(PyObject *object, PyObject *unused)
 {
     (void)unused;
-    kb_module *module = ((LibraryObject *)object)->module;
+    kb_module *module = ((NativeModuleObject *)object)->module;
     PyObject *list = PyList_New(0);
     const char *name;
     const kb_type *type;
@@ -238,9 +236,9 @@ static PyObject *library_symbols(PyObject *object, PyObject *unused)
     return list;
 }
 
-static PyObject *library_find(PyObject *object, PyObject *args)
+static PyObject *native_find(PyObject *object, PyObject *args)
 {
-    LibraryObject *self = (LibraryObject *)object;
+    NativeModuleObject *self = (NativeModuleObject *)object;
     const char *spelling;
     kb_function *function;
     kb_error *err;
@@ -264,7 +262,7 @@ static PyObject *describe_member(const kb_type *type, size_t index)
 }
 
 /* (kind, name, size, dtype, element, count, members) */
-static PyObject *library_describe(PyObject *object, PyObject *address)
+static PyObject *native_describe(PyObject *object, PyObject *address)
 {
     (void)object;
     const kb_type *type = PyLong_AsVoidPtr(address);
@@ -283,12 +281,12 @@ static kb_variable *variable_at(PyObject *object, PyObject *args, PyObject **out
     Py_ssize_t index;
     kb_variable *variable = NULL;
     if (PyArg_ParseTuple(args, "n|O", &index, out_second) &&
-        !kb_module_variable(((LibraryObject *)object)->module, (size_t)index, &variable))
+        !kb_module_variable(((NativeModuleObject *)object)->module, (size_t)index, &variable))
         PyErr_SetString(PyExc_IndexError, "no such variable");
     return variable;
 }
 
-static PyObject *library_variable_type(PyObject *object, PyObject *args)
+static PyObject *native_variable_type(PyObject *object, PyObject *args)
 {
     PyObject *unused;
     const kb_variable *variable = variable_at(object, args, &unused);
@@ -296,12 +294,12 @@ static PyObject *library_variable_type(PyObject *object, PyObject *args)
 }
 
 /* As a value; or, with a true second argument, as a bytearray. */
-static PyObject *library_read(PyObject *object, PyObject *args)
+static PyObject *native_read(PyObject *object, PyObject *args)
 {
-    LibraryObject *self = (LibraryObject *)object;
+    NativeModuleObject *self = (NativeModuleObject *)object;
     PyObject *raw = Py_False;
     kb_variable *variable = variable_at(object, args, &raw);
-    if (!variable || !may_wait(self->st, "reading a variable") || library_await(self, false) < 0)
+    if (!variable || !may_wait(self->st, "reading a variable") || native_await(self, false) < 0)
         return NULL;
     PyObject *bytes = raw == Py_True
                           ? PyByteArray_FromStringAndSize(
@@ -321,7 +319,7 @@ static PyObject *library_read(PyObject *object, PyObject *args)
 }
 
 /* Takes (index, value), and for a part also (the items' type, their offsets, is_one_for_all). */
-static PyObject *library_write(PyObject *object, PyObject *args)
+static PyObject *native_write(PyObject *object, PyObject *args)
 {
     PyObject *source = Py_None, *first = PyTuple_GetSlice(args, 0, 2), *unused, *type = NULL;
     kb_variable *variable = first ? variable_at(object, first, &source) : NULL;
@@ -337,71 +335,71 @@ static PyObject *library_write(PyObject *object, PyObject *args)
     kb_error *err = NULL;
     size_t count;
     holder h;
-    holder_init(&h, ((LibraryObject *)object)->st);
-    kb_value *value =
-        may_wait(h.st, "assigning a variable") && library_await((LibraryObject *)object, true) == 0
-            ? to_values(&h, &source, 1, NULL, &count)
-            : NULL;
+    holder_init(&h, ((NativeModuleObject *)object)->st);
+    kb_value *value = may_wait(h.st, "assigning a variable") &&
+                              native_await((NativeModuleObject *)object, true) == 0
+                          ? to_values(&h, &source, 1, NULL, &count)
+                          : NULL;
     if (value) UNLOCKED(err = kb_variable_write_items(variable, type ? &items : NULL, value));
     holder_release(&h);
     return err ? raise_error(h.st, err) : value ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *library_device(PyObject *self, void *unused)
+static PyObject *native_device(PyObject *self, void *unused)
 {
     (void)unused;
-    return PyUnicode_FromString(kb_module_device(((LibraryObject *)self)->module));
+    return PyUnicode_FromString(kb_module_device(((NativeModuleObject *)self)->module));
 }
 
-static int library_traverse(PyObject *self, visitproc visit, void *arg)
+static int native_traverse(PyObject *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
-    Py_VISIT(((LibraryObject *)self)->classes);
+    Py_VISIT(((NativeModuleObject *)self)->classes);
     return 0;
 }
 
-static void library_dealloc(PyObject *self)
+static void native_dealloc(PyObject *self)
 {
     PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
-    Py_CLEAR(((LibraryObject *)self)->classes);
-    Py_CLEAR(((LibraryObject *)self)->await_calls);
-    kb_module_release(((LibraryObject *)self)->module);
+    Py_CLEAR(((NativeModuleObject *)self)->classes);
+    Py_CLEAR(((NativeModuleObject *)self)->await_calls);
+    kb_module_release(((NativeModuleObject *)self)->module);
     PyObject_GC_Del(self);
     Py_DECREF(type);
 }
 
 static PyMethodDef methods[] = {
-    {"symbols", library_symbols, METH_NOARGS},
-    {"find", library_find, METH_VARARGS},
-    {"describe", library_describe, METH_O},
-    {"settle", library_settle, METH_VARARGS},
-    {"variable_type", library_variable_type, METH_VARARGS},
-    {"read", library_read, METH_VARARGS},
-    {"write", library_write, METH_VARARGS},
-    {"save", library_save, METH_NOARGS},
-    {"save_compiled", library_save_compiled, METH_VARARGS},
-    {"about", library_about, METH_NOARGS},
-    {"__reduce__", library_reduce, METH_NOARGS},
+    {"symbols", native_symbols, METH_NOARGS},
+    {"find", native_find, METH_VARARGS},
+    {"describe", native_describe, METH_O},
+    {"settle", native_settle, METH_VARARGS},
+    {"variable_type", native_variable_type, METH_VARARGS},
+    {"read", native_read, METH_VARARGS},
+    {"write", native_write, METH_VARARGS},
+    {"save", native_save, METH_NOARGS},
+    {"save_compiled", native_save_compiled, METH_VARARGS},
+    {"about", native_about, METH_NOARGS},
+    {"__reduce__", native_reduce, METH_NOARGS},
     {0},
 };
-static PyGetSetDef properties[] = {{"device", library_device},
-                                   {"is_for_cpu", library_is_for_cpu},
-                                   {"has_state", library_has_state},
+static PyGetSetDef properties[] = {{"device", native_device},
+                                   {"is_for_cpu", native_is_for_cpu},
+                                   {"has_state", native_has_state},
                                    {0}};
 static PyMemberDef members[] = {
-    {"classes", T_OBJECT_EX, offsetof(LibraryObject, classes), READONLY},
-    {"await_calls", T_OBJECT_EX, offsetof(LibraryObject, await_calls)},
+    {"classes", T_OBJECT_EX, offsetof(NativeModuleObject, classes), READONLY},
+    {"await_calls", T_OBJECT_EX, offsetof(NativeModuleObject, await_calls)},
     {0}};
 static PyType_Slot slots[] = {
-    {Py_tp_dealloc, (void *)library_dealloc},
-    {Py_tp_traverse, (void *)library_traverse},
+    {Py_tp_dealloc, (void *)native_dealloc},
+    {Py_tp_traverse, (void *)native_traverse},
     {Py_tp_methods, methods},
     {Py_tp_getset, properties},
     {Py_tp_members, members},
     {0},
 };
 
-PyType_Spec library_spec = {
-    "kernbind._core.Library", sizeof(LibraryObject), 0,
+PyType_Spec native_spec = {
+    "kernbind._core.NativeModule", sizeof(NativeModuleObject), 0,
     Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};

@@ -41,17 +41,17 @@ static PyObject *op_init_subclass(PyObject *type, PyObject *unused)
 }
 
 /* Takes `op` and `err`. */
-static PyObject *adopt(OpObject *self, LibraryObject *library, kb_op *op, kb_error *err)
+static PyObject *adopt(OpObject *self, NativeModuleObject *native, kb_op *op, kb_error *err)
 {
-    if (err) return raise_error(library->st, err);
+    if (err) return raise_error(native->st, err);
     if (self->op) {
         kb_op_release(op);
-        return raise_format(library->st, KB_ERR_TYPE, "the op is already defined");
+        return raise_format(native->st, KB_ERR_TYPE, "the op is already defined");
     }
-    self->library = (LibraryObject *)Py_NewRef(library);
+    self->native = (NativeModuleObject *)Py_NewRef(native);
     self->op = op;
     self->vectorcall = op_vectorcall;
-    UNLOCKED(self->has_state = kb_module_has_state(library->module) || kb_op_is_stateful(op));
+    UNLOCKED(self->has_state = kb_module_has_state(native->module) || kb_op_is_stateful(op));
     const kb_op_item *item;
     for (size_t i = 0; (item = kb_op_item_at(op, i)); i++) {
         self->input_count += item->role == KB_ROLE_INPUT;
@@ -72,23 +72,23 @@ static PyObject *op_define(PyObject *self, PyObject *const *args, Py_ssize_t pos
     kb_op *op = NULL;
     kb_error *err = NULL;
     holder h;
-    holder_init(&h, function->library->st);
+    holder_init(&h, function->native->st);
     o.bind = to_values(&h, args + 2, 0, names, &o.bind_count);
     if (o.bind) UNLOCKED(err = kb_op_create(function->function, &o, &op));
     holder_release(&h);
-    return o.bind ? adopt((OpObject *)self, function->library, op, err) : NULL;
+    return o.bind ? adopt((OpObject *)self, function->native, op, err) : NULL;
 }
 
 static PyObject *op_restore(PyObject *self, PyObject *args)
 {
-    LibraryObject *library;
+    NativeModuleObject *native;
     const char *bytes;
     Py_ssize_t size;
     kb_op *op;
     kb_error *err;
-    if (!PyArg_ParseTuple(args, "Oy#", &library, &bytes, &size)) return NULL;
-    UNLOCKED(err = kb_op_restore(library->module, bytes, (size_t)size, &op));
-    return adopt((OpObject *)self, library, op, err);
+    if (!PyArg_ParseTuple(args, "Oy#", &native, &bytes, &size)) return NULL;
+    UNLOCKED(err = kb_op_restore(native->module, bytes, (size_t)size, &op));
+    return adopt((OpObject *)self, native, op, err);
 }
 
 /* Makes plain calls run another op, for as long as that op lives. */
@@ -106,7 +106,7 @@ static PyObject *op_share(PyObject *self, PyObject *object)
 {
     const OpObject *other = (OpObject *)object;
     kb_op_retain(other->op);
-    return adopt((OpObject *)self, other->library, other->op, NULL);
+    return adopt((OpObject *)self, other->native, other->op, NULL);
 }
 
 /* (name, saved, can_capture, items) */
@@ -147,7 +147,7 @@ static PyObject *op_publish(PyObject *object, PyObject *stored)
     const char *name;
     kb_error *err;
     UNLOCKED(err = (stored == Py_True ? kb_op_publish_stored : kb_op_publish)(self->op, &name));
-    return err ? raise_error(self->library->st, err) : PyUnicode_FromString(name);
+    return err ? raise_error(self->native->st, err) : PyUnicode_FromString(name);
 }
 
 static PyObject *op_withdraw(PyObject *self, PyObject *name)
@@ -167,7 +167,7 @@ static PyObject *op_infer(PyObject *object, PyObject *const *args, Py_ssize_t po
     kb_error *err = NULL;
     size_t count;
     holder h;
-    holder_init(&h, self->library->st);
+    holder_init(&h, self->native->st);
     const kb_value *values = to_values(&h, args, (size_t)positional, names, &count);
     if (values)
         UNLOCKED(err = kb_op_infer(self->op,
@@ -175,7 +175,7 @@ static PyObject *op_infer(PyObject *object, PyObject *const *args, Py_ssize_t po
                                                  values->as.list.items, values->as.list.count},
                                    &result));
     PyObject *answer = err      ? raise_error(h.st, err)
-                       : result ? from_value(self->library, NULL, kb_result_value(result))
+                       : result ? from_value(self->native, NULL, kb_result_value(result))
                                 : NULL;
     kb_result_free(result);
     holder_release(&h);
@@ -211,11 +211,11 @@ static PyObject *op_tune(PyObject *object, PyObject *const *args, Py_ssize_t pos
                          PyObject *names)
 {
     const OpObject *self = (OpObject *)object;
-    if (library_await(self->library, false) < 0) return NULL;
+    if (native_await(self->native, false) < 0) return NULL;
     size_t count, winner = 0;
     kb_error *err = NULL;
     holder h;
-    holder_init(&h, self->library->st);
+    holder_init(&h, self->native->st);
     h.on = entered_stream();
     const kb_value *values = to_values(&h, args + 1, (size_t)positional - 1, names, &count);
     if (values && values->kind != KB_VALUE_LIST) {
@@ -250,7 +250,7 @@ static PyObject *op_run_plain(PyObject *self, PyObject *const *args, Py_ssize_t 
 static int op_traverse(PyObject *self, visitproc visit, void *arg)
 {
     Py_VISIT(Py_TYPE(self));
-    Py_VISIT(((OpObject *)self)->library);
+    Py_VISIT(((OpObject *)self)->native);
     Py_VISIT(((OpObject *)self)->result_type);
     return 0;
 }
@@ -261,7 +261,7 @@ static void op_dealloc(PyObject *object)
     PyTypeObject *type = Py_TYPE(self);
     PyObject_GC_UnTrack(self);
     kb_op_release(self->op);
-    Py_XDECREF(self->library);
+    Py_XDECREF(self->native);
     Py_XDECREF(self->result_type);
     Py_XDECREF(self->followed);
     type->tp_free(self);
@@ -287,7 +287,7 @@ static PyMethodDef methods[] = {
 };
 static PyMemberDef members[] = {
     {"__vectorcalloffset__", T_PYSSIZET, offsetof(OpObject, vectorcall), READONLY},
-    {"_library", T_OBJECT_EX, offsetof(OpObject, library), READONLY},
+    {"_native", T_OBJECT_EX, offsetof(OpObject, native), READONLY},
     {"_result_type", T_OBJECT, offsetof(OpObject, result_type)},
     {"_has_operator", T_BOOL, offsetof(OpObject, has_operator)},
     {0}};

@@ -45,7 +45,7 @@ static PyObject *record_source(const allocator *a, size_t output, const kb_type 
     PyObject *input =
         kb_type_kind(element) == KB_KIND_VOID ? input_with_records(a, output, dtype) : NULL;
     if (input) return PyObject_GetAttrString(input, "dtype");
-    return Py_BuildValue("ON", a->self->library, PyLong_FromVoidPtr((void *)element));
+    return Py_BuildValue("ON", a->self->native, PyLong_FromVoidPtr((void *)element));
 }
 
 OUT_OF_LINE static PyObject *allocate_in_python(allocator *a, size_t index, const kb_type *element,
@@ -91,7 +91,7 @@ static PyObject *kind_of(const state *st, PyObject *array)
 /* The one kind of all the arrays; NULL if they have none, or several. */
 static PyObject *common_kind(const OpObject *self, PyObject *const *inputs, PyObject *out)
 {
-    const state *st = self->library->st;
+    const state *st = self->native->st;
     bool several = out && PyTuple_Check(out);
     size_t count = self->input_count + (several ? (size_t)PyTuple_GET_SIZE(out) : out != NULL);
     PyObject *kind = NULL;
@@ -203,13 +203,13 @@ static PyObject *run(allocator *a, PyObject *const *args, size_t positional, PyO
     a->values = call.args = values;
     call.outputs = outputs;
     if (a->kind != h->st->torch.support && !h->has_device_array) call.flags = KB_OP_RECORDS;
-    if (!h->has_device_array && !h->has_own_array && !h->on && self->library->ordinal >= 0 &&
-        current_stream(self->library, &call.stream) < 0)
+    if (!h->has_device_array && !h->has_own_array && !h->on && self->native->ordinal >= 0 &&
+        current_stream(self->native, &call.stream) < 0)
         return NULL;
     if ((h->has_own_array || h->on) &&
         check_capture_on(h->st, h->on ? kb_stream_device(h->on) : h->own_device, h->on) < 0)
         return NULL;
-    if (library_await(self->library, false) < 0) return NULL;
+    if (native_await(self->native, false) < 0) return NULL;
     a->thread = PyEval_SaveThread();
     kb_error *err = kb_op_run(self->op, &call);
     PyEval_RestoreThread(a->thread);
@@ -232,7 +232,7 @@ OUT_OF_LINE static bool has_foreign_names(const kb_op *op)
 PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional, PyObject *names,
                  PyObject *kind)
 {
-    state *st = self->library->st;
+    state *st = self->native->st;
     Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0;
     /* Anywhere but last, `out` is left to Python. */
     bool has_out = false;

@@ -2,10 +2,10 @@
  * so would leave a call out of its graph. Only then is the package asked, which decides. */
 #include "ext.h"
 
-int watchers_init(state *st)
+int recording_init(state *st)
 {
-    watchers_state *w = &st->watchers;
-    *w = (watchers_state){
+    recording_state *w = &st->recording;
+    *w = (recording_state){
         Py_NewRef(PyImport_GetModuleDict()), PyUnicode_InternFromString("torch.cuda"),
         PyUnicode_InternFromString("_initialized"), PyUnicode_InternFromString("cupy")};
     return w->torch_cuda && w->initialized && w->cupy ? 0 : -1;
@@ -28,14 +28,17 @@ static bool is_side_stream(PyObject *handle)
 }
 
 /* Asking a PyTorch that has not used a GPU would make it open one. */
-static bool torch_is_on_side_stream(watchers_state *w, PyObject *device)
+static bool torch_is_on_side_stream(recording_state *w, PyObject *device)
 {
     if (!w->torch_stream) {
         PyObject *cuda = PyDict_GetItem(w->modules, w->torch_cuda);
         if (!cuda || !PyModule_Check(cuda) ||
             PyDict_GetItem(PyModule_GetDict(cuda), w->initialized) != Py_True)
             return false;
-        w->torch_stream = import_from("torch._C", "_cuda_getCurrentRawStream");
+        PyObject *torch_c = PyImport_ImportModule("torch._C");
+        w->torch_stream =
+            torch_c ? PyObject_GetAttrString(torch_c, "_cuda_getCurrentRawStream") : NULL;
+        Py_XDECREF(torch_c);
     }
     return is_side_stream(w->torch_stream ? PyObject_CallOneArg(w->torch_stream, device) : NULL);
 }
@@ -43,7 +46,7 @@ static bool torch_is_on_side_stream(watchers_state *w, PyObject *device)
 static bool cupy_is_on_side_stream(state *st, PyObject *device)
 {
     if (!st->cupy.current_stream) {
-        PyObject *cupy = PyDict_GetItem(st->watchers.modules, st->watchers.cupy);
+        PyObject *cupy = PyDict_GetItem(st->recording.modules, st->recording.cupy);
         if (!cupy) return false;
         if (cupy_attach(st, cupy) < 0) return is_side_stream(NULL); /* It is being imported. */
     }
@@ -60,7 +63,7 @@ int check_foreign_capture(state *st, int device, void *stream)
     if (!number) return -1;
     /* The default stream cannot capture. */
     bool may_capture =
-        torch_is_on_side_stream(&st->watchers, number) || cupy_is_on_side_stream(st, number);
+        torch_is_on_side_stream(&st->recording, number) || cupy_is_on_side_stream(st, number);
     Py_DECREF(number);
     return may_capture ? status_of(PyObject_CallFunction(st->check_capture, "iN", device,
                                                          PyLong_FromVoidPtr(stream)))
@@ -81,7 +84,7 @@ OUT_OF_LINE static int ask_about_direct_call(const holder *h, const FunctionObje
     for (const seen_tensor *seen = h->tensors; tensors && seen; seen = seen->next)
         list_append(&tensors, Py_NewRef(seen->object));
     return status_of(PyObject_CallFunction(h->st->check_direct_call, "OONN", function,
-                                           function->library, given, tensors));
+                                           function->native, given, tensors));
 }
 
 HOT int check_direct_call(const holder *h, const FunctionObject *function, PyObject *const *args,
@@ -90,6 +93,6 @@ HOT int check_direct_call(const holder *h, const FunctionObject *function, PyObj
     state *st = h->st;
     bool is_unwatched = st->torch.support
                             ? torch_is_unwatched(&st->torch)
-                            : !PyDict_GetItem(st->watchers.modules, st->watchers.torch_cuda);
+                            : !PyDict_GetItem(st->recording.modules, st->recording.torch_cuda);
     return is_unwatched ? 0 : ask_about_direct_call(h, function, args, count);
 }

@@ -68,9 +68,7 @@ int read_device(state *st, PyObject *object, int *out_device)
     Py_XDECREF(text);
     if (err) raise_error(st, err);
     if (err || !PyList_GET_SIZE(st->warnings)) return err ? -1 : 0;
-    PyObject *issue = import_from("kernbind._base.errors", "issue_warnings"),
-             *none = issue ? PyObject_CallFunction(issue, "i", 1) : NULL;
-    Py_XDECREF(issue);
+    PyObject *none = PyObject_CallFunction(st->issue_warnings, "i", 1);
     Py_XDECREF(none);
     return none ? 0 : -1;
 }

@@ -42,7 +42,7 @@ OUT_OF_LINE static int from_other(holder *h, PyObject *object, kb_value *out)
 {
     state *st = h->st;
     PyObject *type = (PyObject *)Py_TYPE(object);
-    if (Py_TYPE(object) == st->array_type) return read_array(h, object, out);
+    if (type == st->array_type) return read_array(h, object, out);
     if (PyList_Check(object) || PyTuple_Check(object) || PyDict_Check(object) || type == st->ref)
         return read_container(h, object, out);
     if (PyUnicode_Check(object) || PyBytes_Check(object)) {

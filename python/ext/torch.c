@@ -1,4 +1,5 @@
-/* PyTorch tensors, read without running Python code. _base/torch_tensors.py explains how, and is the fallback.
+/* PyTorch tensors, read without running Python code. _base/torch_tensors.py explains how, and is
+ * the fallback.
  */
 #include "ext.h"
 
@@ -27,14 +28,14 @@ int torch_attach(state *st, PyObject *support)
 {
     torch_state *torch = &st->torch;
     if (torch->support) return 0;
-    PyObject *type, *native = PyObject_GetAttrString(support, "native");
+    PyObject *type, *found = PyObject_GetAttrString(support, "for_calls");
     unsigned long long impl_offset, keys_offset, requires_grad, bump_version, grad_mode, release;
     const char *getters;
     Py_ssize_t size;
-    bool parsed = native && PyArg_ParseTuple(native, "O!z#KKKKKK", &PyType_Type, &type, &getters,
-                                             &size, &impl_offset, &keys_offset, &requires_grad,
-                                             &bump_version, &grad_mode, &release);
-    Py_XDECREF(native); /* `support` keeps its items. */
+    bool parsed = found && PyArg_ParseTuple(found, "O!z#KKKKKK", &PyType_Type, &type, &getters,
+                                            &size, &impl_offset, &keys_offset, &requires_grad,
+                                            &bump_version, &grad_mode, &release);
+    Py_XDECREF(found); /* `support` keeps its items. */
     if (!parsed) return -1;
     *torch = (torch_state){Py_NewRef(support),
                            (PyTypeObject *)type,

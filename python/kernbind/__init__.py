@@ -7,13 +7,13 @@
 
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from kernbind import ops, tensorflow, tensorrt
-from kernbind._base import versions
+from kernbind import _callbacks, _stored_names, ops, tensorflow, tensorrt  # noqa: F401
+from kernbind._base import versions as _versions
 from kernbind._base.errors import CheckError, CompileError, DeviceError, Error
 from kernbind._base.wrappers import const, pointer, ref, strided
 from kernbind._core import VERSION as _VERSION
 from kernbind._core import empty, zeros
-from kernbind._loading import magic
+from kernbind._loading import magic as _magic
 from kernbind._loading.load import load, load_source
 from kernbind._loading.magic import load_ipython_extension
 from kernbind._loading.module import Module
@@ -66,5 +66,5 @@ if not _TYPE_CHECKING:  # A type checker would take this to allow any name.
         raise AttributeError(f"module 'kernbind' has no attribute '{name}'")
 
 
-versions.require("numpy")
-magic.register_if_in_ipython()
+_versions.require("numpy")
+_magic.register_if_in_ipython()

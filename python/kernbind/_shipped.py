@@ -11,6 +11,7 @@ from typing import Any
 from kernbind._base.errors import UnknownNameError
 from kernbind._loading.load import load
 from kernbind._loading.module import Module
+from kernbind._loading.variable import Variable
 
 
 class _Shipped(types.ModuleType):
@@ -39,8 +40,6 @@ class _Shipped(types.ModuleType):
     __iter__ = None  # Else Python would try the subscripts 0, 1 and so on.
 
     def __setattr__(self, name: str, value: object) -> None:
-        from kernbind._loading.variable import Variable
-
         if name in self.__all__ and isinstance(getattr(self, name), Variable):
             setattr(self._kb_open(), name, value)  # Says how a variable is set.
         super().__setattr__(name, value)

@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from kernbind._base import tracing
 from kernbind._base.errors import ArgumentTypeError, ArgumentValueError
 from kernbind._builtin import matmul_shapes
 from kernbind._builtin.definitions import OPS, has_default_gpu
-from kernbind._op import arguments, array_api
+from kernbind._op import adapters, arguments, array_api
+from kernbind._runtime import convert
 
 __all__ = ["add", "matmul", "rgb_to_gray"]
 
@@ -24,13 +26,9 @@ _dtype_names: dict[object, str] = {}
 
 
 def _trace(name: str, *args: Any) -> Any:
-    if not arguments.is_dynamo_tracing() and any(map(arguments.is_proxy, args)):
-        from kernbind._frameworks.torch.fx import trace_builtin
-
-        return trace_builtin(name, *args)
-    from kernbind._frameworks.torch.dynamo import run_builtin
-
-    return run_builtin(name, *args)
+    if not tracing.is_dynamo_tracing() and any(map(tracing.is_proxy, args)):
+        return adapters.adapter_for("fx").trace_builtin(name, *args)
+    return adapters.dynamo_adapter().run_builtin(name, *args)
 
 
 def _dtype_is_not(array: Any, names: frozenset[str]) -> bool:
@@ -40,7 +38,7 @@ def _dtype_is_not(array: Any, names: frozenset[str]) -> bool:
         return False
     key = type(dtype), dtype
     if key not in _dtype_names:  # NumPy takes microseconds to name one.
-        _dtype_names[key] = arguments.dtype_name(array)
+        _dtype_names[key] = convert.dtype_name(array)
     return _dtype_names[key] not in names
 
 
@@ -61,9 +59,9 @@ def _add_scalar(a: Any, b: Any, out: Any) -> Any:
     """An array of no axes stays one if it has a's dtype: then it has a gradient, and no wait."""
     if _is_number(b) or not hasattr(a, "dtype"):
         return _run("add_number" if _is_number(b) else "add_item", out, a, b)
-    if getattr(b, "weak_type", False) and arguments.dtype_name(a) in _FLOATS:
-        b = array_api.library(b).asarray(b, a.dtype)  # JAX has traced a Python number.
-    names = {arguments.dtype_name(a), arguments.dtype_name(b)}
+    if getattr(b, "weak_type", False) and convert.dtype_name(a) in _FLOATS:
+        b = array_api.namespace_of(b).asarray(b, a.dtype)  # JAX has traced a Python number.
+    names = {convert.dtype_name(a), convert.dtype_name(b)}
     is_alike = len(names) == 1 or (names <= _FLOATS and arguments.is_autocast(a))
     return _run("add_item" if is_alike else "add_number", out, a, b)
 
@@ -73,7 +71,7 @@ def add(a: Any, b: Any, pad: bool = False, *, out: Any = None) -> Any:
 
     With `pad`, they are vectors, and the shorter is extended with zeros. Integers wrap.
     """
-    if arguments.is_torch_tracing(a, b):
+    if tracing.is_torch_tracing(a, b):
         return _trace("add", a, b, pad, out)
     if not isinstance(pad, (bool, np.bool_)):
         raise ArgumentTypeError(
@@ -83,15 +81,15 @@ def add(a: Any, b: Any, pad: bool = False, *, out: Any = None) -> Any:
         a, b = b, a
     if (
         not hasattr(a, "dtype")
-        and isinstance(a, arguments.LISTS)
-        and isinstance(b, arguments.LISTS + _NUMBERS)
+        and isinstance(a, convert.LISTS)
+        and isinstance(b, convert.LISTS + _NUMBERS)
     ):
         # An op would take the narrowest integers that hold the inputs, which their sum may not fit.
-        lists = [arguments.numbers("add", name, x) for name, x in (("a", a), ("b", b))]
+        lists = [convert.numbers("add", name, x) for name, x in (("a", a), ("b", b))]
         dtype = np.result_type(*[x.dtype for x in lists if x.size] or lists)
         a, b = (x.astype(dtype) for x in lists)
     if _dtype_is_not(a, _SUMMED) or (not hasattr(a, "dtype") and _dtype_is_not(b, _SUMMED)):
-        got = arguments.dtype_name(a if hasattr(a, "dtype") else b)
+        got = convert.dtype_name(a if hasattr(a, "dtype") else b)
         raise ArgumentTypeError(f"add(): needs integers, or floats of 16 bits or more, got {got}")
     if _is_scalar(b):
         return _add_scalar(a, b, out)
@@ -110,7 +108,7 @@ def matmul(a: Any, b: Any, method: str = "auto", *, out: Any = None) -> Any:
     On Hopper GPUs, "auto" multiplies split operands on the tensor cores, as accurately as float32
     does; "fp32" uses plain arithmetic. With no GPU, this is the array library's own product.
     """
-    if arguments.is_torch_tracing(a, b):
+    if tracing.is_torch_tracing(a, b):
         return _trace("matmul", a, b, method, out)
     name = _op_for_method(method)
     if has_default_gpu() and matmul_shapes.is_plain(a, b):
@@ -123,18 +121,18 @@ def rgb_to_gray(image: Any, *, out: Any = None) -> Any:
 
     The result has the image's dtype, and its other axes. Alpha is ignored.
     """
-    if arguments.is_torch_tracing(image):
+    if tracing.is_torch_tracing(image):
         return _trace("rgb_to_gray", image, out)
     if not hasattr(image, "dtype"):
         image = _from_pictures(image)
-    if isinstance(image, arguments.LISTS) and not hasattr(image, "dtype"):
-        image = arguments.numbers("rgb_to_gray", "image", image)
+    if isinstance(image, convert.LISTS) and not hasattr(image, "dtype"):
+        image = convert.numbers("rgb_to_gray", "image", image)
         if image.dtype.kind == "i" and np.all(image == image.astype(np.uint8)):
             image = image.astype(np.uint8)
     if _dtype_is_not(image, _COLORED):
         raise ArgumentTypeError(
             f"rgb_to_gray(): argument 'image' needs uint8 or floats, got "
-            f'{arguments.dtype_name(image)}; convert it with image.astype("float32")'
+            f'{convert.dtype_name(image)}; convert it with image.astype("float32")'
         )
     return _run("rgb_to_gray", out, image)
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 import setuptools
 
 from kernbind._loading import load
-from kernbind._packaging import package
+from kernbind._packaging import package, setuptools_commands
 
 __all__ = ["Extension"]
 
@@ -30,6 +30,8 @@ class Extension(setuptools.Extension):  # type: ignore[misc]
     The other keywords are `kernbind.load`'s. A shared library that is given by its path is shipped
     with the module.
     """
+
+    _kb_attach = staticmethod(setuptools_commands.attach)
 
     def __init__(
         self,

@@ -19,7 +19,7 @@ from kernbind._base.errors import ArgumentTypeError, ArgumentValueError, Unsuppo
 from kernbind._base.locks import lasting_lock
 from kernbind._frameworks import tensorrt_layer
 from kernbind._loading.load import Archs
-from kernbind._op.arguments import dtype_name
+from kernbind._runtime.convert import dtype_name
 
 __all__ = ["add_layer", "for_onnx", "onnx_node", "plugin_library"]
 
@@ -186,9 +186,9 @@ def for_onnx(program: Any, *, archs: Archs | None = None) -> Any:
             f"for_onnx() needs torch.onnx.ops, which PyTorch {torch.__version__} lacks; use "
             "onnx_node(), or upgrade to PyTorch 2.8 or later"
         )
-    from kernbind._frameworks.torch.dispatch import _operators
+    from kernbind._frameworks.torch.dispatch import OPERATORS
 
-    operators = {x.overload: x for x in _operators.values()}
+    operators = {x.overload: x for x in OPERATORS.values()}
     graphs = [x.graph for x in program.graph_module.modules() if hasattr(x, "graph")]
     nodes = {
         x: operators[x.target] for graph in graphs for x in graph.nodes if x.target in operators

@@ -11,20 +11,18 @@ import keyword
 import re
 import reprlib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, cast
 
 from kernbind._base.errors import ArgumentTypeError, Error, UnknownNameError
+from kernbind._core import NativeModule
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from kernbind._core import Library
-
 # kb_kind, and a member's flags.
 SCALAR, ENUM, POINTER, REFERENCE, ARRAY, VECTOR, STRUCT = range(1, 8)
 BIT_FIELD, OVERLAPS, INITIALIZED, ALTERNATIVE = 1, 2, 4, 8
-
 
 _RESERVED_BY_ENUM = re.compile(r"mro|_[^_](.*[^_])?_")
 
@@ -41,8 +39,8 @@ class Description(NamedTuple):
     members: list[Any]
 
 
-def describe(library: Library, address: int) -> Description:
-    about = Description(*library.describe(address))
+def describe(native: NativeModule, address: int) -> Description:
+    about = Description(*native.describe(address))
     if about.kind == ENUM and about.dtype == "uint64":  # The library gives their bits, as int64.
         about.members[:] = [(name, value % 2**64) for name, value in about.members]
     return about
@@ -84,19 +82,19 @@ def scalar_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(name)
 
 
-def dtype_of(library: Library, address: int) -> np.dtype[Any]:
+def dtype_of(native: NativeModule, address: int) -> np.dtype[Any]:
     import numpy as np
 
-    about = describe(library, address)
+    about = describe(native, address)
     if about.kind in (ARRAY, VECTOR):
-        inner = dtype_of(library, about.element)
+        inner = dtype_of(native, about.element)
         return np.dtype((inner.base, (about.length, *inner.shape)))
     if about.kind != STRUCT:
         return np.dtype("uint64") if about.element else scalar_dtype(about.dtype)
     members = [member for member in about.members if not member[3] & BIT_FIELD]
     fields: Any = {
         "names": [member[0] for member in members],
-        "formats": [dtype_of(library, member[1]) for member in members],
+        "formats": [dtype_of(native, member[1]) for member in members],
         "offsets": [member[2] for member in members],
         "itemsize": about.size,
     }
@@ -110,21 +108,21 @@ def record_dtype(record: Any) -> np.dtype[Any]:
     return dtype
 
 
-def zero_of(library: Library, address: int) -> Any:
-    about = describe(library, address)
+def zero_of(native: NativeModule, address: int) -> Any:
+    about = describe(native, address)
     if about.kind in (ARRAY, VECTOR):
-        items = [zero_of(library, about.element) for _ in range(about.length)]
+        items = [zero_of(native, about.element) for _ in range(about.length)]
         return items if about.kind == ARRAY else (1, 1, 1) if about.name == "dim3" else tuple(items)
     if about.kind == STRUCT:
-        return class_of(library, address)()
+        return class_of(native, address)()
     return None if about.element else 0.0 if "float" in about.dtype else 0
 
 
 class _Owner:
     """Keeps a class's library, which owns the memory that the class has addresses in."""
 
-    def __init__(self, library: Library, name: str) -> None:
-        self.library, self.name = library, name
+    def __init__(self, native: NativeModule, name: str) -> None:
+        self.native, self.name = native, name
 
     def __reduce__(self) -> NoReturn:
         raise ArgumentTypeError(
@@ -133,16 +131,14 @@ class _Owner:
 
 
 def _reduce(instance: Any, protocol: object = None) -> tuple[Any, ...]:
-    from kernbind._loading.pickling import instance_of
-
     owner = instance._kb_owner
     plain = int(instance) if isinstance(instance, int) else instance._kb_values()
-    return instance_of, (owner.library, owner.name, plain)
+    return instance_of, (owner.native, owner.name, plain)
 
 
 class _Dtype:
     def __get__(self, instance: object, owner: type[Struct]) -> np.dtype[Any]:
-        return dtype_of(owner._kb_owner.library, owner._kb_type)
+        return dtype_of(owner._kb_owner.native, owner._kb_type)
 
 
 class _Scope(type):
@@ -151,10 +147,8 @@ class _Scope(type):
     _kb_owner: _Owner
 
     def _kb_statics(cls) -> Any:
-        from kernbind._loading.module import scope_of
-
         if "_kb_scope" not in vars(cls):
-            cls._kb_scope = scope_of(cls._kb_owner.library, cls._kb_owner.name)
+            cls._kb_scope = Struct._kb_open_scope(cls._kb_owner.native, f"{cls._kb_owner.name}::")
         return cls._kb_scope
 
     def __getattr__(cls, name: str) -> Any:
@@ -183,6 +177,9 @@ class Struct(metaclass=_Scope):
     _kb_type: ClassVar[int]
     _kb_members: ClassVar[dict[str, tuple[int, int]]]  # Each one's type and flags.
     _kb_positional: ClassVar[list[str]]  # As in C++, a union has only its first member.
+    # Returns the Namespace for a scope such as "Vec::". Namespaces hold structs, so that class is
+    # in a higher layer, and _loading/module.py sets this.
+    _kb_open_scope: ClassVar[Callable[[NativeModule, str], Any]]
 
     dtype = _Dtype()
 
@@ -212,7 +209,7 @@ class Struct(metaclass=_Scope):
                     "and default values do not run"
                 )
             elif not flags & OVERLAPS:
-                self.__dict__[name] = zero_of(self._kb_owner.library, address)
+                self.__dict__[name] = zero_of(self._kb_owner.native, address)
 
     def _kb_is_replaced(self, name: str, given: Iterable[str]) -> bool:
         """Whether the member is in a union that has, or can have, another in its place."""
@@ -246,12 +243,12 @@ class Struct(metaclass=_Scope):
         self.__dict__[name] = value
 
     def __copy__(self) -> Struct:
-        return cast(Struct, wrap(self._kb_owner.library, self._kb_type, self._kb_values()))
+        return cast(Struct, wrap(self._kb_owner.native, self._kb_type, self._kb_values()))
 
     def __deepcopy__(self, memo: dict[int, object]) -> Struct:
         """Unlike a pickle, it shares the module."""
         members = copy.deepcopy(self._kb_values(), memo)
-        return cast(Struct, wrap(self._kb_owner.library, self._kb_type, members))
+        return cast(Struct, wrap(self._kb_owner.native, self._kb_type, members))
 
     def __eq__(self, other: object) -> bool:
         if type(other) is not type(self):
@@ -285,7 +282,7 @@ class Overlapping(Struct):
     def _kb_settle(self) -> dict[str, Any]:
         """Makes the members agree, and returns them all."""
         given = {name: x for name, x in self.__dict__.items() if name in self._kb_spans}
-        now, whole = self._kb_owner.library.settle(self._kb_type, given, self._kb_bytes)
+        now, whole = self._kb_owner.native.settle(self._kb_type, given, self._kb_bytes)
         object.__setattr__(self, "_kb_bytes", now)
         self.__dict__.update(given)
         return dict(vars(whole))
@@ -346,8 +343,8 @@ class Overlapping(Struct):
 _MUTABLE = (list, dict, Struct)
 
 
-def _make_struct(library: Library, about: Description) -> Any:
-    types = {m[0]: describe(library, m[1]) for m in about.members}
+def _make_struct(native: NativeModule, about: Description) -> Any:
+    types = {m[0]: describe(native, m[1]) for m in about.members}
     lines = [f"    {member.name} {name};" for name, member in types.items()]
     doc = "\n".join([f"struct {about.name} {{", *lines, f"}};  // {about.size} bytes"])
     spans = {
@@ -367,34 +364,34 @@ def _make_struct(library: Library, about: Description) -> Any:
     return _Scope(about.name, (Overlapping if spans else Struct,), attributes)
 
 
-def _make_class(library: Library, address: int, about: Description) -> type[Any]:
+def _make_class(native: NativeModule, address: int, about: Description) -> type[Any]:
     if about.kind == ENUM:
         allowed = [m for m in about.members if not _RESERVED_BY_ENUM.fullmatch(m[0])]
         names = {name for name, _ in allowed}
         allowed += [(python_spelling(n), x) for n, x in allowed if python_spelling(n) not in names]
         made = cast(Any, enum.IntEnum)(about.name, list(dict(allowed).items()), module="kernbind")
     else:
-        made = _make_struct(library, about)
+        made = _make_struct(native, about)
     made.__reduce_ex__ = _reduce
-    made._kb_owner = _Owner(library, about.name)
+    made._kb_owner = _Owner(native, about.name)
     made._kb_type = address
     return cast("type[Any]", made)
 
 
-def class_of(library: Library, address: int) -> type[Any]:
-    if address not in library.classes:
-        about = describe(library, address)
+def class_of(native: NativeModule, address: int) -> type[Any]:
+    if address not in native.classes:
+        about = describe(native, address)
         # A template's instance is a build of its own, which describes the same struct again.
         key = address if "(" in about.name else (about.name, about.size)
-        if key not in library.classes:
-            library.classes[key] = _make_class(library, address, about)
-        library.classes[address] = library.classes[key]
-    return library.classes[address]
+        if key not in native.classes:
+            native.classes[key] = _make_class(native, address, about)
+        native.classes[address] = native.classes[key]
+    return native.classes[address]
 
 
-def wrap(library: Library, address: int, plain: Any) -> Any:
+def wrap(native: NativeModule, address: int, plain: Any) -> Any:
     """A result as an instance of its struct or enum."""
-    made = class_of(library, address)
+    made = class_of(native, address)
     if issubclass(made, Struct):
         struct = made.__new__(made)
         struct.__dict__.update(plain)
@@ -403,3 +400,19 @@ def wrap(library: Library, address: int, plain: Any) -> Any:
         return made(plain)
     except (ValueError, TypeError):  # Flags, combined; or the enum has no members.
         return plain
+
+
+def instance_of(native: NativeModule, name: str, plain: Any) -> Any:
+    """Unpickles a struct or an enumerator."""
+    address = Struct._kb_open_scope(native, "")[name]._kb_type
+    if describe(native, address).dtype == "uint64":  # The first release stored 2**63 as -2**63.
+        plain %= 2**64
+    made = wrap(native, address, plain)
+    if isinstance(made, Overlapping):
+        try:
+            made._kb_settle()
+        except ValueError:  # The first release kept a union's older members; the last one won.
+            made = wrap(native, address, {})
+            for member, value in plain.items():
+                setattr(made, member, value)
+    return made

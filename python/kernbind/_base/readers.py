@@ -1,7 +1,7 @@
 """How other libraries' objects are read. The extension asks once for each type.
 
-A reader is None for the buffer protocol, a `torch_tensors.Support`, the CuPy module, or a function that
-returns one of the tuples below. No framework is imported here: the object came from it.
+A reader is None for the buffer protocol, a `torch_tensors.Support`, the CuPy module, or a function
+that returns one of the tuples below. No framework is imported here: the object came from it.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kernbind._base import torch_tensors, versions
+from kernbind._base.tracing import is_proxy
 from kernbind._base.wrappers import FREED_ANY_TIME, READ_ONLY
 
 CAPSULE = 0  # capsule, flags
@@ -124,23 +125,10 @@ def _read_class(made: Any) -> Reading:
     return OTHER, f"the class {made.__name__}"
 
 
-def tracing_framework() -> str | None:
-    """The one that is making a graph of this thread's code, as jax.jit and tf.function do."""
-    jax, tf = sys.modules.get("jax._src.core"), sys.modules.get("tensorflow")
-    if jax and not jax.trace_state_clean():
-        versions.require("jax")
-        if jax.unsafe_am_i_under_a_jit():
-            return "jax"
-    if tf and tf.inside_function():
-        return "tensorflow"
-    torch = sys.modules.get("torch")
-    return "torch" if torch and torch_tensors.is_tracing(torch) else None
-
-
 def _is_traced(sample: object) -> bool:
     jax, tensorflow = sys.modules.get("jax"), sys.modules.get("tensorflow")
     return bool(
-        isinstance(sample, getattr(sys.modules.get("torch.fx"), "Proxy", ()))
+        is_proxy(sample)
         or (jax and isinstance(sample, jax.core.Tracer))
         or (tensorflow and tensorflow.is_tensor(sample) and tensorflow.is_symbolic_tensor(sample))
     )
@@ -165,16 +153,18 @@ def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
     if isinstance(sample, (int, float, complex)):  # A subclass, such as an enum.
         plain = next(number for number in (int, float, complex) if isinstance(sample, number))
         return lambda value: (NUMBER, plain(value), "", getattr(value, "_kb_type", 0))
-    library = kind.__module__.partition(".")[0].replace("jaxlib", "jax")
-    if library in ("jax", "tensorflow"):
-        versions.require(library)
+    framework = kind.__module__.partition(".")[0].replace("jaxlib", "jax")
+    if framework in ("jax", "tensorflow"):
+        versions.require(framework)
     if _is_traced(sample):
         return lambda _: (OTHER, "a traced array; only an op can be traced, so make one with .op()")
     # TensorFlow's and JAX's arrays are immutable, but their capsules do not say so.
-    if library == "tensorflow" and (hasattr(kind, "__dlpack__") or kind.__name__ == "EagerTensor"):
+    if framework == "tensorflow" and (
+        hasattr(kind, "__dlpack__") or kind.__name__ == "EagerTensor"
+    ):
         return _read_tensorflow
     if hasattr(kind, "__dlpack__"):
-        flags = READ_ONLY if library == "jax" else 0
+        flags = READ_ONLY if framework == "jax" else 0
         return functools.partial(_read_dlpack, flags=flags)
     if hasattr(sample, "__cuda_array_interface__"):
         return _read_interface

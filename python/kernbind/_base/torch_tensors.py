@@ -21,6 +21,7 @@ from typing import Any
 
 from kernbind._base import versions
 from kernbind._base.errors import ArgumentValueError
+from kernbind._core import NativeModule, attach_torch
 
 _WORD = 8
 _IMPL_SIZE = 256  # The dispatch keys lie well within this.
@@ -72,7 +73,7 @@ def _bits(torch: Any, keys: Any) -> int:
     return _stored_keys(torch, keys) ^ _stored_keys(torch, _key_set(torch, "Undefined"))
 
 
-def _find_native(torch: Any) -> tuple[Any, ...]:
+def _find_for_calls(torch: Any) -> tuple[Any, ...]:
     """What `torch_attach` takes."""
     # The first tensor may be met while PyTorch traces.
     with torch.utils._python_dispatch._disable_current_modes(), torch._C._DisableFuncTorch():
@@ -115,10 +116,10 @@ def _harmless_keys(torch: Any) -> int:
 class Support:
     def __init__(self, torch: Any) -> None:
         self._torch = torch
-        self.native = (torch.Tensor, None, 0, 0, 0, 0, 0, 0)
+        self.for_calls = (torch.Tensor, None, 0, 0, 0, 0, 0, 0)
         harmless = autocast = 0
         with contextlib.suppress(*_NOT_FOUND):
-            self.native = (torch.Tensor, *_find_native(torch))
+            self.for_calls = (torch.Tensor, *_find_for_calls(torch))
         with contextlib.suppress(*_NOT_FOUND):
             autocast = _bits(torch, _key_set(torch, "AutocastCPU", "AutocastCUDA"))
             harmless = _harmless_keys(torch)
@@ -195,7 +196,7 @@ def slow_path() -> str | None:
     found = support()
     empty_cpu, empty_cuda, wrap, _, harmless = found.for_ops[:5]
     slow = {
-        "each call reads its tensors through Python": not found.native[1],
+        "each call reads its tensors through Python": not found.for_calls[1],
         "each op goes through the dispatcher": not harmless,
         "an op makes its outputs through Python": not (
             empty_cpu and wrap and (empty_cuda or not torch.version.cuda)
@@ -243,10 +244,10 @@ def is_watching(torch: Any) -> bool:
     return has_tangents or torch._C._are_functorch_transforms_active() or is_tracing(torch)
 
 
-def check_direct_call(function: Any, library: Any, args: list[Any], tensors: list[Any]) -> None:
+def check_direct_call(
+    function: Any, native: NativeModule, args: list[Any], tensors: list[Any]
+) -> None:
     """The extension asks when PyTorch may be tracing, or in forward mode, and at the first call."""
-    from kernbind._core import attach_torch
-
     torch = sys.modules["torch"]
     if getattr(torch.__spec__, "_initializing", False):  # Another thread is importing it.
         return
@@ -258,7 +259,7 @@ def check_direct_call(function: Any, library: Any, args: list[Any], tensors: lis
         )
     # A function of plain numbers and no state gives a constant, which a trace may hold.
     if is_tracing(torch) and (
-        library.has_state or not all(isinstance(x, (int, float, str)) for x in args)
+        native.has_state or not all(isinstance(x, (int, float, str)) for x in args)
     ):
         raise ArgumentValueError(
             f"{function.__name__}(): PyTorch is tracing, and would leave a direct call out of its "

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from kernbind import _core
 from kernbind._base.errors import UnsupportedError
-from kernbind._runtime.devices import devices
 
 
 class Framework(NamedTuple):
@@ -64,7 +63,8 @@ def _requirement(name: str) -> str:
         return f"'jax[cuda{major if sys.version_info >= (3, 11) else 12}]'"
     if name == "torch" and major == 12:
         # pip's PyTorch is built without Pascal from 2.8, and for CUDA 13 from 2.11.
-        return "'torch<2.8'" if devices()[0].capability < (7, 0) else "'torch<2.11'"
+        _, capability, *_ = _core.describe_device(0)
+        return "'torch<2.8'" if capability < (7, 0) else "'torch<2.11'"
     return "'tensorflow[and-cuda]'" if name == "tensorflow" else name
 
 

@@ -5,17 +5,15 @@ from __future__ import annotations
 import functools
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kernbind import _core
 from kernbind._base.errors import DeviceError
 from kernbind._base.locks import lasting_lock
 from kernbind._loading.load import load
 from kernbind._op import array_api
+from kernbind._op.op import Op
 from kernbind._runtime.devices import devices
-
-if TYPE_CHECKING:
-    from kernbind._op.op import Op
 
 _PREFIX = "builtin_"
 _FOLDER = os.path.join(os.path.dirname(_core.__file__), "kernels")
@@ -128,7 +126,7 @@ _MAKERS: dict[str, Callable[[], Op]] = {
 }
 
 
-class _Ops(dict[str, "Op"]):
+class _Ops(dict[str, Op]):
     def __missing__(self, name: str) -> Op:
         with _lock:
             if name not in self:

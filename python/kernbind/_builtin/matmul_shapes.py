@@ -12,6 +12,7 @@ import numpy as np
 from kernbind._base.errors import ArgumentTypeError, ArgumentValueError
 from kernbind._builtin.definitions import OPS, has_default_gpu
 from kernbind._op import arguments, array_api
+from kernbind._runtime import convert
 
 
 def is_plain(a: Any, b: Any) -> bool:
@@ -26,15 +27,15 @@ def is_plain(a: Any, b: Any) -> bool:
 
 
 def _operand(name: str, value: Any, other: Any) -> Any:
-    if isinstance(value, arguments.LISTS) and not hasattr(value, "dtype"):
-        numbers = arguments.numbers("matmul", name, value)
-        value = array_api.like(arguments.converted("matmul", name, numbers, np.dtype("f4")), other)
+    if isinstance(value, convert.LISTS) and not hasattr(value, "dtype"):
+        numbers = convert.numbers("matmul", name, value)
+        value = array_api.like(convert.converted("matmul", name, numbers, np.dtype("f4")), other)
     if not hasattr(value, "dtype"):
         raise ArgumentTypeError(
             f"matmul(): argument '{name}' needs an array, got {type(value).__name__}"
         )
     if isinstance(value, np.ndarray):
-        value = arguments.bare_array("matmul", name, value)
+        value = convert.bare_array("matmul", name, value)
     if not getattr(value.dtype, "isnative", True):
         raise ArgumentTypeError(
             f"matmul(): argument '{name}' has the other byte order; convert it with "
@@ -42,9 +43,9 @@ def _operand(name: str, value: Any, other: Any) -> Any:
         )
     if arguments.is_autocast(value):
         value = value.float()
-    if arguments.dtype_name(value) != "float32":
+    if convert.dtype_name(value) != "float32":
         raise ArgumentTypeError(
-            f"matmul(): argument '{name}' needs float32, got {arguments.dtype_name(value)}; "
+            f"matmul(): argument '{name}' needs float32, got {convert.dtype_name(value)}; "
             f'convert it with {name}.astype("float32"), or in PyTorch {name}.to(torch.float32)'
         )
     if getattr(value.shape, "rank", 0) is None:
@@ -65,8 +66,8 @@ def _joint_length(left: Any, right: Any) -> Any:
     if isinstance(left, int) or isinstance(right, int):
         known, other = (left, right) if isinstance(left, int) else (right, left)
         return other if known == 1 else known
-    if arguments.owner_of(left) == "tensorflow":
-        return array_api.library(left).where(left == 1, right, left)
+    if convert.owner_of(left) == "tensorflow":
+        return array_api.namespace_of(left).where(left == 1, right, left)
     return left
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from kernbind._base import c_types
 from kernbind._base.errors import Error
-from kernbind._core import Function, Library
+from kernbind._core import Function, NativeModule
 from kernbind._loading import command_line
 from kernbind._loading.module import Module
 
@@ -36,30 +36,28 @@ def _overloads(name: str, function: Function, has_gpu: bool) -> Iterator[dict[st
         yield {"name": name, **overload, "facts": facts}
 
 
-def _struct(library: Library, name: str, about: c_types.Description) -> dict[str, Any]:
+def _struct(native: NativeModule, name: str, about: c_types.Description) -> dict[str, Any]:
     members = [
-        {"name": member, "type": c_types.describe(library, kind).name, "offset": offset}
+        {"name": member, "type": c_types.describe(native, kind).name, "offset": offset}
         for member, kind, offset, _ in about.members
     ]
     return {"name": name, "size": about.size, "members": members}
 
 
 def _describe(module: Module, has_gpu: bool) -> dict[str, list[Any]]:
-    library = module._kb_symbols.library
+    native = module._kb_symbols.native
     found: dict[str, list[Any]] = {"functions": [], "structs": [], "enums": [], "globals": []}
-    for name, kind, number in library.symbols():
+    for name, kind, number in native.symbols():
         if kind == "function":
-            found["functions"] += _overloads(name, library.find(f"::{name}"), has_gpu)
+            found["functions"] += _overloads(name, native.find(f"::{name}"), has_gpu)
             continue
-        about = c_types.describe(
-            library, number if kind == "type" else library.variable_type(number)
-        )
+        about = c_types.describe(native, number if kind == "type" else native.variable_type(number))
         if kind == "variable":
             found["globals"].append({"name": name, "type": about.name, "size": about.size})
         elif about.kind == c_types.ENUM:
             found["enums"].append({"name": name, "values": dict(about.members)})
         else:
-            found["structs"].append(_struct(library, name, about))
+            found["structs"].append(_struct(native, name, about))
     return found
 
 
@@ -98,7 +96,7 @@ def _heading(file: str, device: str, about: dict[str, Any]) -> str:
 
 def run(options: argparse.Namespace) -> int:
     module = command_line.load(options, inspect=True)
-    about = module._kb_symbols.library.about()
+    about = module._kb_symbols.native.about()
     runs = about["origin"] == "source" and not options.arch
     if runs:  # Only loaded code shows its facts and its missing symbols.
         module = command_line.load(options)

@@ -18,8 +18,8 @@ from kernbind._core import Function
 from kernbind._loading import command_line
 from kernbind._loading.command_line import UsageError
 from kernbind._loading.module import Module
-from kernbind._op.arguments import converted, numbers, open_dtype
 from kernbind._op.op import Op
+from kernbind._runtime.convert import converted, numbers, open_dtype
 
 _NAMED = re.compile(r"(?s)((?!\d)\w[\w.]*)=(.*)")
 _OP_OPTIONS = "threads", "bind", "zeros", "scratch", "success"

@@ -5,19 +5,16 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from kernbind._base.c_types import record_dtype, scalar_dtype
 from kernbind._base.errors import ArgumentTypeError
 from kernbind._base.readers import ALLOCATORS
-from kernbind._op.arguments import bare_array, owner_of
 from kernbind._op.array_api import like
-
-if TYPE_CHECKING:
-    from kernbind._op.op import Op
-
+from kernbind._op.op import Op
+from kernbind._runtime.convert import bare_array, owner_of
 
 _scalar_dtype = functools.cache(scalar_dtype)
 

@@ -6,13 +6,11 @@ import gc
 import os
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kernbind._base.errors import ArgumentValueError
 from kernbind._core import OpBase
-
-if TYPE_CHECKING:
-    from kernbind._op.op import Op
+from kernbind._op.op import Op
 
 PROCESS = os.urandom(16).hex()
 #: Each says that its framework has no call queued. Such a call can outlive the graph that made it.
@@ -27,7 +25,7 @@ class Publication:
 
     def __init__(self, op: Op, is_stateful: bool) -> None:
         self.is_stateful = is_stateful
-        self.has_state = is_stateful or op._library.has_state
+        self.has_state = is_stateful or op._native.has_state
         self.op = OpBase()  # Without the vjp and what was traced, which refer to graphs.
         self.op._share(op)
         self.name = self.op._publish(False)
@@ -52,6 +50,9 @@ def _check_reopened(name: str, process: str | None) -> None:
             f"this executable calls the op {name} of a module with variables in another process; "
             "compile it again, or store it with jax.export"
         )
+
+
+_check_reopened.__module__ = "kernbind._publication"  # See _stored_names.py.
 
 
 def publication_of(op: Op) -> Publication:

@@ -101,7 +101,7 @@ def _check_array(op: Op, name: str, dtype: str, shape: Sequence[Any] | None) -> 
 
 
 def _compiled(op: Op, archs: Archs | None) -> bytes:
-    origin = op._library.about()["origin"]
+    origin = op._native.about()["origin"]
     if origin == "library":
         raise ArgumentValueError(
             f"{op.__name__}(): an engine cannot hold a library that was built elsewhere; load its "
@@ -111,13 +111,13 @@ def _compiled(op: Op, archs: Archs | None) -> bytes:
         raise ArgumentValueError(
             f"{op.__name__}(): its bundle is already compiled, so archs can have no effect"
         )
-    if not archs and origin == "source" and op._library.device == "cpu":
+    if not archs and origin == "source" and op._native.device == "cpu":
         raise ArgumentValueError(
             f"{op.__name__}(): its module is on the CPU, and an engine needs code for a GPU; say "
             'which, as with archs=["90"]'
         )
     try:
-        return op._library.save_compiled(encode_archs(archs), ())
+        return op._native.save_compiled(encode_archs(archs), ())
     finally:
         issue_warnings(stacklevel=4)
 
@@ -157,7 +157,7 @@ def make(op: Any, args: Sequence[Any], named: Mapping[str, Any], archs: Archs | 
 
 def check_apart(op: Op, others: Iterable[Op]) -> None:
     """`others` are the ops of the network's other layers."""
-    if op._is_stateful() and any(other._library is op._library for other in others):
+    if op._is_stateful() and any(other._native is op._native for other in others):
         raise ArgumentValueError(
             f"{op.__name__}(): its module can change its variables, which two layers cannot share; "
             "make them const, or load the source again for each layer"

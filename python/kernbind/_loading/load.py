@@ -107,10 +107,10 @@ def build(
     and the module can only be inspected."""
     sources = _sources(paths, defines, include_dirs, libraries, options, headers)
     try:
-        library = _core.load(text, sources, str(device), arch, check, inspect)
+        native = _core.load(text, sources, str(device), arch, check, inspect)
     finally:
         issue_warnings(stacklevel=3)
-    return Module(library)
+    return Module(native)
 
 
 def load(

@@ -5,13 +5,14 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from kernbind._base.errors import Error
+
 
 def _run_cell(shell: Any, line: str, cell: str) -> None:
     import shlex
 
     from IPython.core.error import UsageError
 
-    from kernbind._base.errors import Error
     from kernbind._loading import command_line
 
     parser = command_line.Parser("%%kernbind", description="Loads the cell as CUDA source.")

@@ -6,9 +6,9 @@ import enum
 from collections.abc import Iterator
 from typing import Any
 
-from kernbind._base.c_types import ENUM, class_of, describe, unescaped, wrap
+from kernbind._base.c_types import ENUM, Struct, class_of, describe, unescaped, wrap
 from kernbind._base.errors import ArgumentTypeError, UnknownNameError
-from kernbind._core import Library
+from kernbind._core import NativeModule
 from kernbind._loading.variable import Variable
 
 _MOST_SPELLINGS = 64  # Of one name: each inline namespace doubles them.
@@ -17,8 +17,8 @@ _MOST_SPELLINGS = 64  # Of one name: each inline namespace doubles them.
 class _Symbols:
     """Every qualified name of a library, read at first need."""
 
-    def __init__(self, library: Library) -> None:
-        self.library = library
+    def __init__(self, native: NativeModule) -> None:
+        self.native = native
         self._table: dict[str, tuple[str, int]] | None = None
         self._variables: dict[int, Variable] = {}
         self._spellings: dict[str, list[str]] | None = None
@@ -26,9 +26,9 @@ class _Symbols:
     @property
     def table(self) -> dict[str, tuple[str, int]]:
         if self._table is None:
-            table = {name: (kind, number) for name, kind, number in self.library.symbols()}
+            table = {name: (kind, number) for name, kind, number in self.native.symbols()}
             for name, (kind, number) in list(table.items()):
-                about = describe(self.library, number) if kind == "type" else None
+                about = describe(self.native, number) if kind == "type" else None
                 scope = name[: name.rfind("::") + 2] if "::" in name else ""
                 for member in about.members if about and about.kind == ENUM else ():
                     table.setdefault(f"{name}::{member[0]}", ("enumerator", number))
@@ -44,7 +44,7 @@ class _Symbols:
         """The table's names, and each without some of its inline namespaces; to what they name."""
         if self._spellings is not None:
             return self._spellings
-        inline = set(self.library.about()["inline_namespaces"] or ())
+        inline = set(self.native.about()["inline_namespaces"] or ())
         spellings: dict[str, list[str]] = {}
         for name in self.table:
             *parts, last = name.split("::") if inline else [name]
@@ -59,7 +59,7 @@ class _Symbols:
 
     def _is_member(self, name: str) -> bool:
         kind, number = self.table.get(name.rpartition("::")[0], ("", 0))
-        return kind == "type" and describe(self.library, number).kind != ENUM
+        return kind == "type" and describe(self.native, number).kind != ENUM
 
     def _qualify(self, name: str) -> str:
         """Namespaces may be left out where that is unambiguous, and spaces differ freely."""
@@ -89,15 +89,16 @@ class _Symbols:
         qualified = self._qualify(name)
         kind, number = self.table.get(qualified, ("function", 0))
         if kind == "function":
-            return self.library.find(qualified)
+            return self.native.find(qualified)
         if kind == "variable":
-            return self._variables.setdefault(number, Variable(self.library, qualified, number))
+            variable = Variable(self.native, qualified, number, unpickle_member)
+            return self._variables.setdefault(number, variable)
         if kind == "ambiguous":
             raise UnknownNameError(f"several enums have a '{name}'; write it as Enum.{name}")
         if kind == "type":
-            return class_of(self.library, number)
-        values = dict(describe(self.library, number).members)
-        return wrap(self.library, number, values[qualified.rpartition("::")[2]])
+            return class_of(self.native, number)
+        values = dict(describe(self.native, number).members)
+        return wrap(self.native, number, values[qualified.rpartition("::")[2]])
 
     def names_in(self, scope: str) -> list[str]:
         names = (
@@ -144,20 +145,13 @@ class Namespace:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from kernbind._loading.pickling import member
-
-        return member, (self._kb_symbols.library, self._kb_scope[:-2])
+        return unpickle_member, (self._kb_symbols.native, self._kb_scope[:-2])
 
     def __dir__(self) -> list[str]:
         return self._kb_symbols.names_in(self._kb_scope)
 
     def __repr__(self) -> str:
         return f"<kernbind namespace {self._kb_scope[:-2]}>"
-
-
-def scope_of(library: Library, name: str) -> Namespace:
-    """The static members and nested types of a struct."""
-    return Namespace(_Symbols(library), f"{name}::")
 
 
 class _Listing:
@@ -186,16 +180,24 @@ class Module(Namespace):
         are its attributes; `m["name"]` takes any C++ spelling."""
     )
 
-    def __init__(self, library: Library) -> None:
-        super().__init__(_Symbols(library), "")
+    def __init__(self, native: NativeModule) -> None:
+        super().__init__(_Symbols(native), "")
 
     @property
     def device(self) -> str:
         """Where host arrays run: "cpu" or "cuda:N"."""
-        return self._kb_symbols.library.device
+        return self._kb_symbols.native.device
 
     def __dir__(self) -> list[str]:
         return sorted({*super().__dir__(), "device"})
 
     def __repr__(self) -> str:
         return f"<kernbind module on {self.device}: {', '.join(super().__dir__())}>"
+
+
+def unpickle_member(native: NativeModule, name: str) -> Any:
+    """Unpickles the module itself, a namespace or a variable."""
+    return Module(native)[name] if name else Module(native)
+
+
+Struct._kb_open_scope = lambda native, scope: Namespace(_Symbols(native), scope)

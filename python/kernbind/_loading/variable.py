@@ -9,10 +9,9 @@ from typing import Any
 
 from kernbind._base.c_types import ARRAY, BIT_FIELD, STRUCT, VECTOR, describe, dtype_of
 from kernbind._base.errors import ArgumentTypeError, ArgumentValueError, UnknownNameError
-from kernbind._base.readers import tracing_framework
-from kernbind._core import Library
+from kernbind._base.tracing import is_dynamo_tracing, tracing_framework
+from kernbind._core import NativeModule
 from kernbind._loading.temporaries import Use, use_of_item
-from kernbind._op.arguments import is_dynamo_tracing
 
 
 def _is_array(value: Any) -> bool:
@@ -88,10 +87,10 @@ class Variable:
     """`v[key]` reads a copy, and `v[key] = value` assigns. The key is `...` for the whole, or any
     NumPy index. Both wait for the device."""
 
-    def __init__(self, library: Library, name: str, index: int) -> None:
-        self._library, self._name, self._index = library, name, index
-        self._type = library.variable_type(index)
-        self._about = describe(library, self._type)
+    def __init__(self, native: NativeModule, name: str, index: int, unpickle: object) -> None:
+        self._native, self._name, self._index, self._unpickle = native, name, index, unpickle
+        self._type = native.variable_type(index)
+        self._about = describe(native, self._type)
         self._is_assigned = False
         self.__doc__ = f"{self._about.name} {name};"
 
@@ -105,17 +104,17 @@ class Variable:
         import numpy as np
 
         if self._about.kind != ARRAY:
-            value = self._library.read(self._index)
+            value = self._native.read(self._index)
             if _is_whole(key):
                 return value
             if isinstance(key, str):
                 return getattr(value, self._member(self._type, key)[0])
             return value[key] if isinstance(key, (int, slice)) else np.asarray(value)[key]
-        dtype = dtype_of(self._library, self._type)
+        dtype = dtype_of(self._native, self._type)
         if dtype.base.metadata:  # NumPy has no such float.
-            array = np.array(self._library.read(self._index), np.float32)
+            array = np.array(self._native.read(self._index), np.float32)
         else:
-            array = np.frombuffer(self._library.read(self._index, True), dtype.base)
+            array = np.frombuffer(self._native.read(self._index, True), dtype.base)
         # In NumPy a part is a view, so its reader could expect a write to reach the variable.
         array.flags.writeable = key is ... or use is Use.WRITTEN_BACK
         return array.reshape(dtype.shape)[key]
@@ -137,7 +136,7 @@ class Variable:
         item, axes = self._elements(self._type, key, value)
         if _is_whole(key):
             try:
-                self._library.write(self._index, _on_host(value))
+                self._native.write(self._index, _on_host(value))
                 return
             except (ArgumentTypeError, ArgumentValueError):
                 if isinstance(value, (str, bytes)) or _rank(value) >= max(len(axes), 1):
@@ -151,11 +150,11 @@ class Variable:
                 raise ArgumentTypeError(f"'{key}' is a bit-field; assign the whole of its struct")
             item, inner = self._elements(member, key, value)
             key, axes = ..., axes + inner
-        about = describe(self._library, item)
+        about = describe(self._native, item)
         if about.kind == STRUCT and isinstance(value, (list, tuple)):
             value = _records(value)
         elif about.kind == VECTOR and isinstance(value, numbers.Real):
-            value = complex(value) if "Complex" in describe(self._library, member).name else value
+            value = complex(value) if "Complex" in describe(self._native, member).name else value
         elif isinstance(value, (str, bytes)):  # For a row of characters.
             text = value.encode() if isinstance(value, str) else value
             value = np.frombuffer(
@@ -173,34 +172,32 @@ class Variable:
             values = _flat(_on_host(value), offsets.shape)
         except ArgumentValueError as error:
             raise ArgumentValueError(f"that part of variable '{self._name}' {error}") from None
-        self._library.write(self._index, values, item, offsets.tobytes(), len(values) == 1)
+        self._native.write(self._index, values, item, offsets.tobytes(), len(values) == 1)
 
     def _elements(self, address: int, key: Any, value: Any) -> tuple[int, list[tuple[int, int]]]:
         """A type's innermost elements: their type, and each axis's length and step in bytes."""
         axes: list[tuple[int, int]] = []
         # In C++, 4 is the dim3 (4, 1, 1) or the complex 4 + 0i. A lone cuComplex is named float2.
         is_one_vector = isinstance(value, numbers.Real) and re.search(
-            r"\bdim3\b|\bcu\w*Complex\b|^(float|double)2$", describe(self._library, address).name
+            r"\bdim3\b|\bcu\w*Complex\b|^(float|double)2$", describe(self._native, address).name
         )
         kinds = (ARRAY,) if _is_complex(value) else (ARRAY, VECTOR)  # It fills a whole float2.
-        while (about := describe(self._library, address)).kind in kinds:
+        while (about := describe(self._native, address)).kind in kinds:
             if about.kind == VECTOR and is_one_vector and not _may_index(key, len(axes)):
                 break
             address = about.element
-            axes.append((about.length, describe(self._library, address).size))
+            axes.append((about.length, describe(self._native, address).size))
         return address, axes
 
     def _member(self, address: int, name: str) -> Any:
-        about = describe(self._library, address)
+        about = describe(self._native, address)
         for member in about.members if about.kind == STRUCT else ():
             if member[0] == name:
                 return member
         raise UnknownNameError(f"{about.name} has no member '{name}'")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from kernbind._loading.pickling import member
-
-        return member, (self._library, self._name)
+        return self._unpickle, (self._native, self._name)
 
     def __repr__(self) -> str:
         return f"<kernbind variable {self._name}: {self._about.name}>"

@@ -7,33 +7,29 @@ import copy
 import functools
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
-from kernbind._base import torch_tensors, versions
+from kernbind._base import torch_tensors
 from kernbind._base.c_types import Struct, scalar_dtype, unescaped
-from kernbind._base.errors import ArgumentOverflowError, ArgumentTypeError, ArgumentValueError
-from kernbind._base.readers import ALLOCATORS, tracing_framework
-from kernbind._core import ArrayBase
+from kernbind._base.errors import ArgumentTypeError
+from kernbind._base.readers import ALLOCATORS
+from kernbind._base.tracing import is_proxy, tracing_framework
+from kernbind._op.signature import COMPOUND, Signature
+from kernbind._runtime.convert import (
+    LISTS,
+    TITLES,
+    converted,
+    dtype_name,
+    numbers,
+    open_dtype,
+    owner_of,
+)
 
-if TYPE_CHECKING:
-    from kernbind._op.op import Op
-
-TITLES = {
-    "torch": "PyTorch",
-    "jax": "JAX",
-    "tensorflow": "TensorFlow",
-    "cupy": "CuPy",
-    "kernbind": "kernbind",
-}
-OPTIONAL, COMPOUND = 1, 2  # A kb_op_item's flags.
-LISTS = (list, tuple, range, int, float, complex)
 NO_GRADIENT_WITH_OUT = (
     "{}(): autograd cannot follow a call with out=; leave it out, or call under torch.no_grad()"
 )
-# NumPy 1.23 refuses rows of several lengths only if it is given a dtype.
-_ALLOWS_RAGGED = np.__version__.startswith("1.23.")
 _MOST_PARTS = 4096  # No longer array fits among a kernel's parameters.
 
 Change = Callable[[str, Any], Any]
@@ -50,72 +46,21 @@ class _Members(dict[str, Any]):
 
 
 def _make_result(fields: tuple[str, ...], *arrays: Any) -> Any:
-    """Pickles name this."""
     return result_type(fields)(*arrays)
 
 
 @functools.cache
 def result_type(fields: tuple[str, ...]) -> Any:
     made = cast(Any, collections.namedtuple)("Outputs", fields, rename=True)
+    made.__module__ = _make_result.__module__
     made.__reduce__ = lambda self: (_make_result, (fields, *self))
     return made
-
-
-def is_dynamo_tracing() -> bool:
-    """Whether torch.compile's front end is reading this code."""
-    torch = sys.modules.get("torch")
-    if torch is None:
-        return False
-    try:
-        # Before 2.3 the front end cannot catch an error, and must reach _op_dynamo's refusal.
-        ask = getattr(torch.compiler, "is_dynamo_compiling", None) or torch._utils.is_compiling
-    except AttributeError:  # PyTorch is older still, or another thread is importing it.
-        return False
-    return bool(ask())
-
-
-def is_proxy(value: object) -> bool:
-    """Whether torch.fx.symbolic_trace made it."""
-    return isinstance(value, getattr(sys.modules.get("torch.fx"), "Proxy", ()))
-
-
-def is_torch_tracing(a: object, b: object = None) -> bool:
-    """`is_dynamo_tracing`, or `is_proxy` of either, at the cost of one call."""
-    torch = sys.modules.get("torch")
-    if torch is None:
-        return False
-    try:
-        proxy = torch.fx.Proxy
-        ask = getattr(torch.compiler, "is_dynamo_compiling", is_dynamo_tracing)
-        return ask() or isinstance(a, proxy) or isinstance(b, proxy)
-    except AttributeError:
-        return is_proxy(a) or is_proxy(b)
 
 
 def unwrapped(value: Any) -> Any:
     """A Keras variable as its back end's array."""
     variable = getattr(sys.modules.get("keras"), "Variable", ())
     return value.value if isinstance(value, variable) else value
-
-
-@functools.cache
-def _supported(framework: str) -> str:
-    versions.require(framework)
-    return framework
-
-
-def owner_of(value: object) -> str | None:
-    """A key of TITLES, or None. Refuses an array of a framework that is too old."""
-    if isinstance(value, ArrayBase):
-        return "kernbind"
-    torch, jax, tf, cupy, _ = map(sys.modules.get, TITLES)
-    if torch and isinstance(value, torch.Tensor):
-        return _supported("torch")
-    if isinstance(value, getattr(jax, "Array", ())):
-        return _supported("jax")
-    if tf and isinstance(value, (tf.Tensor, tf.Variable, tf.IndexedSlices)):
-        return _supported("tensorflow")
-    return _supported("cupy") if cupy and isinstance(value, cupy.ndarray) else None
 
 
 def is_autocast(array: Any) -> bool:
@@ -148,7 +93,7 @@ def _map_leaves(value: Any, path: str, change: Change, splits_arrays: bool) -> A
     return change(path, value)
 
 
-def map_scalars(op: Op, scalars: Sequence[Any], change: Change) -> list[Any]:
+def map_scalars(op: Signature, scalars: Sequence[Any], change: Change) -> list[Any]:
     """A copy of the scalars in which each number is `change("range.low", number)`."""
     return [
         None
@@ -158,7 +103,7 @@ def map_scalars(op: Op, scalars: Sequence[Any], change: Change) -> list[Any]:
     ]
 
 
-def leaves_of(op: Op, scalars: Sequence[Any]) -> dict[str, Any]:
+def leaves_of(op: Signature, scalars: Sequence[Any]) -> dict[str, Any]:
     """Each number under its path, as the library takes the parts of a struct or a vector."""
     found: dict[str, Any] = {}
     map_scalars(op, scalars, found.setdefault)
@@ -196,7 +141,9 @@ def common_owner(title: str, arrays: Sequence[tuple[str, Any]], has_out: bool) -
     return framework
 
 
-def framework_of(op: Op, inputs: Sequence[Any], scalars: Sequence[Any], outs: Sequence[Any]) -> str:
+def framework_of(
+    op: Signature, inputs: Sequence[Any], scalars: Sequence[Any], outs: Sequence[Any]
+) -> str:
     """Names the module that runs the call."""
     if any(map(is_proxy, (*inputs, *outs, *scalars))):
         return "fx"
@@ -209,65 +156,14 @@ def framework_of(op: Op, inputs: Sequence[Any], scalars: Sequence[Any], outs: Se
         if (
             not outs
             and (tracer := tracing_framework())
-            and (op._library.has_state or op._is_stateful())
+            and (op._native.has_state or op._is_stateful())
         ):
             traced.add(tracer)  # Else the call would be made only now, while tracing.
         return next((name for name in ("jax", "tensorflow", "torch") if name in traced), "numpy")
     return "numpy" if framework in ("cupy", "kernbind") else framework
 
 
-def bare_array(title: str, name: str, array: Any) -> np.ndarray[Any, Any]:
-    """A NumPy scalar, or an array of a subclass, as a plain array."""
-    if hasattr(array, "filled") and np.any(array.mask):
-        raise ArgumentTypeError(
-            f"{title}(): argument '{name}' has masked entries, which a kernel would take for "
-            f"numbers; pass {name}.filled(0)"
-        )
-    plain = np.asarray(array)
-    # A view of one field of records has strides that DLPack cannot state.
-    is_odd = any(step % (plain.itemsize or 1) for step in plain.strides)
-    return np.asarray(plain, order="C") if is_odd else plain
-
-
-def dtype_name(array: Any) -> str:
-    dtype = array.dtype
-    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
-
-
-def numbers(title: str, name: str, value: Any) -> np.ndarray[Any, Any]:
-    try:
-        if _ALLOWS_RAGGED:
-            np.asarray(value, bool)
-        array = np.asarray(value)
-    except ValueError:
-        raise ArgumentValueError(f"{title}(): argument '{name}' needs rows of one length") from None
-    if array.dtype.kind not in "biufc":
-        raise ArgumentTypeError(
-            f"{title}(): argument '{name}' needs an array, or a list of numbers of at most 64 bits"
-        )
-    return array
-
-
-def converted(title: str, name: str, array: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> Any:
-    where = f"{title}(): argument '{name}'"
-    is_integer = dtype.kind in "biu"
-    if array.size and array.dtype.kind not in ("biu" if is_integer else "biuf" + dtype.kind):
-        raise ArgumentTypeError(f"{where} needs {dtype.name}, got a list of {array.dtype.name}")
-    with np.errstate(over="ignore"):
-        result = array.astype(dtype)
-    if np.any(result != array if is_integer else np.isfinite(result) != np.isfinite(array)):
-        raise ArgumentOverflowError(f"{where} has a number beyond the range of {dtype.name}")
-    return result
-
-
-def open_dtype(lists: Sequence[np.ndarray[Any, Any]]) -> np.dtype[Any]:
-    """As in a direct call, a Python float is a double, and an int an int if it fits."""
-    dtype = np.result_type(*(array.dtype for array in lists))
-    fits = dtype.kind == "i" and all(np.all(array == array.astype(np.int32)) for array in lists)
-    return np.dtype(np.int32) if fits else dtype
-
-
-def lists_as_arrays(op: Op, inputs: Sequence[Any]) -> list[Any]:
+def lists_as_arrays(op: Signature, inputs: Sequence[Any]) -> list[Any]:
     """Lists and numbers become NumPy arrays of the dtype that the op or the other inputs need."""
     arrays = list(inputs)
     lists = {

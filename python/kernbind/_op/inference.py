@@ -5,13 +5,11 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from kernbind._base.errors import ArgumentTypeError
 from kernbind._base.readers import OUTLINE, READERS, Reading
-
-if TYPE_CHECKING:
-    from kernbind._op.op import Op
+from kernbind._op.signature import Signature
 
 UNKNOWN_DEVICE, HOST, GPU = range(3)  # KB_MEMORY_*
 
@@ -66,7 +64,7 @@ class Symbols(NamedTuple):
     can_fix: bool = False  # int() of a symbol gives its value.
 
 
-def _evaluate(op: Op, size: Any, inputs: Sequence[Traced], symbols: Symbols | None) -> Any:
+def _evaluate(op: Signature, size: Any, inputs: Sequence[Traced], symbols: Symbols | None) -> Any:
     if isinstance(size, int) or symbols is None:
         return size if isinstance(size, int) else None
     kind, *operands = size
@@ -86,7 +84,7 @@ def _evaluate(op: Op, size: Any, inputs: Sequence[Traced], symbols: Symbols | No
 
 
 def _fix(
-    op: Op, size: Any, inputs: Sequence[Traced], scalars: dict[str, Any], symbols: Symbols
+    op: Signature, size: Any, inputs: Sequence[Traced], scalars: dict[str, Any], symbols: Symbols
 ) -> None:
     """Replaces each symbol in `size` with its value."""
     kind, *operands = ("",) if isinstance(size, int) else size
@@ -102,7 +100,7 @@ def _fix(
 
 
 def infer(
-    op: Op,
+    op: Signature,
     inputs: Sequence[Any],
     scalars: Mapping[str, Any],
     symbols: Symbols | None,

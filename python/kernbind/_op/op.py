@@ -5,71 +5,39 @@ from __future__ import annotations
 
 import collections
 import dis
-import functools
-import importlib
 import itertools
-import keyword
 import types
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
-from kernbind._base import versions
-from kernbind._base.c_types import python_spelling, unescaped
+from kernbind._base import tracing, versions
 from kernbind._base.errors import (
     ArgumentTypeError,
     ArgumentValueError,
     UnsupportedError,
     issue_warnings,
 )
-from kernbind._core import Function, OpBase
-from kernbind._op import arguments, tuning
+from kernbind._core import Function, NativeModule
+from kernbind._op import arguments
+from kernbind._op.adapters import adapter_for, dynamo_adapter
+from kernbind._op.pickling import reduce_op
+from kernbind._op.signature import INPUT, OPTIONAL, OUTPUT, SCALAR, Item, Signature
+from kernbind._op.tuning import Tuning, tune
+from kernbind._runtime import convert
 from kernbind._runtime.streams import is_capturing
 
 Sizes = int | str | Sequence[int | str]
 Backward = TypeVar("Backward", bound=Callable[..., Any])
 
-INPUT, SCALAR, OUTPUT, SCRATCH = range(4)  # kb_role
 
 LIVE: weakref.WeakValueDictionary[str, Op] = weakref.WeakValueDictionary()  # By serial number.
 _serial_numbers = itertools.count()
 # A plain call on PyTorch's own tensors comes here when autograd must see it, and is kept short.
 TENSOR_TYPES: set[type] = set()
 _NUMBER_TYPES = {int, float, bool, type(None)}
-
-
-class Item(NamedTuple):
-    """A kb_op_item."""
-
-    name: str
-    role: int
-    flags: int
-    dtype: str
-    generic: str | None
-    updates: int
-
-    @property
-    def identifier(self) -> str:
-        """The name as Python's code spells it."""
-        name = python_spelling(self.name.replace(".", "_"))
-        return f"{name}_" if keyword.iskeyword(name) else name
-
-    @property
-    def schema_name(self) -> str:
-        """PyTorch's schemas are ASCII."""
-        return self.identifier.encode("ascii", "backslashreplace").decode().replace("\\", "_")
-
-
-@functools.cache
-def _adapter(framework: str) -> Any:
-    if framework in versions.FRAMEWORKS:
-        versions.require(framework, importlib.import_module(framework).__version__)
-    modules = {"numpy": "numpy_and_cupy", "torch": "torch.dispatch", "fx": "torch.fx"}
-    return importlib.import_module(
-        f"kernbind._frameworks.{modules.get(framework, framework + '.call')}"
-    )
 
 
 def _reads_output(backward: object) -> bool:
@@ -90,12 +58,12 @@ def _reads_output(backward: object) -> bool:
     )
 
 
-class Op(OpBase):
+class Op(Signature):
     """A function with a contract. It takes the contract's inputs, then the unbound scalars, and
     returns the outputs as arrays of the inputs' framework. `out=` gives arrays to write into."""
 
     autograph_info__ = None  # TensorFlow's AutoGraph then does not rewrite this code.
-    tuning: tuning.Tuning | None = None
+    tuning: Tuning | None = None
 
     def _finish(self, title: str) -> None:
         """Follows `_define` or `_restore`."""
@@ -105,9 +73,7 @@ class Op(OpBase):
             tuple(item for item in items if item.role == role) for role in (INPUT, SCALAR, OUTPUT)
         )
         self._names = tuple(item.name for item in self._inputs + self._scalars)
-        required = [
-            i for i, x in enumerate(items[: len(self._names)]) if not x.flags & arguments.OPTIONAL
-        ]
+        required = [i for i, x in enumerate(items[: len(self._names)]) if not x.flags & OPTIONAL]
         self._required_count = max(required, default=-1) + 1
         if len(self._outputs) > 1:
             # An older torch.compile cannot read `_result_type`, which is a member in C.
@@ -120,7 +86,7 @@ class Op(OpBase):
         self._publications: dict[bool, Any] = {}  # See _frameworks/publication.py.
         self._set_backward(None)
         if versions.usable("torch"):
-            _adapter("torch")  # An exported program may name this op.
+            adapter_for("torch")  # An exported program may name this op.
 
     def _set_backward(self, backward: Callable[..., Any] | None) -> None:
         self._backward, self._reads_output = backward, _reads_output(backward)
@@ -153,7 +119,7 @@ class Op(OpBase):
         From then on the op runs the fastest on that device. The cache remembers it, so the same
         tuning is not timed again. Returns the op; its `tuning` has the figures.
         """
-        self.tuning = tuning.tune(self, example_args, candidates)
+        self.tuning = tune(self, example_args, candidates)
         # Graphs may have known it by the name of an untuned twin.
         self._publications = {}
         self._traced.clear()
@@ -162,13 +128,11 @@ class Op(OpBase):
     @property
     def torch_op(self) -> Any:
         """The op in PyTorch's dispatcher, as `torch.library.opcheck` takes it."""
-        return _adapter("torch").overload_of(self)
+        return adapter_for("torch").overload_of(self)
 
     def __call__(self, /, *args: Any, out: Any = None, **named: Any) -> Any:
-        if arguments.is_dynamo_tracing():
-            from kernbind._frameworks.torch.dynamo import trace
-
-            return trace(self, args, out, named)
+        if tracing.is_dynamo_tracing():
+            return dynamo_adapter().trace(self, args, out, named)
         return self._dispatch(args, out, named)
 
     def _dispatch(self, args: Sequence[Any], out: Any, named: Mapping[str, Any]) -> Any:
@@ -176,7 +140,7 @@ class Op(OpBase):
         inputs, scalars = values[: len(self._inputs)], values[len(self._inputs) :]
         is_training = out is None and inputs and TENSOR_TYPES.issuperset(map(type, inputs))
         if is_training and _NUMBER_TYPES.issuperset(map(type, scalars)):
-            return self._wrap(_adapter("torch").call_with_numbers(self, inputs, scalars))
+            return self._wrap(adapter_for("torch").call_with_numbers(self, inputs, scalars))
         inputs = [arguments.unwrapped(value) for value in inputs]
         outs = () if out is None else tuple(out) if isinstance(out, (tuple, list)) else (out,)
         outs = tuple(array for array in outs if array is not None)
@@ -188,25 +152,13 @@ class Op(OpBase):
         framework = arguments.framework_of(self, inputs, scalars, outs)
         if framework in ("jax", "tensorflow") and is_capturing():
             raise ArgumentValueError(
-                f"{self.__name__}(): a kb.Graph cannot capture what {arguments.TITLES[framework]} "
+                f"{self.__name__}(): a kb.Graph cannot capture what {convert.TITLES[framework]} "
                 "runs; pass kb.Arrays"
             )
-        results = _adapter(framework).call(
+        results = adapter_for(framework).call(
             self, arguments.lists_as_arrays(self, inputs), scalars, outs
         )
         return self._wrap(results)
-
-    def _in_order(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
-        """Every argument; None for a scalar that is left out."""
-        if self._required_count <= len(args) <= len(self._names) and not named:
-            return [*args, *[None] * (len(self._names) - len(args))]
-        rest = self._names[len(args) :]
-        given = {unescaped(name, rest): named[name] for name in named}
-        items = (self._inputs + self._scalars)[len(args) :]
-        required = {item.name for item in items if not item.flags & arguments.OPTIONAL}
-        if len(args) > len(self._names) or not required <= given.keys() <= set(rest):
-            self._infer((), *(0 for _ in args), **dict.fromkeys(named, 0))  # It words the error.
-        return [*args, *(given.get(name) for name in rest)]
 
     def _wrap(self, arrays: Sequence[Any]) -> Any:
         return self._make_result(*arrays) if len(arrays) > 1 else arrays[0]
@@ -254,9 +206,7 @@ class Op(OpBase):
         return gradients
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from kernbind._loading.pickling import reduce_op
-
-        return reduce_op(self)
+        return reduce_op(self, unpickle_bare_op)
 
     def __copy__(self) -> Op:
         return self  # As for any function.
@@ -266,6 +216,14 @@ class Op(OpBase):
 
     def __repr__(self) -> str:
         return f"<kernbind op {self.__doc__}>"
+
+
+def unpickle_bare_op(native: NativeModule, definition: bytes, title: str) -> Op:
+    """Makes an op with no vjp."""
+    op = Op()
+    op._restore(native, definition)
+    op._finish(title)
+    return op
 
 
 def make(

@@ -1,20 +1,17 @@
 """`Op.tune`: the candidates, and the progress bar. The library tries them."""
 
-from __future__ import annotations
-
 import itertools
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kernbind._base.c_types import unescaped
 from kernbind._base.errors import ArgumentTypeError, issue_warnings
 from kernbind._op import arguments
-
-if TYPE_CHECKING:
-    from kernbind._op.op import Op
+from kernbind._op.signature import Signature
+from kernbind._runtime import convert
 
 _BAR_WIDTH = 24
 
@@ -64,7 +61,7 @@ class _Progress:
         self.show(line, stays=done == total)
 
 
-def _values(op: Op, name: str, given: Any) -> list[Any]:
+def _values(op: Signature, name: str, given: Any) -> list[Any]:
     if isinstance(given, (str, bytes, Mapping)) or not hasattr(given, "__iter__"):
         raise ArgumentTypeError(
             f"{op.__name__}.tune(): {name} needs a list of candidates, got {given!r}"
@@ -72,13 +69,13 @@ def _values(op: Op, name: str, given: Any) -> list[Any]:
     return list(given)
 
 
-def tune(op: Op, args: Sequence[Any], named: Mapping[str, Any]) -> Tuning:
+def tune(op: Signature, args: Sequence[Any], named: Mapping[str, Any]) -> Tuning:
     is_argument = {x: x != "block" and unescaped(x, op._names) in op._names for x in named}
     values = op._in_order(args, {name: named[name] for name in named if is_argument[name]})
     inputs = [arguments.unwrapped(value) for value in values[: len(op._inputs)]]
-    inputs = [x.detach() if arguments.owner_of(x) == "torch" else x for x in inputs]
+    inputs = [x.detach() if convert.owner_of(x) == "torch" else x for x in inputs]
     inputs = [
-        arguments.bare_array(op.__name__, item.name, x) if isinstance(x, np.ndarray) else x
+        convert.bare_array(op.__name__, item.name, x) if isinstance(x, np.ndarray) else x
         for item, x in zip(op._inputs, inputs, strict=False)
     ]
     axes = {name: _values(op, name, named[name]) for name in named if not is_argument[name]}

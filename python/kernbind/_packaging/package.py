@@ -74,9 +74,9 @@ def _copy_libraries(paths: list[Path], needs: list[str], folder: Path) -> None:
 
 
 def _require_callable(name: str, module: Module) -> None:
-    library, reasons = module._kb_symbols.library, []
-    for function in (symbol for symbol, kind, _ in library.symbols() if kind == "function"):
-        for overload in library.find(f"::{function}")._describe():
+    native, reasons = module._kb_symbols.native, []
+    for function in (symbol for symbol, kind, _ in native.symbols() if kind == "function"):
+        for overload in native.find(f"::{function}")._describe():
             if overload["template_parameters"] and not overload["instances"]:
                 reasons.append(
                     f'{function} is a template: name its instances, as in instances=["{function}'
@@ -117,7 +117,7 @@ def write(
     for file, content in contents.items():
         _core.write_file(os.fsencode(folder / file), content)
     libraries = library_files(compiling["libraries"])
-    _copy_libraries(libraries, module._kb_symbols.library.about()["needs"] or [], folder)
+    _copy_libraries(libraries, module._kb_symbols.native.about()["needs"] or [], folder)
     return [*map(Path, read), *libraries]
 
 

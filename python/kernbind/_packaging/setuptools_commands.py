@@ -1,7 +1,4 @@
-"""Teaches a setuptools project to build `kernbind.setuptools.Extension`s, with no `cmdclass`.
-
-setuptools calls `attach`, an entry point, for every project that has `ext_modules`.
-"""
+"""Teaches a setuptools project to build `kernbind.setuptools.Extension`s, with no `cmdclass`."""
 
 from __future__ import annotations
 
@@ -12,15 +9,14 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from kernbind import __version__
 from kernbind._base.errors import Error, SourceFileError
+from kernbind._core import VERSION
 from kernbind._loading.load import write_bundle
 from kernbind._packaging import package
 
 
 def _is_ours(extension: object) -> bool:
-    public = sys.modules.get("kernbind.setuptools")
-    return public is not None and isinstance(extension, public.Extension)
+    return hasattr(extension, "_kb_attach")
 
 
 def _compiling(extension: Any) -> dict[str, Any]:
@@ -118,17 +114,15 @@ def _require_kernbind(project: Any) -> None:
         return
     path = Path(project.src_root or "", "pyproject.toml")
     table = load_file(path).get("project") if path.exists() else None
-    wanted = f"kernbind>={__version__}"
+    wanted = f"kernbind>={VERSION}"
     if table is not None and "dependencies" not in table.get("dynamic", ()):
         # A build may not change what that table fixes.
         sys.exit(f'error: kernbind: add "{wanted}" to the dependencies in pyproject.toml')
     project.install_requires = project.metadata.install_requires = [*required, wanted]
 
 
-def attach(project: Any, keyword: str, extensions: Any) -> None:
+def attach(project: Any) -> None:
     """setup.cfg and pyproject.toml are read later, and may set commands and dependencies."""
-    if not any(map(_is_ours, extensions)):
-        return
     read_configuration, find_command = project.parse_config_files, project.get_command_class
     extenders = {"build_ext": _build_ext, "bdist_wheel": _bdist_wheel}
     extended: dict[str, type] = {}

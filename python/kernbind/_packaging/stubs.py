@@ -87,10 +87,10 @@ class Stub:
     """`text` is the stub, and `names` are the module's attributes."""
 
     def __init__(self, module: Module) -> None:
-        self._module, self._library = module, module._kb_symbols.library
+        self._module, self._native = module, module._kb_symbols.native
         self._classes: dict[object, str] = {}  # For each function, struct and enum.
         self._definitions: list[str] = []
-        symbols = self._library.symbols()
+        symbols = self._native.symbols()
         types = {name: module[f"::{name}"] for name, kind, _ in symbols if kind == "type"}
         for name, made in sorted(types.items(), key=lambda item: item[0] != item[1].__name__):
             is_own_name = name == _python_name(name) and name != "device"
@@ -138,7 +138,7 @@ class Stub:
         return f"{name}: _kb_alias = {self._classes[found]}"
 
     def _type(self, made: Any) -> str:
-        about = c_types.describe(self._library, made._kb_type)
+        about = c_types.describe(self._native, made._kb_type)
         if about.kind == c_types.ENUM:
             lines = [f"{n} = {x:d}" for n, x in made.__members__.items() if n == _python_name(n)]
             lines = lines or ["_kb_none = 0"]  # mypy refuses a stub's enum that has no member.
@@ -158,7 +158,7 @@ class Stub:
         return _class(f"{self._classes[made]}(_kb.Struct)", made.__doc__, lines)
 
     def _member_hint(self, address: int) -> str:
-        about = c_types.describe(self._library, address)
+        about = c_types.describe(self._native, address)
         if about.kind != c_types.SCALAR:
             return _ANY
         integer = {"char": "_kb.Character"}.get(about.name, "_kb.Handle")

@@ -16,7 +16,7 @@ from kernbind._base import readers
 from kernbind._base.c_types import Struct, record_dtype, scalar_dtype
 from kernbind._base.errors import ArgumentIndexError, ArgumentTypeError, ArgumentValueError
 from kernbind._core import ArrayBase, empty
-from kernbind._op import arguments
+from kernbind._runtime import convert
 from kernbind._runtime.devices import CPU, name_of
 from kernbind._runtime.streams import is_capturing
 
@@ -68,7 +68,7 @@ class Array(ArrayBase):
         source = _source(array, wanted)
         if device is None:
             device = _gpu_of(source)
-        if wanted is not None and arguments.dtype_name(source) != wanted.name:
+        if wanted is not None and convert.dtype_name(source) != wanted.name:
             on_host = source if isinstance(source, np.ndarray) else Array(source, None, "cpu")
             source = np.asarray(on_host).astype(wanted)
         wanted = source.dtype if wanted is None else wanted
@@ -240,13 +240,16 @@ class Array(ArrayBase):
         return about | {"typestr": self.dtype.str, "version": 3, "stream": 1}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from kernbind._loading.pickling import array
-
-        return array, (np.array(self), self._device == CPU, self.pinned)
+        return unpickle_array, (np.array(self), self._device == CPU, self.pinned)
 
     def __repr__(self) -> str:
         where = f"pinned for {self.device}" if self.pinned else f"on {self.device}"
         return f"<kernbind array {self.shape} of {self.dtype}, {where}>"
+
+
+def unpickle_array(data: Any, on_cpu: bool, pinned: bool) -> Array:
+    """An array that was on a GPU goes to the default device."""
+    return Array(data, device="cpu" if on_cpu else "auto", pinned=pinned)
 
 
 def _basic_index(part: Any) -> Any:
@@ -282,7 +285,7 @@ def _source(value: Any, dtype: np.dtype[Any] | None) -> Any:
     """An array that the library can copy. `dtype` is for lists, numbers and structs."""
     if isinstance(value, Array):
         return value
-    owner = arguments.owner_of(value)
+    owner = convert.owner_of(value)
     if owner == "torch":
         return value.detach().resolve_conj().resolve_neg()
     if owner == "cupy" or _gpu_of(value):
@@ -296,12 +299,12 @@ def _source(value: Any, dtype: np.dtype[Any] | None) -> Any:
             raise ArgumentTypeError(
                 f"a struct needs a tuple, a dict or an instance with ({', '.join(dtype.names)})"
             ) from None
-    if isinstance(value, arguments.LISTS) and not isinstance(value, np.generic):
-        numbers = arguments.numbers("asarray", "array", value)
-        return numbers if dtype is None else arguments.converted("asarray", "array", numbers, dtype)
+    if isinstance(value, convert.LISTS) and not isinstance(value, np.generic):
+        numbers = convert.numbers("asarray", "array", value)
+        return numbers if dtype is None else convert.converted("asarray", "array", numbers, dtype)
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         value = np.from_dlpack(value)
-    array = arguments.bare_array("asarray", "array", value)
+    array = convert.bare_array("asarray", "array", value)
     if array.dtype.kind in "OUS":
         raise ArgumentTypeError(f"a kb.Array is made from numbers, got a {type(value).__name__}")
     return array
@@ -325,7 +328,7 @@ def asarray(
     return Array(array, dtype, device, pinned=pinned, pitched=pitched)
 
 
-# What `_op/array_api.py` asks of an array's library.
+# What `_op/array_api.py` asks of an array's namespace.
 reshape = Array.reshape
 
 
@@ -341,5 +344,4 @@ class _Allocator:
         return empty(shape, dtype, name_of(ordinal))
 
 
-_core.attach_array(Array)
 readers.ALLOCATORS[Array] = _Allocator()

@@ -1,7 +1,5 @@
 """Timing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

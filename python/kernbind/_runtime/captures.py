@@ -13,7 +13,7 @@ from typing import Any
 from kernbind._base import versions
 from kernbind._base.errors import ArgumentValueError
 
-_LIBRARIES = {"torch", "cupy", "jax", "tensorflow"}
+_FRAMEWORKS = {"torch", "cupy", "jax", "tensorflow"}
 
 
 def _refusal(what: str) -> ArgumentValueError:
@@ -51,12 +51,30 @@ def _torch_mode(torch: Any) -> Any:
     return Refusing
 
 
-@contextlib.contextmanager
-def _refusing_jax() -> Iterator[None]:
-    from kernbind._frameworks.jax.compat import no_execution
+@functools.cache
+def _own_no_execution() -> Any:
+    """Stands in for `jax.no_execution`, which an older JAX lacks. The setting is in the key of
+    jit's caches, so no call takes the fast path past `execute`."""
+    from jax._src import config
+    from jax._src.interpreters import pxla
 
+    setting = config.bool_state("kernbind_no_execution", False, "", include_in_jit_key=True)
+    original = pxla.ExecuteReplicated.__call__
+
+    def execute(*args: Any) -> Any:
+        if setting.value:
+            raise RuntimeError("no_execution is set")
+        return original(*args)
+
+    pxla.ExecuteReplicated.__call__ = execute
+    return setting
+
+
+@contextlib.contextmanager
+def _refusing_jax(jax: Any) -> Iterator[None]:
+    no_execution = jax.no_execution if hasattr(jax, "no_execution") else _own_no_execution()
     try:
-        with no_execution():
+        with no_execution(True):
             yield
     except RuntimeError as error:
         if "no_execution" not in str(error):
@@ -70,10 +88,10 @@ def _refuse_tensorflow(kind: str, *args: Any, **named: Any) -> None:
 
 
 @contextlib.contextmanager
-def refusing_other_libraries(number: int, decoy: int) -> Iterator[None]:
+def refusing_frameworks(number: int, decoy: int) -> Iterator[None]:
     """For this thread, during a capture. The decoy stream, which only a GPU has, catches CuPy's
     work and whatever bypasses PyTorch's dispatcher, such as a Triton kernel."""
-    imported = {name: sys.modules[name] for name in _LIBRARIES & sys.modules.keys()}
+    imported = {name: sys.modules[name] for name in _FRAMEWORKS & sys.modules.keys()}
     with contextlib.ExitStack() as stack:
         if torch := imported.get("torch"):
             if decoy and torch.cuda.is_initialized():
@@ -90,12 +108,12 @@ def refusing_other_libraries(number: int, decoy: int) -> Iterator[None]:
                 else cupy.cuda.ExternalStream(decoy)
             )
         if "jax" in imported and not versions.is_too_old("jax"):
-            stack.enter_context(_refusing_jax())
+            stack.enter_context(_refusing_jax(imported["jax"]))
         if callbacks := sys.modules.get("tensorflow.python.framework.op_callbacks"):
             callbacks.add_op_callback(_refuse_tensorflow)
             stack.callback(callbacks.remove_op_callback, _refuse_tensorflow)
         yield
-    for name in (_LIBRARIES & sys.modules.keys()) - imported.keys():
+    for name in (_FRAMEWORKS & sys.modules.keys()) - imported.keys():
         raise _refusal(f"the import of {name}")
 
 

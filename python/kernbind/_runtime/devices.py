@@ -1,7 +1,5 @@
 """The devices, and what concerns a whole one."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from kernbind import _core

@@ -244,7 +244,7 @@ class Graph(Handle):
         self._is_new, self._refusal = False, "its capture has not ended"
         _push(_Scope(self, stream, target, self._capsule))
         try:
-            self._refusing.enter_context(captures.refusing_other_libraries(self._number, decoy))
+            self._refusing.enter_context(captures.refusing_frameworks(self._number, decoy))
         except BaseException:
             self.__exit__(*sys.exc_info())
             raise

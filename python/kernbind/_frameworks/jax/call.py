@@ -8,7 +8,7 @@ import re
 import struct
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,11 +16,11 @@ import numpy as np
 from kernbind._base.errors import ArgumentTypeError
 from kernbind._frameworks.jax import primitive
 from kernbind._frameworks.jax.compat import mark_varying, typeof, varying_axes
-from kernbind._op.arguments import dtype_name, leaves_of, map_scalars
+from kernbind._op.arguments import leaves_of, map_scalars
 from kernbind._op.inference import GPU, HOST, Inference, Symbols, Traced, infer, with_defaults
-
-if TYPE_CHECKING:
-    from kernbind._op.op import Item, Op
+from kernbind._op.op import Op
+from kernbind._op.signature import Item
+from kernbind._runtime.convert import dtype_name
 
 _KEPT = 64  # Compiled functions for each op, one for each set of Python scalars.
 _BOOL, _INT, _UINT, _FLOAT, _COMPLEX = "12345"  # kb_value_kind

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 import importlib
 from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax._src import config, core, mesh, pjit
-from jax._src.interpreters import pxla
+from jax._src import core, mesh, pjit
 
 WHOLE = jax.sharding.PartitionSpec()
 
@@ -79,24 +76,3 @@ def on_each_device(function: Callable[..., Any], mesh: Any, axes: tuple[Any, ...
 def can_nest_effects() -> bool:
     """Before 0.11, Shardy fails or aborts on an ordered effect in a shard_map inside another."""
     return bool(jax.__version_info__ >= (0, 11) or not jax.config.jax_use_shardy_partitioner)
-
-
-@functools.cache
-def _own_no_execution() -> Any:
-    """The setting is in the key of jit's caches, so no call takes the fast path past `execute`."""
-    setting = config.bool_state("kernbind_no_execution", False, "", include_in_jit_key=True)
-    original = pxla.ExecuteReplicated.__call__
-
-    def execute(*args: Any) -> Any:
-        if setting.value:
-            raise RuntimeError("no_execution is set")
-        return original(*args)
-
-    pxla.ExecuteReplicated.__call__ = execute
-    return setting
-
-
-def no_execution() -> contextlib.AbstractContextManager[Any]:
-    """Inside it, whatever this thread asks JAX to run raises a RuntimeError with this name."""
-    setting = jax.no_execution if hasattr(jax, "no_execution") else _own_no_execution()
-    return setting(True)  # type: ignore[no-any-return]

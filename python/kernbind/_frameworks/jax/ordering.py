@@ -17,13 +17,15 @@ from jax._src import core, dispatch, effects, util, xla_bridge
 from jax._src.interpreters import mlir, partial_eval
 from jax._src.lax.control_flow import loops
 
-from kernbind._core import Library
+from kernbind._core import NativeModule
 from kernbind._frameworks.publication import IDLE_TESTS, Publication
 
 
 @dataclasses.dataclass(frozen=True)
 class StateEffect(effects.Effect):  # type: ignore[misc]
     """Exported programs store this class's module and name."""
+
+    __module__ = "kernbind._jax_state"
 
 
 IN_ORDER = StateEffect()
@@ -84,9 +86,9 @@ def _await_calls(assigns: bool) -> None:
                 array.block_until_ready()
 
 
-def follow(library: Library) -> None:
+def follow(native: NativeModule) -> None:
     """From now on, any other use of the module waits for the calls that JAX has queued."""
-    library.await_calls = _await_calls
+    native.await_calls = _await_calls
     _keep_calls_in_loops()
     _outlast_failed_calls()
 

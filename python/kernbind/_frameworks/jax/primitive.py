@@ -7,7 +7,7 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -19,9 +19,7 @@ from kernbind._base.errors import UnsupportedError
 from kernbind._frameworks.jax import compat, ordering
 from kernbind._frameworks.jax.compat import WHOLE, reshard, sharding_in, typeof
 from kernbind._frameworks.publication import Publication, publication_of
-
-if TYPE_CHECKING:
-    from kernbind._op.op import Op
+from kernbind._op.op import Op
 
 for _target, _on_gpu in ("kernbind", "kb_xla_cuda"), ("kernbind_captured", "kb_xla_cuda_captured"):
     for _platform, _handler in ("cpu", "kb_xla_host"), ("CUDA", _on_gpu):
@@ -54,7 +52,7 @@ def bind(
     """`operands` are the traced scalars. `types` are those of the outputs and the scratch."""
     publication = publication_of(op)
     if publication.has_state:
-        ordering.follow(op._library)
+        ordering.follow(op._native)
     can_capture = op._can_capture and not operands and not publication.is_stateful
     call = _Call(
         "kernbind_captured" if can_capture else "kernbind",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -17,11 +17,10 @@ from kernbind._frameworks.publication import PROCESS, publication_of
 from kernbind._frameworks.tensorflow import graphs
 from kernbind._frameworks.tensorflow.build import built
 from kernbind._loading.pickling import saved
-from kernbind._op.arguments import dtype_name, leaves_of, map_scalars
+from kernbind._op.arguments import leaves_of, map_scalars
 from kernbind._op.inference import Traced, infer, with_defaults
-
-if TYPE_CHECKING:
-    from kernbind._op.op import Op
+from kernbind._op.op import Op
+from kernbind._runtime.convert import dtype_name
 
 _LOST = (
     "{}() lost its vjp when TensorFlow copied its node; in place of tf.vectorized_map use tf.map_fn"
@@ -38,12 +37,12 @@ def _no_gradient(node: Any, *grads: Any) -> None:
 def _load() -> tuple[Any, ctypes.CDLL]:
     with built(tf) as path:
         wrappers = tf.load_op_library(path)
-        library = ctypes.CDLL(path)
-    library.kb_tensorflow_start(PROCESS.encode(), _core.load_options())
-    graphs.watch_storing(library)
+        adapter = ctypes.CDLL(path)
+    adapter.kb_tensorflow_start(PROCESS.encode(), _core.load_options())
+    graphs.watch_storing(adapter)
     for name in graphs.NODE_TYPES:
         tf.RegisterGradient(name)(_no_gradient)
-    return wrappers, library
+    return wrappers, adapter
 
 
 def _adapter() -> tuple[Any, ctypes.CDLL]:
@@ -115,8 +114,8 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
             paths=list(leaves),
             op=publication.name,
             process=PROCESS,
-            on_cpu=op._library.device == "cpu",
-            module=saved(op._library) if is_graph and not publication.has_state else b"",
+            on_cpu=op._native.device == "cpu",
+            module=saved(op._native) if is_graph and not publication.has_state else b"",
             definition=op._saved if is_graph else b"",
             no_gradient=str(op._no_backward())
             if op._backward is None

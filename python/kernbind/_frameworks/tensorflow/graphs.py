@@ -64,15 +64,15 @@ def _complete(adapter: ctypes.CDLL, definition: Any) -> None:
         own = by_name.get(node.attr["op"].s) if process.s == PROCESS.encode() else None
         if own:
             own.store()
-            node.attr["on_cpu"].b = own.op._library.is_for_cpu  # Another machine may have a GPU.
+            node.attr["on_cpu"].b = own.op._native.is_for_cpu  # Another machine may have a GPU.
         if node.op != "KernbindStateful":
             continue
         owner = node.attr["shared_name"]
         try:
             if own:
                 kind = b"module" if own.op._is_stateful() else b"constant"
-                owner.s = b"%s_%x" % (kind, id(own.op._library))
-                module.s = saved_now(own.op._library)
+                owner.s = b"%s_%x" % (kind, id(own.op._native))
+                module.s = saved_now(own.op._native)
             else:
                 owner.s = owner.s or b"module"
                 module.s = saved_again(adapter, process.s, owner.s, module.s)

@@ -12,14 +12,14 @@ import torch.fx
 from kernbind import ops
 from kernbind._base import versions
 from kernbind._base.c_types import Struct
-from kernbind._op.arguments import is_proxy, leaves_of
+from kernbind._base.tracing import is_proxy
+from kernbind._op.arguments import leaves_of
 from kernbind._op.op import Op
 
 versions.require("torch")
 
 
 def run(op: Op, args: Sequence[Any], outs: Sequence[Any]) -> tuple[Any, ...]:
-    """Saved graphs name this function, and the next two."""
     return op._unwrap(op(*args, out=tuple(outs)) if outs else op(*args))
 
 
@@ -31,6 +31,10 @@ def run_in_order(op: Op, args: Sequence[Any], outs: Sequence[Any]) -> tuple[Any,
 @torch.fx.node.has_side_effect  # type: ignore[untyped-decorator]
 def run_builtin(name: str, *args: Any) -> Any:
     return getattr(ops, name)(*args[:-1], out=args[-1])
+
+
+# Saved graphs name these functions: see _stored_names.py.
+run.__module__ = run_in_order.__module__ = run_builtin.__module__ = "kernbind._op_fx"
 
 
 def trace_builtin(name: str, *args: Any) -> Any:

@@ -68,7 +68,7 @@ def _parts(value: Any, seen: set[int], names: set[str]) -> Iterator[bytes | byte
         yield value.tobytes()
     elif isinstance(value, Op):
         yield value._name.encode()
-        if value._library.has_state and id(value._library) not in seen:
+        if value._native.has_state and id(value._native) not in seen:
             yield _UNMARKED
     elif hasattr(type(value), "__dlpack__"):
         yield type(value).__name__.encode()
@@ -117,7 +117,7 @@ def _held(value: Any, names: set[str]) -> Iterator[Any]:
 
 
 def _vjp_parts(op: Op) -> Iterator[bytes | bytearray]:
-    return _parts(op._backward, {id(op._library)}, set())  # The op's own variables have a mark.
+    return _parts(op._backward, {id(op._native)}, set())  # The op's own variables have a mark.
 
 
 def _vjp_mark(op: Op) -> str:
@@ -126,11 +126,11 @@ def _vjp_mark(op: Op) -> str:
 
 def _variables_mark(op: Op) -> str:
     """Pointers are left out, since they differ between processes. It waits for the device."""
-    library = op._library
+    native = op._native
     return _mark(
-        library.read(index, True)
-        for _, kind, index in sorted(library.symbols())
-        if kind == "variable" and "*" not in describe(library, library.variable_type(index)).name
+        native.read(index, True)
+        for _, kind, index in sorted(native.symbols())
+        if kind == "variable" and "*" not in describe(native, native.variable_type(index)).name
     )
 
 
@@ -151,7 +151,7 @@ def renumber(op: Op) -> None:
 
 def _module_of(op: Op) -> object:
     """None if any load of its source would do."""
-    return op._library if op._library.has_state else None
+    return op._native if op._native.has_state else None
 
 
 def name_of(op: Op, for_export: bool) -> Name:
@@ -160,7 +160,7 @@ def name_of(op: Op, for_export: bool) -> Name:
         return Name(op._name, 1)
 
     def has_rivals() -> bool:
-        return any(twin._library is not op._library for twin in _twins(op._name))
+        return any(twin._native is not op._native for twin in _twins(op._name))
 
     _twins(op._name)
     name = Name(op._name, _numbers[op], _vjp_mark(op))
@@ -189,11 +189,11 @@ def find(name: Name, others: Iterable[tuple[Name, Op | None]]) -> Op | None:
         twins = [op for op in twins if _variables_mark(op) == name.variables]
     if name.has_rivals:  # Two modules that started alike must not become one.
         taken = {
-            op._library
+            op._native
             for other, op in others
             if op and (other.base, other.variables) == (name.base, name.variables)
         }
-        twins = [op for op in twins if op._library not in taken or _numbers[op] == name.number]
+        twins = [op for op in twins if op._native not in taken or _numbers[op] == name.number]
     if not twins:
         raise refusal("no module has the variables that it was exported with")
     if name.vjp and len({_vjp_mark(op) for op in twins}) > 1:

@@ -1,0 +1,73 @@
+"""The names by which users' pickles and saved programs refer to kernbind's classes and functions.
+
+A stored name such as `kernbind._pickling.op` never changes, wherever its code moves. Each stored
+module here is an entry in `sys.modules` that needs no file. A stored function keeps its arguments.
+"""
+
+import importlib
+import sys
+import types
+from typing import Any
+
+from kernbind._base import c_types, errors, wrappers
+from kernbind._loading import facts, load, module, pickling, variable
+from kernbind._op import arguments, op, tuning
+from kernbind._op import pickling as op_pickling
+from kernbind._runtime import array, bench, devices, streams
+
+
+def _stored_module(name: str) -> Any:
+    stored = sys.modules.setdefault(f"kernbind.{name}", types.ModuleType(f"kernbind.{name}"))
+    setattr(sys.modules["kernbind"], name, stored)
+    return stored
+
+
+def _keep(module_name: str, *same_name: Any, **renamed: Any) -> None:
+    """Makes pickle write and find each object as `kernbind.<module_name>.<name>`."""
+    stored = _stored_module(module_name)
+    for name, value in ({x.__name__: x for x in same_name} | renamed).items():
+        value.__module__, value.__name__, value.__qualname__ = stored.__name__, name, name
+        setattr(stored, name, value)
+
+
+def _keep_lazily(module_name: str, path: str, *names: str) -> None:
+    """For the module `path`, which is imported at first use and sets each `__module__` itself."""
+
+    def find(name: str) -> Any:
+        if name not in names:
+            raise AttributeError(f"module 'kernbind.{module_name}' has no attribute '{name}'")
+        return getattr(importlib.import_module(path), name)
+
+    _stored_module(module_name).__getattr__ = find
+
+
+_keep(
+    "_pickling",
+    array=array.unpickle_array,
+    bare_op=op.unpickle_bare_op,
+    function=pickling.unpickle_function,
+    instance_of=c_types.instance_of,
+    library=pickling.unpickle_native,
+    member=module.unpickle_member,
+    op=op_pickling.unpickle_op,
+    set_backward=op_pickling.set_backward,
+)
+_keep("_arguments", arguments._make_result, arguments._Members)
+_keep("_array", array.asarray)
+_keep("_bench", bench.Timing, bench.bench)
+_keep("_devices", devices.Device, devices.devices, devices.release_memory, devices.synchronize)
+_keep(
+    "_errors",
+    *(x for x in vars(errors).values() if isinstance(x, type) and x.__module__ == errors.__name__),
+)
+_keep("_facts", facts.Facts)
+_keep("_load", load.load, load.load_source)
+_keep("_module", module.Namespace)
+_keep("_op", op.Op)
+_keep("_streams", streams.current_stream)
+_keep("_tuning", tuning.Trial, tuning.Tuning)
+_keep("_values", wrappers.Marked, wrappers.const, wrappers.strided)
+_keep("_variable", variable.Variable)
+_keep_lazily("_jax_state", "kernbind._frameworks.jax.ordering", "StateEffect")
+_keep_lazily("_op_fx", "kernbind._frameworks.torch.fx", "run", "run_in_order", "run_builtin")
+_keep_lazily("_publication", "kernbind._frameworks.publication", "_check_reopened")

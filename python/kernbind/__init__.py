@@ -5,9 +5,10 @@
 >>> add = m.add_kernel.op("a[*n], b[*n] -> c[*n]")
 """
 
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from kernbind import _callbacks, _stored_names, ops, tensorflow, tensorrt  # noqa: F401
+from kernbind import _callbacks, _stored_names, ops, tensorflow  # noqa: F401
 from kernbind._base import versions as _versions
 from kernbind._base.errors import CheckError, CompileError, DeviceError, Error
 from kernbind._base.wrappers import const, pointer, ref, strided
@@ -56,13 +57,16 @@ __all__ = [
     "zeros",
 ]
 
-if not _TYPE_CHECKING:  # A type checker would take this to allow any name.
+if _TYPE_CHECKING:  # A type checker would take __getattr__ to allow any name.
+    from kernbind import tensorrt
+else:
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
     def __getattr__(name: str) -> object:
-        if name == "setuptools":  # Only a build has that package.
-            import kernbind.setuptools
-
-            return kernbind.setuptools
+        if name in ("setuptools", "tensorrt"):  # Few programs need these, so they load late.
+            return _import_module(f"kernbind.{name}")
         raise AttributeError(f"module 'kernbind' has no attribute '{name}'")
 
 

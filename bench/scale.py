@@ -9,7 +9,7 @@ from pathlib import Path
 from common import Row
 from cuda import pathfinder
 
-from kernbind._load import build
+from kernbind._loading.load import build
 
 FEW, MANY = 200, 2000
 KERNEL = """__global__ void k{0}(float *y, const float *x, int n) {{

@@ -139,7 +139,7 @@ differentiable = framework_fixture(["torch", "jax", "tensorflow"])
 def matmul_route(request, monkeypatch):
     """With no GPU, the op that a GPU would get can still run on the CPU back end."""
     if request.param == "by the op":
-        for module in kb.ops, kb._matmul, kb._builtins:
+        for module in kb.ops, kb._builtin.matmul_shapes, kb._builtin.definitions:
             monkeypatch.setattr(module, "has_default_gpu", lambda: True)
 
 

@@ -31,7 +31,7 @@ for dtype in np.uint8, np.float32:
         image = cupy.asarray(np.repeat(host[:, None], channels, 1))
         check(kb.ops.rgb_to_gray(image), host)
         check(kb.ops.rgb_to_gray(image[1:, :3]), host[1:])
-check(kb._builtins.OPS["spread_gray"](x, 4)[:, 1], host * 0.587)
+check(kb._builtin.definitions.OPS["spread_gray"](x, 4)[:, 1], host * 0.587)
 
 UNTILED = 4  # The first ways, whose branches need a long K.
 m, op = forced_matmul("cuda")

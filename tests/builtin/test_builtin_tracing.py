@@ -62,7 +62,7 @@ def test_traced_numbers_in_jax(require):
 def test_the_first_call_can_be_compiled_and_exported(run_python, device, tmp_path):
     save = """
         import sys, torch, kernbind as kb
-        kb.ops.has_default_gpu = kb._builtins.has_default_gpu = lambda: True  # The op, anywhere.
+        kb.ops.has_default_gpu = kb._builtin.definitions.has_default_gpu = lambda: True
         class Model(torch.nn.Module):
             def forward(self, x):
                 return kb.ops.add(kb.ops.matmul(x, x.T), 1.0)

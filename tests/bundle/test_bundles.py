@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from kernbind._load import build, write_bundle
+from kernbind._loading.load import build, write_bundle
 from kernbind._pickling import library, member
 from support import bundle_format
 from support.marks import needs_nvcc
@@ -331,7 +331,7 @@ def test_an_architecture_is_blamed_only_for_its_own_fault(bundle, text, start):
 def test_each_gpu_gets_the_best_code(bundle):
     path = bundle(ONE, archs="8.0,sm_86,90a,90")
     for gpu, target in {80: "sm_80", 89: "sm_86", 90: "sm_90", 120: "compute_90"}.items():
-        assert build(None, path, arch=f"sm_{gpu}")._kb_symbols.library.about()["target"] == target
+        assert build(None, path, arch=f"sm_{gpu}")._kb_symbols.native.about()["target"] == target
     with pytest.raises(kb.Error, match="no code for sm_75, only for sm_80, sm_86, sm_90, compute"):
         build(None, path, arch="sm_75")
     with pytest.raises(kb.Error, match="no code for the CPU .* with cpu among its architectures"):
@@ -396,7 +396,7 @@ def test_the_plainest_processor_has_code(shipped, tmp_path):
     path = tmp_path / "plain.kb"
     path.write_bytes(bundle_format.sealed([(magic, version, heading[:-1] + b"\1"), binaries[-1]]))
     m = kb.load(path)
-    assert m._kb_symbols.library.about()["target"] == os.uname().machine
+    assert m._kb_symbols.native.about()["target"] == os.uname().machine
     assert m.add.op(ADD)([1], [2]).tolist() == [3]
 
 

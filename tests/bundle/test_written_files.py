@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from kernbind import _core, _package
+from kernbind import _core
 from kernbind._cli import _run
-from kernbind._load import write_bundle
+from kernbind._loading.load import write_bundle
+from kernbind._packaging import package
 
 SOURCE = "void fill(float *y) { y[0] = 7; }"
 
@@ -26,7 +27,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def build_package(folder):
-    _package.write("made", ["fill.cpp"], folder, archs="cpu", instances=[], libraries=[])
+    package.write("made", ["fill.cpp"], folder, archs="cpu", instances=[], libraries=[])
 
 
 def test_each_writer_goes_through_a_link_and_keeps_the_mode(folder):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from kernbind._load import build
+from kernbind._loading.load import build
 from support.loading import load_once
 from support.marks import needs_nvcc
 from support.paths import STORED, source_path

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import kernbind as kb
-from kernbind import _package
+from kernbind._packaging import package
 from support.marks import missing_gpu
 from support.paths import TESTS, source_path
 
@@ -120,7 +120,7 @@ def test_a_shipped_module_runs_beside_checked_ones(tmp_path, monkeypatch):
     monkeypatch.setenv("KERNBIND_CHECK", "1")
     monkeypatch.syspath_prepend(tmp_path)
     sources, folder = [tmp_path / "one.cpp"], tmp_path / "shipped_one"
-    _package.write("shipped_one", sources, folder, archs="cpu", instances=[], libraries=[])
+    package.write("shipped_one", sources, folder, archs="cpu", instances=[], libraries=[])
     with pytest.warns(RuntimeWarning, match="is already compiled, and so runs unchecked"):
         assert importlib.import_module("shipped_one").one() == 1
     with pytest.warns(RuntimeWarning, match="runs unchecked"):  # It has code for GPUs too.

@@ -272,7 +272,7 @@ class TestDoctor:
         return doctor._once_imported(doctor.Finding("ok", "PyTorch", "2.9"))
 
     def test_a_slow_path_in_pytorch_is_named(self, monkeypatch):
-        lacking = "import kernbind._torch\nkernbind._torch._WRAPS = []"
+        lacking = "import kernbind._base.torch_tensors\nkernbind._base.torch_tensors._WRAPS = []"
         found = self.of_pytorch(monkeypatch, lacking + doctor._ASK_TORCH)
         assert found.state == "ok"
         assert "so an op makes its outputs through Python, which" in found.text.splitlines()[1]

@@ -251,7 +251,7 @@ def test_doctor_replaces_a_framework_that_cannot_run(on, tmp_path, driver, gpu, 
 def test_a_refusal_advises_a_framework_that_the_driver_runs(on):
     script = """
 try:
-    kb._versions.require("torch", "2.3.1")
+    kb._base.versions.require("torch", "2.3.1")
 except kb.Error as error:
     print(error)
 """

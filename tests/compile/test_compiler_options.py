@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 import kernbind as kb
-from kernbind._load import build
+from kernbind._loading.load import build
 from support.marks import needs_nvcc
 from support.ops import MAP
 
@@ -111,7 +111,7 @@ def test_a_header_that_a_macro_names_must_stay_as_it_was(project, name):
     m = kb.load(project / "scale.cpp", defines={"NAME": f'"{name.format(project)}"'}, device="cpu")
     data = pickle.dumps(m)
     assert pickle.loads(data).factor() == 3
-    kb._pickling._recent.clear()
+    kb._loading.pickling._recent.clear()
     (project / "inner.h").write_text("constexpr int FACTOR = 4;\n")
     for use in lambda: pickle.loads(data), lambda: m.scale(1):
         with pytest.raises(kb.Error, match="the header inner.h is not as it was when .*scale.cpp"):

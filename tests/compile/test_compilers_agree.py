@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import kernbind as kb
-from kernbind._load import build
+from kernbind._loading.load import build
 from support import bundle_format
 from support.paths import ROOT
 

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import kernbind as kb
-from kernbind._load import build
+from kernbind._loading.load import build
 from support.loading import for_gpu
 from support.marks import needs_nvcc
 from support.paths import source_path

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from kernbind._load import build
+from kernbind._loading.load import build
 from support.paths import EXAMPLES, KERNELS, ROOT
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")

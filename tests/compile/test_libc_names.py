@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from kernbind._load import write_bundle
+from kernbind._loading.load import write_bundle
 from support import bundle_format
 
 FILES = {

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from kernbind._load import build
+from kernbind._loading.load import build
 
 pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
 

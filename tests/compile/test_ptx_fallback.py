@@ -22,7 +22,7 @@ ARCH = """
 """
 TARGET = """
     import sys
-    print(kb.load_source(sys.argv[1])._kb_symbols.library.about()["target"])
+    print(kb.load_source(sys.argv[1])._kb_symbols.native.about()["target"])
 """
 
 
@@ -69,7 +69,7 @@ def test_a_bundle_gives_only_what_the_driver_runs(with_stand_in, tmp_path, drive
     (tmp_path / "mixed.kb").write_bytes(bundle_format.write(heading, binaries))
     script = """
         import sys
-        print(refusal(lambda: print(kb.load(sys.argv[1])._kb_symbols.library.about()["target"])))
+        print(refusal(lambda: print(kb.load(sys.argv[1])._kb_symbols.native.about()["target"])))
     """
     printed = with_stand_in(
         script, tmp_path / "mixed.kb", STAND_IN_VERSION=driver, STAND_IN_GPUS=gpu
@@ -80,7 +80,7 @@ def test_a_bundle_gives_only_what_the_driver_runs(with_stand_in, tmp_path, drive
 def test_building_a_bundle_does_not_start_the_driver(with_stand_in, tmp_path):
     script = """
         import sys
-        from kernbind._load import write_bundle
+        from kernbind._loading.load import write_bundle
         print(*set(calls(lambda: write_bundle(*sys.argv[1:], archs="80", instances=["add<int>"]))))
     """
     source = ROOT / "examples/add.cu"

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from kernbind._stubs import Stub
+from kernbind._packaging.stubs import Stub
 from support.loading import for_gpu, load_with
 from support.marks import compilers, needs_nvcc
 from support.paths import TESTS, source_path

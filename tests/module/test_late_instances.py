@@ -225,7 +225,7 @@ def test_a_static_librarys_state(device, tmp_path):
 
 @needs_nvcc
 def test_a_launcher_builds_for_a_gpu_without_one():
-    m = kb._load.build(
+    m = kb._loading.load.build(
         None, source_path("shared_host_state.cu"), defines={"LOG": '""'}, arch="sm_90"
     )
     assert "set_and_scale<float>" in m["set_and_scale<float>"].__doc__
@@ -234,7 +234,7 @@ def test_a_launcher_builds_for_a_gpu_without_one():
 @needs_nvcc
 @pytest.mark.parametrize("defines", [{}, {"WITH_HOST_CODE": 1}], ids=["nvrtc", "nvcc"])
 def test_instances_build_for_a_gpu_without_one(defines):
-    m = kb._load.build(None, source_path("shared_state.cu"), defines=defines, arch="sm_90")
+    m = kb._loading.load.build(None, source_path("shared_state.cu"), defines=defines, arch="sm_90")
     assert "clash<float>" in m["clash<float>"].__doc__
     with pytest.raises(kb.Error, match="cannot use 'current'"):
         m["call_current<int>"]

@@ -135,6 +135,40 @@ def test_version_1_still_opens(device, monkeypatch):
     assert op.torch_op.name().startswith("kernbind::affine_0f29d8d0c66f9c7f")
 
 
+STORED_NAMES = {
+    "_pickling": "array bare_op function instance_of library member op set_backward",
+    "_arguments": "_Members _make_result",
+    "_array": "asarray",
+    "_bench": "Timing bench",
+    "_devices": "Device devices release_memory synchronize",
+    "_errors": "ArgumentIndexError ArgumentOverflowError ArgumentTypeError ArgumentValueError "
+    "OutOfMemoryError SourceFileError UnknownNameError UnsupportedError",
+    "_facts": "Facts",
+    "_jax_state": "StateEffect",
+    "_load": "load load_source",
+    "_module": "Namespace",
+    "_op": "Op",
+    "_op_fx": "run run_builtin run_in_order",
+    "_publication": "_check_reopened",
+    "_shipped": "install",
+    "_streams": "current_stream",
+    "_tuning": "Trial Tuning",
+    "_values": "Marked const strided",
+    "_variable": "Variable",
+    "ops": "add matmul rgb_to_gray",
+}
+
+
+@pytest.mark.parametrize("module", STORED_NAMES)
+def test_stored_names_are_still_read_and_written(module, require):
+    if framework := {"_jax_state": "jax", "_op_fx": "torch"}.get(module):
+        require(framework)
+    for name in STORED_NAMES[module].split():
+        reference = f"ckernbind.{module}\n{name}\n".encode()
+        found = pickle.loads(reference + b".")
+        assert require("cloudpickle").dumps(found, protocol=0).startswith(reference)
+
+
 def test_a_dask_cluster(require, project, device, tmp_path):
     array, distributed = require("dask.array"), require("distributed")
     op = load_and_delete(project, device).f.op(MAP)

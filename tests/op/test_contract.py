@@ -251,7 +251,7 @@ def test_conditions_are_pythons(text, numbers):
 @seeded
 @given(arithmetic, st.tuples(*[st.integers(0, 12)] * 3))
 def test_the_tree_for_unknown_lengths_has_the_same_value(text, lengths):
-    from kernbind._inference import Symbols, Traced, infer
+    from kernbind._op.inference import Symbols, Traced, infer
 
     class Symbol:
         """A number that is no int, and so is not shown to the library."""

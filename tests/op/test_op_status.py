@@ -85,7 +85,7 @@ def test_a_saved_op_keeps_it(m):
     """Never write the stored op again: it stands for those that users have."""
     stored = (TESTS / "stored/version_2.op").read_bytes()
     made = m.own_status.op(MAP, success=1)
-    for op in pickle.loads(pickle.dumps(made)), kb._pickling.bare_op(made._library, stored, "f"):
+    for op in pickle.loads(pickle.dumps(made)), kb._pickling.bare_op(made._native, stored, "f"):
         assert op(X, 1).tolist() == [2, 4]
         with pytest.raises(kb.DeviceError, match="it returned 0, and success is 1"):
             op(X, 0)

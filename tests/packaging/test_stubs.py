@@ -12,7 +12,7 @@ from unittest import mock
 import pytest
 
 import kernbind as kb
-from kernbind import _package
+from kernbind._packaging import package
 from support.paths import source_path
 from support.projects import attempt
 
@@ -102,7 +102,7 @@ def folder(tmp_path_factory):
     plain = {"archs": "cpu", "instances": (), "libraries": ()}
     source = folder / "stubs.cu"
     source.write_text(source_path(source.name).read_text() + ODD_ENUMS)
-    _package.write("shipped", [str(source)], folder / "shipped", **plain)
+    package.write("shipped", [str(source)], folder / "shipped", **plain)
     return folder
 
 

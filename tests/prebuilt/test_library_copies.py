@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 import kernbind as kb
-from kernbind._load import write_bundle
+from kernbind._loading.load import write_bundle
 
 TOP = "int base(); int top() { return 10 * N + base(); }"
 BASE = """

@@ -138,7 +138,7 @@ def test_notebook_cell(by_default, require):
     [cell] = blocks("docs/command-line.md", "text")
     line, source = cell.removeprefix("%%kernbind ").split("\n", 1)
     names, x = {}, [1, 2]
-    kb._magic._run_cell(SimpleNamespace(push=names.update), line, source)
+    kb._loading.magic._run_cell(SimpleNamespace(push=names.update), line, source)
     names["m"].up[1, 2](x)
     assert x == [3, 4]
 

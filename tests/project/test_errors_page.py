@@ -21,7 +21,7 @@ import pytest
 import torch
 
 import kernbind as kb
-from kernbind._load import build
+from kernbind._loading.load import build
 from support.paths import ROOT
 from support.projects import run
 

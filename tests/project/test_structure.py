@@ -1,5 +1,7 @@
 """The layers include only what they may, and what is listed in two places agrees."""
 
+import ast
+import graphlib
 import re
 import subprocess
 
@@ -47,6 +49,63 @@ def test_layers(layer):
         "guest/table.h",
         "guest/cuda/wrapped.h",
     }
+
+
+# A Python module imports only from its own row and the rows above. `_core` is the extension.
+PYTHON_LAYERS = [
+    "_core",
+    "_base",
+    "_runtime",
+    "_loading",
+    "_op",
+    "_builtin",
+    "ops",
+    "_frameworks",
+    "_packaging",
+    "_callbacks _stored_names _shipped setuptools tensorflow tensorrt _pytest _setuptools_hook",
+    "__init__",
+    "_cli",
+    "__main__",
+]
+
+
+def python_imports():
+    """Maps each module to those that it imports anywhere in its code, or names in a string."""
+    package = ROOT / "python/kernbind"
+    paths = {
+        ".".join(p.relative_to(package).with_suffix("").parts): p for p in package.rglob("*.py")
+    }
+    graph = {"_core": set()} | {module: set() for module in paths}
+    for module, path in paths.items():
+        names = []
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                assert not node.level, f"{module} has a relative import"
+                names += [f"{node.module}.{alias.name}" for alias in node.names]
+            elif isinstance(node, ast.Import):
+                names += [alias.name for alias in node.names]
+            elif (
+                isinstance(node, ast.Constant)
+                and str(node.value).removeprefix("kernbind.") in paths
+            ):
+                names += [node.value] if "." in node.value else []
+        for top, *parts in (name.split(".") for name in names):
+            holders = ".".join(parts), ".".join(parts[:-1]), ".".join([*parts[:-1], "__init__"])
+            if top == "kernbind":
+                graph[module].add(next(x for x in holders if x in graph))
+    return graph
+
+
+def test_python_layers():
+    row = {name: i for i, names in enumerate(PYTHON_LAYERS) for name in names.split()}
+    graph = python_imports()
+    assert {module.split(".")[0] for module in graph} == row.keys()
+    graph["_op.adapters"] = {x for x in graph["_op.adapters"] if not x.startswith("_frameworks.")}
+    for module, imported in graph.items():
+        assert not [x for x in imported if row[x.split(".")[0]] > row[module.split(".")[0]]], module
+    graphlib.TopologicalSorter(graph).prepare()  # Raises for any cycle, even within one row.
+    extension = "".join(path.read_text() for path in (ROOT / "python/ext").iterdir())
+    assert re.findall(r"PyImport_Import\w*\((.*?)\)", extension) == ['"torch._C"']
 
 
 @pytest.mark.parametrize("folder", ["python/ext", "src/guest"])

@@ -15,4 +15,4 @@ __global__ void amplify(float *y, const float *x, int n) {
 def libraries_alive():
     for _ in range(3):  # Each round lets a framework's caches let go of more.
         gc.collect()
-    return sum(type(x) is kb._core.Library for x in gc.get_objects())
+    return sum(type(x) is kb._core.NativeModule for x in gc.get_objects())

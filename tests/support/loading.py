@@ -5,7 +5,7 @@ import os
 from unittest import mock
 
 import kernbind as kb
-from kernbind._load import build
+from kernbind._loading.load import build
 from support.paths import source_path
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from kernbind._load import build
+from kernbind._loading.load import build
 from support.frameworks import torch_capture
 from support.loading import load_once
 from support.marks import needs_nvcc
@@ -273,7 +273,7 @@ class TestNVRTC:
         text += "".join(f"int {x}() {{ return 1; }}\n" for x in names if f" {x}(" not in text)
         script = """
             import ctypes, sys
-            from kernbind._load import build
+            from kernbind._loading.load import build
             ctypes.CDLL(sys.argv[1])
             build(sys.argv[2].encode(), arch="sm_90")
         """

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from kernbind._load import build
+from kernbind._loading.load import build
 from support.paths import source_path
 
 

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kernbind as kb
-from kernbind._locate import locate
+from kernbind._base.locate import locate
 from support.loading import load_once, load_with
 from support.paths import source_path
 from support.projects import run_without_toolkit

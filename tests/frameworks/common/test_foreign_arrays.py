@@ -125,9 +125,9 @@ def test_repeated_template_calls_deduce_anew(device):
 
 
 def test_the_short_way_is_found_in_this_pytorch():
-    from kernbind._torch import slow_path, support
+    from kernbind._base.torch_tensors import slow_path, support
 
-    assert all(support().native)
+    assert all(support().for_calls)
     assert slow_path() is None
 
 
@@ -190,8 +190,8 @@ def test_a_view_of_a_storage_with_no_memory_is_refused(m, device, offset):
 def test_without_the_short_way(run_python, device):
     script = """
         import sys, torch, kernbind as kb
-        from kernbind._torch import slow_path, support
-        support().native = (torch.Tensor, None, 0, 0, 0, 0, 0, 0)
+        from kernbind._base.torch_tensors import slow_path, support
+        support().for_calls = (torch.Tensor, None, 0, 0, 0, 0, 0, 0)
         assert "so each call reads its tensors through Python" in slow_path()
         x = torch.tensor([1.0, 3], device=sys.argv[2]).to(torch.float8_e5m2)
         kb.load_source(sys.argv[3], device=sys.argv[2]).twice[1, 1](x[1:], x[1:], 1)

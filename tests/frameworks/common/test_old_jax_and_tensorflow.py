@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from kernbind import _arguments, _interop, _op
+from kernbind._base import readers
+from kernbind._op.adapters import adapter_for
+from kernbind._runtime import convert
 from support.loading import load_once
 from support.ops import MAP
 
@@ -18,14 +20,14 @@ def test_every_way_in_is_refused(name, version, require, monkeypatch):
     x = library.device_put(host) if name == "jax" else library.constant(host)
     trace = library.jit if name == "jax" else lambda f: library.function(f, autograph=False)
     monkeypatch.setattr(library, "__version__", version)
-    _arguments._supported.cache_clear()
-    _op._adapter.cache_clear()
+    convert._supported.cache_clear()
+    adapter_for.cache_clear()
     refusal = re.escape(f"{version} is too old: kernbind needs")
     for way in (
         lambda: draw(x),
         lambda: trace(draw)(x),
         trace(lambda: draw(host)),
-        lambda: _interop.reader_for(x),  # A direct call asks this once for each type.
+        lambda: readers.reader_for(x),  # A direct call asks this once for each type.
         lambda: kb.asarray(x),
         lambda: kb.ops.matmul(x, x),
         *([kb.tensorflow.allow_saved_code] if name == "tensorflow" else []),

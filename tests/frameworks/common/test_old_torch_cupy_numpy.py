@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernbind import _versions
+from kernbind._base import versions
 
 SOURCE = """
     __device__ int calls;
@@ -10,7 +10,8 @@ SOURCE = """
 """
 PRELUDE = """
         import sys, types, numpy as np, kernbind as kb
-        from kernbind import _captures, _interop
+        from kernbind._runtime import captures
+        from kernbind._base import readers
 
         def refuses(ways, message):
             for number, way in enumerate(ways):
@@ -55,9 +56,9 @@ PRELUDE = """
     ],
 )
 def test_versions_are_compared_as_numbers(name, older, oldest):
-    _versions.require(name, oldest)
-    with pytest.raises(_versions.UnsupportedError, match=f"pip install '?{name}"):
-        _versions.require(name, older)
+    versions.require(name, oldest)
+    with pytest.raises(versions.UnsupportedError, match=f"pip install '?{name}"):
+        versions.require(name, older)
 
 
 def test_pytorch(run_python):
@@ -91,8 +92,8 @@ def test_cupy(run_python):
             get_current_stream=lambda: None, Stream=(), ExternalStream=()
         )
         check(ndarray(), "CuPy 12.3.0 is too old: kernbind needs 13 or later")
-        assert _interop.current_stream(0) == 0
-        _captures.check_capture(0, 0)
+        assert readers.current_stream(0) == 0
+        captures.check_capture(0, 0)
     """
     run_python(PRELUDE + script, SOURCE)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from kernbind._load import write_bundle
+from kernbind._loading.load import write_bundle
 from support.lifetimes import AMPLIFY, libraries_alive
 from support.ops import ADD, MAP
 from support.paths import TESTS, source_path
@@ -401,7 +401,7 @@ def test_saved_models_load_in_a_new_process(tf, device, tmp_path, run_python):
 
 
 def test_no_compiler_is_a_clear_error(tf, tmp_path, monkeypatch):
-    from kernbind._tensorflow_build import built
+    from kernbind._frameworks.tensorflow.build import built
 
     monkeypatch.setenv("KERNBIND_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("CXX", "no-such-compiler")

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
+from kernbind._frameworks import tensorrt_layer
 from support.loading import load_once
 from support.marks import missing_gpu
 from support.ops import ADD, SLOW
@@ -240,7 +241,7 @@ def test_a_dynamic_length_decides_the_next_layers_workspace(network, logger, m, 
     assert allowed >= longest if "%" in size else allowed == longest
 
 
-@pytest.mark.parametrize(("theirs", "ours"), kb._layer.DTYPES.items())
+@pytest.mark.parametrize(("theirs", "ours"), tensorrt_layer.DTYPES.items())
 def test_each_dtype(network, logger, m, theirs, ours):
     op = m.copy_bytes.op("x[n] -> y: x.dtype[n]", bind={"size": "n"})
     x, y = (tensor(name, 16, dtype=ours) for name in "xy")
@@ -408,7 +409,7 @@ def test_onnx_node_refuses(m):
 def test_a_module_from_a_bundle_brings_that(network, tmp_path):
     (tmp_path / "a.cu").write_text("__global__ void first(float *y, float *x, int n) { *y = *x; }")
     archs = ["cpu" if missing_gpu() else "{}{}".format(*kb.devices()[0].capability)]
-    kb._load.write_bundle(tmp_path / "a.cu", tmp_path / "a.kb", archs=archs)
+    kb._loading.load.write_bundle(tmp_path / "a.cu", tmp_path / "a.kb", archs=archs)
     op = kb.load(tmp_path / "a.kb").first.op("x[n] -> y[]", threads=1)
     network.parse(model_of([kb.tensorrt.onnx_node(op, [X], "y")], [X], [tensor("y")]))
     assert network.serialize(x=UP_TO_1000)

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from kernbind import _layer
+from kernbind._frameworks import tensorrt_layer
 from support.loading import load_once
 from support.marks import missing_gpu
 from support.ops import ADD, MAP, SLOW
@@ -92,8 +92,8 @@ class Host:
 
 def fields_of(op, *inputs, **scalars):
     """An input is (dtype, length, ...), where a dynamic length is a range."""
-    args = [_layer.described(None, shape, dtype) for dtype, *shape in inputs]
-    return _layer.make(op, args, scalars, ARCHS).fields
+    args = [tensorrt_layer.described(None, shape, dtype) for dtype, *shape in inputs]
+    return tensorrt_layer.make(op, args, scalars, ARCHS).fields
 
 
 class Engine:

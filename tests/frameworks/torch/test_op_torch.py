@@ -367,8 +367,8 @@ def test_running_out_of_memory_is_pytorchs_error(m, random):
 def test_without_the_short_way(run_python, device):
     script = """
         import sys, torch, kernbind as kb
-        from kernbind._torch import support
-        support().native = (torch.Tensor, None, 0, 0, 0, 0, 0, 0)
+        from kernbind._base.torch_tensors import support
+        support().for_calls = (torch.Tensor, None, 0, 0, 0, 0, 0, 0)
         support().for_ops = (0, 0, 0, {}, 0, {}, "")
         square = kb.load(sys.argv[1], device=sys.argv[2]).square.op("x[*n] -> y[*n]")
         square.vjp(lambda grad, output, x: 2 * grad * x)

@@ -19,13 +19,12 @@ import kernbind as kb
 from support.paths import ROOT
 from support.projects import copy_example, refusal, run
 
-PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
+PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{x.name}" for x in ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```")
 
 # A block's page and first words, and why no test here runs it.
 NOT_RUN = {
     ("README.md", "pip install ."): "it needs an index; .ci/run installs, runs the demo and tests",
-    ("docs/architecture.md", "source ──▶"): "it is a diagram",
     ("docs/c.md", "cmake -S ."): "it builds the library, which test_c_package.py does once",
     ("docs/tensorrt.md", "import tensorrt"): "it needs the full TensorRT; see test_tensorrt.py",
     ("docs/tensorrt.md", "TENSORRT_HEADERS="): "it runs tests, with headers that no package has",

@@ -4,6 +4,7 @@ import ast
 import graphlib
 import re
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -123,6 +124,20 @@ def test_public_header_stands_alone(compiler, standard):
     text = "#include <kernbind.h>\n"
     done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_no_folder_has_more_than_25_subjects():
+    files = [path for top in ("docs", "python", "src", "tests") for path in (ROOT / top).rglob("*")]
+    counts = Counter(folder for folder, _ in {(path.parent, path.stem) for path in files})
+    crowded = [str(folder.relative_to(ROOT)) for folder, count in counts.items() if count > 25]
+    assert [x for x in crowded if not x.startswith("src/guest") and "__pycache__" not in x] == []
+
+
+def test_a_tag_names_one_struct():
+    """The exception is `kb_image`, an opaque handle that each back end defines."""
+    text = "".join(path.read_text() for path in (ROOT / "src").rglob("*.[ch]"))
+    tags = Counter(re.findall(r"\bstruct (kb_\w+) \{", text))
+    assert [tag for tag, count in tags.items() if count > 1] == ["kb_image"]
 
 
 def test_one_version():

@@ -1,10 +1,14 @@
 /* Reads expressions, whose syntax and precedence are Python's. */
 #include "contract/parser.h"
 
+#include "base/size_operators.h"
+
 #define SPACES " \t\r\n"
 
-const char *const kb_operator_texts[] = {"",    "",   "+",  "-",  "*",  "//", "%", "cdiv", "min",
-                                         "max", "==", "!=", "<=", ">=", "<",  ">", "and",  "or"};
+#define X(name, text) [KB_EXPR_##name] = (text),
+const char *const kb_operator_texts[] = {
+    "", "", KB_SIZE_OPERATORS(X) "==", "!=", "<=", ">=", "<", ">", "and", "or"};
+#undef X
 
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 

@@ -2,15 +2,18 @@
  * a bound on the scratch. Both are computed from kb_op_infer's expression trees. */
 #include "adapters/tensorrt/parts.h"
 
+#include "base/size_operators.h"
+
 /* The bound on `sm_count`. An engine may run on another GPU, with the same workspace size. */
 enum { MOST_PROCESSORS = 512 };
 
-enum { MODULO = KB_LAYER_MAX + 1, AXIS, UNKNOWN };
+enum { KB_LAYER_MODULO = KB_LAYER_MAX + 1, AXIS, UNKNOWN };
 
 static int kind_of(const kb_value *tree)
 {
-    static const char *const texts[UNKNOWN] = {"+",   "-",   "*", "//",  "cdiv",
-                                               "min", "max", "%", "axis"};
+#define X(name, text) [KB_LAYER_##name] = (text),
+    static const char *const texts[UNKNOWN] = {KB_SIZE_OPERATORS(X)[AXIS] = "axis"};
+#undef X
     int kind = 0;
     while (kind < UNKNOWN && !kb_equal(texts[kind], tree->as.list.items[0].as.string.text)) kind++;
     return kind;
@@ -52,7 +55,7 @@ static kb_error *express(const kb_layer_algebra *a, const kb_value *length, cons
     const void *left, *right;
     KB_TRY(express(a, &operands[0], &left));
     KB_TRY(express(a, &operands[1], &right));
-    if (kind == MODULO) {
+    if (kind == KB_LAYER_MODULO) {
         const void *quotient = a->apply(a->context, KB_LAYER_DIVIDE, left, right);
         right = a->apply(a->context, KB_LAYER_MULTIPLY, quotient, right);
         kind = KB_LAYER_SUBTRACT;
@@ -119,7 +122,7 @@ static bool compute(int kind, int64_t a, int64_t b, int64_t *out)
 static kb_error *combine(int kind, range a, range b, range *out)
 {
     bool divides = kind == KB_LAYER_DIVIDE || kind == KB_LAYER_CDIV;
-    if (kind == MODULO) { /* The result has the divisor's sign. */
+    if (kind == KB_LAYER_MODULO) { /* The result has the divisor's sign. */
         *out = (range){least(b.low, 0), most(b.high, 1) - 1};
         if (a.low >= 0) out->high = least(out->high, a.high);
         return NULL;

@@ -323,6 +323,7 @@ KB_API KB_NODISCARD kb_error *kb_file_write(const char *path, const void *data, 
  *
  *   driver         the newest CUDA version that NVIDIA's driver supports, such as 13000
  *   gpu_problem    why no GPU can be used
+ *   driver_fault   "absent" or "old", if the driver is why no GPU can be used
  *   newest_major   the newest major CUDA version that both the driver and the first GPU support
  *   nvrtc, nvcc    the path of each compiler, as chosen for the first GPU
  *   nvrtc_version, nvcc_version  such as 13000

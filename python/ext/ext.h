@@ -34,6 +34,18 @@
     } while (0)
 #define OUT_OF_LINE __attribute__((noinline))
 
+/* The first item of the tuple that a reader returns. _base/readers.py lists the other items. */
+enum {
+    READ_CAPSULE,
+    READ_ADDRESS,
+    READ_NUMBER,
+    READ_STREAM,
+    READ_OTHER,
+    READ_BUFFER,
+    READ_OUTLINE,
+    READ_TEXTURE
+};
+
 enum { PLAIN_KEY_SETS = 8, TORCH_SCALAR_TYPES = 32 };
 
 /* PyTorch's aoti_torch_get_*, which give 0 on success. A tensor is passed as the address of a

@@ -1,18 +1,6 @@
 /* Other libraries' arrays, scalars and streams. _base/readers.py chooses a reader for each type. */
 #include "ext.h"
 
-/* The first item of what a reader returns. */
-enum {
-    READ_CAPSULE,
-    READ_ADDRESS,
-    READ_NUMBER,
-    READ_STREAM,
-    READ_OTHER,
-    READ_BUFFER,
-    READ_OUTLINE,
-    READ_TEXTURE
-};
-
 static kb_tensor *new_array(holder *h, int32_t ndim, kb_value *out)
 {
     kb_tensor *tensor = holder_alloc(h, sizeof *tensor + 2 * (size_t)ndim * sizeof(int64_t));

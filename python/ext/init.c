@@ -107,6 +107,42 @@ static int add_type(PyObject *module, PyType_Spec *spec, PyTypeObject **out)
     return *out ? PyModule_AddType(module, *out) : -1;
 }
 
+/* Returns _core.CONSTANTS, a dict of the enumerators that the Python package uses. */
+static PyObject *make_constants(void)
+{
+    /* clang-format off */
+#define X(name) {#name, name}
+    static const struct { const char *name; int value; } all[] = {
+        X(KB_ERR_TYPE), X(KB_ERR_VALUE), X(KB_ERR_OVERFLOW), X(KB_ERR_NAME), X(KB_ERR_FILE),
+        X(KB_ERR_COMPILE), X(KB_ERR_DEVICE), X(KB_ERR_UNSUPPORTED), X(KB_ERR_MEMORY),
+        X(KB_ERR_CHECK),
+        X(KB_KIND_SCALAR), X(KB_KIND_ENUM), X(KB_KIND_ARRAY), X(KB_KIND_VECTOR), X(KB_KIND_STRUCT),
+        X(KB_MEMBER_BIT_FIELD), X(KB_MEMBER_OVERLAPS), X(KB_MEMBER_INITIALIZED),
+        X(KB_MEMBER_ALTERNATIVE),
+        X(KB_VALUE_BOOL), X(KB_VALUE_INT), X(KB_VALUE_UINT), X(KB_VALUE_FLOAT), X(KB_VALUE_COMPLEX),
+        X(KB_VALUE_READ_ONLY), X(KB_VALUE_CONST), X(KB_VALUE_STRIDED), X(KB_VALUE_FREED_ANY_TIME),
+        X(KB_ROLE_INPUT), X(KB_ROLE_SCALAR), X(KB_ROLE_OUTPUT),
+        X(KB_ITEM_OPTIONAL), X(KB_ITEM_COMPOUND),
+        X(KB_MEMORY_HOST), X(KB_MEMORY_CUDA), X(KB_MEMORY_MANAGED),
+        X(KB_DEVICE_CPU),
+        X(KB_DLPACK_COPIED),
+        X(KB_ADDRESS_CLAMP), X(KB_ADDRESS_BORDER), X(KB_ADDRESS_WRAP), X(KB_ADDRESS_MIRROR),
+        X(KB_TEXTURE_LINEAR), X(KB_TEXTURE_NORMALIZED), X(KB_TEXTURE_AS_FLOAT),
+        X(KB_TEXTURE_CHANNELS), X(KB_TEXTURE_FETCHED), X(KB_TEXTURE_SAMPLED),
+        X(READ_CAPSULE), X(READ_ADDRESS), X(READ_NUMBER), X(READ_STREAM), X(READ_OTHER),
+        X(READ_BUFFER), X(READ_OUTLINE), X(READ_TEXTURE),
+    };
+#undef X
+    /* clang-format on */
+    PyObject *dict = PyDict_New();
+    for (size_t i = 0; dict && i < Py_ARRAY_LENGTH(all); i++) {
+        PyObject *value = PyLong_FromLong(all[i].value);
+        if (!value || PyDict_SetItemString(dict, all[i].name, value) < 0) Py_CLEAR(dict);
+        Py_XDECREF(value);
+    }
+    return dict;
+}
+
 static int execute(PyObject *module)
 {
     state *st = PyModule_GetState(module);
@@ -118,7 +154,10 @@ static int execute(PyObject *module)
         PyModule_AddFunctions(module, array_functions) < 0 ||
         PyModule_AddFunctions(module, runtime_functions) < 0)
         return -1;
-    return PyModule_AddStringConstant(module, "VERSION", KB_VERSION);
+    PyObject *constants = make_constants();
+    int status = PyModule_AddObjectRef(module, "CONSTANTS", constants);
+    Py_XDECREF(constants);
+    return status < 0 ? -1 : PyModule_AddStringConstant(module, "VERSION", KB_VERSION);
 }
 
 #define OWN_REFERENCES(X)     \
@@ -151,18 +190,16 @@ static int clear(PyObject *module)
     return 0;
 }
 
-static PyObject *cache_folder(PyObject *module, PyObject *unused)
+static PyObject *cache_folder(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
-    (void)module, (void)unused;
     char path[4096];
     return kb_cache_folder(path, sizeof path) ? PyUnicode_DecodeFSDefault(path)
                                               : Py_NewRef(Py_None);
 }
 
 /* (files, bytes) */
-static PyObject *cache_measure(PyObject *module, PyObject *unused)
+static PyObject *cache_measure(PyObject *module, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     size_t files;
     uint64_t bytes;
     kb_error *err;
@@ -171,9 +208,8 @@ static PyObject *cache_measure(PyObject *module, PyObject *unused)
                : Py_BuildValue("nK", (Py_ssize_t)files, (unsigned long long)bytes);
 }
 
-static PyObject *cache_clear(PyObject *module, PyObject *unused)
+static PyObject *cache_clear(PyObject *module, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     kb_error *err;
     UNLOCKED(err = kb_cache_clear());
     return none_or_raise(PyModule_GetState(module), err);
@@ -191,9 +227,8 @@ static PyObject *write_file(PyObject *module, PyObject *args)
     return none_or_raise(PyModule_GetState(module), err);
 }
 
-static PyObject *tools(PyObject *module, PyObject *unused)
+static PyObject *tools(PyObject *module, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     kb_load_options options = load_options(PyModule_GetState(module));
     kb_result *result;
     kb_error *err;
@@ -213,24 +248,21 @@ static void explain_crash(int number)
 }
 
 /* For the command line, whose process is its own. */
-static PyObject *explain_crashes(PyObject *module, PyObject *unused)
+static PyObject *explain_crashes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
-    (void)module, (void)unused;
     signal(SIGSEGV, explain_crash);
     signal(SIGFPE, explain_crash);
     Py_RETURN_NONE;
 }
 
-static PyObject *options_as_bytes(PyObject *module, PyObject *unused)
+static PyObject *options_as_bytes(PyObject *module, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     kb_load_options options = load_options(PyModule_GetState(module));
     return PyBytes_FromStringAndSize((const char *)&options, sizeof options);
 }
 
-static PyObject *set_callbacks(PyObject *module, PyObject *unused, PyObject *keywords)
+static PyObject *set_callbacks(PyObject *module, PyObject *Py_UNUSED(args), PyObject *keywords)
 {
-    (void)unused;
     state *st = PyModule_GetState(module);
 #define X(field)                                                      \
     Py_XSETREF(st->field, PyMapping_GetItemString(keywords, #field)); \

@@ -8,6 +8,7 @@ from kernbind._op.op import Op, Sizes
 from kernbind._runtime.array import Array
 
 VERSION: str
+CONSTANTS: dict[str, int]
 
 @final
 class Launch:

@@ -167,6 +167,7 @@ struct kb_backend {
     /* Waits for the images that were passed to `destroy`, unloads them and frees their memory. */
     void (*unload_destroyed)(void);
     int (*version)(void); /* The newest CUDA version that the driver runs; 0 with no driver. */
+    const char *(*driver_fault)(void); /* Why the driver failed: "absent", "old" or NULL. */
     kb_error *(*mapped_limit)(size_t *out_bytes); /* The limit on pinned staging memory. */
     kb_error *(*ordinal_of)(const void *memory, int *out_ordinal);
 };

@@ -234,6 +234,7 @@ static kb_error *describe_tools(void *context)
     kb_strings cxx = kb_find_cxx(&d->arena);
     kb_value items[] = {version("driver", driver),
                         text("gpu_problem", problem),
+                        text("driver_fault", kb_backend_cuda.driver_fault()),
                         version("newest_major", kb_toolchain_newest_major(job)),
                         text("nvrtc", nvrtc->path),
                         version("nvrtc_version", nvrtc->version),

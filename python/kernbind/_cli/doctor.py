@@ -4,8 +4,6 @@ It ends by compiling and launching a kernel on each back end, with no cache. The
 any back end works.
 """
 
-from __future__ import annotations
-
 import argparse
 import glob
 import os
@@ -105,18 +103,17 @@ def _driver(tools: dict[str, Any]) -> Iterator[Finding]:
         if shutil.which("ubuntu-drivers")
         else _system_install("nvidia-driver", "nvidia-driver")
     ) + "  # then restart; in a container: docker run --gpus all"
-    is_absent = problem is not None and "no NVIDIA driver" in problem
-    if is_absent and not _has_nvidia_card():
+    if tools["driver_fault"] == "absent" and not _has_nvidia_card():
         yield Finding(
             "-", "driver", f"{problem}, and no NVIDIA GPU was seen", f"with a GPU: {install}"
         )
-    elif version is None or "update it" in (problem or ""):
+    elif version is None or tools["driver_fault"] == "old":
         yield Finding("FAULT", "driver", problem, install)
         return
     else:
         yield Finding("ok", "driver", f"runs CUDA {_dotted(version)} and earlier")
     if problem and version:
-        if "compute capability" in problem:
+        if _core.gpu_count():  # The driver works, so the GPU itself is too old.
             mend = "export KERNBIND_DEVICE=cpu"
         elif "CUDA_VISIBLE_DEVICES" in os.environ:
             mend = "unset CUDA_VISIBLE_DEVICES"
@@ -163,7 +160,8 @@ def _host_compiler(tools: dict[str, Any]) -> Finding:
 
 
 def _has_code_for(architectures: str, capability: tuple[int, int]) -> bool:
-    """A cubin runs on later GPUs of its own major version, and PTX on all later ones."""
+    """A cubin runs on later GPUs of its own major version, and PTX on all later ones. The core's
+    rule in src/bundle/bundle.c is stricter, because kernbind's own sm_90 means sm_90a."""
     return any(
         (int(major), int(minor)) <= capability and (kind != "sm" or int(major) == capability[0])
         for kind, major, minor in re.findall(r"(sm|compute)_(\d+)(\d)", architectures)

@@ -1,8 +1,6 @@
 """One call of an op, as the texts that make a TensorRT layer. src/adapters/tensorrt/layer.h
 describes them."""
 
-from __future__ import annotations
-
 import base64
 import struct
 from collections.abc import Iterable, Mapping, Sequence
@@ -13,6 +11,7 @@ import numpy as np
 from kernbind import ops
 from kernbind._base.errors import ArgumentTypeError, ArgumentValueError, issue_warnings
 from kernbind._builtin.definitions import OPS
+from kernbind._frameworks.scalars import encode_scalar
 from kernbind._loading.load import Archs, encode_archs
 from kernbind._op.arguments import leaves_of
 from kernbind._op.inference import Traced, infer
@@ -30,7 +29,6 @@ DTYPES = {
     "BOOL": "bool",
 }
 _RANK = 8
-_BOOL, _INT, _UINT, _FLOAT, _COMPLEX = range(1, 6)  # kb_value_kind
 
 
 class Input(Traced):
@@ -75,13 +73,8 @@ _BUILT_IN: dict[Any, Any] = {ops.add: _add, ops.matmul: _matmul, ops.rgb_to_gray
 def _word(op: Op, path: str, value: Any) -> str:
     if isinstance(value, (np.ndarray, np.generic)) and not value.ndim:
         value = value.item()
-    if isinstance(value, int) and -(2**63) <= value < 2**64:
-        kind = _BOOL if isinstance(value, bool) else _UINT if value >= 2**63 else _INT
-        return f"{path}={kind}:{value % 2**64:x}:0"
-    if isinstance(value, (int, float, complex)):
-        real, imaginary = struct.unpack("QQ", struct.pack("dd", value.real, value.imag))
-        kind = _COMPLEX if isinstance(value, complex) else _FLOAT
-        return f"{path}={kind}:{real:x}:{imaginary:x}"
+    if encoded := encode_scalar(value):
+        return "{}={}:{:x}:{:x}".format(path, encoded[0], *struct.unpack("QQ", encoded[1]))
     what = "a tensor" if isinstance(value, Input) else type(value).__name__
     raise ArgumentTypeError(
         f"{op.__name__}(): an engine stores its scalars, so '{path}' needs a number, got {what}"

@@ -1,17 +1,16 @@
 """An op's outputs, for a framework that traces: the library's answer, in the framework's sizes."""
 
-from __future__ import annotations
-
 import dataclasses
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from kernbind._base.constants import constants
 from kernbind._base.errors import ArgumentTypeError
 from kernbind._base.readers import OUTLINE, READERS, Reading
 from kernbind._op.signature import Signature
 
-UNKNOWN_DEVICE, HOST, GPU = range(3)  # KB_MEMORY_*
+HOST, GPU = constants("KB_MEMORY_", "HOST CUDA")
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -29,7 +28,7 @@ class Traced:
 
     shape: Sequence[Any] | None
     dtype: str
-    memory: int = UNKNOWN_DEVICE
+    memory: int = 0  # HOST, GPU, or 0 if the device is unknown.
     ordinal: int = 0
 
     def read(self) -> Reading:
@@ -83,6 +82,10 @@ def _evaluate(op: Signature, size: Any, inputs: Sequence[Traced], symbols: Symbo
     return apply(*(_evaluate(op, operand, inputs, symbols) for operand in operands))
 
 
+def _has_unknown(size: Any) -> bool:
+    return isinstance(size, list) and (size[0] == "unknown" or any(map(_has_unknown, size[1:])))
+
+
 def _fix(
     op: Signature, size: Any, inputs: Sequence[Traced], scalars: dict[str, Any], symbols: Symbols
 ) -> None:
@@ -110,7 +113,7 @@ def infer(
     `symbols`, a length that is not known is None."""
     scalars = dict(scalars)
     while "needs" in (answer := op._infer(tuple(outs), *inputs, **scalars)):
-        if symbols is None or not symbols.can_fix or "unknown" in str(answer):
+        if symbols is None or not symbols.can_fix or _has_unknown(answer["needs"]):
             raise ArgumentTypeError(
                 f"{op.__name__}(): a length fills a template parameter, so it must be known while "
                 "tracing; give the inputs static shapes"

@@ -295,6 +295,7 @@ const kb_backend kb_backend_cuda = {
     .is_unused = kb_cuda_is_unused,
     .unload_destroyed = cuda_unload_destroyed,
     .version = kb_cuda_version,
+    .driver_fault = kb_cuda_driver_fault,
     .mapped_limit = kb_cuda_pinned_limit,
     .ordinal_of = kb_cuda_ordinal_of,
 };

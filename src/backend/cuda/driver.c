@@ -14,6 +14,7 @@ static struct {
     kb_os_mutex mutex;
     bool tried, forked;
     kb_error *failure; /* The error from the only attempt to start the driver, or NULL. */
+    const char *fault; /* See kb_backend.driver_fault. */
     int version, count;
     struct {
         _Atomic(void *) context;
@@ -55,9 +56,12 @@ int kb_cuda_version(void)
     return ask && !ask(&version) ? version : 0;
 }
 
+const char *kb_cuda_driver_fault(void) { return driver.fault; }
+
 static kb_error *start(void)
 {
     kb_os_library *library = open_driver();
+    driver.fault = library ? "old" : "absent"; /* Until the driver proves to have every symbol. */
     if (!library)
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "no NVIDIA driver is installed (libcuda.so.1 was not found)");
@@ -79,6 +83,7 @@ static kb_error *start(void)
                          symbol);
     KB_CUDA_SYMBOLS(X)
 #undef X
+    driver.fault = NULL;
     if (!kb_cuda.event_elapsed)
         kb_cuda.event_elapsed =
             (int (*)(float *, void *, void *))kb_os_library_symbol(library, "cuEventElapsedTime");

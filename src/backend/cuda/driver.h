@@ -150,6 +150,7 @@ extern kb_cuda_api kb_cuda;
 /* Fails with KB_ERR_UNSUPPORTED if there is no driver or GPU, or KB_ERR_DEVICE if either fails. */
 kb_error *kb_cuda_start(void);
 int kb_cuda_version(void); /* The driver's CUDA version, even with no GPU; 0 with no driver. */
+const char *kb_cuda_driver_fault(void);
 int kb_cuda_count(void);
 kb_error *kb_cuda_target(int ordinal, kb_target *out);
 kb_error *kb_cuda_processors(int ordinal, int *out_count);

@@ -203,6 +203,13 @@ def test_64_bit_outputs(m):
         assert widen(jnp.ones(1, np.float32)).dtype == np.float64
 
 
+@pytest.mark.parametrize("other", ["", "__global__ void f(const long *x, float *y) {}"])
+def test_64_bit_inputs(other):
+    m = kb.load_source("__global__ void f(const double *x, float *y) {}" + other, device="cpu")
+    with pytest.raises(TypeError, match="'x' is float64, .*jax_enable_x64"):
+        m.f.op("x[1] -> y[1]", block=1)(jnp.ones(1))
+
+
 def test_numpy_inputs_are_not_narrowed(m):
     gather = m.gather.op("x[n], index[count] -> y[count]", threads="count")
     with pytest.raises(TypeError, match="'index' .* needs int32, got int64"):

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import gc
-import re
-import struct
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
-from kernbind._base.errors import ArgumentTypeError
+from kernbind._base.errors import ArgumentTypeError, Error
 from kernbind._frameworks.jax import primitive
 from kernbind._frameworks.jax.compat import mark_varying, typeof, varying_axes
+from kernbind._frameworks.scalars import encode_scalar
 from kernbind._op.arguments import leaves_of, map_scalars
 from kernbind._op.inference import GPU, HOST, Inference, Symbols, Traced, infer, with_defaults
 from kernbind._op.op import Op
@@ -23,22 +23,13 @@ from kernbind._op.signature import Item
 from kernbind._runtime.convert import dtype_name
 
 _KEPT = 64  # Compiled functions for each op, one for each set of Python scalars.
-_BOOL, _INT, _UINT, _FLOAT, _COMPLEX = "12345"  # kb_value_kind
 
 _with_vjps: list[weakref.ref[Any]] = []
 
 
-def _encoded(value: Any) -> tuple[str, bytes] | None:
-    """A scalar's letter and two words; None if it is no number."""
-    if isinstance(value, jax.Array):
-        return "a", b""
-    if isinstance(value, int) and -(2**63) <= value < 2**64:
-        kind = _BOOL if isinstance(value, bool) else _UINT if value >= 2**63 else _INT
-        return kind, struct.pack("QQ", value % 2**64, 0)
-    if isinstance(value, (int, float, complex)):
-        kind = _COMPLEX if isinstance(value, complex) else _FLOAT
-        return kind, struct.pack("dd", value.real, value.imag)
-    return None
+def _encoded(value: Any) -> tuple[int | str, bytes] | None:
+    """As `encode_scalar`, but a JAX array has the kind "a" and no words."""
+    return ("a", b"") if isinstance(value, jax.Array) else encode_scalar(value)
 
 
 def _infer(op: Op, inputs: Sequence[Any], leaves: dict[str, Any]) -> Inference:
@@ -52,13 +43,31 @@ def _infer(op: Op, inputs: Sequence[Any], leaves: dict[str, Any]) -> Inference:
 
     named = {path: traced(value) for path, value in leaves.items()}
     symbols = Symbols(jax.core.min_dim, jax.core.max_dim)
+    arrays = [traced(x) for x in inputs]
     try:
-        return infer(op, [traced(x) for x in inputs], named, symbols)
-    except ArgumentTypeError as error:  # Its advice, to convert the array, would do nothing.
-        wide = re.search(r"'([\w.]+)'.* needs (float64|u?int64|complex128), got", str(error))
-        if wide and _needs_x64(wide[2]):
-            raise _lacks_x64(op, wide[1], wide[2]) from None
+        return infer(op, arrays, named, symbols)
+    except ArgumentTypeError:  # The core would advise a conversion to 64 bits, which JAX ignores.
+        for name, dtype in _wanted_dtypes(op, arrays, named):
+            if _needs_x64(dtype):
+                raise _lacks_x64(op, name, dtype) from None
         raise
+
+
+def _wanted_dtypes(op: Op, arrays: list[Any], named: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """For a refused call, yields each input that has the wrong dtype, and the dtype it needs."""
+    given = [(item, x) for item, x in zip(op._inputs, arrays, strict=True) if isinstance(x, Traced)]
+    deduced = {item.generic: x.dtype for item, x in reversed(given) if item.generic}
+    for item, x in given:
+        if (wanted := item.dtype or deduced.get(item.generic or "", x.dtype)) != x.dtype:
+            yield item.name, wanted
+    # Where the overloads differ in an input's dtype, only a try shows whether one takes 64 bits.
+    undecided = [(item, x) for item, x in given if item.generic == ""]
+    for dtype in ("float64", "int64", "uint64", "complex128") if undecided else ():
+        for _, x in undecided:
+            x.dtype = dtype
+        with contextlib.suppress(Error):
+            infer(op, arrays, named, None)
+            yield undecided[0][0].name, dtype
 
 
 def _varied(array: Any, axes: frozenset[Any]) -> Any:

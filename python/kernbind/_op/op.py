@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import collections
 import dis
+import functools
 import itertools
 import types
 import weakref
@@ -40,11 +41,8 @@ TENSOR_TYPES: set[type] = set()
 _NUMBER_TYPES = {int, float, bool, type(None)}
 
 
-def _reads_output(backward: object) -> bool:
-    """If a vjp never names its second parameter, the outputs need not be kept, and may change."""
-    if not isinstance(backward, types.FunctionType) or backward.__code__.co_argcount < 2:
-        return True
-    code, name = backward.__code__, backward.__code__.co_varnames[1]
+def _uses_second_parameter(function: Any) -> bool:
+    code, name = function.__code__, function.__code__.co_varnames[1]
     operands = (
         step.argval for step in dis.get_instructions(code) if step.opcode not in dis.hasconst
     )
@@ -56,6 +54,20 @@ def _reads_output(backward: object) -> bool:
             for operand in operands
         )
     )
+
+
+@functools.cache
+def _can_read_bytecode() -> bool:
+    """Tries `_uses_second_parameter` on each kind of use, since bytecode changes with Python."""
+    samples = lambda a, b: b, lambda a, b: (a, b), lambda a, b: lambda: b, lambda a, b: locals()
+    return all(map(_uses_second_parameter, samples))
+
+
+def _reads_output(backward: object) -> bool:
+    """If a vjp never names its second parameter, the outputs need not be kept, and may change."""
+    if not isinstance(backward, types.FunctionType) or backward.__code__.co_argcount < 2:
+        return True
+    return not _can_read_bytecode() or _uses_second_parameter(backward)
 
 
 class Op(Signature):

@@ -309,6 +309,14 @@ def test_gradients_that_stand_for_zeros(product, random):
     assert torch.autograd.grad(product(x, x).sgn().sum(), x)[0].tolist() == [0, 0, 0]
 
 
+def test_outputs_are_kept_if_bytecode_cannot_be_read(m, monkeypatch):
+    monkeypatch.setattr("dis.get_instructions", lambda code: ())
+    monkeypatch.setattr(kb._op.op, "_can_read_bytecode", kb._op.op._can_read_bytecode.__wrapped__)
+    scale, x = m.scale.op(MAP), torch.ones(1, device=m.device, requires_grad=True)
+    scale.vjp(lambda grad, output, *arguments: output)
+    assert torch.autograd.grad(scale(x, 3.0).sum(), x)[0].item() == 3
+
+
 def test_an_output_may_change_unless_the_vjp_reads_it(m, product, random):
     x, square = random(3, requires_grad=True), m.square.op(MAP)
     torch.testing.assert_close(torch.autograd.grad(product(x, x).add_(1).sum(), x)[0], 2 * x)

@@ -1,13 +1,9 @@
 """Compiles src/adapters/tensorflow.cpp, once for each TensorFlow, into kernbind's cache."""
 
-from __future__ import annotations
-
 import contextlib
 import fcntl
 import hashlib
 import os
-import shlex
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -21,11 +17,10 @@ from kernbind._base.errors import CompileError
 _SOURCES = Path(_core.__file__).parent / "_adapters"
 
 
-def _compiler() -> list[str]:
-    setting = os.environ.get("CXX")
-    if setting:
-        return [setting] if shutil.which(setting) else shlex.split(setting)
-    return [next(filter(None, map(shutil.which, ("c++", "g++", "clang++"))), "c++")]
+def _no_compiler(reason: object) -> CompileError:
+    return CompileError(
+        f"ops in TensorFlow need a C++ compiler, once ({reason}); install g++, or set CXX"
+    )
 
 
 def _compile(command: list[str], folder: str, version: str) -> None:
@@ -44,9 +39,7 @@ def _compile(command: list[str], folder: str, version: str) -> None:
         fcntl.fcntl(theirs, fcntl.F_SETFL, os.O_ASYNC)
         log = compiler.communicate()[1].decode(errors="replace")
     except OSError as error:
-        raise CompileError(
-            f"ops in TensorFlow need a C++ compiler, once ({error}); install g++, or set CXX"
-        ) from None
+        raise _no_compiler(error) from None
     finally:
         os.close(ours)
         os.close(theirs)
@@ -85,9 +78,11 @@ def built(tf: Any) -> Iterator[str]:
     if cache and os.path.exists(path := os.path.join(cache, name)):
         yield path
         return
+    if not (compiler := _core.tools()["cxx"]):
+        raise _no_compiler(f"looked for {os.environ.get('CXX') or 'c++, g++ and clang++'}")
     with _scratch_folder() as scratch:
         path = os.path.join(scratch, name)
-        _compile([*_compiler(), *arguments, "-o", path], scratch, tf.version.VERSION)
+        _compile([*compiler, *arguments, "-o", path], scratch, tf.version.VERSION)
         if cache:
             with contextlib.suppress(OSError):  # The next process then compiles it again.
                 _core.write_file(os.fsencode(os.path.join(cache, name)), Path(path).read_bytes())

@@ -218,9 +218,8 @@ static PyObject *array_read(PyObject *self, PyObject *to)
 }
 
 /* So that the host can use a pinned one. */
-static PyObject *array_wait(PyObject *object, PyObject *unused)
+static PyObject *array_wait(PyObject *object, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     const ArrayObject *self = (ArrayObject *)object;
     kb_value value;
     kb_error *err;

@@ -275,9 +275,8 @@ static PyObject *function_read_facts(PyObject *object, PyObject *args)
                          f.occupancy, PyBool_FromLong(f.cooperative));
 }
 
-static PyObject *function_describe(PyObject *object, PyObject *unused)
+static PyObject *function_describe(PyObject *object, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     const FunctionObject *self = (FunctionObject *)object;
     kb_result *result;
     kb_error *err;
@@ -285,17 +284,15 @@ static PyObject *function_describe(PyObject *object, PyObject *unused)
     return from_result(self->native->st, result, err);
 }
 
-static PyObject *function_reduce(PyObject *object, PyObject *unused)
+static PyObject *function_reduce(PyObject *object, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     const FunctionObject *self = (FunctionObject *)object;
     return Py_BuildValue("O(ON)", self->native->st->unpickle_function, self->native,
                          decode_text(kb_function_spelling(self->function)));
 }
 
-static PyObject *function_doc(PyObject *object, void *unused)
+static PyObject *function_doc(PyObject *object, void *Py_UNUSED(closure))
 {
-    (void)unused;
     FunctionObject *self = (FunctionObject *)object;
     const char *text;
     kb_error *err;
@@ -303,9 +300,8 @@ static PyObject *function_doc(PyObject *object, void *unused)
     return err ? raise_error(self->native->st, err) : decode_text(text);
 }
 
-static PyObject *function_name(PyObject *self, void *unused)
+static PyObject *function_name(PyObject *self, void *Py_UNUSED(closure))
 {
-    (void)unused;
     return decode_text(kb_function_name(((FunctionObject *)self)->function));
 }
 

@@ -161,9 +161,8 @@ static PyObject *bytes_from(state *st, kb_result *result, kb_error *err)
     return bytes;
 }
 
-static PyObject *native_save(PyObject *object, PyObject *unused)
+static PyObject *native_save(PyObject *object, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     const NativeModuleObject *self = (NativeModuleObject *)object;
     kb_result *result;
     kb_error *err;
@@ -189,37 +188,32 @@ static PyObject *native_save_compiled(PyObject *object, PyObject *args)
     return ready ? bytes_from(self->st, result, err) : NULL;
 }
 
-static PyObject *native_about(PyObject *object, PyObject *unused)
+static PyObject *native_about(PyObject *object, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     const NativeModuleObject *self = (NativeModuleObject *)object;
     kb_result *result;
     kb_error *err = kb_module_describe(self->module, &result);
     return from_result(self->st, result, err);
 }
 
-static PyObject *native_reduce(PyObject *self, PyObject *unused)
+static PyObject *native_reduce(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     return PyObject_CallOneArg(((NativeModuleObject *)self)->st->reduce_native, self);
 }
 
-static PyObject *native_is_for_cpu(PyObject *self, void *unused)
+static PyObject *native_is_for_cpu(PyObject *self, void *Py_UNUSED(closure))
 {
-    (void)unused;
     return PyBool_FromLong(kb_module_is_for_cpu(((NativeModuleObject *)self)->module));
 }
 
-static PyObject *native_has_state(PyObject *self, void *unused)
+static PyObject *native_has_state(PyObject *self, void *Py_UNUSED(closure))
 {
-    (void)unused;
     return PyBool_FromLong(kb_module_has_state(((NativeModuleObject *)self)->module));
 }
 
 /* [(name, kind, number)], where the number is a variable's index or a type's address. */
-static PyObject *native_symbols(PyObject *object, PyObject *unused)
+static PyObject *native_symbols(PyObject *object, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     kb_module *module = ((NativeModuleObject *)object)->module;
     PyObject *list = PyList_New(0);
     const char *name;
@@ -262,9 +256,8 @@ static PyObject *describe_member(const kb_type *type, size_t index)
 }
 
 /* (kind, name, size, dtype, element, count, members) */
-static PyObject *native_describe(PyObject *object, PyObject *address)
+static PyObject *native_describe(PyObject *Py_UNUSED(object), PyObject *address)
 {
-    (void)object;
     const kb_type *type = PyLong_AsVoidPtr(address);
     PyObject *members = type ? PyList_New(0) : NULL;
     for (size_t i = 0; members && !kb_type_element(type) && i < kb_type_count(type); i++)
@@ -345,9 +338,8 @@ static PyObject *native_write(PyObject *object, PyObject *args)
     return err ? raise_error(h.st, err) : value ? Py_NewRef(Py_None) : NULL;
 }
 
-static PyObject *native_device(PyObject *self, void *unused)
+static PyObject *native_device(PyObject *self, void *Py_UNUSED(closure))
 {
-    (void)unused;
     return PyUnicode_FromString(kb_module_device(((NativeModuleObject *)self)->module));
 }
 

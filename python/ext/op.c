@@ -33,9 +33,8 @@ static PyObject *op_vectorcall(PyObject *self, PyObject *const *args, size_t nar
     return result;
 }
 
-static PyObject *op_init_subclass(PyObject *type, PyObject *unused)
+static PyObject *op_init_subclass(PyObject *type, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     ((PyTypeObject *)type)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
     Py_RETURN_NONE;
 }
@@ -110,9 +109,8 @@ static PyObject *op_share(PyObject *self, PyObject *object)
 }
 
 /* (name, saved, can_capture, items) */
-static PyObject *op_describe(PyObject *self, PyObject *unused)
+static PyObject *op_describe(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     const kb_op *op = ((OpObject *)self)->op;
     PyObject *items = PyList_New(0);
     const kb_op_item *item;
@@ -132,9 +130,8 @@ static PyObject *op_had_name(PyObject *self, PyObject *name)
     return text ? PyBool_FromLong(kb_op_had_name(((OpObject *)self)->op, text)) : NULL;
 }
 
-static PyObject *op_is_stateful(PyObject *self, PyObject *unused)
+static PyObject *op_is_stateful(PyObject *self, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     int answer;
     UNLOCKED(answer = kb_op_is_stateful(((OpObject *)self)->op));
     return PyBool_FromLong(answer);
@@ -150,9 +147,8 @@ static PyObject *op_publish(PyObject *object, PyObject *stored)
     return err ? raise_error(self->native->st, err) : PyUnicode_FromString(name);
 }
 
-static PyObject *op_withdraw(PyObject *self, PyObject *name)
+static PyObject *op_withdraw(PyObject *Py_UNUSED(self), PyObject *name)
 {
-    (void)self;
     const char *text = PyUnicode_AsUTF8(name);
     if (text) kb_op_withdraw(text);
     return text ? Py_NewRef(Py_None) : NULL;

@@ -121,9 +121,8 @@ static PyObject *choose_device(PyObject *module, PyObject *object)
                                                                        : PyLong_FromLong(device);
 }
 
-static PyObject *gpu_count(PyObject *module, PyObject *unused)
+static PyObject *gpu_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
-    (void)module, (void)unused;
     int count;
     UNLOCKED(count = kb_gpu_count());
     return PyLong_FromLong(count);
@@ -165,9 +164,8 @@ static PyObject *synchronize(PyObject *module, PyObject *args)
     RETURN_NONE_AFTER(kb_device_synchronize(device));
 }
 
-static PyObject *release_memory(PyObject *module, PyObject *unused)
+static PyObject *release_memory(PyObject *module, PyObject *Py_UNUSED(args))
 {
-    (void)unused;
     RETURN_NONE_AFTER(kb_memory_release());
 }
 
@@ -186,9 +184,8 @@ static PyObject *stream_open(PyObject *module, PyObject *args)
 }
 
 /* (stream, graph), either of which may be None. */
-static PyObject *enter(PyObject *module, PyObject *args)
+static PyObject *enter(PyObject *Py_UNUSED(module), PyObject *args)
 {
-    (void)module;
     PyObject *stream, *graph;
     if (!PyArg_ParseTuple(args, "OO", &stream, &graph)) return NULL;
     entered.stream = stream == Py_None ? NULL : OBJECT_IN(stream, kb_stream);
@@ -196,9 +193,8 @@ static PyObject *enter(PyObject *module, PyObject *args)
     return PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *stream_handle(PyObject *module, PyObject *capsule)
+static PyObject *stream_handle(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
-    (void)module;
     kb_stream *stream;
     return to_stream(capsule, (void *)&stream) ? PyLong_FromVoidPtr(kb_stream_handle(stream))
                                                : NULL;

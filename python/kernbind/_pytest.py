@@ -1,7 +1,5 @@
 """`pytest --kernbind-check`. pytest loads this wherever kernbind is installed."""
 
-from __future__ import annotations
-
 import pytest
 
 

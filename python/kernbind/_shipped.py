@@ -1,7 +1,5 @@
 """What `import add2` gives. Users' wheels call `install`, which keeps its name and arguments."""
 
-from __future__ import annotations
-
 import importlib
 import os
 import sys

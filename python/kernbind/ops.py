@@ -1,8 +1,6 @@
 """Tuned kernels, as ops: each takes NumPy, PyTorch, CuPy, JAX or TensorFlow arrays, or lists, and
 has a gradient. Their sources are in the package's kernels/ folder."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

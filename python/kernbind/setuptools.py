@@ -3,8 +3,6 @@
 >>> setup(name="add2", ext_modules=[Extension("add2", ["kernel/add2.cu"])])
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 

@@ -14,15 +14,17 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, cast
 
+from kernbind._base.constants import constants
 from kernbind._base.errors import ArgumentTypeError, Error, UnknownNameError
 from kernbind._core import NativeModule
 
 if TYPE_CHECKING:
     import numpy as np
 
-# kb_kind, and a member's flags.
-SCALAR, ENUM, POINTER, REFERENCE, ARRAY, VECTOR, STRUCT = range(1, 8)
-BIT_FIELD, OVERLAPS, INITIALIZED, ALTERNATIVE = 1, 2, 4, 8
+SCALAR, ENUM, ARRAY, VECTOR, STRUCT = constants("KB_KIND_", "SCALAR ENUM ARRAY VECTOR STRUCT")
+BIT_FIELD, OVERLAPS, INITIALIZED, ALTERNATIVE = constants(
+    "KB_MEMBER_", "BIT_FIELD OVERLAPS INITIALIZED ALTERNATIVE"
+)
 
 _RESERVED_BY_ENUM = re.compile(r"mro|_[^_](.*[^_])?_")
 

@@ -2,6 +2,8 @@
 
 import warnings
 
+from kernbind._core import CONSTANTS
+
 
 class Error(Exception):
     """The base of every error that kernbind raises."""
@@ -62,21 +64,19 @@ class OutOfMemoryError(DeviceError, MemoryError):
     """The host or a device has run out of memory."""
 
 
-# Indexed by kb_code.
-BY_CODE = (
-    Error,
-    ArgumentTypeError,
-    ArgumentValueError,
-    ArgumentOverflowError,
-    UnknownNameError,
-    SourceFileError,
-    CompileError,
-    DeviceError,
-    UnsupportedError,
-    OutOfMemoryError,
-    Error,
-    CheckError,
-)
+_CLASSES = {
+    CONSTANTS["KB_ERR_TYPE"]: ArgumentTypeError,
+    CONSTANTS["KB_ERR_VALUE"]: ArgumentValueError,
+    CONSTANTS["KB_ERR_OVERFLOW"]: ArgumentOverflowError,
+    CONSTANTS["KB_ERR_NAME"]: UnknownNameError,
+    CONSTANTS["KB_ERR_FILE"]: SourceFileError,
+    CONSTANTS["KB_ERR_COMPILE"]: CompileError,
+    CONSTANTS["KB_ERR_DEVICE"]: DeviceError,
+    CONSTANTS["KB_ERR_UNSUPPORTED"]: UnsupportedError,
+    CONSTANTS["KB_ERR_MEMORY"]: OutOfMemoryError,
+    CONSTANTS["KB_ERR_CHECK"]: CheckError,
+}
+BY_CODE = tuple(_CLASSES.get(code, Error) for code in range(max(_CLASSES) + 1))
 
 
 def chained(errors: list[BaseException]) -> BaseException:

@@ -3,8 +3,6 @@
 The library asks only while it builds, and chooses among the answers.
 """
 
-from __future__ import annotations
-
 import os
 
 

@@ -1,7 +1,5 @@
 """Locks that a forked child finds open, though another thread of its parent held them."""
 
-from __future__ import annotations
-
 import os
 import threading
 from contextlib import AbstractContextManager

@@ -4,8 +4,6 @@ A reader is None for the buffer protocol, a `torch_tensors.Support`, the CuPy mo
 that returns one of the tuples below. No framework is imported here: the object came from it.
 """
 
-from __future__ import annotations
-
 import enum
 import functools
 import math
@@ -14,17 +12,20 @@ from collections.abc import Callable
 from typing import Any
 
 from kernbind._base import torch_tensors, versions
+from kernbind._base.constants import constants
 from kernbind._base.tracing import is_proxy
-from kernbind._base.wrappers import FREED_ANY_TIME, READ_ONLY
+from kernbind._core import CONSTANTS
 
-CAPSULE = 0  # capsule, flags
-ADDRESS = 1  # address, shape, strides in bytes, dtype, stream, flags
-NUMBER = 2  # number (or a dtype's name), its dtype, its enum
-STREAM = 3  # handle
-OTHER = 4  # what it is
-BUFFER = 5  # an object with the buffer protocol
-OUTLINE = 6  # shape, dtype's name, memory, ordinal: an array with no data
-TEXTURE = 7  # capsule
+CAPSULE: int = CONSTANTS["READ_CAPSULE"]  # capsule, flags
+ADDRESS: int = CONSTANTS["READ_ADDRESS"]  # address, shape, strides in bytes, dtype, stream, flags
+NUMBER: int = CONSTANTS["READ_NUMBER"]  # number (or a dtype's name), its dtype, its enum
+STREAM: int = CONSTANTS["READ_STREAM"]  # handle
+OTHER: int = CONSTANTS["READ_OTHER"]  # what it is
+BUFFER: int = CONSTANTS["READ_BUFFER"]  # an object with the buffer protocol
+OUTLINE: int = CONSTANTS[
+    "READ_OUTLINE"
+]  # shape, dtype's name, memory, ordinal: an array with no data
+TEXTURE: int = CONSTANTS["READ_TEXTURE"]  # capsule
 
 Reading = tuple[Any, ...]
 READERS: dict[type, Any] = {}
@@ -33,7 +34,8 @@ READERS: dict[type, Any] = {}
 ALLOCATORS: dict[type, Any] = {}
 
 _LEGACY_STREAM = 1  # The protocols' name for the default stream.
-DLPACK_GPU = (2, 13)  # A GPU's memory, and managed memory.
+DLPACK_GPU = constants("KB_MEMORY_", "CUDA MANAGED")
+READ_ONLY, FREED_ANY_TIME = constants("KB_VALUE_", "READ_ONLY FREED_ANY_TIME")
 
 
 def _dtype_text(dtype: Any) -> str:

@@ -8,8 +8,6 @@ it may skip the dispatcher. Where these are is found here, on samples; nothing i
 it fails, the methods below are used for every tensor, and ops go through the dispatcher.
 """
 
-from __future__ import annotations
-
 import contextlib
 import ctypes
 import functools

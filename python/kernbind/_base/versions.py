@@ -1,8 +1,6 @@
 """The oldest supported version of each framework, the refusal of an older one, and the command
 that installs a build which suits this machine."""
 
-from __future__ import annotations
-
 import functools
 import re
 import sys

@@ -1,14 +1,12 @@
 """Wrappers that say how an argument is meant."""
 
-from __future__ import annotations
-
 import operator
 from typing import Any, SupportsIndex, final
 
+from kernbind._base.constants import constants
 from kernbind._base.errors import ArgumentOverflowError, ArgumentTypeError
 
-# kb_value's flags.
-READ_ONLY, CONST, STRIDED, FREED_ANY_TIME = 1, 2, 4, 8
+CONST, STRIDED = constants("KB_VALUE_", "CONST STRIDED")
 
 
 @final

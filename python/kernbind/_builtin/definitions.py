@@ -1,7 +1,5 @@
 """The ops behind `kb.ops`: contracts on the sources in kernels/. Each is made at its first use."""
 
-from __future__ import annotations
-
 import functools
 import os
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """NumPy's rules for a matrix product, around an op that takes only two batches of one shape."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Sequence

@@ -1,8 +1,6 @@
 """The command line. Each command is a module with `add_arguments` and `run`, whose docstring is
 its help."""
 
-from __future__ import annotations
-
 import argparse
 import importlib
 import os

@@ -9,8 +9,6 @@ example:
   kernbind bench add.cu add_kernel rand:50000000 rand:50000000 --op "a[*n], b[*n] -> c[*n]"
 """
 
-from __future__ import annotations
-
 import argparse
 import json
 from typing import Any

@@ -4,8 +4,6 @@ It needs no GPU. GPUs newer than the last architecture run the bundle's PTX. A t
 instances that the source uses, and those given with --instance.
 """
 
-from __future__ import annotations
-
 import argparse
 
 from kernbind._loading import command_line

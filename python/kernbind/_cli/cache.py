@@ -4,8 +4,6 @@ It holds builds and the results of tuning. KERNBIND_CACHE_DIR moves it, and KERN
 sets its limit. Clearing removes only kernbind's own files, and is safe while programs use them.
 """
 
-from __future__ import annotations
-
 import argparse
 
 from kernbind import _core

@@ -6,8 +6,6 @@ finds a fault. The script's own arguments follow its name; options for the check
 A CUDA file takes the arguments of `kernbind run`.
 """
 
-from __future__ import annotations
-
 import argparse
 import os
 import re

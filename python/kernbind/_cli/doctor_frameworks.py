@@ -3,8 +3,6 @@
 It reads the packages' records: importing them takes seconds, and may take the GPU's memory.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple

@@ -5,8 +5,6 @@ loaded, which runs its static constructors, unless --arch is given. None of a bu
 nor a shared library's. If the loader would refuse that, this says why, and exits with 1.
 """
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import json

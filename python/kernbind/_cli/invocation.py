@@ -1,7 +1,5 @@
 """One call of a source's function, as `run` and `bench` are told it."""
 
-from __future__ import annotations
-
 import argparse
 import contextlib
 import enum

@@ -9,8 +9,6 @@ examples:
   kernbind run program.cu -- --size 100
 """
 
-from __future__ import annotations
-
 import argparse
 import io
 import os

@@ -1,7 +1,5 @@
 """Arguments as the command line writes them."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import re

@@ -1,7 +1,5 @@
 """Ops on NumPy, CuPy and kernbind arrays, and on any other array. Nothing here is traced."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The options that say how to load a source, and a parser that raises for a mistake."""
 
-from __future__ import annotations
-
 import argparse
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """`load` and `load_source`, and the building of bundles."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The `%%kernbind` cell magic."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

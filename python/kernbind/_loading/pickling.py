@@ -1,8 +1,6 @@
 """Pickles carry a module's source, so that another machine needs neither the file nor a shared
 disk."""
 
-from __future__ import annotations
-
 import collections
 import os
 from typing import Any

@@ -3,8 +3,6 @@
 In `v[...][0] = 5`, Python calls `v.__getitem__` and then assigns into what that returned. Only the
 caller's bytecode shows the second step in time, and for every type that the value may have."""
 
-from __future__ import annotations
-
 import dis
 import enum
 import functools

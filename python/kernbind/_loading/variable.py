@@ -1,7 +1,5 @@
 """A source's global variables."""
 
-from __future__ import annotations
-
 import numbers
 import re
 import sys

@@ -1,7 +1,5 @@
 """A few operations on shapes, each in the array's own framework, which also differentiates it."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from typing import Any

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from kernbind._base.c_types import python_spelling, unescaped
+from kernbind._base.constants import constants
 from kernbind._core import OpBase
 
-INPUT, SCALAR, OUTPUT, SCRATCH = range(4)  # kb_role
-OPTIONAL, COMPOUND = 1, 2  # A kb_op_item's flags.
+INPUT, SCALAR, OUTPUT = constants("KB_ROLE_", "INPUT SCALAR OUTPUT")
+OPTIONAL, COMPOUND = constants("KB_ITEM_", "OPTIONAL COMPOUND")
 
 
 class Item(NamedTuple):

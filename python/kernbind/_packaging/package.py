@@ -3,8 +3,6 @@
 setuptools calls `write`, and CMake runs this module.
 """
 
-from __future__ import annotations
-
 import keyword
 import os
 import re

@@ -1,7 +1,5 @@
 """Teaches a setuptools project to build `kernbind.setuptools.Extension`s, with no `cmdclass`."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import re

@@ -1,8 +1,6 @@
 """A module's type stub. Names from the source appear only if they are identifiers, and its comments
 only inside escaped strings."""
 
-from __future__ import annotations
-
 import enum
 import keyword
 import re

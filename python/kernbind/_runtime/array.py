@@ -14,14 +14,14 @@ import numpy as np
 from kernbind import _core
 from kernbind._base import readers
 from kernbind._base.c_types import Struct, record_dtype, scalar_dtype
+from kernbind._base.constants import constants
 from kernbind._base.errors import ArgumentIndexError, ArgumentTypeError, ArgumentValueError
 from kernbind._core import ArrayBase, empty
 from kernbind._runtime import convert
 from kernbind._runtime.devices import CPU, name_of
 from kernbind._runtime.streams import is_capturing
 
-_DLPACK_CPU, _DLPACK_CUDA = 1, 2
-_DLPACK_COPIED = 2  # A flag.
+_DLPACK_CPU, _DLPACK_CUDA = constants("KB_MEMORY_", "HOST CUDA")
 _ORIGIN = 1 << 62  # Where an outline pretends to lie.
 
 
@@ -226,7 +226,7 @@ class Array(ArrayBase):
             if copy is False or kind not in (_DLPACK_CPU, _DLPACK_CUDA):
                 raise BufferError("the array would need a copy, or a device that kernbind lacks")
             shared = Array(self, device=name_of(CPU if kind == _DLPACK_CPU else ordinal))
-            flags = _DLPACK_COPIED
+            flags = _core.CONSTANTS["KB_DLPACK_COPIED"]
         shared._export(stream if stream and stream > 0 else 0)
         return shared._capsule(flags if max_version is not None and max_version[0] >= 1 else None)
 

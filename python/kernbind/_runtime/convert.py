@@ -1,7 +1,5 @@
 """Finds which framework an array belongs to, and converts lists and numbers to NumPy arrays."""
 
-from __future__ import annotations
-
 import functools
 import sys
 from collections.abc import Sequence

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from kernbind import _core
 
-CPU = -1  # KB_DEVICE_CPU
+CPU = _core.CONSTANTS["KB_DEVICE_CPU"]
 
 
 def name_of(number: int) -> str:

@@ -1,18 +1,16 @@
 """kb.Texture."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, final
 
 from kernbind import _core
 from kernbind._base import readers
+from kernbind._base.constants import constants
 from kernbind._base.errors import ArgumentValueError
 from kernbind._runtime.array import Array, asarray
 from kernbind._runtime.streams import Handle
 
-_ADDRESSES = "clamp", "border", "wrap", "mirror"  # KB_ADDRESS_*
-_LINEAR, _NORMALIZED, _AS_FLOAT, _CHANNELS, _FETCHED, _SAMPLED = 1, 2, 4, 8, 16, 32  # KB_TEXTURE_*
+_ADDRESSES = "clamp", "border", "wrap", "mirror"
 
 
 @final
@@ -52,15 +50,17 @@ class Texture(Handle):
         texels: Array = asarray(array, "float32" if isinstance(array, list) else None, device)
         linear = filter == "linear" if filter else texels.dtype.kind == "f" or bool(as_float)
         choices = {
-            _LINEAR: linear,
-            _NORMALIZED: bool({"wrap", "mirror"} & {*modes}) if normalized is None else normalized,
-            _AS_FLOAT: linear if as_float is None else as_float,
-            _CHANNELS: texels.ndim == 3 if channels is None else channels,
-            _FETCHED if fetched else _SAMPLED: fetched is not None,
+            "LINEAR": linear,
+            "NORMALIZED": bool({"wrap", "mirror"} & {*modes}) if normalized is None else normalized,
+            "AS_FLOAT": linear if as_float is None else as_float,
+            "CHANNELS": texels.ndim == 3 if channels is None else channels,
+            "FETCHED" if fetched else "SAMPLED": fetched is not None,
         }
-        flags = sum(flag for flag, chosen in choices.items() if chosen)
+        flags = sum(_core.CONSTANTS[f"KB_TEXTURE_{name}"] for name in choices if choices[name])
         self._number = texels._device
-        self._capsule = _core.texture_open(texels, flags, *map(_ADDRESSES.index, modes))
+        self._capsule = _core.texture_open(
+            texels, flags, *constants("KB_ADDRESS_", " ".join(modes).upper())
+        )
 
 
 def _read(texture: Texture) -> readers.Reading:

@@ -4,8 +4,6 @@ The front end records one call of `run` and does not look inside. The stages aft
 the dispatcher's operator and the vjp.
 """
 
-from __future__ import annotations
-
 import enum
 from typing import Any
 

@@ -1,8 +1,6 @@
 """Ops under torch.fx.symbolic_trace, whose arrays have neither shapes nor dtypes. The graph records
 the call as it was made, and the op is an attribute of the traced module."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import Any

@@ -11,6 +11,7 @@ struct kb_error {
     void *cause;
     void (*release)(void *cause);
     kb_error *next, *last; /* The chain that kb_error_join builds. */
+    int detail;
 };
 
 static kb_error no_memory = {KB_ERR_MEMORY, "out of memory"};
@@ -53,11 +54,20 @@ kb_error *kb_errorf(kb_code code, const char *format, ...)
     return err;
 }
 
+kb_error *kb_error_with_detail(int detail, kb_error *err)
+{
+    if (err != &no_memory) err->detail = detail;
+    return err;
+}
+
+int kb_error_detail(const kb_error *err) { return err ? err->detail : 0; }
+
 kb_error *kb_error_prefix(kb_error *err, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    kb_error *longer = create(err->code, format, args, err->message);
+    kb_error *longer =
+        kb_error_with_detail(err->detail, create(err->code, format, args, err->message));
     va_end(args);
     if (longer != &no_memory && err->cause) {
         longer->cause = err->cause;

@@ -29,6 +29,10 @@ KB_COLD KB_PRINTF(2)
                                                                ...);
 __attribute__((returns_nonnull)) kb_error *kb_error_no_memory(void);
 
+/* A detail refines an error's public code for callers in the core. kb_error_prefix keeps it. */
+kb_error *kb_error_with_detail(int detail, kb_error *err); /* Returns `err`. */
+int kb_error_detail(const kb_error *err);                  /* 0 if `err` has none, or is NULL. */
+
 /* Chains two errors, so that kb_error_next leads to `later`. Consumes both; either may be NULL. */
 kb_error *kb_error_join(kb_error *first, kb_error *later);
 

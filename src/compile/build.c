@@ -152,8 +152,7 @@ static kb_error *build_once(void *context)
     if (is_cached(b)) return NULL; /* Another process built it meanwhile. */
     kb_error *err = compile(&b->job);
     /* An interrupt can make the `locate` callback fail, so even a successful build is discarded. */
-    if (kb_os_is_interrupted())
-        return kb_error_first(kb_errorf(KB_ERR_COMPILE, KB_STOPPED " by an interrupt"), err);
+    if (kb_os_is_interrupted()) return kb_error_first(KB_STOPPED_ERROR(" by an interrupt"), err);
     KB_TRY(err);
     depend_on_options(&b->job);
     return kb_arena_run(b->arena, keep_built, b);
@@ -195,6 +194,5 @@ kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *
 
 bool kb_build_was_stopped(const kb_error *err)
 {
-    return kb_error_code(err) == KB_ERR_FILE ||
-           (kb_error_code(err) == KB_ERR_COMPILE && strstr(kb_error_message(err), KB_STOPPED));
+    return kb_error_code(err) == KB_ERR_FILE || kb_error_detail(err) == KB_BUILD_STOPPED;
 }

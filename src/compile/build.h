@@ -5,11 +5,17 @@
 #include "compile/probe.h"
 #include "compile/program.h"
 
-/* What the message has when the fault lies in the source or in the probe, and not in the tools. */
-#define KB_DOES_NOT_COMPILE " does not compile for "
-#define KB_STOPPED "the compiler was stopped"
-#define KB_NOT_A_FUNCTION "it is not a kernel or a host function that the source defines"
-#define KB_NO_FUNCTION "no function was found in "
+/* Why a build failed, as kb_error_detail gives it. Other failures have no detail. */
+enum kb_build_failure {
+    KB_BUILD_STOPPED = 1,      /* By a signal, or for lack of memory or disk space. */
+    KB_BUILD_DOES_NOT_COMPILE, /* The compiler rejected the source or the probe. */
+    KB_BUILD_NOT_A_FUNCTION,   /* The probe names something that cannot be called. */
+    KB_BUILD_NO_FUNCTION       /* The source defines no function. */
+};
+
+#define KB_BUILD_ERROR(why, ...) kb_error_with_detail(why, kb_errorf(KB_ERR_COMPILE, __VA_ARGS__))
+#define KB_STOPPED_ERROR(...) \
+    KB_BUILD_ERROR(KB_BUILD_STOPPED, "the compiler was stopped" __VA_ARGS__)
 
 /* Allocates the binary in `arena`. `probe` may be NULL. Passing the module's `first_build` for this
  * target makes a late build, which shares its variables: see bundle/shared_symbols.h. */

@@ -84,9 +84,9 @@ kb_error *kb_job_diagnostics(kb_job *job, const char *log)
                              ? "the headers do not compile as C++"
                              : "the code that calls the library does not compile",
                          text.data);
-    return kb_errorf(KB_ERR_COMPILE, "%s" KB_DOES_NOT_COMPILE "%s:%s",
-                     job->program->snapshot.files.items[0].path,
-                     job->target->is_gpu ? job->binary.target : "the CPU", text.data);
+    return KB_BUILD_ERROR(KB_BUILD_DOES_NOT_COMPILE, "%s does not compile for %s:%s",
+                          job->program->snapshot.files.items[0].path,
+                          job->target->is_gpu ? job->binary.target : "the CPU", text.data);
 }
 
 kb_error *kb_job_path(kb_job *job, const char *name, const char **out_path)
@@ -136,15 +136,14 @@ static kb_error *wait_for_one(kb_job *job)
     const kb_child *child = &job->children.items[job->children_done++];
     int status = kb_os_wait(child->id);
     if (!status) return NULL;
-    if (status < 0) return kb_errorf(KB_ERR_COMPILE, KB_STOPPED " by signal %d", -status);
+    if (status < 0) return KB_STOPPED_ERROR(" by signal %d", -status);
     kb_bytes log;
     KB_TRY(kb_job_read(job, child->log, &log));
     /* Signs that memory or disk space ran out, in the words of gcc, clang, nvcc and the system. */
     static const char *const signs[] = {"Killed signal terminated", "execute command: Killed",
                                         "died due to signal 9", "No space left on device"};
     for (size_t i = 0; i < KB_COUNT(signs); i++)
-        if (strstr((const char *)log.data, signs[i]))
-            return kb_errorf(KB_ERR_COMPILE, KB_STOPPED ":\n%s", log.data);
+        if (strstr((const char *)log.data, signs[i])) return KB_STOPPED_ERROR(":\n%s", log.data);
     return kb_job_diagnostics(job, (const char *)log.data);
 }
 
@@ -167,7 +166,7 @@ kb_error *kb_job_output(kb_job *job, kb_strings *command, kb_bytes *out_printed)
     KB_TRY(kb_job_start(job, command));
     const kb_child *child = &job->children.items[job->children_done++];
     int status = kb_os_wait(child->id);
-    if (status < 0) return kb_errorf(KB_ERR_COMPILE, KB_STOPPED " by signal %d", -status);
+    if (status < 0) return KB_STOPPED_ERROR(" by signal %d", -status);
     KB_TRY(kb_job_read(job, child->log, out_printed));
     return status ? kb_errorf(KB_ERR_COMPILE, "%s", out_printed->data) : NULL;
 }

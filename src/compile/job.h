@@ -28,6 +28,7 @@ typedef struct kb_job {
     kb_strings dependencies; /* Paths outside the snapshot, for the cache entry's manifest. */
     kb_strings macro_includes, named_folders; /* See macro_includes.h. */
     const char *nvrtc_log;    /* NVRTC's errors, to report if nvcc is missing too. */
+    bool nvcc_was_stopped;    /* An nvcc was rejected only because a query to it was killed. */
     bool links_device_code;   /* Run nvcc's device linker: for several files, or device launches. */
     bool has_torch_macros;    /* Define PyTorch's macros that hide the half types' operators. */
     bool separates_variables; /* Make device variables static, as several files define one name. */

@@ -319,5 +319,6 @@ kb_error *kb_require_functions(kb_job *job)
             decl->name_token->line);
         break;
     }
-    return kb_errorf(KB_ERR_COMPILE, KB_NO_FUNCTION "%s: %s", snapshot->files.items[0].path, cause);
+    return KB_BUILD_ERROR(KB_BUILD_NO_FUNCTION, "no function was found in %s: %s",
+                          snapshot->files.items[0].path, cause);
 }

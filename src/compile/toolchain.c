@@ -27,6 +27,7 @@ static const char *ask_nvcc(kb_job *job, candidate *c, const char *option)
     kb_add_argument(job, &command, option);
     kb_error *err = kb_job_output(job, &command, &printed);
     if (err) c->problem = kb_format(job->arena, "does not run: %s", kb_error_message(err));
+    job->nvcc_was_stopped |= kb_error_detail(err) == KB_BUILD_STOPPED;
     kb_error_free(err);
     return err ? "" : (const char *)printed.data;
 }
@@ -305,9 +306,10 @@ kb_error *kb_toolchain_missing(kb_job *job)
                        nvrtc->install);
     }
     add_absence(&text, "nvcc was not found", kb_toolchain_choose(job, KB_NVCC));
-    if (job->nvrtc_log)
-        return kb_error_prefix(kb_job_diagnostics(job, job->nvrtc_log), "%s. Without nvcc, ",
-                               text.data);
-    return kb_errorf(KB_ERR_COMPILE, "cannot compile %s for a GPU: %s",
-                     job->program->snapshot.files.items[0].path, text.data);
+    kb_error *err = job->nvrtc_log
+                        ? kb_error_prefix(kb_job_diagnostics(job, job->nvrtc_log),
+                                          "%s. Without nvcc, ", text.data)
+                        : kb_errorf(KB_ERR_COMPILE, "cannot compile %s for a GPU: %s",
+                                    job->program->snapshot.files.items[0].path, text.data);
+    return job->nvcc_was_stopped ? kb_error_with_detail(KB_BUILD_STOPPED, err) : err;
 }

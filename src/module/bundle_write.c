@@ -47,8 +47,8 @@ static kb_error *ask(shipping *s, const question *asked, size_t count)
     if (count == 1 && asked->is_required)
         return kb_error_prefix(err, "building %s: ", asked->spelling);
     /* Anything but a diagnostic, such as a compiler that was stopped, is no answer. */
-    if (!strstr(kb_error_message(err), KB_DOES_NOT_COMPILE) &&
-        !strstr(kb_error_message(err), KB_NOT_A_FUNCTION))
+    if (kb_error_detail(err) != KB_BUILD_DOES_NOT_COMPILE &&
+        kb_error_detail(err) != KB_BUILD_NOT_A_FUNCTION)
         return err;
     kb_error_free(err);
     if (count == 1) return NULL;
@@ -229,7 +229,7 @@ static kb_error *add_gpus(shipping *s, kb_strings wanted, bool are_default)
                             kb_format(s->arena,
                                       "%s needs a later GPU than %s, so its bundle leaves that out",
                                       s->bundle.name, wanted.items[0]));
-        if (!err || dropped == optional || !strstr(kb_error_message(err), KB_DOES_NOT_COMPILE))
+        if (!err || dropped == optional || kb_error_detail(err) != KB_BUILD_DOES_NOT_COMPILE)
             return err;
         kb_error_free(err);
     }
@@ -281,15 +281,15 @@ static kb_error *read_archs(kb_arena *arena, const char *const *archs, kb_string
 static kb_error *with_real_paths(shipping *s, kb_error *err)
 {
     kb_binary binary;
-    if (!strstr(kb_error_message(err), KB_DOES_NOT_COMPILE)) return err;
+    if (kb_error_detail(err) != KB_BUILD_DOES_NOT_COMPILE) return err;
     return kb_error_first(kb_build(s->arena, s->original, &s->target, NULL, NULL, &binary), err);
 }
 
 /* The GPUs come first, so a fault of the source itself shows there. */
 static bool is_fault_of_target(const shipping *s, const kb_error *err)
 {
-    const char *message = kb_error_message(err);
-    bool is_sources = strstr(message, KB_DOES_NOT_COMPILE) || strstr(message, KB_NO_FUNCTION);
+    int detail = kb_error_detail(err);
+    bool is_sources = detail == KB_BUILD_DOES_NOT_COMPILE || detail == KB_BUILD_NO_FUNCTION;
     return kb_error_code(err) == KB_ERR_COMPILE && !(s->target.is_gpu && is_sources);
 }
 

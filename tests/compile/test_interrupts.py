@@ -149,3 +149,11 @@ def test_a_stopped_compiler_does_not_choose_an_overload(tmp_path, monkeypatch):
         m.pick(5)
     monkeypatch.delenv("DIE")
     assert m.pick(5) == 2
+
+
+def test_a_diagnostic_is_not_taken_for_a_stopped_compiler(tmp_path):
+    (source := tmp_path / "pick.cpp").write_text(
+        "int pick(double) { return 1; } template <class T> int pick(T)"
+        '{ static_assert(!sizeof(T), "the compiler was stopped"); return 2; }'
+    )
+    assert kb.load(source, device="cpu").pick(5) == 1

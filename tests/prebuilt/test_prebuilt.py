@@ -77,7 +77,7 @@ def problems(path):
     return "\n".join(inspected(path)._kb_symbols.library.about()["problems"] or ())
 
 
-# ---- Types, from each witness.
+# ---- Types, from DWARF, from headers and from mangled names.
 
 
 @pytest.fixture(

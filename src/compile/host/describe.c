@@ -213,6 +213,7 @@ kb_error *kb_host_build_describe(kb_host_build *build)
     add_unlisted_state(&d);
     KB_EACH (one, d.wanted)
         if (!kb_interface_instance(&job->binary.interface, one->probe))
-            return kb_errorf(KB_ERR_COMPILE, KB_NOT_A_FUNCTION);
+            return KB_BUILD_ERROR(KB_BUILD_NOT_A_FUNCTION,
+                                  "it is not a kernel or a host function that the source defines");
     return NULL;
 }

@@ -174,11 +174,12 @@ kb_error *kb_exports_compile_headers(const kb_export_table *table, kb_host_build
     *out_has_stand_ins = err || !toolkit;
     if (!*out_has_stand_ins) return NULL;
     const char *first = err ? kb_copy_string(job->arena, kb_error_message(err)) : NULL;
+    int first_detail = kb_error_detail(err);
     kb_error_free(err);
     err = compile(table, build, NULL, out);
     /* If both fail, report the first error, except for device code, which always fails that way. */
     if (!err || !first || strstr(kb_file_name(job->program->snapshot.files.items[0].path), ".cu"))
         return err;
     kb_error_free(err);
-    return kb_errorf(KB_ERR_COMPILE, "%s", first);
+    return KB_BUILD_ERROR(first_detail, "%s", first);
 }

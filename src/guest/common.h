@@ -1,6 +1,5 @@
 /* Guest code that both back ends share. Exactly one file in each library includes this header. */
-#ifndef KB_GUEST_COMMON_H
-#define KB_GUEST_COMMON_H
+#pragma once
 
 #include <cstdio>
 #include <exception>
@@ -58,5 +57,3 @@ static void invoke_and_catch(kb_guest_thunk *thunk, void *function, void **args,
         kb_guest_table->caught("(not a std::exception)");
     }
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* Part of table.h: the CUDA runtime's messages for the errors that can arise on the CPU. */
-#ifndef KB_GUEST_ERROR_TEXTS_H
-#define KB_GUEST_ERROR_TEXTS_H
+#pragma once
 
 /* Returns the message for a cudaError_t, or `otherwise` if the CPU never gives that error. */
 static inline const char *kb_guest_error_text(int status, const char *otherwise)
@@ -27,5 +26,3 @@ static inline const char *kb_guest_error_text(int status, const char *otherwise)
     default: return otherwise;
     }
 }
-
-#endif

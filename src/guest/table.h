@@ -3,8 +3,7 @@
  * Guest code makes no decisions: it calls the core through kb_core_table. The core writes that
  * table's address into the library before loading it, so static constructors can already use it.
  * Stored bundles depend on these layouts: only append to them, and raise KB_GUEST_VERSION. */
-#ifndef KB_GUEST_TABLE_H
-#define KB_GUEST_TABLE_H
+#pragma once
 
 #include <stddef.h>
 
@@ -161,5 +160,3 @@ typedef struct kb_guest_exports {
 } kb_guest_exports;
 
 #define KB_GUEST_ANCHOR "kb_guest_pending"
-
-#endif

@@ -1,6 +1,5 @@
 /* Part of table.h: textures and surfaces. */
-#ifndef KB_GUEST_TEXTURES_H
-#define KB_GUEST_TEXTURES_H
+#pragma once
 
 #include <stddef.h>
 
@@ -44,5 +43,3 @@ typedef struct kb_guest_fetch {
     };
     int size, edge; /* For a surface: the bytes to move, and KB_GUEST_EDGE_*. */
 } kb_guest_fetch;
-
-#endif

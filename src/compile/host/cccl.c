@@ -1,6 +1,8 @@
-/* CUB always uses kernbind's stand-ins. libcu++ does too, unless the source needs Thrust or a
+/* Provides Thrust, CUB and libcu++ (together, NVIDIA's CCCL) to the CPU back end.
+ *
+ * CUB always uses kernbind's stand-ins. libcu++ does too, unless the source needs Thrust or a
  * header with no stand-in. Then NVIDIA's headers are included, with CUDA's macros undefined. */
-#include "compile/host/cccl.h"
+#include "compile/host/host_code.h"
 
 /* Headers of libcu++ that the standard header of the same name can replace. */
 static const char STANDARD[] =

@@ -1,7 +1,6 @@
 /* The steps of a host build before compiling: writing the files, and setting the include path. */
 #include "compile/host/host_code.h"
 
-#include "compile/host/cccl.h"
 #include "compile/late_build.h"
 #include "compile/macro_includes.h"
 #include "compile/variable_traits.h"

@@ -24,6 +24,8 @@ kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out);
  * kb_host_build_stand_in_for_host also undefines CUDA's macros around `text`. */
 kb_error *kb_host_build_stand_in(kb_job *job, const char *header, const char *text);
 kb_error *kb_host_build_stand_in_for_host(kb_job *job, const char *header, const char *text);
+/* A step of kb_host_build_begin: see cccl.c. It overwrites some of the guest code's stand-ins. */
+kb_error *kb_cccl_provide(kb_host_build *build);
 kb_strings kb_host_build_cxx(const kb_host_build *build, const char *words);
 /* Like kb_host_build_cxx, plus -std and the user's options that a C++ compiler accepts. */
 kb_strings kb_cxx_command(kb_host_build *build, const char *words);

@@ -1,7 +1,6 @@
 /* Stands in for <windows.h>, which many sources include and never call. It has the basic types
  * only, with their Windows sizes: a use of the API itself is a compile error. */
-#ifndef KB_WINDOWS_H
-#define KB_WINDOWS_H
+#pragma once
 
 typedef int BOOL;
 typedef unsigned char BYTE;
@@ -15,6 +14,4 @@ typedef void *HANDLE, *HINSTANCE, *HMODULE, *LPVOID;
 #ifndef TRUE
 #define TRUE 1
 #define FALSE 0
-#endif
-
 #endif

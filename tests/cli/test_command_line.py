@@ -253,7 +253,7 @@ def test_cache(command, tmp_path):
 class TestDoctor:
     @staticmethod
     def findings(text):
-        """By subject: the state, and the rest with its mend."""
+        """By subject: the state, and the rest with its fix."""
         lines = text.replace("\n" + " " * 19, " ").splitlines()
         return {line[7:19].strip(): (line[:7].strip(), line[19:]) for line in lines}
 
@@ -280,7 +280,7 @@ class TestDoctor:
     def test_a_pytorch_that_cannot_be_imported(self, monkeypatch):
         found = self.of_pytorch(monkeypatch, "raise ImportError('no libcudnn')")
         assert found[:3] == ("FAULT", "PyTorch", "2.9: ImportError: no libcudnn")
-        assert "pip install " in found.mend
+        assert "pip install " in found.fix
 
     @pytest.mark.parametrize(
         ("capability", "built", "state"),
@@ -308,16 +308,16 @@ class TestDoctor:
             "KERNBIND_DEVICE": "tpu",
         }
         found = self.findings(command("doctor", 1, CUDA_VISIBLE_DEVICES="", **broken))
-        mends = {
+        fixes = {
             "C++": "unset CXX",
             "cache": "export KERNBIND_CACHE_DIR",
             "device": "unset KERNBIND_DEVICE",
         }
         if not missing_gpu():
-            mends["GPU"] = "unset CUDA_VISIBLE_DEVICES"
-        for subject, mend in mends.items():
+            fixes["GPU"] = "unset CUDA_VISIBLE_DEVICES"
+        for subject, fix in fixes.items():
             assert found[subject][0] == "FAULT"
-            assert mend in found[subject][1].partition("mend: ")[2]
+            assert fix in found[subject][1].partition("fix: ")[2]
         assert found["launch"][0] == "FAULT"
         assert f"passed over: {nvcc} is CUDA 11.8, and kernbind needs 12.0" in found["nvcc"][1]
 

@@ -1,4 +1,4 @@
-"""Which compilers are chosen on each kind of machine, and whether the advice mends it.
+"""Which compilers are chosen on each kind of machine, and whether the advice fixes it.
 
 A machine is a stand-in driver and a folder of compilers that can only say what they are. The real
 compilers are in test_ptx_fallback.py and installs.py.
@@ -207,7 +207,7 @@ def test_doctor_gives_the_reasons(on):
     assert re.search(
         "passed over: .*home 12.4/lib/.* is CUDA 12.4, which does not know sm_120", text
     )
-    assert re.search(r"it lacks headers.*\n +mend: .* -m pip install 'kernbind\[cu12\]'", text)
+    assert re.search(r"it lacks headers.*\n +fix: .* -m pip install 'kernbind\[cu12\]'", text)
     assert "ok     nvcc        12.4, builds compute_90" in text
     assert "none knows sm_120, so the driver compiles its PTX" in text
 
@@ -244,8 +244,8 @@ def test_doctor_replaces_a_framework_that_cannot_run(on, tmp_path, driver, gpu, 
         write(tmp_path, {f"site/{package}.dist-info/METADATA": f"Name: {name}\nVersion: {version}"})
     alone = "import glob\nsys.path[1:] = [x for x in sys.path[1:] if not glob.glob(x + '/*-info')]"
     text = on(Machine(driver, gpu, "", "", ""), alone + DOCTOR)
-    mends = re.findall("mend: pip (uninstall.*)", text.replace(f"{sys.executable} -m ", ""))
-    assert mends == ([expected] if expected else [])
+    fixes = re.findall("fix: pip (uninstall.*)", text.replace(f"{sys.executable} -m ", ""))
+    assert fixes == ([expected] if expected else [])
 
 
 def test_a_refusal_advises_a_framework_that_the_driver_runs(on):
@@ -274,4 +274,4 @@ print(kb.load_source("int f() { return 7; }").f())
     assert problem in refusal
     assert re.search(f"(?s)running on the CPU.*{problem}", rest)
     assert "7" in rest.splitlines()
-    assert re.search(f"FAULT .*{problem}.*\n +mend: ", rest)
+    assert re.search(f"FAULT .*{problem}.*\n +fix: ", rest)

@@ -1,7 +1,7 @@
-"""Check the driver, the compilers, the frameworks and the cache, and say what mends each fault.
+"""Check the driver, the compilers, the frameworks and the cache, and say how to fix each fault.
 
-It ends by compiling and launching a kernel on each back end, with no cache. The exit status is 0 if
-any back end works.
+The last step compiles and launches a kernel on each back end, with no cache. The exit status is 0
+if any back end works.
 """
 
 import argparse
@@ -22,9 +22,9 @@ from kernbind._base import versions
 from kernbind._cli import cache
 from kernbind._cli.doctor_frameworks import Finding, frameworks
 
-_PATIENCE = 300  # Seconds for a compiler, or for a launch.
+_TIMEOUT_SECONDS = 300  # For a compiler, or for a test launch.
 _NVIDIA_VENDOR, _DISPLAY_CLASS = "0x10de", "0x03"
-# In a process of its own, so that a crash is one more finding.
+# The test launch runs in a child process, so that a crash is reported like any other fault.
 _LAUNCH = """
 import sys
 import kernbind as kb
@@ -47,11 +47,11 @@ print("slow:", slow_path() or "")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has none."""
+    """This command takes no arguments."""
 
 
 def _output(command: Sequence[str], **variables: str) -> tuple[bool, str]:
-    """Whether it succeeded, and what it printed."""
+    """Runs a command with extra environment variables. Returns (succeeded, its output)."""
     try:
         done = subprocess.run(
             command,
@@ -61,7 +61,7 @@ def _output(command: Sequence[str], **variables: str) -> tuple[bool, str]:
             stderr=subprocess.STDOUT,
             text=True,
             errors="replace",
-            timeout=_PATIENCE,
+            timeout=_TIMEOUT_SECONDS,
             check=False,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
@@ -74,7 +74,7 @@ def _dotted(version: int) -> str:
 
 
 def _runnable(command: str) -> str:
-    """With this Python's own pip, since another may come first on PATH."""
+    """Makes a command use this Python's pip, since another pip may come first on PATH."""
     return re.sub(
         r"(^|&& |: )pip ", lambda m: f"{m[1]}{shlex.quote(sys.executable)} -m pip ", command
     )
@@ -114,12 +114,12 @@ def _driver(tools: dict[str, Any]) -> Iterator[Finding]:
         yield Finding("ok", "driver", f"runs CUDA {_dotted(version)} and earlier")
     if problem and version:
         if _core.gpu_count():  # The driver works, so the GPU itself is too old.
-            mend = "export KERNBIND_DEVICE=cpu"
+            fix = "export KERNBIND_DEVICE=cpu"
         elif "CUDA_VISIBLE_DEVICES" in os.environ:
-            mend = "unset CUDA_VISIBLE_DEVICES"
+            fix = "unset CUDA_VISIBLE_DEVICES"
         else:
-            mend = "nvidia-smi  # if that fails too, restart the machine"
-        yield Finding("FAULT", "GPU", problem, mend)
+            fix = "nvidia-smi  # if that fails too, restart the machine"
+        yield Finding("FAULT", "GPU", problem, fix)
     for device in kb.devices()[:-1]:
         capability = ".".join(map(str, device.capability))
         yield Finding(
@@ -132,31 +132,31 @@ def _driver(tools: dict[str, Any]) -> Iterator[Finding]:
 def _nvidia_compiler(title: str, use: str, tools: dict[str, Any]) -> Finding:
     name = title.lower()
     choice = tools[f"{name}_choice"]
-    lack = "-" if tools["gpu_problem"] else "FAULT"
+    state_if_missing = "-" if tools["gpu_problem"] else "FAULT"
     if tools[name]:
         target = f", builds {choice['target']}" if choice["target"] else ""
         lines = [f"{_dotted(tools[f'{name}_version'])}{target}, {tools[name]}"]
         lines.append(f"chosen because {choice['reason']}")
     else:
-        lines = [f"none that suits was found; {use}"]
+        lines = [f"no suitable version was found; {use}"]
     lines += [f"passed over: {why}" for why in choice["passed_over"] or ()]
     if choice["lacks_headers"]:
-        lines.append("it lacks headers: for cooperative groups, libcu++ or mma.h")
+        lines.append("it lacks headers for cooperative groups, libcu++ or mma.h")
     elif tools[name]:
         return Finding("ok", title, "\n".join(lines))
-    return Finding(lack, title, "\n".join(lines), choice["install"])
+    return Finding(state_if_missing, title, "\n".join(lines), choice["install"])
 
 
 def _host_compiler(tools: dict[str, Any]) -> Finding:
-    mend = "unset CXX" if os.environ.get("CXX") else _system_install("g++", "gcc-c++")
+    fix = "unset CXX" if os.environ.get("CXX") else _system_install("g++", "gcc-c++")
     if not tools["cxx"]:
         looked = os.environ.get("CXX") or "c++, g++ and clang++"
         return Finding(
-            "FAULT", "C++", f"not found (looked for {looked}); the CPU and host code need it", mend
+            "FAULT", "C++", f"not found (looked for {looked}); the CPU and host code need it", fix
         )
     works, printed = _output([*tools["cxx"], "--version"])
     text = f"{printed.splitlines()[0]}, {tools['cxx'][0]}"
-    return Finding("ok", "C++", text) if works else Finding("FAULT", "C++", text, mend)
+    return Finding("ok", "C++", text) if works else Finding("FAULT", "C++", text, fix)
 
 
 def _has_code_for(architectures: str, capability: tuple[int, int]) -> bool:
@@ -169,7 +169,7 @@ def _has_code_for(architectures: str, capability: tuple[int, int]) -> bool:
 
 
 def _once_imported(torch: Finding) -> Finding:
-    """Adds what only importing PyTorch shows: which GPUs it has code for, and any slow path."""
+    """Imports PyTorch in a child process, to report its GPU architectures and any slow path."""
     works, printed = _output([sys.executable, "-c", _ASK_TORCH])
     said = dict(re.findall(r"(?m)^(architectures|slow): (.+)", printed))
     gpus, built = kb.devices()[:-1], said.get("architectures")
@@ -188,8 +188,8 @@ def _settings() -> Iterator[Finding]:
         text += "" if writable else "; it cannot be written"
     except kb.Error as error:
         text, writable = str(error), False
-    mend = "export KERNBIND_CACHE_DIR=$(mktemp -d)  # or any folder that only you can write to"
-    yield Finding("ok", "cache", text) if writable else Finding("FAULT", "cache", text, mend)
+    fix = "export KERNBIND_CACHE_DIR=$(mktemp -d)  # or any folder that only you can write to"
+    yield Finding("ok", "cache", text) if writable else Finding("FAULT", "cache", text, fix)
     try:
         yield Finding("ok", "device", f"calls on host arrays run on {kb.current_stream().device}")
     except kb.Error as error:
@@ -222,11 +222,9 @@ def _findings() -> Iterator[Finding]:
 def run(options: argparse.Namespace) -> int:
     works = False
     indent = "\n" + " " * 19
-    for state, subject, text, mend in _findings():
-        mend = _runnable(mend)
-        lines = text.splitlines() + (
-            [f"mend: {mend}" if state == "FAULT" else mend] if mend else []
-        )
+    for state, subject, text, fix in _findings():
+        fix = _runnable(fix)
+        lines = text.splitlines() + ([f"fix: {fix}" if state == "FAULT" else fix] if fix else [])
         print(f"{state:<7}{subject:<12}{indent.join(lines)}", flush=True)
         works |= (state, subject) == ("ok", "launch")
     return 0 if works else 1

@@ -1,6 +1,6 @@
-"""What `kernbind doctor` says of the frameworks.
+"""The findings of `kernbind doctor` about the frameworks.
 
-It reads the packages' records: importing them takes seconds, and may take the GPU's memory.
+They come from package metadata, since importing a framework takes seconds and may take GPU memory.
 """
 
 import re
@@ -13,17 +13,17 @@ from kernbind._base import versions
 
 
 class Finding(NamedTuple):
-    state: str  #: "ok", "FAULT", or "-" for what is absent and not needed.
+    state: str  #: "ok", "FAULT", or "-" for something optional that is absent.
     subject: str
     text: str
-    mend: str = ""
+    fix: str = ""
 
 
-def _built_for(name: str, own: dict[str, Any]) -> int | None:
-    """The major version of CUDA; 0 for a build without it, and None if that is unknown."""
-    texts = list(own)
+def _built_for(name: str, packages: dict[str, Any]) -> int | None:
+    """Returns the major CUDA version that a framework is built for; 0 if none, None if unknown."""
+    texts = list(packages)
     if name == "torch":
-        texts = [own[name].version, *(own[name].requires or ())]
+        texts = [packages[name].version, *(packages[name].requires or ())]
     found = re.findall(r"(?:[-+]cu|-cuda|cuda-toolkit.*?==)(1\d)", "\n".join(texts))
     if found:
         return max(map(int, found))
@@ -32,11 +32,11 @@ def _built_for(name: str, own: dict[str, Any]) -> int | None:
 
 def _framework(name: str, tools: dict[str, Any]) -> Finding:
     title, oldest, _ = versions.FRAMEWORKS[name]
-    own, has_gpu = versions.installed_packages(name), not tools["gpu_problem"]
-    if not own or (name == "jax" and name not in own):
+    packages, has_gpu = versions.installed_packages(name), not tools["gpu_problem"]
+    if not packages or (name == "jax" and name not in packages):
         advice = f"if you want it: {versions.install_command(name)}"
         return Finding("-", title, "not installed", advice)
-    version, cuda = own[min(own)].version, _built_for(name, own)
+    version, cuda = packages[min(packages)].version, _built_for(name, packages)
     text = version + (f", for CUDA {cuda}" if cuda else "")
     if versions.is_too_old(name, version):
         fault = f"; kernbind needs {oldest} or later"

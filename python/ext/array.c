@@ -1,9 +1,7 @@
-/* ArrayBase: a kb_array, as _runtime/array.py uses it; and `empty` and `zeros`, which run no Python
- * code.
- */
+/* ArrayBase, the base class of kb.Array, which wraps a kb_array. Also kb.empty and kb.zeros. */
 #include "ext.h"
 
-enum { MOST_AXES = 64 }; /* The library has its own limit, and words the error. */
+enum { MOST_AXES = 64 }; /* The core has its own limit, and reports the error. */
 
 typedef struct {
     PyObject_HEAD
@@ -59,7 +57,7 @@ int read_array(holder *h, PyObject *object, kb_value *out)
     return err ? -1 : 0;
 }
 
-/* Returns their count. */
+/* Reads an integer, or a tuple or list of integers, into `out`. Returns how many there are. */
 static int32_t read_lengths(state *st, PyObject *object, int64_t *out)
 {
     bool is_many = PyTuple_Check(object) || PyList_Check(object);
@@ -74,8 +72,8 @@ static int32_t read_lengths(state *st, PyObject *object, int64_t *out)
     return -1;
 }
 
-/* The last few are known by identity: NumPy's dtypes can be equal and mean different things here.
- */
+/* Converts a `dtype=` argument. The cache compares by identity, since two NumPy dtypes can be equal
+ * and yet stand for different C types. */
 static int read_dtype(state *st, PyObject *key, known_dtype *out)
 {
     for (size_t i = 0; i < KNOWN_DTYPES; i++)
@@ -94,8 +92,8 @@ static int read_dtype(state *st, PyObject *key, known_dtype *out)
         return -1;
     }
     out->about = about;
-    if (PyList_Check(key) || PyDict_Check(key)) return 0; /* It may change. */
-    known_dtype *slot = &st->dtypes[st->dtype_turn++ % KNOWN_DTYPES], old = *slot;
+    if (PyList_Check(key) || PyDict_Check(key)) return 0; /* Mutable, so not cached. */
+    known_dtype *slot = &st->dtypes[st->next_dtype_slot++ % KNOWN_DTYPES], old = *slot;
     *slot = (known_dtype){Py_NewRef(key), Py_NewRef(about), out->dtype};
     Py_XDECREF(old.key);
     Py_XDECREF(old.about);
@@ -180,25 +178,25 @@ static PyObject *array_view(PyObject *object, PyObject *args)
     return wrap(self->st, view, self->dtype, err);
 }
 
-static PyObject *copy(const ArrayObject *self, PyObject *other, bool inwards, kb_stream *stream)
+static PyObject *copy(const ArrayObject *self, PyObject *other, bool is_write, kb_stream *stream)
 {
-    kb_array *twin = array_of(self->st, other);
+    kb_array *other_array = array_of(self->st, other);
     if (check_capture_on(self->st, kb_array_device(self->array), stream) < 0 ||
-        (twin && kb_array_device(twin) != kb_array_device(self->array) &&
-         check_capture_on(self->st, kb_array_device(twin), stream) < 0))
+        (other_array && kb_array_device(other_array) != kb_array_device(self->array) &&
+         check_capture_on(self->st, kb_array_device(other_array), stream) < 0))
         return NULL;
     kb_error *err = NULL;
     size_t count;
     holder h;
     holder_init(&h, self->st);
-    kb_value *value = twin ? NULL : to_values(&h, &other, 1, NULL, &count);
-    if (twin)
-        UNLOCKED(err = kb_array_copy(inwards ? self->array : twin, inwards ? twin : self->array,
-                                     stream));
+    kb_value *value = other_array ? NULL : to_values(&h, &other, 1, NULL, &count);
+    if (other_array)
+        UNLOCKED(err = kb_array_copy(is_write ? self->array : other_array,
+                                     is_write ? other_array : self->array, stream));
     else if (value)
-        UNLOCKED(err = (inwards ? kb_array_write : kb_array_read)(self->array, value, stream));
+        UNLOCKED(err = (is_write ? kb_array_write : kb_array_read)(self->array, value, stream));
     holder_release(&h);
-    return twin || value ? none_or_raise(self->st, err) : NULL;
+    return other_array || value ? none_or_raise(self->st, err) : NULL;
 }
 
 static PyObject *array_write(PyObject *self, PyObject *from)
@@ -206,7 +204,7 @@ static PyObject *array_write(PyObject *self, PyObject *from)
     return copy((ArrayObject *)self, from, true, entered_stream());
 }
 
-/* Even during a capture. */
+/* Like array_write, but copies at once even while a graph is being captured. */
 static PyObject *array_write_now(PyObject *self, PyObject *from)
 {
     return copy((ArrayObject *)self, from, true, NULL);
@@ -217,7 +215,7 @@ static PyObject *array_read(PyObject *self, PyObject *to)
     return copy((ArrayObject *)self, to, false, entered_stream());
 }
 
-/* So that the host can use a pinned one. */
+/* Waits for the work on a pinned array, so that the host can use its memory. */
 static PyObject *array_wait(PyObject *object, PyObject *Py_UNUSED(args))
 {
     const ArrayObject *self = (ArrayObject *)object;
@@ -236,13 +234,13 @@ static PyObject *array_export(PyObject *object, PyObject *stream)
     if (PyErr_Occurred()) return NULL;
     if (is_in_graph())
         return raise_format(self->st, KB_ERR_VALUE,
-                            "a graph cannot capture another library's use of a kb.Array; share it "
-                            "before or after");
+                            "a graph cannot capture a framework's use of a kb.Array; share the "
+                            "array before or after the capture");
     UNLOCKED(err = kb_array_export(self->array, handle));
     return none_or_raise(self->st, err);
 }
 
-/* A consumer calls these on any thread, with or without the GIL. */
+/* A DLPack consumer calls these two deleters on any thread, with or without the GIL. */
 static void delete_versioned(kb_dlpack_versioned *managed)
 {
     kb_array_release(managed->owner);
@@ -255,7 +253,7 @@ static void delete_legacy(kb_dlpack_legacy *managed)
     free(managed);
 }
 
-/* A consumer renames the capsule that it takes over. */
+/* Frees the tensor of a capsule that was never consumed. A consumer renames the capsule. */
 static void drop_capsule(PyObject *capsule)
 {
     if (PyCapsule_IsValid(capsule, "dltensor_versioned"))
@@ -264,7 +262,7 @@ static void drop_capsule(PyObject *capsule)
         delete_legacy(PyCapsule_GetPointer(capsule, "dltensor"));
 }
 
-/* `versioned` is None for the legacy kind of capsule, and else the flags. */
+/* Returns a DLPack capsule. `versioned` holds its flags, or is None for a legacy capsule. */
 static PyObject *array_capsule(PyObject *object, PyObject *versioned)
 {
     bool is_versioned = versioned != Py_None;
@@ -272,7 +270,8 @@ static PyObject *array_capsule(PyObject *object, PyObject *versioned)
     if (PyErr_Occurred()) return NULL;
     kb_array *array = ((ArrayObject *)object)->array;
     kb_tensor tensor = *kb_array_tensor(array);
-    if (tensor.memory == KB_MEMORY_PINNED) tensor.memory = KB_MEMORY_HOST; /* Few know the other. */
+    /* Few consumers accept DLPack's device type for pinned memory. */
+    if (tensor.memory == KB_MEMORY_PINNED) tensor.memory = KB_MEMORY_HOST;
     for (int32_t axis = 0; axis < tensor.ndim; axis++)
         if (!tensor.shape[axis]) tensor.data = NULL;
     union {
@@ -339,9 +338,9 @@ PyType_Spec array_spec = {
 
 PyMethodDef array_functions[] = {
     {"empty", FAST(empty),
-     "empty" PARAMETER_TEXT "A kb.Array from the device's pool, holding anything.\n\n"
-     "pinned   in host memory that the device can copy to and from while the host goes on\n"
-     "pitched  each row starts on a multiple of 512 bytes; `.pitch` is their distance"},
-    {"zeros", FAST(zeros), "zeros" PARAMETER_TEXT "As `empty`, filled with zeros."},
+     "empty" PARAMETER_TEXT "Returns an uninitialized kb.Array from the device's memory pool.\n\n"
+     "pinned   allocate host memory, which the device can copy to and from asynchronously\n"
+     "pitched  start each row on a multiple of 512 bytes; `.pitch` is the bytes between rows"},
+    {"zeros", FAST(zeros), "zeros" PARAMETER_TEXT "Like `empty`, but filled with zeros."},
     {0},
 };

@@ -1,14 +1,15 @@
-/* Lists, tuples, dicts, structs and refs: as values, and a call's changes to them. */
+/* Converts containers (lists, tuples, dicts, structs and kb.refs) to kb_values, and copies a call's
+ * changes back into them. */
 #include "ext.h"
 
-/* Stands just before a container's items, so that those lead back to the object. */
+/* Is allocated just before a container's items, so that container_of can find the Python object. */
 struct container {
     _Alignas(16) PyObject *object;
-    kb_value *first;            /* The value of its first occurrence, */
-    kb_value given;             /* and that as it was before the call. */
-    struct container *previous; /* Of those in the holder's table, */
-    struct container *rival;    /* and of those in its bucket. */
-    int open_records;           /* The holder's count while its items are being read; else -1. */
+    kb_value *first;            /* The kb_value of the container's first occurrence. */
+    kb_value original;          /* A copy of *first from before the call. */
+    struct container *previous; /* The next entry in the list h->containers. */
+    struct container *next_in_bucket;
+    int open_records; /* h->open_records when reading the items began; -1 afterwards. */
 };
 
 static struct container **bucket_of(const holder *h, const PyObject *object)
@@ -16,10 +17,10 @@ static struct container **bucket_of(const holder *h, const PyObject *object)
     return &h->buckets[((uintptr_t)object * 0x9e3779b97f4a7c15U >> 32) & (h->bucket_count - 1)];
 }
 
-static void link_container(const holder *h, struct container *entry)
+static void add_to_bucket(const holder *h, struct container *entry)
 {
     struct container **bucket = bucket_of(h, entry->object);
-    entry->rival = *bucket;
+    entry->next_in_bucket = *bucket;
     *bucket = entry;
 }
 
@@ -31,30 +32,30 @@ static int remember(holder *h, struct container *entry)
         if (!buckets) return -1;
         h->buckets = memset(buckets, 0, count * sizeof(struct container *));
         h->bucket_count = count;
-        for (struct container *old = h->containers; old; old = old->previous)
-            link_container(h, old);
+        for (struct container *old = h->containers; old; old = old->previous) add_to_bucket(h, old);
     }
     entry->previous = h->containers;
     h->containers = entry;
-    link_container(h, entry);
+    add_to_bucket(h, entry);
     return 0;
 }
 
-/* Makes `out` another occurrence of a container that the call already has. A struct may point back
- * to what holds it; but a list that is its own item has no meaning in C, and is not found. */
+/* If the call has already met `object`, makes `out` share its items and returns true. A struct may
+ * point back to a container that holds it. A list that holds itself with no struct in between has
+ * no meaning in C: it is read again, until Python's recursion limit raises an error. */
 static bool find_again(const holder *h, const PyObject *object, kb_value *out)
 {
     struct container *entry = h->containers ? *bucket_of(h, object) : NULL;
-    while (entry && entry->object != object) entry = entry->rival;
+    while (entry && entry->object != object) entry = entry->next_in_bucket;
     if (!entry || entry->open_records == h->open_records) return false;
     entry->first->flags |= KB_VALUE_SHARED;
-    *out = entry->given;
+    *out = entry->original;
     out->flags |= KB_VALUE_SHARED;
     return true;
 }
 
-/* Works on a copy, since another thread may change the original once the GIL is released. `out` has
- * its kind, flags and type. */
+/* Converts the items of `object` from `copy`, which this takes, since another thread may change
+ * `object` once the GIL is released. The caller has set the kind, flags and type of `out`. */
 static int read_items(holder *h, PyObject *object, PyObject *copy, kb_value *out)
 {
     if (holder_take(h, copy) < 0) return -1;
@@ -82,23 +83,21 @@ static int read_items(holder *h, PyObject *object, PyObject *copy, kb_value *out
     h->has_container = true;
     entry->open_records = -1;
     if (!status) return 0;
-    entry->object = NULL;                    /* So that nothing finds it from now on. */
-    memset(items, 0, count * sizeof *items); /* An item of its own may already point back to it. */
+    entry->object = NULL;                    /* Hides the entry from find_again. */
+    memset(items, 0, count * sizeof *items); /* A nested item may already point to these items. */
     return -1;
 }
 
-/* Carries a change that was made in place, as by `s.v[0] = 1`, to the rest of a union. */
+/* If `object` has a union, updates the other members after a change in place, like `s.v[0] = 1`. */
 static int refresh(const state *st, PyObject *object)
 {
     if (!PyObject_TypeCheck(object, (PyTypeObject *)st->overlapping)) return 0;
-    PyObject *result = PyObject_CallMethod(object, "_kb_refresh", NULL);
-    Py_XDECREF(result);
-    return result ? 0 : -1;
+    return status_of(PyObject_CallMethod(object, "_kb_refresh", NULL));
 }
 
 static PyObject *members_of(holder *h, PyObject *object, kb_value *out)
 {
-    if (Py_TYPE(object) != h->last_class) { /* A list of structs has the same class throughout. */
+    if (Py_TYPE(object) != h->last_class) { /* Cached, for lists of structs of one class. */
         if (address_attribute((PyObject *)Py_TYPE(object), "_kb_type", (void **)&h->last_type) < 0)
             return NULL;
         h->last_class = Py_TYPE(object);
@@ -135,21 +134,22 @@ static bool has_items(const kb_value *value)
     return value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD;
 }
 
-/* A container may be reached again, so KB_VALUE_WRITTEN marks the items that are done. */
+/* Returns whether write_back has yet to visit `item`. A container may be reached more than once, so
+ * write_back marks each visited item with KB_VALUE_WRITTEN. */
 static bool is_pending(const kb_value *item)
 {
     return (has_items(item) || (item->flags & KB_VALUE_REPLACED)) &&
            !(item->flags & KB_VALUE_WRITTEN);
 }
 
-static bool has_work(const kb_value *value)
+static bool has_pending_items(const kb_value *value)
 {
     for (size_t i = 0; has_items(value) && i < value->as.list.count; i++)
         if (is_pending(&value->as.list.items[i])) return true;
     return false;
 }
 
-/* Takes `key`, which is NULL for the attribute `value`. */
+/* Writes `item` back to container[key], or to container.value if `key` is NULL. Takes `key`. */
 static int write_item(NativeModuleObject *native, const holder *h, kb_value *item,
                       PyObject *container, PyObject *key)
 {
@@ -171,7 +171,7 @@ static int write_item(NativeModuleObject *native, const holder *h, kb_value *ite
 int write_back(NativeModuleObject *native, const holder *h, kb_value *value, PyObject *object)
 {
     const state *st = native->st;
-    if (!has_work(value)) return 0;
+    if (!has_pending_items(value)) return 0;
     if ((PyObject *)Py_TYPE(object) == st->marked)
         return write_item(native, h, value, object, NULL);
     bool is_ref = (PyObject *)Py_TYPE(object) == st->ref;
@@ -183,7 +183,7 @@ int write_back(NativeModuleObject *native, const holder *h, kb_value *value, PyO
         kb_value *item = &value->as.list.items[i];
         if (!is_pending(item)) continue;
         item->flags |= KB_VALUE_WRITTEN;
-        if (!(item->flags & KB_VALUE_REPLACED) && !has_work(item)) continue;
+        if (!(item->flags & KB_VALUE_REPLACED) && !has_pending_items(item)) continue;
         status = write_item(native, h, item, container,
                             is_ref       ? NULL
                             : item->name ? PyUnicode_FromString(item->name)
@@ -198,10 +198,10 @@ int write_all_back(NativeModuleObject *native, const holder *h, kb_value *values
 {
     for (size_t i = 0; i < count; i++)
         if (write_back(native, h, &values[i], args[i]) < 0) return -1;
-    /* The call may have overwritten the pointer that led to a container. */
+    /* Visit nested containers too: the call may have overwritten the pointer that led to them. */
     for (struct container *entry = h->containers; entry; entry = entry->previous)
         if ((entry->first < values || entry->first >= values + count) &&
-            write_back(native, h, &entry->given, entry->object) < 0)
+            write_back(native, h, &entry->original, entry->object) < 0)
             return -1;
     return 0;
 }

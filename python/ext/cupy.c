@@ -1,4 +1,4 @@
-/* CuPy arrays, read from their attributes: making a DLPack capsule costs more than a launch. */
+/* Reads CuPy arrays from their attributes, since a DLPack export costs more than a launch. */
 #include "ext.h"
 
 /* Takes `number`, which may be NULL with an exception set. */
@@ -26,11 +26,11 @@ static int read_dtype(holder *h, PyObject *array, kb_tensor *tensor, kb_value *o
     cupy_state *cupy = &h->st->cupy;
     PyObject *dtype = PyObject_GetAttr(array, cupy->dtype);
     int status = dtype ? 0 : -1;
-    tensor->dtype = cupy->last_meaning;
+    tensor->dtype = cupy->last_kb_dtype;
     if (dtype && dtype != cupy->last_dtype) {
         status = describe_dtype(h, dtype, tensor, out);
         if (!status && !out->as.array.layout) {
-            cupy->last_meaning = tensor->dtype;
+            cupy->last_kb_dtype = tensor->dtype;
             Py_XSETREF(cupy->last_dtype, Py_NewRef(dtype));
         }
     }

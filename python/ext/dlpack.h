@@ -1,6 +1,5 @@
-/* The parts of DLPack 1.3 that the extension uses. A test holds them to the official header. */
-#ifndef KB_EXT_DLPACK_H
-#define KB_EXT_DLPACK_H
+/* The parts of DLPack 1.3 that the extension uses. A test compares them with DLPack's header. */
+#pragma once
 
 #include "kernbind.h"
 
@@ -17,5 +16,3 @@ typedef struct kb_dlpack_versioned { /* DLManagedTensorVersioned */
     uint64_t flags;
     kb_tensor tensor;
 } kb_dlpack_versioned;
-
-#endif

@@ -1,6 +1,8 @@
-/* The extension converts Python objects to kb_values and back. The checks are the library's. */
-#ifndef KB_EXT_EXT_H
-#define KB_EXT_EXT_H
+/* The extension, kernbind._core, converts Python objects to kb_values and back. The core validates
+ * the values. In these files, "the package" is python/kernbind, and a function that "takes" an
+ * argument becomes its owner. Unless a comment says otherwise, a function that fails sets a Python
+ * exception and returns NULL or -1. */
+#pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -20,19 +22,20 @@
     X(warnings) X(wrap)
 /* clang-format on */
 
-/* These keep the code that a common call runs through small, and together: see call/fast_call.h. */
+/* HOT groups the code of a common call, and OUT_OF_LINE keeps rare code out of it. Together they
+ * reduce instruction cache misses. */
 #define HOT __attribute__((hot))
+#define OUT_OF_LINE __attribute__((noinline))
 #define FAST(function) (PyCFunction)(void (*)(void))(function), METH_FASTCALL | METH_KEYWORDS
 #define WITH_KEYWORDS(function) \
     (PyCFunction)(void (*)(void))(function), METH_VARARGS | METH_KEYWORDS
-/* For anything that may wait: a stream's callback may need the GIL before that can end. */
+/* Releases the GIL. Use it for anything that may wait, since a stream's callback needs the GIL. */
 #define UNLOCKED(statement)    \
     do {                       \
         Py_BEGIN_ALLOW_THREADS \
         statement;             \
         Py_END_ALLOW_THREADS   \
     } while (0)
-#define OUT_OF_LINE __attribute__((noinline))
 
 /* The first item of the tuple that a reader returns. _base/readers.py lists the other items. */
 enum {
@@ -48,8 +51,8 @@ enum {
 
 enum { PLAIN_KEY_SETS = 8, TORCH_SCALAR_TYPES = 32 };
 
-/* PyTorch's aoti_torch_get_*, which give 0 on success. A tensor is passed as the address of a
- * pointer to its implementation. */
+/* PyTorch's aoti_torch_get_* functions, which return 0 on success. `tensor` points to the address
+ * of a TensorImpl, the C++ object behind a tensor. */
 typedef struct torch_getters {
     int32_t (*data)(void **tensor, void **out);
     int32_t (*offset)(void **tensor, int64_t *out); /* In items, from its storage's start. */
@@ -62,58 +65,58 @@ typedef struct torch_getters {
     int32_t (*stream)(int32_t ordinal, void **out); /* NULL in a PyTorch without CUDA. */
 } torch_getters;
 
-/* What a tensor's dispatch keys decide. */
+/* What is true of every PyTorch tensor that has one set of dispatch keys. */
 typedef struct torch_traits {
     uint64_t keys;
-    bool versioned;
-    bool suits_getters;
+    bool versioned;     /* The tensor has a version counter, which a write must increase. */
+    bool suits_getters; /* torch_getters can read the tensor. */
 } torch_traits;
 
-/* See _base/torch_tensors.py. */
+/* The functions and offsets by which torch.c reads tensors. _base/torch_tensors.py finds them. */
 typedef struct torch_state {
-    PyObject *support; /* NULL until the first tensor. */
+    PyObject *support; /* A torch_tensors.Support; NULL until PyTorch is first seen. */
     PyTypeObject *type;
-    size_t impl_offset, keys_offset; /* Both 0 where only Python can be asked. */
+    size_t impl_offset, keys_offset; /* 0 if not found; Python then reads every tensor. */
     bool (*requires_grad)(const void *impl);
     void (*bump_version)(void *const *tensor);
     bool (*grad_is_enabled)(void);
     torch_getters get;
-    kb_dtype dtypes[TORCH_SCALAR_TYPES]; /* By PyTorch's number; of 0 bits if kernbind has none. */
+    kb_dtype dtypes[TORCH_SCALAR_TYPES]; /* By PyTorch's ScalarType; 0 bits if unsupported. */
     size_t plain_count;
-    torch_traits plain[PLAIN_KEY_SETS];
+    torch_traits plain[PLAIN_KEY_SETS]; /* The key sets that Python has already accepted. */
 
     /* For ops. */
-    uint64_t harmless_keys; /* 0 where PyTorch's modes cannot be seen. */
+    uint64_t ignorable_keys; /* Thread keys that let an op skip the dispatcher; 0 if unknown. */
     uint64_t autocast_keys;
-    PyObject *forward_ad, *level_name; /* A module's dict, and a key in it; `support` keeps them. */
+    PyObject *forward_ad, *level_name; /* Borrowed: vars(forward_ad), and "_current_level". */
     torch_factory factory;
-    /* One more than PyTorch's number, by a dtype's code and bytes. */
+    /* PyTorch's ScalarType plus 1, or 0 for none; indexed by a dtype's code and size in bytes. */
     int8_t scalar_types[KB_DTYPE_FLOAT8_E5M2 + 1][17];
 } torch_state;
 
 #define CUPY_ATTRIBUTES(X) X(data) X(ptr) X(device_id) X(dtype) X(shape) X(strides)
 
 typedef struct cupy_state {
-#define X(name) PyObject *name; /* Its own name, interned. */
+#define X(name) PyObject *name; /* The attribute's name, as an interned string. */
     CUPY_ATTRIBUTES(X)
 #undef X
-    PyObject *current_stream; /* NULL until the first array. */
-    PyObject *last_dtype;
-    kb_dtype last_meaning;
+    PyObject *current_stream; /* cupy.cuda.get_current_stream; NULL until CuPy is first seen. */
+    PyObject *last_dtype;     /* The last dtype read, whose conversion is last_kb_dtype. */
+    kb_dtype last_kb_dtype;
 } cupy_state;
 
-/* See recording.c. */
+/* What recording.c needs to find out whether a framework may be recording a graph. */
 typedef struct recording_state {
     PyObject *modules;                         /* sys.modules */
     PyObject *torch_cuda, *initialized, *cupy; /* Names, interned. */
-    PyObject *torch_stream; /* Gives PyTorch's current cudaStream_t; NULL until it uses a GPU. */
+    PyObject *torch_stream; /* Returns PyTorch's current cudaStream_t; NULL until it uses a GPU. */
 } recording_state;
 
 enum { KNOWN_DTYPES = 8 };
 
 typedef struct known_dtype {
     PyObject *key;   /* What the caller wrote, such as np.float32. */
-    PyObject *about; /* NumPy's dtype, and its name or layout. */
+    PyObject *about; /* The tuple (NumPy dtype, name or record layout, item size). */
     kb_dtype dtype;
 } known_dtype;
 
@@ -123,34 +126,38 @@ typedef struct state {
 #undef X
     PyTypeObject *native_type, *function_type, *launch_type, *op_type, *array_base;
     PyTypeObject *stream_type; /* kb.Stream; NULL until there is a stream or a graph. */
-    void *spare_launch;        /* The memory of the last Launch, for the next. */
-    struct pending *pending, *last_pending; /* Oldest first. */
+    void *spare_launch;        /* A freed Launch's memory, kept for the next Launch. */
+    struct pending *pending, *last_pending; /* See pending_add. Oldest first. */
     torch_state torch;
     cupy_state cupy;
     recording_state recording;
-    known_dtype dtypes[KNOWN_DTYPES];
-    size_t dtype_turn;
-    bool has_chosen; /* A device. */
+    known_dtype dtypes[KNOWN_DTYPES]; /* The dtypes last given to kb.empty and kb.zeros. */
+    size_t next_dtype_slot;
+    bool has_chosen_device;
 } state;
 
 typedef struct {
     PyObject_HEAD
     state *st;
     kb_module *module;
-    int ordinal;       /* Of its device; -1 for the CPU. */
-    PyObject *classes; /* For _base/c_types.py. */
-    PyObject
-        *await_calls; /* Set by a framework that queues calls on the module's state; or NULL. */
+    int ordinal;           /* The number of the module's GPU; -1 for the CPU. */
+    PyObject *classes;     /* A dict in which _base/c_types.py caches struct and enum classes. */
+    PyObject *await_calls; /* What native_await calls; NULL unless a framework has set it. */
 } NativeModuleObject;
 
-/* Waits for a framework's queued calls that change the module's state; before an assignment, also
- * for those that read it. */
+/* Takes the result of a Python call. Returns 0, or -1 if `result` is NULL. */
+static inline int status_of(PyObject *result)
+{
+    Py_XDECREF(result);
+    return result ? 0 : -1;
+}
+
+/* Waits for the calls that a framework has queued and that change the module's variables. Before an
+ * assignment to a variable, pass `assigns` to also wait for the calls that read them. */
 static inline int native_await(const NativeModuleObject *native, bool assigns)
 {
     if (!native->await_calls) return 0;
-    PyObject *none = PyObject_CallOneArg(native->await_calls, assigns ? Py_True : Py_False);
-    Py_XDECREF(none);
-    return none ? 0 : -1;
+    return status_of(PyObject_CallOneArg(native->await_calls, assigns ? Py_True : Py_False));
 }
 
 typedef struct {
@@ -164,13 +171,12 @@ typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     NativeModuleObject *native;
-    kb_op *op; /* NULL until it is defined. */
+    kb_op *op; /* NULL until _define, _restore or _share has run. */
     size_t input_count, output_count;
     bool has_state;
-    PyObject *result_type; /* A named tuple, for several outputs. */
-    PyObject *followed;    /* In place of an op of its own, a weak reference to another OpBase. */
-    char has_operator; /* In PyTorch's dispatcher, where a user may have given it an autocast rule.
-                        */
+    PyObject *result_type; /* The named tuple class that holds several outputs. */
+    PyObject *followed;    /* If not NULL, a weak reference to the OpBase that runs plain calls. */
+    char has_operator; /* The op is a PyTorch operator, which may have a user's autocast rule. */
 } OpObject;
 
 extern PyType_Spec native_spec, function_spec, launch_spec, op_spec, array_spec;
@@ -178,102 +184,104 @@ extern PyMethodDef array_functions[], runtime_functions[];
 
 PyObject *load_native(PyObject *module, PyObject *args);
 PyObject *write_bundle(PyObject *module, PyObject *args);
-/* NativeModule.settle(type, members, before): kb_record_settle's bytes and result. */
+/* NativeModule.settle(type, members, before): returns kb_record_settle's bytes and its struct. */
 PyObject *native_settle(PyObject *native, PyObject *args);
 PyObject *restore_native(PyObject *module, PyObject *bytes);
-/* With callbacks that ask the package. */
+/* Returns load options whose `locate` and `warn` callbacks go to the package. */
 kb_load_options load_options(state *st);
-/* For a call with no device array: the stream of whichever framework is in use. */
+/* Gets PyTorch's or CuPy's current cudaStream_t, for a call that has no GPU array. */
 int current_stream(const NativeModuleObject *native, void **out);
-/* Runs an op; `kind` makes its outputs. If that is NULL, the arrays decide, and the result is
- * NotImplemented for a call that a framework must see, or whose arguments Python must convert. */
+/* Runs an op. `allocator` makes the outputs: see ALLOCATORS in _base/readers.py. If it is NULL, the
+ * arrays' type chooses it, and the result is NotImplemented if the package must handle the call:
+ * because a framework has to see the call, or an argument needs converting. */
 PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional, PyObject *names,
-                 PyObject *kind);
+                 PyObject *allocator);
 PyObject *function_new(NativeModuleObject *native, kb_function *function);
 
-/* Both return NULL. The first frees `err`. */
+/* These two set an exception and return NULL. raise_error takes `err`. */
 PyObject *raise_error(state *st, kb_error *err);
 PyObject *raise_format(state *st, kb_code code, const char *format, ...);
-/* None if there is no error. */
+/* Returns None if `err` is NULL, and otherwise calls raise_error. */
 PyObject *none_or_raise(state *st, kb_error *err);
-/* Takes the exception that is set; raise_error raises it again. */
+/* Moves the current exception into a kb_error, from which raise_error can raise it again. */
 kb_error *error_from_exception(void);
 /* Py_DECREF, from any thread. */
 void release_object(void *object);
-/* Takes both; the result has no struct or enum. */
+/* Converts `result` or raises `err`, and takes both. `result` must hold no struct or enum. */
 PyObject *from_result(state *st, kb_result *result, kb_error *err);
-/* Takes `item`. On failure, also takes `list`. */
+/* Appends and takes `item`. On failure, releases *list and sets it to NULL. */
 void list_append(PyObject **list, PyObject *item);
 PyObject *to_tuple(const int64_t *numbers, int32_t count);
-/* Text from a compiler or a source, in whatever encoding. */
+/* Decodes text from a compiler or a source as UTF-8, replacing any invalid bytes. */
 PyObject *decode_text(const char *text);
 
+/* A tensor argument, whose PyTorch version counter must increase if the call writes to it. */
 typedef struct seen_tensor {
     struct seen_tensor *next;
     const kb_value *value;
     PyObject *object;
-    void *impl; /* NULL where only Python can bump its version. */
+    void *impl; /* Its TensorImpl; NULL if the version must be increased through Python. */
 } seen_tensor;
 
-/* Holds what the values of one call point into. */
+/* Owns the memory and the Python objects that one call's kb_values point into. */
 typedef struct holder {
     state *st;
-    kb_stream *on;    /* The call's, if it is one of the runtime's. */
-    PyObject *kept;   /* A list, made at first need. */
-    PyObject *arrays; /* A dict from address to array, likewise. */
-    struct block *blocks;
+    kb_stream *on;    /* The call's kb.Stream, or NULL. */
+    PyObject *kept;   /* A list of the objects to keep alive; NULL while it is empty. */
+    PyObject *arrays; /* A dict from address to array, filled by note_array; or NULL. */
+    struct chunk *chunks;
     struct held_buffer *buffers;
     seen_tensor *tensors;
-    char *next;
+    char *next; /* The free space for holder_alloc, which has `left` bytes. */
     size_t left;
-    bool has_device_array, has_own_array; /* Another library's on a GPU, and a kb.Array there. */
-    int own_device;                       /* That kb.Array's. */
+    bool has_device_array; /* An argument is a framework's array on a GPU. */
+    bool has_own_array;    /* An argument is a kb.Array on a GPU. */
+    int own_device;        /* The device of the last kb.Array read that is on a GPU. */
     bool has_container;
-    bool is_direct;   /* Not an op's call: a container that occurs twice is then read once. */
-    int open_records; /* Dicts and structs whose items are being read. */
-    struct container *containers,
-        **buckets; /* A list and a hash table of those of a direct call. */
+    bool is_direct;   /* A direct call, in which a container that is passed twice is read once. */
+    int open_records; /* How many nested dicts and structs are being read. */
+    struct container *containers; /* The list of a direct call's containers. */
+    struct container **buckets;   /* A hash table of `containers`, by their objects. */
     size_t container_count, bucket_count;
-    const PyTypeObject *last_class; /* Of the last struct that was read, */
-    const kb_type *last_type;       /* and its type. */
-    bool only_plain; /* A tensor that needs a gradient is KB_VALUE_OTHER, which is quick. */
+    const PyTypeObject *last_class; /* The class of the last struct that was read. */
+    const kb_type *last_type;       /* The C type of last_class. */
+    bool only_plain; /* Read a tensor that needs a gradient as KB_VALUE_OTHER, without raising. */
     struct {
-        int32_t ordinal; /* -1 until it is asked for, once in a call. */
+        int32_t ordinal; /* The GPU that `handle` is for; -1 until a stream has been read. */
         void *handle;
-    } torch_stream, cupy_stream;
+    } torch_stream, cupy_stream; /* Each framework's current stream, cached for the call. */
     _Alignas(16) char inline_bytes[2048];
 } holder;
 
 void holder_init(holder *h, state *st);
 void holder_release(holder *h);
-/* These set an exception when they fail, as do all that return a negative int. */
-void *holder_alloc(holder *h, size_t size); /* Not cleared. */
+void *holder_alloc(holder *h, size_t size); /* The memory is not cleared. */
 int holder_keep(holder *h, PyObject *object);
-/* Takes `object`, which may be NULL with an exception set. */
+/* Like holder_keep, but takes `object`, which may be NULL with an exception set. */
 int holder_take(holder *h, PyObject *object);
 Py_buffer *holder_buffer(holder *h, PyObject *object, int flags);
 
-/* `object` must outlive the holder. */
+/* Converts a Python object to a kb_value. `object` must outlive the holder. */
 int to_value(holder *h, PyObject *object, kb_value *out);
-/* Converts vectorcall arguments, naming the keywords. */
+/* Converts vectorcall arguments. The value of a keyword argument gets the keyword as its name. */
 kb_value *to_values(holder *h, PyObject *const *args, size_t positional, PyObject *names,
                     size_t *out_count);
-/* A list, a tuple, a dict, a struct or a ref. */
+/* Converts a container: a list, a tuple, a dict, a struct or a kb.ref. */
 int read_container(holder *h, PyObject *object, kb_value *out);
-/* The object whose items a value has. */
+/* Returns a new reference to the container from which read_container made `value`. */
 PyObject *container_of(const kb_value *value);
 int address_attribute(PyObject *object, const char *name, void **out);
-/* Anything that is not one of Python's own types. */
+/* Converts any other object, such as a framework's array, scalar or stream. */
 int read_foreign(holder *h, PyObject *object, kb_value *out);
 int read_capsule(holder *h, PyObject *capsule, void *stream, kb_value *out);
-/* `shape` and `strides` are tuples, or None for no strides. The strides are in bytes until
- * scale_strides, which needs the dtype. */
+/* Makes `out` an array, and returns its tensor. `shape` is a tuple, and `strides` a tuple or None.
+ * The strides are in bytes: set the dtype, then call scale_strides to convert them to items. */
 kb_tensor *new_shaped_array(holder *h, PyObject *shape, PyObject *strides, kb_value *out);
 int scale_strides(kb_tensor *tensor);
-/* `source` is a NumPy dtype, or a buffer. */
+/* Sets the tensor's dtype, and the record layout of `out`, from a NumPy dtype or a buffer. */
 int describe_dtype(holder *h, PyObject *source, kb_tensor *tensor, kb_value *out);
 
-/* Of a name or a layout; of 0 bits, with an exception, if no C type matches. */
+/* Parses a dtype's name or a record layout. If no C type matches, raises and returns 0 bits. */
 kb_dtype dtype_from_text(const char *text, Py_ssize_t size);
 
 int read_array(holder *h, PyObject *array, kb_value *out);
@@ -282,62 +290,61 @@ int cupy_attach(state *st, PyObject *module);
 int read_tensor(holder *h, PyObject *object, kb_value *out);
 int torch_attach(state *st, PyObject *support);
 int torch_bump_versions(holder *h);
-/* Whether no mode, transform or tracer of PyTorch's is watching this thread's operations. */
-bool torch_is_unwatched(torch_state *torch);
-/* Only after torch_is_unwatched has been true on this thread. */
+/* Returns true if this thread has no PyTorch mode, transform, tracer or forward-mode AD active. */
+bool torch_is_plain_eager(torch_state *torch);
+/* Call this only after torch_is_plain_eager has returned true on this thread. */
 bool torch_is_autocasting(const torch_state *torch);
-/* Gives the tensor memory, with no need of the GIL. NULL if Python must do it. */
+/* Allocates a PyTorch tensor like `tensor` without the GIL, and sets tensor->data. Returns the
+ * TensorImpl; or NULL, with no exception, if the tensor must be allocated through Python. */
 void *torch_allocate(const torch_state *torch, kb_tensor *tensor);
-/* Takes what torch_allocate returned. */
+/* Takes a TensorImpl from torch_allocate, and returns a torch.Tensor for it. */
 PyObject *torch_wrap(torch_state *torch, void *impl);
 
 int recording_init(state *st);
-/* Refuses work on the cudaStream_t `stream` while PyTorch or CuPy captures a graph on another one.
- */
+/* Refuses work on the cudaStream_t `stream` if PyTorch or CuPy is capturing a different stream. */
 int check_foreign_capture(state *st, int device, void *stream);
-/* The same for `on`, which may be NULL for the default stream of `device`. */
+/* check_foreign_capture for a kb_stream. `on` may be NULL for the default stream of `device`. */
 int check_capture_on(state *st, int device, const kb_stream *on);
-/* Refuses a direct call that PyTorch's tracers or forward mode would not see. */
+/* Refuses a direct call that PyTorch's tracers or forward-mode AD would miss. */
 int check_direct_call(const holder *h, const FunctionObject *function, PyObject *const *args,
                       size_t count);
 
-/* The stream of the `with` that this thread is in; or NULL. */
+/* Returns the entered stream: the one that this thread's innermost `with` set; or NULL. */
 kb_stream *entered_stream(void);
 bool is_in_graph(void); /* Whether this thread is inside a `with` of a kb.Graph. */
-/* False, with an exception, while this thread captures a graph. */
+/* If this thread is capturing a graph, raises an error that names `action` and returns false. */
 bool may_wait(state *st, const char *action);
 
-/* A function that fails midway may have; one that was refused has not. */
+/* Returns whether a call may have written to its arguments: it succeeded, or failed midway. */
 static inline bool may_have_written(const kb_error *err)
 {
     return !err || kb_error_code(err) == KB_ERR_DEVICE || kb_error_code(err) == KB_ERR_CHECK;
 }
 
-/* Sets the holder's stream: the first kb.Stream among the objects, or else the entered one. */
+/* Sets h->on to the first kb.Stream among `objects`, or else to the entered stream. */
 int choose_stream(holder *h, PyObject *const *objects, size_t count);
-/* After a call on the holder's stream, keeps the objects and the holder's own for as long as work
- * may use them: in the graph being captured, or else until the stream has passed this point. Other
- * libraries would free their arrays in the order of another stream. */
+/* After a call on h->on, keeps `objects` and h->kept alive while the queued work may use them: as
+ * long as the graph being captured lives, or else until the stream reaches this point. A framework
+ * would free an array after the work on its own stream, without waiting for h->on. */
 int keep_for_stream(holder *h, PyObject *const *objects, size_t count);
-/* Reads a `device=`, where None is the entered stream's if there is one. */
+/* Parses a `device=` argument. None means the entered stream's device, or else the default. */
 int read_device(state *st, PyObject *object, int *out_device);
-/* NULL if it is not one. */
+/* Returns the kb_array of a kb.Array; or NULL, with no exception, for any other object. */
 kb_array *array_of(const state *st, PyObject *object);
-/* The capsules that hold the runtime's objects are named for their types. */
+/* Gets the kb_stream, kb_event, kb_graph or kb_texture from a capsule, whose name is the C type. */
 #define OBJECT_IN(capsule, type) ((type *)PyCapsule_GetPointer(capsule, #type))
 
-/* Remembers an array, so that a pointer which the function moves or returns can lead back to it. */
+/* Records an array's address, so that from_value can turn a pointer to it back into the array. */
 int note_array(holder *h, const kb_value *value, PyObject *object);
-/* `arrays` is a holder's, and may be NULL. */
+/* Converts a kb_value to a Python object. `arrays` is a holder's `arrays`, or NULL. */
 PyObject *from_value(NativeModuleObject *native, PyObject *arrays, const kb_value *value);
-/* Carries replaced items back into the lists, dicts, structs and refs under `object`. */
+/* Copies the items that a call replaced in `value` into `object` and its nested containers. */
 int write_back(NativeModuleObject *native, const holder *h, kb_value *value, PyObject *object);
-/* The same for all of a direct call's arguments. */
+/* Calls write_back for each argument of a direct call. */
 int write_all_back(NativeModuleObject *native, const holder *h, kb_value *values,
                    PyObject *const *args, size_t count);
 
-/* Takes all three, and holds `objects` until the work is done. One of the first two is NULL. */
+/* Keeps `objects` alive until the GPU work behind `result` or `event` is done; the other is NULL.
+ * Takes all three. pending_sweep releases the entries that are done. */
 int pending_add(state *st, kb_result *result, kb_event *event, PyObject *objects);
 void pending_sweep(state *st);
-
-#endif

@@ -1,4 +1,4 @@
-/* Other libraries' arrays, scalars and streams. _base/readers.py chooses a reader for each type. */
+/* Reads frameworks' arrays, scalars and streams, with the reader that _base/readers.py chooses. */
 #include "ext.h"
 
 static kb_tensor *new_array(holder *h, int32_t ndim, kb_value *out)
@@ -54,14 +54,14 @@ int scale_strides(kb_tensor *tensor)
     return 0;
 }
 
-/* Of 0 bits for all but the common formats. */
+/* Returns the dtype of a buffer with a common format, or a dtype of 0 bits for any other format. */
 static kb_dtype plain_dtype(const Py_buffer *view)
 {
     const char *format = view->format ? view->format : "B";
     format += *format && strchr("@=<", *format);
     kb_dtype dtype = {.lanes = 1};
     if (!*format || format[1] || !strchr("bhilqnBHILQNcefd?", *format)) return dtype;
-    if (*format == 'B' && view->itemsize != 1) return dtype; /* As ctypes gives a packed struct. */
+    if (*format == 'B' && view->itemsize != 1) return dtype; /* A packed ctypes struct. */
     dtype.code = *format == '?'              ? KB_DTYPE_BOOL
                  : strchr("efd", *format)    ? KB_DTYPE_FLOAT
                  : strchr("bhilqn", *format) ? KB_DTYPE_INT
@@ -74,7 +74,7 @@ static int read_buffer(holder *h, PyObject *object, kb_value *out)
 {
     const Py_buffer *view = holder_buffer(h, object, PyBUF_RECORDS_RO);
     kb_dtype dtype = view ? plain_dtype(view) : (kb_dtype){0};
-    if (!view) { /* NumPy has no format for bfloat16 or a union, but gives the bytes. */
+    if (!view) { /* NumPy has no format for bfloat16 or a union, so ask without one. */
         PyErr_Clear();
         view = holder_buffer(h, object, PyBUF_STRIDES);
     }
@@ -114,7 +114,7 @@ int read_capsule(holder *h, PyObject *capsule, void *stream, kb_value *out)
     } else if (!(tensor = PyCapsule_GetPointer(capsule, "dltensor"))) {
         return -1;
     }
-    /* Sizes are counted in whole items, so a copy to the GPU would leave some or all of it out. */
+    /* The core counts an item's size in whole bytes, so staging would lose data. */
     if (!is_on_gpu(tensor) && tensor->dtype.bits * tensor->dtype.lanes % 8) {
         PyErr_Format(PyExc_TypeError, "has items of %d bits; pass its bytes, as uint8",
                      tensor->dtype.bits * tensor->dtype.lanes);
@@ -127,15 +127,16 @@ int read_capsule(holder *h, PyObject *capsule, void *stream, kb_value *out)
     return holder_keep(h, capsule);
 }
 
-/* TensorFlow has its own numbers for GPUs, and DLPack gives 0 for all managed memory. So the driver
- * is asked, unless the array is empty and its address may be anything. */
+/* Like read_capsule, but sets the ordinal to -1, so that the core asks_driver the driver which GPU
+ * has the array. TensorFlow numbers GPUs its own way, and DLPack gives 0 for all managed memory. An
+ * empty array keeps its ordinal, since its address may be invalid. */
 static int read_any_capsule(holder *h, PyObject *capsule, kb_value *out)
 {
     if (read_capsule(h, capsule, NULL, out) < 0) return -1;
     const kb_tensor *given = out->as.array.tensor;
-    bool asks = is_on_gpu(given) && given->data;
-    for (int32_t axis = 0; axis < given->ndim; axis++) asks &= given->shape[axis] != 0;
-    if (!asks) return 0;
+    bool asks_driver = is_on_gpu(given) && given->data;
+    for (int32_t axis = 0; axis < given->ndim; axis++) asks_driver &= given->shape[axis] != 0;
+    if (!asks_driver) return 0;
     kb_tensor *tensor = holder_alloc(h, sizeof *tensor);
     if (!tensor) return -1;
     *tensor = *given;
@@ -196,7 +197,7 @@ static int read_outline(holder *h, PyObject *reading, kb_value *out)
     return tensor->dtype.bits ? 0 : no_such_dtype(dtype);
 }
 
-static int take_reading(holder *h, PyObject *reading, kb_value *out)
+static int from_reading(holder *h, PyObject *reading, kb_value *out)
 {
     PyObject *object;
     const char *text;
@@ -249,7 +250,7 @@ int read_foreign(holder *h, PyObject *object, kb_value *out)
         status = torch_attach(st, reader) < 0 ? -1 : read_tensor(h, object, out);
     } else {
         PyObject *reading = PyObject_CallOneArg(reader, object);
-        status = holder_take(h, reading) < 0 ? -1 : take_reading(h, reading, out);
+        status = holder_take(h, reading) < 0 ? -1 : from_reading(h, reading, out);
     }
     Py_DECREF(reader);
     return status;

@@ -1,4 +1,4 @@
-/* Values as Python objects. */
+/* Converts kb_values to Python objects. */
 #include "ext.h"
 
 static PyObject *from_items(NativeModuleObject *native, PyObject *arrays, const kb_value *value)
@@ -6,10 +6,10 @@ static PyObject *from_items(NativeModuleObject *native, PyObject *arrays, const 
     bool named = value->kind == KB_VALUE_RECORD;
     PyObject *items = named ? PyDict_New() : PyList_New(0);
     for (size_t i = 0; items && i < value->as.list.count; i++) {
-        const kb_value *own = &value->as.list.items[i];
-        PyObject *item = from_value(native, arrays, own);
-        if (!item ||
-            (named ? PyDict_SetItemString(items, own->name, item) : PyList_Append(items, item)) < 0)
+        const kb_value *child = &value->as.list.items[i];
+        PyObject *item = from_value(native, arrays, child);
+        if (!item || (named ? PyDict_SetItemString(items, child->name, item)
+                            : PyList_Append(items, item)) < 0)
             Py_CLEAR(items);
         Py_XDECREF(item);
     }
@@ -17,14 +17,15 @@ static PyObject *from_items(NativeModuleObject *native, PyObject *arrays, const 
     return items;
 }
 
-/* A member or an item that points to one of the call's arrays is that array. Any other pointer
- * may point into one, and keeps them all alive. */
+/* Converts a pointer. A member or replaced item with the address of one of the call's arrays
+ * becomes that array. Any other becomes a kb.pointer, which keeps all the arrays alive, since it
+ * may point into one. */
 static PyObject *from_address(NativeModuleObject *native, PyObject *arrays, const kb_value *value)
 {
     PyObject *address = PyLong_FromVoidPtr(value->as.address);
     if (!address) return NULL;
-    bool is_held = value->name || (value->flags & KB_VALUE_REPLACED);
-    PyObject *array = arrays && is_held ? PyDict_GetItem(arrays, address) : NULL;
+    bool is_in_container = value->name || (value->flags & KB_VALUE_REPLACED);
+    PyObject *array = arrays && is_in_container ? PyDict_GetItem(arrays, address) : NULL;
     PyObject *object = array ? Py_NewRef(array) : PyObject_CallOneArg(native->st->pointer, address);
     if (object && !array && arrays && PyObject_SetAttrString(object, "_arrays", arrays) < 0)
         Py_CLEAR(object);

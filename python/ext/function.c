@@ -1,4 +1,4 @@
-/* Function, and the Launch that `function[grid, block]` gives. */
+/* The types Function and Launch, and direct calls. `function[grid, block]` returns a Launch. */
 #include "ext.h"
 
 #include <structmember.h>
@@ -8,8 +8,8 @@ typedef struct {
     vectorcallfunc vectorcall;
     FunctionObject *kernel;
     kb_launch launch;
-    PyObject *stream; /* NULL for the current one. */
-    void *handle;
+    PyObject *stream; /* The stream in the subscript; NULL if none was given. */
+    void *handle;     /* The cudaStream_t of `stream`. */
 } LaunchObject;
 
 OUT_OF_LINE int current_stream(const NativeModuleObject *native, void **out)
@@ -20,7 +20,7 @@ OUT_OF_LINE int current_stream(const NativeModuleObject *native, void **out)
     return PyErr_Occurred() ? -1 : 0;
 }
 
-/* Takes `result`. */
+/* Writes a call's changes back to its containers, and returns its value. Takes `result`. */
 OUT_OF_LINE static PyObject *finish(NativeModuleObject *native, holder *h, const kb_call *call,
                                     PyObject *const *args, kb_result *result)
 {
@@ -51,7 +51,7 @@ OUT_OF_LINE static int use_runtime_stream(holder *h, const LaunchObject *launch,
         h, args, (size_t)(PyVectorcall_NARGS(nargsf) + (names ? PyTuple_GET_SIZE(names) : 0)));
 }
 
-/* A call that names no stream runs on the entered one, or else on its first GPU array's. */
+/* Calls check_foreign_capture with the call's stream: h->on, or else its first GPU array's. */
 OUT_OF_LINE static int check_capture_of_call(const holder *h, const kb_call *call)
 {
     if (h->on) return check_capture_on(h->st, kb_stream_device(h->on), h->on);
@@ -61,8 +61,8 @@ OUT_OF_LINE static int check_capture_of_call(const holder *h, const kb_call *cal
     return check_foreign_capture(h->st, h->own_device, NULL);
 }
 
-/* Python normalises a keyword such as µ. If the source spells any of a refused call's differently,
- * this renames those values, frees the error, and returns true. */
+/* Python normalizes keywords such as µ, which can make a call fail. If the source spells any of
+ * `names` differently, renames the values in `named`, frees `err`, and returns true: call again. */
 OUT_OF_LINE static bool respell(holder *h, const FunctionObject *self, PyObject *names,
                                 kb_value *named, kb_error *err)
 {
@@ -242,7 +242,7 @@ static PyObject *function_specialize(PyObject *object, PyObject *const *args, Py
     return err ? raise_error(h.st, err) : values ? function_new(self->native, function) : NULL;
 }
 
-/* Calls a function of the package as a method. */
+/* Calls `function`, one of the package's, as a method of `self`. */
 static PyObject *forward(PyObject *function, PyObject *self, PyObject *args, PyObject *keywords)
 {
     PyObject *method = PyMethod_New(function, self),
@@ -344,13 +344,13 @@ static PyMethodDef methods[] = {
      "Fixes template parameters by name, as in specialize(BM=128, T=\"float\")."},
     {"op", WITH_KEYWORDS(function_op),
      "op($self, contract, *, threads=None, grid=None, block=None, shared=None, bind=None, "
-     "requires=None, zeros=(), scratch=None, host=False)\n--\n\n"
+     "requires=None, zeros=(), scratch=None, host=False, success=None)\n--\n\n"
      "Makes an op for NumPy, PyTorch, CuPy, JAX and TensorFlow from a contract, such as\n"
      "\"a[m, k], b[k, n] -> c[m, n]\"."},
     {"facts", WITH_KEYWORDS(function_facts),
      "facts($self, block=None, shared=0)\n--\n\n"
-     "A kernel's registers, spills and shared memory, a suggested block size, and its occupancy\n"
-     "with that block or the one given."},
+     "Returns a kernel's registers, spills and shared memory, a suggested block size, and its\n"
+     "occupancy with `block`, which defaults to the suggested size."},
     {"_facts", function_read_facts, METH_VARARGS},
     {"_describe", function_describe, METH_NOARGS},
     {"__reduce__", function_reduce, METH_NOARGS},

@@ -1,4 +1,4 @@
-/* Initializes kernbind._core, raises errors, and has the functions that belong to no type. */
+/* Initializes kernbind._core, converts errors, and has the functions that belong to no type. */
 #include "ext.h"
 
 #include <signal.h>
@@ -35,7 +35,7 @@ static PyObject *raise_message(state *st, kb_code code, PyObject *message)
     return NULL;
 }
 
-/* Raises the first callback's exception, with those of the later callbacks behind it. */
+/* Raises the first failed callback's exception, with the later ones chained as its context. */
 static void raise_chained(state *st, const kb_error *err)
 {
     PyObject *all = PyList_New(0);
@@ -49,7 +49,7 @@ static void raise_chained(state *st, const kb_error *err)
 
 PyObject *raise_error(state *st, kb_error *err)
 {
-    /* Ctrl-C also stops the compiler, and is then the better explanation. */
+    /* Ctrl-C also kills the compiler, so KeyboardInterrupt is raised in place of the error. */
     PyObject *cause = kb_error_cause(err);
     if (cause && kb_error_next(err))
         raise_chained(st, err);
@@ -197,7 +197,7 @@ static PyObject *cache_folder(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(a
                                               : Py_NewRef(Py_None);
 }
 
-/* (files, bytes) */
+/* Returns (number of files, total bytes). */
 static PyObject *cache_measure(PyObject *module, PyObject *Py_UNUSED(args))
 {
     size_t files;
@@ -215,7 +215,7 @@ static PyObject *cache_clear(PyObject *module, PyObject *Py_UNUSED(args))
     return none_or_raise(PyModule_GetState(module), err);
 }
 
-/* (path as bytes, data) */
+/* Python arguments: (path as bytes, data). */
 static PyObject *write_file(PyObject *module, PyObject *args)
 {
     const char *path;
@@ -247,7 +247,7 @@ static void explain_crash(int number)
     raise(number);
 }
 
-/* For the command line, whose process is its own. */
+/* Installs handlers that explain a crash. Only for the command line, which owns its process. */
 static PyObject *explain_crashes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
     signal(SIGSEGV, explain_crash);

@@ -1,8 +1,9 @@
-/* What keeps a call's arguments alive: during the call, and while the GPU still uses them. */
+/* Keeps a call's arguments alive: a holder during the call, then the pending list until the GPU is
+ * done with them. */
 #include "ext.h"
 
-struct block {
-    _Alignas(16) struct block *next;
+struct chunk {
+    _Alignas(16) struct chunk *next;
 };
 
 struct held_buffer {
@@ -25,9 +26,9 @@ void holder_release(holder *h)
         PyBuffer_Release(&buffer->view);
     Py_XDECREF(h->kept);
     Py_XDECREF(h->arrays);
-    for (struct block *block = h->blocks, *next; block; block = next) {
-        next = block->next;
-        PyMem_Free(block);
+    for (struct chunk *chunk = h->chunks, *next; chunk; chunk = next) {
+        next = chunk->next;
+        PyMem_Free(chunk);
     }
 }
 
@@ -36,11 +37,11 @@ void *holder_alloc(holder *h, size_t size)
     size = (size + 15) & ~(size_t)15;
     if (size > h->left) {
         size_t room = size + sizeof h->inline_bytes;
-        struct block *block = PyMem_Malloc(sizeof *block + room);
-        if (!block) return PyErr_NoMemory();
-        block->next = h->blocks;
-        h->blocks = block;
-        h->next = (char *)(block + 1);
+        struct chunk *chunk = PyMem_Malloc(sizeof *chunk + room);
+        if (!chunk) return PyErr_NoMemory();
+        chunk->next = h->chunks;
+        h->chunks = chunk;
+        h->next = (char *)(chunk + 1);
         h->left = room;
     }
     h->next += size;
@@ -91,7 +92,7 @@ struct pending {
 int pending_add(state *st, kb_result *result, kb_event *event, PyObject *objects)
 {
     struct pending *entry = PyMem_Malloc(sizeof *entry);
-    if (!entry) { /* Leaking the arrays is the safe way to fail. */
+    if (!entry) { /* Leak `objects` on purpose: the GPU may still be using them. */
         kb_result_free(result);
         UNLOCKED(kb_event_release(event));
         PyErr_NoMemory();
@@ -119,6 +120,6 @@ OUT_OF_LINE void pending_sweep(state *st)
         st->pending = entry.next;
         kb_result_free(entry.result);
         if (entry.event) UNLOCKED(kb_event_release(entry.event));
-        Py_DECREF(entry.objects); /* Last: it may run Python code that calls a kernel. */
+        Py_DECREF(entry.objects); /* Last, since a destructor may call a kernel and re-enter. */
     }
 }

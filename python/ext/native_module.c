@@ -1,5 +1,5 @@
-/* NativeModule: a kb_module, as _loading/module.py uses it. Variables go by index, and types by
- * address. */
+/* NativeModule, which wraps a kb_module for _loading/module.py. Python refers to a variable by its
+ * index, and to a kb_type by its address. */
 #include "ext.h"
 
 #include <structmember.h>
@@ -12,7 +12,7 @@ static int locate(void *context, const char *what, const char *name, char *out, 
     if (found) memcpy(out, PyBytes_AS_STRING(path), (size_t)PyBytes_GET_SIZE(path) + 1);
     if (!path && PyErr_ExceptionMatches(PyExc_KeyboardInterrupt)) {
         PyErr_Clear();
-        PyErr_SetInterrupt(); /* It is raised again once the load returns. */
+        PyErr_SetInterrupt(); /* KeyboardInterrupt is raised again once the load returns. */
     } else if (!path) {
         PyErr_WriteUnraisable(((state *)context)->locate);
     }
@@ -21,7 +21,7 @@ static int locate(void *context, const char *what, const char *name, char *out, 
     return found;
 }
 
-/* Issued once the load returns, since a warning may be turned into an exception. */
+/* Queues a warning until the load returns, since a filter may turn it into an exception. */
 static void warn(void *context, const char *message)
 {
     PyGILState_STATE gil = PyGILState_Ensure();
@@ -37,7 +37,7 @@ kb_load_options load_options(state *st)
                              .context = st};
 }
 
-/* From a tuple of bytes. */
+/* Converts a tuple of bytes objects to a NULL-terminated array of strings. */
 static const char *const *to_strings(holder *h, PyObject *tuple)
 {
     if (!PyTuple_Check(tuple)) return (void *)PyErr_Format(PyExc_TypeError, "a tuple is needed");
@@ -70,7 +70,7 @@ typedef struct sources {
     kb_load_options options;
 } sources;
 
-/* From the tuple that _loading/load.py's _sources() gives. */
+/* Fills in `out` from the tuple that _sources() in _loading/load.py returns. */
 static bool to_sources(holder *h, PyObject *given, sources *out)
 {
     kb_load_options *options = &out->options;
@@ -85,7 +85,7 @@ static bool to_sources(holder *h, PyObject *given, sources *out)
     return true;
 }
 
-/* `archs` may be None. */
+/* Fills in a bundle's options from two tuples of bytes. `archs` may be None, for the default. */
 static bool to_contents(holder *h, PyObject *archs, PyObject *instances, kb_bundle_options *out)
 {
     *out = (kb_bundle_options){sizeof *out};
@@ -211,7 +211,7 @@ static PyObject *native_has_state(PyObject *self, void *Py_UNUSED(closure))
     return PyBool_FromLong(kb_module_has_state(((NativeModuleObject *)self)->module));
 }
 
-/* [(name, kind, number)], where the number is a variable's index or a type's address. */
+/* Returns [(name, kind, number)]. The number is a variable's index, a type's address, or 0. */
 static PyObject *native_symbols(PyObject *object, PyObject *Py_UNUSED(args))
 {
     kb_module *module = ((NativeModuleObject *)object)->module;
@@ -255,7 +255,7 @@ static PyObject *describe_member(const kb_type *type, size_t index)
                          (Py_ssize_t)offset, flags);
 }
 
-/* (kind, name, size, dtype, element, count, members) */
+/* Describes the kb_type at `address`, as the fields of Description in _base/c_types.py. */
 static PyObject *native_describe(PyObject *Py_UNUSED(object), PyObject *address)
 {
     const kb_type *type = PyLong_AsVoidPtr(address);
@@ -286,7 +286,7 @@ static PyObject *native_variable_type(PyObject *object, PyObject *args)
     return variable ? PyLong_FromVoidPtr((void *)kb_variable_type(variable)) : NULL;
 }
 
-/* As a value; or, with a true second argument, as a bytearray. */
+/* read(index, raw=False): returns a variable's value; or, if `raw`, its bytes as a bytearray. */
 static PyObject *native_read(PyObject *object, PyObject *args)
 {
     NativeModuleObject *self = (NativeModuleObject *)object;
@@ -311,7 +311,7 @@ static PyObject *native_read(PyObject *object, PyObject *args)
     return value;
 }
 
-/* Takes (index, value), and for a part also (the items' type, their offsets, is_one_for_all). */
+/* write(index, value) assigns a whole variable. Three more arguments select items: see kb_items. */
 static PyObject *native_write(PyObject *object, PyObject *args)
 {
     PyObject *source = Py_None, *first = PyTuple_GetSlice(args, 0, 2), *unused, *type = NULL;

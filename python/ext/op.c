@@ -1,8 +1,8 @@
-/* OpBase: a kb_op, as _op/op.py uses it.
+/* OpBase, which wraps a kb_op for _op/op.py.
  *
- * A subclass defines `__call__` in Python, for any call, and that is what a tracer such as
- * torch.compile reads. The interpreter instead calls through the vectorcall slot, which does the
- * same for plain arrays with no Python code, and hands every other call to `__call__`. */
+ * A subclass defines `__call__` in Python. That method handles every call, and is what a tracer
+ * such as torch.compile reads. The interpreter calls the vectorcall slot instead, which runs an op
+ * on plain arrays without Python code, and passes every other call to `__call__`. */
 #include "ext.h"
 
 #include <structmember.h>
@@ -39,7 +39,7 @@ static PyObject *op_init_subclass(PyObject *type, PyObject *Py_UNUSED(args))
     Py_RETURN_NONE;
 }
 
-/* Takes `op` and `err`. */
+/* Makes `self` wrap `op`, or raises `err`. Takes both. */
 static PyObject *adopt(OpObject *self, NativeModuleObject *native, kb_op *op, kb_error *err)
 {
     if (err) return raise_error(native->st, err);
@@ -90,7 +90,7 @@ static PyObject *op_restore(PyObject *self, PyObject *args)
     return adopt((OpObject *)self, native, op, err);
 }
 
-/* Makes plain calls run another op, for as long as that op lives. */
+/* Forwards this object's plain calls to the op `other`, for as long as `other` lives. */
 static PyObject *op_follow(PyObject *object, PyObject *other)
 {
     OpObject *self = (OpObject *)object;
@@ -108,7 +108,7 @@ static PyObject *op_share(PyObject *self, PyObject *object)
     return adopt((OpObject *)self, other->native, other->op, NULL);
 }
 
-/* (name, saved, can_capture, items) */
+/* Returns (name, saved bytes, can_capture, the contract's items). */
 static PyObject *op_describe(PyObject *self, PyObject *Py_UNUSED(args))
 {
     const kb_op *op = ((OpObject *)self)->op;
@@ -137,7 +137,7 @@ static PyObject *op_is_stateful(PyObject *self, PyObject *Py_UNUSED(args))
     return PyBool_FromLong(answer);
 }
 
-/* The argument says whether the name is for a stored program. */
+/* Publishes the op, and returns the name. `stored` is True if a saved program will hold it. */
 static PyObject *op_publish(PyObject *object, PyObject *stored)
 {
     const OpObject *self = (OpObject *)object;
@@ -154,7 +154,7 @@ static PyObject *op_withdraw(PyObject *Py_UNUSED(self), PyObject *name)
     return text ? Py_NewRef(Py_None) : NULL;
 }
 
-/* The first argument is a tuple of the outputs that are given. */
+/* _infer(outputs, *args, **named), where `outputs` is a tuple of the caller's output arrays. */
 static PyObject *op_infer(PyObject *object, PyObject *const *args, Py_ssize_t positional,
                           PyObject *names)
 {
@@ -189,7 +189,7 @@ static kb_error *report(void *function, size_t index, double milliseconds, const
     return err;
 }
 
-/* From a list of (block or None, dict). */
+/* Converts a list of (block size as text or None, dict of parameters) to tuning candidates. */
 static kb_candidate *to_candidates(holder *h, const kb_value *list)
 {
     kb_candidate *candidates = holder_alloc(h, list->as.list.count * sizeof *candidates);
@@ -202,7 +202,7 @@ static kb_candidate *to_candidates(holder *h, const kb_value *list)
     return candidates;
 }
 
-/* The first two arguments are what to report to, and the candidates. */
+/* _tune(report, candidates, *args): returns the index of the fastest candidate. */
 static PyObject *op_tune(PyObject *object, PyObject *const *args, Py_ssize_t positional,
                          PyObject *names)
 {
@@ -230,7 +230,7 @@ static PyObject *op_tune(PyObject *object, PyObject *const *args, Py_ssize_t pos
     return err ? raise_error(h.st, err) : candidates ? PyLong_FromSize_t(winner) : NULL;
 }
 
-/* The first argument is the kind. */
+/* _run(allocator, *args, **named): see op_run. */
 static PyObject *op_run_any(PyObject *self, PyObject *const *args, Py_ssize_t positional,
                             PyObject *names)
 {

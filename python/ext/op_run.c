@@ -1,28 +1,28 @@
 /* Runs an op on NumPy, PyTorch, CuPy or kernbind arrays, and makes its outputs of the same kind. */
 #include "ext.h"
 
-/* A contract's arrays, and work space for each. */
+/* Enough for the most arrays that a contract can have, and work space for each. */
 enum { MOST_ALLOCATIONS = 128 };
 
-typedef struct allocator {
+typedef struct run_state {
     const OpObject *self;
     holder *h;
-    PyObject *kind; /* From _interop.ALLOCATORS. */
+    PyObject *allocator; /* Makes the outputs. See ALLOCATORS in _base/readers.py. */
     PyObject *const *inputs;
     const kb_value *values;
     PyThreadState *thread;
-    bool may_cast; /* PyTorch's autocast is on, and has yet to see the call. */
+    bool may_cast; /* PyTorch's autocast is on, and has not yet seen this call. */
     size_t count;
     struct made {
         size_t index;
-        void *impl; /* A PyTorch tensor that has no object yet. */
+        void *impl; /* A TensorImpl from torch_allocate; or else NULL, and `object` is set. */
         PyObject *object;
     } made[MOST_ALLOCATIONS];
-} allocator;
+} run_state;
 
-/* The input whose records a `void *` output has; or NULL. The output's `generic` names it, unless
- * the op has several overloads. */
-static PyObject *input_with_records(const allocator *a, size_t output, kb_dtype dtype)
+/* Returns the input whose record dtype a `void *` output shares, or NULL. The output's `generic`
+ * names that input. If the op has several overloads it may not, and the first match is used. */
+static PyObject *input_with_records(const run_state *a, size_t output, kb_dtype dtype)
 {
     const kb_op *op = a->self->op;
     size_t first = a->self->input_count;
@@ -37,8 +37,8 @@ static PyObject *input_with_records(const allocator *a, size_t output, kb_dtype 
     return found;
 }
 
-/* What the dtype of an output of records comes from: an input that has it, or its C type. */
-static PyObject *record_source(const allocator *a, size_t output, const kb_type *element,
+/* Returns the allocator's `record` argument: None, an input's dtype, or (module, C type). */
+static PyObject *record_source(const run_state *a, size_t output, const kb_type *element,
                                kb_dtype dtype)
 {
     if (dtype.code != KB_DTYPE_RECORD) return Py_NewRef(Py_None);
@@ -48,11 +48,11 @@ static PyObject *record_source(const allocator *a, size_t output, const kb_type 
     return Py_BuildValue("ON", a->self->native, PyLong_FromVoidPtr((void *)element));
 }
 
-OUT_OF_LINE static PyObject *allocate_in_python(allocator *a, size_t index, const kb_type *element,
+OUT_OF_LINE static PyObject *allocate_in_python(run_state *a, size_t index, const kb_type *element,
                                                 kb_tensor *tensor)
 {
     PyObject *array = PyObject_CallMethod(
-        a->kind, "allocate", "NsiN", to_tuple(tensor->shape, tensor->ndim),
+        a->allocator, "allocate", "NsiN", to_tuple(tensor->shape, tensor->ndim),
         kb_dtype_name(tensor->dtype), tensor->memory == KB_MEMORY_HOST ? -1 : tensor->ordinal,
         record_source(a, index, element, tensor->dtype));
     kb_value *value = array ? holder_alloc(a->h, sizeof *value) : NULL;
@@ -60,7 +60,7 @@ OUT_OF_LINE static PyObject *allocate_in_python(allocator *a, size_t index, cons
         Py_XDECREF(array);
         return NULL;
     }
-    if (value->kind == KB_VALUE_ARRAY) { /* Else it has no data, and the op refuses it. */
+    if (value->kind == KB_VALUE_ARRAY) { /* Otherwise `data` stays NULL, which the core refuses. */
         tensor->data = value->as.array.tensor->data;
         tensor->byte_offset = value->as.array.tensor->byte_offset;
     }
@@ -69,9 +69,10 @@ OUT_OF_LINE static PyObject *allocate_in_python(allocator *a, size_t index, cons
 
 static int allocate(void *context, size_t index, const kb_type *element, kb_tensor *tensor)
 {
-    allocator *a = context;
+    run_state *a = context;
     const torch_state *torch = &a->h->st->torch;
-    struct made made = {index, a->kind == torch->support ? torch_allocate(torch, tensor) : NULL};
+    struct made made = {index,
+                        a->allocator == torch->support ? torch_allocate(torch, tensor) : NULL};
     if (!made.impl) {
         PyEval_RestoreThread(a->thread);
         made.object = allocate_in_python(a, index, element, tensor);
@@ -82,28 +83,28 @@ static int allocate(void *context, size_t index, const kb_type *element, kb_tens
     return 0;
 }
 
-static PyObject *kind_of(const state *st, PyObject *array)
+static PyObject *allocator_for(const state *st, PyObject *array)
 {
     if (Py_TYPE(array) == st->torch.type) return st->torch.support;
     return PyDict_GetItem(st->allocators, (PyObject *)Py_TYPE(array));
 }
 
-/* The one kind of all the arrays; NULL if they have none, or several. */
-static PyObject *common_kind(const OpObject *self, PyObject *const *inputs, PyObject *out)
+/* Returns the one allocator that the inputs and `out` all have; or NULL if there is none. */
+static PyObject *common_allocator(const OpObject *self, PyObject *const *inputs, PyObject *out)
 {
     const state *st = self->native->st;
     bool several = out && PyTuple_Check(out);
     size_t count = self->input_count + (several ? (size_t)PyTuple_GET_SIZE(out) : out != NULL);
-    PyObject *kind = NULL;
+    PyObject *allocator = NULL;
     for (size_t i = 0; i < count; i++) {
         PyObject *array = i < self->input_count ? inputs[i]
                           : several ? PyTuple_GET_ITEM(out, (Py_ssize_t)(i - self->input_count))
                                     : out;
-        PyObject *own = kind_of(st, array);
-        if (!own || (kind && own != kind)) return NULL;
-        kind = own;
+        PyObject *own = allocator_for(st, array);
+        if (!own || (allocator && own != allocator)) return NULL;
+        allocator = own;
     }
-    return kind;
+    return allocator;
 }
 
 static bool is_plain(const kb_value *value, bool may_be_array)
@@ -116,8 +117,8 @@ static bool is_plain(const kb_value *value, bool may_be_array)
     return plain;
 }
 
-/* Whether two inputs that share a template parameter differ in dtype. Trying the call would first
- * compile an instance, which autocast may not need. */
+/* Returns whether two inputs that share a template parameter differ in dtype. Such a call goes
+ * straight to autocast: trying it first would compile an instance that may never be used. */
 OUT_OF_LINE static bool has_mixed_inputs(const OpObject *self, const kb_value *values)
 {
     for (size_t i = 0; i < self->input_count; i++)
@@ -132,8 +133,8 @@ OUT_OF_LINE static bool has_mixed_inputs(const OpObject *self, const kb_value *v
     return false;
 }
 
-/* Takes everything that was made. `out` is NULL, an array or a tuple. */
-static PyObject *collect(allocator *a, PyObject *out, bool failed)
+/* Returns the op's outputs, and takes a->made. `out` is NULL, or the array or tuple in out=. */
+static PyObject *collect(run_state *a, PyObject *out, bool failed)
 {
     const OpObject *self = a->self;
     Py_ssize_t count = (Py_ssize_t)self->output_count;
@@ -163,10 +164,10 @@ static PyObject *collect(allocator *a, PyObject *out, bool failed)
     return result;
 }
 
-/* Takes `err`, which may be NULL. */
-static PyObject *finish(allocator *a, kb_value *outputs, size_t given, PyObject *out, kb_error *err)
+/* Ends a run: bumps the versions of `out`, then returns the result or raises. Takes `err`. */
+static PyObject *finish(run_state *a, kb_value *outputs, size_t given, PyObject *out, kb_error *err)
 {
-    bool failed = err != NULL, raised = PyErr_Occurred(); /* By the allocator. */
+    bool failed = err != NULL, raised = PyErr_Occurred(); /* The allocator may have raised. */
     if (out && may_have_written(err)) {
         for (size_t i = 0; i < given; i++) outputs[i].flags |= KB_VALUE_WRITTEN;
         raised = torch_bump_versions(a->h) < 0;
@@ -180,7 +181,7 @@ static PyObject *finish(allocator *a, kb_value *outputs, size_t given, PyObject 
     return NULL;
 }
 
-static PyObject *run(allocator *a, PyObject *const *args, size_t positional, PyObject *names,
+static PyObject *run(run_state *a, PyObject *const *args, size_t positional, PyObject *names,
                      PyObject *out)
 {
     const OpObject *self = a->self;
@@ -202,7 +203,7 @@ static PyObject *run(allocator *a, PyObject *const *args, size_t positional, PyO
     }
     a->values = call.args = values;
     call.outputs = outputs;
-    if (a->kind != h->st->torch.support && !h->has_device_array) call.flags = KB_OP_RECORDS;
+    if (a->allocator != h->st->torch.support && !h->has_device_array) call.flags = KB_OP_RECORDS;
     if (!h->has_device_array && !h->has_own_array && !h->on && self->native->ordinal >= 0 &&
         current_stream(self->native, &call.stream) < 0)
         return NULL;
@@ -219,8 +220,9 @@ static PyObject *run(allocator *a, PyObject *const *args, size_t positional, PyO
     return result;
 }
 
-/* Python normalises some keywords that are not ASCII, such as µ. The package can undo that. */
-OUT_OF_LINE static bool has_foreign_names(const kb_op *op)
+/* Returns whether any of the op's names is not ASCII. Python normalizes such keywords, like µ, and
+ * only the package can match them to the source's spelling. */
+OUT_OF_LINE static bool has_non_ascii_names(const kb_op *op)
 {
     const kb_op_item *item;
     for (size_t i = 0; (item = kb_op_item_at(op, i)); i++)
@@ -230,11 +232,11 @@ OUT_OF_LINE static bool has_foreign_names(const kb_op *op)
 }
 
 PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional, PyObject *names,
-                 PyObject *kind)
+                 PyObject *allocator)
 {
     state *st = self->native->st;
     Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0;
-    /* Anywhere but last, `out` is left to Python. */
+    /* Unless `out` is the last keyword, the package handles the call. */
     bool has_out = false;
     for (Py_ssize_t i = 0; i < named; i++) {
         if (has_out) Py_RETURN_NOTIMPLEMENTED;
@@ -244,16 +246,18 @@ PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional,
     if (positional < self->input_count) Py_RETURN_NOTIMPLEMENTED;
 
     holder h;
-    allocator a; /* Most of it is room. */
+    run_state a; /* Not zeroed, since `made` is large. */
     a.self = self;
     a.h = &h;
     a.inputs = args;
     a.count = 0;
-    a.kind = kind ? kind : common_kind(self, args, out);
-    bool skips_dispatcher = !kind && a.kind == st->torch.support;
-    if (!a.kind || (skips_dispatcher && !torch_is_unwatched(&st->torch))) Py_RETURN_NOTIMPLEMENTED;
-    if (self->has_state && !kind && !out && !strcmp(Py_TYPE(args[0])->tp_name, "numpy.ndarray")) {
-        /* A graph must make this call in each run, though its inputs are constants. */
+    a.allocator = allocator ? allocator : common_allocator(self, args, out);
+    bool skips_dispatcher = !allocator && a.allocator == st->torch.support;
+    if (!a.allocator || (skips_dispatcher && !torch_is_plain_eager(&st->torch)))
+        Py_RETURN_NOTIMPLEMENTED;
+    if (self->has_state && !allocator && !out &&
+        !strcmp(Py_TYPE(args[0])->tp_name, "numpy.ndarray")) {
+        /* The inputs are constants, but a traced graph must repeat this call on each run. */
         PyObject *framework = PyObject_CallNoArgs(st->tracing_framework);
         if (!framework) return NULL;
         bool is_traced = framework != Py_None;
@@ -263,12 +267,12 @@ PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional,
     a.may_cast = skips_dispatcher && torch_is_autocasting(&st->torch);
     if (a.may_cast && self->has_operator) Py_RETURN_NOTIMPLEMENTED;
     holder_init(&h, st);
-    h.only_plain = !kind;
+    h.only_plain = !allocator;
     PyObject *result = run(&a, args, positional, names, out);
     holder_release(&h);
     if (result || !PyErr_ExceptionMatches(PyExc_TypeError)) return result;
-    /* By default, autocast changes only calls whose dtypes are refused. */
-    if (!a.may_cast && !(names && !kind && has_foreign_names(self->op))) return NULL;
+    /* The package retries after a TypeError if autocast or respelling the keywords may help. */
+    if (!a.may_cast && !(names && !allocator && has_non_ascii_names(self->op))) return NULL;
     PyErr_Clear();
     Py_RETURN_NOTIMPLEMENTED;
 }

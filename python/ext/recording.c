@@ -1,24 +1,18 @@
-/* Finds out, with no Python code, whether another library may be recording this thread's work, and
- * so would leave a call out of its graph. Only then is the package asked, which decides. */
+/* Detects cheaply whether a framework may be recording this thread's work into a graph that would
+ * miss a kernbind call. Only then is the package called, to decide whether to refuse. */
 #include "ext.h"
 
 int recording_init(state *st)
 {
-    recording_state *w = &st->recording;
-    *w = (recording_state){
+    recording_state *rec = &st->recording;
+    *rec = (recording_state){
         Py_NewRef(PyImport_GetModuleDict()), PyUnicode_InternFromString("torch.cuda"),
         PyUnicode_InternFromString("_initialized"), PyUnicode_InternFromString("cupy")};
-    return w->torch_cuda && w->initialized && w->cupy ? 0 : -1;
+    return rec->torch_cuda && rec->initialized && rec->cupy ? 0 : -1;
 }
 
-/* Takes `result`, which may be NULL with an exception set. */
-static int status_of(PyObject *result)
-{
-    Py_XDECREF(result);
-    return result ? 0 : -1;
-}
-
-/* Takes `handle`, a cudaStream_t as an int, or NULL if the library could not say. */
+/* Returns whether `handle`, a cudaStream_t as an int, is a non-default stream. Takes `handle`,
+ * which is NULL if the framework raised; that exception is cleared. */
 static bool is_side_stream(PyObject *handle)
 {
     bool is_side = handle && PyObject_IsTrue(handle) > 0;
@@ -27,20 +21,21 @@ static bool is_side_stream(PyObject *handle)
     return is_side;
 }
 
-/* Asking a PyTorch that has not used a GPU would make it open one. */
-static bool torch_is_on_side_stream(recording_state *w, PyObject *device)
+/* Returns false until PyTorch has used a GPU, since asking it sooner would initialize CUDA. */
+static bool torch_is_on_side_stream(recording_state *rec, PyObject *device)
 {
-    if (!w->torch_stream) {
-        PyObject *cuda = PyDict_GetItem(w->modules, w->torch_cuda);
+    if (!rec->torch_stream) {
+        PyObject *cuda = PyDict_GetItem(rec->modules, rec->torch_cuda);
         if (!cuda || !PyModule_Check(cuda) ||
-            PyDict_GetItem(PyModule_GetDict(cuda), w->initialized) != Py_True)
+            PyDict_GetItem(PyModule_GetDict(cuda), rec->initialized) != Py_True)
             return false;
         PyObject *torch_c = PyImport_ImportModule("torch._C");
-        w->torch_stream =
+        rec->torch_stream =
             torch_c ? PyObject_GetAttrString(torch_c, "_cuda_getCurrentRawStream") : NULL;
         Py_XDECREF(torch_c);
     }
-    return is_side_stream(w->torch_stream ? PyObject_CallOneArg(w->torch_stream, device) : NULL);
+    return is_side_stream(rec->torch_stream ? PyObject_CallOneArg(rec->torch_stream, device)
+                                            : NULL);
 }
 
 static bool cupy_is_on_side_stream(state *st, PyObject *device)
@@ -48,7 +43,7 @@ static bool cupy_is_on_side_stream(state *st, PyObject *device)
     if (!st->cupy.current_stream) {
         PyObject *cupy = PyDict_GetItem(st->recording.modules, st->recording.cupy);
         if (!cupy) return false;
-        if (cupy_attach(st, cupy) < 0) return is_side_stream(NULL); /* It is being imported. */
+        if (cupy_attach(st, cupy) < 0) return is_side_stream(NULL); /* CuPy is being imported. */
     }
     PyObject *stream = PyObject_CallOneArg(st->cupy.current_stream, device),
              *handle = stream ? PyObject_GetAttr(stream, st->cupy.ptr) : NULL;
@@ -61,7 +56,7 @@ int check_foreign_capture(state *st, int device, void *stream)
     if (device == KB_DEVICE_CPU || is_in_graph()) return 0;
     PyObject *number = PyLong_FromLong(device);
     if (!number) return -1;
-    /* The default stream cannot capture. */
+    /* The default stream cannot be captured. */
     bool may_capture =
         torch_is_on_side_stream(&st->recording, number) || cupy_is_on_side_stream(st, number);
     Py_DECREF(number);
@@ -91,8 +86,8 @@ HOT int check_direct_call(const holder *h, const FunctionObject *function, PyObj
                           size_t count)
 {
     state *st = h->st;
-    bool is_unwatched = st->torch.support
-                            ? torch_is_unwatched(&st->torch)
-                            : !PyDict_GetItem(st->recording.modules, st->recording.torch_cuda);
-    return is_unwatched ? 0 : ask_about_direct_call(h, function, args, count);
+    bool is_eager = st->torch.support
+                        ? torch_is_plain_eager(&st->torch)
+                        : !PyDict_GetItem(st->recording.modules, st->recording.torch_cuda);
+    return is_eager ? 0 : ask_about_direct_call(h, function, args, count);
 }

@@ -1,13 +1,13 @@
-/* Devices, streams, events, graphs and textures, as _runtime/streams.py and the rest use them.
+/* Wraps devices, streams, events, graphs and textures for the package's _runtime/ folder.
  *
- * Each object is a capsule that owns it. A function has its arguments until it returns, so closing
- * an object in one thread cannot pull it from under another. */
+ * Each core object is owned by a capsule. A function's arguments keep their capsules alive until it
+ * returns, so one thread may close an object while another is using it. */
 #include "ext.h"
 
 static _Thread_local struct {
     kb_stream *stream;
     kb_graph *graph;
-} entered; /* _runtime/streams.py keeps them alive. */
+} entered; /* Set by this thread's innermost `with`. _runtime/streams.py keeps both alive. */
 
 kb_stream *entered_stream(void) { return entered.stream; }
 
@@ -60,21 +60,18 @@ int read_device(state *st, PyObject *object, int *out_device)
     kb_error *err = NULL;
     if (entered.stream && !text)
         *out_device = kb_stream_device(entered.stream);
-    else if (st->has_chosen)
+    else if (st->has_chosen_device)
         err = kb_device_choose(&options, out_device);
-    else /* It may start the driver. */
+    else /* The first choice may start the driver, which is slow. */
         UNLOCKED(err = kb_device_choose(&options, out_device));
-    st->has_chosen = true;
+    st->has_chosen_device = true;
     Py_XDECREF(text);
     if (err) raise_error(st, err);
     if (err || !PyList_GET_SIZE(st->warnings)) return err ? -1 : 0;
-    PyObject *none = PyObject_CallFunction(st->issue_warnings, "i", 1);
-    Py_XDECREF(none);
-    return none ? 0 : -1;
+    return status_of(PyObject_CallFunction(st->issue_warnings, "i", 1));
 }
 
-/* A capsule's destructor, and a function that takes the object or an error and gives the capsule.
- */
+/* Defines wrap_<type>, which raises `err` or returns a capsule that owns `object`. */
 #define CAPSULE_OF(type)                                                        \
     static void drop_##type(PyObject *capsule)                                  \
     {                                                                           \
@@ -94,7 +91,7 @@ CAPSULE_OF(kb_event)
 CAPSULE_OF(kb_graph)
 CAPSULE_OF(kb_texture)
 
-/* For PyArg_ParseTuple's "O&". */
+/* Defines a converter from a capsule, for PyArg_ParseTuple's "O&". */
 #define CONVERTER(name, type)                                      \
     static int name(PyObject *capsule, void *out)                  \
     {                                                              \
@@ -105,7 +102,7 @@ CONVERTER(to_stream, kb_stream)
 CONVERTER(to_event, kb_event)
 CONVERTER(to_graph, kb_graph)
 
-/* The rest of a function that returns None, and may have waited. */
+/* Runs `call` without the GIL, calls pending_sweep, and then returns None or raises. */
 #define RETURN_NONE_AFTER(call)                               \
     do {                                                      \
         kb_error *err;                                        \
@@ -128,7 +125,7 @@ static PyObject *gpu_count(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args
     return PyLong_FromLong(count);
 }
 
-/* (name, capability, memory, limits) */
+/* Returns (name, capability, memory, limits). */
 static PyObject *describe_device(PyObject *module, PyObject *args)
 {
     int device;
@@ -169,7 +166,7 @@ static PyObject *release_memory(PyObject *module, PyObject *Py_UNUSED(args))
     RETURN_NONE_AFTER(kb_memory_release());
 }
 
-/* (class, device, whether it is the default one) */
+/* Python arguments: (the class kb.Stream, device, whether to open the default stream). */
 static PyObject *stream_open(PyObject *module, PyObject *args)
 {
     state *st = PyModule_GetState(module);
@@ -183,7 +180,7 @@ static PyObject *stream_open(PyObject *module, PyObject *args)
     return wrap_kb_stream(module, stream, err);
 }
 
-/* (stream, graph), either of which may be None. */
+/* enter(stream, graph) sets `entered`. Each is a capsule or None. */
 static PyObject *enter(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *stream, *graph;
@@ -274,7 +271,7 @@ static PyObject *event_elapsed(PyObject *module, PyObject *args)
     return err ? raise_error(PyModule_GetState(module), err) : PyFloat_FromDouble(milliseconds);
 }
 
-/* (graph, its stream, its decoy), of which the second must not outlive the first. */
+/* Returns (graph, its stream, kb_graph_decoy). The stream must not outlive the graph. */
 static PyObject *graph_begin(PyObject *module, PyObject *args)
 {
     int device;
@@ -322,7 +319,7 @@ static PyObject *texture_open(PyObject *module, PyObject *args)
     return wrap_kb_texture(module, texture, err);
 }
 
-/* (median, spread, least, calls) */
+/* Returns (median, spread, least, calls). */
 static PyObject *bench(PyObject *module, PyObject *args)
 {
     kb_stream *stream;

@@ -1,4 +1,4 @@
-/* Python's own types, and kernbind's wrappers, as values. */
+/* Converts Python's built-in types and kernbind's wrappers to kb_values. */
 #include "ext.h"
 
 static int from_int(PyObject *object, kb_value *out)
@@ -82,7 +82,8 @@ HOT int to_value(holder *h, PyObject *object, kb_value *out)
     return 0;
 }
 
-/* An array that cannot even be read is refused by the library, which knows the parameter's name. */
+/* Turns the exception from reading an argument into a KB_VALUE_REFUSED, so that the core can report
+ * it with the parameter's name. Returns -1 for an exception that should propagate unchanged. */
 OUT_OF_LINE static int describe_failure(holder *h, kb_value *out)
 {
     if (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError) ||
@@ -93,7 +94,7 @@ OUT_OF_LINE static int describe_failure(holder *h, kb_value *out)
     PyObject *type, *error, *traceback;
     PyErr_Fetch(&type, &error, &traceback);
     PyErr_NormalizeException(&type, &error, &traceback);
-    PyObject *text = PyObject_Str(error); /* PyTorch's goes on with a C++ backtrace. */
+    PyObject *text = PyObject_Str(error); /* Keep one line: PyTorch adds a C++ backtrace. */
     Py_ssize_t line_end = text ? PyUnicode_FindChar(text, '\n', 0, PY_SSIZE_T_MAX, 1) : -1;
     if (line_end > 0) Py_SETREF(text, PyUnicode_Substring(text, 0, line_end));
     Py_XDECREF(type);

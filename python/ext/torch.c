@@ -1,19 +1,17 @@
-/* PyTorch tensors, read without running Python code. _base/torch_tensors.py explains how, and is
- * the fallback.
- */
+/* Reads PyTorch tensors without running Python code. _base/torch_tensors.py explains how. */
 #include "ext.h"
 
 static int attach_for_ops(torch_state *torch, uintptr_t release)
 {
     PyObject *found = PyObject_GetAttrString(torch->support, "for_ops"), *types, *name, *number;
-    unsigned long long empty_cpu, empty_cuda, wrap, harmless, autocast = 0;
+    unsigned long long empty_cpu, empty_cuda, wrap, ignorable, autocast = 0;
     bool parsed = found && PyArg_ParseTuple(found, "KKKO!KO!U|K", &empty_cpu, &empty_cuda, &wrap,
-                                            &PyDict_Type, &types, &harmless, &PyDict_Type,
+                                            &PyDict_Type, &types, &ignorable, &PyDict_Type,
                                             &torch->forward_ad, &torch->level_name, &autocast);
     Py_XDECREF(found);
     if (!parsed) return -1;
     torch->factory = (torch_factory){empty_cpu, empty_cuda, wrap, release};
-    torch->harmless_keys = harmless;
+    torch->ignorable_keys = ignorable;
     torch->autocast_keys = autocast;
     for (Py_ssize_t at = 0; PyDict_Next(types, &at, &name, &number);) {
         kb_dtype dtype = kb_dtype_named(PyUnicode_AsUTF8(name));
@@ -35,7 +33,7 @@ int torch_attach(state *st, PyObject *support)
     bool parsed = found && PyArg_ParseTuple(found, "O!z#KKKKKK", &PyType_Type, &type, &getters,
                                             &size, &impl_offset, &keys_offset, &requires_grad,
                                             &bump_version, &grad_mode, &release);
-    Py_XDECREF(found); /* `support` keeps its items. */
+    Py_XDECREF(found); /* `support` keeps the tuple's items alive. */
     if (!parsed) return -1;
     *torch = (torch_state){Py_NewRef(support),
                            (PyTypeObject *)type,
@@ -48,7 +46,8 @@ int torch_attach(state *st, PyObject *support)
     return attach_for_ops(torch, release);
 }
 
-/* `known` is the index of the tensor's keys among the plain sets, or their count. */
+/* Gets a tensor's traits from Support.check, and caches them. `known` is the index of the tensor's
+ * keys in torch->plain, or plain_count if they are new. */
 OUT_OF_LINE static int check_in_python(torch_state *torch, PyObject *object, size_t known,
                                        torch_traits *traits)
 {
@@ -64,7 +63,7 @@ OUT_OF_LINE static int check_in_python(torch_state *torch, PyObject *object, siz
     return 0;
 }
 
-/* Refuses a tensor whose memory is not its value, or that autograd is tracking. */
+/* Gets a tensor's traits. Raises if it needs a gradient, or a kernel would misread its memory. */
 static int check(torch_state *torch, PyObject *object, void *impl, bool needs_grad,
                  torch_traits *out)
 {
@@ -78,7 +77,8 @@ static int check(torch_state *torch, PyObject *object, void *impl, bool needs_gr
     return 0;
 }
 
-/* A view's address is its storage's plus `offset` items, even if the storage has no memory. */
+/* Sets a view's data to NULL if its storage has no memory. PyTorch computes a view's address as its
+ * storage's plus `offset` items, even if the storage's address is NULL. */
 static void clear_if_no_memory(kb_tensor *view, int64_t offset)
 {
     if ((uintptr_t)view->data + view->byte_offset == (uint64_t)offset * view->dtype.bits / 8) {
@@ -87,7 +87,8 @@ static void clear_if_no_memory(kb_tensor *view, int64_t offset)
     }
 }
 
-/* False for a dtype or a device that kernbind does not know, which DLPack then describes. */
+/* Fills in `out` through PyTorch's C getters. Returns false for a dtype or a device that kernbind
+ * does not know, and the caller then uses DLPack. */
 static bool describe(holder *h, void *impl, kb_tensor *out)
 {
     enum { CPU, CUDA }; /* c10::DeviceType */
@@ -165,15 +166,12 @@ HOT int torch_bump_versions(holder *h)
 {
     const torch_state *torch = &h->st->torch;
     for (seen_tensor *seen = h->tensors; seen; seen = seen->next) {
-        /* Only an array that the function itself replaced has lost its flag. */
+        /* If the function replaced the item, its KB_VALUE_WRITTEN is lost, so assume a write. */
         if (!(seen->value->flags & (KB_VALUE_WRITTEN | KB_VALUE_REPLACED))) continue;
-        if (seen->impl) {
+        if (seen->impl)
             torch->bump_version(&seen->impl);
-            continue;
-        }
-        PyObject *none = PyObject_CallMethod(torch->support, "bump_version", "O", seen->object);
-        if (!none) return -1;
-        Py_DECREF(none);
+        else if (status_of(PyObject_CallMethod(torch->support, "bump_version", "O", seen->object)))
+            return -1;
     }
     return 0;
 }
@@ -187,19 +185,18 @@ OUT_OF_LINE static const uint64_t *find_included_keys(const torch_state *torch)
     return found;
 }
 
-/* How the keys that this thread includes, and then those that it excludes, differ from the usual.
- */
+/* This thread's included [0] and excluded [1] dispatch keys, each XORed with the default set. */
 static _Thread_local const uint64_t *included;
 
 bool torch_is_autocasting(const torch_state *torch) { return included[1] & torch->autocast_keys; }
 
-HOT bool torch_is_unwatched(torch_state *torch)
+HOT bool torch_is_plain_eager(torch_state *torch)
 {
-    if (!torch->harmless_keys || !(included || (included = find_included_keys(torch))))
+    if (!torch->ignorable_keys || !(included || (included = find_included_keys(torch))))
         return false;
-    /* A tensor's keys do not show that it has a tangent. */
+    /* Dispatch keys do not show forward-mode AD, so read its level. */
     PyObject *level = PyDict_GetItem(torch->forward_ad, torch->level_name);
-    return !(*included & ~torch->harmless_keys) && level && PyLong_AsLong(level) < 0;
+    return !(*included & ~torch->ignorable_keys) && level && PyLong_AsLong(level) < 0;
 }
 
 #ifdef KB_HAS_CXX
@@ -214,7 +211,7 @@ void *torch_allocate(const torch_state *torch, kb_tensor *tensor)
         !(tensor->memory == KB_MEMORY_HOST ? factory->empty_cpu : factory->empty_cuda))
         return NULL;
     void *impl = torch_try_empty(factory, tensor, (int8_t)(type - 1));
-    tensor->data = NULL; /* Without data, the op refuses it. */
+    tensor->data = NULL; /* If `data` stays NULL, the core refuses the output. */
     if (impl) torch->get.data(&impl, &tensor->data);
     return impl;
 }

@@ -4,7 +4,7 @@
 namespace
 {
 
-/* Each is passed as the type of PyTorch's that it is named for. */
+/* Each struct has the calling convention of the PyTorch type that it is named after. */
 struct IntArrayRef {
     const int64_t *data;
     size_t size;
@@ -22,7 +22,7 @@ struct OptionalMemoryFormat {
 
 struct TensorBase {
     void *impl;
-    ~TensorBase() {} /* NOLINT: having one makes a function return it through memory. */
+    ~TensorBase() {} /* NOLINT: a destructor makes functions return the struct through memory. */
 };
 
 } // namespace

@@ -1,5 +1,5 @@
-#ifndef KB_EXT_TORCH_GUARD_H
-#define KB_EXT_TORCH_GUARD_H
+/* Calls the PyTorch functions that may throw. Built only if there is a C++ compiler: KB_HAS_CXX. */
+#pragma once
 
 #include "kernbind.h"
 
@@ -7,19 +7,17 @@
 extern "C" {
 #endif
 
-/* at::detail::empty_cpu and empty_cuda, THPVariable_Wrap, and aoti_torch_delete_tensor_object. */
+/* The addresses of at::detail::empty_cpu, at::detail::empty_cuda, THPVariable_Wrap and
+ * aoti_torch_delete_tensor_object. An at::Tensor is a single pointer, to its TensorImpl. */
 typedef struct torch_factory {
     uintptr_t empty_cpu, empty_cuda, wrap, release;
 } torch_factory;
 
-/* Each gives NULL if PyTorch threw. They are built only where there is a C++ compiler, as
- * KB_HAS_CXX says. An at::Tensor is one pointer, to its implementation. */
+/* Returns a new TensorImpl with the shape and device of `like`; NULL if PyTorch threw. */
 void *torch_try_empty(const torch_factory *factory, const kb_tensor *like, int8_t scalar_type);
-/* Takes the tensor, and gives a new Python object for it. */
+/* Takes the TensorImpl `impl`, and returns a new Python object for it; NULL if PyTorch threw. */
 void *torch_try_wrap(const torch_factory *factory, void *impl);
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

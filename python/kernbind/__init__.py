@@ -57,7 +57,7 @@ __all__ = [
     "zeros",
 ]
 
-if _TYPE_CHECKING:  # A type checker would take __getattr__ to allow any name.
+if _TYPE_CHECKING:  # If a type checker saw __getattr__, it would allow any name.
     from kernbind import tensorrt
 else:
 
@@ -65,7 +65,7 @@ else:
         return sorted({*globals(), *__all__})
 
     def __getattr__(name: str) -> object:
-        if name in ("setuptools", "tensorrt"):  # Few programs need these, so they load late.
+        if name in ("setuptools", "tensorrt"):  # Rarely needed, so imported on first use.
             return _import_module(f"kernbind.{name}")
         raise AttributeError(f"module 'kernbind' has no attribute '{name}'")
 

@@ -6,7 +6,7 @@ from kernbind._loading import facts, pickling
 from kernbind._op import op
 from kernbind._runtime import array, captures
 
-# The keywords are CALLBACKS in python/ext/ext.h.
+# The keywords must match CALLBACKS in python/ext/ext.h.
 _core.set_callbacks(
     allocators=readers.ALLOCATORS,
     array_type=array.Array,

@@ -15,7 +15,7 @@ class Launch:
     def __call__(self, *args: Any, **kwargs: Any) -> None: ...
 
 @type_check_only
-class FunctionBase:  # What the functions in generated stubs have too.
+class FunctionBase:  # The methods that Function shares with the functions in generated stubs.
     @property
     def __name__(self) -> str: ...
     def facts(self, block: int | Sequence[int] | None = None, shared: int = 0) -> Facts: ...
@@ -69,7 +69,7 @@ class ArrayBase:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     pinned: bool
-    _steps: tuple[int, ...]
+    _steps: tuple[int, ...]  # The strides, in items.
     _device: int
     _address: int
     def _view(self, offset: int, shape: Sequence[int], steps: Sequence[int], /) -> Array: ...

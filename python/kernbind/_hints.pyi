@@ -1,6 +1,6 @@
-# The types that generated stubs use. Those are in users' wheels, so each name here stays.
+# The types that generated stubs use. The stubs are in users' wheels, so no name here may change.
 #
-# An array's dtype is left to the call: most frameworks' types do not carry it.
+# The hints ignore an array's dtype, which most frameworks' types do not carry. Calls validate it.
 
 import enum
 import typing
@@ -30,7 +30,7 @@ class _CudaArray(Protocol):
 
 _Array: TypeAlias = _DLPack | _CudaArray | Buffer | Marked
 
-# What a parameter accepts.
+# What each kind of C parameter accepts.
 Integer: TypeAlias = SupportsIndex | np.bool_
 Character: TypeAlias = Integer | str | bytes
 Handle: TypeAlias = Integer | Texture

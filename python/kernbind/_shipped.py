@@ -1,4 +1,4 @@
-"""What `import add2` gives. Users' wheels call `install`, which keeps its name and arguments."""
+"""The module that a user's wheel provides. Wheels call `install`, so its signature is frozen."""
 
 import importlib
 import os
@@ -13,13 +13,13 @@ from kernbind._loading.variable import Variable
 
 
 class _Shipped(types.ModuleType):
-    """Opens its bundle at first use, so that importing touches no GPU and is safe before a fork."""
+    """Loads its bundle on first use, so importing it touches no GPU and is safe before a fork."""
 
     __all__: list[str]
     _kb_path: str
 
     def _kb_open(self) -> Module:
-        # With no lock to inherit across a fork: of two threads that load it, one's is kept.
+        # No lock, which a fork could leave held. If two threads load at once, the first wins.
         if "_kb_module" not in vars(self):
             vars(self).setdefault("_kb_module", load(self._kb_path))
         module: Module = vars(self)["_kb_module"]
@@ -28,18 +28,18 @@ class _Shipped(types.ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name == "device":
             return self._kb_open().device
-        if name not in self.__all__:  # pickle and debuggers ask every module for all sorts.
+        if name not in self.__all__:  # pickle and debuggers probe modules; do not load for them.
             raise UnknownNameError(f"module '{self.__name__}' has no attribute '{name}'")
         return vars(self).setdefault(name, getattr(self._kb_open(), name))
 
     def __getitem__(self, spelling: str) -> Any:
         return self._kb_open()[spelling]
 
-    __iter__ = None  # Else Python would try the subscripts 0, 1 and so on.
+    __iter__ = None  # Otherwise iteration would call __getitem__ with 0, 1 and so on.
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in self.__all__ and isinstance(getattr(self, name), Variable):
-            setattr(self._kb_open(), name, value)  # Says how a variable is set.
+            setattr(self._kb_open(), name, value)  # Raises, saying how to assign a variable.
         super().__setattr__(name, value)
 
     def __dir__(self) -> list[str]:
@@ -50,7 +50,7 @@ class _Shipped(types.ModuleType):
 
 
 def install(name: str, bundle: str) -> None:
-    """Makes the module `name` stand for the bundle beside its file. Its `__all__` has the names."""
+    """Makes the module `name` get the names in its `__all__` from the file `bundle` beside it."""
     module = sys.modules[name]
     folder = os.path.dirname(os.path.abspath(module.__file__ or ""))
     vars(module)["_kb_path"] = os.path.join(folder, bundle)

@@ -1,7 +1,7 @@
 """The names by which users' pickles and saved programs refer to kernbind's classes and functions.
 
-A stored name such as `kernbind._pickling.op` never changes, wherever its code moves. Each stored
-module here is an entry in `sys.modules` that needs no file. A stored function keeps its arguments.
+A stored name such as `kernbind._pickling.op` never changes, even if its code moves, and neither do
+a stored function's parameters. The modules in these names have no files: this file creates them.
 """
 
 import importlib
@@ -31,7 +31,7 @@ def _keep(module_name: str, *same_name: Any, **renamed: Any) -> None:
 
 
 def _keep_lazily(module_name: str, path: str, *names: str) -> None:
-    """For the module `path`, which is imported at first use and sets each `__module__` itself."""
+    """Like `_keep`, but imports the module `path` on first use. `path` sets each `__module__`."""
 
     def find(name: str) -> Any:
         if name not in names:

@@ -19,11 +19,11 @@ def _listed(what: str, items: load.Path | Iterable[load.Path]) -> list[str]:
 
 
 class Extension(setuptools.Extension):  # type: ignore[misc]
-    """One of `ext_modules`, which compiles `sources` into the module `name`.
+    """An item of `ext_modules` that compiles `sources` into the module `name`.
 
-    archs      what it runs on, as [75, 80, 90, "cpu"], the default; KERNBIND_ARCHS overrides it
-    instances  of templates, as ["scale<float>"], besides those that the source uses
-    depends    files for the sdist, besides the sources and the headers that they include
+    archs      the targets, by default [75, 80, 90, "cpu"]; KERNBIND_ARCHS overrides this
+    instances  template instances to add to those that the source uses, like ["scale<float>"]
+    depends    extra files for the sdist, besides the sources and the headers that they include
 
     The other keywords are `kernbind.load`'s. A shared library that is given by its path is shipped
     with the module.

@@ -1,4 +1,4 @@
-"""A source's structs and enums as Python classes, and its types as NumPy dtypes."""
+"""Presents a source's structs and enums as Python classes, and its types as NumPy dtypes."""
 
 from __future__ import annotations
 
@@ -30,7 +30,8 @@ _RESERVED_BY_ENUM = re.compile(r"mro|_[^_](.*[^_])?_")
 
 
 class Description(NamedTuple):
-    """A kb_type. Other types are given by address."""
+    """A kb_type. `element` and the members' types are addresses of other kb_types. A struct's
+    members are (name, type, offset, flags), and an enum's are (name, value)."""
 
     kind: int
     name: str
@@ -43,19 +44,19 @@ class Description(NamedTuple):
 
 def describe(native: NativeModule, address: int) -> Description:
     about = Description(*native.describe(address))
-    if about.kind == ENUM and about.dtype == "uint64":  # The library gives their bits, as int64.
+    if about.kind == ENUM and about.dtype == "uint64":  # The core reports enumerators as int64.
         about.members[:] = [(name, value % 2**64) for name, value in about.members]
     return about
 
 
 def python_spelling(name: str) -> str:
-    """How Python reads a name in its code: the micro sign in `m.\u00b5` as the Greek letter."""
+    """Normalizes a name as Python's parser does: a micro sign becomes the Greek letter mu."""
     return unicodedata.normalize("NFKC", name)
 
 
 def unescaped(name: str, known: Iterable[str]) -> str:
-    """The C name for one that Python spells otherwise: `in_` for its keyword, or a name that it
-    has normalised. The source may have that very spelling too."""
+    """Returns the C name in `known` that the Python name `name` stands for, or else `name`. Unless
+    there is an exact match, `in_` stands for `in`, and a normalized name for its original."""
     if name in known:
         return name
     if name.endswith("_") and keyword.iskeyword(name[:-1]):
@@ -65,7 +66,7 @@ def unescaped(name: str, known: Iterable[str]) -> str:
 
 
 def source_keywords(function: Any, names: tuple[str, ...]) -> tuple[str, ...]:
-    """A call's keywords as the source spells them."""
+    """Returns a call's keywords as the source spells them."""
     overloads = function._describe()
     known = {p["name"] for about in overloads for p in about["parameters"] if p["name"]}
     known |= {name for about in overloads for name in about["template_parameters"] if name}
@@ -73,7 +74,8 @@ def source_keywords(function: Any, names: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def scalar_dtype(name: str) -> np.dtype[Any]:
-    """NumPy knows bfloat16 and float8 only through ml_dtypes; without it they are raw bits."""
+    """Returns the NumPy dtype called `name`. NumPy has bfloat16 and float8 only through ml_dtypes;
+    without it, they become unsigned integers with `name` in their metadata."""
     import numpy as np
 
     if name.startswith(("bfloat", "float8")):
@@ -105,7 +107,7 @@ def dtype_of(native: NativeModule, address: int) -> np.dtype[Any]:
 
 
 def record_dtype(record: Any) -> np.dtype[Any]:
-    """Of what an allocator is given: a dtype, or a library and one of its types."""
+    """Returns the dtype for an allocator's `record`: a dtype, or (module, a type's address)."""
     dtype: np.dtype[Any] = dtype_of(*record).base if isinstance(record, tuple) else record
     return dtype
 
@@ -121,7 +123,7 @@ def zero_of(native: NativeModule, address: int) -> Any:
 
 
 class _Owner:
-    """Keeps a class's library, which owns the memory that the class has addresses in."""
+    """Keeps a class's module alive, since the class holds addresses of the module's kb_types."""
 
     def __init__(self, native: NativeModule, name: str) -> None:
         self.native, self.name = native, name
@@ -143,8 +145,8 @@ class _Dtype:
         return dtype_of(owner._kb_owner.native, owner._kb_type)
 
 
-class _Scope(type):
-    """A struct's class has the struct's static members and nested types as attributes."""
+class _StructMeta(type):
+    """The metaclass of structs. Makes static members and nested types attributes of the class."""
 
     _kb_owner: _Owner
 
@@ -159,28 +161,28 @@ class _Scope(type):
         statics = cls._kb_statics()
         if (member := unescaped(name, statics)) not in statics:
             raise UnknownNameError(f"{cls.__name__} has no public static member '{name}'")
-        return statics[member]  # Not kept: a function in the class would keep its library for ever.
+        return statics[member]  # Not cached: a function stored on the class would leak its module.
 
     def __setattr__(cls, name: str, value: object) -> None:
         if not name.startswith(("_kb_", "__")) and hasattr(cls, "_kb_owner"):
             statics = cls._kb_statics()
             if unescaped(name, statics) in statics:
-                setattr(statics, name, value)  # It says how a variable is set.
+                setattr(statics, name, value)  # Raises an error that says how to assign a variable.
         super().__setattr__(name, value)
 
     def __dir__(cls) -> list[str]:
         return [*super().__dir__(), *(cls._kb_statics() if hasattr(cls, "_kb_owner") else ())]
 
 
-class Struct(metaclass=_Scope):
-    """The base of a source's structs. The members are the instance's `__dict__`."""
+class Struct(metaclass=_StructMeta):
+    """The base class of a source's structs. An instance keeps its members in `__dict__`."""
 
     _kb_owner: ClassVar[_Owner]
     _kb_type: ClassVar[int]
-    _kb_members: ClassVar[dict[str, tuple[int, int]]]  # Each one's type and flags.
+    _kb_members: ClassVar[dict[str, tuple[int, int]]]  # Name to (type's address, flags).
     _kb_positional: ClassVar[list[str]]  # As in C++, a union has only its first member.
-    # Returns the Namespace for a scope such as "Vec::". Namespaces hold structs, so that class is
-    # in a higher layer, and _loading/module.py sets this.
+    # Returns the Namespace for a scope such as "Vec::". Namespace is in a higher layer, so
+    # _loading/module.py sets this attribute.
     _kb_open_scope: ClassVar[Callable[[NativeModule, str], Any]]
 
     dtype = _Dtype()
@@ -214,7 +216,8 @@ class Struct(metaclass=_Scope):
                 self.__dict__[name] = zero_of(self._kb_owner.native, address)
 
     def _kb_is_replaced(self, name: str, given: Iterable[str]) -> bool:
-        """Whether the member is in a union that has, or can have, another in its place."""
+        """Whether the member `name` may be omitted although it has a default value. True for a
+        union's members after the first, and for the first if one of those is in `given`."""
         members = list(self._kb_members)
         for other in members[members.index(name) :]:
             flags = self._kb_members[other][1]
@@ -265,14 +268,14 @@ class Struct(metaclass=_Scope):
 
 
 class Overlapping(Struct):
-    """A union, or a struct with one. The members in `__dict__` agree, and the library works out
-    the others from them."""
+    """A union, or a struct that contains one. The members in `__dict__` are kept consistent, and
+    kb_record_settle computes the other members from them."""
 
     __slots__ = ("_kb_bytes", "_kb_given")
-    # The struct's bytes when its members last agreed, by which the library tells what has been
-    # changed in place, as by `s.v[0] = 1`. None until a member had to be worked out.
+    # The struct's bytes when its members were last consistent. The core compares with them to find
+    # changes made in place, like `s.v[0] = 1`. None until the first `_kb_settle`.
     _kb_bytes: bytes | None
-    _kb_given: dict[str, Any]  # `__dict__`, which torch.compile may not read under that name.
+    _kb_given: dict[str, Any]  # An alias of `__dict__`, which torch.compile cannot read directly.
     _kb_spans: ClassVar[dict[str, range]]  # The bytes that each overlapping member may touch.
 
     def __new__(cls, /, *args: Any, **kwargs: Any) -> Overlapping:
@@ -282,7 +285,7 @@ class Overlapping(Struct):
         return struct
 
     def _kb_settle(self) -> dict[str, Any]:
-        """Makes the members agree, and returns them all."""
+        """Makes the overlapping members consistent, and returns the values of all members."""
         given = {name: x for name, x in self.__dict__.items() if name in self._kb_spans}
         now, whole = self._kb_owner.native.settle(self._kb_type, given, self._kb_bytes)
         object.__setattr__(self, "_kb_bytes", now)
@@ -297,8 +300,8 @@ class Overlapping(Struct):
         self._kb_refresh()
         return self.__dict__
 
-    def _kb_rivals(self, name: str) -> list[str]:
-        """The other members in `__dict__` that share a byte with this one."""
+    def _kb_overlapping(self, name: str) -> list[str]:
+        """Returns the other members in `__dict__` that share a byte with the member `name`."""
         own = self._kb_spans[name]
         spans = ((n, span) for n, span in self._kb_spans.items() if n != name and n in vars(self))
         return [n for n, span in spans if span.start < own.stop and own.start < span.stop]
@@ -308,8 +311,8 @@ class Overlapping(Struct):
         if name not in members:
             value = self._kb_settle()[name]
             return members.setdefault(name, value) if isinstance(value, _MUTABLE) else value
-        is_watched = self._kb_bytes is not None or isinstance(members[name], _MUTABLE)
-        if is_watched and self._kb_rivals(name):
+        may_be_stale = self._kb_bytes is not None or isinstance(members[name], _MUTABLE)
+        if may_be_stale and self._kb_overlapping(name):
             self._kb_settle()
         return members[name]
 
@@ -319,15 +322,15 @@ class Overlapping(Struct):
             members[name] = value
             return
         saved = dict(members)
-        for rival in self._kb_rivals(name):
-            span, flags = self._kb_spans[rival], self._kb_members[name][1]
+        for other in self._kb_overlapping(name):
+            span, flags = self._kb_spans[other], self._kb_members[name][1]
             is_covered = own.start <= span.start and span.stop <= own.stop and not flags & BIT_FIELD
-            if is_covered and not isinstance(members[rival], _MUTABLE):
-                del members[rival]
+            if is_covered and not isinstance(members[other], _MUTABLE):
+                del members[other]
         try:
-            if needs_settling := self._kb_rivals(name):
+            if needs_settling := self._kb_overlapping(name):
                 members.pop(name, None)
-                self._kb_settle()  # So that the new value is the only change.
+                self._kb_settle()  # Apply earlier changes, so that the new value is the only one.
             members[name] = value
             if needs_settling:
                 self._kb_settle()
@@ -337,7 +340,7 @@ class Overlapping(Struct):
             raise
 
     def __repr__(self) -> str:
-        with contextlib.suppress(Error):  # A call says what is wrong.
+        with contextlib.suppress(Error):  # An invalid member is reported when the struct is passed.
             self._kb_refresh()
         return super().__repr__()
 
@@ -363,7 +366,7 @@ def _make_struct(native: NativeModule, about: Description) -> Any:
         "_kb_positional": [m[0] for m in about.members if not m[3] & ALTERNATIVE],
         "_kb_spans": spans,
     }
-    return _Scope(about.name, (Overlapping if spans else Struct,), attributes)
+    return _StructMeta(about.name, (Overlapping if spans else Struct,), attributes)
 
 
 def _make_class(native: NativeModule, address: int, about: Description) -> type[Any]:
@@ -383,7 +386,7 @@ def _make_class(native: NativeModule, address: int, about: Description) -> type[
 def class_of(native: NativeModule, address: int) -> type[Any]:
     if address not in native.classes:
         about = describe(native, address)
-        # A template's instance is a build of its own, which describes the same struct again.
+        # Each late build describes the same struct at a new address, so key by name and size.
         key = address if "(" in about.name else (about.name, about.size)
         if key not in native.classes:
             native.classes[key] = _make_class(native, address, about)
@@ -392,7 +395,7 @@ def class_of(native: NativeModule, address: int) -> type[Any]:
 
 
 def wrap(native: NativeModule, address: int, plain: Any) -> Any:
-    """A result as an instance of its struct or enum."""
+    """Converts `plain`, a dict or an int, to an instance of the struct or enum at `address`."""
     made = class_of(native, address)
     if issubclass(made, Struct):
         struct = made.__new__(made)
@@ -400,20 +403,20 @@ def wrap(native: NativeModule, address: int, plain: Any) -> Any:
         return struct
     try:
         return made(plain)
-    except (ValueError, TypeError):  # Flags, combined; or the enum has no members.
+    except (ValueError, TypeError):  # A combination of flags, or an enum with no members.
         return plain
 
 
 def instance_of(native: NativeModule, name: str, plain: Any) -> Any:
     """Unpickles a struct or an enumerator."""
     address = Struct._kb_open_scope(native, "")[name]._kb_type
-    if describe(native, address).dtype == "uint64":  # The first release stored 2**63 as -2**63.
+    if describe(native, address).dtype == "uint64":  # kernbind 0.1 pickled 2**63 as -2**63.
         plain %= 2**64
     made = wrap(native, address, plain)
     if isinstance(made, Overlapping):
         try:
             made._kb_settle()
-        except ValueError:  # The first release kept a union's older members; the last one won.
+        except ValueError:  # kernbind 0.1 pickled a union's stale members too. The last one wins.
             made = wrap(native, address, {})
             for member, value in plain.items():
                 setattr(made, member, value)

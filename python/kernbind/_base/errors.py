@@ -1,4 +1,4 @@
-"""The exceptions, and the library's error codes for them."""
+"""kernbind's exceptions and warnings, and the exception class for each of the core's codes."""
 
 import warnings
 
@@ -9,7 +9,7 @@ class Error(Exception):
     """The base of every error that kernbind raises."""
 
     __module__ = "kernbind"
-    ag_pass_through = True  # Else TensorFlow's AutoGraph raises another type in its place.
+    ag_pass_through = True  # Stops TensorFlow's AutoGraph from raising another type instead.
 
 
 class CompileError(Error):
@@ -31,7 +31,7 @@ class CheckError(Error):
 
 
 class ArgumentTypeError(Error, TypeError):
-    """An argument's kind or dtype is wrong, or their count."""
+    """An argument has the wrong type or dtype, or the number of arguments is wrong."""
 
 
 class ArgumentValueError(Error, ValueError):
@@ -49,7 +49,7 @@ class ArgumentIndexError(Error, IndexError):
 class UnknownNameError(Error, AttributeError, KeyError):
     """The source has nothing of that name."""
 
-    __str__ = Exception.__str__  # KeyError's would quote the message.
+    __str__ = Exception.__str__  # KeyError.__str__ would put the message in quotes.
 
 
 class SourceFileError(Error, FileNotFoundError):
@@ -57,7 +57,7 @@ class SourceFileError(Error, FileNotFoundError):
 
 
 class UnsupportedError(Error):
-    """The function cannot be called, or not on this back end."""
+    """The function cannot be called, either at all or on this back end."""
 
 
 class OutOfMemoryError(DeviceError, MemoryError):
@@ -80,7 +80,7 @@ BY_CODE = tuple(_CLASSES.get(code, Error) for code in range(max(_CLASSES) + 1))
 
 
 def chained(errors: list[BaseException]) -> BaseException:
-    """The first, with each of the others as the context of what comes before it in a traceback."""
+    """Returns `errors[0]`, with the other errors appended to its chain of causes and contexts."""
     last, seen = errors[0], {id(errors[0])}
     for error in errors:
         if id(error) not in seen:
@@ -88,15 +88,16 @@ def chained(errors: list[BaseException]) -> BaseException:
             last = error
             seen.add(id(last))
         while True:
-            behind = last.__cause__ if last.__suppress_context__ else last.__context__
-            if behind is None or id(behind) in seen:
+            earlier = last.__cause__ if last.__suppress_context__ else last.__context__
+            if earlier is None or id(earlier) in seen:
                 break
-            last = behind
+            last = earlier
             seen.add(id(last))
     return errors[0]
 
 
-# The extension appends, since a warning that is turned into an exception cannot pass through C.
+# The extension queues the core's warnings here, and `issue_warnings` issues them later. A warnings
+# filter may turn a warning into an exception, which could not pass through the core.
 PENDING_WARNINGS: list[str] = []
 
 

@@ -1,6 +1,6 @@
 """Finds compilers, libraries and headers among the installed Python packages.
 
-The library asks only while it builds, and chooses among the answers.
+The core calls `locate` only when it has to build, and chooses among the paths that it gets.
 """
 
 import os
@@ -30,8 +30,8 @@ def _framework_headers(header: str) -> list[str]:
 
 
 def _in_wheels(pattern: str) -> list[str]:
-    """The whole import path is searched, since pip puts a build's requirements in a folder of their
-    own. Within one folder, CUDA 13's wheels come before CUDA 12's."""
+    """Returns the paths in NVIDIA's wheels that match `pattern`, CUDA 13's first in each folder. It
+    searches all of `sys.path`, since pip installs build requirements in a separate folder."""
     import glob
     import sys
 
@@ -43,7 +43,7 @@ def _in_wheels(pattern: str) -> list[str]:
 
 
 def _by_pathfinder(what: str, name: str) -> list[str]:
-    """It knows more places than the wheels. It loads a library, with those that it needs."""
+    """Asks cuda.pathfinder, which looks beyond the wheels. This loads any library that it finds."""
     from cuda import pathfinder
 
     try:
@@ -57,13 +57,13 @@ def _by_pathfinder(what: str, name: str) -> list[str]:
 
 
 def locate(what: str, name: str) -> bytes | None:
-    """See kb_load_options.locate."""
+    """Implements kb_load_options.locate: returns one path per line, or None."""
     if what == "header" and name.startswith("cuda_"):
         paths = _in_wheels("cu[0-9]*/include") + _in_wheels("cuda_*/include")
     elif what == "header":
         paths = _framework_headers(name)
     else:
         paths = _in_wheels(f"*/lib/lib{name}.so.*" if what == "library" else f"*/bin/{name}")
-        if name not in ("nvrtc", "nvcc"):  # The library looks for those everywhere else itself.
+        if name not in ("nvrtc", "nvcc"):  # The core has its own search for these two.
             paths = list(dict.fromkeys(_by_pathfinder(what, name) + paths))
     return os.fsencode("\n".join(paths)) or None

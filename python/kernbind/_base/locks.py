@@ -1,4 +1,4 @@
-"""Locks that a forked child finds open, though another thread of its parent held them."""
+"""Locks that are unlocked in a forked child, even if another thread held them at the fork."""
 
 import os
 import threading
@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 
 
 def lasting_lock() -> AbstractContextManager[bool]:
-    """Reentrant, and never freed."""
+    """Returns a reentrant lock. It is never freed, so make one only at import."""
     lock = threading.RLock()
     os.register_at_fork(after_in_child=lock._at_fork_reinit)  # type: ignore[attr-defined]
     return lock

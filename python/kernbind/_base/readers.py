@@ -1,7 +1,7 @@
-"""How other libraries' objects are read. The extension asks once for each type.
+"""Chooses how to read arguments of types that are not built in. The extension asks once per type.
 
 A reader is None for the buffer protocol, a `torch_tensors.Support`, the CuPy module, or a function
-that returns one of the tuples below. No framework is imported here: the object came from it.
+that returns a Reading. No framework is imported here: if one made the object, it is already loaded.
 """
 
 import enum
@@ -16,30 +16,29 @@ from kernbind._base.constants import constants
 from kernbind._base.tracing import is_proxy
 from kernbind._core import CONSTANTS
 
+# A Reading is a tuple of one of these tags, followed by the items that are listed beside it.
 CAPSULE: int = CONSTANTS["READ_CAPSULE"]  # capsule, flags
 ADDRESS: int = CONSTANTS["READ_ADDRESS"]  # address, shape, strides in bytes, dtype, stream, flags
-NUMBER: int = CONSTANTS["READ_NUMBER"]  # number (or a dtype's name), its dtype, its enum
-STREAM: int = CONSTANTS["READ_STREAM"]  # handle
-OTHER: int = CONSTANTS["READ_OTHER"]  # what it is
+NUMBER: int = CONSTANTS["READ_NUMBER"]  # number or string, dtype's name, enum's address or 0
+STREAM: int = CONSTANTS["READ_STREAM"]  # cudaStream_t
+OTHER: int = CONSTANTS["READ_OTHER"]  # a description for the error message
 BUFFER: int = CONSTANTS["READ_BUFFER"]  # an object with the buffer protocol
-OUTLINE: int = CONSTANTS[
-    "READ_OUTLINE"
-]  # shape, dtype's name, memory, ordinal: an array with no data
+OUTLINE: int = CONSTANTS["READ_OUTLINE"]  # shape, dtype's name, memory, ordinal (array, no data)
 TEXTURE: int = CONSTANTS["READ_TEXTURE"]  # capsule
 
 Reading = tuple[Any, ...]
 READERS: dict[type, Any] = {}
-# For each type of array that the extension runs an op on, what makes its outputs. Its `allocate`
-# takes a shape, a dtype's name, a GPU (-1 for the host), and for records a dtype or a C type.
+# Maps each array type that the extension runs ops on to an allocator, which makes the outputs by
+# allocate(shape, dtype's name, GPU or -1, record). For `record`, see c_types.record_dtype.
 ALLOCATORS: dict[type, Any] = {}
 
-_LEGACY_STREAM = 1  # The protocols' name for the default stream.
+_LEGACY_STREAM = 1  # The default stream's number in DLPack and __cuda_array_interface__.
 DLPACK_GPU = constants("KB_MEMORY_", "CUDA MANAGED")
 READ_ONLY, FREED_ANY_TIME = constants("KB_VALUE_", "READ_ONLY FREED_ANY_TIME")
 
 
 def _dtype_text(dtype: Any) -> str:
-    """A dtype's name, or its layout as kernbind.h gives it."""
+    """Returns a dtype's name; or, for a record, its layout in the format of kernbind.h."""
     if not dtype.base.isnative:
         raise TypeError(
             "has the wrong byte order; convert it with .astype(x.dtype.newbyteorder('='))"
@@ -54,7 +53,7 @@ def _dtype_text(dtype: Any) -> str:
 
 
 def describe_dtype(source: Any) -> tuple[str, int]:
-    """Of a dtype, or of a buffer whose format the extension does not know itself."""
+    """Returns (name or layout, item size) for a dtype, or a buffer with an uncommon format."""
     import numpy as np
 
     dtype = source if isinstance(source, np.dtype) else np.asarray(source).dtype
@@ -84,7 +83,8 @@ def _read_interface(array: Any) -> Reading:
 
 
 def _read_dlpack(array: Any, flags: int = 0) -> Reading:
-    """The producer makes the default stream wait for the array, and the call follows that."""
+    """Reads an array through DLPack. The producer makes the default stream wait for a GPU array,
+    and the call is ordered after the default stream."""
     stream = _LEGACY_STREAM if array.__dlpack_device__()[0] in DLPACK_GPU else None
     try:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 3))
@@ -94,8 +94,9 @@ def _read_dlpack(array: Any, flags: int = 0) -> Reading:
 
 
 def _read_tensorflow(tensor: Any) -> Reading:
-    """It refuses any stream, and waits for its own instead. Before 2.20 it has no `__dlpack__`."""
-    if tensor.dtype.name in ("string", "resource", "variant"):  # Exporting one may abort.
+    """Reads a TensorFlow tensor. Its DLPack export refuses a stream, and waits for TensorFlow's own
+    stream instead. Tensors have `__dlpack__` only from TensorFlow 2.20."""
+    if tensor.dtype.name in ("string", "resource", "variant"):  # DLPack export may abort.
         return OTHER, f"a tensor of {tensor.dtype.name}"
     export = getattr(type(tensor), "__dlpack__", None)
     export = export or sys.modules["tensorflow"].experimental.dlpack.to_dlpack
@@ -118,7 +119,7 @@ def _read_numpy_scalar(scalar: Any) -> Reading:
 
 
 def _read_class(made: Any) -> Reading:
-    """A dtype, a struct or an enum stands for its name, as `specialize` takes it."""
+    """Reads a dtype, or a struct or enum class, as its name, for use in `specialize`."""
     numpy = sys.modules.get("numpy")
     if hasattr(made, "_kb_type"):
         return NUMBER, made.__name__, "", 0
@@ -185,14 +186,14 @@ def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
 
 def reader_for(sample: object) -> object:
     reader = _choose(sample)
-    # A source's enums are not remembered: that would keep their module loaded.
+    # Enum types are not cached, since that would keep a source's module loaded.
     if not isinstance(sample, enum.Enum):
         READERS[type(sample)] = reader
     return reader
 
 
 def current_stream(ordinal: int) -> int:
-    """For a call with no device array to say whose stream it is."""
+    """Returns PyTorch's or CuPy's current cudaStream_t, for a call that has no GPU array."""
     torch, cupy = sys.modules.get("torch"), versions.usable("cupy")
     stream = 0
     if torch and torch.cuda.is_initialized():

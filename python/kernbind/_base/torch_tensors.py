@@ -1,11 +1,12 @@
-"""How the extension reads a PyTorch tensor, and what else a call must know of it.
+"""Finds what the extension needs to read PyTorch tensors quickly, and provides the slow path.
 
-DLPack shows neither that a tensor needs a gradient nor that it is a lazily negated or conjugated
-view, and autograd must be told of a write. Asking through Python costs more than the launch. So
-the extension calls a few of PyTorch's exported functions, and reads the tensor's dispatch keys,
-which decide the rest. An op also makes its outputs so, and reads the thread's keys to see whether
-it may skip the dispatcher. Where these are is found here, on samples; nothing is linked. If any of
-it fails, the methods below are used for every tensor, and ops go through the dispatcher.
+DLPack does not show that a tensor needs a gradient, or is a lazily negated or conjugated view, and
+autograd must be told of each write. Doing that in Python costs more than the launch. So the
+extension calls a few of PyTorch's exported functions, and reads the tensor's dispatch keys. An op
+allocates outputs the same way, and reads the thread's keys to see if it may skip the dispatcher.
+
+Nothing is linked: this file looks up the functions, and finds field offsets in sample tensors. If
+that fails, the methods of `Support` read every tensor, and ops go through the dispatcher.
 """
 
 import contextlib
@@ -22,11 +23,12 @@ from kernbind._base.errors import ArgumentValueError
 from kernbind._core import NativeModule, attach_torch
 
 _WORD = 8
-_IMPL_SIZE = 256  # The dispatch keys lie well within this.
-# In the order of torch_getters.
+_IMPL_SIZE = 256  # Bytes of a TensorImpl to search for the dispatch keys.
+# In the order of torch_getters in python/ext/ext.h.
 _GETTERS = "data_ptr storage_offset dim sizes strides dtype device_type device_index"
 _EMPTY = "_ZN2at6detail{}EN3c108ArrayRefIlEENS1_10ScalarTypeE{}INS1_12MemoryFormatEE"
-# By version, this takes a TensorBase &&, a const TensorBase & or a TensorBase: always an address.
+# The symbols of THPVariable_Wrap. Its parameter is a TensorBase &&, a const TensorBase & or a
+# TensorBase, depending on PyTorch's version. All three are passed as an address.
 _WRAPS = [f"_Z16THPVariable_Wrap{kind}N2at10TensorBaseE" for kind in ("O", "RK", "")]
 _THREAD_KEYS = "_ZN3c104impl26raw_local_dispatch_key_setE"
 _NOT_FOUND = LookupError, AttributeError, OSError, RuntimeError, TypeError
@@ -44,7 +46,8 @@ def _offset_of(values: list[int], addresses: list[int], limit: int) -> int:
 
 
 def _function(torch: Any, library: str, symbol: str) -> int:
-    """Also finds this thread's copy of a thread-local variable. 0 if there is none."""
+    """Returns the address of `symbol` in one of PyTorch's libraries, or 0 if it is absent. For a
+    thread-local variable, the address is that of this thread's copy."""
     try:
         loaded = ctypes.CDLL(os.path.join(torch.__path__[0], "lib", library), os.RTLD_NOLOAD)
     except OSError:
@@ -58,7 +61,7 @@ def _key_set(torch: Any, *names: str) -> Any:
 
 
 def _stored_keys(torch: Any, keys: Any) -> int:
-    """How a thread stores that it includes `keys`: as their difference from its usual ones."""
+    """Returns the word that a thread stores to include `keys`: their XOR with its default keys."""
     address = _function(torch, "libc10.so", _THREAD_KEYS)
     if not address:
         raise LookupError
@@ -67,13 +70,13 @@ def _stored_keys(torch: Any, keys: Any) -> int:
 
 
 def _bits(torch: Any, keys: Any) -> int:
-    """The bits of a DispatchKeySet, which an older PyTorch does not show to Python."""
+    """Returns the bits of a DispatchKeySet, which older PyTorch versions do not expose."""
     return _stored_keys(torch, keys) ^ _stored_keys(torch, _key_set(torch, "Undefined"))
 
 
 def _find_for_calls(torch: Any) -> tuple[Any, ...]:
-    """What `torch_attach` takes."""
-    # The first tensor may be met while PyTorch traces.
+    """Returns the addresses and offsets that `torch_attach` in python/ext/torch.c parses."""
+    # This may run while PyTorch is tracing, and the samples must be real tensors.
     with torch.utils._python_dispatch._disable_current_modes(), torch._C._DisableFuncTorch():
         plain, pair = (torch.zeros(1, dtype=d, device="cpu") for d in (torch.float, torch.cfloat))
         samples = [plain, plain._neg_view(), pair.conj()]
@@ -104,9 +107,9 @@ def _scalar_types(torch: Any) -> dict[str, int]:
     return {name: ctypes.CFUNCTYPE(ctypes.c_int32)(at)() for name, at in found.items() if at}
 
 
-def _harmless_keys(torch: Any) -> int:
-    """The keys that every thread starts with, and Dense. That selects no kernel without a back
-    end's bit, and PyTorch 2.4's fake tensors can leave it behind."""
+def _ignorable_keys(torch: Any) -> int:
+    """Returns the thread keys that let an op skip the dispatcher: the default keys, and Dense.
+    PyTorch 2.4's fake tensors can leave Dense set, and alone it selects no kernel."""
     usual = _key_set(torch, "BackendSelect", "ADInplaceOrView")
     return 0 if _stored_keys(torch, usual) else _bits(torch, usual | _key_set(torch, "Dense"))
 
@@ -115,12 +118,12 @@ class Support:
     def __init__(self, torch: Any) -> None:
         self._torch = torch
         self.for_calls = (torch.Tensor, None, 0, 0, 0, 0, 0, 0)
-        harmless = autocast = 0
+        ignorable = autocast = 0
         with contextlib.suppress(*_NOT_FOUND):
             self.for_calls = (torch.Tensor, *_find_for_calls(torch))
         with contextlib.suppress(*_NOT_FOUND):
             autocast = _bits(torch, _key_set(torch, "AutocastCPU", "AutocastCUDA"))
-            harmless = _harmless_keys(torch)
+            ignorable = _ignorable_keys(torch)
         self.for_ops = (
             _function(torch, "libtorch_cpu.so", _EMPTY.format("9empty_cpu", "bSt8optional")),
             _function(
@@ -130,24 +133,24 @@ class Support:
             ),
             next(filter(None, (_function(torch, "libtorch_python.so", x) for x in _WRAPS)), 0),
             _scalar_types(torch),
-            harmless,
+            ignorable,
             vars(torch.autograd.forward_ad),
             sys.intern("_current_level"),
             autocast,
         )
 
     def included_keys(self) -> int:
-        """The address of the calling thread's."""
+        """Returns the address of the calling thread's dispatch keys."""
         return _function(self._torch, "libc10.so", _THREAD_KEYS)
 
     def allocate(self, shape: tuple[int, ...], dtype: str, ordinal: int, record: object) -> Any:
-        """See `_interop.ALLOCATORS`."""
+        """See `readers.ALLOCATORS`."""
         device = "cpu" if ordinal < 0 else f"cuda:{ordinal}"
         return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=device)
 
     def check(self, tensor: Any) -> tuple[bool, bool]:
-        """Refuses what a kernel would misread. Returns whether the tensor has a version counter,
-        and whether PyTorch's C getters can read it. Trying them would print their errors."""
+        """Refuses a tensor that a kernel would misread. Returns whether it has a version counter,
+        and whether PyTorch's C getters can read it; a getter that fails prints an error."""
         versions.require("torch")
         if tensor.requires_grad and self._torch.is_grad_enabled():
             raise ValueError(
@@ -157,7 +160,7 @@ class Support:
         if tensor.is_neg() or tensor.is_conj():
             raise ValueError("is a lazy view; pass .resolve_conj().resolve_neg()")
         if tensor._is_zerotensor():
-            raise ValueError("is a gradient that stands for zeros and has no memory; pass .clone()")
+            raise ValueError("is an all-zero gradient that has no memory; pass .clone()")
         if tensor.layout != self._torch.strided or tensor.is_meta:
             raise ValueError("is not a dense tensor with memory; pass .to_dense() on a real device")
         core = self._torch._C
@@ -169,7 +172,8 @@ class Support:
         return not tensor.is_inference(), core._has_storage(tensor) and not is_wrapper
 
     def export(self, tensor: Any) -> tuple[Any, int, int, str | None]:
-        """A capsule, the tensor's stream and offset, and its dtype if the capsule has another."""
+        """Returns (DLPack capsule, stream, storage offset, dtype). `dtype` is None, except for a
+        float8 tensor, which is exported as uint8: then it names the real dtype."""
         torch = self._torch
         stream = torch.cuda.current_stream(tensor.device).cuda_stream if tensor.is_cuda else 0
         name = None
@@ -187,15 +191,15 @@ def support() -> Support:
 
 
 def slow_path() -> str | None:
-    """For `kernbind doctor`: a sentence if calls on this PyTorch's tensors take a slow path."""
+    """Returns a note for `kernbind doctor` if calls on this PyTorch's tensors take a slow path."""
     import torch
 
     versions.require("torch")
     found = support()
-    empty_cpu, empty_cuda, wrap, _, harmless = found.for_ops[:5]
+    empty_cpu, empty_cuda, wrap, _, ignorable = found.for_ops[:5]
     slow = {
         "each call reads its tensors through Python": not found.for_calls[1],
-        "each op goes through the dispatcher": not harmless,
+        "each op goes through the dispatcher": not ignorable,
         "an op makes its outputs through Python": not (
             empty_cpu and wrap and (empty_cuda or not torch.version.cuda)
         ),
@@ -209,7 +213,7 @@ def slow_path() -> str | None:
 
 
 def proxy_mode(torch: Any) -> Any:
-    """The mode by which make_fx, torch.export or torch.compile is tracing; or None."""
+    """Returns the dispatch mode by which make_fx, torch.export or torch.compile traces; or None."""
     key = torch._C._TorchDispatchModeKey.PROXY
     return torch._ops._get_dispatch_mode_pre_dispatch(key) or torch._C._get_dispatch_mode(key)
 
@@ -220,7 +224,7 @@ def is_tracing(torch: Any) -> bool:
         return False
     core = torch._C
     try:
-        # Asking for a mode is slow. The stack leaves out the modes that come before dispatch.
+        # Getting a mode is slow, so test for any first. The stack omits pre-dispatch modes.
         if (
             core._len_torch_dispatch_stack()
             or torch.utils._python_dispatch.is_in_torch_dispatch_mode()
@@ -230,7 +234,9 @@ def is_tracing(torch: Any) -> bool:
         if not versions.is_too_old("torch"):
             raise
         return bool(torch.jit.is_tracing())
-    # torch.jit.trace records an autograd function as one call. Forward mode is off inside one.
+    # torch.jit.trace records an autograd.Function as a single call, without tracing its body.
+    # Inside that body forward mode is off, which is how it is detected; but inference mode turns it
+    # off too.
     return bool(
         core._is_tracing() and (core._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
     )
@@ -245,7 +251,8 @@ def is_watching(torch: Any) -> bool:
 def check_direct_call(
     function: Any, native: NativeModule, args: list[Any], tensors: list[Any]
 ) -> None:
-    """The extension asks when PyTorch may be tracing, or in forward mode, and at the first call."""
+    """Refuses a direct call that PyTorch's tracers or forward-mode AD would miss. The extension
+    calls this when either may be active, and at the first call after PyTorch is imported."""
     torch = sys.modules["torch"]
     if getattr(torch.__spec__, "_initializing", False):  # Another thread is importing it.
         return
@@ -255,7 +262,7 @@ def check_direct_call(
             f"{function.__name__}(): an argument has a tangent, and forward mode cannot see a "
             "direct call; pass .detach(), or call inside a torch.autograd.Function with a jvp"
         )
-    # A function of plain numbers and no state gives a constant, which a trace may hold.
+    # With plain arguments and no state, the result is a constant, which a trace may record.
     if is_tracing(torch) and (
         native.has_state or not all(isinstance(x, (int, float, str)) for x in args)
     ):

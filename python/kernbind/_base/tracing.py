@@ -1,4 +1,4 @@
-"""Whether a framework is tracing this thread's code to make a graph of it."""
+"""Detects whether a framework is tracing this thread's code to make a graph of it."""
 
 import sys
 
@@ -6,25 +6,26 @@ from kernbind._base import torch_tensors, versions
 
 
 def is_dynamo_tracing() -> bool:
-    """Whether torch.compile's front end is reading this code."""
+    """Whether Dynamo, torch.compile's front end, is tracing this code."""
     torch = sys.modules.get("torch")
     if torch is None:
         return False
     try:
-        # Before 2.3 the front end cannot catch an error, and must reach dynamo.py's refusal.
+        # Dynamo before 2.3 cannot catch AttributeError, and must get as far as the version check in
+        # _frameworks/torch/dynamo.py.
         ask = getattr(torch.compiler, "is_dynamo_compiling", None) or torch._utils.is_compiling
-    except AttributeError:  # PyTorch is older still, or another thread is importing it.
+    except AttributeError:  # PyTorch has neither function, or another thread is importing it.
         return False
     return bool(ask())
 
 
 def is_proxy(value: object) -> bool:
-    """Whether torch.fx.symbolic_trace made it."""
+    """Whether `value` is a placeholder made by torch.fx.symbolic_trace."""
     return isinstance(value, getattr(sys.modules.get("torch.fx"), "Proxy", ()))
 
 
 def is_torch_tracing(a: object, b: object = None) -> bool:
-    """`is_dynamo_tracing`, or `is_proxy` of either, at the cost of one call."""
+    """Equals `is_dynamo_tracing() or is_proxy(a) or is_proxy(b)`, but is faster."""
     torch = sys.modules.get("torch")
     if torch is None:
         return False
@@ -37,7 +38,7 @@ def is_torch_tracing(a: object, b: object = None) -> bool:
 
 
 def tracing_framework() -> str | None:
-    """The one that is making a graph of this thread's code, as jax.jit and tf.function do."""
+    """Names the framework that is tracing this thread's code, as under jax.jit; or None."""
     jax, tf = sys.modules.get("jax._src.core"), sys.modules.get("tensorflow")
     if jax and not jax.trace_state_clean():
         versions.require("jax")

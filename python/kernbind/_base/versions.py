@@ -1,5 +1,4 @@
-"""The oldest supported version of each framework, the refusal of an older one, and the command
-that installs a build which suits this machine."""
+"""Refuses frameworks that are too old, and says how to install a build that suits this machine."""
 
 import functools
 import re
@@ -13,10 +12,10 @@ from kernbind._base.errors import UnsupportedError
 class Framework(NamedTuple):
     title: str
     oldest: str
-    packages: str  #: Matches the names that it is published under, and those of its plugins.
+    packages: str  #: A regex for the names of its packages and plugins on PyPI.
 
 
-# By the name that is imported.
+# Keyed by the name of the framework's module.
 FRAMEWORKS = {
     "numpy": Framework("NumPy", "1.23", "numpy"),
     "torch": Framework("PyTorch", "2.4", "torch"),
@@ -28,7 +27,7 @@ FRAMEWORKS = {
 
 @functools.cache
 def _numbers(version: str) -> list[int]:
-    """The major and minor numbers. A prerelease counts as the release that it leads to."""
+    """Returns [major, minor]. A prerelease counts as its final release."""
     return [int(number) for number in re.findall(r"\d+", version)[:2]]
 
 
@@ -37,7 +36,7 @@ def _imported_version(name: str) -> str:
 
 
 def installed_packages(name: str) -> dict[str, Any]:
-    """The framework's `Distribution`s, by their normalised names."""
+    """Returns the framework's installed `Distribution`s, keyed by normalized name."""
     from importlib.metadata import distributions
 
     named = {
@@ -48,7 +47,7 @@ def installed_packages(name: str) -> dict[str, Any]:
 
 
 def _requirement(name: str) -> str:
-    """What pip must install for this machine, quoted for a shell."""
+    """Returns the pip requirement for the framework on this machine, quoted for a shell."""
     if name == "numpy":
         return name
     tools = _core.tools()
@@ -68,13 +67,14 @@ def _requirement(name: str) -> str:
 
 @functools.cache
 def install_command(name: str) -> str:
-    """Two builds of one framework share their files, so it first removes the one that is there."""
+    """Returns the shell command that installs the framework. The command first uninstalls any
+    existing build, since two builds of one framework would overwrite each other's files."""
     old = " ".join(sorted(installed_packages(name)))
     return (f"pip uninstall -y {old} && " if old else "") + f"pip install {_requirement(name)}"
 
 
 def is_too_old(name: str, version: str | None = None) -> bool:
-    """Without `version`, asks the imported module. False if there is none."""
+    """Tests `version`, or else the imported module's version. False if neither is known."""
     found = _numbers(version or _imported_version(name))
     return bool(found) and found < _numbers(FRAMEWORKS[name].oldest)
 
@@ -86,7 +86,7 @@ def usable(name: str) -> Any:
 
 
 def require(name: str, version: str | None = None) -> None:
-    """Refuses a framework that `is_too_old`. Keep it off warm paths."""
+    """Raises if the framework is too old. This is too slow to run on every call."""
     if is_too_old(name, version):
         title, oldest, _ = FRAMEWORKS[name]
         raise UnsupportedError(

@@ -1,4 +1,4 @@
-"""Wrappers that say how an argument is meant."""
+"""`kb.pointer`, `kb.ref`, `kb.const` and `kb.strided`, which say how to pass an argument."""
 
 import operator
 from typing import Any, SupportsIndex, final
@@ -11,10 +11,10 @@ CONST, STRIDED = constants("KB_VALUE_", "CONST STRIDED")
 
 @final
 class pointer:
-    """A raw address, passed on with no check. A function that returns a pointer gives one."""
+    """A raw address, passed without validation. Functions return their pointers as this type."""
 
     __module__ = "kernbind"
-    __slots__ = ("_arrays", "address")  # A result keeps the arrays that it may point into.
+    __slots__ = ("_arrays", "address")  # `_arrays` keeps alive what a result may point into.
 
     def __init__(self, address: SupportsIndex) -> None:
         try:
@@ -42,7 +42,7 @@ class pointer:
 
 @final
 class ref:
-    """One value for a `T&` or a `T*`. After the call, `.value` is what the function left there."""
+    """Holds one value for a `T&` or `T*` parameter. After the call, `.value` is the new value."""
 
     __module__ = "kernbind"
     __slots__ = ("value",)
@@ -66,10 +66,10 @@ class Marked:
 
 
 def const(array: object) -> Marked:
-    """Vouches that the function only reads `array`, though its pointer is not const."""
+    """Promises that the function only reads `array`, even though its pointer is not const."""
     return Marked(array, CONST)
 
 
 def strided(array: object) -> Marked:
-    """Passes the address of the first element of a view, to a function that takes its strides."""
+    """Passes a non-contiguous view by its first element's address. Pass the strides yourself."""
     return Marked(array, STRIDED)

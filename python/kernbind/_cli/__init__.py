@@ -1,5 +1,5 @@
-"""The command line. Each command is a module with `add_arguments` and `run`, whose docstring is
-its help."""
+"""The command line. Each command is a module with `add_arguments` and `run`. The module's docstring
+is the command's help."""
 
 import argparse
 import importlib
@@ -37,7 +37,8 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     top, commands = _parsers()
-    # Only a parser with no commands lets options go anywhere. Those after a script are its own.
+    # argparse allows options anywhere only in a parser with no subcommands, so use the command's
+    # own. `check` is excluded, since the options after a script belong to the script.
     if words and words[0] in commands and words[0] != "check":
         return commands[words[0]].parse_anywhere(words[1:])
     return top.parse_args(words)
@@ -49,7 +50,7 @@ def _run(words: Sequence[str]) -> int:
         status: int = options.command(options) or 0
         sys.stdout.flush()
         return status
-    except BrokenPipeError:  # Python would try again as it ends.
+    except BrokenPipeError:  # Redirect stdout, or Python's flush at exit would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BY_SIGNAL + signal.SIGPIPE
     except (kernbind.Error, OSError, MemoryError) as error:
@@ -59,7 +60,7 @@ def _run(words: Sequence[str]) -> int:
 
 
 def main() -> int:
-    # Host code does not return to Python for an interrupt.
+    # Python's own handler would not run until host code returned, so let Ctrl-C kill the process.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     _core.explain_crashes()
     warnings.formatwarning = lambda message, *where, **more: printable(f"{message}\n")

@@ -1,9 +1,9 @@
-"""Time a function, and set its bandwidth beside the device's ceiling.
+"""Time a function, and compare its bandwidth with the device's ceiling.
 
-The arrays are put on the device first, except those in --host. Bandwidth counts each once, as read
-or as written, unless --bytes gives the count. The ceiling is a large copy on the same device,
-measured in the same run and counted both ways. A function that updates an array gets its own
-results as input.
+Arrays are copied to the device first, except those in --host. The bandwidth assumes that each array
+is read or written once, unless --bytes gives the count. The ceiling is the bandwidth of a large
+copy on the same device, measured in the same run, counting both reads and writes. If the function
+updates an array in place, each call gets the previous call's result.
 
 example:
   kernbind bench add.cu add_kernel rand:50000000 rand:50000000 --op "a[*n], b[*n] -> c[*n]"
@@ -21,19 +21,19 @@ from kernbind._loading import command_line
 from kernbind._loading.command_line import UsageError
 from kernbind._op.op import Op
 
-_GPU_COPY_BYTES, _CPU_COPY_BYTES = 1 << 30, 1 << 28  # Far over their caches.
+_GPU_COPY_BYTES, _CPU_COPY_BYTES = 1 << 30, 1 << 28  # Far larger than any cache.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = f"{values.HELP}\n\n{parser.epilog}"
     invocation.add_arguments(parser, {"help": "its C++ name"})
-    parser.add_argument("--bytes", type=int, help="that one call reads and writes")
-    parser.add_argument("--seconds", type=float, default=0.5, help="to time it for (0.5)")
+    parser.add_argument("--bytes", type=int, help="the bytes that one call reads and writes")
+    parser.add_argument("--seconds", type=float, default=0.5, help="how long to run (default: 0.5)")
     parser.add_argument("--json", action="store_true", help="print the figures as JSON")
 
 
 def _ceiling(device: Any, seconds: float) -> float:
-    """In GB/s."""
+    """Measures the bandwidth of a large copy on the device, in GB/s."""
     most = (
         _CPU_COPY_BYTES if device.id == "cpu" else min(_GPU_COPY_BYTES, device.free_memory() // 4)
     )
@@ -42,8 +42,8 @@ def _ceiling(device: Any, seconds: float) -> float:
     return 2 * source.nbytes / timing.median / 1e6
 
 
-def _placed(call: invocation.Invocation, hosted: str | None) -> list[Any]:
-    stay = {name.strip() for name in (hosted or "").split(",")}
+def _placed(call: invocation.Invocation, host_names: str | None) -> list[Any]:
+    stay = {name.strip() for name in (host_names or "").split(",")}
 
     def place(name: str, value: Any) -> Any:
         moves = isinstance(value, np.ndarray) and value.ndim and name not in stay

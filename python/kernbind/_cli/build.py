@@ -1,7 +1,7 @@
 """Compile files into a bundle, which kb.load opens with no compiler.
 
-It needs no GPU. GPUs newer than the last architecture run the bundle's PTX. A template has the
-instances that the source uses, and those given with --instance.
+Building needs no GPU. GPUs newer than the last --arch run the bundle's PTX. The bundle has the
+template instances that the source uses, and those given with --instance.
 """
 
 import argparse
@@ -12,9 +12,9 @@ from kernbind._loading.load import write_bundle
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", metavar="FILE", nargs="+", help="CUDA source files")
-    parser.add_argument("-o", dest="out", metavar="OUT.kb", required=True, help="the bundle")
+    parser.add_argument("-o", dest="out", metavar="OUT.kb", required=True, help="the file to write")
     parser.add_argument(
-        "--arch", metavar="75,80,90,cpu", action="append", help="what it runs on; these by default"
+        "--arch", metavar="75,80,90,cpu", action="append", help="the targets (default: as shown)"
     )
     parser.add_argument(
         "--instance",
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SPELLING",
         action="append",
         default=[],
-        help="of a template, as in 'scale<float>'",
+        help="add a template instance, such as 'scale<float>'",
     )
     command_line.add_compiler_options(parser)
 

@@ -1,6 +1,6 @@
-"""Show where the cache is and how large, or clear it.
+"""Show the cache's folder and size, or clear it.
 
-It holds builds and the results of tuning. KERNBIND_CACHE_DIR moves it, and KERNBIND_CACHE_MAX_BYTES
+The cache holds builds and tuning results. KERNBIND_CACHE_DIR moves it, and KERNBIND_CACHE_MAX_BYTES
 sets its limit. Clearing removes only kernbind's own files, and is safe while programs use them.
 """
 
@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "action",
         nargs="?",
         choices=["size", "place", "clear"],
-        help="print its size in bytes, print its folder, or empty it; by default, the first two",
+        help="print its size in bytes, print its folder, or empty it; by default, print a summary",
     )
 
 
@@ -24,7 +24,7 @@ def summary() -> str:
 
 
 def run(options: argparse.Namespace) -> None:
-    before = summary()  # It says why, if there can be no cache.
+    before = summary()  # Raises, with the reason, if there can be no cache.
     if options.action == "clear":
         _core.cache_clear()
         print(f"cleared {before}")

@@ -1,8 +1,8 @@
 """Run a Python script or a CUDA file with every kernel checked.
 
-On the CPU, each load is as with check=True, in the processes that the script starts too. With
---gpu, the script runs once under each of compute-sanitizer's tools, and stops at the first that
-finds a fault. The script's own arguments follow its name; options for the check come before it.
+By default, every module is loaded on the CPU with check=True, also in the script's child processes.
+With --gpu, the script runs once under each compute-sanitizer tool, until one finds a fault.
+Put this command's options before the script, and the script's arguments after it.
 A CUDA file takes the arguments of `kernbind run`.
 """
 
@@ -25,9 +25,9 @@ _FOR_RUN = r"(?is).*\.(cuh?|c|cc|cpp|cxx|h|hpp|kb|so(\.\d+)*)"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gpu", action="store_true", help="run under compute-sanitizer")
     parser.add_argument(
-        "--tool", action="append", choices=_TOOLS, help="with --gpu, only this; may be repeated"
+        "--tool", action="append", choices=_TOOLS, help="with --gpu, run only this tool; repeatable"
     )
-    # As two arguments, they would lose a `--` that follows the script.
+    # The script and its arguments are one argument, or argparse would drop a `--` between them.
     parser.add_argument(
         "words",
         metavar="SCRIPT",
@@ -59,7 +59,7 @@ def run(options: argparse.Namespace) -> int:
         command[1:3] = ["-m", "kernbind", "run", *([] if options.gpu else ["--check"]), file]
     if not options.gpu:
         os.execve(sys.executable, command, {**os.environ, "KERNBIND_CHECK": "1"})
-    # Within a pool's block, the sanitizer cannot tell where an array ends.
+    # Turn off memory pools: inside a pooled allocation, the sanitizer cannot see an array's end.
     unpooled = {"KERNBIND_CHECK": "gpu", "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
     sanitizer = [_sanitizer(), "--error-exitcode=1", "--report-api-errors=no"]
     for tool in options.tool or _TOOLS:

@@ -1,8 +1,8 @@
 """List a file's functions, structs and globals, and why any cannot be called.
 
-Each kernel has its registers, spills and shared memory if the device is a GPU. For that a source is
-loaded, which runs its static constructors, unless --arch is given. None of a bundle's code runs,
-nor a shared library's. If the loader would refuse that, this says why, and exits with 1.
+On a GPU, each kernel's registers, spills and shared memory are listed too. A source is loaded for
+this, which runs its static constructors, unless --arch is given. No code of a bundle or a shared
+library runs. If a library would fail to load, this command says why and exits with status 1.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from kernbind._loading.module import Module
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     command_line.add_source(parser)
-    parser.add_argument("--arch", metavar="sm_90", help="as built for that GPU, without needing it")
+    parser.add_argument("--arch", metavar="sm_90", help="build for this GPU, which may be absent")
     parser.add_argument("--json", action="store_true", help="print it all as JSON")
 
 
@@ -29,7 +29,7 @@ def _overloads(name: str, function: Function, has_gpu: bool) -> Iterator[dict[st
     for overload in function._describe():
         facts = None
         if has_gpu and overload["is_kernel"] and not overload["template_parameters"]:
-            with contextlib.suppress(Error):  # As for one of several overloads.
+            with contextlib.suppress(Error):  # facts() refuses an overloaded kernel.
                 facts = function.facts()._asdict()
         yield {"name": name, **overload, "facts": facts}
 
@@ -96,7 +96,7 @@ def run(options: argparse.Namespace) -> int:
     module = command_line.load(options, inspect=True)
     about = module._kb_symbols.native.about()
     runs = about["origin"] == "source" and not options.arch
-    if runs:  # Only loaded code shows its facts and its missing symbols.
+    if runs:  # Kernel facts and missing symbols are known only once the code is loaded.
         module = command_line.load(options)
     found = _describe(module, has_gpu=runs and module.device != "cpu")
     device = options.arch or module.device

@@ -1,4 +1,4 @@
-"""One call of a source's function, as `run` and `bench` are told it."""
+"""Turns the command line of `run` or `bench` into one call of a source's function."""
 
 import argparse
 import contextlib
@@ -28,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser, function: dict[str, Any]) -> 
     parser.add_argument("function", metavar="FUNCTION", **function)
     parser.add_argument("words", metavar="ARG", nargs="*", default=[], help="see below")
     launch = parser.add_argument_group("launching")
-    launch.add_argument("--grid", metavar="X[,Y[,Z]]", help="a kernel's blocks")
-    launch.add_argument("--block", metavar="X[,Y[,Z]]", help="the threads of each")
+    launch.add_argument("--grid", metavar="X[,Y[,Z]]", help="the number of blocks")
+    launch.add_argument("--block", metavar="X[,Y[,Z]]", help="the threads in each block")
     launch.add_argument("--shared", metavar="BYTES", help="dynamic shared memory")
     repeated: dict[str, Any] = {"action": "append", "default": []}
     launch.add_argument(
@@ -37,12 +37,12 @@ def add_arguments(parser: argparse.ArgumentParser, function: dict[str, Any]) -> 
     )
     op = parser.add_argument_group("as an op, which makes its own outputs")
     op.add_argument("--op", metavar="CONTRACT", help='such as "a[*n], b[*n] -> c[*n]"')
-    op.add_argument("--threads", metavar="SIZES", help="the total on each axis, for a grid")
-    op.add_argument("--bind", metavar="NAME=VALUE", help="fill a parameter", **repeated)
+    op.add_argument("--threads", metavar="SIZES", help="total threads on each axis; sets the grid")
+    op.add_argument("--bind", metavar="NAME=VALUE", help="give a parameter a value", **repeated)
     op.add_argument("--zeros", metavar="NAMES", help="outputs to clear first")
     op.add_argument("--scratch", metavar="ARRAYS", help='work space, such as "tmp[n]"')
-    op.add_argument("--success", metavar="VALUE", help="the one result that is no failure, or any")
-    launch.add_argument("--host", metavar="NAMES", help="arrays that a host function reads itself")
+    op.add_argument("--success", metavar="VALUE", help="the result that means success, or any")
+    launch.add_argument("--host", metavar="NAMES", help="arrays that host code reads directly")
 
 
 class Argument(NamedTuple):
@@ -122,8 +122,8 @@ def _op(function: Function, options: argparse.Namespace) -> Op:
     return function.op(options.op, bind=_pairs("--bind", options.bind), **given)
 
 
-def _choices(function: Function, target: object) -> list[list[dict[str, Any]]]:
-    """Each overload's parameters, in the order of the arguments."""
+def _parameter_lists(function: Function, target: object) -> list[list[dict[str, Any]]]:
+    """Returns each overload's parameters, in the order in which `target` takes arguments."""
     lists = [[p for p in o["parameters"] if not p["is_stream"]] for o in function._describe()]
     if not isinstance(target, Op):
         return lists
@@ -141,7 +141,7 @@ def _choices(function: Function, target: object) -> list[list[dict[str, Any]]]:
 
 
 def _matched(words: list[str], parameters: list[dict[str, Any]]) -> list[Argument]:
-    """The values are still words."""
+    """Pairs each word with its parameter. The values are not yet parsed."""
     by_name = {parameter["name"]: parameter for parameter in parameters}
     unnamed = iter(parameters)
     found: list[Argument] = []
@@ -160,7 +160,7 @@ def _matched(words: list[str], parameters: list[dict[str, Any]]) -> list[Argumen
 
 
 def _with_dtypes(arguments: list[Argument]) -> list[Argument]:
-    """A template's arrays of one type get the dtype that any of them states."""
+    """Gives a template's arrays that share a C type the dtype that any of them specifies."""
 
     def kind(argument: Argument) -> str:
         return (argument.parameter.get("type") or "").removeprefix("const ")
@@ -185,15 +185,16 @@ def _read(module: Module, title: str, argument: Argument, random: Any) -> Argume
             raise UsageError(f"{word!r} is not a number, a list or a .npy file; see --help")
     is_table = (parameter.get("type") or "").count("*") > 1 or "{" in word
     if isinstance(value, list) and parameter.get("is_pointer") and not is_table:
-        # As an array it settles the overload, and has the dtype that the function wrote.
+        # Pass an array: it selects one overload, and the result prints with the right dtype.
         value = numbers(title, argument.name, value)
         dtype = scalar_dtype(dtype) if dtype else open_dtype([value])
         value = converted(title, argument.name, value, dtype)
     return argument._replace(value=value)
 
 
-def _misfit(arguments: list[Argument], parameters: list[dict[str, Any]]) -> tuple[bool, int, int]:
-    """As in a call from Python, a list of integers is best for ints, and any other for doubles."""
+def _mismatch(arguments: list[Argument], parameters: list[dict[str, Any]]) -> tuple[bool, int, int]:
+    """Returns a sort key that is lowest for the overload that best fits the arguments. As in a call
+    from Python, a list of integers fits int32 best, and a list with a float fits float64."""
     required = sum(not parameter.get("default") for parameter in parameters)
     stated = ((values.stated_dtype(x.value), x.parameter["dtype"]) for x in arguments)
     clashes = sum(own not in (None, wanted) for own, wanted in stated)
@@ -205,9 +206,9 @@ def _misfit(arguments: list[Argument], parameters: list[dict[str, Any]]) -> tupl
 def prepare(module: Module, options: argparse.Namespace) -> Invocation:
     function, words = _function(module, options), options.words + options.rest
     target = _op(function, options) if options.op is not None else _launched(function, options)
-    readings = [(_with_dtypes(_matched(words, p)), p) for p in _choices(function, target)]
+    readings = [(_with_dtypes(_matched(words, p)), p) for p in _parameter_lists(function, target)]
     refusals = []
-    for arguments, _ in sorted(readings, key=lambda reading: _misfit(*reading)):
+    for arguments, _ in sorted(readings, key=lambda reading: _mismatch(*reading)):
         random = np.random.default_rng(0)
         try:
             read = [_read(module, function.__name__, x, random) for x in arguments]

@@ -1,7 +1,7 @@
 """Call a function, and print or save its results.
 
-The results are what it returns and each argument that it may write, or an op's outputs. With no
-FUNCTION, the file's main runs: it gets the words after `--`, and gives the exit status.
+The results are the return value and each argument that the function may write, or an op's outputs.
+With no FUNCTION, the file's main runs with the words after `--`, and sets the exit status.
 
 examples:
   kernbind run add.cu add_kernel zeros:3 1,2,3 10,20,30 3 --grid 1 --block 32
@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     invocation.add_arguments(parser, {"nargs": "?", "help": "its C++ name; main by default"})
     command_line.add_check(parser)
     parser.add_argument(
-        "-o", "--output", metavar="FILE", help="save the one result as .npy, or them all as .npz"
+        "-o", "--output", metavar="FILE", help="save one result as .npy, or all as .npz"
     )
 
 
@@ -44,7 +44,7 @@ def _run_main(module: Module, options: argparse.Namespace) -> int:
             f"{options.file} has no main; name the function to run, one of: {', '.join(module)}"
         )
     if options.output or options.op or options.grid or options.block:
-        raise UsageError("main takes no -o, --op, --grid or --block; put its own words after --")
+        raise UsageError("main takes no -o, --op, --grid or --block; put its arguments after --")
     words = [os.fsencode(word) for word in (options.file, *options.words, *options.rest)]
     environment = [name + b"=" + value for name, value in os.environb.items()]
     count = len(module["main"]._describe()[0]["parameters"])
@@ -71,7 +71,7 @@ def _results(call: invocation.Invocation) -> dict[str, Any]:
     for x, value in zip(call.arguments, given, strict=True):
         if x.parameter.get("is_writable") and value is not None:
             results[x.name] = value.value if isinstance(value, ref) else value
-        elif isinstance(value, dict):  # A struct's pointers may have been written through.
+        elif isinstance(value, dict):  # The function may have written through a struct's pointers.
             results |= {f"{x.name}.{k}": v for k, v in value.items() if isinstance(v, list)}
     return results if returned is None else results | {"return": returned}
 
@@ -85,7 +85,7 @@ def _show(results: dict[str, Any]) -> None:
 
 
 def _save_all(file: Any, arrays: dict[str, Any]) -> None:
-    """As np.savez, whose keywords a parameter named `file` would meet."""
+    """Like np.savez, which cannot save an array named `file`."""
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
@@ -95,7 +95,7 @@ def _save_all(file: Any, arrays: dict[str, Any]) -> None:
 def _save(results: dict[str, Any], path: str) -> None:
     try:
         arrays = {name: np.asarray(value) for name, value in results.items()}
-    except ValueError:  # Rows of several lengths.
+    except ValueError:  # The rows have different lengths.
         arrays = {}
     is_single = values.names_array(path)
     if (

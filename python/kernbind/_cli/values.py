@@ -1,4 +1,4 @@
-"""Arguments as the command line writes them."""
+"""Parses a function's arguments from the words of the command line."""
 
 import ast
 import functools
@@ -18,7 +18,7 @@ HELP = """An argument, by position or as NAME=ARG, is one of:
   1,2,3 or [[1,2],[3,4]] a list, converted to the parameter's type; [7] has one item
   x.npy                  an array, which must have the parameter's dtype
   zeros:4x256            a new array of the parameter's dtype; also ones:, range: and rand:
-  rand:1000:float64      the same with a dtype; a template's is otherwise float32
+  rand:1000:float64      a new array of that dtype; for a template, the default is float32
   "{'low': 0, 'high': 1}"  a struct
   any other text         a string or an enumerator"""
 
@@ -34,7 +34,7 @@ class _Words(ast.NodeTransformer):
 
 
 def literal(word: str) -> Any:
-    """What Python would read, with C's words too; or else the text."""
+    """Parses a Python literal, allowing true, false, null, inf and nan. Else returns `word`."""
     try:
         return ast.literal_eval(_Words().visit(ast.parse(word.strip(), mode="eval")))
     except (SyntaxError, ValueError, TypeError, RecursionError):
@@ -45,7 +45,7 @@ def names_array(word: str) -> bool:
     return word.lower().endswith(".npy")
 
 
-@functools.cache  # Each use gets a copy.
+@functools.cache  # Callers copy the array before passing it.
 def _read_file(path: str) -> np.ndarray[Any, Any]:
     try:
         with open(path, "rb") as file:
@@ -74,14 +74,14 @@ def _make(word: str, how: str, rest: str, usual: str, random: np.random.Generato
 
 
 def _as_lists(value: Any) -> Any:
-    """A function may write to a list, and not to a tuple."""
+    """Converts tuples to lists at every depth, so that the function may write to them."""
     if isinstance(value, dict):
         return {name: _as_lists(item) for name, item in value.items()}
     return [_as_lists(item) for item in value] if isinstance(value, (tuple, list)) else value
 
 
 def stated_dtype(word: str) -> str | None:
-    """Of an array that the word gives a dtype."""
+    """Returns the dtype of a .npy file, or the one in a word like zeros:4:int32; else None."""
     if names_array(word):
         return str(_read_file(word).dtype.name)
     made = _MADE.fullmatch(word)
@@ -93,7 +93,7 @@ def is_new_array(word: str) -> bool:
 
 
 def read(word: str, parameter: Mapping[str, Any], random: np.random.Generator) -> Any:
-    """`parameter` is as kb_function_describe gives it; empty if it is not known."""
+    """Parses one argument. `parameter` comes from kb_function_describe, or is empty if unknown."""
     if names_array(word):
         return _read_file(word).copy()
     if made := _MADE.fullmatch(word):

@@ -1,4 +1,4 @@
-"""The options that say how to load a source, and a parser that raises for a mistake."""
+"""The load options that the command line, the IPython magic and the CMake helper share."""
 
 import argparse
 import re
@@ -15,16 +15,18 @@ class UsageError(ArgumentValueError):
 
 
 class Parser(argparse.ArgumentParser):
+    """A parser that raises UsageError for a mistake, instead of exiting."""
+
     def __init__(self, prog: str, **settings: Any) -> None:
         formatter = argparse.RawDescriptionHelpFormatter
         super().__init__(prog, formatter_class=formatter, allow_abbrev=False, **settings)
-        self._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")  # Also -1e3 and -1,2.
+        self._negative_number_matcher = re.compile(r"-(\.?\d|inf$)")  # Also accept -1e3 and -1,2.
 
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}\n`{self.prog} --help` says what it takes")
+        raise UsageError(f"{message}\n`{self.prog} --help` lists the arguments")
 
     def parse_anywhere(self, words: Sequence[str]) -> argparse.Namespace:
-        """Options may stand among the arguments. What follows `--` is the result's `rest`."""
+        """Allows options between the arguments. Words after `--` go in the result's `rest`."""
         end = words.index("--") if "--" in words else len(words)
         options = self.parse_intermixed_args(words[:end])
         options.rest = list(words[end + 1 :])
@@ -34,7 +36,7 @@ class Parser(argparse.ArgumentParser):
 
 
 def printable(text: str) -> str:
-    """A source's or a bundle's text must not control the terminal."""
+    """Replaces control characters, so that text from a source cannot control the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
@@ -42,9 +44,9 @@ def add_compiler_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("compiling")
     for flag, name, value, meaning in (
         ("-D", "defines", "NAME[=VALUE]", "define a macro"),
-        ("-I", "include_dirs", "FOLDER", "look for headers there"),
+        ("-I", "include_dirs", "FOLDER", "search this folder for headers"),
         ("-l", "libraries", "LIBRARY", "link a library, by name or path"),
-        ("--option", "options", "OPTION", "one of nvcc's, as in --option=--use_fast_math"),
+        ("--option", "options", "OPTION", "pass an nvcc option, as in --option=--use_fast_math"),
     ):
         group.add_argument(
             flag, dest=name, metavar=value, action="append", default=[], help=meaning
@@ -58,22 +60,22 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def add_check(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--check", action="store_true", help="run on the CPU, and find overruns, races and the like"
+        "--check", action="store_true", help="run on the CPU; find overruns, races and other faults"
     )
 
 
 def add_source(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a CUDA source, a bundle or a library")
+    parser.add_argument("file", metavar="FILE", help="a CUDA source, a bundle or a shared library")
     parser.add_argument(
         "--header",
         dest="headers",
         metavar="FILE",
         action="append",
         default=[],
-        help="that declares a library's functions",
+        help="a header that declares the library's functions",
     )
     parser.add_argument(
-        "--with", dest="others", metavar="FILE", action="append", default=[], help="link another"
+        "--with", dest="others", metavar="FILE", action="append", default=[], help="link this too"
     )
     add_options(parser)
 

@@ -1,4 +1,4 @@
-"""`Function.facts`."""
+"""Implements `Function.facts`, which reports the resources that a kernel uses."""
 
 import math
 import operator
@@ -10,7 +10,7 @@ from kernbind._core import Function
 
 
 class Facts(NamedTuple):
-    """A kb_kernel_facts. The CPU reports 0 for the first five."""
+    """A kernel's resources and occupancy. On the CPU, the registers and byte counts are 0."""
 
     registers: int
     spill_bytes: int | None  #: None if the driver compiled PTX for an older GPU.

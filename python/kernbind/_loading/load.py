@@ -1,15 +1,11 @@
-"""`load` and `load_source`, and the building of bundles."""
+"""`kb.load` and `kb.load_source`, and the function that builds bundles."""
 
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kernbind import _core
-from kernbind._base.errors import (
-    ArgumentTypeError,
-    ArgumentValueError,
-    issue_warnings,
-)
+from kernbind._base.errors import ArgumentTypeError, ArgumentValueError, issue_warnings
 from kernbind._loading.module import Module
 
 Path = str | bytes | os.PathLike[str]
@@ -57,7 +53,7 @@ def _sources(
 
 
 def encode_archs(archs: Archs | None) -> tuple[bytes, ...] | None:
-    """From a list, or from one string as the command line has them."""
+    """Encodes a list of targets, or one string such as "75,80,cpu"."""
     if archs is None:
         return None
     many = str(archs).replace(",", " ").split() if isinstance(archs, (str, int)) else archs
@@ -75,7 +71,7 @@ def write_bundle(
     libraries: Iterable[Path] = (),
     options: Iterable[str] = (),
 ) -> list[str]:
-    """Returns the user's files that it read. With no `out`, it only lists them."""
+    """Builds a bundle, and returns the user's files that it read. `out=None` skips the build."""
     try:
         return _core.write_bundle(
             _sources(paths, defines, include_dirs, libraries, options),
@@ -101,8 +97,8 @@ def build(
     inspect: bool = False,
     headers: Iterable[Path] = (),
 ) -> Module:
-    """With `inspect`, or with `arch`, which builds for that GPU without needing one, no code runs
-    and the module can only be inspected."""
+    """Loads the source `text`, or else the files in `paths`. With `inspect` or `arch`, no code runs
+    and the module can only be inspected. `arch` is a GPU target, and needs no GPU."""
     sources = _sources(paths, defines, include_dirs, libraries, options, headers)
     try:
         native = _core.load(text, sources, str(device), arch, check, inspect)
@@ -122,17 +118,18 @@ def load(
     check: bool = False,
     headers: Iterable[Path] = (),
 ) -> Module:
-    """Compiles a CUDA file, or several into one module, unless the cache has the result. A
-    bundle from `kernbind build` needs no compiler, and takes only `device`. A shared library
-    that was built elsewhere is typed from its debug information, or else from `headers`.
+    """Compiles a CUDA file, or several, into a module. A cached build is reused.
 
-    defines       macros, as {"TILE": 16}
-    include_dirs  where to look for headers
-    libraries     to link, by name or path; NVIDIA's own are found without being named
-    options       nvcc's, as ["--use_fast_math"]
-    device        where host arrays run: "auto", "cpu", "cuda" or "cuda:N"
-    check         run on the CPU, and raise CheckError for an overrun, a race and the like
-    headers       that declare a shared library's functions
+    `path` may also be a bundle from `kernbind build`, which needs no compiler and takes only
+    `device`; or a prebuilt library, whose types come from its debug information or `headers`.
+
+    defines       macros, such as {"TILE": 16}
+    include_dirs  folders to search for headers
+    libraries     libraries to link, by name or path; NVIDIA's are found without being named
+    options       nvcc options, such as ["--use_fast_math"]
+    device        where calls with host arrays run: "auto", "cpu", "cuda" or "cuda:N"
+    check         run on the CPU, and raise CheckError for overruns, races and other faults
+    headers       headers that declare a prebuilt library's functions
     """
     if isinstance(path, str) and "\n" in path and "{" in path and not os.path.exists(path):
         raise ArgumentValueError("load needs a path, got a source's text; use load_source()")
@@ -159,7 +156,7 @@ def load_source(
     device: str = "auto",
     check: bool = False,
 ) -> Module:
-    """As `load`, from a string. Its quoted includes start from the current folder."""
+    """Like `load`, for source in a string. `#include "..."` searches the current folder."""
     if not isinstance(text, (str, bytes)):
         raise ArgumentTypeError(f"load_source needs the source's text, got {text!r}; use load()")
     if isinstance(text, str) and len(text.split()) == 1 and text.endswith((".cu", ".kb", ".so")):

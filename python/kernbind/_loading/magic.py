@@ -15,7 +15,7 @@ def _run_cell(shell: Any, line: str, cell: str) -> None:
 
     parser = command_line.Parser("%%kernbind", description="Loads the cell as CUDA source.")
     parser.add_argument(
-        "name", nargs="?", help="the variable for the module; else each of its names becomes one"
+        "name", nargs="?", help="a variable for the module; omit it to import every name"
     )
     command_line.add_options(parser)
     command_line.add_check(parser)
@@ -23,7 +23,7 @@ def _run_cell(shell: Any, line: str, cell: str) -> None:
         options = parser.parse_args(shlex.split(line))
         if options.name and not options.name.isidentifier():
             raise UsageError(f"{options.name!r} cannot name a variable")
-        # A notebook counts the magic's own line too.
+        # Add a line for the magic itself, so that line numbers match the notebook's.
         module = command_line.load(options, text="\n" + cell)
     except SystemExit:  # After --help.
         return
@@ -33,11 +33,11 @@ def _run_cell(shell: Any, line: str, cell: str) -> None:
 
 
 def load_ipython_extension(shell: Any) -> None:
-    """For `%load_ext kernbind`. Importing kernbind inside IPython does the same."""
+    """Registers `%%kernbind`. Runs on `%load_ext kernbind`, or on `import kernbind` in IPython."""
 
     def kernbind(line: str, cell: str) -> None:
-        """Loads the cell as CUDA source: `%%kernbind m`. With no name, each of its functions,
-        variables and structs becomes a variable. `%%kernbind --help` lists the options."""
+        """Loads the cell as CUDA source. `%%kernbind m` puts the module in `m`. With no name, each
+        function, variable and struct becomes a variable. `%%kernbind --help` lists the options."""
         _run_cell(shell, line, cell)
 
     from IPython.core.magic import no_var_expand

@@ -1,4 +1,4 @@
-"""A loaded source, and the names in it."""
+"""`kb.Module` and its namespaces, which look up a source's functions, variables and types."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from kernbind._base.errors import ArgumentTypeError, UnknownNameError
 from kernbind._core import NativeModule
 from kernbind._loading.variable import Variable
 
-_MOST_SPELLINGS = 64  # Of one name: each inline namespace doubles them.
+_MOST_SPELLINGS = 64  # The limit for one name. Each inline namespace doubles the count.
 
 
 class _Symbols:
-    """Every qualified name of a library, read at first need."""
+    """Looks up names in a module. `table` maps each qualified name to (kind, index or address)."""
 
     def __init__(self, native: NativeModule) -> None:
         self.native = native
@@ -32,16 +32,16 @@ class _Symbols:
                 scope = name[: name.rfind("::") + 2] if "::" in name else ""
                 for member in about.members if about and about.kind == ENUM else ():
                     table.setdefault(f"{name}::{member[0]}", ("enumerator", number))
-                    # Debug information does not say whether an enum is scoped.
+                    # Debug information does not say whether an enum is scoped, so allow both forms.
                     taken = table.setdefault(scope + member[0], ("alias", number))
                     if taken[0] == "alias" and taken[1] != number:
                         table[scope + member[0]] = ("ambiguous", 0)
             self._table = table
         return self._table
 
-    @property  # Before Python 3.12, cached_property has a lock that a forked child may find held.
+    @property  # Not cached_property, whose lock before Python 3.12 can deadlock a forked child.
     def spellings(self) -> dict[str, list[str]]:
-        """The table's names, and each without some of its inline namespaces; to what they name."""
+        """Maps each spelling, with or without inline namespaces, to the names in `table`."""
         if self._spellings is not None:
             return self._spellings
         inline = set(self.native.about()["inline_namespaces"] or ())
@@ -62,12 +62,12 @@ class _Symbols:
         return kind == "type" and describe(self.native, number).kind != ENUM
 
     def _qualify(self, name: str) -> str:
-        """Namespaces may be left out where that is unambiguous, and spaces differ freely."""
+        """Returns the full name. `name` may omit namespaces if unambiguous. Spaces are ignored."""
         if name in self.table:
             return name
         found = list(dict.fromkeys(self.spellings.get(name.removeprefix("::"), ())))
         if found and all(self.table[known][0] == "function" for known in found):
-            return name  # They are overloads, which the library joins.
+            return name  # They are overloads of one function, which the core looks up together.
         bare = "::" + name.replace(" ", "").removeprefix("::")
         found = found or [
             known
@@ -120,7 +120,7 @@ class Namespace:
         self.__dict__.update(_kb_symbols=symbols, _kb_scope=scope)
 
     def __getitem__(self, spelling: str) -> Any:
-        """The source's own symbol, by any C++ spelling, such as "ns::reduce<float, 256>"."""
+        """Looks up a name in the source by any C++ spelling, such as "ns::reduce<float, 256>"."""
         if not isinstance(spelling, str):
             raise ArgumentTypeError(f"a C++ name is a string, got {spelling!r}")
         return self._kb_symbols.find(self._kb_scope + spelling.strip())
@@ -134,7 +134,7 @@ class Namespace:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_kb_") or (name.startswith("__") and name.endswith("__")):
             raise AttributeError(name)
-        # It may be an enumerator, or leave out its namespaces.
+        # The name may be an enumerator's, or omit its namespaces, so match any part of a name.
         known = (part for full in self._kb_symbols.table for part in full.split("::"))
         found = self.__dict__[name] = self[name if name in self else unescaped(name, set(known))]
         return found
@@ -154,8 +154,9 @@ class Namespace:
         return f"<kernbind namespace {self._kb_scope[:-2]}>"
 
 
-class _Listing:
-    """`help(m)` lists the source's contents, and `help(kb.Module)` the class."""
+class _ModuleDoc:
+    """A descriptor for `Module.__doc__`. On a loaded module it lists the source's contents, for
+    `help(m)`. On the class it is `text`, for `help(kb.Module)`."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -175,7 +176,7 @@ class _Listing:
 
 class Module(Namespace):
     __module__ = "kernbind"
-    __doc__ = _Listing(
+    __doc__ = _ModuleDoc(
         """What `load` returns. The source's functions, variables, structs, enums and namespaces
         are its attributes; `m["name"]` takes any C++ spelling."""
     )
@@ -185,7 +186,7 @@ class Module(Namespace):
 
     @property
     def device(self) -> str:
-        """Where host arrays run: "cpu" or "cuda:N"."""
+        """The device on which calls with host arrays run: "cpu" or "cuda:N"."""
         return self._kb_symbols.native.device
 
     def __dir__(self) -> list[str]:
@@ -196,7 +197,7 @@ class Module(Namespace):
 
 
 def unpickle_member(native: NativeModule, name: str) -> Any:
-    """Unpickles the module itself, a namespace or a variable."""
+    """Unpickles a namespace or a variable; or the module itself, if `name` is empty."""
     return Module(native)[name] if name else Module(native)
 
 

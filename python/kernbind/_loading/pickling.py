@@ -1,5 +1,4 @@
-"""Pickles carry a module's source, so that another machine needs neither the file nor a shared
-disk."""
+"""Pickles modules. A pickle holds the source, so another machine needs no access to the files."""
 
 import collections
 import os
@@ -10,9 +9,9 @@ from kernbind._base.errors import issue_warnings
 from kernbind._base.locks import lasting_lock
 from kernbind._core import Function, NativeModule
 
-_KEPT = 16
+_CACHE_SIZE = 16
 
-# A worker unpickles the same module for each of its tasks. One with no state can serve them all.
+# A worker unpickles the same module for each task, so recent modules with no state are reused.
 _recent: collections.OrderedDict[object, NativeModule] = collections.OrderedDict()
 _lock = lasting_lock()
 
@@ -28,7 +27,7 @@ def unpickle_native(data: bytes) -> NativeModule:
     with _lock:
         if not found.has_state:
             _recent[key] = found
-        if len(_recent) > _KEPT:
+        if len(_recent) > _CACHE_SIZE:
             _recent.popitem(last=False)
     return found
 

@@ -1,7 +1,8 @@
-"""Whether an expression's value is about to be changed without ever getting a name.
+"""Detects that a caller is about to modify a temporary copy of a variable, which has no effect.
 
-In `v[...][0] = 5`, Python calls `v.__getitem__` and then assigns into what that returned. Only the
-caller's bytecode shows the second step in time, and for every type that the value may have."""
+In `v[...][0] = 5`, Python calls `v.__getitem__`, which returns a copy, and then assigns into that
+copy. Reading the caller's bytecode is the only way to see this in advance for every type of value.
+"""
 
 import dis
 import enum
@@ -11,11 +12,8 @@ import types
 
 _MUTATORS = "fill sort put partition resize setfield append extend insert remove reverse clear"
 _VIEWS = "reshape ravel view squeeze transpose swapaxes"
-_STORES = {
-    "STORE_ATTR": 0,
-    "STORE_SUBSCR": 1,
-    "STORE_SLICE": 2,
-}  # To the operands above the target.
+# For each store instruction, how many operands lie above its target on the stack.
+_STORES = {"STORE_ATTR": 0, "STORE_SUBSCR": 1, "STORE_SLICE": 2}
 
 
 class Use(enum.Enum):
@@ -29,7 +27,8 @@ def _is_subscript(step: dis.Instruction) -> bool:
 
 
 def _is_changed(steps: list[dis.Instruction]) -> bool:
-    """Follows the value on top of the stack, and its parts and views, until it is used up."""
+    """Whether `steps` modify the value on top of the stack, or a part or view of that value."""
+    # `above` counts the stack entries above the value.
     above, resume_at, in_view_call = 0, 0, False
     for step, following in itertools.pairwise(steps):
         name = step.opname
@@ -39,7 +38,7 @@ def _is_changed(steps: list[dis.Instruction]) -> bool:
         copied = {"COPY": step.arg, "DUP_TOP": 1, "DUP_TOP_TWO": 2}.get(name)
         if _STORES.get(name) == above:
             return True
-        if copied and copied > above + 1:  # The value is only an index of something else.
+        if copied and copied > above + 1:  # The value is only an index into something else.
             return False
         if copied == above + 1:  # The start of an augmented assignment.
             return above > 0 or following.opname == "LOAD_ATTR"
@@ -54,7 +53,7 @@ def _is_changed(steps: list[dis.Instruction]) -> bool:
             not above and not (name.startswith(("LOAD_", "PUSH_", "BUILD_")) and effect > 0)
         ):
             return False
-        if name in ("JUMP_FORWARD", "FOR_ITER"):  # Past an `else`, or a comprehension's body.
+        if name in ("JUMP_FORWARD", "FOR_ITER"):  # Skip an `else`, or a comprehension's body.
             resume_at = step.argval
         above += effect
         if above < 0 or not (above or in_view_call or _is_subscript(step) or "POP" in name):
@@ -75,5 +74,5 @@ def _use_at(code: types.CodeType, offset: int) -> Use:
 
 
 def use_of_item(caller: types.FrameType) -> Use:
-    """What `caller` will do with the result of the `__getitem__` that it is in."""
+    """Returns what `caller` will do with the result of the `__getitem__` that it is calling."""
     return _use_at(caller.f_code, caller.f_lasti)

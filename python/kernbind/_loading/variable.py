@@ -1,4 +1,4 @@
-"""A source's global variables."""
+"""`Variable`, which reads and assigns one of a source's global variables."""
 
 import numbers
 import re
@@ -17,7 +17,7 @@ def _is_array(value: Any) -> bool:
 
 
 def _on_host(value: Any) -> Any:
-    """A variable takes a copy, so any layout and device will do. The dtype must still match."""
+    """Returns an array as a contiguous host array of the same dtype; any other value as it is."""
     if not _is_array(value):
         return value
     import numpy as np
@@ -45,7 +45,7 @@ def _is_whole(key: Any) -> bool:
 
 
 def _may_index(key: Any, axis: int) -> bool:
-    """Whether a key could choose along that axis, which is the last."""
+    """Whether `key` could index the axis numbered `axis`, which must be the last axis."""
     if isinstance(key, str) or _is_whole(key):
         return False
     parts = key if isinstance(key, tuple) else (key,)
@@ -53,7 +53,7 @@ def _may_index(key: Any, axis: int) -> bool:
 
 
 def _records(value: Any) -> Any:
-    """An array of objects in which each tuple is one element, as for NumPy's own records."""
+    """Converts nested lists to an object array in which each tuple, a struct, is one element."""
     import numpy as np
 
     if isinstance(value, list):
@@ -64,7 +64,7 @@ def _records(value: Any) -> Any:
 
 
 def _flat(value: Any, shape: tuple[int, ...]) -> Any:
-    """The value for each element of that shape, in one row; or a single one for them all."""
+    """Broadcasts `value` to `shape`, and flattens it. A scalar stays a single element."""
     import numpy as np
 
     if not _is_array(value):
@@ -82,8 +82,8 @@ def _flat(value: Any, shape: tuple[int, ...]) -> Any:
 
 
 class Variable:
-    """`v[key]` reads a copy, and `v[key] = value` assigns. The key is `...` for the whole, or any
-    NumPy index. Both wait for the device."""
+    """A global variable. `v[key]` reads a copy, and `v[key] = value` assigns; both wait for the
+    device. The key is `...` for the whole variable, a member's name, or any NumPy index."""
 
     def __init__(self, native: NativeModule, name: str, index: int, unpickle: object) -> None:
         self._native, self._name, self._index, self._unpickle = native, name, index, unpickle
@@ -109,19 +109,19 @@ class Variable:
                 return getattr(value, self._member(self._type, key)[0])
             return value[key] if isinstance(key, (int, slice)) else np.asarray(value)[key]
         dtype = dtype_of(self._native, self._type)
-        if dtype.base.metadata:  # NumPy has no such float.
+        if dtype.base.metadata:  # bfloat16 or float8, without ml_dtypes.
             array = np.array(self._native.read(self._index), np.float32)
         else:
             array = np.frombuffer(self._native.read(self._index, True), dtype.base)
-        # In NumPy a part is a view, so its reader could expect a write to reach the variable.
+        # Make a slice read-only: a NumPy user would expect a write to it to reach the variable.
         array.flags.writeable = key is ... or use is Use.WRITTEN_BACK
         return array.reshape(dtype.shape)[key]
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if is_dynamo_tracing():  # It would run the NumPy code below as PyTorch's.
+        if is_dynamo_tracing():  # Dynamo would turn the NumPy code below into PyTorch operations.
             sys.modules["torch"].compiler.disable(Variable.__setitem__)(self, key, value)
             return
-        # A first assignment may be the setting up of a module that the traced function loads.
+        # Allow a first assignment: the traced function may be setting up a module that it loads.
         if self._is_assigned and tracing_framework():
             raise ArgumentValueError(
                 f"variable '{self._name}' would be assigned only now, while the function is "
@@ -173,13 +173,14 @@ class Variable:
         self._native.write(self._index, values, item, offsets.tobytes(), len(values) == 1)
 
     def _elements(self, address: int, key: Any, value: Any) -> tuple[int, list[tuple[int, int]]]:
-        """A type's innermost elements: their type, and each axis's length and step in bytes."""
+        """Returns the innermost element type, and (length, stride in bytes) for each axis."""
         axes: list[tuple[int, int]] = []
-        # In C++, 4 is the dim3 (4, 1, 1) or the complex 4 + 0i. A lone cuComplex is named float2.
+        # As in C++, 4 means the dim3 (4, 1, 1) or the complex 4 + 0i. A variable that is a single
+        # cuComplex has the type name float2.
         is_one_vector = isinstance(value, numbers.Real) and re.search(
             r"\bdim3\b|\bcu\w*Complex\b|^(float|double)2$", describe(self._native, address).name
         )
-        kinds = (ARRAY,) if _is_complex(value) else (ARRAY, VECTOR)  # It fills a whole float2.
+        kinds = (ARRAY,) if _is_complex(value) else (ARRAY, VECTOR)  # A complex fills a float2.
         while (about := describe(self._native, address)).kind in kinds:
             if about.kind == VECTOR and is_one_vector and not _may_index(key, len(axes)):
                 break

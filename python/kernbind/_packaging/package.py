@@ -1,4 +1,4 @@
-"""Builds the folder that `import add2` finds: a bundle, the lines that open it, and a stub.
+"""Builds the package that a user's wheel ships: a bundle, its `__init__.py` and a stub.
 
 setuptools calls `write`, and CMake runs this module.
 """
@@ -39,7 +39,7 @@ def check_name(name: object) -> None:
 
 
 def check_place(name: str, folder: Path) -> None:
-    """Refuses to replace or to hide the user's own Python."""
+    """Raises if a module built in `folder` would replace or shadow the user's own Python files."""
     loader = folder / "__init__.py"
     is_generated = loader.is_file() and loader.read_bytes().startswith(_MARK.encode())
     others = [] if is_generated else sorted([*folder.glob("*.py"), *folder.glob("*.pyi")])
@@ -52,7 +52,7 @@ def check_place(name: str, folder: Path) -> None:
 
 
 def files_in(folder: Path) -> list[str]:
-    """The names of a module's files. Before it is built, those that every module has."""
+    """Returns the names of a module's files: the four that all have, and any libraries so far."""
     usual = {"__init__.py", "__init__.pyi", "py.typed", BUNDLE}
     return sorted(usual | {path.name for path in folder.glob("*.so*")})
 
@@ -62,7 +62,7 @@ def library_files(libraries: Iterable[Any]) -> list[Path]:
 
 
 def _copy_libraries(paths: list[Path], needs: list[str], folder: Path) -> None:
-    """Each takes the name that the bundle asks for, which is its soname."""
+    """Copies each library into `folder` under its soname, the name in the bundle's `needs`."""
     by_stem = {path.name.partition(".so")[0]: path for path in paths}
     for name in needs:
         path, copy = by_stem.get(name.partition(".so")[0]), folder / name
@@ -96,10 +96,10 @@ def write(
     instances: Iterable[str],
     **compiling: Any,
 ) -> list[Path]:
-    """Returns the user's files that it read. The cache makes it quick if none has changed."""
+    """Builds the module in `folder`, through the cache. Returns the user's files that it read."""
     check_name(name)
     check_place(name, folder)
-    with tempfile.TemporaryDirectory() as scratch:  # A failure leaves the last build whole.
+    with tempfile.TemporaryDirectory() as scratch:  # A failure leaves the last build intact.
         bundle = Path(scratch, BUNDLE)
         read = write_bundle(sources, bundle, archs=archs, instances=instances, **compiling)
         module, code = build(None, bundle, device="cpu", inspect=True), bundle.read_bytes()

@@ -1,4 +1,4 @@
-"""Teaches a setuptools project to build `kernbind.setuptools.Extension`s, with no `cmdclass`."""
+"""Extends a setuptools project to build `kernbind.setuptools.Extension`s, with no `cmdclass`."""
 
 import contextlib
 import os
@@ -23,16 +23,16 @@ def _compiling(extension: Any) -> dict[str, Any]:
 
 
 def _inputs(extension: Any) -> list[str]:
-    """Those inside the project, relative to it."""
+    """Returns the extension's input files that are inside the project, as relative paths."""
     paths = [*extension.sources, *extension.depends, *package.library_files(extension.libraries)]
-    with contextlib.suppress(SourceFileError):  # A later step of the build may generate it.
+    with contextlib.suppress(SourceFileError):  # A later build step may generate a source.
         paths += write_bundle(extension.sources, None, **_compiling(extension))
     relative = {Path(os.path.relpath(path)) for path in paths}
     return sorted(path.as_posix() for path in relative if os.pardir not in path.parts)
 
 
 def _build_ext(base: Any) -> type:
-    """The project's own command, such as PyTorch's or Cython's, sees only the other extensions."""
+    """Subclasses the project's build_ext, such as PyTorch's, and hides our extensions from it."""
     from setuptools.errors import CompileError
 
     class build_ext(base):  # type: ignore[misc]
@@ -46,7 +46,7 @@ def _build_ext(base: Any) -> type:
                 self.distribution.ext_modules = every
 
         def _kb_folders(self, extension: Any) -> tuple[Path, Path]:
-            """In the build, and among the project's sources."""
+            """Returns the module's folders: in the build tree, and for an in-place build."""
             *parents, last = parts = self.get_ext_fullname(extension.name).split(".")
             parent = self.get_finalized_command("build_py").get_package_dir(".".join(parents))
             return Path(self.build_lib, *parts), Path(parent, last)
@@ -72,7 +72,7 @@ def _build_ext(base: Any) -> type:
                         instances=extension.instances,
                         **_compiling(extension),
                     )
-                except Error as error:  # setuptools prints its own kinds with no traceback.
+                except Error as error:  # setuptools prints its own errors with no traceback.
                     raise CompileError(f"kernbind: {error}") from None
 
         def get_source_files(self) -> list[str]:
@@ -95,7 +95,7 @@ def _build_ext(base: Any) -> type:
 def _bdist_wheel(base: Any) -> type:
     class bdist_wheel(base):  # type: ignore[misc]
         def get_tag(self) -> tuple[str, str, str]:
-            """A bundle has machine code, but none that knows of Python."""
+            """A bundle depends on the platform, but not on Python's version or ABI."""
             python, abi, platform = super().get_tag()
             is_alone = all(map(_is_ours, self.distribution.ext_modules))
             return ("py3", "none", platform) if is_alone else (python, abi, platform)
@@ -114,13 +114,13 @@ def _require_kernbind(project: Any) -> None:
     table = load_file(path).get("project") if path.exists() else None
     wanted = f"kernbind>={VERSION}"
     if table is not None and "dependencies" not in table.get("dynamic", ()):
-        # A build may not change what that table fixes.
+        # A build may add dependencies only if pyproject.toml lists them as dynamic.
         sys.exit(f'error: kernbind: add "{wanted}" to the dependencies in pyproject.toml')
     project.install_requires = project.metadata.install_requires = [*required, wanted]
 
 
 def attach(project: Any) -> None:
-    """setup.cfg and pyproject.toml are read later, and may set commands and dependencies."""
+    """Extends the commands once setup.cfg and pyproject.toml, which may set them, are read."""
     read_configuration, find_command = project.parse_config_files, project.get_command_class
     extenders = {"build_ext": _build_ext, "bdist_wheel": _bdist_wheel}
     extended: dict[str, type] = {}

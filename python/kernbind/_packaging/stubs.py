@@ -1,5 +1,5 @@
-"""A module's type stub. Names from the source appear only if they are identifiers, and its comments
-only inside escaped strings."""
+"""Generates a module's type stub. So that a source cannot inject code, its names appear only if
+they are identifiers, and its comments only inside escaped strings."""
 
 import enum
 import keyword
@@ -16,7 +16,7 @@ from kernbind._loading.variable import Variable
 
 Description = dict[str, Any]  # A record of kb_function_describe.
 
-# The source's names may hide any of Python's, but none starts with `_kb`.
+# A source's names may shadow Python's, so the stub's own names start with `_kb`.
 _PREAMBLE = """\
 # mypy: disable-error-code="overload-cannot-match"
 from typing import TypeAlias as _kb_alias
@@ -28,7 +28,7 @@ _ANY = "_kb.Any"
 
 
 class _Parameter(NamedTuple):
-    name: str | None  # As Python spells it; None if it cannot.
+    name: str | None  # The name in Python; None if Python cannot spell it.
     hint: str
     is_optional: bool
     is_stream: bool = False
@@ -41,7 +41,7 @@ def docstring(text: str) -> str:
 
     text = text.encode(errors="replace").decode()  # A docstring may hold no lone surrogate.
     body = "".join(map(escaped, text.strip().expandtabs(4))).replace('"', '\\"')
-    body = re.sub(r"(?m)^#", r"\\x23", body)  # Tools read such lines without parsing the file.
+    body = re.sub(r"(?m)^#", r"\\x23", body)  # Tools may read such a line as a directive.
     return f'"""{body}\n"""' if "\n" in body else f'"""{body}"""'
 
 
@@ -58,9 +58,9 @@ def _class(heading: str, doc: str | None, lines: Iterable[str]) -> str:
 
 
 def _method(name: str, parameters: list[_Parameter], named: list[_Parameter], result: str) -> str:
-    """`named` are keyword-only."""
+    """Returns the `def` line of a method. The parameters in `named` are keyword-only."""
     taken = [p.name for p in parameters + named]
-    parameters, named = (  # Python may read two of the source's names as one.
+    parameters, named = (  # Two C names may normalize to the same Python name.
         [p._replace(name=None) if taken.count(p.name) > 1 else p for p in group]
         for group in (parameters, named)
     )
@@ -86,7 +86,7 @@ class Stub:
 
     def __init__(self, module: Module) -> None:
         self._module, self._native = module, module._kb_symbols.native
-        self._classes: dict[object, str] = {}  # For each function, struct and enum.
+        self._classes: dict[object, str] = {}  # The stub class of each function, struct and enum.
         self._definitions: list[str] = []
         symbols = self._native.symbols()
         types = {name: module[f"::{name}"] for name, kind, _ in symbols if kind == "type"}
@@ -97,7 +97,7 @@ class Stub:
         for made in dict.fromkeys(types.values()):
             self._definitions.append(self._type(made))
 
-        # A name may leave out its namespaces, where that is unambiguous.
+        # A name may omit its namespaces if that is unambiguous.
         short = {name.rpartition("::")[2] for name in module._kb_symbols.table}
         members = self._members(module, sorted({*module, *short} - {"device"}))
         self.names = list(members)
@@ -118,7 +118,7 @@ class Stub:
             try:
                 if spelled := _python_name(name):
                     members[spelled] = self._member(spelled, scope[name])
-            except Error:  # It is ambiguous.
+            except Error:  # The name is ambiguous.
                 continue
         return members
 
@@ -184,7 +184,7 @@ class Stub:
             return self._value_hint(about)
         if about["is_reference"]:
             hint, takes_one = "_kb.Reference", about["kind"] != "scalar" or not about["is_writable"]
-        elif not about["kind"]:  # In a template.
+        elif not about["kind"]:  # The type depends on a template parameter.
             return "_kb.Pointer | _kb.Struct | _kb.Record"
         else:
             is_bytes = about["kind"] == "void" or about["dtype"] in ("int8", "uint8")
@@ -198,7 +198,8 @@ class Stub:
         if about["is_reference"] or not about["kind"]:
             return _ANY
         if about["is_pointer"] or about["is_stream"]:
-            return ("_kb.Text" if about["is_text"] else "_kb.pointer") + f" | {_ANY}"  # Or None.
+            # The result may be None. Any allows that without making every caller test for it.
+            return ("_kb.Text" if about["is_text"] else "_kb.pointer") + f" | {_ANY}"
         if about["kind"] == "scalar":
             integer = "bool" if about["dtype"] == "bool" else "int"
             return _number_hint(about["dtype"], integer, "float", "_kb.Complex")
@@ -223,14 +224,14 @@ class Stub:
             yield _method("__call__", others, [p for p in parameters if p.is_stream], result)
 
     def _function(self, function: Function) -> str:
-        """Defines the class of its calls, and returns its type."""
+        """Adds a class with a `__call__` for each overload. Returns the function's type hint."""
         overloads = [about for about in function._describe() if not about["refusal"]]
         kinds = {about["is_kernel"] for about in overloads}
         if len(kinds) != 1:
             return _ANY if kinds else "_kb.Function"
         if function.__name__ not in self._classes:
             name = self._classes[function.__name__] = self._private(function.__name__)
-            # Python's types cannot tell which of them C++ would choose.
+            # If the overloads' results differ, use Any: hints cannot tell which C++ would choose.
             results = {self._result_hint(about["result"]) for about in overloads}
             result = results.pop() if len(results) == 1 else _ANY
             calls = {

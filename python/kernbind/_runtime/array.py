@@ -1,4 +1,4 @@
-"""kb.Array. NumPy works out each view's layout; the library checks it, and does the copies."""
+"""`kb.Array`. NumPy computes the layout of each view; the core validates it and does the copies."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from kernbind._runtime.devices import CPU, name_of
 from kernbind._runtime.streams import is_capturing
 
 _DLPACK_CPU, _DLPACK_CUDA = constants("KB_MEMORY_", "HOST CUDA")
-_ORIGIN = 1 << 62  # Where an outline pretends to lie.
+_FAKE_ADDRESS = 1 << 62  # The data address of the arrays that `Array._layout` returns.
 
 
 def _numpy_at(address: int, shape: Any, strides: Any, size: int, owner: object) -> Any:
@@ -32,7 +32,7 @@ def _numpy_at(address: int, shape: Any, strides: Any, size: int, owner: object) 
 
 
 def _dtype_of(given: Any) -> np.dtype[Any]:
-    """Of a name, anything of NumPy's, one of PyTorch's or TensorFlow's, or a source's struct."""
+    """Converts a name, a source's struct, or a dtype of NumPy, PyTorch or TensorFlow."""
     given = getattr(given, "as_numpy_dtype", given)
     if type(given).__module__ == "torch":
         given = str(given).removeprefix("torch.")
@@ -46,10 +46,10 @@ def _dtype_of(given: Any) -> np.dtype[Any]:
 
 @final
 class Array(ArrayBase):
-    """An array in a device's memory, or in pinned memory. `Array(x)` is a copy of any array.
+    """An array in a device's memory, or in pinned memory. `Array(x)` copies any array `x`.
 
-    Slices are views, and `a[...] = b` copies on the current stream. PyTorch, CuPy and JAX take it
-    with their `from_dlpack`, and no copy.
+    Slices are views, and `a[...] = b` copies on the current stream. PyTorch, CuPy and JAX can share
+    the array's memory through their `from_dlpack`.
     """
 
     __module__ = "kernbind"
@@ -103,26 +103,26 @@ class Array(ArrayBase):
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """In bytes, as NumPy's."""
+        """The strides in bytes, as in NumPy."""
         return tuple(step * self.dtype.itemsize for step in self._steps)
 
     @property
     def pitch(self) -> int:
-        """The bytes from one row to the next, a row being a run along the last axis."""
+        """The distance in bytes from one row to the next. A row runs along the last axis."""
         return self.strides[-2] if self.ndim > 1 else self.nbytes
 
-    def _outline(self) -> Any:
-        """The same layout in elements of one byte, on no memory. Nothing may read it."""
-        return _numpy_at(_ORIGIN, self.shape, self._steps, 1, None)
+    def _layout(self) -> Any:
+        """Returns a NumPy array of 1-byte items with this layout and no memory. Never read it."""
+        return _numpy_at(_FAKE_ADDRESS, self.shape, self._steps, 1, None)
 
-    def _as(self, outline: Any) -> Array:
-        offset = outline.__array_interface__["data"][0] - _ORIGIN if outline.size else 0
-        return self._view(offset, outline.shape, outline.strides)
+    def _view_like(self, layout: Any) -> Array:
+        offset = layout.__array_interface__["data"][0] - _FAKE_ADDRESS if layout.size else 0
+        return self._view(offset, layout.shape, layout.strides)
 
     def __getitem__(self, key: Any) -> Array:
         parts = [_basic_index(part) for part in (key if isinstance(key, tuple) else (key,))]
         try:  # With an ellipsis, NumPy gives a view even of one element.
-            return self._as(self._outline()[(*parts, *[...] * (... not in parts))])
+            return self._view_like(self._layout()[(*parts, *[...] * (... not in parts))])
         except (IndexError, TypeError, ValueError) as error:
             raise ArgumentIndexError(str(error)) from None
 
@@ -131,7 +131,7 @@ class Array(ArrayBase):
         source = _source(value, self.dtype)
         if source.shape == () and self.pinned and isinstance(source, np.ndarray):
             source = np.broadcast_to(source, target.shape)
-        elif source.shape == ():  # It is spread on the device, which a graph can capture.
+        elif source.shape == ():  # Broadcast on the device, so that a graph can capture it.
             item = source if isinstance(source, Array) else empty((), source.dtype, self.device)
             if item is not source:
                 (item._write_now if is_capturing() else item._write)(source)
@@ -140,7 +140,7 @@ class Array(ArrayBase):
 
     def __len__(self) -> int:
         if not self.shape:
-            raise ArgumentTypeError("an array of no axes has no length")
+            raise ArgumentTypeError("a 0-dimensional array has no length")
         return self.shape[0]
 
     def __iter__(self) -> Iterator[Array]:
@@ -155,7 +155,7 @@ class Array(ArrayBase):
     def __float__(self) -> float:
         return float(self.item())
 
-    # By value, as NumPy's arrays, and with one of those as the result.
+    # Comparisons are elementwise, and return a NumPy array.
     def __eq__(self, other: object) -> Any:
         return self.numpy() == other
 
@@ -163,17 +163,17 @@ class Array(ArrayBase):
         return self.numpy() != other
 
     def reshape(self, *shape: Any) -> Array:
-        """A view of a contiguous array, and a copy of any other."""
-        if not self._outline().flags.c_contiguous:
+        """Returns a view if the array is contiguous, and otherwise a copy."""
+        if not self._layout().flags.c_contiguous:
             return Array(self, device=self.device, pinned=self.pinned).reshape(*shape)
         try:
-            return self._as(self._outline().reshape(*shape))
+            return self._view_like(self._layout().reshape(*shape))
         except (TypeError, ValueError) as error:
             raise ArgumentValueError(str(error)) from None
 
     def numpy(self, *, out: Any = None, device: object = None) -> np.ndarray[Any, Any]:
-        """Waits for the array. Gives a copy, into `out` if that is given; or, of a pinned array,
-        its own memory. As in NumPy, `device` can only be "cpu"."""
+        """Waits for the array, and returns a NumPy copy, in `out` if given. A pinned array with no
+        `out` returns a view of its own memory instead. As in NumPy, `device` can only be "cpu"."""
         if device is not None and str(device) != "cpu":
             raise ArgumentValueError(f"a NumPy array is on the 'cpu', got device={device!r}")
         if out is not None and not isinstance(out, np.ndarray):
@@ -224,7 +224,9 @@ class Array(ArrayBase):
         if moves or copy:
             kind, ordinal = dl_device or self.__dlpack_device__()
             if copy is False or kind not in (_DLPACK_CPU, _DLPACK_CUDA):
-                raise BufferError("the array would need a copy, or a device that kernbind lacks")
+                raise BufferError(
+                    "moving the array needs a dl_device that is CPU or CUDA, and not copy=False"
+                )
             shared = Array(self, device=name_of(CPU if kind == _DLPACK_CPU else ordinal))
             flags = _core.CONSTANTS["KB_DLPACK_COPIED"]
         shared._export(stream if stream and stream > 0 else 0)
@@ -248,7 +250,7 @@ class Array(ArrayBase):
 
 
 def unpickle_array(data: Any, on_cpu: bool, pinned: bool) -> Array:
-    """An array that was on a GPU goes to the default device."""
+    """Unpickles a kb.Array. One that was on a GPU is put on the default device."""
     return Array(data, device="cpu" if on_cpu else "auto", pinned=pinned)
 
 
@@ -268,12 +270,12 @@ def _gpu_of(array: Any) -> str | None:
 
 
 def _records(value: Any, dtype: np.dtype[Any]) -> Any:
-    """With each struct as a tuple. NumPy would take a number for a struct that repeats it."""
+    """Rewrites each struct as a tuple. Refuses a bare number, which NumPy would broadcast."""
     names = dtype.base.names
     if isinstance(value, list if names else (list, tuple)):
         return [_records(item, dtype) for item in value]
     if not names:
-        if isinstance(value, int) and dtype.base.kind in "iu":  # NumPy 1 would let it wrap.
+        if isinstance(value, int) and dtype.base.kind in "iu":  # NumPy 1 ignores overflow.
             value.to_bytes(dtype.base.itemsize, "little", signed=dtype.base.kind == "i")
         return value
     members = vars(value) if isinstance(value, Struct) else value
@@ -282,7 +284,7 @@ def _records(value: Any, dtype: np.dtype[Any]) -> Any:
 
 
 def _source(value: Any, dtype: np.dtype[Any] | None) -> Any:
-    """An array that the library can copy. `dtype` is for lists, numbers and structs."""
+    """Returns `value` as an array that the core can copy. `dtype` applies to Python values."""
     if isinstance(value, Array):
         return value
     owner = convert.owner_of(value)
@@ -318,9 +320,9 @@ def asarray(
     pinned: bool = False,
     pitched: bool = False,
 ) -> Array:
-    """A kb.Array with a copy of a list or of any library's array; or the kb.Array itself, if it is
-    already what is asked for. With no `device`, an array that is on a GPU stays on that one.
-    Another `dtype` is converted on the host, as by NumPy's `astype`."""
+    """Copies a list or any framework's array to a kb.Array. A kb.Array that already matches the
+    options is returned as it is. Without `device`, an array on a GPU stays on that GPU. A change of
+    `dtype` is made on the host, by NumPy's `astype`."""
     if isinstance(array, Array) and array.pinned == pinned and not pitched:
         stays = device is None or _core.choose_device(device) == array._device
         if stays and (dtype is None or _dtype_of(dtype) == array.dtype):
@@ -328,12 +330,12 @@ def asarray(
     return Array(array, dtype, device, pinned=pinned, pitched=pitched)
 
 
-# What `_op/array_api.py` asks of an array's namespace.
+# _op/array_api.py uses this module as kb.Array's namespace, and needs these two functions.
 reshape = Array.reshape
 
 
 def broadcast_to(array: Array, shape: tuple[int, ...]) -> Array:
-    return array._as(np.broadcast_to(array._outline(), shape))
+    return array._view_like(np.broadcast_to(array._layout(), shape))
 
 
 class _Allocator:

@@ -1,4 +1,4 @@
-"""Timing."""
+"""`kb.bench`, which times a function on a device."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,12 +9,12 @@ from kernbind._runtime.streams import current_stream, is_capturing
 
 
 class Timing(NamedTuple):
-    """Milliseconds for one call, over rounds of calls."""
+    """The time of one call in milliseconds, measured over several rounds of calls."""
 
     median: float
-    spread: float  #: Between the quartiles.
+    spread: float  #: The interquartile range.
     least: float
-    calls: int  #: That were timed.
+    calls: int  #: How many calls were timed.
 
     def __str__(self) -> str:
         scale, unit = (1, "ms") if self.median >= 1 else (1000, "us")
@@ -22,17 +22,17 @@ class Timing(NamedTuple):
 
 
 def bench(function: Callable[[], Any], *, seconds: float = 0.2, device: object = None) -> Timing:
-    """Times `function()` by the device's events, after a warm-up, for about `seconds`.
+    """Times `function()` with device events, after a warm-up, for about `seconds`.
 
-    Calls follow each other with no wait, so the time is the device's or the host's, whichever is
-    longer, and what fits the device's cache stays there.
+    Calls run back to back with no wait between them, so the result is the longer of the device's
+    time and the host's. Data that fits in the device's cache stays there between calls.
     """
     if not callable(function):
         raise ArgumentTypeError(f"bench() needs a function, such as a lambda, got {function!r}")
     if not isinstance(seconds, (int, float)):
         raise ArgumentTypeError(f"bench(): seconds needs a number, got {seconds!r}")
     stream = current_stream(device)._target
-    # JAX may return before the device has been given the work.
+    # JAX may return before it has queued the work on the device, so wait for its results.
     is_deferred = not is_capturing() and hasattr(function(), "block_until_ready")
     timed = (lambda: function().block_until_ready()) if is_deferred else function
     return Timing(*_core.bench(stream, timed, seconds))

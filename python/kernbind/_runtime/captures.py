@@ -1,5 +1,5 @@
-"""Keeps a graph from missing work. A kb.Graph refuses other libraries' operations, and their
-captures refuse the work that kernbind would put on another stream."""
+"""Refuses work that a graph capture would silently miss: a framework's operations inside a
+kb.Graph, and kernbind's work on another stream inside PyTorch's or CuPy's capture."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _FRAMEWORKS = {"torch", "cupy", "jax", "tensorflow"}
 
 def _refusal(what: str) -> ArgumentValueError:
     return ArgumentValueError(
-        f"a graph cannot capture {what}; do it before or after, or use that library's graphs"
+        f"a graph cannot capture {what}; do it before or after, or use that framework's graphs"
     )
 
 
@@ -27,7 +27,7 @@ def _torch_mode(torch: Any) -> Any:
     from torch.utils._python_dispatch import TorchDispatchMode
 
     class Refusing(TorchDispatchMode):  # type: ignore[misc]
-        """Lets through only what does no work on one kind of device."""
+        """Refuses operations on devices of type `kind`, except views and empty allocations."""
 
         def __init__(self, kind: str) -> None:
             super().__init__()
@@ -39,10 +39,10 @@ def _torch_mode(torch: Any) -> Any:
             versions.require("torch")
             leaves = torch.utils._pytree.tree_leaves((args, kwargs))
             places = [x.device if isinstance(x, torch.Tensor) else x for x in leaves]
-            is_idle = function.is_view or function.name().startswith(
+            does_no_work = function.is_view or function.name().startswith(
                 ("aten::empty", "aten::new_empty", "prim::")
             )
-            if not is_idle and any(
+            if not does_no_work and any(
                 isinstance(x, torch.device) and x.type == self.kind for x in places
             ):
                 raise _refusal(f"PyTorch's {function}")
@@ -52,9 +52,9 @@ def _torch_mode(torch: Any) -> Any:
 
 
 @functools.cache
-def _own_no_execution() -> Any:
-    """Stands in for `jax.no_execution`, which an older JAX lacks. The setting is in the key of
-    jit's caches, so no call takes the fast path past `execute`."""
+def _fallback_no_execution() -> Any:
+    """Replaces `jax.no_execution`, which older JAX versions lack. The setting is part of jit's
+    cache key, so no cached call can bypass `execute`."""
     from jax._src import config
     from jax._src.interpreters import pxla
 
@@ -72,7 +72,7 @@ def _own_no_execution() -> Any:
 
 @contextlib.contextmanager
 def _refusing_jax(jax: Any) -> Iterator[None]:
-    no_execution = jax.no_execution if hasattr(jax, "no_execution") else _own_no_execution()
+    no_execution = jax.no_execution if hasattr(jax, "no_execution") else _fallback_no_execution()
     try:
         with no_execution(True):
             yield
@@ -89,8 +89,11 @@ def _refuse_tensorflow(kind: str, *args: Any, **named: Any) -> None:
 
 @contextlib.contextmanager
 def refusing_frameworks(number: int, decoy: int) -> Iterator[None]:
-    """For this thread, during a capture. The decoy stream, which only a GPU has, catches CuPy's
-    work and whatever bypasses PyTorch's dispatcher, such as a Triton kernel."""
+    """Refuses frameworks' work in this thread while a kb.Graph captures on device `number`.
+
+    `decoy` is a stream that fails the capture if it gets any work, or 0 on the CPU. As the current
+    stream, it catches CuPy's work and whatever bypasses PyTorch's dispatcher, such as Triton.
+    """
     imported = {name: sys.modules[name] for name in _FRAMEWORKS & sys.modules.keys()}
     with contextlib.ExitStack() as stack:
         if torch := imported.get("torch"):
@@ -118,8 +121,8 @@ def refusing_frameworks(number: int, decoy: int) -> Iterator[None]:
 
 
 def check_capture(number: int, stream: int) -> None:
-    """Refuses work on a GPU's `stream` if this thread is in PyTorch's or CuPy's capture of another.
-    The extension asks only when one of them is off the default stream."""
+    """Refuses work on `stream` if PyTorch or CuPy is capturing a different stream of GPU `number`.
+    The extension calls this only if either framework's current stream is not the default."""
     torch, cupy = sys.modules.get("torch"), versions.usable("cupy")
     capturing = {}
     if torch and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():

@@ -19,7 +19,7 @@ TITLES = {
     "kernbind": "kernbind",
 }
 LISTS = (list, tuple, range, int, float, complex)
-# NumPy 1.23 refuses rows of several lengths only if it is given a dtype.
+# NumPy 1.23 refuses rows of different lengths only if it is given a dtype.
 _ALLOWS_RAGGED = np.__version__.startswith("1.23.")
 
 
@@ -30,7 +30,7 @@ def _supported(framework: str) -> str:
 
 
 def owner_of(value: object) -> str | None:
-    """A key of TITLES, or None. Refuses an array of a framework that is too old."""
+    """Returns the key in TITLES of an array's framework, or None. Raises if that is too old."""
     if isinstance(value, ArrayBase):
         return "kernbind"
     torch, jax, tf, cupy, _ = map(sys.modules.get, TITLES)
@@ -44,14 +44,15 @@ def owner_of(value: object) -> str | None:
 
 
 def bare_array(title: str, name: str, array: Any) -> np.ndarray[Any, Any]:
-    """A NumPy scalar, or an array of a subclass, as a plain array."""
+    """Converts a NumPy scalar, or an array of a subclass, to a plain ndarray. Error messages call
+    the function `title` and the argument `name`."""
     if hasattr(array, "filled") and np.any(array.mask):
         raise ArgumentTypeError(
             f"{title}(): argument '{name}' has masked entries, which a kernel would take for "
             f"numbers; pass {name}.filled(0)"
         )
     plain = np.asarray(array)
-    # A view of one field of records has strides that DLPack cannot state.
+    # A view of one field of a record array may have strides that are not whole items.
     is_odd = any(step % (plain.itemsize or 1) for step in plain.strides)
     return np.asarray(plain, order="C") if is_odd else plain
 
@@ -88,7 +89,8 @@ def converted(title: str, name: str, array: np.ndarray[Any, Any], dtype: np.dtyp
 
 
 def open_dtype(lists: Sequence[np.ndarray[Any, Any]]) -> np.dtype[Any]:
-    """As in a direct call, a Python float is a double, and an int an int if it fits."""
+    """Chooses a dtype for lists when nothing else decides it. As in a direct call, floats become
+    float64, and integers become int32 if they all fit."""
     dtype = np.result_type(*(array.dtype for array in lists))
     fits = dtype.kind == "i" and all(np.all(array == array.astype(np.int32)) for array in lists)
     return np.dtype(np.int32) if fits else dtype

@@ -1,4 +1,4 @@
-"""The devices, and what concerns a whole one."""
+"""Lists the devices, and has the operations that apply to a whole device."""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ def name_of(number: int) -> str:
 
 
 class Device(NamedTuple):
-    """One of `devices()`. It serves as a `device=`."""
+    """A device, as `devices()` lists it. It can be passed as any `device=`."""
 
     id: str  #: "cuda:N" or "cpu"
     name: str
@@ -21,7 +21,7 @@ class Device(NamedTuple):
     limits: dict[str, Any]
 
     def free_memory(self) -> int:
-        """In bytes. What kernbind's pool holds is not free until `release_memory()`."""
+        """Returns the free bytes. The memory pool counts as used until `release_memory()`."""
         return _core.free_memory(_core.choose_device(self.id))
 
     def __hash__(self) -> int:
@@ -32,15 +32,15 @@ class Device(NamedTuple):
 
 
 def devices() -> list[Device]:
-    """Every GPU that can be used, and then the CPU."""
+    """Returns every usable GPU, followed by the CPU."""
     return [Device(name_of(n), *_core.describe_device(n)) for n in (*range(_core.gpu_count()), CPU)]
 
 
 def synchronize(device: object = None) -> None:
-    """Waits for all work on the device. Raises the exception of any stream's callback."""
+    """Waits for all work on the device. Raises any exception from its streams' callbacks."""
     _core.synchronize(_core.choose_device(device))
 
 
 def release_memory() -> None:
-    """Frees what the pools hold of dropped arrays, for other libraries and processes to use."""
+    """Frees the memory pools' unused memory, so that frameworks and other processes can use it."""
     _core.release_memory()

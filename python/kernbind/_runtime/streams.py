@@ -1,4 +1,4 @@
-"""Streams, events and graphs, and which of them this thread is in."""
+"""`kb.Stream`, `kb.Event` and `kb.Graph`, and each thread's stack of their `with` blocks."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from kernbind._runtime.devices import CPU, name_of
 
 
 class Handle:
-    """One of the library's objects. Work that is under way keeps it, however it is let go."""
+    """Wraps one of the core's objects. Queued work keeps the object alive, even after `close`."""
 
     _capsule: object = None
     _number: int
@@ -38,7 +38,7 @@ class Handle:
         return name_of(self._number)
 
     def close(self) -> None:
-        """Lets go now, as dropping the last reference would. Any later use is an error."""
+        """Releases the object now, like dropping the last reference. Any later use is an error."""
         self._capsule = None
 
     def __reduce__(self) -> NoReturn:
@@ -49,7 +49,8 @@ class Handle:
 
 
 class _Scope(NamedTuple):
-    """One `with`. Inside a capture, every stream stands for the graph's."""
+    """One `with` of `owner`, a stream or graph. `target` is the capsule of the stream that gets the
+    work, which in a capture is the graph's. `graph` is that graph's capsule, or None."""
 
     owner: Handle
     stream: Stream
@@ -71,7 +72,7 @@ def _push(scope: _Scope) -> None:
 
 
 def _pop(owner: Handle) -> None:
-    """Generators and coroutines can leave in another order than they entered."""
+    """Leaves `owner`'s scope, which generators and coroutines may do out of order."""
     scopes = _entered.scopes
     at = max((i for i, scope in enumerate(scopes) if scope.owner is owner), default=None)
     if at is None:
@@ -80,7 +81,7 @@ def _pop(owner: Handle) -> None:
     if isinstance(owner, Graph):
         scopes[at:] = [scope._replace(target=None, graph=None) for scope in scopes[at:]]
     _core.enter(*(scopes[-1][2:] if scopes else (None, None)))
-    del left  # Only now may its stream go.
+    del left  # The extension pointed to this scope's stream until now.
 
 
 def _capture() -> _Scope | None:
@@ -94,7 +95,8 @@ def is_capturing() -> bool:
 
 @functools.cache
 def _finish_callbacks_at_exit(number: int) -> None:
-    """Later, there would be no interpreter to run them. This also shows an unreported exception."""
+    """Makes the process wait at exit for a device's queued callbacks, while Python can still run
+    them. The wait also prints any callback's exception that was never reported."""
     process = os.getpid()
 
     @atexit.register
@@ -105,7 +107,7 @@ def _finish_callbacks_at_exit(number: int) -> None:
 
 @final
 class Event(Handle):
-    """The moment when a stream finishes the work that it had at `Stream.record()`."""
+    """The moment when a stream finishes the work that was queued before `Stream.record()`."""
 
     __module__ = "kernbind"
 
@@ -117,11 +119,11 @@ class Event(Handle):
         return _core.event_query(self._open)
 
     def synchronize(self) -> None:
-        """Waits for it. Raises what the callbacks of its stream raised."""
+        """Waits for the event. Raises any exception from its stream's callbacks."""
         _core.event_synchronize(self._open)
 
     def ms_since(self, earlier: Event) -> float:
-        """By the device's clock. It waits for both."""
+        """Waits for both events, and returns the time since `earlier` by the device's clock."""
         return _core.event_elapsed(_event("ms_since", earlier), self._open)
 
 
@@ -139,7 +141,7 @@ def _event(method: str, event: object) -> object:
 class Stream(Handle):
     """A queue of work on one device. Inside `with`, this thread's calls, ops and copies go on it.
 
-    Streams run side by side, and each is in order with the default stream.
+    Streams run concurrently with each other, but each runs in order with the default stream.
     """
 
     __module__ = "kernbind"
@@ -153,7 +155,7 @@ class Stream(Handle):
 
     @property
     def _target(self) -> object:
-        """Where its work goes."""
+        """The capsule of the stream that gets the work: this stream, or a capturing graph's."""
         own, capture = self._open, _capture()
         if capture and capture.stream._number != self._number:
             raise ArgumentValueError(
@@ -171,7 +173,7 @@ class Stream(Handle):
         _pop(self)
 
     def synchronize(self) -> None:
-        """Waits for its work. Raises what its callbacks have raised since the last time."""
+        """Waits for the stream's work. Raises any callback's exception not yet reported."""
         _core.stream_synchronize(self._target)
 
     def record(self) -> Event:
@@ -180,11 +182,11 @@ class Stream(Handle):
         return event
 
     def wait(self, event: Event) -> None:
-        """Makes its later work wait for the event. The caller does not wait."""
+        """Makes the stream's later work wait for `event`. The caller does not wait."""
         _core.stream_wait(self._target, _event("wait", event))
 
     def call(self, function: Callable[[], object]) -> None:
-        """Runs `function()`, on some thread, after its earlier work and before its later work.
+        """Queues `function()` to run, on any thread, in order with the stream's other work.
 
         The function may use pinned arrays, but not the device.
         """
@@ -192,10 +194,10 @@ class Stream(Handle):
             raise ArgumentTypeError(f"call() needs a function, got {function!r}")
         _finish_callbacks_at_exit(self._number)
         graphs = [scope.owner for scope in _entered.scopes if isinstance(scope.owner, Graph)]
-        _core.stream_call(self._target, graphs[0]._own(function) if graphs else function)
+        _core.stream_call(self._target, graphs[0]._keep_callback(function) if graphs else function)
 
     def __cuda_stream__(self) -> tuple[int, int]:
-        """For other libraries: the protocol's version, and the cudaStream_t."""
+        """Returns (protocol version, cudaStream_t), so that a framework can use the stream."""
         if self._number == CPU:
             raise ArgumentValueError("the stream is the CPU's, and has no cudaStream_t")
         return 0, _core.stream_handle(self._target)
@@ -209,7 +211,7 @@ def _default_stream(number: int) -> Stream:
 
 
 def current_stream(device: object = None) -> Stream:
-    """The stream of the `with` that this thread is in, or else the device's default stream."""
+    """Returns the stream of the innermost `with` if it is on `device`, else the default stream."""
     number, scopes = _core.choose_device(device), _entered.scopes
     is_entered = scopes and scopes[-1].stream._number == number
     return scopes[-1].stream if is_entered else _default_stream(number)
@@ -217,8 +219,11 @@ def current_stream(device: object = None) -> Stream:
 
 @final
 class Graph(Handle):
-    """Inside `with`, this thread's calls, ops and copies are recorded and not run. `launch()` then
-    runs them all at the cost of one, on the same arrays, which the graph keeps alive."""
+    """Inside `with`, records this thread's calls, ops and copies instead of running them.
+
+    `launch()` replays them all for the cost of one launch. The replay uses the same arrays, which
+    the graph keeps alive.
+    """
 
     __module__ = "kernbind"
 
@@ -229,16 +234,17 @@ class Graph(Handle):
         self._callbacks: list[Callable[[], object]] = []
         self._refusing = contextlib.ExitStack()
 
-    def _own(self, function: Callable[[], object]) -> Callable[[], object]:
-        """The library gets a weak reference, since the collector cannot see a cycle through C."""
+    def _keep_callback(self, function: Callable[[], object]) -> Callable[[], object]:
+        """Keeps a callback alive, and returns a weak proxy to give to the core. A strong reference
+        could form a cycle through C, which the garbage collector cannot see."""
         self._callbacks.append(owned := functools.partial(function))
         return weakref.proxy(owned)
 
     def __enter__(self) -> Graph:
         if is_capturing():
-            raise ArgumentValueError("a graph cannot capture the capture of another")
+            raise ArgumentValueError("a graph cannot capture inside another graph's capture")
         if not self._is_new:
-            raise ArgumentValueError("a graph captures once, before it is closed; make a new one")
+            raise ArgumentValueError("a graph captures once, and not after close(); make a new one")
         stream = _default_stream(self._number)
         self._capsule, target, decoy = _core.graph_begin(self._number)
         self._is_new, self._refusal = False, "its capture has not ended"
@@ -264,12 +270,12 @@ class Graph(Handle):
                 self._capsule = None
 
     def launch(self) -> None:
-        """Replays it on the current stream, and does not wait."""
+        """Replays the graph on the current stream, and does not wait."""
         if self._refusal:
             raise ArgumentValueError(f"the graph cannot be launched: {self._refusal}")
         callbacks = self._callbacks
         _core.graph_launch(self._open)
-        if callbacks:  # The graph may be dropped before the replay reaches them.
+        if callbacks:  # Keep them alive until the replay ends, even if the graph is dropped.
             current_stream(self.device).call(callbacks.__len__)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""kb.Texture."""
+"""`kb.Texture`, the argument for a `cudaTextureObject_t` parameter."""
 
 from collections.abc import Sequence
 from typing import Any, final
@@ -15,14 +15,14 @@ _ADDRESSES = "clamp", "border", "wrap", "mirror"
 
 @final
 class Texture(Handle):
-    """A copy of an array of one or two axes, for a `cudaTextureObject_t`. x is the last of them.
+    """A copy of a 1-D or 2-D array, to pass as a `cudaTextureObject_t`. x is the last axis.
 
     filter      "linear" or "point"; by default linear for floats, and point for integers
-    address     outside it: "clamp", "border" (zeros), "wrap" or "mirror"; or a pair, for x and y
-    normalized  coordinates span 0 to 1; by default only for wrap and mirror, which need it
-    as_float    integers are read as fractions of their range; by default only if filtered
-    channels    the last axis holds each texel's 1, 2 or 4 channels; by default only of three axes
-    fetched     tex1Dfetch reads it, and not tex1D; needed only for code that has both
+    address     out of bounds: "clamp", "border" (zeros), "wrap" or "mirror"; or a pair for x and y
+    normalized  coordinates span 0 to 1; on by default for wrap and mirror, which need it
+    as_float    integers are read as fractions of their range; on by default if filter is linear
+    channels    an extra last axis holds each texel's 1, 2 or 4 channels; on by default if 3-D
+    fetched     True if tex1Dfetch reads it, False if tex1D does; needed only if the code uses both
     """
 
     __module__ = "kernbind"

@@ -5,7 +5,7 @@
 #include "source/edits.h"
 
 /* Returns a name for a variable's symbol that is the same in every build, with any compiler. `unit`
- * tells apart variables with internal linkage. */
+ * tells apart variables with internal linkage. Saved modules store this name: never change it. */
 const char *kb_stable_name(const kb_job *job, size_t unit, bool is_internal, const char *symbol);
 
 /* Whether the symbol's unqualified name occurs anywhere in the user's files. */

@@ -1,5 +1,5 @@
-"""Tuned kernels, as ops: each takes NumPy, PyTorch, CuPy, JAX or TensorFlow arrays, or lists, and
-has a gradient. Their sources are in the package's kernels/ folder."""
+"""Tuned kernels, provided as ops. Each takes NumPy, PyTorch, CuPy, JAX or TensorFlow arrays, or
+lists, and has a gradient. Their sources are in the package's kernels/ folder."""
 
 from typing import Any
 
@@ -16,8 +16,8 @@ __all__ = ["add", "matmul", "rgb_to_gray"]
 
 _FLOATS = frozenset(("float16", "bfloat16", "float32", "float64"))
 _INTEGERS = frozenset(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))
-_SUMMED = _FLOATS | _INTEGERS
-_COLORED = _FLOATS | {"uint8"}
+_ADD_DTYPES = _FLOATS | _INTEGERS
+_IMAGE_DTYPES = _FLOATS | {"uint8"}
 _NUMBERS = int, float, complex, np.generic
 _METHODS = {"auto": "matmul", "fp32": "matmul_fp32"}
 _dtype_names: dict[object, str] = {}
@@ -30,12 +30,12 @@ def _trace(name: str, *args: Any) -> Any:
 
 
 def _dtype_is_not(array: Any, names: frozenset[str]) -> bool:
-    """What has no dtype is left for the op to judge."""
+    """Returns whether `array` has a dtype that is not in `names`. False if it has no dtype."""
     dtype = getattr(array, "dtype", None)
     if dtype is None:
         return False
     key = type(dtype), dtype
-    if key not in _dtype_names:  # NumPy takes microseconds to name one.
+    if key not in _dtype_names:  # Cached, since NumPy takes microseconds to name a dtype.
         _dtype_names[key] = convert.dtype_name(array)
     return _dtype_names[key] not in names
 
@@ -45,7 +45,7 @@ def _run(name: str, out: Any, *args: Any) -> Any:
 
 
 def _is_number(value: Any) -> bool:
-    """Also one of PyTorch's symbolic ones."""
+    """Returns whether `value` is a Python or NumPy number, or a symbolic number from PyTorch."""
     return isinstance(value, _NUMBERS) or type(value).__name__ in ("SymInt", "SymFloat")
 
 
@@ -54,7 +54,8 @@ def _is_scalar(value: Any) -> bool:
 
 
 def _add_scalar(a: Any, b: Any, out: Any) -> Any:
-    """An array of no axes stays one if it has a's dtype: then it has a gradient, and no wait."""
+    """Adds the scalar `b` to `a`. A 0-d array of a's dtype is passed as an array, so that it gets a
+    gradient and the host need not wait to read it. Any other scalar is passed as a number."""
     if _is_number(b) or not hasattr(a, "dtype"):
         return _run("add_number" if _is_number(b) else "add_item", out, a, b)
     if getattr(b, "weak_type", False) and convert.dtype_name(a) in _FLOATS:
@@ -65,9 +66,10 @@ def _add_scalar(a: Any, b: Any, out: Any) -> Any:
 
 
 def add(a: Any, b: Any, pad: bool = False, *, out: Any = None) -> Any:
-    """a + b, for two arrays of one shape and one integer or float dtype, or an array and a scalar.
+    """Returns a + b, for an array and a scalar, or two arrays of the same shape and dtype.
 
-    With `pad`, they are vectors, and the shorter is extended with zeros. Integers wrap.
+    The dtype is an integer or float type, and integers wrap on overflow. With `pad=True`, `a` and
+    `b` are vectors, and the shorter is extended with zeros.
     """
     if tracing.is_torch_tracing(a, b):
         return _trace("add", a, b, pad, out)
@@ -82,11 +84,11 @@ def add(a: Any, b: Any, pad: bool = False, *, out: Any = None) -> Any:
         and isinstance(a, convert.LISTS)
         and isinstance(b, convert.LISTS + _NUMBERS)
     ):
-        # An op would take the narrowest integers that hold the inputs, which their sum may not fit.
+        # Use NumPy's dtype. The op would choose int32 if the inputs fit, and the sum could wrap.
         lists = [convert.numbers("add", name, x) for name, x in (("a", a), ("b", b))]
         dtype = np.result_type(*[x.dtype for x in lists if x.size] or lists)
         a, b = (x.astype(dtype) for x in lists)
-    if _dtype_is_not(a, _SUMMED) or (not hasattr(a, "dtype") and _dtype_is_not(b, _SUMMED)):
+    if _dtype_is_not(a, _ADD_DTYPES) or (not hasattr(a, "dtype") and _dtype_is_not(b, _ADD_DTYPES)):
         got = convert.dtype_name(a if hasattr(a, "dtype") else b)
         raise ArgumentTypeError(f"add(): needs integers, or floats of 16 bits or more, got {got}")
     if _is_scalar(b):
@@ -101,10 +103,10 @@ def _op_for_method(method: object) -> str:
 
 
 def matmul(a: Any, b: Any, method: str = "auto", *, out: Any = None) -> Any:
-    """a @ b in float32, with NumPy's rules for vectors and batches.
+    """Returns a @ b in float32, with NumPy's rules for vectors and batches.
 
-    On Hopper GPUs, "auto" multiplies split operands on the tensor cores, as accurately as float32
-    does; "fp32" uses plain arithmetic. With no GPU, this is the array library's own product.
+    On Hopper GPUs, "auto" may multiply float16 parts of the operands on the tensor cores, with
+    float32 accuracy. "fp32" uses plain arithmetic. With no GPU, this calls the framework's `@`.
     """
     if tracing.is_torch_tracing(a, b):
         return _trace("matmul", a, b, method, out)
@@ -115,19 +117,19 @@ def matmul(a: Any, b: Any, method: str = "auto", *, out: Any = None) -> Any:
 
 
 def rgb_to_gray(image: Any, *, out: Any = None) -> Any:
-    """0.299 R + 0.587 G + 0.114 B, for uint8 or float pixels whose last axis is RGB or RGBA.
+    """Returns 0.299 R + 0.587 G + 0.114 B, for a uint8 or float image in RGB or RGBA.
 
-    The result has the image's dtype, and its other axes. Alpha is ignored.
+    The channels are the last axis, which the result lacks. The dtype is kept, and alpha is ignored.
     """
     if tracing.is_torch_tracing(image):
         return _trace("rgb_to_gray", image, out)
     if not hasattr(image, "dtype"):
-        image = _from_pictures(image)
+        image = _from_pillow(image)
     if isinstance(image, convert.LISTS) and not hasattr(image, "dtype"):
         image = convert.numbers("rgb_to_gray", "image", image)
         if image.dtype.kind == "i" and np.all(image == image.astype(np.uint8)):
             image = image.astype(np.uint8)
-    if _dtype_is_not(image, _COLORED):
+    if _dtype_is_not(image, _IMAGE_DTYPES):
         raise ArgumentTypeError(
             f"rgb_to_gray(): argument 'image' needs uint8 or floats, got "
             f'{convert.dtype_name(image)}; convert it with image.astype("float32")'
@@ -135,10 +137,10 @@ def rgb_to_gray(image: Any, *, out: Any = None) -> Any:
     return _run("rgb_to_gray", out, image)
 
 
-def _from_pictures(image: Any) -> Any:
-    """One of Pillow's has a mode, and others than these have three or four channels too."""
+def _from_pillow(image: Any) -> Any:
+    """Converts Pillow images to arrays. Refuses modes such as HSV, which would pass for RGB."""
     if isinstance(image, (list, tuple)) and any(hasattr(item, "mode") for item in image):
-        return [_from_pictures(item) for item in image]
+        return [_from_pillow(item) for item in image]
     if not hasattr(image, "__array_interface__"):
         return image
     mode = getattr(image, "mode", "RGB")

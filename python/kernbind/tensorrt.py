@@ -1,9 +1,7 @@
-"""Ops as layers of TensorRT 10 and later, in a network or by way of ONNX.
+"""Adds ops to networks of TensorRT 10 and later, directly or through ONNX.
 
-A layer carries its module's compiled code, and so does an engine or an ONNX file that has one. A
-process that has loaded the plugin runs that code: give it only files that you trust."""
-
-from __future__ import annotations
+An engine or an ONNX file with such a layer contains the module's compiled code. A process that has
+loaded kernbind's plugin will run that code, so load only files that you trust."""
 
 import functools
 import os
@@ -25,19 +23,19 @@ __all__ = ["add_layer", "for_onnx", "onnx_node", "plugin_library"]
 
 _NAME, _VERSION, _NAMESPACE = "Kernbind", "1", ""
 _DOMAIN = "kernbind"
-_IDENTITY = {"plugin_version": _VERSION, "plugin_namespace": _NAMESPACE}
+_PLUGIN_ATTRIBUTES = {"plugin_version": _VERSION, "plugin_namespace": _NAMESPACE}
 _lock = lasting_lock()
 _ops_by_network: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
 
 def plugin_library() -> str:
-    """The path of the plugin, for `trtexec --dynamicPlugins` or a registry's `load_library`. It is
-    one file, which needs neither Python nor a compiler."""
+    """Returns the path of kernbind's plugin, for `trtexec --dynamicPlugins` or a plugin registry's
+    `load_library`. The plugin is a single file, and needs neither Python nor a compiler."""
     path = os.path.join(os.path.dirname(_core.__file__), "lib", "libkernbind_tensorrt.so")
     if not os.path.exists(path):
         raise UnsupportedError(
             "kernbind was built with no C++ compiler, so it lacks its TensorRT plugin; install "
-            "g++, then kernbind again"
+            "g++, then reinstall kernbind"
         )
     return path
 
@@ -65,7 +63,7 @@ def _plugin(trt: Any, layer: tensorrt_layer.Layer) -> Any:
     return plugin
 
 
-def _make(
+def _make_layer(
     describe: Callable[[Any], Any], op: Any, args: Any, named: dict[str, Any], archs: Archs | None
 ) -> tensorrt_layer.Layer:
     args = args if isinstance(args, (list, tuple)) else [args]
@@ -76,7 +74,7 @@ def _make(
 def _from_tensorrt(trt: Any, value: Any) -> Any:
     if not isinstance(value, trt.ITensor):
         return value
-    if value.shape.__len__() < 0:  # len() would raise.
+    if value.shape.__len__() < 0:  # The rank is unknown, for which len() would raise.
         raise ArgumentValueError(f"tensor '{value.name}' has no shape; TensorRT's log says why")
     dtype = value.dtype.name
     return tensorrt_layer.described(
@@ -87,10 +85,10 @@ def _from_tensorrt(trt: Any, value: Any) -> Any:
 def add_layer(
     network: Any, op: Any, inputs: Sequence[Any], *, archs: Archs | None = None, **scalars: Any
 ) -> Any:
-    """Adds a call of the op, or of a function of `kb.ops`, to the network, and returns the layer.
+    """Adds a layer to `network` that calls an op or a function of `kb.ops`. Returns the layer.
 
-    `inputs` are the op's arguments: the network's tensors, then any scalars, which may also be
-    named. `archs` names the GPUs to compile for, as in ["80", "90"]; by default, the module's own.
+    `inputs` are the network's tensors, then any scalars. Scalars may also be passed by keyword.
+    `archs` lists the GPUs to compile for, as in ["80", "90"]; the default is the module's GPU.
     """
     trt = sys.modules.get(type(network).__module__)
     if type(network) is not getattr(trt, "INetworkDefinition", None):
@@ -102,9 +100,9 @@ def add_layer(
             "this TensorRT's networks have no add_plugin_v3; install TensorRT 10 or later, or in "
             "TensorRT for RTX parse a model with an onnx_node()"
         )
-    layer = _make(functools.partial(_from_tensorrt, trt), op, inputs, scalars, archs)
+    layer = _make_layer(functools.partial(_from_tensorrt, trt), op, inputs, scalars, archs)
     ops = _ops_by_network.setdefault(network, [])
-    tensorrt_layer.check_apart(layer.op, ops)
+    tensorrt_layer.refuse_shared_state(layer.op, ops)
     added = network.add_plugin_v3(layer.inputs, [], _plugin(trt, layer))
     if added is None:
         raise ArgumentValueError(f"{layer.name}(): TensorRT refused the layer; its log says why")
@@ -136,13 +134,14 @@ def onnx_node(
     archs: Archs | None = None,
     **scalars: Any,
 ) -> Any:
-    """The same call as an `onnx.NodeProto`, whose model must import version 1 of "kernbind".
+    """Like `add_layer`, but returns an `onnx.NodeProto`.
 
-    Each tensor is a `ValueInfoProto`, or an initializer's `TensorProto`. `outputs` are names.
+    Each input tensor is a `ValueInfoProto`, or an initializer's `TensorProto`. `outputs` are the
+    names for the results. The model must import version 1 of the domain "kernbind".
     """
     import onnx
 
-    layer = _make(_from_onnx, op, inputs, scalars, archs)
+    layer = _make_layer(_from_onnx, op, inputs, scalars, archs)
     outputs = [outputs] if isinstance(outputs, str) else outputs
     if len(outputs) != len(layer.outputs):
         raise ArgumentTypeError(
@@ -151,7 +150,7 @@ def onnx_node(
         )
     node = onnx.helper.make_node(_NAME, layer.inputs, outputs, f"{layer.name}_{outputs[0]}")
     node.domain = _DOMAIN
-    attributes = layer.fields | _IDENTITY
+    attributes = layer.fields | _PLUGIN_ATTRIBUTES
     node.attribute.extend(onnx.helper.make_attribute(*pair) for pair in attributes.items())
     return node
 
@@ -164,12 +163,12 @@ def _as_node(operator: Any, archs: Archs | None, *args: Any) -> Any:
         return tensorrt_layer.described(x, x.shape, dtype_name(x)) if is_tensor else x
 
     inputs, scalars = operator.split(args)
-    layer = _make(describe, operator.op, [*inputs, *scalars], {}, archs)
+    layer = _make_layer(describe, operator.op, [*inputs, *scalars], {}, archs)
     results = operator.op._unwrap(operator.fake(*args))
     nodes = torch.onnx.ops.symbolic_multi_out(
         f"{_DOMAIN}::{_NAME}",
         layer.inputs,
-        layer.fields | _IDENTITY,
+        layer.fields | _PLUGIN_ATTRIBUTES,
         dtypes=[x.dtype for x in results],
         shapes=[x.shape for x in results],
         version=1,
@@ -178,7 +177,7 @@ def _as_node(operator: Any, archs: Archs | None, *args: Any) -> Any:
 
 
 def for_onnx(program: Any, *, archs: Archs | None = None) -> Any:
-    """A `torch.export` program, with each op in it as a node that `torch.onnx.export` can write."""
+    """Returns a `torch.export` program with its ops replaced by nodes for `torch.onnx.export`."""
     import torch.onnx
 
     if not hasattr(torch.onnx, "ops"):
@@ -195,12 +194,12 @@ def for_onnx(program: Any, *, archs: Archs | None = None) -> Any:
     }
     ops = [operator.op for operator in nodes.values()]
     for index, op in enumerate(ops):
-        tensorrt_layer.check_apart(op, ops[:index])
+        tensorrt_layer.refuse_shared_state(op, ops[:index])
 
     def converter(operator: Any) -> Callable[..., Any]:
         return lambda *args: _as_node(operator, archs, *args)
 
-    # PyTorch would not decompose an operator that it keeps in order, so the nodes are redirected.
+    # PyTorch does not decompose an ordered operator, so temporarily retarget its nodes.
     ordered = {node: operator for node, operator in nodes.items() if operator.is_ordered}
     try:
         for node, operator in ordered.items():

@@ -1,4 +1,4 @@
-"""The ops behind `kb.ops`: contracts on the sources in kernels/. Each is made at its first use."""
+"""Defines the ops behind `kb.ops`, as contracts on the sources in kernels/. Each is made lazily."""
 
 import functools
 import os
@@ -17,11 +17,12 @@ _PREFIX = "builtin_"
 _FOLDER = os.path.join(os.path.dirname(_core.__file__), "kernels")
 _HOPPER = 9, 0
 _RGB_OR_RGBA = "channels == 3 or channels == 4"
-_IN_PACKS = {"threads": "cdiv(n * sizeof(T), 16)", "block": 256}
+_THREAD_PER_16_BYTES = {"threads": "cdiv(n * sizeof(T), 16)", "block": 256}
 
-# The launcher keeps within whatever it is given, so these only decide which ways are open to it.
-_ROOM_FOR_SLICES = f"min(4 * batch * m * n * (k // 32), {32 << 20})"
-_ROOM_FOR_PLANES = (
+# The size of matmul's workspace: for partial sums over slices of K, and for the float16 planes of
+# split operands. The launcher picks a method that fits, so too small a size only costs speed.
+_BYTES_FOR_SLICES = f"min(4 * batch * m * n * (k // 32), {32 << 20})"
+_BYTES_FOR_PLANES = (
     "min(1, k // 256, m // 48, n // 48) * (1024 + min(1, k // 1025) * 144 * 65536"
     " + batch * (16 * cdiv(m, 128) * cdiv(n, 128)"
     " + (cdiv(m, 128) + cdiv(n, 128)) * (32768 * cdiv(k, 64) + 1024)))"
@@ -42,14 +43,14 @@ def _module(name: str, device: str = "auto") -> Any:
 
 def _add(contract: str, backward: Callable[..., Any], **bind: object) -> Op:
     bind = {"a_step": "stride(a, 0)", "b_step": "stride(b, 0)"} | bind
-    op: Op = _module("add").add.op(contract, bind=bind, **_IN_PACKS)
+    op: Op = _module("add").add.op(contract, bind=bind, **_THREAD_PER_16_BYTES)
     op.vjp(backward)
     return op
 
 
 def _add_number() -> Op:
     function = _module("add").add
-    op: Op = function.op("a[*n] -> c[*n]", bind={"a_step": "stride(a, 0)"}, **_IN_PACKS)
+    op: Op = function.op("a[*n] -> c[*n]", bind={"a_step": "stride(a, 0)"}, **_THREAD_PER_16_BYTES)
     op.vjp(lambda grad, output, a, b: grad)
     return op
 
@@ -59,7 +60,7 @@ def _rgb_to_gray() -> Op:
         "image[*n, channels] -> gray[*n]",
         bind={"pixel_step": "stride(image, 0)", "channel_step": "stride(image, 1)"},
         requires=_RGB_OR_RGBA,
-        **_IN_PACKS,
+        **_THREAD_PER_16_BYTES,
     )
     op.vjp(lambda grad, output, image: OPS["spread_gray"](grad, array_api.length(image, -1)))
     return op
@@ -74,12 +75,12 @@ def _spread_gray() -> Op:
 
 
 def _matmul(may_split: bool) -> Op:
-    try:  # Arrays on a GPU run there, whatever the default is.
+    try:  # Load for a GPU even if the default device is the CPU, since the arrays may be on a GPU.
         m = _module("matmul", "auto" if has_default_gpu() else "cuda")
-    except DeviceError:  # A program that was exported beside a GPU names the op.
+    except DeviceError:  # There is no GPU, but a program exported on a GPU may still need the op.
         m = _module("matmul", "auto")
     may_split = may_split and any(device.capability == _HOPPER for device in devices())
-    room = f"{_ROOM_FOR_SLICES} + {_ROOM_FOR_PLANES}" if may_split else _ROOM_FOR_SLICES
+    work_bytes = f"{_BYTES_FOR_SLICES} + {_BYTES_FOR_PLANES}" if may_split else _BYTES_FOR_SLICES
     steps = {
         f"{array}_{axis}_step": f"stride({array}, {i})"
         for array in "ab"
@@ -88,7 +89,7 @@ def _matmul(may_split: bool) -> Op:
     op: Op = m.matmul.op(
         "a[*batch, m, k], b[*batch, k, n] -> c[*batch, m, n]",
         scratch="work[work_bytes]",
-        bind={**steps, "work_bytes": room, "may_split": may_split},
+        bind={**steps, "work_bytes": work_bytes, "may_split": may_split},
     )
     op.vjp(
         lambda grad, output, a, b: (
@@ -99,7 +100,7 @@ def _matmul(may_split: bool) -> Op:
     return op
 
 
-# Exported PyTorch programs store these names: a name keeps its arguments and its meaning for good.
+# Exported PyTorch programs store these names, so never change an op's arguments or meaning.
 _MAKERS: dict[str, Callable[[], Op]] = {
     "add": lambda: _add(
         "a[*n], b[*n] -> c[*n]", lambda grad, output, a, b: (grad, grad), a_length="n", b_length="n"
@@ -129,7 +130,7 @@ class _Ops(dict[str, Op]):
         with _lock:
             if name not in self:
                 op = _MAKERS[name]()
-                op._name = _PREFIX + name  # Not the source's hash, which tuning would change.
+                op._name = _PREFIX + name  # A fixed name, so that the source can change.
                 self[name] = op
             return self[name]
 
@@ -138,6 +139,6 @@ OPS = _Ops()
 
 
 def make_if_named(operator: str) -> Op | None:
-    """The op that PyTorch's operator of this name stands for, if it is one of these."""
+    """Returns the built-in op whose PyTorch operator has this name, or None if there is none."""
     name = operator.removeprefix(_PREFIX)
     return OPS[name] if name != operator and name in _MAKERS else None

@@ -1,4 +1,4 @@
-"""NumPy's rules for a matrix product, around an op that takes only two batches of one shape."""
+"""Applies NumPy's matmul rules for vectors and broadcasting. The op itself needs equal batches."""
 
 import itertools
 import math
@@ -14,7 +14,7 @@ from kernbind._runtime import convert
 
 
 def is_plain(a: Any, b: Any) -> bool:
-    """Whether the op takes these as they are."""
+    """Returns whether the op takes `a` and `b` without reshaping or broadcasting."""
     rank = getattr(a, "ndim", None)
     if rank is None or rank < 2 or rank != getattr(b, "ndim", None):
         return False
@@ -36,7 +36,7 @@ def _operand(name: str, value: Any, other: Any) -> Any:
         value = convert.bare_array("matmul", name, value)
     if not getattr(value.dtype, "isnative", True):
         raise ArgumentTypeError(
-            f"matmul(): argument '{name}' has the other byte order; convert it with "
+            f"matmul(): argument '{name}' has the wrong byte order; convert it with "
             f'{name}.astype("float32")'
         )
     if arguments.is_autocast(value):
@@ -56,11 +56,11 @@ def _operand(name: str, value: Any, other: Any) -> Any:
 
 
 def _differ(left: Any, right: Any) -> bool:
-    """Lengths that are not known yet are left to the run."""
+    """Returns whether two lengths are known to differ. Unknown ones are validated at run time."""
     return isinstance(left, int) and isinstance(right, int) and left != right
 
 
-def _joint_length(left: Any, right: Any) -> Any:
+def _broadcast_length(left: Any, right: Any) -> Any:
     if isinstance(left, int) or isinstance(right, int):
         known, other = (left, right) if isinstance(left, int) else (right, left)
         return other if known == 1 else known
@@ -69,17 +69,17 @@ def _joint_length(left: Any, right: Any) -> Any:
     return left
 
 
-def _batch(left: Sequence[Any], right: Sequence[Any]) -> list[Any] | None:
+def _broadcast_shape(left: Sequence[Any], right: Sequence[Any]) -> list[Any] | None:
     pairs = list(itertools.zip_longest(left[::-1], right[::-1], fillvalue=1))[::-1]
     if any(_differ(x, y) and 1 not in (x, y) for x, y in pairs):
         return None
-    return [_joint_length(x, y) for x, y in pairs]
+    return [_broadcast_length(x, y) for x, y in pairs]
 
 
 def _stacks_rows(a: Any, columns: Any) -> bool:
-    """Whether a batch times one matrix is best taken as one product of all its rows. If those are
-    not evenly spaced that needs a copy, which pays only where each has fewer rows than the
-    matrix has columns."""
+    """Returns whether to multiply the batch `a` by one matrix as a single product of all a's rows.
+    Unevenly spaced rows must be copied for that, which pays only if each item of the batch has
+    fewer rows than the matrix has `columns`."""
     *lengths, _ = a.shape
     if not all(isinstance(n, int) for n in (*lengths, columns)) or len(lengths) < 2:
         return True
@@ -92,7 +92,7 @@ def _product(multiply: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     left, right = array_api.shape(a), array_api.shape(b)
     rows, columns = left[-2:-1], right[-1:] if len(right) > 1 else ()
     inner = right[-2] if columns else right[0]
-    batch = _batch(left[:-2], right[:-2])
+    batch = _broadcast_shape(left[:-2], right[:-2])
     if batch is None or _differ(left[-1], inner):
         raise ArgumentValueError(
             f"matmul(): argument 'b' has shape {tuple(b.shape)}, and 'a' has {tuple(a.shape)}; "
@@ -112,8 +112,8 @@ def _product(multiply: Callable[[Any, Any], Any], a: Any, b: Any) -> Any:
     return array_api.reshaped(multiply(a, b), (*batch, *rows, *columns))
 
 
-def _unfit(out: Any, result: Any) -> str | None:
-    if problem := arguments.difference(out, result):
+def _problem_with_out(out: Any, result: Any) -> str | None:
+    if problem := arguments.mismatch(out, result):
         return problem
     if not getattr(getattr(out, "flags", None), "writeable", True):
         return "that is read-only"
@@ -123,9 +123,8 @@ def _unfit(out: Any, result: Any) -> str | None:
 
 
 def _fill(out: Any, result: Any) -> Any:
-    problem = _unfit(out, result)
-    if problem:
-        raise ArgumentValueError(f"matmul(): the product does not suit an out= {problem}")
+    if problem := _problem_with_out(out, result):
+        raise ArgumentValueError(f"matmul(): cannot write the product to an out= {problem}")
     if getattr(result, "requires_grad", False):
         raise ArgumentValueError(arguments.NO_GRADIENT_WITH_OUT.format("matmul"))
     out[...] = result

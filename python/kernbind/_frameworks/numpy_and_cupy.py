@@ -1,4 +1,4 @@
-"""Ops on NumPy, CuPy and kernbind arrays, and on any other array. Nothing here is traced."""
+"""Runs ops on NumPy, CuPy and kernbind arrays, and on any other array that is never traced."""
 
 import functools
 import sys
@@ -22,7 +22,7 @@ def _dtype(name: str, record: Any) -> Any:
 
 
 class _Allocator:
-    """See `_interop.ALLOCATORS`."""
+    """Allocates an op's outputs as NumPy arrays: see `ALLOCATORS` in _base/readers.py."""
 
     def allocate(self, shape: tuple[int, ...], name: str, ordinal: int, record: Any) -> Any:
         if ordinal < 0:
@@ -47,14 +47,14 @@ _CUPY = _CupyAllocator()
 
 
 def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> Sequence[Any]:
-    beside = next((x for x in (*inputs, *outs) if owner_of(x)), None)
-    kind = _NUMPY if beside is None else ALLOCATORS.get(type(beside), _CUPY)
-    if kind is _CUPY:
+    sample = next((x for x in (*inputs, *outs) if owner_of(x)), None)
+    allocator = _NUMPY if sample is None else ALLOCATORS.get(type(sample), _CUPY)
+    if allocator is _CUPY:
         ALLOCATORS[sys.modules["cupy"].ndarray] = _CUPY
     for i, value in enumerate(inputs):
         if not isinstance(value, (np.ndarray, np.generic)):
             continue
         array = bare_array(op.__name__, op._inputs[i].name, value)
-        inputs[i] = array if beside is None else like(array, beside)
+        inputs[i] = array if sample is None else like(array, sample)
     named = {"out": tuple(outs)} if outs else {}
-    return op._unwrap(op._run(kind, *inputs, *scalars, **named))
+    return op._unwrap(op._run(allocator, *inputs, *scalars, **named))

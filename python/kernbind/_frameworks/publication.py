@@ -1,4 +1,4 @@
-"""The names by which JAX's and TensorFlow's graphs find ops, and how long an op is kept for one."""
+"""Publishes ops under names that JAX and TensorFlow graphs can call, until no graph needs them."""
 
 from __future__ import annotations
 
@@ -12,31 +12,31 @@ from kernbind._base.errors import ArgumentValueError
 from kernbind._core import OpBase
 from kernbind._op.op import Op
 
-PROCESS = os.urandom(16).hex()
-#: Each says that its framework has no call queued. Such a call can outlive the graph that made it.
+PROCESS = os.urandom(16).hex()  # Identifies this process in saved graphs and executables.
+#: Each returns True if its framework has no call queued. A queued call can outlive its graph.
 IDLE_TESTS: list[Callable[[], bool]] = []
 
-_dropped: list[tuple[OpBase, str]] = []
+_dropped: list[tuple[OpBase, str]] = []  # Unused ops and their names, waiting to be withdrawn.
 _stored: set[Publication] = set()
 
 
 class Publication:
-    """Keeps an op, and its module, under a name. The op holds it, and so does each graph."""
+    """Keeps an op and its module published under a name. The op and its graphs refer to this."""
 
     def __init__(self, op: Op, is_stateful: bool) -> None:
         self.is_stateful = is_stateful
         self.has_state = is_stateful or op._native.has_state
-        self.op = OpBase()  # Without the vjp and what was traced, which refer to graphs.
+        self.op = OpBase()  # Leaves out the vjp and the cached traces, which refer to graphs.
         self.op._share(op)
         self.name = self.op._publish(False)
         weakref.finalize(self, _dropped.append, (self.op, self.name)).atexit = False
 
     def store(self) -> None:
-        """A file that has the name may be opened at any later time."""
+        """Keeps the op published until the process ends, since a saved file now has its name."""
         _stored.add(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """JAX pickles this with a compiled executable."""
+        """Called when JAX pickles a compiled executable that calls the op."""
         self.store()
         return _check_reopened, (self.name, PROCESS if self.has_state else None)
 
@@ -47,8 +47,8 @@ class Publication:
 def _check_reopened(name: str, process: str | None) -> None:
     if process not in (None, PROCESS):
         raise ArgumentValueError(
-            f"this executable calls the op {name} of a module with variables in another process; "
-            "compile it again, or store it with jax.export"
+            f"this executable was compiled in another process, and its op {name} uses that "
+            "process's variables; compile it again, or store it with jax.export"
         )
 
 
@@ -56,7 +56,7 @@ _check_reopened.__module__ = "kernbind._publication"  # See _stored_names.py.
 
 
 def publication_of(op: Op) -> Publication:
-    """Ask after inferring the call: a template's instance may bring state."""
+    """Returns the op's Publication. Call `infer` first, as a template instance may add state."""
     _withdraw_dropped()
     is_stateful = op._is_stateful()
     if is_stateful not in op._publications:
@@ -70,7 +70,7 @@ def _withdraw_dropped() -> None:
     while _dropped:
         try:
             dropped.append(_dropped.pop())
-        except IndexError:  # Another thread took the last.
+        except IndexError:  # Another thread emptied the list.
             break
     if dropped and not all(is_idle() for is_idle in IDLE_TESTS):
         _dropped.extend(dropped)
@@ -79,8 +79,8 @@ def _withdraw_dropped() -> None:
         op._withdraw(name)
 
 
-def _after_collection(phase: str, about: dict[str, int]) -> None:
-    if phase == "stop" and about["generation"] == 2:
+def _after_collection(phase: str, info: dict[str, int]) -> None:
+    if phase == "stop" and info["generation"] == 2:
         _withdraw_dropped()
 
 

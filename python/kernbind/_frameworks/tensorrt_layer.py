@@ -1,5 +1,4 @@
-"""One call of an op, as the texts that make a TensorRT layer. src/adapters/tensorrt/layer.h
-describes them."""
+"""Encodes an op's call as a TensorRT layer's fields, which src/adapters/tensorrt/layer.h lists."""
 
 import base64
 import struct
@@ -17,7 +16,7 @@ from kernbind._op.arguments import leaves_of
 from kernbind._op.inference import Traced, infer
 from kernbind._op.op import Op
 
-# TensorRT's name for each dtype that it lets a plugin have, and ours. It refuses uint8.
+# The dtypes that TensorRT allows in a plugin, by TensorRT's names. uint8 is not among them.
 DTYPES = {
     "FLOAT": "float32",
     "HALF": "float16",
@@ -28,19 +27,19 @@ DTYPES = {
     "INT64": "int64",
     "BOOL": "bool",
 }
-_RANK = 8
+_MAX_RANK = 8
 
 
 class Input(Traced):
-    """One of a graph's tensors."""
+    """A layer's input. `source` is the tensor in TensorRT, ONNX or PyTorch that it describes."""
 
     source: Any = None
 
 
 class Layer(NamedTuple):
     name: str
-    inputs: list[Any]  # The graph's own tensors.
-    outputs: list[str]  # Their names in the contract.
+    inputs: list[Any]  # The `source` of each Input.
+    outputs: list[str]  # The outputs' names in the contract.
     fields: dict[str, str]
     op: Op
 
@@ -70,7 +69,7 @@ def _rgb_to_gray(image: Any) -> tuple[str, list[Any]]:
 _BUILT_IN: dict[Any, Any] = {ops.add: _add, ops.matmul: _matmul, ops.rgb_to_gray: _rgb_to_gray}
 
 
-def _word(op: Op, path: str, value: Any) -> str:
+def _scalar_text(op: Op, path: str, value: Any) -> str:
     if isinstance(value, (np.ndarray, np.generic)) and not value.ndim:
         value = value.item()
     if encoded := encode_scalar(value):
@@ -81,15 +80,15 @@ def _word(op: Op, path: str, value: Any) -> str:
     )
 
 
-def _check_array(op: Op, name: str, dtype: str, shape: Sequence[Any] | None) -> None:
+def _validate_array(op: Op, name: str, dtype: str, shape: Sequence[Any] | None) -> None:
     if dtype not in DTYPES.values():
         raise ArgumentTypeError(
             f"{op.__name__}(): '{name}' is {dtype}, and TensorRT lets a layer have only "
             f"{', '.join(DTYPES.values())}"
         )
-    if len(shape or ()) > _RANK:
+    if (rank := len(shape or ())) > _MAX_RANK:
         raise ArgumentValueError(
-            f"{op.__name__}(): '{name}' has {len(shape or ())} axes, and TensorRT allows {_RANK}"
+            f"{op.__name__}(): '{name}' has {rank} axes, and TensorRT allows {_MAX_RANK}"
         )
 
 
@@ -106,8 +105,8 @@ def _compiled(op: Op, archs: Archs | None) -> bytes:
         )
     if not archs and origin == "source" and op._native.device == "cpu":
         raise ArgumentValueError(
-            f"{op.__name__}(): its module is on the CPU, and an engine needs code for a GPU; say "
-            'which, as with archs=["90"]'
+            f"{op.__name__}(): its module is on the CPU, and an engine needs code for a GPU; name "
+            'the GPU, as in archs=["90"]'
         )
     try:
         return op._native.save_compiled(encode_archs(archs), ())
@@ -116,7 +115,8 @@ def _compiled(op: Op, archs: Archs | None) -> bytes:
 
 
 def make(op: Any, args: Sequence[Any], named: Mapping[str, Any], archs: Archs | None) -> Layer:
-    """Raises what the call would, as far as the lengths are known. Each array is an `Input`."""
+    """Returns the layer for a call whose arrays are `Input`s. Raises any error that running the op
+    would, as far as the known lengths show."""
     if callable(op) and op in _BUILT_IN:
         name, args = _BUILT_IN[op](*args, **named)
         op, named = OPS[name], {}
@@ -132,13 +132,13 @@ def make(op: Any, args: Sequence[Any], named: Mapping[str, Any], archs: Archs | 
                 f"{op.__name__}(): argument '{item.name}' needs one of the network's tensors, got "
                 f"{type(value).__name__}; add weights to the network as a constant first"
             )
-        _check_array(op, item.name, value.dtype, value.shape)
-    scalars = [_word(op, path, value) for path, value in leaves.items()]
-    # This also builds a template's instance, which the saved module then has.
+        _validate_array(op, item.name, value.dtype, value.shape)
+    scalars = [_scalar_text(op, path, value) for path, value in leaves.items()]
+    # Inferring also builds the template instance, so that the saved module includes it.
     traced = [Traced(x.shape, x.dtype) for x in inputs]
     outputs = infer(op, traced, leaves, None).outputs[: len(op._outputs)]
     for item, output in zip(op._outputs, outputs, strict=True):
-        _check_array(op, item.name, output.dtype, output.shape)
+        _validate_array(op, item.name, output.dtype, output.shape)
     dtypes = [x.dtype for x in inputs] + [x.dtype for x in outputs]
     fields = {
         "module": base64.b64encode(_compiled(op, archs)).decode(),
@@ -148,8 +148,8 @@ def make(op: Any, args: Sequence[Any], named: Mapping[str, Any], archs: Archs | 
     return Layer(op.__name__, [x.source for x in inputs], [x.name for x in op._outputs], fields, op)
 
 
-def check_apart(op: Op, others: Iterable[Op]) -> None:
-    """`others` are the ops of the network's other layers."""
+def refuse_shared_state(op: Op, others: Iterable[Op]) -> None:
+    """Raises if `op` has state and shares its module with `others`, the ops of the other layers."""
     if op._is_stateful() and any(other._native is op._native for other in others):
         raise ArgumentValueError(
             f"{op.__name__}(): its module can change its variables, which two layers cannot share; "

@@ -1,4 +1,4 @@
-"""Imports a framework's adapter at first use. No other module imports from a higher layer."""
+"""Imports a framework's adapter at first use. Only this module imports from a higher layer."""
 
 import functools
 import importlib
@@ -24,7 +24,7 @@ def adapter_for(framework: str) -> Any:
 
 
 def dynamo_adapter() -> Any:
-    """torch.compile traces this function. It can follow an import statement, but not importlib."""
+    """Like `adapter_for`, for torch.compile, which can trace an import but not importlib."""
     from kernbind._frameworks.torch import dynamo
 
     return dynamo

@@ -1,4 +1,4 @@
-"""An op's arguments, before a framework gets them: whose they are, and lists as arrays."""
+"""Prepares an op's arguments: finds their framework, flattens scalars and converts lists."""
 
 from __future__ import annotations
 
@@ -30,13 +30,13 @@ from kernbind._runtime.convert import (
 NO_GRADIENT_WITH_OUT = (
     "{}(): autograd cannot follow a call with out=; leave it out, or call under torch.no_grad()"
 )
-_MOST_PARTS = 4096  # No longer array fits among a kernel's parameters.
+_MAX_ITEMS = 4096  # An array with more items cannot fit in a kernel's parameters.
 
 Change = Callable[[str, Any], Any]
 
 
 class _Members(dict[str, Any]):
-    """A struct that came as a dict. A vjp can read it as it would the source's own class."""
+    """A struct that was passed as a dict. A vjp can read its members as attributes."""
 
     def __getattr__(self, name: str) -> Any:
         member = unescaped(name, self)
@@ -58,13 +58,13 @@ def result_type(fields: tuple[str, ...]) -> Any:
 
 
 def unwrapped(value: Any) -> Any:
-    """A Keras variable as its back end's array."""
+    """Returns the array inside a Keras variable, or any other value unchanged."""
     variable = getattr(sys.modules.get("keras"), "Variable", ())
     return value.value if isinstance(value, variable) else value
 
 
 def is_autocast(array: Any) -> bool:
-    """Whether it is a floating tensor on a device where torch.autocast is on."""
+    """Returns whether `array` is a floating-point tensor on a device where torch.autocast is on."""
     if owner_of(array) != "torch" or array.device.type not in ("cpu", "cuda"):
         return False
     return bool(
@@ -88,13 +88,14 @@ def _map_leaves(value: Any, path: str, change: Change, splits_arrays: bool) -> A
     if isinstance(value, (tuple, list)) and value:
         return tuple(part(i, item) for i, item in enumerate(value))
     shape = getattr(value, "shape", None) if splits_arrays else None
-    if shape and isinstance(shape[0], int) and 0 < shape[0] <= _MOST_PARTS:
+    if shape and isinstance(shape[0], int) and 0 < shape[0] <= _MAX_ITEMS:
         return tuple(part(i, value[i]) for i in range(shape[0]))
     return change(path, value)
 
 
 def map_scalars(op: Signature, scalars: Sequence[Any], change: Change) -> list[Any]:
-    """A copy of the scalars in which each number is `change("range.low", number)`."""
+    """Returns a copy of `scalars` with each number replaced by `change(path, number)`. A path is a
+    scalar's name, or names part of a struct or vector, as in "range.low" or "size.0"."""
     return [
         None
         if value is None
@@ -104,7 +105,7 @@ def map_scalars(op: Signature, scalars: Sequence[Any], change: Change) -> list[A
 
 
 def leaves_of(op: Signature, scalars: Sequence[Any]) -> dict[str, Any]:
-    """Each number under its path, as the library takes the parts of a struct or a vector."""
+    """Flattens `scalars` to {path: number}, as in {"range.low": 0}, which the core accepts."""
     found: dict[str, Any] = {}
     map_scalars(op, scalars, found.setdefault)
     return found
@@ -118,7 +119,7 @@ def bound_leaves(bind: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def common_owner(title: str, arrays: Sequence[tuple[str, Any]], has_out: bool) -> str | None:
-    """The one framework of these named arrays; None for NumPy."""
+    """Returns the framework of the (name, array) pairs, or None for NumPy. Raises for a mixture."""
     owners = [(name, value, owner_of(value)) for name, value in arrays]
     first = next((entry for entry in owners if entry[2]), None)
     if first is None:
@@ -126,9 +127,9 @@ def common_owner(title: str, arrays: Sequence[tuple[str, Any]], has_out: bool) -
     framework = first[2] or ""
     is_immutable = framework in ("jax", "tensorflow")
     for name, value, owner in owners:
-        # JAX and TensorFlow take NumPy arrays everywhere, as constants.
-        is_stray = owner or (isinstance(value, np.ndarray) and not is_immutable)
-        if is_stray and owner != framework:
+        # JAX and TensorFlow accept NumPy arrays beside their own, as constants.
+        must_match = owner or (isinstance(value, np.ndarray) and not is_immutable)
+        if must_match and owner != framework:
             raise ArgumentTypeError(
                 f"{title}(): '{name}' is a {TITLES.get(owner or '', 'NumPy')} array but "
                 f"'{first[0]}' is a {TITLES[framework]} one; convert one of them"
@@ -144,7 +145,7 @@ def common_owner(title: str, arrays: Sequence[tuple[str, Any]], has_out: bool) -
 def framework_of(
     op: Signature, inputs: Sequence[Any], scalars: Sequence[Any], outs: Sequence[Any]
 ) -> str:
-    """Names the module that runs the call."""
+    """Returns the name of the adapter that runs the call, for `adapter_for`."""
     if any(map(is_proxy, (*inputs, *outs, *scalars))):
         return "fx"
     arrays = [*zip(op._inputs, inputs, strict=True), *zip(op._outputs, outs, strict=False)]
@@ -152,19 +153,19 @@ def framework_of(
     if framework is None:
         traced = {owner_of(leaf) for leaf in leaves_of(op, scalars).values()}
         if "torch" in traced and (outs or not torch_tensors.is_watching(sys.modules["torch"])):
-            traced.remove("torch")  # The tensor is only a number.
+            traced.remove("torch")  # Nothing needs to record the call, so just read the number.
         if (
             not outs
             and (tracer := tracing_framework())
             and (op._native.has_state or op._is_stateful())
         ):
-            traced.add(tracer)  # Else the call would be made only now, while tracing.
+            traced.add(tracer)  # The graph must make the call in every run, not once while tracing.
         return next((name for name in ("jax", "tensorflow", "torch") if name in traced), "numpy")
     return "numpy" if framework in ("cupy", "kernbind") else framework
 
 
 def lists_as_arrays(op: Signature, inputs: Sequence[Any]) -> list[Any]:
-    """Lists and numbers become NumPy arrays of the dtype that the op or the other inputs need."""
+    """Converts lists and numbers to NumPy arrays, of the dtype that the op or other inputs need."""
     arrays = list(inputs)
     lists = {
         i: numbers(op.__name__, op._inputs[i].name, value)
@@ -185,8 +186,8 @@ def lists_as_arrays(op: Signature, inputs: Sequence[Any]) -> list[Any]:
     return arrays
 
 
-def difference(gradient: Any, array: Any) -> str | None:
-    """How a gradient does not suit its input. A length that is not known suits any."""
+def mismatch(gradient: Any, array: Any) -> str | None:
+    """Describes how `gradient` differs from `array` in dtype or shape, or returns None."""
     if not hasattr(gradient, "dtype"):
         return f"that is a {type(gradient).__name__}, not an array"
     if (
@@ -195,21 +196,21 @@ def difference(gradient: Any, array: Any) -> str | None:
         and gradient.shape == array.shape
     ):
         return None
-    # Under autocast a vjp cannot choose its precision, and PyTorch converts what it returns.
+    # Under autocast, a vjp cannot choose its result's dtype, and PyTorch converts the result.
     if dtype_name(gradient) != dtype_name(array) and not (
         is_autocast(gradient) and is_autocast(array)
     ):
-        return f"of {dtype_name(gradient)}, and it is {dtype_name(array)}"
+        return f"of {dtype_name(gradient)}, expected {dtype_name(array)}"
     if any(getattr(x.shape, "rank", 0) is None for x in (gradient, array)):
         return None
-    ours, theirs = tuple(gradient.shape), tuple(array.shape)
-    known = [pair for pair in zip(ours, theirs, strict=False) if {*map(type, pair)} == {int}]
-    fits = len(ours) == len(theirs) and all(a == b for a, b in known)
-    return None if fits else f"of shape {ours}, and it has {theirs}"
+    got, expected = tuple(gradient.shape), tuple(array.shape)
+    known = [pair for pair in zip(got, expected, strict=False) if {*map(type, pair)} == {int}]
+    fits = len(got) == len(expected) and all(a == b for a, b in known)  # Unknown lengths match.
+    return None if fits else f"of shape {got}, expected {expected}"
 
 
-def listed(where: str, what: str, value: object, numbers: bool) -> str | None:
-    """An option as the library takes it: text, with commas between the items."""
+def option_text(where: str, what: str, value: object, numbers: bool) -> str | None:
+    """Returns the option named `what` as the comma-separated text that the core takes."""
     texts = []
     for item in value if isinstance(value, (tuple, list)) else () if value is None else (value,):
         if numbers and hasattr(item, "__index__") and not isinstance(item, bool):

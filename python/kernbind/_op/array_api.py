@@ -1,4 +1,4 @@
-"""A few operations on shapes, each in the array's own framework, which also differentiates it."""
+"""Array operations that run in the array's own framework, so that it can differentiate them."""
 
 import sys
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ def namespace_of(array: Any) -> Any:
 
 
 def length(array: Any, axis: int) -> Any:
-    """One that TensorFlow knows only at run time is a tensor."""
+    """Returns an axis's length, as a tensor if TensorFlow will know it only at run time."""
     known = array.shape[axis]
     return namespace_of(array).shape(array)[axis] if known is None else known
 
@@ -28,7 +28,7 @@ def shape(array: Any) -> tuple[Any, ...]:
 
 
 def strides(array: Any) -> tuple[Any, ...]:
-    """In the framework's own unit; none where it has no views."""
+    """Returns the strides in the framework's own unit, or () if the framework has no views."""
     return tuple(array.stride() if owner_of(array) == "torch" else getattr(array, "strides", ()))
 
 
@@ -58,9 +58,9 @@ def total(array: Any) -> Any:
 
 
 def like(numbers: Any, other: Any) -> Any:
-    """A NumPy array that was a list, in the other's framework and on its device."""
+    """Converts `numbers`, a NumPy array, to the framework and device of the array `other`."""
     owner, module = owner_of(other), namespace_of(other)
-    if owner == "torch":  # It has no way in for NumPy's bfloat16.
+    if owner == "torch":  # Through a list, since PyTorch cannot read NumPy's bfloat16.
         dtype = getattr(module, numbers.dtype.name)
         tensor = module.tensor(numbers.tolist(), dtype=dtype, device=other.device)
         return tensor.reshape(numbers.shape)
@@ -73,8 +73,8 @@ def like(numbers: Any, other: Any) -> Any:
 
 
 def may_be_on_gpu(array: Any) -> bool:
-    """A traced array does not say where it will be. A kb.Array, which has no product of its own, is
-    always taken to be."""
+    """Returns whether `array` could be on a GPU. JAX and TensorFlow arrays may be traced, so they
+    count if the framework has a GPU. A kb.Array always counts, as it has no `@` of its own."""
     owner = owner_of(array)
     if owner == "kernbind":
         return True

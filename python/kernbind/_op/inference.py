@@ -1,4 +1,4 @@
-"""An op's outputs, for a framework that traces: the library's answer, in the framework's sizes."""
+"""Infers the dtypes and shapes of an op's outputs, for a framework that is tracing."""
 
 import dataclasses
 import operator
@@ -24,7 +24,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 
 @dataclasses.dataclass
 class Traced:
-    """An array with no data. A length that is not an int is a symbol, or None."""
+    """An array with no data. Each length is an int, a framework's symbol, or None if unknown."""
 
     shape: Sequence[Any] | None
     dtype: str
@@ -46,24 +46,25 @@ READERS[Traced] = Traced.read
 class Output(NamedTuple):
     dtype: str
     shape: list[Any] | None
-    beside: int | None  # The input on whose device it goes.
+    device_of: int | None  # The index of the input whose device the output goes on.
 
 
 class Inference(NamedTuple):
-    outputs: list[Output]  # The scratch too.
-    defaults: list[Any]  # For each scalar that was left out.
+    outputs: list[Output]  # The outputs, then the scratch arrays.
+    defaults: list[Any]  # One for each scalar: its default value, if the call left it out.
 
 
 class Symbols(NamedTuple):
-    """How a framework computes with sizes that it does not know."""
+    """Describes how a framework computes with symbolic sizes."""
 
     min: Callable[[Any, Any], Any]
     max: Callable[[Any, Any], Any]
     scalars: Mapping[str, Any] = {}  # The symbols for scalars that were passed as `Traced`.
-    can_fix: bool = False  # int() of a symbol gives its value.
+    can_specialize: bool = False  # Whether int() of a symbol gives its value.
 
 
 def _evaluate(op: Signature, size: Any, inputs: Sequence[Traced], symbols: Symbols | None) -> Any:
+    """Evaluates `size`, an int or an expression tree from the core, in the framework's symbols."""
     if isinstance(size, int) or symbols is None:
         return size if isinstance(size, int) else None
     kind, *operands = size
@@ -86,10 +87,10 @@ def _has_unknown(size: Any) -> bool:
     return isinstance(size, list) and (size[0] == "unknown" or any(map(_has_unknown, size[1:])))
 
 
-def _fix(
+def _specialize(
     op: Signature, size: Any, inputs: Sequence[Traced], scalars: dict[str, Any], symbols: Symbols
 ) -> None:
-    """Replaces each symbol in `size` with its value."""
+    """Replaces each symbol that `size` uses with its value, in `inputs` and `scalars`."""
     kind, *operands = ("",) if isinstance(size, int) else size
     if kind == "axis":
         shape = list(inputs[operands[0]].shape or ())
@@ -99,7 +100,7 @@ def _fix(
         scalars[op._names[operands[0]]] = int(symbols.scalars[op._names[operands[0]]])
     else:
         for operand in operands:
-            _fix(op, operand, inputs, scalars, symbols)
+            _specialize(op, operand, inputs, scalars, symbols)
 
 
 def infer(
@@ -109,19 +110,19 @@ def infer(
     symbols: Symbols | None,
     outs: Sequence[Any] = (),
 ) -> Inference:
-    """Raises what a run would. Whatever is not `Traced` goes to the library as it is. Without
-    `symbols`, a length that is not known is None."""
+    """Returns the outputs' dtypes and shapes, or raises the error that running the op would. Values
+    other than `Traced` go to the core unchanged. Without `symbols`, an unknown length is None."""
     scalars = dict(scalars)
     while "needs" in (answer := op._infer(tuple(outs), *inputs, **scalars)):
-        if symbols is None or not symbols.can_fix or _has_unknown(answer["needs"]):
+        if symbols is None or not symbols.can_specialize or _has_unknown(answer["needs"]):
             raise ArgumentTypeError(
-                f"{op.__name__}(): a length fills a template parameter, so it must be known while "
+                f"{op.__name__}(): a length sets a template parameter, so it must be known while "
                 "tracing; give the inputs static shapes"
             )
-        _fix(op, answer["needs"], inputs, scalars, symbols)
+        _specialize(op, answer["needs"], inputs, scalars, symbols)
     outputs = [
-        Output(dtype, shape and [_evaluate(op, n, inputs, symbols) for n in shape], beside)
-        for dtype, shape, beside in answer["outputs"]
+        Output(dtype, shape and [_evaluate(op, n, inputs, symbols) for n in shape], device_of)
+        for dtype, shape, device_of in answer["outputs"]
     ]
     return Inference(outputs, answer["scalars"])
 

@@ -1,5 +1,5 @@
-"""Ops. The extension runs calls on plain arrays by itself; the rest come here, and go on to the
-module for their framework."""
+"""The `Op` class. The extension runs simple calls without Python. Other calls reach `Op.__call__`,
+which passes them to the adapter for their framework."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ from kernbind._base.errors import (
 from kernbind._core import Function, NativeModule
 from kernbind._op import arguments
 from kernbind._op.adapters import adapter_for, dynamo_adapter
+from kernbind._op.arguments import option_text
 from kernbind._op.pickling import reduce_op
 from kernbind._op.signature import INPUT, OPTIONAL, OUTPUT, SCALAR, Item, Signature
 from kernbind._op.tuning import Tuning, tune
@@ -36,7 +37,7 @@ Backward = TypeVar("Backward", bound=Callable[..., Any])
 
 LIVE: weakref.WeakValueDictionary[str, Op] = weakref.WeakValueDictionary()  # By serial number.
 _serial_numbers = itertools.count()
-# A plain call on PyTorch's own tensors comes here when autograd must see it, and is kept short.
+# torch.Tensor and Parameter, once PyTorch is in use. `_dispatch` has a shortcut for these types.
 TENSOR_TYPES: set[type] = set()
 _NUMBER_TYPES = {int, float, bool, type(None)}
 
@@ -64,21 +65,21 @@ def _can_read_bytecode() -> bool:
 
 
 def _reads_output(backward: object) -> bool:
-    """If a vjp never names its second parameter, the outputs need not be kept, and may change."""
+    """Returns whether a vjp may use `output`. If not, outputs need not be saved, and may change."""
     if not isinstance(backward, types.FunctionType) or backward.__code__.co_argcount < 2:
         return True
     return not _can_read_bytecode() or _uses_second_parameter(backward)
 
 
 class Op(Signature):
-    """A function with a contract. It takes the contract's inputs, then the unbound scalars, and
-    returns the outputs as arrays of the inputs' framework. `out=` gives arrays to write into."""
+    """A function with a contract. Call it with the contract's inputs, then any scalars that are not
+    bound. It returns new arrays in the inputs' framework, or writes into the arrays in `out=`."""
 
-    autograph_info__ = None  # TensorFlow's AutoGraph then does not rewrite this code.
+    autograph_info__ = None  # Stops TensorFlow's AutoGraph from rewriting this class's code.
     tuning: Tuning | None = None
 
     def _finish(self, title: str) -> None:
-        """Follows `_define` or `_restore`."""
+        """Sets the Python attributes, after `_define` or `_restore` has made the core's op."""
         self._name, self._saved, self._can_capture, described = self._describe()
         items = [Item(*item) for item in described]
         self._inputs, self._scalars, self._outputs = (
@@ -98,48 +99,50 @@ class Op(Signature):
         self._publications: dict[bool, Any] = {}  # See _frameworks/publication.py.
         self._set_backward(None)
         if versions.usable("torch"):
-            adapter_for("torch")  # An exported program may name this op.
+            adapter_for("torch")  # Lets torch.export.load find this op by name.
 
     def _set_backward(self, backward: Callable[..., Any] | None) -> None:
         self._backward, self._reads_output = backward, _reads_output(backward)
-        # What was traced with another backward is not used again.
+        # Caches the op's jitted JAX functions. A new vjp makes the old entries invalid.
         self._traced: collections.OrderedDict[object, Any] = collections.OrderedDict()
-        self._serial = str(next(_serial_numbers))  # torch.compile would make an int a symbol.
+        self._serial = str(next(_serial_numbers))  # A str: torch.compile makes ints symbolic.
         LIVE[self._serial] = self
 
     def _for_graphs(self) -> Op:
-        """The op as it is now, without what was traced with it. A graph can hold this without
-        keeping alive the functions that its framework's caches are keyed by."""
-        twin = Op()
-        twin._share(self)
-        twin._result_type = self._result_type
-        twin.__dict__.update(self.__dict__, _traced=None)
-        return twin
+        """Returns a copy of the op without its cached traces. A graph can hold the copy without
+        keeping alive the traced functions, which are the keys of its framework's caches."""
+        copy = Op()
+        copy._share(self)
+        copy._result_type = self._result_type
+        copy.__dict__.update(self.__dict__, _traced=None)
+        return copy
 
     def vjp(self, backward: Backward) -> Backward:
-        """Makes `backward(grad, output, *arguments)` the op's gradient in every framework. It
-        returns a gradient, or None, for each array input."""
+        """Sets the op's backward function, for every framework. Use it as a decorator.
+
+        `backward(grad, output, *arguments)` returns a gradient, or None, for each input array.
+        """
         if not callable(backward):
             raise ArgumentTypeError(f"{self.__name__}.vjp() needs a function, got {backward!r}")
         self._set_backward(backward)
         return backward
 
     def tune(self, /, *example_args: Any, **candidates: Any) -> Op:
-        """Times each combination of `block=[...]` and of lists for template parameters, on the
-        example, and rejects those whose outputs differ from the op's own.
+        """Times candidates on the example arguments, then keeps using the fastest on that device.
 
-        From then on the op runs the fastest on that device. The cache remembers it, so the same
-        tuning is not timed again. Returns the op; its `tuning` has the figures.
+        Pass lists such as `block=[128, 256]` or, for a template parameter, `TILE=[16, 32]`. Every
+        combination is tried, and is rejected if it changes the outputs. The winner is cached, so
+        the same tuning is not timed again. Returns the op, with the results in `op.tuning`.
         """
         self.tuning = tune(self, example_args, candidates)
-        # Graphs may have known it by the name of an untuned twin.
+        # Publish the op again, since its current name may be shared with an untuned op.
         self._publications = {}
         self._traced.clear()
         return self
 
     @property
     def torch_op(self) -> Any:
-        """The op in PyTorch's dispatcher, as `torch.library.opcheck` takes it."""
+        """The op's operator in PyTorch's dispatcher, for uses such as `torch.library.opcheck`."""
         return adapter_for("torch").overload_of(self)
 
     def __call__(self, /, *args: Any, out: Any = None, **named: Any) -> Any:
@@ -150,8 +153,8 @@ class Op(Signature):
     def _dispatch(self, args: Sequence[Any], out: Any, named: Mapping[str, Any]) -> Any:
         values = self._in_order(args, named)
         inputs, scalars = values[: len(self._inputs)], values[len(self._inputs) :]
-        is_training = out is None and inputs and TENSOR_TYPES.issuperset(map(type, inputs))
-        if is_training and _NUMBER_TYPES.issuperset(map(type, scalars)):
+        has_only_tensors = out is None and inputs and TENSOR_TYPES.issuperset(map(type, inputs))
+        if has_only_tensors and _NUMBER_TYPES.issuperset(map(type, scalars)):
             return self._wrap(adapter_for("torch").call_with_numbers(self, inputs, scalars))
         inputs = [arguments.unwrapped(value) for value in inputs]
         outs = () if out is None else tuple(out) if isinstance(out, (tuple, list)) else (out,)
@@ -197,7 +200,7 @@ class Op(Signature):
         inputs: Sequence[Any],
         scalars: Sequence[Any],
     ) -> tuple[Any, ...]:
-        """Calls the vjp, and checks what it returns. `scalars` has the defaults filled in."""
+        """Calls the vjp, and validates what it returns. `scalars` has the defaults filled in."""
         if self._backward is None:
             raise self._no_backward()
         if not _NUMBER_TYPES.issuperset(map(type, scalars)):
@@ -210,7 +213,7 @@ class Op(Signature):
                 f"({', '.join(item.name for item in self._inputs)}); it returned {len(gradients)}"
             )
         for item, gradient, array in zip(self._inputs, gradients, inputs, strict=True):
-            problem = None if gradient is None else arguments.difference(gradient, array)
+            problem = None if gradient is None else arguments.mismatch(gradient, array)
             if problem:
                 raise ArgumentValueError(
                     f"the vjp of {self.__name__}() gave '{item.name}' a gradient {problem}"
@@ -221,7 +224,7 @@ class Op(Signature):
         return reduce_op(self, unpickle_bare_op)
 
     def __copy__(self) -> Op:
-        return self  # As for any function.
+        return self  # Functions are not copied either.
 
     def __deepcopy__(self, memo: object) -> Op:
         return self
@@ -231,7 +234,7 @@ class Op(Signature):
 
 
 def unpickle_bare_op(native: NativeModule, definition: bytes, title: str) -> Op:
-    """Makes an op with no vjp."""
+    """Restores a pickled op, without its vjp."""
     op = Op()
     op._restore(native, definition)
     op._finish(title)
@@ -253,25 +256,25 @@ def make(
     host: bool | str | Sequence[str] = False,
     success: int | str | None = None,
 ) -> Op:
-    """`Function.op`."""
+    """Implements `Function.op`."""
+    where = f"{function.__name__}.op()"
     if bind is not None and not (
         isinstance(bind, Mapping) and all(isinstance(name, str) for name in bind)
     ):
         raise ArgumentTypeError(
-            f"{function.__name__}.op(): bind needs a dict, such as {{'beta': 0.0}}, got {bind!r}"
+            f"{where}: bind needs a dict, such as {{'beta': 0.0}}, got {bind!r}"
         )
-    where = f"{function.__name__}.op()"
     sizes = {"threads": threads, "grid": grid, "block": block, "shared": shared}
-    hosted = "*" if host is True else host or None
-    words = {"requires": requires, "scratch": scratch, "zeros": zeros, "host": hosted}
+    on_host = "*" if host is True else host or None
+    words = {"requires": requires, "scratch": scratch, "zeros": zeros, "host": on_host}
     if hasattr(success, "__index__") or isinstance(success, np.bool_):
         success = str(int(success or 0))
     elif success is not None and not (isinstance(success, str) and success == "any"):
         raise ArgumentTypeError(f'{where}: success needs an integer or "any", got {success!r}')
     texts = (
-        arguments.listed(where, "the contract", contract, numbers=False) or "",
-        *(arguments.listed(where, what, value, numbers=True) for what, value in sizes.items()),
-        *(arguments.listed(where, what, value, numbers=False) for what, value in words.items()),
+        option_text(where, "the contract", contract, numbers=False) or "",
+        *(option_text(where, what, value, numbers=True) for what, value in sizes.items()),
+        *(option_text(where, what, value, numbers=False) for what, value in words.items()),
         success,
     )
     op = Op()

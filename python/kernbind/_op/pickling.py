@@ -24,25 +24,25 @@ def unpickle_op(version: int, data: bytes, natives: list[NativeModule]) -> Any:
     return Unpickler(io.BytesIO(data)).load()
 
 
-def set_backward(made: Any, backward: Any) -> None:
-    made.vjp(backward)
+def set_backward(op: Any, backward: Any) -> None:
+    op.vjp(backward)
 
 
 def _by_value(backward: Any) -> Any:
-    """A copy, which cannot be found by its name. Importing it would need the source file."""
+    """Copies a function, so that cloudpickle stores its code and not a name to import."""
     if not isinstance(backward, types.FunctionType):
         return backward
-    twin = types.FunctionType(
+    copy = types.FunctionType(
         backward.__code__, backward.__globals__, None, backward.__defaults__, backward.__closure__
     )
-    twin.__kwdefaults__ = backward.__kwdefaults__
-    return twin
+    copy.__kwdefaults__ = backward.__kwdefaults__
+    return copy
 
 
 def reduce_op(root: Any, unpickle_bare: object) -> tuple[Any, ...]:
-    """A vjp is often named `_`, which pickle cannot store, and it may call the op itself. So the
-    op and all that it reaches are a pickle of their own, by cloudpickle. Their modules stay in the
-    outer pickle, where other objects can share them."""
+    """Implements `Op.__reduce__`. A vjp is often named `_`, which pickle cannot store, and may call
+    the op itself. So cloudpickle writes the op and everything it refers to as a nested pickle.
+    Modules stay in the outer pickle, where other objects can share them."""
     import cloudpickle
 
     natives: list[NativeModule] = []

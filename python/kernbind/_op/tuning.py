@@ -1,4 +1,4 @@
-"""`Op.tune`: the candidates, and the progress bar. The library tries them."""
+"""`Op.tune`: lists the candidates and draws the progress bar. The core times the candidates."""
 
 import itertools
 import sys
@@ -24,7 +24,7 @@ class Trial(NamedTuple):
 
 class Tuning(NamedTuple):
     best: dict[str, Any]
-    trials: list[Trial]  #: Empty if the cache knew the best.
+    trials: list[Trial]  #: Empty if `best` came from the cache.
 
 
 def _text(choice: Mapping[str, Any]) -> str:
@@ -32,7 +32,7 @@ def _text(choice: Mapping[str, Any]) -> str:
 
 
 class _Progress:
-    """On stderr. Where that is a file, the bar is drawn once, at the end."""
+    """Draws a progress bar on stderr. If stderr is a file, the bar is drawn once, at the end."""
 
     def __init__(self, title: str, choices: list[dict[str, Any]]) -> None:
         self.title, self.choices = title, choices
@@ -40,17 +40,17 @@ class _Progress:
         self.is_live = sys.stderr is not None and (sys.stderr.isatty() or "IPython" in sys.modules)
         self.width = 0
 
-    def show(self, line: str, stays: bool) -> None:
+    def show(self, line: str, keep: bool) -> None:
         if self.is_live:
-            line, self.width = "\r" + line.ljust(self.width), 0 if stays else len(line)
-        if sys.stderr is not None and (stays or self.is_live):
-            print(line, end="\n" if stays else "", file=sys.stderr, flush=True)
+            line, self.width = "\r" + line.ljust(self.width), 0 if keep else len(line)
+        if sys.stderr is not None and (keep or self.is_live):
+            print(line, end="\n" if keep else "", file=sys.stderr, flush=True)
 
     def __call__(self, index: int, ms: float, rejection: str | None) -> None:
         self.trials.append(Trial(self.choices[index], None if rejection else ms, rejection))
         if rejection:
             reason = rejection.partition("\n")[0]
-            self.show(f"{self.title}: rejected {_text(self.choices[index])}: {reason}", stays=True)
+            self.show(f"{self.title}: rejected {_text(self.choices[index])}: {reason}", keep=True)
         done, total = len(self.trials), len(self.choices)
         bar = "#" * (_BAR_WIDTH * done // total)
         line = f"tuning {self.title} [{bar:.<{_BAR_WIDTH}}] {done}/{total}"
@@ -58,15 +58,7 @@ class _Progress:
         if timed:
             best = min(timed, key=lambda trial: trial.ms or 0)
             line += f", best {_text(best.choice)}: {best.ms:.4g} ms"
-        self.show(line, stays=done == total)
-
-
-def _values(op: Signature, name: str, given: Any) -> list[Any]:
-    if isinstance(given, (str, bytes, Mapping)) or not hasattr(given, "__iter__"):
-        raise ArgumentTypeError(
-            f"{op.__name__}.tune(): {name} needs a list of candidates, got {given!r}"
-        )
-    return list(given)
+        self.show(line, keep=done == total)
 
 
 def tune(op: Signature, args: Sequence[Any], named: Mapping[str, Any]) -> Tuning:
@@ -78,15 +70,21 @@ def tune(op: Signature, args: Sequence[Any], named: Mapping[str, Any]) -> Tuning
         convert.bare_array(op.__name__, item.name, x) if isinstance(x, np.ndarray) else x
         for item, x in zip(op._inputs, inputs, strict=False)
     ]
-    axes = {name: _values(op, name, named[name]) for name in named if not is_argument[name]}
+    where, axes = f"{op.__name__}.tune()", {}
+    for name, given in named.items():
+        if is_argument[name]:
+            continue
+        if isinstance(given, (str, bytes, Mapping)) or not hasattr(given, "__iter__"):
+            raise ArgumentTypeError(f"{where}: {name} needs a list of candidates, got {given!r}")
+        axes[name] = list(given)
     if not axes:
         raise ArgumentTypeError(
-            f"{op.__name__}.tune(): name what to try, as in block=[128, 256] or TILE=[16, 32]"
+            f"{where}: name what to try, as in block=[128, 256] or TILE=[16, 32]"
         )
     choices = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
     candidates = [
         (
-            arguments.listed(f"{op.__name__}.tune()", "block", choice.get("block"), numbers=True),
+            arguments.option_text(where, "block", choice.get("block"), numbers=True),
             {name: value for name, value in choice.items() if name != "block"},
         )
         for choice in choices

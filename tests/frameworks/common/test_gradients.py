@@ -95,8 +95,8 @@ def test_each_op_has_its_own_vjp(differentiable):
     ("backward", "message"),
     [
         (lambda g, y, a, b: g, r"for each of \(a, b\); it returned 1"),
-        (lambda g, y, a, b: (g, g[:1]), r"gave 'b' a gradient of shape \(1,\), and it has \(2,\)"),
-        (lambda g, y, a, b: (g > 0, g), "gave 'a' a gradient of bool, and it is float32"),
+        (lambda g, y, a, b: (g, g[:1]), r"gave 'b' a gradient of shape \(1,\), expected \(2,\)"),
+        (lambda g, y, a, b: (g > 0, g), "gave 'a' a gradient of bool, expected float32"),
         (lambda g, y, a, b: (g, 1.0), "gave 'b' a gradient that is a float, not an array"),
     ],
 )

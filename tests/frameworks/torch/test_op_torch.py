@@ -110,7 +110,7 @@ def test_an_op_is_registered_while_another_thread_makes_one(m):
 
     def interrupt(frame, event, argument):
         """Where the interpreter could switch threads."""
-        if event == "call" and frame.f_back.f_code.co_name == "_twins" and len(made) < 4:
+        if event == "call" and frame.f_back.f_code.co_name == "_ops_named" and len(made) < 4:
             made.append(m.add.op(ADD))
 
     sys.setprofile(interrupt)

@@ -1,4 +1,4 @@
-"""Ops in JAX: their arguments, shardings and gradients, around primitive.py."""
+"""Calls an op in JAX: handles its arguments, shardings and gradients, around primitive.py."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from kernbind._op.op import Op
 from kernbind._op.signature import Item
 from kernbind._runtime.convert import dtype_name
 
-_KEPT = 64  # Compiled functions for each op, one for each set of Python scalars.
+_CACHE_SIZE = 64  # How many jitted functions an op keeps. Each set of Python scalars needs one.
 
 _with_vjps: list[weakref.ref[Any]] = []
 
@@ -49,7 +49,7 @@ def _infer(op: Op, inputs: Sequence[Any], leaves: dict[str, Any]) -> Inference:
     except ArgumentTypeError:  # The core would advise a conversion to 64 bits, which JAX ignores.
         for name, dtype in _wanted_dtypes(op, arrays, named):
             if _needs_x64(dtype):
-                raise _lacks_x64(op, name, dtype) from None
+                raise _x64_error(op, name, dtype) from None
         raise
 
 
@@ -79,7 +79,7 @@ def _needs_x64(dtype: Any) -> bool:
     return bool(jax.dtypes.canonicalize_dtype(dtype) != np.dtype(dtype))
 
 
-def _lacks_x64(op: Op, name: str, dtype: Any) -> ArgumentTypeError:
+def _x64_error(op: Op, name: str, dtype: Any) -> ArgumentTypeError:
     return ArgumentTypeError(
         f"{op.__name__}(): '{name}' is {dtype}, which JAX has only after "
         'jax.config.update("jax_enable_x64", True)'
@@ -89,7 +89,7 @@ def _lacks_x64(op: Op, name: str, dtype: Any) -> ArgumentTypeError:
 def _result_types(op: Op, inference: Inference) -> list[Any]:
     for item, output in zip(op._outputs, inference.outputs, strict=False):
         if _needs_x64(output.dtype):
-            raise _lacks_x64(op, item.name, output.dtype)
+            raise _x64_error(op, item.name, output.dtype)
     return [jax.ShapeDtypeStruct(output.shape, output.dtype) for output in inference.outputs]
 
 
@@ -102,26 +102,27 @@ def _attributes(leaves: dict[str, Any]) -> tuple[str, bytes]:
 
 
 def _without_gradient(op: Op, path: str, scalar: Any) -> Any:
-    """The scalar, by which JAX then refuses to differentiate."""
+    """Returns `scalar`, wrapped so that differentiating with respect to it raises an error."""
 
     def refuse(*_: Any) -> Any:
         raise op._no_scalar_gradient(path)
 
-    same = jax.custom_jvp(lambda x: x)
-    same.defjvp(refuse)
-    return same(scalar) if jax.numpy.issubdtype(scalar.dtype, np.inexact) else scalar
+    identity = jax.custom_jvp(lambda x: x)
+    identity.defjvp(refuse)
+    return identity(scalar) if jax.numpy.issubdtype(scalar.dtype, np.inexact) else scalar
 
 
 def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
-    """A function of the inputs and of the scalars at `paths`. `scalars` has the others."""
+    """Returns the jitted function `run(inputs, operands)` for the op. `operands` are the scalars at
+    `paths`, which are traced. The other scalars are constants, taken from `scalars`."""
 
     def filled(operands: Sequence[Any]) -> list[Any]:
         return map_scalars(op, scalars, dict(zip(paths, operands, strict=True)).get)
 
     def prepared(inputs: Sequence[Any], operands: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         axes = frozenset().union(*map(varying_axes, (*inputs, *operands)))
-        whole = map(primitive.gathered, inputs)
-        return [_varied(x, axes) for x in whole], [_varied(x, axes) for x in operands]
+        gathered = map(primitive.gathered, inputs)
+        return [_varied(x, axes) for x in gathered], [_varied(x, axes) for x in operands]
 
     def compute(inputs: Sequence[Any], operands: Sequence[Any]) -> tuple[Any, ...]:
         inputs, operands = prepared(inputs, operands)
@@ -136,7 +137,7 @@ def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
         return outputs, (outputs, inputs, operands)
 
     def backward(saved: Any, grads: Sequence[Any]) -> tuple[Any, Any]:
-        # What jax.grad or a pullback was given as a Python number is still one here.
+        # A Python number that was passed to jax.grad or to a pullback arrives here unconverted.
         outputs, inputs, operands = jax.tree.map(jax.numpy.asarray, saved)
         grads = [
             jax.numpy.zeros_like(output)
@@ -163,7 +164,7 @@ def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
     def with_vjp() -> Any:
         def call(inputs: Sequence[Any], operands: Sequence[Any]) -> Any:
             operands = list(map(functools.partial(_without_gradient, op), paths, operands))
-            # Prepared outside the vjp, so that JAX sums the gradient of an input that shards share.
+            # Prepare outside the vjp, so that JAX sums a shared input's gradient over the shards.
             return differentiable(*prepared(inputs, operands))
 
         call.__name__ = op.__name__
@@ -178,10 +179,11 @@ def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
     return run
 
 
-def _before_collection(phase: str, about: dict[str, int]) -> None:
-    """JAX keeps a trace while its function lives. The trace holds the vjp, which may hold the op,
-    and the op holds the function: so the op must let go, or none of them would ever be freed."""
-    if phase == "start" and about["generation"] == 2:
+def _before_collection(phase: str, info: dict[str, int]) -> None:
+    """Drops the jitted functions that have vjps, so that a full collection can free their ops. JAX
+    keeps a trace while its function lives. The trace holds the vjp, which may hold the op, which
+    holds the function. The garbage collector cannot see that cycle."""
+    if phase == "start" and info["generation"] == 2:
         _with_vjps[:] = [reference for reference in _with_vjps if reference()]
         for reference in _with_vjps:
             if with_vjp := reference():
@@ -191,10 +193,10 @@ def _before_collection(phase: str, about: dict[str, int]) -> None:
 gc.callbacks.append(_before_collection)
 
 
-def _as_needed(op: Op, inputs: Sequence[Any]) -> list[Any]:
-    """A weakly typed array stands for Python numbers, which take the float type that is needed."""
+def _convert_weak_types(op: Op, inputs: Sequence[Any]) -> list[Any]:
+    """Converts weakly typed inputs, which stand for Python numbers, to the float type needed."""
     generic = [(i.generic, x) for i, x in zip(op._inputs, inputs, strict=True) if i.generic]
-    # A typed array decides a template parameter; among numbers alone, a float does.
+    # A strongly typed array decides a template parameter. If there is none, a weak float does.
     typed = {name: x.dtype for name, x in generic if x.dtype.kind == "f"}
     typed |= {name: x.dtype for name, x in generic if not getattr(x, "weak_type", False)}
 
@@ -208,7 +210,8 @@ def _as_needed(op: Op, inputs: Sequence[Any]) -> list[Any]:
 
 
 def _number(path: str, value: Any) -> Any:
-    """A float array stays one, so that a new value needs no new compilation."""
+    """Converts a 0-d array to a Python number, except a tracer or a JAX float array. Those stay
+    arrays, so that a new value needs no recompiling."""
     if getattr(value, "shape", None) != () or isinstance(value, jax.core.Tracer):
         return value
     is_float = isinstance(value, jax.Array) and jax.numpy.issubdtype(value.dtype, np.inexact)
@@ -220,16 +223,16 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
     leaves = leaves_of(op, scalars)
     encoded = {path: _encoded(value) for path, value in leaves.items()}
     if not all(encoded.values()) or not all(hasattr(x, "dtype") for x in inputs):
-        _infer(op, inputs, leaves)  # The library words the error.
+        _infer(op, inputs, leaves)  # The core raises a more exact error, if it can.
         raise ArgumentTypeError(
             f"{op.__name__}(): JAX takes only arrays, and scalars made of numbers"
         )
     for item, x in zip(op._inputs, inputs, strict=True):
         if isinstance(x, (np.ndarray, np.generic)) and _needs_x64(x.dtype):  # JAX would narrow it.
             _infer(op, inputs, leaves)
-            raise _lacks_x64(op, item.name, x.dtype)
+            raise _x64_error(op, item.name, x.dtype)
     if any(getattr(x, "weak_type", False) for x in inputs):
-        inputs = _as_needed(op, inputs)
+        inputs = _convert_weak_types(op, inputs)
     operands = {path: value for path, value in leaves.items() if isinstance(value, jax.Array)}
     key = (*map(type, scalars), *encoded.items())
     function = op._traced.pop(key, None)
@@ -237,7 +240,7 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
         static = map_scalars(op, scalars, lambda path, value: 0 if path in operands else value)
         function = _traceable(op._for_graphs(), static, list(operands))
     op._traced[key] = function
-    if len(op._traced) > _KEPT:
+    if len(op._traced) > _CACHE_SIZE:
         op._traced.popitem(last=False)
     results: Sequence[Any] = function(inputs, list(operands.values()))
     return results

@@ -1,6 +1,4 @@
-"""The names that JAX has added or changed since 0.5, in one spelling for every version."""
-
-from __future__ import annotations
+"""Hides the differences between the versions of JAX since 0.5."""
 
 import importlib
 from collections.abc import Callable
@@ -9,10 +7,10 @@ from typing import Any
 import jax
 from jax._src import core, mesh, pjit
 
-WHOLE = jax.sharding.PartitionSpec()
+REPLICATED = jax.sharding.PartitionSpec()
 
 typeof = getattr(jax, "typeof", None) or core.get_aval
-current_mesh = mesh.get_abstract_mesh  # In 0.5.0 it gives () if there is none.
+current_mesh = mesh.get_abstract_mesh  # In JAX 0.5.0, this returns () if there is no mesh.
 
 
 def _experimental_shard_map() -> Any:
@@ -20,12 +18,12 @@ def _experimental_shard_map() -> Any:
 
 
 def sharding_in(array_type: Any) -> Any:
-    """None where types have no sharding."""
+    """Returns the type's sharding, or None in a JAX whose types have none."""
     return getattr(array_type, "sharding", None)
 
 
-def whole_type(shape: tuple[Any, ...], dtype: Any, mesh: Any) -> Any:
-    """Of an array that is not split among the devices of `mesh`, which may be None."""
+def replicated_type(shape: tuple[Any, ...], dtype: Any, mesh: Any) -> Any:
+    """Returns the type of an array that is replicated across `mesh`, which may be None."""
     spec = jax.sharding.PartitionSpec(*[None] * len(shape))
     return core.ShapedArray(shape, dtype, sharding=mesh and jax.NamedSharding(mesh, spec))
 
@@ -36,9 +34,9 @@ def reshard(arrays: Any, mesh: Any, spec: Any) -> Any:
 
 
 def varying_axes(array: Any) -> frozenset[Any]:
-    """Under shard_map, the mesh axes along which an array differs. Types say so from 0.6."""
-    about = typeof(array)
-    return frozenset(about.mat.varying if hasattr(about, "mat") else getattr(about, "vma", ()))
+    """Returns the mesh axes along which `array` varies in a shard_map. Empty before JAX 0.6."""
+    aval = typeof(array)
+    return frozenset(aval.mat.varying if hasattr(aval, "mat") else getattr(aval, "vma", ()))
 
 
 def mark_varying(array: Any, axes: tuple[Any, ...]) -> Any:
@@ -48,7 +46,7 @@ def mark_varying(array: Any, axes: tuple[Any, ...]) -> Any:
 
 
 def vary_with_inputs(primitive: Any) -> None:
-    """Up to 0.6.0, shard_map asks each primitive along which axes its results differ."""
+    """Tells shard_map in JAX up to 0.6.0 that the results vary along the inputs' axes."""
     if not hasattr(jax, "shard_map"):
         module = _experimental_shard_map()
 
@@ -59,15 +57,16 @@ def vary_with_inputs(primitive: Any) -> None:
         module.register_standard_rewrite(primitive)
 
 
-def line_of_devices(count: int, axis: str) -> Any:
+def one_axis_mesh(count: int, axis: str) -> Any:
     if hasattr(jax.sharding, "AxisType"):
         return jax.sharding.AbstractMesh((count,), (axis,))
     return jax.sharding.AbstractMesh(((axis, count),))
 
 
 def on_each_device(function: Callable[..., Any], mesh: Any, axes: tuple[Any, ...]) -> Any:
-    """A shard_map over `axes`, which are all that no outer one maps. Nothing is split."""
-    common = {"mesh": mesh, "in_specs": WHOLE, "out_specs": WHOLE}
+    """Wraps `function` in a shard_map over `axes`, with every array replicated. `axes` must be all
+    the axes that no outer shard_map covers."""
+    common = {"mesh": mesh, "in_specs": REPLICATED, "out_specs": REPLICATED}
     if hasattr(jax, "shard_map"):
         return jax.shard_map(function, axis_names=set(axes), check_vma=False, **common)
     return _experimental_shard_map().shard_map(function, check_rep=False, **common)

@@ -2,8 +2,6 @@
 
 JAX has no public way to declare an effect, so this uses its private names."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import functools
@@ -23,7 +21,7 @@ from kernbind._frameworks.publication import IDLE_TESTS, Publication
 
 @dataclasses.dataclass(frozen=True)
 class StateEffect(effects.Effect):  # type: ignore[misc]
-    """Exported programs store this class's module and name."""
+    """The effect of an op with state. Exported programs store this class's module and name."""
 
     __module__ = "kernbind._jax_state"
 
@@ -49,7 +47,7 @@ if hasattr(util, "weakref_cache_key_types"):
 
 
 def lower_in_order(rule: Callable[..., Any], context: Any, operands: Sequence[Any]) -> Any:
-    """Passes a token through the custom call."""
+    """Lowers a custom call with `rule`, adding the token that orders it among calls with state."""
     with_token = context.replace(
         avals_in=[core.abstract_token, *context.avals_in],
         avals_out=[core.abstract_token, *context.avals_out],
@@ -60,7 +58,7 @@ def lower_in_order(rule: Callable[..., Any], context: Any, operands: Sequence[An
 
 
 def _queued() -> Iterable[Any]:
-    """The arrays that are still being computed. Takes no lock: a garbage collection may ask."""
+    """Yields the arrays still being computed. Takes no lock, as the garbage collector calls it."""
     for backend in list(xla_bridge._backends.values()):
         yield from (x for x in backend.live_arrays() if not x.is_deleted() and not x.is_ready())
 
@@ -68,8 +66,8 @@ def _queued() -> Iterable[Any]:
 IDLE_TESTS.append(lambda: not any(True for _ in _queued()))
 
 
-def _finish_calls() -> None:
-    """Waits for this thread's ordered calls. Whoever uses a result is told of its failure."""
+def _await_ordered_calls() -> None:
+    """Waits for this thread's calls with state. A failure is raised where its result is used."""
     tokens = dispatch.runtime_tokens.current_tokens
     if IN_ORDER in tokens:
         with contextlib.suppress(RuntimeError):
@@ -78,23 +76,24 @@ def _finish_calls() -> None:
 
 
 def _await_calls(assigns: bool) -> None:
-    _finish_calls()
-    # An op that only reads has no token. A callback on one of XLA's threads would wait for itself.
+    _await_ordered_calls()
+    # An assignment also waits for ops that only read variables. Those have no token, so wait for
+    # every array, except in a callback on one of XLA's threads, which would wait for itself.
     if assigns and not isinstance(threading.current_thread(), threading._DummyThread):
         for array in _queued():
             with contextlib.suppress(RuntimeError):
                 array.block_until_ready()
 
 
-def follow(native: NativeModule) -> None:
-    """From now on, any other use of the module waits for the calls that JAX has queued."""
+def track_calls(native: NativeModule) -> None:
+    """Makes every later use of the module outside JAX wait for the calls that JAX has queued."""
     native.await_calls = _await_calls
     _keep_calls_in_loops()
-    _outlast_failed_calls()
+    _recover_from_failed_calls()
 
 
 def _hoist_under_grad(function: Any, inputs: Sequence[Any], **options: Any) -> Any:
-    """In place of `trace_to_jaxpr_nounits`, on a function that evaluates a loop's body."""
+    """Replaces `trace_to_jaxpr_nounits` for a scan. Hoists nothing from an ordered body."""
     (body,) = function.f.args
     if IN_ORDER not in body.effects:
         return partial_eval.trace_to_jaxpr_nounits(function, inputs, **options)
@@ -106,13 +105,13 @@ def _hoist_under_grad(function: Any, inputs: Sequence[Any], **options: Any) -> A
 
 
 def _hoist_under_remat(body: Any, varying: Sequence[bool], instantiate: Any) -> Any:
-    """In place of `partial_eval_jaxpr_nounits`."""
+    """Replaces `partial_eval_jaxpr_nounits` for a scan. Hoists nothing from an ordered body."""
     if IN_ORDER not in body.effects:
         return partial_eval.partial_eval_jaxpr_nounits(body, varying, instantiate)
     constants = [x for x, varies in zip(body.in_avals, varying, strict=True) if not varies]
     identity = jax.make_jaxpr(lambda *values: values)(*constants)
     return (
-        # This drops the names of the arguments, which JAX would reuse for a function with more.
+        # This drops the argument names, which JAX would reuse for a function with more arguments.
         partial_eval.partial_eval_jaxpr_nounits(identity, [False] * len(constants), False)[0],
         partial_eval.move_binders_to_front(body, [not varies for varies in varying]),
         [True] * len(body.out_avals),
@@ -126,29 +125,30 @@ def _partial_eval_with(**replaced: Any) -> Any:
 
 @functools.cache
 def _keep_calls_in_loops() -> None:
-    """When JAX differentiates a scan, it hoists the calls on constants out of the loop, effects and
-    all, and may drop a call whose result is unused. It does so through `pe`, its name for
-    partial_eval. There it now finds functions that hoist nothing from a body with this effect."""
+    """Stops JAX from hoisting calls with state out of a scan. When differentiating a scan, JAX
+    hoists calls on constants despite their effects, and may drop a call whose result is unused. The
+    scan rules reach partial_eval by the name `pe`, so this points `pe` at a patched copy."""
     loops.pe = _partial_eval_with(trace_to_jaxpr_nounits=_hoist_under_grad)
-    # Other rules need the true partial_eval_jaxpr_nounits, so remat's rule gets globals of its own.
+    # Other rules need the real partial_eval_jaxpr_nounits, so remat's rule gets globals of its own.
     rules = partial_eval.partial_eval_jaxpr_custom_rules
     names = vars(loops) | {"pe": _partial_eval_with(partial_eval_jaxpr_nounits=_hoist_under_remat)}
     rules[loops.scan_p] = types.FunctionType(rules[loops.scan_p].__code__, names)
 
 
 @functools.cache
-def _outlast_failed_calls() -> None:
+def _recover_from_failed_calls() -> None:
     next_token = dispatch.RuntimeTokenSet.get_token_input
 
     @functools.cache
     def first_token(*devices: Any) -> Any:
         return next_token(dispatch.RuntimeTokenSet(), IN_ORDER, list(devices))
 
-    def token_that_works(tokens: Any, effect: Any, devices: Any) -> Any:
-        """JAX waits for the last call's token, and would fail every later call if that failed."""
+    def fresh_token(tokens: Any, effect: Any, devices: Any) -> Any:
+        """Waits for the last call, and does not pass on its token: if that call had failed, the
+        token would fail every later call."""
         if effect != IN_ORDER:
             return next_token(tokens, effect, devices)
-        _finish_calls()
+        _await_ordered_calls()
         return first_token(*devices)
 
-    dispatch.RuntimeTokenSet.get_token_input = token_that_works
+    dispatch.RuntimeTokenSet.get_token_input = fresh_token

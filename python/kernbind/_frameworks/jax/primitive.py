@@ -1,8 +1,5 @@
-"""JAX's primitive for an op: a custom call to src/adapters/xla.c, which describes its form.
-
-`jax.ffi.ffi_call` would neither keep the op for a compiled program, nor keep calls in order."""
-
-from __future__ import annotations
+"""The JAX primitive that lowers an op to the custom call described in src/adapters/xla.c. It is
+used because `jax.ffi.ffi_call` would neither keep the op alive nor keep its calls in order."""
 
 import ctypes
 import functools
@@ -17,7 +14,7 @@ from jax.interpreters import batching, mlir
 from kernbind import _core
 from kernbind._base.errors import UnsupportedError
 from kernbind._frameworks.jax import compat, ordering
-from kernbind._frameworks.jax.compat import WHOLE, reshard, sharding_in, typeof
+from kernbind._frameworks.jax.compat import REPLICATED, reshard, sharding_in, typeof
 from kernbind._frameworks.publication import Publication, publication_of
 from kernbind._op.op import Op
 
@@ -30,15 +27,15 @@ for _target, _on_gpu in ("kernbind", "kb_xla_cuda"), ("kernbind_captured", "kb_x
 class _Call(NamedTuple):
     target: str
     results: tuple[Any, ...]
-    updates: tuple[tuple[int, int], ...]  # Each updated input, and its result.
-    scalars: str
+    updates: tuple[tuple[int, int], ...]  # (input index, result index) for each in-place update.
+    scalars: str  # `scalars` and `words` are the attributes that src/adapters/xla.c describes.
     words: bytes
 
 
 def gathered(array: Any) -> Any:
-    """A kernel takes a whole array. On a mesh with explicit axes, that must be said."""
+    """Replicates an array that is sharded along explicit mesh axes: a kernel needs all of it."""
     sharding = sharding_in(typeof(array))
-    return reshard(array, sharding.mesh, WHOLE) if sharding and any(sharding.spec) else array
+    return reshard(array, sharding.mesh, REPLICATED) if sharding and any(sharding.spec) else array
 
 
 def bind(
@@ -49,10 +46,10 @@ def bind(
     scalars: str,
     words: bytes,
 ) -> Sequence[Any]:
-    """`operands` are the traced scalars. `types` are those of the outputs and the scratch."""
+    """Calls the primitive. `operands` are the traced scalars; `types` cover outputs and scratch."""
     publication = publication_of(op)
     if publication.has_state:
-        ordering.follow(op._native)
+        ordering.track_calls(op._native)
     can_capture = op._can_capture and not operands and not publication.is_stateful
     call = _Call(
         "kernbind_captured" if can_capture else "kernbind",
@@ -71,33 +68,33 @@ def _evaluate(*arrays: Any, op: Publication, call: _Call) -> Any:
 
 
 def _mesh_of(types: Sequence[Any]) -> Any:
-    """The current mesh, or else that of these types; None if there is neither."""
+    """Returns the current mesh, or else the mesh of one of `types`, or else None."""
     shardings = filter(None, map(sharding_in, types))
     meshes = compat.current_mesh(), *(sharding.mesh for sharding in shardings)
     return next((mesh for mesh in meshes if mesh and not mesh.empty), None)
 
 
-def _describe(*arrays: Any, op: Publication, call: _Call) -> tuple[list[Any], Any]:
+def _abstract_eval(*arrays: Any, op: Publication, call: _Call) -> tuple[list[Any], Any]:
     mesh = _mesh_of(arrays)
-    results = [compat.whole_type(shape, dtype, mesh) for shape, dtype in call.results]
+    results = [compat.replicated_type(shape, dtype, mesh) for shape, dtype in call.results]
     return results, {ordering.IN_ORDER} if op.is_stateful else set()
 
 
 def _batch(
     arrays: Sequence[Any], axes: Sequence[int | None], *, op: Publication, call: _Call
 ) -> tuple[Any, Any]:
-    """One call for each item: a contract does not say that a kernel's elements are apart."""
+    """Implements vmap as a loop, since a kernel's elements may not be independent."""
     batches = {
         i: jax.numpy.moveaxis(gathered(arrays[i]), axis, 0)
         for i, axis in enumerate(axes)
         if axis is not None
     }
 
-    def one(items: dict[int, Any]) -> Any:
+    def call_item(items: dict[int, Any]) -> Any:
         return _primitive.bind(*(items.get(i, x) for i, x in enumerate(arrays)), op=op, call=call)
 
-    results = jax.lax.map(one, batches)
-    # Each batch that vmap maps over must be split among the devices alike.
+    results = jax.lax.map(call_item, batches)
+    # vmap requires the results' batch axis to be sharded like the inputs'.
     first = next(iter(batches))
     sharding = sharding_in(typeof(arrays[first]))
     if sharding and (split := sharding.spec[axes[first]]):
@@ -105,13 +102,13 @@ def _batch(
     return results, [0] * len(results)
 
 
-def _sharing_devices(context: Any) -> tuple[Any, tuple[Any, ...]]:
-    """A mesh, and its axes outside any shard_map: each device along those would make this call."""
+def _unmapped_axes(context: Any) -> tuple[Any, tuple[Any, ...]]:
+    """Returns the mesh, and its axes outside any shard_map. XLA repeats a call along those."""
     devices = context.module_context.axis_context
     mesh = (
         _mesh_of(context.avals_in)
         or getattr(devices, "mesh", None)
-        or compat.line_of_devices(getattr(devices, "num_devices", 1), "kernbind")
+        or compat.one_axis_mesh(getattr(devices, "num_devices", 1), "kernbind")
     )
     manual = *getattr(mesh, "manual_axes", ()), *getattr(devices, "manual_axes", ())
     return mesh, tuple(axis for axis in mesh.axis_names if axis not in manual)
@@ -127,7 +124,7 @@ def _on_first_device(call_op: Any, axes: tuple[Any, ...], call: _Call, *arrays: 
 
 
 def _lower(context: Any, *operands: Any, op: Publication, call: _Call) -> Any:
-    mesh, axes = _sharing_devices(context)
+    mesh, axes = _unmapped_axes(context)
     # Before JAX 0.7, XLA aborts on a custom call in a shard_map over only some of a mesh's axes.
     is_partly_mapped = len(axes) < len(mesh.axis_names)
     if (op.is_stateful or is_partly_mapped) and any(mesh.shape[axis] > 1 for axis in axes):
@@ -163,10 +160,10 @@ def _lower(context: Any, *operands: Any, op: Publication, call: _Call) -> Any:
 
 _primitive = Primitive("kernbind")
 _primitive.multiple_results = True
-# Keeps calls out of a cache in JAX 0.7.0, which would hold their ops for good.
+# Keeps calls out of a cache in JAX 0.7.0, which would keep their ops alive forever.
 _primitive.is_effectful = lambda params: True
 _primitive.def_impl(_evaluate)
-_primitive.def_effectful_abstract_eval(_describe)
+_primitive.def_effectful_abstract_eval(_abstract_eval)
 batching.primitive_batchers[_primitive] = _batch
 mlir.register_lowering(_primitive, _lower)
 compat.vary_with_inputs(_primitive)

@@ -1,4 +1,4 @@
-"""Compiles src/adapters/tensorflow.cpp, once for each TensorFlow, into kernbind's cache."""
+"""Compiles src/adapters/tensorflow.cpp into kernbind's cache, once for each TensorFlow version."""
 
 import contextlib
 import fcntl
@@ -19,37 +19,38 @@ _SOURCES = Path(_core.__file__).parent / "_adapters"
 
 def _no_compiler(reason: object) -> CompileError:
     return CompileError(
-        f"ops in TensorFlow need a C++ compiler, once ({reason}); install g++, or set CXX"
+        f"ops in TensorFlow need a C++ compiler at first use ({reason}); install g++, or set CXX"
     )
 
 
 def _compile(command: list[str], folder: str, version: str) -> None:
-    """As in kb_os_spawn, the system kills the compiler once this process lets go of a pipe."""
-    theirs, ours = os.pipe()
+    """Runs the compiler. As in kb_os_spawn, Linux kills it when this process closes a pipe."""
+    read_end, write_end = os.pipe()
     try:
         compiler = subprocess.Popen(
             command,
             env={**os.environ, "TMPDIR": folder},
             stderr=subprocess.PIPE,
-            pass_fds=[theirs],
+            pass_fds=[read_end],
             start_new_session=True,
         )
-        fcntl.fcntl(theirs, fcntl.F_SETOWN, -compiler.pid)
-        fcntl.fcntl(theirs, fcntl.F_SETSIG, signal.SIGKILL)
-        fcntl.fcntl(theirs, fcntl.F_SETFL, os.O_ASYNC)
+        fcntl.fcntl(read_end, fcntl.F_SETOWN, -compiler.pid)
+        fcntl.fcntl(read_end, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(read_end, fcntl.F_SETFL, os.O_ASYNC)
         log = compiler.communicate()[1].decode(errors="replace")
     except OSError as error:
         raise _no_compiler(error) from None
     finally:
-        os.close(ours)
-        os.close(theirs)
+        os.close(write_end)
+        os.close(read_end)
     if compiler.returncode:
         raise CompileError(f"kernbind's op does not compile for TensorFlow {version}:\n{log}")
 
 
 @contextlib.contextmanager
 def _scratch_folder() -> Iterator[str]:
-    """Locked as src/base/os_linux_scratch.c does it, so a later build removes an abandoned one."""
+    """Yields a temporary folder, locked in the same way as in src/base/os_linux_scratch.c, so that
+    a later build removes the folder if this process is killed."""
     with (
         tempfile.TemporaryDirectory(prefix="kernbind-") as folder,
         open(os.path.join(folder, "kb_lock"), "w") as lock,
@@ -62,7 +63,7 @@ def _scratch_folder() -> Iterator[str]:
 
 @contextlib.contextmanager
 def built(tf: Any) -> Iterator[str]:
-    """The library's path. Processes that race each build it, and any one's result serves."""
+    """Yields the adapter library's path. Processes may race to build it, as any result will do."""
     arguments = [
         *("-shared", "-fPIC", "-O1", "-w", "-DNDEBUG", "-fvisibility=hidden", f"-I{_SOURCES}"),
         *tf.sysconfig.get_compile_flags(),

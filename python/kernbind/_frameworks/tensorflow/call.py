@@ -1,4 +1,4 @@
-"""Ops in TensorFlow: nodes of the one op in src/adapters/tensorflow.cpp, which describes it."""
+"""Calls an op in TensorFlow, as a node that src/adapters/tensorflow.cpp runs."""
 
 from __future__ import annotations
 
@@ -22,14 +22,14 @@ from kernbind._op.inference import Traced, infer, with_defaults
 from kernbind._op.op import Op
 from kernbind._runtime.convert import dtype_name
 
-_LOST = (
+_LOST_VJP = (
     "{}() lost its vjp when TensorFlow copied its node; in place of tf.vectorized_map use tf.map_fn"
 )
 _lock = lasting_lock()
 
 
 def _no_gradient(node: Any, *grads: Any) -> None:
-    """An op's vjp is a custom gradient around its node, which a SavedModel can store."""
+    """Raises for a node with no vjp. Vjps use tf.custom_gradient, which a SavedModel can store."""
     raise UnsupportedError(node.get_attr("no_gradient").decode())
 
 
@@ -39,7 +39,7 @@ def _load() -> tuple[Any, ctypes.CDLL]:
         wrappers = tf.load_op_library(path)
         adapter = ctypes.CDLL(path)
     adapter.kb_tensorflow_start(PROCESS.encode(), _core.load_options())
-    graphs.watch_storing(adapter)
+    graphs.patch_serialization(adapter)
     for name in graphs.NODE_TYPES:
         tf.RegisterGradient(name)(_no_gradient)
     return wrappers, adapter
@@ -65,7 +65,8 @@ def _is_array(value: object) -> bool:
 
 
 def _number(path: str, value: Any) -> Any:
-    """An integer's value may decide a shape, or be refused, so it is read where that is free."""
+    """Returns a scalar as a Python number if it is a NumPy scalar or an integer tensor with a
+    static value. An integer may decide a shape or be invalid, so `infer` should see it."""
     if tf.is_tensor(value):
         value = tf.convert_to_tensor(value)
         known = tf.get_static_value(value) if value.dtype.is_integer else None
@@ -75,7 +76,7 @@ def _number(path: str, value: Any) -> Any:
 
 def _as_tensor(op: Op, path: str, value: Any) -> Any:
     if not tf.is_tensor(value):
-        array = np.asarray(value)  # Of 64 bits, or of objects for an integer that is wider.
+        array = np.asarray(value)  # The dtype is `object` for an integer wider than 64 bits.
         return tf.constant(array.astype(float) if array.dtype == object else array)
     # TensorFlow differentiates a tf.function by all its float arguments, wanted or not.
     is_stopped = tf.is_symbolic_tensor(value) and value.op.type == "StopGradient"
@@ -85,7 +86,8 @@ def _as_tensor(op: Op, path: str, value: Any) -> Any:
 
 
 def _in_this_graph(tensor: Any) -> Any:
-    """A vjp's graph takes tensors from the call's, which the second derivative's cannot reach."""
+    """Brings a tensor from another graph into the current one. A vjp uses tensors of the forward
+    graph, which the graph of a second derivative could not otherwise reach."""
     is_foreign = tf.is_symbolic_tensor(tensor) and tensor.graph != tf.compat.v1.get_default_graph()
     return tf.identity(tensor) if is_foreign else tensor
 
@@ -106,7 +108,7 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
     def forward(*tensors: Any) -> Sequence[Any]:
         wrappers = _adapter()[0]
         node = wrappers.kernbind_stateful if publication.has_state else wrappers.kernbind
-        made: Sequence[Any] = node(
+        node_outputs: Sequence[Any] = node(
             tensors[: len(inputs)],
             tensors[len(inputs) :],
             Toutputs=[tf.as_dtype(x.dtype) for x in outputs],
@@ -119,11 +121,11 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
             definition=op._saved if is_graph else b"",
             no_gradient=str(op._no_backward())
             if op._backward is None
-            else _LOST.format(op.__name__),
+            else _LOST_VJP.format(op.__name__),
         )
-        return made
+        return node_outputs
 
-    results: list[Any] = []  # As the caller gets them: only those can be differentiated again.
+    results: list[Any] = []  # The outputs of tf.custom_gradient, which higher derivatives need.
 
     def differentiable(*tensors: Any) -> tuple[Any, Any]:
         def backward(*grads: Any) -> list[Any]:
@@ -132,15 +134,15 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
                 for grad, result in zip(grads, results, strict=True)
             ]
             arrays, rest = tensors[: len(inputs)], tensors[len(inputs) :]
-            found = {
+            traced = {
                 path: x for path, x in zip(leaves, rest, strict=True) if tf.is_tensor(leaves[path])
             }
-            given = with_defaults(map_scalars(op, scalars, found.get), inference)
-            # Only with a gradient does TensorFlow go on to a scalar's PreventGradient.
+            given = with_defaults(map_scalars(op, scalars, traced.get), inference)
+            # A scalar gets zeros, since with None TensorFlow would not reach its PreventGradient.
             return [
                 *op._gradients(dense, results, arrays, given),
                 *(
-                    tf.zeros_like(x) if path in found else None
+                    tf.zeros_like(x) if path in traced else None
                     for path, x in zip(leaves, rest, strict=True)
                 ),
             ]

@@ -1,6 +1,4 @@
-"""What a TensorFlow graph keeps alive, and what it holds of a module when it is stored."""
-
-from __future__ import annotations
+"""Keeps a TensorFlow graph's ops alive, and stores their modules in the graph when it is saved."""
 
 import ctypes
 import functools
@@ -34,14 +32,14 @@ def keep_op(publication: Publication) -> None:
 
 
 def keep_gradient(result: Any) -> None:
-    """TensorFlow's registry would hold a custom gradient, and with it the graph, for good."""
+    """Makes the graph own its custom gradient. TensorFlow's registry would keep both forever."""
     entry = ops._gradient_registry._registry[result.op.get_attr("_gradient_op_type").decode()]
     _keep(result.graph, entry["type"])
     entry["type"] = weakref.proxy(entry["type"])
 
 
 def _saved_again(adapter: ctypes.CDLL, process: bytes, owner: bytes, module: bytes) -> bytes:
-    """A loaded model's module, as its calls have left it."""
+    """Returns a loaded model's module, saved with the current values of its variables."""
     answers = [(False, module)]
     take = _Take(lambda failed, *text: answers.append((failed, ctypes.string_at(*text))))
     size = ctypes.c_size_t(len(module))
@@ -52,8 +50,8 @@ def _saved_again(adapter: ctypes.CDLL, process: bytes, owner: bytes, module: byt
     return answer
 
 
-def _complete(adapter: ctypes.CDLL, definition: Any) -> None:
-    """Writes each module's variables, as they are now, into its nodes."""
+def _store_modules(adapter: ctypes.CDLL, definition: Any) -> None:
+    """Writes each module, with the current values of its variables, into a GraphDef's nodes."""
     saved_now, saved_again = functools.cache(saved), functools.cache(_saved_again)
     by_name = {publication.name.encode(): publication for publication in _in_graphs}
     in_functions = (function.node_def for function in definition.library.function)
@@ -61,35 +59,36 @@ def _complete(adapter: ctypes.CDLL, definition: Any) -> None:
         if node.op not in NODE_TYPES:
             continue
         process, module = node.attr["process"], node.attr["module"]
-        own = by_name.get(node.attr["op"].s) if process.s == PROCESS.encode() else None
-        if own:
-            own.store()
-            node.attr["on_cpu"].b = own.op._native.is_for_cpu  # Another machine may have a GPU.
+        publication = by_name.get(node.attr["op"].s) if process.s == PROCESS.encode() else None
+        if publication:
+            publication.store()
+            # Pin only a module that must use the CPU, since another machine may have a GPU.
+            node.attr["on_cpu"].b = publication.op._native.is_for_cpu
         if node.op != "KernbindStateful":
             continue
         owner = node.attr["shared_name"]
         try:
-            if own:
-                kind = b"module" if own.op._is_stateful() else b"constant"
-                owner.s = b"%s_%x" % (kind, id(own.op._native))
-                module.s = saved_now(own.op._native)
+            if publication:
+                kind = b"module" if publication.op._is_stateful() else b"constant"
+                owner.s = b"%s_%x" % (kind, id(publication.op._native))
+                module.s = saved_now(publication.op._native)
             else:
                 owner.s = owner.s or b"module"
                 module.s = saved_again(adapter, process.s, owner.s, module.s)
         except Error:
             if save_context.in_save_context():
                 raise
-            module.s = b""  # The graph may only be drawn. Another process refuses to run it.
+            module.s = b""  # The graph can still be displayed, but other processes cannot run it.
 
 
-def watch_storing(adapter: ctypes.CDLL) -> None:
-    """Every way to store a graph goes through `_as_graph_def`, which has no hook."""
+def patch_serialization(adapter: ctypes.CDLL) -> None:
+    """Patches `Graph._as_graph_def`, which every way of saving a graph calls. It has no hook."""
     original = tf.Graph._as_graph_def
 
     @functools.wraps(original)
     def as_graph_def(*args: Any, **named: Any) -> Any:
         definition, version = original(*args, **named)
-        _complete(adapter, definition)
+        _store_modules(adapter, definition)
         return definition, version
 
     tf.Graph._as_graph_def = as_graph_def

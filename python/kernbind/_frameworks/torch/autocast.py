@@ -1,4 +1,4 @@
-"""Under torch.autocast, an op's floating inputs are cast to the dtypes that its function takes."""
+"""Under torch.autocast, casts an op's floating-point inputs to dtypes that its function takes."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from kernbind._op.arguments import is_autocast
 from kernbind._op.op import Op
 
 _KEYS = {"cpu": "AutocastCPU", "cuda": "AutocastCUDA"}
-_FOR_OVERLOADS = torch.float32, torch.float64, torch.float16, torch.bfloat16
+_FLOAT_DTYPES = torch.float32, torch.float64, torch.float16, torch.bfloat16
 
 is_on: Callable[[], bool] = torch._C._is_any_autocast_enabled
 switched_off = torch._C._DisableAutocast
 
 
 def has_rule(overload: Any, inputs: Sequence[Any]) -> bool:
-    """Whether the user has registered one for the operator, on these inputs' kind of device."""
+    """Returns whether the user has registered an autocast rule for the inputs' device type."""
     return any(
         torch._C._dispatch_has_kernel_for_dispatch_key(overload.name(), _KEYS[kind])
         for kind in {x.device.type for x in inputs if is_autocast(x)}
@@ -28,13 +28,13 @@ def has_rule(overload: Any, inputs: Sequence[Any]) -> bool:
 
 
 def _widest(dtypes: set[Any]) -> Any:
-    """Two of one size, as float16 and bfloat16 are, meet in float32."""
+    """Returns the widest dtype, or float32 for a tie such as float16 with bfloat16."""
     widest = [x for x in dtypes if x.itemsize == max(other.itemsize for other in dtypes)]
     return widest[0] if len(widest) == 1 else torch.float32
 
 
-def cast(op: Op, inputs: Sequence[Any], check: Callable[[Sequence[Any]], object]) -> list[Any]:
-    """`check` raises a TypeError for inputs that the op does not take."""
+def cast(op: Op, inputs: Sequence[Any], validate: Callable[[Sequence[Any]], object]) -> list[Any]:
+    """Returns the cast inputs. `validate` must raise TypeError for inputs that the op refuses."""
     floats = {i: op._inputs[i] for i, x in enumerate(inputs) if is_autocast(x)}
     wanted = {}
     for i, item in floats.items():
@@ -49,21 +49,21 @@ def cast(op: Op, inputs: Sequence[Any], check: Callable[[Sequence[Any]], object]
         changes = {i for i in dtypes if dtypes[i] != inputs[i].dtype}
         return [x.to(dtypes[i]) if i in changes else x for i, x in enumerate(inputs)]
 
-    # Where overloads differ, each dtype is tried: the inputs' own, and then their widest.
-    open_ones = [i for i, item in floats.items() if item.generic == ""]
-    if open_ones:
-        tries = _widest({inputs[i].dtype for i in open_ones}), *_FOR_OVERLOADS
-        for choice in {}, *(dict.fromkeys(open_ones, dtype) for dtype in tries):
+    # If overloads take different dtypes, try the inputs' own dtypes, the widest, and then the rest.
+    undecided = [i for i, item in floats.items() if item.generic == ""]
+    if undecided:
+        tries = _widest({inputs[i].dtype for i in undecided}), *_FLOAT_DTYPES
+        for choice in {}, *(dict.fromkeys(undecided, dtype) for dtype in tries):
             with contextlib.suppress(TypeError):
-                check(tried := converted(wanted | choice))
+                validate(tried := converted(wanted | choice))
                 return tried
     return converted(wanted)
 
 
 def scope_for_vjp(inputs: Sequence[Any], is_uncast: bool = False) -> Callable[[], Any] | None:
-    """The autocast of a call in half precision, whose vjp may call ops that take only floats. The
-    vjp of any other call runs with autocast off, and so in its inputs' precision, unless it gets
-    them uncast."""
+    """Returns a function that restores the current autocast for the vjp, or None to turn it off. A
+    vjp needs autocast if its inputs are in half precision, or were never cast (`is_uncast`),
+    because it may call ops that take only float32."""
     low = (x for x in inputs if is_autocast(x) and (is_uncast or x.dtype.itemsize < 4))
     kind = next((x.device.type for x in low), None)
     return kind and functools.partial(

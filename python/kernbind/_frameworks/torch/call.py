@@ -1,4 +1,4 @@
-"""Converts the arguments of an op's call on PyTorch tensors, and makes `op.torch_op`."""
+"""Converts the arguments of an op's call on PyTorch tensors, and provides `op.torch_op`."""
 
 from __future__ import annotations
 
@@ -20,11 +20,11 @@ from kernbind._op.array_api import like
 from kernbind._op.op import Op
 from kernbind._op.signature import COMPOUND
 
-_overloads: weakref.WeakValueDictionary[int, _Overload] = weakref.WeakValueDictionary()  # By id.
+_overloads: weakref.WeakValueDictionary[int, _Overload] = weakref.WeakValueDictionary()
 
 
 class _OverScalars(dispatch.Transformed):
-    """Under a vmap over a scalar, which the dispatcher's operator takes only as a number."""
+    """Runs an op under a vmap over a scalar, since the operator takes scalars only as numbers."""
 
     generate_vmap_rule = False
 
@@ -37,7 +37,7 @@ class _OverScalars(dispatch.Transformed):
 
 
 def _layers(value: Any) -> list[Any]:
-    """A tensor as each transform of torch.func sees it; nothing for any other value."""
+    """Returns a tensor and each tensor that torch.func has wrapped in it; [] for a non-tensor."""
     functorch = torch._C._functorch
     layers = [value] if isinstance(value, torch.Tensor) else []
     while layers and functorch.is_functorch_wrapped_tensor(layers[-1]):
@@ -59,27 +59,27 @@ def _is_differentiated(tensor: Any) -> bool:
 
 
 def _write_with_autocast(call: Call, inputs: Sequence[Any], outs: Sequence[Any]) -> Sequence[Any]:
-    """A floating out= keeps its dtype, and the result is converted to it."""
+    """Runs a call with out=. A floating-point out= keeps its dtype: the result is converted."""
     op, scalars = call.op, call.scalars
     cast = dispatch.cast_inputs(op, inputs, scalars)
     wanted = [getattr(torch, x.dtype) for x in dispatch.infer_outputs(op, cast, scalars).outputs]
-    fitting = [
+    buffers = [
         out.new_empty(out.shape, dtype=dtype)
         if out.dtype != dtype and dtype.is_floating_point and is_autocast(out)
         else out
         for out, dtype in zip(outs, wanted, strict=False)
     ]
     if dispatch.has_autocast_rule(op, inputs):
-        dispatch.infer_outputs(op, cast, scalars, fitting)
+        dispatch.infer_outputs(op, cast, scalars, buffers)
         results = apply(call, inputs)
     else:
         with autocast.switched_off():
-            results = dispatch.run_forward(call, cast, fitting)
+            results = dispatch.run_forward(call, cast, buffers)
     return [out if out is x else out.copy_(x) for out, x in zip(outs, results, strict=True)]
 
 
 class _Overload(torch._ops.OpOverload):  # type: ignore[misc]
-    """`op.torch_op`: equal to PyTorch's own object for the operator, but it keeps the op alive."""
+    """The type of `op.torch_op`: equal to PyTorch's own OpOverload, but it keeps the op alive."""
 
     __slots__ = ("owner",)
 
@@ -96,20 +96,19 @@ class _Overload(torch._ops.OpOverload):  # type: ignore[misc]
         if not torch._C._len_torch_dispatch_stack() and not torch._C._is_tracing():
             return self._op(*args, **named)
         has_rule = dispatch.has_autocast_rule(op, args[: len(op._inputs)])
-        result = (dispatch.registered(op) if has_rule else dispatch.to_trace(op)).overload(
-            *args, **named
-        )
+        operator = dispatch.registered(op) if has_rule else dispatch.operator_for_trace(op)
+        result = operator.overload(*args, **named)
         tracers.keep_in_trace(op)
         return result
 
 
 def overload_of(op: Op) -> Any:
-    """The same object for as long as the caller holds it."""
+    """Returns `op.torch_op`, which stays the same object for as long as anyone refers to it."""
     return _overloads.get(id(op)) or _overloads.setdefault(id(op), _Overload(op))
 
 
 def call_with_numbers(op: Op, inputs: Sequence[Any], scalars: Sequence[Any]) -> Sequence[Any]:
-    """`call`, where there is nothing to convert."""
+    """A shortcut for `call`, when the inputs are tensors and the scalars are plain numbers."""
     return apply(Call(op, scalars), inputs)
 
 
@@ -125,10 +124,10 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
         return value.item() if getattr(value, "shape", None) == () else value
 
     dispatch.attach()
-    beside = next((x for x in (*inputs, *outs) if isinstance(x, torch.Tensor)), None)
-    if beside is None:
-        beside = torch.empty(0, device="cpu")
-    inputs = [like(x, beside) if isinstance(x, (np.ndarray, np.generic)) else x for x in inputs]
+    sample = next((x for x in (*inputs, *outs) if isinstance(x, torch.Tensor)), None)
+    if sample is None:
+        sample = torch.empty(0, device="cpu")
+    inputs = [like(x, sample) if isinstance(x, (np.ndarray, np.generic)) else x for x in inputs]
     scalars = map_scalars(op, scalars, number)
     if batched and outs:
         raise ArgumentValueError(f"{op.__name__}(): vmap over a scalar cannot fill out=")
@@ -139,13 +138,13 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
                 mapped, *dispatch.cast_inputs(op, inputs, scalars), *batched.values()
             )
         )
-    suits_schema = all(isinstance(x, torch.Tensor) for x in (*inputs, *outs)) and all(
+    matches_schema = all(isinstance(x, torch.Tensor) for x in (*inputs, *outs)) and all(
         item.flags & COMPOUND
         or value is None
         or isinstance(value, (numbers.Number, *dispatch.SYMBOLS))
         for item, value in zip(op._scalars, scalars, strict=True)
     )
-    if not suits_schema:  # The library words the error.
+    if not matches_schema:  # The core raises a better error than the dispatcher would.
         dispatch.infer_outputs(op, inputs, scalars, outs)
     if not outs:
         return call_with_numbers(op, inputs, scalars)

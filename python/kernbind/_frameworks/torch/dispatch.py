@@ -1,4 +1,4 @@
-"""Ops in PyTorch: autograd, and an operator in the dispatcher for everything that traces."""
+"""Connects ops to PyTorch's autograd, and registers each as an operator that tracers can record."""
 
 from __future__ import annotations
 
@@ -13,9 +13,7 @@ from typing import Any
 
 import torch
 from torch._functorch.autograd_function import unwrap_batched
-from torch._functorch.pyfunctorch import (
-    retrieve_current_functorch_interpreter,
-)
+from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 from torch._subclasses import FakeTensor
 
 from kernbind._base.errors import ArgumentValueError
@@ -50,7 +48,7 @@ def infer_outputs(
     op: Op, inputs: Sequence[Any], scalars: Sequence[Any], outs: Sequence[Any] = ()
 ) -> Inference:
     leaves = leaves_of(op, scalars)
-    symbols = Symbols(torch.sym_min, torch.sym_max, leaves, can_fix=True)
+    symbols = Symbols(torch.sym_min, torch.sym_max, leaves, can_specialize=True)
     named = {name: _traced(value) for name, value in leaves.items()}
     return infer(op, [_traced(x) for x in inputs], named, symbols, [_traced(x) for x in outs])
 
@@ -61,23 +59,24 @@ def _needs_autograd(tensors: Sequence[Any]) -> bool:
 
 
 def _is_transformed() -> bool:
-    """By torch.func, but not by its functionalize, which allows no autograd function."""
+    """Returns whether a torch.func transform is active and allows autograd functions, which
+    `functionalize` does not."""
     levels = torch._C._functorch.get_interpreter_stack()
     return bool(levels) and all(level.key().name != "Functionalize" for level in levels)
 
 
 @dataclasses.dataclass
 class Call:
-    """All of a call but its tensors. PyTorch would look inside a tuple."""
+    """Everything about a call except its tensors. Not a tuple, since PyTorch would look inside."""
 
     op: Op
     scalars: Sequence[Any]
-    operator: _Operator | None = None  # If the call came from the dispatcher.
-    autocast: Callable[[], Any] | None = None  # Makes the scope in which the vjp runs.
-    batched: Sequence[str] = ()  # The scalars that vmap maps over, whose tensors follow the inputs.
+    operator: _Operator | None = None  # Set if the call came from the dispatcher.
+    autocast: Callable[[], Any] | None = None  # Makes the autocast context for the vjp.
+    batched: Sequence[str] = ()  # The paths of the scalars that vmap maps over.
 
     def arguments(self, tensors: Sequence[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
-        """The inputs and the scalars."""
+        """Returns (inputs, scalars), given the inputs followed by the tensors for `batched`."""
         count = len(self.op._inputs)
         if not self.batched:
             return tensors[:count], self.scalars
@@ -91,13 +90,13 @@ def run_forward(call: Call, inputs: Sequence[Any], outs: Sequence[Any] = ()) -> 
     result = op._run_plain(*inputs, *scalars, **named)
     if result is not NotImplemented:
         return op._unwrap(result)
-    if is_capturing():  # A kb.Graph refuses whatever reaches the dispatcher.
+    if is_capturing():  # Skip the dispatcher, since a kb.Graph refuses calls that go through it.
         return op._unwrap(op._run(support(), *inputs, *scalars, **named))
     if outs:
         infer_outputs(op, inputs, scalars, outs)
     guard = torch._C._AutoDispatchBelowAutograd if call.operator else contextlib.nullcontext
     with guard():
-        results = (call.operator or to_trace(op)).dispatch(inputs, scalars)
+        results = (call.operator or operator_for_trace(op)).dispatch(inputs, scalars)
     return tuple(out.copy_(x) for out, x in zip(outs, results, strict=True)) if outs else results
 
 
@@ -113,7 +112,7 @@ def _backward(call: Call, saved: Sequence[Any], grads: Sequence[Any]) -> tuple[A
 
 
 class Transformed(torch.autograd.Function):  # type: ignore[misc]
-    """In the form that torch.func needs."""
+    """An op's autograd function, in the `setup_context` style that torch.func requires."""
 
     generate_vmap_rule = True
 
@@ -124,7 +123,7 @@ class Transformed(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.call = inputs[0]
-        if type(output[0]) is FakeTensor:  # PyTorch keeps some of these nodes for good.
+        if type(output[0]) is FakeTensor:  # PyTorch never frees some fake tensors' autograd nodes.
             ctx.call = dataclasses.replace(ctx.call, op=weakref.proxy(ctx.call.op))
         ctx.save_for_backward(*inputs[1:], *(output if ctx.call.op._reads_output else ()))
 
@@ -142,7 +141,7 @@ class Transformed(torch.autograd.Function):  # type: ignore[misc]
 
 
 class KernbindOp(torch.autograd.Function):  # type: ignore[misc]
-    """The same in the older form, which PyTorch applies several times faster."""
+    """An op's autograd function in the older style, which is several times faster to apply."""
 
     @staticmethod
     def forward(ctx: Any, call: Call, *inputs: Any) -> tuple[Any, ...]:
@@ -160,12 +159,13 @@ def each_item(
     tensors: Sequence[Any],
     run: Callable[[Sequence[Any], Sequence[Any]], Sequence[Any]],
 ) -> tuple[Any, ...]:
-    """vmap makes one call for each item: a contract does not say that a kernel's elements are
-    independent. `run` takes an item's inputs and scalars."""
+    """Implements vmap by calling `run(inputs, scalars)` for each item of the batch. One call would
+    be wrong, since a contract does not say that a kernel's elements are independent."""
     pairs = list(zip(tensors, axes, strict=False))
     if not count:
-        one = [x if axis is None else x.sum(axis, dtype=x.dtype) for x, axis in pairs]
-        return tuple(x.new_empty((0, *x.shape)) for x in _empty(call.op, *call.arguments(one)))
+        sample = [x if axis is None else x.sum(axis, dtype=x.dtype) for x, axis in pairs]
+        outputs = _empty_outputs(call.op, *call.arguments(sample))
+        return tuple(x.new_empty((0, *x.shape)) for x in outputs)
     items = [
         run(*call.arguments([x if axis is None else x.select(axis, i) for x, axis in pairs]))
         for i in range(count)
@@ -173,12 +173,12 @@ def each_item(
     return tuple(torch.stack(each) for each in zip(*items, strict=True))
 
 
-def _empty(op: Op, inputs: Sequence[Any], scalars: Sequence[Any]) -> list[Any]:
-    """Tensors like the outputs."""
+def _empty_outputs(op: Op, inputs: Sequence[Any], scalars: Sequence[Any]) -> list[Any]:
+    """Returns uninitialised tensors with the shapes, dtypes and devices of the op's outputs."""
     outputs = infer_outputs(op, inputs, scalars).outputs[: len(op._outputs)]
     inputs = inputs or [torch.empty(0, device="cpu")]
     return [
-        inputs[x.beside or 0].new_empty(x.shape, dtype=getattr(torch, x.dtype)) for x in outputs
+        inputs[x.device_of or 0].new_empty(x.shape, dtype=getattr(torch, x.dtype)) for x in outputs
     ]
 
 
@@ -193,7 +193,8 @@ def has_autocast_rule(op: Op, inputs: Sequence[Any]) -> bool:
 
 
 def _apply_with_autocast(call: Call, inputs: Sequence[Any]) -> tuple[Any, ...]:
-    """The default is no rule in the dispatcher, which leaves that place to the user's."""
+    """Applies the user's autocast rule if there is one, and otherwise kernbind's default casts. The
+    default is not registered with the dispatcher, so that the user can register a rule."""
     if not call.operator and has_autocast_rule(call.op, inputs):
         if not _is_transformed():
             return _by_op[call.op].dispatch(inputs, call.scalars)
@@ -209,39 +210,39 @@ def _apply_with_autocast(call: Call, inputs: Sequence[Any]) -> tuple[Any, ...]:
 def apply(call: Call, inputs: Sequence[Any]) -> tuple[Any, ...]:
     if autocast.is_on():
         return _apply_with_autocast(call, inputs)
-    # Under vmap, a tensor does not show that it needs a gradient.
+    # Under vmap, `requires_grad` is not reliable, so transforms always use the autograd function.
     is_transformed = not call.operator and _is_transformed()
     if not is_transformed and not _needs_autograd(inputs):
         return run_forward(call, inputs)
     # TorchScript would record both the autograd function and the operator inside it.
     if torch._C._is_tracing() and not call.operator:
-        return to_trace(call.op).dispatch(inputs, call.scalars)
+        return operator_for_trace(call.op).dispatch(inputs, call.scalars)
     function: Any = Transformed if is_transformed else KernbindOp
     return tuple(function.apply(call, *inputs))
 
 
-def _plain(value: Any) -> Any:
-    """For JSON: a struct, or a number that is not Python's own."""
+def _to_json(value: Any) -> Any:
+    """Converts a struct, a complex number or a symbolic number to a value that JSON can hold."""
     if type(value) in SYMBOLS:
         return float(value) if isinstance(value, torch.SymFloat) else int(value)
     return {"": [value.real, value.imag]} if isinstance(value, complex) else vars(value)
 
 
-def _from_plain(members: dict[str, Any]) -> Any:
+def _from_json(members: dict[str, Any]) -> Any:
     return complex(*members[""]) if "" in members else members
 
 
 class _Operator(OpBase):
-    """The dispatcher's operator for an op. It is also its autograd kernel: so the
-    extension answers a call that needs no gradient, and only the rest reach `__call__`.
+    """An op's operator in the dispatcher. The object is also the operator's autograd kernel: the
+    extension runs calls that need no gradient, and passes the others to `__call__`.
 
-    PyTorch's caches keep an operator for good, so it holds its op weakly. A call after the op is
-    gone comes from a stored program, and finds another op as loading that program would.
+    PyTorch's caches keep an operator forever, so it refers to its op weakly. A call after the op is
+    freed comes from a stored program, and looks up a matching op as loading the program would.
     """
 
     def __init__(self, op: Op, name: str) -> None:
         self.name, self.is_ordered, self.reference = name, False, weakref.ref(op)
-        OPERATORS[name] = self  # Defining the operator looks its name up.
+        OPERATORS[name] = self  # Set first, since `define` looks the name up in `_Namespace`.
         parameters = [f"Tensor {item.schema_name}" for item in op._inputs]
         has_default = False
         for item in op._scalars:
@@ -252,7 +253,7 @@ class _Operator(OpBase):
             )
             parameters.append(parameter)
         results = ", ".join("Tensor" for _ in op._outputs)
-        # Tracers run other operators on constants, and keep the result.
+        # Without this tag, tracers would constant-fold calls that read the module's variables.
         tags = [torch.Tag.nondeterministic_seeded] if op._native.has_state else []
         _fragment.define(
             f"{name}({', '.join(parameters)}) -> ({results})",
@@ -273,7 +274,7 @@ class _Operator(OpBase):
         self.note_state(op)
 
     def note_state(self, op: Op) -> None:
-        """A template's statics show only once its instance is built."""
+        """Orders the operator's calls if `op` has state, which a new template instance can add."""
         if not self.is_ordered and op._is_stateful():
             self.is_ordered = True
             tracers.keep_in_order(self.overload)
@@ -286,10 +287,10 @@ class _Operator(OpBase):
         return op
 
     def dispatch(self, inputs: Sequence[Any], scalars: Sequence[Any]) -> tuple[Any, ...]:
-        """A schema has no structs, so each is JSON."""
+        """Calls the operator through the dispatcher. Structs go as JSON, as schemas lack them."""
         op = self.op
         encoded = [
-            json.dumps(value, default=_plain)
+            json.dumps(value, default=_to_json)
             if item.flags & COMPOUND and value is not None
             else value
             for item, value in zip(op._scalars, scalars, strict=True)
@@ -300,11 +301,10 @@ class _Operator(OpBase):
         return results
 
     def split(self, args: Sequence[Any]) -> tuple[Sequence[Any], list[Any]]:
-        """The dispatcher leaves out arguments that have their defaults."""
+        """Returns (inputs, scalars), with None for each default that the dispatcher left out."""
         count = len(self.op._inputs)
         scalars = [
-            json.loads(x, object_hook=_from_plain) if isinstance(x, str) else x
-            for x in args[count:]
+            json.loads(x, object_hook=_from_json) if isinstance(x, str) else x for x in args[count:]
         ]
         return args[:count], scalars + [None] * (len(self.op._scalars) - len(scalars))
 
@@ -316,23 +316,23 @@ class _Operator(OpBase):
         return self.result(apply(Call(self.op, scalars, self), inputs))
 
     def kernel(self, *args: Any) -> Any:
-        """It casts too, as does `fake`, since inference mode skips the autograd kernel."""
+        """Runs the op. It also casts, as `fake` does: inference mode skips the autograd kernel."""
         op, (inputs, scalars) = self.op, self.split(args)
         return op._run(support(), *cast_inputs(op, inputs, scalars), *scalars)
 
     def fake(self, *args: Any) -> Any:
         op, (inputs, scalars) = self.op, self.split(args)
-        outputs = _empty(op, cast_inputs(op, inputs, scalars), scalars)
+        outputs = _empty_outputs(op, cast_inputs(op, inputs, scalars), scalars)
         self.note_state(op)
         tracers.keep_while_faked(op, outputs[0])
         return self.result(outputs)
 
     def batched(self, *args: Any) -> Any:
-        """The kernel under vmap. `torch.library.register_vmap` would need PyTorch 2.5."""
+        """Runs the op under vmap. `torch.library.register_vmap` would need PyTorch 2.5."""
         vmap = retrieve_current_functorch_interpreter()
         args, axes = unwrap_batched(args, vmap.level())
         with torch._C._ExcludeDispatchKeyGuard(_BATCHED):
-            if all(axis is None for axis in axes):  # Only an outer vmap maps over these.
+            if all(axis is None for axis in axes):  # Only an outer vmap maps over the arguments.
                 return self.overload(*args)
             inputs, scalars = self.split(args)
             call = Call(self.op, scalars)
@@ -351,34 +351,35 @@ def _bind(op: Op, name: str) -> _Operator:
     return OPERATORS[name]
 
 
-def _named_for(op: Op, for_export: bool) -> _Operator:
+def _operator_for(op: Op, for_export: bool) -> _Operator:
     with _lock:
         while (name := str(operator_names.name_of(op, for_export))) in OPERATORS:
             if OPERATORS[name].reference() is op:
                 return OPERATORS[name]
-            operator_names.renumber(op)  # A loaded program has given the name to a twin.
+            operator_names.renumber(op)  # A loaded program has bound this name to another op.
         return _bind(op, name)
 
 
 def registered(op: Op) -> _Operator:
     with _lock:
         if op not in _by_op:
-            _by_op[op], op._has_operator = _named_for(op, for_export=False), True
+            _by_op[op], op._has_operator = _operator_for(op, for_export=False), True
         return _by_op[op]
 
 
-def to_trace(op: Op) -> _Operator:
-    """An export gets an operator whose name describes the op as it is now."""
-    return _named_for(op, for_export=True) if tracers.is_exporting() else registered(op)
+def operator_for_trace(op: Op) -> _Operator:
+    """Returns the operator to record. For an export, its name reflects the op's current state."""
+    return _operator_for(op, for_export=True) if tracers.is_exporting() else registered(op)
 
 
 def _resolve(name: str) -> Op | None:
-    """Gives a stored name its op. Nothing tells when the program that holds the name goes."""
+    """Finds the op for a stored program's operator name, and binds the operator to it. The op is
+    kept forever, since PyTorch does not say when the program is freed."""
     read = operator_names.Name.read
     with _lock:
         others = ((read(key), x.reference()) for key, x in list(OPERATORS.items()))
         if op := operator_names.find(read(name), others):
-            tracers.keep_for_good(op)
+            tracers.KEPT_FOREVER.add(op)
             _bind(op, name)
         return op
 
@@ -386,16 +387,16 @@ def _resolve(name: str) -> Op | None:
 class _Namespace(type(torch.ops.kernbind)):  # type: ignore[misc]
     """Registers an op when its name is first looked up, as loading an exported program does."""
 
-    __module__ = type(torch.ops.kernbind).__module__  # PyTorch names its operators by this.
+    __module__ = type(torch.ops.kernbind).__module__  # PyTorch builds operators' names from this.
 
     def __getattr__(self, name: str) -> Any:
         try:
             with _lock:
                 if name not in OPERATORS:
                     _resolve(name)
-        except ArgumentValueError as refusal:
-            if torch.__version__.startswith("2.8."):  # Its torch.export.load discards the reason.
-                logging.getLogger("torch.export").error("%s", refusal)
+        except ArgumentValueError as error:
+            if torch.__version__.startswith("2.8."):  # Its torch.export.load hides this error.
+                logging.getLogger("torch.export").error("%s", error)
             raise
         return super().__getattr__(name)
 

@@ -1,7 +1,7 @@
-"""What torch.compile's front end traces of a call. It is imported only then.
+"""The code that Dynamo, torch.compile's front end, traces in place of an op's call.
 
-The front end records one call of `run` and does not look inside. The stages after it do, and find
-the dispatcher's operator and the vjp.
+Dynamo records one call of `run`, and does not look inside. The later stages of torch.compile do
+look inside, and find the op's operator and vjp. This is imported only under torch.compile.
 """
 
 import enum
@@ -24,20 +24,20 @@ def run(serial: str, args: tuple[Any, ...], out: Any, named: dict[str, Any]) -> 
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def _unread(name: str, *args: Any) -> Any:
+def _run_untraced(name: str, *args: Any) -> Any:
     return getattr(ops, name)(*args[:-1], out=args[-1])
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def run_builtin(name: str, *args: Any) -> Any:
-    """A function of kb.ops, which may have yet to make its op. After a graph break the front end
-    reads this frame, and must not follow the call, which would lead it back here."""
-    return _unread(name, *args)
+    """Calls a function of kb.ops, which may first have to make its op. After a graph break, Dynamo
+    traces this frame. It must not follow the call, which would lead back here."""
+    return _run_untraced(name, *args)
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _if_batched(tensor: Any) -> Any:
-    """The tensor if vmap maps over it, else None. An older front end would refuse a bool."""
+    """Returns the tensor if vmap maps over it, or else None. An older Dynamo refuses a bool."""
     return tensor if torch._C._functorch.is_batchedtensor(tensor) else None
 
 
@@ -51,9 +51,9 @@ def _recordable(value: Any, is_scalar: bool = False) -> Any:
     if isinstance(value, (tuple, list)):
         return tuple(_recordable(item, is_scalar) for item in value)
     if is_scalar and isinstance(value, torch.Tensor) and not value.ndim:
-        # The front end must see a number come out of a tensor. `run` refuses one with a gradient.
-        stays = value.requires_grad and torch.is_grad_enabled()
-        return value if stays or _if_batched(value) is not None else value.item()
+        # Call item() here, where Dynamo can see it. `run` refuses a scalar that needs a gradient.
+        needs_grad = value.requires_grad and torch.is_grad_enabled()
+        return value if needs_grad or _if_batched(value) is not None else value.item()
     return value.value if isinstance(value, enum.Enum) else value
 
 

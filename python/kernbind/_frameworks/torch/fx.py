@@ -1,5 +1,5 @@
-"""Ops under torch.fx.symbolic_trace, whose arrays have neither shapes nor dtypes. The graph records
-the call as it was made, and the op is an attribute of the traced module."""
+"""Records ops under torch.fx.symbolic_trace, whose proxies have neither shapes nor dtypes. The
+graph holds the call's arguments as given, and the op becomes an attribute of the traced module."""
 
 import itertools
 from collections.abc import Sequence

@@ -1,7 +1,7 @@
-"""Which op a PyTorch operator's name stands for. An exported program holds only that name.
+"""Names each op's PyTorch operator, and finds the op for a name that an exported program stored.
 
-Ops of one source and contract are twins, which may differ in their vjps and in their modules'
-variables. So a name has marks of both: see docs/formats.md.
+Ops with the same source and contract share a base name, but may differ in their vjps and in their
+modules' variables. So a full name also has a hash of each: see docs/formats.md.
 """
 
 from __future__ import annotations
@@ -26,8 +26,8 @@ from kernbind._builtin import definitions
 from kernbind._op.op import LIVE, Op
 
 _NAME = re.compile(r"(.+?)(?:_(\d{1,9}))?(?:_v([0-9a-f]{8}))?(?:_([sr])([0-9a-f]{8}))?")
-_MOST_ITEMS = 256  # Of a list or a dict that a vjp holds.
-_UNMARKED = bytearray()  # Stands for values that a mark leaves out, and adds nothing to it.
+_MAX_ITEMS = 256  # How many items of a list or a dict go into a vjp's hash.
+_UNHASHED = bytearray()  # Marks a value that the hash leaves out. Empty, so it changes no hash.
 _numbers: weakref.WeakKeyDictionary[Op, int] = weakref.WeakKeyDictionary()
 _last_numbers: collections.Counter[str] = collections.Counter()
 
@@ -37,7 +37,7 @@ class Name(NamedTuple):
     number: int
     vjp: str = ""
     variables: str = ""
-    has_rivals: bool = False  # The exporter had twins in other modules.
+    has_other_modules: bool = False  # The exporting process had this op in another module too.
 
     @classmethod
     def read(cls, text: str) -> Name:
@@ -47,11 +47,12 @@ class Name(NamedTuple):
 
     def __str__(self) -> str:
         number = f"_{self.number}" if self.number > 1 else ""
-        variables = f"_{'r' if self.has_rivals else 's'}{self.variables}" if self.variables else ""
+        prefix = "_r" if self.has_other_modules else "_s"
+        variables = self.variables and prefix + self.variables
         return f"{self.base}{number}{self.vjp and '_v'}{self.vjp}{variables}"
 
 
-def _mark(parts: Iterable[Any]) -> str:
+def _hash(parts: Iterable[Any]) -> str:
     digest = hashlib.sha256()
     for part in parts:
         digest.update(part)
@@ -59,8 +60,9 @@ def _mark(parts: Iterable[Any]) -> str:
 
 
 def _parts(value: Any, seen: set[int], names: set[str]) -> Iterator[bytes | bytearray]:
-    """What is the same of a vjp in every process: its code, and the values that it holds. Of an
-    object, those are the attributes in `names`, which gathers what the code so far has named."""
+    """Yields the bytes to hash for a vjp: its code and the values that it refers to, in a form that
+    is the same in every process. `names` collects the names that the code uses, and only those
+    attributes of an object are hashed."""
     inner: Iterable[Any] = ()
     if value is None or isinstance(value, (int, float, complex, str, bytes)):
         yield repr(value).encode()
@@ -69,10 +71,10 @@ def _parts(value: Any, seen: set[int], names: set[str]) -> Iterator[bytes | byte
     elif isinstance(value, Op):
         yield value._name.encode()
         if value._native.has_state and id(value._native) not in seen:
-            yield _UNMARKED
+            yield _UNHASHED
     elif hasattr(type(value), "__dlpack__"):
         yield type(value).__name__.encode()
-        yield _UNMARKED
+        yield _UNHASHED
     elif isinstance(value, tuple):
         inner = value
     elif isinstance(value, functools.partial):
@@ -87,28 +89,26 @@ def _parts(value: Any, seen: set[int], names: set[str]) -> Iterator[bytes | byte
             yield type(value).__name__.encode()
         if id(value) not in seen:
             seen.add(id(value))
-            inner = _held(value, names)
+            inner = _referents(value, names)
     for item in inner:
         yield from _parts(item, seen, names)
 
 
-def _held(value: Any, names: set[str]) -> Iterator[Any]:
-    """The parts of something that may refer to itself."""
+def _referents(value: Any, names: set[str]) -> Iterator[Any]:
+    """Yields the values that a function, list, dict or other object refers to."""
     if isinstance(value, types.FunctionType):
         yield from (value.__code__, value.__defaults__, *(value.__kwdefaults__ or {}).items())
-        shown = (value.__globals__.get(name) for name in value.__code__.co_names)
+        used_globals = (value.__globals__.get(name) for name in value.__code__.co_names)
         yield from (
             item
-            for item in shown
+            for item in used_globals
             if isinstance(item, (int, float, str, Op)) or hasattr(type(item), "__dlpack__")
         )
         for cell in value.__closure__ or ():
             with contextlib.suppress(ValueError):  # The cell is empty.
                 yield cell.cell_contents
     elif isinstance(value, (list, dict)):
-        yield from itertools.islice(
-            value.items() if isinstance(value, dict) else value, _MOST_ITEMS
-        )
+        yield from itertools.islice(value.items() if isinstance(value, dict) else value, _MAX_ITEMS)
     elif not isinstance(value, (type, types.ModuleType)):
         call = vars(type(value)).get("__call__")
         if isinstance(call, types.FunctionType):
@@ -117,31 +117,32 @@ def _held(value: Any, names: set[str]) -> Iterator[Any]:
 
 
 def _vjp_parts(op: Op) -> Iterator[bytes | bytearray]:
-    return _parts(op._backward, {id(op._native)}, set())  # The op's own variables have a mark.
+    return _parts(op._backward, {id(op._native)}, set())  # The op's variables get another hash.
 
 
-def _vjp_mark(op: Op) -> str:
-    return "" if op._backward is None else _mark(_vjp_parts(op))
+def _vjp_hash(op: Op) -> str:
+    return "" if op._backward is None else _hash(_vjp_parts(op))
 
 
-def _variables_mark(op: Op) -> str:
-    """Pointers are left out, since they differ between processes. It waits for the device."""
+def _variables_hash(op: Op) -> str:
+    """Hashes the module's variables, except pointers, which differ between processes. Reading the
+    variables waits for the device."""
     native = op._native
-    return _mark(
+    return _hash(
         native.read(index, True)
         for _, kind, index in sorted(native.symbols())
         if kind == "variable" and "*" not in describe(native, native.variable_type(index)).name
     )
 
 
-def _twins(base: str) -> list[Op]:
-    """The live ops of this source and contract, oldest first, and numbered in that order."""
-    ops = dict.fromkeys(ref() for ref in LIVE.valuerefs())  # A copy: other threads make ops too.
-    twins = [op for op in ops if op and (op._name == base or op._had_name(base))]
-    for op in twins:
+def _ops_named(base: str) -> list[Op]:
+    """Returns the live ops with this base name, oldest first, and gives each a number."""
+    live = dict.fromkeys(ref() for ref in LIVE.valuerefs())  # A copy: other threads make ops too.
+    ops = [op for op in live if op and (op._name == base or op._had_name(base))]
+    for op in ops:
         if op not in _numbers:
             renumber(op)
-    return twins
+    return ops
 
 
 def renumber(op: Op) -> None:
@@ -149,34 +150,36 @@ def renumber(op: Op) -> None:
     _numbers[op] = _last_numbers[op._name]
 
 
-def _module_of(op: Op) -> object:
-    """None if any load of its source would do."""
+def _state_owner(op: Op) -> object:
+    """Returns the op's module if it has variables, or None if all loads of the source are alike."""
     return op._native if op._native.has_state else None
 
 
 def name_of(op: Op, for_export: bool) -> Name:
-    """Only an export's name marks the variables: torch.compile's cache is keyed by names too."""
+    """Returns the name for the op's operator. Only an export's name includes the variables' hash,
+    since torch.compile's cache is keyed by operator names."""
     if definitions.make_if_named(op._name) is op:
         return Name(op._name, 1)
 
-    def has_rivals() -> bool:
-        return any(twin._native is not op._native for twin in _twins(op._name))
+    def has_other_modules() -> bool:
+        return any(other._native is not op._native for other in _ops_named(op._name))
 
-    _twins(op._name)
-    name = Name(op._name, _numbers[op], _vjp_mark(op))
-    if not (for_export and _module_of(op)):
+    _ops_named(op._name)  # Gives the op its number.
+    name = Name(op._name, _numbers[op], _vjp_hash(op))
+    if not (for_export and _state_owner(op)):
         return name
-    if has_rivals():
-        gc.collect()  # An op with a vjp is often in a cycle, and so outlasts its last use.
-    return name._replace(variables=_variables_mark(op), has_rivals=has_rivals())
+    if has_other_modules():
+        gc.collect()  # Free unused ops, which a vjp often keeps in a reference cycle.
+    return name._replace(variables=_variables_hash(op), has_other_modules=has_other_modules())
 
 
 def find(name: Name, others: Iterable[tuple[Name, Op | None]]) -> Op | None:
-    """The op for a stored name; None if it has no twin here. `others` are the names in use."""
+    """Returns the op for a stored name, or None if no live op has its base name. `others` lists the
+    registered operators' names and ops."""
     if builtin := definitions.make_if_named(name.base):
         return builtin
-    twins = _twins(name.base)
-    if not twins:
+    ops = _ops_named(name.base)
+    if not ops:
         return None
 
     def refusal(reason: str) -> ArgumentValueError:
@@ -185,29 +188,29 @@ def find(name: Name, others: Iterable[tuple[Name, Op | None]]) -> Op | None:
             "loading, make the same ops with the same vjps, and give the variables their values"
         )
 
-    if name.variables and (name.has_rivals or len({_module_of(op) for op in twins}) > 1):
-        twins = [op for op in twins if _variables_mark(op) == name.variables]
-    if name.has_rivals:  # Two modules that started alike must not become one.
+    if name.variables and (name.has_other_modules or len({_state_owner(op) for op in ops}) > 1):
+        ops = [op for op in ops if _variables_hash(op) == name.variables]
+    if name.has_other_modules:  # Two exported modules with equal variables must stay separate.
         taken = {
             op._native
             for other, op in others
             if op and (other.base, other.variables) == (name.base, name.variables)
         }
-        twins = [op for op in twins if op._native not in taken or _numbers[op] == name.number]
-    if not twins:
+        ops = [op for op in ops if op._native not in taken or _numbers[op] == name.number]
+    if not ops:
         raise refusal("no module has the variables that it was exported with")
-    if name.vjp and len({_vjp_mark(op) for op in twins}) > 1:
-        twins = [op for op in twins if _vjp_mark(op) == name.vjp]
+    if name.vjp and len({_vjp_hash(op) for op in ops}) > 1:
+        ops = [op for op in ops if _vjp_hash(op) == name.vjp]
     if (
         name.vjp
-        and len({id(op._backward) for op in twins}) > 1
-        and any(part is _UNMARKED for op in twins for part in _vjp_parts(op))
+        and len({id(op._backward) for op in ops}) > 1
+        and any(part is _UNHASHED for op in ops for part in _vjp_parts(op))
     ):
         raise refusal(
-            "several could be meant, whose vjps hold other tensors or variables; "
-            "give each its own defines="
+            "several ops match, and their vjps may differ only in tensors or variables; "
+            "load each op's source with different defines="
         )
-    numbered = [op for op in twins if _numbers[op] == name.number]
-    if not numbered and len({(_module_of(op), _vjp_mark(op)) for op in twins}) != 1:
-        raise refusal("several could be meant")
-    return (numbered or twins)[0]
+    numbered = [op for op in ops if _numbers[op] == name.number]
+    if not numbered and len({(_state_owner(op), _vjp_hash(op)) for op in ops}) != 1:
+        raise refusal("several ops match")
+    return (numbered or ops)[0]

@@ -1,7 +1,7 @@
-"""What PyTorch's tracers need to be told of an op. Their graphs call it by its operator's name, so
-each graph is given a reference to the op, which is freed with the last of them."""
+"""Keeps an op alive for as long as a PyTorch graph calls it, and keeps calls with state in order.
 
-from __future__ import annotations
+A graph holds only the operator's name, so each tracer needs its own way to refer to the op.
+"""
 
 import contextlib
 import functools
@@ -18,35 +18,30 @@ from kernbind._base.errors import UnsupportedError
 from kernbind._base.torch_tensors import proxy_mode
 from kernbind._op.op import Op
 
-_KEY = "_kernbind_ops"
-_kept_for_good: set[Op] = set()
+_KEY = "_kernbind_ops"  # The attribute or key under which one of PyTorch's objects holds its ops.
+KEPT_FOREVER: set[Op] = set()  # The ops of graphs whose lifetime PyTorch does not expose.
 
 
 class _Running(threading.local):
-    vjp_of: Op | None = None  # That op keeps the ops which a compiled backward pass calls.
+    vjp_of: Op | None = None  # The op whose vjp is running, which keeps the vjp's ops alive.
 
 
 running = _Running()
 
 
 def is_exporting() -> bool:
-    """PyTorch has `is_exporting` from 2.7. Before, only an export sets `is_compiling` outside
-    torch.compile's front end."""
+    """Returns whether torch.export is tracing. Before PyTorch 2.7 this uses `is_compiling`, which
+    outside Dynamo is true only during an export."""
     return bool(getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)())
 
 
-def keep_for_good(op: Op) -> None:
-    """For a graph that gives no sign when it goes."""
-    _kept_for_good.add(op)
-
-
 def _not_for_the_disk_cache() -> None:
-    """PyTorch's cache knows an operator by its name alone, and would keep an old vjp or autocast
-    rule. It skips graphs that call an unknown function, such as this one, before it traces them."""
+    """A graph that calls an unknown function, such as this no-op, is left out of PyTorch's disk
+    cache. That cache knows an operator only by name, so would reuse an old vjp or autocast rule."""
 
 
-class _Watched:
-    """For a guard of compiled code, which then fails once the op is freed or has a new vjp."""
+class _GuardedOp:
+    """Compiled code has a guard on `serial`, which changes if the op is freed or gets a new vjp."""
 
     def __init__(self, op: Op) -> None:
         self.op = weakref.ref(op)
@@ -61,8 +56,8 @@ def _last_node(graph: Any) -> Any:
     return next(iter(reversed(graph.nodes)))
 
 
-def _disown(graph: Any) -> None:
-    """Puts PyTorch's own object in the place of each `op.torch_op`, which keeps its op."""
+def _replace_torch_ops(graph: Any) -> None:
+    """Replaces each `op.torch_op`, which would keep its op alive, with PyTorch's own OpOverload."""
     for node in graph.nodes:
         if isinstance(node.target, torch._ops.OpOverload) and node.target.namespace == "kernbind":
             node.target = node.target.overloadpacket.default
@@ -74,15 +69,15 @@ def _disown(graph: Any) -> None:
 
 
 class _Backend:
-    """Stands in front of torch.compile's back end, for one graph that has ops.
+    """Wraps torch.compile's back end, for one graph that calls ops.
 
-    PyTorch keeps compiled code until it is reset, so that code must not keep its ops. Its guards
-    see to it that they are alive at a call, and from then on the results' autograd nodes keep them.
+    PyTorch keeps compiled code until it is reset, so that code must not keep its ops alive. Guards
+    ensure that the ops are alive at each call, and then the results' autograd nodes hold them.
     """
 
     def __init__(self, backend: Any) -> None:
         self.backend, self.__name__ = backend, getattr(backend, "__name__", "")
-        self.watched: list[_Watched] = []
+        self.guarded: list[_GuardedOp] = []
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.backend, name)
@@ -90,18 +85,18 @@ class _Backend:
     def __call__(self, module: Any, *args: Any, **named: Any) -> Any:
         for part in module.modules():
             if isinstance(part, torch.fx.GraphModule):
-                _disown(part.graph)
+                _replace_torch_ops(part.graph)
         with module.graph.inserting_before(_last_node(module.graph)):
             module.graph.call_function(_not_for_the_disk_cache)
         module.recompile()
-        compiled, watched = self.backend(module, *args, **named), self.watched
+        compiled, guarded = self.backend(module, *args, **named), self.guarded
 
         @functools.wraps(compiled, updated=("__dict__",) if inspect.isfunction(compiled) else ())
         def run(*inputs: Any) -> Any:
             results = compiled(*inputs)
             for result in results if torch.is_grad_enabled() else ():
                 if node := getattr(result, "grad_fn", None):
-                    node.metadata.setdefault(_KEY, set()).update(x.op() for x in watched)
+                    node.metadata.setdefault(_KEY, set()).update(x.op() for x in guarded)
             return results
 
         # An older PyTorch would follow this attribute to `compiled`, and never call `run`.
@@ -109,40 +104,40 @@ class _Backend:
         return run
 
 
-def _watch(output: Any, op: Op) -> None:
-    """`output` is the graph that torch.compile's front end is making."""
+def _add_guard(output: Any, op: Op) -> None:
+    """Adds a guard on `op` to `output`, the graph that Dynamo is building."""
     from torch._dynamo import guards, source
 
     if not isinstance(output.compiler_fn, _Backend):
         output.compiler_fn = _Backend(output.compiler_fn)
-    if all(x.op() is not op for x in output.compiler_fn.watched):
-        output.compiler_fn.watched.append(watched := _Watched(op))
+    if all(x.op() is not op for x in output.compiler_fn.guarded):
+        output.compiler_fn.guarded.append(guarded := _GuardedOp(op))
         serial = source.AttrSource(
-            source.GlobalSource(output.install_global_by_id(_KEY, watched)), "serial"
+            source.GlobalSource(output.install_global_by_id(_KEY, guarded)), "serial"
         )
         guards.install_guard(serial.make_guard(guards.GuardBuilder.EQUALS_MATCH))
 
 
 def keep_while_faked(op: Op, sample: Any) -> None:
-    """Follows each call on fake tensors, of which `sample` is one."""
-    front_end = sys.modules.get("torch._dynamo.symbolic_convert")
-    reader = getattr(getattr(front_end, "tls", None), "current_tx", None)
-    if reader is None or reader.output.export or is_exporting():
-        if mode := getattr(sample, "fake_mode", None):  # The graph's nodes lead to it.
+    """Ties `op` to the graph being traced, after a call on fake tensors such as `sample`."""
+    dynamo = sys.modules.get("torch._dynamo.symbolic_convert")
+    translator = getattr(getattr(dynamo, "tls", None), "current_tx", None)
+    if translator is None or translator.output.export or is_exporting():
+        if mode := getattr(sample, "fake_mode", None):  # The graph's nodes keep the mode alive.
             vars(mode).setdefault(_KEY, set()).add(op)
     elif running.vjp_of:
         vars(running.vjp_of).setdefault(_KEY, set()).add(op)
-    elif not reader.output.should_exit:
-        _watch(reader.output, op)
+    elif not translator.output.should_exit:
+        _add_guard(translator.output, op)
 
 
 def keep_in_trace(op: Op) -> None:
-    """Follows a call of the operator, which a tracer of real tensors may have recorded."""
+    """Ties `op` to the graph being traced, if any, after a call of its operator on real tensors."""
     mode = proxy_mode(torch)
     if mode and mode.tracing_mode == "real" and not torch._guards.detect_fake_mode():
         _last_node(mode.tracer.graph).meta[_KEY] = op
     elif torch.jit.is_tracing():
-        keep_for_good(op)
+        KEPT_FOREVER.add(op)
 
 
 def keep_in_order(overload: Any) -> None:
@@ -150,13 +145,13 @@ def keep_in_order(overload: Any) -> None:
     from torch._higher_order_ops import effects
 
     effects._register_effectful_op(overload, effects._EffectType.ORDERED)
-    torch.fx.node.has_side_effect(overload)  # An older eliminate_dead_code knows only this mark.
+    torch.fx.node.has_side_effect(overload)  # For eliminate_dead_code in an older PyTorch.
 
 
 @contextlib.contextmanager
 def in_order(op: Op) -> Iterator[None]:
-    """Around a call of an ordered operator. Takes the call out of any checkpoint, whose calls the
-    backward pass repeats."""
+    """Wraps a call of an op with state, and excludes the call from activation checkpointing, which
+    would repeat it in the backward pass."""
     mode = running.vjp_of and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FUNCTIONAL)
     if mode and not hasattr(mode, "_tokens_forward_output"):
         raise UnsupportedError(

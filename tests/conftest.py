@@ -1,4 +1,4 @@
-"""One suite for every back end: a test that takes `device` or `load` runs on each."""
+"""Hooks and shared fixtures. A test that takes `device` or `load` runs on each back end."""
 
 import contextlib
 import ctypes
@@ -6,22 +6,22 @@ import functools
 import importlib
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import textwrap
 
+import numpy as np
 import pytest
 
 import kernbind as kb
-from support import (
-    older_numpy,  # noqa: F401
-    stand_in_driver,
-)
+from support import older_numpy  # noqa: F401
+from support.commands import stdout_of
 from support.frameworks import make_framework
+from support.gpu import missing_gpu
 from support.loading import for_gpu, load_once
-from support.marks import missing_gpu
 from support.ops import SLOW, differentiable_product
+from support.projects import write
+from support.stand_in_driver import PRELUDE, make_driver
 
 
 def pytest_addoption(parser):
@@ -52,12 +52,15 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and missing_gpu():
         (pytest.fail if item.config.getoption("--require-gpu") else pytest.skip)(missing_gpu())
+    for mark in item.iter_markers("needs"):
+        if not shutil.which(*mark.args):
+            pytest.skip(f"{mark.args[0]} is not on PATH")
 
 
 @pytest.fixture(autouse=True)
 def usual_arithmetic():
-    """Code that PyTorch 2.4 compiles makes the thread flush subnormals, which would spoil the
-    references that later tests compute with NumPy."""
+    """Resets the floating-point mode. Code compiled by PyTorch 2.4 makes the thread flush
+    subnormals to zero, which would spoil the expected values that later tests get from NumPy."""
     ctypes.CDLL("libm.so.6").fesetenv(ctypes.c_void_p(-1))
 
 
@@ -74,7 +77,7 @@ def by_default(device, monkeypatch):
 
 @pytest.fixture(scope="session")
 def slow(device):
-    """Cycles. On the CPU nothing can overtake."""
+    """Clock cycles for a kernel to wait. Zero on the CPU, where no work can overtake."""
     return SLOW if device == "cuda" else 0
 
 
@@ -92,29 +95,44 @@ def load(device):
     ],
 )
 def load_each_way(request):
-    """For a source of kernels alone, which has host code too if WITH_HOST_CODE is defined."""
+    """Like `load`, for a source that has host code, and so needs nvcc, only if WITH_HOST_CODE."""
     device, defines = request.param
     return lambda name: load_once(name, device, **defines)
 
 
+@pytest.fixture
+def only_nvrtc(monkeypatch):
+    """Hides the C++ compiler, so that kernbind cannot fall back from NVRTC to nvcc."""
+    monkeypatch.setenv("CXX", "no-such-compiler")
+
+
 @pytest.fixture(params=["nvrtc", "nvcc"])
-def describe(request, monkeypatch):
+def describe(request):
+    """`for_gpu`, with NVRTC and with nvcc in turn."""
     if request.param == "nvcc":
         return functools.partial(for_gpu, WITH_HOST_CODE=1)
-    monkeypatch.setenv("CXX", "no-such-compiler")  # So that nvcc cannot step in.
+    request.getfixturevalue("only_nvrtc")
     return for_gpu
 
 
 @pytest.fixture(scope="session")
 def require(pytestconfig):
-    """Imports a package that `make test` installs. `make test-gpu` installs none, and may skip."""
-    return (
-        pytest.importorskip if pytestconfig.getoption("--require-gpu") else importlib.import_module
-    )
+    """Imports a package. A missing one skips the test only under `make test-gpu`, which installs
+    no packages."""
+    may_skip = pytestconfig.getoption("--require-gpu")
+    return pytest.importorskip if may_skip else importlib.import_module
+
+
+# Each framework as a fixture, so that a file imports it only for the tests that use it.
+torch = pytest.fixture(lambda: importlib.import_module("torch"))
+jax = pytest.fixture(lambda: importlib.import_module("jax"))
+cupy = pytest.fixture(lambda: importlib.import_module("cupy"))
+tf = pytest.fixture(lambda require: require("tensorflow"))
+rng = pytest.fixture(lambda: np.random.default_rng(0))
 
 
 def framework_fixture(names):
-    """For each of these frameworks, on each device that it has."""
+    """Returns a fixture that gives a Framework for each name, on each device that it supports."""
     params = [pytest.param((n, "cpu"), id=f"{n}-cpu") for n in names if n != "cupy"]
     params += [pytest.param((n, "cuda"), id=f"{n}-cuda", marks=pytest.mark.gpu) for n in names]
 
@@ -137,7 +155,7 @@ differentiable = framework_fixture(["torch", "jax", "tensorflow"])
 
 @pytest.fixture(params=["as it comes", "by the op"])
 def matmul_route(request, monkeypatch):
-    """With no GPU, the op that a GPU would get can still run on the CPU back end."""
+    """Runs a test twice: with matmul's usual choice, and with its GPU op forced on every device."""
     if request.param == "by the op":
         for module in kb.ops, kb._builtin.matmul_shapes, kb._builtin.definitions:
             monkeypatch.setattr(module, "has_default_gpu", lambda: True)
@@ -145,8 +163,26 @@ def matmul_route(request, monkeypatch):
 
 @pytest.fixture
 def product(m):
-    """From the test file's own `m`, which must be ops.cu."""
-    return differentiable_product(m)
+    """A differentiable op. The test file's `m` must be the module of ops.cu."""
+    return differentiable_product(m.product)
+
+
+@pytest.fixture
+def write_file(tmp_path):
+    """Writes a text file in the test's folder, and returns its path."""
+    return lambda name, text: write(tmp_path, {name: text}) / name
+
+
+@pytest.fixture
+def fake_compiler(write_file, monkeypatch):
+    """Sets CXX to a shell script, in which $REAL is the real C++ compiler."""
+
+    def install(script):
+        path = write_file("compiler", f"#!/bin/sh\nREAL={shutil.which('c++')}\n{script}\n")
+        path.chmod(0o755)
+        monkeypatch.setenv("CXX", str(path))
+
+    return install
 
 
 @pytest.fixture
@@ -154,31 +190,22 @@ def run_python():
     """Runs a script in a new process, and returns what it printed."""
 
     def run(script, *args, **variables):
-        done = subprocess.run(
-            [sys.executable, "-c", textwrap.dedent(script), *map(str, args)],
-            env={**os.environ, **{name: str(value) for name, value in variables.items()}},
-            capture_output=True,
-            text=True,
-            timeout=300,
-            check=False,
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout
+        return stdout_of(sys.executable, "-c", textwrap.dedent(script), *args, **variables)
 
     return run
 
 
 @pytest.fixture(scope="session")
 def driver_folder(tmp_path_factory):
-    return stand_in_driver.make_driver(tmp_path_factory.mktemp("driver"))
+    return make_driver(tmp_path_factory.mktemp("driver"))
 
 
 @pytest.fixture
 def with_stand_in(run_python, driver_folder):
-    """As `run_python`, with the driver and the prelude of stand_in_driver.py."""
+    """Like `run_python`, on the stand-in driver and after its PRELUDE."""
 
     def run(script, *args, **variables):
-        text = textwrap.dedent(stand_in_driver.PRELUDE) + textwrap.dedent(script)
+        text = textwrap.dedent(PRELUDE) + textwrap.dedent(script)
         folders = filter(None, [str(driver_folder), os.environ.get("LD_LIBRARY_PATH")])
         return run_python(text, *args, **{"LD_LIBRARY_PATH": ":".join(folders), **variables})
 

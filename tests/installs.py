@@ -12,8 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from support.paths import ROOT, source_path
-from support.projects import NO_CUDA_SETTINGS, NO_TOOLKIT, attempt, copy_example, run, write
+from support.commands import NO_CUDA_SETTINGS, NO_TOOLKIT, attempt, run
+from support.loading import source_path
+from support.paths import ROOT
+from support.projects import copy_example, write
 from support.stand_in_driver import make_driver
 
 OLDEST, NEWEST = "3.10", "3.13"

@@ -93,8 +93,7 @@ def test_gradient(differentiable, channels):
     np.testing.assert_allclose(xp.read(slope), expected, rtol=1e-6)
 
 
-def test_the_gradient_checks_its_channels_too(require):
-    tf = require("tensorflow")
+def test_the_gradient_checks_its_channels_too(tf):
 
     @tf.function(input_signature=[tf.TensorSpec(None)])
     def slope(x):  # TensorFlow drops the forward node.

@@ -11,8 +11,9 @@ import torch
 
 import kernbind as kb
 from support.frameworks import gradients, torch_capture
-from support.ops import forced_matmul
-from support.paths import KERNELS, source_path
+from support.loading import source_path
+from support.ops import SLOW, forced_matmul
+from support.paths import KERNELS
 
 matmul = kb.ops.matmul
 U = 2.0**-24
@@ -61,9 +62,8 @@ def test_gradients(differentiable):
         leaves = [torch.tensor(x, requires_grad=True) for x in (a, b)]
         expected = torch.autograd.grad(torch.matmul(*leaves), leaves, torch.tensor(weights))
         function = functools.partial(lambda w, a, b: matmul(a, b) * w, xp.array(weights))
-        for found, wanted in zip(
-            gradients(xp, function, xp.array(a), xp.array(b)), expected, strict=True
-        ):
+        slopes = gradients(xp, function, xp.array(a), xp.array(b))
+        for found, wanted in zip(slopes, expected, strict=True):
             np.testing.assert_array_equal(xp.read(found), wanted.numpy(), strict=True)
 
 
@@ -335,8 +335,7 @@ def test_a_few_doubtful_elements_are_repaired():
 
 
 @pytest.mark.gpu
-def test_random_shapes_and_layouts():
-    rng = np.random.default_rng(0)
+def test_random_shapes_and_layouts(rng):
     for _ in range(300):
         m, n, k = (int(2 ** rng.uniform(0, 11.3)) for _ in range(3))
         batch = int(rng.choice([1, 1, 3, 1 + 2**22 // (m * n + m * k + n * k)]))
@@ -345,12 +344,8 @@ def test_random_shapes_and_layouts():
             for shape in ((batch, m, k), (batch, k, n))
         )
         out = torch.full((batch, m, n), np.nan, device="cuda")
-        assert torch.equal(matmul(a, b, out=out), (a.double() @ b.double()).float()), (
-            batch,
-            m,
-            n,
-            k,
-        )
+        expected = (a.double() @ b.double()).float()
+        assert torch.equal(matmul(a, b, out=out), expected), (batch, m, n, k)
 
 
 def kernels_of(function):
@@ -403,7 +398,7 @@ def test_streams_and_graphs():
     assert torch.equal(c, 4 * expected)
     torch.cuda.synchronize()
     with torch.cuda.stream(torch.cuda.Stream()):
-        torch.cuda._sleep(200_000_000)
+        torch.cuda._sleep(SLOW)
         assert torch.equal(matmul(a / 2, a), 2 * expected)
 
 

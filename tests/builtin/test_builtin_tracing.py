@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,6 +10,7 @@ import pytest
 import torch
 
 import kernbind as kb
+from support.commands import stdout_of
 from support.paths import TESTS
 
 
@@ -52,8 +51,7 @@ def test_scalars_and_mistakes_under_torch_compile(device):
         torch.compile(lambda x: kb.ops.matmul(x.double(), x), backend="eager")(x)
 
 
-def test_traced_numbers_in_jax(require):
-    jax = require("jax")
+def test_traced_numbers_in_jax(jax):
     for dtype in "float32", "bfloat16", "int8":
         assert jax.jit(kb.ops.add)(jax.numpy.ones(2, dtype), 2).tolist() == [3, 3]
     assert jax.grad(lambda s: kb.ops.add(jax.numpy.ones(3), s).sum())(1.0) == 3
@@ -81,8 +79,7 @@ def test_the_first_call_can_be_compiled_and_exported(run_python, device, tmp_pat
 
 
 @pytest.mark.usefixtures("matmul_route")
-def test_jax(device, require):
-    jax = require("jax")
+def test_jax(device, jax):
     with jax.default_device(jax.devices(device)[0]):
         image, weights = inputs(3, 4)
         for function in jax.jit(model), jax.jit(jax.vmap(model, (0, None))):
@@ -90,8 +87,7 @@ def test_jax(device, require):
 
 
 @pytest.mark.usefixtures("matmul_route")
-def test_tensorflow_with_unknown_lengths(require):
-    tf = require("tensorflow")
+def test_tensorflow_with_unknown_lengths(tf):
 
     @tf.function(input_signature=[tf.TensorSpec([None] * 4), tf.TensorSpec([None] * 3)])
     def step(image, weights):
@@ -107,14 +103,12 @@ def test_tensorflow_with_unknown_lengths(require):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer on PATH")
+@pytest.mark.needs("compute-sanitizer")
 @pytest.mark.parametrize("tool", ["memcheck", "racecheck", "synccheck", "initcheck"])
 def test_the_sanitizer_finds_nothing(tool):
     script = Path(__file__).parent / "every_kernel.py"
-    command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=9", sys.executable, script]
-    paths = filter(None, [str(TESTS), os.environ.get("PYTHONPATH")])
-    env = {**os.environ, "PYTHONPATH": os.pathsep.join(paths)}
-    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=280)
-    assert done.returncode == 0, done.stdout[:3000] + done.stderr[-3000:]
-    assert "every kernel ran" in done.stdout
-    assert re.search(r"SUMMARY: 0 (errors|hazards)", done.stdout)
+    sanitizer = "compute-sanitizer", f"--tool={tool}", "--error-exitcode=9"
+    paths = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
+    printed = stdout_of(*sanitizer, sys.executable, script, PYTHONPATH=paths)
+    assert "every kernel ran" in printed
+    assert re.search(r"SUMMARY: 0 (errors|hazards)", printed)

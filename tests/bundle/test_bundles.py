@@ -5,8 +5,6 @@ import json
 import os
 import pickle
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -15,9 +13,13 @@ import kernbind as kb
 from kernbind._loading.load import build, write_bundle
 from kernbind._pickling import library, member
 from support import bundle_format
-from support.marks import needs_nvcc
+from support.calls import filled_by
+from support.commands import KERNBIND, stdout_of
+from support.gpu import arch_of
+from support.loading import source_path
 from support.ops import ADD, MAP
-from support.paths import TESTS, source_path
+from support.paths import TESTS
+from support.projects import make_library
 
 STORED = TESTS / "stored/version_1.kb"
 KERNELS, LAUNCHER = "shipped.cu", "shipped_launcher.cu"
@@ -27,13 +29,6 @@ INSTANCES = [
     *("pick<int>(int *)", "pick<int>(int *, int)"),
 ]
 ONE = "__global__ void one(int *x) { *x = 1; }"
-
-
-def archs_for(device):
-    if device == "cpu":
-        return "cpu"
-    major, minor = kb.devices()[0].capability
-    return f"{major}{minor}"
 
 
 @pytest.fixture(scope="session")
@@ -56,17 +51,15 @@ def shipped(tmp_path_factory):
 )
 def m(request, shipped):
     device, source = request.param
-    return kb.load(shipped(source, archs_for(device)), device=device)
+    return kb.load(shipped(source, arch_of(device)), device=device)
 
 
 @pytest.fixture
-def bundle(tmp_path):
+def bundle(tmp_path, write_file):
     """Of sources given as text, which are gone when it returns."""
 
     def make(*texts, archs="cpu", **options):
-        paths = [tmp_path / f"part{i}.cu" for i in range(len(texts))]
-        for path, text in zip(paths, texts, strict=True):
-            path.write_text(text)
+        paths = [write_file(f"part{i}.cu", text) for i, text in enumerate(texts)]
         write_bundle(paths, tmp_path / "made.kb", archs=archs, **options)
         for path in paths:
             path.unlink()
@@ -76,9 +69,7 @@ def bundle(tmp_path):
 
 
 def first(kernel, *args, dtype=np.int32):
-    x = np.zeros(1, dtype)
-    kernel[1, 1](x, *args)
-    return x[0]
+    return filled_by(kernel[1, 1], np.zeros(1, dtype), *args)[0]
 
 
 def test_kernels_and_variables(m):
@@ -112,7 +103,7 @@ def test_a_default_sees_its_template_parameters(device, bundle, host_code):
         {host_code}
     """
     instances = ["f<2>", "f<2, 5>", "f<4>", "pack<2>", "pack<7, int, float>"]
-    path = bundle(text, archs=archs_for(device), instances=instances)
+    path = bundle(text, archs=arch_of(device), instances=instances)
     for m in kb.load_source(text, device=device), kb.load(path, device=device):
         assert [first(m[name]) for name in instances] == [6, 10, 12, 2, 7]
         assert first(m.f.specialize(N=2)) == 6
@@ -129,7 +120,7 @@ def test_a_specialisation_has_its_templates_defaults(device, bundle, host_code):
         template <> __global__ void g<int>(int *x, int m) {{ *x = m; }}
         {host_code}
     """
-    path = bundle(text, archs=archs_for(device), instances=["f<2>", "f<3>"])
+    path = bundle(text, archs=arch_of(device), instances=["f<2>", "f<3>"])
     for m in kb.load_source(text, device=device), kb.load(path, device=device):
         assert [first(m[name]) for name in ("f<2>", "f<3>")] == [3, -4]
         with pytest.raises(TypeError, match="'m'"):
@@ -146,7 +137,7 @@ def test_an_instance_is_traced_to_its_own_template(device, bundle):
         template __global__ void g<1, 2>(int *);
         template __global__ void g<1, 2>(float *);
     """
-    m = kb.load(bundle(text, archs=archs_for(device)), device=device)
+    m = kb.load(bundle(text, archs=arch_of(device)), device=device)
     assert first(m.f) == 3
     ops = (m[f"g<1, 2>({pointer})"].op("-> y[N]", block=1) for pointer in ("int *", "float *"))
     assert [op().shape for op in ops] == [(1,), (2,)]
@@ -159,7 +150,7 @@ def test_a_default_behind_a_pack_takes_no_global(device, bundle):
         template <class... T, int K = 3> int late(int m = K) {{ return m; }}
         {ONE}
     """
-    path = bundle(text, archs=archs_for(device), instances=["late<int>"])
+    path = bundle(text, archs=arch_of(device), instances=["late<int>"])
     for m in kb.load_source(text, device=device), kb.load(path, device=device):
         assert m["late<int>"](5) == 5
         with pytest.raises(TypeError, match="argument 'm' must be given"):
@@ -214,7 +205,7 @@ def test_a_missing_instance_is_named(m):
 
 
 def test_host_code(shipped, device):
-    m, c = kb.load(shipped(LAUNCHER, archs_for(device)), device=device), np.zeros(300, "f")
+    m, c = kb.load(shipped(LAUNCHER, arch_of(device)), device=device), np.zeros(300, "f")
     m.launch_add(c, np.ones(300, "f"), np.ones(300, "f"), 300)
     assert (c.sum(), m.late(1)) == (600, 65)
     with pytest.raises(kb.Error, match="'x'"):
@@ -232,7 +223,7 @@ def test_no_compiler_is_touched(shipped, device, run_python, tmp_path):
         assert resource.getrusage(resource.RUSAGE_CHILDREN) == children
         assert "nvrtc" not in open("/proc/self/maps").read()
     """
-    path, nothing = shipped(LAUNCHER, archs_for(device)), tmp_path / "nothing"
+    path, nothing = shipped(LAUNCHER, arch_of(device)), tmp_path / "nothing"
     hidden = dict.fromkeys(["PATH", "CXX", "CUDA_HOME", "KERNBIND_CACHE_DIR"], nothing)
     assert run_python(script, path, **hidden) == f"[12.0, 12.0] {device[:3]}\n"
     assert not nothing.exists()
@@ -240,7 +231,7 @@ def test_no_compiler_is_touched(shipped, device, run_python, tmp_path):
 
 def test_pickles_carry_the_bundle(bundle, device):
     source = "__device__ int n; __global__ void f(int *y, const int *x) { *y = *x + n; }"
-    path = bundle(source, archs=archs_for(device))
+    path = bundle(source, archs=arch_of(device))
     m = kb.load(path, device=device)
     m.n[...] = 5
     data = pickle.dumps(m.f.op("x[1] -> y[1]"))
@@ -259,7 +250,7 @@ def test_several_files(bundle, device):
     path = bundle(
         template.format("a", 1) + "int twice(int x) { return 2 * x; }",
         template.format("b", 2) + "int twice(int); int four() { return twice(2); }",
-        archs=archs_for(device),
+        archs=arch_of(device),
         instances=["a<int>", "b<long long>"],
     )
     m = kb.load(path, device=device)
@@ -267,18 +258,15 @@ def test_several_files(bundle, device):
 
 
 def test_a_library_is_found_beside_it(bundle, tmp_path, run_python):
-    library = tmp_path / "libfive.so"
-    command = ["cc", "-shared", "-fPIC", "-Wl,-soname,libfive.so", "-xc", "-", "-o", library]
-    subprocess.run(command, input=b"int five(void) { return 5; }", check=True)
+    library = make_library(tmp_path / "libfive.so", "int five(void) { return 5; }")
     path = bundle('extern "C" int five(); int six() { return five() + 1; }', libraries=[library])
     (tmp_path / "moved").mkdir()
     path = path.rename(tmp_path / "moved/made.kb")
     with pytest.raises(kb.Error, match="it needs the library libfive.so; .* beside the bundle"):
         kb.load(path)
     library.rename(path.with_name(library.name))
-    assert (
-        run_python("import sys, kernbind; print(kernbind.load(sys.argv[1]).six())", path) == "6\n"
-    )
+    script = "import sys, kernbind; print(kernbind.load(sys.argv[1]).six())"
+    assert run_python(script, path) == "6\n"
 
 
 @pytest.mark.gpu
@@ -294,14 +282,14 @@ def test_nvidias_libraries_are_found(bundle, run_python):
         }
     """
     script = "import sys, kernbind; print(kernbind.load(sys.argv[1]).versions())"
-    assert run_python(script, bundle(source, archs=archs_for("cuda"))) == "2\n"
+    assert run_python(script, bundle(source, archs=arch_of("cuda"))) == "2\n"
 
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("source", [KERNELS, LAUNCHER])
 def test_a_later_gpu_runs_the_ptx(shipped, source):
     assert first(kb.load(shipped(source, "75"), device="cuda").architecture) == 750
-    own = archs_for("cuda")
+    own = arch_of("cuda")
     assert first(kb.load(shipped(source, f"75,{own}"), device="cuda").architecture) == int(own) * 10
 
 
@@ -309,11 +297,11 @@ def test_a_later_gpu_runs_the_ptx(shipped, source):
 def test_device_arrays_meet_a_bundle_for_the_cpu(shipped):
     m = kb.load(shipped(LAUNCHER, "cpu"))
     assert m.device == "cpu"
-    with pytest.raises(kb.Error, match=f"no code for sm_{archs_for('cuda')}, only for"):
+    with pytest.raises(kb.Error, match=f"no code for sm_{arch_of('cuda')}, only for"):
         m.all_defaults[1, 1](kb.zeros(1, "int32", device="cuda"))
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 @pytest.mark.parametrize(
     ("text", "start"),
     [
@@ -327,7 +315,7 @@ def test_an_architecture_is_blamed_only_for_its_own_fault(bundle, text, start):
         bundle(text, archs="90,cpu")
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_each_gpu_gets_the_best_code(bundle):
     path = bundle(ONE, archs="8.0,sm_86,90a,90")
     for gpu, target in {80: "sm_80", 89: "sm_86", 90: "sm_90", 120: "compute_90"}.items():
@@ -341,7 +329,7 @@ def test_each_gpu_gets_the_best_code(bundle):
     assert b"\n.target sm_90\n" in ptx
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_one_host_library_serves_every_gpu(bundle, tmp_path):
     path = bundle(ONE + "void launch(int *x) { one<<<1, 1>>>(x); }", archs="80,90")
     (binary,) = bundle_format.read(path.read_bytes())[1]
@@ -354,7 +342,7 @@ def test_one_host_library_serves_every_gpu(bundle, tmp_path):
         assert b"-arch sm_90a " in binary.library
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_code_for_one_gpu_alone_has_no_ptx(bundle):
     source = '__global__ void f() { asm volatile("wgmma.fence.sync.aligned;"); }'
     with pytest.warns(RuntimeWarning, match="uses what only sm_90 has"):
@@ -367,7 +355,7 @@ def targets_of(path):
     return " ".join(binary.targets for binary in bundle_format.read(path.read_bytes())[1]).split()
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_by_default_it_runs_on_a_t4_if_the_source_can(bundle):
     assert targets_of(bundle(ONE, archs=None))[:4] == ["sm_75", "sm_80", "sm_90", "compute_90"]
     source = '__global__ void f() { asm volatile("cp.async.wait_all;"); }'
@@ -380,7 +368,7 @@ def test_by_default_it_runs_on_a_t4_if_the_source_can(bundle):
         bundle(ONE, archs="52")
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 @pytest.mark.parametrize("host_code", ["", "void f() {}"], ids=["nvrtc", "nvcc"])
 def test_a_gpu_that_the_compiler_does_not_know_gets_ptx(bundle, host_code):
     with pytest.warns(RuntimeWarning, match=r"CUDA 1\d\.\d does not know sm_990"):
@@ -513,8 +501,7 @@ def test_inspecting_runs_no_code(bundle, capfd):
         template <class T> __global__ void f(T *x) {}
     """
     path = bundle(source, instances=["f<float>"])
-    subprocess.run([sys.executable, "-m", "kernbind", "inspect", path, "--json"], check=True)
-    found = json.loads(capfd.readouterr().out)
+    found = json.loads(stdout_of(*KERNBIND, "inspect", path, "--json"))
     assert (found["origin"], found["functions"][0]["instances"]) == ("bundle", ["f<float>"])
     kb.load(path)
     assert capfd.readouterr().out == "constructed\n"

@@ -1,9 +1,6 @@
 """A file that kernbind writes for a user keeps its mode, owner and links, as with np.save."""
 
 import os
-import resource
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,6 +11,7 @@ from kernbind import _core
 from kernbind._cli import _run
 from kernbind._loading.load import write_bundle
 from kernbind._packaging import package
+from support.commands import KERNBIND, attempt
 
 SOURCE = "void fill(float *y) { y[0] = 7; }"
 
@@ -59,9 +57,8 @@ def test_hard_links_new_targets_and_pipes(folder):
         piped = pool.submit((folder / "pipe").read_text)
         for name in b"two", b"dangling", b"pipe":
             _core.write_file(name, b"new")
-    assert (
-        (folder / "one").read_text() == (folder / "absent").read_text() == piped.result() == "new"
-    )
+    assert [(folder / name).read_text() for name in ("one", "absent")] == ["new", "new"]
+    assert piped.result() == "new"
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")
@@ -79,23 +76,8 @@ def test_a_failure_names_its_cause_and_loses_nothing(folder, links):
         os.link("y.npy", "other.npy")
     kb.load("fill.cpp")  # So that the command finds it in the cache.
     before = sorted(os.listdir())
-    done = subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "kernbind",
-            "run",
-            "fill.cpp",
-            "fill",
-            "zeros:999999",
-            "-o",
-            "y.npy",
-        ],
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20)),
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    limited = "prlimit", f"--fsize={1 << 20}"
+    done = attempt(*limited, *KERNBIND, "run", "fill.cpp", "fill", "zeros:999999", "-o", "y.npy")
     assert (done.returncode, done.stderr) == (1, "kernbind: cannot write y.npy: File too large\n")
     assert done.stdout.startswith("y = [7., 0.")
     assert (np.load("y.npy").tolist(), sorted(os.listdir())) == ([1, 1, 1], before)

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 import kernbind as kb
+from support.calls import result
+from support.loading import module_fixture
 
-
-@pytest.fixture
-def m(load):
-    return load("corners.cu")
+m = module_fixture("corners.cu")
 
 
 def test_structs_with_an_unusual_calling_convention(m):
@@ -91,9 +90,7 @@ HIDDEN = {
 
 @pytest.mark.parametrize("source", HIDDEN.values(), ids=HIDDEN)
 def test_defaults_behind_the_preprocessor(device, source):
-    out = kb.ref()
-    kb.load_source(source, device=device).k[1, 1](out)
-    assert out.value == 2
+    assert result(kb.load_source(source, device=device).k) == 2
 
 
 def test_alignment_of_a_template_struct(device):

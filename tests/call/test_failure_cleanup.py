@@ -6,15 +6,13 @@ import numpy as np
 import pytest
 
 import kernbind as kb
+from support.loading import module_fixture, source_path
 from support.ops import MAP
-from support.paths import source_path
 
 SOURCE = source_path("failures.cu")
 
 
-@pytest.fixture
-def m(load):
-    return load("failures.cu")
+m = module_fixture("failures.cu")
 
 
 def test_exit_with_zero_is_no_success(m):

@@ -1,7 +1,6 @@
 """Host code that would end the process raises instead."""
 
 import signal
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,13 +8,10 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from support.loading import load_once
-from support.paths import source_path
+from support.commands import attempt
+from support.loading import load_once, module_fixture, source_path
 
-
-@pytest.fixture
-def m(load):
-    return load("endings.cu")
+m = module_fixture("endings.cu")
 
 
 def one():
@@ -69,8 +65,8 @@ def test_a_static_whose_initializer_failed_is_initialized_again(m, device, run_p
 
 
 @pytest.mark.gpu
-def test_a_launcher_reads_a_gpus_array_on_the_host(require):
-    torch, m = require("torch"), load_once("endings.cu", "cuda")
+def test_a_launcher_reads_a_gpus_array_on_the_host(torch):
+    m = load_once("endings.cu", "cuda")
     x = torch.zeros(1024, dtype=torch.int32, device="cuda")
     m.reads(one(), one())  # That proves nothing about a GPU's arrays.
     op = m.reads.op("from[n] -> x[n]", zeros=["x"])
@@ -117,8 +113,7 @@ def test_outside_a_call_the_process_still_ends(ending, number):
         f"import ctypes, kernbind as kb; m = kb.load({source!r}, device='cpu')"
         f"; m.divides(1); runtime = ctypes.CDLL('libstdc++.so.6'); {ending}"
     )
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
-    assert done.returncode == -number
+    assert attempt(sys.executable, "-c", script).returncode == -number
 
 
 def test_a_child_forked_during_a_call_survives_with_handlers_of_its_own(run_python):

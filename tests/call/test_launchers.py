@@ -6,12 +6,10 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from support.paths import source_path
+from support.calls import filled_by
+from support.loading import module_fixture, source_path
 
-
-@pytest.fixture
-def m(load):
-    return load("launchers.cu")
+m = module_fixture("launchers.cu")
 
 
 @pytest.fixture
@@ -105,9 +103,7 @@ def test_failures_raise_and_python_goes_on(m, name, args, message):
 
 
 def test_launcher_gets_large_shared_memory(m):
-    out = kb.ref()
-    m.use_shared(out, 20000)
-    assert out.value == 20000
+    assert filled_by(m.use_shared, kb.ref(), 20000).value == 20000
 
 
 def test_raw_pointers_survive_a_reset(m, a):

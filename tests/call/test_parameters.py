@@ -7,15 +7,10 @@ import numpy as np
 import pytest
 
 import kernbind as kb
+from support.calls import filled_by, floats, result
+from support.loading import module_fixture_each_way
 
-
-@pytest.fixture
-def m(load_each_way):
-    return load_each_way("parameters.cu")
-
-
-def floats(*values):
-    return np.array(values, np.float32)
+m = module_fixture_each_way("parameters.cu")
 
 
 def aligned(count, dtype, offset=0):
@@ -203,20 +198,17 @@ def test_bit_fields_and_unions(m):
 
 
 def test_base_classes_and_default_members(m):
-    out = [0] * 3
-    m.derived[1, 1](out, m.Derived(1, 2), m.Tuned(3, 0))
-    assert out == [1, 2, 3]
+    assert filled_by(m.derived[1, 1], [0] * 3, m.Derived(1, 2), m.Tuned(3, 0)) == [1, 2, 3]
     with pytest.raises(TypeError, match="'steps' must be given"):
         m.Tuned(rate=1)
 
 
 def test_over_aligned_struct(m):
-    out, many = kb.ref(), aligned(2, m.Padded.dtype)
+    many = aligned(2, m.Padded.dtype)
     many["value"] = 100
-    m.padded[1, 1](out, 1, m.Padded(20), many)
-    assert out.value == 121
+    assert result(m.padded, 1, m.Padded(20), many) == 121
     with pytest.raises(ValueError, match="aligned to 32 bytes"):
-        m.padded[1, 1](out, 1, m.Padded(), aligned(2, m.Padded.dtype, offset=16))
+        result(m.padded, 1, m.Padded(), aligned(2, m.Padded.dtype, offset=16))
 
 
 def test_none_and_a_struct_that_is_only_pointed_to(m):
@@ -228,9 +220,7 @@ def test_none_and_a_struct_that_is_only_pointed_to(m):
 
 
 def test_void_pointers_take_any_dtype(m):
-    to = np.zeros(1)
-    m.copy_bytes[1, 8](to, np.array([2.5]).view(np.int16))
-    assert to[0] == 2.5
+    assert filled_by(m.copy_bytes[1, 8], np.zeros(1), np.array([2.5]).view(np.int16))[0] == 2.5
 
 
 def test_lists_of_arrays(m):
@@ -242,10 +232,8 @@ def test_lists_of_arrays(m):
 
 
 def test_strings(m):
-    out = kb.ref()
     for text, size in [("héllo", 6), (b"abc", 3), ("", 0)]:
-        m.length[1, 1](out, text)
-        assert out.value == size
+        assert result(m.length, text) == size
 
 
 def test_pointer_to_rows(m):
@@ -315,16 +303,12 @@ def test_empty_arrays_and_grids(m):
 
 
 def test_launch_axes(m):
-    out = [0] * 6
-    m.where[(2, np.int64(3), 4), [5, 6]](out)
-    assert out == [2, 3, 4, 5, 6, 1]
+    assert filled_by(m.where[(2, np.int64(3), 4), [5, 6]], [0] * 6) == [2, 3, 4, 5, 6, 1]
 
 
 def test_large_shared_memory_needs_no_opt_in(m):
-    out = kb.ref()
     for count in 11 * 1024, 20 * 1024:  # With the static 8 KiB, both are over 48 KiB.
-        m.last_shared[1, 1, 4 * count](out, count)
-        assert out.value == count + 1
+        assert result(m.last_shared, count, launch=(1, 1, 4 * count)) == count + 1
 
 
 @pytest.mark.parametrize(
@@ -431,9 +415,8 @@ def test_a_kernels_parameters_have_the_devices_limit(device):
     """
 
     def last(size):
-        m, out = kb.load_source(source, defines={"SIZE": size}, device=device), np.zeros(1, "i1")
-        m.last[1, 1](out, m.Bytes(all=[7] * size))
-        return out[0]
+        m = kb.load_source(source, defines={"SIZE": size}, device=device)
+        return filled_by(m.last[1, 1], np.zeros(1, "i1"), m.Bytes(all=[7] * size))[0]
 
     assert last(32756) == 7
     with pytest.raises(kb.Error, match="(?s)32765 bytes.* 32764"):

@@ -6,16 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from support.loading import load_once
+from support.loading import load_once, module_fixture, source_path
 from support.ops import MAP
-from support.paths import source_path
 
 MIB = 1 << 20
 
 
-@pytest.fixture
-def m(load):
-    return load("staging.cu")
+m = module_fixture("staging.cu")
 
 
 def numbers(n, seed=0):
@@ -100,6 +97,7 @@ def test_a_host_function_in_an_op_gets_device_pointers():
     assert y.tolist() == [3, 3]
 
 
+SOURCE = source_path("staging.cu")
 START = """
     import re, sys, threading, numpy as np, kernbind as kb
     m = kb.load(sys.argv[1], device="cuda")
@@ -139,7 +137,7 @@ def test_pinned_memory_stays_under_its_limit(run_python, limit):
     """
     setting = {} if limit is None else {"KERNBIND_PINNED_MAX_BYTES": limit}
     limit = 512 * MIB if limit is None else limit
-    peak = int(run_python(START + script, source_path("staging.cu"), limit, **setting))
+    peak = int(run_python(START + script, SOURCE, limit, **setting))
     assert limit // 2 <= peak <= limit + MIB
 
 
@@ -154,9 +152,7 @@ def test_over_the_limit_a_launcher_cannot_look(run_python):
     m.launch_and_look(y[:5], x[:5], 5)
     print(y[:6])
     """
-    output = run_python(
-        START + script, source_path("staging.cu"), KERNBIND_PINNED_MAX_BYTES=4 * MIB
-    )
+    output = run_python(START + script, SOURCE, KERNBIND_PINNED_MAX_BYTES=4 * MIB)
     assert "over the limit on pinned memory; raise KERNBIND_PINNED_MAX_BYTES" in output
     assert output.endswith("False\n[2 2 2 2 2 0]\n")
 
@@ -170,7 +166,7 @@ def test_a_limit_that_is_no_number(run_python):
     except ValueError as error:
         print(error)
     """
-    output = run_python(script, source_path("staging.cu"), KERNBIND_PINNED_MAX_BYTES="1G")
+    output = run_python(script, SOURCE, KERNBIND_PINNED_MAX_BYTES="1G")
     assert "KERNBIND_PINNED_MAX_BYTES is '1G'; it must be a number of bytes" in output
 
 
@@ -197,6 +193,6 @@ def test_a_full_device_flushes_the_pool_and_then_says_so(run_python):
     cupy.cuda.runtime.free(hog)
     assert np.array_equal(op(x, out=y), x + 1)
     """
-    output = run_python(START + script, source_path("staging.cu"))
+    output = run_python(START + script, SOURCE)
     assert "out of memory on cuda:0: a copy of the arrays needs 1601 MiB" in output
     assert output.endswith(" 0\n")

@@ -8,22 +8,18 @@ import pytest
 
 import kernbind as kb
 from kernbind._loading.load import build
-from support.loading import load_once
-from support.marks import needs_nvcc
-from support.paths import STORED, source_path
+from support.calls import filled_by, pickled_copy
+from support.loading import load_once, module_fixture_each_way, source_path
+from support.paths import STORED
 
 TOP, ALL = 2**63, 2**64 - 1
 
 
-@pytest.fixture
-def m(load_each_way):
-    return load_each_way("values.cu")
+m = module_fixture_each_way("values.cu")
 
 
 def outputs(kernel, count, *args, threads=1, **named):
-    out = [0] * count
-    kernel[1, threads](out, *args, **named)
-    return out
+    return filled_by(kernel[1, threads], [0] * count, *args, **named)
 
 
 # ---- Unions.
@@ -148,10 +144,10 @@ def test_enums_in_ops(m):
     x = np.int32([1])
     assert m.tagged.op("x[1] -> y[1]", block=1)(x, m.Flag.top).tolist() == [TOP + 1]
     bound = m.tagged.op("x[1] -> y[1]", block=1, bind={"f": m.Flag.top})
-    assert pickle.loads(pickle.dumps(bound))(x).tolist() == [TOP + 1]
+    assert pickled_copy(bound)(x).tolist() == [TOP + 1]
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_gpu_compilers_describe_the_same(describe, request):
     if "nvrtc" in request.node.name and kb._core.tools()["nvrtc_version"] < 12080:
         pytest.skip("that NVRTC leaves a source with an anonymous struct to nvcc")
@@ -163,7 +159,7 @@ def test_gpu_compilers_describe_the_same(describe, request):
         gpu.Heir(second=1)
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_an_enum_whose_sign_nvrtc_hides_goes_to_nvcc():
     source = b"""
         #define DECLARE(name) enum class name : unsigned long { top = 1ul << 63 };
@@ -298,8 +294,8 @@ def test_moved_pointers_lead_back_to_their_lists(m):
     assert (first, second, x.p) == ([2], [9], None)
 
 
-def test_a_shared_tensor_is_marked_as_written(require):
-    torch, m = require("torch"), load_once("values.cu", "cpu")
+def test_a_shared_tensor_is_marked_as_written(torch):
+    m = load_once("values.cu", "cpu")
     view = m.View(torch.zeros(1, dtype=torch.int32))
     m.views[1, 1](view, view)
     assert view.p._version > 0

@@ -1,16 +1,16 @@
 """`kernbind check`, and `pytest --kernbind-check`."""
 
 import importlib
-import shutil
-import subprocess
 import sys
 
 import pytest
 
 import kernbind as kb
 from kernbind._packaging import package
-from support.marks import missing_gpu
-from support.paths import TESTS, source_path
+from support.commands import attempt
+from support.gpu import missing_gpu
+from support.loading import source_path
+from support.paths import TESTS
 
 USE = f"""
 import numpy as np
@@ -43,8 +43,7 @@ def run(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
 
     def run(*words):
-        command = [sys.executable, "-m", *words]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        done = attempt(sys.executable, "-m", *words, cwd=tmp_path)
         return done.returncode, done.stdout + done.stderr
 
     return run
@@ -71,10 +70,8 @@ def test_a_cuda_file_is_checked(run, tmp_path):
 
 
 def test_mistakes(run):
-    assert run("kernbind", "check", "absent.py") == (
-        1,
-        "kernbind: the script absent.py does not exist\n",
-    )
+    status, output = run("kernbind", "check", "absent.py")
+    assert (status, output) == (1, "kernbind: the script absent.py does not exist\n")
     status, output = run("kernbind", "check", "--tool", "memcheck", "script.py")
     assert (status, "--tool needs --gpu" in output) == (2, True)
     if missing_gpu():
@@ -83,6 +80,7 @@ def test_mistakes(run):
 
 
 @pytest.mark.gpu
+@pytest.mark.needs("compute-sanitizer")
 @pytest.mark.parametrize(
     ("words", "last_tool", "finding"),
     [
@@ -93,8 +91,6 @@ def test_mistakes(run):
     ],
 )
 def test_a_script_is_checked_on_a_gpu(run, words, last_tool, finding):
-    if not shutil.which("compute-sanitizer"):
-        pytest.skip("compute-sanitizer is not on PATH")
     status, output = run("kernbind", "check", "--gpu", "script.py", *words)
     assert status == bool(finding), output
     assert output.rpartition("kernbind: running ")[2].startswith(last_tool)

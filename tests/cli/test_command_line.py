@@ -6,7 +6,6 @@ import shlex
 import shutil
 import signal
 import subprocess
-import sys
 import sysconfig
 from pathlib import Path
 
@@ -15,11 +14,11 @@ import pytest
 
 import kernbind as kb
 from kernbind._cli import doctor
-from support.marks import missing_gpu
+from support.commands import KERNBIND, attempt, stdout_of
+from support.gpu import missing_gpu
+from support.loading import source_path
 from support.ops import ADD
-from support.paths import source_path
 
-COMMAND = [sys.executable, "-m", "kernbind"]
 FILE = shlex.quote(str(source_path("command.cu")))
 
 
@@ -29,13 +28,7 @@ def command(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(line, status=0, **variables):
-        done = subprocess.run(
-            COMMAND + shlex.split(line.replace("FILE", FILE)),
-            env=os.environ | {name: str(value) for name, value in variables.items()},
-            capture_output=True,
-            text=True,
-            check=False,
-        )
+        done = attempt(*KERNBIND, *shlex.split(line.replace("FILE", FILE)), **variables)
         assert "Traceback" not in done.stderr
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout or done.stderr
@@ -46,9 +39,7 @@ def command(tmp_path, monkeypatch):
 def test_the_installed_script():
     places = Path(kb.__file__).parents[1] / "bin", sysconfig.get_path("scripts")
     script = shutil.which("kernbind", path=os.pathsep.join(map(str, places)))
-    assert (
-        subprocess.check_output([script, "--version"], text=True) == f"kernbind {kb.__version__}\n"
-    )
+    assert stdout_of(script, "--version") == f"kernbind {kb.__version__}\n"
 
 
 def test_help(command):
@@ -166,12 +157,10 @@ def test_no_text_controls_the_terminal(command):
         assert shown.replace("\n", "").isprintable()
 
 
-def test_an_interrupt_stops_a_kernel(tmp_path):
-    source = tmp_path / "spin.cu"
-    source.write_text(
-        '__global__ void spin() { printf("in\\n"); fflush(stdout); for (;;) clock64(); }'
-    )
-    line = [*COMMAND, "run", source, "spin", "--grid=1", "--block=1", "--device=cpu"]
+def test_an_interrupt_stops_a_kernel(write_file):
+    text = '__global__ void spin() { printf("in\\n"); fflush(stdout); for (;;) clock64(); }'
+    source = write_file("spin.cu", text)
+    line = [*KERNBIND, "run", source, "spin", "--grid=1", "--block=1", "--device=cpu"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         assert child.stdout.readline() == b"in\n"
         child.send_signal(signal.SIGINT)
@@ -193,21 +182,14 @@ def test_inspect(command, device):
     assert functions["scale"]["template_parameters"] == ["T", "FACTOR"]
     assert "which only C++ can construct" in functions["size_of"]["refusal"]
     assert functions["incomplete"]["refusal"].startswith("it needs the symbol elsewhere (_Z9else")
-    assert [(m["name"], m["offset"]) for m in found["structs"][0]["members"]] == [
-        ("low", 0),
-        ("high", 4),
-    ]
+    members = found["structs"][0]["members"]
+    assert [(m["name"], m["offset"]) for m in members] == [("low", 0), ("high", 4)]
     assert found["enums"] == [{"name": "Mode", "values": {"keep": 0, "negate": 3}}]
     assert found["globals"] == [{"name": "gain", "type": "float", "size": 4}]
 
     text = command(f"inspect FILE --device {device}")
-    for part in (
-        add["signature"],
-        "cannot be called: it takes",
-        "Range, 8 bytes",
-        "negate = 3",
-        "float gain",
-    ):
+    assert add["signature"] in text
+    for part in "cannot be called: it takes", "Range, 8 bytes", "negate = 3", "float gain":
         assert part in text
 
 
@@ -296,10 +278,8 @@ class TestDoctor:
         monkeypatch.setattr(kb, "devices", lambda: [cpu._replace(capability=capability), cpu])
         assert self.of_pytorch(monkeypatch, f"print('architectures: {built}')").state == state
 
-    def test_each_fault_has_its_mend(self, command, tmp_path):
-        nvcc = tmp_path / "bin/nvcc"
-        nvcc.parent.mkdir()
-        nvcc.write_text("#!/bin/sh\necho Cuda compilation tools, release 11.8")
+    def test_each_fault_has_its_mend(self, command, tmp_path, write_file):
+        nvcc = write_file("bin/nvcc", "#!/bin/sh\necho Cuda compilation tools, release 11.8")
         nvcc.chmod(0o700)
         broken = {
             "CXX": "absent++",

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +9,10 @@ import sys
 import pytest
 
 import kernbind as kb
+from support.commands import attempt, run
+from support.projects import make_library, write
 
+VALUE = "int value() { return VALUE; }"
 LOAD = "import sys, kernbind as kb; print(kb.load(sys.argv[1], device='cpu').value())"
 
 
@@ -21,34 +23,24 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def builds(tmp_path, monkeypatch):
+def builds(fake_compiler, write_file):
     """Counts builds, by putting a script in front of the real compiler."""
-    log, script = tmp_path / "log", tmp_path / "compiler"
-    log.touch()
-    script.write_text(f'#!/bin/sh\necho "$@" >> {log}\nexec {shutil.which("c++")} "$@"\n')
-    script.chmod(0o755)
-    monkeypatch.setenv("CXX", str(script))
+    log = write_file("log", "")
+    fake_compiler(f'echo "$@" >> {log}\nexec $REAL "$@"')
     return lambda: log.read_text().count(" -E ")
 
 
 @pytest.fixture
-def source(tmp_path):
-    (tmp_path / "include").mkdir()
-    (tmp_path / "include/value.h").write_text("#define VALUE 1\n")
-    path = tmp_path / "source.cu"
-    path.write_text(
-        '#include "value.h"\n'
-        "int value() { return VALUE; }\n"
-        "template <class T> T later(T x) { return x + VALUE; }\n"
-    )
-    return path
+def source(write_file):
+    write_file("include/value.h", "#define VALUE 1\n")
+    template = "template <class T> T later(T x) { return x + VALUE; }"
+    return write_file("source.cu", f'#include "value.h"\n{VALUE}\n{template}\n')
 
 
 @pytest.fixture
-def plain(tmp_path):
+def plain(write_file):
     """Not a .cu file, whose headers take longer to compile."""
-    (tmp_path / "plain.cpp").write_text("int value() { return 1; }")
-    return tmp_path / "plain.cpp"
+    return write_file("plain.cpp", "int value() { return 1; }")
 
 
 def load(source, **options):
@@ -77,31 +69,24 @@ def test_edits_are_seen_and_old_modules_keep_their_source(source):
 
 
 def test_edited_system_header(source):
-    def value():
-        return kb.load(
-            source, options=["-isystem", str(source.parent / "include")], device="cpu"
-        ).value()
-
-    assert value() == 1
+    options = ["-isystem", str(source.parent / "include")]
+    assert kb.load(source, options=options, device="cpu").value() == 1
     rewrite_keeping_the_date(source.parent / "include/value.h", "#define VALUE 2\n")
-    assert value() == 2
+    assert kb.load(source, options=options, device="cpu").value() == 2
 
 
 @pytest.mark.parametrize("way", ["a macro's include", "a system header's include", "CPATH"])
 def test_a_new_header_hides_the_one_that_was_compiled(tmp_path, builds, monkeypatch, way):
     first, second = tmp_path / "first", tmp_path / "second"
-    for folder in first, second:
-        (folder / "lib").mkdir(parents=True)
-    (second / "lib/value.h").write_text("#define VALUE 1\n")
-    (second / "outer.h").write_text("#include <lib/value.h>\n")
+    (first / "lib").mkdir(parents=True)
+    write(second, {"lib/value.h": "#define VALUE 1\n", "outer.h": "#include <lib/value.h>\n"})
     text, options = "#include <outer.h>", [f"-isystem{first}", f"-isystem{second}"]
     if way == "CPATH":
         monkeypatch.setenv("CPATH", f"{first}:{second}")
         options = []
     elif way == "a macro's include":
         text, options = "#define NAME <lib/value.h>\n#include NAME", [f"-I{first}", f"-I{second}"]
-    source = tmp_path / "source.cpp"
-    source.write_text(text + "\nint value() { return VALUE; }")
+    (source := tmp_path / "source.cpp").write_text(f"{text}\n{VALUE}")
     assert load(source, options=options).value() == 1
     for folder in tmp_path, first, first / "lib":
         (folder / "unrelated.h").touch()
@@ -110,9 +95,8 @@ def test_a_new_header_hides_the_one_that_was_compiled(tmp_path, builds, monkeypa
     assert load(source, options=options).value() == 2
 
 
-def test_a_link_to_a_header_comes_to_lead_elsewhere(tmp_path):
-    source, link = tmp_path / "source.cpp", tmp_path / "inner.h"
-    source.write_text("#include <outer.h>\nint value() { return VALUE; }")
+def test_a_link_to_a_header_comes_to_lead_elsewhere(tmp_path, write_file):
+    source, link = write_file("source.cpp", f"#include <outer.h>\n{VALUE}"), tmp_path / "inner.h"
     (tmp_path / "outer.h").write_text("#include <inner.h>\n")
     for value in 1, 2:
         (tmp_path / f"{value}.h").write_text(f"#define VALUE {value}\n")
@@ -121,22 +105,18 @@ def test_a_link_to_a_header_comes_to_lead_elsewhere(tmp_path):
         assert load(source, options=["-isystem", str(tmp_path)]).value() == value
 
 
-def test_a_header_that_was_asked_for_appears(tmp_path):
-    source, options = tmp_path / "source.cpp", ["-isystem", str(tmp_path)]
-    source.write_text(
-        "#if __has_include(<new.h>)\n#include <new.h>\n#else\n#define VALUE 1\n#endif\n"
-        "int value() { return VALUE; }"
-    )
+def test_a_header_that_was_asked_for_appears(tmp_path, write_file):
+    text = "#if __has_include(<new.h>)\n#include <new.h>\n#else\n#define VALUE 1\n#endif\n"
+    source, options = write_file("source.cpp", text + VALUE), ["-isystem", str(tmp_path)]
     assert load(source, options=options).value() == 1
     (tmp_path / "new.h").write_text("#define VALUE 2\n")
     assert load(source, options=options).value() == 2
 
 
-def test_a_file_of_options_is_part_of_the_key(tmp_path):
-    source, options = tmp_path / "source.cpp", tmp_path / "options"
-    source.write_text("int value() { return VALUE; }")
+def test_a_file_of_options_is_part_of_the_key(write_file):
+    source = write_file("source.cpp", VALUE)
     for value in 1, 2:
-        options.write_text(f"-DVALUE={value}")
+        options = write_file("options", f"-DVALUE={value}")
         assert load(source, options=[f"-Xcompiler=@{options}"]).value() == value
 
 
@@ -153,21 +133,16 @@ def test_a_linked_library_changes(tmp_path, monkeypatch, way):
         command = "cc -c -fPIC linked.c && ar rc liblinked.a linked.o"
         if (way, value) == ("a shared one in front", 2):
             command = "cc -shared -fPIC linked.c -o liblinked.so"
-        subprocess.run(["sh", "-c", command], cwd=tmp_path, check=True)
+        run("sh", "-c", command, cwd=tmp_path)
         assert load(source, libraries=[name], options=options).value() == value
 
 
 @pytest.mark.parametrize("flag", ["-I", "-isystem"])
-def test_a_file_edited_during_the_build(tmp_path, monkeypatch, flag):
-    source, header, script = tmp_path / "source.cpp", tmp_path / "value.h", tmp_path / "compiler"
-    source.write_text("#include <value.h>\nint value() { return VALUE; }")
-    header.write_text("#define VALUE 1\n")
-    script.write_text(  # It edits once the first text has been preprocessed.
-        f'#!/bin/sh\n{shutil.which("c++")} "$@" || exit\n'
-        f"grep -q 2 {header} || echo '#define VALUE 2' > {header}\n"
-    )
-    script.chmod(0o755)
-    monkeypatch.setenv("CXX", str(script))
+def test_a_file_edited_during_the_build(tmp_path, flag, fake_compiler, write_file):
+    source = write_file("source.cpp", f"#include <value.h>\n{VALUE}")
+    header = write_file("value.h", "#define VALUE 1\n")
+    # The header is edited right after the compiler's first run, which preprocesses the source.
+    fake_compiler(f'$REAL "$@" || exit\ngrep -q 2 {header} || echo "#define VALUE 2" > {header}')
     assert [load(source, options=[flag, str(tmp_path)]).value() for _ in range(2)] == [1, 2]
 
 
@@ -200,31 +175,25 @@ def test_processes_on_a_cold_cache_build_once(plain, builds, cache):
     assert builds() == len(list(cache.iterdir())) == 1
 
 
-def test_a_build_killed_at_any_step_leaves_the_cache_usable(plain, tmp_path, monkeypatch):
+def test_a_build_killed_at_any_step_leaves_the_cache_usable(plain, tmp_path, fake_compiler):
     """Each process is killed one run of the compiler later than the last, until one is not."""
-    script, log = tmp_path / "compiler", tmp_path / "log"
-    script.write_text(
-        f'#!/bin/sh\n{shutil.which("c++")} "$@" || exit\necho $PPID >> {log}\n'
-        f'[ "$(grep -cx $PPID {log})" -lt "$STEP" ] || kill -9 $PPID\n'
+    log = tmp_path / "log"
+    fake_compiler(
+        f'$REAL "$@" || exit\necho $PPID >> {log}\n'
+        f'[ "$(grep -cx $PPID {log})" -lt "$STEP" ] || kill -9 $PPID'
     )
-    script.chmod(0o755)
-    monkeypatch.setenv("CXX", str(script))
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
     for step in itertools.count(1):
-        monkeypatch.setenv("STEP", str(step))
-        command = [sys.executable, "-c", LOAD, plain]
-        done = subprocess.run(command, stdout=subprocess.PIPE, timeout=120, check=False)
+        done = attempt(sys.executable, "-c", LOAD, plain, STEP=step, TMPDIR=tmp_path)
         if done.returncode != -signal.SIGKILL:
             break
     assert step > 3
-    assert done.stdout == b"1\n"
+    assert done.stdout == "1\n"
 
 
 def test_a_file_system_with_no_locks(plain, cache, run_python, tmp_path):
     text = "#include <errno.h>\nint flock(int file, int how) { errno = ENOLCK; return -1; }"
-    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "no_locks.so"]
-    subprocess.run(command, input=text, text=True, check=True)
-    assert run_python(LOAD, plain, LD_PRELOAD=tmp_path / "no_locks.so") == "1\n"
+    no_locks = make_library(tmp_path / "no_locks.so", text)
+    assert run_python(LOAD, plain, LD_PRELOAD=no_locks) == "1\n"
     assert len(list(cache.glob("*.kbc"))) == 1
 
 
@@ -235,9 +204,8 @@ def test_works_without_a_cache_after_one_warning(plain, cache, problem):
     else:
         cache.mkdir()
         cache.chmod(0o777)
-    command = [sys.executable, "-Walways", "-c", f"{LOAD}; {LOAD}", plain]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert done.stdout == "1\n1\n"
+    done = attempt(sys.executable, "-Walways", "-c", f"{LOAD}; {LOAD}", plain)
+    assert (done.returncode, done.stdout) == (0, "1\n1\n")
     assert done.stderr.count("working without the cache") == done.stderr.count(problem) == 1
 
 
@@ -249,19 +217,14 @@ def test_a_disk_that_takes_nothing(plain, tmp_path, mounting, problem):
     disk = tmp_path / "disk"
     disk.mkdir()
     mount = f"mount -t tmpfs -o {mounting} none {disk}"
-    if subprocess.run(["unshare", "-rm", "sh", "-c", mount], check=False).returncode:
+    if attempt("unshare", "-rm", "sh", "-c", mount).returncode:
         pytest.skip("this process cannot mount a file system of its own")
     script = (
         f"{mount}; cat /dev/zero > {disk}/filler; exec env -u KERNBIND_CACHE_DIR -u XDG_CACHE_HOME "
         f'HOME={disk} TMPDIR={disk} "$@"'
     )
     command = [sys.executable, "-Walways", "-c", LOAD, plain]
-    done = subprocess.run(
-        ["unshare", "-rm", "sh", "-c", script, "sh", *command],
-        capture_output=True,
-        text=True,
-        check=False,
-    )
+    done = attempt("unshare", "-rm", "sh", "-c", script, "sh", *command)
     assert done.stdout == "1\n", done.stderr
     [warning] = [line for line in done.stderr.splitlines() if "without the cache" in line]
     assert problem in warning

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import pytest
 
-from support.paths import ROOT
-from support.projects import run_without_toolkit, write
-from support.stand_in_driver import make_library
+from support.commands import run_without_toolkit
+from support.projects import write
+from support.stand_in_driver import make_nvrtc
 
 TO_HOPPER = [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90]
 KNOWS = {
@@ -112,22 +112,7 @@ kb._cli.doctor.run(None)
 
 @pytest.fixture(scope="module")
 def nvrtc_of(tmp_path_factory):
-    @functools.cache
-    def made(version):
-        (major, minor), known = version.split("."), KNOWS[version]
-        text = f"""
-            int nvrtcVersion(int *a, int *b) {{ *a = {major}, *b = {minor}; return 0; }}
-            int nvrtcGetNumSupportedArchs(int *count) {{ return !(*count = {len(known)}); }}
-            int nvrtcGetSupportedArchs(int *out) {{
-                {"".join(f"*out++ = {x};" for x in known)}
-                return 0;
-            }}
-        """
-        names = re.findall(r'"(nvrtc\w+)"', (ROOT / "src/compile/nvrtc/api.h").read_text())
-        text += "".join(f"int {x}() {{ return 1; }}\n" for x in names if f" {x}(" not in text)
-        return make_library(tmp_path_factory.mktemp("nvrtc") / f"libnvrtc.so.{major}", text)
-
-    return made
+    return functools.cache(lambda x: make_nvrtc(tmp_path_factory.mktemp("nvrtc"), x, KNOWS[x]))
 
 
 @pytest.fixture
@@ -152,9 +137,8 @@ def on(tmp_path, driver_folder, nvrtc_of):
         if place == "path":
             variables["PATH"] += f":{root}/bin"
         elif place != "wheel":
-            variables[{"conda": "CONDA_PREFIX", "second": "CUDA_PATH"}.get(place, "CUDA_HOME")] = (
-                root
-            )
+            variable = {"conda": "CONDA_PREFIX", "second": "CUDA_PATH"}.get(place, "CUDA_HOME")
+            variables[variable] = root
 
     def run(machine, script, *more):
         variables = {

@@ -6,8 +6,8 @@ import pytest
 
 import kernbind as kb
 from kernbind._loading.load import build
-from support.marks import needs_nvcc
 from support.ops import MAP
+from support.projects import write
 
 SCALE = "__global__ void scale(float *y, const float *x, int n) { *y = FACTOR * *x; }"
 TOGETHER = [
@@ -27,17 +27,16 @@ def name_of(*options, text=SCALE):
     return build(text.encode(), arch="sm_90", options=["-DFACTOR=2", *options]).scale.op(MAP)._name
 
 
-@needs_nvcc
-def test_several_words_in_one_string_for_a_gpu(monkeypatch):
+@pytest.mark.needs("nvcc")
+def test_several_words_in_one_string_for_a_gpu(request):
     assert name_of(*TOGETHER)
-    monkeypatch.setenv("CXX", "no-such-compiler")  # So that nvcc cannot step in.
+    request.getfixturevalue("only_nvrtc")
     assert name_of("-Xptxas -O3") == name_of("-Xptxas", "-O3") != name_of()
 
 
-def test_paths_and_values_keep_their_spaces(tmp_path):
+def test_paths_and_values_keep_their_spaces(tmp_path, write_file):
     for folder, header in ("a b", "one.h"), ("c -d", "two.h"), ("e f", "three.h"):
-        (tmp_path / folder).mkdir()
-        (tmp_path / folder / header).write_text(f"#define {header[:-2].upper()} 1\n")
+        write_file(f"{folder}/{header}", f"#define {header[:-2].upper()} 1\n")
     (tmp_path / "all.cpp").write_text(
         '#include "one.h"\n#include "two.h"\nconst char *text() { return TEXT; }\n'
         "int sum(int size) { return ONE + TWO + THREE + A + B + C + FLAG + LESS; }"
@@ -58,11 +57,8 @@ def test_paths_and_values_keep_their_spaces(tmp_path):
 
 @pytest.fixture
 def project(tmp_path):
-    (folder := tmp_path / "first").mkdir()
-    (folder / "scale.cu").write_text(SCALE)
-    (folder / "forced.h").write_text('#pragma once\n#include "inner.h"\n')
-    (folder / "inner.h").write_text("constexpr int FACTOR = 3;\n")
-    return folder
+    forced, inner = '#pragma once\n#include "inner.h"\n', "constexpr int FACTOR = 3;\n"
+    return write(tmp_path / "first", {"scale.cu": SCALE, "forced.h": forced, "inner.h": inner})
 
 
 def test_a_forced_header_is_part_of_the_source(device, project, monkeypatch):
@@ -82,8 +78,7 @@ def test_a_forced_header_is_part_of_the_source(device, project, monkeypatch):
     assert (edited([2]).tolist(), edited._name != first._name) == ([8], True)
 
 
-def test_an_exported_programs_name_from_the_first_release(project, require):
-    torch = require("torch")
+def test_an_exported_programs_name_from_the_first_release(project, torch):
     op = kb.load(project / "scale.cu", options=["-include", "forced.h"], device="cpu").scale.op(MAP)
     op(torch.ones(1))
     assert torch.ops.kernbind.scale_94daf3bea8b8bce1(torch.ones(1)).tolist() == [3]

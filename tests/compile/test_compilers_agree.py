@@ -3,9 +3,6 @@
 import ctypes
 import itertools
 import re
-import shutil
-import subprocess
-import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,9 +11,10 @@ import pytest
 import kernbind as kb
 from kernbind._loading.load import build
 from support import bundle_format
+from support.commands import KERNBIND, run, stdout_of
 from support.paths import ROOT
 
-pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+pytestmark = pytest.mark.needs("nvcc")
 NVCC = ["nvcc", "-arch=compute_80", "-std=c++17", "-O2", "-w", "--expt-relaxed-constexpr"]
 GUEST = ROOT / "src/guest/nvrtc"
 HALVES = "#include <cuda_bf16.h>\n#include <cuda_fp16.h>\n"
@@ -38,22 +36,15 @@ RESULTS = ["float", "double", "int", "unsigned", "long", "unsigned long", "long 
 
 
 @pytest.fixture
-def only_nvrtc(monkeypatch):
-    monkeypatch.setenv("CXX", "no-such-compiler")  # So that nvcc cannot step in.
-
-
-@pytest.fixture
-def ptx_of(tmp_path, only_nvrtc):
+def ptx_of(tmp_path, only_nvrtc, write_file):
     """By NVRTC as kernbind runs it, and by nvcc. In this process, a framework may have loaded the
     NVRTC of another CUDA than nvcc's."""
 
     def compile(text):
-        (source := tmp_path / "source.cu").write_text(text)
-        command = ["-m", "kernbind", "build", source, "-o", tmp_path / "out.kb", "--arch", "80"]
-        subprocess.run([sys.executable, *command], check=True)
+        source = write_file("source.cu", text)
+        run(*KERNBIND, "build", source, "-o", tmp_path / "out.kb", "--arch", "80")
         binary = bundle_format.read((tmp_path / "out.kb").read_bytes())[1][-1]
-        plain = subprocess.check_output([*NVCC, "-ptx", source, "-o", "-"], text=True)
-        return binary.cubin.decode(), plain
+        return binary.cubin.decode(), stdout_of(*NVCC, "-ptx", source, "-o", "-")
 
     return compile
 
@@ -119,11 +110,8 @@ def test_instructions(ptx_of):
 
 def nvrtcs_macros(start, names):
     """Those of `names` that it defines."""
-    nvrtc, program, size = (
-        ctypes.CDLL(kb._core.tools()["nvrtc"]),
-        ctypes.c_void_p(),
-        ctypes.c_long(),
-    )
+    nvrtc = ctypes.CDLL(kb._core.tools()["nvrtc"])
+    program, size = ctypes.c_void_p(), ctypes.c_long()
     text = start + "".join(f"#ifdef {x}\n__device__ int has_{x};\n#endif\n" for x in names)
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), text.encode(), None, 0, None, None)
     options = (ctypes.c_char_p * 2)(b"-arch=compute_80", f"-I{GUEST}".encode())
@@ -136,11 +124,10 @@ def nvrtcs_macros(start, names):
 
 
 @pytest.mark.parametrize("headers", ["", HEADERS], ids=["no headers", "all headers"])
-def test_a_macro_that_only_one_defines_leaves_the_source_to_nvcc(only_nvrtc, tmp_path, headers):
+def test_a_macro_that_only_one_defines_leaves_the_source_to_nvcc(only_nvrtc, headers, write_file):
     includes = "".join(f"#include <{name}>\n" for name in headers.split())
-    (tmp_path / "empty.cu").write_text(includes)
-    command = [*NVCC, "-E", "-Xcompiler=-dM", tmp_path / "empty.cu"]
-    theirs = set(re.findall(r"#define (\w+)", subprocess.check_output(command, text=True)))
+    macros = stdout_of(*NVCC, "-E", "-Xcompiler=-dM", write_file("empty.cu", includes))
+    theirs = set(re.findall(r"#define (\w+)", macros))
     names = theirs | set(re.findall(r"#define (\w+)", (GUEST / "kb_nvrtc.h").read_text()))
     names |= {"__CUDACC_RTC__", "__EDG__", "NV_IF_TARGET"}
     start = "#include <kb_nvrtc.h>\n" + ("#include <stdint.h>\n" if headers else "")

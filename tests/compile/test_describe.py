@@ -1,18 +1,16 @@
 """Compiling and describing for a GPU, which needs none; and the DWARF reader against an oracle."""
 
 import random
-import subprocess
 
 import pytest
 
 import kernbind as kb
 from kernbind._loading.load import build
-from support.loading import for_gpu
-from support.marks import needs_nvcc
-from support.paths import source_path
+from support.loading import for_gpu, source_path
+from support.projects import make_library
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_kernels(describe):
     m = describe("parameters.cu")
     assert m.add.__doc__.startswith(
@@ -27,7 +25,7 @@ def test_kernels(describe):
         m.add[1, 1](None, None, None, 1)
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 @pytest.mark.parametrize("name", ["parameters.cu", "names.cu"])
 def test_every_compiler_sees_the_same_source(describe, name, monkeypatch):
     gpu = describe(name)
@@ -39,16 +37,13 @@ def test_every_compiler_sees_the_same_source(describe, name, monkeypatch):
     assert [gpu[name].dtype for name in structs] == [cpu[name].dtype for name in structs]
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_instances(describe):
-    m = describe("names.cu")
-    assert (
-        "scale<double>(const double *x, double *y, double factor, int n)"
-        in m["scale<double>"].__doc__
-    )
+    doc = describe("names.cu")["scale<double>"].__doc__
+    assert "scale<double>(const double *x, double *y, double factor, int n)" in doc
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_host_functions():
     m = for_gpu("launchers.cu")
     assert "void add_on(cudaStream_t stream, float *c, const float *a, int n)" in m.add_on.__doc__
@@ -56,12 +51,12 @@ def test_host_functions():
     assert {"amplified", "inlined", "main", "bias", "gain"} <= set(dir(m))
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_a_source_that_calls_cublas():
     assert "increment_then_double" in dir(for_gpu("with_cublas.cu"))
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_compile_error():
     with pytest.raises(
         kb.CompileError, match='(?s)for sm_90:.*<source>\\(2\\): .*"oops" is undefined'
@@ -102,23 +97,17 @@ def layouts_by_pyelftools(path):
         }
 
 
-@pytest.mark.parametrize(
-    "way",
-    ["-gdwarf-2", "-gdwarf-3", "-gdwarf-4", "-gdwarf-5", pytest.param("gpu", marks=needs_nvcc)],
-)
+ON_GPU = pytest.param("gpu", marks=pytest.mark.needs("nvcc"))
+
+
+@pytest.mark.parametrize("way", ["-gdwarf-2", "-gdwarf-3", "-gdwarf-4", "-gdwarf-5", ON_GPU])
 def test_layouts_agree_with_pyelftools(tmp_path, way):
     text = random_structs(way, 24)
-    (tmp_path / "structs.cpp").write_text(text)
-    subprocess.run(
-        ["c++", "-g", "-fno-eliminate-unused-debug-types", "-shared", "structs.cpp"],
-        cwd=tmp_path,
-        check=True,
-    )
-    expected = layouts_by_pyelftools(tmp_path / "a.out")
+    flags = "-g", "-fno-eliminate-unused-debug-types"
+    expected = layouts_by_pyelftools(make_library(tmp_path / "a.so", text, *flags, language="c++"))
     source = f"{text}\n__global__ void k() {{}}".encode()
     m = build(source, arch="sm_90") if way == "gpu" else build(source, device="cpu", options=[way])
     dtypes = {name: m[name].dtype for name in expected}
     assert len(expected) == 24
-    assert {
-        n: (d.itemsize, [d.fields[f][1] for f in d.names]) for n, d in dtypes.items()
-    } == expected
+    layouts = {n: (d.itemsize, [d.fields[f][1] for f in d.names]) for n, d in dtypes.items()}
+    assert layouts == expected

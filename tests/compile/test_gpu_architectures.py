@@ -2,21 +2,19 @@
 
 import functools
 import re
-import shutil
-import subprocess
 
 import pytest
 
 from kernbind._loading.load import build
+from support.commands import run, stdout_of
 from support.paths import EXAMPLES, KERNELS, ROOT
 
-pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+pytestmark = pytest.mark.needs("nvcc")
 
 
 @functools.cache
 def known_gpus():
-    listed = subprocess.run(["nvcc", "--list-gpu-code"], capture_output=True, text=True, check=True)
-    numbers = sorted(int(x) for x in re.findall(r"sm_(\d+)", listed.stdout))
+    numbers = sorted(map(int, re.findall(r"sm_(\d+)", stdout_of("nvcc", "--list-gpu-code"))))
     return [f"sm_{number}" for number in numbers if number >= 60]
 
 
@@ -58,5 +56,5 @@ def test_the_copy_kernel(arch, tmp_path):
     source = ROOT / "src/backend/cuda/strided.c"
     lines = re.findall(r'(?m)^    "(.*)\\n"', source.read_text())
     (tmp_path / "copy.ptx").write_text("\n".join(lines))
-    subprocess.run(["nvcc", "-cubin", f"-arch={arch}", "copy.ptx"], cwd=tmp_path, check=True)
+    run("nvcc", "-cubin", f"-arch={arch}", "copy.ptx", cwd=tmp_path)
     assert b"kernbind_copy" in (tmp_path / "copy.cubin").read_bytes()

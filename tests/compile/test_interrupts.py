@@ -96,10 +96,9 @@ def test_the_compiler_is_stopped(start, device, tmp_path, send):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
-def test_a_killed_build_leaves_nothing(start, device, tmp_path, monkeypatch, ending):
+def test_a_killed_build_leaves_nothing(start, device, tmp_path, monkeypatch, ending, write_file):
     def build(number):
-        (tmp_path / "next.cpp").write_text(f"int value() {{ return {number}; }}")
-        kb.load(tmp_path / "next.cpp", device="cpu")
+        kb.load(write_file("next.cpp", f"int value() {{ return {number}; }}"), device="cpu")
         return {path.name for path in place.iterdir()}
 
     (place := tmp_path / "tmp").mkdir()
@@ -135,15 +134,10 @@ def test_the_wait_for_another_process_is_stopped(start, tmp_path, monkeypatch):
     assert process.communicate("\n")[0] == "1\n"
 
 
-def test_a_stopped_compiler_does_not_choose_an_overload(tmp_path, monkeypatch):
-    compiler, source = tmp_path / "compiler", tmp_path / "pick.cpp"
-    compiler.write_text(
-        f'#!/bin/sh\n[ -z "$DIE" ] || kill -9 $$\nexec {shutil.which("c++")} "$@"\n'
-    )
-    compiler.chmod(0o755)
-    monkeypatch.setenv("CXX", str(compiler))
-    source.write_text("int pick(double) { return 1; } template <class T> int pick(T) { return 2; }")
-    m = kb.load(source, device="cpu")
+def test_a_stopped_compiler_does_not_choose_an_overload(monkeypatch, fake_compiler, write_file):
+    fake_compiler('[ -z "$DIE" ] || kill -9 $$\nexec $REAL "$@"')
+    text = "int pick(double) { return 1; } template <class T> int pick(T) { return 2; }"
+    m = kb.load(write_file("pick.cpp", text), device="cpu")
     monkeypatch.setenv("DIE", "1")
     with pytest.raises(kb.CompileError, match="the compiler was stopped by signal 9"):
         m.pick(5)

@@ -1,8 +1,6 @@
 """A source may define names that the C library has too."""
 
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
@@ -10,6 +8,7 @@ import pytest
 import kernbind as kb
 from kernbind._loading.load import write_bundle
 from support import bundle_format
+from support.commands import stdout_of
 
 FILES = {
     "own.cu": """
@@ -28,10 +27,8 @@ FILES = {
 
 
 @pytest.fixture
-def paths(tmp_path):
-    for name, text in FILES.items():
-        (tmp_path / name).write_text(text)
-    return [tmp_path / name for name in FILES]
+def paths(write_file):
+    return [write_file(name, text) for name, text in FILES.items()]
 
 
 def test_the_source_gets_its_own(paths, device):
@@ -41,10 +38,10 @@ def test_the_source_gets_its_own(paths, device):
     assert (y[0], m.read(4), m.close(4)) == (-41, 8, 5)
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+@pytest.mark.needs("nvcc")
 def test_the_cuda_runtime_gets_the_c_librarys(paths, tmp_path):
     write_bundle(paths, tmp_path / "own.kb", archs="90")
     _, (binary,) = bundle_format.read((tmp_path / "own.kb").read_bytes())
     (tmp_path / "own.so").write_bytes(binary.library)
-    listing = subprocess.check_output(["readelf", "-WDs", tmp_path / "own.so"], text=True)
+    listing = stdout_of("readelf", "-WDs", tmp_path / "own.so")
     assert {"read", "close", "dlopen", "listen"} <= set(re.findall(r"UND (\w+)", listing))

@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,15 +9,11 @@ import pytest
 
 import kernbind as kb
 from kernbind._loading.load import build
-from support.projects import write
+from support.calls import filled_by, result
+from support.commands import run
+from support.projects import make_library, write
 
 KERNEL = "__global__ void put(int *out) { *out = VALUE; }\n"
-
-
-def put(m):
-    out = kb.ref()
-    m.put[1, 1](out)
-    return out.value
 
 
 TEXT = """#define VALUE 7
@@ -41,11 +35,10 @@ SAVED = {
 
 
 @pytest.mark.parametrize("saved", SAVED.values(), ids=SAVED)
-def test_encodings_in_a_header(device, tmp_path, saved):
+def test_encodings_in_a_header(device, tmp_path, saved, write_file):
     (tmp_path / "saved.cuh").write_bytes(saved)
-    (tmp_path / "main.cu").write_text('#include "saved.cuh"')
-    m = kb.load(tmp_path / "main.cu", device=device)
-    assert put(m) == 704
+    m = kb.load(write_file("main.cu", '#include "saved.cuh"'), device=device)
+    assert result(m.put) == 704
     assert "Stores a value." in m.put.__doc__
 
 
@@ -62,7 +55,7 @@ def test_backslashes_at_the_ends_of_lines(device, tmp_path):
         '#include "gbk.h"\n#include "latin.h"\n#include "pasted.h"\n' + KERNEL
     )
     m = kb.load(tmp_path / "main.cu", defines={"VALUE": "10 * ONE + TWO"}, device=device)
-    assert (put(m), m.three[...]) == (12, 3)
+    assert (result(m.put), m.three[...]) == (12, 3)
 
 
 def test_odd_paths_defines_and_include_dirs(device, tmp_path):
@@ -82,17 +75,12 @@ def test_odd_paths_defines_and_include_dirs(device, tmp_path):
         "TEXT": '"$a, `b`"',
     }
     options = ["-DEXTRA=1000", "--use_fast_math", "-Xcompiler", "-Wall", "-std=c++20"]
-    m = kb.load(
-        folder / "a b.cu",
-        defines=defines,
-        include_dirs=[folder / "inc"],
-        options=options,
-        device=device,
-    )
-    assert (put(m), m.file(), m.text()) == (1111, str(folder / "a b.cu"), "$a, `b`")
+    settings = {"defines": defines, "include_dirs": [folder / "inc"], "options": options}
+    m = kb.load(folder / "a b.cu", device=device, **settings)
+    assert (result(m.put), m.file(), m.text()) == (1111, str(folder / "a b.cu"), "$a, `b`")
 
 
-def test_a_macros_include_looks_only_where_a_compiler_would(device, tmp_path):
+def test_a_macros_include_looks_only_where_a_compiler_would(device, tmp_path, write_file):
     for name, text in {
         "main.cu": '#include "a/one.h"\n#include "b/two.h"\n#include <wctype.h>\n' + KERNEL,
         "a/one.h": "",
@@ -101,9 +89,8 @@ def test_a_macros_include_looks_only_where_a_compiler_would(device, tmp_path):
         "b/two.h": '#define NAME "config.h"\n#include NAME',
         "b/config.h": "#define VALUE 2",
     }.items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert put(kb.load(tmp_path / "main.cu", device=device)) == 2
+        write_file(name, text + "\n")
+    assert result(kb.load(tmp_path / "main.cu", device=device).put) == 2
     (tmp_path / "b/config.h").write_text("\n#error wrong\n")
     with pytest.raises(kb.CompileError, match=f"\n{tmp_path}/b/config.h[:(]2"):
         kb.load(tmp_path / "main.cu", device=device)
@@ -114,7 +101,7 @@ def test_a_name_or_a_define_is_only_text(device, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     (tmp_path / name).write_text(KERNEL + "const char *file() { return __FILE__; }")
     m = kb.load(name, defines={"A": '"/*" // \\ a remark', "VALUE": 3}, device=device)
-    assert (put(m), m.file()) == (3, str(tmp_path / name))
+    assert (result(m.put), m.file()) == (3, str(tmp_path / name))
     assert [path.name for path in tmp_path.iterdir()] == [name]
 
 
@@ -127,28 +114,26 @@ def test_a_path_that_is_no_plain_literal(device, tmp_path):
     )
     options = ["-Xcompiler=-trigraphs"]
     m = kb.load(folder / "main.cu", defines={"VALUE": "__LINE__"}, options=options, device=device)
-    assert (put(m), m.file(), m.header()) == (3, str(folder / "main.cu"), str(tmp_path / "plain.h"))
+    assert result(m.put) == 3
+    assert (m.file(), m.header()) == (str(folder / "main.cu"), str(tmp_path / "plain.h"))
 
 
 def test_source_from_windows(device):
-    m = kb.load_source(
-        """
+    source = """
         #include <windows.h>
         #include <stdio.h>
         #include "device_launch_parameters.h"
         #define API extern "C" __declspec(dllexport)
         __global__ void store(int *out) { *out = 3; }
         API BOOL __stdcall run(int *out) { store << <1, 1 >> > (out); return TRUE; }
-        """,
-        device=device,
-    )
+    """
+    m = kb.load_source(source, device=device)
     out = [0]
     assert (m.run(out), out) == (1, [3])
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
-def test_nvrtc_takes_the_branches_that_limits_choose(monkeypatch):
-    monkeypatch.setenv("CXX", "no-such-compiler")  # So that nvcc cannot step in.
+@pytest.mark.needs("nvcc")
+def test_nvrtc_takes_the_branches_that_limits_choose(only_nvrtc):
     source = b"""
         #include <float.h>
         #include <limits.h>
@@ -180,10 +165,7 @@ def test_several_files(device, tmp_path):
 
 
 def test_libraries(device, tmp_path):
-    (tmp_path / "seven.c").write_text("int seven(void) { return 7; }")
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "seven.c", "-o", "libseven.so"], cwd=tmp_path, check=True
-    )
+    make_library(tmp_path / "libseven.so", "int seven(void) { return 7; }", soname=False)
     source = 'extern "C" int seven();\nint call() { return seven(); }'
     m = kb.load_source(
         source, libraries=["seven", "cudart"], options=[f"-L{tmp_path}"], device=device
@@ -257,16 +239,13 @@ def test_missing_compiler(monkeypatch):
         kb.load_source(KERNEL, device="cpu")
 
 
-def test_compiler_output_in_any_encoding(monkeypatch, tmp_path):
-    compiler = tmp_path / "compiler"
-    compiler.write_text("#!/bin/sh\nprintf 'Fehler: ung\\374ltig'\nexit 1\n")
-    compiler.chmod(0o755)
-    monkeypatch.setenv("CXX", str(compiler))
+def test_compiler_output_in_any_encoding(fake_compiler):
+    fake_compiler("printf 'Fehler: ung\\374ltig'\nexit 1")
     with pytest.raises(kb.CompileError, match="Fehler: ung.ltig"):
         kb.load_source(KERNEL, device="cpu")
 
 
-@pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
+@pytest.mark.needs("clang++")
 def test_clang(monkeypatch):
     monkeypatch.setenv("CXX", "clang++")
     source = """
@@ -286,8 +265,7 @@ def test_clang(monkeypatch):
 
 
 def test_headers_of_an_installed_pytorch_are_found(device):
-    m = kb.load_source(
-        """
+    source = """
         #include <c10/core/Device.h>
         #include <c10/util/complex.h>
         #ifndef __CUDACC__
@@ -296,12 +274,9 @@ def test_headers_of_an_installed_pytorch_are_found(device):
         __global__ void real_part(float *out) { *out = c10::complex<float>(3, 4).real(); }
         void launch(float *out) { real_part<<<1, 1>>>(out); }
         int index_of(const char *name) { return c10::Device(name).index(); }
-        """,
-        device=device,
-    )
-    out = kb.ref()
-    m.launch(out)
-    assert out.value == 3
+    """
+    m = kb.load_source(source, device=device)
+    assert filled_by(m.launch, kb.ref()).value == 3
     with pytest.raises(kb.Error, match="cannot be called: it needs the symbol .*c10"):
         m.index_of("cuda:1")
 
@@ -333,25 +308,22 @@ def test_an_extension_that_registers_ops_loads(device, require, framework):
     if framework == "torch.stable" and not stable.exists():
         pytest.skip("this PyTorch has no stable ABI")
     m = kb.load_source(REGISTRATIONS[framework] + KERNEL.replace("VALUE", "4"), device=device)
-    assert put(m) == 4
+    assert result(m.put) == 4
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+@pytest.mark.needs("nvcc")
 def test_headers_of_nvidias_other_libraries_are_read_for_the_cpu():
-    plan = subprocess.run(
-        ["nvcc", "--dryrun", "-c", "a.cu"], capture_output=True, text=True, check=True
-    )
-    folder = Path(re.search('INCLUDES="-I(.*?)"', plan.stderr)[1])
+    plan = run("nvcc", "--dryrun", "-c", "a.cu")
+    folder = Path(re.search('INCLUDES="-I(.*?)"', plan)[1])
     names = [name for name in ("cusparse.h", "cusolverDn.h") if (folder / name).exists()]
     if not names:
         pytest.skip("the toolkit has neither cuSPARSE nor cuSOLVER")
     source = "".join(f"#include <{name}>\n" for name in names) + KERNEL
-    assert (
-        put(kb.load_source(source, defines={"VALUE": 4}, include_dirs=[folder], device="cpu")) == 4
-    )
+    m = kb.load_source(source, defines={"VALUE": 4}, include_dirs=[folder], device="cpu")
+    assert result(m.put) == 4
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+@pytest.mark.needs("nvcc")
 def test_another_toolkit_on_the_include_path_does_not_lend_its_runtime(tmp_path, monkeypatch):
     write(tmp_path, {"include/cuda_runtime.h": "#error", "lib/libcudart_static.a": "damaged"})
     monkeypatch.setenv("CPLUS_INCLUDE_PATH", str(tmp_path / "include"))

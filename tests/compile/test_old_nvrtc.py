@@ -1,7 +1,6 @@
 """What NVRTC before 12.8 gets wrong unless kernbind steps in. Each case holds for every version."""
 
 import locale
-import shutil
 import uuid
 
 import numpy as np
@@ -9,8 +8,9 @@ import pytest
 
 import kernbind as kb
 from kernbind._loading.load import build
+from support.projects import write
 
-pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+pytestmark = pytest.mark.needs("nvcc")
 
 MACROS = r"""
     #define LOWEST -1
@@ -39,17 +39,15 @@ MACROS = r"""
 
 
 @pytest.fixture
-def describe(monkeypatch, capfd):
-    monkeypatch.setenv("CXX", "no-such-compiler")  # So that nvcc cannot step in.
+def describe(only_nvrtc, capfd):
     yield lambda text, **more: build(text.encode(), arch="sm_80", **more)
     assert capfd.readouterr().err == ""
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    path = tmp_path_factory.mktemp("macros")
-    (path / "types.def").write_text("ROW(f, float) ROW(d,\n    double)\n")
-    return path
+    rows = "ROW(f, float) ROW(d,\n    double)\n"
+    return write(tmp_path_factory.mktemp("macros"), {"types.def": rows})
 
 
 def test_kernels_that_macros_make_are_described(describe, folder):

@@ -1,7 +1,6 @@
 """When a GPU gets PTX in place of its own code, from the real compilers and from bundles."""
 
 import re
-import shutil
 
 import pytest
 
@@ -9,7 +8,7 @@ import kernbind as kb
 from support import bundle_format
 from support.paths import ROOT, TESTS
 
-pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+pytestmark = pytest.mark.needs("nvcc")
 
 ARCH = """
     __device__ int total;
@@ -21,7 +20,6 @@ ARCH = """
     template <int N> __global__ void add() { total += N; }
 """
 TARGET = """
-    import sys
     print(kb.load_source(sys.argv[1])._kb_symbols.native.about()["target"])
 """
 
@@ -33,7 +31,6 @@ def test_a_gpu_newer_than_the_compiler_gets_its_newest_ptx(with_stand_in):
 
 def test_only_ptx_that_the_gpu_runs_can_be_asked_for(with_stand_in):
     script = """
-        import os, sys
         for os.environ["KERNBIND_PTX"] in sys.argv[1:]:
             print(refusal(lambda: kb.load_source(KERNEL)))
     """
@@ -68,7 +65,6 @@ def test_a_bundle_gives_only_what_the_driver_runs(with_stand_in, tmp_path, drive
     heading.count = len(binaries)
     (tmp_path / "mixed.kb").write_bytes(bundle_format.write(heading, binaries))
     script = """
-        import sys
         print(refusal(lambda: print(kb.load(sys.argv[1])._kb_symbols.native.about()["target"])))
     """
     printed = with_stand_in(
@@ -79,7 +75,6 @@ def test_a_bundle_gives_only_what_the_driver_runs(with_stand_in, tmp_path, drive
 
 def test_building_a_bundle_does_not_start_the_driver(with_stand_in, tmp_path):
     script = """
-        import sys
         from kernbind._loading.load import write_bundle
         print(*set(calls(lambda: write_bundle(*sys.argv[1:], archs="80", instances=["add<int>"]))))
     """

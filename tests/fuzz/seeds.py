@@ -9,7 +9,8 @@ import sys
 from elftools.elf.elffile import ELFFile
 
 from support import bundle_format
-from support.paths import TESTS, source_path
+from support.loading import source_path
+from support.paths import TESTS
 
 PART = b"<part>"  # As in fuzz.h.
 SECTIONS = ("info", "abbrev", "str", "line_str", "str_offsets", "addr", "line", "ranges")

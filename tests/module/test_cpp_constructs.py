@@ -1,8 +1,6 @@
 """Inline namespaces, parameter packs, wrapped types, static members, and names beyond ASCII."""
 
 import gc
-import pickle
-import subprocess
 import weakref
 
 import numpy as np
@@ -10,27 +8,23 @@ import pytest
 
 import kernbind as kb
 from kernbind._packaging.stubs import Stub
-from support.loading import for_gpu, load_with
-from support.marks import compilers, needs_nvcc
-from support.paths import TESTS, source_path
+from support.calls import filled_by, pickled_copy, result
+from support.commands import run
+from support.loading import (
+    COMPILERS,
+    for_gpu,
+    load_with,
+    module_fixture,
+    module_fixture_each_way,
+    source_path,
+)
+from support.paths import TESTS
 
 MICRO = "\u00b5"  # Python reads this sign, in its own code, as a Greek letter.
 
 
-@pytest.fixture
-def m(load_each_way):
-    return load_each_way("constructs.cu")
-
-
-@pytest.fixture
-def host(load):
-    return load("members.cu")
-
-
-def result(kernel, *args):
-    out = kb.ref()
-    kernel[1, 1](out, *args)
-    return out.value
+m = module_fixture_each_way("constructs.cu")
+host = module_fixture("members.cu")
 
 
 def test_inline_namespaces(m):
@@ -42,7 +36,7 @@ def test_inline_namespaces(m):
     assert result(lib.detail.deep, lib.Size(lib.COLUMN)) == 12
     assert result(lib.fast.detail.deep, lib.v2.Size(lib.Order.ROW)) == 12
     assert {"Size", "calls", "detail", "v2", "version"} <= set(dir(lib))
-    assert result(pickle.loads(pickle.dumps(lib.mixed)), 1) == 20
+    assert result(pickled_copy(lib.mixed), 1) == 20
 
 
 def test_a_pack_is_deduced(m):
@@ -62,7 +56,7 @@ def test_a_pack_is_fixed(m):
     with pytest.raises(TypeError, match=r"'Ns' cannot be deduced.*specialize\(Ns="):
         result(m.product)
     total = m.total.specialize(Terms=("int", np.float64, "float"))
-    op = pickle.loads(pickle.dumps(total.op("-> out[2]", threads=1, block=1)))
+    op = pickled_copy(total.op("-> out[2]", threads=1, block=1))
     assert op(1, 2, terms_2=4).tolist() == [7, 16]
 
 
@@ -96,9 +90,7 @@ def test_complex_types_of_libraries(load):
 
 
 def test_a_launcher_passes_a_pack_on(host):
-    y = np.zeros(1, np.int32)
-    host.launch(y, 5)
-    assert y[0] == 5
+    assert filled_by(host.launch, np.zeros(1, np.int32), 5)[0] == 5
 
 
 def test_names_beyond_ascii(m):
@@ -118,8 +110,8 @@ def test_a_contract_beyond_ascii(xp):
     assert xp.list(op(xp.array([1, 2]), µ=4)) == [4, 8]
 
 
-def test_pytorchs_dispatcher_takes_those_names(load, require):
-    torch, m = require("torch"), load("constructs.cu")
+def test_pytorchs_dispatcher_takes_those_names(load, torch):
+    m = load("constructs.cu")
     op = m.weigh.op("größe[数] -> Δ[数]")
     assert torch.vmap(lambda x: op(x, µ=2))(torch.ones(2, 1)).tolist() == [[2], [2]]
     turn = load("values.cu").turn.op("x[n] -> y[n]", block="n")
@@ -152,7 +144,7 @@ def test_static_members(host):
     check_static_members(host)
 
 
-@pytest.mark.parametrize("compiler", compilers()[1:])
+@pytest.mark.parametrize("compiler", COMPILERS[1:])
 def test_static_members_by_another_compiler(compiler):
     check_static_members(load_with(compiler, "members.cu"))
 
@@ -182,7 +174,7 @@ def test_results_and_references_of_host_code(host):
     assert host.same(host.Span(values)).p is values
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_gpu_compilers_describe_the_same(describe):
     m = describe("constructs.cu")
     assert "lib::v2::version" in m.lib.version.__doc__
@@ -192,7 +184,7 @@ def test_gpu_compilers_describe_the_same(describe):
         result(m.count, 1, 2.0)
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_nvcc_describes_static_members():
     m = for_gpu("members.cu")
     assert {"Limits", "calls", "find", "run", "scaled", "weights"} <= set(dir(m.tools.Api))
@@ -235,8 +227,6 @@ def test_a_library_built_elsewhere(tmp_path, described_by):
         "Bit Api::höhe(Word word) { return Bit((unsigned long long)word.i << 63); }"
     )
     flags = ["-g"] if described_by == "-g" else []
-    subprocess.run(
-        ["c++", "-shared", "-fPIC", *flags, "api.cpp", "-o", "libapi.so"], cwd=tmp_path, check=True
-    )
+    run("c++", "-shared", "-fPIC", *flags, "api.cpp", "-o", "libapi.so", cwd=tmp_path)
     m = kb.load(tmp_path / "libapi.so", headers=[] if flags else [tmp_path / "api.h"])
     assert (m.lib.version(), m.Api.höhe((1,))) == (2, 2**63)

@@ -1,27 +1,22 @@
 """An instance that is built after loading uses the module's own variables."""
 
 import gc
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import kernbind as kb
-from support.marks import compilers, needs_nvcc
-from support.paths import source_path
-from support.stand_in_driver import make_library
+from support.calls import filled_by
+from support.commands import stdout_of
+from support.loading import COMPILERS, for_gpu, module_fixture_each_way, source_path
+from support.projects import make_library
 
-
-@pytest.fixture
-def m(load_each_way):
-    return load_each_way("shared_state.cu")
+m = module_fixture_each_way("shared_state.cu")
 
 
 def run(kernel, dtype, *args, size=1):
-    out = np.zeros(size, dtype)
-    kernel[1, 1](out, *args)
-    return out.tolist()
+    return filled_by(kernel[1, 1], np.zeros(size, dtype), *args).tolist()
 
 
 def test_a_pointer_to_a_variable_and_its_name_are_one_memory(m):
@@ -158,7 +153,7 @@ def test_what_cannot_be_shared_is_refused(host, name, why):
         host[name](1)
 
 
-@pytest.mark.parametrize("compiler", compilers())
+@pytest.mark.parametrize("compiler", COMPILERS)
 def test_constructors_and_destructors_run_once(compiler, tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", compiler)
     host = host_module("cpu", tmp_path / "log")
@@ -211,9 +206,7 @@ def test_variables_of_other_files(device, tmp_path):
 
 def test_a_static_librarys_state(device, tmp_path):
     (tmp_path / "count.c").write_text("static int n; int count(void) { return ++n; }")
-    subprocess.run(
-        "cc -fPIC -c count.c && ar rc libcount.a count.o", shell=True, check=True, cwd=tmp_path
-    )
+    stdout_of("sh", "-c", "cc -fPIC -c count.c && ar rc libcount.a count.o", cwd=tmp_path)
     m = kb.load_source(
         'extern "C" int count(); int plain() { return count(); }\n'
         "template <class T> int late(T) { return count(); }",
@@ -223,18 +216,16 @@ def test_a_static_librarys_state(device, tmp_path):
     assert [m.plain(), m.late(1), m.plain()] == [1, 2, 3]
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_a_launcher_builds_for_a_gpu_without_one():
-    m = kb._loading.load.build(
-        None, source_path("shared_host_state.cu"), defines={"LOG": '""'}, arch="sm_90"
-    )
+    m = for_gpu("shared_host_state.cu", LOG='""')
     assert "set_and_scale<float>" in m["set_and_scale<float>"].__doc__
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 @pytest.mark.parametrize("defines", [{}, {"WITH_HOST_CODE": 1}], ids=["nvrtc", "nvcc"])
 def test_instances_build_for_a_gpu_without_one(defines):
-    m = kb._loading.load.build(None, source_path("shared_state.cu"), defines=defines, arch="sm_90")
+    m = for_gpu("shared_state.cu", **defines)
     assert "clash<float>" in m["clash<float>"].__doc__
     with pytest.raises(kb.Error, match="cannot use 'current'"):
         m["call_current<int>"]
@@ -250,12 +241,11 @@ def test_a_name_like_the_compilers_own_is_shared(device, host_code):
     assert m["__count"][...] == 15
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_the_runtime_is_neither_taken_from_a_framework_nor_given_to_one(with_stand_in, tmp_path):
     """PyTorch makes its runtime's symbols global, and a framework asks for its own by name."""
     text = "#include <stdlib.h>\nvoid __cudaRegisterFatBinary(void) { abort(); }"
     script = """
-        import os, sys
         ctypes.CDLL(sys.argv[1], os.RTLD_GLOBAL)
         m = kb.load_source("template <int N> __global__ void k() {} void f() {}")
         m["k<1>"]
@@ -268,7 +258,7 @@ def test_the_runtime_is_neither_taken_from_a_framework_nor_given_to_one(with_sta
     assert with_stand_in(script, make_library(tmp_path / "libother.so", text)) == "free\nfree\n"
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_a_library_of_the_users_keeps_its_own_runtime(with_stand_in, tmp_path):
     """It serves every module that links it, and so may outlive the first one's runtime."""
     text = "int cudaRuntimeGetVersion(void) { return 77; }"
@@ -276,7 +266,6 @@ def test_a_library_of_the_users_keeps_its_own_runtime(with_stand_in, tmp_path):
     text = "int cudaRuntimeGetVersion(int *); int ask(int x) { return cudaRuntimeGetVersion(&x); }"
     library = make_library(tmp_path / "libasker.so", text, runtime, f"-Wl,-rpath,{tmp_path}")
     script = """
-        import sys
         source = 'extern "C" int ask(int); int v, theirs = ask(0), own = cudaRuntimeGetVersion(&v);'
         m = kb.load_source(source + "void f() {}", libraries=sys.argv[1:])
         print(m.theirs[...], m.own[...])

@@ -6,26 +6,15 @@ import numpy as np
 import pytest
 
 import kernbind as kb
+from support.calls import filled_by, result
+from support.loading import module_fixture_each_way
 
-
-@pytest.fixture
-def m(load_each_way):
-    return load_each_way("names.cu")
-
-
-def result(kernel, *args):
-    out = kb.ref()
-    kernel[1, 1](out, *args)
-    return out.value
+m = module_fixture_each_way("names.cu")
 
 
 def test_namespaces(m):
-    assert (
-        result(m.outer.inner.which)
-        == result(m["outer::inner::which"])
-        == result(m["inner::which"])
-        == 1
-    )
+    spellings = m.outer.inner.which, m["outer::inner::which"], m["inner::which"]
+    assert [result(kernel) for kernel in spellings] == [1, 1, 1]
     assert result(m.outer.which) == 2
     assert m.outer.inner.UP == m.Rounding.UP == m["outer::inner::Rounding"].UP == 1
     with pytest.raises(AttributeError, match="ambiguous"):
@@ -118,21 +107,15 @@ def test_spelled_instances(m):
 
 
 def test_templates_among_overloads(m):
-    calls = [
-        (np.zeros(1, np.int8),),
-        (np.zeros(1, np.int16),),
-        (np.zeros(1, np.int8), 1),
-        (np.zeros(1, np.float32),),
-    ]
+    chars, shorts, singles = (np.zeros(1, dtype) for dtype in (np.int8, np.int16, np.float32))
+    calls = [(chars,), (shorts,), (chars, 1), (singles,)]
     assert [result(m.kind, *args) for args in calls] == [30, 31, 32, 33]
 
 
 def test_variables(m):
     m.weights[...] = np.array([[10, 30], [20, 40]], np.float32).T
     m.offset[...] = 1
-    out = np.zeros(4, np.float32)
-    m.weigh[1, 4](out)
-    assert out.tolist() == [11, 21, 31, 41]
+    assert filled_by(m.weigh[1, 4], np.zeros(4, np.float32)).tolist() == [11, 21, 31, 41]
     assert m.weights[...].tolist() == [[10, 20], [30, 40]]
     m.counter[...], m.managed_total[...], m.range[...] = 5, 100, m.Range(1, 4)
     m.count[1, 1](2)

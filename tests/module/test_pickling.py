@@ -4,19 +4,18 @@ import copy
 import os
 import pickle
 import shutil
-import subprocess
 import sys
 
 import numpy as np
 import pytest
 
 import kernbind as kb
+from support.calls import pickled_copy
+from support.commands import stdout_of
+from support.loading import source_path
 from support.ops import ADD, MAP
-from support.paths import EXAMPLES, STORED, source_path
-
-
-def again(value):
-    return pickle.loads(pickle.dumps(value))
+from support.paths import EXAMPLES, STORED
+from support.projects import write
 
 
 @pytest.fixture
@@ -29,11 +28,7 @@ def project(tmp_path):
         "src/near.h": "#define NEAR 2",
         "include/far.h": "#define FAR 10",
     }
-    for name, text in files.items():
-        path = tmp_path / "project" / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text)
-    return tmp_path / "project"
+    return write(tmp_path / "project", files)
 
 
 def load_and_delete(project, device):
@@ -70,7 +65,7 @@ def test_variables_travel_and_are_then_apart(device):
     amplify = m.amplify.op(MAP)
     for gain in 3, 0:
         m.gain[...] = gain
-        assert again(amplify)([1]).tolist() == [gain]
+        assert pickled_copy(amplify)([1]).tolist() == [gain]
     data = pickle.dumps((m, amplify, m.gain))
     (first, op, variable), (second, _, _) = pickle.loads(data), pickle.loads(data)
     first.gain[...] = 5
@@ -87,16 +82,16 @@ def test_auto_is_decided_again(monkeypatch, device):
 def test_functions_structs_and_results(load):
     m, x = load("ops.cu"), np.float32([[1, 2, 3]])
     for function in m.row_sums.specialize(D=3, STEP=2), m["row_sums<3, 2>"]:
-        assert again(function).op("x[rows, 3] -> y[rows]", threads="rows")(x).tolist() == [4]
-        assert again(function.op("x[rows, 3] -> y[rows]", threads="rows"))(x).tolist() == [4]
-    assert again(m["twice(int *, const int *, int)"].op(MAP))([1]).tolist() == [3]
-    clip, limits, edge = again(
+        assert pickled_copy(function).op("x[rows, 3] -> y[rows]", threads="rows")(x).tolist() == [4]
+        assert pickled_copy(function.op("x[rows, 3] -> y[rows]", threads="rows"))(x).tolist() == [4]
+    assert pickled_copy(m["twice(int *, const int *, int)"].op(MAP))([1]).tolist() == [3]
+    clip, limits, edge = pickled_copy(
         (m.clip.op(MAP, bind={"line": (1, -0.5)}), m.Range(1, 2), m.Edge.Zero)
     )
     assert clip(x, limits, edge).tolist() == [[0.5, 1.5, -0.5]]
-    result = again(m.split.op("x[*n] -> doubled[*n], rounded[*n]")(x))
+    result = pickled_copy(m.split.op("x[*n] -> doubled[*n], rounded[*n]")(x))
     assert result.rounded.tolist() == [[1, 2, 3]]
-    assert again(load("names.cu").outer).inner is not None
+    assert pickled_copy(load("names.cu").outer).inner is not None
 
 
 def test_copies_share_the_module(load):
@@ -199,16 +194,8 @@ def test_ddp_on_one_cold_cache(device, tmp_path):
     def run(*command, **variables):
         if device == "cpu":
             variables["CUDA_VISIBLE_DEVICES"] = ""
-        done = subprocess.run(
-            [sys.executable, *command],
-            env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", **variables},
-            capture_output=True,
-            text=True,
-            timeout=300,
-            check=False,
-        )
-        assert done.returncode == 0, done.stderr
-        return float(done.stdout.split()[-1])
+        printed = stdout_of(sys.executable, *command, GLOO_SOCKET_IFNAME="lo", **variables)
+        return float(printed.split()[-1])
 
     torchrun = "-m torch.distributed.run --standalone --local-addr 127.0.0.1 --nproc-per-node 4"
     shared = run(*torchrun.split(), EXAMPLES / "ddp.py", KERNBIND_CACHE_DIR=str(tmp_path))

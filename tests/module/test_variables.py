@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis.extra import numpy as arrays
 
 import kernbind as kb
+from support.calls import filled_by, pickled_copy, result
 from support.paths import TESTS
 
 SOURCE = """
@@ -59,9 +60,7 @@ def test_kernels_see_assigned_items(m):
     m.table[...], m.cube[...] = 0, [1, 2, 3, 4]
     m.table[0], m.table[-1], m.config["gain"] = 10, 200, 3000
     m.table[:1] += 1
-    y = kb.ref()
-    m.sum[1, 1](y)
-    assert y.value == 11 + 200 + 4 + 3000
+    assert filled_by(m.sum[1, 1], kb.ref()).value == 11 + 200 + 4 + 3000
 
 
 def test_structs_vectors_and_text(m):
@@ -189,12 +188,6 @@ def two_files(device, tmp_path_factory):
     return lambda: kb.load([folder / "a.cu", folder / "b.cu"], device=device)
 
 
-def result(kernel, *args):
-    y = kb.ref()
-    kernel[1, 1](y, *args)
-    return y.value
-
-
 def test_an_assignment_reaches_every_files_copy(two_files):
     m = two_files()
     assert (result(m.a, 0), result(m.b, 0)) == (5, 5)
@@ -210,7 +203,7 @@ def test_copies_that_differ_are_saved_but_not_read(two_files):
     result(m.b, 2)
     with pytest.raises(ValueError, match="'level' .* the copies differ"):
         m.level[...]
-    twin = pickle.loads(pickle.dumps(m))
+    twin = pickled_copy(m)
     assert (result(twin.a, 0), result(twin.b, 0)) == (5, 7)
 
 
@@ -243,19 +236,11 @@ int host_function() { return 0; }
 
 
 def read(m):
-    y = np.zeros(5, np.float32)
-    m.read[1, 1](y)
-    return y.tolist()
+    return filled_by(m.read[1, 1], np.zeros(5, np.float32)).tolist()
 
 
 def late(m):
-    y = np.zeros(1, np.int32)
-    m.late[1, 1](y)
-    return y[0]
-
-
-def again(value):
-    return pickle.loads(pickle.dumps(value))
+    return filled_by(m.late[1, 1], np.zeros(1, np.int32))[0]
 
 
 @pytest.mark.parametrize("defines", [{}, {"WITH_HOST_CODE": 1}], ids=["kernels", "host code"])
@@ -263,7 +248,7 @@ def test_a_pickle_has_pointers_and_statics(device, defines):
     m = kb.load_source(POINTERS, device=device, defines=defines)
     m.start[1, 1]()
     assert (read(m), late(m)) == ([26, 3, ord("t"), 0, 0], 1)
-    twin = again(again(m))  # The first copy never builds the instance.
+    twin = pickled_copy(pickled_copy(m))  # The first copy never builds the instance.
     twin.table[1] = 5
     assert (read(twin), late(twin)) == ([35, 3, ord("t"), 1, 1], 2)
     assert (read(m), late(m)) == ([26, 3, ord("t"), 1, 1], 2)
@@ -314,7 +299,7 @@ def test_a_pickle_has_host_objects(device):
     m = kb.load_source(HOST_STATE, device=device)
     assert m.step() == 501
     m.next()
-    twin = again(m)
+    twin = pickled_copy(m)
     assert (twin.step(), twin.next(), twin.note()) == (m.step(), m.next(), 2)
 
 

@@ -2,17 +2,17 @@
 
 import gc
 import os
-import threading
 import tracemalloc
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 
 import kernbind as kb
+from support.loading import module_fixture, source_path
 from support.ops import ADD, MAP
-from support.paths import source_path
 
 MATRICES = {
     "contract": "A.elements[m, k], B.elements[k, n] -> C.elements[m, n]",
@@ -25,9 +25,7 @@ MATRICES = {
 }
 
 
-@pytest.fixture
-def m(load):
-    return load("ops.cu")
+m = module_fixture("ops.cu")
 
 
 @pytest.mark.parametrize("shape", [(), (5,), (3, 100), (2, 1, 3), (0,), (4, 0)])
@@ -436,14 +434,10 @@ def test_an_op_keeps_its_module_and_can_be_dropped(device):
 
 
 def test_threads_share_an_op(m):
-    square, wrong = m.square.op(MAP), []
+    square = m.square.op(MAP)
 
-    def work(dtype):
-        wrong.extend(n for n in range(200) if square(np.full(n, 3, dtype)).sum() != 9 * n)
+    def wrong_lengths(dtype):
+        return [n for n in range(200) if square(np.full(n, 3, dtype)).sum() != 9 * n]
 
-    threads = [threading.Thread(target=work, args=(d,)) for d in (F, I, np.float64) * 2]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert wrong == []
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(wrong_lengths, (F, I, np.float64) * 2)) == [[]] * 6

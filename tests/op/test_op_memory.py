@@ -1,16 +1,16 @@
 """Where an op's arrays lie: views, out=, streams and devices."""
 
 import ctypes
-import subprocess
 
 import numpy as np
 import pytest
 import torch
 
 import kernbind as kb
-from support.loading import load_once
+from support.loading import load_once, source_path
 from support.ops import ADD, MAP, SLOW
-from support.paths import ROOT, source_path
+from support.paths import ROOT
+from support.projects import make_library
 
 F, I = np.float32, np.int32  # noqa: E741
 
@@ -166,10 +166,7 @@ C_CALLER = """
 
 
 def test_a_caller_in_c(device, tmp_path):
-    library, header = tmp_path / "caller.so", ROOT / "include"
-    command = ["cc", "-shared", "-fPIC", f"-I{header}", "-o", library, tmp_path / "caller.c"]
-    (tmp_path / "caller.c").write_text(C_CALLER)
-    subprocess.run([*command, kb._core.__file__], check=True)
+    library = make_library(tmp_path / "c.so", C_CALLER, f"-I{ROOT}/include", kb._core.__file__)
     x = torch.arange(6.0, device=device)
     status = ctypes.CDLL(library).reverse_evens(
         bytes(source_path("ops.cu")), device.encode(), ctypes.c_void_p(x.data_ptr()), 1 + x.is_cuda
@@ -186,9 +183,7 @@ def test_a_caller_in_c(device, tmp_path):
 
 
 @pytest.mark.gpu
-def test_cupy_streams_and_graphs():
-    import cupy
-
+def test_cupy_streams_and_graphs(cupy):
     m = load_once("ops.cu", "cuda")
     slow, total = m.slow_copy.op(MAP), m.total.op("x[*n] -> sum[]", threads="n", zeros=["sum"])
     with cupy.cuda.Stream(non_blocking=True) as stream:
@@ -205,9 +200,7 @@ def test_cupy_streams_and_graphs():
 
 
 @pytest.mark.gpu
-def test_other_gpu_arrays_need_out():
-    import cupy
-
+def test_other_gpu_arrays_need_out(cupy):
     class Foreign:
         def __init__(self, array):
             self.array, self.__cuda_array_interface__ = array, array.__cuda_array_interface__

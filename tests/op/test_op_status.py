@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 
 import kernbind as kb
+from support.loading import module_fixture
 from support.ops import ADD, MAP
 from support.paths import TESTS
 
 X = np.float32([1, 2])
 
 
-@pytest.fixture
-def m(load):
-    return load("op_launchers.cu")
+m = module_fixture("op_launchers.cu")
 
 
 def test_a_failure_raises_in_every_framework(xp):

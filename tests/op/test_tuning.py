@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import kernbind as kb
+from support.loading import source_path
 from support.ops import MAP
-from support.paths import source_path
 
 X = np.arange(300, dtype=np.float32)
 
@@ -26,12 +26,8 @@ def test_the_least_time_wins(m, capsys):
     op = m.negate.op(MAP)
     assert op.tune(X[:8], WASTE=[400, 0], block=[8, (4,)]) is op
     trials = op.tuning.trials
-    assert [tuple(trial.choice.values()) for trial in trials] == [
-        (400, 8),
-        (400, (4,)),
-        (0, 8),
-        (0, (4,)),
-    ]
+    choices = [tuple(trial.choice.values()) for trial in trials]
+    assert choices == [(400, 8), (400, (4,)), (0, 8), (0, (4,))]
     assert op.tuning.best == min(trials, key=lambda trial: trial.ms).choice
     assert np.array_equal(op(X), -X)
     assert f"tuning negate [{'#' * 24}] 4/4, best WASTE=" in capsys.readouterr().err

@@ -3,14 +3,14 @@
 import re
 import shlex
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
 import kernbind as kb
+from support.commands import KERNBIND, refusal, run
 from support.paths import ROOT
-from support.projects import cmake_build, copy_example, refusal, run
+from support.projects import cmake_build, copy_example
 
 
 def use(prefix, folder, devices):
@@ -43,17 +43,7 @@ def test_cmake_install(tmp_path):
     assert run("pkg-config", "--modversion", "kernbind", **found) == f"{kb.__version__}\n"
     flags = shlex.split(run("pkg-config", "--cflags", "--libs", "kernbind", **found))
     run("cc", "main.c", *flags, "-o", "main", cwd=project)
-    run(
-        sys.executable,
-        "-m",
-        "kernbind",
-        "build",
-        "saxpy.cu",
-        "--arch=cpu",
-        "-o",
-        "s.kb",
-        cwd=project,
-    )
+    run(*KERNBIND, "build", "saxpy.cu", "--arch=cpu", "-o", "s.kb", cwd=project)
     alone = {"LD_LIBRARY_PATH": prefix / "lib", "CXX": "/no/compiler"}
     assert run("./main", "s.kb", cwd=project, **alone) == "on cpu\n12 24 36 48\n"
 

@@ -14,7 +14,8 @@ from pathlib import Path
 import pytest
 
 import kernbind as kb
-from support.projects import cmake_build, copy_example, refusal, run, write
+from support.commands import KERNBIND, refusal, run
+from support.projects import cmake_build, copy_example, write
 
 PACKAGE = Path(kb.__file__).parent
 PIP = sys.executable, "-m", "pip", "--disable-pip-version-check"
@@ -94,8 +95,8 @@ def test_one_small_wheel_for_every_python(example):
     files = {name for name in zipfile.ZipFile(example).namelist() if "dist-info" not in name}
     names = "__init__.py", "__init__.pyi", "module.kb", "py.typed"
     assert files == {f"add2/{name}" for name in names}
-    listing = run(sys.executable, "-m", "kernbind", "inspect", unpacked(example) / "add2/module.kb")
-    assert ARCHS or "sm_80, sm_90, compute_90" in listing
+    listing = run(*KERNBIND, "inspect", unpacked(example) / "add2/module.kb")
+    assert (platform.machine() if ARCHS else "sm_80, sm_90, compute_90") in listing
 
 
 def test_either_import_order(example, device, by_default):
@@ -215,10 +216,10 @@ def test_a_name_that_cannot_be_imported(name):
         kb.setuptools.Extension(name, ["add2.cu"])
 
 
-@pytest.mark.parametrize("generator", ["Unix Makefiles", "Ninja"])
+@pytest.mark.parametrize(
+    "generator", ["Unix Makefiles", pytest.param("Ninja", marks=pytest.mark.needs("ninja"))]
+)
 def test_cmake_rebuilds_for_a_header(tmp_path, generator):
-    if generator == "Ninja" and not shutil.which("ninja"):
-        pytest.skip("ninja is not on PATH")
     lists = """
         cmake_minimum_required(VERSION 3.20)
         project(shapes C)

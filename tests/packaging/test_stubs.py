@@ -13,8 +13,9 @@ import pytest
 
 import kernbind as kb
 from kernbind._packaging import package
-from support.paths import source_path
-from support.projects import attempt
+from support.commands import attempt
+from support.loading import source_path
+from support.projects import write
 
 ODD_ENUMS = """
 enum Reserved { ordinary, _COUNT_, mro };
@@ -116,12 +117,9 @@ def m(folder, monkeypatch):
 def test_mypy_refuses_the_wrong_calls_alone(folder, require):
     """The stub itself is checked too, since it is not in site-packages."""
     require("mypy")
-    (folder / "calls.py").write_text(
-        f"{SETTING}{RIGHT}{WRONG}from kernbind._hints import {OLD_HINTS}"
-    )
-    (folder / "mypy.ini").write_text(
-        "[mypy]\n[mypy-torch.*,jax.*,tensorflow.*]\nfollow_imports=skip"
-    )
+    calls = f"{SETTING}{RIGHT}{WRONG}from kernbind._hints import {OLD_HINTS}"
+    settings = "[mypy]\n[mypy-torch.*,jax.*,tensorflow.*]\nfollow_imports=skip"
+    write(folder, {"calls.py": calls, "mypy.ini": settings})
     printed = attempt(sys.executable, "-m", "mypy", "--strict", "calls.py", cwd=folder).stdout
     first = (SETTING + RIGHT).count("\n") + 1
     wrong = {f"calls.py:{first + i}" for i in range(WRONG.count("\n"))}

@@ -4,12 +4,12 @@ import ctypes
 import gc
 import os
 import shutil
-import subprocess
 
 import pytest
 
 import kernbind as kb
 from kernbind._loading.load import write_bundle
+from support.projects import make_library
 
 TOP = "int base(); int top() { return 10 * N + base(); }"
 BASE = """
@@ -23,11 +23,9 @@ def write(tmp_path):
     """Builds a library, and writes it over any earlier one in place, as `cp` does."""
 
     def library(name, text, *flags, n=0):
-        path, fresh = tmp_path / f"lib{name}.so", tmp_path / "fresh"
-        path.parent.mkdir(exist_ok=True)
-        command = "c++", "-g", "-shared", "-fPIC", f"-DN={n}", "-xc++", "-", "-o", fresh
-        subprocess.run([*command, f"-L{tmp_path}", *flags], input=text, text=True, check=True)
-        return shutil.copyfile(fresh, path)
+        flags = "-g", f"-DN={n}", f"-L{tmp_path}", *flags
+        fresh = make_library(tmp_path / "fresh", text, *flags, language="c++", soname=False)
+        return shutil.copyfile(fresh, tmp_path / f"lib{name}.so")
 
     return library
 
@@ -122,7 +120,7 @@ def test_one_that_gave_out_a_pointer_stays(write):
     assert kb.load(path).get(handle) == 5
 
 
-def test_it_still_finds_its_own_folder(write, tmp_path):
+def test_it_still_finds_its_own_folder(write):
     text = """
         #include <dlfcn.h>
         const char *own_path() { Dl_info x; dladdr((void *)own_path, &x); return x.dli_fname; }

@@ -5,7 +5,6 @@ import json
 import pickle
 import re
 import shutil
-import subprocess
 import sys
 
 import numpy as np
@@ -13,21 +12,13 @@ import pytest
 
 import kernbind as kb
 from kernbind._load import build
-from support.marks import needs_nvcc
+from support.calls import filled_by, floats
+from support.commands import KERNBIND, attempt, run, stdout_of
+from support.loading import source_path
 from support.ops import ADD, SLOW
-from support.paths import source_path
 
 HERE = source_path("prebuilt")
 HEADERS = [HERE / "shapes.h", HERE / "plain.h"]
-needs_clang = pytest.mark.skipif(not shutil.which("clang"), reason="clang is not on PATH")
-
-
-def run(*command, cwd=None):
-    subprocess.run(list(map(str, command)), check=True, cwd=cwd)
-
-
-def f32(*values):
-    return np.array(values, np.float32)
 
 
 @pytest.fixture(scope="session")
@@ -85,7 +76,7 @@ def problems(path):
     params=[
         pytest.param(("gcc", "-g -O2"), id="gcc"),
         pytest.param(("gcc", "-gdwarf-4 -O2 -flto -gz -Wl,-z,now"), id="gcc-4-lto-zlib"),
-        pytest.param(("clang", "-gdwarf-5 -O2"), id="clang", marks=needs_clang),
+        pytest.param(("clang", "-gdwarf-5 -O2"), id="clang", marks=pytest.mark.needs("clang")),
         "headers",
         "both",
     ],
@@ -98,7 +89,7 @@ def m(request, shapes, stripped):
 
 def test_functions_go_by_their_names(m):
     c = np.zeros(2, np.float32)
-    m.add(c, f32(1, 2), b=f32(10, 20), n=2)
+    m.add(c, floats(1, 2), b=floats(10, 20), n=2)
     assert c.tolist() == [11, 22]
     assert m.device == "cpu"
     assert (m.c_scale(1.5, 4), m.halve(3)) == (6, 1.5)
@@ -111,15 +102,13 @@ def test_functions_go_by_their_names(m):
 
 
 def test_c_functions(m):
-    out = np.zeros(3)
-    m.fill(out, 3, True)
-    assert out.tolist() == [1, 3, 5]
+    assert filled_by(m.fill, np.zeros(3), 3, True).tolist() == [1, 3, 5]
     assert m.clamp(9, m.range(2, 5)) == 5
 
 
 def test_overloads_and_instances(m):
     assert (m.twice(4), m.twice(4.0), m["twice(double)"](4)) == (8, 8.5, 8.5)
-    assert m.geo.largest(f32(1, 7.5, 2), 3) == 7.5
+    assert m.geo.largest(floats(1, 7.5, 2), 3) == 7.5
     assert m.largest(values=np.array([4, 9], np.int32), n=2) == 9
     assert (m["times<double, 3>"](2), m["times<double, 4>"](2)) == (6, 8)
     assert m.size_of(m.Pair(0, 1)) == 9
@@ -155,7 +144,7 @@ def test_endings_raise(m):
 def test_exit_outside_a_call_still_exits(shapes):
     script = "import ctypes, sys, kernbind\nkernbind.load(p := sys.argv[1])\n"
     script += "ctypes.CDLL(p)._Z4quiti(5)"
-    assert subprocess.run([sys.executable, "-c", script, shapes()], check=False).returncode == 5
+    assert attempt(sys.executable, "-c", script, shapes()).returncode == 5
 
 
 def test_headers_add_defaults_and_comments(stripped):
@@ -167,12 +156,12 @@ def test_headers_add_defaults_and_comments(stripped):
 
 def test_a_source_serves_as_a_header(stripped):
     m = kb.load(stripped, headers=[HERE / "shapes.cpp"])
-    assert (m.twice(4), m.largest(f32(1, 2), 2)) == (8, 2)
+    assert (m.twice(4), m.largest(floats(1, 2), 2)) == (8, 2)
     assert "add a header that declares it" in refusal(m.clamp)
 
 
 def test_variables(shapes):
-    m, x = kb.load(shapes()), f32(1)
+    m, x = kb.load(shapes()), floats(1)
     m.calls[...] = 40
     m.add(x, x, x, 1)
     assert (m.calls[...], m.limit[...]) == (41, 7)
@@ -289,7 +278,7 @@ def test_habits_of_c_headers(make, tmp_path):
 
 def test_the_systems_own_library(tmp_path):
     """Its functions have several versions, and are chosen to suit the processor."""
-    found = subprocess.check_output(["gcc", "-print-file-name=libm.so.6"], text=True).strip()
+    found = stdout_of("gcc", "-print-file-name=libm.so.6").strip()
     (tmp_path / "m.h").write_text("double exp(double x); double frexp(double x, int *power);")
     m, power = kb.load(found, headers=[tmp_path / "m.h"]), kb.ref(0)
     assert (m.exp(0), m.frexp(12, power), power.value) == (1, 0.75, 4)
@@ -300,7 +289,7 @@ def test_the_systems_own_library(tmp_path):
 
 def test_op_and_pickle(stripped, run_python, tmp_path):
     add = kb.load(stripped, headers=HEADERS).add.op(ADD)
-    assert add(f32(1, 2), f32(3, 4)).tolist() == [4, 6]
+    assert add(floats(1, 2), floats(3, 4)).tolist() == [4, 6]
     (tmp_path / "op").write_bytes(pickle.dumps(add))
     script = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb'))([1.0], [2.0]))"
     assert run_python(script, tmp_path / "op") == "[3.]\n"
@@ -448,8 +437,7 @@ def test_missing_version(make, tmp_path):
 
 
 def inspect(*words):
-    command = sys.executable, "-m", "kernbind", "inspect", *words
-    return subprocess.run(command, capture_output=True, text=True, check=False)
+    return attempt(*KERNBIND, "inspect", *words)
 
 
 def test_inspect_runs_nothing(make, tmp_path):
@@ -500,7 +488,7 @@ def kernels_of(m):
     return {name for name in dir(m) if name in m and m[name]._describe()[0]["is_kernel"]}
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_kernels_are_told_from_launchers(launchers, tmp_path):
     kernels = {"add_kernel", "plain_kernel", "scale"}
     m = inspected(launchers())
@@ -514,7 +502,7 @@ def test_kernels_are_told_from_launchers(launchers, tmp_path):
     assert m.plain_kernel.__doc__.startswith("__global__ void plain_kernel(float *x)")
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 @pytest.mark.parametrize("needs_stand_ins", [False, True])
 def test_nvidias_structs_come_only_from_nvidias_headers(make, tmp_path, needs_stand_ins):
     path = make(
@@ -527,7 +515,7 @@ def test_nvidias_structs_come_only_from_nvidias_headers(make, tmp_path, needs_st
     assert ("cudaDeviceProp" in m) != needs_stand_ins
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_cuda_code_needs_a_gpu(launchers, make):
     with pytest.raises(kb.Error, match="needs a GPU"):
         kb.load(launchers(), device="cpu")
@@ -546,7 +534,7 @@ def cuda(request, launchers, tmp_path_factory):
 @pytest.mark.gpu
 def test_launchers_and_kernels_run(cuda):
     c = np.zeros(2, np.float32)
-    cuda.launch_add(c, f32(1, 2), f32(10, 20), 2, 0)
+    cuda.launch_add(c, floats(1, 2), floats(10, 20), 2, 0)
     assert c.tolist() == [11, 22]
     cuda.launch_scale(c, 2, 2)
     cuda.scale[1, 2](c, 0.5)
@@ -557,8 +545,7 @@ def test_launchers_and_kernels_run(cuda):
 
 
 @pytest.mark.gpu
-def test_launchers_are_fenced(cuda, require):
-    torch = require("torch")
+def test_launchers_are_fenced(cuda, torch):
     add = cuda.launch_add.op(ADD, bind={"cycles": SLOW})
     a = torch.zeros(1000, device="cuda")
     assert (add(a, a) * 2).sum() == 0  # The first launch of each kernel waits for the device.
@@ -571,7 +558,7 @@ def test_launchers_are_fenced(cuda, require):
 
 @pytest.mark.gpu
 def test_launchers_cannot_be_captured(cuda):
-    x = kb.asarray(f32(1, 2))
+    x = kb.asarray(floats(1, 2))
     with kb.Graph() as graph:
         with pytest.raises(kb.Error, match="cannot be captured"):
             cuda.launch_add(x, x, x, 2, 0)
@@ -585,14 +572,14 @@ def test_launchers_cannot_be_captured(cuda):
 def test_a_stripped_runtime(launchers, tmp_path):
     run("strip", launchers(), "-o", tmp_path / "libstripped.so")
     m = kb.load(tmp_path / "libstripped.so", headers=[HERE / "launchers.cu"])
-    assert m.launch_add.op(ADD, bind={"cycles": 0})(f32(1), f32(2)).tolist() == [3]
+    assert m.launch_add.op(ADD, bind={"cycles": 0})(floats(1), floats(2)).tolist() == [3]
     with pytest.raises(kb.DeviceError, match="a CUDA call failed: invalid"):
-        m.launch_scale(f32(1, 2), 2, 2000)
+        m.launch_scale(floats(1, 2), 2, 2000)
 
 
 @pytest.mark.gpu
 def test_host_code_refuses_device_arrays(shapes):
-    m, x = kb.load(shapes()), kb.asarray(f32(1))
+    m, x = kb.load(shapes()), kb.asarray(floats(1))
     with pytest.raises(ValueError, match="makes no CUDA call"):
         m.add(x, x, x, 1)
 

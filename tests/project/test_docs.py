@@ -6,8 +6,6 @@ Each code block must be in a test's `@covers`, or in NOT_RUN.
 import os
 import re
 import shlex
-import shutil
-import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,8 +14,9 @@ import numpy as np
 import pytest
 
 import kernbind as kb
+from support.commands import KERNBIND, refusal, run
 from support.paths import ROOT
-from support.projects import copy_example, refusal, run
+from support.projects import copy_example
 
 PAGES = ["README.md", "CONTRIBUTING.md", *sorted(f"docs/{x.name}" for x in ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```")
@@ -96,10 +95,10 @@ def test_runtime(run_page):
 def run_commands(page, source):
     source.write_text(*blocks(page, "cuda"))
     for line in "".join(blocks(page, "sh")).splitlines():
-        subprocess.run([sys.executable, "-m", *shlex.split(line)], cwd=source.parent, check=True)
+        run(sys.executable, "-m", *shlex.split(line), cwd=source.parent)
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+@pytest.mark.needs("nvcc")
 @covers("docs/bundles.md", "cuda", "sh", "python")
 def test_bundles(run_page, tmp_path):
     run_commands("docs/bundles.md", tmp_path / "scale.cu")
@@ -113,8 +112,8 @@ def test_libraries(tmp_path, monkeypatch):
     for source in blocks(page, "cpp"):
         Path(source.split()[1]).write_text(source)
     build, inspect = map(shlex.split, "".join(blocks(page, "sh")).splitlines())
-    subprocess.run(build, check=True)
-    subprocess.run([sys.executable, "-m", *inspect], check=True)
+    run(*build)
+    run(sys.executable, "-m", *inspect)
     exec(*blocks(page, "python"), {})
 
 
@@ -126,7 +125,7 @@ def test_a_library_that_does_not_load(tmp_path):
     run(*link, "base.cpp", "-o", "libbase.so", cwd=tmp_path)
     run(*link, "old.cpp", "-L.", "-lbase", "-o", "libold.so", cwd=tmp_path)
     [shown] = blocks("docs/libraries.md", "text")
-    printed = refusal(sys.executable, "-m", "kernbind", "inspect", tmp_path / "libold.so")
+    printed = refusal(*KERNBIND, "inspect", tmp_path / "libold.so")
     assert " ".join(shown.split()) in printed
 
 
@@ -190,7 +189,7 @@ def test_builtins():
     exec("\n".join(blocks("docs/builtins.md", "python")), {})
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+@pytest.mark.needs("nvcc")
 @covers("docs/tensorrt.md", "cuda", "python")
 def test_tensorrt(run_page, require):
     onnx = require("onnx")
@@ -205,8 +204,7 @@ def test_tensorrt(run_page, require):
     assert names["node"].output == ["y"]
 
 
-def test_ops_in_tensorflow(run_page, require):
-    tf = require("tensorflow")
+def test_ops_in_tensorflow(run_page, tf):
     product = run_page("docs/ops.md", without="torch")["product"]
     quoted = "No registered 'Kernbind' OpKernel for XLA"  # In docs/errors.md.
     with pytest.raises(tf.errors.InvalidArgumentError, match=quoted):

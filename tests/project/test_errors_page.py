@@ -23,7 +23,7 @@ import torch
 import kernbind as kb
 from kernbind._loading.load import build
 from support.paths import ROOT
-from support.projects import run
+from support.projects import make_library
 
 PAGE = (ROOT / "docs/errors.md").read_text()
 BUNDLE = ROOT / "tests/stored/version_1.kb"
@@ -116,9 +116,8 @@ def load_bytes(name, data):
 
 
 def library(text):
-    Path("it.cpp").write_text(text)
-    run("c++", "-shared", "-fPIC", "-nostdlib", "it.cpp", "-o", "libit.so")
-    return kb.load("libit.so", device="cpu")
+    library = make_library(Path("libit.so"), text, "-nostdlib", language="c++", soname=False)
+    return kb.load(library, device="cpu")
 
 
 def build_for(arch):

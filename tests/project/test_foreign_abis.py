@@ -1,24 +1,21 @@
 """Foreign ABIs are declared as their owners do."""
 
 import re
-import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 import kernbind as kb
-from support.marks import needs_nvcc
+from support.commands import attempt, stdout_of
 from support.paths import ROOT
 
 
 def check(folder, text, claims, *flags, compiler="c++"):
     """The text must compile, and each claim hold in it."""
     (folder / "check.cpp").write_text(text + "".join(f"static_assert({x});\n" for x in claims))
-    command = [compiler, "-std=c++17", f"-I{ROOT}/include", f"-I{ROOT}/src", *flags, "-c"]
-    done = subprocess.run(
-        [*command, "check.cpp"], cwd=folder, capture_output=True, text=True, check=False
-    )
+    includes = f"-I{ROOT}/include", f"-I{ROOT}/src"
+    done = attempt(compiler, "-std=c++17", *includes, *flags, "-c", "check.cpp", cwd=folder)
     assert done.returncode == 0, done.stderr
     assert compiler == "nvcc" or not done.stderr  # nvcc may warn of its own defaults.
 
@@ -27,18 +24,13 @@ def test_dlpack_layout(tmp_path):
     header = Path(find_spec("torch").origin).parent / "include/ATen/dlpack.h"
     if "kDLFloat8_e4m3fn" not in header.read_text():
         pytest.skip("this PyTorch has the header of a DLPack before 1.1")
-    fields = {
-        ("kb_tensor", "DLTensor"): "data:data memory:device.device_type ordinal:device.device_id "
+    fields = {  # For each pair of structs, the pairs of members. Ours comes first in each pair.
+        "kb_tensor:DLTensor": "data:data memory:device.device_type ordinal:device.device_id "
         "ndim:ndim dtype.bits:dtype.bits dtype.lanes:dtype.lanes shape:shape strides:strides "
         "byte_offset:byte_offset",
-        (
-            "kb_dlpack_versioned",
-            "DLManagedTensorVersioned",
-        ): "major:version.major owner:manager_ctx deleter:deleter flags:flags tensor:dl_tensor",
-        (
-            "kb_dlpack_legacy",
-            "DLManagedTensor",
-        ): "tensor:dl_tensor owner:manager_ctx deleter:deleter",
+        "kb_dlpack_versioned:DLManagedTensorVersioned": "major:version.major owner:manager_ctx "
+        "deleter:deleter flags:flags tensor:dl_tensor",
+        "kb_dlpack_legacy:DLManagedTensor": "tensor:dl_tensor owner:manager_ctx deleter:deleter",
     }
     constants = (
         "KB_DTYPE_INT:kDLInt KB_DTYPE_UINT:kDLUInt KB_DTYPE_FLOAT:kDLFloat KB_DTYPE_BOOL:kDLBool "
@@ -50,7 +42,8 @@ def test_dlpack_layout(tmp_path):
         "KB_DLPACK_COPIED:DLPACK_FLAG_BITMASK_IS_COPIED"
     )
     claims = ["(int){} == (int){}".format(*pair.split(":")) for pair in constants.split()]
-    for (ours, theirs), pairs in fields.items():
+    for structs, pairs in fields.items():
+        ours, theirs = structs.split(":")
         claims.append(f"sizeof({ours}) == sizeof({theirs})")
         for mine, official in (pair.split(":") for pair in pairs.split()):
             claims.append(f"offsetof({ours}, {mine}) == offsetof({theirs}, {official})")
@@ -107,11 +100,11 @@ SAME_ABI = """
 """
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 @pytest.mark.parametrize(
     ("ours", "theirs"), [("backend/cuda/driver.h", "cuda.h"), ("compile/nvrtc/api.h", "nvrtc.h")]
 )
-def test_nvidia_declarations(tmp_path, ours, theirs):
+def test_nvidia_declarations(tmp_path, ours, theirs, write_file):
     text = (ROOT / "src" / ours).read_text().replace("\\\n", "")
     functions = re.findall(r'X\(\w+,\s*"(\w+)",\s*(\((?:[^()]|\([^()]*\))*\))\)', text)
     assert len(functions) == text.count('"cu') + text.count('"nvrtc') > 0
@@ -130,9 +123,9 @@ def test_nvidia_declarations(tmp_path, ours, theirs):
     beside_nvrtc = f"-I{Path(tools['nvrtc']).parents[1]}/include"  # A toolkit may have no NVRTC.
     if tools["nvcc_version"] < 13000:
         # Its headers lack the later constants and optional functions, and map a name to itself.
-        (tmp_path / "all.cpp").write_text(f"#include <{theirs}>")
-        command = ["nvcc", beside_nvrtc, "-E", "-Xcompiler=-dD", tmp_path / "all.cpp"]
-        words = set(re.findall(r"\w+", subprocess.check_output(command, text=True)))
+        source = write_file("all.cpp", f"#include <{theirs}>")
+        definitions = stdout_of("nvcc", beside_nvrtc, "-E", "-Xcompiler=-dD", source)
+        words = set(re.findall(r"\w+", definitions))
         known = [x for x in claims if typed in x or re.match(r"(?:same\()?(\w+)", x)[1] in words]
         optional = text.split("_OPTIONAL_SYMBOLS(X)")[1]
         lacking = [re.match(r"(?:same\()?(\w+)", x)[1] for x in claims if x not in known]
@@ -142,23 +135,20 @@ def test_nvidia_declarations(tmp_path, ours, theirs):
     check(tmp_path, text, claims, *[beside_nvrtc] * (theirs == "nvrtc.h"), compiler="nvcc")
 
 
-@needs_nvcc
-def test_a_driver_for_cuda_12_0_has_every_required_symbol(tmp_path):
+@pytest.mark.needs("nvcc")
+def test_a_driver_for_cuda_12_0_has_every_required_symbol(write_file):
     """NVIDIA names each function's type for the version that brought it."""
     text = (ROOT / "src/backend/cuda/driver.h").read_text()
     required = re.findall(r'"(cu\w+)"', text.split("#define KB_CUDA_OPTIONAL_SYMBOLS")[0])
-    (tmp_path / "all.cpp").write_text(
-        "#define __CUDA_API_VERSION_INTERNAL\n#include <cudaTypedefs.h>"
-    )
-    command = ["nvcc", "-E", "all.cpp"]
-    types = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
+    source = write_file("all.cpp", "#define __CUDA_API_VERSION_INTERNAL\n#include <cudaTypedefs.h>")
+    types = stdout_of("nvcc", "-E", source)
     for symbol in required:
         name, _, revision = symbol.partition("_v")
         versions = sorted(map(int, re.findall(rf"PFN_{name}_v(\d+)\)", types)))
         assert versions[int(revision or 1) - 1] <= 12000, symbol
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
 def test_texture_declarations(tmp_path):
     text = re.sub(r"/\*.*?\*/", "", (ROOT / "src/backend/cuda/textures.h").read_text())
     claims = [f"(int)KB_{name} == (int){name}" for name in re.findall(r"KB_(CU_\w+) =", text)]

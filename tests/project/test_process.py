@@ -1,13 +1,15 @@
 """The process as a whole: importing, choosing a device, faults and leaks."""
 
-import subprocess
 import sys
 
 import pytest
 
 import kernbind as kb
-from support.marks import missing_gpu
-from support.paths import ROOT, source_path
+from support.commands import stdout_of
+from support.gpu import missing_gpu
+from support.loading import source_path
+from support.paths import EXAMPLES
+from support.projects import make_library
 
 LAUNCHERS = source_path("launchers.cu")
 
@@ -34,9 +36,7 @@ def test_choice_of_device(monkeypatch):
 
 
 def test_broken_driver_warns_once(run_python, tmp_path):
-    subprocess.run(
-        ["cc", "-shared", "-xc", "/dev/null", "-o", tmp_path / "libcuda.so.1"], check=True
-    )
+    make_library(tmp_path / "libcuda.so.1", "")
     script = """
         import sys, warnings, kernbind as kb
         with warnings.catch_warnings(record=True) as caught:
@@ -90,11 +90,8 @@ def test_memory_and_descriptors_stay_flat(run_python, device):
     assert descriptors == 0
 
 
-def test_example(device, monkeypatch):
-    monkeypatch.setenv("KERNBIND_DEVICE", device)
-    example = ROOT / "examples/matmul.py"
-    output = subprocess.run([sys.executable, example], check=True, capture_output=True, text=True)
-    assert output.stdout.count(f" on {device}") == 2
+def test_example(device, by_default):
+    assert stdout_of(sys.executable, EXAMPLES / "matmul.py").count(f" on {device}") == 2
 
 
 def test_two_copies_of_kernbind_each_load_their_own_code(run_python):

@@ -1,7 +1,6 @@
 """Other threads run while one waits, and a forked child works whatever they were doing."""
 
 import os
-import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,25 +8,24 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from support.paths import source_path
+from support.loading import source_path
 
 LAUNCHERS = source_path("launchers.cu")
 
 
 @pytest.fixture
-def gated_compiler(tmp_path):
-    """With GATE set, it says through that pipe that it has started, and waits there for a line."""
-    os.mkfifo(tmp_path / "gate")
-    script = tmp_path / "compiler"
-    script.write_text(
-        '#!/bin/sh\nif [ -n "$GATE" ] && mkdir "$GATE.once" 2> /dev/null; then\n'
-        f'echo > "$GATE"; read line < "$GATE"; fi\nexec {shutil.which("c++")} "$@"\n'
+def gate(tmp_path, fake_compiler):
+    """A pipe. With GATE set to its path, the compiler's first run writes to it and then waits until
+    the script closes it."""
+    fake_compiler(
+        'if [ -n "$GATE" ] && mkdir "$GATE.once" 2> /dev/null; then\n'
+        'echo > "$GATE"; read line < "$GATE"; fi\nexec $REAL "$@"'
     )
-    script.chmod(0o755)
-    return script, tmp_path / "gate"
+    os.mkfifo(tmp_path / "gate")
+    return tmp_path / "gate"
 
 
-def test_a_load_lets_other_threads_run(gated_compiler, run_python, device):
+def test_a_load_lets_other_threads_run(gate, run_python, device):
     script = """
         import os, sys, threading, kernbind as kb
         def open_gate():
@@ -36,7 +34,7 @@ def test_a_load_lets_other_threads_run(gated_compiler, run_python, device):
         threading.Thread(target=open_gate).start()
         print(kb.load_source("int one() { return 1; }", device=sys.argv[1]).one())
     """
-    assert run_python(script, device, CXX=gated_compiler[0], GATE=gated_compiler[1]) == "1\n"
+    assert run_python(script, device, GATE=gate) == "1\n"
 
 
 def test_a_call_lets_other_threads_run(device):
@@ -125,7 +123,7 @@ def test_fork_while_threads_load_and_call(run_python):
     assert run_python(script, LAUNCHERS) == "0\n"
 
 
-def test_fork_while_a_thread_builds_an_instance(gated_compiler, run_python):
+def test_fork_while_a_thread_builds_an_instance(gate, run_python):
     script = """
         import os, signal, sys, threading, kernbind as kb
         m = kb.load_source("template <class T> T same(T x) { return x; } int one() { return 1; }")
@@ -144,8 +142,7 @@ def test_fork_while_a_thread_builds_an_instance(gated_compiler, run_python):
         open(gate, "w").close()
         thread.join()
     """
-    compiler, gate = gated_compiler
-    refusal, value = run_python(script, gate, CXX=compiler, KERNBIND_DEVICE="cpu").splitlines()
+    refusal, value = run_python(script, gate, KERNBIND_DEVICE="cpu").splitlines()
     assert "forked while another thread was building" in refusal
     assert '"spawn"' in refusal
     assert value == "7"

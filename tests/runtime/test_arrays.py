@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import gc
+import importlib
 import pickle
 
 import numpy as np
@@ -12,16 +13,13 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import kernbind as kb
-from support.loading import load_once
+from support.loading import load_once, module_fixture, source_path
 from support.ops import MAP
-from support.paths import source_path
 
 pytestmark = pytest.mark.usefixtures("by_default")
 
 
-@pytest.fixture
-def m(load):
-    return load("streams.cu")
+m = module_fixture("streams.cu")
 
 
 def address(array):
@@ -46,9 +44,7 @@ class TestDevices:
         assert kb.empty(1, device=chosen).device == kb.empty(1).device == chosen.id
 
     @pytest.mark.gpu
-    def test_a_gpu_is_as_pytorch_sees_it(self):
-        import torch
-
+    def test_a_gpu_is_as_pytorch_sees_it(self, torch):
         ours, theirs = kb.devices()[0], torch.cuda.get_device_properties(0)
         assert ours[1:4] == (theirs.name, (theirs.major, theirs.minor), theirs.total_memory)
         assert ours.limits["processors"] == theirs.multi_processor_count
@@ -73,13 +69,8 @@ class TestMaking:
     def test_round_trip(self, dtype, shape):
         x = np.arange(np.prod(shape)).reshape(shape).astype(dtype)
         d = kb.asarray(x)
-        assert (d.shape, d.dtype, d.ndim, d.size, d.nbytes) == (
-            shape,
-            x.dtype,
-            x.ndim,
-            x.size,
-            x.nbytes,
-        )
+        for name in "shape", "dtype", "ndim", "size", "nbytes":
+            assert getattr(d, name) == getattr(x, name), name
         np.testing.assert_array_equal(d.numpy(), x, strict=True)
         np.testing.assert_array_equal(kb.zeros(shape, dtype), np.zeros_like(x))
 
@@ -102,14 +93,10 @@ class TestMaking:
         x = xp.array([[1, 2, 3], [4, 5, 6]])
         for device in "cpu", None:
             assert kb.asarray(x[:, ::2], device=device).tolist() == [[1, 3], [4, 6]]
-        assert (
-            kb.asarray(kb.asarray(x[0], "int8"), "float64").numpy().tobytes()
-            == np.array([1.0, 2, 3]).tobytes()
-        )
+        widened = kb.asarray(kb.asarray(x[0], "int8"), "float64")
+        assert widened.numpy().tobytes() == np.array([1.0, 2, 3]).tobytes()
 
-    def test_dtypes_by_any_name(self):
-        import torch
-
+    def test_dtypes_by_any_name(self, torch):
         assert kb.empty(1).dtype == kb.empty(1, torch.float32).dtype == np.float32
         assert kb.asarray([1, 2], "float16").dtype == kb.empty([1], np.float16).dtype == np.float16
         halves = kb.asarray(torch.tensor([1.5], dtype=torch.bfloat16))
@@ -134,11 +121,8 @@ class TestMaking:
         particles = kb.zeros(3, m.Particle.dtype)
         m.hit[1, 32](particles, 3)
         assert particles.numpy()["hits"].tolist() == [1, 2, 3]
-        assert m.hit.op("particles[n] -> particles[n]")(particles).numpy()["hits"].tolist() == [
-            2,
-            4,
-            6,
-        ]
+        hit_again = m.hit.op("particles[n] -> particles[n]")(particles)
+        assert hit_again.numpy()["hits"].tolist() == [2, 4, 6]
         particles[:2] = [m.Particle(1, 2, 3), {"x": 4, "hits": 5, "mass": 6}]
         particles[2] = 7, 8, 9
         assert particles.tolist() == [(1, 2, 3), (4, 5, 6), (7, 8, 9)]
@@ -280,9 +264,7 @@ class TestCalls:
         assert np.array_equal(kb.ops.matmul(d[0, :, :2], d), a[0, :, :2] @ a)
         np.testing.assert_allclose(kb.ops.rgb_to_gray(d), a @ [0.299, 0.587, 0.114], rtol=1e-6)
 
-    def test_jaxs_items_of_less_than_a_byte_cannot_be_staged(self, load):
-        import jax
-
+    def test_jaxs_items_of_less_than_a_byte_cannot_be_staged(self, load, jax):
         if not hasattr(jax.numpy, "float4_e2m1fn"):
             pytest.skip("this JAX exports no dtype of less than a byte")
         with jax.default_device(jax.devices("cpu")[0]):
@@ -298,12 +280,8 @@ class TestCalls:
 class TestExport:
     @pytest.fixture(params=["torch", "jax.numpy", "numpy or cupy"])
     def library(self, request, device):
-        import importlib
-
-        name = {"numpy or cupy": "numpy" if device == "cpu" else "cupy"}.get(
-            request.param, request.param
-        )
-        return importlib.import_module(name)
+        own = "numpy" if device == "cpu" else "cupy"
+        return importlib.import_module(own if request.param == "numpy or cupy" else request.param)
 
     def test_with_no_copy(self, m, library, slow):
         d = kb.zeros(64)
@@ -333,9 +311,7 @@ class TestExport:
         assert [capsule_word(capsule, 24) for capsule in capsules] == [0, 0, 2]
         assert [capsule_word(capsule, 32) == address(d) for capsule in capsules] == [1, 1, 0]
 
-    def test_views_and_copies(self):
-        import torch
-
+    def test_views_and_copies(self, torch):
         d = kb.asarray(np.arange(6).reshape(2, 3))
         torch.from_dlpack(d[:, 1]).zero_()
         assert d.tolist() == [[0, 0, 2], [3, 0, 5]]
@@ -347,15 +323,11 @@ class TestExport:
         assert torch.utils.dlpack.from_dlpack(d.__dlpack__()).tolist() == d.tolist()
 
     @pytest.mark.gpu
-    def test_a_consumers_stream(self, device, slow):
-        import cupy
-        import torch
-
+    def test_a_consumers_stream(self, device, slow, cupy, torch):
         m, side = load_once("streams.cu", "cuda"), torch.cuda.Stream()
         d = kb.zeros(64, device="cuda")
-        assert (
-            cupy.asarray(d).data.ptr == torch.as_tensor(d, device="cuda").data_ptr() == address(d)
-        )
+        assert cupy.asarray(d).data.ptr == address(d)
+        assert torch.as_tensor(d, device="cuda").data_ptr() == address(d)
         with kb.Stream("cuda"):
             m.add_to[1, 64](d, 64, 1, slow)
         with torch.cuda.stream(side):

@@ -16,14 +16,11 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import kernbind as kb
 from support.frameworks import torch_capture
-from support.loading import load_once
+from support.loading import load_once, module_fixture, source_path
 from support.ops import MAP
-from support.paths import source_path
+from support.torch_modules import Calling
 
-
-@pytest.fixture
-def m(load):
-    return load("streams.cu")
+m = module_fixture("streams.cu")
 
 
 def capture(*actions):
@@ -56,9 +53,7 @@ class TestInsideAGraph:
         graph.launch()
         assert shared.mul_(2).tolist() == [202, 202]
 
-    def test_jaxs_operations_are_refused(self):
-        import jax
-
+    def test_jaxs_operations_are_refused(self, jax):
         x, double = jax.numpy.ones(2), jax.jit(lambda x: x * 2)
         for function in double, lambda x: x + x:
             function(x), function(x)  # JAX now has a fast path.
@@ -67,8 +62,7 @@ class TestInsideAGraph:
             assert function(x).tolist() == [2, 2]
         kb.synchronize()
 
-    def test_tensorflows_operations_are_refused(self, require):
-        tf = require("tensorflow")
+    def test_tensorflows_operations_are_refused(self, tf):
         x = tf.ones(2)
         with pytest.raises(ValueError, match="cannot capture TensorFlow's AddV2"):
             capture(lambda: x + x)
@@ -86,9 +80,7 @@ class TestOnAGPU:
     def m(self):
         return load_once("streams.cu", "cuda")
 
-    def test_cupys_operations_fail_a_graph_and_do_not_run(self, m):
-        import cupy
-
+    def test_cupys_operations_fail_a_graph_and_do_not_run(self, m, cupy):
         x = cupy.zeros(2, "float32")
         x += 1
         with pytest.raises(ValueError, match="cannot capture another library's operations"):
@@ -237,15 +229,6 @@ class TestCallbacks:
         with pytest.raises(KeyError) as caught:
             kb.synchronize()
         assert {caught.value.args, caught.value.__context__.args} == {(0,), (1,)}
-
-
-class Calling(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
 
 
 def with_fake_tensors(function, x):

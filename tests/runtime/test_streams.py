@@ -5,19 +5,16 @@ import pickle
 import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import kernbind as kb
-from support.loading import load_once
+from support.loading import load_once, module_fixture, source_path
 from support.ops import MAP, SLOW
-from support.paths import source_path
 
-
-@pytest.fixture
-def m(load):
-    return load("streams.cu")
+m = module_fixture("streams.cu")
 
 
 def test_other_libraries_arrays(mutable):
@@ -35,9 +32,7 @@ class TestBesideOtherLibraries:
     def m(self):
         return load_once("streams.cu", "cuda")
 
-    def test_with_pytorchs_streams(self, m):
-        import torch
-
+    def test_with_pytorchs_streams(self, m, torch):
         x, d = torch.zeros(4, device="cuda"), kb.zeros(4)
         with torch.cuda.stream(torch.cuda.Stream()) as _, kb.Stream():
             torch.cuda._sleep(SLOW)
@@ -49,9 +44,7 @@ class TestBesideOtherLibraries:
         m.add_to[1, 32, 0, torch.cuda.Stream()](d, 4, 1, SLOW)
         assert d.tolist() == [4] * 4
 
-    def test_two_streams_do_not_meet_in_pytorchs_cache(self, m):
-        import torch
-
+    def test_two_streams_do_not_meet_in_pytorchs_cache(self, m, torch):
         twice, first, second = m.twice.op(MAP), kb.Stream(), kb.Stream()
         ones, tens = (torch.full((64,), x, device="cuda") for x in (1.0, 10.0))
         twice(twice(ones))
@@ -65,17 +58,13 @@ class TestBesideOtherLibraries:
         kb.synchronize()
         assert alive() is None
 
-    def test_cupy_takes_a_stream(self):
-        import cupy
-
+    def test_cupy_takes_a_stream(self, cupy):
         if not hasattr(cupy.cuda.Stream, "from_external"):
             pytest.skip("CuPy 13 does not know __cuda_stream__")
         s = kb.Stream()
         assert cupy.cuda.Stream.from_external(s).ptr == s.__cuda_stream__()[1] != 0
 
-    def test_pytorchs_tensors_in_a_graph(self, m):
-        import torch
-
+    def test_pytorchs_tensors_in_a_graph(self, m, torch):
         x, twice = torch.ones(4, device="cuda"), m.twice.op(MAP)
         with kb.Graph() as g:
             m.add_to[1, 32](x, 4, 1)
@@ -89,9 +78,7 @@ class TestBesideOtherLibraries:
         g.close()
         assert alive() is None
 
-    def test_another_librarys_wait_fails_a_capture(self, m):
-        import cupy
-
+    def test_another_librarys_wait_fails_a_capture(self, m, cupy):
         x = kb.zeros(1)
 
         def capture():
@@ -175,15 +162,11 @@ class TestStreams:
                 x = kb.zeros(4)
                 for _ in range(200):
                     x = add(x, index)
-                found[index] = x.tolist(), kb.current_stream() is s
+                return x.tolist(), kb.current_stream() is s
 
-        add, found = m.add_to.op("x[n] -> x[n]"), {}
-        threads = [threading.Thread(target=count, args=(i,)) for i in range(6)]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-        assert found == {i: ([200 * i] * 4, True) for i in range(6)}
+        add = m.add_to.op("x[n] -> x[n]")
+        with ThreadPoolExecutor(6) as pool:
+            assert list(pool.map(count, range(6))) == [([200 * i] * 4, True) for i in range(6)]
 
     def test_events_time_what_lies_between(self):
         s = kb.Stream()
@@ -351,9 +334,7 @@ class TestGraphs:
         assert out.tolist() == [7] * 64
         assert [x.numpy()[0] for x in others] == [9] * 4 + [0] * 4
 
-    def test_what_it_refuses_leaves_it_whole(self, m):
-        import jax
-
+    def test_what_it_refuses_leaves_it_whole(self, m, jax):
         x, s, twice = kb.zeros(2), kb.Stream(), m.twice.op(MAP)
         host, traced = np.zeros(2, np.float32), jax.numpy.zeros(2)
         with kb.Graph() as other:

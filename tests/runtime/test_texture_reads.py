@@ -4,59 +4,8 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from support.paths import TESTS
-
-SOURCE = "texture_reads.cu"
-STORED = TESTS / "stored/texture_reads_2.kb"
-INTEGERS, FLOATS = "read integers from a texture that gives floats", "read floats from a texture"
-
-
-def cases():
-    """A kernel, its arguments after `out`, and its result or its refusal."""
-    line, row, image = (kb.Texture(np.full(shape, 2, "f4")) for shape in (2, (1, 2), (2, 2)))
-    counts, table = (kb.Texture(np.full(shape, 5, "i4")) for shape in (2, (2, 2)))
-    fractions = kb.Texture(np.full(2, 255, "u1"), as_float=True)
-    return [
-        ("line", [line], 2),
-        ("line", [row], 2),
-        ("line", [fractions], 1),
-        ("line", [counts], FLOATS),
-        ("line", [image], "two axes with tex1D"),
-        ("level", [line], 2),
-        ("fetch", [line], 2),
-        ("fetch", [counts], FLOATS),
-        ("fetch", [image], "two axes with tex1Dfetch"),
-        ("volume", [image], "two axes with tex3D"),
-        ("unread", [line, table], 2),
-        ("two", [image, counts], 7),
-        ("two", [image, line], INTEGERS),
-        ("two", [table, counts], FLOATS),
-        ("two", [line, counts], "one axis with tex2D"),
-        ("two", [row, row], INTEGERS),
-        ("paired", [{"gain": 2, "image": image, "counts": counts}], 12),
-        ("paired", [{"gain": 2, "image": image, "counts": line}], INTEGERS),
-        ("paired", [{"gain": 2, "image": counts, "counts": image}], "read a texture of"),
-        ("either", [counts, True], 5),
-        ("either", [image, False], 2),
-        ("either", [table, False], FLOATS),
-        ("chosen", [line, fractions, False], 1),
-        ("chosen", [line, counts, False], FLOATS),
-        ("indexed", [{"levels": [line, fractions, line], "spare": table}, 1], 1),
-        ("indexed", [{"levels": [counts] * 3, "spare": 0}, 1], FLOATS),
-        ("listed", [[line, fractions], 1], 1),
-        ("listed", [[counts, counts], 1], FLOATS),
-    ]
-
-
-def check(m, runs=True):
-    for name, arguments, expected in cases():
-        out = kb.zeros(1)
-        if isinstance(expected, str):
-            with pytest.raises(kb.DeviceError, match=expected):
-                m[name][1, 1](out, *arguments)
-        else:
-            m[name][1, 1](out, *arguments)
-            assert not runs or out.item() == expected, name
+from support.paths import STORED
+from support.textures import FLOATS, INTEGERS, check_reads
 
 
 @pytest.fixture
@@ -65,8 +14,8 @@ def m(load, by_default):
 
 
 def test_kernels(load, m):
-    check(load(SOURCE))
-    check(m)
+    check_reads(load("texture_reads.cu"))
+    check_reads(m)
 
 
 def test_launchers(m):
@@ -98,4 +47,4 @@ def test_an_op(m):
 
 def test_a_stored_bundle(device, by_default):
     """Never write this file again: it stands for those that users have."""
-    check(kb.load(STORED))
+    check_reads(kb.load(STORED / "texture_reads_2.kb"))

@@ -5,10 +5,10 @@ import pytest
 
 import kernbind as kb
 from support.loading import load_once
+from support.textures import MARGIN, texel_weights
 
 PADDING = {"clamp": "edge", "border": "constant", "wrap": "wrap", "mirror": "symmetric"}
 IMAGE = np.random.default_rng(0).random((4, 8), np.float32)
-MARGIN = 40
 
 
 @pytest.fixture
@@ -25,14 +25,6 @@ def read(m, texture, at, dtype=np.float32, texel=None):
     return out
 
 
-def weights(x, length, linear):
-    """Of each texel of an axis and its margins, at each coordinate."""
-    centres = np.arange(-MARGIN, length + MARGIN) + 0.5
-    if linear:
-        return np.maximum(0, 1 - abs(x[:, None] - centres))
-    return np.floor(x)[:, None] + 0.5 == centres
-
-
 @pytest.mark.parametrize("filter", ["point", "linear"])
 @pytest.mark.parametrize("address", PADDING)
 class TestSampling:
@@ -42,23 +34,19 @@ class TestSampling:
         scale = 8 if address in ("wrap", "mirror") else 1
         found = read(m, kb.Texture(IMAGE[0], filter=filter, address=address), self.x / scale)
         padded = np.pad(IMAGE[0], MARGIN, PADDING[address])
-        np.testing.assert_allclose(
-            found, weights(self.x, 8, filter == "linear") @ padded, atol=1e-6
-        )
+        expected = texel_weights(self.x, 8, filter == "linear") @ padded
+        np.testing.assert_allclose(found, expected, atol=1e-6)
 
     def test_two_axes(self, m, filter, address):
         texture = kb.Texture(IMAGE, filter, (address, "clamp"), normalized=True)
         found = read(m, texture, np.stack([self.x / 8, self.y / 4], 1))
-        padded = np.pad(
-            np.pad(IMAGE, ((0, 0), (MARGIN, MARGIN)), PADDING[address]),
-            ((MARGIN, MARGIN), (0, 0)),
-            "edge",
-        )
-        across, down = (weights(*axis, filter == "linear") for axis in ((self.x, 8), (self.y, 4)))
+        widened = np.pad(IMAGE, ((0, 0), (MARGIN, MARGIN)), PADDING[address])
+        padded = np.pad(widened, ((MARGIN, MARGIN), (0, 0)), "edge")
+        across = texel_weights(self.x, 8, filter == "linear")
+        down = texel_weights(self.y, 4, filter == "linear")
+        expected = np.einsum("ny,yx,nx->n", down, padded, across)
         # A GPU rounds each corner's weight to eight bits.
-        np.testing.assert_allclose(
-            found, np.einsum("ny,yx,nx->n", down, padded, across), atol=2**-8
-        )
+        np.testing.assert_allclose(found, expected, atol=2**-8)
 
 
 def test_weights_have_eight_bits(m):
@@ -78,15 +66,11 @@ def test_integers(m, dtype):
 
 
 def test_halves_and_channels(m):
-    assert read(m, kb.Texture(np.array([-1, 2.5], np.float16)), [0, 1, 2]).tolist() == [
-        -1,
-        0.75,
-        2.5,
-    ]
+    halves = kb.Texture(np.array([-1, 2.5], np.float16))
+    assert read(m, halves, [0, 1, 2]).tolist() == [-1, 0.75, 2.5]
     pixels = np.arange(24, dtype=np.uint8).reshape(2, 3, 4)
-    assert read(m, kb.Texture(pixels), [(2.5, 1.5)], np.uint8, "uchar4").tolist() == [
-        [20, 21, 22, 23]
-    ]
+    found = read(m, kb.Texture(pixels), [(2.5, 1.5)], np.uint8, "uchar4")
+    assert found.tolist() == [[20, 21, 22, 23]]
     line = kb.Texture(pixels[0].astype(np.float32), channels=True)
     assert read(m, line, [1], texel="float4").tolist() == [[2, 3, 4, 5]]
 

@@ -1,4 +1,4 @@
-"""Reads and writes bundles by docs/formats.md alone, with none of kernbind's code."""
+"""Reads and writes bundles, following only docs/formats.md and using none of kernbind's code."""
 
 import struct
 from types import SimpleNamespace
@@ -26,7 +26,7 @@ def checksum(data):
 
 
 def records(data):
-    """Each one's magic, version and content."""
+    """Returns each record's magic, version and content."""
     found = []
     while data:
         magic, version, size, *expected = HEADER.unpack_from(data)
@@ -37,6 +37,7 @@ def records(data):
 
 
 def sealed(parts):
+    """Joins (magic, version, content) records into a file, with correct checksums."""
     return b"".join(
         HEADER.pack(magic, version, len(content), *checksum(content)) + content
         for magic, version, content in parts
@@ -110,7 +111,7 @@ def fields(kind):
 
 
 def read(data):
-    """The heading, and the binaries."""
+    """Returns the heading and the binaries."""
     parts = []
     for magic, version, content in records(data):
         assert magic == (b"KBBINARY" if parts else b"KERNBIND")

@@ -17,7 +17,7 @@ class Framework(NamedTuple):
         return self.from_numpy(np.array(values, dtype))
 
     def read(self, array):
-        """As NumPy's, once it has proved to be this framework's, on this device."""
+        """Asserts that the array has this framework's type and device, and converts it to NumPy."""
         assert isinstance(array, self.type)
         if self.name == "torch":
             assert array.device.type == self.device
@@ -34,33 +34,33 @@ class Framework(NamedTuple):
 
 
 def make_framework(name, device, require):
-    library = require(name)
+    package = require(name)
     if name == "torch":
-        return Framework(name, device, lambda x: library.from_numpy(x).to(device), library.Tensor)
+        return Framework(name, device, lambda x: package.from_numpy(x).to(device), package.Tensor)
     if name == "jax":
-        return Framework(name, device, library.device_put, library.Array)
+        return Framework(name, device, package.device_put, package.Array)
     if name == "tensorflow":
-        return Framework(name, device, library.constant, library.Tensor)
-    return Framework(name, device, library.asarray, library.ndarray)
+        return Framework(name, device, package.constant, package.Tensor)
+    return Framework(name, device, package.asarray, package.ndarray)
 
 
 def torch_capture(graph):
-    """JAX polls its streams on a thread of its own. During a capture in PyTorch's default mode,
-    that fails both the capture and JAX."""
+    """Captures in thread-local mode. JAX polls its streams from another thread, which in PyTorch's
+    default mode would break both the capture and JAX."""
     import torch
 
     return torch.cuda.graph(graph, capture_error_mode="thread_local")
 
 
 def gradients(xp, function, *arrays):
-    """Of the sum of the function's result, by each array."""
-    library = __import__(xp.name)
+    """Returns the gradient of sum(function(*arrays)) with respect to each array."""
+    package = __import__(xp.name)
     if xp.name == "torch":
         leaves = [x.clone().requires_grad_() for x in arrays]
-        return library.autograd.grad(function(*leaves).sum(), leaves, materialize_grads=True)
+        return package.autograd.grad(function(*leaves).sum(), leaves, materialize_grads=True)
     if xp.name == "jax":
-        return library.grad(lambda *x: function(*x).sum(), tuple(range(len(arrays))))(*arrays)
-    with library.GradientTape() as tape:
+        return package.grad(lambda *x: function(*x).sum(), tuple(range(len(arrays))))(*arrays)
+    with package.GradientTape() as tape:
         tape.watch(arrays)
         result = function(*arrays)
     return tape.gradient(result, arrays, unconnected_gradients="zero")

@@ -1,4 +1,4 @@
-"""What the tests use of JAX that its versions spell differently."""
+"""One spelling for each JAX function that JAX's versions name differently."""
 
 import inspect
 
@@ -18,7 +18,7 @@ else:
 
 
 def cpu_mesh(kind, **sizes):
-    """`kind` is that of every axis: "Auto" or "Explicit"."""
+    """Returns a mesh of CPU devices. `kind` is the type of every axis: "Auto" or "Explicit"."""
     devices = np.reshape(jax.devices("cpu"), [*sizes.values()])
     if kind == "Auto":
         return jax.sharding.Mesh(devices, [*sizes])

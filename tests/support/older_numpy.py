@@ -1,4 +1,4 @@
-"""Gives NumPy 1.23's `assert_array_equal` the `strict` that came in 1.24."""
+"""Adds the `strict` argument of NumPy 1.24's `assert_array_equal` to NumPy 1.23."""
 
 import inspect
 

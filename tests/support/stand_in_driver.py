@@ -7,14 +7,14 @@ STAND_IN_GPUS     each GPU's compute capability, such as "75 120"; by default "9
 """
 
 import re
-import subprocess
 
 from support.paths import ROOT
+from support.projects import make_library
 
 KERNEL = "__global__ void k() {}"
 
-# Each call is listed with the thread's capture mode: 0 is the default, 1 heeds only the thread's
-# own capture, and 2 heeds none.
+# The driver logs each call as "name:mode", with the thread's capture mode: 0 is the default
+# (global), 1 is thread-local and 2 is relaxed.
 DRIVER = r"""
     #include <stdio.h>
     #include <stdlib.h>
@@ -87,8 +87,9 @@ DRIVER = r"""
     int cuLaunchHostFunc(void *stream, void (*call)(void *), void *data) { call(data); return 0; }
     int cuThreadExchangeStreamCaptureMode(int *io) { int m = mode; mode = *io; *io = m; return 0; }
 """
+# Starts each script that `with_stand_in` runs.
 PRELUDE = f"""
-    import ctypes, re, kernbind as kb
+    import ctypes, gc, os, re, sys, kernbind as kb
     KERNEL, driver = {KERNEL!r}, ctypes.CDLL("libcuda.so.1")
 
     def calls(action):
@@ -109,15 +110,29 @@ PRELUDE = f"""
 """
 
 
-def make_library(path, text, *needed):
-    command = ["cc", "-shared", "-fPIC", f"-Wl,-soname,{path.name}", "-xc", "-", "-o", path]
-    subprocess.run([*command, "-xnone", *needed], input=text, text=True, check=True)
-    return path
-
-
 def make_driver(folder):
-    """Returns the folder, for LD_LIBRARY_PATH."""
-    header = ROOT / "src/backend/cuda/driver.h"
-    names = re.findall(r'"(cu\w+)"', header.read_text())
-    rest = [f"int {x}() {{ return note(__func__); }}\n" for x in names if f" {x}(" not in DRIVER]
-    return make_library(folder / "libcuda.so.1", DRIVER + "".join(rest)).parent
+    """Builds the stand-in driver in `folder`, and returns `folder` for LD_LIBRARY_PATH."""
+    text = with_other_functions(DRIVER, "backend/cuda/driver.h", "cu", "note(__func__)")
+    return make_library(folder / "libcuda.so.1", text).parent
+
+
+def make_nvrtc(folder, version, archs):
+    """Builds a stand-in NVRTC that reports its version and its `archs`, and compiles nothing."""
+    major, minor = version.split(".")
+    text = f"""
+        int nvrtcVersion(int *a, int *b) {{ *a = {major}, *b = {minor}; return 0; }}
+        int nvrtcGetNumSupportedArchs(int *count) {{ return !(*count = {len(archs)}); }}
+        int nvrtcGetSupportedArchs(int *out) {{
+            {"".join(f"*out++ = {x};" for x in archs)}
+            return 0;
+        }}
+    """
+    text = with_other_functions(text, "compile/nvrtc/api.h", "nvrtc", 1)
+    return make_library(folder / f"libnvrtc.so.{major}", text)
+
+
+def with_other_functions(text, header, prefix, status):
+    """Adds each function that the core's `header` lists and `text` lacks, returning `status`."""
+    names = re.findall(rf'"({prefix}\w+)"', (ROOT / "src" / header).read_text())
+    rest = [f"int {x}() {{ return {status}; }}\n" for x in names if f" {x}(" not in text]
+    return text + "".join(rest)

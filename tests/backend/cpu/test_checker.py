@@ -8,18 +8,17 @@ import numpy as np
 import pytest
 
 import kernbind as kb
+from support.calls import int_zeros
 from support.frameworks import make_framework
-from support.loading import load_with
-from support.marks import compilers
+from support.loading import COMPILERS, load_with, source_path
 from support.ops import MAP
-from support.paths import source_path
 
 
 def checked(name):
     return load_with("c++", name, check=True)
 
 
-@pytest.fixture(params=compilers())
+@pytest.fixture(params=COMPILERS)
 def m(request):
     return load_with(request.param, "faulty.cu", check=True)
 
@@ -36,10 +35,6 @@ def thread(index, block=0):
 
 def finds(*parts):
     return pytest.raises(kb.CheckError, match=".*".join(map(re.escape, parts)))
-
-
-def ints(count):
-    return np.zeros(count, np.int32)
 
 
 def test_an_overrun_is_stopped_before_it_lands(m):
@@ -158,38 +153,38 @@ def test_races_on_shared_memory(m):
         "race" + at("reads another's") + f": {thread(32)} reads the shared variable 'values' at "
         f"byte 124, and {thread(31)} writes it{at('writes its slot')}; put __syncthreads()"
     ):
-        m.lacks_barrier[1, 64](ints(64))
+        m.lacks_barrier[1, 64](int_zeros(64))
     with finds(f"race{at('uses')}: {thread(32)} reads", f"{thread(0)} writes it{at('refills')}"):
-        m.lacks_second_barrier[1, 64](ints(64))
+        m.lacks_second_barrier[1, 64](int_zeros(64))
     for width in 16, 32:
         with finds("race", at("offers"), "between them"):
-            m.syncs_too_few[1, 64](ints(64), width)
-    m.syncs_too_few[1, 64](ints(64), 8)
+            m.syncs_too_few[1, 64](int_zeros(64), width)
+    m.syncs_too_few[1, 64](int_zeros(64), 8)
 
 
 def test_races_on_global_memory(m):
     with finds(f"race{at('adds')}: {thread(1)} reads argument 'total'", thread(0), "__syncwarp"):
-        m.lacks_atomic[1, 2](ints(1))
+        m.lacks_atomic[1, 2](int_zeros(1))
     with finds(f"{thread(0, 1)} reads", f"{thread(0)} writes it{at('adds')}", "orders blocks"):
-        m.lacks_atomic[2, 1](ints(1))
+        m.lacks_atomic[2, 1](int_zeros(1))
     with finds(f"race{at('counts')}: {thread(0, 1)} atomically changes", at("clears")):
-        m.clears_while_counting[2, 1](ints(1))
+        m.clears_while_counting[2, 1](int_zeros(1))
     with finds(f"race{at('writes its byte')}", "at byte 3", at("writes the word")):
         m.shares_a_byte[1, 64](np.zeros(1, np.uint32))
     for in_block in False, True:
         with finds(f"race{at('collects')}: {thread(0, 2)} reads argument 'parts'", at("publishes")):
-            m.lacks_fence[3, 1](ints(3), kb.ref(), kb.ref(), in_block)
+            m.lacks_fence[3, 1](int_zeros(3), kb.ref(), kb.ref(), in_block)
 
 
 def test_a_racing_write_does_not_stay(m):
-    y = ints(1)
+    y = int_zeros(1)
     with finds(f"race{at('overwrites')}: {thread(0, 1)} writes", f"{thread(0)} writes it"):
         m.writes_one_slot[2, 1](y)
     assert y[0] == 7
 
 
 def test_divergence(m):
-    y = ints(64)
+    y = int_zeros(64)
     with finds(f"divergent barrier{at('some wait')}: {thread(0)} waits", f"{thread(16)} went past"):
         m.barrier_in_branch[1, 64](y)
     with finds(
@@ -208,13 +203,13 @@ def test_divergence(m):
 
 @pytest.mark.parametrize("dynamically", [False, True])
 def test_unwritten_shared_memory(m, dynamically):
-    m.reads_unwritten[2, 64, 256](ints(128), 64, dynamically)
+    m.reads_unwritten[2, 64, 256](int_zeros(128), 64, dynamically)
     with finds(
         f"unwritten shared memory{at('reads what was filled')}: {thread(0, 1)} reads", "byte 252"
     ):
-        m.reads_unwritten[2, 64, 256](ints(128), 63, dynamically)
+        m.reads_unwritten[2, 64, 256](int_zeros(128), 63, dynamically)
     with finds(f"unwritten shared memory{at('counts in shared')}", "'count'"):
-        m.counts_in_unwritten[1, 8](ints(8))
+        m.counts_in_unwritten[1, 8](int_zeros(8))
 
 
 def test_unwritten_outputs(m):
@@ -225,14 +220,14 @@ def test_unwritten_outputs(m):
     assert not m.skips_some.op(MAP, zeros=["y"])(x, 600).any()
     contract, launch = "x[n] -> counts[4]", {"grid": 1, "block": 8}
     with finds(f"unwritten output{at('bins')}", "zeros="):
-        m.histogram.op(contract, **launch)(ints(8))
-    assert m.histogram.op(contract, zeros=["counts"], **launch)(ints(8)).tolist() == [8, 0, 0, 0]
+        m.histogram.op(contract, **launch)(int_zeros(8))
+    zeroed = m.histogram.op(contract, zeros=["counts"], **launch)
+    assert zeroed(int_zeros(8)).tolist() == [8, 0, 0, 0]
 
 
 @pytest.mark.parametrize("name", ["torch", "jax", "tensorflow"])
-def test_an_op_is_checked_in_a_framework(name, require):
+def test_an_op_is_checked_in_a_framework(name, require, jax):
     xp = make_framework(name, "cpu", require)
-    jax = require("jax")
     op = checked("faulty.cu").off_by_one.op(MAP)
     # JAX and TensorFlow raise errors of their own.
     with jax.default_device(jax.devices("cpu")[0]), pytest.raises(Exception, match="overrun at "):
@@ -241,7 +236,7 @@ def test_an_op_is_checked_in_a_framework(name, require):
 
 def test_a_fault_has_its_line(m):
     with finds(f"integer division by zero{at('divides')} in {thread(0)}"):
-        m.divides[1, 1](ints(1), 0)
+        m.divides[1, 1](int_zeros(1), 0)
 
 
 def test_checks_need_the_cpu(monkeypatch):
@@ -251,7 +246,7 @@ def test_checks_need_the_cpu(monkeypatch):
     m = pickle.loads(pickle.dumps(checked("faulty.cu")))
     assert m.device == "cpu"
     with finds("race"):
-        m.lacks_atomic[1, 2](ints(1))
+        m.lacks_atomic[1, 2](int_zeros(1))
 
 
 @pytest.mark.gpu

@@ -8,50 +8,41 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from support.loading import load_once, load_with
-from support.marks import compilers
-from support.paths import source_path
+from support.calls import filled_by, result
+from support.loading import COMPILERS, load_once, load_with, source_path
 
 
-@pytest.fixture(params=compilers())
+@pytest.fixture(params=COMPILERS)
 def m(request):
     return load_with(request.param, "cpu_only.cu")
 
 
-@pytest.fixture(params=compilers())
+@pytest.fixture(params=COMPILERS)
 def with_volatile(request):
     return load_with(request.param, "volatile.cu")
 
 
 def test_shared_memory_however_it_is_declared(m):
-    out = np.zeros(64, np.float32)
-    m.spellings[1, 64, 4](out)
-    assert out.tolist() == [15] * 64
+    assert filled_by(m.spellings[1, 64, 4], np.zeros(64, np.float32)).tolist() == [15] * 64
 
 
 def test_launches_however_they_are_written(m):
-    out = kb.ref()
-    m.launch_forms(out, 2)
-    assert out.value == 2 + 10 + 11 + 100 + 1000
+    assert filled_by(m.launch_forms, kb.ref(), 2).value == 2 + 10 + 11 + 100 + 1000
 
 
 @pytest.mark.parametrize("block", [(7, 1, 1), (33, 2, 1), (3, 5, 4), (16, 16, 4)])
 def test_every_thread_runs_once_and_barriers_skip_ended_ones(m, block):
-    total = kb.ref()
-    m.count_threads[(5, 3, 2), block](total)
     threads = list(itertools.product(*map(range, reversed(block))))[5:]
-    assert total.value == sum(
+    assert result(m.count_threads, launch=((5, 3, 2), block)) == sum(
         len(threads) * 10**6 + b * 1000 + z for b in range(30) for z, _, _ in threads
     )
 
 
 def test_warps_leave_a_barrier_together(m):
-    out = [0] * 128
-    m.reuses_a_slot[1, 128](out)
-    assert out == [-7] * 128
+    assert filled_by(m.reuses_a_slot[1, 128], [0] * 128) == [-7] * 128
 
 
-@pytest.mark.parametrize("compiler", compilers())
+@pytest.mark.parametrize("compiler", COMPILERS)
 def test_errors_keep_their_columns(compiler, monkeypatch):
     monkeypatch.setenv("CXX", compiler)
     lines = [
@@ -67,15 +58,11 @@ def test_errors_keep_their_columns(compiler, monkeypatch):
 
 
 def test_architecture_macro_is_defined(m):
-    out = kb.ref()
-    m.architecture[1, 1](out)
-    assert out.value == 800
+    assert result(m.architecture) == 800
 
 
 def test_a_thread_has_as_much_local_memory_as_on_a_gpu(m):
-    out = [0] * 8
-    m.big_locals[1, 8](out)
-    assert out == list(range(0, 16, 2))
+    assert filled_by(m.big_locals[1, 8], [0] * 8) == list(range(0, 16, 2))
 
 
 def test_inline_ptx_stops_only_its_kernel(m):
@@ -110,9 +97,8 @@ def test_failed_kernels_leave_the_back_end_usable(m):
     test_every_thread_runs_once_and_barriers_skip_ended_ones(m, (16, 16, 4))
 
 
-def test_cublas_stops_only_the_functions_that_use_it():
-    import torch  # noqa: F401 (its own cuBLAS must not be taken)
-
+def test_cublas_stops_only_the_functions_that_use_it(torch):
+    """PyTorch is imported, and the cuBLAS that it loads must not be used."""
     m, x = load_once("with_cublas.cu", "cpu"), np.zeros(2, np.float32)
     m.increment(x, 2)
     with pytest.raises(kb.Error, match="cannot be called: it needs the symbol cublas"):
@@ -170,9 +156,7 @@ def test_lockstep_code_is_never_taken_for_a_spin(with_volatile, is_scan):
 
 @pytest.mark.parametrize("form", range(3))
 def test_lanes_that_take_turns_run(with_volatile, form):
-    total = kb.ref()
-    with_volatile.counts_in_turn[3, 70](total, [0, 0], form)
-    assert total.value == 210
+    assert result(with_volatile.counts_in_turn, [0, 0], form, launch=(3, 70)) == 210
 
 
 def test_a_spin_is_never_taken_for_lockstep(with_volatile):
@@ -203,9 +187,7 @@ def test_an_endless_spin_is_reported(m, with_volatile, launch, monkeypatch):
 
 
 def test_a_warp_that_loops_on_warp_operations_lets_others_run(m):
-    woken = kb.ref()
-    m.waits_plainly[1, 96](woken, kb.ref(), 0)
-    assert woken.value == 64
+    assert result(m.waits_plainly, kb.ref(), 0, launch=(1, 96)) == 64
 
 
 @pytest.mark.parametrize("form", range(1, 9))
@@ -238,11 +220,9 @@ def test_atomics_do_not_split_the_active_lanes(m):
 
 @pytest.mark.parametrize("thread", [0, 63])
 def test_a_stack_overflow_is_an_error(m, thread):
-    out = kb.ref()
     with pytest.raises(kb.DeviceError, match=f"stack overflow in thread \\({thread}, 0, 0\\)"):
-        m.recurses[4, 64](out, 10**6, thread)
-    m.recurses[1, 64](out, 1000, thread)
-    assert out.value == 1000
+        m.recurses[4, 64](kb.ref(), 10**6, thread)
+    assert result(m.recurses, 1000, thread, launch=(1, 64)) == 1000
 
 
 def test_every_stack_of_a_crowd_has_a_guard():
@@ -283,10 +263,8 @@ def test_ctrl_c_stops_kernels(run_python):
                 m.divides[1, 1](out, 2)
                 print(out.value)
     """
-    assert (
-        run_python(script, source_path("cpu_only.cu"), KERNBIND_SPIN_SECONDS=1000).split()
-        == ["3"] * 3
-    )
+    printed = run_python(script, source_path("cpu_only.cu"), KERNBIND_SPIN_SECONDS=1000)
+    assert printed.split() == ["3"] * 3
 
 
 def test_memory_does_not_grow_with_the_grid(run_python):

@@ -1,10 +1,9 @@
 """The CPU back end's threads keep to the container's quota, or to KERNBIND_THREADS."""
 
-import subprocess
-
 import pytest
 
 import kernbind as kb
+from support.projects import make_library, write
 
 # Shows the process other control groups than its own, and eight processors.
 STAND_IN = r"""
@@ -39,10 +38,7 @@ ONE, TWO = "cgroup cgroup rw,cpuacct,cpu", "cgroup2 cgroup2 rw"
 
 @pytest.fixture(scope="module")
 def stand_in(tmp_path_factory):
-    path = tmp_path_factory.mktemp("quota") / "stand_in.so"
-    command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", path, "-ldl"]
-    subprocess.run(command, input=STAND_IN, text=True, check=True)
-    return path
+    return make_library(tmp_path_factory.mktemp("quota") / "stand_in.so", STAND_IN, "-ldl")
 
 
 @pytest.mark.parametrize(
@@ -62,10 +58,9 @@ def test_a_quota(run_python, stand_in, tmp_path, group, root, kind, quotas, sett
         f"1 0 0:1 / / rw - ext4 disk rw\n2 1 0:2 {root} {tmp_path}/groups rw shared:4 - {kind}\n"
     )
     for name, quota in quotas.items():
-        (folder := tmp_path / "groups" / name).mkdir(parents=True, exist_ok=True)
-        files = {"cpu.cfs_quota_us": quota, "cpu.cfs_period_us": 100000}
-        for file, text in (files if kind == ONE else {"cpu.max": f"{quota} 100000"}).items():
-            (folder / file).write_text(f"{text}\n")
+        version_1 = {"cpu.cfs_quota_us": f"{quota}\n", "cpu.cfs_period_us": "100000\n"}
+        version_2 = {"cpu.max": f"{quota} 100000\n"}
+        write(tmp_path / "groups" / name, version_1 if kind == ONE else version_2)
     found = run_python(COUNT, LD_PRELOAD=stand_in, FAKE=tmp_path, KERNBIND_THREADS=setting)
     assert found == f"{threads} {threads}\n"
 

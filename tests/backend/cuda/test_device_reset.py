@@ -1,11 +1,10 @@
 """A reset would free every framework's arrays, so by each of its names it only waits."""
 
-import shutil
-import subprocess
-
 import pytest
 
-pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+from support.commands import run
+
+pytestmark = pytest.mark.needs("nvcc")
 
 SOURCE = """
     #include <cuda_runtime.h>
@@ -38,11 +37,9 @@ def test_the_names_of_cuda_12_only_wait(with_stand_in):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("runtime", ["static", "shared"])
-def test_arrays_outlive_a_librarys_reset(run_python, tmp_path, runtime):
-    source, library = tmp_path / "resets.cu", tmp_path / "libresets.so"
-    source.write_text(SOURCE)
-    command = ["nvcc", "-shared", "-g", "-Xcompiler=-fPIC", f"-cudart={runtime}"]
-    subprocess.run([*command, source, "-o", library], check=True)
+def test_arrays_outlive_a_librarys_reset(run_python, tmp_path, runtime, write_file):
+    source, library = write_file("resets.cu", SOURCE), tmp_path / "libresets.so"
+    run("nvcc", "-shared", "-g", "-Xcompiler=-fPIC", f"-cudart={runtime}", source, "-o", library)
     script = """
         import sys, kernbind as kb
         m, x = kb.load(sys.argv[1]), kb.zeros(1, device="cuda")

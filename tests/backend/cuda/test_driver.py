@@ -2,7 +2,6 @@
 
 import re
 import resource
-import subprocess
 import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -13,25 +12,24 @@ import pytest
 
 import kernbind as kb
 from kernbind._loading.load import build
+from support.commands import run, stdout_of
 from support.frameworks import torch_capture
 from support.loading import load_once
-from support.marks import needs_nvcc
 from support.ops import SLOW
-from support.paths import ROOT, TESTS
-from support.stand_in_driver import KERNEL, make_library
+from support.paths import TESTS
+from support.projects import make_library
+from support.stand_in_driver import KERNEL, make_nvrtc
 
 
 class TestWithAStandIn:
-    @needs_nvcc
+    @pytest.mark.needs("nvcc")
     def test_every_error_that_lasts_says_so(self, with_stand_in):
-        command = ["nvcc", "-M", "-x", "c++", "-include", "cuda.h", "/dev/null"]
-        listed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        listed = stdout_of("nvcc", "-M", "-x", "c++", "-include", "cuda.h", "/dev/null")
         header = Path(re.search(r"\S+/cuda\.h", listed)[0]).read_text()
         errors = re.findall(r"(?s)/\*\*((?:(?!\*/).)*)\*/\s*CUDA_ERROR_\w+\s*= (\d+)", header)
         lasting = {number for text, number in errors if "relaunched" in text}
         assert "700" in lasting
         script = """
-            import sys
             for status in sys.argv[1:]:
                 fail("cuStreamSynchronize", int(status))
                 if "until this process restarts" in refusal(kb.current_stream().synchronize):
@@ -49,7 +47,7 @@ class TestWithAStandIn:
                 assert now.value == before
         """)
 
-    @needs_nvcc
+    @pytest.mark.needs("nvcc")
     def test_a_call_follows_its_arrays_to_a_second_gpu(self, with_stand_in):
         with_stand_in("""
             m, now = kb.load_source("__global__ void k(float *a, float *b) {}"), ctypes.c_long()
@@ -63,16 +61,17 @@ class TestWithAStandIn:
             assert "move them to one device" in refusal(lambda: m.k[1, 1](first, second))
         """)
 
-    @needs_nvcc
+    @pytest.mark.needs("nvcc")
     @pytest.mark.parametrize("options", ["", "-G"])
     def test_a_texture_that_would_be_misread_is_refused(self, with_stand_in, options):
         script = """
-            import sys
-            sys.path += [sys.argv[1], f"{sys.argv[1]}/runtime"]
-            from support.paths import source_path
-            from test_texture_reads import SOURCE, STORED, check
-            check(kb.load(source_path(SOURCE), options=sys.argv[2].split()), False)
-            check(kb.load(STORED), False)
+            sys.path.append(sys.argv[1])
+            from support.loading import source_path
+            from support.paths import STORED
+            from support.textures import check_reads
+            m = kb.load(source_path("texture_reads.cu"), options=sys.argv[2].split())
+            check_reads(m, runs=False)
+            check_reads(kb.load(STORED / "texture_reads_2.kb"), runs=False)
         """
         with_stand_in(script, TESTS, options)
 
@@ -98,7 +97,7 @@ class TestWithAStandIn:
             assert (order(76), order(77)) == (["cuStreamWaitEvent:0"], ["cuEventSynchronize:2"])
         """)
 
-    @needs_nvcc
+    @pytest.mark.needs("nvcc")
     def test_a_callback_never_reaches_the_driver(self, with_stand_in):
         with_stand_in("""
             m, stream = kb.load_source("__global__ void k(float *x) {}"), kb.Stream()
@@ -111,10 +110,9 @@ class TestWithAStandIn:
                 action()
         """)
 
-    @needs_nvcc
+    @pytest.mark.needs("nvcc")
     def test_code_is_unloaded_only_after_a_wait(self, with_stand_in):
         with_stand_in("""
-            import gc
             modules = [kb.load_source(KERNEL) for _ in range(8)]
             [m.k[1, 1]() for m in modules]
             del modules
@@ -126,10 +124,9 @@ class TestWithAStandIn:
                 assert made.count("cuLibraryUnload:2") == unloaded, made
         """)
 
-    @needs_nvcc
+    @pytest.mark.needs("nvcc")
     def test_captured_code_is_unloaded_once_the_graph_is_gone(self, with_stand_in):
         with_stand_in("""
-            import gc
             kept = []
 
             def unloaded_by_a_load():
@@ -169,9 +166,8 @@ class TestWithAStandIn:
             int cudaFree(void *memory) { return 0; }
             int cudaGetLastError(void) { return 0; }
         """
-        (tmp_path / "takes.h").write_text("void takes(int frees, int fails);")
+        (header := tmp_path / "takes.h").write_text("void takes(int frees, int fails);")
         script = """
-            import sys
             m = kb.load(sys.argv[1], headers=[sys.argv[2]], device="cuda")
             for frees, fails in (0, 1), (0, 1), (1, 1), (0, 0):
                 assert bool(refusal(lambda: m.takes(frees, fails))) == fails
@@ -180,10 +176,10 @@ class TestWithAStandIn:
         """
         shared = make_library(tmp_path / "libcudart.so.99", runtime)
         library = make_library(tmp_path / "libtakes.so", text, shared, "-Wl,-rpath,$ORIGIN")
-        seen = with_stand_in(script, library, tmp_path / "takes.h").split()
+        seen = with_stand_in(script, library, header).split()
         assert seen == ["cuCtxSynchronize:1"] + ["cuMemFree_v2:1"] * 4
 
-    @needs_nvcc
+    @pytest.mark.needs("nvcc")
     def test_an_error_that_a_stripped_runtime_ignored_is_raised(self, with_stand_in, tmp_path):
         """The real runtime cannot start on the stand-in, and so has an error to give."""
         source, library = tmp_path / "waits.cpp", tmp_path / "libwaits.so"
@@ -192,10 +188,10 @@ class TestWithAStandIn:
             const char *name() { return "cudaGetLastError"; }
             void waits() { cudaDeviceSynchronize(); }
         """)
-        subprocess.run(["nvcc", "-shared", "-Xcompiler=-fPIC", source, "-o", library], check=True)
-        subprocess.run(["strip", library], check=True)
+        run("nvcc", "-shared", "-Xcompiler=-fPIC", source, "-o", library)
+        run("strip", library)
         script = """
-            import sys, warnings
+            import warnings
             warnings.simplefilter("error")
             print(refusal(kb.load(sys.argv[1], headers=[sys.argv[2]]).waits))
         """
@@ -232,26 +228,19 @@ class TestWithAStandIn:
         """)
 
 
-@needs_nvcc
+@pytest.mark.needs("nvcc")
+@pytest.mark.usefixtures("only_nvrtc")
 class TestNVRTC:
-    @pytest.fixture(autouse=True)
-    def alone(self, monkeypatch):
-        monkeypatch.setenv("CXX", "no-such-compiler")  # So that nvcc cannot step in.
-
-    def test_headers_are_not_taken_from_the_working_folder(self, tmp_path, monkeypatch):
+    def test_headers_are_not_taken_from_the_working_folder(self, tmp_path, monkeypatch, write_file):
         monkeypatch.chdir(tmp_path)
-        Path("source").mkdir()
+        kernel = "__global__ void k(int (*)[SIZE]) {}"
         for name in "size.h", "cuda_fp16.h":
             Path(name).write_text("#define SIZE 1")
-            Path("source/k.cu").write_text(
-                f'#include "{name}"\n__global__ void k(int (*)[SIZE]) {{}}'
-            )
+            write_file("source/k.cu", f'#include "{name}"\n{kernel}')
             with pytest.raises(kb.CompileError):
                 build(None, "source/k.cu", arch="sm_90")
         Path("source/size.h").write_text("#pragma once\nenum { SIZE = 2 };")
-        Path("source/k.cu").write_text(
-            '#include "size.h"\n' * 2 + "__global__ void k(int (*)[SIZE]) {}"
-        )
+        write_file("source/k.cu", '#include "size.h"\n' * 2 + kernel)
         assert "[2]" in build(None, "source/k.cu", arch="sm_90").k.__doc__
 
     def test_the_limit_on_the_stack_is_left_alone(self):
@@ -264,21 +253,13 @@ class TestNVRTC:
         assert len(limits) == 1
 
     def test_one_that_lacks_the_gpu_is_passed_over(self, run_python, tmp_path):
-        names = re.findall(r'"(nvrtc\w+)"', (ROOT / "src/compile/nvrtc/api.h").read_text())
-        text = """
-            int nvrtcVersion(int *major, int *minor) { *major = 13; return *minor = 0; }
-            int nvrtcGetNumSupportedArchs(int *count) { return !(*count = 1); }
-            int nvrtcGetSupportedArchs(int *archs) { return !(*archs = 75); }
-        """
-        text += "".join(f"int {x}() {{ return 1; }}\n" for x in names if f" {x}(" not in text)
         script = """
             import ctypes, sys
             from kernbind._loading.load import build
             ctypes.CDLL(sys.argv[1])
             build(sys.argv[2].encode(), arch="sm_90")
         """
-        stand_in = make_library(tmp_path / "libnvrtc.so.13", text)
-        run_python(script, stand_in, f"{KERNEL} // {uuid.uuid4()}")
+        run_python(script, make_nvrtc(tmp_path, "13.0", [75]), f"{KERNEL} // {uuid.uuid4()}")
 
 
 @pytest.mark.gpu
@@ -287,9 +268,7 @@ class TestOnAGPU:
     def m(self):
         return load_once("streams.cu", "cuda")
 
-    def test_another_thread_works_during_a_capture(self, m):
-        import torch
-
+    def test_another_thread_works_during_a_capture(self, m, torch):
         def work():
             d = kb.asarray(np.ones(4, np.float32), device="cuda")
             m.add_to[1, 4](d, 4, 1)
@@ -308,9 +287,7 @@ class TestOnAGPU:
         graph.replay()
         assert x.item() == 2
 
-    def test_a_graph_is_dropped_and_an_array_taken_during_a_capture(self, m):
-        import torch
-
+    def test_a_graph_is_dropped_and_an_array_taken_during_a_capture(self, m, torch):
         kb.release_memory()
         d, y = kb.zeros(4, device="cuda"), torch.zeros(4, device="cuda")
         m.add_to[1, 4](d, 4, 0)
@@ -325,9 +302,7 @@ class TestOnAGPU:
             graph.replay()
             assert y.tolist() == [3] * 4
 
-    def test_a_capsule_is_placed_on_a_thread_with_no_context(self, m):
-        import jax
-
+    def test_a_capsule_is_placed_on_a_thread_with_no_context(self, m, jax):
         x, y = jax.numpy.ones(4).block_until_ready(), kb.zeros(4, device="cuda")
         sums = np.zeros(1, np.float32)
         with ThreadPoolExecutor() as pool:
@@ -336,12 +311,23 @@ class TestOnAGPU:
         assert (sums[0], y.tolist()) == (4, [2] * 4)
 
     def test_threads_raise_a_kernels_shared_memory_together(self):
-        m, start = kb.load_source(KERNEL, device="cuda"), threading.Barrier(8)
+        source = """
+            __global__ void k(int *count, int size) {
+                extern __shared__ char bytes[];
+                volatile char *last = bytes + size - 1;
+                *last = 1;
+                atomicAdd(count, *last);
+            }"""
+        m, count = kb.load_source(source, device="cuda"), kb.zeros(1, "int32", "cuda")
+        sizes = [range((48 << 10) + first, 64 << 10, 64) for first in range(8, 72, 8)]
+        start = threading.Barrier(8)
 
-        def launch(first):
+        def launch(own_sizes):
             start.wait()
-            for size in range((48 << 10) + first, 64 << 10, 64):
-                m.k[1, 1, size]()
+            for size in own_sizes:
+                m.k[1, 1, size](count, size)
 
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(launch, range(8, 72, 8)))
+            list(pool.map(launch, sizes))
+        kb.synchronize()
+        assert count.item() == sum(map(len, sizes))

@@ -1,13 +1,12 @@
 """Work on cuda:1 opens no context on cuda:0, and each GPU gets its own code: with a stand-in."""
 
-import shutil
-import subprocess
-import sys
 import textwrap
 
 import pytest
 
-pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+from support.commands import KERNBIND, stdout_of
+
+pytestmark = pytest.mark.needs("nvcc")
 
 SOURCE = """
     __device__ int bias;
@@ -16,7 +15,7 @@ SOURCE = """
     template <class T> __global__ void late(T *y, const T *x, int n) { *y = bias; }
 """
 PRELUDE = f"""
-    import gc, pickle, sys, numpy as np
+    import pickle
     SOURCE = {SOURCE!r}
 
     def number(name, kind=ctypes.c_long):
@@ -100,7 +99,6 @@ def test_variables_reach_a_gpu_when_it_is_first_used(run):
 
 def test_a_saved_variable_that_the_gpu_lacks_is_refused_at_once(run):
     run("""
-        import os
         os.environ["KERNBIND_DEVICE"] = "cpu"
         m = kb.load_source("template <int N> __global__ void k() { static int lost; lost++; }")
         m["k<1>"][1, 1]()
@@ -120,7 +118,7 @@ def test_a_gpu_that_another_library_has_opened_serves(run):
     """)
 
 
-def test_each_gpu_gets_its_own_code(run, tmp_path):
+def test_each_gpu_gets_its_own_code(run, tmp_path, write_file):
     script = """
         modules = [kb.load(path) for path in sys.argv[1:]]
         for gpu, capability, in_use in (1, 90, [1]), (0, 75, [0, 1]):
@@ -130,10 +128,8 @@ def test_each_gpu_gets_its_own_code(run, tmp_path):
                 assert (number("launched"), number("launched_in")) == (capability, 100 + gpu)
             assert opened() == in_use
     """
-    source, bundle = tmp_path / "k.cu", tmp_path / "k.kb"
-    source.write_text(SOURCE)
-    options = "--arch", "75,90", "--instance", "late<float>", "-o", bundle
-    subprocess.run([sys.executable, "-m", "kernbind", "build", source, *options], check=True)
+    source, bundle = write_file("k.cu", SOURCE), tmp_path / "k.kb"
+    stdout_of(*KERNBIND, "build", source, "--arch=75,90", "--instance=late<float>", "-o", bundle)
     run(script, source, bundle, gpus="75 90")
 
 

@@ -7,12 +7,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kernbind as kb
-from support.loading import load_with
+from support.calls import filled_by, result
+from support.loading import load_with, module_fixture
 
-
-@pytest.fixture(scope="module")
-def m(load):
-    return load("groups.cu")
+m = module_fixture("groups.cu")
 
 
 def integers(low, high, *shape):
@@ -67,9 +65,7 @@ def test_a_pipeline_with_roles(m):
 
 
 def test_threads_leave_a_barrier(m):
-    out = [0] * 63
-    m.dwindle[1, 64](out)
-    assert out == list(range(63, 0, -1))
+    assert filled_by(m.dwindle[1, 64], [0] * 63) == list(range(63, 0, -1))
 
 
 def test_atomic_ref(m):
@@ -80,15 +76,11 @@ def test_atomic_ref(m):
 
 
 def test_a_semaphore(m):
-    count = kb.ref()
-    m.locked_count[8, 32](count)
-    assert count.value == 256
+    assert result(m.locked_count, launch=(8, 32)) == 256
 
 
 def test_a_thread_waits_on_an_atomic(m):
-    out = kb.ref()
-    m.handed_back[1, 96](out)
-    assert out.value == 42
+    assert result(m.handed_back, launch=(1, 96)) == 42
 
 
 def test_the_checker_sees_these_waits():

@@ -11,6 +11,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from support.loading import module_fixture
+
 # Significant bits, the exponent of the smallest step, and the largest finite value.
 FLOAT32 = (24, -149, float(np.finfo(np.float32).max))
 HALF = (11, -24, 65504.0)
@@ -18,24 +20,9 @@ BFLOAT16 = (8, -133, 255 * 2.0**120)
 ROUNDINGS = (np.rint, np.trunc, np.ceil, np.floor)  # _rn, _rz, _ru and _rd
 
 
-@pytest.fixture(scope="module")
-def warp(load):
-    return load("warp.cu")
-
-
-@pytest.fixture(scope="module")
-def numbers(load):
-    return load("numbers.cu")
-
-
-@pytest.fixture(scope="module")
-def runtime(load):
-    return load("runtime_calls.cu")
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
+warp = module_fixture("warp.cu")
+numbers = module_fixture("numbers.cu")
+runtime = module_fixture("runtime_calls.cu")
 
 
 def lanes_to_mask(lanes):

@@ -2,8 +2,6 @@
 
 import re
 import shutil
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -11,7 +9,9 @@ import pytest
 
 import kernbind as kb
 from kernbind._loading.load import build
-from support.paths import source_path
+from support.calls import filled_by
+from support.commands import KERNBIND, attempt
+from support.loading import source_path
 
 
 class TestChildren:
@@ -27,14 +27,10 @@ class TestChildren:
             assert np.array_equal(rows, expected)
 
     def test_recursion(self, m):
-        out = [0] * 6
-        m.descend[1, 2](out, 5)
-        assert out == [2 * depth + 40 for depth in range(6)]
+        assert filled_by(m.descend[1, 2], [0] * 6, 5) == [2 * depth + 40 for depth in range(6)]
 
     def test_a_tail_launch(self, m):
-        x = [0] * 41
-        m.fill_then_sum[40, 1](x, 40)
-        assert x == [*range(40), sum(range(40))]
+        assert filled_by(m.fill_then_sum[40, 1], [0] * 41, 40) == [*range(40), sum(range(40))]
 
     def test_an_instance_in_a_graph(self, m, device):
         x = kb.zeros(4, "int32", device)
@@ -143,13 +139,13 @@ class TestFacts:
                 ask()
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+@pytest.mark.needs("nvcc")
 @pytest.mark.parametrize("name", ["children.cu", "cooperative.cu", "textures.cu"])
 def test_they_build_for_a_gpu_with_no_flag(name):
     assert len(list(build(None, source_path(name), arch="sm_90"))) >= 4
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+@pytest.mark.needs("nvcc")
 @pytest.mark.parametrize("files", [1, 2])
 def test_a_device_lambda_behind_a_macro_needs_no_flag(tmp_path, files):
     for i in range(files):
@@ -161,7 +157,7 @@ def test_a_device_lambda_behind_a_macro_needs_no_flag(tmp_path, files):
     assert f"twice{files - 1}" in build(None, sorted(tmp_path.iterdir()), arch="sm_90")
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+@pytest.mark.needs("nvcc")
 def test_pytorchs_half_compares_as_in_its_own_build():
     source = b"""
         #include <c10/util/Half.h>
@@ -170,13 +166,13 @@ def test_pytorchs_half_compares_as_in_its_own_build():
     assert "larger" in build(source, arch="sm_90")
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+@pytest.mark.needs("nvcc")
 def test_line_information_does_not_trip_on_a_path(tmp_path):
     source = shutil.copy(source_path("facts.cu"), tmp_path / 'a"b.cu')
     assert "plain" in build(None, source, arch="sm_90")
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
+@pytest.mark.needs("nvcc")
 def test_unnamed_kernels_are_named_alike_in_every_pass(tmp_path, monkeypatch):
     source = b"struct S { int x; }; namespace { __global__ void k(S *s) { s->x = 1; } }"
     names = set()
@@ -190,21 +186,19 @@ def test_unnamed_kernels_are_named_alike_in_every_pass(tmp_path, monkeypatch):
 
 
 @pytest.mark.gpu
-def test_linking_keeps_what_no_host_code_names(tmp_path):
-    (tmp_path / "a.cu").write_text("__device__ int g = 3; __global__ void f(int *x) { *x = 1; }")
-    (tmp_path / "b.cu").write_text("__global__ void h() {} void launch() { h<<<1, 1>>>(); }")
+def test_linking_keeps_what_no_host_code_names(tmp_path, write_file):
+    write_file("a.cu", "__device__ int g = 3; __global__ void f(int *x) { *x = 1; }")
+    write_file("b.cu", "__global__ void h() {} void launch() { h<<<1, 1>>>(); }")
     m, x = kb.load(sorted(tmp_path.glob("*.cu")), device="cuda"), kb.ref(0)
     m.f[1, 1](x)
     assert (x.value, m.g[...]) == (1, 3)
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="no compute-sanitizer")
+@pytest.mark.needs("compute-sanitizer")
 @pytest.mark.parametrize("define", ["NOTHING", "WITH_HOST_CODE"])
 def test_a_fault_is_shown_at_the_users_line(define):
     source = source_path("facts.cu")
     line = 1 + [" overrun(" in text for text in source.read_text().splitlines()].index(True)
-    run = [sys.executable, "-m", "kernbind", "run", source, "overrun", "0,", "-D", define]
-    command = ["compute-sanitizer", *run, "--grid=1", "--block=1", "--device=cuda"]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert f"facts.cu:{line}" in done.stdout
+    run = *KERNBIND, "run", source, "overrun", "0,", "-D", define, "--grid=1", "--block=1"
+    assert f"facts.cu:{line}" in attempt("compute-sanitizer", *run, "--device=cuda").stdout

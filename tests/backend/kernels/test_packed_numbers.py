@@ -7,13 +7,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kernbind as kb
-from support.loading import load_once
-from support.paths import source_path
+from support.loading import load_once, module_fixture, source_path
 
-
-@pytest.fixture(scope="module")
-def m(load):
-    return load("packed.cu")
+m = module_fixture("packed.cu")
 
 
 def simd_results(x, y, size):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
+from support.calls import result
 
 pytestmark = pytest.mark.gpu
 N = 4096
@@ -31,10 +32,8 @@ FAST = "__expf(a) __logf(a) __log2f(a) __sinf(a) __cosf(a) __powf(a,b) __fdivide
 
 
 def compiled_architecture():
-    found = kb.ref(0)
     source = "__global__ void k(int *out) {\n#ifdef __CUDA_ARCH__\n*out = __CUDA_ARCH__;\n#endif\n}"
-    kb.load_source(source, device="cuda").k[1, 1](found)
-    return found.value
+    return result(kb.load_source(source, device="cuda").k)
 
 
 @pytest.mark.parametrize(

@@ -13,19 +13,12 @@ from numpy.testing import assert_array_equal
 
 import kernbind as kb
 from kernbind._base.locate import locate
-from support.loading import load_once, load_with
-from support.paths import source_path
-from support.projects import run_without_toolkit
+from support.calls import result
+from support.commands import run_without_toolkit
+from support.loading import load_once, load_with, module_fixture, source_path
 
-
-@pytest.fixture(scope="module")
-def cub(load):
-    return load("cub.cu")
-
-
-@pytest.fixture(scope="module")
-def thrust(load):
-    return load("thrust.cu")
+cub = module_fixture("cub.cu")
+thrust = module_fixture("thrust.cu")
 
 
 def integers(*shape):
@@ -70,9 +63,8 @@ def test_block_forms(cub, threads, valid):
 
 @pytest.mark.parametrize("threads", [32, 96, 100])
 def test_a_block_smaller_than_its_class(cub, threads):
-    out = kb.ref()
-    cub.short_block_sum[1, threads](out, np.arange(threads, dtype=np.float32))
-    assert out.value == sum(range(threads))
+    x = np.arange(threads, dtype=np.float32)
+    assert result(cub.short_block_sum, x, launch=(1, threads)) == sum(range(threads))
 
 
 @pytest.mark.parametrize("striped", [False, True])
@@ -188,10 +180,7 @@ def test_thrust_with_no_toolkit():
     if any((x / "thrust").exists() and not (x / "cuda/functional").exists() for x in wheels):
         pytest.skip("CUDA 12.0's wheel lacks part of libcu++")
 
-    def found(where):
-        return run_without_toolkit(
-            sys.executable, "-c", FIND_THRUST, where, source_path("thrust.cu")
-        )
-
-    assert found("pip") == "32\n"
-    assert re.search("<thrust/device_free.h> needs NVIDIA's headers.*pip install", found("hidden"))
+    command, source = (sys.executable, "-c", FIND_THRUST), source_path("thrust.cu")
+    by_pip, hidden = (run_without_toolkit(*command, where, source) for where in ("pip", "hidden"))
+    assert by_pip == "32\n"
+    assert re.search("<thrust/device_free.h> needs NVIDIA's headers.*pip install", hidden)

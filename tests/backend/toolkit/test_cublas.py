@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import kernbind as kb
-from support.loading import load_once
+from support.loading import load_once, module_fixture
 
 INVALID_VALUE, NOT_SUPPORTED = 7, 15
 TYPES = {"float32": 0, "float64": 1, "float16": 2, "int8": 3, "int32": 10, "bfloat16": 14}
@@ -19,14 +19,11 @@ COMPUTE_16F, COMPUTE_32F, COMPUTE_64F, COMPUTE_32I = 64, 68, 70, 72
 RELU, BIAS, DRELU, BGRAD, GELU, DGELU, AUX, BGRADA, BGRADB = (2 << i for i in range(9))
 
 
-@pytest.fixture(scope="module")
-def blas(load):
-    return load("blas.cu")
+blas = module_fixture("blas.cu")
 
 
 @pytest.fixture
-def draw():
-    rng = np.random.default_rng(0)
+def draw(rng):
     return lambda *shape: rng.integers(-2, 3, shape).astype(np.float32)
 
 
@@ -57,8 +54,7 @@ def test_gemm(blas, draw, name, dtype, size):
         assert_array_equal(out, stored(2 * a @ b - 3 * c, dtype, pad=2))
 
 
-def test_gemm_keeps_the_digits_of_a_double(blas):
-    rng = np.random.default_rng(0)
+def test_gemm_keeps_the_digits_of_a_double(blas, rng):
     a, b, out = rng.random((40, 500)), rng.random((500, 30)), np.zeros((30, 40))
     assert blas.dgemm(shape(40, 30, 500), 1, a.T.copy(), b.T.copy(), 0, out) == 0
     assert_allclose(out.T, a @ b, rtol=1e-13)

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from support.loading import load_once
+from support.loading import load_once, module_fixture
+from support.textures import MARGIN, texel_weights
 
 PADDINGS = "wrap", "edge", "symmetric", "constant"  # By cudaTextureAddressMode.
-CLAMPED, MARGIN = (1, 1, 1), 24
+CLAMPED = 1, 1, 1
 ZERO, CLAMP, TRAP = range(3)  # cudaSurfaceBoundaryMode
 SIZES = {
     "LINE": (8, 0, 0),
@@ -21,14 +22,7 @@ SIZES = {
 FORMS = {name: value for value, name in enumerate(SIZES)}
 
 
-@pytest.fixture
-def m(load):
-    return load("cuda_arrays.cu")
-
-
-@pytest.fixture
-def rng():
-    return np.random.default_rng(0)
+m = module_fixture("cuda_arrays.cu")
 
 
 def array_of(form, size=None):
@@ -36,38 +30,20 @@ def array_of(form, size=None):
     width, height, depth = size or SIZES[form]
     lengths = depth or 1, height or 1, width
     texels = np.random.default_rng(1).permutation(np.prod(lengths)).reshape(lengths) + 1
-    return texels.astype("f4"), {
-        "form": FORMS[form],
-        "width": width,
-        "height": height,
-        "depth": depth,
-    }
+    shape = {"form": FORMS[form], "width": width, "height": height, "depth": depth}
+    return texels.astype("f4"), shape
+
+
+def axis_weights(x, length, linear, mode):
+    """Returns each texel's weight at each coordinate, with the margins folded in by `mode`."""
+    margins = (MARGIN, MARGIN), (0, 0)
+    return texel_weights(x, length, linear) @ np.pad(np.eye(length), margins, PADDINGS[mode])
 
 
 def sample(m, texels, shape, at, linear=False, modes=CLAMPED, read_as=None):
-    out = np.zeros(len(at), "f4")
-    m.sample(
-        out,
-        texels,
-        shape,
-        FORMS.get(read_as, shape["form"]),
-        linear,
-        modes,
-        np.asarray(at, "f4"),
-        len(at),
-    )
+    out, form = np.zeros(len(at), "f4"), FORMS.get(read_as, shape["form"])
+    m.sample(out, texels, shape, form, linear, modes, np.asarray(at, "f4"), len(at))
     return out
-
-
-def weights(x, length, linear, mode):
-    """Of each texel of an axis, at each coordinate."""
-    centres = np.arange(-MARGIN, length + MARGIN) + 0.5
-    near = (
-        np.maximum(0, 1 - abs(x[:, None] - centres))
-        if linear
-        else np.floor(x)[:, None] + 0.5 == centres
-    )
-    return near @ np.pad(np.eye(length), ((MARGIN, MARGIN), (0, 0)), PADDINGS[mode])
 
 
 @pytest.mark.parametrize("linear", [False, True])
@@ -79,7 +55,7 @@ def test_volumes_and_layers(m, rng, form, modes, linear):
     # At odd quarters, even a product of three weights fits a GPU's eight bits.
     at, layers = rng.integers(-12, 24, (300, 3)) / 2 + 0.25, rng.integers(0, 3, 300)
     at[::2] %= lengths
-    x, y, z = (weights(at[:, i], lengths[i], linear, modes[i]) for i in range(3))
+    x, y, z = (axis_weights(at[:, i], lengths[i], linear, modes[i]) for i in range(3))
     if form != "VOLUME":
         z = np.eye(3)[layers]
     if form == "LINES":
@@ -106,10 +82,8 @@ def test_cubemaps(m, form):
 
 def test_a_height_of_one_reads_as_a_line(m):
     texels, shape = array_of("PLANE", (8, 1, 0))
-    assert (
-        sample(m, texels, shape, [(0.25, 0, 0, 0)], True, read_as="LINE")
-        == texels[0, 0, 1:3].mean()
-    )
+    found = sample(m, texels, shape, [(0.25, 0, 0, 0)], True, read_as="LINE")
+    assert found == texels[0, 0, 1:3].mean()
 
 
 def test_gathering(m):

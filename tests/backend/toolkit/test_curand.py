@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from support.loading import load_once
+from support.loading import load_once, module_fixture
 
 XORWOW, MT19937, PHILOX, SOBOL = 101, 142, 161, {32: 201, 64: 203}
 WORD, SEED = 2**32 - 1, 0x123456789ABCDEF
@@ -17,9 +17,7 @@ KINDS = {name: value for value, name in enumerate(NAMES.split())}
 each_kind = pytest.mark.parametrize("kind", KINDS)
 
 
-@pytest.fixture
-def m(load):
-    return load("random.cu")
+m = module_fixture("random.cu")
 
 
 def shift(state):

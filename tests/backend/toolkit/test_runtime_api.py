@@ -1,22 +1,20 @@
 """The less common parts of CUDA's runtime API, and the CPU's declarations of all of it."""
 
 import re
-import shutil
-import subprocess
 
 import numpy as np
 import pytest
 
 import kernbind as kb
-from support.loading import load_once, load_with
-from support.paths import ROOT, source_path
+from support.calls import filled_by
+from support.commands import attempt
+from support.loading import load_once, load_with, module_fixture, source_path
+from support.paths import ROOT
 
 HEADERS = ROOT / "src/guest/cpu"
 
 
-@pytest.fixture
-def m(load):
-    return load("runtime_api.cu")
+m = module_fixture("runtime_api.cu")
 
 
 def test_launching_with_attributes(m):
@@ -40,15 +38,11 @@ def test_registered_memory(m):
 
 @pytest.mark.parametrize("flags", [0, 1])
 def test_a_stream_knows_its_flags(m, flags):
-    facts = [-1] * 3
-    m.describe_stream(facts, flags)
-    assert facts == [flags, 1, 0]
+    assert filled_by(m.describe_stream, [-1] * 3, flags) == [flags, 1, 0]
 
 
 def test_limits(m):
-    facts = [-1] * 5
-    m.describe_limits(facts)
-    assert facts == [1024, 16384, 65536, 2048, 32]
+    assert filled_by(m.describe_limits, [-1] * 5) == [1024, 16384, 65536, 2048, 32]
 
 
 def test_a_path_that_avoids_graphs_runs(m):
@@ -79,8 +73,8 @@ def test_plain_cxx_may_take_cudas_names(tmp_path):
     assert kb.load(sorted(tmp_path.iterdir()), device="cpu").umin(2, 3) == 5
 
 
-@pytest.mark.skipif(not shutil.which("nvcc"), reason="nvcc is not on PATH")
-def test_the_cpus_constants_are_cudas(tmp_path):
+@pytest.mark.needs("nvcc")
+def test_the_cpus_constants_are_cudas(tmp_path, write_file):
     patterns = "driver_types.h", "kb_runtime_*.h", "kb_textures.h", "curand.h"
     text = "".join(path.read_text() for pattern in patterns for path in HEADERS.glob(pattern))
     number = r"(-?(?:0x)?\d+)\b"
@@ -88,21 +82,13 @@ def test_the_cpus_constants_are_cudas(tmp_path):
     del values["cudaDevAttrCooperativeMultiDeviceLaunch"]  # Release 13 lacks it.
     assert len(values) > 350
     claims = "".join(f"static_assert({name} == {value});\n" for name, value in values.items())
-    (tmp_path / "check.cpp").write_text(
-        "#include <cuda_runtime.h>\n"
-        + re.sub(
-            ".*CURAND_.*",
-            r"#if __has_include(<curand.h>)\n#include <curand.h>\n\g<0>\n#endif",
-            claims,
-        )
-    )
-    command = ["nvcc", "-std=c++17", "-c", "check.cpp"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    lacking = done.stderr.count("was not declared")
+    if_installed = r"#if __has_include(<curand.h>)\n#include <curand.h>\n\g<0>\n#endif"
+    claims = re.sub(".*CURAND_.*", if_installed, claims)
+    source = write_file("check.cpp", "#include <cuda_runtime.h>\n" + claims)
+    done = attempt("nvcc", "-std=c++17", "-c", source, cwd=tmp_path)
+    only_lacks_names = done.stderr.count("error:") == done.stderr.count("was not declared") > 0
     is_older = kb._core.tools()["nvcc_version"] < 13000
-    assert done.returncode == 0 or (is_older and done.stderr.count("error:") == lacking > 0), (
-        done.stderr
-    )
+    assert done.returncode == 0 or (is_older and only_lacks_names), done.stderr
 
 
 def test_an_error_that_is_ignored_is_named(device):

@@ -10,11 +10,6 @@ from support.frameworks import torch_capture
 from support.loading import load_once
 
 
-@pytest.fixture
-def torch(require):
-    return require("torch")
-
-
 def test_checks_raise(torch, load, device):
     m = load("extension.cu")
     x, y = torch.ones(2, 2048, dtype=torch.bfloat16, device=device)
@@ -37,8 +32,7 @@ def test_the_current_stream_and_device_are_pytorchs(torch):
     assert x.tolist() == [2] * 4
 
 
-def test_eigens_narrow_floats_are_dtypes(require):
-    require("tensorflow")
+def test_eigens_narrow_floats_are_dtypes(tf):
     source = """
         #include "tensorflow/core/platform/bfloat16.h"
         __global__ void convert(Eigen::half *y, const Eigen::bfloat16 *x, Eigen::half by) {

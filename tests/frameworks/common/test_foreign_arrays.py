@@ -8,26 +8,15 @@ import torch
 
 import kernbind as kb
 from support.frameworks import torch_capture
-from support.loading import load_once
+from support.loading import load_once, module_fixture, source_path
 from support.ops import SLOW
-from support.paths import source_path
 
-
-@pytest.fixture
-def m(load):
-    return load("launchers.cu")
+m = module_fixture("launchers.cu")
 
 
 @pytest.fixture
 def gpu():
     return load_once("launchers.cu", "cuda")
-
-
-@pytest.fixture
-def cupy():
-    import cupy
-
-    return cupy
 
 
 def test_torch(m, device):
@@ -205,17 +194,11 @@ def test_without_the_short_way(run_python, device):
         except ValueError:
             print("refused")
     """
-    assert run_python(script, source_path("launchers.cu"), device, FLOAT8).split() == [
-        "2.0",
-        "1",
-        "0",
-        "refused",
-    ]
+    printed = run_python(script, source_path("launchers.cu"), device, FLOAT8)
+    assert printed.split() == ["2.0", "1", "0", "refused"]
 
 
-def test_jax_arrays_are_inputs_only(m, device):
-    import jax
-
+def test_jax_arrays_are_inputs_only(m, device, jax):
     a = jax.device_put(np.arange(4, dtype=np.float32), jax.devices(device)[0]) * 2
     c = torch.zeros(4, device=device)
     m.add(c, a, a, 4)

@@ -62,7 +62,7 @@ def test_a_traced_scalar_is_checked_when_it_runs(m):
 
 
 def test_vmap_and_grad(m):
-    product, reverse = differentiable_product(m), m.reverse.op(MAP)
+    product, reverse = differentiable_product(m.product), m.reverse.op(MAP)
     x, y = jnp.arange(15.0).reshape(5, 3), jnp.arange(5.0)
     np.testing.assert_array_equal(jax.vmap(reverse)(x), x[:, ::-1])
     np.testing.assert_array_equal(jax.jit(jax.vmap(product, (1, None)))(x, y), x.T * y)
@@ -89,7 +89,7 @@ def test_only_the_outputs_are_allocated(m):
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])
 def test_shard_map(kind):
     m = load_once("ops.cu", "cpu")
-    product, reverse = differentiable_product(m), m.reverse.op(MAP)
+    product, reverse = differentiable_product(m.product), m.reverse.op(MAP)
     mesh = cpu_mesh(kind, i=4)
     split, whole = P("i"), P()
     x = jax.device_put(np.arange(8, dtype=np.float32), jax.NamedSharding(mesh, split))
@@ -110,7 +110,8 @@ def test_shard_map(kind):
 
 
 def test_shard_map_with_shared_inputs_and_scalars():
-    product, mesh = differentiable_product(load_once("ops.cu", "cpu")), cpu_mesh("Auto", i=2, j=2)
+    product = differentiable_product(load_once("ops.cu", "cpu").product)
+    mesh = cpu_mesh("Auto", i=2, j=2)
     x, weight = np.arange(8, dtype=np.float32).reshape(4, 2), np.float32([1, 10])
 
     def each(rows, weight, factor):
@@ -149,7 +150,7 @@ def test_shard_map_over_one_axis_of_two():
 
 
 def test_vmap_over_an_explicitly_sharded_batch():
-    product = differentiable_product(load_once("ops.cu", "cpu"))
+    product = differentiable_product(load_once("ops.cu", "cpu").product)
     mesh = cpu_mesh("Explicit", i=2, j=2)
     host = np.arange(16, dtype=np.float32).reshape(4, 4)
     with set_mesh(mesh):
@@ -166,7 +167,7 @@ def test_vmap_over_an_explicitly_sharded_batch():
 
 
 def test_python_numbers_as_inputs(m):
-    product = differentiable_product(m)
+    product = differentiable_product(m.product)
     assert jax.grad(product, (0, 1))(3.0, 4.0) == (4, 3)
     assert jax.grad(jax.grad(lambda x: product(x, x, 2.0)))(3.0) == 4
     assert jax.vjp(product, 3.0, 4.0)[1](2.0) == (8, 6)

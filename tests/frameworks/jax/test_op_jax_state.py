@@ -12,7 +12,7 @@ from jax.experimental import serialize_executable
 
 import kernbind as kb
 from support.jax_names import P, cpu_mesh, map_one_axis, reopened, set_mesh, shard_map
-from support.lifetimes import AMPLIFY, libraries_alive
+from support.lifetimes import AMPLIFY, amplifier, libraries_alive
 from support.loading import load_once
 from support.ops import MAP
 from support.paths import TESTS
@@ -42,12 +42,6 @@ def draw(m):
 
 def serialized(function, x, device):
     return jax.export.export(function, platforms=[device], disabled_checks=CHECKS)(x).serialize()
-
-
-def amplifier(device, gain):
-    m = kb.load_source(AMPLIFY, device=device)
-    m.gain[...] = gain
-    return m, m.amplify.op(MAP)
 
 
 def late(x):
@@ -277,9 +271,7 @@ def test_a_stored_program_runs_its_own_op_or_refuses(device, tmp_path, run_pytho
     """
     x, ops = jnp.ones(1), []
     for gain, variant in (2, 0), (3, 1), (4, 2), (5, 2):
-        m = kb.load_source(AMPLIFY, device=device, defines={"VARIANT": variant})
-        m.gain[...] = gain
-        ops.append(jax.jit(m.amplify.op(MAP)))
+        ops.append(jax.jit(amplifier(device, gain, defines={"VARIANT": variant})[1]))
         assert ops[-1](x) == gain
     executable = serialize_executable.serialize(ops[3].lower(x).compile())
     assert reopened(executable, device)(x) == 5

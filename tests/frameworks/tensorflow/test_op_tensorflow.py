@@ -3,26 +3,26 @@
 import copy
 import gc
 import os
-import subprocess
 
 import numpy as np
 import pytest
 
 import kernbind as kb
 from kernbind._loading.load import write_bundle
-from support.lifetimes import AMPLIFY, libraries_alive
+from support.commands import run
+from support.lifetimes import amplifier, libraries_alive
+from support.loading import module_fixture, source_path
 from support.ops import ADD, MAP
-from support.paths import TESTS, source_path
+from support.paths import TESTS
+
+m = module_fixture("ops.cu")
 
 
-@pytest.fixture
-def tf(require):
-    return require("tensorflow")
-
-
-@pytest.fixture
-def m(load):
-    return load("ops.cu")
+def value_and_slope(tf, function, x):
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = function(x)
+    return y, tape.gradient(y, x)
 
 
 def test_it_is_a_registered_op_with_both_kernels(tf, m):
@@ -77,15 +77,9 @@ def test_the_adapter_has_no_unresolved_symbol(tf, m):
     m.square.op(MAP)(tf.ones(1))
     cache = os.environ["KERNBIND_CACHE_DIR"]
     (name,) = [name for name in os.listdir(cache) if name.startswith("tensorflow-")]
-    listing = subprocess.run(
-        ["ldd", "-r", f"{cache}/{name}"],
-        env={"LD_LIBRARY_PATH": tf.sysconfig.get_lib(), "PATH": os.defpath},
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    assert "libtensorflow_framework" in listing.stdout
-    lines = (listing.stdout + listing.stderr).splitlines()
+    listing = run("ldd", "-r", f"{cache}/{name}", LD_LIBRARY_PATH=tf.sysconfig.get_lib())
+    assert "libtensorflow_framework" in listing
+    lines = listing.splitlines()
     assert [line for line in lines if "undefined symbol" in line and name in line] == []
 
 
@@ -202,13 +196,7 @@ def test_higher_derivatives_through_the_output_and_an_op(tf, m):
     square.vjp(lambda grad, output, x: grad * (output + square(x)) / x)
 
     def slope_of(function):
-        def slope(x):
-            with tf.GradientTape() as tape:
-                tape.watch(x)
-                y = function(x)
-            return tape.gradient(y, x)
-
-        return slope
+        return lambda x: value_and_slope(tf, function, x)[1]
 
     x, fourth_power = tf.constant([1.0, 2.0]), lambda x: square(square(x))
     traced = tf.function(fourth_power, autograph=False)
@@ -224,10 +212,8 @@ def test_higher_derivatives_through_the_output_and_an_op(tf, m):
     np.testing.assert_allclose(slope_of(slope_of(slope_of(fourth_power)))(x), [24, 48], rtol=1e-6)
 
 
-def amplifier(device, gain):
-    m = kb.load_source(AMPLIFY, device=device)
-    m.gain[...] = gain
-    op = m.amplify.op(MAP)
+def with_vjp(device, gain):
+    _, op = amplifier(device, gain)
     op.vjp(lambda grad, output, x: op(grad))
     return op
 
@@ -235,7 +221,7 @@ def amplifier(device, gain):
 def test_dropped_ops_are_freed(tf, device):
     x, before = tf.ones(1), libraries_alive()
     for gain in range(3):
-        op = amplifier(device, gain)
+        op = with_vjp(device, gain)
         with tf.GradientTape() as tape:
             tape.watch(x)
             y = op(x) + tf.function(lambda x, op=op: op(x), autograph=False)(x)
@@ -246,16 +232,16 @@ def test_dropped_ops_are_freed(tf, device):
 
 def test_graphs_outlive_the_op(tf, device, tmp_path):
     def traced(gain):
-        function = tf.function(lambda x: amplifier(device, gain)(x), autograph=False)
+        function = tf.function(lambda x: with_vjp(device, gain)(x), autograph=False)
         return function.get_concrete_function(tf.TensorSpec([1]))
 
     def branched(x):
-        return tf.cond(x[0] > 0, lambda: amplifier(device, 4)(x), lambda: x)
+        return tf.cond(x[0] > 0, lambda: with_vjp(device, 4)(x), lambda: x)
 
     x, alone = tf.ones(1), traced(2)
     outer = tf.function(lambda x: traced(3)(x), autograph=False).get_concrete_function(x)
     branch = tf.function(branched, autograph=False).get_concrete_function(x)
-    items = iter(tf.data.Dataset.from_tensors(x).map(lambda x: amplifier(device, 5)(x)))
+    items = iter(tf.data.Dataset.from_tensors(x).map(lambda x: with_vjp(device, 5)(x)))
     model = tf.Module()
     model.run = traced(6)
     tf.saved_model.save(model, tmp_path)
@@ -263,16 +249,9 @@ def test_graphs_outlive_the_op(tf, device, tmp_path):
     gc.collect()
     gc.collect()
     assert next(items) == 5
-    for function, gain in (
-        (alone, 2),
-        (outer, 3),
-        (branch, 4),
-        (tf.saved_model.load(tmp_path).run, 6),
-    ):
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            y = function(x)
-        assert y == tape.gradient(y, x) == gain
+    saved = tf.saved_model.load(tmp_path).run
+    for function, gain in (alone, 2), (outer, 3), (branch, 4), (saved, 6):
+        assert value_and_slope(tf, function, x) == (gain, gain)
 
 
 def test_each_call_that_changes_state_runs_in_order(tf, load):
@@ -324,10 +303,8 @@ def test_gradients_that_are_stopped_or_lost(tf, m, product):
     x, square = tf.constant([[3.0], [3.0]]), m.square.op(MAP)
 
     def gradient(function):
-        with tf.GradientTape() as tape:
-            tape.watch(x)
-            y = tf.function(function)(x, tf.constant(2.0))
-        return tf.convert_to_tensor(tape.gradient(y, x))[1, 0]
+        _, slope = value_and_slope(tf, lambda x: tf.function(function)(x, tf.constant(2.0)), x)
+        return tf.convert_to_tensor(slope)[1, 0]
 
     assert gradient(lambda x, factor: product(x, x, tf.stop_gradient(factor))) == 12
     assert gradient(lambda x, factor: x * tf.stop_gradient(square(factor))) == 4
@@ -378,9 +355,8 @@ LOADER = """
 """
 
 
-def test_saved_models_load_in_a_new_process(tf, device, tmp_path, run_python):
-    source = tmp_path / "kernels.cu"
-    source.write_bytes(source_path("op_launchers.cu").read_bytes())
+def test_saved_models_load_in_a_new_process(tf, device, tmp_path, run_python, write_file):
+    source = write_file("kernels.cu", source_path("op_launchers.cu").read_text())
     m = kb.load(source, device=device)
     amplify, doubled = m.amplify.op(MAP), m.doubled.op(MAP)
     amplify.vjp(lambda grad, output, x: amplify(grad))

@@ -7,7 +7,6 @@ import ctypes
 import importlib.util
 import platform
 import re
-import subprocess
 from pathlib import Path
 from unittest import mock
 
@@ -16,18 +15,23 @@ import pytest
 
 import kernbind as kb
 from kernbind._frameworks import tensorrt_layer
-from support.loading import load_once
-from support.marks import missing_gpu
-from support.ops import ADD, SLOW
-from support.paths import TESTS, source_path
+from support.commands import run
+from support.gpu import arch_of, missing_gpu
+from support.loading import load_once, source_path
+from support.ops import ADD, SLOW, reverse_op
+from support.paths import TESTS
+from support.projects import make_library
 
 onnx = pytest.importorskip("onnx")
 
-DEVICE = "cpu" if missing_gpu() else "cuda"
 ARCHS = {"archs": ["cpu"]} if missing_gpu() else {}
 IS_RTX = bool(missing_gpu()) or not importlib.util.find_spec("tensorrt")
 PACKAGE = "tensorrt_rtx_bindings" if IS_RTX else "tensorrt"
 STORED = TESTS / "stored/layer_1.onnx"
+
+DEVICE = "cpu" if missing_gpu() else "cuda"
+m = pytest.fixture(lambda: load_once("layers.cu", DEVICE), scope="module")
+launchers = pytest.fixture(lambda: kb.load(source_path("layer_launchers.cu"), device=DEVICE))
 
 pytestmark = [pytest.mark.skipif(platform.machine() != "x86_64", reason="no wheel of TensorRT")]
 pytestmark += [] if missing_gpu() else [pytest.mark.gpu]
@@ -43,7 +47,7 @@ def parser_support(require, tmp_path_factory):
     (folder,) = require("tensorrt_rtx_libs").__path__
     path = tmp_path_factory.mktemp("rtx") / "libtensorrt_rtx.so"
     flags = "-shared", f"-Wl,-soname,{path.name},--no-as-needed,-rpath,{folder}"
-    subprocess.run(["cc", *flags, f"{folder}/{path.name}.1", "-o", path], check=True)
+    run("cc", *flags, f"{folder}/{path.name}.1", "-o", path)
     return str(path)
 
 
@@ -159,16 +163,6 @@ def network(trt, logger):
     return Network(trt, logger)
 
 
-@pytest.fixture(scope="module")
-def m():
-    return load_once("layers.cu", DEVICE)
-
-
-@pytest.fixture
-def launchers():
-    return kb.load(source_path("layer_launchers.cu"), device=DEVICE)
-
-
 def tensor(name, *shape, dtype="float32"):
     code = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
     return onnx.helper.make_tensor_value_info(name, code, shape)
@@ -189,11 +183,6 @@ def floats(*shape):
     return (np.arange(np.prod(shape)).reshape(shape) % 23 - 5).astype(np.float32)
 
 
-def reverse(m, size="n"):
-    options = {"scratch": "copy[n], marks[size]", "zeros": "marks", "bind": {"size": size}}
-    return m.reverse.op("x[n] -> y[n]", grid=1, **options)
-
-
 def resize(m, size):
     return m.resize.op("x[n] -> y[size]", threads="size", bind={"size": size})
 
@@ -205,7 +194,7 @@ X, UP_TO_1000 = tensor("x", "n"), ((1,), (1000,))
 
 
 def test_an_engine_holds_the_layer(network, logger, m):
-    model = one_node(reverse(m), X)
+    model = one_node(reverse_op(m), X)
     assert network.parse(model).outputs() == [("FLOAT", -1)]
     plan = network.serialize(x=UP_TO_1000)
     assert [x.name for x in model.graph.node[0].attribute if x.s not in plan] == []
@@ -234,7 +223,7 @@ def test_shapes_and_dtypes_reach_the_network(network, m):
 def test_a_dynamic_length_decides_the_next_layers_workspace(network, logger, m, size, longest):
     nodes = [
         kb.tensorrt.onnx_node(resize(m, size), [X], "y", **ARCHS),
-        kb.tensorrt.onnx_node(reverse(m, "65536 * n"), [tensor("y", "k")], "z", **ARCHS),
+        kb.tensorrt.onnx_node(reverse_op(m, "65536 * n"), [tensor("y", "k")], "z", **ARCHS),
     ]
     assert network.parse(model_of(nodes, [X], [tensor("z", "k")])).serialize(x=((4,), (1001,)))
     allowed = logger.scratch // 65536
@@ -260,19 +249,19 @@ def test_weights(network, m):
 
 def test_an_engine_can_carry_the_plugin(network, m):
     network.config.plugins_to_serialize = [kb.tensorrt.plugin_library()]
-    plan = network.parse(one_node(reverse(m), X)).serialize(x=UP_TO_1000)
+    plan = network.parse(one_node(reverse_op(m), X)).serialize(x=UP_TO_1000)
     assert Path(kb.tensorrt.plugin_library()).read_bytes() in plan
 
 
 def test_a_refusal_fails_the_build_and_is_in_the_log(network, logger, m):
-    network.parse(one_node(reverse(m, "n * n * n"), X))
+    network.parse(one_node(reverse_op(m, "n * n * n"), X))
     assert network.serialize(x=((1,), (2**30,))) is None
     expected = "the shape of 'marks' has no bound within 64 bits; narrow the optimization profile"
     assert f"ERROR: kernbind: reverse_y: {expected}" in logger.lines
 
 
 def test_an_input_of_another_dtype_fails_the_build(network, logger, m):
-    model = one_node(reverse(m), X)
+    model = one_node(reverse_op(m), X)
     model.graph.input[0].CopyFrom(tensor("x", "n", dtype="float16"))
     assert network.parse(model).serialize(x=UP_TO_1000) is None
     assert "input 0 is float16, but the layer was made for float32" in "".join(logger.lines)
@@ -362,13 +351,9 @@ def test_add_layer_refuses_what_a_call_would(trt, network, add_plugin, m):
     add_plugin.assert_not_called()
 
 
-def test_two_layers_cannot_share_variables_that_change(trt, network, add_plugin, launchers):
-    import torch
-
-    amplify, x = (
-        launchers.amplify.op("x[n] -> y[n]"),
-        network.network.add_input("x", trt.float32, (3,)),
-    )
+def test_two_layers_cannot_share_variables_that_change(trt, network, add_plugin, launchers, torch):
+    amplify = launchers.amplify.op("x[n] -> y[n]")
+    x = network.network.add_input("x", trt.float32, (3,))
     kb.tensorrt.add_layer(network.network, amplify, [x], **ARCHS)
     with pytest.raises(ValueError, match="which two layers cannot share"):
         kb.tensorrt.add_layer(network.network, amplify, [x], **ARCHS)
@@ -387,7 +372,7 @@ def test_two_layers_cannot_share_variables_that_change(trt, network, add_plugin,
 @pytest.mark.skipif(not IS_RTX, reason="this TensorRT has add_plugin_v3")
 def test_add_layer_points_rtx_to_onnx(network, m):
     with pytest.raises(kb.Error, match=r"no add_plugin_v3.*onnx_node\(\)"):
-        kb.tensorrt.add_layer(network.network, reverse(m), [])
+        kb.tensorrt.add_layer(network.network, reverse_op(m), [])
 
 
 # ---- ONNX.
@@ -399,17 +384,16 @@ def test_onnx_node_refuses(m):
     with pytest.raises(ValueError, match="'x' has 9 axes, and TensorRT allows 8"):
         one_node(m.accumulate.op("x[*n] -> y[*n]"), tensor("x", *[1] * 9))
     with pytest.raises(TypeError, match=r"needs a name for each of \(y\), got 2"):
-        kb.tensorrt.onnx_node(reverse(m), [X], ["y", "z"], **ARCHS)
+        kb.tensorrt.onnx_node(reverse_op(m), [X], ["y", "z"], **ARCHS)
     with pytest.raises(ValueError, match="'x' needs an element type and a number of axes"):
-        one_node(reverse(m), onnx.helper.make_empty_tensor_value_info("x"))
+        one_node(reverse_op(m), onnx.helper.make_empty_tensor_value_info("x"))
     with pytest.raises(ValueError, match=r'an engine needs code for a GPU.*archs=\["90"\]'):
-        kb.tensorrt.onnx_node(reverse(load_once("layers.cu", "cpu")), [X], "y")
+        kb.tensorrt.onnx_node(reverse_op(load_once("layers.cu", "cpu")), [X], "y")
 
 
 def test_a_module_from_a_bundle_brings_that(network, tmp_path):
     (tmp_path / "a.cu").write_text("__global__ void first(float *y, float *x, int n) { *y = *x; }")
-    archs = ["cpu" if missing_gpu() else "{}{}".format(*kb.devices()[0].capability)]
-    kb._loading.load.write_bundle(tmp_path / "a.cu", tmp_path / "a.kb", archs=archs)
+    kb._loading.load.write_bundle(tmp_path / "a.cu", tmp_path / "a.kb", archs=[arch_of(DEVICE)])
     op = kb.load(tmp_path / "a.kb").first.op("x[n] -> y[]", threads=1)
     network.parse(model_of([kb.tensorrt.onnx_node(op, [X], "y")], [X], [tensor("y")]))
     assert network.serialize(x=UP_TO_1000)
@@ -418,9 +402,8 @@ def test_a_module_from_a_bundle_brings_that(network, tmp_path):
 
 
 def test_a_library_built_elsewhere_is_refused(tmp_path):
-    (tmp_path / "a.c").write_text("void first(float *y, const float *x, int n) { *y = *x; }")
-    subprocess.run(["cc", "-g", "-shared", "-fPIC", "a.c", "-o", "a.so"], cwd=tmp_path, check=True)
-    op = kb.load(tmp_path / "a.so").first.op("x[n] -> y[]", host=True)
+    text = "void first(float *y, const float *x, int n) { *y = *x; }"
+    op = kb.load(make_library(tmp_path / "a.so", text, "-g")).first.op("x[n] -> y[]", host=True)
     with pytest.raises(ValueError, match="an engine cannot hold a library that was built"):
         kb.tensorrt.onnx_node(op, [X], "y")
 
@@ -461,9 +444,7 @@ def test_a_model_from_pytorch_runs(network, exported):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("way", ["directly", "in a graph"])
-def test_a_launcher_runs_on_the_contexts_stream(network, launchers, way):
-    import cupy
-
+def test_a_launcher_runs_on_the_contexts_stream(network, launchers, way, cupy):
     launchers.gain[...] = 3
     op = launchers.amplify_twice.op("x[n] -> y[n]", scratch="tmp[n]")
     context = network.parse(one_node(op, X)).build(x=UP_TO_1000)

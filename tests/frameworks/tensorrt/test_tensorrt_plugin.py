@@ -16,17 +16,22 @@ import pytest
 
 import kernbind as kb
 from kernbind._frameworks import tensorrt_layer
-from support.loading import load_once
-from support.marks import missing_gpu
-from support.ops import ADD, MAP, SLOW
-from support.paths import ROOT, source_path
+from support.commands import run, stdout_of
+from support.gpu import missing_gpu
+from support.loading import load_once, source_path
+from support.ops import ADD, MAP, SLOW, reverse_op
+from support.paths import ROOT
 
-DEVICE = "cpu" if missing_gpu() else "cuda"
 ARCHS = ["cpu"] if missing_gpu() else None
 TYPES = ["float32", "float16", "int8", "int32", "bool", "uint8", "float8", "bfloat16", "int64"]
 GUARD = 4096
+HOST = Path(__file__).with_name("plugin_host")
 HEADERS = [folder for folder in os.environ.get("TENSORRT_HEADERS", "").split(":") if folder]
 OFFICIAL = HEADERS or [pytest.param("", marks=pytest.mark.skip("TENSORRT_HEADERS is not set"))]
+
+DEVICE = "cpu" if missing_gpu() else "cuda"
+m = pytest.fixture(lambda: load_once("layers.cu", DEVICE), scope="module")
+launchers = pytest.fixture(lambda: kb.load(source_path("layer_launchers.cu"), device=DEVICE))
 
 pytestmark = [] if missing_gpu() else [pytest.mark.gpu]
 xp = np if missing_gpu() else pytest.importorskip("cupy")
@@ -57,8 +62,7 @@ def official_flags(folder):
 
 
 def compile_cpp(*arguments):
-    command = ["c++", "-std=c++17", "-fPIC", f"-I{ROOT}/src", f"-I{ROOT}/include", *arguments]
-    subprocess.run(command, check=True)
+    run("c++", "-std=c++17", "-fPIC", f"-I{ROOT}/src", f"-I{ROOT}/include", *arguments)
 
 
 class Refusal(Exception):
@@ -68,14 +72,7 @@ class Refusal(Exception):
 class Host:
     def __init__(self, folder, *flags):
         self.path = folder / "libhost.so"
-        compile_cpp(
-            "-shared",
-            *flags,
-            ROOT / "tests/frameworks/tensorrt/plugin_host/host.cpp",
-            "-o",
-            self.path,
-            "-ldl",
-        )
+        compile_cpp("-shared", *flags, HOST / "host.cpp", "-o", self.path, "-ldl")
         self.c = ctypes.CDLL(self.path)
         for name in "open", "log", "build", "run":
             getattr(self.c, f"host_{name}").restype = ctypes.c_char_p
@@ -167,27 +164,12 @@ def build(host):
     return lambda op, *inputs, **scalars: Engine(host, fields_of(op, *inputs, **scalars), *inputs)
 
 
-@pytest.fixture
-def m():
-    return load_once("layers.cu", DEVICE)
-
-
-@pytest.fixture
-def launchers():
-    return kb.load(source_path("layer_launchers.cu"), device=DEVICE)
-
-
 ANY = range(0, 1001)
 VECTOR = "float32", ANY
 
 
 def floats(*shape, dtype=np.float32):
     return (np.arange(np.prod(shape)).reshape(shape) % 23).astype(dtype)
-
-
-def reverse(m, size="n"):
-    options = {"scratch": "copy[n], marks[size]", "zeros": "marks", "bind": {"size": size}}
-    return m.reverse.op("x[n] -> y[n]", grid=1, **options)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
@@ -253,22 +235,22 @@ def test_scalars(build, m):
     ],
 )
 def test_the_workspace_holds_the_scratch_of_every_shape(build, m, size):
-    engine = build(reverse(m, size), ("float32", range(1, 1001)))
+    engine = build(reverse_op(m, size), ("float32", range(1, 1001)))
     for n in 1, 299, 301, 1000:
         np.testing.assert_array_equal(engine(floats(n)), floats(n)[::-1])
     assert (engine.context.workspace[:8000] != 0x55).any()
 
 
 def test_the_workspace_is_no_larger_than_needed(build, m):
-    assert build(reverse(m), VECTOR).workspace_size == 8192 + 1024
-    assert build(reverse(m, "n % 300"), VECTOR).workspace_size == 8192 + 512
+    assert build(reverse_op(m), VECTOR).workspace_size == 8192 + 1024
+    assert build(reverse_op(m, "n % 300"), VECTOR).workspace_size == 8192 + 512
 
 
 def test_sizes_that_a_builder_cannot_know(build, m):
     with pytest.raises(Refusal, match="configurePlugin.*'marks' has no bound within 64 bits"):
-        build(reverse(m, "n * n * n"), ("float32", range(1, 2**30)))
+        build(reverse_op(m, "n * n * n"), ("float32", range(1, 2**30)))
     with pytest.raises(Refusal, match="configurePlugin.*'marks' depends on a stride"):
-        build(reverse(m, "stride(x, 0)"), VECTOR)
+        build(reverse_op(m, "stride(x, 0)"), VECTOR)
     op = m.resize.op("x[n] -> y[size]", threads="size", bind={"size": "stride(x, 0)"})
     with pytest.raises(Refusal, match="getOutputShapes.*'y' depends on a stride"):
         build(op, VECTOR)
@@ -296,7 +278,7 @@ def test_each_context_has_its_own_variables(build, launchers):
 
 
 def test_contexts_side_by_side(build, m):
-    engine = build(reverse(m), VECTOR)
+    engine = build(reverse_op(m), VECTOR)
 
     def run(n):
         context = Context(engine)
@@ -307,10 +289,8 @@ def test_contexts_side_by_side(build, m):
 
 
 def test_layers_share_a_module_until_the_last_is_gone(build, m):
-    first, second = (
-        build(reverse(m), VECTOR),
-        build(m.resize.op("x[n] -> y[size]", threads=4), VECTOR, size=4),
-    )
+    first = build(reverse_op(m), VECTOR)
+    second = build(m.resize.op("x[n] -> y[size]", threads=4), VECTOR, size=4)
     del first
     assert second(floats(3)).tolist() == [0, 1, 2, 0]
 
@@ -340,7 +320,7 @@ def test_built_in_matmul(build, method):
 @pytest.mark.parametrize("kind", ["kernel", "launcher"])
 def test_work_goes_on_the_given_stream(build, m, launchers, kind, way):
     launchers.gain[...] = -1
-    engine = build(reverse(m) if kind == "kernel" else amplify_twice(launchers), VECTOR)
+    engine = build(reverse_op(m) if kind == "kernel" else amplify_twice(launchers), VECTOR)
     context = engine.context
     x, y, values = xp.zeros(500, np.float32), xp.zeros(500, np.float32), xp.array(floats(500))
     slow_copy = load_once("ops.cu", "cuda").slow_copy
@@ -382,7 +362,7 @@ def test_a_status_is_logged(build, launchers):
 
 
 def test_a_network_that_differs_from_the_layer(host, m):
-    fields = fields_of(reverse(m), VECTOR)
+    fields = fields_of(reverse_op(m), VECTOR)
     with pytest.raises(
         Refusal, match="inputs and outputs are 1 and 1, and the layer's are 2 and 1"
     ):
@@ -411,7 +391,7 @@ def test_a_network_that_differs_from_the_layer(host, m):
     ],
 )
 def test_damaged_fields(host, m, name, change, words):
-    fields = fields_of(reverse(m), VECTOR)
+    fields = fields_of(reverse_op(m), VECTOR)
     text = fields.pop(name)
     with pytest.raises(Refusal, match=words):
         Engine(host, fields | ({name: change(text)} if change else {}), VECTOR)
@@ -433,15 +413,9 @@ def test_the_logger_of_version_10(new_host):
 
 def test_a_process_with_no_python_and_no_compiler(host, m, launchers, tmp_path):
     shutil.copy(kb.tensorrt.plugin_library(), tmp_path / "plugin.so")
-    compile_cpp(
-        ROOT / "tests/frameworks/tensorrt/plugin_host/alone.cpp",
-        host.path,
-        "-ldl",
-        "-o",
-        tmp_path / "alone",
-    )
+    compile_cpp(HOST / "alone.cpp", host.path, "-ldl", "-o", tmp_path / "alone")
     launchers.gain[...] = 2
-    for op, expected in (reverse(m), "3 2 1 "), (amplify_twice(launchers), "4 8 12 "):
+    for op, expected in (reverse_op(m), "3 2 1 "), (amplify_twice(launchers), "4 8 12 "):
         pairs = fields_of(op, VECTOR).items()
         (tmp_path / "fields").write_text("".join(f"{name}\n{text}\n" for name, text in pairs))
         bare = {"CXX": "/absent", "KERNBIND_CACHE_DIR": str(tmp_path / "cache"), "PATH": ""}
@@ -452,8 +426,8 @@ def test_a_process_with_no_python_and_no_compiler(host, m, launchers, tmp_path):
 
 
 def test_the_library_exports_only_its_entry_points():
-    command = ["nm", "-D", "--defined-only", "-j", kb.tensorrt.plugin_library()]
-    assert subprocess.check_output(command).split() == [b"getCreators", b"setLoggerFinder"]
+    exported = stdout_of("nm", "-D", "--defined-only", "-j", kb.tensorrt.plugin_library())
+    assert exported.split() == ["getCreators", "setLoggerFinder"]
 
 
 def virtual_functions(folder, *flags):

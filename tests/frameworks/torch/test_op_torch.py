@@ -12,9 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import kernbind as kb
 from support.frameworks import torch_capture
-from support.loading import load_once
+from support.loading import load_once, source_path
 from support.ops import ADD, MAP, SLOW
-from support.paths import source_path
 
 
 @pytest.fixture
@@ -148,10 +147,8 @@ def test_compile_is_the_first_use_and_its_cache_keeps_no_old_vjp(run_python, dev
         torch.compile(lambda x: square(x), fullgraph=True)(x).backward()
         print(x.grad.item())
     """
-    assert [run_python(script, source_path("ops.cu"), device, n) for n in (2, 3)] == [
-        "4.0\n",
-        "9.0\n",
-    ]
+    printed = [run_python(script, source_path("ops.cu"), device, n) for n in (2, 3)]
+    assert printed == ["4.0\n", "9.0\n"]
 
 
 class Model(torch.nn.Module):
@@ -298,7 +295,8 @@ def test_plain_calls_run_no_python(m, random):
         result = calls()
     finally:
         sys.setprofile(None)
-    ours = [code.co_name for code in frames if "kernbind" in Path(code.co_filename).parent.name]
+    package = str(Path(kb.__file__).parent)
+    ours = [code.co_name for code in frames if code.co_filename.startswith(package)]
     assert ours == []
     assert (result._use_count(), result._version, result.is_contiguous()) == (1, 0, True)
     assert result.resize_(100).shape == (100,)
@@ -460,10 +458,8 @@ def test_only_the_outputs_are_allocated():
         (m.square.op(MAP), (x[::2],), 2),
     ]
     for op, args, expected in ops:
-        before = (
-            torch.cuda.memory_stats()["allocation.all.allocated"],
-            torch.cuda.memory_allocated(),
-        )
+        count = torch.cuda.memory_stats()["allocation.all.allocated"]
+        size = torch.cuda.memory_allocated()
         op(*args)
-        assert torch.cuda.memory_stats()["allocation.all.allocated"] - before[0] == expected
-        assert torch.cuda.memory_allocated() == before[1]
+        assert torch.cuda.memory_stats()["allocation.all.allocated"] - count == expected
+        assert torch.cuda.memory_allocated() == size

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import kernbind as kb
-from support.ops import ADD, MAP
+from support.ops import ADD, MAP, differentiable_product
 
 BF16, F16, F32 = torch.bfloat16, torch.float16, torch.float32
 NEEDS_RULES = pytest.mark.skipif(
@@ -20,9 +20,7 @@ def m(load):
 
 @pytest.fixture
 def times(m):
-    op = m.times.op(ADD)
-    op.vjp(lambda grad, output, a, b, factor: (op(grad, b, factor), op(grad, a, factor)))
-    return op
+    return differentiable_product(m.times)
 
 
 @pytest.fixture

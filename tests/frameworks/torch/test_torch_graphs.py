@@ -13,28 +13,16 @@ from torch.jit._trace import trace as jit_trace
 from torch.utils.checkpoint import checkpoint
 
 import kernbind as kb
-from support.ops import ADD, MAP
+from support.lifetimes import AMPLIFY, amplifier
+from support.loading import module_fixture
+from support.ops import ADD, MAP, differentiable_product
 from support.paths import STORED
+from support.torch_modules import Calling
 
-AMPLIFY = """
-    __constant__ float gain;
-    __global__ void amplify(float *y, const float *x, int n) {
-        if (threadIdx.x < n) y[threadIdx.x] = gain * x[threadIdx.x];
-    }
-"""
 COUNT = """
     __device__ int calls;
     __global__ void count(float *y, const float *x, int n) { if (!threadIdx.x) *y = *x * ++calls; }
 """
-
-
-class Calling(torch.nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function = function
-
-    def forward(self, x):
-        return self.function(x)
 
 
 @pytest.fixture(autouse=True)
@@ -42,9 +30,7 @@ def _afresh():
     torch.compiler.reset()
 
 
-@pytest.fixture
-def m(load):
-    return load("op_torch.cu")
+m = module_fixture("op_torch.cu")
 
 
 @pytest.fixture
@@ -120,8 +106,7 @@ class TestState:
 
     @pytest.mark.parametrize("tracer", ["aot_eager", "decomposed"])
     def test_a_variable_is_read_at_each_run(self, device, one, tracer):
-        m = kb.load_source(AMPLIFY, device=device)
-        amplify = m.amplify.op(MAP)
+        m, amplify = amplifier(device, 0)
         traced = TRACERS[tracer](lambda x: x * amplify(torch.tensor(1.0, device=device)), one)
         for gain in 2, 3:
             m.gain[...] = gain
@@ -172,9 +157,7 @@ class TestLifetime:
     )
     def test_a_graph_keeps_its_op_and_no_longer(self, device, one, tracer, way):
         def trace():
-            m = kb.load_source(AMPLIFY, device=device)
-            m.gain[...] = 3
-            op = m.amplify.op(MAP)
+            m, op = amplifier(device, 3)
             op.vjp(lambda grad, output, x: m.amplify.op(MAP)(grad))
             held = [op if way == "op" else op.torch_op]
             traced = TRACERS[tracer](lambda x: held[0](x), x)
@@ -318,8 +301,7 @@ def test_vjps_that_hold_other_values_have_other_names(m):
 
 
 def test_symbolic_trace(m, device):
-    times, line = m.times.op(ADD), m.line.op(MAP)
-    times.vjp(lambda grad, output, a, b, factor: (times(grad, b, factor), times(grad, a, factor)))
+    times, line = differentiable_product(m.times), m.line.op(MAP)
     weight = torch.full((2,), 2.0, device=device)
 
     def function(x):

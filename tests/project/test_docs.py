@@ -1,8 +1,9 @@
 """The examples in the documentation run, and its links lead somewhere.
 
-Each code block must be in a test's `@covers`, or in NOT_RUN.
+Each code block must be in a test's `@covers`, in QUOTED or in NOT_RUN.
 """
 
+import functools
 import os
 import re
 import shlex
@@ -28,22 +29,39 @@ NOT_RUN = {
     ("docs/tensorrt.md", "import tensorrt"): "it needs the full TensorRT; see test_tensorrt.py",
     ("docs/tensorrt.md", "TENSORRT_HEADERS="): "it runs tests, with headers that no package has",
 }
-COVERED = set()
+COVERED = set()  # (page, language)
+MARKS = {page: [] for page in PAGES}  # The `needs` marks of the tests that cover each page.
+READ = set()  # The (page, language) pairs that the current test has asked `blocks` for.
 
 
 def covers(page, *languages):
-    """Says that the test runs or checks the page's blocks in those languages."""
-    COVERED.update((page, language) for language in languages)
-    return lambda test: test
+    """Declares that a test runs or checks the page's blocks in these languages. The test then fails
+    if it does not read them all. Put this above any `needs` mark."""
+    claimed = {(page, language) for language in languages}
+    COVERED.update(claimed)
+
+    def decorate(test):
+        MARKS[page] += [mark for mark in getattr(test, "pytestmark", []) if mark.name == "needs"]
+
+        @functools.wraps(test)
+        def run_and_compare(**fixtures):
+            READ.clear()
+            test(**fixtures)
+            assert claimed - READ == set()
+
+        return run_and_compare
+
+    return decorate
 
 
 def all_blocks(page):
-    """As (language, code), less those in NOT_RUN."""
+    """Returns the page's (language, code) blocks, except those in NOT_RUN."""
     starts = tuple(start for where, start in NOT_RUN if where == page)
     return [x for x in FENCE.findall((ROOT / page).read_text()) if not x[1].startswith(starts)]
 
 
 def blocks(page, language):
+    READ.add((page, language))
     found = [code for kind, code in all_blocks(page) if kind == language]
     assert found
     return found
@@ -98,8 +116,8 @@ def run_commands(page, source):
         run(sys.executable, "-m", *shlex.split(line), cwd=source.parent)
 
 
-@pytest.mark.needs("nvcc")
 @covers("docs/bundles.md", "cuda", "sh", "python")
+@pytest.mark.needs("nvcc")
 def test_bundles(run_page, tmp_path):
     run_commands("docs/bundles.md", tmp_path / "scale.cu")
     run_page("docs/bundles.md")
@@ -156,17 +174,16 @@ def test_checking(tmp_path, monkeypatch, capsys):
     assert [capsys.readouterr().out.replace(f"{tmp_path}/", "")] == blocks(page, "text")
 
 
-@pytest.mark.parametrize(
-    ("page", "language", "file"),
-    [
-        ("shipping.md", "py", "add2_setuptools/setup.py"),
-        ("shipping.md", "toml", "add2_setuptools/pyproject.toml"),
-        ("shipping.md", "cmake", "add2_cmake/CMakeLists.txt"),
-        ("c.md", "c", "c/main.c"),
-    ],
-)
-@covers("docs/shipping.md", "py", "toml", "cmake")
-@covers("docs/c.md", "c")
+QUOTED = [
+    ("shipping.md", "py", "add2_setuptools/setup.py"),
+    ("shipping.md", "toml", "add2_setuptools/pyproject.toml"),
+    ("shipping.md", "cmake", "add2_cmake/CMakeLists.txt"),
+    ("c.md", "c", "c/main.c"),
+]
+COVERED.update((f"docs/{page}", language) for page, language, _ in QUOTED)
+
+
+@pytest.mark.parametrize(("page", "language", "file"), QUOTED)
 def test_quoted_examples(page, language, file):
     for block in blocks(f"docs/{page}", language):
         assert block in (ROOT / "examples" / file).read_text()
@@ -189,8 +206,8 @@ def test_builtins():
     exec("\n".join(blocks("docs/builtins.md", "python")), {})
 
 
-@pytest.mark.needs("nvcc")
 @covers("docs/tensorrt.md", "cuda", "python")
+@pytest.mark.needs("nvcc")
 def test_tensorrt(run_page, require):
     onnx = require("onnx")
     if not hasattr(require("torch.onnx"), "ops"):
@@ -211,8 +228,9 @@ def test_ops_in_tensorflow(run_page, tf):
         tf.function(product, jit_compile=True)(tf.ones(2), tf.ones(2))
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [pytest.param(page, marks=MARKS[page]) for page in PAGES])
 def test_every_block_is_covered(page):
+    """Skipped if a test that covers the page is skipped, since its blocks have then not run."""
     assert [code for language, code in all_blocks(page) if (page, language) not in COVERED] == []
 
 

@@ -33,9 +33,10 @@ with_cuda = CUDA_HOME=$(STACKS)/nvcc-$1 PATH=$(STACKS)/nvcc-$1/bin:$$PATH \
 demo: .venv/.kernbind
 	$(VENV) examples/matmul.py
 
+# `make test AREA=op` runs only tests/op. pytest exits with 5 if the area has no `alone` test.
 test: .venv/.test-packages .venv/.kernbind
-	$(VENV) -m pytest -m 'not alone' $(PYTEST_FLAGS)
-	$(VENV) -m pytest -m alone -q
+	$(VENV) -m pytest tests/$(AREA) -m 'not alone' $(PYTEST_FLAGS)
+	$(VENV) -m pytest tests/$(AREA) -m alone -q || [ $$? = 5 ]
 
 # The oldest of all that docs/support.md lists. JAX and TensorFlow need a later NumPy than the rest.
 test-oldest: $(STACKS)/oldest/.kernbind $(STACKS)/numpy/.done $(STACKS)/nvcc-$(OLD_NVCC)/.cublas \

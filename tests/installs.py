@@ -1,6 +1,6 @@
-"""kernbind installs into a clean environment, outside the checkout, and does its main job there.
+"""kernbind installs into a clean environment, outside the checkout, and works there.
 
-These need a package index, so only `make test-install` and `make test-install-all` name this file.
+These tests need a package index, so only `make test-install` and `make test-install-all` run them.
 """
 
 import functools

@@ -1,5 +1,5 @@
-"""Runs each built-in kernel through each of its branches, for compute-sanitizer. Every array is an
-allocation of its own, so that an overrun of one byte is seen."""
+"""Runs each built-in kernel through each of its branches, for compute-sanitizer. Each array has
+its own allocation, so the sanitizer sees an overrun of even one byte."""
 
 import itertools
 
@@ -33,7 +33,7 @@ for dtype in np.uint8, np.float32:
         check(kb.ops.rgb_to_gray(image[1:, :3]), host[1:])
 check(kb._builtin.definitions.OPS["spread_gray"](x, 4)[:, 1], host * 0.587)
 
-UNTILED = 4  # The first ways, whose branches need a long K.
+UNTILED = 4  # The number of untiled matmul kernels. They come first, and need a long K.
 m, op = forced_matmul("cuda")
 shapes = [(132, 68, 260, 1), (67, 131, 131, 2), (1, 36, 1100, 17), (1, 33, 4200, 1)]
 for way, (rows, columns, k, slices) in itertools.product(range(m.way_count()), shapes):
@@ -43,7 +43,7 @@ for way, (rows, columns, k, slices) in itertools.product(range(m.way_count()), s
             operands = (cupy.asarray(np.asarray(x[0], order=order))[None] for x in (a, b))
             check(op(*operands, way, swapped, slices), a @ b)
 
-if m.can_run(0, False, 0, 0):  # The guard: a few rejects, then many.
+if m.can_run(0, False, 0, 0):  # The tensor-core kernel, with a few and then many repairs.
     a, b = numbers(1, 300, 260) + 1, np.eye(260, dtype=np.float32)[None]
     a[0, 5, 9] = a[0, 299, 259] = a[0, 130:140, :100] = 1e-20
     check(op(cupy.asarray(a), cupy.asarray(b), 0, False, 1), a)

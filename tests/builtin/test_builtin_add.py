@@ -16,7 +16,7 @@ FLOATS = [np.dtype(x) for x in (np.float16, ml_dtypes.bfloat16, np.float32, np.f
 
 
 def any_bits(dtype, n, seed):
-    """So integers wrap, and floats include subnormals, infinities and NaN."""
+    """Returns random bits, so that integer sums wrap and floats include subnormals, inf and NaN."""
     return np.random.default_rng(seed).integers(0, 256, n * dtype.itemsize, np.uint8).view(dtype)
 
 

@@ -1,4 +1,4 @@
-"""kb.ops.rgb_to_gray, beside Pillow."""
+"""kb.ops.rgb_to_gray, compared with Pillow."""
 
 import ml_dtypes
 import numpy as np

@@ -1,5 +1,4 @@
-"""kb.ops.matmul: its rules for shapes everywhere, its float32 kernels on the CPU too, and its
-accuracy on the GPU."""
+"""kb.ops.matmul: its shape rules, each of its kernels, and its accuracy on a GPU."""
 
 import functools
 import itertools
@@ -207,7 +206,7 @@ def test_plans_keep_within_each_gpu(gpu):
     sizes = 1, 3, 16, 33, 100, 512, 4096, 50_000
     plans = [m.plan_within(*limits, *shape, True) for shape in itertools.product(sizes, repeat=3)]
     for plan in plans:
-        assert plan.way > 0  # The first way needs the tensor kernel, which the CPU's code lacks.
+        assert plan.way > 0  # Way 0 is the tensor-core kernel, which the CPU lacks.
         assert plan.shared_bytes <= per_block << 10
         assert plan.resident * plan.shared_bytes <= per_processor << 10
         assert 0 < plan.resident * plan.threads <= threads

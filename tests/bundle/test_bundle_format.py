@@ -107,7 +107,7 @@ def test_inspecting_runs_no_code(bundle, capfd):
 
 
 def test_version_1_still_opens(device):
-    """Never write this file again: it stands for those that users have."""
+    """Never regenerate the stored file: it represents the files that users have."""
     m, x = kb.load(VERSION_1, device=device), np.ones(1, "f")
     m.bias[...] = 0.5, 0
     m.affine[1, 1](x)

@@ -1,4 +1,4 @@
-"""A file that kernbind writes for a user keeps its mode, owner and links, as with np.save."""
+"""Overwriting a user's file keeps the file's mode, owner and links, as np.save does."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor

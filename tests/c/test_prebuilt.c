@@ -1,4 +1,4 @@
-/* The readers of libraries that were built elsewhere: on good input, and on damaged. */
+/* The readers of prebuilt libraries, on good input and on damaged input. */
 #include "base/inflate.h"
 #include "check.h"
 #include "compile/job.h"

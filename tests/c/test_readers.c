@@ -1,4 +1,4 @@
-/* The readers of sources, PTX, ELF, DWARF and binaries: on good input, and on every kind of cut. */
+/* The readers of sources, PTX, ELF, DWARF and binaries: on good input and on truncated input. */
 #include "base/os.h"
 #include "check.h"
 #include "compile/build.h"

@@ -1,4 +1,4 @@
-/* Many threads on one module, each the first to need whatever is made at first use. */
+/* Many threads use one module at once, and race to create whatever is made at first use. */
 #include <pthread.h>
 
 #include "check.h"

@@ -1,4 +1,4 @@
-"""C++ that is easy to describe or call wrongly, with no sign of it."""
+"""C++ constructs where a wrong signature or a wrong call would go unnoticed."""
 
 import numpy as np
 import pytest

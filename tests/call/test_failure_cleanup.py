@@ -1,4 +1,4 @@
-"""What host code leaves behind when it fails: no result, no lock and no device memory."""
+"""After host code fails, there is no false result, no held lock and no leaked device memory."""
 
 import gc
 
@@ -34,7 +34,7 @@ def test_a_child_that_it_forks_does_exit(m):
 
 
 def test_the_next_call_gets_the_lock(m, device, run_python):
-    """In a process of its own, since the failure is a hang."""
+    """Runs in a new process, because the bug that it looks for is a hang."""
     script = """
         import signal, sys, kernbind as kb
         from concurrent.futures import ThreadPoolExecutor
@@ -49,7 +49,7 @@ def test_the_next_call_gets_the_lock(m, device, run_python):
             for way in m.Way.Exit, m.Way.Assert, m.Way.Throw, m.Way.Fault:
                 print(outcome(lock, way), other.submit(outcome, lock, m.Way.Well).result())
         print(outcome(m.Lock.Spin, m.Way.Assert), outcome(m.Lock.Spin, m.Way.Well))
-        print(m.works(1 << 31) == (1 + (1 << 31)))  # Half its period.
+        print(m.works(1 << 31) == (1 + (1 << 31)))  # Half the generator's period.
     """
     lines = run_python(script, SOURCE, device).splitlines()
     assert lines == ["failed 1"] * 32 + ["failed spins", "True"]
@@ -65,7 +65,7 @@ def test_a_lock_that_a_good_call_kept_stays_held(m):
 
 @pytest.fixture
 def after_drop(m, device):
-    """Runs each step on a new module, drops that, and says which steps' blocks are still there."""
+    """Runs the steps on a new module and drops it. Returns whether each allocation survived."""
 
     def run(*steps, kinds=None):
         own, addresses = kb.load(SOURCE, device=device), []

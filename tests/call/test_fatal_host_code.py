@@ -1,4 +1,4 @@
-"""Host code that would end the process raises instead."""
+"""Host code that exits, aborts or crashes raises an exception and does not end the process."""
 
 import signal
 import sys
@@ -48,7 +48,7 @@ def test_it_raises_on_any_thread_and_the_next_call_works(m, name):
 
 
 def test_a_static_whose_initializer_failed_is_initialized_again(m, device, run_python):
-    """In a process of its own, since the failure is a hang."""
+    """Runs in a new process, because the bug that it looks for is a hang."""
     script = """
         import signal, sys, threading, kernbind as kb
         m = kb.load(sys.argv[1], device=sys.argv[2])
@@ -68,7 +68,7 @@ def test_a_static_whose_initializer_failed_is_initialized_again(m, device, run_p
 def test_a_launcher_reads_a_gpus_array_on_the_host(torch):
     m = load_once("endings.cu", "cuda")
     x = torch.zeros(1024, dtype=torch.int32, device="cuda")
-    m.reads(one(), one())  # That proves nothing about a GPU's arrays.
+    m.reads(one(), one())  # Success on host arrays must not carry over to GPU arrays.
     op = m.reads.op("from[n] -> x[n]", zeros=["x"])
     for call in [lambda: m.reads(x, x), lambda: m.copies(x, x, 1024), lambda: op(x)] * 2:
         with pytest.raises(kb.DeviceError, match="'x' is on the GPU, where host code cannot read"):

@@ -69,7 +69,7 @@ def sample(rng, structs):
 
 
 def member(rng, structs, name):
-    """Its declaration, value and leaves."""
+    """Returns a random member's declaration, value and leaves."""
     kind = rng.random()
     if kind < 0.15:
         spelling, bits = rng.choice(["int", "unsigned"]), rng.randint(1, 31)

@@ -1,4 +1,4 @@
-"""Host arrays on their way to a GPU and back: large ones, the pools, and the limits."""
+"""Copying host arrays to a GPU and back: large arrays, memory pools and their limits."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -49,7 +49,7 @@ def test_zeros_and_updates(m):
     x, y = numbers(3 * MIB), numbers(3 * MIB, seed=1)
     cleared = m.accumulate.op(MAP, scratch="work[n]", zeros=["y", "work"])
     updated = m.accumulate.op("y[n], x[n] -> y[n]", scratch="work[n]", zeros="work")
-    for _ in range(2):  # The second finds the first's memory.
+    for _ in range(2):  # The second round reuses the first round's memory.
         np.testing.assert_array_equal(cleared(x, out=y.copy()), x)
         np.testing.assert_array_equal(updated(y, x), x + y)
 

@@ -1,4 +1,4 @@
-"""Unions, enums, complex numbers, and containers that a call gets more than once."""
+"""Unions, enums, complex numbers, and lists or structs that are passed twice in one call."""
 
 import copy
 import pickle

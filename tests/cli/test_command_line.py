@@ -24,7 +24,7 @@ FILE = shlex.quote(str(source_path("command.cu")))
 
 @pytest.fixture
 def command(tmp_path, monkeypatch):
-    """Gives what it printed; for a failure, its message."""
+    """Returns a function that runs a kernbind command, and gives its stdout, or else its stderr."""
     monkeypatch.chdir(tmp_path)
 
     def run(line, status=0, **variables):

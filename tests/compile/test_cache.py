@@ -1,4 +1,4 @@
-"""The cache serves only what is current, and survives other processes and damage."""
+"""The cache never returns a stale build, and survives concurrent processes and damaged files."""
 
 import itertools
 import os
@@ -39,7 +39,7 @@ def source(write_file):
 
 @pytest.fixture
 def plain(write_file):
-    """Not a .cu file, whose headers take longer to compile."""
+    """A .cpp source, which compiles faster than a .cu file."""
     return write_file("plain.cpp", "int value() { return 1; }")
 
 
@@ -63,7 +63,7 @@ def test_edits_are_seen_and_old_modules_keep_their_source(source):
     old = load(source)
     rewrite_keeping_the_date(source.parent / "include/value.h", "#define VALUE 2\n")
     assert load(source).value() == 2
-    (source.parent / "value.h").write_text("#define VALUE 3\n")  # Found before the other.
+    (source.parent / "value.h").write_text("#define VALUE 3\n")  # This one hides include/value.h.
     assert load(source).value() == 3
     assert (old.value(), old.later(10)) == (1, 11)
 
@@ -213,7 +213,7 @@ def test_works_without_a_cache_after_one_warning(plain, cache, problem):
     ("mounting", "problem"), [("size=64k", "No space left"), ("ro", "Read-only file system")]
 )
 def test_a_disk_that_takes_nothing(plain, tmp_path, mounting, problem):
-    """It holds the home and the temporary folder."""
+    """Both the home folder and the temporary folder are on the disk."""
     disk = tmp_path / "disk"
     disk.mkdir()
     mount = f"mount -t tmpfs -o {mounting} none {disk}"

@@ -1,7 +1,7 @@
 """Which compilers are chosen on each kind of machine, and whether the advice fixes it.
 
-A machine is a stand-in driver and a folder of compilers that can only say what they are. The real
-compilers are in test_ptx_fallback.py and installs.py.
+A machine is a stand-in driver and a folder of compilers that only report their versions. Real
+compilers are tested in test_ptx_fallback.py and installs.py.
 """
 
 import functools
@@ -40,7 +40,7 @@ class Machine(NamedTuple):
     #: Wheels, and toolkits by their place: "path", "conda", "second" for CUDA_PATH, and "home" or
     #: "bare" for CUDA_HOME. A bare one has no NVRTC.
     has: str
-    nvrtc: str  #: Which is chosen, and what it builds; or the command that installs one.
+    nvrtc: str  #: The chosen compiler and its target, or the command that installs a compiler.
     nvcc: str
 
 
@@ -117,7 +117,7 @@ def nvrtc_of(tmp_path_factory):
 
 @pytest.fixture
 def on(tmp_path, driver_folder, nvrtc_of):
-    """Runs a script on a machine. Each compiler's path holds its entry of `has`."""
+    """Gives a function that runs a script on a Machine. Toolkit folders are named as in `has`."""
 
     def install(entry, variables):
         place, version = entry.split()
@@ -179,7 +179,7 @@ def test_the_choice_and_the_advice(on, machine):
 
 @pytest.mark.parametrize(("name", "stays"), [("CUDA_HOME is 12", False), ("a notebook's T4", True)])
 def test_an_nvrtc_that_the_wheels_do_not_match_is_unloaded(on, name, stays):
-    """CuPy would take it for its own."""
+    """If that NVRTC stayed loaded, CuPy would use it in place of the wheel's."""
     script = "kb._core.tools()\nprint('libnvrtc' in open('/proc/self/maps').read())"
     assert on(MACHINES[name], script) == f"{stays}\n"
 

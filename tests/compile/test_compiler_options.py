@@ -1,4 +1,4 @@
-"""Options as PyTorch's users write them, and headers that no plain #include names."""
+"""Compiler options as PyTorch users write them, and headers that no plain #include names."""
 
 import pickle
 

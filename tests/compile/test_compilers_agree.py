@@ -1,4 +1,4 @@
-"""NVRTC gives a source the meaning that nvcc gives it, or leaves it to nvcc. No GPU is needed."""
+"""NVRTC compiles a source exactly as nvcc would, or kernbind uses nvcc. These need no GPU."""
 
 import ctypes
 import itertools
@@ -37,8 +37,8 @@ RESULTS = ["float", "double", "int", "unsigned", "long", "unsigned long", "long 
 
 @pytest.fixture
 def ptx_of(tmp_path, only_nvrtc, write_file):
-    """By NVRTC as kernbind runs it, and by nvcc. In this process, a framework may have loaded the
-    NVRTC of another CUDA than nvcc's."""
+    """Returns a function that gives a source's PTX from kernbind's NVRTC and from nvcc. kernbind
+    runs in a new process, because a framework may have loaded a different NVRTC in this one."""
 
     def compile(text):
         source = write_file("source.cu", text)
@@ -50,7 +50,7 @@ def ptx_of(tmp_path, only_nvrtc, write_file):
 
 
 def takes(text):
-    """Whether NVRTC does."""
+    """Returns whether kernbind compiles the text with NVRTC. Use it with `only_nvrtc`."""
     try:
         build((text + KERNEL).encode(), arch="sm_80")
     except kb.CompileError:
@@ -63,7 +63,7 @@ def tables(ptx):
 
 
 def instructions(ptx):
-    """How often each kernel has each one, with its constants."""
+    """Counts each kernel's PTX instructions, keyed by opcode and floating-point constant."""
     line = r"^\t(?:@\S+ )?([a-z][\w.]*)(?:.*\b(0[fd][0-9A-F]+))?"
     kernels = re.findall(r"\.entry k(\d+)\((.*?)^\}$", ptx, re.DOTALL | re.MULTILINE)
     return {int(i): Counter(re.findall(line, body, re.MULTILINE)) for i, body in kernels}
@@ -109,7 +109,7 @@ def test_instructions(ptx_of):
 
 
 def nvrtcs_macros(start, names):
-    """Those of `names` that it defines."""
+    """Returns the macros among `names` that NVRTC defines after the text `start`."""
     nvrtc = ctypes.CDLL(kb._core.tools()["nvrtc"])
     program, size = ctypes.c_void_p(), ctypes.c_long()
     text = start + "".join(f"#ifdef {x}\n__device__ int has_{x};\n#endif\n" for x in names)
@@ -139,7 +139,7 @@ def test_a_macro_that_only_one_defines_leaves_the_source_to_nvcc(only_nvrtc, hea
 def test_the_preludes_constants(ptx_of):
     text = (GUEST / "kb_nvrtc.h").read_text() + (GUEST / "stdint.h").read_text()
     names = re.findall(r"#define (\w+) ", text)
-    release = "__CUDACC_VER_MINOR__ * 10"  # The two compilers may be of different ones.
+    release = "__CUDACC_VER_MINOR__ * 10"  # NVRTC and nvcc may be of different releases.
     names = [f"{name} - {release}" if name.endswith("_VERSION") else name for name in names]
     text = "".join(f"#include <{name}>\n" for name in HEADERS.split())
     text += "template <class T> __device__ void put(T x, void *y) { *(T *)y = x; }\n"

@@ -1,4 +1,4 @@
-"""Compiling and describing for a GPU, which needs none; and the DWARF reader against an oracle."""
+"""Signatures of code compiled for a GPU (none is needed), and struct layouts against pyelftools."""
 
 import random
 

@@ -1,4 +1,4 @@
-"""The kernels that kernbind ships compile for the oldest and the newest GPU that nvcc knows."""
+"""kernbind's own kernels compile for the oldest and the newest GPU that nvcc supports."""
 
 import functools
 import re

@@ -1,5 +1,4 @@
-"""Ctrl-C stops a build, whichever process it reaches, and the next load works. Any other end of
-the process ends its compilers too."""
+"""Ctrl-C stops a build and the next load works. If Python is killed, its compilers stop too."""
 
 import fcntl
 import os
@@ -115,7 +114,7 @@ def test_a_killed_build_leaves_nothing(start, device, tmp_path, monkeypatch, end
     until(lambda: not others_in_session(process.pid))
     assert build(2) == {"kernbind-source", "kernbind-linked"}
     assert {"notes"} == set(os.listdir(place / "kernbind-source"))
-    assert (tmp_path / "endless.h").exists()  # The folder had a link to its folder.
+    assert (tmp_path / "endless.h").exists()  # Cleaning up did not follow a link to this folder.
 
 
 def test_the_wait_for_another_process_is_stopped(start, tmp_path, monkeypatch):

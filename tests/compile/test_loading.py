@@ -1,4 +1,4 @@
-"""Sources as people write and save them, the options of a load, and sources that are wrong."""
+"""kb.load: encodings, odd paths, includes, options and several files, and the errors of each."""
 
 import os
 import re

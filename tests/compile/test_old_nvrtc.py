@@ -1,4 +1,4 @@
-"""What NVRTC before 12.8 gets wrong unless kernbind steps in. Each case holds for every version."""
+"""Workarounds for the bugs of NVRTC before 12.8. Each test must pass with every version."""
 
 import locale
 import uuid

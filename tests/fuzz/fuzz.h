@@ -1,11 +1,11 @@
-/* One file for each reader, which also does with the result what a load would. `make fuzz` runs
- * them under libFuzzer, from the seeds that run.py makes. */
+/* Each fuzzer passes its input to one reader, and uses the result as a load would. `make fuzz` runs
+ * the fuzzers under libFuzzer, from the seeds that run.py makes. */
 #pragma once
 
 #include "../c/check.h"
 #include "reflect/describe.h"
 
-/* Each reader defines this. Any error is a right answer. A zero byte follows the input. */
+/* Each fuzzer defines this. Returning any error is fine. A zero byte follows the input. */
 kb_error *fuzz(kb_arena *arena, kb_bytes input);
 
 /* Takes what comes before `mark`, as a copy of its own so that an overrun is seen. */

@@ -102,7 +102,7 @@ def ptx(folder):
 
 
 def bundle(folder):
-    """The stored one whole, and others without their code, which is not read."""
+    """Yields the stored bundle whole, then bundles without their code, which the reader skips."""
     stored = TESTS / "stored/version_1.kb"
     yield stored.read_bytes()
     command = [sys.executable, "-m", "kernbind", "build", "--arch", "cpu"]

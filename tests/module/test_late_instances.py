@@ -1,4 +1,4 @@
-"""An instance that is built after loading uses the module's own variables."""
+"""A template instance that is compiled after the load shares the module's variables."""
 
 import gc
 from concurrent.futures import ThreadPoolExecutor
@@ -260,7 +260,7 @@ def test_the_runtime_is_neither_taken_from_a_framework_nor_given_to_one(with_sta
 
 @pytest.mark.needs("nvcc")
 def test_a_library_of_the_users_keeps_its_own_runtime(with_stand_in, tmp_path):
-    """It serves every module that links it, and so may outlive the first one's runtime."""
+    """Modules share the library, so it must not use one module's runtime, which may be unloaded."""
     text = "int cudaRuntimeGetVersion(void) { return 77; }"
     runtime = make_library(tmp_path / "libcudart.so.12", text, "-Wl,--default-symver")
     text = "int cudaRuntimeGetVersion(int *); int ask(int x) { return cudaRuntimeGetVersion(&x); }"

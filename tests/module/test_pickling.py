@@ -1,4 +1,4 @@
-"""Modules and ops travel with their code."""
+"""A pickled module or op carries its code, and loads in another process."""
 
 import copy
 import os
@@ -121,7 +121,7 @@ def test_damage_and_later_versions_are_refused(load):
 
 
 def test_version_1_still_opens(device, monkeypatch):
-    """Never write this file again: it stands for those that users have."""
+    """Never regenerate the stored file: it represents the files that users have."""
     monkeypatch.setenv("KERNBIND_DEVICE", device)
     m, kernel, shift, op = pickle.loads((STORED / "version_1.pickle").read_bytes())
     y = [0.0]

@@ -1,4 +1,4 @@
-"""A dropped module's code goes, but not while any thread may still run it."""
+"""A dropped module's code is unloaded, but only once no thread can still run it."""
 
 import gc
 import time
@@ -100,7 +100,7 @@ def test_each_thread_destroys_its_own_objects(fresh, counts, name):
 
 
 def await_unloading(counts, expected):
-    """A thread's last steps come after Python or the source has seen it end."""
+    """Polls, because a thread still runs destructors after Python or the source has seen it end."""
     for _ in range(6000):
         kb.release_memory()
         if counts[UNLOADED] == expected:

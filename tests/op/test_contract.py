@@ -1,4 +1,4 @@
-"""Mistakes that `.op()` reports, and seeded properties of the parser and the evaluator."""
+"""Mistakes that `.op()` reports, and property tests of the contract parser and evaluator."""
 
 import math
 import re

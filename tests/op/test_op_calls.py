@@ -1,4 +1,4 @@
-"""What an op does is the same in every framework, and so is what it refuses."""
+"""Calling an op gives the same results and the same errors in every framework."""
 
 import gc
 import os

@@ -1,4 +1,4 @@
-"""Where an op's arrays lie: views, out=, streams and devices."""
+"""The memory of an op's arrays: views, out=, streams and devices."""
 
 import ctypes
 

@@ -1,4 +1,4 @@
-"""A host function's result, as an op's status."""
+"""An op treats a host function's return value as a status, and raises if it means failure."""
 
 import pickle
 
@@ -81,7 +81,7 @@ def test_mistakes(m, function, success, words):
 
 
 def test_a_saved_op_keeps_it(m):
-    """Never write the stored op again: it stands for those that users have."""
+    """Never regenerate the stored op: it represents the files that users have."""
     stored = (TESTS / "stored/version_2.op").read_bytes()
     made = m.own_status.op(MAP, success=1)
     for op in pickle.loads(pickle.dumps(made)), kb._pickling.bare_op(made._native, stored, "f"):

@@ -1,4 +1,4 @@
-"""With stride(), an op hands its function a view as it lies."""
+"""An op whose contract uses stride() passes a view to its function without copying it."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""op.tune."""
+"""op.tune picks the fastest candidate, rejects wrong ones, and caches its choice."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ X = np.arange(300, dtype=np.float32)
 
 @pytest.fixture
 def m(load, tmp_path, monkeypatch):
-    """With nothing remembered."""
+    """The module, with an empty cache so that no earlier tuning result is found."""
     module = load("tuning.cu")
     monkeypatch.setenv("KERNBIND_CACHE_DIR", str(tmp_path / "cache"))
     return module

@@ -23,7 +23,7 @@ def use(prefix, folder, devices):
 
 
 def test_cmake_install(tmp_path):
-    """One test, since it builds the library."""
+    """All in one test, because building the core is slow."""
     cmake_build(ROOT, tmp_path / "library", "-DCMAKE_BUILD_TYPE=None", "-DCMAKE_INSTALL_LIBDIR=lib")
     run("cmake", "--install", tmp_path / "library", "--prefix", tmp_path / "installed")
     shutil.rmtree(tmp_path / "library")

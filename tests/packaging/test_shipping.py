@@ -100,7 +100,7 @@ def test_one_small_wheel_for_every_python(example):
 
 
 def test_either_import_order(example, device, by_default):
-    """Each wheel takes one order on the CPU, since importing PyTorch is slow."""
+    """On the CPU each wheel tries only one order, since importing PyTorch is slow."""
     script = """
 import {}
 a = torch.arange(300.0, device=add2.device)

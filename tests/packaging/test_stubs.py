@@ -1,4 +1,4 @@
-"""A shipped module behaves as a loaded one, and its stub agrees with it."""
+"""A module shipped in a wheel behaves like a loaded one, and its .pyi stub agrees with it."""
 
 import importlib
 import pickle
@@ -84,7 +84,7 @@ m.shared()
 m.widht
 m.gain = 2
 """
-# What the wheels that users have already built need of kernbind. Add to these, and change nothing.
+# What users' existing wheels need from kernbind. Add to these, but never change them.
 OLD_LOADER = """\
 from kernbind._shipped import install as _kb_install
 

@@ -1,4 +1,4 @@
-"""A user's libraries are loaded from copies, so their files can be rebuilt or written over."""
+"""kernbind loads a copy of each user library, so the file can be rebuilt while it is in use."""
 
 import ctypes
 import gc

@@ -1,8 +1,7 @@
 """docs/errors.md quotes real messages.
 
-A new row needs only its line on the page: each fragment in its first cell must then be in one of
-the product's string literals. A line in CAUSES provokes the message instead, which is the only way
-for one that is put together from several literals.
+Each fragment in the first cell of a row must appear in one of kernbind's string literals. If a
+message is assembled from several literals, add an entry to CAUSES that provokes the message.
 """
 
 import ast
@@ -279,7 +278,7 @@ def has(text, fragment):
 
 
 def c_literals(text):
-    """Adjacent ones are joined. Comments and characters are matched only to be passed over."""
+    """Yields C string literals, joining adjacent ones and skipping comments and characters."""
     string = r'"((?:\\.|[^"\\\n])*)"'
     for found in re.finditer(rf"//.*|/\*(?s:.*?)\*/|'(?:\\.|[^'\\])'|((?:{string}\s*)+)", text):
         if found[1]:
@@ -312,7 +311,7 @@ def m():
 @pytest.mark.parametrize("fragment", CAUSES)
 def test_provoked(m, fragment, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("CXX", "g++")  # The page quotes its words, and in English.
+    monkeypatch.setenv("CXX", "g++")  # The page quotes g++'s messages, in English.
     monkeypatch.setenv("LC_ALL", "C")
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "kernbind: ", RuntimeWarning)

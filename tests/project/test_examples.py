@@ -1,4 +1,4 @@
-"""The examples, run as a user would."""
+"""The scripts in examples/, run as a user would run them."""
 
 import runpy
 from importlib.util import find_spec

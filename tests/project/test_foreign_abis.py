@@ -1,4 +1,4 @@
-"""Foreign ABIs are declared as their owners do."""
+"""kernbind's declarations of DLPack, XLA, the CUDA driver and NVRTC match the official headers."""
 
 import re
 from importlib.util import find_spec
@@ -137,7 +137,7 @@ def test_nvidia_declarations(tmp_path, ours, theirs, write_file):
 
 @pytest.mark.needs("nvcc")
 def test_a_driver_for_cuda_12_0_has_every_required_symbol(write_file):
-    """NVIDIA names each function's type for the version that brought it."""
+    """NVIDIA's typedef for each function has the CUDA version that added it in its name."""
     text = (ROOT / "src/backend/cuda/driver.h").read_text()
     required = re.findall(r'"(cu\w+)"', text.split("#define KB_CUDA_OPTIONAL_SYMBOLS")[0])
     source = write_file("all.cpp", "#define __CUDA_API_VERSION_INTERNAL\n#include <cudaTypedefs.h>")

@@ -1,4 +1,4 @@
-"""Other threads run while one waits, and a forked child works whatever they were doing."""
+"""A load or a call lets other threads run, and a forked child works whatever they were doing."""
 
 import os
 import threading

@@ -27,7 +27,7 @@ def address(array):
 
 
 def capsule_word(capsule, offset):
-    """Of a DLManagedTensorVersioned."""
+    """Reads the 64-bit word at `offset` in the capsule's DLManagedTensorVersioned."""
     kind = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
     start = kind(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
     return ctypes.c_uint64.from_address(start + offset).value

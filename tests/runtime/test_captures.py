@@ -1,4 +1,4 @@
-"""A graph or a trace refuses the work that it cannot hold, and a graph frees what it kept."""
+"""Graph captures and tracers refuse work that they would miss, and a graph frees what it kept."""
 
 import contextlib
 import gc

@@ -1,4 +1,4 @@
-"""A texture of another type or rank than the kernel reads is refused, and no other."""
+"""A texture is refused if, and only if, its type or rank differs from what the kernel reads."""
 
 import numpy as np
 import pytest
@@ -46,5 +46,5 @@ def test_an_op(m):
 
 
 def test_a_stored_bundle(device, by_default):
-    """Never write this file again: it stands for those that users have."""
+    """Never regenerate the stored file: it represents the files that users have."""
     check_reads(kb.load(STORED / "texture_reads_2.kb"))

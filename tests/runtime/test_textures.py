@@ -1,4 +1,4 @@
-"""Textures, against NumPy's arithmetic."""
+"""kb.Texture, compared with the same sampling done in NumPy."""
 
 import numpy as np
 import pytest

@@ -171,7 +171,7 @@ __global__ void waits_plainly(int *woken, int *flag, int form)
     atomicAdd(woken, *flag);
 }
 
-// Loops that look like those, and wait for nothing.
+// Loops that look like spin loops, but wait for nothing.
 __device__ constexpr int skips(const int *x)
 {
     int i = 0;

@@ -1,4 +1,4 @@
-// Kernels that use known amounts of things.
+// Kernels that use known amounts of registers and shared memory, for kernel.facts().
 __global__ void plain(float *x) { x[threadIdx.x] = 1; }
 
 template <int FLOATS> __global__ void staged(float *x)

@@ -1,6 +1,6 @@
-// Cooperative groups beyond one warp's tiles, and libcu++'s ways for threads to meet.
+// Cooperative groups wider than a warp, and libcu++'s barriers, pipelines and atomics.
 #if CUDART_VERSION < 12010
-#include <new> // That libcu++ forgets it.
+#include <new> // Older versions of libcu++ do not include <new>.
 #endif
 
 #include <cooperative_groups.h>
@@ -136,7 +136,7 @@ __global__ void staged_reverse(int *out, const int *in, int way)
     }
 }
 
-// The same, where the second of two sets of 64 threads produces and the first consumes.
+// Reverses each round's 64 values. The upper 64 threads produce, and the lower 64 consume.
 __global__ void specialised_reverse(int *out, const int *in)
 {
     __shared__ int stages[2][THREADS];

@@ -1,4 +1,4 @@
-// What a bundle must carry for its calls to need no compiler.
+// Defaults, templates and variables that a bundle must carry, so that calls need no compiler.
 #include <cuda_fp16.h>
 
 #define TILE 8

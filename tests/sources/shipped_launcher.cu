@@ -1,4 +1,4 @@
-// The same with host code, and so built by nvcc.
+// shipped.cu with host code added, so that nvcc builds it.
 #include "shipped.cu"
 
 int unknowable() { return 3; }

@@ -1,4 +1,4 @@
-// Ops that depend on earlier calls.
+// Kernels whose results depend on earlier calls, through the module's variables.
 
 __device__ int calls;
 __device__ int history; // Each digit that note() got, the last one lowest.

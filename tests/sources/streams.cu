@@ -1,4 +1,4 @@
-// For the runtime's arrays, streams and graphs.
+// Kernels for the tests of arrays, streams and graphs.
 #include <cuda_runtime.h>
 
 struct Particle {
@@ -7,7 +7,7 @@ struct Particle {
     double mass;
 };
 
-// On a GPU, long enough for work that is out of order to overtake.
+// Waits, so that on a GPU any wrongly ordered work would overtake the caller.
 __device__ void dawdle(long long cycles)
 {
     for (long long start = clock64(); clock64() - start < cycles;) {

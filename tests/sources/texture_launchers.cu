@@ -1,3 +1,4 @@
+// Launchers for the kernels of texture_reads.cu.
 #include "texture_reads.cu"
 
 template <class T> static __global__ void hidden(float *out, Texture t)

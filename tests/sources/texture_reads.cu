@@ -1,4 +1,4 @@
-// Kernels that come by their textures in many ways.
+// Kernels that get textures in many ways: as parameters, in structs, in arrays and by choice.
 using Texture = cudaTextureObject_t;
 
 struct Pair {

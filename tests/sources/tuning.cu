@@ -1,4 +1,4 @@
-// Kernels with a choice to make.
+// Kernels for the tests of op.tune, whose block size or template arguments can vary.
 
 // Right for any WASTE, and slower for a larger one.
 template <int WASTE = 400> __global__ void negate(float *y, const float *x, int n)

@@ -1,3 +1,4 @@
+// One launcher that calls cuBLAS, and one that does not.
 #include <cublas_v2.h>
 
 __global__ void increment_kernel(float *x) { x[threadIdx.x] += 1; }

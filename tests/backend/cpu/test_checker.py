@@ -1,4 +1,4 @@
-"""check=True: each kind of fault is found where it is, and correct kernels pass."""
+"""With check=True, each kind of fault is reported at its line, and correct kernels pass."""
 
 import functools
 import pickle

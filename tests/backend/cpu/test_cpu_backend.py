@@ -1,4 +1,4 @@
-"""The CPU back end's own concerns: CUDA's syntax, the scheduler, and honest refusals."""
+"""The CPU back end: the syntax that it rewrites, its scheduler, and the code that it refuses."""
 
 import itertools
 import mmap
@@ -231,7 +231,7 @@ def test_every_stack_of_a_crowd_has_a_guard():
     except OSError:
         pytest.skip("this system has no guards that take no mapping")
     m = load_with("c++", "cpu_only.cu")
-    for block in range(0, 12, 2):  # Which of them go past the budget is a race.
+    for block in range(0, 12, 2):  # Which blocks exceed the budget of stacks varies between runs.
         with pytest.raises(kb.DeviceError, match=r"stack overflow in thread \(1000, 0, 0\)"):
             m.recurses_in_a_crowd[12, 1024](kb.ref(block), 50_000)
 

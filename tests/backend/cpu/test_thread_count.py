@@ -1,11 +1,11 @@
-"""The CPU back end's threads keep to the container's quota, or to KERNBIND_THREADS."""
+"""The CPU back end's thread count follows the container's CPU quota, or KERNBIND_THREADS."""
 
 import pytest
 
 import kernbind as kb
 from support.projects import make_library, write
 
-# Shows the process other control groups than its own, and eight processors.
+# Preloaded, this shows the process the control groups in $FAKE, and eight processors.
 STAND_IN = r"""
     #define _GNU_SOURCE
     #include <dlfcn.h>

@@ -1,4 +1,4 @@
-"""A reset would free every framework's arrays, so by each of its names it only waits."""
+"""cudaDeviceReset and its older names only synchronise: a real reset would free every array."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""The rules that NVIDIA sets for using its driver and NVRTC: with stand-ins, and on a GPU."""
+"""kernbind follows NVIDIA's rules for the driver and NVRTC. Tested with stand-ins, and on a GPU."""
 
 import re
 import resource
@@ -144,7 +144,7 @@ class TestWithAStandIn:
         """)
 
     def test_memory_of_a_failed_call_goes_with_its_library(self, with_stand_in, tmp_path):
-        """It finds the driver as NVIDIA's static runtime does, and has a shared runtime too."""
+        """The library allocates through the driver, like a static runtime, and a shared runtime."""
         text = """
             #include <dlfcn.h>
             #include <stdlib.h>
@@ -181,7 +181,7 @@ class TestWithAStandIn:
 
     @pytest.mark.needs("nvcc")
     def test_an_error_that_a_stripped_runtime_ignored_is_raised(self, with_stand_in, tmp_path):
-        """The real runtime cannot start on the stand-in, and so has an error to give."""
+        """The error comes from the real CUDA runtime, which cannot start on the stand-in driver."""
         source, library = tmp_path / "waits.cpp", tmp_path / "libwaits.so"
         source.write_text("""
             #include <cuda_runtime.h>
@@ -205,7 +205,7 @@ class TestWithAStandIn:
         """)
 
     def test_the_driver_says_which_gpu_a_capsule_is_on(self, with_stand_in):
-        """The producer is as TensorFlow is when it sees only the second GPU."""
+        """The tensor imitates TensorFlow, which calls the second GPU 0 if it sees no other."""
         with_stand_in("""
             source = kb.zeros(4, device="cuda:0")
 

@@ -1,4 +1,4 @@
-"""Work on cuda:1 opens no context on cuda:0, and each GPU gets its own code: with a stand-in."""
+"""Two stand-in GPUs: work on cuda:1 opens no context on cuda:0, and each GPU gets its own code."""
 
 import textwrap
 
@@ -134,7 +134,7 @@ def test_each_gpu_gets_its_own_code(run, tmp_path, write_file):
 
 
 def test_host_code(run):
-    """A static constructor allocates on whichever GPU is current, so it notes that."""
+    """A static constructor would allocate on the current GPU, so this one records the context."""
     run("""
         text = '''
             #include <dlfcn.h>

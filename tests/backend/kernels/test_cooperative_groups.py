@@ -1,4 +1,4 @@
-"""Wide tiles, partitions, barriers, pipelines and atomics mean the same on every back end."""
+"""Cooperative groups, and libcu++'s barriers, pipelines and atomics, on every back end."""
 
 import shutil
 

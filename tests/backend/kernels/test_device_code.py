@@ -1,4 +1,4 @@
-"""CUDA's built-in functions mean the same on every back end.
+"""CUDA's built-in functions give the same results on every back end.
 
 Expected values come from NumPy and the standard library, never from another back end. A run on
 a real GPU therefore checks these tests, and a run on the CPU checks the stand-in headers.

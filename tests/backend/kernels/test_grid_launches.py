@@ -1,4 +1,4 @@
-"""Kernels that launch kernels or synchronise their grid, and what is known of a kernel."""
+"""Kernels that launch kernels, cooperative launches, and kernel.facts()."""
 
 import re
 import shutil

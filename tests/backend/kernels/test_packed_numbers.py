@@ -1,4 +1,4 @@
-"""Bytes, halfwords and fp8 mean the same on every back end; the CPU refuses the tensor cores."""
+"""SIMD intrinsics and fp8 on every back end. The CPU refuses tensor-core code."""
 
 import operator
 
@@ -13,7 +13,7 @@ m = module_fixture("packed.cu")
 
 
 def simd_results(x, y, size):
-    """In the source's order, for parts of `size` bytes."""
+    """Returns the expected results in packed.cu's order, for parts of `size` bytes."""
     (a, b), (p, q) = ([v.view(f"{k}{size}").astype(int) for v in (x, y)] for k in "iu")
     top = 256**size
 

@@ -1,4 +1,4 @@
-"""The CPU beside a GPU, on the same random inputs. docs/cpu.md states these tolerances."""
+"""The CPU and a GPU agree on the same random inputs, within the tolerances in docs/cpu.md."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Threads that wait for each other: the same results on a GPU, on the CPU, and under checks."""
+"""Threads that wait for each other give the same results on a GPU, on the CPU and when checked."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""CUB and Thrust mean the same on every back end; on a GPU, these test the real libraries."""
+"""CUB and Thrust give the same results on every back end. On a GPU, NVIDIA's own code runs."""
 
 import os
 import re

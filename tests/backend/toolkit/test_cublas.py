@@ -1,4 +1,4 @@
-"""cuBLAS's products mean the same on every back end; on a GPU, these test the real library.
+"""cuBLAS's products give the same results on every back end. On a GPU, the real cuBLAS runs.
 
 Inputs are small integers, so every type holds every sum exactly, in whatever order it is taken.
 A C-ordered array holds its transpose in cuBLAS's order, hence each `.T.copy()` and `.T`.
@@ -33,7 +33,7 @@ def shape(m, n, k, on_a=0, on_b=0, pad=0, **others):
 
 
 def stored(matrix, dtype="float32", transposed=False, pad=0):
-    """In the order of columns, each followed by `pad` NaNs."""
+    """Returns the matrix in column-major order, with `pad` NaNs after each column."""
     columns = matrix if transposed else np.swapaxes(matrix, -1, -2)
     if pad:
         columns = np.pad(columns, [(0, 0), (0, pad)], constant_values=np.nan)
@@ -164,7 +164,7 @@ def gelu(x):
 
 
 class Epilogues:
-    """Of one product in half precision, for which every GPU has them all."""
+    """Runs one product with any epilogue. It uses float16, where every GPU has all epilogues."""
 
     def __init__(self, blas, draw):
         self.blas, self.a, self.b = blas, draw(256, 16), draw(16, 104)

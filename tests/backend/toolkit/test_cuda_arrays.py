@@ -1,4 +1,4 @@
-"""CUDA arrays of every form, and their textures and surfaces, against NumPy."""
+"""Every kind of CUDA array, with its textures and surfaces, compared with NumPy."""
 
 import numpy as np
 import pytest

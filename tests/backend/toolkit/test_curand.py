@@ -1,4 +1,4 @@
-"""cuRAND, against its generators' definitions in Python's integers."""
+"""cuRAND, compared with Python implementations of its generators."""
 
 import functools
 import itertools
@@ -21,7 +21,7 @@ m = module_fixture("random.cu")
 
 
 def shift(state):
-    """Of 160 bits, the oldest word lowest."""
+    """Advances XORWOW's 160-bit state, in which the oldest word is the lowest."""
     oldest, newest = state & WORD, state >> 128
     oldest ^= oldest >> 2
     return state >> 32 | ((newest ^ newest << 4 ^ oldest ^ oldest << 1) & WORD) << 128

@@ -1,4 +1,4 @@
-"""The less common parts of CUDA's runtime API, and the CPU's declarations of all of it."""
+"""The less common parts of CUDA's runtime API, and the CPU back end's copy of its constants."""
 
 import re
 

@@ -1,4 +1,4 @@
-// Runs one of matmul's ways, in place of the one that the plan would choose.
+// Runs a chosen matmul kernel (a "way"), whichever kernel matmul's planner would pick.
 #include "matmul.cu"
 
 using namespace detail;

@@ -1,4 +1,4 @@
-// C++ that is easy to describe or call wrongly.
+// C++ constructs where a wrong signature or a wrong call would go unnoticed.
 #include <type_traits>
 #include <utility>
 #include <vector>

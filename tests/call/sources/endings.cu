@@ -39,7 +39,7 @@ int recurses(int depth)
     return depth < 0 ? 0 : recurses(depth + 1) + kept[0];
 }
 
-// Each launches a kernel, and then reads on the host.
+// These functions launch a kernel, and then read an array on the host.
 void reads(int *x, const int *from)
 {
     increment<<<1, 1>>>(x);

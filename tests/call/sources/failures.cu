@@ -43,7 +43,7 @@ int forks()
     return WEXITSTATUS(status);
 }
 
-// ---- Memory. The tests learn an address as a double, in which kernbind does not look for one.
+// ---- Memory. Addresses are returned as doubles, so kernbind does not see them escape.
 
 static double last;
 static float *kept;
@@ -63,7 +63,7 @@ static float *take(Kind kind)
     return (float *)block;
 }
 
-// Whether the block was still there to be freed.
+// Frees the allocation, and returns whether it still existed.
 bool frees(double address, Kind kind)
 {
     void *block = (void *)(size_t)address;
@@ -143,7 +143,7 @@ int locks(Lock lock, Way way)
     return 1 + made;
 }
 
-// It takes longer than a spin may, and gets somewhere.
+// Runs for longer than the spin limit, but makes progress.
 unsigned works(long long steps)
 {
     unsigned x = 1;

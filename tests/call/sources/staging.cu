@@ -1,4 +1,4 @@
-// For the tests of large host arrays.
+// Kernels and launchers that the tests call with large host arrays.
 #include <cstdint>
 
 __global__ void increment(int *y, const int *x, int64_t n, int64_t every = 1)

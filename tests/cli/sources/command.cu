@@ -1,4 +1,4 @@
-// For the command line.
+// Functions that the tests run through the command line.
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>

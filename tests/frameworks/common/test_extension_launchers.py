@@ -1,4 +1,4 @@
-"""The launchers of PyTorch's and TensorFlow's extensions run without the framework's library."""
+"""Launchers from PyTorch and TensorFlow extensions run without linking the framework."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""PyTorch, JAX and CuPy arrays: no copy, the right stream, and autograd kept honest."""
+"""Direct calls on PyTorch, JAX and CuPy arrays: no copy, the right stream, and autograd's rules."""
 
 import weakref
 
@@ -70,7 +70,7 @@ def test_gradients(m, device):
 )
 def test_wrong_tensors(m, device, make, message):
     x = torch.ones(2, 2, device=device)
-    m.add(x, x, x, 4)  # The plain kind is now known, and takes the short way.
+    m.add(x, x, x, 4)  # From now on, plain tensors take the fast path.
     with pytest.raises(kb.Error, match=f"'b' .*{message}"):
         m.add(x, x, make(x), 4)
     assert x.tolist() == [[2, 2], [2, 2]]

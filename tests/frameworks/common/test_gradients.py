@@ -1,4 +1,4 @@
-"""One vjp serves PyTorch, JAX and TensorFlow."""
+"""One vjp gives the gradients in PyTorch, JAX and TensorFlow."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""A JAX or a TensorFlow that is too old is refused by its version, on every way in."""
+"""Every entry point refuses a JAX or TensorFlow that is too old, and names its version."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""A PyTorch, CuPy or NumPy that is too old is refused by its version, and stops no other work."""
+"""A PyTorch, CuPy or NumPy that is too old is refused by version, and other arrays still work."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""JAX, with ops whose modules have state, and with ops that the user has dropped."""
+"""JAX with ops that change their module's variables, and how long JAX keeps a dropped op."""
 
 import gc
 import pickle
@@ -80,7 +80,7 @@ def scanned(function):
     return lambda w: jax.lax.scan(lambda total, _: (total + function(w), None), 0.0, length=3)[0]
 
 
-WAYS = {  # With how many times each calls its function.
+WAYS = {  # Each transformation, and how many times it calls the function.
     "plain": (lambda f: f, 1),
     "remat": (jax.checkpoint, 1),
     "scan": (scanned, 3),

@@ -1,4 +1,4 @@
-"""An op in each of TensorFlow's ways to run."""
+"""Ops in TensorFlow: eager mode, graphs, gradients, Keras and saved models."""
 
 import copy
 import gc
@@ -150,7 +150,7 @@ def test_subnormal_numbers_are_kept(tf, m):
 
 
 def test_its_dtypes_make_arrays(tf):
-    """`kb.asarray` of a tensor on a GPU goes this way."""
+    """`kb.asarray` passes TensorFlow's dtype to `kb.empty` when a tensor is on a GPU."""
     assert [kb.empty(1, x).dtype.name for x in (tf.int8, tf.bfloat16)] == ["int8", "bfloat16"]
 
 
@@ -270,7 +270,9 @@ def test_a_model_has_the_variables_as_they_are_when_it_is_saved(tf, device, tmp_
     model = tf.Module()
     function = tf.function(lambda x: 100 * first(x) + second(x), autograph=False)
     model.run = function.get_concrete_function(tf.TensorSpec([1]))
-    tf.function(loads[0].draw.op(MAP)).get_concrete_function(tf.ones(1))  # A twin that is dropped.
+    tf.function(loads[0].draw.op(MAP)).get_concrete_function(
+        tf.ones(1)
+    )  # An equal op, then dropped.
     gc.collect()
     for calls in 1, 2:
         model.run(tf.zeros(1))
@@ -386,6 +388,6 @@ def test_no_compiler_is_a_clear_error(tf, tmp_path, monkeypatch):
 
 
 def test_stored_models_still_open(tf, run_python):
-    """Never write these again: they stand for those that users have. The second has `on_cpu`."""
+    """Never regenerate these models: they represent users' files. saved_model_2 has `on_cpu`."""
     printed = run_python(LOADER, *(TESTS / f"stored/saved_model_{i}" for i in (1, 2)))
     assert printed == "True\n" + "[3.0, 6.0, 9.0] [3.0, 3.0, 3.0]\n" * 2

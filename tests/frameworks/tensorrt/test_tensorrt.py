@@ -1,7 +1,7 @@
 """Layers in TensorRT itself: its registry, ONNX parser, builder and runtime.
 
 TensorRT for RTX, which `make test` installs, builds engines with no GPU. The full TensorRT is used
-where it is installed, and needs one."""
+where it is installed, and needs a GPU."""
 
 import ctypes
 import importlib.util
@@ -39,7 +39,7 @@ pytestmark += [] if missing_gpu() else [pytest.mark.gpu]
 
 @pytest.fixture(scope="module")
 def parser_support(require, tmp_path_factory):
-    """The parser of TensorRT for RTX opens a name that its wheel lacks. This library has it."""
+    """Builds libtensorrt_rtx.so, which TensorRT for RTX's parser opens but its wheel lacks."""
     if not IS_RTX:
         return ""
     if not (importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.cu13")):
@@ -302,7 +302,7 @@ needs_full = pytest.mark.skipif(IS_RTX, reason="TensorRT for RTX has no add_plug
 
 @pytest.fixture
 def add_plugin(trt, monkeypatch):
-    """In place of the one method that the Python package of TensorRT for RTX leaves out."""
+    """Mocks add_plugin_v3, which the Python package of TensorRT for RTX lacks."""
     double = mock.Mock()
     monkeypatch.setattr(trt.INetworkDefinition, "add_plugin_v3", double, raising=False)
     return double

@@ -399,8 +399,8 @@ def test_damaged_fields(host, m, name, change, words):
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="its code is for x86-64")
 def test_a_stored_layer(host, require):
-    """Of y[i] = x[i % n] * gain + offset, for n + 1 outputs, by a template with scratch. The
-    variable was 3 and the scalar 0.5. It has code for the CPU and sm_80, and PTX."""
+    """The layer computes y[i] = gain * x[i % n] + offset for n + 1 outputs, with gain 3 and offset
+    0.5. It is a template with scratch, built for the CPU, sm_80 and PTX."""
     (node,) = require("onnx").load(ROOT / "tests/stored/layer_1.onnx").graph.node
     engine = Engine(host, {x.name: x.s.decode() for x in node.attribute}, VECTOR)
     assert engine(floats(3) + 1).tolist() == [3.5, 6.5, 9.5, 3.5]

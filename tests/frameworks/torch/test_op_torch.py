@@ -1,4 +1,4 @@
-"""An op under each of PyTorch's mechanisms."""
+"""Ops in PyTorch: autograd, torch.compile, export, function transforms and CUDA graphs."""
 
 import copy
 import io

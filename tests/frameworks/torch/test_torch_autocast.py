@@ -116,7 +116,7 @@ def test_the_built_in_ops(run, full):
 
 
 def test_a_vjp_runs_in_its_calls_precision(m, times, run, full, device):
-    """A float op's is not lowered, and a half one's may call an op that takes only floats."""
+    """A float32 op's vjp stays in float32, and a bfloat16 op's vjp may call a float32-only op."""
     exact, total, fine = m.times.op(ADD), m.sum.op(ADD), 1 + 2**-12
     exact.vjp(lambda grad, output, a, b, factor: (grad @ b, None))
     total.vjp(lambda grad, output, a, b: (times(grad, b), None))

@@ -249,7 +249,7 @@ def test_an_exported_program_finds_its_ops_in_any_order(run_python, tmp_path):
 
 @pytest.mark.skipif(torch.__version__ < "2.16", reason="a later PyTorch wrote the programs")
 def test_stored_programs_load(run_python):
-    """The first names its ops only by the order of making, and the second by their variables."""
+    """program_1 identifies its ops by creation order, and program_2 by their variables' values."""
     script = """
         import sys, torch, kernbind as kb
         source = "__constant__ float gain; __global__ void amplify(float *y, const float *x) "

@@ -1,5 +1,5 @@
-// Template parameters inside other types. The source has the instances that the tests need, since
-// these headers are slow to compile; any other would show in a result's dtype or a refusal.
+// Template parameters inside other types. The source instantiates what the tests need, because
+// these headers compile slowly. A wrong deduction would show as a wrong dtype or an error.
 #include <complex>
 #include <cuda/std/complex>
 #include <thrust/complex.h>

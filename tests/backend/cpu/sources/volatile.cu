@@ -1,4 +1,4 @@
-// Volatile code that counts on a warp's lockstep, and code that does not.
+// Volatile accesses that rely on a warp running in lockstep, and others that do not.
 struct Shaky {
     volatile int value;
 };
@@ -30,7 +30,7 @@ __global__ void lockstep_loop(int *out, int form)
     *out = values[0][0];
 }
 
-// What each lane does first orders nothing that comes after it.
+// Each lane first runs an atomic or repeated reads. Neither makes the lockstep code safe.
 __global__ void lockstep_after(int *out, int *counts, int first, int is_scan)
 {
     __shared__ volatile int values[64];

@@ -1,4 +1,4 @@
-// Numbers that share a word: bytes, halfwords and fp8. Also what the CPU refuses.
+// SIMD intrinsics on bytes and halfwords, fp8 conversions, and code that the CPU refuses.
 #include <cuda_fp8.h>
 #include <mma.h>
 

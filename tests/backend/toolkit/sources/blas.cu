@@ -1,4 +1,4 @@
-// cuBLAS's products. Each function returns cuBLAS's status. Matrices are in the order of columns.
+// cuBLAS's products. Each function returns cuBLAS's status. Matrices are column-major.
 #include <cublasLt.h>
 #include <cublas_v2.h>
 

@@ -1,4 +1,4 @@
-// As a PyTorch extension is written: the launcher takes pointers, but asks PyTorch for the rest.
+// A PyTorch extension: the launcher takes pointers, and uses PyTorch's stream and error macros.
 #include <c10/cuda/CUDAException.h>
 #include <c10/cuda/CUDAStream.h>
 #include <c10/util/BFloat16.h>

@@ -1,4 +1,4 @@
-// For PyTorch's autocast and tracers. It has no variables.
+// Kernels for the tests of PyTorch's autocast and tracers. The module has no variables.
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 

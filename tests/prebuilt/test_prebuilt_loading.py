@@ -14,7 +14,7 @@ from support.prebuilt import HEADERS, PREBUILT, inspected
 
 
 def problems(path):
-    return "\n".join(inspected(path)._kb_symbols.library.about()["problems"] or ())
+    return "\n".join(inspected(path)._kb_symbols.native.about()["problems"] or ())
 
 
 def test_op_and_pickle(stripped, run_python, tmp_path):

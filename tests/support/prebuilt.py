@@ -1,6 +1,6 @@
 """Paths and helpers for the tests of prebuilt libraries."""
 
-from kernbind._load import build
+from kernbind._loading.load import build
 from support.loading import source_path
 
 PREBUILT = source_path("prebuilt")

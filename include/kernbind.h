@@ -594,6 +594,9 @@ KB_API KB_NODISCARD kb_error *kb_op_tune(kb_op *op, const kb_op_call *example,
 /* Returns a name derived from the source's text and the op's definition, which is therefore the
  * same on every machine. The op owns the string. */
 KB_API const char *kb_op_name(const kb_op *op);
+/* Replaces the op's name, so that stored graphs still find the op after its source is edited. The
+ * name is copied. Call this before the op is published or used by another thread. */
+KB_API KB_NODISCARD kb_error *kb_op_rename(kb_op *op, const char *name);
 /* Returns whether `name` is kernbind 0.1's different name for an op whose source uses -include. */
 KB_API int kb_op_had_name(const kb_op *op, const char *name);
 /* Publishes the op under a name, by which a framework's graphs can find it. This retains the op

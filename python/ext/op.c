@@ -147,6 +147,14 @@ static PyObject *op_publish(PyObject *object, PyObject *stored)
     return err ? raise_error(self->native->st, err) : PyUnicode_FromString(name);
 }
 
+static PyObject *op_rename(PyObject *object, PyObject *name)
+{
+    const OpObject *self = (OpObject *)object;
+    const char *text = PyUnicode_AsUTF8(name);
+    kb_error *err = text ? kb_op_rename(self->op, text) : NULL;
+    return err ? raise_error(self->native->st, err) : text ? Py_NewRef(Py_None) : NULL;
+}
+
 static PyObject *op_withdraw(PyObject *Py_UNUSED(self), PyObject *name)
 {
     const char *text = PyUnicode_AsUTF8(name);
@@ -274,6 +282,7 @@ static PyMethodDef methods[] = {
     {"_had_name", op_had_name, METH_O},
     {"_is_stateful", op_is_stateful, METH_NOARGS},
     {"_publish", op_publish, METH_O},
+    {"_rename", op_rename, METH_O},
     {"_withdraw", op_withdraw, METH_O},
     {"_infer", FAST(op_infer)},
     {"_tune", FAST(op_tune)},

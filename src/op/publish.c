@@ -85,6 +85,20 @@ static void hold(const char *name, publication *p)
     p->name = known->name;
 }
 
+static kb_error *copy_name(void *context)
+{
+    const publication *p = context;
+    p->op->name = kb_copy_string(&p->op->arena, p->name);
+    return NULL;
+}
+
+kb_error *kb_op_rename(kb_op *op, const char *name)
+{
+    if (!*name || strlen(name) > 128 || strpbrk(name, "@!"))
+        return kb_errorf(KB_ERR_VALUE, "an op's name needs 1 to 128 characters, and no @ or !");
+    return kb_run_locked(&op->lock, &op->arena, copy_name, &(publication){name, op});
+}
+
 static kb_error *publish(void *context)
 {
     publication *p = context;

@@ -4,12 +4,14 @@ import os
 import re
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 
 import kernbind as kb
+from kernbind._builtin import definitions
 from support.commands import stdout_of
 from support.paths import TESTS
 
@@ -84,6 +86,25 @@ def test_jax(device, jax):
         image, weights = inputs(3, 4)
         for function in jax.jit(model), jax.jit(jax.vmap(model, (0, None))):
             np.testing.assert_allclose(function(image, weights), expected(image, weights), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("key", "capability", "released"),
+    [
+        ("add", 8, "add_adc67d696da9baee"),
+        ("add_padded", 8, "add_d5d32f5abde03003"),
+        ("add_item", 8, "add_c352cf3747f0b90c"),
+        ("add_number", 8, "add_5803e05536b5f1b4"),
+        ("matmul", 8, "matmul_8e1471afe88186a9"),
+        ("matmul", 9, "matmul_5682b267f21d9058"),
+        ("matmul_fp32", 9, "matmul_8e1471afe88186a9"),
+        ("rgb_to_gray", 8, "rgb_to_gray_d925dda3dda148f7"),
+        ("spread_gray", 8, "spread_gray_3459a5d8da3655c9"),
+    ],
+)
+def test_the_names_in_released_jax_exports_still_hold(monkeypatch, key, capability, released):
+    monkeypatch.setattr(definitions, "devices", lambda: [Mock(capability=(capability, 0))])
+    assert definitions._MAKERS[key]()._publish(True).startswith(f"{released}@")
 
 
 @pytest.mark.usefixtures("matmul_route")

@@ -91,6 +91,7 @@ def _matmul(may_split: bool) -> Op:
         scratch="work[work_bytes]",
         bind={**steps, "work_bytes": work_bytes, "may_split": may_split},
     )
+    op._rename("matmul_5682b267f21d9058" if may_split else "matmul_8e1471afe88186a9")
     op.vjp(
         lambda grad, output, a, b: (
             op(grad, array_api.transposed(b)),
@@ -100,7 +101,9 @@ def _matmul(may_split: bool) -> Op:
     return op
 
 
-# Exported PyTorch programs store these names, so never change an op's arguments or meaning.
+# Exported programs store an op's name, so never change an op's arguments or meaning. PyTorch's
+# store these keys. JAX's store a hash of the source, so an op whose source has changed since the
+# first release calls `_rename` with the name that it had then.
 _MAKERS: dict[str, Callable[[], Op]] = {
     "add": lambda: _add(
         "a[*n], b[*n] -> c[*n]", lambda grad, output, a, b: (grad, grad), a_length="n", b_length="n"

@@ -195,11 +195,9 @@ kb_error *kb_frame_join(kb_frame *frame)
         KB_EACH (place, own->places.list)
             if (*place == (*place)->all->list.items[0])
                 KB_TRY(find_originals(frame->arena, (*place)->all));
-        size_t count = own->values.count;
-        if (own->writable)
-            KB_APPEND(frame->arena, frame->updates,
-                      {frame, own, own->item_type, count, own->memory,
-                       kb_copy(frame->arena, own->memory, count * own->item_type->size)});
+        if (!own->writable) continue;
+        own->before = kb_copy(frame->arena, own->memory, own->values.count * own->item_type->size);
+        frame->needs_write_back = true;
     }
     return NULL;
 }

@@ -32,14 +32,10 @@ typedef struct kb_temporary {
     unsigned char *memory, *packed_at; /* They differ once it has moved. */
     unsigned char *end;                /* Of the memory that it is in. */
     size_t size;                       /* In whole targets of the pointer. */
+    const unsigned char *before;
     kb_occurrences places;
     struct kb_temporary *root; /* Whose memory it is in; NULL until that is settled. */
 } kb_temporary;
-
-static inline bool kb_value_is_container(const kb_value *value)
-{
-    return value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD;
-}
 
 /* Notes that a container lies in a temporary; see kb_occurrence for `type` and `is_whole`. Returns
  * the place, or NULL if there is no need of one. */
@@ -50,3 +46,4 @@ kb_temporary *kb_known_temporary(kb_frame *frame, const kb_value *container, con
                                  bool writable);
 /* After packing: joins the temporaries that are one memory, and lists the frame's updates. */
 kb_error *kb_frame_join(kb_frame *frame);
+void kb_write_back(const kb_frame *frame, kb_temporary *copy);

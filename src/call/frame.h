@@ -34,16 +34,6 @@ typedef struct kb_region {
     const struct kb_temporary *temporary; /* Of a container. */
 } kb_region;
 
-/* A list, reference or struct whose changes go back to the caller. */
-typedef struct kb_update {
-    const struct kb_frame *frame;
-    struct kb_temporary *temporary;
-    const kb_type *type;
-    size_t count;
-    unsigned char *now;
-    const unsigned char *before;
-} kb_update;
-
 enum { KB_INLINE_PARAMS = 24, KB_INLINE_BYTES = 512 };
 
 typedef struct kb_frame {
@@ -66,11 +56,10 @@ typedef struct kb_frame {
     KB_LIST(kb_texture *) textures;
     KB_LIST(kb_array *) pooled; /* Those on a GPU. */
     KB_LIST(kb_region) regions;
-    KB_LIST(kb_update) updates;
     /* See share.h. */
     KB_LIST(struct kb_temporary *) temporaries;
     struct kb_temporary *filling; /* The one that is being packed; NULL in a parameter itself. */
-    bool has_shared;
+    bool has_shared, needs_write_back;
     kb_map places; /* By the address of a container's items. */
 
     /* Not cleared. */
@@ -84,6 +73,11 @@ void kb_frame_init(kb_frame *frame, kb_arena *arena);
 kb_error *kb_frame_bind(kb_frame *frame, const kb_signature *signature, const kb_call *call);
 /* Checks and converts each value. The caller first supplies the defaults, except a stream's. */
 kb_error *kb_frame_pack(kb_frame *frame);
+
+static inline bool kb_value_is_container(const kb_value *value)
+{
+    return value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD;
+}
 
 bool kb_param_is_stream(const kb_param *param);
 /* Whether `given` is how Python spells `name`, which it reserves: "in_" for "in". */
@@ -117,7 +111,7 @@ kb_error *kb_launch_check(const kb_launch *launch, const kb_entry *limits);
 
 KB_COLD kb_error *kb_not_capturable(void); /* Of a call on host memory. */
 
-kb_result *kb_result_new(kb_arena *arena);
+kb_result *kb_result_new(kb_arena *arena, kb_value value);
 /* Hands the arena to `result`, which may be NULL; or, with an error, frees both. Returns `err`. */
 kb_error *kb_result_finish(kb_arena *arena, kb_result *result, kb_error *err, kb_result **out);
 /* `launch` is NULL for a host function. *out_result stays NULL if there is nothing to report. */

@@ -28,7 +28,6 @@ kb_value kb_unpack(kb_arena *arena, const kb_type *type, const unsigned char *fr
 /* The same after a call: a pointer to a container's or a string's copy gives that value back. */
 kb_value kb_frame_unpack(const kb_frame *frame, const kb_type *type, const unsigned char *from);
 /* Both replace the caller's items whose bytes changed. The second takes the struct's bytes. */
-void kb_apply_update(const kb_update *update);
 void kb_update_member(const kb_frame *frame, const kb_member *member, const unsigned char *before,
                       const unsigned char *now, kb_value *value);
 

@@ -1,5 +1,6 @@
 /* Runs a packed frame: streams, staging, the function itself, and its results. */
 #include "backend/host_code.h"
+#include "call/containers.h"
 #include "call/pack.h"
 #include "call/stage.h"
 
@@ -260,22 +261,27 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
                          ? memset(frame->inline_bytes + KB_INLINE_BYTES - 16, 0, 16)
                          : kb_alloc_aligned(frame->arena, returns->size, returns->alignment);
     bool has_value = returns->size && !(returns->flags & KB_TYPE_STATUS);
-    if (has_value || frame->updates.count || needs_keeping(&r))
-        *out_result = r.result = kb_result_new(frame->arena);
+    if (has_value || frame->needs_write_back || needs_keeping(&r))
+        *out_result = r.result = kb_result_new(frame->arena, (kb_value){0});
 
     if (!runnable->entry.is_pure_host || !kb_device_is_unused(runnable->device))
         KB_TRY(r.backend->enter(&r.scope));
     kb_error *err = run_in_scope(&r);
     r.backend->leave(&r.scope);
     if (err) return err;
-    KB_EACH (update, frame->updates) {
-        kb_stage_restore(&r.stage, update->type, update->count, update->now);
-        kb_apply_update(update);
+    KB_EACH (each, frame->temporaries) {
+        kb_temporary *copy = *each;
+        if (!copy->writable) continue;
+        kb_stage_restore(&r.stage, copy->item_type, copy->values.count, copy->memory);
+        kb_write_back(frame, copy);
     }
     return returns->size ? read_returned(&r, returns) : NULL;
 }
 
-kb_result *kb_result_new(kb_arena *arena) { return KB_NEW(arena, kb_result); }
+kb_result *kb_result_new(kb_arena *arena, kb_value value)
+{
+    return kb_copy(arena, &(kb_result){.value = value}, sizeof(kb_result));
+}
 
 kb_error *kb_result_finish(kb_arena *arena, kb_result *result, kb_error *err, kb_result **out)
 {

@@ -110,8 +110,7 @@ static kb_error *settle(void *context)
     KB_EACH (write, writes)
         kb_update_member(&frame, write->member, write->bytes, bytes, write->value);
     memcpy(s->after, bytes, s->type->size);
-    s->result = kb_result_new(&s->arena);
-    s->result->value = kb_unpack(&s->arena, s->type, bytes);
+    s->result = kb_result_new(&s->arena, kb_unpack(&s->arena, s->type, bytes));
     return NULL;
 }
 

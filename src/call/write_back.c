@@ -105,49 +105,49 @@ static void update(const kb_frame *frame, const kb_type *type, const unsigned ch
 }
 
 /* A new row of the same shape, with the values from *index on. Those then need no update. */
-static kb_value fresh_row(const kb_update *entry, const kb_value *row, size_t *index)
+static kb_value fresh_row(const kb_frame *frame, kb_temporary *copy, const kb_value *row,
+                          size_t *index)
 {
+    const kb_type *type = copy->item_type;
     size_t count = row->as.list.count;
-    kb_value *items = kb_alloc(entry->frame->arena, count, sizeof *items);
-    for (size_t i = 0; i < count && *index < entry->count; i++) {
-        if (kb_is_row(entry->type, &row->as.list.items[i])) {
-            items[i] = fresh_row(entry, &row->as.list.items[i], index);
+    kb_value *items = kb_alloc(frame->arena, count, sizeof *items);
+    for (size_t i = 0; i < count && *index < copy->values.count; i++) {
+        if (kb_is_row(type, &row->as.list.items[i])) {
+            items[i] = fresh_row(frame, copy, &row->as.list.items[i], index);
             continue;
         }
-        items[i] =
-            kb_frame_unpack(entry->frame, entry->type, entry->now + *index * entry->type->size);
-        entry->temporary->values.items[(*index)++] = NULL;
+        items[i] = kb_frame_unpack(frame, type, copy->memory + *index * type->size);
+        copy->values.items[(*index)++] = NULL;
     }
     return (kb_value){KB_VALUE_LIST, .as.list = {items, count}};
 }
 
 /* In `[[0, 0]] * 2`, one list stands for two rows of C's. If they now differ, the second row gets
  * a list of its own. */
-static void separate_copies(const kb_update *entry)
+static void separate_copies(const kb_frame *frame, kb_temporary *copy)
 {
     size_t done = 0;
-    KB_EACH (each, entry->temporary->places.list) {
+    KB_EACH (each, copy->places.list) {
         const kb_occurrence *place = *each, *original = place->original;
         if (!original || place->offset < done) continue;
         done = place->offset + place->size;
-        const unsigned char *now = entry->now + place->offset;
+        const unsigned char *now = copy->memory + place->offset;
         if (place->size == original->size &&
             !memcmp(now, original->in->memory + original->offset, place->size))
             continue;
-        size_t index = place->offset / entry->type->size;
-        replace(place->value, place->type ? kb_frame_unpack(entry->frame, place->type, now)
-                                          : fresh_row(entry, place->value, &index));
+        size_t index = place->offset / copy->item_type->size;
+        replace(place->value, place->type ? kb_frame_unpack(frame, place->type, now)
+                                          : fresh_row(frame, copy, place->value, &index));
     }
 }
 
-void kb_apply_update(const kb_update *entry)
+void kb_write_back(const kb_frame *frame, kb_temporary *copy)
 {
-    size_t size = entry->type->size;
-    separate_copies(entry);
-    for (size_t i = 0; i < entry->count; i++) {
-        kb_value *value = entry->temporary->values.items[i];
-        if (value)
-            update(entry->frame, entry->type, entry->before + i * size, entry->now + i * size,
-                   value);
+    const kb_type *type = copy->item_type;
+    separate_copies(frame, copy);
+    for (size_t i = 0; i < copy->values.count; i++) {
+        kb_value *value = copy->values.items[i];
+        size_t at = i * type->size;
+        if (value) update(frame, type, copy->before + at, copy->memory + at, value);
     }
 }

@@ -33,8 +33,8 @@ static kb_error *fill_order(void *context)
     KB_EACH (file, program.snapshot.files)
         KB_APPEND(&o->arena, files,
                   {KB_VALUE_STRING, .as.string = {file->path, strlen(file->path)}});
-    o->result = kb_result_new(&o->arena);
-    o->result->value = (kb_value){KB_VALUE_LIST, .as.list = {files.items, files.count}};
+    o->result =
+        kb_result_new(&o->arena, (kb_value){KB_VALUE_LIST, .as.list = {files.items, files.count}});
     return NULL;
 }
 

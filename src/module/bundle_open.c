@@ -91,13 +91,14 @@ static kb_error *provide(kb_module *module, const char *name)
                : NULL;
 }
 
-static kb_error *choose(kb_module *module, const kb_target *target, kb_binary *out)
+static kb_error *binary_for(kb_module *module, const kb_target *target, kb_binary *out)
 {
     const kb_bundle *bundle = &module->open_bundle.bundle;
     const kb_binary *binary = bundle->binaries.items;
     kb_error *err = kb_bundle_choose(&module->arena, bundle, target, &binary);
     /* Any binary serves for inspecting, unless a GPU was named. That has no driver's version. */
-    if (err && (!module->inspect_only || (target->is_gpu && !target->driver))) return err;
+    if (err && (!module->inspect_only || (target->is_gpu && !target->driver)))
+        return kb_error_prefix(err, "cannot use %s: ", module->title);
     kb_error_free(err);
     *out = *binary;
     return NULL;
@@ -111,12 +112,6 @@ kb_error *kb_bundle_load_needs(kb_module *module, const kb_binary *binary)
         if (err) return kb_error_prefix(err, "cannot use %s: ", module->title);
     }
     return NULL;
-}
-
-static kb_error *binary_for(kb_module *module, const kb_target *target, kb_binary *out)
-{
-    kb_error *err = choose(module, target, out);
-    return err ? kb_error_prefix(err, "cannot use %s: ", module->title) : NULL;
 }
 
 static kb_error *code(kb_codec *codec, kb_module *module)

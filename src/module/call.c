@@ -55,10 +55,11 @@ static kb_error *pack_for(attempt *a, kb_overload *overload)
     return kb_frame_pack(&a->frame);
 }
 
-static void list_candidate(kb_text *text, const kb_signature *signature, const char *note)
+void kb_list_signature(kb_text *text, const kb_signature *signature, const char *note)
 {
     kb_text_put(text, "\n  ");
     kb_signature_print(signature, text);
+    if (!note) return;
     const char *repeated = strstr(note, "; the signature is");
     kb_text_printf(text, "\n    %.*s", (int)(repeated ? (size_t)(repeated - note) : strlen(note)),
                    note);
@@ -78,7 +79,7 @@ static kb_error *weigh(attempt *a, kb_overload *overload, unsigned penalty, choi
         /* It might have been the best. */
         if (kb_build_was_stopped(err) || kb_error_code(err) == KB_ERR_MEMORY) return err;
         c->overflowed |= kb_error_code(err) == KB_ERR_OVERFLOW;
-        list_candidate(&c->refusals, overload->signature, kb_error_message(err));
+        kb_list_signature(&c->refusals, overload->signature, kb_error_message(err));
         kb_error_free(err);
         return NULL;
     }
@@ -111,43 +112,11 @@ static kb_error *pack_for_best(attempt *a)
     if (c.best.count == 1) return pack_for(a, c.best.items[0]);
     kb_text tied = kb_text_new(&a->arena);
     KB_EACH (overload, c.best)
-        list_candidate(&tied, (*overload)->signature, (*overload)->signature->location);
+        kb_list_signature(&tied, (*overload)->signature, (*overload)->signature->location);
     return kb_errorf(KB_ERR_TYPE,
                      "the arguments fit these overloads equally; choose one with m[\"%s(its "
                      "parameter types)\"]:%s",
                      a->function->name, tied.data);
-}
-
-typedef struct binding_request {
-    kb_module *module;
-    kb_overload *overload;
-    kb_device device;
-    const kb_binding **out;
-} binding_request;
-
-static kb_error *bind_to_device(void *context)
-{
-    const binding_request *r = context;
-    return kb_overload_bind(r->module, r->overload, r->device, r->out);
-}
-
-kb_error *kb_overload_prepare(kb_module *module, kb_overload *overload, kb_device device,
-                              const kb_binding **out)
-{
-    *out = atomic_load_explicit(&overload->bindings, memory_order_acquire);
-    while (*out && !kb_device_equal((*out)->runnable.device, device)) *out = (*out)->next;
-    if (*out) return NULL;
-    return kb_module_locked(module, bind_to_device,
-                            &(binding_request){module, overload, device, out});
-}
-
-kb_error *kb_overload_binding(kb_module *module, kb_overload *overload, kb_device device,
-                              const kb_binding **out)
-{
-    KB_TRY(kb_overload_prepare(module, overload, device, out));
-    if (!(*out)->runnable.entry.is_pure_host) /* That touches no variable. */
-        atomic_store_explicit(&module->last_device, &(*out)->runnable.device, memory_order_release);
-    return NULL;
 }
 
 static kb_error *run(void *context)

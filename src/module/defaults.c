@@ -82,9 +82,8 @@ kb_probe kb_default_probe(kb_arena *arena, const kb_interface *interface,
 static bool holds_address(const kb_value *value)
 {
     bool found = value->kind == KB_VALUE_POINTER;
-    if (value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD)
-        for (size_t i = 0; i < value->as.list.count; i++)
-            found = found || holds_address(&value->as.list.items[i]);
+    for (size_t i = 0; kb_value_is_container(value) && i < value->as.list.count; i++)
+        found = found || holds_address(&value->as.list.items[i]);
     return found;
 }
 
@@ -101,8 +100,8 @@ static kb_error *evaluate(kb_module *module, const kb_overload *overload, const 
         kb_probe probe =
             overload->declared
                 ? kb_probe_default(&module->arena, overload->declared, overload->arguments, param)
-                : kb_default_probe(&module->arena, &module->first_build->binary.interface,
-                                   overload->signature, param);
+                : kb_default_probe(&module->arena, kb_module_interface(module), overload->signature,
+                                   param);
         KB_TRY(kb_module_build_ready(module, device, &probe, &build));
     } else {
         /* Each of a bundle's binaries numbers its own defaults. */

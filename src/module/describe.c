@@ -94,7 +94,7 @@ static kb_value instances_of(kb_arena *arena, const kb_module *module, const kb_
     kb_strings names = {0};
     for (size_t i = 0; declared->template_params.count && i < module->built_instances.count; i++) {
         const kb_signature *instance = module->built_instances.items[i]->signature;
-        if (kb_template_of(&module->first_build->binary.interface, instance) == declared)
+        if (kb_template_of(kb_module_interface(module), instance) == declared)
             KB_APPEND(arena, names, instance->full_name);
     }
     return texts(arena, "instances", &names);
@@ -145,9 +145,8 @@ static const char *missing_symbol(description *d, kb_overload *overload)
     const kb_signature *signature = overload->signature;
     bool may_lack = false;
     for (size_t i = 0; !overload->probe.text && i < signature->imports.count; i++)
-        may_lack |=
-            module->first_build->binary.interface.imports.items[signature->imports.items[i]].flags &
-            KB_IMPORT_DYNAMIC;
+        may_lack |= kb_module_interface(module)->imports.items[signature->imports.items[i]].flags &
+                    KB_IMPORT_DYNAMIC;
     if (!may_lack || module->inspect_only || *signature->refusal) return signature->refusal;
     const kb_binding *binding;
     kb_error *err = NULL;
@@ -169,8 +168,7 @@ static kb_error *describe_function(void *context)
         KB_APPEND(&d->arena, overloads,
                   describe_overload(&d->arena, d->function, (*overload)->signature,
                                     missing_symbol(d, *overload)));
-    d->result = kb_result_new(&d->arena);
-    d->result->value = list(NULL, overloads);
+    d->result = kb_result_new(&d->arena, list(NULL, overloads));
     return NULL;
 }
 
@@ -193,8 +191,7 @@ static kb_error *describe_module(void *context)
                         texts(&d->arena, "needs", &binary->needs),
                         texts(&d->arena, "inline_namespaces", &binary->interface.inline_namespaces),
                         texts(&d->arena, "problems", &d->module->prebuilt.problems)};
-    d->result = kb_result_new(&d->arena);
-    d->result->value = record(&d->arena, items, KB_COUNT(items));
+    d->result = kb_result_new(&d->arena, record(&d->arena, items, KB_COUNT(items)));
     return NULL;
 }
 
@@ -243,8 +240,7 @@ static kb_error *describe_tools(void *context)
                         version("nvcc_version", nvcc->version),
                         describe_tool(job, KB_NVCC, "nvcc_choice"),
                         texts(&d->arena, "cxx", &cxx)};
-    d->result = kb_result_new(&d->arena);
-    d->result->value = record(&d->arena, items, KB_COUNT(items));
+    d->result = kb_result_new(&d->arena, record(&d->arena, items, KB_COUNT(items)));
     return NULL;
 }
 

@@ -215,17 +215,41 @@ static kb_error *prepare(kb_module *module, const kb_overload *overload, kb_devi
     return err;
 }
 
-kb_error *kb_overload_bind(kb_module *module, kb_overload *overload, kb_device device,
-                           const kb_binding **out)
+typedef struct preparation {
+    kb_module *module;
+    kb_overload *overload;
+    kb_device device;
+    const kb_binding **out;
+} preparation;
+
+static kb_error *add_prepared(void *context)
 {
-    if (module->inspect_only) return inspect_only();
-    kb_binding *binding = KB_NEW(&module->arena, kb_binding);
-    kb_runnable *runnable = &binding->runnable;
-    runnable->device = device;
-    KB_TRY(prepare(module, overload, device, &runnable->entry));
-    binding->fast_call = kb_fast_call_new(&module->arena, runnable);
-    binding->next = atomic_load(&overload->bindings);
-    atomic_store(&overload->bindings, binding);
-    *out = binding;
+    const preparation *p = context;
+    if (p->module->inspect_only) return inspect_only();
+    kb_binding *binding = KB_NEW(&p->module->arena, kb_binding);
+    binding->runnable.device = p->device;
+    KB_TRY(prepare(p->module, p->overload, p->device, &binding->runnable.entry));
+    binding->fast_call = kb_fast_call_new(&p->module->arena, &binding->runnable);
+    binding->next = atomic_load(&p->overload->bindings);
+    atomic_store(&p->overload->bindings, binding);
+    *p->out = binding;
+    return NULL;
+}
+
+kb_error *kb_overload_prepare(kb_module *module, kb_overload *overload, kb_device device,
+                              const kb_binding **out)
+{
+    *out = atomic_load_explicit(&overload->bindings, memory_order_acquire);
+    while (*out && !kb_device_equal((*out)->runnable.device, device)) *out = (*out)->next;
+    if (*out) return NULL;
+    return kb_module_locked(module, add_prepared, &(preparation){module, overload, device, out});
+}
+
+kb_error *kb_overload_binding(kb_module *module, kb_overload *overload, kb_device device,
+                              const kb_binding **out)
+{
+    KB_TRY(kb_overload_prepare(module, overload, device, out));
+    if (!(*out)->runnable.entry.is_pure_host) /* A pure host function touches no variable. */
+        atomic_store_explicit(&module->last_device, &(*out)->runnable.device, memory_order_release);
     return NULL;
 }

@@ -97,8 +97,7 @@ static kb_function *with_inline_namespaces(kb_module *module, const char *name)
     kb_function *found = kb_map_get(&module->by_name, key), *merged = NULL;
     if (found) return found;
     KB_EACH (function, module->functions) {
-        if (!kb_name_reaches(&module->first_build->binary.interface, name, (*function)->name))
-            continue;
+        if (!kb_name_reaches(kb_module_interface(module), name, (*function)->name)) continue;
         if (found && !merged) {
             merged = KB_NEW(arena, kb_function);
             *merged = (kb_function){module, key + 2};
@@ -115,7 +114,7 @@ static kb_function *with_inline_namespaces(kb_module *module, const char *name)
 
 static kb_error *find_by_name(kb_module *module, const char *name, kb_function **out)
 {
-    const kb_interface *interface = &module->first_build->binary.interface;
+    const kb_interface *interface = kb_module_interface(module);
     const char *plain = kb_starts_with(name, "::") ? name + 2 : name;
     *out = interface->inline_namespaces.count ? with_inline_namespaces(module, plain)
                                               : kb_map_get(&module->by_name, plain);

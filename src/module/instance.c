@@ -187,7 +187,7 @@ static kb_error *build_instance(instantiation *n, const char *const *arguments)
         n->found = kb_overload_new(n->module, built->signature);
         return NULL;
     }
-    bool is_overloaded = kb_is_overloaded(&n->module->first_build->binary.interface, declared);
+    bool is_overloaded = kb_is_overloaded(kb_module_interface(n->module), declared);
     kb_probe probe = kb_probe_instance(arena, declared, arguments, is_overloaded);
     if (!is_overloaded) built = kb_module_built_instance(n->module, name);
     kb_error *err = built ? NULL : kb_overload_from_probe(n->module, probe, &n->found);

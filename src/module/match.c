@@ -164,7 +164,7 @@ typedef struct matching {
 
 static bool same_argument(matching *m, const char *a, const char *b)
 {
-    const kb_interface *interface = &m->module->first_build->binary.interface;
+    const kb_interface *interface = kb_module_interface(m->module);
     const char *texts[] = {a, b};
     for (size_t i = 0; i < KB_COUNT(texts); i++) {
         const char *integer = plain_integer(&m->scratch, interface, texts[i]);
@@ -186,8 +186,7 @@ static const char *default_at(const kb_signature *declared, const kb_strings *bu
  * by. */
 static bool has_arguments(matching *m, const kb_signature *signature)
 {
-    const kb_signature *declared =
-        kb_template_of(&m->module->first_build->binary.interface, signature);
+    const kb_signature *declared = kb_template_of(kb_module_interface(m->module), signature);
     if (m->declared && declared != m->declared) return false;
     kb_strings built = kb_template_arguments(&m->scratch, signature->full_name);
     for (size_t i = 0; i < built.count || i < m->arguments.count; i++) {
@@ -220,18 +219,12 @@ static bool has_params(matching *m, const kb_signature *signature)
     return true;
 }
 
-static void list_signature(kb_text *text, const kb_signature *signature)
-{
-    kb_text_put(text, "\n  ");
-    kb_signature_print(signature, text);
-}
-
 static kb_error *match(void *context)
 {
     matching *m = context;
     kb_text all = kb_text_new(&m->scratch), fitting = kb_text_new(&m->scratch);
     const kb_function *function = m->function;
-    const kb_interface *interface = &m->module->first_build->binary.interface;
+    const kb_interface *interface = kb_module_interface(m->module);
     size_t count = 0;
     /* As in C++, a plain function comes before an instance. */
     for (unsigned instances = 0; instances < 2 && !count; instances++) {
@@ -244,11 +237,11 @@ static kb_error *match(void *context)
                 (signature->flags & KB_SIGNATURE_UNBUILT) ||
                 !!(signature->flags & KB_SIGNATURE_INSTANCE) != instances)
                 continue;
-            list_signature(&all, signature);
+            kb_list_signature(&all, signature, NULL);
             if ((m->has_arguments && (!instances || !has_arguments(m, signature))) ||
                 (m->has_params && !has_params(m, signature)))
                 continue;
-            list_signature(&fitting, signature);
+            kb_list_signature(&fitting, signature, NULL);
             m->found = overload;
             count++;
         }

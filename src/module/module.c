@@ -47,7 +47,7 @@ static kb_function *function_named(kb_module *module, const char *name)
 static void list_functions(kb_module *module)
 {
     kb_arena *arena = &module->arena;
-    KB_EACH (signature, module->first_build->binary.interface.signatures) {
+    KB_EACH (signature, kb_module_interface(module)->signatures) {
         kb_overload *overload = kb_overload_new(module, signature);
         kb_function *function = function_named(module, signature->name);
         if (signature->flags & KB_SIGNATURE_INSTANCE)
@@ -145,7 +145,7 @@ static kb_error *load(void *context)
     KB_TRY(kb_module_build(module, module->device, NULL, &module->first_build));
     list_functions(module);
     kb_map names = {0};
-    KB_EACH (global, module->first_build->binary.interface.globals) {
+    KB_EACH (global, kb_module_interface(module)->globals) {
         void **seen = kb_map_at(&module->arena, &names, global->name);
         if (!*seen && !(global->flags & KB_GLOBAL_LOCAL) &&
             !kb_starts_with(global->name, KB_PROBE_VALUE))
@@ -285,7 +285,7 @@ const char *kb_module_variable(kb_module *module, size_t index, kb_variable **ou
 
 const char *kb_module_type(kb_module *module, size_t index, const kb_type **out_type)
 {
-    const kb_interface *interface = &module->first_build->binary.interface;
+    const kb_interface *interface = kb_module_interface(module);
     *out_type = index < interface->types.count ? interface->types.items[index].type : NULL;
     return *out_type ? interface->types.items[index].name : NULL;
 }

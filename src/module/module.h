@@ -151,6 +151,11 @@ struct kb_module {
     kb_map by_name;    /* To functions; also by spellings and specialisations met since. */
 };
 
+static inline kb_interface *kb_module_interface(const kb_module *module)
+{
+    return &module->first_build->binary.interface;
+}
+
 static inline bool kb_module_compiles(const kb_module *module)
 {
     return !module->origin->missing_hint;
@@ -240,8 +245,6 @@ kb_overload *kb_overload_new(kb_module *module, const kb_signature *signature);
 kb_error *kb_overload_from_probe(kb_module *module, kb_probe probe, kb_overload **out);
 /* An instance that the source already has, by its name with template arguments; or NULL. */
 kb_overload *kb_module_built_instance(kb_module *module, const char *full_name);
-kb_error *kb_overload_bind(kb_module *module, kb_overload *overload, kb_device device,
-                           const kb_binding **out);
 /* The variable of that name and size; or NULL. Where each file has a copy, they count from 0. */
 const kb_global *kb_device_build_global(const kb_device_build *build, const kb_global *like,
                                         size_t copy);
@@ -287,3 +290,4 @@ kb_error *kb_module_keep_for(kb_module *module, kb_stream *stream);
 const char *kb_function_fixed(const kb_function *function, const char *name);
 /* Refuses text that could be more than a type or an expression in a probe. */
 kb_error *kb_check_fragment(const char *text);
+void kb_list_signature(kb_text *text, const kb_signature *signature, const char *note);

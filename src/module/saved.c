@@ -34,8 +34,7 @@ static kb_error *read_state(void *context)
 /* The scratch arena must unwind to a point inside the lock. */
 static kb_error *read_state_locked(void *context)
 {
-    saved *s = context;
-    return kb_arena_run(&s->scratch, read_state, s);
+    return kb_arena_run(&((saved *)context)->scratch, read_state, context);
 }
 
 static kb_error *save(void *context)
@@ -45,9 +44,9 @@ static kb_error *save(void *context)
     kb_codec codec = kb_codec_writer(&s->scratch);
     KB_TRY(code(&codec, s->stored, &s->state));
     s->bytes = kb_codec_seal(&codec, s->stored->origin->magic, VERSION);
-    s->result = kb_result_new(&s->scratch);
-    s->result->value =
-        (kb_value){KB_VALUE_STRING, .as.string = {(const char *)s->bytes.data, s->bytes.size}};
+    s->result = kb_result_new(
+        &s->scratch,
+        (kb_value){KB_VALUE_STRING, .as.string = {(const char *)s->bytes.data, s->bytes.size}});
     return NULL;
 }
 
@@ -120,7 +119,7 @@ int kb_module_is_for_cpu(const kb_module *module)
 
 int kb_module_has_state(const kb_module *module)
 {
-    const kb_interface *interface = &module->first_build->binary.interface;
+    const kb_interface *interface = kb_module_interface(module);
     bool found = module->restored.variables.count;
     KB_EACH (global, interface->globals) found |= !(global->flags & KB_GLOBAL_READ_ONLY);
     KB_EACH (import, interface->imports) found |= (import->flags & KB_IMPORT_UNLISTED) != 0;

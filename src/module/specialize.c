@@ -101,8 +101,7 @@ static kb_error *specialize(void *context)
         KB_EACH (fixed, wanted->fixed)
             fits = fits && has_parameter((*overload)->signature, fixed->name);
         if (fits) KB_APPEND(arena, wanted->overloads, *overload);
-        kb_text_put(&listing, "\n  ");
-        kb_signature_print((*overload)->signature, &listing);
+        kb_list_signature(&listing, (*overload)->signature, NULL);
     }
     if (!wanted->overloads.count)
         return kb_errorf(KB_ERR_TYPE, "it is not a template with the parameters %s It is:%s",

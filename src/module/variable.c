@@ -32,7 +32,7 @@ static kb_error *named(const kb_variable *variable, kb_error *err)
 
 static kb_error *check_copies(const kb_variable *variable)
 {
-    const kb_interface *interface = &variable->module->first_build->binary.interface;
+    const kb_interface *interface = kb_module_interface(variable->module);
     const kb_global *first = variable->global;
     size_t listed = 0, defined = 0;
     KB_EACH (global, interface->globals) {
@@ -74,19 +74,18 @@ static kb_error *copy_out(void *context)
     return NULL;
 }
 
+/* Running out of scratch memory must unwind to a point inside the lock, so that it is released. */
 static kb_error *copy_out_locked(void *context)
 {
-    access *a = context;
-    kb_error *err = kb_module_locked(a->variable->module, copy_out, a);
-    return err ? named(a->variable, kb_error_prefix(err, "cannot be read: ")) : NULL;
+    return kb_arena_run(&((access *)context)->arena, copy_out, context);
 }
 
 kb_error *kb_variable_copy(kb_variable *variable, void *out)
 {
     access a = {variable, .patch.bytes = out};
-    kb_error *err = kb_arena_run(&a.arena, copy_out_locked, &a);
+    kb_error *err = kb_module_locked(variable->module, copy_out_locked, &a);
     kb_arena_free(&a.arena);
-    return err;
+    return err ? named(variable, kb_error_prefix(err, "cannot be read: ")) : NULL;
 }
 
 static kb_error *read_value(void *context)
@@ -95,8 +94,7 @@ static kb_error *read_value(void *context)
     const kb_type *type = kb_variable_type(a->variable);
     unsigned char *bytes = kb_alloc(&a->arena, type->size, 1);
     KB_TRY(kb_variable_copy(a->variable, bytes));
-    a->result = kb_result_new(&a->arena);
-    a->result->value = kb_unpack(&a->arena, type, bytes);
+    a->result = kb_result_new(&a->arena, kb_unpack(&a->arena, type, bytes));
     return NULL;
 }
 

@@ -185,17 +185,12 @@ KB_COLD static kb_error *fetch(const kb_value *value, void *to)
     return err;
 }
 
-static bool is_composite(const kb_value *value)
-{
-    return value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD;
-}
-
 /* Turns each array of no axes into its number. A placeholder stays where it is a whole scalar, for
  * an expression may use it; as a part, it only has its kind checked. */
 static kb_error *read_numbers(kb_op_frame *frame, kb_value *value, int depth)
 {
     kb_arena *arena = &frame->arena;
-    if (is_composite(value) && depth < KB_MAX_NESTING) {
+    if (kb_value_is_container(value) && depth < KB_MAX_NESTING) {
         size_t count = value->as.list.count;
         value->as.list.items = kb_copy(arena, value->as.list.items, count * sizeof *value);
         for (size_t i = 0; i < count; i++)
@@ -228,7 +223,7 @@ kb_error *kb_op_frame_arrange(kb_op_frame *frame)
     KB_TRY(find_device(frame));
     for (size_t i = op->input_count; i < op->argument_count; i++) {
         const kb_value *value = frame->arguments[i];
-        if (!value || (value->kind != KB_VALUE_ARRAY && !is_composite(value))) continue;
+        if (!value || (value->kind != KB_VALUE_ARRAY && !kb_value_is_container(value))) continue;
         kb_value *copy = kb_copy(&frame->arena, value, sizeof *value);
         kb_error *err = read_numbers(frame, copy, 0);
         if (err) return kb_error_prefix(err, "argument '%s' ", op->items.items[i].name);

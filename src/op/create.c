@@ -64,9 +64,7 @@ static kb_error *add_overloads(kb_op *op)
         KB_EACH (callee, function->overloads) {
             if (((*callee)->signature->template_params.count > 0) != templates) continue;
             kb_error *err = add_overload(op, *callee);
-            kb_text_put(&listing, "\n  ");
-            kb_signature_print((*callee)->signature, &listing);
-            kb_text_printf(&listing, "\n    %s", err ? kb_error_message(err) : "fits");
+            kb_list_signature(&listing, (*callee)->signature, err ? kb_error_message(err) : "fits");
             kb_error_free(err);
         }
     if (!op->overloads.count)

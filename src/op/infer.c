@@ -73,7 +73,7 @@ static kb_error *infer(void *context)
     if (!frame->needs.tree) KB_TRY(check_values(frame));
     if (!frame->needs.tree && frame->overload->is_kernel && !kb_op_frame_is_empty(frame))
         KB_TRY(kb_launch_check_anywhere(&frame->launch));
-    n->result = kb_result_new(&frame->arena);
+    n->result = kb_result_new(&frame->arena, (kb_value){0});
     return describe(frame, &n->result->value);
 }
 

@@ -189,9 +189,7 @@ __attribute__((noinline)) static kb_error *resolve_overloads(kb_op_frame *frame)
         if (!err || kb_error_code(err) != KB_ERR_TYPE) return err;
         const char *message = kb_copy_string(&frame->arena, kb_error_message(err));
         kb_error_free(err);
-        kb_text_put(&refusals, "\n  ");
-        kb_signature_print((*overload)->callee->signature, &refusals);
-        kb_text_printf(&refusals, "\n    %s", message);
+        kb_list_signature(&refusals, (*overload)->callee->signature, message);
     }
     return kb_errorf(KB_ERR_TYPE, "no overload takes these arguments:%s", refusals.data);
 }

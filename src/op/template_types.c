@@ -10,7 +10,7 @@ void kb_op_find_template_arguments(kb_op *op, kb_op_overload *overload)
         (signature->flags & KB_SIGNATURE_INSTANCE) && strchr(signature->full_name, '<');
     kb_strings spelled = kb_template_arguments(&op->arena, signature->full_name);
     if (is_spelled)
-        signature = kb_template_of(&op->function->module->first_build->binary.interface, signature);
+        signature = kb_template_of(kb_module_interface(op->function->module), signature);
     if (!signature) return;
     KB_EACH (param, signature->template_params) {
         size_t i = (size_t)(param - signature->template_params.items);
@@ -38,7 +38,7 @@ const kb_type *kb_op_type_named(kb_op *op, const kb_op_overload *overload, const
         return found ? found
                      : kb_copy(&op->arena, &(kb_type){KB_KIND_VOID, .name = "void", .alignment = 1},
                                sizeof(kb_type));
-    KB_EACH (named, op->function->module->first_build->binary.interface.types) {
+    KB_EACH (named, kb_module_interface(op->function->module)->types) {
         if (kb_equal(named->name, name)) return named->type;
         if (!kb_equal(kb_unqualified(named->name), name)) continue;
         if (found) return NULL;

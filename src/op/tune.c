@@ -74,7 +74,7 @@ static void hash_value(kb_hash *hash, const kb_value *value, int depth)
         if (!kb_tensor_is_dense(tensor)) kb_hash_add(hash, tensor->strides, size);
     } else if (value->kind == KB_VALUE_STRING) {
         kb_hash_add(hash, value->as.string.text, value->as.string.size);
-    } else if (value->kind == KB_VALUE_LIST || value->kind == KB_VALUE_RECORD) {
+    } else if (kb_value_is_container(value)) {
         for (size_t i = 0; depth < KB_MAX_NESTING && i < value->as.list.count; i++)
             hash_value(hash, &value->as.list.items[i], depth + 1);
     } else if (kb_value_is_number(value)) {

@@ -90,7 +90,7 @@ kb_randomized kb_randomize(const kb_tensor *tensor, size_t element_size, uint64_
                               !memcmp(n.data, n.data + element_size, size - element_size)};
     if (!size || n.dtype.code == KB_DTYPE_RECORD) return made;
     if (n.dtype.code == KB_DTYPE_COMPLEX) {
-        n.dtype = (kb_dtype){KB_DTYPE_FLOAT, n.dtype.bits / 2, 1};
+        n.dtype = kb_dtype_part(n.dtype);
         n.count *= 2;
         n.row = 1;
     }

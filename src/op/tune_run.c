@@ -257,7 +257,7 @@ static kb_error *compare(kb_tune_run *t, const kb_sample *sample, size_t index)
     kb_dtype dtype = expected->dtype;
     size_t parts = dtype.code == KB_DTYPE_COMPLEX ? 2 : 1,
            count = parts * kb_tensor_count(expected);
-    if (parts == 2) dtype = (kb_dtype){KB_DTYPE_FLOAT, dtype.bits / 2, 1};
+    if (parts == 2) dtype = kb_dtype_part(dtype);
     size_t at = first_difference(dtype, expected->data, found.data, count);
     return at == count ? NULL
                        : kb_errorf(KB_ERR_VALUE, "its output '%s' differs, first at element %zu",

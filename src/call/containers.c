@@ -93,7 +93,7 @@ static bool is_slice(const kb_temporary *inner, const kb_occurrence *start)
 }
 
 /* Where a temporary lies within one that is settled; or NULL. */
-static const kb_occurrence *find_home(kb_arena *arena, const kb_temporary *inner)
+static const kb_occurrence *find_enclosing(kb_arena *arena, const kb_temporary *inner)
 {
     KB_EACH (own, inner->places.list) {
         bool is_all = (*own)->size == inner->values.count * inner->item_type->size;
@@ -136,14 +136,14 @@ static void move_inward(kb_frame *frame)
     temporaries moved = {0};
     for (size_t i = 0; i < count; i++) {
         kb_temporary *inner = sorted[i];
-        const kb_occurrence *home = find_home(frame->arena, inner);
-        inner->root = home ? home->in->root : inner;
-        if (!home) continue;
-        inner->memory = address_of(home);
+        const kb_occurrence *enclosing = find_enclosing(frame->arena, inner);
+        inner->root = enclosing ? enclosing->in->root : inner;
+        if (!enclosing) continue;
+        inner->memory = address_of(enclosing);
         inner->root->for_host &= inner->for_host; /* Either all of it is staged, or none. */
         KB_APPEND(frame->arena, moved, inner);
     }
-    KB_EACH (slot, frame->stream_slots) *slot = relocated(&moved, *slot);
+    KB_EACH (slot, frame->stream_params) *slot = relocated(&moved, *slot);
     KB_EACH (region, frame->regions) {
         const kb_temporary *own = region->temporary;
         region->slot = relocated(&moved, region->slot);

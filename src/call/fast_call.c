@@ -22,7 +22,7 @@ struct kb_fast_call {
     step steps[];
 };
 
-static bool plan_step(const kb_type *type, step *out)
+static bool make_step(const kb_type *type, step *out)
 {
     kb_dtype dtype = type->dtype;
     if (type->kind == KB_KIND_POINTER && type->element->kind == KB_KIND_SCALAR) {
@@ -47,7 +47,7 @@ const kb_fast_call *kb_fast_call_new(kb_arena *arena, const kb_runnable *runnabl
     *fast_call = (kb_fast_call){runnable->device, runnable->entry, count,
                                 signature->flags & KB_SIGNATURE_KERNEL};
     for (size_t i = 0; i < count; i++)
-        if (!plan_step(signature->params.items[i].type, &fast_call->steps[i])) return NULL;
+        if (!make_step(signature->params.items[i].type, &fast_call->steps[i])) return NULL;
     return fast_call;
 }
 

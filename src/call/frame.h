@@ -52,7 +52,7 @@ typedef struct kb_frame {
     kb_stream *on;           /* The call's; its handle is `stream` unless that is the call's own. */
     bool own_stream, was_given_stream, has_raw_pointer, has_null_pointer, has_unordered_array;
     KB_LIST(void *) other_streams;
-    KB_LIST(void *) stream_slots; /* cudaStream_t parameters that take the call's stream. */
+    KB_LIST(void *) stream_params; /* cudaStream_t parameters that take the call's stream. */
     KB_LIST(kb_texture *) textures;
     KB_LIST(kb_array *) pooled; /* Those on a GPU. */
     KB_LIST(kb_region) regions;

@@ -21,7 +21,7 @@ static kb_error *pack_stream(kb_frame *frame, const kb_value *value, void *to)
     /* Only a parameter chooses the call's stream; a struct's member just holds one. */
     bool is_parameter = frame->depth == 1;
     if (value->kind == KB_VALUE_NULL) {
-        KB_APPEND(frame->arena, frame->stream_slots, to);
+        KB_APPEND(frame->arena, frame->stream_params, to);
         return NULL;
     }
     if (!kb_value_is_stream(value)) return kb_pack_refuse(frame->arena, "a stream", value);
@@ -114,7 +114,7 @@ static bool starts_with_number(const kb_value *list)
 
 /* For a float3 *, a list has either triples or plain floats. For a float2 *, also complex numbers.
  */
-static const kb_type *unit_of(kb_arena *arena, const kb_type *target, const kb_value *list)
+static const kb_type *item_type_of(kb_arena *arena, const kb_type *target, const kb_value *list)
 {
     if (kb_type_as_complex(target).bits && has_complex(list, 0))
         return kb_type_scalar(arena, target->name, kb_type_as_complex(target));
@@ -156,7 +156,7 @@ static kb_error *pack_container(kb_frame *frame, const kb_type *type, kb_value *
     if (!made) {
         made = KB_NEW(arena, kb_temporary);
         *made = (kb_temporary){type,
-                               only ? type->element : unit_of(arena, type->element, whole),
+                               only ? type->element : item_type_of(arena, type->element, whole),
                                .source = kb_copy(arena, whole, sizeof *whole),
                                frame->name,
                                writable,

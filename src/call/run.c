@@ -51,7 +51,7 @@ static kb_error *invoke(void *context)
 
 /* Watching a host function for faults would cost more than a launch. So calls on device arrays
  * alone go without, once one has shown that the function does not read them on the host. */
-static kb_error *invoke_with_care(run *r)
+static kb_error *invoke_trapped(run *r)
 {
     const kb_frame *frame = r->frame;
     bool is_plain = frame->ordinal >= 0 && !frame->regions.count && !frame->has_raw_pointer &&
@@ -86,7 +86,7 @@ static kb_error *run_staged(run *r)
     /* A launcher's own streams do not wait for the copies. */
     if (!err && !r->shape && r->stage.allocations[0].memory)
         err = r->backend->wait(&r->scope, false);
-    if (!err) err = invoke_with_care(r);
+    if (!err) err = invoke_trapped(r);
     /* Even after a failure, nothing may still use the copies. A launcher may have streams of its
      * own. Waiting first also keeps a faulted kernel's output from the caller's arrays. */
     err = kb_error_first(err, r->backend->wait(&r->scope, !r->shape));
@@ -95,7 +95,7 @@ static kb_error *run_staged(run *r)
     return err;
 }
 
-static bool needs_keeping(const run *r)
+static bool needs_event(const run *r)
 {
     const kb_frame *frame = r->frame;
     return frame->has_unordered_array || (frame->own_stream && frame->other_streams.count);
@@ -161,14 +161,14 @@ static kb_error *run_in_scope(run *r)
     /* Nothing will follow a stream that the caller chose, or another library's graph. */
     if (frame->own_stream || (r->scope.capturing && !kb_stream_captures(frame->on)))
         KB_EACH (array, frame->pooled) use_elsewhere(r, &(*array)->storage->resource);
-    KB_EACH (slot, frame->stream_slots)
+    KB_EACH (slot, frame->stream_params)
         memcpy(*slot, (void *)&r->scope.stream, sizeof r->scope.stream);
     KB_TRY(order_streams(r, true));
     if (r->stage.regions.count) return run_staged(r);
-    KB_TRY(invoke_with_care(r));
+    KB_TRY(invoke_trapped(r));
     KB_TRY(order_streams(r, false));
     if (r->scope.capturing || r->runnable->entry.is_pure_host) return NULL;
-    if (needs_keeping(r) && r->backend->order) {
+    if (needs_event(r) && r->backend->order) {
         r->result->backend = r->backend;
         return r->backend->record_event(&r->scope, false, &r->result->event);
     }
@@ -261,7 +261,7 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
                          ? memset(frame->inline_bytes + KB_INLINE_BYTES - 16, 0, 16)
                          : kb_alloc_aligned(frame->arena, returns->size, returns->alignment);
     bool has_value = returns->size && !(returns->flags & KB_TYPE_STATUS);
-    if (has_value || frame->needs_write_back || needs_keeping(&r))
+    if (has_value || frame->needs_write_back || needs_event(&r))
         *out_result = r.result = kb_result_new(frame->arena, (kb_value){0});
 
     if (!runnable->entry.is_pure_host || !kb_device_is_unused(runnable->device))

@@ -71,7 +71,7 @@ kb_error *kb_stage_plan(kb_frame *frame, const kb_backend *backend, bool for_ker
     KB_TRY(backend->mapped_limit(&limit));
     if (!lay_out(out, for_kernel, SIZE_MAX, limit)) lay_out(out, for_kernel, SMALL_REGION, limit);
     if (kb_wants_exact_allocations())
-        out->parts = kb_alloc(frame->arena, out->regions.count, sizeof *out->parts);
+        out->exact = kb_alloc(frame->arena, out->regions.count, sizeof *out->exact);
     KB_EACH (each, out->regions) {
         const kb_region *region = *each;
         if (!region->mapped && region->strided && region->writable && region->size > bounce)
@@ -94,17 +94,17 @@ static kb_error *copy(const kb_stage *stage, const kb_region *region, void *to, 
     return NULL;
 }
 
-static kb_error *move_to_parts(kb_stage *stage)
+static kb_error *move_to_exact(kb_stage *stage)
 {
     for (size_t i = 0, size; i < stage->regions.count;) {
-        kb_allocation *part = &stage->parts[i];
+        kb_allocation *own = &stage->exact[i];
         size_t end = union_end(stage, i, &size), origin = stage->offsets[i] / ALIGNMENT * ALIGNMENT;
-        *part = (kb_allocation){.size = stage->offsets[i] - origin + size};
-        if (part->size && !stage->regions.items[i]->mapped)
-            KB_TRY(stage->backend->acquire(stage->scope, part));
+        *own = (kb_allocation){.size = stage->offsets[i] - origin + size};
+        if (own->size && !stage->regions.items[i]->mapped)
+            KB_TRY(stage->backend->acquire(stage->scope, own));
         for (; i < end; i++)
-            if (part->memory)
-                stage->regions.items[i]->staged = part->memory + (stage->offsets[i] - origin);
+            if (own->memory)
+                stage->regions.items[i]->staged = own->memory + (stage->offsets[i] - origin);
     }
     return NULL;
 }
@@ -119,7 +119,7 @@ kb_error *kb_stage_upload(kb_stage *stage, const kb_scope *scope)
         kb_region *region = stage->regions.items[i];
         region->staged = stage->allocations[region->mapped].memory + stage->offsets[i];
     }
-    if (stage->parts) KB_TRY(move_to_parts(stage));
+    if (stage->exact) KB_TRY(move_to_exact(stage));
     /* All pointers first: some are stored inside other regions. */
     KB_EACH (region, stage->regions) {
         char *pointer = staged_pointer(*region);
@@ -216,6 +216,6 @@ void kb_stage_release(kb_stage *stage)
     for (int mapped = 0; mapped < 2; mapped++)
         if (stage->allocations[mapped].memory)
             stage->backend->release(stage->scope, stage->allocations[mapped]);
-    for (size_t i = 0; stage->parts && i < stage->regions.count; i++)
-        if (stage->parts[i].memory) stage->backend->release(stage->scope, stage->parts[i]);
+    for (size_t i = 0; stage->exact && i < stage->regions.count; i++)
+        if (stage->exact[i].memory) stage->backend->release(stage->scope, stage->exact[i]);
 }

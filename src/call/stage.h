@@ -15,7 +15,7 @@ typedef struct kb_stage {
     KB_LIST(kb_region *) regions; /* In order of address. */
     size_t *offsets;              /* Of each in its block. */
     /* With exact blocks, the first region of each union on the device has one here. */
-    kb_allocation *parts;
+    kb_allocation *exact;
     char *bounce; /* Room for the largest strided region on its way back. */
 } kb_stage;
 

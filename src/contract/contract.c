@@ -15,8 +15,10 @@ static kb_error *read_dtype(kb_parser *p, kb_array_spec *array)
     const char *name = kb_parser_path(p), *dot = name ? strrchr(name, '.') : NULL;
     if (!name) return kb_parser_expected(p, "a dtype");
     if (dot && kb_equal(dot, ".dtype")) {
-        array->like = kb_contract_array(p->contract, kb_copy(p->arena, name, (size_t)(dot - name)));
-        if (array->like >= 0 && (size_t)array->like < p->contract->input_count) return NULL;
+        array->dtype_from =
+            kb_contract_array(p->contract, kb_copy(p->arena, name, (size_t)(dot - name)));
+        if (array->dtype_from >= 0 && (size_t)array->dtype_from < p->contract->input_count)
+            return NULL;
         return kb_errorf(KB_ERR_VALUE, "'%s' has the dtype %s, which names no input before it",
                          array->name, name);
     }
@@ -59,7 +61,7 @@ static kb_error *read_dimension(kb_parser *p, kb_array_spec *array, bool is_inpu
 static kb_error *read_array(kb_parser *p, bool is_input)
 {
     const char *start = p->at;
-    kb_array_spec array = {kb_parser_path(p), .star = -1, .like = -1, .twin = -1};
+    kb_array_spec array = {kb_parser_path(p), .star = -1, .dtype_from = -1, .paired = -1};
     if (!array.name) return kb_parser_expected(p, "an array's name");
     if (kb_parser_take(p, ":")) KB_TRY(read_dtype(p, &array));
     if (!kb_parser_take(p, "["))
@@ -108,7 +110,7 @@ static bool same(const kb_expr *a, const kb_expr *b)
            (!a->left || (same(a->left, b->left) && same(a->right, b->right)));
 }
 
-static kb_error *pair_twins(kb_contract *contract)
+static kb_error *pair_updated(kb_contract *contract)
 {
     size_t inputs = contract->input_count;
     for (size_t i = 0; i < contract->arrays.count; i++) {
@@ -117,7 +119,7 @@ static kb_error *pair_twins(kb_contract *contract)
         if (index == i) continue;
         kb_array_spec *first = &contract->arrays.items[index];
         if (index >= inputs || i < inputs || i >= inputs + contract->output_count ||
-            first->twin >= 0)
+            first->paired >= 0)
             return kb_errorf(KB_ERR_VALUE, "'%s' is named twice", array->name);
         bool fits = first->dims.count == array->dims.count && first->star == array->star;
         for (size_t axis = 0; fits && axis < array->dims.count; axis++)
@@ -125,13 +127,15 @@ static kb_error *pair_twins(kb_contract *contract)
         if (!fits)
             return kb_errorf(KB_ERR_VALUE, "%s is updated, so it cannot become %s", first->text,
                              array->text);
-        bool is_stated = array->dtype.bits || (array->like >= 0 && array->like != (int)index);
-        if (is_stated && (array->like != first->like || array->dtype.code != first->dtype.code ||
-                          array->dtype.bits != first->dtype.bits))
+        bool is_stated =
+            array->dtype.bits || (array->dtype_from >= 0 && array->dtype_from != (int)index);
+        if (is_stated &&
+            (array->dtype_from != first->dtype_from || array->dtype.code != first->dtype.code ||
+             array->dtype.bits != first->dtype.bits))
             return kb_errorf(KB_ERR_VALUE, "'%s' is updated, so it keeps the dtype on the left",
                              array->name);
-        first->twin = (int)i;
-        array->twin = (int)index;
+        first->paired = (int)i;
+        array->paired = (int)index;
     }
     return NULL;
 }
@@ -149,7 +153,7 @@ static kb_error *mark_on_host(kb_contract *contract, size_t index)
 {
     kb_array_spec *array = &contract->arrays.items[index];
     array->on_host = true;
-    if (array->twin >= 0) contract->arrays.items[array->twin].on_host = true;
+    if (array->paired >= 0) contract->arrays.items[array->paired].on_host = true;
     return NULL;
 }
 
@@ -187,18 +191,18 @@ static kb_error *read_axes(kb_parser *p, const char *what, const char *text, kb_
 /* One thread for each element of the first output, where nothing hints at any other layout. */
 static kb_error *default_threads(kb_parser *p)
 {
-    static const char missing_hint[] = "give threads= or grid=";
+    static const char advice[] = "give threads= or grid=";
     kb_contract *contract = p->contract;
     const kb_array_spec *output = &contract->arrays.items[contract->input_count];
     if (contract->block.count > 1)
-        return kb_errorf(KB_ERR_VALUE, "%s, since the block has several axes", missing_hint);
+        return kb_errorf(KB_ERR_VALUE, "%s, since the block has several axes", advice);
     for (const kb_array_spec *input = contract->arrays.items; input < output; input++)
         KB_EACH (size, input->dims) {
             bool shared = false;
             KB_EACH (own, output->dims) shared |= same(*size, *own);
             if (!shared)
                 return kb_errorf(KB_ERR_VALUE, "%s, since %s has the dimension %s, which %s lacks",
-                                 missing_hint, input->text, (*size)->text, output->text);
+                                 advice, input->text, (*size)->text, output->text);
         }
     static const kb_expr one = {KB_EXPR_NUMBER, .value = 1, .text = "1"};
     const kb_expr *count = &one;
@@ -234,7 +238,7 @@ kb_error *kb_contract_parse(kb_arena *arena, const kb_op_options *options, bool 
     *out = (kb_contract){0};
     kb_parser p = {arena, out};
     KB_TRY(read_sides(&p, options));
-    KB_TRY(pair_twins(out));
+    KB_TRY(pair_updated(out));
     KB_TRY(mark(&p, "zeros", options->zeros, mark_zeroed));
     if (has_launch) {
         KB_TRY(read_launch(&p, options));

@@ -51,8 +51,8 @@ typedef struct kb_array_spec {
     kb_exprs dims;
     int star;         /* Which of them is `*n`; or -1. */
     kb_dtype dtype;   /* Of 0 bits unless given. */
-    int like;         /* The input that `x.dtype` names; or -1. */
-    int twin;         /* The array of this name on the other side; or -1. */
+    int dtype_from;   /* The input that `x.dtype` names; or -1. */
+    int paired;       /* The array of this name on the other side; or -1. */
     uint32_t strided; /* A bit for each dimension whose stride an expression uses. */
     bool zeroed, on_host;
 } kb_array_spec;
@@ -60,7 +60,9 @@ typedef struct kb_array_spec {
 /* The input whose dtype the contract gives to an array; or -1. */
 static inline int kb_dtype_source(const kb_array_spec *array, size_t index)
 {
-    return array->like >= 0 ? array->like : array->twin < (int)index ? array->twin : -1;
+    return array->dtype_from >= 0       ? array->dtype_from
+           : array->paired < (int)index ? array->paired
+                                        : -1;
 }
 
 typedef struct kb_contract {

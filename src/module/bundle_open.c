@@ -1,7 +1,7 @@
 /* Modules whose code comes from a bundle. */
 #include "module/module.h"
 
-static kb_error *read_open_bundle(kb_module *module)
+static kb_error *parse_bundle(kb_module *module)
 {
     kb_bundle *bundle = &module->open_bundle.bundle;
     module->origin = &kb_origin_bundle;
@@ -39,22 +39,23 @@ kb_error *kb_module_open_bundle(kb_module *module, const kb_load_options *option
     kb_arena *arena = &module->arena;
     module->title = kb_copy_string(arena, path);
     KB_TRY(kb_os_read(arena, path, SIZE_MAX / 4, &module->open_bundle.bytes));
-    KB_TRY(read_open_bundle(module));
+    KB_TRY(parse_bundle(module));
     const char *real = kb_os_real_path(arena, path);
     module->open_bundle.folder = real ? kb_folder_of(arena, real) : "";
     return kb_refuse_compiler_options(module, options);
 }
 
-kb_error *kb_module_take_bundle(kb_module *module, const kb_load_options *options, void *bytes)
+kb_error *kb_module_open_bundle_bytes(kb_module *module, const kb_load_options *options,
+                                      void *bytes)
 {
     const kb_bytes *given = bytes;
     module->open_bundle =
         (kb_open_bundle){{kb_copy(&module->arena, given->data, given->size), given->size}, ""};
-    KB_TRY(read_open_bundle(module));
+    KB_TRY(parse_bundle(module));
     return kb_refuse_compiler_options(module, options);
 }
 
-static bool opens(const char *path)
+static bool try_open(const char *path)
 {
     kb_os_library *library; /* It stays, for the loader to find by its soname. */
     kb_error *err = path ? kb_os_library_open(path, &library) : NULL;
@@ -62,25 +63,25 @@ static bool opens(const char *path)
     return path && !err;
 }
 
-bool kb_provide_nvidia(kb_module *module, const char *name)
+bool kb_load_nvidia_library(kb_module *module, const char *name)
 {
     const char *stem = kb_nvidia_stem(&module->arena, name);
     if (!stem) return false;
     kb_strings paths = kb_program_locate(&module->arena, &module->program, "library", stem);
     KB_EACH (path, paths) /* Several versions may be installed. */
-        if (!kb_os_library_if_loaded(name)) opens(*path);
+        if (!kb_os_library_if_loaded(name)) try_open(*path);
     return true;
 }
 
 /* The code is loaded from memory, so the loader knows no folder of its own to search. */
-static kb_error *provide(kb_module *module, const char *name)
+static kb_error *load_needed(kb_module *module, const char *name)
 {
     kb_arena *arena = &module->arena;
     const char *folder = module->open_bundle.folder;
     if (kb_os_library_if_loaded(name)) return NULL;
-    if (*folder) opens(kb_format(arena, "%s/%s", folder, name));
-    if (opens(name)) return NULL;
-    bool is_nvidias = kb_provide_nvidia(module, name);
+    if (*folder) try_open(kb_format(arena, "%s/%s", folder, name));
+    if (try_open(name)) return NULL;
+    bool is_nvidias = kb_load_nvidia_library(module, name);
     kb_os_library *library;
     kb_error *err = kb_os_library_open(name, &library);
     return err ? kb_error_prefix(
@@ -107,8 +108,9 @@ static kb_error *binary_for(kb_module *module, const kb_target *target, kb_binar
 kb_error *kb_bundle_load_needs(kb_module *module, const kb_binary *binary)
 {
     KB_EACH (name, binary->needs) {
-        kb_error *err =
-            kb_map_get(&module->user_libraries.how.names, *name) ? NULL : provide(module, *name);
+        kb_error *err = kb_map_get(&module->user_libraries.how.names, *name)
+                            ? NULL
+                            : load_needed(module, *name);
         if (err) return kb_error_prefix(err, "cannot use %s: ", module->title);
     }
     return NULL;
@@ -118,7 +120,7 @@ static kb_error *code(kb_codec *codec, kb_module *module)
 {
     kb_codec_string(codec, &module->open_bundle.folder);
     kb_codec_bytes(codec, &module->open_bundle.bytes);
-    return codec->writing ? NULL : read_open_bundle(module);
+    return codec->writing ? NULL : parse_bundle(module);
 }
 
 const kb_origin kb_origin_bundle = {

@@ -14,22 +14,22 @@ typedef struct question {
 
 typedef KB_LIST(question) questions;
 
-typedef struct shipping {
+typedef struct bundling {
     kb_arena *arena;
     const kb_program *original;
     kb_program program;
     const char *const *instances;
-    const kb_requests *requests;
+    const kb_used_instances *used_instances;
     kb_bundle bundle;
 
     /* Of the target in hand: */
     kb_target target;
     questions answered;
     kb_binary binary; /* That answers those. */
-} shipping;
+} bundling;
 
 /* Builds with these questions too. If that fails, it halves them, to find those to blame. */
-static kb_error *ask(shipping *s, const question *asked, size_t count)
+static kb_error *ask(bundling *s, const question *asked, size_t count)
 {
     if (!count) return NULL;
     size_t known = s->answered.count;
@@ -56,7 +56,7 @@ static kb_error *ask(shipping *s, const question *asked, size_t count)
     return ask(s, asked + count / 2, count - count / 2);
 }
 
-static kb_error *question_for(shipping *s, const char *spelling, question *out)
+static kb_error *question_for(bundling *s, const char *spelling, question *out)
 {
     KB_TRY(kb_check_fragment(spelling));
     size_t size = strcspn(spelling, "<(");
@@ -76,7 +76,7 @@ static kb_error *question_for(shipping *s, const char *spelling, question *out)
     return NULL;
 }
 
-static bool is_users_own(const shipping *s, const kb_signature *signature)
+static bool is_users_own(const bundling *s, const kb_signature *signature)
 {
     KB_EACH (file, s->program.snapshot.files)
         if (kb_starts_with(signature->location, file->path) &&
@@ -94,13 +94,13 @@ static bool needs_no_arguments(const kb_signature *signature)
     return found;
 }
 
-static kb_error *ask_for_functions(shipping *s)
+static kb_error *ask_for_functions(bundling *s)
 {
     questions asked = {0};
     for (const char *const *spelling = s->instances; spelling && *spelling; spelling++)
         KB_TRY(question_for(s, *spelling, KB_PUSH(s->arena, asked)));
-    KB_EACH (request, *s->requests)
-        KB_APPEND(s->arena, asked, {request->probe, request->spelling, .is_required = true});
+    KB_EACH (used, *s->used_instances)
+        KB_APPEND(s->arena, asked, {used->probe, used->spelling, .is_required = true});
     KB_EACH (signature, s->binary.interface.signatures) {
         if (!needs_no_arguments(signature) || !is_users_own(s, signature)) continue;
         /* Kernels alone must not come to need a host library for a class's small helpers. */
@@ -115,7 +115,7 @@ static kb_error *ask_for_functions(shipping *s)
     return ask(s, asked.items, asked.count);
 }
 
-static kb_error *ask_for_defaults(shipping *s)
+static kb_error *ask_for_defaults(bundling *s)
 {
     questions asked = {0};
     KB_EACH (signature, s->binary.interface.signatures) {
@@ -137,7 +137,7 @@ static bool is_same_function(const kb_signature *a, const kb_signature *b)
            kb_signature_same(a, b);
 }
 
-static void record_answers(shipping *s)
+static void record_answers(bundling *s)
 {
     KB_EACH (asked, s->answered) {
         size_t number = (size_t)(asked - s->answered.items) + 1;
@@ -150,14 +150,14 @@ static void record_answers(shipping *s)
     }
 }
 
-static bool has_code_for(const shipping *s, const char *target)
+static bool has_code_for(const bundling *s, const char *target)
 {
     KB_EACH (binary, s->bundle.binaries)
         if (kb_name_in(target, binary->target)) return true;
     return false;
 }
 
-static kb_error *add_target(shipping *s, const char *name, const char *gpus)
+static kb_error *add_target(bundling *s, const char *name, const char *gpus)
 {
     s->target = (kb_target){
         .is_gpu = *gpus, .bundled = gpus, .driver = *gpus ? kb_backend_cuda.version() : 0};
@@ -172,7 +172,7 @@ static kb_error *add_target(shipping *s, const char *name, const char *gpus)
     return NULL;
 }
 
-static kb_error *add_targets(shipping *s, const kb_strings *names, bool for_gpu)
+static kb_error *add_targets(bundling *s, const kb_strings *names, bool for_gpu)
 {
     const char *gpus = for_gpu ? kb_joined(s->arena, names, " ") : "";
     KB_EACH (name, *names) {
@@ -182,7 +182,7 @@ static kb_error *add_targets(shipping *s, const kb_strings *names, bool for_gpu)
     return NULL;
 }
 
-static void warn_of_missing(const shipping *s, const kb_strings *names, bool has_ptx, int newest)
+static void warn_of_missing(const bundling *s, const kb_strings *names, bool has_ptx, int newest)
 {
     KB_EACH (name, *names)
         if (!kb_target_is_ptx(*name) && !has_code_for(s, *name))
@@ -202,7 +202,7 @@ static void warn_of_missing(const shipping *s, const kb_strings *names, bool has
 
 /* A source may need more than the first of the default GPUs has, or what only the newest GPU has.
  * So a build that fails is tried again without the first, without PTX, and without both. */
-static kb_error *add_gpus(shipping *s, kb_strings wanted, bool are_default)
+static kb_error *add_gpus(bundling *s, kb_strings wanted, bool are_default)
 {
     enum { NO_FIRST = 1, NO_PTX = 2 };
     const char *option = kb_program_option(&s->program, KB_ARCHITECTURE_OPTIONS);
@@ -235,7 +235,7 @@ static kb_error *add_gpus(shipping *s, kb_strings wanted, bool are_default)
     }
 }
 
-static void warn_of_bare_templates(const shipping *s)
+static void warn_of_bare_templates(const bundling *s)
 {
     const kb_interface *interface = &s->binary.interface;
     KB_EACH (declared, interface->signatures) {
@@ -278,7 +278,7 @@ static kb_error *read_archs(kb_arena *arena, const char *const *archs, kb_string
 }
 
 /* Compilers quote a faulty line only from a file that they can find. */
-static kb_error *with_real_paths(shipping *s, kb_error *err)
+static kb_error *with_real_paths(bundling *s, kb_error *err)
 {
     kb_binary binary;
     if (kb_error_detail(err) != KB_BUILD_DOES_NOT_COMPILE) return err;
@@ -286,7 +286,7 @@ static kb_error *with_real_paths(shipping *s, kb_error *err)
 }
 
 /* The GPUs come first, so a fault of the source itself shows there. */
-static bool is_fault_of_target(const shipping *s, const kb_error *err)
+static bool is_fault_of_target(const bundling *s, const kb_error *err)
 {
     int detail = kb_error_detail(err);
     bool is_sources = detail == KB_BUILD_DOES_NOT_COMPILE || detail == KB_BUILD_NO_FUNCTION;
@@ -295,12 +295,12 @@ static bool is_fault_of_target(const shipping *s, const kb_error *err)
 
 kb_error *kb_bundle_compile(kb_arena *arena, const kb_program *program,
                             const kb_bundle_options *contents, const char *const *archs,
-                            const kb_requests *requests, kb_bytes *out)
+                            const kb_used_instances *used_instances, kb_bytes *out)
 {
     kb_bundle_options known = {0};
     if (contents) kb_copy_sized(&known, contents, sizeof known, contents->struct_size);
-    shipping s = {arena, program, kb_program_relocated(arena, program), known.instances,
-                  requests ? requests : &(kb_requests){0}};
+    bundling s = {arena, program, kb_program_relocated(arena, program), known.instances,
+                  used_instances ? used_instances : &(kb_used_instances){0}};
     s.bundle = (kb_bundle){s.program.snapshot.files.items[0].path, KB_MACHINE, program->identity};
     kb_strings gpus = {0}, cpus = {0};
     KB_TRY(read_archs(arena, known.archs ? known.archs : archs, &gpus, &cpus));
@@ -312,7 +312,7 @@ kb_error *kb_bundle_compile(kb_arena *arena, const kb_program *program,
         return kb_error_prefix(err, "for the %s, which the architectures could leave out: ",
                                s.target.is_gpu ? "GPUs" : "CPU");
     if (err) return err;
-    if (!requests) warn_of_bare_templates(&s);
+    if (!used_instances) warn_of_bare_templates(&s);
     *out = kb_bundle_write(arena, &s.bundle);
     return NULL;
 }

@@ -44,7 +44,7 @@ static kb_error *pack_for(attempt *a, kb_overload *overload)
     KB_TRY(bind(a, overload->signature));
     if (overload->signature->flags & KB_SIGNATURE_UNBUILT) {
         KB_TRY(
-            kb_overload_instance(a->function, overload, &a->frame, &overload, &a->numbers_decided));
+            kb_overload_deduce(a->function, overload, &a->frame, &overload, &a->numbers_decided));
         KB_TRY(bind(a, overload->signature));
     }
     const kb_params *params = &overload->signature->params;
@@ -72,7 +72,7 @@ typedef struct choice {
     kb_text refusals;
 } choice;
 
-static kb_error *weigh(attempt *a, kb_overload *overload, unsigned penalty, choice *c)
+static kb_error *try_overload(attempt *a, kb_overload *overload, unsigned penalty, choice *c)
 {
     kb_error *err = pack_for(a, overload);
     if (err) {
@@ -104,7 +104,7 @@ static kb_error *pack_for_best(attempt *a)
     for (unsigned templates = 0; templates < 2 && !(c.best.count && !c.cost); templates++)
         KB_EACH (overload, a->function->overloads)
             if (((*overload)->signature->template_params.count > 0) == templates)
-                KB_TRY(weigh(a, *overload, templates, &c));
+                KB_TRY(try_overload(a, *overload, templates, &c));
     /* An integer that is too large for its overload must not slip into a float's. */
     if (!c.best.count || (c.overflowed && c.made_float))
         return kb_errorf(c.overflowed ? KB_ERR_OVERFLOW : KB_ERR_TYPE,
@@ -128,12 +128,12 @@ static kb_error *run(void *context)
 
     kb_device device =
         a->frame.ordinal < 0 ? module->device : (kb_device){&kb_backend_cuda, a->frame.ordinal};
-    const kb_binding *binding;
-    KB_TRY(kb_overload_binding(module, a->overload, device, &binding));
-    KB_TRY(kb_module_keep_for(module, a->call->on));
-    KB_TRY(kb_frame_run(&a->frame, &binding->runnable, a->call->launch, &a->result));
-    if (!a->numbers_decided && kb_runnable_is_trusted(&binding->runnable))
-        atomic_store_explicit(&a->function->fast_call, binding->fast_call, memory_order_release);
+    const kb_prepared *prepared;
+    KB_TRY(kb_overload_prepare_call(module, a->overload, device, &prepared));
+    KB_TRY(kb_module_retain_for_graph(module, a->call->on));
+    KB_TRY(kb_frame_run(&a->frame, &prepared->runnable, a->call->launch, &a->result));
+    if (!a->numbers_decided && kb_runnable_is_trusted(&prepared->runnable))
+        atomic_store_explicit(&a->function->fast_call, prepared->fast_call, memory_order_release);
     return NULL;
 }
 

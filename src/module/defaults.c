@@ -95,14 +95,14 @@ static kb_error *evaluate(kb_module *module, const kb_overload *overload, const 
     kb_device_build *build;
     const char *name = KB_PROBE_VALUE;
     KB_TRY(kb_module_any_device(module, &device));
-    KB_TRY(kb_module_build_ready(module, device, NULL, &build));
+    KB_TRY(kb_module_get_build(module, device, NULL, &build));
     if (kb_module_compiles(module)) {
         kb_probe probe =
             overload->declared
                 ? kb_probe_default(&module->arena, overload->declared, overload->arguments, param)
                 : kb_default_probe(&module->arena, kb_module_interface(module), overload->signature,
                                    param);
-        KB_TRY(kb_module_build_ready(module, device, &probe, &build));
+        KB_TRY(kb_module_get_build(module, device, &probe, &build));
     } else {
         /* Each of a bundle's binaries numbers its own defaults. */
         const kb_signature *own =
@@ -112,13 +112,13 @@ static kb_error *evaluate(kb_module *module, const kb_overload *overload, const 
         if (own && kb_signature_same(own, overload->signature))
             param = &own->params.items[param - overload->signature->params.items];
         else
-            KB_TRY(kb_module_build_ready(module, module->device, NULL, &build));
+            KB_TRY(kb_module_get_build(module, module->device, NULL, &build));
         name = kb_format(&module->arena, KB_PROBE_VALUE "%zu", param->default_probe);
     }
-    const kb_global *global = kb_device_build_global(build, &(kb_global){name, .type = type}, 0);
+    const kb_global *global = kb_global_find(build, &(kb_global){name, .type = type}, 0);
     if (!global) return kb_errorf(KB_ERR_UNSUPPORTED, "the compiler did not describe it");
     unsigned char *bytes = kb_alloc(&module->arena, type->size, 1);
-    KB_TRY(kb_device_build_transfer(build, global, 0, type->size, bytes, false));
+    KB_TRY(kb_global_transfer(build, global, 0, type->size, bytes, false));
     *out = kb_unpack(&module->arena, type, bytes);
     return holds_address(out) ? kb_errorf(KB_ERR_UNSUPPORTED, "it is an address") : NULL;
 }

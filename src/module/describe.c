@@ -61,7 +61,7 @@ static const char *kind_name(const kb_type *type)
 static kb_value describe_param(kb_arena *arena, const kb_function *function, const kb_param *param)
 {
     const char *base = kb_copy(arena, param->bare_type, strcspn(param->bare_type, "*&[")),
-               *fixed = kb_function_fixed(function, base);
+               *fixed = kb_fixed_text(function, base);
     const kb_type *type = param->type;
     bool is_stream = kb_param_is_stream(param);
     bool is_pointer =
@@ -148,10 +148,10 @@ static const char *missing_symbol(description *d, kb_overload *overload)
         may_lack |= kb_module_interface(module)->imports.items[signature->imports.items[i]].flags &
                     KB_IMPORT_DYNAMIC;
     if (!may_lack || module->inspect_only || *signature->refusal) return signature->refusal;
-    const kb_binding *binding;
+    const kb_prepared *prepared;
     kb_error *err = NULL;
     if (!kb_device_is_unused(module->device))
-        err = kb_overload_prepare(module, overload, module->device, &binding);
+        err = kb_overload_prepare(module, overload, module->device, &prepared);
     else if (!(signature->flags & KB_SIGNATURE_KERNEL))
         err = module->device.backend->prepare(&(kb_entry){signature, module->first_build->image});
     const char *message = err ? kb_error_message(err) : "", *reason = strstr(message, ": ");

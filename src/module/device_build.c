@@ -6,8 +6,7 @@ static kb_error *inspect_only(void)
     return kb_errorf(KB_ERR_UNSUPPORTED, "the module was built only to be inspected");
 }
 
-const kb_global *kb_device_build_global(const kb_device_build *build, const kb_global *like,
-                                        size_t copy)
+const kb_global *kb_global_find(const kb_device_build *build, const kb_global *like, size_t copy)
 {
     KB_EACH (global, build->binary.interface.globals)
         if (kb_equal(global->name, like->name) && global->type->size == like->type->size && !copy--)
@@ -15,7 +14,7 @@ const kb_global *kb_device_build_global(const kb_device_build *build, const kb_g
     return NULL;
 }
 
-kb_error *kb_device_build_address(const kb_device_build *build, const kb_global *global, void **out)
+kb_error *kb_global_address(const kb_device_build *build, const kb_global *global, void **out)
 {
     *out = NULL;
     if (!build->image) return inspect_only();
@@ -28,11 +27,11 @@ kb_error *kb_device_build_address(const kb_device_build *build, const kb_global 
     return err;
 }
 
-kb_error *kb_device_build_transfer(const kb_device_build *build, const kb_global *global,
-                                   size_t offset, size_t size, void *bytes, bool write)
+kb_error *kb_global_transfer(const kb_device_build *build, const kb_global *global, size_t offset,
+                             size_t size, void *bytes, bool write)
 {
     char *address;
-    KB_TRY(kb_device_build_address(build, global, (void **)&address));
+    KB_TRY(kb_global_address(build, global, (void **)&address));
     if (!address) return NULL; /* No code uses it. */
     void *to = write ? address + offset : bytes, *from = write ? bytes : address + offset;
     if (!(global->flags & KB_GLOBAL_DEVICE)) {
@@ -53,11 +52,11 @@ static kb_error *set_variables(kb_module *module, kb_device_build *build)
 {
     if (*build->probe) KB_TRY(kb_device_build_share(module, build));
     KB_TRY(kb_device_build_restore(module, build));
-    return *build->probe ? NULL : kb_device_build_catch_up(module, build);
+    return *build->probe ? NULL : kb_replay_assignments(module, build);
 }
 
-kb_error *kb_module_build(kb_module *module, kb_device device, const kb_probe *probe,
-                          kb_device_build **out)
+kb_error *kb_module_get_deferrable_build(kb_module *module, kb_device device, const kb_probe *probe,
+                                         kb_device_build **out)
 {
     for (*out = module->builds; *out; *out = (*out)->next)
         if (kb_device_equal((*out)->device, device) &&
@@ -70,7 +69,7 @@ kb_error *kb_module_build(kb_module *module, kb_device device, const kb_probe *p
     if (!kb_device_equal(device, module->device))
         KB_TRY(device.backend->target(device.ordinal, &target));
     kb_device_build *build = KB_NEW(&module->arena, kb_device_build), *first_build = build;
-    if (probe) KB_TRY(kb_module_build(module, device, NULL, &first_build));
+    if (probe) KB_TRY(kb_module_get_deferrable_build(module, device, NULL, &first_build));
     *build = (kb_device_build){device, probe ? probe->text : "", .first_build = first_build,
                                .next = module->builds};
     KB_TRY(probe ? kb_build(&module->arena, &module->program, &target, probe, &first_build->binary,
@@ -101,14 +100,14 @@ static kb_error *set_deferred_variables(kb_module *module, kb_device_build **lis
     return NULL;
 }
 
-kb_error *kb_module_build_ready(kb_module *module, kb_device device, const kb_probe *probe,
-                                kb_device_build **out)
+kb_error *kb_module_get_build(kb_module *module, kb_device device, const kb_probe *probe,
+                              kb_device_build **out)
 {
     if (kb_module_defers(module, device)) {
         KB_TRY(set_deferred_variables(module, &module->builds));
         module->is_deferred = false;
     }
-    return kb_module_build(module, device, probe, out);
+    return kb_module_get_deferrable_build(module, device, probe, out);
 }
 
 kb_error *kb_module_any_device(kb_module *module, kb_device *out)
@@ -120,7 +119,7 @@ kb_error *kb_module_any_device(kb_module *module, kb_device *out)
          other.ordinal++) {
         if (kb_device_is_unused(other)) continue;
         kb_device_build *build;
-        kb_error *err = kb_module_build_ready(module, other, NULL, &build);
+        kb_error *err = kb_module_get_build(module, other, NULL, &build);
         if (!err) *out = other;
         if (!err || kb_build_was_stopped(err)) return err;
         kb_error_free(err); /* The module need not suit every GPU. */
@@ -136,13 +135,13 @@ kb_error *kb_module_last_build(kb_module *module, kb_device_build **out)
         device = *last;
     else
         KB_TRY(kb_module_any_device(module, &device));
-    return kb_module_build_ready(module, device, NULL, out);
+    return kb_module_get_build(module, device, NULL, out);
 }
 
 kb_error *kb_overload_from_probe(kb_module *module, kb_probe probe, kb_overload **out)
 {
     kb_device_build *build;
-    KB_TRY(kb_module_build(module, module->device, &probe, &build));
+    KB_TRY(kb_module_get_deferrable_build(module, module->device, &probe, &build));
     const kb_signature *signature = kb_interface_instance(&build->binary.interface, 0);
     if (!signature) return kb_errorf(KB_ERR_COMPILE, "the compiler did not describe it");
     *out = kb_overload_new(module, signature);
@@ -182,7 +181,7 @@ static kb_error *locate(kb_module *module, const kb_overload *overload, kb_devic
                    : counterpart(&module->arena, source, overload->signature);
     } else if (!(*out =
                      kb_interface_find(&source->binary.interface, overload->signature->symbol))) {
-        KB_TRY(kb_module_build_ready(module, source->device, &overload->probe, out_build));
+        KB_TRY(kb_module_get_build(module, source->device, &overload->probe, out_build));
         *out = kb_interface_instance(&(*out_build)->binary.interface, 0);
     }
     if (*out && kb_signature_same(*out, overload->signature) && !*(*out)->refusal) return NULL;
@@ -204,7 +203,7 @@ static kb_error *prepare(kb_module *module, const kb_overload *overload, kb_devi
         if (out->is_pure_host) return NULL;
     }
     kb_device_build *source, *build;
-    KB_TRY(kb_module_build_ready(module, device, NULL, &source));
+    KB_TRY(kb_module_get_build(module, device, NULL, &source));
     KB_TRY(locate(module, overload, source, &build, &signature));
     KB_TRY(kb_module_note_call(module, build, signature));
     *out = (kb_entry){signature, build->image};
@@ -219,34 +218,34 @@ typedef struct preparation {
     kb_module *module;
     kb_overload *overload;
     kb_device device;
-    const kb_binding **out;
+    const kb_prepared **out;
 } preparation;
 
 static kb_error *add_prepared(void *context)
 {
     const preparation *p = context;
     if (p->module->inspect_only) return inspect_only();
-    kb_binding *binding = KB_NEW(&p->module->arena, kb_binding);
-    binding->runnable.device = p->device;
-    KB_TRY(prepare(p->module, p->overload, p->device, &binding->runnable.entry));
-    binding->fast_call = kb_fast_call_new(&p->module->arena, &binding->runnable);
-    binding->next = atomic_load(&p->overload->bindings);
-    atomic_store(&p->overload->bindings, binding);
-    *p->out = binding;
+    kb_prepared *prepared = KB_NEW(&p->module->arena, kb_prepared);
+    prepared->runnable.device = p->device;
+    KB_TRY(prepare(p->module, p->overload, p->device, &prepared->runnable.entry));
+    prepared->fast_call = kb_fast_call_new(&p->module->arena, &prepared->runnable);
+    prepared->next = atomic_load(&p->overload->prepared);
+    atomic_store(&p->overload->prepared, prepared);
+    *p->out = prepared;
     return NULL;
 }
 
 kb_error *kb_overload_prepare(kb_module *module, kb_overload *overload, kb_device device,
-                              const kb_binding **out)
+                              const kb_prepared **out)
 {
-    *out = atomic_load_explicit(&overload->bindings, memory_order_acquire);
+    *out = atomic_load_explicit(&overload->prepared, memory_order_acquire);
     while (*out && !kb_device_equal((*out)->runnable.device, device)) *out = (*out)->next;
     if (*out) return NULL;
     return kb_module_locked(module, add_prepared, &(preparation){module, overload, device, out});
 }
 
-kb_error *kb_overload_binding(kb_module *module, kb_overload *overload, kb_device device,
-                              const kb_binding **out)
+kb_error *kb_overload_prepare_call(kb_module *module, kb_overload *overload, kb_device device,
+                                   const kb_prepared **out)
 {
     KB_TRY(kb_overload_prepare(module, overload, device, out));
     if (!(*out)->runnable.entry.is_pure_host) /* A pure host function touches no variable. */

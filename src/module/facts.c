@@ -23,7 +23,7 @@ static kb_error *only_overload(question *q, kb_overload **out)
             kb_alloc(&q->scratch, signature->template_params.count, sizeof *arguments);
         KB_EACH (param, signature->template_params)
             if (!(arguments[param - signature->template_params.items] =
-                      kb_function_fixed(function, param->name)) &&
+                      kb_fixed_text(function, param->name)) &&
                 !*param->default_text)
                 return kb_errorf(
                     KB_ERR_TYPE,
@@ -48,15 +48,15 @@ static kb_error *answer(void *context)
     if ((uint64_t)(q->block | q->shared_bytes) > INT32_MAX)
         return kb_errorf(KB_ERR_VALUE, "the block or the shared memory is negative or too large");
     kb_overload *overload = NULL;
-    const kb_binding *binding;
+    const kb_prepared *prepared;
     const kb_backend *backend = module->device.backend;
     kb_device_info device;
     KB_TRY(only_overload(q, &overload));
     KB_TRY(kb_module_locked(module, choose_device, q));
-    KB_TRY(kb_overload_prepare(module, overload, q->device, &binding));
+    KB_TRY(kb_overload_prepare(module, overload, q->device, &prepared));
     KB_TRY(backend->describe(q->device.ordinal, &device));
 
-    const kb_entry *entry = &binding->runnable.entry;
+    const kb_entry *entry = &prepared->runnable.entry;
     kb_kernel_facts *facts = &q->facts;
     *facts = (kb_kernel_facts){.spill_bytes = (int64_t)entry->signature->spill_bytes,
                                .shared_bytes = (int64_t)entry->static_shared,

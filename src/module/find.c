@@ -8,7 +8,7 @@ kb_error *kb_check_fragment(const char *text)
     return kb_errorf(KB_ERR_VALUE, "'%s' is not a C++ name, type or constant", text);
 }
 
-static size_t distance(const char *a, const char *b)
+static size_t edit_distance(const char *a, const char *b)
 {
     enum { LONGEST = 128 };
     size_t row[LONGEST + 1], width = strnlen(b, LONGEST);
@@ -36,7 +36,7 @@ __attribute__((returns_nonnull)) static kb_error *unknown(const kb_interface *in
                             : i < functions + globals
                                 ? interface->globals.items[i - functions].name
                                 : interface->types.items[i - functions - globals].name;
-        size_t edits = distance(own, kb_unqualified(known));
+        size_t edits = edit_distance(own, kb_unqualified(known));
         if (edits < least) {
             least = edits;
             nearest = known;
@@ -71,22 +71,22 @@ kb_error *kb_signature_named(const kb_interface *interface, const char *title, c
     KB_EACH (signature, interface->signatures)
         if (kb_equal((*out = signature)->name, kb_starts_with(name, "::") ? name + 2 : name))
             return NULL;
-    const kb_signature *rival = NULL;
+    const kb_signature *tied = NULL;
     int best = MISSES;
     KB_EACH (signature, interface->signatures) {
         int own = fit(interface, name, signature);
         if (own > best) {
             best = own;
             *out = signature;
-            rival = NULL;
-        } else if (own && own == best && !rival && !kb_equal((*out)->name, signature->name)) {
-            rival = signature;
+            tied = NULL;
+        } else if (own && own == best && !tied && !kb_equal((*out)->name, signature->name)) {
+            tied = signature;
         }
     }
     if (!best) return unknown(interface, title, name);
-    if (!rival || best == AS_INLINE) return NULL; /* As in C++, those are overloads. */
+    if (!tied || best == AS_INLINE) return NULL; /* As in C++, those are overloads. */
     return kb_errorf(KB_ERR_NAME, "'%s' is ambiguous: write '%s' or '%s'", name, (*out)->name,
-                     rival->name);
+                     tied->name);
 }
 
 /* The overloads of `name` in its namespace and in the inline ones there; NULL if there are none. */
@@ -172,7 +172,7 @@ static kb_error *find_spelled(void *context)
         if (err && (general || strstr(s->key, ">::")))
             return kb_error_prefix(err, "building %s: ", spelling);
         if (err) return kb_error_first(find_by_name(module, s->name, &general), err);
-        KB_APPEND(arena, module->requests, {spelling, probe});
+        KB_APPEND(arena, module->used_instances, {spelling, probe});
     }
 
     kb_function *function = KB_NEW(arena, kb_function);

@@ -162,15 +162,15 @@ static const char *instance_name(kb_arena *arena, const kb_signature *declared,
 }
 
 /* The same dtypes as other C++ types; NULL if no argument has such a twin. */
-static const char **twins_of(kb_arena *arena, const char *const *arguments, size_t count)
+static const char **equivalent_types(kb_arena *arena, const char *const *arguments, size_t count)
 {
-    static const char *const twins[][2] = {
+    static const char *const equivalents[][2] = {
         {"long", "long long"}, {"unsigned long", "unsigned long long"}, {"signed char", "char"}};
     const char **others = kb_copy(arena, (const void *)arguments, count * sizeof *arguments);
     bool any = false;
     for (size_t i = 0; i < count; i++) {
-        for (size_t t = 0; arguments[i] && t < KB_COUNT(twins); t++)
-            if (kb_equal(arguments[i], twins[t][0])) others[i] = twins[t][1];
+        for (size_t t = 0; arguments[i] && t < KB_COUNT(equivalents); t++)
+            if (kb_equal(arguments[i], equivalents[t][0])) others[i] = equivalents[t][1];
         any |= others[i] != arguments[i];
     }
     return any ? others : NULL;
@@ -194,22 +194,22 @@ static kb_error *build_instance(instantiation *n, const char *const *arguments)
     if (err) return kb_error_prefix(err, "building %s: ", name);
     if (built) n->found = kb_overload_new(n->module, built->signature);
     n->found->probe = probe;
-    KB_APPEND(arena, n->module->requests, {name, probe});
+    KB_APPEND(arena, n->module->used_instances, {name, probe});
     return NULL;
 }
 
 /* Whether the source has its own instance for one of the twins, however its compiler spells it. */
-static bool prefers_twins(const instantiation *n)
+static bool prefers_equivalents(const instantiation *n)
 {
-    bool twin = false, plain = false;
+    bool equivalent = false, plain = false;
     KB_EACH (instance, n->module->built_instances) {
         const char *name = (*instance)->signature->full_name;
         if (!kb_equal((*instance)->signature->name, n->unbuilt->signature->name)) continue;
-        bool is_twin = strstr(name, "long long") || strstr(name, "<char");
-        twin |= is_twin;
-        plain |= !is_twin && (strstr(name, "long") || strstr(name, "<signed char"));
+        bool is_equivalent = strstr(name, "long long") || strstr(name, "<char");
+        equivalent |= is_equivalent;
+        plain |= !is_equivalent && (strstr(name, "long") || strstr(name, "<signed char"));
     }
-    return twin && !plain;
+    return equivalent && !plain;
 }
 
 static kb_error *instantiate(void *context)
@@ -223,12 +223,13 @@ static kb_error *instantiate(void *context)
         if (n->arguments[i]) arguments[i] = kb_copy_string(arena, n->arguments[i]);
 
     /* An int64 array is `long` first, as int64_t is; but CUDA's atomics know only `long long`. */
-    const char **twins = twins_of(arena, arguments, count);
-    bool twins_first = twins && prefers_twins(n);
-    kb_error *err = build_instance(n, twins_first ? twins : arguments);
+    const char **equivalents = equivalent_types(arena, arguments, count);
+    bool equivalents_first = equivalents && prefers_equivalents(n);
+    kb_error *err = build_instance(n, equivalents_first ? equivalents : arguments);
     if (err && kb_build_was_stopped(err)) return err;
-    kb_error *again = err && twins ? build_instance(n, twins_first ? arguments : twins) : NULL;
-    if (err && (again || !twins)) return kb_error_first(err, again);
+    kb_error *again =
+        err && equivalents ? build_instance(n, equivalents_first ? arguments : equivalents) : NULL;
+    if (err && (again || !equivalents)) return kb_error_first(err, again);
     kb_error_free(err);
     n->found->declared = n->unbuilt->signature;
     n->found->arguments = arguments;
@@ -246,8 +247,8 @@ kb_error *kb_overload_instantiate(kb_module *module, kb_overload *unbuilt,
     return NULL;
 }
 
-kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt,
-                               const kb_frame *frame, kb_overload **out, bool *out_numbers_decided)
+kb_error *kb_overload_deduce(const kb_function *function, kb_overload *unbuilt,
+                             const kb_frame *frame, kb_overload **out, bool *out_numbers_decided)
 {
     const kb_params *params = &unbuilt->signature->template_params;
     const char *few[16], **arguments = params->count <= KB_COUNT(few)

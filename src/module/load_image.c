@@ -4,7 +4,7 @@
 #include "module/module.h"
 #include "prebuilt/copies.h"
 
-typedef struct linking {
+typedef struct loading {
     kb_arena scratch;
     kb_module *module;
     kb_device_build *build;
@@ -12,7 +12,7 @@ typedef struct linking {
     kb_host_load load;
     KB_LIST(kb_library_group *) held; /* Of each copy, new or not. */
     kb_error *error;
-} linking;
+} loading;
 
 static bool needs_only_runtimes(kb_arena *arena, const kb_binary *binary)
 {
@@ -24,7 +24,7 @@ static bool needs_only_runtimes(kb_arena *arena, const kb_binary *binary)
 }
 
 /* The code that calls a library built elsewhere is given that library as one of its needs. */
-static void describe_root(linking *l)
+static void describe_root(loading *l)
 {
     kb_arena *arena = &l->scratch;
     const kb_module *module = l->module;
@@ -51,14 +51,14 @@ static void describe_root(linking *l)
 }
 
 /* Gives each copy its tenant and its name, from an earlier load if that has made the same. */
-static kb_error *name_copies(linking *l, const kb_copied_files *copies, bool *is_loaded)
+static kb_error *name_copies(loading *l, const kb_copied_files *copies, bool *is_loaded)
 {
     const kb_prebuilt_state *prebuilt = &l->module->prebuilt;
     KB_EACH (copy, *copies) {
-        bool is_borrowed =
+        bool is_prebuilt =
                  prebuilt->path && copy == kb_copy_named(&l->root, copies, prebuilt->path),
-             is_private = copy->calls_root || (is_borrowed && prebuilt->is_private);
-        if (is_borrowed && !kb_hash_equal(copy->hash, prebuilt->hash))
+             is_private = copy->calls_root || (is_prebuilt && prebuilt->is_private);
+        if (is_prebuilt && !kb_hash_equal(copy->hash, prebuilt->hash))
             return kb_errorf(KB_ERR_FILE, "%s changed while it was being loaded", prebuilt->path);
         kb_library_group **group = KB_PUSH(&l->scratch, l->held);
         if (!is_private && (*group = kb_library_group_retain_keyed(copy->key))) {
@@ -76,7 +76,7 @@ static kb_error *name_copies(linking *l, const kb_copied_files *copies, bool *is
     return NULL;
 }
 
-static kb_error *fill_copies(linking *l, const kb_copied_files *copies, const bool *is_loaded)
+static kb_error *fill_copies(loading *l, const kb_copied_files *copies, const bool *is_loaded)
 {
     kb_host_copy *fresh = l->load.copies.items;
     for (size_t i = 0; i < copies->count; i++) {
@@ -95,11 +95,11 @@ static kb_error *fill_copies(linking *l, const kb_copied_files *copies, const bo
 }
 
 /* Fills the module's `user_libraries`. */
-static kb_error *find_libraries(linking *l)
+static kb_error *find_libraries(loading *l)
 {
     kb_module *module = l->module;
     kb_arena *arena = &module->arena;
-    kb_prebuilt_loaded *prebuilt_loaded = l->build->binary.prebuilt_loaded;
+    kb_prebuilt_loaded *loaded = l->build->binary.prebuilt_loaded;
     kb_user_libraries found = {.is_found = true};
     describe_root(l);
     kb_prebuilt_find_needs(&l->root, &(kb_strings){0});
@@ -113,9 +113,9 @@ static kb_error *find_libraries(linking *l)
 
     KB_EACH (name, l->root.file.dynamic.needed) {
         const kb_copied_file *copy = kb_copy_named(&l->root, &copies, *name);
-        if (prebuilt_loaded) {
-            prebuilt_loaded->name = copy ? copy->name : kb_os_name_for_file(arena, *name);
-            KB_APPEND(arena, found.how.added, prebuilt_loaded->name);
+        if (loaded) {
+            loaded->name = copy ? copy->name : kb_os_name_for_file(arena, *name);
+            KB_APPEND(arena, found.how.added, loaded->name);
         } else if (copy) {
             *kb_map_at(arena, &found.how.names, *name) = (void *)copy->name;
         }
@@ -135,7 +135,7 @@ static void rename_runtime(kb_arena *arena, kb_relinking *how, const kb_device_b
 }
 
 /* Each module's first build on a device gets a copy of the runtime, which its late builds share. */
-static kb_error *copy_runtime(linking *l)
+static kb_error *copy_runtime(loading *l)
 {
     kb_module *module = l->module;
     kb_device_build *build = l->build;
@@ -166,7 +166,7 @@ static kb_error *load_image(const kb_module *module, kb_device_build *build)
 
 static kb_error *load(void *context)
 {
-    linking *l = context;
+    loading *l = context;
     kb_module *module = l->module;
     kb_device_build *build = l->build;
     kb_binary *binary = &build->binary;
@@ -187,7 +187,7 @@ static kb_error *load(void *context)
 /* The loader's message has the names of the copies, which mean nothing to the user. */
 static kb_error *explain(void *context)
 {
-    linking *l = context;
+    loading *l = context;
     const char *message = kb_error_message(l->error);
     KB_EACH (copy, l->load.copies) {
         const char *at = *copy->image.name ? strstr(message, copy->image.name) : NULL;
@@ -202,7 +202,7 @@ kb_error *kb_device_build_load(kb_module *module, kb_device_build *build)
 {
     if (!build->binary.library.size) return load_image(module, build);
     static kb_lock sharing; /* Or two loads could each make a copy of one library. */
-    linking l = {.module = module, .build = build, .root.arena = &l.scratch};
+    loading l = {.module = module, .build = build, .root.arena = &l.scratch};
     bool had_libraries = module->user_libraries.is_found;
     /* The libraries of a module on one device point into each other, and so go together. */
     for (const kb_device_build *other = module->builds; other; other = other->next)

@@ -98,7 +98,7 @@ static kb_error *choose_target(kb_module *module, const kb_load_options *options
 }
 
 /* KERNBIND_CHECK covers a whole program, which may well use compiled code beside its sources. */
-static void heed_check_variable(kb_module *module, kb_load_options *options)
+static void apply_check_variable(kb_module *module, kb_load_options *options)
 {
     if ((options->flags & KB_LOAD_CHECK) || !kb_wants_checks(options)) return;
     if (kb_module_compiles(module)) {
@@ -127,7 +127,7 @@ static kb_error *load(void *context)
                          module->title, module->origin->kind);
     if (kb_equal(module->device_option, CHECKED)) l->options.flags |= KB_LOAD_CHECK;
     bool asks_for_checks = l->options.flags & KB_LOAD_CHECK;
-    heed_check_variable(module, &l->options);
+    apply_check_variable(module, &l->options);
     const char *setting = kb_os_variable("KERNBIND_DEVICE");
     bool takes_cpu = kb_equal(module->device_option, CHECKED) ||
                      (module->prefers_cpu && kb_equal(module->device_option, "auto") &&
@@ -142,7 +142,7 @@ static kb_error *load(void *context)
     /* A library that was built elsewhere may share its variables, so they cannot lag behind. */
     module->is_deferred = !module->inspect_only && module->origin != &kb_origin_prebuilt &&
                           kb_device_is_unused(module->device);
-    KB_TRY(kb_module_build(module, module->device, NULL, &module->first_build));
+    KB_TRY(kb_module_get_deferrable_build(module, module->device, NULL, &module->first_build));
     list_functions(module);
     kb_map names = {0};
     KB_EACH (global, kb_module_interface(module)->globals) {
@@ -238,7 +238,8 @@ kb_error *kb_module_load_source(const char *text, size_t size, const kb_load_opt
 kb_error *kb_module_load_bundle(const void *bytes, size_t size, const kb_load_options *options,
                                 kb_module **out_module)
 {
-    return kb_module_create(options, kb_module_take_bundle, &(kb_bytes){bytes, size}, out_module);
+    return kb_module_create(options, kb_module_open_bundle_bytes, &(kb_bytes){bytes, size},
+                            out_module);
 }
 
 void kb_module_retain(kb_module *module)
@@ -262,7 +263,7 @@ void kb_module_release(kb_module *module)
 
 static void release_kept(void *module) { kb_module_release(module); }
 
-kb_error *kb_module_keep_for(kb_module *module, kb_stream *stream)
+kb_error *kb_module_retain_for_graph(kb_module *module, kb_stream *stream)
 {
     if (!kb_stream_captures(stream)) return NULL;
     kb_module_retain(module);

@@ -14,10 +14,11 @@
 #include "module/saved_state.h"
 #include "reflect/relink.h"
 
-typedef struct kb_history { /* Of a variable that may hold addresses, or has no name in Python. */
-    const unsigned char *first; /* Its bytes before any call; or NULL. */
-    bool is_reached;            /* A function that can reach it has been called. */
-} kb_history;
+typedef struct kb_initial_value { /* Of a variable that may hold addresses, or has no name in
+                                     Python. */
+    const unsigned char *bytes;   /* Its bytes before any call; or NULL. */
+    bool is_reachable;            /* A function that can reach it has been called. */
+} kb_initial_value;
 
 /* One build, loaded on one device: the source as it is, or with a probe appended. */
 typedef struct kb_device_build {
@@ -26,24 +27,25 @@ typedef struct kb_device_build {
     kb_binary binary;
     kb_image *image; /* NULL in a module that is only inspected. */
     const struct kb_device_build
-        *first_build;             /* The source as it is on this device, which may be this one. */
-    kb_history *histories;        /* For each global; NULL until the first call or assignment. */
+        *first_build; /* The source as it is on this device, which may be this one. */
+    kb_initial_value
+        *initial_values;          /* For each global; NULL until the first call or assignment. */
     struct kb_device_build *next; /* The one built before it. */
     kb_library_group *group;      /* Of a host library, whose image holds it; else NULL. */
     const char *runtime_name;     /* The loader's, for a home's copy of its binary's `runtime`. */
 } kb_device_build;
 
-typedef struct kb_binding {
+typedef struct kb_prepared {
     kb_runnable runnable;
     const kb_fast_call *fast_call; /* May be NULL. */
-    struct kb_binding *next;
-} kb_binding;
+    struct kb_prepared *next;
+} kb_prepared;
 
 /* One signature of a function, as the module's own device describes it. */
 typedef struct kb_overload {
     const kb_signature *signature;
-    _Atomic(kb_binding *) bindings; /* One per device that it has run on. */
-    _Atomic(kb_value *) *defaults;  /* Per parameter, once known. */
+    _Atomic(kb_prepared *) prepared; /* One per device that it has run on. */
+    _Atomic(kb_value *) *defaults;   /* Per parameter, once known. */
 
     /* An unbuilt signature has instances. */
     _Atomic(struct kb_overload *) instances;
@@ -54,9 +56,9 @@ typedef struct kb_overload {
     struct kb_overload *next;
 } kb_overload;
 
-typedef struct kb_fixed {
+typedef struct kb_fixed_param {
     const char *name, *text;
-} kb_fixed;
+} kb_fixed_param;
 
 struct kb_function {
     kb_module *module;
@@ -65,7 +67,7 @@ struct kb_function {
     _Atomic(const kb_fast_call *)
         fast_call; /* Of the last call, if a call like it must resolve alike. */
     KB_LIST(kb_overload *) overloads;
-    KB_LIST(kb_fixed) fixed; /* Template parameters, in order of name. */
+    KB_LIST(kb_fixed_param) fixed; /* Template parameters, in order of name. */
     const char *help;
 };
 
@@ -92,12 +94,12 @@ typedef struct kb_origin {
 extern const kb_origin kb_origin_source, kb_origin_bundle, kb_origin_prebuilt;
 
 /* An instance that was built after loading. */
-typedef struct kb_request {
+typedef struct kb_used_instance {
     const char *spelling;
     kb_probe probe;
-} kb_request;
+} kb_used_instance;
 
-typedef KB_LIST(kb_request) kb_requests;
+typedef KB_LIST(kb_used_instance) kb_used_instances;
 
 typedef struct kb_open_bundle { /* A bundle, as its module holds it. */
     kb_bytes bytes;
@@ -145,7 +147,7 @@ struct kb_module {
     _Atomic(const kb_device *) last_device; /* NULL until a function has used a device. */
     KB_LIST(kb_function *) functions;
     KB_LIST(kb_overload *) built_instances; /* Those that the source itself instantiates. */
-    kb_requests requests;
+    kb_used_instances used_instances;
     KB_LIST(kb_variable) variables;
     kb_state restored; /* From a saved module, for each build that loads. */
     kb_map by_name;    /* To functions; also by spellings and specialisations met since. */
@@ -177,7 +179,8 @@ kb_error *kb_module_create(const kb_load_options *options,
 
 /* shipped.c. The first two are fills, from a path and from a kb_bytes. */
 kb_error *kb_module_open_bundle(kb_module *module, const kb_load_options *options, void *path);
-kb_error *kb_module_take_bundle(kb_module *module, const kb_load_options *options, void *bytes);
+kb_error *kb_module_open_bundle_bytes(kb_module *module, const kb_load_options *options,
+                                      void *bytes);
 /* Loads the libraries that a bundle's binary needs, other than those that are loaded as copies. */
 kb_error *kb_bundle_load_needs(kb_module *module, const kb_binary *binary);
 /* Refuses the options that only a compiler could follow. */
@@ -185,7 +188,7 @@ kb_error *kb_refuse_compiler_options(const kb_module *module, const kb_load_opti
 
 /* Loads one of NVIDIA's libraries from where the caller's `locate` finds it. Returns whether the
  * name is one of theirs. */
-bool kb_provide_nvidia(kb_module *module, const char *name);
+bool kb_load_nvidia_library(kb_module *module, const char *name);
 
 /* prebuilt.c: a fill, from a path. It leaves files open, for the second to close after the load. */
 kb_error *kb_module_open_prebuilt(kb_module *module, const kb_load_options *options, void *path);
@@ -196,11 +199,11 @@ kb_error *kb_prebuilt_state_explain(const kb_prebuilt_state *prebuilt, kb_error 
 /* linked.c: gives the unit its image. It needs the lock. */
 kb_error *kb_device_build_load(kb_module *module, kb_device_build *build);
 
-/* ship.c. `contents` may be NULL, and `archs` serves where it names none. `requests` are the
+/* ship.c. `contents` may be NULL, and `archs` serves where it names none. `used_instances` are the
  * instances that a module in use has needed; with none known, NULL, a bare template warns. */
 kb_error *kb_bundle_compile(kb_arena *arena, const kb_program *program,
                             const kb_bundle_options *contents, const char *const *archs,
-                            const kb_requests *requests, kb_bytes *out);
+                            const kb_used_instances *used_instances, kb_bytes *out);
 
 /* match.c: functions that are already built, by spelling alone. The last two need the lock. */
 /* The template arguments in a name, as C++; none if it has no brackets. */
@@ -230,11 +233,11 @@ KB_COLD __attribute__((returns_nonnull)) kb_error *kb_checks_need_cpu(kb_device 
 kb_error *kb_module_locked(kb_module *module, kb_error *(*body)(void *context), void *context);
 
 /* These need the lock. */
-kb_error *kb_module_build_ready(kb_module *module, kb_device device, const kb_probe *probe,
-                                kb_device_build **out);
-/* As kb_module_build_ready, for a caller that only reads the binary: the unit may stay deferred. */
-kb_error *kb_module_build(kb_module *module, kb_device device, const kb_probe *probe,
-                          kb_device_build **out);
+kb_error *kb_module_get_build(kb_module *module, kb_device device, const kb_probe *probe,
+                              kb_device_build **out);
+/* As kb_module_get_build, for a caller that only reads the binary: the unit may stay deferred. */
+kb_error *kb_module_get_deferrable_build(kb_module *module, kb_device device, const kb_probe *probe,
+                                         kb_device_build **out);
 /* For work that any GPU can do, such as reading a default: the module's device, unless that is an
  * unused GPU which the user did not name, and another is in use. */
 kb_error *kb_module_any_device(kb_module *module, kb_device *out);
@@ -246,48 +249,46 @@ kb_error *kb_overload_from_probe(kb_module *module, kb_probe probe, kb_overload 
 /* An instance that the source already has, by its name with template arguments; or NULL. */
 kb_overload *kb_module_built_instance(kb_module *module, const char *full_name);
 /* The variable of that name and size; or NULL. Where each file has a copy, they count from 0. */
-const kb_global *kb_device_build_global(const kb_device_build *build, const kb_global *like,
-                                        size_t copy);
-kb_error *kb_device_build_address(const kb_device_build *build, const kb_global *global,
-                                  void **out);
+const kb_global *kb_global_find(const kb_device_build *build, const kb_global *like, size_t copy);
+kb_error *kb_global_address(const kb_device_build *build, const kb_global *global, void **out);
 /* Copies a part of a variable in or out, after all work on the unit's device. */
-kb_error *kb_device_build_transfer(const kb_device_build *build, const kb_global *global,
-                                   size_t offset, size_t size, void *bytes, bool write);
+kb_error *kb_global_transfer(const kb_device_build *build, const kb_global *global, size_t offset,
+                             size_t size, void *bytes, bool write);
 /* link.c, for a late build. The first refuses one that cannot share what it needs, before loading.
  */
 kb_error *kb_device_build_check_sharing(kb_module *module, const kb_device_build *build);
 kb_error *kb_device_build_share(kb_module *module, const kb_device_build *build);
 /* variable.c: repeats the assignments so far, for a device that has just loaded the module. */
-kb_error *kb_device_build_catch_up(kb_module *module, kb_device_build *build);
+kb_error *kb_replay_assignments(kb_module *module, kb_device_build *build);
 /* state.c. One of the first two comes before anything that could change a variable. */
-kb_error *kb_device_build_remember(kb_module *module, kb_device_build *build);
+kb_error *kb_record_initial_values(kb_module *module, kb_device_build *build);
 kb_error *kb_module_note_call(kb_module *module, const kb_device_build *caller,
                               const kb_signature *signature);
 kb_error *kb_device_build_restore(kb_module *module, kb_device_build *build);
 /* Refuses a saved state with a value for which the module's first build has no variable. */
 kb_error *kb_state_check_fits(const kb_state *state, const kb_device_build *first);
 /* That of the device which ran last. It lives in `arena`. */
-kb_error *kb_module_state(kb_module *module, kb_arena *arena, kb_state *out);
+kb_error *kb_module_read_state(kb_module *module, kb_arena *arena, kb_state *out);
 
 /* These take the lock when they need it. `frame` is bound to the overload's signature. */
-kb_error *kb_overload_instance(const kb_function *function, kb_overload *unbuilt,
-                               const kb_frame *frame, kb_overload **out, bool *out_numbers_decided);
+kb_error *kb_overload_deduce(const kb_function *function, kb_overload *unbuilt,
+                             const kb_frame *frame, kb_overload **out, bool *out_numbers_decided);
 /* `arguments` has C++ for each template parameter, or NULL for its default. */
 kb_error *kb_overload_instantiate(kb_module *module, kb_overload *unbuilt,
                                   const char *const *arguments, kb_overload **out);
 kb_error *kb_overload_prepare(kb_module *module, kb_overload *overload, kb_device device,
-                              const kb_binding **out);
+                              const kb_prepared **out);
 /* Also notes that the device is the last to have run. */
-kb_error *kb_overload_binding(kb_module *module, kb_overload *overload, kb_device device,
-                              const kb_binding **out);
+kb_error *kb_overload_prepare_call(kb_module *module, kb_overload *overload, kb_device device,
+                                   const kb_prepared **out);
 kb_error *kb_overload_default(kb_module *module, kb_overload *overload, size_t index,
                               kb_value **out);
 
 /* If the stream is a graph's, that keeps the module. It may be NULL. */
-kb_error *kb_module_keep_for(kb_module *module, kb_stream *stream);
+kb_error *kb_module_retain_for_graph(kb_module *module, kb_stream *stream);
 
 /* The text that a template parameter is fixed to; or NULL. */
-const char *kb_function_fixed(const kb_function *function, const char *name);
+const char *kb_fixed_text(const kb_function *function, const char *name);
 /* Refuses text that could be more than a type or an expression in a probe. */
 kb_error *kb_check_fragment(const char *text);
 void kb_list_signature(kb_text *text, const kb_signature *signature, const char *note);

@@ -15,13 +15,13 @@ typedef struct kb_prebuilt_files { /* To the library's files, which are open onl
 
 static kb_error *identify(void *context)
 {
-    files *v = context;
-    kb_module *module = v->module;
+    files *f = context;
+    kb_module *module = f->module;
     kb_prebuilt_state *prebuilt = &module->prebuilt;
     kb_program *program = &module->program;
-    kb_prebuilt *library = &v->library;
-    KB_TRY(kb_prebuilt_open(&v->scratch, prebuilt->path, library));
-    if (v->is_restored && !kb_hash_equal(prebuilt->hash, library->hash))
+    kb_prebuilt *library = &f->library;
+    KB_TRY(kb_prebuilt_open(&f->scratch, prebuilt->path, library));
+    if (f->is_restored && !kb_hash_equal(prebuilt->hash, library->hash))
         return kb_errorf(KB_ERR_VALUE,
                          "%s has changed since the module was made from it; load it again",
                          prebuilt->path);
@@ -39,9 +39,9 @@ static kb_error *identify(void *context)
 
 static kb_error *open_files(kb_module *module, bool is_restored)
 {
-    files *v = module->prebuilt.files = KB_NEW(&module->arena, files);
-    *v = (files){.module = module, .is_restored = is_restored};
-    return kb_arena_run(&v->scratch, identify, v);
+    files *f = module->prebuilt.files = KB_NEW(&module->arena, files);
+    *f = (files){.module = module, .is_restored = is_restored};
+    return kb_arena_run(&f->scratch, identify, f);
 }
 
 void kb_prebuilt_state_close(kb_prebuilt_state *prebuilt)
@@ -52,10 +52,10 @@ void kb_prebuilt_state_close(kb_prebuilt_state *prebuilt)
     prebuilt->files = NULL;
 }
 
-static kb_error *describe(files *v)
+static kb_error *describe(files *f)
 {
-    kb_module *module = v->module;
-    const kb_prebuilt *library = &v->library;
+    kb_module *module = f->module;
+    const kb_prebuilt *library = &f->library;
     kb_program program = module->program;
     program.prebuilt = library;
     kb_hash_add(&program.hash, &library->debug_hash, sizeof library->debug_hash);
@@ -68,62 +68,62 @@ static kb_error *describe(files *v)
 
 static kb_error *inspect(void *context)
 {
-    files *v = context;
-    kb_arena *arena = &v->module->arena;
-    kb_strings problems = kb_prebuilt_problems(&v->library);
+    files *f = context;
+    kb_arena *arena = &f->module->arena;
+    kb_strings problems = kb_prebuilt_problems(&f->library);
     KB_EACH (problem, problems)
-        KB_APPEND(arena, v->module->prebuilt.problems, kb_copy_string(arena, *problem));
-    return describe(v);
+        KB_APPEND(arena, f->module->prebuilt.problems, kb_copy_string(arena, *problem));
+    return describe(f);
 }
 
 static kb_error *explain(void *context)
 {
-    files *v = context;
-    kb_prebuilt_find_needs(&v->library, &v->module->program.libraries); /* Some may have come. */
-    kb_strings problems = kb_prebuilt_problems(&v->library);
-    return kb_errorf(KB_ERR_UNSUPPORTED, "cannot load %s:\n%s", v->module->title,
-                     problems.count ? kb_joined(&v->scratch, &problems, "\n")
-                                    : kb_error_message(v->refusal));
+    files *f = context;
+    kb_prebuilt_find_needs(&f->library, &f->module->program.libraries); /* Some may have come. */
+    kb_strings problems = kb_prebuilt_problems(&f->library);
+    return kb_errorf(KB_ERR_UNSUPPORTED, "cannot load %s:\n%s", f->module->title,
+                     problems.count ? kb_joined(&f->scratch, &problems, "\n")
+                                    : kb_error_message(f->refusal));
 }
 
 kb_error *kb_prebuilt_state_explain(const kb_prebuilt_state *prebuilt, kb_error *err)
 {
-    files *v = prebuilt->files;
-    if (!v || kb_error_code(err) != KB_ERR_UNSUPPORTED) return err;
-    v->refusal = err;
-    return kb_error_first(kb_arena_run(&v->scratch, explain, v), err);
+    files *f = prebuilt->files;
+    if (!f || kb_error_code(err) != KB_ERR_UNSUPPORTED) return err;
+    f->refusal = err;
+    return kb_error_first(kb_arena_run(&f->scratch, explain, f), err);
 }
 
 /* A missing driver is one of its faults, and then says more. */
-static kb_error *needs_gpu(files *v)
+static kb_error *needs_gpu(files *f)
 {
-    kb_strings problems = kb_prebuilt_problems(&v->library);
+    kb_strings problems = kb_prebuilt_problems(&f->library);
     return kb_errorf(KB_ERR_UNSUPPORTED,
                      "%s uses CUDA and is already compiled, so it needs a GPU; only its source can "
                      "run on the CPU%s%s",
-                     v->module->title, problems.count ? ". It also has:\n" : "",
-                     kb_joined(&v->scratch, &problems, "\n"));
+                     f->module->title, problems.count ? ". It also has:\n" : "",
+                     kb_joined(&f->scratch, &problems, "\n"));
 }
 
 static kb_error *load(void *context)
 {
-    files *v = context;
-    kb_module *module = v->module;
-    const kb_prebuilt *library = &v->library;
-    if (library->needs_gpu && !module->target.is_gpu) return needs_gpu(v);
-    KB_TRY(describe(v));
-    kb_prebuilt_loaded *prebuilt_loaded = KB_NEW(&module->arena, kb_prebuilt_loaded);
-    prebuilt_loaded->uses_cuda = library->uses_cuda;
+    files *f = context;
+    kb_module *module = f->module;
+    const kb_prebuilt *library = &f->library;
+    if (library->needs_gpu && !module->target.is_gpu) return needs_gpu(f);
+    KB_TRY(describe(f));
+    kb_prebuilt_loaded *loaded = KB_NEW(&module->arena, kb_prebuilt_loaded);
+    loaded->uses_cuda = library->uses_cuda;
     static const char *const names[] = KB_RUNTIME_FUNCTIONS;
     for (size_t i = 0; library->uses_cuda && i < KB_COUNT(names); i++)
-        prebuilt_loaded->static_runtime[i] = kb_prebuilt_runtime_function(library, names[i]);
-    module->prebuilt.binary.prebuilt_loaded = prebuilt_loaded;
+        loaded->static_runtime[i] = kb_prebuilt_runtime_function(library, names[i]);
+    module->prebuilt.binary.prebuilt_loaded = loaded;
     KB_EACH (need, library->needs)
-        if (!(*need)->path) kb_provide_nvidia(module, (*need)->name);
+        if (!(*need)->path) kb_load_nvidia_library(module, (*need)->name);
 
-    if (kb_prebuilt_has_static_runtime(library) && !prebuilt_loaded->static_runtime[KB_TAKE_ERROR])
+    if (kb_prebuilt_has_static_runtime(library) && !loaded->static_runtime[KB_TAKE_ERROR])
         kb_program_warn(&module->program,
-                        kb_format(&v->scratch,
+                        kb_format(&f->scratch,
                                   "%s is stripped and has a static CUDA runtime, so a launch that "
                                   "fails in it raises only if the library itself checks",
                                   module->title));
@@ -133,8 +133,8 @@ static kb_error *load(void *context)
 static kb_error *binary_for(kb_module *module, const kb_target *target, kb_binary *out)
 {
     (void)target;
-    files *v = module->prebuilt.files;
-    if (v) KB_TRY(kb_arena_run(&v->scratch, module->inspect_only ? inspect : load, v));
+    files *f = module->prebuilt.files;
+    if (f) KB_TRY(kb_arena_run(&f->scratch, module->inspect_only ? inspect : load, f));
     *out = module->prebuilt.binary;
     return NULL;
 }

@@ -11,7 +11,7 @@ typedef struct saved {
     kb_module *module;
     kb_module *stored; /* Whose origin is written. */
     const kb_bundle_options *contents;
-    kb_requests requests;
+    kb_used_instances used_instances;
     kb_bytes bytes;
     kb_state state;
     kb_result *result;
@@ -28,7 +28,7 @@ static kb_error *code(kb_codec *codec, kb_module *module, kb_state *state)
 static kb_error *read_state(void *context)
 {
     saved *s = context;
-    return kb_module_state(s->module, &s->scratch, &s->state);
+    return kb_module_read_state(s->module, &s->scratch, &s->state);
 }
 
 /* The scratch arena must unwind to a point inside the lock. */
@@ -57,10 +57,10 @@ kb_error *kb_module_save(kb_module *module, kb_result **out_result)
     return kb_result_finish(&s.scratch, s.result, err, out_result);
 }
 
-static kb_error *copy_requests(void *context)
+static kb_error *copy_used_instances(void *context)
 {
     saved *s = context;
-    KB_EACH (request, s->module->requests) KB_APPEND(&s->scratch, s->requests, *request);
+    KB_EACH (used, s->module->used_instances) KB_APPEND(&s->scratch, s->used_instances, *used);
     return NULL;
 }
 
@@ -73,8 +73,8 @@ static kb_error *save_compiled(void *context)
     s->stored->origin = &kb_origin_bundle;
     s->stored->device_option = "auto";
     s->stored->open_bundle.folder = "";
-    KB_TRY(kb_run_locked(&s->module->lock, &s->scratch, copy_requests, s));
-    KB_TRY(kb_bundle_compile(&s->scratch, &s->module->program, s->contents, own, &s->requests,
+    KB_TRY(kb_run_locked(&s->module->lock, &s->scratch, copy_used_instances, s));
+    KB_TRY(kb_bundle_compile(&s->scratch, &s->module->program, s->contents, own, &s->used_instances,
                              &s->stored->open_bundle.bytes));
     return save(s);
 }

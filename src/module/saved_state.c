@@ -4,7 +4,7 @@
 #include "module/module.h"
 #include "reflect/demangle.h"
 
-enum { LARGEST_REMEMBERED = 64 << 10 };
+enum { LARGEST_RECORDED = 64 << 10 };
 
 void kb_state_code(kb_codec *codec, kb_state *state)
 {
@@ -15,9 +15,9 @@ void kb_state_code(kb_codec *codec, kb_state *state)
         kb_codec_bytes(codec, &variable->bytes);
         codec->in.failed |= variable->bytes.size > variable->size;
     }
-    state->is_whole = codec->writing || codec->version > 1;
-    if (!state->is_whole) return;
-    KB_CODE_NUMBER(codec, state->is_gpus);
+    state->is_complete = codec->writing || codec->version > 1;
+    if (!state->is_complete) return;
+    KB_CODE_NUMBER(codec, state->is_from_gpu);
     KB_EACH (variable, state->variables) {
         KB_CODE_NUMBER(codec, variable->copy);
         KB_CODE_NUMBER(codec, variable->is_late);
@@ -60,23 +60,22 @@ static bool is_own_state(const kb_device_build *build, const kb_global *global)
 {
     if (global->flags & KB_GLOBAL_READ_ONLY) return false;
     for (const kb_device_build *older = build->next; *build->probe && older; older = older->next)
-        if (kb_device_equal(older->device, build->device) &&
-            kb_device_build_global(older, global, 0))
+        if (kb_device_equal(older->device, build->device) && kb_global_find(older, global, 0))
             return false;
     return true;
 }
 
 /* ---- Before the first call. */
 
-kb_error *kb_device_build_remember(kb_module *module, kb_device_build *build)
+kb_error *kb_record_initial_values(kb_module *module, kb_device_build *build)
 {
-    if (build->histories || !build->image) return NULL;
+    if (build->initial_values || !build->image) return NULL;
     const kb_backend *backend = build->device.backend;
-    kb_history *histories =
-        kb_alloc(&module->arena, build->binary.interface.globals.count, sizeof *histories);
+    kb_initial_value *initial_values =
+        kb_alloc(&module->arena, build->binary.interface.globals.count, sizeof *initial_values);
     KB_EACH (global, build->binary.interface.globals) {
         size_t size = global->type->size;
-        if (size > LARGEST_REMEMBERED ||
+        if (size > LARGEST_RECORDED ||
             (is_plain(global->type) && !(global->flags & KB_GLOBAL_LOCAL)) ||
             !is_own_state(build, global))
             continue;
@@ -95,9 +94,9 @@ kb_error *kb_device_build_remember(kb_module *module, kb_device_build *build)
             continue;
         }
         KB_TRY(err);
-        histories[index_of(build, global)].first = first;
+        initial_values[index_of(build, global)].bytes = first;
     }
-    build->histories = histories;
+    build->initial_values = initial_values;
     return NULL;
 }
 
@@ -127,11 +126,11 @@ kb_error *kb_module_note_call(kb_module *module, const kb_device_build *caller,
 {
     for (kb_device_build *build = module->builds; build; build = build->next) {
         if (!kb_device_equal(build->device, caller->device)) continue;
-        KB_TRY(kb_device_build_remember(module, build));
+        KB_TRY(kb_record_initial_values(module, build));
         KB_EACH (global, build->binary.interface.globals) {
-            kb_history *history = &build->histories[index_of(build, global)];
-            if (history->first && !history->is_reached && !is_plain(global->type))
-                history->is_reached = may_reach(&module->arena, caller, signature, global);
+            kb_initial_value *initial = &build->initial_values[index_of(build, global)];
+            if (initial->bytes && !initial->is_reachable && !is_plain(global->type))
+                initial->is_reachable = may_reach(&module->arena, caller, signature, global);
         }
     }
     return NULL;
@@ -194,13 +193,13 @@ static kb_error *save_word(saving *s, size_t offset, const kb_type *pointer)
             (kb_saved_address){offset, target->global->name,
                                copy_number(target->build, target->global), word - target->start};
     } else {
-        const kb_history *history =
-            &s->own->build->histories[index_of(s->own->build, s->own->global)];
-        bool is_unchanged = history->first && !memcmp(history->first + offset, &word, sizeof word),
+        const kb_initial_value *initial =
+            &s->own->build->initial_values[index_of(s->own->build, s->own->global)];
+        bool is_unchanged = initial->bytes && !memcmp(initial->bytes + offset, &word, sizeof word),
              is_reproducible =
                  kb_os_is_in_library(word) ||
                  (pointer && ((pointer->flags & KB_TYPE_TO_CONST) || kb_type_holds_code(pointer)));
-        if (!is_unchanged || (history->is_reached && !is_reproducible))
+        if (!is_unchanged || (initial->is_reachable && !is_reproducible))
             return kb_errorf(KB_ERR_UNSUPPORTED,
                              "%s holds the address of memory outside the module's variables, which "
                              "cannot be saved; save a module that has not used it yet, or make it "
@@ -249,9 +248,9 @@ static kb_error *save_variable(saving *s, kb_state *out)
     s->bytes = kb_alloc(s->arena, size, 1);
     s->variable = (kb_saved_variable){global->name, size, .copy = copy_number(build, global),
                                       .is_late = *build->probe};
-    KB_TRY(kb_device_build_transfer(build, global, 0, size, s->bytes, false));
+    KB_TRY(kb_global_transfer(build, global, 0, size, s->bytes, false));
     KB_TRY(save_addresses(s, global->type, 0, true));
-    const unsigned char *first = build->histories[index_of(build, global)].first;
+    const unsigned char *first = build->initial_values[index_of(build, global)].bytes;
     if (first && (global->flags & KB_GLOBAL_LOCAL) && !memcmp(first, s->bytes, size)) return NULL;
     KB_EACH (address, s->variable.addresses) memset(s->bytes + address->offset, 0, sizeof(void *));
     while (used && !s->bytes[used - 1]) used--;
@@ -272,21 +271,21 @@ static const kb_global *global_for(const kb_device_build *build, const char *nam
     return NULL;
 }
 
-kb_error *kb_module_state(kb_module *module, kb_arena *arena, kb_state *out)
+kb_error *kb_module_read_state(kb_module *module, kb_arena *arena, kb_state *out)
 {
     saving s = {arena};
     kb_device_build *last;
     KB_TRY(kb_module_last_build(module, &last));
-    *out = (kb_state){.is_gpus = last->device.backend != &kb_backend_cpu};
+    *out = (kb_state){.is_from_gpu = last->device.backend != &kb_backend_cpu};
     for (kb_device_build *build = module->builds; build; build = build->next) {
         if (!kb_device_equal(build->device, last->device)) continue;
-        KB_TRY(kb_device_build_remember(module, build));
+        KB_TRY(kb_record_initial_values(module, build));
         KB_EACH (global, build->binary.interface.globals) {
             void *address = NULL;
             if (is_own_state(build, global))
-                KB_TRY(kb_device_build_address(build, global, &address));
+                KB_TRY(kb_global_address(build, global, &address));
             else if (!*build->probe) /* A constant can be pointed to, if it has a place. */
-                kb_error_free(kb_device_build_address(build, global, &address));
+                kb_error_free(kb_global_address(build, global, &address));
             if (address) KB_APPEND(arena, s.places, {build, global, (uintptr_t)address});
         }
     }
@@ -314,7 +313,7 @@ static kb_error *rebase(const kb_device_build *build, const kb_saved_address *sa
         target = global_for(build, saved->target, saved->target_copy);
     char *start = NULL;
     if (target && saved->target_offset <= target->type->size)
-        KB_TRY(kb_device_build_address(build, target, (void **)&start));
+        KB_TRY(kb_global_address(build, target, (void **)&start));
     if (!start)
         return kb_errorf(KB_ERR_VALUE, "points into '%s', which this build lacks", saved->target);
     start += saved->target_offset;
@@ -331,11 +330,10 @@ static kb_error *restore_variable(kb_arena *scratch, const kb_device_build *buil
     unsigned char *bytes = kb_alloc(scratch, size, 1);
     if (saved->bytes.size) memcpy(bytes, saved->bytes.data, saved->bytes.size);
     KB_EACH (address, saved->addresses)
-        KB_TRY(*address->target
-                   ? rebase(build, address, bytes + address->offset)
-                   : kb_device_build_transfer(build, global, address->offset, sizeof(void *),
-                                              bytes + address->offset, false));
-    return kb_device_build_transfer(build, global, 0, size, bytes, true);
+        KB_TRY(*address->target ? rebase(build, address, bytes + address->offset)
+                                : kb_global_transfer(build, global, address->offset, sizeof(void *),
+                                                     bytes + address->offset, false));
+    return kb_global_transfer(build, global, 0, size, bytes, true);
 }
 
 typedef struct restoring {
@@ -360,9 +358,9 @@ static kb_error *restore(void *context)
 
 kb_error *kb_state_check_fits(const kb_state *state, const kb_device_build *first)
 {
-    bool is_other_kind = state->is_gpus != (first->device.backend != &kb_backend_cpu);
+    bool is_other_kind = state->is_from_gpu != (first->device.backend != &kb_backend_cpu);
     KB_EACH (saved, state->variables)
-        if (state->is_whole && !global_for(first, saved->name, saved->copy) &&
+        if (state->is_complete && !global_for(first, saved->name, saved->copy) &&
             (saved->is_late ? is_other_kind : saved->bytes.size || saved->addresses.count))
             return kb_errorf(KB_ERR_VALUE,
                              "variable '%s' is not in this build; restore it on the kind of device "
@@ -374,7 +372,7 @@ kb_error *kb_state_check_fits(const kb_state *state, const kb_device_build *firs
 kb_error *kb_device_build_restore(kb_module *module, kb_device_build *build)
 {
     if (!module->restored.variables.count) return NULL;
-    KB_TRY(kb_device_build_remember(module, build));
+    KB_TRY(kb_record_initial_values(module, build));
     restoring r = {.module = module, .build = build};
     kb_error *err = kb_arena_run(&r.scratch, restore, &r);
     kb_arena_free(&r.scratch);

@@ -23,8 +23,9 @@ typedef struct kb_saved_variable {
 
 typedef struct kb_state {
     KB_LIST(kb_saved_variable) variables;
-    bool is_gpus;
-    bool is_whole; /* Version 1 left variables out, and so asks nothing of those that it names. */
+    bool is_from_gpu;
+    bool
+        is_complete; /* Version 1 left variables out, and so asks nothing of those that it names. */
 } kb_state;
 
 void kb_state_code(kb_codec *codec, kb_state *state);

@@ -80,8 +80,8 @@ static kb_error *find_first(const kb_device_build *other, const kb_device_build 
                : NULL;
 }
 
-static kb_error *link_variable(kb_module *module, const kb_device_build *build,
-                               const kb_shared_symbol *shared)
+static kb_error *share_variable(kb_module *module, const kb_device_build *build,
+                                const kb_shared_symbol *shared)
 {
     if ((shared->flags & KB_SYMBOL_FUNCTION) ||
         !(shared->references.count || (shared->flags & (KB_SYMBOL_SLOT | KB_SYMBOL_CONSTANT))))
@@ -115,7 +115,7 @@ kb_error *kb_device_build_share(kb_module *module, const kb_device_build *build)
         if (!err && (global->flags & KB_GLOBAL_MANAGED))
             err = backend->variable(build->first_build->image, global, &unused);
     KB_EACH (shared, build->binary.shared_symbols)
-        if (!err) err = link_variable(module, build, shared);
+        if (!err) err = share_variable(module, build, shared);
     backend->leave(&scope);
     return err;
 }

@@ -3,7 +3,7 @@
 
 #include "module/module.h"
 
-const char *kb_function_fixed(const kb_function *function, const char *name)
+const char *kb_fixed_text(const kb_function *function, const char *name)
 {
     KB_EACH (fixed, function->fixed)
         if (kb_equal(fixed->name, name)) return fixed->text;
@@ -58,7 +58,7 @@ static bool has_parameter(const kb_signature *signature, const char *name)
 
 static int by_name(const void *a, const void *b)
 {
-    return strcmp(((const kb_fixed *)a)->name, ((const kb_fixed *)b)->name);
+    return strcmp(((const kb_fixed_param *)a)->name, ((const kb_fixed_param *)b)->name);
 }
 
 static kb_error *keep(void *context)
@@ -83,15 +83,15 @@ static kb_error *specialize(void *context)
     kb_arena *arena = &s->scratch;
     kb_function *wanted = &s->wanted;
     for (size_t i = 0; i < s->count; i++) {
-        kb_fixed fixed = {s->values[i].name};
+        kb_fixed_param fixed = {s->values[i].name};
         if (!fixed.name) return kb_errorf(KB_ERR_TYPE, "template parameters are fixed by name");
         KB_TRY(fixed_text(arena, &s->values[i], &fixed.text));
         KB_APPEND(arena, wanted->fixed, fixed);
     }
     KB_EACH (fixed, s->general->fixed)
-        if (!kb_function_fixed(wanted, fixed->name)) KB_APPEND(arena, wanted->fixed, *fixed);
+        if (!kb_fixed_text(wanted, fixed->name)) KB_APPEND(arena, wanted->fixed, *fixed);
     if (wanted->fixed.count)
-        qsort(wanted->fixed.items, wanted->fixed.count, sizeof(kb_fixed), by_name);
+        qsort(wanted->fixed.items, wanted->fixed.count, sizeof(kb_fixed_param), by_name);
 
     kb_text key = kb_text_new(arena), listing = kb_text_new(arena);
     kb_text_printf(&key, "%s;", wanted->name);

@@ -59,13 +59,13 @@ static kb_error *copy_out(void *context)
     kb_device_build *build;
     KB_TRY(check_copies(a->variable));
     KB_TRY(kb_module_last_build(module, &build));
-    if (!kb_device_build_global(build, like, 0))
-        KB_TRY(kb_module_build_ready(module, module->device, NULL, &build));
-    KB_TRY(kb_device_build_transfer(build, kb_device_build_global(build, like, 0), 0, size,
-                                    a->patch.bytes, false));
-    for (size_t copy = 1; (global = kb_device_build_global(build, like, copy)); copy++) {
+    if (!kb_global_find(build, like, 0))
+        KB_TRY(kb_module_get_build(module, module->device, NULL, &build));
+    KB_TRY(
+        kb_global_transfer(build, kb_global_find(build, like, 0), 0, size, a->patch.bytes, false));
+    for (size_t copy = 1; (global = kb_global_find(build, like, copy)); copy++) {
         if (copy == 1) a->patch.mask = kb_alloc(&a->arena, size, 1);
-        KB_TRY(kb_device_build_transfer(build, global, 0, size, a->patch.mask, false));
+        KB_TRY(kb_global_transfer(build, global, 0, size, a->patch.mask, false));
         if (memcmp(a->patch.bytes, a->patch.mask, size) != 0)
             return kb_errorf(KB_ERR_VALUE,
                              "several files have their own copy of it, and the copies differ; to "
@@ -127,14 +127,14 @@ static kb_error *apply(const kb_device_build *build, const kb_global *global, co
         runs++;
     unsigned char *span = runs > MOST_RUNS ? malloc(p->size) : NULL;
     kb_error *err =
-        span ? kb_device_build_transfer(build, global, p->offset, p->size, span, false) : NULL;
+        span ? kb_global_transfer(build, global, p->offset, p->size, span, false) : NULL;
     for (size_t start = 0, size; !err && (size = next_run(p, &start)); start += size)
         if (span)
             memcpy(span + start, p->bytes + start, size);
         else
-            err = kb_device_build_transfer(build, global, p->offset + start, size, p->bytes + start,
-                                           true);
-    if (span && !err) err = kb_device_build_transfer(build, global, p->offset, p->size, span, true);
+            err =
+                kb_global_transfer(build, global, p->offset + start, size, p->bytes + start, true);
+    if (span && !err) err = kb_global_transfer(build, global, p->offset, p->size, span, true);
     free(span);
     return err;
 }
@@ -143,16 +143,16 @@ static kb_error *apply_to_copies(const kb_device_build *build, const kb_variable
                                  const patch *p)
 {
     const kb_global *global;
-    for (size_t copy = 0; (global = kb_device_build_global(build, variable->global, copy)); copy++)
+    for (size_t copy = 0; (global = kb_global_find(build, variable->global, copy)); copy++)
         KB_TRY(apply(build, global, p));
     return NULL;
 }
 
-kb_error *kb_device_build_catch_up(kb_module *module, kb_device_build *build)
+kb_error *kb_replay_assignments(kb_module *module, kb_device_build *build)
 {
     KB_EACH (variable, module->variables) {
         if (!variable->written) continue;
-        KB_TRY(kb_device_build_remember(module, build));
+        KB_TRY(kb_record_initial_values(module, build));
         KB_TRY(apply_to_copies(
             build, variable,
             &(patch){0, variable->global->type->size, variable->written, variable->is_written}));
@@ -199,7 +199,7 @@ static kb_error *copy_in(void *context)
         if (*build->probe &&
             !((variable->global->flags & KB_GLOBAL_CONSTANT) && build->device.backend->copy_aside))
             continue;
-        KB_TRY(kb_device_build_remember(module, build));
+        KB_TRY(kb_record_initial_values(module, build));
         KB_TRY(apply_to_copies(build, variable, &a->patch));
     }
     return NULL;

@@ -32,8 +32,8 @@ const char *kb_fixed_argument(kb_arena *arena, const kb_function *function,
                               const kb_signature *signature, size_t index)
 {
     const kb_param *pack = kb_pack_of_item(signature, index);
-    if (!pack) return kb_function_fixed(function, signature->template_params.items[index].name);
-    const char *list = kb_function_fixed(function, pack->name);
+    if (!pack) return kb_fixed_text(function, signature->template_params.items[index].name);
+    const char *list = kb_fixed_text(function, pack->name);
     size_t first = (size_t)(pack - signature->variadic->template_params.items);
     return list ? items_of(arena, list).items[index - first] : NULL;
 }
@@ -156,7 +156,7 @@ kb_error *kb_overload_expand(kb_arena *scratch, const kb_function *function, kb_
                          "only a named parameter pack that comes last can be deduced; spell the "
                          "instance, as in m[\"%s<float, int>\"]",
                          name);
-    const char *fixed = kb_function_fixed(function, e.pack->name);
+    const char *fixed = kb_fixed_text(function, e.pack->name);
     if (fixed) e.length = items_of(scratch, fixed).count;
     if (e.length == KB_UNKNOWN_LENGTH)
         return kb_errorf(KB_ERR_TYPE,

@@ -5,8 +5,8 @@
 
 void kb_op_frame_init(kb_op_frame *frame, kb_op *op, const kb_op_call *call, bool inferring)
 {
-    *frame = (kb_op_frame){.op = op, call, inferring, .anchor = -1};
-    frame->arena = (kb_arena){.next = frame->room, .left = sizeof frame->room};
+    *frame = (kb_op_frame){.op = op, call, inferring, .first_on_device = -1};
+    frame->arena = (kb_arena){.next = frame->inline_memory, .left = sizeof frame->inline_memory};
 }
 
 KB_COLD static kb_error *mismatch(kb_op_frame *frame, const char *problem)
@@ -99,25 +99,25 @@ const kb_value *kb_op_frame_given(const kb_op_frame *frame, size_t array)
     return value && value->kind != KB_VALUE_NULL ? value : NULL;
 }
 
-kb_error *kb_op_frame_blame(const kb_op_frame *frame, size_t array, kb_error *err)
+kb_error *kb_op_array_error(const kb_op_frame *frame, size_t array, kb_error *err)
 {
     const char *role = array < frame->op->input_count ? "argument" : "output",
                *name = item_of(frame->op, array)->name;
     if (!frame->instance || !frame->instance->pointers[array])
         return kb_error_prefix(err, "%s '%s' ", role, name);
-    const kb_param_source *param_source = kb_param_source_of_array(frame->overload, array);
-    return kb_error_prefix(
-        err, "%s '%s' (%s) ", role, name,
-        param_source->part
-            ? frame->instance->pointers[array]->name
-            : frame->instance->signature->params.items[param_source->param].spelling);
+    const kb_param_source *source = kb_param_source_of_array(frame->overload, array);
+    return kb_error_prefix(err, "%s '%s' (%s) ", role, name,
+                           source->part
+                               ? frame->instance->pointers[array]->name
+                               : frame->instance->signature->params.items[source->param].spelling);
 }
 
-KB_COLD static kb_error *elsewhere(kb_op_frame *frame, int ordinal)
+KB_COLD static kb_error *wrong_device(kb_op_frame *frame, int ordinal)
 {
     return kb_errorf(KB_ERR_VALUE, "is on %s but '%s' is on cuda:%d; move them to one device",
                      ordinal < 0 ? "the host" : kb_format(&frame->arena, "cuda:%d", ordinal),
-                     item_of(frame->op, (size_t)frame->anchor)->name, frame->device.ordinal);
+                     item_of(frame->op, (size_t)frame->first_on_device)->name,
+                     frame->device.ordinal);
 }
 
 static kb_error *note_array(kb_op_frame *frame, size_t array, const kb_value *value)
@@ -128,14 +128,14 @@ static kb_error *note_array(kb_op_frame *frame, size_t array, const kb_value *va
     if (!kb_tensor_on_device(tensor)) return tensor->memory ? kb_check_memory(tensor) : NULL;
     int ordinal = tensor->ordinal;
     if (ordinal < 0 && tensor->data) KB_TRY(kb_backend_cuda.ordinal_of(tensor->data, &ordinal));
-    if (frame->anchor < 0 || frame->device.ordinal < 0) {
-        frame->anchor = (int)array;
+    if (frame->first_on_device < 0 || frame->device.ordinal < 0) {
+        frame->first_on_device = (int)array;
         frame->device = (kb_device){&kb_backend_cuda, ordinal};
         if (!frame->call->on) frame->stream = value->as.array.stream;
     }
-    frame->has_stranger |=
-        kb_op_frame_is_elsewhere(frame, value) || (value->flags & KB_VALUE_FREED_ANY_TIME);
-    return ordinal < 0 || ordinal == frame->device.ordinal ? NULL : elsewhere(frame, ordinal);
+    frame->needs_ordering |=
+        kb_op_on_other_stream(frame, value) || (value->flags & KB_VALUE_FREED_ANY_TIME);
+    return ordinal < 0 || ordinal == frame->device.ordinal ? NULL : wrong_device(frame, ordinal);
 }
 
 static kb_error *find_device(kb_op_frame *frame)
@@ -152,20 +152,20 @@ static kb_error *find_device(kb_op_frame *frame)
     for (size_t i = 0; i < count; i++) {
         const kb_value *value = kb_op_frame_given(frame, i);
         kb_error *err = value ? note_array(frame, i, value) : NULL;
-        if (err) return kb_op_frame_blame(frame, i, err);
+        if (err) return kb_op_array_error(frame, i, err);
         if (!value || !kb_tensor_on_host(value->as.array.tensor)) continue;
         if (kb_stream_captures(frame->call->on) && !kb_value_is_resident(value))
             return kb_not_capturable();
         if (!(item_of(op, i)->flags & KB_ITEM_ON_HOST)) on_host = (int)i;
     }
-    frame->on_gpu = frame->anchor >= 0 || (frame->call->flags & KB_OP_ON_GPU);
+    frame->on_gpu = frame->first_on_device >= 0 || (frame->call->flags & KB_OP_ON_GPU);
     /* An empty array may not say which GPU it is on. */
-    if (frame->on_gpu && (frame->anchor < 0 || frame->device.ordinal < 0))
+    if (frame->on_gpu && (frame->first_on_device < 0 || frame->device.ordinal < 0))
         frame->device = (kb_device){&kb_backend_cuda, frame->call->ordinal};
     kb_stream *on = frame->call->on;
     if (on) KB_TRY(kb_stream_for(frame->device, "the call", &on));
-    if (on_host < 0 || frame->anchor < 0) return NULL;
-    return kb_op_frame_blame(frame, (size_t)on_host, elsewhere(frame, -1));
+    if (on_host < 0 || frame->first_on_device < 0) return NULL;
+    return kb_op_array_error(frame, (size_t)on_host, wrong_device(frame, -1));
 }
 
 KB_COLD static kb_error *fetch(const kb_value *value, void *to)
@@ -214,7 +214,7 @@ static kb_error *read_numbers(kb_op_frame *frame, kb_value *value, int depth)
     return NULL;
 }
 
-kb_error *kb_op_frame_arrange(kb_op_frame *frame)
+kb_error *kb_op_frame_match(kb_op_frame *frame)
 {
     const kb_op *op = frame->op;
     if (frame->call->struct_size < sizeof *frame->call)

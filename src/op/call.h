@@ -12,7 +12,7 @@ typedef struct kb_operand { /* One of the contract's arrays. */
     const char *layout;
     kb_element_axes axes;
     const int64_t *strides; /* Per dimension, once one is asked for. */
-    bool as_it_lies;        /* Those are the caller's, so it needs no copy. */
+    bool keeps_strides;     /* Those are the caller's, so it needs no copy. */
     const kb_size *sizes;   /* Of an output, while inferring. */
 } kb_operand;
 
@@ -23,37 +23,39 @@ typedef struct kb_op_frame {
     bool inferring;
     const kb_value **arguments; /* In the op's order; NULL for a scalar that is left out. */
 
-    int anchor; /* The first array on a device; or -1. */
+    int first_on_device; /* The first array on a device; or -1. */
     kb_device device;
     bool on_gpu; /* Where its arrays are. Host arrays may be staged to a GPU. */
     bool device_is_known;
     void *stream;
-    bool has_stranger; /* A device array that is not used, or not freed, in that stream's order. */
+    bool
+        needs_ordering; /* A device array that is not used, or not freed, in that stream's order. */
 
     kb_op_overload *overload;
     const kb_op_instance *instance;
     kb_shapes shapes;
     kb_operand *operands;
     kb_launch launch;
-    kb_size needs; /* If it has a tree, the call stopped short of choosing a variant. */
+    kb_size needed_length; /* If it has a tree, the call stopped short of choosing a variant. */
 
-    _Alignas(16) char room[1536]; /* The arena starts here, so most calls allocate nothing. */
+    _Alignas(
+        16) char inline_memory[1536]; /* The arena starts here, so most calls allocate nothing. */
 } kb_op_frame;
 
 /* The caller then runs the rest in the frame's arena, and frees that. */
 void kb_op_frame_init(kb_op_frame *frame, kb_op *op, const kb_op_call *call, bool inferring);
 
 /* arguments.c: fills the arguments and the device. */
-kb_error *kb_op_frame_arrange(kb_op_frame *frame);
+kb_error *kb_op_frame_match(kb_op_frame *frame);
 /* Puts "argument 'x' (float *) " in front. `array` may also be an output. */
-KB_COLD kb_error *kb_op_frame_blame(const kb_op_frame *frame, size_t array, kb_error *err);
+KB_COLD kb_error *kb_op_array_error(const kb_op_frame *frame, size_t array, kb_error *err);
 /* The array given for one of the contract's; or NULL. */
 const kb_value *kb_op_frame_given(const kb_op_frame *frame, size_t array);
 
 /* dtypes.c: fills each operand's dtype, layout and tail. */
 kb_error *kb_op_frame_dtypes(kb_op_frame *frame);
 /* Checks the operand's dtype against a C type, and fills its tail. */
-kb_error *kb_operand_find_tail(kb_arena *arena, const kb_type *target, const char *name,
+kb_error *kb_operand_find_axes(kb_arena *arena, const kb_type *target, const char *name,
                                kb_operand *operand);
 /* What an input has, or the contract states; of 0 bits if neither. */
 kb_dtype kb_op_frame_stated_dtype(const kb_op_frame *frame, size_t array);
@@ -87,7 +89,7 @@ static inline kb_error *kb_launch_check_anywhere(const kb_launch *launch)
 }
 
 /* Whether a device array's stream needs events to be in order with the call's. */
-static inline bool kb_op_frame_is_elsewhere(const kb_op_frame *frame, const kb_value *array)
+static inline bool kb_op_on_other_stream(const kb_op_frame *frame, const kb_value *array)
 {
     void *stream = array->as.array.stream;
     return stream != frame->stream && !kb_stream_covers(frame->call->on, stream);

@@ -97,7 +97,7 @@ static kb_op_item array_item(const kb_op *op, size_t index, kb_role role)
                        array->on_host ? KB_ITEM_ON_HOST : 0,
                        fixed_dtype(overload, index),
                        NULL,
-                       array->twin < (int)index ? array->twin : -1};
+                       array->paired < (int)index ? array->paired : -1};
     KB_EACH (other, op->overloads)
         if (!kb_dtype_equal(fixed_dtype(*other, index), item.dtype)) item.generic = "";
     const kb_type *element = kb_op_instance_element(&overload->declared_types, index);
@@ -147,16 +147,13 @@ static void list_items(kb_op *op)
 /* A launcher may wait, and whatever a kernel takes by address but is no array must be staged. */
 static bool can_capture(const kb_op_overload *overload)
 {
-    KB_EACH (param_source, overload->param_sources) {
-        const kb_type *type =
-            overload->declared_types.signature->params.items[param_source->param].type;
-        bool is_null = param_source->kind == KB_PARAM_FROM_CONSTANT &&
-                       param_source->constant.kind == KB_VALUE_NULL;
-        bool is_whole =
-            !param_source->part && (param_source->kind == KB_PARAM_FROM_ARRAY || is_null);
+    KB_EACH (source, overload->param_sources) {
+        const kb_type *type = overload->declared_types.signature->params.items[source->param].type;
+        bool is_null =
+            source->kind == KB_PARAM_FROM_CONSTANT && source->constant.kind == KB_VALUE_NULL;
+        bool is_whole = !source->part && (source->kind == KB_PARAM_FROM_ARRAY || is_null);
         if (!is_whole && type && kb_type_is_address(type)) return false;
-        if (param_source->kind == KB_PARAM_FROM_CONSTANT &&
-            param_source->constant.kind == KB_VALUE_STRING)
+        if (source->kind == KB_PARAM_FROM_CONSTANT && source->constant.kind == KB_VALUE_STRING)
             return false;
     }
     return overload->is_kernel;

@@ -39,7 +39,7 @@ static void choose_dtype(kb_op_frame *frame, const kb_type *target, kb_operand *
     operand->layout = layout.data;
 }
 
-kb_error *kb_operand_find_tail(kb_arena *arena, const kb_type *target, const char *name,
+kb_error *kb_operand_find_axes(kb_arena *arena, const kb_type *target, const char *name,
                                kb_operand *operand)
 {
     kb_dtype dtype = operand->tensor.dtype;
@@ -83,7 +83,7 @@ static kb_error *settle(kb_op_frame *frame, size_t index)
         (target->kind == KB_KIND_SCALAR && kb_dtype_equal(target->dtype, operand->tensor.dtype)))
         return NULL;
     if (kb_tensor_item_size(&operand->tensor))
-        return kb_operand_find_tail(&frame->arena, target, array->name, operand);
+        return kb_operand_find_axes(&frame->arena, target, array->name, operand);
     return operand->given ? kb_errorf(KB_ERR_TYPE, "has a dtype of less than a byte") : NULL;
 }
 
@@ -91,7 +91,7 @@ kb_error *kb_op_frame_dtypes(kb_op_frame *frame)
 {
     for (size_t i = 0; i < frame->overload->contract.arrays.count; i++) {
         kb_error *err = settle(frame, i);
-        if (err) return kb_op_frame_blame(frame, i, err);
+        if (err) return kb_op_array_error(frame, i, err);
     }
     return NULL;
 }

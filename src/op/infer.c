@@ -27,8 +27,8 @@ static kb_error *check_values(kb_op_frame *frame)
 static kb_value describe_output(kb_op_frame *frame, size_t index)
 {
     const kb_operand *operand = &frame->operands[index];
-    int twin = frame->overload->contract.arrays.items[index].twin,
-        source = twin >= 0 ? twin : frame->anchor;
+    int paired = frame->overload->contract.arrays.items[index].paired,
+        source = paired >= 0 ? paired : frame->first_on_device;
     const char *dtype = kb_dtype_name(operand->tensor.dtype);
     kb_value output = list_of(&frame->arena, 3), *items = output.as.list.items;
     items[0] = (kb_value){KB_VALUE_STRING, .as.string = {dtype, strlen(dtype)}};
@@ -42,11 +42,11 @@ static kb_value describe_output(kb_op_frame *frame, size_t index)
 static kb_error *describe(kb_op_frame *frame, kb_value *out)
 {
     const kb_contract *contract = &frame->overload->contract;
-    *out = list_of(&frame->arena, frame->needs.tree ? 1 : 2);
+    *out = list_of(&frame->arena, frame->needed_length.tree ? 1 : 2);
     out->kind = KB_VALUE_RECORD;
     kb_value *items = out->as.list.items;
-    if (frame->needs.tree) {
-        items[0] = *frame->needs.tree;
+    if (frame->needed_length.tree) {
+        items[0] = *frame->needed_length.tree;
         items[0].name = "needs";
         return NULL;
     }
@@ -70,8 +70,8 @@ static kb_error *infer(void *context)
     kb_op_frame *frame = &n->frame;
     frame->arena.left = 0; /* The result outlives the frame's room. */
     KB_TRY(kb_op_frame_resolve(frame));
-    if (!frame->needs.tree) KB_TRY(check_values(frame));
-    if (!frame->needs.tree && frame->overload->is_kernel && !kb_op_frame_is_empty(frame))
+    if (!frame->needed_length.tree) KB_TRY(check_values(frame));
+    if (!frame->needed_length.tree && frame->overload->is_kernel && !kb_op_frame_is_empty(frame))
         KB_TRY(kb_launch_check_anywhere(&frame->launch));
     n->result = kb_result_new(&frame->arena, (kb_value){0});
     return describe(frame, &n->result->value);

@@ -16,9 +16,9 @@ static kb_error *check_array(const kb_op_overload *overload, size_t index, const
     if (element->kind == KB_KIND_OPAQUE || kb_type_is_address(element))
         return kb_errorf(KB_ERR_TYPE, "'%s' points to %s, which an array cannot hold", array->name,
                          element->name);
-    bool is_open = index >= overload->contract.input_count && array->twin < 0 && array->like < 0 &&
-                   !array->dtype.bits;
-    if (element->kind == KB_KIND_VOID && is_open)
+    bool needs_dtype = index >= overload->contract.input_count && array->paired < 0 &&
+                       array->dtype_from < 0 && !array->dtype.bits;
+    if (element->kind == KB_KIND_VOID && needs_dtype)
         return kb_errorf(KB_ERR_TYPE,
                          "'%s' is a void *, so it needs a dtype, as in %s: float16[...] or %s: "
                          "x.dtype[...]",
@@ -53,20 +53,20 @@ static kb_error *check_parameter(kb_arena *arena, const kb_op_overload *overload
 {
     if (!param->type) return NULL;
     kb_value value = {KB_VALUE_NULL};
-    KB_EACH (param_source, overload->param_sources) {
-        if (param_source->param != index) continue;
-        bool is_number = param_source->kind == KB_PARAM_FROM_SCALAR ||
-                         param_source->kind == KB_PARAM_FROM_EXPRESSION;
-        if (is_number && !param_source->part && is_pointer_like(param->type))
+    KB_EACH (source, overload->param_sources) {
+        if (source->param != index) continue;
+        bool is_number =
+            source->kind == KB_PARAM_FROM_SCALAR || source->kind == KB_PARAM_FROM_EXPRESSION;
+        if (is_number && !source->part && is_pointer_like(param->type))
             return left_out(arena, param);
-        if (param_source->kind == KB_PARAM_FROM_SCALAR) return NULL;
+        if (source->kind == KB_PARAM_FROM_SCALAR) return NULL;
         kb_value *part;
-        KB_TRY(kb_part_value(arena, &value, param_source->part, &part));
+        KB_TRY(kb_part_value(arena, &value, source->part, &part));
         const char *name = part->name;
-        *part = param_source->kind == KB_PARAM_FROM_CONSTANT
-                    ? param_source->constant
-                    : (kb_value){param_source->kind == KB_PARAM_FROM_ARRAY ? KB_VALUE_POINTER
-                                                                           : KB_VALUE_INT};
+        *part =
+            source->kind == KB_PARAM_FROM_CONSTANT
+                ? source->constant
+                : (kb_value){source->kind == KB_PARAM_FROM_ARRAY ? KB_VALUE_POINTER : KB_VALUE_INT};
         part->name = name;
     }
     for (const kb_type *type = param->type; kb_type_is_address(type); type = type->element)
@@ -86,9 +86,9 @@ kb_error *kb_op_instance_init(kb_arena *arena, const kb_op_overload *overload,
     size_t count = overload->contract.arrays.count;
     *out = (kb_op_instance){NULL, signature, kb_alloc(arena, count, sizeof(kb_type *))};
     for (size_t i = 0; i < count; i++) {
-        const kb_param_source *param_source = kb_param_source_of_array(overload, i);
-        kb_error *err = kb_part_type(signature->params.items[param_source->param].type,
-                                     param_source->part, &out->pointers[i]);
+        const kb_param_source *source = kb_param_source_of_array(overload, i);
+        kb_error *err = kb_part_type(signature->params.items[source->param].type, source->part,
+                                     &out->pointers[i]);
         if (err)
             return kb_error_prefix(err, "the contract has '%s', but ",
                                    overload->contract.arrays.items[i].name);
@@ -105,7 +105,7 @@ typedef struct request {
     const int64_t *key;
     const kb_op_instance **out;
     kb_arena scratch;
-    kb_overload *instance;
+    kb_overload *callee;
 } request;
 
 static bool find(const kb_op_overload *overload, const int64_t *key, const kb_op_instance **out)
@@ -122,8 +122,8 @@ static kb_error *keep(void *context)
     kb_op_overload *overload = r->overload;
     if (find(overload, r->key, r->out)) return NULL;
     kb_op_instance *instance = KB_NEW(&r->op->arena, kb_op_instance);
-    KB_TRY(kb_op_instance_init(&r->op->arena, overload, r->instance->signature, instance));
-    instance->callee = r->instance;
+    KB_TRY(kb_op_instance_init(&r->op->arena, overload, r->callee->signature, instance));
+    instance->callee = r->callee;
     instance->key =
         kb_copy(&r->op->arena, r->key, overload->template_arguments.count * sizeof *r->key);
     instance->next = atomic_load(&overload->instances);
@@ -154,8 +154,8 @@ static kb_error *build(void *context)
                              argument->name, overload->contract.arrays.items[argument->array].name,
                              argument->name);
     }
-    KB_TRY(kb_overload_instantiate(r->op->function->module, overload->callee, texts, &r->instance));
-    const kb_signature *signature = r->instance->signature;
+    KB_TRY(kb_overload_instantiate(r->op->function->module, overload->callee, texts, &r->callee));
+    const kb_signature *signature = r->callee->signature;
     if (*signature->refusal)
         return kb_errorf(KB_ERR_UNSUPPORTED, "cannot be called: %s", signature->refusal);
     if (signature->params.count != overload->declared_types.signature->params.count ||

@@ -4,20 +4,20 @@
 
 #include "op/op.h"
 
-typedef struct explainer {
+typedef struct finder {
     kb_op *op;
     kb_op_overload *overload;
     enum { UNSEEN, OPEN, DONE } * states;
-} explainer;
+} finder;
 
-static kb_error *explain(explainer *e, size_t name);
+static kb_error *find_source(finder *f, size_t name);
 
-static kb_error *explain_all(explainer *e, const kb_expr *expr)
+static kb_error *find_sources_in(finder *f, const kb_expr *expr)
 {
-    if (expr->kind == KB_EXPR_NAME) return explain(e, (size_t)expr->value);
+    if (expr->kind == KB_EXPR_NAME) return find_source(f, (size_t)expr->value);
     if (!expr->left) return NULL;
-    KB_TRY(explain_all(e, expr->left));
-    return explain_all(e, expr->right);
+    KB_TRY(find_sources_in(f, expr->left));
+    return find_sources_in(f, expr->right);
 }
 
 /* As a user or a compiler writes it: "128", "128u", "(unsigned int)128" or "true". */
@@ -32,15 +32,15 @@ static bool read_integer(const char *text, int64_t *out)
     return !errno && end != text && !end[strspn(end, "uUlL ")];
 }
 
-static kb_error *explain_size(const explainer *e, const char *name, kb_name_source *out)
+static kb_error *from_sizeof(const finder *f, const char *name, kb_name_source *out)
 {
-    const kb_template_argument *argument = kb_op_template_argument(e->overload, name);
+    const kb_template_argument *argument = kb_op_template_argument(f->overload, name);
     out->kind = KB_NAME_FROM_ELEMENT_SIZE;
-    if ((out->value = kb_contract_array(&e->overload->contract, name)) >= 0) return NULL;
+    if ((out->value = kb_contract_array(&f->overload->contract, name)) >= 0) return NULL;
     out->kind = argument && argument->is_wrapped ? KB_NAME_FROM_PART_SIZE : KB_NAME_FROM_ITEM_SIZE;
     if (argument && (out->value = argument->array) >= 0) return NULL;
     const kb_type *type = kb_op_type_named(
-        e->op, e->overload, argument && !argument->text ? argument->param->default_text : name);
+        f->op, f->overload, argument && !argument->text ? argument->param->default_text : name);
     out->kind = KB_NAME_FROM_CONSTANT;
     out->value = type ? (int64_t)type->size : kb_dtype_named(name).bits / 8;
     if (out->value) return NULL;
@@ -49,12 +49,12 @@ static kb_error *explain_size(const explainer *e, const char *name, kb_name_sour
                      name);
 }
 
-static kb_error *explain_stride(const explainer *e, const char *text, kb_name_source *out)
+static kb_error *from_stride(const finder *f, const char *text, kb_name_source *out)
 {
-    kb_contract *contract = &e->overload->contract;
+    kb_contract *contract = &f->overload->contract;
     const char *name = text + strlen("stride("), *comma = strchr(name, ',');
-    int index = kb_contract_array(contract, kb_copy(&e->op->arena, name, (size_t)(comma - name)));
-    if ((size_t)index >= contract->input_count || contract->arrays.items[index].twin >= 0)
+    int index = kb_contract_array(contract, kb_copy(&f->op->arena, name, (size_t)(comma - name)));
+    if ((size_t)index >= contract->input_count || contract->arrays.items[index].paired >= 0)
         return kb_errorf(KB_ERR_VALUE, "%s needs an input that is not updated; the rest are dense",
                          text);
     kb_array_spec *array = &contract->arrays.items[index];
@@ -67,8 +67,8 @@ static kb_error *explain_stride(const explainer *e, const char *text, kb_name_so
     return NULL;
 }
 
-static kb_error *explain_template_argument(const explainer *e, const kb_template_argument *argument,
-                                           kb_name_source *out)
+static kb_error *from_template_argument(const finder *f, const kb_template_argument *argument,
+                                        kb_name_source *out)
 {
     const char *text = argument->text ? argument->text : argument->param->default_text;
     out->kind = argument->expr ? KB_NAME_FROM_EXPRESSION : KB_NAME_FROM_CONSTANT;
@@ -80,26 +80,25 @@ static kb_error *explain_template_argument(const explainer *e, const kb_template
     return kb_errorf(KB_ERR_VALUE,
                      "the template parameter '%s' is %s, which a contract cannot evaluate; fix it "
                      "to a number with %s.specialize(%s=...)",
-                     argument->name, text, kb_unqualified(e->overload->callee->signature->name),
+                     argument->name, text, kb_unqualified(f->overload->callee->signature->name),
                      argument->name);
 }
 
-static kb_error *explain_param_source(const explainer *e, const char *name,
-                                      const kb_param_source *param_source, kb_name_source *out)
+static kb_error *from_param(const finder *f, const char *name, const kb_param_source *source,
+                            kb_name_source *out)
 {
-    const kb_param *param =
-        &e->overload->declared_types.signature->params.items[param_source->param];
+    const kb_param *param = &f->overload->declared_types.signature->params.items[source->param];
     const kb_type *type = param->type ? kb_type_without_reference(param->type) : NULL;
     bool is_integer = false;
-    if (param_source->kind == KB_PARAM_FROM_EXPRESSION) {
-        *out = (kb_name_source){KB_NAME_FROM_EXPRESSION, .expr = param_source->expr};
+    if (source->kind == KB_PARAM_FROM_EXPRESSION) {
+        *out = (kb_name_source){KB_NAME_FROM_EXPRESSION, .expr = source->expr};
         is_integer = true;
-    } else if (param_source->kind == KB_PARAM_FROM_CONSTANT) {
-        *out = (kb_name_source){KB_NAME_FROM_CONSTANT, .value = param_source->constant.as.i};
-        is_integer = param_source->constant.kind == KB_VALUE_INT ||
-                     param_source->constant.kind == KB_VALUE_BOOL;
-    } else if (param_source->kind == KB_PARAM_FROM_SCALAR) {
-        *out = (kb_name_source){KB_NAME_FROM_SCALAR, .value = (int64_t)param_source->index};
+    } else if (source->kind == KB_PARAM_FROM_CONSTANT) {
+        *out = (kb_name_source){KB_NAME_FROM_CONSTANT, .value = source->constant.as.i};
+        is_integer =
+            source->constant.kind == KB_VALUE_INT || source->constant.kind == KB_VALUE_BOOL;
+    } else if (source->kind == KB_PARAM_FROM_SCALAR) {
+        *out = (kb_name_source){KB_NAME_FROM_SCALAR, .value = (int64_t)source->index};
         is_integer = !type || (type->dtype.bits && (kb_dtype_is_integer(type->dtype) ||
                                                     type->dtype.code == KB_DTYPE_BOOL));
     }
@@ -108,10 +107,10 @@ static kb_error *explain_param_source(const explainer *e, const char *name,
                : kb_errorf(KB_ERR_TYPE, "'%s' is used as a size, but is not an integer", name);
 }
 
-static kb_error *unknown_name(const explainer *e, const char *name)
+static kb_error *unknown_name(const finder *f, const char *name)
 {
-    kb_text known = kb_text_new(&e->op->arena);
-    KB_EACH (other, e->overload->contract.names)
+    kb_text known = kb_text_new(&f->op->arena);
+    KB_EACH (other, f->overload->contract.names)
         if (other->is_dimension) kb_text_printf(&known, "%s, ", other->text);
     return kb_errorf(
         KB_ERR_VALUE,
@@ -121,54 +120,53 @@ static kb_error *unknown_name(const explainer *e, const char *name)
 }
 
 /* *out_found stays false for a dimension that nothing but the inputs decides. */
-static kb_error *look_up(const explainer *e, const kb_contract_name *name, kb_name_source *out,
+static kb_error *look_up(const finder *f, const kb_contract_name *name, kb_name_source *out,
                          bool *out_found)
 {
     const char *text = name->text, *part;
-    const kb_template_argument *argument = kb_op_template_argument(e->overload, text);
-    size_t param = kb_path_root(&e->overload->declared_types.signature->params, text, &part);
+    const kb_template_argument *argument = kb_op_template_argument(f->overload, text);
+    size_t param = kb_path_root(&f->overload->declared_types.signature->params, text, &part);
     const kb_param_source *found = NULL;
-    KB_EACH (param_source, e->overload->param_sources)
-        if (param_source->param == param &&
-            (part && param_source->part ? kb_equal(part, param_source->part)
-                                        : part == param_source->part))
-            found = param_source;
+    KB_EACH (source, f->overload->param_sources)
+        if (source->param == param &&
+            (part && source->part ? kb_equal(part, source->part) : part == source->part))
+            found = source;
     if (name->is_dimension) {
         bool is_constant =
             argument ? argument->text != NULL : found && found->kind == KB_PARAM_FROM_CONSTANT;
         if (!is_constant) return NULL;
     }
     *out_found = true;
-    if (argument) return explain_template_argument(e, argument, out);
-    if (found) return explain_param_source(e, text, found, out);
+    if (argument) return from_template_argument(f, argument, out);
+    if (found) return from_param(f, text, found, out);
     if (kb_starts_with(text, "sizeof("))
-        return explain_size(e, kb_copy(&e->op->arena, text + 7, strlen(text) - 8), out);
-    if (kb_starts_with(text, "stride(")) return explain_stride(e, text, out);
+        return from_sizeof(f, kb_copy(&f->op->arena, text + 7, strlen(text) - 8), out);
+    if (kb_starts_with(text, "stride(")) return from_stride(f, text, out);
     out->kind = KB_NAME_FROM_SM_COUNT;
-    return kb_equal(text, "sm_count") ? NULL : unknown_name(e, text);
+    return kb_equal(text, "sm_count") ? NULL : unknown_name(f, text);
 }
 
-static kb_error *explain(explainer *e, size_t index)
+static kb_error *find_source(finder *f, size_t index)
 {
-    const kb_contract_name *name = &e->overload->contract.names.items[index];
-    if (e->states[index] == OPEN)
+    const kb_contract_name *name = &f->overload->contract.names.items[index];
+    if (f->states[index] == OPEN)
         return kb_errorf(KB_ERR_VALUE, "bind makes '%s' depend on itself", name->text);
-    if (e->states[index] == DONE) return NULL;
-    e->states[index] = OPEN;
-    kb_name_source name_source = {0};
+    if (f->states[index] == DONE) return NULL;
+    f->states[index] = OPEN;
+    kb_name_source source = {0};
     bool found = false;
-    KB_TRY(look_up(e, name, &name_source, &found));
-    if (name_source.expr) KB_TRY(explain_all(e, name_source.expr));
-    name_source.name = index;
-    if (found) KB_APPEND(&e->op->arena, e->overload->name_sources, name_source);
-    e->states[index] = DONE;
+    KB_TRY(look_up(f, name, &source, &found));
+    if (source.expr) KB_TRY(find_sources_in(f, source.expr));
+    source.name = index;
+    if (found) KB_APPEND(&f->op->arena, f->overload->name_sources, source);
+    f->states[index] = DONE;
     return NULL;
 }
 
 kb_error *kb_op_find_name_sources(kb_op *op, kb_op_overload *overload)
 {
     size_t count = overload->contract.names.count;
-    explainer e = {op, overload, kb_alloc(&op->arena, count, sizeof *e.states)};
-    for (size_t i = 0; i < count; i++) KB_TRY(explain(&e, i));
+    finder f = {op, overload, kb_alloc(&op->arena, count, sizeof *f.states)};
+    for (size_t i = 0; i < count; i++) KB_TRY(find_source(&f, i));
     return NULL;
 }

@@ -66,8 +66,8 @@ typedef struct kb_op_overload {
     kb_indices scalars; /* The parameters that a call supplies. */
     /* What is known before any call: for a template, as far as its text shows the types. */
     kb_op_instance declared_types;
-    bool is_kernel, is_open; /* Open: the variant depends on the call. */
-    bool lengths_decide;     /* And on more than its dtypes. */
+    bool is_kernel, depends_on_call; /* Open: the variant depends on the call. */
+    bool depends_on_lengths;         /* And on more than its dtypes. */
     _Atomic(kb_op_instance *) instances;
 } kb_op_overload;
 

@@ -21,12 +21,11 @@ const kb_value *kb_op_bound(const kb_op *op, const char *name)
 
 const kb_param_source *kb_param_source_of_array(const kb_op_overload *overload, size_t array)
 {
-    int twin = overload->contract.arrays.items[array].twin;
-    if (twin > (int)array) array = (size_t)twin;
-    const kb_param_source *param_source = overload->param_sources.items;
-    while (param_source->kind != KB_PARAM_FROM_ARRAY || param_source->index != array)
-        param_source++;
-    return param_source;
+    int paired = overload->contract.arrays.items[array].paired;
+    if (paired > (int)array) array = (size_t)paired;
+    const kb_param_source *source = overload->param_sources.items;
+    while (source->kind != KB_PARAM_FROM_ARRAY || source->index != array) source++;
+    return source;
 }
 
 /* Whether one part is, or lies within, the other. */
@@ -38,21 +37,21 @@ static bool overlap(const char *a, const char *b)
 }
 
 static kb_error *connect(kb_op *op, kb_op_overload *overload, const char *path,
-                         kb_param_source param_source)
+                         kb_param_source source)
 {
     const kb_signature *signature = overload->declared_types.signature;
-    param_source.param = kb_path_root(&signature->params, path, &param_source.part);
-    if (param_source.param == signature->params.count) {
+    source.param = kb_path_root(&signature->params, path, &source.part);
+    if (source.param == signature->params.count) {
         kb_text text = kb_text_new(&op->arena);
         kb_signature_print(overload->callee->signature, &text);
         return kb_errorf(KB_ERR_VALUE, "%s has '%s', which is not a parameter; the signature is %s",
-                         param_source.kind == KB_PARAM_FROM_ARRAY ? "the contract" : "bind", path,
+                         source.kind == KB_PARAM_FROM_ARRAY ? "the contract" : "bind", path,
                          text.data);
     }
     KB_EACH (other, overload->param_sources)
-        if (other->param == param_source.param && overlap(other->part, param_source.part))
+        if (other->param == source.param && overlap(other->part, source.part))
             return kb_errorf(KB_ERR_VALUE, "'%s' is given twice, by the contract or by bind", path);
-    KB_APPEND(&op->arena, overload->param_sources, param_source);
+    KB_APPEND(&op->arena, overload->param_sources, source);
     return NULL;
 }
 
@@ -61,45 +60,43 @@ static kb_error *connect_bound(kb_op *op, kb_op_overload *overload, const kb_val
     if (kb_op_template_argument(overload, value->name)) return NULL;
     KB_TRY(connect(op, overload, value->name,
                    (kb_param_source){KB_PARAM_FROM_CONSTANT, .constant = *value}));
-    kb_param_source *param_source =
-        &overload->param_sources.items[overload->param_sources.count - 1];
-    param_source->constant.name = NULL;
+    kb_param_source *source = &overload->param_sources.items[overload->param_sources.count - 1];
+    source->constant.name = NULL;
     const kb_type *type;
-    kb_error *err =
-        kb_part_type(overload->declared_types.signature->params.items[param_source->param].type,
-                     param_source->part, &type);
+    kb_error *err = kb_part_type(
+        overload->declared_types.signature->params.items[source->param].type, source->part, &type);
     if (err) return kb_error_prefix(err, "bind has '%s', but ", value->name);
     /* The first release saved an enumerator of 2^63 or more as a negative number. */
     if (type && type->kind == KB_KIND_ENUM && value->kind == KB_VALUE_INT)
         KB_EACH (enumerator, type->members)
             if (enumerator->value == value->as.i)
-                param_source->constant.kind = kb_enumerator_value(type, enumerator).kind;
+                source->constant.kind = kb_enumerator_value(type, enumerator).kind;
     if (value->kind != KB_VALUE_STRING) return NULL;
-    param_source->constant.flags = KB_VALUE_CONST;
+    source->constant.flags = KB_VALUE_CONST;
     if (type && type->element && (type->element->flags & KB_TYPE_CHAR)) return NULL;
-    param_source->kind = KB_PARAM_FROM_EXPRESSION;
+    source->kind = KB_PARAM_FROM_EXPRESSION;
     return kb_contract_expression(&op->arena, &overload->contract,
                                   kb_format(&op->arena, "bind's '%s'", value->name),
-                                  value->as.string.text, &param_source->expr);
+                                  value->as.string.text, &source->expr);
 }
 
 static kb_error *connect_rest(kb_op *op, kb_op_overload *overload, size_t index)
 {
-    KB_EACH (param_source, overload->param_sources)
-        if (param_source->param == index) return NULL;
+    KB_EACH (source, overload->param_sources)
+        if (source->param == index) return NULL;
     const kb_param *param = &overload->declared_types.signature->params.items[index];
     int name = kb_contract_name_index(&overload->contract, param->name);
-    kb_param_source param_source = {KB_PARAM_FROM_SCALAR, index, .index = overload->scalars.count};
+    kb_param_source source = {KB_PARAM_FROM_SCALAR, index, .index = overload->scalars.count};
     if (kb_param_is_stream(param)) {
-        param_source.kind = KB_PARAM_FROM_CONSTANT;
+        source.kind = KB_PARAM_FROM_CONSTANT;
     } else if (name >= 0 && overload->contract.names.items[name].is_dimension) {
-        param_source.kind = KB_PARAM_FROM_EXPRESSION;
-        KB_TRY(kb_contract_expression(&op->arena, &overload->contract, "", param->name,
-                                      &param_source.expr));
+        source.kind = KB_PARAM_FROM_EXPRESSION;
+        KB_TRY(
+            kb_contract_expression(&op->arena, &overload->contract, "", param->name, &source.expr));
     } else {
         KB_APPEND(&op->arena, overload->scalars, index);
     }
-    KB_APPEND(&op->arena, overload->param_sources, param_source);
+    KB_APPEND(&op->arena, overload->param_sources, source);
     return NULL;
 }
 
@@ -107,7 +104,7 @@ static kb_error *connect_all(kb_op *op, kb_op_overload *overload)
 {
     for (size_t i = 0; i < overload->contract.arrays.count; i++) {
         const kb_array_spec *array = &overload->contract.arrays.items[i];
-        if (array->twin < (int)i)
+        if (array->paired < (int)i)
             KB_TRY(connect(op, overload, array->name,
                            (kb_param_source){KB_PARAM_FROM_ARRAY, .index = i}));
     }
@@ -182,7 +179,7 @@ kb_error *kb_op_overload_create(kb_op *op, kb_overload *callee, kb_op_overload *
     KB_TRY(find_param_sources(op, overload));
     if (!(signature->flags & KB_SIGNATURE_UNBUILT)) {
         overload->declared_types.callee = callee;
-    } else if (!overload->is_open) {
+    } else if (!overload->depends_on_call) {
         const kb_op_instance *only;
         KB_TRY(kb_op_instantiate(
             op, overload, kb_alloc(&op->arena, overload->template_arguments.count, sizeof(int64_t)),

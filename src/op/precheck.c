@@ -5,13 +5,13 @@ static kb_error *check_stated_dtype(kb_arena *arena, const kb_op_overload *overl
 {
     const kb_array_spec *array = &overload->contract.arrays.items[index];
     const kb_type *element = kb_op_instance_element(&overload->declared_types, index),
-                  *like = array->like < 0 ? NULL
-                                          : kb_op_instance_element(&overload->declared_types,
-                                                                   (size_t)array->like);
+                  *like = array->dtype_from < 0 ? NULL
+                                                : kb_op_instance_element(&overload->declared_types,
+                                                                         (size_t)array->dtype_from);
     kb_dtype stated = like && like->kind == KB_KIND_SCALAR ? like->dtype : array->dtype;
     if (!stated.bits || !element) return NULL;
     kb_operand operand = {.tensor.dtype = stated};
-    kb_error *err = kb_operand_find_tail(arena, element, array->name, &operand);
+    kb_error *err = kb_operand_find_axes(arena, element, array->name, &operand);
     kb_error_free(err);
     return err ? kb_errorf(KB_ERR_TYPE, "%s is %s, but the parameter points to %s", array->text,
                            kb_dtype_name(stated), element->name)
@@ -28,15 +28,15 @@ kb_error *kb_op_precheck(kb_op *op, kb_op_overload *overload)
     KB_TRY(kb_op_check_success(op, overload));
     for (size_t i = 0; i < contract->names.count; i++)
         kb_shapes_set(&shapes, i, kb_size_leaf(&op->arena, "unknown", 0, NULL));
-    KB_EACH (name_source, overload->name_sources) {
-        if (name_source->kind == KB_NAME_FROM_CONSTANT)
-            kb_shapes_set(&shapes, name_source->name, (kb_size){name_source->value});
-        if (name_source->kind != KB_NAME_FROM_EXPRESSION) continue;
-        KB_TRY(kb_shapes_evaluate(&shapes, name_source->expr, sizes));
-        kb_shapes_set(&shapes, name_source->name, sizes[0]);
+    KB_EACH (source, overload->name_sources) {
+        if (source->kind == KB_NAME_FROM_CONSTANT)
+            kb_shapes_set(&shapes, source->name, (kb_size){source->value});
+        if (source->kind != KB_NAME_FROM_EXPRESSION) continue;
+        KB_TRY(kb_shapes_evaluate(&shapes, source->expr, sizes));
+        kb_shapes_set(&shapes, source->name, sizes[0]);
     }
-    KB_EACH (param_source, overload->param_sources)
-        if (param_source->expr) KB_TRY(kb_shapes_evaluate(&shapes, param_source->expr, sizes));
+    KB_EACH (source, overload->param_sources)
+        if (source->expr) KB_TRY(kb_shapes_evaluate(&shapes, source->expr, sizes));
     for (size_t i = 0; i < contract->arrays.count; i++) {
         KB_TRY(check_stated_dtype(&op->arena, overload, i));
         KB_TRY(kb_shapes_output(&shapes, i, (kb_element_axes){0}, sizes, &ndim));

@@ -113,7 +113,7 @@ static kb_error *publish(void *context)
 }
 
 /* Whether another load of the source, with state of its own, has published the same op. */
-static bool has_rival(const publication *p)
+static bool is_ambiguous(const publication *p)
 {
     for (const publication *other = published.all; other; other = other->next)
         if (other->op && (other->has_state || p->has_state) &&
@@ -136,7 +136,7 @@ static kb_error *publish_stored(void *context)
     kb_hash_add(&mark, &(uintptr_t){(uintptr_t)p->op}, sizeof(uintptr_t));
     char name[NAME_SIZE];
     snprintf(name, sizeof name, "%s@%016llx%s", p->op->name, (unsigned long long)mark.low,
-             has_rival(p) ? "!" : "");
+             is_ambiguous(p) ? "!" : "");
     hold(name, p);
     return NULL;
 }
@@ -183,7 +183,7 @@ static kb_error *adopt_stored(const char *name)
     const publication *found = published.all;
     while (found && !(found->op && kb_equal(found->op->name, own))) found = found->next;
     if (!found) return NULL;
-    if (strchr(name, '!') || has_rival(found))
+    if (strchr(name, '!') || is_ambiguous(found))
         return kb_errorf(KB_ERR_NAME,
                          "a stored program names the op %s, but its source was loaded more than "
                          "once, here or where it was stored, and each load has its own variables; "
@@ -203,7 +203,7 @@ static kb_error *look_up(void *context)
         known = kb_map_get(&published.by_name, p->name);
     }
     for (const publication *other = published.all; !known && other; other = other->next)
-        if (other->op && kb_op_had_name(other->op, p->name) && !has_rival(other)) known = other;
+        if (other->op && kb_op_had_name(other->op, p->name) && !is_ambiguous(other)) known = other;
     if (known && known->op) kb_op_retain(p->op = known->op);
     return NULL;
 }

@@ -39,27 +39,27 @@ static kb_error *scalar_size(kb_op_frame *frame, size_t index, kb_size *out)
     return err ? kb_error_prefix(err, "argument '%s' (%s) ", param->name, param->spelling) : NULL;
 }
 
-static kb_error *evaluate_name(kb_op_frame *frame, const kb_name_source *name_source, kb_size *out)
+static kb_error *evaluate_name(kb_op_frame *frame, const kb_name_source *source, kb_size *out)
 {
-    size_t index = (size_t)name_source->value;
-    if (name_source->kind == KB_NAME_FROM_SCALAR) return scalar_size(frame, index, out);
-    if (name_source->kind == KB_NAME_FROM_EXPRESSION)
-        return kb_shapes_evaluate(&frame->shapes, name_source->expr, out);
-    if (name_source->kind == KB_NAME_FROM_STRIDE) {
+    size_t index = (size_t)source->value;
+    if (source->kind == KB_NAME_FROM_SCALAR) return scalar_size(frame, index, out);
+    if (source->kind == KB_NAME_FROM_EXPRESSION)
+        return kb_shapes_evaluate(&frame->shapes, source->expr, out);
+    if (source->kind == KB_NAME_FROM_STRIDE) {
         *out = frame->inferring ? unknown(frame)
-                                : (kb_size){kb_op_frame_strides(frame, index)[name_source->dim]};
+                                : (kb_size){kb_op_frame_strides(frame, index)[source->dim]};
         return NULL;
     }
     int count = 0;
-    if (name_source->kind == KB_NAME_FROM_SM_COUNT) {
+    if (source->kind == KB_NAME_FROM_SM_COUNT) {
         if (frame->device_is_known)
             KB_TRY(frame->device.backend->processors(frame->device.ordinal, &count));
         *out = (kb_size){count};
     } else {
         const kb_type *element = kb_op_instance_element(frame->instance, index);
-        bool by_type = name_source->kind == KB_NAME_FROM_ELEMENT_SIZE && element && element->size;
+        bool by_type = source->kind == KB_NAME_FROM_ELEMENT_SIZE && element && element->size;
         kb_tensor item = {.dtype = frame->operands[index].tensor.dtype};
-        if (name_source->kind == KB_NAME_FROM_PART_SIZE) item.dtype = kb_dtype_part(item.dtype);
+        if (source->kind == KB_NAME_FROM_PART_SIZE) item.dtype = kb_dtype_part(item.dtype);
         *out = (kb_size){(int64_t)(by_type ? element->size : kb_tensor_item_size(&item))};
     }
     if (!out->value) *out = unknown(frame);
@@ -81,17 +81,17 @@ static kb_error *bind_names(kb_op_frame *frame)
         if (kb_tensor_on_device(&operand->tensor)) operand->tensor.ordinal = frame->device.ordinal;
     }
     KB_TRY(kb_op_frame_dtypes(frame));
-    KB_EACH (name_source, overload->name_sources)
-        if (name_source->kind == KB_NAME_FROM_CONSTANT)
-            kb_shapes_set(&frame->shapes, name_source->name, (kb_size){name_source->value});
+    KB_EACH (source, overload->name_sources)
+        if (source->kind == KB_NAME_FROM_CONSTANT)
+            kb_shapes_set(&frame->shapes, source->name, (kb_size){source->value});
     for (size_t i = 0; i < contract->input_count; i++)
         KB_TRY(
             kb_shapes_take(&frame->shapes, i, &frame->operands[i].tensor, frame->operands[i].axes));
-    KB_EACH (name_source, overload->name_sources) {
+    KB_EACH (source, overload->name_sources) {
         kb_size size;
-        if (name_source->kind == KB_NAME_FROM_CONSTANT) continue;
-        KB_TRY(evaluate_name(frame, name_source, &size));
-        kb_shapes_set(&frame->shapes, name_source->name, size);
+        if (source->kind == KB_NAME_FROM_CONSTANT) continue;
+        KB_TRY(evaluate_name(frame, source, &size));
+        kb_shapes_set(&frame->shapes, source->name, size);
     }
     for (size_t i = 0; i < contract->input_count; i++)
         KB_TRY(kb_shapes_check(&frame->shapes, i, frame->operands[i].axes));
@@ -110,7 +110,7 @@ static kb_error *make_key(kb_op_frame *frame, int64_t **out)
             memcpy(&size.value, &dtype, sizeof dtype);
         }
         if (argument->expr) KB_TRY(kb_shapes_evaluate(&frame->shapes, argument->expr, &size));
-        if (size.tree) frame->needs = size;
+        if (size.tree) frame->needed_length = size;
         if (size.tree && !frame->inferring)
             return kb_errorf(KB_ERR_TYPE,
                              "the template parameter '%s' depends on a default; pass that argument",
@@ -125,12 +125,12 @@ static kb_error *choose_instance(kb_op_frame *frame)
 {
     kb_op_overload *overload = frame->overload;
     int64_t *key;
-    if (overload->lengths_decide) KB_TRY(bind_names(frame));
+    if (overload->depends_on_lengths) KB_TRY(bind_names(frame));
     KB_TRY(make_key(frame, &key));
-    if (frame->needs.tree) return NULL;
+    if (frame->needed_length.tree) return NULL;
     KB_TRY(kb_op_instantiate(frame->op, overload, key, &frame->instance));
     KB_TRY(bind_names(frame));
-    if (overload->lengths_decide) KB_TRY(make_key(frame, &key));
+    if (overload->depends_on_lengths) KB_TRY(make_key(frame, &key));
     if (!memcmp(key, frame->instance->key, overload->template_arguments.count * sizeof *key))
         return NULL;
     return kb_errorf(KB_ERR_TYPE, "the template's types change its lengths, so these cannot choose "
@@ -159,7 +159,7 @@ static kb_error *shape_output(kb_op_frame *frame, size_t index)
     }
     if (frame->inferring) operand->sizes = kb_copy(&frame->arena, sizes, count * sizeof *sizes);
     if (!fits)
-        return kb_op_frame_blame(
+        return kb_op_array_error(
             frame, index,
             kb_errorf(KB_ERR_VALUE, "needs the shape %s, got %s",
                       kb_shape_text(&frame->arena, shape, ndim),
@@ -173,8 +173,8 @@ static kb_error *resolve_overload(kb_op_frame *frame, kb_op_overload *overload)
 {
     frame->overload = overload;
     frame->instance = &overload->declared_types;
-    KB_TRY(overload->is_open ? choose_instance(frame) : bind_names(frame));
-    if (frame->needs.tree) return NULL;
+    KB_TRY(overload->depends_on_call ? choose_instance(frame) : bind_names(frame));
+    if (frame->needed_length.tree) return NULL;
     for (size_t i = overload->contract.input_count; i < overload->contract.arrays.count; i++)
         KB_TRY(shape_output(frame, i));
     return overload->is_kernel ? kb_shapes_launch(&frame->shapes, &frame->launch) : NULL;
@@ -216,7 +216,7 @@ __attribute__((noinline)) static bool resolves_as_tuned(kb_op_frame *frame, cons
 
 kb_error *kb_op_frame_resolve(kb_op_frame *frame)
 {
-    KB_TRY(kb_op_frame_arrange(frame));
+    KB_TRY(kb_op_frame_match(frame));
     const kb_choice *choice = atomic_load_explicit(&frame->op->choices, memory_order_acquire);
     return choice && !(frame->call->flags & KB_OP_UNTUNED) && resolves_as_tuned(frame, choice)
                ? NULL
@@ -237,20 +237,20 @@ bool kb_op_frame_is_empty(const kb_op_frame *frame)
     return true;
 }
 
-static kb_error *value_of(kb_op_frame *frame, const kb_param_source *param_source,
-                          const kb_value *arrays, kb_value *out)
+static kb_error *value_of(kb_op_frame *frame, const kb_param_source *source, const kb_value *arrays,
+                          kb_value *out)
 {
     static const char zeros[16];
-    const kb_value *value = param_source->kind == KB_PARAM_FROM_ARRAY ? &arrays[param_source->index]
-                                                                      : &param_source->constant;
-    if (param_source->kind == KB_PARAM_FROM_EXPRESSION) {
+    const kb_value *value =
+        source->kind == KB_PARAM_FROM_ARRAY ? &arrays[source->index] : &source->constant;
+    if (source->kind == KB_PARAM_FROM_EXPRESSION) {
         kb_size size;
-        KB_TRY(kb_shapes_evaluate(&frame->shapes, param_source->expr, &size));
+        KB_TRY(kb_shapes_evaluate(&frame->shapes, source->expr, &size));
         *out = (kb_value){KB_VALUE_INT, .as.i = size.value};
         return NULL;
     }
-    if (param_source->kind == KB_PARAM_FROM_SCALAR)
-        KB_TRY(kb_op_frame_scalar(frame, param_source->index, &value));
+    if (source->kind == KB_PARAM_FROM_SCALAR)
+        KB_TRY(kb_op_frame_scalar(frame, source->index, &value));
     *out = *value;
     if (frame->inferring && kb_value_is_placeholder(value) && value->as.array.tensor->ndim <= 0 &&
         kb_dtype_spelling(value->as.array.tensor->dtype))
@@ -262,11 +262,11 @@ kb_error *kb_op_frame_values(kb_op_frame *frame, const kb_value *arrays, kb_call
 {
     size_t count = frame->instance->signature->params.count;
     kb_value *values = kb_alloc(&frame->arena, count, sizeof *values);
-    KB_EACH (param_source, frame->overload->param_sources) {
-        kb_value *to = &values[param_source->param];
-        if (param_source->part) KB_TRY(kb_part_value(&frame->arena, to, param_source->part, &to));
+    KB_EACH (source, frame->overload->param_sources) {
+        kb_value *to = &values[source->param];
+        if (source->part) KB_TRY(kb_part_value(&frame->arena, to, source->part, &to));
         const char *name = to->name;
-        KB_TRY(value_of(frame, param_source, arrays, to));
+        KB_TRY(value_of(frame, source, arrays, to));
         to->name = name;
     }
     *out = (kb_call){sizeof *out,   values,

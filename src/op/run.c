@@ -10,8 +10,9 @@ static kb_error *allocate(kb_op_frame *frame, size_t array)
 {
     const kb_op_call *call = frame->call;
     kb_tensor *tensor = &frame->operands[array].tensor;
-    int twin = frame->overload->contract.arrays.items[array].twin;
-    bool on_host = twin >= 0 ? kb_tensor_on_host(&frame->operands[twin].tensor) : !frame->on_gpu;
+    int paired = frame->overload->contract.arrays.items[array].paired;
+    bool on_host =
+        paired >= 0 ? kb_tensor_on_host(&frame->operands[paired].tensor) : !frame->on_gpu;
     tensor->memory = on_host ? KB_MEMORY_HOST : KB_MEMORY_CUDA;
     tensor->ordinal = on_host ? 0 : frame->device.ordinal;
     if (!call->allocate) return kb_errorf(KB_ERR_TYPE, "is not given, and there is no allocator");
@@ -25,11 +26,12 @@ static kb_error *check_given_output(const kb_op_frame *frame, size_t array)
 {
     const kb_operand *operand = &frame->operands[array];
     const kb_tensor *tensor = &operand->tensor;
-    int twin = frame->overload->contract.arrays.items[array].twin;
+    int paired = frame->overload->contract.arrays.items[array].paired;
     bool dense = kb_tensor_is_dense(tensor);
     if (operand->given->flags & KB_VALUE_READ_ONLY)
         return kb_errorf(KB_ERR_VALUE, "is read-only; pass a writable array, or leave out= out");
-    if (twin >= 0 && kb_tensor_on_host(tensor) != kb_tensor_on_host(&frame->operands[twin].tensor))
+    if (paired >= 0 &&
+        kb_tensor_on_host(tensor) != kb_tensor_on_host(&frame->operands[paired].tensor))
         return kb_errorf(KB_ERR_VALUE, "is not on the device of the input that it updates");
     for (int32_t axis = 0; !dense && axis < tensor->ndim; axis++)
         if (!tensor->strides[axis] && tensor->shape[axis] > 1)
@@ -94,13 +96,13 @@ static kb_error *run_op(void *context)
     kb_op_frame *frame = &r->frame;
     KB_TRY(kb_op_frame_resolve(frame));
     size_t count = frame->overload->contract.arrays.count;
-    const kb_binding *binding;
-    KB_TRY(kb_overload_binding(frame->op->function->module, frame->instance->callee, frame->device,
-                               &binding));
-    KB_TRY(kb_module_keep_for(frame->op->function->module, frame->call->on));
+    const kb_prepared *prepared;
+    KB_TRY(kb_overload_prepare_call(frame->op->function->module, frame->instance->callee,
+                                    frame->device, &prepared));
+    KB_TRY(kb_module_retain_for_graph(frame->op->function->module, frame->call->on));
     for (size_t i = 0; i < count; i++) {
         kb_error *err = ready_array(frame, i);
-        if (err) return kb_op_frame_blame(frame, i, err);
+        if (err) return kb_op_array_error(frame, i, err);
     }
     kb_value *arrays = kb_alloc(&frame->arena, count, sizeof *arrays);
     kb_call call;
@@ -110,10 +112,10 @@ static kb_error *run_op(void *context)
     const kb_transfers *t = &r->transfers;
     bool is_empty = kb_op_frame_is_empty(frame);
     kb_error *err;
-    if (!is_empty && !t->before.count && !t->after.count && !frame->has_stranger &&
-        binding->fast_call && kb_fast_call_run(binding->fast_call, &call, &err))
+    if (!is_empty && !t->before.count && !t->after.count && !frame->needs_ordering &&
+        prepared->fast_call && kb_fast_call_run(prepared->fast_call, &call, &err))
         return err;
-    return run_in_general(r, &binding->runnable, &call, is_empty);
+    return run_in_general(r, &prepared->runnable, &call, is_empty);
 }
 
 kb_error *kb_op_run(kb_op *op, const kb_op_call *call)

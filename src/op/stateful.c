@@ -26,7 +26,7 @@ typedef struct question {
     bool answer;
 } question;
 
-static kb_error *ask_units(void *context)
+static kb_error *inspect_builds(void *context)
 {
     question *q = context;
     for (const kb_device_build *build = q->module->builds; build; build = build->next)
@@ -39,7 +39,7 @@ int kb_op_is_stateful(const kb_op *op)
     kb_module *module = op->function->module;
     /* A library that was built elsewhere need not show its statics. */
     question q = {module, module->origin == &kb_origin_prebuilt};
-    kb_error *err = kb_module_locked(module, ask_units, &q);
+    kb_error *err = kb_module_locked(module, inspect_builds, &q);
     kb_error_free(err);
     return err || q.answer;
 }

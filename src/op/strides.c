@@ -20,7 +20,7 @@ static bool merge_axes(const kb_tensor *tensor, int count, int *axis, int64_t *d
 }
 
 /* On its way to another device, an array takes its gaps along. */
-static bool can_stay(const kb_op_frame *frame, size_t array)
+static bool can_keep_strides(const kb_op_frame *frame, size_t array)
 {
     const kb_tensor *tensor = &frame->operands[array].tensor;
     const kb_type *element = kb_op_instance_element(frame->instance, array);
@@ -46,16 +46,16 @@ const int64_t *kb_op_frame_strides(kb_op_frame *frame, size_t index)
     int64_t *own = kb_alloc(&frame->arena, 2 * dims, sizeof *own), *of_copy = own + dims;
     int64_t dense = 1, stride;
     int axis = tensor->ndim, starred = axis - operand->axes.count - (int)dims + 1;
-    bool stays = merge_axes(tensor, operand->axes.count, &axis, &dense, &stride) && stride == 1 &&
-                 can_stay(frame, index);
+    bool keeps = merge_axes(tensor, operand->axes.count, &axis, &dense, &stride) && stride == 1 &&
+                 can_keep_strides(frame, index);
     int64_t items = dense; /* In one C element. */
     for (int dim = (int)dims; dim--;) {
         of_copy[dim] = dense / items;
-        stays &= merge_axes(tensor, dim == array->star ? starred : 1, &axis, &dense, &stride);
+        keeps &= merge_axes(tensor, dim == array->star ? starred : 1, &axis, &dense, &stride);
         own[dim] = stride / items;
-        stays &= stride % items == 0 && ((array->strided >> dim & 1) || own[dim] == of_copy[dim]);
+        keeps &= stride % items == 0 && ((array->strided >> dim & 1) || own[dim] == of_copy[dim]);
     }
-    operand->as_it_lies = stays;
-    operand->strides = stays ? own : of_copy;
+    operand->keeps_strides = keeps;
+    operand->strides = keeps ? own : of_copy;
     return operand->strides;
 }

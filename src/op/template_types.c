@@ -69,10 +69,9 @@ static const kb_type *guess(kb_op *op, const kb_op_overload *overload, const kb_
 
 const kb_signature *kb_op_declared_signature(kb_op *op, const kb_op_overload *overload)
 {
-    kb_signature *declared_types =
-        kb_copy(&op->arena, overload->callee->signature, sizeof *declared_types);
-    if (!(declared_types->flags & KB_SIGNATURE_UNBUILT)) return declared_types;
-    kb_params *params = &declared_types->params;
+    kb_signature *declared = kb_copy(&op->arena, overload->callee->signature, sizeof *declared);
+    if (!(declared->flags & KB_SIGNATURE_UNBUILT)) return declared;
+    kb_params *params = &declared->params;
     params->items = kb_copy(&op->arena, params->items, params->count * sizeof *params->items);
     KB_EACH (param, *params) {
         param->type = guess(op, overload, param, strlen(param->bare_type));
@@ -81,7 +80,7 @@ const kb_signature *kb_op_declared_signature(kb_op *op, const kb_op_overload *ov
         while (size && param->text[size - 1] == ' ') size--;
         param->spelling = kb_copy(&op->arena, param->text, size);
     }
-    return declared_types;
+    return declared;
 }
 
 /* How an array can show a template parameter T, best first. */
@@ -93,12 +92,10 @@ enum {
 
 static bool has_type(const kb_op_overload *overload, size_t array, const char *name, int way)
 {
-    const kb_param_source *param_source = kb_param_source_of_array(overload, array);
-    const char *type =
-                   overload->declared_types.signature->params.items[param_source->param].bare_type,
+    const kb_param_source *source = kb_param_source_of_array(overload, array);
+    const char *type = overload->declared_types.signature->params.items[source->param].bare_type,
                *open = strchr(type, '<');
-    if ((way == AS_MEMBER) != (param_source->part != NULL) || (way != AS_ELEMENT && !open))
-        return false;
+    if ((way == AS_MEMBER) != (source->part != NULL) || (way != AS_ELEMENT && !open)) return false;
     if (way == AS_WRAPPED) return kb_type_text_wraps(type, name);
     if (way == AS_MEMBER) type = open + 1;
     if (!*name || !kb_starts_with(type, name)) return false;
@@ -112,7 +109,8 @@ static void find_deciding_array(const kb_op_overload *overload, kb_template_argu
     for (int way = AS_ELEMENT; way <= AS_WRAPPED; way++)
         for (size_t i = 0; i < contract->arrays.count; i++) {
             const kb_array_spec *array = &contract->arrays.items[i];
-            bool has_dtype = i < contract->input_count || array->dtype.bits || array->like >= 0;
+            bool has_dtype =
+                i < contract->input_count || array->dtype.bits || array->dtype_from >= 0;
             if (!has_dtype || !has_type(overload, i, argument->name, way)) continue;
             argument->array = (int)i;
             argument->is_wrapped = way == AS_WRAPPED;
@@ -137,7 +135,7 @@ static kb_error *deduce_number(kb_op *op, kb_op_overload *overload, kb_template_
     }
     bool is_dimension = name >= 0 && overload->contract.names.items[name].is_dimension;
     if (argument->text || (!bound && !is_dimension)) return NULL;
-    overload->lengths_decide = true;
+    overload->depends_on_lengths = true;
     return kb_contract_expression(&op->arena, &overload->contract, "bind",
                                   bound ? bound->as.string.text : argument->name, &argument->expr);
 }
@@ -153,7 +151,7 @@ kb_error *kb_op_deduce_template_arguments(kb_op *op, kb_op_overload *overload)
                              argument->name, function, argument->name);
         if (!is_type) KB_TRY(deduce_number(op, overload, argument));
         if (is_type && !argument->text) find_deciding_array(overload, argument);
-        overload->is_open |= argument->expr || argument->array >= 0;
+        overload->depends_on_call |= argument->expr || argument->array >= 0;
         if (argument->text || argument->expr || argument->array >= 0 ||
             *argument->param->default_text)
             continue;

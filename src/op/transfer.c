@@ -75,16 +75,16 @@ static bool same_view(const kb_tensor *a, const kb_tensor *b)
 static bool disturbs_inputs(const kb_op_frame *frame, size_t array)
 {
     const kb_tensor *output = &frame->operands[array].tensor;
-    int twin = frame->overload->contract.arrays.items[array].twin;
+    int paired = frame->overload->contract.arrays.items[array].paired;
     for (size_t i = 0; i < frame->op->input_count; i++) {
         const kb_tensor *input = &frame->operands[i].tensor;
-        if (kb_tensors_overlap(output, input) && !((int)i == twin && same_view(output, input)))
+        if (kb_tensors_overlap(output, input) && !((int)i == paired && same_view(output, input)))
             return true;
     }
     return false;
 }
 
-static bool must_cross(const kb_op_frame *frame, size_t array, const kb_tensor *tensor)
+static bool must_copy_to_host(const kb_op_frame *frame, size_t array, const kb_tensor *tensor)
 {
     return frame->overload->contract.arrays.items[array].on_host && kb_tensor_on_device(tensor);
 }
@@ -105,11 +105,11 @@ KB_COLD static kb_error *plan_copies(kb_transfers *t, size_t array, const kb_ten
     else if (source && !same_view(work, source))
         KB_APPEND(arena, t->before, {work, source});
     *tensor = work;
-    if (!must_cross(t->frame, array, real)) return NULL;
+    if (!must_copy_to_host(t->frame, array, real)) return NULL;
     KB_TRY(new_work(t, real, true, tensor));
     if (source) KB_APPEND(arena, t->before, {*tensor, work});
     if (is_output) KB_APPEND(arena, t->after, {work, *tensor});
-    t->crosses = true;
+    t->copies_to_host = true;
     return NULL;
 }
 
@@ -119,9 +119,9 @@ static unsigned host_flags(const kb_contract *contract, size_t index)
     const kb_array_spec *array = &contract->arrays.items[index];
     bool is_input = index < contract->input_count,
          is_output = !is_input && index < contract->input_count + contract->output_count;
-    unsigned content = array->zeroed                  ? KB_VALUE_ZEROS
-                       : is_input || array->twin >= 0 ? 0
-                                                      : KB_VALUE_UNREAD;
+    unsigned content = array->zeroed                    ? KB_VALUE_ZEROS
+                       : is_input || array->paired >= 0 ? 0
+                                                        : KB_VALUE_UNREAD;
     return content | (is_output ? KB_VALUE_OUTPUT : KB_VALUE_CONST) |
            (array->on_host ? KB_VALUE_FOR_HOST : KB_VALUE_FOR_DEVICE);
 }
@@ -131,14 +131,15 @@ kb_error *kb_transfers_plan(kb_transfers *t, kb_value *out)
     const kb_op_frame *frame = t->frame;
     for (size_t i = 0; i < frame->overload->contract.arrays.count; i++) {
         const kb_array_spec *array = &frame->overload->contract.arrays.items[i];
-        if (array->twin > (int)i) continue; /* The function gets the output. */
+        if (array->paired > (int)i) continue; /* The function gets the output. */
         const kb_operand *operand = &frame->operands[i];
         const kb_tensor *tensor = &operand->tensor;
         bool is_output = i >= frame->op->input_count;
-        bool needs_work = (!operand->as_it_lies && !suits(frame, i, tensor)) ||
+        bool needs_work = (!operand->keeps_strides && !suits(frame, i, tensor)) ||
                           (is_output && operand->given && disturbs_inputs(frame, i));
-        if (needs_work || array->zeroed || array->twin >= 0 || must_cross(frame, i, tensor)) {
-            const kb_tensor *source = array->twin >= 0 ? &frame->operands[array->twin].tensor
+        if (needs_work || array->zeroed || array->paired >= 0 ||
+            must_copy_to_host(frame, i, tensor)) {
+            const kb_tensor *source = array->paired >= 0 ? &frame->operands[array->paired].tensor
                                       : operand->given && !array->zeroed ? tensor
                                                                          : NULL;
             KB_TRY(plan_copies(t, i, source, needs_work, &tensor));
@@ -149,7 +150,7 @@ kb_error *kb_transfers_plan(kb_transfers *t, kb_value *out)
         /* In a capture, any other array has been refused. */
         if (!frame->on_gpu && kb_stream_captures(frame->call->on))
             out[i].flags |= KB_VALUE_RESIDENT;
-        if (operand->as_it_lies && !kb_tensor_is_dense(tensor)) out[i].flags |= KB_VALUE_STRIDED;
+        if (operand->keeps_strides && !kb_tensor_is_dense(tensor)) out[i].flags |= KB_VALUE_STRIDED;
     }
     return NULL;
 }
@@ -166,12 +167,12 @@ static kb_error *make(const kb_transfers *t, const kb_scope *scope, bool before)
     const kb_backend *backend = frame->device.backend;
     size_t count = before ? t->before.count : t->after.count,
            arrays = scope->capturing ? 0 : frame->overload->contract.arrays.count;
-    bool waits = t->crosses;
+    bool waits = t->copies_to_host;
     if (waits && scope->capturing)
         return kb_errorf(KB_ERR_VALUE, "arrays in host= need a copy and a wait, so they cannot be "
                                        "captured in a graph");
     for (size_t i = 0; before && i < arrays; i++)
-        if (device_array(frame, i) && kb_op_frame_is_elsewhere(frame, device_array(frame, i)))
+        if (device_array(frame, i) && kb_op_on_other_stream(frame, device_array(frame, i)))
             KB_TRY(backend->order(device_array(frame, i)->as.array.stream, scope->stream));
     /* A host function may have left a copy to the host running, on any stream. */
     if (waits && !before) KB_TRY(backend->wait(scope, true));
@@ -183,7 +184,7 @@ static kb_error *make(const kb_transfers *t, const kb_scope *scope, bool before)
     for (size_t i = 0; !before && i < arrays; i++) {
         const kb_value *array = device_array(frame, i);
         waits |= array && (array->flags & KB_VALUE_FREED_ANY_TIME);
-        if (array && kb_op_frame_is_elsewhere(frame, array))
+        if (array && kb_op_on_other_stream(frame, array))
             KB_TRY(backend->order(scope->stream, array->as.array.stream));
     }
     return waits ? backend->wait(scope, false) : NULL;
@@ -203,12 +204,13 @@ static kb_error *make_in_scope(const kb_transfers *t, bool before)
 
 kb_error *kb_transfers_before(const kb_transfers *t)
 {
-    return t->before.count || t->crosses || t->frame->has_stranger ? make_in_scope(t, true) : NULL;
+    return t->before.count || t->copies_to_host || t->frame->needs_ordering ? make_in_scope(t, true)
+                                                                            : NULL;
 }
 
 kb_error *kb_transfers_after(const kb_transfers *t)
 {
-    return t->after.count || t->frame->has_stranger ? make_in_scope(t, false) : NULL;
+    return t->after.count || t->frame->needs_ordering ? make_in_scope(t, false) : NULL;
 }
 
 void kb_transfers_release(const kb_transfers *t)

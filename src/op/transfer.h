@@ -16,7 +16,7 @@ typedef struct kb_transfers {
     KB_LIST(kb_allocation) allocations; /* Work space that the caller's allocator did not give. */
     KB_LIST(kb_array *) arrays; /* The same, where the call is on one of the runtime's streams. */
     size_t work_count;
-    bool crosses; /* Between host and device. */
+    bool copies_to_host; /* Between host and device. */
 } kb_transfers;
 
 /* Fills `out` with what the function gets for each of the contract's arrays. */

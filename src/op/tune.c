@@ -33,7 +33,7 @@ static kb_error *make_candidate(kb_arena *arena, const kb_op *op, const kb_candi
     if (candidate->block) options.block = candidate->block;
     KB_LIST(kb_value) bind = {0}; /* Less what the candidate fixes instead. */
     for (const kb_value *bound = options.bind; bound < options.bind + options.bind_count; bound++)
-        if (!kb_function_fixed(function, bound->name)) KB_APPEND(arena, bind, *bound);
+        if (!kb_fixed_text(function, bound->name)) KB_APPEND(arena, bind, *bound);
     options.bind = bind.items;
     options.bind_count = bind.count;
     return kb_op_create_like(function, &options, out);
@@ -43,7 +43,7 @@ static kb_error *make_candidate(kb_arena *arena, const kb_op *op, const kb_candi
  * the module: so each starts alike, and the user's is not changed. */
 static kb_error *prepare(tuning *t, const kb_candidate *candidate)
 {
-    kb_op *op = t->example.op, *twin = NULL;
+    kb_op *op = t->example.op, *restored = NULL;
     kb_op_release(t->running);
     t->running = NULL;
     if (t->saved) {
@@ -52,13 +52,13 @@ static kb_error *prepare(tuning *t, const kb_candidate *candidate)
         kb_module *copy;
         options.struct_size = sizeof options;
         KB_TRY(kb_module_restore(saved->as.string.text, saved->as.string.size, &options, &copy));
-        kb_error *err = kb_op_restore(copy, op->saved.data, op->saved.size, &twin);
+        kb_error *err = kb_op_restore(copy, op->saved.data, op->saved.size, &restored);
         kb_module_release(copy);
         if (err) return err;
     }
-    kb_error *err = make_candidate(&t->example.arena, twin ? twin : op,
+    kb_error *err = make_candidate(&t->example.arena, restored ? restored : op,
                                    candidate ? candidate : &(kb_candidate){0}, &t->running);
-    kb_op_release(twin);
+    kb_op_release(restored);
     return err;
 }
 
@@ -169,7 +169,7 @@ static kb_error *try_all(tuning *t)
                            first_rejection);
 }
 
-static kb_error *adopt(void *context)
+static kb_error *add_choice(void *context)
 {
     tuning *t = context;
     kb_op *op = t->example.op;
@@ -199,7 +199,7 @@ static kb_error *tune(void *context)
         remember(t);
     }
     KB_TRY(make_candidate(&t->example.arena, op, &t->options.candidates[t->winner], &t->best));
-    return kb_run_locked(&op->lock, &op->arena, adopt, t);
+    return kb_run_locked(&op->lock, &op->arena, add_choice, t);
 }
 
 kb_error *kb_op_tune(kb_op *op, const kb_op_call *example, const kb_tune_options *options,

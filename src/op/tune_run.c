@@ -19,7 +19,7 @@ static kb_tensor on_host(kb_tensor like, void *data)
 }
 
 /* Pooled memory may hold the last candidate's results, which would pass for this one's. */
-static kb_error *spoil(kb_tune_run *t, kb_array *array)
+static kb_error *poison(kb_tune_run *t, kb_array *array)
 {
     size_t size = kb_tensor_size(&array->tensor);
     void *ones = malloc(size + 1);
@@ -40,7 +40,7 @@ static int allocate(void *context, size_t index, const kb_type *element, kb_tens
         kb_stream *stream = t->stream;
         if (kb_tensor_on_host(tensor)) t->failure = kb_stream_default(KB_DEVICE_CPU, &stream);
         if (!t->failure) t->failure = kb_array_like(tensor, stream, array);
-        if (!t->failure) t->failure = spoil(t, *array);
+        if (!t->failure) t->failure = poison(t, *array);
         if (t->failure) return -1;
     }
     tensor->data = (*array)->tensor.data;
@@ -115,7 +115,7 @@ static kb_error *vary_inputs(kb_tune_run *t, const kb_op_frame *example, bool *o
         kb_randomized made = kb_randomize(
             &data, element && element->size ? element->size : kb_tensor_item_size(&data), &seed);
         const kb_array_spec *spec = &example->overload->contract.arrays.items[i];
-        bool is_accumulator = spec->twin >= 0 && op->input_count > 1;
+        bool is_accumulator = spec->paired >= 0 && op->input_count > 1;
         if (made.was_constant && !made.is_changed && !is_accumulator)
             return kb_errorf(KB_ERR_VALUE,
                              "every element of '%s' is the same, so a wrong candidate could give "

@@ -1,3 +1,4 @@
+/* Matches a call's arguments with a function's parameters. */
 #include "call/frame.h"
 
 #define PYTHON_KEYWORDS                                                                           \
@@ -34,7 +35,7 @@ static size_t index_of(const kb_params *params, const char *name)
     return found;
 }
 
-/* A stream may be left out even where other parameters follow it. */
+/* Returns whether the stream at `index` is left out, so that `value` is for a later parameter. */
 static bool skips_stream(const kb_frame *frame, size_t index, const kb_value *value,
                          size_t values_left)
 {

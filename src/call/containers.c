@@ -58,7 +58,7 @@ static const kb_type *leaf_of(const kb_occurrence *place)
     return kb_type_innermost(place->type ? place->type : place->in->item_type);
 }
 
-/* Whether a container has the same bytes in both places, as for `int *` and `unsigned *`. */
+/* Returns whether both places get the same bytes, as they do for `int *` and `unsigned *`. */
 static bool packs_alike(kb_arena *arena, const kb_occurrence *first, const kb_occurrence *second)
 {
     const kb_type *a = leaf_of(first), *b = leaf_of(second);
@@ -69,15 +69,15 @@ static bool packs_alike(kb_arena *arena, const kb_occurrence *first, const kb_oc
     if (kb_type_same(a, b)) return true;
     if (kb_type_holds_address(a) || kb_type_holds_address(b)) return false;
     KB_EACH (member, a->members)
-        if (member->bit_size) return false; /* A layout leaves those out. */
+        if (member->bit_size) return false; /* kb_type_layout leaves bit-fields out. */
     kb_text ours = kb_text_new(arena), theirs = kb_text_new(arena);
     kb_type_layout(a, &ours);
     kb_type_layout(b, &theirs);
     return kb_equal(ours.data, theirs.data);
 }
 
-/* Whether a list's items are the very containers that another has from `start` on, as a slice's
- * are. Two lists that each repeat a placeholder are no slices of each other. */
+/* Returns whether `inner` is a slice of another list: its items are the same objects as the other's
+ * from `start` on. A list that repeats one object, as `[x] * n` does, never counts as a slice. */
 static bool is_slice(const kb_temporary *inner, const kb_occurrence *start)
 {
     const kb_temporary *outer = start->in;
@@ -92,7 +92,7 @@ static bool is_slice(const kb_temporary *inner, const kb_occurrence *start)
     return true;
 }
 
-/* Where a temporary lies within one that is settled; or NULL. */
+/* Returns where `inner` lies within a temporary whose memory is already decided; or NULL. */
 static const kb_occurrence *find_enclosing(kb_arena *arena, const kb_temporary *inner)
 {
     KB_EACH (own, inner->places.list) {
@@ -117,7 +117,7 @@ static int largest_first(const void *left, const void *right)
 
 typedef KB_LIST(kb_temporary *) temporaries;
 
-/* Where an address in one of the temporaries that moved now is. Any other is returned as it is. */
+/* Returns an address's new location if it is in a moved temporary, and otherwise the address. */
 static void *relocated(const temporaries *moved, void *address)
 {
     KB_EACH (each, *moved) {
@@ -140,7 +140,7 @@ static void move_inward(kb_frame *frame)
         inner->root = enclosing ? enclosing->in->root : inner;
         if (!enclosing) continue;
         inner->memory = address_of(enclosing);
-        inner->root->for_host &= inner->for_host; /* Either all of it is staged, or none. */
+        inner->root->for_host &= inner->for_host; /* Shared memory is staged whole or not at all. */
         KB_APPEND(frame->arena, moved, inner);
     }
     KB_EACH (slot, frame->stream_params) *slot = relocated(&moved, *slot);
@@ -155,7 +155,7 @@ static void move_inward(kb_frame *frame)
     }
 }
 
-/* Of a container's writable places, the one whose changes go to the container itself. */
+/* Returns the writable place that is written back to the container, preferring a whole one. */
 static const kb_occurrence *main_place(const kb_occurrences *all)
 {
     const kb_occurrence *found = NULL;
@@ -165,6 +165,7 @@ static const kb_occurrence *main_place(const kb_occurrences *all)
     return found;
 }
 
+/* Sets `original` in a container's extra writable places, or fails if they are in two arguments. */
 static kb_error *find_originals(kb_arena *arena, const kb_occurrences *all)
 {
     const kb_occurrence *first = main_place(all);

@@ -1,20 +1,20 @@
-/* Containers: lists, references and structs. One that is passed for a pointer is copied to a
- * temporary, and its changes are carried back after the call.
+/* A container is a list, a kb.ref or a struct. When one is passed for a pointer, it is copied to a
+ * temporary, and the function's changes are written back after the call.
  *
- * A container that occurs more than once must be one memory, as in C. So packing notes each place
- * where one lies, and afterwards a temporary whose content is all within another is moved there.
- * Nothing is noted until a value with KB_VALUE_SHARED is met. */
+ * As in C, a container that is passed twice must have one address. So packing records each place
+ * where a container occurs. Afterwards, a temporary whose content all lies within another is moved
+ * into that other. Recording starts only once a value with KB_VALUE_SHARED is seen. */
 #pragma once
 
 #include "call/frame.h"
 
-typedef struct kb_occurrence {
+typedef struct kb_occurrence { /* One place in a temporary where a container was packed. */
     struct kb_temporary *in;
     size_t offset, size;
     const kb_type *type; /* NULL for a whole temporary, and for a row of a nested list. */
     kb_value *value;     /* The item that holds the container; NULL for a whole temporary. */
-    const struct kb_occurrences *all; /* Of the same container, in the order of packing. */
-    /* If the container is also elsewhere in this memory, as in [v, v], that first place. */
+    const struct kb_occurrences *all; /* All the container's places, in the order of packing. */
+    /* For a repeated container, as in [v, v], the place that is written back to it; else NULL. */
     const struct kb_occurrence *original;
 } kb_occurrence;
 
@@ -23,27 +23,28 @@ typedef struct kb_occurrences {
 } kb_occurrences;
 
 typedef struct kb_temporary {
-    const kb_type *pointer;     /* Or reference. */
-    const kb_type *item_type;   /* It is an array of these, */
-    KB_LIST(kb_value *) values; /* which have these values. */
+    const kb_type *pointer;     /* The parameter's pointer or reference type. */
+    const kb_type *item_type;   /* The temporary is an array of this type. */
+    KB_LIST(kb_value *) values; /* The caller's value for each item. */
     const kb_value *source;     /* The container, as it was given. */
     const char *name;
     bool writable, for_host, has_repeats;
-    unsigned char *memory, *packed_at; /* They differ once it has moved. */
-    unsigned char *end;                /* Of the memory that it is in. */
-    size_t size;                       /* In whole targets of the pointer. */
-    const unsigned char *before;
+    unsigned char *memory, *packed_at; /* Where it is now, and where it was before it moved. */
+    unsigned char *end;                /* The end of the buffer at `packed_at`. */
+    size_t size;                       /* In bytes, rounded up to whole elements of `pointer`. */
+    const unsigned char *before;       /* If writable, its bytes before the call. */
     kb_occurrences places;
-    struct kb_temporary *root; /* Whose memory it is in; NULL until that is settled. */
+    struct kb_temporary *root; /* The temporary that owns `memory`, if known yet; may be itself. */
 } kb_temporary;
 
-/* Notes that a container lies in a temporary; see kb_occurrence for `type` and `is_whole`. Returns
- * the place, or NULL if there is no need of one. */
+/* Records that `container` was packed at `offset` in `in`; `is_whole` if it is all of `in`. Returns
+ * the new place, or NULL if none needs recording. */
 kb_occurrence *kb_note_occurrence(kb_frame *frame, kb_temporary *in, kb_value *container,
                                   bool is_whole, size_t offset, const kb_type *type);
-/* A temporary that was made of this container for such a pointer, and may still be being filled. */
+/* Returns an earlier temporary for this container and pointer type, maybe unfinished; or NULL. */
 kb_temporary *kb_known_temporary(kb_frame *frame, const kb_value *container, const kb_type *pointer,
                                  bool writable);
-/* After packing: joins the temporaries that are one memory, and lists the frame's updates. */
+/* After packing: merges temporaries that must share memory, and saves the writable ones' bytes. */
 kb_error *kb_frame_join(kb_frame *frame);
+/* After the call: replaces the caller's items whose bytes have changed in `copy`. */
 void kb_write_back(const kb_frame *frame, kb_temporary *copy);

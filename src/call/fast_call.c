@@ -6,12 +6,12 @@
 #include "call/number.h"
 #include "call/pack.h"
 
-typedef struct step {
-    uint8_t kind; /* The kb_value_kind that it takes. */
+typedef struct step { /* What one parameter accepts. */
+    uint8_t kind;     /* A kb_value_kind. */
     bool writable;
     kb_dtype dtype;
     int64_t low;
-    uint64_t high; /* An integer's largest value; the bits that an aligned address lacks. */
+    uint64_t high; /* An integer's largest value; for a pointer, its alignment minus 1. */
 } step;
 
 struct kb_fast_call {
@@ -54,7 +54,7 @@ const kb_fast_call *kb_fast_call_new(kb_arena *arena, const kb_runnable *runnabl
 const kb_device *kb_fast_call_device(const kb_fast_call *fast_call) { return &fast_call->device; }
 
 typedef union slot {
-    uint64_t bits; /* Little-endian, so it serves for every narrower integer. */
+    uint64_t bits; /* Little-endian, so it also holds any narrower integer. */
     float single;
 } slot;
 

@@ -1,16 +1,16 @@
-/* The short way for the commonest call: dense device arrays and plain numbers, all by position.
+/* The fast call handles the commonest case: dense GPU arrays and plain numbers, all by position.
  *
- * A launch through the driver evicts the caller from the instruction cache, so what a call costs
- * is mostly how much code it touches. A plan lets one small loop accept such a call. It refuses
- * nothing: any other call, right or wrong, takes the general way, which alone words the errors. */
+ * A launch through the driver evicts the caller from the instruction cache, so a call's cost is
+ * mostly the amount of code that it touches. Here one small loop validates and packs the arguments.
+ * Any other call, right or wrong, takes the general path, which reports the errors. */
 #pragma once
 
 #include "call/frame.h"
 
 typedef struct kb_fast_call kb_fast_call;
 
-/* NULL if the function has a parameter or a result that needs the general way. */
+/* Returns NULL if the function's device, parameters or result need the general path. */
 const kb_fast_call *kb_fast_call_new(kb_arena *arena, const kb_runnable *runnable);
 const kb_device *kb_fast_call_device(const kb_fast_call *fast_call);
-/* False if the call is not of the planned kind; it then has had no effect. */
+/* Runs the call and returns true; or runs nothing and returns false, for the general path. */
 bool kb_fast_call_run(const kb_fast_call *fast_call, const kb_call *call, kb_error **out_error);

@@ -1,37 +1,38 @@
-/* One call, from the caller's values to the bytes that the function takes, and back.
+/* A frame holds one call, from the caller's values to the bytes that the function takes, and back.
  *
- * The steps are bind, pack and run. Only the last touches a device or the caller's memory, so a
- * wrong argument has no effect. A call on device arrays and scalars allocates nothing. */
+ * A call has three steps: bind, pack and run. Only running touches a device or the caller's memory,
+ * so a wrong argument has no effect. A call on device arrays and scalars allocates nothing. */
 #pragma once
 
 #include "runtime/runtime.h"
 
 /* Flags of an array's kb_value that only an op sets. */
 enum {
-    KB_VALUE_ZEROS = 1 << 10,      /* It holds only zeros. */
-    KB_VALUE_UNREAD = 1 << 11,     /* What it holds does not matter. */
-    KB_VALUE_FOR_DEVICE = 1 << 12, /* A host function takes a copy in device memory. */
-    KB_VALUE_RESIDENT = 1 << 13,   /* A graph on the CPU may hold it. */
-    KB_VALUE_OUTPUT = 1 << 14,     /* It is written, whatever the signature says. */
-    KB_VALUE_FOR_HOST = 1 << 15    /* A host function takes this host memory as it is. */
+    KB_VALUE_ZEROS = 1 << 10,      /* The array holds only zeros, so staging can just clear it. */
+    KB_VALUE_UNREAD = 1 << 11,     /* Its content is not read, so staging need not upload it. */
+    KB_VALUE_FOR_DEVICE = 1 << 12, /* Stage it in device memory, even for a host function. */
+    KB_VALUE_RESIDENT = 1 << 13,   /* The CPU counts it as device memory, so graphs may use it. */
+    KB_VALUE_OUTPUT = 1 << 14,     /* The function writes it, even through a const pointer. */
+    KB_VALUE_FOR_HOST = 1 << 15    /* A host function gets this host memory without staging. */
 };
 
 /* Host memory that an argument points to. */
 typedef struct kb_region {
     char *start;
     size_t size;
-    char *pointer;            /* As the function gets it; past `start` with negative strides. */
-    void *slot;               /* Where that pointer is stored. */
-    const kb_tensor *strided; /* If the region has gaps. */
+    char *pointer;            /* The argument itself. With negative strides, it is past `start`. */
+    void *slot;               /* Where `pointer` is stored in the packed arguments. */
+    const kb_tensor *strided; /* The array, if it is not dense; else NULL. */
     bool writable;
-    bool for_host;  /* A reference or a string, which a host function reads itself. */
-    uint16_t flags; /* Of its array. */
-    bool mapped;    /* Its copy is in mapped memory. */
-    char *staged;   /* The copy of `start`. */
+    /* Host code reads it, as with a reference or a string, so only a kernel stages it. */
+    bool for_host;
+    uint16_t flags; /* The array's KB_VALUE_* flags. */
+    bool mapped;    /* It is staged in mapped pinned memory, and not in device memory. */
+    char *staged;   /* Where `start` is in the staged copy. */
     const char *name;
-    size_t item_size;       /* Of an array. */
-    const kb_value *source; /* The string or the container that it is a copy of; or NULL. */
-    const struct kb_temporary *temporary; /* Of a container. */
+    size_t item_size;       /* 0 unless the region is an array. */
+    const kb_value *source; /* The string or container that the region is a copy of; or NULL. */
+    const struct kb_temporary *temporary; /* For a container; else NULL. */
 } kb_region;
 
 enum { KB_INLINE_PARAMS = 24, KB_INLINE_BYTES = 512 };
@@ -39,30 +40,33 @@ enum { KB_INLINE_PARAMS = 24, KB_INLINE_BYTES = 512 };
 typedef struct kb_frame {
     kb_arena *arena;
     const kb_signature *signature;
-    kb_value **values; /* Per parameter; NULL where one is left out. */
+    kb_value **values; /* One per parameter; NULL where the call leaves it out. */
     void **args;
 
-    const char *name; /* Of the parameter or member being packed. */
-    unsigned cost;    /* How far the values are from the types, to choose an overload. */
-    bool made_float;  /* Of an integer. */
+    const char *name; /* The name of the parameter or member that is being packed. */
+    unsigned cost;    /* How much conversion the values needed. The cheapest overload wins. */
+    bool made_float;  /* An integer was converted to a float. */
     int depth;
-    int ordinal;             /* Of the device arrays; -1 without any. */
-    const char *device_name; /* The first of them. */
-    void *stream;            /* The first's, unless a stream was given. */
-    kb_stream *on;           /* The call's; its handle is `stream` unless that is the call's own. */
+    int ordinal;             /* The GPU that the device arrays are on; -1 if there are none. */
+    const char *device_name; /* The name of the first device array, for messages. */
+    void *stream;  /* The stream to run on: one given, or else the first device array's. */
+    kb_stream *on; /* kb_call.on. Unless `own_stream` is set, `stream` is its handle. */
+    /* `own_stream`: the caller chose a raw stream. `was_given_stream`: it did so by an argument.
+     * `has_unordered_array`: an array has KB_VALUE_FREED_ANY_TIME. */
     bool own_stream, was_given_stream, has_raw_pointer, has_null_pointer, has_unordered_array;
     KB_LIST(void *) other_streams;
-    KB_LIST(void *) stream_params; /* cudaStream_t parameters that take the call's stream. */
+    KB_LIST(void *) stream_params; /* The packed cudaStream_t arguments to set to `stream`. */
     KB_LIST(kb_texture *) textures;
-    KB_LIST(kb_array *) pooled; /* Those on a GPU. */
+    KB_LIST(kb_array *) pooled; /* The arguments that are kernbind's own GPU arrays. */
     KB_LIST(kb_region) regions;
-    /* See share.h. */
+    /* For containers: see containers.h. */
     KB_LIST(struct kb_temporary *) temporaries;
-    struct kb_temporary *filling; /* The one that is being packed; NULL in a parameter itself. */
-    bool has_shared, needs_write_back;
-    kb_map places; /* By the address of a container's items. */
+    struct kb_temporary *filling; /* The temporary that is being packed into; or NULL. */
+    bool has_shared;              /* A value with KB_VALUE_SHARED has been seen. */
+    bool needs_write_back;        /* One of the temporaries is writable. */
+    kb_map places; /* Each container's kb_occurrences, by the address of its items. */
 
-    /* Not cleared. */
+    /* Storage for small calls. kb_frame_init does not clear it. */
     kb_value *inline_values[KB_INLINE_PARAMS];
     void *inline_args[KB_INLINE_PARAMS];
     _Alignas(16) unsigned char inline_bytes[KB_INLINE_BYTES];
@@ -71,7 +75,7 @@ typedef struct kb_frame {
 void kb_frame_init(kb_frame *frame, kb_arena *arena);
 /* Matches the values with the parameters, by position and name. The signature may be unbuilt. */
 kb_error *kb_frame_bind(kb_frame *frame, const kb_signature *signature, const kb_call *call);
-/* Checks and converts each value. The caller first supplies the defaults, except a stream's. */
+/* Type-checks and converts each value. The caller first fills in defaults, except for streams. */
 kb_error *kb_frame_pack(kb_frame *frame);
 
 static inline bool kb_value_is_container(const kb_value *value)
@@ -80,13 +84,16 @@ static inline bool kb_value_is_container(const kb_value *value)
 }
 
 bool kb_param_is_stream(const kb_param *param);
-/* Whether `given` is how Python spells `name`, which it reserves: "in_" for "in". */
+/* Returns whether `name` is a Python keyword and `given` is its escaped form, as "in_" for "in". */
 bool kb_name_escapes(const char *given, const char *name);
 
+/* A function that is ready to run on one device. */
 typedef struct kb_runnable {
     kb_device device;
     kb_entry entry;
-    atomic_bool is_trusted; /* A host function has run on device arrays alone. Calls set it. */
+    /* A host function has run once on device arrays alone without a fault, so such calls need not
+     * trap faults any more. */
+    atomic_bool is_trusted;
 } kb_runnable;
 
 static inline bool kb_runnable_is_trusted(const kb_runnable *runnable)
@@ -95,7 +102,7 @@ static inline bool kb_runnable_is_trusted(const kb_runnable *runnable)
            atomic_load_explicit(&runnable->is_trusted, memory_order_relaxed);
 }
 
-/* A result lives in, and takes over, the frame's arena. */
+/* A result is allocated in its call's arena, and then owns that arena. */
 struct kb_result {
     kb_arena arena;
     kb_value value;
@@ -103,17 +110,19 @@ struct kb_result {
     void *event;
 };
 
-/* False if a size is negative, or too large for any device. */
+/* Converts a launch's sizes. Returns false if one is negative, or too large for any device. */
 bool kb_launch_shape(const kb_launch *launch, kb_guest_shape *out);
 
-/* Makes every check of a launch's size, without launching. An empty grid passes. */
+/* Validates a launch's sizes against `limits`, without launching. An empty grid passes. */
 kb_error *kb_launch_check(const kb_launch *launch, const kb_entry *limits);
 
-KB_COLD kb_error *kb_not_capturable(void); /* Of a call on host memory. */
+KB_COLD kb_error *kb_not_capturable(void); /* The error for host memory in a graph capture. */
 
 kb_result *kb_result_new(kb_arena *arena, kb_value value);
-/* Hands the arena to `result`, which may be NULL; or, with an error, frees both. Returns `err`. */
+/* Ends a call: moves `arena` into `result`, or frees it if `result` is NULL. If `err` is set, frees
+ * both and sets *out to NULL. Returns `err`. */
 kb_error *kb_result_finish(kb_arena *arena, kb_result *result, kb_error *err, kb_result **out);
-/* `launch` is NULL for a host function. *out_result stays NULL if there is nothing to report. */
+/* Runs a packed frame. `launch` is NULL for a host function. *out_result is left alone unless there
+ * is a returned value, a write-back or a pending event. */
 kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_launch *launch,
                        kb_result **out_result);

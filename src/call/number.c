@@ -2,10 +2,10 @@
 
 #include <math.h>
 
-/* A float narrower than C's. */
+/* The format of a float of 16 or 8 bits. */
 typedef struct format {
     int exponent_bits, fraction_bits;
-    bool has_infinity; /* Without one, only the code of all ones is NaN. */
+    bool has_infinity; /* If false, only the code of all ones is NaN. */
 } format;
 
 static format format_of(kb_dtype dtype)
@@ -15,7 +15,7 @@ static format format_of(kb_dtype dtype)
     return (format){5, dtype.bits - 6, true};
 }
 
-/* Rounds once, from the double: going through float would round twice. */
+/* Returns false on overflow. Rounds the double directly: going through float would round twice. */
 static bool encode(double value, format f, uint64_t *out)
 {
     int bias = (1 << (f.exponent_bits - 1)) - 1, exponent = 0;

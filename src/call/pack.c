@@ -1,4 +1,4 @@
-/* Arguments passed by value. */
+/* Packs a frame's arguments, and the types that are passed by value. */
 #include "call/pack.h"
 
 #include "call/containers.h"
@@ -19,7 +19,7 @@ kb_error *kb_pack_refuse(kb_arena *arena, const char *wanted, const kb_value *va
     return kb_errorf(KB_ERR_TYPE, "needs %s, got %s", wanted, got);
 }
 
-/* A Python int is an int, and a Python float a double, as C++ literals are. */
+/* Ranks a conversion, to choose an overload. Python's int and float count as int and double. */
 static unsigned conversion_cost(const kb_type *type, const kb_value *value)
 {
     if ((type->kind == KB_KIND_ENUM) != (value->type != NULL)) return 4;
@@ -37,7 +37,7 @@ static unsigned conversion_cost(const kb_type *type, const kb_value *value)
     return kb_dtype_is_integer(own) && kb_dtype_is_integer(wanted) ? 2 : wanted.bits == 64 ? 3 : 4;
 }
 
-/* If the enum's sign is not known, neither is which number stands for a pattern of bits. */
+/* Returns the dtype to store `value` as. An enum of unknown sign accepts both signs' ranges. */
 static kb_dtype dtype_for(const kb_type *type, const kb_value *value)
 {
     kb_dtype dtype = type->dtype;
@@ -134,7 +134,8 @@ static kb_error *pack_member(kb_frame *frame, const kb_member *member, kb_value 
     frame->name = member->name;
     kb_error *err;
     if (!member->bit_size) {
-        memset(base + member->offset, 0, member->type->size); /* Another may overlap it. */
+        /* A union's other member may be there. */
+        memset(base + member->offset, 0, member->type->size);
         err = kb_pack(frame, member->type, value, base + member->offset);
     } else {
         err = kb_value_is_number(value) ? kb_bit_field_store(value, member, base)
@@ -144,12 +145,12 @@ static kb_error *pack_member(kb_frame *frame, const kb_member *member, kb_value 
     return err ? kb_error_prefix(err, "member '%s' (%s) ", member->name, member->type->name) : NULL;
 }
 
-/* The member that an item is for; or NULL. By position, as in C++, a union has only its first. */
+/* Returns the member that `item` fills, or NULL. By position, a union has only its first member. */
 static const kb_member *member_for(const kb_type *type, const kb_value *whole, const kb_value *item,
                                    const kb_member *previous)
 {
     if (whole->kind == KB_VALUE_RECORD) {
-        /* From the end: a derived class hides its base's names. */
+        /* Search from the end, since a derived class's members hide those of its base. */
         for (size_t i = type->members.count; item->name && i--;)
             if (kb_equal(type->members.items[i].name, item->name)) return &type->members.items[i];
         return NULL;
@@ -184,7 +185,7 @@ kb_error *kb_pack_members(kb_frame *frame, const kb_type *type, kb_value *value,
 static kb_error *pack_struct(kb_frame *frame, const kb_type *type, kb_value *value,
                              unsigned char *to)
 {
-    enum { BY_POSITION_COST = 64 }; /* A tuple suits an overload with a vector better. */
+    enum { BY_POSITION_COST = 64 }; /* For a tuple, prefer an overload with a vector. */
     if (value->kind == KB_VALUE_ARRAY) return kb_pack_array_copy(frame, type, value, to);
     if (!kb_value_is_container(value) || (value->type && !kb_type_same(type, value->type)))
         return kb_pack_refuse(frame->arena, kb_format(frame->arena, "a %s or a dict", type->name),

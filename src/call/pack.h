@@ -1,37 +1,38 @@
-/* Values to bytes, and bytes to values. Messages continue "argument 'x' (float *) ". */
+/* Packing converts the caller's values to the bytes of C types; unpacking converts back. Errors
+ * here are written to follow a prefix such as "argument 'x' (float *) ". */
 #pragma once
 
 #include "call/unions.h"
 
-/* `to` is zeroed, and need not be aligned. */
+/* Packs `value` as `type`. The caller has zeroed `to`, which need not be aligned. */
 kb_error *kb_pack(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
-/* Packs a record's items, or a list's by position. It adds those that overlap to `writes`, for
- * the caller to merge. `given`, which may be NULL, gets a mark for each member that had a value. */
+/* Packs a struct from a record, or from a list by position. Adds members of unions to `writes`, for
+ * the caller to merge. Sets `given[i]` for each member with a value, unless `given` is NULL. */
 kb_error *kb_pack_members(kb_frame *frame, const kb_type *type, kb_value *value, bool *given,
                           kb_union_writes *writes, unsigned char *to);
 kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
-/* An array behind a pointer or a reference. */
+/* Packs the address of an array, for a pointer or a reference. */
 kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
-/* For an array that is taken by value. `on` may be NULL. */
+/* Fails if an array passed by value is kernbind's own and `on` is capturing. `on` may be NULL. */
 kb_error *kb_check_readable_now(const kb_stream *on, const kb_value *value);
-/* A host array's elements, as a value of `type`. */
+/* Copies a host array's elements into a parameter of `type` that is passed by value. */
 kb_error *kb_pack_array_copy(kb_frame *frame, const kb_type *type, const kb_value *value, void *to);
 
-/* Whether an array's dtype, and for a struct its last axis, suits elements of `target`. */
+/* Fails unless the array's dtype suits elements of `target`; for a struct, also its last axis. */
 kb_error *kb_check_dtype(kb_frame *frame, const kb_type *target, const kb_value *value);
 KB_COLD kb_error *kb_wrong_dtype(const char *name, kb_dtype wanted, kb_dtype got);
 
-/* "needs `wanted`, got ...", or the error that a KB_VALUE_REFUSED carries. */
+/* Returns the error "needs `wanted`, got ...", or the error that a KB_VALUE_REFUSED carries. */
 KB_COLD kb_error *kb_pack_refuse(kb_arena *arena, const char *wanted, const kb_value *value);
 
 kb_value kb_unpack(kb_arena *arena, const kb_type *type, const unsigned char *from);
-/* The same after a call: a pointer to a container's or a string's copy gives that value back. */
+/* As kb_unpack, but a pointer to the copy of a container or a string gives the original. */
 kb_value kb_frame_unpack(const kb_frame *frame, const kb_type *type, const unsigned char *from);
-/* Both replace the caller's items whose bytes changed. The second takes the struct's bytes. */
+/* Replaces `value` if the member differs between the struct's bytes `before` and `now`. */
 void kb_update_member(const kb_frame *frame, const kb_member *member, const unsigned char *before,
                       const unsigned char *now, kb_value *value);
 
-/* Whether an item of a list of `item_type` is a row of several, rather than one. */
+/* Returns whether `item`, in a list of `item_type`, is a nested row and not a single value. */
 bool kb_is_row(const kb_type *item_type, const kb_value *item);
 
 /* Whether the function may write `value` through a pointer or reference of `type`. */

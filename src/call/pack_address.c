@@ -1,4 +1,4 @@
-/* Pointers and references, to anything but an array. */
+/* Packs pointers and references to anything but an array: streams, strings and containers. */
 #include "call/containers.h"
 #include "call/number.h"
 #include "call/pack.h"
@@ -10,7 +10,7 @@ static void store_pointer(void *to, const void *pointer)
 
 int kb_value_is_stream(const kb_value *value)
 {
-    /* A small integer other than CUDA's three named streams is some other argument. */
+    /* 0, 1 and 2 are CUDA's default streams. Any other small integer cannot be a handle. */
     if (value->kind == KB_VALUE_INT)
         return value->as.i >= 0 && (value->as.i <= 2 || value->as.i > UINT16_MAX);
     return value->kind == KB_VALUE_STREAM || value->kind == KB_VALUE_POINTER;
@@ -18,7 +18,7 @@ int kb_value_is_stream(const kb_value *value)
 
 static kb_error *pack_stream(kb_frame *frame, const kb_value *value, void *to)
 {
-    /* Only a parameter chooses the call's stream; a struct's member just holds one. */
+    /* A stream parameter chooses the call's stream, but a stream in a struct does not. */
     bool is_parameter = frame->depth == 1;
     if (value->kind == KB_VALUE_NULL) {
         KB_APPEND(frame->arena, frame->stream_params, to);
@@ -44,7 +44,7 @@ static kb_error *pack_string(kb_frame *frame, const kb_type *type, const kb_valu
     if (!is_bytes)
         return kb_pack_refuse(frame->arena, kb_format(frame->arena, "an array of %s", target->name),
                               value);
-    /* Within a list or a struct, as in main's argv, text is char * by habit. */
+    /* Only a parameter is refused. Nested text is often a non-const char *, as in main's argv. */
     if (kb_may_write(type, value) && frame->depth == 1)
         return kb_errorf(KB_ERR_VALUE,
                          "is writable, but a string is read-only; pass a bytearray, or "
@@ -64,7 +64,7 @@ bool kb_is_row(const kb_type *item_type, const kb_value *item)
     if (item->kind != KB_VALUE_LIST || kb_type_is_address(item_type) ||
         kb_type_is_sequence(item_type))
         return false;
-    /* Unless it leads to whole structs, a tuple is one struct's members. */
+    /* For structs, a flat list is one struct's members. It is a row if it ends in whole structs. */
     for (int i = 0; i < KB_MAX_NESTING && item->kind == KB_VALUE_LIST && item->as.list.count; i++)
         item = item->as.list.items;
     return item_type->kind != KB_KIND_STRUCT || item->kind == KB_VALUE_LIST ||
@@ -72,7 +72,7 @@ bool kb_is_row(const kb_type *item_type, const kb_value *item)
            (item->kind == KB_VALUE_RECORD && (!item->type || kb_type_same(item_type, item->type)));
 }
 
-/* Adds a list's items to the temporary's values, and those of its rows in their place. */
+/* Appends a list's items to the temporary's values, flattening nested rows. */
 static kb_error *collect(kb_frame *frame, kb_temporary *made, kb_value *list, int depth)
 {
     if (made->writable && (list->flags & KB_VALUE_READ_ONLY))
@@ -112,8 +112,7 @@ static bool starts_with_number(const kb_value *list)
     return list->as.list.count && list->as.list.items && kb_value_is_number(list->as.list.items);
 }
 
-/* For a float3 *, a list has either triples or plain floats. For a float2 *, also complex numbers.
- */
+/* Returns a list's item type: `float3 *` takes triples or floats, and `float2 *` also complex. */
 static const kb_type *item_type_of(kb_arena *arena, const kb_type *target, const kb_value *list)
 {
     if (kb_type_as_complex(target).bits && has_complex(list, 0))
@@ -125,9 +124,9 @@ static kb_error *fill(kb_frame *frame, kb_temporary *made, bool is_list)
 {
     const kb_type *target = made->pointer->element, *item_type = made->item_type;
     made->size = kb_round_up(made->values.count * item_type->size, target->size);
-    size_t size =
-        made->size + (kb_type_is_address(item_type) ? item_type->size : 0); /* NULL ends a table. */
-    /* The spare byte parts it from the next, so that a checked call sees an overrun. */
+    /* A table of pointers gets a NULL at its end. */
+    size_t size = made->size + (kb_type_is_address(item_type) ? item_type->size : 0);
+    /* The spare byte separates it from the next temporary, so that the checker sees an overrun. */
     made->memory = made->packed_at = kb_alloc_aligned(frame->arena, size + 1, target->alignment);
     made->end = made->memory + size;
     kb_temporary *outer = frame->filling;
@@ -146,8 +145,8 @@ static kb_error *fill(kb_frame *frame, kb_temporary *made, bool is_list)
     return NULL;
 }
 
-/* Points `to` at a copy of `only`, which is `whole` or its item; or, if that is NULL, at a copy of
- * all the items. */
+/* Copies a container to a temporary, and stores its address at `to`. If `only` is not NULL, the
+ * temporary holds that one value: `whole` or its single item. Otherwise it holds all the items. */
 static kb_error *pack_container(kb_frame *frame, const kb_type *type, kb_value *whole,
                                 kb_value *only, bool writable, void *to)
 {
@@ -184,7 +183,7 @@ static kb_error *pack_list(kb_frame *frame, const kb_type *type, kb_value *list,
     if (is_table && starts_with_number(list))
         return kb_pack_refuse(frame->arena, "a list of arrays, or kb.ref(None) to receive one",
                               list->as.list.items);
-    /* A table of arrays is usually only read, so a tuple serves. */
+    /* A table of pointers is usually only read, so accept a tuple. */
     if (is_table && (list->flags & KB_VALUE_READ_ONLY)) writable = false;
     return pack_container(frame, type, list, NULL, writable, to);
 }
@@ -217,7 +216,7 @@ kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value,
     const kb_type *target = type->element;
     if (type->flags & KB_TYPE_STREAM) return pack_stream(frame, value, to);
     bool is_reference = type->kind == KB_KIND_REFERENCE;
-    /* For `T *const &`, an array or an address is the referent. */
+    /* For `T *const &`, an array or an address gives the pointer that is referred to. */
     bool is_referent = is_reference && target->kind == KB_KIND_POINTER;
     if (value->kind == KB_VALUE_ARRAY && target->kind != KB_KIND_OPAQUE && !is_referent)
         return kb_pack_array(frame, type, value, to);
@@ -235,7 +234,8 @@ kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value,
     if (value->kind == KB_VALUE_STRING && target->kind != KB_KIND_OPAQUE)
         return pack_string(frame, type, value, to);
 
-    /* A host function may destroy or reassign an object that was never constructed. */
+    /* Never build a non-trivial struct that a host function may write: no constructor has run, and
+     * the function may destroy or reassign the object. */
     bool constructible =
         target->kind != KB_KIND_OPAQUE && target->kind != KB_KIND_VOID &&
         !(target->kind == KB_KIND_STRUCT && (target->flags & KB_TYPE_INDIRECT) && writable &&

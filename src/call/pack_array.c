@@ -1,4 +1,4 @@
-/* Arrays: dtype, layout, alignment, writability and device. Nothing is ever converted. */
+/* Packs arrays, validating dtype, layout, alignment, writability and device. None is converted. */
 #include "call/pack.h"
 
 kb_error *kb_wrong_dtype(const char *name, kb_dtype wanted, kb_dtype got)
@@ -37,7 +37,7 @@ static kb_error *check_records(kb_frame *frame, const kb_type *record, const kb_
         record->name, kb_shape_text(frame->arena, tensor->shape, tensor->ndim), needed);
 }
 
-/* With rows of another length, `rows[i][j]` would not be the array's [i, j]. */
+/* For a `T (*p)[N]`, validates the last axis, so that `p[i][j]` agrees with the array's rows. */
 static kb_error *check_rows(kb_frame *frame, const kb_type *row, const kb_value *value)
 {
     const kb_tensor *tensor = value->as.array.tensor;
@@ -60,7 +60,7 @@ kb_error *kb_check_dtype(kb_frame *frame, const kb_type *target, const kb_value 
     if (element->kind == KB_KIND_VOID) return NULL;
     if (element->kind == KB_KIND_STRUCT) return check_records(frame, element, value);
     if (element->kind == KB_KIND_POINTER) {
-        /* A table of device addresses that the caller made. Host numbers are likelier a mistake. */
+        /* 64-bit integers on a GPU may be a table of addresses. On the host, assume a mistake. */
         bool is_table = kb_tensor_on_device(value->as.array.tensor) && kb_dtype_is_integer(got) &&
                         got.bits == 64;
         return is_table ? NULL : kb_pack_refuse(frame->arena, "a list of arrays", value);
@@ -133,8 +133,7 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
                          "is writable, but the array is read-only; pass a writable copy, or "
                          "kb.const(%s) if it is only read",
                          frame->name);
-    /* The flag may be left from another overload. In a shared container, it may be from this one.
-     */
+    /* Clear a flag left by another overload, unless a shared container has set it for this one. */
     if (!frame->has_shared) value->flags &= (uint16_t)~KB_VALUE_WRITTEN;
     if (writable) value->flags |= KB_VALUE_WRITTEN;
     frame->cost += !(type->flags & KB_TYPE_TO_CONST) !=
@@ -143,8 +142,8 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
     char *data = kb_tensor_start(tensor);
     if (count && (uintptr_t)data & (target->alignment - 1))
         return kb_errorf(KB_ERR_VALUE,
-                         "must be aligned to %zu bytes, but starts %zu past a boundary, as a slice "
-                         "may; pass a copy",
+                         "must be aligned to %zu bytes, but starts %zu past such a boundary, as a "
+                         "slice can; pass a copy",
                          target->alignment, (size_t)((uintptr_t)data % target->alignment));
     memcpy(to, (void *)&data, sizeof data);
     if (kb_tensor_on_device(tensor))

@@ -49,8 +49,8 @@ static kb_error *invoke(void *context)
                     : r->backend->call(&r->scope, entry, r->frame->args, r->returned);
 }
 
-/* Watching a host function for faults would cost more than a launch. So calls on device arrays
- * alone go without, once one has shown that the function does not read them on the host. */
+/* Runs the function, turning a host function's faults into errors. Trapping costs more than a
+ * launch, so it is skipped for calls on device arrays alone once one such call has succeeded. */
 static kb_error *invoke_trapped(run *r)
 {
     const kb_frame *frame = r->frame;
@@ -68,8 +68,8 @@ static kb_error *invoke_trapped(run *r)
     return err;
 }
 
-/* An array of another framework, or one used on a stream that the caller chose, has a stream of
- * its own. The call follows that stream, which in turn follows the call unless the caller chose. */
+/* Orders the call with its arrays' other streams. Before it, the call's stream waits for them.
+ * After it, they wait for the call's stream, unless the caller chose that stream. */
 static kb_error *order_streams(const run *r, bool before)
 {
     if (r->scope.capturing || (!before && r->frame->own_stream)) return NULL;
@@ -83,18 +83,19 @@ static kb_error *order_streams(const run *r, bool before)
 static kb_error *run_staged(run *r)
 {
     kb_error *err = kb_stage_upload(&r->stage, &r->scope);
-    /* A launcher's own streams do not wait for the copies. */
+    /* A launcher may use streams of its own, which would not wait for the uploads. */
     if (!err && !r->shape && r->stage.allocations[0].memory)
         err = r->backend->wait(&r->scope, false);
     if (!err) err = invoke_trapped(r);
-    /* Even after a failure, nothing may still use the copies. A launcher may have streams of its
-     * own. Waiting first also keeps a faulted kernel's output from the caller's arrays. */
+    /* Wait even after a failure, so that nothing still uses the copies; for a launcher, on all
+     * streams. Waiting before the download also keeps a faulted kernel's output from the caller. */
     err = kb_error_first(err, r->backend->wait(&r->scope, !r->shape));
     if (!err) err = kb_stage_download(&r->stage);
     kb_stage_release(&r->stage);
     return err;
 }
 
+/* Returns whether the caller must keep the arrays alive until the call's event has passed. */
 static bool needs_event(const run *r)
 {
     const kb_frame *frame = r->frame;
@@ -104,7 +105,7 @@ static bool needs_event(const run *r)
 static kb_error *check_capture(const run *r)
 {
     bool needs_host = r->stage.regions.count;
-    /* The CPU stages nothing, and refuses what a GPU would. */
+    /* The CPU stages nothing, but refuses the same captures as a GPU. */
     KB_EACH (region, r->frame->regions)
         needs_host |= !r->backend->acquire && !(region->flags & KB_VALUE_RESIDENT);
     return needs_host ? kb_not_capturable() : NULL;
@@ -118,7 +119,7 @@ kb_error *kb_not_capturable(void)
 
 static void release_resource(void *resource) { kb_resource_release(resource); }
 
-/* Notes a use on another library's stream. That library's graph may replay it at any time. */
+/* Records a use on a stream that is not kernbind's. A graph that captures it retains `resource`. */
 static void use_elsewhere(const run *r, kb_resource *resource)
 {
     atomic_fetch_or(&resource->users, KB_STREAM_SET_UNKNOWN);
@@ -158,7 +159,7 @@ static kb_error *run_in_scope(run *r)
     const kb_frame *frame = r->frame;
     if (r->scope.capturing) KB_TRY(check_capture(r));
     KB_TRY(use_textures(r));
-    /* Nothing will follow a stream that the caller chose, or another library's graph. */
+    /* kernbind cannot track work on a stream that the caller chose, or in a framework's graph. */
     if (frame->own_stream || (r->scope.capturing && !kb_stream_captures(frame->on)))
         KB_EACH (array, frame->pooled) use_elsewhere(r, &(*array)->storage->resource);
     KB_EACH (slot, frame->stream_params)
@@ -172,7 +173,7 @@ static kb_error *run_in_scope(run *r)
         r->result->backend = r->backend;
         return r->backend->record_event(&r->scope, false, &r->result->event);
     }
-    /* With nothing on a device for the caller to wait on later, the call is a host call. */
+    /* Wait now if the caller has no device array or stream to wait on later. */
     bool is_asynchronous =
         frame->ordinal >= 0 || frame->has_raw_pointer || frame->own_stream || frame->on;
     return is_asynchronous ? NULL : r->backend->wait(&r->scope, false);
@@ -219,7 +220,7 @@ KB_COLD static const kb_arguments *list_arguments(const kb_frame *frame)
              is_output = region->flags & KB_VALUE_OUTPUT;
         KB_APPEND(frame->arena, arguments->spans,
                   {region->start, region->name, region->size, region->item_size,
-                   /* Scratch is not copied back, and so does not count as writable. */
+                   /* Scratch is written too, but is not `writable` as it is never downloaded. */
                    region->writable || (region->flags & (KB_VALUE_UNREAD | KB_VALUE_ZEROS)),
                    is_unread && is_output});
     }
@@ -251,7 +252,7 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
                          "would read it on the host; pass a host array",
                          frame->device_name);
 
-    /* The arena must not run out while the device is current, so all allocating comes first. */
+    /* Allocate first: running out of memory after `enter` would unwind past `leave`. */
     if (frame->regions.count && r.backend->acquire && !runnable->entry.is_pure_host)
         KB_TRY(kb_stage_plan(frame, r.backend, launch, &r.stage));
     if (runnable->entry.is_checked || frame->textures.count)

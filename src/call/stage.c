@@ -14,8 +14,8 @@ static int by_address(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* The regions from `first` that overlap or touch, as a `begin` and an empty `end` do: returns the
- * index after them, and their joint size. */
+/* Finds the span of regions from `first` on that overlap or touch, as `begin` and an empty `end`
+ * do. Returns the index of the next region after the span. */
 static size_t union_end(const kb_stage *stage, size_t first, size_t *out_size)
 {
     uintptr_t start = (uintptr_t)stage->regions.items[first]->start, end = start;
@@ -30,8 +30,8 @@ static size_t union_end(const kb_stage *stage, size_t first, size_t *out_size)
     return next;
 }
 
-/* Gives each region its place. A union is mapped if it may be, and is within both sizes. Returns
- * whether every one that may be is. */
+/* Gives each region an allocation and an offset. A span that should be mapped is mapped if it is at
+ * most `largest` and the total stays below `limit`. Returns whether all such spans were. */
 static bool lay_out(kb_stage *stage, bool for_kernel, size_t largest, size_t limit)
 {
     bool all = true;
@@ -41,8 +41,8 @@ static bool lay_out(kb_stage *stage, bool for_kernel, size_t largest, size_t lim
         const kb_region *first = stage->regions.items[i];
         uintptr_t start = (uintptr_t)first->start;
         size_t end = union_end(stage, i, &size);
-        /* NumPy aligns to 16 bytes, and kernels may count on cudaMalloc's 256: grant it where
-         * the pointer stands alone. */
+        /* NumPy aligns to 16 bytes, but kernels may rely on cudaMalloc's 256. A dense array that
+         * overlaps no other gets 256; the rest keep their offsets modulo 256. */
         size_t shift = end == i + 1 && !first->strided ? 0 : start % ALIGNMENT;
         bool may = !for_kernel && !(first->flags & KB_VALUE_FOR_DEVICE);
         bool mapped = may && size <= largest &&
@@ -112,7 +112,8 @@ static kb_error *move_to_exact(kb_stage *stage)
 kb_error *kb_stage_upload(kb_stage *stage, const kb_scope *scope)
 {
     stage->scope = scope;
-    for (int mapped = 1; mapped >= 0; mapped--) /* It may wait for the first, holding nothing. */
+    /* Mapped memory comes first, since acquiring it may wait and nothing else is held yet. */
+    for (int mapped = 1; mapped >= 0; mapped--)
         if (stage->allocations[mapped].size)
             KB_TRY(stage->backend->acquire(scope, &stage->allocations[mapped]));
     for (size_t i = 0; i < stage->regions.count; i++) {
@@ -120,7 +121,7 @@ kb_error *kb_stage_upload(kb_stage *stage, const kb_scope *scope)
         region->staged = stage->allocations[region->mapped].memory + stage->offsets[i];
     }
     if (stage->exact) KB_TRY(move_to_exact(stage));
-    /* All pointers first: some are stored inside other regions. */
+    /* Patch all pointers before uploading, since some are stored inside other regions. */
     KB_EACH (region, stage->regions) {
         char *pointer = staged_pointer(*region);
         memcpy((*region)->slot, (void *)&pointer, sizeof pointer);
@@ -151,7 +152,7 @@ kb_error *kb_stage_misuse(const kb_stage *stage)
                              "host=");
 }
 
-/* Copies the elements and leaves the gaps, which may be another thread's. */
+/* Copies a strided array's elements but not the gaps, which another thread may be writing. */
 static void scatter(const kb_tensor *tensor, int32_t axis, char *to, const char *from)
 {
     int64_t item = (int64_t)kb_tensor_item_size(tensor);

@@ -1,9 +1,10 @@
-/* Copies of a call's host memory that a GPU can reach.
+/* Staging copies a call's host memory to where a GPU can reach it, and back.
  *
- * A kernel gets device memory, and so does an op. Otherwise a host function's type does not say
- * whether it wants host or device pointers, so it gets mapped pinned memory, which serves as
- * either; if its arrays are over the limit on that, the large ones are in device memory. Regions
- * that overlap are staged once, as their union, and every pointer keeps its alignment. */
+ * Kernels and ops get device memory. In a direct call of a host function, the types do not say
+ * whether it wants host or device pointers, so it gets mapped pinned memory, which works as either.
+ * If its arrays exceed the limit on pinned memory, the large ones go to device memory.
+ *
+ * Regions that overlap are staged once, as one span. Every pointer keeps its alignment. */
 #pragma once
 
 #include "call/frame.h"
@@ -11,22 +12,23 @@
 typedef struct kb_stage {
     const kb_backend *backend;
     const kb_scope *scope;
-    kb_allocation allocations[2]; /* By `mapped`. */
+    kb_allocation allocations[2]; /* Device memory, then mapped memory. */
     KB_LIST(kb_region *) regions; /* In order of address. */
-    size_t *offsets;              /* Of each in its block. */
-    /* With exact blocks, the first region of each union on the device has one here. */
+    size_t *offsets;              /* Each region's offset in its allocation. */
+    /* With kb_wants_exact_allocations: one device allocation per span, at its first region. */
     kb_allocation *exact;
-    char *bounce; /* Room for the largest strided region on its way back. */
+    char *bounce; /* A buffer for downloading the largest strided region. */
 } kb_stage;
 
-/* Does all the allocating that the arena is needed for. There may be no region to stage. */
+/* Lays out the regions to stage, if any. No later step allocates from the arena. */
 kb_error *kb_stage_plan(kb_frame *frame, const kb_backend *backend, bool for_kernel, kb_stage *out);
-/* Copies in, and points the arguments at the copies. */
+/* Allocates, uploads, and points the arguments at the copies. */
 kb_error *kb_stage_upload(kb_stage *stage, const kb_scope *scope);
-KB_COLD kb_error *kb_stage_misuse(const kb_stage *stage); /* Of a device's copy, by host code. */
-/* Copies back what is writable. The function's work must be on the scope's stream, or done. */
+/* The error for host code that used a copy in device memory. */
+KB_COLD kb_error *kb_stage_misuse(const kb_stage *stage);
+/* Downloads the writable regions. The function's work must be done, or on the scope's stream. */
 kb_error *kb_stage_download(kb_stage *stage);
-/* In `count` values of `type`, turns each pointer into a copy back into the caller's address. */
+/* Turns pointers to staged copies back into host addresses, in `count` values of `type`. */
 void kb_stage_restore(const kb_stage *stage, const kb_type *type, size_t count,
                       unsigned char *bytes);
 void kb_stage_release(kb_stage *stage);

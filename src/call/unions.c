@@ -5,7 +5,8 @@
 #include "call/number.h"
 #include "call/pack.h"
 
-/* A bool or a NaN has several forms, and storing another would change the members beside it. */
+/* Compares by value, not bytes: `true` and NaN have many encodings, and replacing one with another
+ * would change the union's other members. */
 static bool reads_alike(const kb_type *type, const unsigned char *a, const unsigned char *b)
 {
     if (!memcmp(a, b, type->size)) return true;
@@ -27,9 +28,8 @@ typedef struct merging {
 
 static bool store_member(const merging *m, const kb_member *member, size_t base);
 
-/* Copies the numbers that count and that `to` lacks, but no padding. Returns whether there were
- * any.
- */
+/* Copies each number in `given` that differs from both `to` and `before`, and no padding. Returns
+ * whether it copied any. */
 static bool store(const merging *m, const kb_type *type, size_t at)
 {
     bool any = false;
@@ -53,11 +53,12 @@ static bool store_member(const merging *m, const kb_member *member, size_t base)
     if (given.as.u == kb_bit_field_load(member, m->to + base).as.u ||
         (m->before && given.as.u == kb_bit_field_load(member, m->before + base).as.u))
         return false;
-    kb_error_free(kb_bit_field_store(&given, member, m->to + base)); /* It was read, so it fits. */
+    /* This cannot fail, since the value was loaded from the same bit-field. */
+    kb_error_free(kb_bit_field_store(&given, member, m->to + base));
     return true;
 }
 
-/* The first layer that `to` did not agree with; or NULL. */
+/* Stores every write. Returns the first one that changed `to`, or NULL if none did. */
 static const kb_union_write *store_all(const kb_union_writes *writes, const unsigned char *before,
                                        unsigned char *to)
 {
@@ -71,7 +72,7 @@ static const kb_union_write *store_all(const kb_union_writes *writes, const unsi
 kb_error *kb_union_merge(const kb_union_writes *writes, const unsigned char *before,
                          unsigned char *to)
 {
-    /* A NaN's first form may not suit an earlier member, so it can take a second round. */
+    /* Repeat until nothing changes: a NaN's first encoding may conflict with an earlier member. */
     const kb_union_write *unmet = NULL;
     for (int round = 0; round < 3; round++)
         if (!(unmet = store_all(writes, before, to))) return NULL;

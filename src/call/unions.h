@@ -1,10 +1,10 @@
-/* The members of a union. Several may be given, as when the union was read back, and then they
- * must agree: there must be bytes from which each reads as its value. */
+/* Packs unions. The caller may give several members, as when a union was read back from C. Their
+ * values must then agree: there must be one set of bytes from which each member reads as given. */
 #pragma once
 
 #include "call/frame.h"
 
-/* A member that overlaps others, and the struct's bytes just after that member was packed. */
+/* A member of a union, and the whole struct's bytes just after that member was packed. */
 typedef struct kb_union_write {
     const kb_member *member;
     kb_value *value;
@@ -13,7 +13,7 @@ typedef struct kb_union_write {
 
 typedef KB_LIST(kb_union_write) kb_union_writes;
 
-/* Stores every layer in the struct at `to`, and refuses two that disagree. Unless `before` is NULL,
- * only the numbers that differ from it count. */
+/* Stores all `writes` in the struct at `to`, and fails if two disagree. If `before` is not NULL,
+ * only the numbers that differ from those bytes are stored. */
 kb_error *kb_union_merge(const kb_union_writes *writes, const unsigned char *before,
                          unsigned char *to);

@@ -1,4 +1,4 @@
-/* Bytes as values. */
+/* Converts C bytes to kb_values. An address that reaches the user is no longer tracked memory. */
 #include "backend/tracked_memory.h"
 #include "call/number.h"
 #include "call/pack.h"

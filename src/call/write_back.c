@@ -1,4 +1,4 @@
-/* What a function changed in the caller's lists and structs. */
+/* Writes a function's changes back to the caller's lists and structs. */
 #include "call/containers.h"
 #include "call/number.h"
 #include "call/pack.h"
@@ -10,7 +10,7 @@ static void replace(kb_value *value, kb_value fresh)
     *value = fresh;
 }
 
-/* A copy ends with the call, so a pointer to one is turned into what it was a copy of. */
+/* Turns pointers to the call's short-lived copies into the caller's original values. */
 static void restore_sources(const kb_frame *frame, const kb_type *type, kb_value *value)
 {
     for (size_t i = 0; kb_value_is_container(value) && i < value->as.list.count; i++)
@@ -19,7 +19,7 @@ static void restore_sources(const kb_frame *frame, const kb_type *type, kb_value
     if (value->kind != KB_VALUE_POINTER) return;
     KB_EACH (region, frame->regions) {
         const kb_temporary *copy = region->temporary;
-        /* What a reference got may be a default, which is not the caller's. */
+        /* Skip references: their value may be a default, which does not belong to the caller. */
         if (!region->source || region->pointer != value->as.address ||
             (copy && !kb_type_same(copy->pointer, type)) || type->kind != KB_KIND_POINTER)
             continue;
@@ -70,7 +70,7 @@ static void update_record(const kb_frame *frame, const kb_type *type, const unsi
         kb_value *item = has_changed(member, before, now) ? item_named(record, member->name) : NULL;
         if (item) kb_update_member(frame, member, before, now, item);
     }
-    /* Members of a union that were left out. These come last, since they move the items. */
+    /* Last, since it moves the items: add the changed union members that the record lacks. */
     KB_EACH (member, type->members) {
         if (!(member->flags & KB_MEMBER_OVERLAPS) || !has_changed(member, before, now) ||
             item_named(record, member->name))
@@ -84,7 +84,7 @@ static void update_record(const kb_frame *frame, const kb_type *type, const unsi
     }
 }
 
-/* Only what changed is replaced, so a pointer that still points to its array stays that array. */
+/* Replaces only the values that changed, so an unchanged pointer remains the caller's array. */
 static void update(const kb_frame *frame, const kb_type *type, const unsigned char *before,
                    const unsigned char *now, kb_value *value)
 {
@@ -104,7 +104,7 @@ static void update(const kb_frame *frame, const kb_type *type, const unsigned ch
     }
 }
 
-/* A new row of the same shape, with the values from *index on. Those then need no update. */
+/* Returns a new list shaped like `row`, from the items at *index on, and marks those as done. */
 static kb_value fresh_row(const kb_frame *frame, kb_temporary *copy, const kb_value *row,
                           size_t *index)
 {
@@ -122,8 +122,8 @@ static kb_value fresh_row(const kb_frame *frame, kb_temporary *copy, const kb_va
     return (kb_value){KB_VALUE_LIST, .as.list = {items, count}};
 }
 
-/* In `[[0, 0]] * 2`, one list stands for two rows of C's. If they now differ, the second row gets
- * a list of its own. */
+/* In `[[0, 0]] * 2`, one Python list stands for two rows in C. If the rows differ after the call,
+ * the second gets a list of its own. */
 static void separate_copies(const kb_frame *frame, kb_temporary *copy)
 {
     size_t done = 0;

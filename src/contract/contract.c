@@ -1,4 +1,4 @@
-/* Reads a contract's arrays and launch, and checks them against each other. */
+/* Parses a contract's arrays and launch options, and validates them against each other. */
 #include "contract/parser.h"
 
 enum { DEFAULT_BLOCK = 256 };
@@ -45,9 +45,8 @@ static kb_error *read_dimension(kb_parser *p, kb_array_spec *array, bool is_inpu
         return kb_errorf(KB_ERR_VALUE, "'%s' has two stars, so its axes could be split many ways",
                          array->name);
     if (starred && !is_input && !name->is_starred)
-        return kb_errorf(KB_ERR_VALUE,
-                         "'%s' has *%s, but no input has, to say which axes those are", array->name,
-                         size->text);
+        return kb_errorf(KB_ERR_VALUE, "'%s' has *%s, but no input has it, so its axes are unknown",
+                         array->name, size->text);
     if (starred) array->star = (int)array->dims.count;
     if (is_input && name) {
         name->is_dimension = true;
@@ -188,7 +187,8 @@ static kb_error *read_axes(kb_parser *p, const char *what, const char *text, kb_
     return kb_errorf(KB_ERR_VALUE, "%s needs 1 to 3 axes, got %zu", what, out->count);
 }
 
-/* One thread for each element of the first output, where nothing hints at any other layout. */
+/* With no threads= or grid=, uses one thread per element of the first output. Refuses to guess if
+ * the block has several axes, or if an input has a dimension that this output lacks. */
 static kb_error *default_threads(kb_parser *p)
 {
     static const char advice[] = "give threads= or grid=";

@@ -1,5 +1,6 @@
-/* A contract as it is written: arrays, and expressions over names. What a name stands for, unless
- * it is an input's dimension, is for the caller to say: this folder knows no function. */
+/* A parsed contract, such as "x[n, d] -> y[n]": arrays whose sizes are expressions over names. A
+ * name that is an input's dimension gets its value from that input. The caller supplies the values
+ * of all other names, since this folder knows nothing about functions. */
 #pragma once
 
 #include "base/text.h"
@@ -17,7 +18,7 @@ typedef enum kb_operator {
     KB_EXPR_CDIV,
     KB_EXPR_MIN,
     KB_EXPR_MAX,
-    /* Only in a condition. `not x` is `x == 0`. */
+    /* These occur only in requires=. `not x` is parsed as `x == 0`. */
     KB_EXPR_EQUAL,
     KB_EXPR_UNEQUAL,
     KB_EXPR_AT_MOST,
@@ -32,8 +33,9 @@ extern const char *const kb_operator_texts[];
 
 typedef struct kb_expr {
     kb_operator kind;
-    int height, weight; /* The weight counts nodes, and a shared one each time. */
-    int64_t value;      /* A number, or the index of a name. */
+    /* The tree's depth, and its node count with shared nodes counted each time. */
+    int height, weight;
+    int64_t value; /* A number's value, or a name's index in kb_contract.names. */
     const struct kb_expr *left, *right;
     const char *text;
 } kb_expr;
@@ -41,23 +43,23 @@ typedef struct kb_expr {
 typedef KB_LIST(const kb_expr *) kb_exprs;
 
 typedef struct kb_contract_name {
-    const char *text;  /* Also "sm_count", "sizeof(float)", "stride(a, 0)" or "A.width". */
-    bool is_dimension; /* It stands alone in an input's brackets. */
-    bool is_starred;   /* There, with a star. */
+    const char *text;  /* "n", or "sm_count", "sizeof(float)", "stride(a, 0)", "A.width". */
+    bool is_dimension; /* An input has the bare name as a dimension, as in x[n]. */
+    bool is_starred;   /* An input has it with a star, as in x[*n]. */
 } kb_contract_name;
 
 typedef struct kb_array_spec {
     const char *name, *text;
     kb_exprs dims;
-    int star;         /* Which of them is `*n`; or -1. */
-    kb_dtype dtype;   /* Of 0 bits unless given. */
-    int dtype_from;   /* The input that `x.dtype` names; or -1. */
-    int paired;       /* The array of this name on the other side; or -1. */
+    int star;         /* The index in `dims` of the dimension with a star; or -1. */
+    kb_dtype dtype;   /* As in `y: float16[n]`; it has 0 bits if none is given. */
+    int dtype_from;   /* For `y: x.dtype[n]`, the index of the input x; or -1. */
+    int paired;       /* For an updated array, its index on the other side of "->"; or -1. */
     uint32_t strided; /* A bit for each dimension whose stride an expression uses. */
     bool zeroed, on_host;
 } kb_array_spec;
 
-/* The input whose dtype the contract gives to an array; or -1. */
+/* Returns the input whose dtype the array at `index` must have; or -1. */
 static inline int kb_dtype_source(const kb_array_spec *array, size_t index)
 {
     return array->dtype_from >= 0       ? array->dtype_from
@@ -69,18 +71,18 @@ typedef struct kb_contract {
     KB_LIST(kb_array_spec) arrays; /* Inputs, outputs, then scratch. */
     size_t input_count, output_count;
     KB_LIST(kb_contract_name) names;
-    kb_exprs threads, grid, block; /* With a launch, the block and one of the others are set. */
+    kb_exprs threads, grid, block; /* A kernel has `block`, and either `threads` or `grid`. */
     const kb_expr *shared, *condition;
 } kb_contract;
 
-/* Reads all of the options but `bind`. */
+/* Parses the contract and the other options, except `bind` and `success`. */
 kb_error *kb_contract_parse(kb_arena *arena, const kb_op_options *options, bool has_launch,
                             kb_contract *out);
-/* Reads one more expression, and adds its names. `what` names the text in a message. */
+/* Parses one more expression, and adds its names to `contract`. `what` names `text` in an error. */
 kb_error *kb_contract_expression(kb_arena *arena, kb_contract *contract, const char *what,
                                  const char *text, const kb_expr **out);
 
-/* The first of that name, or -1. */
+/* Each returns the index of the first array or name with this text; or -1. */
 int kb_contract_array(const kb_contract *contract, const char *name);
 int kb_contract_name_index(const kb_contract *contract, const char *text);
 bool kb_expr_uses(const kb_expr *expr, size_t name);

@@ -1,4 +1,4 @@
-/* Arithmetic on sizes: Python's, within 64 bits. */
+/* Evaluates expressions. The arithmetic is Python's, limited to 64 bits. */
 #include "contract/shapes.h"
 
 static bool divide(kb_operator kind, int64_t a, int64_t b, int64_t *out)
@@ -37,7 +37,7 @@ kb_value kb_size_value(kb_size size)
     return size.tree ? *size.tree : (kb_value){KB_VALUE_INT, .as.i = size.value};
 }
 
-/* The caller fills the items after the first. */
+/* Returns the list [kind, operands...]. The caller fills in the operands. */
 KB_COLD static kb_value *new_tree(kb_arena *arena, const char *kind, size_t operands)
 {
     kb_value *tree = kb_alloc(arena, operands + 2, sizeof *tree);
@@ -80,7 +80,7 @@ __attribute__((noinline)) static kb_error *operate(const kb_shapes *shapes, cons
 {
     kb_size right;
     KB_TRY(kb_shapes_evaluate(shapes, expr->left, out));
-    /* The left side may be what guards the right from a division by zero. */
+    /* `and` and `or` short-circuit, since the left side may guard a division on the right. */
     if (expr->kind >= KB_EXPR_AND && (out->tree || !out->value == (expr->kind == KB_EXPR_AND)))
         return NULL;
     KB_TRY(kb_shapes_evaluate(shapes, expr->right, &right));

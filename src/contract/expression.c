@@ -1,4 +1,4 @@
-/* Reads expressions, whose syntax and precedence are Python's. */
+/* Parses expressions, whose syntax and precedence are Python's. */
 #include "contract/parser.h"
 
 #include "base/size_operators.h"
@@ -91,7 +91,7 @@ static kb_error *join(kb_parser *p, kb_operator kind, const kb_expr *left, const
     kb_expr node = {kind, height, 1 + left->weight + right->weight, 0,
                     left, right,  kb_parser_since(p, start)};
     *out = kb_copy(p->arena, &node, sizeof node);
-    /* Each chain of comparisons within another doubles the weight. */
+    /* Limit the node count too: `a < b < c` uses `b` twice, so nested chains grow exponentially. */
     return height > KB_CONTRACT_DEPTH || node.weight > 4 * KB_CONTRACT_BYTES ? too_deep(p) : NULL;
 }
 
@@ -178,7 +178,7 @@ static kb_error *atom(kb_parser *p, const kb_expr **out)
 
 typedef enum level { OR, AND, NOT, COMPARISON, SUM, PRODUCT, SIGN } level;
 
-/* KB_EXPR_NUMBER if none of the level's operators is next. */
+/* Consumes an operator of precedence `at`. Returns KB_EXPR_NUMBER if none is next. */
 static kb_operator take_operator(kb_parser *p, level at)
 {
     static const kb_operator ranges[][2] = {[OR] = {KB_EXPR_OR, KB_EXPR_OR},

@@ -1,4 +1,4 @@
-/* Between the two halves of the parser. */
+/* The parser's state and helpers, shared by contract.c and expression.c. */
 #pragma once
 
 #include "contract/contract.h"
@@ -12,13 +12,13 @@ typedef struct kb_parser {
 } kb_parser;
 
 kb_error *kb_parser_start(kb_parser *p, const char *what, const char *text);
-/* Fails unless only spaces are left. `wanted` says what else could have come. */
+/* Fails unless only spaces are left. `wanted` tells the user what else would have been valid. */
 kb_error *kb_parser_end(kb_parser *p, const char *wanted);
 KB_COLD kb_error *kb_parser_expected(kb_parser *p, const char *wanted);
 
-/* Each skips spaces, then takes what it is asked for if that is next. */
+/* Each of these three skips spaces, then consumes its token, path or expression if that is next. */
 bool kb_parser_take(kb_parser *p, const char *token);
-const char *kb_parser_path(kb_parser *p); /* "x" or "A.elements"; else NULL. */
+const char *kb_parser_path(kb_parser *p); /* A name such as "x" or "A.elements"; or NULL. */
 kb_error *kb_parser_expression(kb_parser *p, const kb_expr **out);
-/* The text from `start` to here, without spaces around it. */
+/* Returns the text from `start` to the current position, without leading spaces. */
 const char *kb_parser_since(const kb_parser *p, const char *start);

@@ -88,7 +88,7 @@ static bool is_dimension(const kb_shapes *shapes, const kb_expr *size)
     return size->kind == KB_EXPR_NAME && shapes->contract->names.items[size->value].is_dimension;
 }
 
-/* How many more axes the star has than one. */
+/* Returns how many more axes `tensor` has than the contract lists. Only a star allows any. */
 static int surplus(const kb_array_spec *array, const kb_tensor *tensor, kb_element_axes axes)
 {
     return tensor->ndim - axes.count - (int)array->dims.count;
@@ -213,7 +213,7 @@ kb_error *kb_shapes_launch(const kb_shapes *shapes, kb_launch *out)
     KB_TRY(measure_axes(shapes, by_threads ? "threads" : "grid",
                         by_threads ? &contract->threads : &contract->grid, out->grid, &known));
     for (size_t i = 0; i < contract->threads.count; i++) {
-        /* A block of no threads is refused with the launch. */
+        /* Skip a block of 0 threads here: the launch will refuse it. */
         if (out->grid[i] && out->block[i]) out->grid[i] = (out->grid[i] - 1) / out->block[i] + 1;
         if (out->grid[i] && !known) out->grid[i] = 1;
     }

@@ -1,4 +1,4 @@
-/* From source files to a bundle's file. */
+/* kb_bundle_build: reads the sources, compiles them into a bundle, and writes its file. */
 #include "module/module.h"
 
 typedef struct request {
@@ -14,7 +14,7 @@ typedef struct request {
 static kb_error *write_bundle(request *r, const kb_program *program)
 {
     static const char *const usual[] = {"75", "80", "90", "cpu", NULL};
-    if (!kb_ends_with(r->out_path, ".kb")) /* So that no slip replaces a source. */
+    if (!kb_ends_with(r->out_path, ".kb")) /* So that a typo cannot overwrite a source. */
         return kb_errorf(KB_ERR_VALUE, "a bundle's name ends in .kb, and %s does not", r->out_path);
     kb_bytes bytes;
     KB_TRY(kb_bundle_compile(&r->arena, program, r->contents, usual, NULL, &bytes));

@@ -57,7 +57,7 @@ kb_error *kb_module_open_bundle_bytes(kb_module *module, const kb_load_options *
 
 static bool try_open(const char *path)
 {
-    kb_os_library *library; /* It stays, for the loader to find by its soname. */
+    kb_os_library *library; /* Never closed: the loader later finds it by its soname. */
     kb_error *err = path ? kb_os_library_open(path, &library) : NULL;
     kb_error_free(err);
     return path && !err;
@@ -73,7 +73,8 @@ bool kb_load_nvidia_library(kb_module *module, const char *name)
     return true;
 }
 
-/* The code is loaded from memory, so the loader knows no folder of its own to search. */
+/* Loads one library that the bundle needs. The bundle's code is loaded from memory, so the loader
+ * would not look in the bundle's folder by itself. */
 static kb_error *load_needed(kb_module *module, const char *name)
 {
     kb_arena *arena = &module->arena;
@@ -88,7 +89,7 @@ static kb_error *load_needed(kb_module *module, const char *name)
                      err,
                      "it needs the library %s; %s, or put its folder in LD_LIBRARY_PATH: ", name,
                      is_nvidias ? "install NVIDIA's package of it"
-                                : "give that its name as soname and put it beside the bundle")
+                                : "put it beside the bundle, with that name as its soname")
                : NULL;
 }
 
@@ -97,7 +98,7 @@ static kb_error *binary_for(kb_module *module, const kb_target *target, kb_binar
     const kb_bundle *bundle = &module->open_bundle.bundle;
     const kb_binary *binary = bundle->binaries.items;
     kb_error *err = kb_bundle_choose(&module->arena, bundle, target, &binary);
-    /* Any binary serves for inspecting, unless a GPU was named. That has no driver's version. */
+    /* Inspecting can use any binary, unless arch= named a GPU (then `driver` is 0). */
     if (err && (!module->inspect_only || (target->is_gpu && !target->driver)))
         return kb_error_prefix(err, "cannot use %s: ", module->title);
     kb_error_free(err);

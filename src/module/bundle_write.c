@@ -1,14 +1,14 @@
-/* Building a bundle. Where it runs there is no compiler to put a probe to, so each question that a
- * call could raise is asked now, all in one build for each target. */
+/* Compiles a bundle. A bundle runs with no compiler, so every probe that a call might need is built
+ * in advance. Each such probe is a "question"; one build for each target answers them all. */
 #include <stdio.h>
 
 #include "module/module.h"
 
 typedef struct question {
     kb_probe probe;
-    const char *spelling; /* Of the instance that it asks for; or NULL. */
+    const char *spelling; /* The instance that the probe asks for; or NULL. */
     bool is_required;
-    const kb_signature *owner; /* Of the parameter whose default it asks for; or NULL. */
+    const kb_signature *owner; /* The function whose default the probe asks for; or NULL. */
     size_t param;
 } question;
 
@@ -22,13 +22,14 @@ typedef struct bundling {
     const kb_used_instances *used_instances;
     kb_bundle bundle;
 
-    /* Of the target in hand: */
+    /* For the target that is being built: */
     kb_target target;
     questions answered;
-    kb_binary binary; /* That answers those. */
+    kb_binary binary; /* The latest build, which has all of `answered`. */
 } bundling;
 
-/* Builds with these questions too. If that fails, it halves them, to find those to blame. */
+/* Builds again with `asked` added. If that fails, bisects `asked` to find the questions that do not
+ * compile, and drops them unless they are required. */
 static kb_error *ask(bundling *s, const question *asked, size_t count)
 {
     if (!count) return NULL;
@@ -46,7 +47,7 @@ static kb_error *ask(bundling *s, const question *asked, size_t count)
     }
     if (count == 1 && asked->is_required)
         return kb_error_prefix(err, "building %s: ", asked->spelling);
-    /* Anything but a diagnostic, such as a compiler that was stopped, is no answer. */
+    /* Only a diagnostic rules a question out. Any other failure, such as Ctrl-C, ends the build. */
     if (kb_error_detail(err) != KB_BUILD_DOES_NOT_COMPILE &&
         kb_error_detail(err) != KB_BUILD_NOT_A_FUNCTION)
         return err;
@@ -68,7 +69,7 @@ static kb_error *question_for(bundling *s, const char *spelling, question *out)
     *out = (question){kb_probe_spelling(s->arena, spelling, unknown ? 0 : general->unit), spelling,
                       .is_required = true};
     if (!unknown) return NULL;
-    /* It may be a template that a macro hides. */
+    /* An unknown name may be a template that a macro hides from the lexer, so try to build it. */
     kb_binary binary;
     kb_error *err = kb_build(s->arena, &s->program, &s->target, &out->probe, NULL, &binary);
     if (err) return kb_error_first(unknown, err);
@@ -85,8 +86,7 @@ static bool is_users_own(const bundling *s, const kb_signature *signature)
     return false;
 }
 
-/* Such as a function that the compiler did not emit, or a template with a default for everything.
- */
+/* True for a function that the compiler did not emit, and for a template with only defaults. */
 static bool needs_no_arguments(const kb_signature *signature)
 {
     bool found = signature->flags & KB_SIGNATURE_UNBUILT;
@@ -103,7 +103,7 @@ static kb_error *ask_for_functions(bundling *s)
         KB_APPEND(s->arena, asked, {used->probe, used->spelling, .is_required = true});
     KB_EACH (signature, s->binary.interface.signatures) {
         if (!needs_no_arguments(signature) || !is_users_own(s, signature)) continue;
-        /* Kernels alone must not come to need a host library for a class's small helpers. */
+        /* Skip member functions in a source of only kernels, which would then need host code. */
         if (kb_signature_is_member(signature) && !s->binary.library.size) continue;
         const char **defaults =
             kb_alloc(s->arena, signature->template_params.count, sizeof *defaults);
@@ -130,7 +130,7 @@ static kb_error *ask_for_defaults(bundling *s)
     return ask(s, asked.items, asked.count);
 }
 
-/* A symbol in an unnamed namespace changes from one build to the next. */
+/* Does not compare symbols: in an unnamed namespace, they change from one build to the next. */
 static bool is_same_function(const kb_signature *a, const kb_signature *b)
 {
     return kb_equal(a->full_name, b->full_name) && kb_equal(a->location, b->location) &&
@@ -167,7 +167,7 @@ static kb_error *add_target(bundling *s, const char *name, const char *gpus)
     KB_TRY(ask_for_functions(s));
     KB_TRY(ask_for_defaults(s));
     record_answers(s);
-    /* A compiler gives the same PTX for each GPU that it does not know. */
+    /* Skip duplicates: a compiler gives the same PTX for every GPU that it does not know. */
     if (!has_code_for(s, s->binary.target)) KB_APPEND(s->arena, s->bundle.binaries, s->binary);
     return NULL;
 }
@@ -177,7 +177,7 @@ static kb_error *add_targets(bundling *s, const kb_strings *names, bool for_gpu)
     const char *gpus = for_gpu ? kb_joined(s->arena, names, " ") : "";
     KB_EACH (name, *names) {
         KB_TRY(add_target(s, *name, gpus));
-        if (for_gpu && s->binary.library.size) break; /* nvcc has built for all of them. */
+        if (for_gpu && s->binary.library.size) break; /* One run of nvcc has built for every GPU. */
     }
     return NULL;
 }
@@ -200,8 +200,9 @@ static void warn_of_missing(const bundling *s, const kb_strings *names, bool has
                       s->bundle.name, newest));
 }
 
-/* A source may need more than the first of the default GPUs has, or what only the newest GPU has.
- * So a build that fails is tried again without the first, without PTX, and without both. */
+/* Builds for the `wanted` GPUs, plus PTX for later ones. A source may be too new for the first
+ * default GPU, or may use features that only the newest GPU has. So a failed build is retried
+ * without the first GPU, then without PTX, then without both. */
 static kb_error *add_gpus(bundling *s, kb_strings wanted, bool are_default)
 {
     enum { NO_FIRST = 1, NO_PTX = 2 };
@@ -225,10 +226,11 @@ static kb_error *add_gpus(bundling *s, kb_strings wanted, bool are_default)
         kb_error *err = add_targets(s, &names, true);
         if (!err) warn_of_missing(s, &names, !(dropped & NO_PTX), newest);
         if (!err && (dropped & NO_FIRST))
-            kb_program_warn(&s->program,
-                            kb_format(s->arena,
-                                      "%s needs a later GPU than %s, so its bundle leaves that out",
-                                      s->bundle.name, wanted.items[0]));
+            kb_program_warn(
+                &s->program,
+                kb_format(s->arena,
+                          "%s needs a later GPU than %s, so its bundle leaves that GPU out",
+                          s->bundle.name, wanted.items[0]));
         if (!err || dropped == optional || kb_error_detail(err) != KB_BUILD_DOES_NOT_COMPILE)
             return err;
         kb_error_free(err);
@@ -248,8 +250,8 @@ static void warn_of_bare_templates(const bundling *s)
             kb_program_warn(
                 &s->program,
                 kb_format(s->arena,
-                          "the bundle has no instance of the kernel %s (%s), which so cannot be "
-                          "called; name those that it needs, as in %s<...>",
+                          "the bundle has no instance of the kernel %s (%s), so it cannot be "
+                          "called; list the instances that you need, as in %s<...>",
                           declared->name, declared->location, declared->name));
     }
 }
@@ -277,7 +279,7 @@ static kb_error *read_archs(kb_arena *arena, const char *const *archs, kb_string
                : kb_errorf(KB_ERR_VALUE, "a bundle needs at least one architecture");
 }
 
-/* Compilers quote a faulty line only from a file that they can find. */
+/* Repeats a failed build with the real paths, so that the compiler can quote the faulty line. */
 static kb_error *with_real_paths(bundling *s, kb_error *err)
 {
     kb_binary binary;
@@ -285,7 +287,8 @@ static kb_error *with_real_paths(bundling *s, kb_error *err)
     return kb_error_first(kb_build(s->arena, s->original, &s->target, NULL, NULL, &binary), err);
 }
 
-/* The GPUs come first, so a fault of the source itself shows there. */
+/* Returns whether leaving out the failed target could help. The GPUs are built first, so a compile
+ * error there is taken for a mistake in the source. */
 static bool is_fault_of_target(const bundling *s, const kb_error *err)
 {
     int detail = kb_error_detail(err);
@@ -309,7 +312,7 @@ kb_error *kb_bundle_compile(kb_arena *arena, const kb_program *program,
     if (!err) err = add_targets(&s, &cpus, false);
     if (err) err = with_real_paths(&s, err);
     if (err && gpus.count && cpus.count && is_fault_of_target(&s, err))
-        return kb_error_prefix(err, "for the %s, which the architectures could leave out: ",
+        return kb_error_prefix(err, "for the %s, which you can leave out of the architectures: ",
                                s.target.is_gpu ? "GPUs" : "CPU");
     if (err) return err;
     if (!used_instances) warn_of_bare_templates(&s);

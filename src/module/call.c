@@ -1,4 +1,4 @@
-/* A call: choosing the overload, and running it where its arrays are. */
+/* A direct call: tries the fast call, or else chooses an overload and runs it. */
 #include "module/variadic.h"
 
 typedef struct attempt {
@@ -7,7 +7,7 @@ typedef struct attempt {
     kb_result *result;
     kb_arena arena;
     kb_overload *overload;
-    bool numbers_decided; /* Which overload or instance runs. */
+    bool numbers_decided; /* The types of plain numbers may have chosen the overload or instance. */
     kb_frame frame;
 } attempt;
 
@@ -35,7 +35,7 @@ static kb_error *bind(attempt *a, const kb_signature *signature)
     return kb_frame_bind(&a->frame, signature, a->call);
 }
 
-/* Packs the frame for `overload`, or for its instance, which then is `a->overload`. */
+/* Binds and packs the arguments for `overload`, instantiating it if needed. Sets `a->overload`. */
 static kb_error *pack_for(attempt *a, kb_overload *overload)
 {
     if (overload->signature->template_params.count && kb_template_pack(overload->signature))
@@ -66,7 +66,7 @@ void kb_list_signature(kb_text *text, const kb_signature *signature, const char 
 }
 
 typedef struct choice {
-    KB_LIST(kb_overload *) best; /* All that fit at `cost`. */
+    KB_LIST(kb_overload *) best; /* The overloads that fit at the lowest cost so far. */
     unsigned cost;
     bool made_float, overflowed;
     kb_text refusals;
@@ -76,7 +76,7 @@ static kb_error *try_overload(attempt *a, kb_overload *overload, unsigned penalt
 {
     kb_error *err = pack_for(a, overload);
     if (err) {
-        /* It might have been the best. */
+        /* After Ctrl-C or with no memory, give up: this overload might have been the best. */
         if (kb_build_was_stopped(err) || kb_error_code(err) == KB_ERR_MEMORY) return err;
         c->overflowed |= kb_error_code(err) == KB_ERR_OVERFLOW;
         kb_list_signature(&c->refusals, overload->signature, kb_error_message(err));
@@ -100,12 +100,12 @@ static kb_error *try_overload(attempt *a, kb_overload *overload, unsigned penalt
 static kb_error *pack_for_best(attempt *a)
 {
     choice c = {.refusals = kb_text_new(&a->arena)};
-    /* Templates come second, so that an exact fit spares their compilation. */
+    /* Templates come second, so that none is compiled if a plain function fits exactly. */
     for (unsigned templates = 0; templates < 2 && !(c.best.count && !c.cost); templates++)
         KB_EACH (overload, a->function->overloads)
             if (((*overload)->signature->template_params.count > 0) == templates)
                 KB_TRY(try_overload(a, *overload, templates, &c));
-    /* An integer that is too large for its overload must not slip into a float's. */
+    /* An integer that overflows the integer overload must not fall back on a float overload. */
     if (!c.best.count || (c.overflowed && c.made_float))
         return kb_errorf(c.overflowed ? KB_ERR_OVERFLOW : KB_ERR_TYPE,
                          "no overload takes these arguments:%s", c.refusals.data);
@@ -140,7 +140,7 @@ static kb_error *run(void *context)
 __attribute__((noinline)) static kb_error *
 call_in_general(kb_function *function, const kb_call *call, kb_result **out_result)
 {
-    attempt a; /* Most of it is a frame, which clears only what it must. */
+    attempt a; /* Not zeroed: most of it is the frame, which kb_frame_init clears in part. */
     a.function = function;
     a.call = call;
     a.result = NULL;

@@ -1,4 +1,4 @@
-/* Default arguments. A literal is read here; anything else the compiler evaluates, once. */
+/* Default arguments. Literals are parsed here; the compiler evaluates any other default, once. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -19,7 +19,7 @@ static bool read_number(const char *text, kb_value *out)
     if (!*digits || !strchr("0123456789.", *digits)) return false;
     errno = 0;
     *out = (kb_value){KB_VALUE_INT, .as.i = strtoll(text, &end, 0)};
-    /* "-1u" is not negative, and "-0x80000000" is not either. */
+    /* Leave "-1u" and "-0x80000000" to the compiler: in C++, neither is negative. */
     if (*text == '-' && *digits == '0' && digits[1] && digits[1] != '.') return false;
     if (!errno && !end[strspn(end, *text == '-' ? "lL" : "uUlL")]) return true;
     *out = (kb_value){KB_VALUE_FLOAT, .as.f = {strtod(text, &end)}};
@@ -53,7 +53,7 @@ static bool read_literal(const kb_type *type, const char *text, kb_value *out)
         *out = (kb_value){KB_VALUE_BOOL, .as.i = *text == 't'};
     else if (!read_number(text, out))
         return false;
-    /* C++ converts more freely than a call may, as in `unsigned mask = -1`. */
+    /* If a call would refuse the literal, as in `unsigned mask = -1`, the compiler converts it. */
     char scratch[16];
     kb_error *err =
         type->kind == KB_KIND_SCALAR ? kb_number_store(out, type->dtype, 0, scratch) : NULL;
@@ -74,7 +74,7 @@ kb_probe kb_default_probe(kb_arena *arena, const kb_interface *interface,
         signature->flags & KB_SIGNATURE_INSTANCE ? kb_template_of(interface, signature) : NULL;
     kb_strings arguments = kb_template_arguments(arena, signature->full_name);
     if (!declared) declared = signature;
-    /* gcc's names leave out the last arguments where they are the defaults. */
+    /* gcc leaves trailing default arguments out of an instance's name. */
     while (arguments.count < declared->template_params.count) KB_APPEND(arena, arguments, NULL);
     return kb_probe_default(arena, declared, arguments.items, param);
 }
@@ -104,7 +104,7 @@ static kb_error *evaluate(kb_module *module, const kb_overload *overload, const 
                                    param);
         KB_TRY(kb_module_get_build(module, device, &probe, &build));
     } else {
-        /* Each of a bundle's binaries numbers its own defaults. */
+        /* A bundle stores its defaults in variables, and each of its binaries numbers them anew. */
         const kb_signature *own =
             build == module->first_build
                 ? NULL

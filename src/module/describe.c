@@ -1,4 +1,4 @@
-/* Modules, functions and compilers as values, for programs to read. */
+/* Describes modules, functions and compilers as kb_values. kernbind.h lists the records' items. */
 #include "compile/toolchain.h"
 #include "module/module.h"
 
@@ -6,7 +6,7 @@ typedef struct description {
     kb_arena arena;
     kb_module *module;
     kb_function *function;
-    kb_job *job; /* For the tools: a build of nothing, for the first GPU. */
+    kb_job *job; /* For kb_tools_describe: an empty build job for the first GPU. */
     kb_result *result;
 } description;
 
@@ -57,7 +57,7 @@ static const char *kind_name(const kb_type *type)
     return type && type->kind < KB_COUNT(names) ? names[type->kind] : NULL;
 }
 
-/* A template's has only its text to go by. */
+/* A template's parameter has no `type`, so it is described from its text. */
 static kb_value describe_param(kb_arena *arena, const kb_function *function, const kb_param *param)
 {
     const char *base = kb_copy(arena, param->bare_type, strcspn(param->bare_type, "*&[")),
@@ -138,7 +138,7 @@ static kb_value describe_overload(kb_arena *arena, const kb_function *function,
     return record(arena, items, KB_COUNT(items));
 }
 
-/* A missing symbol shows only when a function is made ready. */
+/* Returns why an overload cannot be called, or "". Only preparing it reveals a missing symbol. */
 static const char *missing_symbol(description *d, kb_overload *overload)
 {
     kb_module *module = d->function->module;

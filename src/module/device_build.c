@@ -1,4 +1,4 @@
-/* Builds for a device, and functions made ready to run on one. */
+/* Makes a module's builds for each device, and prepares overloads to run in them. */
 #include "module/module.h"
 
 static kb_error *inspect_only(void)
@@ -32,7 +32,7 @@ kb_error *kb_global_transfer(const kb_device_build *build, const kb_global *glob
 {
     char *address;
     KB_TRY(kb_global_address(build, global, (void **)&address));
-    if (!address) return NULL; /* No code uses it. */
+    if (!address) return NULL; /* The device's linker dropped the unused variable. */
     void *to = write ? address + offset : bytes, *from = write ? bytes : address + offset;
     if (!(global->flags & KB_GLOBAL_DEVICE)) {
         memcpy(to, from, size);
@@ -87,7 +87,8 @@ kb_error *kb_module_get_deferrable_build(kb_module *module, kb_device device, co
     return NULL;
 }
 
-/* Oldest first. A late build that fails is dropped, so that whoever needs it gets the error. */
+/* Sets the variables of the deferred builds, oldest first. A late build that fails here is dropped,
+ * so that the next call that needs it builds it again and gets the error. */
 static kb_error *set_deferred_variables(kb_module *module, kb_device_build **list)
 {
     kb_device_build *build = *list;
@@ -149,7 +150,7 @@ kb_error *kb_overload_from_probe(kb_module *module, kb_probe probe, kb_overload 
     return NULL;
 }
 
-/* The two targets' compilers may spell an instance differently. */
+/* Also compares aliases, since two targets' compilers may spell an instance differently. */
 static bool is_named_alike(kb_arena *arena, const kb_signature *a, const kb_signature *b)
 {
     KB_EACH (ours, a->aliases)
@@ -158,7 +159,7 @@ static bool is_named_alike(kb_arena *arena, const kb_signature *a, const kb_sign
     return kb_equal(kb_without_spaces(arena, a->full_name), kb_without_spaces(arena, b->full_name));
 }
 
-/* They may mangle a name differently too. */
+/* Finds `wanted` in a build for another target, whose compiler may mangle its name differently. */
 static const kb_signature *counterpart(kb_arena *arena, const kb_device_build *build,
                                        const kb_signature *wanted)
 {
@@ -170,7 +171,8 @@ static const kb_signature *counterpart(kb_arena *arena, const kb_device_build *b
     return found;
 }
 
-/* Prefers the build of the source as it is, whose variables are the module's own. */
+/* Finds the build and the signature that run `overload` on one device. `source` is that device's
+ * first build. It is used if it has the function, since it owns the variables. */
 static kb_error *locate(kb_module *module, const kb_overload *overload, kb_device_build *source,
                         kb_device_build **out_build, const kb_signature **out)
 {

@@ -1,4 +1,4 @@
-/* What a kernel uses, and how much of a device it fills. */
+/* kb_function_facts: a kernel's registers, memory and occupancy. */
 #include "module/module.h"
 
 typedef struct question {

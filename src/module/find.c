@@ -1,4 +1,4 @@
-/* Functions by their C++ spelling, and their help. */
+/* Finds functions by their C++ spelling, and writes their help text. */
 #include "module/module.h"
 
 kb_error *kb_check_fragment(const char *text)
@@ -50,7 +50,7 @@ __attribute__((returns_nonnull)) static kb_error *unknown(const kb_interface *in
                      title, name);
 }
 
-/* How well `written` names a signature, where it is not the whole name. */
+/* How a partly qualified name matches a signature's name, from worst to best. */
 enum { MISSES, AS_MEMBER, AS_ENDING, AS_INLINE };
 
 static int fit(const kb_interface *interface, const char *written, const kb_signature *signature)
@@ -84,12 +84,12 @@ kb_error *kb_signature_named(const kb_interface *interface, const char *title, c
         }
     }
     if (!best) return unknown(interface, title, name);
-    if (!tied || best == AS_INLINE) return NULL; /* As in C++, those are overloads. */
+    if (!tied || best == AS_INLINE) return NULL; /* Across inline namespaces, they are overloads. */
     return kb_errorf(KB_ERR_NAME, "'%s' is ambiguous: write '%s' or '%s'", name, (*out)->name,
                      tied->name);
 }
 
-/* The overloads of `name` in its namespace and in the inline ones there; NULL if there are none. */
+/* Returns a function with the overloads of `name` from all inline namespaces too; or NULL. */
 static kb_function *with_inline_namespaces(kb_module *module, const char *name)
 {
     kb_arena *arena = &module->arena;
@@ -125,7 +125,7 @@ static kb_error *find_by_name(kb_module *module, const char *name, kb_function *
     return NULL;
 }
 
-/* An instance in a bundle that was asked for by this very spelling; or NULL. */
+/* Returns the instance that the bundle's builder listed with exactly this spelling; or NULL. */
 static kb_overload *asked_for_as(kb_module *module, const char *key)
 {
     KB_EACH (instance, module->built_instances)
@@ -150,7 +150,7 @@ static kb_error *find_spelled(void *context)
     if (kb_equal(s->name, s->key)) return find_by_name(module, s->name, &s->found);
     if ((s->found = kb_map_get(&module->by_name, s->key))) return NULL;
 
-    /* An unknown name may be a class template, or one that a macro hides, so the search goes on. */
+    /* An unknown name is no error yet: it may be a class template, or a macro may hide it. */
     kb_function *general;
     kb_error *no_such_name = find_by_name(module, s->name, &general);
     kb_error_free(no_such_name);
@@ -184,7 +184,7 @@ static kb_error *find_spelled(void *context)
 
 static kb_error *find(void *context);
 
-/* Reads what kb_function_specialize writes. */
+/* Finds a function by the spelling that kb_function_specialize gives it: "name;A=1;B=2;". */
 static kb_error *find_specialized(search *s)
 {
     KB_LIST(kb_value) values = {0};

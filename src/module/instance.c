@@ -1,7 +1,7 @@
-/* Templates: deducing their arguments, and building the instances.
+/* Deduces template arguments from a call, and builds the instances.
  *
- * Deduction only proposes. The instance's real signature comes from the compiler, and the
- * arguments are checked against that. */
+ * Deduction is only a guess from the template's text. The compiler gives the instance's real
+ * signature, and the call's arguments are validated against that. */
 #include "call/number.h"
 #include "module/variadic.h"
 
@@ -18,7 +18,9 @@ static const char *spelling_of(const kb_value *value)
                                            : "double2";
 }
 
-/* A plain number weighs its kb_value_kind. An array for a `Name<T> *` only suggests a type. */
+/* When several arguments suggest a type, the highest weight wins. A plain number's weight is its
+ * kb_value_kind. An array for a `Name<T> *` has WRAPPED_WEIGHT, or BYTES_WEIGHT if it is of
+ * bytes. */
 enum { BYTES_WEIGHT = 1, WRAPPED_WEIGHT = 6, TYPED_WEIGHT = 7, ARRAY_WEIGHT = 8 };
 
 typedef struct deduction {
@@ -31,7 +33,7 @@ static void propose(deduction *best, const char *spelling, int weight)
     if (spelling && weight > best->weight) *best = (deduction){spelling, weight};
 }
 
-/* An array outweighs a NumPy scalar, which outweighs a Python float, and that an int. */
+/* From highest to lowest: an array, a NumPy scalar, a Python float, a Python int. */
 static int weight_of(const kb_value *value)
 {
     return value->kind == KB_VALUE_ARRAY      ? ARRAY_WEIGHT
@@ -47,7 +49,7 @@ static void consider(const kb_value *value, deduction *best, int depth)
     propose(best, spelling_of(value), weight_of(value));
 }
 
-/* For a parameter such as `complex<T> *` or `Pack<T, N>`, where T is `target`. */
+/* Deduces `target`, the T in a parameter such as `complex<T> *` or `Pack<T, N>`. */
 static void consider_wrapped(kb_arena *arena, const kb_param *target, const char *type,
                              const kb_value *value, deduction *best, int depth)
 {
@@ -72,8 +74,8 @@ static void consider_wrapped(kb_arena *arena, const kb_param *target, const char
                                            : WRAPPED_WEIGHT);
 }
 
-/* Where T stands for the argument itself, an array makes it a pointer, as for an iterator. So do
- * a list and a string in a pack, which passes on whatever it is given. NULL for other values. */
+/* Returns the pointer type that a plain `T` becomes for an array, as for an iterator; else NULL. In
+ * a parameter pack, which forwards whatever it gets, lists and strings become pointers too. */
 static const char *as_pointer(kb_arena *arena, const kb_value *value, bool in_pack)
 {
     if (in_pack && value->kind == KB_VALUE_STRING) return "const char *";
@@ -86,7 +88,7 @@ static const char *as_pointer(kb_arena *arena, const kb_value *value, bool in_pa
                             : NULL;
 }
 
-/* Looks at parameters of the forms T, T *, T **, T & and Name<T>. */
+/* Deduces `target` from the parameters of the forms T, T *, T **, T & and Name<T>. */
 static deduction deduce(const kb_frame *frame, const kb_param *target, bool in_pack)
 {
     deduction best = {NULL, 0};
@@ -141,7 +143,7 @@ kb_overload *kb_module_built_instance(kb_module *module, const char *full_name)
         const char *own = (*instance)->signature->full_name;
         if (*own != *full_name || !kb_equal(kb_without_spaces(&module->arena, own), full_name))
             continue;
-        if (found) return NULL; /* Overloads: the compiler must choose. */
+        if (found) return NULL; /* Several overloads match, so the compiler must choose. */
         found = *instance;
     }
     return found;
@@ -161,7 +163,8 @@ static const char *instance_name(kb_arena *arena, const kb_signature *declared,
     return name.data;
 }
 
-/* The same dtypes as other C++ types; NULL if no argument has such a twin. */
+/* Returns `arguments` with `long long` for `long`, `char` for `signed char` and so on: other C++
+ * types of the same dtypes. Returns NULL if nothing would change. */
 static const char **equivalent_types(kb_arena *arena, const char *const *arguments, size_t count)
 {
     static const char *const equivalents[][2] = {
@@ -198,7 +201,8 @@ static kb_error *build_instance(instantiation *n, const char *const *arguments)
     return NULL;
 }
 
-/* Whether the source has its own instance for one of the twins, however its compiler spells it. */
+/* Returns whether the source's own instances use `long long` or `char` but never `long` or `signed
+ * char`. It searches their names, which each compiler spells differently. */
 static bool prefers_equivalents(const instantiation *n)
 {
     bool equivalent = false, plain = false;
@@ -222,7 +226,7 @@ static kb_error *instantiate(void *context)
     for (size_t i = 0; i < count; i++)
         if (n->arguments[i]) arguments[i] = kb_copy_string(arena, n->arguments[i]);
 
-    /* An int64 array is `long` first, as int64_t is; but CUDA's atomics know only `long long`. */
+    /* For int64, try `long` as int64_t does, then `long long`, which CUDA's atomics need. */
     const char **equivalents = equivalent_types(arena, arguments, count);
     bool equivalents_first = equivalents && prefers_equivalents(n);
     kb_error *err = build_instance(n, equivalents_first ? equivalents : arguments);

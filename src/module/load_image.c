@@ -1,5 +1,5 @@
-/* Loads a unit's code, with the user's own libraries that it needs. Those are loaded from copies,
- * which all modules share for as long as the files stay the same: see prebuilt/copies.h. */
+/* Loads a device build's code, and the user's own shared libraries that it needs. Those libraries
+ * are loaded from copies, which modules share until the files change: see prebuilt/copies.h. */
 #include "backend/host_code.h"
 #include "module/module.h"
 #include "prebuilt/copies.h"
@@ -8,9 +8,9 @@ typedef struct loading {
     kb_arena scratch;
     kb_module *module;
     kb_device_build *build;
-    kb_prebuilt root; /* The unit's host library, as far as finding its needs goes. */
+    kb_prebuilt root; /* Describes the build's host code, for finding the libraries it needs. */
     kb_host_load load;
-    KB_LIST(kb_library_group *) held; /* Of each copy, new or not. */
+    KB_LIST(kb_library_group *) held; /* The library group of each copy, new or reused. */
     kb_error *error;
 } loading;
 
@@ -23,7 +23,7 @@ static bool needs_only_runtimes(kb_arena *arena, const kb_binary *binary)
     return true;
 }
 
-/* The code that calls a library built elsewhere is given that library as one of its needs. */
+/* Fills `l->root`. The thunks for a prebuilt library get that library as a dependency. */
 static void describe_root(loading *l)
 {
     kb_arena *arena = &l->scratch;
@@ -50,7 +50,7 @@ static void describe_root(loading *l)
         *kb_map_at(arena, &file->exports, global->symbol) = global;
 }
 
-/* Gives each copy its tenant and its name, from an earlier load if that has made the same. */
+/* Gives each copy a library group and a name, reusing an identical copy from an earlier load. */
 static kb_error *name_copies(loading *l, const kb_copied_files *copies, bool *is_loaded)
 {
     const kb_prebuilt_state *prebuilt = &l->module->prebuilt;
@@ -86,7 +86,7 @@ static kb_error *fill_copies(loading *l, const kb_copied_files *copies, const bo
         KB_TRY(kb_os_image_fill(&fresh->image, bytes, 0, NULL));
         KB_EACH (name, copies->items[i].file->dynamic.needed) {
             const kb_copied_file *needed = kb_copy_named(&l->root, copies, *name);
-            if (needed && needed < &copies->items[i]) /* Else the two need each other. */
+            if (needed && needed < &copies->items[i]) /* A later copy means a cycle. */
                 KB_TRY(kb_library_group_need(fresh->group, l->held.items[needed - copies->items]));
         }
         fresh++;
@@ -125,8 +125,8 @@ static kb_error *find_libraries(loading *l)
     return NULL;
 }
 
-/* The copy of the runtime has a name of its own, or a framework that is imported later would be
- * given it. So has its symbols' version, or the libraries that are loaded with it would use it. */
+/* Gives the copy of the CUDA runtime a new soname, so that a framework imported later does not bind
+ * to it. Its symbol version is renamed too, so that libraries loaded with it do not either. */
 static void rename_runtime(kb_arena *arena, kb_relinking *how, const kb_device_build *build)
 {
     const char *soname = kb_file_name(build->binary.runtime);
@@ -134,7 +134,7 @@ static void rename_runtime(kb_arena *arena, kb_relinking *how, const kb_device_b
     *kb_map_at(arena, &how->versions, soname) = (void *)build->first_build->runtime_name;
 }
 
-/* Each module's first build on a device gets a copy of the runtime, which its late builds share. */
+/* Gives each first build its own copy of the shared CUDA runtime. Late builds use that copy too. */
 static kb_error *copy_runtime(loading *l)
 {
     kb_module *module = l->module;
@@ -184,7 +184,7 @@ static kb_error *load(void *context)
     return load_image(module, build);
 }
 
-/* The loader's message has the names of the copies, which mean nothing to the user. */
+/* Replaces the copies' names in the loader's error with the paths that the user knows. */
 static kb_error *explain(void *context)
 {
     loading *l = context;
@@ -201,10 +201,10 @@ static kb_error *explain(void *context)
 kb_error *kb_device_build_load(kb_module *module, kb_device_build *build)
 {
     if (!build->binary.library.size) return load_image(module, build);
-    static kb_lock sharing; /* Or two loads could each make a copy of one library. */
+    static kb_lock sharing; /* Keeps two loads from each copying the same library. */
     loading l = {.module = module, .build = build, .root.arena = &l.scratch};
     bool had_libraries = module->user_libraries.is_found;
-    /* The libraries of a module on one device point into each other, and so go together. */
+    /* A module's builds on one device point to each other, so they share a library group. */
     for (const kb_device_build *other = module->builds; other; other = other->next)
         if (other->group && kb_device_equal(other->device, build->device))
             build->group = other->group;

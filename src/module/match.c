@@ -1,11 +1,11 @@
-/* Finding a function among those that are built, by its spelling and with no compiler. Spellings
- * are compared in a plain form, which two of them share only if they mean the same. */
+/* Finds an already built function by its spelling, with no compiler. Spellings are normalized to a
+ * "plain" form, which two of them share only if they mean the same. */
 #include <stdlib.h>
 
 #include "module/module.h"
 #include "source/lexer.h"
 
-/* The items between a bracket and its closer, and what follows that. */
+/* Splits the comma-separated items in the bracket at `open`. *out_rest is the text after it. */
 static kb_strings split(kb_arena *arena, const char *open, const char **out_rest)
 {
     kb_strings items = {0};
@@ -29,7 +29,8 @@ kb_strings kb_template_arguments(kb_arena *arena, const char *name)
 
 enum { UNLIKE, TAKES_AS_MANY, SAME_LINE, SAME_WORDS };
 
-/* An explicit specialisation stands elsewhere, and several templates can share a line. */
+/* Rates how likely `instance` is to come from the template `declared`. The line alone cannot tell:
+ * an explicit specialization is on another line, and several templates can share one. */
 static int likeness(const kb_signature *declared, const kb_signature *instance)
 {
     bool same_count = declared->params.count == instance->params.count, same_words = same_count,
@@ -63,7 +64,7 @@ const kb_signature *kb_template_of(const kb_interface *interface, const kb_signa
 
 bool kb_is_overloaded(const kb_interface *interface, const kb_signature *unbuilt)
 {
-    /* Beside a plain function, an instance shows a template that a macro may hide. */
+    /* Instances count only for a plain function: they reveal a template that a macro may hide. */
     if (unbuilt->variadic) unbuilt = unbuilt->variadic;
     KB_EACH (other, interface->signatures)
         if (other != unbuilt && kb_name_reaches(interface, unbuilt->name, other->name) &&
@@ -88,7 +89,8 @@ static bool enumerator_value(const kb_interface *interface, const char *name, kb
     return found == 1;
 }
 
-/* In decimal; NULL if it is no integer. A parameter's type decides what a cast would. */
+/* Returns an integer, a bool or an enumerator in decimal; NULL for any other text. A leading cast
+ * is dropped, since the template parameter's type decides the value anyway. */
 static const char *plain_integer(kb_arena *arena, const kb_interface *interface, const char *text)
 {
     text = kb_without_spaces(arena, text);
@@ -105,7 +107,7 @@ static const char *plain_integer(kb_arena *arena, const kb_interface *interface,
                                        : kb_format(arena, "%lld", (long long)value.as.i);
 }
 
-/* "unsigned long" for "long unsigned int", "size_t" and "uint64_t". */
+/* Normalizes a base type: "long unsigned int", "size_t" and "uint64_t" all give "unsigned long". */
 static const char *plain_base(kb_arena *arena, const kb_strings *words)
 {
     size_t longs = 0;
@@ -126,8 +128,8 @@ static const char *plain_base(kb_arena *arena, const kb_strings *words)
     return !words->count ? "" : says_sign ? kb_format(arena, "%s %s", sign, kind) : kind;
 }
 
-/* A parameter's own qualifiers are no part of its function's type, but a template argument's are.
- */
+/* Normalizes a type. As in C++, a top-level const is ignored in a function's parameter, but counts
+ * in a template argument. */
 static const char *plain_type(kb_arena *arena, const char *text, bool of_parameter)
 {
     kb_strings base = {0};
@@ -156,7 +158,7 @@ typedef struct matching {
     kb_module *module;
     const kb_function *function;
     const char *name, *spelling;
-    const kb_signature *declared; /* If not NULL, only its instances will do. */
+    const kb_signature *declared; /* If not NULL, only instances of this template match. */
     kb_strings arguments, params; /* A NULL argument is the default. */
     bool has_arguments, has_params;
     kb_overload *found;
@@ -182,8 +184,8 @@ static const char *default_at(const kb_signature *declared, const kb_strings *bu
     return text;
 }
 
-/* Each argument may agree with the compiler's spelling, or with any that the instance was asked for
- * by. */
+/* Returns whether an instance has the wanted template arguments. Each may match the compiler's
+ * spelling, or one of the spellings that the bundle's builder used. */
 static bool has_arguments(matching *m, const kb_signature *signature)
 {
     const kb_signature *declared = kb_template_of(kb_module_interface(m->module), signature);
@@ -192,7 +194,7 @@ static bool has_arguments(matching *m, const kb_signature *signature)
     for (size_t i = 0; i < built.count || i < m->arguments.count; i++) {
         const char *given = i < m->arguments.count ? m->arguments.items[i] : NULL,
                    *wanted = given ? given : default_at(declared, &built, i);
-        /* gcc's names leave out the last arguments where they are the defaults. */
+        /* gcc leaves trailing default arguments out of an instance's name. */
         const char *own = i < built.count ? built.items[i] : default_at(declared, &built, i);
         bool agrees = *own && *wanted && same_argument(m, wanted, own);
         KB_EACH (alias, signature->aliases) {
@@ -247,8 +249,10 @@ static kb_error *match(void *context)
         }
     }
     if (count > 1)
-        return kb_errorf(KB_ERR_NAME, "'%s' fits each of these; spell more of it:%s", m->spelling,
-                         fitting.data);
+        return kb_errorf(
+            KB_ERR_NAME,
+            "'%s' fits each of these; add template arguments or parameter types to choose one:%s",
+            m->spelling, fitting.data);
     if (count) return NULL;
     return kb_errorf(KB_ERR_NAME, "%s has no %s; %s%s%s", m->module->title, m->spelling,
                      m->module->origin->missing_hint, all.size ? ". It has:" : "", all.data);

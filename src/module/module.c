@@ -1,15 +1,15 @@
-/* Loading, and a module's lists. */
+/* Creates and frees modules, and lists their functions, variables and types. */
 #include "module/module.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-static const char CHECKED[] = "cpu, checked"; /* As a device, in a saved module. */
+static const char CHECKED[] = "cpu, checked"; /* The `device_option` of a checked module. */
 
 typedef struct loading {
     kb_module *module;
-    kb_error *(*fill)(kb_module *module, const kb_load_options *options, void *context);
-    void *context;
+    kb_module_opener *opener;
+    void *from;
     kb_load_options options;
 } loading;
 
@@ -55,7 +55,7 @@ static void list_functions(kb_module *module)
         else
             KB_APPEND(arena, function->overloads, overload);
     }
-    /* Where a macro hides a template, its instances are all there is to choose from. */
+    /* If a macro hides a template from the lexer, its built instances become the overloads. */
     KB_EACH (instance, module->built_instances) {
         kb_function *function = function_named(module, (*instance)->signature->name);
         bool has_template = false;
@@ -97,7 +97,8 @@ static kb_error *choose_target(kb_module *module, const kb_load_options *options
     return NULL;
 }
 
-/* KERNBIND_CHECK covers a whole program, which may well use compiled code beside its sources. */
+/* Applies KERNBIND_CHECK. It covers a whole program, so a bundle or a prebuilt library, which
+ * cannot be checked, gets a warning and not an error. */
 static void apply_check_variable(kb_module *module, kb_load_options *options)
 {
     if ((options->flags & KB_LOAD_CHECK) || !kb_wants_checks(options)) return;
@@ -105,7 +106,8 @@ static void apply_check_variable(kb_module *module, kb_load_options *options)
         options->flags |= KB_LOAD_CHECK;
         return;
     }
-    KB_EACH (binary, module->open_bundle.bundle.binaries) /* Where the checked modules are. */
+    /* If a bundle has code for the CPU, run it there, beside the checked modules. */
+    KB_EACH (binary, module->open_bundle.bundle.binaries)
         module->prefers_cpu |= !kb_target_capability(binary->target);
     if (!(options->flags & KB_LOAD_INSPECT))
         kb_program_warn(&module->program,
@@ -120,7 +122,7 @@ static kb_error *load(void *context)
     module->program.callbacks = kb_program_callbacks(&l->options);
     module->device_option =
         kb_copy_string(&module->arena, l->options.device ? l->options.device : "auto");
-    KB_TRY(l->fill(module, &l->options, l->context));
+    KB_TRY(l->opener(module, &l->options, l->from));
     if (l->options.headers && *l->options.headers && module->origin != &kb_origin_prebuilt)
         return kb_errorf(KB_ERR_VALUE,
                          "headers= describes a shared library, and %s is a %s, which needs none",
@@ -139,7 +141,7 @@ static kb_error *load(void *context)
                          "%s is a %s, and checks are compiled into the code; load its source",
                          module->title, module->origin->kind);
     if (asks_for_checks) module->device_option = CHECKED;
-    /* A library that was built elsewhere may share its variables, so they cannot lag behind. */
+    /* Other code may use a prebuilt library's variables, so setting them cannot be deferred. */
     module->is_deferred = !module->inspect_only && module->origin != &kb_origin_prebuilt &&
                           kb_device_is_unused(module->device);
     KB_TRY(kb_module_get_deferrable_build(module, module->device, NULL, &module->first_build));
@@ -172,12 +174,10 @@ kb_error *kb_device_choose(const kb_load_options *options, int *out_ordinal)
     return NULL;
 }
 
-kb_error *kb_module_create(const kb_load_options *options,
-                           kb_error *(*fill)(kb_module *module, const kb_load_options *options,
-                                             void *context),
-                           void *context, kb_module **out_module)
+kb_error *kb_module_create(const kb_load_options *options, kb_module_opener *opener, void *from,
+                           kb_module **out_module)
 {
-    loading *l = &(loading){NULL, fill, context};
+    loading *l = &(loading){NULL, opener, from};
     *out_module = NULL;
     l->options = kb_known_options(options);
     if (!(l->module = calloc(1, sizeof *l->module))) return kb_error_no_memory();
@@ -258,7 +258,7 @@ void kb_module_release(kb_module *module)
         assigned += variable->written ? variable->global->type->size : 0;
     kb_arena_free(&module->arena);
     free(module);
-    if (assigned >> 20) kb_os_trim_heap(); /* The allocator would keep those copies' pages. */
+    if (assigned >> 20) kb_os_trim_heap(); /* malloc would keep the pages of `written`. */
 }
 
 static void release_kept(void *module) { kb_module_release(module); }

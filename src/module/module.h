@@ -1,8 +1,8 @@
-/* The public objects. Only this folder asks for builds.
+/* Modules, their functions and their variables. A function has overloads. To run one, the module
+ * needs a device build that has its code. Only this folder starts builds.
  *
- * A module's arena, and every list that grows after loading, is guarded by its lock. Calls read
- * the lists that are marked _Atomic without it: their items are complete before they are linked,
- * and are never removed. */
+ * A module's lock guards its arena and every list that grows after the load. Calls read the _Atomic
+ * lists without the lock: an item is complete before it is added, and is never removed. */
 #pragma once
 
 #include <stdatomic.h>
@@ -14,86 +14,85 @@
 #include "module/saved_state.h"
 #include "reflect/relink.h"
 
-typedef struct kb_initial_value { /* Of a variable that may hold addresses, or has no name in
-                                     Python. */
-    const unsigned char *bytes;   /* Its bytes before any call; or NULL. */
-    bool is_reachable;            /* A function that can reach it has been called. */
+/* A variable's value before any call. Saving compares with it, to tell what has changed. It is
+ * recorded only for small variables that may hold addresses or have no name in Python. */
+typedef struct kb_initial_value {
+    const unsigned char *bytes; /* NULL if the value was not recorded. */
+    bool is_reachable;          /* A function that can reach the variable has been called. */
 } kb_initial_value;
 
-/* One build, loaded on one device: the source as it is, or with a probe appended. */
+/* One build, loaded on one device: a first build (the source as it is) or a late build. */
 typedef struct kb_device_build {
     kb_device device;
-    const char *probe; /* "" for the source as it is. */
+    const char *probe; /* The C++ that a late build appends to the source; "" in a first build. */
     kb_binary binary;
-    kb_image *image; /* NULL in a module that is only inspected. */
-    const struct kb_device_build
-        *first_build; /* The source as it is on this device, which may be this one. */
-    kb_initial_value
-        *initial_values;          /* For each global; NULL until the first call or assignment. */
-    struct kb_device_build *next; /* The one built before it. */
-    kb_library_group *group;      /* Of a host library, whose image holds it; else NULL. */
-    const char *runtime_name;     /* The loader's, for a home's copy of its binary's `runtime`. */
+    kb_image *image;                           /* NULL in a module that is only inspected. */
+    const struct kb_device_build *first_build; /* On this device. A first build points to itself. */
+    kb_initial_value *initial_values; /* One per global; NULL until the first call or assignment. */
+    struct kb_device_build *next;     /* The module's next older build. */
+    kb_library_group *group;          /* The host code's group, or NULL. The image retains it. */
+    const char *runtime_name; /* In a first build, the loader's name for its CUDA runtime copy. */
 } kb_device_build;
 
-typedef struct kb_prepared {
+typedef struct kb_prepared { /* An overload that is ready to run on one device. */
     kb_runnable runnable;
-    const kb_fast_call *fast_call; /* May be NULL. */
+    const kb_fast_call *fast_call; /* NULL if the overload cannot use the fast call. */
     struct kb_prepared *next;
 } kb_prepared;
 
-/* One signature of a function, as the module's own device describes it. */
+/* One signature of a function, as compiled for the module's own device. An overload is "unbuilt" if
+ * it has no code yet: it is a template, or a function that the compiler did not emit. */
 typedef struct kb_overload {
     const kb_signature *signature;
-    _Atomic(kb_prepared *) prepared; /* One per device that it has run on. */
-    _Atomic(kb_value *) *defaults;   /* Per parameter, once known. */
+    _Atomic(kb_prepared *) prepared;         /* One for each device that it has run on. */
+    _Atomic(kb_value *) *defaults;           /* One per parameter; NULL until it is first needed. */
+    _Atomic(struct kb_overload *) instances; /* An unbuilt overload's instances, by `next`. */
 
-    /* An unbuilt signature has instances. */
-    _Atomic(struct kb_overload *) instances;
-    /* An instance has these; one found by its spelling has only the probe. */
+    /* Only an instance has these fields. An instance found by its spelling has only `probe`. */
     kb_probe probe;
-    const kb_signature *declared;
-    const char *const *arguments;
+    const kb_signature *declared; /* The template. */
+    const char *const *arguments; /* The template arguments as C++; NULL for a default. */
     struct kb_overload *next;
 } kb_overload;
 
-typedef struct kb_fixed_param {
+typedef struct kb_fixed_param { /* A template parameter that specialize() has fixed to `text`. */
     const char *name, *text;
 } kb_fixed_param;
 
 struct kb_function {
     kb_module *module;
     const char *name;
-    const char *spelling; /* NULL where the name serves. */
-    _Atomic(const kb_fast_call *)
-        fast_call; /* Of the last call, if a call like it must resolve alike. */
+    const char *spelling; /* The text that kb_module_find finds it by; NULL if that is `name`. */
+    /* The fast call to try first: the last call's, unless plain numbers chose its overload. */
+    _Atomic(const kb_fast_call *) fast_call;
     KB_LIST(kb_overload *) overloads;
-    KB_LIST(kb_fixed_param) fixed; /* Template parameters, in order of name. */
+    KB_LIST(kb_fixed_param) fixed; /* Sorted by name. */
     const char *help;
 };
 
 struct kb_variable {
     kb_module *module;
     const kb_global *global;
-    /* What was assigned, for devices that load the module later; or NULL. Unless all of it was,
-     * `is_written` has a 1 for each byte that counts. */
+    /* `written` holds the bytes assigned so far, for devices that load the module later; or NULL.
+     * `is_written` has a 1 for each assigned byte, or is NULL if all of them were assigned. */
     unsigned char *written, *is_written;
 };
 
-/* Where a module's code comes from. */
+/* Where a module's code comes from: source, a bundle or a prebuilt library. */
 typedef struct kb_origin {
-    const char *kind;
-    const char *magic; /* Of its saved modules. */
-    /* For an origin that cannot compile, what gets a function that it lacks; else NULL. */
+    const char *kind;  /* "source", "bundle" or "library" */
+    const char *magic; /* The first bytes of a saved module with this origin. */
+    /* Advice for the error that a function is missing. NULL means that this origin can compile. */
     const char *missing_hint;
-    /* The binary lives in the module's arena. */
+    /* Gets the first build's binary for `target`. The binary lives in the module's arena. */
     kb_error *(*binary)(kb_module *module, const kb_target *target, kb_binary *out);
-    /* Writes or reads what a saved module needs of it. What is read lives as long as the module. */
+    /* Writes or reads the origin's part of a saved module. The module owns what is read. */
     kb_error *(*code)(kb_codec *codec, kb_module *module);
 } kb_origin;
 
 extern const kb_origin kb_origin_source, kb_origin_bundle, kb_origin_prebuilt;
 
-/* An instance that was built after loading. */
+/* An instance that was asked for after the load. A bundle made from the module includes it. */
 typedef struct kb_used_instance {
     const char *spelling;
     kb_probe probe;
@@ -101,26 +100,26 @@ typedef struct kb_used_instance {
 
 typedef KB_LIST(kb_used_instance) kb_used_instances;
 
-typedef struct kb_open_bundle { /* A bundle, as its module holds it. */
+typedef struct kb_open_bundle { /* The bundle that a module was loaded from. */
     kb_bytes bytes;
-    const char *folder; /* That held its file; or "". */
+    const char *folder; /* The folder of the bundle's file; "" if there was no file. */
     kb_bundle bundle;
 } kb_open_bundle;
 
-typedef struct kb_prebuilt_state { /* A library that was built elsewhere, as its module holds it. */
+typedef struct kb_prebuilt_state { /* The prebuilt library that a module was loaded from. */
     const char *path;
-    struct kb_prebuilt_files *files; /* NULL once the module is loaded. */
-    kb_hash hash;                    /* Of its content. */
-    kb_binary binary;                /* For every device. */
-    kb_strings problems;             /* That would keep it from loading; only if it is inspected. */
-    bool is_private; /* It shares its variables with no other module of that library. */
+    struct kb_prebuilt_files *files; /* Its open files; NULL once the module is loaded. */
+    kb_hash hash;                    /* A hash of the library's content. */
+    kb_binary binary;                /* The thunks that call the library, on any device. */
+    kb_strings problems;             /* Why it would not load. Filled only for inspecting. */
+    bool is_private; /* The module has its own copy of the library, and so its own variables. */
 } kb_prebuilt_state;
 
-typedef struct kb_user_libraries { /* The user's own libraries, which every unit gets the same
-                                      copies of. */
-    bool is_found;
-    kb_relinking how;
-    KB_LIST(kb_library_group *) groups; /* The units' own hold them. */
+/* The user's shared libraries that a module needs. All its device builds use the same copies. */
+typedef struct kb_user_libraries {
+    bool is_found;                      /* The other fields have been filled. */
+    kb_relinking how;                   /* How to change host code so that it names the copies. */
+    KB_LIST(kb_library_group *) groups; /* The copies' groups, which the device builds retain. */
 } kb_user_libraries;
 
 struct kb_module {
@@ -128,29 +127,31 @@ struct kb_module {
     kb_lock lock;
     kb_arena arena;
     const kb_origin *origin;
-    const char *title;  /* For messages: its first file. */
-    kb_program program; /* A library's has its headers; a bundle's, only callbacks and hashes. */
+    const char *title; /* The module's name in messages: usually the path of its first file. */
+    /* Sources and options. A prebuilt library has headers; a bundle, only callbacks and hashes. */
+    kb_program program;
     kb_open_bundle open_bundle;
     kb_prebuilt_state prebuilt;
     kb_user_libraries user_libraries;
-    bool prefers_cpu;          /* It has nothing for a GPU, so "auto" means the CPU. */
-    const char *device_option; /* As it was asked for, such as "auto". */
+    bool prefers_cpu;          /* The module has no code for a GPU, so "auto" means the CPU. */
+    const char *device_option; /* The device as the load asked for it, such as "auto". */
     kb_device device;
     kb_device_name device_name;
     kb_target target;
     bool inspect_only;
 
-    kb_device_build *builds, *first_build;
-    /* Its GPU was unused at the load, and nothing has needed it since. The units for that GPU are
-     * loaded, but setting their variables would open a context, and so is put off. */
+    kb_device_build *builds;      /* All the device builds, newest first. */
+    kb_device_build *first_build; /* The first build on the module's own device. */
+    /* The module's GPU has no context, and nothing has needed one yet. The builds for that GPU are
+     * loaded, but setting their variables is deferred, since it would open a context. */
     bool is_deferred;
-    _Atomic(const kb_device *) last_device; /* NULL until a function has used a device. */
+    _Atomic(const kb_device *) last_device; /* Where a function last ran; NULL if none has. */
     KB_LIST(kb_function *) functions;
-    KB_LIST(kb_overload *) built_instances; /* Those that the source itself instantiates. */
+    KB_LIST(kb_overload *) built_instances; /* The instances in the first build. */
     kb_used_instances used_instances;
     KB_LIST(kb_variable) variables;
-    kb_state restored; /* From a saved module, for each build that loads. */
-    kb_map by_name;    /* To functions; also by spellings and specialisations met since. */
+    kb_state restored; /* The values from a saved module, which each new device build is given. */
+    kb_map by_name;    /* Functions by name, and by each spelling or specialization used so far. */
 };
 
 static inline kb_interface *kb_module_interface(const kb_module *module)
@@ -168,127 +169,138 @@ static inline bool kb_module_defers(const kb_module *module, kb_device device)
     return module->is_deferred && kb_device_equal(device, module->device);
 }
 
-/* The caller's options, which may be NULL, at this release's size. */
+/* ---- module.c */
+
+/* Returns `options` at this release's struct size. Missing fields are zero, as are all for NULL. */
 kb_load_options kb_known_options(const kb_load_options *options);
+/* A callback for kb_module_create. It sets the origin, the title and the origin's own fields. */
+typedef kb_error *kb_module_opener(kb_module *module, const kb_load_options *options, void *from);
+kb_error *kb_module_create(const kb_load_options *options, kb_module_opener *opener, void *from,
+                           kb_module **out_module);
+/* Runs `body` with the module's lock held and its arena ready. It is not reentrant. */
+kb_error *kb_module_locked(kb_module *module, kb_error *(*body)(void *context), void *context);
+/* If `stream` is capturing a graph, makes that graph retain the module. `stream` may be NULL. */
+kb_error *kb_module_retain_for_graph(kb_module *module, kb_stream *stream);
+kb_overload *kb_overload_new(kb_module *module,
+                             const kb_signature *signature); /* Needs the lock. */
+KB_COLD __attribute__((returns_nonnull)) kb_error *kb_checks_need_cpu(kb_device device);
 
-/* Makes a module whose origin `fill` sets, with its title and what else that needs. */
-kb_error *kb_module_create(const kb_load_options *options,
-                           kb_error *(*fill)(kb_module *module, const kb_load_options *options,
-                                             void *context),
-                           void *context, kb_module **out_module);
+/* ---- bundle_open.c, bundle_write.c and prebuilt.c: the origins other than source. */
 
-/* shipped.c. The first two are fills, from a path and from a kb_bytes. */
-kb_error *kb_module_open_bundle(kb_module *module, const kb_load_options *options, void *path);
-kb_error *kb_module_open_bundle_bytes(kb_module *module, const kb_load_options *options,
-                                      void *bytes);
-/* Loads the libraries that a bundle's binary needs, other than those that are loaded as copies. */
+/* The openers for kb_module_create. `from` is a path, or for the _bytes version a kb_bytes. */
+kb_module_opener kb_module_open_bundle, kb_module_open_bundle_bytes, kb_module_open_prebuilt;
+/* Loads the libraries that a bundle's binary needs, except those that are loaded from copies. */
 kb_error *kb_bundle_load_needs(kb_module *module, const kb_binary *binary);
-/* Refuses the options that only a compiler could follow. */
+/* Fails if `options` has defines, include folders, libraries or compiler options. */
 kb_error *kb_refuse_compiler_options(const kb_module *module, const kb_load_options *options);
-
-/* Loads one of NVIDIA's libraries from where the caller's `locate` finds it. Returns whether the
- * name is one of theirs. */
+/* Returns whether `name` is one of NVIDIA's libraries. If so, tries to load it from the paths that
+ * the `locate` callback gives. */
 bool kb_load_nvidia_library(kb_module *module, const char *name);
-
-/* prebuilt.c: a fill, from a path. It leaves files open, for the second to close after the load. */
-kb_error *kb_module_open_prebuilt(kb_module *module, const kb_load_options *options, void *path);
-void kb_prebuilt_state_close(kb_prebuilt_state *prebuilt);
-/* Says why the loader refused the library. Takes `err`. */
-kb_error *kb_prebuilt_state_explain(const kb_prebuilt_state *prebuilt, kb_error *err);
-
-/* linked.c: gives the unit its image. It needs the lock. */
-kb_error *kb_device_build_load(kb_module *module, kb_device_build *build);
-
-/* ship.c. `contents` may be NULL, and `archs` serves where it names none. `used_instances` are the
- * instances that a module in use has needed; with none known, NULL, a bare template warns. */
+/* Compiles `program` into a bundle. `archs` is the default for `contents`, which may be NULL. If
+ * `used_instances` is NULL, this warns of each kernel template that gets no instance. */
 kb_error *kb_bundle_compile(kb_arena *arena, const kb_program *program,
                             const kb_bundle_options *contents, const char *const *archs,
                             const kb_used_instances *used_instances, kb_bytes *out);
+/* Closes the files that kb_module_open_prebuilt leaves open during the load. */
+void kb_prebuilt_state_close(kb_prebuilt_state *prebuilt);
+/* Takes the loader's `err`, and returns an error that says why the library did not load. */
+kb_error *kb_prebuilt_state_explain(const kb_prebuilt_state *prebuilt, kb_error *err);
 
-/* match.c: functions that are already built, by spelling alone. The last two need the lock. */
-/* The template arguments in a name, as C++; none if it has no brackets. */
-kb_strings kb_template_arguments(kb_arena *arena, const char *name);
-/* The template that an instance was made from; or NULL. */
-const kb_signature *kb_template_of(const kb_interface *interface, const kb_signature *instance);
-/* Whether its name alone would not tell the compiler which function is meant. */
-bool kb_is_overloaded(const kb_interface *interface, const kb_signature *unbuilt);
-kb_error *kb_match_instance(kb_module *module, const kb_signature *declared,
-                            const char *const *arguments, const char *name, kb_overload **out);
-/* `spelling` has the function's whole name, and then template arguments, parameters or both. */
-kb_error *kb_match_spelling(kb_module *module, const kb_function *function, const char *spelling,
-                            kb_overload **out);
+/* ---- device_build.c. The caller holds the lock, except to prepare an overload. */
 
-/* Finds a signature by its name, in which namespaces may be left out where that is unambiguous.
- * `title` is for the message. */
-kb_error *kb_signature_named(const kb_interface *interface, const char *title, const char *name,
-                             const kb_signature **out);
-bool kb_default_is_literal(const kb_param *param);
-/* Asks for a default of a built function. An instance's name gives its template arguments. */
-kb_probe kb_default_probe(kb_arena *arena, const kb_interface *interface,
-                          const kb_signature *signature, const kb_param *param);
-
-KB_COLD __attribute__((returns_nonnull)) kb_error *kb_checks_need_cpu(kb_device device);
-
-/* Runs `body` with the lock held and the module's arena ready. It is not reentrant. */
-kb_error *kb_module_locked(kb_module *module, kb_error *(*body)(void *context), void *context);
-
-/* These need the lock. */
+/* Finds or makes the build with `probe` on `device`, with its variables set. A NULL `probe` means
+ * the first build. */
 kb_error *kb_module_get_build(kb_module *module, kb_device device, const kb_probe *probe,
                               kb_device_build **out);
-/* As kb_module_get_build, for a caller that only reads the binary: the unit may stay deferred. */
+/* As kb_module_get_build, but a deferred module stays deferred. For reading the binary only. */
 kb_error *kb_module_get_deferrable_build(kb_module *module, kb_device device, const kb_probe *probe,
                                          kb_device_build **out);
-/* For work that any GPU can do, such as reading a default: the module's device, unless that is an
- * unused GPU which the user did not name, and another is in use. */
-kb_error *kb_module_any_device(kb_module *module, kb_device *out);
-/* The source as it is, on the device that ran last. Its variables are the ones to read. */
+/* Gets the first build on the device that ran last. Reads of variables use that build. */
 kb_error *kb_module_last_build(kb_module *module, kb_device_build **out);
-kb_overload *kb_overload_new(kb_module *module, const kb_signature *signature);
-/* Builds the probe for the module's own device. */
+/* Chooses a device for work that any GPU can do, such as reading a default: normally the module's.
+ * If that GPU has no context and the user did not name it, a GPU that has one is preferred. */
+kb_error *kb_module_any_device(kb_module *module, kb_device *out);
+/* Builds `probe` for the module's own device, and returns the function that the probe names. */
 kb_error *kb_overload_from_probe(kb_module *module, kb_probe probe, kb_overload **out);
-/* An instance that the source already has, by its name with template arguments; or NULL. */
-kb_overload *kb_module_built_instance(kb_module *module, const char *full_name);
-/* The variable of that name and size; or NULL. Where each file has a copy, they count from 0. */
-const kb_global *kb_global_find(const kb_device_build *build, const kb_global *like, size_t copy);
-kb_error *kb_global_address(const kb_device_build *build, const kb_global *global, void **out);
-/* Copies a part of a variable in or out, after all work on the unit's device. */
-kb_error *kb_global_transfer(const kb_device_build *build, const kb_global *global, size_t offset,
-                             size_t size, void *bytes, bool write);
-/* link.c, for a late build. The first refuses one that cannot share what it needs, before loading.
- */
-kb_error *kb_device_build_check_sharing(kb_module *module, const kb_device_build *build);
-kb_error *kb_device_build_share(kb_module *module, const kb_device_build *build);
-/* variable.c: repeats the assignments so far, for a device that has just loaded the module. */
-kb_error *kb_replay_assignments(kb_module *module, kb_device_build *build);
-/* state.c. One of the first two comes before anything that could change a variable. */
-kb_error *kb_record_initial_values(kb_module *module, kb_device_build *build);
-kb_error *kb_module_note_call(kb_module *module, const kb_device_build *caller,
-                              const kb_signature *signature);
-kb_error *kb_device_build_restore(kb_module *module, kb_device_build *build);
-/* Refuses a saved state with a value for which the module's first build has no variable. */
-kb_error *kb_state_check_fits(const kb_state *state, const kb_device_build *first);
-/* That of the device which ran last. It lives in `arena`. */
-kb_error *kb_module_read_state(kb_module *module, kb_arena *arena, kb_state *out);
-
-/* These take the lock when they need it. `frame` is bound to the overload's signature. */
-kb_error *kb_overload_deduce(const kb_function *function, kb_overload *unbuilt,
-                             const kb_frame *frame, kb_overload **out, bool *out_numbers_decided);
-/* `arguments` has C++ for each template parameter, or NULL for its default. */
-kb_error *kb_overload_instantiate(kb_module *module, kb_overload *unbuilt,
-                                  const char *const *arguments, kb_overload **out);
+/* Makes an overload ready to run on `device`. Takes the lock, but only the first time. */
 kb_error *kb_overload_prepare(kb_module *module, kb_overload *overload, kb_device device,
                               const kb_prepared **out);
-/* Also notes that the device is the last to have run. */
+/* As kb_overload_prepare, and also sets the module's `last_device`. */
 kb_error *kb_overload_prepare_call(kb_module *module, kb_overload *overload, kb_device device,
                                    const kb_prepared **out);
+/* Returns the variable in `build` with the name and size of `like`, or NULL. If several files each
+ * have a copy of the variable, `copy` chooses among them, from 0. */
+const kb_global *kb_global_find(const kb_device_build *build, const kb_global *like, size_t copy);
+kb_error *kb_global_address(const kb_device_build *build, const kb_global *global, void **out);
+/* Writes or reads a part of a variable. For a device variable, first waits for the whole device. */
+kb_error *kb_global_transfer(const kb_device_build *build, const kb_global *global, size_t offset,
+                             size_t size, void *bytes, bool write);
+
+/* ---- load_image.c, shared_symbols.c, saved_state.c and variable.c. The caller holds the lock. */
+
+/* Loads the build's binary and the libraries that it needs, and sets `build->image`. */
+kb_error *kb_device_build_load(kb_module *module, kb_device_build *build);
+/* Fails if a late build needs a variable that it cannot share. Call this before loading it. */
+kb_error *kb_device_build_check_sharing(kb_module *module, const kb_device_build *build);
+/* Points a late build's code at the older builds' variables. */
+kb_error *kb_device_build_share(kb_module *module, const kb_device_build *build);
+/* Gives a new build the values in `module->restored`. */
+kb_error *kb_device_build_restore(kb_module *module, kb_device_build *build);
+/* Repeats the user's assignments so far on a new first build. */
+kb_error *kb_replay_assignments(kb_module *module, kb_device_build *build);
+/* Fills `build->initial_values`, once. Call this before anything that could change a variable. */
+kb_error *kb_record_initial_values(kb_module *module, kb_device_build *build);
+/* Before a function's first call: records initial values, and marks those that it can reach. */
+kb_error *kb_module_note_call(kb_module *module, const kb_device_build *caller,
+                              const kb_signature *signature);
+/* Fails if `state` has a value for a variable that the first build lacks. */
+kb_error *kb_state_check_fits(const kb_state *state, const kb_device_build *first);
+/* Reads the variables of the device that ran last, for saving. The result lives in `arena`. */
+kb_error *kb_module_read_state(kb_module *module, kb_arena *arena, kb_state *out);
+
+/* ---- find.c, match.c and call.c: functions by name and by spelling. */
+
+/* Finds a signature by name. Namespaces may be left out where that is unambiguous. `title` names
+ * the module in an error. */
+kb_error *kb_signature_named(const kb_interface *interface, const char *title, const char *name,
+                             const kb_signature **out);
+/* Fails if `text`, pasted into a probe, could be more than one type or expression. */
+kb_error *kb_check_fragment(const char *text);
+/* Splits "f<int, 4>" into "int" and "4". A name with no angle brackets gives an empty list. */
+kb_strings kb_template_arguments(kb_arena *arena, const char *name);
+/* Returns the template that `instance` was made from, or NULL if that is not known. */
+const kb_signature *kb_template_of(const kb_interface *interface, const kb_signature *instance);
+/* Returns whether other functions have this name, so that a probe must say which is meant. */
+bool kb_is_overloaded(const kb_interface *interface, const kb_signature *unbuilt);
+/* Finds an existing instance of the template `declared`, with no compiler. Needs the lock. */
+kb_error *kb_match_instance(kb_module *module, const kb_signature *declared,
+                            const char *const *arguments, const char *name, kb_overload **out);
+/* Finds an existing overload by a qualified `spelling` with template arguments, parameter types or
+ * both, such as "ns::f<int>(int *)". Uses no compiler. Needs the lock. */
+kb_error *kb_match_spelling(kb_module *module, const kb_function *function, const char *spelling,
+                            kb_overload **out);
+/* Adds a line with `signature` to an error's text, and a line with `note` unless that is NULL. */
+void kb_list_signature(kb_text *text, const kb_signature *signature, const char *note);
+
+/* ---- instance.c, specialize.c and defaults.c. These take the lock if they need it. */
+
+/* Finds or builds an instance. `arguments` has C++ for each template parameter, or NULL to use that
+ * parameter's default. */
+kb_error *kb_overload_instantiate(kb_module *module, kb_overload *unbuilt,
+                                  const char *const *arguments, kb_overload **out);
+/* Deduces the template arguments from `frame`, which is bound to `unbuilt`, and instantiates. Sets
+ * *out_numbers_decided if a type came from something other than an array. */
+kb_error *kb_overload_deduce(const kb_function *function, kb_overload *unbuilt,
+                             const kb_frame *frame, kb_overload **out, bool *out_numbers_decided);
+/* Returns the first build's instance with a name such as "f<int>", or NULL. Needs the lock held. */
+kb_overload *kb_module_built_instance(kb_module *module, const char *full_name);
+/* Returns the C++ that specialize() fixed the template parameter `name` to, or NULL. */
+const char *kb_fixed_text(const kb_function *function, const char *name);
+/* Gets the default value of the parameter at `index`. May compile. */
 kb_error *kb_overload_default(kb_module *module, kb_overload *overload, size_t index,
                               kb_value **out);
-
-/* If the stream is a graph's, that keeps the module. It may be NULL. */
-kb_error *kb_module_retain_for_graph(kb_module *module, kb_stream *stream);
-
-/* The text that a template parameter is fixed to; or NULL. */
-const char *kb_fixed_text(const kb_function *function, const char *name);
-/* Refuses text that could be more than a type or an expression in a probe. */
-kb_error *kb_check_fragment(const char *text);
-void kb_list_signature(kb_text *text, const kb_signature *signature, const char *note);
+bool kb_default_is_literal(const kb_param *param);
+/* Returns a probe that evaluates a parameter's default. `signature` is a built function; for an
+ * instance, the template arguments are read from its name. */
+kb_probe kb_default_probe(kb_arena *arena, const kb_interface *interface,
+                          const kb_signature *signature, const kb_param *param);

@@ -1,16 +1,15 @@
-/* Modules whose code is a shared library that was built elsewhere. */
+/* Modules whose code is a prebuilt library. */
 #include "prebuilt/prebuilt.h"
 
 #include "backend/prebuilt_loaded.h"
 #include "module/module.h"
 
-typedef struct kb_prebuilt_files { /* To the library's files, which are open only while the module
-                                      loads. */
+typedef struct kb_prebuilt_files { /* Open only while the module loads. */
     kb_arena scratch;
     kb_module *module;
     kb_prebuilt library;
-    bool is_restored;        /* The module already has the hash that they must have. */
-    const kb_error *refusal; /* The loader's. */
+    bool is_restored;        /* From a saved module: the file must have the saved hash. */
+    const kb_error *refusal; /* The loader's error, while it is being explained. */
 } files;
 
 static kb_error *identify(void *context)
@@ -79,7 +78,8 @@ static kb_error *inspect(void *context)
 static kb_error *explain(void *context)
 {
     files *f = context;
-    kb_prebuilt_find_needs(&f->library, &f->module->program.libraries); /* Some may have come. */
+    /* Search again: some needed libraries may have been loaded since the first search. */
+    kb_prebuilt_find_needs(&f->library, &f->module->program.libraries);
     kb_strings problems = kb_prebuilt_problems(&f->library);
     return kb_errorf(KB_ERR_UNSUPPORTED, "cannot load %s:\n%s", f->module->title,
                      problems.count ? kb_joined(&f->scratch, &problems, "\n")
@@ -94,7 +94,7 @@ kb_error *kb_prebuilt_state_explain(const kb_prebuilt_state *prebuilt, kb_error 
     return kb_error_first(kb_arena_run(&f->scratch, explain, f), err);
 }
 
-/* A missing driver is one of its faults, and then says more. */
+/* Also lists the library's other problems, since a missing driver would be the real cause. */
 static kb_error *needs_gpu(files *f)
 {
     kb_strings problems = kb_prebuilt_problems(&f->library);
@@ -158,7 +158,7 @@ kb_error *kb_module_open_prebuilt(kb_module *module, const kb_load_options *opti
             return kb_errorf(KB_ERR_VALUE,
                              "%s is already linked, so libraries= needs paths, such as ./lib%s.so",
                              module->title, *name);
-    /* A link is kept, since $ORIGIN is the folder that holds it. */
+    /* Resolve only the folder: if the file is a symlink, $ORIGIN is the symlink's own folder. */
     const char *folder = kb_os_real_path(arena, kb_folder_of(arena, path));
     module->prebuilt.path = folder ? kb_format(arena, "%s/%s", folder, kb_file_name(path))
                                    : kb_copy_string(arena, path);

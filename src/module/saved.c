@@ -1,4 +1,4 @@
-/* A module as bytes: what its origin needs, and its variables. docs/formats.md gives the format. */
+/* Saves and restores a module: its origin's data and its variables. See docs/formats.md. */
 #include "module/module.h"
 
 enum { VERSION = 2 };
@@ -9,7 +9,7 @@ static const kb_origin *const origins[] = {&kb_origin_source, &kb_origin_bundle,
 typedef struct saved {
     kb_arena scratch;
     kb_module *module;
-    kb_module *stored; /* Whose origin is written. */
+    kb_module *stored; /* Supplies the origin to write: `module`, or a bundle compiled from it. */
     const kb_bundle_options *contents;
     kb_used_instances used_instances;
     kb_bytes bytes;
@@ -31,7 +31,7 @@ static kb_error *read_state(void *context)
     return kb_module_read_state(s->module, &s->scratch, &s->state);
 }
 
-/* The scratch arena must unwind to a point inside the lock. */
+/* Running out of scratch memory must unwind to a point inside the lock, so that it is released. */
 static kb_error *read_state_locked(void *context)
 {
     return kb_arena_run(&((saved *)context)->scratch, read_state, context);
@@ -113,7 +113,7 @@ kb_error *kb_module_restore(const void *bytes, size_t size, const kb_load_option
 
 int kb_module_is_for_cpu(const kb_module *module)
 {
-    return kb_starts_with(module->device_option, "cpu") || /* With checks, or without. */
+    return kb_starts_with(module->device_option, "cpu") || /* Also matches "cpu, checked". */
            (module->prefers_cpu && kb_equal(module->device_option, "auto"));
 }
 

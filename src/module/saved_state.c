@@ -33,6 +33,7 @@ void kb_state_code(kb_codec *codec, kb_state *state)
     }
 }
 
+/* Returns whether `type` has no pointer and no opaque part. */
 static bool is_plain(const kb_type *type)
 {
     type = kb_type_innermost(type);
@@ -55,7 +56,7 @@ static size_t copy_number(const kb_device_build *build, const kb_global *global)
     return copy;
 }
 
-/* Whether it can change, and this build is the first to have it. */
+/* Returns whether `global` is writable, and no older build on this device has it. */
 static bool is_own_state(const kb_device_build *build, const kb_global *global)
 {
     if (global->flags & KB_GLOBAL_READ_ONLY) return false;
@@ -89,7 +90,8 @@ kb_error *kb_record_initial_values(kb_module *module, kb_device_build *build)
         else if (!err && address)
             memcpy(first, address, size);
         backend->leave(&scope);
-        if (err && kb_error_code(err) == KB_ERR_UNSUPPORTED) { /* Only saving it must fail. */
+        /* An unreadable variable makes saving fail later, but must not fail this call. */
+        if (err && kb_error_code(err) == KB_ERR_UNSUPPORTED) {
             kb_error_free(err);
             continue;
         }
@@ -103,8 +105,7 @@ kb_error *kb_record_initial_values(kb_module *module, kb_device_build *build)
 static bool may_reach(kb_arena *arena, const kb_device_build *caller, const kb_signature *signature,
                       const kb_global *global)
 {
-    /* What a GPU's code uses, or a library that was built elsewhere, does not show in the imports.
-     */
+    /* The imports do not show which variables GPU code or a prebuilt library uses. */
     if ((global->flags & KB_GLOBAL_PREBUILT) ||
         ((global->flags & KB_GLOBAL_DEVICE) && caller->device.backend->acquire))
         return true;
@@ -146,8 +147,8 @@ typedef struct place {
 
 typedef struct saving {
     kb_arena *arena;
-    KB_LIST(place) places; /* Of every variable on the device. */
-    const place *own;      /* The one being saved. */
+    KB_LIST(place) places; /* Where each variable on the device is. */
+    const place *own;      /* The variable that is being saved. */
     unsigned char *bytes;
     kb_saved_variable variable;
 } saving;
@@ -157,10 +158,10 @@ static const place *place_holding(const saving *s, uintptr_t address)
     const place *found = NULL;
     KB_EACH (at, s->places) {
         if (*at->build->probe && at->build != s->own->build)
-            continue; /* It may never be built again. */
+            continue; /* Another late build may not exist after restoring. */
         size_t offset = address - at->start;
         if (offset < at->global->type->size) return at;
-        if (offset == at->global->type->size) found = at; /* Just past its end. */
+        if (offset == at->global->type->size) found = at; /* A pointer just past the end. */
     }
     return found;
 }
@@ -177,7 +178,8 @@ static const char *title_of(const saving *s)
                                          : kb_format(s->arena, "variable '%s'", name);
 }
 
-/* `pointer` is the type at that offset, or NULL if the bytes there only may be an address. */
+/* Saves the word at `offset` as an address, if it is one. `pointer` is the word's type, or NULL if
+ * the word might hold either an address or a number. */
 static kb_error *save_word(saving *s, size_t offset, const kb_type *pointer)
 {
     enum { PAGE = 4096 };
@@ -221,8 +223,8 @@ static kb_error *save_addresses(saving *s, const kb_type *type, size_t offset, b
             if (!member->bit_size)
                 KB_TRY(save_addresses(s, member->type, offset + member->offset,
                                       is_certain && !(member->flags & KB_MEMBER_OVERLAPS)));
-    /* A random engine's or an atomic's numbers could be anything. Other objects, and CUdeviceptr,
-     * hide addresses. */
+    /* Opaque objects and 64-bit unsigned integers (CUdeviceptr) may hide addresses. Random engines
+     * and atomic numbers are exempt: their values could look like addresses by chance. */
     bool may_hide =
         type->kind == KB_KIND_OPAQUE
             ? !strstr(type->name, "_engine<") &&
@@ -233,7 +235,7 @@ static kb_error *save_addresses(saving *s, const kb_type *type, size_t offset, b
     for (size_t at = 0; may_hide && at + sizeof(void *) <= type->size; at += sizeof(void *)) {
         uint64_t word;
         memcpy(&word, s->bytes + offset + at, sizeof word);
-        /* A small number may well be a size, though it would also do as an address. */
+        /* Take an integer below 2^40 for a size, unless a tracked allocation starts there. */
         if (type->kind == KB_KIND_OPAQUE || word >> 40 || kb_tracked_starts_at(word))
             KB_TRY(save_word(s, offset + at, NULL));
     }
@@ -284,7 +286,7 @@ kb_error *kb_module_read_state(kb_module *module, kb_arena *arena, kb_state *out
             void *address = NULL;
             if (is_own_state(build, global))
                 KB_TRY(kb_global_address(build, global, &address));
-            else if (!*build->probe) /* A constant can be pointed to, if it has a place. */
+            else if (!*build->probe) /* Other variables may point to a constant. */
                 kb_error_free(kb_global_address(build, global, &address));
             if (address) KB_APPEND(arena, s.places, {build, global, (uintptr_t)address});
         }
@@ -293,7 +295,8 @@ kb_error *kb_module_read_state(kb_module *module, kb_arena *arena, kb_state *out
         s.own = own;
         if (!(own->global->flags & KB_GLOBAL_READ_ONLY)) KB_TRY(save_variable(&s, out));
     }
-    KB_EACH (variable, module->restored.variables) { /* Those that still wait for their instance. */
+    /* Also save the restored values whose late build has not been made again yet. */
+    KB_EACH (variable, module->restored.variables) {
         bool is_built = !variable->is_late;
         KB_EACH (own, s.places) is_built |= kb_equal(own->global->name, variable->name);
         if (!is_built) KB_APPEND(arena, out->variables, *variable);

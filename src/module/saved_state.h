@@ -1,14 +1,15 @@
-/* The values of a module's variables, in a form that another process can take on.
+/* The values of a module's variables, in a form that another process can restore.
  *
- * That process loads the module and runs its constructors first. So what has not changed since then
- * need not travel, and an address can travel only as a place in another variable. */
+ * That process first loads the module and runs its constructors, so what the load sets up need not
+ * be saved. An address can be saved only as an offset into one of the module's variables. */
 #pragma once
 
 #include "bundle/codec.h"
 
-typedef struct kb_saved_address {
+typedef struct kb_saved_address { /* A pointer that is stored at `offset` in a variable. */
     size_t offset;
-    const char *target; /* A variable's name; or "" to keep what the load put there. */
+    /* The variable pointed into; or "" to keep the address that the load set. */
+    const char *target;
     size_t target_copy, target_offset;
 } kb_saved_address;
 
@@ -16,16 +17,15 @@ typedef struct kb_saved_variable {
     const char *name;
     size_t size;
     kb_bytes bytes; /* Without the zeros at the end. */
-    size_t copy;    /* Among those of its name. */
-    bool is_late;   /* Only an instance that was built after loading has it. */
+    size_t copy;    /* Its index among the variables with this name. */
+    bool is_late;   /* Only a late build has the variable. */
     KB_LIST(kb_saved_address) addresses;
 } kb_saved_variable;
 
 typedef struct kb_state {
     KB_LIST(kb_saved_variable) variables;
     bool is_from_gpu;
-    bool
-        is_complete; /* Version 1 left variables out, and so asks nothing of those that it names. */
+    bool is_complete; /* False in format version 1: a variable that the build lacks is no error. */
 } kb_state;
 
 void kb_state_code(kb_codec *codec, kb_state *state);

@@ -1,8 +1,8 @@
-/* Gives a late build the module's variables: see bundle/shared_symbols.h. */
+/* Makes a late build use the module's existing variables: see bundle/shared_symbols.h. */
 #include "module/module.h"
 #include "reflect/demangle.h"
 
-/* NULL if the device's linker dropped it, since nothing in that build uses it. */
+/* Finds a shared symbol's address in `build`; NULL if the device's linker dropped it as unused. */
 static kb_error *address_of(const kb_device_build *build, const kb_shared_symbol *shared,
                             const char *symbol, size_t size, void **out)
 {
@@ -13,7 +13,7 @@ static kb_error *address_of(const kb_device_build *build, const kb_shared_symbol
     return build->device.backend->variable(build->image, &global, out);
 }
 
-/* The link of that name in another build on the unit's device; or NULL. */
+/* Returns the same symbol in the build `other`, if that has it on the same device; or NULL. */
 static const kb_shared_symbol *counterpart(const kb_device_build *other,
                                            const kb_device_build *build,
                                            const kb_shared_symbol *shared)
@@ -67,7 +67,7 @@ kb_error *kb_device_build_check_sharing(kb_module *module, const kb_device_build
     return NULL;
 }
 
-/* The variable in the oldest build from `other` on that has it; or NULL. */
+/* Finds the symbol's address in the oldest build that has it, searching from `other`; or NULL. */
 static kb_error *find_first(const kb_device_build *other, const kb_device_build *build,
                             const kb_shared_symbol *shared, void **out)
 {
@@ -110,7 +110,7 @@ kb_error *kb_device_build_share(kb_module *module, const kb_device_build *build)
     KB_TRY(backend->enter(&scope));
     kb_error *err = NULL;
     void *unused;
-    /* The runtime tells host code where a managed variable is only once that is asked for. */
+    /* Look up each managed variable: only then does the runtime give host code its address. */
     KB_EACH (global, build->first_build->binary.interface.globals)
         if (!err && (global->flags & KB_GLOBAL_MANAGED))
             err = backend->variable(build->first_build->image, global, &unused);

@@ -1,12 +1,12 @@
-/* Global variables. Each device has its own copy: an assignment reaches them all, and a read
- * takes that of the device which ran last. A variable with internal linkage also has a copy in each
- * file that defines it: an assignment reaches those too, and a read needs them to agree. */
+/* Reads and assigns global variables. Each device has its own copy: an assignment goes to all, and
+ * a read uses the device that ran last. A variable with internal linkage also has a copy in each
+ * file that defines it. An assignment goes to those too, and a read fails if they differ. */
 #include <stdlib.h>
 
 #include "call/pack.h"
 #include "module/module.h"
 
-/* Bytes of a variable, from `offset` on. If there is a mask, only those count where it has a 1. */
+/* New bytes for a variable, from `offset` on. With a mask, only the bytes marked 1 are written. */
 typedef struct patch {
     size_t offset, size;
     unsigned char *bytes, *mask;
@@ -15,7 +15,7 @@ typedef struct patch {
 typedef struct access {
     kb_variable *variable;
     kb_value *value;
-    const kb_items *items; /* NULL for the whole. */
+    const kb_items *items; /* NULL for the whole variable. */
     kb_arena arena;
     patch patch;
     kb_result *result;
@@ -42,8 +42,7 @@ static kb_error *check_copies(const kb_variable *variable)
                              global->type->name);
         listed++;
     }
-    if (kb_starts_with(first->symbol,
-                       "_ZL")) /* A static. Bundles of version 1 list only one copy. */
+    if (kb_starts_with(first->symbol, "_ZL")) /* Version 1 bundles list one copy of a static. */
         KB_EACH (import, interface->imports) defined += kb_equal(import->name, first->symbol);
     if (defined <= listed) return NULL;
     return kb_errorf(KB_ERR_UNSUPPORTED, "another file has a variable of that name which cannot be "
@@ -105,8 +104,7 @@ kb_error *kb_variable_read(kb_variable *variable, kb_result **out_result)
     return kb_result_finish(&a.arena, a.result, err, out_result);
 }
 
-/* Finds the next run of the patch's bytes from `*start` on. Returns its size, or 0 if there is
- * none. */
+/* Moves *start to the next run of bytes to write, and returns the run's size; 0 at the end. */
 static size_t next_run(const patch *p, size_t *start)
 {
     if (!p->mask) return p->size - *start;
@@ -118,7 +116,8 @@ static size_t next_run(const patch *p, size_t *start)
     return (size_t)((gap ? gap : end) - first);
 }
 
-/* Each run costs a wait for the device. So many runs are merged with what lies between them. */
+/* Writes a patch to one variable. Each run of bytes costs a wait for the device, so with many runs
+ * the whole span is read, patched and written back. */
 static kb_error *apply(const kb_device_build *build, const kb_global *global, const patch *p)
 {
     enum { MOST_RUNS = 256 };
@@ -160,7 +159,7 @@ kb_error *kb_replay_assignments(kb_module *module, kb_device_build *build)
     return NULL;
 }
 
-/* For the devices that load the module later. */
+/* Records an assignment, for the devices that load the module later. */
 static void note_written(kb_variable *variable, const patch *p)
 {
     kb_arena *arena = &variable->module->arena;
@@ -195,7 +194,7 @@ static kb_error *copy_in(void *context)
     note_written(variable, &a->patch);
     for (kb_device_build *build = module->builds; build; build = build->next) {
         if (kb_module_defers(module, build->device)) continue;
-        /* On a GPU, a late build may have constant memory of its own. */
+        /* Skip late builds, which share the variable, unless it is in a GPU's constant memory. */
         if (*build->probe &&
             !((variable->global->flags & KB_GLOBAL_CONSTANT) && build->device.backend->copy_aside))
             continue;
@@ -216,7 +215,7 @@ static kb_error *pack(access *a, const kb_type *type, unsigned char **out)
         return kb_errorf(KB_ERR_TYPE, "would outlive the array it points to; keep the array alive "
                                       "yourself, and assign kb.pointer(its address)");
     if (frame.textures.count)
-        return kb_errorf(KB_ERR_TYPE, "would outlive the texture; pass that as an argument");
+        return kb_errorf(KB_ERR_TYPE, "would outlive the texture; pass the texture as an argument");
     return NULL;
 }
 

@@ -61,7 +61,7 @@ size_t kb_pack_length(const kb_signature *variadic, const kb_call *call)
 typedef struct expansion {
     kb_module *module;
     kb_overload *variadic, *found;
-    const kb_param *pack; /* The template's. */
+    const kb_param *pack; /* The template parameter pack. */
     size_t length;
 } expansion;
 
@@ -70,8 +70,8 @@ static const char *item_name(const expansion *e, const char *pack, size_t index)
     return kb_format(&e->module->arena, KB_PACK_ITEM, pack, index);
 }
 
-/* In the text of a pack, which is `own`, puts item `index` for each pack's name and drops the
- * "...". In other text, `own` is NULL, and "Ts..." becomes all the items. */
+/* Rewrites a parameter's text for the expansion. If the parameter is itself a pack, `own` points to
+ * it: pack names become item `index`, and "..." is dropped. Otherwise "Ts..." becomes all items. */
 static const char *rewritten(const expansion *e, const char *text, const kb_param *own,
                              size_t index)
 {
@@ -98,8 +98,7 @@ static const char *rewritten(const expansion *e, const char *text, const kb_para
     return out.data;
 }
 
-/* Parameters after the pack are dropped: in a template they all have defaults, which the compiler
- * supplies. */
+/* Expands `pack` within `params`. Later ones are dropped: the compiler supplies their defaults. */
 static kb_params expanded(const expansion *e, const kb_params *params, const kb_param *pack)
 {
     kb_params out = {0};
@@ -115,7 +114,7 @@ static kb_params expanded(const expansion *e, const kb_params *params, const kb_
     return out;
 }
 
-/* A variadic overload has no instances of its own, so that list holds its expansions. */
+/* Finds an expansion of this length. A variadic overload lists its expansions in `instances`. */
 static bool find(expansion *e)
 {
     size_t count = (size_t)(e->pack - e->variadic->signature->template_params.items) + e->length;

@@ -38,7 +38,7 @@ static kb_error *match_names(kb_op_frame *frame, size_t positional)
 {
     const kb_op *op = frame->op;
     kb_arena *arena = &frame->arena;
-    kb_value *wholes = NULL; /* Of the scalars that come in parts. */
+    kb_value *wholes = NULL; /* The scalars that are given in parts, such as "p.x" and "p.y". */
     for (size_t i = positional; i < frame->call->count; i++) {
         const kb_value *value = &frame->call->args[i];
         const char *part = NULL;
@@ -144,7 +144,7 @@ static kb_error *find_device(kb_op_frame *frame)
     size_t count = op->input_count + frame->call->output_count;
     int on_host = -1;
     if (frame->call->output_count > op->items.count - op->argument_count)
-        return kb_errorf(KB_ERR_TYPE, "got %zu output arrays, and has %zu",
+        return kb_errorf(KB_ERR_TYPE, "got %zu output arrays, but the op has only %zu",
                          frame->call->output_count, op->items.count - op->argument_count);
     frame->device = op->function->module->device;
     frame->stream = frame->call->on ? kb_stream_handle(frame->call->on) : frame->call->stream;
@@ -185,8 +185,8 @@ KB_COLD static kb_error *fetch(const kb_value *value, void *to)
     return err;
 }
 
-/* Turns each array of no axes into its number. A placeholder stays where it is a whole scalar, for
- * an expression may use it; as a part, it only has its kind checked. */
+/* Replaces each 0-d array in a scalar argument with its number. A placeholder (an array with no
+ * data) is kept if it is the whole argument, as a size may use it. A nested one becomes 0. */
 static kb_error *read_numbers(kb_op_frame *frame, kb_value *value, int depth)
 {
     kb_arena *arena = &frame->arena;

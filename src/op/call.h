@@ -1,5 +1,5 @@
-/* One call of an op, from its arguments to the values that the function takes. Running and
- * inferring share it, so a framework's tracing refuses what a run would, in the same words. */
+/* One call of an op, from its arguments to the values that the function takes. kb_op_run and
+ * kb_op_infer share this code, so tracing in a framework gives the same errors as running. */
 #pragma once
 
 #include "op/op.h"
@@ -8,12 +8,12 @@ enum { KB_OP_UNTUNED = 1 << 16 }; /* A flag of kb_op_call that only tuning sets.
 
 typedef struct kb_operand { /* One of the contract's arrays. */
     kb_tensor tensor;       /* An output has no data until it is allocated. */
-    const kb_value *given;  /* NULL for an output that the caller leaves to the op. */
+    const kb_value *given;  /* The caller's array; NULL for one that the op allocates. */
     const char *layout;
     kb_element_axes axes;
-    const int64_t *strides; /* Per dimension, once one is asked for. */
-    bool keeps_strides;     /* Those are the caller's, so it needs no copy. */
-    const kb_size *sizes;   /* Of an output, while inferring. */
+    const int64_t *strides; /* One per dimension; NULL until an expression uses one. */
+    bool keeps_strides;     /* `strides` are the caller's own, so the array is not copied. */
+    const kb_size *sizes;   /* While inferring, an output's sizes. */
 } kb_operand;
 
 typedef struct kb_op_frame {
@@ -23,72 +23,72 @@ typedef struct kb_op_frame {
     bool inferring;
     const kb_value **arguments; /* In the op's order; NULL for a scalar that is left out. */
 
-    int first_on_device; /* The first array on a device; or -1. */
+    int first_on_device; /* The index of the first array that is on a GPU; or -1. */
     kb_device device;
-    bool on_gpu; /* Where its arrays are. Host arrays may be staged to a GPU. */
+    bool on_gpu; /* The arrays are on a GPU. If false, host arrays may still be staged to one. */
     bool device_is_known;
     void *stream;
-    bool
-        needs_ordering; /* A device array that is not used, or not freed, in that stream's order. */
+    bool needs_ordering; /* A device array is on another stream, or has KB_VALUE_FREED_ANY_TIME. */
 
     kb_op_overload *overload;
     const kb_op_instance *instance;
     kb_shapes shapes;
     kb_operand *operands;
     kb_launch launch;
-    kb_size needed_length; /* If it has a tree, the call stopped short of choosing a variant. */
+    /* While inferring, the unknown length that the instance depends on; else its tree is NULL. */
+    kb_size needed_length;
 
-    _Alignas(
-        16) char inline_memory[1536]; /* The arena starts here, so most calls allocate nothing. */
+    /* The arena's first memory, so that most calls allocate nothing. */
+    _Alignas(16) char inline_memory[1536];
 } kb_op_frame;
 
-/* The caller then runs the rest in the frame's arena, and frees that. */
+/* The caller does the later steps under kb_arena_run on the frame's arena, and then frees it. */
 void kb_op_frame_init(kb_op_frame *frame, kb_op *op, const kb_op_call *call, bool inferring);
 
-/* arguments.c: fills the arguments and the device. */
+/* arguments.c: matches the call's values with the op's items, and finds the device and stream. */
 kb_error *kb_op_frame_match(kb_op_frame *frame);
-/* Puts "argument 'x' (float *) " in front. `array` may also be an output. */
+/* Prefixes `err` with an input's or output's name and type, as in "argument 'x' (float *) ". */
 KB_COLD kb_error *kb_op_array_error(const kb_op_frame *frame, size_t array, kb_error *err);
-/* The array given for one of the contract's; or NULL. */
+/* Returns the value that the caller gave for the contract's array at this index; or NULL. */
 const kb_value *kb_op_frame_given(const kb_op_frame *frame, size_t array);
 
-/* dtypes.c: fills each operand's dtype, layout and tail. */
+/* dtypes.c: fills each operand's dtype, layout and element axes. */
 kb_error *kb_op_frame_dtypes(kb_op_frame *frame);
-/* Checks the operand's dtype against a C type, and fills its tail. */
+/* Validates the operand's dtype against the C type `target`, and fills its element axes. */
 kb_error *kb_operand_find_axes(kb_arena *arena, const kb_type *target, const char *name,
                                kb_operand *operand);
-/* What an input has, or the contract states; of 0 bits if neither. */
+/* Returns the dtype that the inputs or the contract give an array; 0 bits if they give none. */
 kb_dtype kb_op_frame_stated_dtype(const kb_op_frame *frame, size_t array);
 
-/* strides.c: fills and returns an input's strides. Its shape must fit the contract. */
+/* strides.c: fills and returns an input's strides. The input's shape must already be validated. */
 const int64_t *kb_op_frame_strides(kb_op_frame *frame, size_t array);
 
-/* resolve.c: chooses the form and the variant, and fills the rest. */
+/* resolve.c: matches the arguments, chooses the overload and instance, and fills the frame. */
 kb_error *kb_op_frame_resolve(kb_op_frame *frame);
-/* Whether there is nothing to compute: the grid is empty, or every output. */
+/* Returns whether there is nothing to compute: the grid is empty, or all the outputs are. */
 bool kb_op_frame_is_empty(const kb_op_frame *frame);
-/* The function's arguments. `arrays` has a value for each of the contract's. */
+/* Makes the function's arguments. `arrays` has a value for each of the contract's arrays. */
 kb_error *kb_op_frame_values(kb_op_frame *frame, const kb_value *arrays, kb_call *out);
-/* A scalar as it is given, or its default; NULL if a sketch cannot tell. */
+/* Gets a scalar's given value or its default; NULL for the default of a template not yet built. */
 kb_error *kb_op_frame_scalar(const kb_op_frame *frame, size_t index, const kb_value **out);
 
-/* status.c */
+/* status.c: validates success= against the overload's result type. */
 kb_error *kb_op_check_success(const kb_op *op, const kb_op_overload *overload);
-/* The signature to call with. Given `success`, a cudaError_t is a result like any other. */
+/* Returns the signature to call with. With success=, a cudaError_t result is a plain enum in it. */
 const kb_signature *kb_op_frame_signature(kb_op_frame *frame);
-/* `result` is that of a call whose signature returns `type`. */
+/* Fails if a host function's `result`, of `type`, means failure. */
 kb_error *kb_op_check_status(const kb_op *op, const kb_type *type, const kb_result *result);
 
-/* rehearse.c */
+/* precheck.c: finds the mistakes that would fail every call. */
 kb_error *kb_op_precheck(kb_op *op, kb_op_overload *overload);
 
-/* By the limits that every device has. */
+/* Validates a launch against the limits that all devices share. */
 static inline kb_error *kb_launch_check_anywhere(const kb_launch *launch)
 {
     return kb_launch_check(launch, &(kb_entry){.max_threads = 1024, .max_shared = SIZE_MAX});
 }
 
-/* Whether a device array's stream needs events to be in order with the call's. */
+/* Returns whether a device array's stream needs events to be ordered with the call's stream. */
 static inline bool kb_op_on_other_stream(const kb_op_frame *frame, const kb_value *array)
 {
     void *stream = array->as.array.stream;

@@ -1,10 +1,10 @@
-/* Making an op: a form for each overload that the contract fits, and the list of its items. */
+/* Creates an op: applies the contract to each overload that it fits, and lists the op's items. */
 #include <stdlib.h>
 
 #include "call/pack.h"
 #include "op/call.h"
 
-/* Whether a call is written the same for both, and its dtypes can tell them apart. */
+/* Returns whether two overloads take the same scalars but differ in their input types. */
 static bool can_coexist(const kb_op_overload *a, const kb_op_overload *b)
 {
     if (a->scalars.count != b->scalars.count || a->is_kernel != b->is_kernel) return false;
@@ -31,7 +31,7 @@ static kb_error *add_overload(kb_op *op, kb_overload *callee)
     return NULL;
 }
 
-/* How far the inputs' types are from taking one dtype each, as `void *` and `float4 *` are. */
+/* Scores the inputs that accept several dtypes, such as `void *`. Lower is stricter. */
 static unsigned looseness(const kb_op_overload *overload)
 {
     unsigned total = 0;
@@ -43,7 +43,7 @@ static unsigned looseness(const kb_op_overload *overload)
     return total;
 }
 
-/* A call takes the first form that suits it, so the closest fit must come first. */
+/* Sorts the strictest overloads first, since a call takes the first one that accepts it. */
 static void sort_overloads(kb_op *op)
 {
     KB_EACH (overload, op->overloads)
@@ -109,8 +109,8 @@ static kb_op_item array_item(const kb_op *op, size_t index, kb_role role)
                            .items[kb_param_source_of_array(overload, index)->param]
                            .bare_type;
     else if (element->kind == KB_KIND_VOID && role != KB_ROLE_INPUT && source >= 0)
-        item.generic =
-            overload->contract.arrays.items[source].name; /* An allocator has no other clue. */
+        /* For a `void *`, this input's name is all that tells an allocator the dtype. */
+        item.generic = overload->contract.arrays.items[source].name;
     return item;
 }
 
@@ -144,7 +144,8 @@ static void list_items(kb_op *op)
                                                                           : KB_ROLE_SCRATCH));
 }
 
-/* A launcher may wait, and whatever a kernel takes by address but is no array must be staged. */
+/* A graph can capture only a kernel, since a launcher may wait. It also cannot capture staging,
+ * which any pointer needs unless it is one of the contract's arrays or NULL. */
 static bool can_capture(const kb_op_overload *overload)
 {
     KB_EACH (source, overload->param_sources) {
@@ -159,7 +160,7 @@ static bool can_capture(const kb_op_overload *overload)
     return overload->is_kernel;
 }
 
-/* It is not surely a mistake, but it would leave garbage in the outputs. */
+/* Only a warning, since the function may cast const away. If not, the output would be garbage. */
 static void warn_of_const_outputs(kb_op *op, const kb_op_overload *overload)
 {
     const kb_program *program = &op->function->module->program;
@@ -189,7 +190,7 @@ static kb_error *check_bound(kb_arena *arena, const kb_value *value)
     return kb_error_prefix(kb_pack_refuse(arena, wanted, value), "bind's '%s' ", value->name);
 }
 
-/* An op is always made from its saved form, so a restored one cannot differ. */
+/* Builds the op from its encoded definition even when it is new, so a restored op cannot differ. */
 static kb_error *fill(void *context)
 {
     const creation *c = context;

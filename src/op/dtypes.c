@@ -1,4 +1,4 @@
-/* Each array's dtype, and the axes that hold one C element in that dtype. */
+/* Finds each array's dtype, and the last axes that hold one C element in that dtype. */
 #include "call/pack.h"
 #include "op/call.h"
 
@@ -18,8 +18,8 @@ static void take_dtype(kb_operand *operand, const kb_value *value)
     operand->layout = value->as.array.layout;
 }
 
-/* For an output whose type allows several, such as a struct: that of an input of the same type,
- * or else the most natural that the caller can make. */
+/* Chooses the dtype of an output whose C type allows several, such as a struct. It copies an input
+ * of the same type. With none, it prefers records, then the members' common dtype, then bytes. */
 static void choose_dtype(kb_op_frame *frame, const kb_type *target, kb_operand *operand)
 {
     for (size_t i = 0; i < frame->op->input_count; i++)

@@ -1,4 +1,4 @@
-/* A call that is checked and described, but not run. */
+/* kb_op_infer: validates a call and describes its outputs, without running it. */
 #include "op/call.h"
 
 typedef struct inference {
@@ -68,7 +68,7 @@ static kb_error *infer(void *context)
 {
     inference *n = context;
     kb_op_frame *frame = &n->frame;
-    frame->arena.left = 0; /* The result outlives the frame's room. */
+    frame->arena.left = 0; /* Skip `inline_memory`: the result outlives the frame. */
     KB_TRY(kb_op_frame_resolve(frame));
     if (!frame->needed_length.tree) KB_TRY(check_values(frame));
     if (!frame->needed_length.tree && frame->overload->is_kernel && !kb_op_frame_is_empty(frame))

@@ -1,4 +1,4 @@
-/* Checks an op's wires against real types, and builds a template's instances. */
+/* Validates an op's parameter sources against a signature, and builds a template's instances. */
 #include "call/pack.h"
 #include "op/op.h"
 
@@ -46,8 +46,7 @@ static kb_error *left_out(kb_arena *arena, const kb_param *param)
                      name, param->spelling, name);
 }
 
-/* Packs stand-ins for what a call would give, which finds a member that is left out and a bound
- * value that does not fit. */
+/* Packs a parameter with dummy values, to find a member with no source or a bad bind= value. */
 static kb_error *check_parameter(kb_arena *arena, const kb_op_overload *overload,
                                  const kb_param *param, size_t index)
 {

@@ -1,4 +1,4 @@
-/* What each name in a contract's expressions stands for. */
+/* Finds where each name in a contract's expressions gets its value. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -20,7 +20,7 @@ static kb_error *find_sources_in(finder *f, const kb_expr *expr)
     return find_sources_in(f, expr->right);
 }
 
-/* As a user or a compiler writes it: "128", "128u", "(unsigned int)128" or "true". */
+/* Parses a template argument such as "128", "128u", "(unsigned int)128" or "true". */
 static bool read_integer(const char *text, int64_t *out)
 {
     if (*text == '(' && strchr(text, ')')) text = strchr(text, ')') + 1;
@@ -55,8 +55,8 @@ static kb_error *from_stride(const finder *f, const char *text, kb_name_source *
     const char *name = text + strlen("stride("), *comma = strchr(name, ',');
     int index = kb_contract_array(contract, kb_copy(&f->op->arena, name, (size_t)(comma - name)));
     if ((size_t)index >= contract->input_count || contract->arrays.items[index].paired >= 0)
-        return kb_errorf(KB_ERR_VALUE, "%s needs an input that is not updated; the rest are dense",
-                         text);
+        return kb_errorf(KB_ERR_VALUE,
+                         "%s needs an input that is not updated; all other arrays are dense", text);
     kb_array_spec *array = &contract->arrays.items[index];
     *out =
         (kb_name_source){KB_NAME_FROM_STRIDE, .value = index, .dim = strtoull(comma + 1, NULL, 10)};
@@ -119,7 +119,7 @@ static kb_error *unknown_name(const finder *f, const char *name)
         name, known.size ? (char *)kb_copy(known.arena, known.data, known.size - 2) : "none");
 }
 
-/* *out_found stays false for a dimension that nothing but the inputs decides. */
+/* Finds one name's source. *out_found stays false for a dimension that only the inputs set. */
 static kb_error *look_up(const finder *f, const kb_contract_name *name, kb_name_source *out,
                          bool *out_found)
 {

@@ -1,11 +1,12 @@
-/* An op: a contract, wired to a function's parameters. All but the lists of variants and of choices
- * is fixed once the op is made. */
+/* An op is a contract applied to a function's parameters. Its "items" are its inputs, scalars,
+ * outputs and scratch arrays, in that order. A "scalar" is any parameter that the caller passes and
+ * that is not in the contract. After creation, only the lists of instances and choices change. */
 #pragma once
 
 #include "contract/shapes.h"
 #include "module/module.h"
 
-/* What a parameter, or a part of one, is given in each call. */
+/* Where a parameter, or a part of one, gets its value in each call. */
 typedef struct kb_param_source {
     enum {
         KB_PARAM_FROM_ARRAY,
@@ -14,13 +15,14 @@ typedef struct kb_param_source {
         KB_PARAM_FROM_CONSTANT
     } kind;
     size_t param;
-    const char *part; /* "elements" or "offset.0"; NULL for the whole parameter. */
-    size_t index;     /* Of the array or the scalar. */
+    /* A member's path, as "elements" or "offset.0"; NULL for the whole parameter. */
+    const char *part;
+    size_t index; /* The index of the array or the scalar. */
     const kb_expr *expr;
     kb_value constant;
 } kb_param_source;
 
-/* Where a name's value comes from, unless from an input's shape alone. */
+/* Where a name in the contract gets its value. A name that only an input's shape sets has none. */
 typedef struct kb_name_source {
     enum {
         KB_NAME_FROM_CONSTANT,
@@ -28,31 +30,33 @@ typedef struct kb_name_source {
         KB_NAME_FROM_EXPRESSION,
         KB_NAME_FROM_SM_COUNT,
         KB_NAME_FROM_STRIDE,
-        KB_NAME_FROM_ELEMENT_SIZE, /* Of an array's C type. */
-        KB_NAME_FROM_ITEM_SIZE,    /* Of its dtype. */
-        KB_NAME_FROM_PART_SIZE     /* The same, but of a complex number's parts. */
+        KB_NAME_FROM_ELEMENT_SIZE, /* sizeof(x): the size of the C type that the array x holds. */
+        KB_NAME_FROM_ITEM_SIZE, /* sizeof(T): the size of the dtype of the array that decides T. */
+        KB_NAME_FROM_PART_SIZE  /* sizeof(T) in complex<T>: half the size of that array's dtype. */
     } kind;
     size_t name;
     int64_t value; /* The constant, or the index of the scalar or the array. */
     const kb_expr *expr;
-    size_t dim; /* Of a stride. */
+    size_t dim; /* For a stride, the dimension. */
 } kb_name_source;
 
+/* One of `text`, `expr` and `array` gives the argument. If none does, it takes its default. */
 typedef struct kb_template_argument {
     const char *name;
-    const char *text;    /* If it is fixed. With none of these three, it takes its default. */
-    const kb_expr *expr; /* If it is a number that a call decides. */
-    int array;           /* If it is that array's dtype; else -1. */
+    const char *text;    /* The C++ that it is fixed to; or NULL. */
+    const kb_expr *expr; /* The number that each call computes; or NULL. */
+    int array;           /* The array whose dtype it is; or -1. */
     const kb_param *param;
     bool is_wrapped; /* The array is a `Name<T> *`, as for `complex<T>`. */
 } kb_template_argument;
 
-/* One signature that an op runs. A template has one for each instance. */
+/* One signature that an op can run. An op on a template has one for each of its instances. */
 typedef struct kb_op_instance {
-    kb_overload *callee; /* NULL in a sketch. */
+    kb_overload *callee; /* NULL in the declared types of a template that is not built yet. */
     const kb_signature *signature;
-    const kb_type **pointers; /* Per array. A sketch may lack one, or its element. */
-    const int64_t *key;       /* Per template argument. */
+    /* Each array's pointer type. In declared types, it or its element may be NULL. */
+    const kb_type **pointers;
+    const int64_t *key; /* For each template argument, a number or the bytes of a kb_dtype. */
     struct kb_op_instance *next;
 } kb_op_instance;
 
@@ -61,17 +65,18 @@ typedef struct kb_op_overload {
     kb_overload *callee;
     kb_contract contract;
     KB_LIST(kb_param_source) param_sources;
-    KB_LIST(kb_name_source) name_sources; /* Each after those that it uses. */
+    KB_LIST(kb_name_source) name_sources; /* Each comes after the names that it uses. */
     KB_LIST(kb_template_argument) template_arguments;
-    kb_indices scalars; /* The parameters that a call supplies. */
-    /* What is known before any call: for a template, as far as its text shows the types. */
+    kb_indices scalars; /* The indices of the parameters that are the op's scalars. */
+    /* The types that are known before any call. For a template, only those that its text shows. */
     kb_op_instance declared_types;
-    bool is_kernel, depends_on_call; /* Open: the variant depends on the call. */
-    bool depends_on_lengths;         /* And on more than its dtypes. */
+    bool is_kernel;
+    bool depends_on_call;    /* Each call chooses a template instance. */
+    bool depends_on_lengths; /* The instance also depends on array lengths or scalars. */
     _Atomic(kb_op_instance *) instances;
 } kb_op_overload;
 
-/* The fastest of an op's candidates on one device. */
+/* The result of tuning: the fastest of an op's candidates on one device. */
 typedef struct kb_choice {
     kb_device device;
     kb_op *op; /* Owned. */
@@ -86,14 +91,14 @@ struct kb_op {
     kb_bytes saved;
     kb_op_options options; /* Points into `saved`. */
     const char *name;
-    KB_LIST(kb_op_overload *) overloads; /* They agree in their items, but for the dtypes. */
+    KB_LIST(kb_op_overload *) overloads; /* Their items differ only in dtypes. */
     KB_LIST(kb_op_item) items;
     size_t input_count, argument_count;
     bool can_capture;
     _Atomic(kb_choice *) choices; /* Newest first. A call may still be running an older one. */
 };
 
-/* What an array holds; NULL where a sketch does not know. */
+/* Returns the C type of an array's elements; NULL if the declared types do not show it. */
 static inline const kb_type *kb_op_instance_element(const kb_op_instance *instance, size_t array)
 {
     return instance->pointers[array] ? instance->pointers[array]->element : NULL;
@@ -105,48 +110,48 @@ static inline const kb_param *kb_op_scalar_param(const kb_op_overload *overload,
     return &instance->signature->params.items[overload->scalars.items[index]];
 }
 
-/* create.c: as kb_op_create, without the warnings that the original has given. */
+/* create.c: as kb_op_create, but gives no warnings, since the original op has given them. */
 kb_error *kb_op_create_like(kb_function *function, const kb_op_options *options, kb_op **out_op);
 
-/* wire.c */
+/* param_source.c: applies the op's contract to one overload, and finds each parameter's source. */
 kb_error *kb_op_overload_create(kb_op *op, kb_overload *callee, kb_op_overload **out);
-/* The parameter that a path starts with, or the count of them; *out_part is the rest, or NULL. */
+/* For a `path` such as "A.width", returns the index of the parameter A, or `params->count` if there
+ * is none. *out_part is "width", or NULL for a path with no dot. */
 size_t kb_path_root(const kb_params *params, const char *path, const char **out_part);
-/* The named value in `bind`; or NULL. */
+/* Returns the value that bind= gives for `name`; or NULL. */
 const kb_value *kb_op_bound(const kb_op *op, const char *name);
 const kb_param_source *kb_param_source_of_array(const kb_op_overload *overload, size_t array);
 
-/* sketch.c */
+/* template_types.c: fills `overload->template_arguments`, with the text of those that are fixed. */
 void kb_op_find_template_arguments(kb_op *op, kb_op_overload *overload);
 const kb_template_argument *kb_op_template_argument(const kb_op_overload *overload,
                                                     const char *name);
-/* A type by its name in the source; NULL if that does not settle it. */
+/* Returns the type that `name` means in the source; NULL if it is unknown or ambiguous. */
 const kb_type *kb_op_type_named(kb_op *op, const kb_op_overload *overload, const char *name);
+/* Returns the callee's signature. A template's parameter types are read from its text, or NULL. */
 const kb_signature *kb_op_declared_signature(kb_op *op, const kb_op_overload *overload);
-/* Says where each open template argument comes from. Needs the wires. */
+/* Finds an array or an expression for each unfixed template argument. Needs `param_sources`. */
 kb_error *kb_op_deduce_template_arguments(kb_op *op, kb_op_overload *overload);
 
-/* names.c: fills the meanings. */
+/* name_source.c: fills `overload->name_sources`. */
 kb_error *kb_op_find_name_sources(kb_op *op, kb_op_overload *overload);
 
-/* variant.c. Both check that the wires suit the types. */
+/* instance.c: fills `out`, and validates the parameter sources against the types in `signature`. */
 kb_error *kb_op_instance_init(kb_arena *arena, const kb_op_overload *overload,
                               const kb_signature *signature, kb_op_instance *out);
-/* Builds the instance, unless the form has it. A key is a number, or a dtype's bytes. */
+/* Finds the instance with this `key`, or builds and validates it. */
 kb_error *kb_op_instantiate(kb_op *op, kb_op_overload *overload, const int64_t *key,
                             const kb_op_instance **out);
 
-/* parts.c */
-/* The type of a part; NULL where a sketch does not know. */
+/* param_parts.c: finds the type at `part` within `type`; NULL if the declared types do not show. */
 kb_error *kb_part_type(const kb_type *type, const char *part, const kb_type **out);
-/* The value of a part, made on the way as records and lists. */
+/* Adds an empty value at `part` within `root`, creating the records and lists that lead to it. */
 kb_error *kb_part_value(kb_arena *arena, kb_value *root, const char *part, kb_value **out);
 
-/* saved.c */
+/* saved.c: an op's definition to and from bytes. The decoded strings point into `bytes`. */
 kb_bytes kb_op_encode(kb_arena *arena, const kb_function *function, const kb_op_options *options);
-/* The results point into `bytes`. */
 kb_error *kb_op_decode(kb_arena *arena, kb_bytes bytes, const char **out_spelling,
                        kb_op_options *out);
 
-/* publish.c */
+/* publish.c: computes the name that kb_op_name returns. */
 const char *kb_op_make_name(kb_op *op);

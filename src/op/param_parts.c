@@ -1,9 +1,9 @@
-/* Parts of a parameter, by a path such as "elements" or "offset.0". */
+/* A part is a member or an item within a parameter, named by a path such as "offset.0". */
 #include <stdlib.h>
 
 #include "op/op.h"
 
-enum { MADE_HERE = 1 << 13 }; /* A list or a record that has room to grow. */
+enum { MADE_HERE = 1 << 13 }; /* A kb_value flag: kb_part_value made it, and may append to it. */
 
 static bool is_index(const char *part) { return *part >= '0' && *part <= '9'; }
 
@@ -44,7 +44,7 @@ kb_error *kb_part_value(kb_arena *arena, kb_value *root, const char *part, kb_va
                !is_step(root->as.list.items[index].name, part, size))
             index++;
         if (index == count) {
-            /* The capacity is the count, rounded up as a list grows. */
+            /* The capacity is not stored. A list doubles from 4, so it is full at a power of 2. */
             size_t capacity = count < 4 ? count ? 4 : 0 : count + (count & (count - 1) ? 1 : 0);
             root->as.list.items =
                 kb_list_reserve(arena, root->as.list.items, count, &capacity, sizeof(kb_value));

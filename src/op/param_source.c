@@ -1,4 +1,4 @@
-/* Finds what each parameter is given: an array, a dimension, a bound value or a call's scalar. */
+/* Finds each parameter's source: an array, a dimension, a value in bind= or a call's scalar. */
 #include "module/variadic.h"
 #include "op/op.h"
 
@@ -28,7 +28,7 @@ const kb_param_source *kb_param_source_of_array(const kb_op_overload *overload, 
     return source;
 }
 
-/* Whether one part is, or lies within, the other. */
+/* Returns whether two parts of a parameter overlap. NULL stands for the whole parameter. */
 static bool overlap(const char *a, const char *b)
 {
     if (!a || !b) return true;
@@ -66,7 +66,7 @@ static kb_error *connect_bound(kb_op *op, kb_op_overload *overload, const kb_val
     kb_error *err = kb_part_type(
         overload->declared_types.signature->params.items[source->param].type, source->part, &type);
     if (err) return kb_error_prefix(err, "bind has '%s', but ", value->name);
-    /* The first release saved an enumerator of 2^63 or more as a negative number. */
+    /* kernbind 0.1 saved an enumerator of 2^63 or more as a negative number. */
     if (type && type->kind == KB_KIND_ENUM && value->kind == KB_VALUE_INT)
         KB_EACH (enumerator, type->members)
             if (enumerator->value == value->as.i)
@@ -115,7 +115,7 @@ static kb_error *connect_all(kb_op *op, kb_op_overload *overload)
     return NULL;
 }
 
-/* A host function reads its references itself. */
+/* A host function reads a reference parameter on the host, so that array is added to host=. */
 static void keep_references_on_host(kb_op_overload *overload)
 {
     for (size_t i = 0; i < overload->contract.arrays.count && !overload->is_kernel; i++) {
@@ -135,8 +135,8 @@ static kb_error *find_param_sources(kb_op *op, kb_op_overload *overload)
     return kb_op_find_name_sources(op, overload);
 }
 
-/* A misspelt dimension also leaves a launch without its default size. Takes `err`, of the parser,
- * and returns in its place any mistake that would remain with a size given. */
+/* Takes the parser's `err`, and may return a more useful error. A misspelled dimension first shows
+ * up as "give threads= or grid=", so this tries again with a grid to find the real mistake. */
 static kb_error *likelier_mistake(kb_op *op, kb_op_overload *overload, kb_error *err)
 {
     kb_op_options sized = op->options;

@@ -1,4 +1,4 @@
-/* The checks that need no call, made when an op is made. */
+/* Validates what it can of a contract when the op is created, before any call. */
 #include "op/call.h"
 
 static kb_error *check_stated_dtype(kb_arena *arena, const kb_op_overload *overload, size_t index)
@@ -18,7 +18,7 @@ static kb_error *check_stated_dtype(kb_arena *arena, const kb_op_overload *overl
                : NULL;
 }
 
-/* With only the constants known, whatever fails would fail in every call. */
+/* Evaluates the contract with every name unknown but the constants. */
 kb_error *kb_op_precheck(kb_op *op, kb_op_overload *overload)
 {
     const kb_contract *contract = &overload->contract;

@@ -1,9 +1,9 @@
-/* The names by which frameworks' graphs refer to ops. */
+/* Publishing gives an op a name by which a framework's graphs can find it. */
 #include <stdio.h>
 
 #include "op/op.h"
 
-/* Exported programs store the name, so what goes into it never changes. No path does. */
+/* Exported programs store the name, so this recipe must never change. It includes no file path. */
 static unsigned long long name_hash(const kb_op *op, kb_hash identity)
 {
     kb_hash_add(&identity, op->saved.data, op->saved.size);
@@ -28,13 +28,13 @@ int kb_op_had_name(const kb_op *op, const char *name)
     return (former.low || former.high) && kb_ends_with(name, ending);
 }
 
-/* A name outlives its op, so that a graph which still has it never finds one that differs. */
+/* One published name. It outlives its op, so that an old graph never finds a different op by it. */
 typedef struct publication {
     const char *name;
-    kb_op *op; /* Owned; NULL while it has no holders. */
+    kb_op *op; /* Owned; NULL while `holders` is 0. */
     size_t holders;
     bool has_state;
-    kb_hash build; /* Of its module's code, on its device. */
+    kb_hash build; /* A hash of the module's code and device. */
     struct publication *next;
 } publication;
 
@@ -43,12 +43,12 @@ static struct {
     kb_arena arena;
     kb_map by_name;
     publication *all;
-    kb_hash process; /* Tells this process's stored names from another's. */
+    kb_hash process; /* Distinguishes this process's stored names from those of others. */
 } published;
 
 enum { NAME_SIZE = 256 };
 
-/* Asking the module takes its lock, so this comes before the table's. */
+/* This takes the module's lock, so call it before taking `published.lock`. */
 static publication describe(kb_op *op)
 {
     const kb_module *module = op->function->module;
@@ -61,8 +61,8 @@ static publication describe(kb_op *op)
         .op = op, .has_state = kb_module_has_state(module) || kb_op_is_stateful(op), build};
 }
 
-/* Two loads of one source differ in their variables, their device, or what lies outside the text.
- * Two ops of one definition differ once either is tuned. */
+/* Returns whether two ops with the same definition can share a name. They cannot if either is
+ * tuned, or if they are from different loads that have state or differ in code or device. */
 static bool behaves_alike(const publication *known, const publication *p)
 {
     const kb_op *a = known->op, *b = p->op;
@@ -71,7 +71,7 @@ static bool behaves_alike(const publication *known, const publication *p)
     return !known->has_state && !p->has_state && kb_hash_equal(known->build, p->build);
 }
 
-/* Adds a holder to a name, which is p's op's from now on unless it has one. Sets p->name. */
+/* Adds a holder to `name`, and sets `p->name`. If there was no holder, `p->op` gets the name. */
 static void hold(const char *name, publication *p)
 {
     publication *known = kb_map_get(&published.by_name, name);
@@ -112,7 +112,7 @@ static kb_error *publish(void *context)
     return NULL;
 }
 
-/* Whether another load of the source, with state of its own, has published the same op. */
+/* Returns whether another load of the source has published the same op, and either has state. */
 static bool is_ambiguous(const publication *p)
 {
     for (const publication *other = published.all; other; other = other->next)
@@ -123,8 +123,8 @@ static bool is_ambiguous(const publication *p)
     return false;
 }
 
-/* A stored name is the op's own, '@', and a mark of this op in this process. It ends with '!' if
- * the op has a rival here, since another process could not tell which of them is meant. */
+/* Publishes a name for a stored program: the op's name, '@', and a hash of this op and process. A
+ * final '!' means that the name is ambiguous here, so another process must not guess its op. */
 static kb_error *publish_stored(void *context)
 {
     publication *p = context;
@@ -175,7 +175,7 @@ void kb_op_withdraw(const char *name)
     kb_op_release(p.op);
 }
 
-/* Gives another process's stored name to the one op here that it can mean, if there is one. */
+/* Gives a name that another process stored to the matching op here. Fails if that is ambiguous. */
 static kb_error *adopt_stored(const char *name)
 {
     char own[NAME_SIZE];

@@ -1,4 +1,4 @@
-/* From a call's arguments to its overload and instance, its outputs' shapes and its launch. */
+/* Resolves a call: chooses its overload and instance, and computes its output shapes and launch. */
 #include "call/number.h"
 #include "call/pack.h"
 #include "op/call.h"
@@ -27,7 +27,7 @@ static kb_error *scalar_size(kb_op_frame *frame, size_t index, kb_size *out)
         *out = value ? kb_size_leaf(&frame->arena, "argument", 1, &argument) : unknown(frame);
         return NULL;
     }
-    /* Its own range comes first, or a huge output would be the first sign of a mistake. */
+    /* Validate against the parameter's own type now, before a bad value allocates a huge output. */
     const kb_param *param = kb_op_scalar_param(frame->overload, frame->instance, index);
     const kb_type *own = param->type ? kb_type_without_reference(param->type) : NULL;
     kb_frame packer;
@@ -66,7 +66,7 @@ static kb_error *evaluate_name(kb_op_frame *frame, const kb_name_source *source,
     return NULL;
 }
 
-/* Gives each array its dtype and each name its value, by the frame's variant. */
+/* Gives each array its dtype and each name its value, using the types of `frame->instance`. */
 static kb_error *bind_names(kb_op_frame *frame)
 {
     const kb_op_overload *overload = frame->overload;
@@ -77,7 +77,7 @@ static kb_error *bind_names(kb_op_frame *frame)
         kb_operand *operand = &frame->operands[i];
         if ((operand->given = kb_op_frame_given(frame, i)))
             operand->tensor = *operand->given->as.array.tensor;
-        /* The driver has been asked once, where an array did not say. */
+        /* Use the device found earlier, since an array may not know its own ordinal. */
         if (kb_tensor_on_device(&operand->tensor)) operand->tensor.ordinal = frame->device.ordinal;
     }
     KB_TRY(kb_op_frame_dtypes(frame));
@@ -120,7 +120,8 @@ static kb_error *make_key(kb_op_frame *frame, int64_t **out)
     return NULL;
 }
 
-/* The lengths that choose an instance are read by the sketch's types, and then by the real ones. */
+/* Chooses the instance. If it depends on lengths, they are read first with the declared types, and
+ * again with the instance's real types, which must give the same result. */
 static kb_error *choose_instance(kb_op_frame *frame)
 {
     kb_op_overload *overload = frame->overload;
@@ -133,8 +134,9 @@ static kb_error *choose_instance(kb_op_frame *frame)
     if (overload->depends_on_lengths) KB_TRY(make_key(frame, &key));
     if (!memcmp(key, frame->instance->key, overload->template_arguments.count * sizeof *key))
         return NULL;
-    return kb_errorf(KB_ERR_TYPE, "the template's types change its lengths, so these cannot choose "
-                                  "an instance; fix its parameters with specialize()");
+    return kb_errorf(KB_ERR_TYPE,
+                     "the lengths that choose the template's instance depend on that instance's "
+                     "types; fix the template parameters with specialize()");
 }
 
 static kb_error *shape_output(kb_op_frame *frame, size_t index)
@@ -180,7 +182,7 @@ static kb_error *resolve_overload(kb_op_frame *frame, kb_op_overload *overload)
     return overload->is_kernel ? kb_shapes_launch(&frame->shapes, &frame->launch) : NULL;
 }
 
-/* The first overload whose dtypes fit. They are listed by how closely they fit. */
+/* Takes the first overload whose dtypes fit. The list is sorted with the closest fit first. */
 __attribute__((noinline)) static kb_error *resolve_overloads(kb_op_frame *frame)
 {
     kb_text refusals = kb_text_new(&frame->arena);
@@ -200,7 +202,7 @@ static kb_error *resolve_any_overload(kb_op_frame *frame)
                                            : resolve_overloads(frame);
 }
 
-/* Tuning must not take a call away, so one that the choice refuses is the op's own again. */
+/* Tries the device's tuned op. Returns false if it refuses, so that the original op is used. */
 __attribute__((noinline)) static bool resolves_as_tuned(kb_op_frame *frame, const kb_choice *choice)
 {
     while (choice && !kb_device_equal(choice->device, frame->device)) choice = choice->next;

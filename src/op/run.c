@@ -1,4 +1,4 @@
-/* Runs an op: allocates its outputs, then calls the function between the copies that it needs. */
+/* kb_op_run: allocates the outputs, then calls the function, with any copies before and after. */
 #include "op/transfer.h"
 
 typedef struct run {
@@ -38,7 +38,7 @@ static kb_error *check_given_output(const kb_op_frame *frame, size_t array)
             return kb_errorf(KB_ERR_VALUE, "is broadcast, so its elements share memory");
     for (size_t i = frame->op->input_count; i < array; i++) {
         const kb_tensor *other = &frame->operands[i].tensor;
-        /* Views with gaps may interleave, as two columns do. */
+        /* Two strided views may interleave without overlapping, as two columns do. */
         if (frame->operands[i].given && kb_tensors_overlap(tensor, other) &&
             (dense || kb_tensor_is_dense(other) ||
              kb_tensor_start(tensor) == kb_tensor_start(other)))
@@ -77,7 +77,7 @@ __attribute__((noinline)) static kb_error *run_in_general(run *r, const kb_runna
 {
     kb_op_frame *frame = &r->frame;
     kb_frame packed;
-    kb_result *result = NULL; /* It lies in the frame's arena. */
+    kb_result *result = NULL; /* Lives in the frame's arena. */
     kb_frame_init(&packed, &frame->arena);
     KB_TRY(kb_frame_bind(&packed, kb_op_frame_signature(frame), call));
     KB_TRY(kb_frame_pack(&packed));

@@ -3,8 +3,8 @@
 #include "op/op.h"
 
 static const char MAGIC[] = "KBOPDEF\n";
-/* Version 2 adds `success`. An op without that is still written as 1: its name is a hash of this.
- */
+/* Version 2 adds `success`. An op without it is still written as version 1, because the op's name
+ * is a hash of these bytes. */
 enum { VERSION = 2 };
 
 static void code_optional(kb_codec *codec, const char **string)

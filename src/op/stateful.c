@@ -1,4 +1,4 @@
-/* Whether an op's calls depend on each other, through state that outlasts a call. */
+/* Finds whether an op is stateful: whether one call can change what a later call computes. */
 #include "op/op.h"
 
 /* The C library keeps the state of these generators. */
@@ -37,7 +37,7 @@ static kb_error *inspect_builds(void *context)
 int kb_op_is_stateful(const kb_op *op)
 {
     kb_module *module = op->function->module;
-    /* A library that was built elsewhere need not show its statics. */
+    /* Assume that a prebuilt library has state, since it may hide its statics. */
     question q = {module, module->origin == &kb_origin_prebuilt};
     kb_error *err = kb_module_locked(module, inspect_builds, &q);
     kb_error_free(err);

@@ -1,8 +1,9 @@
-/* The strides of an input whose function takes them, and so whether it needs a copy. */
+/* Computes an input's strides for stride(a, 0), and decides whether the input needs a copy. */
 #include "op/call.h"
 
-/* Takes `count` axes before *axis as one. Returns whether one stride, in items, walks them all.
- * With nothing to walk, that is `dense`, which is then multiplied by their length. */
+/* Treats the `count` axes before *axis as one, and moves *axis back past them. Returns whether a
+ * single stride, in items, steps through them all. *dense is the stride of a dense array, used if
+ * the axes have at most one element; it is then multiplied by their length. */
 static bool merge_axes(const kb_tensor *tensor, int count, int *axis, int64_t *dense,
                        int64_t *out_stride)
 {
@@ -19,7 +20,8 @@ static bool merge_axes(const kb_tensor *tensor, int count, int *axis, int64_t *d
     return is_even;
 }
 
-/* On its way to another device, an array takes its gaps along. */
+/* Returns whether an input can be used without a dense copy. Staging would upload its gaps too, so
+ * a host array that is mostly gaps cannot. */
 static bool can_keep_strides(const kb_op_frame *frame, size_t array)
 {
     const kb_tensor *tensor = &frame->operands[array].tensor;
@@ -48,7 +50,7 @@ const int64_t *kb_op_frame_strides(kb_op_frame *frame, size_t index)
     int axis = tensor->ndim, starred = axis - operand->axes.count - (int)dims + 1;
     bool keeps = merge_axes(tensor, operand->axes.count, &axis, &dense, &stride) && stride == 1 &&
                  can_keep_strides(frame, index);
-    int64_t items = dense; /* In one C element. */
+    int64_t items = dense; /* The array items in one C element. */
     for (int dim = (int)dims; dim--;) {
         of_copy[dim] = dense / items;
         keeps &= merge_axes(tensor, dim == array->star ? starred : 1, &axis, &dense, &stride);

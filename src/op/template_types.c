@@ -1,5 +1,5 @@
-/* What can be told of a template before it is built, so that a mistake in its contract is found
- * when the op is made. The instance's real signature is checked again. */
+/* Reads a template's declared types from its text, so that a mistake in the contract is found when
+ * the op is created. Each instance is validated again with its real signature. */
 #include "module/variadic.h"
 #include "op/op.h"
 
@@ -83,7 +83,7 @@ const kb_signature *kb_op_declared_signature(kb_op *op, const kb_op_overload *ov
     return declared;
 }
 
-/* How an array can show a template parameter T, best first. */
+/* The ways in which an array's dtype can decide a template parameter T, best first. */
 enum {
     AS_ELEMENT, /* T *x */
     AS_MEMBER,  /* A member of Name<T> x. */

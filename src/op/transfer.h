@@ -1,28 +1,29 @@
-/* The copies around an op's function, which give it dense, aligned arrays of its own.
+/* The copies before and after an op's function, which give it dense, aligned arrays.
  *
- * They are planned first and made later, so that a call can still be refused with nothing changed.
- * Arrays that suit the function as they are need no plan and no memory. */
+ * All copies are planned before any is made, so that a refused call changes nothing. An array that
+ * already suits the function needs no copy and no memory. */
 #pragma once
 
 #include "op/call.h"
 
 typedef struct kb_transfer {
-    const kb_tensor *to, *from; /* With no `from`, it clears. */
+    const kb_tensor *to, *from; /* If `from` is NULL, `to` is cleared. */
 } kb_transfer;
 
 typedef struct kb_transfers {
     kb_op_frame *frame;
-    KB_LIST(kb_transfer) before, after; /* The second is made in reverse. */
-    KB_LIST(kb_allocation) allocations; /* Work space that the caller's allocator did not give. */
-    KB_LIST(kb_array *) arrays; /* The same, where the call is on one of the runtime's streams. */
+    KB_LIST(kb_transfer) before, after; /* `after` is run in reverse order. */
+    /* Work space from the back end, if there is no allocator. */
+    KB_LIST(kb_allocation) allocations;
+    KB_LIST(kb_array *) arrays; /* Work space for a call on one of kernbind's own streams. */
     size_t work_count;
-    bool copies_to_host; /* Between host and device. */
+    bool copies_to_host; /* A device array that host= names is copied through host memory. */
 } kb_transfers;
 
-/* Fills `out` with what the function gets for each of the contract's arrays. */
+/* Plans the copies, and fills `out` with the value to pass for each of the contract's arrays. */
 kb_error *kb_transfers_plan(kb_transfers *transfers, kb_value *out);
-/* Each also puts the streams of arrays from elsewhere in order with the call's. */
+/* Make the planned copies. Both also order the call's stream with the arrays' other streams. */
 kb_error *kb_transfers_before(const kb_transfers *transfers);
 kb_error *kb_transfers_after(const kb_transfers *transfers);
-/* Waits, if there is work space to give back. */
+/* Frees the work space. If any came from the back end, first waits for the stream. */
 void kb_transfers_release(const kb_transfers *transfers);

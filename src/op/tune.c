@@ -1,4 +1,4 @@
-/* Chooses the fastest of an op's candidates, and remembers it. */
+/* kb_op_tune: chooses the fastest of an op's candidates, and stores the choice in the cache. */
 #include <math.h>
 
 #include "call/number.h"
@@ -15,8 +15,8 @@ typedef struct tuning {
     kb_tune_options options;
     kb_cache_entry entry;
     kb_tune_run run;
-    kb_result *saved; /* The module, if a call can change it; else NULL. */
-    kb_op *running;   /* Owned: the reference, and then each candidate. */
+    kb_result *saved; /* The saved module if the op is stateful; else NULL. */
+    kb_op *running;   /* Owned: the untuned op, and then each candidate in turn. */
     size_t winner;
     kb_op *best;
 } tuning;
@@ -31,7 +31,7 @@ static kb_error *make_candidate(kb_arena *arena, const kb_op *op, const kb_candi
         KB_TRY(kb_function_specialize(function, candidate->parameters, candidate->parameter_count,
                                       &function));
     if (candidate->block) options.block = candidate->block;
-    KB_LIST(kb_value) bind = {0}; /* Less what the candidate fixes instead. */
+    KB_LIST(kb_value) bind = {0}; /* Omits the template parameters that the candidate fixes. */
     for (const kb_value *bound = options.bind; bound < options.bind + options.bind_count; bound++)
         if (!kb_fixed_text(function, bound->name)) KB_APPEND(arena, bind, *bound);
     options.bind = bind.items;
@@ -39,8 +39,8 @@ static kb_error *make_candidate(kb_arena *arena, const kb_op *op, const kb_candi
     return kb_op_create_like(function, &options, out);
 }
 
-/* Makes the candidate, or with NULL the op itself, the one to run. With state, it runs on a copy of
- * the module: so each starts alike, and the user's is not changed. */
+/* Sets `t->running` to the candidate, or for NULL to a copy of the op. A stateful op gets a fresh
+ * copy of its module, so that every candidate starts alike and the user's module is unchanged. */
 static kb_error *prepare(tuning *t, const kb_candidate *candidate)
 {
     kb_op *op = t->example.op, *restored = NULL;
@@ -82,7 +82,7 @@ static void hash_value(kb_hash *hash, const kb_value *value, int depth)
     }
 }
 
-/* The op, the kind of device, the example's sizes, and the candidates. */
+/* Makes the cache key from the op, the kind of device, the example's sizes and the candidates. */
 static kb_error *make_key(const tuning *t, kb_hash *out)
 {
     const kb_op_frame *example = &t->example;
@@ -115,7 +115,7 @@ static kb_error *recall(tuning *t)
     if (codec.in.failed || t->winner >= t->options.count)
         return kb_errorf(KB_ERR_FILE, "it is damaged");
     KB_TRY(prepare(t, &t->options.candidates[t->winner]));
-    return kb_tune_run_check(&t->run, t->running); /* It won on other data. */
+    return kb_tune_run_check(&t->run, t->running); /* It won on other data, so validate it. */
 }
 
 static void remember(tuning *t)
@@ -125,7 +125,7 @@ static void remember(tuning *t)
     kb_cache_write(&t->entry, &(kb_strings){0}, kb_codec_seal(&codec, MAGIC, VERSION));
 }
 
-/* A name that is no template parameter is the caller's mistake, and no reason to try the rest. */
+/* Fails early on the caller's own mistakes, such as a name that is not a template parameter. */
 static kb_error *check_candidates(const tuning *t)
 {
     const kb_op *op = t->example.op;

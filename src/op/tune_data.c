@@ -12,7 +12,7 @@ typedef struct numbers {
     uint64_t *seed;
 } numbers;
 
-/* From 0 up to 1. */
+/* Returns a random number in [0, 1). */
 static double draw(const numbers *n)
 {
     ++*n->seed;
@@ -29,7 +29,7 @@ static void store(const numbers *n, size_t index, kb_value value)
     kb_error_free(kb_number_store(&value, n->dtype, 0, n->data + index * n->dtype.bits / 8));
 }
 
-/* Whether every row rises, or every row falls, and in most of its steps. */
+/* Returns whether all rows are ascending or all descending, and strictly so in most steps. */
 static bool is_sorted(const numbers *n)
 {
     size_t steps = 0, rises = 0, falls = 0;
@@ -43,8 +43,8 @@ static bool is_sorted(const numbers *n)
     return !(rises && falls) && 2 * (rises + falls) > steps;
 }
 
-/* Even steps hide a wrong neighbour. So each number moves less than halfway to the next, which
- * keeps a row's order and its ends. */
+/* Randomizes sorted rows, since even spacing can hide a read of the wrong neighbour. Each number
+ * moves less than halfway to the next, which keeps the order. The ends of a row do not move. */
 static bool vary_sorted(const numbers *n)
 {
     for (size_t i = 0; i < n->count; i++) {
@@ -56,7 +56,8 @@ static bool vary_sorted(const numbers *n)
     return true;
 }
 
-/* Each keeps its sign and shrinks, and a zero stays under a half: an index stays in range. */
+/* Shrinks each number by up to half, keeping its sign, and turns 0 into a number below 0.5. A value
+ * that the kernel uses as an index so stays in range. */
 static bool vary_floats(const numbers *n)
 {
     if (is_sorted(n)) return vary_sorted(n);
@@ -67,7 +68,7 @@ static bool vary_floats(const numbers *n)
     return true;
 }
 
-/* Where a constant is valid as an index, a length or a divisor, so are the numbers from 1 to it. */
+/* Replaces a constant c with numbers from 1 to c: if c is a valid index or divisor, so are they. */
 static bool vary_constant_integers(const numbers *n)
 {
     kb_value first = load(n, 0);

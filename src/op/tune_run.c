@@ -18,7 +18,7 @@ static kb_tensor on_host(kb_tensor like, void *data)
     return (kb_tensor){data, KB_MEMORY_HOST, 0, like.ndim, like.dtype, like.shape};
 }
 
-/* Pooled memory may hold the last candidate's results, which would pass for this one's. */
+/* Fills a new array with 0xff. Pooled memory may still hold the last candidate's right results. */
 static kb_error *poison(kb_tune_run *t, kb_array *array)
 {
     size_t size = kb_tensor_size(&array->tensor);
@@ -90,14 +90,14 @@ static bool stays_on_host(const kb_tune_run *t, size_t input)
            kb_stream_device(t->stream) == KB_DEVICE_CPU;
 }
 
-/* An input that is on the device is used as it lies. */
+/* Copies a host input to the device. An input that is already there is used as it is. */
 static kb_error *upload(kb_tune_run *t, size_t input, kb_value *value)
 {
     bool is_there = !kb_tensor_on_host(value->as.array.tensor) || stays_on_host(t, input);
     return is_there ? NULL : copy_input(t, false, value);
 }
 
-/* *out_has_constant says whether the example alone would be too weak a test. */
+/* Makes `t->varied`. Sets *out_has_constant if an input of the example has only one value. */
 static kb_error *vary_inputs(kb_tune_run *t, const kb_op_frame *example, bool *out_has_constant)
 {
     const kb_op *op = t->op;
@@ -130,7 +130,7 @@ static kb_error *vary_inputs(kb_tune_run *t, const kb_op_frame *example, bool *o
     return NULL;
 }
 
-/* The outputs are made anew, so that none holds an earlier result. */
+/* Runs with new outputs, so that none holds an earlier result. */
 static kb_error *run_sample(kb_tune_run *t, const kb_sample *sample)
 {
     drop_made(t);
@@ -155,7 +155,7 @@ static kb_error *expect(kb_tune_run *t, kb_sample *sample)
     return NULL;
 }
 
-/* Whether any output holds a number other than zero and NaN, which hide a sum's mistakes. */
+/* Returns whether any output has a number other than 0 and NaN, which hide a wrong sum. */
 static bool shows_something(const kb_tune_run *t, const kb_sample *sample)
 {
     for (size_t i = 0; sample->args && i < output_count(t->op); i++) {
@@ -183,7 +183,8 @@ kb_error *kb_tune_run_begin(kb_tune_run *t, kb_op_frame *example, kb_op *referen
         if (example->arguments[i]) args[i] = *example->arguments[i];
         if (i < op->input_count) KB_TRY(upload(t, i, &args[i]));
         args[i].name = NULL;
-        args[i].flags &= (uint16_t)~KB_VALUE_FREED_ANY_TIME; /* It outlives the trial. */
+        /* The example outlives the tuning, so no run needs to wait for it. */
+        args[i].flags &= (uint16_t)~KB_VALUE_FREED_ANY_TIME;
     }
     bool on_gpu = kb_stream_device(t->stream) != KB_DEVICE_CPU, has_constant = false;
     t->call = (kb_op_call){sizeof t->call,
@@ -198,15 +199,15 @@ kb_error *kb_tune_run_begin(kb_tune_run *t, kb_op_frame *example, kb_op *referen
     kb_error *err = t->varied.args ? expect(t, &t->varied) : NULL;
     if (err && has_constant)
         return kb_error_prefix(err, "an input is constant, so give real data; on random data, ");
-    if (err) t->varied.args = NULL; /* The function needs more of its data than a range. */
+    if (err) t->varied.args = NULL; /* The function rejects random data, so use only the example. */
     kb_error_free(err);
     if (shows_something(t, &t->example) || shows_something(t, &t->varied)) return NULL;
-    return kb_errorf(KB_ERR_VALUE, "the outputs are all zeros or NaN, as a wrong candidate's could "
-                                   "be; give other data or scalars");
+    return kb_errorf(KB_ERR_VALUE, "the outputs are all zeros or NaN, so a wrong candidate could "
+                                   "match them; give other data or scalars");
 }
 
-/* Another launch may sum in another order, so floats need agree only in the first half of their
- * digits. 0 for a dtype that must agree exactly. */
+/* Returns the relative tolerance, or 0 for an exact match. Another launch may sum in another order,
+ * so floats need to agree only in the first half of their digits. */
 static double tolerance_of(kb_dtype dtype)
 {
     if (dtype.code == KB_DTYPE_BFLOAT) return 0x1p-4;
@@ -219,8 +220,8 @@ static double number_at(kb_dtype dtype, const char *data, size_t index)
     return kb_number_load(dtype, data + index * dtype.bits / 8).as.f[0];
 }
 
-/* The first that differs, or `count`. A sum that cancels is judged by the size of a usual element.
- */
+/* Returns the index of the first element that differs, or `count`. The tolerance includes the
+ * geometric mean of all magnitudes, so that a sum which cancels to nearly 0 can still pass. */
 static size_t first_difference(kb_dtype dtype, const char *expected, const char *found,
                                size_t count)
 {

@@ -1,12 +1,12 @@
-/* Runs ops again and again on an example and on random data like it, with every array on the device
- * and made once. */
+/* Validates and times tuning candidates, on the user's example and on random data like it. All
+ * arrays are put on the device beforehand, so timing includes no allocation or upload. */
 #pragma once
 
 #include "op/call.h"
 
 typedef struct kb_sample {
-    kb_value *args;      /* NULL for a sample that there is not. */
-    kb_tensor *expected; /* The reference's outputs, on the host. */
+    kb_value *args;      /* NULL if this sample is not used. */
+    kb_tensor *expected; /* The reference op's outputs, on the host. */
 } kb_sample;
 
 typedef struct kb_tune_run {
@@ -14,19 +14,18 @@ typedef struct kb_tune_run {
     kb_stream *stream;
     kb_op_call call;
     KB_LIST(kb_array *) inputs;
-    kb_array *made[2 * KB_CONTRACT_ARRAYS]; /* By the allocator's index. */
-    kb_error *failure;                      /* The allocator's. */
-    kb_op *op;                              /* The last that was run. */
+    kb_array *made[2 * KB_CONTRACT_ARRAYS]; /* Outputs and work space, by allocator index. */
+    kb_error *failure;                      /* The allocator's error. */
+    kb_op *op;                              /* The op that ran last. */
     kb_sample example, varied;
-    void *found; /* Room for the largest output. */
+    void *found; /* A host buffer for reading back the largest output. */
 } kb_tune_run;
 
-/* `example` has been resolved. Runs `reference`, for the outputs that the others must give, and
- * refuses an example on which a wrong op could give them too. The caller ends the trial even if
- * this fails. */
+/* Runs `reference` on the resolved `example`, to get the outputs that candidates must match. Fails
+ * if a wrong candidate could match them too. Call kb_tune_run_end even after a failure. */
 kb_error *kb_tune_run_begin(kb_tune_run *run, kb_op_frame *example, kb_op *reference);
-/* Fails if the op refuses the example, or gives other outputs. */
+/* Fails if `op` refuses the samples, or if its outputs differ from the reference's. */
 kb_error *kb_tune_run_check(kb_tune_run *run, kb_op *op);
-/* Of the op that was last checked, on the example. */
+/* Times the op that was last given to kb_tune_run_check, on the example. */
 kb_error *kb_tune_run_time(kb_tune_run *run, double *out_milliseconds);
 void kb_tune_run_end(kb_tune_run *run);

@@ -330,7 +330,8 @@ KB_API KB_NODISCARD kb_error *kb_file_write(const char *path, const void *data, 
  *   nvrtc_choice, nvcc_choice    a record: the `reason` for the choice, the `target` it compiles
  *                  for, a list of why others were `passed_over`, whether it `lacks_headers`, and
  *                  a command to `install` a suitable compiler
- *   cxx            the C++ compiler's command, as a list */
+ *   cxx            the C++ compiler's command, as a list. For the device "cpu" this is the only
+ *                  item, and the driver is not started. */
 KB_API KB_NODISCARD kb_error *kb_tools_describe(const kb_load_options *options,
                                                 kb_result **out_result);
 

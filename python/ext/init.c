@@ -227,9 +227,10 @@ static PyObject *write_file(PyObject *module, PyObject *args)
     return none_or_raise(PyModule_GetState(module), err);
 }
 
-static PyObject *tools(PyObject *module, PyObject *Py_UNUSED(args))
+static PyObject *tools(PyObject *module, PyObject *args)
 {
     kb_load_options options = load_options(PyModule_GetState(module));
+    if (!PyArg_ParseTuple(args, "|s", &options.device)) return NULL;
     kb_result *result;
     kb_error *err;
     UNLOCKED(err = kb_tools_describe(&options, &result));
@@ -286,7 +287,7 @@ static PyMethodDef methods[] = {{"load", load_native, METH_VARARGS},
                                 {"cache_measure", cache_measure, METH_NOARGS},
                                 {"cache_clear", cache_clear, METH_NOARGS},
                                 {"write_file", write_file, METH_VARARGS},
-                                {"tools", tools, METH_NOARGS},
+                                {"tools", tools, METH_VARARGS},
                                 {"explain_crashes", explain_crashes, METH_NOARGS},
                                 {"load_options", options_as_bytes, METH_NOARGS},
                                 {0}};

@@ -7,6 +7,7 @@ typedef struct description {
     kb_module *module;
     kb_function *function;
     kb_job *job; /* For kb_tools_describe: an empty build job for the first GPU. */
+    bool is_for_cpu;
     kb_result *result;
 } description;
 
@@ -218,6 +219,10 @@ static kb_error *describe_tools(void *context)
 {
     description *d = context;
     kb_job *job = d->job;
+    kb_strings cxx = kb_find_cxx(&d->arena);
+    kb_value cxx_item = texts(&d->arena, "cxx", &cxx);
+    d->result = kb_result_new(&d->arena, record(&d->arena, &cxx_item, 1));
+    if (d->is_for_cpu) return NULL;
     kb_target *target = KB_NEW(&d->arena, kb_target);
     kb_error *err = kb_backend_cuda.target(0, target);
     const char *problem = err ? kb_copy_string(&d->arena, kb_error_message(err)) : NULL;
@@ -228,7 +233,6 @@ static kb_error *describe_tools(void *context)
     KB_TRY(kb_toolchain_check_settings(job));
     const kb_tool *nvrtc = kb_toolchain_choose(job, KB_NVRTC),
                   *nvcc = kb_toolchain_choose(job, KB_NVCC);
-    kb_strings cxx = kb_find_cxx(&d->arena);
     kb_value items[] = {version("driver", driver),
                         text("gpu_problem", problem),
                         text("driver_fault", kb_backend_cuda.driver_fault()),
@@ -239,7 +243,7 @@ static kb_error *describe_tools(void *context)
                         text("nvcc", nvcc->path),
                         version("nvcc_version", nvcc->version),
                         describe_tool(job, KB_NVCC, "nvcc_choice"),
-                        texts(&d->arena, "cxx", &cxx)};
+                        cxx_item};
     d->result = kb_result_new(&d->arena, record(&d->arena, items, KB_COUNT(items)));
     return NULL;
 }
@@ -248,7 +252,7 @@ kb_error *kb_tools_describe(const kb_load_options *options, kb_result **out_resu
 {
     kb_load_options known = kb_known_options(options);
     kb_program program = {.callbacks = kb_program_callbacks(&known)};
-    description d = {0};
+    description d = {.is_for_cpu = known.device && kb_equal(known.device, "cpu")};
     kb_job job = {&d.arena, &program};
     d.job = &job;
     kb_error *err = kb_arena_run(&d.arena, describe_tools, &d);

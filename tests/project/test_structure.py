@@ -63,7 +63,7 @@ PYTHON_LAYERS = [
     "ops",
     "_frameworks",
     "_packaging",
-    "_callbacks _stored_names _shipped setuptools tensorflow tensorrt _pytest _setuptools_hook",
+    "_callbacks _stored_names _shipped setuptools tensorflow tensorrt",
     "__init__",
     "_cli",
     "__main__",

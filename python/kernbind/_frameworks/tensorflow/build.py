@@ -79,7 +79,7 @@ def built(tf: Any) -> Iterator[str]:
     if cache and os.path.exists(path := os.path.join(cache, name)):
         yield path
         return
-    if not (compiler := _core.tools()["cxx"]):
+    if not (compiler := _core.tools("cpu")["cxx"]):
         raise _no_compiler(f"looked for {os.environ.get('CXX') or 'c++, g++ and clang++'}")
     with _scratch_folder() as scratch:
         path = os.path.join(scratch, name)

@@ -132,6 +132,7 @@ static kb_error *find_default(void *context)
     kb_error *why = read_literal(param->type, param->default_text, value)
                         ? NULL
                         : evaluate(r->module, r->overload, param, value);
+    if (why && kb_build_was_stopped(why)) return why;
     if (why) {
         kb_error *err = kb_errorf(KB_ERR_TYPE,
                                   "argument '%s' must be given: its default, %s, is not a constant "

@@ -113,7 +113,8 @@ static kb_error *run_op(void *context)
     bool is_empty = kb_op_frame_is_empty(frame);
     kb_error *err;
     if (!is_empty && !t->before.count && !t->after.count && !frame->needs_ordering &&
-        prepared->fast_call && kb_fast_call_run(prepared->fast_call, &call, &err))
+        prepared->fast_call && kb_runnable_is_trusted(&prepared->runnable) &&
+        kb_fast_call_run(prepared->fast_call, &call, &err))
         return err;
     return run_in_general(r, &prepared->runnable, &call, is_empty);
 }

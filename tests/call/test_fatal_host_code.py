@@ -3,6 +3,7 @@
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
@@ -69,8 +70,8 @@ def test_a_launcher_reads_a_gpus_array_on_the_host(torch):
     m = load_once("endings.cu", "cuda")
     x = torch.zeros(1024, dtype=torch.int32, device="cuda")
     m.reads(one(), one())  # Success on host arrays must not carry over to GPU arrays.
-    op = m.reads.op("from[n] -> x[n]", zeros=["x"])
-    for call in [lambda: m.reads(x, x), lambda: m.copies(x, x, 1024), lambda: op(x)] * 2:
+    ops = [partial(m.reads.op("from[n] -> x[n]", zeros=zeros), x) for zeros in ([], ["x"])]
+    for call in [*ops, lambda: m.reads(x, x), lambda: m.copies(x, x, 1024)] * 2:
         with pytest.raises(kb.DeviceError, match="'x' is on the GPU, where host code cannot read"):
             call()
     for _ in range(3):

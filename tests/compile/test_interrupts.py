@@ -133,10 +133,15 @@ def test_the_wait_for_another_process_is_stopped(start, tmp_path, monkeypatch):
     assert process.communicate("\n")[0] == "1\n"
 
 
-def test_a_stopped_compiler_does_not_choose_an_overload(monkeypatch, fake_compiler, write_file):
+@pytest.mark.parametrize(
+    "best",
+    ["template <class T> int pick(T) { return 2; }", "int pick(int, int k = 1 + 1) { return k; }"],
+)
+def test_a_stopped_compiler_does_not_choose_an_overload(
+    best, monkeypatch, fake_compiler, write_file
+):
     fake_compiler('[ -z "$DIE" ] || kill -9 $$\nexec $REAL "$@"')
-    text = "int pick(double) { return 1; } template <class T> int pick(T) { return 2; }"
-    m = kb.load(write_file("pick.cpp", text), device="cpu")
+    m = kb.load(write_file("pick.cpp", "int pick(double) { return 1; }" + best), device="cpu")
     monkeypatch.setenv("DIE", "1")
     with pytest.raises(kb.CompileError, match="the compiler was stopped by signal 9"):
         m.pick(5)

@@ -1,7 +1,7 @@
 """The names by which users' pickles and saved programs refer to kernbind's classes and functions.
 
 A stored name such as `kernbind._pickling.op` never changes, even if its code moves, and neither do
-a stored function's parameters. The modules in these names have no files: this file creates them.
+a stored function's parameters. This file provides the modules in these names.
 """
 
 import importlib
@@ -10,23 +10,27 @@ import types
 from typing import Any
 
 from kernbind._base import c_types, errors, wrappers
-from kernbind._loading import facts, load, module, pickling, variable
+from kernbind._loading import facts, load, magic, module, pickling, variable
 from kernbind._op import arguments, op, tuning
 from kernbind._op import pickling as op_pickling
 from kernbind._runtime import array, bench, devices, streams
 
 
-def _stored_module(name: str) -> Any:
-    stored = sys.modules.setdefault(f"kernbind.{name}", types.ModuleType(f"kernbind.{name}"))
+def _stored_module(name: str, real: types.ModuleType | None = None) -> Any:
+    """Returns `kernbind.<name>`. If that is new, it becomes `real`, or else an empty module."""
+    full_name = f"kernbind.{name}"
+    stored = sys.modules.setdefault(full_name, real or types.ModuleType(full_name))
     setattr(sys.modules["kernbind"], name, stored)
     return stored
 
 
 def _keep(module_name: str, *same_name: Any, **renamed: Any) -> None:
     """Makes pickle write and find each object as `kernbind.<module_name>.<name>`."""
-    stored = _stored_module(module_name)
+    # inspect and typing look in a class's `__module__` for its source and its annotations' names.
+    real = sys.modules[same_name[0].__module__] if same_name else None
+    stored = _stored_module(module_name, real)
     for name, value in ({x.__name__: x for x in same_name} | renamed).items():
-        value.__module__, value.__name__, value.__qualname__ = stored.__name__, name, name
+        value.__module__, value.__name__, value.__qualname__ = f"kernbind.{module_name}", name, name
         setattr(stored, name, value)
 
 
@@ -62,6 +66,7 @@ _keep(
 )
 _keep("_facts", facts.Facts)
 _keep("_load", load.load, load.load_source)
+_keep("_magic", magic.load_ipython_extension)
 _keep("_module", module.Namespace)
 _keep("_op", op.Op)
 _keep("_streams", streams.current_stream)

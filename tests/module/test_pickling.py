@@ -1,10 +1,12 @@
 """A pickled module or op carries its code, and loads in another process."""
 
 import copy
+import inspect
 import os
 import pickle
 import shutil
 import sys
+import typing
 
 import numpy as np
 import pytest
@@ -141,6 +143,7 @@ STORED_NAMES = {
     "_facts": "Facts",
     "_jax_state": "StateEffect",
     "_load": "load load_source",
+    "_magic": "load_ipython_extension",
     "_module": "Namespace",
     "_op": "Op",
     "_op_fx": "run run_builtin run_in_order",
@@ -162,6 +165,11 @@ def test_stored_names_are_still_read_and_written(module, require):
         reference = f"ckernbind.{module}\n{name}\n".encode()
         found = pickle.loads(reference + b".")
         assert require("cloudpickle").dumps(found, protocol=0).startswith(reference)
+
+
+def test_classes_with_stored_names_can_be_inspected():
+    assert "class Device" in inspect.getsource(type(kb.devices()[0]))
+    assert "_kb_symbols" in typing.get_type_hints(kb.Module)
 
 
 def test_a_dask_cluster(require, project, device, tmp_path):

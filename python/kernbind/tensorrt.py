@@ -14,7 +14,7 @@ import numpy as np
 
 from kernbind import _core
 from kernbind._base.errors import ArgumentTypeError, ArgumentValueError, UnsupportedError
-from kernbind._base.locks import lasting_lock
+from kernbind._base.locks import fork_safe_lock
 from kernbind._frameworks import tensorrt_layer
 from kernbind._loading.load import Archs
 from kernbind._runtime.convert import dtype_name
@@ -24,7 +24,7 @@ __all__ = ["add_layer", "for_onnx", "onnx_node", "plugin_library"]
 _NAME, _VERSION, _NAMESPACE = "Kernbind", "1", ""
 _DOMAIN = "kernbind"
 _PLUGIN_ATTRIBUTES = {"plugin_version": _VERSION, "plugin_namespace": _NAMESPACE}
-_lock = lasting_lock()
+_lock = fork_safe_lock()
 _ops_by_network: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
 

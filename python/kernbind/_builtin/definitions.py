@@ -7,7 +7,7 @@ from typing import Any
 
 from kernbind import _core
 from kernbind._base.errors import DeviceError
-from kernbind._base.locks import lasting_lock
+from kernbind._base.locks import fork_safe_lock
 from kernbind._loading.load import load
 from kernbind._op import array_api
 from kernbind._op.op import Op
@@ -28,7 +28,7 @@ _BYTES_FOR_PLANES = (
     " + (cdiv(m, 128) + cdiv(n, 128)) * (32768 * cdiv(k, 64) + 1024)))"
 )
 
-_lock = lasting_lock()
+_lock = fork_safe_lock()
 
 
 @functools.cache

@@ -6,14 +6,14 @@ from typing import Any
 
 from kernbind import _core
 from kernbind._base.errors import issue_warnings
-from kernbind._base.locks import lasting_lock
+from kernbind._base.locks import fork_safe_lock
 from kernbind._core import Function, NativeModule
 
 _CACHE_SIZE = 16
 
 # A worker unpickles the same module for each task, so recent modules with no state are reused.
 _recent: collections.OrderedDict[object, NativeModule] = collections.OrderedDict()
-_lock = lasting_lock()
+_lock = fork_safe_lock()
 
 
 def unpickle_native(data: bytes) -> NativeModule:

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from kernbind import _core
 from kernbind._base.errors import UnsupportedError
-from kernbind._base.locks import lasting_lock
+from kernbind._base.locks import fork_safe_lock
 from kernbind._frameworks.publication import PROCESS, publication_of
 from kernbind._frameworks.tensorflow import graphs
 from kernbind._frameworks.tensorflow.build import built
@@ -25,7 +25,7 @@ from kernbind._runtime.convert import dtype_name
 _LOST_VJP = (
     "{}() lost its vjp when TensorFlow copied its node; in place of tf.vectorized_map use tf.map_fn"
 )
-_lock = lasting_lock()
+_lock = fork_safe_lock()
 
 
 def _no_gradient(node: Any, *grads: Any) -> None:

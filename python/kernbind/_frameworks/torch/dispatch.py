@@ -17,7 +17,7 @@ from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 from torch._subclasses import FakeTensor
 
 from kernbind._base.errors import ArgumentValueError
-from kernbind._base.locks import lasting_lock
+from kernbind._base.locks import fork_safe_lock
 from kernbind._base.readers import ALLOCATORS
 from kernbind._base.torch_tensors import support
 from kernbind._core import OpBase, attach_torch
@@ -34,7 +34,7 @@ _BATCHED = torch._C.DispatchKeySet(torch._C.DispatchKey.FuncTorchBatched)
 _fragment = torch.library.Library("kernbind", "FRAGMENT")
 OPERATORS: dict[str, _Operator] = {}
 _by_op: weakref.WeakKeyDictionary[Op, _Operator] = weakref.WeakKeyDictionary()
-_lock = lasting_lock()
+_lock = fork_safe_lock()
 
 
 def _traced(value: Any) -> Any:

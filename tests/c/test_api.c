@@ -1,38 +1,19 @@
 /* kernbind.h, used as a C program would: no Python, and nothing internal. */
-#include "check.h"
+#include "calls.h"
 
 static const char *sources;
-static const kb_dtype FLOAT32 = {KB_DTYPE_FLOAT, 32, 1};
+static const kb_launch single = {{1, 1, 1}, {1, 1, 1}};
 
-#define INT(number) {KB_VALUE_INT, .as.i = (number)}
-#define MEMBER(member, number) {KB_VALUE_INT, .name = (member), .as.i = (number)}
-#define ARRAY(described) {KB_VALUE_ARRAY, .as.array.tensor = (described)}
-#define LIST(values)                                                           \
-    {                                                                          \
-        KB_VALUE_LIST, .as.list = {values, sizeof(values) / sizeof(*(values))} \
-    }
-#define CALL(module, name, launch, args, out) \
-    call(module, name, launch, args, sizeof(args) / sizeof(*(args)), out)
-
-static kb_module *load(const char *name)
-{
-    char path[4096];
-    snprintf(path, sizeof path, "%s/%s", sources, name);
-    kb_module *module;
-    OK(kb_module_load((const char *[]){path}, 1,
-                      &(kb_load_options){sizeof(kb_load_options), .device = "cpu"}, &module));
-    return module;
-}
+#define LIST(values) {KB_VALUE_LIST, .as.list.items = (values), .as.list.count = COUNT(values)}
+#define CALL(module, name, launch, args, out) call(module, name, launch, args, COUNT(args), out)
 
 /* `out_result` may be NULL. */
 static kb_error *call(kb_module *module, const char *name, const kb_launch *launch, kb_value *args,
                       size_t count, kb_result **out_result)
 {
-    kb_function *function;
     kb_result *result;
-    OK(kb_module_find(module, name, &function));
     kb_error *err =
-        kb_function_call(function, &(kb_call){sizeof(kb_call), args, count, launch}, &result);
+        kb_function_call(find(module, name), SIZED(kb_call, args, count, launch), &result);
     if (out_result)
         *out_result = result;
     else
@@ -42,7 +23,7 @@ static kb_error *call(kb_module *module, const char *name, const kb_launch *laun
 
 static void test_launchers(void)
 {
-    kb_module *module = load("launchers.cu");
+    kb_module *module = load(sources, "launchers.cu", ON_CPU);
     CHECK(!strcmp(kb_module_device(module), "cpu"));
     float x[300];
     for (int i = 0; i < 300; i++) x[i] = (float)i;
@@ -76,15 +57,13 @@ static void test_launchers(void)
 
 static void test_templates_and_variables(void)
 {
-    kb_module *module = load("names.cu");
+    kb_module *module = load(sources, "names.cu", ON_CPU);
     kb_function *function, *fixed;
     kb_result *result;
-    kb_launch single = {{1, 1, 1}, {1, 1, 1}};
     FAILS(kb_module_find(module, "wiegh", &function), KB_ERR_NAME, "did you mean 'weigh'");
-    OK(kb_module_find(module, "shaped", &function));
-    OK(kb_function_specialize(function, (kb_value[]){MEMBER("ROWS", 2)}, 1, &fixed));
+    OK(kb_function_specialize(find(module, "shaped"), (kb_value[]){MEMBER("ROWS", 2)}, 1, &fixed));
     kb_value out[] = {INT(0), INT(0), INT(0), INT(0)}, args[] = {LIST(out)};
-    OK(kb_function_call(fixed, &(kb_call){sizeof(kb_call), args, 1, &single}, &result));
+    OK(kb_function_call(fixed, SIZED(kb_call, args, 1, &single), &result));
     CHECK(out[0].as.i == 42 && out[3].as.i == 4);
     kb_result_free(result);
     const char *help;
@@ -118,12 +97,10 @@ static void test_bundles(void)
     CHECK(file);
     size_t size = fread(bytes, 1, sizeof bytes, file);
     fclose(file);
-    kb_load_options options = {sizeof options, .device = "cpu"};
     kb_module *module;
-    FAILS(kb_module_load_bundle(bytes, size - 1, &options, &module), KB_ERR_VALUE, "cut short");
-    OK(kb_module_load_bundle(bytes, size, &options, &module));
+    FAILS(kb_module_load_bundle(bytes, size - 1, ON_CPU, &module), KB_ERR_VALUE, "cut short");
+    OK(kb_module_load_bundle(bytes, size, ON_CPU, &module));
     memset(bytes, 0, size);
-    kb_launch single = {{1, 1, 1}, {1, 1, 1}};
     kb_value out[] = {INT(0)}, args[] = {LIST(out)};
     OK(CALL(module, "fill<signed, 4>", &single, args, NULL));
     CHECK(out[0].as.i == 4);
@@ -131,10 +108,10 @@ static void test_bundles(void)
     FAILS(kb_module_find(module, "fill<int, 5>", &absent), KB_ERR_NAME, "build the bundle again");
     kb_module_release(module);
 
-    /* What is saved compiled has the instances that were used, and those that are named. */
+    /* A module saved as compiled code has the instances used so far, and those in `instances`. */
     static const char source[] = "template <int N> __global__ void f(int *x, int m = 2 * N) "
                                  "{ *x = N + m; }";
-    OK(kb_module_load_source(source, sizeof source - 1, &options, &module));
+    OK(kb_module_load_source(source, sizeof source - 1, ON_CPU, &module));
     OK(CALL(module, "f<1>", &single, args, NULL));
     kb_result *saved;
     kb_bundle_options contents = {sizeof contents, .instances = (const char *[]){"f<2>", NULL}};
@@ -153,7 +130,7 @@ static void test_bundles(void)
 
 static void test_fibers(void)
 {
-    kb_module *module = load("cpu_only.cu");
+    kb_module *module = load(sources, "cpu_only.cu", ON_CPU);
     kb_value total[] = {INT(0)}, args[] = {LIST(total)};
     FAILS(CALL(module, "deadlocks", (&(kb_launch){{8, 1, 1}, {64, 1, 1}}), args, NULL),
           KB_ERR_DEVICE, "deadlock");
@@ -166,9 +143,8 @@ static void test_fibers(void)
 static void test_wrong_sources(void)
 {
     static const char source[] = "\n__global__ void k() { oops; }";
-    kb_load_options options = {sizeof options, .device = "cpu"};
     kb_module *module;
-    FAILS(kb_module_load_source(source, sizeof source - 1, &options, &module), KB_ERR_COMPILE,
+    FAILS(kb_module_load_source(source, sizeof source - 1, ON_CPU, &module), KB_ERR_COMPILE,
           "<source>:2");
     CHECK(!module);
     FAILS(kb_module_load((const char *[]){"absent.cu"}, 1, NULL, &module), KB_ERR_FILE,

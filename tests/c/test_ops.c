@@ -1,22 +1,7 @@
 /* Ops through kernbind.h alone, and the contract parser on damaged text. */
-#include "check.h"
+#include "calls.h"
 
-#define COUNT(array) (sizeof(array) / sizeof(*(array)))
-#define ARRAY(described) {KB_VALUE_ARRAY, .as.array.tensor = (described)}
-
-static const kb_dtype FLOAT32 = {KB_DTYPE_FLOAT, 32, 1};
-
-static kb_op *make(kb_module *module, const char *name, kb_op_options options)
-{
-    kb_function *function;
-    kb_op *op;
-    options.struct_size = sizeof options;
-    OK(kb_module_find(module, name, &function));
-    OK(kb_op_create(function, &options, &op));
-    return op;
-}
-
-/* Exactly the output's size, so that the sanitizer sees an overrun. */
+/* Allocates exactly the output's size, so that AddressSanitizer reports any overrun. */
 static int allocate(void *context, size_t index, const kb_type *element, kb_tensor *tensor)
 {
     CHECK(index == 0 && kb_type_size(element) == sizeof(float) && tensor->ndim == 1);
@@ -26,7 +11,7 @@ static int allocate(void *context, size_t index, const kb_type *element, kb_tens
 
 static void test_run(kb_module *module)
 {
-    kb_op *op = make(module, "accumulate", (kb_op_options){.contract = "y[n], x[n] -> y[n]"});
+    kb_op *op = make_op(module, "accumulate", (kb_op_options){.contract = "y[n], x[n] -> y[n]"});
     CHECK(kb_op_item_at(op, 2)->updates == 0 && !kb_op_item_at(op, 3) && kb_op_can_capture(op));
     _Alignas(16) float data[] = {1, 2, 3, 4, 5, 6};
     float *made = NULL;
@@ -56,16 +41,13 @@ static void test_parts_and_inference(kb_module *module)
     kb_value bind[] = {{KB_VALUE_STRING, .name = "line.0", .as.string = {"n + 1", 5}},
                        {KB_VALUE_FLOAT, .name = "line.1", .as.f = {0.5}}};
     kb_op *op =
-        make(module, "clip",
-             (kb_op_options){.contract = "x[*n] -> y[2 * n]", "n", .bind = bind, COUNT(bind)});
+        make_op(module, "clip",
+                (kb_op_options){.contract = "x[*n] -> y[2 * n]", "n", .bind = bind, COUNT(bind)});
     kb_tensor unknown = {.ndim = 1, .dtype = FLOAT32, .shape = (int64_t[]){-1}};
-    kb_value args[] = {ARRAY(&unknown),
-                       {KB_VALUE_INT, .name = "range.high", .as.i = 2},
-                       {KB_VALUE_INT, .name = "range.low"}};
+    kb_value args[] = {ARRAY(&unknown), MEMBER("range.high", 2), MEMBER("range.low", 0)};
     kb_result *result;
-    FAILS(kb_op_infer(op, &(kb_op_call){sizeof(kb_op_call), args, 2}, &result), KB_ERR_TYPE,
-          "its member 'low'");
-    OK(kb_op_infer(op, &(kb_op_call){sizeof(kb_op_call), args, 3}, &result));
+    FAILS(kb_op_infer(op, SIZED(kb_op_call, args, 2), &result), KB_ERR_TYPE, "its member 'low'");
+    OK(kb_op_infer(op, SIZED(kb_op_call, args, 3), &result));
     kb_op_release(op);
     const kb_value *output = kb_result_value(result)->as.list.items[0].as.list.items,
                    *length = output->as.list.items[1].as.list.items[0].as.list.items;
@@ -76,7 +58,8 @@ static void test_parts_and_inference(kb_module *module)
 
 static void test_saving(kb_module *module)
 {
-    kb_op *op = make(module, "reverse", (kb_op_options){.contract = "x[n] -> y[n]"}), *twin, *found;
+    kb_op *op = make_op(module, "reverse", (kb_op_options){.contract = "x[n] -> y[n]"});
+    kb_op *twin, *found;
     kb_result *saved;
     kb_module *restored;
     size_t size;
@@ -100,19 +83,18 @@ static void test_saving(kb_module *module)
     float data[] = {1, 2};
     kb_tensor x = {data, KB_MEMORY_HOST, 0, 1, FLOAT32, (int64_t[]){2}};
     kb_value arg = ARRAY(&x);
-    OK(kb_op_run(found, &(kb_op_call){sizeof(kb_op_call), &arg, 1, &arg, 1}));
+    OK(kb_op_run(found, SIZED(kb_op_call, &arg, 1, &arg, 1)));
     CHECK(data[0] == 2 && data[1] == 1);
     kb_op_release(found);
     kb_op_withdraw(name);
     FAILS(kb_op_published(name, strlen(name), &found), KB_ERR_NAME, "has no op reverse_");
 }
 
-/* Whatever the text, an op is made or refused, and one that is made can be asked for its shapes. */
+/* Changes contracts at random. Creating the op and inferring its shapes may fail, but not crash. */
 static void test_damaged_contracts(kb_module *module)
 {
     static const char alphabet[] = "abcnm[],*:.()+-%/<>= 019";
-    kb_function *add;
-    OK(kb_module_find(module, "add", &add));
+    kb_function *add = find(module, "add");
     kb_tensor x = {.ndim = 2, .dtype = FLOAT32, .shape = (int64_t[]){-1, 3}};
     kb_value args[] = {ARRAY(&x), ARRAY(&x)};
     unsigned made = 0, seed = 1;
@@ -126,10 +108,9 @@ static void test_damaged_contracts(kb_module *module)
         }
         kb_op *op;
         kb_result *result = NULL;
-        kb_error *err = kb_op_create(
-            add, &(kb_op_options){sizeof(kb_op_options), texts[0], texts[1], .condition = texts[2]},
-            &op);
-        if (!err) err = kb_op_infer(op, &(kb_op_call){sizeof(kb_op_call), args, 2}, &result);
+        kb_error *err =
+            kb_op_create(add, SIZED(kb_op_options, texts[0], texts[1], .condition = texts[2]), &op);
+        if (!err) err = kb_op_infer(op, SIZED(kb_op_call, args, 2), &result);
         CHECK(!err || kb_error_code(err) <= KB_ERR_OVERFLOW);
         made += !err;
         kb_error_free(err);
@@ -141,12 +122,8 @@ static void test_damaged_contracts(kb_module *module)
 
 int main(int argc, char **argv)
 {
-    char path[4096];
     CHECK(argc == 2);
-    snprintf(path, sizeof path, "%s/ops.cu", argv[1]);
-    kb_module *module;
-    OK(kb_module_load((const char *[]){path}, 1,
-                      &(kb_load_options){sizeof(kb_load_options), .device = "cpu"}, &module));
+    kb_module *module = load(argv[1], "ops.cu", ON_CPU);
     test_run(module);
     test_parts_and_inference(module);
     test_saving(module);

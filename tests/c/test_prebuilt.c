@@ -95,7 +95,7 @@ static void test_call_with_headers(void)
                          {KB_VALUE_INT, .name = "hi", .as.i = 5}},
              args[] = {{KB_VALUE_INT, .as.i = 9}, {KB_VALUE_RECORD, .as.list = {bounds, 2}}};
     const kb_call call = {sizeof call, args, 2};
-    /* A program from before `headers` passes a shorter struct. */
+    /* A program compiled before `headers` was added passes a shorter struct. */
     kb_load_options options = {offsetof(kb_load_options, headers), .headers = headers};
     OK(kb_module_load(&path, 1, &options, &module));
     OK(kb_module_find(module, "clamp", &clamp));
@@ -119,7 +119,7 @@ static kb_error *survey_file(void *context)
     return kb_compiler_prebuilt.build(job);
 }
 
-/* A changed byte may go unnoticed, or make the file foreign, but must do nothing worse. */
+/* Changes one byte of a library at a time. The file is read or refused, and never crashes. */
 static void test_damage(const char *path)
 {
     kb_bytes whole;

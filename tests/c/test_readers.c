@@ -74,10 +74,10 @@ static kb_error *scan_cut(void *context)
     return NULL;
 }
 
-/* A file that is being typed is any prefix of a finished one. */
+/* Scans pieces of finished sources, because a user may load a file that is half written. */
 static void test_unfinished_sources(void)
 {
-    /* With the two ends, six tokens fill their list, so that an overrun is seen. */
+    /* These six tokens and the two end markers fill the token list, so an overrun is reported. */
     static const char unclosed[] = "; ; ; __shared__ alignas(";
     with_cut(scan_cut, (const unsigned char *)unclosed, sizeof unclosed - 1);
     static const char *const names[] = {"names.cu", "cpu_only.cu"};

@@ -1,25 +1,14 @@
 /* The runtime from C alone, on the default device. */
-#include "check.h"
+#include "calls.h"
 
 enum { N = 8 };
 
-static const kb_dtype FLOAT = {KB_DTYPE_FLOAT, 32, 1};
 static int device, releases;
-
-static kb_module *load(const char *folder, const char *name)
-{
-    char path[4096];
-    kb_module *module;
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    OK(kb_module_load((const char *[]){path}, 1, NULL, &module));
-    return module;
-}
 
 static kb_array *zeros(kb_dtype dtype, int64_t length)
 {
     kb_array *array;
-    OK(kb_array_create(&(kb_array_options){sizeof(kb_array_options), &length, 1, dtype, NULL,
-                                           device, KB_ARRAY_ZEROS},
+    OK(kb_array_create(SIZED(kb_array_options, &length, 1, dtype, NULL, device, KB_ARRAY_ZEROS),
                        &array));
     return array;
 }
@@ -28,21 +17,18 @@ static void read_into(kb_array *array, void *out)
 {
     const kb_tensor *own = kb_array_tensor(array);
     kb_tensor host = {out, KB_MEMORY_HOST, 0, own->ndim, own->dtype, own->shape};
-    OK(kb_array_read(array, &(kb_value){KB_VALUE_ARRAY, .as.array.tensor = &host}, NULL));
+    OK(kb_array_read(array, &(kb_value)ARRAY(&host), NULL));
 }
 
-static kb_value integer(int64_t number) { return (kb_value){KB_VALUE_INT, .as.i = number}; }
-
-/* The array is the first argument. */
+/* Launches the kernel `name`, after setting args[0] to `array`. */
 static kb_error *launch(kb_module *module, const char *name, kb_launch size, kb_stream *on,
                         kb_array *array, kb_value *args, size_t count)
 {
-    kb_function *function;
+    kb_function *function = find(module, name);
     kb_result *result;
-    OK(kb_module_find(module, name, &function));
     OK(kb_array_value(array, on, &args[0]));
-    kb_error *err = kb_function_call(
-        function, &(kb_call){sizeof(kb_call), args, count, &size, .on = on}, &result);
+    kb_error *err =
+        kb_function_call(function, SIZED(kb_call, args, count, &size, .on = on), &result);
     kb_result_free(result);
     return err;
 }
@@ -89,15 +75,15 @@ static void test_streams_and_events(void)
 
 static void test_a_graph_keeps_all_it_uses(const char *folder)
 {
-    kb_module *module = load(folder, "streams.cu");
-    kb_array *sum = zeros(FLOAT, N), *x = zeros(FLOAT, N), *backwards;
+    kb_module *module = load(folder, "streams.cu", NULL);
+    kb_array *sum = zeros(FLOAT32, N), *x = zeros(FLOAT32, N), *backwards;
     kb_graph *graph;
     int calls = 0;
     float found[N] = {0};
     OK(kb_array_view(x, N - 1, 1, &(int64_t){N}, &(int64_t){-1}, &backwards));
     OK(kb_graph_begin(device, &graph));
     kb_stream *own = kb_graph_stream(graph);
-    kb_value args[] = {{0}, integer(2), integer(3)};
+    kb_value args[] = {{0}, INT(2), INT(3)};
     OK(launch(module, "add_to", (kb_launch){{1, 1, 1}, {N, 1, 1}}, own, x, args, 3));
     OK(kb_array_copy(sum, backwards, own));
     OK(kb_stream_call(own, count_call, NULL, &calls));
@@ -117,18 +103,17 @@ static void test_a_graph_keeps_all_it_uses(const char *folder)
 
 static void test_a_texture(const char *folder)
 {
-    kb_module *module = load(folder, "textures.cu");
-    kb_array *texels = zeros(FLOAT, 2), *out = zeros(FLOAT, 1);
+    kb_module *module = load(folder, "textures.cu", NULL);
+    kb_array *texels = zeros(FLOAT32, 2), *out = zeros(FLOAT32, 1);
     kb_texture *texture;
     float data[] = {2, 4}, found = 0;
-    kb_tensor host = {data, KB_MEMORY_HOST, 0, 1, FLOAT, &(int64_t){2}};
-    OK(kb_array_write(texels, &(kb_value){KB_VALUE_ARRAY, .as.array.tensor = &host}, NULL));
-    OK(kb_texture_create(
-        texels, &(kb_texture_options){sizeof(kb_texture_options), KB_TEXTURE_LINEAR}, &texture));
+    kb_tensor host = {data, KB_MEMORY_HOST, 0, 1, FLOAT32, &(int64_t){2}};
+    OK(kb_array_write(texels, &(kb_value)ARRAY(&host), NULL));
+    OK(kb_texture_create(texels, SIZED(kb_texture_options, KB_TEXTURE_LINEAR), &texture));
     kb_array_release(texels);
     kb_value members[] = {{KB_VALUE_TEXTURE, .name = "texture", .as.address = texture},
-                          {KB_VALUE_INT, .name = "gain", .as.i = 3}};
-    kb_value args[] = {{0}, {KB_VALUE_RECORD, .as.list = {members, 2}}, integer(0)};
+                          MEMBER("gain", 3)};
+    kb_value args[] = {{0}, {KB_VALUE_RECORD, .as.list = {members, 2}}, INT(0)};
     OK(launch(module, "late", (kb_launch){{1, 1, 1}, {1, 1, 1}}, NULL, out, args, 3));
     kb_texture_release(texture);
     read_into(out, &found);
@@ -139,14 +124,14 @@ static void test_a_texture(const char *folder)
 
 static void test_grids_that_wait(const char *folder)
 {
-    kb_module *children = load(folder, "children.cu"),
-              *cooperative = load(folder, "cooperative.cu");
-    kb_array *x = zeros((kb_dtype){KB_DTYPE_INT, 32, 1}, N);
+    kb_module *children = load(folder, "children.cu", NULL),
+              *cooperative = load(folder, "cooperative.cu", NULL);
+    kb_array *x = zeros(INT32, N);
     int32_t found[N] = {0};
     OK(launch(children, "fill_then_sum", (kb_launch){{N - 1, 1, 1}, {1, 1, 1}}, NULL, x,
-              (kb_value[]){{0}, integer(N - 1)}, 2));
+              (kb_value[]){{0}, INT(N - 1)}, 2));
     OK(launch(cooperative, "rotate", (kb_launch){{N / 2, 1, 1}, {2, 1, 1}}, NULL, x,
-              (kb_value[]){{0}, integer(2)}, 2));
+              (kb_value[]){{0}, INT(2)}, 2));
     read_into(x, found);
     CHECK(found[0] == 2 && found[N - 3] == 21);
     kb_array_release(x);
@@ -156,24 +141,19 @@ static void test_grids_that_wait(const char *folder)
 
 static void test_tuning(const char *folder)
 {
-    kb_module *module = load(folder, "tuning.cu");
-    kb_function *function;
-    kb_op *op;
+    kb_module *module = load(folder, "tuning.cu", NULL);
     size_t winner;
     float data[100] = {0};
-    kb_tensor x = {data, KB_MEMORY_HOST, 0, 1, FLOAT, &(int64_t){100}};
+    kb_tensor x = {data, KB_MEMORY_HOST, 0, 1, FLOAT32, &(int64_t){100}};
     kb_candidate candidates[] = {{"128"}, {"64"}, {"0"}};
     kb_kernel_facts facts = {sizeof facts};
-    OK(kb_module_find(module, "small_blocks", &function));
-    OK(kb_function_facts(function, 64, 0, &facts));
+    OK(kb_function_facts(find(module, "small_blocks"), 64, 0, &facts));
     CHECK(facts.blocks_per_processor > 1 && facts.max_threads == 1024);
-    OK(kb_op_create(function,
-                    &(kb_op_options){sizeof(kb_op_options), "x[n] -> y[n]", .block = "32"}, &op));
-    for (int pass = 0; pass < 2; pass++) { /* The cache answers the second. */
-        OK(kb_op_tune(op,
-                      &(kb_op_call){sizeof(kb_op_call),
-                                    &(kb_value){KB_VALUE_ARRAY, .as.array.tensor = &x}, 1},
-                      &(kb_tune_options){sizeof(kb_tune_options), candidates, 3}, &winner));
+    kb_op *op =
+        make_op(module, "small_blocks", (kb_op_options){.contract = "x[n] -> y[n]", .block = "32"});
+    for (int pass = 0; pass < 2; pass++) { /* The second pass finds the winner in the cache. */
+        OK(kb_op_tune(op, SIZED(kb_op_call, &(kb_value)ARRAY(&x), 1),
+                      SIZED(kb_tune_options, candidates, 3), &winner));
         CHECK(winner == 1);
     }
     kb_op_release(op);
@@ -188,9 +168,7 @@ int main(int argc, char **argv)
     OK(kb_device_choose(NULL, &device));
     OK(kb_device_describe(device, &info));
     FAILS(kb_device_describe(kb_gpu_count(), &info), KB_ERR_DEVICE, "cannot be used");
-    FAILS(kb_array_create(
-              &(kb_array_options){sizeof(kb_array_options), &info.memory, 1, FLOAT, NULL, device},
-              &array),
+    FAILS(kb_array_create(SIZED(kb_array_options, &info.memory, 1, FLOAT32, NULL, device), &array),
           KB_ERR_MEMORY, "out of memory on");
     test_streams_and_events();
     test_a_graph_keeps_all_it_uses(argv[1]);

@@ -1,7 +1,7 @@
 /* Many threads use one module at once, and race to create whatever is made at first use. */
 #include <pthread.h>
 
-#include "check.h"
+#include "calls.h"
 
 enum { THREADS = 16, ROUNDS = 20, BLOCK = 64, BLOCKS = 8, N = BLOCK * BLOCKS };
 
@@ -21,38 +21,20 @@ static const char SOURCE[] =
     "}\n"
     "void launch(int *x, int threads) { mirror<<<8, threads>>>(x); }\n";
 
-static const kb_dtype INT32 = {KB_DTYPE_INT, 32, 1};
+static const kb_op_options OP = {.contract = "x[n] -> y[n]"};
 static kb_module *module;
 static kb_op *shared_op;
 static pthread_barrier_t start;
 
-static kb_value integer(int64_t number) { return (kb_value){KB_VALUE_INT, .as.i = number}; }
-
-static kb_value array(const kb_tensor *tensor)
-{
-    return (kb_value){KB_VALUE_ARRAY, .as.array.tensor = tensor};
-}
-
 static kb_error *call(const char *name, const kb_launch *size, kb_value *args, size_t count)
 {
-    kb_function *function;
+    kb_function *function = find(module, name);
     kb_result *result;
     const char *help;
-    OK(kb_module_find(module, name, &function));
     OK(kb_function_help(function, &help));
-    kb_error *err =
-        kb_function_call(function, &(kb_call){sizeof(kb_call), args, count, size}, &result);
+    kb_error *err = kb_function_call(function, SIZED(kb_call, args, count, size), &result);
     kb_result_free(result);
     return err;
-}
-
-static kb_op *make_op(void)
-{
-    kb_function *add;
-    kb_op *op;
-    OK(kb_module_find(module, "add", &add));
-    OK(kb_op_create(add, &(kb_op_options){sizeof(kb_op_options), "x[n] -> y[n]"}, &op));
-    return op;
 }
 
 static void use_functions(int own)
@@ -62,22 +44,20 @@ static void use_functions(int own)
     kb_tensor in = {x, KB_MEMORY_HOST, 0, 1, INT32, (int64_t[]){N}}, out = in;
     out.data = y;
     const kb_launch size = {{BLOCKS, 1, 1}, {BLOCK, 1, 1}};
-    OK(call(own % 2 ? "add" : "add<int>", &size, (kb_value[]){array(&out), array(&in), integer(N)},
-            3));
-    OK(call("mirror", &size, (kb_value[]){array(&out)}, 1));
+    OK(call(own % 2 ? "add" : "add<int>", &size, (kb_value[]){ARRAY(&out), ARRAY(&in), INT(N)}, 3));
+    OK(call("mirror", &size, (kb_value[]){ARRAY(&out)}, 1));
     for (int i = 0; i < N; i++) CHECK(y[i ^ (BLOCK - 1)] == x[i] + 3);
 
-    /* One thread's failure is no other's. */
-    kb_error *err =
-        call("launch", NULL, (kb_value[]){array(&out), integer(own % 4 ? BLOCK : 2000)}, 2);
+    /* Every fourth thread launches too large a block. Only those threads may get the error. */
+    kb_error *err = call("launch", NULL, (kb_value[]){ARRAY(&out), INT(own % 4 ? BLOCK : 2000)}, 2);
     if (own % 4)
         OK(err);
     else
         FAILS(err, KB_ERR_DEVICE, "2000");
 
-    kb_op *op = own % 2 ? make_op() : NULL;
-    kb_value args[] = {array(&in), integer(own)}, outputs[] = {array(&out)};
-    OK(kb_op_run(op ? op : shared_op, &(kb_op_call){sizeof(kb_op_call), args, 2, outputs, 1}));
+    kb_op *op = own % 2 ? make_op(module, "add", OP) : NULL;
+    kb_value args[] = {ARRAY(&in), INT(own)}, outputs[] = {ARRAY(&out)};
+    OK(kb_op_run(op ? op : shared_op, SIZED(kb_op_call, args, 2, outputs, 1)));
     for (int i = 0; i < N; i++) CHECK(y[i] == x[i] + own);
     kb_op_release(op);
 }
@@ -91,7 +71,7 @@ static void use_the_rest(int own)
     kb_op *found;
     int value;
     kb_module_variable(module, 0, &setting);
-    OK(kb_variable_write(setting, (kb_value[]){integer(own * 0x01010101L)}));
+    OK(kb_variable_write(setting, (kb_value[]){INT(own * 0x01010101L)}));
     OK(kb_variable_copy(setting, &value));
     CHECK(value % 0x01010101 == 0);
     OK(kb_module_save(module, &saved));
@@ -101,9 +81,9 @@ static void use_the_rest(int own)
     CHECK(found == shared_op);
     kb_op_release(found);
     kb_op_withdraw(name);
-    OK(kb_array_create(&(kb_array_options){sizeof(kb_array_options), (int64_t[]){N}, 1, INT32, NULL,
-                                           KB_DEVICE_CPU, KB_ARRAY_ZEROS},
-                       &zeros));
+    OK(kb_array_create(
+        SIZED(kb_array_options, (int64_t[]){N}, 1, INT32, NULL, KB_DEVICE_CPU, KB_ARRAY_ZEROS),
+        &zeros));
     CHECK(!((int *)kb_array_tensor(zeros)->data)[own]++);
     kb_array_release(zeros);
 }
@@ -120,10 +100,8 @@ static void *work(void *number)
 
 int main(void)
 {
-    OK(kb_module_load_source(SOURCE, sizeof SOURCE - 1,
-                             &(kb_load_options){sizeof(kb_load_options), .device = "cpu"},
-                             &module));
-    shared_op = make_op();
+    OK(kb_module_load_source(SOURCE, sizeof SOURCE - 1, ON_CPU, &module));
+    shared_op = make_op(module, "add", OP);
     pthread_t threads[THREADS];
     pthread_barrier_init(&start, NULL, THREADS);
     for (intptr_t i = 0; i < THREADS; i++)

@@ -5,7 +5,6 @@ if any back end works.
 """
 
 import argparse
-import glob
 import os
 import re
 import shlex
@@ -14,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import kernbind as kb
@@ -85,14 +85,10 @@ def _system_install(debian: str, others: str) -> str:
 
 
 def _has_nvidia_card() -> bool:
-    def read(folder: str, name: str) -> str:
-        with open(os.path.join(folder, name)) as file:
-            return file.read()
-
     return any(
-        read(folder, "vendor").startswith(_NVIDIA_VENDOR)
-        and read(folder, "class").startswith(_DISPLAY_CLASS)
-        for folder in glob.glob("/sys/bus/pci/devices/*")
+        (folder / "vendor").read_text().startswith(_NVIDIA_VENDOR)
+        and (folder / "class").read_text().startswith(_DISPLAY_CLASS)
+        for folder in Path("/sys/bus/pci/devices").glob("*")
     )
 
 

@@ -31,14 +31,12 @@ def add_arguments(parser: argparse.ArgumentParser, function: dict[str, Any]) -> 
     launch.add_argument("--grid", metavar="X[,Y[,Z]]", help="the number of blocks")
     launch.add_argument("--block", metavar="X[,Y[,Z]]", help="the threads in each block")
     launch.add_argument("--shared", metavar="BYTES", help="dynamic shared memory")
-    repeated: dict[str, Any] = {"action": "append", "default": []}
-    launch.add_argument(
-        "-T", dest="fixed", metavar="NAME=VALUE", help="fix a template parameter", **repeated
-    )
+    meaning = "fix a template parameter"
+    command_line.add_list(launch, "-T", dest="fixed", metavar="NAME=VALUE", help=meaning)
     op = parser.add_argument_group("as an op, which makes its own outputs")
     op.add_argument("--op", metavar="CONTRACT", help='such as "a[*n], b[*n] -> c[*n]"')
     op.add_argument("--threads", metavar="SIZES", help="total threads on each axis; sets the grid")
-    op.add_argument("--bind", metavar="NAME=VALUE", help="give a parameter a value", **repeated)
+    command_line.add_list(op, "--bind", metavar="NAME=VALUE", help="give a parameter a value")
     op.add_argument("--zeros", metavar="NAMES", help="outputs to clear first")
     op.add_argument("--scratch", metavar="ARRAYS", help='work space, such as "tmp[n]"')
     op.add_argument("--success", metavar="VALUE", help="the result that means success, or any")

@@ -40,6 +40,11 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
+def add_list(parser: argparse._ActionsContainer, flag: str, **settings: Any) -> None:
+    """Adds an option that may be repeated. Its values are collected in a list."""
+    parser.add_argument(flag, action="append", default=[], **settings)
+
+
 def add_compiler_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("compiling")
     for flag, name, value, meaning in (
@@ -48,9 +53,14 @@ def add_compiler_options(parser: argparse.ArgumentParser) -> None:
         ("-l", "libraries", "LIBRARY", "link a library, by name or path"),
         ("--option", "options", "OPTION", "pass an nvcc option, as in --option=--use_fast_math"),
     ):
-        group.add_argument(
-            flag, dest=name, metavar=value, action="append", default=[], help=meaning
-        )
+        add_list(group, flag, dest=name, metavar=value, help=meaning)
+
+
+def add_bundle_options(parser: argparse.ArgumentParser) -> None:
+    add_list(parser, "--arch", metavar="75,80,90,cpu", help="the targets (default: as shown)")
+    meaning = "add a template instance, such as 'scale<float>'"
+    add_list(parser, "--instance", dest="instances", metavar="SPELLING", help=meaning)
+    add_compiler_options(parser)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -66,17 +76,9 @@ def add_check(parser: argparse.ArgumentParser) -> None:
 
 def add_source(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a CUDA source, a bundle or a shared library")
-    parser.add_argument(
-        "--header",
-        dest="headers",
-        metavar="FILE",
-        action="append",
-        default=[],
-        help="a header that declares the library's functions",
-    )
-    parser.add_argument(
-        "--with", dest="others", metavar="FILE", action="append", default=[], help="link this too"
-    )
+    meaning = "a header that declares the library's functions"
+    add_list(parser, "--header", dest="headers", metavar="FILE", help=meaning)
+    add_list(parser, "--with", dest="others", metavar="FILE", help="link this too")
     add_options(parser)
 
 
@@ -88,6 +90,11 @@ def compiler_options(options: argparse.Namespace) -> dict[str, Any]:
         "libraries": options.libraries,
         "options": options.options,
     }
+
+
+def bundle_options(options: argparse.Namespace) -> dict[str, Any]:
+    archs = ",".join(options.arch) if options.arch else None
+    return {"archs": archs, "instances": options.instances, **compiler_options(options)}
 
 
 def load(options: argparse.Namespace, text: str | None = None, inspect: bool = False) -> Module:

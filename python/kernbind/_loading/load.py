@@ -11,6 +11,7 @@ from kernbind._loading.module import Module
 Path = str | bytes | os.PathLike[str]
 Defines = Mapping[str, bool | int | float | str | None]
 Archs = str | int | Iterable[str | int]
+Sources = tuple[tuple[bytes, ...], ...]
 
 
 def _encode(what: str, items: Any) -> tuple[bytes, ...]:
@@ -34,12 +35,12 @@ def _define(name: str, value: object) -> str:
 
 def _sources(
     paths: Path | Iterable[Path],
-    defines: Defines | None,
-    include_dirs: Iterable[Path],
-    libraries: Iterable[Path],
-    options: Iterable[str],
+    defines: Defines | None = None,
+    include_dirs: Iterable[Path] = (),
+    libraries: Iterable[Path] = (),
+    options: Iterable[str] = (),
     headers: Iterable[Path] = (),
-) -> tuple[tuple[bytes, ...], ...]:
+) -> Sources:
     if defines is not None and not isinstance(defines, Mapping):
         raise ArgumentTypeError(f"defines needs a dict, such as {{'N': 4}}, got {defines!r}")
     return (
@@ -66,15 +67,12 @@ def write_bundle(
     *,
     archs: Archs | None = None,
     instances: Iterable[str] = (),
-    defines: Defines | None = None,
-    include_dirs: Iterable[Path] = (),
-    libraries: Iterable[Path] = (),
-    options: Iterable[str] = (),
+    **compiling: Any,
 ) -> list[str]:
     """Builds a bundle, and returns the user's files that it read. `out=None` skips the build."""
     try:
         return _core.write_bundle(
-            _sources(paths, defines, include_dirs, libraries, options),
+            _sources(paths, **compiling),
             encode_archs(archs),
             _encode("instances", instances),
             None if out is None else _encode("the bundle's path", [out])[0],
@@ -83,28 +81,34 @@ def write_bundle(
         issue_warnings(stacklevel=2)
 
 
-def build(
+def _load(
     text: bytes | None,
-    paths: Path | Iterable[Path] = (),
-    *,
-    defines: Defines | None = None,
-    include_dirs: Iterable[Path] = (),
-    libraries: Iterable[Path] = (),
-    options: Iterable[str] = (),
-    device: object = "auto",
-    check: bool = False,
+    sources: Sources,
+    device: object,
+    check: bool,
     arch: str | None = None,
     inspect: bool = False,
-    headers: Iterable[Path] = (),
 ) -> Module:
-    """Loads the source `text`, or else the files in `paths`. With `inspect` or `arch`, no code runs
-    and the module can only be inspected. `arch` is a GPU target, and needs no GPU."""
-    sources = _sources(paths, defines, include_dirs, libraries, options, headers)
     try:
         native = _core.load(text, sources, str(device), arch, check, inspect)
     finally:
         issue_warnings(stacklevel=3)
     return Module(native)
+
+
+def build(
+    text: bytes | None,
+    paths: Path | Iterable[Path] = (),
+    *,
+    device: object = "auto",
+    check: bool = False,
+    arch: str | None = None,
+    inspect: bool = False,
+    **compiling: Any,
+) -> Module:
+    """Loads the source `text`, or else the files in `paths`. With `inspect` or `arch`, no code runs
+    and the module can only be inspected. `arch` is a GPU target, and needs no GPU."""
+    return _load(text, _sources(paths, **compiling), device, check, arch, inspect)
 
 
 def load(
@@ -133,17 +137,8 @@ def load(
     """
     if isinstance(path, str) and "\n" in path and "{" in path and not os.path.exists(path):
         raise ArgumentValueError("load needs a path, got a source's text; use load_source()")
-    return build(
-        None,
-        path,
-        defines=defines,
-        include_dirs=include_dirs,
-        libraries=libraries,
-        options=options,
-        device=device,
-        check=check,
-        headers=headers,
-    )
+    sources = _sources(path, defines, include_dirs, libraries, options, headers)
+    return _load(None, sources, device, check)
 
 
 def load_source(
@@ -161,12 +156,5 @@ def load_source(
         raise ArgumentTypeError(f"load_source needs the source's text, got {text!r}; use load()")
     if isinstance(text, str) and len(text.split()) == 1 and text.endswith((".cu", ".kb", ".so")):
         raise ArgumentValueError(f"load_source needs the source's text, got {text!r}; use load()")
-    return build(
-        text.encode(errors="surrogateescape") if isinstance(text, str) else text,
-        defines=defines,
-        include_dirs=include_dirs,
-        libraries=libraries,
-        options=options,
-        device=device,
-        check=check,
-    )
+    encoded = text.encode(errors="surrogateescape") if isinstance(text, str) else text
+    return _load(encoded, _sources((), defines, include_dirs, libraries, options), device, check)

@@ -16,7 +16,7 @@ from typing import Any
 from kernbind import _core
 from kernbind._base.errors import ArgumentValueError, Error
 from kernbind._loading import command_line
-from kernbind._loading.load import Archs, build, write_bundle
+from kernbind._loading.load import build, write_bundle
 from kernbind._loading.module import Module
 from kernbind._packaging.stubs import Stub, docstring
 
@@ -87,21 +87,14 @@ def _require_callable(name: str, module: Module) -> None:
     raise ArgumentValueError("; ".join([f"the module {name} would have nothing to call", *reasons]))
 
 
-def write(
-    name: str,
-    sources: list[str],
-    folder: Path,
-    *,
-    archs: Archs | None,
-    instances: Iterable[str],
-    **compiling: Any,
-) -> list[Path]:
-    """Builds the module in `folder`, through the cache. Returns the user's files that it read."""
+def write(name: str, sources: list[str], folder: Path, **options: Any) -> list[Path]:
+    """Builds the module in `folder`, through the cache. Returns the user's files that it read.
+    `options` are passed to write_bundle."""
     check_name(name)
     check_place(name, folder)
     with tempfile.TemporaryDirectory() as scratch:  # A failure leaves the last build intact.
         bundle = Path(scratch, BUNDLE)
-        read = write_bundle(sources, bundle, archs=archs, instances=instances, **compiling)
+        read = write_bundle(sources, bundle, **options)
         module, code = build(None, bundle, device="cpu", inspect=True), bundle.read_bytes()
     _require_callable(name, module)
     stub, heading = Stub(module), f"{_MARK}{docstring(module.__doc__ or '')}\n\n"
@@ -114,7 +107,7 @@ def write(
     folder.mkdir(parents=True, exist_ok=True)
     for file, content in contents.items():
         _core.write_file(os.fsencode(folder / file), content)
-    libraries = library_files(compiling["libraries"])
+    libraries = library_files(options["libraries"])
     _copy_libraries(libraries, module._kb_symbols.native.about()["needs"] or [], folder)
     return [*map(Path, read), *libraries]
 
@@ -129,19 +122,10 @@ def main() -> None:
     parser.add_argument("sources", nargs="+")
     parser.add_argument("--folder", type=Path, required=True)
     parser.add_argument("--depfile", type=Path, required=True)
-    parser.add_argument("--arch", action="append")
-    parser.add_argument("--instance", action="append", default=[])
-    command_line.add_compiler_options(parser)
+    command_line.add_bundle_options(parser)
     try:
         given = parser.parse_args()
-        read = write(
-            given.name,
-            given.sources,
-            given.folder,
-            archs=",".join(given.arch) if given.arch else None,
-            instances=given.instance,
-            **command_line.compiler_options(given),
-        )
+        read = write(given.name, given.sources, given.folder, **command_line.bundle_options(given))
         rule = f"{_for_make(given.folder / '__init__.pyi')}: {' '.join(map(_for_make, read))}\n"
         _core.write_file(os.fsencode(given.depfile), os.fsencode(rule))
     except (Error, OSError) as error:

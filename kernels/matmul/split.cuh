@@ -128,7 +128,8 @@ __device__ __forceinline__ void split_strip(const Problem &p, const Operand &x,
     job.k_begin = job.slice * p.slice_k;
     int k_count = int(least(p.slice_k, p.k - job.k_begin));
 
-    /* A warp reads 128 adjacent bytes of each of 8 lines, or one float of each of up to 32. */
+    /* To coalesce reads, a warp spans `abreast` lines (rows of A or columns of B). If `along_k`,
+     * 4 threads read 32 adjacent floats of each line; else adjacent threads read adjacent lines. */
     int t = threadIdx.x, width = planes.width, abreast = x.along_k ? 8 : least(width, 32);
     int warp = t / 32, warps_abreast = width / abreast, stride = SPLIT_THREADS / width;
     int own = t % abreast + warp % warps_abreast * abreast;

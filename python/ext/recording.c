@@ -1,5 +1,5 @@
-/* Detects cheaply whether a framework may be recording this thread's work into a graph that would
- * miss a kernbind call. Only then is the package called, to decide whether to refuse. */
+/* A framework that is tracing or capturing a graph could miss a kernbind call. These cheap tests
+ * detect that one may be. Only then does Python code decide whether to refuse the call. */
 #include "ext.h"
 
 int recording_init(state *st)

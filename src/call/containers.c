@@ -140,7 +140,7 @@ static void move_inward(kb_frame *frame)
         inner->root = enclosing ? enclosing->in->root : inner;
         if (!enclosing) continue;
         inner->memory = address_of(enclosing);
-        inner->root->for_host &= inner->for_host; /* Shared memory is staged whole or not at all. */
+        inner->root->for_host &= inner->for_host; /* Joined temporaries are staged together. */
         KB_APPEND(frame->arena, moved, inner);
     }
     KB_EACH (slot, frame->stream_params) *slot = relocated(&moved, *slot);

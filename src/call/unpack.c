@@ -1,4 +1,5 @@
-/* Converts C bytes to kb_values. An address that reaches the user is no longer tracked memory. */
+/* Converts C bytes to kb_values. The user may keep any address in the result, so the allocation
+ * that it points into is no longer freed when the module unloads (backend/tracked_memory.h). */
 #include "backend/tracked_memory.h"
 #include "call/number.h"
 #include "call/pack.h"

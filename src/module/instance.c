@@ -74,8 +74,8 @@ static void consider_wrapped(kb_arena *arena, const kb_param *target, const char
                                            : WRAPPED_WEIGHT);
 }
 
-/* Returns the pointer type that a plain `T` becomes for an array, as for an iterator; else NULL. In
- * a parameter pack, which forwards whatever it gets, lists and strings become pointers too. */
+/* Returns the pointer type to deduce for a parameter `T x` that is given an array with axes; else
+ * NULL. In a parameter pack, lists and strings become pointers too. */
 static const char *as_pointer(kb_arena *arena, const kb_value *value, bool in_pack)
 {
     if (in_pack && value->kind == KB_VALUE_STRING) return "const char *";

@@ -64,7 +64,7 @@ class TestCooperative:
     def test_a_grid_too_large_to_run_at_once(self, m):
         x, total = np.arange(100_000 * 32, dtype=np.int32), kb.ref(0)
         with pytest.raises(
-            ValueError, match=r"rotate\(\): it synchronises its grid.* over the \d+ "
+            ValueError, match=r"rotate\(\): it synchronises its grid.* more than the \d+ "
         ):
             m.rotate[100_000, 32](x, 1)
         m.count[100_000, 2](total)

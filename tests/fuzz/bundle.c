@@ -1,5 +1,5 @@
-/* The input is opened as it is, and then as the contents of a heading and its binaries, which get
- * right checksums here. It is only inspected: none of its code is loaded. */
+/* The input is opened as a bundle twice: as it is, and with its parts wrapped as a heading and
+ * binaries with valid checksums. The bundle is only inspected, so none of its code is loaded. */
 #include "bundle/bundle.h"
 
 #include "bundle/codec.h"

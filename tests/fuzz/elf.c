@@ -1,4 +1,4 @@
-/* The input is read as a compiler's object, and then as a library that was built elsewhere. */
+/* The input is read as a compiler's object, and then as a prebuilt library. */
 #include "compile/job.h"
 #include "fuzz.h"
 #include "reflect/import_graph.h"
@@ -33,7 +33,7 @@ kb_error *fuzz(kb_arena *arena, kb_bytes input)
     KB_TRY(kb_elf_parse(arena, input, &elf));
     use_as_object(arena, &elf);
 
-    /* It names other files, which are not looked for. */
+    /* Filled in by hand, so that the other files that the library names are not searched for. */
     kb_prebuilt library = {arena, .file = {"lib.so", "lib.so"}, .debug = elf};
     KB_TRY(kb_shared_file_parse(arena, input, &library.file));
     kb_prebuilt_find_cuda(&library);

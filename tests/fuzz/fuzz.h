@@ -8,7 +8,7 @@
 /* Each fuzzer defines this. Returning any error is fine. A zero byte follows the input. */
 kb_error *fuzz(kb_arena *arena, kb_bytes input);
 
-/* Takes what comes before `mark`, as a copy of its own so that an overrun is seen. */
+/* Removes what comes before `mark` from `rest`. Returns a copy, so that an overrun is reported. */
 kb_bytes next_part(kb_arena *arena, kb_bytes *rest, const char *mark);
 #define PART_MARK "<part>"
 

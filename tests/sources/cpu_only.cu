@@ -98,7 +98,7 @@ __global__ void asserts(int *)
 
 void launches_asserts(int *out) { asserts<<<50, 64>>>(out); }
 
-// A race that a GPU all but always wins: nothing orders the read of `slot` before its second write.
+// A race that rarely shows on a GPU: nothing orders the read of `slot` before its second write.
 __global__ void reuses_a_slot(int *out)
 {
     __shared__ int slot;
@@ -197,7 +197,7 @@ __global__ void counts_active_lanes(int *fewest, int *count)
     atomicMin(fewest, __popc(__activemask()));
 }
 
-// Lanes at __activemask() cannot wait for ever for one that spins on them.
+// Lane 0 spins until the other lanes pass __activemask(), so they must not wait there for lane 0.
 __global__ void spins_on_active_lanes(int *count)
 {
     if (threadIdx.x)

@@ -9,7 +9,7 @@ template <int FLOATS> __global__ void staged(float *x)
     x[threadIdx.x] = tile[FLOATS - 1 - threadIdx.x];
 }
 
-// Its bounds leave 32 registers for 96 live values.
+// Must spill: the launch bounds allow 32 registers, and 96 values are live.
 __global__ void __launch_bounds__(1024, 2) crowded(volatile float *x)
 {
     float held[96];

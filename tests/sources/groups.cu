@@ -20,7 +20,7 @@ struct Rows {
     __device__ void operator<<(int value) { *at = value, at += blockDim.x; }
 };
 
-// Tile number t passes its values along by one rank, t + 1 times: no two wait alike.
+// Tile t rotates its values by one rank t + 1 times, so no two tiles synchronise equally often.
 template <unsigned size> __device__ void wide_tile(int *out, const int *in)
 {
     __shared__ int passed[1024];
@@ -80,7 +80,7 @@ __global__ void partitions(int *out, const int *labels)
     describe(rows, cg::binary_partition(tile, labels[threadIdx.x] > 1));
 }
 
-// Gives each thread a range of `counts[i]` places of its own.
+// Reserves `counts[i]` consecutive places for thread i, and writes the first to `starts[i]`.
 __global__ void allocate(int *starts, int *totals, const int *counts)
 {
     using Atomic = cuda::atomic_ref<int, cuda::thread_scope_device>;
@@ -92,7 +92,7 @@ __global__ void allocate(int *starts, int *totals, const int *counts)
 
 enum { THREADS = 64, ROUNDS = 5 };
 
-// Every way reverses each round's 64 values, through a copy in shared memory.
+// Reverses each round's 64 values through shared memory. `way` chooses how they are copied there.
 __global__ void staged_reverse(int *out, const int *in, int way)
 {
     __shared__ int stages[2][THREADS];
@@ -201,7 +201,7 @@ __global__ void locked_count(int *count)
     lock.release();
 }
 
-// The first warp waits for the last, which on the CPU has not yet begun.
+// The first warp waits for the last warp, which on the CPU has not started yet.
 __global__ void handed_back(int *out)
 {
     __shared__ cuda::atomic<int, cuda::thread_scope_block> flag;

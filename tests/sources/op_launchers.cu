@@ -26,7 +26,7 @@ template <class T> cudaError_t doubled(T *y, cudaStream_t stream, const T *x, in
     return cudaGetLastError();
 }
 
-// The way of many tutorials: host pointers, and its own copies.
+// Takes host pointers and does its own copies, as many tutorials do.
 void add_from_host(float *c, const float *a, const float *b, int n)
 {
     float *device;
@@ -39,7 +39,7 @@ void add_from_host(float *c, const float *a, const float *b, int n)
     cudaFree(device);
 }
 
-// Reads `times` on the host, and gives `count` there.
+// Reads `times` and writes `count` on the host.
 void repeat_add(float *y, const float *x, const int *times, int &count, int n)
 {
     for (count = 0; count < times[0] + times[1]; count++) add(y, y, x, n);
@@ -56,7 +56,7 @@ cudaError_t failing(float *y, const float *x, int n)
     return cudaErrorInvalidValue;
 }
 
-// Doubles x, and returns what it is told to.
+// Doubles x, and returns `status`.
 template <class Status> Status reporting(float *y, const float *x, int n, long long status)
 {
     add(y, x, x, n);

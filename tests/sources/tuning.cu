@@ -1,6 +1,6 @@
 // Kernels for the tests of op.tune, whose block size or template arguments can vary.
 
-// Right for any WASTE, and slower for a larger one.
+// Gives the same result for any WASTE, but takes longer as WASTE grows.
 template <int WASTE = 400> __global__ void negate(float *y, const float *x, int n)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -9,21 +9,21 @@ template <int WASTE = 400> __global__ void negate(float *y, const float *x, int 
     if (i < n) y[i] = -x[i];
 }
 
-// Says how it was launched in the first element that is past `limit`.
+// Copies x. From index `limit` on, writes a number that shows TILE and the block size instead.
 template <int TILE = 1> __global__ void tell(int *y, const int *x, int n, int limit)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) y[i] = i < limit ? x[i] : 1000 * TILE + blockDim.x;
 }
 
-// Leaves elements unwritten if a block is over 64.
+// Leaves elements unwritten if a block has more than 64 threads.
 __global__ void small_blocks(float *y, const float *x, int n)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n && threadIdx.x < 64) y[i] = x[i];
 }
 
-// Depends on its block only where x is negative.
+// The result depends on the block size only where x is negative.
 __global__ void by_sign(float *y, const float *x, int n)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -44,7 +44,7 @@ __global__ void increment(int *x, int n)
     if (i < n) x[i]++;
 }
 
-// These two miss elements if a block is under n threads.
+// row_sum and row_max miss elements if a block has fewer than n threads.
 template <class T> __global__ void row_sum(T *y, const T *x, int n, float factor = 1)
 {
     if (threadIdx.x) return;
@@ -61,7 +61,7 @@ template <class T> __global__ void row_max(T *y, const T *x, int n)
     y[blockIdx.x] = most;
 }
 
-// Depends on its block only where the edges are not sorted, or an index is out of range.
+// The result depends on the block size only where `edges` is unsorted or an index is out of range.
 __global__ void look_up(float *y, const float *edges, const int *index, const float *place, int n)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -71,7 +71,7 @@ __global__ void look_up(float *y, const float *edges, const int *index, const fl
     y[i] = is_valid ? edges[a] + edges[b] : -1e6f * blockDim.x;
 }
 
-// The step from the element before. A block's first thread takes the step to the next instead.
+// Writes the backward difference of x. A block's first thread writes the forward difference.
 __global__ void slope(float *y, const float *x, int n)
 {
     int i = blockIdx.x * blockDim.x + threadIdx.x;

@@ -25,7 +25,7 @@ struct Triple {
     int tag;
 };
 
-// The first member is the shortest, and the alternative ends in a union of its own.
+// A union whose first member is the shorter, and whose second member ends in another union.
 struct Uneven {
     union {
         char c;

@@ -20,7 +20,7 @@ void run_way(float *c, const float *a, const float *b, int batch, int m, int n, 
 {
     Problem p = {operand(a, m, k, a0, a1, a2), operand(b, n, k, b0, b2, b1), c, n, 1, batch, k};
     int slice_k = cdiv(k, slices * WAYS[way].k) * WAYS[way].k;
-    /* Three processors, so that each takes several tiles. */
+    /* Plans for only three multiprocessors, so that each computes several tiles. */
     run(p, {WAYS[way].launch, swapped, cdiv(k, slice_k), slice_k, 3},
         reinterpret_cast<char *>(work), nullptr);
 }
@@ -29,7 +29,7 @@ struct Needs {
     int way, threads, shared_bytes, resident;
 };
 
-// What the plan for a dense product asks of a GPU with these limits, which need not be at hand.
+// Plans a dense product for an imaginary GPU with these limits. Returns what the kernel needs.
 Needs plan_within(int processors, int threads, int shared_per_processor, int shared_per_block,
                   int m, int n, int k, bool may_split)
 {

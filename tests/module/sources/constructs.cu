@@ -52,7 +52,7 @@ template <class First, class... Rest> __global__ void count(int *out, First, Res
 }
 
 struct Maße {
-    float höhe, µ; // That is the micro sign, which Python reads as a Greek letter.
+    float höhe, µ; // µ is the micro sign, which Python reads as the Greek letter mu.
 };
 enum Farbe { grün = 3, µm };
 

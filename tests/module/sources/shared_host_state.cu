@@ -1,4 +1,4 @@
-// Host state that templates share with plain functions. LOG is a file that notes each construction.
+// Host state that templates share with plain functions. Each construction is logged to LOG.
 #include <cstdio>
 #include <functional>
 #include <map>

@@ -74,7 +74,7 @@ __global__ void rallies(volatile int *ball)
     }
 }
 
-// Lanes take turns: by a lock, or by tickets that are served with an atomic or with a store.
+// Lanes take turns: by a lock (0), or by tickets that an atomic (1) or a store (2) advances.
 __global__ void counts_in_turn(volatile int *total, int *state, int form)
 {
     volatile int *serving = state + 1;
@@ -89,7 +89,7 @@ __global__ void counts_in_turn(volatile int *total, int *state, int form)
     if (form == 2) *serving += 1;
 }
 
-// The reads before the spin decide where in it the lane first yields.
+// Lane 0 spins on a flag. The number of earlier `reads` decides when in the loop it first yields.
 __global__ void waits_for_a_lane(const volatile int *x, int reads)
 {
     __shared__ volatile int flag;

@@ -2,11 +2,7 @@
 #include <cuda_runtime.h>
 #include <vector>
 
-#define TRY(call)                                 \
-    do {                                          \
-        cudaError_t status = (call);              \
-        if (status != cudaSuccess) return status; \
-    } while (0)
+#include "../../../sources/try.cuh"
 
 __constant__ float coefficients[4];
 __device__ int visits;

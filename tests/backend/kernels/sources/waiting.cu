@@ -40,7 +40,7 @@ __global__ void counts_under_lock(int *total, int *lock)
     atomicExch(lock, 0);
 }
 
-// Threads take turns from the last to the first, so each but one starts by waiting.
+// Threads take turns from the last to the first, so all but the last start by waiting.
 __global__ void takes_turns(int *order, int *turn)
 {
     int count = gridDim.x * blockDim.x, own = blockIdx.x * blockDim.x + threadIdx.x;
@@ -52,7 +52,7 @@ __global__ void takes_turns(int *order, int *turn)
     atomicAdd(turn, 1);
 }
 
-// All blocks meet, and then each reads what the next wrote.
+// A hand-written grid barrier, after which each block reads what the next block wrote.
 __global__ void meets_by_hand(int *y, int *slots, int *arrived)
 {
     slots[blockIdx.x * blockDim.x + threadIdx.x] = blockIdx.x;
@@ -99,7 +99,7 @@ __global__ void signals(int *y, int setter)
     y[threadIdx.x] = message;
 }
 
-// Each half of a warp keeps to itself, and a quarter has ended.
+// Each half of a warp synchronises separately, after the warp's last 8 lanes have returned.
 __global__ void halves(int *y)
 {
     __shared__ int values[64];
@@ -110,7 +110,7 @@ __global__ void halves(int *y)
     y[t] = values[t ^ 7];
 }
 
-// The first lane's value reaches the third by way of the second.
+// Lane 2 reads what lane 0 wrote. They never synchronise with each other, but both do with lane 1.
 __global__ void relays(int *y)
 {
     __shared__ int value;
@@ -172,7 +172,7 @@ void doubles_by_copies(int *y, const int *x, int n)
     cudaFree(memory);
 }
 
-// The only PTX that runs on the CPU.
+// Reads the lane registers, the only inline PTX that runs on the CPU.
 __global__ void reads_lane(unsigned (*y)[6])
 {
     unsigned *own = y[threadIdx.x];

@@ -24,7 +24,7 @@ PRODUCTS(s, cublasS, float)
 PRODUCTS(d, cublasD, double)
 PRODUCTS(h, cublasH, half)
 
-// The factors are on the device, and the work on a stream of its own.
+// Passes alpha and beta (`factors`) in device memory, and runs on a new stream.
 int gemm_on_stream(Shape s, const float *factors, const float *a, const float *b, float *c)
 {
     cublasHandle_t own;
@@ -55,7 +55,7 @@ int gemm_strided(Shape s, const float *a, const float *b, float *c, int batches)
                                      0, &one, c, s.ldc, s.m * s.n, batches);
 }
 
-// Three batches, which take a's matrices in reverse.
+// Runs a batch of three products, which take the matrices of `a` in reverse order.
 int gemm_listed(Shape s, const float *a, const float *b, float *c, bool extended)
 {
     const float *pointers[9];

@@ -1,4 +1,4 @@
-// CUB's collectives. Each kernel writes one row of `out` for each form that it tries.
+// CUB's collectives. Each kernel writes one row of `out` for each overload that it tries.
 #include <cub/block/block_store.cuh>
 #include <cub/cub.cuh>
 #include <cuda/functional>
@@ -34,7 +34,7 @@ struct Rows {
     __device__ void operator<<(int value) { *at = value, at += step; }
 };
 
-// With a size that is no power of two, each warp holds one logical warp.
+// If `size` is not a power of two, each warp holds one logical warp.
 template <int size> __global__ void warp_forms(int *out, const int *in, int valid)
 {
     using Reduce = cub::WarpReduce<int, size>;
@@ -70,7 +70,7 @@ struct Running {
     __device__ int operator()(int more) { return (total += more) - more; }
 };
 
-// `in` has three items for each thread. A form that takes one item uses the first.
+// `in` has three items for each thread. An overload that takes one item uses the first.
 template <int dim_x, int dim_y, int dim_z, bool rakes>
 __global__ void block_forms(int *out, const int *in, int valid)
 {
@@ -128,7 +128,7 @@ template <bool striped> __global__ void load_and_store(int *data, int *sums, int
     Store(storing).Store(data, items, valid);
 }
 
-// The block is smaller than the class's, as in many normalisation kernels.
+// Runs with fewer threads than BlockReduce is declared for, as many normalisation kernels do.
 __global__ void short_block_sum(float *out, const float *in)
 {
     __shared__ cub::BlockReduce<float, 1024>::TempStorage room;
@@ -165,7 +165,7 @@ size_t room_to_select(int *data, int n)
     return size;
 }
 
-// Asks how much room the call needs, and then makes it.
+// Asks `call` how much temporary storage it needs, allocates that, and runs `call` again.
 template <class Call> static cudaError_t with_room(Call call)
 {
     size_t size = 0;
@@ -181,8 +181,7 @@ template <class Call> static cudaError_t with_room(Call call)
             [&](void *room, size_t &size) { return cub::function(room, size, __VA_ARGS__); })) \
     return status
 
-// The sum in 64 bits, the least, the greatest, 7 or anything greater, and the first greatest's
-// place.
+// Writes the 64-bit sum, the minimum, the maximum, max(7, maximum), and the maximum's first index.
 cudaError_t device_reductions(long *out, const int *in, int n)
 {
     RUN(DeviceReduce::Sum, in, out, n);

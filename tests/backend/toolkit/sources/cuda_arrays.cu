@@ -1,22 +1,18 @@
-// CUDA arrays of floats in every form, and the textures and surfaces on them.
+// CUDA arrays of floats in every layout, and the textures and surfaces on them.
 #include <cuda_runtime.h>
 
-#define TRY(call)                                 \
-    do {                                          \
-        cudaError_t status = (call);              \
-        if (status != cudaSuccess) return status; \
-    } while (0)
+#include "../../../sources/try.cuh"
 
 enum Form { LINE, PLANE, VOLUME, LINES, PLANES, CUBE, CUBES };
 
 struct Shape {
     Form form;
-    int width, height, depth; // 0 for an axis that it lacks.
+    int width, height, depth; // 0 for an axis that the array does not have.
 };
 
 static size_t at_least_one(int length) { return length ? length : 1; }
 
-// Between dense device memory and the whole array.
+// Copies between the whole of `array` and `texels`, which is dense device memory.
 static cudaError_t copy(cudaArray_t array, const float *texels, Shape shape, bool to_array)
 {
     cudaMemcpy3DParms p = {};
@@ -41,7 +37,7 @@ static cudaError_t make_array(cudaResourceDesc *out, const float *texels, Shape 
     return copy(out->res.array.array, texels, shape, true);
 }
 
-// Each point's w is its layer.
+// Each block samples one point of `at`. A point's w is the layer.
 __global__ void sample_kernel(float *out, cudaTextureObject_t texture, Form form, const float4 *at)
 {
     float4 p = at[blockIdx.x];
@@ -57,7 +53,7 @@ __global__ void sample_kernel(float *out, cudaTextureObject_t texture, Form form
     }
 }
 
-// Coordinates are normalized.
+// Makes a texture of `texels`, and samples it at the normalized coordinates in `at`.
 cudaError_t sample(float *out, const float *texels, Shape shape, Form read_as, bool linear,
                    int3 modes, const float4 *at, int count)
 {
@@ -99,7 +95,7 @@ cudaError_t gather(float4 *out, const float *texels, Shape shape, float x, float
     else                                                             \
         values[blockIdx.x] = stem##read<float>(surface, __VA_ARGS__, edge)
 
-// Each point's z is its slice, layer or face.
+// Each block reads or writes one point of `at`. A point's z is the slice, layer or face.
 __global__ void touch_kernel(float *values, cudaSurfaceObject_t surface, Form form, bool writes,
                              cudaSurfaceBoundaryMode edge, const int3 *at)
 {
@@ -130,7 +126,7 @@ cudaError_t touch(float *values, float *texels, Shape shape, bool writes, int ed
     return cudaFreeArray(resource.res.array.array);
 }
 
-// Moves a box from an array to zeroed pitched memory of the same shape, and that to `out`.
+// Copies a box from an array into zeroed pitched memory of the same shape, then all of it to `out`.
 cudaError_t move_box(float *out, const float *texels, Shape shape, int3 from, int3 to, int3 size)
 {
     cudaResourceDesc resource;

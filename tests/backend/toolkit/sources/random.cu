@@ -21,7 +21,7 @@ template <class State> __device__ void fill(double *out, State state, Kind kind,
     }
 }
 
-// Each block takes one subsequence, and gets there in two steps.
+// Each block draws from its own subsequence, reached partly by curand_init and partly by skipping.
 template <class State>
 __device__ void draw(double *out, Kind kind, int count, Long seed, Long sequence, Long offset)
 {
@@ -111,7 +111,7 @@ static curandStatus_t generate_once(curandGenerator_t generator, double *out, Ki
     return status;
 }
 
-// Makes `first` results and then `second`. `setting` is the seed, or the count of dimensions.
+// Generates `first` numbers, then `second` more. `setting` is the seed, or the dimension count.
 int generate(double *out, Kind kind, int first, int second, int type, Long setting, Long offset)
 {
     curandGenerator_t generator;

@@ -2,11 +2,7 @@
 #include <cuda_runtime.h>
 #include <vector>
 
-#define TRY(call)                                 \
-    do {                                          \
-        cudaError_t status = (call);              \
-        if (status != cudaSuccess) return status; \
-    } while (0)
+#include "../../../sources/try.cuh"
 
 static cudaError_t give(long long *out, const std::vector<long long> &facts)
 {
@@ -79,7 +75,7 @@ cudaError_t through_a_pool(float *values, long long *out)
     return give(out, {(long long)before, (long long)after, reuses, chosen == pool, last == first});
 }
 
-// Reverses four values in registered host memory, and gives the status of unregistering it twice.
+// Reverses four values in registered host memory, and writes the error of unregistering it twice.
 cudaError_t through_registered(float *values, long long *out)
 {
     std::vector<float> host(4);

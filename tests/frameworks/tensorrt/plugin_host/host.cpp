@@ -129,7 +129,7 @@ PluginTensorDesc desc_of(const host_tensor &tensor)
     return desc;
 }
 
-/* Any other choice than the network's types, in the linear format, would be a wrong answer. */
+/* Returns whether the plugin accepts only the network's types, and only in the linear format. */
 bool takes_only(IPluginV3OneBuild &build, std::vector<DynamicPluginTensorDesc> all, int inputs)
 {
     auto count = static_cast<int>(all.size());
@@ -250,7 +250,7 @@ const char *host_build(const char *const *fields, int inputs, const host_tensor 
     *out_outputs = engine->outputs = build.getNbOutputs();
     if (const char *failed = configure(*engine, build, least, most, out_workspace)) return failed;
 
-    /* The engine has only copies, and those only while it is being opened. */
+    /* A real engine passes copies of the fields, valid only while the plugin is being created. */
     std::deque<std::string> copies;
     const PluginFieldCollection *stored = runtime_of(*plugin).getFieldsToSerialize();
     given.assign(stored->fields, stored->fields + stored->nbFields);

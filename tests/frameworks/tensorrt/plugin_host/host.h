@@ -1,4 +1,4 @@
-/* host.cpp as C. A function that returns text gives the step that failed, or NULL. */
+/* The C interface of host.cpp. A function that returns text returns the failed step, or NULL. */
 #ifndef KB_TESTS_PLUGIN_HOST_H
 #define KB_TESTS_PLUGIN_HOST_H
 
@@ -14,7 +14,7 @@ struct host_tensor {
 
 extern "C" {
 const char *host_open(const char *path);
-const char *host_log(); /* Since the last time; each line starts with its severity. */
+const char *host_log(); /* Lines logged since the last call. Each starts with its severity. */
 /* `fields` has names and texts in turn, then NULL. Inputs range from `least` to `most`. */
 const char *host_build(const char *const *fields, int inputs, const host_tensor *least,
                        const host_tensor *most, host_engine **out, int *out_outputs,

@@ -62,7 +62,7 @@ __global__ void clip(float *y, const float *x, int n, Range range, Edge edge, bo
     y[INDEX] = (negate ? -kept : kept) + (seed >> 62);
 }
 
-// One block. Both scratch arrays are written in full, and `marks` must come as zeros.
+// Runs as one block. Writes all of both scratch arrays, and needs `marks` to start as zeros.
 __global__ void reverse(float *y, const float *x, double *copy, char *marks, int n, int size)
 {
     for (int i = threadIdx.x; i < n; i += blockDim.x) copy[i] = x[i];

@@ -24,10 +24,8 @@ static kb_device automatic(const kb_load_options *options)
     }
     if (kb_error_code(err) == KB_ERR_UNSUPPORTED) atomic_store(&chosen, &kb_backend_cpu);
     /* Having no GPU is normal, but a driver that is installed and fails deserves a warning. */
-    if (kb_error_code(err) == KB_ERR_DEVICE && options->warn && !atomic_exchange(&warned, true)) {
-        err = kb_error_prefix(err, "running on the CPU: ");
-        options->warn(options->context, kb_error_message(err));
-    }
+    if (kb_error_code(err) == KB_ERR_DEVICE && options->warn && !atomic_exchange(&warned, true))
+        kb_warn(options, "running on the CPU: %s", kb_error_message(err));
     kb_error_free(err);
     return (kb_device){&kb_backend_cpu, 0};
 }

@@ -154,9 +154,7 @@ kb_error *kb_host_prepare(const kb_host_code *library, kb_entry *entry)
             kb_os_library_symbol(library->code, import->name))
             continue;
         missing a = {.symbol = import->name};
-        kb_error *err = kb_arena_run(&a.arena, missing_symbol, &a);
-        kb_arena_free(&a.arena);
-        return err;
+        return kb_arena_run_once(&a.arena, missing_symbol, &a);
     }
     kb_tracked_note_function(library, entry->signature);
     entry->function = library->base + entry->signature->address;

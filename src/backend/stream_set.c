@@ -22,9 +22,7 @@ bool kb_stream_slot_is_idle(const kb_stream_slot *slot)
     const kb_backend *backend = slot->device.backend;
     kb_scope scope = {slot->device.ordinal, slot->handle};
     if (!slot->bit || kb_device_is_unused(slot->device)) return true;
-    kb_error *err = backend->enter(&scope);
-    kb_error_free(err);
-    if (err) return false;
+    if (!kb_succeeded(backend->enter(&scope))) return false;
     bool is_idle = backend->is_idle(&scope);
     backend->leave(&scope);
     return is_idle;

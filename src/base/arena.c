@@ -1,10 +1,9 @@
 #include "base/arena.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #ifdef KB_SANITIZE
-enum { CHUNK_SIZE = 4 }; /* One block per allocation, so that overruns are seen. */
+enum { CHUNK_SIZE = 4 }; /* One chunk per allocation, so that overruns are seen. */
 #else
 enum { CHUNK_SIZE = 8192 };
 #endif
@@ -35,6 +34,13 @@ void kb_arena_free(kb_arena *arena)
         free(chunk);
     }
     arena->left = 0;
+}
+
+kb_error *kb_arena_run_once(kb_arena *arena, kb_error *(*body)(void *context), void *context)
+{
+    kb_error *err = kb_arena_run(arena, body, context);
+    kb_arena_free(arena);
+    return err;
 }
 
 static void *add_chunk(kb_arena *arena, size_t size)

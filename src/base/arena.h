@@ -19,6 +19,8 @@ typedef struct kb_arena { /* Zero is an empty arena. */
 
 kb_error *kb_arena_run(kb_arena *arena, kb_error *(*body)(void *context), void *context);
 void kb_arena_free(kb_arena *arena);
+/* Calls kb_arena_run, and then frees the arena. */
+kb_error *kb_arena_run_once(kb_arena *arena, kb_error *(*body)(void *context), void *context);
 
 /* Allocates `count` items of `size` bytes, zeroed and aligned to 16 bytes. */
 __attribute__((returns_nonnull)) void *kb_alloc(kb_arena *arena, size_t count, size_t size);

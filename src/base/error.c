@@ -54,6 +54,17 @@ kb_error *kb_errorf(kb_code code, const char *format, ...)
     return err;
 }
 
+void kb_warn(const kb_load_options *options, const char *format, ...)
+{
+    if (!options->warn) return;
+    va_list args;
+    va_start(args, format);
+    kb_error *warning = create(KB_ERR_VALUE, format, args, "");
+    va_end(args);
+    options->warn(options->context, warning->message);
+    kb_error_free(warning);
+}
+
 kb_error *kb_error_with_detail(int detail, kb_error *err)
 {
     if (err != &no_memory) err->detail = detail;

@@ -29,12 +29,23 @@ KB_COLD KB_PRINTF(2)
                                                                ...);
 __attribute__((returns_nonnull)) kb_error *kb_error_no_memory(void);
 
+/* Gives a message to the `warn` callback of `options`, if there is one. */
+KB_PRINTF(2) void kb_warn(const kb_load_options *options, const char *format, ...);
+
 /* A detail refines an error's public code for callers in the core. kb_error_prefix keeps it. */
 kb_error *kb_error_with_detail(int detail, kb_error *err); /* Returns `err`. */
 int kb_error_detail(const kb_error *err);                  /* 0 if `err` has none, or is NULL. */
 
 /* Chains two errors, so that kb_error_next leads to `later`. Consumes both; either may be NULL. */
 kb_error *kb_error_join(kb_error *first, kb_error *later);
+
+/* Returns whether `err` is NULL, and frees it. For a caller that does not need the reason. */
+static inline bool kb_succeeded(kb_error *err)
+{
+    bool is_null = !err;
+    kb_error_free(err);
+    return is_null;
+}
 
 /* Returns `first` and frees `second`. If `first` is NULL, returns `second`. */
 static inline kb_error *kb_error_first(kb_error *first, kb_error *second)

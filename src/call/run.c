@@ -182,9 +182,7 @@ static kb_error *run_in_scope(run *r)
 static bool is_device_memory(const run *r, const void *address)
 {
     int ordinal;
-    kb_error *err = r->backend->ordinal_of ? r->backend->ordinal_of(address, &ordinal) : NULL;
-    kb_error_free(err);
-    return r->backend->ordinal_of && !err;
+    return r->backend->ordinal_of && kb_succeeded(r->backend->ordinal_of(address, &ordinal));
 }
 
 static kb_error *read_returned(run *r, const kb_type *type)

@@ -123,12 +123,7 @@ static kb_error *read_cached(void *context)
 }
 
 /* Any failure to read the entry counts as a cache miss. */
-static bool is_cached(build *b)
-{
-    kb_error *err = kb_arena_run(b->arena, read_cached, b);
-    kb_error_free(err);
-    return !err;
-}
+static bool is_cached(build *b) { return kb_succeeded(kb_arena_run(b->arena, read_cached, b)); }
 
 static kb_error *keep_built(void *context)
 {

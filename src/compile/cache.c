@@ -13,10 +13,11 @@ static const uint64_t DEFAULT_LIMIT = (uint64_t)4 << 30;
 static void warn_once(const kb_load_options *callbacks, kb_error *err)
 {
     static atomic_bool warned;
-    err = kb_error_prefix(
-        err, "working without the cache, so every load compiles (KERNBIND_CACHE_DIR moves it): ");
     if (callbacks->warn && !atomic_exchange(&warned, true))
-        callbacks->warn(callbacks->context, kb_error_message(err));
+        kb_warn(
+            callbacks,
+            "working without the cache, so every load compiles (KERNBIND_CACHE_DIR moves it): %s",
+            kb_error_message(err));
     kb_error_free(err);
 }
 
@@ -42,10 +43,8 @@ static kb_error *answer(void *context)
 int kb_cache_folder(char *out, size_t capacity)
 {
     folder_request r = {0};
-    kb_error *err = kb_arena_run(&r.scratch, answer, &r);
-    bool found = !err && strlen(r.folder) < capacity;
+    bool found = kb_succeeded(kb_arena_run(&r.scratch, answer, &r)) && strlen(r.folder) < capacity;
     if (found) memcpy(out, r.folder, strlen(r.folder) + 1);
-    kb_error_free(err);
     kb_arena_free(&r.scratch);
     return found;
 }
@@ -150,23 +149,20 @@ static kb_error *visit_all(void *context)
     return NULL;
 }
 
-static kb_error *run_over_files(totals *s)
-{
-    kb_error *err = kb_arena_run(&s->scratch, visit_all, s);
-    kb_arena_free(&s->scratch);
-    return err;
-}
-
 kb_error *kb_cache_measure(size_t *out_files, uint64_t *out_bytes)
 {
     totals s = {0};
-    kb_error *err = run_over_files(&s);
+    kb_error *err = kb_arena_run_once(&s.scratch, visit_all, &s);
     *out_files = s.files;
     *out_bytes = s.bytes;
     return err;
 }
 
-kb_error *kb_cache_clear(void) { return run_over_files(&(totals){.removes = true}); }
+kb_error *kb_cache_clear(void)
+{
+    totals s = {.removes = true};
+    return kb_arena_run_once(&s.scratch, visit_all, &s);
+}
 
 static void evict(const kb_cache_entry *entry)
 {
@@ -174,13 +170,10 @@ static void evict(const kb_cache_entry *entry)
     const char *setting = kb_os_variable("KERNBIND_CACHE_MAX_BYTES");
     char *end = NULL;
     uint64_t limit = setting ? strtoull(setting, &end, 10) : 0, total = 0;
-    if (setting && *end && entry->callbacks->warn)
-        entry->callbacks->warn(
-            entry->callbacks->context,
-            kb_format(
-                entry->scratch,
+    if (setting && *end)
+        kb_warn(entry->callbacks,
                 "KERNBIND_CACHE_MAX_BYTES is '%s', which is not a number of bytes; ignoring it",
-                setting));
+                setting);
     if (!setting || *end) {
         limit = DEFAULT_LIMIT;
         if (entry->key.low % EVICTION_INTERVAL) return;

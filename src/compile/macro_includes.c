@@ -22,9 +22,8 @@ void kb_macro_includes_note(kb_job *job, const char *seen, const char *real)
         kb_add_argument(job, &job->named_folders,
                         kb_format(job->arena, "%s/", kb_folder_of(job->arena, seen)));
     }
-    kb_bytes text = {0};
-    if (is_users) kb_error_free(kb_os_read(job->arena, real, KB_SOURCE_LIMIT, &text));
-    if (text.data)
+    kb_bytes text;
+    if (is_users && kb_succeeded(kb_os_read(job->arena, real, KB_SOURCE_LIMIT, &text)))
         kb_add_argument(job, &job->macro_includes,
                         kb_format(job->arena, "%s/%016llx", kb_file_name(real),
                                   (unsigned long long)kb_hash_bytes(text.data, text.size).low));

@@ -48,10 +48,9 @@ static kb_hash hash_in_any_order(const kb_strings *names)
 static kb_hash content_of(kb_arena *arena, const kb_dependency *file)
 {
     kb_bytes bytes;
-    kb_error *err = kb_os_read(arena, file->path, HASHED_SIZE_LIMIT, &bytes);
-    kb_error_free(err);
-    return err ? (kb_hash){file->stat.size, (uint64_t)file->stat.modified_ns}
-               : kb_hash_bytes(bytes.data, bytes.size);
+    return kb_succeeded(kb_os_read(arena, file->path, HASHED_SIZE_LIMIT, &bytes))
+               ? kb_hash_bytes(bytes.data, bytes.size)
+               : (kb_hash){file->stat.size, (uint64_t)file->stat.modified_ns};
 }
 
 static kb_dependency stat_dependency(const char *path)

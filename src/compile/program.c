@@ -279,11 +279,3 @@ kb_strings kb_program_locate(kb_arena *arena, const kb_program *program, const c
     }
     return paths;
 }
-
-void kb_program_warn(const kb_program *program, const char *message)
-{
-    if (!program->callbacks.warn) return;
-    kb_error *printable = kb_errorf(KB_ERR_VALUE, "%s", message);
-    program->callbacks.warn(program->callbacks.context, kb_error_message(printable));
-    kb_error_free(printable);
-}

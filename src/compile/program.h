@@ -52,4 +52,3 @@ const char *kb_program_option(const kb_program *program, const char *words);
 /* Returns the paths that the `locate` callback gives for a "program", "library" or "header". */
 kb_strings kb_program_locate(kb_arena *arena, const kb_program *program, const char *what,
                              const char *name);
-void kb_program_warn(const kb_program *program, const char *message);

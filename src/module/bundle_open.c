@@ -58,9 +58,7 @@ kb_error *kb_module_open_bundle_bytes(kb_module *module, const kb_load_options *
 static bool try_open(const char *path)
 {
     kb_os_library *library; /* Never closed: the loader later finds it by its soname. */
-    kb_error *err = path ? kb_os_library_open(path, &library) : NULL;
-    kb_error_free(err);
-    return path && !err;
+    return kb_succeeded(kb_os_library_open(path, &library));
 }
 
 bool kb_load_nvidia_library(kb_module *module, const char *name)
@@ -85,12 +83,11 @@ static kb_error *load_needed(kb_module *module, const char *name)
     bool is_nvidias = kb_load_nvidia_library(module, name);
     kb_os_library *library;
     kb_error *err = kb_os_library_open(name, &library);
-    return err ? kb_error_prefix(
-                     err,
-                     "it needs the library %s; %s, or put its folder in LD_LIBRARY_PATH: ", name,
-                     is_nvidias ? "install NVIDIA's package of it"
-                                : "put it beside the bundle, with that name as its soname")
-               : NULL;
+    if (!err) return NULL;
+    return kb_error_prefix(
+        err, "it needs the library %s; %s, or put its folder in LD_LIBRARY_PATH: ", name,
+        is_nvidias ? "install NVIDIA's package of it"
+                   : "put it beside the bundle, with that name as its soname");
 }
 
 static kb_error *binary_for(kb_module *module, const kb_target *target, kb_binary *out)
@@ -109,9 +106,8 @@ static kb_error *binary_for(kb_module *module, const kb_target *target, kb_binar
 kb_error *kb_bundle_load_needs(kb_module *module, const kb_binary *binary)
 {
     KB_EACH (name, binary->needs) {
-        kb_error *err = kb_map_get(&module->user_libraries.how.names, *name)
-                            ? NULL
-                            : load_needed(module, *name);
+        if (kb_map_get(&module->user_libraries.how.names, *name)) continue;
+        kb_error *err = load_needed(module, *name);
         if (err) return kb_error_prefix(err, "cannot use %s: ", module->title);
     }
     return NULL;

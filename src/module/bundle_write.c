@@ -186,18 +186,14 @@ static void warn_of_missing(const bundling *s, const kb_strings *names, bool has
 {
     KB_EACH (name, *names)
         if (!kb_target_is_ptx(*name) && !has_code_for(s, *name))
-            kb_program_warn(&s->program,
-                            kb_format(s->arena,
-                                      "CUDA %s does not know %s, so the bundle of %s has only PTX "
-                                      "for that GPU",
-                                      kb_version_text(s->binary.cuda_version).text, *name,
-                                      s->bundle.name));
+            kb_warn(&s->program.callbacks,
+                    "CUDA %s does not know %s, so the bundle of %s has only PTX "
+                    "for that GPU",
+                    kb_version_text(s->binary.cuda_version).text, *name, s->bundle.name);
     if (!has_ptx)
-        kb_program_warn(
-            &s->program,
-            kb_format(s->arena,
-                      "%s uses what only sm_%d has, so its bundle has no PTX for later GPUs",
-                      s->bundle.name, newest));
+        kb_warn(&s->program.callbacks,
+                "%s uses what only sm_%d has, so its bundle has no PTX for later GPUs",
+                s->bundle.name, newest);
 }
 
 /* Builds for the `wanted` GPUs, plus PTX for later ones. A source may be too new for the first
@@ -226,11 +222,9 @@ static kb_error *add_gpus(bundling *s, kb_strings wanted, bool are_default)
         kb_error *err = add_targets(s, &names, true);
         if (!err) warn_of_missing(s, &names, !(dropped & NO_PTX), newest);
         if (!err && (dropped & NO_FIRST))
-            kb_program_warn(
-                &s->program,
-                kb_format(s->arena,
-                          "%s needs a later GPU than %s, so its bundle leaves that GPU out",
-                          s->bundle.name, wanted.items[0]));
+            kb_warn(&s->program.callbacks,
+                    "%s needs a later GPU than %s, so its bundle leaves that GPU out",
+                    s->bundle.name, wanted.items[0]);
         if (!err || dropped == optional || kb_error_detail(err) != KB_BUILD_DOES_NOT_COMPILE)
             return err;
         kb_error_free(err);
@@ -247,12 +241,10 @@ static void warn_of_bare_templates(const bundling *s)
             is_bare = is_bare && !((other->flags & KB_SIGNATURE_INSTANCE) &&
                                    kb_equal(other->name, declared->name));
         if (is_bare)
-            kb_program_warn(
-                &s->program,
-                kb_format(s->arena,
-                          "the bundle has no instance of the kernel %s (%s), so it cannot be "
-                          "called; list the instances that you need, as in %s<...>",
-                          declared->name, declared->location, declared->name));
+            kb_warn(&s->program.callbacks,
+                    "the bundle has no instance of the kernel %s (%s), so it cannot be "
+                    "called; list the instances that you need, as in %s<...>",
+                    declared->name, declared->location, declared->name);
     }
 }
 

@@ -55,11 +55,10 @@ static bool read_literal(const kb_type *type, const char *text, kb_value *out)
         return false;
     /* If a call would refuse the literal, as in `unsigned mask = -1`, the compiler converts it. */
     char scratch[16];
-    kb_error *err =
-        type->kind == KB_KIND_SCALAR ? kb_number_store(out, type->dtype, 0, scratch) : NULL;
-    kb_error_free(err);
+    bool fits =
+        type->kind == KB_KIND_SCALAR && kb_succeeded(kb_number_store(out, type->dtype, 0, scratch));
     out->dtype = type->dtype;
-    return type->kind == KB_KIND_SCALAR && !err;
+    return fits;
 }
 
 bool kb_default_is_literal(const kb_param *param)

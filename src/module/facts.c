@@ -77,8 +77,7 @@ kb_error *kb_function_facts(kb_function *function, int64_t block, int64_t shared
                             kb_kernel_facts *out)
 {
     question q = {.function = function, block, shared_bytes};
-    kb_error *err = kb_arena_run(&q.scratch, answer, &q);
-    kb_arena_free(&q.scratch);
+    kb_error *err = kb_arena_run_once(&q.scratch, answer, &q);
     if (err) return kb_error_prefix(err, "%s.facts(): ", function->name);
     kb_copy_sized(out, &q.facts, sizeof q.facts, out->struct_size);
     return NULL;

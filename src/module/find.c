@@ -152,9 +152,7 @@ static kb_error *find_spelled(void *context)
 
     /* An unknown name is no error yet: it may be a class template, or a macro may hide it. */
     kb_function *general;
-    kb_error *no_such_name = find_by_name(module, s->name, &general);
-    kb_error_free(no_such_name);
-    if (no_such_name) general = NULL;
+    if (!kb_succeeded(find_by_name(module, s->name, &general))) general = NULL;
     const char *spelling = kb_format(arena, "%s%s", general ? general->name : s->name,
                                      s->spelling + strcspn(s->spelling, "<("));
     kb_overload *overload = kb_module_built_instance(module, spelling);
@@ -216,8 +214,7 @@ static kb_error *find(void *context)
 kb_error *kb_module_find(kb_module *module, const char *spelling, kb_function **out_function)
 {
     search s = {module, spelling};
-    kb_error *err = kb_arena_run(&s.scratch, find, &s);
-    kb_arena_free(&s.scratch);
+    kb_error *err = kb_arena_run_once(&s.scratch, find, &s);
     *out_function = err ? NULL : s.found;
     return err;
 }

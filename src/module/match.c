@@ -1,5 +1,5 @@
-/* Finds an already built function by its spelling, with no compiler. Spellings are normalized to a
- * "plain" form, which two of them share only if they mean the same. */
+/* Finds an already built function by its spelling, with no compiler. Each spelling is normalized to
+ * a "plain" spelling. Two plain spellings are equal only if they mean the same. */
 #include <stdlib.h>
 
 #include "module/module.h"
@@ -161,7 +161,7 @@ typedef struct matching {
     const kb_signature *declared; /* If not NULL, only instances of this template match. */
     kb_strings arguments, params; /* A NULL argument is the default. */
     bool has_arguments, has_params;
-    kb_overload *found;
+    kb_overload **out;
 } matching;
 
 static bool same_argument(matching *m, const char *a, const char *b)
@@ -244,7 +244,7 @@ static kb_error *match(void *context)
                 (m->has_params && !has_params(m, signature)))
                 continue;
             kb_list_signature(&fitting, signature, NULL);
-            m->found = overload;
+            *m->out = overload;
             count++;
         }
     }
@@ -268,14 +268,6 @@ static kb_error *match_spelled(void *context)
     return *rest ? kb_errorf(KB_ERR_NAME, "'%s' does not name a function", m->spelling) : match(m);
 }
 
-static kb_error *run(matching *m, kb_error *(*body)(void *context), kb_overload **out)
-{
-    kb_error *err = kb_arena_run(&m->scratch, body, m);
-    kb_arena_free(&m->scratch);
-    *out = m->found;
-    return err;
-}
-
 kb_error *kb_match_instance(kb_module *module, const kb_signature *declared,
                             const char *const *arguments, const char *name, kb_overload **out)
 {
@@ -285,13 +277,14 @@ kb_error *kb_match_instance(kb_module *module, const kb_signature *declared,
                   name,
                   declared->variadic ? declared->variadic : declared,
                   {(const char **)arguments, declared->template_params.count},
-                  .has_arguments = true};
-    return run(&m, match, out);
+                  .has_arguments = true,
+                  .out = out};
+    return kb_arena_run_once(&m.scratch, match, &m);
 }
 
 kb_error *kb_match_spelling(kb_module *module, const kb_function *function, const char *spelling,
                             kb_overload **out)
 {
-    return run(&(matching){.module = module, function, function->name, spelling}, match_spelled,
-               out);
+    matching m = {.module = module, function, function->name, spelling, .out = out};
+    return kb_arena_run_once(&m.scratch, match_spelled, &m);
 }

@@ -110,9 +110,8 @@ static void apply_check_variable(kb_module *module, kb_load_options *options)
     KB_EACH (binary, module->open_bundle.bundle.binaries)
         module->prefers_cpu |= !kb_target_capability(binary->target);
     if (!(options->flags & KB_LOAD_INSPECT))
-        kb_program_warn(&module->program,
-                        kb_format(&module->arena, "%s is already compiled, and so runs unchecked",
-                                  module->title));
+        kb_warn(&module->program.callbacks, "%s is already compiled, and so runs unchecked",
+                module->title);
 }
 
 static kb_error *load(void *context)

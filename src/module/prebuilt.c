@@ -122,11 +122,10 @@ static kb_error *load(void *context)
         if (!(*need)->path) kb_load_nvidia_library(module, (*need)->name);
 
     if (kb_prebuilt_has_static_runtime(library) && !loaded->static_runtime[KB_TAKE_ERROR])
-        kb_program_warn(&module->program,
-                        kb_format(&f->scratch,
-                                  "%s is stripped and has a static CUDA runtime, so a launch that "
-                                  "fails in it raises only if the library itself checks",
-                                  module->title));
+        kb_warn(&module->program.callbacks,
+                "%s is stripped and has a static CUDA runtime, so a launch that "
+                "fails in it raises only if the library itself checks",
+                module->title);
     return NULL;
 }
 

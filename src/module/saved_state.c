@@ -377,7 +377,5 @@ kb_error *kb_device_build_restore(kb_module *module, kb_device_build *build)
     if (!module->restored.variables.count) return NULL;
     KB_TRY(kb_record_initial_values(module, build));
     restoring r = {.module = module, .build = build};
-    kb_error *err = kb_arena_run(&r.scratch, restore, &r);
-    kb_arena_free(&r.scratch);
-    return err;
+    return kb_arena_run_once(&r.scratch, restore, &r);
 }

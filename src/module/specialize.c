@@ -114,8 +114,7 @@ kb_error *kb_function_specialize(kb_function *function, const kb_value *values, 
                                  kb_function **out_function)
 {
     specialization s = {function, values, count, .wanted = {function->module, function->name}};
-    kb_error *err = kb_arena_run(&s.scratch, specialize, &s);
-    kb_arena_free(&s.scratch);
+    kb_error *err = kb_arena_run_once(&s.scratch, specialize, &s);
     *out_function = s.found;
     return err ? kb_error_prefix(err, "%s.specialize(): ", function->name) : NULL;
 }

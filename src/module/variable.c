@@ -265,9 +265,7 @@ static kb_error *write_value(void *context)
 kb_error *kb_variable_write_items(kb_variable *variable, const kb_items *items, kb_value *value)
 {
     access a = {variable, value, items};
-    kb_error *err = kb_arena_run(&a.arena, write_value, &a);
-    kb_arena_free(&a.arena);
-    return named(variable, err);
+    return named(variable, kb_arena_run_once(&a.arena, write_value, &a));
 }
 
 kb_error *kb_variable_write(kb_variable *variable, kb_value *value)

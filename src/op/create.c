@@ -161,17 +161,16 @@ static bool can_capture(const kb_op_overload *overload)
 }
 
 /* Only a warning, since the function may cast const away. If not, the output would be garbage. */
-static void warn_of_const_outputs(kb_op *op, const kb_op_overload *overload)
+static void warn_of_const_outputs(const kb_op *op, const kb_op_overload *overload)
 {
     const kb_program *program = &op->function->module->program;
     for (size_t i = op->input_count; i < overload->contract.arrays.count; i++)
         if (overload->declared_types.pointers[i] &&
             (overload->declared_types.pointers[i]->flags & KB_TYPE_TO_CONST))
-            kb_program_warn(program,
-                            kb_format(&op->arena,
-                                      "%s.op(): '%s' is an output, but its pointer is const; are "
-                                      "the contract's sides swapped?",
-                                      op->function->name, overload->contract.arrays.items[i].name));
+            kb_warn(&program->callbacks,
+                    "%s.op(): '%s' is an output, but its pointer is const; are "
+                    "the contract's sides swapped?",
+                    op->function->name, overload->contract.arrays.items[i].name);
 }
 
 typedef struct creation {

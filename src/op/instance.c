@@ -169,9 +169,7 @@ KB_COLD static kb_error *add_instance(kb_op *op, kb_op_overload *overload, const
                                       const kb_op_instance **out)
 {
     request r = {op, overload, key, out};
-    kb_error *err = kb_arena_run(&r.scratch, build, &r);
-    kb_arena_free(&r.scratch);
-    if (err) return err;
+    KB_TRY(kb_arena_run_once(&r.scratch, build, &r));
     return kb_run_locked(&op->lock, &op->arena, keep, &r);
 }
 

@@ -11,11 +11,9 @@ static kb_error *check_stated_dtype(kb_arena *arena, const kb_op_overload *overl
     kb_dtype stated = like && like->kind == KB_KIND_SCALAR ? like->dtype : array->dtype;
     if (!stated.bits || !element) return NULL;
     kb_operand operand = {.tensor.dtype = stated};
-    kb_error *err = kb_operand_find_axes(arena, element, array->name, &operand);
-    kb_error_free(err);
-    return err ? kb_errorf(KB_ERR_TYPE, "%s is %s, but the parameter points to %s", array->text,
-                           kb_dtype_name(stated), element->name)
-               : NULL;
+    if (kb_succeeded(kb_operand_find_axes(arena, element, array->name, &operand))) return NULL;
+    return kb_errorf(KB_ERR_TYPE, "%s is %s, but the parameter points to %s", array->text,
+                     kb_dtype_name(stated), element->name);
 }
 
 /* Evaluates the contract with every name unknown but the constants. */

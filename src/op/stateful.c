@@ -9,11 +9,10 @@ static bool can_change_state(const kb_interface *interface)
     bool has_host_code = false;
     KB_EACH (signature, interface->signatures)
         has_host_code |= !(signature->flags & KB_SIGNATURE_KERNEL);
-    KB_EACH (global, interface->globals) {
-        /* A kernel cannot write __constant__ memory, but a host function can. */
+    /* A kernel cannot write __constant__ memory, but a host function can. */
+    KB_EACH (global, interface->globals)
         if (!(global->flags & (KB_GLOBAL_READ_ONLY | (has_host_code ? 0 : KB_GLOBAL_CONSTANT))))
             return true;
-    }
     KB_EACH (import, interface->imports)
         if ((import->flags & KB_IMPORT_UNLISTED) ||
             (!(import->flags & KB_IMPORT_STATE) && kb_name_in(import->name, GENERATORS)))
@@ -39,7 +38,5 @@ int kb_op_is_stateful(const kb_op *op)
     kb_module *module = op->function->module;
     /* Assume that a prebuilt library has state, since it may hide its statics. */
     question q = {module, module->origin == &kb_origin_prebuilt};
-    kb_error *err = kb_module_locked(module, inspect_builds, &q);
-    kb_error_free(err);
-    return err || q.answer;
+    return !kb_succeeded(kb_module_locked(module, inspect_builds, &q)) || q.answer;
 }

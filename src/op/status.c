@@ -46,11 +46,8 @@ kb_error *kb_op_check_success(const kb_op *op, const kb_op_overload *overload)
     if (!result) return NULL; /* Each call validates a template's result. */
     if (!can_be_status(result)) return no_status(result->name);
     uint64_t unused[2];
-    kb_error *err = kb_number_store(&number, result->dtype, 0, unused);
-    bool fits = !err;
-    kb_error_free(err);
-    return fits ? NULL
-                : kb_errorf(KB_ERR_VALUE, "success=%s is not a value of %s", success, result->name);
+    if (kb_succeeded(kb_number_store(&number, result->dtype, 0, unused))) return NULL;
+    return kb_errorf(KB_ERR_VALUE, "success=%s is not a value of %s", success, result->name);
 }
 
 const kb_signature *kb_op_frame_signature(kb_op_frame *frame)

@@ -220,9 +220,7 @@ void kb_transfers_release(const kb_transfers *t)
     if (!t->allocations.count) return;
     const kb_backend *backend = t->frame->device.backend;
     kb_scope scope = {t->frame->device.ordinal, t->frame->stream};
-    kb_error *err = backend->enter(&scope);
-    kb_error_free(err);
-    if (err) return;
+    if (!kb_succeeded(backend->enter(&scope))) return;
     if (!scope.capturing) kb_error_free(backend->wait(&scope, false));
     KB_EACH (allocation, t->allocations)
         if (allocation->memory) backend->release(&scope, *allocation);

@@ -193,8 +193,7 @@ static kb_error *tune(void *context)
     if (err) return kb_error_prefix(err, "candidates run on copies of the module, but ");
     KB_TRY(prepare(t, NULL));
     KB_TRY(kb_tune_run_begin(&t->run, &t->example, t->running));
-    if ((err = recall(t))) {
-        kb_error_free(err);
+    if (!kb_succeeded(recall(t))) {
         KB_TRY(try_all(t));
         remember(t);
     }

@@ -38,12 +38,11 @@ static bool adopt(kb_prebuilt *library, const kb_elf_section *link, const char *
     if (!kb_os_is_file(path)) return false;
     kb_bytes bytes;
     kb_elf debug;
-    kb_error *err = kb_prebuilt_map(library, path, &bytes);
-    if (!err) err = kb_elf_parse(library->arena, bytes, &debug);
-    kb_error_free(err);
-    if (err || !belongs(&library->file.elf, link, &debug)) {
+    bool is_read = kb_succeeded(kb_prebuilt_map(library, path, &bytes)) &&
+                   kb_succeeded(kb_elf_parse(library->arena, bytes, &debug));
+    if (!is_read || !belongs(&library->file.elf, link, &debug)) {
         library->debug_problem = kb_format(library->arena, "its debug file %s %s", path,
-                                           err ? "cannot be read" : "is from another build");
+                                           is_read ? "is from another build" : "cannot be read");
         return false;
     }
     library->debug = debug;

@@ -59,13 +59,13 @@ kb_error *kb_shared_file_parse(kb_arena *arena, kb_bytes bytes, kb_shared_file *
     const char *what = what_else(bytes);
     if (what) return kb_errorf(KB_ERR_VALUE, "%s is %s", file->path, what);
     kb_elf elf;
-    kb_error *err = kb_elf_parse(arena, bytes, &elf);
-    kb_error_free(err);
-    /* If the header gives no section table, the table was stripped and the file is whole. */
-    file->is_cut = err && kb_number_at(bytes, offsetof(Elf64_Ehdr, e_shoff), 8);
-    if (err)
+    if (!kb_succeeded(kb_elf_parse(arena, bytes, &elf))) {
+        /* If the header gives no section table, the table was stripped and the file is whole. */
+        file->is_cut = kb_number_at(bytes, offsetof(Elf64_Ehdr, e_shoff), 8);
         return kb_errorf(KB_ERR_VALUE, "%s is cut short or damaged: it has no table of sections",
                          file->path);
+    }
+    file->is_cut = false;
     if (!elf.dynamic_symbols.count)
         return kb_errorf(KB_ERR_VALUE,
                          "%s has no symbols for the loader; if it is a debug file, load the "

@@ -56,10 +56,8 @@ static bool try_destroy(kb_resource *resource, bool waits)
     kb_stream_set users = atomic_load(&resource->users);
     kb_scope scope = {resource->device.ordinal};
     if (!waits && kb_stream_set_busy(users)) return false;
-    kb_error *err = waits ? kb_stream_set_wait(users, resource->device) : NULL;
-    if (!err) err = backend->enter(&scope);
-    kb_error_free(err);
-    if (err) return false;
+    if (waits && !kb_succeeded(kb_stream_set_wait(users, resource->device))) return false;
+    if (!kb_succeeded(backend->enter(&scope))) return false;
     resource->destroy(resource);
     backend->leave(&scope);
     return true;

@@ -109,9 +109,7 @@ kb_error *kb_cuda_start(void)
 
 int kb_cuda_count(void)
 {
-    kb_error *err = kb_cuda_start();
-    kb_error_free(err);
-    return err ? 0 : (int)kb_least((size_t)driver.count, KB_MAX_GPUS);
+    return kb_succeeded(kb_cuda_start()) ? (int)kb_least((size_t)driver.count, KB_MAX_GPUS) : 0;
 }
 
 static kb_error *find_device(int ordinal, int *out_device)

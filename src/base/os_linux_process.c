@@ -28,7 +28,7 @@ static const char *absolute_program(kb_arena *arena, const char *path)
 const char *kb_os_find_program(kb_arena *arena, const char *name)
 {
     if (strchr(name, '/')) return absolute_program(arena, name);
-    kb_strings folders = kb_split_folders(arena, kb_os_variable("PATH"));
+    kb_strings folders = kb_split(arena, kb_os_variable("PATH"), ':');
     KB_EACH (folder, folders) {
         const char *path = absolute_program(arena, kb_format(arena, "%s/%s", *folder, name));
         if (path) return path;

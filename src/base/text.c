@@ -77,6 +77,15 @@ void kb_text_quote(kb_text *text, const char *string)
     kb_text_put(text, "\"");
 }
 
+char *kb_replaced(kb_arena *arena, const char *source, const char *old, const char *with)
+{
+    kb_text text = kb_text_new(arena);
+    for (const char *at; (at = strstr(source, old)); source = at + strlen(old))
+        kb_text_printf(&text, "%.*s%s", (int)(at - source), source, with);
+    kb_text_put(&text, source);
+    return text.data;
+}
+
 const char *kb_without_spaces(kb_arena *arena, const char *text)
 {
     char *copy = kb_copy_string(arena, text), *out = copy;
@@ -145,6 +154,14 @@ void **kb_map_at(kb_arena *arena, kb_map *map, const char *key)
     return &slot->value;
 }
 
+bool kb_set_add(kb_arena *arena, kb_map *set, const char *key)
+{
+    void **value = kb_map_at(arena, set, key);
+    bool is_new = !*value;
+    *value = set; /* Any value but NULL will do. */
+    return is_new;
+}
+
 void kb_split_words(kb_arena *arena, const char *words, kb_strings *out)
 {
     for (size_t size; *(words += strspn(words, " ")); words += size) {
@@ -153,14 +170,14 @@ void kb_split_words(kb_arena *arena, const char *words, kb_strings *out)
     }
 }
 
-kb_strings kb_split_folders(kb_arena *arena, const char *list)
+kb_strings kb_split(kb_arena *arena, const char *text, char separator)
 {
-    kb_strings folders = {0};
-    for (size_t size; list && *list; list += size + (list[size] == ':')) {
-        size = strcspn(list, ":");
-        KB_APPEND(arena, folders, kb_copy(arena, list, size));
+    kb_strings items = {0};
+    for (size_t size; text && *text; text += size + (text[size] == separator)) {
+        size = (size_t)(strchrnul(text, separator) - text);
+        KB_APPEND(arena, items, kb_copy(arena, text, size));
     }
-    return folders;
+    return items;
 }
 
 const char *kb_joined(kb_arena *arena, const kb_strings *strings, const char *separator)

@@ -30,6 +30,8 @@ static inline char *kb_copy_string(kb_arena *arena, const char *string)
 }
 
 bool kb_is_utf8(const void *data, size_t size);
+/* Returns a copy of `source` with every `old`, which must not be empty, replaced by `with`. */
+char *kb_replaced(kb_arena *arena, const char *source, const char *old, const char *with);
 const char *kb_without_spaces(kb_arena *arena, const char *text);
 
 /* Formats numbers as a Python tuple. `negative`, unless NULL, replaces each negative number. */
@@ -40,6 +42,8 @@ static inline const char *kb_shape_text(kb_arena *arena, const int64_t *lengths,
 {
     return kb_tuple_text(arena, lengths, count, "?");
 }
+
+static inline bool kb_is_digit(char c) { return c >= '0' && c <= '9'; }
 
 static inline bool kb_equal(const char *a, const char *b) { return strcmp(a, b) == 0; }
 
@@ -68,8 +72,8 @@ static inline const char *kb_folder_of(kb_arena *arena, const char *path)
 
 /* Splits `words` at spaces, and appends each word to `out`. */
 void kb_split_words(kb_arena *arena, const char *words, kb_strings *out);
-/* Splits a list like PATH, which may be NULL, at colons. Any item but the last may be empty. */
-kb_strings kb_split_folders(kb_arena *arena, const char *list);
+/* Splits `text`, which may be NULL, at each `separator`. Any item but the last may be empty. */
+kb_strings kb_split(kb_arena *arena, const char *text, char separator);
 const char *kb_joined(kb_arena *arena, const kb_strings *strings, const char *separator);
 
 /* Whether `word` is in the space-separated list `words`. An entry like "cuda*" matches a prefix. */
@@ -89,3 +93,5 @@ void *kb_map_get(const kb_map *map, const char *key);
 /* Returns where the key's value is stored, and inserts a NULL value if the key is new. The pointer
  * is valid until the next insertion. */
 void **kb_map_at(kb_arena *arena, kb_map *map, const char *key);
+/* Adds `key` to a map that is used as a set, and returns whether the key is new. */
+bool kb_set_add(kb_arena *arena, kb_map *set, const char *key);

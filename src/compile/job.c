@@ -6,7 +6,7 @@ kb_strings kb_find_cxx(kb_arena *arena)
     const char *setting = kb_os_variable("CXX");
     const char *path = setting ? kb_os_find_program(arena, setting) : NULL;
     if (setting && !path) { /* A command with arguments, such as "ccache g++". */
-        kb_add_words(&(kb_job){.arena = arena}, &command, setting);
+        kb_split_words(arena, setting, &command);
         if (!command.count || !(command.items[0] = kb_os_find_program(arena, command.items[0])))
             command.count = 0;
         return command;
@@ -67,15 +67,14 @@ static const char *with_real_folders(kb_job *job, const char *line)
 kb_error *kb_job_diagnostics(kb_job *job, const char *log)
 {
     kb_text text = kb_text_new(job->arena);
-    while (*log) {
-        size_t size = strcspn(log, "\n");
-        const char *line = with_real_folders(job, kb_copy(job->arena, log, size));
+    kb_strings lines = kb_split(job->arena, log, '\n');
+    KB_EACH (logged, lines) {
+        const char *line = with_real_folders(job, *logged);
         /* Drop the lines that only say that a generated unit included the user's file. */
         bool noise = strstr(line, "kb_unit_") &&
                      (strstr(line, " from ") || strstr(line, "in the compilation of"));
         noise |= kb_starts_with(line, "ptxas info") || strstr(line, " bytes spill stores, ");
         if (!noise) kb_text_printf(&text, "\n%s", line);
-        log += size + (log[size] == '\n');
     }
     while (text.size && text.data[text.size - 1] == '\n') text.data[--text.size] = 0;
     if (job->program->prebuilt)

@@ -215,9 +215,9 @@ void kb_list_device_symbols(kb_job *job, const kb_ptx_files *files, const kb_elf
             if (variable->is_extern ||
                 (is_generated(job, variable) && !(addresses & TO_VARIABLE) &&
                  !is_vtable(variable)) ||
-                kb_map_get(&listed, name) || (cubin && !kb_elf_symbol_named(cubin, variable->name)))
+                (cubin && !kb_elf_symbol_named(cubin, variable->name)) ||
+                !kb_set_add(job->arena, &listed, name))
                 continue;
-            *kb_map_at(job->arena, &listed, name) = &listed;
             if (can_change(job, variable) && !named_global(job, &job->binary.interface, variable))
                 add_unnamed_global(job, files->items[i].unit, variable);
             uint32_t flags =

@@ -204,7 +204,7 @@ static void add_variables(listing *l)
         KB_EACH (symbol, build->objects[unit].symbols) {
             if (!symbol->section) continue;
             if (symbol->type == KB_ELF_FUNCTION) {
-                *kb_map_at(arena, &l->users_code, symbol->name) = l;
+                kb_set_add(arena, &l->users_code, symbol->name);
                 add_if_compared(l, &compared, unit, symbol);
             }
             if (is_shared(&build->objects[unit], symbol) || symbol->type == KB_ELF_THREAD_LOCAL)

@@ -16,13 +16,12 @@ typedef struct scan {
 
 static void learn_names(scan *s, const kb_manifest *manifest)
 {
-    KB_EACH (file, *manifest)
-        for (const char *at = file->path; file->found == KB_FOUND_FILE && *at;) {
-            size_t size = strcspn(at, "/");
-            if (size && !kb_word_in(at, size, ". .."))
-                *kb_map_at(s->arena, &s->names, kb_copy(s->arena, at, size)) = s;
-            at += size + (at[size] == '/');
-        }
+    KB_EACH (file, *manifest) {
+        if (file->found != KB_FOUND_FILE) continue;
+        kb_strings names = kb_split(s->arena, file->path, '/');
+        KB_EACH (name, names)
+            if (**name && !kb_name_in(*name, ". ..")) kb_set_add(s->arena, &s->names, *name);
+    }
 }
 
 static kb_strings names_that_matter(scan *s, const char *folder)
@@ -67,12 +66,6 @@ static bool is_new(const scan *s, const kb_dependency *file)
            file->stat.changed_ns <= kb_os_now_ns() + SECOND;
 }
 
-static bool is_first_visit(scan *s, const char *path)
-{
-    void **seen = kb_map_at(s->arena, &s->listed, path);
-    return !*seen && (*seen = s);
-}
-
 static void add(scan *s, kb_dependency item)
 {
     /* File times are coarse, so a recent file could change unseen. Zero forces a rehash. */
@@ -82,7 +75,7 @@ static void add(scan *s, kb_dependency item)
 
 static bool add_folder(scan *s, kb_dependency folder, int depth)
 {
-    if (depth == MOST_DEPTH || !is_first_visit(s, folder.path)) return true;
+    if (depth == MOST_DEPTH || !kb_set_add(s->arena, &s->listed, folder.path)) return true;
     kb_strings names = names_that_matter(s, folder.path);
     folder.content = hash_in_any_order(&names);
     add(s, folder);
@@ -104,7 +97,7 @@ bool kb_manifest_take(kb_arena *arena, const kb_strings *paths, int64_t began_ns
         if (is_new(&s, &item)) return false;
         if (item.found == KB_FOUND_FOLDER) {
             KB_APPEND(arena, folders, item);
-        } else if (is_first_visit(&s, *path)) {
+        } else if (kb_set_add(arena, &s.listed, *path)) {
             if (item.found == KB_FOUND_FILE) item.content = content_of(arena, &item);
             add(&s, item);
         }

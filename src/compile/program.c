@@ -268,14 +268,7 @@ kb_strings kb_program_locate(kb_arena *arena, const kb_program *program, const c
 {
     char lines[8192] = "";
     const kb_load_options *callbacks = &program->callbacks;
-    kb_strings paths = {0};
-    if (!callbacks->locate ||
-        !callbacks->locate(callbacks->context, what, name, lines, sizeof lines))
-        return paths;
-    size_t size;
-    for (const char *at = lines; *at; at += size + (at[size] == '\n')) {
-        size = strcspn(at, "\n");
-        KB_APPEND(arena, paths, kb_copy(arena, at, size));
-    }
-    return paths;
+    bool found =
+        callbacks->locate && callbacks->locate(callbacks->context, what, name, lines, sizeof lines);
+    return kb_split(arena, found ? lines : NULL, '\n');
 }

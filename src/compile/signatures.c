@@ -119,7 +119,7 @@ static void merge(kb_interface_draft *draft, kb_signature *signature, const kb_d
     if (file >= snapshot->files.count) return;
     if (!draft->lines) draft->lines = kb_alloc(arena, snapshot->files.count, sizeof *draft->lines);
     if (!draft->lines[file].count)
-        draft->lines[file] = kb_source_lines(arena, snapshot->files.items[file].text);
+        draft->lines[file] = kb_split(arena, snapshot->files.items[file].text, '\n');
     bool starts_line = decl->first[-1].line != decl->first->line || decl->first[-1].file != file;
     if (!*signature->doc && starts_line)
         signature->doc = kb_source_comment(arena, &draft->lines[file], decl->first->line);
@@ -197,9 +197,8 @@ void kb_draft_add_function(kb_interface_draft *draft, kb_signature signature, kb
 
 static void name_type(kb_interface_draft *draft, const char *name, const kb_type *type)
 {
-    void **known = kb_map_at(draft->job->arena, &draft->type_names, name);
-    if (!*known) KB_APPEND(draft->job->arena, draft->job->binary.interface.types, {name, type});
-    *known = draft;
+    if (kb_set_add(draft->job->arena, &draft->type_names, name))
+        KB_APPEND(draft->job->arena, draft->job->binary.interface.types, {name, type});
 }
 
 void kb_draft_add_type(kb_interface_draft *draft, const kb_decl *decl, kb_type *type)
@@ -228,8 +227,8 @@ static initializers find_initializers(const kb_interface_draft *draft)
             KB_EACH (base, decl->bases)
                 initializes |= kb_map_get(&found.by_last_name, *base) != NULL;
             if (decl->kind != KB_DECL_TYPE || !initializes) continue;
-            *kb_map_at(arena, &found.by_name, decl->name) = *at;
-            *kb_map_at(arena, &found.by_last_name, kb_unqualified(decl->name)) = *at;
+            kb_set_add(arena, &found.by_name, decl->name);
+            kb_set_add(arena, &found.by_last_name, kb_unqualified(decl->name));
         }
     }
     return found;
@@ -258,8 +257,7 @@ static void name_used_types(type_walk *w, const kb_type *type, int depth)
     if ((type->kind != KB_KIND_STRUCT && type->kind != KB_KIND_ENUM) ||
         (type->flags & KB_TYPE_STATUS))
         return;
-    if (kb_map_get(&w->seen, type->name)) return;
-    *kb_map_at(w->draft->job->arena, &w->seen, type->name) = w;
+    if (!kb_set_add(w->draft->job->arena, &w->seen, type->name)) return;
     if (!strchr(type->name, '(')) name_type(w->draft, type->name, type);
     mark_initialized(w->draft, &w->initializers, type->name, type);
     KB_EACH (member, type->members) name_used_types(w, member->type, depth + 1);

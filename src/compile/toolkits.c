@@ -16,12 +16,10 @@ static void add(search *s, const char *path, const char *place, bool in_cuda_hom
 {
     kb_os_stat found;
     if (!path || !kb_os_stat_path(path, &found)) return;
-    void **seen = kb_map_at(s->arena, &s->identities,
-                            kb_format(s->arena, "%llx %llx", (unsigned long long)found.identity,
-                                      (unsigned long long)found.changed_ns));
-    if (*seen) return;
-    *seen = s;
-    KB_APPEND(s->arena, s->found, {path, place, in_cuda_home});
+    const char *identity = kb_format(s->arena, "%llx %llx", (unsigned long long)found.identity,
+                                     (unsigned long long)found.changed_ns);
+    if (kb_set_add(s->arena, &s->identities, identity))
+        KB_APPEND(s->arena, s->found, {path, place, in_cuda_home});
 }
 
 static const char *nvcc_in(kb_arena *arena, const char *folder)
@@ -40,7 +38,7 @@ static kb_installations toolkit_roots(kb_arena *arena)
     search s = {arena};
     add(&s, kb_os_variable("CUDA_HOME"), "in CUDA_HOME", true);
     add(&s, kb_os_variable("CUDA_PATH"), "in CUDA_PATH", !s.found.count);
-    kb_strings folders = kb_split_folders(arena, kb_os_variable("PATH"));
+    kb_strings folders = kb_split(arena, kb_os_variable("PATH"), ':');
     KB_EACH (folder, folders) {
         const char *nvcc = nvcc_in(arena, *folder);
         if (nvcc && (nvcc = kb_os_real_path(arena, nvcc)))
@@ -63,7 +61,7 @@ static void list_nvcc(search *s, const kb_program *program)
 {
     kb_arena *arena = s->arena;
     kb_installations roots = toolkit_roots(arena);
-    kb_strings folders = kb_split_folders(arena, kb_os_variable("PATH")),
+    kb_strings folders = kb_split(arena, kb_os_variable("PATH"), ':'),
                located = kb_program_locate(arena, program, "program", "nvcc");
     KB_EACH (root, roots)
         if (root->in_cuda_home)

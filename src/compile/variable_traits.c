@@ -136,7 +136,7 @@ kb_strings kb_compared_functions(const kb_job *job)
     kb_strings found = {0};
     KB_EACH (decl, job->outline.decls)
         if (decl->kind == KB_DECL_FUNCTION && !kb_decl_is_device_only(decl))
-            *kb_map_at(job->arena, &functions, kb_unqualified(decl->name)) = &functions;
+            kb_set_add(job->arena, &functions, kb_unqualified(decl->name));
     EACH_TOKEN(token, job)
     {
         if (!is_equality(token)) continue;

@@ -10,11 +10,9 @@ const char *const kb_operator_texts[] = {
     "", "", KB_SIZE_OPERATORS(X) "==", "!=", "<=", ">=", "<", ">", "and", "or"};
 #undef X
 
-static bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
 static bool is_word(char c)
 {
-    return is_digit(c) || c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c & 0x80);
+    return kb_is_digit(c) || c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c & 0x80);
 }
 
 kb_error *kb_parser_start(kb_parser *p, const char *what, const char *text)
@@ -55,7 +53,7 @@ bool kb_parser_take(kb_parser *p, const char *token)
 const char *kb_parser_path(kb_parser *p)
 {
     const char *start = p->at + strspn(p->at, SPACES), *end = start;
-    if (!is_word(*start) || is_digit(*start)) return NULL;
+    if (!is_word(*start) || kb_is_digit(*start)) return NULL;
     while (is_word(*end) || (*end == '.' && is_word(end[1]))) end++;
     p->at = end;
     return kb_parser_since(p, start);
@@ -99,7 +97,7 @@ static kb_error *number(kb_parser *p, const kb_expr **out)
 {
     const char *start = p->at;
     int64_t value = 0;
-    for (; is_digit(*p->at); p->at++)
+    for (; kb_is_digit(*p->at); p->at++)
         if (__builtin_mul_overflow(value, 10, &value) ||
             __builtin_add_overflow(value, *p->at - '0', &value))
             return fail(p, "a number is over 64 bits");
@@ -161,7 +159,7 @@ static kb_error *function(kb_parser *p, const char *name, const char *start, con
 static kb_error *atom(kb_parser *p, const kb_expr **out)
 {
     const char *start = p->at += strspn(p->at, SPACES);
-    if (is_digit(*p->at)) return number(p, out);
+    if (kb_is_digit(*p->at)) return number(p, out);
     if (kb_parser_take(p, "(")) {
         KB_TRY(kb_parser_expression(p, out));
         return close_bracket(p);

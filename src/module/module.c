@@ -146,13 +146,10 @@ static kb_error *load(void *context)
     KB_TRY(kb_module_get_deferrable_build(module, module->device, NULL, &module->first_build));
     list_functions(module);
     kb_map names = {0};
-    KB_EACH (global, kb_module_interface(module)->globals) {
-        void **seen = kb_map_at(&module->arena, &names, global->name);
-        if (!*seen && !(global->flags & KB_GLOBAL_LOCAL) &&
-            !kb_starts_with(global->name, KB_PROBE_VALUE))
+    KB_EACH (global, kb_module_interface(module)->globals)
+        if (kb_set_add(&module->arena, &names, global->name) &&
+            !(global->flags & KB_GLOBAL_LOCAL) && !kb_starts_with(global->name, KB_PROBE_VALUE))
             KB_APPEND(&module->arena, module->variables, {module, global});
-        *seen = module;
-    }
     return NULL;
 }
 

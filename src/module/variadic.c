@@ -53,7 +53,7 @@ size_t kb_pack_length(const kb_signature *variadic, const kb_call *call)
     for (size_t i = positional; *pack->name && i < call->count; i++) { /* As in xs_0=1. */
         const char *name = call->args[i].name, *rest = strrchr(name, '_');
         length += rest == name + strlen(pack->name) && kb_starts_with(name, pack->name) &&
-                  rest[1] >= '0' && rest[1] <= '9';
+                  kb_is_digit(rest[1]);
     }
     return length;
 }

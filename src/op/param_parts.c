@@ -5,7 +5,7 @@
 
 enum { MADE_HERE = 1 << 13 }; /* A kb_value flag: kb_part_value made it, and may append to it. */
 
-static bool is_index(const char *part) { return *part >= '0' && *part <= '9'; }
+static bool is_index(const char *part) { return kb_is_digit(*part); }
 
 static bool is_step(const char *name, const char *part, size_t size)
 {

@@ -24,8 +24,7 @@ static bool is_installed(kb_arena *arena, const kb_shared_file *file)
 /* Marks a file and its dependencies as seen. With `copies`, also lists those not seen before. */
 static void visit(choice *c, const kb_shared_file *file, bool copies)
 {
-    if (!file || !file->real_path || kb_map_get(&c->seen, file->real_path)) return;
-    *kb_map_at(c->arena, &c->seen, file->real_path) = c;
+    if (!file || !file->real_path || !kb_set_add(c->arena, &c->seen, file->real_path)) return;
     KB_EACH (name, file->dynamic.needed) visit(c, kb_map_get(&c->root->by_name, *name), copies);
     if (copies)
         KB_APPEND(c->arena, c->copies,

@@ -49,7 +49,7 @@ static const char *other_version(kb_arena *arena, const char *name)
 
 static bool is_in_library_path(kb_arena *arena, const char *name)
 {
-    kb_strings folders = kb_split_folders(arena, kb_os_variable("LD_LIBRARY_PATH"));
+    kb_strings folders = kb_split(arena, kb_os_variable("LD_LIBRARY_PATH"), ':');
     KB_EACH (folder, folders)
         if (kb_os_is_file(kb_format(arena, "%s/%s", *folder, name))) return true;
     return false;
@@ -123,11 +123,7 @@ static const files *neighbours(diagnosis *q)
 
 static const char *without_abi(kb_arena *arena, const char *text)
 {
-    static const char mark[] = "__cxx11::";
-    char *copy = kb_copy_string(arena, text);
-    for (char *at = copy; (at = strstr(at, mark));)
-        memmove(at, at + strlen(mark), strlen(at + strlen(mark)) + 1);
-    return copy;
+    return kb_replaced(arena, text, "__cxx11::", "");
 }
 
 typedef struct missing_symbol {

@@ -65,7 +65,6 @@ kb_error *kb_shared_file_parse(kb_arena *arena, kb_bytes bytes, kb_shared_file *
         return kb_errorf(KB_ERR_VALUE, "%s is cut short or damaged: it has no table of sections",
                          file->path);
     }
-    file->is_cut = false;
     if (!elf.dynamic_symbols.count)
         return kb_errorf(KB_ERR_VALUE,
                          "%s has no symbols for the loader; if it is a debug file, load the "

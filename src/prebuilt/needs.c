@@ -35,7 +35,7 @@ static bool try_folders(search *s, kb_shared_file *file, const kb_strings *folde
 static bool try_own_folders(search *s, kb_shared_file *file, const kb_shared_file *owner,
                             const char *list, const char *kind)
 {
-    kb_strings folders = kb_split_folders(s->arena, list);
+    kb_strings folders = kb_split(s->arena, list, ':');
     KB_EACH (item, folders) {
         const char *folder = **item ? *item : ".";
         if (kb_name_in(folder, "$ORIGIN* ${ORIGIN}*"))

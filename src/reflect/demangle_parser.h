@@ -33,8 +33,6 @@ static inline bool kb_demangler_ends(kb_demangler *d)
     return d->failed || kb_demangler_take(d, "E");
 }
 
-static inline bool kb_is_digit(char c) { return c >= '0' && c <= '9'; }
-
 /* demangle.c */
 size_t kb_demangle_number(kb_demangler *d);
 const char *kb_demangle_identifier(kb_demangler *d);

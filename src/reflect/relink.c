@@ -55,15 +55,7 @@ static uint64_t new_string(relink *r, const char *text)
 
 static const char *with_origin(kb_arena *arena, const char *path, const char *origin)
 {
-    kb_text text = kb_text_new(arena);
-    while (*path) {
-        size_t size = kb_starts_with(path, "$ORIGIN")     ? strlen("$ORIGIN")
-                      : kb_starts_with(path, "${ORIGIN}") ? strlen("${ORIGIN}")
-                                                          : 0;
-        kb_text_add(&text, size ? origin : path, size ? strlen(origin) : 1);
-        path += size ? size : 1;
-    }
-    return text.data;
+    return kb_replaced(arena, kb_replaced(arena, path, "${ORIGIN}", "$ORIGIN"), "$ORIGIN", origin);
 }
 
 /* Returns the string index of the replacement for a library's name or a search path. */

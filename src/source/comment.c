@@ -1,20 +1,9 @@
 #include "source/comment.h"
 
-kb_strings kb_source_lines(kb_arena *arena, const char *text)
-{
-    kb_strings lines = {0};
-    while (*text) {
-        KB_APPEND(arena, lines, text);
-        text += strcspn(text, "\n");
-        text += *text == '\n';
-    }
-    return lines;
-}
-
 static const char *trimmed(kb_arena *arena, const char *line)
 {
     line += strspn(line, " \t");
-    size_t size = strcspn(line, "\n");
+    size_t size = strlen(line);
     while (size && strchr(" \t", line[size - 1])) size--;
     return kb_copy(arena, line, size);
 }
@@ -23,8 +12,8 @@ static const char *trimmed(kb_arena *arena, const char *line)
 static size_t comment_start(kb_arena *arena, const kb_strings *lines, size_t end)
 {
     const char *last = trimmed(arena, lines->items[end - 1]);
-    size_t size = strlen(last), first = end;
-    if (size >= 2 && kb_equal(last + size - 2, "*/") && !kb_starts_with(last, "//")) {
+    size_t first = end;
+    if (kb_ends_with(last, "*/") && !kb_starts_with(last, "//")) {
         while (first && !strstr(last = trimmed(arena, lines->items[first - 1]), "/*")) first--;
         return first && kb_starts_with(last, "/*") ? first - 1 : end;
     }
@@ -41,7 +30,7 @@ const char *kb_source_comment(kb_arena *arena, const kb_strings *lines, size_t l
         text += strspn(text, "/*!");
         text += *text == ' ';
         size_t size = strlen(text);
-        if (size >= 2 && kb_equal(text + size - 2, "*/"))
+        if (kb_ends_with(text, "*/"))
             for (size--; size && strchr("* ", text[size - 1]);) size--;
         if (!size || strspn(text, "-=") == size) continue; /* A blank line or a ruler. */
         if (comment.size) kb_text_put(&comment, "\n");

@@ -106,7 +106,7 @@ static void keep_members(scanner *s, size_t first, bool is_public, bool of_templ
         decl.flags |= KB_DECL_MEMBER | (of_template ? KB_DECL_OF_TEMPLATE : 0);
         if (of_template) decl.keep_at = NULL; /* It may not compile for every instance. */
         if (decl.kind == KB_DECL_FUNCTION)
-            *kb_map_at(s->arena, &s->members, kb_token_string(s->arena, decl.name_token)) = s;
+            kb_set_add(s->arena, &s->members, kb_token_string(s->arena, decl.name_token));
         s->out->items[kept++] = decl;
     }
     s->out->count = kept;
@@ -408,9 +408,9 @@ static const kb_token *scan_namespace_head(scanner *s, const kb_token *first, co
             continue;
         }
         char *name = kb_token_string(s->arena, at);
-        *kb_map_at(s->arena, &s->namespaces, name) = name;
+        kb_set_add(s->arena, &s->namespaces, name);
         if (is_inline) {
-            *kb_map_at(s->arena, &s->inline_namespaces, name) = name;
+            kb_set_add(s->arena, &s->inline_namespaces, name);
             KB_APPEND(s->arena, *s->out,
                       {KB_DECL_INLINE_NAMESPACE, 0, kb_format(s->arena, "%s%s", *scope, name),
                        *scope, first, at, at, at});

@@ -16,16 +16,18 @@ static int by_place(const void *left, const void *right)
     return a->order < b->order ? -1 : 1;
 }
 
-void kb_edits_apply(kb_edits *edits, const char *source, kb_text *out)
+const char *kb_edits_apply(kb_arena *arena, kb_edits *edits, const char *source)
 {
+    kb_text out = kb_text_new(arena);
     if (edits->count) qsort(edits->items, edits->count, sizeof *edits->items, by_place);
     KB_EACH (edit, *edits) {
         if (edit->start < source) continue;
-        kb_text_add(out, source, (size_t)(edit->start - source));
-        kb_text_put(out, edit->text);
+        kb_text_add(&out, source, (size_t)(edit->start - source));
+        kb_text_put(&out, edit->text);
         for (source = edit->start; source < edit->end; source++)
             if (*source == '\n')
-                kb_text_add(out, source, source[1] == '#' ? 1 + strcspn(source + 1, "\n") : 1);
+                kb_text_add(&out, source, source[1] == '#' ? 1 + strcspn(source + 1, "\n") : 1);
     }
-    kb_text_put(out, source);
+    kb_text_put(&out, source);
+    return out.data;
 }

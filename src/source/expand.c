@@ -26,12 +26,12 @@ static void add_macros(kb_arena *arena, const char *text, kb_map *macros, kb_map
         if (!kb_token_starts_directive(&token)) continue;
         kb_token directive = kb_lex_in_line(&lexer), name = kb_lex_in_line(&lexer), last = {0};
         if (!kb_token_is(&directive, "define") || !name.kind) continue;
-        *kb_map_at(arena, all, kb_token_string(arena, &name)) = all;
+        kb_set_add(arena, all, kb_token_string(arena, &name));
         bool may_define = *kb_token_end(&name) == '(';
         for (; (token = kb_lex_in_line(&lexer)).kind; last = token)
             may_define |= kb_token_is(&token, "{") || is_among(arena, macros, &token) ||
                           (kb_token_is(&token, "(") && last.kind == KB_TOKEN_WORD);
-        if (may_define) *kb_map_at(arena, macros, kb_token_string(arena, &name)) = macros;
+        if (may_define) kb_set_add(arena, macros, kb_token_string(arena, &name));
     }
 }
 
@@ -95,35 +95,22 @@ kb_rows kb_rows_to_expand(kb_arena *arena, const kb_strings *files, const kb_str
     return rows;
 }
 
-static const char *replaced(kb_arena *arena, const char *source, const char *old, const char *new)
-{
-    kb_text text = kb_text_new(arena);
-    for (const char *at; (at = strstr(source, old)); source = at + strlen(old))
-        kb_text_printf(&text, "%.*s%s", (int)(at - source), source, new);
-    kb_text_put(&text, source);
-    return text.data;
-}
-
 /* A pragma's message would cut \u00f6 in a name to one byte, so escapes travel as letters. */
 static const char *hide_escapes(kb_arena *arena, const char *text)
 {
-    return replaced(arena, replaced(arena, text, "\\u", "__kb_u_"), "\\U", "__kb_U_");
+    return kb_replaced(arena, kb_replaced(arena, text, "\\u", "__kb_u_"), "\\U", "__kb_U_");
 }
 
 static const char *show_escapes(kb_arena *arena, const char *text)
 {
-    return replaced(arena, replaced(arena, text, "__kb_u_", "\\u"), "__kb_U_", "\\U");
+    return kb_replaced(arena, kb_replaced(arena, text, "__kb_u_", "\\u"), "__kb_U_", "\\U");
 }
 
 /* Returns the edited files. `edits` has one list for each file. */
 static kb_strings edited(kb_arena *arena, const kb_strings *files, kb_edits *edits)
 {
     kb_strings result = {0};
-    KB_EACH (file, *files) {
-        kb_text text = kb_text_new(arena);
-        kb_edits_apply(edits++, *file, &text);
-        KB_APPEND(arena, result, text.data);
-    }
+    KB_EACH (file, *files) KB_APPEND(arena, result, kb_edits_apply(arena, edits++, *file));
     return result;
 }
 

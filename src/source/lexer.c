@@ -11,8 +11,6 @@ size_t kb_odd_space(const char *at)
     return u[0] == 0xef && u[1] == 0xbb && u[2] == 0xbf ? 3 : 0;
 }
 
-static bool is_digit(char c) { return c >= '0' && c <= '9'; }
-
 /* The size of a universal character name, such as \u00f6, at `at`; or 0. */
 static size_t escape_size(const char *at)
 {
@@ -25,7 +23,7 @@ static size_t escape_size(const char *at)
 static bool in_word(const char *at)
 {
     char lower = (char)(*at | 0x20);
-    if ((lower >= 'a' && lower <= 'z') || is_digit(*at) || *at == '_' || *at == '$') return true;
+    if ((lower >= 'a' && lower <= 'z') || kb_is_digit(*at) || *at == '_' || *at == '$') return true;
     return (unsigned char)*at >= 0x80 ? !kb_odd_space(at) : escape_size(at);
 }
 
@@ -104,7 +102,7 @@ kb_token kb_lex(kb_lexer *lexer)
     kb_token token = {start, 0, lexer->line, 0, KB_TOKEN_MARK, lexer->starts_line};
     if (!*start) {
         token.kind = KB_TOKEN_END;
-    } else if (is_digit(*start) || (*start == '.' && is_digit(start[1]))) {
+    } else if (kb_is_digit(*start) || (*start == '.' && kb_is_digit(start[1]))) {
         token.kind = KB_TOKEN_NUMBER;
         end = number_end(start);
     } else if (in_word(start)) {

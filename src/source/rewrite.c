@@ -361,7 +361,5 @@ const char *kb_rewrite_for_cpu(kb_arena *arena, const kb_snapshot *snapshot, con
         else if (kb_token_is_triple(at, "<") && !kb_token_is(at - 1, "operator"))
             at = rewrite_launch(&r, at);
     }
-    kb_text out = kb_text_new(arena);
-    kb_edits_apply(&r.edits, text, &out);
-    return out.data;
+    return kb_edits_apply(arena, &r.edits, text);
 }

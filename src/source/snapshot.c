@@ -97,9 +97,8 @@ static const char *search(walk *w, const char *beside, const char *name)
     for (size_t i = 0; !path && i < w->folders->count; i++)
         path = existing(w->arena, w->folders->items[i], name);
     if (path) return path;
-    void **seen = kb_map_at(w->arena, &w->system_includes, name);
-    if (!*seen) KB_APPEND(w->arena, w->snapshot->system_includes, name);
-    *seen = w;
+    if (kb_set_add(w->arena, &w->system_includes, name))
+        KB_APPEND(w->arena, w->snapshot->system_includes, name);
     return NULL;
 }
 
@@ -189,10 +188,7 @@ const char *kb_snapshot_copy_name(kb_arena *arena, size_t file)
 
 const char *kb_source_marked_path(kb_arena *arena, const kb_source_file *file)
 {
-    if (!strchr(file->path, '\r')) return file->path;
-    char *path = kb_copy_string(arena, file->path);
-    for (char *at = path; (at = strchr(at, '\r'));) *at = '_';
-    return path;
+    return kb_replaced(arena, file->path, "\r", "_");
 }
 
 /* Whether a path has a CR or invalid UTF-8. Compilers put it into __FILE__ unescaped, and fail. */
@@ -220,7 +216,7 @@ const char *kb_snapshot_copy(kb_arena *arena, const kb_snapshot *snapshot, size_
     kb_text_put(&copy, "#line 1 ");
     kb_text_quote(&copy, kb_source_marked_path(arena, source));
     kb_text_put(&copy, "\n");
-    kb_edits_apply(&edits, source->text, &copy);
+    kb_text_put(&copy, kb_edits_apply(arena, &edits, source->text));
     if (defines_file) kb_text_put(&copy, "\n#pragma pop_macro(\"__FILE__\")\n");
     return copy.data;
 }

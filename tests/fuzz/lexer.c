@@ -11,7 +11,7 @@
 static void use_tokens(kb_arena *arena, const kb_snapshot *snapshot, const kb_tokens *tokens)
 {
     const char *text = snapshot->files.items[0].text;
-    kb_strings lines = kb_source_lines(arena, text);
+    kb_strings lines = kb_split(arena, text, '\n');
     kb_decls decls = {0};
     kb_declarations_scan(arena, tokens, &decls);
     KB_EACH (decl, decls) {
@@ -20,7 +20,7 @@ static void use_tokens(kb_arena *arena, const kb_snapshot *snapshot, const kb_to
         kb_source_comment(arena, &lines, decl->first->line);
     }
     const char *rewritten = kb_rewrite_for_cpu(arena, snapshot, text, tokens, true);
-    CHECK(kb_source_lines(arena, rewritten).count >= lines.count);
+    CHECK(kb_split(arena, rewritten, '\n').count >= lines.count);
 }
 
 kb_error *fuzz(kb_arena *arena, kb_bytes input)

@@ -46,10 +46,10 @@ static void add_users_options(kb_job *job, kb_strings *command)
             if (!kb_name_in(option, GPU_ONLY)) kb_add_argument(job, command, option);
             continue;
         }
-        char *value = kb_copy_string(job->arena, option[size]             ? option + size + 1
-                                                 : i + 1 < options->count ? options->items[++i]
-                                                                          : "");
-        for (char *comma = value; (comma = strchr(comma, ','));) *comma = ' ';
+        const char *value = option[size]             ? option + size + 1
+                            : i + 1 < options->count ? options->items[++i]
+                                                     : "";
+        value = kb_replaced(job->arena, value, ",", " ");
         if (for_host) kb_add_words(job, command, value);
         if (is_standard) kb_add_argument(job, command, kb_format(job->arena, "-std=%s", value));
         if (kb_word_in(option, size, "-fmad --fmad") && kb_equal(value, "false"))

@@ -91,7 +91,7 @@ static void add_variable(description *d, const kb_die *merged, const char *name)
         global.flags |= KB_GLOBAL_READ_ONLY;
     if (!kb_type_is_only_bytes(global.type)) return;
     *by_address(d, &d->variables, merged->address) = &d->globals;
-    *kb_map_at(d->arena, &d->globals, global.symbol) = d;
+    kb_set_add(d->arena, &d->globals, global.symbol);
     KB_APPEND(d->arena, job->binary.interface.globals, global);
 }
 
@@ -143,7 +143,7 @@ static void add_unlisted_state(description *d)
     kb_job *job = d->build->job;
     kb_map unlisted = {0}, guards = {0};
     KB_EACH (import, job->binary.interface.imports)
-        if (import->flags & KB_IMPORT_UNLISTED) *kb_map_at(d->arena, &unlisted, import->name) = d;
+        if (import->flags & KB_IMPORT_UNLISTED) kb_set_add(d->arena, &unlisted, import->name);
     KB_EACH (symbol, d->build->library.symbols) {
         const kb_die *die = kb_map_get(&unlisted, symbol->name)
                                 ? *by_address(d, &d->variables, symbol->value)
@@ -164,7 +164,7 @@ static void add_unlisted_state(description *d)
         KB_APPEND(d->arena, job->binary.interface.globals,
                   {symbol->name, symbol->name, described, flags | KB_GLOBAL_LOCAL, symbol->value});
         if (kb_starts_with(symbol->name, "_ZZ"))
-            *kb_map_at(d->arena, &guards, kb_format(d->arena, "_ZGV%s", symbol->name + 2)) = d;
+            kb_set_add(d->arena, &guards, kb_format(d->arena, "_ZGV%s", symbol->name + 2));
     }
     KB_EACH (symbol, d->build->library.symbols) /* Guards record that a static is initialised. */
         if (kb_map_get(&guards, symbol->name))

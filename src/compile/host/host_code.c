@@ -87,8 +87,8 @@ static kb_error *add_framework_folders(kb_host_build *build, const char *header,
         KB_TRY(kb_host_build_stand_in_for_host(
             job, header, kb_format(job->arena, "#include_next <%s>\n", header)));
     KB_EACH (folder, folders) {
-        if (!kb_map_get(added, *folder)) KB_TRY(add_folder(build, "-isystem", *folder, false));
-        *kb_map_at(job->arena, added, *folder) = added;
+        if (kb_set_add(job->arena, added, *folder))
+            KB_TRY(add_folder(build, "-isystem", *folder, false));
         build->uses_framework = true;
     }
     return NULL;
@@ -107,7 +107,7 @@ static void depend_on_search_path(kb_job *job)
     const char *lists[] = {kb_os_variable("CPATH"), kb_os_variable("CPLUS_INCLUDE_PATH"),
                            "/usr/local/include:/usr/include"};
     for (size_t i = 0; i < KB_COUNT(lists); i++) {
-        kb_strings folders = kb_split_folders(job->arena, lists[i]);
+        kb_strings folders = kb_split(job->arena, lists[i], ':');
         KB_EACH (folder, folders)
             if (**folder == '/') depend_on_folder(job, *folder);
     }
@@ -126,10 +126,8 @@ static kb_error *add_own_folders(kb_host_build *build)
     for (size_t i = 0; snapshot->is_partial && i < snapshot->files.count; i++) {
         const kb_source_file *file = &snapshot->files.items[i];
         /* A unit's folder is always added: an older pickle's -include is looked for there. */
-        if (kb_map_get(&added, file->folder) ||
-            (i >= snapshot->unit_count && !kb_source_searches_its_folder(file)))
-            continue;
-        *kb_map_at(job->arena, &added, file->folder) = &added;
+        if (i >= snapshot->unit_count && !kb_source_searches_its_folder(file)) continue;
+        if (!kb_set_add(job->arena, &added, file->folder)) continue;
         kb_add_argument(job, &job->dependencies, file->folder);
         KB_TRY(add_folder(build, "-iquote", file->folder, true));
     }

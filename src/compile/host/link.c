@@ -86,7 +86,7 @@ static void depend_on_library(kb_job *job, const char *name)
     kb_strings files = {0};
     kb_add_argument(job, &files, *name == ':' ? name + 1 : kb_format(job->arena, "lib%s.a", name));
     if (*name != ':') kb_add_argument(job, &files, kb_format(job->arena, "lib%s.so", name));
-    kb_strings folders = kb_split_folders(job->arena, kb_os_variable("LIBRARY_PATH"));
+    kb_strings folders = kb_split(job->arena, kb_os_variable("LIBRARY_PATH"), ':');
     KB_EACH (folder, job->program->library_dirs) kb_add_argument(job, &folders, *folder);
     kb_add_words(job, &folders, "/usr/local/lib /usr/local/lib64");
     KB_EACH (folder, folders) {

@@ -154,8 +154,8 @@ static kb_error *find_libraries(kb_host_build *build, const char *folder, kb_str
     KB_EACH (import, job->binary.interface.imports)
         if (library_of(import->name)) kb_add_argument(job, &wanted, library_of(import->name));
     KB_EACH (name, wanted) {
-        if (kb_map_get(&seen, *name) || kb_name_in(*name, "cudart* cudadevrt")) continue;
-        *kb_map_at(job->arena, &seen, *name) = &seen;
+        if (kb_name_in(*name, "cudart* cudadevrt") || !kb_set_add(job->arena, &seen, *name))
+            continue;
         if (job->target->bundled && kb_equal(*name, "cuda")) {
             KB_TRY(link_empty_driver(build));
             continue;

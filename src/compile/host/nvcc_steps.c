@@ -7,24 +7,18 @@ static bool add_setting(kb_text *script, const char *line)
 {
     size_t size = strcspn(line, "= ");
     if (line[size] != '=') return false;
-    kb_text_printf(script, "export %.*s='", (int)size, line);
-    for (const char *at = line + size + 1; *at; at++)
-        if (*at == '\'')
-            kb_text_put(script, "'\\''");
-        else
-            kb_text_add(script, at, 1);
-    kb_text_put(script, "'\n");
+    kb_text_printf(script, "export %.*s='%s'\n", (int)size, line,
+                   kb_replaced(script->arena, line + size + 1, "'", "'\\''"));
     return true;
 }
 
 static const char *script_for(kb_arena *arena, const char *log, kb_nvcc_part part)
 {
-    kb_strings lines = {0};
+    kb_strings logged = kb_split(arena, log, '\n'), lines = {0};
     size_t last_to_ptx = 0;
-    for (size_t size; *log; log += size + (log[size] == '\n')) {
-        size = strcspn(log, "\n");
-        if (!kb_starts_with(log, MARK)) continue;
-        const char *line = kb_copy(arena, log + strlen(MARK), size - strlen(MARK));
+    KB_EACH (marked, logged) {
+        if (!kb_starts_with(*marked, MARK)) continue;
+        const char *line = *marked + strlen(MARK);
         if (kb_word_in(line, strcspn(line, " "), "cicc \"$CICC_PATH/cicc\""))
             last_to_ptx = lines.count;
         if (!kb_starts_with(line, "rm ")) KB_APPEND(arena, lines, line);

@@ -104,7 +104,7 @@ static void read_text(scan *s, const char *text)
             kb_lexer ahead = lexer;
             /* Rename only calls: a kernel or a variable of that name must keep it. */
             s->can_rename &= *kb_lex(&ahead).text == '(' && !kb_token_is(&last, "void");
-            *kb_map_at(s->arena, &s->calls, text_of(s, &token)) = s;
+            kb_set_add(s->arena, &s->calls, text_of(s, &token));
         }
         /* NVRTC ignores these attributes, and reads each byte of a wide literal as a character. */
         s->differs |= kb_token_is(&token, "no_unique_address") ||

@@ -120,9 +120,7 @@ static const char *with_pointers(const kb_export_table *table, const kb_decls *d
             kb_edit_insert(arena, &edits, kb_token_end(decl->last),
                            pointer_to(arena, decl, (size_t)(decl - decls->items)));
     }
-    kb_text edited = kb_text_new(arena);
-    kb_edits_apply(&edits, text, &edited);
-    return edited.data;
+    return kb_edits_apply(arena, &edits, text);
 }
 
 static kb_error *compile(const kb_export_table *table, kb_host_build *build, const char *toolkit,

@@ -26,7 +26,7 @@ const char *kb_late_compiler_flags(const kb_job *job, bool is_clang)
 static bool is_shared(const kb_elf *elf, const kb_elf_symbol *symbol)
 {
     if (kb_elf_is_state(elf, symbol)) return true;
-    return symbol->type == KB_ELF_OBJECT && symbol->section < elf->sections.count &&
+    return symbol->type == STT_OBJECT && symbol->section < elf->sections.count &&
            !strpbrk(symbol->name, ".$") &&
            (kb_name_in(symbol->name, "_ZTI* _ZTS*") ||
             kb_name_in(elf->sections.items[symbol->section].name, ".rodata* .lrodata*"));
@@ -127,8 +127,7 @@ static bool needs_constructor(listing *l, const char *symbol)
 static void add_variable(listing *l, size_t unit, const kb_elf_symbol *symbol)
 {
     kb_job *job = l->job;
-    bool is_internal = symbol->binding == KB_ELF_LOCAL,
-         is_per_thread = symbol->type == KB_ELF_THREAD_LOCAL;
+    bool is_internal = symbol->binding == STB_LOCAL, is_per_thread = symbol->type == STT_TLS;
     symbol_group *same = kb_map_get(&l->by_name, symbol->name);
     if (!same || (is_internal && same->taken == same->symbols.count)) return;
     const kb_elf_symbol *linked = same->symbols.items[is_internal ? same->taken++ : 0];
@@ -178,7 +177,7 @@ static void add_if_compared(listing *l, const kb_strings *compared, size_t unit,
         bool is_needed = kb_job_is_late(job) &&
                          kb_import_graph_reached(l->build->import_graph, unit, symbol->section);
         KB_APPEND(job->arena, job->binary.shared_symbols,
-                  {kb_stable_name(job, unit, symbol->binding == KB_ELF_LOCAL, symbol->name),
+                  {kb_stable_name(job, unit, symbol->binding == STB_LOCAL, symbol->name),
                    symbol->name, KB_SYMBOL_APART | (is_needed ? KB_SYMBOL_NEEDED : 0U)});
         return;
     }
@@ -190,9 +189,7 @@ static void add_variables(listing *l)
     const kb_host_build *build = l->build;
     kb_arena *arena = l->job->arena;
     KB_EACH (symbol, build->library.symbols) {
-        if (!symbol->section ||
-            (symbol->type != KB_ELF_OBJECT && symbol->type != KB_ELF_THREAD_LOCAL))
-            continue;
+        if (!symbol->section || (symbol->type != STT_OBJECT && symbol->type != STT_TLS)) continue;
         symbol_group **same = (symbol_group **)kb_map_at(arena, &l->by_name, symbol->name);
         if (!*same) *same = KB_NEW(arena, symbol_group);
         KB_APPEND(arena, (*same)->symbols, symbol);
@@ -203,11 +200,11 @@ static void add_variables(listing *l)
     for (size_t unit = 0; unit < l->job->program->snapshot.unit_count; unit++)
         KB_EACH (symbol, build->objects[unit].symbols) {
             if (!symbol->section) continue;
-            if (symbol->type == KB_ELF_FUNCTION) {
+            if (symbol->type == STT_FUNC) {
                 kb_set_add(arena, &l->users_code, symbol->name);
                 add_if_compared(l, &compared, unit, symbol);
             }
-            if (is_shared(&build->objects[unit], symbol) || symbol->type == KB_ELF_THREAD_LOCAL)
+            if (is_shared(&build->objects[unit], symbol) || symbol->type == STT_TLS)
                 add_variable(l, unit, symbol);
         }
 }
@@ -226,11 +223,11 @@ static kb_shared_symbol *function_named(kb_job *job, const char *name)
 static void add_functions(listing *l)
 {
     KB_EACH (symbol, l->build->library.symbols) {
-        if (!symbol->section || symbol->type != KB_ELF_FUNCTION) continue;
+        if (!symbol->section || symbol->type != STT_FUNC) continue;
         bool is_linked_in =
             !kb_map_get(&l->users_code, symbol->name) &&
             (is_cuda_runtime_symbol(symbol->name) ||
-             (symbol->binding == KB_ELF_GLOBAL && !kb_name_in(symbol->name, "__* kb_guest_*")));
+             (symbol->binding == STB_GLOBAL && !kb_name_in(symbol->name, "__* kb_guest_*")));
         if (kb_equal(symbol->name, KB_ANCHOR_KERNEL) || (is_linked_in && !kb_job_is_late(l->job)))
             KB_APPEND(l->job->arena, l->job->binary.shared_symbols,
                       {symbol->name, "", KB_SYMBOL_FUNCTION, symbol->value});
@@ -304,7 +301,7 @@ static void find_references_to_functions(listing *l, const kb_elf_section *table
 static bool has_run_already(listing *l, uint64_t function)
 {
     KB_EACH (symbol, l->build->library.symbols)
-        if (symbol->type == KB_ELF_FUNCTION && symbol->value == function &&
+        if (symbol->type == STT_FUNC && symbol->value == function &&
             kb_map_get(&l->users_code, symbol->name))
             return !strstr(symbol->name, "__cudaRegisterAll");
     return false;
@@ -318,10 +315,10 @@ static void find_references(listing *l)
         if (kb_name_in(symbol->name, "_GLOBAL__sub_I* _Z41__static_init* __cxx_global_var_init*"))
             KB_APPEND(l->job->arena, l->initialisers, symbol);
     KB_EACH (section, library->sections) {
-        if (section->type == KB_ELF_RELA && (section->flags & KB_ELF_ALLOC))
+        if (section->type == SHT_RELA && (section->flags & SHF_ALLOC))
             find_references_to_functions(l, section);
-        else if (section->type == KB_ELF_RELA && section->info < library->sections.count &&
-                 (library->sections.items[section->info].flags & KB_ELF_ALLOC))
+        else if (section->type == SHT_RELA && section->info < library->sections.count &&
+                 (library->sections.items[section->info].flags & SHF_ALLOC))
             find_references_to_variables(l, section, origin ? origin->value : 0);
         bool is_table = kb_equal(section->name, ".got");
         if (!is_table && !kb_name_in(section->name, ".init_array .fini_array")) continue;

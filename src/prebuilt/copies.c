@@ -82,7 +82,8 @@ static void demote_unique_symbols(const kb_prebuilt *root, const kb_copied_files
                                   const bool *is_loaded, const kb_elf *elf)
 {
     KB_EACH (symbol, elf->dynamic_symbols) {
-        if (symbol->binding != KB_ELF_UNIQUE || symbol->file_offset + 24 > elf->file.size) continue;
+        if (symbol->binding != STB_GNU_UNIQUE || symbol->file_offset + 24 > elf->file.size)
+            continue;
         kb_elf_make_weak(elf, symbol);
         KB_EACH (need, root->needs) {
             if (!kb_map_get(&(*need)->exports, symbol->name)) continue;

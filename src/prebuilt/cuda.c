@@ -80,7 +80,7 @@ kb_map kb_prebuilt_device_symbols(const kb_prebuilt *library)
     add_plain_kernels(arena, &elf->dynamic_symbols, &names);
     add_plain_kernels(arena, &library->debug.symbols, &names);
     KB_EACH (symbol, elf->dynamic_symbols)
-        if (symbol->section && symbol->type == KB_ELF_OBJECT &&
+        if (symbol->section && symbol->type == STT_OBJECT &&
             holds(constants(elf), symbol->name, strlen(symbol->name) + 1))
             *kb_map_at(arena, &names, symbol->name) = symbol;
     return names;

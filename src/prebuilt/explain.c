@@ -262,7 +262,7 @@ static void explain_symbols(diagnosis *q)
     size_t count = 0;
     KB_EACH (user, q->linked)
         KB_EACH (symbol, (*user)->elf.dynamic_symbols) {
-            if (symbol->section || symbol->binding != KB_ELF_GLOBAL ||
+            if (symbol->section || symbol->binding != STB_GLOBAL ||
                 exporter(&q->linked, symbol->name) || kb_os_is_shared_symbol(symbol->name) ||
                 count++ >= MAX_SYMBOLS)
                 continue;

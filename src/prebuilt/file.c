@@ -1,6 +1,4 @@
 /* Opens a library's file. If the file is something else, the error says what it is. */
-#include <elf.h>
-
 #include "prebuilt/prebuilt.h"
 
 static const char ELF_MAGIC[] = "\177ELF", ARCHIVE_MAGIC[] = "!<arch>\n";
@@ -74,7 +72,7 @@ kb_error *kb_shared_file_parse(kb_arena *arena, kb_bytes bytes, kb_shared_file *
     file->elf = elf;
     file->dynamic = kb_dynamic_of(arena, &elf);
     KB_EACH (symbol, elf.dynamic_symbols)
-        if (symbol->section && symbol->binding != KB_ELF_LOCAL)
+        if (symbol->section && symbol->binding != STB_LOCAL)
             *kb_map_at(arena, &file->exports, symbol->name) = symbol;
     return NULL;
 }

@@ -187,7 +187,7 @@ void kb_address_map_read_places(kb_arena *arena, const kb_elf *library, const ch
                       {"", KB_PLACE_CONSTANT, false, section->address, section->size});
     const kb_elf_symbol *origin = kb_elf_symbol_named(library, anchor);
     KB_EACH (symbol, library->symbols) {
-        bool is_per_thread = symbol->type == KB_ELF_THREAD_LOCAL;
+        bool is_per_thread = symbol->type == STT_TLS;
         if (!origin || !symbol->size || !symbol->section ||
             !(is_per_thread || kb_elf_is_state(library, symbol)))
             continue;

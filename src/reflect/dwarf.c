@@ -373,7 +373,7 @@ kb_error *kb_dwarf_sections_of(kb_arena *arena, const kb_elf *elf, kb_dwarf_sect
     for (size_t i = 0; i < KB_COUNT(wanted); i++) {
         const kb_elf_section *section = kb_elf_section_named(elf, wanted[i].name);
         *wanted[i].bytes = section ? section->bytes : (kb_bytes){0};
-        if (section && (section->flags & KB_ELF_COMPRESSED))
+        if (section && (section->flags & SHF_COMPRESSED))
             KB_TRY(decompress(arena, wanted[i].bytes));
     }
     if (kb_elf_section_named(elf, ".zdebug_info"))

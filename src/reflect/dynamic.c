@@ -1,7 +1,5 @@
 #include "reflect/dynamic.h"
 
-#include <elf.h>
-
 static void read_entries(kb_arena *arena, kb_bytes entries, kb_bytes strings, kb_dynamic *out)
 {
     kb_reader reader = kb_reader_at(entries, 0);

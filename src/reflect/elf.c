@@ -1,7 +1,5 @@
 #include "reflect/elf.h"
 
-#include <elf.h>
-
 static kb_error *damaged(void)
 {
     return kb_errorf(KB_ERR_COMPILE, "the compiler's output is not a valid 64-bit ELF file");
@@ -59,9 +57,8 @@ kb_error *kb_elf_parse(kb_arena *arena, kb_bytes file, kb_elf *out)
     if (memcmp(header.e_ident, "\177ELF\2\1", 6) != 0) return damaged();
     KB_TRY(parse_sections(arena, out, &header));
     KB_EACH (section, out->sections) {
-        if (section->type == KB_ELF_SYMTAB)
-            KB_TRY(parse_symbols(arena, out, section, &out->symbols));
-        if (section->type == KB_ELF_DYNSYM)
+        if (section->type == SHT_SYMTAB) KB_TRY(parse_symbols(arena, out, section, &out->symbols));
+        if (section->type == SHT_DYNSYM)
             KB_TRY(parse_symbols(arena, out, section, &out->dynamic_symbols));
     }
     return NULL;
@@ -83,7 +80,7 @@ const kb_elf_symbol *kb_elf_symbol_named(const kb_elf *elf, const char *name)
 
 size_t kb_elf_relocation_count(const kb_elf_section *section)
 {
-    return section->type == KB_ELF_RELA ? section->bytes.size / sizeof(Elf64_Rela) : 0;
+    return section->type == SHT_RELA ? section->bytes.size / sizeof(Elf64_Rela) : 0;
 }
 
 kb_elf_relocation kb_elf_relocation_at(const kb_elf_section *section, size_t index)
@@ -118,9 +115,9 @@ kb_elf_use kb_elf_use_of(const kb_elf *elf, const kb_elf_relocation *relocation)
 
 bool kb_elf_is_state(const kb_elf *elf, const kb_elf_symbol *symbol)
 {
-    if (symbol->type != KB_ELF_OBJECT || symbol->section >= elf->sections.count) return false;
+    if (symbol->type != STT_OBJECT || symbol->section >= elf->sections.count) return false;
     const kb_elf_section *section = &elf->sections.items[symbol->section];
-    return (section->flags & KB_ELF_WRITE) &&
+    return (section->flags & SHF_WRITE) &&
            !kb_name_in(section->name, ".data.rel.ro* .ldata.rel.ro*");
 }
 
@@ -128,7 +125,7 @@ const kb_elf_section *kb_elf_section_at(const kb_elf *elf, uint64_t address)
 {
     /* Thread-local sections are skipped, since their addresses overlap the next section's. */
     KB_EACH (section, elf->sections)
-        if ((section->flags & (KB_ELF_ALLOC | SHF_TLS)) == KB_ELF_ALLOC &&
+        if ((section->flags & (SHF_ALLOC | SHF_TLS)) == SHF_ALLOC &&
             address - section->address < section->size)
             return section;
     return NULL;
@@ -137,7 +134,7 @@ const kb_elf_section *kb_elf_section_at(const kb_elf *elf, uint64_t address)
 uint64_t kb_elf_pointer_at(const kb_elf *elf, uint64_t address)
 {
     KB_EACH (section, elf->sections) {
-        if (!(section->flags & KB_ELF_ALLOC)) continue; /* The loader does not read this section. */
+        if (!(section->flags & SHF_ALLOC)) continue; /* The loader does not read this section. */
         for (size_t i = 0; i < kb_elf_relocation_count(section); i++) {
             kb_elf_relocation relocation = kb_elf_relocation_at(section, i);
             if (relocation.offset == address)
@@ -160,13 +157,13 @@ kb_bytes kb_elf_renamed(kb_arena *arena, const kb_elf *object, const kb_map *nam
 {
     const kb_elf_section *strings = NULL;
     KB_EACH (section, object->sections)
-        if (section->type == KB_ELF_SYMTAB) strings = &object->sections.items[section->link];
+        if (section->type == SHT_SYMTAB) strings = &object->sections.items[section->link];
     if (!strings || !names->count) return object->file;
     kb_text copy = kb_text_new(arena);
     kb_text_add(&copy, object->file.data, object->file.size);
     kb_text_add(&copy, strings->bytes.data, strings->bytes.size);
     KB_EACH (symbol, object->symbols) {
-        const char *name = symbol->binding == KB_ELF_LOCAL ? NULL : kb_map_get(names, symbol->name);
+        const char *name = symbol->binding == STB_LOCAL ? NULL : kb_map_get(names, symbol->name);
         if (!name) continue;
         uint32_t at = (uint32_t)(copy.size - object->file.size);
         memcpy(copy.data + symbol->file_offset, &at, sizeof at);
@@ -184,7 +181,7 @@ static unsigned char *writable(const kb_elf *elf, size_t offset)
 
 void kb_elf_make_weak(const kb_elf *elf, const kb_elf_symbol *symbol)
 {
-    *writable(elf, symbol->file_offset + 4) = (unsigned char)(KB_ELF_WEAK << 4 | symbol->type);
+    *writable(elf, symbol->file_offset + 4) = (unsigned char)ELF64_ST_INFO(STB_WEAK, symbol->type);
 }
 
 void kb_elf_make_undefined(const kb_elf *elf, const kb_elf_symbol *symbol)
@@ -217,7 +214,7 @@ kb_bytes kb_elf_strip(const kb_elf *elf)
 {
     size_t end = 0;
     KB_EACH (section, elf->sections)
-        if ((section->flags & KB_ELF_ALLOC) && section->bytes.size &&
+        if ((section->flags & SHF_ALLOC) && section->bytes.size &&
             section->offset + section->size > end)
             end = section->offset + section->size;
     memset(writable(elf, offsetof(Elf64_Ehdr, e_shoff)), 0, 8);

@@ -1,25 +1,11 @@
-/* Reads and edits 64-bit little-endian ELF files, including cubins. Every read is
- * bounds-checked. */
+/* Reads and edits 64-bit little-endian ELF files, including cubins. Every read is bounds-checked.
+ * Types, flags and bindings have the values in <elf.h>. */
 #pragma once
+
+#include <elf.h>
 
 #include "base/reader.h"
 #include "base/text.h"
-
-enum {
-    KB_ELF_SYMTAB = 2,
-    KB_ELF_RELA = 4,
-    KB_ELF_NOBITS = 8,
-    KB_ELF_DYNSYM = 11,
-    KB_ELF_INIT_ARRAY = 14
-};
-enum { KB_ELF_WRITE = 1, KB_ELF_ALLOC = 2, KB_ELF_EXECUTE = 4, KB_ELF_COMPRESSED = 0x800 };
-enum { KB_ELF_LOCAL = 0, KB_ELF_GLOBAL = 1, KB_ELF_WEAK = 2, KB_ELF_UNIQUE = 10 };
-enum {
-    KB_ELF_OBJECT = 1,
-    KB_ELF_FUNCTION = 2,
-    KB_ELF_THREAD_LOCAL = 6,
-    KB_ELF_CHOSEN_FUNCTION = 10 /* IFUNC */
-};
 
 typedef struct kb_elf_section {
     const char *name;

@@ -31,16 +31,16 @@ static node *define(kb_import_graph *graph, const kb_elf *object, kb_interface *
     node *sections = kb_alloc(arena, object->sections.count, sizeof *sections);
     KB_EACH (section, object->sections) {
         node *own = &sections[section - object->sections.items];
-        own->is_code = section->flags & KB_ELF_EXECUTE;
-        if (section->type == KB_ELF_INIT_ARRAY) KB_APPEND(arena, graph->constructors.edges, own);
+        own->is_code = section->flags & SHF_EXECINSTR;
+        if (section->type == SHT_INIT_ARRAY) KB_APPEND(arena, graph->constructors.edges, own);
     }
     KB_EACH (symbol, object->symbols) {
         if (!symbol->section) continue;
         node *own = &sections[symbol->section < object->sections.count ? symbol->section : 0];
         node *global =
-            symbol->binding != KB_ELF_LOCAL ? named(arena, &graph->globals, symbol->name) : NULL;
+            symbol->binding != STB_LOCAL ? named(arena, &graph->globals, symbol->name) : NULL;
         node *function =
-            symbol->type == KB_ELF_FUNCTION ? named(arena, &graph->functions, symbol->name) : NULL;
+            symbol->type == STT_FUNC ? named(arena, &graph->functions, symbol->name) : NULL;
         if (function) KB_APPEND(arena, function->edges, own);
         if (kb_elf_is_state(object, symbol)) {
             node *state = KB_NEW(arena, node);
@@ -58,10 +58,10 @@ static node *define(kb_import_graph *graph, const kb_elf *object, kb_interface *
 static node *target_of(kb_import_graph *graph, const kb_elf *object, node *sections,
                        const kb_elf_symbol *symbol, kb_interface *interface)
 {
-    if (symbol->binding == KB_ELF_LOCAL)
+    if (symbol->binding == STB_LOCAL)
         return symbol->section < object->sections.count ? &sections[symbol->section] : NULL;
     node *target = named(graph->arena, &graph->globals, symbol->name);
-    if (!target->edges.count && !target->import && symbol->binding != KB_ELF_WEAK) {
+    if (!target->edges.count && !target->import && symbol->binding != STB_WEAK) {
         KB_APPEND(graph->arena, interface->imports, {symbol->name, 0});
         target->import = interface->imports.count;
     }
@@ -72,13 +72,12 @@ static void connect(kb_import_graph *graph, const kb_elf *object, node *sections
                     kb_interface *interface)
 {
     KB_EACH (table, object->sections) {
-        if (table->type != KB_ELF_RELA || table->info >= object->sections.count) continue;
+        if (table->type != SHT_RELA || table->info >= object->sections.count) continue;
         const kb_elf_section *source = &object->sections.items[table->info];
-        if (!(source->flags & KB_ELF_ALLOC) || kb_name_in(source->name, ".eh_frame .sframe"))
-            continue;
+        if (!(source->flags & SHF_ALLOC) || kb_name_in(source->name, ".eh_frame .sframe")) continue;
         /* Read-only data does not count as taking addresses, since it has switches' jump tables. */
         bool takes_addresses =
-            !kb_name_in(source->name, ".rodata* .lrodata*") && source->type != KB_ELF_INIT_ARRAY;
+            !kb_name_in(source->name, ".rodata* .lrodata*") && source->type != SHT_INIT_ARRAY;
         node *from = &sections[table->info];
         for (size_t i = 0; i < kb_elf_relocation_count(table); i++) {
             kb_elf_relocation relocation = kb_elf_relocation_at(table, i);

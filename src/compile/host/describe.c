@@ -52,7 +52,7 @@ static void add_function(description *d, const kb_die *die, const kb_die *merged
         is_wanted = true;
     }
     /* Skip a local function that nothing pins: the optimiser may have changed how it is called. */
-    if (symbol->binding == KB_ELF_LOCAL && !is_wanted &&
+    if (symbol->binding == STB_LOCAL && !is_wanted &&
         !(declared->decl->flags & (KB_DECL_USED | KB_DECL_GLOBAL)))
         return;
 
@@ -86,8 +86,7 @@ static void add_variable(description *d, const kb_die *merged, const char *name)
     if ((decl->flags & KB_DECL_MANAGED) && job->target->is_gpu && global.type->element)
         global.type = global.type->element;
     global.flags |= kb_describe_variable_flags(&d->dwarf, merged->type);
-    if (is_probe_value || !(section->flags & KB_ELF_WRITE) ||
-        kb_equal(section->name, ".data.rel.ro"))
+    if (is_probe_value || !(section->flags & SHF_WRITE) || kb_equal(section->name, ".data.rel.ro"))
         global.flags |= KB_GLOBAL_READ_ONLY;
     if (!kb_type_is_only_bytes(global.type)) return;
     *by_address(d, &d->variables, merged->address) = &d->globals;
@@ -197,7 +196,7 @@ kb_error *kb_host_build_describe(kb_host_build *build)
         KB_EACH (decl, build->decls[unit]) kb_draft_declare(&d.draft, decl, unit);
     /* Skip names with a dot: they are an optimiser's clones, with their own calling conventions. */
     KB_EACH (symbol, build->library.symbols)
-        if (symbol->section && (symbol->type == KB_ELF_FUNCTION || symbol->type == KB_ELF_OBJECT) &&
+        if (symbol->section && (symbol->type == STT_FUNC || symbol->type == STT_OBJECT) &&
             !strchr(symbol->name, '.'))
             *symbol_at(&d, symbol->value) = symbol;
     KB_EACH (symbol, build->library.symbols)

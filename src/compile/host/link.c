@@ -21,7 +21,7 @@ static bool unhide_imports(const kb_elf *object)
 static void pad_variables(const kb_elf *object)
 {
     KB_EACH (section, object->sections)
-        if (section->type == KB_ELF_NOBITS && section->size) kb_elf_pad(object, section, 256);
+        if (section->type == SHT_NOBITS && section->size) kb_elf_pad(object, section, 256);
 }
 
 /* A source may define its own `read` or `close`, but the CUDA runtime and the guest code need the C
@@ -33,7 +33,7 @@ static kb_map rename_c_names(kb_arena *arena, const kb_elf *objects, size_t coun
     kb_map renamed = {0};
     for (size_t unit = 0; unit < count; unit++)
         KB_EACH (symbol, objects[unit].symbols)
-            if (symbol->section && symbol->binding != KB_ELF_LOCAL &&
+            if (symbol->section && symbol->binding != STB_LOCAL &&
                 !kb_starts_with(symbol->name, "_Z") && kb_os_is_c_symbol(symbol->name))
                 *kb_map_at(arena, &renamed, symbol->name) =
                     kb_format(arena, "%s%s", OWN_PREFIX, symbol->name);

@@ -27,7 +27,7 @@ kb_error *kb_exports_mismatch(const kb_export_table *table, const kb_decl *decl,
 static void add_export(kb_export_table *table, const kb_elf_symbol *symbol)
 {
     if (!symbol->section || kb_map_get(&table->by_symbol, symbol->name) ||
-        (symbol->type != KB_ELF_FUNCTION && symbol->type != KB_ELF_CHOSEN_FUNCTION))
+        (symbol->type != STT_FUNC && symbol->type != STT_GNU_IFUNC))
         return;
     kb_demangled name;
     bool is_understood =
@@ -58,7 +58,7 @@ static void list_exports(kb_export_table *table)
 {
     const kb_elf *elf = &table->library->file.elf;
     KB_EACH (symbol, elf->dynamic_symbols)
-        if (symbol->binding != KB_ELF_LOCAL && !kb_is_superseded(elf, symbol))
+        if (symbol->binding != STB_LOCAL && !kb_is_superseded(elf, symbol))
             add_export(table, symbol);
     /* CUDA 13 does not export kernels, but a launch needs only the host stub's address. */
     KB_EACH (symbol, table->library->debug.symbols)

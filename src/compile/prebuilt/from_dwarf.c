@@ -56,7 +56,7 @@ static void add_variable(reading *r, const kb_die *merged, const char *name)
     const kb_shared_file *file = &table->library->file;
     kb_interface *interface = &table->draft.job->binary.interface;
     const kb_elf_symbol *symbol = kb_map_get(&file->exports, name);
-    if (!symbol || symbol->type != KB_ELF_OBJECT || symbol->binding != KB_ELF_GLOBAL ||
+    if (!symbol || symbol->type != STT_OBJECT || symbol->binding != STB_GLOBAL ||
         symbol->value != merged->address || kb_map_get(&table->device_symbols, name) ||
         !(kb_die_at_namespace_scope(&r->dwarf, merged) || kb_die_at_class_scope(&r->dwarf, merged)))
         return;

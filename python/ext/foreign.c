@@ -127,7 +127,7 @@ int read_capsule(holder *h, PyObject *capsule, void *stream, kb_value *out)
     return holder_keep(h, capsule);
 }
 
-/* Like read_capsule, but sets the ordinal to -1, so that the core asks_driver the driver which GPU
+/* Like read_capsule, but sets the ordinal to -1, so that the core asks the driver which GPU
  * has the array. TensorFlow numbers GPUs its own way, and DLPack gives 0 for all managed memory. An
  * empty array keeps its ordinal, since its address may be invalid. */
 static int read_any_capsule(holder *h, PyObject *capsule, kb_value *out)

@@ -77,7 +77,7 @@ static bool to_sources(holder *h, PyObject *given, sources *out)
     const char *const **lists[] = {&out->paths,         &options->defines, &options->include_dirs,
                                    &options->libraries, &options->options, &options->headers};
     *out = (sources){.options = load_options(h->st)};
-    for (Py_ssize_t i = 0; i < (Py_ssize_t)(sizeof lists / sizeof *lists); i++) {
+    for (Py_ssize_t i = 0; i < (Py_ssize_t)Py_ARRAY_LENGTH(lists); i++) {
         PyObject *tuple = PyTuple_GetItem(given, i);
         if (!tuple || !(*lists[i] = to_strings(h, tuple))) return false;
     }
@@ -269,20 +269,19 @@ static PyObject *native_describe(PyObject *Py_UNUSED(object), PyObject *address)
                          (Py_ssize_t)kb_type_count(type), members);
 }
 
-static kb_variable *variable_at(PyObject *object, PyObject *args, PyObject **out_second)
+static kb_variable *variable_at(PyObject *self, Py_ssize_t index)
 {
-    Py_ssize_t index;
-    kb_variable *variable = NULL;
-    if (PyArg_ParseTuple(args, "n|O", &index, out_second) &&
-        !kb_module_variable(((NativeModuleObject *)object)->module, (size_t)index, &variable))
+    kb_variable *variable;
+    if (!kb_module_variable(((NativeModuleObject *)self)->module, (size_t)index, &variable))
         PyErr_SetString(PyExc_IndexError, "no such variable");
     return variable;
 }
 
 static PyObject *native_variable_type(PyObject *object, PyObject *args)
 {
-    PyObject *unused;
-    const kb_variable *variable = variable_at(object, args, &unused);
+    Py_ssize_t index;
+    if (!PyArg_ParseTuple(args, "n", &index)) return NULL;
+    const kb_variable *variable = variable_at(object, index);
     return variable ? PyLong_FromVoidPtr((void *)kb_variable_type(variable)) : NULL;
 }
 
@@ -290,15 +289,15 @@ static PyObject *native_variable_type(PyObject *object, PyObject *args)
 static PyObject *native_read(PyObject *object, PyObject *args)
 {
     NativeModuleObject *self = (NativeModuleObject *)object;
-    PyObject *raw = Py_False;
-    kb_variable *variable = variable_at(object, args, &raw);
+    Py_ssize_t index;
+    int raw = 0;
+    if (!PyArg_ParseTuple(args, "n|p", &index, &raw)) return NULL;
+    kb_variable *variable = variable_at(object, index);
     if (!variable || !may_wait(self->st, "reading a variable") || native_await(self, false) < 0)
         return NULL;
-    PyObject *bytes = raw == Py_True
-                          ? PyByteArray_FromStringAndSize(
-                                NULL, (Py_ssize_t)kb_type_size(kb_variable_type(variable)))
-                          : NULL;
-    if (raw == Py_True && !bytes) return NULL;
+    Py_ssize_t size = (Py_ssize_t)kb_type_size(kb_variable_type(variable));
+    PyObject *bytes = raw ? PyByteArray_FromStringAndSize(NULL, size) : NULL;
+    if (raw && !bytes) return NULL;
     kb_result *result = NULL;
     kb_error *err;
     UNLOCKED(err = bytes ? kb_variable_copy(variable, PyByteArray_AS_STRING(bytes))
@@ -314,28 +313,26 @@ static PyObject *native_read(PyObject *object, PyObject *args)
 /* write(index, value) assigns a whole variable. Three more arguments select items: see kb_items. */
 static PyObject *native_write(PyObject *object, PyObject *args)
 {
-    PyObject *source = Py_None, *first = PyTuple_GetSlice(args, 0, 2), *unused, *type = NULL;
-    kb_variable *variable = first ? variable_at(object, first, &source) : NULL;
-    Py_XDECREF(first);
+    const NativeModuleObject *self = (NativeModuleObject *)object;
+    PyObject *source, *type = NULL;
     kb_items items = {0};
-    Py_ssize_t size = 0;
-    if (!variable ||
-        !PyArg_ParseTuple(args, "OO|Oy#p", &unused, &unused, &type, &items.offsets, &size,
+    Py_ssize_t index, size = 0;
+    if (!PyArg_ParseTuple(args, "nO|Oy#p", &index, &source, &type, &items.offsets, &size,
                           &items.is_one_for_all) ||
         (type && !(items.type = PyLong_AsVoidPtr(type))))
+        return NULL;
+    kb_variable *variable = variable_at(object, index);
+    if (!variable || !may_wait(self->st, "assigning a variable") || native_await(self, true) < 0)
         return NULL;
     items.count = (size_t)size / sizeof *items.offsets;
     kb_error *err = NULL;
     size_t count;
     holder h;
-    holder_init(&h, ((NativeModuleObject *)object)->st);
-    kb_value *value = may_wait(h.st, "assigning a variable") &&
-                              native_await((NativeModuleObject *)object, true) == 0
-                          ? to_values(&h, &source, 1, NULL, &count)
-                          : NULL;
+    holder_init(&h, self->st);
+    kb_value *value = to_values(&h, &source, 1, NULL, &count);
     if (value) UNLOCKED(err = kb_variable_write_items(variable, type ? &items : NULL, value));
     holder_release(&h);
-    return err ? raise_error(h.st, err) : value ? Py_NewRef(Py_None) : NULL;
+    return value ? none_or_raise(h.st, err) : NULL;
 }
 
 static PyObject *native_device(PyObject *self, void *Py_UNUSED(closure))

@@ -151,8 +151,7 @@ static PyObject *op_rename(PyObject *object, PyObject *name)
 {
     const OpObject *self = (OpObject *)object;
     const char *text = PyUnicode_AsUTF8(name);
-    kb_error *err = text ? kb_op_rename(self->op, text) : NULL;
-    return err ? raise_error(self->native->st, err) : text ? Py_NewRef(Py_None) : NULL;
+    return text ? none_or_raise(self->native->st, kb_op_rename(self->op, text)) : NULL;
 }
 
 static PyObject *op_withdraw(PyObject *Py_UNUSED(self), PyObject *name)

@@ -11,7 +11,7 @@
 
 #include <fenv.h>
 
-#include "base/text.h"
+#include "base/arena.h"
 
 enum { OP, SCALARS, WORDS, ATTRIBUTE_COUNT };
 

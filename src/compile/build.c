@@ -177,8 +177,7 @@ kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *
                .arena = arena,
                .out = out};
     kb_error *err = kb_arena_run(&scratch, run, &b);
-    /* If `scratch` ran out inside a kb_arena_run of `arena`, that run never restored its
-     * handler. */
+    /* Running out of `scratch` can jump past a kb_arena_run of `arena`, and leave its handler. */
     arena->out_of_memory = callers;
     kb_toolchain_end(&b.job);
     kb_job_end(&b.job);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "reflect/describe.h"
+#include "reflect/demangle.h"
 #include "reflect/ptx.h"
 
 /* Linking device code puts a per-file prefix on static kernels, and mangles unnamed namespaces

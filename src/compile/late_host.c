@@ -234,11 +234,6 @@ static void add_functions(listing *l)
     }
 }
 
-static void refer(kb_job *job, kb_shared_symbol *shared, kb_reference reference)
-{
-    KB_APPEND(job->arena, shared->references, reference);
-}
-
 /* Whether the reference at `place` constructs a template's variable. A static or const one has no
  * guard for needs_constructor to find, so the only sign is that an initialiser refers to it. */
 static bool constructs(const listing *l, const kb_shared_symbol *shared, uint64_t place)
@@ -264,10 +259,10 @@ static void find_references_to_variables(listing *l, const kb_elf_section *table
         if (!shared) continue;
         kb_elf_use use = kb_elf_use_of(library, &relocation);
         if (use == KB_ELF_ADDRESS)
-            refer(l->job, shared, (kb_reference){relocation.offset, relocation.addend});
+            KB_APPEND(l->job->arena, shared->references, {relocation.offset, relocation.addend});
         if (use == KB_ELF_OFFSET_FROM_TABLE)
-            refer(l->job, shared,
-                  (kb_reference){relocation.offset, relocation.addend - (int64_t)origin, true});
+            KB_APPEND(l->job->arena, shared->references,
+                      {relocation.offset, relocation.addend - (int64_t)origin, true});
         if (use == KB_ELF_NEAR) shared->flags |= KB_SYMBOL_APART;
         if (kb_elf_is_state(library, target) && constructs(l, shared, relocation.offset))
             shared->flags |= KB_SYMBOL_UNCONSTRUCTED;
@@ -291,8 +286,8 @@ static void find_references_to_functions(listing *l, const kb_elf_section *table
         kb_elf_make_weak(library, target);
         KB_EACH (import, l->job->binary.interface.imports)
             if (kb_equal(import->name, name)) import->flags &= ~(uint32_t)KB_IMPORT_DYNAMIC;
-        refer(l->job, function_named(l->job, name),
-              (kb_reference){relocation.offset, relocation.addend});
+        kb_shared_symbol *shared = function_named(l->job, name);
+        KB_APPEND(l->job->arena, shared->references, {relocation.offset, relocation.addend});
     }
 }
 
@@ -329,7 +324,7 @@ static void find_references(listing *l)
                                        : has_run_already(l, target)
                                            ? function_named(l->job, KB_SYMBOL_IDLE)
                                            : NULL;
-            if (shared) refer(l->job, shared, (kb_reference){place});
+            if (shared) KB_APPEND(l->job->arena, shared->references, {place});
         }
     }
 }

@@ -17,14 +17,12 @@ typedef KB_LIST(kb_installed) kb_installations;
 /* Lists each installed copy of a compiler once, in order of preference. Loads and runs nothing. */
 kb_installations kb_list_installed(kb_arena *arena, const kb_program *program, kb_tool_kind kind);
 
-/* Lists the folders of CUDA's headers in order of preference; CUDA 12 has one for each wheel. Those
- * beside `compiler`, if not NULL, come first. A nonzero `major` leaves out other versions of
- * CUDA. */
+/* Lists the folders of CUDA's headers in order of preference; CUDA 12 has one for each wheel. The
+ * folders beside `compiler`, if given, come first. A nonzero `major` skips other CUDA versions. */
 kb_strings kb_cuda_header_folders(kb_arena *arena, const kb_program *program, const char *compiler,
                                   int major);
 /* Returns the first of `folders` that contains `header`, or NULL. */
 const char *kb_folder_with(kb_arena *arena, const kb_strings *folders, const char *header);
 
-/* Returns CUDA's major version if `path` is a library or include folder in NVIDIA's wheels; else
- * 0. */
+/* Returns CUDA's major version for a library or an include folder in NVIDIA's wheels; else 0. */
 int kb_wheel_major(const char *path);

@@ -17,9 +17,9 @@ static size_t edit_distance(const char *a, const char *b)
         size_t diagonal = row[0]++;
         for (size_t j = 1; j <= width; j++) {
             size_t best = diagonal + ((*a | 0x20) != (b[j - 1] | 0x20)),
-                   gap = 1 + (row[j] < row[j - 1] ? row[j] : row[j - 1]);
+                   gap = 1 + kb_least(row[j], row[j - 1]);
             diagonal = row[j];
-            row[j] = gap < best ? gap : best;
+            row[j] = kb_least(gap, best);
         }
     }
     return row[width];
@@ -94,19 +94,12 @@ static kb_function *with_inline_namespaces(kb_module *module, const char *name)
 {
     kb_arena *arena = &module->arena;
     const char *key = kb_format(arena, "::%s", name);
-    kb_function *found = kb_map_get(&module->by_name, key), *merged = NULL;
+    kb_function *found = kb_map_get(&module->by_name, key), merged = {module, key + 2};
     if (found) return found;
     KB_EACH (function, module->functions) {
         if (!kb_name_reaches(kb_module_interface(module), name, (*function)->name)) continue;
-        if (found && !merged) {
-            merged = KB_NEW(arena, kb_function);
-            *merged = (kb_function){module, key + 2};
-            KB_EACH (overload, found->overloads) KB_APPEND(arena, merged->overloads, *overload);
-        }
-        found = merged ? merged : *function;
-        if (merged)
-            KB_EACH (overload, (*function)->overloads)
-                KB_APPEND(arena, merged->overloads, *overload);
+        KB_EACH (overload, (*function)->overloads) KB_APPEND(arena, merged.overloads, *overload);
+        found = found ? kb_copy(arena, &merged, sizeof merged) : *function;
     }
     if (found) *kb_map_at(arena, &module->by_name, key) = found;
     return found;

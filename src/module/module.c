@@ -173,17 +173,17 @@ kb_error *kb_device_choose(const kb_load_options *options, int *out_ordinal)
 kb_error *kb_module_create(const kb_load_options *options, kb_module_opener *opener, void *from,
                            kb_module **out_module)
 {
-    loading *l = &(loading){NULL, opener, from};
     *out_module = NULL;
-    l->options = kb_known_options(options);
-    if (!(l->module = calloc(1, sizeof *l->module))) return kb_error_no_memory();
-    atomic_init(&l->module->refs, 1);
-    kb_error *err = kb_module_locked(l->module, load, l);
-    kb_prebuilt_state_close(&l->module->prebuilt);
+    kb_module *module = calloc(1, sizeof *module);
+    if (!module) return kb_error_no_memory();
+    atomic_init(&module->refs, 1);
+    loading l = {module, opener, from, kb_known_options(options)};
+    kb_error *err = kb_module_locked(module, load, &l);
+    kb_prebuilt_state_close(&module->prebuilt);
     if (err)
-        kb_module_release(l->module);
+        kb_module_release(module);
     else
-        *out_module = l->module;
+        *out_module = module;
     return err;
 }
 

@@ -181,8 +181,8 @@ kb_error *kb_module_create(const kb_load_options *options, kb_module_opener *ope
 kb_error *kb_module_locked(kb_module *module, kb_error *(*body)(void *context), void *context);
 /* If `stream` is capturing a graph, makes that graph retain the module. `stream` may be NULL. */
 kb_error *kb_module_retain_for_graph(kb_module *module, kb_stream *stream);
-kb_overload *kb_overload_new(kb_module *module,
-                             const kb_signature *signature); /* Needs the lock. */
+/* Needs the lock. */
+kb_overload *kb_overload_new(kb_module *module, const kb_signature *signature);
 KB_COLD __attribute__((returns_nonnull)) kb_error *kb_checks_need_cpu(kb_device device);
 
 /* ---- bundle_open.c, bundle_write.c and prebuilt.c: the origins other than source. */

@@ -1,4 +1,4 @@
-/* The values of a module's variables, in a form that another process can restore.
+/* The values of a module's variables, as data that another process can restore.
  *
  * That process first loads the module and runs its constructors, so what the load sets up need not
  * be saved. An address can be saved only as an offset into one of the module's variables. */

@@ -32,7 +32,7 @@ const kb_param_source *kb_param_source_of_array(const kb_op_overload *overload, 
 static bool overlap(const char *a, const char *b)
 {
     if (!a || !b) return true;
-    size_t size = strlen(a) < strlen(b) ? strlen(a) : strlen(b);
+    size_t size = kb_least(strlen(a), strlen(b));
     return !strncmp(a, b, size) && strchr(".", a[size]) && strchr(".", b[size]);
 }
 

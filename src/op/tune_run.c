@@ -13,18 +13,13 @@ static size_t output_count(const kb_op *op)
     return op->overloads.items[0]->contract.output_count;
 }
 
-static kb_tensor on_host(kb_tensor like, void *data)
-{
-    return (kb_tensor){data, KB_MEMORY_HOST, 0, like.ndim, like.dtype, like.shape};
-}
-
 /* Fills a new array with 0xff. Pooled memory may still hold the last candidate's right results. */
 static kb_error *poison(kb_tune_run *t, kb_array *array)
 {
     size_t size = kb_tensor_size(&array->tensor);
     void *ones = malloc(size + 1);
     if (!ones) return kb_error_no_memory();
-    kb_tensor source = on_host(array->tensor, memset(ones, 0xff, size));
+    kb_tensor source = kb_host_tensor_like(&array->tensor, memset(ones, 0xff, size));
     kb_error *err = kb_array_write(
         array, &(kb_value){KB_VALUE_ARRAY, .as.array = {&source, NULL, ""}}, t->stream);
     free(ones);
@@ -107,8 +102,8 @@ static kb_error *vary_inputs(kb_tune_run *t, const kb_op_frame *example, bool *o
         kb_value copy = args[i];
         KB_TRY(copy_input(t, kb_tensor_on_host(copy.as.array.tensor), &copy));
         kb_array *array = t->inputs.items[t->inputs.count - 1];
-        kb_tensor data =
-            on_host(array->tensor, kb_alloc(t->arena, kb_tensor_size(&array->tensor), 1));
+        kb_tensor data = kb_host_tensor_like(&array->tensor,
+                                             kb_alloc(t->arena, kb_tensor_size(&array->tensor), 1));
         kb_value host = {KB_VALUE_ARRAY, .as.array = {&data, NULL, copy.as.array.layout}};
         KB_TRY(kb_array_read(array, &host, t->stream));
         const kb_type *element = kb_op_instance_element(example->instance, i);
@@ -147,7 +142,7 @@ static kb_error *expect(kb_tune_run *t, kb_sample *sample)
         kb_tensor made = t->made[i]->tensor;
         size_t size = kb_tensor_size(&made);
         made.shape = kb_copy(t->arena, made.shape, (size_t)made.ndim * sizeof *made.shape);
-        sample->expected[i] = on_host(made, kb_alloc(t->arena, size, 1));
+        sample->expected[i] = kb_host_tensor_like(&made, kb_alloc(t->arena, size, 1));
         KB_TRY(read_output(t, i, &sample->expected[i]));
         if (size > largest) largest = size;
     }
@@ -253,7 +248,7 @@ static kb_error *compare(kb_tune_run *t, const kb_sample *sample, size_t index)
     if (made->ndim != expected->ndim || !kb_dtype_equal(made->dtype, expected->dtype) ||
         memcmp(made->shape, expected->shape, (size_t)made->ndim * sizeof *made->shape) != 0)
         return kb_errorf(KB_ERR_VALUE, "its output '%s' differs in shape or dtype", name);
-    kb_tensor found = on_host(*expected, t->found);
+    kb_tensor found = kb_host_tensor_like(expected, t->found);
     KB_TRY(read_output(t, index, &found));
     kb_dtype dtype = expected->dtype;
     size_t parts = dtype.code == KB_DTYPE_COMPLEX ? 2 : 1,

@@ -26,10 +26,7 @@ size_t kb_demangle_number(kb_demangler *d)
 const char *kb_demangle_identifier(kb_demangler *d)
 {
     size_t size = kb_demangle_number(d);
-    if (!size || strnlen(d->at, size) < size) {
-        kb_demangler_fail(d);
-        return "";
-    }
+    if (!size || strnlen(d->at, size) < size) return kb_demangler_fail(d);
     d->at += size;
     return kb_copy(d->arena, d->at - size, size);
 }
@@ -77,9 +74,7 @@ static const char *special_part(kb_demangler *d, const char *scope, name *n)
         text = "{unnamed type}";
     }
     kb_demangle_number(d);
-    if (text && kb_demangler_take(d, "_")) return text;
-    kb_demangler_fail(d);
-    return "";
+    return text && kb_demangler_take(d, "_") ? text : kb_demangler_fail(d);
 }
 
 /* Reads one part of a qualified name, and returns it appended to `scope`. */

@@ -13,10 +13,10 @@ typedef struct kb_demangler {
     kb_mangled_types arguments; /* The function's own template arguments. */
 } kb_demangler;
 
-static inline void kb_demangler_fail(kb_demangler *d)
+static inline const char *kb_demangler_fail(kb_demangler *d) /* Returns "". */
 {
     d->failed = true;
-    d->at = "";
+    return d->at = "";
 }
 
 static inline bool kb_demangler_take(kb_demangler *d, const char *prefix)

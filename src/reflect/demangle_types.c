@@ -30,7 +30,7 @@ static const char *listed(kb_demangler *d, const kb_mangled_types *types)
     kb_text text = kb_text_new(d->arena);
     KB_EACH (type, *types) {
         const char *spelling = kb_mangled_spelling(d->arena, *type);
-        if (text.size > MAX_SPELLING) return failure(d)->left;
+        if (text.size > MAX_SPELLING) return kb_demangler_fail(d);
         if (*spelling) kb_text_printf(&text, "%s%s", text.size ? ", " : "", spelling);
     }
     return text.data;
@@ -143,13 +143,13 @@ static const char *literal(kb_demangler *d)
 {
     if (kb_demangler_take(d, "_Z")) {
         const char *name = kb_demangle_encoding(d).full_name;
-        return kb_demangler_take(d, "E") ? name : failure(d)->left;
+        return kb_demangler_take(d, "E") ? name : kb_demangler_fail(d);
     }
     const kb_mangled_type *type = kb_demangle_type(d);
     const char *sign = kb_demangler_take(d, "n") ? "-" : "", *digits = d->at;
     d->at += strspn(digits, "0123456789abcdef");
     const char *value = kb_format(d->arena, "%s%.*s", sign, (int)(d->at - digits), digits);
-    if (!kb_demangler_take(d, "E")) return failure(d)->left;
+    if (!kb_demangler_take(d, "E")) return kb_demangler_fail(d);
     if (kb_equal(type->left, "bool")) return *value == '0' ? "false" : "true";
     return type->form == KB_MANGLED_BUILTIN ? value
                                             : kb_format(d->arena, "(%s)%s", type->left, value);
@@ -180,7 +180,7 @@ static const char *operation(kb_demangler *d)
 {
     int count = 0;
     const char *mark = kb_demangle_operator(d, &count);
-    if (!mark) return failure(d)->left;
+    if (!mark) return kb_demangler_fail(d);
     const char *first = expression(d);
     if (count == 1) return kb_format(d->arena, "%s%s", mark, first);
     kb_text rest = kb_text_new(d->arena);
@@ -194,7 +194,7 @@ static const char *expression(kb_demangler *d)
 {
     const char *text;
     if (++d->depth > MAX_DEPTH) {
-        text = failure(d)->left;
+        text = kb_demangler_fail(d);
     } else if (kb_demangler_take(d, "L")) {
         text = literal(d);
     } else if (kb_demangler_take(d, "T")) {
@@ -205,7 +205,7 @@ static const char *expression(kb_demangler *d)
         text = kb_format(d->arena, "sizeof(%s)", kb_demangle_type(d)->left);
     } else if (kb_demangler_take(d, "fp")) {
         kb_demangle_number(d);
-        text = kb_demangler_take(d, "_") ? "{parameter}" : failure(d)->left;
+        text = kb_demangler_take(d, "_") ? "{parameter}" : kb_demangler_fail(d);
     } else {
         text = kb_is_digit(*d->at) ? simple_name(d) : operation(d);
     }
@@ -216,7 +216,7 @@ static const char *expression(kb_demangler *d)
 static const char *closed_expression(kb_demangler *d)
 {
     const char *text = expression(d);
-    return kb_demangler_take(d, "E") ? text : failure(d)->left;
+    return kb_demangler_take(d, "E") ? text : kb_demangler_fail(d);
 }
 
 static const kb_mangled_type *argument(kb_demangler *d)
@@ -233,7 +233,7 @@ static const kb_mangled_type *argument(kb_demangler *d)
 
 const char *kb_demangle_arguments(kb_demangler *d, const char *name, kb_mangled_types *out)
 {
-    if (!kb_demangler_take(d, "I") || ++d->depth > MAX_DEPTH) return failure(d)->left;
+    if (!kb_demangler_take(d, "I") || ++d->depth > MAX_DEPTH) return kb_demangler_fail(d);
     while (!kb_demangler_ends(d)) KB_APPEND(d->arena, *out, argument(d));
     d->depth--;
     const char *text = listed(d, out);

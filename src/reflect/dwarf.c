@@ -1,7 +1,6 @@
 #include "reflect/dwarf.h"
 
 #include "base/inflate.h"
-#include "base/text.h"
 
 enum {
     AT_LOCATION = 0x02,

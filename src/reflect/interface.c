@@ -45,20 +45,15 @@ static void print_declarator(const char *type, const char *name, kb_text *out)
     kb_text_printf(out, "%s%s", name, type + split);
 }
 
-static void print_param(const kb_param *param, kb_text *out)
-{
-    if (param->type)
-        print_declarator(param->spelling, param->name, out);
-    else
-        kb_text_put(out, param->text);
-    if (*param->default_text) kb_text_printf(out, " = %s", param->default_text);
-}
-
 static void print_params(const kb_params *params, kb_text *out)
 {
     KB_EACH (param, *params) {
         if (param != params->items) kb_text_put(out, ", ");
-        print_param(param, out);
+        if (param->type)
+            print_declarator(param->spelling, param->name, out);
+        else
+            kb_text_put(out, param->text);
+        if (*param->default_text) kb_text_printf(out, " = %s", param->default_text);
     }
 }
 

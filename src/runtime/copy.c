@@ -82,12 +82,7 @@ static kb_error *copy_within(copy *c, const kb_tensor *to, const kb_tensor *from
 
 static kb_tensor dense_on_host(copy *c, const kb_tensor *like)
 {
-    return (kb_tensor){kb_alloc(&c->arena, kb_tensor_size(like), 1),
-                       KB_MEMORY_HOST,
-                       0,
-                       like->ndim,
-                       like->dtype,
-                       like->shape};
+    return kb_host_tensor_like(like, kb_alloc(&c->arena, kb_tensor_size(like), 1));
 }
 
 static kb_error *copy_on_host(copy *c, const kb_tensor *to, const kb_tensor *from)

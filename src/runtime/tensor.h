@@ -59,6 +59,12 @@ static inline size_t kb_tensor_size(const kb_tensor *tensor) /* In bytes, withou
     return kb_tensor_count(tensor) * kb_tensor_item_size(tensor);
 }
 
+/* Describes `data` as a dense host array with the shape and dtype of `like`. */
+static inline kb_tensor kb_host_tensor_like(const kb_tensor *like, void *data)
+{
+    return (kb_tensor){data, KB_MEMORY_HOST, 0, like->ndim, like->dtype, like->shape};
+}
+
 /* Fails for a device that is neither the host nor a CUDA GPU. */
 kb_error *kb_check_memory(const kb_tensor *tensor);
 

@@ -6,7 +6,7 @@
  * after the call orders that stream with the caller's. */
 #include "backend/cuda/cuda.h"
 #include "guest/cuda/wrapped.h"
-#include "reflect/describe.h"
+#include "reflect/demangle.h"
 
 enum { LAST_DEFAULT_STREAM = 2 }; /* 1 is cudaStreamLegacy, and 2 is cudaStreamPerThread. */
 

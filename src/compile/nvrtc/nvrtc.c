@@ -16,9 +16,8 @@ static const char BUILT_IN[] =
     "stddef.h cstddef stdio.h cstdio stdlib.h cstdlib string.h cstring math.h cmath float.h cfloat "
     "limits.h climits windows.h";
 
-enum {
-    FIRST_RELIABLE_VERSION = 12080
-}; /* Earlier versions mishandle macros and anonymous structs. */
+/* Earlier versions mishandle macros and anonymous structs. */
+enum { FIRST_RELIABLE_VERSION = 12080 };
 
 typedef struct pass {
     const kb_nvrtc *api;

@@ -52,9 +52,8 @@ static bool skips_stream(const kb_frame *frame, size_t index, const kb_value *va
 
 KB_COLD static kb_error *mismatch(const kb_frame *frame, const char *problem)
 {
-    kb_text text = kb_text_new(frame->arena);
-    kb_signature_print(frame->signature, &text);
-    return kb_errorf(KB_ERR_TYPE, "%s; the signature is %s", problem, text.data);
+    return kb_errorf(KB_ERR_TYPE, "%s; the signature is %s", problem,
+                     kb_signature_text(frame->arena, frame->signature));
 }
 
 kb_error *kb_frame_bind(kb_frame *frame, const kb_signature *signature, const kb_call *call)

@@ -57,8 +57,7 @@ static kb_error *pack_for(attempt *a, kb_overload *overload)
 
 void kb_list_signature(kb_text *text, const kb_signature *signature, const char *note)
 {
-    kb_text_put(text, "\n  ");
-    kb_signature_print(signature, text);
+    kb_text_printf(text, "\n  %s", kb_signature_text(text->arena, signature));
     if (!note) return;
     const char *repeated = strstr(note, "; the signature is");
     kb_text_printf(text, "\n    %.*s", (int)(repeated ? (size_t)(repeated - note) : strlen(note)),

@@ -119,13 +119,11 @@ static kb_value describe_overload(kb_arena *arena, const kb_function *function,
                                   const kb_signature *signature, const char *refusal)
 {
     values params = {0}, template_params = {0};
-    kb_text printed = kb_text_new(arena);
-    kb_signature_print(signature, &printed);
     KB_EACH (param, signature->params)
         KB_APPEND(arena, params, describe_param(arena, function, param));
     KB_EACH (param, signature->template_params)
         KB_APPEND(arena, template_params, text(NULL, param->name));
-    kb_value items[] = {text("signature", printed.data),
+    kb_value items[] = {text("signature", kb_signature_text(arena, signature)),
                         text("symbol", signature->symbol),
                         text("doc", signature->doc),
                         text("location", signature->location),

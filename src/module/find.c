@@ -227,7 +227,7 @@ static kb_error *write_help(void *context)
     KB_EACH (overload, function->overloads) {
         const kb_signature *signature = (*overload)->signature;
         if (text.size) kb_text_put(&text, "\n\n");
-        kb_signature_print(signature, &text);
+        kb_text_put(&text, kb_signature_text(text.arena, signature));
         KB_EACH (fixed, function->fixed)
             kb_text_printf(&text, "%s%s = %s", fixed == function->fixed.items ? "\nwith " : ", ",
                            fixed->name, fixed->text);

@@ -41,13 +41,10 @@ static kb_error *connect(kb_op *op, kb_op_overload *overload, const char *path,
 {
     const kb_signature *signature = overload->declared_types.signature;
     source.param = kb_path_root(&signature->params, path, &source.part);
-    if (source.param == signature->params.count) {
-        kb_text text = kb_text_new(&op->arena);
-        kb_signature_print(overload->callee->signature, &text);
+    if (source.param == signature->params.count)
         return kb_errorf(KB_ERR_VALUE, "%s has '%s', which is not a parameter; the signature is %s",
                          source.kind == KB_PARAM_FROM_ARRAY ? "the contract" : "bind", path,
-                         text.data);
-    }
+                         kb_signature_text(&op->arena, overload->callee->signature));
     KB_EACH (other, overload->param_sources)
         if (other->param == source.param && overlap(other->part, source.part))
             return kb_errorf(KB_ERR_VALUE, "'%s' is given twice, by the contract or by bind", path);

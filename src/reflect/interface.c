@@ -57,18 +57,20 @@ static void print_params(const kb_params *params, kb_text *out)
     }
 }
 
-void kb_signature_print(const kb_signature *signature, kb_text *out)
+const char *kb_signature_text(kb_arena *arena, const kb_signature *signature)
 {
+    kb_text text = kb_text_new(arena);
     if (signature->template_params.count) {
-        kb_text_put(out, "template <");
-        print_params(&signature->template_params, out);
-        kb_text_put(out, "> ");
+        kb_text_put(&text, "template <");
+        print_params(&signature->template_params, &text);
+        kb_text_put(&text, "> ");
     }
-    if (signature->flags & KB_SIGNATURE_KERNEL) kb_text_put(out, "__global__ ");
-    print_declarator(signature->result_spelling, signature->full_name, out);
-    kb_text_put(out, "(");
-    print_params(&signature->params, out);
-    kb_text_put(out, ")");
+    if (signature->flags & KB_SIGNATURE_KERNEL) kb_text_put(&text, "__global__ ");
+    print_declarator(signature->result_spelling, signature->full_name, &text);
+    kb_text_put(&text, "(");
+    print_params(&signature->params, &text);
+    kb_text_put(&text, ")");
+    return text.data;
 }
 
 bool kb_signature_same(const kb_signature *a, const kb_signature *b)

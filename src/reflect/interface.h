@@ -163,7 +163,7 @@ bool kb_name_reaches(const kb_interface *interface, const char *written, const c
 const kb_signature *kb_interface_find(const kb_interface *interface, const char *symbol);
 /* Returns the function that a probe asked for, or NULL. A build's only probe has the number 0. */
 const kb_signature *kb_interface_instance(const kb_interface *interface, size_t probe);
-/* Appends the signature as C++, such as "void f(const float *x, int n = 1)". */
-void kb_signature_print(const kb_signature *signature, kb_text *out);
+/* Returns the signature as C++, such as "void f(const float *x, int n = 1)". */
+const char *kb_signature_text(kb_arena *arena, const kb_signature *signature);
 /* Whether two builds' signatures take and return the same types. */
 bool kb_signature_same(const kb_signature *a, const kb_signature *b);

@@ -28,8 +28,7 @@ void use_type(kb_arena *arena, const kb_type *type)
 
 void use_signature(kb_arena *arena, const kb_signature *signature)
 {
-    kb_text text = kb_text_new(arena);
-    kb_signature_print(signature, &text);
+    kb_signature_text(arena, signature);
     if (signature->result) use_type(arena, signature->result);
     KB_EACH (param, signature->params)
         if (param->type) use_type(arena, param->type);

@@ -69,13 +69,11 @@ static void list_exports(kb_export_table *table)
 
 static const char *printed(kb_arena *arena, const kb_export *export, kb_signature signature)
 {
-    kb_text text = kb_text_new(arena);
     signature.full_name = export->name.full_name;
     kb_params *params = &signature.params;
     params->items = kb_copy(arena, params->items, params->count * sizeof *params->items);
     KB_EACH (param, *params) param->name = "";
-    kb_signature_print(&signature, &text);
-    return text.data;
+    return kb_signature_text(arena, &signature);
 }
 
 static kb_error *compare_signatures(const kb_export_table *table, const kb_export *export)

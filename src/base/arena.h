@@ -29,7 +29,9 @@ __attribute__((returns_nonnull)) void *kb_alloc_aligned(kb_arena *arena, size_t 
 /* Copies `data` into the arena, and adds a zero byte after it. */
 __attribute__((returns_nonnull)) void *kb_copy(kb_arena *arena, const void *data, size_t size);
 
+/* KB_NEW allocates a zeroed `type`. KB_MAKE also initialises it, as `(type){...}` would. */
 #define KB_NEW(arena, type) ((type *)kb_alloc(arena, 1, sizeof(type)))
+#define KB_MAKE(arena, type, ...) ((type *)kb_copy(arena, &(type){__VA_ARGS__}, sizeof(type)))
 
 static inline size_t kb_round_up(size_t value, size_t multiple)
 {

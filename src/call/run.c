@@ -279,7 +279,7 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
 
 kb_result *kb_result_new(kb_arena *arena, kb_value value)
 {
-    return kb_copy(arena, &(kb_result){.value = value}, sizeof(kb_result));
+    return KB_MAKE(arena, kb_result, .value = value);
 }
 
 kb_error *kb_result_finish(kb_arena *arena, kb_result *result, kb_error *err, kb_result **out)

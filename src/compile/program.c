@@ -162,11 +162,6 @@ static void set_hash(kb_program *program)
     program->identity = identity_of(program);
 }
 
-static kb_macro_includes *new_macro_includes(kb_arena *arena)
-{
-    return kb_copy(arena, &(kb_macro_includes){.arena = arena}, sizeof(kb_macro_includes));
-}
-
 kb_program kb_program_relocated(kb_arena *arena, const kb_program *program)
 {
     kb_program copy = *program;
@@ -189,7 +184,7 @@ kb_error *kb_program_init(kb_arena *arena, const char *const *paths, size_t path
                           kb_bytes text, const kb_load_options *options, kb_program *out)
 {
     *out = (kb_program){.callbacks = kb_program_callbacks(options),
-                        .macro_includes = new_macro_includes(arena)};
+                        .macro_includes = KB_MAKE(arena, kb_macro_includes, .arena = arena)};
     KB_TRY(add_all(arena, out, options->defines, add_define));
     KB_TRY(add_all(arena, out, options->include_dirs, add_include_dir));
     KB_TRY(add_all(arena, out, options->libraries, add_library));
@@ -245,7 +240,8 @@ void kb_program_code(kb_codec *codec, kb_program *program, size_t least_units)
     KB_CODE_NUMBER(codec, snapshot->unit_count);
     KB_CODE_NUMBER(codec, snapshot->is_partial);
     kb_codec_strings(codec, &snapshot->system_includes);
-    if (!codec->writing) program->macro_includes = new_macro_includes(codec->arena);
+    if (!codec->writing)
+        program->macro_includes = KB_MAKE(codec->arena, kb_macro_includes, .arena = codec->arena);
     kb_codec_strings(codec, &program->macro_includes->headers);
     kb_strings *lists[] = LISTS_OF(program);
     for (size_t i = 0; i < KB_COUNT(lists); i++) kb_codec_strings(codec, lists[i]);

@@ -24,8 +24,7 @@ void kb_draft_declare(kb_interface_draft *draft, const kb_decl *decl, size_t uni
             known->line == decl->name_token->line)
             return; /* The same declaration, in a header that two units include. */
     }
-    *next = KB_NEW(arena, kb_declared);
-    **next = (kb_declared){decl, unit};
+    *next = KB_MAKE(arena, kb_declared, decl, unit);
     KB_APPEND(arena, draft->all, *next);
 }
 

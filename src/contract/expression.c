@@ -67,7 +67,7 @@ const char *kb_parser_since(const kb_parser *p, const char *start)
 
 static const kb_expr *leaf(kb_parser *p, kb_operator kind, int64_t value, const char *text)
 {
-    return kb_copy(p->arena, &(kb_expr){kind, 1, 1, value, .text = text}, sizeof(kb_expr));
+    return KB_MAKE(p->arena, kb_expr, kind, 1, 1, value, .text = text);
 }
 
 static const kb_expr *named(kb_parser *p, const char *text)

@@ -166,8 +166,8 @@ static kb_error *find_spelled(void *context)
         KB_APPEND(arena, module->used_instances, {spelling, probe});
     }
 
-    kb_function *function = KB_NEW(arena, kb_function);
-    *function = (kb_function){module, overload->signature->full_name, spelling};
+    kb_function *function =
+        KB_MAKE(arena, kb_function, module, overload->signature->full_name, spelling);
     KB_APPEND(arena, function->overloads, overload);
     *kb_map_at(arena, &module->by_name, kb_copy_string(arena, s->key)) = s->found = function;
     return NULL;

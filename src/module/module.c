@@ -37,8 +37,7 @@ static kb_function *function_named(kb_module *module, const char *name)
 {
     kb_function *function = kb_map_get(&module->by_name, name);
     if (function) return function;
-    function = KB_NEW(&module->arena, kb_function);
-    *function = (kb_function){module, name};
+    function = KB_MAKE(&module->arena, kb_function, module, name);
     *kb_map_at(&module->arena, &module->by_name, name) = function;
     KB_APPEND(&module->arena, module->functions, function);
     return function;

@@ -69,10 +69,8 @@ static kb_error *save_compiled(void *context)
     saved *s = context;
     const kb_target *target = &s->module->target;
     const char *own[] = {target->is_gpu ? target->name : "cpu", NULL};
-    s->stored = KB_NEW(&s->scratch, kb_module);
-    s->stored->origin = &kb_origin_bundle;
-    s->stored->device_option = "auto";
-    s->stored->open_bundle.folder = "";
+    s->stored = KB_MAKE(&s->scratch, kb_module, .origin = &kb_origin_bundle,
+                        .device_option = "auto", .open_bundle.folder = "");
     KB_TRY(kb_run_locked(&s->module->lock, &s->scratch, copy_used_instances, s));
     KB_TRY(kb_bundle_compile(&s->scratch, &s->module->program, s->contents, own, &s->used_instances,
                              &s->stored->open_bundle.bytes));

@@ -67,8 +67,8 @@ static kb_error *keep(void *context)
     kb_module *module = s->wanted.module;
     kb_arena *arena = &module->arena;
     if ((s->found = kb_map_get(&module->by_name, s->key))) return NULL;
-    kb_function *function = KB_NEW(arena, kb_function);
-    *function = (kb_function){module, s->wanted.name, kb_copy_string(arena, s->key)};
+    kb_function *function =
+        KB_MAKE(arena, kb_function, module, s->wanted.name, kb_copy_string(arena, s->key));
     KB_EACH (overload, s->wanted.overloads) KB_APPEND(arena, function->overloads, *overload);
     KB_EACH (fixed, s->wanted.fixed)
         KB_APPEND(arena, function->fixed,

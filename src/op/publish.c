@@ -76,9 +76,8 @@ static void hold(const char *name, publication *p)
 {
     publication *known = kb_map_get(&published.by_name, name);
     if (!known) {
-        known = KB_NEW(&published.arena, publication);
-        *known = (publication){kb_copy_string(&published.arena, name), .has_state = p->has_state,
-                               p->build, published.all};
+        known = KB_MAKE(&published.arena, publication, kb_copy_string(&published.arena, name),
+                        .has_state = p->has_state, p->build, published.all);
         *kb_map_at(&published.arena, &published.by_name, known->name) = published.all = known;
     }
     if (!known->holders++) kb_op_retain(known->op = p->op);

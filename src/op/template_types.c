@@ -34,10 +34,9 @@ const kb_type *kb_op_type_named(kb_op *op, const kb_op_overload *overload, const
     const kb_template_argument *argument = kb_op_template_argument(overload, name);
     if (argument && !(name = argument->text)) return NULL;
     const kb_type *found = kb_type_spelled(&op->arena, name);
-    if (found || kb_equal(name, "void"))
-        return found ? found
-                     : kb_copy(&op->arena, &(kb_type){KB_KIND_VOID, .name = "void", .alignment = 1},
-                               sizeof(kb_type));
+    if (found) return found;
+    if (kb_equal(name, "void"))
+        return KB_MAKE(&op->arena, kb_type, KB_KIND_VOID, .name = "void", .alignment = 1);
     KB_EACH (named, kb_module_interface(op->function->module)->types) {
         if (kb_equal(named->name, name)) return named->type;
         if (!kb_equal(kb_unqualified(named->name), name)) continue;
@@ -53,18 +52,13 @@ static const kb_type *guess(kb_op *op, const kb_op_overload *overload, const kb_
     const char *text = param->bare_type;
     if (!size || !strchr("*&", text[size - 1]))
         return kb_op_type_named(op, overload, kb_copy(&op->arena, text, size));
-    kb_type *type = KB_NEW(&op->arena, kb_type);
     const char *qualifier = strstr(param->text, "const");
     bool to_const = qualifier && qualifier < param->text + strcspn(param->text, "*&[") &&
                     (qualifier == param->text || qualifier[-1] == ' ') &&
                     strchr(" *&", qualifier[5]);
-    *type = (kb_type){text[size - 1] == '*' ? KB_KIND_POINTER : KB_KIND_REFERENCE,
-                      to_const ? KB_TYPE_TO_CONST : 0,
-                      text,
-                      sizeof(void *),
-                      sizeof(void *),
-                      .element = guess(op, overload, param, size - 1)};
-    return type;
+    return KB_MAKE(&op->arena, kb_type, text[size - 1] == '*' ? KB_KIND_POINTER : KB_KIND_REFERENCE,
+                   to_const ? KB_TYPE_TO_CONST : 0, text, sizeof(void *), sizeof(void *),
+                   .element = guess(op, overload, param, size - 1));
 }
 
 const kb_signature *kb_op_declared_signature(kb_op *op, const kb_op_overload *overload)

@@ -173,8 +173,8 @@ static kb_error *add_choice(void *context)
 {
     tuning *t = context;
     kb_op *op = t->example.op;
-    kb_choice *choice = KB_NEW(&op->arena, kb_choice);
-    *choice = (kb_choice){t->example.device, t->best, atomic_load(&op->choices)};
+    kb_choice *choice =
+        KB_MAKE(&op->arena, kb_choice, t->example.device, t->best, atomic_load(&op->choices));
     atomic_store(&op->choices, choice);
     t->best = NULL;
     return NULL;

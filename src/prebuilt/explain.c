@@ -113,8 +113,8 @@ static const files *neighbours(diagnosis *q)
     kb_strings names = kb_os_list_folder(q->arena, folder);
     KB_EACH (name, names) {
         if (!strstr(*name, ".so") || q->neighbours.count == MAX_NEIGHBOURS) continue;
-        kb_shared_file *file = KB_NEW(q->arena, kb_shared_file);
-        *file = (kb_shared_file){*name, kb_format(q->arena, "%s/%s", folder, *name)};
+        kb_shared_file *file =
+            KB_MAKE(q->arena, kb_shared_file, *name, kb_format(q->arena, "%s/%s", folder, *name));
         kb_error_free(kb_prebuilt_read(q->library, file));
         KB_APPEND(q->arena, q->neighbours, file);
     }

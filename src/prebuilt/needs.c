@@ -84,8 +84,7 @@ static bool find(search *s, kb_shared_file *file)
 static void add(search *s, const char *name, const kb_shared_file *user)
 {
     if (kb_map_get(&s->library->by_name, name)) return;
-    kb_shared_file *file = KB_NEW(s->arena, kb_shared_file);
-    *file = (kb_shared_file){name, .needed_by = user};
+    kb_shared_file *file = KB_MAKE(s->arena, kb_shared_file, name, .needed_by = user);
     *kb_map_at(s->arena, &s->library->by_name, name) = file;
     if (find(s, file) && file->dynamic.soname)
         *kb_map_at(s->arena, &s->library->by_name, file->dynamic.soname) = file;

@@ -20,9 +20,7 @@ const char *kb_mangled_spelling(kb_arena *arena, const kb_mangled_type *type)
 kb_mangled_type *kb_mangled_new(kb_demangler *d, kb_mangled_form form, const char *left)
 {
     if (strlen(left) > MAX_SPELLING) kb_demangler_fail(d);
-    kb_mangled_type *type = KB_NEW(d->arena, kb_mangled_type);
-    *type = (kb_mangled_type){form, d->failed ? "" : left, ""};
-    return type;
+    return KB_MAKE(d->arena, kb_mangled_type, form, d->failed ? "" : left, "");
 }
 
 static const char *listed(kb_demangler *d, const kb_mangled_types *types)

@@ -18,10 +18,9 @@ static const kb_type *type_of(kb_arena *arena, const kb_mangled_type *from,
                                ? named_type(arena, name, known, knows_cuda)
                                : NULL;
     if (found) return found;
-    kb_type *type = KB_NEW(arena, kb_type);
-    *type =
-        (kb_type){kb_equal(name, "void") ? KB_KIND_VOID : KB_KIND_OPAQUE,
-                  from->form == KB_MANGLED_NAMED ? KB_TYPE_INCOMPLETE : 0, name, .alignment = 1};
+    kb_type *type =
+        KB_MAKE(arena, kb_type, kb_equal(name, "void") ? KB_KIND_VOID : KB_KIND_OPAQUE,
+                from->form == KB_MANGLED_NAMED ? KB_TYPE_INCOMPLETE : 0, name, .alignment = 1);
     if (!from->inner || from->form == KB_MANGLED_OTHER) return type;
 
     const kb_type *element = type_of(arena, from->inner, known, knows_cuda);

@@ -263,8 +263,8 @@ kb_type *kb_describe_type(kb_describer *d, uint32_t index)
     if (d->types[index]) return d->types[index];
     const kb_die *die = kb_die_at(d, index);
     /* A type is opaque until it is filled in, so damaged entries cannot make it contain itself. */
-    kb_type *type = KB_NEW(d->arena, kb_type);
-    *type = (kb_type){KB_KIND_OPAQUE, 0, kb_describe_spelling(d, index), die->size, .alignment = 1};
+    kb_type *type = KB_MAKE(d->arena, kb_type, KB_KIND_OPAQUE, 0, kb_describe_spelling(d, index),
+                            die->size, .alignment = 1);
     if (alias && kb_equal(type->name, "(unnamed)")) type->name = kb_describe_spelling(d, alias);
     if (d->depth > 4 * KB_MAX_NESTING) { /* Unlike `nesting`, this depth counts arrays. */
         type->flags = KB_TYPE_TOO_DEEP;

@@ -43,10 +43,8 @@ static node *define(kb_import_graph *graph, const kb_elf *object, kb_interface *
             symbol->type == STT_FUNC ? named(arena, &graph->functions, symbol->name) : NULL;
         if (function) KB_APPEND(arena, function->edges, own);
         if (kb_elf_is_state(object, symbol)) {
-            node *state = KB_NEW(arena, node);
             KB_APPEND(arena, interface->imports, {symbol->name, KB_IMPORT_STATE});
-            state->import = interface->imports.count;
-            KB_APPEND(arena, own->edges, state);
+            KB_APPEND(arena, own->edges, KB_MAKE(arena, node, .import = interface->imports.count));
         }
         if (!global) continue;
         KB_APPEND(arena, global->edges, own);
@@ -113,8 +111,7 @@ static kb_indices walk(kb_import_graph *graph, node *start)
 kb_import_graph *kb_import_graph_create(kb_arena *arena, const kb_elf *objects, size_t count,
                                         kb_interface *interface)
 {
-    kb_import_graph *graph = KB_NEW(arena, kb_import_graph);
-    graph->arena = arena;
+    kb_import_graph *graph = KB_MAKE(arena, kb_import_graph, arena);
     node **sections = graph->sections = kb_alloc(arena, count, sizeof(node *));
     for (size_t i = 0; i < count; i++) sections[i] = define(graph, &objects[i], interface);
     for (size_t i = 0; i < count; i++) connect(graph, &objects[i], sections[i], interface);

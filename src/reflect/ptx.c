@@ -10,8 +10,7 @@ static size_t type_size(word w)
 
 static kb_ptx_symbol *add_symbol(kb_arena *arena, kb_ptx *ptx, word name)
 {
-    kb_ptx_symbol *symbol = KB_NEW(arena, kb_ptx_symbol);
-    symbol->name = kb_copy(arena, name.text, name.size);
+    kb_ptx_symbol *symbol = KB_MAKE(arena, kb_ptx_symbol, kb_copy(arena, name.text, name.size));
     *kb_map_at(arena, &ptx->symbols, symbol->name) = symbol;
     return symbol;
 }
@@ -162,8 +161,8 @@ kb_ptx_traits_list kb_ptx_kernel_traits(kb_arena *arena, const char *text)
             word name = function_name(at);
             char *key = kb_copy(arena, name.text, name.size);
             if ((current = kb_map_get(&by_name, key))) continue;
-            *kb_map_at(arena, &by_name, key) = current = KB_NEW(arena, function);
-            *current = (function){key, is(w, ".entry")};
+            *kb_map_at(arena, &by_name, key) = current =
+                KB_MAKE(arena, function, key, is(w, ".entry"));
             KB_APPEND(arena, all, current);
             continue;
         }

@@ -53,19 +53,16 @@ const char *kb_dtype_spelling(kb_dtype dtype)
 
 kb_type *kb_type_scalar(kb_arena *arena, const char *name, kb_dtype dtype)
 {
-    kb_type *type = KB_NEW(arena, kb_type);
     size_t size = dtype.bits / 8U;
-    *type =
-        (kb_type){KB_KIND_SCALAR, .name = name, .size = size, .alignment = size, .dtype = dtype};
-    return type;
+    return KB_MAKE(arena, kb_type, KB_KIND_SCALAR, .name = name, .size = size, .alignment = size,
+                   .dtype = dtype);
 }
 
 static kb_type *vector(kb_arena *arena, const char *name, kb_dtype dtype, size_t count)
 {
     const kb_type *element = kb_type_scalar(arena, kb_dtype_spelling(dtype), dtype);
-    kb_type *type = KB_NEW(arena, kb_type);
-    *type = (kb_type){KB_KIND_VECTOR, .name = name, .size = count * element->size,
-                      .element = element, .count = count};
+    kb_type *type = KB_MAKE(arena, kb_type, KB_KIND_VECTOR, .name = name,
+                            .size = count * element->size, .element = element, .count = count);
     type->alignment = count == 3 ? element->size : type->size;
     if (type->alignment > 16 && !strstr(name, "_32a")) type->alignment = 16;
     return type;
@@ -319,7 +316,6 @@ bool kb_type_holds_code(const kb_type *type)
 
 kb_type *kb_type_of_bytes(kb_arena *arena, size_t size, size_t alignment)
 {
-    kb_type *type = KB_NEW(arena, kb_type);
-    *type = (kb_type){KB_KIND_OPAQUE, .name = "", .size = size, .alignment = alignment};
-    return type;
+    return KB_MAKE(arena, kb_type, KB_KIND_OPAQUE, .name = "", .size = size,
+                   .alignment = alignment);
 }

@@ -131,8 +131,7 @@ kb_tokens kb_tokenize_preprocessed(kb_arena *arena, const kb_snapshot *snapshot,
         const char *path = unquote(arena, &name);
         uint32_t *known = kb_map_get(&files, path);
         if (!known) {
-            known = KB_NEW(arena, uint32_t);
-            *known = classify(arena, snapshot, path, out_others);
+            known = KB_MAKE(arena, uint32_t, classify(arena, snapshot, path, out_others));
             *kb_map_at(arena, &files, path) = known;
         }
         file = *known;

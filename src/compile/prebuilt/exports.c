@@ -38,10 +38,10 @@ static void add_export(kb_export_table *table, const kb_elf_symbol *symbol)
             name.name,
             "_init _fini std::* __gnu_cxx::* thrust::* cub::* cuda::* __cuda* __sti_* __nv*"))
         return;
-    kb_export *export = KB_NEW(table->arena, kb_export),
-              **head = (kb_export **)kb_map_at(table->arena, &table->by_name, name.name);
-    *export = (kb_export){symbol, name, kb_map_get(&table->device_symbols, symbol->name),
-                          .next_of_name = *head};
+    kb_export **head = (kb_export **)kb_map_at(table->arena, &table->by_name, name.name);
+    kb_export *export =
+        KB_MAKE(table->arena, kb_export, symbol, name,
+                kb_map_get(&table->device_symbols, symbol->name), .next_of_name = *head);
     *head = export;
     *kb_map_at(table->arena, &table->by_symbol, symbol->name) = export;
     KB_APPEND(table->arena, table->exports, export);

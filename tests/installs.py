@@ -46,7 +46,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def find_python(folder):
-    """On PATH, among pyenv's, or else from conda-forge."""
+    """Returns a function that finds a Python on PATH or in pyenv, or gets it from conda-forge."""
 
     @functools.cache
     def find(version):
@@ -182,14 +182,9 @@ def test_cu13_compiles_with_no_toolkit(version, find_python, wheel, tmp_path):
     variables = {**NO_CUDA_SETTINGS, "KERNBIND_CACHE_DIR": tmp_path / "cache"}
     clean = Environment(find_python(version), tmp_path / version, NO_TOOLKIT, **variables)
     inspect = clean.path / "bin/kernbind", "inspect", "--arch", "sm_90"
-    kernels, launcher, thrust = (
-        shutil.copy(ROOT / name, clean.path)
-        for name in (
-            "examples/c/saxpy.cu",
-            "examples/add2_cmake/kernel/add2.cu",
-            source_path("thrust.cu"),
-        )
-    )
+    kernels = shutil.copy(ROOT / "examples/c/saxpy.cu", clean.path)
+    launcher = shutil.copy(ROOT / "examples/add2_cmake/kernel/add2.cu", clean.path)
+    thrust = shutil.copy(source_path("thrust.cu"), clean.path)
     clean.install(wheel(version))
     with pytest.raises(AssertionError, match="nvcc was not found"):
         clean.run(*inspect, kernels)
@@ -205,7 +200,7 @@ def test_cu13_compiles_with_no_toolkit(version, find_python, wheel, tmp_path):
 
 @full
 def test_the_advice_mends_a_machine_with_a_cuda_12_driver(find_python, wheel, tmp_path):
-    """It starts with the wheels that PyTorch's cu121 build brings, which lack some headers."""
+    """The machine starts with the wheels of PyTorch's cu121 build, which lack some headers."""
     variables = NO_CUDA_SETTINGS | {
         "KERNBIND_CACHE_DIR": tmp_path / "cache",
         "LD_LIBRARY_PATH": make_driver(tmp_path),

@@ -31,9 +31,8 @@ def test_every_color_is_pillows():
 @pytest.mark.parametrize("channels", [3, 4])
 def test_every_framework(xp, channels):
     images = picture(2, 67, 131, channels)
-    np.testing.assert_array_equal(
-        xp.read(gray(xp.from_numpy(images))), [pillows(x) for x in images], strict=True
-    )
+    expected = [pillows(x) for x in images]
+    np.testing.assert_array_equal(xp.read(gray(xp.from_numpy(images))), expected, strict=True)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.float64])
@@ -44,9 +43,8 @@ def test_floats(dtype, channels):
     found = gray(image)
     assert found.dtype == dtype
     tolerance = 2 * float(ml_dtypes.finfo(dtype).eps)
-    np.testing.assert_allclose(
-        found.astype(float), image[..., :3].astype(float) @ WEIGHTS, tolerance
-    )
+    expected = image[..., :3].astype(float) @ WEIGHTS
+    np.testing.assert_allclose(found.astype(float), expected, tolerance)
 
 
 def test_views(mutable):
@@ -94,7 +92,6 @@ def test_gradient(differentiable, channels):
 
 
 def test_the_gradient_checks_its_channels_too(tf):
-
     @tf.function(input_signature=[tf.TensorSpec(None)])
     def slope(x):  # TensorFlow drops the forward node.
         return tf.gradients(gray(x), x, tf.ones(9))[0]

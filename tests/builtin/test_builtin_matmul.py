@@ -20,7 +20,7 @@ METHODS = ["auto", "fp32"]
 
 
 def whole_numbers(*shape, seed=0):
-    """Small enough that every product is exact."""
+    """Returns random whole floats, small enough that every matrix product is exact."""
     return np.random.default_rng([seed, *shape]).integers(-8, 9, shape).astype(np.float32)
 
 
@@ -389,8 +389,8 @@ def test_the_tensor_kernel_runs_only_where_it_was_compiled(arch):
 @pytest.mark.gpu
 def test_streams_and_graphs():
     a = torch.from_numpy(whole_numbers(1024, 1024)).cuda()
-    expected, graph = a @ a, torch.cuda.CUDAGraph()
-    with torch_capture(graph):
+    expected = a @ a
+    with torch_capture() as graph:
         c = matmul(a, a)
     a *= 2
     graph.replay()

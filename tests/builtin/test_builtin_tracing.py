@@ -109,7 +109,6 @@ def test_the_names_in_released_jax_exports_still_hold(monkeypatch, key, capabili
 
 @pytest.mark.usefixtures("matmul_route")
 def test_tensorflow_with_unknown_lengths(tf):
-
     @tf.function(input_signature=[tf.TensorSpec([None] * 4), tf.TensorSpec([None] * 3)])
     def step(image, weights):
         with tf.GradientTape() as tape:

@@ -18,10 +18,8 @@ from support.ops import ADD
 def test_a_later_gpu_runs_the_ptx(shipped, source):
     assert first_item(kb.load(shipped(source, "75"), device="cuda").architecture) == 750
     own = arch_of("cuda")
-    assert (
-        first_item(kb.load(shipped(source, f"75,{own}"), device="cuda").architecture)
-        == int(own) * 10
-    )
+    both = kb.load(shipped(source, f"75,{own}"), device="cuda")
+    assert first_item(both.architecture) == int(own) * 10
 
 
 @pytest.mark.gpu
@@ -114,9 +112,8 @@ def test_a_gpu_that_the_compiler_does_not_know_gets_ptx(bundle, host_code):
 
 
 def test_the_plainest_processor_has_code(shipped, tmp_path):
-    (magic, version, heading), *binaries = bundle_format.records(
-        shipped(WITH_LAUNCHER, "cpu").read_bytes()
-    )
+    whole = shipped(WITH_LAUNCHER, "cpu").read_bytes()
+    (magic, version, heading), *binaries = bundle_format.records(whole)
     path = tmp_path / "plain.kb"
     path.write_bytes(bundle_format.sealed([(magic, version, heading[:-1] + b"\1"), binaries[-1]]))
     m = kb.load(path)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from support.calls import result
+from support.calls import filled_by, result
 from support.loading import module_fixture
 
 m = module_fixture("corners.cu")
@@ -71,8 +71,7 @@ def test_instances_share_statics_and_objects(m):
 
 
 def test_deduction(m):
-    total = np.zeros(1, np.uint64)
-    m.count[1, 5](total)
+    total = filled_by(m.count[1, 5], np.zeros(1, np.uint64))
     assert (total[0], m.family(total), m.special(total.view(np.int64))) == (5, 1, 1)
     m.set_first[1, 1](total)
     assert total[0] == 9

@@ -11,7 +11,6 @@ from support.ops import MAP
 
 SOURCE = source_path("failures.cu")
 
-
 m = module_fixture("failures.cu")
 
 

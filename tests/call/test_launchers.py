@@ -44,8 +44,7 @@ def test_structs_that_hold_arrays(m, a):
 def test_launchers_and_direct_launches_share_globals(device, a):
     m = kb.load(source_path("launchers.cu"), device=device)
     m.set_bias(0.5)
-    c = np.zeros_like(a)
-    m.add_kernel[3, 128](c, a, a, 300)
+    c = filled_by(m.add_kernel[3, 128], np.zeros_like(a), a, a, 300)
     assert (m.bias[...], c[1]) == (0.5, 2.5)
     assert kb.load(source_path("launchers.cu"), device=device).bias[...] == 0
 
@@ -144,9 +143,8 @@ def test_references(m, a):
 
 def test_keywords_and_defaults(m):
     assert m.in_order(in_=1, first=5, runtime=0) == 4 + ord("c")
-    with pytest.raises(
-        TypeError, match="'runtime' must be given: its default, calls, is not a constant"
-    ):
+    message = "'runtime' must be given: its default, calls, is not a constant"
+    with pytest.raises(TypeError, match=message):
         m.in_order(5, 1)
 
 

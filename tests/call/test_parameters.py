@@ -22,8 +22,7 @@ def aligned(count, dtype, offset=0):
 
 def test_arrays(m):
     a, b = np.random.default_rng(0).random((2, 1000), np.float32)
-    c = np.full(1001, 9, np.float32)
-    m.add[4, 256](c, a, b, 1000)
+    c = filled_by(m.add[4, 256], np.full(1001, 9, np.float32), a, b, 1000)
     np.testing.assert_array_equal(c, [*(a + b), 9])
 
 
@@ -47,8 +46,7 @@ def test_by_name(m):
 
 def test_integers_at_their_limits(m):
     values = [-128, 255, -(2**15), -(2**31), 2**32 - 1, -(2**63), 2**64 - 1, True, "A"]
-    out = np.zeros(9, np.int64)
-    m.integers[1, 1](out, *values)
+    out = filled_by(m.integers[1, 1], np.zeros(9, np.int64), *values)
     assert out.tolist() == [*values[:6], -1, 1, 65]
 
 
@@ -103,8 +101,7 @@ def test_vectors(m):
 
 
 def test_enums(m):
-    out = [0, 0]
-    m.enums[1, 1](out, m.Axis.ROWS, m.Mode.Negate)
+    out = filled_by(m.enums[1, 1], [0, 0], m.Axis.ROWS, m.Mode.Negate)
     assert out == [-1, 200]
     m.enums[1, 1](out, m.COLUMNS, 0)
     assert (out, m.Unused.SPARE) == ([7, 0], 3)
@@ -253,8 +250,7 @@ def test_ragged_lists(m, ragged):
 
 
 def test_defaults(m):
-    out = np.zeros(6)
-    m.defaults[1, 1](out)
+    out = filled_by(m.defaults[1, 1], np.zeros(6))
     assert out.tolist() == [-3, np.float32(0.1), 200, 1, 48, 2**32 - 1]
     m.defaults[1, 1](out, 1, mask=2)
     assert out.tolist() == [1, np.float32(0.1), 200, 1, 48, 2]

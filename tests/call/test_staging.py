@@ -11,7 +11,6 @@ from support.ops import MAP
 
 MIB = 1 << 20
 
-
 m = module_fixture("staging.cu")
 
 

@@ -14,7 +14,6 @@ from support.paths import STORED
 
 TOP, ALL = 2**63, 2**64 - 1
 
-
 m = module_fixture_each_way("values.cu")
 
 

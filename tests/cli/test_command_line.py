@@ -235,7 +235,7 @@ def test_cache(command, tmp_path):
 class TestDoctor:
     @staticmethod
     def findings(text):
-        """By subject: the state, and the rest with its fix."""
+        """Maps each subject in doctor's report to its state, and to its text with any fix."""
         lines = text.replace("\n" + " " * 19, " ").splitlines()
         return {line[7:19].strip(): (line[:7].strip(), line[19:]) for line in lines}
 
@@ -303,9 +303,8 @@ class TestDoctor:
 
     @pytest.mark.gpu
     def test_one_back_end_is_enough(self, command):
-        assert "FAULT  launch      a kernel from host code on cpu" in command(
-            "doctor", CXX="absent++"
-        )
+        report = command("doctor", CXX="absent++")
+        assert "FAULT  launch      a kernel from host code on cpu" in report
 
 
 @pytest.mark.parametrize("start", ["%load_ext kernbind", "import kernbind"])

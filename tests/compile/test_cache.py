@@ -176,7 +176,7 @@ def test_processes_on_a_cold_cache_build_once(plain, builds, cache):
 
 
 def test_a_build_killed_at_any_step_leaves_the_cache_usable(plain, tmp_path, fake_compiler):
-    """Each process is killed one run of the compiler later than the last, until one is not."""
+    """Kills the loading process after 1, 2, 3... runs of the compiler, until a load finishes."""
     log = tmp_path / "log"
     fake_compiler(
         f'$REAL "$@" || exit\necho $PPID >> {log}\n'
@@ -213,7 +213,7 @@ def test_works_without_a_cache_after_one_warning(plain, cache, problem):
     ("mounting", "problem"), [("size=64k", "No space left"), ("ro", "Read-only file system")]
 )
 def test_a_disk_that_takes_nothing(plain, tmp_path, mounting, problem):
-    """Both the home folder and the temporary folder are on the disk."""
+    """Both the home folder and the temporary folder are on the unwritable disk."""
     disk = tmp_path / "disk"
     disk.mkdir()
     mount = f"mount -t tmpfs -o {mounting} none {disk}"

@@ -39,57 +39,51 @@ class Machine(NamedTuple):
     gpu: int
     #: Wheels, and toolkits by their place: "path", "conda", "second" for CUDA_PATH, and "home" or
     #: "bare" for CUDA_HOME. A bare one has no NVRTC.
-    has: str
-    nvrtc: str  #: The chosen compiler and its target, or the command that installs a compiler.
-    nvcc: str
+    has: str = ""
+    nvrtc: str = ""  #: The chosen compiler and its target, or the command that installs a compiler.
+    nvcc: str = ""  #: Given only where it differs from `nvrtc`.
 
 
 MACHINES = {
     "a notebook's T4": Machine(
         12040, 75, "path 12.4, wheel 12.6", "wheel 12.6 sm_75", "path 12.4 sm_75"
     ),
-    "Ubuntu's toolkit": Machine(12020, 86, "path 12.0", "path 12.0 sm_86", "path 12.0 sm_86"),
+    "Ubuntu's toolkit": Machine(12020, 86, "path 12.0", "path 12.0 sm_86"),
     "only PyTorch": Machine(12080, 89, "wheel 12.6", "wheel 12.6 sm_89", CONDA),
     "only a CUDA 12 driver": Machine(12070, 80, "", CU12, CONDA),
-    "only a CUDA 13 driver": Machine(13000, 90, "", CU13, CU13),
+    "only a CUDA 13 driver": Machine(13000, 90, "", CU13),
     "CUDA 13 on a CUDA 12 driver": Machine(12040, 80, "home 13.0, wheel 13.0", CU12, CONDA),
     "both toolkits, and a CUDA 12 driver": Machine(
-        12080, 80, "path 13.0, path 12.4", "path 12.4 sm_80", "path 12.4 sm_80"
+        12080, 80, "path 13.0, path 12.4", "path 12.4 sm_80"
     ),
     "both wheels, and a CUDA 12 driver": Machine(
         12060, 80, "wheel 13.0, wheel 12.6", "wheel 12.6 sm_80", CONDA
     ),
     "both wheels, and a CUDA 13 driver": Machine(
-        13000, 80, "wheel 12.6, wheel 13.0", "wheel 13.0 sm_80", "wheel 13.0 sm_80"
+        13000, 80, "wheel 12.6, wheel 13.0", "wheel 13.0 sm_80"
     ),
     "both wheels, and a V100": Machine(
         13000, 70, "wheel 13.0, wheel 12.6", "wheel 12.6 sm_70", CONDA
     ),
     "CUDA 13, and a P100": Machine(13000, 60, "home 13.0", CU12, CONDA),
-    "CUDA_HOME is 12": Machine(
-        13000, 90, "home 12.4, path 13.0, wheel 13.0", "home 12.4 sm_90", "home 12.4 sm_90"
-    ),
+    "CUDA_HOME is 12": Machine(13000, 90, "home 12.4, path 13.0, wheel 13.0", "home 12.4 sm_90"),
     "CUDA_HOME is 12, with no NVRTC": Machine(
         13000, 90, "bare 12.4, wheel 13.0", CU12, "bare 12.4 sm_90"
     ),
     "CUDA_HOME is 12, and CUDA_PATH is 13": Machine(
         13000, 90, "bare 12.4, second 13.0, wheel 12.6", "wheel 12.6 sm_90", "bare 12.4 sm_90"
     ),
-    "CUDA_HOME is 11": Machine(
-        12040, 80, "home 11.8, conda 12.4", "conda 12.4 sm_80", "conda 12.4 sm_80"
-    ),
-    "an RTX 50 with 12.4": Machine(
-        12080, 120, "home 12.4", "home 12.4 compute_90", "home 12.4 compute_90"
-    ),
+    "CUDA_HOME is 11": Machine(12040, 80, "home 11.8, conda 12.4", "conda 12.4 sm_80"),
+    "an RTX 50 with 12.4": Machine(12080, 120, "home 12.4", "home 12.4 compute_90"),
     "an RTX 50 with 12.4, and PyTorch's 12.8": Machine(
         12080, 120, "home 12.4, wheel 12.8", "wheel 12.8 sm_120", "home 12.4 compute_90"
     ),
     "a GPU that no compiler knows": Machine(
-        13000, 121, "path 12.4, path 12.8", "path 12.8 compute_120", "path 12.8 compute_120"
+        13000, 121, "path 12.4, path 12.8", "path 12.8 compute_120"
     ),
 }
 
-# The wheels of the Python that runs the tests are no part of the machine.
+# The wheels of the Python that runs the tests are not part of the machine.
 START = """
 import json, os, sys, kernbind as kb, kernbind._cli.doctor
 sys.path[:] = [sys.argv[1]] + [x for x in sys.path if not os.path.isdir(f"{x}/nvidia")]
@@ -167,10 +161,11 @@ def chosen(tools, name):
 @pytest.mark.parametrize("machine", MACHINES.values(), ids=MACHINES)
 def test_the_choice_and_the_advice(on, machine):
     tools, errors = json.loads(on(machine, CHOICE))
-    assert (chosen(tools, "nvrtc"), chosen(tools, "nvcc")) == (machine.nvrtc, machine.nvcc)
-    advice = {machine.nvrtc, machine.nvcc} & INSTALLS.keys()
+    nvrtc, nvcc = machine.nvrtc, machine.nvcc or machine.nvrtc
+    assert (chosen(tools, "nvrtc"), chosen(tools, "nvcc")) == (nvrtc, nvcc)
+    advice = {nvrtc, nvcc} & INSTALLS.keys()
     # Where there is an nvcc, it builds kernels too, and so no load fails.
-    assert set(re.findall("`(.*?)`", errors)) == (advice if machine.nvcc in advice else set())
+    assert set(re.findall("`(.*?)`", errors)) == (advice if nvcc in advice else set())
     if advice:
         tools, _ = json.loads(on(machine, CHOICE, *(INSTALLS[x] for x in sorted(advice))))
         targets = [tools[f"{name}_choice"]["target"] for name in ("nvrtc", "nvcc")]
@@ -188,9 +183,8 @@ def test_doctor_gives_the_reasons(on):
     text = on(MACHINES["an RTX 50 with 12.4, and PyTorch's 12.8"], DOCTOR)
     assert "FAULT  NVRTC       12.8, builds sm_120" in text
     assert "chosen because it is among the Python packages" in text
-    assert re.search(
-        "passed over: .*home 12.4/lib/.* is CUDA 12.4, which does not know sm_120", text
-    )
+    passed_over = "passed over: .*home 12.4/lib/.* is CUDA 12.4, which does not know sm_120"
+    assert re.search(passed_over, text)
     assert re.search(r"it lacks headers.*\n +fix: .* -m pip install 'kernbind\[cu12\]'", text)
     assert "ok     nvcc        12.4, builds compute_90" in text
     assert "none knows sm_120, so the driver compiles its PTX" in text
@@ -227,7 +221,7 @@ def test_doctor_replaces_a_framework_that_cannot_run(on, tmp_path, driver, gpu, 
         name, version = package.split("-")
         write(tmp_path, {f"site/{package}.dist-info/METADATA": f"Name: {name}\nVersion: {version}"})
     alone = "import glob\nsys.path[1:] = [x for x in sys.path[1:] if not glob.glob(x + '/*-info')]"
-    text = on(Machine(driver, gpu, "", "", ""), alone + DOCTOR)
+    text = on(Machine(driver, gpu), alone + DOCTOR)
     fixes = re.findall("fix: pip (uninstall.*)", text.replace(f"{sys.executable} -m ", ""))
     assert fixes == ([expected] if expected else [])
 
@@ -239,7 +233,7 @@ try:
 except kb.Error as error:
     print(error)
 """
-    assert on(Machine(12040, 80, "", "", ""), script).endswith("pip install 'torch<2.11'\n")
+    assert on(Machine(12040, 80), script).endswith("pip install 'torch<2.11'\n")
 
 
 @pytest.mark.parametrize(
@@ -254,7 +248,7 @@ except kb.Error as error:
     print(error)
 print(kb.load_source("int f() { return 7; }").f())
 """
-    refusal, rest = on(Machine(driver, gpu, "", "", ""), script + DOCTOR).split("\n", 1)
+    refusal, rest = on(Machine(driver, gpu), script + DOCTOR).split("\n", 1)
     assert problem in refusal
     assert re.search(f"(?s)running on the CPU.*{problem}", rest)
     assert "7" in rest.splitlines()

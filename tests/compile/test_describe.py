@@ -58,9 +58,8 @@ def test_a_source_that_calls_cublas():
 
 @pytest.mark.needs("nvcc")
 def test_compile_error():
-    with pytest.raises(
-        kb.CompileError, match='(?s)for sm_90:.*<source>\\(2\\): .*"oops" is undefined'
-    ):
+    message = '(?s)for sm_90:.*<source>\\(2\\): .*"oops" is undefined'
+    with pytest.raises(kb.CompileError, match=message):
         build(b"\n__global__ void k() { oops; }", arch="sm_90")
 
 

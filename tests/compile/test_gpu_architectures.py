@@ -28,7 +28,7 @@ def test_matmul(arch):
 
 
 def test_narrow_floats(arch):
-    """Old GPUs have no arithmetic on these."""
+    """Old GPUs have no arithmetic on half and bfloat16."""
     text = f"""
         #include <cuda_bf16.h>
         #include <cuda_fp16.h>

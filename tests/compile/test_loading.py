@@ -15,7 +15,6 @@ from support.projects import make_library, write
 
 KERNEL = "__global__ void put(int *out) { *out = VALUE; }\n"
 
-
 TEXT = """#define VALUE 7
 // Stores a value. {}
 __global__ void put(int *out) {{
@@ -167,9 +166,8 @@ def test_several_files(device, tmp_path):
 def test_libraries(device, tmp_path):
     make_library(tmp_path / "libseven.so", "int seven(void) { return 7; }", soname=False)
     source = 'extern "C" int seven();\nint call() { return seven(); }'
-    m = kb.load_source(
-        source, libraries=["seven", "cudart"], options=[f"-L{tmp_path}"], device=device
-    )
+    linking = {"libraries": ["seven", "cudart"], "options": [f"-L{tmp_path}"]}
+    m = kb.load_source(source, device=device, **linking)
     assert m.call() == 7
 
 
@@ -303,8 +301,8 @@ REGISTRATIONS = {
 
 @pytest.mark.parametrize("framework", REGISTRATIONS)
 def test_an_extension_that_registers_ops_loads(device, require, framework):
-    library = require(framework.partition(".")[0])
-    stable = Path(library.__file__).parent / "include/torch/csrc/stable/library.h"
+    package = require(framework.partition(".")[0])
+    stable = Path(package.__file__).parent / "include/torch/csrc/stable/library.h"
     if framework == "torch.stable" and not stable.exists():
         pytest.skip("this PyTorch has no stable ABI")
     m = kb.load_source(REGISTRATIONS[framework] + KERNEL.replace("VALUE", "4"), device=device)

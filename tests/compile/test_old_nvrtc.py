@@ -87,9 +87,8 @@ def test_a_macro_that_names_itself_is_expanded_once(describe):
         __global__ void k(Row *row, Size size) { row->cells[0] = 1; }
     """)
     assert (m.Row.dtype["cells"].shape, m.Size.AFTER, m.Size.TEXT) == ((6,), 6, 4)
-    assert describe(
-        "#define max(a, b) ::max(a, b)\n__global__ void k(int *x) { *x = max(1, 2); }"
-    ).k
+    source = "#define max(a, b) ::max(a, b)\n__global__ void k(int *x) { *x = max(1, 2); }"
+    assert describe(source).k
 
 
 def test_a_line_number_inside_parentheses_is_its_own(describe):

@@ -28,14 +28,14 @@ def strings():
 
 
 def snippets():
-    """Each paragraph of a source, and each source within a test. A small seed is mutated more."""
+    """Returns the sources' paragraphs and the tests' inline sources. Small seeds mutate best."""
     texts = [path.read_text() for path in sorted(TESTS.glob("**/sources/**/*.*"))]
     paragraphs = [part for text in texts for part in text.split("\n\n")]
     return paragraphs + [text for text in strings() if "__global__" in text]
 
 
 def built(folder, command, name, texts, most):
-    """The outputs of the first `most` of the texts that compile."""
+    """Compiles the texts in turn, and returns the outputs of the first `most` that succeed."""
     found = []
     for text in texts:
         (folder / name).write_text(text)

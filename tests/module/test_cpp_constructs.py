@@ -22,7 +22,6 @@ from support.paths import TESTS
 
 MICRO = "\u00b5"  # Python reads this sign, in its own code, as a Greek letter.
 
-
 m = module_fixture_each_way("constructs.cu")
 host = module_fixture("members.cu")
 
@@ -40,8 +39,7 @@ def test_inline_namespaces(m):
 
 
 def test_a_pack_is_deduced(m):
-    out = np.zeros(2)
-    m.total[1, 1](out, 1, 2.5, np.float32(4))
+    out = filled_by(m.total[1, 1], np.zeros(2), 1, 2.5, np.float32(4))
     assert out.tolist() == [7.5, 16]
     m.total[1, 1](out)
     assert out.tolist() == [0, 0]
@@ -193,8 +191,7 @@ def test_nvcc_describes_static_members():
 
 def test_a_stored_bundle():
     m = kb.load(TESTS / "stored/constructs_2.kb")
-    out = np.zeros(2)
-    m.total[1, 1](out, 1, 2.5)
+    out = filled_by(m.total[1, 1], np.zeros(2), 1, 2.5)
     assert (result(m.lib.version), result(m.lib.mixed, 1), out[0]) == (2, 20, 3.5)
 
 

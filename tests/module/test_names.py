@@ -77,8 +77,7 @@ def test_deduced_types_are_still_checked(m):
 
 
 def test_specialize(m):
-    out = np.zeros(4, np.int32)
-    m.shaped.specialize(ROWS=2)[1, 1](out)
+    out = filled_by(m.shaped.specialize(ROWS=2)[1, 1], np.zeros(4, np.int32))
     assert out.tolist() == [42, 0, 2, 4]
     out = [0] * 4
     m.shaped.specialize(STEP=9, T=np.float64).specialize(ROWS=1)[1, 1](out, 0.5)
@@ -99,8 +98,7 @@ def test_wrong_specialization(m):
 
 
 def test_spelled_instances(m):
-    out = np.zeros(3, np.float32)
-    m["outer::repeat<float, 2>"][1, 1](out, 1)
+    out = filled_by(m["outer::repeat<float, 2>"][1, 1], np.zeros(3, np.float32), 1)
     assert out.tolist() == [1, 1, 0]
     m["repeat< float,1+2 >"][1, 1](out, 2)
     assert out.tolist() == [2, 2, 2]

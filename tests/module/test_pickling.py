@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from support.calls import pickled_copy
+from support.calls import filled_by, pickled_copy
 from support.commands import stdout_of
 from support.loading import source_path
 from support.ops import ADD, MAP
@@ -87,9 +87,8 @@ def test_functions_structs_and_results(load):
         assert pickled_copy(function).op("x[rows, 3] -> y[rows]", threads="rows")(x).tolist() == [4]
         assert pickled_copy(function.op("x[rows, 3] -> y[rows]", threads="rows"))(x).tolist() == [4]
     assert pickled_copy(m["twice(int *, const int *, int)"].op(MAP))([1]).tolist() == [3]
-    clip, limits, edge = pickled_copy(
-        (m.clip.op(MAP, bind={"line": (1, -0.5)}), m.Range(1, 2), m.Edge.Zero)
-    )
+    originals = m.clip.op(MAP, bind={"line": (1, -0.5)}), m.Range(1, 2), m.Edge.Zero
+    clip, limits, edge = pickled_copy(originals)
     assert clip(x, limits, edge).tolist() == [[0.5, 1.5, -0.5]]
     result = pickled_copy(m.split.op("x[*n] -> doubled[*n], rounded[*n]")(x))
     assert result.rounded.tolist() == [[1, 2, 3]]
@@ -126,8 +125,7 @@ def test_version_1_still_opens(device, monkeypatch):
     """Never regenerate the stored file: it represents the files that users have."""
     monkeypatch.setenv("KERNBIND_DEVICE", device)
     m, kernel, shift, op = pickle.loads((STORED / "version_1.pickle").read_bytes())
-    y = [0.0]
-    kernel[1, 1](y, [1.0], shift, 1)
+    y = filled_by(kernel[1, 1], [0.0], [1.0], shift, 1)
     assert (m.gain[...], y, op([2.0]).tolist()) == (3, [8], [6.5])
     assert op.torch_op.name().startswith("kernbind::affine_0f29d8d0c66f9c7f")
 

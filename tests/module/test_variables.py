@@ -154,22 +154,22 @@ def test_a_copy_with_a_name_can_change(m):
 
 @pytest.mark.parametrize("name", ["jax", "tensorflow", "torch"])
 def test_an_assignment_that_a_graph_would_leave_out_is_refused(require, name):
-    m, library = kb.load_source(SOURCE, device="cpu"), require(name)
+    m, package = kb.load_source(SOURCE, device="cpu"), require(name)
 
     def assign():
         m.table[0] += 1
 
     if name == "torch":
         trace = require("torch.fx.experimental.proxy_tensor").make_fx
+    elif name == "jax":
+        trace = package.jit
     else:
-        trace = (
-            library.jit if name == "jax" else functools.partial(library.function, autograph=False)
-        )
+        trace = functools.partial(package.function, autograph=False)
     trace(assign)()
     with pytest.raises(ValueError, match="'table' would be assigned only now"):
         trace(lambda: assign())()
     assert m.table[0] == 1
-    (library.compile(assign, backend="eager") if name == "torch" else assign)()
+    (package.compile(assign, backend="eager") if name == "torch" else assign)()
     assert m.table[0] == 2
 
 

@@ -254,7 +254,7 @@ def test_the_tree_for_unknown_lengths_has_the_same_value(text, lengths):
     from kernbind._op.inference import Symbols, Traced, infer
 
     class Symbol:
-        """A number that is no int, and so is not shown to the library."""
+        """A symbolic length, whose arithmetic is done in Python. The core never sees its value."""
 
         def __init__(self, value):
             self.value = int(value)

@@ -24,7 +24,6 @@ MATRICES = {
     },
 }
 
-
 m = module_fixture("ops.cu")
 
 

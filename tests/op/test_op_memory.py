@@ -45,8 +45,8 @@ def test_views_are_made_dense(mutable, dtype):
 
 def test_broadcast_and_misaligned_inputs(mutable):
     m, x = mutable.ops(), mutable.array(range(13))
-    library = __import__(mutable.name)
-    assert mutable.list(m.square.op(MAP)(library.broadcast_to(x[2:4], (2, 2)))) == [[4, 9]] * 2
+    package = __import__(mutable.name)
+    assert mutable.list(m.square.op(MAP)(package.broadcast_to(x[2:4], (2, 2)))) == [[4, 9]] * 2
     assert mutable.list(m.wide_copy.op(MAP)(x[1:])) == [*range(1, 13)]
     offset = m.misalignment.op("x[n] -> bytes[]", grid=1, block=1)
     assert [mutable.list(offset(x[start:])) for start in range(4)] == [0] * 4
@@ -107,13 +107,13 @@ def test_a_refused_call_changes_nothing(mutable):
 def test_wrong_out(mutable):
     m, A = mutable.ops(), mutable.array
     x, pair = A([1, 2]), m.tag.op("x[n] -> y[n], ranges[n]")
-    square, library = m.square.op(MAP), __import__(mutable.name)
+    square, package = m.square.op(MAP), __import__(mutable.name)
     with pytest.raises(ValueError, match=r"output 'y' .*needs the shape \(2,\), got \(3,\)"):
         square(x, out=A([1, 2, 3]))
     with pytest.raises(TypeError, match="output 'y' .*needs float32, got int32"):
         square(x, out=A([1, 2], I))
     with pytest.raises(ValueError, match="output 'y' .*(read-only|is broadcast)"):
-        square(x, out=library.broadcast_to(A([1]), (2,)))
+        square(x, out=package.broadcast_to(A([1]), (2,)))
     with pytest.raises(TypeError, match="output 'y' needs an array, got a list"):
         square(x, out=([0, 0],))
     for out in x, (x, None):
@@ -126,8 +126,8 @@ def test_wrong_out(mutable):
 
 @pytest.mark.parametrize("name", ["jax", "tensorflow"])
 def test_immutable_arrays_have_no_out(name, require):
-    library = require(name)
-    x = library.numpy.ones(2) if name == "jax" else library.ones(2)
+    package = require(name)
+    x = package.numpy.ones(2) if name == "jax" else package.ones(2)
     with pytest.raises(TypeError, match="out= needs arrays that can change"):
         load_once("ops.cu", "cpu").square.op(MAP)(x, out=x)
 

@@ -12,7 +12,6 @@ from support.paths import TESTS
 
 X = np.float32([1, 2])
 
-
 m = module_fixture("op_launchers.cu")
 
 

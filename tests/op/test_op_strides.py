@@ -27,7 +27,7 @@ def check(xp, op, view, strides, in_place, shape=(4, 6, 8)):
 
 def test_views_need_no_copy(mutable):
     op = mutable.ops("strides.cu").gather.op(CONTRACT, bind=BOTH)
-    library = __import__(mutable.name)
+    package = __import__(mutable.name)
     check(mutable, op, lambda x: x, [8, 1], True)
     check(mutable, op, lambda x: x[1].T, [1, 8], True)
     check(mutable, op, lambda x: x[:, :, 1:6:2], [8, 2], True)
@@ -35,7 +35,7 @@ def test_views_need_no_copy(mutable):
     check(mutable, op, lambda x: x[0, :, 3], [6, 8], True)
     if mutable.name != "torch":
         check(mutable, op, lambda x: x[::-1, ::-1, ::-1], [-8, -1], True)
-    y, seen = op(library.broadcast_to(mutable.array([1, 2]), (3, 2)))
+    y, seen = op(package.broadcast_to(mutable.array([1, 2]), (3, 2)))
     assert (mutable.list(y), mutable.list(seen)[:2]) == ([[1, 2]] * 3, [0, 1])
 
 

@@ -49,9 +49,8 @@ def test_wrong_candidates_are_rejected(m, capsys):
     assert rejections(op)[:2] == [None, "its output 'y' differs, first at element 64"]
     assert "allows at most 1024" in rejections(op)[2]
     assert "rejected block=128: its output 'y' differs" in capsys.readouterr().err
-    with pytest.raises(
-        ValueError, match="every candidate was rejected; the first because its output"
-    ):
+    message = "every candidate was rejected; the first because its output"
+    with pytest.raises(ValueError, match=message):
         op.tune(X, block=[128, 256])
     assert np.array_equal(op(X), X)
 

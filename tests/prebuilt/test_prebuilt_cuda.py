@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from support.calls import floats
+from support.calls import filled_by, floats
 from support.commands import run
 from support.ops import ADD, SLOW
 from support.prebuilt import PREBUILT, inspected, refusal_of
@@ -19,15 +19,8 @@ def launchers(tmp_path_factory):
     @functools.cache
     def make(flags="-g"):
         path = tmp_path_factory.mktemp("launchers") / "liblaunchers.so"
-        run(
-            "nvcc",
-            "-shared",
-            "-Xcompiler=-fPIC",
-            *flags.split(),
-            PREBUILT / "launchers.cu",
-            "-o",
-            path,
-        )
+        source = PREBUILT / "launchers.cu"
+        run("nvcc", "-shared", "-Xcompiler=-fPIC", *flags.split(), source, "-o", path)
         return path
 
     return make
@@ -82,8 +75,7 @@ def cuda(request, launchers, tmp_path_factory):
 
 @pytest.mark.gpu
 def test_launchers_and_kernels_run(cuda):
-    c = np.zeros(2, np.float32)
-    cuda.launch_add(c, floats(1, 2), floats(10, 20), 2, 0)
+    c = filled_by(cuda.launch_add, np.zeros(2, np.float32), floats(1, 2), floats(10, 20), 2, 0)
     assert c.tolist() == [11, 22]
     cuda.launch_scale(c, 2, 2)
     cuda.scale[1, 2](c, 0.5)

@@ -29,8 +29,7 @@ def m(request, shapes, stripped):
 
 
 def test_functions_go_by_their_names(m):
-    c = np.zeros(2, np.float32)
-    m.add(c, floats(1, 2), b=floats(10, 20), n=2)
+    c = filled_by(m.add, np.zeros(2, np.float32), floats(1, 2), b=floats(10, 20), n=2)
     assert c.tolist() == [11, 22]
     assert m.device == "cpu"
     assert (m.c_scale(1.5, 4), m.halve(3)) == (6, 1.5)

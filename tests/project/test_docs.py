@@ -25,7 +25,7 @@ FENCE = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```")
 # A block's page and first words, and why no test here runs it.
 NOT_RUN = {
     ("README.md", "pip install ."): "it needs an index; .ci/run installs, runs the demo and tests",
-    ("docs/c.md", "cmake -S ."): "it builds the library, which test_c_package.py does once",
+    ("docs/c.md", "cmake -S ."): "it builds the core, which test_c_package.py does once",
     ("docs/tensorrt.md", "import tensorrt"): "it needs the full TensorRT; see test_tensorrt.py",
     ("docs/tensorrt.md", "TENSORRT_HEADERS="): "it runs tests, with headers that no package has",
 }
@@ -149,7 +149,7 @@ def test_a_library_that_does_not_load(tmp_path):
 
 @covers("docs/command-line.md", "text")
 def test_notebook_cell(by_default, require):
-    """test_command_line.py has cells in a real shell."""
+    """Runs the cell without a shell. test_command_line.py tests cells in a real IPython shell."""
     require("IPython")
     [cell] = blocks("docs/command-line.md", "text")
     line, source = cell.removeprefix("%%kernbind ").split("\n", 1)
@@ -245,7 +245,7 @@ def prose(path):
 
 
 def anchors(path):
-    """As GitHub makes them from the headings."""
+    """Returns the anchors that GitHub makes from the page's headings."""
     headings = re.findall(r"(?m)^#+ (.*)", prose(path))
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 

@@ -262,7 +262,7 @@ CAUGHT = {
 
 
 def first_cells(heading):
-    """What is in backticks in the first column of each table with that heading."""
+    """Returns the `quoted` texts in the first column of every table that has `heading` there."""
     tables = re.findall(rf"(?m)^\| {heading} \|.*\n\|[-|]+\n((?:\|.*\n)+)", PAGE)
     rows = [re.findall("`(.+?)`", row.split("|")[1]) for row in "".join(tables).splitlines()]
     assert rows
@@ -335,8 +335,7 @@ def test_the_lists_here_follow_the_page():
 
 @pytest.mark.parametrize("name", CAUGHT)
 def test_exceptions(m, name):
-    with pytest.raises(
-        getattr(kb if "." in name else builtins, name.removeprefix("kb."))
-    ) as caught:
+    kind = getattr(kb if "." in name else builtins, name.removeprefix("kb."))
+    with pytest.raises(kind) as caught:
         CAUGHT[name](m)
     assert isinstance(caught.value, kb.Error)

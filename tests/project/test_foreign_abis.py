@@ -12,7 +12,7 @@ from support.paths import ROOT
 
 
 def check(folder, text, claims, *flags, compiler="c++"):
-    """The text must compile, and each claim hold in it."""
+    """Compiles `text`, followed by a static_assert of each claim."""
     (folder / "check.cpp").write_text(text + "".join(f"static_assert({x});\n" for x in claims))
     includes = f"-I{ROOT}/include", f"-I{ROOT}/src"
     done = attempt(compiler, "-std=c++17", *includes, *flags, "-c", "check.cpp", cwd=folder)

@@ -18,7 +18,6 @@ from support.ops import MAP
 
 pytestmark = pytest.mark.usefixtures("by_default")
 
-
 m = module_fixture("streams.cu")
 
 
@@ -279,31 +278,31 @@ class TestCalls:
 
 class TestExport:
     @pytest.fixture(params=["torch", "jax.numpy", "numpy or cupy"])
-    def library(self, request, device):
+    def package(self, request, device):
         own = "numpy" if device == "cpu" else "cupy"
         return importlib.import_module(own if request.param == "numpy or cupy" else request.param)
 
-    def test_with_no_copy(self, m, library, slow):
+    def test_with_no_copy(self, m, package, slow):
         d = kb.zeros(64)
         with kb.Stream():
             m.add_to[1, 64](d, 64, 1, slow)
-        taken = library.from_dlpack(d)
+        taken = package.from_dlpack(d)
         places = {
             "torch": lambda: taken.data_ptr(),
             "jax.numpy": lambda: taken.unsafe_buffer_pointer(),
             "numpy": lambda: taken.ctypes.data,
             "cupy": lambda: taken.data.ptr,
         }
-        assert places[library.__name__]() == address(d)
+        assert places[package.__name__]() == address(d)
         del d
         gc.collect()
         kb.zeros(64)
         assert taken.tolist() == [1] * 64
 
-    def test_an_empty_array_has_no_address(self, library):
+    def test_an_empty_array_has_no_address(self, package):
         for d in kb.empty((0, 3)), kb.zeros((2, 3))[:0]:
             assert capsule_word(d.__dlpack__(max_version=(1, 0)), 32) == 0
-            assert tuple(library.from_dlpack(d).shape) == (0, 3)
+            assert tuple(package.from_dlpack(d).shape) == (0, 3)
 
     def test_a_copy_says_that_it_is_one(self):
         d = kb.zeros(2)
@@ -408,9 +407,8 @@ class TestPool:
         kb.empty(free // 2, "uint8", gpu)
         assert gpu.free_memory() < free * 0.6
         large = kb.empty(free * 97 // 100, "uint8", gpu)  # The pool gives way, and does not round.
-        with pytest.raises(
-            MemoryError, match=r"out of memory on cuda:0: the array needs \d+ MiB, and"
-        ):
+        message = r"out of memory on cuda:0: the array needs \d+ MiB, and"
+        with pytest.raises(MemoryError, match=message):
             kb.empty(free // 2, "uint8", gpu)
         del large
         kb.release_memory()

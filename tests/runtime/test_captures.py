@@ -108,9 +108,9 @@ class TestOnAGPU:
         graph.launch()
         assert y.tolist() == [2, 2]
 
-    @pytest.mark.parametrize("library", ["torch", "cupy"])
-    def test_another_librarys_capture_refuses_what_it_would_miss(self, m, library, require):
-        module, twice, stream = require(library), m.twice.op(MAP), kb.Stream()
+    @pytest.mark.parametrize("framework", ["torch", "cupy"])
+    def test_another_librarys_capture_refuses_what_it_would_miss(self, m, framework, require):
+        module, twice, stream = require(framework), m.twice.op(MAP), kb.Stream()
         x, y = kb.zeros(2), kb.zeros(2)
         shared, ours = module.from_dlpack(y), capture(lambda: m.add_to[1, 32](x, 2, 1))
         m.twice[1, 32](shared, x, 2)
@@ -120,9 +120,8 @@ class TestOnAGPU:
                 m.add_to[1, 32](shared, 2, 1)
 
         with contextlib.ExitStack() as stack:
-            if library == "torch":
-                graph = torch.cuda.CUDAGraph()
-                stack.enter_context(torch_capture(graph))
+            if framework == "torch":
+                graph = stack.enter_context(torch_capture())
             else:
                 side = stack.enter_context(module.cuda.Stream(non_blocking=True))
                 m.add_to[1, 32](x, 2, 0)  # A side stream alone is no capture.
@@ -143,7 +142,7 @@ class TestOnAGPU:
                 with pytest.raises(ValueError, match="cannot be captured in a graph of"):
                     refused()
             m.twice[1, 32](shared, x, 2)
-            replay = graph.replay if library == "torch" else side.end_capture().launch
+            replay = graph.replay if framework == "torch" else side.end_capture().launch
         m.add_to[1, 32](x, 2, 4)
         kb.synchronize()
         replay()
@@ -152,8 +151,8 @@ class TestOnAGPU:
 
     def test_pytorchs_graph_keeps_code_and_arrays_while_it_lives(self):
         m, x = kb.load(source_path("streams.cu"), device="cuda"), kb.asarray([3, 3], "float32")
-        y, graph = torch.zeros(2, device="cuda"), torch.cuda.CUDAGraph()
-        with torch_capture(graph):
+        y = torch.zeros(2, device="cuda")
+        with torch_capture() as graph:
             m.twice[1, 32](y, x, 2)
         del m, x
         gc.collect()
@@ -170,7 +169,7 @@ class TestOnAGPU:
         x, free = torch.zeros(1, device="cuda"), []
         for _ in range(40):
             m = kb.load_source(source, device="cuda")
-            with kb.Graph() if owner == "kernbind" else torch_capture(torch.cuda.CUDAGraph()):
+            with kb.Graph() if owner == "kernbind" else torch_capture():
                 m.k[1, 1](x)
             free.append(torch.cuda.mem_get_info()[0])
         # The free memory rises only when code is unloaded.

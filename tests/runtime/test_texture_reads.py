@@ -19,7 +19,7 @@ def test_kernels(load, m):
 
 
 def test_launchers(m):
-    """The module has both tex1D and tex1Dfetch, so a vector must say which reads it."""
+    """The module has both tex1D and tex1Dfetch, so each 1-D texture must set `fetched`."""
     out, image = kb.zeros(1), kb.Texture(np.full((2, 2), 2, "f4"))
     line, counts = (kb.Texture(x, fetched=False) for x in ([2.0], np.full(2, 5, "i4")))
     for launcher, arguments, expected in (

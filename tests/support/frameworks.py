@@ -1,5 +1,6 @@
 """One way to make arrays, read them and take gradients in every framework."""
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
@@ -44,12 +45,15 @@ def make_framework(name, device, require):
     return Framework(name, device, package.asarray, package.ndarray)
 
 
-def torch_capture(graph):
-    """Captures in thread-local mode. JAX polls its streams from another thread, which in PyTorch's
-    default mode would break both the capture and JAX."""
+@contextlib.contextmanager
+def torch_capture():
+    """Captures into a new PyTorch graph, which it yields. The mode is thread-local: JAX polls its
+    streams from another thread, which in the default mode would break both the capture and JAX."""
     import torch
 
-    return torch.cuda.graph(graph, capture_error_mode="thread_local")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        yield graph
 
 
 def gradients(xp, function, *arrays):

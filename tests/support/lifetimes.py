@@ -20,7 +20,7 @@ def amplifier(device, gain, **options):
     return m, m.amplify.op(MAP)
 
 
-def libraries_alive():
+def modules_alive():
     for _ in range(3):  # Each round lets a framework's caches let go of more.
         gc.collect()
     return sum(type(x) is kb._core.NativeModule for x in gc.get_objects())

@@ -33,9 +33,8 @@ def test_launches_however_they_are_written(m):
 @pytest.mark.parametrize("block", [(7, 1, 1), (33, 2, 1), (3, 5, 4), (16, 16, 4)])
 def test_every_thread_runs_once_and_barriers_skip_ended_ones(m, block):
     threads = list(itertools.product(*map(range, reversed(block))))[5:]
-    assert result(m.count_threads, launch=((5, 3, 2), block)) == sum(
-        len(threads) * 10**6 + b * 1000 + z for b in range(30) for z, _, _ in threads
-    )
+    each = (len(threads) * 10**6 + b * 1000 + z for b in range(30) for z, _, _ in threads)
+    assert result(m.count_threads, launch=((5, 3, 2), block)) == sum(each)
 
 
 def test_warps_leave_a_barrier_together(m):
@@ -71,8 +70,7 @@ def test_inline_ptx_stops_only_its_kernel(m):
 
 
 def test_indices_past_an_int(m):
-    out = np.zeros(4, np.uint32)
-    m.notes_large_indices[2**21 + 1, 1024](out)
+    out = filled_by(m.notes_large_indices[2**21 + 1, 1024], np.zeros(4, np.uint32))
     assert out.tolist() == list(range(2**31 - 2, 2**31 + 2))
 
 
@@ -88,9 +86,8 @@ def test_what_a_gpu_would_drop_or_hang_on_is_an_error(m):
 
 def test_failed_kernels_leave_the_back_end_usable(m):
     for _ in range(40):
-        with pytest.raises(
-            kb.DeviceError, match="deadlock: thread \\(0, 0, 0\\) .* mask, 0xffffffff"
-        ):
+        message = "deadlock: thread \\(0, 0, 0\\) .* mask, 0xffffffff"
+        with pytest.raises(kb.DeviceError, match=message):
             m.deadlocks[4, 1024](kb.ref())
         with pytest.raises(kb.DeviceError, match="in its kernel asserts, .*threadIdx.x != 40"):
             m.launches_asserts(None)

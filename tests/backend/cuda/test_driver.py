@@ -293,8 +293,7 @@ class TestOnAGPU:
         m.add_to[1, 4](d, 4, 0)
         with kb.Graph("cuda") as dropped:
             m.add_to[1, 4](d, 4, 1)
-        graph = torch.cuda.CUDAGraph()
-        with torch_capture(graph):
+        with torch_capture() as graph:
             del dropped
             m.add_to[1, 4, 0, kb.Stream("cuda")](d, 4, 3, SLOW)
             y.copy_(torch.from_dlpack(d))

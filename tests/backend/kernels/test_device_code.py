@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from support.calls import filled_by
 from support.loading import module_fixture
 
 # Significant bits, the exponent of the smallest step, and the largest finite value.
@@ -18,7 +19,6 @@ FLOAT32 = (24, -149, float(np.finfo(np.float32).max))
 HALF = (11, -24, 65504.0)
 BFLOAT16 = (8, -133, 255 * 2.0**120)
 ROUNDINGS = (np.rint, np.trunc, np.ceil, np.floor)  # _rn, _rz, _ru and _rd
-
 
 warp = module_fixture("warp.cu")
 numbers = module_fixture("numbers.cu")
@@ -79,15 +79,13 @@ def hard_to_round(values, dtype):
 class TestBlocks:
     def test_static_shared_memory(self, warp, rng):
         x = rng.random((37, 50), np.float32)
-        out = np.zeros((50, 37), np.float32)
-        warp.transpose[(4, 3), (16, 16)](out, x, 37, 50)
+        out = filled_by(warp.transpose[(4, 3), (16, 16)], np.zeros((50, 37), np.float32), x, 37, 50)
         assert_array_equal(out, x.T)
 
     @pytest.mark.parametrize("block", [1, 33, 1024])
     def test_dynamic_shared_memory_and_barriers_in_a_loop(self, warp, rng, block):
         x = rng.integers(-99, 99, (5, block), np.int32)
-        out = np.zeros_like(x)
-        warp.block_prefix_sums[5, block, 4 * block](out, x)
+        out = filled_by(warp.block_prefix_sums[5, block, 4 * block], np.zeros_like(x), x)
         assert_array_equal(out, x.cumsum(axis=1))
 
     @pytest.mark.parametrize(("first", "end"), [(0, 64), (96, 256), (5, 77)])
@@ -101,8 +99,7 @@ class TestBlocks:
     @pytest.mark.parametrize("count", [0, 1, 69, 70])
     def test_barriers_that_vote(self, warp, rng, count):
         flags = rng.permutation(np.where(np.arange(70) < count, -4, 0)).astype(np.int32)
-        out = np.zeros((3, 70), np.int32)
-        warp.block_votes[1, (7, 5, 2)](out, flags)
+        out = filled_by(warp.block_votes[1, (7, 5, 2)], np.zeros((3, 70), np.int32), flags)
         assert_array_equal(out.T, [[count, count == 70, count > 0]] * 70)
 
 
@@ -129,8 +126,7 @@ class TestWarps:
     def test_votes_matches_and_reductions_under_a_mask(self, warp, rng, mask):
         x = rng.integers(-3, 4, 64, np.int32)
         x[32:] = 2
-        out = np.zeros((12, 64), np.uint32)
-        warp.warp_teams[1, 64](out, x, mask)
+        out = filled_by(warp.warp_teams[1, 64], np.zeros((12, 64), np.uint32), x, mask)
         has_reductions = warp.device == "cpu" or out[7].any()  # Code for sm_75 or older has none.
         inside = np.array([mask >> lane & 1 for lane in range(32)])
         for i in range(64):
@@ -146,12 +142,8 @@ class TestWarps:
                 lanes_to_mask(lanes) if same else 0,
                 same,
             ]
-            reduced = (
-                team.sum(),
-                team.min(),
-                team.view(np.uint32).max(),
-                np.bitwise_xor.reduce(team),
-            )
+            unsigned = team.view(np.uint32)
+            reduced = team.sum(), team.min(), unsigned.max(), np.bitwise_xor.reduce(team)
             expected += [1, *reduced] if has_reductions else [0] * 5
             assert out[:, i].tolist() == [int(value) % 2**32 for value in expected], f"thread {i}"
 
@@ -173,8 +165,7 @@ class TestWarps:
 class TestAtomics:
     def test_shared_and_global_histogram(self, warp, rng):
         x = rng.integers(0, 256, 100_000, np.uint8)
-        bins = np.zeros(256, np.uint32)
-        warp.histogram[24, 96](bins, x, x.size)
+        bins = filled_by(warp.histogram[24, 96], np.zeros(256, np.uint32), x, x.size)
         assert_array_equal(bins, np.bincount(x, minlength=256))
 
     def test_integers(self, warp, rng):
@@ -241,8 +232,7 @@ class TestCooperativeGroups:
 
     def test_a_function_takes_a_block_or_a_tile(self, warp, rng):
         x = rng.integers(0, 99, 64, np.int32)
-        out = np.zeros((2, 64), np.int32)
-        warp.sums_by_any_group[1, 64](out, x, 16)
+        out = filled_by(warp.sums_by_any_group[1, 64], np.zeros((2, 64), np.int32), x, 16)
         assert_array_equal(out[0], x.sum())
         assert_array_equal(out[1], x.reshape(4, 16).sum(axis=1).repeat(16))
 
@@ -253,8 +243,7 @@ class TestCooperativeGroups:
         assert_array_equal(np.sort(out[: count[0]]), np.sort(x[x > 0]))
 
     def test_ranks_in_the_grid(self, warp):
-        out = np.zeros(6 * 20, np.int32)
-        warp.grid_ranks[(3, 2), (5, 4)](out)
+        out = filled_by(warp.grid_ranks[(3, 2), (5, 4)], np.zeros(6 * 20, np.int32))
         assert_array_equal(out, np.arange(out.size))
 
 
@@ -331,9 +320,8 @@ class TestMath:
             for exact in (wide + b, wide * b, wide * b, whole)
             for rounding in ROUNDINGS
         ]
-        assert_array_equal(
-            per_element(numbers.rounded_floats, 16, np.float32, a, b, whole), expected
-        )
+        out = per_element(numbers.rounded_floats, 16, np.float32, a, b, whole)
+        assert_array_equal(out, expected)
 
     def test_fmul_rn_is_never_fused(self, numbers, rng):
         a, b = rng.uniform(1, 2, (2, 256)).astype(np.float32)
@@ -368,15 +356,13 @@ class TestMath:
 
 class TestVectors:
     def test_sizes_and_alignments(self, numbers):
-        out = np.zeros((10, 2), np.int32)
-        numbers.vector_layouts[1, 1](out)
+        out = filled_by(numbers.vector_layouts[1, 1], np.zeros((10, 2), np.int32))
         assert out[:, 0].tolist() == [3, 4, 4, 8, 8, 12, 16, 16, 24, 4]
         assert out[:, 1].tolist() == [1, 4, 4, 8, 8, 4, 16, 16, 8, 4]
 
     def test_loads_and_stores(self, numbers, rng):
         pixels, weights = rng.integers(0, 256, (64, 3), np.uint8), rng.random((64, 4), np.float32)
-        out = np.zeros_like(weights)
-        numbers.weigh_pixels[2, 32](out, pixels, weights)
+        out = filled_by(numbers.weigh_pixels[2, 32], np.zeros_like(weights), pixels, weights)
         assert_array_equal(out[:, :3], pixels[:, ::-1] * weights[:, :3])
         assert_array_equal(out[:, 3], weights[:, 3])
 
@@ -384,9 +370,8 @@ class TestVectors:
         a, b = rng.standard_normal((2, 64, 2), np.float32)
         out = per_element(numbers.complex_arithmetic, 3, np.float32, a, b)
         x, y = a.view(np.complex64), b.view(np.complex64)
-        assert_allclose(
-            out.view(np.complex64), [x * y, x / y, x.conj() + abs(y)], rtol=1e-5, atol=1e-6
-        )
+        expected = [x * y, x / y, x.conj() + abs(y)]
+        assert_allclose(out.view(np.complex64), expected, rtol=1e-5, atol=1e-6)
 
 
 class TestSixteenBitFloats:
@@ -441,19 +426,16 @@ class TestSixteenBitFloats:
 class TestRuntimeCalls:
     def test_device_pinned_and_managed_memory(self, runtime, rng):
         x = rng.random(1000, np.float32)
-        out = np.zeros_like(x)
-        runtime.through_each_memory(out, x, x.size)
+        out = filled_by(runtime.through_each_memory, np.zeros_like(x), x, x.size)
         assert_array_equal(out, 8 * x)
 
     def test_memset(self, runtime):
-        rows = np.zeros((4, 10), np.uint8)
-        runtime.fill_bytes(rows, 10, 7, 3)
+        rows = filled_by(runtime.fill_bytes, np.zeros((4, 10), np.uint8), 10, 7, 3)
         assert rows.tolist() == [[255] * 7 + [1] * 3] * 3 + [[0] * 10]
 
     def test_pitched_memory(self, runtime, rng):
         x = rng.random((9, 37), np.float32)
-        out = np.zeros_like(x)
-        runtime.through_pitched(out, x, 9, 37)
+        out = filled_by(runtime.through_pitched, np.zeros_like(x), x, 9, 37)
         assert_array_equal(out, x + np.arange(9, dtype=np.float32)[:, None])
 
     def test_symbols(self, runtime):
@@ -482,8 +464,7 @@ class TestRuntimeCalls:
         assert_array_equal(values, np.arange(15_000)[::-1])
 
     def test_device_properties(self, runtime):
-        out = np.zeros(7, np.int32)
-        runtime.describe_device(out)
+        out = filled_by(runtime.describe_device, np.zeros(7, np.int32))
         assert out[:5].tolist() == [32, 1024, 64, 65535, 48 * 1024]
         assert out[5] == out[6] > 0
 
@@ -501,8 +482,7 @@ class TestRuntimeCalls:
         assert runtime.name_of_mistake(which) == name
 
     def test_an_error_stays_until_it_is_taken(self, runtime):
-        history = np.zeros(3, np.int32)
-        runtime.last_error_history(history)
+        history = filled_by(runtime.last_error_history, np.zeros(3, np.int32))
         assert history.tolist() == [101, 101, 0]
 
     def test_error_strings(self, runtime):

@@ -22,8 +22,7 @@ class TestChildren:
     def test_launches_run_in_order(self, m):
         expected = 2 * (100 * np.arange(24)[:, None] + np.arange(5))
         for run in lambda x: m.fill_rows[6, 4](x, 5), lambda x: m.launch_rows(x, 24, 5):
-            rows = np.zeros((24, 5), np.int32)
-            run(rows)
+            rows = filled_by(run, np.zeros((24, 5), np.int32))
             assert np.array_equal(rows, expected)
 
     def test_recursion(self, m):
@@ -63,9 +62,8 @@ class TestCooperative:
 
     def test_a_grid_too_large_to_run_at_once(self, m):
         x, total = np.arange(100_000 * 32, dtype=np.int32), kb.ref(0)
-        with pytest.raises(
-            ValueError, match=r"rotate\(\): it synchronises its grid.* more than the \d+ "
-        ):
+        message = r"rotate\(\): it synchronises its grid.* more than the \d+ "
+        with pytest.raises(ValueError, match=message):
             m.rotate[100_000, 32](x, 1)
         m.count[100_000, 2](total)
         assert total.value == 100_000
@@ -74,9 +72,8 @@ class TestCooperative:
         m, x = load("cooperative.cu", WITH_HOST_CODE=1), np.arange(8 * 32, dtype=np.int32)
         m.launch_rotate(x, 8, 3)
         assert np.array_equal(x, np.roll(np.arange(8 * 32), -3))
-        with pytest.raises(
-            kb.DeviceError, match="its launch of rotate failed: it synchronises its grid"
-        ):
+        message = "its launch of rotate failed: it synchronises its grid"
+        with pytest.raises(kb.DeviceError, match=message):
             m.launch_rotate(np.zeros(100_000 * 32, np.int32), 100_000, 1)
 
     @pytest.mark.gpu

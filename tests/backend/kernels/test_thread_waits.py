@@ -32,8 +32,7 @@ def test_a_lock(m):
 
 @pytest.mark.parametrize(("grid", "block"), [(1, 70), (20, 1), (7, 5)])
 def test_spinning_on_threads_that_have_not_started(m, grid, block):
-    order = int_zeros(grid * block)
-    m.takes_turns[grid, block](order, kb.ref())
+    order = filled_by(m.takes_turns[grid, block], int_zeros(grid * block), kb.ref())
     assert order.tolist() == list(reversed(range(grid * block)))
 
 
@@ -84,8 +83,7 @@ def test_memory_of_every_kind(m):
 
 
 def test_a_lane_knows_its_place(m):
-    y = np.zeros((40, 6), np.uint32)
-    m.reads_lane[1, 40](y)
+    y = filled_by(m.reads_lane[1, 40], np.zeros((40, 6), np.uint32))
     places = [(t % 32, 1 << t % 32) for t in range(40)]
     assert y.tolist() == [
         [lane, bit, bit - 1, 2 * bit - 1, 2**32 - bit, 2**32 - 2 * bit] for lane, bit in places

@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 import kernbind as kb
 from kernbind._base.locate import locate
-from support.calls import result
+from support.calls import filled_by, result
 from support.commands import run_without_toolkit
 from support.loading import load_once, load_with, module_fixture, source_path
 
@@ -79,8 +79,7 @@ def test_load_and_store(cub, striped):
 def test_limits_of_the_narrow_formats(cub):
     if cub.device != "cpu" and kb._core.tools()["nvcc_version"] < 12090:
         pytest.skip("that libcu++ has no limits for half and bfloat16")
-    out = np.zeros((2, 5), np.float32)
-    cub.limits[1, 1](out)
+    out = filled_by(cub.limits[1, 1], np.zeros((2, 5), np.float32))
     assert out[0].tolist() == [2**-14, 65504, -65504, 2**-10, np.inf]
     assert out[1].tolist() == [2**-126, 255 * 2**120, -255 * 2**120, 2**-7, np.inf]
 

@@ -18,7 +18,6 @@ TYPES = {"float32": 0, "float64": 1, "float16": 2, "int8": 3, "int32": 10, "bflo
 COMPUTE_16F, COMPUTE_32F, COMPUTE_64F, COMPUTE_32I = 64, 68, 70, 72
 RELU, BIAS, DRELU, BGRAD, GELU, DGELU, AUX, BGRADA, BGRADB = (2 << i for i in range(9))
 
-
 blas = module_fixture("blas.cu")
 
 

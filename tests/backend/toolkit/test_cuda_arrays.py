@@ -21,7 +21,6 @@ SIZES = {
 }
 FORMS = {name: value for value, name in enumerate(SIZES)}
 
-
 m = module_fixture("cuda_arrays.cu")
 
 
@@ -94,7 +93,7 @@ def test_gathering(m):
 
 
 def touch(m, values, texels, shape, writes, edge, at):
-    """`at` counts texels."""
+    """Reads or writes the surface at `at`, whose x is in texels here and in bytes in CUDA."""
     m.touch(values, texels, shape, writes, edge, (np.array(at) * [4, 1, 1]).astype("i4"), len(at))
 
 

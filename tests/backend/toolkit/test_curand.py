@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import kernbind as kb
+from support.calls import filled_by
 from support.loading import load_once, module_fixture
 
 XORWOW, MT19937, PHILOX, SOBOL = 101, 142, 161, {32: 201, 64: 203}
@@ -15,7 +16,6 @@ WORD, SEED = 2**32 - 1, 0x123456789ABCDEF
 NAMES = "BITS UNIFORM UNIFORM_DOUBLE NORMAL NORMAL_DOUBLE LOG_NORMAL LOG_NORMAL_DOUBLE"
 KINDS = {name: value for value, name in enumerate(NAMES.split())}
 each_kind = pytest.mark.parametrize("kind", KINDS)
-
 
 m = module_fixture("random.cu")
 
@@ -29,7 +29,7 @@ def shift(state):
 
 @functools.cache
 def shifts(power):
-    """The matrix of 2**power shifts, for a row of bits."""
+    """Returns the matrix that applies `shift` 2**power times to a row of the state's bits."""
     if not power:
         return np.array([[shift(1 << i) >> j & 1 for j in range(160)] for i in range(160)], "f4")
     return shifts(power - 1) @ shifts(power - 1) % 2
@@ -156,8 +156,7 @@ def test_philox_from_the_host(m, kind, offset):
 
 
 def test_a_new_seed(m):
-    out = np.zeros(8)
-    m.reseed(out, XORWOW, False)
+    out = filled_by(m.reseed, np.zeros(8), XORWOW, False)
     assert out.tolist() == [next(xorwow(i // 4, i, 0)) for i in range(8)]
     m.reseed(out, PHILOX, True)
     assert out.tolist() == take(4, philox(0, 0, 0)) + take(4, philox(1, 0, 0))
@@ -179,8 +178,7 @@ def quasirandom(kind, bits, dimension, index):
 @pytest.mark.parametrize("bits", SOBOL)
 def test_sobol(m, kind, bits):
     expected = np.array([[quasirandom(kind, bits, d, 1000 + i) for i in range(40)] for d in (0, 1)])
-    out = np.zeros((2, 40))
-    m.sobol(out, KINDS[kind], 40, bits, 2, 1000)
+    out = filled_by(m.sobol, np.zeros((2, 40)), KINDS[kind], 40, bits, 2, 1000)
     check(kind, out, expected)
     if (kind, bits) != ("BITS", 64):
         out = np.zeros(80)

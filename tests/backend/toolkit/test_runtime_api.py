@@ -13,7 +13,6 @@ from support.paths import ROOT
 
 HEADERS = ROOT / "src/guest/cpu"
 
-
 m = module_fixture("runtime_api.cu")
 
 

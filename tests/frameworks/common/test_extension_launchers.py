@@ -24,8 +24,8 @@ def test_checks_raise(torch, load, device):
 def test_the_current_stream_and_device_are_pytorchs(torch):
     m = load_once("extension.cu", "cuda", WITH_PROPERTIES=1)
     assert m.processors() == torch.cuda.get_device_properties().multi_processor_count
-    x, graph = torch.ones(4, dtype=torch.bfloat16, device="cuda"), torch.cuda.CUDAGraph()
-    with torch_capture(graph):
+    x = torch.ones(4, dtype=torch.bfloat16, device="cuda")
+    with torch_capture() as graph:
         m.twice(x, x, 4)
     assert x.tolist() == [1] * 4
     graph.replay()

@@ -256,8 +256,7 @@ def test_side_stream_with_no_wait(gpu, call):
 def test_first_call_in_a_graph_that_outlives_its_module(call):
     m = kb.load(source_path("launchers.cu"), device="cuda")
     c, a = torch.zeros(2, 64, device="cuda")
-    graph = torch.cuda.CUDAGraph()
-    with torch_capture(graph):
+    with torch_capture() as graph:
         call(m, c, a)
     del m
     for _ in range(20):
@@ -271,8 +270,7 @@ def test_first_call_in_a_graph_that_outlives_its_module(call):
 def test_template_first_built_in_a_graph():
     m = kb.load(source_path("names.cu"), device="cuda")
     out = torch.zeros(1, dtype=torch.int32, device="cuda")
-    graph = torch.cuda.CUDAGraph()
-    with torch_capture(graph):
+    with torch_capture() as graph:
         m.tally[1, 1](out)
     m.counter[...] = 10
     graph.replay()
@@ -283,8 +281,7 @@ def test_template_first_built_in_a_graph():
 @pytest.mark.gpu
 def test_refusals_leave_a_capture_intact(gpu):
     c, a = torch.ones(2, 4, device="cuda")
-    graph = torch.cuda.CUDAGraph()
-    with torch_capture(graph):
+    with torch_capture() as graph:
         with pytest.raises(kb.Error, match="waits in cudaDeviceSynchronize"):
             gpu.add_and_wait(c, a, 4)
         with pytest.raises(ValueError, match="host arrays.*cannot be captured"):
@@ -305,8 +302,7 @@ def test_cublas_stays_in_order_and_refuses_capture():
         x.fill_(3)
         m.increment_then_double(x, 64)
         assert x.tolist() == [8] * 64
-    graph = torch.cuda.CUDAGraph()
-    with torch_capture(graph):
+    with torch_capture() as graph:
         with pytest.raises(kb.Error, match="cannot be captured.*cublas"):
             m.increment_then_double(x, 64)
         m.increment(x, 64)

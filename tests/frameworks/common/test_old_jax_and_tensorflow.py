@@ -15,11 +15,11 @@ from support.ops import MAP
 
 @pytest.mark.parametrize(("name", "version"), [("jax", "0.4.38"), ("tensorflow", "2.17.1")])
 def test_every_way_in_is_refused(name, version, require, monkeypatch):
-    library, m = require(name), load_once("state.cu", "cpu")
+    package, m = require(name), load_once("state.cu", "cpu")
     draw, host = m.draw.op(MAP), np.ones((1, 1), np.float32)
-    x = library.device_put(host) if name == "jax" else library.constant(host)
-    trace = library.jit if name == "jax" else lambda f: library.function(f, autograph=False)
-    monkeypatch.setattr(library, "__version__", version)
+    x = package.device_put(host) if name == "jax" else package.constant(host)
+    trace = package.jit if name == "jax" else lambda f: package.function(f, autograph=False)
+    monkeypatch.setattr(package, "__version__", version)
     convert._supported.cache_clear()
     adapter_for.cache_clear()
     refusal = re.escape(f"{version} is too old: kernbind needs")

@@ -158,9 +158,8 @@ def test_vmap_over_an_explicitly_sharded_batch():
             x = jax.device_put(host, jax.NamedSharding(mesh, P(*spec)))
             squares = jax.vmap(lambda row: product(row, row) + row)
             np.testing.assert_array_equal(jax.jit(squares)(x), host * host + host)
-            np.testing.assert_array_equal(
-                jax.vmap(product, (1, None))(x, host[1]), host.T * host[1]
-            )
+            by_columns = jax.vmap(product, (1, None))(x, host[1])
+            np.testing.assert_array_equal(by_columns, host.T * host[1])
             np.testing.assert_array_equal(jax.jit(jax.vmap(jax.vmap(product)))(x, x), host * host)
             slope = jax.jit(jax.grad(lambda x, f=squares: f(x).sum()))(x)
             np.testing.assert_array_equal(slope, 2 * host + 1)
@@ -182,9 +181,8 @@ def test_export_with_symbolic_shapes(m, device):
     halves = m.resize.op("x[*n] -> y[size]", threads="size", bind={"size": "min(cdiv(n, 2), 4)"})
     shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, 3"), np.float32)
     check = jax.export.DisabledSafetyCheck.custom_call("kernbind_captured")
-    exported = jax.export.export(jax.jit(halves), platforms=[device], disabled_checks=[check])(
-        shape
-    )
+    export = jax.export.export(jax.jit(halves), platforms=[device], disabled_checks=[check])
+    exported = export(shape)
     assert [exported.call(jnp.ones((rows, 3))).shape for rows in (1, 9)] == [(2,), (4,)]
 
 

@@ -12,7 +12,7 @@ from jax.experimental import serialize_executable
 
 import kernbind as kb
 from support.jax_names import P, cpu_mesh, map_one_axis, reopened, set_mesh, shard_map
-from support.lifetimes import AMPLIFY, amplifier, libraries_alive
+from support.lifetimes import AMPLIFY, amplifier, modules_alive
 from support.loading import load_once
 from support.ops import MAP
 from support.paths import TESTS
@@ -45,7 +45,7 @@ def serialized(function, x, device):
 
 
 def late(x):
-    """Equal to x, but keeps JAX busy first."""
+    """Returns x, but only after JAX has done some slow work."""
     square = jnp.ones((600, 600))
     return x + 0 * (square @ square @ square).sum()
 
@@ -206,15 +206,15 @@ def test_a_stateless_op_is_pure(load):
 
 
 def test_dropped_ops_are_freed(device):
-    before = libraries_alive()
+    before = modules_alive()
     for gain in range(3):
         assert amplifier(device, gain)[1](jnp.ones(1)) == gain
         assert jax.jit(amplifier(device, gain)[1])(1.0) == gain
-    assert libraries_alive() <= before
+    assert modules_alive() <= before
 
 
 def test_dropped_ops_are_freed_after_grad_and_vmap(device):
-    before = libraries_alive()
+    before = modules_alive()
     for gain in range(3):
         _, op = amplifier(device, gain)
         op.vjp(lambda grad, output, x, op=op: op(grad))
@@ -225,7 +225,7 @@ def test_dropped_ops_are_freed_after_grad_and_vmap(device):
     del _, op
     if jax.__version_info__ < (0, 7, 2):  # Its caches keep every graph that was transformed.
         jax.clear_caches()
-    assert libraries_alive() <= before
+    assert modules_alive() <= before
 
 
 def test_what_is_alive_outlives_the_op(device):

@@ -10,7 +10,7 @@ import pytest
 import kernbind as kb
 from kernbind._loading.load import write_bundle
 from support.commands import run
-from support.lifetimes import amplifier, libraries_alive
+from support.lifetimes import amplifier, modules_alive
 from support.loading import module_fixture, source_path
 from support.ops import ADD, MAP
 from support.paths import TESTS
@@ -219,7 +219,7 @@ def with_vjp(device, gain):
 
 
 def test_dropped_ops_are_freed(tf, device):
-    x, before = tf.ones(1), libraries_alive()
+    x, before = tf.ones(1), modules_alive()
     for gain in range(3):
         op = with_vjp(device, gain)
         with tf.GradientTape() as tape:
@@ -227,7 +227,7 @@ def test_dropped_ops_are_freed(tf, device):
             y = op(x) + tf.function(lambda x, op=op: op(x), autograph=False)(x)
         assert tape.gradient(y, x) == 2 * gain
     del op, tape
-    assert libraries_alive() <= before
+    assert modules_alive() <= before
 
 
 def test_graphs_outlive_the_op(tf, device, tmp_path):
@@ -270,9 +270,8 @@ def test_a_model_has_the_variables_as_they_are_when_it_is_saved(tf, device, tmp_
     model = tf.Module()
     function = tf.function(lambda x: 100 * first(x) + second(x), autograph=False)
     model.run = function.get_concrete_function(tf.TensorSpec([1]))
-    tf.function(loads[0].draw.op(MAP)).get_concrete_function(
-        tf.ones(1)
-    )  # An equal op, then dropped.
+    # Traces an op equal to `first`, which is then dropped.
+    tf.function(loads[0].draw.op(MAP)).get_concrete_function(tf.ones(1))
     gc.collect()
     for calls in 1, 2:
         model.run(tf.zeros(1))

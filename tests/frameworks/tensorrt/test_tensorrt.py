@@ -101,7 +101,7 @@ class Network:
         return [(x.dtype.name, *x.shape) for x in tensors]
 
     def serialize(self, **ranges):
-        """Each dynamic input has its least and its largest shape. None if the build fails."""
+        """Returns the engine, or None. `ranges` maps dynamic inputs to (least, most) shapes."""
         if ranges:
             profile = self.builder.create_optimization_profile()
             for name, (least, most) in ranges.items():
@@ -340,9 +340,8 @@ def test_add_layer_refuses_what_a_call_would(trt, network, add_plugin, m):
         kb.tensorrt.add_layer(network, op, [x, floats(2, 3)], **ARCHS)
     with pytest.raises(TypeError, match="'factor' needs a number, got a tensor"):
         kb.tensorrt.add_layer(network, op, [x, x, x], **ARCHS)
-    with pytest.raises(
-        TypeError, match="'a' is uint8, and TensorRT lets a layer have only float32"
-    ):
+    message = "'a' is uint8, and TensorRT lets a layer have only float32"
+    with pytest.raises(TypeError, match=message):
         kb.tensorrt.add_layer(network, op, [network.add_input("bytes", trt.uint8, (3,)), x])
     with pytest.raises(TypeError, match="a layer needs an op"):
         kb.tensorrt.add_layer(network, m.product, [x, x], **ARCHS)

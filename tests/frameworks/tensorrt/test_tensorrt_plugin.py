@@ -51,7 +51,7 @@ def address(array):
 
 
 def tensors(specs):
-    """From (dtype, shape, address)."""
+    """Returns a C array of Tensor, with one for each (dtype, shape, address)."""
     made = [Tensor(TYPES.index(str(t)), len(shape), tuple(shape), at) for t, shape, at in specs]
     return (Tensor * len(made))(*made)
 
@@ -208,9 +208,8 @@ def test_zeros_and_a_length_in_a_template(build, m):
     assert build(op, ("float32", ANY, 4))(floats(2, 4)).tolist() == [6, 22]
     with pytest.raises(TypeError, match="must be known"):
         fields_of(op, ("float32", ANY, ANY))
-    with pytest.raises(
-        Refusal, match="getOutputShapes.*template parameter, so it cannot be dynamic"
-    ):
+    message = "getOutputShapes.*template parameter, so it cannot be dynamic"
+    with pytest.raises(Refusal, match=message):
         Engine(build(op, ("float32", 2, 4)).host, fields_of(op, ("float32", 2, 4)), (*VECTOR, ANY))
 
 
@@ -341,9 +340,8 @@ def test_work_goes_on_the_given_stream(build, m, launchers, kind, way):
 
 def test_a_run_that_is_refused_is_logged_and_the_next_works(build, m):
     engine = build(m.product.op(ADD, requires="n != 4"), VECTOR, VECTOR)
-    with pytest.raises(
-        Refusal, match=r"onShapeChange.*: 1 kernbind: layer: product\(\): argument 'b'"
-    ):
+    message = r"onShapeChange.*: 1 kernbind: layer: product\(\): argument 'b'"
+    with pytest.raises(Refusal, match=message):
         engine(floats(3), floats(2))
     with pytest.raises(Refusal, match="it requires n != 4"):
         engine(floats(4), floats(4))
@@ -363,9 +361,8 @@ def test_a_status_is_logged(build, launchers):
 
 def test_a_network_that_differs_from_the_layer(host, m):
     fields = fields_of(reverse_op(m), VECTOR)
-    with pytest.raises(
-        Refusal, match="inputs and outputs are 1 and 1, and the layer's are 2 and 1"
-    ):
+    message = "inputs and outputs are 1 and 1, and the layer's are 2 and 1"
+    with pytest.raises(Refusal, match=message):
         Engine(host, fields, VECTOR, VECTOR)
     with pytest.raises(Refusal, match="2 kernbind: layer: input 0 is float16, but .* for float32"):
         Engine(host, fields, ("float16", ANY))
@@ -431,7 +428,7 @@ def test_the_library_exports_only_its_entry_points():
 
 
 def virtual_functions(folder, *flags):
-    """For each of TensorRT's classes in the plugin's source, its size and its table."""
+    """Returns the plugin's vtables, and the size and alignment of each TensorRT class."""
     dump = folder / "classes"
     source = ROOT / "src/adapters/tensorrt/plugin.cpp"
     compile_cpp("-c", *flags, f"-fdump-lang-class={dump}", source, "-o", folder / "plugin.o")

@@ -108,7 +108,7 @@ def test_an_op_is_registered_while_another_thread_makes_one(m):
     op, made = m.reverse.op("x[n] -> y[n]"), []
 
     def interrupt(frame, event, argument):
-        """Where the interpreter could switch threads."""
+        """Makes an op inside _ops_named, as another thread could if it ran at that moment."""
         if event == "call" and frame.f_back.f_code.co_name == "_ops_named" and len(made) < 4:
             made.append(m.add.op(ADD))
 
@@ -163,9 +163,8 @@ class Model(torch.nn.Module):
 @pytest.mark.parametrize("strict", [False, True])
 def test_export(product, random, strict):
     shapes = {"x": {0: torch.export.Dim("rows")}}
-    program = torch.export.export(
-        Model(product), (random(3, 2),), dynamic_shapes=shapes, strict=strict
-    )
+    inputs = (random(3, 2),)
+    program = torch.export.export(Model(product), inputs, dynamic_shapes=shapes, strict=strict)
     assert product.torch_op in [node.target for node in program.graph.nodes]
     x = random(9, 2, requires_grad=True)
     y = program.module()(x)
@@ -416,8 +415,8 @@ def test_cuda_graphs():
     total = m.total.op("x[*n] -> sum[]", threads="n", zeros=["sum"])
     accumulate, square = m.accumulate.op("y[*n], x[*n] -> y[*n]"), m.square.op(MAP)
     launcher = load_once("op_launchers.cu", "cuda").add.op(ADD)
-    x, graph = torch.ones(2, 3, device="cuda"), torch.cuda.CUDAGraph()
-    with torch_capture(graph):
+    x = torch.ones(2, 3, device="cuda")
+    with torch_capture() as graph:
         result = total(launcher(accumulate(square(x), x).T, x.T))
     for value in 2, 3:
         x.fill_(value)
@@ -428,8 +427,8 @@ def test_cuda_graphs():
 @pytest.mark.gpu
 def test_what_a_graph_cannot_capture_is_refused():
     from_host = load_once("op_launchers.cu", "cuda").add_from_host.op(ADD, host=True)
-    x, graph = torch.ones(2, device="cuda"), torch.cuda.CUDAGraph()
-    with torch_capture(graph):
+    x = torch.ones(2, device="cuda")
+    with torch_capture() as graph:
         with pytest.raises(ValueError, match="cannot be captured"):
             from_host(x, x)
         y = x + 1

@@ -35,6 +35,12 @@ def repeat(statement: str, names: dict[str, object], then: str = "") -> Callable
     return names.pop("loop")
 
 
+def seconds_of(function: Callable[..., object], *args: object, **named: object) -> float:
+    start = time.perf_counter()
+    function(*args, **named)
+    return time.perf_counter() - start
+
+
 def medians_in_turn(
     ways: Mapping[Key, Callable[[], object]], wait: Callable[[], None], rounds: int = ROUNDS
 ) -> dict[Key, float]:

@@ -6,12 +6,11 @@ import os
 import statistics
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from common import HERE, Row, in_new_process, medians_in_turn
+from common import HERE, Row, in_new_process, medians_in_turn, seconds_of
 
 import kernbind as kb
 
@@ -114,9 +113,7 @@ def time_checks() -> list[float]:
 
 
 def time_first_load(check: bool) -> list[float]:
-    start = time.perf_counter()
-    matmul(check, TILE)
-    return [time.perf_counter() - start]
+    return [seconds_of(matmul, check, TILE)]
 
 
 def resident_bytes() -> list[float]:

@@ -2,10 +2,9 @@
 
 import statistics
 import tempfile
-import time
 from pathlib import Path
 
-from common import Row, bundle_of, in_new_process, nvcc_shared
+from common import Row, bundle_of, in_new_process, nvcc_shared, seconds_of
 
 REPEATS = 5
 
@@ -66,9 +65,7 @@ def first_load(statement: str, scratch: Path) -> float:
 
 
 def plain_nvcc(scratch: Path, arch: str) -> float:
-    start = time.perf_counter()
-    nvcc_shared("add_launcher.cu", scratch / "plain.so", arch=arch)
-    return (time.perf_counter() - start) * 1e3
+    return seconds_of(nvcc_shared, "add_launcher.cu", scratch / "plain.so", arch=arch) * 1e3
 
 
 def versus(kind: str, ours: float, peer: str, theirs: float, limit: float) -> list[Row]:

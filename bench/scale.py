@@ -2,11 +2,10 @@
 
 import ctypes
 import statistics
-import time
 from collections.abc import Callable
 from pathlib import Path
 
-from common import Row
+from common import Row, seconds_of
 from cuda import pathfinder
 
 from kernbind._loading.load import build
@@ -21,12 +20,6 @@ KERNEL = """__global__ void k{0}(float *y, const float *x, int n) {{
 
 def source(count: int, more: str = "") -> bytes:
     return ("".join(map(KERNEL.format, range(count))) + more).encode()
-
-
-def seconds(action: Callable[[int], object], count: int) -> float:
-    start = time.perf_counter()
-    action(count)
-    return time.perf_counter() - start
 
 
 def row(name: str, few: float, many: float, has_target: bool = True) -> Row:
@@ -53,8 +46,8 @@ def measure(scratch: Path, arch: str) -> list[Row]:
     rows = []
     for name, way in ways.items():
         way(1)  # Warm up, so that loading the compiler is not timed.
-        rows.append(row(f"first load, {name}", *(seconds(way, count) for count in (FEW, MANY))))
-        cached = [statistics.median(seconds(way, n) for _ in range(9)) for n in (FEW, MANY)]
+        rows.append(row(f"first load, {name}", *(seconds_of(way, count) for count in (FEW, MANY))))
+        cached = [statistics.median(seconds_of(way, n) for _ in range(9)) for n in (FEW, MANY)]
         rows.append(row(f"cached, {name}", *cached))
     plain_nvrtc(1)
-    return [*rows, row("NVRTC alone", *(seconds(plain_nvrtc, n) for n in (FEW, MANY)), False)]
+    return [*rows, row("NVRTC alone", *(seconds_of(plain_nvrtc, n) for n in (FEW, MANY)), False)]

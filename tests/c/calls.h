@@ -1,4 +1,4 @@
-/* Helpers for the tests that use only kernbind.h. */
+/* Helpers for loading modules and calling their functions through kernbind.h. */
 #pragma once
 
 #include "check.h"
@@ -38,4 +38,12 @@ static inline kb_op *make_op(kb_module *module, const char *name, kb_op_options 
     options.struct_size = sizeof options;
     OK(kb_op_create(find(module, name), &options, &op));
     return op;
+}
+
+static inline kb_array *zeros(int device, kb_dtype dtype, int64_t length)
+{
+    kb_array *array;
+    OK(kb_array_create(SIZED(kb_array_options, &length, 1, dtype, NULL, device, KB_ARRAY_ZEROS),
+                       &array));
+    return array;
 }

@@ -1,6 +1,6 @@
 /* The readers of prebuilt libraries, on good input and on damaged input. */
 #include "base/inflate.h"
-#include "check.h"
+#include "calls.h"
 #include "compile/job.h"
 #include "reflect/demangle.h"
 #include "reflect/describe.h"
@@ -89,23 +89,19 @@ static void test_call_with_headers(void)
     const char *path = built("libstripped.so", "-s"),
                *headers[] = {kb_format(&arena, "%s/prebuilt/plain.h", sources), NULL};
     kb_module *module;
-    kb_function *clamp;
     kb_result *result;
-    kb_value bounds[] = {{KB_VALUE_INT, .name = "lo", .as.i = 2},
-                         {KB_VALUE_INT, .name = "hi", .as.i = 5}},
-             args[] = {{KB_VALUE_INT, .as.i = 9}, {KB_VALUE_RECORD, .as.list = {bounds, 2}}};
+    kb_value bounds[] = {MEMBER("lo", 2), MEMBER("hi", 5)};
+    kb_value args[] = {INT(9), {KB_VALUE_RECORD, .as.list = {bounds, 2}}};
     const kb_call call = {sizeof call, args, 2};
     /* A program compiled before `headers` was added passes a shorter struct. */
     kb_load_options options = {offsetof(kb_load_options, headers), .headers = headers};
     OK(kb_module_load(&path, 1, &options, &module));
-    OK(kb_module_find(module, "clamp", &clamp));
-    FAILS(kb_function_call(clamp, &call, &result), KB_ERR_UNSUPPORTED, "headers=");
+    FAILS(kb_function_call(find(module, "clamp"), &call, &result), KB_ERR_UNSUPPORTED, "headers=");
     kb_module_release(module);
 
     options.struct_size = sizeof options;
     OK(kb_module_load(&path, 1, &options, &module));
-    OK(kb_module_find(module, "clamp", &clamp));
-    OK(kb_function_call(clamp, &call, &result));
+    OK(kb_function_call(find(module, "clamp"), &call, &result));
     CHECK(kb_result_value(result)->as.i == 5);
     kb_result_free(result);
     kb_module_release(module);

@@ -5,14 +5,6 @@ enum { N = 8 };
 
 static int device, releases;
 
-static kb_array *zeros(kb_dtype dtype, int64_t length)
-{
-    kb_array *array;
-    OK(kb_array_create(SIZED(kb_array_options, &length, 1, dtype, NULL, device, KB_ARRAY_ZEROS),
-                       &array));
-    return array;
-}
-
 static void read_into(kb_array *array, void *out)
 {
     const kb_tensor *own = kb_array_tensor(array);
@@ -76,7 +68,7 @@ static void test_streams_and_events(void)
 static void test_a_graph_keeps_all_it_uses(const char *folder)
 {
     kb_module *module = load(folder, "streams.cu", NULL);
-    kb_array *sum = zeros(FLOAT32, N), *x = zeros(FLOAT32, N), *backwards;
+    kb_array *sum = zeros(device, FLOAT32, N), *x = zeros(device, FLOAT32, N), *backwards;
     kb_graph *graph;
     int calls = 0;
     float found[N] = {0};
@@ -104,7 +96,7 @@ static void test_a_graph_keeps_all_it_uses(const char *folder)
 static void test_a_texture(const char *folder)
 {
     kb_module *module = load(folder, "textures.cu", NULL);
-    kb_array *texels = zeros(FLOAT32, 2), *out = zeros(FLOAT32, 1);
+    kb_array *texels = zeros(device, FLOAT32, 2), *out = zeros(device, FLOAT32, 1);
     kb_texture *texture;
     float data[] = {2, 4}, found = 0;
     kb_tensor host = {data, KB_MEMORY_HOST, 0, 1, FLOAT32, &(int64_t){2}};
@@ -126,7 +118,7 @@ static void test_grids_that_wait(const char *folder)
 {
     kb_module *children = load(folder, "children.cu", NULL),
               *cooperative = load(folder, "cooperative.cu", NULL);
-    kb_array *x = zeros(INT32, N);
+    kb_array *x = zeros(device, INT32, N);
     int32_t found[N] = {0};
     OK(launch(children, "fill_then_sum", (kb_launch){{N - 1, 1, 1}, {1, 1, 1}}, NULL, x,
               (kb_value[]){{0}, INT(N - 1)}, 2));

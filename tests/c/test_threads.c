@@ -66,7 +66,6 @@ static void use_the_rest(int own)
 {
     kb_variable *setting;
     kb_result *saved;
-    kb_array *zeros;
     const char *name;
     kb_op *found;
     int value;
@@ -81,11 +80,9 @@ static void use_the_rest(int own)
     CHECK(found == shared_op);
     kb_op_release(found);
     kb_op_withdraw(name);
-    OK(kb_array_create(
-        SIZED(kb_array_options, (int64_t[]){N}, 1, INT32, NULL, KB_DEVICE_CPU, KB_ARRAY_ZEROS),
-        &zeros));
-    CHECK(!((int *)kb_array_tensor(zeros)->data)[own]++);
-    kb_array_release(zeros);
+    kb_array *counts = zeros(KB_DEVICE_CPU, INT32, N);
+    CHECK(!((int *)kb_array_tensor(counts)->data)[own]++);
+    kb_array_release(counts);
 }
 
 static void *work(void *number)

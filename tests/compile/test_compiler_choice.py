@@ -87,6 +87,11 @@ MACHINES = {
 START = """
 import json, os, sys, kernbind as kb, kernbind._cli.doctor
 sys.path[:] = [sys.argv[1]] + [x for x in sys.path if not os.path.isdir(f"{x}/nvidia")]
+def print_error(function, *args, **named):
+    try:
+        function(*args, **named)
+    except kb.Error as error:
+        print(error)
 """
 CHOICE = """
 tools, errors = kb._core.tools(), ""
@@ -227,12 +232,7 @@ def test_doctor_replaces_a_framework_that_cannot_run(on, tmp_path, driver, gpu, 
 
 
 def test_a_refusal_advises_a_framework_that_the_driver_runs(on):
-    script = """
-try:
-    kb._base.versions.require("torch", "2.3.1")
-except kb.Error as error:
-    print(error)
-"""
+    script = 'print_error(kb._base.versions.require, "torch", "2.3.1")'
     assert on(Machine(12040, 80), script).endswith("pip install 'torch<2.11'\n")
 
 
@@ -242,10 +242,7 @@ except kb.Error as error:
 )
 def test_what_is_too_old_is_refused_by_its_version(on, driver, gpu, problem):
     script = """
-try:
-    kb.load_source("void f() {}", device="cuda")
-except kb.Error as error:
-    print(error)
+print_error(kb.load_source, "void f() {}", device="cuda")
 print(kb.load_source("int f() { return 7; }").f())
 """
     refusal, rest = on(Machine(driver, gpu), script + DOCTOR).split("\n", 1)

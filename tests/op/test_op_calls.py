@@ -112,9 +112,8 @@ def test_zeros(xp):
 
 
 def test_scratch(xp):
-    op = xp.ops().through_scratch.op(
-        "x[n] -> y[n]", grid=1, block="n", scratch="tmp[n]", zeros=["tmp"]
-    )
+    scratch = {"scratch": "tmp[n]", "zeros": ["tmp"]}
+    op = xp.ops().through_scratch.op("x[n] -> y[n]", grid=1, block="n", **scratch)
     for _ in range(2):
         assert xp.list(op(xp.array([1, 2, 3]))) == [3, 2, 1]
     assert xp.list(op(xp.array([]))) == []

@@ -1,11 +1,10 @@
 """An op treats a host function's return value as a status, and raises if it means failure."""
 
-import pickle
-
 import numpy as np
 import pytest
 
 import kernbind as kb
+from support.calls import pickled_copy
 from support.loading import module_fixture
 from support.ops import ADD, MAP
 from support.paths import TESTS
@@ -83,7 +82,7 @@ def test_a_saved_op_keeps_it(m):
     """Never regenerate the stored op: it represents the files that users have."""
     stored = (TESTS / "stored/version_2.op").read_bytes()
     made = m.own_status.op(MAP, success=1)
-    for op in pickle.loads(pickle.dumps(made)), kb._pickling.bare_op(made._native, stored, "f"):
+    for op in pickled_copy(made), kb._pickling.bare_op(made._native, stored, "f"):
         assert op(X, 1).tolist() == [2, 4]
         with pytest.raises(kb.DeviceError, match="it returned 0, and success is 1"):
             op(X, 0)

@@ -1,7 +1,6 @@
 """A module shipped in a wheel behaves like a loaded one, and its .pyi stub agrees with it."""
 
 import importlib
-import pickle
 import pydoc
 import re
 import shutil
@@ -13,6 +12,7 @@ import pytest
 
 import kernbind as kb
 from kernbind._packaging import package
+from support.calls import pickled_copy
 from support.commands import attempt
 from support.loading import source_path
 from support.projects import write
@@ -137,8 +137,8 @@ def test_the_module_refuses_the_same_calls(m):
 def test_it_is_a_module_and_a_kernbind_module(m):
     assert m["device"]() == 7
     assert m["twice(double)"](1) == 2.0
-    assert pickle.loads(pickle.dumps(m)) is m
-    assert pickle.loads(pickle.dumps(m.twice))(4) == 8
+    assert pickled_copy(m) is m
+    assert pickled_copy(m.twice)(4) == 8
     assert "y = factor * x" in pydoc.render_doc(m)
     assert {"scale", "Range", "outer", "lambda_", "device"} <= set(dir(m))
     names = {}

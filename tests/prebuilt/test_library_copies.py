@@ -112,9 +112,8 @@ def test_modules_share_a_copy_until_the_last_is_dropped(write, tmp_path):
 
 
 def test_one_that_gave_out_a_pointer_stays(write):
-    path = write(
-        "handle", "int *make() { static int x = 5; return &x; } int get(int *x) { return *x; }"
-    )
+    text = "int *make() { static int x = 5; return &x; } int get(int *x) { return *x; }"
+    path = write("handle", text)
     handle = kb.load(path).make()
     gc.collect()
     assert kb.load(path).get(handle) == 5

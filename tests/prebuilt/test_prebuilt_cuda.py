@@ -47,9 +47,8 @@ def test_kernels_are_told_from_launchers(launchers, tmp_path):
 @pytest.mark.needs("nvcc")
 @pytest.mark.parametrize("needs_stand_ins", [False, True])
 def test_nvidias_structs_come_only_from_nvidias_headers(make, tmp_path, needs_stand_ins):
-    path = make(
-        "query", 'struct cudaDeviceProp; void f(cudaDeviceProp *) {} auto x = "libcuda.so";'
-    )
+    text = 'struct cudaDeviceProp; void f(cudaDeviceProp *) {} auto x = "libcuda.so";'
+    path = make("query", text)
     device_code = "struct S { __device__ void wait() { __syncthreads(); } };" * needs_stand_ins
     (tmp_path / "query.h").write_text(f"{device_code} void f(cudaDeviceProp *about);")
     m = kb.load(path, headers=tmp_path / "query.h", device="cpu")

@@ -4,7 +4,6 @@ import copy
 import ctypes
 import gc
 import importlib
-import pickle
 
 import numpy as np
 import pytest
@@ -13,6 +12,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import kernbind as kb
+from support.calls import pickled_copy
 from support.loading import load_once, module_fixture, source_path
 from support.ops import MAP
 
@@ -184,7 +184,7 @@ class TestMaking:
 
     def test_pickling_and_copying(self):
         for d in kb.asarray([1, 2]), kb.asarray([1, 2], pinned=True):
-            for twin in pickle.loads(pickle.dumps(d)), copy.deepcopy(d), copy.copy(d):
+            for twin in pickled_copy(d), copy.deepcopy(d), copy.copy(d):
                 assert (twin.tolist(), twin.device, twin.pinned) == ([1, 2], d.device, d.pinned)
                 assert address(twin) != address(d)
 

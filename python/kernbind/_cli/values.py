@@ -23,14 +23,13 @@ HELP = """An argument, by position or as NAME=ARG, is one of:
   any other text         a string or an enumerator"""
 
 _MADE = re.compile(r"(zeros|ones|range|rand):(.*)")
-_WORDS = {"true": True, "false": False, "null": None, "nullptr": None, "NULL": None}
-_WORDS_AS_NUMBERS = {"inf": np.inf, "nan": np.nan}
+_WORDS: dict[str, Any] = {"true": True, "false": False, "inf": np.inf, "nan": np.nan}
+_WORDS |= dict.fromkeys(["null", "nullptr", "NULL"], None)
 
 
 class _Words(ast.NodeTransformer):
     def visit_Name(self, node: ast.Name) -> ast.AST:
-        known = _WORDS | _WORDS_AS_NUMBERS
-        return ast.Constant(known[node.id]) if node.id in known else node
+        return ast.Constant(_WORDS[node.id]) if node.id in _WORDS else node
 
 
 def literal(word: str) -> Any:

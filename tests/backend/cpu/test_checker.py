@@ -1,14 +1,13 @@
 """With check=True, each kind of fault is reported at its line, and correct kernels pass."""
 
 import functools
-import pickle
 import re
 
 import numpy as np
 import pytest
 
 import kernbind as kb
-from support.calls import int_zeros
+from support.calls import int_zeros, pickled_copy
 from support.frameworks import make_framework
 from support.loading import COMPILERS, load_with, source_path
 from support.ops import MAP
@@ -243,7 +242,7 @@ def test_checks_need_the_cpu(monkeypatch):
     monkeypatch.setenv("KERNBIND_DEVICE", "cuda")
     with pytest.raises(ValueError, match="checks run on the CPU, and this is for cuda:0"):
         kb.load(source_path("faulty.cu"), check=True, device="cuda")
-    m = pickle.loads(pickle.dumps(checked("faulty.cu")))
+    m = pickled_copy(checked("faulty.cu"))
     assert m.device == "cpu"
     with finds("race"):
         m.lacks_atomic[1, 2](int_zeros(1))

@@ -7,14 +7,15 @@ import kernbind as kb
 from support.frameworks import gradients
 from support.ops import ADD, MAP
 
+xp = pytest.fixture(lambda differentiable: differentiable)  # Only frameworks that have gradients.
+
 
 def lists(xp, function, *arrays):
     return [xp.list(gradient) for gradient in gradients(xp, function, *arrays)]
 
 
-def test_the_vjp_gets_the_ops_arguments(differentiable):
-    xp, seen = differentiable, []
-    product = xp.ops().product.op(ADD)
+def test_the_vjp_gets_the_ops_arguments(xp):
+    product, seen = xp.ops().product.op(ADD), []
 
     @product.vjp
     def _(grad, output, a, b, factor):
@@ -28,8 +29,7 @@ def test_the_vjp_gets_the_ops_arguments(differentiable):
     assert lists(xp, lambda a: product(a, b, xp.array(2)), a) == [[6, 8]]
 
 
-def test_the_output_and_struct_scalars(differentiable):
-    xp = differentiable
+def test_the_output_and_struct_scalars(xp):
     m = xp.ops()
     clip = m.clip.op(MAP)
 
@@ -41,8 +41,7 @@ def test_the_output_and_struct_scalars(differentiable):
     assert lists(xp, lambda x: clip(x, m.Range(0, 3), (2, 0)), xp.array([1, 5])) == [[12, 36]]
 
 
-def test_unused_gradients_are_zeros(differentiable):
-    xp = differentiable
+def test_unused_gradients_are_zeros(xp):
     split = xp.ops().split.op("x[*n] -> doubled[*n], rounded[*n]")
     resize = xp.ops().convert.op("x[*n] -> y: float32[*n]")
 
@@ -53,8 +52,7 @@ def test_unused_gradients_are_zeros(differentiable):
     assert lists(xp, lambda x: split(x).doubled, xp.array([1.5])) == [[102]]
 
 
-def test_none_and_integer_inputs(differentiable):
-    xp = differentiable
+def test_none_and_integer_inputs(xp):
     gather = xp.ops().gather.op("x[n], index[count] -> y[count]", threads="count")
     gather.vjp(lambda grad, output, x, index: (gather(grad, index), None))
     swap = xp.array([1, 0], np.int32)
@@ -64,8 +62,7 @@ def test_none_and_integer_inputs(differentiable):
     assert lists(xp, add, xp.array([1]), xp.array([1])) == [[1], [0]]
 
 
-def test_second_derivatives(differentiable):
-    xp = differentiable
+def test_second_derivatives(xp):
     product = xp.ops().product.op(ADD)
     product.vjp(lambda grad, output, a, b, factor: (product(grad, b), product(grad, a)))
 
@@ -78,8 +75,7 @@ def test_second_derivatives(differentiable):
     assert lists(xp, slope, xp.array([1, 2])) == [[6, 12]]
 
 
-def test_each_op_has_its_own_vjp(differentiable):
-    xp = differentiable
+def test_each_op_has_its_own_vjp(xp):
     first, second, bare = (xp.ops().square.op(MAP) for _ in range(3))
     first.vjp(lambda grad, output, x: grad * 3)
     second.vjp(lambda grad, output, x: grad * 5)
@@ -100,15 +96,14 @@ def test_each_op_has_its_own_vjp(differentiable):
         (lambda g, y, a, b: (g, 1.0), "gave 'b' a gradient that is a float, not an array"),
     ],
 )
-def test_a_wrong_vjp(differentiable, backward, message):
-    add, x = differentiable.ops().add.op(ADD), differentiable.array([1, 2])
+def test_a_wrong_vjp(xp, backward, message):
+    add, x = xp.ops().add.op(ADD), xp.array([1, 2])
     add.vjp(backward)
     with pytest.raises(kb.Error, match=message):
-        gradients(differentiable, add, x, x)
+        gradients(xp, add, x, x)
 
 
-def test_a_scalar_has_no_silent_zero_gradient(differentiable):
-    xp = differentiable
+def test_a_scalar_has_no_silent_zero_gradient(xp):
     scale, x = xp.ops().scale.op(MAP), xp.array([1, 2])
     scale.vjp(lambda grad, output, x, alpha, offset: scale(grad, alpha))
     with pytest.raises(Exception, match="cannot be differentiated by its scalar 'alpha'"):

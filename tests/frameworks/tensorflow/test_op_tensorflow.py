@@ -98,10 +98,9 @@ def test_unknown_dimensions(tf, m):
     assert [shape.as_list() for shape in shapes] == [[None, 2], [3, 2], [None, 2]]
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"'b' has shape \(4, 2\), but"):
         function(tf.ones([3, 2]), tf.ones([4, 2]))
+    specs = tf.TensorSpec([None, 2]), tf.TensorSpec([None, 3])
     with pytest.raises(ValueError, match=r"'b' has shape \(\?, 3\), but"):
-        tf.function(lambda a, b: add(a, b)).get_concrete_function(
-            tf.TensorSpec([None, 2]), tf.TensorSpec([None, 3])
-        )
+        tf.function(lambda a, b: add(a, b)).get_concrete_function(*specs)
 
 
 def test_unknown_rank_and_traced_scalars(tf, m):

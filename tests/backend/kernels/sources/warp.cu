@@ -80,22 +80,15 @@ template <class T> __device__ void shuffle_each_way(T *out, const T *in, int ope
     results.put(__shfl_xor_sync(ALL, value, operand, width));
 }
 
-__global__ void shuffle_int32(int *out, const int *in, int operand, int width)
-{
-    shuffle_each_way(out, in, operand, width);
-}
-__global__ void shuffle_int64(long long *out, const long long *in, int operand, int width)
-{
-    shuffle_each_way(out, in, operand, width);
-}
-__global__ void shuffle_float32(float *out, const float *in, int operand, int width)
-{
-    shuffle_each_way(out, in, operand, width);
-}
-__global__ void shuffle_float64(double *out, const double *in, int operand, int width)
-{
-    shuffle_each_way(out, in, operand, width);
-}
+#define SHUFFLE_KERNEL(name, T)                                       \
+    __global__ void name(T *out, const T *in, int operand, int width) \
+    {                                                                 \
+        shuffle_each_way(out, in, operand, width);                    \
+    }
+SHUFFLE_KERNEL(shuffle_int32, int)
+SHUFFLE_KERNEL(shuffle_int64, long long)
+SHUFFLE_KERNEL(shuffle_float32, float)
+SHUFFLE_KERNEL(shuffle_float64, double)
 
 /* The lanes inside `mask` and those outside it form two teams, which run the same operations. */
 __global__ void warp_teams(unsigned *out, const int *in, unsigned mask)

@@ -1,5 +1,5 @@
-/* The input is a source file. The files that it includes are not looked for. It also serves as an
- * option, and as NVRTC's log. */
+/* The input is read as a source file, without the files that it includes. It is also read as a
+ * compiler option, and as NVRTC's log. */
 #include "compile/nvrtc/nvrtc.h"
 #include "compile/options.h"
 #include "fuzz.h"

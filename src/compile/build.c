@@ -9,10 +9,6 @@
 
 static const char NOTES_MAGIC[] = "KBNOTES\n";
 
-/* Each compiler for the target is tried in this order, until one succeeds. */
-static const kb_compiler *const compilers[] = {&kb_compiler_nvrtc, &kb_compiler_nvcc,
-                                               &kb_compiler_cxx};
-
 typedef struct build {
     kb_job job;
     kb_cache_entry entry;
@@ -61,11 +57,11 @@ static void depend_on_options(kb_job *job)
                 kb_add_argument(job, &job->dependencies, kb_copy(job->arena, at, strcspn(at, ",")));
 }
 
-static kb_error *compile_with(kb_job *job, const kb_compiler *compiler)
+static kb_error *compile_with(kb_job *job, kb_compiler *compiler)
 {
     job->binary = (kb_binary){.target = job->target->name};
     job->dependencies.count = 0;
-    kb_error *err = compiler->build(job);
+    kb_error *err = compiler(job);
     /* Plain nvcc lets two files define a device variable of one name. Retry with those static. */
     if (!err || job->separates_variables || !strstr(kb_error_message(err), "ultiple definition"))
         return err;
@@ -80,19 +76,20 @@ static kb_error *compile(kb_job *job)
 {
     job->outline = kb_outline_of(job->arena, &job->program->snapshot);
     job->binary.target = job->target->name;
-    if (job->program->prebuilt) return kb_compiler_prebuilt.build(job);
-    kb_error *err = NULL;
-    for (size_t i = 0; i < KB_COUNT(compilers) && !kb_os_is_interrupted(); i++) {
-        if (compilers[i]->for_gpu != job->target->is_gpu) continue;
+    if (job->program->prebuilt) return kb_build_for_prebuilt(job);
+    if (kb_os_is_interrupted()) return NULL; /* build_once reports the interrupt. */
+    bool is_gpu = job->target->is_gpu;
+    kb_error *err = compile_with(job, is_gpu ? kb_build_with_nvrtc : kb_build_with_cxx);
+    if (err && is_gpu && !kb_os_is_interrupted()) {
         kb_error_free(err);
-        if ((err = compile_with(job, compilers[i]))) continue;
-        /* Instances that are built later may have state, and so make two loads differ. */
-        if (kb_templates_have_state(job))
-            KB_APPEND(job->arena, job->binary.interface.imports,
-                      {"templates", KB_IMPORT_STATE | KB_IMPORT_UNLISTED});
-        return kb_require_functions(job);
+        err = compile_with(job, kb_build_with_nvcc);
     }
-    return err;
+    KB_TRY(err);
+    /* Instances that are built later may have state, and so make two loads differ. */
+    if (kb_templates_have_state(job))
+        KB_APPEND(job->arena, job->binary.interface.imports,
+                  {"templates", KB_IMPORT_STATE | KB_IMPORT_UNLISTED});
+    return kb_require_functions(job);
 }
 
 /* Serialises or deserialises the facts that the cache stores with a binary, but a bundle omits. */

@@ -38,12 +38,9 @@ typedef struct kb_job {
     size_t children_done;
 } kb_job;
 
-typedef struct kb_compiler {
-    bool for_gpu;
-    kb_error *(*build)(kb_job *job); /* Fills in the job's binary and dependencies. */
-} kb_compiler;
-
-extern const kb_compiler kb_compiler_nvrtc, kb_compiler_nvcc, kb_compiler_cxx, kb_compiler_prebuilt;
+/* A compiler fills in the job's binary and dependencies. The C++ compiler builds for the CPU. */
+typedef kb_error *kb_compiler(kb_job *job);
+kb_compiler kb_build_with_nvrtc, kb_build_with_nvcc, kb_build_with_cxx, kb_build_for_prebuilt;
 
 /* A file of src/guest. cmake/embed.cmake embeds them all when kernbind itself is built. */
 typedef struct kb_guest_file {

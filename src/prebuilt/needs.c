@@ -57,7 +57,7 @@ static bool search_folders(search *s, kb_shared_file *file)
 {
     const kb_shared_file *user = file->needed_by;
     /* An RPATH also applies to indirect dependencies. A RUNPATH applies only to direct ones. */
-    for (const kb_shared_file *at = user; at && !user->dynamic.runpath; at = at->needed_by)
+    for (const kb_shared_file *at = user; !user->dynamic.runpath && at; at = at->needed_by)
         if (!at->dynamic.runpath && try_own_folders(s, file, at, at->dynamic.rpath, "RPATH"))
             return true;
     if (try_folders(s, file, &s->users_folders, "LD_LIBRARY_PATH and the program's own") ||

@@ -112,7 +112,7 @@ static kb_error *survey_file(void *context)
     kb_job *job = context;
     kb_prebuilt *library = (kb_prebuilt *)job->program->prebuilt;
     KB_TRY(kb_prebuilt_open(job->arena, library->file.path, library));
-    return kb_compiler_prebuilt.build(job);
+    return kb_build_for_prebuilt(job);
 }
 
 /* Changes one byte of a library at a time. The file is read or refused, and never crashes. */

@@ -39,7 +39,7 @@ kb_error *fuzz(kb_arena *arena, kb_bytes input)
     kb_prebuilt_find_cuda(&library);
     kb_prebuilt_runtime_function(&library, "cudaGetLastError");
     kb_job job = {arena, &(kb_program){.prebuilt = &library}, &(kb_target){.is_inspected = true}};
-    KB_TRY(kb_compiler_prebuilt.build(&job));
+    KB_TRY(kb_build_for_prebuilt(&job));
     KB_EACH (signature, job.binary.interface.signatures) use_signature(arena, signature);
     return NULL;
 }

@@ -218,7 +218,7 @@ static kb_error *compile(kb_host_build *build, size_t unit, const preprocessed *
     return kb_job_start(job, &command);
 }
 
-static kb_error *build_for_cpu(kb_job *job)
+kb_error *kb_build_with_cxx(kb_job *job)
 {
     kb_host_build build;
     size_t units = job->program->snapshot.unit_count;
@@ -245,5 +245,3 @@ static kb_error *build_for_cpu(kb_job *job)
     return kb_host_build_finish(&build, job->target->is_checked ? WRAPPED_IF_CHECKED : WRAPPED,
                                 &libraries);
 }
-
-const kb_compiler kb_compiler_cxx = {.for_gpu = false, .build = build_for_cpu};

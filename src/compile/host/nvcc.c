@@ -315,7 +315,7 @@ static kb_error *link_runtime(kb_host_build *build, const kb_tool *nvcc, const c
     return NULL;
 }
 
-static kb_error *build_with_nvcc(kb_job *job)
+kb_error *kb_build_with_nvcc(kb_job *job)
 {
     const kb_tool *tool = kb_toolchain_choose(job, KB_NVCC);
     const char *nvcc = tool->path, *folder = NULL;
@@ -348,5 +348,3 @@ static kb_error *build_with_nvcc(kb_job *job)
     KB_TRY(kb_host_build_finish(&build, KB_CUDA_WRAPPED, &libraries));
     return read_device_code(job, first_child);
 }
-
-const kb_compiler kb_compiler_nvcc = {.for_gpu = true, .build = build_with_nvcc};

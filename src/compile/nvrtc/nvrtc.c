@@ -281,7 +281,7 @@ static kb_error *compile(void *context)
     return share_variables(c, arch, (const char *)ptx.data);
 }
 
-static kb_error *build(kb_job *job)
+kb_error *kb_build_with_nvrtc(kb_job *job)
 {
     const kb_program *program = job->program;
     const kb_snapshot *snapshot = &program->snapshot;
@@ -303,5 +303,3 @@ static kb_error *build(kb_job *job)
         if (passes[i]->program) c.api.destroy(&passes[i]->program);
     return err;
 }
-
-const kb_compiler kb_compiler_nvrtc = {.for_gpu = true, .build = build};

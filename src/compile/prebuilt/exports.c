@@ -220,7 +220,7 @@ static void require_members(const kb_export_table *table)
     }
 }
 
-static kb_error *build_for_prebuilt(kb_job *job)
+kb_error *kb_build_for_prebuilt(kb_job *job)
 {
     const kb_prebuilt *library = job->program->prebuilt;
     kb_export_table table = {job->arena, library, {job}, kb_prebuilt_device_symbols(library)};
@@ -249,5 +249,3 @@ static kb_error *build_for_prebuilt(kb_job *job)
     KB_TRY(kb_host_build_link_guest(&build));
     return kb_host_build_add_thunks(&build);
 }
-
-const kb_compiler kb_compiler_prebuilt = {.build = build_for_prebuilt};

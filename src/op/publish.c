@@ -161,7 +161,8 @@ kb_error *kb_op_publish_stored(kb_op *op, const char **out_name)
 static kb_error *withdraw(void *context)
 {
     publication *p = context, *known = kb_map_get(&published.by_name, p->name);
-    if (!known || !known->holders || --known->holders) return NULL;
+    if (!known || !known->holders) return NULL;
+    if (--known->holders) return NULL;
     p->op = known->op;
     known->op = NULL;
     return NULL;

@@ -31,8 +31,9 @@ inline Limits limits_of(int device)
 
 } // namespace detail
 
-/* Steps are strides, in floats. `c` and `work` are dense and aligned to 16 bytes. Only ways that
- * fit in `work_bytes` are used. Without `may_split`, all arithmetic is plain float32. */
+/* The `_step` parameters are strides, in floats. `c` and `work` are dense and aligned to 16 bytes.
+ * Picks the fastest algorithm whose work space fits in `work_bytes`. `may_split` lets it split each
+ * input into two float16 matrices for the tensor cores; otherwise all arithmetic is float32. */
 cudaError_t matmul(float *c, const float *a, const float *b, int64_t batch, int64_t m, int64_t n,
                    int64_t k, int64_t a_batch_step, int64_t a_row_step, int64_t a_column_step,
                    int64_t b_batch_step, int64_t b_row_step, int64_t b_column_step, uint8_t *work,

@@ -16,7 +16,7 @@ namespace detail
 
 enum { DOT_THREADS = 256, RUN = 32 };
 
-/* Sums what `term(k, sum)` adds to `sum`, for k from `first` to `end` in steps of STEP. */
+/* Returns the total that `term(k, sum)` adds to `sum`, for k in [first, end) in steps of STEP. */
 template <int STEP, class Sum, class Term>
 __device__ Sum sum_in_runs(int64_t first, int64_t end, Term term)
 {
@@ -75,7 +75,8 @@ __global__ void __launch_bounds__(DOT_THREADS) dots(Problem p, int64_t first_blo
 
 enum { WEIGH_COLUMNS = 32, WEIGH_THREADS = 512, WEIGHTS = 4096 };
 
-/* Each thread takes WIDTH columns. A WIDTH of 4 needs b.fours_across() and b.lines % 4 == 0. */
+/* Multiplies a row of A by B, WIDTH columns to a thread. A WIDTH of 4 reads 16 bytes at a time, so
+ * it needs b.fours_across() and a number of columns that is a multiple of 4. */
 template <int WIDTH>
 __global__ void __launch_bounds__(WEIGH_THREADS, 2) weigh_rows(Problem p, int64_t first_job)
 {

@@ -19,9 +19,9 @@ namespace detail
 /* The largest row.unscale * column.unscale for which a sum of K terms cannot overflow. */
 __device__ inline float largest_unscale(const Problem &p) { return 0x1p97F / float(p.k); }
 
-/* Returns the unscaled `sum`, or NaN to reject it. Scaled entries are under 2^15, so the split's
- * error is at most 2^15 times the lines' losses, and must be within 2^-22 of `sum`. Sums that could
- * overflow and scales that underflow are rejected too. */
+/* Returns `sum` with its row's and column's scaling undone, or NaN to have it recomputed. Scaled
+ * entries are under 2^15, so splitting into float16 errs by at most 2^15 times the two losses. The
+ * result is NaN if that exceeds 2^-22 of `sum`, the sum could overflow, or a scale underflows. */
 __device__ inline float guarded(float sum, LineScale row, LineScale column, float largest)
 {
     float unscale = row.unscale * column.unscale;
@@ -30,7 +30,7 @@ __device__ inline float guarded(float sum, LineScale row, LineScale column, floa
     return trusted ? sum * unscale : nanf("");
 }
 
-/* If this holds for both a row and a column, `guarded` accepts their element whatever its sum. */
+/* If true of a row and of a column, `guarded` accepts any sum there, so it can be skipped. */
 __device__ inline bool is_beyond_doubt(LineScale line, float largest)
 {
     return line.loss == 0 && line.unscale >= 0x1p-74F && line.unscale * line.unscale <= largest;

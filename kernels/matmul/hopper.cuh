@@ -1,4 +1,4 @@
-/* Wrappers for the Hopper instructions of `tensor`. An `unsigned` address is in shared memory. */
+/* Wrappers for the Hopper instructions in tensor.cuh. `unsigned` addresses are in shared memory. */
 #pragma once
 
 #include <cstdint>
@@ -59,7 +59,7 @@ __device__ inline void add_to_memory(float4 *to, float4 four)
 #endif
 }
 
-/* Returns wgmma's descriptor for float16 data stored as [group of 8 along K][line], unswizzled. */
+/* Returns wgmma's descriptor for unswizzled float16s, laid out [k / 8][row or column][k % 8]. */
 __device__ inline uint64_t matrix_at(unsigned address, unsigned group_bytes)
 {
     constexpr uint64_t EIGHT_LINES = 128;
@@ -91,7 +91,7 @@ __device__ inline void mma_close()
     asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
-/* Waits until at most PENDING groups are running. `d` may then be read. */
+/* Waits until at most PENDING batches, each ended by mma_close, are running. Then read `d`. */
 template <int PENDING> __device__ void mma_await(float (&d)[64])
 {
     asm volatile("wgmma.wait_group.sync.aligned %64;" : KB_ALL(d) : "n"(PENDING) : "memory");

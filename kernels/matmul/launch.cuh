@@ -52,7 +52,7 @@ inline void launch_weigh_rows(const Problem &p, const Plan &, char *, cudaStream
                   p.job_count(1, WEIGH_COLUMNS), WEIGH_THREADS, 0, stream);
 }
 
-/* A bump allocator over the work space. If `work` is null, it only measures. */
+/* A bump allocator over the work space. With a null `work`, it only counts the bytes needed. */
 struct Carver {
     char *work;
     int64_t used = 0;
@@ -70,8 +70,8 @@ inline Planes carve_planes(const Problem &p, const Operand &x, int processors, C
     Planes planes = {nullptr, nullptr, cdiv<int64_t>(x.lines, TILE), cdiv<int64_t>(p.k, PLANE_K)};
     planes.blocks = carver.take<PlaneBlock>(p.batch * planes.tiles * planes.steps);
     planes.scales = carver.take<LineScale>(p.batch * p.slices * planes.tiles * TILE);
-    /* Widen the strips while there are enough to fill the GPU. Aim for as many lines as the threads
-     * can hold in registers, and at least enough for each read to be a whole cache line. */
+    /* One block of `split` converts `width` rows of A or columns of B. Raise that to what fits in
+     * registers, or at least to a whole cache line, while enough blocks remain to fill the GPU. */
     int64_t wanted = most<int64_t>(SPLIT_THREADS * HELD * GROUP / p.slice_k, x.along_k ? 8 : 32);
     planes.width = 8;
     while (2 * planes.width <= least<int64_t>(wanted, WIDEST_STRIP) &&
@@ -88,8 +88,8 @@ inline Split carve_split(const Problem &p, int processors, Carver &carver)
             carver.take<float4>(folds ? processors * TILE * TILE / 4 : 0)};
 }
 
-/* Whether the loaded code has the real `tensor` kernel. Even on Hopper it may not, if it was built
- * from PTX for compute_90 or for an older GPU. */
+/* Whether the loaded `tensor` kernel is the real one, and not the placeholder. Even Hopper gets the
+ * placeholder if the code was built from PTX for compute_90 or for an older GPU. */
 inline bool has_tensor_kernel()
 {
     cudaFuncAttributes attributes = {};
@@ -108,7 +108,7 @@ inline void launch_tensor(const Problem &p, const Plan &plan, char *work, cudaSt
     tensor<<<blocks, TENSOR_THREADS, sizeof(TensorShared), stream>>>(p, s);
 }
 
-/* Returns the problem as the plan's kernels see it. Slices write to the start of the work space. */
+/* Applies the plan to `p`. If K is sliced, p.c becomes partial results in the work space. */
 inline Problem planned(Problem p, const Plan &plan, Carver &carver)
 {
     if (plan.swapped) p = p.transposed();

@@ -1,6 +1,6 @@
 /* Chooses how to run a product. It estimates the time of each way (algorithm), transposed or not,
- * with a few numbers of slices, and takes the fastest. So the choice depends on the shapes, the
- * layouts and the GPU, and never on a measurement at run time. */
+ * and with K cut into various numbers of slices, and takes the fastest. So the choice depends on
+ * the shapes, the layouts and the GPU, and never on a measurement at run time. */
 #pragma once
 
 #include <cmath>
@@ -11,12 +11,12 @@
 namespace detail
 {
 
-/* In microseconds, fitted to timings of every way on some ninety shapes on an H200. Each job and
- * each step along K costs time, and each wave of jobs that run together adds its latency. */
+/* An algorithm's costs in microseconds, fitted to some ninety shapes on an H200: per step along K,
+ * per job (one tile), the same two per wave of jobs that run together, and per megabyte moved. */
 struct Costs {
     float step, job, wave_step, wave, per_megabyte;
 };
-constexpr float PER_FLOAT_ALONG_K = 5.3e-5F; /* The cost of transposing an `along_k` operand. */
+constexpr float PER_FLOAT_ALONG_K = 5.3e-5F; /* To transpose one float of an `along_k` operand. */
 constexpr float LAUNCH = 3;                  /* The host's cost of one more launch. */
 constexpr float SUM = LAUNCH + 2.4F, SUM_PER_MEGABYTE = 0.4F;
 constexpr float SPLIT = LAUNCH + 6.3F, SPLIT_PER_MEGABYTE = 0.62F;
@@ -24,7 +24,7 @@ constexpr float SPLIT = LAUNCH + 6.3F, SPLIT_PER_MEGABYTE = 0.62F;
 struct Way {
     Launcher *launch;
     int m, n, k;
-    int threads, shared_bytes; /* For one job. Static shared memory is too small to matter. */
+    int threads, shared_bytes; /* Per job. Static shared memory is negligible and not counted. */
     int resident;              /* How many jobs run at once on a multiprocessor that has room. */
     Costs costs;
 };
@@ -35,8 +35,8 @@ template <int... SHAPE> constexpr Way tiled_way(Costs costs)
     return {launch_tiled<T>, T::M, T::N, T::K, T::THREADS, T::SHARED_BYTES, T::RESIDENT, costs};
 }
 
-/* tiled_way's arguments are Tiling's: M, N, K, the patch's M and N, teams, and resident blocks.
- * Specialised ways come first, since a clear win lets `choose` skip the rest. */
+/* tiled_way's template arguments are the tile's M, N and K, a thread's M and N, TEAMS and RESIDENT.
+ * Specialised algorithms come first, since a clear win lets `choose` skip the rest. */
 const Way WAYS[] = {
     // clang-format off
     {launch_tensor, TILE, TILE, PLANE_K, TENSOR_THREADS, sizeof(TensorShared), 1,
@@ -77,8 +77,8 @@ inline Way fitted(Way way, const Limits &gpu)
     return way;
 }
 
-/* Whether the way's cost model covers this problem. The tensor cores also need K >= 256, since
- * below that plain float32 is more accurate than the split. */
+/* Whether `way` is worth estimating: its costs hold only for these shapes. The tensor cores also
+ * need K >= 256, since below that plain float32 is more accurate than splitting into float16. */
 inline bool suits(const Way &way, const Problem &p, const Means &means)
 {
     int64_t thin = least(p.a.lines, p.b.lines), size = p.a.lines * p.b.lines;
@@ -116,7 +116,7 @@ inline float floor_of(const Way &way, const Problem &p, int64_t tiles, int proce
                 4e-6F * p.batch * p.k * (p.a.lines + p.b.lines) * c.per_megabyte);
 }
 
-/* Returns the fastest plan. Its `launch` is null if no way fits in the work space. */
+/* Returns the fastest plan. Its `launch` is null if every algorithm needs too much work space. */
 inline Plan choose(const Problem &whole, const Means &means)
 {
     constexpr int64_t SHORTEST_SLICE = 32, LONGEST_SLICE = 1 << 30;
@@ -146,7 +146,7 @@ inline Plan choose(const Problem &whole, const Means &means)
             }
         }
     }
-    /* Test this last, so that a small product does not pay for a call to the driver. */
+    /* has_tensor_kernel calls the driver, so ask it last: a small product then never pays. */
     if (best.launch == launch_tensor && !has_tensor_kernel())
         return choose(whole, {means, means.work_bytes, false});
     return best;

@@ -18,7 +18,7 @@ __device__ inline float4 four_at(const float *from)
     return __ldg(reinterpret_cast<const float4 *>(from));
 }
 
-/* A or B, in one form: a "line" is a row of A or a column of B. Steps are strides in floats. */
+/* Describes A or B. A "line" is a row of A or a column of B. Each `_step` is a stride in floats. */
 struct Operand {
     const float *data;
     int64_t lines, batch_step, line_step, k_step;
@@ -64,7 +64,7 @@ struct Problem {
         return batch * slices * cdiv(a.lines, tile_m) * cdiv(b.lines, tile_n);
     }
 
-    /* Jobs go down a band of BAND tiles, then across, so that concurrent jobs share operands. */
+    /* Jobs run down a column of BAND tiles, then the next column, so neighbours share inputs. */
     template <int TILE_M, int TILE_N, int BAND, class Int> __device__ Job job_in(Int index) const
     {
         Int rows = cdiv<Int>(a.lines, TILE_M), columns = cdiv<Int>(b.lines, TILE_N);
@@ -78,7 +78,7 @@ struct Problem {
                 slice * slice_k, least(slice_k, k - slice * slice_k)};
     }
 
-    /* Uses 32 bits if it can: a 64-bit division costs as much as a small tile's whole product. */
+    /* Divides in 32 bits if it can: a 64-bit division costs as much as multiplying a small tile. */
     template <int TILE_M, int TILE_N, int BAND = 8> __device__ Job job(int64_t index) const
     {
         return (index | a.lines * b.lines) >> 31 ? job_in<TILE_M, TILE_N, BAND, uint64_t>(index)

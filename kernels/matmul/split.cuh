@@ -32,14 +32,14 @@ struct PlaneBlock {
 
 struct LineScale {
     float unscale;
-    float loss; /* In scaled units; NaN if an entry is not finite. */
+    float loss; /* Bounds the scaled error from tiny entries. NaN if an entry is not finite. */
 };
 
 struct Planes {
     PlaneBlock *blocks; /* [batch][tile][step] */
     LineScale *scales;  /* [batch][slice][tile][line] */
     int64_t tiles, steps;
-    int width; /* The number of lines in a strip. */
+    int width; /* The rows of A, or columns of B, that one block of `split` converts. */
 
     __device__ PlaneBlock *block(const Job &job, int64_t line) const
     {
@@ -54,7 +54,7 @@ struct Planes {
     __host__ __device__ int64_t strips() const { return tiles * (TILE / width); }
 };
 
-/* How many elements of a tile each warp has rejected. */
+/* How many elements of a tile each warp has marked for recomputing: see guard.cuh. */
 struct alignas(16) Rejects {
     uint16_t counts[TILE_WARPS];
 };
@@ -87,10 +87,10 @@ __device__ inline void read_group(const Operand &x, const float *from, int count
     }
 }
 
-/* Losses are integer multiples of this, so that their sum does not depend on the threads' order. */
+/* Error bounds are summed as integer multiples of this, so the threads' order does not matter. */
 constexpr float LOSS_UNIT = 0x1p-45F;
 
-/* Writes a group to both planes, and returns its loss. */
+/* Splits GROUP floats into `high` and `low` float16s. Returns an error bound, in LOSS_UNITs. */
 __device__ inline unsigned write_group(const float *from, float scale, uint4 *high, uint4 *low)
 {
     unsigned loss = 0, highs[GROUP / 2], lows[GROUP / 2];

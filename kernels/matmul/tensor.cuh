@@ -26,7 +26,7 @@ namespace detail
 {
 
 enum { TENSOR_STAGES = 3, TENSOR_THREADS = 384 };
-enum { FOLD_STEPS = 16 }; /* Steps of PLANE_K between additions to the second total. */
+enum { FOLD_STEPS = 16 }; /* Steps of PLANE_K between calls of `fold`. */
 
 struct TensorShared {
     struct {
@@ -34,14 +34,14 @@ struct TensorShared {
     } stages[TENSOR_STAGES];
     struct {
         LineScale rows[TILE], columns[TILE];
-    } scales[TENSOR_STAGES + 1]; /* The loader can be a tile ahead for each stage. */
+    } scales[TENSOR_STAGES + 1]; /* The loading thread can be TENSOR_STAGES tiles ahead. */
     uint64_t full[TENSOR_STAGES], empty[TENSOR_STAGES];
     int has_rejects;
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 
-/* Iterates over a block's tiles and its ring of stages. The loader and each warp keep their own. */
+/* A position in a block's tiles and in its ring of shared-memory buffers. Each thread has one. */
 struct Walk {
     int index = blockIdx.x, stage = 0, slot = 0;
     unsigned parity = 0;
@@ -83,8 +83,8 @@ __device__ inline void load_tiles(const Problem &p, const Split &s, TensorShared
     }
 }
 
-/* Stores a tile, and returns how many elements the warp rejected. A thread holds two adjacent
- * columns out of every eight, in two rows that are eight apart. */
+/* Stores a tile, and returns how many elements the warp stored as NaN, to be recomputed. A thread
+ * holds two adjacent columns out of every eight, in two rows that are eight apart. */
 __device__ inline int store_tile(const Problem &p, const Job &job, const LineScale *rows,
                                  const LineScale *columns, const float (&sums)[64])
 {
@@ -129,7 +129,7 @@ __device__ inline int store_tile(const Problem &p, const Job &job, const LineSca
     return __reduce_add_sync(~0U, rejected);
 }
 
-/* Adds a thread's total to its second total in the work space, without waiting, and zeroes it. */
+/* Adds `total` to `folded` in global memory, without waiting, and zeroes it to keep sums short. */
 __device__ inline void fold(float4 *folded, bool is_first, float (&total)[64])
 {
     auto move = [&](auto write) {
@@ -158,9 +158,9 @@ __device__ inline void unfold(const float4 *folded, float (&total)[64])
 __device__ inline void multiply_tiles(const Problem &p, const Split &s, TensorShared &sh)
 {
     constexpr unsigned GROUP_BYTES = TILE * sizeof(uint4);
-    /* Descriptors count addresses in units of 16 bytes. Each instruction consumes two groups. */
+    /* wgmma's descriptors count in 16 bytes. One instruction reads two groups of 8 along K. */
     constexpr unsigned NEXT = 2 * GROUP_BYTES / 16, LOW = sizeof(PlaneBlock) / 2 / 16;
-    constexpr int HIGH_RUN = 2; /* Instructions, of 16 along K each, per addition to the total. */
+    constexpr int HIGH_RUN = 2; /* `high` is added to `total` after this many instructions. */
     int lane = threadIdx.x % 32, first_row = __shfl_sync(~0U, threadIdx.x / 128 * 64, 0);
     float4 *folded = s.folded + blockIdx.x * (TILE * TILE / 4) + threadIdx.x;
     auto release = [&](int stage) {
@@ -175,7 +175,7 @@ __device__ inline void multiply_tiles(const Problem &p, const Split &s, TensorSh
             uint64_t a = matrix_at(shared_address(&stage.a.high[0][first_row]), GROUP_BYTES),
                      b = matrix_at(shared_address(&stage.b), GROUP_BYTES);
             barrier_wait(shared_address(&sh.full[walk.stage]), walk.parity);
-#pragma unroll 1 /* If this is unrolled, the compiler needs a fourth set of sums. */
+#pragma unroll 1 /* Unrolling would need registers for a fourth array of 64 sums. */
             for (int run = 0; run < PLANE_GROUPS / 2;
                  run += HIGH_RUN, a += HIGH_RUN * NEXT, b += HIGH_RUN * NEXT) {
                 mma_begin();
@@ -193,7 +193,7 @@ __device__ inline void multiply_tiles(const Problem &p, const Split &s, TensorSh
 #pragma unroll
                 for (int i = 0; i < 64; i++) total[i] += high[i];
             }
-            /* The two warpgroups fold at different steps, so that the tensor cores stay busy. */
+            /* The warpgroups call `fold` at different steps, so the tensor cores stay busy. */
             if (folds && step % FOLD_STEPS == (first_row ? FOLD_STEPS / 2 : FOLD_STEPS) - 1 &&
                 step < steps - 1)
                 fold(folded, step < FOLD_STEPS, total);
@@ -240,7 +240,7 @@ __global__ void __launch_bounds__(TENSOR_THREADS, 1) tensor(Problem p, Split s)
 
 #else
 
-/* A placeholder. Its launch bound of 1 shows that to has_tensor_kernel, and makes a launch fail. */
+/* A placeholder. has_tensor_kernel detects its launch bound of 1, which also fails any launch. */
 __global__ void __launch_bounds__(1) tensor(Problem, Split) { __trap(); }
 
 #endif

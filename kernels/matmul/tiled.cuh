@@ -22,7 +22,7 @@ namespace detail
 template <int M_, int N_, int K_, int PATCH_M_, int PATCH_N_, int TEAMS_, int RESIDENT_>
 struct Tiling {
     static constexpr int M = M_, N = N_, K = K_, PATCH_M = PATCH_M_, PATCH_N = PATCH_N_;
-    static constexpr int TEAMS = TEAMS_, RESIDENT = RESIDENT_; /* Blocks per multiprocessor. */
+    static constexpr int TEAMS = TEAMS_, RESIDENT = RESIDENT_; /* RESIDENT blocks fit on an SM. */
     static constexpr int STAGES = 3, PADDING = 4, PATCH = PATCH_M * PATCH_N, FOLD = 2 * PATCH;
     static constexpr int DOWN = M / PATCH_M, ACROSS = N / PATCH_N, THREADS = DOWN * ACROSS * TEAMS;
     static constexpr int A_FLOATS = K * (M + PADDING), STAGE_FLOATS = A_FLOATS + K * (N + PADDING);
@@ -38,7 +38,7 @@ struct Tiling {
 template <int FLOATS> __device__ void copy_async(float *to, const float *from, int valid)
 {
     unsigned address = unsigned(__cvta_generic_to_shared(to));
-    /* .ca goes through the L1 cache, since all blocks may read the same small operand. */
+    /* .ca keeps the data in L1, which helps when all blocks read the same small operand. */
     asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], %2, %3;" ::"r"(address), "l"(from),
                  "n"(FLOATS * 4), "r"(valid * 4));
 }
@@ -145,7 +145,7 @@ template <class T> struct Patch {
         }
     }
 
-    /* Adds every team's sums into those of team 0. */
+    /* Adds every team's sums into team 0's. Teams are groups of threads that share out K. */
     __device__ void join_teams(float *shared)
     {
         constexpr int MEMBERS = T::DOWN * T::ACROSS;
@@ -204,13 +204,14 @@ __device__ __forceinline__ void multiply_tile(const Problem &p, const Job &job, 
     Loader<T, T::M> a(p.a, job, job.row);
     Loader<T, T::N> b(p.b, job, job.column);
     Patch<T> patch;
-    /* The second total. A large patch leaves no registers for it, so volatile puts it in local
-     * memory. The struct keeps nvcc from sharing that memory with a caller's register array. */
+    /* For accuracy, the running sums are regularly moved into `folded`. Over 16 of them would not
+     * fit in registers, so volatile puts them in local memory. The struct keeps nvcc from sharing
+     * that memory with a caller's register array. */
     struct {
         std::conditional_t<(T::PATCH > 16), volatile float, float> sums[T::PATCH];
     } folded;
     constexpr int AHEAD = (T::STAGES - 1) * T::K;
-    /* If teams or slices divide K, each folds at least every 64 terms, to stay as accurate. */
+    /* If threads or blocks share out K, move the sums at least every 64 terms, for accuracy. */
     int fold_k = (T::TEAMS > 1 || p.slices > 1 ? least(T::FOLD, 64) : T::FOLD) * T::TEAMS;
     int k_count = int(job.k_count), filling = 0;
 
@@ -224,7 +225,7 @@ __device__ __forceinline__ void multiply_tile(const Problem &p, const Job &job, 
         close_copies();
         filling = filling == T::STAGES - 1 ? 0 : filling + 1;
         if (k < 0) continue;
-        if (k == fold_k) { /* The first fold has its own loop, or each load would need a branch. */
+        if (k == fold_k) { /* Stores, not adds. A separate loop avoids a branch per element. */
 #pragma unroll
             for (int i = 0; i < patch.SIZE; i++) folded.sums[i] = patch.sums[i], patch.sums[i] = 0;
         } else if (k && !(k & (fold_k - 1))) {

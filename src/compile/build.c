@@ -16,7 +16,7 @@ typedef struct build {
     kb_binary *out;
 } build;
 
-/* Returns the cache key. The entry's manifest covers the compilers and the system headers. */
+/* Returns the cache key. Changes to compilers and system headers are caught by manifest.h. */
 static kb_hash key_of(kb_job *job)
 {
     static const char *const variables[] = {"CXX",
@@ -62,7 +62,7 @@ static kb_error *compile_with(kb_job *job, kb_compiler *compiler)
     job->binary = (kb_binary){.target = job->target->name};
     job->dependencies.count = 0;
     kb_error *err = compiler(job);
-    /* Plain nvcc lets two files define a device variable of one name. Retry with those static. */
+    /* Plain nvcc lets two files define the same device variable, so retry with them static. */
     if (!err || job->separates_variables || !strstr(kb_error_message(err), "ultiple definition"))
         return err;
     for (; err; err = kb_job_wait(job)) kb_error_free(err);
@@ -85,7 +85,7 @@ static kb_error *compile(kb_job *job)
         err = compile_with(job, kb_build_with_nvcc);
     }
     KB_TRY(err);
-    /* Instances that are built later may have state, and so make two loads differ. */
+    /* Record now that instances built later may have variables, which make two loads differ. */
     if (kb_templates_have_state(job))
         KB_APPEND(job->arena, job->binary.interface.imports,
                   {"templates", KB_IMPORT_STATE | KB_IMPORT_UNLISTED});
@@ -143,7 +143,7 @@ static kb_error *build_once(void *context)
     kb_cache_lock(&b->entry);
     if (is_cached(b)) return NULL; /* Another process built it meanwhile. */
     kb_error *err = compile(&b->job);
-    /* An interrupt can make the `locate` callback fail, so even a successful build is discarded. */
+    /* An interrupt may have made `locate` miss a tool or header, so discard even a success. */
     if (kb_os_is_interrupted()) return kb_error_first(KB_STOPPED_ERROR(" by an interrupt"), err);
     KB_TRY(err);
     depend_on_options(&b->job);
@@ -174,7 +174,7 @@ kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *
                .arena = arena,
                .out = out};
     kb_error *err = kb_arena_run(&scratch, run, &b);
-    /* Running out of `scratch` can jump past a kb_arena_run of `arena`, and leave its handler. */
+    /* If `scratch` ran out of memory, its longjmp may have left `arena` with a dead handler. */
     arena->out_of_memory = callers;
     kb_toolchain_end(&b.job);
     kb_job_end(&b.job);

@@ -5,7 +5,7 @@
 #include "compile/probe.h"
 #include "compile/program.h"
 
-/* Why a build failed, as kb_error_detail gives it. Other failures have no detail. */
+/* Why a build failed, as kb_error_detail returns it. It returns 0 for other failures. */
 enum kb_build_failure {
     KB_BUILD_STOPPED = 1,      /* By a signal, or for lack of memory or disk space. */
     KB_BUILD_DOES_NOT_COMPILE, /* The compiler rejected the source or the probe. */
@@ -17,8 +17,9 @@ enum kb_build_failure {
 #define KB_STOPPED_ERROR(...) \
     KB_BUILD_ERROR(KB_BUILD_STOPPED, "the compiler was stopped" __VA_ARGS__)
 
-/* Allocates the binary in `arena`. `probe` may be NULL. Passing the module's `first_build` for this
- * target makes a late build, which shares its variables: see bundle/shared_symbols.h. */
+/* Builds `program` for `target`, allocating in `arena`. `probe` may be NULL. Given the module's
+ * `first_build`, it makes a late build, which uses that build's variables:
+ * bundle/shared_symbols.h. */
 kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *target,
                    const kb_probe *probe, const kb_binary *first_build, kb_binary *out);
 

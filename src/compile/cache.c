@@ -78,7 +78,7 @@ kb_error *kb_cache_read(const kb_cache_entry *entry, kb_arena *arena, kb_bytes *
     const char *changed = kb_manifest_change(entry->scratch, &manifest);
     if (changed) return kb_errorf(KB_ERR_FILE, "%s has changed", changed);
     if (kb_os_now_ns() - stat.modified_ns > 3600 * SECOND)
-        kb_os_touch(entry->path); /* Eviction removes the oldest files first. */
+        kb_os_touch(entry->path); /* Mark it as recently used, so it is evicted last. */
     return NULL;
 }
 
@@ -166,7 +166,7 @@ kb_error *kb_cache_clear(void)
 
 static void evict(const kb_cache_entry *entry)
 {
-    /* Listing gigabytes of entries is slow, so at the default limit only some builds do it. */
+    /* Listing a large cache is slow, so with the default limit only one write in 16 evicts. */
     const char *setting = kb_os_variable("KERNBIND_CACHE_MAX_BYTES");
     char *end = NULL;
     uint64_t limit = setting ? strtoull(setting, &end, 10) : 0, total = 0;

@@ -20,8 +20,8 @@ typedef struct kb_cache_entry {
 kb_cache_entry kb_cache_entry_for(kb_arena *scratch, const kb_load_options *callbacks, kb_hash key);
 /* Fails if the entry is absent or damaged, or if a file in its manifest has changed. */
 kb_error *kb_cache_read(const kb_cache_entry *entry, kb_arena *arena, kb_bytes *out_binary);
-/* Call this before building. It waits, for a bounded time, while another process has the lock. */
+/* Locks the entry, so that only one process builds it. Stops waiting after ten minutes. */
 void kb_cache_lock(kb_cache_entry *entry);
-/* `dependencies` are the paths for the entry's manifest: see kb_manifest_take. */
+/* Writes the entry, which stays valid until a file or folder in `dependencies` changes. */
 void kb_cache_write(const kb_cache_entry *entry, const kb_strings *dependencies, kb_bytes binary);
 void kb_cache_unlock(kb_cache_entry *entry);

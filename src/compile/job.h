@@ -1,4 +1,4 @@
-/* A job is one build in progress. Here are its state and the helpers that all compilers use. */
+/* The state of a job, which is one build in progress, and the helpers that all compilers use. */
 #pragma once
 
 #include "base/os.h"
@@ -28,17 +28,17 @@ typedef struct kb_job {
     kb_strings dependencies; /* Paths outside the snapshot, for the cache entry's manifest. */
     kb_strings macro_includes, named_folders; /* See macro_includes.h. */
     const char *nvrtc_log;    /* NVRTC's errors, to report if nvcc is missing too. */
-    bool nvcc_was_stopped;    /* An nvcc was rejected only because a query to it was killed. */
+    bool nvcc_was_stopped;    /* An nvcc was killed while being queried, so it may be usable. */
     bool links_device_code;   /* Run nvcc's device linker: for several files, or device launches. */
     bool has_torch_macros;    /* Define PyTorch's macros that hide the half types' operators. */
-    bool separates_variables; /* Make device variables static, as several files define one name. */
+    bool separates_variables; /* Make device variables static: two files define the same one. */
 
     const char *folder; /* A temporary folder for the compilers' files; created on first use. */
     KB_LIST(kb_child) children;
     size_t children_done;
 } kb_job;
 
-/* A compiler fills in the job's binary and dependencies. The C++ compiler builds for the CPU. */
+/* Each of these fills in the job's binary and dependencies. kb_build_with_cxx is for the CPU. */
 typedef kb_error *kb_compiler(kb_job *job);
 kb_compiler kb_build_with_nvrtc, kb_build_with_nvcc, kb_build_with_cxx, kb_build_for_prebuilt;
 
@@ -64,7 +64,7 @@ kb_error *kb_job_diagnostics(kb_job *job, const char *log);
 
 /* In these four functions, `name` is relative to the job's folder, where commands also run. */
 kb_error *kb_job_path(kb_job *job, const char *name, const char **out_path);
-/* Resolves a `name` that starts with one of the job's symlinks to header folders; else NULL. */
+/* Returns the real path of `name` if it is under a symlink to an include folder; else NULL. */
 const char *kb_job_linked_path(kb_job *job, const char *name);
 kb_error *kb_job_write(kb_job *job, const char *name, const char *text);
 kb_error *kb_job_read(kb_job *job, const char *name, kb_bytes *out);

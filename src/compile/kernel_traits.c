@@ -5,8 +5,8 @@
 #include "reflect/demangle.h"
 #include "reflect/ptx.h"
 
-/* Linking device code puts a per-file prefix on static kernels, and mangles unnamed namespaces
- * differently. So the demangled names are compared too. */
+/* Whether `symbol` is this signature's kernel. Linking device code adds a prefix to static kernels,
+ * and mangles unnamed namespaces differently, so the demangled names are compared too. */
 static bool is_signature_of(kb_arena *arena, const kb_signature *signature, const char *symbol)
 {
     symbol = kb_without_file_prefix(symbol);

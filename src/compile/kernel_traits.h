@@ -3,5 +3,5 @@
 
 #include "compile/job.h"
 
-/* Adds those facts to the binary's signatures, from the optimised PTX and the log of ptxas -v. */
+/* Records grid syncs, texture reads and spills in the signatures. `log` is from ptxas -v. */
 void kb_note_kernels(kb_job *job, const char *ptx, const char *log);

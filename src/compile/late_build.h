@@ -16,10 +16,10 @@ static inline bool kb_job_shares_host_code(const kb_job *job)
 
 /* Returns the compiler flags that let a late build address variables in another library. */
 const char *kb_late_compiler_flags(const kb_job *job, bool is_clang);
-/* Changes an object's relocations to name variables, not sections, which the linker merges. */
+/* Points relocations at variables, not their sections, so they can be traced after linking. */
 void kb_late_name_variables(kb_job *job, const kb_elf *object);
 void kb_late_add_linker_flags(const kb_host_build *build, kb_strings *command);
-/* Lists the host code's shared symbols. Call it for every build, after describing the library. */
+/* Lists the host code's shared symbols. Call it for every build, after kb_host_build_describe. */
 void kb_list_host_symbols(kb_host_build *build);
 
 /* ---- late_device.c */
@@ -32,11 +32,12 @@ typedef struct kb_unit_ptx {
 
 typedef KB_LIST(kb_unit_ptx) kb_ptx_files;
 
-/* Rewrites a late build's PTX to take variables' addresses from slots. False if nothing changed. */
+/* Rewrites a late build's PTX to reach variables through pointers. False if nothing changed. */
 bool kb_late_rewrite_ptx(kb_job *job, kb_ptx_files *files);
-/* Lists the device code's shared symbols, and the globals that only PTX shows. Call it for every
- * build, after describing. If `cubin` is not NULL, variables that it lacks are left out. */
+/* Lists the device code's shared symbols, and adds globals that only the PTX shows. Call it for
+ * every build, once the interface is read. Variables missing from `cubin`, if given, are
+ * skipped. */
 void kb_list_device_symbols(kb_job *job, const kb_ptx_files *files, const kb_elf *cubin);
 
-/* Returns a shared symbol's `flags`, adjusted if `global` holds pointers to device functions. */
+/* Returns `flags`, changed to forbid sharing if `global` holds pointers to device functions. */
 uint32_t kb_late_flags_for(const kb_job *job, const kb_global *global, uint32_t flags);

@@ -1,5 +1,5 @@
-/* Shared symbols in device code. A late build's PTX is rewritten to load each variable's address
- * from a slot in constant memory, which loading points at the first build's variable. */
+/* Shared symbols in device code. A late build's PTX is rewritten to reach each variable through a
+ * "slot": a pointer in constant memory, which is set at load to the first build's variable. */
 #include "compile/late_build.h"
 #include "compile/variable_traits.h"
 #include "reflect/demangle.h"
@@ -52,7 +52,7 @@ static bool can_change(const kb_job *job, const kb_ptx_symbol *variable)
 
 enum { TO_VARIABLE = 1, TO_CONSTANT = 2, TO_CODE = 4 };
 
-/* Returns TO_* flags for the addresses in a variable's initialiser. Generated data is ignored. */
+/* Returns TO_* flags for what a variable's initialiser points to, ignoring compiler-made data. */
 static unsigned addresses_in(const kb_job *job, const kb_ptx *ptx, const kb_ptx_symbol *variable)
 {
     static const char digits[] = "0123456789", marks[] = " \t=,;[]{}()+-";
@@ -160,7 +160,7 @@ static bool is_needed(const kb_job *job, const kb_ptx_functions *functions,
     return false;
 }
 
-/* Lists a function's static, a variable template or an object with a constructor, as raw bytes. */
+/* Adds to the interface, as raw bytes, a local static, variable template or constructed object. */
 static void add_unnamed_global(kb_job *job, size_t unit, const kb_ptx_symbol *variable)
 {
     KB_EACH (decl, job->outline.decls)
@@ -179,12 +179,12 @@ static void add_unnamed_global(kb_job *job, size_t unit, const kb_ptx_symbol *va
 static uint32_t late_flags(const kb_job *job, const kb_ptx_functions *functions,
                            const kb_map *slots, const kb_ptx_symbol *variable, unsigned addresses)
 {
-    /* An initialiser that points to a variable would point to this build's unused copy. */
+    /* A variable's address in the initialiser is wrong here: it is of this build's unused copy. */
     uint32_t needed = is_needed(job, functions, variable) ? KB_SYMBOL_NEEDED : 0,
              flags = needed | (addresses & TO_VARIABLE ? KB_SYMBOL_UNCONSTRUCTED : 0U);
     const kb_ptx_symbol *slot = kb_map_get(slots, variable->name);
     const kb_global *global = named_global(job, &job->first_build->interface, variable);
-    /* The compiler numbers unnamed tables, and the same number may differ in another build. */
+    /* Never share vtables, or unnamed tables, which each build may number differently. */
     if (is_vtable(variable) || kb_name_in(variable->name, "$* __unnamed*"))
         return flags | KB_SYMBOL_APART;
     if (slot) return flags | KB_SYMBOL_SLOT | (slot->initializer ? 0 : KB_SYMBOL_HOLLOW);

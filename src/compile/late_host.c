@@ -7,7 +7,7 @@
 const char *kb_late_compiler_flags(const kb_job *job, bool is_clang)
 {
 #ifdef __x86_64__
-    /* gcc assumes that a variable in a named section, such as a __managed__ one, is nearby. */
+    /* With -mcmodel=medium, gcc assumes that a variable in a named section is within 2 GiB. */
     bool has_sections = false;
     KB_EACH (file, job->program->snapshot.files)
         has_sections |= strstr(file->text, "section(") ||
@@ -90,7 +90,7 @@ typedef struct listing {
     kb_host_build *build;
     kb_job *job;
     kb_map by_name;    /* From a symbol's name to a symbol_group. */
-    kb_map by_address; /* To a variable's index in `shared_symbols`, plus one. */
+    kb_map by_address; /* From an address to its variable's index in `shared_symbols`, plus one. */
     kb_map users_code; /* The names of the functions in the source's own objects. */
     KB_LIST(const kb_elf_symbol *) initialisers; /* Generated functions that construct variables. */
 } listing;
@@ -106,7 +106,7 @@ static kb_shared_symbol *variable_at(listing *l, uint64_t address)
     return number ? &l->job->binary.shared_symbols.items[number - 1] : NULL;
 }
 
-/* Whether the symbol is nvcc's or kernbind's record of this build's kernels. None is shared. */
+/* Whether the symbol is nvcc's or kernbind's own data, which each build must keep to itself. */
 static bool belongs_to_build(kb_job *job, const char *symbol)
 {
     static const char *const parts[] = {"__device_stub_", "__nv_hdl_", "__nv_dl_", "__kb_"};
@@ -117,7 +117,7 @@ static bool belongs_to_build(kb_job *job, const char *symbol)
 }
 
 /* Whether a static constructor initialises the variable, as its guard variable (_ZGV) shows. Late
- * builds run no constructors, so the variable has no value if a late build introduces it. */
+ * builds run no constructors, so such a variable stays uninitialised if no earlier build has it. */
 static bool needs_constructor(listing *l, const char *symbol)
 {
     return kb_starts_with(symbol, "_Z") && !kb_name_in(symbol, "_ZZ* _ZNSt*") &&
@@ -136,13 +136,13 @@ static void add_variable(listing *l, size_t unit, const kb_elf_symbol *symbol)
         return;
     uint32_t flags = is_per_thread ? KB_SYMBOL_APART : 0;
     if (kb_job_is_late(job)) {
-        /* A constant is never NEEDED: the build's own copy will do if it cannot be shared. */
+        /* Only mutable variables must be shared: a late build may use its copy of a constant. */
         if (kb_import_graph_reached(l->build->import_graph, unit, symbol->section) &&
             (is_per_thread || kb_elf_is_state(&l->build->objects[unit], symbol)))
             flags |= KB_SYMBOL_NEEDED;
         if (!is_per_thread && needs_constructor(l, symbol->name)) {
             flags |= KB_SYMBOL_UNCONSTRUCTED;
-            /* The user's constructor may have side effects, even if nothing reads the variable. */
+            /* Needed even if nothing reads it, since its constructor may have side effects. */
             if (kb_source_mentions(job, symbol->name) &&
                 kb_interface_instance(&job->binary.interface, 0))
                 flags |= KB_SYMBOL_NEEDED;
@@ -152,7 +152,7 @@ static void add_variable(listing *l, size_t unit, const kb_elf_symbol *symbol)
                 flags = kb_late_flags_for(job, global, flags);
     }
     kb_shared_symbol *known = is_per_thread ? NULL : variable_at(l, linked->value);
-    if (known) { /* Several files define an inline variable. */
+    if (known) { /* An inline variable, already listed from another unit. */
         known->flags |= flags;
         return;
     }
@@ -219,7 +219,7 @@ static kb_shared_symbol *function_named(kb_job *job, const char *name)
     return shared;
 }
 
-/* Lists the anchor kernel, and what late builds may call: the CUDA runtime and static libraries. */
+/* Lists KB_ANCHOR_KERNEL, and for late builds to call, the CUDA runtime and static libraries. */
 static void add_functions(listing *l)
 {
     KB_EACH (symbol, l->build->library.symbols) {
@@ -234,8 +234,8 @@ static void add_functions(listing *l)
     }
 }
 
-/* Whether the reference at `place` constructs a template's variable. A static or const one has no
- * guard for needs_constructor to find, so the only sign is that an initialiser refers to it. */
+/* Whether the code at `place` constructs a template's variable. A static or const one has no guard
+ * variable, so the only sign is that a function in `initialisers` refers to it. */
 static bool constructs(const listing *l, const kb_shared_symbol *shared, uint64_t place)
 {
     kb_demangled found;

@@ -19,7 +19,7 @@ static void hide(const char *name, const kb_tokens *tokens)
 
 void kb_hide_libc_names(const kb_decls *decls, const kb_tokens *tokens)
 {
-    /* Host code may call the real functions. On a GPU it goes to nvcc, which declares them too. */
+    /* Rename nothing if there is host code: it may call them, and would clash under nvcc too. */
     KB_EACH (decl, *decls)
         if (decl->kind == KB_DECL_FUNCTION &&
             !(decl->flags & (KB_DECL_GLOBAL | KB_DECL_DEVICE | KB_DECL_MEMBER)))

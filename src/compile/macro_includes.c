@@ -54,7 +54,7 @@ kb_error *kb_macro_includes_validate(const kb_program *program, const kb_strings
             !has(&known->headers, *header, strlen(*header) + 1))
             return changed(program, *header);
     if (!known->arena) return NULL;
-    /* An unpickled program already lists its headers. Skip the absolute paths of version 1. */
+    /* An unpickled program must match its stored headers, except version 1's absolute paths. */
     KB_EACH (header, known->headers)
         if (**header != '/' && !has(headers, *header, strlen(*header) + 1))
             return changed(program, *header);

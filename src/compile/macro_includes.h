@@ -5,7 +5,7 @@
 
 #include "compile/job.h"
 
-/* Records the file that the compiler opened as `seen`, if it is such a header. It is at `real`. */
+/* Records the file at `real` if a macro included it. `seen` is the compiler's path for it. */
 void kb_macro_includes_note(kb_job *job, const char *seen, const char *real);
-/* Fails if a build's `headers` differ from the program's. The first build sets the program's. */
+/* Fails if a build's `headers` differ from the first build's. The first call stores them. */
 kb_error *kb_macro_includes_validate(const kb_program *program, const kb_strings *headers);

@@ -68,7 +68,7 @@ static bool is_new(const scan *s, const kb_dependency *file)
 
 static void add(scan *s, kb_dependency item)
 {
-    /* File times are coarse, so a recent file could change unseen. Zero forces a rehash. */
+    /* A recent file could change again and keep its timestamp. Zero makes later checks hash it. */
     if (kb_os_now_ns() - item.stat.changed_ns < 2 * SECOND) item.stat.changed_ns = 0;
     KB_APPEND(s->arena, s->manifest, item);
 }

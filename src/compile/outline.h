@@ -9,7 +9,7 @@ typedef struct kb_outline {
     kb_file_tokens *tokenized_files; /* One per file. */
     kb_decls decls;
     bool has_host_code, has_device_lambda, sets_alignment;
-    bool is_unreliable; /* Preprocessing may change or hide a default argument or a template. */
+    bool is_unreliable; /* A macro or #if may change or hide a default argument or a template. */
 } kb_outline;
 
 kb_outline kb_outline_of(kb_arena *arena, const kb_snapshot *snapshot);

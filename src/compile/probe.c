@@ -29,7 +29,7 @@ bool kb_type_text_wraps(const char *bare_type, const char *name)
 
 const char *kb_wrapped_spelling(const kb_param *template_param, kb_dtype dtype)
 {
-    /* An array of bytes can hold any struct, so it does not override a default for T. */
+    /* An array of bytes may hold any struct, so prefer the template parameter's default. */
     bool is_bytes = dtype.bits == 8 && kb_dtype_is_integer(dtype);
     return is_bytes && *template_param->default_text ? NULL
                                                      : kb_dtype_spelling(kb_dtype_part(dtype));
@@ -76,7 +76,7 @@ static void bind_arguments(kb_text *text, const kb_signature *signature,
             kb_text_printf(text, "static constexpr %s = %s;\n", param->text, value);
             continue;
         }
-        /* The cast lets an integer stand for an enumerator. */
+        /* The cast lets the user pass an integer for an enum parameter. */
         kb_text_printf(text, "static constexpr %s = (decltype(%s))%s;\n", param->text, name, value);
         kb_text_printf(text,
                        "static_assert((unsigned long long)%s == (unsigned long long)%s && "
@@ -115,7 +115,7 @@ kb_probe kb_probe_instance(kb_arena *arena, const kb_signature *unbuilt,
     kb_text text = begin(arena, unbuilt, arguments), name = kb_text_new(arena),
             types = kb_text_new(arena);
     const char *closing = open_scope(&text, unbuilt->scope);
-    bool uses_text = overloaded; /* Derive only if necessary, since the class may be final. */
+    bool uses_text = overloaded; /* Avoid open_class if possible: the class may be final. */
     for (size_t i = 0; i < given; i++)
         uses_text |= !arguments[i] || !kb_template_param_is_type(&params->items[i]);
     const char *in = uses_text ? open_class(&text, unbuilt) : "";
@@ -179,7 +179,7 @@ kb_probe kb_probe_default(kb_arena *arena, const kb_signature *declared,
         "template <class __A> struct __kb_value_of<void(const __A &)> { using type = __A; };\n");
     const char *in = open_class(&text, declared);
     bind_arguments(&text, declared, arguments, bound);
-    /* Parameters from a pack onwards have no value. Hide any outer names that match theirs. */
+    /* Template parameters from a pack on have no value. Stop outer names standing in for them. */
     for (size_t i = bound; i < params->count; i++)
         if (*params->items[i].name)
             kb_text_printf(&text, "template <class> struct %s;\n", params->items[i].name);

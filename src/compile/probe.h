@@ -9,7 +9,7 @@ typedef struct kb_probe {
     size_t unit;
 } kb_probe;
 
-/* A probe whose `unit` is KB_EVERY_UNIT goes into all units. KB_PROBE_UNIT is the unit's index. */
+/* A `unit` of KB_EVERY_UNIT puts a probe in all units. The macro KB_PROBE_UNIT says which one. */
 #define KB_EVERY_UNIT SIZE_MAX
 #define KB_PROBE_UNIT "__KB_UNIT"
 
@@ -22,7 +22,7 @@ void kb_probe_answer(kb_arena *arena, kb_interface *interface, size_t number, co
 
 /* Below, `arguments` has C++ text for each template parameter, or NULL to use its default. */
 
-/* Asks for the function that an unbuilt signature declares: usually a template's instance. */
+/* Asks the compiler to build the function that `unbuilt` declares, usually a template instance. */
 kb_probe kb_probe_instance(kb_arena *arena, const kb_signature *unbuilt,
                            const char *const *arguments, bool overloaded);
 /* Asks for the function that `spelling` names, as in "f<int>" or "f(float *, int)". */

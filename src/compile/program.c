@@ -141,7 +141,7 @@ static kb_error *copy_pre_includes(kb_arena *arena, kb_program *program)
     {&(program)->defines,   &(program)->include_dirs, &(program)->system_dirs, \
      &(program)->libraries, &(program)->library_dirs, &(program)->options}
 
-/* Never change this hash: ops are named from it, and exported programs store their names. */
+/* Never change this hash: ops' names come from it, and exported programs store those names. */
 static kb_hash identity_of(const kb_program *program)
 {
     kb_hash identity = {0};

@@ -7,7 +7,7 @@
 
 typedef struct kb_macro_includes { /* See macro_includes.h. */
     kb_strings headers;
-    kb_arena *arena; /* Where the first build stores `headers`; NULL once it has. */
+    kb_arena *arena; /* The arena to copy the first build's `headers` into; then NULL. */
 } kb_macro_includes;
 
 typedef struct kb_program {
@@ -18,13 +18,13 @@ typedef struct kb_program {
     kb_strings libraries, library_dirs;
     kb_strings options;        /* nvcc's options, except those parsed into the lists above. */
     kb_load_options callbacks; /* Only `locate`, `warn` and `context` are set. */
-    /* For a prebuilt library; else NULL. The snapshot then holds its headers, if any. */
+    /* NULL for a source. For a prebuilt library, the snapshot holds only its headers, if any. */
     const kb_prebuilt *prebuilt;
     kb_macro_includes *macro_includes;
     kb_hash hash;
     /* A hash of the texts, defines and options: the same on every machine and in every release. */
     kb_hash identity;
-    /* With -include: the `identity` in kernbind 0.1, which hashed the header's path. Else zero. */
+    /* Zero, or with -include, the `identity` from kernbind 0.1, which hashed the header's path. */
     kb_hash former_identity;
 } kb_program;
 
@@ -42,7 +42,7 @@ kb_error *kb_program_init(kb_arena *arena, const char *const *paths, size_t path
  * nothing about the machine that built it. */
 kb_program kb_program_relocated(kb_arena *arena, const kb_program *program);
 
-/* Writes or reads all but the callbacks. After reading, `program` points into the codec's bytes. */
+/* Serialises or deserialises all but the callbacks. What is read points into the codec's bytes. */
 void kb_program_code(kb_codec *codec, kb_program *program, size_t least_units);
 
 #define KB_ARCHITECTURE_OPTIONS "-arch* -gencode* --gpu-arch* --generate-code*"

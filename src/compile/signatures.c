@@ -158,7 +158,7 @@ static const char *obstacle(kb_arena *arena, const kb_type *type, const char *ve
 
 static const char *refusal_of(kb_arena *arena, const kb_signature *signature)
 {
-    /* A kernel's arguments are copied bit by bit, whatever constructors they have. */
+    /* A kernel's arguments are copied as bytes, so their constructors do not matter. */
     bool is_kernel = signature->flags & KB_SIGNATURE_KERNEL;
     KB_EACH (param, signature->params) {
         const kb_type *type = kb_type_without_reference(param->type);
@@ -213,12 +213,12 @@ typedef struct initializers {
     kb_map by_name, by_last_name;
 } initializers;
 
-/* Base classes are matched by unqualified name, so a struct may be included needlessly. */
+/* Finds structs with initialisers. Bases are matched by unqualified name, so it may find extras. */
 static initializers find_initializers(const kb_interface_draft *draft)
 {
     kb_arena *arena = draft->job->arena;
     initializers found = {0};
-    for (size_t before = SIZE_MAX; before != found.by_name.count;) { /* A base may come later. */
+    for (size_t before = SIZE_MAX; before != found.by_name.count;) { /* Until none is added. */
         before = found.by_name.count;
         KB_EACH (at, draft->all) {
             const kb_decl *decl = (*at)->decl;
@@ -236,7 +236,7 @@ static initializers find_initializers(const kb_interface_draft *draft)
 static void mark_initialized(const kb_interface_draft *draft, const initializers *all,
                              const char *name, const kb_type *type)
 {
-    /* A template's instances share its declaration. NVRTC also omits their namespaces. */
+    /* Look up an instance by its template's name, which NVRTC gives without namespaces. */
     name = kb_without_arguments(draft->job->arena, name);
     bool is_whole = kb_draft_find(draft, KB_DECL_TYPE, name);
     if (kb_map_get(is_whole ? &all->by_name : &all->by_last_name, name))

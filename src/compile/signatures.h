@@ -29,7 +29,7 @@ bool kb_decls_agree(const kb_decl *a, const kb_decl *b);
 kb_declared *kb_draft_find_function(const kb_interface_draft *draft, const kb_signature *signature,
                                     uint32_t line, size_t unit);
 
-/* `declared` is NULL if a macro hides the function from the lexer. */
+/* Adds a function to the interface. `declared` is NULL if a macro hid it from the lexer. */
 void kb_draft_add_function(kb_interface_draft *draft, kb_signature signature,
                            kb_declared *declared);
 void kb_draft_add_type(kb_interface_draft *draft, const kb_decl *decl, kb_type *type);

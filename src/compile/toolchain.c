@@ -137,7 +137,7 @@ static kb_installations installed_of(kb_job *job, kb_tool_kind kind)
     return job->installed[kind];
 }
 
-/* Chooses the first compiler that knows every target, or else the newest that can build PTX. */
+/* Chooses the first compiler that knows every target, or else the newest, which will emit PTX. */
 static kb_tool choose_among(kb_job *job, kb_tool_kind kind, const needs *n, bool cuda_home_only)
 {
     kb_arena *arena = job->arena;
@@ -217,7 +217,7 @@ int kb_toolchain_newest_major(kb_job *job)
     return needs_12 ? 12 : KB_NEWEST_CUDA_MAJOR;
 }
 
-/* pip has no nvcc for CUDA 12. No minor version is needed: any 12.x driver runs 12.x code. */
+/* pip has no nvcc for CUDA 12. Any 12.x will do, since every 12.x driver runs its code. */
 static const char *install_command(kb_arena *arena, kb_tool_kind kind, int major)
 {
     return kind == KB_NVCC && major == 12 ? "conda install -c conda-forge cuda-nvcc cuda-version=12"
@@ -253,8 +253,8 @@ void kb_toolchain_end(kb_job *job)
     if (nvrtc && nvrtc->displaces_wheel) kb_nvrtc_unload(&nvrtc->api);
 }
 
-/* A load's key omits the installed compilers: searching is slow, and cached code that ran here
- * still runs. A bundle's key has them, since it must come from this environment's compilers. */
+/* Only a bundle's cache key lists the installed compilers, so that it is built by this
+ * environment's. For a load the search is too slow, and cached code that ran here still runs. */
 void kb_toolchain_hash(kb_job *job, kb_hash *key)
 {
     static const char *const variables[] = {"CUDA_HOME", "CUDA_PATH", "KERNBIND_PTX"};

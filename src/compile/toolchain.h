@@ -8,13 +8,13 @@ typedef struct kb_tool {
     const char *path; /* NULL if no installed compiler is suitable. */
     int version;      /* Such as 12060 for CUDA 12.6. */
     kb_nvrtc api;     /* NVRTC only. It stays loaded after the build, unless `displaces_wheel`. */
-    /* What to compile for: the job's GPU, and all of a bundle's GPUs, separated by spaces. For a
-     * GPU that the compiler does not know, this is the newest PTX that can run there. */
+    /* `target` is the job's GPU, and `targets` all of a bundle's, separated by spaces. A GPU that
+     * the compiler does not know is replaced by the newest PTX target that can run on it. */
     const char *target, *targets;
     const char *reason;     /* Why this compiler was chosen. */
     kb_strings passed_over; /* The path of each rejected compiler, with the reason. */
     const char *install;    /* A command that installs a suitable compiler and its headers. */
-    bool displaces_wheel;   /* The newest installed wheel has another major version of CUDA. */
+    bool displaces_wheel;   /* NVIDIA's newest wheel here is for another major version of CUDA. */
 } kb_tool;
 
 /* Returns the compiler of that kind for the job's driver and GPUs. The job caches the choice. */
@@ -32,7 +32,7 @@ void kb_toolchain_hash(kb_job *job, kb_hash *key);
 
 /* Returns the folders of the CUDA headers that match a chosen compiler. */
 kb_strings kb_tool_header_folders(kb_job *job, const kb_tool *tool);
-bool kb_nvrtc_lacks_headers(kb_job *job, const kb_tool *nvrtc); /* As when a wheel is missing. */
+bool kb_nvrtc_lacks_headers(kb_job *job, const kb_tool *nvrtc); /* Some of CUDA's are missing. */
 
 /* Returns the error for a missing compiler: which ones were rejected, and what to install. */
 kb_error *kb_toolchain_missing(kb_job *job);

@@ -80,8 +80,8 @@ static void add_library(search *s, const kb_installed *root, const char *name)
             root->in_cuda_home);
 }
 
-/* A wheel's NVRTC is preferred to a toolkit's, CUDA_HOME aside. Frameworks expect the wheel's, but
- * one that is imported later gets whichever library of that name was loaded first. */
+/* Lists the NVRTCs: CUDA_HOME's, then a wheel's before other toolkits'. A framework expects the
+ * wheel's, but if it is imported later it gets whichever library of that name is already loaded. */
 static void list_nvrtc(search *s, const kb_program *program)
 {
     kb_arena *arena = s->arena;

@@ -9,7 +9,7 @@ typedef enum kb_tool_kind { KB_NVRTC, KB_NVCC, KB_TOOL_KINDS } kb_tool_kind;
 typedef struct kb_installed {
     const char *path;
     const char *place; /* For messages, as in "on PATH". */
-    bool in_cuda_home; /* In CUDA_HOME or, if there is none, in CUDA_PATH. */
+    bool in_cuda_home; /* It is under CUDA_HOME, or under CUDA_PATH if there is no CUDA_HOME. */
 } kb_installed;
 
 typedef KB_LIST(kb_installed) kb_installations;

@@ -14,8 +14,8 @@ const char *kb_stable_name(const kb_job *job, size_t unit, bool is_internal, con
         kb_text_printf(&name, "%zu%s", strlen(symbol), symbol);
         return name.data;
     }
-    /* Drop what differs between compilers: the marks of nesting and internal linkage, and unnamed
-     * namespaces, whose names change with each build. */
+    /* Drop what differs between compilers: the mangling's letters for nesting and internal linkage,
+     * and unnamed namespaces, whose names change with each build. */
     for (symbol += 2; *symbol;) {
         char *word;
         size_t size = strtoul(symbol, &word, 10);

@@ -12,7 +12,7 @@ const char *kb_stable_name(const kb_job *job, size_t unit, bool is_internal, con
 bool kb_source_mentions(const kb_job *job, const char *symbol);
 /* Whether the symbol is a const static variable of a function. False if that is uncertain. */
 bool kb_is_constant_static(const kb_job *job, const char *symbol);
-/* Whether the source declares the variable thread_local. The CPU's __shared__ does not count. */
+/* Whether the source itself says thread_local. On the CPU, __shared__ variables are TLS too. */
 bool kb_is_thread_local(const kb_job *job, const char *symbol);
 /* Whether the source's code may change the variable of that name. */
 bool kb_may_be_assigned(const kb_job *job, const char *name);
@@ -25,5 +25,5 @@ kb_strings kb_compared_functions(const kb_job *job);
 void kb_keep_statics(const kb_job *job, const kb_decl *function, kb_edits *edits);
 /* Whether the source has a mutable variable template, or a template with a mutable static. */
 bool kb_templates_have_state(const kb_job *job);
-/* Whether `decl` is a global device variable that no file declares extern, so none shares it. */
+/* Whether `decl` is a global device variable that no file declares extern, so it can be static. */
 bool kb_is_files_own_variable(const kb_job *job, const kb_decl *decl);

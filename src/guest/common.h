@@ -14,7 +14,7 @@ __attribute__((used, section(".data"))) const kb_core_table *kb_guest_table = nu
 [[noreturn]] void __real_abort();
 [[noreturn]] void __real___assert_fail(const char *, const char *, unsigned, const char *);
 
-/* These wrappers call `escape` and cannot throw, since their callers treat them as noexcept. */
+/* These wrappers end the current call, not the process. They cannot throw: exit() is noexcept. */
 #define KB_WRAP_EXIT(name)                                 \
     [[noreturn]] void __real_##name(int status);           \
     void __wrap_##name(int status)                         \

@@ -30,8 +30,8 @@ typedef struct kb_guest_shape {
     int is_tail; /* A tail launch: it starts once the launching kernel's grid has ended. */
 } kb_guest_shape;
 
-/* Work for one loop on the CPU: threads [first.x, end_x) in one row of `block`, then in each later
- * block along x, up to `end_block_x`. Guest code updates `block`, and stops once a thread waits. */
+/* CUDA threads for one CPU loop: [first.x, end_x) in one row of `block`, then of each later block
+ * along x, up to `end_block_x`. Guest code advances `block`, and stops once a thread waits. */
 typedef struct kb_guest_row {
     const kb_guest_shape *shape;
     void *worker; /* Passed to `barrier`, to save it a thread-local look-up. */
@@ -53,13 +53,13 @@ typedef enum kb_guest_ending {
     KB_GUEST_ASSERT       /* `text` gives the assertion that failed */
 } kb_guest_ending;
 
-/* The result of a warp's exchange: each lane's value, and the mask of lanes that it met. */
+/* The result of a warp-wide operation: each lane's value, and the mask of lanes that joined it. */
 typedef struct kb_guest_offers {
     unsigned long long values[32];
     unsigned groups[32];
 } kb_guest_offers;
 
-enum { KB_GUEST_POLL_INTERVAL = 251 }; /* A prime, so that polls fall on every step of a loop. */
+enum { KB_GUEST_POLL_INTERVAL = 251 }; /* Prime, so no operation in a loop is always skipped. */
 #define KB_GUEST_POLL_FACTOR 0x9e3779b97f4a7c15
 
 enum { /* The flags in the `kind` of a memory access. */
@@ -73,12 +73,12 @@ typedef enum kb_guest_event {
     KB_GUEST_BLOCK_FENCE,
     KB_GUEST_DEVICE_FENCE,
     KB_GUEST_BARRIER,  /* BARRIER, EXCHANGE and CONVERGE are reported before the wait. */
-    KB_GUEST_EXCHANGE, /* `number` is the mask. */
+    KB_GUEST_EXCHANGE, /* A shuffle or vote. `number` is its mask of lanes. */
     KB_GUEST_CONVERGE,
     KB_GUEST_BODY_END,    /* The thread has reached its kernel's closing brace. */
     KB_GUEST_BAD_INDEX,   /* `number` is outside the array whose type is `text`. */
     KB_GUEST_MISALIGNED,  /* An object of type `text` is `number` bytes past an aligned address. */
-    KB_GUEST_PAST_OBJECT, /* A `text` at address `number` is outside its pointer's variable. */
+    KB_GUEST_PAST_OBJECT, /* Address `number`, of type `text`, is outside its variable. */
     KB_GUEST_ALLOCATED,   /* malloc returned `number` bytes at the address `text`. */
     KB_GUEST_FREED
 } kb_guest_event;
@@ -120,9 +120,9 @@ typedef struct kb_core_table {
                      const kb_guest_offers **out_offers);
     /* Runs the rest of the warp as far as it can, and groups the lanes that reached `site`. */
     void (*converge)(unsigned thread, unsigned long long site, const kb_guest_offers **out_offers);
-    /* Called on one in KB_GUEST_POLL_INTERVAL of the operations that a thread could spin on. `seen`
-     * is address + value * KB_GUEST_POLL_FACTOR, or 0. Returns whether other threads may have
-     * run. */
+    /* Lets other threads run if this one is spinning, and returns whether any may have. Called on
+     * one in KB_GUEST_POLL_INTERVAL of the operations that a thread could spin on. `seen`
+     * identifies what was read, as address + value * KB_GUEST_POLL_FACTOR, or is 0. */
     int (*poll)(unsigned thread, unsigned long long seen);
     /* Waits for every block. One thread of each block calls it, while the rest are at a barrier. */
     void (*grid_barrier)(void);
@@ -134,7 +134,7 @@ typedef struct kb_core_table {
     void (*access)(const void *address, size_t size, unsigned kind, const void *site);
     void (*notice)(kb_guest_event event, const char *text, long long number, const void *site);
 
-    /* CUDA back end, since version 2. Returns 0 to allow a launch. `kernel` or `stub` is NULL. */
+    /* CUDA back end, since version 2. Returns 0 to allow a launch. Give `kernel` or `stub`. */
     int (*check_launch)(void *kernel, const void *stub, void **args);
 
     /* CUDA back end, since version 3. These take a CUfunction, where `before_launch` and
@@ -145,13 +145,13 @@ typedef struct kb_core_table {
 
 /* The guest code's functions that the core calls. Each library has them in `kb_guest_own`. */
 typedef struct kb_guest_exports {
-    /* Runs the thunk, and passes any C++ exception to `caught`. `shape` is for a CPU kernel. */
+    /* Runs the thunk, and passes any C++ exception to `caught`. Only a CPU kernel uses `shape`. */
     void (*invoke)(kb_guest_thunk *thunk, void *function, void **args, void *result,
                    const kb_guest_shape *shape);
     /* CUDA back end: calls into the library's own copy of the CUDA runtime. NULL on the CPU. */
     int (*take_error)(void);
     const char *(*error_text)(int status);
-    int (*kernel)(const void *stub, void **out_kernel); /* NULL since version 3. */
+    int (*kernel)(const void *stub, void **out_kernel); /* Since version 3, NULL: see `function`. */
     int (*variable)(const void *shadow, int managed, void **out_address);
     /* CPU back end: this thread's address of KB_GUEST_ANCHOR, which locates its thread-locals. */
     const void *(*anchor)(void);

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-/* The enums' values are those of CUDA's runtime. */
+/* Channel kinds, textures' address modes and surfaces' boundary modes, numbered as in CUDA. */
 enum { KB_GUEST_SIGNED, KB_GUEST_UNSIGNED, KB_GUEST_FLOAT };
 enum { KB_GUEST_WRAP, KB_GUEST_CLAMP, KB_GUEST_MIRROR, KB_GUEST_BORDER };
 enum { KB_GUEST_EDGE_ZERO, KB_GUEST_EDGE_CLAMP, KB_GUEST_EDGE_TRAP };
@@ -28,7 +28,7 @@ typedef enum kb_guest_access {
     KB_GUEST_STORE   /* Writes a surface at `index`, from the `out` array of `fetch`. */
 } kb_guest_access;
 
-/* Bits of kb_guest_fetch.form, the expected kind of texture: a mask for the axes, and two flags. */
+/* Bits of kb_guest_fetch.form, the texture that a kernel expects. AXES masks its axis count. */
 enum { KB_GUEST_AXES = 3, KB_GUEST_LAYERED = 4, KB_GUEST_CUBEMAP = 8 };
 
 typedef struct kb_guest_fetch {

@@ -9,7 +9,7 @@ static const char STANDARD[] =
     "cuda/std/array cuda/std/cassert cuda/std/cfloat cuda/std/climits cuda/std/cmath "
     "cuda/std/cstddef cuda/std/cstdint cuda/std/cstdlib cuda/std/tuple cuda/std/type_traits "
     "cuda/std/utility";
-/* Stand-ins that would clash with NVIDIA's headers. The rest stay: they can block a CPU kernel. */
+/* Stand-ins that clash with NVIDIA's headers. The others are kept, so that CPU kernels can wait. */
 static const char *const CLASHING[] = {"cuda/functional", "cuda/std/functional", "cuda/std/limits"};
 
 static bool has_stand_in(const char *header)
@@ -20,7 +20,7 @@ static bool has_stand_in(const char *header)
     return false;
 }
 
-/* Whether the header must come from NVIDIA. Under cuda/, only libcu++'s headers lack a suffix. */
+/* Whether this is a Thrust or libcu++ header with no stand-in. libcu++'s names have no suffix. */
 static bool needs_nvidia_header(const char *header)
 {
     return kb_name_in(header, strchr(header, '.') ? "thrust/*" : "cuda/* nv/*") &&

@@ -75,8 +75,8 @@ static kb_strings command_for(kb_host_build *build, const char *words)
 
 static const char *const watching_macros[] = {"", "-DKB_WATCHED", "-DKB_WATCHED -DKB_CHECKED"};
 
-/* Whether the user's files contain `volatile`. Such an access may spin, or rely on a warp's
- * lockstep, and only the compiler can find them all, so the library must be watched. */
+/* Whether the user's files contain `volatile`. A volatile access may be a spin loop, or rely on a
+ * warp's lockstep, so the code is then instrumented to report each one to the core. */
 static bool shows_volatile(const kb_job *job)
 {
     for (size_t file = 0; file < job->program->snapshot.files.count; file++)
@@ -108,8 +108,8 @@ static const kb_token *declaration_end(const kb_token *at)
     return at;
 }
 
-/* Whether preprocessing brought in `volatile` from a macro or from a header outside the snapshot.
- * In system headers it counts only within device code, or on a name that device code uses. */
+/* Whether a macro, or a header outside the snapshot, adds a `volatile` that shows_volatile missed.
+ * One in a system header counts only within device code, or on a name that device code uses. */
 static bool hides_volatile(kb_arena *arena, const kb_tokens *tokens)
 {
     KB_LIST(const kb_token *) names = {0};
@@ -133,7 +133,7 @@ static bool hides_volatile(kb_arena *arena, const kb_tokens *tokens)
     return false;
 }
 
-/* Add these after the user's options, so that -O1 wins: more would merge and move accesses. */
+/* Call this after adding the user's options: a level above -O1 would merge and move accesses. */
 static void add_watching_flags(kb_job *job, kb_strings *command, bool is_clang)
 {
     kb_add_words(job, command, "-gdwarf-4 -fsanitize=thread");
@@ -231,7 +231,7 @@ kb_error *kb_build_with_cxx(kb_job *job)
     for (size_t unit = 0; unit < units && !job->binary.watching; unit++) {
         if (!hides_volatile(job->arena, &sources[unit].tokens)) continue;
         job->binary.watching = KB_WATCH_VOLATILE;
-        KB_TRY(preprocess(&build, sources)); /* The stand-ins differ in a watched library. */
+        KB_TRY(preprocess(&build, sources)); /* Again, now with KB_WATCHED defined. */
     }
     KB_TRY(kb_host_build_start_guest(&build, "kb_guest/cpu/runtime.cpp"));
     for (size_t unit = 0; unit < units; unit++) KB_TRY(compile(&build, unit, &sources[unit]));

@@ -4,7 +4,7 @@
 #include "compile/signatures.h"
 #include "guest/table.h"
 
-typedef struct wanted { /* The address of the function that a probe asks for. */
+typedef struct wanted { /* A probe's number, and the address of the function it asked for. */
     size_t probe;
     uint64_t address;
 } wanted;
@@ -16,7 +16,7 @@ typedef struct description {
     kb_interface_draft draft;
     kb_map symbols;   /* ELF symbols by address. A function's is cleared once it is described. */
     kb_map globals;   /* The symbol names of the globals that are in the interface. */
-    kb_map variables; /* By address: a variable's DWARF entry, or &globals if it is listed. */
+    kb_map variables; /* By address: a variable's DWARF entry; &globals once in the interface. */
     size_t unit;      /* The unit whose DWARF is being read. */
     KB_LIST(wanted) wanted;
 } description;
@@ -41,7 +41,7 @@ static void add_function(description *d, const kb_die *die, const kb_die *merged
     kb_signature signature = kb_describe_function(&d->dwarf, die);
     kb_declared *declared = kb_draft_find_function(&d->draft, &signature, merged->line, d->unit);
     if (!declared || kb_decl_is_device_only(declared->decl)) return;
-    if (kb_die_has_this(&d->dwarf, merged)) { /* A method with the same name as a static one. */
+    if (kb_die_has_this(&d->dwarf, merged)) { /* Skip a method that overloads a static one. */
         declared->is_built = true;
         return;
     }
@@ -51,7 +51,7 @@ static void add_function(description *d, const kb_die *die, const kb_die *merged
         kb_probe_answer(d->arena, &d->build->job->binary.interface, one->probe, symbol->name);
         is_wanted = true;
     }
-    /* Skip a local function that nothing pins: the optimiser may have changed how it is called. */
+    /* Skip a static function that nothing marks as used: its calling convention may be changed. */
     if (symbol->binding == STB_LOCAL && !is_wanted &&
         !(declared->decl->flags & (KB_DECL_USED | KB_DECL_GLOBAL)))
         return;
@@ -135,8 +135,8 @@ static void mark_unlisted_state(description *d)
     }
 }
 
-/* Adds the variables that mark_unlisted_state flagged as local globals, so that saving a module
- * includes them. kb_list_host_symbols later gives them their stable names. */
+/* Adds the variables that mark_unlisted_state flagged to the interface, as KB_GLOBAL_LOCAL, so that
+ * a saved module includes them. kb_list_host_symbols later renames them with kb_stable_name. */
 static void add_unlisted_state(description *d)
 {
     kb_job *job = d->build->job;
@@ -165,7 +165,7 @@ static void add_unlisted_state(description *d)
         if (kb_starts_with(symbol->name, "_ZZ"))
             kb_set_add(d->arena, &guards, kb_format(d->arena, "_ZGV%s", symbol->name + 2));
     }
-    KB_EACH (symbol, d->build->library.symbols) /* Guards record that a static is initialised. */
+    KB_EACH (symbol, d->build->library.symbols) /* Also save each static's "initialised" flag. */
         if (kb_map_get(&guards, symbol->name))
             KB_APPEND(d->arena, job->binary.interface.globals,
                       {symbol->name, symbol->name, kb_type_of_bytes(d->arena, symbol->size, 1),

@@ -30,7 +30,7 @@ static kb_edits mark_as_used(kb_job *job, size_t file)
     return edits;
 }
 
-/* Adds an include folder through a symlink, since nvcc passes its arguments through a shell. */
+/* Adds an include folder as a plainly named symlink: nvcc's shell would garble an unusual path. */
 static kb_error *add_folder(kb_host_build *build, const char *flag, const char *folder,
                             bool is_users)
 {
@@ -112,7 +112,7 @@ static void depend_on_search_path(kb_job *job)
             if (**folder == '/') depend_on_folder(job, *folder);
     }
     KB_EACH (folder, job->program->include_dirs)
-        kb_add_argument(job, &job->dependencies, *folder); /* The snapshot tracks its includes. */
+        kb_add_argument(job, &job->dependencies, *folder); /* Its headers are in the snapshot. */
     KB_EACH (folder, job->program->system_dirs) depend_on_folder(job, *folder);
 }
 
@@ -125,7 +125,7 @@ static kb_error *add_own_folders(kb_host_build *build)
     kb_map added = {0};
     for (size_t i = 0; snapshot->is_partial && i < snapshot->files.count; i++) {
         const kb_source_file *file = &snapshot->files.items[i];
-        /* A unit's folder is always added: an older pickle's -include is looked for there. */
+        /* Always add a unit's folder: pickles from kernbind 0.1 find -include headers there. */
         if (i >= snapshot->unit_count && !kb_source_searches_its_folder(file)) continue;
         if (!kb_set_add(job->arena, &added, file->folder)) continue;
         kb_add_argument(job, &job->dependencies, file->folder);
@@ -245,7 +245,7 @@ kb_strings kb_host_build_cxx(const kb_host_build *build, const char *words)
 
 const char *kb_host_build_flags(const kb_host_build *build, bool is_clang)
 {
-    /* Describing unused types is slow, so do it only if the user declares a type. */
+    /* Emitting DWARF for unused types is slow, so ask for it only if the user declares a type. */
     bool has_types = false;
     KB_EACH (decl, build->job->outline.decls) has_types |= decl->kind == KB_DECL_TYPE;
     return kb_format(

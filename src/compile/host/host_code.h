@@ -10,10 +10,10 @@ typedef struct kb_host_build {
     kb_strings cxx;
     kb_strings include_flags; /* In the C++ compiler's syntax. */
     bool uses_framework;
-    kb_decls *decls;   /* Per unit, after preprocessing. */
+    kb_decls *decls;   /* Each unit's declarations, read after preprocessing. */
     kb_strings linked; /* Extra objects and libraries to link, after the user's. */
-    kb_map in_runtime; /* Symbols that the shared CUDA runtime, if any, provides. */
-    kb_elf *objects;   /* Per unit. */
+    kb_map in_runtime; /* The symbols of libcudart.so; empty if that is not linked. */
+    kb_elf *objects;   /* Each unit's object file. */
     kb_import_graph *import_graph;
     kb_elf library;
 } kb_host_build;
@@ -24,7 +24,7 @@ kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out);
  * kb_host_build_stand_in_for_host also undefines CUDA's macros around `text`. */
 kb_error *kb_host_build_stand_in(kb_job *job, const char *header, const char *text);
 kb_error *kb_host_build_stand_in_for_host(kb_job *job, const char *header, const char *text);
-/* A step of kb_host_build_begin: see cccl.c. It overwrites some of the guest code's stand-ins. */
+/* Sets up the Thrust, CUB and libcu++ headers for the CPU. It may overwrite their stand-ins. */
 kb_error *kb_cccl_provide(kb_host_build *build);
 kb_strings kb_host_build_cxx(const kb_host_build *build, const char *words);
 /* Like kb_host_build_cxx, plus -std and the user's options that a C++ compiler accepts. */
@@ -35,7 +35,7 @@ static inline bool kb_is_clang_output(const char *preprocessed)
     return strstr(preprocessed, "\"<built-in>\" 3"); /* Only clang writes this line marker. */
 }
 
-/* Returns the gcc or clang flags that reading the interface and calling its functions rely on. */
+/* Returns the gcc or clang flags that kernbind needs to read the interface and to make calls. */
 const char *kb_host_build_flags(const kb_host_build *build, bool is_clang);
 /* Starts compiling guest code, which is then linked in. */
 kb_error *kb_host_build_start_guest(kb_host_build *build, const char *source);
@@ -52,14 +52,14 @@ static inline const char *kb_address_key(kb_arena *arena, uint64_t address) /* F
     return kb_format(arena, "%llx", (unsigned long long)address);
 }
 
-/* Once every kb_unit_N.o exists, call these two in order. */
+/* Once every kb_unit_N.o exists, call this, and then kb_host_build_finish. */
 kb_error *kb_host_build_read_objects(kb_host_build *build); /* Lists the imports. */
-/* Links, describes the library and fills in the binary. `wrapped` names the functions that guest
- * code replaces. `libraries` are the paths or -l names of the libraries to link. */
+/* Links the library, reads its interface and fills in the binary. `wrapped` names the functions
+ * that guest code replaces. `libraries` are the paths or -l names of the libraries to link. */
 kb_error *kb_host_build_finish(kb_host_build *build, const char *wrapped,
                                const kb_strings *libraries);
 
-/* Links a library of guest code alone, for a prebuilt library. It replaces the two steps above. */
+/* For a prebuilt library, links only the guest code. Used instead of kb_host_build_finish. */
 kb_error *kb_host_build_link_guest(kb_host_build *build);
 
 /* Two steps of kb_host_build_finish: see describe.c and thunks.c. */

@@ -3,7 +3,7 @@
 #include "guest/table.h"
 #include "reflect/dynamic.h"
 
-/* nvcc makes kernels hidden, and a hidden symbol that is undefined would fail the whole link. */
+/* Unhides undefined symbols. nvcc hides kernels, and a hidden undefined symbol fails the link. */
 static bool unhide_imports(const kb_elf *object)
 {
     bool changed = false;
@@ -17,7 +17,7 @@ static bool unhide_imports(const kb_elf *object)
     return changed;
 }
 
-/* Pads the zero-initialised variables, one to a section, so that an overrun misses the next one. */
+/* Pads each zero-initialised variable's section, so that an overrun cannot land in a neighbour. */
 static void pad_variables(const kb_elf *object)
 {
     KB_EACH (section, object->sections)
@@ -100,7 +100,7 @@ static void depend_on_library(kb_job *job, const char *name)
 static void add_library(kb_job *job, kb_strings *command, const char *name)
 {
     if (*name == '/') {
-        /* A bundle links by name, since the linker stores the path of a library with no soname. */
+        /* For a bundle use -l:, or the linker would store the path of a library with no soname. */
         bool by_name = job->target->bundled;
         add_folder(job, command, kb_folder_of(job->arena, name), by_name);
         kb_add_argument(job, command,
@@ -167,7 +167,7 @@ static kb_error *link(kb_host_build *build, const char *wrapped, const kb_string
     KB_EACH (option, job->program->options)
         if (strstr(*option, "-fopenmp")) kb_add_argument(job, &command, "-fopenmp");
     kb_late_add_linker_flags(build, &command);
-    /* The build ID would hash the DWARF, which names this build's temporary folder. */
+    /* Keep bundles reproducible: a build ID hashes the DWARF, which names a temporary folder. */
     if (job->target->bundled) kb_add_argument(job, &command, "-Wl,--build-id=none");
     return run_linker(build, &command);
 }

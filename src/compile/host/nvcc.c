@@ -45,7 +45,7 @@ static kb_error *compile(kb_host_build *build, const char *nvcc, size_t unit)
             "%s -w --keep -Xptxas=-v --expt-relaxed-constexpr -c kb_unit_%zu.cu -o kb_unit_%zu.o",
             kb_job_is_late(job) ? "--dryrun" : "", unit, unit));
     if (job->outline.has_device_lambda) kb_add_argument(job, &command, "--extended-lambda");
-    /* PyTorch's build defines these macros. Some extensions need them; others undefine them. */
+    /* As PyTorch's build does, hide half's operators. Only on a retry: other sources need them. */
     if (job->has_torch_macros)
         kb_add_words(job, &command,
                      "-D__CUDA_NO_HALF_OPERATORS__ -D__CUDA_NO_HALF2_OPERATORS__ "
@@ -124,7 +124,7 @@ static const char *find_library(kb_job *job, const char *folder, const char *nam
     return located.count ? located.items[0] : NULL;
 }
 
-/* Links an empty libcuda.so.1, so that a bundle needs the driver even if this machine has none. */
+/* Links an empty libcuda.so.1, so that a bundle depends on the driver even if none is here. */
 static kb_error *link_empty_driver(kb_host_build *build)
 {
     kb_job *job = build->job;
@@ -164,7 +164,7 @@ static kb_error *find_libraries(kb_host_build *build, const char *folder, kb_str
             kb_name_in(*name, KB_NVIDIA_LIBRARIES) ? find_library(job, folder, *name) : NULL;
         if (library || (size_t)(name - wanted.items) < job->program->libraries.count)
             kb_add_argument(job, found, library ? library : *name);
-        else if (job->target->bundled) /* Nobody can relink a bundle where it runs. */
+        else if (job->target->bundled) /* The bundle would never work. */
             return kb_errorf(KB_ERR_COMPILE,
                              "the source calls NVIDIA's %s, which was not found; install it, or "
                              "give its path in libraries=",
@@ -208,8 +208,8 @@ static kb_error *read_device_code(kb_job *job, size_t first_child)
     return NULL;
 }
 
-/* Assembles a bundle's PTX as a test, which nvcc before CUDA 13 does not do. The PTX may use an
- * instruction that only the "a" architecture has, and would then fail on every later GPU. */
+/* Checks that a bundle's PTX assembles, which nvcc before CUDA 13 does not do. An instruction that
+ * only an architecture such as sm_90a has would otherwise fail at load, on every later GPU. */
 static kb_error *validate_stored_ptx(kb_job *job, const kb_tool *nvcc)
 {
     kb_strings targets = {0};
@@ -234,7 +234,7 @@ static kb_error *validate_stored_ptx(kb_job *job, const kb_tool *nvcc)
     return kb_job_wait(job);
 }
 
-/* Runs the steps that `nvcc --dryrun` listed for a late build, and rewrites the PTX in between. */
+/* Runs a late build's steps from `nvcc --dryrun`, pausing to rewrite the PTX: see late_device.c. */
 static kb_error *run_steps(kb_job *job, size_t first_child)
 {
     kb_ptx_files files;
@@ -322,7 +322,7 @@ kb_error *kb_build_with_nvcc(kb_job *job)
     if (!nvcc) return kb_toolchain_missing(job);
     kb_add_argument(job, &job->dependencies, nvcc);
 
-    /* A bundle has one library for all its GPUs, since each library contains the whole runtime. */
+    /* Build for all of a bundle's GPUs at once: each library would repeat the CUDA runtime. */
     job->binary.target = tool->targets;
 
     kb_host_build build;

@@ -26,7 +26,7 @@ static const char *script_for(kb_arena *arena, const char *log, kb_nvcc_part par
     kb_text script = kb_text_new(arena);
     kb_text_put(&script, "set -e\n");
     for (size_t i = 0; i < lines.count; i++) {
-        /* With several architectures, cicc and ptxas alternate, so hold back every ptxas. */
+        /* nvcc alternates cicc and ptxas per architecture. Defer every ptxas to the second part. */
         bool is_from_ptx = i > last_to_ptx || kb_starts_with(lines.items[i], "ptxas ");
         if (!add_setting(&script, lines.items[i]) && is_from_ptx == (part == KB_NVCC_FROM_PTX))
             kb_text_printf(&script, "%s\n", lines.items[i]);

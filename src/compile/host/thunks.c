@@ -9,7 +9,7 @@
 enum { REGISTER_LIMIT = 64, WORD = 8 };
 
 typedef struct classes {
-    /* Each is part of a 'f'loat, 'd'ouble or 'i'nteger; 0 is padding. */
+    /* What each byte of a struct belongs to: 'f' float, 'd' double, 'i' integer, or 0 padding. */
     char bytes[REGISTER_LIMIT];
     bool misaligned;
 } classes;
@@ -37,7 +37,7 @@ static void classify(const kb_type *type, size_t offset, classes *out)
     }
 }
 
-/* Returns C++ for a type that is passed like `type`. NULL for a small packed struct: none is. */
+/* Returns C++ for a plain type that is passed like `type`, or NULL for a small packed struct. */
 static const char *equivalent_type(kb_arena *arena, const kb_type *type)
 {
     if (type->kind == KB_KIND_VOID) return "void";

@@ -1,4 +1,4 @@
-/* Reads the interface from NVRTC's debug PTX, and adds the marks that this needs: see nvrtc.h. */
+/* Reads the interface from NVRTC's debug PTX, helped by added declarations ("marks", nvrtc.h). */
 #include <stdlib.h>
 
 #include "compile/nvrtc/nvrtc.h"
@@ -11,18 +11,18 @@
 #define SEEN_PREFIX "__kb_seen_"
 #define TYPE_PREFIX "__kb_type_"
 
-/* Whether a declaration needs a mark to show that it was compiled. A plain kernel has DWARF. */
+/* Whether to add a variable that shows if `decl` survived #if. A plain kernel's DWARF shows it. */
 static bool needs_seen_mark(const kb_decl *decl)
 {
     if (decl->kind != KB_DECL_FUNCTION || kb_decl_is_device_only(decl)) return false;
     if (decl->flags & KB_DECL_HOST) return true;
     if (decl->flags & KB_DECL_MEMBER) return false; /* A member cannot be a kernel. */
-    /* NVRTC rejects host functions, so a macro must hide a qualifier here, perhaps __global__. */
+    /* NVRTC has no host functions, so a macro hides the qualifier. If void, it may be a kernel. */
     if (!(decl->flags & KB_DECL_GLOBAL) && !strstr(decl->result, "void")) return false;
     return (decl->flags & KB_DECL_TEMPLATE) || !(decl->flags & KB_DECL_DEFINED);
 }
 
-/* A member's mark goes after its class, and so would escape an #if inside the class. */
+/* Whether a member contains an #if. What add_marks puts after the class would be outside it. */
 static bool is_conditional_member(const kb_job *job, const kb_decl *decl)
 {
     return (decl->flags & KB_DECL_MEMBER) &&
@@ -168,7 +168,7 @@ static void read_marks(description *d)
                             : SIZE_MAX;
         if (number < decls->count) marks[number] = die;
     }
-    /* Go in source order, so that a member's type gets its alignment before the outer struct. */
+    /* Go in source order, so that a member's type has its alignment before the enclosing struct. */
     KB_EACH (decl, *decls) {
         const kb_die *mark = marks[decl - decls->items];
         bool may_be_kernel = decl->kind == KB_DECL_FUNCTION && !kb_decl_is_device_only(decl) &&
@@ -192,8 +192,8 @@ static void read_marks(description *d)
     }
 }
 
-/* Whether NVRTC's DWARF is too poor for this struct, so that nvcc must describe it. A struct whose
- * members no code uses has none listed, and one without a mark may have a hidden alignment. */
+/* Whether nvcc must describe this struct. NVRTC's DWARF lists no members if the code uses none, and
+ * does not give the alignment of a struct that add_marks did not cover. */
 static bool is_poorly_described(const description *d, const kb_type *type)
 {
     bool is_pointed_to = type->element;
@@ -249,7 +249,7 @@ static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol 
               {name, symbol->name, kb_describe_type(&d->dwarf, die->type), flags});
 }
 
-/* Fails, so that nvcc is tried, if an unmarked 64-bit enum has a value that may be -1 or 2^64-1. */
+/* Fails, so that nvcc is tried, if a 64-bit enum's sign is unknown and matters: -1 or 2^64-1? */
 static kb_error *validate_enums(const description *d)
 {
     for (size_t i = 0; i < d->dwarf.dwarf.dies.count; i++) {
@@ -283,7 +283,7 @@ kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx)
             add_variable(&d, die, symbol);
     }
     KB_TRY(validate_enums(&d));
-    /* An unmarked function without DWARF is under a false #if, so do not list it as unbuilt. */
+    /* A plain kernel with no DWARF is under a false #if, so keep it out of the interface. */
     KB_EACH (declared, d.draft.all) (*declared)->is_built |= !needs_seen_mark((*declared)->decl);
     kb_draft_finish(&d.draft);
 

@@ -16,7 +16,7 @@ static const char BUILT_IN[] =
     "stddef.h cstddef stdio.h cstdio stdlib.h cstdlib string.h cstring math.h cmath float.h cfloat "
     "limits.h climits windows.h";
 
-/* Earlier versions mishandle macros and anonymous structs. */
+/* NVRTC before 12.8 mishandles functions that come from macros, and anonymous structs. */
 enum { FIRST_RELIABLE_VERSION = 12080 };
 
 typedef struct pass {
@@ -56,7 +56,7 @@ static void *run_pass(void *context)
                                p->headers.items, p->names->items);
     if (p->status) return NULL;
     if (p->api->on_progress) p->api->on_progress(p->program, is_cancelled, p);
-    void *locale = kb_os_save_locale(); /* Older NVRTCs reset it, making Python use ASCII. */
+    void *locale = kb_os_save_locale(); /* An old NVRTC resets it; Python would use ASCII. */
     kb_os_heed_interrupts();
     p->status = p->api->compile(p->program, (int)p->options.count, p->options.items);
     kb_os_end_heeding();
@@ -85,9 +85,9 @@ static void add_header(compilation *c, const char *name, const char *text)
     kb_add_argument(c->job, &c->headers, text);
 }
 
-/* NVRTC looks for a quoted include beside the including header, and takes a bare name to be in the
- * working folder. So each copy's bare name only includes the real text, which is named under
- * /dev/null, where no other file can be beside it. */
+/* Names the in-memory copies of the user's files. NVRTC looks for a quoted include beside the
+ * including header, so a copy with a bare name would find files in the working folder. Instead the
+ * bare name only includes the real text, which is named /dev/null/NAME and so has no neighbours. */
 static void name_copies(compilation *c)
 {
     kb_arena *arena = c->job->arena;
@@ -132,7 +132,7 @@ static kb_error *add_headers(compilation *c)
     kb_strings folders = kb_tool_header_folders(job, c->tool);
     KB_EACH (folder, folders) {
         kb_add_argument(job, &c->options, kb_format(job->arena, "-I%s", *folder));
-        /* NVRTC does not list what it read, so one header stands for the toolkit's version. */
+        /* NVRTC does not list what it read, so rely on this header to show a toolkit upgrade. */
         kb_add_argument(job, &job->dependencies,
                         kb_format(job->arena, "%s/cuda_runtime_api.h", *folder));
         KB_EACH (name, snapshot->system_includes)
@@ -245,7 +245,7 @@ static kb_error *compile(void *context)
     /* An older NVRTC drops an anonymous struct's members with only this warning. */
     if (c->tool->version < FIRST_RELIABLE_VERSION)
         kb_add_argument(job, &c->options, "--diag-error=64");
-    /* A hit in NVRTC's own cache would print no spill sizes. */
+    /* Turn off NVRTC's own cache: on a hit, the log would lack the sizes of register spills. */
     if (c->tool->version >= 12090) kb_add_argument(job, &c->options, "--no-cache");
     c->code = make_pass(c, "", kb_nvrtc_copies(job, KB_COPY_PLAIN),
                         kb_format(job->arena, "-arch=sm_%s %s --ptxas-options=-v %s", arch, shared,
@@ -263,7 +263,7 @@ static kb_error *compile(void *context)
         kb_os_thread_join(thread);
     else
         run_pass(&c->debug);
-    /* Retry unexpanded: an expanded macro may not compile, as when two tokens run together. */
+    /* Retry without expanding macros, which can break the code, as when two tokens run together. */
     if (c->debug.status && !c->code.status && c->tool->version < FIRST_RELIABLE_VERSION) {
         if (c->debug.program) c->api.destroy(&c->debug.program);
         c->debug = make_pass(c, "", kb_nvrtc_copies(job, KB_COPY_MARKED), debugging);

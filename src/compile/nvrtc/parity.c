@@ -15,7 +15,7 @@ static const char ALIKE[] =
     "M_LOG2E M_LOG10E M_SQRT2 M_SQRT1_2 CHAR_BIT SCHAR_MAX SCHAR_MIN UCHAR_MAX SHRT_MAX SHRT_MIN "
     "USHRT_MAX INT_MAX INT_MIN UINT_MAX LONG_MAX LONG_MIN ULONG_MAX LLONG_MAX LLONG_MIN ULLONG_MAX";
 
-/* Macros that NVRTC always has here, but that nvcc has only if one of `headers` is included. */
+/* Macros that kernbind always defines for NVRTC, but that nvcc gets only from one of `headers`. */
 static const struct {
     const char *headers, *macros;
 } ALIKE_IF_INCLUDED[] = {
@@ -26,7 +26,7 @@ static const struct {
      "INT8_M* INT16_M* INT32_M* INT64_M* UINT8_MAX UINT16_MAX UINT32_MAX UINT64_MAX INTPTR_M* "
      "UINTPTR_MAX PTRDIFF_M* SIZE_MAX"}};
 
-/* Macros of CUDA and the C library that may differ. So may any that starts with an underscore. */
+/* Macros that NVRTC and nvcc may define differently, besides those that start with '_'. */
 static const char LIBRARY_MACROS[] =
     "ADJ_* AIO_PRIO_* BC_BASE_MAX BC_DIM_MAX BC_SCALE_MAX BC_STRING_MAX BIG_ENDIAN BOOL_MAX "
     "BOOL_WIDTH BUFSIZ BYTE_ORDER CHARCLASS_* CHAR_M* CHAR_WIDTH CLOCKS_PER_SEC CLOCK_* "

@@ -11,7 +11,7 @@ static const char C_WORDS[] = "#define restrict __restrict\n"
                               "#define _Static_assert static_assert\n"
                               "#include <stddef.h>\n";
 
-/* For a host compiler, the toolkit defines CUDA's qualifiers as nothing. The lexer needs them. */
+/* NVIDIA's headers define CUDA's qualifiers away for a host compiler. Undo that, for the lexer. */
 static const char QUALIFIERS[] = "#include <device_launch_parameters.h>\n"
                                  "#undef __global__\n"
                                  "#undef __device__\n"
@@ -162,7 +162,7 @@ static const char *find_toolkit(kb_job *job)
     return NULL;
 }
 
-/* Tries NVIDIA's headers, which the library was built with, then the stand-ins: some need nvcc. */
+/* Tries NVIDIA's headers first. Some compile only with nvcc, so the CPU's stand-ins come next. */
 kb_error *kb_exports_compile_headers(const kb_export_table *table, kb_host_build *build,
                                      kb_elf *out, bool *out_has_stand_ins)
 {
@@ -175,7 +175,7 @@ kb_error *kb_exports_compile_headers(const kb_export_table *table, kb_host_build
     int first_detail = kb_error_detail(err);
     kb_error_free(err);
     err = compile(table, build, NULL, out);
-    /* If both fail, report the first error, except for device code, which always fails that way. */
+    /* Report the first error, except for a .cu or .cuh: device code always fails the first try. */
     if (!err || !first || strstr(kb_file_name(job->program->snapshot.files.items[0].path), ".cu"))
         return err;
     kb_error_free(err);

@@ -95,7 +95,7 @@ static kb_error *compare_signatures(const kb_export_table *table, const kb_expor
 /* Returns a type within `type` that a thunk might pass in the wrong registers, or NULL. */
 static const kb_type *misplaced_part(const kb_type *type, bool is_described)
 {
-    /* Whether C++ passes __half2 and __nv_bfloat162 by address depends on the CUDA version. */
+    /* Only DWARF shows if these two are passed by address: it depends on the CUDA version. */
     if ((type->flags & KB_TYPE_SIMD) ||
         (!is_described && kb_name_in(type->name, "__half2 __nv_bfloat162")))
         return type;
@@ -128,7 +128,7 @@ static const char *missing_from_name(kb_arena *arena, const kb_export *export,
 {
     const char *name = export->name.name, *own = kb_unqualified(name);
     if (!export->name.is_function) return "a C name says nothing of its types";
-    /* A large result is passed as a hidden first argument, and so is a method's `this`. */
+    /* Without the return type or the scope's kind, a hidden first argument could be missed. */
     if (!signature->result) return "its mangled name does not give its return type";
     if (own != name && !export->decl && !export->is_kernel)
         return kb_format(arena,
@@ -197,9 +197,9 @@ static void add_function(kb_export_table *table, kb_export *export)
     signature.address = export->symbol->value;
     signature.flags = (export->name.result ? KB_SIGNATURE_INSTANCE : 0) |
                       (export->is_kernel ? KB_SIGNATURE_KERNEL : 0);
-    /* The device code is not analysed, so assume that it reads textures in both ways. */
+    /* The device code is not analysed, so assume that it uses both tex1Dfetch and sampling. */
     if (table->library->uses_cuda) signature.flags |= KB_SIGNATURE_FETCHES | KB_SIGNATURE_SAMPLES;
-    /* Clear the names from DWARF where the header has names, since users read the header. */
+    /* Users read the header, so clear DWARF's parameter names to let the header's replace them. */
     for (size_t i = 0; decl && i < signature.params.count && i < decl->params.count; i++)
         if (*decl->params.items[i].name) signature.params.items[i].name = "";
     kb_draft_add_function(&table->draft, signature, decl ? &(kb_declared){decl} : NULL);
@@ -209,7 +209,7 @@ static void add_function(kb_export_table *table, kb_export *export)
             param->name = kb_format(table->arena, "arg%td", param - signature.params.items + 1);
 }
 
-/* DWARF omits default member values, so require every member of a struct that no header has. */
+/* Makes callers give every member of a struct that no header declares: DWARF omits defaults. */
 static void require_members(const kb_export_table *table)
 {
     KB_EACH (named, table->draft.job->binary.interface.types) {

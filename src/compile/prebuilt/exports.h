@@ -33,7 +33,7 @@ typedef struct kb_export_table { /* What is known so far about the library's fun
 
 /* Sets each export's `described`, and lists the variables. Unreadable DWARF counts as none. */
 void kb_exports_read_dwarf(kb_export_table *table);
-/* Sets `declared` and `decl`, and lists the headers' types. Fails if they contradict a symbol. */
+/* Sets each export's `declared` and `decl`, and lists types. Fails if a header contradicts one. */
 kb_error *kb_exports_read_headers(kb_export_table *table, kb_host_build *build);
 
 /* Compiles the headers into the library `out`, and reads their declarations into `build`. For each

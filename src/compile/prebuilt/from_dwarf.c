@@ -10,7 +10,7 @@ typedef struct reading {
     kb_map functions;   /* From symbols to entries. */
 } reading;
 
-/* Matches DW_LANG codes. Languages other than C and C++ have their own calling conventions. */
+/* Reads a unit's DW_LANG code. Other languages are skipped: their calling conventions differ. */
 static language language_of(const kb_die *unit)
 {
     static const char c[] = {0x01, 0x02, 0x0c, 0x1d, 0x2c, 0},
@@ -74,7 +74,7 @@ static void add_variable(reading *r, const kb_die *merged, const char *name)
     KB_APPEND(table->arena, interface->globals, global);
 }
 
-/* nvcc gives a __device__ function a host body, which passes a variable named ___ to exit(). */
+/* Detects the host body that nvcc gives a __device__ function, by its variable named ___. */
 static bool is_device_stub(const reading *r, const kb_die *die, int depth)
 {
     KB_EACH_CHILD (child, &r->dwarf.dwarf, die) {

@@ -91,7 +91,7 @@ static kb_error *match_by_name(reading *r, declaration *declared)
         if (kb_token_is(decl->name_token + 2, ")"))
             declared->signature.refusal =
                 "in C, its header's () leaves its parameters open; write (void) if it has none";
-        match(declared, plain); /* A C header needs no extern "C". */
+        match(declared, plain); /* A C function, declared without extern "C". */
         return NULL;
     }
     for (const kb_export *at = kb_map_get(&r->table->by_name, decl->name); at;
@@ -133,7 +133,7 @@ kb_error *kb_exports_read_headers(kb_export_table *table, kb_host_build *build)
     bool has_stand_ins;
     KB_TRY(kb_exports_compile_headers(table, build, &elf, &has_stand_ins));
     KB_EACH (decl, build->decls[0]) {
-        decl->flags &= ~(unsigned)KB_DECL_DEFINED; /* No late build can compile it. */
+        decl->flags &= ~(unsigned)KB_DECL_DEFINED; /* A library has no late builds. */
         kb_draft_declare(&table->draft, decl, 0);
     }
     KB_TRY(describe(&r, &elf, has_stand_ins));

@@ -13,7 +13,7 @@ namespace
 
 enum { DEVICE_TO_DEVICE = 3, ANY_DIRECTION = 4 };
 
-/* Lets CUDA infer a copy's direction, as arrays may be in other memory than the source expects. */
+/* Lets CUDA infer a copy's direction: a "host" pointer may be a device array, or the reverse. */
 int inferred(int direction)
 {
     return direction >= 0 && direction < ANY_DIRECTION ? ANY_DIRECTION : direction;
@@ -21,7 +21,7 @@ int inferred(int direction)
 
 void *on(void *stream) { return kb_guest_table->stream(stream); }
 
-/* The CUDA modules that have managed variables, which get addresses only from __cudaInitModule. */
+/* The CUDA modules with managed variables. Those have no address until __cudaInitModule runs. */
 constexpr int MAX_MODULES = 256;
 void **managed_modules[MAX_MODULES];
 int managed_module_count;
@@ -94,7 +94,7 @@ WRAP(cudaDeviceSynchronize, void)
     return __real_cudaDeviceSynchronize();
 }
 
-/* cudaDeviceReset only waits: a real reset would free every framework's arrays. */
+/* cudaDeviceReset only synchronises: a real reset would free every framework's arrays. */
 WRAP(cudaDeviceReset, void) { return __wrap_cudaDeviceSynchronize(); }
 /* CUDA 12 still has these older names for cudaDeviceSynchronize and cudaDeviceReset. */
 WRAP(cudaThreadSynchronize, void) { return __wrap_cudaDeviceSynchronize(); }

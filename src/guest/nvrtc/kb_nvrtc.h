@@ -2,7 +2,7 @@
  * fails to compile with NVRTC, and is then compiled with nvcc. */
 
 /* NVRTC mangles static and unnamed entities with the name of the first external definition, or else
- * with the time. This definition makes the code pass and the debug pass agree on those names. */
+ * with the time. This definition keeps those names equal in the cubin and in the debug PTX. */
 extern "C" __device__ void __kb_first() {}
 
 typedef unsigned short ushort;

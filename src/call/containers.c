@@ -58,7 +58,7 @@ static const kb_type *leaf_of(const kb_occurrence *place)
     return kb_type_innermost(place->type ? place->type : place->in->item_type);
 }
 
-/* Returns whether both places get the same bytes, as they do for `int *` and `unsigned *`. */
+/* Returns whether a container packs to the same bytes in both places, as for int and unsigned. */
 static bool packs_alike(kb_arena *arena, const kb_occurrence *first, const kb_occurrence *second)
 {
     const kb_type *a = leaf_of(first), *b = leaf_of(second);
@@ -76,7 +76,7 @@ static bool packs_alike(kb_arena *arena, const kb_occurrence *first, const kb_oc
     return kb_equal(ours.data, theirs.data);
 }
 
-/* Returns whether `inner` is a slice of another list: its items are the same objects as the other's
+/* Returns whether `inner` is a slice of the list that contains `start`: both have the same objects
  * from `start` on. A list that repeats one object, as `[x] * n` does, never counts as a slice. */
 static bool is_slice(const kb_temporary *inner, const kb_occurrence *start)
 {
@@ -92,7 +92,7 @@ static bool is_slice(const kb_temporary *inner, const kb_occurrence *start)
     return true;
 }
 
-/* Returns where `inner` lies within a temporary whose memory is already decided; or NULL. */
+/* Returns where `inner` also occurs in a temporary whose final address is known; or NULL. */
 static const kb_occurrence *find_enclosing(kb_arena *arena, const kb_temporary *inner)
 {
     KB_EACH (own, inner->places.list) {
@@ -140,7 +140,7 @@ static void move_inward(kb_frame *frame)
         inner->root = enclosing ? enclosing->in->root : inner;
         if (!enclosing) continue;
         inner->memory = address_of(enclosing);
-        inner->root->for_host &= inner->for_host; /* Joined temporaries are staged together. */
+        inner->root->for_host &= inner->for_host; /* Merged temporaries are staged all or none. */
         KB_APPEND(frame->arena, moved, inner);
     }
     KB_EACH (slot, frame->stream_params) *slot = relocated(&moved, *slot);
@@ -155,7 +155,7 @@ static void move_inward(kb_frame *frame)
     }
 }
 
-/* Returns the writable place that is written back to the container, preferring a whole one. */
+/* Chooses the writable place to write back to a container, preferring a whole temporary. */
 static const kb_occurrence *main_place(const kb_occurrences *all)
 {
     const kb_occurrence *found = NULL;
@@ -165,7 +165,7 @@ static const kb_occurrence *main_place(const kb_occurrences *all)
     return found;
 }
 
-/* Sets `original` in a container's extra writable places, or fails if they are in two arguments. */
+/* Sets `original` in a container's other writable places. Fails if they are in two arguments. */
 static kb_error *find_originals(kb_arena *arena, const kb_occurrences *all)
 {
     const kb_occurrence *first = main_place(all);

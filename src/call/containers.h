@@ -1,9 +1,9 @@
 /* A container is a list, a kb.ref or a struct. When one is passed for a pointer, it is copied to a
- * temporary, and the function's changes are written back after the call.
+ * buffer called a temporary, and the function's changes are written back after the call.
  *
  * As in C, a container that is passed twice must have one address. So packing records each place
- * where a container occurs. Afterwards, a temporary whose content all lies within another is moved
- * into that other. Recording starts only once a value with KB_VALUE_SHARED is seen. */
+ * where a container occurs. Afterwards, a temporary whose whole content also occurs in a larger one
+ * is moved into the larger one. Recording starts at the first value with KB_VALUE_SHARED. */
 #pragma once
 
 #include "call/frame.h"
@@ -14,7 +14,7 @@ typedef struct kb_occurrence { /* One place in a temporary where a container was
     const kb_type *type; /* NULL for a whole temporary, and for a row of a nested list. */
     kb_value *value;     /* The item that holds the container; NULL for a whole temporary. */
     const struct kb_occurrences *all; /* All the container's places, in the order of packing. */
-    /* For a repeated container, as in [v, v], the place that is written back to it; else NULL. */
+    /* For a repeat, like the second v in [v, v], the place whose bytes are written back to v. */
     const struct kb_occurrence *original;
 } kb_occurrence;
 
@@ -29,7 +29,7 @@ typedef struct kb_temporary {
     const kb_value *source;     /* The container, as it was given. */
     const char *name;
     bool writable, for_host, has_repeats;
-    unsigned char *memory, *packed_at; /* Where it is now, and where it was before it moved. */
+    unsigned char *memory, *packed_at; /* Its bytes now, and before kb_frame_join moved it. */
     unsigned char *end;                /* The end of the buffer at `packed_at`. */
     size_t size;                       /* In bytes, rounded up to whole elements of `pointer`. */
     const unsigned char *before;       /* If writable, its bytes before the call. */
@@ -37,11 +37,11 @@ typedef struct kb_temporary {
     struct kb_temporary *root; /* The temporary that owns `memory`, if known yet; may be itself. */
 } kb_temporary;
 
-/* Records that `container` was packed at `offset` in `in`; `is_whole` if it is all of `in`. Returns
- * the new place, or NULL if none needs recording. */
+/* Records that `container` was packed at `offset` in the temporary `in`, or as all of it if
+ * `is_whole`. Returns the new record, or NULL if none is needed. */
 kb_occurrence *kb_note_occurrence(kb_frame *frame, kb_temporary *in, kb_value *container,
                                   bool is_whole, size_t offset, const kb_type *type);
-/* Returns an earlier temporary for this container and pointer type, maybe unfinished; or NULL. */
+/* Returns this container's temporary of this pointer type, even one still being filled; or NULL. */
 kb_temporary *kb_known_temporary(kb_frame *frame, const kb_value *container, const kb_type *pointer,
                                  bool writable);
 /* After packing: merges temporaries that must share memory, and saves the writable ones' bytes. */

@@ -11,7 +11,7 @@ enum {
     KB_VALUE_ZEROS = 1 << 10,      /* The array holds only zeros, so staging can just clear it. */
     KB_VALUE_UNREAD = 1 << 11,     /* Its content is not read, so staging need not upload it. */
     KB_VALUE_FOR_DEVICE = 1 << 12, /* Stage it in device memory, even for a host function. */
-    KB_VALUE_RESIDENT = 1 << 13,   /* The CPU counts it as device memory, so graphs may use it. */
+    KB_VALUE_RESIDENT = 1 << 13,   /* On the CPU back end, it counts as device memory. */
     KB_VALUE_OUTPUT = 1 << 14,     /* The function writes it, even through a const pointer. */
     KB_VALUE_FOR_HOST = 1 << 15    /* A host function gets this host memory without staging. */
 };
@@ -20,11 +20,11 @@ enum {
 typedef struct kb_region {
     char *start;
     size_t size;
-    char *pointer;            /* The argument itself. With negative strides, it is past `start`. */
+    char *pointer;            /* The address passed. It is past `start` if a stride is negative. */
     void *slot;               /* Where `pointer` is stored in the packed arguments. */
     const kb_tensor *strided; /* The array, if it is not dense; else NULL. */
     bool writable;
-    /* Host code reads it, as with a reference or a string, so only a kernel stages it. */
+    /* Host code reads it, as with a reference or a string, so it is staged only for a kernel. */
     bool for_host;
     uint16_t flags; /* The array's KB_VALUE_* flags. */
     bool mapped;    /* It is staged in mapped pinned memory, and not in device memory. */
@@ -49,10 +49,10 @@ typedef struct kb_frame {
     int depth;
     int ordinal;             /* The GPU that the device arrays are on; -1 if there are none. */
     const char *device_name; /* The name of the first device array, for messages. */
-    void *stream;  /* The stream to run on: one given, or else the first device array's. */
+    void *stream;  /* The stream to run on: the caller's choice, or the first device array's. */
     kb_stream *on; /* kb_call.on. Unless `own_stream` is set, `stream` is its handle. */
-    /* `own_stream`: the caller chose a raw stream. `was_given_stream`: it did so by an argument.
-     * `has_unordered_array`: an array has KB_VALUE_FREED_ANY_TIME. */
+    /* `own_stream`: the caller chose a cudaStream_t. `was_given_stream`: an argument is a stream.
+     * `has_unordered_array`: an array's owner may free it without waiting for its stream. */
     bool own_stream, was_given_stream, has_raw_pointer, has_null_pointer, has_unordered_array;
     KB_LIST(void *) other_streams;
     KB_LIST(void *) stream_params; /* The packed cudaStream_t arguments to set to `stream`. */
@@ -91,8 +91,8 @@ bool kb_name_escapes(const char *given, const char *name);
 typedef struct kb_runnable {
     kb_device device;
     kb_entry entry;
-    /* A host function has run once on device arrays alone without a fault, so such calls need not
-     * trap faults any more. */
+    /* Set once a host function has run without a fault on a call whose pointers were all device
+     * arrays. Later calls of that kind then skip the slow set-up for catching faults. */
     atomic_bool is_trusted;
 } kb_runnable;
 
@@ -110,7 +110,7 @@ struct kb_result {
     void *event;
 };
 
-/* Converts a launch's sizes. Returns false if one is negative, or too large for any device. */
+/* Narrows a launch's sizes. Returns false if one is negative, or too large for any device. */
 bool kb_launch_shape(const kb_launch *launch, kb_guest_shape *out);
 
 /* Validates a launch's sizes against `limits`, without launching. An empty grid passes. */

@@ -5,7 +5,7 @@
 /* The format of a float of 16 or 8 bits. */
 typedef struct format {
     int exponent_bits, fraction_bits;
-    bool has_infinity; /* If false, only the code of all ones is NaN. */
+    bool has_infinity; /* If false, there is no infinity, and NaN has all bits set. */
 } format;
 
 static format format_of(kb_dtype dtype)

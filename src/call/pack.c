@@ -134,7 +134,7 @@ static kb_error *pack_member(kb_frame *frame, const kb_member *member, kb_value 
     frame->name = member->name;
     kb_error *err;
     if (!member->bit_size) {
-        /* A union's other member may be there. */
+        /* Clear any bytes left by another member of a union. */
         memset(base + member->offset, 0, member->type->size);
         err = kb_pack(frame, member->type, value, base + member->offset);
     } else {
@@ -145,7 +145,7 @@ static kb_error *pack_member(kb_frame *frame, const kb_member *member, kb_value 
     return err ? kb_error_prefix(err, "member '%s' (%s) ", member->name, member->type->name) : NULL;
 }
 
-/* Returns the member that `item` fills, or NULL. By position, a union has only its first member. */
+/* Returns the member that `item` fills, or NULL. A list fills only the first member of a union. */
 static const kb_member *member_for(const kb_type *type, const kb_value *whole, const kb_value *item,
                                    const kb_member *previous)
 {
@@ -185,7 +185,7 @@ kb_error *kb_pack_members(kb_frame *frame, const kb_type *type, kb_value *value,
 static kb_error *pack_struct(kb_frame *frame, const kb_type *type, kb_value *value,
                              unsigned char *to)
 {
-    enum { BY_POSITION_COST = 64 }; /* For a tuple, prefer an overload with a vector. */
+    enum { BY_POSITION_COST = 64 }; /* So a tuple prefers a vector overload to a struct. */
     if (value->kind == KB_VALUE_ARRAY) return kb_pack_array_copy(frame, type, value, to);
     if (!kb_value_is_container(value) || (value->type && !kb_type_same(type, value->type)))
         return kb_pack_refuse(frame->arena, kb_format(frame->arena, "a %s or a dict", type->name),

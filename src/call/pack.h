@@ -6,14 +6,14 @@
 
 /* Packs `value` as `type`. The caller has zeroed `to`, which need not be aligned. */
 kb_error *kb_pack(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
-/* Packs a struct from a record, or from a list by position. Adds members of unions to `writes`, for
- * the caller to merge. Sets `given[i]` for each member with a value, unless `given` is NULL. */
+/* Packs a struct from a record, or from a list by position. Adds union members to `writes`, to pass
+ * to kb_union_merge. Sets `given[i]` for each member with a value, unless `given` is NULL. */
 kb_error *kb_pack_members(kb_frame *frame, const kb_type *type, kb_value *value, bool *given,
                           kb_union_writes *writes, unsigned char *to);
 kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
 /* Packs the address of an array, for a pointer or a reference. */
 kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
-/* Fails if an array passed by value is kernbind's own and `on` is capturing. `on` may be NULL. */
+/* Fails if a kb_array is passed by value while the stream `on`, if any, is capturing a graph. */
 kb_error *kb_check_readable_now(const kb_stream *on, const kb_value *value);
 /* Copies a host array's elements into a parameter of `type` that is passed by value. */
 kb_error *kb_pack_array_copy(kb_frame *frame, const kb_type *type, const kb_value *value, void *to);
@@ -26,9 +26,9 @@ KB_COLD kb_error *kb_wrong_dtype(const char *name, kb_dtype wanted, kb_dtype got
 KB_COLD kb_error *kb_pack_refuse(kb_arena *arena, const char *wanted, const kb_value *value);
 
 kb_value kb_unpack(kb_arena *arena, const kb_type *type, const unsigned char *from);
-/* As kb_unpack, but a pointer to the copy of a container or a string gives the original. */
+/* As kb_unpack, but a pointer to a copied list, struct or string gives back the caller's value. */
 kb_value kb_frame_unpack(const kb_frame *frame, const kb_type *type, const unsigned char *from);
-/* Replaces `value` if the member differs between the struct's bytes `before` and `now`. */
+/* Updates `value` if `member` has changed from the struct's bytes `before` to its bytes `now`. */
 void kb_update_member(const kb_frame *frame, const kb_member *member, const unsigned char *before,
                       const unsigned char *now, kb_value *value);
 

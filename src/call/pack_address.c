@@ -44,7 +44,7 @@ static kb_error *pack_string(kb_frame *frame, const kb_type *type, const kb_valu
     if (!is_bytes)
         return kb_pack_refuse(frame->arena, kb_format(frame->arena, "an array of %s", target->name),
                               value);
-    /* Only a parameter is refused. Nested text is often a non-const char *, as in main's argv. */
+    /* Allow a non-const char * inside a list or a struct, where it is common, as in main's argv. */
     if (kb_may_write(type, value) && frame->depth == 1)
         return kb_errorf(KB_ERR_VALUE,
                          "is writable, but a string is read-only; pass a bytearray, or "
@@ -64,7 +64,7 @@ bool kb_is_row(const kb_type *item_type, const kb_value *item)
     if (item->kind != KB_VALUE_LIST || kb_type_is_address(item_type) ||
         kb_type_is_sequence(item_type))
         return false;
-    /* For structs, a flat list is one struct's members. It is a row if it ends in whole structs. */
+    /* For a struct type, [1, 2] is one struct's members, but a list of whole structs is a row. */
     for (int i = 0; i < KB_MAX_NESTING && item->kind == KB_VALUE_LIST && item->as.list.count; i++)
         item = item->as.list.items;
     return item_type->kind != KB_KIND_STRUCT || item->kind == KB_VALUE_LIST ||
@@ -112,7 +112,7 @@ static bool starts_with_number(const kb_value *list)
     return list->as.list.count && list->as.list.items && kb_value_is_number(list->as.list.items);
 }
 
-/* Returns a list's item type: `float3 *` takes triples or floats, and `float2 *` also complex. */
+/* Returns a list's item type: `float3 *` takes triples or floats, `float2 *` also complex. */
 static const kb_type *item_type_of(kb_arena *arena, const kb_type *target, const kb_value *list)
 {
     if (kb_type_as_complex(target).bits && has_complex(list, 0))
@@ -126,7 +126,7 @@ static kb_error *fill(kb_frame *frame, kb_temporary *made, bool is_list)
     made->size = kb_round_up(made->values.count * item_type->size, target->size);
     /* A table of pointers gets a NULL at its end. */
     size_t size = made->size + (kb_type_is_address(item_type) ? item_type->size : 0);
-    /* The spare byte separates it from the next temporary, so that the checker sees an overrun. */
+    /* One spare byte keeps temporaries apart, so that the checker can detect an overrun. */
     made->memory = made->packed_at = kb_alloc_aligned(frame->arena, size + 1, target->alignment);
     made->end = made->memory + size;
     kb_temporary *outer = frame->filling;
@@ -216,7 +216,7 @@ kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value,
     const kb_type *target = type->element;
     if (type->flags & KB_TYPE_STREAM) return pack_stream(frame, value, to);
     bool is_reference = type->kind == KB_KIND_REFERENCE;
-    /* For `T *const &`, an array or an address gives the pointer that is referred to. */
+    /* For `T *const &`, an array or an address is the value of the `T *`, not its location. */
     bool is_referent = is_reference && target->kind == KB_KIND_POINTER;
     if (value->kind == KB_VALUE_ARRAY && target->kind != KB_KIND_OPAQUE && !is_referent)
         return kb_pack_array(frame, type, value, to);
@@ -234,8 +234,8 @@ kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value,
     if (value->kind == KB_VALUE_STRING && target->kind != KB_KIND_OPAQUE)
         return pack_string(frame, type, value, to);
 
-    /* Never build a non-trivial struct that a host function may write: no constructor has run, and
-     * the function may destroy or reassign the object. */
+    /* Refuse a struct with a copy constructor or destructor if a host function may write it. It
+     * would be built with no constructor, and the function may destroy or reassign it. */
     bool constructible =
         target->kind != KB_KIND_OPAQUE && target->kind != KB_KIND_VOID &&
         !(target->kind == KB_KIND_STRUCT && (target->flags & KB_TYPE_INDIRECT) && writable &&

@@ -1,4 +1,4 @@
-/* Packs arrays, validating dtype, layout, alignment, writability and device. None is converted. */
+/* Packs arrays. A wrong dtype, layout, alignment, writability or device fails; nothing is cast. */
 #include "call/pack.h"
 
 kb_error *kb_wrong_dtype(const char *name, kb_dtype wanted, kb_dtype got)
@@ -60,7 +60,7 @@ kb_error *kb_check_dtype(kb_frame *frame, const kb_type *target, const kb_value 
     if (element->kind == KB_KIND_VOID) return NULL;
     if (element->kind == KB_KIND_STRUCT) return check_records(frame, element, value);
     if (element->kind == KB_KIND_POINTER) {
-        /* 64-bit integers on a GPU may be a table of addresses. On the host, assume a mistake. */
+        /* For a `T **`, accept 64-bit integers on a GPU as addresses, but not on the host. */
         bool is_table = kb_tensor_on_device(value->as.array.tensor) && kb_dtype_is_integer(got) &&
                         got.bits == 64;
         return is_table ? NULL : kb_pack_refuse(frame->arena, "a list of arrays", value);
@@ -133,7 +133,7 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
                          "is writable, but the array is read-only; pass a writable copy, or "
                          "kb.const(%s) if it is only read",
                          frame->name);
-    /* Clear a flag left by another overload, unless a shared container has set it for this one. */
+    /* Clear the flag left by an overload tried earlier, unless this call packs a value twice. */
     if (!frame->has_shared) value->flags &= (uint16_t)~KB_VALUE_WRITTEN;
     if (writable) value->flags |= KB_VALUE_WRITTEN;
     frame->cost += !(type->flags & KB_TYPE_TO_CONST) !=

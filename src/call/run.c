@@ -49,8 +49,8 @@ static kb_error *invoke(void *context)
                     : r->backend->call(&r->scope, entry, r->frame->args, r->returned);
 }
 
-/* Runs the function, turning a host function's faults into errors. Trapping costs more than a
- * launch, so it is skipped for calls on device arrays alone once one such call has succeeded. */
+/* Runs the function, turning a host function's faults into errors. That costs more than a launch,
+ * so it is skipped if all pointers are device arrays and such a call has worked before. */
 static kb_error *invoke_trapped(run *r)
 {
     const kb_frame *frame = r->frame;
@@ -68,8 +68,8 @@ static kb_error *invoke_trapped(run *r)
     return err;
 }
 
-/* Orders the call with its arrays' other streams. Before it, the call's stream waits for them.
- * After it, they wait for the call's stream, unless the caller chose that stream. */
+/* Synchronizes with the arrays' other streams. Before the call, its stream waits for them. After
+ * the call, they wait for its stream, unless the caller chose that stream. */
 static kb_error *order_streams(const run *r, bool before)
 {
     if (r->scope.capturing || (!before && r->frame->own_stream)) return NULL;
@@ -87,8 +87,8 @@ static kb_error *run_staged(run *r)
     if (!err && !r->shape && r->stage.allocations[0].memory)
         err = r->backend->wait(&r->scope, false);
     if (!err) err = invoke_trapped(r);
-    /* Wait even after a failure, so that nothing still uses the copies; for a launcher, on all
-     * streams. Waiting before the download also keeps a faulted kernel's output from the caller. */
+    /* Wait even after a failure, so that nothing still uses the copies. A launcher may use any
+     * stream. Waiting before the download also hides a faulted kernel's output from the caller. */
     err = kb_error_first(err, r->backend->wait(&r->scope, !r->shape));
     if (!err) err = kb_stage_download(&r->stage);
     kb_stage_release(&r->stage);
@@ -119,7 +119,7 @@ kb_error *kb_not_capturable(void)
 
 static void release_resource(void *resource) { kb_resource_release(resource); }
 
-/* Records a use on a stream that is not kernbind's. A graph that captures it retains `resource`. */
+/* Marks `resource` as used on a stream that is not kernbind's. A capturing graph retains it. */
 static void use_elsewhere(const run *r, kb_resource *resource)
 {
     atomic_fetch_or(&resource->users, KB_STREAM_SET_UNKNOWN);
@@ -218,7 +218,7 @@ KB_COLD static const kb_arguments *list_arguments(const kb_frame *frame)
              is_output = region->flags & KB_VALUE_OUTPUT;
         KB_APPEND(frame->arena, arguments->spans,
                   {region->start, region->name, region->size, region->item_size,
-                   /* Scratch is written too, but is not `writable` as it is never downloaded. */
+                   /* An op's scratch is written too, though it is not marked `writable`. */
                    region->writable || (region->flags & (KB_VALUE_UNREAD | KB_VALUE_ZEROS)),
                    is_unread && is_output});
     }

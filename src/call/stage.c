@@ -14,8 +14,8 @@ static int by_address(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* Finds the span of regions from `first` on that overlap or touch, as `begin` and an empty `end`
- * do. Returns the index of the next region after the span. */
+/* Finds the regions from `first` on that overlap or touch, and their extent. Touching counts, to
+ * keep `begin` and `end` pointers together. Returns the index after the last such region. */
 static size_t union_end(const kb_stage *stage, size_t first, size_t *out_size)
 {
     uintptr_t start = (uintptr_t)stage->regions.items[first]->start, end = start;
@@ -30,8 +30,8 @@ static size_t union_end(const kb_stage *stage, size_t first, size_t *out_size)
     return next;
 }
 
-/* Gives each region an allocation and an offset. A span that should be mapped is mapped if it is at
- * most `largest` and the total stays below `limit`. Returns whether all such spans were. */
+/* Gives each region an allocation and an offset. A span goes in mapped memory if it may, is at most
+ * `largest` bytes, and keeps the total below `limit`. Returns false if a span did not fit. */
 static bool lay_out(kb_stage *stage, bool for_kernel, size_t largest, size_t limit)
 {
     bool all = true;
@@ -41,8 +41,8 @@ static bool lay_out(kb_stage *stage, bool for_kernel, size_t largest, size_t lim
         const kb_region *first = stage->regions.items[i];
         uintptr_t start = (uintptr_t)first->start;
         size_t end = union_end(stage, i, &size);
-        /* NumPy aligns to 16 bytes, but kernels may rely on cudaMalloc's 256. A dense array that
-         * overlaps no other gets 256; the rest keep their offsets modulo 256. */
+        /* NumPy aligns to 16 bytes, but kernels may rely on cudaMalloc's 256. So align a dense
+         * array that overlaps no other to 256. Other regions keep their addresses modulo 256. */
         size_t shift = end == i + 1 && !first->strided ? 0 : start % ALIGNMENT;
         bool may = !for_kernel && !(first->flags & KB_VALUE_FOR_DEVICE);
         bool mapped = may && size <= largest &&
@@ -112,7 +112,7 @@ static kb_error *move_to_exact(kb_stage *stage)
 kb_error *kb_stage_upload(kb_stage *stage, const kb_scope *scope)
 {
     stage->scope = scope;
-    /* Mapped memory comes first, since acquiring it may wait and nothing else is held yet. */
+    /* Get mapped memory first: that may block, and no device memory should be held meanwhile. */
     for (int mapped = 1; mapped >= 0; mapped--)
         if (stage->allocations[mapped].size)
             KB_TRY(stage->backend->acquire(scope, &stage->allocations[mapped]));

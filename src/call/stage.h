@@ -15,16 +15,16 @@ typedef struct kb_stage {
     kb_allocation allocations[2]; /* Device memory, then mapped memory. */
     KB_LIST(kb_region *) regions; /* In order of address. */
     size_t *offsets;              /* Each region's offset in its allocation. */
-    /* With kb_wants_exact_allocations: one device allocation per span, at its first region. */
+    /* For `kernbind check --gpu`: an allocation for each span, indexed by its first region. */
     kb_allocation *exact;
     char *bounce; /* A buffer for downloading the largest strided region. */
 } kb_stage;
 
-/* Lays out the regions to stage, if any. No later step allocates from the arena. */
+/* Lays out the regions to stage, if any. Only this step allocates from the frame's arena. */
 kb_error *kb_stage_plan(kb_frame *frame, const kb_backend *backend, bool for_kernel, kb_stage *out);
 /* Allocates, uploads, and points the arguments at the copies. */
 kb_error *kb_stage_upload(kb_stage *stage, const kb_scope *scope);
-/* The error for host code that used a copy in device memory. */
+/* The error for a host function that touched a staged array in device memory from the host. */
 KB_COLD kb_error *kb_stage_misuse(const kb_stage *stage);
 /* Downloads the writable regions. The function's work must be done, or on the scope's stream. */
 kb_error *kb_stage_download(kb_stage *stage);

@@ -72,7 +72,7 @@ static const kb_union_write *store_all(const kb_union_writes *writes, const unsi
 kb_error *kb_union_merge(const kb_union_writes *writes, const unsigned char *before,
                          unsigned char *to)
 {
-    /* Repeat until nothing changes: a NaN's first encoding may conflict with an earlier member. */
+    /* Repeat until nothing changes: storing a NaN may overwrite an earlier member's bytes. */
     const kb_union_write *unmet = NULL;
     for (int round = 0; round < 3; round++)
         if (!(unmet = store_all(writes, before, to))) return NULL;

@@ -1,5 +1,5 @@
-/* Packs unions. The caller may give several members, as when a union was read back from C. Their
- * values must then agree: there must be one set of bytes from which each member reads as given. */
+/* Packs unions. The caller may give several members, as in a union that a function returned. Their
+ * values must then agree: one set of bytes must read back as every one of them. */
 #pragma once
 
 #include "call/frame.h"

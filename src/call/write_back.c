@@ -19,7 +19,7 @@ static void restore_sources(const kb_frame *frame, const kb_type *type, kb_value
     if (value->kind != KB_VALUE_POINTER) return;
     KB_EACH (region, frame->regions) {
         const kb_temporary *copy = region->temporary;
-        /* Skip references: their value may be a default, which does not belong to the caller. */
+        /* Skip references: the source may be a default argument, which the caller must not get. */
         if (!region->source || region->pointer != value->as.address ||
             (copy && !kb_type_same(copy->pointer, type)) || type->kind != KB_KIND_POINTER)
             continue;
@@ -70,7 +70,7 @@ static void update_record(const kb_frame *frame, const kb_type *type, const unsi
         kb_value *item = has_changed(member, before, now) ? item_named(record, member->name) : NULL;
         if (item) kb_update_member(frame, member, before, now, item);
     }
-    /* Last, since it moves the items: add the changed union members that the record lacks. */
+    /* Add the changed union members that the record lacks. This moves the items, so do it last. */
     KB_EACH (member, type->members) {
         if (!(member->flags & KB_MEMBER_OVERLAPS) || !has_changed(member, before, now) ||
             item_named(record, member->name))
@@ -104,7 +104,7 @@ static void update(const kb_frame *frame, const kb_type *type, const unsigned ch
     }
 }
 
-/* Returns a new list shaped like `row`, from the items at *index on, and marks those as done. */
+/* Unpacks a new list shaped like `row`, from item *index on, and marks those items as done. */
 static kb_value fresh_row(const kb_frame *frame, kb_temporary *copy, const kb_value *row,
                           size_t *index)
 {

@@ -187,8 +187,8 @@ static kb_error *read_axes(kb_parser *p, const char *what, const char *text, kb_
     return kb_errorf(KB_ERR_VALUE, "%s needs 1 to 3 axes, got %zu", what, out->count);
 }
 
-/* With no threads= or grid=, uses one thread per element of the first output. Refuses to guess if
- * the block has several axes, or if an input has a dimension that this output lacks. */
+/* Sets the default for threads=: one thread per element of the first output. Fails if that may be
+ * wrong: if the block has several axes, or an input has a dimension that the output lacks. */
 static kb_error *default_threads(kb_parser *p)
 {
     static const char advice[] = "give threads= or grid=";

@@ -1,6 +1,6 @@
-/* A parsed contract, such as "x[n, d] -> y[n]": arrays whose sizes are expressions over names. A
- * name that is an input's dimension gets its value from that input. The caller supplies the values
- * of all other names, since this folder knows nothing about functions. */
+/* A parsed contract, such as "x[n, d] -> y[n]": a list of arrays, with an expression for each
+ * dimension. A name that is an input's dimension, such as n, gets its value from that input's
+ * shape. src/op supplies the values of all other names, such as a function's parameters. */
 #pragma once
 
 #include "base/text.h"
@@ -18,7 +18,7 @@ typedef enum kb_operator {
     KB_EXPR_CDIV,
     KB_EXPR_MIN,
     KB_EXPR_MAX,
-    /* These occur only in requires=. `not x` is parsed as `x == 0`. */
+    /* The remaining operators occur only in requires=. `not x` is parsed as `x == 0`. */
     KB_EXPR_EQUAL,
     KB_EXPR_UNEQUAL,
     KB_EXPR_AT_MOST,
@@ -33,7 +33,7 @@ extern const char *const kb_operator_texts[];
 
 typedef struct kb_expr {
     kb_operator kind;
-    /* The tree's depth, and its node count with shared nodes counted each time. */
+    /* `height` is the tree's depth. `weight` counts its nodes, a shared node once for each use. */
     int height, weight;
     int64_t value; /* A number's value, or a name's index in kb_contract.names. */
     const struct kb_expr *left, *right;
@@ -44,8 +44,8 @@ typedef KB_LIST(const kb_expr *) kb_exprs;
 
 typedef struct kb_contract_name {
     const char *text;  /* "n", or "sm_count", "sizeof(float)", "stride(a, 0)", "A.width". */
-    bool is_dimension; /* An input has the bare name as a dimension, as in x[n]. */
-    bool is_starred;   /* An input has it with a star, as in x[*n]. */
+    bool is_dimension; /* The name alone is a dimension of an input, as in x[n]. */
+    bool is_starred;   /* The name follows a star in an input, as in x[*n]. */
 } kb_contract_name;
 
 typedef struct kb_array_spec {
@@ -54,12 +54,12 @@ typedef struct kb_array_spec {
     int star;         /* The index in `dims` of the dimension with a star; or -1. */
     kb_dtype dtype;   /* As in `y: float16[n]`; it has 0 bits if none is given. */
     int dtype_from;   /* For `y: x.dtype[n]`, the index of the input x; or -1. */
-    int paired;       /* For an updated array, its index on the other side of "->"; or -1. */
-    uint32_t strided; /* A bit for each dimension whose stride an expression uses. */
+    int paired;       /* For an array on both sides of "->", its other index; else -1. */
+    uint32_t strided; /* Bit d is set if an expression uses stride(this array, d). */
     bool zeroed, on_host;
 } kb_array_spec;
 
-/* Returns the input whose dtype the array at `index` must have; or -1. */
+/* Returns the index of the input whose dtype `array`, which is at `index`, must have; or -1. */
 static inline int kb_dtype_source(const kb_array_spec *array, size_t index)
 {
     return array->dtype_from >= 0       ? array->dtype_from

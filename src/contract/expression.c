@@ -89,7 +89,7 @@ static kb_error *join(kb_parser *p, kb_operator kind, const kb_expr *left, const
     kb_expr node = {kind, height, 1 + left->weight + right->weight, 0,
                     left, right,  kb_parser_since(p, start)};
     *out = kb_copy(p->arena, &node, sizeof node);
-    /* Limit the node count too: `a < b < c` uses `b` twice, so nested chains grow exponentially. */
+    /* Limit the node count too: `a < b < c` uses `b` twice, so nesting can double it each time. */
     return height > KB_CONTRACT_DEPTH || node.weight > 4 * KB_CONTRACT_BYTES ? too_deep(p) : NULL;
 }
 
@@ -216,7 +216,7 @@ static kb_error *parse(kb_parser *p, level at, const kb_expr **out)
     for (kb_operator kind; (kind = take_operator(p, at)); last = next) {
         KB_TRY(parse(p, at + 1, &next));
         const kb_expr *right = next;
-        if (at == COMPARISON && last != *out) { /* a < b < c */
+        if (at == COMPARISON && last != *out) { /* `a < b < c` means `a < b and b < c`. */
             KB_TRY(join(p, kind, last, next, start, &right));
             kind = KB_EXPR_AND;
         }

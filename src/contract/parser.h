@@ -16,7 +16,7 @@ kb_error *kb_parser_start(kb_parser *p, const char *what, const char *text);
 kb_error *kb_parser_end(kb_parser *p, const char *wanted);
 KB_COLD kb_error *kb_parser_expected(kb_parser *p, const char *wanted);
 
-/* Each of these three skips spaces, then consumes its token, path or expression if that is next. */
+/* The next three functions skip spaces, then consume a token, path or expression if one is next. */
 bool kb_parser_take(kb_parser *p, const char *token);
 const char *kb_parser_path(kb_parser *p); /* A name such as "x" or "A.elements"; or NULL. */
 kb_error *kb_parser_expression(kb_parser *p, const kb_expr **out);

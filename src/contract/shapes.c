@@ -88,7 +88,7 @@ static bool is_dimension(const kb_shapes *shapes, const kb_expr *size)
     return size->kind == KB_EXPR_NAME && shapes->contract->names.items[size->value].is_dimension;
 }
 
-/* Returns how many more axes `tensor` has than the contract lists. Only a star allows any. */
+/* Returns the tensor's axis count minus the contract's. It must be 0 unless `array` has a star. */
 static int surplus(const kb_array_spec *array, const kb_tensor *tensor, kb_element_axes axes)
 {
     return tensor->ndim - axes.count - (int)array->dims.count;
@@ -213,7 +213,7 @@ kb_error *kb_shapes_launch(const kb_shapes *shapes, kb_launch *out)
     KB_TRY(measure_axes(shapes, by_threads ? "threads" : "grid",
                         by_threads ? &contract->threads : &contract->grid, out->grid, &known));
     for (size_t i = 0; i < contract->threads.count; i++) {
-        /* Skip a block of 0 threads here: the launch will refuse it. */
+        /* Convert threads to blocks. A block size of 0 is left for the launch to refuse. */
         if (out->grid[i] && out->block[i]) out->grid[i] = (out->grid[i] - 1) / out->block[i] + 1;
         if (out->grid[i] && !known) out->grid[i] = 1;
     }

@@ -15,12 +15,13 @@ typedef struct kb_slot { /* The value of one of the contract's names. */
     kb_size size;
     bool is_set;
     int source; /* The input that set it; or -1. */
-    /* For `*n`: the first input that has those axes, its index, and the range of axes. */
+    /* For a name with a star: the first input that has it, that input's index, and its axes. */
     const kb_tensor *starred;
     int starred_input, first_axis, axis_count;
 } kb_slot;
 
-/* The last axes of an array that hold one C element, as the 3 of a uchar3. Contracts omit them. */
+/* The trailing axes that make up one C element: a uchar3 array of shape (h, w, 3) has one, of
+ * length 3. A contract leaves these axes out. */
 typedef struct kb_element_axes {
     int count;
     const int64_t *lengths;
@@ -39,15 +40,15 @@ static inline void kb_shapes_set(kb_shapes *shapes, size_t name, kb_size size)
     shapes->slots[name] = (kb_slot){size, true, -1};
 }
 
-/* Sets the names that are an input's bare dimensions. Fails if one already has another value. */
+/* Sets n and d from the shape of an input x[n, d]. Fails if a name already has another value. */
 kb_error *kb_shapes_take(kb_shapes *shapes, size_t input, const kb_tensor *tensor,
                          kb_element_axes axes);
 
-/* The functions from here on need every name to be set. This one validates an input's dimensions
- * that are expressions, as in x[n + 1]. */
+/* Validates an input's dimensions that are expressions, as in x[n + 1]. This function and the
+ * kb_shapes functions below need every name to have a value. */
 kb_error *kb_shapes_check(const kb_shapes *shapes, size_t input, kb_element_axes axes);
 kb_error *kb_shapes_require(const kb_shapes *shapes); /* Fails if requires= is false. */
-/* Computes an output's shape. `out` has room for KB_RANK sizes. *out_ndim is -1 if unknown. */
+/* Computes an output's shape. `out` must hold KB_RANK sizes. *out_ndim is -1 if it is unknown. */
 kb_error *kb_shapes_output(const kb_shapes *shapes, size_t array, kb_element_axes axes,
                            kb_size *out, int *out_ndim);
 /* Computes the grid, the block and the shared memory. An unknown grid or block size becomes 1. */

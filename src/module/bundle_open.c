@@ -95,7 +95,7 @@ static kb_error *binary_for(kb_module *module, const kb_target *target, kb_binar
     const kb_bundle *bundle = &module->open_bundle.bundle;
     const kb_binary *binary = bundle->binaries.items;
     kb_error *err = kb_bundle_choose(&module->arena, bundle, target, &binary);
-    /* Inspecting can use any binary, unless arch= named a GPU (then `driver` is 0). */
+    /* To inspect, any binary will do, unless arch= asked for a GPU (`driver` is then 0). */
     if (err && (!module->inspect_only || (target->is_gpu && !target->driver)))
         return kb_error_prefix(err, "cannot use %s: ", module->title);
     kb_error_free(err);

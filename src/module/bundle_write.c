@@ -28,8 +28,8 @@ typedef struct bundling {
     kb_binary binary; /* The latest build, which has all of `answered`. */
 } bundling;
 
-/* Builds again with `asked` added. If that fails, bisects `asked` to find the questions that do not
- * compile, and drops them unless they are required. */
+/* Builds again with the probes in `asked` added. If that fails, bisects `asked` to find the probes
+ * that do not compile. Those are dropped, or are an error if `is_required` is set. */
 static kb_error *ask(bundling *s, const question *asked, size_t count)
 {
     if (!count) return NULL;
@@ -47,7 +47,7 @@ static kb_error *ask(bundling *s, const question *asked, size_t count)
     }
     if (count == 1 && asked->is_required)
         return kb_error_prefix(err, "building %s: ", asked->spelling);
-    /* Only a diagnostic rules a question out. Any other failure, such as Ctrl-C, ends the build. */
+    /* Drop a probe only for a compile error. Any other failure, such as Ctrl-C, ends the build. */
     if (kb_error_detail(err) != KB_BUILD_DOES_NOT_COMPILE &&
         kb_error_detail(err) != KB_BUILD_NOT_A_FUNCTION)
         return err;
@@ -86,7 +86,7 @@ static bool is_users_own(const bundling *s, const kb_signature *signature)
     return false;
 }
 
-/* True for a function that the compiler did not emit, and for a template with only defaults. */
+/* True for a function with no code yet, unless it has a template parameter with no default. */
 static bool needs_no_arguments(const kb_signature *signature)
 {
     bool found = signature->flags & KB_SIGNATURE_UNBUILT;
@@ -103,7 +103,7 @@ static kb_error *ask_for_functions(bundling *s)
         KB_APPEND(s->arena, asked, {used->probe, used->spelling, .is_required = true});
     KB_EACH (signature, s->binary.interface.signatures) {
         if (!needs_no_arguments(signature) || !is_users_own(s, signature)) continue;
-        /* Skip member functions in a source of only kernels, which would then need host code. */
+        /* In a source with only kernels, skip member functions, which would add host code. */
         if (kb_signature_is_member(signature) && !s->binary.library.size) continue;
         const char **defaults =
             kb_alloc(s->arena, signature->template_params.count, sizeof *defaults);
@@ -167,7 +167,7 @@ static kb_error *add_target(bundling *s, const char *name, const char *gpus)
     KB_TRY(ask_for_functions(s));
     KB_TRY(ask_for_defaults(s));
     record_answers(s);
-    /* Skip duplicates: a compiler gives the same PTX for every GPU that it does not know. */
+    /* Skip a duplicate: for all GPUs that are too new for it, a compiler gives the same PTX. */
     if (!has_code_for(s, s->binary.target)) KB_APPEND(s->arena, s->bundle.binaries, s->binary);
     return NULL;
 }
@@ -196,9 +196,9 @@ static void warn_of_missing(const bundling *s, const kb_strings *names, bool has
                 s->bundle.name, newest);
 }
 
-/* Builds for the `wanted` GPUs, plus PTX for later ones. A source may be too new for the first
- * default GPU, or may use features that only the newest GPU has. So a failed build is retried
- * without the first GPU, then without PTX, then without both. */
+/* Builds for the `wanted` GPUs, plus PTX for later ones. A source may need a later GPU than the
+ * oldest default one, or use features that PTX for later GPUs lacks. So a failed build is retried
+ * without the oldest GPU, then without PTX, then without both. */
 static kb_error *add_gpus(bundling *s, kb_strings wanted, bool are_default)
 {
     enum { NO_FIRST = 1, NO_PTX = 2 };
@@ -271,7 +271,7 @@ static kb_error *read_archs(kb_arena *arena, const char *const *archs, kb_string
                : kb_errorf(KB_ERR_VALUE, "a bundle needs at least one architecture");
 }
 
-/* Repeats a failed build with the real paths, so that the compiler can quote the faulty line. */
+/* Repeats a failed build with the sources' real paths, so the compiler can quote the bad line. */
 static kb_error *with_real_paths(bundling *s, kb_error *err)
 {
     kb_binary binary;
@@ -280,7 +280,7 @@ static kb_error *with_real_paths(bundling *s, kb_error *err)
 }
 
 /* Returns whether leaving out the failed target could help. The GPUs are built first, so a compile
- * error there is taken for a mistake in the source. */
+ * error for a GPU is assumed to be a mistake in the source, which would fail on any target. */
 static bool is_fault_of_target(const bundling *s, const kb_error *err)
 {
     int detail = kb_error_detail(err);

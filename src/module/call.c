@@ -7,7 +7,7 @@ typedef struct attempt {
     kb_result *result;
     kb_arena arena;
     kb_overload *overload;
-    bool numbers_decided; /* The types of plain numbers may have chosen the overload or instance. */
+    bool numbers_decided; /* The overload or instance may depend on Python numbers' types. */
     kb_frame frame;
 } attempt;
 
@@ -27,7 +27,7 @@ static kb_error *bind(attempt *a, const kb_signature *signature)
 {
     if (*signature->refusal)
         return kb_errorf(KB_ERR_UNSUPPORTED, "cannot be called: %s", signature->refusal);
-    /* A macro may hide that an unbuilt function is a kernel. */
+    /* An unbuilt function that looks like a host function may have __global__ inside a macro. */
     bool is_kernel = signature->flags & KB_SIGNATURE_KERNEL,
          is_known = is_kernel || !(signature->flags & KB_SIGNATURE_UNBUILT);
     if (is_known && is_kernel != (a->call->launch != NULL)) return wrong_syntax(a);
@@ -85,7 +85,7 @@ static kb_error *try_overload(attempt *a, kb_overload *overload, unsigned penalt
     unsigned cost = 2 * a->frame.cost + penalty;
     if (c->best.count && cost > c->cost) return NULL;
     if (cost < c->cost) c->best.count = 0;
-    /* Templates that differ only in an enable_if lead to one instance. */
+    /* Templates that differ only in an enable_if give the same instance, which is not a tie. */
     KB_EACH (known, c->best)
         if (penalty && kb_equal((*known)->signature->symbol, a->overload->signature->symbol))
             return NULL;
@@ -139,7 +139,7 @@ static kb_error *run(void *context)
 __attribute__((noinline)) static kb_error *
 call_in_general(kb_function *function, const kb_call *call, kb_result **out_result)
 {
-    attempt a; /* Not zeroed: most of it is the frame, which kb_frame_init clears in part. */
+    attempt a; /* Not zeroed, for speed. kb_frame_init clears what the large frame needs. */
     a.function = function;
     a.call = call;
     a.result = NULL;

@@ -53,7 +53,7 @@ static bool read_literal(const kb_type *type, const char *text, kb_value *out)
         *out = (kb_value){KB_VALUE_BOOL, .as.i = *text == 't'};
     else if (!read_number(text, out))
         return false;
-    /* If a call would refuse the literal, as in `unsigned mask = -1`, the compiler converts it. */
+    /* Leave a literal that does not fit its type, as in `unsigned mask = -1`, to the compiler. */
     char scratch[16];
     bool fits =
         type->kind == KB_KIND_SCALAR && kb_succeeded(kb_number_store(out, type->dtype, 0, scratch));
@@ -103,7 +103,7 @@ static kb_error *evaluate(kb_module *module, const kb_overload *overload, const 
                                    param);
         KB_TRY(kb_module_get_build(module, device, &probe, &build));
     } else {
-        /* A bundle stores its defaults in variables, and each of its binaries numbers them anew. */
+        /* A bundle stores each default in a numbered variable. The number differs by binary. */
         const kb_signature *own =
             build == module->first_build
                 ? NULL

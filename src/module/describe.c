@@ -58,7 +58,7 @@ static const char *kind_name(const kb_type *type)
     return type && type->kind < KB_COUNT(names) ? names[type->kind] : NULL;
 }
 
-/* A template's parameter has no `type`, so it is described from its text. */
+/* Describes a function parameter. In a template it has no `type`, so its text is used. */
 static kb_value describe_param(kb_arena *arena, const kb_function *function, const kb_param *param)
 {
     const char *base = kb_copy(arena, param->bare_type, strcspn(param->bare_type, "*&[")),
@@ -137,7 +137,7 @@ static kb_value describe_overload(kb_arena *arena, const kb_function *function,
     return record(arena, items, KB_COUNT(items));
 }
 
-/* Returns why an overload cannot be called, or "". Only preparing it reveals a missing symbol. */
+/* Returns why an overload cannot be called, or "". May prepare it, to detect a missing symbol. */
 static const char *missing_symbol(description *d, kb_overload *overload)
 {
     kb_module *module = d->function->module;

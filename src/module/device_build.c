@@ -123,7 +123,7 @@ kb_error *kb_module_any_device(kb_module *module, kb_device *out)
         kb_error *err = kb_module_get_build(module, other, NULL, &build);
         if (!err) *out = other;
         if (!err || kb_build_was_stopped(err)) return err;
-        kb_error_free(err); /* The module need not suit every GPU. */
+        kb_error_free(err); /* The module may not load on this GPU, so try the next. */
     }
     return NULL;
 }
@@ -150,7 +150,7 @@ kb_error *kb_overload_from_probe(kb_module *module, kb_probe probe, kb_overload 
     return NULL;
 }
 
-/* Also compares aliases, since two targets' compilers may spell an instance differently. */
+/* Compares names, and `aliases` too, since two compilers may spell one instance differently. */
 static bool is_named_alike(kb_arena *arena, const kb_signature *a, const kb_signature *b)
 {
     KB_EACH (ours, a->aliases)
@@ -171,8 +171,8 @@ static const kb_signature *counterpart(kb_arena *arena, const kb_device_build *b
     return found;
 }
 
-/* Finds the build and the signature that run `overload` on one device. `source` is that device's
- * first build. It is used if it has the function, since it owns the variables. */
+/* Finds the build and the signature that run `overload` on one device. Prefers `source`, that
+ * device's first build, to a late build, because the first build owns the variables. */
 static kb_error *locate(kb_module *module, const kb_overload *overload, kb_device_build *source,
                         kb_device_build **out_build, const kb_signature **out)
 {
@@ -197,7 +197,7 @@ static kb_error *prepare(kb_module *module, const kb_overload *overload, kb_devi
                          kb_entry *out)
 {
     const kb_signature *signature = overload->signature;
-    /* A function that uses neither CUDA nor a variable leaves the module deferred. */
+    /* A host function that uses no CUDA and no variable can run without opening a GPU context. */
     if (kb_module_defers(module, device) && !overload->probe.text &&
         !(signature->flags & KB_SIGNATURE_KERNEL)) {
         *out = (kb_entry){signature, module->first_build->image};
@@ -250,7 +250,8 @@ kb_error *kb_overload_prepare_call(kb_module *module, kb_overload *overload, kb_
                                    const kb_prepared **out)
 {
     KB_TRY(kb_overload_prepare(module, overload, device, out));
-    if (!(*out)->runnable.entry.is_pure_host) /* A pure host function touches no variable. */
+    /* Variables are read from `last_device`, so skip a pure host function, which uses none. */
+    if (!(*out)->runnable.entry.is_pure_host)
         atomic_store_explicit(&module->last_device, &(*out)->runnable.device, memory_order_release);
     return NULL;
 }

@@ -50,7 +50,8 @@ __attribute__((returns_nonnull)) static kb_error *unknown(const kb_interface *in
                      title, name);
 }
 
-/* How a partly qualified name matches a signature's name, from worst to best. */
+/* How a partly qualified name matches a signature's name, from worst to best: not at all, with a
+ * class left out, with a namespace left out, or with only inline namespaces left out. */
 enum { MISSES, AS_MEMBER, AS_ENDING, AS_INLINE };
 
 static int fit(const kb_interface *interface, const char *written, const kb_signature *signature)
@@ -84,12 +85,12 @@ kb_error *kb_signature_named(const kb_interface *interface, const char *title, c
         }
     }
     if (!best) return unknown(interface, title, name);
-    if (!tied || best == AS_INLINE) return NULL; /* Across inline namespaces, they are overloads. */
+    if (!tied || best == AS_INLINE) return NULL; /* A tie in inline namespaces is an overload. */
     return kb_errorf(KB_ERR_NAME, "'%s' is ambiguous: write '%s' or '%s'", name, (*out)->name,
                      tied->name);
 }
 
-/* Returns a function with the overloads of `name` from all inline namespaces too; or NULL. */
+/* Returns a function with all overloads of `name`, even those in inline namespaces; or NULL. */
 static kb_function *with_inline_namespaces(kb_module *module, const char *name)
 {
     kb_arena *arena = &module->arena;
@@ -118,7 +119,7 @@ static kb_error *find_by_name(kb_module *module, const char *name, kb_function *
     return NULL;
 }
 
-/* Returns the instance that the bundle's builder listed with exactly this spelling; or NULL. */
+/* Returns the instance that was listed as `key` when the bundle was built; or NULL. */
 static kb_overload *asked_for_as(kb_module *module, const char *key)
 {
     KB_EACH (instance, module->built_instances)
@@ -143,7 +144,7 @@ static kb_error *find_spelled(void *context)
     if (kb_equal(s->name, s->key)) return find_by_name(module, s->name, &s->found);
     if ((s->found = kb_map_get(&module->by_name, s->key))) return NULL;
 
-    /* An unknown name is no error yet: it may be a class template, or a macro may hide it. */
+    /* An unknown name may still compile: it may be a class template, or be defined by a macro. */
     kb_function *general;
     if (!kb_succeeded(find_by_name(module, s->name, &general))) general = NULL;
     const char *spelling = kb_format(arena, "%s%s", general ? general->name : s->name,

@@ -18,9 +18,9 @@ static const char *spelling_of(const kb_value *value)
                                            : "double2";
 }
 
-/* When several arguments suggest a type, the highest weight wins. A plain number's weight is its
- * kb_value_kind. An array for a `Name<T> *` has WRAPPED_WEIGHT, or BYTES_WEIGHT if it is of
- * bytes. */
+/* When several arguments suggest different types for T, the highest weight wins. A Python number's
+ * weight is its kb_value_kind. An array passed for a `Name<T> *` has WRAPPED_WEIGHT, or
+ * BYTES_WEIGHT if it has a 1-byte dtype, since it may then be raw memory. */
 enum { BYTES_WEIGHT = 1, WRAPPED_WEIGHT = 6, TYPED_WEIGHT = 7, ARRAY_WEIGHT = 8 };
 
 typedef struct deduction {
@@ -33,7 +33,7 @@ static void propose(deduction *best, const char *spelling, int weight)
     if (spelling && weight > best->weight) *best = (deduction){spelling, weight};
 }
 
-/* From highest to lowest: an array, a NumPy scalar, a Python float, a Python int. */
+/* Ranks an argument for deducing a type: an array, then a NumPy scalar, a float, and an int. */
 static int weight_of(const kb_value *value)
 {
     return value->kind == KB_VALUE_ARRAY      ? ARRAY_WEIGHT
@@ -74,8 +74,8 @@ static void consider_wrapped(kb_arena *arena, const kb_param *target, const char
                                            : WRAPPED_WEIGHT);
 }
 
-/* Returns the pointer type to deduce for a parameter `T x` that is given an array with axes; else
- * NULL. In a parameter pack, lists and strings become pointers too. */
+/* Returns the pointer type that T becomes when `T x` is given an array that is not 0-d; else NULL.
+ * In a parameter pack, lists and strings become pointers too. */
 static const char *as_pointer(kb_arena *arena, const kb_value *value, bool in_pack)
 {
     if (in_pack && value->kind == KB_VALUE_STRING) return "const char *";
@@ -88,7 +88,7 @@ static const char *as_pointer(kb_arena *arena, const kb_value *value, bool in_pa
                             : NULL;
 }
 
-/* Deduces `target` from the parameters of the forms T, T *, T **, T & and Name<T>. */
+/* Deduces the template parameter `target` from parameters like T, T *, T **, T & and Name<T>. */
 static deduction deduce(const kb_frame *frame, const kb_param *target, bool in_pack)
 {
     deduction best = {NULL, 0};
@@ -163,8 +163,8 @@ static const char *instance_name(kb_arena *arena, const kb_signature *declared,
     return name.data;
 }
 
-/* Returns `arguments` with `long long` for `long`, `char` for `signed char` and so on: other C++
- * types of the same dtypes. Returns NULL if nothing would change. */
+/* Returns `arguments` with each type replaced by the other C++ type of its dtype, such as `long
+ * long` for `long`. Returns NULL if nothing would change. */
 static const char **equivalent_types(kb_arena *arena, const char *const *arguments, size_t count)
 {
     static const char *const equivalents[][2] = {
@@ -226,7 +226,7 @@ static kb_error *instantiate(void *context)
     for (size_t i = 0; i < count; i++)
         if (n->arguments[i]) arguments[i] = kb_copy_string(arena, n->arguments[i]);
 
-    /* For int64, try `long` as int64_t does, then `long long`, which CUDA's atomics need. */
+    /* For int64, try `long` (which is int64_t), then `long long`, which CUDA's atomics need. */
     const char **equivalents = equivalent_types(arena, arguments, count);
     bool equivalents_first = equivalents && prefers_equivalents(n);
     kb_error *err = build_instance(n, equivalents_first ? equivalents : arguments);

@@ -1,5 +1,5 @@
-/* Loads a device build's code, and the user's own shared libraries that it needs. Those libraries
- * are loaded from copies, which modules share until the files change: see prebuilt/copies.h. */
+/* Loads a device build's code, and the user's own libraries that it needs. Each library is loaded
+ * from a copy, which modules share until the library's file changes: see prebuilt/copies.h. */
 #include "backend/host_code.h"
 #include "module/module.h"
 #include "prebuilt/copies.h"
@@ -23,7 +23,7 @@ static bool needs_only_runtimes(kb_arena *arena, const kb_binary *binary)
     return true;
 }
 
-/* Fills `l->root`. The thunks for a prebuilt library get that library as a dependency. */
+/* Fills `l->root`. For a prebuilt library, the root is its thunks, which depend on the library. */
 static void describe_root(loading *l)
 {
     kb_arena *arena = &l->scratch;
@@ -86,7 +86,7 @@ static kb_error *fill_copies(loading *l, const kb_copied_files *copies, const bo
         KB_TRY(kb_os_image_fill(&fresh->image, bytes, 0, NULL));
         KB_EACH (name, copies->items[i].file->dynamic.needed) {
             const kb_copied_file *needed = kb_copy_named(&l->root, copies, *name);
-            if (needed && needed < &copies->items[i]) /* A later copy means a cycle. */
+            if (needed && needed < &copies->items[i]) /* Skip later copies, which form a cycle. */
                 KB_TRY(kb_library_group_need(fresh->group, l->held.items[needed - copies->items]));
         }
         fresh++;
@@ -126,7 +126,7 @@ static kb_error *find_libraries(loading *l)
 }
 
 /* Gives the copy of the CUDA runtime a new soname, so that a framework imported later does not bind
- * to it. Its symbol version is renamed too, so that libraries loaded with it do not either. */
+ * to the copy. Renames its symbol version too, so that libraries loaded with the copy cannot. */
 static void rename_runtime(kb_arena *arena, kb_relinking *how, const kb_device_build *build)
 {
     const char *soname = kb_file_name(build->binary.runtime);
@@ -201,10 +201,10 @@ static kb_error *explain(void *context)
 kb_error *kb_device_build_load(kb_module *module, kb_device_build *build)
 {
     if (!build->binary.library.size) return load_image(module, build);
-    static kb_lock sharing; /* Keeps two loads from each copying the same library. */
+    static kb_lock sharing; /* Stops two concurrent loads from both copying one library. */
     loading l = {.module = module, .build = build, .root.arena = &l.scratch};
     bool had_libraries = module->user_libraries.is_found;
-    /* A module's builds on one device point to each other, so they share a library group. */
+    /* A module's builds on one device point into each other, so they must be unloaded together. */
     for (const kb_device_build *other = module->builds; other; other = other->next)
         if (other->group && kb_device_equal(other->device, build->device))
             build->group = other->group;

@@ -1,5 +1,5 @@
-/* Finds an already built function by its spelling, with no compiler. Each spelling is normalized to
- * a "plain" spelling. Two plain spellings are equal only if they mean the same. */
+/* Finds an already built function by its C++ spelling, with no compiler. Spellings are compared
+ * after the plain_* functions normalize them. Two that normalize alike always mean the same. */
 #include <stdlib.h>
 
 #include "module/module.h"
@@ -29,8 +29,8 @@ kb_strings kb_template_arguments(kb_arena *arena, const char *name)
 
 enum { UNLIKE, TAKES_AS_MANY, SAME_LINE, SAME_WORDS };
 
-/* Rates how likely `instance` is to come from the template `declared`. The line alone cannot tell:
- * an explicit specialization is on another line, and several templates can share one. */
+/* Rates how likely `instance` is to come from the template `declared`. The source line is not
+ * enough: an explicit specialization has its own line, and several templates can be on one line. */
 static int likeness(const kb_signature *declared, const kb_signature *instance)
 {
     bool same_count = declared->params.count == instance->params.count, same_words = same_count,
@@ -64,7 +64,7 @@ const kb_signature *kb_template_of(const kb_interface *interface, const kb_signa
 
 bool kb_is_overloaded(const kb_interface *interface, const kb_signature *unbuilt)
 {
-    /* Instances count only for a plain function: they reveal a template that a macro may hide. */
+    /* For a non-template, an instance with its name counts: it may come from a macro's template. */
     if (unbuilt->variadic) unbuilt = unbuilt->variadic;
     KB_EACH (other, interface->signatures)
         if (other != unbuilt && kb_name_reaches(interface, unbuilt->name, other->name) &&
@@ -185,7 +185,7 @@ static const char *default_at(const kb_signature *declared, const kb_strings *bu
 }
 
 /* Returns whether an instance has the wanted template arguments. Each may match the compiler's
- * spelling, or one of the spellings that the bundle's builder used. */
+ * spelling, or a spelling in the list of instances that the bundle was built with. */
 static bool has_arguments(matching *m, const kb_signature *signature)
 {
     const kb_signature *declared = kb_template_of(kb_module_interface(m->module), signature);

@@ -96,8 +96,8 @@ static kb_error *choose_target(kb_module *module, const kb_load_options *options
     return NULL;
 }
 
-/* Applies KERNBIND_CHECK. It covers a whole program, so a bundle or a prebuilt library, which
- * cannot be checked, gets a warning and not an error. */
+/* Applies KERNBIND_CHECK. That variable affects every load in the process, so a bundle or a
+ * prebuilt library, which cannot be checked, gets a warning and not an error. */
 static void apply_check_variable(kb_module *module, kb_load_options *options)
 {
     if ((options->flags & KB_LOAD_CHECK) || !kb_wants_checks(options)) return;
@@ -105,7 +105,7 @@ static void apply_check_variable(kb_module *module, kb_load_options *options)
         options->flags |= KB_LOAD_CHECK;
         return;
     }
-    /* If a bundle has code for the CPU, run it there, beside the checked modules. */
+    /* Run a bundle on the CPU if it has code for it, since the checked modules run there. */
     KB_EACH (binary, module->open_bundle.bundle.binaries)
         module->prefers_cpu |= !kb_target_capability(binary->target);
     if (!(options->flags & KB_LOAD_INSPECT))
@@ -253,7 +253,7 @@ void kb_module_release(kb_module *module)
         assigned += variable->written ? variable->global->type->size : 0;
     kb_arena_free(&module->arena);
     free(module);
-    if (assigned >> 20) kb_os_trim_heap(); /* malloc would keep the pages of `written`. */
+    if (assigned >> 20) kb_os_trim_heap(); /* Or malloc would keep the freed `written` pages. */
 }
 
 static void release_kept(void *module) { kb_module_release(module); }

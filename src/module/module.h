@@ -1,5 +1,5 @@
-/* Modules, their functions and their variables. A function has overloads. To run one, the module
- * needs a device build that has its code. Only this folder starts builds.
+/* Modules, their functions and their variables. A function has overloads, and an overload runs in a
+ * device build that contains its code. All builds are started from src/module.
  *
  * A module's lock guards its arena and every list that grows after the load. Calls read the _Atomic
  * lists without the lock: an item is complete before it is added, and is never removed. */
@@ -14,8 +14,8 @@
 #include "module/saved_state.h"
 #include "reflect/relink.h"
 
-/* A variable's value before any call. Saving compares with it, to tell what has changed. It is
- * recorded only for small variables that may hold addresses or have no name in Python. */
+/* A variable's value before any call, which kb_module_save compares with to find what changed. It
+ * is recorded only for small variables that may hold addresses or have no name in Python. */
 typedef struct kb_initial_value {
     const unsigned char *bytes; /* NULL if the value was not recorded. */
     bool is_reachable;          /* A function that can reach the variable has been called. */
@@ -27,11 +27,11 @@ typedef struct kb_device_build {
     const char *probe; /* The C++ that a late build appends to the source; "" in a first build. */
     kb_binary binary;
     kb_image *image;                           /* NULL in a module that is only inspected. */
-    const struct kb_device_build *first_build; /* On this device. A first build points to itself. */
+    const struct kb_device_build *first_build; /* The first build on this device; may be itself. */
     kb_initial_value *initial_values; /* One per global; NULL until the first call or assignment. */
     struct kb_device_build *next;     /* The module's next older build. */
-    kb_library_group *group;          /* The host code's group, or NULL. The image retains it. */
-    const char *runtime_name; /* In a first build, the loader's name for its CUDA runtime copy. */
+    kb_library_group *group;          /* Of the host code, or NULL. `image` retains it. */
+    const char *runtime_name; /* In a first build, the soname of its copy of the CUDA runtime. */
 } kb_device_build;
 
 typedef struct kb_prepared { /* An overload that is ready to run on one device. */
@@ -46,9 +46,9 @@ typedef struct kb_overload {
     const kb_signature *signature;
     _Atomic(kb_prepared *) prepared;         /* One for each device that it has run on. */
     _Atomic(kb_value *) *defaults;           /* One per parameter; NULL until it is first needed. */
-    _Atomic(struct kb_overload *) instances; /* An unbuilt overload's instances, by `next`. */
+    _Atomic(struct kb_overload *) instances; /* Of an unbuilt overload; linked by `next`. */
 
-    /* Only an instance has these fields. An instance found by its spelling has only `probe`. */
+    /* The other fields are for instances. One that kb_module_find built has only `probe`. */
     kb_probe probe;
     const kb_signature *declared; /* The template. */
     const char *const *arguments; /* The template arguments as C++; NULL for a default. */
@@ -62,8 +62,9 @@ typedef struct kb_fixed_param { /* A template parameter that specialize() has fi
 struct kb_function {
     kb_module *module;
     const char *name;
-    const char *spelling; /* The text that kb_module_find finds it by; NULL if that is `name`. */
-    /* The fast call to try first: the last call's, unless plain numbers chose its overload. */
+    const char *spelling; /* What to pass to kb_module_find to get it; NULL if that is `name`. */
+    /* The last call's fast call, tried first. Not stored if the overload or instance could depend
+     * on the types of Python numbers, since the next call may need another. */
     _Atomic(const kb_fast_call *) fast_call;
     KB_LIST(kb_overload *) overloads;
     KB_LIST(kb_fixed_param) fixed; /* Sorted by name. */
@@ -82,7 +83,7 @@ struct kb_variable {
 typedef struct kb_origin {
     const char *kind;  /* "source", "bundle" or "library" */
     const char *magic; /* The first bytes of a saved module with this origin. */
-    /* Advice for the error that a function is missing. NULL means that this origin can compile. */
+    /* Advice to add to the error for a missing function. NULL for source, which can compile it. */
     const char *missing_hint;
     /* Gets the first build's binary for `target`. The binary lives in the module's arena. */
     kb_error *(*binary)(kb_module *module, const kb_target *target, kb_binary *out);
@@ -108,17 +109,18 @@ typedef struct kb_open_bundle { /* The bundle that a module was loaded from. */
 
 typedef struct kb_prebuilt_state { /* The prebuilt library that a module was loaded from. */
     const char *path;
-    struct kb_prebuilt_files *files; /* Its open files; NULL once the module is loaded. */
+    struct kb_prebuilt_files *files; /* The open files; NULL once the module is loaded. */
     kb_hash hash;                    /* A hash of the library's content. */
     kb_binary binary;                /* The thunks that call the library, on any device. */
-    kb_strings problems;             /* Why it would not load. Filled only for inspecting. */
+    kb_strings problems;             /* Why it cannot load; only in an inspected module. */
     bool is_private; /* The module has its own copy of the library, and so its own variables. */
 } kb_prebuilt_state;
 
-/* The user's shared libraries that a module needs. All its device builds use the same copies. */
+/* The user's libraries that a module needs. They are loaded from copies (see prebuilt/copies.h),
+ * and all the module's device builds use the same copies. */
 typedef struct kb_user_libraries {
     bool is_found;                      /* The other fields have been filled. */
-    kb_relinking how;                   /* How to change host code so that it names the copies. */
+    kb_relinking how;                   /* The edits that link host code to the copies. */
     KB_LIST(kb_library_group *) groups; /* The copies' groups, which the device builds retain. */
 } kb_user_libraries;
 
@@ -128,7 +130,8 @@ struct kb_module {
     kb_arena arena;
     const kb_origin *origin;
     const char *title; /* The module's name in messages: usually the path of its first file. */
-    /* Sources and options. A prebuilt library has headers; a bundle, only callbacks and hashes. */
+    /* The sources and options. For a prebuilt library, the sources are its headers. For a bundle,
+     * only the callbacks and hashes are set. */
     kb_program program;
     kb_open_bundle open_bundle;
     kb_prebuilt_state prebuilt;
@@ -150,7 +153,7 @@ struct kb_module {
     KB_LIST(kb_overload *) built_instances; /* The instances in the first build. */
     kb_used_instances used_instances;
     KB_LIST(kb_variable) variables;
-    kb_state restored; /* The values from a saved module, which each new device build is given. */
+    kb_state restored; /* A saved module's variables, written to each new device build. */
     kb_map by_name;    /* Functions by name, and by each spelling or specialization used so far. */
 };
 
@@ -171,7 +174,7 @@ static inline bool kb_module_defers(const kb_module *module, kb_device device)
 
 /* ---- module.c */
 
-/* Returns `options` at this release's struct size. Missing fields are zero, as are all for NULL. */
+/* Returns a full-size copy of `options`, which may be NULL or an older, shorter struct. */
 kb_load_options kb_known_options(const kb_load_options *options);
 /* A callback for kb_module_create. It sets the origin, the title and the origin's own fields. */
 typedef kb_error *kb_module_opener(kb_module *module, const kb_load_options *options, void *from);
@@ -187,23 +190,23 @@ KB_COLD __attribute__((returns_nonnull)) kb_error *kb_checks_need_cpu(kb_device 
 
 /* ---- bundle_open.c, bundle_write.c and prebuilt.c: the origins other than source. */
 
-/* The openers for kb_module_create. `from` is a path, or for the _bytes version a kb_bytes. */
+/* Callbacks for kb_module_create. `from` is a path; for kb_module_open_bundle_bytes, a kb_bytes. */
 kb_module_opener kb_module_open_bundle, kb_module_open_bundle_bytes, kb_module_open_prebuilt;
-/* Loads the libraries that a bundle's binary needs, except those that are loaded from copies. */
+/* Loads the libraries that a bundle's binary needs, except those in `module->user_libraries`. */
 kb_error *kb_bundle_load_needs(kb_module *module, const kb_binary *binary);
 /* Fails if `options` has defines, include folders, libraries or compiler options. */
 kb_error *kb_refuse_compiler_options(const kb_module *module, const kb_load_options *options);
 /* Returns whether `name` is one of NVIDIA's libraries. If so, tries to load it from the paths that
  * the `locate` callback gives. */
 bool kb_load_nvidia_library(kb_module *module, const char *name);
-/* Compiles `program` into a bundle. `archs` is the default for `contents`, which may be NULL. If
+/* Compiles `program` into a bundle. `archs` is used if `contents` is NULL or lists none. If
  * `used_instances` is NULL, this warns of each kernel template that gets no instance. */
 kb_error *kb_bundle_compile(kb_arena *arena, const kb_program *program,
                             const kb_bundle_options *contents, const char *const *archs,
                             const kb_used_instances *used_instances, kb_bytes *out);
 /* Closes the files that kb_module_open_prebuilt leaves open during the load. */
 void kb_prebuilt_state_close(kb_prebuilt_state *prebuilt);
-/* Takes the loader's `err`, and returns an error that says why the library did not load. */
+/* Returns an error that says why the library did not load, in place of the loader's `err`. */
 kb_error *kb_prebuilt_state_explain(const kb_prebuilt_state *prebuilt, kb_error *err);
 
 /* ---- device_build.c. The caller holds the lock, except to prepare an overload. */
@@ -212,7 +215,7 @@ kb_error *kb_prebuilt_state_explain(const kb_prebuilt_state *prebuilt, kb_error 
  * the first build. */
 kb_error *kb_module_get_build(kb_module *module, kb_device device, const kb_probe *probe,
                               kb_device_build **out);
-/* As kb_module_get_build, but a deferred module stays deferred. For reading the binary only. */
+/* As kb_module_get_build, but sets no variables while `is_deferred`. Use it to read the binary. */
 kb_error *kb_module_get_deferrable_build(kb_module *module, kb_device device, const kb_probe *probe,
                                          kb_device_build **out);
 /* Gets the first build on the device that ran last. Reads of variables use that build. */
@@ -242,15 +245,15 @@ kb_error *kb_global_transfer(const kb_device_build *build, const kb_global *glob
 kb_error *kb_device_build_load(kb_module *module, kb_device_build *build);
 /* Fails if a late build needs a variable that it cannot share. Call this before loading it. */
 kb_error *kb_device_build_check_sharing(kb_module *module, const kb_device_build *build);
-/* Points a late build's code at the older builds' variables. */
+/* Makes a late build use the variables of older builds, in place of its own copies. */
 kb_error *kb_device_build_share(kb_module *module, const kb_device_build *build);
-/* Gives a new build the values in `module->restored`. */
+/* Writes the saved values in `module->restored` to a new build's variables. */
 kb_error *kb_device_build_restore(kb_module *module, kb_device_build *build);
 /* Repeats the user's assignments so far on a new first build. */
 kb_error *kb_replay_assignments(kb_module *module, kb_device_build *build);
 /* Fills `build->initial_values`, once. Call this before anything that could change a variable. */
 kb_error *kb_record_initial_values(kb_module *module, kb_device_build *build);
-/* Before a function's first call: records initial values, and marks those that it can reach. */
+/* Call before a function first runs. Records initial values, and sets `is_reachable` in them. */
 kb_error *kb_module_note_call(kb_module *module, const kb_device_build *caller,
                               const kb_signature *signature);
 /* Fails if `state` has a value for a variable that the first build lacks. */
@@ -264,13 +267,13 @@ kb_error *kb_module_read_state(kb_module *module, kb_arena *arena, kb_state *out
  * the module in an error. */
 kb_error *kb_signature_named(const kb_interface *interface, const char *title, const char *name,
                              const kb_signature **out);
-/* Fails if `text`, pasted into a probe, could be more than one type or expression. */
+/* Fails if `text` is unsafe to paste into a probe, as when it has a ';', a brace or a comment. */
 kb_error *kb_check_fragment(const char *text);
 /* Splits "f<int, 4>" into "int" and "4". A name with no angle brackets gives an empty list. */
 kb_strings kb_template_arguments(kb_arena *arena, const char *name);
 /* Returns the template that `instance` was made from, or NULL if that is not known. */
 const kb_signature *kb_template_of(const kb_interface *interface, const kb_signature *instance);
-/* Returns whether other functions have this name, so that a probe must say which is meant. */
+/* Returns whether `unbuilt` shares its name with other functions, so a probe must pick one. */
 bool kb_is_overloaded(const kb_interface *interface, const kb_signature *unbuilt);
 /* Finds an existing instance of the template `declared`, with no compiler. Needs the lock. */
 kb_error *kb_match_instance(kb_module *module, const kb_signature *declared,
@@ -288,11 +291,11 @@ void kb_list_signature(kb_text *text, const kb_signature *signature, const char 
  * parameter's default. */
 kb_error *kb_overload_instantiate(kb_module *module, kb_overload *unbuilt,
                                   const char *const *arguments, kb_overload **out);
-/* Deduces the template arguments from `frame`, which is bound to `unbuilt`, and instantiates. Sets
- * *out_numbers_decided if a type came from something other than an array. */
+/* Deduces the template arguments from `frame`, which is bound to `unbuilt`, and gets that instance.
+ * Sets *out_numbers_decided if a type was deduced from something other than an array. */
 kb_error *kb_overload_deduce(const kb_function *function, kb_overload *unbuilt,
                              const kb_frame *frame, kb_overload **out, bool *out_numbers_decided);
-/* Returns the first build's instance with a name such as "f<int>", or NULL. Needs the lock held. */
+/* Returns the first build's instance with a name such as "f<int>", or NULL. Hold the lock. */
 kb_overload *kb_module_built_instance(kb_module *module, const char *full_name);
 /* Returns the C++ that specialize() fixed the template parameter `name` to, or NULL. */
 const char *kb_fixed_text(const kb_function *function, const char *name);

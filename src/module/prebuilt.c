@@ -94,7 +94,7 @@ kb_error *kb_prebuilt_state_explain(const kb_prebuilt_state *prebuilt, kb_error 
     return kb_error_first(kb_arena_run(&f->scratch, explain, f), err);
 }
 
-/* Also lists the library's other problems, since a missing driver would be the real cause. */
+/* The error for a CUDA library on the CPU. Lists its other problems, such as a missing driver. */
 static kb_error *needs_gpu(files *f)
 {
     kb_strings problems = kb_prebuilt_problems(&f->library);

@@ -9,7 +9,7 @@ static const kb_origin *const origins[] = {&kb_origin_source, &kb_origin_bundle,
 typedef struct saved {
     kb_arena scratch;
     kb_module *module;
-    kb_module *stored; /* Supplies the origin to write: `module`, or a bundle compiled from it. */
+    kb_module *stored; /* Its code is saved: `module`, or a bundle compiled from it. */
     const kb_bundle_options *contents;
     kb_used_instances used_instances;
     kb_bytes bytes;
@@ -31,7 +31,7 @@ static kb_error *read_state(void *context)
     return kb_module_read_state(s->module, &s->scratch, &s->state);
 }
 
-/* Running out of scratch memory must unwind to a point inside the lock, so that it is released. */
+/* Nests kb_arena_run inside the lock, so that running out of memory cannot skip the unlock. */
 static kb_error *read_state_locked(void *context)
 {
     return kb_arena_run(&((saved *)context)->scratch, read_state, context);

@@ -105,7 +105,7 @@ kb_error *kb_record_initial_values(kb_module *module, kb_device_build *build)
 static bool may_reach(kb_arena *arena, const kb_device_build *caller, const kb_signature *signature,
                       const kb_global *global)
 {
-    /* The imports do not show which variables GPU code or a prebuilt library uses. */
+    /* Assume that GPU code or a prebuilt library can reach it, since `imports` cannot tell. */
     if ((global->flags & KB_GLOBAL_PREBUILT) ||
         ((global->flags & KB_GLOBAL_DEVICE) && caller->device.backend->acquire))
         return true;
@@ -158,7 +158,7 @@ static const place *place_holding(const saving *s, uintptr_t address)
     const place *found = NULL;
     KB_EACH (at, s->places) {
         if (*at->build->probe && at->build != s->own->build)
-            continue; /* Another late build may not exist after restoring. */
+            continue; /* Skip other late builds, which may not exist once the module is restored. */
         size_t offset = address - at->start;
         if (offset < at->global->type->size) return at;
         if (offset == at->global->type->size) found = at; /* A pointer just past the end. */
@@ -223,8 +223,8 @@ static kb_error *save_addresses(saving *s, const kb_type *type, size_t offset, b
             if (!member->bit_size)
                 KB_TRY(save_addresses(s, member->type, offset + member->offset,
                                       is_certain && !(member->flags & KB_MEMBER_OVERLAPS)));
-    /* Opaque objects and 64-bit unsigned integers (CUdeviceptr) may hide addresses. Random engines
-     * and atomic numbers are exempt: their values could look like addresses by chance. */
+    /* Opaque objects and 64-bit unsigned integers (CUdeviceptr) may hold addresses. Do not scan
+     * random engines and atomic numbers, whose values could look like addresses by chance. */
     bool may_hide =
         type->kind == KB_KIND_OPAQUE
             ? !strstr(type->name, "_engine<") &&
@@ -235,7 +235,7 @@ static kb_error *save_addresses(saving *s, const kb_type *type, size_t offset, b
     for (size_t at = 0; may_hide && at + sizeof(void *) <= type->size; at += sizeof(void *)) {
         uint64_t word;
         memcpy(&word, s->bytes + offset + at, sizeof word);
-        /* Take an integer below 2^40 for a size, unless a tracked allocation starts there. */
+        /* Assume that an integer below 2^40 is a size, unless a device allocation starts there. */
         if (type->kind == KB_KIND_OPAQUE || word >> 40 || kb_tracked_starts_at(word))
             KB_TRY(save_word(s, offset + at, NULL));
     }
@@ -286,7 +286,7 @@ kb_error *kb_module_read_state(kb_module *module, kb_arena *arena, kb_state *out
             void *address = NULL;
             if (is_own_state(build, global))
                 KB_TRY(kb_global_address(build, global, &address));
-            else if (!*build->probe) /* Other variables may point to a constant. */
+            else if (!*build->probe) /* List constants, as pointers may point to them. */
                 kb_error_free(kb_global_address(build, global, &address));
             if (address) KB_APPEND(arena, s.places, {build, global, (uintptr_t)address});
         }
@@ -295,7 +295,7 @@ kb_error *kb_module_read_state(kb_module *module, kb_arena *arena, kb_state *out
         s.own = own;
         if (!(own->global->flags & KB_GLOBAL_READ_ONLY)) KB_TRY(save_variable(&s, out));
     }
-    /* Also save the restored values whose late build has not been made again yet. */
+    /* Keep the restored values that belong to a late build which this process has not made yet. */
     KB_EACH (variable, module->restored.variables) {
         bool is_built = !variable->is_late;
         KB_EACH (own, s.places) is_built |= kb_equal(own->global->name, variable->name);

@@ -8,7 +8,7 @@
 
 typedef struct kb_saved_address { /* A pointer that is stored at `offset` in a variable. */
     size_t offset;
-    /* The variable pointed into; or "" to keep the address that the load set. */
+    /* The name of the variable pointed into; "" to keep the pointer that the new load sets up. */
     const char *target;
     size_t target_copy, target_offset;
 } kb_saved_address;
@@ -25,7 +25,7 @@ typedef struct kb_saved_variable {
 typedef struct kb_state {
     KB_LIST(kb_saved_variable) variables;
     bool is_from_gpu;
-    bool is_complete; /* False in format version 1: a variable that the build lacks is no error. */
+    bool is_complete; /* False for version 1, whose variables may be missing from the build. */
 } kb_state;
 
 void kb_state_code(kb_codec *codec, kb_state *state);

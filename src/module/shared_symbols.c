@@ -13,7 +13,7 @@ static kb_error *address_of(const kb_device_build *build, const kb_shared_symbol
     return build->device.backend->variable(build->image, &global, out);
 }
 
-/* Returns the same symbol in the build `other`, if that has it on the same device; or NULL. */
+/* Returns the symbol like `shared` in the build `other`, if that is on the same device; or NULL. */
 static const kb_shared_symbol *counterpart(const kb_device_build *other,
                                            const kb_device_build *build,
                                            const kb_shared_symbol *shared)
@@ -110,7 +110,7 @@ kb_error *kb_device_build_share(kb_module *module, const kb_device_build *build)
     KB_TRY(backend->enter(&scope));
     kb_error *err = NULL;
     void *unused;
-    /* Look up each managed variable: only then does the runtime give host code its address. */
+    /* Host code gets a managed variable's address only after a look-up, so look each one up. */
     KB_EACH (global, build->first_build->binary.interface.globals)
         if (!err && (global->flags & KB_GLOBAL_MANAGED))
             err = backend->variable(build->first_build->image, global, &unused);

@@ -16,7 +16,7 @@ typedef struct specialization {
     size_t count;
     kb_arena scratch;
     kb_function wanted, *found;
-    const char *key; /* "name;A=1;B=2;", which no C++ spelling can be. */
+    const char *key; /* Such as "name;A=1;B=2;". No C++ spelling has a ';'. */
 } specialization;
 
 static kb_error *text_of(kb_arena *arena, const char *name, const kb_value *value, const char **out)
@@ -37,7 +37,7 @@ static kb_error *text_of(kb_arena *arena, const char *name, const kb_value *valu
     return kb_check_fragment(*out);
 }
 
-/* A list gives the items of a parameter pack. */
+/* Converts a template argument to C++. A list gives the items of a parameter pack. */
 static kb_error *fixed_text(kb_arena *arena, const kb_value *value, const char **out)
 {
     if (value->kind != KB_VALUE_LIST || !value->as.list.count)

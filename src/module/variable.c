@@ -1,6 +1,6 @@
-/* Reads and assigns global variables. Each device has its own copy: an assignment goes to all, and
- * a read uses the device that ran last. A variable with internal linkage also has a copy in each
- * file that defines it. An assignment goes to those too, and a read fails if they differ. */
+/* Reads and assigns global variables. Each device has its own copy: an assignment writes them all,
+ * and a read uses the device that ran last. A `static` variable also has a copy in each file that
+ * defines it. An assignment writes those copies too, and a read fails if they differ. */
 #include <stdlib.h>
 
 #include "call/pack.h"
@@ -42,7 +42,8 @@ static kb_error *check_copies(const kb_variable *variable)
                              global->type->name);
         listed++;
     }
-    if (kb_starts_with(first->symbol, "_ZL")) /* Version 1 bundles list one copy of a static. */
+    /* A bundle of version 1 lists only one copy of a static, so count them in `imports`. */
+    if (kb_starts_with(first->symbol, "_ZL"))
         KB_EACH (import, interface->imports) defined += kb_equal(import->name, first->symbol);
     if (defined <= listed) return NULL;
     return kb_errorf(KB_ERR_UNSUPPORTED, "another file has a variable of that name which cannot be "
@@ -73,7 +74,7 @@ static kb_error *copy_out(void *context)
     return NULL;
 }
 
-/* Running out of scratch memory must unwind to a point inside the lock, so that it is released. */
+/* Nests kb_arena_run inside the lock, so that running out of memory cannot skip the unlock. */
 static kb_error *copy_out_locked(void *context)
 {
     return kb_arena_run(&((access *)context)->arena, copy_out, context);
@@ -194,7 +195,7 @@ static kb_error *copy_in(void *context)
     note_written(variable, &a->patch);
     for (kb_device_build *build = module->builds; build; build = build->next) {
         if (kb_module_defers(module, build->device)) continue;
-        /* Skip late builds, which share the variable, unless it is in a GPU's constant memory. */
+        /* Late builds share the variable, except that each has a copy of GPU constant memory. */
         if (*build->probe &&
             !((variable->global->flags & KB_GLOBAL_CONSTANT) && build->device.backend->copy_aside))
             continue;

@@ -50,7 +50,8 @@ size_t kb_pack_length(const kb_signature *variadic, const kb_call *call)
         used += !kb_param_is_stream(param) || kind == KB_VALUE_STREAM || kind == KB_VALUE_NULL;
     }
     size_t length = positional - used;
-    for (size_t i = positional; *pack->name && i < call->count; i++) { /* As in xs_0=1. */
+    /* Count keywords like xs_0=1. */
+    for (size_t i = positional; *pack->name && i < call->count; i++) {
         const char *name = call->args[i].name, *rest = strrchr(name, '_');
         length += rest == name + strlen(pack->name) && kb_starts_with(name, pack->name) &&
                   kb_is_digit(rest[1]);
@@ -70,8 +71,8 @@ static const char *item_name(const expansion *e, const char *pack, size_t index)
     return kb_format(&e->module->arena, KB_PACK_ITEM, pack, index);
 }
 
-/* Rewrites a parameter's text for the expansion. If the parameter is itself a pack, `own` points to
- * it: pack names become item `index`, and "..." is dropped. Otherwise "Ts..." becomes all items. */
+/* Rewrites a parameter's text for the expanded template. If `own` is set, it is the pack, and
+ * "Ts... xs" becomes "Ts_1 xs_1" for `index` 1. Otherwise "Ts..." becomes "Ts_0,Ts_1". */
 static const char *rewritten(const expansion *e, const char *text, const kb_param *own,
                              size_t index)
 {
@@ -98,7 +99,7 @@ static const char *rewritten(const expansion *e, const char *text, const kb_para
     return out.data;
 }
 
-/* Expands `pack` within `params`. Later ones are dropped: the compiler supplies their defaults. */
+/* Expands `pack` in `params`. Parameters after it are dropped, and so take their defaults. */
 static kb_params expanded(const expansion *e, const kb_params *params, const kb_param *pack)
 {
     kb_params out = {0};
@@ -114,7 +115,7 @@ static kb_params expanded(const expansion *e, const kb_params *params, const kb_
     return out;
 }
 
-/* Finds an expansion of this length. A variadic overload lists its expansions in `instances`. */
+/* Finds the expansion with `e->length` items. A variadic overload keeps these in `instances`. */
 static bool find(expansion *e)
 {
     size_t count = (size_t)(e->pack - e->variadic->signature->template_params.items) + e->length;

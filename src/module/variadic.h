@@ -11,7 +11,7 @@ const kb_param *kb_template_pack(const kb_signature *signature);
 const kb_param *kb_parameter_pack(const kb_signature *signature);
 /* Returns the pack that an expanded template's parameter at `index` came from; or NULL. */
 const kb_param *kb_pack_of_item(const kb_signature *signature, size_t index);
-/* As kb_fixed_text, but by index, and also for an item of an expanded pack. */
+/* As kb_fixed_text, for the template parameter at `index`, which may be an item of a pack. */
 const char *kb_fixed_argument(kb_arena *arena, const kb_function *function,
                               const kb_signature *signature, size_t index);
 
@@ -19,6 +19,6 @@ const char *kb_fixed_argument(kb_arena *arena, const kb_function *function,
 
 /* Returns how many of a call's arguments go to the pack; or KB_UNKNOWN_LENGTH. */
 size_t kb_pack_length(const kb_signature *variadic, const kb_call *call);
-/* Expands the pack to `length` items, or to those that specialize() fixed. May take the lock. */
+/* Expands the pack to `length` items, unless specialize() fixed its items. May take the lock. */
 kb_error *kb_overload_expand(kb_arena *scratch, const kb_function *function, kb_overload *variadic,
                              size_t length, kb_overload **out);

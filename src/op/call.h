@@ -4,7 +4,7 @@
 
 #include "op/op.h"
 
-enum { KB_OP_UNTUNED = 1 << 16 }; /* A flag of kb_op_call that only tuning sets. */
+enum { KB_OP_UNTUNED = 1 << 16 }; /* A kb_op_call flag: ignore the op's tuned choice. */
 
 typedef struct kb_operand { /* One of the contract's arrays. */
     kb_tensor tensor;       /* An output has no data until it is allocated. */
@@ -13,7 +13,7 @@ typedef struct kb_operand { /* One of the contract's arrays. */
     kb_element_axes axes;
     const int64_t *strides; /* One per dimension; NULL until an expression uses one. */
     bool keeps_strides;     /* `strides` are the caller's own, so the array is not copied. */
-    const kb_size *sizes;   /* While inferring, an output's sizes. */
+    const kb_size *sizes;   /* An output's sizes; set only in kb_op_infer. */
 } kb_operand;
 
 typedef struct kb_op_frame {
@@ -35,26 +35,26 @@ typedef struct kb_op_frame {
     kb_shapes shapes;
     kb_operand *operands;
     kb_launch launch;
-    /* While inferring, the unknown length that the instance depends on; else its tree is NULL. */
+    /* If `tree` is set, kb_op_infer cannot choose the instance until this length is known. */
     kb_size needed_length;
 
     /* The arena's first memory, so that most calls allocate nothing. */
     _Alignas(16) char inline_memory[1536];
 } kb_op_frame;
 
-/* The caller does the later steps under kb_arena_run on the frame's arena, and then frees it. */
+/* Starts a frame. Run later steps under kb_arena_run on `frame->arena`, then free the arena. */
 void kb_op_frame_init(kb_op_frame *frame, kb_op *op, const kb_op_call *call, bool inferring);
 
-/* arguments.c: matches the call's values with the op's items, and finds the device and stream. */
+/* arguments.c: matches the values with the op's inputs and scalars; finds the device and stream. */
 kb_error *kb_op_frame_match(kb_op_frame *frame);
 /* Prefixes `err` with an input's or output's name and type, as in "argument 'x' (float *) ". */
 KB_COLD kb_error *kb_op_array_error(const kb_op_frame *frame, size_t array, kb_error *err);
 /* Returns the value that the caller gave for the contract's array at this index; or NULL. */
 const kb_value *kb_op_frame_given(const kb_op_frame *frame, size_t array);
 
-/* dtypes.c: fills each operand's dtype, layout and element axes. */
+/* dtypes.c: fills each operand's dtype, `layout` and `axes`. */
 kb_error *kb_op_frame_dtypes(kb_op_frame *frame);
-/* Validates the operand's dtype against the C type `target`, and fills its element axes. */
+/* Validates the operand's dtype against the C type `target`, and fills `operand->axes`. */
 kb_error *kb_operand_find_axes(kb_arena *arena, const kb_type *target, const char *name,
                                kb_operand *operand);
 /* Returns the dtype that the inputs or the contract give an array; 0 bits if they give none. */
@@ -69,12 +69,12 @@ kb_error *kb_op_frame_resolve(kb_op_frame *frame);
 bool kb_op_frame_is_empty(const kb_op_frame *frame);
 /* Makes the function's arguments. `arrays` has a value for each of the contract's arrays. */
 kb_error *kb_op_frame_values(kb_op_frame *frame, const kb_value *arrays, kb_call *out);
-/* Gets a scalar's given value or its default; NULL for the default of a template not yet built. */
+/* Gets a scalar's value, or its default. Gives NULL for a default if no instance is built yet. */
 kb_error *kb_op_frame_scalar(const kb_op_frame *frame, size_t index, const kb_value **out);
 
 /* status.c: validates success= against the overload's result type. */
 kb_error *kb_op_check_success(const kb_op *op, const kb_op_overload *overload);
-/* Returns the signature to call with. With success=, a cudaError_t result is a plain enum in it. */
+/* Returns the signature to call with. With success=, it treats cudaError_t as an ordinary enum. */
 const kb_signature *kb_op_frame_signature(kb_op_frame *frame);
 /* Fails if a host function's `result`, of `type`, means failure. */
 kb_error *kb_op_check_status(const kb_op *op, const kb_type *type, const kb_result *result);

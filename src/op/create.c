@@ -31,7 +31,7 @@ static kb_error *add_overload(kb_op *op, kb_overload *callee)
     return NULL;
 }
 
-/* Scores the inputs that accept several dtypes, such as `void *`. Lower is stricter. */
+/* Scores how many dtypes the overload's inputs accept. `void *` scores highest, `float *` 0. */
 static unsigned looseness(const kb_op_overload *overload)
 {
     unsigned total = 0;
@@ -109,7 +109,7 @@ static kb_op_item array_item(const kb_op *op, size_t index, kb_role role)
                            .items[kb_param_source_of_array(overload, index)->param]
                            .bare_type;
     else if (element->kind == KB_KIND_VOID && role != KB_ROLE_INPUT && source >= 0)
-        /* For a `void *`, this input's name is all that tells an allocator the dtype. */
+        /* A `void *` output has the dtype of this input, so name the input for the allocator. */
         item.generic = overload->contract.arrays.items[source].name;
     return item;
 }
@@ -144,8 +144,8 @@ static void list_items(kb_op *op)
                                                                           : KB_ROLE_SCRATCH));
 }
 
-/* A graph can capture only a kernel, since a launcher may wait. It also cannot capture staging,
- * which any pointer needs unless it is one of the contract's arrays or NULL. */
+/* Returns whether a graph can capture the overload. It must be a kernel, since a launcher may wait.
+ * Each pointer must be one of the contract's arrays or NULL, since any other needs staging. */
 static bool can_capture(const kb_op_overload *overload)
 {
     KB_EACH (source, overload->param_sources) {
@@ -160,7 +160,7 @@ static bool can_capture(const kb_op_overload *overload)
     return overload->is_kernel;
 }
 
-/* Only a warning, since the function may cast const away. If not, the output would be garbage. */
+/* Warns of an output whose pointer is const. Not an error: the function may cast const away. */
 static void warn_of_const_outputs(const kb_op *op, const kb_op_overload *overload)
 {
     const kb_program *program = &op->function->module->program;
@@ -189,7 +189,7 @@ static kb_error *check_bound(kb_arena *arena, const kb_value *value)
     return kb_error_prefix(kb_pack_refuse(arena, wanted, value), "bind's '%s' ", value->name);
 }
 
-/* Builds the op from its encoded definition even when it is new, so a restored op cannot differ. */
+/* Fills in the op. Even a new op is encoded and decoded, so that it behaves as a restored one. */
 static kb_error *fill(void *context)
 {
     const creation *c = context;

@@ -1,4 +1,4 @@
-/* Finds each array's dtype, and the last axes that hold one C element in that dtype. */
+/* Finds each array's dtype, and the trailing axes that make up one C element (kb_element_axes). */
 #include "call/pack.h"
 #include "op/call.h"
 
@@ -18,8 +18,8 @@ static void take_dtype(kb_operand *operand, const kb_value *value)
     operand->layout = value->as.array.layout;
 }
 
-/* Chooses the dtype of an output whose C type allows several, such as a struct. It copies an input
- * of the same type. With none, it prefers records, then the members' common dtype, then bytes. */
+/* Chooses the dtype of an output whose C type allows several, such as a struct. In order, it tries
+ * the dtype of an input of the same C type, records, the members' common dtype, and bytes. */
 static void choose_dtype(kb_op_frame *frame, const kb_type *target, kb_operand *operand)
 {
     for (size_t i = 0; i < frame->op->input_count; i++)

@@ -119,7 +119,7 @@ static kb_error *unknown_name(const finder *f, const char *name)
         name, known.size ? (char *)kb_copy(known.arena, known.data, known.size - 2) : "none");
 }
 
-/* Finds one name's source. *out_found stays false for a dimension that only the inputs set. */
+/* Finds one name's source. *out_found stays false if the name's value comes from input shapes. */
 static kb_error *look_up(const finder *f, const kb_contract_name *name, kb_name_source *out,
                          bool *out_found)
 {

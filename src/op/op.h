@@ -1,6 +1,6 @@
 /* An op is a contract applied to a function's parameters. Its "items" are its inputs, scalars,
  * outputs and scratch arrays, in that order. A "scalar" is any parameter that the caller passes and
- * that is not in the contract. After creation, only the lists of instances and choices change. */
+ * that is not in the contract. After creation, only `instances` and the tuned `choices` change. */
 #pragma once
 
 #include "contract/shapes.h"
@@ -22,7 +22,7 @@ typedef struct kb_param_source {
     kb_value constant;
 } kb_param_source;
 
-/* Where a name in the contract gets its value. A name that only an input's shape sets has none. */
+/* Where a name in the contract gets its value. Names set only by an input's shape need none. */
 typedef struct kb_name_source {
     enum {
         KB_NAME_FROM_CONSTANT,
@@ -40,21 +40,21 @@ typedef struct kb_name_source {
     size_t dim; /* For a stride, the dimension. */
 } kb_name_source;
 
-/* One of `text`, `expr` and `array` gives the argument. If none does, it takes its default. */
+/* An op's template argument. It comes from `text`, `expr` or `array`, or else is the default. */
 typedef struct kb_template_argument {
     const char *name;
     const char *text;    /* The C++ that it is fixed to; or NULL. */
-    const kb_expr *expr; /* The number that each call computes; or NULL. */
-    int array;           /* The array whose dtype it is; or -1. */
+    const kb_expr *expr; /* Computes it in each call; or NULL. */
+    int array;           /* The index of the array whose dtype gives it; or -1. */
     const kb_param *param;
     bool is_wrapped; /* The array is a `Name<T> *`, as for `complex<T>`. */
 } kb_template_argument;
 
 /* One signature that an op can run. An op on a template has one for each of its instances. */
 typedef struct kb_op_instance {
-    kb_overload *callee; /* NULL in the declared types of a template that is not built yet. */
+    kb_overload *callee; /* NULL in the `declared_types` of an unbuilt template. */
     const kb_signature *signature;
-    /* Each array's pointer type. In declared types, it or its element may be NULL. */
+    /* Each array's pointer type. In `declared_types`, an unknown type or `element` is NULL. */
     const kb_type **pointers;
     const int64_t *key; /* For each template argument, a number or the bytes of a kb_dtype. */
     struct kb_op_instance *next;
@@ -68,7 +68,7 @@ typedef struct kb_op_overload {
     KB_LIST(kb_name_source) name_sources; /* Each comes after the names that it uses. */
     KB_LIST(kb_template_argument) template_arguments;
     kb_indices scalars; /* The indices of the parameters that are the op's scalars. */
-    /* The types that are known before any call. For a template, only those that its text shows. */
+    /* The types known before any call. For a template, they are guessed from its text. */
     kb_op_instance declared_types;
     bool is_kernel;
     bool depends_on_call;    /* Each call chooses a template instance. */
@@ -91,14 +91,14 @@ struct kb_op {
     kb_bytes saved;
     kb_op_options options; /* Points into `saved`. */
     const char *name;
-    KB_LIST(kb_op_overload *) overloads; /* Their items differ only in dtypes. */
+    KB_LIST(kb_op_overload *) overloads; /* They take the same arguments, in other dtypes. */
     KB_LIST(kb_op_item) items;
     size_t input_count, argument_count;
     bool can_capture;
     _Atomic(kb_choice *) choices; /* Newest first. A call may still be running an older one. */
 };
 
-/* Returns the C type of an array's elements; NULL if the declared types do not show it. */
+/* Returns the C type of an array's elements; NULL if that is unknown until a template is built. */
 static inline const kb_type *kb_op_instance_element(const kb_op_instance *instance, size_t array)
 {
     return instance->pointers[array] ? instance->pointers[array]->element : NULL;
@@ -110,7 +110,7 @@ static inline const kb_param *kb_op_scalar_param(const kb_op_overload *overload,
     return &instance->signature->params.items[overload->scalars.items[index]];
 }
 
-/* create.c: as kb_op_create, but gives no warnings, since the original op has given them. */
+/* create.c: as kb_op_create, but with no warnings. For an op made from another op, as in tuning. */
 kb_error *kb_op_create_like(kb_function *function, const kb_op_options *options, kb_op **out_op);
 
 /* param_source.c: applies the op's contract to one overload, and finds each parameter's source. */
@@ -122,13 +122,13 @@ size_t kb_path_root(const kb_params *params, const char *path, const char **out_
 const kb_value *kb_op_bound(const kb_op *op, const char *name);
 const kb_param_source *kb_param_source_of_array(const kb_op_overload *overload, size_t array);
 
-/* template_types.c: fills `overload->template_arguments`, with the text of those that are fixed. */
+/* template_types.c: lists `overload->template_arguments`, and sets `text` in the fixed ones. */
 void kb_op_find_template_arguments(kb_op *op, kb_op_overload *overload);
 const kb_template_argument *kb_op_template_argument(const kb_op_overload *overload,
                                                     const char *name);
 /* Returns the type that `name` means in the source; NULL if it is unknown or ambiguous. */
 const kb_type *kb_op_type_named(kb_op *op, const kb_op_overload *overload, const char *name);
-/* Returns the callee's signature. A template's parameter types are read from its text, or NULL. */
+/* Returns the callee's signature. A template's parameter types are guessed, or NULL if unknown. */
 const kb_signature *kb_op_declared_signature(kb_op *op, const kb_op_overload *overload);
 /* Finds an array or an expression for each unfixed template argument. Needs `param_sources`. */
 kb_error *kb_op_deduce_template_arguments(kb_op *op, kb_op_overload *overload);
@@ -143,7 +143,7 @@ kb_error *kb_op_instance_init(kb_arena *arena, const kb_op_overload *overload,
 kb_error *kb_op_instantiate(kb_op *op, kb_op_overload *overload, const int64_t *key,
                             const kb_op_instance **out);
 
-/* param_parts.c: finds the type at `part` within `type`; NULL if the declared types do not show. */
+/* param_parts.c: finds the type of a `part` of `type`, such as "offset.0"; NULL if unknown. */
 kb_error *kb_part_type(const kb_type *type, const char *part, const kb_type **out);
 /* Adds an empty value at `part` within `root`, creating the records and lists that lead to it. */
 kb_error *kb_part_value(kb_arena *arena, kb_value *root, const char *part, kb_value **out);

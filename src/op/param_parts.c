@@ -3,7 +3,7 @@
 
 #include "op/op.h"
 
-enum { MADE_HERE = 1 << 13 }; /* A kb_value flag: kb_part_value made it, and may append to it. */
+enum { MADE_HERE = 1 << 13 }; /* Flags a container that kb_part_value made and may extend. */
 
 static bool is_index(const char *part) { return kb_is_digit(*part); }
 
@@ -44,7 +44,7 @@ kb_error *kb_part_value(kb_arena *arena, kb_value *root, const char *part, kb_va
                !is_step(root->as.list.items[index].name, part, size))
             index++;
         if (index == count) {
-            /* The capacity is not stored. A list doubles from 4, so it is full at a power of 2. */
+            /* Infer the capacity: a list doubles from 4, so it is full only at a power of 2. */
             size_t capacity = count < 4 ? count ? 4 : 0 : count + (count & (count - 1) ? 1 : 0);
             root->as.list.items =
                 kb_list_reserve(arena, root->as.list.items, count, &capacity, sizeof(kb_value));

@@ -143,7 +143,7 @@ static kb_error *likelier_mistake(kb_op *op, kb_op_overload *overload, kb_error 
     return kb_error_first(other ? other : find_param_sources(op, overload), err);
 }
 
-/* A contract names the items of a pack `xs` as xs_0, xs_1 and so on. */
+/* Counts the items of a parameter pack `xs` that the contract names, as xs_0, xs_1 and so on. */
 static size_t pack_length(kb_op *op, const kb_signature *variadic)
 {
     const kb_param *pack = kb_parameter_pack(variadic);

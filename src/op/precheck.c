@@ -16,7 +16,7 @@ static kb_error *check_stated_dtype(kb_arena *arena, const kb_op_overload *overl
                      kb_dtype_name(stated), element->name);
 }
 
-/* Evaluates the contract with every name unknown but the constants. */
+/* Evaluates the contract with only its constants known, to find errors that no call could avoid. */
 kb_error *kb_op_precheck(kb_op *op, kb_op_overload *overload)
 {
     const kb_contract *contract = &overload->contract;

@@ -3,7 +3,8 @@
 
 #include "op/op.h"
 
-/* Exported programs store the name, so this recipe must never change. It includes no file path. */
+/* Hashes an op for its name. Saved programs store the name, so the hash must never change, and must
+ * not depend on a file's path. */
 static unsigned long long name_hash(const kb_op *op, kb_hash identity)
 {
     kb_hash_add(&identity, op->saved.data, op->saved.size);
@@ -28,7 +29,7 @@ int kb_op_had_name(const kb_op *op, const char *name)
     return (former.low || former.high) && kb_ends_with(name, ending);
 }
 
-/* One published name. It outlives its op, so that an old graph never finds a different op by it. */
+/* One published name. It outlives its op, so that the name is never reused for a different op. */
 typedef struct publication {
     const char *name;
     kb_op *op; /* Owned; NULL while `holders` is 0. */
@@ -61,8 +62,8 @@ static publication describe(kb_op *op)
         .op = op, .has_state = kb_module_has_state(module) || kb_op_is_stateful(op), build};
 }
 
-/* Returns whether two ops with the same definition can share a name. They cannot if either is
- * tuned, or if they are from different loads that have state or differ in code or device. */
+/* Returns whether two ops with the same definition can share a name. Tuned ops cannot. Ops from
+ * different loads can only if neither has state, and they have the same code and device. */
 static bool behaves_alike(const publication *known, const publication *p)
 {
     const kb_op *a = known->op, *b = p->op;
@@ -71,7 +72,7 @@ static bool behaves_alike(const publication *known, const publication *p)
     return !known->has_state && !p->has_state && kb_hash_equal(known->build, p->build);
 }
 
-/* Adds a holder to `name`, and sets `p->name`. If there was no holder, `p->op` gets the name. */
+/* Counts one more use of `name`, and sets `p->name`. An unused name is given to `p->op`. */
 static void hold(const char *name, publication *p)
 {
     publication *known = kb_map_get(&published.by_name, name);
@@ -122,8 +123,8 @@ static bool is_ambiguous(const publication *p)
     return false;
 }
 
-/* Publishes a name for a stored program: the op's name, '@', and a hash of this op and process. A
- * final '!' means that the name is ambiguous here, so another process must not guess its op. */
+/* Publishes a name for a saved program: the op's name, '@', and a hash of this op and process. If
+ * is_ambiguous, it ends in '!', which makes another process refuse to guess the op. */
 static kb_error *publish_stored(void *context)
 {
     publication *p = context;

@@ -120,8 +120,8 @@ static kb_error *make_key(kb_op_frame *frame, int64_t **out)
     return NULL;
 }
 
-/* Chooses the instance. If it depends on lengths, they are read first with the declared types, and
- * again with the instance's real types, which must give the same result. */
+/* Chooses the template instance. If it depends on array lengths, those are read twice: with
+ * `declared_types` to choose it, then with its real types. Fails if the two readings differ. */
 static kb_error *choose_instance(kb_op_frame *frame)
 {
     kb_op_overload *overload = frame->overload;
@@ -202,7 +202,7 @@ static kb_error *resolve_any_overload(kb_op_frame *frame)
                                            : resolve_overloads(frame);
 }
 
-/* Tries the device's tuned op. Returns false if it refuses, so that the original op is used. */
+/* Resolves the call with the op tuned for its device. Returns false if none accepts the call. */
 __attribute__((noinline)) static bool resolves_as_tuned(kb_op_frame *frame, const kb_choice *choice)
 {
     while (choice && !kb_device_equal(choice->device, frame->device)) choice = choice->next;

@@ -38,7 +38,7 @@ static kb_error *check_given_output(const kb_op_frame *frame, size_t array)
             return kb_errorf(KB_ERR_VALUE, "is broadcast, so its elements share memory");
     for (size_t i = frame->op->input_count; i < array; i++) {
         const kb_tensor *other = &frame->operands[i].tensor;
-        /* Two strided views may interleave without overlapping, as two columns do. */
+        /* Allow strided views whose ranges overlap: they may interleave, as two columns do. */
         if (frame->operands[i].given && kb_tensors_overlap(tensor, other) &&
             (dense || kb_tensor_is_dense(other) ||
              kb_tensor_start(tensor) == kb_tensor_start(other)))

@@ -1,7 +1,7 @@
 /* Finds whether an op is stateful: whether one call can change what a later call computes. */
 #include "op/op.h"
 
-/* The C library keeps the state of these generators. */
+/* Random number functions, whose state is hidden in libc. */
 static const char GENERATORS[] = "rand srand random srandom drand48 lrand48 mrand48 srand48";
 
 static bool can_change_state(const kb_interface *interface)

@@ -1,4 +1,4 @@
-/* An op treats a host function's result as a status, which success= can redefine. */
+/* An op treats a host function's result as a status code. success= says which value is success. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -43,7 +43,7 @@ kb_error *kb_op_check_success(const kb_op *op, const kb_op_overload *overload)
         return kb_errorf(KB_ERR_VALUE,
                          "success= needs an integer of 64 bits or \"any\", got \"%s\"", success);
     if (overload->is_kernel) return no_status("void");
-    if (!result) return NULL; /* Each call validates a template's result. */
+    if (!result) return NULL; /* A template's result type is validated in each call. */
     if (!can_be_status(result)) return no_status(result->name);
     uint64_t unused[2];
     if (kb_succeeded(kb_number_store(&number, result->dtype, 0, unused))) return NULL;
@@ -66,7 +66,7 @@ kb_error *kb_op_check_status(const kb_op *op, const kb_type *type, const kb_resu
     const char *success = op->options.success;
     if (success && kb_equal(success, "any")) return NULL;
     if (!can_be_status(type)) return success ? no_status(type->name) : NULL;
-    if (type->flags & KB_TYPE_STATUS) return NULL; /* kb_frame_run has validated it. */
+    if (type->flags & KB_TYPE_STATUS) return NULL; /* kb_frame_run tests a cudaError_t. */
     kb_value value = result->value;
     bool is_bool = value.kind == KB_VALUE_BOOL;
     if (success   ? kb_equal(in_decimal(value).text, success)

@@ -1,9 +1,9 @@
 /* Computes an input's strides for stride(a, 0), and decides whether the input needs a copy. */
 #include "op/call.h"
 
-/* Treats the `count` axes before *axis as one, and moves *axis back past them. Returns whether a
- * single stride, in items, steps through them all. *dense is the stride of a dense array, used if
- * the axes have at most one element; it is then multiplied by their length. */
+/* Merges the `count` axes before *axis into one, and subtracts `count` from *axis. Returns whether
+ * one stride, *out_stride items, steps through them all. *dense is their stride in a dense array,
+ * which is used if they have at most one element. On return, it is multiplied by their length. */
 static bool merge_axes(const kb_tensor *tensor, int count, int *axis, int64_t *dense,
                        int64_t *out_stride)
 {
@@ -20,8 +20,8 @@ static bool merge_axes(const kb_tensor *tensor, int count, int *axis, int64_t *d
     return is_even;
 }
 
-/* Returns whether an input can be used without a dense copy. Staging would upload its gaps too, so
- * a host array that is mostly gaps cannot. */
+/* Returns whether a strided input can be used without a dense copy. A staged host array cannot if
+ * it is mostly gaps, since staging would upload the gaps too. */
 static bool can_keep_strides(const kb_op_frame *frame, size_t array)
 {
     const kb_tensor *tensor = &frame->operands[array].tensor;

@@ -1,5 +1,5 @@
-/* Reads a template's declared types from its text, so that a mistake in the contract is found when
- * the op is created. Each instance is validated again with its real signature. */
+/* Guesses a template's parameter types from its text, so that a mistake in the contract is found
+ * when the op is created. Each instance is validated again with its real signature. */
 #include "module/variadic.h"
 #include "op/op.h"
 

@@ -89,8 +89,8 @@ static bool must_copy_to_host(const kb_op_frame *frame, size_t array, const kb_t
     return frame->overload->contract.arrays.items[array].on_host && kb_tensor_on_device(tensor);
 }
 
-/* Plans one array's copies, and sets *tensor to what the function gets. `source` is the content
- * that the function must find there, or NULL for none. */
+/* Plans one array's copies, and sets *tensor to the array that the function gets. That array must
+ * start with the content of `source`, unless `source` is NULL. */
 KB_COLD static kb_error *plan_copies(kb_transfers *t, size_t array, const kb_tensor *source,
                                      bool needs_work, const kb_tensor **tensor)
 {
@@ -132,7 +132,7 @@ kb_error *kb_transfers_plan(kb_transfers *t, kb_value *out)
     const kb_op_frame *frame = t->frame;
     for (size_t i = 0; i < frame->overload->contract.arrays.count; i++) {
         const kb_array_spec *array = &frame->overload->contract.arrays.items[i];
-        if (array->paired > (int)i) continue; /* For an updated array, pass the output. */
+        if (array->paired > (int)i) continue; /* An updated array is passed as its output. */
         const kb_operand *operand = &frame->operands[i];
         const kb_tensor *tensor = &operand->tensor;
         bool is_output = i >= frame->op->input_count;
@@ -148,7 +148,7 @@ kb_error *kb_transfers_plan(kb_transfers *t, kb_value *out)
         out[i] = (kb_value){KB_VALUE_ARRAY, .as.array = {tensor, frame->stream, operand->layout}};
         if (kb_tensor_on_host(tensor))
             out[i].flags = (uint16_t)host_flags(&frame->overload->contract, i);
-        /* In a capture on the CPU, find_device has refused every array that is not resident. */
+        /* In a capture on the CPU, all arrays are kb_arrays: find_device has refused any other. */
         if (!frame->on_gpu && kb_stream_captures(frame->call->on))
             out[i].flags |= KB_VALUE_RESIDENT;
         if (operand->keeps_strides && !kb_tensor_is_dense(tensor)) out[i].flags |= KB_VALUE_STRIDED;

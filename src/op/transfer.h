@@ -13,7 +13,7 @@ typedef struct kb_transfer {
 typedef struct kb_transfers {
     kb_op_frame *frame;
     KB_LIST(kb_transfer) before, after; /* `after` is run in reverse order. */
-    /* Work space from the back end, if there is no allocator. */
+    /* Work space for the copies, from the back end if the caller gave no allocator. */
     KB_LIST(kb_allocation) allocations;
     KB_LIST(kb_array *) arrays; /* Work space for a call on one of kernbind's own streams. */
     size_t work_count;
@@ -22,7 +22,7 @@ typedef struct kb_transfers {
 
 /* Plans the copies, and fills `out` with the value to pass for each of the contract's arrays. */
 kb_error *kb_transfers_plan(kb_transfers *transfers, kb_value *out);
-/* Make the planned copies. Both also order the call's stream with the arrays' other streams. */
+/* These make the planned copies, and synchronize the call's stream with the arrays' streams. */
 kb_error *kb_transfers_before(const kb_transfers *transfers);
 kb_error *kb_transfers_after(const kb_transfers *transfers);
 /* Frees the work space. If any came from the back end, first waits for the stream. */

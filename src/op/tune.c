@@ -31,7 +31,7 @@ static kb_error *make_candidate(kb_arena *arena, const kb_op *op, const kb_candi
         KB_TRY(kb_function_specialize(function, candidate->parameters, candidate->parameter_count,
                                       &function));
     if (candidate->block) options.block = candidate->block;
-    KB_LIST(kb_value) bind = {0}; /* Omits the template parameters that the candidate fixes. */
+    KB_LIST(kb_value) bind = {0}; /* bind=, less the parameters that the candidate fixes. */
     for (const kb_value *bound = options.bind; bound < options.bind + options.bind_count; bound++)
         if (!kb_fixed_text(function, bound->name)) KB_APPEND(arena, bind, *bound);
     options.bind = bind.items;
@@ -39,8 +39,8 @@ static kb_error *make_candidate(kb_arena *arena, const kb_op *op, const kb_candi
     return kb_op_create_like(function, &options, out);
 }
 
-/* Sets `t->running` to the candidate, or for NULL to a copy of the op. A stateful op gets a fresh
- * copy of its module, so that every candidate starts alike and the user's module is unchanged. */
+/* Sets `t->running` to an op for `candidate`, or to an untuned op if that is NULL. A stateful op
+ * gets a new copy of its module, so all candidates start alike and the user's is unchanged. */
 static kb_error *prepare(tuning *t, const kb_candidate *candidate)
 {
     kb_op *op = t->example.op, *restored = NULL;
@@ -115,7 +115,8 @@ static kb_error *recall(tuning *t)
     if (codec.in.failed || t->winner >= t->options.count)
         return kb_errorf(KB_ERR_FILE, "it is damaged");
     KB_TRY(prepare(t, &t->options.candidates[t->winner]));
-    return kb_tune_run_check(&t->run, t->running); /* It won on other data, so validate it. */
+    /* The cached winner was chosen with other data, so validate it on this example. */
+    return kb_tune_run_check(&t->run, t->running);
 }
 
 static void remember(tuning *t)

@@ -29,7 +29,7 @@ static void store(const numbers *n, size_t index, kb_value value)
     kb_error_free(kb_number_store(&value, n->dtype, 0, n->data + index * n->dtype.bits / 8));
 }
 
-/* Returns whether all rows are ascending or all descending, and strictly so in most steps. */
+/* Returns whether all rows ascend or all descend, with fewer than half the neighbours equal. */
 static bool is_sorted(const numbers *n)
 {
     size_t steps = 0, rises = 0, falls = 0;
@@ -56,8 +56,8 @@ static bool vary_sorted(const numbers *n)
     return true;
 }
 
-/* Shrinks each number by up to half, keeping its sign, and turns 0 into a number below 0.5. A value
- * that the kernel uses as an index so stays in range. */
+/* Shrinks each number by a random amount of up to half, and turns 0 into a number below 0.5. This
+ * keeps a value in range if the kernel uses it as an index. */
 static bool vary_floats(const numbers *n)
 {
     if (is_sorted(n)) return vary_sorted(n);
@@ -68,7 +68,7 @@ static bool vary_floats(const numbers *n)
     return true;
 }
 
-/* Replaces a constant c with numbers from 1 to c: if c is a valid index or divisor, so are they. */
+/* Refills an array of all c with numbers from 1 to c: valid indices or divisors, if c is one. */
 static bool vary_constant_integers(const numbers *n)
 {
     kb_value first = load(n, 0);

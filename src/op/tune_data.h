@@ -8,6 +8,6 @@ typedef struct kb_randomized {
     bool was_constant; /* The array had several elements, all equal. */
 } kb_randomized;
 
-/* Randomizes a dense host array in place. A kernel may use the values as indices or need them
- * sorted, so their range and order are kept. `element_size` is the size of the C type. */
+/* Randomizes a dense host array in place. Values stay in range, as they may be indices, and sorted
+ * rows stay sorted. `element_size` is the size of the C type. */
 kb_randomized kb_randomize(const kb_tensor *tensor, size_t element_size, uint64_t *seed);

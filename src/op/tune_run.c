@@ -13,7 +13,7 @@ static size_t output_count(const kb_op *op)
     return op->overloads.items[0]->contract.output_count;
 }
 
-/* Fills a new array with 0xff. Pooled memory may still hold the last candidate's right results. */
+/* Fills a new array with 0xff, or a wrong candidate could pass on results left in pooled memory. */
 static kb_error *poison(kb_tune_run *t, kb_array *array)
 {
     size_t size = kb_tensor_size(&array->tensor);
@@ -92,7 +92,7 @@ static kb_error *upload(kb_tune_run *t, size_t input, kb_value *value)
     return is_there ? NULL : copy_input(t, false, value);
 }
 
-/* Makes `t->varied`. Sets *out_has_constant if an input of the example has only one value. */
+/* Makes the random `t->varied`. Sets *out_has_constant if an input's elements are all equal. */
 static kb_error *vary_inputs(kb_tune_run *t, const kb_op_frame *example, bool *out_has_constant)
 {
     const kb_op *op = t->op;
@@ -150,7 +150,7 @@ static kb_error *expect(kb_tune_run *t, kb_sample *sample)
     return NULL;
 }
 
-/* Returns whether any output has a number other than 0 and NaN, which hide a wrong sum. */
+/* Returns whether any output is neither 0 nor NaN. Those two values could hide a wrong sum. */
 static bool shows_something(const kb_tune_run *t, const kb_sample *sample)
 {
     for (size_t i = 0; sample->args && i < output_count(t->op); i++) {
@@ -201,7 +201,7 @@ kb_error *kb_tune_run_begin(kb_tune_run *t, kb_op_frame *example, kb_op *referen
                                    "match them; give other data or scalars");
 }
 
-/* Returns the relative tolerance, or 0 for an exact match. Another launch may sum in another order,
+/* Returns the relative tolerance, or 0 for an exact match. Candidates may sum in different orders,
  * so floats need to agree only in the first half of their digits. */
 static double tolerance_of(kb_dtype dtype)
 {
@@ -215,8 +215,8 @@ static double number_at(kb_dtype dtype, const char *data, size_t index)
     return kb_number_load(dtype, data + index * dtype.bits / 8).as.f[0];
 }
 
-/* Returns the index of the first element that differs, or `count`. The tolerance includes the
- * geometric mean of all magnitudes, so that a sum which cancels to nearly 0 can still pass. */
+/* Returns the index of the first element that differs, or `count`. The tolerance is relative to the
+ * element plus the array's geometric mean magnitude, so a sum that cancels to nearly 0 can pass. */
 static size_t first_difference(kb_dtype dtype, const char *expected, const char *found,
                                size_t count)
 {

@@ -14,15 +14,15 @@ typedef struct kb_tune_run {
     kb_stream *stream;
     kb_op_call call;
     KB_LIST(kb_array *) inputs;
-    kb_array *made[2 * KB_CONTRACT_ARRAYS]; /* Outputs and work space, by allocator index. */
+    kb_array *made[2 * KB_CONTRACT_ARRAYS]; /* Outputs and work space, by allocation order. */
     kb_error *failure;                      /* The allocator's error. */
     kb_op *op;                              /* The op that ran last. */
     kb_sample example, varied;
     void *found; /* A host buffer for reading back the largest output. */
 } kb_tune_run;
 
-/* Runs `reference` on the resolved `example`, to get the outputs that candidates must match. Fails
- * if a wrong candidate could match them too. Call kb_tune_run_end even after a failure. */
+/* Runs the op `reference` on `example`, to get the outputs that candidates must match. Fails if a
+ * wrong candidate could match them too, as with all zeros. Call kb_tune_run_end even on failure. */
 kb_error *kb_tune_run_begin(kb_tune_run *run, kb_op_frame *example, kb_op *reference);
 /* Fails if `op` refuses the samples, or if its outputs differ from the reference's. */
 kb_error *kb_tune_run_check(kb_tune_run *run, kb_op *op);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #ifdef KB_SANITIZE
-enum { CHUNK_SIZE = 4 }; /* One chunk per allocation, so that overruns are seen. */
+enum { CHUNK_SIZE = 4 }; /* Each allocation is its own chunk, so ASan sees overruns. */
 #else
 enum { CHUNK_SIZE = 8192 };
 #endif

@@ -10,7 +10,7 @@
 
 #include "base/error.h"
 
-typedef struct kb_arena { /* Zero is an empty arena. */
+typedef struct kb_arena { /* A zeroed arena is empty and ready to use. */
     struct kb_chunk *chunks;
     char *next;
     size_t left;

@@ -110,7 +110,7 @@ const char *kb_error_message(const kb_error *err) { return err->message; }
 kb_error *kb_error_join(kb_error *first, kb_error *later)
 {
     if (!first || !later) return first ? first : later;
-    if (first == &no_memory) return later; /* A static error cannot start a chain. */
+    if (first == &no_memory) return later; /* `no_memory` is shared, so it cannot link to others. */
     (first->last ? first->last : first)->next = later;
     if (later != &no_memory) first->last = later->last ? later->last : later;
     return first;

@@ -7,14 +7,14 @@
 
 #define KB_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define KB_COLD __attribute__((cold, noinline))
-/* Marks a function that most calls run. The linker groups these together: see call/fast_call.h. */
+/* Marks a function that most calls run, so that the linker packs such code into few cache lines. */
 #define KB_HOT __attribute__((hot))
 #define KB_COUNT(array) (sizeof(array) / sizeof(*(array)))
 
 /* Replaces terminal control characters with '?'. Every error message is filtered like this. */
 void kb_make_printable(char *text);
 
-/* Returns the error of `expression`, if any. Use it only where there is nothing to clean up. */
+/* Makes the calling function return `expression`'s error, if any. It does no cleaning up. */
 #define KB_TRY(expression)                  \
     do {                                    \
         kb_error *try_error = (expression); \
@@ -23,7 +23,7 @@ void kb_make_printable(char *text);
 
 KB_COLD KB_PRINTF(2)
     __attribute__((returns_nonnull)) kb_error *kb_errorf(kb_code code, const char *format, ...);
-/* Returns `err` with the text in front of its message, with no separator added. Consumes `err`. */
+/* Puts the formatted text, with no separator, before `err`'s message. Consumes `err`. */
 KB_COLD KB_PRINTF(2)
     __attribute__((returns_nonnull)) kb_error *kb_error_prefix(kb_error *err, const char *format,
                                                                ...);
@@ -32,7 +32,7 @@ __attribute__((returns_nonnull)) kb_error *kb_error_no_memory(void);
 /* Gives a message to the `warn` callback of `options`, if there is one. */
 KB_PRINTF(2) void kb_warn(const kb_load_options *options, const char *format, ...);
 
-/* A detail refines an error's public code for callers in the core. kb_error_prefix keeps it. */
+/* A detail is a private number, more specific than the error's code. kb_error_prefix keeps it. */
 kb_error *kb_error_with_detail(int detail, kb_error *err); /* Returns `err`. */
 int kb_error_detail(const kb_error *err);                  /* 0 if `err` has none, or is NULL. */
 

@@ -16,7 +16,7 @@ static uint64_t mix(uint64_t x)
 }
 
 /* Mixes 32 bytes into four words of state, which the processor can update in parallel. Each input
- * word enters two state words, so a collision needs 128 bits to agree. */
+ * word affects two state words, so two inputs collide only if 128 bits of state match. */
 static void absorb(uint64_t state[4], const unsigned char *block)
 {
     uint64_t words[4];

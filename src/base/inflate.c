@@ -2,7 +2,7 @@
 
 #include "base/os.h"
 
-/* zlib is loaded at first use, so that building kernbind needs none of its files. */
+/* zlib is loaded at run time, so that kernbind builds without zlib's headers or library. */
 typedef int uncompress_function(unsigned char *to, unsigned long *size, const unsigned char *from,
                                 unsigned long from_size);
 

@@ -86,7 +86,7 @@ kb_error *kb_library_group_add(kb_library_group *group, kb_os_library *library, 
         kb_os_library_close(library);
         return kb_error_no_memory();
     }
-    kb_os_library_keep_needs(library); /* They may have threads, as OpenMP's does. */
+    kb_os_library_keep_needs(library); /* Dependencies like OpenMP may still run threads. */
     kb_bytes extent = kb_os_library_extent(library);
     kb_range code = {(uintptr_t)extent.data, extent.size, group};
     lock();
@@ -173,8 +173,8 @@ static void end_thread(void *unused)
 bool kb_library_group_at_thread_end(kb_library_group *group, void (*function)(void *object),
                                     void *object)
 {
-    if (!group && thread.unloading) return true; /* Its library is being unloaded right now. */
-    run_cleanups(false); /* Else a long-lived thread would keep dropped groups loaded. */
+    if (!group && thread.unloading) return true; /* Skip it: its library is being unloaded now. */
+    run_cleanups(false); /* Otherwise a long-lived thread would keep unused groups loaded. */
     cleanup *fresh = malloc(sizeof *fresh);
     if (!fresh) return false;
     *fresh = (cleanup){group, function, object, thread.cleanups};

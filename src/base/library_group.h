@@ -1,9 +1,9 @@
 /* A library group is a set of shared libraries that are unloaded together, once unused.
  *
- * Its modules, the groups that need it, and each thread that its code started all hold a reference.
- * A group with no references is "dropped". A dropped group stays loaded until every thread has run
- * its "cleanups": the destructors of the group's thread-local objects, which only their own thread
- * can safely run. */
+ * A group is reference-counted. Modules, groups that depend on it, and threads that its code
+ * started each hold a reference. A group with none is "dropped". It then stays loaded until every
+ * thread has run its "cleanups": the destructors of the group's thread-local objects, which only
+ * their own thread can safely run. */
 #pragma once
 
 #include <stdatomic.h>
@@ -12,15 +12,15 @@
 #include "base/os.h"
 
 struct kb_library_group {
-    bool uses_gpu;                /* If so, only the GPU back end knows when unloading is safe. */
-    atomic_bool shares_addresses; /* Its code may have given out pointers to its allocations. */
-    /* `was_abandoned` is set when a call is cut short, and so may have left a spin lock held.
-     * `survivors` lists some functions that have returned normally since then. */
+    bool uses_gpu;                /* If true, only the GPU back end knows when to unload it. */
+    atomic_bool shares_addresses; /* Others may point to its allocations, so never free those. */
+    /* `was_abandoned` means that a call was cut short and may have left a spin lock held, so later
+     * calls are watched for hangs. `survivors` lists some functions that have since returned. */
     atomic_bool was_abandoned;
     _Atomic(const void *) survivors[31];
     /* Called after unloading, if set. `is_gone` is false if other code keeps a library loaded. */
     void (*_Atomic after_unload)(kb_library_group *group, bool is_gone);
-    char *name; /* From kb_os_library_rename, or NULL. It is freed with the group. */
+    char *name; /* The old name that kb_os_library_rename returned, or NULL. The group frees it. */
 
     /* The remaining fields are private to library_group.c. */
     unsigned refs, cleanups;
@@ -43,8 +43,8 @@ void kb_library_groups_collect(bool gpus_too);
 kb_error *kb_library_group_add(kb_library_group *group, kb_os_library *library, bool is_late);
 kb_error *kb_library_group_need(kb_library_group *group,
                                 kb_library_group *needed); /* Retains `needed`. */
-/* Both return the group that has a library at the address `code`, or NULL. The retain_at version
- * also retains the group, and returns NULL if the group is dropped. */
+/* Both return the group whose library contains the address `code`, or NULL. The retain_at version
+ * also retains the group, and returns NULL for a group that has already lost its last reference. */
 kb_library_group *kb_library_group_at(const void *code);
 kb_library_group *kb_library_group_retain_at(const void *code);
 
@@ -52,8 +52,8 @@ kb_library_group *kb_library_group_retain_at(const void *code);
 void kb_library_group_set_key(kb_library_group *group, kb_hash key);
 kb_library_group *kb_library_group_retain_keyed(kb_hash key); /* NULL if there is none. */
 
-/* Adds a cleanup: this thread calls `function(object)` when it ends, or earlier if it notices that
- * `group` is dropped. `group` may be NULL. Returns false if memory ran out. */
+/* Makes this thread call `function(object)` when it ends, or earlier if it notices that `group` has
+ * no references left. `group` may be NULL. Returns false if memory ran out. */
 bool kb_library_group_at_thread_end(kb_library_group *group, void (*function)(void *object),
                                     void *object);
 /* Like kb_library_group_at_thread_end, but does nothing if that cleanup is already registered, or

@@ -6,10 +6,10 @@
 
 #include "base/os.h"
 
-typedef struct kb_lock { /* Zero is unlocked. */
+typedef struct kb_lock { /* A zeroed lock is unlocked. */
     kb_os_mutex mutex;
-    /* Low 32 bits: the threads that hold or await the lock. High 32 bits: the process's fork count
-     * when those threads arrived, by which a child sees that they belong to its parent. */
+    /* Low 32 bits: how many threads hold or await the lock. High 32 bits: the fork count when they
+     * arrived. A forked child has a higher count, and so knows that they are its parent's. */
     _Atomic uint64_t users;
 } kb_lock;
 

@@ -21,7 +21,7 @@ kb_error *kb_os_read(kb_arena *arena, const char *path, size_t limit, kb_bytes *
 /* Maps a file into memory, read-only. Only the pages that are used are read from disk. */
 kb_error *kb_os_map(const char *path, kb_bytes *out);
 void kb_os_unmap(kb_bytes bytes);
-/* Replaces one of kernbind's own files atomically. For a user's file, use kb_file_write. */
+/* Atomically writes a file that only kernbind uses. For a user's file, use kb_file_write. */
 kb_error *kb_os_write(const char *path, const void *data, size_t size);
 /* Whether the file is readable and starts with `bytes`. `size` is at most 16. */
 bool kb_os_file_starts_with(const char *path, const char *bytes, size_t size);
@@ -33,7 +33,7 @@ kb_error *kb_os_private_folder(const char *path);
 /* Creates a folder in $TMPDIR, /tmp or /dev/shm. It prefers the first with room for a large build,
  * and else takes any that works. It also removes the folders that killed processes left there. */
 kb_error *kb_os_temporary_folder(kb_arena *arena, const char **out_path);
-void kb_os_remove_temporary(const char *path); /* Needs kb_os_temporary_folder's own pointer. */
+void kb_os_remove_temporary(const char *path); /* Pass the pointer from `out_path`, not a copy. */
 kb_strings kb_os_list_folder(kb_arena *arena, const char *path);
 const char *kb_os_user_cache_folder(kb_arena *arena); /* NULL if there is no home folder. */
 
@@ -59,7 +59,7 @@ int kb_os_wait(long id);
 void kb_os_stop(long id); /* Kills the child and the processes that it started. */
 void kb_os_flush_output(void);
 
-/* ---- Shared libraries. Their symbols stay private. Errors are KB_ERR_UNSUPPORTED. */
+/* ---- Shared libraries, loaded with RTLD_LOCAL. Errors are KB_ERR_UNSUPPORTED. */
 
 typedef struct kb_os_library kb_os_library;
 typedef void (*kb_os_function)(void);
@@ -73,18 +73,18 @@ typedef struct kb_os_constructors { /* A library's array of static constructors.
 
 typedef struct kb_os_image { /* An in-memory file from which a library can be loaded. */
     int file;                /* The descriptor; negative once closed. */
-    char name[128]; /* The path for the loader. It works while the file is open or loaded. */
+    char name[128];          /* The path to give dlopen. Valid while the file is open or loaded. */
     kb_os_constructors constructors;
 } kb_os_image;
 
 kb_error *kb_os_image_create(kb_os_image *out);
-/* Writes `bytes` to the file, with the pointer `patch` at `patch_offset` unless that is 0. The
- * static constructors are hidden from the loader, because a failed constructor could not jump out
- * of the loader safely. The caller runs them in order, with kb_os_construct. */
+/* Writes the library `bytes` to the file, and the pointer `patch` at `patch_offset` unless that is
+ * 0. The loader will not run the static constructors, since a failing one could not safely longjmp
+ * out of the loader. The caller must run them in order, with kb_os_construct. */
 kb_error *kb_os_image_fill(kb_os_image *image, kb_bytes bytes, size_t patch_offset,
                            const void *patch);
 void kb_os_image_close(kb_os_image *image);
-/* Loads a library from `bytes`, by way of the three kb_os_image functions. */
+/* Loads a library from `bytes`. kb_os_image_fill explains the patch and the constructors. */
 kb_error *kb_os_library_load(kb_bytes bytes, size_t patch_offset, const void *patch,
                              kb_os_library **out, kb_os_constructors *out_constructors);
 /* Makes dladdr and debuggers report `path` for a library that was loaded from memory. Returns the
@@ -105,19 +105,20 @@ const char *kb_os_library_path(kb_os_library *library);
 bool kb_os_is_standard_symbol(const char *name);
 bool kb_os_is_c_symbol(const char *name); /* Whether libc (not libm) defines `name`. */
 
-/* Returns a name that loads the file now at `path`, even if an older file from there is loaded. */
+/* Returns a name for dlopen that loads the file now at `path`, even if an older one is loaded. */
 const char *kb_os_name_for_file(kb_arena *arena, const char *path);
-bool kb_os_file_is_loaded(kb_arena *arena, const char *path); /* A loaded copy does not count. */
+bool kb_os_file_is_loaded(kb_arena *arena, const char *path); /* False if only a copy of it is. */
 /* Keeps the library's dependencies loaded for ever, except those that were loaded from memory. */
 void kb_os_library_keep_needs(kb_os_library *library);
-void kb_os_library_keep_holder(const void *code); /* Keeps the library at `code` loaded for ever. */
+void kb_os_library_keep_holder(const void *code); /* Never unloads the library containing `code`. */
 /* Whether the program, or a library that was loaded with RTLD_GLOBAL, defines `name`. */
 bool kb_os_is_shared_symbol(const char *name);
 bool kb_os_is_in_library(uintptr_t address); /* The program itself counts as a library. */
 bool kb_os_is_mapped(uintptr_t address);     /* GPU memory counts as mapped. */
-/* Writes `value` at the offset `place`, which is in data or in code that no thread is running. */
+/* Writes `value` at offset `place` in the library, even in code, if no thread is running there. */
 kb_error *kb_os_library_patch(kb_os_library *library, size_t place, uintptr_t value);
-/* Runs the library's static destructors now. Its only ELF destructor must be the C runtime's. */
+/* Destroys the library's static objects now. dlclose will run its .fini_array again, so that array
+ * must hold only the C runtime's function, which is safe to run twice. */
 void kb_os_library_finish(kb_os_library *library);
 /* Redirects each imported function to what `choose` returns for its name, unless that is NULL. */
 kb_error *kb_os_library_rebind(kb_os_library *library,
@@ -149,8 +150,10 @@ typedef struct kb_os_observer {
     /* Called when the library tries to end the process or the thread. `text` says why, and is NULL
      * for exit(status). If this callback returns, the process or thread does end. */
     void (*end)(int status, const char *text);
-    kb_os_held *(*held)(void);                     /* NULL if this thread is in no call. */
-    kb_library_group *(*caller)(const void *site); /* The group that `site` works for, or NULL. */
+    kb_os_held *(*held)(void); /* NULL if this thread is in no call. */
+    /* The group whose code is at `site`, or else the group of this thread's current call, or
+     * NULL. */
+    kb_library_group *(*caller)(const void *site);
 } kb_os_observer;
 
 /* Redirects the library's imports to stand-ins that report to `observer`, which must be the same in
@@ -183,7 +186,7 @@ bool kb_os_thread_start(void *(*body)(void *context), void *context, kb_os_threa
 void kb_os_thread_join(kb_os_thread thread);
 /* Calls `cleanup(value)` when this thread ends. Every caller must pass the same `cleanup`. */
 void kb_os_at_thread_exit(void (*cleanup)(void *value), void *value);
-/* Calls `cleanup` when this thread's C++ destructors run, which the main thread does in exit(). */
+/* Calls `cleanup` with this thread's thread_local destructors; on the main thread, in exit(). */
 void kb_os_before_thread_end(void (*cleanup)(void *unused));
 void kb_os_in_forked_child(void (*reset)(void));
 /* Registers fork handlers; `after` runs in both the parent and the child. A fork first waits for
@@ -191,11 +194,11 @@ void kb_os_in_forked_child(void (*reset)(void));
 void kb_os_around_forks(void (*before)(void), void (*after)(void));
 enum { KB_OS_MOST_THREADS = 1024 };
 int kb_os_threads_asked_for(void); /* KERNBIND_THREADS; 0 if it is unset or invalid. */
-/* Returns KERNBIND_THREADS if set, or else the processors that affinity and the CPU quota allow. */
+/* Returns KERNBIND_THREADS if set, or else how many processors affinity and the CPU quota allow. */
 int kb_os_processor_count(void);
 /* Returns a hash that differs between processors that `-march=native` treats differently. */
 uint64_t kb_os_processor_features(void);
-bool kb_os_has_avx2(void);     /* True only if it also has FMA, BMI and BMI2. */
+bool kb_os_has_avx2(void);     /* Whether the processor has AVX2, FMA, BMI and BMI2. */
 int64_t kb_os_now_ns(void);    /* The wall clock, which file times use. */
 int64_t kb_os_steady_ns(void); /* A monotonic clock. */
 int64_t kb_os_thread_ns(void); /* This thread's CPU time. */
@@ -233,7 +236,7 @@ void kb_os_unwatch(kb_os_signal signal);
  * on this thread, whichever thread receives the signal. The pairs can nest. */
 void kb_os_heed_interrupts(void);
 void kb_os_end_heeding(void);
-/* Call these around code that changes the thread's locale or LC_NUMERIC and does not restore it. */
+/* Saves and restores the locale, around code that changes this thread's or resets LC_NUMERIC. */
 void *kb_os_save_locale(void);
 void kb_os_restore_locale(void *saved);
 bool kb_os_is_interrupted(void);
@@ -260,7 +263,7 @@ size_t kb_os_memory_left(void);
  * will be touched, to get huge pages. */
 void *kb_os_reserve(size_t size, bool is_dense);
 void kb_os_unreserve(void *memory, size_t size);
-void kb_os_trim_heap(void); /* Returns the memory that free() has kept to the system. */
+void kb_os_trim_heap(void); /* Gives the system back the memory that free() has held on to. */
 /* Both make whole pages fault when accessed. kb_os_forbid uses up two of the process's 65,000 or so
  * mappings. kb_os_forbid_freely uses none, but returns false before Linux 6.13. */
 void kb_os_forbid(void *memory, size_t size);
@@ -275,7 +278,7 @@ void kb_os_fiber_init(kb_os_fiber *fiber, char *top, size_t size, void (*body)(v
 /* Suspends the caller into `from`, and resumes `to`. */
 void kb_os_fiber_switch(kb_os_fiber *from, const kb_os_fiber *to);
 
-static inline void kb_os_fiber_prefetch(const kb_os_fiber *fiber) /* The fiber may have ended. */
+static inline void kb_os_fiber_prefetch(const kb_os_fiber *fiber) /* Safe on an ended fiber too. */
 {
     for (uintptr_t line = 0; line < 3; line++)
         __builtin_prefetch((const void *)((uintptr_t)fiber->saved + 64 * line));

@@ -118,7 +118,7 @@ static bool write_all(int file, kb_bytes bytes)
  * and mode. Returns 0 or an errno. */
 static int replace(const char *path, kb_bytes bytes, mode_t mode, const struct stat *like)
 {
-    char partial[PATH_MAX + 24]; /* If the name is truncated, it is still too long to open. */
+    char partial[PATH_MAX + 24]; /* A name too long for this fails in open(), even if cut. */
     int file;
     do {
         snprintf(partial, sizeof partial, "%s.%llx", path, (unsigned long long)kb_os_now_ns());
@@ -209,7 +209,7 @@ kb_error *kb_os_private_folder(const char *path)
             return failure("create", path);
     }
     if (!S_ISDIR(info.st_mode)) return kb_errorf(KB_ERR_FILE, "%s is not a folder", path);
-    /* Group write access is allowed for the user's private group, a default on many systems. */
+    /* Allow group write access if the group is the user's personal one, as many systems set up. */
     mode_t others = info.st_gid == geteuid() ? S_IWOTH : S_IWOTH | S_IWGRP;
     if ((info.st_mode & others) || (info.st_uid != geteuid() && info.st_uid != 0))
         return kb_errorf(KB_ERR_FILE, "other users can write to %s", path);
@@ -267,6 +267,6 @@ void kb_os_unlock_file(int lock, const char *path)
     /* After the unlink, one process may lock a new file while another still locks the old file.
      * Both then find the finished cache entry, or at worst both build it. */
     unlink(path);
-    flock(lock, LOCK_UN); /* A forked child may still hold the descriptor. */
+    flock(lock, LOCK_UN); /* close() would not unlock it while a forked child has it open. */
     close(lock);
 }

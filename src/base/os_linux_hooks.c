@@ -1,5 +1,5 @@
-/* Stand-ins for the C and C++ library functions with which loaded code could end the process, leave
- * a lock held, or outlive its module. kb_os_library_observe installs them. */
+/* Stand-ins for the C and C++ library functions that let loaded code end the process, leave a lock
+ * held, or keep running after its module is freed. kb_os_library_observe installs them. */
 #include <err.h>
 #include <errno.h>
 #include <error.h>
@@ -15,7 +15,7 @@
 
 static _Atomic(const kb_os_observer *) observer;
 
-/* The real functions of the C++ library. The core is not linked to it, so they are looked up. */
+/* The real C++ library functions, looked up at run time since the core does not link to them. */
 static _Atomic(kb_os_function) guard_acquire, guard_release, guard_abort, start_thread;
 
 /* ---- Functions that end the process or the thread. */
@@ -92,7 +92,7 @@ static kb_os_held_lock *find_held(kb_os_held *held, const void *lock)
     return NULL;
 }
 
-/* Records that this call holds `lock`, if `status` (which it returns) is 0 for success. */
+/* Records that the current call holds `lock`, unless locking it failed. Returns `status`. */
 static int note(int status, void *lock, void (*unlock)(void *lock))
 {
     kb_os_held *held = status ? NULL : observer->held();
@@ -241,7 +241,7 @@ typedef struct state { /* libstdc++'s std::thread::_State, as the C++ ABI lays i
 
 typedef struct holding_state {
     state base, *inner;
-    kb_library_group *group; /* A reference, until the new thread takes it over. */
+    kb_library_group *group; /* Retained here until the new thread takes over the reference. */
 } holding_state;
 
 static void run_state(state *base)
@@ -274,7 +274,8 @@ static void on_start_thread(void *thread, state **owner, void *unused)
     ((void (*)(void *, state **, void *))start_thread)(thread, owner, unused);
 }
 
-/* ---- Thread-local objects. The C library would keep their code loaded until thread exit. */
+/* ---- Thread-local objects. We run their destructors, since the C library would keep their code
+ * loaded until the thread exits. */
 
 static int on_thread_atexit(void (*destroy)(void *object), void *object, void *in_library)
 {
@@ -285,7 +286,7 @@ static int on_thread_atexit(void (*destroy)(void *object), void *object, void *i
 static struct key { /* The pthread keys that library groups created, indexed by key. */
     _Atomic(kb_library_group *) group;
     void (*_Atomic destroy)(void *value);
-    atomic_uintptr_t ticket; /* serial * PTHREAD_KEYS_MAX + key, so that a reused key differs. */
+    atomic_uintptr_t ticket; /* serial * PTHREAD_KEYS_MAX + key: unique even if a key is reused. */
 } keys[PTHREAD_KEYS_MAX];
 
 static int on_key_create(pthread_key_t *out, void (*destroy)(void *value))
@@ -393,8 +394,8 @@ static kb_os_function choose(kb_os_library *library, const char *name, const voi
     return NULL;
 }
 
-/* Like choose, but keeps the group loaded for ever if it imports a function such as sigaction,
- * after which the process may call the library's code at any time. */
+/* Like choose(), but never lets the library's group unload if the library imports a function such
+ * as sigaction, after which the process may call the library's code at any time. */
 static kb_os_function choose_for_group(kb_os_library *library, const char *name, const void *hooks)
 {
     kb_os_function hook = choose(library, name, hooks);

@@ -64,9 +64,9 @@ kb_os_library *kb_os_library_if_loaded(const char *name)
     return dlopen(name, RTLD_NOW | RTLD_LOCAL | RTLD_NOLOAD);
 }
 
-/* Makes a path to `file` that the loader has never seen. For a known path the loader returns the
- * library that it already has, and descriptors are reused. So the path encodes a serial number in
- * binary, as "./" and "/". It has the real process id, not "self", for debuggers. */
+/* Makes a path to the descriptor `file` that the loader has never seen. Descriptors are reused, and
+ * for a known path the loader returns the old library. So the path holds a serial number, with "./"
+ * for a 1 bit and "/" for a 0. It has the process id, not "self", so that debuggers can open it. */
 static void next_path(int file, char *path, size_t capacity)
 {
     static atomic_uint serial;
@@ -201,7 +201,7 @@ typedef struct mapping { /* A library's addresses in memory. */
     const void *dynamic;
     uintptr_t start, code_end, end;
     uintptr_t page;
-    int protection; /* The PROT_* flags of `page`, which the caller sets. */
+    int protection; /* The PROT_* flags found for `page`. The caller sets `page`. */
 } mapping;
 
 static int read_mapping(struct dl_phdr_info *info, size_t size, void *context)
@@ -227,7 +227,7 @@ static int read_mapping(struct dl_phdr_info *info, size_t size, void *context)
     return wanted->end != 0;
 }
 
-static mapping mapping_with(const void *dynamic) /* `end` is 0 if it is not loaded. */
+static mapping mapping_with(const void *dynamic) /* `end` is 0 if the library is not loaded. */
 {
     mapping found = {dynamic};
     enter_loader();
@@ -262,7 +262,7 @@ const char *kb_os_library_path(kb_os_library *library) { return link_map_of(libr
 
 typedef struct known_library {
     const char *name;
-    _Atomic(kb_os_library *) library; /* Once it has been found loaded. */
+    _Atomic(kb_os_library *) library; /* NULL until the library is first found loaded. */
 } known_library;
 
 static bool defines(known_library *known, const char *name)
@@ -289,8 +289,8 @@ bool kb_os_is_standard_symbol(const char *name)
     return defines(&math, name) || defines(&cxx, name) || defines(&omp, name);
 }
 
-/* Returns a spelling of `path` that is unique to the file now there: it encodes the inode in
- * binary, as "./" and "/". For a path that it has seen, the loader would return the old library. */
+/* Returns a spelling of `path` that is unique to the file now there, so that the loader cannot
+ * return an older library for it. It holds the inode, with "./" for a 1 bit and "/" for a 0. */
 static const char *spelled_from_inode(kb_arena *arena, const char *path)
 {
     kb_os_stat stat;
@@ -347,7 +347,7 @@ static uintptr_t dynamic_value(const struct link_map *map, int64_t tag)
     return 0;
 }
 
-/* Returns an entry's value as an address. In a read-only dynamic section it is still an offset. */
+/* Returns the address in the entry `tag`. In a read-only dynamic section it is only an offset. */
 static const void *dynamic_address(const struct link_map *map, int64_t tag)
 {
     uintptr_t value = dynamic_value(map, tag);
@@ -376,7 +376,7 @@ static bool binds_import(const ElfW(Rela) * relocation)
 
 kb_error *kb_os_library_patch(kb_os_library *library, size_t place, uintptr_t value)
 {
-    enter_loader(); /* Also keeps another thread from protecting the page too early. */
+    enter_loader(); /* Also stops another thread from making the page read-only mid-write. */
     const struct link_map *map = link_map_of(library);
     uintptr_t address = map->l_addr + place, page = address - address % (uintptr_t)getpagesize();
     mapping own = {map->l_ld, .page = page};
@@ -394,7 +394,7 @@ kb_error *kb_os_library_patch(kb_os_library *library, size_t place, uintptr_t va
                   : NULL;
 }
 
-/* The C runtime's destructor destroys static objects, and does nothing when dlclose reruns it. */
+/* Runs .fini_array. The C runtime's entry destroys static objects, and does nothing when rerun. */
 void kb_os_library_finish(kb_os_library *library)
 {
     const struct link_map *map = link_map_of(library);
@@ -438,7 +438,7 @@ kb_error *kb_os_library_rebind(kb_os_library *library,
     return NULL;
 }
 
-typedef struct listing { /* A fixed buffer: a failed allocation must not jump out of the loader. */
+typedef struct listing { /* Never grows: a failed allocation would longjmp out of the loader. */
     char *text;
     size_t size, capacity;
 } listing;
@@ -491,7 +491,7 @@ kb_strings kb_os_indexed_libraries(kb_arena *arena)
     kb_strings paths = {0};
     kb_bytes file = {0};
     kb_error_free(kb_os_read(arena, "/etc/ld.so.cache", SIZE_MAX / 4, &file));
-    /* An index in an older format may come first. */
+    /* The file may start with an index in an older format, so search for the new one. */
     const unsigned char *start =
         file.size ? memmem(file.data, file.size, magic, strlen(magic)) : NULL;
     if (!start) return paths;

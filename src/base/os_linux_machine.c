@@ -100,7 +100,7 @@ bool kb_os_forbid_freely(void *memory, size_t size)
 
 static struct {
     kb_os_mutex mutex;
-    int savers; /* Active saves. The first stores LC_NUMERIC, and the last to end restores it. */
+    int savers; /* The saves in progress. The first stores LC_NUMERIC; the last restores it. */
     char numeric[256];
 } locales;
 

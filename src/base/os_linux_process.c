@@ -36,8 +36,8 @@ const char *kb_os_find_program(kb_arena *arena, const char *name)
     return NULL;
 }
 
-/* Each child leads a process group, and inherits the reading end of a pipe, its "lifeline". When
- * the writing end closes, as it does however this process ends, the system kills that group. A
+/* Each child leads a process group, and inherits the reading end of a pipe, its "lifeline". The
+ * writing end closes when this process ends in any way, and the system then kills that group. A
  * child's id has the pid in its low 32 bits, and the writing end's descriptor in its high bits. */
 enum { LIFELINE_DESCRIPTOR = 3 };
 

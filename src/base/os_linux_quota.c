@@ -39,8 +39,8 @@ static bool lists_cpu(char *names)
     return false;
 }
 
-/* Returns the least quota of the cgroup `group` and the ancestors that one mount shows. The mount's
- * `line` is "id parent device root mount-point options... - type source options". */
+/* Returns the lowest quota of the cgroup `group` and its ancestors, within one mount. `line`, from
+ * mountinfo, is "id parent device root mount-point options... - type source options". */
 static size_t quota_under(char *line, const char *group, bool is_version_2)
 {
     char *type = strstr(line, " - "), *fields[5], folder[LINE];

@@ -22,7 +22,7 @@ typedef struct long_path {
     char text[PATH_MAX + HOST_NAME_MAX + 16];
 } long_path;
 
-/* Returns a folder's lock file. Its name has the host's, since locks may not work across hosts. */
+/* Returns the path of a folder's lock file. It has the host name: locks may not span hosts. */
 static long_path lock_path(const char *folder)
 {
     char host[HOST_NAME_MAX + 1] = "";
@@ -68,8 +68,8 @@ static void remove_abandoned(const char *place)
     if (all) closedir(all);
 }
 
-/* Creates and locks the folder's lock file, and only then gives the file its final name. So if
- * locking fails, remove_abandoned never removes the folder. */
+/* Creates and locks the folder's lock file, and only then gives it the name that remove_abandoned
+ * looks for. So a folder that is in use, but could not be locked, is never taken for abandoned. */
 static int lock_folder(const char *folder)
 {
     long_path first;

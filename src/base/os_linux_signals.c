@@ -13,7 +13,7 @@
 
 _Static_assert(sizeof(sem_t) <= sizeof(kb_os_bell), "kb_os_bell is too small");
 
-/* SIGURG is ignored by default, so a late nudge does no harm. */
+/* KB_OS_NUDGE is SIGURG, which is ignored by default and so harmless once our handler is gone. */
 static const int numbers[KB_OS_SIGNAL_COUNT] = {SIGSEGV, SIGFPE, SIGILL, SIGINT, SIGURG};
 
 static kb_os_mutex mutex;
@@ -104,8 +104,8 @@ static void uninstall(kb_os_signal signal)
         sigaction(numbers[signal], &now, NULL);
 }
 
-/* Keeps only this thread's watches. The child has no other threads to end theirs, so the counts
- * would never return to 0, and our handler would never be installed afresh. */
+/* Keeps only this thread's kb_os_watch calls in a forked child. The other threads are gone and
+ * cannot unwatch, so the counts would never return to 0, and our handler never be reinstalled. */
 static void reset_after_fork(void)
 {
     mutex = (kb_os_mutex){0};

@@ -46,7 +46,7 @@ static void create_exit_key(void) { has_exit_key = !pthread_key_create(&exit_key
 
 void kb_os_at_thread_exit(void (*cleanup)(void *value), void *value)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT; /* Unlike a mutex, it survives a fork. */
+    static pthread_once_t once = PTHREAD_ONCE_INIT; /* A fork could leave a mutex locked. */
     at_exit = cleanup;
     pthread_once(&once, create_exit_key);
     if (has_exit_key) pthread_setspecific(exit_key, value);

@@ -1,4 +1,4 @@
-/* A sorted set of disjoint ranges of numbers, each with a value. Zero is an empty set. */
+/* A sorted set of disjoint ranges of numbers, each with a value. A zeroed set is empty. */
 #pragma once
 
 #include "base/arena.h"

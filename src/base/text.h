@@ -34,7 +34,7 @@ bool kb_is_utf8(const void *data, size_t size);
 char *kb_replaced(kb_arena *arena, const char *source, const char *old, const char *with);
 const char *kb_without_spaces(kb_arena *arena, const char *text);
 
-/* Formats numbers as a Python tuple. `negative`, unless NULL, replaces each negative number. */
+/* Formats `numbers` as a Python tuple. The text `negative`, unless NULL, replaces negative ones. */
 const char *kb_tuple_text(kb_arena *arena, const int64_t *numbers, int32_t count,
                           const char *negative);
 
@@ -72,7 +72,7 @@ static inline const char *kb_folder_of(kb_arena *arena, const char *path)
 
 /* Splits `words` at spaces, and appends each word to `out`. */
 void kb_split_words(kb_arena *arena, const char *words, kb_strings *out);
-/* Splits `text`, which may be NULL, at each `separator`. Any item but the last may be empty. */
+/* Splits `text`, which may be NULL, at each `separator`. Keeps empty items, except a last one. */
 kb_strings kb_split(kb_arena *arena, const char *text, char separator);
 const char *kb_joined(kb_arena *arena, const kb_strings *strings, const char *separator);
 
@@ -84,7 +84,7 @@ static inline bool kb_name_in(const char *name, const char *words)
     return kb_word_in(name, strlen(name), words);
 }
 
-typedef struct kb_map { /* Zero is an empty map. Keys are borrowed. */
+typedef struct kb_map { /* A zeroed map is empty. Keys are not copied. */
     struct kb_map_slot *slots;
     size_t count, capacity;
 } kb_map;

@@ -14,10 +14,10 @@ typedef struct kb_target {
     char name[32];
     int driver; /* The newest CUDA that this machine's driver runs, such as 12040; 0 for any. */
     bool is_gpu, is_checked;
-    /* NULL unless building a bundle, whose code must run on other machines. Then it lists all the
-     * bundle's GPU targets, separated by spaces. */
+    /* When building a bundle, all its GPU targets, separated by spaces. The code must then run on
+     * other machines too. NULL for any other build. */
     const char *bundled;
-    bool is_inspected; /* The prebuilt library is only being described, and will not be called. */
+    bool is_inspected; /* True to describe a prebuilt library that will not be called. */
 } kb_target;
 
 #ifdef __x86_64__
@@ -36,17 +36,17 @@ typedef struct kb_binary {
     int cuda_version;   /* The GPU compiler's version, such as 13000. */
     kb_strings needs;   /* The shared libraries that the host code or prebuilt library needs. */
     kb_interface interface;
-    /* The code is either `cubin` or `library` and `thunks`. `cubin` has only kernels, as a cubin or
-     * as zero-terminated PTX. `library` is the host code, and `thunks` calls into it. */
+    /* A binary has either `cubin`, or both `library` and `thunks`. `cubin` has only kernels, as a
+     * cubin or as zero-terminated PTX. `library` is the host code, and `thunks` calls into it. */
     kb_bytes cubin, library, thunks;
     uint32_t guest_version;
-    size_t table_offset;    /* Where in `library` to write the address of the core's table. */
-    size_t exports_address; /* The offset of kb_guest_exports in the loaded library. */
+    size_t table_offset;    /* Where kb_guest_table is in `library`; loading fills it in. */
+    size_t exports_address; /* The offset of the kb_guest_exports struct once loaded. */
     kb_watching watching;
     kb_address_map address_map; /* Empty if `watching` is KB_WATCH_NONE. */
     /* The cache stores `shared_symbols` and `runtime` separately. Bundles do not have them. */
     kb_shared_symbols shared_symbols;
-    const char *runtime; /* The shared CUDA runtime to load a private copy of, or NULL. */
+    const char *runtime; /* The path of a libcudart.so to load a private copy of, or NULL. */
     /* The prebuilt library that the signatures describe, or NULL. It is never stored. */
     struct kb_prebuilt_loaded *prebuilt_loaded;
     const struct kb_host_load *load; /* Set only while a back end loads the binary. */

@@ -10,7 +10,7 @@ enum { VERSION = 1 };
 
 bool kb_is_bundle_file(const char *path)
 {
-    return kb_ends_with(path, ".kb") || /* The compared bytes end in a zero, which text lacks. */
+    return kb_ends_with(path, ".kb") || /* The 10th byte is 0, so no text matches. */
            (!kb_ends_with(path, ".cu") && kb_os_file_starts_with(path, KB_BUNDLE_MAGIC "\1", 10));
 }
 

@@ -9,12 +9,12 @@
 typedef struct kb_bundle {
     const char *name;    /* The name of its first source file. */
     const char *machine; /* The KB_MACHINE that its host code runs on. */
-    kb_hash identity;    /* The identity of the kb_program that it was built from. */
+    kb_hash identity;    /* The hash of its source and options: kb_program.identity. */
     kb_hash code;        /* The hash of the stored binaries. */
     KB_LIST(kb_binary) binaries;
 } kb_bundle;
 
-bool kb_is_bundle_file(const char *path); /* Judges by the name or the first bytes. */
+bool kb_is_bundle_file(const char *path); /* Judges by the suffix or the first bytes. */
 
 kb_bytes kb_bundle_write(kb_arena *arena, kb_bundle *bundle);
 /* Reads and validates a bundle. `out` points into `bytes`. */
@@ -44,5 +44,5 @@ int kb_target_capability(const char *name);
 
 static inline bool kb_target_is_ptx(const char *name) { return kb_starts_with(name, "compute_"); }
 
-/* True from Hopper on, where code is built for one GPU only, so that it can use every feature. */
+/* Whether code for this GPU runs on no other: true from Hopper on, so as to use every feature. */
 static inline bool kb_capability_stands_alone(int capability) { return capability >= 90; }

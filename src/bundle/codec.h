@@ -14,8 +14,8 @@ typedef struct kb_codec {
     uint32_t version; /* The format version of the record being read. */
 } kb_codec;
 
-/* A writer makes one record, and kb_codec_seal fills in its header: the magic (8 bytes), the
- * version (4), the content's size (8) and the content's hash (16). The content follows. */
+/* kb_codec_writer starts a record. kb_codec_seal ends it and fills in the header before the
+ * content: the magic (8 bytes), the version (4), the content's size (8) and its hash (16). */
 kb_codec kb_codec_writer(kb_arena *arena);
 kb_bytes kb_codec_seal(kb_codec *codec, const char magic[8], uint32_t version);
 static inline bool kb_codec_has_magic(kb_bytes bytes, const char magic[8])

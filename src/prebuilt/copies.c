@@ -3,7 +3,7 @@
 typedef struct choice {
     const kb_prebuilt *root;
     kb_arena *arena;
-    kb_map seen; /* By real path. */
+    kb_map seen; /* The real paths of the files visited. */
     kb_copied_files copies;
 } choice;
 
@@ -75,9 +75,9 @@ kb_copied_file *kb_copy_named(const kb_prebuilt *root, const kb_copied_files *co
     return NULL;
 }
 
-/* Makes unique symbols weak. gcc marks an inline function's statics as unique, so the loader would
- * give a rebuilt library the old library's statics, and unload neither. If a dependency that is
- * already in use defines the symbol, the symbol becomes undefined so that it is still shared. */
+/* Makes STB_GNU_UNIQUE symbols, such as an inline function's statics, weak. Otherwise the loader
+ * would give a rebuilt library the old library's statics, and unload neither. If a dependency that
+ * is already in use defines the symbol, the symbol becomes undefined so that it is still shared. */
 static void demote_unique_symbols(const kb_prebuilt *root, const kb_copied_files *copies,
                                   const bool *is_loaded, const kb_elf *elf)
 {

@@ -1,4 +1,4 @@
-/* Chooses which dependencies of a library (the "root") to load from copies in memory.
+/* Chooses which dependencies of a prebuilt library (the "root") to load from copies in memory.
  *
  * The loader maps a library's file, so overwriting the file would change or crash running code. The
  * loader also identifies a library by name, so it would never load a rebuilt version. Loading from

@@ -51,8 +51,8 @@ static void add_mangled_constants(kb_arena *arena, kb_bytes bytes, kb_map *out)
     }
 }
 
-/* Adds the extern "C" kernels. A plain name in read-only data may be only a __func__, so they are
- * found by their stubs: for a kernel `f`, nvcc emits a function named __device_stub__Z1f.... */
+/* Adds the extern "C" kernels. An unmangled name in read-only data may be just a __func__, so this
+ * looks for the host stub that nvcc emits for each kernel: __device_stub__Z1f... for `f`. */
 static void add_plain_kernels(kb_arena *arena, const kb_elf_symbols *symbols, kb_map *out)
 {
     static const char mark[] = "__device_stub__Z";
@@ -63,7 +63,7 @@ static void add_plain_kernels(kb_arena *arena, const kb_elf_symbols *symbols, kb
         size_t size = strtoul(stub + strlen(mark), &start, 10),
                whole = strtoul(symbol->name + 2, NULL, 10);
         if (!size || size > strlen(start) || whole < strlen(mark) || whole > strlen(stub)) continue;
-        /* Skip a C++ kernel's stub, since a host function may have that kernel's plain name. */
+        /* Skip a C++ kernel, since an unrelated host function may have its unmangled name. */
         const char *mangled =
             kb_format(arena, "_Z%.*s", (int)(whole - strlen(mark)), stub + strlen(mark));
         if (!kb_map_get(out, mangled)) *kb_map_at(arena, out, kb_copy(arena, start, size)) = symbol;
@@ -127,8 +127,8 @@ bool kb_prebuilt_has_static_runtime(const kb_prebuilt *library)
            holds(constants(elf), DRIVER, strlen(DRIVER));
 }
 
-/* Each runtime function passes its own name to profilers, which finds it in a stripped library. The
- * library's own code may use that string too, but the runtime is linked last. */
+/* In a stripped library, finds the function by its name string, which each CUDA runtime function
+ * passes to profilers. Other code may use that string too, but the runtime is linked last. */
 size_t kb_prebuilt_runtime_function(const kb_prebuilt *library, const char *name)
 {
     const kb_elf_symbol *own = kb_elf_symbol_named(&library->debug, name);

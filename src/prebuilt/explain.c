@@ -10,7 +10,7 @@ typedef KB_LIST(const kb_shared_file *) files;
 typedef struct diagnosis {
     kb_prebuilt *library;
     kb_arena *arena;
-    files linked;     /* The library, and those of its needs that were found. */
+    files linked;     /* The library, and those of its dependencies that were found. */
     files neighbours; /* The other libraries in its folder, read at first use. */
     bool has_neighbours;
     kb_strings problems;
@@ -132,7 +132,7 @@ typedef struct missing_symbol {
     const kb_shared_file *user;
 } missing_symbol;
 
-/* Explains `symbol` if it differs from the missing symbol only in linkage or ABI; else NULL. */
+/* Returns advice if `symbol` differs from the missing symbol only in linkage or ABI; else NULL. */
 static const char *near_miss(kb_arena *arena, const missing_symbol *w, const kb_shared_file *file,
                              const char *symbol, const kb_demangled *name)
 {
@@ -290,7 +290,7 @@ kb_strings kb_prebuilt_problems(kb_prebuilt *library)
             explain_missing(&q, *need);
     }
     KB_EACH (user, q.linked) explain_versions(&q, *user);
-    /* A missing library or version would explain any undefined symbol, so report those alone. */
+    /* A missing library or version also leaves symbols undefined, so list those only otherwise. */
     if (!q.problems.count) explain_symbols(&q);
     return q.problems;
 }

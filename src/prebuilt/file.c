@@ -58,7 +58,7 @@ kb_error *kb_shared_file_parse(kb_arena *arena, kb_bytes bytes, kb_shared_file *
     if (what) return kb_errorf(KB_ERR_VALUE, "%s is %s", file->path, what);
     kb_elf elf;
     if (!kb_succeeded(kb_elf_parse(arena, bytes, &elf))) {
-        /* If the header gives no section table, the table was stripped and the file is whole. */
+        /* A header that points to no section table means a stripped file, not a truncated one. */
         file->is_cut = kb_number_at(bytes, offsetof(Elf64_Ehdr, e_shoff), 8);
         return kb_errorf(KB_ERR_VALUE, "%s is cut short or damaged: it has no table of sections",
                          file->path);

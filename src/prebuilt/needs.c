@@ -74,7 +74,7 @@ static bool find(search *s, kb_shared_file *file)
     kb_shared_file loaded = *file;
     bool is_loaded = try_listed(s, &loaded, &s->loaded) && loaded.dynamic.soname &&
                      kb_equal(loaded.dynamic.soname, file->name);
-    /* A library that is loaded from a copy is used only if the search finds no file. */
+    /* A loaded library wins, unless it was loaded from a copy: then prefer a file on disk. */
     if (!(is_loaded && kb_os_file_is_loaded(s->arena, loaded.path)) && search_folders(s, file))
         return true;
     if (is_loaded) *file = loaded;

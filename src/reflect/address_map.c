@@ -137,8 +137,8 @@ static void paint_rows(painter *p)
     }
 }
 
-/* Later assignments win: an inlined call overrides the call around it, and the line table overrides
- * both. So each byte ends with its innermost line in one of the user's files. */
+/* Each byte of code is "painted" with a line. Later paint wins: an inlined call overrides the call
+ * around it, and the line table overrides both. So a byte gets its innermost user-code line. */
 void kb_address_map_read_lines(kb_arena *arena, const kb_dwarf_sections *sections,
                                const kb_dwarf *dwarf, size_t code_end, kb_address_map *map)
 {

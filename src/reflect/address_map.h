@@ -3,7 +3,7 @@
 
 #include "reflect/dwarf.h"
 
-typedef struct kb_line { /* Covers code up to the next kb_line. Line 0 is not the user's code. */
+typedef struct kb_line { /* The line of the code up to the next kb_line; 0 if not the user's. */
     uint32_t address, file, line, column;
 } kb_line;
 
@@ -18,7 +18,7 @@ typedef enum kb_place_kind {
 typedef struct kb_place {
     const char *name;
     kb_place_kind kind;
-    bool is_per_thread; /* If so, `address` is relative to the anchor, and may wrap around. */
+    bool is_per_thread; /* If so, `address` is relative to KB_GUEST_ANCHOR, and may wrap. */
     size_t address, size;
 } kb_place;
 

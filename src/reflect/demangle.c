@@ -130,7 +130,7 @@ static void local_name(kb_demangler *d, name *n)
     const char *function = kb_demangle_encoding(d).text;
     if (!kb_demangler_take(d, "E")) kb_demangler_fail(d);
     if (!kb_demangler_take(d, "s")) *n = read_name(d);
-    if (*d->at == '_' && kb_is_digit(d->at[1])) d->at += 2; /* Tells apart locals of one name. */
+    if (*d->at == '_' && kb_is_digit(d->at[1])) d->at += 2; /* Skip a same-named local's number. */
     n->bare = kb_format(d->arena, "%s::%s", function, n->bare);
     n->full = kb_format(d->arena, "%s::%s", function, n->full);
     n->is_special = true;
@@ -244,7 +244,7 @@ const char *kb_variable_name(kb_arena *arena, const char *symbol)
     return symbol;
 }
 
-/* __nv_static_LENGTH_FILE_name */
+/* The symbol is __nv_static_LENGTH_FILE_name, where LENGTH is the length of FILE. */
 const char *kb_without_file_prefix(const char *symbol)
 {
     static const char prefix[] = "__nv_static_";

@@ -5,7 +5,7 @@
 
 typedef enum kb_mangled_form {
     KB_MANGLED_BUILTIN,
-    KB_MANGLED_NAMED, /* A class or an enum: the name does not say which. */
+    KB_MANGLED_NAMED, /* A class or an enum: a mangled name does not say which. */
     KB_MANGLED_CONST,
     KB_MANGLED_POINTER,
     KB_MANGLED_REFERENCE,
@@ -30,13 +30,13 @@ typedef struct kb_demangled {
     const char *full_name; /* `name` with those template arguments. */
     const char *text;      /* The whole declaration: "void a::f<int>(const int *)". */
     bool is_function, is_variadic;
-    bool is_member; /* Known to be a method. A plain method looks like a function in a namespace. */
+    bool is_member;  /* Certainly a method. Most methods are mangled like namespace functions. */
     bool is_special; /* A constructor, an operator, a vtable, a function's static and the like. */
-    const kb_mangled_type *result; /* NULL except for a template instance, which encodes it. */
+    const kb_mangled_type *result; /* NULL unless mangled, as only a template instance's is. */
     kb_mangled_types params;
 } kb_demangled;
 
-/* Returns false if `symbol` is not mangled or not understood. The three names are then `symbol`. */
+/* Returns false if `symbol` is not mangled or not understood; `out`'s strings are then `symbol`. */
 bool kb_demangle(kb_arena *arena, const char *symbol, kb_demangled *out);
 const char *kb_mangled_spelling(kb_arena *arena, const kb_mangled_type *type);
 

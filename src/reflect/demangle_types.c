@@ -1,7 +1,7 @@
 /* Demangles types, template arguments, and the expressions inside them. */
 #include "reflect/demangle_parser.h"
 
-/* Limits for crafted symbols: each substitution can double the length of a spelling. */
+/* Limits against malicious symbols, in which each back-reference could double the text's length. */
 enum { MAX_DEPTH = 128, MAX_SPELLING = 1 << 14, MAX_PACK = 1024 };
 
 static const kb_mangled_type blank = {KB_MANGLED_OTHER, "", ""};
@@ -309,7 +309,7 @@ static const kb_mangled_type *compound_type(kb_demangler *d)
     if (!qualifiers) return kb_mangled_new(d, KB_MANGLED_NAMED, kb_demangle_type_name(d));
     d->at += qualifiers;
     bool is_const = d->at[-1] == 'K';
-    /* A method's qualifiers and its type are one substitution. */
+    /* A method's qualifiers and function type count as one entry in `d->seen`, not two. */
     if (kb_demangler_take(d, "F")) return function_type(d);
     return is_const ? wrap(d, KB_MANGLED_CONST, kb_demangle_type(d)) : kb_demangle_type(d);
 }

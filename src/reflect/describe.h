@@ -9,7 +9,7 @@
 typedef struct kb_describer {
     kb_arena *arena;
     kb_dwarf dwarf;
-    kb_type **types;            /* Indexed by entry, so that each type is made once. */
+    kb_type **types;            /* Caches the type made for each DWARF entry, by its index. */
     KB_LIST(uint32_t) pointers; /* Pointer entries whose target is not yet described. */
     int depth;
 } kb_describer;
@@ -21,7 +21,7 @@ static inline const kb_die *kb_die_at(const kb_describer *d, uint32_t index)
     return &d->dwarf.dies.items[index];
 }
 
-/* Returns a copy of `die`, with missing attributes taken from the entries that it refers to. */
+/* Returns a copy of `die`, with missing attributes filled in from its origin or specification. */
 kb_die kb_die_merged(const kb_describer *d, const kb_die *die);
 bool kb_die_at_namespace_scope(const kb_describer *d, const kb_die *merged);
 bool kb_die_at_class_scope(const kb_describer *d, const kb_die *merged);

@@ -16,7 +16,7 @@ kb_die kb_die_merged(const kb_describer *d, const kb_die *die)
     kb_die merged = *die;
     for (int followed = 0; followed < MAX_REFERENCES && (die->origin || die->specification);
          followed++) {
-        /* An optimised copy may lack parameters that the abstract entry has. */
+        /* An optimised or inlined function may omit parameters, so take those of its `origin`. */
         if (die->origin) merged.child = kb_die_at(d, die->origin)->child;
         die = kb_die_at(d, die->origin ? die->origin : die->specification);
         merged.parent = die->parent;
@@ -70,7 +70,7 @@ const char *kb_die_name(const kb_describer *d, const kb_die *merged)
     return name;
 }
 
-/* `suffix` is what follows the type's name in an abstract declarator, such as "*" or "(*)[4]". */
+/* Spells the type `index` in C++. `suffix` is the text to follow its name: "*" or "(*)[4]". */
 static const char *spell(const kb_describer *d, uint32_t index, const char *suffix, int depth)
 {
     const kb_die *die = kb_die_at(d, index);

@@ -68,7 +68,7 @@ static void fill_enum(kb_describer *d, const kb_die *die, kb_type *type)
         const char *name = kb_unqualified(kb_demangled_name(d->arena, child->name));
         KB_APPEND(d->arena, type->members, {.name = name, .value = child->value});
     }
-    /* NVRTC records no underlying type. */
+    /* NVRTC records no underlying type, so its enums get neither flag for the sign. */
     kb_dtype underlying = kb_describe_type(d, die->type)->dtype;
     if (underlying.bits)
         type->flags |= underlying.code == KB_DTYPE_INT ? KB_TYPE_SIGNED : KB_TYPE_UNSIGNED;
@@ -125,7 +125,7 @@ static bool is_copy_constructor(const kb_describer *d, const kb_die *owner, cons
 }
 
 /* Sets KB_TYPE_INDIRECT if the class has its own copy constructor or destructor. Returns false if
- * the class cannot be made from bytes: it is virtual, or cannot be copied. */
+ * it cannot be made from bytes: it has a virtual method or base, or cannot be copied. */
 static bool inspect_methods(const kb_describer *d, const kb_die *die, kb_type *type)
 {
     KB_EACH_CHILD (child, &d->dwarf, die) {
@@ -153,7 +153,7 @@ static void hide_same_name(kb_describer *d, kb_type *type, const char *name)
 static bool add_member(kb_describer *d, const kb_die *owner, const kb_die *die, kb_type *type)
 {
     const char *name = die->name ? die->name : "";
-    if (kb_name_in(name, "__nv_no_debug* __dummy*")) return true; /* Padding. */
+    if (kb_name_in(name, "__nv_no_debug* __dummy*")) return true; /* Compiler-made padding. */
     const kb_type *inner = kb_describe_type(d, die->type);
     if (inner->nesting >= type->nesting) type->nesting = inner->nesting + 1;
     if (type->nesting > KB_MAX_NESTING || (inner->flags & KB_TYPE_TOO_DEEP))
@@ -215,7 +215,7 @@ static void fill_struct(kb_describer *d, const kb_die *die, kb_type *type)
     if (!die->size || (die->flags & KB_DIE_DECLARATION)) type->flags |= KB_TYPE_INCOMPLETE;
     if (!is_plain || (type->flags & KB_TYPE_INCOMPLETE) || die->size > MAX_TYPE_SIZE) return;
 
-    /* A third-party class that manages resources can be made only by its constructor. */
+    /* A third-party class that manages resources needs its constructor, so it stays opaque. */
     bool is_third_party = kb_name_in(
         type->name,
         "std::* __gnu_cxx::* thrust::* at::* c10::* torch::* tensorflow::* tsl::* Eigen::*");
@@ -266,7 +266,7 @@ kb_type *kb_describe_type(kb_describer *d, uint32_t index)
     kb_type *type = KB_MAKE(d->arena, kb_type, KB_KIND_OPAQUE, 0, kb_describe_spelling(d, index),
                             die->size, .alignment = 1);
     if (alias && kb_equal(type->name, "(unnamed)")) type->name = kb_describe_spelling(d, alias);
-    if (d->depth > 4 * KB_MAX_NESTING) { /* Unlike `nesting`, this depth counts arrays. */
+    if (d->depth > 4 * KB_MAX_NESTING) { /* Higher than the limit for structs: arrays count too. */
         type->flags = KB_TYPE_TOO_DEEP;
         return type;
     }

@@ -47,7 +47,7 @@ enum {
 enum { OP_ADDR = 0x03, OP_PLUS_UCONST = 0x23, OP_ADDRX = 0xa1 };
 enum { FORM_INDIRECT = 0x16, FORM_IMPLICIT_CONST = 0x21 };
 
-/* How a form is stored, and what the stored number means. */
+/* For each attribute format (DW_FORM_*): its size in bytes or its encoding, and what it means. */
 enum { ULEB = 17, SLEB, INLINE_STRING, PRESENT, REFERENCE_WIDTH };
 enum {
     UNKNOWN,
@@ -202,7 +202,7 @@ static bool read_attribute(unit *u, const attribute_spec *spec, attribute *out)
     return true;
 }
 
-/* Returns the operand of an expression that is only an address or only an offset; else 0. */
+/* Returns the address or offset that is all that a DWARF expression holds; else 0. */
 static uint64_t simple_expression(const unit *u, kb_bytes block)
 {
     kb_reader reader = kb_reader_at(block, 0);

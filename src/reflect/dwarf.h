@@ -52,7 +52,7 @@ enum { DW_CC_NORMAL = 1, DW_CC_PASS_BY_REFERENCE = 4 };
  * kb_dwarf.dies. Index 0 is a blank entry, which means "none", or void for a type. */
 typedef struct kb_die {
     const char *name, *symbol; /* NULL if absent. */
-    uint64_t address, size;    /* For code, `size` is valid only from DWARF 4 on. */
+    uint64_t address, size;    /* A function's `size` is valid only from DWARF 4 on. */
     /* Depending on the tag: a constant, a member's offset, a subrange's count, or the offset of a
      * unit's line table. It is 1 for a scoped enum and for an inline namespace. */
     int64_t value;
@@ -61,7 +61,7 @@ typedef struct kb_die {
     uint32_t type, origin, specification;
     uint32_t line, alignment, bit_size;
     uint32_t file, column; /* With `line`, the call site of inlined code. */
-    uint32_t ranges;       /* For code in pieces, its offset in .debug_ranges plus one; else 0. */
+    uint32_t ranges;       /* For non-contiguous code, 1 + its offset in .debug_ranges; or 0. */
     uint16_t tag;
     /* Depending on the tag: a base type's encoding, a unit's language, the calling convention of a
      * function or a class, or whether an array is a SIMD vector. */

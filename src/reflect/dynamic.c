@@ -12,7 +12,7 @@ static void read_entries(kb_arena *arena, kb_bytes entries, kb_bytes strings, kb
     }
 }
 
-/* Loops over version records. Each has the distance to the next at `next_at`; the last has 0. */
+/* Loops over symbol version records. Each has the distance to the next, or 0, at `next_at`. */
 #define EACH_RECORD(at, bytes, first, next_at)                                 \
     for (uint64_t at = (first), at##_step = 1; at##_step && at < (bytes).size; \
          at += at##_step = kb_number_at(bytes, at + (next_at), 4))

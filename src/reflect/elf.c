@@ -7,7 +7,7 @@ static kb_error *damaged(void)
 
 static kb_error *parse_sections(kb_arena *arena, kb_elf *elf, const Elf64_Ehdr *header)
 {
-    Elf64_Shdr entry = {0}; /* Entry 0 has the numbers that are too large for `header`. */
+    Elf64_Shdr entry = {0}; /* Section 0 holds any count or index too large for `header`. */
     kb_copy_at(elf->file, header->e_shoff, &entry, sizeof entry);
     uint64_t count = header->e_shnum ? header->e_shnum : entry.sh_size,
              names = header->e_shstrndx == SHN_XINDEX ? entry.sh_link : header->e_shstrndx;
@@ -152,7 +152,7 @@ static size_t header_offset(const kb_elf *elf, const kb_elf_section *section)
            (size_t)(section - elf->sections.items) * sizeof(Elf64_Shdr);
 }
 
-/* The string table is moved to the end of the file, where it can grow. */
+/* The copy's string table is moved to the end of the file, so that new names can be appended. */
 kb_bytes kb_elf_renamed(kb_arena *arena, const kb_elf *object, const kb_map *names)
 {
     const kb_elf_section *strings = NULL;
@@ -186,7 +186,7 @@ void kb_elf_make_weak(const kb_elf *elf, const kb_elf_symbol *symbol)
 
 void kb_elf_make_undefined(const kb_elf *elf, const kb_elf_symbol *symbol)
 {
-    memset(writable(elf, symbol->file_offset + 6), 0, 10); /* Its section and its value. */
+    memset(writable(elf, symbol->file_offset + 6), 0, 10); /* Zeroes st_shndx and st_value. */
 }
 
 void kb_elf_set_relocation(const kb_elf *elf, const kb_elf_section *section, size_t index,
@@ -218,6 +218,6 @@ kb_bytes kb_elf_strip(const kb_elf *elf)
             section->offset + section->size > end)
             end = section->offset + section->size;
     memset(writable(elf, offsetof(Elf64_Ehdr, e_shoff)), 0, 8);
-    memset(writable(elf, offsetof(Elf64_Ehdr, e_shnum)), 0, 4); /* And e_shstrndx. */
+    memset(writable(elf, offsetof(Elf64_Ehdr, e_shnum)), 0, 4); /* Also zeroes e_shstrndx. */
     return (kb_bytes){elf->file.data, end};
 }

@@ -31,7 +31,7 @@ typedef struct kb_elf_relocation {
 typedef KB_LIST(kb_elf_symbol) kb_elf_symbols;
 
 typedef struct kb_elf {
-    kb_bytes file; /* Borrowed. */
+    kb_bytes file; /* Not copied. */
     uint32_t machine;
     KB_LIST(kb_elf_section) sections;
     kb_elf_symbols symbols, dynamic_symbols;
@@ -50,7 +50,7 @@ typedef enum kb_elf_use {
     KB_ELF_ADDRESS,           /* By its address, in eight bytes. */
     KB_ELF_OFFSET_FROM_TABLE, /* By its distance from the table, in eight bytes. */
     KB_ELF_THROUGH_TABLE,     /* By a table entry that holds its address. */
-    KB_ELF_NEAR               /* By a short offset, which cannot leave the library. */
+    KB_ELF_NEAR               /* By a short offset, which cannot reach another library. */
 } kb_elf_use;
 
 kb_elf_use kb_elf_use_of(const kb_elf *elf, const kb_elf_relocation *relocation);
@@ -59,7 +59,7 @@ bool kb_elf_is_state(const kb_elf *elf, const kb_elf_symbol *symbol);
 
 /* Returns the section of a shared library that contains `address`, or NULL. */
 const kb_elf_section *kb_elf_section_at(const kb_elf *elf, uint64_t address);
-/* Returns the target of the pointer at `address` in a shared library; 0 if it points outside. */
+/* Returns where the pointer at `address` in a shared library points; 0 if outside the library. */
 uint64_t kb_elf_pointer_at(const kb_elf *elf, uint64_t address);
 
 /* Returns a copy of `object` with global symbols renamed. `names` maps old names to new names. */

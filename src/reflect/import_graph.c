@@ -73,7 +73,7 @@ static void connect(kb_import_graph *graph, const kb_elf *object, node *sections
         if (table->type != SHT_RELA || table->info >= object->sections.count) continue;
         const kb_elf_section *source = &object->sections.items[table->info];
         if (!(source->flags & SHF_ALLOC) || kb_name_in(source->name, ".eh_frame .sframe")) continue;
-        /* Read-only data does not count as taking addresses, since it has switches' jump tables. */
+        /* Addresses in read-only data are taken for switch tables, not for function pointers. */
         bool takes_addresses =
             !kb_name_in(source->name, ".rodata* .lrodata*") && source->type != SHT_INIT_ARRAY;
         node *from = &sections[table->info];

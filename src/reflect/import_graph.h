@@ -11,7 +11,7 @@ typedef struct kb_import_graph kb_import_graph;
 /* Builds the graph. Adds every import, and every writable variable, to `interface->imports`. */
 kb_import_graph *kb_import_graph_create(kb_arena *arena, const kb_elf *objects, size_t count,
                                         kb_interface *interface);
-/* Sets `signature->imports` to all that the function `signature->symbol` can reach. */
+/* Sets `signature->imports` to the imports that the function `signature->symbol` can reach. */
 void kb_import_graph_search(kb_import_graph *graph, kb_signature *signature);
 /* Whether the most recent search reached this section of this object. */
 bool kb_import_graph_reached(const kb_import_graph *graph, size_t object, size_t section);

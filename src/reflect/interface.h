@@ -6,11 +6,11 @@
 
 typedef struct kb_param {
     const char *name;
-    const kb_type *type;  /* NULL in a signature that is not built yet. */
+    const kb_type *type;  /* NULL in a KB_SIGNATURE_UNBUILT signature. */
     const char *spelling; /* The type as written, with its typedef names. */
     /* These come from the source's text: see kb_decl_param. */
     const char *text, *default_text, *bare_type;
-    size_t default_probe; /* In a bundle, the number of the probe that has its default; or 0. */
+    size_t default_probe; /* In a bundle, the number of the probe for its default value; or 0. */
 } kb_param;
 
 typedef KB_LIST(kb_param) kb_params;
@@ -39,11 +39,11 @@ typedef struct kb_signature {
     const kb_type *result;
     const char *result_spelling;
     kb_params params, template_params;
-    kb_strings aliases; /* In a bundle, the spellings by which an instance was asked for. */
-    size_t spill_bytes; /* A GPU kernel's register spills. */
+    kb_strings aliases; /* In a bundle, each name by which this template instance was requested. */
+    size_t spill_bytes; /* For a GPU kernel, the bytes of registers spilled to memory. */
     /* These are set only if there is host code. */
     size_t address, thunk; /* Offsets into kb_binary's `library` and `thunks`. */
-    kb_indices imports;    /* Indices into kb_interface.imports of all that a call can reach. */
+    kb_indices imports;    /* What a call can reach, as indices into kb_interface.imports. */
     /* The variadic template that this signature was expanded from, or NULL. It is never stored. */
     const struct kb_signature *variadic;
 } kb_signature;
@@ -53,7 +53,7 @@ enum {
     KB_GLOBAL_CONSTANT = 1 << 1,
     KB_GLOBAL_MANAGED = 1 << 2,
     KB_GLOBAL_READ_ONLY = 1 << 3,
-    /* Has no name for users, like a function's static. On a GPU its `address` is unset. */
+    /* Python cannot name it, as with a function's static. On a GPU its `address` is unset. */
     KB_GLOBAL_LOCAL = 1 << 4,
     KB_GLOBAL_PREBUILT = 1 << 5, /* In a prebuilt library. */
     KB_GLOBAL_HANDLE = 1 << 6    /* A texture or a surface. */
@@ -63,7 +63,7 @@ typedef struct kb_global {
     const char *name, *symbol;
     const kb_type *type;
     uint32_t flags;
-    size_t address; /* The offset into the host code, if there is any. */
+    size_t address; /* Its offset in the host code; unused if the binary has none. */
 } kb_global;
 
 static inline bool kb_global_holds_device_code(const kb_global *global)
@@ -73,9 +73,9 @@ static inline bool kb_global_holds_device_code(const kb_global *global)
 
 enum {
     KB_IMPORT_DYNAMIC = 1 << 0,  /* Resolved by the loader, and so may be missing. */
-    KB_IMPORT_INDIRECT = 1 << 1, /* Reachable through a function pointer, so from anywhere. */
+    KB_IMPORT_INDIRECT = 1 << 1, /* Reachable by a function pointer, so any call may use it. */
     KB_IMPORT_STATE = 1 << 2,    /* Not a real import: a writable variable of the host code. */
-    KB_IMPORT_UNLISTED = 1 << 3  /* A user's writable variable that has no name for users. */
+    KB_IMPORT_UNLISTED = 1 << 3  /* A user's writable variable that Python cannot name. */
 };
 
 typedef struct kb_import {
@@ -100,7 +100,7 @@ enum {
     KB_READ_SURFACE
 };
 
-/* Returns the bit for one "way" of reading a texture: a KB_READ function and float or integer. */
+/* Returns the bit for one "way" to read a texture: a KB_READ_* function, and float or integer. */
 static inline uint32_t kb_read_way(int form, bool gives_floats)
 {
     return 1U << (2 * form + gives_floats);
@@ -110,9 +110,9 @@ static inline uint32_t kb_read_way(int form, bool gives_floats)
 
 typedef struct kb_texture_read {
     const char *kernel; /* The kernel's symbol on the GPU. */
-    /* The parameter that has the texture's handle, and the offset in it. `param` is
-     * KB_READ_UNTRACED for all handles that the kernel gets otherwise, as through a pointer or a
-     * variable index. */
+    /* The index of the parameter that holds the texture's handle, and the handle's offset in it.
+     * `param` is KB_READ_UNTRACED for all handles that could not be traced to a fixed place in a
+     * parameter, such as those read through a pointer or by a variable index. */
     size_t param, offset;
     uint32_t ways;
 } kb_texture_read;
@@ -130,7 +130,7 @@ typedef struct kb_interface {
 } kb_interface;
 
 /* The variables that a probe defines: a pointer to the function that it asks for, or a constant's
- * value. If a build has several probes, each appends its number, from 1. */
+ * value. If a build has several probes, each name ends in its probe's number, from 1. */
 #define KB_PROBE_INSTANCE "__kb_instance"
 #define KB_PROBE_VALUE "__kb_value"
 
@@ -142,7 +142,7 @@ static inline bool kb_is_pack(const char *bare_type)
     return kb_ends_with(bare_type, "...") && *bare_type != '.';
 }
 
-#define KB_PACK_ITEM "%s_%zu" /* Formats a pack's name and an index as an item's name. */
+#define KB_PACK_ITEM "%s_%zu" /* Names a pack's parameter, from the pack's name and an index. */
 
 /* Guesses from a parameter's text whether it is a pointer, reference or array of const. */
 static inline bool kb_points_to_const(const char *text)

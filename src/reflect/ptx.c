@@ -15,7 +15,7 @@ static kb_ptx_symbol *add_symbol(kb_arena *arena, kb_ptx *ptx, word name)
     return symbol;
 }
 
-/* .param .align 16 .b8 name[96] */
+/* Parses a parameter such as `.param .align 16 .b8 name[96]`. */
 static kb_ptx_param parse_param(const char *at)
 {
     kb_ptx_param param = {0};
@@ -32,7 +32,7 @@ static kb_ptx_param parse_param(const char *at)
     return param;
 }
 
-/* .global .attribute(.managed) .align 4 .u32 name = value; */
+/* Parses a variable such as `.global .attribute(.managed) .align 4 .u32 name = value;`. */
 static kb_ptx_symbol *parse_variable(kb_arena *arena, kb_ptx *ptx, const char *at, uint32_t flags)
 {
     word w;
@@ -110,8 +110,8 @@ int kb_ptx_cuda_version(const char *text)
     return (int)(1000 * major + 10 * (strtol(end + 1, NULL, 10) % 100));
 }
 
-/* A function's marks. A grid-wide barrier is an atomic operation on a workspace whose address is in
- * %envreg1 and %envreg2, so WAITS_FOR_GRID is READS_WORKSPACE | HAS_ATOMIC. */
+/* "Marks" are flags for what a function does. A grid-wide barrier is an atomic operation on a
+ * workspace whose address is in %envreg1 and %envreg2, so WAITS_FOR_GRID combines those two. */
 enum { READS_WORKSPACE = 1, HAS_ATOMIC = 2, WAITS_FOR_GRID = 3, FETCHES = 4, SAMPLES = 8 };
 
 typedef struct function {
@@ -121,7 +121,8 @@ typedef struct function {
     KB_LIST(struct function *) callers;
 } function;
 
-/* Returns the marks that f's callers inherit. A child kernel shares textures, but not its grid. */
+/* Returns the flags that f's callers inherit. A kernel that launches the kernel f shares f's
+ * textures, but not f's grid. */
 static unsigned passed_on(const function *f) { return f->is_kernel ? FETCHES | SAMPLES : ~0U; }
 
 static void mark(function *f, unsigned marks)

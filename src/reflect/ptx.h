@@ -28,7 +28,7 @@ typedef struct kb_ptx {
 } kb_ptx;
 
 kb_ptx kb_ptx_parse(kb_arena *arena, const char *text);
-int kb_ptx_cuda_version(const char *text); /* Its compiler's version, such as 13000; or 0. */
+int kb_ptx_cuda_version(const char *text); /* Its compiler's CUDA version: 13000, or 0. */
 
 typedef struct kb_ptx_traits {
     const char *kernel;

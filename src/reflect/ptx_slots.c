@@ -64,7 +64,7 @@ static void copy_code(kb_text *out, const char *from, const char *to, bool moves
     if (from < to) kb_text_add(out, from, (size_t)(to - from));
 }
 
-/* Copies up to the end of a variable's declaration, and declares its slot. Returns that end. */
+/* Copies the PTX to the end of `variable`'s declaration, which it returns, and adds its slot. */
 static const char *declare_slot(kb_text *out, const char *from, const kb_ptx_symbol *variable,
                                 const kb_ptx_slot *slot, bool moves_constants)
 {
@@ -133,7 +133,7 @@ const char *kb_ptx_with_slots(kb_arena *arena, const char *text, const kb_map *s
             if (slot && variable->after_name > text)
                 text = declare_slot(&out, text, variable, slot, moves_constants);
         }
-        if (!function || function->body < text) continue; /* Only broken text overlaps. */
+        if (!function || function->body < text) continue; /* Overlap means invalid PTX. */
         copy_code(&out, text, function->body, moves_constants);
         copy_body(&out, function, slots, moves_constants);
         text = function->end;

@@ -3,13 +3,13 @@
 #include "reflect/ptx.h"
 #include "reflect/ptx_words.h"
 
-/* A register, or eight bytes of a parameter or of the stack. Each function also has a node, which
- * stands for all the handles that it computes or loads from other memory. */
+/* A place that may hold a texture handle: a register, or eight bytes of a parameter or the stack.
+ * Each function also has one node for all the handles that it computes or loads from elsewhere. */
 typedef struct node {
     uint32_t ways;                  /* The kb_read_way bits with which its value may be read. */
     KB_LIST(struct node *) sources; /* Where its value comes from; for a function, its callers. */
     const char *points_to;          /* The parameter whose address a register holds; or NULL. */
-    kb_texture_read place;          /* `place.kernel` is NULL unless the node is a kernel's. */
+    kb_texture_read place;          /* `place.kernel` is set only for a kernel or its parameter. */
 } node;
 
 typedef struct argument {
@@ -19,7 +19,7 @@ typedef struct argument {
 
 typedef struct tracer {
     kb_arena *arena;
-    kb_map globals, locals; /* Nodes by name: of functions and parameters; of the current body. */
+    kb_map globals, locals; /* Nodes by name. `locals` is for the current function only. */
     KB_LIST(node *) kernel_nodes;
     KB_LIST(node *) marked;      /* Nodes whose `ways` are still to be passed to their sources. */
     KB_LIST(argument) arguments; /* The arguments of the next call. */
@@ -53,7 +53,7 @@ static void place_in_kernel(tracer *t, node *n, kb_texture_read place)
     KB_APPEND(t->arena, t->kernel_nodes, n);
 }
 
-/* A parameter's name is its function's, then "_param_" and its index. */
+/* PTX names a parameter FUNCTION_param_INDEX. */
 static bool is_parameter(const char *name) { return *name != '%' && strstr(name, "_param_"); }
 
 static node *parameter_node(tracer *t, const char *name, size_t offset)
@@ -74,7 +74,7 @@ static node *cell(tracer *t, word base, size_t offset)
     return found;
 }
 
-/* ld.param.v2.u64 {%rd1, %rd2}, [base+16];  st.u64 [base+16], %rd1; */
+/* Traces a load or a store: `ld.param.v2.u64 {%rd1, %rd2}, [base+16]`, `st.u64 [base+16], %rd1`. */
 static void read_transfer(tracer *t, word opcode, const char *at)
 {
     const char *address = at + strcspn(at, "[\n");

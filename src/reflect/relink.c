@@ -33,7 +33,7 @@ static bool read_segments(relink *r, const Elf64_Ehdr *header)
     return r->file_end >= sizeof *header;
 }
 
-static uint64_t offset_of(const relink *r, uint64_t address) /* The file's size if unmapped. */
+static uint64_t offset_of(const relink *r, uint64_t address) /* If unmapped, the file's size. */
 {
     KB_EACH (at, r->segments)
         if (at->p_type == PT_LOAD && address - at->p_vaddr < at->p_filesz)
@@ -66,8 +66,8 @@ static uint64_t replaced(relink *r, const kb_relinking *how, uint64_t index)
     return name ? new_string(r, name) : index;
 }
 
-/* Renames the version whose name's index is at the offset `at`. The hash of the name can stay,
- * since the loader only compares that hash with the other library's. */
+/* Renames a symbol version; `at` is the offset of its name's string index. The name's stored hash
+ * can stay, since the loader only compares it with the hash stored in the other library. */
 static void rename_version(relink *r, const kb_relinking *how, uint64_t at, char *copy)
 {
     uint32_t index;
@@ -84,7 +84,7 @@ static void rename_defined(relink *r, const kb_relinking *how, uint64_t address,
         rename_version(r, how, at + version.vd_aux + offsetof(Elf64_Verdaux, vda_name), copy);
 }
 
-/* Renames the needed versions, and the library that each record of them names. */
+/* Renames the symbol versions that the library needs, and the libraries that they come from. */
 static void rename_needed(relink *r, const kb_relinking *how, uint64_t address, char *copy)
 {
     Elf64_Verneed need = {.vn_next = 1};
@@ -158,7 +158,7 @@ kb_bytes kb_relinked(kb_arena *arena, kb_bytes library, const kb_relinking *how)
         *dynamic = (Elf64_Phdr){
             PT_DYNAMIC,           PF_R | PF_W,  offset + table_size, address + table_size,
             address + table_size, entries_size, entries_size,        8};
-    else /* Keep the entries in place, where a debugger expects them from the file on disk. */
+    else /* Leave the dynamic entries where they are in the file on disk, where debuggers look. */
         memcpy(copy.data + dynamic->p_offset, entries.data, entries.size);
     header.e_phoff = offset;
     header.e_phnum = (uint16_t)r->segments.count;

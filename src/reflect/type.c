@@ -150,9 +150,9 @@ void kb_struct_infer_alternatives(kb_type *type)
     size_t end = 0;
     bool is_alternative = false;
     KB_EACH (member, type->members) {
-        /* A member that starts after all earlier members either continues the current alternative
-         * or starts a new union. It starts a new union if a later member has the same offset and no
-         * later member has a smaller one. */
+        /* A union member that overlaps no earlier one either is part of a struct in the current
+         * union, or starts a new union. It starts one if a later member has the same offset and
+         * none has a smaller one. */
         size_t earliest = SIZE_MAX;
         for (const kb_member *later = member + 1; is_alternative && later < last; later++)
             earliest = kb_least(earliest, first_bit(later));
@@ -238,9 +238,9 @@ static bool same(const kb_type *a, const kb_type *b, bool within_struct)
     if (a == b) return true;
     if ((a->flags | b->flags) & KB_TYPE_INCOMPLETE) return same_name(a, b);
     if (a->kind != b->kind || a->size != b->size || a->count != b->count) return false;
-    if (a->kind == KB_KIND_ENUM) return same_name(a, b); /* One build may not know its sign. */
+    if (a->kind == KB_KIND_ENUM) return same_name(a, b); /* By name: NVRTC omits an enum's sign. */
     if (!kb_dtype_equal(a->dtype, b->dtype)) return false;
-    /* A struct may point to itself, so the targets of its pointers are compared by name. */
+    /* A struct may point to itself, so compare its pointers' targets by name, not recursively. */
     if (within_struct && kb_type_is_address(a) &&
         kb_type_innermost(a->element)->kind >= KB_KIND_STRUCT)
         return same_name(kb_type_innermost(a->element), kb_type_innermost(b->element));

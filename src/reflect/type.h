@@ -11,11 +11,11 @@ enum {
     KB_TYPE_CHAR = 1 << 1,     /* Plain char: text, or bytes of either sign. */
     KB_TYPE_STREAM = 1 << 2,   /* cudaStream_t */
     KB_TYPE_STATUS = 1 << 3,   /* cudaError_t */
-    KB_TYPE_DIM3 = 1 << 4,     /* Missing elements are 1. */
+    KB_TYPE_DIM3 = 1 << 4,     /* dim3, whose omitted elements default to 1. */
     KB_TYPE_INDIRECT = 1 << 5, /* Has a copy constructor or destructor, so is passed by address. */
     KB_TYPE_INCOMPLETE = 1 << 6, /* Opaque only because the compiler left out its members. */
     KB_TYPE_SIMD = 1 << 7,       /* An array that is passed in one register, like __m128. */
-    KB_TYPE_TOO_DEEP = 1 << 8,   /* Opaque only because its structs nest past the limit. */
+    KB_TYPE_TOO_DEEP = 1 << 8,   /* Opaque only because it nests past KB_MAX_NESTING. */
     /* The sign of an enum's underlying type. With neither flag, the enumerators decide the sign. */
     KB_TYPE_SIGNED = 1 << 9,
     KB_TYPE_UNSIGNED = 1 << 10
@@ -25,9 +25,9 @@ typedef struct kb_member {
     const char *name;
     const kb_type *type; /* NULL for an enumerator. */
     size_t offset;
-    uint32_t bit_offset, bit_size; /* Bits after `offset`. `bit_size` is 0 except in a bit-field. */
+    uint32_t bit_offset, bit_size; /* In bits, from `offset`. Both are 0 except in a bit-field. */
     uint32_t flags;                /* KB_MEMBER_* */
-    int64_t value;                 /* An enumerator's bits; the enum's dtype gives the sign. */
+    int64_t value;                 /* An enumerator's value; unsigned if the enum's dtype is. */
 } kb_member;
 
 struct kb_type {
@@ -100,7 +100,7 @@ kb_type *kb_type_spelled(kb_arena *arena, const char *spelling);
  * states its underlying type. */
 void kb_enum_choose_dtype(kb_type *type, bool is_fixed);
 kb_value kb_enumerator_value(const kb_type *type, const kb_member *enumerator);
-/* Infers KB_MEMBER_ALTERNATIVE from offsets, for version 1 binaries, which did not store it. */
+/* Marks union members after the first as KB_MEMBER_ALTERNATIVE, which format version 1 lacked. */
 void kb_struct_infer_alternatives(kb_type *type);
 
 /* Returns complex64 for float2 and complex128 for double2. Other types give a dtype of 0 bits. */
@@ -115,7 +115,7 @@ bool kb_type_holds_address(const kb_type *type);
 bool kb_type_holds_code(const kb_type *type);
 /* Whether two builds' types are the same type, laid out alike. */
 bool kb_type_same(const kb_type *a, const kb_type *b);
-/* Appends the layout in the form that kernbind.h gives for arrays of records. */
+/* Appends the type's layout as text, in the syntax that kernbind.h gives for arrays of structs. */
 void kb_type_layout(const kb_type *type, kb_text *out);
 
 /* Returns the last part of a qualified name: "f<a::b>" for "ns::f<a::b>". */

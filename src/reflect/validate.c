@@ -33,7 +33,7 @@ static bool is_consistent(const kb_type *type)
     }
 }
 
-/* Whether following `element` comes to an end. A valid cycle passes through a struct's member. */
+/* Whether the chain of `element`s ends. A type may refer to itself only through a struct member. */
 static bool element_chain_ends(const kb_type *type)
 {
     for (int i = 0; type && i < MOST_DEPTH; i++) type = type->element;

@@ -17,7 +17,7 @@ typedef struct scanner {
 /* One declaration, as far as it has been read. */
 typedef struct statement {
     kb_decl decl;
-    const kb_token *start;  /* After any template header. */
+    const kb_token *start;  /* Its first token after any `template <...>`. */
     const kb_token *params; /* The '(' of a function. */
     KB_LIST(const kb_token *) declarators;
     bool has_type_body, in_initializer, past_params, ignored;
@@ -96,7 +96,7 @@ static bool initializes_members(const kb_token *name, const kb_token *open, cons
 
 static const kb_token *scan_statement(scanner *s, const kb_token *first);
 
-/* Of the members from index `first` on, keeps those that can be used without an object. */
+/* Filters `s->out` from index `first` on, keeping the public members that need no object. */
 static void keep_members(scanner *s, size_t first, bool is_public, bool of_template)
 {
     size_t kept = first;
@@ -104,7 +104,7 @@ static void keep_members(scanner *s, size_t first, bool is_public, bool of_templ
         kb_decl decl = s->out->items[i];
         if (decl.kind == KB_DECL_TYPE ? of_template : !(decl.flags & KB_DECL_STATIC)) continue;
         decl.flags |= KB_DECL_MEMBER | (of_template ? KB_DECL_OF_TEMPLATE : 0);
-        if (of_template) decl.keep_at = NULL; /* It may not compile for every instance. */
+        if (of_template) decl.keep_at = NULL; /* Emitting it could fail for some instances. */
         if (decl.kind == KB_DECL_FUNCTION)
             kb_set_add(s->arena, &s->members, kb_token_string(s->arena, decl.name_token));
         s->out->items[kept++] = decl;
@@ -115,7 +115,7 @@ static void keep_members(scanner *s, size_t first, bool is_public, bool of_templ
 static void scan_members(scanner *s, const kb_token *name, const kb_token *open, bool is_public,
                          bool of_template)
 {
-    /* In broken code a member can run past its class, and what follows must not be read twice. */
+    /* In invalid code a member can run past its class's '}'. Do not scan the code there twice. */
     if (s->depth == MAX_SCOPE_DEPTH || (s->class_end && open > s->class_end)) return;
     const char *outer = s->owner;
     const kb_token *outer_end = s->class_end;
@@ -149,7 +149,7 @@ static const kb_token *scan_bases(scanner *s, const kb_token *at, kb_strings *ou
     return at;
 }
 
-/* Reads a type at `key` (struct, class, union or enum). Returns its '}', or NULL with no body. */
+/* Reads the type at `key` (struct, class, union or enum). Returns its '}', or NULL if none. */
 static const kb_token *scan_type(scanner *s, statement *st, const kb_token *key)
 {
     const kb_token *at = skip_attributes(key + 1 + kb_token_in(key + 1, "class struct"));
@@ -215,7 +215,7 @@ static const char *without_inline(const scanner *s, const char *name)
 }
 
 /* Finds the declaration of a function that is defined under the qualified name `written`, or NULL.
- * `written` may omit inline namespaces; for a member, also any that `using namespace` opened. */
+ * `written` may omit inline namespaces and, for a member, those opened by `using namespace`. */
 static const kb_decl *declaration_of(const scanner *s, const char *written, const kb_decl *own,
                                      bool is_member)
 {

@@ -20,7 +20,7 @@ enum {
     KB_DECL_TYPEDEF = 1 << 9,
     KB_DECL_TEMPLATE = 1 << 10, /* Not set for an explicit specialisation. */
     KB_DECL_SPECIALIZED = 1 << 11,
-    KB_DECL_DEFINED = 1 << 12,     /* A function with its body. */
+    KB_DECL_DEFINED = 1 << 12,     /* A function's definition, with a body. */
     KB_DECL_INITIALIZES = 1 << 13, /* A struct with a constructor or default member values. */
     KB_DECL_STATIC = 1 << 14,
     KB_DECL_MEMBER = 1 << 15,
@@ -49,13 +49,14 @@ typedef struct kb_decl {
     kb_decl_kind kind;
     unsigned flags;
     const char *name;  /* Qualified, without anonymous namespaces or template arguments. */
-    const char *scope; /* The namespaces in that name: "a::b::" or "". */
+    const char *scope; /* The namespaces in `name`: "a::b::" or "". */
     const kb_token *first, *name_token, *last;
-    const kb_token *end;     /* Equals `last`; for a member, the `last` of its outermost class. */
-    const kb_token *keep_at; /* Where to insert __attribute__((used)); NULL if it is not needed. */
-    const kb_token *body;    /* A function's '{'. */
-    const char *result;      /* A function's return type, as written. */
-    kb_strings bases;        /* A class's unqualified base names, or an enum's underlying type. */
+    const kb_token *end; /* Equals `last`; for a member, the `last` of its outermost class. */
+    /* Where to insert __attribute__((used)) so that the compiler emits it; NULL if not needed. */
+    const kb_token *keep_at;
+    const kb_token *body; /* A function's '{'. */
+    const char *result;   /* A function's return type, as written. */
+    kb_strings bases;     /* A class's bases (unqualified), or an enum's underlying type. */
     kb_decl_params params, template_params;
 } kb_decl;
 

@@ -5,6 +5,6 @@
 
 enum { KB_SOURCE_LIMIT = 64 << 20 };
 
-/* Converts UTF-16 and UTF-32 to UTF-8, drops a byte-order mark, and makes each line end '\n'.
- * No-break and other Unicode spaces become plain spaces, except in literals. Line numbers stay. */
+/* Converts UTF-16 and UTF-32 to UTF-8, drops a byte-order mark, and ends each line with '\n'.
+ * Unicode spaces, such as no-break, become plain spaces outside literals. Line numbers are kept. */
 kb_error *kb_source_decode(kb_arena *arena, const char *path, kb_bytes bytes, const char **out);

@@ -11,7 +11,7 @@ typedef struct kb_edit {
 
 typedef KB_LIST(kb_edit) kb_edits;
 
-/* Adds an edit. Edits at one position apply in the order added. An edit inside another is lost. */
+/* Adds an edit. Edits at one position apply in the order added. One inside another is ignored. */
 void kb_edit_replace(kb_arena *arena, kb_edits *edits, const char *start, const char *end,
                      const char *text);
 

@@ -82,8 +82,8 @@ kb_rows kb_rows_to_expand(kb_arena *arena, const kb_strings *files, const kb_str
     }
     for (size_t file = 0; macros.count && file < files->count; file++)
         add_rows(arena, file, files->items[file], &macros, &rows);
-    /* A row is printed as a macro argument, in which every line has the same __LINE__. So if the
-     * source uses __LINE__, rows of several lines are left unexpanded. */
+    /* To print a "row" (whole lines of code), we pass it to a macro, where all its lines get the
+     * same __LINE__. So if the source uses __LINE__, rows of several lines are left unexpanded. */
     bool reads_lines = false;
     KB_EACH (text, *defines) reads_lines |= strstr(*text, "__LINE__") != NULL;
     KB_EACH (text, *files) reads_lines |= strstr(*text, "__LINE__") != NULL;
@@ -95,7 +95,7 @@ kb_rows kb_rows_to_expand(kb_arena *arena, const kb_strings *files, const kb_str
     return rows;
 }
 
-/* A pragma's message would cut \u00f6 in a name to one byte, so escapes travel as letters. */
+/* Hides escapes such as \u00f6 behind plain letters, since #pragma message cuts them to a byte. */
 static const char *hide_escapes(kb_arena *arena, const char *text)
 {
     return kb_replaced(arena, kb_replaced(arena, text, "\\u", "__kb_u_"), "\\U", "__kb_U_");
@@ -127,8 +127,8 @@ kb_strings kb_expand_print(kb_arena *arena, const kb_strings *files, const kb_ro
     return printing;
 }
 
-/* Appends an expansion. A macro that is still named in it refers to itself and must not expand
- * again, so that macro is undefined around the expansion. */
+/* Appends the expanded text. Any macro name left in it is a macro that refers to itself. It must
+ * not expand a second time, so it is undefined around the text. */
 static void add_expansion(kb_arena *arena, kb_text *text, const char *expansion, uint32_t line,
                           const kb_map *macros)
 {
@@ -136,7 +136,7 @@ static void add_expansion(kb_arena *arena, kb_text *text, const char *expansion,
     kb_lexer lexer = kb_lexer_new(expansion);
     for (kb_token token; (token = kb_lex(&lexer)).kind; expansion = lexer.at) {
         kb_text_add(&spaced, expansion, (size_t)(lexer.at - expansion));
-        /* The compiler prints no space between a minus and a macro for a negative number. */
+        /* `-N`, where N is a macro for -1, is printed as `--1`. Split it, or it would decrement. */
         if (kb_starts_with(token.text, "--") && strspn(token.text + 2, "0123456789."))
             kb_text_put(&spaced, " ");
         if (!is_among(arena, macros, &token)) continue;

@@ -1,10 +1,10 @@
-/* Expands the macros that could define a function, for NVRTC, which has no preprocessed output. A
- * first compilation prints each expansion in its log. A second compiles them as plain text. */
+/* Expands the macros that could define a function, since NVRTC cannot output preprocessed source.
+ * One compilation prints each expansion in its log, and a second compiles the expanded text. */
 #pragma once
 
 #include "base/text.h"
 
-/* A row is one line, extended until its parentheses close, so it has only whole macro calls. */
+/* A row is a source line, and later lines until its parentheses close, so no macro call is cut. */
 typedef struct kb_row {
     size_t file;
     const char *start, *end;

@@ -14,7 +14,7 @@ typedef enum kb_token_kind {
 typedef struct kb_token {
     const char *text;
     uint32_t size, line;
-    uint32_t file; /* The lexer leaves it 0: see tokenize.h. */
+    uint32_t file; /* Its file's index in the snapshot. Set by tokenize.c; kb_lex leaves it 0. */
     uint8_t kind;
     bool starts_line;
 } kb_token;
@@ -31,7 +31,7 @@ typedef struct kb_lexer {
 static inline kb_lexer kb_lexer_new(const char *text) { return (kb_lexer){text, 1, true}; }
 
 kb_token kb_lex(kb_lexer *lexer);
-/* Like kb_lex, but gives KB_TOKEN_END at the end of the logical line. It is used for directives. */
+/* Like kb_lex, but gives KB_TOKEN_END at the end of a directive's line and its continuations. */
 kb_token kb_lex_in_line(kb_lexer *lexer);
 /* Returns the size in bytes of the no-break or other Unicode space at `at`, or 0. */
 size_t kb_odd_space(const char *at);
@@ -67,9 +67,9 @@ static inline bool kb_token_is_triple(const kb_token *at, const char *mark)
     return kb_token_is(at, mark) && kb_token_is(at + 1, mark) && kb_token_is(at + 2, mark);
 }
 
-/* Returns the bracket that closes `open`, which is ( [ or {; or else the array's last token. */
+/* Returns the bracket that closes `open`, which is ( [ or {; or the final KB_TOKEN_END if none. */
 const kb_token *kb_token_closer(const kb_token *open);
-/* Returns the bracket that opens `close`, which is ) ] or >; or else the array's first token. */
+/* Returns the bracket that opens `close`, which is ) ] or >; or the first KB_TOKEN_END if none. */
 const kb_token *kb_token_opener(const kb_token *close);
 /* Returns the '>' that closes a template's '<', or NULL if the '<' is a comparison. */
 const kb_token *kb_token_angle_closer(const kb_token *open);

@@ -11,8 +11,8 @@ typedef struct rewriter {
     unsigned serial;
 } rewriter;
 
-/* Replaces [start, end), and keeps the rest of the line in its column for compiler messages.
- * Shorter text is padded; longer text gets a line marker. Very long lines are not kept in place. */
+/* Replaces [start, end) without moving the rest of the line, so compiler messages keep their
+ * columns. Shorter text is padded, and longer text gets a line marker. Very long lines do move. */
 static void edit(rewriter *r, const char *start, const char *end, uint32_t line, const char *text)
 {
     enum { MOST_COLUMNS = 200 };
@@ -24,7 +24,7 @@ static void edit(rewriter *r, const char *start, const char *end, uint32_t line,
     kb_edit_replace(r->arena, &r->edits, start, end, text);
 }
 
-/* Replaces the tokens from `first` to `last`. An unclosed bracket makes one of them the end token,
+/* Replaces the tokens from `first` to `last`. If a bracket is unclosed, either may be KB_TOKEN_END,
  * which is outside the text. Then nothing changes, and the compiler reports the bracket. */
 static void replace(rewriter *r, const kb_token *first, const kb_token *last, const char *text)
 {
@@ -119,7 +119,7 @@ static const kb_token *rewrite_launch(rewriter *r, const kb_token *open)
     return close + 2;
 }
 
-/* Returns the '{' of the function with this __global__ or __device__; NULL if it defines none. */
+/* Returns the body's '{' for a __global__ or __device__ `qualifier`; NULL if no body follows. */
 static const kb_token *enter_device_function(rewriter *r, const kb_token *qualifier)
 {
     const kb_token *body = find_mark(qualifier, "{;");
@@ -131,8 +131,8 @@ static const kb_token *enter_device_function(rewriter *r, const kb_token *qualif
     return body;
 }
 
-/* Guesses whether a kernel gives each thread one element, by a 32-bit index. Only speed depends on
- * the guess: such a kernel is compiled twice, once for each of the two loops in run_row. */
+/* Guesses whether each thread handles one element, by a 32-bit index. A wrong guess only costs
+ * speed. Such a kernel gets a second loop, which gcc can vectorise: see run_row in kb_cpu.h. */
 static bool is_elementwise(const kb_token *body)
 {
     bool has_index = false;
@@ -149,7 +149,7 @@ static bool is_elementwise(const kb_token *body)
 static void rewrite_kernel(rewriter *r, const kb_token *qualifier)
 {
     const kb_token *body = enter_device_function(r, qualifier);
-    /* After `void *` or before `extern "C"` an attribute is out of place. */
+    /* Mark only definitions, since an attribute cannot follow `void *` or precede `extern "C"`. */
     replace(r, qualifier, qualifier,
             body && !kb_token_is(qualifier + 1, "extern") ? "__attribute__((used))" : "");
     if (!body) return;
@@ -159,7 +159,7 @@ static void rewrite_kernel(rewriter *r, const kb_token *qualifier)
     put_before(r, kb_token_closer(body), "::__kb::end_body(); }); ");
 }
 
-/* `extern __shared__ T a[];` becomes a reference to the worker's buffer, whose address is fixed. */
+/* Turns `extern __shared__ T a[];` into a reference to the worker thread's fixed-address buffer. */
 static void rewrite_dynamic_shared(rewriter *r, const kb_token *keyword, const kb_token *first,
                                    const kb_token *end)
 {
@@ -167,7 +167,7 @@ static void rewrite_dynamic_shared(rewriter *r, const kb_token *keyword, const k
     kb_text references = kb_text_new(r->arena);
     for (const kb_token *at = first; at < end; at++) {
         if (kb_attribute_end(at)) {
-            replace(r, at, kb_attribute_end(at), ""); /* The buffer is aligned to a page. */
+            replace(r, at, kb_attribute_end(at), ""); /* The buffer is already page-aligned. */
             at = kb_attribute_end(at);
         } else if (at->kind == KB_TOKEN_WORD && kb_token_is(at + 1, "[") &&
                    !kb_token_is(at - 1, "[")) {
@@ -194,7 +194,7 @@ static void rewrite_shared(rewriter *r, const kb_token *qualifier)
         rewrite_dynamic_shared(r, storage, first, end);
         return;
     }
-    /* alignas must come before every specifier, wherever CUDA let it stand. */
+    /* CUDA allows alignas after __shared__, but C++ needs it before every specifier, so move it. */
     for (const kb_token *at = qualifier + 1; kb_token_is(at, "alignas") && kb_attribute_end(at);
          at = kb_attribute_end(at) + 1) {
         const kb_token *close = kb_attribute_end(at);
@@ -278,8 +278,8 @@ static bool body_only_reads(const kb_token *keyword, const kb_token *close)
     return !body->kind || !kb_token_is(body - 1, "do") || only_reads(body, keyword);
 }
 
-/* A loop that changes nothing, such as `while (!*flag);`, can only be waiting for another thread.
- * The compiler would remove it or read the flag only once, so the condition gets a call. */
+/* A loop that changes nothing, such as `while (!*flag);`, must be waiting for another thread. Its
+ * condition gets a call that lets other threads run, and makes the compiler reread the flag. */
 static void rewrite_while(rewriter *r, const kb_token *keyword)
 {
     if (!kb_token_is(keyword + 1, "(")) return;
@@ -289,7 +289,7 @@ static void rewrite_while(rewriter *r, const kb_token *keyword)
     put_after(r, close, " && ::__kb::goes_on())");
 }
 
-/* Rewrites clock(). The C library has that name, so it cannot have a stand-in like clock64(). */
+/* Makes clock() let other threads run. clock64() does so in a stand-in, but libc owns this name. */
 static void rewrite_clock(rewriter *r, const kb_token *name)
 {
     if (kb_token_is(name + 1, "(") && kb_token_is(name + 2, ")") && !is_name_or_type(name - 1) &&

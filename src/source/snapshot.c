@@ -118,7 +118,7 @@ static kb_error *follow(walk *w, size_t from, kb_token first, bool is_has_includ
                    quoted ? existing(w->arena, snapshot->files.items[from].folder, name) : NULL,
                *path = search(w, beside, name);
     if (!path) return NULL;
-    /* A __has_include that succeeds is rewritten to ask for its own file, which always exists. */
+    /* A true __has_include is rewritten to name the file that contains it, which always exists. */
     kb_include include = {first.text, first.text + size + 2, from};
     if (!is_has_include) KB_TRY(find_or_read(w->arena, snapshot, path, &include.file));
     kb_source_file *files = snapshot->files.items;
@@ -191,7 +191,8 @@ const char *kb_source_marked_path(kb_arena *arena, const kb_source_file *file)
     return kb_replaced(arena, file->path, "\r", "_");
 }
 
-/* Whether a path has a CR or invalid UTF-8. Compilers put it into __FILE__ unescaped, and fail. */
+/* Whether any path has a carriage return or invalid UTF-8. Compilers fail on __FILE__ in such a
+ * file, since they do not escape the path. */
 static bool has_raw_path(const kb_snapshot *snapshot)
 {
     KB_EACH (file, snapshot->files)
@@ -207,7 +208,7 @@ const char *kb_snapshot_copy(kb_arena *arena, const kb_snapshot *snapshot, size_
         kb_edit_replace(arena, &edits, include->start, include->end,
                         kb_format(arena, "\"%s\"", kb_snapshot_copy_name(arena, include->file)));
     kb_text copy = kb_text_new(arena);
-    bool defines_file = has_raw_path(snapshot); /* In every file, or it would inherit __FILE__. */
+    bool defines_file = has_raw_path(snapshot); /* In all files, or headers would inherit it. */
     if (defines_file) {
         kb_text_put(&copy, "#pragma push_macro(\"__FILE__\")\n#undef __FILE__\n#define __FILE__ ");
         kb_text_quote(&copy, source->path);

@@ -29,7 +29,7 @@ typedef struct kb_snapshot {
 
 kb_error *kb_snapshot_add_file(kb_arena *arena, kb_snapshot *snapshot, const char *path);
 kb_error *kb_snapshot_add_text(kb_arena *arena, kb_snapshot *snapshot, kb_bytes text);
-/* Adds every header that the units include, directly or not, whatever the #if around it. */
+/* Adds every header that the units include, directly or not, even under a false #if. */
 kb_error *kb_snapshot_complete(kb_arena *arena, kb_snapshot *snapshot, const kb_strings *folders);
 
 /* Adds a header that is included before every unit (-include), with all that it includes. Sets
@@ -41,7 +41,7 @@ kb_error *kb_snapshot_pre_include(kb_arena *arena, kb_snapshot *snapshot, const 
  * __has_include that a macro names, or a __has_include in quotes. */
 bool kb_source_searches_its_folder(const kb_source_file *file);
 
-/* Returns the path for #line markers. A CR becomes '_', since gcc would end the line there. */
+/* Returns the path for #line. A carriage return, which would end gcc's line, becomes '_'. */
 const char *kb_source_marked_path(kb_arena *arena, const kb_source_file *file);
 
 /* Hashes the files, and which file each #include found. */

@@ -127,7 +127,7 @@ kb_tokens kb_tokenize_preprocessed(kb_arena *arena, const kb_snapshot *snapshot,
         lexer.line = 0;
         for (uint32_t i = 0; i < number.size; i++)
             lexer.line = lexer.line * 10 + (uint32_t)(number.text[i] - '0');
-        lexer.line--; /* The marker's own line end is still to come. */
+        lexer.line--; /* The number is the next line's, and the '\n' before it is still unread. */
         const char *path = unquote(arena, &name);
         uint32_t *known = kb_map_get(&files, path);
         if (!known) {

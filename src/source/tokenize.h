@@ -5,7 +5,7 @@
 #include "source/lexer.h"
 #include "source/snapshot.h"
 
-/* From `first_token` to the next region, `condition` is the innermost open #if; NULL if none. */
+/* The tokens from `first_token` to the next region. `condition` is their innermost #if, or NULL. */
 typedef struct kb_if_region {
     size_t first_token;
     const char *condition;
@@ -14,17 +14,18 @@ typedef struct kb_if_region {
 typedef struct kb_file_tokens {
     kb_tokens tokens;
     KB_LIST(kb_if_region) if_regions;
-    /* An #if branch was skipped, or a macro has a template, namespace or default argument. */
+    /* The tokens may lack declarations: an #if branch was skipped, or a macro's body has a
+     * template, a namespace or a kernel's default argument. */
     bool hides_declarations;
     /* The file has an #undef. */
     bool undefines;
-    bool has_volatile; /* The word appears, even in a macro, other than in `asm volatile`. */
+    bool has_volatile; /* `volatile` appears, even in a macro. `asm volatile` does not count. */
 } kb_file_tokens;
 
 /* Tokenizes a file as written. Every branch of an #if is kept, unless brackets would not match. */
 kb_file_tokens kb_tokenize_file(kb_arena *arena, const kb_snapshot *snapshot, size_t file);
 
-/* How compilers' paths to the user's folders start, and the file name of generated code. */
+/* Compilers see the user's folders through links with this prefix, and probes under this name. */
 #define KB_USER_FOLDER_PREFIX "kb_folder_"
 #define KB_PROBE_FILE "<kernbind>"
 

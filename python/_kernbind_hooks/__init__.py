@@ -26,7 +26,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """A conftest may load kernels as it is imported, which is before pytest_configure."""
+    """Sets KERNBIND_CHECK. pytest_configure would be too late for a conftest that loads kernels."""
     if getattr(early_config.known_args_namespace, "kernbind_check", False):
         import pytest
 

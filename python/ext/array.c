@@ -1,7 +1,7 @@
 /* ArrayBase, the base class of kb.Array, which wraps a kb_array. Also kb.empty and kb.zeros. */
 #include "ext.h"
 
-enum { MOST_AXES = 64 }; /* The core has its own limit, and reports the error. */
+enum { MOST_AXES = 64 }; /* A buffer size. The core refuses a shape that has more axes. */
 
 typedef struct {
     PyObject_HEAD
@@ -15,7 +15,7 @@ kb_array *array_of(const state *st, PyObject *object)
     return PyObject_TypeCheck(object, st->array_base) ? ((ArrayObject *)object)->array : NULL;
 }
 
-/* Takes `array` and `err`. */
+/* Returns a kb.Array that wraps `array`, or raises `err`. Takes both. */
 static PyObject *wrap(state *st, kb_array *array, PyObject *dtype, kb_error *err)
 {
     if (err) return raise_error(st, err);
@@ -92,7 +92,7 @@ static int read_dtype(state *st, PyObject *key, known_dtype *out)
         return -1;
     }
     out->about = about;
-    if (PyList_Check(key) || PyDict_Check(key)) return 0; /* Mutable, so not cached. */
+    if (PyList_Check(key) || PyDict_Check(key)) return 0; /* A mutable key is not cached. */
     known_dtype *slot = &st->dtypes[st->next_dtype_slot++ % KNOWN_DTYPES], old = *slot;
     *slot = (known_dtype){Py_NewRef(key), Py_NewRef(about), out->dtype};
     Py_XDECREF(old.key);
@@ -253,7 +253,7 @@ static void delete_legacy(kb_dlpack_legacy *managed)
     free(managed);
 }
 
-/* Frees the tensor of a capsule that was never consumed. A consumer renames the capsule. */
+/* Frees a DLPack capsule's tensor, unless a consumer has taken it and so renamed the capsule. */
 static void drop_capsule(PyObject *capsule)
 {
     if (PyCapsule_IsValid(capsule, "dltensor_versioned"))
@@ -270,7 +270,7 @@ static PyObject *array_capsule(PyObject *object, PyObject *versioned)
     if (PyErr_Occurred()) return NULL;
     kb_array *array = ((ArrayObject *)object)->array;
     kb_tensor tensor = *kb_array_tensor(array);
-    /* Few consumers accept DLPack's device type for pinned memory. */
+    /* Report pinned memory as host memory: few frameworks accept DLPack's type for it. */
     if (tensor.memory == KB_MEMORY_PINNED) tensor.memory = KB_MEMORY_HOST;
     for (int32_t axis = 0; axis < tensor.ndim; axis++)
         if (!tensor.shape[axis]) tensor.data = NULL;

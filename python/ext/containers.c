@@ -2,14 +2,14 @@
  * changes back into them. */
 #include "ext.h"
 
-/* Is allocated just before a container's items, so that container_of can find the Python object. */
+/* A header allocated just before a container's items, so container_of can find the object. */
 struct container {
     _Alignas(16) PyObject *object;
     kb_value *first;            /* The kb_value of the container's first occurrence. */
     kb_value original;          /* A copy of *first from before the call. */
     struct container *previous; /* The next entry in the list h->containers. */
     struct container *next_in_bucket;
-    int open_records; /* h->open_records when reading the items began; -1 afterwards. */
+    int open_records; /* h->open_records while its items are being read; -1 once they are done. */
 };
 
 static struct container **bucket_of(const holder *h, const PyObject *object)
@@ -40,9 +40,9 @@ static int remember(holder *h, struct container *entry)
     return 0;
 }
 
-/* If the call has already met `object`, makes `out` share its items and returns true. A struct may
- * point back to a container that holds it. A list that holds itself with no struct in between has
- * no meaning in C: it is read again, until Python's recursion limit raises an error. */
+/* If `object` was already read in this call, makes `out` share its items and returns true. So a
+ * struct may point back to a container that holds it. A list that holds itself with no struct in
+ * between has no meaning in C: it is read again, until Python's recursion limit raises an error. */
 static bool find_again(const holder *h, const PyObject *object, kb_value *out)
 {
     struct container *entry = h->containers ? *bucket_of(h, object) : NULL;
@@ -54,8 +54,8 @@ static bool find_again(const holder *h, const PyObject *object, kb_value *out)
     return true;
 }
 
-/* Converts the items of `object` from `copy`, which this takes, since another thread may change
- * `object` once the GIL is released. The caller has set the kind, flags and type of `out`. */
+/* Converts the items of `object`. They are read from `copy`, since another thread may change
+ * `object` once the GIL is released. Takes `copy`. The caller sets out's kind, flags and type. */
 static int read_items(holder *h, PyObject *object, PyObject *copy, kb_value *out)
 {
     if (holder_take(h, copy) < 0) return -1;
@@ -84,11 +84,11 @@ static int read_items(holder *h, PyObject *object, PyObject *copy, kb_value *out
     entry->open_records = -1;
     if (!status) return 0;
     entry->object = NULL;                    /* Hides the entry from find_again. */
-    memset(items, 0, count * sizeof *items); /* A nested item may already point to these items. */
+    memset(items, 0, count * sizeof *items); /* Emptied, as a nested item may point to them. */
     return -1;
 }
 
-/* If `object` has a union, updates the other members after a change in place, like `s.v[0] = 1`. */
+/* If `object` has a union, makes its members agree after a change in place, like `s.v[0] = 1`. */
 static int refresh(const state *st, PyObject *object)
 {
     if (!PyObject_TypeCheck(object, (PyTypeObject *)st->overlapping)) return 0;

@@ -1,7 +1,6 @@
 /* The extension, kernbind._core, converts Python objects to kb_values and back. The core validates
- * the values. In these files, "the package" is python/kernbind, and a function that "takes" an
- * argument becomes its owner. Unless a comment says otherwise, a function that fails sets a Python
- * exception and returns NULL or -1. */
+ * the values. In these files, a function that "takes" an argument becomes its owner. Unless a
+ * comment says otherwise, a function that fails sets a Python exception and returns NULL or -1. */
 #pragma once
 
 #define PY_SSIZE_T_CLEAN
@@ -12,7 +11,7 @@
 #include "dlpack.h"
 #include "torch_guard.h"
 
-/* The Python objects that the extension uses. _callbacks.py passes each by its name here. */
+/* The Python objects that the extension uses. _callbacks.py passes them in under these names. */
 /* clang-format off */
 #define CALLBACKS(X)                                                                        \
     X(allocators) X(array_type) X(chained) X(check_capture) X(check_direct_call)            \
@@ -37,7 +36,7 @@
         Py_END_ALLOW_THREADS   \
     } while (0)
 
-/* The first item of the tuple that a reader returns. _base/readers.py lists the other items. */
+/* The tags of the tuples in which _base/readers.py describes an argument to the extension. */
 enum {
     READ_CAPSULE,
     READ_ADDRESS,
@@ -55,7 +54,7 @@ enum { PLAIN_KEY_SETS = 8, TORCH_SCALAR_TYPES = 32 };
  * of a TensorImpl, the C++ object behind a tensor. */
 typedef struct torch_getters {
     int32_t (*data)(void **tensor, void **out);
-    int32_t (*offset)(void **tensor, int64_t *out); /* In items, from its storage's start. */
+    int32_t (*offset)(void **tensor, int64_t *out); /* Storage offset, in items. */
     int32_t (*ndim)(void **tensor, int64_t *out);
     int32_t (*shape)(void **tensor, int64_t **out);
     int32_t (*strides)(void **tensor, int64_t **out);
@@ -65,7 +64,7 @@ typedef struct torch_getters {
     int32_t (*stream)(int32_t ordinal, void **out); /* NULL in a PyTorch without CUDA. */
 } torch_getters;
 
-/* What is true of every PyTorch tensor that has one set of dispatch keys. */
+/* The properties shared by all PyTorch tensors whose dispatch keys are `keys`. */
 typedef struct torch_traits {
     uint64_t keys;
     bool versioned;     /* The tensor has a version counter, which a write must increase. */
@@ -83,10 +82,11 @@ typedef struct torch_state {
     torch_getters get;
     kb_dtype dtypes[TORCH_SCALAR_TYPES]; /* By PyTorch's ScalarType; 0 bits if unsupported. */
     size_t plain_count;
-    torch_traits plain[PLAIN_KEY_SETS]; /* The key sets that Python has already accepted. */
+    torch_traits plain[PLAIN_KEY_SETS]; /* The cached results of Support.check. */
 
     /* For ops. */
-    uint64_t ignorable_keys; /* Thread keys that let an op skip the dispatcher; 0 if unknown. */
+    /* Dispatch keys that may be active when an op bypasses PyTorch's dispatcher; 0 if unknown. */
+    uint64_t ignorable_keys;
     uint64_t autocast_keys;
     PyObject *forward_ad, *level_name; /* Borrowed: vars(forward_ad), and "_current_level". */
     torch_factory factory;
@@ -101,15 +101,15 @@ typedef struct cupy_state {
     CUPY_ATTRIBUTES(X)
 #undef X
     PyObject *current_stream; /* cupy.cuda.get_current_stream; NULL until CuPy is first seen. */
-    PyObject *last_dtype;     /* The last dtype read, whose conversion is last_kb_dtype. */
+    PyObject *last_dtype;     /* The last dtype read, which converts to last_kb_dtype. */
     kb_dtype last_kb_dtype;
 } cupy_state;
 
 /* What recording.c needs to find out whether a framework may be recording a graph. */
 typedef struct recording_state {
     PyObject *modules;                         /* sys.modules */
-    PyObject *torch_cuda, *initialized, *cupy; /* Names, interned. */
-    PyObject *torch_stream; /* Returns PyTorch's current cudaStream_t; NULL until it uses a GPU. */
+    PyObject *torch_cuda, *initialized, *cupy; /* Interned names to look up. */
+    PyObject *torch_stream; /* PyTorch's getter of its current stream; NULL until it uses a GPU. */
 } recording_state;
 
 enum { KNOWN_DTYPES = 8 };
@@ -127,7 +127,7 @@ typedef struct state {
     PyTypeObject *native_type, *function_type, *launch_type, *op_type, *array_base;
     PyTypeObject *stream_type; /* kb.Stream; NULL until there is a stream or a graph. */
     void *spare_launch;        /* A freed Launch's memory, kept for the next Launch. */
-    struct pending *pending, *last_pending; /* See pending_add. Oldest first. */
+    struct pending *pending, *last_pending; /* The queue of pending_add, oldest first. */
     torch_state torch;
     cupy_state cupy;
     recording_state recording;
@@ -142,10 +142,10 @@ typedef struct {
     kb_module *module;
     int ordinal;           /* The number of the module's GPU; -1 for the CPU. */
     PyObject *classes;     /* A dict in which _base/c_types.py caches struct and enum classes. */
-    PyObject *await_calls; /* What native_await calls; NULL unless a framework has set it. */
+    PyObject *await_calls; /* The function that native_await calls; set by JAX support, or NULL. */
 } NativeModuleObject;
 
-/* Takes the result of a Python call. Returns 0, or -1 if `result` is NULL. */
+/* Releases the result of a Python call. Returns 0, or -1 if the call raised. */
 static inline int status_of(PyObject *result)
 {
     Py_XDECREF(result);
@@ -175,8 +175,8 @@ typedef struct {
     size_t input_count, output_count;
     bool has_state;
     PyObject *result_type; /* The named tuple class that holds several outputs. */
-    PyObject *followed;    /* If not NULL, a weak reference to the OpBase that runs plain calls. */
-    char has_operator; /* The op is a PyTorch operator, which may have a user's autocast rule. */
+    PyObject *followed;    /* A weak reference to the op that calls are forwarded to; or NULL. */
+    char has_operator;     /* Registered with PyTorch, so a user may have added an autocast rule. */
 } OpObject;
 
 extern PyType_Spec native_spec, function_spec, launch_spec, op_spec, array_spec;
@@ -184,16 +184,16 @@ extern PyMethodDef array_functions[], runtime_functions[];
 
 PyObject *load_native(PyObject *module, PyObject *args);
 PyObject *write_bundle(PyObject *module, PyObject *args);
-/* NativeModule.settle(type, members, before): returns kb_record_settle's bytes and its struct. */
+/* NativeModule.settle(type, members, before): calls kb_record_settle. Returns (bytes, struct). */
 PyObject *native_settle(PyObject *native, PyObject *args);
 PyObject *restore_native(PyObject *module, PyObject *bytes);
-/* Returns load options whose `locate` and `warn` callbacks go to the package. */
+/* Returns load options whose `locate` and `warn` callbacks are handled in Python. */
 kb_load_options load_options(state *st);
 /* Gets PyTorch's or CuPy's current cudaStream_t, for a call that has no GPU array. */
 int current_stream(const NativeModuleObject *native, void **out);
 /* Runs an op. `allocator` makes the outputs: see ALLOCATORS in _base/readers.py. If it is NULL, the
- * arrays' type chooses it, and the result is NotImplemented if the package must handle the call:
- * because a framework has to see the call, or an argument needs converting. */
+ * arrays' type chooses one. The result is then NotImplemented if Python code must handle the call,
+ * because a framework has to see it or an argument needs converting. */
 PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional, PyObject *names,
                  PyObject *allocator);
 PyObject *function_new(NativeModuleObject *native, kb_function *function);
@@ -207,7 +207,7 @@ PyObject *none_or_raise(state *st, kb_error *err);
 kb_error *error_from_exception(void);
 /* Py_DECREF, from any thread. */
 void release_object(void *object);
-/* Converts `result` or raises `err`, and takes both. `result` must hold no struct or enum. */
+/* Converts `result` to Python or raises `err`; takes both. `result` must hold no struct or enum. */
 PyObject *from_result(state *st, kb_result *result, kb_error *err);
 /* Appends and takes `item`. On failure, releases *list and sets it to NULL. */
 void list_append(PyObject **list, PyObject *item);
@@ -236,7 +236,7 @@ typedef struct holder {
     size_t left;
     bool has_device_array; /* An argument is a framework's array on a GPU. */
     bool has_own_array;    /* An argument is a kb.Array on a GPU. */
-    int own_device;        /* The device of the last kb.Array read that is on a GPU. */
+    int own_device;        /* The GPU of the last such kb.Array argument. */
     bool has_container;
     bool is_direct;   /* A direct call, in which a container that is passed twice is read once. */
     int open_records; /* How many nested dicts and structs are being read. */
@@ -245,7 +245,7 @@ typedef struct holder {
     size_t container_count, bucket_count;
     const PyTypeObject *last_class; /* The class of the last struct that was read. */
     const kb_type *last_type;       /* The C type of last_class. */
-    bool only_plain; /* Read a tensor that needs a gradient as KB_VALUE_OTHER, without raising. */
+    bool only_plain; /* A tensor that needs a gradient becomes KB_VALUE_OTHER, not an error. */
     struct {
         int32_t ordinal; /* The GPU that `handle` is for; -1 until a stream has been read. */
         void *handle;
@@ -271,14 +271,14 @@ int read_container(holder *h, PyObject *object, kb_value *out);
 /* Returns a new reference to the container from which read_container made `value`. */
 PyObject *container_of(const kb_value *value);
 int address_attribute(PyObject *object, const char *name, void **out);
-/* Converts any other object, such as a framework's array, scalar or stream. */
+/* Converts an object of a type that is not built in, such as a framework's array or stream. */
 int read_foreign(holder *h, PyObject *object, kb_value *out);
 int read_capsule(holder *h, PyObject *capsule, void *stream, kb_value *out);
 /* Makes `out` an array, and returns its tensor. `shape` is a tuple, and `strides` a tuple or None.
  * The strides are in bytes: set the dtype, then call scale_strides to convert them to items. */
 kb_tensor *new_shaped_array(holder *h, PyObject *shape, PyObject *strides, kb_value *out);
 int scale_strides(kb_tensor *tensor);
-/* Sets the tensor's dtype, and the record layout of `out`, from a NumPy dtype or a buffer. */
+/* Sets tensor->dtype, and out's layout for a struct, from `source`: a NumPy dtype or a buffer. */
 int describe_dtype(holder *h, PyObject *source, kb_tensor *tensor, kb_value *out);
 
 /* Parses a dtype's name or a record layout. If no C type matches, raises and returns 0 bits. */
@@ -292,10 +292,10 @@ int torch_attach(state *st, PyObject *support);
 int torch_bump_versions(holder *h);
 /* Returns true if this thread has no PyTorch mode, transform, tracer or forward-mode AD active. */
 bool torch_is_plain_eager(torch_state *torch);
-/* Call this only after torch_is_plain_eager has returned true on this thread. */
+/* Returns whether autocast is on. First, torch_is_plain_eager must return true on this thread. */
 bool torch_is_autocasting(const torch_state *torch);
-/* Allocates a PyTorch tensor like `tensor` without the GIL, and sets tensor->data. Returns the
- * TensorImpl; or NULL, with no exception, if the tensor must be allocated through Python. */
+/* Allocates a PyTorch tensor as `tensor` describes, and sets tensor->data. Needs no GIL. Returns
+ * the TensorImpl; or NULL, with no exception, if the tensor must be allocated through Python. */
 void *torch_allocate(const torch_state *torch, kb_tensor *tensor);
 /* Takes a TensorImpl from torch_allocate, and returns a torch.Tensor for it. */
 PyObject *torch_wrap(torch_state *torch, void *impl);
@@ -309,10 +309,10 @@ int check_capture_on(state *st, int device, const kb_stream *on);
 int check_direct_call(const holder *h, const FunctionObject *function, PyObject *const *args,
                       size_t count);
 
-/* Returns the entered stream: the one that this thread's innermost `with` set; or NULL. */
+/* Returns the stream of this thread's innermost `with` of a kb.Stream or kb.Graph; or NULL. */
 kb_stream *entered_stream(void);
 bool is_in_graph(void); /* Whether this thread is inside a `with` of a kb.Graph. */
-/* If this thread is capturing a graph, raises an error that names `action` and returns false. */
+/* Returns whether `action` may wait for the device. Inside a kb.Graph it may not: this raises. */
 bool may_wait(state *st, const char *action);
 
 /* Returns whether a call may have written to its arguments: it succeeded, or failed midway. */
@@ -321,13 +321,13 @@ static inline bool may_have_written(const kb_error *err)
     return !err || kb_error_code(err) == KB_ERR_DEVICE || kb_error_code(err) == KB_ERR_CHECK;
 }
 
-/* Sets h->on to the first kb.Stream among `objects`, or else to the entered stream. */
+/* Sets h->on to the first kb.Stream among `objects`, or else to entered_stream(). */
 int choose_stream(holder *h, PyObject *const *objects, size_t count);
-/* After a call on h->on, keeps `objects` and h->kept alive while the queued work may use them: as
- * long as the graph being captured lives, or else until the stream reaches this point. A framework
- * would free an array after the work on its own stream, without waiting for h->on. */
+/* After a call on the stream h->on, keeps `objects` and h->kept alive until the call's work is
+ * done, or in a capture for as long as the graph lives. Otherwise a framework could free an array
+ * too early, since it waits only for its own stream. */
 int keep_for_stream(holder *h, PyObject *const *objects, size_t count);
-/* Parses a `device=` argument. None means the entered stream's device, or else the default. */
+/* Parses a `device=` argument. None means the device of entered_stream(), or else the default. */
 int read_device(state *st, PyObject *object, int *out_device);
 /* Returns the kb_array of a kb.Array; or NULL, with no exception, for any other object. */
 kb_array *array_of(const state *st, PyObject *object);
@@ -344,7 +344,7 @@ int write_back(NativeModuleObject *native, const holder *h, kb_value *value, PyO
 int write_all_back(NativeModuleObject *native, const holder *h, kb_value *values,
                    PyObject *const *args, size_t count);
 
-/* Keeps `objects` alive until the GPU work behind `result` or `event` is done; the other is NULL.
- * Takes all three. pending_sweep releases the entries that are done. */
+/* Keeps `objects` alive until the GPU work of `result` or `event` is done; pass NULL for one of the
+ * two. Takes all three. pending_sweep releases the objects whose work is done. */
 int pending_add(state *st, kb_result *result, kb_event *event, PyObject *objects);
 void pending_sweep(state *st);

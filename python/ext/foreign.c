@@ -1,4 +1,4 @@
-/* Reads frameworks' arrays, scalars and streams, with the reader that _base/readers.py chooses. */
+/* Reads frameworks' arrays, scalars and streams. _base/readers.py says how to read each type. */
 #include "ext.h"
 
 static kb_tensor *new_array(holder *h, int32_t ndim, kb_value *out)
@@ -74,7 +74,7 @@ static int read_buffer(holder *h, PyObject *object, kb_value *out)
 {
     const Py_buffer *view = holder_buffer(h, object, PyBUF_RECORDS_RO);
     kb_dtype dtype = view ? plain_dtype(view) : (kb_dtype){0};
-    if (!view) { /* NumPy has no format for bfloat16 or a union, so ask without one. */
+    if (!view) { /* NumPy has no buffer format for bfloat16 or a union, so retry without one. */
         PyErr_Clear();
         view = holder_buffer(h, object, PyBUF_STRIDES);
     }
@@ -97,7 +97,7 @@ static bool is_on_gpu(const kb_tensor *tensor)
     return tensor->memory == KB_MEMORY_CUDA || tensor->memory == KB_MEMORY_MANAGED;
 }
 
-/* The capsule is left unconsumed, so releasing it releases the array. */
+/* Reads a DLPack capsule without consuming it, so that freeing the capsule releases the array. */
 int read_capsule(holder *h, PyObject *capsule, void *stream, kb_value *out)
 {
     const kb_tensor *tensor;
@@ -114,7 +114,7 @@ int read_capsule(holder *h, PyObject *capsule, void *stream, kb_value *out)
     } else if (!(tensor = PyCapsule_GetPointer(capsule, "dltensor"))) {
         return -1;
     }
-    /* The core counts an item's size in whole bytes, so staging would lose data. */
+    /* Refuse host items such as 4-bit ones: staging counts whole bytes, and would lose data. */
     if (!is_on_gpu(tensor) && tensor->dtype.bits * tensor->dtype.lanes % 8) {
         PyErr_Format(PyExc_TypeError, "has items of %d bits; pass its bytes, as uint8",
                      tensor->dtype.bits * tensor->dtype.lanes);
@@ -127,9 +127,9 @@ int read_capsule(holder *h, PyObject *capsule, void *stream, kb_value *out)
     return holder_keep(h, capsule);
 }
 
-/* Like read_capsule, but sets the ordinal to -1, so that the core asks the driver which GPU
- * has the array. TensorFlow numbers GPUs its own way, and DLPack gives 0 for all managed memory. An
- * empty array keeps its ordinal, since its address may be invalid. */
+/* Like read_capsule, but sets the GPU's number to -1, so that the core asks the driver for it. The
+ * capsule's number is unreliable: TensorFlow numbers GPUs its own way, and managed memory always
+ * has 0. An empty array keeps its number, since its address may be invalid. */
 static int read_any_capsule(holder *h, PyObject *capsule, kb_value *out)
 {
     if (read_capsule(h, capsule, NULL, out) < 0) return -1;

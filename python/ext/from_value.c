@@ -17,9 +17,9 @@ static PyObject *from_items(NativeModuleObject *native, PyObject *arrays, const 
     return items;
 }
 
-/* Converts a pointer. A member or replaced item with the address of one of the call's arrays
- * becomes that array. Any other becomes a kb.pointer, which keeps all the arrays alive, since it
- * may point into one. */
+/* Converts a pointer to Python. A pointer in a struct or a list becomes the argument array that
+ * starts at its address, if there is one. Otherwise the result is a kb.pointer, which keeps all the
+ * call's arrays alive, since it may point into one. */
 static PyObject *from_address(NativeModuleObject *native, PyObject *arrays, const kb_value *value)
 {
     PyObject *address = PyLong_FromVoidPtr(value->as.address);

@@ -61,8 +61,9 @@ OUT_OF_LINE static int check_capture_of_call(const holder *h, const kb_call *cal
     return check_foreign_capture(h->st, h->own_device, NULL);
 }
 
-/* Python normalizes keywords such as µ, which can make a call fail. If the source spells any of
- * `names` differently, renames the values in `named`, frees `err`, and returns true: call again. */
+/* Python changes some characters in keywords, such as µ, which can cause the type error `err`. If
+ * the source spells any of `names` differently, renames the values in `named`, frees `err` and
+ * returns true. The caller then retries. */
 OUT_OF_LINE static bool respell(holder *h, const FunctionObject *self, PyObject *names,
                                 kb_value *named, kb_error *err)
 {
@@ -242,7 +243,7 @@ static PyObject *function_specialize(PyObject *object, PyObject *const *args, Py
     return err ? raise_error(h.st, err) : values ? function_new(self->native, function) : NULL;
 }
 
-/* Calls `function`, one of the package's, as a method of `self`. */
+/* Calls the Python function `function` as a method of `self`. */
 static PyObject *forward(PyObject *function, PyObject *self, PyObject *args, PyObject *keywords)
 {
     PyObject *method = PyMethod_New(function, self),

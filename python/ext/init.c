@@ -35,7 +35,7 @@ static PyObject *raise_message(state *st, kb_code code, PyObject *message)
     return NULL;
 }
 
-/* Raises the first failed callback's exception, with the later ones chained as its context. */
+/* Raises the exceptions of several failed callbacks: the first, with the rest as its context. */
 static void raise_chained(state *st, const kb_error *err)
 {
     PyObject *all = PyList_New(0);
@@ -43,13 +43,13 @@ static void raise_chained(state *st, const kb_error *err)
         if (kb_error_cause(err)) list_append(&all, Py_NewRef(kb_error_cause(err)));
     PyObject *first = all ? PyObject_CallOneArg(st->chained, all) : NULL;
     Py_XDECREF(all);
-    /* PyErr_SetObject would replace the chain with any exception that is being handled. */
+    /* Not PyErr_SetObject, which would overwrite the context with any exception being handled. */
     if (first) PyErr_Restore(Py_NewRef(Py_TYPE(first)), first, PyException_GetTraceback(first));
 }
 
 PyObject *raise_error(state *st, kb_error *err)
 {
-    /* Ctrl-C also kills the compiler, so KeyboardInterrupt is raised in place of the error. */
+    /* Ctrl-C kills the compiler too, so raise a pending KeyboardInterrupt instead of its error. */
     PyObject *cause = kb_error_cause(err);
     if (cause && kb_error_next(err))
         raise_chained(st, err);
@@ -248,7 +248,7 @@ static void explain_crash(int number)
     raise(number);
 }
 
-/* Installs handlers that explain a crash. Only for the command line, which owns its process. */
+/* Installs signal handlers that explain a crash. They are process-wide, so only the CLI does. */
 static PyObject *explain_crashes(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
     signal(SIGSEGV, explain_crash);

@@ -1,5 +1,5 @@
-/* Keeps a call's arguments alive: a holder during the call, then the pending list until the GPU is
- * done with them. */
+/* Keeps a call's arguments alive. A `holder` keeps them during the call, and the list st->pending
+ * keeps them afterwards, until the GPU is done with them. */
 #include "ext.h"
 
 struct chunk {
@@ -120,6 +120,6 @@ OUT_OF_LINE void pending_sweep(state *st)
         st->pending = entry.next;
         kb_result_free(entry.result);
         if (entry.event) UNLOCKED(kb_event_release(entry.event));
-        Py_DECREF(entry.objects); /* Last, since a destructor may call a kernel and re-enter. */
+        Py_DECREF(entry.objects); /* Last, since a destructor may re-enter this function. */
     }
 }

@@ -21,7 +21,7 @@ static int locate(void *context, const char *what, const char *name, char *out, 
     return found;
 }
 
-/* Queues a warning until the load returns, since a filter may turn it into an exception. */
+/* Queues a warning until the load returns, since Python may turn a warning into an exception. */
 static void warn(void *context, const char *message)
 {
     PyGILState_STATE gil = PyGILState_Ensure();
@@ -310,7 +310,7 @@ static PyObject *native_read(PyObject *object, PyObject *args)
     return value;
 }
 
-/* write(index, value) assigns a whole variable. Three more arguments select items: see kb_items. */
+/* write(index, value) assigns a variable. Three more arguments select parts of it: see kb_items. */
 static PyObject *native_write(PyObject *object, PyObject *args)
 {
     const NativeModuleObject *self = (NativeModuleObject *)object;

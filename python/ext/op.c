@@ -90,7 +90,7 @@ static PyObject *op_restore(PyObject *self, PyObject *args)
     return adopt((OpObject *)self, native, op, err);
 }
 
-/* Forwards this object's plain calls to the op `other`, for as long as `other` lives. */
+/* Makes the calls that need no Python code run the op `other`, for as long as `other` lives. */
 static PyObject *op_follow(PyObject *object, PyObject *other)
 {
     OpObject *self = (OpObject *)object;
@@ -137,7 +137,7 @@ static PyObject *op_is_stateful(PyObject *self, PyObject *Py_UNUSED(args))
     return PyBool_FromLong(answer);
 }
 
-/* Publishes the op, and returns the name. `stored` is True if a saved program will hold it. */
+/* Publishes the op, and returns its name. `stored` is True if the name will be saved to a file. */
 static PyObject *op_publish(PyObject *object, PyObject *stored)
 {
     const OpObject *self = (OpObject *)object;

@@ -1,7 +1,7 @@
 /* Runs an op on NumPy, PyTorch, CuPy or kernbind arrays, and makes its outputs of the same kind. */
 #include "ext.h"
 
-/* Enough for the most arrays that a contract can have, and work space for each. */
+/* The most arrays that a contract can have, plus one temporary allocation for each. */
 enum { MOST_ALLOCATIONS = 128 };
 
 typedef struct run_state {
@@ -11,7 +11,7 @@ typedef struct run_state {
     PyObject *const *inputs;
     const kb_value *values;
     PyThreadState *thread;
-    bool may_cast; /* PyTorch's autocast is on, and has not yet seen this call. */
+    bool may_cast; /* PyTorch's autocast is on, and may still have to cast the inputs. */
     size_t count;
     struct made {
         size_t index;
@@ -20,8 +20,9 @@ typedef struct run_state {
     } made[MOST_ALLOCATIONS];
 } run_state;
 
-/* Returns the input whose record dtype a `void *` output shares, or NULL. The output's `generic`
- * names that input. If the op has several overloads it may not, and the first match is used. */
+/* Returns the input from which a `void *` output of structs takes its dtype, or NULL. That is the
+ * input named by the output's `generic`. An op with several overloads may name none, and then the
+ * first input whose structs have the right size is used. */
 static PyObject *input_with_records(const run_state *a, size_t output, kb_dtype dtype)
 {
     const kb_op *op = a->self->op;
@@ -37,7 +38,7 @@ static PyObject *input_with_records(const run_state *a, size_t output, kb_dtype 
     return found;
 }
 
-/* Returns the allocator's `record` argument: None, an input's dtype, or (module, C type). */
+/* Returns the allocator's `record`: for an array of structs, a dtype or (module, C type). */
 static PyObject *record_source(const run_state *a, size_t output, const kb_type *element,
                                kb_dtype dtype)
 {
@@ -60,7 +61,7 @@ OUT_OF_LINE static PyObject *allocate_in_python(run_state *a, size_t index, cons
         Py_XDECREF(array);
         return NULL;
     }
-    if (value->kind == KB_VALUE_ARRAY) { /* Otherwise `data` stays NULL, which the core refuses. */
+    if (value->kind == KB_VALUE_ARRAY) { /* If not, the core refuses the NULL `data`. */
         tensor->data = value->as.array.tensor->data;
         tensor->byte_offset = value->as.array.tensor->byte_offset;
     }
@@ -117,8 +118,8 @@ static bool is_plain(const kb_value *value, bool may_be_array)
     return plain;
 }
 
-/* Returns whether two inputs that share a template parameter differ in dtype. Such a call goes
- * straight to autocast: trying it first would compile an instance that may never be used. */
+/* Returns whether two inputs that share a template parameter differ in dtype. Under autocast they
+ * are cast first: trying the call as it is would compile an instance that may never be used. */
 OUT_OF_LINE static bool has_mixed_inputs(const OpObject *self, const kb_value *values)
 {
     for (size_t i = 0; i < self->input_count; i++)
@@ -164,7 +165,7 @@ static PyObject *collect(run_state *a, PyObject *out, bool failed)
     return result;
 }
 
-/* Ends a run: bumps the versions of `out`, then returns the result or raises. Takes `err`. */
+/* Bumps the PyTorch version counters of `out`, then returns the result or raises. Takes `err`. */
 static PyObject *finish(run_state *a, kb_value *outputs, size_t given, PyObject *out, kb_error *err)
 {
     bool failed = err != NULL, raised = PyErr_Occurred(); /* The allocator may have raised. */
@@ -220,8 +221,8 @@ static PyObject *run(run_state *a, PyObject *const *args, size_t positional, PyO
     return result;
 }
 
-/* Returns whether any of the op's names is not ASCII. Python normalizes such keywords, like µ, and
- * only the package can match them to the source's spelling. */
+/* Returns whether any of the op's argument names is not ASCII. Python changes some characters in
+ * keywords, such as µ, and only Op.__call__ can match those to the source's spelling. */
 OUT_OF_LINE static bool has_non_ascii_names(const kb_op *op)
 {
     const kb_op_item *item;
@@ -236,7 +237,7 @@ PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional,
 {
     state *st = self->native->st;
     Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0;
-    /* Unless `out` is the last keyword, the package handles the call. */
+    /* If `out` is given but is not the last keyword, leave the call to Python code. */
     bool has_out = false;
     for (Py_ssize_t i = 0; i < named; i++) {
         if (has_out) Py_RETURN_NOTIMPLEMENTED;
@@ -257,7 +258,8 @@ PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional,
         Py_RETURN_NOTIMPLEMENTED;
     if (self->has_state && !allocator && !out &&
         !strcmp(Py_TYPE(args[0])->tp_name, "numpy.ndarray")) {
-        /* The inputs are constants, but a traced graph must repeat this call on each run. */
+        /* The op uses module variables, so if a framework is tracing, its graph must record the
+         * call even though NumPy inputs are constants. */
         PyObject *framework = PyObject_CallNoArgs(st->tracing_framework);
         if (!framework) return NULL;
         bool is_traced = framework != Py_None;
@@ -271,7 +273,7 @@ PyObject *op_run(const OpObject *self, PyObject *const *args, size_t positional,
     PyObject *result = run(&a, args, positional, names, out);
     holder_release(&h);
     if (result || !PyErr_ExceptionMatches(PyExc_TypeError)) return result;
-    /* The package retries after a TypeError if autocast or respelling the keywords may help. */
+    /* Let Python code retry after a TypeError that autocast or respelled keywords may fix. */
     if (!a.may_cast && !(names && !allocator && has_non_ascii_names(self->op))) return NULL;
     PyErr_Clear();
     Py_RETURN_NOTIMPLEMENTED;

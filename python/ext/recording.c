@@ -1,5 +1,5 @@
-/* A framework that is tracing or capturing a graph could miss a kernbind call. These cheap tests
- * detect that one may be. Only then does Python code decide whether to refuse the call. */
+/* A framework that is tracing or capturing a graph could leave a kernbind call out of the graph.
+ * The cheap tests here rule that out for most calls. For the rest, Python code decides. */
 #include "ext.h"
 
 int recording_init(state *st)
@@ -21,7 +21,8 @@ static bool is_side_stream(PyObject *handle)
     return is_side;
 }
 
-/* Returns false until PyTorch has used a GPU, since asking it sooner would initialize CUDA. */
+/* Whether PyTorch is on a non-default stream. Does not ask until it uses a GPU, as asking would
+ * initialize CUDA. */
 static bool torch_is_on_side_stream(recording_state *rec, PyObject *device)
 {
     if (!rec->torch_stream) {
@@ -56,7 +57,7 @@ int check_foreign_capture(state *st, int device, void *stream)
     if (device == KB_DEVICE_CPU || is_in_graph()) return 0;
     PyObject *number = PyLong_FromLong(device);
     if (!number) return -1;
-    /* The default stream cannot be captured. */
+    /* A framework that is on the default stream cannot be capturing. */
     bool may_capture =
         torch_is_on_side_stream(&st->recording, number) || cupy_is_on_side_stream(st, number);
     Py_DECREF(number);

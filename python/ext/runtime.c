@@ -1,4 +1,4 @@
-/* Wraps devices, streams, events, graphs and textures for the package's _runtime/ folder.
+/* Wraps devices, streams, events, graphs and textures for python/kernbind/_runtime/.
  *
  * Each core object is owned by a capsule. A function's arguments keep their capsules alive until it
  * returns, so one thread may close an object while another is using it. */
@@ -7,7 +7,7 @@
 static _Thread_local struct {
     kb_stream *stream;
     kb_graph *graph;
-} entered; /* Set by this thread's innermost `with`. _runtime/streams.py keeps both alive. */
+} entered; /* Set by this thread's innermost `with`. _runtime/streams.py owns the objects. */
 
 kb_stream *entered_stream(void) { return entered.stream; }
 
@@ -180,7 +180,7 @@ static PyObject *stream_open(PyObject *module, PyObject *args)
     return wrap_kb_stream(module, stream, err);
 }
 
-/* enter(stream, graph) sets `entered`. Each is a capsule or None. */
+/* enter(stream, graph) sets this thread's `entered`. Each argument is a capsule or None. */
 static PyObject *enter(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *stream, *graph;

@@ -63,7 +63,7 @@ OUT_OF_LINE static int check_in_python(torch_state *torch, PyObject *object, siz
     return 0;
 }
 
-/* Gets a tensor's traits. Raises if it needs a gradient, or a kernel would misread its memory. */
+/* Gets a tensor's traits. Raises if the tensor needs a gradient or a kernel would misread it. */
 static int check(torch_state *torch, PyObject *object, void *impl, bool needs_grad,
                  torch_traits *out)
 {
@@ -77,8 +77,8 @@ static int check(torch_state *torch, PyObject *object, void *impl, bool needs_gr
     return 0;
 }
 
-/* Sets a view's data to NULL if its storage has no memory. PyTorch computes a view's address as its
- * storage's plus `offset` items, even if the storage's address is NULL. */
+/* Sets a view's data to NULL if its storage has no memory. For such a view PyTorch reports the
+ * address NULL plus `offset` items, which would look valid. */
 static void clear_if_no_memory(kb_tensor *view, int64_t offset)
 {
     if ((uintptr_t)view->data + view->byte_offset == (uint64_t)offset * view->dtype.bits / 8) {
@@ -166,7 +166,7 @@ HOT int torch_bump_versions(holder *h)
 {
     const torch_state *torch = &h->st->torch;
     for (seen_tensor *seen = h->tensors; seen; seen = seen->next) {
-        /* If the function replaced the item, its KB_VALUE_WRITTEN is lost, so assume a write. */
+        /* Replacing a list item or member clears its KB_VALUE_WRITTEN, so assume it was written. */
         if (!(seen->value->flags & (KB_VALUE_WRITTEN | KB_VALUE_REPLACED))) continue;
         if (seen->impl)
             torch->bump_version(&seen->impl);
@@ -194,7 +194,7 @@ HOT bool torch_is_plain_eager(torch_state *torch)
 {
     if (!torch->ignorable_keys || !(included || (included = find_included_keys(torch))))
         return false;
-    /* Dispatch keys do not show forward-mode AD, so read its level. */
+    /* Forward-mode AD sets no dispatch key, so read its level, which is negative when it is off. */
     PyObject *level = PyDict_GetItem(torch->forward_ad, torch->level_name);
     return !(*included & ~torch->ignorable_keys) && level && PyLong_AsLong(level) < 0;
 }

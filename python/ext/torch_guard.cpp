@@ -1,4 +1,4 @@
-/* PyTorch's functions report errors by throwing, which C cannot catch. */
+/* Catches the exceptions that PyTorch's functions throw, which C code cannot do. */
 #include "torch_guard.h"
 
 namespace
@@ -49,7 +49,7 @@ void *torch_try_wrap(const torch_factory *factory, void *impl)
 {
     try {
         void *left = impl, *object = reinterpret_cast<void *(*)(void **)>(factory->wrap)(&left);
-        /* Some versions of PyTorch move the tensor into the object, and others copy it. */
+        /* If this PyTorch copied the tensor instead of moving it, release our reference. */
         if (left == impl)
             reinterpret_cast<int32_t (*)(void **)>(factory->release)(new void *(impl));
         return object;

@@ -19,7 +19,7 @@ class _Shipped(types.ModuleType):
     _kb_path: str
 
     def _kb_open(self) -> Module:
-        # No lock, which a fork could leave held. If two threads load at once, the first wins.
+        # No lock is used, as a fork could leave it held. If two threads load, the first wins.
         if "_kb_module" not in vars(self):
             vars(self).setdefault("_kb_module", load(self._kb_path))
         module: Module = vars(self)["_kb_module"]
@@ -28,7 +28,7 @@ class _Shipped(types.ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name == "device":
             return self._kb_open().device
-        if name not in self.__all__:  # pickle and debuggers probe modules; do not load for them.
+        if name not in self.__all__:  # Do not load when pickle or a debugger tries a name.
             raise UnknownNameError(f"module '{self.__name__}' has no attribute '{name}'")
         return vars(self).setdefault(name, getattr(self._kb_open(), name))
 

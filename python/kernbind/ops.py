@@ -59,7 +59,7 @@ def _add_scalar(a: Any, b: Any, out: Any) -> Any:
     if _is_number(b) or not hasattr(a, "dtype"):
         return _run("add_number" if _is_number(b) else "add_item", out, a, b)
     if getattr(b, "weak_type", False) and convert.dtype_name(a) in _FLOATS:
-        b = array_api.namespace_of(b).asarray(b, a.dtype)  # JAX has traced a Python number.
+        b = array_api.namespace_of(b).asarray(b, a.dtype)  # `b` is a Python number under jit.
     names = {convert.dtype_name(a), convert.dtype_name(b)}
     is_alike = len(names) == 1 or (names <= _FLOATS and arguments.is_autocast(a))
     return _run("add_item" if is_alike else "add_number", out, a, b)
@@ -84,7 +84,7 @@ def add(a: Any, b: Any, pad: bool = False, *, out: Any = None) -> Any:
         and isinstance(a, convert.LISTS)
         and isinstance(b, convert.LISTS + _NUMBERS)
     ):
-        # Use NumPy's dtype. The op would choose int32 if the inputs fit, and the sum could wrap.
+        # Use NumPy's default dtype. The op would choose int32 for small ints, whose sum could wrap.
         lists = [convert.numbers("add", name, x) for name, x in (("a", a), ("b", b))]
         dtype = np.result_type(*[x.dtype for x in lists if x.size] or lists)
         a, b = (x.astype(dtype) for x in lists)

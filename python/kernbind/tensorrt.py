@@ -199,7 +199,8 @@ def for_onnx(program: Any, *, archs: Archs | None = None) -> Any:
     def converter(operator: Any) -> Callable[..., Any]:
         return lambda *args: _as_node(operator, archs, *args)
 
-    # PyTorch does not decompose an ordered operator, so temporarily retarget its nodes.
+    # run_decompositions skips operators with side effects, so temporarily point their nodes
+    # straight at the converter.
     ordered = {node: operator for node, operator in nodes.items() if operator.is_ordered}
     try:
         for node, operator in ordered.items():

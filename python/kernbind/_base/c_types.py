@@ -107,7 +107,7 @@ def dtype_of(native: NativeModule, address: int) -> np.dtype[Any]:
 
 
 def record_dtype(record: Any) -> np.dtype[Any]:
-    """Returns the dtype for an allocator's `record`: a dtype, or (module, a type's address)."""
+    """Returns the dtype of a struct, given either that dtype or (module, its kb_type's address)."""
     dtype: np.dtype[Any] = dtype_of(*record).base if isinstance(record, tuple) else record
     return dtype
 
@@ -161,7 +161,7 @@ class _StructMeta(type):
         statics = cls._kb_statics()
         if (member := unescaped(name, statics)) not in statics:
             raise UnknownNameError(f"{cls.__name__} has no public static member '{name}'")
-        return statics[member]  # Not cached: a function stored on the class would leak its module.
+        return statics[member]  # Not cached: a function kept on the class would leak the module.
 
     def __setattr__(cls, name: str, value: object) -> None:
         if not name.startswith(("_kb_", "__")) and hasattr(cls, "_kb_owner"):
@@ -180,7 +180,8 @@ class Struct(metaclass=_StructMeta):
     _kb_owner: ClassVar[_Owner]
     _kb_type: ClassVar[int]
     _kb_members: ClassVar[dict[str, tuple[int, int]]]  # Name to (type's address, flags).
-    _kb_positional: ClassVar[list[str]]  # As in C++, a union has only its first member.
+    # Members that can be given by position; of a union, only the first, as in C++.
+    _kb_positional: ClassVar[list[str]]
     # Returns the Namespace for a scope such as "Vec::". Namespace is in a higher layer, so
     # _loading/module.py sets this attribute.
     _kb_open_scope: ClassVar[Callable[[NativeModule, str], Any]]
@@ -251,7 +252,7 @@ class Struct(metaclass=_StructMeta):
         return cast(Struct, wrap(self._kb_owner.native, self._kb_type, self._kb_values()))
 
     def __deepcopy__(self, memo: dict[int, object]) -> Struct:
-        """Unlike a pickle, it shares the module."""
+        """Copies the members but shares the module, which the default, via pickling, would copy."""
         members = copy.deepcopy(self._kb_values(), memo)
         return cast(Struct, wrap(self._kb_owner.native, self._kb_type, members))
 
@@ -268,8 +269,8 @@ class Struct(metaclass=_StructMeta):
 
 
 class Overlapping(Struct):
-    """A union, or a struct that contains one. The members in `__dict__` are kept consistent, and
-    kb_record_settle computes the other members from them."""
+    """A union, or a struct that contains one. `__dict__` holds only some of the members, which are
+    kept consistent. Reading another member computes it from those, with kb_record_settle."""
 
     __slots__ = ("_kb_bytes", "_kb_given")
     # The struct's bytes when its members were last consistent. The core compares with them to find
@@ -330,7 +331,7 @@ class Overlapping(Struct):
         try:
             if needs_settling := self._kb_overlapping(name):
                 members.pop(name, None)
-                self._kb_settle()  # Apply earlier changes, so that the new value is the only one.
+                self._kb_settle()  # Apply earlier changes first, so that the new value wins.
             members[name] = value
             if needs_settling:
                 self._kb_settle()
@@ -340,7 +341,7 @@ class Overlapping(Struct):
             raise
 
     def __repr__(self) -> str:
-        with contextlib.suppress(Error):  # An invalid member is reported when the struct is passed.
+        with contextlib.suppress(Error):  # An invalid member raises later, in a call.
             self._kb_refresh()
         return super().__repr__()
 
@@ -386,7 +387,7 @@ def _make_class(native: NativeModule, address: int, about: Description) -> type[
 def class_of(native: NativeModule, address: int) -> type[Any]:
     if address not in native.classes:
         about = describe(native, address)
-        # Each late build describes the same struct at a new address, so key by name and size.
+        # Each late build has its own kb_type for a struct, so key the class by name and size.
         key = address if "(" in about.name else (about.name, about.size)
         if key not in native.classes:
             native.classes[key] = _make_class(native, address, about)
@@ -403,7 +404,7 @@ def wrap(native: NativeModule, address: int, plain: Any) -> Any:
         return struct
     try:
         return made(plain)
-    except (ValueError, TypeError):  # A combination of flags, or an enum with no members.
+    except (ValueError, TypeError):  # Not an enumerator: ORed flags, or an empty enum.
         return plain
 
 
@@ -416,7 +417,7 @@ def instance_of(native: NativeModule, name: str, plain: Any) -> Any:
     if isinstance(made, Overlapping):
         try:
             made._kb_settle()
-        except ValueError:  # kernbind 0.1 pickled a union's stale members too. The last one wins.
+        except ValueError:  # kernbind 0.1 also pickled outdated union members. The last wins.
             made = wrap(native, address, {})
             for member, value in plain.items():
                 setattr(made, member, value)

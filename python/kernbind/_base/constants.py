@@ -4,5 +4,5 @@ from kernbind._core import CONSTANTS
 
 
 def constants(prefix: str, names: str) -> list[int]:
-    """Returns the value of each of `names`, which are separated by spaces, after the C prefix."""
+    """Returns the value of the C constant `prefix + name` for each word in `names`."""
     return [CONSTANTS[prefix + name] for name in names.split()]

@@ -9,7 +9,7 @@ class Error(Exception):
     """The base of every error that kernbind raises."""
 
     __module__ = "kernbind"
-    ag_pass_through = True  # Stops TensorFlow's AutoGraph from raising another type instead.
+    ag_pass_through = True  # Stops TensorFlow's AutoGraph from changing the exception's type.
 
 
 class CompileError(Error):

@@ -30,8 +30,8 @@ def _framework_headers(header: str) -> list[str]:
 
 
 def _in_wheels(pattern: str) -> list[str]:
-    """Returns the paths in NVIDIA's wheels that match `pattern`, CUDA 13's first in each folder. It
-    searches all of `sys.path`, since pip installs build requirements in a separate folder."""
+    """Returns the paths in NVIDIA's wheels that match `pattern`, with CUDA 13 first per folder.
+    Searches all of `sys.path`, since pip installs build requirements in a separate folder."""
     import glob
     import sys
 

@@ -1,7 +1,8 @@
 """Chooses how to read arguments of types that are not built in. The extension asks once per type.
 
 A reader is None for the buffer protocol, a `torch_tensors.Support`, the CuPy module, or a function
-that returns a Reading. No framework is imported here: if one made the object, it is already loaded.
+that returns a Reading (below). No framework is imported here: if one made the object, it is already
+loaded.
 """
 
 import enum
@@ -19,16 +20,16 @@ from kernbind._core import CONSTANTS
 # A Reading is a tuple of one of these tags, followed by the items that are listed beside it.
 CAPSULE: int = CONSTANTS["READ_CAPSULE"]  # capsule, flags
 ADDRESS: int = CONSTANTS["READ_ADDRESS"]  # address, shape, strides in bytes, dtype, stream, flags
-NUMBER: int = CONSTANTS["READ_NUMBER"]  # number or string, dtype's name, enum's address or 0
+NUMBER: int = CONSTANTS["READ_NUMBER"]  # number or text, dtype's name, enum's kb_type or 0
 STREAM: int = CONSTANTS["READ_STREAM"]  # cudaStream_t
 OTHER: int = CONSTANTS["READ_OTHER"]  # a description for the error message
 BUFFER: int = CONSTANTS["READ_BUFFER"]  # an object with the buffer protocol
-OUTLINE: int = CONSTANTS["READ_OUTLINE"]  # shape, dtype's name, memory, ordinal (array, no data)
+OUTLINE: int = CONSTANTS["READ_OUTLINE"]  # shape, dtype's name, memory, ordinal (for tracing)
 TEXTURE: int = CONSTANTS["READ_TEXTURE"]  # capsule
 
 Reading = tuple[Any, ...]
 READERS: dict[type, Any] = {}
-# Maps each array type that the extension runs ops on to an allocator, which makes the outputs by
+# Maps an array type to the allocator that makes an op's outputs of that type. Its method is
 # allocate(shape, dtype's name, GPU or -1, record). For `record`, see c_types.record_dtype.
 ALLOCATORS: dict[type, Any] = {}
 
@@ -83,8 +84,8 @@ def _read_interface(array: Any) -> Reading:
 
 
 def _read_dlpack(array: Any, flags: int = 0) -> Reading:
-    """Reads an array through DLPack. The producer makes the default stream wait for a GPU array,
-    and the call is ordered after the default stream."""
+    """Reads an array through DLPack. For a GPU array, its framework makes the default stream wait
+    until the array is ready, and kernbind's call then waits for the default stream."""
     stream = _LEGACY_STREAM if array.__dlpack_device__()[0] in DLPACK_GPU else None
     try:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 3))
@@ -94,9 +95,9 @@ def _read_dlpack(array: Any, flags: int = 0) -> Reading:
 
 
 def _read_tensorflow(tensor: Any) -> Reading:
-    """Reads a TensorFlow tensor. Its DLPack export refuses a stream, and waits for TensorFlow's own
-    stream instead. Tensors have `__dlpack__` only from TensorFlow 2.20."""
-    if tensor.dtype.name in ("string", "resource", "variant"):  # DLPack export may abort.
+    """Reads a TensorFlow tensor. No stream is passed: TensorFlow's DLPack export refuses one, and
+    waits for its own stream instead. Tensors have `__dlpack__` only from TensorFlow 2.20."""
+    if tensor.dtype.name in ("string", "resource", "variant"):  # Exporting these may abort.
         return OTHER, f"a tensor of {tensor.dtype.name}"
     export = getattr(type(tensor), "__dlpack__", None)
     export = export or sys.modules["tensorflow"].experimental.dlpack.to_dlpack
@@ -161,7 +162,7 @@ def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
         versions.require(framework)
     if _is_traced(sample):
         return lambda _: (OTHER, "a traced array; only an op can be traced, so make one with .op()")
-    # TensorFlow's and JAX's arrays are immutable, but their capsules do not say so.
+    # Mark TensorFlow's and JAX's arrays read-only: they are immutable, but DLPack does not say so.
     if framework == "tensorflow" and (
         hasattr(kind, "__dlpack__") or kind.__name__ == "EagerTensor"
     ):

@@ -1,9 +1,10 @@
 """Finds what the extension needs to read PyTorch tensors quickly, and provides the slow path.
 
-DLPack does not show that a tensor needs a gradient, or is a lazily negated or conjugated view, and
-autograd must be told of each write. Doing that in Python costs more than the launch. So the
-extension calls a few of PyTorch's exported functions, and reads the tensor's dispatch keys. An op
-allocates outputs the same way, and reads the thread's keys to see if it may skip the dispatcher.
+A call must find out if a tensor needs a gradient or is a lazily negated or conjugated view, and
+must tell autograd of each write. DLPack does neither, and Python would cost more than the launch.
+So the extension calls a few of PyTorch's exported functions, and reads the tensor's dispatch keys.
+An op allocates outputs the same way, and reads the thread's keys to see if it may skip the
+dispatcher.
 
 Nothing is linked: this file looks up the functions, and finds field offsets in sample tensors. If
 that fails, the methods of `Support` read every tensor, and ops go through the dispatcher.
@@ -61,7 +62,7 @@ def _key_set(torch: Any, *names: str) -> Any:
 
 
 def _stored_keys(torch: Any, keys: Any) -> int:
-    """Returns the word that a thread stores to include `keys`: their XOR with its default keys."""
+    """Returns the thread-local word in which PyTorch stores `keys`, XORed with the default keys."""
     address = _function(torch, "libc10.so", _THREAD_KEYS)
     if not address:
         raise LookupError
@@ -76,7 +77,7 @@ def _bits(torch: Any, keys: Any) -> int:
 
 def _find_for_calls(torch: Any) -> tuple[Any, ...]:
     """Returns the addresses and offsets that `torch_attach` in python/ext/torch.c parses."""
-    # This may run while PyTorch is tracing, and the samples must be real tensors.
+    # Suspend any tracing, since the samples must be real tensors.
     with torch.utils._python_dispatch._disable_current_modes(), torch._C._DisableFuncTorch():
         plain, pair = (torch.zeros(1, dtype=d, device="cpu") for d in (torch.float, torch.cfloat))
         samples = [plain, plain._neg_view(), pair.conj()]
@@ -108,8 +109,8 @@ def _scalar_types(torch: Any) -> dict[str, int]:
 
 
 def _ignorable_keys(torch: Any) -> int:
-    """Returns the thread keys that let an op skip the dispatcher: the default keys, and Dense.
-    PyTorch 2.4's fake tensors can leave Dense set, and alone it selects no kernel."""
+    """Returns the dispatch keys that do not stop an op from bypassing the dispatcher: the default
+    keys, and Dense. PyTorch 2.4's fake tensors can leave Dense set, but alone it has no effect."""
     usual = _key_set(torch, "BackendSelect", "ADInplaceOrView")
     return 0 if _stored_keys(torch, usual) else _bits(torch, usual | _key_set(torch, "Dense"))
 
@@ -144,13 +145,13 @@ class Support:
         return _function(self._torch, "libc10.so", _THREAD_KEYS)
 
     def allocate(self, shape: tuple[int, ...], dtype: str, ordinal: int, record: object) -> Any:
-        """See `readers.ALLOCATORS`."""
+        """Allocates an op's output as a tensor: see `readers.ALLOCATORS`."""
         device = "cpu" if ordinal < 0 else f"cuda:{ordinal}"
         return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=device)
 
     def check(self, tensor: Any) -> tuple[bool, bool]:
         """Refuses a tensor that a kernel would misread. Returns whether it has a version counter,
-        and whether PyTorch's C getters can read it; a getter that fails prints an error."""
+        and whether PyTorch's C getters can read it. Just trying them would print an error."""
         versions.require("torch")
         if tensor.requires_grad and self._torch.is_grad_enabled():
             raise ValueError(
@@ -224,7 +225,8 @@ def is_tracing(torch: Any) -> bool:
         return False
     core = torch._C
     try:
-        # Getting a mode is slow, so test for any first. The stack omits pre-dispatch modes.
+        # Getting a mode is slow, so first test if any is active. That takes two tests, since the
+        # dispatch stack omits pre-dispatch modes.
         if (
             core._len_torch_dispatch_stack()
             or torch.utils._python_dispatch.is_in_torch_dispatch_mode()
@@ -234,9 +236,8 @@ def is_tracing(torch: Any) -> bool:
         if not versions.is_too_old("torch"):
             raise
         return bool(torch.jit.is_tracing())
-    # torch.jit.trace records an autograd.Function as a single call, without tracing its body.
-    # Inside that body forward mode is off, which is how it is detected; but inference mode turns it
-    # off too.
+    # torch.jit.trace does not trace the body of an autograd.Function, so return False there. Such a
+    # body is recognized by forward-mode AD being off, unless inference mode has turned it off.
     return bool(
         core._is_tracing() and (core._is_fwd_grad_enabled() or torch.is_inference_mode_enabled())
     )
@@ -262,7 +263,7 @@ def check_direct_call(
             f"{function.__name__}(): an argument has a tangent, and forward mode cannot see a "
             "direct call; pass .detach(), or call inside a torch.autograd.Function with a jvp"
         )
-    # With plain arguments and no state, the result is a constant, which a trace may record.
+    # Numbers and strings give a constant result, safe to trace, if the module has no variables.
     if is_tracing(torch) and (
         native.has_state or not all(isinstance(x, (int, float, str)) for x in args)
     ):

@@ -11,8 +11,8 @@ def is_dynamo_tracing() -> bool:
     if torch is None:
         return False
     try:
-        # Dynamo before 2.3 cannot catch AttributeError, and must get as far as the version check in
-        # _frameworks/torch/dynamo.py.
+        # Use getattr: Dynamo before 2.3 cannot trace a caught AttributeError, and would fail before
+        # _frameworks/torch/dynamo.py could report that it is too old.
         ask = getattr(torch.compiler, "is_dynamo_compiling", None) or torch._utils.is_compiling
     except AttributeError:  # PyTorch has neither function, or another thread is importing it.
         return False

@@ -74,7 +74,7 @@ def install_command(name: str) -> str:
 
 
 def is_too_old(name: str, version: str | None = None) -> bool:
-    """Tests `version`, or else the imported module's version. False if neither is known."""
+    """Whether `version`, or else the imported framework's, is too old. False if unknown."""
     found = _numbers(version or _imported_version(name))
     return bool(found) and found < _numbers(FRAMEWORKS[name].oldest)
 

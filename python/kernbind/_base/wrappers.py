@@ -14,7 +14,7 @@ class pointer:
     """A raw address, passed without validation. Functions return their pointers as this type."""
 
     __module__ = "kernbind"
-    __slots__ = ("_arrays", "address")  # `_arrays` keeps alive what a result may point into.
+    __slots__ = ("_arrays", "address")  # `_arrays` keeps alive the arrays it may point into.
 
     def __init__(self, address: SupportsIndex) -> None:
         try:

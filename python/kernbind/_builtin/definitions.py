@@ -19,8 +19,9 @@ _HOPPER = 9, 0
 _RGB_OR_RGBA = "channels == 3 or channels == 4"
 _THREAD_PER_16_BYTES = {"threads": "cdiv(n * sizeof(T), 16)", "block": 256}
 
-# The size of matmul's workspace: for partial sums over slices of K, and for the float16 planes of
-# split operands. The launcher picks a method that fits, so too small a size only costs speed.
+# The size of matmul's workspace. It holds partial sums over slices of K, and the "planes": the two
+# float16 matrices that each operand is split into. The launcher picks a method that fits, so too
+# small a size only costs speed.
 _BYTES_FOR_SLICES = f"min(4 * batch * m * n * (k // 32), {32 << 20})"
 _BYTES_FOR_PLANES = (
     "min(1, k // 256, m // 48, n // 48) * (1024 + min(1, k // 1025) * 144 * 65536"
@@ -101,9 +102,9 @@ def _matmul(may_split: bool) -> Op:
     return op
 
 
-# Exported programs store an op's name, so never change an op's arguments or meaning. PyTorch's
-# store these keys. JAX's store a hash of the source, so an op whose source has changed since the
-# first release calls `_rename` with the name that it had then.
+# Exported programs refer to these ops by name, so never change an op's arguments or meaning. In
+# PyTorch the name comes from the key below. In JAX it is a hash of the source, so an op whose
+# source has changed since the first release calls `_rename` with the name that it had then.
 _MAKERS: dict[str, Callable[[], Op]] = {
     "add": lambda: _add(
         "a[*n], b[*n] -> c[*n]", lambda grad, output, a, b: (grad, grad), a_length="n", b_length="n"
@@ -133,7 +134,7 @@ class _Ops(dict[str, Op]):
         with _lock:
             if name not in self:
                 op = _MAKERS[name]()
-                op._name = _PREFIX + name  # A fixed name, so that the source can change.
+                op._name = _PREFIX + name  # Not a hash, so the name survives source changes.
                 self[name] = op
             return self[name]
 

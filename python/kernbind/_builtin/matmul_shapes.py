@@ -77,9 +77,9 @@ def _broadcast_shape(left: Sequence[Any], right: Sequence[Any]) -> list[Any] | N
 
 
 def _stacks_rows(a: Any, columns: Any) -> bool:
-    """Returns whether to multiply the batch `a` by one matrix as a single product of all a's rows.
-    Unevenly spaced rows must be copied for that, which pays only if each item of the batch has
-    fewer rows than the matrix has `columns`."""
+    """For a batch `a` times one matrix, returns whether to stack a's rows and do a single product.
+    Stacking copies `a` if its rows are unevenly spaced. That pays only if each matrix in `a` has
+    fewer rows than the other matrix has `columns`."""
     *lengths, _ = a.shape
     if not all(isinstance(n, int) for n in (*lengths, columns)) or len(lengths) < 2:
         return True

@@ -37,8 +37,8 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     top, commands = _parsers()
-    # argparse allows options anywhere only in a parser with no subcommands, so use the command's
-    # own. `check` is excluded, since the options after a script belong to the script.
+    # argparse mixes options and positionals only if there are no subcommands, so use the command's
+    # own parser. `check` is excluded, since the options after a script belong to the script.
     if words and words[0] in commands and words[0] != "check":
         return commands[words[0]].parse_anywhere(words[1:])
     return top.parse_args(words)

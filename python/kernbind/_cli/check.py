@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--tool", action="append", choices=_TOOLS, help="with --gpu, run only this tool; repeatable"
     )
-    # The script and its arguments are one argument, or argparse would drop a `--` between them.
+    # One argparse argument takes the script and its arguments, or a `--` between them is lost.
     parser.add_argument(
         "words",
         metavar="SCRIPT",

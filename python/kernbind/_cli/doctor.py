@@ -156,8 +156,8 @@ def _host_compiler(tools: dict[str, Any]) -> Finding:
 
 
 def _has_code_for(architectures: str, capability: tuple[int, int]) -> bool:
-    """A cubin runs on later GPUs of its own major version, and PTX on all later ones. The core's
-    rule in src/bundle/bundle.c is stricter, because kernbind's own sm_90 means sm_90a."""
+    """Whether PyTorch's code runs on a GPU. A cubin runs on later GPUs of its major version, and
+    PTX on all later GPUs. src/bundle/bundle.c is stricter, since kernbind's sm_90 means sm_90a."""
     return any(
         (int(major), int(minor)) <= capability and (kind != "sm" or int(major) == capability[0])
         for kind, major, minor in re.findall(r"(sm|compute)_(\d+)(\d)", architectures)

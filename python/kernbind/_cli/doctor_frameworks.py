@@ -20,7 +20,7 @@ class Finding(NamedTuple):
 
 
 def _built_for(name: str, packages: dict[str, Any]) -> int | None:
-    """Returns the major CUDA version that a framework is built for; 0 if none, None if unknown."""
+    """Returns the major CUDA version of a framework's build; 0 if CPU-only, None if unknown."""
     texts = list(packages)
     if name == "torch":
         texts = [packages[name].version, *(packages[name].requires or ())]

@@ -53,7 +53,7 @@ class Argument(NamedTuple):
 class Invocation(NamedTuple):
     module: Module
     function: Function
-    target: Callable[..., Any]  #: The function, its launch or its op.
+    target: Callable[..., Any]  #: What to call: the function, `function[grid, block]` or an op.
     arguments: list[Argument]
 
     def bound(self, given: list[Any]) -> Callable[[], Any]:
@@ -158,7 +158,7 @@ def _matched(words: list[str], parameters: list[dict[str, Any]]) -> list[Argumen
 
 
 def _with_dtypes(arguments: list[Argument]) -> list[Argument]:
-    """Gives a template's arrays that share a C type the dtype that any of them specifies."""
+    """For a template, copies a dtype stated for one array to the others of the same C type."""
 
     def kind(argument: Argument) -> str:
         return (argument.parameter.get("type") or "").removeprefix("const ")
@@ -183,7 +183,7 @@ def _read(module: Module, title: str, argument: Argument, random: Any) -> Argume
             raise UsageError(f"{word!r} is not a number, a list or a .npy file; see --help")
     is_table = (parameter.get("type") or "").count("*") > 1 or "{" in word
     if isinstance(value, list) and parameter.get("is_pointer") and not is_table:
-        # Pass an array: it selects one overload, and the result prints with the right dtype.
+        # Pass an array, not a list, so that its dtype selects the overload and is used to print.
         value = numbers(title, argument.name, value)
         dtype = scalar_dtype(dtype) if dtype else open_dtype([value])
         value = converted(title, argument.name, value, dtype)

@@ -44,7 +44,7 @@ def names_array(word: str) -> bool:
     return word.lower().endswith(".npy")
 
 
-@functools.cache  # Callers copy the array before passing it.
+@functools.cache  # Callers copy the cached array, since a function may write to it.
 def _read_file(path: str) -> np.ndarray[Any, Any]:
     try:
         with open(path, "rb") as file:

@@ -13,20 +13,21 @@ from kernbind._core import OpBase
 from kernbind._op.op import Op
 
 PROCESS = os.urandom(16).hex()  # Identifies this process in saved graphs and executables.
-#: Each returns True if its framework has no call queued. A queued call can outlive its graph.
+#: Functions that return True if a framework has no call queued. An op stays published until all do,
+# since a queued call can outlive its graph.
 IDLE_TESTS: list[Callable[[], bool]] = []
 
-_dropped: list[tuple[OpBase, str]] = []  # Unused ops and their names, waiting to be withdrawn.
+_dropped: list[tuple[OpBase, str]] = []  # Unused ops and their names, waiting to be unpublished.
 _stored: set[Publication] = set()
 
 
 class Publication:
-    """Keeps an op and its module published under a name. The op and its graphs refer to this."""
+    """Keeps an op published, and its module loaded, while the op or any graph refers to this."""
 
     def __init__(self, op: Op, is_stateful: bool) -> None:
         self.is_stateful = is_stateful
         self.has_state = is_stateful or op._native.has_state
-        self.op = OpBase()  # Leaves out the vjp and the cached traces, which refer to graphs.
+        self.op = OpBase()  # A copy with no vjp or cached traces, which would keep graphs alive.
         self.op._share(op)
         self.name = self.op._publish(False)
         weakref.finalize(self, _dropped.append, (self.op, self.name)).atexit = False

@@ -8,7 +8,7 @@ _BOOL, _INT, _UINT, _FLOAT, _COMPLEX = constants("KB_VALUE_", "BOOL INT UINT FLO
 
 
 def encode_scalar(value: object) -> tuple[int, bytes] | None:
-    """Returns the kind and the two 64-bit words of a number's kb_value, or None for no number."""
+    """Returns the kind and the two 64-bit words of a number's kb_value; None if not a number."""
     if isinstance(value, int) and -(2**63) <= value < 2**64:
         kind = _BOOL if isinstance(value, bool) else _UINT if value >= 2**63 else _INT
         return kind, struct.pack("QQ", value % 2**64, 0)

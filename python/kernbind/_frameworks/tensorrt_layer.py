@@ -149,7 +149,7 @@ def make(op: Any, args: Sequence[Any], named: Mapping[str, Any], archs: Archs | 
 
 
 def refuse_shared_state(op: Op, others: Iterable[Op]) -> None:
-    """Raises if `op` has state and shares its module with `others`, the ops of the other layers."""
+    """Raises if `op` can change its module's variables, and one of `others` shares that module."""
     if op._is_stateful() and any(other._native is op._native for other in others):
         raise ArgumentValueError(
             f"{op.__name__}(): its module can change its variables, which two layers cannot share; "

@@ -69,7 +69,7 @@ def write_bundle(
     instances: Iterable[str] = (),
     **compiling: Any,
 ) -> list[str]:
-    """Builds a bundle, and returns the user's files that it read. `out=None` skips the build."""
+    """Builds a bundle, and returns the user's files that it read. `out=None` only lists them."""
     try:
         return _core.write_bundle(
             _sources(paths, **compiling),

@@ -27,7 +27,7 @@ def _run_cell(shell: Any, line: str, cell: str) -> None:
         module = command_line.load(options, text="\n" + cell)
     except SystemExit:  # After --help.
         return
-    except (Error, ValueError) as error:  # IPython shows these with no traceback.
+    except (Error, ValueError) as error:  # IPython shows a UsageError with no traceback.
         raise UsageError(str(error)) from None
     shell.push({options.name: module} if options.name else {name: module[name] for name in module})
 

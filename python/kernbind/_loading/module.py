@@ -11,7 +11,7 @@ from kernbind._base.errors import ArgumentTypeError, UnknownNameError
 from kernbind._core import NativeModule
 from kernbind._loading.variable import Variable
 
-_MOST_SPELLINGS = 64  # The limit for one name. Each inline namespace doubles the count.
+_MOST_SPELLINGS = 64  # The most spellings of one name. Each inline namespace doubles them.
 
 
 class _Symbols:
@@ -32,7 +32,7 @@ class _Symbols:
                 scope = name[: name.rfind("::") + 2] if "::" in name else ""
                 for member in about.members if about and about.kind == ENUM else ():
                     table.setdefault(f"{name}::{member[0]}", ("enumerator", number))
-                    # Debug information does not say whether an enum is scoped, so allow both forms.
+                    # Allow a bare `A` too: debug information does not say if an enum is scoped.
                     taken = table.setdefault(scope + member[0], ("alias", number))
                     if taken[0] == "alias" and taken[1] != number:
                         table[scope + member[0]] = ("ambiguous", 0)
@@ -134,7 +134,7 @@ class Namespace:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_kb_") or (name.startswith("__") and name.endswith("__")):
             raise AttributeError(name)
-        # The name may be an enumerator's, or omit its namespaces, so match any part of a name.
+        # `name` may be an enumerator or omit its namespaces, so compare with each `::` part.
         known = (part for full in self._kb_symbols.table for part in full.split("::"))
         found = self.__dict__[name] = self[name if name in self else unescaped(name, set(known))]
         return found

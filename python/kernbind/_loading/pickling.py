@@ -11,7 +11,7 @@ from kernbind._core import Function, NativeModule
 
 _CACHE_SIZE = 16
 
-# A worker unpickles the same module for each task, so recent modules with no state are reused.
+# A pool worker unpickles the same module for each task, so reuse those with no writable variables.
 _recent: collections.OrderedDict[object, NativeModule] = collections.OrderedDict()
 _lock = fork_safe_lock()
 

@@ -45,7 +45,7 @@ def _is_whole(key: Any) -> bool:
 
 
 def _may_index(key: Any, axis: int) -> bool:
-    """Whether `key` could index the axis numbered `axis`, which must be the last axis."""
+    """Whether `key` could reach `axis`, the last axis of the array that it indexes."""
     if isinstance(key, str) or _is_whole(key):
         return False
     parts = key if isinstance(key, tuple) else (key,)
@@ -53,7 +53,7 @@ def _may_index(key: Any, axis: int) -> bool:
 
 
 def _records(value: Any) -> Any:
-    """Converts nested lists to an object array in which each tuple, a struct, is one element."""
+    """Converts nested lists to an object array. A tuple stands for a struct, so is one element."""
     import numpy as np
 
     if isinstance(value, list):
@@ -113,7 +113,7 @@ class Variable:
             array = np.array(self._native.read(self._index), np.float32)
         else:
             array = np.frombuffer(self._native.read(self._index, True), dtype.base)
-        # Make a slice read-only: a NumPy user would expect a write to it to reach the variable.
+        # A slice is a copy, so make it read-only, or a write to it would silently be lost.
         array.flags.writeable = key is ... or use is Use.WRITTEN_BACK
         return array.reshape(dtype.shape)[key]
 
@@ -121,7 +121,7 @@ class Variable:
         if is_dynamo_tracing():  # Dynamo would turn the NumPy code below into PyTorch operations.
             sys.modules["torch"].compiler.disable(Variable.__setitem__)(self, key, value)
             return
-        # Allow a first assignment: the traced function may be setting up a module that it loads.
+        # Refuse under tracing, except the first time: the function may be setting up a new module.
         if self._is_assigned and tracing_framework():
             raise ArgumentValueError(
                 f"variable '{self._name}' would be assigned only now, while the function is "
@@ -153,7 +153,7 @@ class Variable:
             value = _records(value)
         elif about.kind == VECTOR and isinstance(value, numbers.Real):
             value = complex(value) if "Complex" in describe(self._native, member).name else value
-        elif isinstance(value, (str, bytes)):  # For a row of characters.
+        elif isinstance(value, (str, bytes)):  # Text fills a char array, padded with zeros.
             text = value.encode() if isinstance(value, str) else value
             value = np.frombuffer(
                 text.ljust(max(axes[-1][0] if axes else 0, len(text) + 1), b"\0"), "i1"
@@ -180,7 +180,7 @@ class Variable:
         is_one_vector = isinstance(value, numbers.Real) and re.search(
             r"\bdim3\b|\bcu\w*Complex\b|^(float|double)2$", describe(self._native, address).name
         )
-        kinds = (ARRAY,) if _is_complex(value) else (ARRAY, VECTOR)  # A complex fills a float2.
+        kinds = (ARRAY,) if _is_complex(value) else (ARRAY, VECTOR)  # A complex is a whole float2.
         while (about := describe(self._native, address)).kind in kinds:
             if about.kind == VECTOR and is_one_vector and not _may_index(key, len(axes)):
                 break

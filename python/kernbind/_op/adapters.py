@@ -1,4 +1,4 @@
-"""Imports a framework's adapter at first use. Only this module imports from a higher layer."""
+"""Imports a framework's code from _frameworks/ at first use. The rest of _op/ never imports it."""
 
 import functools
 import importlib

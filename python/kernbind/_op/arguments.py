@@ -105,7 +105,7 @@ def map_scalars(op: Signature, scalars: Sequence[Any], change: Change) -> list[A
 
 
 def leaves_of(op: Signature, scalars: Sequence[Any]) -> dict[str, Any]:
-    """Flattens `scalars` to {path: number}, as in {"range.low": 0}, which the core accepts."""
+    """Flattens `scalars` to {path: number}, like {"range.low": 0}. The core accepts such names."""
     found: dict[str, Any] = {}
     map_scalars(op, scalars, found.setdefault)
     return found
@@ -159,7 +159,7 @@ def framework_of(
             and (tracer := tracing_framework())
             and (op._native.has_state or op._is_stateful())
         ):
-            traced.add(tracer)  # The graph must make the call in every run, not once while tracing.
+            traced.add(tracer)  # The op uses variables, so the graph must repeat the call.
         return next((name for name in ("jax", "tensorflow", "torch") if name in traced), "numpy")
     return "numpy" if framework in ("cupy", "kernbind") else framework
 
@@ -196,7 +196,7 @@ def mismatch(gradient: Any, array: Any) -> str | None:
         and gradient.shape == array.shape
     ):
         return None
-    # Under autocast, a vjp cannot choose its result's dtype, and PyTorch converts the result.
+    # Under autocast, allow another float dtype: the vjp cannot choose it, and PyTorch converts it.
     if dtype_name(gradient) != dtype_name(array) and not (
         is_autocast(gradient) and is_autocast(array)
     ):

@@ -1,4 +1,4 @@
-"""Array operations that run in the array's own framework, so that it can differentiate them."""
+"""Array operations that run in the array's own framework, so that they can be differentiated."""
 
 import sys
 from collections.abc import Sequence

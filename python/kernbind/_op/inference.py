@@ -24,7 +24,7 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 
 @dataclasses.dataclass
 class Traced:
-    """An array with no data. Each length is an int, a framework's symbol, or None if unknown."""
+    """An array that is being traced, so has no data. A length is an int, a symbol or None."""
 
     shape: Sequence[Any] | None
     dtype: str

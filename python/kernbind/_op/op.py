@@ -59,13 +59,13 @@ def _uses_second_parameter(function: Any) -> bool:
 
 @functools.cache
 def _can_read_bytecode() -> bool:
-    """Tries `_uses_second_parameter` on each kind of use, since bytecode changes with Python."""
+    """Whether `_uses_second_parameter` works on this Python, whose bytecode may be new."""
     samples = lambda a, b: b, lambda a, b: (a, b), lambda a, b: lambda: b, lambda a, b: locals()
     return all(map(_uses_second_parameter, samples))
 
 
 def _reads_output(backward: object) -> bool:
-    """Returns whether a vjp may use `output`. If not, outputs need not be saved, and may change."""
+    """Whether a vjp may use `output`. If not, outputs are not saved, so users may modify them."""
     if not isinstance(backward, types.FunctionType) or backward.__code__.co_argcount < 2:
         return True
     return not _can_read_bytecode() or _uses_second_parameter(backward)
@@ -89,7 +89,7 @@ class Op(Signature):
         required = [i for i, x in enumerate(items[: len(self._names)]) if not x.flags & OPTIONAL]
         self._required_count = max(required, default=-1) + 1
         if len(self._outputs) > 1:
-            # An older torch.compile cannot read `_result_type`, which is a member in C.
+            # `_make_result` is an alias for an older torch.compile, which cannot read a C member.
             self._result_type = self._make_result = arguments.result_type(
                 tuple(x.identifier for x in self._outputs)
             )
@@ -105,12 +105,12 @@ class Op(Signature):
         self._backward, self._reads_output = backward, _reads_output(backward)
         # Caches the op's jitted JAX functions. A new vjp makes the old entries invalid.
         self._traced: collections.OrderedDict[object, Any] = collections.OrderedDict()
-        self._serial = str(next(_serial_numbers))  # A str: torch.compile makes ints symbolic.
+        self._serial = str(next(_serial_numbers))  # torch.compile would make an int symbolic.
         LIVE[self._serial] = self
 
     def _for_graphs(self) -> Op:
-        """Returns a copy of the op without its cached traces. A graph can hold the copy without
-        keeping alive the traced functions, which are the keys of its framework's caches."""
+        """Returns a copy of the op without `_traced`, for a graph to hold. JAX caches a graph while
+        its jitted function lives, so a graph that held those functions would never be freed."""
         copy = Op()
         copy._share(self)
         copy._result_type = self._result_type
@@ -135,7 +135,7 @@ class Op(Signature):
         the same tuning is not timed again. Returns the op, with the results in `op.tuning`.
         """
         self.tuning = tune(self, example_args, candidates)
-        # Publish the op again, since its current name may be shared with an untuned op.
+        # Drop the published name, which an untuned op may share. The next call gets a new one.
         self._publications = {}
         self._traced.clear()
         return self
@@ -224,7 +224,7 @@ class Op(Signature):
         return reduce_op(self, unpickle_bare_op)
 
     def __copy__(self) -> Op:
-        return self  # Functions are not copied either.
+        return self  # As for a Python function, a copy is the same object.
 
     def __deepcopy__(self, memo: object) -> Op:
         return self

@@ -40,9 +40,9 @@ def _by_value(backward: Any) -> Any:
 
 
 def reduce_op(root: Any, unpickle_bare: object) -> tuple[Any, ...]:
-    """Implements `Op.__reduce__`. A vjp is often named `_`, which pickle cannot store, and may call
-    the op itself. So cloudpickle writes the op and everything it refers to as a nested pickle.
-    Modules stay in the outer pickle, where other objects can share them."""
+    """Implements `Op.__reduce__`. Plain pickle cannot store a vjp that is named `_`, as many are,
+    and a vjp may call its own op. So cloudpickle writes the op and all that it refers to as a
+    nested pickle. Modules stay in the outer pickle, where other objects can share them."""
     import cloudpickle
 
     natives: list[NativeModule] = []

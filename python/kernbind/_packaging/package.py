@@ -52,7 +52,7 @@ def check_place(name: str, folder: Path) -> None:
 
 
 def files_in(folder: Path) -> list[str]:
-    """Returns the names of a module's files: the four that all have, and any libraries so far."""
+    """Returns the names of a module's files: four fixed ones, and the libraries in `folder`."""
     usual = {"__init__.py", "__init__.pyi", "py.typed", BUNDLE}
     return sorted(usual | {path.name for path in folder.glob("*.so*")})
 
@@ -67,7 +67,7 @@ def _copy_libraries(paths: list[Path], needs: list[str], folder: Path) -> None:
     for name in needs:
         path, copy = by_stem.get(name.partition(".so")[0]), folder / name
         if path and not (copy.exists() and copy.samefile(path)):
-            copy.unlink(missing_ok=True)  # A process may have the old one mapped.
+            copy.unlink(missing_ok=True)  # Do not overwrite a file that a process has mapped.
             shutil.copyfile(path, copy)
 
 
@@ -88,7 +88,7 @@ def _require_callable(name: str, module: Module) -> None:
 
 
 def write(name: str, sources: list[str], folder: Path, **options: Any) -> list[Path]:
-    """Builds the module in `folder`, through the cache. Returns the user's files that it read.
+    """Builds the module in `folder`, reusing cached builds. Returns the user's files that it read.
     `options` are passed to write_bundle."""
     check_name(name)
     check_place(name, folder)

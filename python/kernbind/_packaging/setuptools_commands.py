@@ -120,7 +120,7 @@ def _require_kernbind(project: Any) -> None:
 
 
 def attach(project: Any) -> None:
-    """Extends the commands once setup.cfg and pyproject.toml, which may set them, are read."""
+    """Extends build_ext and bdist_wheel, after setup.cfg and pyproject.toml have chosen them."""
     read_configuration, find_command = project.parse_config_files, project.get_command_class
     extenders = {"build_ext": _build_ext, "bdist_wheel": _bdist_wheel}
     extended: dict[str, type] = {}

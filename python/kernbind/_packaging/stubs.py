@@ -145,7 +145,7 @@ class Stub:
             _Parameter(_python_name(name), self._member_hint(address), is_optional=True)
             for name, (address, _) in made._kb_members.items()
         ]
-        # A member holds whatever it was given, until a call converts it.
+        # Members are typed Any, since each holds whatever it was given until a call converts it.
         lines = [f"{m.name}: {_ANY}" for m in members if m.name and m.name != "dtype"]
         groups: list[list[_Parameter]] = [[], []]
         for name, member in zip(made._kb_members, members, strict=True):
@@ -220,7 +220,7 @@ class Stub:
         ]
         yield _method("__call__", parameters, [], result)
         others = [p for p in parameters if not p.is_stream]
-        if parameters[: len(others)] != others:  # A stream may be left out anywhere.
+        if parameters[: len(others)] != others:  # Also allow omitting a stream that is not last.
             yield _method("__call__", others, [p for p in parameters if p.is_stream], result)
 
     def _function(self, function: Function) -> str:

@@ -218,7 +218,8 @@ class Array(ArrayBase):
         if self.dtype.names:
             raise BufferError("DLPack cannot describe an array of structs")
         moves = dl_device is not None and tuple(dl_device) != self.__dlpack_device__()
-        if min(self._steps, default=0) < 0 and not (moves or copy):  # PyTorch would abort.
+        if min(self._steps, default=0) < 0 and not (moves or copy):
+            # PyTorch aborts on a negative stride, so refuse to share one.
             raise BufferError("a reversed view cannot be shared; pass kb.Array(view), a copy")
         shared, flags = self, 0
         if moves or copy:
@@ -275,7 +276,7 @@ def _records(value: Any, dtype: np.dtype[Any]) -> Any:
     if isinstance(value, list if names else (list, tuple)):
         return [_records(item, dtype) for item in value]
     if not names:
-        if isinstance(value, int) and dtype.base.kind in "iu":  # NumPy 1 ignores overflow.
+        if isinstance(value, int) and dtype.base.kind in "iu":  # NumPy 1 misses overflow.
             value.to_bytes(dtype.base.itemsize, "little", signed=dtype.base.kind == "i")
         return value
     members = vars(value) if isinstance(value, Struct) else value
@@ -339,7 +340,7 @@ def broadcast_to(array: Array, shape: tuple[int, ...]) -> Array:
 
 
 class _Allocator:
-    """See `readers.ALLOCATORS`."""
+    """Allocates an op's outputs as kb.Arrays: see `readers.ALLOCATORS`."""
 
     def allocate(self, shape: tuple[int, ...], name: str, ordinal: int, record: Any) -> Array:
         dtype = sys.intern(name) if record is None else record_dtype(record)

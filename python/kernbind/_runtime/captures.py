@@ -53,8 +53,8 @@ def _torch_mode(torch: Any) -> Any:
 
 @functools.cache
 def _fallback_no_execution() -> Any:
-    """Replaces `jax.no_execution`, which older JAX versions lack. The setting is part of jit's
-    cache key, so no cached call can bypass `execute`."""
+    """Returns a substitute for `jax.no_execution`, which older JAX versions lack. The setting is
+    part of jit's cache key, so no cached call can bypass `execute`."""
     from jax._src import config
     from jax._src.interpreters import pxla
 
@@ -91,8 +91,8 @@ def _refuse_tensorflow(kind: str, *args: Any, **named: Any) -> None:
 def refusing_frameworks(number: int, decoy: int) -> Iterator[None]:
     """Refuses frameworks' work in this thread while a kb.Graph captures on device `number`.
 
-    `decoy` is a stream that fails the capture if it gets any work, or 0 on the CPU. As the current
-    stream, it catches CuPy's work and whatever bypasses PyTorch's dispatcher, such as Triton.
+    `decoy` is a stream that fails the capture if it gets any work, or 0 on the CPU. It is made the
+    current stream, to catch CuPy's work and whatever bypasses PyTorch's dispatcher, such as Triton.
     """
     imported = {name: sys.modules[name] for name in _FRAMEWORKS & sys.modules.keys()}
     with contextlib.ExitStack() as stack:

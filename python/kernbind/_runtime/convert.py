@@ -19,7 +19,7 @@ TITLES = {
     "kernbind": "kernbind",
 }
 LISTS = (list, tuple, range, int, float, complex)
-# NumPy 1.23 refuses rows of different lengths only if it is given a dtype.
+# NumPy 1.23 accepts rows of different lengths unless it is given a dtype, so `numbers` gives one.
 _ALLOWS_RAGGED = np.__version__.startswith("1.23.")
 
 
@@ -30,7 +30,7 @@ def _supported(framework: str) -> str:
 
 
 def owner_of(value: object) -> str | None:
-    """Returns the key in TITLES of an array's framework, or None. Raises if that is too old."""
+    """Returns an array's framework as a key of TITLES, or None. Raises for a version too old."""
     if isinstance(value, ArrayBase):
         return "kernbind"
     torch, jax, tf, cupy, _ = map(sys.modules.get, TITLES)

@@ -49,8 +49,8 @@ class Handle:
 
 
 class _Scope(NamedTuple):
-    """One `with` of `owner`, a stream or graph. `target` is the capsule of the stream that gets the
-    work, which in a capture is the graph's. `graph` is that graph's capsule, or None."""
+    """One active `with` block of `owner`, a stream or graph. `target` is the capsule of the stream
+    that gets the work: in a capture, the graph's own. `graph` is that graph's capsule, or None."""
 
     owner: Handle
     stream: Stream
@@ -72,7 +72,7 @@ def _push(scope: _Scope) -> None:
 
 
 def _pop(owner: Handle) -> None:
-    """Leaves `owner`'s scope, which generators and coroutines may do out of order."""
+    """Ends `owner`'s `with`. In a generator or coroutine, it may not be the innermost."""
     scopes = _entered.scopes
     at = max((i for i, scope in enumerate(scopes) if scope.owner is owner), default=None)
     if at is None:
@@ -81,7 +81,7 @@ def _pop(owner: Handle) -> None:
     if isinstance(owner, Graph):
         scopes[at:] = [scope._replace(target=None, graph=None) for scope in scopes[at:]]
     _core.enter(*(scopes[-1][2:] if scopes else (None, None)))
-    del left  # The extension pointed to this scope's stream until now.
+    del left  # Only now may its stream be freed, as the extension no longer points to it.
 
 
 def _capture() -> _Scope | None:
@@ -275,7 +275,7 @@ class Graph(Handle):
             raise ArgumentValueError(f"the graph cannot be launched: {self._refusal}")
         callbacks = self._callbacks
         _core.graph_launch(self._open)
-        if callbacks:  # Keep them alive until the replay ends, even if the graph is dropped.
+        if callbacks:  # A queued no-op keeps them alive in the replay, if the graph is dropped.
             current_stream(self.device).call(callbacks.__len__)
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Calls an op in JAX: handles its arguments, shardings and gradients, around primitive.py."""
+"""Calls an op in JAX: handles its arguments, shardings and gradients. primitive.py runs it."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _with_vjps: list[weakref.ref[Any]] = []
 
 
 def _encoded(value: Any) -> tuple[int | str, bytes] | None:
-    """As `encode_scalar`, but a JAX array has the kind "a" and no words."""
+    """Like `encode_scalar`, but returns ("a", b"") for a JAX array, which becomes an operand."""
     return ("a", b"") if isinstance(value, jax.Array) else encode_scalar(value)
 
 
@@ -46,7 +46,8 @@ def _infer(op: Op, inputs: Sequence[Any], leaves: dict[str, Any]) -> Inference:
     arrays = [traced(x) for x in inputs]
     try:
         return infer(op, arrays, named, symbols)
-    except ArgumentTypeError:  # The core would advise a conversion to 64 bits, which JAX ignores.
+    except ArgumentTypeError:
+        # If the op needs 64 bits, advise jax_enable_x64: the core's astype() advice would not work.
         for name, dtype in _wanted_dtypes(op, arrays, named):
             if _needs_x64(dtype):
                 raise _x64_error(op, name, dtype) from None
@@ -60,7 +61,7 @@ def _wanted_dtypes(op: Op, arrays: list[Any], named: dict[str, Any]) -> Iterator
     for item, x in given:
         if (wanted := item.dtype or deduced.get(item.generic or "", x.dtype)) != x.dtype:
             yield item.name, wanted
-    # Where the overloads differ in an input's dtype, only a try shows whether one takes 64 bits.
+    # If the overloads differ in an input's dtype, try each 64-bit dtype to see if one is accepted.
     undecided = [(item, x) for item, x in given if item.generic == ""]
     for dtype in ("float64", "int64", "uint64", "complex128") if undecided else ():
         for _, x in undecided:
@@ -137,7 +138,7 @@ def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
         return outputs, (outputs, inputs, operands)
 
     def backward(saved: Any, grads: Sequence[Any]) -> tuple[Any, Any]:
-        # A Python number that was passed to jax.grad or to a pullback arrives here unconverted.
+        # Convert to arrays: a Python number given to jax.grad or a pullback arrives here as it is.
         outputs, inputs, operands = jax.tree.map(jax.numpy.asarray, saved)
         grads = [
             jax.numpy.zeros_like(output)
@@ -164,7 +165,7 @@ def _traceable(op: Op, scalars: list[Any], paths: list[str]) -> Any:
     def with_vjp() -> Any:
         def call(inputs: Sequence[Any], operands: Sequence[Any]) -> Any:
             operands = list(map(functools.partial(_without_gradient, op), paths, operands))
-            # Prepare outside the vjp, so that JAX sums a shared input's gradient over the shards.
+            # Call `prepared` outside the vjp, so JAX sums a shared input's gradient over shards.
             return differentiable(*prepared(inputs, operands))
 
         call.__name__ = op.__name__
@@ -196,7 +197,7 @@ gc.callbacks.append(_before_collection)
 def _convert_weak_types(op: Op, inputs: Sequence[Any]) -> list[Any]:
     """Converts weakly typed inputs, which stand for Python numbers, to the float type needed."""
     generic = [(i.generic, x) for i, x in zip(op._inputs, inputs, strict=True) if i.generic]
-    # A strongly typed array decides a template parameter. If there is none, a weak float does.
+    # A template parameter takes the dtype of a strongly typed input, or else of a weak float.
     typed = {name: x.dtype for name, x in generic if x.dtype.kind == "f"}
     typed |= {name: x.dtype for name, x in generic if not getattr(x, "weak_type", False)}
 
@@ -228,7 +229,8 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
             f"{op.__name__}(): JAX takes only arrays, and scalars made of numbers"
         )
     for item, x in zip(op._inputs, inputs, strict=True):
-        if isinstance(x, (np.ndarray, np.generic)) and _needs_x64(x.dtype):  # JAX would narrow it.
+        if isinstance(x, (np.ndarray, np.generic)) and _needs_x64(x.dtype):
+            # JAX would silently convert it to 32 bits.
             _infer(op, inputs, leaves)
             raise _x64_error(op, item.name, x.dtype)
     if any(getattr(x, "weak_type", False) for x in inputs):

@@ -73,5 +73,5 @@ def on_each_device(function: Callable[..., Any], mesh: Any, axes: tuple[Any, ...
 
 
 def can_nest_effects() -> bool:
-    """Before 0.11, Shardy fails or aborts on an ordered effect in a shard_map inside another."""
+    """False if Shardy, before JAX 0.11, would fail on an ordered effect in nested shard_maps."""
     return bool(jax.__version_info__ >= (0, 11) or not jax.config.jax_use_shardy_partitioner)

@@ -1,4 +1,4 @@
-"""Keeps JAX's calls of an op in order with each other, and with other uses of the module's state.
+"""Keeps JAX's calls of an op in order with each other, and with other uses of module variables.
 
 JAX has no public way to declare an effect, so this uses its private names."""
 
@@ -21,7 +21,7 @@ from kernbind._frameworks.publication import IDLE_TESTS, Publication
 
 @dataclasses.dataclass(frozen=True)
 class StateEffect(effects.Effect):  # type: ignore[misc]
-    """The effect of an op with state. Exported programs store this class's module and name."""
+    """The JAX effect of an op that changes variables. Exported programs store the class's name."""
 
     __module__ = "kernbind._jax_state"
 
@@ -41,13 +41,13 @@ for _kinds in (
 if hasattr(effects, "partial_eval_kept_effects"):
     effects.partial_eval_kept_effects.add_type(StateEffect)
 
-# JAX would otherwise keep thousands of ops in its cache of primitives' result types.
+# Make JAX's cache of result types hold Publications weakly, or it would keep thousands of ops.
 if hasattr(util, "weakref_cache_key_types"):
     util.weakref_cache_key_types.add(Publication)
 
 
 def lower_in_order(rule: Callable[..., Any], context: Any, operands: Sequence[Any]) -> Any:
-    """Lowers a custom call with `rule`, adding the token that orders it among calls with state."""
+    """Lowers a custom call with `rule`, adding the token that keeps stateful calls in order."""
     with_token = context.replace(
         avals_in=[core.abstract_token, *context.avals_in],
         avals_out=[core.abstract_token, *context.avals_out],
@@ -67,7 +67,7 @@ IDLE_TESTS.append(lambda: not any(True for _ in _queued()))
 
 
 def _await_ordered_calls() -> None:
-    """Waits for this thread's calls with state. A failure is raised where its result is used."""
+    """Waits for this thread's stateful calls. JAX raises a failure when its result is used."""
     tokens = dispatch.runtime_tokens.current_tokens
     if IN_ORDER in tokens:
         with contextlib.suppress(RuntimeError):
@@ -77,8 +77,8 @@ def _await_ordered_calls() -> None:
 
 def _await_calls(assigns: bool) -> None:
     _await_ordered_calls()
-    # An assignment also waits for ops that only read variables. Those have no token, so wait for
-    # every array, except in a callback on one of XLA's threads, which would wait for itself.
+    # Assigning a variable also waits for ops that only read it. Those have no ordering token, so
+    # wait for every array, except in a callback on an XLA thread, which would wait for itself.
     if assigns and not isinstance(threading.current_thread(), threading._DummyThread):
         for array in _queued():
             with contextlib.suppress(RuntimeError):
@@ -93,7 +93,7 @@ def track_calls(native: NativeModule) -> None:
 
 
 def _hoist_under_grad(function: Any, inputs: Sequence[Any], **options: Any) -> Any:
-    """Replaces `trace_to_jaxpr_nounits` for a scan. Hoists nothing from an ordered body."""
+    """Like JAX's `trace_to_jaxpr_nounits`, but moves nothing out of a loop with stateful calls."""
     (body,) = function.f.args
     if IN_ORDER not in body.effects:
         return partial_eval.trace_to_jaxpr_nounits(function, inputs, **options)
@@ -105,13 +105,13 @@ def _hoist_under_grad(function: Any, inputs: Sequence[Any], **options: Any) -> A
 
 
 def _hoist_under_remat(body: Any, varying: Sequence[bool], instantiate: Any) -> Any:
-    """Replaces `partial_eval_jaxpr_nounits` for a scan. Hoists nothing from an ordered body."""
+    """Like `partial_eval_jaxpr_nounits`, but moves nothing out of a loop with stateful calls."""
     if IN_ORDER not in body.effects:
         return partial_eval.partial_eval_jaxpr_nounits(body, varying, instantiate)
     constants = [x for x, varies in zip(body.in_avals, varying, strict=True) if not varies]
     identity = jax.make_jaxpr(lambda *values: values)(*constants)
     return (
-        # This drops the argument names, which JAX would reuse for a function with more arguments.
+        # This strips the argument names, or JAX would reuse them for a different argument list.
         partial_eval.partial_eval_jaxpr_nounits(identity, [False] * len(constants), False)[0],
         partial_eval.move_binders_to_front(body, [not varies for varies in varying]),
         [True] * len(body.out_avals),
@@ -125,11 +125,11 @@ def _partial_eval_with(**replaced: Any) -> Any:
 
 @functools.cache
 def _keep_calls_in_loops() -> None:
-    """Stops JAX from hoisting calls with state out of a scan. When differentiating a scan, JAX
-    hoists calls on constants despite their effects, and may drop a call whose result is unused. The
-    scan rules reach partial_eval by the name `pe`, so this points `pe` at a patched copy."""
+    """Stops JAX from moving stateful calls out of a scan. When differentiating a scan, JAX hoists
+    calls on constants despite their effects, and may drop a call whose result is unused. JAX's scan
+    rules import partial_eval as `pe`, so this points `pe` at a patched copy of that module."""
     loops.pe = _partial_eval_with(trace_to_jaxpr_nounits=_hoist_under_grad)
-    # Other rules need the real partial_eval_jaxpr_nounits, so remat's rule gets globals of its own.
+    # Patch partial_eval_jaxpr_nounits only for the remat rule, by giving it its own globals.
     rules = partial_eval.partial_eval_jaxpr_custom_rules
     names = vars(loops) | {"pe": _partial_eval_with(partial_eval_jaxpr_nounits=_hoist_under_remat)}
     rules[loops.scan_p] = types.FunctionType(rules[loops.scan_p].__code__, names)
@@ -144,8 +144,8 @@ def _recover_from_failed_calls() -> None:
         return next_token(dispatch.RuntimeTokenSet(), IN_ORDER, list(devices))
 
     def fresh_token(tokens: Any, effect: Any, devices: Any) -> Any:
-        """Waits for the last call, and does not pass on its token: if that call had failed, the
-        token would fail every later call."""
+        """Waits for the last stateful call, and returns a new token. JAX would reuse that call's
+        token, so that one failure would fail every later call."""
         if effect != IN_ORDER:
             return next_token(tokens, effect, devices)
         _await_ordered_calls()

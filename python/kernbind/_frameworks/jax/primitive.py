@@ -46,7 +46,7 @@ def bind(
     scalars: str,
     words: bytes,
 ) -> Sequence[Any]:
-    """Calls the primitive. `operands` are the traced scalars; `types` cover outputs and scratch."""
+    """Calls the primitive. `operands` are traced scalars; `types` describe outputs and scratch."""
     publication = publication_of(op)
     if publication.has_state:
         ordering.track_calls(op._native)
@@ -103,7 +103,7 @@ def _batch(
 
 
 def _unmapped_axes(context: Any) -> tuple[Any, tuple[Any, ...]]:
-    """Returns the mesh, and its axes outside any shard_map. XLA repeats a call along those."""
+    """Returns the mesh, and the axes that no shard_map covers, along which XLA repeats a call."""
     devices = context.module_context.axis_context
     mesh = (
         _mesh_of(context.avals_in)
@@ -125,7 +125,8 @@ def _on_first_device(call_op: Any, axes: tuple[Any, ...], call: _Call, *arrays: 
 
 def _lower(context: Any, *operands: Any, op: Publication, call: _Call) -> Any:
     mesh, axes = _unmapped_axes(context)
-    # Before JAX 0.7, XLA aborts on a custom call in a shard_map over only some of a mesh's axes.
+    # Wrap the call in a shard_map over the remaining axes, so that a stateful op runs only once.
+    # Also, before JAX 0.7, XLA aborts on a custom call in a shard_map over only some axes.
     is_partly_mapped = len(axes) < len(mesh.axis_names)
     if (op.is_stateful or is_partly_mapped) and any(mesh.shape[axis] > 1 for axis in axes):
         each = functools.partial(_primitive.bind, op=op, call=call)

@@ -24,8 +24,8 @@ def _no_compiler(reason: object) -> CompileError:
 
 
 def _compile(command: list[str], folder: str, version: str) -> None:
-    """Runs the compiler. As in kb_os_spawn, Linux kills it when this process closes a pipe."""
-    read_end, write_end = os.pipe()
+    """Runs the compiler. If this process dies, a pipe closes and Linux kills the compiler."""
+    read_end, write_end = os.pipe()  # The same method as in kb_os_spawn.
     try:
         compiler = subprocess.Popen(
             command,
@@ -63,7 +63,7 @@ def _scratch_folder() -> Iterator[str]:
 
 @contextlib.contextmanager
 def built(tf: Any) -> Iterator[str]:
-    """Yields the adapter library's path. Processes may race to build it, as any result will do."""
+    """Yields the path of the compiled tensorflow.cpp. No lock: concurrent builds are equivalent."""
     arguments = [
         *("-shared", "-fPIC", "-O1", "-w", "-DNDEBUG", "-fvisibility=hidden", f"-I{_SOURCES}"),
         *tf.sysconfig.get_compile_flags(),
@@ -85,7 +85,7 @@ def built(tf: Any) -> Iterator[str]:
         path = os.path.join(scratch, name)
         _compile([*compiler, *arguments, "-o", path], scratch, tf.version.VERSION)
         if cache:
-            with contextlib.suppress(OSError):  # The next process then compiles it again.
+            with contextlib.suppress(OSError):  # If this fails, the next process compiles again.
                 _core.write_file(os.fsencode(os.path.join(cache, name)), Path(path).read_bytes())
                 path = os.path.join(cache, name)
         yield path

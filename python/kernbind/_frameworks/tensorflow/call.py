@@ -29,7 +29,7 @@ _lock = fork_safe_lock()
 
 
 def _no_gradient(node: Any, *grads: Any) -> None:
-    """Raises for a node with no vjp. Vjps use tf.custom_gradient, which a SavedModel can store."""
+    """Raises for an op with no vjp. One with a vjp uses tf.custom_gradient, which can be saved."""
     raise UnsupportedError(node.get_attr("no_gradient").decode())
 
 
@@ -46,7 +46,7 @@ def _load() -> tuple[Any, ctypes.CDLL]:
 
 
 def _adapter() -> tuple[Any, ctypes.CDLL]:
-    with _lock:  # Registering an op twice ends the process.
+    with _lock:  # Load only once: TensorFlow aborts if an op is registered twice.
         return _load()
 
 
@@ -78,7 +78,8 @@ def _as_tensor(op: Op, path: str, value: Any) -> Any:
     if not tf.is_tensor(value):
         array = np.asarray(value)  # The dtype is `object` for an integer wider than 64 bits.
         return tf.constant(array.astype(float) if array.dtype == object else array)
-    # TensorFlow differentiates a tf.function by all its float arguments, wanted or not.
+    # A float scalar raises if it is differentiated, unless it comes from tf.stop_gradient. Users
+    # need that way out, since TensorFlow differentiates a tf.function by all its float arguments.
     is_stopped = tf.is_symbolic_tensor(value) and value.op.type == "StopGradient"
     if is_stopped or not (value.dtype.is_floating or value.dtype.is_complex):
         return value
@@ -138,7 +139,7 @@ def call(op: Op, inputs: list[Any], scalars: list[Any], outs: Sequence[Any]) -> 
                 path: x for path, x in zip(leaves, rest, strict=True) if tf.is_tensor(leaves[path])
             }
             given = with_defaults(map_scalars(op, scalars, traced.get), inference)
-            # A scalar gets zeros, since with None TensorFlow would not reach its PreventGradient.
+            # Give scalars zeros. With None, TensorFlow would skip the PreventGradient that raises.
             return [
                 *op._gradients(dense, results, arrays, given),
                 *(

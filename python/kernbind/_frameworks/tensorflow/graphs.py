@@ -32,7 +32,7 @@ def keep_op(publication: Publication) -> None:
 
 
 def keep_gradient(result: Any) -> None:
-    """Makes the graph own its custom gradient. TensorFlow's registry would keep both forever."""
+    """Moves a custom gradient into its graph. TensorFlow's registry would keep both forever."""
     entry = ops._gradient_registry._registry[result.op.get_attr("_gradient_op_type").decode()]
     _keep(result.graph, entry["type"])
     entry["type"] = weakref.proxy(entry["type"])
@@ -62,7 +62,7 @@ def _store_modules(adapter: ctypes.CDLL, definition: Any) -> None:
         publication = by_name.get(node.attr["op"].s) if process.s == PROCESS.encode() else None
         if publication:
             publication.store()
-            # Pin only a module that must use the CPU, since another machine may have a GPU.
+            # Store on_cpu only if the module requires the CPU: another machine may have a GPU.
             node.attr["on_cpu"].b = publication.op._native.is_for_cpu
         if node.op != "KernbindStateful":
             continue
@@ -82,7 +82,8 @@ def _store_modules(adapter: ctypes.CDLL, definition: Any) -> None:
 
 
 def patch_serialization(adapter: ctypes.CDLL) -> None:
-    """Patches `Graph._as_graph_def`, which every way of saving a graph calls. It has no hook."""
+    """Makes every saved graph store its modules, by patching `Graph._as_graph_def`. TensorFlow has
+    no hook for this, but every way of saving a graph calls that method."""
     original = tf.Graph._as_graph_def
 
     @functools.wraps(original)

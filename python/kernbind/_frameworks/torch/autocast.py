@@ -61,9 +61,9 @@ def cast(op: Op, inputs: Sequence[Any], validate: Callable[[Sequence[Any]], obje
 
 
 def scope_for_vjp(inputs: Sequence[Any], is_uncast: bool = False) -> Callable[[], Any] | None:
-    """Returns a function that restores the current autocast for the vjp, or None to turn it off. A
-    vjp needs autocast if its inputs are in half precision, or were never cast (`is_uncast`),
-    because it may call ops that take only float32."""
+    """Returns a function that re-enters the current autocast for the vjp, or None if the vjp should
+    run with autocast off. A vjp may call ops that take only float32, so it needs autocast if its
+    inputs are in half precision, or were never cast (`is_uncast`)."""
     low = (x for x in inputs if is_autocast(x) and (is_uncast or x.dtype.itemsize < 4))
     kind = next((x.device.type for x in low), None)
     return kind and functools.partial(

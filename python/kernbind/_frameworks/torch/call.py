@@ -24,7 +24,7 @@ _overloads: weakref.WeakValueDictionary[int, _Overload] = weakref.WeakValueDicti
 
 
 class _OverScalars(dispatch.Transformed):
-    """Runs an op under a vmap over a scalar, since the operator takes scalars only as numbers."""
+    """Runs an op when vmap maps over a scalar, which the operator takes only as a number."""
 
     generate_vmap_rule = False
 
@@ -51,7 +51,7 @@ def _is_differentiated(tensor: Any) -> bool:
     forward_ad, functorch = torch.autograd.forward_ad, torch._C._functorch
     if forward_ad._current_level < 0 or functorch.is_batchedtensor(tensor):
         return False
-    with contextlib.ExitStack() as lowered:  # An inner transform would hide the tangent.
+    with contextlib.ExitStack() as lowered:  # Leave inner transforms, which hide the tangent.
         for transform in functorch.get_interpreter_stack() or ():
             if transform.level() > functorch.maybe_get_level(tensor):
                 lowered.enter_context(temporarily_pop_interpreter_stack())

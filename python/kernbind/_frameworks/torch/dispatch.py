@@ -67,7 +67,7 @@ def _is_transformed() -> bool:
 
 @dataclasses.dataclass
 class Call:
-    """Everything about a call except its tensors. Not a tuple, since PyTorch would look inside."""
+    """Everything about a call except its tensors. Not a tuple, which PyTorch would flatten."""
 
     op: Op
     scalars: Sequence[Any]
@@ -90,7 +90,7 @@ def run_forward(call: Call, inputs: Sequence[Any], outs: Sequence[Any] = ()) -> 
     result = op._run_plain(*inputs, *scalars, **named)
     if result is not NotImplemented:
         return op._unwrap(result)
-    if is_capturing():  # Skip the dispatcher, since a kb.Graph refuses calls that go through it.
+    if is_capturing():  # Bypass PyTorch's dispatcher, whose calls a kb.Graph would refuse.
         return op._unwrap(op._run(support(), *inputs, *scalars, **named))
     if outs:
         infer_outputs(op, inputs, scalars, outs)
@@ -123,7 +123,7 @@ class Transformed(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.call = inputs[0]
-        if type(output[0]) is FakeTensor:  # PyTorch never frees some fake tensors' autograd nodes.
+        if type(output[0]) is FakeTensor:  # PyTorch can leak this node, so hold the op weakly.
             ctx.call = dataclasses.replace(ctx.call, op=weakref.proxy(ctx.call.op))
         ctx.save_for_backward(*inputs[1:], *(output if ctx.call.op._reads_output else ()))
 
@@ -141,7 +141,7 @@ class Transformed(torch.autograd.Function):  # type: ignore[misc]
 
 
 class KernbindOp(torch.autograd.Function):  # type: ignore[misc]
-    """An op's autograd function in the older style, which is several times faster to apply."""
+    """Like `Transformed`, but several times faster to apply. Not usable under torch.func."""
 
     @staticmethod
     def forward(ctx: Any, call: Call, *inputs: Any) -> tuple[Any, ...]:
@@ -198,7 +198,8 @@ def _apply_with_autocast(call: Call, inputs: Sequence[Any]) -> tuple[Any, ...]:
     if not call.operator and has_autocast_rule(call.op, inputs):
         if not _is_transformed():
             return _by_op[call.op].dispatch(inputs, call.scalars)
-        # torch.func cannot use the operator's autograd kernel, so the rule runs below autograd.
+        # torch.func cannot use the operator's autograd kernel, so `Transformed` differentiates the
+        # call, and the user's rule runs inside its forward.
         call.autocast = autocast.scope_for_vjp(inputs, is_uncast=True)
         return tuple(Transformed.apply(call, *inputs))
     inputs = cast_inputs(call.op, inputs, call.scalars)
@@ -214,7 +215,7 @@ def apply(call: Call, inputs: Sequence[Any]) -> tuple[Any, ...]:
     is_transformed = not call.operator and _is_transformed()
     if not is_transformed and not _needs_autograd(inputs):
         return run_forward(call, inputs)
-    # TorchScript would record both the autograd function and the operator inside it.
+    # Call only the operator, or TorchScript would record both it and the autograd function.
     if torch._C._is_tracing() and not call.operator:
         return operator_for_trace(call.op).dispatch(inputs, call.scalars)
     function: Any = Transformed if is_transformed else KernbindOp
@@ -236,13 +237,13 @@ class _Operator(OpBase):
     """An op's operator in the dispatcher. The object is also the operator's autograd kernel: the
     extension runs calls that need no gradient, and passes the others to `__call__`.
 
-    PyTorch's caches keep an operator forever, so it refers to its op weakly. A call after the op is
-    freed comes from a stored program, and looks up a matching op as loading the program would.
+    PyTorch's caches keep an operator forever, so it refers to its op weakly. If the op has been
+    freed, the caller must be an exported program, so `_resolve` looks for a matching op.
     """
 
     def __init__(self, op: Op, name: str) -> None:
         self.name, self.is_ordered, self.reference = name, False, weakref.ref(op)
-        OPERATORS[name] = self  # Set first, since `define` looks the name up in `_Namespace`.
+        OPERATORS[name] = self  # Before `define`, whose look-up would otherwise call `_resolve`.
         parameters = [f"Tensor {item.schema_name}" for item in op._inputs]
         has_default = False
         for item in op._scalars:
@@ -274,7 +275,7 @@ class _Operator(OpBase):
         self.note_state(op)
 
     def note_state(self, op: Op) -> None:
-        """Orders the operator's calls if `op` has state, which a new template instance can add."""
+        """Orders the operator's calls once `op` is stateful, which a new instance can cause."""
         if not self.is_ordered and op._is_stateful():
             self.is_ordered = True
             tracers.keep_in_order(self.overload)
@@ -287,7 +288,7 @@ class _Operator(OpBase):
         return op
 
     def dispatch(self, inputs: Sequence[Any], scalars: Sequence[Any]) -> tuple[Any, ...]:
-        """Calls the operator through the dispatcher. Structs go as JSON, as schemas lack them."""
+        """Calls the operator through the dispatcher, which has no structs, so they go as JSON."""
         op = self.op
         encoded = [
             json.dumps(value, default=_to_json)
@@ -316,7 +317,7 @@ class _Operator(OpBase):
         return self.result(apply(Call(self.op, scalars, self), inputs))
 
     def kernel(self, *args: Any) -> Any:
-        """Runs the op. It also casts, as `fake` does: inference mode skips the autograd kernel."""
+        """Runs the op. Also autocasts, since inference mode skips `__call__` and its casts."""
         op, (inputs, scalars) = self.op, self.split(args)
         return op._run(support(), *cast_inputs(op, inputs, scalars), *scalars)
 
@@ -368,7 +369,7 @@ def registered(op: Op) -> _Operator:
 
 
 def operator_for_trace(op: Op) -> _Operator:
-    """Returns the operator to record. For an export, its name reflects the op's current state."""
+    """Returns the operator to trace. For an export, its name has the current vjp and variables."""
     return _operator_for(op, for_export=True) if tracers.is_exporting() else registered(op)
 
 

@@ -31,13 +31,13 @@ def _run_untraced(name: str, *args: Any) -> Any:
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def run_builtin(name: str, *args: Any) -> Any:
     """Calls a function of kb.ops, which may first have to make its op. After a graph break, Dynamo
-    traces this frame. It must not follow the call, which would lead back here."""
+    traces this function too. `_run_untraced` stops it from following the call back here."""
     return _run_untraced(name, *args)
 
 
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def _if_batched(tensor: Any) -> Any:
-    """Returns the tensor if vmap maps over it, or else None. An older Dynamo refuses a bool."""
+    """Returns the tensor if vmap maps over it, else None. An older Dynamo cannot return a bool."""
     return tensor if torch._C._functorch.is_batchedtensor(tensor) else None
 
 
@@ -51,7 +51,8 @@ def _recordable(value: Any, is_scalar: bool = False) -> Any:
     if isinstance(value, (tuple, list)):
         return tuple(_recordable(item, is_scalar) for item in value)
     if is_scalar and isinstance(value, torch.Tensor) and not value.ndim:
-        # Call item() here, where Dynamo can see it. `run` refuses a scalar that needs a gradient.
+        # Call item() here, where Dynamo traces it. Leave a scalar that needs a gradient for `run`
+        # to refuse.
         needs_grad = value.requires_grad and torch.is_grad_enabled()
         return value if needs_grad or _if_batched(value) is not None else value.item()
     return value.value if isinstance(value, enum.Enum) else value

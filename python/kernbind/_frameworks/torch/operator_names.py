@@ -37,7 +37,7 @@ class Name(NamedTuple):
     number: int
     vjp: str = ""
     variables: str = ""
-    has_other_modules: bool = False  # The exporting process had this op in another module too.
+    has_other_modules: bool = False  # When exported, another module had an op with this base name.
 
     @classmethod
     def read(cls, text: str) -> Name:
@@ -117,7 +117,7 @@ def _referents(value: Any, names: set[str]) -> Iterator[Any]:
 
 
 def _vjp_parts(op: Op) -> Iterator[bytes | bytearray]:
-    return _parts(op._backward, {id(op._native)}, set())  # The op's variables get another hash.
+    return _parts(op._backward, {id(op._native)}, set())  # Its own module is hashed separately.
 
 
 def _vjp_hash(op: Op) -> str:
@@ -151,13 +151,13 @@ def renumber(op: Op) -> None:
 
 
 def _state_owner(op: Op) -> object:
-    """Returns the op's module if it has variables, or None if all loads of the source are alike."""
+    """Returns the op's module if it has variables. Else None, as any load of the source will do."""
     return op._native if op._native.has_state else None
 
 
 def name_of(op: Op, for_export: bool) -> Name:
-    """Returns the name for the op's operator. Only an export's name includes the variables' hash,
-    since torch.compile's cache is keyed by operator names."""
+    """Returns the name for the op's operator. Only an export's name includes the variables' hash:
+    torch.compile's cache is keyed by operator names, so each new value would recompile."""
     if definitions.make_if_named(op._name) is op:
         return Name(op._name, 1)
 
@@ -190,7 +190,7 @@ def find(name: Name, others: Iterable[tuple[Name, Op | None]]) -> Op | None:
 
     if name.variables and (name.has_other_modules or len({_state_owner(op) for op in ops}) > 1):
         ops = [op for op in ops if _variables_hash(op) == name.variables]
-    if name.has_other_modules:  # Two exported modules with equal variables must stay separate.
+    if name.has_other_modules:  # Do not map two exported modules with equal variables to one.
         taken = {
             op._native
             for other, op in others

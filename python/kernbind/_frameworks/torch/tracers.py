@@ -1,4 +1,4 @@
-"""Keeps an op alive for as long as a PyTorch graph calls it, and keeps calls with state in order.
+"""Keeps an op alive for as long as a PyTorch graph calls it, and keeps stateful calls in order.
 
 A graph holds only the operator's name, so each tracer needs its own way to refer to the op.
 """
@@ -23,7 +23,7 @@ KEPT_FOREVER: set[Op] = set()  # The ops of graphs whose lifetime PyTorch does n
 
 
 class _Running(threading.local):
-    vjp_of: Op | None = None  # The op whose vjp is running, which keeps the vjp's ops alive.
+    vjp_of: Op | None = None  # The op whose vjp is running. It keeps alive the ops that it calls.
 
 
 running = _Running()
@@ -36,12 +36,12 @@ def is_exporting() -> bool:
 
 
 def _not_for_the_disk_cache() -> None:
-    """A graph that calls an unknown function, such as this no-op, is left out of PyTorch's disk
-    cache. That cache knows an operator only by name, so would reuse an old vjp or autocast rule."""
+    """A no-op that keeps a graph out of PyTorch's disk cache, which skips unknown functions. The
+    cache knows an operator only by name, so would reuse an old vjp or autocast rule."""
 
 
 class _GuardedOp:
-    """Compiled code has a guard on `serial`, which changes if the op is freed or gets a new vjp."""
+    """A guard on `serial` makes torch.compile recompile if the op is freed or gets a new vjp."""
 
     def __init__(self, op: Op) -> None:
         self.op = weakref.ref(op)
@@ -119,7 +119,7 @@ def _add_guard(output: Any, op: Op) -> None:
 
 
 def keep_while_faked(op: Op, sample: Any) -> None:
-    """Ties `op` to the graph being traced, after a call on fake tensors such as `sample`."""
+    """Keeps `op` alive for the graph being traced, after a call on fake tensors like `sample`."""
     dynamo = sys.modules.get("torch._dynamo.symbolic_convert")
     translator = getattr(getattr(dynamo, "tls", None), "current_tx", None)
     if translator is None or translator.output.export or is_exporting():
@@ -132,7 +132,7 @@ def keep_while_faked(op: Op, sample: Any) -> None:
 
 
 def keep_in_trace(op: Op) -> None:
-    """Ties `op` to the graph being traced, if any, after a call of its operator on real tensors."""
+    """Keeps `op` alive for any graph being traced, after a call of its operator on real tensors."""
     mode = proxy_mode(torch)
     if mode and mode.tracing_mode == "real" and not torch._guards.detect_fake_mode():
         _last_node(mode.tracer.graph).meta[_KEY] = op
@@ -150,8 +150,8 @@ def keep_in_order(overload: Any) -> None:
 
 @contextlib.contextmanager
 def in_order(op: Op) -> Iterator[None]:
-    """Wraps a call of an op with state, and excludes the call from activation checkpointing, which
-    would repeat it in the backward pass."""
+    """Wraps a call of a stateful op, to exclude it from activation checkpointing, which would
+    repeat the call in the backward pass."""
     mode = running.vjp_of and torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FUNCTIONAL)
     if mode and not hasattr(mode, "_tokens_forward_output"):
         raise UnsupportedError(

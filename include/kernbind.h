@@ -121,9 +121,9 @@ typedef enum kb_kind {
 
 enum {
     KB_MEMBER_BIT_FIELD = 1,
-    KB_MEMBER_OVERLAPS = 2,    /* Shares memory with another member, so a record may omit it. */
-    KB_MEMBER_INITIALIZED = 4, /* A C++ initializer, which kernbind does not run, may set it. */
-    KB_MEMBER_ALTERNATIVE = 8  /* In a union, but not first. Filling by position skips it. */
+    KB_MEMBER_OVERLAPS = 2,    /* Overlaps another member, so a KB_VALUE_RECORD may omit it. */
+    KB_MEMBER_INITIALIZED = 4, /* Its struct has C++ initializers; kernbind runs none. */
+    KB_MEMBER_ALTERNATIVE = 8  /* In a union, but not first; a KB_VALUE_LIST skips it. */
 };
 
 KB_API kb_kind kb_type_kind(const kb_type *type);
@@ -152,7 +152,7 @@ typedef enum kb_value_kind {
     KB_VALUE_STREAM = 7,  /* as.address, a cudaStream_t */
     KB_VALUE_STRING = 8,  /* as.string */
     KB_VALUE_ARRAY = 9,   /* as.array */
-    KB_VALUE_LIST = 10,   /* as.list; can also fill a struct, or with one item a reference */
+    KB_VALUE_LIST = 10,   /* as.list; also for a struct or, with one item, a reference */
     KB_VALUE_RECORD = 11, /* as.list, in which each item is named after a struct member */
     KB_VALUE_OTHER = 12,  /* Matches no parameter. as.string describes it for the error message. */
     /* The caller could not convert this argument: as.string says why, and `flags` is a kb_code. */
@@ -167,11 +167,11 @@ enum {
     KB_VALUE_STRIDED = 1 << 2, /* The array need not be dense: the function knows its strides. */
     /* The array's owner may free it without waiting for its stream. See kb_result_pending. */
     KB_VALUE_FREED_ANY_TIME = 1 << 3,
-    KB_VALUE_HUGE = 1 << 4,   /* This float stands for an integer that needs over 64 bits. */
+    KB_VALUE_HUGE = 1 << 4,   /* This float approximates an integer that needs over 64 bits. */
     KB_VALUE_POOLED = 1 << 5, /* The array is a kb_array. Only kb_array_value may set this. */
-    /* Another list or record in the call has the same `items`, and both must be passed as the same
-     * memory. The call also sets this flag when it replaces a pointer item with the caller's list
-     * or record that the pointer now points to. */
+    /* This list or record is passed more than once, with the same `items`, and the function must
+     * get the same memory each time. The call sets this flag too: if the function makes a pointer
+     * item point to one of the call's lists or records, that value replaces the item. */
     KB_VALUE_SHARED = 1 << 6,
     /* Set by the call. */
     KB_VALUE_WRITTEN = 1 << 8, /* The function got this array through a writable pointer. */
@@ -210,9 +210,9 @@ typedef struct kb_value {
 /* Returns whether `value` can be passed as a cudaStream_t. If so, the handle is as.address. */
 KB_API int kb_value_is_stream(const kb_value *value);
 
-/* Makes a record's union members consistent after the caller has changed some, since a call rejects
- * overlapping members that disagree. The numbers that differ from `before` win, and the items that
- * overlap them are replaced. Members that overlap no other may be omitted.
+/* Updates a record after the caller has changed some of its union members, since a call rejects
+ * overlapping members that disagree. Each number that differs from `before` is kept, and the items
+ * that overlap it are replaced to match. Members that overlap no other may be omitted.
  * `after` receives the struct's bytes. Pass those as `before` next time, or NULL the first time.
  * Both have kb_type_size(type) bytes. The caller frees *out_result, which holds the struct. */
 KB_API KB_NODISCARD kb_error *kb_record_settle(const kb_type *type, kb_value *record,
@@ -237,7 +237,7 @@ typedef struct kb_load_options {
     const char *const *libraries;
     const char *const *options;
     const char *device; /* "auto", "cpu", "cuda" or "cuda:N" */
-    /* A GPU to compile for, such as "sm_90", which may be absent. The module is inspect-only. */
+    /* A GPU to compile for, such as "sm_90"; none need be present. The module cannot run. */
     const char *arch;
     /* Optional callbacks. They and `context` must stay valid for the module's life. They may run on
      * any thread that calls kernbind.
@@ -314,8 +314,8 @@ KB_API KB_NODISCARD kb_error *kb_cache_measure(size_t *out_files, uint64_t *out_
 /* Removes kernbind's files from the cache, and no others. Safe while other processes use it. */
 KB_API KB_NODISCARD kb_error *kb_cache_clear(void);
 
-/* Writes a file safely, as kb_bundle_build does. An existing file keeps its mode, owner and links,
- * and is left unchanged if the disk is full. */
+/* Writes a file in the way that kb_bundle_build does: an existing file keeps its mode, owner and
+ * links, and is left unchanged if the disk is full. */
 KB_API KB_NODISCARD kb_error *kb_file_write(const char *path, const void *data, size_t size);
 
 /* Describes the driver and the compilers that a load with these options would use. The caller
@@ -370,10 +370,10 @@ KB_API KB_NODISCARD kb_error *kb_module_find(kb_module *module, const char *spel
 /* ---- Calling. */
 
 KB_API const char *kb_function_name(const kb_function *function);
-/* Returns text from which kb_module_find gives this function, with its fixed template arguments. */
+/* Returns this function's spelling for kb_module_find, with any fixed template arguments. */
 KB_API const char *kb_function_spelling(const kb_function *function);
-/* Gives each overload's signature and comment, and why it cannot be called, if so. The module owns
- * the text. */
+/* Gives a text with each overload's signature and doc comment, and the reason if an overload cannot
+ * be called. The module owns the text. */
 KB_API KB_NODISCARD kb_error *kb_function_help(kb_function *function, const char **out_text);
 
 /* Like kb_function_help, but as data. The caller frees *out_result, which holds a list with one
@@ -391,7 +391,7 @@ KB_API KB_NODISCARD kb_error *kb_function_help(kb_function *function, const char
  *   result               a record like a parameter's, for the value that a call returns */
 KB_API KB_NODISCARD kb_error *kb_function_describe(kb_function *function, kb_result **out_result);
 
-typedef struct kb_kernel_facts { /* On the CPU, the fields up to constant_bytes are 0. */
+typedef struct kb_kernel_facts { /* On the CPU, `registers` to `constant_bytes` are 0. */
     size_t struct_size;          /* sizeof(kb_kernel_facts) */
     int64_t registers;           /* Per thread. */
     int64_t spill_bytes;         /* Spilled from registers, per thread; -1 if unknown. */
@@ -407,8 +407,8 @@ typedef struct kb_kernel_facts { /* On the CPU, the fields up to constant_bytes 
 
 /* Fills in `out` for a launch on the module's device, with `block` threads (0 for the suggested
  * number) and `shared_bytes` of dynamic shared memory. The kernel must have one overload, with all
- * template parameters fixed. May compile. If the process has not used the module's GPU, and the
- * load did not name it by number, a GPU that is already in use is asked instead. */
+ * template parameters fixed. May compile. To avoid opening a context, it asks a GPU that is already
+ * in use if the module's GPU is not, unless the load named that GPU by number. */
 KB_API KB_NODISCARD kb_error *kb_function_facts(kb_function *function, int64_t block,
                                                 int64_t shared_bytes, kb_kernel_facts *out);
 
@@ -426,7 +426,7 @@ enum { KB_CALL_OWN_STREAM = 1 };
 
 typedef struct kb_call {
     size_t struct_size; /* sizeof(kb_call) */
-    /* Positional arguments come first. The call writes flags and replaced items into these. */
+    /* Positional arguments come first. The call may set their flags and replace their items. */
     kb_value *args;
     size_t count;
     const kb_launch *launch; /* For a kernel; NULL for a host function. */
@@ -459,7 +459,7 @@ KB_API void kb_result_free(kb_result *result); /* Accepts NULL. */
 typedef struct kb_op_options {
     size_t struct_size;   /* sizeof(kb_op_options) */
     const char *contract; /* "a[m, k], b[k, n] -> c[m, n]" */
-    /* The rest are optional, and mean what Python's op() arguments mean. Commas separate items. */
+    /* The rest are optional, and match the arguments of Python's op(). Lists use commas. */
     const char *threads, *grid, *block, *shared;
     const char *condition; /* `requires` in Python. */
     const char *scratch, *zeros;
@@ -504,7 +504,7 @@ typedef struct kb_op_item { /* One of an op's arrays or scalars. Later versions 
     kb_role role;
     unsigned flags;      /* KB_ITEM_* */
     kb_dtype dtype;      /* The array's dtype. `bits` is 0 if it can differ from call to call. */
-    const char *generic; /* Arrays with the same `generic` share a dtype. NULL if it is fixed. */
+    const char *generic; /* Arrays with the same name here share a dtype; NULL if it is fixed. */
     int updates; /* For an output that updates an input in place, the input's index; or -1. */
 } kb_op_item;
 
@@ -529,8 +529,8 @@ typedef struct kb_op_call {
      * scalar takes its default. A scalar may be an array with no axes; reading that may wait. */
     const kb_value *args;
     size_t count;
-    /* Optional arrays for the outputs, then the scratch. Any that is null or missing is allocated.
-     * Elements that the function does not write may still change. */
+    /* Optional: arrays for the outputs, then for the scratch. Any that is null or missing is
+     * allocated. The op may overwrite even the elements that its function does not write. */
     const kb_value *outputs;
     size_t output_count;
     /* Allocates a dense array that is ready on the call's stream: sets `tensor->data` and returns
@@ -598,16 +598,17 @@ KB_API const char *kb_op_name(const kb_op *op);
 /* Replaces the op's name, so that stored graphs still find the op after its source is edited. The
  * name is copied. Call this before the op is published or used by another thread. */
 KB_API KB_NODISCARD kb_error *kb_op_rename(kb_op *op, const char *name);
-/* Returns whether `name` is kernbind 0.1's different name for an op whose source uses -include. */
+/* Returns whether kernbind 0.1 gave this op the name `name`, which stored graphs may still use.
+ * That release named an op differently only if its source was loaded with the option -include. */
 KB_API int kb_op_had_name(const kb_op *op, const char *name);
 /* Publishes the op under a name, by which a framework's graphs can find it. This retains the op
  * until each kb_op_publish has been matched by a kb_op_withdraw. *out_name is never freed. It is
- * kb_op_name, plus a number if that name was ever given to an op that could behave differently. */
+ * kb_op_name, with a number appended if an op that could behave differently ever had that name. */
 KB_API KB_NODISCARD kb_error *kb_op_publish(kb_op *op, const char **out_name);
 KB_API void kb_op_withdraw(const char *name); /* Undoes one kb_op_publish. */
 /* Publishes the op until the process ends, under a name that a saved program can store. In another
- * process, that name finds a published op with the same kb_op_name. That look-up fails if either
- * process has published the op from several modules that have state. */
+ * process, that name finds a published op with the same kb_op_name. That look-up fails as ambiguous
+ * if either process has published the op from several modules that have state. */
 KB_API KB_NODISCARD kb_error *kb_op_publish_stored(kb_op *op, const char **out_name);
 /* Finds a published op by name. The caller releases *out_op, which is NULL on failure. */
 KB_API KB_NODISCARD kb_error *kb_op_published(const char *name, size_t size, kb_op **out_op);
@@ -697,8 +698,8 @@ KB_API void kb_event_release(kb_event *event);
  * one thread at a time may capture into a given graph. */
 KB_API KB_NODISCARD kb_error *kb_graph_begin(int device, kb_graph **out_graph);
 KB_API kb_stream *kb_graph_stream(kb_graph *graph); /* The graph owns this stream. */
-/* Returns a cudaStream_t to set as each framework's current stream until kb_graph_end, to catch
- * work that the graph would miss. Such work never runs, and fails kb_graph_end. NULL on the CPU. */
+/* Returns a cudaStream_t to make each framework's current stream until kb_graph_end; NULL on the
+ * CPU. Work queued on it is not part of the graph: it never runs, and makes kb_graph_end fail. */
 KB_API void *kb_graph_decoy(const kb_graph *graph);
 /* Ties `object` to a graph that is being captured. `release(object)` is called, on any thread, once
  * the graph is released and no launch of it is running; or at once, if this function fails. */
@@ -740,13 +741,13 @@ KB_API void kb_array_release(kb_array *array);
 /* The array owns the returned tensor, which always has strides and a byte_offset of 0. */
 KB_API const kb_tensor *kb_array_tensor(const kb_array *array);
 KB_API int kb_array_device(const kb_array *array);
-/* Makes the array an argument for a single call, whose `on` must be `stream` (which may be NULL).
- * Ask again for each call, so that the memory pool knows which streams use the array. For a pinned
- * array, this waits for earlier copies, so the caller may also access the memory directly. */
+/* Fills in `out` to pass the array to one call, whose `on` must be `stream` (which may be NULL).
+ * Get a new value for each call, so that the memory pool knows which streams use the array. For a
+ * pinned array, this waits for earlier copies, so the caller may also use the memory directly. */
 KB_API KB_NODISCARD kb_error *kb_array_value(kb_array *array, kb_stream *stream, kb_value *out);
 /* Prepares the array for use outside kernbind: makes the cudaStream_t `handle` wait for all work on
- * the array. For a pinned array, the caller waits instead. Once released, the array's memory is
- * reused only after a wait for the whole device. */
+ * the array. For a pinned array, this function itself waits instead. Once the array is released,
+ * its memory is reused only after a wait for the whole device. */
 KB_API KB_NODISCARD kb_error *kb_array_export(kb_array *array, void *handle);
 
 /* These copy between arrays with the same shape and dtype, and any strides. `stream` may be NULL.
@@ -764,7 +765,7 @@ enum {
     KB_TEXTURE_NORMALIZED = 2, /* Coordinates run from 0 to 1. Wrap and mirror modes need this. */
     KB_TEXTURE_AS_FLOAT = 4,   /* Integers of 8 or 16 bits are read as fractions of their range. */
     KB_TEXTURE_CHANNELS = 8,   /* The last axis holds a texel's 1, 2 or 4 channels. */
-    /* Whether a 1-D texture is read by tex1Dfetch or by tex1D. Needed only if the code has both. */
+    /* A 1-D texture is read by tex1Dfetch or by tex1D. Set one only if the code uses both. */
     KB_TEXTURE_FETCHED = 16,
     KB_TEXTURE_SAMPLED = 32
 };

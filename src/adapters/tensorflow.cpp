@@ -1,10 +1,10 @@
 /* One TensorFlow op that runs any kernbind op, in a stateless and a stateful version. Only
- * TensorFlow's C++ interface gives the GPU's stream, so this is C++, compiled where it is used.
+ * TensorFlow's C++ interface gives the GPU's stream, so this is C++, built on users' machines.
  *
  * A node made in this process runs the published op, with its module's current variables. Any other
- * node came from a saved model, and runs the source that it carries, if the user allows that. The
- * Python package writes the module's variables into a node whenever its graph is saved. Saved
- * models store the attributes, so any new attribute needs a default. */
+ * node came from a saved model, and runs the source that it carries, if the user allows that.
+ * kernbind's Python code writes the module's variables into a node whenever its graph is saved.
+ * Saved models store the attributes, so any new attribute needs a default. */
 #include <atomic>
 #include <cfenv>
 #include <map>
@@ -43,8 +43,8 @@ namespace tf = tensorflow;
         .Attr("on_cpu: bool = false")                               \
         .SetShapeFn(tf::shape_inference::ExplicitShapes)
 
-/* TensorFlow folds and merges stateless nodes, which is wrong for a module with variables. Being
- * stateful is a property of an op and not of a node, hence two ops. The nodes of one module have
+/* TensorFlow precomputes and merges stateless nodes, which is wrong for a module with variables.
+ * Only an op can be marked stateful, not a node, so there are two ops. The nodes of one module have
  * the same `shared_name`, to which TensorFlow adds a suffix each time it loads a model. */
 REGISTER("Kernbind");
 REGISTER("KernbindStateful").Attr("shared_name: string = 'module'").SetIsStateful();
@@ -62,7 +62,7 @@ struct Settings {
 
 Settings &settings()
 {
-    static auto *only = new Settings; /* Leaked, since kernels may outlive static destructors. */
+    static auto *only = new Settings; /* Never freed: an OpKernel may outlive static objects. */
     return *only;
 }
 
@@ -156,14 +156,14 @@ public:
         OP_REQUIRES(context, paths_.size() <= static_cast<size_t>(context->num_inputs()),
                     absl::InvalidArgumentError("the node names more scalars than it has"));
         if (process == settings().process) {
-            /* An eager call has no definition. TensorFlow never frees its kernel, so that kernel
-             * must not retain the op, and looks it up in each call. */
+            /* `definition` is empty for an eager call. TensorFlow never frees that call's OpKernel,
+             * so retaining the op would leak it. Compute looks the op up each time instead. */
             if (!definition.empty()) OP_REQUIRES_OK(context, look_up(&op_));
             return;
         }
         if (context->HasAttr("shared_name"))
             OP_REQUIRES_OK(context, context->GetAttr("shared_name", &owner));
-        if (owner.rfind("constant", 0) == 0) owner.clear(); /* Stateless, so loads may share it. */
+        if (owner.rfind("constant", 0) == 0) owner.clear(); /* No state: reloads can share it. */
         OP_REQUIRES_OK(context, context->GetAttr("module", &module));
         OP_REQUIRES_OK(context, restore({process, owner, module}, definition, &op_));
     }
@@ -200,7 +200,7 @@ public:
         call.ordinal = ordinal;
         kb_op *found = nullptr;
         if (!op_) OP_REQUIRES_OK(context, look_up(&found));
-        /* TensorFlow's threads flush subnormals to zero, and new threads would inherit that. */
+        /* Stop TensorFlow's flushing of subnormals to zero, which new threads would inherit too. */
         std::fenv_t environment;
         std::fegetenv(&environment);
         std::fesetenv(FE_DFL_ENV);
@@ -242,8 +242,8 @@ extern "C" KB_API void kb_tensorflow_start(const char *process, const kb_load_op
 
 extern "C" KB_API void kb_tensorflow_allow_saved_code() { settings().allows_saved_code = true; }
 
-/* Saves the current state of the module that a loaded model's node has restored, and passes `take`
- * the bytes or an error message. Does nothing if the node has not run yet. */
+/* Saves the current state of the module that was restored for a loaded model's node. Calls `take`
+ * with the bytes or an error message. Does nothing if the node has not run yet. */
 extern "C" KB_API void kb_tensorflow_save_again(const char *process, const char *owner,
                                                 const char *module, size_t size,
                                                 void (*take)(bool failed, const char *, size_t))

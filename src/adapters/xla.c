@@ -1,8 +1,8 @@
 /* One XLA custom call that runs any op.
  *
  * Its operands are the op's inputs, then the scalars that JAX traced. Its results are the outputs,
- * then the scratch. A stateful call has a token before the operands and before the results, to keep
- * its order. The attributes are:
+ * then the scratch. A stateful call has a token before the operands and before the results, so that
+ * XLA keeps such calls in order. The attributes are:
  *   op       the name that the op was published under
  *   scalars  for each scalar or part of one: a character, its name and a space. The character is
  *            `a` if the value is the next operand, or else its kb_value_kind as a digit
@@ -120,8 +120,8 @@ static void *report(const kb_xla_api *api, kb_error *err)
     return error;
 }
 
-/* Claims XLA's own version, up to the newest that we know: XLA rejects a handler that is newer than
- * itself, and may reject one that is a year older. An old XLA passes no `api`. */
+/* Returns the FFI version to report: XLA's own, up to the newest tested. XLA rejects a handler that
+ * is newer than itself, and may reject one that is a year older. An old XLA passes no `api`. */
 static kb_xla_version version_for(const kb_xla_api *api)
 {
     int minor = api ? api->api_version.minor_version : KB_XLA_OLDEST_MINOR;
@@ -143,7 +143,7 @@ static void *handle(const kb_xla_frame *frame, bool on_gpu, uint32_t traits)
     if (error) return error;
     _Alignas(16) char room[1024] = {0};
     call c = {frame, on_gpu, stream.stream, {.next = room, .left = sizeof room}};
-    /* XLA's threads flush subnormals to zero, and new threads would inherit that. */
+    /* Stop XLA's flushing of subnormals to zero, which new threads would inherit too. */
     fenv_t environment;
     fegetenv(&environment);
     fesetenv(FE_DFL_ENV);

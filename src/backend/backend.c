@@ -87,7 +87,7 @@ kb_error *kb_device_require(kb_device device, kb_target *out)
 }
 
 static _Thread_local const kb_backend *callback_backend;
-static atomic_bool has_called_back; /* Until set, calls can skip the thread-local read. */
+static atomic_bool has_called_back; /* While false, kb_in_callback skips the thread-local. */
 
 const kb_backend *kb_set_callback_backend(const kb_backend *backend)
 {

@@ -16,14 +16,14 @@ typedef struct kb_device {
 typedef struct kb_entry {
     const kb_signature *signature;
     kb_image *image;
-    bool is_pure_host; /* It cannot reach a device, so its host arrays need no staging. */
+    bool is_pure_host; /* A host function that uses no GPU, so its arrays need no staging. */
     bool is_checked;   /* It runs under the checker, which needs the scope's `arguments`. */
     /* Only the back end uses the remaining fields. */
     bool is_cooperative;
     void *function;
     kb_guest_thunk *thunk;
     const char *name;
-    const char *unredirected; /* The import that keeps a launcher on the default stream, or NULL. */
+    const char *unredirected; /* Why a launcher's work must stay on the default stream, or NULL. */
     size_t max_threads, static_shared, max_shared; /* A kernel's limits. */
 } kb_entry;
 
@@ -33,7 +33,7 @@ typedef struct kb_span { /* The memory of one argument, or of a part of one. */
     bool is_writable, must_be_written;
 } kb_span;
 
-/* A texture's CUDA objects. A kernel on a GPU reads zeros if it is given the wrong object. */
+/* A texture's two cudaTextureObject_t handles. A kernel that is given the wrong one reads zeros. */
 typedef struct kb_sampler {
     unsigned long long sampled; /* For tex1D and tex2D; 0 if a 1-D texture is too long for tex1D. */
     unsigned long long fetched; /* For tex1Dfetch, which reads the original memory; or 0. */
@@ -55,7 +55,7 @@ typedef struct kb_scope {
     bool capturing;                /* The stream is capturing a graph, so nothing may wait. */
     bool has_raw_pointer;          /* One of the call's arguments is a raw address. */
     void *outer;                   /* The CUDA context that `leave` restores, or NULL. */
-    void *recording;               /* On a graph's own stream, the state that `capture` made. */
+    void *recording;               /* The state from `capture`, if this is a kb_graph's stream. */
     const kb_arguments *arguments; /* Set if the call is checked or has textures; else NULL. */
 } kb_scope;
 
@@ -95,15 +95,16 @@ struct kb_backend {
      * `first_build` is the first build's image, which then owns the new image; else it is NULL. */
     kb_error *(*load)(const kb_binary *binary, int ordinal, bool in_call, kb_image *first_build,
                       kb_image **out);
-    /* Makes a late build's host code use `address`, in another build, for a shared symbol. */
+    /* Points a late build's host code at `address`, an earlier build's copy of a shared symbol. */
     kb_error *(*share)(kb_image *image, const kb_shared_symbol *shared, void *address);
     /* Releases a first build's image. Its code stays loaded while queued work uses it. */
     void (*destroy)(kb_image *image);
 
-    /* Completes a scope whose ordinal and stream are set. The functions below need a scope. */
+    /* Makes the device current, and fills in a scope whose ordinal and stream are set. The
+     * functions below must be called between `enter` and `leave`, unless they say otherwise. */
     kb_error *(*enter)(kb_scope *scope);
     void (*leave)(const kb_scope *scope);
-    /* Completes an entry whose signature and image are set. A host function needs no scope. */
+    /* Fills in an entry whose signature and image are set. A host function needs no scope. */
     kb_error *(*prepare)(kb_entry *entry);
     /* Finds a variable. The address is NULL for a KB_GLOBAL_LOCAL that the linker dropped. */
     kb_error *(*variable)(kb_image *image, const kb_global *global, void **out_address);
@@ -121,7 +122,7 @@ struct kb_backend {
     /* Fills in the facts that only the device knows. `block` may be 0: see kb_function_facts. */
     kb_error *(*facts)(const kb_entry *entry, int block, size_t shared_bytes, kb_kernel_facts *out);
 
-    /* Allocates for the given `size` and `mapped`. If there is no room, `memory` stays NULL. */
+    /* Allocates `memory` for the given `size` and `mapped`. If there is no room, it stays NULL. */
     kb_error *(*allocate)(kb_allocation *allocation);
     void (*deallocate)(kb_allocation allocation);
     kb_error *(*memory_info)(size_t *out_left, size_t *out_total);
@@ -131,7 +132,7 @@ struct kb_backend {
     kb_error *(*follow_event)(const kb_scope *scope, void *event); /* The scope's stream waits. */
     kb_error *(*wait_event)(void *event);                          /* The caller waits. */
     kb_error *(*elapsed)(void *earlier, void *later, double *out_milliseconds);
-    /* Starts a capture: sets the scope's `stream` and `recording`, which `end_capture` frees. */
+    /* Starts a graph capture. Sets the scope's `stream` and `recording`, until `end_capture`. */
     kb_error *(*capture)(kb_scope *scope);
     kb_error *(*end_capture)(const kb_scope *scope, void **out_graph);
     kb_error *(*launch_graph)(const kb_scope *scope, void *graph);
@@ -145,11 +146,11 @@ struct kb_backend {
     bool (*event_is_done)(void *event);
     void (*destroy_event)(void *event);
 
-    /* The remaining functions are NULL in the CPU back end, whose work is done on return. */
-    /* Gets staging memory of the given `size` and `mapped`, which no queued work uses. */
+    /* The remaining functions are NULL in the CPU back end, which never leaves work queued. */
+    /* Gets staging memory for the allocation's `size` and `mapped`. No queued work is using it. */
     kb_error *(*acquire)(const kb_scope *scope, kb_allocation *allocation);
     void (*release)(const kb_scope *scope, kb_allocation allocation);
-    /* A faster `copy` to or from host memory, which no queued work may be using. */
+    /* Like `copy`, but faster to or from host memory. No queued work may be using that memory. */
     kb_error *(*transfer)(const kb_scope *scope, void *to, const void *from, size_t size,
                           bool to_host);
     /* Copies at once, on a private stream: it waits for no other work, and is never captured. */
@@ -158,7 +159,7 @@ struct kb_backend {
     kb_error *(*order)(void *first, void *then);
     bool (*is_idle)(const kb_scope *scope);
     /* Calls `release(object)` once the graph that the scope's stream is capturing is destroyed,
-     * whoever owns that graph. `release` has the restrictions of a stream's callback. */
+     * even if it is a framework's graph. Like a stream's callback, `release` must not use a GPU. */
     void (*keep_in_graph)(const kb_scope *scope, void (*release)(void *object), void *object);
     /* The functions from here on need no scope. */
     void *(*decoy)(void *recording); /* See kb_graph_decoy. */
@@ -205,8 +206,8 @@ kb_device_name kb_device_named(kb_device device); /* "cpu" or "cuda:N" */
 /* Gives the device's target, or an error that says why the device cannot be used. */
 kb_error *kb_device_require(kb_device device, kb_target *out);
 
-/* A stream's callback must not use the stream's back end, which is waiting for the callback. This
- * marks the thread as running a callback of `backend`, and returns the old value to restore. */
+/* Marks this thread as running a stream callback of `backend`, and returns the old value to
+ * restore. The callback must not use that back end, which is waiting for the callback to end. */
 const kb_backend *kb_set_callback_backend(const kb_backend *backend);
 bool kb_in_callback(const kb_backend *backend); /* NULL means any back end. */
 KB_COLD kb_error *kb_callback_refusal(void);
@@ -226,5 +227,5 @@ static inline bool kb_shape_is_empty(const kb_guest_shape *shape)
 
 /* Returns a KB_ERR_VALUE that names the limit which the launch's size breaks, or NULL. */
 kb_error *kb_check_shape(const kb_guest_shape *shape, const kb_entry *limits);
-/* The error for a cooperative launch of over `most` blocks, which cannot all run at once. */
+/* Returns the error for a cooperative launch whose blocks cannot all run at once: `most` can. */
 KB_COLD kb_error *kb_too_many_blocks(const kb_guest_shape *shape, uint64_t most);

@@ -12,7 +12,7 @@ typedef struct guarded_call {
     jmp_buf exit;
     uint64_t serial; /* 0 until the call first allocates device memory. */
     kb_os_held held;
-    struct spin_watch *spin; /* NULL unless the call is being sampled for a spin lock. */
+    struct spin_watch *spin; /* NULL unless a timer is watching the call for a stuck spin lock. */
 } guarded_call;
 
 static _Thread_local guarded_call *current;
@@ -40,7 +40,7 @@ __attribute__((noinline)) static void invoke_guarded(guarded_call *guarded, cons
         note_abandon(guarded->library->group);
 }
 
-/* Joins two errors, and owns both. `earlier` comes first, since it probably caused `err`. */
+/* Joins two errors, and takes ownership of both. `earlier` goes first, as the likely cause. */
 static kb_error *join_errors(kb_error *earlier, kb_error *err)
 {
     if (!earlier || !err) return kb_error_first(earlier, err);
@@ -51,7 +51,7 @@ static kb_error *join_errors(kb_error *earlier, kb_error *err)
 
 static bool overflows_stack(const kb_os_event *fault)
 {
-    enum { NEAR = 64 << 10 }; /* Compilers probe each page, so a fault is near the stack. */
+    enum { NEAR = 64 << 10 }; /* Stack probes keep an overflow near the stack pointer. */
     return fault->signal == KB_OS_BAD_ADDRESS &&
            (uintptr_t)fault->address - (uintptr_t)fault->stack + NEAR < (uintptr_t)2 * NEAR;
 }
@@ -76,9 +76,9 @@ KB_COLD static kb_error *fault_error(const kb_os_event *fault)
                          : "trapped, perhaps at the end of a function with no return statement");
 }
 
-/* Returns whether it is safe to abandon the call at this event. Other libraries' code may hold a
- * lock, as malloc does, and leaving it would turn a crash into a hang. A function with no stack
- * frame, such as memcpy, holds no lock, so it counts as its caller's code. */
+/* Returns whether the signal arrived in the host code itself, where longjmp is safe. Another
+ * library may hold a lock, as malloc does, and leaving it would turn a crash into a hang. A
+ * function with no stack frame, such as memcpy, holds no lock, so it counts as its caller. */
 static bool is_in_own_code(const kb_os_event *event)
 {
     const kb_host_code *library = current->library;
@@ -99,8 +99,8 @@ static void abandon_at(const kb_os_event *event)
     longjmp(current->exit, 1);
 }
 
-/* ---- Spin locks. An abandoned call may have left one locked, so a timer samples later calls. A
- * call is stuck if the samples keep finding it in its own code with identical registers. */
+/* ---- Spin locks. A call that was left by longjmp may still hold one, so a timer samples later
+ * calls. A call is stuck if samples keep finding it in its own code with equal registers. */
 
 enum { SAMPLE_NS = 10000000, WINDOW_SAMPLES = 200, SPIN_REPEATS = 60, SPIN_STATES = 24 };
 
@@ -132,8 +132,9 @@ static _Atomic(const void *) *survivor_entry(kb_library_group *group, const void
     return NULL;
 }
 
-/* Runs a call in a library group where an earlier call was abandoned. Sampling costs more than a
- * launch, so a call with no fault trap skips it once its function has returned normally before. */
+/* Runs a call after an earlier one in its library group was left by longjmp, and watches for a
+ * stuck spin lock. That costs more than a launch. So a call outside kb_host_trap_faults is not
+ * watched if its function is in `survivors`, having returned normally since, or if that is full. */
 KB_COLD static void invoke_after_abandon(guarded_call *guarded, const callee *c)
 {
     _Atomic(const void *) *survivor = survivor_entry(guarded->library->group, c->function);
@@ -326,7 +327,7 @@ static void on_terminate(void)
     if (current) {
         const kb_host_code *library = current->library;
         exceptions *own = cxx.exceptions();
-        /* Rethrowing the current exception makes `invoke` catch it and report its what(). */
+        /* Rethrow the current exception, so that `invoke` catches it and reports its what(). */
         if (own->caught) library->exports->invoke(cxx.rethrow, NULL, NULL, NULL, NULL);
         *own = (exceptions){0}; /* Forget all exceptions: their frames are about to be abandoned. */
         library->table->escape(KB_GUEST_ABORT, 0, "std::terminate() was called");
@@ -340,7 +341,7 @@ void kb_host_guard_termination(kb_os_library *code)
 {
     static atomic_bool is_guarded;
     if (atomic_load(&is_guarded)) return;
-    /* Prefer the shared C++ runtime. A prebuilt library's static one would cover only itself. */
+    /* Prefer the shared C++ runtime: a library's static runtime would cover only that library. */
     kb_os_library *shared = kb_os_library_if_loaded("libstdc++.so.6");
     if (shared) code = shared;
     kb_os_function set = kb_os_library_symbol(code, "_ZSt13set_terminatePFvvE"),

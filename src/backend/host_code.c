@@ -16,20 +16,20 @@ static kb_error *observe(const kb_library_group *group, kb_os_library *code, boo
     return group->uses_gpu ? kb_tracked_observe_driver(code) : NULL;
 }
 
-/* Adds the copies to their groups and hooks them. They are loaded, but not yet constructed. */
+/* Adds the loaded library copies to their groups and hooks them, before their constructors run. */
 static kb_error *adopt_copies(const kb_host_load *load)
 {
     KB_EACH (copy, load->copies) {
         if (!(copy->code = kb_os_library_if_loaded(copy->image.name)))
             return kb_errorf(KB_ERR_UNSUPPORTED, "the dynamic loader did not load %s", copy->path);
         KB_TRY(kb_library_group_add(copy->group, copy->code, false));
-        /* The CUDA runtime's locks are not hooked, since it takes them in every launch. */
+        /* This copy is the CUDA runtime. Hooking its locks would slow down every launch. */
         if (copy->group == load->group) {
             KB_TRY(observe(copy->group, copy->code, false));
             continue;
         }
         copy->group->name = kb_os_library_rename(copy->code, copy->path);
-        /* There is no way to know where a user's library stores an address. */
+        /* A user's library could store an address anywhere, so its allocations outlive it. */
         copy->group->shares_addresses = true;
         KB_TRY(observe(copy->group, copy->code, true));
     }
@@ -114,8 +114,8 @@ kb_error *kb_host_open(const kb_binary *binary, const kb_core_table *table,
     out->code_size = kb_os_library_code_end(users);
     KB_TRY(share_functions(out));
     kb_host_guard_termination(out->code);
-    /* On a GPU, hook locks only if the source itself takes any. A static CUDA runtime goes through
-     * the same imports, and locks in every launch. */
+    /* On a GPU, hook locks only if the source itself takes any. The hooks would also catch a static
+     * CUDA runtime's locks, and so slow down every launch. */
     KB_TRY(
         observe(out->group, out->code,
                 !out->group->uses_gpu ||
@@ -149,7 +149,7 @@ kb_error *kb_host_prepare(const kb_host_code *library, kb_entry *entry)
 {
     KB_EACH (index, entry->signature->imports) {
         const kb_import *import = &library->binary->interface.imports.items[*index];
-        /* Search only the code's own dependencies: CPU code cannot use a framework's cuBLAS. */
+        /* Search only the code's own dependencies, or CPU code could find a framework's cuBLAS. */
         if (!(import->flags & KB_IMPORT_DYNAMIC) ||
             kb_os_library_symbol(library->code, import->name))
             continue;

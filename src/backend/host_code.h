@@ -14,7 +14,7 @@ typedef struct kb_host_code {
     size_t code_size;
     const kb_core_table *table;
     const kb_guest_exports *exports;
-    /* `first_build` may point to this struct. On the CPU, `next_late` lists its late builds. */
+    /* A first build is its own `first_build`. On the CPU, `next_late` links its late builds. */
     struct kb_host_code *first_build, *_Atomic next_late;
 } kb_host_code;
 
@@ -22,7 +22,7 @@ typedef struct kb_host_code {
  * library group. A copy of the CUDA runtime is in the module's group. */
 typedef struct kb_host_copy {
     const char *path;
-    kb_hash key; /* Lets later loads find and share this copy; or zero. */
+    kb_hash key; /* The key by which later loads share this copy; zero if they cannot. */
     kb_os_image image;
     kb_library_group *group;
     kb_os_library *code;
@@ -60,7 +60,8 @@ typedef struct kb_host_call {
 kb_error *kb_host_invoke(const kb_host_code *library, const kb_scope *scope, const kb_entry *entry,
                          void **args, void *result, const kb_guest_shape *shape);
 
-/* Marks the last call's allocations as orphans, when it turns out to have ignored a CUDA error. */
+/* Treats this thread's last call as failed, because it turned out to have ignored a CUDA error. Its
+ * allocations are then freed when the code is unloaded: see kb_tracked_orphan. */
 void kb_host_fail_late(const kb_host_code *library, const kb_scope *scope, const kb_entry *entry);
 
 /* Runs the static constructors of `code`, which is `library` itself or a library that it needs. */
@@ -69,14 +70,14 @@ kb_error *kb_host_construct(const kb_host_code *library, kb_os_library *code,
 /* Makes std::terminate() end only the current call, in all code that shares this C++ runtime. */
 void kb_host_guard_termination(kb_os_library *code);
 
-/* Hooks exit() and related functions in `code`, and optionally its locks and threads. */
+/* Hooks `code`'s calls to exit() and related functions, and optionally to lock and thread APIs. */
 kb_error *kb_host_observe(kb_os_library *code, bool with_locks, bool with_threads);
-/* Returns the library group with code at `site`, or else the current call's group, or NULL. */
+/* Returns the library group whose code contains `site`; else the current call's group, or NULL. */
 kb_library_group *kb_host_caller(const void *site);
 uint64_t kb_host_serial(void); /* A unique number for this thread's current call; 0 outside one. */
 
 typedef struct kb_fault_trap {
-    kb_allocation device_memory; /* Staging memory that the host must not access. May be empty. */
+    kb_allocation device_memory; /* Arrays staged on the GPU, if any. The host cannot use them. */
     bool used_device_memory, used_bad_address; /* What kind of fault was caught, if any. */
 } kb_fault_trap;
 
@@ -90,7 +91,7 @@ kb_host_call *kb_host_current(void); /* NULL in a static constructor or on a use
 void kb_host_report(kb_error *err);
 /* Like kb_host_report, for a kernel launch that failed inside a launcher. */
 void kb_host_report_launch(const char *kernel, kb_error *why);
-/* Reports `err`, which may be NULL, and abandons the current call. Returns only outside a call. */
+/* Reports `err`, which may be NULL, and leaves the current call, if there is one, by longjmp. */
 void kb_host_abandon(kb_error *err);
 kb_error *kb_host_ending_error(kb_guest_ending ending, int status, const char *text);
 void kb_host_escape(kb_guest_ending ending, int status, const char *text);

@@ -54,7 +54,7 @@ static kb_allocation remove_idle(kb_memory_pool *pool, kb_idle **link)
     return idle.allocation;
 }
 
-typedef struct skips { /* The idle allocations that were large enough, but still in use. */
+typedef struct skips { /* The idle allocations that fit, but that other streams may be using. */
     kb_stream_set users;
     size_t count, bytes;
 } skips;
@@ -171,8 +171,9 @@ KB_COLD static kb_error *no_room(kb_device device, const kb_allocation *allocati
                          : "");
 }
 
-/* Large host allocations are first compared with the memory that is left, since Linux overcommits
- * and kills the process later. It counts untouched pages as free, hence `owned_bytes`. */
+/* Allocates, or leaves `memory` NULL. Linux grants more host memory than it has and kills the
+ * process later, so a large request is first compared with the memory that is left. Linux counts
+ * untouched pages as free, so the pool's total, `owned_bytes`, must fit too. */
 static kb_error *allocate(kb_memory_pool *pool, kb_device device, kb_allocation *allocation)
 {
     bool on_host = allocation->mapped || device.backend == &kb_backend_cpu;
@@ -192,7 +193,7 @@ static kb_error *grow(kb_memory_pool *pool, kb_device device, kb_allocation *all
     kb_allocation made = {NULL, size, allocation->mapped};
     KB_TRY(allocate(pool, device, &made));
     if (!made.memory) {
-        kb_error_free(kb_memory_pool_trim(pool, 0)); /* Its wait may fail during a capture. */
+        kb_error_free(kb_memory_pool_trim(pool, 0)); /* This may fail during a graph capture. */
         if (device.backend->unload_destroyed) device.backend->unload_destroyed();
         made.size = kb_least(size, kb_round_up(allocation->size + 1, SMALLEST));
         KB_TRY(allocate(pool, device, &made));
@@ -212,7 +213,7 @@ kb_error *kb_memory_pool_grow(kb_memory_pool *pool, kb_device device, kb_allocat
     return err;
 }
 
-/* Waits for the users of every idle allocation. Any that is returned meanwhile keeps its users. */
+/* Waits for the `users` of all idle allocations, but not of any that is returned meanwhile. */
 static void wait_for_idle_users(kb_memory_pool *pool)
 {
     kb_idle *all = NULL;
@@ -241,8 +242,9 @@ kb_error *kb_memory_pool_take(kb_memory_pool *pool, kb_device device, kb_allocat
 {
     skips skipped;
     if (find(pool, allocation, tolerated, &skipped)) return NULL;
-    /* Finding a stream idle proves nothing about an allocation that was returned after the query.
-     * So take a candidate out of the pool first, and then query its users again. */
+    /* Some of the skipped allocations' streams may have finished. But another thread could queue
+     * more work and return an allocation just after the query. So take a candidate out of the pool
+     * first, and then query its streams again. */
     kb_allocation candidate = *allocation;
     if (skipped.count &&
         kb_memory_pool_reuse(pool, &candidate, ~kb_stream_set_busy(skipped.users & ~tolerated))) {

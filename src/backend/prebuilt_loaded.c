@@ -22,8 +22,8 @@ kb_error *kb_prebuilt_resolve(kb_prebuilt_loaded *prebuilt)
         prebuilt->get_function =
             (int (*)(void **, const void *))runtime_function(prebuilt, KB_GET_FUNCTION);
     }
-    /* An in-memory copy of the library is already hooked. The original is never unloaded, so its
-     * threads need no hooks. */
+    /* A library in a library group is an in-memory copy, and is already hooked. Any other is never
+     * unloaded, so the threads that it starts need no tracking. */
     return kb_library_group_at(kb_os_library_extent(prebuilt->code).data)
                ? NULL
                : kb_host_observe(prebuilt->code, true, false);

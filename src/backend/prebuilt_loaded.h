@@ -9,7 +9,7 @@ enum { KB_TAKE_ERROR, KB_ERROR_TEXT, KB_GET_FUNCTION, KB_RUNTIME_FUNCTION_COUNT 
 typedef struct kb_prebuilt_loaded {
     const char *name; /* The name by which the dynamic loader knows the library. */
     bool uses_cuda;
-    size_t static_runtime[KB_RUNTIME_FUNCTION_COUNT]; /* Offsets in the library, or 0. */
+    size_t static_runtime[KB_RUNTIME_FUNCTION_COUNT]; /* Offsets in the library; 0 if unknown. */
 
     /* kb_prebuilt_resolve sets the rest. */
     kb_os_library *code;

@@ -8,13 +8,13 @@
 #include "backend/backend.h"
 
 #define KB_STREAM_SET_DEFAULT ((kb_stream_set)1) /* Every device's default stream. */
-/* Stands for all streams that are not kernbind's, and for kernbind's once the bits run out. */
+/* The bit for streams with none of their own: a framework's, or kernbind's past the 62nd. */
 #define KB_STREAM_SET_UNKNOWN ((kb_stream_set)1 << 63)
 
 typedef struct kb_stream_slot {
     kb_device device;
     void *handle;
-    kb_stream_set bit; /* 0 on the CPU, where work is done on return. */
+    kb_stream_set bit; /* 0 on the CPU, which never leaves work queued. */
     struct kb_stream_slot *next;
 } kb_stream_slot;
 
@@ -24,7 +24,7 @@ kb_stream_slot *kb_stream_slots(void); /* Returns the head of that list. */
 
 /* The next three functions may change the current device, but restore it. */
 bool kb_stream_slot_is_idle(const kb_stream_slot *slot);
-kb_stream_set kb_stream_set_busy(kb_stream_set streams); /* Unknown streams count as busy. */
+kb_stream_set kb_stream_set_busy(kb_stream_set streams); /* The UNKNOWN bit counts as busy. */
 /* Waits for the streams. For KB_STREAM_SET_UNKNOWN, it waits for all of `device`. */
 kb_error *kb_stream_set_wait(kb_stream_set streams, kb_device device);
 

@@ -7,7 +7,7 @@
 typedef struct record {
     kb_tracked allocation;
     const kb_library_group *group;
-    uint64_t serial; /* Identifies the call that allocated it; or 0. */
+    uint64_t serial; /* The kb_host_serial of the call that allocated it; 0 outside a call. */
     bool is_orphan;
     struct record *next;
 } record;
@@ -150,7 +150,8 @@ static exposure exposure_in_result(const kb_type *type)
     return type->size < sizeof(void *) || is_text ? NOT_EXPOSED : exposure_of(type, true, 0);
 }
 
-/* Another library might keep an allocation, or free it unseen. NVIDIA's libraries do neither. */
+/* Returns whether the function can call a library that might keep an allocation, or free it with no
+ * hook seeing that. NVIDIA's libraries and the standard ones do neither. */
 static bool calls_other_library(const kb_binary *binary, const kb_signature *signature)
 {
     KB_EACH (index, signature->imports) {
@@ -170,8 +171,8 @@ void kb_tracked_note_function(const kb_host_code *library, const kb_signature *s
     if (!group) return;
     exposure widest =
         wider(exposure_in_result(signature->result), exposure_in_arguments(signature));
-    /* Any module of a prebuilt library can use a pointer that another returned, even a pointer to
-     * code. So a library that can return pointers is never unloaded. */
+    /* Modules of one prebuilt library can use each other's pointers, even pointers to code. So a
+     * library that can return pointers is never unloaded. */
     if (binary->prebuilt_loaded && widest == AS_POINTER) kb_library_group_retain(group);
     bool shares = widest || calls_other_library(binary, signature);
     KB_EACH (global, binary->interface.globals) /* The user may read a handle from a variable. */
@@ -182,7 +183,8 @@ void kb_tracked_note_function(const kb_host_code *library, const kb_signature *s
 
 void kb_tracked_orphan(uint64_t serial, const kb_binary *binary, const kb_host_call *call)
 {
-    /* The call may have stored its allocations in an object to which the user has a handle. */
+    /* Mark nothing if the call may have stored its allocations where they stay reachable: in an
+     * object that the user passed by address, or in another library. */
     const kb_signature *signature = call->entry ? call->entry->signature : NULL;
     if (signature && ((call->scope->has_raw_pointer && exposure_in_arguments(signature)) ||
                       calls_other_library(binary, signature)))

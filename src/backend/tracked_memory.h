@@ -19,12 +19,13 @@ typedef struct kb_tracked {
 void kb_tracked_add(kb_tracked allocation, const void *site);
 /* Hooks a library's calls to NVIDIA's allocators, to track its memory. See cuda/driver_hooks.c. */
 kb_error *kb_tracked_observe_driver(kb_os_library *library);
-/* Stops tracking the allocation that contains `address`: it is being freed, or is the user's. */
+/* Stops tracking the allocation containing `address`: it was freed, or returned to the user. */
 void kb_tracked_forget(uintptr_t address);
 bool kb_tracked_starts_at(uintptr_t address);
 /* Returns whether the library's group has ever allocated tracked memory. */
 bool kb_tracked_any(const kb_host_code *library);
-/* Before a function's first call, notes whether its signature can pass addresses out. */
+/* Call this before a function's first call. If the function could pass an address out untraced, its
+ * library group's allocations are kept when the group is unloaded. */
 void kb_tracked_note_function(const kb_host_code *library, const kb_signature *signature);
-/* Marks the allocations of a failed call as orphans. `serial` is from kb_host_serial. */
+/* Marks a failed call's allocations, to be freed at unloading. `serial` is from kb_host_serial. */
 void kb_tracked_orphan(uint64_t serial, const kb_binary *binary, const kb_host_call *call);

@@ -21,9 +21,9 @@ static kb_error *take_memory(kb_storage *storage, const kb_stream *stream)
 {
     kb_device device = storage->resource.device;
     kb_allocation *allocation = &storage->allocation;
-    /* Device memory can be reused while streams still use it, since the new stream can wait for
-     * them. Pinned memory cannot, since the host uses it at once. Only the default stream reuses
-     * other streams' busy memory, since any other stream would lose its concurrency. */
+    /* Reused memory may still be in use by the `tolerated` streams, which `stream` then waits for.
+     * Pinned memory tolerates none, since the host uses it at once. Only the default stream
+     * tolerates other streams, since waiting would cost any other stream its concurrency. */
     kb_stream_set own = (KB_STREAM_SET_DEFAULT | stream->slot.bit) & ~KB_STREAM_SET_UNKNOWN;
     kb_stream_set tolerated = allocation->mapped    ? 0
                               : stream->slot.handle ? own
@@ -223,7 +223,8 @@ kb_error *kb_array_use(kb_array *array, kb_stream *stream)
 kb_error *kb_array_wait(kb_array *array)
 {
     const kb_resource *resource = &array->storage->resource;
-    /* A callback runs after its stream's copies, and would deadlock if it waited for the stream. */
+    /* A callback would deadlock if it waited for its stream. It can use a pinned array with no
+     * wait, since the stream's earlier copies are done. */
     if (kb_in_callback(resource->device.backend))
         return array->storage->allocation.mapped ? NULL : kb_callback_refusal();
     return kb_stream_set_wait(atomic_load(&resource->users), resource->device);

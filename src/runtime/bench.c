@@ -21,7 +21,7 @@ static kb_error *run_round(const bench *b, int64_t calls, kb_event *events[3], d
     KB_TRY(kb_stream_record(b->stream, &events[2]));
     KB_TRY(kb_event_elapsed(events[0], events[1], out_ms));
     KB_TRY(kb_event_elapsed(events[0], events[2], &until_idle));
-    /* If the wait took longer than its own overhead, some of the work was on another stream. */
+    /* If the device went idle well after the stream did, other streams had work: count that too. */
     if (until_idle > *out_ms * 1.05 + 0.1) *out_ms = until_idle;
     return NULL;
 }

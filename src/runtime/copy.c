@@ -69,7 +69,7 @@ static kb_error *new_work(copy *c, const kb_tensor *like, const kb_tensor **out)
 /* Copies between two tensors that the stream's device can both address. */
 static kb_error *copy_within(copy *c, const kb_tensor *to, const kb_tensor *from)
 {
-    /* Dense copies cross the bus fastest, so a strided device array goes through a temporary. */
+    /* Host-GPU copies are fastest when dense, so a strided GPU array goes through a temporary. */
     bool may_go_dense = kb_tensor_on_device(to) != kb_tensor_on_device(from) &&
                         kb_tensor_is_dense(to) != kb_tensor_is_dense(from) &&
                         kb_tensor_is_dense(kb_tensor_on_host(to) ? to : from);
@@ -179,7 +179,7 @@ static kb_error *run(void *context)
     KB_TRY(order_after(c, c->from_array, c->from, from_gpu, by_device));
     if (!by_device) return copy_on_host(c, to, from);
 
-    /* Allocate first: running out of memory unwinds, which would leave the device current. */
+    /* Allocate first: if the arena runs out of memory, its longjmp would skip kb_stream_leave. */
     kb_tensor dense_far = within || kb_tensor_is_dense(far) ? *far : dense_on_host(c, far);
     KB_TRY(kb_stream_enter(c->stream, &c->scope));
     kb_error *err =

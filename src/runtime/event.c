@@ -1,5 +1,5 @@
-/* Events. A capture is a single sequence, so its work already has any order that an event could
- * impose. An event recorded during a capture therefore needs no handle from the back end. */
+/* Events. A captured graph runs its work in one sequence, so an event could add no order to it. An
+ * event recorded during a capture is therefore a placeholder, with no handle from the back end. */
 #include <stdlib.h>
 
 #include "runtime/runtime.h"
@@ -64,7 +64,7 @@ kb_error *kb_stream_wait(kb_stream *stream, kb_event *event)
     const kb_backend *backend = stream->slot.device.backend;
     if (backend != event->resource.device.backend)
         return kb_stream_for(event->resource.device, "the event", &stream);
-    /* A capture waits for an outside event now, which puts the event before every replay. */
+    /* A graph cannot wait for an event from outside its capture, so the host waits for it now. */
     if (stream->graph || !event->stream)
         return stream->graph && !event->stream ? NULL : await(event);
     kb_scope scope;

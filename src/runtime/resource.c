@@ -1,6 +1,6 @@
 #include "runtime/runtime.h"
 
-/* With more retired resources than this, a release waits, so that they cannot pile up. */
+/* If more released resources than this await destruction, a release waits and destroys them all. */
 enum { MOST_RETIRED = 64 };
 
 static kb_resource *retired;

@@ -15,7 +15,7 @@ struct kb_stream {
     kb_stream_slot slot; /* First, so that a pointer to the slot is a pointer to the stream. */
     atomic_uint refs;
     _Atomic(kb_error *) failure; /* Its callbacks' errors, until a wait reports them. */
-    /* The graph that captures on this private stream, or NULL. Such a stream is not in the list. */
+    /* The graph that captures on this stream, or NULL. kb_stream_slots omits a graph's stream. */
     kb_graph *graph;
     void *recording; /* The back end's state for `graph`'s capture. */
     bool has_ended;  /* `graph`'s capture has ended. */
@@ -26,8 +26,8 @@ typedef struct kb_resource {
     kb_device device;
     _Atomic kb_stream_set users; /* The streams that have used the resource. */
     kb_stream_set former_users;  /* Streams that may still use its memory for a previous owner. */
-    /* Without `waits`, `destroy` runs at the last release, on any thread. With `waits`, that
-     * release "retires" the resource, and a sweep destroys it in a scope once its users finish. */
+    /* If `waits` is false, the last release calls `destroy`, on any thread. Otherwise it "retires"
+     * the resource: kb_resources_sweep destroys it, in a kb_scope, once its `users` are idle. */
     void (*destroy)(struct kb_resource *resource);
     bool waits;
     _Atomic uint64_t last_graph; /* The serial number of the last graph to retain it. */
@@ -63,7 +63,8 @@ static inline bool kb_stream_covers(const kb_stream *stream, const void *handle)
     return stream && (!handle || handle == stream->slot.handle);
 }
 
-/* Returns whether the value is a kb_array on the CPU back end, where it counts as device memory. */
+/* Returns whether the value is an unpinned kb_array of the CPU back end. Though it is in host
+ * memory, it counts as a device array, so a graph can capture a call on it. */
 static inline bool kb_value_is_resident(const kb_value *value)
 {
     return (value->flags & KB_VALUE_POOLED) && value->as.array.tensor->memory == KB_MEMORY_HOST;
@@ -91,7 +92,7 @@ extern kb_os_mutex kb_runtime_mutex;
 kb_error *kb_resource_use(kb_resource *resource, kb_stream *stream);
 void kb_resource_retain(kb_resource *resource);
 void kb_resource_release(kb_resource *resource);
-/* Destroys the retired resources whose users are idle. With `waits`, waits and destroys all. */
+/* Destroys the released resources that no stream still uses. With `waits`, waits to destroy all. */
 void kb_resources_sweep(bool waits);
 
 /* graph.c */

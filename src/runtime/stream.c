@@ -8,7 +8,7 @@ static _Atomic(kb_stream *) defaults[KB_MAX_GPUS + 1];
 
 static void reset_after_fork(void) { kb_runtime_mutex = (kb_os_mutex){0}; }
 
-/* Creates a stream. For a default stream, `shared` holds the one that all threads must use. */
+/* Creates a stream. A default stream goes in *shared, unless another thread's got there first. */
 static kb_error *add_stream(kb_device device, void *handle, _Atomic(kb_stream *) *shared,
                             kb_stream **out)
 {

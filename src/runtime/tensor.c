@@ -46,7 +46,7 @@ static kb_strided describe(const kb_tensor *to, const kb_tensor *from, size_t si
         add_axis(&copy, to->shape[axis], to->strides ? to->strides[axis] * item : dense,
                  from->strides ? from->strides[axis] * item : dense);
 
-    /* So far the innermost axis counts bytes. Use the largest chunk that every address allows. */
+    /* So far axis 0 counts bytes. Make it count the largest chunks that are always aligned. */
     uint64_t bits = 16 | (uint64_t)copy.axes[0].length | (uintptr_t)copy.to | (uintptr_t)copy.from;
     for (uint32_t i = 1; i < copy.ndim; i++)
         bits |= (uint64_t)(copy.axes[i].to_step | copy.axes[i].from_step);

@@ -3,7 +3,7 @@
 
 #include "backend/backend.h"
 
-enum { KB_MOST_AXES = KB_STRIDED_AXES - 1 }; /* A copy needs one more axis, for an item's bytes. */
+enum { KB_MOST_AXES = KB_STRIDED_AXES - 1 }; /* A copy adds an axis for an element's bytes. */
 
 /* Counts the elements, and returns whether the array is dense: row-major with no gaps. */
 static inline bool kb_tensor_measure(const kb_tensor *tensor, size_t *out_count)
@@ -23,7 +23,7 @@ static inline char *kb_tensor_start(const kb_tensor *tensor)
     return tensor->data ? (char *)tensor->data + tensor->byte_offset : NULL;
 }
 
-/* Returns the bytes from the lowest element through the highest, gaps included, and their start. */
+/* Returns the size of the memory that the elements span, gaps included, and gives its start. */
 size_t kb_tensor_span(const kb_tensor *tensor, char **out_start);
 
 static inline bool kb_tensor_on_host(const kb_tensor *tensor)

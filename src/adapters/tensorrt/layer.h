@@ -33,14 +33,15 @@ kb_error *kb_layer_create(const kb_layer_field fields[KB_LAYER_FIELDS],
                           const kb_load_options *options, kb_layer **out);
 kb_layer *kb_layer_retain(kb_layer *layer);
 void kb_layer_release(kb_layer *layer); /* Accepts NULL. */
-/* Gives a layer for one execution context. Contexts run concurrently, so they share no state. */
+/* Gives a layer for one execution context. Contexts run concurrently, so each gets its own copy of
+ * a module that has state. */
 kb_error *kb_layer_attach(kb_layer *layer, kb_layer **out);
 
 /* Returns a field's text, which ends with a zero byte and is valid as long as the layer. */
 kb_layer_field kb_layer_stored(const kb_layer *layer, int field);
 int kb_layer_input_count(const kb_layer *layer);
 int kb_layer_output_count(const kb_layer *layer);
-/* Returns the dtype at `position`, counting the inputs and then the outputs; 0 bits past them. */
+/* Returns an array's dtype, numbering the inputs and then the outputs. Past them, `bits` is 0. */
 kb_dtype kb_layer_dtype(const kb_layer *layer, int position);
 kb_error *kb_layer_check_counts(const kb_layer *layer, int inputs, int outputs);
 

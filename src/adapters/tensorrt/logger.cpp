@@ -1,4 +1,4 @@
-/* Logs through TensorRT 10 or 11, whose loggers differ. The finder's type shows which it is. */
+/* Logs through TensorRT 10 or 11, whose loggers differ. The type of `finder` shows the version. */
 #include "adapters/tensorrt/logger.h"
 
 #include <atomic>
@@ -21,7 +21,8 @@ template <class Finder> bool log_through(Finder *found, kb_severity severity, co
 
 } // namespace
 
-/* The dynamic_cast reads only the object's type information, and gives null before version 11. */
+/* Before version 11, `finder` is not an IVersionedInterface. The dynamic_cast is still safe: it
+ * reads only the object's type information, and gives null. */
 __attribute__((no_sanitize("vptr"))) void kb_tensorrt_log(kb_severity severity, const char *layer,
                                                           const char *message) noexcept
 {

@@ -13,7 +13,7 @@ using namespace nvinfer1;
 namespace
 {
 
-/* Engines store these. To change the fields' format, add a second creator with the next version. */
+/* Engines store these names. To change a layer's fields, add a Creator with the next VERSION. */
 constexpr const char *NAME = "Kernbind", *VERSION = "1", *NAMESPACE = "";
 
 constexpr struct {
@@ -123,7 +123,7 @@ public:
         kb_error *err = kb_layer_check_counts(layer_, inputs, outputs);
         for (int32_t i = 0; !err && i < inputs; i++) {
             if (same(dtype_of(in[i]), kb_layer_dtype(layer_, i))) continue;
-            char text[160]; /* Only warn, since a weakly typed network inserts a conversion. */
+            char text[160]; /* Only warn: in a weakly typed network, TensorRT converts it. */
             snprintf(text, sizeof text, "input %d is %s, but the layer was made for %s", i,
                      kb_dtype_name(dtype_of(in[i])), kb_dtype_name(kb_layer_dtype(layer_, i)));
             kb_tensorrt_log(KB_LOG_WARNING, name_, text);

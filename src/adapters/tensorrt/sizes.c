@@ -4,7 +4,7 @@
 
 #include "base/size_operators.h"
 
-/* The bound on `sm_count`. An engine may run on another GPU, with the same workspace size. */
+/* The largest `sm_count` that the workspace allows for, since an engine may move to another GPU. */
 enum { MOST_PROCESSORS = 512 };
 
 enum { KB_LAYER_MODULO = KB_LAYER_MAX + 1, AXIS, UNKNOWN };
@@ -81,7 +81,7 @@ kb_error *kb_layer_shapes(const kb_layer *layer, const kb_tensor *inputs,
 {
     kb_result *result;
     const kb_value *arrays;
-    /* Claim host arrays: those run on the module's device, which then supplies `sm_count`. */
+    /* Infer as if for host arrays, so that `sm_count` comes from the module's own device. */
     KB_TRY(kb_layer_infer(layer, inputs, KB_MEMORY_HOST, &result, &arrays));
     kb_error *err = arrays ? NULL : needs_lengths();
     for (size_t i = 0; !err && i < layer->outputs; i++)
@@ -132,7 +132,7 @@ static kb_error *combine(int kind, range a, range b, range *out)
         *out = (range){least(a.low, -a.high), most(-a.low, a.high)};
         return NULL;
     }
-    if (divides) b = (range){most(b.low, 1), most(b.high, 1)}; /* A run rejects a zero divisor. */
+    if (divides) b = (range){most(b.low, 1), most(b.high, 1)}; /* 0 would fail the run. */
     /* The remaining operators are monotonic in each operand, so the extremes are at the corners. */
     *out = (range){INT64_MAX, INT64_MIN};
     for (int corner = 0; corner < 4; corner++) {
@@ -144,7 +144,8 @@ static kb_error *combine(int kind, range a, range b, range *out)
     return NULL;
 }
 
-/* Gives a length's range. An unknown is a stride if `knows_device`, and otherwise `sm_count`. */
+/* Gives a length's range. With `knows_device`, an "unknown" in the tree can only be a stride, which
+ * is an error. Without, it is `sm_count`. */
 static kb_error *bound(const kb_value *length, const kb_tensor *largest, bool knows_device,
                        range *out)
 {
@@ -182,7 +183,8 @@ static kb_error *add_bytes(const kb_value *array, const kb_tensor *largest, bool
     return __builtin_add_overflow(*total, padded, total) ? unbounded() : NULL;
 }
 
-/* Gives the bytes of scratch. Leaves *out unchanged if the template instance depends on the GPU. */
+/* Gives the total size of the scratch arrays, for this GPU if `knows_device` and else for any. In
+ * the second case, *out is unchanged if the template instance depends on the GPU. */
 static kb_error *measure(const kb_layer *layer, const kb_tensor *inputs, const kb_tensor *largest,
                          bool knows_device, int64_t *out)
 {

@@ -10,8 +10,8 @@ enum { DEFAULT_SHARED_LIMIT = 48 << 10, RETIRED_LIMIT = 8 };
 
 /* Unloading an image must wait for the device, but a module may be released at any time, even
  * during a graph capture. So released images collect here, and a later load unloads them once
- * `count` reaches RETIRED_LIMIT. An image that has allocated device memory counts for the whole
- * limit. */
+ * `count` reaches RETIRED_LIMIT. An image that has allocated device memory adds RETIRED_LIMIT to
+ * `count`, so that the next load frees that memory. */
 static struct {
     kb_os_mutex mutex;
     kb_image *first;
@@ -89,8 +89,8 @@ static kb_error *load_cubin(kb_bytes cubin, void **out)
     return kb_cuda_check(status, "loading the kernels");
 }
 
-/* Loads host code with the image's GPU current, since static constructors may allocate there. For
- * an unused GPU 0, no context is set: the runtime then opens it only if a constructor uses CUDA. */
+/* Loads host code with the image's GPU current, since static constructors may allocate there. An
+ * unopened GPU 0 is left to the CUDA runtime, which opens it only if a constructor uses CUDA. */
 static kb_error *load_library(const kb_binary *binary, kb_image *image)
 {
     kb_image *first_build = image->first_build;
@@ -156,7 +156,7 @@ kb_error *kb_cuda_read_limits(void *function, int ordinal, kb_entry *entry)
     return kb_cuda_check(status, "reading the kernel's limits");
 }
 
-/* Compares parameter sizes with the driver's, since a separate compiler pass gave the signature. */
+/* Compares parameter sizes with the driver's, as the signature is from another compiler pass. */
 static kb_error *check_parameters(const kb_entry *entry)
 {
     const kb_params *params = &entry->signature->params;
@@ -215,7 +215,7 @@ static kb_error *cuda_prepare(kb_entry *entry)
 int kb_cuda_allow_shared(void *function, size_t bytes)
 {
     enum { LIMIT = KB_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES };
-    static kb_os_mutex raising; /* Else a thread could lower the limit during another's launch. */
+    static kb_os_mutex raising; /* Or a thread could lower a limit that another just raised. */
     int allowed = 0, status = kb_cuda.function_attribute(&allowed, LIMIT, function);
     if (status || bytes <= (size_t)allowed || bytes > INT32_MAX) return status;
     kb_os_lock(&raising);

@@ -10,11 +10,11 @@ struct kb_image {
     int ordinal;
     const kb_texture_reads *texture_reads;
     void *kernels;        /* A CUlibrary if the binary is a cubin; else NULL. */
-    kb_host_code library; /* Used if `kernels` is NULL. It has its own copy of the CUDA runtime. */
+    kb_host_code library; /* The host code, with its own CUDA runtime, if `kernels` is NULL. */
     atomic_bool has_run;
     atomic_size_t refs; /* One for the module, and one for each call that a graph has captured. */
-    /* `first_build` may be this image. The first build owns its late builds, which `next_late`
-     * lists, and its `has_run` and `refs` cover them all. */
+    /* A first build is its own `first_build`. It owns its late builds, which `next_late` links, and
+     * its `has_run` and `refs` stand for them too. */
     kb_image *first_build, *next_late;
     kb_image *next_retired;
 };
@@ -47,7 +47,7 @@ kb_error *kb_cuda_call(const kb_scope *scope, const kb_entry *entry, void **args
 /* staging_pool.c */
 kb_error *kb_cuda_pinned_limit(size_t *out_bytes);
 kb_error *kb_cuda_acquire(const kb_scope *scope, kb_allocation *allocation);
-/* If other threads hold too much pinned memory, this waits for them or, without `waits`, fails. */
+/* If other threads hold too much pinned memory, waits for them; or fails, if `waits` is false. */
 kb_error *kb_cuda_acquire_pinned(const kb_scope *scope, kb_allocation *allocation, bool waits);
 void kb_cuda_release(const kb_scope *scope, kb_allocation allocation);
 
@@ -107,9 +107,9 @@ kb_error *kb_cuda_elapsed(void *earlier, void *later, double *out_milliseconds);
 bool kb_cuda_event_is_done(void *event);
 void kb_cuda_destroy_event(void *event);
 /* By default, while any thread captures a graph, the driver refuses to allocate, free or wait, and
- * fails that capture too. kb_cuda_relax_capture lifts the ban for this thread.
- * kb_cuda_ignore_other_captures keeps it for this thread's own capture, since a wait would miss the
- * captured work. Each returns the old mode, for kb_cuda_restore_capture. */
+ * fails that capture too. kb_cuda_relax_capture allows those calls on this thread.
+ * kb_cuda_ignore_other_captures allows them unless this thread is itself capturing, when a wait
+ * would miss the captured work. Each returns the old mode, for kb_cuda_restore_capture. */
 int kb_cuda_relax_capture(void);
 int kb_cuda_ignore_other_captures(void);
 void kb_cuda_restore_capture(int mode);

@@ -61,7 +61,7 @@ const char *kb_cuda_driver_fault(void) { return driver.fault; }
 static kb_error *start(void)
 {
     kb_os_library *library = open_driver();
-    driver.fault = library ? "old" : "absent"; /* Until the driver proves to have every symbol. */
+    driver.fault = library ? "old" : "absent"; /* Cleared once every symbol is found. */
     if (!library)
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "no NVIDIA driver is installed (libcuda.so.1 was not found)");
@@ -212,9 +212,9 @@ KB_COLD static kb_error *open_context(int ordinal, void **out)
     return NULL;
 }
 
-/* To every CUDA runtime, a thread's context is its current device, and no context means GPU 0. So
- * on a thread that had no context, only GPU 0's may stay set. For any other GPU, `scope->outer`
- * points to this marker, which makes kb_cuda_leave unset the context. */
+/* A value for `scope->outer` that makes kb_cuda_leave unset the thread's context. CUDA runtimes
+ * take the context as the current device, and no context as GPU 0. So on a thread that had none,
+ * leaving any other GPU's context set would change the current device. */
 static char no_context;
 
 KB_HOT kb_error *kb_cuda_enter(kb_scope *scope)
@@ -295,7 +295,7 @@ const char *kb_cuda_keep_name(const char *name)
     return err ? NULL : name;
 }
 
-/* Moves the name to the front of `recent`. A race may lose a name, which only shortens a hint. */
+/* Moves the name to the front of `recent`. A race at worst drops a name from a fault's message. */
 void kb_cuda_note_run(const char *kept_name)
 {
     const char *moving = kept_name;

@@ -1,9 +1,9 @@
-/* NVIDIA's driver, which is loaded at first use, and its devices. Its handles are void * here. */
+/* NVIDIA's driver, which is loaded at first use, and its devices. Each CU* handle is a void *. */
 #pragma once
 
 #include "backend/memory_pool.h"
 
-/* Each constant is cuda.h's, with KB_ added. A test compares the values with cuda.h. */
+/* The constants of NVIDIA's cuda.h, with KB_ added. A test compares the values with that header. */
 enum {
     KB_CUDA_ERROR_OUT_OF_MEMORY = 2,
     KB_CUDA_ERROR_NOT_INITIALIZED = 3,
@@ -57,7 +57,7 @@ enum {
     KB_CU_STREAM_CAPTURE_MODE_RELAXED = 2
 };
 
-/* X(field, exported name, parameters). Names have their version: a plain one may be an old ABI. */
+/* X(field, exported name, parameters). A name without its "_v2" may be an old, different ABI. */
 #define KB_CUDA_SYMBOLS(X)                                                                         \
     X(init, "cuInit", (unsigned))                                                                  \
     X(error_text, "cuGetErrorString", (int, const char **))                                        \
@@ -169,7 +169,7 @@ static inline kb_error *kb_cuda_check(int status, const char *action)
     return status ? kb_cuda_failure(status, action) : NULL;
 }
 
-bool kb_cuda_is_sticky(int status); /* Whether all later calls will fail with it too. */
+bool kb_cuda_is_sticky(int status); /* Whether every later CUDA call fails with this status. */
 /* kb_cuda_keep_name returns a copy of a function's name that is never freed. kb_cuda_note_run
  * records that the function ran, so that the message for a later fault can list it. */
 const char *kb_cuda_keep_name(const char *name);

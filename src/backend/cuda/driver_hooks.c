@@ -1,13 +1,13 @@
 /* Hooks that track the memory which a library allocates from the driver, and stop device resets.
  *
- * A static CUDA runtime finds the driver's functions with dlsym and cuGetProcAddress. So stand-ins
- * for those two can hand it stand-ins for the allocators. That needs no help from the library, so
- * it works for bundles and prebuilt libraries too. A shared runtime has other users, so it is left
- * alone, and the library's imports of cudaMalloc and the rest get the stand-ins. */
+ * A static CUDA runtime finds the driver's functions with dlsym and cuGetProcAddress. Those two are
+ * hooked, and return hooks in place of the allocators. That needs no help from the library, so it
+ * works for bundles and prebuilt libraries too. A shared runtime has other users, so it is left
+ * alone. Instead, the library's imports of cudaMalloc and so on are hooked. */
 #include "backend/cuda/cuda.h"
 #include "backend/tracked_memory.h"
 
-/* Fits every hooked function: none has over five parameters, and each is an integer or pointer. */
+/* A type that can call any hooked function: each takes at most five integers or pointers. */
 typedef int driver_function(void *a, void *b, void *c, void *d, void *e);
 
 /* X(name, suffix of the exported name, what to do with the arguments a to e after a success) */
@@ -113,7 +113,7 @@ static const struct hook {
 #undef X
 };
 
-/* A real reset would free every framework's arrays. Any fault is left for the next call. */
+/* A real reset would free every framework's arrays. A later call reports any kernel fault. */
 static int wait_in_place_of_reset(void)
 {
     kb_cuda.context_wait();
@@ -129,7 +129,7 @@ static kb_os_function stand_in(const char *name, const char *suffix, kb_os_funct
         if (!kb_starts_with(name, hook->name)) continue;
         const char *rest = name + strlen(hook->name);
         if (!kb_equal(*rest ? rest : suffix, hook->suffix)) continue;
-        /* Keep the first `real`. A later one could be another tool's hook that calls this one. */
+        /* Keep the first `real`: a later one could be another tool's hook that calls ours. */
         atomic_compare_exchange_strong(hook->real, &(driver_function *){NULL},
                                        (driver_function *)real);
         return (kb_os_function)hook->function;
@@ -137,7 +137,8 @@ static kb_os_function stand_in(const char *name, const char *suffix, kb_os_funct
     return real;
 }
 
-/* Hooks a result of cuGetProcAddress, which picks a name's suffix from `version` and `flags`. */
+/* Replaces *found, a result of cuGetProcAddress, with its hook, if any. That function takes a plain
+ * name, and `version` and `flags` decide whether it gives the "_v2" or "_ptsz" variant. */
 static void substitute(const char *name, kb_os_function *found, int version, uintptr_t flags)
 {
     enum { PER_THREAD_STREAM = 2, FIRST_KNOWN = 3020, FIRST_UNKNOWN = 14000 };
@@ -168,8 +169,8 @@ static kb_os_function choose(kb_os_library *library, const char *name, const voi
 {
     (void)unused;
     if (kb_equal(name, "dlsym")) return (kb_os_function)on_dlsym;
-    /* A module's private copy of the runtime is hooked like a static runtime. The loader may have
-     * bound these imports to an unversioned global symbol instead, so bind them to the copy. */
+    /* A module's private copy of the runtime is already hooked, through dlsym. But the loader may
+     * have bound this import to another library's unversioned symbol, so bind it to the copy. */
     kb_os_function needed =
         kb_name_in(name, "cuda* __cuda*") ? kb_os_library_symbol(library, name) : NULL;
     kb_library_group *holder = needed ? kb_library_group_at((const void *)needed) : NULL;

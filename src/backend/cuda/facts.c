@@ -27,7 +27,7 @@ kb_error *kb_cuda_facts(const kb_entry *entry, int block, size_t shared_bytes, k
                  {&assembled_for, KB_CU_FUNC_ATTRIBUTE_BINARY_VERSION}};
     for (size_t i = 0; !status && i < KB_COUNT(asked); i++)
         status = kb_cuda.function_attribute(asked[i].value, asked[i].attribute, entry->function);
-    /* Spills are unknown for PTX that the driver assembled, unless it uses no local memory. */
+    /* Spills are unknown if the driver compiled the PTX, though 0 if no local memory is used. */
     if (written_for != assembled_for) out->spill_bytes = local ? -1 : 0;
     if (!status && shared_bytes <= entry->max_shared - entry->static_shared)
         status = occupancy(entry, block, shared_bytes, out);

@@ -4,8 +4,8 @@
 
 #include "backend/cuda/cuda.h"
 
-/* A decoy is a second stream that captures beside the graph's, to detect work that frameworks queue
- * meanwhile. Frameworks cache memory per stream, so decoys are reused and never destroyed. */
+/* A decoy is the frameworks' current stream during a capture. It captures too, to detect work that
+ * the graph would miss. Frameworks cache memory per stream, so decoys are reused, not destroyed. */
 typedef struct decoy {
     void *stream;
     atomic_bool is_taken;
@@ -129,7 +129,7 @@ static void release_kept(void *data)
 }
 
 /* Uses a CUDA user object, which the driver also attaches to the graph's clones and executables. If
- * any step fails, `object` is never released, which is the safe way to fail. */
+ * any step fails, `object` leaks, which is safer than releasing it while the graph may use it. */
 void kb_cuda_keep_in_graph(const kb_scope *scope, void (*release)(void *object), void *object)
 {
     void *graph = NULL, *user_object;

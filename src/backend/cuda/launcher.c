@@ -37,7 +37,7 @@ void kb_cuda_classify_launcher(kb_entry *entry)
         entry->unredirected = prebuilt->uses_cuda ? "a CUDA runtime of its own" : NULL;
         return;
     }
-    /* Through a variable or a struct, a function may reach code that its imports do not show. */
+    /* A variable or a struct may hold a function pointer, and so lead to code that uses a GPU. */
     entry->is_pure_host = true;
     KB_EACH (param, entry->signature->params)
         if (param->type->element && param->type->element->kind >= KB_KIND_STRUCT &&
@@ -49,8 +49,8 @@ void kb_cuda_classify_launcher(kb_entry *entry)
         if (blocks_redirection(import)) entry->unredirected = import->name;
     }
     KB_EACH (import, interface->imports) {
-        /* These affect every function: an import reached by pointer, and creating a stream, since
-         * that stream's work relies on its order with the real default stream. */
+        /* Two kinds of import matter to every function: any that a function pointer can reach, and
+         * cudaStreamCreate, since CUDA orders a new stream only with the real default stream. */
         bool anywhere = (import->flags & KB_IMPORT_INDIRECT) ||
                         kb_starts_with(import->name, "cudaStreamCreate");
         if (!anywhere || entry->unredirected) continue;
@@ -100,7 +100,7 @@ kb_error *kb_cuda_stub_function(const kb_image *image, size_t stub, void **out_f
     return kb_cuda_runtime_check(image, status, "loading the kernel");
 }
 
-/* Returns a CUkernel's CUfunction, or NULL. In that case the launch itself reports the error. */
+/* Returns a CUkernel's CUfunction. On failure it returns NULL, and the launch reports the error. */
 static void *function_of(void *kernel)
 {
     void *function;
@@ -191,7 +191,7 @@ const kb_core_table kb_cuda_guest_table = {
 
 kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *action)
 {
-    /* The runtime and the driver use the same numbers for sticky errors. */
+    /* For errors that leave the GPU unusable, the runtime's numbers are the driver's. */
     if (!status || kb_cuda_is_sticky(status)) return kb_cuda_check(status, action);
     const kb_prebuilt_loaded *prebuilt = image->library.binary->prebuilt_loaded;
     return kb_errorf(KB_ERR_DEVICE, "%s failed: %s (error %d)", action,

@@ -59,7 +59,7 @@ static int move_chunks(pipeline *p)
         if (!status) status = start(p, &slots[turn]);
         idle = slots[turn].size ? 0 : idle + 1;
     }
-    if (status) kb_cuda.stream_wait(p->scope->stream); /* No copy may still be using the slots. */
+    if (status) kb_cuda.stream_wait(p->scope->stream); /* Queued copies still use the slots. */
     for (int i = 0; i < SLOTS; i++) kb_cuda_destroy_event(slots[i].event);
     return status;
 }

@@ -17,7 +17,7 @@ static kb_error *after_waiting(int status)
 kb_error *kb_cuda_wait(const kb_scope *scope, bool whole_device)
 {
     if (whole_device && kb_cuda_is_capturing()) {
-        /* Still wait for the scope's stream: the caller may now free what its work uses. */
+        /* Still wait for the scope's stream: the caller may next free memory that its work uses. */
         if (!scope->capturing) wait_for(kb_cuda.stream_wait, scope->stream);
         return kb_errorf(KB_ERR_VALUE, "this must wait for the whole GPU, which cannot be done "
                                        "while any thread captures a graph");
@@ -45,7 +45,7 @@ static bool captures(void *stream)
 }
 
 /* A capturing stream cannot wait for an event from outside the capture. So the host waits for the
- * event now, which puts it before every replay. */
+ * event now, and it has then happened before any launch of the graph. */
 KB_COLD static kb_error *finish_for_capture(void *event)
 {
     int mode = kb_cuda_relax_capture();

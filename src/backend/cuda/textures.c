@@ -1,5 +1,5 @@
-/* Texture objects. The texels are copied into a CUDA array, since tex1D can filter nothing else. A
- * 1-D texture also gets an object on linear memory, which tex1Dfetch requires. */
+/* Texture objects. The texels are copied into a CUDA array, the only memory that tex1D can filter.
+ * A 1-D texture also gets a second object, on linear memory, which tex1Dfetch requires. */
 #include "backend/cuda/textures.h"
 
 #include "backend/cuda/cuda.h"
@@ -60,7 +60,7 @@ static int open_sampled(const kb_scope *scope, const kb_guest_texture *texture, 
     kb_CUDA_RESOURCE_DESC resource = {KB_CU_RESOURCE_TYPE_ARRAY};
     kb_CUDA_TEXTURE_DESC reading = plain_reading(texture);
     resource.res.linear.devPtr = out->copy;
-    /* A 1-D texture is read at the edge of y, where a border mode would halve every value. */
+    /* A 1-D texture must clamp in y: it is read at y = 0, where a border would halve values. */
     for (int axis = 0; axis < (texture->height ? 2 : 1); axis++)
         reading.addressMode[axis] = texture->address[axis];
     reading.filterMode = texture->linear;
@@ -131,7 +131,7 @@ KB_COLD static kb_error *misread(const kb_sampler *t, uint32_t suitable, uint32_
                                                           : "; make it with fetched=False");
 }
 
-/* Returns the handle that `read` takes from the arguments if it belongs to `t`; else 0. */
+/* Returns the handle in the argument that `read` names, if it is one of texture `t`'s; else 0. */
 static unsigned long long handle_at(const kb_texture_read *read, void **args, const kb_sampler *t)
 {
     unsigned long long handle;
@@ -167,8 +167,9 @@ kb_error *kb_cuda_check_textures(const kb_scope *scope, const kb_entry *entry, v
         offered |= ways_for(t, t->sampled) | ways_for(t, t->fetched);
         if (!is_placed) unplaced = t;
     }
-    /* An untraced read could be of any of the call's textures, so one suitable texture is enough.
-     * Launchers are exempt, since they might pass the kernel none of those textures. */
+    /* An untraced read is one whose handle could not be traced to a parameter. It could be of any
+     * of the call's textures, so one suitable texture is enough. A launcher is not refused for such
+     * a read, since it might pass the kernel none of the call's textures. */
     if (!is_kernel || !untraced || !unplaced || (offered & untraced)) return NULL;
     return misread(unplaced,
                    ways_for(unplaced, unplaced->sampled) | ways_for(unplaced, unplaced->fetched),

@@ -1,4 +1,4 @@
-/* The driver's texture descriptors, named as in cuda.h. A test compares them with cuda.h. */
+/* The texture descriptors of NVIDIA's cuda.h. A test compares them with that header. */
 #pragma once
 
 #include <stddef.h>

@@ -3,9 +3,9 @@
 
 static const char ACTION[] = "finding a variable";
 
-/* Finds the CUmodule of host code's kernels, the only way to reach a device function's statics. Any
- * kernel leads to it. A bundle has no anchor kernel, but its statics matter only if it has a kernel
- * of its own. */
+/* Finds the CUmodule inside host code, which is the only way to reach a device function's statics.
+ * Any of its kernels leads to it, so builds add an empty one, KB_ANCHOR_KERNEL. A bundle has no
+ * such kernel, but its statics are used only if it has a kernel of its own. */
 static kb_error *find_module(const kb_image *image, void **out)
 {
     const kb_host_code *library = &image->library;

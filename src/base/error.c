@@ -80,10 +80,13 @@ kb_error *kb_error_prefix(kb_error *err, const char *format, ...)
     kb_error *longer =
         kb_error_with_detail(err->detail, create(err->code, format, args, err->message));
     va_end(args);
-    if (longer != &no_memory && err->cause) {
+    if (longer != &no_memory && err != &no_memory) { /* It takes over the cause and the chain. */
         longer->cause = err->cause;
         longer->release = err->release;
+        longer->next = err->next;
+        longer->last = err->last;
         err->release = NULL;
+        err->next = NULL;
     }
     kb_error_free(err);
     return longer;

@@ -175,7 +175,7 @@ kb_texture_reads kb_ptx_texture_reads(kb_arena *arena, const char *text)
     kb_texture_reads found = {0};
     tracer t = {arena};
     if (!strstr(text, "tex.") && !strstr(text, "tld4.") && !strstr(text, "suld.") &&
-        !strstr(text, "sust."))
+        !strstr(text, "sust.") && !strstr(text, "sured."))
         return found;
     for (const char *line = text; *line; line = next_line(line)) read_line(&t, line);
     while (t.marked.count) {

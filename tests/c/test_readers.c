@@ -120,6 +120,11 @@ static void test_ptx(void)
     CHECK(k->params.items[1].size == 8 && !k->params.items[1].alignment);
     CHECK(total->flags & KB_GLOBAL_MANAGED && kb_equal(pointer->initializer, "k"));
     CHECK(ptx.sections.info.size == 6 && !memcmp(ptx.sections.info.data, "\1\2\0\0\0\0", 6));
+    const char *reduces =
+        ".entry k(\n.param .u64 k_param_0\n)\n{\nld.param.u64 %rd1, [k_param_0];\n"
+        "sured.b.add.1d.u32.trap [%rd1, {%r1}], %r2;\n}\n";
+    kb_texture_reads reads = kb_ptx_texture_reads(&arena, reduces);
+    CHECK(reads.count == 1 && reads.items[0].param == 0);
 }
 
 static kb_error *read_cut_elf(void *context)
@@ -186,6 +191,10 @@ static kb_error *run(void *context)
     test_an_unclosed_attribute_keeps_its_column();
     test_ptx();
     test_built_files();
+    kb_error *chain = kb_error_join(kb_errorf(KB_ERR_VALUE, "a"), kb_errorf(KB_ERR_TYPE, "b"));
+    chain = kb_error_prefix(chain, "f(): ");
+    CHECK(kb_error_code(kb_error_next(chain)) == KB_ERR_TYPE);
+    FAILS(chain, KB_ERR_VALUE, "f(): a");
     FAILS(kb_arena_run(&arena, allocate_too_much, context), KB_ERR_MEMORY, "out of memory");
     return NULL;
 }

@@ -598,8 +598,8 @@ KB_API const char *kb_op_name(const kb_op *op);
 /* Replaces the op's name, so that stored graphs still find the op after its source is edited. The
  * name is copied. Call this before the op is published or used by another thread. */
 KB_API KB_NODISCARD kb_error *kb_op_rename(kb_op *op, const char *name);
-/* Returns whether kernbind 0.1 gave this op the name `name`, which stored graphs may still use.
- * That release named an op differently only if its source was loaded with the option -include. */
+/* kernbind 0.1 named an op differently if its source was loaded with -include, and stored graphs
+ * may use that name. Returns whether `name` ends in the old name's hash; 0 without -include. */
 KB_API int kb_op_had_name(const kb_op *op, const char *name);
 /* Publishes the op under a name, by which a framework's graphs can find it. This retains the op
  * until each kb_op_publish has been matched by a kb_op_withdraw. *out_name is never freed. It is

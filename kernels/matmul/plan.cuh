@@ -35,8 +35,8 @@ template <int... SHAPE> constexpr Way tiled_way(Costs costs)
     return {launch_tiled<T>, T::M, T::N, T::K, T::THREADS, T::SHARED_BYTES, T::RESIDENT, costs};
 }
 
-/* tiled_way's template arguments are the tile's M, N and K, a thread's M and N, TEAMS and RESIDENT.
- * Specialised algorithms come first, since a clear win lets `choose` skip the rest. */
+/* tiled_way<tile M, N, K, per-thread M, N, teams that split each step of K, blocks per SM>.
+ * Specialised algorithms come first: `choose` does not estimate a way that cannot beat the best. */
 const Way WAYS[] = {
     // clang-format off
     {launch_tensor, TILE, TILE, PLANE_K, TENSOR_THREADS, sizeof(TensorShared), 1,

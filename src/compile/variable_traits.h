@@ -20,8 +20,8 @@ bool kb_may_be_assigned(const kb_job *job, const char *name);
 /* The unqualified names of the kernels and host functions whose addresses the source compares. */
 kb_strings kb_compared_functions(const kb_job *job);
 
-/* Adds edits that mark a function's static variables as used. An optimiser would drop a static that
- * is only read or only written, although a late build may both read and write it. */
+/* Adds edits that mark a function's mutable statics, except __shared__ ones, as used. An optimiser
+ * would drop a static that is only read or only written, although a late build may do both. */
 void kb_keep_statics(const kb_job *job, const kb_decl *function, kb_edits *edits);
 /* Whether the source has a mutable variable template, or a template with a mutable static. */
 bool kb_templates_have_state(const kb_job *job);

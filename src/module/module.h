@@ -30,7 +30,7 @@ typedef struct kb_device_build {
     const struct kb_device_build *first_build; /* The first build on this device; may be itself. */
     kb_initial_value *initial_values; /* One per global; NULL until the first call or assignment. */
     struct kb_device_build *next;     /* The module's next older build. */
-    kb_library_group *group;          /* Of the host code, or NULL. `image` retains it. */
+    kb_library_group *group;          /* The host code's group, or NULL. Retained by `image`. */
     const char *runtime_name; /* In a first build, the soname of its copy of the CUDA runtime. */
 } kb_device_build;
 

@@ -62,8 +62,9 @@ static publication describe(kb_op *op)
         .op = op, .has_state = kb_module_has_state(module) || kb_op_is_stateful(op), build};
 }
 
-/* Returns whether two ops with the same definition can share a name. Tuned ops cannot. Ops from
- * different loads can only if neither has state, and they have the same code and device. */
+/* Returns whether two ops with the same definition can share a name. A tuned op shares with no
+ * other. Ops from one load must agree on `has_state`. Ops from different loads must both have no
+ * state, and have the same code and device. */
 static bool behaves_alike(const publication *known, const publication *p)
 {
     const kb_op *a = known->op, *b = p->op;

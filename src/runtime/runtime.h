@@ -26,8 +26,9 @@ typedef struct kb_resource {
     kb_device device;
     _Atomic kb_stream_set users; /* The streams that have used the resource. */
     kb_stream_set former_users;  /* Streams that may still use its memory for a previous owner. */
-    /* If `waits` is false, the last release calls `destroy`, on any thread. Otherwise it "retires"
-     * the resource: kb_resources_sweep destroys it, in a kb_scope, once its `users` are idle. */
+    /* If `waits` is false, the last release calls `destroy`, on any thread. If true, the last
+     * release only queues ("retires") the resource. kb_resources_sweep then calls `destroy`, in a
+     * kb_scope, once the resource's `users` are idle. */
     void (*destroy)(struct kb_resource *resource);
     bool waits;
     _Atomic uint64_t last_graph; /* The serial number of the last graph to retain it. */

@@ -132,7 +132,8 @@ static kb_error *combine(int kind, range a, range b, range *out)
         *out = (range){least(a.low, -a.high), most(-a.low, a.high)};
         return NULL;
     }
-    if (divides) b = (range){most(b.low, 1), most(b.high, 1)}; /* 0 would fail the run. */
+    /* Ignore a divisor of 0, which is an error at run time. */
+    if (divides) b = (range){most(b.low, 1), most(b.high, 1)};
     /* The remaining operators are monotonic in each operand, so the extremes are at the corners. */
     *out = (range){INT64_MAX, INT64_MIN};
     for (int corner = 0; corner < 4; corner++) {

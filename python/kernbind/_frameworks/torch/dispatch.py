@@ -243,7 +243,8 @@ class _Operator(OpBase):
 
     def __init__(self, op: Op, name: str) -> None:
         self.name, self.is_ordered, self.reference = name, False, weakref.ref(op)
-        OPERATORS[name] = self  # Before `define`, whose look-up would otherwise call `_resolve`.
+        # Set this first: `define` looks the name up, and an unknown name would call `_resolve`.
+        OPERATORS[name] = self
         parameters = [f"Tensor {item.schema_name}" for item in op._inputs]
         has_default = False
         for item in op._scalars:

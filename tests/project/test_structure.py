@@ -38,7 +38,8 @@ def includes(folder):
 
 
 def test_every_layer_is_listed():
-    assert {path.name for path in (ROOT / "src").iterdir()} == {*MAY_INCLUDE, "guest"}
+    files = [path for path in (ROOT / "src").rglob("*") if path.is_file()]
+    assert {path.relative_to(ROOT).parts[1] for path in files} == {*MAY_INCLUDE, "guest"}
 
 
 @pytest.mark.parametrize("layer", MAY_INCLUDE)

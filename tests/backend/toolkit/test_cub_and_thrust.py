@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from itertools import accumulate
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
@@ -174,7 +175,10 @@ except kb.CompileError as error:
 
 
 @pytest.mark.skipif(os.path.exists("/usr/include/thrust"), reason="the system has Thrust")
-def test_thrust_with_no_toolkit():
+def test_thrust_with_no_toolkit(pytestconfig):
+    has_wheel = any(x.name.startswith("nvidia-cuda-cccl") for x in metadata.distributions())
+    if not has_wheel and pytestconfig.getoption("--require-gpu"):
+        pytest.skip("nvidia-cuda-cccl is absent, and `make test-gpu` installs no packages")
     wheels = [Path(x) for x in os.fsdecode(locate("header", "cuda_fp16.h")).splitlines()]
     if any((x / "thrust").exists() and not (x / "cuda/functional").exists() for x in wheels):
         pytest.skip("CUDA 12.0's wheel lacks part of libcu++")

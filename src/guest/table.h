@@ -8,9 +8,10 @@
 #include <stddef.h>
 
 #include "error_texts.h"
+#include "tensors.h"
 #include "textures.h"
 
-#define KB_GUEST_VERSION 3
+#define KB_GUEST_VERSION 4
 
 /* What the CPU back end reports and enforces: the limits of compute capability 8.0, with the
  * shared memory of 9.0. */
@@ -141,6 +142,8 @@ typedef struct kb_core_table {
      * `launch_failed` take a CUkernel, which the runtime of CUDA 12.0 cannot provide. */
     void (*before_function_launch)(void *function, size_t shared_bytes);
     void (*function_launch_failed)(void *function, const kb_guest_shape *shape, int status);
+
+    const kb_guest_tensor_table *tensors; /* Since version 4. */
 } kb_core_table;
 
 /* The guest code's functions that the core calls. Each library has them in `kb_guest_own`. */
@@ -157,6 +160,8 @@ typedef struct kb_guest_exports {
     const void *(*anchor)(void);
     /* CUDA back end, since version 3: the stub's CUfunction in the current context. */
     int (*function)(void **out_function, const void *stub);
+    /* Since version 4: the start and end of the section KB_GUEST_REGISTRARS; NULL if it is absent. */
+    kb_guest_registrar *const *registrars, *const *registrars_end;
 } kb_guest_exports;
 
 #define KB_GUEST_ANCHOR "kb_guest_pending"

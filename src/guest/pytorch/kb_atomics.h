@@ -113,13 +113,4 @@ KB_ADD(int8_t)
 KB_ADD(int16_t)
 KB_ADD(int64_t)
 #undef KB_ADD
-
-namespace at::native
-{
-template <class T, class Index>
-__device__ void fastAtomicAdd(T *items, Index index, const Index, T value, bool)
-{
-    gpuAtomicAdd(items + index, value);
-}
-} // namespace at::native
 #endif

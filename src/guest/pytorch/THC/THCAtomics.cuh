@@ -1,0 +1,1 @@
+#include "../kb_atomics.h"

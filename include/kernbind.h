@@ -116,7 +116,8 @@ typedef enum kb_kind {
     KB_KIND_ARRAY = 5,
     KB_KIND_VECTOR = 6, /* float3, half2, dim3 and the like. */
     KB_KIND_STRUCT = 7,
-    KB_KIND_OPAQUE = 8 /* A type that can be passed only by pointer. */
+    KB_KIND_OPAQUE = 8, /* A type that can be passed only by pointer. */
+    KB_KIND_OBJECT = 9  /* A class that a tensor function converts, such as std::vector. */
 } kb_kind;
 
 enum {
@@ -173,6 +174,10 @@ enum {
      * get the same memory each time. The call sets this flag too: if the function makes a pointer
      * item point to one of the call's lists or records, that value replaces the item. */
     KB_VALUE_SHARED = 1 << 6,
+    /* For a tensor function: the array's Tensor says requires_grad(). The call sets this on a
+     * result that PyTorch's autograd would have traced back to such an argument. */
+    KB_VALUE_GRADIENT = 1 << 7,
+    KB_VALUE_ON_DEVICE = 1 << 13, /* On the CPU back end, this host array counts as the device's. */
     /* Set by the call. */
     KB_VALUE_WRITTEN = 1 << 8, /* The function got this array through a writable pointer. */
     KB_VALUE_REPLACED = 1 << 9 /* This item of a list or record now holds a new value. */
@@ -354,7 +359,12 @@ KB_API int kb_module_is_for_cpu(const kb_module *module);
  *   cuda_version  the version of the compiler that built that binary, such as 13000
  *   needs         a list of the shared libraries that the module loads
  *   problems      for a library opened with KB_LOAD_INSPECT, a list of reasons it would not load
- *   inline_namespaces  a list of the qualified names of the module's inline namespaces */
+ *   inline_namespaces  a list of the qualified names of the module's inline namespaces
+ *   lacks         a list of the framework's names that the source uses and the stand-in lacks
+ *   definitions   a record for each thing that a loaded extension has registered: its `kind`
+ *                 ("function", "schema", "implementation" or "constant"), `library`, `name`,
+ * dispatch `key`, `schema`, `types` (see src/guest/tensors.h), its function's `spelling` for
+ *                 kb_module_find, and a constant's `value` */
 KB_API KB_NODISCARD kb_error *kb_module_describe(kb_module *module, kb_result **out_result);
 
 /* These list a module's contents. Each returns the qualified name at `index`; NULL past the end. */
@@ -422,6 +432,49 @@ typedef struct kb_launch {
     int64_t shared_bytes; /* Dynamic shared memory, per block. */
 } kb_launch;
 
+/* A tensor function takes or returns the Tensor of PyTorch or TensorFlow: see docs/extensions.md.
+ */
+enum {
+    KB_FUNCTION_TENSORS = 1,      /* It has an overload that is a tensor function. */
+    KB_FUNCTION_AS_IN_PYTORCH = 2 /* It was built by kernbind.cpp_extension. */
+};
+
+KB_API unsigned kb_function_traits(const kb_function *function);
+
+enum {
+    KB_ALLOCATOR_GPU = 1, /* It can allocate on a GPU. If not, results come back on the host. */
+    KB_ALLOCATOR_VIEWS =
+        2, /* A result may be any view. If not, it is all of its owner, reshaped. */
+    KB_ALLOCATOR_RESIZES = 4 /* The caller applies kb_result_resized to its arrays. */
+};
+
+/* Gives a tensor function its memory. An "owner" is the caller's own handle to an array. */
+typedef struct kb_allocator {
+    size_t struct_size; /* sizeof(kb_allocator) */
+    void *context;
+    /* Allocates a dense array that is ready on the call's stream: sets `tensor->data`, and returns
+     * its owner; or NULL on failure. It runs on the calling thread. */
+    void *(*allocate)(void *context, kb_tensor *tensor);
+    /* Optional. Returns an owner for an argument that the function keeps after the call; or NULL.
+     */
+    void *(*keep)(void *context, const kb_value *argument);
+    /* Frees an owner, in stream order. If the function keeps the tensor in a variable, this runs
+     * after the call, on any thread. */
+    void (*release)(void *owner);
+    const void *family; /* Not NULL. Allocators with the same family can use each other's owners. */
+    unsigned flags;     /* KB_ALLOCATOR_* */
+} kb_allocator;
+
+/* In a tensor function's result, the `tensor` of each KB_VALUE_ARRAY is really one of these. Its
+ * memory is valid until the result is freed, or for as long as its owner or argument is alive. */
+typedef struct kb_returned_tensor {
+    kb_tensor tensor;         /* `data` is the start of the owner or argument. */
+    void *owner;              /* The allocator's array that this is a view of; or NULL. */
+    const kb_value *argument; /* Or the argument that this is a view of; or NULL. */
+    int is_whole;             /* It is that array itself. */
+    int is_on_device;         /* The function saw it as a CUDA tensor. */
+} kb_returned_tensor;
+
 enum { KB_CALL_OWN_STREAM = 1 };
 
 typedef struct kb_call {
@@ -438,6 +491,7 @@ typedef struct kb_call {
     /* If not NULL, the call runs on this stream, which must be on the call's device, and is ordered
      * with its arrays' streams. KB_CALL_OWN_STREAM or a stream argument overrides it. */
     kb_stream *on;
+    const kb_allocator *allocator; /* For a tensor function. If NULL, kernbind allocates. */
 } kb_call;
 
 /* Validates the arguments, then runs the function. Host arrays hold their results on return, but
@@ -448,6 +502,10 @@ KB_API KB_NODISCARD kb_error *kb_function_call(kb_function *function, const kb_c
                                                kb_result **out_result);
 
 KB_API const kb_value *kb_result_value(const kb_result *result); /* Valid until it is freed. */
+/* Lists the arguments whose Tensor the function resized. Returns what the argument must become, or
+ * NULL if `index` is past the end. */
+KB_API const kb_returned_tensor *kb_result_resized(const kb_result *result, size_t index,
+                                                   const kb_value **out_argument);
 /* Returns true while the call's work may still use a device array whose own stream does not wait
  * for that work. Keep the call's arrays alive until this returns false. */
 KB_API int kb_result_pending(kb_result *result);
@@ -541,10 +599,11 @@ typedef struct kb_op_call {
      * waits for its work to finish. */
     int (*allocate)(void *context, size_t index, const kb_type *element, kb_tensor *tensor);
     void *context;
-    void *stream;    /* The cudaStream_t to run on if no array is on a device. */
-    unsigned flags;  /* KB_OP_* */
-    int32_t ordinal; /* The GPU to run on if no array is on one. */
-    kb_stream *on;   /* As in kb_call. */
+    void *stream;                  /* The cudaStream_t to run on if no array is on a device. */
+    unsigned flags;                /* KB_OP_* */
+    int32_t ordinal;               /* The GPU to run on if no array is on one. */
+    kb_stream *on;                 /* As in kb_call. */
+    const kb_allocator *allocator; /* As in kb_call, for a tensor function's temporaries. */
 } kb_op_call;
 
 /* Validates the arguments, then runs the op on the first device array's stream. An invalid call

@@ -17,8 +17,8 @@
     X(allocators) X(array_type) X(chained) X(check_capture) X(check_direct_call)            \
     X(current_stream) X(describe_dtype) X(errors) X(facts) X(issue_warnings) X(locate)      \
     X(make_op) X(marked) X(overlapping) X(pointer) X(reader_for) X(readers) X(record)       \
-    X(reduce_native) X(ref) X(source_keywords) X(tracing_framework) X(unpickle_function)    \
-    X(warnings) X(wrap)
+    X(reduce_native) X(ref) X(source_keywords) X(tensor_results) X(tracing_framework)      \
+    X(unpickle_function) X(warnings) X(wrap)
 /* clang-format on */
 
 /* HOT groups the code of a common call, and OUT_OF_LINE keeps rare code out of it. Together they
@@ -165,6 +165,7 @@ typedef struct {
     vectorcallfunc vectorcall;
     NativeModuleObject *native; /* Owns `function`. */
     kb_function *function;
+    unsigned traits; /* kb_function_traits */
 } FunctionObject;
 
 typedef struct {
@@ -246,6 +247,8 @@ typedef struct holder {
     const PyTypeObject *last_class; /* The class of the last struct that was read. */
     const kb_type *last_type;       /* The C type of last_class. */
     bool only_plain; /* A tensor that needs a gradient becomes KB_VALUE_OTHER, not an error. */
+    /* For a tensor function: set KB_VALUE_GRADIENT; and do not refuse a tensor that needs one. */
+    bool notes_gradients, allows_gradients;
     struct {
         int32_t ordinal; /* The GPU that `handle` is for; -1 until a stream has been read. */
         void *handle;
@@ -299,6 +302,30 @@ bool torch_is_autocasting(const torch_state *torch);
 void *torch_allocate(const torch_state *torch, kb_tensor *tensor);
 /* Takes a TensorImpl from torch_allocate, and returns a torch.Tensor for it. */
 PyObject *torch_wrap(torch_state *torch, void *impl);
+
+/* Releases a TensorImpl from torch_allocate. Needs no GIL. */
+void torch_release(const torch_factory *factory, void *impl);
+
+typedef struct tensor_call { /* The allocator and the results of a call of a tensor function. */
+    kb_allocator allocator;
+    holder *h;
+    PyObject *const *args;
+    const kb_value *values;
+    size_t count;
+    PyObject *maker;   /* As in ALLOCATORS in _base/readers.py; NULL until it is chosen. */
+    PyObject *convert; /* Turns the maker's arrays into the caller's; or NULL. */
+    kb_error *failure; /* The exception of the last allocation, if that failed. */
+} tensor_call;
+
+/* Makes `t->allocator` ready for an op's temporaries. `maker` may be NULL. */
+void tensor_call_init(tensor_call *t, holder *h, PyObject *const *args, const kb_value *values,
+                      size_t count, PyObject *maker);
+/* Then makes it ready for a direct call, whose results are like its first array. */
+int tensor_call_choose_results(tensor_call *t);
+/* Takes the call's `err`, and returns it; or a failed allocation's exception, which says more. */
+kb_error *tensor_call_end(tensor_call *t, kb_error *err);
+PyObject *tensor_call_result(const tensor_call *t, NativeModuleObject *native,
+                             const kb_result *result);
 
 int recording_init(state *st);
 /* Refuses work on the cudaStream_t `stream` if PyTorch or CuPy is capturing a different stream. */

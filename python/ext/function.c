@@ -22,7 +22,8 @@ OUT_OF_LINE int current_stream(const NativeModuleObject *native, void **out)
 
 /* Writes a call's changes back to its containers, and returns its value. Takes `result`. */
 OUT_OF_LINE static PyObject *finish(NativeModuleObject *native, holder *h, const kb_call *call,
-                                    PyObject *const *args, kb_result *result)
+                                    PyObject *const *args, const tensor_call *tensors,
+                                    kb_result *result)
 {
     int status = 0;
     const kb_value *value = kb_result_value(result);
@@ -32,7 +33,9 @@ OUT_OF_LINE static PyObject *finish(NativeModuleObject *native, holder *h, const
         status = note_array(h, &call->args[i], args[i]);
     if (h->has_container && !status)
         status = write_all_back(native, h, call->args, args, call->count);
-    PyObject *returned = status ? NULL : from_value(native, h->arrays, value);
+    PyObject *returned = status    ? NULL
+                         : tensors ? tensor_call_result(tensors, native, result)
+                                   : from_value(native, h->arrays, value);
     if (!kb_result_pending(result)) {
         kb_result_free(result);
         return returned;
@@ -85,9 +88,12 @@ HOT static PyObject *call_function(const FunctionObject *self, const LaunchObjec
     PyObject *returned = NULL;
     kb_result *result;
     kb_error *err;
+    tensor_call tensors;
     holder h;
     holder_init(&h, native->st);
     h.is_direct = true;
+    h.notes_gradients = self->traits;
+    h.allows_gradients = self->traits & KB_FUNCTION_AS_IN_PYTORCH;
     if (h.st->pending) pending_sweep(h.st);
     if (native_await(native, false) < 0) goto done;
 
@@ -106,18 +112,25 @@ HOT static PyObject *call_function(const FunctionObject *self, const LaunchObjec
                current_stream(native, &call.stream) < 0) {
         goto done;
     }
+    if (self->traits) {
+        tensor_call_init(&tensors, &h, args, call.args, call.count, NULL);
+        if (tensor_call_choose_results(&tensors) < 0) goto done;
+        call.allocator = &tensors.allocator;
+    }
     UNLOCKED(err = kb_function_call(self->function, &call, &result));
     if (err && respell(&h, self, names, &call.args[PyVectorcall_NARGS(nargsf)], err))
         UNLOCKED(err = kb_function_call(self->function, &call, &result));
+    if (call.allocator) err = tensor_call_end(&tensors, err);
 
     if (may_have_written(err) &&
         (torch_bump_versions(&h) < 0 || (h.on && keep_for_stream(&h, args, call.count) < 0))) {
         kb_error_free(err);
         kb_result_free(result);
     } else {
-        returned = err      ? raise_error(h.st, err)
-                   : result ? finish(native, &h, &call, args, result)
-                            : Py_NewRef(Py_None);
+        returned = err ? raise_error(h.st, err)
+                   : result
+                       ? finish(native, &h, &call, args, call.allocator ? &tensors : NULL, result)
+                       : Py_NewRef(Py_None);
     }
 done:
     holder_release(&h);
@@ -143,6 +156,7 @@ PyObject *function_new(NativeModuleObject *native, kb_function *function)
     self->vectorcall = function_call;
     self->native = (NativeModuleObject *)Py_NewRef(native);
     self->function = function;
+    self->traits = kb_function_traits(function);
     return (PyObject *)self;
 }
 

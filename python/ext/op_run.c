@@ -212,9 +212,17 @@ static PyObject *run(run_state *a, PyObject *const *args, size_t positional, PyO
         check_capture_on(h->st, h->on ? kb_stream_device(h->on) : h->own_device, h->on) < 0)
         return NULL;
     if (native_await(self->native, false) < 0) return NULL;
+    /* A tensor function's temporaries on a GPU come from the framework, so its graphs own them. */
+    tensor_call tensors;
+    if (h->has_device_array) {
+        tensor_call_init(&tensors, h, args, values, call.count,
+                         a->allocator == h->st->torch.support ? a->allocator : NULL);
+        call.allocator = &tensors.allocator;
+    }
     a->thread = PyEval_SaveThread();
     kb_error *err = kb_op_run(self->op, &call);
     PyEval_RestoreThread(a->thread);
+    if (call.allocator && tensors.failure) err = tensor_call_end(&tensors, err);
     PyObject *result = finish(a, outputs, call.output_count, out, err);
     if (result && h->on && keep_for_stream(h, args, call.count + (out != NULL)) < 0)
         Py_CLEAR(result);

@@ -48,10 +48,12 @@ int torch_attach(state *st, PyObject *support)
 
 /* Gets a tensor's traits from Support.check, and caches them. `known` is the index of the tensor's
  * keys in torch->plain, or plain_count if they are new. */
-OUT_OF_LINE static int check_in_python(torch_state *torch, PyObject *object, size_t known,
+OUT_OF_LINE static int check_in_python(const holder *h, PyObject *object, size_t known,
                                        torch_traits *traits)
 {
-    PyObject *pair = PyObject_CallMethod(torch->support, "check", "O", object);
+    torch_state *torch = &h->st->torch;
+    PyObject *pair =
+        PyObject_CallMethod(torch->support, "check", "Oi", object, h->allows_gradients);
     int versioned, suits_getters;
     bool parsed = pair && PyArg_ParseTuple(pair, "pp", &versioned, &suits_getters);
     Py_XDECREF(pair);
@@ -64,15 +66,14 @@ OUT_OF_LINE static int check_in_python(torch_state *torch, PyObject *object, siz
 }
 
 /* Gets a tensor's traits. Raises if the tensor needs a gradient or a kernel would misread it. */
-static int check(torch_state *torch, PyObject *object, void *impl, bool needs_grad,
-                 torch_traits *out)
+static int check(const holder *h, PyObject *object, void *impl, bool needs_grad, torch_traits *out)
 {
+    const torch_state *torch = &h->st->torch;
     out->keys = 0;
     if (impl) memcpy(&out->keys, (char *)impl + torch->keys_offset, sizeof out->keys);
     size_t known = 0;
     while (known < torch->plain_count && torch->plain[known].keys != out->keys) known++;
-    if (known == torch->plain_count || needs_grad)
-        return check_in_python(torch, object, known, out);
+    if (known == torch->plain_count || needs_grad) return check_in_python(h, object, known, out);
     *out = torch->plain[known];
     return 0;
 }
@@ -139,14 +140,16 @@ HOT int read_tensor(holder *h, PyObject *object, kb_value *out)
 {
     torch_state *torch = &h->st->torch;
     void *impl = torch->impl_offset ? *(void **)((char *)object + torch->impl_offset) : NULL;
-    bool needs_grad = impl && torch->requires_grad(impl) && torch->grad_is_enabled();
+    bool requires_grad = impl && torch->requires_grad(impl),
+         needs_grad = requires_grad && !h->allows_gradients && torch->grad_is_enabled();
+    if (requires_grad && h->notes_gradients) out->flags |= KB_VALUE_GRADIENT;
     if (needs_grad && h->only_plain) {
         out->kind = KB_VALUE_OTHER;
         return 0;
     }
     torch_traits traits;
     kb_tensor *tensor = holder_alloc(h, sizeof *tensor);
-    if (!tensor || check(torch, object, impl, needs_grad, &traits) < 0) return -1;
+    if (!tensor || check(h, object, impl, needs_grad, &traits) < 0) return -1;
     if (traits.suits_getters && describe(h, impl, tensor)) {
         out->kind = KB_VALUE_ARRAY;
         out->as.array.tensor = tensor;
@@ -221,7 +224,11 @@ PyObject *torch_wrap(torch_state *torch, void *impl)
     PyObject *object = torch_try_wrap(&torch->factory, impl);
     return object || PyErr_Occurred() ? object : PyErr_NoMemory();
 }
+
+void torch_release(const torch_factory *factory, void *impl) { torch_try_release(factory, impl); }
 #else
+void torch_release(const torch_factory *factory, void *impl) { (void)factory, (void)impl; }
+
 void *torch_allocate(const torch_state *torch, kb_tensor *tensor)
 {
     (void)torch, (void)tensor;

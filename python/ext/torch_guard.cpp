@@ -1,6 +1,8 @@
 /* Catches the exceptions that PyTorch's functions throw, which C code cannot do. */
 #include "torch_guard.h"
 
+#include <new>
+
 namespace
 {
 
@@ -45,13 +47,19 @@ void *torch_try_empty(const torch_factory *factory, const kb_tensor *like, int8_
     }
 }
 
+void torch_try_release(const torch_factory *factory, void *impl)
+{
+    /* PyTorch deletes a Tensor, which is one pointer. With no memory for that, `impl` leaks. */
+    if (void **tensor = new (std::nothrow) void *(impl))
+        reinterpret_cast<int32_t (*)(void **)>(factory->release)(tensor);
+}
+
 void *torch_try_wrap(const torch_factory *factory, void *impl)
 {
     try {
         void *left = impl, *object = reinterpret_cast<void *(*)(void **)>(factory->wrap)(&left);
         /* If this PyTorch copied the tensor instead of moving it, release our reference. */
-        if (left == impl)
-            reinterpret_cast<int32_t (*)(void **)>(factory->release)(new void *(impl));
+        if (left == impl) torch_try_release(factory, impl);
         return object;
     } catch (...) {
         return nullptr;

@@ -17,6 +17,7 @@ typedef struct torch_factory {
 void *torch_try_empty(const torch_factory *factory, const kb_tensor *like, int8_t scalar_type);
 /* Takes the TensorImpl `impl`, and returns a new Python object for it; NULL if PyTorch threw. */
 void *torch_try_wrap(const torch_factory *factory, void *impl);
+void torch_try_release(const torch_factory *factory, void *impl);
 
 #ifdef __cplusplus
 }

@@ -4,7 +4,7 @@ from kernbind import _core
 from kernbind._base import c_types, errors, locate, readers, torch_tensors, tracing, wrappers
 from kernbind._loading import facts, pickling
 from kernbind._op import op
-from kernbind._runtime import array, captures
+from kernbind._runtime import array, captures, tensor_results
 
 # The keywords must match CALLBACKS in python/ext/ext.h.
 _core.set_callbacks(
@@ -29,6 +29,7 @@ _core.set_callbacks(
     reduce_native=pickling.reduce_native,
     ref=wrappers.ref,
     source_keywords=c_types.source_keywords,
+    tensor_results=tensor_results,
     tracing_framework=tracing.tracing_framework,
     unpickle_function=pickling.unpickle_function,
     warnings=errors.PENDING_WARNINGS,

@@ -153,6 +153,9 @@ struct kb_backend {
     /* Like `copy`, but faster to or from host memory. No queued work may be using that memory. */
     kb_error *(*transfer)(const kb_scope *scope, void *to, const void *from, size_t size,
                           bool to_host);
+    /* Queues a copy from `saved`, and sets the 32 bits at `flag` if it changes any byte of `to`. */
+    kb_error *(*restore)(const kb_scope *scope, void *to, const void *saved, size_t size,
+                         void *flag);
     /* Copies at once, on a private stream: it waits for no other work, and is never captured. */
     kb_error *(*copy_aside)(void *to, const void *from, size_t size);
     /* Makes the stream `then` wait for the work that is now queued on the stream `first`. */

@@ -1,5 +1,6 @@
 #include "backend/host_code.h"
 
+#include "backend/definitions.h"
 #include "backend/tracked_memory.h"
 #include "reflect/demangle.h"
 
@@ -121,8 +122,7 @@ kb_error *kb_host_open(const kb_binary *binary, const kb_core_table *table,
                 !out->group->uses_gpu ||
                     imports_any(binary, "pthread_mutex_* pthread_rwlock_* pthread_spin_* mtx_*")));
     KB_TRY(construct_copies(out, binary->load));
-    kb_error *err = kb_host_construct(out, out->code, constructors);
-    return err ? kb_error_prefix(err, "a static constructor of the source failed: ") : NULL;
+    return kb_host_start(out, constructors);
 }
 
 void kb_host_close(kb_host_code *library) { kb_library_group_release(library->group); }
@@ -135,6 +135,10 @@ typedef struct missing {
 static kb_error *missing_symbol(void *context)
 {
     missing *a = context;
+    if (kb_starts_with(a->symbol, KB_GUEST_LACKS))
+        return kb_errorf(KB_ERR_UNSUPPORTED,
+                         "cannot be called: it uses %s, which kernbind's stand-in lacks",
+                         kb_lacking_name(&a->arena, a->symbol));
     const char *name = kb_demangled_name(&a->arena, a->symbol);
     if (!kb_equal(name, a->symbol)) name = kb_format(&a->arena, "%s (%s)", name, a->symbol);
     return kb_errorf(KB_ERR_UNSUPPORTED,
@@ -164,6 +168,10 @@ kb_error *kb_host_prepare(const kb_host_code *library, kb_entry *entry)
         !(entry->function = (void *)kb_os_library_symbol(prebuilt->code, entry->signature->symbol)))
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "cannot be called: the loader does not find its symbol");
+    if (entry->signature->binding) {
+        entry->function = entry->signature->binding->callable;
+        entry->thunk = entry->signature->binding->invoke;
+    }
     if (entry->signature->thunk)
         entry->thunk =
             (kb_guest_thunk *)(kb_os_library_base(library->thunks) + entry->signature->thunk);

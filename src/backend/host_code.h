@@ -30,8 +30,9 @@ typedef struct kb_host_copy {
 
 typedef struct kb_host_load { /* What the dynamic loader is given for one binary. */
     kb_library_group *group;
-    kb_bytes library;             /* The host code, edited to depend on the copies. */
-    KB_LIST(kb_host_copy) copies; /* Each comes after the copies that it depends on. */
+    kb_bytes library;                   /* The host code, edited to depend on the copies. */
+    KB_LIST(kb_host_copy) copies;       /* Each comes after the copies that it depends on. */
+    struct kb_definitions *definitions; /* Receives what the code registers; may be NULL. */
 } kb_host_load;
 
 /* Loads a private copy of the host code, with its own globals, and runs its constructors. Close

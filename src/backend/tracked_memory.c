@@ -118,7 +118,7 @@ static exposure wider(exposure a, exposure b) { return a > b ? a : b; }
 static exposure exposure_of(const kb_type *type, bool is_output, int pointers_left)
 {
     type = kb_type_innermost(type);
-    if (type->flags & KB_TYPE_STREAM) return NOT_EXPOSED;
+    if (type->flags & (KB_TYPE_STREAM | KB_TYPE_TENSOR)) return NOT_EXPOSED;
     if (kb_type_is_address(type)) {
         if (is_output) return AS_POINTER;
         if (!pointers_left) return AS_BYTES;

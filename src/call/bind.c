@@ -63,6 +63,7 @@ kb_error *kb_frame_bind(kb_frame *frame, const kb_signature *signature, const kb
     frame->signature = signature;
     frame->own_stream = call->flags & KB_CALL_OWN_STREAM;
     frame->on = call->on;
+    frame->allocator = KB_ALLOCATOR_OF(call);
     frame->stream = call->on && !frame->own_stream ? kb_stream_handle(call->on) : call->stream;
     bool fits = params->count <= KB_INLINE_PARAMS;
     frame->values = fits ? frame->inline_values : kb_alloc(arena, params->count, sizeof(void *));

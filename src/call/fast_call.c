@@ -40,7 +40,7 @@ const kb_fast_call *kb_fast_call_new(kb_arena *arena, const kb_runnable *runnabl
 {
     const kb_signature *signature = runnable->entry.signature;
     size_t count = signature->params.count;
-    if (!runnable->device.backend->acquire || runnable->entry.is_pure_host ||
+    if (!runnable->device.backend->acquire || runnable->entry.is_pure_host || signature->binding ||
         signature->result->size || count > KB_INLINE_PARAMS)
         return NULL;
     kb_fast_call *fast_call = kb_alloc(arena, 1, sizeof *fast_call + count * sizeof(step));

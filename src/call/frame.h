@@ -11,7 +11,6 @@ enum {
     KB_VALUE_ZEROS = 1 << 10,      /* The array holds only zeros, so staging can just clear it. */
     KB_VALUE_UNREAD = 1 << 11,     /* Its content is not read, so staging need not upload it. */
     KB_VALUE_FOR_DEVICE = 1 << 12, /* Stage it in device memory, even for a host function. */
-    KB_VALUE_RESIDENT = 1 << 13,   /* On the CPU back end, it counts as device memory. */
     KB_VALUE_OUTPUT = 1 << 14,     /* The function writes it, even through a const pointer. */
     KB_VALUE_FOR_HOST = 1 << 15    /* A host function gets this host memory without staging. */
 };
@@ -59,6 +58,8 @@ typedef struct kb_frame {
     KB_LIST(kb_texture *) textures;
     KB_LIST(kb_array *) pooled; /* The arguments that are kernbind's own GPU arrays. */
     KB_LIST(kb_region) regions;
+    KB_LIST(struct kb_aten_argument *) tensors; /* The arrays that are passed as a Tensor. */
+    const kb_allocator *allocator;
     /* For containers: see containers.h. */
     KB_LIST(struct kb_temporary *) temporaries;
     struct kb_temporary *filling; /* The temporary that is being packed into; or NULL. */
@@ -102,13 +103,23 @@ static inline bool kb_runnable_is_trusted(const kb_runnable *runnable)
            atomic_load_explicit(&runnable->is_trusted, memory_order_relaxed);
 }
 
+typedef struct kb_resized {
+    const kb_value *argument;
+    kb_returned_tensor tensor;
+} kb_resized;
+
 /* A result is allocated in its call's arena, and then owns that arena. */
 struct kb_result {
     kb_arena arena;
     kb_value value;
     const kb_backend *backend;
     void *event;
+    KB_LIST(struct kb_aten_storage *) storages; /* The memory of its tensors; retained. */
+    KB_LIST(kb_resized) resized;
 };
+
+/* Returns the `allocator` of a kb_call or kb_op_call, which an older caller's struct lacks. */
+#define KB_ALLOCATOR_OF(call) ((call)->struct_size < sizeof *(call) ? NULL : (call)->allocator)
 
 /* Narrows a launch's sizes. Returns false if one is negative, or too large for any device. */
 bool kb_launch_shape(const kb_launch *launch, kb_guest_shape *out);

@@ -3,6 +3,7 @@
 
 #include "call/containers.h"
 #include "call/number.h"
+#include "call/tensor_call.h"
 
 kb_error *kb_pack_refuse(kb_arena *arena, const char *wanted, const kb_value *value)
 {
@@ -207,6 +208,8 @@ kb_error *kb_pack(kb_frame *frame, const kb_type *type, kb_value *value, void *t
     if (value->kind == KB_VALUE_REFUSED) return kb_pack_refuse(frame->arena, "", value);
     if (type->kind == KB_KIND_SCALAR || type->kind == KB_KIND_ENUM)
         return pack_number(frame, type, value, to);
+    if (type->kind == KB_KIND_OBJECT || (type->flags & KB_TYPE_TENSOR))
+        return kb_pack_boxed(frame, type, value, to);
     if (frame->depth > 2 * KB_MAX_NESTING) return kb_errorf(KB_ERR_VALUE, "is nested too deeply");
     if (!kb_type_is_address(type) && (frame->has_shared || (value->flags & KB_VALUE_SHARED))) {
         kb_temporary *in = frame->filling;
@@ -246,5 +249,6 @@ kb_error *kb_frame_pack(kb_frame *frame)
             return kb_error_prefix(err, "argument '%s' (%s) ", param->name, param->spelling);
         if (err) return kb_error_prefix(err, "argument %zu (%s) ", i + 1, param->spelling);
     }
+    if (frame->tensors.count) kb_frame_place_tensors(frame);
     return frame->temporaries.count ? kb_frame_join(frame) : NULL;
 }

@@ -13,6 +13,8 @@ kb_error *kb_pack_members(kb_frame *frame, const kb_type *type, kb_value *value,
 kb_error *kb_pack_address(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
 /* Packs the address of an array, for a pointer or a reference. */
 kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, void *to);
+/* Records an array's device and stream; or for a host array, its region. `slot` has its address. */
+kb_error *kb_frame_note_array(kb_frame *frame, const kb_value *value, bool writable, void *slot);
 /* Fails if a kb_array is passed by value while the stream `on`, if any, is capturing a graph. */
 kb_error *kb_check_readable_now(const kb_stream *on, const kb_value *value);
 /* Copies a host array's elements into a parameter of `type` that is passed by value. */

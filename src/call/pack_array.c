@@ -109,6 +109,28 @@ static kb_error *note_device(kb_frame *frame, const kb_value *value, const void 
     return NULL;
 }
 
+kb_error *kb_frame_note_array(kb_frame *frame, const kb_value *value, bool writable, void *slot)
+{
+    const kb_tensor *tensor = value->as.array.tensor;
+    char *data = kb_tensor_start(tensor);
+    size_t count;
+    bool dense = kb_tensor_measure(tensor, &count);
+    if (kb_tensor_on_device(tensor))
+        return count || tensor->ordinal >= 0 ? note_device(frame, value, data) : NULL;
+    kb_region region = {.pointer = data,
+                        slot,
+                        dense ? NULL : tensor,
+                        writable,
+                        value->flags & KB_VALUE_FOR_HOST,
+                        value->flags,
+                        .name = frame->name,
+                        kb_tensor_item_size(tensor)};
+    if (kb_value_is_resident(value)) region.flags |= KB_VALUE_ON_DEVICE;
+    region.size = kb_tensor_span(tensor, &region.start);
+    KB_APPEND(frame->arena, frame->regions, region);
+    return NULL;
+}
+
 kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, void *to)
 {
     const kb_tensor *tensor = value->as.array.tensor;
@@ -146,20 +168,7 @@ kb_error *kb_pack_array(kb_frame *frame, const kb_type *type, kb_value *value, v
                          "slice can; pass a copy",
                          target->alignment, (size_t)((uintptr_t)data % target->alignment));
     memcpy(to, (void *)&data, sizeof data);
-    if (kb_tensor_on_device(tensor))
-        return count || tensor->ordinal >= 0 ? note_device(frame, value, data) : NULL;
-    kb_region region = {.pointer = data,
-                        to,
-                        dense ? NULL : tensor,
-                        writable,
-                        value->flags & KB_VALUE_FOR_HOST,
-                        value->flags,
-                        .name = frame->name,
-                        kb_tensor_item_size(tensor)};
-    if (kb_value_is_resident(value)) region.flags |= KB_VALUE_RESIDENT;
-    region.size = kb_tensor_span(tensor, &region.start);
-    KB_APPEND(frame->arena, frame->regions, region);
-    return NULL;
+    return kb_frame_note_array(frame, value, writable, to);
 }
 
 kb_error *kb_check_readable_now(const kb_stream *on, const kb_value *value)

@@ -3,6 +3,7 @@
 #include "call/containers.h"
 #include "call/pack.h"
 #include "call/stage.h"
+#include "call/tensor_call.h"
 
 typedef struct run {
     kb_frame *frame;
@@ -45,6 +46,8 @@ static kb_error *invoke(void *context)
 {
     run *r = context;
     const kb_entry *entry = &r->runnable->entry;
+    if (entry->signature->binding)
+        return kb_tensor_call_run(r->frame, r->runnable, &r->scope, r->result);
     return r->shape ? r->backend->launch(&r->scope, entry, r->shape, r->frame->args)
                     : r->backend->call(&r->scope, entry, r->frame->args, r->returned);
 }
@@ -107,7 +110,7 @@ static kb_error *check_capture(const run *r)
     bool needs_host = r->stage.regions.count;
     /* The CPU stages nothing, but refuses the same captures as a GPU. */
     KB_EACH (region, r->frame->regions)
-        needs_host |= !r->backend->acquire && !(region->flags & KB_VALUE_RESIDENT);
+        needs_host |= !r->backend->acquire && !(region->flags & KB_VALUE_ON_DEVICE);
     return needs_host ? kb_not_capturable() : NULL;
 }
 
@@ -255,11 +258,12 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
         KB_TRY(kb_stage_plan(frame, r.backend, launch, &r.stage));
     if (runnable->entry.is_checked || frame->textures.count)
         r.scope.arguments = list_arguments(frame);
-    if (returns->size)
+    bool is_raw = returns->size && !frame->signature->binding; /* Not a tensor function's. */
+    if (is_raw)
         r.returned = returns->size <= 16 && frame->signature->params.count < KB_INLINE_BYTES / 16
                          ? memset(frame->inline_bytes + KB_INLINE_BYTES - 16, 0, 16)
                          : kb_alloc_aligned(frame->arena, returns->size, returns->alignment);
-    bool has_value = returns->size && !(returns->flags & KB_TYPE_STATUS);
+    bool has_value = frame->signature->binding || (is_raw && !(returns->flags & KB_TYPE_STATUS));
     if (has_value || frame->needs_write_back || needs_event(&r))
         *out_result = r.result = kb_result_new(frame->arena, (kb_value){0});
 
@@ -274,7 +278,7 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
         kb_stage_restore(&r.stage, copy->item_type, copy->values.count, copy->memory);
         kb_write_back(frame, copy);
     }
-    return returns->size ? read_returned(&r, returns) : NULL;
+    return is_raw ? read_returned(&r, returns) : NULL;
 }
 
 kb_result *kb_result_new(kb_arena *arena, kb_value value)
@@ -295,6 +299,14 @@ kb_error *kb_result_finish(kb_arena *arena, kb_result *result, kb_error *err, kb
 
 const kb_value *kb_result_value(const kb_result *result) { return &result->value; }
 
+const kb_returned_tensor *kb_result_resized(const kb_result *result, size_t index,
+                                            const kb_value **out_argument)
+{
+    if (index >= result->resized.count) return NULL;
+    *out_argument = result->resized.items[index].argument;
+    return &result->resized.items[index].tensor;
+}
+
 int kb_result_pending(kb_result *result)
 {
     return result->event && !result->backend->event_is_done(result->event);
@@ -304,6 +316,7 @@ void kb_result_free(kb_result *result)
 {
     if (!result) return;
     if (result->event) result->backend->destroy_event(result->event);
+    KB_EACH (storage, result->storages) kb_aten_storage_release(*storage);
     kb_arena arena = result->arena;
     kb_arena_free(&arena);
 }

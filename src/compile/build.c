@@ -1,7 +1,7 @@
 #include "compile/build.h"
 
 #include "compile/cache.h"
-#include "compile/job.h"
+#include "compile/host/stand_ins.h"
 #include "compile/macro_includes.h"
 #include "compile/signatures.h"
 #include "compile/toolchain.h"
@@ -57,6 +57,14 @@ static void depend_on_options(kb_job *job)
                 kb_add_argument(job, &job->dependencies, kb_copy(job->arena, at, strcspn(at, ",")));
 }
 
+/* Discards a failed attempt's commands and files. */
+static void start_over(kb_job *job)
+{
+    for (kb_error *err; (err = kb_job_wait(job));) kb_error_free(err);
+    kb_job_end(job);
+    job->folder = NULL;
+}
+
 static kb_error *compile_with(kb_job *job, kb_compiler *compiler)
 {
     job->binary = (kb_binary){.target = job->target->name};
@@ -65,11 +73,26 @@ static kb_error *compile_with(kb_job *job, kb_compiler *compiler)
     /* Plain nvcc lets two files define the same device variable, so retry with them static. */
     if (!err || job->separates_variables || !strstr(kb_error_message(err), "ultiple definition"))
         return err;
-    for (; err; err = kb_job_wait(job)) kb_error_free(err);
-    kb_job_end(job);
-    job->folder = NULL;
+    kb_error_free(err);
+    start_over(job);
     job->separates_variables = true;
     return compile_with(job, compiler);
+}
+
+/* If the stand-ins for a framework's headers may be why the source does not compile, this tries the
+ * installed headers. If all attempts fail, the first error is reported. */
+static kb_error *compile_host_code(kb_job *job, kb_compiler *compiler)
+{
+    kb_error *first = compile_with(job, compiler), *err = first;
+    while (err && !kb_build_was_stopped(err) && kb_stand_ins_try_another_way(job, err)) {
+        if (err != first) kb_error_free(err);
+        start_over(job);
+        err = compile_with(job, compiler);
+    }
+    if (err == first) return err;
+    if (err && !kb_build_was_stopped(err)) return kb_error_first(first, err);
+    kb_error_free(first);
+    return err;
 }
 
 static kb_error *compile(kb_job *job)
@@ -79,17 +102,20 @@ static kb_error *compile(kb_job *job)
     if (job->program->prebuilt) return kb_build_for_prebuilt(job);
     if (kb_os_is_interrupted()) return NULL; /* build_once reports the interrupt. */
     bool is_gpu = job->target->is_gpu;
-    kb_error *err = compile_with(job, is_gpu ? kb_build_with_nvrtc : kb_build_with_cxx);
+    kb_error *err =
+        is_gpu ? compile_with(job, kb_build_with_nvrtc) : compile_host_code(job, kb_build_with_cxx);
     if (err && is_gpu && !kb_os_is_interrupted()) {
         kb_error_free(err);
-        err = compile_with(job, kb_build_with_nvcc);
+        err = compile_host_code(job, kb_build_with_nvcc);
     }
     KB_TRY(err);
     /* Record now that instances built later may have variables, which make two loads differ. */
     if (kb_templates_have_state(job))
         KB_APPEND(job->arena, job->binary.interface.imports,
                   {"templates", KB_IMPORT_STATE | KB_IMPORT_UNLISTED});
-    return kb_require_functions(job);
+    if (!job->stand_ins.are_used) return kb_require_functions(job);
+    KB_APPEND(job->arena, job->binary.interface.imports, {KB_IMPORT_STAND_INS});
+    return job->has_registrars ? NULL : kb_require_functions(job);
 }
 
 /* Serialises or deserialises the facts that the cache stores with a binary, but a bundle omits. */

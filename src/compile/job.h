@@ -14,6 +14,11 @@ typedef struct kb_child {
     const char *log;
 } kb_child;
 
+typedef struct kb_stand_ins { /* For a framework's headers: see host/stand_ins.h. */
+    bool are_used, include_all_standard;
+    const char *failure; /* Why they did not compile the source, so the real headers are used. */
+} kb_stand_ins;
+
 typedef struct kb_job {
     kb_arena *arena;
     const kb_program *program;
@@ -27,10 +32,12 @@ typedef struct kb_job {
     kb_binary binary;
     kb_strings dependencies; /* Paths outside the snapshot, for the cache entry's manifest. */
     kb_strings macro_includes, named_folders; /* See macro_includes.h. */
-    const char *nvrtc_log;    /* NVRTC's errors, to report if nvcc is missing too. */
-    bool nvcc_was_stopped;    /* An nvcc was killed while being queried, so it may be usable. */
-    bool links_device_code;   /* Run nvcc's device linker: for several files, or device launches. */
-    bool has_torch_macros;    /* Define PyTorch's macros that hide the half types' operators. */
+    const char *nvrtc_log;  /* NVRTC's errors, to report if nvcc is missing too. */
+    bool nvcc_was_stopped;  /* An nvcc was killed while being queried, so it may be usable. */
+    bool links_device_code; /* Run nvcc's device linker: for several files, or device launches. */
+    bool has_torch_macros;  /* Define PyTorch's macros that hide the half types' operators. */
+    bool has_registrars;    /* The library registers functions, which may all be lambdas. */
+    kb_stand_ins stand_ins;
     bool separates_variables; /* Make device variables static: two files define the same one. */
 
     const char *folder; /* A temporary folder for the compilers' files; created on first use. */

@@ -174,6 +174,30 @@ static const char *refusal_of(kb_arena *arena, const kb_signature *signature)
     return "";
 }
 
+static bool is_tensor(const kb_type *type)
+{
+    return strstr(kb_type_without_reference(type)->name, "at::Tensor") &&
+           !strstr(kb_type_without_reference(type)->name, "Accessor");
+}
+
+/* A tensor function is not refused here, since its guest code may be able to convert its types. */
+static void settle_refusal(kb_job *job, kb_signature *signature)
+{
+    bool has_tensor = is_tensor(signature->result);
+    KB_EACH (param, signature->params) has_tensor |= is_tensor(param->type);
+    has_tensor &= !(signature->flags & KB_SIGNATURE_KERNEL);
+    signature->refusal = refusal_of(job->arena, signature);
+    if (!has_tensor || !*signature->refusal || job->first_build) return;
+    if (job->stand_ins.are_used) {
+        signature->flags |= KB_SIGNATURE_TENSORS;
+        signature->refusal = "";
+    } else if (job->stand_ins.failure) {
+        signature->refusal = kb_format(
+            job->arena, "it uses a Tensor, and kernbind's stand-in does not compile the source: %s",
+            job->stand_ins.failure);
+    }
+}
+
 void kb_draft_add_function(kb_interface_draft *draft, kb_signature signature, kb_declared *declared)
 {
     kb_arena *arena = draft->job->arena;
@@ -190,7 +214,7 @@ void kb_draft_add_function(kb_interface_draft *draft, kb_signature signature, kb
         if ((signature.flags & KB_SIGNATURE_INSTANCE) && !is_function_template(declared->decl))
             inherit_defaults(draft, &signature);
     }
-    if (signature.result && !*signature.refusal) signature.refusal = refusal_of(arena, &signature);
+    if (signature.result && !*signature.refusal) settle_refusal(draft->job, &signature);
     KB_APPEND(arena, draft->job->binary.interface.signatures, signature);
 }
 
@@ -293,7 +317,7 @@ void kb_draft_finish(kb_interface_draft *draft)
     KB_EACH (named, interface->types)
         mark_initialized(draft, &w.initializers, named->name, named->type);
     KB_EACH (signature, interface->signatures) {
-        if (*signature->refusal) continue;
+        if (*signature->refusal || (signature->flags & KB_SIGNATURE_TENSORS)) continue;
         name_used_types(&w, signature->result, 0);
         KB_EACH (param, signature->params) name_used_types(&w, param->type, 0);
     }

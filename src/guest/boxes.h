@@ -4,7 +4,7 @@
 #include "table.h"
 
 extern "C" {
-extern const kb_core_table *kb_guest_table __attribute__((visibility("hidden")));
+extern const kb_core_table *kb_guest_table;
 #ifdef KB_FOR_GPU
 kb_guest_launcher kb_guest_launch_step;
 #endif
@@ -44,8 +44,10 @@ inline void refer_to(const char *symbol) { __asm__ volatile("" : : "r"(symbol));
 /* Begins the definition of a kb_guest_registrar. */
 #define KB_REGISTRAR() KB_REGISTRAR_AT(__COUNTER__)
 #define KB_REGISTRAR_AT(number) KB_REGISTRAR_AS(number)
-#define KB_REGISTRAR_AS(number)                                                           \
-    static void __kb_register_##number();                                                 \
-    __attribute__((used, section(KB_GUEST_REGISTRARS))) static kb_guest_registrar *const \
-        __kb_registrar_##number = __kb_register_##number;                                 \
+#define KB_REGISTRAR_AS(number)                                                                   \
+    static void __kb_register_##number();                                                         \
+    __attribute__((                                                                               \
+        used,                                                                                     \
+        section(KB_GUEST_REGISTRARS))) static kb_guest_registrar *const __kb_registrar_##number = \
+        __kb_register_##number;                                                                   \
     static void __kb_register_##number()

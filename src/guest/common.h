@@ -11,6 +11,11 @@ extern "C" {
 /* In .data, not .bss, because the core patches this pointer in the file's bytes before loading. */
 __attribute__((used, section(".data"))) const kb_core_table *kb_guest_table = nullptr;
 
+/* The linker defines these if the library has the section KB_GUEST_REGISTRARS. */
+extern kb_guest_registrar *const __start_kb_registrars[]
+    __attribute__((weak, visibility("hidden")));
+extern kb_guest_registrar *const __stop_kb_registrars[] __attribute__((weak, visibility("hidden")));
+
 [[noreturn]] void __real_abort();
 [[noreturn]] void __real___assert_fail(const char *, const char *, unsigned, const char *);
 

@@ -122,6 +122,7 @@ static kb_error *ask_for_defaults(bundling *s)
         if ((signature->flags & KB_SIGNATURE_UNBUILT) || *signature->refusal) continue;
         KB_EACH (param, signature->params) {
             if (!*param->default_text || kb_default_is_literal(param)) continue;
+            if ((signature->flags & KB_SIGNATURE_TENSORS) && !param->type->dtype.bits) continue;
             KB_APPEND(s->arena, asked,
                       {kb_default_probe(s->arena, &s->binary.interface, signature, param),
                        .owner = signature, .param = (size_t)(param - signature->params.items)});

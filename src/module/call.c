@@ -153,7 +153,7 @@ KB_HOT kb_error *kb_function_call(kb_function *function, const kb_call *call,
                                   kb_result **out_result)
 {
     *out_result = NULL;
-    if (call->struct_size < sizeof *call)
+    if (call->struct_size < offsetof(kb_call, allocator))
         return kb_errorf(KB_ERR_VALUE, "kb_call.struct_size is not set");
     const kb_fast_call *fast_call =
         atomic_load_explicit(&function->fast_call, memory_order_acquire);

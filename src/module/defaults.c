@@ -31,6 +31,10 @@ static bool read_literal(const kb_type *type, const char *text, kb_value *out)
 {
     size_t size = strlen(text);
     type = kb_type_without_reference(type);
+    if (type->flags & KB_TYPE_OPTIONAL) {
+        *out = (kb_value){KB_VALUE_NULL};
+        return kb_name_in(kb_unqualified(text), "nullopt {}");
+    }
     if (type->kind == KB_KIND_POINTER) {
         bool is_string = size >= 2 && *text == '"' && strpbrk(text + 1, "\"\\") == text + size - 1;
         *out = is_string
@@ -92,6 +96,8 @@ static kb_error *evaluate(kb_module *module, const kb_overload *overload, const 
     const kb_type *type = kb_type_without_reference(param->type);
     kb_device device;
     kb_device_build *build;
+    if (overload->signature->binding && type->kind != KB_KIND_SCALAR)
+        return kb_errorf(KB_ERR_UNSUPPORTED, "it is an object");
     const char *name = KB_PROBE_VALUE;
     KB_TRY(kb_module_any_device(module, &device));
     KB_TRY(kb_module_get_build(module, device, NULL, &build));
@@ -147,6 +153,8 @@ static kb_error *find_default(void *context)
 kb_error *kb_overload_default(kb_module *module, kb_overload *overload, size_t index,
                               kb_value **out)
 {
+    const kb_binding *binding = overload->signature->binding;
+    if (binding && (*out = binding->defaults[index])) return NULL;
     if (!atomic_load_explicit(&overload->defaults[index], memory_order_acquire))
         KB_TRY(kb_module_locked(module, find_default, &(request){module, overload, index}));
     *out = atomic_load(&overload->defaults[index]);

@@ -1,6 +1,6 @@
 /* Describes modules, functions and compilers as kb_values. kernbind.h lists the records' items. */
 #include "compile/toolchain.h"
-#include "module/module.h"
+#include "module/registered.h"
 
 typedef struct description {
     kb_arena arena;
@@ -54,7 +54,7 @@ static const char *kind_name(const kb_type *type)
         [KB_KIND_ENUM] = "enum",           [KB_KIND_POINTER] = "pointer",
         [KB_KIND_REFERENCE] = "reference", [KB_KIND_ARRAY] = "array",
         [KB_KIND_VECTOR] = "vector",       [KB_KIND_STRUCT] = "struct",
-        [KB_KIND_OPAQUE] = "opaque"};
+        [KB_KIND_OPAQUE] = "opaque",       [KB_KIND_OBJECT] = "object"};
     return type && type->kind < KB_COUNT(names) ? names[type->kind] : NULL;
 }
 
@@ -178,6 +178,38 @@ kb_error *kb_function_describe(kb_function *function, kb_result **out_result)
     return kb_result_finish(&d.arena, d.result, err, out_result);
 }
 
+static kb_value describe_lacks(kb_arena *arena, const kb_interface *interface)
+{
+    kb_strings names = {0};
+    KB_EACH (import, interface->imports)
+        if (kb_starts_with(import->name, KB_GUEST_LACKS))
+            KB_APPEND(arena, names, kb_lacking_name(arena, import->name));
+    return texts(arena, "lacks", &names);
+}
+
+static kb_value describe_definitions(kb_arena *arena, const kb_definitions *definitions)
+{
+    static const char *const kinds[] = {[KB_GUEST_FUNCTION] = "function",
+                                        [KB_GUEST_SCHEMA] = "schema",
+                                        [KB_GUEST_IMPLEMENTATION] = "implementation",
+                                        [KB_GUEST_CONSTANT] = "constant"};
+    values all = {0};
+    KB_EACH (definition, definitions->all) {
+        if (definition->kind >= KB_COUNT(kinds) || !kinds[definition->kind]) continue;
+        kb_value items[] = {definition->value,
+                            text("kind", kinds[definition->kind]),
+                            text("library", definition->library),
+                            text("name", kb_schema_name(arena, definition->name)),
+                            text("key", definition->key),
+                            text("schema", strchr(definition->name, '(') ? definition->name : NULL),
+                            text("types", definition->types),
+                            text("spelling", kb_definition_spelling(arena, definition))};
+        items[0].name = "value";
+        KB_APPEND(arena, all, record(arena, items, KB_COUNT(items)));
+    }
+    return list("definitions", all);
+}
+
 static kb_error *describe_module(void *context)
 {
     description *d = context;
@@ -189,6 +221,8 @@ static kb_error *describe_module(void *context)
                         version("cuda_version", binary->cuda_version),
                         texts(&d->arena, "needs", &binary->needs),
                         texts(&d->arena, "inline_namespaces", &binary->interface.inline_namespaces),
+                        describe_lacks(&d->arena, &binary->interface),
+                        describe_definitions(&d->arena, &d->module->first_build->definitions),
                         texts(&d->arena, "problems", &d->module->prebuilt.problems)};
     d->result = kb_result_new(&d->arena, record(&d->arena, items, KB_COUNT(items)));
     return NULL;

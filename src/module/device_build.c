@@ -1,5 +1,5 @@
 /* Makes a module's builds for each device, and prepares overloads to run in them. */
-#include "module/module.h"
+#include "module/registered.h"
 
 static kb_error *inspect_only(void)
 {
@@ -79,6 +79,7 @@ kb_error *kb_module_get_deferrable_build(kb_module *module, kb_device device, co
     if (!module->inspect_only) {
         if (!module->builds) KB_TRY(kb_state_check_fits(&module->restored, build));
         KB_TRY(kb_device_build_load(module, build));
+        if (!probe) kb_device_build_register(module, build);
         kb_error *err = kb_module_defers(module, device) ? NULL : set_variables(module, build);
         if (err && !probe) device.backend->destroy(build->image);
         KB_TRY(err);

@@ -110,13 +110,14 @@ static kb_error *find_by_name(kb_module *module, const char *name, kb_function *
 {
     const kb_interface *interface = kb_module_interface(module);
     const char *plain = kb_starts_with(name, "::") ? name + 2 : name;
-    *out = interface->inline_namespaces.count ? with_inline_namespaces(module, plain)
-                                              : kb_map_get(&module->by_name, plain);
+    *out = interface->inline_namespaces.count && *name != '@'
+               ? with_inline_namespaces(module, plain)
+               : kb_map_get(&module->by_name, plain);
     if (*out) return NULL;
     const kb_signature *signature;
     KB_TRY(kb_signature_named(interface, module->title, name, &signature));
     *out = kb_map_get(&module->by_name, signature->name);
-    return NULL;
+    return *out ? NULL : unknown(interface, module->title, name);
 }
 
 /* Returns the instance that was listed as `key` when the bundle was built; or NULL. */

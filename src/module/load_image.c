@@ -213,6 +213,8 @@ kb_error *kb_device_build_load(kb_module *module, kb_device_build *build)
     else if (!(build->group = kb_library_group_new(build->device.backend != &kb_backend_cpu)))
         return kb_error_no_memory();
     l.load.group = build->group;
+    build->definitions.arena = &module->arena;
+    if (!*build->probe) l.load.definitions = &build->definitions;
 
     bool may_share = build->binary.prebuilt_loaded || build->binary.needs.count;
     kb_error *err = l.error = may_share ? kb_run_locked(&sharing, &l.scratch, load, &l)

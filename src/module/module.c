@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "module/registered.h"
+
 static const char CHECKED[] = "cpu, checked"; /* The `device_option` of a checked module. */
 
 typedef struct loading {
@@ -47,6 +49,7 @@ static void list_functions(kb_module *module)
 {
     kb_arena *arena = &module->arena;
     KB_EACH (signature, kb_module_interface(module)->signatures) {
+        if (signature->flags & KB_SIGNATURE_HIDDEN) continue;
         kb_overload *overload = kb_overload_new(module, signature);
         kb_function *function = function_named(module, signature->name);
         if (signature->flags & KB_SIGNATURE_INSTANCE)
@@ -144,6 +147,7 @@ static kb_error *load(void *context)
                           kb_device_is_unused(module->device);
     KB_TRY(kb_module_get_deferrable_build(module, module->device, NULL, &module->first_build));
     list_functions(module);
+    kb_module_list_registered(module);
     kb_map names = {0};
     KB_EACH (global, kb_module_interface(module)->globals)
         if (kb_set_add(&module->arena, &names, global->name) &&

@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 
+#include "backend/definitions.h"
 #include "base/library_group.h"
 #include "base/locked.h"
 #include "call/fast_call.h"
@@ -31,7 +32,8 @@ typedef struct kb_device_build {
     kb_initial_value *initial_values; /* One per global; NULL until the first call or assignment. */
     struct kb_device_build *next;     /* The module's next older build. */
     kb_library_group *group;          /* The host code's group, or NULL. Retained by `image`. */
-    const char *runtime_name; /* In a first build, the soname of its copy of the CUDA runtime. */
+    const char *runtime_name;   /* In a first build, the soname of its copy of the CUDA runtime. */
+    kb_definitions definitions; /* What a first build's code registered. */
 } kb_device_build;
 
 typedef struct kb_prepared { /* An overload that is ready to run on one device. */

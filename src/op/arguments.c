@@ -217,7 +217,7 @@ static kb_error *read_numbers(kb_op_frame *frame, kb_value *value, int depth)
 kb_error *kb_op_frame_match(kb_op_frame *frame)
 {
     const kb_op *op = frame->op;
-    if (frame->call->struct_size < sizeof *frame->call)
+    if (frame->call->struct_size < offsetof(kb_op_call, allocator))
         return kb_errorf(KB_ERR_VALUE, "kb_op_call.struct_size is not set");
     KB_TRY(match(frame));
     KB_TRY(find_device(frame));

@@ -60,9 +60,12 @@ static kb_error *add_overloads(kb_op *op)
     const kb_function *function = op->function;
     if (function->overloads.count == 1) return add_overload(op, function->overloads.items[0]);
     kb_text listing = kb_text_new(&op->arena);
-    for (unsigned templates = 0; templates < 2; templates++)
+    /* A tensor function often has its kernel's name. It counts only if nothing else fits. */
+    enum { PLAIN, TEMPLATES, TENSORS };
+    for (int group = PLAIN; group <= (op->overloads.count ? TEMPLATES : TENSORS); group++)
         KB_EACH (callee, function->overloads) {
-            if (((*callee)->signature->template_params.count > 0) != templates) continue;
+            const kb_signature *own = (*callee)->signature;
+            if ((own->binding ? TENSORS : own->template_params.count > 0) != group) continue;
             kb_error *err = add_overload(op, *callee);
             kb_list_signature(&listing, (*callee)->signature, err ? kb_error_message(err) : "fits");
             kb_error_free(err);

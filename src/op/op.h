@@ -128,8 +128,8 @@ const kb_template_argument *kb_op_template_argument(const kb_op_overload *overlo
                                                     const char *name);
 /* Returns the type that `name` means in the source; NULL if it is unknown or ambiguous. */
 const kb_type *kb_op_type_named(kb_op *op, const kb_op_overload *overload, const char *name);
-/* Returns the callee's signature. A template's parameter types are guessed, or NULL if unknown. */
-const kb_signature *kb_op_declared_signature(kb_op *op, const kb_op_overload *overload);
+/* Copies the callee's signature. A template's parameter types are guessed, or NULL if unknown. */
+kb_signature *kb_op_declared_signature(kb_op *op, const kb_op_overload *overload);
 /* Finds an array or an expression for each unfixed template argument. Needs `param_sources`. */
 kb_error *kb_op_deduce_template_arguments(kb_op *op, kb_op_overload *overload);
 

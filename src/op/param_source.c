@@ -1,4 +1,5 @@
 /* Finds each parameter's source: an array, a dimension, a value in bind= or a call's scalar. */
+#include "module/registered.h"
 #include "module/variadic.h"
 #include "op/op.h"
 
@@ -71,6 +72,7 @@ static kb_error *connect_bound(kb_op *op, kb_op_overload *overload, const kb_val
     if (value->kind != KB_VALUE_STRING) return NULL;
     source->constant.flags = KB_VALUE_CONST;
     if (type && type->element && (type->element->flags & KB_TYPE_CHAR)) return NULL;
+    if (type && type->kind == KB_KIND_OBJECT && type->count >= KB_OBJECT_TEXT) return NULL;
     source->kind = KB_PARAM_FROM_EXPRESSION;
     return kb_contract_expression(&op->arena, &overload->contract,
                                   kb_format(&op->arena, "bind's '%s'", value->name),
@@ -84,7 +86,9 @@ static kb_error *connect_rest(kb_op *op, kb_op_overload *overload, size_t index)
     const kb_param *param = &overload->declared_types.signature->params.items[index];
     int name = kb_contract_name_index(&overload->contract, param->name);
     kb_param_source source = {KB_PARAM_FROM_SCALAR, index, .index = overload->scalars.count};
-    if (kb_param_is_stream(param)) {
+    bool is_absent = param->type && (param->type->flags & KB_TYPE_TENSOR) &&
+                     (param->type->flags & KB_TYPE_OPTIONAL);
+    if (kb_param_is_stream(param) || is_absent) {
         source.kind = KB_PARAM_FROM_CONSTANT;
     } else if (name >= 0 && overload->contract.names.items[name].is_dimension) {
         source.kind = KB_PARAM_FROM_EXPRESSION;
@@ -121,10 +125,39 @@ static void keep_references_on_host(kb_op_overload *overload)
     }
 }
 
+/* Adapts a tensor function's signature to the contract. Each output that is no parameter names a
+ * result, and becomes one more parameter. An output with no dtype gets the first input's. */
+static void add_results(kb_op *op, kb_op_overload *overload, kb_signature *signature)
+{
+    kb_arena *arena = &op->arena;
+    kb_contract *contract = &overload->contract;
+    kb_binding *binding = kb_copy(arena, signature->binding, sizeof *binding);
+    bool returns_tensors = signature->result->kind > KB_KIND_SCALAR;
+    kb_params params = {0};
+    KB_EACH (param, signature->params) KB_APPEND(arena, params, *param);
+    for (size_t i = contract->input_count; i < contract->arrays.count; i++) {
+        kb_array_spec *array = &contract->arrays.items[i];
+        const char *part;
+        if (!array->dtype.bits && kb_dtype_source(array, i) < 0 && contract->input_count)
+            array->dtype_from = 0;
+        if (!returns_tensors || i >= contract->input_count + contract->output_count ||
+            kb_path_root(&params, array->name, &part) < params.count)
+            continue;
+        KB_APPEND(arena, params, {array->name, kb_tensor_type(arena), "Tensor", "", "", ""});
+        binding->result_count++;
+    }
+    binding->is_for_op = true;
+    binding->hints = kb_alloc(arena, binding->result_count, sizeof *binding->hints);
+    signature->params = params;
+    signature->binding = binding;
+}
+
 static kb_error *find_param_sources(kb_op *op, kb_op_overload *overload)
 {
     kb_op_find_template_arguments(op, overload);
-    overload->declared_types.signature = kb_op_declared_signature(op, overload);
+    kb_signature *signature = kb_op_declared_signature(op, overload);
+    if (signature->binding) add_results(op, overload, signature);
+    overload->declared_types.signature = signature;
     KB_TRY(connect_all(op, overload));
     KB_TRY(kb_op_instance_init(&op->arena, overload, overload->declared_types.signature,
                                &overload->declared_types));

@@ -271,8 +271,12 @@ kb_error *kb_op_frame_values(kb_op_frame *frame, const kb_value *arrays, kb_call
         KB_TRY(value_of(frame, source, arrays, to));
         to->name = name;
     }
-    *out = (kb_call){sizeof *out,   values,
-                     count,         frame->overload->is_kernel ? &frame->launch : NULL,
-                     frame->stream, .on = frame->call->on};
+    *out = (kb_call){sizeof *out,
+                     values,
+                     count,
+                     frame->overload->is_kernel ? &frame->launch : NULL,
+                     frame->stream,
+                     .on = frame->call->on,
+                     KB_ALLOCATOR_OF(frame->call)};
     return NULL;
 }

@@ -61,7 +61,7 @@ static const kb_type *guess(kb_op *op, const kb_op_overload *overload, const kb_
                    .element = guess(op, overload, param, size - 1));
 }
 
-const kb_signature *kb_op_declared_signature(kb_op *op, const kb_op_overload *overload)
+kb_signature *kb_op_declared_signature(kb_op *op, const kb_op_overload *overload)
 {
     kb_signature *declared = kb_copy(&op->arena, overload->callee->signature, sizeof *declared);
     if (!(declared->flags & KB_SIGNATURE_UNBUILT)) return declared;

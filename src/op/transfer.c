@@ -148,9 +148,11 @@ kb_error *kb_transfers_plan(kb_transfers *t, kb_value *out)
         out[i] = (kb_value){KB_VALUE_ARRAY, .as.array = {tensor, frame->stream, operand->layout}};
         if (kb_tensor_on_host(tensor))
             out[i].flags = (uint16_t)host_flags(&frame->overload->contract, i);
+        else if (is_output && frame->instance->signature->binding)
+            out[i].flags = KB_VALUE_OUTPUT;
         /* In a capture on the CPU, all arrays are kb_arrays: find_device has refused any other. */
         if (!frame->on_gpu && kb_stream_captures(frame->call->on))
-            out[i].flags |= KB_VALUE_RESIDENT;
+            out[i].flags |= KB_VALUE_ON_DEVICE;
         if (operand->keeps_strides && !kb_tensor_is_dense(tensor)) out[i].flags |= KB_VALUE_STRIDED;
     }
     return NULL;

@@ -2,6 +2,8 @@
  * string is "". Bundles store the flags below, so append new flags and never renumber. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "reflect/type.h"
 
 typedef struct kb_param {
@@ -24,8 +26,27 @@ enum {
     /* A GPU kernel that may call tex1Dfetch (FETCHES) or tex1D (SAMPLES). The two functions need
      * different kinds of texture object. */
     KB_SIGNATURE_FETCHES = 1 << 4,
-    KB_SIGNATURE_SAMPLES = 1 << 5
+    KB_SIGNATURE_SAMPLES = 1 << 5,
+    KB_SIGNATURE_TENSORS = 1 << 6, /* A tensor function. It gets a `binding` when it is loaded. */
+    /* These two are set at loading. A hidden signature is not found by its name. */
+    KB_SIGNATURE_REGISTERED = 1 << 7,
+    KB_SIGNATURE_HIDDEN = 1 << 8
 };
+
+/* How to call a loaded tensor function: see kb_guest_definition. */
+typedef struct kb_binding {
+    void (*invoke)(void *callable, void **args, void *unused);
+    void *callable;
+    unsigned flags;
+    bool may_keep; /* The source has variables, in which the function could keep a tensor. */
+    const kb_load_options *callbacks;
+    kb_value **defaults; /* For each parameter, the default that was registered, or NULL. */
+    /* An op calls with its own copy of the signature, which ends in one more Tensor parameter for
+     * each result. `hints` has one item for each of those: see kb_aten_argument. */
+    bool is_for_op;
+    size_t result_count;
+    atomic_size_t *hints;
+} kb_binding;
 
 typedef struct kb_signature {
     const char *name;      /* Qualified, without template arguments. */
@@ -46,6 +67,7 @@ typedef struct kb_signature {
     kb_indices imports;    /* What a call can reach, as indices into kb_interface.imports. */
     /* The variadic template that this signature was expanded from, or NULL. It is never stored. */
     const struct kb_signature *variadic;
+    const kb_binding *binding; /* NULL unless it is a loaded tensor function. It is never stored. */
 } kb_signature;
 
 enum {
@@ -77,6 +99,9 @@ enum {
     KB_IMPORT_STATE = 1 << 2,    /* Not a real import: a writable variable of the host code. */
     KB_IMPORT_UNLISTED = 1 << 3  /* A user's writable variable that Python cannot name. */
 };
+
+/* An import with this name marks a build that used the stand-ins for a framework's headers. */
+#define KB_IMPORT_STAND_INS "stand-ins"
 
 typedef struct kb_import {
     const char *name;

@@ -245,7 +245,7 @@ static bool same(const kb_type *a, const kb_type *b, bool within_struct)
         kb_type_innermost(a->element)->kind >= KB_KIND_STRUCT)
         return same_name(kb_type_innermost(a->element), kb_type_innermost(b->element));
     if (a->element) return same(a->element, b->element, within_struct);
-    if (a->kind != KB_KIND_STRUCT) return true;
+    if (a->kind != KB_KIND_STRUCT && a->kind != KB_KIND_OBJECT) return true;
     if (a->members.count != b->members.count || (!within_struct && !same_name(a, b))) return false;
     for (size_t i = 0; i < a->members.count; i++) {
         const kb_member *x = &a->members.items[i], *y = &b->members.items[i];

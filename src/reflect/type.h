@@ -18,8 +18,21 @@ enum {
     KB_TYPE_TOO_DEEP = 1 << 8,   /* Opaque only because it nests past KB_MAX_NESTING. */
     /* The sign of an enum's underlying type. With neither flag, the enumerators decide the sign. */
     KB_TYPE_SIGNED = 1 << 9,
-    KB_TYPE_UNSIGNED = 1 << 10
+    KB_TYPE_UNSIGNED = 1 << 10,
+    /* Only a tensor function's types have these, and those types are never stored. */
+    KB_TYPE_TENSOR = 1 << 11, /* A Tensor. It is described as `void *`, since any dtype fits. */
+    KB_TYPE_OPTIONAL = 1 << 12
 };
+
+typedef enum kb_object_form {                     /* The `count` of a KB_KIND_OBJECT. */
+                              KB_OBJECT_OPTIONAL, /* Of its `element`. */
+                              KB_OBJECT_LIST,     /* Of its `element`. */
+                              KB_OBJECT_TUPLE,    /* Of its `members`. */
+                              KB_OBJECT_NUMBER,
+                              KB_OBJECT_TEXT,
+                              KB_OBJECT_DTYPE,
+                              KB_OBJECT_DEVICE
+} kb_object_form;
 
 typedef struct kb_member {
     const char *name;

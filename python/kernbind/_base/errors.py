@@ -18,7 +18,7 @@ class CompileError(Error):
     __module__ = "kernbind"
 
 
-class DeviceError(Error):
+class DeviceError(Error, RuntimeError):
     """The device, a kernel or a launcher failed."""
 
     __module__ = "kernbind"

@@ -149,6 +149,8 @@ def _choose(sample: Any) -> Callable[[Any], Reading] | object | None:
         return torch_tensors.support()
     if torch and isinstance(sample, torch.dtype):
         return lambda dtype: (NUMBER, str(dtype).removeprefix("torch."), "", 0)
+    if torch and isinstance(sample, torch.device):
+        return lambda device: (NUMBER, str(device), "", 0)
     if cupy and isinstance(sample, cupy.ndarray):
         versions.require("cupy")
         return cupy

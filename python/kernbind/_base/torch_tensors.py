@@ -149,11 +149,11 @@ class Support:
         device = "cpu" if ordinal < 0 else f"cuda:{ordinal}"
         return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=device)
 
-    def check(self, tensor: Any) -> tuple[bool, bool]:
+    def check(self, tensor: Any, allows_gradient: bool) -> tuple[bool, bool]:
         """Refuses a tensor that a kernel would misread. Returns whether it has a version counter,
         and whether PyTorch's C getters can read it. Just trying them would print an error."""
         versions.require("torch")
-        if tensor.requires_grad and self._torch.is_grad_enabled():
+        if tensor.requires_grad and not allows_gradient and self._torch.is_grad_enabled():
             raise ValueError(
                 "needs a gradient, and autograd cannot see a direct call; make the function an "
                 "op with .op(), or pass .detach() or call under torch.no_grad()"

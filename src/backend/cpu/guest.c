@@ -5,6 +5,7 @@
 #include "backend/cpu/check/check.h"
 #include "backend/cpu/cpu.h"
 #include "backend/cpu/watch.h"
+#include "backend/definitions.h"
 #include "backend/tracked_memory.h"
 
 enum { INVALID_CONFIGURATION = 9, FAILED_ASSERTION = 710, LAUNCH_FAILURE = 719 }; /* cudaError_t */
@@ -182,6 +183,7 @@ const kb_core_table kb_cpu_table = {
     .fetch = guest_fetch,
     .access = kb_watch_access,
     .notice = kb_watch_notice,
+    .tensors = &kb_cpu_tensors,
 };
 
 void kb_cpu_destroy(kb_image *image)

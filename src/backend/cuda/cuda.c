@@ -263,6 +263,7 @@ const kb_backend kb_backend_cuda = {
     .call = kb_cuda_call,
     .copy = kb_cuda_copy,
     .copy_strided = kb_cuda_copy_strided,
+    .restore = kb_cuda_restore_memory,
     .clear = kb_cuda_clear,
     .wait = kb_cuda_wait,
     .call_host = kb_cuda_call_host,

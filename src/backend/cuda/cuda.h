@@ -93,6 +93,8 @@ bool kb_cuda_is_capturing(void);
 
 /* strided.c */
 kb_error *kb_cuda_copy_strided(const kb_scope *scope, const kb_strided *copy);
+kb_error *kb_cuda_restore_memory(const kb_scope *scope, void *to, const void *saved, size_t size,
+                                 void *flag);
 
 /* streams.c */
 kb_error *kb_cuda_wait(const kb_scope *scope, bool whole_device);

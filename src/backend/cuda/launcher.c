@@ -5,6 +5,7 @@
  * say, or its own streams) it is "fenced": it keeps the default stream, and an event before and
  * after the call orders that stream with the caller's. */
 #include "backend/cuda/cuda.h"
+#include "backend/definitions.h"
 #include "guest/cuda/wrapped.h"
 #include "reflect/demangle.h"
 
@@ -25,6 +26,8 @@ static bool blocks_redirection(const kb_import *import)
     /* Guest code knows the caller's stream only on the caller's thread, not on new threads. */
     if (kb_name_in(import->name, "pthread_create _ZNSt6thread15_M_start_thread* GOMP_parallel*"))
         return true;
+    if (kb_name_in(import->name, "kb_guest_table " KB_GUEST_LAUNCHER " " KB_GUEST_LACKS "*"))
+        return false; /* The core runs a tensor's operations on the launcher's stream. */
     return !kb_name_in(import->name, KB_CUDA_WRAPPED " " KB_CUDA_HARMLESS) && may_use_gpu(import);
 }
 
@@ -38,7 +41,7 @@ void kb_cuda_classify_launcher(kb_entry *entry)
         return;
     }
     /* A variable or a struct may hold a function pointer, and so lead to code that uses a GPU. */
-    entry->is_pure_host = true;
+    entry->is_pure_host = !entry->signature->binding;
     KB_EACH (param, entry->signature->params)
         if (param->type->element && param->type->element->kind >= KB_KIND_STRUCT &&
             !kb_type_uniform(param->type->element))
@@ -187,6 +190,7 @@ const kb_core_table kb_cuda_guest_table = {
     .check_launch = guest_check_launch,
     .before_function_launch = guest_before_function_launch,
     .function_launch_failed = guest_function_launch_failed,
+    .tensors = &kb_cuda_tensors,
 };
 
 kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *action)

@@ -1,8 +1,9 @@
-/* Copies between arrays with any strides. The kernel is PTX, so it needs only the driver.
+/* Copies between arrays with any strides. The kernels are PTX, so they need only the driver.
  *
- * Each thread copies one chunk (`unit` in the PTX) per step of a grid-stride loop. It splits the
- * chunk's number into an index on each axis, innermost first, so neighbouring threads touch
- * neighbouring memory on whichever side is dense. The outermost axis needs no division. */
+ * In kernbind_copy, each thread copies one chunk (`unit` in the PTX) per step of a grid-stride
+ * loop. It splits the chunk's number into an index on each axis, innermost first, so neighbouring
+ * threads touch neighbouring memory on whichever side is dense. The outermost axis needs no
+ * division. */
 #include "backend/cuda/cuda.h"
 
 enum { THREADS = 256, MOST_BLOCKS = 1 << 16 };
@@ -43,33 +44,68 @@ static const char ptx[] =
     "  setp.eq.u32 p, unit, 8; @p ld.u64 x, [from]; @p st.u64 [to], x;\n"
     "  setp.eq.u32 p, unit, 16; @p ld.v2.u64 {x, y}, [from]; @p st.v2.u64 [to], {x, y};\n"
     "  add.u64 i, i, width; bra UNIT;\n"
+    "}\n"
+    ".visible .entry kernbind_restore(.param .u64 to_, .param .u64 from_, .param .u64 count_,\n"
+    "                                 .param .u64 unit_, .param .u64 flag_) {\n"
+    "  .reg .pred p, wide;\n"
+    "  .reg .b32 a, b, c;\n"
+    "  .reg .b64 to, from, count, unit, flag, i, width, x, y;\n"
+    "  ld.param.u64 to, [to_]; ld.param.u64 from, [from_]; ld.param.u64 count, [count_];\n"
+    "  ld.param.u64 unit, [unit_]; ld.param.u64 flag, [flag_]; setp.eq.u64 wide, unit, 4;\n"
+    "  mov.u32 a, %ctaid.x; mov.u32 b, %ntid.x; mov.u32 c, %tid.x;\n"
+    "  mad.lo.u32 a, a, b, c; cvt.u64.u32 i, a;\n"
+    "  mov.u32 a, %nctaid.x; mul.wide.u32 width, a, b;\n"
+    "UNIT:\n"
+    "  setp.ge.u64 p, i, count; @p ret;\n"
+    "  mad.lo.u64 x, i, unit, to; mad.lo.u64 y, i, unit, from; add.u64 i, i, width;\n"
+    "  @wide ld.u32 a, [x]; @wide ld.u32 b, [y]; @!wide ld.u8 a, [x]; @!wide ld.u8 b, [y];\n"
+    "  setp.eq.u32 p, a, b; @p bra UNIT;\n"
+    "  @wide st.u32 [x], b; @!wide st.u8 [x], b; st.u32 [flag], 1; bra UNIT;\n"
     "}\n";
 
-static kb_os_mutex mutex;
-static void *kernel; /* Loaded once for all devices, and never unloaded. */
-static _Atomic(void *) functions[KB_MAX_GPUS];
+enum { COPY, RESTORE, KERNEL_COUNT };
 
-KB_COLD static kb_error *load(int ordinal, void **out_function)
+static kb_os_mutex mutex;
+static void *library; /* Loaded once for all devices, and never unloaded. */
+static _Atomic(void *) functions[KB_MAX_GPUS][KERNEL_COUNT];
+
+KB_COLD static kb_error *load(int ordinal, int which, void **out_function)
 {
-    void *library;
+    void *kernel = NULL;
     int mode = kb_cuda_relax_capture(), status = 0;
     kb_os_lock(&mutex);
-    if (!kernel) status = kb_cuda.library_load(&library, ptx, NULL, NULL, 0, NULL, NULL, 0);
-    if (!kernel && !status) status = kb_cuda.library_kernel(&kernel, library, "kernbind_copy");
+    if (!library) status = kb_cuda.library_load(&library, ptx, NULL, NULL, 0, NULL, NULL, 0);
+    if (status) library = NULL;
+    if (!status)
+        status = kb_cuda.library_kernel(&kernel, library,
+                                        which == COPY ? "kernbind_copy" : "kernbind_restore");
     if (!status) status = kb_cuda.kernel_function(out_function, kernel);
-    if (!status) atomic_store(&functions[ordinal], *out_function);
+    if (!status) atomic_store(&functions[ordinal][which], *out_function);
     kb_os_unlock(&mutex);
     kb_cuda_restore_capture(mode);
     return kb_cuda_check(status, "loading the kernel that copies arrays");
 }
 
-kb_error *kb_cuda_copy_strided(const kb_scope *scope, const kb_strided *copy)
+static kb_error *launch(const kb_scope *scope, int which, uint64_t count, void **args)
 {
-    void *function = atomic_load(&functions[scope->ordinal]), *args[] = {(void *)copy};
-    if (!function) KB_TRY(load(scope->ordinal, &function));
-    uint64_t blocks = (copy->count + THREADS - 1) / THREADS;
+    void *function = atomic_load(&functions[scope->ordinal][which]);
+    if (!function) KB_TRY(load(scope->ordinal, which, &function));
+    uint64_t blocks = (count + THREADS - 1) / THREADS;
     return kb_cuda_check(kb_cuda.launch(function,
                                         blocks < MOST_BLOCKS ? (unsigned)blocks : MOST_BLOCKS, 1, 1,
                                         THREADS, 1, 1, 0, scope->stream, args, NULL),
                          "a copy");
+}
+
+kb_error *kb_cuda_copy_strided(const kb_scope *scope, const kb_strided *copy)
+{
+    return launch(scope, COPY, copy->count, (void *[]){(void *)copy});
+}
+
+kb_error *kb_cuda_restore_memory(const kb_scope *scope, void *to, const void *saved, size_t size,
+                                 void *flag)
+{
+    uint64_t unit = ((uintptr_t)to | (uintptr_t)saved | size) % 4 ? 1 : 4, count = size / unit;
+    return launch(scope, RESTORE, count,
+                  (void *[]){(void *)&to, (void *)&saved, &count, &unit, (void *)&flag});
 }

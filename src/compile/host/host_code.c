@@ -1,6 +1,7 @@
 /* The steps of a host build before compiling: writing the files, and setting the include path. */
 #include "compile/host/host_code.h"
 
+#include "compile/host/stand_ins.h"
 #include "compile/late_build.h"
 #include "compile/macro_includes.h"
 #include "compile/variable_traits.h"
@@ -16,6 +17,7 @@ static kb_edits mark_as_used(kb_job *job, size_t file)
         if (decl->first->file != file) continue;
         if (decl->kind == KB_DECL_FUNCTION && !(decl->flags & (KB_DECL_TEMPLATE | KB_DECL_GLOBAL)))
             kb_keep_statics(job, decl, &edits);
+        if (job->stand_ins.are_used) kb_stand_ins_export(job, decl, &edits);
         if (!decl->keep_at || decl->keep_at == last) continue;
         if (decl->flags & (KB_DECL_TEMPLATE | KB_DECL_CONSTEXPR | KB_DECL_SHARED | KB_DECL_GLOBAL))
             continue;
@@ -63,25 +65,18 @@ kb_error *kb_host_build_stand_in_for_host(kb_job *job, const char *header, const
     return kb_host_build_stand_in(job, header, whole.data);
 }
 
-static bool is_framework_header(const char *header)
-{
-    return kb_name_in(
-        header,
-        "torch/* ATen/* c10/* pybind11/* Python.h tensorflow/* third_party/* unsupported/*");
-}
-
 static bool names_framework(const kb_snapshot *snapshot)
 {
     KB_EACH (header, snapshot->system_includes)
-        if (is_framework_header(*header)) return true;
+        if (kb_is_framework_header(*header)) return true;
     return false;
 }
 
 static kb_error *add_framework_folders(kb_host_build *build, const char *header, kb_map *added)
 {
     kb_job *job = build->job;
-    if (!is_framework_header(header)) return NULL;
-    kb_strings folders = kb_program_locate(job->arena, job->program, "header", header);
+    if (!kb_is_framework_header(header)) return NULL;
+    kb_strings folders = kb_framework_folders(job, header);
     /* Hide CUDA's macros, or the framework would include toolkit headers that the CPU lacks. */
     if (folders.count && !job->target->is_gpu)
         KB_TRY(kb_host_build_stand_in_for_host(
@@ -148,7 +143,7 @@ static void add_pytorch_macros(kb_host_build *build)
 {
     kb_job *job = build->job;
     KB_EACH (name, job->program->libraries) {
-        if (!kb_name_in(kb_file_name(*name), "c10* torch* libc10* libtorch*")) continue;
+        if (!kb_is_pytorch_library(*name)) continue;
         bool is_old =
             **name == '/' && has_pytorch_of_old_abi(job->arena, kb_folder_of(job->arena, *name));
         KB_EACH (folder, job->program->library_dirs)
@@ -168,14 +163,17 @@ static kb_error *add_folders(kb_host_build *build)
     KB_TRY(add_own_folders(build));
     KB_EACH (folder, program->include_dirs) KB_TRY(add_folder(build, "-I", *folder, true));
     kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/windows");
-    if (names_framework(snapshot))
+    if (build->job->stand_ins.are_used) {
+        KB_TRY(kb_stand_ins_provide(build));
+    } else if (names_framework(snapshot)) {
         kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/frameworks");
-    add_pytorch_macros(build);
+        add_pytorch_macros(build);
+        KB_EACH (header, snapshot->system_includes)
+            KB_TRY(add_framework_folders(build, *header, &added));
+    }
     KB_EACH (folder, program->system_dirs)
         KB_TRY(add_folder(build, build->job->target->is_gpu ? "-isystem" : "-idirafter", *folder,
                           false));
-    KB_EACH (header, snapshot->system_includes)
-        KB_TRY(add_framework_folders(build, *header, &added));
     return build->job->target->is_gpu ? NULL : kb_cccl_provide(build);
 }
 
@@ -192,18 +190,24 @@ static bool has_device_code(const kb_snapshot *snapshot, size_t file, bool *seen
     return false;
 }
 
-/* Returns the text that precedes a unit. As with nvcc, a plain C++ file does not get CUDA's header,
- * so it may define its own `uchar4` or `umin`. */
-static const char *prelude_for(kb_job *job, size_t unit)
+bool kb_unit_is_plain(kb_job *job, size_t unit)
 {
     const kb_snapshot *snapshot = &job->program->snapshot;
     const char *suffix = strrchr(snapshot->files.items[unit].path, '.');
     bool *seen = kb_alloc(job->arena, snapshot->files.count, sizeof *seen);
-    bool is_plain =
-        suffix && kb_name_in(suffix, ".cpp .cc .cxx .c") && !has_device_code(snapshot, unit, seen);
+    return suffix && kb_name_in(suffix, ".cpp .cc .cxx .c") &&
+           !has_device_code(snapshot, unit, seen);
+}
+
+/* Returns the text that precedes a unit. As with nvcc, a plain C++ file does not get CUDA's header,
+ * so it may define its own `uchar4` or `umin`. */
+static const char *prelude_for(kb_job *job, size_t unit)
+{
+    bool is_plain = kb_unit_is_plain(job, unit);
     bool has_anchor =
         job->target->is_gpu && !job->target->bundled && !job->program->prebuilt && !unit;
-    return kb_format(job->arena, "%s%s", is_plain ? "" : "#include <cuda_runtime.h>\n",
+    return kb_format(job->arena, "%s%s%s", is_plain ? "" : "#include <cuda_runtime.h>\n",
+                     job->stand_ins.are_used ? "#define KB_EXPORT(...)\n" : "",
                      has_anchor ? "extern \"C\" __global__ void " KB_ANCHOR_KERNEL "() {}\n" : "");
 }
 
@@ -220,8 +224,11 @@ kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out)
             kb_os_variable("CXX") ? kb_os_variable("CXX") : "c++, g++ and clang++ on PATH");
     kb_add_argument(job, &job->dependencies, out->cxx.items[0]);
 
-    const char *unused = kb_format(arena, "nvrtc/* %s%s", job->target->is_gpu ? "cpu/*" : "cuda/*",
-                                   names_framework(snapshot) ? "" : " frameworks/*");
+    job->stand_ins.are_used = kb_stand_ins_suit(job);
+    const char *unused =
+        kb_format(arena, "nvrtc/* %s %s %s", job->target->is_gpu ? "cpu/*" : "cuda/*",
+                  job->stand_ins.are_used || !names_framework(snapshot) ? "frameworks/*" : "",
+                  job->stand_ins.are_used ? "" : "pytorch/* tensorflow/*");
     for (const kb_guest_file *file = kb_guest_files; file->path; file++)
         if (!kb_name_in(file->path, unused))
             KB_TRY(kb_job_write(job, kb_format(arena, "kb_guest/%s", file->path),

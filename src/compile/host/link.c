@@ -142,6 +142,7 @@ static kb_error *run_linker(kb_host_build *build, kb_strings *command)
     const kb_elf_section *data = table ? kb_elf_section_at(library, table->value) : NULL;
     if (!data || !exports)
         return kb_errorf(KB_ERR_COMPILE, "the linker left out the symbol table; check the options");
+    job->has_registrars = kb_elf_section_named(library, KB_GUEST_REGISTRARS);
     job->binary.guest_version = KB_GUEST_VERSION;
     job->binary.table_offset = data->offset + table->value - data->address;
     job->binary.exports_address = exports->value;
@@ -188,7 +189,9 @@ static void make_imports_optional(kb_host_build *build)
         const kb_elf_symbol *symbol = kb_map_get(&undefined, import->name);
         if (!symbol || kb_map_get(&build->in_runtime, import->name)) continue;
         import->flags |= KB_IMPORT_DYNAMIC;
-        if (!required[import - interface->imports.items]) kb_elf_make_weak(&build->library, symbol);
+        if (!required[import - interface->imports.items] ||
+            kb_starts_with(import->name, KB_GUEST_LACKS))
+            kb_elf_make_weak(&build->library, symbol);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "compile/late_build.h"
 #include "compile/toolchain.h"
 #include "guest/cuda/wrapped.h"
+#include "guest/tensors.h"
 
 static bool is_relocatable(const kb_job *job)
 {
@@ -12,7 +13,8 @@ static bool is_relocatable(const kb_job *job)
            kb_program_option(job->program, "-rdc=true --relocatable-device-code=true");
 }
 
-static kb_strings command_for(kb_host_build *build, const char *nvcc, const char *words)
+/* Returns a command with the job's targets, and none of the user's options. */
+static kb_strings bare_command(kb_host_build *build, const char *nvcc, const char *words)
 {
     kb_job *job = build->job;
     const kb_program *program = job->program;
@@ -28,6 +30,14 @@ static kb_strings command_for(kb_host_build *build, const char *nvcc, const char
                         kb_format(job->arena, "-gencode=arch=compute_%s,code=%s_%s", arch,
                                   kb_target_is_ptx(*target) ? "compute" : "sm", arch));
     }
+    return command;
+}
+
+static kb_strings command_for(kb_host_build *build, const char *nvcc, const char *words)
+{
+    kb_job *job = build->job;
+    const kb_program *program = job->program;
+    kb_strings command = bare_command(build, nvcc, words);
     if (!kb_program_option(program, "-std* --std*"))
         kb_add_argument(job, &command, build->uses_framework ? "-std=c++20" : "-std=c++17");
     if (!kb_program_option(program, "-O*")) kb_add_argument(job, &command, "-O2");
@@ -67,6 +77,31 @@ static kb_error *compile(kb_host_build *build, const char *nvcc, size_t unit)
                         kb_equal(*flag, "-iquote") /* nvcc has no -iquote. */
                             ? kb_format(job->arena, "-Xcompiler=-iquote,%s", *++flag)
                             : *flag);
+    return kb_job_start(job, &command);
+}
+
+/* Starts compiling the kernel behind a Tensor's arithmetic, if the host code may need it. Of the
+ * user's options it gets only the targets and the host compiler, so fast math does not change it.
+ */
+static kb_error *start_step_kernel(kb_host_build *build, const char *nvcc)
+{
+    kb_job *job = build->job;
+    bool is_needed = false;
+    KB_EACH (import, job->binary.interface.imports)
+        is_needed |= kb_equal(import->name, KB_GUEST_LAUNCHER) && !kb_job_is_late(job);
+    if (!is_needed) return NULL;
+    kb_strings command = bare_command(
+        build, nvcc,
+        "-w -std=c++17 -O2 -Xcompiler=-fPIC -c kb_guest/pytorch/kb_steps.cu -o kb_steps.o");
+    bool is_value = false;
+    KB_EACH (option, job->program->options) {
+        bool is_kept = kb_name_in(*option, KB_ARCHITECTURE_OPTIONS
+                                  " -code* --gpu-code* -ccbin* --compiler-bindir* "
+                                  "-allow-unsupported* --allow-unsupported*");
+        if (is_kept || (is_value && **option != '-')) kb_add_argument(job, &command, *option);
+        is_value = is_kept;
+    }
+    kb_add_argument(job, &build->linked, "kb_steps.o");
     return kb_job_start(job, &command);
 }
 
@@ -338,7 +373,9 @@ kb_error *kb_build_with_nvcc(kb_job *job)
         kb_host_build_scan(&build, unit, (const char *)preprocessed.data, false);
     }
     KB_TRY(kb_host_build_read_objects(&build));
+    KB_TRY(start_step_kernel(&build, nvcc));
     if (is_relocatable(job)) KB_TRY(link_device_code(&build, nvcc));
+    KB_TRY(kb_job_wait(job));
 
     kb_add_argument(job, &build.linked, kb_format(job->arena, "-L%s", folder));
     if (is_relocatable(job)) kb_add_argument(job, &build.linked, "-lcudadevrt");

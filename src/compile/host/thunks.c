@@ -110,7 +110,9 @@ kb_error *kb_host_build_add_thunks(kb_host_build *build)
     const char **names = kb_alloc(arena, interface->signatures.count, sizeof *names);
     KB_EACH (signature, interface->signatures) {
         bool launched_by_driver = job->target->is_gpu && (signature->flags & KB_SIGNATURE_KERNEL);
-        if (!signature->result || *signature->refusal || launched_by_driver) continue;
+        if (!signature->result || *signature->refusal || launched_by_driver ||
+            (signature->flags & KB_SIGNATURE_TENSORS))
+            continue;
         const char *body = thunk_body(arena, signature);
         if (!body) {
             signature->refusal = "it passes a small packed struct by value; pass it by pointer";

@@ -28,5 +28,12 @@ extern "C" clock_t __wrap_clock()
 
 static const void *anchor() { return static_cast<const void *>(&kb_guest_pending); }
 
-extern "C" __attribute__((used))
-const kb_guest_exports kb_guest_own = {invoke, nullptr, nullptr, nullptr, nullptr, anchor};
+extern "C" __attribute__((used)) const kb_guest_exports kb_guest_own = {invoke,
+                                                                        nullptr,
+                                                                        nullptr,
+                                                                        nullptr,
+                                                                        nullptr,
+                                                                        anchor,
+                                                                        nullptr,
+                                                                        __start_kb_registrars,
+                                                                        __stop_kb_registrars};

@@ -216,5 +216,5 @@ static int variable(const void *shadow, int managed, void **out_address)
 }
 
 extern "C" __attribute__((used)) const kb_guest_exports kb_guest_own = {
-    invoke_and_catch, cudaGetLastError, cudaGetErrorString, nullptr,
-    variable,         nullptr,          cudaGetFuncBySymbol};
+    invoke_and_catch,    cudaGetLastError,      cudaGetErrorString,  nullptr, variable, nullptr,
+    cudaGetFuncBySymbol, __start_kb_registrars, __stop_kb_registrars};

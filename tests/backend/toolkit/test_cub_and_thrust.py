@@ -4,8 +4,8 @@ import os
 import re
 import shutil
 import sys
-from itertools import accumulate
 from importlib import metadata
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np

@@ -1,0 +1,202 @@
+#include "compile/host/stand_ins.h"
+
+/* For each of a framework's headers: the stand-in's folder, and what replaces the header unless
+ * that folder has a file of the same name. The first row that matches counts. */
+static const struct forward {
+    const char *headers, *folder, *replacements;
+} forwards[] = {
+    {"torch/csrc/stable/* torch/csrc/inductor/*"}, /* No stand-in. */
+    {"c10/util/Half* c10/util/BFloat16* c10/util/complex* c10/util/Float8* c10/macros/*", "pytorch",
+     "kb_numbers.h"},
+    {"ATen/cuda/* ATen/native/cuda/* c10/cuda/* THC/* torch/cuda.h", "pytorch",
+     "kb_torch.h kb_cuda.h"},
+    {"torch/* ATen/* c10/* pybind11/* Python.h", "pytorch", "kb_torch.h"},
+};
+
+/* A framework's headers include much of the standard library, and sources rely on that. Each of
+ * these is slow to compile, so it is included only if the source mentions one of its names. */
+static const struct {
+    const char *header, *names;
+} standard[] = {
+    {"algorithm", "min max sort stable_sort fill copy find transform clamp reverse all_of any_of "
+                  "none_of for_each equal count lower_bound upper_bound swap unique"},
+    {"array", "array"},
+    {"atomic", "atomic"},
+    {"chrono", "chrono"},
+    {"cmath",
+     "abs fabs sqrt pow exp log floor ceil round sin cos tan erf isnan isinf isfinite fma"},
+    {"complex", "complex"},
+    {"cstring", "memcpy memset strcmp strlen"},
+    {"deque", "deque"},
+    {"functional", "function bind ref cref hash multiplies plus less greater invoke"},
+    {"iomanip", "setw setprecision setfill"},
+    {"iostream", "cout cerr endl ostream"},
+    {"limits", "numeric_limits"},
+    {"list", "list"},
+    {"map", "map multimap"},
+    {"memory", "shared_ptr unique_ptr make_shared make_unique weak_ptr"},
+    {"mutex", "mutex lock_guard unique_lock call_once once_flag"},
+    {"numeric", "accumulate iota partial_sum gcd lcm"},
+    {"random", "mt19937 random_device uniform_ normal_distribution"},
+    {"set", "set"},
+    {"sstream", "stringstream ostringstream istringstream"},
+    {"stdexcept", "runtime_error invalid_argument logic_error out_of_range domain_error"},
+    {"thread", "thread this_thread"},
+    {"unordered_map", "unordered_map"},
+    {"unordered_set", "unordered_set"},
+    {"variant", "variant"},
+};
+
+static bool is_drop_in(const kb_job *job)
+{
+    KB_EACH (define, job->program->defines)
+        if (kb_starts_with(*define, "#define KB_DROP_IN ")) return true;
+    return false;
+}
+
+static const struct forward *forward_for(const char *header)
+{
+    for (size_t i = 0; i < KB_COUNT(forwards); i++)
+        if (kb_name_in(header, forwards[i].headers))
+            return forwards[i].folder ? &forwards[i] : NULL;
+    return NULL;
+}
+
+/* Returns the user's folders that have `header`, other than those of the installed framework. */
+static kb_strings own_folders(kb_job *job, const char *header, const kb_strings *installed)
+{
+    kb_strings own = {0};
+    KB_EACH (folder, job->program->system_dirs) {
+        bool is_own = kb_os_is_file(kb_format(job->arena, "%s/%s", *folder, header));
+        KB_EACH (other, *installed) {
+            const char *real = kb_os_real_path(job->arena, *other);
+            is_own &= !real || !kb_equal(real, *folder);
+        }
+        if (is_own) KB_APPEND(job->arena, own, *folder);
+    }
+    return own;
+}
+
+kb_strings kb_framework_folders(kb_job *job, const char *header)
+{
+    kb_strings installed = kb_program_locate(job->arena, job->program, "header", header),
+               folders = own_folders(job, header, &installed);
+    KB_EACH (folder, installed) KB_APPEND(job->arena, folders, *folder);
+    return folders;
+}
+
+bool kb_stand_ins_suit(kb_job *job)
+{
+    const kb_program *program = job->program;
+    bool suits = false;
+    if (job->first_build) {
+        KB_EACH (import, job->first_build->interface.imports)
+            suits |= kb_equal(import->name, KB_IMPORT_STAND_INS);
+        return suits;
+    }
+    if (job->stand_ins.failure || program->prebuilt) return false;
+    if (is_drop_in(job)) return true;
+    KB_EACH (name, program->libraries)
+        if (kb_is_pytorch_library(*name)) return false;
+    KB_EACH (header, program->snapshot.system_includes) {
+        if (!kb_is_framework_header(*header) || kb_equal(*header, "Python.h")) continue;
+        kb_strings installed = {0};
+        if (program->system_dirs.count)
+            installed = kb_program_locate(job->arena, program, "header", *header);
+        if (!forward_for(*header) || own_folders(job, *header, &installed).count) return false;
+        suits = true;
+    }
+    return suits;
+}
+
+static bool mentions(const kb_snapshot *snapshot, const char *text)
+{
+    KB_EACH (file, snapshot->files)
+        if (strstr(file->text, text)) return true;
+    return false;
+}
+
+/* Returns the text of kb_standard.h: the build's settings, and the standard headers it needs. */
+static const char *standard_header(kb_job *job)
+{
+    const kb_snapshot *snapshot = &job->program->snapshot;
+    kb_text text = kb_text_new(job->arena);
+    const char *prefix = mentions(snapshot, "namespace std") ? "" : "std::";
+    bool has_cuda = false;
+    for (size_t unit = 0; unit < snapshot->unit_count; unit++)
+        has_cuda |= !kb_unit_is_plain(job, unit);
+    kb_text_printf(&text, "#pragma once\n#define KB_HAS_CUDA %d\n", has_cuda);
+    for (size_t i = 0; i < KB_COUNT(standard); i++) {
+        kb_strings names = {0};
+        bool is_used = job->stand_ins.include_all_standard;
+        kb_add_words(job, &names, standard[i].names);
+        KB_EACH (name, names)
+            is_used = is_used || mentions(snapshot, kb_format(job->arena, "%s%s", prefix, *name));
+        if (is_used) kb_text_printf(&text, "#include <%s>\n", standard[i].header);
+    }
+    return text.data;
+}
+
+kb_error *kb_stand_ins_provide(kb_host_build *build)
+{
+    kb_job *job = build->job;
+    kb_add_words(job, &build->include_flags,
+                 "-isystem kb_guest/pytorch -isystem kb_guest/tensorflow -isystem kb_guest/made");
+    if (job->target->is_gpu) kb_add_argument(job, &build->include_flags, "-DKB_FOR_GPU");
+    KB_EACH (header, job->program->snapshot.system_includes) {
+        const struct forward *forward = forward_for(*header);
+        if (!forward || strstr(*header, "..")) continue;
+        kb_strings names = {0};
+        kb_text text = kb_text_new(job->arena);
+        kb_add_words(job, &names, forward->replacements);
+        KB_EACH (name, names) kb_text_printf(&text, "#include <%s>\n", *name);
+        KB_TRY(kb_job_write(job, kb_format(job->arena, "kb_guest/made/%s", *header), text.data));
+    }
+    return kb_job_write(job, "kb_guest/made/kb_standard.h", standard_header(job));
+}
+
+void kb_stand_ins_export(kb_job *job, const kb_decl *decl, kb_edits *edits)
+{
+    enum {
+        UNSUITABLE = KB_DECL_TEMPLATE | KB_DECL_SPECIALIZED | KB_DECL_OF_TEMPLATE | KB_DECL_GLOBAL |
+        KB_DECL_DEVICE
+    };
+    if (decl->kind != KB_DECL_FUNCTION || !decl->body || (decl->flags & UNSUITABLE) ||
+        job->first_build || is_drop_in(job) || !kb_token_is(decl->name_token + 1, "("))
+        return;
+    /* Leave out any declaration that a macro or an #if could give another meaning. */
+    const kb_token *after = kb_token_closer(decl->name_token + 1) + 1;
+    if ((after != decl->body && !kb_token_is(after, "->") && !kb_token_is(after, "noexcept")) ||
+        kb_outline_has_directive(&job->outline, decl->first, decl->body) ||
+        (decl->end != decl->last && !kb_token_is(decl->end, ";")))
+        return;
+    kb_strings params = {0};
+    KB_EACH (param, decl->params) KB_APPEND(job->arena, params, param->text);
+    if (!strstr(kb_tokens_text(job->arena, decl->first, decl->body), "Tensor")) return;
+    kb_edit_insert(job->arena, edits, kb_token_end(decl->end),
+                   kb_format(job->arena, " KB_EXPORT(::%s, %s)", decl->name,
+                             kb_joined(job->arena, &params, ", ")));
+}
+
+/* Returns the first line of a compiler's message that reports an error; or "". */
+static const char *first_error(kb_arena *arena, const char *message)
+{
+    kb_strings lines = kb_split(arena, message, '\n');
+    KB_EACH (line, lines)
+        if (strstr(*line, "error") || strstr(*line, "undefined reference")) return *line;
+    return "";
+}
+
+bool kb_stand_ins_try_another_way(kb_job *job, const kb_error *err)
+{
+    kb_stand_ins *state = &job->stand_ins;
+    if (!state->are_used || kb_error_detail(err) != KB_BUILD_DOES_NOT_COMPILE) return false;
+    const char *message = kb_error_message(err), *line = first_error(job->arena, message);
+    if (!state->include_all_standard && (strstr(line, "std") || strstr(line, "incomplete type")))
+        return state->include_all_standard = true;
+    /* The real headers take half a minute or more, and would not supply a missing semicolon. */
+    bool is_syntax = strstr(line, "expected") && (strstr(line, ";") || strstr(line, "}"));
+    if (job->first_build || is_drop_in(job) || is_syntax) return false;
+    state->failure = line;
+    return true;
+}

@@ -87,58 +87,75 @@ Tensor from_blob(void *data, IntArrayRef sizes, Deleter deleter, TensorOptions o
 
 #define KB_COMPUTED(name, parameters, ...) \
     KB_FUNCTION(KB_COMPUTES, Tensor, name, parameters, nullptr, __VA_ARGS__)
-#define KB_OPERATOR(name, ...)                                       \
-    KB_COMPUTED(name, (const Tensor &a, __kb::Value b), __VA_ARGS__) \
-    KB_COMPUTED(name, (const Scalar &a, const Tensor &b), __VA_ARGS__)
-KB_OPERATOR(operator+, "add", a, b, 1)
-KB_OPERATOR(operator-, "sub", a, b, 1)
-KB_OPERATOR(operator*, "mul", a, b)
-KB_OPERATOR(operator/, "div", a, b)
-KB_OPERATOR(operator%, "remainder", a, b)
-KB_OPERATOR(operator&, "bitwise_and", a, b)
-KB_OPERATOR(operator|, "bitwise_or", a, b)
-KB_OPERATOR(operator^, "bitwise_xor", a, b)
-KB_OPERATOR(operator==, "eq", a, b)
-KB_OPERATOR(operator!=, "ne", a, b)
-KB_OPERATOR(operator<, "lt", a, b)
-KB_OPERATOR(operator<=, "le", a, b)
-KB_OPERATOR(operator>, "gt", a, b)
-KB_OPERATOR(operator>=, "ge", a, b)
-KB_COMPUTED(pow, (const Scalar &a, const Tensor &b), "pow", a, b)
-KB_COMPUTED(where, (const Tensor &mask, __kb::Value a, __kb::Value b), "where", mask, a, b)
-KB_COMPUTED(cat, (TensorList list, int64_t dim = 0), "cat", __kb::address(list.data(), list.size()),
-            dim)
-KB_COMPUTED(concat, (TensorList list, int64_t dim = 0), "cat",
-            __kb::address(list.data(), list.size()), dim)
-KB_COMPUTED(stack, (TensorList list, int64_t dim = 0), "stack",
-            __kb::address(list.data(), list.size()), dim)
+/* A number on the left is `flipped(b, a)`, or else PyTorch first makes it a tensor like `b`. */
+#define KB_OPERATOR(symbol, name, on_left)                                          \
+    template <class R = Tensor> R operator symbol(const Tensor &a, const Tensor &b) \
+    {                                                                               \
+        return a.name<R>(b);                                                        \
+    }                                                                               \
+    template <class R = Tensor> R operator symbol(const Tensor &a, const Scalar &b) \
+    {                                                                               \
+        return a.name<R>(b);                                                        \
+    }                                                                               \
+    template <class R = Tensor> R operator symbol(const Scalar &a, const Tensor &b) \
+    {                                                                               \
+        return on_left;                                                             \
+    }
+#define KB_FLIPS(symbol, name, flipped) KB_OPERATOR(symbol, name, b.flipped<R>(a))
+#define KB_FILLS(symbol, name) KB_OPERATOR(symbol, name, full_like<R>(b, a).name##_(b))
+// clang-format off
+KB_FLIPS(+, add, add) KB_FLIPS(*, mul, mul) KB_FILLS(-, sub) KB_FILLS(/, div) KB_FILLS(%, remainder)
+KB_FLIPS(&, bitwise_and, bitwise_and) KB_FLIPS(|, bitwise_or, bitwise_or)
+KB_FLIPS(^, bitwise_xor, bitwise_xor) KB_FLIPS(==, eq, eq) KB_FLIPS(!=, ne, ne)
+KB_FLIPS(<, lt, gt) KB_FLIPS(<=, le, ge) KB_FLIPS(>, gt, lt) KB_FLIPS(>=, ge, le)
+#undef KB_FILLS
+#undef KB_FLIPS
+
+    // clang-format on
+    KB_COMPUTED(pow, (const Scalar &a, const Tensor &b), "pow", a, b)
+        KB_COMPUTED(where, (const Tensor &mask, __kb::Value a, __kb::Value b), "where", mask, a,
+                    b) KB_COMPUTED(cat, (TensorList list, int64_t dim = 0), "cat",
+                                   __kb::address(list.data(), list.size()), dim)
+            KB_COMPUTED(concat, (TensorList list, int64_t dim = 0), "cat",
+                        __kb::address(list.data(), list.size()),
+                        dim) KB_COMPUTED(stack, (TensorList list, int64_t dim = 0),
+                                         "stack", __kb::address(list.data(), list.size()), dim)
 
 /* The `_out` forms compute the result, and then copy it. */
 #define KB_OUT(name, parameters, ...)                                                         \
     KB_FUNCTION(KB_COMPUTES, Tensor &, name##_out, (const Tensor &out, KB_SPREAD parameters), \
                 &out, "out", out, at::name<std::decay_t<R>>(__VA_ARGS__))
-KB_OUT(add, (const Tensor &a, __kb::Value b, const Scalar &alpha = 1), a, b, alpha)
-KB_OUT(sub, (const Tensor &a, __kb::Value b, const Scalar &alpha = 1), a, b, alpha)
-KB_OUT(mul, (const Tensor &a, __kb::Value b), a, b)
-KB_OUT(div, (const Tensor &a, __kb::Value b), a, b)
-KB_OUT(mm, (const Tensor &a, const Tensor &b), a, b)
-KB_OUT(bmm, (const Tensor &a, const Tensor &b), a, b)
-KB_OUT(matmul, (const Tensor &a, const Tensor &b), a, b)
-KB_OUT(cat, (TensorList list, int64_t dim = 0), list, dim)
-KB_OUT(index_select, (const Tensor &a, int64_t dim, const Tensor &index), a, dim, index)
-KB_OUT(sum, (const Tensor &a, OptionalIntArrayRef dims, bool keep = false), a, dims, keep,
-       out.scalar_type())
-KB_OUT(cumsum, (const Tensor &a, int64_t dim), a, dim, out.scalar_type())
+                KB_OUT(add, (const Tensor &a, __kb::Value b, const Scalar &alpha = 1), a, b, alpha)
+                    KB_OUT(sub, (const Tensor &a, __kb::Value b, const Scalar &alpha = 1), a, b,
+                           alpha) KB_OUT(mul, (const Tensor &a, __kb::Value b), a,
+                                         b) KB_OUT(div, (const Tensor &a, __kb::Value b), a, b)
+                        KB_OUT(mm, (const Tensor &a, const Tensor &b), a, b)
+                            KB_OUT(bmm, (const Tensor &a, const Tensor &b), a, b)
+                                KB_OUT(matmul, (const Tensor &a, const Tensor &b), a, b)
+                                    KB_OUT(cat, (TensorList list, int64_t dim = 0), list, dim)
+                                        KB_OUT(index_select,
+                                               (const Tensor &a, int64_t dim, const Tensor &index),
+                                               a, dim, index)
+                                            KB_OUT(sum,
+                                                   (const Tensor &a, OptionalIntArrayRef dims,
+                                                    bool keep = false),
+                                                   a, dims, keep, out.scalar_type())
+                                                KB_OUT(cumsum, (const Tensor &a, int64_t dim), a,
+                                                       dim, out.scalar_type())
 #undef KB_OUT
 #undef KB_OPERATOR
 #undef KB_COMPUTED
 #undef KB_FUNCTION
 
-KB_LACKING_OPERATIONS(KB_LACKING_FUNCTION)
-KB_LACKING_FUNCTIONS(KB_LACKING_FUNCTION)
-KB_LACKING_FACTORIES(KB_LACKING_FACTORY)
+                                                    KB_LACKING_OPERATIONS(KB_LACKING_FUNCTION)
+                                                        KB_LACKING_FUNCTIONS(KB_LACKING_FUNCTION)
+                                                            KB_LACKING_FACTORIES(KB_LACKING_FACTORY)
 
-inline int64_t numel(const Tensor &tensor) { return tensor.numel(); }
+                                                                inline int64_t
+    numel(const Tensor &tensor)
+{
+    return tensor.numel();
+}
 inline int64_t size(const Tensor &tensor, int64_t dim) { return tensor.size(dim); }
 inline int64_t stride(const Tensor &tensor, int64_t dim) { return tensor.stride(dim); }
 inline bool is_floating_point(const Tensor &tensor) { return tensor.is_floating_point(); }

@@ -115,7 +115,7 @@ R operate(kb_guest_launcher *launcher, const char *name, Arguments args,
     } else {
         Results results(name, args.begin(), args.size(), launcher);
         if constexpr (std::is_reference_v<R>) {
-            return const_cast<R>(*self);
+            return *const_cast<std::remove_reference_t<R> *>(self);
         } else if constexpr (std::is_same_v<R, at::Tensor>) {
             return R(results.tensor(0));
         } else if constexpr (std::is_same_v<R, Pair>) {

@@ -1,7 +1,6 @@
 """Measures call overhead: launches a 256-element add through kernbind and through each peer."""
 
 import ctypes
-import time
 from pathlib import Path
 
 import cupy
@@ -10,7 +9,7 @@ import triton
 import triton.language as tl
 from common import CALLS, HERE, Row, bundle_of, interleaved, nvcc_shared, repeat, require
 from cuda.core import Device, LaunchConfig, Program, ProgramOptions, launch
-from torch.utils.cpp_extension import load_inline
+from extensions import built_by_pytorch
 
 import kernbind as kb
 
@@ -22,14 +21,6 @@ OURS_LAUNCHER = "kernbind host launcher"
 OURS_CUPY = "kernbind k[grid, block](...), CuPy arrays"
 BUNDLED = {name: f"{name}, from a bundle" for name in (OURS, OURS_LAUNCHER)}
 CTYPES = "ctypes host launcher"
-
-EXTENSION = """
-#include <c10/cuda/CUDAStream.h>
-void add(torch::Tensor c, torch::Tensor a, torch::Tensor b, int n) {
-    add_kernel<<<1, 256, 0, c10::cuda::getCurrentCUDAStream()>>>(
-        c.data_ptr<float>(), a.data_ptr<float>(), b.data_ptr<float>(), n);
-}
-"""
 
 
 @triton.jit
@@ -46,18 +37,6 @@ def measure(scratch: Path, arch: str) -> list[Row]:
     library.launch_add.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_int]
     bare.bare_loop.argtypes = [*library.launch_add.argtypes, ctypes.c_int]
 
-    start = time.perf_counter()
-    declaration = "void add(torch::Tensor c, torch::Tensor a, torch::Tensor b, int n);"
-    extension = load_inline(
-        "add_extension",
-        cpp_sources=declaration,
-        cuda_sources=KERNEL + EXTENSION,
-        functions=["add"],
-        extra_cflags=["-O2"],
-        build_directory=str(scratch),
-    )
-    rows = [Row("first load: PyTorch load_inline", f"{time.perf_counter() - start:.1f} s")]
-
     device = Device()
     device.set_current()
     program = Program(KERNEL, "c++", ProgramOptions(arch=arch))
@@ -69,7 +48,7 @@ def measure(scratch: Path, arch: str) -> list[Row]:
         "m_kb": kb.load(bundle_of("add_kernel.cu", scratch, arch)),
         "launcher_kb": kb.load(bundle_of("add_launcher.cu", scratch, arch)),
         "library": library,
-        "extension": extension,
+        "extension": built_by_pytorch(scratch)[0],
         "raw": cupy.RawKernel(KERNEL, "add_kernel"),
         "n32": cupy.int32(N),
         "launch": launch,
@@ -113,4 +92,4 @@ def measure(scratch: Path, arch: str) -> list[Row]:
             *targets.get(name, ()),
         )
         for name in loops
-    ] + rows
+    ]

@@ -14,7 +14,7 @@ from common import Row
 
 import kernbind as kb
 
-PARTS = ["calls", "ops", "runtime", "kernels", "loads", "cpu"]
+PARTS = ["calls", "ops", "runtime", "kernels", "loads", "extensions", "cpu"]
 NEED_NO_GPU = {"cpu", "scale"}
 
 

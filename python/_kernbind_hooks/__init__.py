@@ -1,6 +1,7 @@
 """The entry points that pytest and setuptools load in every project, once kernbind is installed.
 
 They are outside the kernbind package so that other projects do not wait for it and NumPy to load.
+`kernbind python` imports this package before pytest starts, hence the marker PYTEST_DONT_REWRITE.
 """
 
 from __future__ import annotations

@@ -65,7 +65,11 @@ else:
         return sorted({*globals(), *__all__})
 
     def __getattr__(name: str) -> object:
-        if name in ("setuptools", "tensorrt"):  # Rarely needed, so imported on first use.
+        if name in (
+            "cpp_extension",
+            "setuptools",
+            "tensorrt",
+        ):  # Rarely needed, so imported on first use.
             return _import_module(f"kernbind.{name}")
         raise AttributeError(f"module 'kernbind' has no attribute '{name}'")
 

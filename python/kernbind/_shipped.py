@@ -1,4 +1,5 @@
-"""The module that a user's wheel provides. Wheels call `install`, so its signature is frozen."""
+"""The module that a user's wheel provides. Wheels call `install` and `install_extension`, so their
+signatures are frozen."""
 
 import importlib
 import os
@@ -55,3 +56,11 @@ def install(name: str, bundle: str) -> None:
     folder = os.path.dirname(os.path.abspath(module.__file__ or ""))
     vars(module)["_kb_path"] = os.path.join(folder, bundle)
     module.__class__ = _Shipped
+
+
+def install_extension(library: str, module: types.ModuleType | None) -> None:
+    """Loads the PyTorch extension whose shim is the file `library`, and puts its names in `module`.
+    `module` is None if the shim was opened as a plain library, for its operators."""
+    from kernbind._drop_in import built
+
+    built.install(library, module)

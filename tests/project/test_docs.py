@@ -178,6 +178,7 @@ QUOTED = [
     ("shipping.md", "py", "add2_setuptools/setup.py"),
     ("shipping.md", "toml", "add2_setuptools/pyproject.toml"),
     ("shipping.md", "cmake", "add2_cmake/CMakeLists.txt"),
+    ("coming-from-pytorch.md", "py", "swiglu_extension/setup.py"),
     ("c.md", "c", "c/main.c"),
 ]
 COVERED.update((f"docs/{page}", language) for page, language, _ in QUOTED)
@@ -199,6 +200,15 @@ def test_shipping(tmp_path):
     printed = run("sh", "-ec", script, cwd=project, PATH=path, KERNBIND_ARCHS="cpu")
     assert "Launches add2_kernel" in printed
     run(sys.executable, "-c", "\n".join(blocks(page, "python")), cwd=project / "build")
+
+
+@covers("docs/coming-from-pytorch.md", "python", "sh")
+def test_coming_from_pytorch(by_default, tmp_path):
+    page, project = "docs/coming-from-pytorch.md", copy_example("swiglu_extension", tmp_path)
+    assert "takes over" not in run(*KERNBIND, "python", "-c", *blocks(page, "python"))
+    for line in "".join(blocks(page, "sh")).splitlines():
+        printed = run(sys.executable, "-m", *shlex.split(line), cwd=project)
+    assert ("5 passed" in printed, "unchecked" in printed) == (True, False)
 
 
 @covers("docs/builtins.md", "python")

@@ -140,6 +140,10 @@ class Support:
             autocast,
         )
 
+    def use_python_for_ops(self) -> None:
+        """Makes every op on tensors reach `Op.__call__`. Call this before the first such call."""
+        self.for_ops = (*self.for_ops[:4], 0, *self.for_ops[5:])
+
     def included_keys(self) -> int:
         """Returns the address of the calling thread's dispatch keys."""
         return _function(self._torch, "libc10.so", _THREAD_KEYS)

@@ -13,7 +13,7 @@ import kernbind
 from kernbind import _core
 from kernbind._loading.command_line import Parser, printable
 
-_COMMANDS = "run", "inspect", "build", "bench", "check", "doctor", "cache"
+_COMMANDS = "run", "inspect", "build", "bench", "python", "check", "doctor", "cache"
 _FAILED, _MISUSED, _BY_SIGNAL = 1, 2, 128
 
 
@@ -37,6 +37,8 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
 
 def _parse(words: Sequence[str]) -> argparse.Namespace:
     top, commands = _parsers()
+    if words and words[0] == "python" and words[1:] not in (["-h"], ["--help"]):
+        return commands["python"].parse_args([], argparse.Namespace(for_python=words[1:]))
     # argparse mixes options and positionals only if there are no subcommands, so use the command's
     # own parser. `check` is excluded, since the options after a script belong to the script.
     if words and words[0] in commands and words[0] != "check":

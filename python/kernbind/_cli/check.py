@@ -1,6 +1,7 @@
 """Run a Python script or a CUDA file with every kernel checked.
 
 By default, every module is loaded on the CPU with check=True, also in the script's child processes.
+As under `kernbind python`, kernbind builds PyTorch extensions, and PyTorch's "cuda" means the CPU.
 With --gpu, the script runs once under each compute-sanitizer tool, until one finds a fault.
 Put this command's options before the script, and the script's arguments after it.
 A CUDA file takes the arguments of `kernbind run`.
@@ -16,6 +17,7 @@ import sys
 from kernbind import _core
 from kernbind._base.errors import DeviceError, SourceFileError
 from kernbind._base.locate import locate
+from kernbind._cli.python import environment
 from kernbind._loading.command_line import UsageError
 
 _TOOLS = "memcheck", "racecheck", "synccheck", "initcheck"
@@ -26,6 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--gpu", action="store_true", help="run under compute-sanitizer")
     parser.add_argument(
         "--tool", action="append", choices=_TOOLS, help="with --gpu, run only this tool; repeatable"
+    )
+    parser.add_argument(
+        "-m", dest="is_module", action="store_true", help="SCRIPT is a module, as in -m pytest"
     )
     # One argparse argument takes the script and its arguments, or a `--` between them is lost.
     parser.add_argument(
@@ -51,21 +56,21 @@ def run(options: argparse.Namespace) -> int:
     if options.tool and not options.gpu:
         raise UsageError("--tool needs --gpu; on the CPU, one run makes every check")
     script, *arguments = options.words[options.words[0] == "--" :]
-    if not os.path.isfile(script):
+    if not options.is_module and not os.path.isfile(script):
         raise SourceFileError(f"the script {script} does not exist")
-    command = [sys.executable, "--", script, *arguments]
-    if re.fullmatch(_FOR_RUN, script):
+    command = [sys.executable, "-m" if options.is_module else "--", script, *arguments]
+    if not options.is_module and re.fullmatch(_FOR_RUN, script):
         file = os.path.join(os.curdir, script) if script[0] == "-" else script
         command[1:3] = ["-m", "kernbind", "run", *([] if options.gpu else ["--check"]), file]
     if not options.gpu:
-        os.execve(sys.executable, command, {**os.environ, "KERNBIND_CHECK": "1"})
+        os.execve(sys.executable, command, {**environment(on_cpu=True), "KERNBIND_CHECK": "1"})
     # Turn off memory pools: inside a pooled allocation, the sanitizer cannot see an array's end.
     unpooled = {"KERNBIND_CHECK": "gpu", "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
     sanitizer = [_sanitizer(), "--error-exitcode=1", "--report-api-errors=no"]
     for tool in options.tool or _TOOLS:
         print(f"kernbind: running {tool}", file=sys.stderr, flush=True)
         status = subprocess.call(
-            [*sanitizer, f"--tool={tool}", *command], env={**os.environ, **unpooled}
+            [*sanitizer, f"--tool={tool}", *command], env={**environment(on_cpu=False), **unpooled}
         )
         if status:
             return 1

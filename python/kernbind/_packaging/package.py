@@ -61,7 +61,7 @@ def library_files(libraries: Iterable[Any]) -> list[Path]:
     return [Path(os.fsdecode(name)) for name in libraries if "/" in os.fsdecode(name)]
 
 
-def _copy_libraries(paths: list[Path], needs: list[str], folder: Path) -> None:
+def copy_libraries(paths: list[Path], needs: list[str], folder: Path) -> None:
     """Copies each library into `folder` under its soname, the name in the bundle's `needs`."""
     by_stem = {path.name.partition(".so")[0]: path for path in paths}
     for name in needs:
@@ -108,7 +108,7 @@ def write(name: str, sources: list[str], folder: Path, **options: Any) -> list[P
     for file, content in contents.items():
         _core.write_file(os.fsencode(folder / file), content)
     libraries = library_files(options["libraries"])
-    _copy_libraries(libraries, module._kb_symbols.native.about()["needs"] or [], folder)
+    copy_libraries(libraries, module._kb_symbols.native.about()["needs"] or [], folder)
     return [*map(Path, read), *libraries]
 
 

@@ -14,7 +14,12 @@ from kernbind._packaging import package
 
 
 def _is_ours(extension: object) -> bool:
-    return hasattr(extension, "_kb_attach")
+    return hasattr(extension, "_kb_attach") and not _is_for_torch(extension)
+
+
+def _is_for_torch(extension: object) -> bool:
+    """Whether it comes from `kernbind.cpp_extension`, whose own build_ext builds it."""
+    return hasattr(extension, "_kb_build_ext")
 
 
 def _compiling(extension: Any) -> dict[str, Any]:
@@ -97,7 +102,8 @@ def _bdist_wheel(base: Any) -> type:
         def get_tag(self) -> tuple[str, str, str]:
             """A bundle depends on the platform, but not on Python's version or ABI."""
             python, abi, platform = super().get_tag()
-            is_alone = all(map(_is_ours, self.distribution.ext_modules))
+            every = self.distribution.ext_modules
+            is_alone = all(_is_ours(x) or getattr(x, "_kb_has_bundle", False) for x in every)
             return ("py3", "none", platform) if is_alone else (python, abi, platform)
 
     return bdist_wheel
@@ -113,8 +119,10 @@ def _require_kernbind(project: Any) -> None:
     path = Path(project.src_root or "", "pyproject.toml")
     table = load_file(path).get("project") if path.exists() else None
     wanted = f"kernbind>={VERSION}"
-    if table is not None and "dependencies" not in table.get("dynamic", ()):
-        # A build may add dependencies only if pyproject.toml lists them as dynamic.
+    is_fixed = table is not None and "dependencies" not in table.get("dynamic", ())
+    # A build should add dependencies only if pyproject.toml lists them as dynamic. But a project
+    # that was written for PyTorch's builder must build with no edit.
+    if is_fixed and any(map(_is_ours, project.ext_modules)):
         sys.exit(f'error: kernbind: add "{wanted}" to the dependencies in pyproject.toml')
     project.install_requires = project.metadata.install_requires = [*required, wanted]
 
@@ -127,7 +135,10 @@ def attach(project: Any) -> None:
 
     def get_command_class(name: str) -> Any:
         if name in extenders and name not in extended:
-            extended[name] = extenders[name](find_command(name))
+            base, for_torch = find_command(name), list(filter(_is_for_torch, project.ext_modules))
+            if name == "build_ext" and for_torch:
+                base = for_torch[0]._kb_build_ext(base)
+            extended[name] = extenders[name](base)
         return extended.get(name) or find_command(name)
 
     def parse_config_files(*args: Any, **named: Any) -> None:

@@ -1,0 +1,1 @@
+"""Builds and loads PyTorch extensions in the place of `torch.utils.cpp_extension`."""

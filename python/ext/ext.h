@@ -315,6 +315,7 @@ typedef struct tensor_call { /* The allocator and the results of a call of a ten
     PyObject *maker;   /* As in ALLOCATORS in _base/readers.py; NULL until it is chosen. */
     PyObject *convert; /* Turns the maker's arrays into the caller's; or NULL. */
     kb_error *failure; /* The exception of the last allocation, if that failed. */
+    PyObject *sample;  /* The argument that decided the maker, or None. */
 } tensor_call;
 
 /* Makes `t->allocator` ready for an op's temporaries. `maker` may be NULL. */

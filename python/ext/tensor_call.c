@@ -66,7 +66,7 @@ static int choose_maker(tensor_call *t)
     const kb_value *leading = leading_array(t->values, t->count, NULL);
     PyObject *sample = leading ? object_of(t, leading) : Py_None;
     int flags = KB_ALLOCATOR_GPU | KB_ALLOCATOR_VIEWS | KB_ALLOCATOR_RESIZES;
-    if (!sample) return -1;
+    if (!(t->sample = sample)) return -1;
     if (st->torch.type && PyObject_TypeCheck(sample, st->torch.type)) {
         t->maker = st->torch.support;
         return flags;
@@ -180,6 +180,11 @@ static PyObject *array_of_result(const tensor_call *t, const kb_returned_tensor 
                                                 to_tuple(tensor->strides, tensor->ndim),
                                                 (unsigned long long)tensor->byte_offset,
                                                 kb_dtype_name(tensor->dtype), own != NULL);
+    if (array && own && returned->is_on_device && tensor->memory == KB_MEMORY_HOST &&
+        t->maker == st->torch.support &&
+        status_of(PyObject_CallMethod(t->maker, "note_on_device", "OO", array,
+                                      t->h->allows_gradients ? Py_None : t->sample)) < 0)
+        Py_CLEAR(array);
     if (array && own && t->convert) Py_SETREF(array, PyObject_CallOneArg(t->convert, array));
     return array;
 }

@@ -53,7 +53,7 @@ def test_the_example_as_a_wheel(tmp_path):
     assert "Requires-Dist: kernbind>=" in (site / "swiglu-1.0.dist-info/METADATA").read_text()
     assert sorted(os.listdir(site / "swiglu")) == ["_C.abi3.so", "_C.kb", "__init__.py"]
     about = build(None, site / "swiglu/_C.kb", inspect=True)._kb_symbols.native.about()
-    assert {"sm_90", "cpu"} <= {name.removesuffix("a") for name in about["architectures"]}
+    assert {"sm_90", "cpu"} <= {name.removesuffix("a") for name in about["targets"]}
     hidden = {"CXX": "no-such-compiler", "PYTHONPATH": with_path(site)}
     words = "python", "-m", "pytest", "--import-mode=importlib", project / "tests"
     assert "5 passed" in run(*KERNBIND, *words, cwd=site, **hidden)
@@ -125,4 +125,4 @@ def test_targets(tmp_path, monkeypatch, capsys):
     targets.write("a", tmp_path / "a.kb", True, False, {"paths": [tmp_path / "a.cu"]})
     assert "'a' does not compile for the CPU" in capsys.readouterr().err
     about = build(None, tmp_path / "a.kb", inspect=True)._kb_symbols.native.about()
-    assert about["architectures"] == ["sm_80", "compute_80"]
+    assert about["targets"] == ["sm_80", "compute_80"]

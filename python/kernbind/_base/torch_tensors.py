@@ -153,6 +153,10 @@ class Support:
         device = "cpu" if ordinal < 0 else f"cuda:{ordinal}"
         return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=device)
 
+    def note_on_device(self, result: Any, sample: Any) -> None:
+        """Gets each new result that is on the CPU back end's device. `kernbind python` replaces
+        this. `sample` is an argument, if the function counted every array as on the device."""
+
     def check(self, tensor: Any, allows_gradient: bool) -> tuple[bool, bool]:
         """Refuses a tensor that a kernel would misread. Returns whether it has a version counter,
         and whether PyTorch's C getters can read it. Just trying them would print an error."""

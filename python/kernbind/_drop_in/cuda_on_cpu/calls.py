@@ -17,7 +17,7 @@ from kernbind._drop_in.cuda_on_cpu.mode import Function
 
 def _argument(value: Any) -> Any:
     if isinstance(value, (list, tuple)):
-        return [_argument(item) for item in value] if any(True for _ in marks.tensors_in(value)) else value
+        return [_argument(item) for item in value]
     is_on_device = isinstance(value, torch.Tensor) and marks.is_on_device(value)
     return Marked(value, _ON_DEVICE) if is_on_device else value
 
@@ -30,6 +30,11 @@ def with_marks(function: Function) -> Function:
         return function(*map(_argument, args), **{k: _argument(v) for k, v in named.items()})
 
     return wrapper
+
+
+def mark_result(result: Any, sample: Any) -> None:
+    """Takes the place of `Support.note_on_device`."""
+    marks.mark(marks.storage_of(result), sample is None or marks.is_on_device(sample))
 
 
 def refuse_device_tensors(module: ModuleType) -> None:

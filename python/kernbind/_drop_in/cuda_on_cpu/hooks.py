@@ -11,7 +11,7 @@ from torch.autograd.function import BackwardCFunction
 from torch.utils import checkpoint
 
 from kernbind._base import torch_tensors
-from kernbind._drop_in.cuda_on_cpu import marks
+from kernbind._drop_in.cuda_on_cpu import calls, marks
 from kernbind._drop_in.cuda_on_cpu.mode import Function, as_one_operation, with_mode
 from kernbind._op.op import Op
 
@@ -111,3 +111,4 @@ def install() -> None:
     for callable_type in torch._C.ScriptFunction, torch._C.ScriptMethod, Op:
         wrap(callable_type, "__call__", as_one_operation)
     torch_tensors.support().use_python_for_ops()
+    vars(torch_tensors.support())["note_on_device"] = calls.mark_result

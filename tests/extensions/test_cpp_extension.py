@@ -33,7 +33,7 @@ def expected(device):
     return 2 if device == "cuda" else -2
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def pytorchs_builder(monkeypatch):
     """Records the calls of PyTorch's builder in its place, since it takes half a minute."""
     calls = []

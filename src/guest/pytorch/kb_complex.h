@@ -14,7 +14,7 @@ template <bool> struct Only;
 template <> struct Only<true> : Same<int> {};
 
 /* Real functions, without the cost of <cmath> in a file that has no kernels. */
-#ifdef __CUDACC__
+#ifdef KB_NVIDIA_COMPILER
 #define KB_MATH(name) ::name
 #else
 #define KB_MATH(name) __builtin_##name

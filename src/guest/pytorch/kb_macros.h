@@ -24,8 +24,11 @@ using namespace at;
 #define TORCH_VERSION_PATCH 0
 #define TORCH_VERSION "2.6.0"
 
-/* The CPU back end defines __CUDA_ARCH__ too, but it cannot run PTX. */
-#if defined(__CUDA_ARCH__) && !defined(KB_CPU_H)
+/* The CPU back end defines __CUDACC__ and __CUDA_ARCH__ too, even in a plain C++ file. */
+#if (defined(__NVCC__) || defined(__CUDACC_RTC__)) && !defined(KB_CPU_H)
+#define KB_NVIDIA_COMPILER
+#endif
+#if defined(__CUDA_ARCH__) && defined(KB_NVIDIA_COMPILER)
 #define KB_PTX_ARCH __CUDA_ARCH__
 #else
 #define KB_PTX_ARCH 0

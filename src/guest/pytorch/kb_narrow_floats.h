@@ -17,7 +17,7 @@ namespace __kb
 template <class To, class From> C10_HOST_DEVICE inline To same_bits(const From &from)
 {
     To to;
-#ifdef __CUDACC__
+#ifdef KB_NVIDIA_COMPILER
     memcpy(static_cast<void *>(&to), &from, sizeof to);
 #else
     __builtin_memcpy(static_cast<void *>(&to), &from, sizeof to);

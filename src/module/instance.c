@@ -163,20 +163,34 @@ static const char *instance_name(kb_arena *arena, const kb_signature *declared,
     return name.data;
 }
 
-/* Returns `arguments` with each type replaced by the other C++ type of its dtype, such as `long
- * long` for `long`. Returns NULL if nothing would change. */
-static const char **equivalent_types(kb_arena *arena, const char *const *arguments, size_t count)
+/* Some dtypes have a second C++ type: CUDA's atomics need `long long`, and PyTorch's kernels are
+ * written for its own narrow floats. */
+enum { OTHER_INTEGERS = 1, PYTORCHS_FLOATS = 2, ALL_EQUIVALENTS = 3 };
+static const struct {
+    unsigned kind;
+    const char *usual, *other;
+} equivalents[] = {
+    {OTHER_INTEGERS, "long", "long long"},
+    {OTHER_INTEGERS, "unsigned long", "unsigned long long"},
+    {OTHER_INTEGERS, "signed char", "char"},
+    {PYTORCHS_FLOATS, "__half", "c10::Half"},
+    {PYTORCHS_FLOATS, "__nv_bfloat16", "c10::BFloat16"},
+    {PYTORCHS_FLOATS, "__nv_fp8_e4m3", "c10::Float8_e4m3fn"},
+    {PYTORCHS_FLOATS, "__nv_fp8_e5m2", "c10::Float8_e5m2"},
+};
+
+/* Replaces the types of the given `kinds` with their equivalents. Returns the kinds it found. */
+static unsigned use_equivalents(const char **arguments, size_t count, unsigned kinds)
 {
-    static const char *const equivalents[][2] = {
-        {"long", "long long"}, {"unsigned long", "unsigned long long"}, {"signed char", "char"}};
-    const char **others = kb_copy(arena, (const void *)arguments, count * sizeof *arguments);
-    bool any = false;
-    for (size_t i = 0; i < count; i++) {
-        for (size_t t = 0; arguments[i] && t < KB_COUNT(equivalents); t++)
-            if (kb_equal(arguments[i], equivalents[t][0])) others[i] = equivalents[t][1];
-        any |= others[i] != arguments[i];
-    }
-    return any ? others : NULL;
+    unsigned found = 0;
+    for (size_t i = 0; i < count; i++)
+        for (size_t t = 0; arguments[i] && t < KB_COUNT(equivalents); t++) {
+            if (!(kinds & equivalents[t].kind) || !kb_equal(arguments[i], equivalents[t].usual))
+                continue;
+            arguments[i] = equivalents[t].other;
+            found |= equivalents[t].kind;
+        }
+    return found;
 }
 
 static kb_error *build_instance(instantiation *n, const char *const *arguments)
@@ -201,19 +215,57 @@ static kb_error *build_instance(instantiation *n, const char *const *arguments)
     return NULL;
 }
 
-/* Returns whether the source's own instances use `long long` or `char` but never `long` or `signed
- * char`. It searches their names, which each compiler spells differently. */
-static bool prefers_equivalents(const instantiation *n)
+/* Returns the kinds of equivalents that the source's own instances use in place of the usual types.
+ * It searches their names, which each compiler spells differently. With no instance to go by, a
+ * parameter named scalar_t is taken to be meant for PyTorch's types. */
+static unsigned preferred_equivalents(const instantiation *n)
 {
-    bool equivalent = false, plain = false;
+    unsigned other = 0, usual = 0;
+    KB_EACH (param, n->unbuilt->signature->template_params)
+        if (kb_equal(param->name, "scalar_t")) other |= PYTORCHS_FLOATS;
     KB_EACH (instance, n->module->built_instances) {
         const char *name = (*instance)->signature->full_name;
         if (!kb_equal((*instance)->signature->name, n->unbuilt->signature->name)) continue;
-        bool is_equivalent = strstr(name, "long long") || strstr(name, "<char");
-        equivalent |= is_equivalent;
-        plain |= !is_equivalent && (strstr(name, "long") || strstr(name, "<signed char"));
+        if (strstr(name, "long long") || strstr(name, "<char"))
+            other |= OTHER_INTEGERS;
+        else if (strstr(name, "long") || strstr(name, "<signed char"))
+            usual |= OTHER_INTEGERS;
+        if (strstr(name, "c10::")) other |= PYTORCHS_FLOATS;
+        if (strstr(name, "__half") || strstr(name, "__nv_")) usual |= PYTORCHS_FLOATS;
     }
-    return equivalent && !plain;
+    return other & ~usual;
+}
+
+static bool has_pytorchs_types(const kb_module *module)
+{
+    KB_EACH (import, kb_module_interface(module)->imports)
+        if (kb_equal(import->name, KB_IMPORT_STAND_INS)) return true;
+    KB_EACH (instance, module->built_instances) /* A source that has PyTorch's real headers. */
+        if (strstr((*instance)->signature->full_name, "c10::")) return true;
+    return false;
+}
+
+/* Tries each combination of usual and equivalent types, until one compiles. */
+static kb_error *build_with_any_types(instantiation *n, const char *const *arguments, size_t count)
+{
+    unsigned possible = has_pytorchs_types(n->module) ? ALL_EQUIVALENTS : OTHER_INTEGERS;
+    unsigned preferred = preferred_equivalents(n);
+    size_t size = count * sizeof *arguments;
+    possible =
+        use_equivalents(kb_copy(&n->module->arena, (const void *)arguments, size), count, possible);
+    kb_error *first = NULL;
+    for (unsigned changed = 0; changed <= possible; changed++) {
+        if (changed & ~possible) continue;
+        const char **types = kb_copy(&n->module->arena, (const void *)arguments, size);
+        use_equivalents(types, count, (preferred ^ changed) & possible);
+        kb_error *err = build_instance(n, types);
+        if (!err || kb_build_was_stopped(err)) {
+            kb_error_free(first);
+            return err;
+        }
+        first = kb_error_first(first, err);
+    }
+    return first;
 }
 
 static kb_error *instantiate(void *context)
@@ -226,15 +278,7 @@ static kb_error *instantiate(void *context)
     for (size_t i = 0; i < count; i++)
         if (n->arguments[i]) arguments[i] = kb_copy_string(arena, n->arguments[i]);
 
-    /* For int64, try `long` (which is int64_t), then `long long`, which CUDA's atomics need. */
-    const char **equivalents = equivalent_types(arena, arguments, count);
-    bool equivalents_first = equivalents && prefers_equivalents(n);
-    kb_error *err = build_instance(n, equivalents_first ? equivalents : arguments);
-    if (err && kb_build_was_stopped(err)) return err;
-    kb_error *again =
-        err && equivalents ? build_instance(n, equivalents_first ? arguments : equivalents) : NULL;
-    if (err && (again || !equivalents)) return kb_error_first(err, again);
-    kb_error_free(err);
+    KB_TRY(build_with_any_types(n, arguments, count));
     n->found->declared = n->unbuilt->signature;
     n->found->arguments = arguments;
     n->found->next = atomic_load(&n->unbuilt->instances);

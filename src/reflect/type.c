@@ -22,8 +22,10 @@ static const struct {
      KB_DTYPE_BFLOAT, 16},
     {"float32", "float", "", "float", KB_DTYPE_FLOAT, 32},
     {"float64", "double", "", "double", KB_DTYPE_FLOAT, 64},
-    {"float8_e4m3fn", "__nv_fp8_e4m3", "__nv_fp8_e4m3", NULL, KB_DTYPE_FLOAT8_E4M3, 8},
-    {"float8_e5m2", "__nv_fp8_e5m2", "__nv_fp8_e5m2", NULL, KB_DTYPE_FLOAT8_E5M2, 8},
+    {"float8_e4m3fn", "__nv_fp8_e4m3", "__nv_fp8_e4m3 c10::Float8_e4m3fn", NULL,
+     KB_DTYPE_FLOAT8_E4M3, 8},
+    {"float8_e5m2", "__nv_fp8_e5m2", "__nv_fp8_e5m2 c10::Float8_e5m2", NULL, KB_DTYPE_FLOAT8_E5M2,
+     8},
     {"complex64", "float2", "complex<float>", NULL, KB_DTYPE_COMPLEX, 64},
     {"complex128", "double2", "complex<double>", NULL, KB_DTYPE_COMPLEX, 128},
 };

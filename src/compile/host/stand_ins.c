@@ -23,7 +23,7 @@ static const struct {
     {"array", "array"},
     {"atomic", "atomic"},
     {"chrono", "chrono"},
-    {"cmath",
+    {"math.h",
      "abs fabs sqrt pow exp log floor ceil round sin cos tan erf isnan isinf isfinite fma"},
     {"complex", "complex"},
     {"cstring", "memcpy memset strcmp strlen"},
@@ -46,6 +46,10 @@ static const struct {
     {"unordered_set", "unordered_set"},
     {"variant", "variant"},
 };
+
+/* kb_standard.h defines KB_MENTIONS_word for each of these that the source has anywhere. The
+ * stand-ins then include the matching headers of CUDA's. */
+static const char CUDA_WORDS[] = "half Half bfloat16 CUDA_VERSION cublas Blas cublasLt cusparse";
 
 static bool is_drop_in(const kb_job *job)
 {
@@ -126,6 +130,10 @@ static const char *standard_header(kb_job *job)
     for (size_t unit = 0; unit < snapshot->unit_count; unit++)
         has_cuda |= !kb_unit_is_plain(job, unit);
     kb_text_printf(&text, "#pragma once\n#define KB_HAS_CUDA %d\n", has_cuda);
+    kb_strings words = {0};
+    kb_add_words(job, &words, CUDA_WORDS);
+    KB_EACH (word, words)
+        if (mentions(snapshot, *word)) kb_text_printf(&text, "#define KB_MENTIONS_%s\n", *word);
     for (size_t i = 0; i < KB_COUNT(standard); i++) {
         kb_strings names = {0};
         bool is_used = job->stand_ins.include_all_standard;
@@ -192,7 +200,8 @@ bool kb_stand_ins_try_another_way(kb_job *job, const kb_error *err)
     kb_stand_ins *state = &job->stand_ins;
     if (!state->are_used || kb_error_detail(err) != KB_BUILD_DOES_NOT_COMPILE) return false;
     const char *message = kb_error_message(err), *line = first_error(job->arena, message);
-    if (!state->include_all_standard && (strstr(line, "std") || strstr(line, "incomplete type")))
+    if (!state->include_all_standard &&
+        (strstr(line, "std") || strstr(line, "incomplete type") || strstr(line, "declared")))
         return state->include_all_standard = true;
     /* The real headers take half a minute or more, and would not supply a missing semicolon. */
     bool is_syntax = strstr(line, "expected") && (strstr(line, ";") || strstr(line, "}"));

@@ -4,6 +4,10 @@
 
 #include "kb_numbers.h"
 
+#ifdef KB_MENTIONS_CUDA_VERSION
+#include <cuda.h>
+#endif
+
 #ifdef __CUDACC__
 namespace __kb
 {

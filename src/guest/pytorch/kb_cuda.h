@@ -9,6 +9,26 @@
 #include "kb_errors.h"
 #include "kb_options.h"
 
+/* PyTorch includes all of these, and sources rely on that. */
+#ifdef KB_MENTIONS_CUDA_VERSION
+#include <cuda.h>
+#endif
+#ifdef KB_MENTIONS_half
+#include <cuda_fp16.h>
+#endif
+#ifdef KB_MENTIONS_bfloat16
+#include <cuda_bf16.h>
+#endif
+#if defined(KB_MENTIONS_cublas) || defined(KB_MENTIONS_Blas)
+#include <cublas_v2.h>
+#endif
+#ifdef KB_MENTIONS_cublasLt
+#include <cublasLt.h>
+#endif
+#if defined(KB_MENTIONS_cusparse) && __has_include(<cusparse.h>)
+#include <cusparse.h>
+#endif
+
 #define C10_CUDA_CHECK(call)                                                                  \
     do {                                                                                      \
         const cudaError_t __kb_status = static_cast<cudaError_t>(call);                       \
@@ -165,8 +185,7 @@ inline cudaDeviceProp *getDeviceProperties(DeviceIndex index)
 }
 inline cudaDeviceProp *getCurrentDeviceProperties() { return getDeviceProperties(-1); }
 
-/* kb_standard.h includes cuBLAS's header if the source mentions it. */
-#ifdef CUBLAS_V2_H_
+#if defined(KB_MENTIONS_cublas) || defined(KB_MENTIONS_Blas)
 #define TORCH_CUDABLAS_CHECK(call)                                    \
     do {                                                              \
         const cublasStatus_t __kb_status = call;                      \

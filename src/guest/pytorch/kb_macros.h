@@ -5,6 +5,9 @@
 #include <assert.h>
 #include <stddef.h>
 #include <stdint.h>
+#if __has_include(<kb_standard.h>)
+#include <kb_standard.h>
+#endif
 #endif
 
 namespace c10

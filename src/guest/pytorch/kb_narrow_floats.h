@@ -7,7 +7,15 @@
 #include <limits>
 #endif
 
-/* Only declared, because CUDA's headers for them are slow to compile. */
+/* CUDA's headers for its own types are slow to compile, so they are left out where possible. */
+#if defined(__CUDACC__) && KB_HAS_CUDA
+#if defined(KB_MENTIONS_half) || defined(KB_MENTIONS_Half)
+#include <cuda_fp16.h>
+#endif
+#ifdef KB_MENTIONS_bfloat16
+#include <cuda_bf16.h>
+#endif
+#endif
 struct __half;
 struct __nv_bfloat16;
 

@@ -121,7 +121,9 @@ def test_targets(tmp_path, monkeypatch, capsys):
     oldest = 75 if _core.tools()["nvcc_version"] >= 13000 else 60
     assert targets._listed_gpus("3.7+PTX;Ampere 9.0a") == [oldest, 80, 86, 90]
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "8.0")
-    write(tmp_path, {"a.cu": "__global__ void f(size_t *x) { *x = __cvta_generic_to_constant(x); }"})
+    write(
+        tmp_path, {"a.cu": "__global__ void f(size_t *x) { *x = __cvta_generic_to_constant(x); }"}
+    )
     targets.write("a", tmp_path / "a.kb", True, False, {"paths": [tmp_path / "a.cu"]})
     assert "'a' does not compile for the CPU" in capsys.readouterr().err
     about = build(None, tmp_path / "a.kb", inspect=True)._kb_symbols.native.about()

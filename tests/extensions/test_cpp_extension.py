@@ -91,7 +91,7 @@ def test_loading_again_replaces_operators():
 
 
 def test_load_inline(tmp_path):
-    source = 'std::string name() { return TEXT; } int twice(int x) { return 2 * x; }'
+    source = "std::string name() { return TEXT; } int twice(int x) { return 2 * x; }"
     docs = {"name": 'A "quoted"\nline.', "twice": ""}
     given = {"functions": docs, "extra_cflags": ['-DTEXT=\\"a\\"'], "build_directory": tmp_path}
     m = load_inline("json", [source], **given)

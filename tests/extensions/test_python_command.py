@@ -33,7 +33,9 @@ def test_children_are_covered_and_the_notice_comes_once():
 import torch.utils.cpp_extension as theirs, torch, kernbind.cpp_extension as ours
 print(theirs.load is ours.load, bool(theirs.CUDA_HOME), torch.ones(1).cuda().device)
 """
-    parent = "import subprocess, sys, torch; torch.cuda.is_available(); subprocess.run(sys.argv[1:])"
+    parent = (
+        "import subprocess, sys, torch; torch.cuda.is_available(); subprocess.run(sys.argv[1:])"
+    )
     words = "python", "-c", parent, sys.executable, "-c", child
     done = attempt(*KERNBIND, *words, KERNBIND_DEVICE="cpu")
     assert (done.stdout, done.stderr.count(NOTICE)) == ("True True cuda:0\n", 1)

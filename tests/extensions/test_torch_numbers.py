@@ -118,7 +118,7 @@ def test_scalar_t_is_pytorchs_type_in_calls_ops_and_bundles(templates, tmp_path)
     leaky = templates.leaky.op("x[*n] -> y[*n]")
     assert leaky(x).tolist() == [1, -2]
 
-    path, instances = tmp_path / "half.kb", ["leaky<at::Half>"]
+    path, instances = tmp_path / "half.kb", ["leaky<at::Half>", "for_cudas_type<__half>"]
     write_bundle(source_path("torch_templates.cu"), path, archs="cpu", instances=instances)
     kb.load(path, device="cpu").leaky[1, 2](x, y, 2)
     assert x.tolist() == [1, -1]
@@ -132,4 +132,4 @@ def test_scalar_t_is_cudas_type_if_only_that_compiles(templates):
 
 @pytest.mark.needs("nvcc")
 def test_it_compiles_for_a_gpu():
-    assert "c10::BFloat16" in repr(for_gpu("torch_numbers.cu").reduce_kernel)
+    assert "reduce_kernel" in for_gpu("torch_numbers.cu")

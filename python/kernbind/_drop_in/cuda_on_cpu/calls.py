@@ -43,7 +43,9 @@ def refuse_device_tensors(module: ModuleType) -> None:
     def guarded(name: str, function: Function) -> Function:
         def wrapper(*args: Any, **named: Any) -> Any:
             if any(map(marks.is_on_device, marks.tensors_in((args, named)))):
-                raise RuntimeError(f"{name}(): PyTorch built this extension, so it needs a real GPU")
+                raise RuntimeError(
+                    f"{name}(): PyTorch built this extension, so it needs a real GPU"
+                )
             return function(*args, **named)
 
         return wrapper

@@ -32,8 +32,8 @@ kb_error *kb_aten_operate(kb_operation *op);
 
 /* ---- tensor.c */
 
-kb_dtype kb_aten_dtype(int dtype);     /* Has 0 bits if `dtype` is not in KB_GUEST_DTYPES. */
-int kb_aten_dtype_of(kb_dtype dtype);  /* The reverse; -1 if there is none. */
+kb_dtype kb_aten_dtype(int dtype);         /* Has 0 bits if `dtype` is not in KB_GUEST_DTYPES. */
+int kb_aten_dtype_of(kb_dtype dtype);      /* The reverse; -1 if there is none. */
 const char *kb_aten_dtype_name(int dtype); /* PyTorch's name, such as "Float". */
 kb_layout kb_aten_layout(const kb_aten *tensor);
 /* Fills in the layout's strides as PyTorch does for a contiguous tensor. They may overflow only for
@@ -71,6 +71,8 @@ bool kb_aten_overlap(const kb_aten *a, const kb_aten *b); /* Whether their spans
 bool kb_aten_is_on_gpu(const kb_aten *tensor);
 /* The scope for GPU work. Its stream is the one that the host code's own launches go to. */
 const kb_scope *kb_aten_scope(const kb_aten_call *call);
+/* Gives the scope for work on `tensor`. Fails if the call cannot reach its GPU. */
+kb_error *kb_aten_scope_for(const kb_aten_call *call, const kb_aten *tensor, const kb_scope **out);
 /* Returns `tensor` itself if it is contiguous, and otherwise a contiguous copy. */
 kb_error *kb_aten_contiguous(kb_aten_call *call, kb_aten *tensor, kb_aten **out);
 /* Copies between tensors with the same sizes and dtype, and any strides and devices. They must not

@@ -21,6 +21,7 @@ typedef struct kb_aten_storage {
     kb_guest_storage shown; /* First. Its `data` equals `memory.data`. */
     atomic_uint refs;
     kb_aten_memory memory;
+    bool requires_grad; /* An operation that autograd would track wrote to it, through any view. */
 } kb_aten_storage;
 
 typedef struct kb_aten_body {
@@ -61,6 +62,7 @@ struct kb_aten_call {
     const kb_backend *backend;
     kb_scope scope;
     bool has_scope; /* False in a static constructor, or on a thread that host code started. */
+    bool is_gradient_off; /* By a NoGradGuard. */
     kb_stream *on;
     const kb_allocator *allocator; /* NULL if new tensors get kernbind's own memory. */
     bool allocates_on_gpu;         /* Whether to ask `allocator` for a GPU's memory too. */

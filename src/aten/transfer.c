@@ -12,7 +12,7 @@ bool kb_aten_is_on_gpu(const kb_aten *tensor)
 
 const kb_scope *kb_aten_scope(const kb_aten_call *call) { return &call->scope; }
 
-static kb_error *scope_for(const kb_aten_call *call, const kb_aten *tensor, const kb_scope **out)
+kb_error *kb_aten_scope_for(const kb_aten_call *call, const kb_aten *tensor, const kb_scope **out)
 {
     static const kb_scope host;
     int gpu = kb_aten_storage_of(tensor)->memory.gpu;
@@ -43,7 +43,7 @@ static kb_error *copy_across(kb_aten_call *call, kb_aten *to, kb_aten *from)
 {
     const kb_scope *scope;
     bool to_host = kb_aten_is_on_gpu(from);
-    KB_TRY(scope_for(call, to_host ? from : to, &scope));
+    KB_TRY(kb_aten_scope_for(call, to_host ? from : to, &scope));
     if (scope->capturing)
         return kb_errorf(KB_ERR_UNSUPPORTED, "a graph cannot capture a copy between the host and "
                                              "the GPU, which needs a wait");
@@ -63,8 +63,8 @@ kb_error *kb_aten_copy(kb_aten_call *call, kb_aten *to, kb_aten *from)
     if (kb_aten_is_on_gpu(to) != kb_aten_is_on_gpu(from)) return copy_across(call, to, from);
     const kb_scope *scope;
     kb_tensor target = kb_aten_describe(to), source = kb_aten_describe(from);
-    KB_TRY(scope_for(call, from, &scope));
-    KB_TRY(scope_for(call, to, &scope));
+    KB_TRY(kb_aten_scope_for(call, from, &scope));
+    KB_TRY(kb_aten_scope_for(call, to, &scope));
     return kb_tensor_copy(scope, &target, &source);
 }
 
@@ -74,7 +74,7 @@ kb_error *kb_aten_clear(kb_aten_call *call, kb_aten *tensor)
     kb_tensor whole = kb_aten_describe(tensor);
     char *start;
     size_t size = kb_tensor_span(&whole, &start);
-    KB_TRY(scope_for(call, tensor, &scope));
+    KB_TRY(kb_aten_scope_for(call, tensor, &scope));
     if (!size) return NULL;
     return (kb_aten_is_on_gpu(tensor) ? call->backend : &kb_backend_cpu)->clear(scope, start, size);
 }

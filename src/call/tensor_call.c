@@ -10,7 +10,8 @@ static kb_value note_returned(void *context, kb_aten *tensor)
     KB_APPEND(call->frame->arena, call->returned, returned);
     __atomic_fetch_add(&tensor->refs, 1, __ATOMIC_RELAXED);
     returned->tensor = tensor;
-    return (kb_value){KB_VALUE_ARRAY, tensor->requires_grad ? KB_VALUE_GRADIENT : 0,
+    bool requires_grad = tensor->requires_grad || kb_aten_storage_of(tensor)->requires_grad;
+    return (kb_value){KB_VALUE_ARRAY, requires_grad ? KB_VALUE_GRADIENT : 0,
                       .as.array = {&returned->shown.tensor, call->scope->stream}};
 }
 

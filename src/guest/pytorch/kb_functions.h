@@ -124,7 +124,7 @@ KB_FLIPS(<, lt, gt) KB_FLIPS(<=, le, ge) KB_FLIPS(>, gt, lt) KB_FLIPS(>=, ge, le
 /* The `_out` forms compute the result, and then copy it. */
 #define KB_OUT(name, parameters, ...)                                                         \
     KB_FUNCTION(KB_COMPUTES, Tensor &, name##_out, (const Tensor &out, KB_SPREAD parameters), \
-                &out, "out", out, at::name<std::decay_t<R>>(__VA_ARGS__))
+                &out, "out_", out, at::name<std::decay_t<R>>(__VA_ARGS__))
                 KB_OUT(add, (const Tensor &a, __kb::Value b, const Scalar &alpha = 1), a, b, alpha)
                     KB_OUT(sub, (const Tensor &a, __kb::Value b, const Scalar &alpha = 1), a, b,
                            alpha) KB_OUT(mul, (const Tensor &a, __kb::Value b), a,

@@ -214,6 +214,7 @@ static PyObject *run(run_state *a, PyObject *const *args, size_t positional, PyO
     if (native_await(self->native, false) < 0) return NULL;
     /* A tensor function's temporaries on a GPU come from the framework, so its graphs own them. */
     tensor_call tensors;
+    tensors.failure = NULL;
     if (h->has_device_array) {
         tensor_call_init(&tensors, h, args, values, call.count,
                          a->allocator == h->st->torch.support ? a->allocator : NULL);
@@ -222,7 +223,7 @@ static PyObject *run(run_state *a, PyObject *const *args, size_t positional, PyO
     a->thread = PyEval_SaveThread();
     kb_error *err = kb_op_run(self->op, &call);
     PyEval_RestoreThread(a->thread);
-    if (call.allocator && tensors.failure) err = tensor_call_end(&tensors, err);
+    if (tensors.failure) err = tensor_call_end(&tensors, err);
     PyObject *result = finish(a, outputs, call.output_count, out, err);
     if (result && h->on && keep_for_stream(h, args, call.count + (out != NULL)) < 0)
         Py_CLEAR(result);

@@ -153,8 +153,8 @@ kb_error *kb_tensor_call_run(kb_frame *frame, const kb_runnable *runnable, const
 {
     const kb_binding *binding = frame->signature->binding;
     const kb_allocator *allocator = frame->allocator;
-    if (scope->capturing && runnable->device.backend == &kb_backend_cpu)
-        return kb_errorf(KB_ERR_UNSUPPORTED, "the CPU back end cannot capture a tensor function");
+    if (scope->capturing && runnable->device.backend->record_call)
+        return kb_tensor_call_record(frame, runnable, scope);
     kb_tensor_call call = {.frame = frame, &runnable->entry, scope, result};
     kb_aten_call *aten = &call.aten;
     kb_aten_call_init(aten, runnable->device.backend, scope);

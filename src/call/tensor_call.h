@@ -39,6 +39,13 @@ typedef struct kb_tensor_call {
 kb_error *kb_tensor_call_run(kb_frame *frame, const kb_runnable *runnable, const kb_scope *scope,
                              kb_result *result);
 
+/* ---- tensor_replay.c */
+
+/* Adds the call to the graph that `scope` captures, on a back end that has `record_call`. The graph
+ * must retain whatever owns the frame's signature. */
+kb_error *kb_tensor_call_record(const kb_frame *frame, const kb_runnable *runnable,
+                                const kb_scope *scope);
+
 /* ---- tensor_results.c. Call one of these after the function has returned. */
 
 /* For a direct call: describes the returned and the resized tensors in `call->result`. */

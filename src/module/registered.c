@@ -199,6 +199,10 @@ static void bind_declared(const registration *r, const kb_definition *definition
 void kb_device_build_register(kb_module *module, kb_device_build *build)
 {
     kb_interface *interface = &build->binary.interface;
+    /* Drop the names that the build guessed: see kb_stand_ins_list_names. They come last. */
+    while (interface->signatures.count &&
+           (interface->signatures.items[interface->signatures.count - 1].flags & KB_SIGNATURE_REGISTERED))
+        interface->signatures.count--;
     registration r = {module, &module->arena, interface, &build->definitions,
                       interface->signatures.count};
     KB_EACH (definition, build->definitions.all)

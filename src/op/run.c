@@ -90,6 +90,18 @@ __attribute__((noinline)) static kb_error *run_in_general(run *r, const kb_runna
     return kb_transfers_after(&r->transfers);
 }
 
+static void release_op(void *op) { kb_op_release(op); }
+
+/* A graph that captures a tensor function may use the op's own signature at each launch. */
+static kb_error *retain_for_graph(const kb_op_frame *frame)
+{
+    kb_stream *on = frame->call->on;
+    if (!kb_stream_captures(on) || !frame->instance->signature->binding)
+        return kb_module_retain_for_graph(frame->op->function->module, on);
+    kb_op_retain(frame->op);
+    return kb_graph_keep(on->graph, release_op, frame->op);
+}
+
 static kb_error *run_op(void *context)
 {
     run *r = context;
@@ -99,7 +111,7 @@ static kb_error *run_op(void *context)
     const kb_prepared *prepared;
     KB_TRY(kb_overload_prepare_call(frame->op->function->module, frame->instance->callee,
                                     frame->device, &prepared));
-    KB_TRY(kb_module_retain_for_graph(frame->op->function->module, frame->call->on));
+    KB_TRY(retain_for_graph(frame));
     for (size_t i = 0; i < count; i++) {
         kb_error *err = ready_array(frame, i);
         if (err) return kb_op_array_error(frame, i, err);

@@ -93,6 +93,7 @@ const kb_backend kb_backend_cpu = {
     .elapsed = kb_cpu_elapsed,
     .capture = kb_cpu_capture,
     .end_capture = kb_cpu_end_capture,
+    .record_call = kb_cpu_record_call,
     .launch_graph = kb_cpu_launch_graph,
     .destroy_graph = kb_cpu_destroy_graph,
     .open_texture = kb_cpu_open_texture,

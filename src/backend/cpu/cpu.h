@@ -28,18 +28,21 @@ typedef struct kb_step {
         KB_STEP_COPY,
         KB_STEP_STRIDED,
         KB_STEP_CLEAR,
-        KB_STEP_HOST
+        KB_STEP_HOST,
+        KB_STEP_CORE
     } kind;
     const kb_entry *entry;
     kb_guest_shape shape;
     void **args;
-    void *to;         /* For KB_STEP_HOST, the function's context. */
+    void *to;         /* For KB_STEP_HOST and KB_STEP_CORE, the function's context. */
     const void *from; /* For KB_STEP_STRIDED, the kb_strided. */
     size_t size;
     void (*function)(void *context);
+    kb_error *(*core_function)(void *context); /* See kb_backend.record_call. */
 } kb_step;
 
 kb_error *kb_cpu_record(const kb_scope *scope, kb_step step);
+kb_error *kb_cpu_record_call(const kb_scope *scope, kb_error *(*function)(void *context), void *context);
 kb_error *kb_cpu_capture(kb_scope *scope);
 kb_error *kb_cpu_end_capture(const kb_scope *scope, void **out_graph);
 kb_error *kb_cpu_launch_graph(const kb_scope *scope, void *graph);

@@ -46,6 +46,11 @@ kb_error *kb_cpu_record(const kb_scope *scope, kb_step step)
     return kb_arena_run(&to->arena, add, &(addition){to, step});
 }
 
+kb_error *kb_cpu_record_call(const kb_scope *scope, kb_error *(*function)(void *context), void *context)
+{
+    return kb_cpu_record(scope, (kb_step){KB_STEP_CORE, .to = context, .core_function = function});
+}
+
 kb_error *kb_cpu_capture(kb_scope *scope)
 {
     scope->recording = calloc(1, sizeof(graph));
@@ -73,6 +78,7 @@ static kb_error *run(const kb_scope *scope, const kb_step *step)
     case KB_STEP_COPY: return kb_cpu_copy(scope, step->to, step->from, step->size);
     case KB_STEP_STRIDED: return kb_cpu_copy_strided(scope, step->from);
     case KB_STEP_CLEAR: return kb_cpu_clear(scope, step->to, step->size);
+    case KB_STEP_CORE: return step->core_function(step->to);
     default: return kb_cpu_call_host(scope, step->function, step->to);
     }
 }

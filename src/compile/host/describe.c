@@ -1,6 +1,6 @@
 /* Reads a linked library's interface from its DWARF, keeping only what the user's files declare. */
 #include "reflect/describe.h"
-#include "compile/host/host_code.h"
+#include "compile/host/stand_ins.h"
 #include "compile/signatures.h"
 #include "guest/table.h"
 
@@ -209,6 +209,7 @@ kb_error *kb_host_build_describe(kb_host_build *build)
     mark_unlisted_state(&d);
     if (job->binary.watching) describe_address_map(&d, &sections);
     kb_draft_finish(&d.draft);
+    if (job->stand_ins.are_used && !job->first_build) kb_stand_ins_list_names(build);
     add_unlisted_state(&d);
     KB_EACH (one, d.wanted)
         if (!kb_interface_instance(&job->binary.interface, one->probe))

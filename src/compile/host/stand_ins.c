@@ -186,6 +186,36 @@ void kb_stand_ins_export(kb_job *job, const kb_decl *decl, kb_edits *edits)
                              kb_joined(job->arena, &params, ", ")));
 }
 
+static void list_name(kb_job *job, const kb_decl *registrar, const kb_token *literal)
+{
+    kb_interface *interface = &job->binary.interface;
+    const char *text = kb_copy(job->arena, literal->text + 1, strcspn(literal->text + 1, "\"(. "));
+    kb_signature signature = kb_signature_empty();
+    signature.name = signature.full_name = kb_unqualified(text);
+    KB_EACH (known, interface->signatures)
+        if (kb_equal(known->name, signature.name)) return;
+    signature.flags = KB_SIGNATURE_TENSORS | KB_SIGNATURE_REGISTERED;
+    signature.result = kb_type_of_bytes(job->arena, 0, 1);
+    signature.result_spelling = "auto";
+    KB_APPEND(job->arena, signature.params, {"", signature.result, "...", "", "", ""});
+    if (registrar->first->file < job->program->snapshot.files.count)
+        signature.location =
+            kb_format(job->arena, "%s:%u", job->program->snapshot.files.items[registrar->first->file].path,
+                      literal->line);
+    if (*signature.name) KB_APPEND(job->arena, interface->signatures, signature);
+}
+
+void kb_stand_ins_list_names(kb_host_build *build)
+{
+    for (size_t unit = 0; unit < build->job->program->snapshot.unit_count; unit++)
+        KB_EACH (decl, build->decls[unit]) {
+            if (!decl->body || !kb_starts_with(kb_unqualified(decl->name), "__kb_fill_")) continue;
+            for (const kb_token *at = decl->body; at + 2 < decl->last; at++)
+                if (kb_token_is(at, "def") && kb_token_is(at + 1, "(") && *at[2].text == '"')
+                    list_name(build->job, decl, at + 2);
+        }
+}
+
 /* Returns the first line of a compiler's message that reports an error; or "". */
 static const char *first_error(kb_arena *arena, const char *message)
 {

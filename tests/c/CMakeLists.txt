@@ -1,4 +1,4 @@
-foreach(name api readers numbers ops runtime prebuilt threads)
+foreach(name api readers numbers ops runtime prebuilt tensors threads)
   add_executable(test_${name} test_${name}.c)
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(test_${name} PRIVATE _GNU_SOURCE)

@@ -134,4 +134,10 @@ def contract(_):
         yield "|".join([text, *(str(given.get(name, "")) for name in OPTIONS), ""]).encode()
 
 
-READERS = {f.__name__: f for f in (bundle, contract, dwarf, elf, lexer, ptx, symbol)}
+def schema(_):
+    yield b"ns::f.out(Tensor(a!) x, *, int[2] s=[1, 2], str m='a,b', float? e=1e-5) -> (Tensor, int)"
+    yield b"g(bool b=True, Tensor? t=None) -> ()"
+    yield b"([Tl)?T[l?[d(if)ntyDz"
+
+
+READERS = {f.__name__: f for f in (bundle, contract, dwarf, elf, lexer, ptx, schema, symbol)}

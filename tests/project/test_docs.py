@@ -25,6 +25,7 @@ FENCE = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```")
 # A block's page and first words, and why no test here runs it.
 NOT_RUN = {
     ("README.md", "pip install ."): "it needs an index; .ci/run installs, runs the demo and tests",
+    ("README.md", "m = kb.load([\"lltm"): "it only sketches what docs/extensions.md runs",
     ("docs/c.md", "cmake -S ."): "it builds the core, which test_c_package.py does once",
     ("docs/tensorrt.md", "import tensorrt"): "it needs the full TensorRT; see test_tensorrt.py",
     ("docs/tensorrt.md", "TENSORRT_HEADERS="): "it runs tests, with headers that no package has",
@@ -103,6 +104,11 @@ def test_usage(run_page, capsys):
 def test_ops(run_page):
     assert not [x for x in blocks("docs/ops.md", "python") if "torch" in x and "tensorflow" in x]
     run_page("docs/ops.md", without="tensorflow")
+
+
+@covers("docs/extensions.md", "cuda", "python")
+def test_extensions(run_page):
+    run_page("docs/extensions.md")
 
 
 @covers("docs/runtime.md", "cuda", "python")

@@ -72,7 +72,7 @@ def test_an_immutable_array_is_never_changed(xp):
     elif xp.name not in ("jax", "tensorflow"):
         pytest.skip("its arrays are always writable")
     for write in lambda: m.add_into(c, x, x), lambda: m.wipe(c):
-        with pytest.raises(ValueError, match="it writes to argument '[cx]', which is read-only"):
+        with pytest.raises(kb.Error, match="it writes to argument '[cx]', which is read-only"):
             write()
         assert xp.list(c) == [7, 7, 7]
 

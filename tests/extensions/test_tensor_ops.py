@@ -47,7 +47,7 @@ def test_compiling_and_gradients(differentiable):
     plus = xp.ops(SOURCE).plus.op("x[*n], y[*n] -> z[*n]")
 
     @plus.vjp
-    def _(grad, x, y, times):
+    def _(grad, z, x, y, times):
         return grad, grad * times
 
     a, b = xp.array([1, 2]), xp.array([3, 4])

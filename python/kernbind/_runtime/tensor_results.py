@@ -21,7 +21,7 @@ _GPU, _VIEWS, _RESIZES = constants("KB_ALLOCATOR_", "GPU VIEWS RESIZES")
 def _to_jax(array: Array) -> Any:
     jax = sys.modules["jax"]
     # Otherwise JAX would narrow a 64-bit result.
-    with (getattr(jax, "enable_x64", None) or jax.experimental.enable_x64)(True):
+    with (jax if hasattr(jax, "enable_x64") else jax.experimental).enable_x64(True):
         return jax.numpy.from_dlpack(array)
 
 

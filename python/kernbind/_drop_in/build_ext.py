@@ -176,7 +176,7 @@ class BuildExtension(build_ext):  # type: ignore[misc]
         folder = self.get_finalized_command("build_py").get_package_dir(name.rpartition(".")[0])
         return Path(self.build_lib, file), Path(folder, os.path.basename(file))
 
-    def _kb_outputs(self) -> dict[str, str]:
+    def _kb_companions(self) -> dict[str, str]:
         return {
             str(in_tree.with_name(name)): str(in_place.with_name(name))
             for ext in self.extensions
@@ -189,16 +189,16 @@ class BuildExtension(build_ext):  # type: ignore[misc]
             if isinstance(ext, CppExtension):
                 _remove_builds(self._kb_places(ext)[1])
         super().copy_extensions_to_source()
-        for in_tree, in_place in self._kb_outputs().items():
+        for in_tree, in_place in self._kb_companions().items():
             Path(in_place).unlink(missing_ok=True)  # Do not overwrite a file that is mapped.
             shutil.copyfile(in_tree, in_place)
 
     def get_outputs(self) -> list[str]:
-        return sorted({*super().get_outputs(), *self._kb_outputs()})
+        return sorted({*super().get_outputs(), *self._kb_companions()})
 
     def get_output_mapping(self) -> dict[str, str]:
         others: dict[str, str] = getattr(super(), "get_output_mapping", dict)()
-        return {**others, **(self._kb_outputs() if self.inplace else {})}
+        return {**others, **(self._kb_companions() if self.inplace else {})}
 
 
 def _remove_builds(library: Path) -> None:

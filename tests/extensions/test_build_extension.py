@@ -21,13 +21,13 @@ SETUP = """
     setup(
         name="tiny",
         packages=["tiny"],
-        ext_modules=[CppExtension("tiny._C", ["tiny.cpp"], define_macros=[("N", 5)])],
+        ext_modules=[CppExtension("tiny._C", ["tiny.cpp"], define_macros=[("NUMBER", 5)])],
         cmdclass={{"build_ext": BuildExtension{}}},
     )
 """
 TINY = """
     #include <torch/extension.h>
-    int64_t five() { return N; }
+    int64_t five() { return NUMBER; }
     PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) { m.def("five", five); }
     TORCH_LIBRARY(tiny, m) { m.def("five", five); }
 """
@@ -95,7 +95,7 @@ def test_pytorchs_builder_really_takes_over(tmp_path):
         static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_C"};
         PyMODINIT_FUNC PyInit__C() {
             PyObject *module = PyModule_Create(&definition);
-            PyModule_AddIntConstant(module, "BITS", c10::utils::bitset::NUM_BITS() + N);
+            PyModule_AddIntConstant(module, "BITS", c10::utils::bitset::NUM_BITS() + NUMBER);
             return module;
         }
     """

@@ -76,8 +76,8 @@ def test_operators_work_with_pytorchs_tools(m, x, expected):
 
 def test_loading_again_replaces_operators():
     def build(text):
-        source = f"int64_t get(int64_t x) {{ return x + N; }} TORCH_LIBRARY(again, m) {{ {text}; }}"
-        flags = [f"-DN={len(text)}"]
+        source = f"int64_t get(int64_t x) {{ return x + NUMBER; }} TORCH_LIBRARY(again, m) {{ {text}; }}"
+        flags = [f"-DNUMBER={len(text)}"]
         assert load_inline("again", source, extra_cflags=flags, is_python_module=False) is None
         return len(text)
 

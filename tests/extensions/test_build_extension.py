@@ -1,6 +1,8 @@
 """`CUDAExtension`, `CppExtension` and `BuildExtension`: wheels, in-place builds and fall-backs."""
 
 import os
+import platform
+import re
 import sys
 import zipfile
 
@@ -53,7 +55,7 @@ def test_the_example_as_a_wheel(tmp_path):
     assert "Requires-Dist: kernbind>=" in (site / "swiglu-1.0.dist-info/METADATA").read_text()
     assert sorted(os.listdir(site / "swiglu")) == ["_C.abi3.so", "_C.kb", "__init__.py"]
     about = build(None, site / "swiglu/_C.kb", inspect=True)._kb_symbols.native.about()
-    assert {"sm_90", "cpu"} <= {name.removesuffix("a") for name in about["targets"]}
+    assert {"compute_90", platform.machine()} <= set(about["targets"])
     hidden = {"CXX": "no-such-compiler", "PYTHONPATH": with_path(site)}
     words = "python", "-m", "pytest", "--import-mode=importlib", project / "tests"
     assert "5 passed" in run(*KERNBIND, *words, cwd=site, **hidden)
@@ -75,7 +77,8 @@ print(_C.five(), _C.__name__)
 """
     assert run(sys.executable, "-c", script, cwd=project) == "5\n5 tiny._C\n"
     (project / "tiny/_C.kb").unlink()
-    assert "_C.kb" in refusal(sys.executable, "-c", "import tiny._C", cwd=project)
+    printed = refusal(sys.executable, "-c", "import tiny._C", cwd=project)
+    assert re.search("ImportError: .*_C.kb", printed)
 
 
 def test_an_editable_install(tmp_path):
@@ -91,11 +94,11 @@ def test_an_editable_install(tmp_path):
 def test_pytorchs_builder_really_takes_over(tmp_path):
     source = """
         #include <Python.h>
-        #include <c10/util/Bitset.h>
+        #include <c10/util/Exception.h>
         static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_C"};
         PyMODINIT_FUNC PyInit__C() {
             PyObject *module = PyModule_Create(&definition);
-            PyModule_AddIntConstant(module, "BITS", c10::utils::bitset::NUM_BITS() + NUMBER);
+            PyModule_AddIntConstant(module, "LINE", c10::SourceLocation{"", "", NUMBER}.line);
             return module;
         }
     """
@@ -105,8 +108,8 @@ def test_pytorchs_builder_really_takes_over(tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
     assert not list(tmp_path.glob("site/tiny/*.kb"))
-    script = "import torch, tiny._C as m; print(m.BITS)"
-    assert run(sys.executable, "-c", script, cwd=tmp_path / "site") == "69\n"
+    script = "import torch, tiny._C as m; print(m.LINE)"
+    assert run(sys.executable, "-c", script, cwd=tmp_path / "site") == "5\n"
 
 
 def test_a_mistake_is_reported_with_no_traceback(tmp_path):

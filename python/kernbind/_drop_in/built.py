@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 from types import ModuleType
 
+from kernbind._base.errors import Error
 from kernbind._drop_in import extension
 from kernbind._loading.load import load
 from kernbind._loading.module import Module
@@ -30,7 +31,10 @@ def _open(shim: str) -> Module:
 def install(library: str, module: ModuleType | None) -> None:
     shim = os.path.abspath(library)
     if shim not in _LOADED:
-        loaded = _open(shim)
+        try:
+            loaded = _open(shim)
+        except Error as error:  # Packages catch ImportError, to go on without their extension.
+            raise ImportError(f"{shim}: {error}", path=shim) from error
         extension.register_operators(shim, loaded)
         _LOADED[shim] = loaded
     if module:

@@ -11,7 +11,7 @@ import kernbind as kb
 m = load("drop_in", [str(Path(__file__).parents[1] / "sources/drop_in.cu")])
 step = torch.ops.drop_in.step
 torch.library.register_fake("drop_in::step", lambda x, *args, **named: torch.empty_like(x))
-torch.library.register_autograd("drop_in::step", lambda ctx, grad: (step(grad, 0.0), None))
+torch.library.register_autograd("drop_in::step", lambda ctx, grad: (step(grad), None))
 
 
 @pytest.mark.parametrize("function", [m.step, step])
@@ -34,6 +34,7 @@ def test_results_are_where_the_extension_put_them():
 
 
 def test_opcheck():
+    """This compares a traced backward with an eager one, so each must reach the CUDA kernel."""
     torch.library.opcheck(step.default, (torch.ones(3, device="cuda", requires_grad=True), 2.0))
 
 

@@ -44,8 +44,11 @@ def _placing_gradients(backward: Function) -> Function:
     """Wraps a custom backward, so that each gradient arrives where its output was."""
 
     def wrapper(node: Any, *grads: Any) -> Any:
-        sides = getattr(node, "_kb_sides", ())
-        return backward(node, *map(marks.moved, grads, sides), *grads[len(sides) :])
+        is_boxed = len(grads) == 1 and isinstance(grads[0], list)
+        every = grads[0] if is_boxed else list(grads)
+        placed = list(map(marks.moved, every, getattr(node, "_kb_sides", ())))
+        every[: len(placed)] = placed
+        return backward(node, every) if is_boxed else backward(node, *every)
 
     return wrapper
 
@@ -98,9 +101,11 @@ def _restore(storage: Any, location: str) -> Any:
 def install() -> None:
     wrap(threading.Thread, "_bootstrap_inner", with_mode)
     wrap(torch.autograd, "_engine_run_backward", with_mode)
+    wrap(torch._ops.HigherOrderOperator, "dispatch", with_mode)
     custom = torch.autograd.Function
     custom.apply = _noting_outputs(inspect.getattr_static(custom, "apply"))
     wrap(BackwardCFunction, "apply", _placing_gradients)
+    wrap(BackwardCFunction, "apply_boxed", _placing_gradients)
     wrap(torch.library.Library, "impl", _choosing_backends)
     torch.serialization.register_package(0, _tag, _restore)
     # A fake tensor must copy the real device, or tracing it would start CUDA.

@@ -180,12 +180,27 @@ static bool is_tensor(const kb_type *type)
            !strstr(kb_type_without_reference(type)->name, "Accessor");
 }
 
-/* A tensor function is not refused here, since its guest code may be able to convert its types. */
-static void settle_refusal(kb_job *job, kb_signature *signature)
+bool kb_signature_has_tensor(const kb_signature *signature)
 {
     bool has_tensor = is_tensor(signature->result);
     KB_EACH (param, signature->params) has_tensor |= is_tensor(param->type);
-    has_tensor &= !(signature->flags & KB_SIGNATURE_KERNEL);
+    return has_tensor && !(signature->flags & KB_SIGNATURE_KERNEL);
+}
+
+/* Refuses a tensor function that has no code, since a late build could not make it callable. */
+static void refuse_unbuilt(kb_signature *signature)
+{
+    KB_EACH (param, signature->params)
+        if (!(signature->flags & KB_SIGNATURE_KERNEL) &&
+            kb_name_in(param->bare_type, "at::Tensor at::Tensor& torch::Tensor torch::Tensor&"))
+            signature->refusal = "a tensor function that is a template must be registered, as with "
+                                 "m.def(\"name\", &name<float>)";
+}
+
+/* A tensor function is not refused here, since its guest code may be able to convert its types. */
+static void settle_refusal(kb_job *job, kb_signature *signature)
+{
+    bool has_tensor = kb_signature_has_tensor(signature);
     signature->refusal = refusal_of(job->arena, signature);
     if (!has_tensor || !*signature->refusal || job->first_build) return;
     if (job->stand_ins.are_used) {
@@ -215,6 +230,7 @@ void kb_draft_add_function(kb_interface_draft *draft, kb_signature signature, kb
             inherit_defaults(draft, &signature);
     }
     if (signature.result && !*signature.refusal) settle_refusal(draft->job, &signature);
+    if (signature.template_params.count && !signature.result) refuse_unbuilt(&signature);
     KB_APPEND(arena, draft->job->binary.interface.signatures, signature);
 }
 

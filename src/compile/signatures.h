@@ -39,3 +39,5 @@ void kb_draft_finish(kb_interface_draft *draft);
 
 /* Fails, with the likely cause, if the job's interface has no function. */
 kb_error *kb_require_functions(kb_job *job);
+/* Whether a described host function takes or returns at::Tensor, alone or in a container. */
+bool kb_signature_has_tensor(const kb_signature *signature);

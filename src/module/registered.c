@@ -6,6 +6,7 @@ typedef struct registration {
     kb_interface *interface;
     const kb_definitions *definitions;
     size_t source_count; /* How many of the signatures come from the debug information. */
+    bool may_keep;
 } registration;
 
 static const char *public_name(kb_arena *arena, const kb_definition *definition)
@@ -63,13 +64,27 @@ static kb_signature *declaration_of(const registration *r, const kb_definition *
     return NULL;
 }
 
-/* Whether the function could keep a tensor after its call, in a variable of the user's. */
+/* Whether an import may be a host variable of the user's, and not the compiler's or ours. */
+static bool may_be_variable(const kb_interface *interface, const kb_import *import)
+{
+    /* A thread_local is not listed, but its destructor is registered. */
+    if (!(import->flags & KB_IMPORT_STATE)) return kb_equal(import->name, "__cxa_thread_atexit");
+    KB_EACH (global, interface->globals)
+        if ((global->flags & KB_GLOBAL_DEVICE) && kb_equal(global->symbol, import->name))
+            return false;
+    static const char *const others[] = {"__device_stub_", "__cudaFatCubinHandle", "DW.ref.",
+                                         "ZN4__kb", "ZN2at", "__kb_warned"};
+    for (size_t i = 0; i < KB_COUNT(others); i++)
+        if (strstr(import->name, others[i])) return false;
+    return true;
+}
+
+/* Whether a tensor function could keep a tensor after its call. Each one's address is taken, so all
+ * that it can reach is KB_IMPORT_INDIRECT. */
 static bool may_keep(const kb_interface *interface)
 {
     KB_EACH (import, interface->imports)
-        if (import->flags & KB_IMPORT_UNLISTED) return true;
-    KB_EACH (global, interface->globals)
-        if (!(global->flags & (KB_GLOBAL_DEVICE | KB_GLOBAL_READ_ONLY))) return true;
+        if ((import->flags & KB_IMPORT_INDIRECT) && may_be_variable(interface, import)) return true;
     return false;
 }
 
@@ -126,7 +141,7 @@ static bool bind(const registration *r, const kb_definition *definition, kb_sign
     kb_binding *binding =
         KB_MAKE(r->arena, kb_binding, definition->invoke, definition->callable,
                 definition->flags | (kb_equal(definition->key, "CPU") ? KB_GUEST_FOR_HOST : 0),
-                may_keep(r->interface), &r->module->program.callbacks);
+                r->may_keep, &r->module->program.callbacks);
     name_params(r, definition, &params, binding);
     if (result->kind != KB_KIND_SCALAR || !*signature->result_spelling)
         signature->result_spelling = result->name;
@@ -204,7 +219,7 @@ void kb_device_build_register(kb_module *module, kb_device_build *build)
            (interface->signatures.items[interface->signatures.count - 1].flags & KB_SIGNATURE_REGISTERED))
         interface->signatures.count--;
     registration r = {module, &module->arena, interface, &build->definitions,
-                      interface->signatures.count};
+                      interface->signatures.count, build->definitions.all.count && may_keep(interface)};
     KB_EACH (definition, build->definitions.all)
         if (has_function(definition)) add_function(&r, definition);
     KB_EACH (definition, build->definitions.all)

@@ -129,6 +129,7 @@ def test_other_parameters(m, torch):
         (lambda m, x: m.describe(1, (1, 1), "tpu", None), ValueError, 'got "tpu"'),
         (lambda m, x: m.lacking(x), kb.Error, "it uses at::softmax, which .* stand-in lacks"),
         (lambda m, x: m.lacking_lambda(x), kb.Error, "at::softmax"),
+        (lambda m, x: m.generic(x), kb.Error, "a template must be registered"),
         (lambda m, x: m.unconvertible(x, {"n": 1}), kb.Error, "cannot convert one of its types"),
     ],
 )
@@ -149,7 +150,7 @@ def test_registered_names(m):
     assert "Tensor plus(Tensor x, Tensor y, float times = 10)\n\nAdds two" in m.plus.__doc__
     assert (m.twice(4), m.twice(x).tolist(), m.half(x)) == (8, [2, 4], 0.5)
     assert (m.yes(), m.no()) == ("yes!", "no!")
-    assert m.clear(x) is x
+    assert m.clear(x) is m.unnamed(x) is m.generic_float(x=x) is x
     assert m.axpy(x, x).tolist() == [1.5, 3]
     assert m.demo.axpy(x, b=x, alpha=2).tolist() == [3, 6]
     assert m.older.minus(x, x).tolist() == [0, 0]
@@ -246,6 +247,23 @@ def test_unloading_frees_what_a_static_or_an_exit_kept():
     del keeper, x, y
     gc.collect()
     assert [ref() for ref in alive] == [None, None]
+
+
+def test_state_in_a_registered_lambda_is_pickled():
+    m = kb.load_source(
+        """
+        #include <torch/extension.h>
+        PYBIND11_MODULE(counting, m) {
+            m.def("count", [](at::Tensor) { static int calls; return ++calls; });
+            m.def("keep", [](at::Tensor x) { static at::Tensor kept = x; });
+        }
+        """,
+        device="cpu",
+    )
+    assert (m.count(floats(1)), pickle.loads(pickle.dumps(m)).count(floats(1))) == (1, 2)
+    m.keep(floats(1))
+    with pytest.raises(kb.Error, match="holds the address of memory outside"):
+        pickle.dumps(m)
 
 
 def test_checks_know_a_new_tensors_size(torch):

@@ -51,7 +51,9 @@ static void add_function(description *d, const kb_die *die, const kb_die *merged
         kb_probe_answer(d->arena, &d->build->job->binary.interface, one->probe, symbol->name);
         is_wanted = true;
     }
-    /* Skip a static function that nothing marks as used: its calling convention may be changed. */
+    /* Skip a static function that nothing marks as used: its calling convention may be changed. A
+     * tensor function is called only through a pointer that its library takes, so it is safe. */
+    is_wanted |= d->build->job->stand_ins.are_used && kb_signature_has_tensor(&signature);
     if (symbol->binding == STB_LOCAL && !is_wanted &&
         !(declared->decl->flags & (KB_DECL_USED | KB_DECL_GLOBAL)))
         return;
@@ -129,7 +131,8 @@ static void mark_unlisted_state(description *d)
         const char *scope =
             kb_copy(d->arena, name,
                     kb_unqualified(name) == name ? 0 : (size_t)(kb_unqualified(name) - name) - 2);
-        if (!strstr(name, "__kb_") &&
+        /* A static in a lambda that PYBIND11_MODULE registers is the user's too. */
+        if ((!strstr(name, "__kb_") || strstr(name, "__kb_fill_")) && !strstr(import->name, "__kb_warned") &&
             (kb_map_get(&d->draft.by_name, name) || kb_draft_find(&d->draft, KB_DECL_TYPE, scope)))
             import->flags |= KB_IMPORT_UNLISTED;
     }

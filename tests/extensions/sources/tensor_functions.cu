@@ -93,6 +93,13 @@ struct Settings {
 };
 int unconvertible(const at::Tensor &, Settings settings) { return settings.n; }
 
+template <class T> at::Tensor generic(at::Tensor x) { return x; }
+
+namespace
+{
+at::Tensor unnamed(at::Tensor x) { return x; }
+} // namespace
+
 float halve(const float *x) { return *x / 2; }
 static int64_t times_int(int64_t x) { return 2 * x; }
 static at::Tensor times_tensor(const at::Tensor &x) { return add(x, x); }
@@ -107,6 +114,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m)
     m.def("clear", &same);     // Another tensor function's name.
     m.def("wipe", clear);
     m.def("twice", &times_int).def("twice", &times_tensor);
+    m.def("generic_float", &generic<float>);
     m.def("half", &halve);
     m.def("describe", [](at::Scalar number, std::tuple<int, double> pair, at::Device device,
                          at::OptionalIntArrayRef sizes) {

@@ -1,0 +1,72 @@
+"""When a source gets the stand-in for PyTorch's headers, and when it gets real ones."""
+
+import numpy as np
+import pytest
+
+import kernbind as kb
+from support.projects import write
+
+X = np.float32([1, 2])
+
+
+def test_standard_headers_come_as_the_real_ones_bring_them():
+    m = kb.load_source(
+        """
+        #include <ATen/ATen.h>
+        #define IN_STD(name) std::name
+        std::string names(at::Tensor x) {
+            IN_STD(map)<int, int> hidden_by_a_macro = {{1, 2}};
+            std::ostringstream out;
+            out << x.sizes() << hidden_by_a_macro[1];
+            return out.str();
+        }
+        """,
+        device="cpu",
+    )
+    assert m.names(X) == "[2]2"
+
+
+def test_what_the_stand_in_cannot_compile_gets_the_installed_headers():
+    m = kb.load_source(
+        """
+        #include <c10/util/Flags.h>
+        namespace at { struct Tensor { Tensor(const Tensor &); }; }
+        __global__ void put(int *x) { *x = 7; }
+        void takes(at::Tensor) {}
+        """,
+        device="cpu",
+    )
+    x = [0]
+    m.put[1, 1](x)
+    assert x == [7]
+    with pytest.raises(kb.Error, match="stand-in does not compile the source: .*:3:.*error"):
+        m.takes(X)
+
+
+def test_a_mistake_is_reported_against_the_stand_in(fake_compiler, tmp_path):
+    fake_compiler(f'echo "$@" >> {tmp_path}/commands; exec $REAL "$@"')
+    with pytest.raises(kb.CompileError, match=":2:.*expected"):
+        kb.load_source("#include <c10/util/Half.h>\nint f() { return 1 }", device="cpu")
+    commands = (tmp_path / "commands").read_text()
+    assert ("kb_guest/pytorch" in commands, "kb_guest/frameworks" in commands) == (True, False)
+
+
+@pytest.mark.parametrize("files", [{}, {"ATen/ATen.h": ""}], ids=["alone", "a whole PyTorch"])
+def test_headers_in_include_dirs_win(device, tmp_path, files):
+    folder = write(tmp_path, {"c10/util/Half.h": "#define WHOSE 42\n", **files})
+    source = "#include <c10/util/Half.h>\nint whose() { return WHOSE; }"
+    assert kb.load_source(source, include_dirs=[folder], device=device).whose() == 42
+
+
+def test_the_installed_pytorchs_folder_does_not_replace_the_stand_in(torch):
+    source = "#include <ATen/ATen.h>\nint64_t count(at::Tensor x) { return x.numel(); }"
+    folder = f"{torch.__path__[0]}/include"
+    assert kb.load_source(source, include_dirs=[folder], device="cpu").count(X) == 2
+
+
+def test_a_source_with_no_cuda_gets_cpu_tensors(device, write_file):
+    source = """
+        #include <ATen/ATen.h>
+        float first(at::Tensor x) { TORCH_CHECK(x.is_cpu()); return x.accessor<float, 1>()[0]; }
+    """
+    assert kb.load(write_file("plain.cpp", source), device=device).first(X) == 1

@@ -139,7 +139,7 @@ kb_step_number kb_task_read(kb_task *task, kb_aten *tensor)
 
 kb_aten *kb_aten_do_item(kb_task *task, const kb_box *args)
 {
-    int dtype = args[0].as.tensor->dtype;
+    int dtype = (int)args[0].as.tensor->dtype;
     kb_step_number number = kb_task_read(task, args[0].as.tensor);
     kb_box *out = task->op->out;
     if (kb_step_is_whole(dtype))

@@ -66,7 +66,7 @@ static kb_aten *apply(kb_task *task, mapping map)
     for (kb_box *each = map.operands; each < map.operands + map.count; each++) {
         if (!is_tensor(each)) continue;
         kb_task_broadcast(task, &layout, each->as.tensor);
-        if (device == KB_GUEST_HOST) device = each->as.tensor->device;
+        if (device == KB_GUEST_HOST) device = (int)each->as.tensor->device;
     }
     if (out) {
         if (!kb_aten_same_sizes(out, &(kb_aten){.ndim = layout.ndim, .sizes = layout.sizes}))
@@ -75,7 +75,7 @@ static kb_aten *apply(kb_task *task, mapping map)
                       kb_task_list_text(task, kb_box_ints(layout.sizes, layout.ndim)));
         kb_task_check_cast(task, result, out->dtype);
         kb_task_will_write(task, out);
-        device = out->device;
+        device = (int)out->device;
     }
 
     kb_step_work work = {KB_STEP_MAP, map.function, dtype};

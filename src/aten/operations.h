@@ -183,7 +183,11 @@ enum {
     X("topk", "Tiii", topk, 0, 0) \
     X("mm", "TT", matmul, 2, KB_NOT_BOOL | KB_ON_COMPLEX) \
     X("bmm", "TT", matmul, 3, KB_NOT_BOOL | KB_ON_COMPLEX) \
+    X("mv", "TT", matmul, 1, KB_NOT_BOOL | KB_ON_COMPLEX) \
     X("matmul", "TT", matmul, 0, KB_NOT_BOOL | KB_ON_COMPLEX) \
+    X("addmv", "TTTnn", add_product, 1, KB_IN_PLACE) \
+    X("addmm", "TTTnn", add_product, 2, KB_IN_PLACE) \
+    X("baddbmm", "TTTnn", add_product, 3, KB_IN_PLACE) \
     /* indexing.c. An index is None, "...", an integer, a bool, a slice's tuple or a tensor. */ \
     X("index", "T[", index, 0, 0) \
     X("index_put_", "T[x", index_put, 0, 0) \

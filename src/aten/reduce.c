@@ -77,24 +77,25 @@ static uint64_t axes_or_all(kb_task *task, kb_box dims, const kb_aten *self)
     return dims.kind && dims.count ? kb_task_axes(task, dims, self->ndim) : UINT64_MAX;
 }
 
-static kb_aten *shaped(kb_task *task, const reduction *made, kb_aten *out)
+/* Makes a result, and gives a view of it in which each element is a line. */
+static kb_aten *new_result(kb_task *task, const reduction *made, int dtype, kb_aten **out_lines)
 {
-    kb_layout layout = made->shape;
-    layout.offset = 0;
-    kb_layout_make_contiguous(&layout);
-    kb_task_try(task, kb_aten_reshape(task->op->call, out, &layout));
+    kb_aten *out = kb_task_new_contiguous(task, kb_box_ints(made->shape.sizes, made->shape.ndim), dtype, made->lines->device);
+    kb_layout layout = kb_aten_layout(made->lines);
+    layout.sizes[layout.ndim - 1] = 1;
+    *out_lines = KB_DO(task, "view", out, kb_box_ints(layout.sizes, layout.ndim));
     return out;
 }
 
 /* Reduces with a function that gives `identity` for no elements. */
 static kb_aten *total(kb_task *task, const reduction *made, int function, int identity, int dtype)
 {
-    kb_aten *out = new_lines(task, made->lines, 1, dtype);
+    kb_aten *lines, *out = new_result(task, made, dtype, &lines);
     if (length_of(made->lines))
-        reduce_lines(task, function, made->lines, out, NULL);
+        reduce_lines(task, function, made->lines, lines, NULL);
     else
         kb_task_fill(task, out, kb_step_whole(identity));
-    return shaped(task, made, out);
+    return out;
 }
 
 /* Casts the input of a sum or product to `dtype`, if there is one, and gives the result's dtype. */
@@ -139,11 +140,10 @@ static kb_aten *extreme(kb_task *task, kb_aten *self, uint64_t axes, bool keeps_
     if (!length_of(made.lines))
         KB_REFUSE(task, "it cannot reduce an empty dimension of a tensor with sizes %s",
                   KB_SIZES_TEXT(task, self));
-    kb_aten *out = new_lines(task, made.lines, 1, self->dtype);
-    kb_aten *places = out_places ? new_lines(task, made.lines, 1, KB_GUEST_Long) : NULL;
-    reduce_lines(task, task->variant, made.lines, out, places);
-    if (places) *out_places = shaped(task, &made, places);
-    return shaped(task, &made, out);
+    kb_aten *lines, *places = NULL, *out = new_result(task, &made, self->dtype, &lines);
+    if (out_places) *out_places = new_result(task, &made, KB_GUEST_Long, &places);
+    reduce_lines(task, task->variant, made.lines, lines, places);
+    return out;
 }
 
 kb_aten *kb_aten_do_amax(kb_task *task, const kb_box *args)
@@ -163,7 +163,9 @@ static kb_aten *extreme_along(kb_task *task, const kb_box *args, kb_aten **out_p
 
 kb_aten *kb_aten_do_max_dim(kb_task *task, const kb_box *args)
 {
-    return extreme_along(task, args, &task->second);
+    kb_aten *places = NULL, *values = extreme_along(task, args, &places);
+ task->second = places;
+ return values;
 }
 
 kb_aten *kb_aten_do_argmax(kb_task *task, const kb_box *args)
@@ -300,13 +302,13 @@ kb_aten *kb_aten_do_topk(kb_task *task, const kb_box *args)
 
 /* ---- Products of matrices, with one work item for each element of the result */
 
-/* The variant is the number of dimensions that both tensors must have, or 0. */
+/* The variant is the number of dimensions that `b` must have, or 0. For 1, `a` must have 2. */
 kb_aten *kb_aten_do_matmul(kb_task *task, const kb_box *args)
 {
     kb_aten *a = args[0].as.tensor, *b = args[1].as.tensor;
     int32_t needed = task->variant;
     if (!a->ndim || !b->ndim || a->sizes[a->ndim - 1] != b->sizes[b->ndim > 1 ? b->ndim - 2 : 0] ||
-        (needed && (a->ndim != needed || b->ndim != needed)) ||
+        (needed && (a->ndim != (needed > 1 ? needed : 2) || b->ndim != needed)) ||
         (needed == 3 && a->sizes[0] != b->sizes[0]))
         KB_REFUSE(task, "tensors of sizes %s and %s cannot be multiplied", KB_SIZES_TEXT(task, a),
                   KB_SIZES_TEXT(task, b));
@@ -323,4 +325,20 @@ kb_aten *kb_aten_do_matmul(kb_task *task, const kb_box *args)
     kb_step_work work = {KB_STEP_DOT, .dtype = a->dtype, .length = length_of(a)};
     KB_RUN(task, &work, KB_DO(task, "unsqueeze", out, -1), rows, columns);
     return out;
+}
+
+/* beta * self + alpha * product. The variant is the number of dimensions of the right factor. */
+kb_aten *kb_aten_do_add_product(kb_task *task, const kb_box *args)
+{
+    kb_aten *self = args[0].as.tensor;
+    kb_aten *out = kb_task_do(task, (const char *[]){"mv", "mm", "bmm"}[task->variant - 1], args + 1, 2);
+    check_same_dtype(task, self, out);
+    self = KB_DO(task, "expand", self, kb_box_sizes(out));
+    kb_step_number beta = kb_number_of(args[3]), alpha = kb_number_of(args[4]);
+    if (alpha.re != 1 || alpha.im != 0) KB_DO(task, "mul_", out, args[4]);
+    if (beta.re != 0 || beta.im != 0) KB_DO(task, "add_", out, self, args[3]); /* Else even a NaN is ignored. */
+    if (!task->into) return out;
+    if (!kb_aten_same_sizes(task->into, out))
+        KB_REFUSE(task, "the tensor must have the product's sizes, %s", KB_SIZES_TEXT(task, out));
+    return KB_DO(task, "copy_", task->into, out);
 }

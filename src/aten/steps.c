@@ -149,7 +149,7 @@ bool kb_task_run(kb_task *task, kb_step_work *work, kb_aten *const operands[KB_S
         own->data = each ? kb_aten_data(each) : NULL;
         if (!each) continue;
         kb_task_same_device(task, out, each);
-        own->dtype = each->dtype;
+        own->dtype = (int32_t)each->dtype;
         own->item_size = each->item_size;
         if (work->kind >= KB_STEP_RAMP)
             own->along = each->strides[each->ndim - 1] * each->item_size;

@@ -265,7 +265,8 @@ def compare(registers, described, tolerance):
     ):
         assert (DTYPES[number], sizes) == (x.dtype, list(x.shape))
         if x.numel():
-            assert (strides, offset) == (list(x.stride()), x.storage_offset())
+            assert offset == x.storage_offset()
+            assert all(n == 1 or s == t for n, s, t in zip(sizes, strides, x.stride(), strict=True))
             assert owner == [address(each) for each in registers].index(address(x))
         got = decode(x.dtype, sizes, digits)
         if x.is_floating_point() or x.is_complex():
@@ -273,6 +274,8 @@ def compare(registers, described, tolerance):
             torch.testing.assert_close(got, x, rtol=close, atol=close, equal_nan=True)
         else:
             assert torch.equal(got, x), (got, x)
+        if x.numel() and strides != list(x.stride()):
+            raise UndefinedError  # The stride of a size 1 means nothing, but later steps may read it.
 
 
 def adopt(registers, described):
@@ -293,6 +296,8 @@ def check(module, seed, length=12):
         shown = {k: (v.dtype, v.shape, v.stride()) if k in TENSORS else v for k, v in used.items()}
         if isinstance(ours, str) and "not implemented for 'Complex" in ours:
             break
+        if "out of bounds for" in ours and "line" in used and not variables["a"].numel():
+            break  # PyTorch may not look at the indices of an empty tensor.
         try:
             theirs = evaluate(case, variables)
             assert isinstance(ours, str) == isinstance(theirs, Exception), (
@@ -302,7 +307,7 @@ def check(module, seed, length=12):
                 refused.append(case)
                 continue
             registers += theirs
-            adds_up = re.search("sum|mean|prod|mm|matmul|_add|linspace", CASES[case])
+            adds_up = re.search("sum|mean|prod|right|_add|linspace", CASES[case])
             compare(registers, ours[:-1], 64 if adds_up else 4)
         except UndefinedError:
             break

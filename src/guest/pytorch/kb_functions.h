@@ -9,8 +9,7 @@ namespace at
 /* ---- Creation */
 
 #define KB_FACTORY(kernel, name, operation, parameters, ...)                                     \
-    template <class R = Tensor>                                                                  \
-    R name(KB_SPREAD parameters, TensorOptions o = {}, __kb::Optional<MemoryFormat> format = {}) \
+    KB_RETURNS(Tensor) name(KB_SPREAD parameters, TensorOptions o = {}, __kb::Optional<MemoryFormat> format = {}) \
     {                                                                                            \
         if (format.kind) o = o.memory_format(MemoryFormat(format.as.i));                         \
         return __kb::operate<R>(kernel, operation, {__VA_ARGS__, KB_OPTIONS(o)});                \
@@ -40,9 +39,9 @@ KB_FACTORY(nullptr, from_blob, "from_blob", (void *data, IntArrayRef sizes, IntA
            __kb::address(data), sizes, strides, {}, {})
 #undef KB_FACTORY
 
-template <class R = Tensor> R scalar_tensor(const Scalar &value, TensorOptions options = {})
+KB_RETURNS(Tensor) scalar_tensor(const Scalar &value, TensorOptions options = {})
 {
-    return full<R>({}, value, TensorOptions(kFloat).merge_in(options));
+    return full({}, value, TensorOptions(kFloat).merge_in(options));
 }
 
 template <class Deleter, class = decltype(std::declval<Deleter &>()(static_cast<void *>(nullptr)))>
@@ -74,7 +73,7 @@ Tensor from_blob(void *data, IntArrayRef sizes, Deleter deleter, TensorOptions o
 
 #define KB_SELF self
 #define KB_FUNCTION(kernel, Result, name, parameters, self, operation, ...) \
-    template <class R = Result> R name parameters                           \
+    KB_RETURNS(Result) name parameters                           \
     {                                                                       \
         return __kb::operate<R>(kernel, operation, {__VA_ARGS__}, self);    \
     }
@@ -87,7 +86,7 @@ Tensor from_blob(void *data, IntArrayRef sizes, Deleter deleter, TensorOptions o
 
 #define KB_COMPUTED(name, parameters, ...) \
     KB_FUNCTION(KB_COMPUTES, Tensor, name, parameters, nullptr, __VA_ARGS__)
-/* A number on the left is `flipped(b, a)`, or else PyTorch first makes it a tensor like `b`. */
+/* With a number on the left, PyTorch flips the operator or fills a tensor like `b` with it. */
 #define KB_OPERATOR(symbol, name, on_left)                                          \
     template <class R = Tensor> R operator symbol(const Tensor &a, const Tensor &b) \
     {                                                                               \
@@ -102,7 +101,7 @@ Tensor from_blob(void *data, IntArrayRef sizes, Deleter deleter, TensorOptions o
         return on_left;                                                             \
     }
 #define KB_FLIPS(symbol, name, flipped) KB_OPERATOR(symbol, name, b.flipped<R>(a))
-#define KB_FILLS(symbol, name) KB_OPERATOR(symbol, name, full_like<R>(b, a).name##_(b))
+#define KB_FILLS(symbol, name) KB_OPERATOR(symbol, name, full_like(b, a).name##_(b))
 // clang-format off
 KB_FLIPS(+, add, add) KB_FLIPS(*, mul, mul) KB_FILLS(-, sub) KB_FILLS(/, div) KB_FILLS(%, remainder)
 KB_FLIPS(&, bitwise_and, bitwise_and) KB_FLIPS(|, bitwise_or, bitwise_or)
@@ -124,7 +123,7 @@ KB_FLIPS(<, lt, gt) KB_FLIPS(<=, le, ge) KB_FLIPS(>, gt, lt) KB_FLIPS(>=, ge, le
 /* The `_out` forms compute the result, and then copy it. */
 #define KB_OUT(name, parameters, ...)                                                         \
     KB_FUNCTION(KB_COMPUTES, Tensor &, name##_out, (const Tensor &out, KB_SPREAD parameters), \
-                &out, "out_", out, at::name<std::decay_t<R>>(__VA_ARGS__))
+                &out, "out_", out, at::name(__VA_ARGS__))
                 KB_OUT(add, (const Tensor &a, __kb::Value b, const Scalar &alpha = 1), a, b, alpha)
                     KB_OUT(sub, (const Tensor &a, __kb::Value b, const Scalar &alpha = 1), a, b,
                            alpha) KB_OUT(mul, (const Tensor &a, __kb::Value b), a,
@@ -142,6 +141,7 @@ KB_FLIPS(<, lt, gt) KB_FLIPS(<=, le, ge) KB_FLIPS(>, gt, lt) KB_FLIPS(>=, ge, le
                                                    a, dims, keep, out.scalar_type())
                                                 KB_OUT(cumsum, (const Tensor &a, int64_t dim), a,
                                                        dim, out.scalar_type())
+KB_OUT(addmm, (const Tensor &c, const Tensor &a, const Tensor &b, const Scalar &beta = 1, const Scalar &alpha = 1), c, a, b, beta, alpha)
 #undef KB_OUT
 #undef KB_OPERATOR
 #undef KB_COMPUTED
@@ -162,7 +162,7 @@ inline bool is_floating_point(const Tensor &tensor) { return tensor.is_floating_
 inline bool is_complex(const Tensor &tensor) { return tensor.is_complex(); }
 inline DeprecatedTypeProperties CPU(ScalarType dtype) { return {dtype, false}; }
 inline DeprecatedTypeProperties CUDA(ScalarType dtype) { return {dtype, true}; }
-template <class R = ScalarType> R result_type(const Tensor &a, __kb::Value b)
+KB_RETURNS(ScalarType) result_type(const Tensor &a, __kb::Value b)
 {
     return __kb::operate<R>(nullptr, "result_type", {a, b});
 }
@@ -222,7 +222,7 @@ Tensor tensor(std::initializer_list<std::initializer_list<T>> rows, TensorOption
 {
     std::vector<Tensor> list;
     for (const auto &row : rows) list.push_back(torch::tensor(row, options));
-    return stack<std::conditional_t<true, Tensor, T>>(list);
+    return stack(list);
 }
 
 } // namespace torch

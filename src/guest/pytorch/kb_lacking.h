@@ -9,16 +9,20 @@
 // clang-format off
 #define KB_LACKING_OPERATIONS(X) \
     KB_EACH_OF(X, softmax, log_softmax, logsumexp, norm, var, std, count_nonzero, nansum) \
-    KB_EACH_OF(X, addmm, addmm_, baddbmm, baddbmm_, addmv, mv, dot, outer) \
+    KB_EACH_OF(X, addbmm, addbmm_, addr, inner, kron, vdot, dot, outer) \
     KB_EACH_OF(X, addcmul, addcmul_, addcdiv, addcdiv_, lerp, lerp_, cross, inverse) \
     KB_EACH_OF(X, tril, tril_, triu, triu_, diag, diag_embed, trace, det) \
     KB_EACH_OF(X, flip, roll, tile, repeat_interleave, diff, bincount, histc, searchsorted) \
     KB_EACH_OF(X, index_copy, index_copy_, index_fill, index_fill_, take, take_along_dim, masked_scatter_, scatter_reduce_) \
     KB_EACH_OF(X, uniform_, normal_, random_, bernoulli, bernoulli_, exponential_, multinomial, fill_diagonal_) \
     KB_EACH_OF(X, sinh, cosh, erfc, erfinv, lgamma, frac, nan_to_num, nan_to_num_) \
-    KB_EACH_OF(X, conj, real, imag, angle, isclose, grad, backward, to_sparse) \
+    KB_EACH_OF(X, conj, real, imag, angle, isclose, argwhere, cholesky, logit) \
     X(__kb::Pair, median) X(__kb::Pair, kthvalue) X(__kb::Pair, cummax) X(__kb::Pair, cummin) \
     X(__kb::Pair, aminmax) X(__kb::Pair, var_mean) X(__kb::Pair, std_mean)
+
+/* These are only methods. */
+#define KB_LACKING_METHODS(X) \
+    KB_EACH_OF(X, grad, backward, retain_grad, record_stream, to_sparse, to_dense, indices, values)
 
 /* These are only functions, and also take a tensor first. */
 #define KB_LACKING_FUNCTIONS(X) \
@@ -28,7 +32,9 @@
     KB_EACH_OF(X, gelu, leaky_relu, elu, selu, softplus, mish, hardtanh, hardswish) \
     KB_EACH_OF(X, hardsigmoid, log_sigmoid, mse_loss, cross_entropy_loss, cosine_similarity, cdist, one_hot, bucketize) \
     KB_EACH_OF(X, pad, constant_pad_nd, grid_sampler, im2col, col2im, pixel_shuffle, upsample_nearest2d, upsample_bilinear2d) \
-    KB_EACH_OF(X, rand_like, randn_like, randint_like, addmm_out, baddbmm_out, tensordot, fft_rfft, fft_irfft)
+    KB_EACH_OF(X, rand_like, randn_like, randint_like, linalg_norm, linalg_inv, tensordot, fft_rfft, fft_irfft) \
+    X(__kb::Pair, _unique) X(__kb::Triple, _unique2) X(__kb::Triple, unique_dim) \
+    X(__kb::Triple, unique_consecutive) X(__kb::Triple, svd)
 
 /* These take something else first. */
 #define KB_LACKING_FACTORIES(X) \
@@ -42,12 +48,15 @@
 
 #define X(type, name) KB_DECLARE_LACK(at__##name);
 KB_LACKING_OPERATIONS(X)
+KB_LACKING_METHODS(X)
 KB_LACKING_FUNCTIONS(X)
 KB_LACKING_FACTORIES(X)
 #undef X
 
 namespace __kb
 {
+
+using Triple = std::tuple<at::Tensor, at::Tensor, at::Tensor>;
 
 struct Anything { /* A parameter that accepts any argument, even one in braces. */
     template <class... T> Anything(const T &...) {}
@@ -66,7 +75,6 @@ struct Anything { /* A parameter that accepts any argument, even one in braces. 
 #define KB_LACKING_METHOD(Result, name) \
     template <class R = Result> R name(KB_ANYTHING) const KB_LACK(kb_lacks_at__##name, #name)
 #define KB_LACKING_FUNCTION(Result, name) \
-    template <class R = Result>           \
-    R name(const Tensor &, KB_ANYTHING) KB_LACK(kb_lacks_at__##name, #name)
+    KB_RETURNS(Result) name(const Tensor &, KB_ANYTHING) KB_LACK(kb_lacks_at__##name, #name)
 #define KB_LACKING_FACTORY(First, name) \
-    template <class R = Tensor> R name(First, KB_ANYTHING) KB_LACK(kb_lacks_at__##name, #name)
+    KB_RETURNS(Tensor) name(First, KB_ANYTHING) KB_LACK(kb_lacks_at__##name, #name)

@@ -20,6 +20,7 @@ namespace __kb
 {
 
 using Pair = std::tuple<at::Tensor, at::Tensor>;
+constexpr int64_t no_elements = 0; /* The one size of an undefined tensor. */
 inline kb_guest_tensor *handle_of(const at::Tensor &tensor);
 
 /* Any argument of an operation. */
@@ -134,6 +135,9 @@ R operate(kb_guest_launcher *launcher, const char *name, Arguments args,
 #define KB_COMPUTES ::__kb::launcher()
 #define KB_OPTIONS(o) (o).__kb_dtype(), (o).__kb_device(), (o).__kb_format(), (o).requires_grad()
 #define KB_SPREAD(...) __VA_ARGS__
+/* Begins a function that returns `R`. The pack accepts no type, so a call such as `sum<float>(x)`
+ * can only mean a template of the source's own. */
+#define KB_RETURNS(Result) template <int &..., class R = Result> R
 
 namespace at::indexing
 {

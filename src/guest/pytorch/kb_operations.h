@@ -29,6 +29,17 @@
 #define KB_DTYPE __kb::Optional<ScalarType> dtype = {}
 
 // clang-format off
+#ifdef KB_FOR_METHODS /* `at` has no such functions, so a source may use the names for its own. */
+KB_VIEW(view, (IntArrayRef sizes), sizes)
+KB_OP(nullptr, Tensor, view, (ScalarType dtype), "view.dtype", KB_SELF, dtype)
+KB_OP(nullptr, Tensor, expand, (IntArrayRef sizes, bool = false), "expand", KB_SELF, sizes)
+KB_OP(nullptr, Tensor, expand_as, (const Tensor &other), "expand", KB_SELF, other.sizes())
+KB_OP(nullptr, Tensor, view_as, (const Tensor &other), "view", KB_SELF, other.sizes())
+KB_OP(nullptr, Tensor, reshape_as, (const Tensor &other), "reshape", KB_SELF, other.sizes())
+KB_VIEW(unfold, (int64_t dim, int64_t size, int64_t step), dim, size, step)
+KB_VIEW(repeat, (IntArrayRef repeats), repeats)
+#endif
+
 KB_VIEW0(alias) KB_VIEW0(view_as_real) KB_VIEW0(view_as_complex)
 KB_UNARY_AS(nullptr, detach, "detach") KB_UNARY_AS(nullptr, t, "t")
 KB_UNARY_AS(nullptr, squeeze, "squeeze")
@@ -37,24 +48,17 @@ KB_BOTH_AS(nullptr, unsqueeze, "unsqueeze", (int64_t dim), dim)
 KB_BOTH_AS(nullptr, transpose, "transpose", (int64_t a, int64_t b), a, b)
 KB_BOTH_AS(nullptr, swapaxes, "transpose", (int64_t a, int64_t b), a, b)
 KB_BOTH_AS(nullptr, as_strided, "as_strided", (IntArrayRef sizes, IntArrayRef strides, __kb::Optional<int64_t> offset = {}), sizes, strides, offset)
-KB_VIEW(view, (IntArrayRef sizes), sizes)
-KB_OP(nullptr, Tensor, view, (ScalarType dtype), "view.dtype", KB_SELF, dtype)
 KB_VIEW(reshape, (IntArrayRef sizes), sizes)
 KB_VIEW(flatten, (int64_t first = 0, int64_t last = -1), first, last)
 KB_VIEW(unflatten, (int64_t dim, IntArrayRef sizes), dim, sizes)
 KB_OP0(nullptr, Tensor, ravel, "flatten", KB_SELF.contiguous(), 0, -1)
-KB_OP(nullptr, Tensor, expand, (IntArrayRef sizes, bool = false), "expand", KB_SELF, sizes)
 KB_OP(nullptr, Tensor, broadcast_to, (IntArrayRef sizes), "expand", KB_SELF, sizes)
-KB_OP(nullptr, Tensor, expand_as, (const Tensor &other), "expand", KB_SELF, other.sizes())
-KB_OP(nullptr, Tensor, view_as, (const Tensor &other), "view", KB_SELF, other.sizes())
-KB_OP(nullptr, Tensor, reshape_as, (const Tensor &other), "reshape", KB_SELF, other.sizes())
 KB_VIEW(permute, (IntArrayRef dims), dims)
 KB_VIEW(movedim, (int64_t from, int64_t to), from, to)
 KB_VIEW(select, (int64_t dim, int64_t index), dim, index)
 KB_VIEW(narrow, (int64_t dim, int64_t start, int64_t length), dim, start, length)
 KB_VIEW(slice, (int64_t dim = 0, __kb::Optional<int64_t> start = {}, __kb::Optional<int64_t> end = {}, int64_t step = 1), dim, start, end, step)
 KB_VIEW(diagonal, (int64_t offset = 0, int64_t a = 0, int64_t b = 1), offset, a, b)
-KB_VIEW(unfold, (int64_t dim, int64_t size, int64_t step), dim, size, step)
 KB_LIST_OF(unbind, (int64_t dim = 0), "unbind", KB_SELF, dim)
 KB_LIST_OF(chunk, (int64_t chunks, int64_t dim = 0), "chunk", KB_SELF, chunks, dim)
 KB_LIST_OF(split, (int64_t size, int64_t dim = 0), "split", KB_SELF, size, dim)
@@ -62,7 +66,6 @@ KB_LIST_OF(split, (IntArrayRef sizes, int64_t dim = 0), "split.sizes", KB_SELF, 
 KB_LIST_OF(split_with_sizes, (IntArrayRef sizes, int64_t dim = 0), "split.sizes", KB_SELF, sizes, dim)
 
 KB_VIEW(clone, (__kb::Optional<MemoryFormat> format = {}), format)
-KB_VIEW(repeat, (IntArrayRef repeats), repeats)
 KB_OP0(nullptr, Tensor &, zero_, "zero_", KB_SELF)
 KB_OP(KB_COMPUTES, Tensor &, fill_, (__kb::Value value), "fill_", KB_SELF, value)
 KB_OP(KB_COMPUTES, Tensor &, copy_, (const Tensor &from, bool = false), "copy_", KB_SELF, from)
@@ -122,7 +125,11 @@ KB_MATH(masked_select, (const Tensor &mask), mask)
 KB_MATH0(nonzero)
 KB_MATH(mm, (const Tensor &other), other)
 KB_MATH(bmm, (const Tensor &other), other)
+KB_MATH(mv, (const Tensor &other), other)
 KB_MATH(matmul, (const Tensor &other), other)
+#define KB_ADD_PRODUCT(name) \
+    KB_BOTH(name, (const Tensor &a, const Tensor &b, const Scalar &beta = 1, const Scalar &alpha = 1), a, b, beta, alpha)
+KB_ADD_PRODUCT(addmv) KB_ADD_PRODUCT(addmm) KB_ADD_PRODUCT(baddbmm)
 // clang-format on
 
 #undef KB_OP
@@ -143,3 +150,5 @@ KB_MATH(matmul, (const Tensor &other), other)
 #undef KB_DTYPE
 #undef KB_ACCUMULATE
 #undef KB_EXTREME
+#undef KB_ADD_PRODUCT
+#undef KB_FOR_METHODS

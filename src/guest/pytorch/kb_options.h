@@ -100,6 +100,7 @@ public:
     TensorOptions(caffe2::TypeMeta dtype) : TensorOptions(dtype.toScalarType()) {}
     TensorOptions(Device device) : device_(device), has_device_(true) {}
     TensorOptions(DeviceType type) : TensorOptions(Device(type)) {}
+    TensorOptions(DeviceType type, DeviceIndex index) : TensorOptions(Device(type, index)) {}
     TensorOptions(const char *device) : TensorOptions(Device::__kb_parse(device)) {}
     TensorOptions(MemoryFormat format) : format_(int8_t(format)) {}
     TensorOptions(Layout layout)

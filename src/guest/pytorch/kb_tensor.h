@@ -75,7 +75,10 @@ public:
     int64_t dim() const { return handle_ ? handle_->ndim : 1; }
     int64_t ndimension() const { return dim(); }
     int64_t numel() const { return handle_ ? handle_->count : 0; }
-    IntArrayRef sizes() const { return IntArrayRef(get().sizes, size_t(dim())); }
+    IntArrayRef sizes() const
+    {
+        return IntArrayRef(handle_ ? handle_->sizes : &__kb::no_elements, size_t(dim()));
+    }
     IntArrayRef strides() const { return IntArrayRef(get().strides, size_t(dim())); }
     int64_t size(int64_t axis) const { return get().sizes[wrap(axis)]; }
     int64_t stride(int64_t axis) const { return get().strides[wrap(axis)]; }
@@ -257,6 +260,7 @@ public:
 
     /* ---- Operations */
 
+#define KB_FOR_METHODS
 #define KB_SELF (*this)
 #define KB_OP0(kernel, Result, name, ...) KB_OP(kernel, Result, name, (), __VA_ARGS__)
 #define KB_OP(kernel, Result, name, parameters, operation, ...)          \
@@ -289,6 +293,7 @@ public:
 #include "kb_operations.h"
 
     KB_LACKING_OPERATIONS(KB_LACKING_METHOD)
+    KB_LACKING_METHODS(KB_LACKING_METHOD)
 
 private:
     const kb_guest_tensor &get() const

@@ -66,6 +66,7 @@ namespace at
 
 using AutoDispatchBelowADInplaceOrView = NoGradGuard;
 using AutoDispatchBelowAutograd = NoGradGuard;
+using AutoNonVariableTypeMode = InferenceMode;
 
 template <class R = optional<Device>> R device_of(const Tensor &tensor)
 {

@@ -193,6 +193,10 @@ CASE(a.allclose(b, 0.1, 1))
 CASE(a.matmul(right))
 CASE(a.mm(right))
 CASE(a.bmm(right))
+CASE(a.mv(right))
+CASE(a.sum(-1).addmv_(a, right))
+CASE(a.sum(-1, true).addmm(a, right, i, j)) // a.sum(-1, True).addmm(a, right, beta=i, alpha=j)
+CASE(a.bmm(right).baddbmm_(a, right))
 
 // Indices in tensors
 CASE(a.index_select(d, line))

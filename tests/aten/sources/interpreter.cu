@@ -45,7 +45,11 @@ struct Machine {
     }
 
     static Tensor first(std::tuple<Tensor, Tensor> pair) { return std::get<0>(pair); }
-    void keep(Tensor tensor) { registers.push_back(tensor); }
+    void keep(Tensor tensor)
+{
+TORCH_CHECK(tensor.defined(), "an earlier step failed");
+registers.push_back(tensor);
+}
     void keep(std::tuple<Tensor, Tensor> pair) { keep(first(pair)), keep(std::get<1>(pair)); }
     void keep(const std::vector<Tensor> &list)
     {

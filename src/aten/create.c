@@ -30,6 +30,8 @@ static kb_aten *finished(const kb_task *task, const kb_box *args, kb_aten *tenso
 kb_aten *kb_task_new(kb_task *task, const kb_layout *layout, int dtype, int device)
 {
     kb_aten *tensor = NULL;
+    if (dtype == KB_GUEST_ComplexHalf) /* The frameworks' allocators have no such dtype. */
+        KB_REFUSE(task, "it is not implemented for 'ComplexHalf'");
     kb_task_try(task, kb_aten_new(task->op->call, layout, dtype, device, &tensor));
     return tensor;
 }

@@ -360,7 +360,8 @@ kb_aten *kb_aten_do_index_put(kb_task *task, const kb_box *args)
         first->as.tensor->device == self->device && value.kind != KB_BOX_TENSOR)
         return KB_DO(task, "masked_fill_", self, *first, value); /* This needs no wait. */
     selection to = select_indexed(task, self, args[1]);
-    while (value.kind == KB_BOX_TENSOR && value.as.tensor->ndim > to.base->ndim && value.as.tensor->sizes[0] == 1)
+    while (value.kind == KB_BOX_TENSOR && value.as.tensor->ndim > to.base->ndim &&
+           value.as.tensor->sizes[0] == 1)
         value.as.tensor = KB_DO(task, "select", value, 0, 0);
     if (!to.offsets)
         return KB_DO(task, value.kind == KB_BOX_TENSOR && value.as.tensor->ndim ? "copy_" : "fill_",

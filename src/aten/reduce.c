@@ -80,7 +80,8 @@ static uint64_t axes_or_all(kb_task *task, kb_box dims, const kb_aten *self)
 /* Makes a result, and gives a view of it in which each element is a line. */
 static kb_aten *new_result(kb_task *task, const reduction *made, int dtype, kb_aten **out_lines)
 {
-    kb_aten *out = kb_task_new_contiguous(task, kb_box_ints(made->shape.sizes, made->shape.ndim), dtype, made->lines->device);
+    kb_aten *out = kb_task_new_contiguous(task, kb_box_ints(made->shape.sizes, made->shape.ndim),
+                                          dtype, made->lines->device);
     kb_layout layout = kb_aten_layout(made->lines);
     layout.sizes[layout.ndim - 1] = 1;
     *out_lines = KB_DO(task, "view", out, kb_box_ints(layout.sizes, layout.ndim));
@@ -164,8 +165,8 @@ static kb_aten *extreme_along(kb_task *task, const kb_box *args, kb_aten **out_p
 kb_aten *kb_aten_do_max_dim(kb_task *task, const kb_box *args)
 {
     kb_aten *places = NULL, *values = extreme_along(task, args, &places);
- task->second = places;
- return values;
+    task->second = places;
+    return values;
 }
 
 kb_aten *kb_aten_do_argmax(kb_task *task, const kb_box *args)
@@ -331,12 +332,14 @@ kb_aten *kb_aten_do_matmul(kb_task *task, const kb_box *args)
 kb_aten *kb_aten_do_add_product(kb_task *task, const kb_box *args)
 {
     kb_aten *self = args[0].as.tensor;
-    kb_aten *out = kb_task_do(task, (const char *[]){"mv", "mm", "bmm"}[task->variant - 1], args + 1, 2);
+    kb_aten *out =
+        kb_task_do(task, (const char *[]){"mv", "mm", "bmm"}[task->variant - 1], args + 1, 2);
     check_same_dtype(task, self, out);
     self = KB_DO(task, "expand", self, kb_box_sizes(out));
     kb_step_number beta = kb_number_of(args[3]), alpha = kb_number_of(args[4]);
     if (alpha.re != 1 || alpha.im != 0) KB_DO(task, "mul_", out, args[4]);
-    if (beta.re != 0 || beta.im != 0) KB_DO(task, "add_", out, self, args[3]); /* Else even a NaN is ignored. */
+    if (beta.re != 0 || beta.im != 0)
+        KB_DO(task, "add_", out, self, args[3]); /* Else even a NaN is ignored. */
     if (!task->into) return out;
     if (!kb_aten_same_sizes(task->into, out))
         KB_REFUSE(task, "the tensor must have the product's sizes, %s", KB_SIZES_TEXT(task, out));

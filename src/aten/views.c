@@ -120,7 +120,8 @@ kb_aten *kb_aten_do_unflatten(kb_task *task, const kb_box *args)
     kb_layout layout = kb_aten_layout(self), parts;
     infer_sizes(task, args[2], self->sizes[axis], &parts);
     kb_layout_remove_axis(&layout, axis);
-    for (int32_t i = 0; i < parts.ndim; i++) kb_task_insert_axis(task, &layout, axis + i, parts.sizes[i], 0);
+    for (int32_t i = 0; i < parts.ndim; i++)
+        kb_task_insert_axis(task, &layout, axis + i, parts.sizes[i], 0);
     return KB_DO(task, "view", self, kb_box_ints(layout.sizes, layout.ndim));
 }
 

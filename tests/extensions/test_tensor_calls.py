@@ -41,7 +41,12 @@ def test_kernbinds_arrays(m, device):
     with kb.Stream(device):
         results = m.add(x, x), m.second_row(x), m.copy_transposed(x), m.copy_flat(x)
     assert {(type(y), y.device) for y in results} == {(kb.Array, x.device)}
-    assert [y.tolist() for y in results] == [[[2, 4], [6, 8]], [3, 4], [[1, 3], [2, 4]], [1, 2, 3, 4]]
+    assert [y.tolist() for y in results] == [
+        [[2, 4], [6, 8]],
+        [3, 4],
+        [[1, 3], [2, 4]],
+        [1, 2, 3, 4],
+    ]
 
 
 def test_arguments_are_not_copied(m, device, torch, jax):
@@ -115,7 +120,11 @@ def test_other_parameters(m, torch):
     [
         (lambda m, x: m.add(x, x[:1]), RuntimeError, r"\.cu:\d+: the sizes \[2\] and \[1\] differ"),
         (lambda m, x: m.add(x, x.astype("d")), kb.DeviceError, "Float but found Double"),
-        (lambda m, x: m.add(x, None), TypeError, r"argument 'b' \(Tensor\) needs an array, got None"),
+        (
+            lambda m, x: m.add(x, None),
+            TypeError,
+            r"argument 'b' \(Tensor\) needs an array, got None",
+        ),
         (lambda m, x: m.add(x, kb.pointer(8)), TypeError, "needs an array, got a kb.pointer"),
         (lambda m, x: m.add(x, x[::-1]), ValueError, "has a negative stride"),
         (lambda m, x: m.add(x, np.zeros(2, "f,f")), TypeError, "a dtype that no Tensor can have"),
@@ -270,7 +279,9 @@ def test_checks_know_a_new_tensors_size(torch):
     m = load_with("c++", SOURCE, check=True)
     assert m.add(torch.ones(3), torch.ones(3)).tolist() == [2, 2, 2]
     assert m.copy_transposed(floats([1, 2], [3, 4])).tolist() == [[1, 3], [2, 4]]
-    with pytest.raises(kb.CheckError, match="overrun.*writes 4 bytes at offset 12 of an allocation"):
+    with pytest.raises(
+        kb.CheckError, match="overrun.*writes 4 bytes at offset 12 of an allocation"
+    ):
         m.overrun(floats(1, 2, 3, 4))
 
 

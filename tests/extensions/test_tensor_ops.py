@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 import kernbind as kb
-from kernbind._loading.load import build, write_bundle
 from kernbind._packaging import package
 from support.frameworks import gradients, torch_capture
-from support.loading import load_once, module_fixture, source_path
+from support.loading import load_once, module_fixture
 
 SOURCE = "tensor_functions.cu"
 BOTH = "a[*n], b[*n] -> total[*n], difference[*n]"

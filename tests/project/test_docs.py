@@ -25,7 +25,7 @@ FENCE = re.compile(r"(?ms)^ *```(\w*)\n(.*?)^ *```")
 # A block's page and first words, and why no test here runs it.
 NOT_RUN = {
     ("README.md", "pip install ."): "it needs an index; .ci/run installs, runs the demo and tests",
-    ("README.md", "m = kb.load([\"lltm"): "it only sketches what docs/extensions.md runs",
+    ("README.md", 'm = kb.load(["lltm'): "it only sketches what docs/extensions.md runs",
     ("docs/c.md", "cmake -S ."): "it builds the core, which test_c_package.py does once",
     ("docs/tensorrt.md", "import tensorrt"): "it needs the full TensorRT; see test_tensorrt.py",
     ("docs/tensorrt.md", "TENSORRT_HEADERS="): "it runs tests, with headers that no package has",

@@ -8,11 +8,12 @@ namespace at
 
 /* ---- Creation */
 
-#define KB_FACTORY(kernel, name, operation, parameters, ...)                                     \
-    KB_RETURNS(Tensor) name(KB_SPREAD parameters, TensorOptions o = {}, __kb::Optional<MemoryFormat> format = {}) \
-    {                                                                                            \
-        if (format.kind) o = o.memory_format(MemoryFormat(format.as.i));                         \
-        return __kb::operate<R>(kernel, operation, {__VA_ARGS__, KB_OPTIONS(o)});                \
+#define KB_FACTORY(kernel, name, operation, parameters, ...)                                   \
+    KB_RETURNS(Tensor)                                                                         \
+    name(KB_SPREAD parameters, TensorOptions o = {}, __kb::Optional<MemoryFormat> format = {}) \
+    {                                                                                          \
+        if (format.kind) o = o.memory_format(MemoryFormat(format.as.i));                       \
+        return __kb::operate<R>(kernel, operation, {__VA_ARGS__, KB_OPTIONS(o)});              \
     }
 KB_FACTORY(nullptr, empty, "empty", (IntArrayRef sizes), sizes)
 KB_FACTORY(nullptr, zeros, "zeros", (IntArrayRef sizes), sizes)
@@ -73,7 +74,7 @@ Tensor from_blob(void *data, IntArrayRef sizes, Deleter deleter, TensorOptions o
 
 #define KB_SELF self
 #define KB_FUNCTION(kernel, Result, name, parameters, self, operation, ...) \
-    KB_RETURNS(Result) name parameters                           \
+    KB_RETURNS(Result) name parameters                                      \
     {                                                                       \
         return __kb::operate<R>(kernel, operation, {__VA_ARGS__}, self);    \
     }
@@ -128,31 +129,32 @@ KB_FLIPS(<, lt, gt) KB_FLIPS(<=, le, ge) KB_FLIPS(>, gt, lt) KB_FLIPS(>=, ge, le
                     KB_OUT(sub, (const Tensor &a, __kb::Value b, const Scalar &alpha = 1), a, b,
                            alpha) KB_OUT(mul, (const Tensor &a, __kb::Value b), a,
                                          b) KB_OUT(div, (const Tensor &a, __kb::Value b), a, b)
-                        KB_OUT(mm, (const Tensor &a, const Tensor &b), a, b)
-                            KB_OUT(bmm, (const Tensor &a, const Tensor &b), a, b)
-                                KB_OUT(matmul, (const Tensor &a, const Tensor &b), a, b)
-                                    KB_OUT(cat, (TensorList list, int64_t dim = 0), list, dim)
-                                        KB_OUT(index_select,
-                                               (const Tensor &a, int64_t dim, const Tensor &index),
-                                               a, dim, index)
-                                            KB_OUT(sum,
-                                                   (const Tensor &a, OptionalIntArrayRef dims,
-                                                    bool keep = false),
-                                                   a, dims, keep, out.scalar_type())
-                                                KB_OUT(cumsum, (const Tensor &a, int64_t dim), a,
-                                                       dim, out.scalar_type())
-KB_OUT(addmm, (const Tensor &c, const Tensor &a, const Tensor &b, const Scalar &beta = 1, const Scalar &alpha = 1), c, a, b, beta, alpha)
+                        KB_OUT(mm, (const Tensor &a, const Tensor &b), a,
+                               b) KB_OUT(bmm, (const Tensor &a, const Tensor &b), a,
+                                         b) KB_OUT(matmul, (const Tensor &a, const Tensor &b), a, b)
+                            KB_OUT(cat, (TensorList list, int64_t dim = 0), list, dim)
+                                KB_OUT(index_select,
+                                       (const Tensor &a, int64_t dim, const Tensor &index), a, dim,
+                                       index) KB_OUT(sum,
+                                                     (const Tensor &a, OptionalIntArrayRef dims,
+                                                      bool keep = false),
+                                                     a, dims, keep, out.scalar_type())
+                                    KB_OUT(cumsum, (const Tensor &a, int64_t dim), a, dim,
+                                           out.scalar_type())
+                                        KB_OUT(addmm,
+                                               (const Tensor &c, const Tensor &a, const Tensor &b,
+                                                const Scalar &beta = 1, const Scalar &alpha = 1),
+                                               c, a, b, beta, alpha)
 #undef KB_OUT
 #undef KB_OPERATOR
 #undef KB_COMPUTED
 #undef KB_FUNCTION
 
-                                                    KB_LACKING_OPERATIONS(KB_LACKING_FUNCTION)
-                                                        KB_LACKING_FUNCTIONS(KB_LACKING_FUNCTION)
-                                                            KB_LACKING_FACTORIES(KB_LACKING_FACTORY)
+                                            KB_LACKING_OPERATIONS(KB_LACKING_FUNCTION)
+                                                KB_LACKING_FUNCTIONS(KB_LACKING_FUNCTION)
+                                                    KB_LACKING_FACTORIES(KB_LACKING_FACTORY)
 
-                                                                inline int64_t
-    numel(const Tensor &tensor)
+                                                        inline int64_t numel(const Tensor &tensor)
 {
     return tensor.numel();
 }

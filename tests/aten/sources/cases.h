@@ -1,6 +1,6 @@
 // Expressions that mean the same in C++ and, but for spelling, in Python. interpreter.cu compiles
-// each, and programs.py evaluates each with PyTorch. programs.py says what the variables hold.
-// A comment after a case is its Python spelling.
+// each, and tensor_programs.py evaluates each with PyTorch. programs.py says what the variables
+// hold. A comment after a case is its Python spelling.
 // clang-format off
 
 // Views

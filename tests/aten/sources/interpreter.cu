@@ -1,4 +1,4 @@
-// Runs a program of tensor operations, and describes every result as JSON. See programs.py.
+// Runs a program of tensor operations, and describes every result as JSON. See tensor_programs.py.
 #include <torch/extension.h>
 
 using namespace torch::indexing;
@@ -46,10 +46,10 @@ struct Machine {
 
     static Tensor first(std::tuple<Tensor, Tensor> pair) { return std::get<0>(pair); }
     void keep(Tensor tensor)
-{
-TORCH_CHECK(tensor.defined(), "an earlier step failed");
-registers.push_back(tensor);
-}
+    {
+        TORCH_CHECK(tensor.defined(), "an earlier step failed");
+        registers.push_back(tensor);
+    }
     void keep(std::tuple<Tensor, Tensor> pair) { keep(first(pair)), keep(std::get<1>(pair)); }
     void keep(const std::vector<Tensor> &list)
     {
@@ -98,10 +98,10 @@ registers.push_back(tensor);
 };
 
 // Returns, for each step, its error or the state of every register after it.
-std::string run(std::string program, int64_t steps, bool on_host)
+std::string run(Tensor like, std::string program, int64_t steps, bool on_host)
 {
     Machine machine{program.c_str(), "["};
-    machine.here = on_host ? torch::kCPU : torch::kCUDA;
+    machine.here = on_host ? torch::kCPU : like.device();
     for (int64_t step = 0; step < steps; step++) {
         try {
             machine.step();

@@ -19,7 +19,6 @@ DTYPES = {
     5: torch.float16,
     6: torch.float32,
     7: torch.float64,
-    8: torch.complex32,
     9: torch.complex64,
     10: torch.complex128,
     11: torch.bool,
@@ -67,7 +66,7 @@ CASES = read_cases()
 
 
 class UndefinedError(Exception):
-    """PyTorch does not define the result, or has no kernel for it on the CPU."""
+    """PyTorch does not define the result, or one side lacks the operation for its dtype."""
 
 
 def random_tensor(rng, shape, dtype):
@@ -223,6 +222,8 @@ def evaluate(case, variables):
     if not isinstance(result, torch.Tensor | tuple | list):
         kinds = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.cdouble}
         result = torch.tensor(result, dtype=kinds[type(result)])
+    if getattr(result, "dtype", None) == torch.complex32:
+        raise UndefinedError
     return [result] if isinstance(result, torch.Tensor) else list(result)
 
 
@@ -285,10 +286,10 @@ def adopt(registers, described):
             x.copy_(decode(x.dtype, sizes, digits))
 
 
-def check(module, seed, length=12):
+def check(module, like, seed, length=12):
     """Runs one program both ways, and returns the cases that worked and those that were refused."""
     text, steps = generate(seed, length)
-    log = json.loads(module.run(text, len(steps), seed % 8 == 0))[:-1]
+    log = json.loads(module.run(like, text, len(steps), seed % 8 == 0))[:-1]
     registers, worked, refused = [], [], []
     for (case, step), ours in zip(steps, log, strict=True):
         variables = {k: registers[v[0]] if isinstance(v, tuple) else v for k, v in step.items()}

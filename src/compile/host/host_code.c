@@ -204,8 +204,11 @@ bool kb_unit_is_plain(kb_job *job, size_t unit)
 static const char *prelude_for(kb_job *job, size_t unit)
 {
     bool is_plain = kb_unit_is_plain(job, unit);
-    bool has_anchor =
-        job->target->is_gpu && !job->target->bundled && !job->program->prebuilt && !unit;
+    /* The anchor goes in the first CUDA file, since a lone one's device code is not linked. */
+    size_t first = 0, count = job->program->snapshot.unit_count;
+    while (first < count && kb_unit_is_plain(job, first)) first++;
+    bool has_anchor = job->target->is_gpu && !job->target->bundled && !job->program->prebuilt &&
+                      unit == first % count;
     return kb_format(job->arena, "%s%s%s", is_plain ? "" : "#include <cuda_runtime.h>\n",
                      job->stand_ins.are_used ? "#define KB_EXPORT(...)\n" : "",
                      has_anchor ? "extern \"C\" __global__ void " KB_ANCHOR_KERNEL "() {}\n" : "");

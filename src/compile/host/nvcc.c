@@ -45,15 +45,15 @@ static kb_strings command_for(kb_host_build *build, const char *nvcc, const char
     return command;
 }
 
-static kb_error *compile(kb_host_build *build, const char *nvcc, size_t unit)
+static kb_strings compile_command(kb_host_build *build, const char *nvcc, size_t unit)
 {
     kb_job *job = build->job;
     kb_strings command = command_for(
         build, nvcc,
         kb_format(
             job->arena,
-            "%s -w --keep -Xptxas=-v --expt-relaxed-constexpr -c kb_unit_%zu.cu -o kb_unit_%zu.o",
-            kb_job_is_late(job) ? "--dryrun" : "", unit, unit));
+            "-w --keep -Xptxas=-v --expt-relaxed-constexpr -c kb_unit_%zu.cu -o kb_unit_%zu.o",
+            unit, unit));
     if (job->outline.has_device_lambda) kb_add_argument(job, &command, "--extended-lambda");
     /* As PyTorch's build does, hide half's operators. Only on a retry: other sources need them. */
     if (job->has_torch_macros)
@@ -77,7 +77,7 @@ static kb_error *compile(kb_host_build *build, const char *nvcc, size_t unit)
                         kb_equal(*flag, "-iquote") /* nvcc has no -iquote. */
                             ? kb_format(job->arena, "-Xcompiler=-iquote,%s", *++flag)
                             : *flag);
-    return kb_job_start(job, &command);
+    return command;
 }
 
 /* Starts compiling the kernel behind a Tensor's arithmetic, if the host code may need it. Of the
@@ -288,10 +288,20 @@ static kb_error *compile_each(kb_host_build *build, const char *nvcc)
 {
     kb_job *job = build->job;
     size_t first_child = job->children.count;
-    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
-        KB_TRY(compile(build, nvcc, unit));
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++) {
+        kb_strings command = compile_command(build, nvcc, unit);
+        kb_add_argument(job, &command, "--dryrun");
+        KB_TRY(kb_job_start(job, &command));
+    }
     KB_TRY(kb_job_wait(job));
-    return kb_job_is_late(job) ? run_steps(job, first_child) : NULL;
+    /* Start this now, and only once, so that the dry runs do not wait for it. */
+    if (!build->linked.count) KB_TRY(kb_host_build_start_guest(build, "kb_guest/cuda/hooks.cpp"));
+    if (kb_job_is_late(job)) return run_steps(job, first_child);
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++) {
+        kb_strings command = compile_command(build, nvcc, unit);
+        KB_TRY(kb_nvcc_start_overlapped(job, first_child, unit, &command));
+    }
+    return kb_job_wait(job);
 }
 
 /* Turns on the option that a failed compilation's log calls for. Returns whether to retry. */
@@ -310,11 +320,14 @@ static bool enable_missing_option(kb_job *job, const char *log)
 
 /* Compiles the units, and retries with any option that the errors call for, since macros can hide
  * device launches and lambdas' qualifiers from the lexer. Linking device code costs time and some
- * optimisations, so a single file is first tried without it. */
+ * optimisations, so a single CUDA file is first tried without it. */
 static kb_error *compile_units(kb_host_build *build, const char *nvcc, size_t *out_first_child)
 {
     kb_job *job = build->job;
-    job->links_device_code = job->program->snapshot.unit_count > 1;
+    size_t with_cuda = 0;
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
+        with_cuda += !kb_unit_is_plain(job, unit);
+    job->links_device_code = with_cuda > 1;
     for (;;) {
         kb_error *err = compile_each(build, nvcc);
         *out_first_child = job->children.count - job->program->snapshot.unit_count;
@@ -363,7 +376,6 @@ kb_error *kb_build_with_nvcc(kb_job *job)
     kb_host_build build;
     size_t units = job->program->snapshot.unit_count, first_child = 0;
     KB_TRY(kb_host_build_begin(job, &build));
-    KB_TRY(kb_host_build_start_guest(&build, "kb_guest/cuda/hooks.cpp"));
     KB_TRY(compile_units(&build, nvcc, &first_child));
     KB_TRY(validate_stored_ptx(job, tool));
     for (size_t unit = 0; unit < units; unit++) {

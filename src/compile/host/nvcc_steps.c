@@ -12,23 +12,56 @@ static bool add_setting(kb_text *script, const char *line)
     return true;
 }
 
-static const char *script_for(kb_arena *arena, const char *log, kb_nvcc_part part)
+typedef struct steps {
+    const char *settings; /* The shell commands that set nvcc's environment. */
+    kb_strings commands;
+} steps;
+
+static kb_error *read_steps(kb_job *job, size_t child, steps *out)
 {
-    kb_strings logged = kb_split(arena, log, '\n'), lines = {0};
-    size_t last_to_ptx = 0;
+    kb_bytes log;
+    KB_TRY(kb_job_read(job, job->children.items[child].log, &log));
+    kb_strings logged = kb_split(job->arena, (const char *)log.data, '\n');
+    kb_text settings = kb_text_new(job->arena);
+    *out = (steps){0};
     KB_EACH (marked, logged) {
         if (!kb_starts_with(*marked, MARK)) continue;
         const char *line = *marked + strlen(MARK);
-        if (kb_word_in(line, strcspn(line, " "), "cicc \"$CICC_PATH/cicc\""))
-            last_to_ptx = lines.count;
-        if (!kb_starts_with(line, "rm ")) KB_APPEND(arena, lines, line);
+        if (!add_setting(&settings, line) && !kb_starts_with(line, "rm "))
+            KB_APPEND(job->arena, out->commands, line);
     }
+    out->settings = settings.data;
+    return NULL;
+}
+
+static bool is_cicc(const char *line)
+{
+    return kb_word_in(line, strcspn(line, " "), "cicc \"$CICC_PATH/cicc\"");
+}
+
+static kb_error *start_script(kb_job *job, size_t unit, const char *text, const kb_strings *arguments)
+{
+    const char *name = kb_format(job->arena, "kb_steps_%zu.sh", unit);
+    kb_strings command = {0};
+    KB_TRY(kb_job_write(job, name, text));
+    kb_add_argument(job, &command, "/bin/sh");
+    kb_add_argument(job, &command, name);
+    KB_EACH (argument, *arguments) kb_add_argument(job, &command, *argument);
+    return kb_job_start(job, &command);
+}
+
+static const char *script_for(kb_arena *arena, const steps *all, kb_nvcc_part part)
+{
+    const kb_strings lines = all->commands;
+    size_t last_to_ptx = 0;
+    for (size_t i = 0; i < lines.count; i++)
+        if (is_cicc(lines.items[i])) last_to_ptx = i;
     kb_text script = kb_text_new(arena);
-    kb_text_put(&script, "set -e\n");
+    kb_text_printf(&script, "set -e\n%s", all->settings);
     for (size_t i = 0; i < lines.count; i++) {
         /* nvcc alternates cicc and ptxas per architecture. Defer every ptxas to the second part. */
         bool is_from_ptx = i > last_to_ptx || kb_starts_with(lines.items[i], "ptxas ");
-        if (!add_setting(&script, lines.items[i]) && is_from_ptx == (part == KB_NVCC_FROM_PTX))
+        if (is_from_ptx == (part == KB_NVCC_FROM_PTX))
             kb_text_printf(&script, "%s\n", lines.items[i]);
     }
     return script.data;
@@ -37,14 +70,34 @@ static const char *script_for(kb_arena *arena, const char *log, kb_nvcc_part par
 kb_error *kb_nvcc_run_steps(kb_job *job, size_t first_child, kb_nvcc_part part)
 {
     for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++) {
-        const char *name = kb_format(job->arena, "kb_steps_%zu.sh", unit);
-        kb_bytes log;
-        kb_strings command = {0};
-        KB_TRY(kb_job_read(job, job->children.items[first_child + unit].log, &log));
-        KB_TRY(kb_job_write(job, name, script_for(job->arena, (const char *)log.data, part)));
-        kb_add_argument(job, &command, "/bin/sh");
-        kb_add_argument(job, &command, name);
-        KB_TRY(kb_job_start(job, &command));
+        steps all;
+        KB_TRY(read_steps(job, first_child + unit, &all));
+        KB_TRY(start_script(job, unit, script_for(job->arena, &all, part), &(kb_strings){0}));
     }
     return kb_job_wait(job);
+}
+
+/* nvcc preprocesses for the host and runs cudafe++, then preprocesses for the device and runs cicc.
+ * cicc waits only for the unit's ID, which cudafe++ derives from the source. So here cicc derives
+ * its own, and runs again if the two differ, as they do for a unit with only static functions. */
+kb_error *kb_nvcc_start_overlapped(kb_job *job, size_t first_child, size_t unit, const kb_strings *command)
+{
+    enum { HOST_TEXT, CUDAFE, DEVICE_TEXT, CICC };
+    kb_arena *arena = job->arena;
+    const char *id = kb_format(arena, "kb_unit_%zu.module_id", unit),
+               *reads_id = kb_format(arena, "--module_id_file_name \"%s\"", id),
+               *makes_id = kb_format(arena, "--gen_module_id_file --module_id_file_name %s.own", id);
+    steps all;
+    KB_TRY(read_steps(job, first_child + unit, &all));
+    const char *const *lines = all.commands.items;
+    if (all.commands.count <= CICC || !strstr(lines[CUDAFE], "--gen_module_id_file") ||
+        !is_cicc(lines[CICC]) || !strstr(lines[CICC], reads_id))
+        return start_script(job, unit, "exec \"$@\"\n", command);
+    kb_text script = kb_text_new(arena);
+    kb_text_printf(&script, "(\n%s(%s && %s) &\n%s && %s\n", all.settings, lines[HOST_TEXT],
+                   lines[CUDAFE], lines[DEVICE_TEXT], kb_replaced(arena, lines[CICC], reads_id, makes_id));
+    kb_text_put(&script, "status=$?\nwait $! && exit $status\n) >/dev/null 2>&1 || exec \"$@\"\n");
+    kb_text_printf(&script, "set -e\n%s[ \"$(cat %s)\" = \"$(cat %s.own)\" ] || %s\n", all.settings, id, id, lines[CICC]);
+    for (size_t i = CICC + 1; i < all.commands.count; i++) kb_text_printf(&script, "%s\n", lines[i]);
+    return start_script(job, unit, script.data, command);
 }

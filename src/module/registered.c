@@ -72,7 +72,7 @@ static bool may_be_variable(const kb_interface *interface, const kb_import *impo
     KB_EACH (global, interface->globals)
         if ((global->flags & KB_GLOBAL_DEVICE) && kb_equal(global->symbol, import->name))
             return false;
-    static const char *const others[] = {"__device_stub_", "__cudaFatCubinHandle", "DW.ref.",
+    static const char *const others[] = {"__device_stub_", "__cudaFatCubinHandle", "__fatbinwrap", "__fatDeviceText", "_for_managed_rt", "__nv_dummy_param", "DW.ref.",
                                          "ZN4__kb", "ZN2at", "__kb_warned"};
     for (size_t i = 0; i < KB_COUNT(others); i++)
         if (strstr(import->name, others[i])) return false;

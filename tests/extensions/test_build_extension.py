@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 
+import kernbind as kb
 from kernbind import _core
 from kernbind._drop_in import targets
 from kernbind._loading.load import build
@@ -47,7 +48,8 @@ def with_path(folder):
 @pytest.mark.needs("nvcc")
 def test_the_example_as_a_wheel(tmp_path):
     project, site = copy_example("swiglu_extension", tmp_path), tmp_path / "site"
-    listed = {"TORCH_CUDA_ARCH_LIST": "9.0+PTX"}
+    major, minor = kb.devices()[0].capability
+    listed = {"TORCH_CUDA_ARCH_LIST": f"{major}.{minor}+PTX"}
     run(sys.executable, *PIP, "wheel", *OFFLINE, project, cwd=tmp_path, **listed)
     [wheel] = tmp_path.glob("swiglu-1.0-py3-none-linux_*.whl")
     with zipfile.ZipFile(wheel) as archive:
@@ -55,7 +57,7 @@ def test_the_example_as_a_wheel(tmp_path):
     assert "Requires-Dist: kernbind>=" in (site / "swiglu-1.0.dist-info/METADATA").read_text()
     assert sorted(os.listdir(site / "swiglu")) == ["_C.abi3.so", "_C.kb", "__init__.py"]
     about = build(None, site / "swiglu/_C.kb", inspect=True)._kb_symbols.native.about()
-    assert {"compute_90", platform.machine()} <= set(about["targets"])
+    assert {f"compute_{major}{minor}", platform.machine()} <= set(about["targets"])
     hidden = {"CXX": "no-such-compiler", "PYTHONPATH": with_path(site)}
     words = "python", "-m", "pytest", "--import-mode=importlib", project / "tests"
     assert "5 passed" in run(*KERNBIND, *words, cwd=site, **hidden)

@@ -6,7 +6,7 @@ import threading
 from typing import Any
 
 import torch
-from torch._subclasses.meta_utils import MetaTensorDescriber
+from torch._subclasses.fake_tensor import FakeTensorConverter
 from torch.autograd.function import BackwardCFunction
 from torch.utils import checkpoint
 
@@ -109,7 +109,7 @@ def install() -> None:
     wrap(torch.library.Library, "impl", _choosing_backends)
     torch.serialization.register_package(0, _tag, _restore)
     # A fake tensor must copy the real device, or tracing it would start CUDA.
-    wrap(MetaTensorDescriber, "describe_tensor", as_one_operation)
+    wrap(FakeTensorConverter, "from_real_tensor", as_one_operation)
     # A checkpoint compares devices that it reads inside and outside of PyTorch's calls.
     checks = getattr(checkpoint, "_allowed_determinism_checks_to_fns", {})
     checks.update({name: as_one_operation(check) for name, check in checks.items()})

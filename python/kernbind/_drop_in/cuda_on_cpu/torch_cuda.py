@@ -124,15 +124,25 @@ def _setting_default_type(set_type: Function) -> Function:
     return set_default_tensor_type
 
 
-def _generator_class(real: Any) -> Any:
+def _subclass(real: Any, make: Any, made: type) -> Any:
+    """Returns a subclass of `real`, as PyTorch expects, whose instances `make` really makes."""
+
     class Meta(type(real)):  # type: ignore[misc]
-        def __call__(cls, device: Any = "cpu") -> Any:
-            return real("cpu" if marks.means_cuda(device) else device)
+        def __call__(cls, *args: Any, **named: Any) -> Any:
+            return make(*args, **named)
 
         def __instancecheck__(cls, value: Any) -> bool:
-            return isinstance(value, real)
+            return isinstance(value, made)
 
-    return Meta("Generator", (real,), {"__module__": real.__module__})
+    members = {name: value for name, value in vars(made).items() if not name.startswith("_")}
+    return Meta(real.__name__, (real,), {"__module__": real.__module__, **members})
+
+
+def _generator_class(real: Any) -> Any:
+    def make(device: Any = "cpu") -> Any:
+        return real("cpu" if marks.means_cuda(device) else device)
+
+    return _subclass(real, make, real)
 
 
 def _autocasting_on_cpu(start: Function) -> Function:
@@ -169,8 +179,8 @@ def install() -> None:
         "set_device": lambda device: _DeviceContext(device).__enter__(),
         "device": _DeviceContext,
         "device_of": lambda obj: _DeviceContext(None),
-        "Event": Event,
-        "Stream": Stream,
+        "Event": _subclass(torch.cuda.Event, Event, Event),
+        "Stream": _subclass(torch.cuda.Stream, Stream, Stream),
         "stream": lambda stream: _DeviceContext(None),
         "current_stream": lambda device=None: stream,
         "default_stream": lambda device=None: stream,

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-PROGRAMS = int(os.environ.get("KERNBIND_TEST_PROGRAMS", "400"))
+PROGRAMS = int(os.environ.get("KERNBIND_TEST_PROGRAMS", "400"))  # More make a longer search.
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -193,6 +193,8 @@ def check_defined(text, variables):
     a, b = variables["a"], variables["b"]
     if text == "a.view(T)" and variables["T"] == torch.bool:
         raise UndefinedError
+    if "clamp" in text and a.dtype == torch.uint8 and min(variables["i"], variables["j"]) < 0:
+        raise UndefinedError  # It depends on PyTorch's version.
     casts = {"a.to(T": (a, variables["T"]), "a.type_as": (a, b.dtype), "a.copy_": (b, a.dtype)}
     for start, (x, dtype) in (casts | {"put(a, (i,": (b, a.dtype)}).items():
         if text.startswith(start) and not dtype.is_floating_point and not dtype.is_complex:
@@ -201,7 +203,7 @@ def check_defined(text, variables):
                 raise UndefinedError
 
 
-def evaluate(case, variables):
+def evaluate(case, variables, registers):
     """Returns PyTorch's results as a list of tensors, or its exception."""
     text, names = CASES[case], {"torch": torch, "put": put, "first": lambda pair: pair[0]}
     a, b = variables["a"], variables["b"]
@@ -211,6 +213,8 @@ def evaluate(case, variables):
             warnings.simplefilter("ignore")
             if re.match(r"a\.\w+_\(|put", text):  # PyTorch refuses only some overlaps.
                 eval(text, names | copied(variables))
+                if any(address(x) == address(a) and x.dtype != a.dtype for x in registers):
+                    raise UndefinedError  # A view of the bits would show any rounding error.
                 if overlaps_itself(a) and not re.match(r"a\.(fill|zero)_", text):
                     raise UndefinedError
                 variables = variables | {"b": b.clone()}
@@ -246,7 +250,7 @@ def generate(seed, length):
         }
         line = encode(case, variables, registers)
         try:
-            results = evaluate(case, variables)
+            results = evaluate(case, variables, registers)
         except UndefinedError:
             continue
         registers += results if isinstance(results, list) else []
@@ -276,7 +280,7 @@ def compare(registers, described, tolerance):
         else:
             assert torch.equal(got, x), (got, x)
         if x.numel() and strides != list(x.stride()):
-            raise UndefinedError  # The stride of a size 1 means nothing, but later steps may read it.
+            raise UndefinedError  # The stride of a size 1 is free, but later steps may read it.
 
 
 def adopt(registers, described):
@@ -300,7 +304,9 @@ def check(module, like, seed, length=12):
         if "out of bounds for" in ours and "line" in used and not variables["a"].numel():
             break  # PyTorch may not look at the indices of an empty tensor.
         try:
-            theirs = evaluate(case, variables)
+            theirs = evaluate(case, variables, registers)
+            if like.is_cuda and isinstance(theirs, Exception) and "ZeroDivision" in str(theirs):
+                break  # Neither reports this on a GPU.
             assert isinstance(ours, str) == isinstance(theirs, Exception), (
                 ours if isinstance(ours, str) else theirs
             )

@@ -86,7 +86,8 @@ if(SKBUILD OR KB_PYTHON)
   endif()
   install(TARGETS _core DESTINATION kernbind)
   # Compiled at first use, against the TensorFlow that is installed.
-  install(FILES src/adapters/tensorflow.cpp include/kernbind.h DESTINATION kernbind/_adapters)
+  install(FILES src/adapters/tensorflow.cpp src/adapters/tensorflow_call.h
+                src/adapters/tensorflow_node.h include/kernbind.h DESTINATION kernbind/_adapters)
   # The built-in ops, compiled at first use like any user's source.
   install(DIRECTORY kernels DESTINATION kernbind)
 endif()

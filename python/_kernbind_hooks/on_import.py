@@ -52,9 +52,13 @@ class _Finder:
 def install() -> None:
     if not os.environ.get(VARIABLE):
         return
-    patchers = {"torch.utils.cpp_extension": "kernbind._drop_in.replace"}
+    patchers = {
+        "torch.utils.cpp_extension": "kernbind._drop_in.replace",
+        "tensorflow.python.framework.load_library": "kernbind._drop_in.tensorflow",
+    }
     if os.environ[VARIABLE] == "cpu":
         patchers["torch"] = "kernbind._drop_in.cuda_on_cpu.install"
+        patchers["tensorflow.python.framework.test_util"] = "kernbind._drop_in.tensorflow"
     for name in patchers.keys() & sys.modules.keys():  # A .pth file has imported it.
         importlib.import_module(patchers[name]).patch(sys.modules[name])
     sys.meta_path.insert(0, _Finder(patchers))

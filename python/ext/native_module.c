@@ -211,6 +211,11 @@ static PyObject *native_has_state(PyObject *self, void *Py_UNUSED(closure))
     return PyBool_FromLong(kb_module_has_state(((NativeModuleObject *)self)->module));
 }
 
+static PyObject *native_address(PyObject *self, void *Py_UNUSED(closure))
+{
+    return PyLong_FromVoidPtr(((NativeModuleObject *)self)->module);
+}
+
 /* Returns [(name, kind, number)]. The number is a variable's index, a type's address, or 0. */
 static PyObject *native_symbols(PyObject *object, PyObject *Py_UNUSED(args))
 {
@@ -375,6 +380,7 @@ static PyMethodDef methods[] = {
 static PyGetSetDef properties[] = {{"device", native_device},
                                    {"is_for_cpu", native_is_for_cpu},
                                    {"has_state", native_has_state},
+                                   {"address", native_address},
                                    {0}};
 static PyMemberDef members[] = {
     {"classes", T_OBJECT_EX, offsetof(NativeModuleObject, classes), READONLY},

@@ -2,9 +2,11 @@
 
 from kernbind import _core
 from kernbind._base import c_types, errors, locate, readers, torch_tensors, tracing, wrappers
-from kernbind._loading import facts, pickling
-from kernbind._op import op
+from kernbind._loading import facts, module, pickling
+from kernbind._op import op, tensorflow_op
 from kernbind._runtime import array, captures, tensor_results
+
+module._Symbols.make_tensorflow_op = tensorflow_op.TensorFlowOp
 
 # The keywords must match CALLBACKS in python/ext/ext.h.
 _core.set_callbacks(

@@ -1,29 +1,15 @@
 /* One TensorFlow op that runs any kernbind op, in a stateless and a stateful version. Only
  * TensorFlow's C++ interface gives the GPU's stream, so this is C++, built on users' machines.
+ * tensorflow_call.h adds a second op, in the same unit, since TensorFlow's headers are slow.
  *
  * A node made in this process runs the published op, with its module's current variables. Any other
  * node came from a saved model, and runs the source that it carries, if the user allows that.
  * kernbind's Python code writes the module's variables into a node whenever its graph is saved.
  * Saved models store the attributes, so any new attribute needs a default. */
-#include <atomic>
-#include <cfenv>
-#include <map>
-#include <memory>
-#include <mutex>
-#include <string>
-#include <tuple>
-#include <vector>
-
-#include "kernbind.h"
-#include "tensorflow/core/framework/common_shape_fns.h"
-#include "tensorflow/core/framework/op.h"
-#include "tensorflow/core/framework/op_kernel.h"
-#include "xla/stream_executor/stream.h"
+#include "tensorflow_call.h"
 
 namespace
 {
-
-namespace tf = tensorflow;
 
 #define REGISTER(name)                                              \
     REGISTER_OP(name)                                               \
@@ -48,66 +34,6 @@ namespace tf = tensorflow;
  * the same `shared_name`, to which TensorFlow adds a suffix each time it loads a model. */
 REGISTER("Kernbind");
 REGISTER("KernbindStateful").Attr("shared_name: string = 'module'").SetIsStateful();
-
-/* Identifies a saved module: a node's `process`, `shared_name` and `module` attributes. */
-using Origin = std::tuple<std::string, std::string, std::string>;
-
-struct Settings {
-    std::string process;
-    kb_load_options options{};
-    std::atomic<bool> allows_saved_code{false};
-    std::mutex mutex;
-    std::map<Origin, kb_module *> restored; /* Lets a model's nodes share one module. */
-};
-
-Settings &settings()
-{
-    static auto *only = new Settings; /* Never freed: an OpKernel may outlive static objects. */
-    return *only;
-}
-
-/* Converts `err` to a status, and frees it. */
-absl::Status status_of(kb_error *err)
-{
-    if (!err) return absl::OkStatus();
-    kb_code code = kb_error_code(err);
-    absl::Status status(code <= KB_ERR_OVERFLOW ? absl::StatusCode::kInvalidArgument
-                        : code == KB_ERR_MEMORY ? absl::StatusCode::kResourceExhausted
-                                                : absl::StatusCode::kInternal,
-                        kb_error_message(err));
-    kb_error_free(err);
-    return status;
-}
-
-absl::Status restore(const Origin &origin, const std::string &definition, kb_op **out)
-{
-    Settings &s = settings();
-    const std::string &module = std::get<2>(origin);
-    if (module.empty())
-        return absl::FailedPreconditionError(
-            "this graph came from another process without its kernels' variables; store it with "
-            "tf.saved_model.save");
-    if (!s.allows_saved_code)
-        return absl::PermissionDeniedError(
-            "this model carries a kernel's source, which would be compiled and run in this "
-            "process; if you trust the model, call kernbind.tensorflow.allow_saved_code() first");
-    std::lock_guard<std::mutex> lock(s.mutex);
-    kb_module *&found = s.restored[origin];
-    kb_error *err =
-        found ? nullptr : kb_module_restore(module.data(), module.size(), &s.options, &found);
-    return status_of(err ? err : kb_op_restore(found, definition.data(), definition.size(), out));
-}
-
-/* TensorFlow's dtype names are kernbind's, except for the three floating-point types here. */
-kb_dtype dtype_of(tf::DataType type)
-{
-    switch (type) {
-    case tf::DT_HALF: return kb_dtype_named("float16");
-    case tf::DT_FLOAT: return kb_dtype_named("float32");
-    case tf::DT_DOUBLE: return kb_dtype_named("float64");
-    default: return kb_dtype_named(tf::DataTypeString(type).c_str());
-    }
-}
 
 struct Allocator {
     tf::OpKernelContext *context;
@@ -148,7 +74,7 @@ template <bool on_gpu> class Kernel : public tf::OpKernel
 public:
     explicit Kernel(tf::OpKernelConstruction *context) : OpKernel(context)
     {
-        std::string process, owner, module, definition;
+        std::string process, definition;
         OP_REQUIRES_OK(context, context->GetAttr("paths", &paths_));
         OP_REQUIRES_OK(context, context->GetAttr("op", &name_));
         OP_REQUIRES_OK(context, context->GetAttr("process", &process));
@@ -161,11 +87,10 @@ public:
             if (!definition.empty()) OP_REQUIRES_OK(context, look_up(&op_));
             return;
         }
-        if (context->HasAttr("shared_name"))
-            OP_REQUIRES_OK(context, context->GetAttr("shared_name", &owner));
-        if (owner.rfind("constant", 0) == 0) owner.clear(); /* No state: reloads can share it. */
-        OP_REQUIRES_OK(context, context->GetAttr("module", &module));
-        OP_REQUIRES_OK(context, restore({process, owner, module}, definition, &op_));
+        kb_module *module;
+        OP_REQUIRES_OK(context, restore(context, &module));
+        OP_REQUIRES_OK(
+            context, status_of(kb_op_restore(module, definition.data(), definition.size(), &op_)));
     }
 
     ~Kernel() override { kb_op_release(op_); }
@@ -173,39 +98,17 @@ public:
     void Compute(tf::OpKernelContext *context) override
     {
         auto count = static_cast<size_t>(context->num_inputs()), arrays = count - paths_.size();
-        auto *gpu = on_gpu ? context->op_device_context()->stream() : nullptr;
-        void *stream = on_gpu ? gpu->platform_specific_handle().stream : nullptr;
-        /* The driver's number for the GPU, which may differ from the one in the device's name. */
-        int ordinal = on_gpu ? context->device()->tensorflow_accelerator_device_info()->gpu_id : 0;
-        std::vector<absl::InlinedVector<int64_t, 4>> shapes(count);
-        std::vector<kb_tensor> tensors(count);
-        std::vector<kb_value> args(count);
-        for (size_t i = 0; i < count; i++) {
-            const tf::Tensor &input = context->input(static_cast<int>(i));
-            shapes[i] = input.shape().dim_sizes();
-            tensors[i] = {input.data(),
-                          on_gpu && i < arrays ? KB_MEMORY_CUDA : KB_MEMORY_HOST,
-                          i < arrays ? ordinal : 0,
-                          input.dims(),
-                          dtype_of(input.dtype()),
-                          shapes[i].data()};
-            args[i].kind = KB_VALUE_ARRAY;
-            args[i].name = i < arrays ? nullptr : paths_[i - arrays].c_str();
-            args[i].as.array = {&tensors[i], stream};
-        }
+        Inputs inputs(context, on_gpu, arrays);
+        for (size_t i = arrays; i < count; i++) inputs.values[i].name = paths_[i - arrays].c_str();
         Allocator allocator{context};
-        kb_op_call call = {sizeof call, args.data(),         count,      nullptr,
-                           0,           Allocator::allocate, &allocator, stream};
+        kb_op_call call = {sizeof call, inputs.values.data(), count,      nullptr,
+                           0,           Allocator::allocate,  &allocator, inputs.stream};
         call.flags = on_gpu ? KB_OP_ON_GPU : 0;
-        call.ordinal = ordinal;
+        call.ordinal = inputs.ordinal;
         kb_op *found = nullptr;
         if (!op_) OP_REQUIRES_OK(context, look_up(&found));
-        /* Stop TensorFlow's flushing of subnormals to zero, which new threads would inherit too. */
-        std::fenv_t environment;
-        std::fegetenv(&environment);
-        std::fesetenv(FE_DFL_ENV);
+        DefaultArithmetic arithmetic;
         absl::Status status = status_of(kb_op_run(op_ ? op_ : found, &call));
-        std::fesetenv(&environment);
         kb_op_release(found);
         OP_REQUIRES_OK(context, allocator.status);
         OP_REQUIRES_OK(context, status);
@@ -241,6 +144,18 @@ extern "C" KB_API void kb_tensorflow_start(const char *process, const kb_load_op
 }
 
 extern "C" KB_API void kb_tensorflow_allow_saved_code() { settings().allows_saved_code = true; }
+
+/* Gives a module the name by which KernbindCall finds it. With NULL, it takes the name away. */
+extern "C" KB_API void kb_tensorflow_publish(const char *name, kb_module *module)
+{
+    Settings &s = settings();
+    if (module) kb_module_retain(module);
+    std::unique_lock<std::mutex> lock(s.publishing);
+    kb_module *before = std::exchange(s.published[name], module);
+    if (!module) s.published.erase(name);
+    lock.unlock();
+    kb_module_release(before);
+}
 
 /* Saves the current state of the module that was restored for a loaded model's node. Calls `take`
  * with the bytes or an error message. Does nothing if the node has not run yet. */

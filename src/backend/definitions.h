@@ -37,3 +37,4 @@ kb_value kb_box_value(kb_arena *arena, const kb_box *box,
 
 /* Each back end's kb_core_table points to one of these. src/aten/table.c defines them. */
 extern const kb_guest_tensor_table kb_cpu_tensors, kb_cuda_tensors;
+extern const kb_guest_op_table kb_op_def_table; /* src/opdef defines this. */

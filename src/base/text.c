@@ -86,6 +86,21 @@ char *kb_replaced(kb_arena *arena, const char *source, const char *old, const ch
     return text.data;
 }
 
+static bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
+static bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
+
+const char *kb_snake_case(kb_arena *arena, const char *name)
+{
+    kb_text text = kb_text_new(arena);
+    for (const char *at = name; *at; at++) {
+        if (at > name && is_upper(*at) && at[-1] != '>' && (is_lower(at[-1]) || is_lower(at[1])))
+            kb_text_put(&text, "_");
+        bool is_kept = is_lower(*at) || kb_is_digit(*at);
+        kb_text_printf(&text, "%c", is_upper(*at) ? *at - 'A' + 'a' : is_kept ? *at : '_');
+    }
+    return text.data;
+}
+
 const char *kb_without_spaces(kb_arena *arena, const char *text)
 {
     char *copy = kb_copy_string(arena, text), *out = copy;

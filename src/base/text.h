@@ -33,6 +33,8 @@ bool kb_is_utf8(const void *data, size_t size);
 /* Returns a copy of `source` with every `old`, which must not be empty, replaced by `with`. */
 char *kb_replaced(kb_arena *arena, const char *source, const char *old, const char *with);
 const char *kb_without_spaces(kb_arena *arena, const char *text);
+/* As TensorFlow does it: "ThreeNN" becomes "three_nn", and "Addons>LSTMCell" "addons_lstm_cell". */
+const char *kb_snake_case(kb_arena *arena, const char *name);
 
 /* Formats `numbers` as a Python tuple. The text `negative`, unless NULL, replaces negative ones. */
 const char *kb_tuple_text(kb_arena *arena, const int64_t *numbers, int32_t count,

@@ -8,6 +8,7 @@
 #include <stddef.h>
 
 #include "error_texts.h"
+#include "op_defs.h"
 #include "tensors.h"
 #include "textures.h"
 
@@ -144,6 +145,7 @@ typedef struct kb_core_table {
     void (*function_launch_failed)(void *function, const kb_guest_shape *shape, int status);
 
     const kb_guest_tensor_table *tensors; /* Since version 4. */
+    const kb_guest_op_table *ops;
 } kb_core_table;
 
 /* The guest code's functions that the core calls. Each library has them in `kb_guest_own`. */
@@ -160,7 +162,8 @@ typedef struct kb_guest_exports {
     const void *(*anchor)(void);
     /* CUDA back end, since version 3: the stub's CUfunction in the current context. */
     int (*function)(void **out_function, const void *stub);
-    /* Since version 4: the start and end of the section KB_GUEST_REGISTRARS; NULL if it is absent. */
+    /* Since version 4: the start and end of the section KB_GUEST_REGISTRARS; NULL if it is absent.
+     */
     kb_guest_registrar *const *registrars, *const *registrars_end;
 } kb_guest_exports;
 

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 import shutil
 import subprocess
 import sys
@@ -140,4 +141,13 @@ def schema(_):
     yield b"([Tl)?T[l?[d(if)ntyDz"
 
 
-READERS = {f.__name__: f for f in (bundle, contract, dwarf, elf, lexer, ptx, schema, symbol)}
+def opdef(_):
+    """Each line starts with its kb_guest_line_kind."""
+    kinds = {"Input": 1, "Output": 2, "Attr": 3}
+    for text in source_path("tensorflow_ops.cc").read_text().split("REGISTER_OP")[1:]:
+        specs = re.findall(r'\.(Input|Output|Attr)\((".*?")\)', text)
+        lines = [f"{kinds[kind]}{ast.literal_eval(spec)}" for kind, spec in specs]
+        yield "\n".join(["0AnOp", *lines, "5CPU", "5GPU", "6T", "7count"]).encode()
+
+
+READERS = {f.__name__: f for f in (bundle, contract, dwarf, elf, lexer, opdef, ptx, schema, symbol)}

@@ -129,6 +129,13 @@ def test_bundles(run_page, tmp_path):
     run_page("docs/bundles.md")
 
 
+@covers("docs/tensorflow-ops.md", "cuda", "sh", "python")
+def test_tensorflow_ops(run_page, tf, tmp_path, monkeypatch):
+    run_page("docs/tensorflow-ops.md")
+    monkeypatch.setenv("KERNBIND_DEVICE", "cpu")  # The page builds its bundle for the CPU alone.
+    run_commands("docs/tensorflow-ops.md", tmp_path / "scale.cu.cc")
+
+
 @covers("docs/libraries.md", "cpp", "sh", "python")
 def test_libraries(tmp_path, monkeypatch):
     page = "docs/libraries.md"

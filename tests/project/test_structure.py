@@ -25,7 +25,8 @@ MAY_INCLUDE = {
     "module": "source reflect bundle prebuilt compile backend call",
     "contract": "",
     "op": "bundle compile call module contract",
-    "adapters": "tensorflow xla",
+    "opdef": "guest",
+    "adapters": "tensorflow xla tensorflow_call.h tensorflow_node.h",
 }
 
 

@@ -271,6 +271,8 @@ def check_direct_call(
             f"{function.__name__}(): an argument has a tangent, and forward mode cannot see a "
             "direct call; pass .detach(), or call inside a torch.autograd.Function with a jvp"
         )
+    if function.__name__.startswith(("__kb_infer_", "__kb_describe_")):  # They run no kernel.
+        return
     # Numbers and strings give a constant result, safe to trace, if the module has no variables.
     if is_tracing(torch) and (
         native.has_state or not all(isinstance(x, (int, float, str)) for x in args)

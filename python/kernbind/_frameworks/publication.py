@@ -29,12 +29,15 @@ class Publication:
         self.has_state = is_stateful or op._native.has_state
         self.op = OpBase()  # A copy with no vjp or cached traces, which would keep graphs alive.
         self.op._share(op)
-        self.name = self.op._publish(False)
+        self.name, self.native = self.op._publish(False), op._native
         weakref.finalize(self, _dropped.append, (self.op, self.name)).atexit = False
 
     def store(self) -> None:
         """Keeps the op published until the process ends, since a saved file now has its name."""
         _stored.add(self)
+
+    def changes_state(self) -> bool:
+        return self.op._is_stateful()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Called when JAX pickles a compiled executable that calls the op."""

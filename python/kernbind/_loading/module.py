@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
 
 from kernbind._base.c_types import ENUM, Struct, class_of, describe, unescaped, wrap
 from kernbind._base.errors import ArgumentTypeError, UnknownNameError
@@ -17,17 +17,25 @@ _MOST_SPELLINGS = 64  # The most spellings of one name. Each inline namespace do
 class _Symbols:
     """Looks up names in a module. `table` maps each qualified name to (kind, index or address)."""
 
+    make_tensorflow_op: ClassVar[Callable[[NativeModule, str], Any]]  # _callbacks.py sets this.
+
     def __init__(self, native: NativeModule) -> None:
         self.native = native
         self._table: dict[str, tuple[str, int]] | None = None
         self._variables: dict[int, Variable] = {}
         self._spellings: dict[str, list[str]] | None = None
+        self._tensorflow_ops: dict[str, Any] = {}
 
     @property
     def table(self) -> dict[str, tuple[str, int]]:
         if self._table is None:
             table = {name: (kind, number) for name, kind, number in self.native.symbols()}
             for name, (kind, number) in list(table.items()):
+                if name.startswith("__kb_"):  # See src/guest/tensorflow/kb_registry.h.
+                    del table[name]
+                if name != (own := name.removeprefix("__kb_describe_")):
+                    op = _Symbols.make_tensorflow_op(self.native, own)
+                    self._tensorflow_ops |= {own: op, op.type: op}
                 about = describe(self.native, number) if kind == "type" else None
                 scope = name[: name.rfind("::") + 2] if "::" in name else ""
                 for member in about.members if about and about.kind == ENUM else ():
@@ -38,6 +46,11 @@ class _Symbols:
                         table[scope + member[0]] = ("ambiguous", 0)
             self._table = table
         return self._table
+
+    @property
+    def tensorflow_ops(self) -> dict[str, Any]:
+        """The source's REGISTER_OPs, each under its name in snake_case and in CamelCase."""
+        return self._tensorflow_ops if self.table else {}
 
     @property  # Not cached_property, whose lock before Python 3.12 can deadlock a forked child.
     def spellings(self) -> dict[str, list[str]]:
@@ -86,6 +99,8 @@ class _Symbols:
     def find(self, name: str) -> Any:
         if name not in self.table and name not in self.spellings and self._has_scope(f"{name}::"):
             return Namespace(self, f"{name}::")
+        if name in self.tensorflow_ops and (name.islower() or name not in self.spellings):
+            return self.tensorflow_ops[name]
         qualified = self._qualify(name)
         kind, number = self.table.get(qualified, ("function", 0))
         if kind == "function":

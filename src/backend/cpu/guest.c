@@ -184,6 +184,7 @@ const kb_core_table kb_cpu_table = {
     .access = kb_watch_access,
     .notice = kb_watch_notice,
     .tensors = &kb_cpu_tensors,
+    .ops = &kb_op_def_table,
 };
 
 void kb_cpu_destroy(kb_image *image)

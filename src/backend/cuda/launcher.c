@@ -191,6 +191,7 @@ const kb_core_table kb_cuda_guest_table = {
     .before_function_launch = guest_before_function_launch,
     .function_launch_failed = guest_function_launch_failed,
     .tensors = &kb_cuda_tensors,
+    .ops = &kb_op_def_table,
 };
 
 kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *action)

@@ -212,7 +212,7 @@ kb_error *kb_host_build_describe(kb_host_build *build)
     mark_unlisted_state(&d);
     if (job->binary.watching) describe_address_map(&d, &sections);
     kb_draft_finish(&d.draft);
-    if (job->stand_ins.are_used && !job->first_build) kb_stand_ins_list_names(build);
+    kb_stand_ins_list_names(build);
     add_unlisted_state(&d);
     KB_EACH (one, d.wanted)
         if (!kb_interface_instance(&job->binary.interface, one->probe))

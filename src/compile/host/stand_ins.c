@@ -11,6 +11,14 @@ static const struct forward {
     {"ATen/cuda/* ATen/native/cuda/* c10/cuda/* THC/* torch/cuda.h", "pytorch",
      "kb_torch.h kb_cuda.h"},
     {"torch/* ATen/* c10/* pybind11/* Python.h", "pytorch", "kb_torch.h"},
+    {"tensorflow/c/* tensorflow/cc/* tensorflow/lite/* tensorflow/compiler/*"}, /* No stand-in. */
+    {"tensorflow/core/util/gpu_* tensorflow/core/util/cuda_*", "tensorflow", "kb_gpu_helpers.h"},
+    {"tensorflow/* third_party/eigen3/* unsupported/Eigen/*", "tensorflow", "kb_tensorflow.h"},
+    /* These are replaced only in a source that also includes one of TensorFlow's own headers. */
+    {"Eigen/Core tsl/platform/* xla/tsl/platform/* absl/status/status.h absl/strings/str_cat.h "
+     "absl/strings/str_join.h absl/strings/string_view.h absl/types/span.h absl/log/*",
+     "tensorflow", "kb_tensorflow.h"},
+    {"third_party/gpus/cuda/include/*", "tensorflow"}, /* CUDA's header of the same name. */
 };
 
 /* A framework's headers include much of the standard library, and sources rely on that. Each of
@@ -154,9 +162,12 @@ kb_error *kb_stand_ins_provide(kb_host_build *build)
     KB_EACH (header, job->program->snapshot.system_includes) {
         const struct forward *forward = forward_for(*header);
         if (!forward || strstr(*header, "..")) continue;
+        if (!kb_is_framework_header(*header) && !mentions(&job->program->snapshot, "tensorflow/"))
+            continue;
         kb_strings names = {0};
         kb_text text = kb_text_new(job->arena);
-        kb_add_words(job, &names, forward->replacements);
+        kb_add_words(job, &names,
+                     forward->replacements ? forward->replacements : kb_file_name(*header));
         KB_EACH (name, names) kb_text_printf(&text, "#include <%s>\n", *name);
         KB_TRY(kb_job_write(job, kb_format(job->arena, "kb_guest/made/%s", *header), text.data));
     }
@@ -186,33 +197,59 @@ void kb_stand_ins_export(kb_job *job, const kb_decl *decl, kb_edits *edits)
                              kb_joined(job->arena, &params, ", ")));
 }
 
-static void list_name(kb_job *job, const kb_decl *registrar, const kb_token *literal)
+/* `file` is an index into the snapshot, or past its end. */
+static void list_name(kb_job *job, const char *name, size_t file, unsigned line)
 {
     kb_interface *interface = &job->binary.interface;
-    const char *text = kb_copy(job->arena, literal->text + 1, strcspn(literal->text + 1, "\"(. "));
     kb_signature signature = kb_signature_empty();
-    signature.name = signature.full_name = kb_unqualified(text);
+    signature.name = signature.full_name = name;
     KB_EACH (known, interface->signatures)
         if (kb_equal(known->name, signature.name)) return;
-    signature.flags = KB_SIGNATURE_TENSORS | KB_SIGNATURE_REGISTERED;
+    if (job->stand_ins.failure)
+        signature.refusal =
+            kb_format(job->arena, "kernbind's stand-in does not compile its source: %s",
+                      job->stand_ins.failure);
+    else
+        signature.flags = KB_SIGNATURE_TENSORS | KB_SIGNATURE_REGISTERED;
     signature.result = kb_type_of_bytes(job->arena, 0, 1);
     signature.result_spelling = "auto";
     KB_APPEND(job->arena, signature.params, {"", signature.result, "...", "", "", ""});
-    if (registrar->first->file < job->program->snapshot.files.count)
+    if (file < job->program->snapshot.files.count)
         signature.location =
-            kb_format(job->arena, "%s:%u", job->program->snapshot.files.items[registrar->first->file].path,
-                      literal->line);
+            kb_format(job->arena, "%s:%u", job->program->snapshot.files.items[file].path, line);
     if (*signature.name) KB_APPEND(job->arena, interface->signatures, signature);
+}
+
+static const char *quoted_name(kb_arena *arena, const char *quote)
+{
+    return kb_copy(arena, quote + 1, strcspn(quote + 1, "\"(. "));
+}
+
+static void list_tensorflow_ops(kb_job *job, size_t file)
+{
+    static const char start[] = "REGISTER_OP(\"";
+    unsigned line = 1;
+    for (const char *at = job->program->snapshot.files.items[file].text; *at; at++) {
+        line += *at == '\n';
+        if (*at != *start || !kb_starts_with(at, start)) continue;
+        const char *name = quoted_name(job->arena, strchr(at, '"'));
+        list_name(job, kb_snake_case(job->arena, name), file, line);
+    }
 }
 
 void kb_stand_ins_list_names(kb_host_build *build)
 {
-    for (size_t unit = 0; unit < build->job->program->snapshot.unit_count; unit++)
+    kb_job *job = build->job;
+    if (job->first_build || (!job->stand_ins.are_used && !job->stand_ins.failure)) return;
+    for (size_t file = 0; file < job->program->snapshot.files.count; file++)
+        list_tensorflow_ops(job, file);
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
         KB_EACH (decl, build->decls[unit]) {
             if (!decl->body || !kb_starts_with(kb_unqualified(decl->name), "__kb_fill_")) continue;
             for (const kb_token *at = decl->body; at + 2 < decl->last; at++)
                 if (kb_token_is(at, "def") && kb_token_is(at + 1, "(") && *at[2].text == '"')
-                    list_name(build->job, decl, at + 2);
+                    list_name(job, kb_unqualified(quoted_name(job->arena, at[2].text)),
+                              decl->first->file, at[2].line);
         }
 }
 

@@ -25,8 +25,9 @@ bool kb_stand_ins_suit(kb_job *job); /* Whether this attempt at the build should
 kb_error *kb_stand_ins_provide(kb_host_build *build);
 /* If `decl` may be a tensor function, adds an edit that makes it callable by its C++ name. */
 void kb_stand_ins_export(kb_job *job, const kb_decl *decl, kb_edits *edits);
-/* Adds a signature with no code for each name that the source's m.def calls spell out, so that a
- * module which is only inspected shows them. Loading replaces these with the real ones. */
+/* Adds a signature with no code for each name that the source's m.def and REGISTER_OP spell out, so
+ * that a module which is only inspected shows them. Loading replaces these with the real ones. If
+ * the stand-ins did not compile the source, an op's signature stays, and says so. */
 void kb_stand_ins_list_names(kb_host_build *build);
 /* Prepares the job for another attempt after `err`, and returns whether one could succeed. */
 bool kb_stand_ins_try_another_way(kb_job *job, const kb_error *err);

@@ -14,12 +14,13 @@ from kernbind import _core
 from kernbind._base.errors import UnsupportedError
 from kernbind._base.locks import fork_safe_lock
 from kernbind._frameworks.publication import PROCESS, publication_of
-from kernbind._frameworks.tensorflow import graphs
+from kernbind._frameworks.tensorflow import graphs, registered
 from kernbind._frameworks.tensorflow.build import built
 from kernbind._loading.pickling import saved
 from kernbind._op.arguments import leaves_of, map_scalars
 from kernbind._op.inference import Traced, infer, with_defaults
 from kernbind._op.op import Op
+from kernbind._op.tensorflow_op import TensorFlowOp
 from kernbind._runtime.convert import dtype_name
 
 _LOST_VJP = (
@@ -40,8 +41,10 @@ def _load() -> tuple[Any, ctypes.CDLL]:
         adapter = ctypes.CDLL(path)
     adapter.kb_tensorflow_start(PROCESS.encode(), _core.load_options())
     graphs.patch_serialization(adapter)
-    for name in graphs.NODE_TYPES:
+    for name in graphs.OP_TYPES:
         tf.RegisterGradient(name)(_no_gradient)
+    for name in graphs.CALL_TYPES:
+        tf.RegisterGradient(name)(registered.gradient)
     return wrappers, adapter
 
 
@@ -52,6 +55,12 @@ def _adapter() -> tuple[Any, ctypes.CDLL]:
 
 def allow_saved_code() -> None:
     _adapter()[1].kb_tensorflow_allow_saved_code()
+
+
+def call_registered(
+    op: TensorFlowOp, groups: list[list[Any]], attrs: list[Any], name: str | None
+) -> Any:
+    return registered.call(_adapter(), op, groups, attrs, name)
 
 
 def _traced(value: Any) -> Any:

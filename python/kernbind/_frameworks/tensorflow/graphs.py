@@ -4,17 +4,30 @@ import ctypes
 import functools
 import itertools
 import weakref
-from typing import Any
+from typing import Any, Protocol
 
 import tensorflow as tf
 from tensorflow.python.framework import ops
 from tensorflow.python.saved_model import save_context
 
 from kernbind._base.errors import Error, UnsupportedError
-from kernbind._frameworks.publication import PROCESS, Publication
+from kernbind._core import NativeModule
+from kernbind._frameworks.publication import PROCESS
 from kernbind._loading.pickling import saved
 
-NODE_TYPES = "Kernbind", "KernbindStateful"
+OP_TYPES = "Kernbind", "KernbindStateful"
+CALL_TYPES = "KernbindCall", "KernbindCallStateful"
+
+
+class Publication(Protocol):
+    """An op or a module that a node refers to by name."""
+
+    name: str
+    native: NativeModule
+
+    def store(self) -> None: ...
+    def changes_state(self) -> bool: ...
+
 
 _Take = ctypes.CFUNCTYPE(None, ctypes.c_bool, ctypes.c_void_p, ctypes.c_size_t)
 _in_graphs: weakref.WeakSet[Publication] = weakref.WeakSet()
@@ -56,22 +69,25 @@ def _store_modules(adapter: ctypes.CDLL, definition: Any) -> None:
     by_name = {publication.name.encode(): publication for publication in _in_graphs}
     in_functions = (function.node_def for function in definition.library.function)
     for node in itertools.chain(definition.node, *in_functions):
-        if node.op not in NODE_TYPES:
+        if node.op not in OP_TYPES + CALL_TYPES:
             continue
         process, module = node.attr["process"], node.attr["module"]
         publication = by_name.get(node.attr["op"].s) if process.s == PROCESS.encode() else None
         if publication:
             publication.store()
             # Store on_cpu only if the module requires the CPU: another machine may have a GPU.
-            node.attr["on_cpu"].b = publication.op._native.is_for_cpu
-        if node.op != "KernbindStateful":
+            needs_cpu = node.op in CALL_TYPES and (
+                node.attr["prefers_cpu"].b or not node.attr["Tinputs"].list.type
+            )
+            node.attr["on_cpu"].b = needs_cpu or publication.native.is_for_cpu
+        if not node.op.endswith("Stateful"):
             continue
         owner = node.attr["shared_name"]
         try:
             if publication:
-                kind = b"module" if publication.op._is_stateful() else b"constant"
-                owner.s = b"%s_%x" % (kind, id(publication.op._native))
-                module.s = saved_now(publication.op._native)
+                kind = b"module" if publication.changes_state() else b"constant"
+                owner.s = b"%s_%x" % (kind, id(publication.native))
+                module.s = saved_now(publication.native)
             else:
                 owner.s = owner.s or b"module"
                 module.s = saved_again(adapter, process.s, owner.s, module.s)

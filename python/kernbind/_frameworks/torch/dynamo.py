@@ -12,6 +12,7 @@ import torch
 from kernbind import ops
 from kernbind._base import versions
 from kernbind._base.c_types import Overlapping, Struct
+from kernbind._op import tensorflow_op
 from kernbind._op.op import LIVE, Op
 
 versions.require("torch")
@@ -21,6 +22,11 @@ versions.require("torch")
 def run(serial: str, args: tuple[Any, ...], out: Any, named: dict[str, Any]) -> tuple[Any, ...]:
     op = LIVE[serial]
     return op._unwrap(op._dispatch(args, out, named))
+
+
+@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def run_tensorflow_op(serial: str, args: tuple[Any, ...], named: dict[str, Any]) -> Any:
+    return tensorflow_op.LIVE[serial](*args, **named)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

@@ -448,6 +448,13 @@ enum {
     KB_ALLOCATOR_RESIZES = 4 /* The caller applies kb_result_resized to its arrays. */
 };
 
+/* The global settings of PyTorch's that an extension can read. Each is 0 by default. */
+typedef enum kb_setting {
+    KB_SETTING_DTYPE, /* The default dtype: float32, float64, float16 or bfloat16, from 0. */
+    KB_SETTING_DETERMINISTIC, /* 1 if algorithms must be deterministic; 2 to only warn. */
+    KB_SETTING_TF32           /* 1 if matrix products may use TF32. */
+} kb_setting;
+
 /* Gives a tensor function its memory. An "owner" is the caller's own handle to an array. */
 typedef struct kb_allocator {
     size_t struct_size; /* sizeof(kb_allocator) */
@@ -463,6 +470,7 @@ typedef struct kb_allocator {
     void (*release)(void *owner);
     const void *family; /* Not NULL. Allocators with the same family can use each other's owners. */
     unsigned flags;     /* KB_ALLOCATOR_* */
+    int (*setting)(void *context, kb_setting which); /* Optional. It runs on the calling thread. */
 } kb_allocator;
 
 /* In a tensor function's result, the `tensor` of each KB_VALUE_ARRAY is really one of these. Its

@@ -136,6 +136,18 @@ static void *keep(void *context, const kb_value *argument)
     return own;
 }
 
+static int setting(void *context, kb_setting which)
+{
+    const tensor_call *t = context;
+    PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject *number = PyObject_CallMethod(t->maker, "setting", "i", which);
+    long value = number ? PyLong_AsLong(number) : 0;
+    if (PyErr_Occurred()) PyErr_WriteUnraisable(t->maker);
+    Py_XDECREF(number);
+    PyGILState_Release(gil);
+    return (int)value;
+}
+
 void tensor_call_init(tensor_call *t, holder *h, PyObject *const *args, const kb_value *values,
                       size_t count, PyObject *maker)
 {
@@ -152,6 +164,7 @@ int tensor_call_choose_results(tensor_call *t)
     int flags = choose_maker(t);
     t->allocator.flags = (unsigned)flags;
     t->allocator.family = t->maker;
+    if (flags >= 0 && (flags & KB_ALLOCATOR_RESIZES)) t->allocator.setting = setting; /* PyTorch. */
     return flags < 0 ? -1 : 0;
 }
 

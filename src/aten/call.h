@@ -67,6 +67,7 @@ struct kb_aten_call {
     const kb_allocator *allocator; /* NULL if new tensors get kernbind's own memory. */
     bool allocates_on_gpu;         /* Whether to ask `allocator` for a GPU's memory too. */
     bool may_resize;               /* Whether the function may change an argument's layout. */
+    const kb_allocator *caller;    /* Has the caller's settings, even if it does not allocate. */
     const kb_load_options *callbacks;
     KB_LIST(kb_aten_argument *) lendable; /* An op's results, whose memory new tensors may take. */
 

@@ -1,6 +1,8 @@
 /* The operations that make a tensor. */
 #include "aten/task.h"
 
+enum { DEFAULT_DTYPE = -1 }; /* Asking the caller for it takes time, so that is put off. */
+
 typedef struct options {
     int dtype, device, format;
 } options;
@@ -11,6 +13,7 @@ static options options_of(kb_task *task, const kb_box *args, int dtype, int devi
     const kb_box *own = args + task->count - 4;
     options read = {(int)kb_box_or(own[0], dtype), (int)kb_box_or(own[1], device),
                     (int)kb_box_or(own[2], format)};
+    if (read.dtype == DEFAULT_DTYPE) read.dtype = kb_task_default_dtype(task);
     if (own[3].as.i && kb_step_is_whole(read.dtype))
         KB_REFUSE(task, "Only Tensors of floating point and complex dtype can require gradients");
     return read;
@@ -70,8 +73,7 @@ KB_HOT kb_aten *kb_aten_do_create(kb_task *task, const kb_box *args)
         options wanted = options_of(task, args, like->dtype, like->device, KB_PRESERVE);
         tensor = kb_task_new_like(task, like, wanted.dtype, wanted.device, wanted.format);
     } else {
-        int dtype =
-            task->variant == KB_FILLED ? kb_task_promote(task, &args[1], 1) : KB_GUEST_Float;
+        int dtype = task->variant == KB_FILLED ? kb_task_promote(task, &args[1], 1) : DEFAULT_DTYPE;
         tensor = new_sized(task, args[0], plain_options(task, args, dtype));
     }
     if (task->variant == KB_ZEROED) kb_task_try(task, kb_aten_clear(task->op->call, tensor));
@@ -92,7 +94,7 @@ static kb_layout strided(kb_task *task, kb_box sizes, kb_box strides)
 
 kb_aten *kb_aten_do_empty_strided(kb_task *task, const kb_box *args)
 {
-    options wanted = plain_options(task, args, KB_GUEST_Float);
+    options wanted = plain_options(task, args, DEFAULT_DTYPE);
     kb_layout layout = strided(task, args[0], args[1]);
     return finished(task, args, kb_task_new(task, &layout, wanted.dtype, wanted.device));
 }
@@ -117,7 +119,7 @@ static void ramp(kb_task *task, kb_aten *out, kb_step_number start, kb_step_numb
 kb_aten *kb_aten_do_arange(kb_task *task, const kb_box *args)
 {
     bool are_whole = kb_step_is_whole(kb_task_promote(task, args, 3));
-    options wanted = plain_options(task, args, are_whole ? KB_GUEST_Long : KB_GUEST_Float);
+    options wanted = plain_options(task, args, are_whole ? KB_GUEST_Long : DEFAULT_DTYPE);
     kb_step_number start = kb_number_of(args[0]), end = kb_number_of(args[1]),
                    step = kb_number_of(args[2]);
     if (step.re == 0 || (kb_step_is_whole(wanted.dtype) && !step.i))
@@ -135,7 +137,7 @@ kb_aten *kb_aten_do_linspace(kb_task *task, const kb_box *args)
 {
     int64_t count = args[2].as.i;
     kb_aten *out =
-        new_sized(task, kb_box_ints(&count, 1), plain_options(task, args, KB_GUEST_Float));
+        new_sized(task, kb_box_ints(&count, 1), plain_options(task, args, DEFAULT_DTYPE));
     kb_task_check_dtype(task, kb_task_promote(task, args, 2));
     kb_step_number start = kb_number_as(kb_number_of(args[0]), out->dtype),
                    end = kb_number_as(kb_number_of(args[1]), out->dtype);
@@ -148,8 +150,7 @@ kb_aten *kb_aten_do_linspace(kb_task *task, const kb_box *args)
 kb_aten *kb_aten_do_eye(kb_task *task, const kb_box *args)
 {
     int64_t sizes[] = {args[0].as.i, args[1].as.i};
-    kb_aten *out =
-        new_sized(task, kb_box_ints(sizes, 2), plain_options(task, args, KB_GUEST_Float));
+    kb_aten *out = new_sized(task, kb_box_ints(sizes, 2), plain_options(task, args, DEFAULT_DTYPE));
     kb_task_try(task, kb_aten_clear(task->op->call, out));
     kb_task_fill(task, KB_DO(task, "diagonal", out, 0, 0, 1), kb_step_whole(1));
     return finished(task, args, out);
@@ -157,7 +158,7 @@ kb_aten *kb_aten_do_eye(kb_task *task, const kb_box *args)
 
 kb_aten *kb_aten_do_from_blob(kb_task *task, const kb_box *args)
 {
-    options wanted = plain_options(task, args, KB_GUEST_Float);
+    options wanted = plain_options(task, args, DEFAULT_DTYPE);
     kb_layout layout = strided(task, args[1], args[2]);
     if (!args[2].kind) kb_task_format(task, &layout, wanted.format);
     void (*deleter)(void *) = args[3].kind ? (void (*)(void *))args[3].as.address : NULL;

@@ -70,6 +70,12 @@ int kb_task_promote(kb_task *task, const kb_box *operands, size_t count)
         int *rank = &ranks[is_tensor ? !each->as.tensor->ndim : 2];
         *rank = promote(task, *rank, is_tensor ? each->as.tensor->dtype : of_number[each->kind]);
     }
+    if (ranks[2] != UNDEFINED && category(ranks[2]) >= 2) {
+        int tensors = combine(task, ranks[0], ranks[1]);
+        if (tensors == UNDEFINED || category(tensors) < 2) /* Only then does the number decide. */
+            ranks[2] = category(ranks[2]) == 2 ? kb_task_default_dtype(task)
+                                               : complex_dtype(kb_task_default_dtype(task));
+    }
     return combine(task, ranks[0], combine(task, ranks[1], ranks[2]));
 }
 

@@ -48,7 +48,7 @@ static int dtype_for(kb_task *task, const mapping *map)
     size_t skipped = map->function == KB_STEP_WHERE;
     if (task->flags & KB_AS_BOOL) return KB_GUEST_Bool;
     int dtype = kb_task_promote(task, map->operands + skipped, map->count - skipped);
-    if ((task->flags & KB_TO_FLOAT) && kb_step_is_whole(dtype)) dtype = KB_GUEST_Float;
+    if ((task->flags & KB_TO_FLOAT) && kb_step_is_whole(dtype)) dtype = kb_task_default_dtype(task);
     if (!skipped) kb_task_check_dtype(task, dtype);
     return dtype;
 }

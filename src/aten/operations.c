@@ -201,6 +201,29 @@ kb_aten *kb_aten_do_grad_mode(kb_task *task, const kb_box *args)
     return kb_task_give(task, !task->op->call->is_gradient_off);
 }
 
+static int setting(const kb_task *task, kb_setting which)
+{
+    const kb_allocator *caller = task->op->call->caller;
+    return caller && caller->setting ? caller->setting(caller->context, which) : 0;
+}
+
+kb_aten *kb_aten_do_setting(kb_task *task, const kb_box *args)
+{
+    return kb_task_give(task, setting(task, (kb_setting)args[0].as.i));
+}
+
+int kb_task_default_dtype(const kb_task *task)
+{
+    static const int dtypes[] = {KB_GUEST_Float, KB_GUEST_Double, KB_GUEST_Half, KB_GUEST_BFloat16};
+    return dtypes[(size_t)setting(task, KB_SETTING_DTYPE) % KB_COUNT(dtypes)];
+}
+
+kb_aten *kb_aten_do_default_dtype(kb_task *task, const kb_box *args)
+{
+    (void)args;
+    return kb_task_give(task, kb_task_default_dtype(task));
+}
+
 kb_aten *kb_aten_do_requires_grad(kb_task *task, const kb_box *args)
 {
     bool is_wanted = task->count > 1 && args[1].as.i;

@@ -93,6 +93,8 @@ enum {
     X("repeat", "TI", repeat, 0, 0) \
     /* operations.c */ \
     X("grad_mode", "i?", grad_mode, 0, 0) /* Sets the mode if one is given, and returns it. */ \
+    X("setting", "i", setting, 0, 0) /* Takes a kb_setting. */ \
+    X("default_dtype", "", default_dtype, 0, 0) \
     X("requires_grad_", "Ti", requires_grad, 0, KB_NO_GRADIENT) \
     X("detach_", "T", requires_grad, 0, KB_NO_GRADIENT) \
     /* elementwise.c */ \

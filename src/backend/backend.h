@@ -136,7 +136,8 @@ struct kb_backend {
     kb_error *(*capture)(kb_scope *scope);
     kb_error *(*end_capture)(const kb_scope *scope, void **out_graph);
     /* Only on the CPU: makes each launch of the graph being captured call `function(context)`. */
-    kb_error *(*record_call)(const kb_scope *scope, kb_error *(*function)(void *context), void *context);
+    kb_error *(*record_call)(const kb_scope *scope, kb_error *(*function)(void *context),
+                             void *context);
     kb_error *(*launch_graph)(const kb_scope *scope, void *graph);
     void (*destroy_graph)(void *graph);
     /* Creates a texture from device memory, which it may still be reading when it returns. The

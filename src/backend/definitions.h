@@ -24,10 +24,11 @@ typedef struct kb_definitions {
 kb_error *kb_host_start(const kb_host_code *library, kb_os_constructors constructors);
 void kb_host_define(const kb_guest_definition *definition); /* For kb_guest_tensor_table. */
 
-/* Returns "at::mm" for the symbol KB_GUEST_LACKS "at__mm". */
+/* Returns "at::mm" for the symbol KB_GUEST_LACKS "at__mm". Three underscores are a space. */
 static inline const char *kb_lacking_name(kb_arena *arena, const char *symbol)
 {
-    return kb_replaced(arena, symbol + strlen(KB_GUEST_LACKS), "__", "::");
+    return kb_replaced(arena, kb_replaced(arena, symbol + strlen(KB_GUEST_LACKS), "___", " "), "__",
+                       "::");
 }
 
 /* Copies a box into `arena` as a value. `tensor(context, ...)` converts each tensor in it; if

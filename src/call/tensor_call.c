@@ -165,6 +165,7 @@ kb_error *kb_tensor_call_run(kb_frame *frame, const kb_runnable *runnable, const
                              (frame->ordinal >= 0 || (binding->flags & KB_GUEST_KEEPS_DEVICES));
     aten->may_resize =
         allocator && (allocator->flags & KB_ALLOCATOR_RESIZES) && !binding->is_for_op;
+    aten->caller = allocator;
     aten->callbacks = binding->callbacks;
     aten->give = give;
 

@@ -9,24 +9,24 @@
 #include <stdint.h>
 
 /* PyTorch's name and number for each dtype, then its kb_dtype. */
-#define KB_GUEST_DTYPES(X)                \
-    X(Byte, 0, UINT, 8)                   \
-    X(Char, 1, INT, 8)                    \
-    X(Short, 2, INT, 16)                  \
-    X(Int, 3, INT, 32)                    \
-    X(Long, 4, INT, 64)                   \
-    X(Half, 5, FLOAT, 16)                 \
-    X(Float, 6, FLOAT, 32)                \
-    X(Double, 7, FLOAT, 64)               \
-    X(ComplexHalf, 8, COMPLEX, 32)        \
-    X(ComplexFloat, 9, COMPLEX, 64)       \
-    X(ComplexDouble, 10, COMPLEX, 128)    \
-    X(Bool, 11, BOOL, 8)                  \
-    X(BFloat16, 15, BFLOAT, 16)           \
-    X(Float8_e5m2, 23, FLOAT8_E5M2, 8)    \
-    X(Float8_e4m3fn, 24, FLOAT8_E4M3, 8)  \
-    X(UInt16, 27, UINT, 16)               \
-    X(UInt32, 28, UINT, 32)               \
+#define KB_GUEST_DTYPES(X)               \
+    X(Byte, 0, UINT, 8)                  \
+    X(Char, 1, INT, 8)                   \
+    X(Short, 2, INT, 16)                 \
+    X(Int, 3, INT, 32)                   \
+    X(Long, 4, INT, 64)                  \
+    X(Half, 5, FLOAT, 16)                \
+    X(Float, 6, FLOAT, 32)               \
+    X(Double, 7, FLOAT, 64)              \
+    X(ComplexHalf, 8, COMPLEX, 32)       \
+    X(ComplexFloat, 9, COMPLEX, 64)      \
+    X(ComplexDouble, 10, COMPLEX, 128)   \
+    X(Bool, 11, BOOL, 8)                 \
+    X(BFloat16, 15, BFLOAT, 16)          \
+    X(Float8_e5m2, 23, FLOAT8_E5M2, 8)   \
+    X(Float8_e4m3fn, 24, FLOAT8_E4M3, 8) \
+    X(UInt16, 27, UINT, 16)              \
+    X(UInt32, 28, UINT, 32)              \
     X(UInt64, 29, UINT, 64)
 
 enum {
@@ -55,18 +55,18 @@ typedef struct kb_guest_tensor { /* Guest code changes nothing here, except to a
 } kb_guest_tensor;
 
 typedef enum kb_box_kind { /* Each comment names the field of kb_box that holds the data. */
-    KB_BOX_NONE,     /* An empty optional, or an undefined tensor. */
-    KB_BOX_BOOL,     /* as.i */
-    KB_BOX_INT,      /* as.i; also a dtype, a device or any other enum */
-    KB_BOX_UINT,     /* as.i, whose bits are a uint64_t */
-    KB_BOX_FLOAT,    /* as.f[0] */
-    KB_BOX_COMPLEX,  /* as.f */
-    KB_BOX_TEXT,     /* as.text, with `count` bytes and then a zero */
-    KB_BOX_TENSOR,   /* as.tensor */
-    KB_BOX_INTS,     /* as.ints, with `count` items */
-    KB_BOX_LIST,     /* as.items, with `count` items */
-    KB_BOX_TUPLE,    /* as.items, with `count` items */
-    KB_BOX_ADDRESS   /* as.address */
+                           KB_BOX_NONE,    /* An empty optional, or an undefined tensor. */
+                           KB_BOX_BOOL,    /* as.i */
+                           KB_BOX_INT,     /* as.i; also a dtype, a device or any other enum */
+                           KB_BOX_UINT,    /* as.i, whose bits are a uint64_t */
+                           KB_BOX_FLOAT,   /* as.f[0] */
+                           KB_BOX_COMPLEX, /* as.f */
+                           KB_BOX_TEXT,    /* as.text, with `count` bytes and then a zero */
+                           KB_BOX_TENSOR,  /* as.tensor */
+                           KB_BOX_INTS,    /* as.ints, with `count` items */
+                           KB_BOX_LIST,    /* as.items, with `count` items */
+                           KB_BOX_TUPLE,   /* as.items, with `count` items */
+                           KB_BOX_ADDRESS  /* as.address */
 } kb_box_kind;
 
 typedef struct kb_box { /* A value of any type. It does not own what it points to. */
@@ -115,8 +115,8 @@ typedef struct kb_guest_parameter {
  * be NULL if it does not apply.
  *
  * `types` has the result's type, then each parameter's:
- *   v void   b bool   c s i l  integers of 1 to 8 bytes   C S I L  unsigned ones   f d  float, double
- *   z complex   n any number   t text   T tensor   y dtype   D device   x  cannot be converted
+ *   v void   b bool   c s i l  integers of 1 to 8 bytes   C S I L  unsigned ones   f d  float,
+ * double z complex   n any number   t text   T tensor   y dtype   D device   x  cannot be converted
  *   ?X  an optional X      [X  a list of X      (XY...)  a tuple */
 typedef struct kb_guest_definition {
     kb_guest_definition_kind kind;
@@ -128,15 +128,17 @@ typedef struct kb_guest_definition {
     const char *types;
     const kb_guest_parameter *parameters;
     size_t parameter_count;
-    /* A kb_guest_thunk. `args` is really an array of kb_box. It reports through `give` or `fail`. */
+    /* A kb_guest_thunk. `args` is really an array of kb_box. It reports through `give` or `fail`.
+     */
     void (*invoke)(void *callable, void **args, void *unused);
     void *callable;
     const void *address; /* The C++ function that is called, if it is a plain one. */
     const kb_box *value; /* A constant's value. */
 } kb_guest_definition;
 
-/* A registrar calls `define`. Each is listed in the section KB_GUEST_REGISTRARS, and is not a static
- * constructor, so that a symbol which one function lacks does not stop the library from loading. */
+/* A registrar calls `define`. Each is listed in the section KB_GUEST_REGISTRARS, and is not a
+ * static constructor, so that a symbol which one function lacks does not stop the library from
+ * loading. */
 typedef void kb_guest_registrar(void);
 #define KB_GUEST_REGISTRARS "kb_registrars"
 

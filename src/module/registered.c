@@ -72,8 +72,10 @@ static bool may_be_variable(const kb_interface *interface, const kb_import *impo
     KB_EACH (global, interface->globals)
         if ((global->flags & KB_GLOBAL_DEVICE) && kb_equal(global->symbol, import->name))
             return false;
-    static const char *const others[] = {"__device_stub_", "__cudaFatCubinHandle", "__fatbinwrap", "__fatDeviceText", "_for_managed_rt", "__nv_dummy_param", "DW.ref.",
-                                         "ZN4__kb", "ZN2at", "__kb_warned"};
+    static const char *const others[] = {
+        "__device_stub_",  "__cudaFatCubinHandle", "__fatbinwrap", "__fatDeviceText",
+        "_for_managed_rt", "__nv_dummy_param",     "DW.ref.",      "ZN4__kb",
+        "ZN2at",           "__kb_warned"};
     for (size_t i = 0; i < KB_COUNT(others); i++)
         if (strstr(import->name, others[i])) return false;
     return true;
@@ -216,10 +218,15 @@ void kb_device_build_register(kb_module *module, kb_device_build *build)
     kb_interface *interface = &build->binary.interface;
     /* Drop the names that the build guessed: see kb_stand_ins_list_names. They come last. */
     while (interface->signatures.count &&
-           (interface->signatures.items[interface->signatures.count - 1].flags & KB_SIGNATURE_REGISTERED))
+           (interface->signatures.items[interface->signatures.count - 1].flags &
+            KB_SIGNATURE_REGISTERED))
         interface->signatures.count--;
-    registration r = {module, &module->arena, interface, &build->definitions,
-                      interface->signatures.count, build->definitions.all.count && may_keep(interface)};
+    registration r = {module,
+                      &module->arena,
+                      interface,
+                      &build->definitions,
+                      interface->signatures.count,
+                      build->definitions.all.count && may_keep(interface)};
     KB_EACH (definition, build->definitions.all)
         if (has_function(definition)) add_function(&r, definition);
     KB_EACH (definition, build->definitions.all)

@@ -29,7 +29,7 @@ enum {
     KB_SIGNATURE_SAMPLES = 1 << 5,
     KB_SIGNATURE_TENSORS = 1 << 6, /* A tensor function. It gets a `binding` when it is loaded. */
     KB_SIGNATURE_REGISTERED = 1 << 7, /* It has the name that an extension registered. */
-    KB_SIGNATURE_HIDDEN = 1 << 8 /* Set at loading: it is not found by its name. */
+    KB_SIGNATURE_HIDDEN = 1 << 8      /* Set at loading: it is not found by its name. */
 };
 
 /* How to call a loaded tensor function: see kb_guest_definition. */

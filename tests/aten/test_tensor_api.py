@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 import kernbind as kb
@@ -61,6 +62,28 @@ def test_casts_of_narrow_floats(m, torch, device, name):
         x = torch.cat([x, wide * 1.3, wide * 1e-6, wide * 1e6])
     got = m.cast(x.to(device), every.to(device)).cpu()
     torch.testing.assert_close(got.float(), x.to(dtype).float(), **exactly)
+
+
+@pytest.mark.parametrize("name", ["float32", "float64", "bfloat16"])
+def test_pytorchs_default_dtype(m, torch, device, request, name):
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+    torch.set_default_dtype(dtype := getattr(torch, name))
+    assert [x.dtype for x in m.of_default_dtype(torch.tensor([3], device=device))] == [dtype] * 9
+    assert [x.dtype for x in m.of_default_dtype(np.int64([3]))] == [np.float32] * 9
+
+
+def test_pytorchs_other_settings(m, torch, small, request):
+    request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
+    request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
+    assert m.settings(small, True) == [False, False]
+    torch.set_float32_matmul_precision("high")
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    with pytest.warns(RuntimeWarning, match="settings does not have a deterministic"):
+        assert m.settings(small, True) == [True, True]
+    torch.use_deterministic_algorithms(True)
+    with pytest.raises(RuntimeError, match="settings does not have a deterministic"):
+        m.settings(small, True)
+    assert m.settings(np.ones(1), True) == [False, False]
 
 
 def test_literals(m, torch):

@@ -76,7 +76,9 @@ def test_operators_work_with_pytorchs_tools(m, x, expected):
 
 def test_loading_again_replaces_operators():
     def build(text):
-        source = f"int64_t get(int64_t x) {{ return x + NUMBER; }} TORCH_LIBRARY(again, m) {{ {text}; }}"
+        source = (
+            f"int64_t get(int64_t x) {{ return x + NUMBER; }} TORCH_LIBRARY(again, m) {{ {text}; }}"
+        )
         flags = [f"-DNUMBER={len(text)}"]
         assert load_inline("again", source, extra_cflags=flags, is_python_module=False) is None
         return len(text)
@@ -116,6 +118,14 @@ def test_what_is_lacking_goes_to_pytorch(pytorchs_builder, capsys, body, named):
     [line] = capsys.readouterr().err.splitlines()
     assert line.startswith("kernbind: PyTorch's builder takes over 'lacking': ")
     assert named in line
+
+
+def test_matrix_products_on_a_gpu_go_to_pytorch(device, monkeypatch, capsys):
+    monkeypatch.setenv("KERNBIND_DEVICE", device)
+    source = "at::Tensor f(at::Tensor x) { return x.mm(x); }"
+    module = load_inline("product", source, functions="f", with_cuda=True)
+    assert (module == "it") == ("lacks a fast at::matmul" in capsys.readouterr().err)
+    assert (module == "it") == (device == "cuda")
 
 
 @pytest.mark.parametrize("body", ["return 1", "return typo + 1;"])

@@ -136,7 +136,7 @@ def contract(_):
 
 
 def schema(_):
-    yield b"ns::f.out(Tensor(a!) x, *, int[2] s=[1, 2], str m='a,b', float? e=1e-5) -> (Tensor, int)"
+    yield b"ns::f.out(Tensor(a!) x, *, int[2] s=[1, 2], str m='a,b', float? e=1e-5) -> (Tensor,int)"
     yield b"g(bool b=True, Tensor? t=None) -> ()"
     yield b"([Tl)?T[l?[d(if)ntyDz"
 

@@ -11,7 +11,7 @@ import pytest
 import kernbind as kb
 from support.paths import ROOT
 
-# Besides `base` and itself. Guest code shows the core only its table and its list of hooks.
+# Besides `base` and itself. Guest code shows the core only its table, steps and list of hooks.
 MAY_INCLUDE = {
     "base": "",
     "source": "",
@@ -21,7 +21,8 @@ MAY_INCLUDE = {
     "compile": "source reflect bundle prebuilt guest",
     "backend": "reflect bundle guest",
     "runtime": "backend",
-    "call": "reflect backend runtime",
+    "aten": "backend runtime guest",
+    "call": "reflect backend runtime aten",
     "module": "source reflect bundle prebuilt compile backend call",
     "contract": "",
     "op": "bundle compile call module contract",
@@ -50,6 +51,7 @@ def test_layers(layer):
     assert {name for name in used if name.split("/")[0] not in allowed} == set()
     assert {name for name in used if name.startswith("guest/")} <= {
         "guest/table.h",
+        "guest/steps.h",
         "guest/cuda/wrapped.h",
     }
 

@@ -20,9 +20,11 @@ import sys
 from typing import Any
 
 from kernbind._base import versions
+from kernbind._base.constants import constants
 from kernbind._base.errors import ArgumentValueError
 from kernbind._core import NativeModule, attach_torch
 
+_DTYPE, _DETERMINISTIC = constants("KB_SETTING_", "DTYPE DETERMINISTIC")
 _WORD = 8
 _IMPL_SIZE = 256  # Bytes of a TensorImpl to search for the dispatch keys.
 # In the order of torch_getters in python/ext/ext.h.
@@ -152,6 +154,19 @@ class Support:
         """Allocates an op's output as a tensor: see `readers.ALLOCATORS`."""
         device = "cpu" if ordinal < 0 else f"cuda:{ordinal}"
         return self._torch.empty(shape, dtype=getattr(self._torch, dtype), device=device)
+
+    def setting(self, which: int) -> int:
+        """Returns the value of a `kb_setting`."""
+        torch = self._torch
+        if which == _DTYPE:
+            dtypes = torch.float32, torch.float64, torch.float16, torch.bfloat16
+            return dtypes.index(torch.get_default_dtype())
+        if which == _DETERMINISTIC:
+            return (0, 2, 1)[torch.get_deterministic_debug_mode()]
+        matmul = torch.backends.cuda.matmul  # Reading `allow_tf32` may raise in newer versions.
+        if hasattr(torch.backends, "fp32_precision"):
+            return int(matmul.fp32_precision == "tf32")
+        return int(matmul.allow_tf32)
 
     def note_on_device(self, result: Any, sample: Any) -> None:
         """Gets each new result that is on the CPU back end's device. `kernbind python` replaces

@@ -42,7 +42,8 @@ typedef struct kb_step {
 } kb_step;
 
 kb_error *kb_cpu_record(const kb_scope *scope, kb_step step);
-kb_error *kb_cpu_record_call(const kb_scope *scope, kb_error *(*function)(void *context), void *context);
+kb_error *kb_cpu_record_call(const kb_scope *scope, kb_error *(*function)(void *context),
+                             void *context);
 kb_error *kb_cpu_capture(kb_scope *scope);
 kb_error *kb_cpu_end_capture(const kb_scope *scope, void **out_graph);
 kb_error *kb_cpu_launch_graph(const kb_scope *scope, void *graph);

@@ -46,7 +46,8 @@ kb_error *kb_cpu_record(const kb_scope *scope, kb_step step)
     return kb_arena_run(&to->arena, add, &(addition){to, step});
 }
 
-kb_error *kb_cpu_record_call(const kb_scope *scope, kb_error *(*function)(void *context), void *context)
+kb_error *kb_cpu_record_call(const kb_scope *scope, kb_error *(*function)(void *context),
+                             void *context)
 {
     return kb_cpu_record(scope, (kb_step){KB_STEP_CORE, .to = context, .core_function = function});
 }

@@ -132,7 +132,8 @@ static void mark_unlisted_state(description *d)
             kb_copy(d->arena, name,
                     kb_unqualified(name) == name ? 0 : (size_t)(kb_unqualified(name) - name) - 2);
         /* A static in a lambda that PYBIND11_MODULE registers is the user's too. */
-        if ((!strstr(name, "__kb_") || strstr(name, "__kb_fill_")) && !strstr(import->name, "__kb_warned") &&
+        if ((!strstr(name, "__kb_") || strstr(name, "__kb_fill_")) &&
+            !strstr(import->name, "__kb_warned") &&
             (kb_map_get(&d->draft.by_name, name) || kb_draft_find(&d->draft, KB_DECL_TYPE, scope)))
             import->flags |= KB_IMPORT_UNLISTED;
     }

@@ -5,7 +5,7 @@
 #include "compile/late_build.h"
 #include "compile/toolchain.h"
 #include "guest/cuda/wrapped.h"
-#include "guest/tensors.h"
+#include "guest/table.h"
 
 static bool is_relocatable(const kb_job *job)
 {

@@ -39,7 +39,8 @@ static bool is_cicc(const char *line)
     return kb_word_in(line, strcspn(line, " "), "cicc \"$CICC_PATH/cicc\"");
 }
 
-static kb_error *start_script(kb_job *job, size_t unit, const char *text, const kb_strings *arguments)
+static kb_error *start_script(kb_job *job, size_t unit, const char *text,
+                              const kb_strings *arguments)
 {
     const char *name = kb_format(job->arena, "kb_steps_%zu.sh", unit);
     kb_strings command = {0};
@@ -80,13 +81,15 @@ kb_error *kb_nvcc_run_steps(kb_job *job, size_t first_child, kb_nvcc_part part)
 /* nvcc preprocesses for the host and runs cudafe++, then preprocesses for the device and runs cicc.
  * cicc waits only for the unit's ID, which cudafe++ derives from the source. So here cicc derives
  * its own, and runs again if the two differ, as they do for a unit with only static functions. */
-kb_error *kb_nvcc_start_overlapped(kb_job *job, size_t first_child, size_t unit, const kb_strings *command)
+kb_error *kb_nvcc_start_overlapped(kb_job *job, size_t first_child, size_t unit,
+                                   const kb_strings *command)
 {
     enum { HOST_TEXT, CUDAFE, DEVICE_TEXT, CICC };
     kb_arena *arena = job->arena;
     const char *id = kb_format(arena, "kb_unit_%zu.module_id", unit),
                *reads_id = kb_format(arena, "--module_id_file_name \"%s\"", id),
-               *makes_id = kb_format(arena, "--gen_module_id_file --module_id_file_name %s.own", id);
+               *makes_id =
+                   kb_format(arena, "--gen_module_id_file --module_id_file_name %s.own", id);
     steps all;
     KB_TRY(read_steps(job, first_child + unit, &all));
     const char *const *lines = all.commands.items;
@@ -95,9 +98,12 @@ kb_error *kb_nvcc_start_overlapped(kb_job *job, size_t first_child, size_t unit,
         return start_script(job, unit, "exec \"$@\"\n", command);
     kb_text script = kb_text_new(arena);
     kb_text_printf(&script, "(\n%s(%s && %s) &\n%s && %s\n", all.settings, lines[HOST_TEXT],
-                   lines[CUDAFE], lines[DEVICE_TEXT], kb_replaced(arena, lines[CICC], reads_id, makes_id));
+                   lines[CUDAFE], lines[DEVICE_TEXT],
+                   kb_replaced(arena, lines[CICC], reads_id, makes_id));
     kb_text_put(&script, "status=$?\nwait $! && exit $status\n) >/dev/null 2>&1 || exec \"$@\"\n");
-    kb_text_printf(&script, "set -e\n%s[ \"$(cat %s)\" = \"$(cat %s.own)\" ] || %s\n", all.settings, id, id, lines[CICC]);
-    for (size_t i = CICC + 1; i < all.commands.count; i++) kb_text_printf(&script, "%s\n", lines[i]);
+    kb_text_printf(&script, "set -e\n%s[ \"$(cat %s)\" = \"$(cat %s.own)\" ] || %s\n", all.settings,
+                   id, id, lines[CICC]);
+    for (size_t i = CICC + 1; i < all.commands.count; i++)
+        kb_text_printf(&script, "%s\n", lines[i]);
     return start_script(job, unit, script.data, command);
 }

@@ -42,7 +42,7 @@ KB_FACTORY(nullptr, from_blob, "from_blob", (void *data, IntArrayRef sizes, IntA
 
 KB_RETURNS(Tensor) scalar_tensor(const Scalar &value, TensorOptions options = {})
 {
-    return full({}, value, TensorOptions(kFloat).merge_in(options));
+    return full({}, value, options.dtype(options.dtype()));
 }
 
 template <class Deleter, class = decltype(std::declval<Deleter &>()(static_cast<void *>(nullptr)))>
@@ -111,53 +111,40 @@ KB_FLIPS(<, lt, gt) KB_FLIPS(<=, le, ge) KB_FLIPS(>, gt, lt) KB_FLIPS(>=, ge, le
 #undef KB_FILLS
 #undef KB_FLIPS
 
-    // clang-format on
-    KB_COMPUTED(pow, (const Scalar &a, const Tensor &b), "pow", a, b)
-        KB_COMPUTED(where, (const Tensor &mask, __kb::Value a, __kb::Value b), "where", mask, a,
-                    b) KB_COMPUTED(cat, (TensorList list, int64_t dim = 0), "cat",
-                                   __kb::address(list.data(), list.size()), dim)
-            KB_COMPUTED(concat, (TensorList list, int64_t dim = 0), "cat",
-                        __kb::address(list.data(), list.size()),
-                        dim) KB_COMPUTED(stack, (TensorList list, int64_t dim = 0),
-                                         "stack", __kb::address(list.data(), list.size()), dim)
+KB_COMPUTED(pow, (const Scalar &a, const Tensor &b), "pow", a, b)
+KB_COMPUTED(where, (const Tensor &mask, __kb::Value a, __kb::Value b), "where", mask, a, b)
+#define KB_JOINS(name, operation) \
+    KB_COMPUTED(name, (TensorList list, int64_t dim = 0), operation, __kb::address(list.data(), list.size()), dim)
+KB_JOINS(cat, "cat") KB_JOINS(concat, "cat") KB_JOINS(stack, "stack")
 
 /* The `_out` forms compute the result, and then copy it. */
 #define KB_OUT(name, parameters, ...)                                                         \
     KB_FUNCTION(KB_COMPUTES, Tensor &, name##_out, (const Tensor &out, KB_SPREAD parameters), \
                 &out, "out_", out, at::name(__VA_ARGS__))
-                KB_OUT(add, (const Tensor &a, __kb::Value b, const Scalar &alpha = 1), a, b, alpha)
-                    KB_OUT(sub, (const Tensor &a, __kb::Value b, const Scalar &alpha = 1), a, b,
-                           alpha) KB_OUT(mul, (const Tensor &a, __kb::Value b), a,
-                                         b) KB_OUT(div, (const Tensor &a, __kb::Value b), a, b)
-                        KB_OUT(mm, (const Tensor &a, const Tensor &b), a,
-                               b) KB_OUT(bmm, (const Tensor &a, const Tensor &b), a,
-                                         b) KB_OUT(matmul, (const Tensor &a, const Tensor &b), a, b)
-                            KB_OUT(cat, (TensorList list, int64_t dim = 0), list, dim)
-                                KB_OUT(index_select,
-                                       (const Tensor &a, int64_t dim, const Tensor &index), a, dim,
-                                       index) KB_OUT(sum,
-                                                     (const Tensor &a, OptionalIntArrayRef dims,
-                                                      bool keep = false),
-                                                     a, dims, keep, out.scalar_type())
-                                    KB_OUT(cumsum, (const Tensor &a, int64_t dim), a, dim,
-                                           out.scalar_type())
-                                        KB_OUT(addmm,
-                                               (const Tensor &c, const Tensor &a, const Tensor &b,
-                                                const Scalar &beta = 1, const Scalar &alpha = 1),
-                                               c, a, b, beta, alpha)
+KB_OUT(add, (const Tensor &a, __kb::Value b, const Scalar &alpha = 1), a, b, alpha)
+KB_OUT(sub, (const Tensor &a, __kb::Value b, const Scalar &alpha = 1), a, b, alpha)
+KB_OUT(mul, (const Tensor &a, __kb::Value b), a, b)
+KB_OUT(div, (const Tensor &a, __kb::Value b), a, b)
+KB_OUT(mm, (const Tensor &a, const Tensor &b), a, b)
+KB_OUT(bmm, (const Tensor &a, const Tensor &b), a, b)
+KB_OUT(matmul, (const Tensor &a, const Tensor &b), a, b)
+KB_OUT(cat, (TensorList list, int64_t dim = 0), list, dim)
+KB_OUT(index_select, (const Tensor &a, int64_t dim, const Tensor &index), a, dim, index)
+KB_OUT(sum, (const Tensor &a, OptionalIntArrayRef dims, bool keep = false), a, dims, keep, out.scalar_type())
+KB_OUT(cumsum, (const Tensor &a, int64_t dim), a, dim, out.scalar_type())
+KB_OUT(addmm, (const Tensor &c, const Tensor &a, const Tensor &b, const Scalar &beta = 1, const Scalar &alpha = 1), c, a, b, beta, alpha)
 #undef KB_OUT
+#undef KB_JOINS
 #undef KB_OPERATOR
 #undef KB_COMPUTED
 #undef KB_FUNCTION
 
-                                            KB_LACKING_OPERATIONS(KB_LACKING_FUNCTION)
-                                                KB_LACKING_FUNCTIONS(KB_LACKING_FUNCTION)
-                                                    KB_LACKING_FACTORIES(KB_LACKING_FACTORY)
+KB_LACKING_OPERATIONS(KB_LACKING_FUNCTION)
+KB_LACKING_FUNCTIONS(KB_LACKING_FUNCTION)
+KB_LACKING_FACTORIES(KB_LACKING_FACTORY)
 
-                                                        inline int64_t numel(const Tensor &tensor)
-{
-    return tensor.numel();
-}
+inline int64_t numel(const Tensor &tensor) { return tensor.numel(); }
+// clang-format on
 inline int64_t size(const Tensor &tensor, int64_t dim) { return tensor.size(dim); }
 inline int64_t stride(const Tensor &tensor, int64_t dim) { return tensor.stride(dim); }
 inline bool is_floating_point(const Tensor &tensor) { return tensor.is_floating_point(); }
@@ -175,13 +162,16 @@ namespace __kb
 {
 
 /* Copies the numbers at `items` into a new tensor. If `widens` is set, the default dtype is Long
- * for an int and Float for a double, as for torch::tensor. For at::tensor it is T's own. */
+ * for an int and PyTorch's default for a float, as for torch::tensor. For at::tensor it is T's own.
+ */
 template <class T>
 at::Tensor tensor_from(const T *items, c10::IntArrayRef sizes, c10::TensorOptions given,
                        bool widens)
 {
     c10::ScalarType own = c10::CppTypeToScalarType<T>::value, usual = own;
-    if (widens) usual = own == c10::kInt ? c10::kLong : own == c10::kDouble ? c10::kFloat : own;
+    if (widens && own == c10::kInt) usual = c10::kLong;
+    if (widens && (own == c10::kFloat || own == c10::kDouble))
+        usual = c10::get_default_dtype_as_scalartype();
     c10::TensorOptions options = c10::TensorOptions(usual).merge_in(given);
     return operate<at::Tensor>(nullptr, "tensor",
                                {address(items), sizes, own, KB_OPTIONS(options)});

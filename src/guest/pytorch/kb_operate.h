@@ -133,6 +133,13 @@ R operate(kb_guest_launcher *launcher, const char *name, Arguments args,
 } // namespace __kb
 
 #define KB_COMPUTES ::__kb::launcher()
+/* The stand-in's matrix products are far slower than cuBLAS, so PyTorch's builder gets those. */
+#if defined(KB_DROP_IN) && defined(KB_FOR_GPU)
+KB_DECLARE_LACK(a___fast___at__matmul);
+#define KB_MULTIPLIES (KB_NOTE_LACK(a___fast___at__matmul), KB_COMPUTES)
+#else
+#define KB_MULTIPLIES KB_COMPUTES
+#endif
 #define KB_OPTIONS(o) (o).__kb_dtype(), (o).__kb_device(), (o).__kb_format(), (o).requires_grad()
 #define KB_SPREAD(...) __VA_ARGS__
 /* Begins a function that returns `R`. The pack accepts no type, so a call such as `sum<float>(x)`

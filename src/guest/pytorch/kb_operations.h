@@ -123,12 +123,10 @@ KB_BOTH(scatter_add, (int64_t dim, const Tensor &index, const Tensor &from), dim
 KB_BOTH(index_add, (int64_t dim, const Tensor &index, const Tensor &from), dim, index, from)
 KB_MATH(masked_select, (const Tensor &mask), mask)
 KB_MATH0(nonzero)
-KB_MATH(mm, (const Tensor &other), other)
-KB_MATH(bmm, (const Tensor &other), other)
-KB_MATH(mv, (const Tensor &other), other)
-KB_MATH(matmul, (const Tensor &other), other)
+#define KB_PRODUCT(name) KB_OP(KB_MULTIPLIES, Tensor, name, (const Tensor &other), #name, KB_SELF, other)
+KB_PRODUCT(mm) KB_PRODUCT(bmm) KB_PRODUCT(mv) KB_PRODUCT(matmul)
 #define KB_ADD_PRODUCT(name) \
-    KB_BOTH(name, (const Tensor &a, const Tensor &b, const Scalar &beta = 1, const Scalar &alpha = 1), a, b, beta, alpha)
+    KB_BOTH_AS(KB_MULTIPLIES, name, #name, (const Tensor &a, const Tensor &b, const Scalar &beta = 1, const Scalar &alpha = 1), a, b, beta, alpha)
 KB_ADD_PRODUCT(addmv) KB_ADD_PRODUCT(addmm) KB_ADD_PRODUCT(baddbmm)
 // clang-format on
 
@@ -150,5 +148,6 @@ KB_ADD_PRODUCT(addmv) KB_ADD_PRODUCT(addmm) KB_ADD_PRODUCT(baddbmm)
 #undef KB_DTYPE
 #undef KB_ACCUMULATE
 #undef KB_EXTREME
+#undef KB_PRODUCT
 #undef KB_ADD_PRODUCT
 #undef KB_FOR_METHODS

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string>
 
-#include "../tensors.h"
+#include "../boxes.h"
 #include "kb_array_ref.h"
 #include "kb_dtypes.h"
 
@@ -24,6 +24,13 @@ enum class Backend { CPU, CUDA };
 enum class Layout : int8_t { Strided, Sparse };
 enum class MemoryFormat : int8_t { Contiguous, Preserve, ChannelsLast, ChannelsLast3d };
 using DeviceIndex = int8_t;
+
+inline ScalarType get_default_dtype_as_scalartype()
+{
+    kb_box results[KB_GUEST_MOST_RESULTS];
+    __kb::tensors().operate("default_dtype", nullptr, 0, nullptr, results);
+    return ScalarType(results[0].as.i);
+}
 
 constexpr DeviceType kCPU = DeviceType::CPU, kCUDA = DeviceType::CUDA, kHIP = DeviceType::HIP,
                      kXLA = DeviceType::XLA, kMeta = DeviceType::Meta, kXPU = DeviceType::XPU,
@@ -140,7 +147,8 @@ public:
 
     caffe2::TypeMeta dtype() const
     {
-        return caffe2::TypeMeta::fromScalarType(has_dtype() ? ScalarType(dtype_) : kFloat);
+        return caffe2::TypeMeta::fromScalarType(has_dtype() ? ScalarType(dtype_)
+                                                            : get_default_dtype_as_scalartype());
     }
     Device device() const { return device_; }
     int32_t device_index() const { return device_.index(); }

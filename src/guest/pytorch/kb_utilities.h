@@ -77,13 +77,21 @@ template <class T, class R = optional<Device>> R device_of(const optional<T> &te
     return tensor ? device_of<R>(*tensor) : R();
 }
 
-struct Context { /* PyTorch's default settings. */
-    bool deterministicAlgorithms() const { return false; }
-    bool deterministicCuDNN() const { return false; }
-    bool benchmarkCuDNN() const { return false; }
-    bool allowTF32CuBLAS() const { return false; }
-    bool allowTF32CuDNN() const { return true; }
-    void alertNotDeterministic(const char *) const {}
+struct Context {
+    enum { DETERMINISTIC = 1, TF32 = 2 }; /* As in kb_setting. */
+    static int setting(int which) { return __kb::operate<int>(nullptr, "setting", {which}); }
+
+    bool deterministicAlgorithms() const { return setting(DETERMINISTIC); }
+    bool deterministicAlgorithmsWarnOnly() const { return setting(DETERMINISTIC) == 2; }
+    bool allowTF32CuBLAS() const { return setting(TF32); }
+    static void alertNotDeterministic(const char *name)
+    {
+        const char *problem = " does not have a deterministic implementation, but you set "
+                              "'torch.use_deterministic_algorithms(True)'";
+        int level = setting(DETERMINISTIC);
+        TORCH_CHECK(level != 1, name, problem);
+        if (level) TORCH_WARN(name, problem);
+    }
     void lazyInitCUDA() const {}
 };
 static inline Context &globalContext()

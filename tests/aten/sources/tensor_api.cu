@@ -35,6 +35,25 @@ void normalize(Tensor x, Tensor out) { out.copy_(x.cumsum(0) / x.sum()); }
 Tensor convolve(Tensor x) { return torch::conv2d(x, x, {}, {1, 1}); }
 Tensor soften(Tensor x) { return x.softmax(-1); }
 
+Tensors of_default_dtype(Tensor whole)
+{
+    return {torch::zeros({1}),
+            torch::full({1}, 0.5),
+            torch::tensor({0.5f}),
+            torch::eye(1),
+            torch::scalar_tensor(1),
+            torch::empty({1}, TensorOptions().dtype()),
+            whole / 2,
+            whole * 0.5,
+            whole.exp()};
+}
+
+std::vector<bool> settings(Tensor, bool alerts)
+{
+    if (alerts) globalContext().alertNotDeterministic("settings");
+    return {globalContext().deterministicAlgorithms(), globalContext().allowTF32CuBLAS()};
+}
+
 Tensors literals()
 {
     std::array<float, 6> items = {0, 1, 2, 3, 4, 5};
@@ -130,7 +149,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m)
 {
 #define BIND(name) m.def(#name, &name);
     BIND(unfold)
-    BIND(along) BIND(product) BIND(cast) BIND(pick) BIND(largest) BIND(normalize) BIND(convolve)
-        BIND(soften) BIND(literals) BIND(borrow) BIND(count_deletions) BIND(tracked) BIND(show)
-            BIND(misuse)
+    BIND(along)
+    BIND(product) BIND(cast) BIND(pick) BIND(largest) BIND(normalize) BIND(convolve) BIND(soften)
+        BIND(literals) BIND(borrow) BIND(count_deletions) BIND(tracked) BIND(show) BIND(misuse)
 }

@@ -14,9 +14,9 @@ void add_into(const torch::Tensor &c, const torch::Tensor &a, const torch::Tenso
     TORCH_CHECK(a.is_cuda(), "a must be a CUDA tensor");
     TORCH_CHECK(a.sizes() == b.sizes(), "the sizes ", a.sizes(), " and ", b.sizes(), " differ");
     if (a.numel())
-        add_kernel<<<(a.numel() + 63) / 64, 64>>>(c.data_ptr<float>(),
-                                                  a.contiguous().data_ptr<float>(),
-                                                  b.contiguous().data_ptr<float>(), a.numel(), scale);
+        add_kernel<<<(a.numel() + 63) / 64, 64>>>(
+            c.data_ptr<float>(), a.contiguous().data_ptr<float>(), b.contiguous().data_ptr<float>(),
+            a.numel(), scale);
 }
 
 torch::Tensor add(torch::Tensor a, torch::Tensor b, float scale = 1)
@@ -66,7 +66,8 @@ void complain(const at::Tensor &x) { TORCH_WARN("x has ", x.dim(), " axes"); }
 at::Tensor overrun(const at::Tensor &x)
 {
     auto y = at::empty({x.numel() - 1}, x.options());
-    add_kernel<<<1, 64>>>(y.data_ptr<float>(), x.data_ptr<float>(), x.data_ptr<float>(), x.numel(), 1);
+    add_kernel<<<1, 64>>>(y.data_ptr<float>(), x.data_ptr<float>(), x.data_ptr<float>(), x.numel(),
+                          1);
     return y;
 }
 
@@ -144,6 +145,5 @@ TORCH_LIBRARY_IMPL(demo, CUDA, m)
     m.impl("demo::placed", [](const at::Tensor &x) { return !sees_cuda(x); });
 }
 
-static auto registry = torch::RegisterOperators("older::minus", [](at::Tensor a, at::Tensor b) {
-    return add(a, b, -1);
-});
+static auto registry = torch::RegisterOperators(
+    "older::minus", [](at::Tensor a, at::Tensor b) { return add(a, b, -1); });

@@ -28,7 +28,8 @@ struct AddOneOp : OpKernel {
         const Tensor &input = context->input(0);
         Tensor *output = nullptr;
         OP_REQUIRES_OK(context, context->allocate_output(0, input.shape(), &output));
-        launch_add_one(input.flat<int32>().data(), input.NumElements(), output->flat<int32>().data());
+        launch_add_one(input.flat<int32>().data(), input.NumElements(),
+                       output->flat<int32>().data());
     }
 };
 REGISTER_KERNEL_BUILDER(Name("AddOne").Device(DEVICE_GPU), AddOneOp);
@@ -67,7 +68,8 @@ public:
     {
         const Tensor &in = context->input(0);
         Tensor *out, *flag;
-        OP_REQUIRES_OK(context, context->forward_input_or_allocate_output({0}, 0, in.shape(), &out));
+        OP_REQUIRES_OK(context,
+                       context->forward_input_or_allocate_output({0}, 0, in.shape(), &out));
         OP_REQUIRES_OK(context, context->allocate_output("on_gpu", {}, &flag));
         Scale<Device, T>()(context->eigen_device<Device>(), in.flat<T>(), by_, out->flat<T>());
         flag->scalar<bool>()() = std::is_same<Device, GPUDevice>::value;
@@ -78,13 +80,14 @@ private:
     TF_DISALLOW_COPY_AND_ASSIGN(ScaleOp);
 };
 
-#define REGISTER_CPU(T) \
-    REGISTER_KERNEL_BUILDER(Name("Scale").Device(DEVICE_CPU).TypeConstraint<T>("T"), ScaleOp<CPUDevice, T>)
+#define REGISTER_CPU(T)                                                              \
+    REGISTER_KERNEL_BUILDER(Name("Scale").Device(DEVICE_CPU).TypeConstraint<T>("T"), \
+                            ScaleOp<CPUDevice, T>)
 TF_CALL_float(REGISTER_CPU) TF_CALL_int32(REGISTER_CPU);
 #if GOOGLE_CUDA
-#define REGISTER_GPU(T)                                                                   \
-    extern template struct Scale<GPUDevice, T>;                                           \
-    REGISTER_KERNEL_BUILDER(                                                              \
+#define REGISTER_GPU(T)                                                               \
+    extern template struct Scale<GPUDevice, T>;                                       \
+    REGISTER_KERNEL_BUILDER(                                                          \
         Name("Scale").Device(DEVICE_GPU).TypeConstraint<T>("T").HostMemory("on_gpu"), \
         ScaleOp<GPUDevice, T>);
 TF_CALL_GPU_NUMBER_TYPES(REGISTER_GPU);
@@ -118,15 +121,17 @@ struct SumRowsOp : OpKernel {
     void Compute(OpKernelContext *context) override
     {
         const Tensor &rows = context->input(0);
-        OP_REQUIRES(context, TensorShapeUtils::IsMatrix(rows.shape()),
-                    absl::InvalidArgumentError(absl::StrCat("rows is ", rows.shape().DebugString())));
+        OP_REQUIRES(
+            context, TensorShapeUtils::IsMatrix(rows.shape()),
+            absl::InvalidArgumentError(absl::StrCat("rows is ", rows.shape().DebugString())));
         Tensor sums;
         TensorShape shape({context->input(2).scalar<int32>()(), rows.dim_size(1)});
         OP_REQUIRES_OK(context, context->allocate_temp(DT_FLOAT, shape, &sums));
         const GPUDevice &device = context->eigen_gpu_device();
         sums.flat<float>().device(device) = sums.flat<float>().constant(start);
-        OP_REQUIRES_OK(context, sum_rows(device, rows.matrix<float>(),
-                                         context->input(1).vec<int32>().data(), sums.matrix<float>()));
+        OP_REQUIRES_OK(context,
+                       sum_rows(device, rows.matrix<float>(), context->input(1).vec<int32>().data(),
+                                sums.matrix<float>()));
         context->set_output(0, sums);
     }
 };
@@ -134,14 +139,14 @@ REGISTER_KERNEL_BUILDER(Name("SumRows").Device(DEVICE_GPU).HostMemory("count"), 
 
 /* ---- The rest have only CPU kernels. */
 
-#define CPU_OP(name, ...)                                                                \
-    struct name##Op : OpKernel {                                                         \
-        using OpKernel::OpKernel;                                                        \
-        void Compute(OpKernelContext *c) override { OP_REQUIRES_OK(c, run(c)); }         \
-        Status run(OpKernelContext *c);                                                  \
-        __VA_ARGS__                                                                      \
-    };                                                                                   \
-    REGISTER_KERNEL_BUILDER(Name(#name).Device(DEVICE_CPU), name##Op);                   \
+#define CPU_OP(name, ...)                                                        \
+    struct name##Op : OpKernel {                                                 \
+        using OpKernel::OpKernel;                                                \
+        void Compute(OpKernelContext *c) override { OP_REQUIRES_OK(c, run(c)); } \
+        Status run(OpKernelContext *c);                                          \
+        __VA_ARGS__                                                              \
+    };                                                                           \
+    REGISTER_KERNEL_BUILDER(Name(#name).Device(DEVICE_CPU), name##Op);           \
     Status name##Op::run(OpKernelContext *c)
 
 REGISTER_OP("Positives").Input("x: float32").Output("kept: float32"); /* Sized by the data. */
@@ -205,9 +210,10 @@ CPU_OP(ShowAttrs)
           GetAttr("note", &note), GetAttr("steps", &steps), GetAttr("weights", &weights),
           GetAttr("words", &words), GetAttr("kind", &kind), GetAttr("shape", &shape)})
         TF_RETURN_IF_ERROR(status);
-    string text = strings::StrCat(flag, " ", size, " ", mode, " ", note, " ", absl::StrJoin(steps, ","),
-                                  " ", absl::StrJoin(weights, ","), " ", absl::StrJoin(words, ","),
-                                  " ", DataTypeString(kind), " ", shape.DebugString());
+    string text =
+        strings::StrCat(flag, " ", size, " ", mode, " ", note, " ", absl::StrJoin(steps, ","), " ",
+                        absl::StrJoin(weights, ","), " ", absl::StrJoin(words, ","), " ",
+                        DataTypeString(kind), " ", shape.DebugString());
     Tensor *out;
     TF_RETURN_IF_ERROR(c->allocate_output(0, {int64(text.size())}, &out));
     memcpy(out->flat<uint8>().data(), text.data(), text.size());
@@ -238,7 +244,8 @@ CPU_OP(RunningSum, mutex mu; Tensor sum TF_GUARDED_BY(mu);)
 REGISTER_OP("FoldedSizes").Input("x: float").Output("sizes: int64");
 CPU_OP(FoldedSizes)
 {
-    auto inner = c->input(0).flat_inner_dims<float, 3>(), outer = c->input(0).flat_outer_dims<float, 3>();
+    auto inner = c->input(0).flat_inner_dims<float, 3>(),
+         outer = c->input(0).flat_outer_dims<float, 3>();
     Tensor *sizes;
     TF_RETURN_IF_ERROR(c->allocate_output(0, {6}, &sizes));
     auto rows = sizes->shaped<int64, 2>({2, 3});

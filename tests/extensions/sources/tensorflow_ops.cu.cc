@@ -18,7 +18,8 @@ void launch_add_one(const int *in, int count, int *out)
     add_one_kernel<<<2, 32>>>(in, count, out);
 }
 
-template <class T> __global__ void scale_kernel(CudaLaunchConfig config, const T *in, float by, T *out)
+template <class T>
+__global__ void scale_kernel(CudaLaunchConfig config, const T *in, float by, T *out)
 {
     CUDA_1D_KERNEL_LOOP(i, config.virtual_thread_count) out[i] = ldg(in + i) * T(by);
 }

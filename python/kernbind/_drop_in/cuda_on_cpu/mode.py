@@ -118,7 +118,7 @@ class CudaOnCpu(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(
         self, function: Function, types: Any, args: Any = (), named: Any = None
     ) -> Any:
-        if function in _ANSWERS and marks.is_on_device(args[0]):
+        if function in _ANSWERS and marks.is_on_device(args[0]) and not args[0].is_meta:
             return _ANSWERS[function]
         if function in _SPECIAL:
             return _SPECIAL[function](*args, **named or {})

@@ -233,8 +233,9 @@ private:
                      kb_result **out) const
     {
         kb_function *function;
-        TF_RETURN_IF_ERROR(
-            status_of(kb_module_find(module, (prefix + function_).c_str(), &function)));
+        /* This spelling finds the op even if a kernel or a launcher has its name. */
+        std::string spelling = "@@" + (prefix + function_) + "@";
+        TF_RETURN_IF_ERROR(status_of(kb_module_find(module, spelling.c_str(), &function)));
         DefaultArithmetic arithmetic;
         absl::Status status = status_of(kb_function_call(function, &call, out));
         return status.ok() ? status : with_own_code(status);

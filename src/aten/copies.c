@@ -272,12 +272,14 @@ kb_aten *kb_aten_do_cat(kb_task *task, const kb_box *args)
     return concatenate(task, list, count, args[1].as.i);
 }
 
-/* Views both tensors with an axis of repeats before each axis, and copies. */
+/* Views both tensors with an axis of repeats before each axis, and copies. The variant says whether
+ * repeats may be left out for the first axes. */
 kb_aten *kb_aten_do_repeat(kb_task *task, const kb_box *args)
 {
     kb_aten *self = args[0].as.tensor;
     kb_layout whole, from = {.offset = self->offset};
     kb_task_sizes(task, args[1], &whole);
+    while (task->variant && whole.ndim < self->ndim) kb_task_insert_axis(task, &whole, 0, 1, 0);
     if (whole.ndim < self->ndim)
         KB_REFUSE(task, "it needs a repeat for each of the %d dimensions", self->ndim);
     for (int32_t axis = 0, own = self->ndim - whole.ndim; axis < whole.ndim; axis++, own++) {
@@ -292,5 +294,39 @@ kb_aten *kb_aten_do_repeat(kb_task *task, const kb_box *args)
     kb_aten *out = kb_task_new(task, &whole, self->dtype, self->device);
     kb_task_copy(task, KB_DO(task, "view", out, kb_box_ints(from.sizes, from.ndim)),
                  kb_task_view(task, self, &from));
+    return out;
+}
+
+/* The amounts come in pairs, from the last axis backwards. A negative one cuts elements off. */
+kb_aten *kb_aten_do_pad(kb_task *task, const kb_box *args)
+{
+    kb_aten *self = args[0].as.tensor;
+    const int64_t *amounts = args[1].as.ints;
+    if (args[1].count % 2 || args[1].count / 2 > (size_t)self->ndim)
+        KB_REFUSE(task, "the padding %s must be one pair each for up to %d dimensions",
+                  kb_task_list_text(task, args[1]), self->ndim);
+    int format = kb_aten_suggest_format(self);
+    kb_layout layout;
+    kb_task_sizes(task, kb_box_sizes(self), &layout);
+    bool grows = false;
+    for (size_t i = 0; i < args[1].count; i++) {
+        int32_t axis = self->ndim - 1 - (int32_t)(i / 2);
+        if (__builtin_add_overflow(layout.sizes[axis], amounts[i], &layout.sizes[axis]))
+            KB_REFUSE(task, "the padding %s is too large", kb_task_list_text(task, args[1]));
+        grows |= amounts[i] > 0;
+        if (amounts[i] >= 0) continue;
+        int64_t left = self->sizes[axis] + amounts[i];
+        self = KB_DO(task, "narrow", self, axis, i % 2 || left < 0 ? 0 : -amounts[i], left);
+    }
+    if (!grows) return KB_DO(task, "clone", self, KB_NONE);
+    kb_task_format(task, &layout, format);
+    kb_aten *out = kb_task_new(task, &layout, self->dtype, self->device), *inner = out;
+    KB_DO(task, "fill_", out, args[2]);
+    for (size_t i = 0; i < args[1].count; i += 2) {
+        int32_t axis = self->ndim - 1 - (int32_t)(i / 2);
+        inner =
+            KB_DO(task, "narrow", inner, axis, amounts[i] > 0 ? amounts[i] : 0, self->sizes[axis]);
+    }
+    kb_task_copy(task, inner, self);
     return out;
 }

@@ -206,6 +206,20 @@ kb_aten *kb_aten_do_relu(kb_task *task, const kb_box *args)
     return apply(task, (mapping){KB_STEP_MAX, 1, {args[0]}});
 }
 
+/* Multiplies what is not positive by a number. The variant says whether expm1 comes first. */
+kb_aten *kb_aten_do_leaky(kb_task *task, const kb_box *args)
+{
+    kb_aten *self = args[0].as.tensor;
+    if (!kb_is_floating(self->dtype))
+        KB_REFUSE(task, "not implemented for '%s'", kb_aten_dtype_name(self->dtype));
+    kb_aten *below = KB_DO(task, "mul", task->variant ? KB_DO(task, "expm1", self) : self, args[1]);
+    kb_aten *mask = KB_DO(task, "gt", self, 0);
+    if (!task->into)
+        task->into = KB_DO(task, "neg", self); /* Has the strides of an elementwise result. */
+    return apply(task,
+                 (mapping){KB_STEP_WHERE, 3, {kb_box_tensor(mask), args[0], kb_box_tensor(below)}});
+}
+
 kb_aten *kb_aten_do_square(kb_task *task, const kb_box *args)
 {
     if (args[0].as.tensor->dtype == KB_GUEST_Bool)

@@ -90,7 +90,9 @@ enum {
     X("item", "T", item, 0, 0) \
     X("cat", "Li", cat, false, 0) \
     X("stack", "Li", cat, true, 0) \
-    X("repeat", "TI", repeat, 0, 0) \
+    X("repeat", "TI", repeat, false, 0) \
+    X("tile", "TI", repeat, true, 0) \
+    X("constant_pad_nd", "TIn", pad, 0, 0) \
     /* operations.c */ \
     X("grad_mode", "i?", grad_mode, 0, 0) /* Sets the mode if one is given, and returns it. */ \
     X("setting", "i", setting, 0, 0) /* Takes a kb_setting. */ \
@@ -157,6 +159,8 @@ enum {
     X("square", "T", square, 0, KB_IN_PLACE | KB_ON_COMPLEX) \
     X("reciprocal", "T", reciprocal, 0, KB_IN_PLACE | KB_ON_COMPLEX | KB_TO_FLOAT) \
     X("relu", "T", relu, 0, KB_IN_PLACE) \
+    X("leaky_relu", "Tn", leaky, false, KB_IN_PLACE) \
+    X("elu", "Tn", leaky, true, KB_IN_PLACE) /* Takes only `alpha`. */ \
     X("isnan", "T", isnan, 0, KB_COMPARES | KB_ON_COMPLEX) \
     X("isinf", "T", isinf, KB_STEP_EQ, KB_COMPARES) \
     X("isfinite", "T", isinf, KB_STEP_LT, KB_COMPARES) \

@@ -80,12 +80,13 @@ static kb_error *compile_with(kb_job *job, kb_compiler *compiler)
 }
 
 /* If the stand-ins for a framework's headers may be why the source does not compile, this tries the
- * installed headers. If all attempts fail, the first error is reported. */
+ * installed headers. If all attempts fail, the last error with the stand-ins is reported. */
 static kb_error *compile_host_code(kb_job *job, kb_compiler *compiler)
 {
     kb_error *first = compile_with(job, compiler), *err = first;
     while (err && !kb_build_was_stopped(err) && kb_stand_ins_try_another_way(job, err)) {
-        if (err != first) kb_error_free(err);
+        if (err != first) kb_error_free(first);
+        first = err;
         start_over(job);
         err = compile_with(job, compiler);
     }

@@ -265,7 +265,9 @@ def test_clang(monkeypatch):
 def test_headers_of_an_installed_pytorch_are_found(device):
     source = """
         #include <c10/core/Device.h>
+        #include <c10/util/Flags.h>  // The stand-in lacks this one.
         #include <c10/util/complex.h>
+        static_assert(sizeof(c10::C10FlagParser) > 0);
         #ifndef __CUDACC__
         #error the source itself must still see CUDA's macros
         #endif

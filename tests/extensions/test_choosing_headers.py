@@ -1,9 +1,12 @@
 """When a source gets the stand-in for PyTorch's headers, and when it gets real ones."""
 
+import re
+
 import numpy as np
 import pytest
 
 import kernbind as kb
+from support.paths import ROOT
 from support.projects import write
 
 X = np.float32([1, 2])
@@ -70,3 +73,22 @@ def test_a_source_with_no_cuda_gets_cpu_tensors(device, write_file):
         float first(at::Tensor x) { TORCH_CHECK(x.is_cpu()); return x.accessor<float, 1>()[0]; }
     """
     assert kb.load(write_file("plain.cpp", source), device=device).first(X) == 1
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        ["torch/extension.h", "ATen/cuda/CUDAContext.h", "ATen/cuda/Atomic.cuh"],
+        ["tensorflow/core/framework/op_kernel.h", "tensorflow/core/util/gpu_kernel_helper.h"],
+    ],
+    ids=["torch", "tensorflow"],
+)
+def test_a_stand_in_compiles_beside_every_header_of_the_cpu_back_end(headers):
+    folder = ROOT / "src/guest/cpu"
+    names = [str(path.relative_to(folder)) for path in sorted(folder.rglob("*")) if path.is_file()]
+    names = [
+        name for name in names if not re.search(r"^kb_|\.cpp$|^thrust/|__cccl|unsupported", name)
+    ]
+    source = "".join(f"#include <{name}>\n" for name in headers + names)
+    source += "int has_cuda() { return KB_HAS_CUDA; }"  # Only the stand-ins define this macro.
+    assert kb.load_source(source, device="cpu").has_cuda() == 1

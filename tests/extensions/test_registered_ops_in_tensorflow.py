@@ -1,5 +1,6 @@
 """Ops that a source registers with REGISTER_OP, in TensorFlow's eager mode, graphs and files."""
 
+import pickle
 import shutil
 
 import numpy as np
@@ -127,12 +128,12 @@ def test_a_graph_keeps_its_module_alive_and_no_longer(tf, device):
 NEXT = """
 #include "tensorflow/core/framework/op_kernel.h"
 using namespace tensorflow;
-struct Next : OpKernel {
+struct NextOp : OpKernel {
     using OpKernel::OpKernel;
     void Compute(OpKernelContext *c) { c->set_output(0, Tensor(c->input(0).scalar<int>()() + 1)); }
 };
 REGISTER_OP("Next").Input("x: int32").Output("y: int32");
-REGISTER_KERNEL_BUILDER(Name("Next").Device(DEVICE_CPU), Next);
+REGISTER_KERNEL_BUILDER(Name("Next").Device(DEVICE_CPU), NextOp);
 """
 SCRIPT = """
 import sys, numpy as np, tensorflow as tf, kernbind.tensorflow
@@ -182,3 +183,11 @@ def test_saved_models_and_load_op_library_in_a_new_process(tf, tmp_path, write_f
         *["[14.0, 26.0] [3.0, 3.0]"] * 2,
         "tf.Tensor(5, shape=(), dtype=int32)",
     ]
+
+
+def test_a_launcher_keeps_a_name_that_an_op_also_has(tf):
+    launcher = "int next(const int *x, const char *node) { return -*x; }"
+    m = kb.load_source(NEXT + launcher, device="cpu")
+    assert m.next(np.int32([4]), "") == -4
+    for op in m.Next, pickle.loads(pickle.dumps(m.Next)):
+        assert op(np.int32(4)) == op(tf.constant(4)) == tf.function(op, autograph=False)(4) == 5

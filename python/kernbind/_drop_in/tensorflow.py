@@ -27,7 +27,7 @@ def _library(bundle: Path) -> types.ModuleType:
     if not symbols.tensorflow_ops:
         raise ArgumentValueError(f"{bundle} has no REGISTER_OP; build it with the file that does")
     library = types.ModuleType(bundle.stem)
-    for name in {op.__name__ for op in symbols.tensorflow_ops.values()}:
+    for name in symbols.tensorflow_ops:
         op = TensorFlowOp(symbols.native, name, is_bound=True)
         vars(library).update({name: op, op.type.replace(">", "_"): op})
     return library

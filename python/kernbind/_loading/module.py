@@ -34,8 +34,7 @@ class _Symbols:
                 if name.startswith("__kb_"):  # See src/guest/tensorflow/kb_registry.h.
                     del table[name]
                 if name != (own := name.removeprefix("__kb_describe_")):
-                    op = _Symbols.make_tensorflow_op(self.native, own)
-                    self._tensorflow_ops |= {own: op, op.type: op}
+                    self._tensorflow_ops[own] = _Symbols.make_tensorflow_op(self.native, own)
                 about = describe(self.native, number) if kind == "type" else None
                 scope = name[: name.rfind("::") + 2] if "::" in name else ""
                 for member in about.members if about and about.kind == ENUM else ():
@@ -49,8 +48,17 @@ class _Symbols:
 
     @property
     def tensorflow_ops(self) -> dict[str, Any]:
-        """The source's REGISTER_OPs, each under its name in snake_case and in CamelCase."""
+        """The source's REGISTER_OPs, by their names in snake_case."""
         return self._tensorflow_ops if self.table else {}
+
+    def _tensorflow_op(self, name: str) -> Any:
+        """Returns the op that `name` means, if any. The source's own C++ names come first."""
+        for own, op in self.tensorflow_ops.items():
+            if name == op.spelling or (name == op.type and name not in self.spellings):
+                return op
+            if name == own and self.table[own][0] == "function":
+                return op if len(self.native.find(own)._describe()) == 1 else None
+        return None
 
     @property  # Not cached_property, whose lock before Python 3.12 can deadlock a forked child.
     def spellings(self) -> dict[str, list[str]]:
@@ -99,8 +107,8 @@ class _Symbols:
     def find(self, name: str) -> Any:
         if name not in self.table and name not in self.spellings and self._has_scope(f"{name}::"):
             return Namespace(self, f"{name}::")
-        if name in self.tensorflow_ops and (name.islower() or name not in self.spellings):
-            return self.tensorflow_ops[name]
+        if op := self._tensorflow_op(name):
+            return op
         qualified = self._qualify(name)
         kind, number = self.table.get(qualified, ("function", 0))
         if kind == "function":

@@ -86,7 +86,8 @@ class TensorFlowOp:
     def __init__(self, native: NativeModule, name: str, is_bound: bool = False) -> None:
         self._native, self._is_bound = native, is_bound
         self._def = OpDef(name, native.find(f"__kb_describe_{name}")())
-        self._function = native.find(name)
+        self.spelling = f"@@{name}@"  # Finds the op even if a kernel or a launcher has its name.
+        self._function = native.find(self.spelling)
         self._inference = native.find(f"__kb_infer_{name}")
         self._ops: dict[str, Op] = {}
         self._publication: Any = None  # See _frameworks/tensorflow/registered.py.
@@ -174,7 +175,7 @@ class TensorFlowOp:
         return self._ops[key]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return module.unpickle_member, (self._native, self.__name__)
+        return module.unpickle_member, (self._native, self.spelling)
 
     def __repr__(self) -> str:
         return f"<kernbind TensorFlow op {self.__name__}{self._def.signature}>"

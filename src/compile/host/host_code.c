@@ -196,22 +196,36 @@ bool kb_unit_is_plain(kb_job *job, size_t unit)
     const char *suffix = strrchr(snapshot->files.items[unit].path, '.');
     bool *seen = kb_alloc(job->arena, snapshot->files.count, sizeof *seen);
     return suffix && kb_name_in(suffix, ".cpp .cc .cxx .c") &&
-           !has_device_code(snapshot, unit, seen);
+           (kb_job_is_drop_in(job) || !has_device_code(snapshot, unit, seen));
+}
+
+/* The anchor goes in the first CUDA file, since a lone one's device code is not linked. */
+static bool has_anchor(kb_job *job, size_t unit)
+{
+    size_t first = 0, count = job->program->snapshot.unit_count;
+    while (first < count && kb_unit_is_plain(job, first)) first++;
+    return job->target->is_gpu && !job->target->bundled && !job->program->prebuilt &&
+           unit == first % count;
+}
+
+bool kb_unit_is_for_host_compiler(kb_job *job, size_t unit)
+{
+    return job->stand_ins.are_used && !kb_job_is_late(job) && kb_unit_is_plain(job, unit) &&
+           !has_anchor(job, unit);
 }
 
 /* Returns the text that precedes a unit. As with nvcc, a plain C++ file does not get CUDA's header,
  * so it may define its own `uchar4` or `umin`. */
 static const char *prelude_for(kb_job *job, size_t unit)
 {
-    bool is_plain = kb_unit_is_plain(job, unit);
-    /* The anchor goes in the first CUDA file, since a lone one's device code is not linked. */
-    size_t first = 0, count = job->program->snapshot.unit_count;
-    while (first < count && kb_unit_is_plain(job, first)) first++;
-    bool has_anchor = job->target->is_gpu && !job->target->bundled && !job->program->prebuilt &&
-                      unit == first % count;
-    return kb_format(job->arena, "%s%s%s", is_plain ? "" : "#include <cuda_runtime.h>\n",
-                     job->stand_ins.are_used ? "#define KB_EXPORT(...)\n" : "",
-                     has_anchor ? "extern \"C\" __global__ void " KB_ANCHOR_KERNEL "() {}\n" : "");
+    return kb_format(
+        job->arena, "%s%s%s%s",
+        kb_unit_is_plain(job, unit) ? "#define KB_PLAIN_UNIT\n" : "#include <cuda_runtime.h>\n",
+        kb_unit_is_for_host_compiler(job, unit)
+            ? "#undef __CUDACC__\n#undef __CUDA_ARCH__\n#undef __NVCC__\n"
+            : "",
+        job->stand_ins.are_used ? "#define KB_EXPORT(...)\n" : "",
+        has_anchor(job, unit) ? "extern \"C\" __global__ void " KB_ANCHOR_KERNEL "() {}\n" : "");
 }
 
 kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out)

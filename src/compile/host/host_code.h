@@ -20,7 +20,10 @@ typedef struct kb_host_build {
 
 /* Writes the snapshot's copies, the units (kb_unit_N.cu) and the guest code (kb_guest/). */
 kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out);
-bool kb_unit_is_plain(kb_job *job, size_t unit); /* Whether it is a C++ file with no CUDA in it. */
+/* Whether it is a C++ file with no CUDA in it. For kernbind.cpp_extension, its suffix decides. */
+bool kb_unit_is_plain(kb_job *job, size_t unit);
+/* Whether it is a plain file of an extension. A framework's own build never shows those to nvcc. */
+bool kb_unit_is_for_host_compiler(kb_job *job, size_t unit);
 /* These write a stand-in `header` for the CPU, which is found before any other of that name.
  * kb_host_build_stand_in_for_host also undefines CUDA's macros around `text`. */
 kb_error *kb_host_build_stand_in(kb_job *job, const char *header, const char *text);

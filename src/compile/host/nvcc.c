@@ -50,10 +50,10 @@ static kb_strings compile_command(kb_host_build *build, const char *nvcc, size_t
     kb_job *job = build->job;
     kb_strings command = command_for(
         build, nvcc,
-        kb_format(
-            job->arena,
-            "-w --keep -Xptxas=-v --expt-relaxed-constexpr -c kb_unit_%zu.cu -o kb_unit_%zu.o",
-            unit, unit));
+        kb_format(job->arena, "-w %s --expt-relaxed-constexpr -c kb_unit_%zu.cu -o kb_unit_%zu.o",
+                  kb_unit_is_for_host_compiler(job, unit) ? "-x c++ -Xcompiler=-save-temps"
+                                                          : "--keep -Xptxas=-v",
+                  unit, unit));
     if (job->outline.has_device_lambda) kb_add_argument(job, &command, "--extended-lambda");
     /* As PyTorch's build does, hide half's operators. Only on a retry: other sources need them. */
     if (job->has_torch_macros)
@@ -380,8 +380,11 @@ kb_error *kb_build_with_nvcc(kb_job *job)
     KB_TRY(validate_stored_ptx(job, tool));
     for (size_t unit = 0; unit < units; unit++) {
         kb_bytes preprocessed;
-        KB_TRY(kb_job_read(job, kb_format(job->arena, "kb_unit_%zu.cpp4.ii", unit), &preprocessed));
-        if (!unit) KB_TRY(find_library_folder(job, (const char *)preprocessed.data, &folder));
+        bool is_cxx = kb_unit_is_for_host_compiler(job, unit);
+        const char *name = kb_format(job->arena, "kb_unit_%zu%s.ii", unit, is_cxx ? "" : ".cpp4");
+        KB_TRY(kb_job_read(job, name, &preprocessed));
+        if (!folder && (!is_cxx || unit == units - 1))
+            KB_TRY(find_library_folder(job, (const char *)preprocessed.data, &folder));
         kb_host_build_scan(&build, unit, (const char *)preprocessed.data, false);
     }
     KB_TRY(kb_host_build_read_objects(&build));

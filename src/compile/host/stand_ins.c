@@ -31,10 +31,7 @@ static const struct {
     {"array", "array"},
     {"atomic", "atomic"},
     {"chrono", "chrono"},
-    {"math.h",
-     "abs fabs sqrt pow exp log floor ceil round sin cos tan erf isnan isinf isfinite fma"},
     {"complex", "complex"},
-    {"cstring", "memcpy memset strcmp strlen"},
     {"deque", "deque"},
     {"functional", "function bind ref cref hash multiplies plus less greater invoke"},
     {"iomanip", "setw setprecision setfill"},
@@ -59,7 +56,7 @@ static const struct {
  * stand-ins then include the matching headers of CUDA's. */
 static const char CUDA_WORDS[] = "half Half bfloat16 CUDA_VERSION cublas Blas cublasLt cusparse";
 
-static bool is_drop_in(const kb_job *job)
+bool kb_job_is_drop_in(const kb_job *job)
 {
     KB_EACH (define, job->program->defines)
         if (kb_starts_with(*define, "#define KB_DROP_IN ")) return true;
@@ -107,7 +104,7 @@ bool kb_stand_ins_suit(kb_job *job)
         return suits;
     }
     if (job->stand_ins.failure || program->prebuilt) return false;
-    if (is_drop_in(job)) return true;
+    if (kb_job_is_drop_in(job)) return true;
     KB_EACH (name, program->libraries)
         if (kb_is_pytorch_library(*name)) return false;
     KB_EACH (header, program->snapshot.system_includes) {
@@ -138,6 +135,10 @@ static const char *standard_header(kb_job *job)
     for (size_t unit = 0; unit < snapshot->unit_count; unit++)
         has_cuda |= !kb_unit_is_plain(job, unit);
     kb_text_printf(&text, "#pragma once\n#define KB_HAS_CUDA %d\n", has_cuda);
+    /* Their names need no `std::`, and without them `abs(0.5)` would compile, and give 0. */
+    kb_text_put(&text,
+                "#include <cassert>\n#include <cfloat>\n#include <climits>\n#include <cstring>\n"
+                "#include <math.h>\n#include <stdlib.h>\n");
     kb_strings words = {0};
     kb_add_words(job, &words, CUDA_WORDS);
     KB_EACH (word, words)
@@ -181,7 +182,7 @@ void kb_stand_ins_export(kb_job *job, const kb_decl *decl, kb_edits *edits)
         KB_DECL_DEVICE
     };
     if (decl->kind != KB_DECL_FUNCTION || !decl->body || (decl->flags & UNSUITABLE) ||
-        job->first_build || is_drop_in(job) || !kb_token_is(decl->name_token + 1, "("))
+        job->first_build || kb_job_is_drop_in(job) || !kb_token_is(decl->name_token + 1, "("))
         return;
     /* Leave out any declaration that a macro or an #if could give another meaning. */
     const kb_token *after = kb_token_closer(decl->name_token + 1) + 1;
@@ -272,7 +273,7 @@ bool kb_stand_ins_try_another_way(kb_job *job, const kb_error *err)
         return state->include_all_standard = true;
     /* The real headers take half a minute or more, and would not supply a missing semicolon. */
     bool is_syntax = strstr(line, "expected") && (strstr(line, ";") || strstr(line, "}"));
-    if (job->first_build || is_drop_in(job) || is_syntax) return false;
+    if (job->first_build || kb_job_is_drop_in(job) || is_syntax) return false;
     state->failure = line;
     return true;
 }

@@ -29,6 +29,8 @@ template <class Real> Real greater(Real a, Real b)
 
 } // namespace __kb
 
+/* Only nvcc declares these, so a C++ file may have its own even if it includes CUDA's headers. */
+#ifndef KB_PLAIN_UNIT
 #define KB_INTEGER_ORDER(Result, Left, Right)                                    \
     inline Result min(Left a, Right b) { return (Result)a < (Result)b ? a : b; } \
     inline Result max(Left a, Right b) { return (Result)a > (Result)b ? a : b; }
@@ -57,6 +59,7 @@ inline long long llmin(long long a, long long b) { return min(a, b); }
 inline long long llmax(long long a, long long b) { return max(a, b); }
 inline unsigned long long ullmin(unsigned long long a, unsigned long long b) { return min(a, b); }
 inline unsigned long long ullmax(unsigned long long a, unsigned long long b) { return max(a, b); }
+#endif
 
 extern "C" {
 

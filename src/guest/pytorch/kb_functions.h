@@ -217,6 +217,23 @@ Tensor tensor(std::initializer_list<std::initializer_list<T>> rows, TensorOption
     return stack(list);
 }
 
+namespace nn::functional
+{
+
+struct PadFuncOptions { /* It has no `mode`, so the padding is a constant. */
+    std::vector<int64_t> __kb_amounts;
+    double __kb_value = 0;
+    PadFuncOptions(std::vector<int64_t> amounts) : __kb_amounts(std::move(amounts)) {}
+    PadFuncOptions &value(double value) { return __kb_value = value, *this; }
+};
+
+KB_RETURNS(Tensor) pad(const Tensor &self, const PadFuncOptions &options)
+{
+    return constant_pad_nd(self, options.__kb_amounts, options.__kb_value);
+}
+
+} // namespace nn::functional
+
 } // namespace torch
 
 #undef KB_TENSOR_FUNCTIONS

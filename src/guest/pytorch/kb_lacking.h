@@ -12,7 +12,7 @@
     KB_EACH_OF(X, addbmm, addbmm_, addr, inner, kron, vdot, dot, outer) \
     KB_EACH_OF(X, addcmul, addcmul_, addcdiv, addcdiv_, lerp, lerp_, cross, inverse) \
     KB_EACH_OF(X, tril, tril_, triu, triu_, diag, diag_embed, trace, det) \
-    KB_EACH_OF(X, flip, roll, tile, repeat_interleave, diff, bincount, histc, searchsorted) \
+    KB_EACH_OF(X, flip, roll, rot90, repeat_interleave, diff, bincount, histc, searchsorted) \
     KB_EACH_OF(X, index_copy, index_copy_, index_fill, index_fill_, take, take_along_dim, masked_scatter_, scatter_reduce_) \
     KB_EACH_OF(X, uniform_, normal_, random_, bernoulli, bernoulli_, exponential_, multinomial, fill_diagonal_) \
     KB_EACH_OF(X, sinh, cosh, erfc, erfinv, lgamma, frac, nan_to_num, nan_to_num_) \
@@ -29,9 +29,9 @@
     KB_EACH_OF(X, conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d, convolution, linear) \
     KB_EACH_OF(X, max_pool1d, max_pool2d, max_pool3d, avg_pool1d, avg_pool2d, avg_pool3d, adaptive_avg_pool2d, adaptive_avg_pool3d) \
     KB_EACH_OF(X, batch_norm, layer_norm, group_norm, instance_norm, rms_norm, dropout, embedding, scaled_dot_product_attention) \
-    KB_EACH_OF(X, gelu, leaky_relu, elu, selu, softplus, mish, hardtanh, hardswish) \
+    KB_EACH_OF(X, gelu, glu, celu, selu, softplus, mish, hardtanh, hardswish) \
     KB_EACH_OF(X, hardsigmoid, log_sigmoid, mse_loss, cross_entropy_loss, cosine_similarity, cdist, one_hot, bucketize) \
-    KB_EACH_OF(X, pad, constant_pad_nd, grid_sampler, im2col, col2im, pixel_shuffle, upsample_nearest2d, upsample_bilinear2d) \
+    KB_EACH_OF(X, pad, reflection_pad2d, grid_sampler, im2col, col2im, pixel_shuffle, upsample_nearest2d, upsample_bilinear2d) \
     KB_EACH_OF(X, rand_like, randn_like, randint_like, linalg_norm, linalg_inv, tensordot, fft_rfft, fft_irfft) \
     X(__kb::Pair, _unique) X(__kb::Triple, _unique2) X(__kb::Triple, unique_dim) \
     X(__kb::Triple, unique_consecutive) X(__kb::Triple, svd)

@@ -27,7 +27,7 @@ using namespace at;
 #define TORCH_VERSION_PATCH 0
 #define TORCH_VERSION "2.6.0"
 
-/* The CPU back end defines __CUDACC__ and __CUDA_ARCH__ too, even in a plain C++ file. */
+/* The CPU back end defines __CUDACC__ and __CUDA_ARCH__ too. */
 #if (defined(__NVCC__) || defined(__CUDACC_RTC__)) && !defined(KB_CPU_H)
 #define KB_NVIDIA_COMPILER
 #endif

@@ -38,6 +38,10 @@ KB_OP(nullptr, Tensor, view_as, (const Tensor &other), "view", KB_SELF, other.si
 KB_OP(nullptr, Tensor, reshape_as, (const Tensor &other), "reshape", KB_SELF, other.sizes())
 KB_VIEW(unfold, (int64_t dim, int64_t size, int64_t step), dim, size, step)
 KB_VIEW(repeat, (IntArrayRef repeats), repeats)
+#else /* Tensor has no such methods. */
+KB_BOTH(leaky_relu, (const Scalar &slope = 0.01), slope)
+KB_BOTH(elu, (const Scalar &alpha = 1), alpha)
+KB_MATH(constant_pad_nd, (IntArrayRef amounts, const Scalar &value = 0), amounts, value)
 #endif
 
 KB_VIEW0(alias) KB_VIEW0(view_as_real) KB_VIEW0(view_as_complex)
@@ -65,6 +69,7 @@ KB_LIST_OF(split, (int64_t size, int64_t dim = 0), "split", KB_SELF, size, dim)
 KB_LIST_OF(split, (IntArrayRef sizes, int64_t dim = 0), "split.sizes", KB_SELF, sizes, dim)
 KB_LIST_OF(split_with_sizes, (IntArrayRef sizes, int64_t dim = 0), "split.sizes", KB_SELF, sizes, dim)
 
+KB_VIEW(tile, (IntArrayRef repeats), repeats)
 KB_VIEW(clone, (__kb::Optional<MemoryFormat> format = {}), format)
 KB_OP0(nullptr, Tensor &, zero_, "zero_", KB_SELF)
 KB_OP(KB_COMPUTES, Tensor &, fill_, (__kb::Value value), "fill_", KB_SELF, value)

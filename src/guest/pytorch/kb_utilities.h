@@ -3,6 +3,8 @@
 
 #include "kb_tensor.h"
 
+struct THCState;
+
 namespace c10
 {
 
@@ -92,7 +94,7 @@ struct Context {
         TORCH_CHECK(level != 1, name, problem);
         if (level) TORCH_WARN(name, problem);
     }
-    void lazyInitCUDA() const {}
+    THCState *lazyInitCUDA() const { return nullptr; }
 };
 static inline Context &globalContext()
 {

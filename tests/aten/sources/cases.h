@@ -1,6 +1,6 @@
 // Expressions that mean the same in C++ and, but for spelling, in Python. interpreter.cu compiles
-// each, and tensor_programs.py evaluates each with PyTorch. programs.py says what the variables
-// hold. A comment after a case is its Python spelling.
+// each, and tensor_programs.py evaluates each with PyTorch and chooses the variables.
+// A comment after a case is its Python spelling.
 // clang-format off
 
 // Views
@@ -52,6 +52,9 @@ CASE(a.to(T))
 CASE(a.to(T, false, true))
 CASE(a.type_as(b))
 CASE(a.repeat(repeats))
+CASE(a.tile({n, 2}))
+CASE(torch::constant_pad_nd(a, {i, j}, s))
+CASE(torch::nn::functional::pad(a, torch::nn::functional::PadFuncOptions({n, 0, i, 1}).value(r))) // torch.constant_pad_nd(a, [n, 0, i, 1], r)
 CASE(a.copy_(b))
 CASE(a.fill_(s))
 CASE(a.zero_())
@@ -139,6 +142,8 @@ CASE(a.sign())
 CASE(a.square())
 CASE(a.reciprocal())
 CASE(a.relu())
+CASE(torch::leaky_relu(a, r)) // torch.nn.functional.leaky_relu(a, r)
+CASE(torch::elu_(a.clone(), r)) // torch.nn.functional.elu_(a.clone(), r)
 CASE(a.floor())
 CASE(a.ceil())
 CASE(a.round())

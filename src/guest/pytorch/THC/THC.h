@@ -4,8 +4,10 @@
 #include "../kb_cuda.h"
 #include "../kb_torch.h"
 
-struct THCState;
-
+/* The state is never evaluated, because sources declare it `extern` and PyTorch defined it. */
+#define THCState_getCurrentStream(state) ::at::cuda::getCurrentCUDAStream().stream()
+#define THCudaMalloc(state, size) ::__kb::allocated(size)
+#define THCudaFree(state, memory) C10_CUDA_CHECK(cudaFreeAsync(memory, nullptr))
 #define THCudaCheck C10_CUDA_CHECK
 #define THAssert(condition) TORCH_CHECK(condition)
 #define THError(...) AT_ERROR(::__kb::printed(__VA_ARGS__))
@@ -14,6 +16,13 @@ struct THCState;
 
 namespace __kb
 {
+
+inline void *allocated(size_t size)
+{
+    void *memory = nullptr;
+    C10_CUDA_CHECK(cudaMallocAsync(&memory, size, nullptr));
+    return memory;
+}
 
 template <class... Values> std::string printed(const char *format, Values... values)
 {

@@ -29,6 +29,11 @@ def test_standard_headers_come_as_the_real_ones_bring_them():
     assert m.names(X) == "[2]2"
 
 
+def test_the_c_librarys_names_need_no_std(write_file):
+    source = "#include <ATen/ATen.h>\ndouble f(at::Tensor) { return abs(-.5) + cos(0) + !FLT_MAX; }"
+    assert kb.load(write_file("plain.cpp", source), device="cpu").f(X) == 1.5
+
+
 def test_what_the_stand_in_cannot_compile_gets_the_installed_headers():
     m = kb.load_source(
         """

@@ -10,6 +10,7 @@ import torch
 import kernbind as kb
 from kernbind import cpp_extension
 from kernbind._drop_in import fall_back, flags
+from kernbind._loading.load import build
 from kernbind.cpp_extension import load, load_inline
 from support.paths import TESTS
 
@@ -50,6 +51,31 @@ def test_the_module(m, x, expected):
     assert m.step(x).tolist() == pickle.loads(pickle.dumps(m.step))(x).tolist() == [expected] * 3
     with pytest.raises(RuntimeError, match="x must be a CUDA tensor"):
         m.step_cuda(x.cpu())
+
+
+CXX_ONLY = """
+    #include <cuda_runtime_api.h>
+    #ifdef __CUDACC__
+    #error PyTorch gives a C++ file to the host compiler
+    #endif
+    __device__ inline float min(float a, float b) { return a < b ? a : b; }
+    float least(float a, float b) { return min(a, b); }
+"""
+
+
+def test_a_cxx_file_is_not_cuda(device, monkeypatch):
+    monkeypatch.setenv("KERNBIND_DEVICE", device)
+    assert (
+        load_inline("cxx", CXX_ONLY, "__global__ void k() {}", functions=["least"]).least(2, 1) == 1
+    )
+
+
+@pytest.mark.needs("nvcc")
+def test_nvcc_does_not_see_a_cxx_file(write_file):
+    files = write_file("a.cpp", CXX_ONLY), write_file("k.cu", "__global__ void k() {}")
+    assert {"least", "k"} <= {
+        *build(None, files, arch="sm_90", **flags.Flags("x", True).keywords())
+    }
 
 
 def test_operators(m, x, expected):

@@ -37,6 +37,10 @@ def test_a_check_that_passes_evaluates_its_condition_once_and_not_its_message(m)
     assert m.passes(x) == 3
 
 
+def test_thcs_state_needs_no_definition(m):
+    assert m.uses_thc_state()
+
+
 def test_warnings(m, capfd):
     m.warn(1), m.warn(2)
     assert capfd.readouterr().err == "Warning: first 1\nWarning: each 1\nWarning: each 2\n"

@@ -60,6 +60,16 @@ std::string printed(at::Tensor x)
     return out.str();
 }
 
+extern THCState *state;
+
+bool uses_thc_state()
+{
+    void *memory = THCudaMalloc(at::globalContext().lazyInitCUDA(), 4);
+    THCudaCheck(cudaMemsetAsync(memory, 0, 4, THCState_getCurrentStream(state)));
+    THCudaFree(state, memory);
+    return memory;
+}
+
 int processors() { return at::cuda::getCurrentDeviceProperties()->multiProcessorCount; }
 
 void square(at::Tensor y, at::Tensor x)

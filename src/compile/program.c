@@ -268,3 +268,10 @@ kb_strings kb_program_locate(kb_arena *arena, const kb_program *program, const c
         callbacks->locate && callbacks->locate(callbacks->context, what, name, lines, sizeof lines);
     return kb_split(arena, found ? lines : NULL, '\n');
 }
+
+bool kb_program_is_drop_in(const kb_program *program)
+{
+    KB_EACH (define, program->defines)
+        if (kb_starts_with(*define, "#define KB_DROP_IN ")) return true;
+    return false;
+}

@@ -165,8 +165,10 @@ static kb_error *add_target(bundling *s, const char *name, const char *gpus)
     snprintf(s->target.name, sizeof s->target.name, "%s", name);
     s->answered.count = 0;
     KB_TRY(kb_build(s->arena, &s->program, &s->target, NULL, NULL, &s->binary));
-    KB_TRY(ask_for_functions(s));
-    KB_TRY(ask_for_defaults(s));
+    if (!kb_program_is_drop_in(&s->program)) {
+        KB_TRY(ask_for_functions(s));
+        KB_TRY(ask_for_defaults(s));
+    }
     record_answers(s);
     /* Skip a duplicate: for all GPUs that are too new for it, a compiler gives the same PTX. */
     if (!has_code_for(s, s->binary.target)) KB_APPEND(s->arena, s->bundle.binaries, s->binary);

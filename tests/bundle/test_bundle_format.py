@@ -142,6 +142,17 @@ def test_a_stored_launcher_still_runs(version):
     assert (x, m.calls[...]) == ([11], 2)
 
 
+def test_a_stored_extension_still_runs(device):
+    """Never regenerate extension_4.kb, which has guest version 4. `center` subtracts each row's
+    mean in a kernel, and returns it too. `Next` is a TensorFlow op that adds `step` in a kernel."""
+    m, x = kb.load(STORED / "extension_4.kb", device=device), np.float32([[1, 2, 6], [0, 0, 3]])
+    for center in m.center, m.center.op("x[n, d] -> y[n, d], mean[n]"):
+        assert [each.tolist() for each in center(x)] == [[[-2, -1, 3], [-1, -1, 2]], [3, 1]]
+    with pytest.raises(kb.DeviceError, match="x must be a matrix"):
+        m.center(x[0])
+    assert m.next(np.int32([4, 7]), step=2).tolist() == [6, 9]
+
+
 def test_in_each_framework(xp):
     scale = kb.load(VERSION_1, device=xp.device).scale.op(MAP)
     assert xp.list(scale(xp.array([1, 2]))) == [2, 4]

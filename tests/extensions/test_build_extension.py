@@ -10,7 +10,7 @@ import pytest
 
 import kernbind as kb
 from kernbind import _core
-from kernbind._drop_in import targets
+from kernbind._drop_in import flags, targets
 from kernbind._loading.load import build
 from support.commands import KERNBIND, refusal, run
 from support.projects import copy_example, write
@@ -119,6 +119,17 @@ def test_a_mistake_is_reported_with_no_traceback(tmp_path):
     printed = refusal(sys.executable, "setup.py", "build_ext", cwd=project)
     assert "error: Error building extension 'tiny._C'" in printed
     assert "Traceback" not in printed
+
+
+def test_an_extension_is_compiled_once_for_each_target(tmp_path, write_file, fake_compiler):
+    """Another bundle is compiled again for each default and template that Python could use."""
+    fake_compiler(f'echo "$@" >> {tmp_path}/commands; exec $REAL "$@"')
+    source = TINY + "template <int N = 1> int f() { return N; }\nint g(int x = f()) { return x; }"
+    keywords = flags.Flags("tiny", False).keywords()
+    keywords["paths"] = [write_file("tiny.cpp", source.replace("NUMBER", "5"))]
+    targets.write("tiny", tmp_path / "tiny.kb", False, False, keywords)
+    about = build(None, tmp_path / "tiny.kb", inspect=True)._kb_symbols.native.about()
+    assert (tmp_path / "commands").read_text().count("-o kb_unit_0.txt") == len(about["targets"])
 
 
 @pytest.mark.needs("nvcc")

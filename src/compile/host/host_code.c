@@ -196,7 +196,7 @@ bool kb_unit_is_plain(kb_job *job, size_t unit)
     const char *suffix = strrchr(snapshot->files.items[unit].path, '.');
     bool *seen = kb_alloc(job->arena, snapshot->files.count, sizeof *seen);
     return suffix && kb_name_in(suffix, ".cpp .cc .cxx .c") &&
-           (kb_job_is_drop_in(job) || !has_device_code(snapshot, unit, seen));
+           (kb_program_is_drop_in(job->program) || !has_device_code(snapshot, unit, seen));
 }
 
 /* The anchor goes in the first CUDA file, since a lone one's device code is not linked. */

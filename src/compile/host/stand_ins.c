@@ -56,13 +56,6 @@ static const struct {
  * stand-ins then include the matching headers of CUDA's. */
 static const char CUDA_WORDS[] = "half Half bfloat16 CUDA_VERSION cublas Blas cublasLt cusparse";
 
-bool kb_job_is_drop_in(const kb_job *job)
-{
-    KB_EACH (define, job->program->defines)
-        if (kb_starts_with(*define, "#define KB_DROP_IN ")) return true;
-    return false;
-}
-
 static const struct forward *forward_for(const char *header)
 {
     for (size_t i = 0; i < KB_COUNT(forwards); i++)
@@ -104,7 +97,7 @@ bool kb_stand_ins_suit(kb_job *job)
         return suits;
     }
     if (job->stand_ins.failure || program->prebuilt) return false;
-    if (kb_job_is_drop_in(job)) return true;
+    if (kb_program_is_drop_in(job->program)) return true;
     KB_EACH (name, program->libraries)
         if (kb_is_pytorch_library(*name)) return false;
     KB_EACH (header, program->snapshot.system_includes) {
@@ -182,7 +175,8 @@ void kb_stand_ins_export(kb_job *job, const kb_decl *decl, kb_edits *edits)
         KB_DECL_DEVICE
     };
     if (decl->kind != KB_DECL_FUNCTION || !decl->body || (decl->flags & UNSUITABLE) ||
-        job->first_build || kb_job_is_drop_in(job) || !kb_token_is(decl->name_token + 1, "("))
+        job->first_build || kb_program_is_drop_in(job->program) ||
+        !kb_token_is(decl->name_token + 1, "("))
         return;
     /* Leave out any declaration that a macro or an #if could give another meaning. */
     const kb_token *after = kb_token_closer(decl->name_token + 1) + 1;
@@ -273,7 +267,7 @@ bool kb_stand_ins_try_another_way(kb_job *job, const kb_error *err)
         return state->include_all_standard = true;
     /* The real headers take half a minute or more, and would not supply a missing semicolon. */
     bool is_syntax = strstr(line, "expected") && (strstr(line, ";") || strstr(line, "}"));
-    if (job->first_build || kb_job_is_drop_in(job) || is_syntax) return false;
+    if (job->first_build || kb_program_is_drop_in(job->program) || is_syntax) return false;
     state->failure = line;
     return true;
 }

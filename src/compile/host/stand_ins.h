@@ -20,8 +20,7 @@ static inline bool kb_is_pytorch_library(const char *name)
  */
 kb_strings kb_framework_folders(kb_job *job, const char *header);
 
-bool kb_job_is_drop_in(const kb_job *job); /* Whether kernbind.cpp_extension asked for it. */
-bool kb_stand_ins_suit(kb_job *job);       /* Whether this attempt at the build should use them. */
+bool kb_stand_ins_suit(kb_job *job); /* Whether this attempt at the build should use them. */
 /* Adds them to the include path, with a forwarder for each header that the source names. */
 kb_error *kb_stand_ins_provide(kb_host_build *build);
 /* If `decl` may be a tensor function, adds an edit that makes it callable by its C++ name. */

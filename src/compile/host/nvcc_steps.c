@@ -79,30 +79,32 @@ kb_error *kb_nvcc_run_steps(kb_job *job, size_t first_child, kb_nvcc_part part)
 }
 
 /* nvcc preprocesses for the host and runs cudafe++, then preprocesses for the device and runs cicc.
- * cicc waits only for the unit's ID, which cudafe++ derives from the source. So here cicc derives
- * its own, and runs again if the two differ, as they do for a unit with only static functions. */
+ * cicc waits only for the file with the unit's ID, which cudafe++ writes. Here both read one that
+ * is written first. It has nvcc's form, because it becomes a part of symbols. */
 kb_error *kb_nvcc_start_overlapped(kb_job *job, size_t first_child, size_t unit,
                                    const kb_strings *command)
 {
     enum { HOST_TEXT, CUDAFE, DEVICE_TEXT, CICC };
+    static const char makes_id[] = "--gen_module_id_file";
     kb_arena *arena = job->arena;
     const char *id = kb_format(arena, "kb_unit_%zu.module_id", unit),
-               *reads_id = kb_format(arena, "--module_id_file_name \"%s\"", id),
-               *makes_id =
-                   kb_format(arena, "--gen_module_id_file --module_id_file_name %s.own", id);
+               *file = kb_format(arena, "kb_unit_%zu_cu", unit);
     steps all;
     KB_TRY(read_steps(job, first_child + unit, &all));
     const char *const *lines = all.commands.items;
-    if (all.commands.count <= CICC || !strstr(lines[CUDAFE], "--gen_module_id_file") ||
-        !is_cicc(lines[CICC]) || !strstr(lines[CICC], reads_id))
+    if (all.commands.count <= CICC || !strstr(lines[CUDAFE], makes_id) || !is_cicc(lines[CICC]) ||
+        !strstr(lines[CICC], id))
         return start_script(job, unit, "exec \"$@\"\n", command);
+    uint64_t hash = job->program->identity.low;
+    KB_TRY(kb_job_write(job, id,
+                        kb_format(arena, "_%08x_%zu_%s_%08x", (unsigned)(hash >> 32), strlen(file),
+                                  file, (unsigned)hash)));
     kb_text script = kb_text_new(arena);
     kb_text_printf(&script, "(\n%s(%s && %s) &\n%s && %s\n", all.settings, lines[HOST_TEXT],
-                   lines[CUDAFE], lines[DEVICE_TEXT],
-                   kb_replaced(arena, lines[CICC], reads_id, makes_id));
+                   kb_replaced(arena, lines[CUDAFE], makes_id, ""), lines[DEVICE_TEXT],
+                   lines[CICC]);
     kb_text_put(&script, "status=$?\nwait $! && exit $status\n) >/dev/null 2>&1 || exec \"$@\"\n");
-    kb_text_printf(&script, "set -e\n%s[ \"$(cat %s)\" = \"$(cat %s.own)\" ] || %s\n", all.settings,
-                   id, id, lines[CICC]);
+    kb_text_printf(&script, "set -e\n%s", all.settings);
     for (size_t i = CICC + 1; i < all.commands.count; i++)
         kb_text_printf(&script, "%s\n", lines[i]);
     return start_script(job, unit, script.data, command);

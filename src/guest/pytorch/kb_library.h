@@ -1,11 +1,14 @@
 /* TORCH_LIBRARY and the older RegisterOperators. Include kb_torch.h. */
 #pragma once
 
-#define KB_DISPATCH_KEYS(X)                                                    \
-    X(CPU)                                                                     \
-    X(CUDA)                                                                    \
-    X(Meta) X(Autograd) X(AutogradCPU) X(AutogradCUDA) X(Autocast) X(CatchAll) \
-        X(CompositeExplicitAutograd) X(CompositeImplicitAutograd) X(BackendSelect)
+#define KB_DISPATCH_KEYS(X)                                              \
+    X(CPU)                                                               \
+    X(CUDA)                                                              \
+    X(Meta)                                                              \
+    X(Autograd)                                                          \
+    X(AutogradCPU)                                                       \
+    X(AutogradCUDA) X(Autocast) X(CatchAll) X(CompositeExplicitAutograd) \
+        X(CompositeImplicitAutograd) X(BackendSelect)
 
 namespace c10
 {

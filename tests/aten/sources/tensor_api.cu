@@ -150,6 +150,9 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m)
 #define BIND(name) m.def(#name, &name);
     BIND(unfold)
     BIND(along)
-    BIND(product) BIND(cast) BIND(pick) BIND(largest) BIND(normalize) BIND(convolve) BIND(soften)
-        BIND(literals) BIND(borrow) BIND(count_deletions) BIND(tracked) BIND(show) BIND(misuse)
+    BIND(product)
+    BIND(cast)
+    BIND(pick)
+    BIND(largest) BIND(normalize) BIND(convolve) BIND(soften) BIND(literals) BIND(borrow)
+        BIND(count_deletions) BIND(tracked) BIND(show) BIND(misuse)
 }

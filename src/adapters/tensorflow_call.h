@@ -207,7 +207,7 @@ private:
     absl::Status set_outputs(tf::OpKernelContext *context, const kb_value &value, int *count) const
     {
         for (size_t i = 0; value.kind == KB_VALUE_LIST && i < value.as.list.count; i++)
-            TF_RETURN_IF_ERROR(set_outputs(context, value.as.list.items[i], count));
+            TRY_STATUS(set_outputs(context, value.as.list.items[i], count));
         if (value.kind != KB_VALUE_ARRAY) return absl::OkStatus();
         const auto *returned = reinterpret_cast<const kb_returned_tensor *>(value.as.array.tensor);
         const kb_tensor &tensor = returned->tensor;
@@ -217,14 +217,14 @@ private:
         if (stated.code != tensor.dtype.code || stated.bits != tensor.dtype.bits)
             return disagreement();
         tf::TensorShape shape;
-        TF_RETURN_IF_ERROR(tf::TensorShape::BuildTensorShape(
+        TRY_STATUS(tf::TensorShape::BuildTensorShape(
             {tensor.shape, static_cast<size_t>(tensor.ndim)}, &shape));
         tf::Tensor output, *empty;
         if (!shape.num_elements()) return context->allocate_output(index, shape, &empty);
         if (!returned->owner || on_gpu != (tensor.memory == KB_MEMORY_CUDA))
             return absl::InternalError("an output is not in the memory of the node's device");
-        TF_RETURN_IF_ERROR(output.BitcastFrom(*static_cast<tf::Tensor *>(returned->owner),
-                                              output_type(index), shape));
+        TRY_STATUS(output.BitcastFrom(*static_cast<tf::Tensor *>(returned->owner),
+                                      output_type(index), shape));
         context->set_output(index, output);
         return absl::OkStatus();
     }
@@ -235,7 +235,7 @@ private:
         kb_function *function;
         /* This spelling finds the op even if a kernel or a launcher has its name. */
         std::string spelling = "@@" + (prefix + function_) + "@";
-        TF_RETURN_IF_ERROR(status_of(kb_module_find(module, spelling.c_str(), &function)));
+        TRY_STATUS(status_of(kb_module_find(module, spelling.c_str(), &function)));
         DefaultArithmetic arithmetic;
         absl::Status status = status_of(kb_function_call(function, &call, out));
         return status.ok() ? status : with_own_code(status);

@@ -18,6 +18,12 @@
 #include "tensorflow/core/framework/op_kernel.h"
 #include "xla/stream_executor/stream.h"
 
+/* TensorFlow's own macro for this is deprecated, and older versions lack its successor. */
+#define TRY_STATUS(expression)                                            \
+    do {                                                                  \
+        if (absl::Status tried = (expression); !tried.ok()) return tried; \
+    } while (0)
+
 namespace
 {
 
@@ -60,10 +66,9 @@ absl::Status restore(tf::OpKernelConstruction *context, kb_module **out)
 {
     Settings &s = settings();
     std::string process, owner, module;
-    TF_RETURN_IF_ERROR(context->GetAttr("process", &process));
-    TF_RETURN_IF_ERROR(context->GetAttr("module", &module));
-    if (context->HasAttr("shared_name"))
-        TF_RETURN_IF_ERROR(context->GetAttr("shared_name", &owner));
+    TRY_STATUS(context->GetAttr("process", &process));
+    TRY_STATUS(context->GetAttr("module", &module));
+    if (context->HasAttr("shared_name")) TRY_STATUS(context->GetAttr("shared_name", &owner));
     if (owner.rfind("constant", 0) == 0) owner.clear(); /* No state: reloads can share it. */
     if (module.empty())
         return absl::FailedPreconditionError(

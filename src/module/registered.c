@@ -123,7 +123,8 @@ static void name_params(const registration *r, const kb_definition *definition, 
 
 /* Gives `signature` the types and the code of `definition`. Returns false, and changes nothing, if
  * a type cannot be converted. */
-static bool bind(const registration *r, const kb_definition *definition, kb_signature *signature)
+static bool attach_code(const registration *r, const kb_definition *definition,
+                        kb_signature *signature)
 {
     const char *types = definition->types;
     const kb_type *result = kb_type_of_code(r->arena, &types);
@@ -178,7 +179,7 @@ static void add_function(const registration *r, const kb_definition *definition)
     kb_signature signature = declared ? *declared : undeclared(r);
     const char *name = public_name(r->arena, definition);
     /* A function that takes pointers is called through its thunk, under the new name too. */
-    if (!bind(r, definition, &signature) && !(declared && is_plainly_callable(declared)))
+    if (!attach_code(r, definition, &signature) && !(declared && is_plainly_callable(declared)))
         signature.refusal = "it takes or returns a type that kernbind's stand-in cannot convert";
     if (definition->invoke && !definition->callable)
         signature.refusal = "it is declared but not defined; load the file that defines it too";
@@ -210,7 +211,7 @@ static void bind_declared(const registration *r, const kb_definition *definition
             (!has_function(definition) || !kb_equal(other->key, "CPU")) &&
             (!*unnamed.key || kb_equal(unnamed.key, "CPU")))
             unnamed.key = *other->key ? other->key : "any";
-    bind(r, &unnamed, declared);
+    attach_code(r, &unnamed, declared);
 }
 
 void kb_device_build_register(kb_module *module, kb_device_build *build)

@@ -205,7 +205,7 @@ static bool has_anchor(kb_job *job, size_t unit)
     size_t first = 0, count = job->program->snapshot.unit_count;
     while (first < count && kb_unit_is_plain(job, first)) first++;
     return job->target->is_gpu && !job->target->bundled && !job->program->prebuilt &&
-           unit == first % count;
+           unit == (first < count ? first : 0);
 }
 
 bool kb_unit_is_for_host_compiler(kb_job *job, size_t unit)

@@ -1,14 +1,11 @@
 /* TORCH_LIBRARY and the older RegisterOperators. Include kb_torch.h. */
 #pragma once
 
-#define KB_DISPATCH_KEYS(X)                                              \
-    X(CPU)                                                               \
-    X(CUDA)                                                              \
-    X(Meta)                                                              \
-    X(Autograd)                                                          \
-    X(AutogradCPU)                                                       \
-    X(AutogradCUDA) X(Autocast) X(CatchAll) X(CompositeExplicitAutograd) \
-        X(CompositeImplicitAutograd) X(BackendSelect)
+// clang-format off
+#define KB_DISPATCH_KEYS(X) \
+    X(CPU) X(CUDA) X(Meta) X(Autograd) X(AutogradCPU) X(AutogradCUDA) X(Autocast) X(CatchAll) \
+    X(CompositeExplicitAutograd) X(CompositeImplicitAutograd) X(BackendSelect)
+// clang-format on
 
 namespace c10
 {

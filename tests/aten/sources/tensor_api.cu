@@ -147,12 +147,8 @@ void misuse(Tensor x, int how)
 
 PYBIND11_MODULE(TORCH_EXTENSION_NAME, m)
 {
-#define BIND(name) m.def(#name, &name);
-    BIND(unfold)
-    BIND(along)
-    BIND(product)
-    BIND(cast)
-    BIND(pick)
-    BIND(largest) BIND(normalize) BIND(convolve) BIND(soften) BIND(literals) BIND(borrow)
-        BIND(count_deletions) BIND(tracked) BIND(show) BIND(misuse)
+#define BIND(name) m.def(#name, &name)
+    BIND(unfold), BIND(along), BIND(product), BIND(cast), BIND(pick), BIND(largest),
+        BIND(normalize), BIND(convolve), BIND(soften), BIND(literals), BIND(borrow),
+        BIND(count_deletions), BIND(tracked), BIND(show), BIND(misuse);
 }

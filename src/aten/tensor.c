@@ -39,7 +39,7 @@ kb_layout kb_aten_layout(const kb_aten *tensor)
 void kb_layout_make_contiguous(kb_layout *layout)
 {
     uint64_t step = 1;
-    for (int32_t axis = layout->ndim - 1; axis >= 0; axis--) {
+    for (int32_t axis = layout->ndim; axis-- > 0;) {
         layout->strides[axis] = (int64_t)step;
         if (layout->sizes[axis] > 1) step *= (uint64_t)layout->sizes[axis];
     }

@@ -9,16 +9,20 @@ SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake include kernels pyth
 C_FILES = $(shell find include python src kernels tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 OFFLINE := PYTHONPATH=$(CURDIR)/build/site $(PYTHON)
 
-# Older stacks. nvcc and Python come from conda-forge, and NVRTC and the frameworks from pip.
+# Other stacks. nvcc, gcc and Python come from conda-forge, and NVRTC and the frameworks from pip.
 CONDA ?= micromamba
 OLD_NVCC ?= 12.0
 OLD_NVRTC ?= 12.0
+GCC ?= 15
 STACKS := $(CURDIR)/build/stacks
 OLDEST := $(STACKS)/oldest/bin/python
 CUDA12_TESTS := -k 'not cpu and not cublas' $(patsubst %,tests/%.py, \
 	backend/cuda/test_device_reset backend/cuda/test_driver compile/test_compiler_options \
 	compile/test_describe compile/test_old_nvrtc compile/test_ptx_fallback \
+	extensions/test_cpp_extension extensions/test_registered_ops \
 	module/test_cpp_constructs module/test_late_instances)
+GCC_TESTS := -k cpu $(patsubst %,tests/%.py, \
+	aten/test_tensor_api extensions/test_registered_ops extensions/test_torch_checks)
 NUMPY_TESTS := -k 'not jax and not tensorflow' $(patsubst %,tests/%.py, \
 	builtin/test_builtin_add builtin/test_builtin_gray call/test_parameters \
 	call/test_value_types cli/test_command_line module/test_pickling module/test_variables \
@@ -28,7 +32,7 @@ NUMPY_TESTS := -k 'not jax and not tensorflow' $(patsubst %,tests/%.py, \
 with_cuda = CUDA_HOME=$(STACKS)/nvcc-$1 PATH=$(STACKS)/nvcc-$1/bin:$$PATH \
 	PYTHONPATH=$(STACKS)/nvrtc-$2$(3:%=:%)$${PYTHONPATH:+:$$PYTHONPATH}
 
-.PHONY: demo test test-oldest test-cuda12 test-install test-install-all test-gpu test-c test-threads fuzz bench lint offline clean
+.PHONY: demo test test-oldest test-cuda12 test-gcc test-install test-install-all test-gpu test-c test-threads fuzz bench lint offline clean
 
 demo: .venv/.kernbind
 	$(VENV) examples/matmul.py
@@ -50,6 +54,11 @@ test-oldest: $(STACKS)/oldest/.kernbind $(STACKS)/numpy/.done $(STACKS)/nvcc-$(O
 test-cuda12: .venv/.test-packages .venv/.kernbind $(STACKS)/nvcc-12.4/.done $(STACKS)/nvrtc-12.6/.done
 	$(call with_cuda,12.4,12.6) $(VENV) -m pytest $(PYTEST_FLAGS) --nvcc 12.4 --nvrtc 12.6 \
 		$(CUDA12_TESTS)
+
+# A quick sample of the stand-in headers, with another gcc. Each version accepts different C++.
+test-gcc: .venv/.test-packages .venv/.kernbind $(STACKS)/gcc-$(GCC)/.done
+	CXX=$(STACKS)/gcc-$(GCC)/bin/g++ LD_PRELOAD=$(STACKS)/gcc-$(GCC)/lib/libstdc++.so.6 \
+		$(VENV) -m pytest $(PYTEST_FLAGS) $(GCC_TESTS)
 
 # Installs into clean environments, from a package index. These builds are not optimised, for speed.
 test-install: .venv/.test-packages .venv/.kernbind
@@ -116,6 +125,10 @@ $(VENV):
 
 $(STACKS)/nvcc-%/.done:
 	$(CONDA) create -q -y -p $(@D) -c conda-forge cuda-version=$* cuda-nvcc-impl
+	@touch $@
+
+$(STACKS)/gcc-%/.done:
+	$(CONDA) create -q -y -p $(@D) -c conda-forge gxx=$*
 	@touch $@
 
 # Without what it depends on, which would put an NVRTC in CUDA_HOME.

@@ -208,9 +208,9 @@ class Scalar
 public:
     Scalar() : Scalar(0) {}
     explicit Scalar(const kb_box &box) : box_(box) {}
-    template <class T, std::enable_if_t<std::is_integral_v<T> ||
-                                            (std::is_enum_v<T> && std::is_convertible_v<T, int>),
-                                        int> = 0>
+    /* The first condition keeps the second from seeing Tensor before that class is complete. */
+    template <class T, std::enable_if_t<std::is_integral_v<T> || std::is_enum_v<T>, int> = 0,
+              std::enable_if_t<std::is_convertible_v<T, int>, int> = 0>
     Scalar(T value) : box_{std::is_same_v<T, bool> ? KB_BOX_BOOL : KB_BOX_INT, 0, {int64_t(value)}}
     {
         if (std::is_unsigned_v<T> && box_.as.i < 0) box_.kind = KB_BOX_UINT;

@@ -148,7 +148,8 @@ Status GpuLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, siz
 {
     auto launch = [&](Parameters... converted) {
         void *addresses[] = {(void *)&converted..., nullptr};
-        return cudaLaunchKernel(kernel, grid, block, addresses, shared_bytes, stream);
+        return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, block, addresses,
+                                shared_bytes, stream);
     };
     bool is_empty = !grid.x || !grid.y || !grid.z || !block.x || !block.y || !block.z;
     cudaError_t status = is_empty ? cudaSuccess : launch(arguments...);

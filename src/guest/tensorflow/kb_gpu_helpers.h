@@ -146,10 +146,14 @@ template <class... Parameters, class... Arguments>
 Status GpuLaunchKernel(void (*kernel)(Parameters...), dim3 grid, dim3 block, size_t shared_bytes,
                        cudaStream_t stream, Arguments... arguments)
 {
+#ifdef KB_FOR_GPU /* Early releases of CUDA 12 do not accept a pointer to a function. */
+    auto function = reinterpret_cast<const void *>(kernel);
+#else
+    auto function = kernel;
+#endif
     auto launch = [&](Parameters... converted) {
         void *addresses[] = {(void *)&converted..., nullptr};
-        return cudaLaunchKernel(reinterpret_cast<const void *>(kernel), grid, block, addresses,
-                                shared_bytes, stream);
+        return cudaLaunchKernel(function, grid, block, addresses, shared_bytes, stream);
     };
     bool is_empty = !grid.x || !grid.y || !grid.z || !block.x || !block.y || !block.z;
     cudaError_t status = is_empty ? cudaSuccess : launch(arguments...);

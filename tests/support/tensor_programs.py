@@ -195,6 +195,8 @@ def check_defined(text, variables):
         raise UndefinedError
     if "clamp" in text and a.dtype == torch.uint8 and min(variables["i"], variables["j"]) < 0:
         raise UndefinedError  # It depends on PyTorch's version.
+    if text.startswith("put") and overlaps_itself(a):
+        raise UndefinedError  # Only some versions of PyTorch refuse it.
     casts = {"a.to(T": (a, variables["T"]), "a.type_as": (a, b.dtype), "a.copy_": (b, a.dtype)}
     for start, (x, dtype) in (casts | {"put(a, (i,": (b, a.dtype)}).items():
         if text.startswith(start) and not dtype.is_floating_point and not dtype.is_complex:

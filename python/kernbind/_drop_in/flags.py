@@ -140,4 +140,5 @@ def _is_the_builders(folder: str) -> bool:
     """Whether the folder is PyTorch's, pybind11's, Python's or the CUDA toolkit's. kernbind has a
     stand-in for each of these, or finds it itself."""
     signs = "ATen/ATen.h torch/all.h pybind11/pybind11.h Python.h cuda_runtime.h libcudart.so"
-    return any(Path(folder, sign).exists() for sign in signs.split())
+    is_thc = Path(folder).parts[-3:] == ("torch", "include", "THC")
+    return is_thc or any(Path(folder, sign).exists() for sign in signs.split())

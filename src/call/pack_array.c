@@ -113,10 +113,11 @@ kb_error *kb_frame_note_array(kb_frame *frame, const kb_value *value, bool writa
 {
     const kb_tensor *tensor = value->as.array.tensor;
     char *data = kb_tensor_start(tensor);
+    if (kb_tensor_on_device(tensor))
+        return tensor->ordinal >= 0 || kb_tensor_count(tensor) ? note_device(frame, value, data)
+                                                               : NULL;
     size_t count;
     bool dense = kb_tensor_measure(tensor, &count);
-    if (kb_tensor_on_device(tensor))
-        return count || tensor->ordinal >= 0 ? note_device(frame, value, data) : NULL;
     kb_region region = {.pointer = data,
                         slot,
                         dense ? NULL : tensor,

@@ -53,8 +53,7 @@ typedef struct kb_aten_argument {
 
 #define KB_WROTE_READ_ONLY                                                                       \
     "it writes to argument '%s', which is read-only; pass a writable array, or make an op with " \
-    "that "                                                                                      \
-    "argument on both sides of its contract"
+    "that argument on both sides of its contract"
 
 enum { KB_ATEN_INLINE_HELD = 24 };
 

@@ -337,7 +337,7 @@ static selection select_indexed(kb_task *task, kb_aten *self, kb_box list)
     for (int32_t i = offsets->ndim - 1; i >= 0; i--)
         kb_task_insert_axis(task, &layout, first, offsets->sizes[i], 0);
     while (after--) offsets = KB_DO(task, "unsqueeze", offsets, -1);
-    /* Broadcasting would add these too, but with strides that order the result's axes otherwise. */
+    /* Add the leading axes, as PyTorch does. Their strides affect the result's order in memory. */
     while (first--) offsets = KB_DO(task, "unsqueeze", offsets, 0);
     return (selection){kb_task_view(task, view, &layout), offsets};
 }

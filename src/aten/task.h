@@ -94,8 +94,9 @@ static inline bool kb_is_floating(int dtype)
 }
 int kb_real_dtype(int dtype); /* The dtype of a complex number's parts; any other is its own. */
 int kb_wide_dtype(int dtype); /* Long, Double or ComplexDouble. */
+/* PyTorch's default dtype if the caller is PyTorch, and otherwise Float. */
+int kb_task_default_dtype(const kb_task *task);
 /* PyTorch's result_type of tensors and numbers. It skips boxes that are KB_BOX_NONE. */
-int kb_task_default_dtype(const kb_task *task); /* PyTorch's, if that is the caller. */
 int kb_task_promote(kb_task *task, const kb_box *operands, size_t count);
 /* Fails unless the operation's flags allow computing with `dtype`. */
 void kb_task_check_dtype(kb_task *task, int dtype);

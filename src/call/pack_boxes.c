@@ -1,4 +1,6 @@
 /* Packs the arguments of a tensor function. */
+#include <stdlib.h>
+
 #include "call/number.h"
 #include "call/pack.h"
 #include "call/tensor_call.h"
@@ -85,12 +87,12 @@ static kb_box box_of_number(kb_value number)
 static kb_error *pack_device(const char *name, kb_box *out)
 {
     size_t digits = kb_starts_with(name, "cuda:") ? strspn(name + 5, "0123456789") : 0;
-    *out = (kb_box){KB_BOX_INT, .as.i = *name == 'c' && name[1] == 'p' ? KB_GUEST_HOST
-                                                                       : KB_GUEST_CURRENT_DEVICE};
+    *out = (kb_box){KB_BOX_INT,
+                    .as.i = kb_equal(name, "cpu") ? KB_GUEST_HOST : KB_GUEST_CURRENT_DEVICE};
     if (kb_name_in(name, "cpu cuda")) return NULL;
     if (!digits || digits > 2 || name[5 + digits])
         return kb_errorf(KB_ERR_VALUE, "needs \"cpu\", \"cuda\" or \"cuda:N\", got \"%s\"", name);
-    out->as.i = digits == 1 ? name[5] - '0' : 10 * (name[5] - '0') + name[6] - '0';
+    out->as.i = strtol(name + 5, NULL, 10);
     return NULL;
 }
 

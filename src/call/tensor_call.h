@@ -1,8 +1,8 @@
 /* Calls of tensor functions: host functions that take or return a framework's Tensor.
  *
  * Guest code converts each argument from a kb_box, and gives its result as one. A Tensor parameter
- * or a class such as std::vector is packed as a pointer to a
- * kb_box, and a number as for any other function. */
+ * or a class such as std::vector is packed as a pointer to a kb_box. A number is packed as for any
+ * other function. */
 #pragma once
 
 #include "aten/call.h"

@@ -83,16 +83,16 @@ static kb_error *compile_with(kb_job *job, kb_compiler *compiler)
  * installed headers. If all attempts fail, the last error with the stand-ins is reported. */
 static kb_error *compile_host_code(kb_job *job, kb_compiler *compiler)
 {
-    kb_error *first = compile_with(job, compiler), *err = first;
+    kb_error *reported = compile_with(job, compiler), *err = reported;
     while (err && !kb_build_was_stopped(err) && kb_stand_ins_try_another_way(job, err)) {
-        if (err != first) kb_error_free(first);
-        first = err;
+        if (err != reported) kb_error_free(reported);
+        reported = err;
         start_over(job);
         err = compile_with(job, compiler);
     }
-    if (err == first) return err;
-    if (err && !kb_build_was_stopped(err)) return kb_error_first(first, err);
-    kb_error_free(first);
+    if (err == reported) return err;
+    if (err && !kb_build_was_stopped(err)) return kb_error_first(reported, err);
+    kb_error_free(reported);
     return err;
 }
 

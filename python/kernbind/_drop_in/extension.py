@@ -5,12 +5,14 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from _kernbind_hooks import on_import
+
 from kernbind._loading.module import Module
 
 
 def cuda_is_cpu() -> bool:
     """Whether `kernbind python` has made PyTorch's "cuda" mean the CPU."""
-    return os.environ.get("KERNBIND_DROP_IN") == "cpu"
+    return os.environ.get(on_import.VARIABLE) == "cpu"
 
 
 def definitions(loaded: Module) -> list[dict[str, Any]]:

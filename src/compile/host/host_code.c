@@ -199,7 +199,8 @@ bool kb_unit_is_plain(kb_job *job, size_t unit)
            (kb_program_is_drop_in(job->program) || !has_device_code(snapshot, unit, seen));
 }
 
-/* The anchor goes in the first CUDA file, since a lone one's device code is not linked. */
+/* The anchor kernel goes in the first CUDA file. If that is the only CUDA file, no device code is
+ * linked, and an anchor in another file would be in another CUDA module. */
 static bool has_anchor(kb_job *job, size_t unit)
 {
     size_t first = 0, count = job->program->snapshot.unit_count;

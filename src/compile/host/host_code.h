@@ -20,9 +20,11 @@ typedef struct kb_host_build {
 
 /* Writes the snapshot's copies, the units (kb_unit_N.cu) and the guest code (kb_guest/). */
 kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out);
-/* Whether it is a C++ file with no CUDA in it. For kernbind.cpp_extension, its suffix decides. */
+/* Whether the unit is a C++ file with no CUDA in it. For kernbind.cpp_extension, only the file's
+ * suffix counts. */
 bool kb_unit_is_plain(kb_job *job, size_t unit);
-/* Whether it is a plain file of an extension. A framework's own build never shows those to nvcc. */
+/* Whether the unit is compiled as C++ and not as CUDA. That is so for an extension's plain files,
+ * as in a framework's own build. */
 bool kb_unit_is_for_host_compiler(kb_job *job, size_t unit);
 /* These write a stand-in `header` for the CPU, which is found before any other of that name.
  * kb_host_build_stand_in_for_host also undefines CUDA's macros around `text`. */

@@ -128,7 +128,8 @@ static const char *standard_header(kb_job *job)
     for (size_t unit = 0; unit < snapshot->unit_count; unit++)
         has_cuda |= !kb_unit_is_plain(job, unit);
     kb_text_printf(&text, "#pragma once\n#define KB_HAS_CUDA %d\n", has_cuda);
-    /* Their names need no `std::`, and without them `abs(0.5)` would compile, and give 0. */
+    /* Always include the C library's headers, since sources use their names with no `std::`.
+     * Without math.h, `abs(0.5)` would still compile, and give 0. */
     kb_text_put(&text,
                 "#include <cassert>\n#include <cfloat>\n#include <climits>\n#include <cstring>\n"
                 "#include <math.h>\n#include <stdlib.h>\n");

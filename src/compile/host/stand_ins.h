@@ -20,8 +20,8 @@ static inline bool kb_is_pytorch_library(const char *name)
  */
 kb_strings kb_framework_folders(kb_job *job, const char *header);
 
-bool kb_stand_ins_suit(kb_job *job); /* Whether this attempt at the build should use them. */
-/* Adds them to the include path, with a forwarder for each header that the source names. */
+bool kb_stand_ins_suit(kb_job *job); /* Whether this attempt should use the stand-ins. */
+/* Adds the stand-ins to the include path, with a forwarder for each header in the source. */
 kb_error *kb_stand_ins_provide(kb_host_build *build);
 /* If `decl` may be a tensor function, adds an edit that makes it callable by its C++ name. */
 void kb_stand_ins_export(kb_job *job, const kb_decl *decl, kb_edits *edits);

@@ -29,6 +29,16 @@ def test_standard_headers_come_as_the_real_ones_bring_them():
     assert m.names(X) == "[2]2"
 
 
+def test_a_file_that_relies_on_an_older_gcc_for_cstdint(write_file):
+    files = [
+        write_file("other.cpp", "int size() { return sizeof(std::uintptr_t) + sizeof(uint8_t); }"),
+        write_file(
+            "main.cpp", "#include <ATen/ATen.h>\nint size();\nint f(at::Tensor) { return size(); }"
+        ),
+    ]
+    assert kb.load(files, device="cpu").f(X) == 9
+
+
 def test_the_c_librarys_names_need_no_std(write_file):
     source = "#include <ATen/ATen.h>\ndouble f(at::Tensor) { return abs(-.5) + cos(0) + !FLT_MAX; }"
     assert kb.load(write_file("plain.cpp", source), device="cpu").f(X) == 1.5

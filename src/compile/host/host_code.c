@@ -220,12 +220,14 @@ bool kb_unit_is_for_host_compiler(kb_job *job, size_t unit)
 static const char *prelude_for(kb_job *job, size_t unit)
 {
     return kb_format(
-        job->arena, "%s%s%s%s",
+        job->arena, "%s%s%s%s%s",
         kb_unit_is_plain(job, unit) ? "#define KB_PLAIN_UNIT\n" : "#include <cuda_runtime.h>\n",
         kb_unit_is_for_host_compiler(job, unit)
             ? "#undef __CUDACC__\n#undef __CUDA_ARCH__\n#undef __NVCC__\n"
             : "",
         job->stand_ins.are_used ? "#define KB_EXPORT(...)\n" : "",
+        /* Before gcc 13, most standard headers included this one, and older sources rely on it. */
+        job->stand_ins.include_all_standard ? "#include <cstdint>\n" : "",
         has_anchor(job, unit) ? "extern \"C\" __global__ void " KB_ANCHOR_KERNEL "() {}\n" : "");
 }
 

@@ -264,7 +264,8 @@ bool kb_stand_ins_try_another_way(kb_job *job, const kb_error *err)
     if (!state->are_used || kb_error_detail(err) != KB_BUILD_DOES_NOT_COMPILE) return false;
     const char *message = kb_error_message(err), *line = first_error(job->arena, message);
     if (!state->include_all_standard &&
-        (strstr(line, "std") || strstr(line, "incomplete type") || strstr(line, "declared")))
+        (strstr(line, "std") || strstr(line, "incomplete type") || strstr(line, "declared") ||
+         strstr(line, "is undefined") || strstr(line, "name a type")))
         return state->include_all_standard = true;
     /* The real headers take half a minute or more, and would not supply a missing semicolon. */
     bool is_syntax = strstr(line, "expected") && (strstr(line, ";") || strstr(line, "}"));

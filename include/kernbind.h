@@ -357,6 +357,8 @@ KB_API int kb_module_is_for_cpu(const kb_module *module);
  *   target        the target of the binary from which the module's signatures were read
  *   targets       a list of all the targets in a bundle; a name like "compute_90" means PTX
  *   cuda_version  the version of the compiler that built that binary, such as 13000
+ *   compiled_by   for a source and a GPU: "NVRTC", "NVRTC and C++" or "nvcc"
+ *   why_nvcc      if that is "nvcc", what in the source or on the machine needed it
  *   needs         a list of the shared libraries that the module loads
  *   problems      for a library opened with KB_LOAD_INSPECT, a list of reasons it would not load
  *   inline_namespaces  a list of the qualified names of the module's inline namespaces

@@ -58,6 +58,7 @@ kb_error *kb_os_spawn(const char *const *argv, const char *folder, const char *l
 int kb_os_wait(long id);
 void kb_os_stop(long id); /* Kills the child and the processes that it started. */
 void kb_os_flush_output(void);
+bool kb_os_has_terminal(void); /* Whether the standard error is a terminal that can erase a line. */
 
 /* ---- Shared libraries, loaded with RTLD_LOCAL. Errors are KB_ERR_UNSUPPORTED. */
 
@@ -254,6 +255,7 @@ typedef struct kb_os_bell { /* A semaphore, ready when zeroed. Each ring ends on
 
 void kb_os_ring(kb_os_bell *bell); /* Safe in a signal handler. */
 void kb_os_await_ring(kb_os_bell *bell);
+bool kb_os_await_ring_for(kb_os_bell *bell, int64_t nanoseconds); /* False if it did not ring. */
 
 /* ---- Memory and fibers. */
 

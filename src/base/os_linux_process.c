@@ -123,3 +123,9 @@ int kb_os_wait(long id)
 }
 
 void kb_os_flush_output(void) { fflush(stdout); }
+
+bool kb_os_has_terminal(void)
+{
+    const char *kind = kb_os_variable("TERM");
+    return isatty(STDERR_FILENO) && !(kind && !strcmp(kind, "dumb"));
+}

@@ -216,6 +216,12 @@ void kb_os_provide_signal_stack(void)
 
 void kb_os_ring(kb_os_bell *bell) { sem_post((sem_t *)bell); }
 
+bool kb_os_await_ring_for(kb_os_bell *bell, int64_t nanoseconds)
+{
+    int64_t end = kb_os_now_ns() + nanoseconds;
+    return !sem_timedwait((sem_t *)bell, &(struct timespec){end / 1000000000, end % 1000000000});
+}
+
 void kb_os_await_ring(kb_os_bell *bell)
 {
     while (sem_wait((sem_t *)bell)) {

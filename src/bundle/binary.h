@@ -31,6 +31,18 @@ typedef struct kb_target {
 /* Which memory accesses a CPU build reports to the core: see guest/cpu/hooks.cpp. */
 typedef enum kb_watching { KB_WATCH_NONE, KB_WATCH_VOLATILE, KB_WATCH_ALL } kb_watching;
 
+/* What a binary needs if its kernels are compiled at their first use: see KB_COMPILE_AT_USE. */
+typedef struct kb_deferred {
+    const char *text, *nvrtc; /* The device's source, or NULL; and the path of its compiler. */
+    kb_strings header_folders;
+    const char *kernel;       /* In the binary of one such kernel, its symbol. */
+    struct kb_module *module; /* This and `compile` are set at load. */
+    /* Does the work of `compile_kernel` in guest/table.h. */
+    kb_error *(*compile)(const struct kb_deferred *deferred, const char *stub,
+                         void (*receive)(void *context, const void *code, const char *name),
+                         void *context);
+} kb_deferred;
+
 typedef struct kb_binary {
     const char *target; /* The target's name, or several names separated by spaces. */
     int cuda_version;   /* The GPU compiler's version, such as 13000. */
@@ -44,9 +56,11 @@ typedef struct kb_binary {
     size_t exports_address; /* The offset of the kb_guest_exports struct once loaded. */
     kb_watching watching;
     kb_address_map address_map; /* Empty if `watching` is KB_WATCH_NONE. */
-    /* The cache stores `shared_symbols` and `runtime` separately. Bundles do not have them. */
+    /* The cache stores the fields from here to `deferred` separately. Bundles do not have them. */
     kb_shared_symbols shared_symbols;
     const char *runtime; /* The path of a libcudart.so to load a private copy of, or NULL. */
+    const char *compiled_by, *why_nvcc; /* See kb_module_describe. */
+    kb_deferred deferred;
     /* The prebuilt library that the signatures describe, or NULL. It is never stored. */
     struct kb_prebuilt_loaded *prebuilt_loaded;
     const struct kb_host_load *load; /* Set only while a back end loads the binary. */

@@ -42,7 +42,7 @@ typedef struct kb_shared_symbol {
 typedef KB_LIST(kb_shared_symbol) kb_shared_symbols;
 
 #define KB_SLOT_PREFIX "__kb_slot_"
-/* An empty kernel in nvcc's builds, through which the driver finds the build's variables. */
+/* With its unit's number, an empty kernel through which the driver finds that unit's variables. */
 #define KB_ANCHOR_KERNEL "__kb_anchor"
 /* Names an empty function, which a late build calls in place of constructors and destructors. */
 #define KB_SYMBOL_IDLE "nothing"

@@ -3,6 +3,7 @@
 #include "compile/cache.h"
 #include "compile/host/stand_ins.h"
 #include "compile/macro_includes.h"
+#include "compile/progress.h"
 #include "compile/signatures.h"
 #include "compile/toolchain.h"
 #include "compile/variable_traits.h"
@@ -35,10 +36,11 @@ static kb_hash key_of(kb_job *job)
     kb_hash_add_string(&key, job->probe.text);
     kb_hash_add(&key, &job->probe.unit, sizeof job->probe.unit);
     const kb_binary *first_build = job->first_build;
-    kb_hash_add_string(&key, !first_build                ? "first"
-                             : first_build->library.size ? "after nvcc"
-                                                         : "after NVRTC");
+    kb_hash_add_string(&key, first_build ? first_build->compiled_by : "first");
     kb_hash_add_string(&key, first_build ? first_build->runtime : NULL);
+    kb_hash_add_string(&key, first_build ? first_build->deferred.nvrtc : NULL);
+    if (first_build)
+        kb_hash_add(&key, &first_build->cuda_version, sizeof first_build->cuda_version);
     for (size_t i = 0; i < KB_COUNT(variables); i++)
         kb_hash_add_string(&key, kb_os_variable(variables[i]));
     kb_strings cxx = kb_find_cxx(job->arena);
@@ -60,9 +62,20 @@ static void depend_on_options(kb_job *job)
 /* Discards a failed attempt's commands and files. */
 static void start_over(kb_job *job)
 {
-    for (kb_error *err; (err = kb_job_wait(job));) kb_error_free(err);
     kb_job_end(job);
     job->folder = NULL;
+}
+
+/* Turns on the setting that a failed build's message calls for. Returns whether to retry. */
+static bool enable_missing_option(kb_job *job, const char *message)
+{
+    /* Plain nvcc lets two files define the same device variable, so retry with them static. */
+    if (!job->separates_variables && strstr(message, "ultiple definition"))
+        return job->separates_variables = true;
+    if (job->has_torch_macros || !job->target->is_gpu ||
+        (!strstr(message, "more than one") && !strstr(message, "ambiguous")))
+        return false;
+    return job->has_torch_macros = strstr(message, "c10::Half") || strstr(message, "c10::BFloat16");
 }
 
 static kb_error *compile_with(kb_job *job, kb_compiler *compiler)
@@ -70,12 +83,9 @@ static kb_error *compile_with(kb_job *job, kb_compiler *compiler)
     job->binary = (kb_binary){.target = job->target->name};
     job->dependencies.count = 0;
     kb_error *err = compiler(job);
-    /* Plain nvcc lets two files define the same device variable, so retry with them static. */
-    if (!err || job->separates_variables || !strstr(kb_error_message(err), "ultiple definition"))
-        return err;
+    if (!err || !enable_missing_option(job, kb_error_message(err))) return err;
     kb_error_free(err);
     start_over(job);
-    job->separates_variables = true;
     return compile_with(job, compiler);
 }
 
@@ -96,20 +106,66 @@ static kb_error *compile_host_code(kb_job *job, kb_compiler *compiler)
     return err;
 }
 
+/* Returns why the job goes straight to nvcc, or NULL. */
+static const char *must_use_nvcc(const kb_job *job)
+{
+    if (kb_os_variable("KERNBIND_COMPILER")) return "the setting KERNBIND_COMPILER=nvcc";
+    return job->first_build ? job->first_build->why_nvcc : NULL;
+}
+
+/* Notes why an attempt without nvcc failed. An earlier compiler's own message is kept, unless this
+ * error `is_about_source` and not about the machine. */
+static void note_failure(kb_job *job, kb_error *err, bool is_about_source)
+{
+    if (is_about_source || !job->is_rejected) {
+        job->why_nvcc = kb_copy_string(job->arena, kb_error_message(err));
+        job->is_rejected = kb_error_detail(err) != KB_BUILD_NEEDS_NVCC;
+    }
+    kb_error_free(err);
+    start_over(job);
+    job->stand_ins.failure = NULL;
+}
+
+static const char *short_reason(const kb_job *job)
+{
+    const char *line = job->is_rejected ? kb_first_error(job->arena, job->why_nvcc) : "";
+    return *line ? kb_format(job->arena, "code that does not compile without it (%s)", line)
+                 : job->why_nvcc;
+}
+
+/* Tries the three routes, fastest first. Only the last one's error is reported. */
+static kb_error *compile_for_gpu(kb_job *job)
+{
+    const char *route = "NVRTC";
+    kb_error *err;
+    if (!(job->why_nvcc = must_use_nvcc(job)) && (err = compile_with(job, kb_build_with_nvrtc))) {
+        if (kb_os_is_interrupted()) return err;
+        note_failure(job, err, true);
+        route = "NVRTC and C++";
+        if (!(err = compile_host_code(job, kb_build_in_halves)))
+            job->why_nvcc = NULL;
+        else if (kb_os_is_interrupted() || kb_build_was_stopped(err))
+            return err;
+        else
+            note_failure(job, err, kb_halves_are_possible(job));
+    }
+    if (job->why_nvcc) {
+        route = "nvcc";
+        KB_TRY(compile_host_code(job, kb_build_with_nvcc));
+        job->binary.why_nvcc = short_reason(job);
+    }
+    job->binary.compiled_by = route;
+    return NULL;
+}
+
 static kb_error *compile(kb_job *job)
 {
+    if (job->probe.is_stub) return kb_build_one_kernel(job);
     job->outline = kb_outline_of(job->arena, &job->program->snapshot);
     job->binary.target = job->target->name;
     if (job->program->prebuilt) return kb_build_for_prebuilt(job);
     if (kb_os_is_interrupted()) return NULL; /* build_once reports the interrupt. */
-    bool is_gpu = job->target->is_gpu;
-    kb_error *err =
-        is_gpu ? compile_with(job, kb_build_with_nvrtc) : compile_host_code(job, kb_build_with_cxx);
-    if (err && is_gpu && !kb_os_is_interrupted()) {
-        kb_error_free(err);
-        err = compile_host_code(job, kb_build_with_nvcc);
-    }
-    KB_TRY(err);
+    KB_TRY(job->target->is_gpu ? compile_for_gpu(job) : compile_host_code(job, kb_build_with_cxx));
     /* Record now that instances built later may have variables, which make two loads differ. */
     if (kb_templates_have_state(job))
         KB_APPEND(job->arena, job->binary.interface.imports,
@@ -124,9 +180,15 @@ static void code_notes(kb_codec *codec, kb_job *job, kb_binary *binary)
 {
     kb_codec_strings(codec, &job->macro_includes);
     kb_shared_symbols_code(codec, &binary->shared_symbols);
-    const char *runtime = binary->runtime ? binary->runtime : "";
-    kb_codec_string(codec, &runtime);
-    binary->runtime = *runtime ? runtime : NULL;
+    const char **texts[] = {&binary->runtime,        &binary->compiled_by,
+                            &binary->why_nvcc,       &binary->deferred.text,
+                            &binary->deferred.nvrtc, &binary->deferred.kernel};
+    for (size_t i = 0; i < KB_COUNT(texts); i++) {
+        const char *text = *texts[i] ? *texts[i] : "";
+        kb_codec_string(codec, &text);
+        *texts[i] = *text ? text : NULL;
+    }
+    kb_codec_strings(codec, &binary->deferred.header_folders);
 }
 
 static kb_error *read_built(build *b, kb_bytes bytes)
@@ -169,6 +231,7 @@ static kb_error *build_once(void *context)
     build *b = context;
     kb_cache_lock(&b->entry);
     if (is_cached(b)) return NULL; /* Another process built it meanwhile. */
+    kb_progress_begin(&b->job);
     kb_error *err = compile(&b->job);
     /* An interrupt may have made `locate` miss a tool or header, so discard even a success. */
     if (kb_os_is_interrupted()) return kb_error_first(KB_STOPPED_ERROR(" by an interrupt"), err);
@@ -203,8 +266,9 @@ kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *
     kb_error *err = kb_arena_run(&scratch, run, &b);
     /* If `scratch` ran out of memory, its longjmp may have left `arena` with a dead handler. */
     arena->out_of_memory = callers;
-    kb_toolchain_end(&b.job);
     kb_job_end(&b.job);
+    kb_progress_end(&b.job);
+    kb_toolchain_end(&b.job);
     kb_cache_unlock(&b.entry);
     kb_arena_free(&scratch);
     return err;

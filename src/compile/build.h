@@ -10,10 +10,12 @@ enum kb_build_failure {
     KB_BUILD_STOPPED = 1,      /* By a signal, or for lack of memory or disk space. */
     KB_BUILD_DOES_NOT_COMPILE, /* The compiler rejected the source or the probe. */
     KB_BUILD_NOT_A_FUNCTION,   /* The probe names something that cannot be called. */
-    KB_BUILD_NO_FUNCTION       /* The source defines no function. */
+    KB_BUILD_NO_FUNCTION,      /* The source defines no function. */
+    KB_BUILD_NEEDS_NVCC        /* The message names what only nvcc can compile. */
 };
 
 #define KB_BUILD_ERROR(why, ...) kb_error_with_detail(why, kb_errorf(KB_ERR_COMPILE, __VA_ARGS__))
+#define KB_NEEDS_NVCC(...) KB_BUILD_ERROR(KB_BUILD_NEEDS_NVCC, __VA_ARGS__)
 #define KB_STOPPED_ERROR(...) \
     KB_BUILD_ERROR(KB_BUILD_STOPPED, "the compiler was stopped" __VA_ARGS__)
 

@@ -1,5 +1,8 @@
 #include "compile/job.h"
 
+#include "compile/nvrtc/passes.h"
+#include "compile/progress.h"
+
 kb_strings kb_find_cxx(kb_arena *arena)
 {
     kb_strings command = {0};
@@ -88,6 +91,14 @@ kb_error *kb_job_diagnostics(kb_job *job, const char *log)
                           job->target->is_gpu ? job->binary.target : "the CPU", text.data);
 }
 
+const char *kb_first_error(kb_arena *arena, const char *message)
+{
+    kb_strings lines = kb_split(arena, message, '\n');
+    KB_EACH (line, lines)
+        if (strstr(*line, "error") || strstr(*line, "undefined reference")) return *line;
+    return "";
+}
+
 kb_error *kb_job_path(kb_job *job, const char *name, const char **out_path)
 {
     if (!job->folder) KB_TRY(kb_os_temporary_folder(job->arena, &job->folder));
@@ -134,6 +145,7 @@ static kb_error *wait_for_one(kb_job *job)
 {
     const kb_child *child = &job->children.items[job->children_done++];
     int status = kb_os_wait(child->id);
+    if (child->is_unit) kb_progress_advance(job);
     if (!status) return NULL;
     if (status < 0) return KB_STOPPED_ERROR(" by signal %d", -status);
     kb_bytes log;
@@ -160,6 +172,13 @@ kb_error *kb_job_start(kb_job *job, kb_strings *command)
     return err;
 }
 
+kb_error *kb_job_start_unit(kb_job *job, kb_strings *command)
+{
+    KB_TRY(kb_job_start(job, command));
+    job->children.items[job->children.count - 1].is_unit = true;
+    return NULL;
+}
+
 kb_error *kb_job_output(kb_job *job, kb_strings *command, kb_bytes *out_printed)
 {
     KB_TRY(kb_job_start(job, command));
@@ -170,11 +189,13 @@ kb_error *kb_job_output(kb_job *job, kb_strings *command, kb_bytes *out_printed)
     return status ? kb_errorf(KB_ERR_COMPILE, "%s", out_printed->data) : NULL;
 }
 
-kb_error *kb_job_wait(kb_job *job)
+kb_error *kb_job_wait_for(kb_job *job, size_t count)
 {
-    while (job->children_done < job->children.count) KB_TRY(wait_for_one(job));
+    while (job->children_done < count) KB_TRY(wait_for_one(job));
     return NULL;
 }
+
+kb_error *kb_job_wait(kb_job *job) { return kb_job_wait_for(job, job->children.count); }
 
 kb_error *kb_job_run(kb_job *job, kb_strings *command)
 {
@@ -184,6 +205,7 @@ kb_error *kb_job_run(kb_job *job, kb_strings *command)
 
 void kb_job_end(kb_job *job)
 {
+    kb_nvrtc_end_passes(job);
     while (job->children_done < job->children.count)
         kb_os_stop(job->children.items[job->children_done++].id);
     if (job->folder) kb_os_remove_temporary(job->folder);

@@ -12,6 +12,7 @@
 typedef struct kb_child {
     long id;
     const char *log;
+    bool is_unit; /* It compiles one of the user's files, and so counts as progress. */
 } kb_child;
 
 typedef struct kb_stand_ins { /* For a framework's headers: see host/stand_ins.h. */
@@ -32,10 +33,12 @@ typedef struct kb_job {
     kb_binary binary;
     kb_strings dependencies; /* Paths outside the snapshot, for the cache entry's manifest. */
     kb_strings macro_includes, named_folders; /* See macro_includes.h. */
-    const char *nvrtc_log;  /* NVRTC's errors, to report if nvcc is missing too. */
+    kb_strings nvrtc_folders;                 /* See kb_nvrtc_header_folders. */
+    const char *why_nvcc;   /* The error of the last attempt without nvcc, or NULL. */
+    bool is_rejected;       /* `why_nvcc` is a compiler's own message, and not kernbind's. */
     bool nvcc_was_stopped;  /* An nvcc was killed while being queried, so it may be usable. */
     bool links_device_code; /* Run nvcc's device linker: for several files, or device launches. */
-    bool has_torch_macros;  /* Define PyTorch's macros that hide the half types' operators. */
+    bool has_torch_macros;  /* Define KB_TORCH_MACROS. */
     bool has_registrars;    /* The library registers functions, which may all be lambdas. */
     kb_stand_ins stand_ins;
     bool separates_variables; /* Make device variables static: two files define the same one. */
@@ -43,11 +46,23 @@ typedef struct kb_job {
     const char *folder; /* A temporary folder for the compilers' files; created on first use. */
     KB_LIST(kb_child) children;
     size_t children_done;
+    struct kb_nvrtc_pass *passes; /* See nvrtc/passes.h. */
+    struct kb_progress *progress; /* See progress.h. */
 } kb_job;
+
+/* PyTorch's build hides the operators of __half with these. Other sources need those operators, so
+ * the macros are defined only after a compilation that failed for lack of them. */
+#define KB_TORCH_MACROS                                           \
+    "-D__CUDA_NO_HALF_OPERATORS__ -D__CUDA_NO_HALF2_OPERATORS__ " \
+    "-D__CUDA_NO_HALF_CONVERSIONS__ -D__CUDA_NO_BFLOAT16_CONVERSIONS__"
 
 /* Each of these fills in the job's binary and dependencies. kb_build_with_cxx is for the CPU. */
 typedef kb_error *kb_compiler(kb_job *job);
-kb_compiler kb_build_with_nvrtc, kb_build_with_nvcc, kb_build_with_cxx, kb_build_for_prebuilt;
+kb_compiler kb_build_with_nvrtc, kb_build_in_halves, kb_build_with_nvcc, kb_build_with_cxx,
+    kb_build_for_prebuilt;
+kb_compiler kb_build_one_kernel; /* For a probe with `is_stub`. */
+
+bool kb_halves_are_possible(kb_job *job); /* Whether the machine has all that they need. */
 
 /* A file of src/guest. cmake/embed.cmake embeds them all when kernbind itself is built. */
 typedef struct kb_guest_file {
@@ -68,6 +83,8 @@ bool kb_job_wants_lines(const kb_job *job, int compiler_version);
 const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude);
 /* Returns a "does not compile" error that quotes the compiler's `log`, minus irrelevant lines. */
 kb_error *kb_job_diagnostics(kb_job *job, const char *log);
+/* Returns the first line of a compiler's message that reports an error; or "". */
+const char *kb_first_error(kb_arena *arena, const char *message);
 
 /* In these four functions, `name` is relative to the job's folder, where commands also run. */
 kb_error *kb_job_path(kb_job *job, const char *name, const char **out_path);
@@ -79,9 +96,11 @@ kb_error *kb_job_read(kb_job *job, const char *name, kb_bytes *out);
 void kb_add_argument(kb_job *job, kb_strings *command, const char *argument);
 void kb_add_words(kb_job *job, kb_strings *command, const char *words); /* Split at spaces. */
 kb_error *kb_job_start(kb_job *job, kb_strings *command);
+kb_error *kb_job_start_unit(kb_job *job, kb_strings *command); /* The same, with `is_unit`. */
 /* Runs a short command and returns its output. No other command of the job may be running. */
 kb_error *kb_job_output(kb_job *job, kb_strings *command, kb_bytes *out_printed);
 /* Waits for every command started, and reports the first that failed. */
 kb_error *kb_job_wait(kb_job *job);
+kb_error *kb_job_wait_for(kb_job *job, size_t count);   /* Only for the first `count` commands. */
 kb_error *kb_job_run(kb_job *job, kb_strings *command); /* kb_job_start, then kb_job_wait. */
 void kb_job_end(kb_job *job); /* Stops any running commands, and removes the job's folder. */

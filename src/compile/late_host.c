@@ -219,7 +219,7 @@ static kb_shared_symbol *function_named(kb_job *job, const char *name)
     return shared;
 }
 
-/* Lists KB_ANCHOR_KERNEL, and for late builds to call, the CUDA runtime and static libraries. */
+/* Lists the anchor kernels, and for late builds to call, the CUDA runtime and static libraries. */
 static void add_functions(listing *l)
 {
     KB_EACH (symbol, l->build->library.symbols) {
@@ -228,7 +228,8 @@ static void add_functions(listing *l)
             !kb_map_get(&l->users_code, symbol->name) &&
             (is_cuda_runtime_symbol(symbol->name) ||
              (symbol->binding == STB_GLOBAL && !kb_name_in(symbol->name, "__* kb_guest_*")));
-        if (kb_equal(symbol->name, KB_ANCHOR_KERNEL) || (is_linked_in && !kb_job_is_late(l->job)))
+        if (kb_starts_with(symbol->name, KB_ANCHOR_KERNEL) ||
+            (is_linked_in && !kb_job_is_late(l->job)))
             KB_APPEND(l->job->arena, l->job->binary.shared_symbols,
                       {symbol->name, "", KB_SYMBOL_FUNCTION, symbol->value});
     }

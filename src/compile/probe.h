@@ -7,6 +7,7 @@
 typedef struct kb_probe {
     const char *text;
     size_t unit;
+    bool is_stub; /* `text` is a stub's symbol. Only its kernel is compiled: see kb_deferred. */
 } kb_probe;
 
 /* A `unit` of KB_EVERY_UNIT puts a probe in all units. The macro KB_PROBE_UNIT says which one. */

@@ -8,7 +8,8 @@ typedef struct needs {
     const char *target; /* The job's target, or "" if there is no GPU to build for. */
     kb_strings targets; /* `target` alone, or all of a bundle's targets. */
     int driver;         /* The driver's CUDA version; 0 if the code need not run on this machine. */
-    int major;          /* The major version of the toolkit in CUDA_HOME, or 0. */
+    int major;          /* The major version of CUDA that the compiler must have, or 0. */
+    const char *major_of; /* What has that version. */
 } needs;
 
 typedef struct candidate {
@@ -52,7 +53,7 @@ static const char *rejection_of_major(kb_arena *arena, int major, const needs *n
         return kb_format(arena, "is CUDA %d, and the driver runs only CUDA %d", major,
                          n->driver / 1000);
     if (major && n->major && major != n->major)
-        return kb_format(arena, "is CUDA %d, and CUDA_HOME is CUDA %d", major, n->major);
+        return kb_format(arena, "is CUDA %d, and %s is CUDA %d", major, n->major_of, n->major);
     return NULL;
 }
 
@@ -188,6 +189,10 @@ static const char *forced_target(const kb_target *target)
 
 kb_error *kb_toolchain_check_settings(kb_job *job)
 {
+    const char *compiler = kb_os_variable("KERNBIND_COMPILER");
+    if (compiler && !kb_equal(compiler, "nvcc"))
+        return kb_errorf(KB_ERR_VALUE, "KERNBIND_COMPILER is '%s'; it must be nvcc, or not set",
+                         compiler);
     const char *forced = forced_target(job->target);
     int wanted = forced ? kb_target_capability(forced) : 0,
         own = kb_target_capability(job->target->name);
@@ -235,6 +240,11 @@ const kb_tool *kb_toolchain_choose(kb_job *job, kb_tool_kind kind)
     for (kb_tool_kind each = 0; has_home && !home.path && each < KB_TOOL_KINDS; each++)
         home = choose_among(job, each, for_home, true);
     n.major = anywhere.major = home.version / 1000;
+    n.major_of = anywhere.major_of = "CUDA_HOME";
+    if (job->first_build && job->first_build->library.size && job->first_build->cuda_version) {
+        n.major = job->first_build->cuda_version / 1000; /* A late build calls its runtime. */
+        n.major_of = "the module's runtime";
+    }
     kb_tool tool = choose_among(job, kind, &n, false);
     if (!tool.path && n.driver && job->target->bundled)
         tool = choose_among(job, kind, &anywhere, false);
@@ -257,7 +267,8 @@ void kb_toolchain_end(kb_job *job)
  * environment's. For a load the search is too slow, and cached code that ran here still runs. */
 void kb_toolchain_hash(kb_job *job, kb_hash *key)
 {
-    static const char *const variables[] = {"CUDA_HOME", "CUDA_PATH", "KERNBIND_PTX"};
+    static const char *const variables[] = {"CUDA_HOME", "CUDA_PATH", "KERNBIND_PTX",
+                                            "KERNBIND_COMPILER"};
     for (size_t i = 0; i < KB_COUNT(variables); i++)
         kb_hash_add_string(key, kb_os_variable(variables[i]));
     kb_hash_add(key, &job->target->driver, sizeof job->target->driver);
@@ -273,12 +284,19 @@ kb_strings kb_tool_header_folders(kb_job *job, const kb_tool *tool)
     return kb_cuda_header_folders(job->arena, job->program, tool->path, tool->version / 1000);
 }
 
-bool kb_nvrtc_lacks_headers(kb_job *job, const kb_tool *nvrtc)
+const kb_strings *kb_nvrtc_header_folders(kb_job *job)
+{
+    if (!job->nvrtc_folders.count)
+        job->nvrtc_folders = kb_tool_header_folders(job, kb_toolchain_choose(job, KB_NVRTC));
+    return &job->nvrtc_folders;
+}
+
+bool kb_nvrtc_lacks_headers(kb_job *job)
 {
     static const char *const one_of_each_wheel[] = {"cuda_fp16.h", "nv/target", "crt/mma.h"};
-    kb_strings folders = kb_tool_header_folders(job, nvrtc);
     for (size_t i = 0; i < KB_COUNT(one_of_each_wheel); i++)
-        if (!kb_folder_with(job->arena, &folders, one_of_each_wheel[i])) return true;
+        if (!kb_folder_with(job->arena, kb_nvrtc_header_folders(job), one_of_each_wheel[i]))
+            return true;
     return false;
 }
 
@@ -299,16 +317,18 @@ kb_error *kb_toolchain_missing(kb_job *job)
     if (nvrtc && !nvrtc->path) {
         add_absence(&text, "NVRTC was not found", nvrtc);
         kb_text_put(&text, ". Also, ");
-    } else if (nvrtc && job->nvrtc_log && strstr(job->nvrtc_log, "open source file") &&
-               kb_nvrtc_lacks_headers(job, nvrtc)) {
+    } else if (nvrtc && (!job->is_rejected || strstr(job->why_nvcc, "open source file")) &&
+               kb_nvrtc_lacks_headers(job)) {
         kb_text_printf(&text,
                        "some of CUDA's headers were not found; install them with `%s`. Also, ",
                        nvrtc->install);
+    } else if (!job->is_rejected) {
+        kb_text_printf(&text, "nvcc is needed for %s, and ", job->why_nvcc);
     }
     add_absence(&text, "nvcc was not found", kb_toolchain_choose(job, KB_NVCC));
-    kb_error *err = job->nvrtc_log
-                        ? kb_error_prefix(kb_job_diagnostics(job, job->nvrtc_log),
-                                          "%s. Without nvcc, ", text.data)
+    kb_error *err = job->is_rejected
+                        ? KB_BUILD_ERROR(KB_BUILD_DOES_NOT_COMPILE, "%s. Without nvcc, %s",
+                                         text.data, job->why_nvcc)
                         : kb_errorf(KB_ERR_COMPILE, "cannot compile %s for a GPU: %s",
                                     job->program->snapshot.files.items[0].path, text.data);
     return job->nvcc_was_stopped ? kb_error_with_detail(KB_BUILD_STOPPED, err) : err;

@@ -25,14 +25,15 @@ void kb_toolchain_end(kb_job *job); /* Call this when the job has finished compi
 /* The newest major version of CUDA that the job's driver and GPUs can all use. */
 int kb_toolchain_newest_major(kb_job *job);
 
-/* Fails if KERNBIND_PTX is set to anything but PTX that the job's GPU can run. */
+/* Fails if KERNBIND_PTX is not PTX that the job's GPU can run, or KERNBIND_COMPILER not "nvcc". */
 kb_error *kb_toolchain_check_settings(kb_job *job);
 /* Adds to a cache key everything that the choice of compilers depends on. */
 void kb_toolchain_hash(kb_job *job, kb_hash *key);
 
 /* Returns the folders of the CUDA headers that match a chosen compiler. */
 kb_strings kb_tool_header_folders(kb_job *job, const kb_tool *tool);
-bool kb_nvrtc_lacks_headers(kb_job *job, const kb_tool *nvrtc); /* Some of CUDA's are missing. */
+const kb_strings *kb_nvrtc_header_folders(kb_job *job); /* For NVRTC; the job keeps them. */
+bool kb_nvrtc_lacks_headers(kb_job *job);               /* Some of CUDA's are missing. */
 
 /* Returns the error for a missing compiler: which ones were rejected, and what to install. */
 kb_error *kb_toolchain_missing(kb_job *job);

@@ -146,6 +146,13 @@ typedef struct kb_core_table {
 
     const kb_guest_tensor_table *tensors; /* Since version 4. */
     const kb_guest_op_table *ops;
+
+    /* CUDA back end; no bundle uses it. Compiles the kernel whose stub has the symbol `stub`, and
+     * calls `receive` with its code and its name there, one thread at a time. A failure abandons
+     * the current call. */
+    void (*compile_kernel)(const char *stub,
+                           void (*receive)(void *context, const void *code, const char *name),
+                           void *context);
 } kb_core_table;
 
 /* The guest code's functions that the core calls. Each library has them in `kb_guest_own`. */

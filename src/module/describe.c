@@ -219,6 +219,8 @@ static kb_error *describe_module(void *context)
                         text("target", binary->target),
                         texts(&d->arena, "targets", &targets),
                         version("cuda_version", binary->cuda_version),
+                        text("compiled_by", binary->compiled_by),
+                        text("why_nvcc", binary->why_nvcc),
                         texts(&d->arena, "needs", &binary->needs),
                         texts(&d->arena, "inline_namespaces", &binary->interface.inline_namespaces),
                         describe_lacks(&d->arena, &binary->interface),
@@ -241,7 +243,7 @@ static kb_value describe_tool(kb_job *job, kb_tool_kind kind, const char *name)
     kb_value items[] = {
         text("reason", tool->reason), text("target", *job->target->name ? tool->target : NULL),
         texts(job->arena, "passed_over", &tool->passed_over), text("install", tool->install),
-        flag("lacks_headers", kind == KB_NVRTC && tool->path && kb_nvrtc_lacks_headers(job, tool))};
+        flag("lacks_headers", kind == KB_NVRTC && tool->path && kb_nvrtc_lacks_headers(job))};
     kb_value value = record(job->arena, items, KB_COUNT(items));
     value.name = name;
     return value;

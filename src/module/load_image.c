@@ -181,6 +181,8 @@ static kb_error *load(void *context)
     KB_EACH (group, user_libraries->groups) KB_TRY(kb_library_group_need(l->load.group, *group));
     if (module->origin == &kb_origin_bundle) KB_TRY(kb_bundle_load_needs(module, binary));
     binary->load = &l->load;
+    binary->deferred.compile = kb_compile_deferred;
+    binary->deferred.module = module;
     return load_image(module, build);
 }
 

@@ -241,6 +241,11 @@ kb_error *kb_global_address(const kb_device_build *build, const kb_global *globa
 kb_error *kb_global_transfer(const kb_device_build *build, const kb_global *global, size_t offset,
                              size_t size, void *bytes, bool write);
 
+/* The `compile` of a kb_deferred. It takes the module's lock. */
+kb_error *kb_compile_deferred(const kb_deferred *deferred, const char *stub,
+                              void (*receive)(void *context, const void *code, const char *name),
+                              void *context);
+
 /* ---- load_image.c, shared_symbols.c, saved_state.c and variable.c. The caller holds the lock. */
 
 /* Loads the build's binary and the libraries that it needs, and sets `build->image`. */

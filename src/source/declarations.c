@@ -70,7 +70,7 @@ static bool initializes_members(const kb_token *name, const kb_token *open, cons
     const kb_token *start = open + 1; /* The first token of the current member. */
     bool is_data = true;
     for (const kb_token *at = start; at < close; at++) {
-        bool is_name = name && at->size == name->size && !memcmp(at->text, name->text, at->size);
+        bool is_name = name && kb_token_same(at, name);
         if (is_name && kb_token_is(at + 1, "(") && !kb_token_is(at - 1, "~")) return true;
         /* An '=' in a nested struct counts as a default value, but an '=' in an enum does not. */
         bool opens_struct = kb_token_is(at, "{") && kb_token_in(start, "struct class union");

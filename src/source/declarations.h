@@ -41,6 +41,7 @@ typedef struct kb_decl_param {
     const char *text; /* The parameter as written, without its default. */
     const char *default_text;
     const char *bare_type; /* No name, qualifiers or spaces: "T*" for `const T *__restrict__ x`. */
+    const kb_token *end;   /* The token after `text`. */
 } kb_decl_param;
 
 typedef KB_LIST(kb_decl_param) kb_decl_params;

@@ -16,6 +16,13 @@ static int by_place(const void *left, const void *right)
     return a->order < b->order ? -1 : 1;
 }
 
+/* Whether a line is a directive that outlives the code around it, as `#pragma unroll` must not. */
+static bool stays(const char *line)
+{
+    return *line == '#' &&
+           (!kb_starts_with(line, "#pragma") || kb_starts_with(line, "#pragma pack"));
+}
+
 const char *kb_edits_apply(kb_arena *arena, kb_edits *edits, const char *source)
 {
     kb_text out = kb_text_new(arena);
@@ -26,7 +33,7 @@ const char *kb_edits_apply(kb_arena *arena, kb_edits *edits, const char *source)
         kb_text_put(&out, edit->text);
         for (source = edit->start; source < edit->end; source++)
             if (*source == '\n')
-                kb_text_add(&out, source, source[1] == '#' ? 1 + strcspn(source + 1, "\n") : 1);
+                kb_text_add(&out, source, stays(source + 1) ? 1 + strcspn(source + 1, "\n") : 1);
     }
     kb_text_put(&out, source);
     return out.data;

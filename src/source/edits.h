@@ -21,6 +21,6 @@ static inline void kb_edit_insert(kb_arena *arena, kb_edits *edits, const char *
     kb_edit_replace(arena, edits, at, at, text);
 }
 
-/* Returns the edited `source`. Line breaks and preprocessor directives inside a replaced
- * span are kept, so that line numbers do not change. */
+/* Returns the edited `source`. Line breaks and directives inside a replaced span are kept, so
+ * that line numbers do not change. Pragmas there are removed, except for `#pragma pack`. */
 const char *kb_edits_apply(kb_arena *arena, kb_edits *edits, const char *source);

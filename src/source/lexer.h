@@ -48,6 +48,11 @@ static inline bool kb_token_is(const kb_token *token, const char *text)
     return token->size == strlen(text) && !memcmp(token->text, text, token->size);
 }
 
+static inline bool kb_token_same(const kb_token *a, const kb_token *b)
+{
+    return a->size == b->size && !memcmp(a->text, b->text, a->size);
+}
+
 static inline bool kb_token_in(const kb_token *token, const char *words)
 {
     return token->kind == KB_TOKEN_WORD && kb_word_in(token->text, token->size, words);

@@ -9,7 +9,7 @@ const kb_token *kb_attribute_end(const kb_token *at)
     if (kb_token_is(at, "[") && kb_token_is(at + 1, "[")) return kb_token_closer(at);
     bool takes_arguments =
         kb_token_in(at, "__attribute__ __declspec alignas __align__ __launch_bounds__ "
-                        "__cluster_dims__ __maxnreg__ _Pragma __asm__ asm noexcept throw");
+                        "__cluster_dims__ __maxnreg__ _Pragma __asm__ __asm asm noexcept throw");
     return takes_arguments && kb_token_is(at + 1, "(") ? kb_token_closer(at + 1) : NULL;
 }
 
@@ -70,7 +70,7 @@ static kb_decl_param scan_param(kb_arena *arena, const kb_token *first, const kb
             kb_token_put(&bare, at);
     }
     return (kb_decl_param){name ? kb_token_string(arena, name) : "", text.data,
-                           kb_tokens_text(arena, equals + 1, end), bare.data};
+                           kb_tokens_text(arena, equals + 1, end), bare.data, equals};
 }
 
 kb_decl_params kb_params_scan(kb_arena *arena, const kb_token *open, const kb_token *close)

@@ -1,6 +1,7 @@
 #include "source/rewrite.h"
 
 #include "source/declarations.h"
+#include "source/launches.h"
 
 typedef struct rewriter {
     kb_arena *arena;
@@ -41,31 +42,9 @@ static void put_after(rewriter *r, const kb_token *at, const char *text)
     if (at->kind) edit(r, kb_token_end(at), kb_token_end(at), at->line, text);
 }
 
-static bool is_name_or_type(const kb_token *at)
-{
-    return at->kind == KB_TOKEN_WORD && !kb_token_in(at, "return else do");
-}
-
-static bool is_qualified(const kb_token *name)
-{
-    return kb_token_is(name - 1, "::") || kb_token_is(name - 1, ".") || kb_token_is(name - 1, "->");
-}
-
 static const kb_token *statement_start(const kb_token *at)
 {
     while (at[-1].kind && !(at[-1].kind == KB_TOKEN_MARK && strchr(";{}", *at[-1].text))) at--;
-    return at;
-}
-
-/* Returns the first token outside brackets that is one of `marks`, or the end token. */
-static const kb_token *find_mark(const kb_token *at, const char *marks)
-{
-    for (; at->kind; at++) {
-        if (at->kind != KB_TOKEN_MARK) continue;
-        if (strchr(marks, *at->text)) break;
-        if (strchr("([{", *at->text)) at = kb_token_closer(at);
-        if (!at->kind) break;
-    }
     return at;
 }
 
@@ -79,51 +58,24 @@ static const char *located(rewriter *r, const kb_token *at, const char *what)
     return text.data;
 }
 
-/* The first token of the expression that names the kernel in front of `<<<`. */
-static const kb_token *callee_start(const kb_token *launch)
-{
-    const kb_token *first = launch;
-    for (;;) {
-        const kb_token *at = first - 1;
-        if (at->kind == KB_TOKEN_MARK && at->size == 1 && strchr(")]>", *at->text)) {
-            const kb_token *open = kb_token_opener(at);
-            if (!open->kind) return first;
-            if (*at->text == ')' && kb_token_in(open - 1, "if for while switch constexpr"))
-                return first;
-            first = open;
-            /* In `if (x) (*kernel)<<<...>>>`, the kernel is only the last group in parentheses. */
-            if (*at->text == ')' && kb_token_is(open - 1, ")")) return first;
-            continue;
-        }
-        if (!is_name_or_type(at)) return first;
-        first = at - kb_token_is(at - 1, "template");
-        if (!is_qualified(first)) return first;
-        first--;
-    }
-}
-
 /* Rewrites the `<<<...>>>` that starts at `open`. Returns the last token that it consumed. */
 static const kb_token *rewrite_launch(rewriter *r, const kb_token *open)
 {
-    const kb_token *close = open + 3;
-    while ((close = find_mark(close, ">;"))->kind && *close->text == '>' &&
-           !(kb_token_is_triple(close, ">") && kb_token_is(close + 3, "(")))
-        close++;
-    /* Anything malformed is left for the compiler to report. */
-    if (!kb_token_is(close, ">") || !kb_token_closer(close + 3)->kind) return open + 2;
-    put_before(
-        r, callee_start(open),
-        kb_format(r->arena, "(::__kb::Config(%s), ", kb_tokens_text(r->arena, open + 3, close)));
-    replace(r, open, close + 2, "");
-    put_after(r, kb_token_closer(close + 3), ")");
-    return close + 2;
+    kb_launch_text launch;
+    if (!kb_launch_read(open, &launch)) return open + 2; /* The compiler reports it. */
+    put_before(r, launch.first,
+               kb_format(r->arena, "(::__kb::Config(%s), ",
+                         kb_tokens_text(r->arena, open + 3, launch.close)));
+    replace(r, open, launch.close + 2, "");
+    put_after(r, launch.last, ")");
+    return launch.close + 2;
 }
 
 /* Returns the body's '{' for a __global__ or __device__ `qualifier`; NULL if no body follows. */
 static const kb_token *enter_device_function(rewriter *r, const kb_token *qualifier)
 {
-    const kb_token *body = find_mark(qualifier, "{;");
-    if (!kb_token_is(body, "{") || find_mark(qualifier, "(={") == body ||
+    const kb_token *body = kb_token_find_mark(qualifier, "{;");
+    if (!kb_token_is(body, "{") || kb_token_find_mark(qualifier, "(={") == body ||
         kb_token_is(body - 1, "="))
         return NULL;
     if (!kb_token_closer(body)->kind) return NULL;
@@ -185,7 +137,7 @@ static void rewrite_dynamic_shared(rewriter *r, const kb_token *keyword, const k
 /* __shared__ becomes thread_local, since each worker thread runs one block at a time. */
 static void rewrite_shared(rewriter *r, const kb_token *qualifier)
 {
-    const kb_token *first = statement_start(qualifier), *end = find_mark(qualifier, ";"),
+    const kb_token *first = statement_start(qualifier), *end = kb_token_find_mark(qualifier, ";"),
                    *storage = NULL;
     for (const kb_token *at = first; at < end; at++)
         if (kb_token_in(at, "extern static")) storage = at;
@@ -270,7 +222,7 @@ static bool body_only_reads(const kb_token *keyword, const kb_token *close)
     const kb_token *body = close + 1;
     if (kb_token_is(body, "{")) return only_reads(body, kb_token_closer(body));
     if (!kb_token_is(body, ";"))
-        return !kb_token_in(body, "if do") && only_reads(body, find_mark(body, ";"));
+        return !kb_token_in(body, "if do") && only_reads(body, kb_token_find_mark(body, ";"));
     if (kb_token_is(keyword - 1, "}"))
         body = kb_token_opener(keyword - 1);
     else if (kb_token_is(keyword - 1, ";"))
@@ -292,8 +244,8 @@ static void rewrite_while(rewriter *r, const kb_token *keyword)
 /* Makes clock() let other threads run. clock64() does so in a stand-in, but libc owns this name. */
 static void rewrite_clock(rewriter *r, const kb_token *name)
 {
-    if (kb_token_is(name + 1, "(") && kb_token_is(name + 2, ")") && !is_name_or_type(name - 1) &&
-        !is_qualified(name))
+    if (kb_token_is(name + 1, "(") && kb_token_is(name + 2, ")") &&
+        !kb_token_is_name_or_type(name - 1) && !kb_token_is_qualified(name))
         replace(r, name, name + 2, "(::__kb::spin(), clock())");
 }
 
@@ -306,7 +258,7 @@ static const kb_token *pointer_cast_end(const kb_token *first)
     }
     const kb_token *last = first + 1;
     while (last->kind == KB_TOKEN_WORD) last++;
-    if (!kb_token_is(first, "(") || is_name_or_type(first - 1) || last == first + 1 ||
+    if (!kb_token_is(first, "(") || kb_token_is_name_or_type(first - 1) || last == first + 1 ||
         !kb_token_is(last, "*") || !kb_token_is(last + 1, ")"))
         return NULL;
     last += 2 + kb_token_is(last + 2, "&");
@@ -324,7 +276,8 @@ static void check_cast(rewriter *r, const kb_token *first)
 {
     const kb_token *last = pointer_cast_end(first), *open = first, *close = last;
     if (!last || !last->kind) return;
-    if (kb_token_is(first - 1, "(") && !is_name_or_type(first - 2)) close = kb_token_closer(--open);
+    if (kb_token_is(first - 1, "(") && !kb_token_is_name_or_type(first - 2))
+        close = kb_token_closer(--open);
     if (!close->kind || !(kb_token_is(open - 1, "*") || kb_token_is(close + 1, "["))) return;
     put_before(r, first, " ::__kb::aligned(");
     put_after(r, last, ")");
@@ -358,7 +311,7 @@ const char *kb_rewrite_for_cpu(kb_arena *arena, const kb_snapshot *snapshot, con
         if (checks_casts && at < r.device_end && at->file != KB_FILE_SYSTEM) check_cast(&r, at);
         if (at->kind == KB_TOKEN_WORD)
             rewrite_word(&r, at);
-        else if (kb_token_is_triple(at, "<") && !kb_token_is(at - 1, "operator"))
+        else if (kb_token_starts_launch(at))
             at = rewrite_launch(&r, at);
     }
     return kb_edits_apply(arena, &r.edits, text);

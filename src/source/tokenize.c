@@ -79,7 +79,7 @@ kb_file_tokens kb_tokenize_file(kb_arena *arena, const kb_snapshot *snapshot, si
     return tokenized;
 }
 
-static const char *unquote(kb_arena *arena, const kb_token *literal)
+const char *kb_marker_path(kb_arena *arena, const kb_token *literal)
 {
     char *path = kb_alloc(arena, literal->size, 1), *out = path;
     for (const char *at = literal->text + 1; at < kb_token_end(literal) - 1; at++) {
@@ -95,15 +95,13 @@ static const char *unquote(kb_arena *arena, const kb_token *literal)
     return path;
 }
 
-static uint32_t classify(kb_arena *arena, const kb_snapshot *snapshot, const char *path,
-                         kb_strings *others)
+uint32_t kb_marker_file(kb_arena *arena, const kb_snapshot *snapshot, const char *path)
 {
     KB_EACH (file, snapshot->files)
         if (kb_equal(kb_source_marked_path(arena, file), path))
             return (uint32_t)(file - snapshot->files.items);
-    if (kb_equal(path, KB_PROBE_FILE)) return KB_FILE_UNCOPIED;
-    KB_APPEND(arena, *others, path);
-    return kb_starts_with(path, KB_USER_FOLDER_PREFIX) ? KB_FILE_UNCOPIED : KB_FILE_SYSTEM;
+    return kb_name_in(path, KB_PROBE_FILE " " KB_USER_FOLDER_PREFIX "*") ? KB_FILE_UNCOPIED
+                                                                         : KB_FILE_SYSTEM;
 }
 
 kb_tokens kb_tokenize_preprocessed(kb_arena *arena, const kb_snapshot *snapshot, const char *text,
@@ -120,7 +118,9 @@ kb_tokens kb_tokenize_preprocessed(kb_arena *arena, const kb_snapshot *snapshot,
             if (keep_system || file != KB_FILE_SYSTEM) KB_APPEND(arena, tokens, token);
             continue;
         }
-        kb_token number = kb_lex_in_line(&lexer), name = kb_lex_in_line(&lexer);
+        kb_token number = kb_lex_in_line(&lexer);
+        if (kb_token_is(&number, "line")) number = kb_lex_in_line(&lexer);
+        kb_token name = kb_lex_in_line(&lexer);
         while (kb_lex_in_line(&lexer).kind) {
         }
         if (number.kind != KB_TOKEN_NUMBER || name.kind != KB_TOKEN_LITERAL) continue;
@@ -128,10 +128,12 @@ kb_tokens kb_tokenize_preprocessed(kb_arena *arena, const kb_snapshot *snapshot,
         for (uint32_t i = 0; i < number.size; i++)
             lexer.line = lexer.line * 10 + (uint32_t)(number.text[i] - '0');
         lexer.line--; /* The number is the next line's, and the '\n' before it is still unread. */
-        const char *path = unquote(arena, &name);
+        const char *path = kb_marker_path(arena, &name);
         uint32_t *known = kb_map_get(&files, path);
         if (!known) {
-            known = KB_MAKE(arena, uint32_t, classify(arena, snapshot, path, out_others));
+            known = KB_MAKE(arena, uint32_t, kb_marker_file(arena, snapshot, path));
+            if (*known >= KB_FILE_UNCOPIED && !kb_equal(path, KB_PROBE_FILE))
+                KB_APPEND(arena, *out_others, path);
             *kb_map_at(arena, &files, path) = known;
         }
         file = *known;

@@ -33,6 +33,15 @@ kb_file_tokens kb_tokenize_file(kb_arena *arena, const kb_snapshot *snapshot, si
 #define KB_FILE_UNCOPIED (UINT32_MAX - 1) /* Generated, or the user's but outside the snapshot. */
 #define KB_FILE_SYSTEM UINT32_MAX
 
+/* For a line marker in a preprocessor's output, these return its path, and that path's `file`. */
+const char *kb_marker_path(kb_arena *arena, const kb_token *literal);
+uint32_t kb_marker_file(kb_arena *arena, const kb_snapshot *snapshot, const char *path);
+
+static inline bool kb_is_clang_output(const char *preprocessed)
+{
+    return strstr(preprocessed, "\"<built-in>\" 3"); /* Only clang writes this line marker. */
+}
+
 /* Tokenizes a preprocessor's output. Tokens from system headers are kept only with `keep_system`.
  * Each file that is not in the snapshot is added to `out_others`, once. */
 kb_tokens kb_tokenize_preprocessed(kb_arena *arena, const kb_snapshot *snapshot, const char *text,

@@ -87,7 +87,9 @@ def _enum_line(enum: dict[str, Any]) -> str:
 
 def _heading(file: str, device: str, about: dict[str, Any]) -> str:
     if about["origin"] == "source":
-        return f"{file}, for {device}"
+        compiler = f", compiled by {about['compiled_by']}" if about["compiled_by"] else ""
+        why = f"\nnvcc is needed for {about['why_nvcc']}" if about["why_nvcc"] else ""
+        return f"{file}, for {device}{compiler}{why}"
     heading = f"{file}, a {about['origin']} for {', '.join(about['targets'] or [about['target']])}"
     return heading + (f"\nneeds {', '.join(about['needs'])}" if about["needs"] else "")
 

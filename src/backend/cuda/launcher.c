@@ -26,8 +26,9 @@ static bool blocks_redirection(const kb_import *import)
     /* Guest code knows the caller's stream only on the caller's thread, not on new threads. */
     if (kb_name_in(import->name, "pthread_create _ZNSt6thread15_M_start_thread* GOMP_parallel*"))
         return true;
-    if (kb_name_in(import->name, "kb_guest_table " KB_GUEST_LAUNCHER " " KB_GUEST_LACKS "*"))
-        return false; /* The core runs a tensor's operations on the launcher's stream. */
+    if (kb_name_in(import->name,
+                   "kb_guest_table kb_guest_launch " KB_GUEST_LAUNCHER " " KB_GUEST_LACKS "*"))
+        return false; /* These run a launch or a tensor's operation on the launcher's stream. */
     return !kb_name_in(import->name, KB_CUDA_WRAPPED " " KB_CUDA_HARMLESS) && may_use_gpu(import);
 }
 
@@ -180,6 +181,16 @@ static int guest_check_launch(void *kernel, const void *stub, void **args)
     return INVALID_VALUE;
 }
 
+static void guest_compile_kernel(const char *stub,
+                                 void (*receive)(void *, const void *, const char *), void *context)
+{
+    const kb_host_call *call = kb_host_current();
+    if (!call || !call->entry) return; /* The kernel stays unknown, so its launch fails. */
+    const kb_deferred *deferred = &call->entry->image->library.binary->deferred;
+    kb_error *err = deferred->compile(deferred, stub, receive, context);
+    if (err) kb_host_abandon(err);
+}
+
 const kb_core_table kb_cuda_guest_table = {
     .escape = kb_host_escape,
     .caught = kb_host_caught,
@@ -192,6 +203,7 @@ const kb_core_table kb_cuda_guest_table = {
     .function_launch_failed = guest_function_launch_failed,
     .tensors = &kb_cuda_tensors,
     .ops = &kb_op_def_table,
+    .compile_kernel = guest_compile_kernel,
 };
 
 kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *action)

@@ -3,37 +3,54 @@
 
 static const char ACTION[] = "finding a variable";
 
-/* Finds the CUmodule inside host code, which is the only way to reach a device function's statics.
- * Any of its kernels leads to it, so builds add an empty one, KB_ANCHOR_KERNEL. A bundle has no
- * such kernel, but its statics are used only if it has a kernel of its own. */
-static kb_error *find_module(const kb_image *image, void **out)
+typedef struct answer { /* The driver's, about a variable. */
+    int status;
+    void *address;
+    size_t size;
+} answer;
+
+/* Looks for a variable in the CUmodule of the kernel whose stub is at `stub`. */
+static kb_error *ask_module(const kb_image *image, size_t stub, const char *symbol, answer *out)
 {
-    const kb_host_code *library = &image->library;
-    const kb_shared_symbol *anchor =
-        kb_shared_symbol_named(&library->binary->shared_symbols, KB_ANCHOR_KERNEL);
-    size_t stub = anchor ? anchor->address : 0;
-    KB_EACH (signature, library->binary->interface.signatures)
-        if (!stub && (signature->flags & KB_SIGNATURE_KERNEL)) stub = signature->address;
-    void *function;
-    *out = NULL;
-    if (!stub) return NULL;
+    void *function, *module;
     KB_TRY(kb_cuda_stub_function(image, stub, &function));
-    return kb_cuda_check(kb_cuda.function_module(out, function), ACTION);
+    KB_TRY(kb_cuda_check(kb_cuda.function_module(&module, function), ACTION));
+    out->status = kb_cuda.module_global(&out->address, &out->size, module, symbol);
+    return NULL;
+}
+
+/* Searches the CUmodules inside host code, which is the only way to reach a device function's
+ * statics. Any of a module's kernels leads to it, so builds add empty ones: see KB_ANCHOR_KERNEL. A
+ * bundle has no such kernel, but its statics are used only if it has a kernel of its own. */
+static kb_error *ask_modules(const kb_image *image, const char *symbol, answer *out)
+{
+    const kb_binary *binary = image->library.binary;
+    bool has_anchor = false;
+    KB_EACH (anchor, binary->shared_symbols) {
+        if (!kb_starts_with(anchor->name, KB_ANCHOR_KERNEL)) continue;
+        has_anchor = true;
+        KB_TRY(ask_module(image, anchor->address, symbol, out));
+        if (out->status != KB_CUDA_ERROR_NOT_FOUND) return NULL;
+    }
+    KB_EACH (signature, binary->interface.signatures)
+        if (!has_anchor && (signature->flags & KB_SIGNATURE_KERNEL) && signature->address)
+            return ask_module(image, signature->address, symbol, out);
+    return NULL;
 }
 
 static kb_error *ask_driver(const kb_image *image, const kb_global *global, void **out_address)
 {
-    size_t size = 0;
-    void *module = NULL;
-    if (!image->kernels) KB_TRY(find_module(image, &module));
-    int status = module ? kb_cuda.module_global(out_address, &size, module, global->symbol)
-                 : !image->kernels ? KB_CUDA_ERROR_NOT_FOUND
-                 : global->flags & KB_GLOBAL_MANAGED
-                     ? kb_cuda.library_managed(out_address, &size, image->kernels, global->symbol)
-                     : kb_cuda.library_global(out_address, &size, image->kernels, global->symbol);
-    if (status) *out_address = NULL;
+    answer found = {KB_CUDA_ERROR_NOT_FOUND};
+    if (!image->kernels)
+        KB_TRY(ask_modules(image, global->symbol, &found));
+    else
+        found.status =
+            (global->flags & KB_GLOBAL_MANAGED ? kb_cuda.library_managed : kb_cuda.library_global)(
+                &found.address, &found.size, image->kernels, global->symbol);
+    int status = found.status;
+    *out_address = status ? NULL : found.address;
     if (status == KB_CUDA_ERROR_NOT_FOUND && (global->flags & KB_GLOBAL_LOCAL)) return NULL;
-    if (!status && size < global->type->size)
+    if (!status && found.size < global->type->size)
         return kb_errorf(KB_ERR_UNSUPPORTED, "%s is smaller on the device than described",
                          global->name);
     return kb_cuda_check(status, ACTION);

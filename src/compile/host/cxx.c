@@ -2,6 +2,7 @@
  * the C++ compiler. A "watched" library is instrumented to report memory accesses to the core. */
 #include "compile/host/host_code.h"
 #include "compile/libc_names.h"
+#include "compile/progress.h"
 #include "guest/table.h"
 #include "source/rewrite.h"
 
@@ -126,9 +127,7 @@ static bool hides_volatile(kb_arena *arena, const kb_tokens *tokens)
                 KB_APPEND(arena, names, name);
         }
         for (size_t i = 0; at < device_end && i < names.count; i++)
-            if (names.items[i]->size == at->size &&
-                !memcmp(names.items[i]->text, at->text, at->size))
-                return true;
+            if (kb_token_same(names.items[i], at)) return true;
     }
     return false;
 }
@@ -215,7 +214,7 @@ static kb_error *compile(kb_host_build *build, size_t unit, const preprocessed *
         command_for(build, kb_format(job->arena, "%s -pipe -c kb_unit_%zu.ii -o kb_unit_%zu.o",
                                      kb_host_build_flags(build, is_clang), unit, unit));
     if (job->binary.watching) add_watching_flags(job, &command, is_clang);
-    return kb_job_start(job, &command);
+    return kb_job_start_unit(job, &command);
 }
 
 kb_error *kb_build_with_cxx(kb_job *job)
@@ -234,6 +233,7 @@ kb_error *kb_build_with_cxx(kb_job *job)
         KB_TRY(preprocess(&build, sources)); /* Again, now with KB_WATCHED defined. */
     }
     KB_TRY(kb_host_build_start_guest(&build, "kb_guest/cpu/runtime.cpp"));
+    kb_progress_step(job, "compiling for the CPU", units);
     for (size_t unit = 0; unit < units; unit++) KB_TRY(compile(&build, unit, &sources[unit]));
     if (job->binary.watching) KB_TRY(start_hooks(&build));
     KB_TRY(kb_job_wait(job));

@@ -199,20 +199,19 @@ bool kb_unit_is_plain(kb_job *job, size_t unit)
            (kb_program_is_drop_in(job->program) || !has_device_code(snapshot, unit, seen));
 }
 
-/* The anchor kernel goes in the first CUDA file. If that is the only CUDA file, no device code is
- * linked, and an anchor in another file would be in another CUDA module. */
-static bool has_anchor(kb_job *job, size_t unit)
+/* An anchor kernel goes in each CUDA file, or in the first file if none is CUDA. */
+bool kb_unit_has_anchor(kb_job *job, size_t unit)
 {
     size_t first = 0, count = job->program->snapshot.unit_count;
     while (first < count && kb_unit_is_plain(job, first)) first++;
     return job->target->is_gpu && !job->target->bundled && !job->program->prebuilt &&
-           unit == (first < count ? first : 0);
+           (first < count ? !kb_unit_is_plain(job, unit) : unit == 0);
 }
 
 bool kb_unit_is_for_host_compiler(kb_job *job, size_t unit)
 {
     return job->stand_ins.are_used && !kb_job_is_late(job) && kb_unit_is_plain(job, unit) &&
-           !has_anchor(job, unit);
+           !kb_unit_has_anchor(job, unit);
 }
 
 /* Returns the text that precedes a unit. As with nvcc, a plain C++ file does not get CUDA's header,
@@ -228,7 +227,10 @@ static const char *prelude_for(kb_job *job, size_t unit)
         job->stand_ins.are_used ? "#define KB_EXPORT(...)\n" : "",
         /* Before gcc 13, most standard headers included this one, and older sources rely on it. */
         job->stand_ins.include_all_standard ? "#include <cstdint>\n" : "",
-        has_anchor(job, unit) ? "extern \"C\" __global__ void " KB_ANCHOR_KERNEL "() {}\n" : "");
+        kb_unit_has_anchor(job, unit)
+            ? kb_format(job->arena, "extern \"C\" __global__ void " KB_ANCHOR_KERNEL "%zu() {}\n",
+                        unit)
+            : "");
 }
 
 kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out)

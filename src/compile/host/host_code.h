@@ -23,6 +23,7 @@ kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out);
 /* Whether the unit is a C++ file with no CUDA in it. For kernbind.cpp_extension, only the file's
  * suffix counts. */
 bool kb_unit_is_plain(kb_job *job, size_t unit);
+bool kb_unit_has_anchor(kb_job *job, size_t unit); /* See KB_ANCHOR_KERNEL. */
 /* Whether the unit is compiled as C++ and not as CUDA. That is so for an extension's plain files,
  * as in a framework's own build. */
 bool kb_unit_is_for_host_compiler(kb_job *job, size_t unit);
@@ -35,11 +36,6 @@ kb_error *kb_cccl_provide(kb_host_build *build);
 kb_strings kb_host_build_cxx(const kb_host_build *build, const char *words);
 /* Like kb_host_build_cxx, plus -std and the user's options that a C++ compiler accepts. */
 kb_strings kb_cxx_command(kb_host_build *build, const char *words);
-
-static inline bool kb_is_clang_output(const char *preprocessed)
-{
-    return strstr(preprocessed, "\"<built-in>\" 3"); /* Only clang writes this line marker. */
-}
 
 /* Returns the gcc or clang flags that kernbind needs to read the interface and to make calls. */
 const char *kb_host_build_flags(const kb_host_build *build, bool is_clang);

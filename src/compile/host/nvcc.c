@@ -1,11 +1,10 @@
 /* Compiles a source with host code for a GPU. nvcc compiles, and the link puts guest/cuda/hooks.cpp
  * in front of the CUDA runtime. Kernels are described from the DWARF of their host stubs. */
+#include "compile/host/cuda_link.h"
 #include "compile/host/nvcc_steps.h"
 #include "compile/kernel_traits.h"
 #include "compile/late_build.h"
-#include "compile/toolchain.h"
-#include "guest/cuda/wrapped.h"
-#include "guest/table.h"
+#include "compile/progress.h"
 
 static bool is_relocatable(const kb_job *job)
 {
@@ -55,11 +54,7 @@ static kb_strings compile_command(kb_host_build *build, const char *nvcc, size_t
                                                           : "--keep -Xptxas=-v",
                   unit, unit));
     if (job->outline.has_device_lambda) kb_add_argument(job, &command, "--extended-lambda");
-    /* As PyTorch's build does, hide half's operators. Only on a retry: other sources need them. */
-    if (job->has_torch_macros)
-        kb_add_words(job, &command,
-                     "-D__CUDA_NO_HALF_OPERATORS__ -D__CUDA_NO_HALF2_OPERATORS__ "
-                     "-D__CUDA_NO_HALF_CONVERSIONS__ -D__CUDA_NO_BFLOAT16_CONVERSIONS__");
+    if (job->has_torch_macros) kb_add_words(job, &command, KB_TORCH_MACROS);
     if (kb_job_wants_lines(job, kb_toolchain_choose(job, KB_NVCC)->version) &&
         !kb_program_option(job->program, "-lineinfo --generate-line-info"))
         kb_add_argument(job, &command, "-lineinfo");
@@ -86,10 +81,7 @@ static kb_strings compile_command(kb_host_build *build, const char *nvcc, size_t
 static kb_error *start_step_kernel(kb_host_build *build, const char *nvcc)
 {
     kb_job *job = build->job;
-    bool is_needed = false;
-    KB_EACH (import, job->binary.interface.imports)
-        is_needed |= kb_equal(import->name, KB_GUEST_LAUNCHER) && !kb_job_is_late(job);
-    if (!is_needed) return NULL;
+    if (!kb_needs_step_kernel(job)) return NULL;
     kb_strings command = bare_command(
         build, nvcc,
         "-w -std=c++17 -O2 -Xcompiler=-fPIC -c kb_guest/pytorch/kb_steps.cu -o kb_steps.o");
@@ -117,95 +109,21 @@ static kb_error *link_device_code(kb_host_build *build, const char *nvcc)
     return kb_job_run(job, &command);
 }
 
-static bool find_runtime_beside(kb_arena *arena, const char *headers, const char **out)
-{
-    static const char *const places[] = {"../lib", "../lib64", "../lib/" KB_MACHINE "-linux-gnu"};
-    for (size_t i = 0; i < KB_COUNT(places); i++) {
-        *out = kb_os_real_path(arena, kb_format(arena, "%s/%s", headers, places[i]));
-        if (*out && kb_os_is_file(kb_format(arena, "%s/libcudart_static.a", *out))) return true;
-    }
-    return false;
-}
-
 /* Finds the CUDA runtime's folder. The nvcc on PATH may be a script, so look first beside the
  * cuda_runtime.h that nvcc read. That may be the user's own copy, so then try the toolkits. */
 static kb_error *find_library_folder(kb_job *job, const char *preprocessed, const char **out)
 {
-    kb_arena *arena = job->arena;
+    const kb_tool *nvcc = kb_toolchain_choose(job, KB_NVCC);
     const char *end = strstr(preprocessed, "/cuda_runtime.h\""), *start = end;
     while (start && start > preprocessed && start[-1] != '"') start--;
-    const char *read = end && *start == '/' ? kb_copy(arena, start, (size_t)(end - start)) : NULL;
-    if (read && find_runtime_beside(arena, read, out)) return NULL;
-    kb_strings others = kb_tool_header_folders(job, kb_toolchain_choose(job, KB_NVCC));
-    KB_EACH (folder, others)
-        if (find_runtime_beside(arena, *folder, out)) return NULL;
-    return kb_errorf(KB_ERR_COMPILE, "libcudart_static.a is not beside nvcc's headers; install the "
-                                     "CUDA runtime's development package");
-}
-
-/* Finds an NVIDIA library's path. Wheels have only libcublas.so.13, which -lcublas would miss. */
-static const char *find_library(kb_job *job, const char *folder, const char *name)
-{
-    kb_os_library *driver = kb_equal(name, "cuda") ? kb_os_library_if_loaded("libcuda.so.1") : NULL;
-    if (driver) return kb_copy_string(job->arena, kb_os_library_path(driver));
-    const char *prefix = kb_format(job->arena, "lib%s.so", name);
-    kb_strings files = kb_os_list_folder(job->arena, folder);
-    KB_EACH (file, files)
-        if (kb_starts_with(*file, prefix)) return kb_format(job->arena, "%s/%s", folder, *file);
-    kb_strings located = kb_program_locate(job->arena, job->program, "library", name);
-    int major = kb_toolchain_choose(job, KB_NVCC)->version / 1000;
-    KB_EACH (path, located)
-        if (kb_wheel_major(*path) == major) return *path;
-    return located.count ? located.items[0] : NULL;
-}
-
-/* Links an empty libcuda.so.1, so that a bundle depends on the driver even if none is here. */
-static kb_error *link_empty_driver(kb_host_build *build)
-{
-    kb_job *job = build->job;
-    kb_strings command = kb_host_build_cxx(
-        build, "-shared -nostdlib -Wl,-soname,libcuda.so.1 -o kb_driver.so kb_driver.cpp");
-    kb_add_argument(job, &build->linked, "kb_driver.so");
-    KB_TRY(kb_job_write(job, "kb_driver.cpp", ""));
-    return kb_job_run(job, &command);
-}
-
-static const char *library_of(const char *symbol)
-{
-    static const char *const prefixes[] = {"cublasLt", "cublas", "cufft", "curand", "cusolver",
-                                           "cusparse", "cudnn",  "nccl",  "nvrtc"};
-    for (size_t i = 0; i < KB_COUNT(prefixes); i++)
-        if (kb_starts_with(symbol, prefixes[i])) return prefixes[i];
-    return kb_starts_with(symbol, "cu") && symbol[2] >= 'A' && symbol[2] <= 'Z' ? "cuda" : NULL;
-}
-
-/* Lists the libraries to link: the user's, and the NVIDIA libraries that the source calls. */
-static kb_error *find_libraries(kb_host_build *build, const char *folder, kb_strings *found)
-{
-    kb_job *job = build->job;
-    kb_strings wanted = {0};
-    kb_map seen = {0};
-    KB_EACH (name, job->program->libraries) kb_add_argument(job, &wanted, *name);
-    KB_EACH (import, job->binary.interface.imports)
-        if (library_of(import->name)) kb_add_argument(job, &wanted, library_of(import->name));
-    KB_EACH (name, wanted) {
-        if (kb_name_in(*name, "cudart* cudadevrt") || !kb_set_add(job->arena, &seen, *name))
-            continue;
-        if (job->target->bundled && kb_equal(*name, "cuda")) {
-            KB_TRY(link_empty_driver(build));
-            continue;
-        }
-        const char *library =
-            kb_name_in(*name, KB_NVIDIA_LIBRARIES) ? find_library(job, folder, *name) : NULL;
-        if (library || (size_t)(name - wanted.items) < job->program->libraries.count)
-            kb_add_argument(job, found, library ? library : *name);
-        else if (job->target->bundled) /* The bundle would never work. */
-            return kb_errorf(KB_ERR_COMPILE,
-                             "the source calls NVIDIA's %s, which was not found; install it, or "
-                             "give its path in libraries=",
-                             *name);
-    }
-    return NULL;
+    kb_strings folders = {0}, others = kb_tool_header_folders(job, nvcc);
+    if (end && *start == '/')
+        kb_add_argument(job, &folders, kb_copy(job->arena, start, (size_t)(end - start)));
+    KB_EACH (folder, others) kb_add_argument(job, &folders, *folder);
+    if ((*out = kb_cuda_runtime_folder(job, nvcc, &folders))) return NULL;
+    return kb_errorf(KB_ERR_COMPILE,
+                     "CUDA's runtime library is not beside nvcc's headers; install the "
+                     "CUDA runtime's development package");
 }
 
 /* Reads the PTX files that nvcc kept: one for each unit and architecture. */
@@ -297,6 +215,7 @@ static kb_error *compile_each(kb_host_build *build, const char *nvcc)
     /* Start this now, and only once, so that the dry runs do not wait for it. */
     if (!build->linked.count) KB_TRY(kb_host_build_start_guest(build, "kb_guest/cuda/hooks.cpp"));
     if (kb_job_is_late(job)) return run_steps(job, first_child);
+    kb_progress_step(job, "compiling with nvcc", job->program->snapshot.unit_count);
     for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++) {
         kb_strings command = compile_command(build, nvcc, unit);
         KB_TRY(kb_nvcc_start_overlapped(job, first_child, unit, &command));
@@ -309,9 +228,6 @@ static bool enable_missing_option(kb_job *job, const char *log)
 {
     if (!job->outline.has_device_lambda && strstr(log, "--extended-lambda"))
         return job->outline.has_device_lambda = true;
-    if (!job->has_torch_macros && strstr(log, "more than one") &&
-        (strstr(log, "c10::Half") || strstr(log, "c10::BFloat16")))
-        return job->has_torch_macros = true;
     if (is_relocatable(job)) return false;
     return job->links_device_code = strstr(log, "separate compilation") ||
                                     strstr(log, "Unresolved extern function 'cuda") ||
@@ -334,33 +250,6 @@ static kb_error *compile_units(kb_host_build *build, const char *nvcc, size_t *o
         if (!err || !enable_missing_option(job, kb_error_message(err))) return err;
         for (; err; err = kb_job_wait(job)) kb_error_free(err);
     }
-}
-
-/* Links a private CUDA runtime, so that a module has its own last error and version. Late builds
- * use the first build's runtime. CUDA 12's static runtime ignores code that is registered after it
- * has started, so with CUDA 12 a module gets its own copy of the shared runtime instead. */
-static kb_error *link_runtime(kb_host_build *build, const kb_tool *nvcc, const char *folder)
-{
-    kb_job *job = build->job;
-    bool is_shared = kb_job_is_late(job) ? job->first_build->runtime != NULL
-                                         : nvcc->version < 13000 && !job->target->bundled;
-    if (!is_shared) {
-        if (!kb_job_shares_host_code(job))
-            kb_add_words(job, &build->linked, "-lcudart_static -lrt -lpthread -ldl");
-        return NULL;
-    }
-    const char *path = kb_job_is_late(job) ? job->first_build->runtime
-                                           : kb_format(job->arena, "%s/libcudart.so.12", folder);
-    kb_bytes bytes;
-    kb_elf runtime;
-    KB_TRY(kb_os_read(job->arena, path, SIZE_MAX / 4, &bytes));
-    KB_TRY(kb_elf_parse(job->arena, bytes, &runtime));
-    KB_EACH (symbol, runtime.dynamic_symbols)
-        if (symbol->section) *kb_map_at(job->arena, &build->in_runtime, symbol->name) = symbol;
-    kb_add_argument(job, &build->linked, path);
-    kb_add_argument(job, &job->dependencies, path);
-    job->binary.runtime = path;
-    return NULL;
 }
 
 kb_error *kb_build_with_nvcc(kb_job *job)
@@ -392,11 +281,7 @@ kb_error *kb_build_with_nvcc(kb_job *job)
     if (is_relocatable(job)) KB_TRY(link_device_code(&build, nvcc));
     KB_TRY(kb_job_wait(job));
 
-    kb_add_argument(job, &build.linked, kb_format(job->arena, "-L%s", folder));
     if (is_relocatable(job)) kb_add_argument(job, &build.linked, "-lcudadevrt");
-    KB_TRY(link_runtime(&build, tool, folder));
-    kb_strings libraries = {0};
-    KB_TRY(find_libraries(&build, folder, &libraries));
-    KB_TRY(kb_host_build_finish(&build, KB_CUDA_WRAPPED, &libraries));
+    KB_TRY(kb_cuda_link(&build, tool, folder, ""));
     return read_device_code(job, first_child);
 }

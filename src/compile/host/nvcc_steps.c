@@ -1,5 +1,7 @@
 #include "compile/host/nvcc_steps.h"
 
+#include "compile/progress.h"
+
 static const char MARK[] = "#$ ";
 
 /* If `line` is NAME=value, adds it as a quoted export. nvcc prints values unquoted. */
@@ -48,7 +50,7 @@ static kb_error *start_script(kb_job *job, size_t unit, const char *text,
     kb_add_argument(job, &command, "/bin/sh");
     kb_add_argument(job, &command, name);
     KB_EACH (argument, *arguments) kb_add_argument(job, &command, *argument);
-    return kb_job_start(job, &command);
+    return kb_job_start_unit(job, &command);
 }
 
 static const char *script_for(kb_arena *arena, const steps *all, kb_nvcc_part part)
@@ -70,6 +72,7 @@ static const char *script_for(kb_arena *arena, const steps *all, kb_nvcc_part pa
 
 kb_error *kb_nvcc_run_steps(kb_job *job, size_t first_child, kb_nvcc_part part)
 {
+    kb_progress_step(job, "compiling with nvcc", job->program->snapshot.unit_count);
     for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++) {
         steps all;
         KB_TRY(read_steps(job, first_child + unit, &all));

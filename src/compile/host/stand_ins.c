@@ -249,20 +249,11 @@ void kb_stand_ins_list_names(kb_host_build *build)
         }
 }
 
-/* Returns the first line of a compiler's message that reports an error; or "". */
-static const char *first_error(kb_arena *arena, const char *message)
-{
-    kb_strings lines = kb_split(arena, message, '\n');
-    KB_EACH (line, lines)
-        if (strstr(*line, "error") || strstr(*line, "undefined reference")) return *line;
-    return "";
-}
-
 bool kb_stand_ins_try_another_way(kb_job *job, const kb_error *err)
 {
     kb_stand_ins *state = &job->stand_ins;
     if (!state->are_used || kb_error_detail(err) != KB_BUILD_DOES_NOT_COMPILE) return false;
-    const char *message = kb_error_message(err), *line = first_error(job->arena, message);
+    const char *message = kb_error_message(err), *line = kb_first_error(job->arena, message);
     if (!state->include_all_standard &&
         (strstr(line, "std") || strstr(line, "incomplete type") || strstr(line, "declared") ||
          strstr(line, "is undefined") || strstr(line, "name a type")))

@@ -15,6 +15,7 @@ typedef struct kb_nvrtc_program kb_nvrtc_program;
        const char *const *))                                                          \
     X(destroy, "nvrtcDestroyProgram", (kb_nvrtc_program **))                          \
     X(compile, "nvrtcCompileProgram", (kb_nvrtc_program *, int, const char *const *)) \
+    X(add_name, "nvrtcAddNameExpression", (kb_nvrtc_program *, const char *))         \
     X(log_size, "nvrtcGetProgramLogSize", (kb_nvrtc_program *, size_t *))             \
     X(log, "nvrtcGetProgramLog", (kb_nvrtc_program *, char *))                        \
     X(ptx_size, "nvrtcGetPTXSize", (kb_nvrtc_program *, size_t *))                    \

@@ -9,6 +9,8 @@ typedef struct kb_nvrtc_parity {
 } kb_nvrtc_parity;
 
 kb_nvrtc_parity kb_nvrtc_parity_of(const kb_job *job);
+/* The same for a text that the host's compiler has preprocessed. */
+kb_nvrtc_parity kb_nvrtc_parity_of_half(const kb_job *job, const char *text);
 
 /* NVRTC has no preprocessed output, and describes only the types that code uses. So the debug pass
  * compiles copies with marks: extra declarations that become symbols. A "seen" mark shows that a

@@ -123,6 +123,26 @@ static bool may_differ(const kb_snapshot *snapshot, const char *macro)
     return !kb_name_in(macro, ALIKE) && (*macro == '_' || kb_name_in(macro, LIBRARY_MACROS));
 }
 
+/* `more` is text for the prelude, which must come before any function is renamed. */
+static kb_nvrtc_parity conclude(scan *s, const kb_job *job, const char *more)
+{
+    KB_EACH (decl, job->outline.decls)
+        if (decl->kind == KB_DECL_VARIABLE || (decl->flags & KB_DECL_GLOBAL))
+            s->can_rename &= !kb_name_in(kb_unqualified(decl->name), RENAMED);
+
+    kb_text prelude = kb_text_new(s->arena);
+    kb_strings names = {0};
+    kb_text_put(&prelude, "#include <kb_nvrtc.h>\n");
+    if (s->needs_overloads) kb_text_put(&prelude, "#include <kb_overloads.h>\n");
+    kb_text_put(&prelude, more);
+    kb_split_words(s->arena, RENAMED, &names);
+    KB_EACH (name, names)
+        if (s->can_rename && kb_map_get(&s->calls, *name))
+            kb_text_printf(&prelude, "#define %s __kb_%s\n", *name, *name);
+    bool has_options = kb_os_variable("NVCC_PREPEND_FLAGS") || kb_os_variable("NVCC_APPEND_FLAGS");
+    return (kb_nvrtc_parity){prelude.data, s->differs || !s->can_rename || has_options};
+}
+
 kb_nvrtc_parity kb_nvrtc_parity_of(const kb_job *job)
 {
     const kb_program *program = job->program;
@@ -134,18 +154,12 @@ kb_nvrtc_parity kb_nvrtc_parity_of(const kb_job *job)
         s.differs |= may_differ(&program->snapshot, s.tested.items[i]);
         while (body && body->count) KB_APPEND(s.arena, s.tested, body->items[--body->count]);
     }
-    KB_EACH (decl, job->outline.decls)
-        if (decl->kind == KB_DECL_VARIABLE || (decl->flags & KB_DECL_GLOBAL))
-            s.can_rename &= !kb_name_in(kb_unqualified(decl->name), RENAMED);
+    return conclude(&s, job, "");
+}
 
-    kb_text prelude = kb_text_new(s.arena);
-    kb_strings names = {0};
-    kb_text_put(&prelude, "#include <kb_nvrtc.h>\n");
-    if (s.needs_overloads) kb_text_put(&prelude, "#include <kb_overloads.h>\n");
-    kb_split_words(s.arena, RENAMED, &names);
-    KB_EACH (name, names)
-        if (s.can_rename && kb_map_get(&s.calls, *name))
-            kb_text_printf(&prelude, "#define %s __kb_%s\n", *name, *name);
-    bool has_options = kb_os_variable("NVCC_PREPEND_FLAGS") || kb_os_variable("NVCC_APPEND_FLAGS");
-    return (kb_nvrtc_parity){prelude.data, s.differs || !s.can_rename || has_options};
+kb_nvrtc_parity kb_nvrtc_parity_of_half(const kb_job *job, const char *text)
+{
+    scan s = {job->arena, .can_rename = true, .needs_overloads = true};
+    read_text(&s, text);
+    return conclude(&s, job, "#include <kb_device_half.h>\n");
 }

@@ -1,0 +1,40 @@
+/* Precedes the host half of a unit, after cuda_runtime.h. It supplies what nvcc would add. */
+#pragma once
+
+extern "C" void kb_guest_launch(void **arguments);
+
+namespace __kb
+{
+
+template <class T> struct KernelArgument {
+    const volatile T *value;
+    KernelArgument(const volatile T &given) : value(__builtin_addressof(given)) {}
+    void *address() { return (void *)value; }
+};
+
+template <class T> struct KernelArgument<T &> { /* A reference is passed as a pointer. */
+    T *value;
+    KernelArgument(T &given) : value(__builtin_addressof(given)) {}
+    void *address() { return (void *)&value; }
+};
+
+/* It must be inlined, since kb_guest_launch tells the kernel by the address that calls it. */
+template <class... Addresses>
+inline __attribute__((always_inline)) void launch_kernel(Addresses... each)
+{
+    void *arguments[] = {each..., nullptr};
+    kb_guest_launch(arguments);
+}
+
+} // namespace __kb
+
+/* Without __CUDACC__, this header defines min, rsqrt and CUDA's other math for the host. */
+#pragma push_macro("__CUDACC__")
+#undef __CUDACC__
+#undef __MATH_FUNCTIONS_HPP__
+#define __CUDA_INTERNAL_COMPILATION__
+#include <crt/math_functions.hpp>
+#undef __CUDA_INTERNAL_COMPILATION__
+#undef __func__
+#undef __device_func__
+#pragma pop_macro("__CUDACC__")

@@ -85,6 +85,9 @@ def measure(scratch: Path, arch: str) -> list[Row]:
     for source, bundled in BUNDLED.items():
         ratio = cost[bundled] / cost[source]
         targets[bundled] = f"<= 1.03x the source's: {ratio:.3f}x", ratio <= 1.03
+    ratio = cost[OURS_LAUNCHER] / cost[BUNDLED[OURS_LAUNCHER]]  # nvcc built the bundle.
+    met = targets[OURS_LAUNCHER][1] and ratio <= 1.03
+    targets[OURS_LAUNCHER] = f"<= ctypes, and 1.03x nvcc's: {ratio:.3f}x", met
     return [
         Row(
             f"call: {name}",

@@ -62,7 +62,7 @@ def measure(scratch: Path, arch: str) -> list[Row]:
     times, ratio = their_seconds / seconds, cost["kernbind"] / cost["PyTorch"]
     load, call = "extension, first load", "extension, a call that allocates"
     return [
-        Row(f"{load}: kernbind", f"{seconds:.2f} s, {times:.1f}x as fast", ">= 12x", times >= 12),
+        Row(f"{load}: kernbind", f"{seconds:.2f} s, {times:.1f}x as fast", ">= 30x", times >= 30),
         Row(f"{load}: PyTorch", f"{their_seconds:.1f} s"),
         Row(f"{call}: kernbind", f"{cost['kernbind']:.2f} us, {ratio:.2f}x", "<= 1x", ratio <= 1),
         Row(f"{call}: PyTorch", f"{cost['PyTorch']:.2f} us"),

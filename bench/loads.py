@@ -30,6 +30,16 @@ OURS = 'kb.load("add_kernel.cu").add_kernel[1, 256](a, a, a, 256)'
 OURS_LAUNCHER = 'kb.load("add_launcher.cu").launch_add(a, a, a, 256)'
 CUPY = 'cupy.RawKernel(open("add_kernel.cu").read(), "add_kernel")((1,), (256,), (a, a, a, 256))'
 
+MATMUL_SIDES = 64, 512, 4096  # Each takes different kernels.
+MATMUL = """
+    import time, cupy, numpy, kernbind as kb
+    a = cupy.asarray(numpy.ones(({0}, {0}), "f"))
+    start = time.perf_counter()
+    corner = kb.ops.matmul(a, a)[0, :1].get()
+    print((time.perf_counter() - start) * 1e3)
+    assert corner == {0}
+"""
+
 CACHED = """
     import ctypes, resource, time, numpy, kernbind as kb
     driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
@@ -58,10 +68,10 @@ def measure_import() -> list[Row]:
     return [Row("import kernbind, after NumPy", figure, "<= 30 ms, 10 MB", met)]
 
 
-def first_load(statement: str, scratch: Path) -> float:
+def first_load(script: str, scratch: Path) -> float:
     cold = tempfile.mkdtemp(dir=scratch)
     caches = {"KERNBIND_CACHE_DIR": cold, "CUPY_CACHE_DIR": cold, "CUDA_CACHE_DISABLE": "1"}
-    return in_new_process(FIRST.format(statement), **caches)[0]
+    return in_new_process(script, **caches)[0]
 
 
 def plain_nvcc(scratch: Path, arch: str) -> float:
@@ -78,12 +88,16 @@ def versus(kind: str, ours: float, peer: str, theirs: float, limit: float) -> li
 
 def measure(scratch: Path, arch: str) -> list[Row]:
     def one_round() -> list[float]:
-        times = [first_load(way, scratch) for way in (OURS, CUPY, OURS_LAUNCHER)]
+        times = [first_load(FIRST.format(way), scratch) for way in (OURS, CUPY, OURS_LAUNCHER)]
         return [*times, plain_nvcc(scratch, arch)]
 
     ours, cupy, launcher, nvcc = medians([one_round() for _ in range(REPEATS)])
     rows = versus("kernels only", ours, "CuPy RawKernel", cupy, 1.5)
-    rows += versus("host code", launcher, "nvcc -shared", nvcc, 1.3)
+    rows += versus("host code", launcher, "nvcc -shared", nvcc, 0.4)
+    for n in MATMUL_SIDES:
+        seconds = statistics.median(first_load(MATMUL.format(n), scratch) for _ in range(3)) / 1e3
+        name = f"first result of kb.ops.matmul, {n}^3"
+        rows.append(Row(name, f"{seconds:.2f} s", "<= 1.5 s", seconds <= 1.5))
     for kind, source in ("kernels only", "add_kernel.cu"), ("host code", "add_launcher.cu"):
         for way, path in ("cached", source), ("bundle", bundle_of(source, scratch, arch)):
             runs = [in_new_process(CACHED.format(path)) for _ in range(1 + REPEATS)][1:]

@@ -1,4 +1,4 @@
-"""Measures how load time grows with the number of kernels. Needs nvcc but no GPU; takes minutes."""
+"""Measures how load time grows with the number of kernels. Needs CUDA but no GPU; takes minutes."""
 
 import ctypes
 import statistics
@@ -40,7 +40,7 @@ def plain_nvrtc(count: int) -> None:
 def measure(scratch: Path, arch: str) -> list[Row]:
     ways: dict[str, Callable[[int], object]] = {
         "NVRTC": lambda count: build(source(count), arch="sm_90"),
-        "nvcc": lambda count: build(source(count, "void host() {}"), arch="sm_90"),
+        "host code": lambda count: build(source(count, "void host() {}"), arch="sm_90"),
         "the CPU": lambda count: build(source(count), device="cpu"),
     }
     rows = []

@@ -18,7 +18,7 @@ from support import older_numpy  # noqa: F401
 from support.commands import stdout_of
 from support.frameworks import make_framework
 from support.gpu import missing_gpu
-from support.loading import for_gpu, load_once
+from support.loading import HALVES, for_gpu, load_by_nvcc, load_once, route_of
 from support.ops import SLOW, differentiable_product
 from support.projects import write
 from support.stand_in_driver import PRELUDE, make_driver
@@ -40,6 +40,7 @@ def pytest_sessionstart(session):
 
 def pytest_configure(config):
     os.environ.pop("KERNBIND_DEVICE", None)
+    os.environ.pop("KERNBIND_COMPILER", None)
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     os.environ["XLA_FLAGS"] = "--xla_force_host_platform_device_count=4"
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
@@ -47,6 +48,14 @@ def pytest_configure(config):
         cache = os.environ["KERNBIND_CACHE_DIR"] = tempfile.mkdtemp(prefix="kernbind-tests-")
         config.add_cleanup(lambda: shutil.rmtree(cache))
         os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{cache}/inductor"
+
+
+def pytest_collection_modifyitems(items):
+    def is_pointless(item):
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        return params.get("load") == "forced" and params.get("device") == "cpu"
+
+    items[:] = [item for item in items if not is_pointless(item)]
 
 
 def pytest_runtest_setup(item):
@@ -81,9 +90,20 @@ def slow(device):
     return SLOW if device == "cuda" else 0
 
 
-@pytest.fixture(scope="session")
-def load(device):
-    return lambda name, **defines: load_once(name, device, **defines)
+@pytest.fixture(scope="session", params=["usual", "forced"])
+def load(device, request):
+    """Loads a source by name. On a GPU, a source that takes the route without nvcc is also tested
+    with nvcc forced, so that both routes must give the expected results."""
+
+    def load_by_name(name, **defines):
+        module = load_once(name, device, **defines)
+        if request.param == "usual":
+            return module
+        if route_of(module) != HALVES:
+            pytest.skip("this source has only one route")
+        return load_by_nvcc(name, **defines)
+
+    return load_by_name
 
 
 @pytest.fixture(
@@ -91,25 +111,31 @@ def load(device):
     params=[
         pytest.param(("cpu", {}), id="cpu"),
         pytest.param(("cuda", {}), id="nvrtc", marks=pytest.mark.gpu),
-        pytest.param(("cuda", {"WITH_HOST_CODE": 1}), id="nvcc", marks=pytest.mark.gpu),
+        pytest.param(("cuda", {"WITH_HOST_CODE": 1}), id="halves", marks=pytest.mark.gpu),
+        pytest.param(("nvcc", {"WITH_HOST_CODE": 1}), id="nvcc", marks=pytest.mark.gpu),
     ],
 )
 def load_each_way(request):
-    """Like `load`, for a source that has host code, and so needs nvcc, only if WITH_HOST_CODE."""
+    """Like `load`, for a source that has host code only if WITH_HOST_CODE."""
     device, defines = request.param
+    if device == "nvcc":
+        return lambda name: load_by_nvcc(name, **defines)
     return lambda name: load_once(name, device, **defines)
 
 
 @pytest.fixture
 def only_nvrtc(monkeypatch):
-    """Hides the C++ compiler, so that kernbind cannot fall back from NVRTC to nvcc."""
+    """Hides the C++ compiler, so that kernbind can use only NVRTC."""
     monkeypatch.setenv("CXX", "no-such-compiler")
 
 
-@pytest.fixture(params=["nvrtc", "nvcc"])
-def describe(request):
-    """`for_gpu`, with NVRTC and with nvcc in turn."""
+@pytest.fixture(params=["nvrtc", "halves", "nvcc"])
+def describe(request, monkeypatch):
+    """`for_gpu`, by each of the three routes in turn."""
     if request.param == "nvcc":
+        monkeypatch.setenv("KERNBIND_COMPILER", "nvcc")
+        return functools.partial(for_gpu, WITH_HOST_CODE=1, BY_NVCC=1)  # Not the cached module.
+    if request.param == "halves":
         return functools.partial(for_gpu, WITH_HOST_CODE=1)
     request.getfixturevalue("only_nvrtc")
     return for_gpu

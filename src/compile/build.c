@@ -82,6 +82,7 @@ static kb_error *compile_with(kb_job *job, kb_compiler *compiler)
 {
     job->binary = (kb_binary){.target = job->target->name};
     job->dependencies.count = 0;
+    job->host_constants = (kb_map){0};
     kb_error *err = compiler(job);
     if (!err || !enable_missing_option(job, kb_error_message(err))) return err;
     kb_error_free(err);

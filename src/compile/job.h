@@ -41,6 +41,7 @@ typedef struct kb_job {
     bool has_torch_macros;  /* Define KB_TORCH_MACROS. */
     bool has_registrars;    /* The library registers functions, which may all be lambdas. */
     kb_stand_ins stand_ins;
+    kb_map host_constants;    /* See kb_is_host_constant. */
     bool separates_variables; /* Make device variables static: two files define the same one. */
 
     const char *folder; /* A temporary folder for the compilers' files; created on first use. */

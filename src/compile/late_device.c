@@ -38,7 +38,7 @@ static const kb_global *named_global(const kb_job *job, const kb_interface *inte
 static bool is_generated(const kb_job *job, const kb_ptx_symbol *variable)
 {
     const char *name = kb_without_file_prefix(variable->name);
-    return kb_name_in(name, "$* _ZT*") || strstr(name, "__kb_") ||
+    return kb_name_in(name, "$* _ZT*") || strstr(name, "__kb_") || kb_is_host_constant(job, name) ||
            (kb_starts_with(name, "__") && !kb_source_mentions(job, name));
 }
 

@@ -80,3 +80,17 @@ kb_strings kb_options_split(kb_arena *arena, const char *const *given)
     }
     return all;
 }
+
+bool kb_nvcc_has_hidden_options(kb_arena *arena)
+{
+    const char *settings[] = {kb_os_variable("NVCC_PREPEND_FLAGS"),
+                              kb_os_variable("NVCC_APPEND_FLAGS")};
+    kb_strings words = {0};
+    for (size_t i = 0; i < KB_COUNT(settings); i++)
+        if (settings[i]) kb_split_words(arena, settings[i], &words);
+    KB_EACH (word, words) {
+        if (!kb_name_in(*word, "-ccbin -ccbin=*")) return true;
+        word += kb_equal(*word, "-ccbin");
+    }
+    return false;
+}

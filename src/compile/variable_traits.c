@@ -202,3 +202,9 @@ bool kb_is_files_own_variable(const kb_job *job, const kb_decl *decl)
     }
     return true;
 }
+
+bool kb_is_host_constant(const kb_job *job, const char *symbol)
+{
+    return !kb_starts_with(symbol, "_ZZ") &&
+           kb_map_get(&job->host_constants, kb_unqualified(kb_demangled_name(job->arena, symbol)));
+}

@@ -12,6 +12,8 @@ const char *kb_stable_name(const kb_job *job, size_t unit, bool is_internal, con
 bool kb_source_mentions(const kb_job *job, const char *symbol);
 /* Whether the symbol is a const static variable of a function. False if that is uncertain. */
 bool kb_is_constant_static(const kb_job *job, const char *symbol);
+/* Whether a device half's symbol is a constant of the host's. NVRTC gives those storage. */
+bool kb_is_host_constant(const kb_job *job, const char *symbol);
 /* Whether the source itself says thread_local. On the CPU, __shared__ variables are TLS too. */
 bool kb_is_thread_local(const kb_job *job, const char *symbol);
 /* Whether the source's code may change the variable of that name. */

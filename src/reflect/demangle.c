@@ -183,8 +183,12 @@ kb_demangled kb_demangle_encoding(kb_demangler *d)
     const char *made = artifact(d);
     if (made) return (kb_demangled){made, made, made, .is_special = true};
     name n = read_name(d);
-    kb_demangled out = {n.bare, n.full, n.full, .is_member = n.is_member,
-                        .is_special = n.is_special};
+    kb_demangled out = {n.bare,
+                        n.full,
+                        n.full,
+                        .is_member = n.is_member,
+                        .is_special = n.is_special,
+                        .lacks_qualifier = d->lacks_qualifier};
     if (!*d->at || *d->at == 'E') return out;
 
     kb_mangled_types outer = d->arguments;

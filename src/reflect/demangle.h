@@ -34,6 +34,7 @@ typedef struct kb_demangled {
     bool is_special; /* A constructor, an operator, a vtable, a function's static and the like. */
     const kb_mangled_type *result; /* NULL unless mangled, as only a template instance's is. */
     kb_mangled_types params;
+    bool lacks_qualifier; /* `full_name` leaves out a `volatile`, a `restrict` or a `noexcept`. */
 } kb_demangled;
 
 /* Returns false if `symbol` is not mangled or not understood; `out`'s strings are then `symbol`. */

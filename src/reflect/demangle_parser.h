@@ -11,6 +11,7 @@ typedef struct kb_demangler {
     int depth;
     kb_mangled_types seen; /* The types and names that a substitution (S_, S0_) can refer to. */
     kb_mangled_types arguments; /* The function's own template arguments. */
+    bool lacks_qualifier;       /* So far: see kb_demangled. */
 } kb_demangler;
 
 static inline const char *kb_demangler_fail(kb_demangler *d) /* Returns "". */

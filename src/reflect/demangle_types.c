@@ -284,6 +284,7 @@ static const kb_mangled_type *compound_type(kb_demangler *d)
     if (kb_demangler_take(d, "P")) return wrap(d, KB_MANGLED_POINTER, kb_demangle_type(d));
     if (kb_demangler_take(d, "R")) return wrap(d, KB_MANGLED_REFERENCE, kb_demangle_type(d));
     if (kb_demangler_take(d, "O")) return wrap(d, KB_MANGLED_RVALUE_REFERENCE, kb_demangle_type(d));
+    d->lacks_qualifier |= *d->at == 'r' || *d->at == 'V' || kb_starts_with(d->at, "DoF");
     if (kb_demangler_take(d, "F") || kb_demangler_take(d, "DoF")) return function_type(d);
     if (kb_demangler_take(d, "A")) return array_type(d, KB_MANGLED_ARRAY);
     if (kb_demangler_take(d, "Dv")) return array_type(d, KB_MANGLED_OTHER);

@@ -189,6 +189,24 @@ static bool is_defined_elsewhere(const cutter *c, const kb_item *variable)
     return true;
 }
 
+static void list_constants(cutter *c)
+{
+    kb_item_list *items = c->items;
+    kb_map of_device = {0};
+    for (int pass = 0; pass < 2; pass++)
+        KB_EACH (item, items->list) {
+            bool is_host = item->kind == KB_ITEM_VARIABLE && !(item->flags & KB_ITEM_SPACES) &&
+                           (!kb_item_is_member(item) || (item->flags & KB_DECL_STATIC));
+            if (!item->is_needed || !(pass ? is_host : kb_item_is_device_variable(item))) continue;
+            for (size_t i = 0; i < item->name_count; i++) {
+                const char *name =
+                    kb_token_string(items->arena, items->names.items[item->first_name + i]);
+                if (!pass) kb_set_add(items->arena, &of_device, name);
+                if (!kb_map_get(&of_device, name)) KB_APPEND(items->arena, c->half.constants, name);
+            }
+        }
+}
+
 kb_device_half kb_device_half_of(kb_device_source *source, const kb_snapshot *snapshot,
                                  const char *instances, bool only_instances)
 {
@@ -210,6 +228,7 @@ kb_device_half kb_device_half_of(kb_device_source *source, const kb_snapshot *sn
         for (const kb_token *at = item->first; at < item->start; at++)
             c.half.has_auto_argument |= kb_token_is(at, "auto");
     }
+    list_constants(&c);
     c.half.text =
         kb_device_text_trim(items->arena, kb_edits_apply(items->arena, &c.edits, source->text),
                             instances, &c.half.headers);

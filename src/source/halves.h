@@ -24,7 +24,10 @@ kb_host_half kb_host_half_of(kb_arena *arena, const char *text, const kb_tokens 
 
 typedef struct kb_device_half {
     const char *text;
-    kb_strings headers;     /* The headers of CUDA's that it includes. */
+    kb_strings headers; /* The headers of CUDA's that it includes. */
+    /* The unqualified names of the host's constants in it, except any that a device variable has.
+     */
+    kb_strings constants;
     bool has_layouts;       /* It defines a class with data. */
     bool has_auto_argument; /* A template has an `auto` parameter. */
     kb_obstacle obstacle;

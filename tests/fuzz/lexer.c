@@ -6,6 +6,7 @@
 #include "source/comment.h"
 #include "source/declarations.h"
 #include "source/expand.h"
+#include "source/halves.h"
 #include "source/rewrite.h"
 
 static void use_tokens(kb_arena *arena, const kb_snapshot *snapshot, const kb_tokens *tokens)
@@ -23,6 +24,22 @@ static void use_tokens(kb_arena *arena, const kb_snapshot *snapshot, const kb_to
     CHECK(kb_split(arena, rewritten, '\n').count >= lines.count);
 }
 
+static void cut_in_halves(kb_arena *arena, const kb_snapshot *snapshot, const kb_tokens *tokens)
+{
+    const char *text = snapshot->files.items[0].text;
+    kb_item_list items = kb_items_of(arena, tokens);
+    KB_EACH (item, items.list) CHECK(item->first <= item->last && item->last->kind);
+    CHECK(kb_split(arena, kb_host_half_of(arena, text, tokens).text, '\n').count + 1 >=
+          kb_split(arena, text, '\n').count);
+    kb_strings folders = {0};
+    KB_APPEND(arena, folders, "/cuda");
+    kb_device_source source = kb_device_source_of(
+        arena, snapshot,
+        kb_device_text_of(arena, snapshot, kb_format(arena, "# 1 \"kb_unit_0.cu\"\n%s", text),
+                          &folders));
+    kb_device_half_of(&source, snapshot, "k<int>", false);
+}
+
 kb_error *fuzz(kb_arena *arena, kb_bytes input)
 {
     kb_snapshot snapshot = {0};
@@ -33,6 +50,7 @@ kb_error *fuzz(kb_arena *arena, kb_bytes input)
     kb_tokens preprocessed = kb_tokenize_preprocessed(
         arena, &snapshot, snapshot.files.items[0].text, true, &(kb_strings){0});
     use_tokens(arena, &snapshot, &preprocessed);
+    cut_in_halves(arena, &snapshot, &preprocessed);
     kb_nvrtc_parity_of(&(kb_job){arena, &(kb_program){snapshot}});
     kb_strings files = {0};
     KB_APPEND(arena, files, snapshot.files.items[0].text);

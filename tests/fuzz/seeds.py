@@ -120,6 +120,8 @@ def bundle(folder):
 def lexer(_):
     texts = snippets()
     wide = [text.encode(encoding) for encoding in ("utf-16", "utf-32") for text in texts[:3]]
+    marks = r"__(global|device|host|constant|shared)__", r"__attribute__((\1))"
+    texts = [*texts, *(re.sub(*marks, text) for text in texts)]  # As preprocessed for a GPU.
     return [text.encode(errors="replace") for text in texts] + wide
 
 

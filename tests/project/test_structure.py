@@ -11,7 +11,7 @@ import pytest
 import kernbind as kb
 from support.paths import ROOT
 
-# Besides `base` and itself. Guest code shows the core only its table, steps and list of hooks.
+# Besides `base` and itself. Guest code shows the core only the headers in test_layers.
 MAY_INCLUDE = {
     "base": "",
     "source": "",
@@ -53,6 +53,7 @@ def test_layers(layer):
         "guest/table.h",
         "guest/steps.h",
         "guest/cuda/wrapped.h",
+        "guest/cuda/device_code.h",
     }
 
 

@@ -10,6 +10,7 @@ import kernbind as kb
 from kernbind._loading.load import build
 from support.paths import TESTS
 
+HALVES = "NVRTC and C++"
 COMPILERS = ["c++", pytest.param("clang++", marks=pytest.mark.needs("clang++"))]
 
 
@@ -23,6 +24,16 @@ def source_path(name):
 @functools.cache
 def load_once(name, device, **defines):
     return kb.load(source_path(name), device=device, defines=defines)
+
+
+@functools.cache
+def load_by_nvcc(name, **defines):
+    with mock.patch.dict(os.environ, KERNBIND_COMPILER="nvcc"):
+        return kb.load(source_path(name), device="cuda", defines=defines)
+
+
+def route_of(module):
+    return module._kb_symbols.native.about()["compiled_by"]
 
 
 @functools.cache
@@ -44,5 +55,5 @@ def module_fixture(name):
 
 
 def module_fixture_each_way(name):
-    """Like `module_fixture`, but on a GPU the source is compiled by NVRTC and by nvcc in turn."""
+    """Like `module_fixture`, but on a GPU the source takes each of the three routes in turn."""
     return pytest.fixture(lambda load_each_way: load_each_way(name))

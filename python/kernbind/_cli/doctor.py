@@ -128,7 +128,8 @@ def _driver(tools: dict[str, Any]) -> Iterator[Finding]:
 def _nvidia_compiler(title: str, use: str, tools: dict[str, Any]) -> Finding:
     name = title.lower()
     choice = tools[f"{name}_choice"]
-    state_if_missing = "-" if tools["gpu_problem"] else "FAULT"
+    is_optional = name == "nvcc" and tools["nvrtc"] and not tools["nvrtc_choice"]["lacks_headers"]
+    state_if_missing = "-" if tools["gpu_problem"] or is_optional else "FAULT"
     if tools[name]:
         target = f", builds {choice['target']}" if choice["target"] else ""
         lines = [f"{_dotted(tools[f'{name}_version'])}{target}, {tools[name]}"]
@@ -206,8 +207,8 @@ def _findings() -> Iterator[Finding]:
     tools = _core.tools()
     yield Finding("ok", "kernbind", f"{kb.__version__}, on Python {sys.version.split()[0]}")
     yield from _driver(tools)
-    yield _nvidia_compiler("NVRTC", "kernels load fastest on a GPU with it", tools)
-    yield _nvidia_compiler("nvcc", "a source with host code needs it on a GPU", tools)
+    yield _nvidia_compiler("NVRTC", "sources load fastest on a GPU with it", tools)
+    yield _nvidia_compiler("nvcc", "Thrust, and bundles with host code, need it on a GPU", tools)
     yield _host_compiler(tools)
     for finding in frameworks(tools):
         yield _once_imported(finding) if finding[:2] == ("ok", "PyTorch") else finding

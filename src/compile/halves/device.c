@@ -61,7 +61,8 @@ static kb_error *begin_session(kb_job *job, kb_piece *piece)
     KB_TRY(kb_nvrtc_begin(job, &includes, session));
     for (size_t i = known; i < job->dependencies.count; i++)
         kb_add_argument(job, &piece->device_dependencies, job->dependencies.items[i]);
-    kb_add_argument(job, &session->options, "--device-int128");
+    /* Without -default-device, NVRTC may take a generic lambda for a host function. */
+    kb_add_words(job, &session->options, "-default-device --device-int128");
     if (piece->is_own) {
         kb_add_argument(job, &session->options, "-std=c++17");
         return NULL;
@@ -148,38 +149,35 @@ static kb_error *take_results(kb_job *job, kb_piece *piece)
     return NULL;
 }
 
-/* Returns a symbol as text that does not show which compiler made it. They differ over names with
- * internal linkage, and over expressions in a template's parameters. */
-static const char *spelled(kb_arena *arena, const char *symbol)
-{
-    kb_demangled found;
-    kb_demangle(arena, symbol, &found);
-    return found.text;
-}
-
-/* Finds each twin in the device code, by its symbol or else by a spelling that is unique. */
+/* Finds each twin in the device code. The two compilers' symbols differ for names with internal
+ * linkage, and for expressions in a template's parameters. Those are matched by their demangled
+ * text, if that is unique and leaves nothing out. */
 static kb_error *name_twins(kb_job *job, kb_piece *piece)
 {
     kb_elf cubin;
-    kb_map symbols = {0}, by_spelling = {0}, taken = {0};
+    kb_demangled found;
+    kb_map symbols = {0}, by_text = {0}, taken = {0};
     KB_TRY(kb_elf_parse(job->arena, piece->cubin, &cubin));
     KB_EACH (symbol, cubin.symbols) {
         if (symbol->type == STT_SECTION || !symbol->section ||
             !kb_set_add(job->arena, &symbols, symbol->name))
             continue;
-        void **slot = kb_map_at(job->arena, &by_spelling, spelled(job->arena, symbol->name));
+        kb_demangle(job->arena, symbol->name, &found);
+        void **slot = kb_map_at(job->arena, &by_text, found.text);
         *slot = (void *)(*slot ? "" : symbol->name);
     }
     KB_EACH (twin, piece->twins) {
-        const char *own = twin->symbol->name, *spelling = spelled(job->arena, own);
-        /* A spelling does not show a number's type, which an `auto` parameter would take. */
-        bool is_vague = piece->half.has_auto_argument && strchr(spelling, '<');
+        const char *own = twin->symbol->name;
+        kb_demangle(job->arena, own, &found);
+        /* The text does not show a number's type, which an `auto` parameter would take. */
+        bool is_vague = found.lacks_qualifier ||
+                        (piece->half.has_auto_argument && strchr(found.full_name, '<'));
         twin->name = kb_map_get(&symbols, own) ? own
                      : is_vague                ? NULL
-                                               : kb_map_get(&by_spelling, spelling);
+                                               : kb_map_get(&by_text, found.text);
         if (!twin->name || !*twin->name || !kb_set_add(job->arena, &taken, twin->name))
             return KB_NEEDS_NVCC("%s, which is not the same in device code as in host code",
-                                 spelling);
+                                 found.text);
     }
     return NULL;
 }

@@ -2,6 +2,7 @@
 
 #include "compile/kernel_traits.h"
 #include "compile/late_build.h"
+#include "compile/options.h"
 #include "compile/progress.h"
 #include "compile/variable_traits.h"
 #include "guest/cuda/device_code.h"
@@ -12,7 +13,6 @@ static const char NVCC_OPTIONS[] =
     "-rdc* --relocatable* " KB_ARCHITECTURE_OPTIONS
     " -code* --gpu-code* -ccbin* --compiler-bindir* "
     "-default-stream* --default-stream* -cudart* --cudart* -optf* --options-file* -dlto -Xnvlink*";
-static const char NVCC_VARIABLES[] = "NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS NVCC_CCBIN";
 /* Text in a source or an option that changes what nvcc generates. */
 static const char NVCC_WORDS[] =
     "CUDA_API_PER_THREAD_DEFAULT_STREAM -funsigned-char -fsigned-char -fshort- -fpack-struct";
@@ -55,13 +55,12 @@ static bool any_has(const kb_strings *texts, const char *word)
 static kb_error *validate(kb_job *job)
 {
     const kb_program *program = job->program;
-    kb_strings variables = {0}, words = {0}, texts = {0};
+    kb_strings words = {0}, texts = {0};
     if (job->target->bundled) return KB_NEEDS_NVCC("a bundle with host code");
     const char *option = kb_program_option(program, NVCC_OPTIONS);
     if (option) return KB_NEEDS_NVCC("the option %s", option);
-    kb_add_words(job, &variables, NVCC_VARIABLES);
-    KB_EACH (name, variables)
-        if (kb_os_variable(*name)) return KB_NEEDS_NVCC("the setting %s", *name);
+    if (kb_nvcc_has_hidden_options(job->arena))
+        return KB_NEEDS_NVCC("the options in NVCC_PREPEND_FLAGS or NVCC_APPEND_FLAGS");
     kb_add_words(job, &words, NVCC_WORDS);
     KB_EACH (file, program->snapshot.files) kb_add_argument(job, &texts, file->text);
     KB_EACH (word, words)
@@ -143,12 +142,26 @@ static kb_error *validate_variables(kb_job *job, const kb_ptx_files *files)
         KB_EACH (variable, ptx.variables) {
             const char *name = (*variable)->name;
             if (kb_source_mentions(job, name) && !kb_is_constant_static(job, name) &&
-                !kb_set_add(job->arena, &seen, name))
+                !kb_is_host_constant(job, name) && !kb_set_add(job->arena, &seen, name))
                 return KB_NEEDS_NVCC("the device variable %s, which several files have",
                                      kb_variable_name(job->arena, name));
         }
     }
     return NULL;
+}
+
+static void list_host_constants(kb_halves *h)
+{
+    kb_job *job = h->job;
+    kb_map twins = {0}; /* One unit's constant may have the name of another's device variable. */
+    for (const kb_piece *piece = h->pieces; piece < h->pieces + h->count; piece++)
+        KB_EACH (twin, piece->twins)
+            if (twin->kind != KB_TWIN_KERNEL)
+                kb_set_add(job->arena, &twins,
+                           kb_unqualified(kb_demangled_name(job->arena, twin->name)));
+    for (const kb_piece *piece = h->pieces; piece < h->pieces + h->count; piece++)
+        KB_EACH (name, piece->half.constants)
+            if (!kb_map_get(&twins, *name)) kb_set_add(job->arena, &job->host_constants, *name);
 }
 
 /* Lists the units' PTX. For a late build, it is first rewritten to use the module's variables. */
@@ -157,6 +170,7 @@ static kb_error *gather_ptx(kb_halves *h, kb_ptx_files *out)
     kb_job *job = h->job;
     for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
         if (h->pieces[unit].ptx) KB_APPEND(job->arena, *out, {unit, h->pieces[unit].ptx});
+    list_host_constants(h);
     KB_TRY(validate_variables(job, out));
     if (!kb_job_is_late(job) || !kb_late_rewrite_ptx(job, out)) return NULL;
     KB_EACH (file, *out) {

@@ -1,6 +1,7 @@
 /* A source must give the same results whether NVRTC or nvcc compiles it. This file finds what NVRTC
  * would read differently. tests/compile/test_compilers_agree.py tests its lists against both. */
 #include "compile/nvrtc/nvrtc.h"
+#include "compile/options.h"
 
 /* The math functions that guest/nvrtc/kb_overloads.h overloads, and those that it replaces. */
 #define PROMOTING "atan2 fdim fma fmax fmin fmod hypot nextafter remainder remquo"
@@ -139,7 +140,7 @@ static kb_nvrtc_parity conclude(scan *s, const kb_job *job, const char *more)
     KB_EACH (name, names)
         if (s->can_rename && kb_map_get(&s->calls, *name))
             kb_text_printf(&prelude, "#define %s __kb_%s\n", *name, *name);
-    bool has_options = kb_os_variable("NVCC_PREPEND_FLAGS") || kb_os_variable("NVCC_APPEND_FLAGS");
+    bool has_options = kb_nvcc_has_hidden_options(s->arena);
     return (kb_nvrtc_parity){prelude.data, s->differs || !s->can_rename || has_options};
 }
 

@@ -59,6 +59,16 @@ template <class R, class... A> struct __kb_decay<R(A...)> : __kb_is<R (*)(A...)>
 template <class T> struct decay : __kb_decay<remove_reference_t<T>> {};
 template <class T> using decay_t = typename decay<T>::type;
 
+template <size_t SIZE, size_t ALIGNMENT = 16> struct aligned_storage {
+    union type {
+        unsigned char __data[SIZE];
+        struct alignas(ALIGNMENT) {
+        } __align;
+    };
+};
+template <size_t SIZE, size_t ALIGNMENT = 16>
+using aligned_storage_t = typename aligned_storage<SIZE, ALIGNMENT>::type;
+
 template <class, class...> struct __kb_among : false_type {};
 template <class T, class U, class... Rest>
 struct __kb_among<T, U, Rest...>

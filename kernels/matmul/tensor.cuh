@@ -94,15 +94,15 @@ __device__ inline int store_tile(const Problem &p, const Job &job, const LineSca
     float largest = largest_unscale(p);
     auto store = [&](bool in_pairs, auto finish) {
 #pragma unroll
-        for (int half = 0; half < 2; half++) {
-            float *c = p.output(job) + (row + half * 8) * p.row_step + column;
-            LineScale own = rows[row + half * 8];
-            int room = half * 8 < height ? width : 0;
+        for (int lower = 0; lower < 2; lower++) {
+            float *c = p.output(job) + (row + lower * 8) * p.row_step + column;
+            LineScale own = rows[row + lower * 8];
+            int room = lower * 8 < height ? width : 0;
 #pragma unroll
             for (int at = 0; at < TILE; at += 8) {
                 float4 two = *reinterpret_cast<const float4 *>(columns + column + at);
-                float x = finish(sums[at / 2 + half * 2], own, {two.x, two.y}, at < room),
-                      y = finish(sums[at / 2 + half * 2 + 1], own, {two.z, two.w}, at + 1 < room);
+                float x = finish(sums[at / 2 + lower * 2], own, {two.x, two.y}, at < room),
+                      y = finish(sums[at / 2 + lower * 2 + 1], own, {two.z, two.w}, at + 1 < room);
                 if (in_pairs && at < room) *reinterpret_cast<float2 *>(c + at) = {x, y};
                 if (!in_pairs && at < room) c[at] = x;
                 if (!in_pairs && at + 1 < room) c[at + 1] = y;

@@ -269,9 +269,12 @@ kb_strings kb_program_locate(kb_arena *arena, const kb_program *program, const c
     return kb_split(arena, found ? lines : NULL, '\n');
 }
 
-bool kb_program_is_drop_in(const kb_program *program)
+bool kb_program_defines(const kb_program *program, const char *macro)
 {
+    static const char start[] = "#define ";
     KB_EACH (define, program->defines)
-        if (kb_starts_with(*define, "#define KB_DROP_IN ")) return true;
+        if (kb_starts_with(*define, start) &&
+            kb_word_in(*define + strlen(start), strcspn(*define + strlen(start), " "), macro))
+            return true;
     return false;
 }

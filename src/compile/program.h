@@ -49,8 +49,13 @@ void kb_program_code(kb_codec *codec, kb_program *program, size_t least_units);
 
 /* Returns the first option that matches one of the space-separated `words`, or NULL. */
 const char *kb_program_option(const kb_program *program, const char *words);
+bool kb_program_defines(const kb_program *program, const char *macro); /* In its `defines`. */
 /* Whether it comes from kernbind.cpp_extension, which calls only what the source registers. */
-bool kb_program_is_drop_in(const kb_program *program);
+static inline bool kb_program_is_drop_in(const kb_program *program)
+{
+    return kb_program_defines(program, "KB_DROP_IN");
+}
+
 /* Returns the paths that the `locate` callback gives for a "program", "library" or "header". */
 kb_strings kb_program_locate(kb_arena *arena, const kb_program *program, const char *what,
                              const char *name);

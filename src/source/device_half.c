@@ -58,13 +58,14 @@ static kb_item_role role_of_function(const cutter *c, kb_item *item)
                : KB_KEPT_IF_NAMED;
 }
 
-static bool has_names(const kb_item *assertion)
+/* Whether only the device half may be able to test an assertion. Any other is left to the host
+ * half, since it may name types that NVRTC lacks. */
+static bool is_for_device_alone(const cutter *c, const kb_item *assertion)
 {
-    for (const kb_token *at = assertion->start + 1; at < assertion->last; at++)
-        if (at->kind == KB_TOKEN_WORD &&
-            !kb_token_in(at, KB_BUILTIN_TYPE_WORDS " sizeof true false"))
-            return true;
-    return false;
+    uint32_t file = assertion->first->file;
+    return kb_item_is_member(assertion) || /* Its class may be instantiated only in device code. */
+           (file < c->snapshot->files.count &&
+            strstr(c->snapshot->files.items[file].text, "__CUDA_ARCH"));
 }
 
 static kb_item_role role_of(cutter *c, kb_item *item)
@@ -99,8 +100,7 @@ static kb_item_role role_of(cutter *c, kb_item *item)
                        kb_map_get_token(&c->namespaces, item->last - 1)
                    ? KB_KEPT
                    : KB_DROPPED;
-    case KB_ITEM_ASSERTION: /* The host half has it too, and the names may be the host's. */
-        return has_names(item) ? KB_DROPPED : KB_KEPT;
+    case KB_ITEM_ASSERTION: return is_for_device_alone(c, item) ? KB_KEPT : KB_DROPPED;
     case KB_ITEM_INSTANTIATION: return KB_DROPPED; /* The host's object lists the instances. */
     default: return KB_KEPT;
     }

@@ -80,6 +80,13 @@ def test_both_routes_give_one_interface(name, monkeypatch):
     assert described(ours) == described(theirs)
 
 
+def test_a_template_struct_is_described_though_only_a_kernel_uses_it():
+    text = "template <class T> struct Pack { T v[4]; };\n__global__ void f(Pack<float> *p) {}\n"
+    assert "Pack<float>" in [
+        symbol[0] for symbol in built(text + LAUNCHER)._kb_symbols.native.symbols()
+    ]
+
+
 @pytest.mark.parametrize(
     ("text", "options"),
     [
@@ -170,6 +177,9 @@ MISTAKES = {
     "host code calls device code": "__device__ int d() { return 1; } int f() { return d(); }",
     "device code calls host code": "int h() { return 1; } __global__ void f(int *x) { *x = h(); }",
     "device code uses a host variable": "int v; __global__ void f(int *x) { *x = v; }",
+    "an assertion in a class": (
+        "template <int N> struct A { static_assert(N > 1); }; __global__ void f() { A<1>(); }"
+    ),
     "a kernel is called": "void f(int *x) { k(x); }",
     "a function is launched": "void h() {} void f() { h<<<1, 1>>>(); }",
 }
@@ -369,6 +379,17 @@ def test_editing_one_file_compiles_only_that_one(files, fake_compiler, tmp_path,
     assert compiled() == (["1"], 2)
     files[1].write_text(FILES["b.cu"].replace("x + 1", "x + 2").replace("20 +", "30 +"))
     assert compiled() == ([], 2)
+
+
+def test_for_the_cpu_too_only_the_edited_file_is_compiled(write_file, fake_compiler, tmp_path):
+    log = write_file("log/commands", "")
+    fake_compiler(f'echo "$@" >> {log}; exec $REAL "$@"')
+    caller = write_file("caller.cu", "int number();\nint twice() { return 2 * number(); }")
+    for number, compiled in (3, ["0", "1"]), (4, ["1"]):
+        log.write_text("")
+        files = [caller, write_file("number.cu", f"int number() {{ return {number}; }}")]
+        assert kb.load(files, device="cpu").twice() == 2 * number
+        assert sorted(re.findall(r"-c kb_unit_(\d)", log.read_text())) == compiled
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

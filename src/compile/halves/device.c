@@ -72,7 +72,7 @@ static kb_error *begin_session(kb_job *job, kb_piece *piece)
     return NULL;
 }
 
-enum { CUBIN, PTX, TYPES_PTX, LOG, PART_COUNT };
+enum { CUBIN, PTX, TYPES_PTX, LOG, FIELD_COUNT };
 
 static bool is_cached(kb_job *job, kb_piece *piece)
 {
@@ -83,13 +83,13 @@ static bool is_cached(kb_job *job, kb_piece *piece)
     KB_EACH (instance, pass->instances) kb_add_argument(job, &key, *instance);
     KB_EACH (option, pass->options)
         if (!job->folder || !strstr(*option, job->folder)) kb_add_argument(job, &key, *option);
-    piece->device_entry = kb_piece_entry(job, piece, &key);
-    kb_bytes parts[PART_COUNT];
-    if (!kb_piece_read(job, &piece->device_entry, parts, PART_COUNT)) return false;
-    piece->cubin = parts[CUBIN];
-    piece->ptx = (const char *)parts[PTX].data;
-    piece->types_ptx = (const char *)parts[TYPES_PTX].data;
-    piece->log = (const char *)parts[LOG].data;
+    piece->device_entry = kb_part_entry(job, piece->is_own, &key);
+    kb_bytes fields[FIELD_COUNT];
+    if (!kb_part_read(job, &piece->device_entry, fields, FIELD_COUNT)) return false;
+    piece->cubin = fields[CUBIN];
+    piece->ptx = (const char *)fields[PTX].data;
+    piece->types_ptx = (const char *)fields[TYPES_PTX].data;
+    piece->log = (const char *)fields[LOG].data;
     return true;
 }
 
@@ -116,8 +116,7 @@ kb_error *kb_piece_start_device(kb_job *job, kb_piece *piece, bool only_instance
     kb_nvrtc_parity parity = kb_nvrtc_parity_of_half(job, piece->half.text);
     if (parity.differs)
         return KB_NEEDS_NVCC(
-            "an attribute, a wide literal or a math function's name that NVRTC would "
-            "read differently");
+            "an attribute, a wide literal or a standard name that NVRTC would read differently");
     KB_TRY(begin_session(job, piece));
     const char *text = kb_format(job->arena, "%s%s", parity.prelude, piece->half.text);
     leave_room(job);
@@ -143,9 +142,9 @@ static kb_error *take_results(kb_job *job, kb_piece *piece)
     piece->ptx = kb_nvrtc_ptx(job, piece->code_pass);
     piece->log = kb_nvrtc_log(job, piece->code_pass);
     piece->types_ptx = piece->types_pass ? kb_nvrtc_ptx(job, piece->types_pass) : "";
-    kb_bytes parts[] = {piece->cubin, bytes_of(piece->ptx), bytes_of(piece->types_ptx),
-                        bytes_of(piece->log)};
-    kb_piece_write(job, &piece->device_entry, parts, PART_COUNT, &piece->device_dependencies);
+    kb_bytes fields[] = {piece->cubin, bytes_of(piece->ptx), bytes_of(piece->types_ptx),
+                         bytes_of(piece->log)};
+    kb_part_write(job, &piece->device_entry, fields, FIELD_COUNT, &piece->device_dependencies);
     return NULL;
 }
 

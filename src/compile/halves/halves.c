@@ -51,6 +51,21 @@ static bool any_has(const kb_strings *texts, const char *word)
     return false;
 }
 
+/* Finds a use of the libraries that launch kernels of their own, which NVRTC cannot read. */
+static kb_obstacle find_algorithms(const kb_job *job)
+{
+    for (size_t file = 0; file < job->program->snapshot.files.count; file++)
+        for (const kb_token *at = job->outline.tokenized_files[file].tokens.items + 1; at->kind;
+             at++) {
+            bool is_scope = kb_token_is(at + 1, "::");
+            if (kb_token_is(at, "thrust") && (is_scope || kb_token_is(at - 1, "namespace")))
+                return (kb_obstacle){"Thrust", at};
+            if (kb_token_is(at, "cub") && is_scope && kb_token_in(at + 2, "Device*"))
+                return (kb_obstacle){"CUB's device-wide algorithms", at};
+        }
+    return (kb_obstacle){0};
+}
+
 /* Fails if the job shows, before anything is compiled, that it needs nvcc. */
 static kb_error *validate(kb_job *job)
 {
@@ -67,9 +82,7 @@ static kb_error *validate(kb_job *job)
         if (any_has(&program->options, *word) || any_has(&program->defines, *word) ||
             (**word != '-' && any_has(&texts, *word)))
             return KB_NEEDS_NVCC("%s", *word);
-    if (any_has(&texts, "thrust::") || any_has(&texts, "namespace thrust"))
-        return KB_NEEDS_NVCC("Thrust");
-    if (any_has(&texts, "cub::Device")) return KB_NEEDS_NVCC("CUB's device-wide algorithms");
+    KB_TRY(kb_obstacle_error(job, find_algorithms(job)));
     return lack(job) ? KB_NEEDS_NVCC("%s", lack(job)) : NULL;
 }
 
@@ -221,7 +234,7 @@ kb_error *kb_build_in_halves(kb_job *job)
 {
     KB_TRY(validate(job));
     kb_halves h = {job, .nvrtc = kb_toolchain_choose(job, KB_NVRTC)};
-    h.defers = any_has(&job->program->defines, "#define " KB_COMPILE_AT_USE " ") &&
+    h.defers = kb_program_defines(job->program, KB_COMPILE_AT_USE) &&
                job->program->snapshot.unit_count == 1 && !kb_job_is_late(job);
     job->binary.target = h.nvrtc->target;
     KB_TRY(kb_host_build_begin(job, &h.build));

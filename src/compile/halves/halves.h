@@ -2,9 +2,9 @@
  * The C++ compiler takes one half and NVRTC the other, and the link joins them as nvcc's would. */
 #pragma once
 
-#include "compile/cache.h"
 #include "compile/host/cuda_link.h"
 #include "compile/nvrtc/passes.h"
+#include "compile/part_cache.h"
 #include "reflect/ptx.h"
 #include "source/halves.h"
 
@@ -24,7 +24,6 @@ typedef struct kb_piece {
 
     bool has_instances;
     kb_cache_entry object_entry;
-    bool is_object_cached;
     kb_elf object;
     KB_LIST(kb_twin) twins;
 
@@ -49,16 +48,6 @@ typedef struct kb_halves {
 
 /* Returns an error that names the obstacle and its line, or NULL if there is no obstacle. */
 kb_error *kb_obstacle_error(const kb_job *job, kb_obstacle obstacle);
-
-/* ---- piece_cache.c: a program of several files keeps each half of each in the cache. */
-
-/* Returns the entry for the result of compiling `texts`. It is unusable if the piece is not kept.
- */
-kb_cache_entry kb_piece_entry(kb_job *job, const kb_piece *piece, const kb_strings *texts);
-/* Each part that is read is followed by a zero byte. Any failure counts as a miss. */
-bool kb_piece_read(kb_job *job, const kb_cache_entry *entry, kb_bytes *parts, size_t count);
-void kb_piece_write(kb_job *job, const kb_cache_entry *entry, kb_bytes *parts, size_t count,
-                    const kb_strings *dependencies);
 
 /* ---- host.c, in the order of use */
 

@@ -1,7 +1,6 @@
 /* Runs the C++ compiler on a piece: to preprocess it as nvcc would, and to compile its host half.
  */
 #include "compile/halves/halves.h"
-#include "compile/progress.h"
 
 static kb_strings command_for(kb_halves *h, const kb_piece *piece, const char *words)
 {
@@ -83,40 +82,27 @@ kb_error *kb_piece_start_host(kb_halves *h, kb_piece *piece)
     kb_job *job = h->job;
     kb_bytes bytes;
     KB_TRY(kb_job_read(job, file_of(h, piece, ".host"), &bytes));
-    const char *text = (const char *)bytes.data, *object = file_of(h, piece, ".o"), *path;
+    const char *text = (const char *)bytes.data;
     kb_host_build scanned = h->build;
     scanned.decls = &piece->decls;
     kb_tokens tokens = kb_host_build_scan(&scanned, 0, text, true);
     kb_host_half half = kb_host_half_of(job->arena, text, &tokens);
     KB_TRY(kb_obstacle_error(job, half.obstacle));
     piece->has_instances = half.has_instances;
-
     kb_strings command =
-                   command_for(h, piece,
-                               kb_format(job->arena, "%s -pipe -c %s.ii -o %s",
-                                         kb_host_build_flags(&h->build, kb_is_clang_output(text)),
-                                         piece->stem, object)),
-               key = {0};
-    KB_EACH (word, command) kb_add_argument(job, &key, *word);
-    kb_add_argument(job, &key, half.text);
-    piece->object_entry = kb_piece_entry(job, piece, &key);
-    if ((piece->is_object_cached = kb_piece_read(job, &piece->object_entry, &bytes, 1))) {
-        kb_progress_advance(job);
-        KB_TRY(kb_job_path(job, object, &path));
-        return kb_os_write(path, bytes.data, bytes.size);
-    }
-    KB_TRY(kb_job_write(job, file_of(h, piece, ".ii"), half.text));
-    return kb_job_start_unit(job, &command);
+        command_for(h, piece,
+                    kb_format(job->arena, "%s -pipe -c %s.ii -o %s.o",
+                              kb_host_build_flags(&h->build, kb_is_clang_output(text)), piece->stem,
+                              piece->stem));
+    return kb_object_start(job, piece->stem, half.text, &command, piece->is_own,
+                           &piece->object_entry);
 }
 
 kb_error *kb_piece_finish_host(kb_halves *h, kb_piece *piece)
 {
     kb_job *job = h->job;
     KB_TRY(kb_job_read_elf(job, file_of(h, piece, ".o"), &piece->object));
-    kb_strings compiler = {0};
-    kb_add_argument(job, &compiler, h->build.cxx.items[0]);
-    if (!piece->is_object_cached)
-        kb_piece_write(job, &piece->object_entry, &piece->object.file, 1, &compiler);
+    KB_TRY(kb_object_keep(job, piece->stem, &piece->object_entry));
     KB_EACH (symbol, piece->object.symbols)
         if (!symbol->section &&
             kb_name_in(symbol->name, "threadIdx blockIdx blockDim gridDim warpSize"))

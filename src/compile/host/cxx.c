@@ -2,6 +2,7 @@
  * the C++ compiler. A "watched" library is instrumented to report memory accesses to the core. */
 #include "compile/host/host_code.h"
 #include "compile/libc_names.h"
+#include "compile/part_cache.h"
 #include "compile/progress.h"
 #include "guest/table.h"
 #include "source/rewrite.h"
@@ -183,6 +184,7 @@ static kb_error *start_preprocessing(kb_host_build *build, size_t unit)
 typedef struct preprocessed {
     const char *text;
     kb_tokens tokens;
+    kb_cache_entry object_entry;
 } preprocessed;
 
 /* Preprocesses and scans every unit. `out` has one element for each. */
@@ -203,18 +205,22 @@ static kb_error *preprocess(kb_host_build *build, preprocessed *out)
     return NULL;
 }
 
-static kb_error *compile(kb_host_build *build, size_t unit, const preprocessed *source)
+static const char *stem_of(kb_job *job, size_t unit)
+{
+    return kb_format(job->arena, "kb_unit_%zu", unit);
+}
+
+static kb_error *compile(kb_host_build *build, size_t unit, preprocessed *source)
 {
     kb_job *job = build->job;
     bool is_clang = kb_is_clang_output(source->text);
-    KB_TRY(kb_job_write(job, kb_format(job->arena, "kb_unit_%zu.ii", unit),
-                        kb_rewrite_for_cpu(job->arena, &job->program->snapshot, source->text,
-                                           &source->tokens, is_clang && job->target->is_checked)));
+    const char *text = kb_rewrite_for_cpu(job->arena, &job->program->snapshot, source->text,
+                                          &source->tokens, is_clang && job->target->is_checked);
     kb_strings command =
         command_for(build, kb_format(job->arena, "%s -pipe -c kb_unit_%zu.ii -o kb_unit_%zu.o",
                                      kb_host_build_flags(build, is_clang), unit, unit));
     if (job->binary.watching) add_watching_flags(job, &command, is_clang);
-    return kb_job_start_unit(job, &command);
+    return kb_object_start(job, stem_of(job, unit), text, &command, false, &source->object_entry);
 }
 
 kb_error *kb_build_with_cxx(kb_job *job)
@@ -237,6 +243,8 @@ kb_error *kb_build_with_cxx(kb_job *job)
     for (size_t unit = 0; unit < units; unit++) KB_TRY(compile(&build, unit, &sources[unit]));
     if (job->binary.watching) KB_TRY(start_hooks(&build));
     KB_TRY(kb_job_wait(job));
+    for (size_t unit = 0; unit < units; unit++)
+        KB_TRY(kb_object_keep(job, stem_of(job, unit), &sources[unit].object_entry));
     KB_TRY(kb_host_build_read_objects(&build));
     /* NVIDIA's libraries are not linked, since they would mistake host memory for device memory. */
     kb_strings libraries = {0};

@@ -5,6 +5,7 @@
 #include "compile/kernel_traits.h"
 #include "compile/late_build.h"
 #include "compile/nvrtc/passes.h"
+#include "guest/cuda/device_code.h"
 #include "source/expand.h"
 
 typedef struct compilation {
@@ -115,6 +116,7 @@ kb_error *kb_build_with_nvrtc(kb_job *job)
     const kb_snapshot *snapshot = &program->snapshot;
     if (job->outline.has_host_code || job->outline.is_unreliable || snapshot->unit_count > 1 ||
         snapshot->is_partial || program->system_dirs.count ||
+        kb_program_defines(program, KB_COMPILE_AT_USE) ||
         kb_program_option(program, "-rdc* --relocatable* " KB_ARCHITECTURE_OPTIONS))
         return KB_NEEDS_NVCC("host code");
     compilation c = {job, kb_nvrtc_parity_of(job)};

@@ -107,6 +107,8 @@ static void read_text(scan *s, const char *text)
             s->can_rename &= *kb_lex(&ahead).text == '(' && !kb_token_is(&last, "void");
             kb_set_add(s->arena, &s->calls, text_of(s, &token));
         }
+        s->differs |=
+            kb_token_in(&token, "int_fast* uint_fast*"); /* libcu++ makes them narrower. */
         /* NVRTC ignores these attributes, and reads each byte of a wide literal as a character. */
         s->differs |= kb_token_is(&token, "no_unique_address") ||
                       (kb_token_in(&last, "gnu __gnu__") && *token.text == ':') ||

@@ -1,14 +1,23 @@
 /* Precedes the host half of a unit, after cuda_runtime.h. It supplies what nvcc would add. */
 #pragma once
 
+/* In CUDA 12 this is a macro, which would break the standard library's own __noinline__. */
+#undef __noinline__
+
 extern "C" void kb_guest_launch(void **arguments);
 
 namespace __kb
 {
 
+/* Looking this up for a pointer instantiates the class that it points to, so that DWARF has it. */
+template <class T> void __kb_complete(const volatile T &);
+
 template <class T> struct KernelArgument {
     const volatile T *value;
-    KernelArgument(const volatile T &given) : value(__builtin_addressof(given)) {}
+    KernelArgument(const volatile T &given) : value(__builtin_addressof(given))
+    {
+        using Completed = decltype(__kb_complete(given));
+    }
     void *address() { return (void *)value; }
 };
 

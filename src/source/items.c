@@ -330,6 +330,7 @@ static const kb_token *read_item(kb_item_list *items, const kb_token *first, siz
     }
     r.item.start = at;
     r.item.last = read_rest(&r, at);
+    r.item.last -= !r.item.last->kind; /* A bracket was left open. */
     r.item.kind = is_clear ? kind_of(&r, is_instantiation) : KB_ITEM_UNKNOWN;
     if (r.is_alias && !(r.item.flags & KB_ITEM_OPERATOR)) r.item.flags |= KB_DECL_TYPEDEF;
     if (r.item.params && r.item.name && r.item.kind != KB_ITEM_UNKNOWN) finish_function(&r);

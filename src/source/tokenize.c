@@ -138,6 +138,7 @@ kb_tokens kb_tokenize_preprocessed(kb_arena *arena, const kb_snapshot *snapshot,
         }
         file = *known;
     }
-    KB_APPEND(arena, tokens, {.text = ""});
+    for (int i = 0; i < KB_LOOK_AHEAD; i++) KB_APPEND(arena, tokens, {.text = ""});
+    tokens.count -= KB_LOOK_AHEAD - 1;
     return tokens;
 }

@@ -42,6 +42,8 @@ static inline bool kb_is_clang_output(const char *preprocessed)
     return strstr(preprocessed, "\"<built-in>\" 3"); /* Only clang writes this line marker. */
 }
 
+enum { KB_LOOK_AHEAD = 6 }; /* How many KB_TOKEN_END can be read after a preprocessed text. */
+
 /* Tokenizes a preprocessor's output. Tokens from system headers are kept only with `keep_system`.
  * Each file that is not in the snapshot is added to `out_others`, once. */
 kb_tokens kb_tokenize_preprocessed(kb_arena *arena, const kb_snapshot *snapshot, const char *text,

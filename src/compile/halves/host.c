@@ -66,8 +66,11 @@ static kb_error *start_one(kb_halves *h, const kb_piece *piece, bool for_device)
     add_macros(h, piece, for_device, &command);
     for (size_t i = 0; !piece->is_own && i < h->build.include_flags.count; i++)
         kb_add_argument(job, &command, h->build.include_flags.items[i]);
-    KB_EACH (folder, *kb_nvrtc_header_folders(job))
-        kb_add_argument(job, &command, kb_format(job->arena, "-I%s", *folder));
+    const kb_strings *folders = kb_nvrtc_header_folders(job);
+    KB_EACH (folder, *folders) { /* As nvcc passes them. */
+        kb_add_argument(job, &command, kb_ends_with(*folder, "/cccl") ? "-isystem" : "-I");
+        kb_add_argument(job, &command, *folder);
+    }
     return kb_job_start(job, &command);
 }
 

@@ -93,8 +93,7 @@ static void set_attributes(cutter *c, const kb_item *item, const char *attribute
         if (kb_token_in(at, "always_inline __always_inline__")) replace(c, at, at, "noinline");
 }
 
-/* Returns the list of a stub's arguments for launch_kernel, and gives a name to each that has none.
- */
+/* Returns a stub's arguments for launch_kernel, and names each parameter that has no name. */
 static const char *stub_arguments(cutter *c, const kb_item *item)
 {
     kb_decl_params params = kb_params_scan(c->arena, item->params, kb_token_closer(item->params));
@@ -115,9 +114,10 @@ static const char *stub_arguments(cutter *c, const kb_item *item)
 
 static void rewrite_function(cutter *c, const kb_item *item)
 {
-    if (is_kernel(c, item) && item->body) {
+    if (is_kernel(c, item)) {
         /* A stub is known by its address, so it must not be inlined, cloned or merged. */
         set_attributes(c, item, c->is_clang ? "used, noinline, optnone" : "used, noipa");
+        if (!item->body) return;
         replace(c, item->body, item->last,
                 kb_format(c->arena, "{ ::__kb::launch_kernel(%s); }", stub_arguments(c, item)));
         c->half.has_instances |= (item->flags & KB_DECL_TEMPLATE) || kb_item_is_member(item);
@@ -198,6 +198,8 @@ kb_host_half kb_host_half_of(kb_arena *arena, const char *text, const kb_tokens 
             kb_item_remove(&c.items, item, &c.edits);
             continue;
         }
+        if (item->kind == KB_ITEM_UNKNOWN && (item->flags & KB_DECL_GLOBAL))
+            obstruct(&c, item->first, "this way of declaring a kernel");
         if (item->flags & KB_DECL_MANAGED) obstruct(&c, item->first, "a __managed__ variable");
         c.half.has_instances |= kb_item_is_device_variable(item) &&
                                 (item->flags & KB_DECL_TEMPLATE) &&

@@ -34,7 +34,7 @@ def why_nvcc(module):
 @pytest.mark.parametrize(
     ("name", "result", "written"),
     [
-        ("templates", None, [7, 2, -1, 3, 2, 100.5, 0, 1, 2, 5]),
+        ("templates", None, [7, 2, -1, 3, 2, 100.5, 0, 1, 2, 9, 5]),
         ("names", None, [4, 20, 30, 7, 8, 7]),
         ("classes", None, [3, 109, 10]),
         ("symbols", 11, [19]),
@@ -180,6 +180,7 @@ MISTAKES = {
     "an assertion in a class": (
         "template <int N> struct A { static_assert(N > 1); }; __global__ void f() { A<1>(); }"
     ),
+    "__global__ is left out": "__global__ void j(); void j() {} void f() { j<<<1, 1>>>(); }",
     "a kernel is called": "void f(int *x) { k(x); }",
     "a function is launched": "void h() {} void f() { h<<<1, 1>>>(); }",
 }

@@ -207,6 +207,20 @@ static kb_error *defer_kernels(kb_halves *h)
     return NULL;
 }
 
+/* A kernel whose definition was not recognised would run on the host, with no error. */
+static kb_error *validate_stubs(const kb_halves *h)
+{
+    kb_job *job = h->job;
+    kb_map stubs = {0};
+    for (const kb_piece *piece = h->pieces; piece < h->pieces + h->count; piece++)
+        KB_EACH (twin, piece->twins) kb_set_add(job->arena, &stubs, twin->symbol->name);
+    KB_EACH (signature, job->binary.interface.signatures)
+        if ((signature->flags & KB_SIGNATURE_KERNEL) && signature->address &&
+            !kb_map_get(&stubs, signature->symbol))
+            return KB_NEEDS_NVCC("the way that the kernel %s is defined", signature->name);
+    return NULL;
+}
+
 static kb_error *link_halves(kb_halves *h)
 {
     kb_job *job = h->job;
@@ -218,6 +232,7 @@ static kb_error *link_halves(kb_halves *h)
     KB_TRY(kb_job_wait(job));
     KB_TRY(kb_cuda_link(&h->build, h->nvrtc, runtime_folder(job),
                         h->defers ? KB_CUDA_WRAPPED_FOR_USE : ""));
+    KB_TRY(validate_stubs(h));
     KB_TRY(kb_halves_place_twins(h));
     KB_EACH (file, files) {
         KB_TRY(kb_piece_compare_layouts(job, &h->pieces[file->unit]));

@@ -30,6 +30,8 @@ template <class T, enable_if_t<is_integral_v<T>, int> = 0> __global__ void chose
     *y = 5;
 }
 
+template <class T> __global__ void defined_later(T *y);
+
 #define LAUNCH(kernel, ...) kernel<<<1, 1>>>(y++, ##__VA_ARGS__)
 
 void templates(double *y)
@@ -43,8 +45,11 @@ void templates(double *y)
     LAUNCH(summed);
     LAUNCH(overloaded, static_cast<char *>(nullptr));
     LAUNCH(overloaded, static_cast<char *>(nullptr), 0);
+    LAUNCH(defined_later);
     [&](auto x) { chosen<<<1, 1>>>(y, x); }(short(1));
 }
+
+template <class T> __global__ void defined_later(T *y) { *y = 9; }
 
 namespace
 {

@@ -94,7 +94,8 @@ def test_a_script_is_checked_on_a_gpu(run, words, last_tool, finding):
     status, output = run("kernbind", "check", "--gpu", "script.py", *words)
     assert status == bool(finding), output
     assert output.rpartition("kernbind: running ")[2].startswith(last_tool)
-    assert (finding in output and "faulty.cu" in output) if finding else "cuda:0" in output
+    for text in (finding, "faulty.cu") if finding else ["cuda:0"]:
+        assert text in output, output
 
 
 def test_a_users_tests_are_checked(run, tmp_path):

@@ -65,12 +65,14 @@ def run(options: argparse.Namespace) -> int:
     if not options.gpu:
         os.execve(sys.executable, command, {**environment(on_cpu=True), "KERNBIND_CHECK": "1"})
     # Turn off memory pools: inside a pooled allocation, the sanitizer cannot see an array's end.
-    unpooled = {"KERNBIND_CHECK": "gpu", "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    settings = {"KERNBIND_CHECK": "gpu", "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    if _core.tools()["nvcc"]:  # racecheck gives no lines for a launcher that is built without it.
+        settings["KERNBIND_COMPILER"] = "nvcc"
     sanitizer = [_sanitizer(), "--error-exitcode=1", "--report-api-errors=no"]
     for tool in options.tool or _TOOLS:
         print(f"kernbind: running {tool}", file=sys.stderr, flush=True)
         status = subprocess.call(
-            [*sanitizer, f"--tool={tool}", *command], env={**environment(on_cpu=False), **unpooled}
+            [*sanitizer, f"--tool={tool}", *command], env={**environment(on_cpu=False), **settings}
         )
         if status:
             return 1

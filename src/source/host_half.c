@@ -129,7 +129,7 @@ static void rewrite_function(cutter *c, const kb_item *item)
             set_attributes(c, item,
                            "noinline, error(\"host code cannot call a __device__ function\")");
         if (item->kept_end)
-            replace(c, item->body, item->last, may_run ? "{}" : "{ __builtin_trap(); }");
+            replace(c, item->kept_end, item->last, may_run ? "{}" : "{ __builtin_trap(); }");
     }
 }
 

@@ -379,10 +379,10 @@ static const kb_token *read_scope(kb_item_list *items, const kb_token *at, size_
 
 kb_item_list kb_items_of(kb_arena *arena, const kb_tokens *tokens)
 {
-    kb_item_list items = {arena};
+    kb_item_list *items = KB_MAKE(arena, kb_item_list, arena);
     for (const kb_token *at = tokens->items + 1; at->kind;)
-        at = next(read_scope(&items, at, SIZE_MAX, 0));
-    return items;
+        at = next(read_scope(items, at, SIZE_MAX, 0));
+    return *items;
 }
 
 unsigned kb_items_spaces_named(const kb_item_list *items, const kb_token *name)

@@ -126,7 +126,7 @@ NEEDS_NVCC = {
         };
         __global__ void put(S *s) { s->a = 1; }""",
     "which is not the same in device code": (
-        "template <class T> static __global__ void v() {}\nvoid f() { v<volatile int><<<1, 1>>>(); }"
+        "template <class T> static __global__ void v() {}void f() { v<volatile int><<<1, 1>>>(); }"
     ),
     "an attribute, a wide literal": (
         "struct [[gnu::packed]] S { char a; long b; };\n__global__ void put(S *s) { s->b = 1; }"
@@ -197,6 +197,7 @@ def test_a_mistake_is_reported_once_at_its_line(mistake):
 
 TRAITS = """is_void is_floating_point is_integral is_arithmetic is_signed is_unsigned is_const
     is_pointer is_enum is_class is_trivially_copyable"""
+LIMITS = "max() min() lowest() epsilon() digits is_signed is_integer has_infinity"
 CHANGES = "remove_const remove_volatile remove_cv remove_reference remove_pointer decay"
 NUMBERS = "bool,char,signed char,uint8_t,short,unsigned,int64_t,unsigned long long,float,double"
 OTHERS = "const int,volatile float,int *,const char *const,int &,int &&,int[2],int(),void,E,S"
@@ -207,11 +208,11 @@ def test_the_device_halfs_library_agrees_with_the_hosts():
     numbers, types = NUMBERS.split(","), f"{NUMBERS},{OTHERS}".split(",")
     values = [f"std::{trait}_v<{x}>" for trait in TRAITS.split() for x in types]
     values += [f"std::is_convertible_v<{a}, {b}>" for a in types[-7:] for b in ("long", "S")]
-    for name in "max() min() lowest() epsilon() digits is_signed is_integer has_infinity".split():
+    for name in LIMITS.split():
         values += [f"code(std::numeric_limits<{x}>::{name})" for x in numbers]
     values += [f"std::is_same_v<std::{change}_t<volatile int>, int>" for change in CHANGES.split()]
     kinds = [f"std::{c}_t<{x}>" for c in CHANGES.split() for x in types if "volatile" not in x]
-    for name in "sqrt exp floor fabs lround".split():
+    for name in "sqrt", "exp", "floor", "fabs", "lround":
         kinds += [f"decltype(std::{name}(std::declval<{x}>()))" for x in numbers]
     checks = "".join(f'static_assert(hosts[{i}] == {x}, "{x}");' for i, x in enumerate(values))
     kind_checks = "".join(
@@ -305,17 +306,21 @@ def test_each_half_keeps_the_declarations_that_it_needs(write_file, seed):
         for _ in range(2)
     )
     folder = write_file("system/made.h", header).parent
-    text = f"#include <made.h>\n__global__ void k() {{ {device} }}\nvoid f() {{ {host} k<<<1, 1>>>(); }}"
+    text = f"#include <made.h>\n__global__ void k() {{ {device} }}\n"
+    text += f"void f() {{ {host} k<<<1, 1>>>(); }}"
     assert why_nvcc(built(text, options=["-isystem", str(folder)])) is None
 
 
 FILES = {
-    "shared.cuh": "const int ONE = 1;\ntemplate <int N> __global__ void put(int *x) { *x = N * ONE; }",
+    "shared.cuh": """const int ONE = 1;
+        template <int N> __global__ void put(int *x) { *x = N * ONE; }""",
     "a.cu": """#include "shared.cuh"
         __device__ int first = 1;
         static __global__ void same_name(int *x) { *x = 10 + first; }
         __global__ void elsewhere(int *x);
-        void from_a(int *x) { same_name<<<1, 1>>>(x); put<5><<<1, 1>>>(x + 1); elsewhere<<<1, 1>>>(x + 2); }""",
+        void from_a(int *x) {
+            same_name<<<1, 1>>>(x); put<5><<<1, 1>>>(x + 1); elsewhere<<<1, 1>>>(x + 2);
+        }""",
     "b.cu": """#include "shared.cuh"
         __device__ int second = 2;
         __device__ int count() { static int calls; return ++calls; }

@@ -160,8 +160,8 @@ kb_error *kb_halves_place_twins(kb_halves *halves)
                       *end = piece->twins.count ? twin + piece->twins.count : twin;
         KB_EACH (symbol, piece->object.symbols) {
             const kb_elf_symbol *linked = take_linked(&by_name, symbol);
-            if (twin == end || twin->symbol != symbol || is_repeated(arena, &seen, twin++))
-                continue;
+            if (twin == end || twin->symbol != symbol) continue;
+            if (is_repeated(arena, &seen, twin++)) continue;
             if (!linked) return KB_NEEDS_NVCC("a link that leaves out %s", symbol->name);
             next++->host = (int64_t)(linked->value - start->value);
         }

@@ -32,7 +32,8 @@ bool kb_job_wants_lines(const kb_job *job, int compiler_version)
 {
     /* CUDA 12.0's assembler crashes on the line information of inlined code for Hopper. */
     if (compiler_version < 12010 && kb_target_capability(job->binary.target) >= 90) return false;
-    if (job->probe.is_stub) return false; /* A call is waiting, and lines take time. */
+    /* Line information slows the compiler, and a call waits for a kernel built at first use. */
+    if (job->probe.is_stub) return false;
     /* The compiler writes paths into PTX unescaped, so a quote would end the string. */
     KB_EACH (file, job->program->snapshot.files)
         if (strchr(file->path, '"')) return false;

@@ -63,7 +63,8 @@ kb_compiler kb_build_with_nvrtc, kb_build_in_halves, kb_build_with_nvcc, kb_buil
     kb_build_for_prebuilt;
 kb_compiler kb_build_one_kernel; /* For a probe with `is_stub`. */
 
-bool kb_halves_are_possible(kb_job *job); /* Whether the machine has all that they need. */
+/* Whether this machine has all that a build in halves needs. */
+bool kb_halves_are_possible(kb_job *job);
 
 /* A file of src/guest. cmake/embed.cmake embeds them all when kernbind itself is built. */
 typedef struct kb_guest_file {

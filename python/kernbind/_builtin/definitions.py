@@ -39,7 +39,7 @@ def has_default_gpu() -> bool:
 
 @functools.cache
 def _module(name: str, device: str = "auto") -> Any:
-    # A product uses two or three of matmul's twenty kernels, so each is compiled at its first use.
+    # A product uses only two or three of matmul's kernels, so each is compiled at its first use.
     defines = {"KB_COMPILE_AT_USE": 1} if name == "matmul" else None
     return load(os.path.join(_FOLDER, f"{name}.cu"), device=device, defines=defines)
 

@@ -55,8 +55,8 @@ static kb_error *begin_session(kb_job *job, kb_piece *piece)
     kb_nvrtc_session *session = &piece->session;
     kb_strings includes = {0};
     KB_EACH (header, piece->half.headers) kb_add_argument(job, &includes, *header);
-    if (includes.count)
-        kb_add_words(job, &includes, KB_NVRTC_BUILT_IN); /* Those may include these. */
+    /* The source's headers may include those that NVRTC has built in. */
+    if (includes.count) kb_add_words(job, &includes, KB_NVRTC_BUILT_IN);
     size_t known = job->dependencies.count;
     KB_TRY(kb_nvrtc_begin(job, &includes, session));
     for (size_t i = known; i < job->dependencies.count; i++)

@@ -1,15 +1,15 @@
 /* Keeps float32's accuracy despite the float16 split. The tensor kernel rejects any element that
- * may be inaccurate: it stores NaN there, and recomputes it in float32 after its last tile.
+ * may be inaccurate: it stores NaN there, and `repair` then recomputes the element in float32.
  *
- * Block   the 256 multiplying threads revisit the block's tiles, if any element was rejected.
- * Thread  if a tile has few rejects, each warp finds those in its rows and computes their dot
- *         products. If it has many, all the threads multiply the tile as `tiled` does.
- * Why     repairing in the same kernel spares the host a wait, and rejects are rare.
+ * Block   128 threads own a quarter of one of the tensor kernel's tiles. Most have nothing to do.
+ * Thread  if its rows have few rejects, each warp finds those in 16 rows and computes their dot
+ *         products. If they have many, all the threads multiply the quarter as `tiled` does.
+ * Why     `repair` is always launched, which spares the host a wait. As a part of the tensor kernel
+ *         it would save a launch, but triple the time to compile that kernel.
  */
 #pragma once
 
 #include "dots.cuh"
-#include "hopper.cuh"
 #include "split.cuh"
 #include "tiled.cuh"
 
@@ -36,19 +36,17 @@ __device__ inline bool is_beyond_doubt(LineScale line, float largest)
     return line.loss == 0 && line.unscale >= 0x1p-74F && line.unscale * line.unscale <= largest;
 }
 
-struct RepairTiling : Tiling<TILE, TILE, 16, 8, 8, 1, 1> {
-    /* A barrier for the multiplying threads only, without the block's loading warps. */
-    __device__ static void sync() { asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory"); }
-};
-static_assert(RepairTiling::THREADS == TILE_WARPS * 32, "a warp has the rows that it counted");
+using RepairTiling = Tiling<TILE / 2, TILE / 2, 16, 8, 4, 1, 5>;
+enum { WARP_ROWS = TILE / TILE_WARPS, REPAIR_WARPS = RepairTiling::THREADS / 32 };
+static_assert(REPAIR_WARPS * WARP_ROWS == RepairTiling::M, "a warp has the rows of one count");
 
 __device__ inline void repair_rows(const Problem &p, const Job &tile, int first_row)
 {
     int lane = threadIdx.x % 32;
-    for (int at = 0; at < TILE / TILE_WARPS * TILE; at += 32) {
+    for (int at = 0; at < WARP_ROWS * RepairTiling::N; at += 32) {
         Job job = tile;
-        job.row += first_row + at / TILE;
-        job.column += at % TILE;
+        job.row += first_row + at / RepairTiling::N;
+        job.column += at % RepairTiling::N;
         bool inside = job.row < p.a.lines && job.column + lane < p.b.lines;
         for (unsigned found = __ballot_sync(~0U, inside && isnan(p.output(job)[lane])); found;
              found &= found - 1) {
@@ -60,16 +58,19 @@ __device__ inline void repair_rows(const Problem &p, const Job &tile, int first_
     }
 }
 
-__device__ inline void repair_tile(const Problem &p, const Job &job, const Rejects &rejects,
-                                   float *shared)
+__global__ void __launch_bounds__(RepairTiling::THREADS, RepairTiling::RESIDENT)
+    repair(Problem p, Split s)
 {
-    constexpr int MOST_DOTS = 64; /* Recomputing a tile costs about this many dot products. */
+    constexpr int MOST_DOTS = 32; /* Recomputing two quarters costs about this many dot products. */
+    extern __shared__ float4 stages[];
+    Job job = p.job_in<RepairTiling::M, RepairTiling::N, 1>(blockIdx.x);
+    const uint16_t *counts = s.rejects_of(p, job).counts + job.row % TILE / WARP_ROWS;
     int total = 0, warp = threadIdx.x / 32;
-    for (int count : Rejects(rejects).counts) total += count;
+    for (int i = 0; i < REPAIR_WARPS; i++) total += counts[i];
     if (total > MOST_DOTS)
-        multiply_tile<RepairTiling>(p, job, shared);
-    else if (rejects.counts[warp])
-        repair_rows(p, job, warp * (TILE / TILE_WARPS));
+        multiply_tile<RepairTiling>(p, job, reinterpret_cast<float *>(stages));
+    else if (counts[warp])
+        repair_rows(p, job, warp * WARP_ROWS);
 }
 
 } // namespace detail

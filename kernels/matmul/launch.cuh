@@ -92,6 +92,11 @@ inline Split carve_split(const Problem &p, int processors, Carver &carver)
  * placeholder if the code was built from PTX for compute_90 or for an older GPU. */
 inline bool has_tensor_kernel()
 {
+#ifdef KB_COMPILE_TOGETHER /* Asking about `tensor` compiles it, and its launch needs the others. \
+                            */
+    const void *kernels[] = {(void *)tensor, (void *)split, (void *)repair};
+    KB_COMPILE_TOGETHER(kernels);
+#endif
     cudaFuncAttributes attributes = {};
     cudaFuncGetAttributes(&attributes, tensor);
     return attributes.maxThreadsPerBlock == TENSOR_THREADS;
@@ -106,6 +111,8 @@ inline void launch_tensor(const Problem &p, const Plan &plan, char *work, cudaSt
     split<<<strips, SPLIT_THREADS, 0, stream>>>(p, s.a, s.b);
     allow_shared(tensor, sizeof(TensorShared));
     tensor<<<blocks, TENSOR_THREADS, sizeof(TensorShared), stream>>>(p, s);
+    using R = RepairTiling;
+    repair<<<p.job_count(R::M, R::N), R::THREADS, R::SHARED_BYTES, stream>>>(p, s);
 }
 
 /* Applies the plan to `p`. If K is sliced, p.c becomes partial results in the work space. */

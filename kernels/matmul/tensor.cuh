@@ -16,10 +16,11 @@
  */
 #pragma once
 
+#include "guard.cuh"
 #include "split.cuh"
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-#include "guard.cuh"
+#include "hopper.cuh"
 #endif
 
 namespace detail
@@ -36,7 +37,6 @@ struct TensorShared {
         LineScale rows[TILE], columns[TILE];
     } scales[TENSOR_STAGES + 1]; /* The loading thread can be TENSOR_STAGES tiles ahead. */
     uint64_t full[TENSOR_STAGES], empty[TENSOR_STAGES];
-    int has_rejects;
 };
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
@@ -47,7 +47,7 @@ struct Walk {
     unsigned parity = 0;
 
     __device__ bool has_job(const Problem &p) const { return index < p.job_count(TILE, TILE); }
-    __device__ Job job(const Problem &p) const { return p.job<TILE, TILE, 12>(index); }
+    __device__ Job job(const Problem &p) const { return p.job_in<TILE, TILE, 12, unsigned>(index); }
     __device__ void next_job()
     {
         index += gridDim.x;
@@ -91,18 +91,17 @@ __device__ inline int store_tile(const Problem &p, const Job &job, const LineSca
     int lane = threadIdx.x % 32, row = threadIdx.x / 32 * 16 + lane / 4, column = lane % 4 * 2;
     int height = int(least<int64_t>(p.a.lines - job.row, TILE)) - row,
         width = int(least<int64_t>(p.b.lines - job.column, TILE)) - column;
-    float largest = largest_unscale(p);
-    auto store = [&](bool in_pairs, auto finish) {
+    float largest = largest_unscale(p), *corner = p.output(job) + row * p.row_step + column;
+    auto store = [&](bool in_pairs) {
 #pragma unroll
         for (int lower = 0; lower < 2; lower++) {
-            float *c = p.output(job) + (row + lower * 8) * p.row_step + column;
-            LineScale own = rows[row + lower * 8];
+            float *c = corner + lower * 8 * p.row_step, own = rows[row + lower * 8].unscale;
             int room = lower * 8 < height ? width : 0;
 #pragma unroll
             for (int at = 0; at < TILE; at += 8) {
                 float4 two = *reinterpret_cast<const float4 *>(columns + column + at);
-                float x = finish(sums[at / 2 + lower * 2], own, {two.x, two.y}, at < room),
-                      y = finish(sums[at / 2 + lower * 2 + 1], own, {two.z, two.w}, at + 1 < room);
+                float x = sums[at / 2 + lower * 2] * (own * two.x),
+                      y = sums[at / 2 + lower * 2 + 1] * (own * two.z);
                 if (in_pairs && at < room) *reinterpret_cast<float2 *>(c + at) = {x, y};
                 if (!in_pairs && at < room) c[at] = x;
                 if (!in_pairs && at + 1 < room) c[at + 1] = y;
@@ -112,20 +111,25 @@ __device__ inline int store_tile(const Problem &p, const Job &job, const LineSca
 
     bool is_sure = is_beyond_doubt(rows[row], largest) & is_beyond_doubt(rows[row + 8], largest);
     for (int at = lane; at < TILE; at += 32) is_sure &= is_beyond_doubt(columns[at], largest);
-    auto unscaled = [](float sum, LineScale down, LineScale across, bool) {
-        return sum * (down.unscale * across.unscale);
-    };
+    if (__all_sync(~0U, is_sure)) {
+        p.row_step % 2 ? store(false) : store(true);
+        return 0;
+    }
+    /* This case is rare, so it is a short loop over a copy in local memory, to compile quickly. */
+    struct {
+        volatile float sums[64];
+    } copy;
+#pragma unroll
+    for (int i = 0; i < 64; i++) copy.sums[i] = sums[i];
     int rejected = 0;
-    if (!__all_sync(~0U, is_sure))
-        store(false, [&](float sum, LineScale down, LineScale across, bool inside) {
-            float value = guarded(sum, down, across, largest);
-            rejected += inside && isnan(value);
-            return value;
-        });
-    else if (p.row_step % 2)
-        store(false, unscaled);
-    else
-        store(true, unscaled);
+#pragma unroll 4
+    for (int i = 0; i < 64; i++) {
+        int down = i / 2 % 2 * 8, across = i / 4 * 8 + i % 2;
+        float value = guarded(copy.sums[i], rows[row + down], columns[column + across], largest);
+        if (down >= height || across >= width) continue;
+        corner[down * p.row_step + across] = value;
+        rejected += isnan(value);
+    }
     return __reduce_add_sync(~0U, rejected);
 }
 
@@ -207,7 +211,6 @@ __device__ inline void multiply_tiles(const Problem &p, const Split &s, TensorSh
         int rejected =
             store_tile(p, job, sh.scales[walk.slot].rows, sh.scales[walk.slot].columns, total);
         if (!lane) s.rejects_of(p, job).counts[threadIdx.x / 32] = uint16_t(rejected);
-        if (!lane && rejected) atomicOr(&sh.has_rejects, 1);
     }
 }
 
@@ -220,7 +223,6 @@ __global__ void __launch_bounds__(TENSOR_THREADS, 1) tensor(Problem p, Split s)
             barrier_init(shared_address(&sh.full[stage]), 1);
             barrier_init(shared_address(&sh.empty[stage]), TILE_WARPS);
         }
-        sh.has_rejects = 0;
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
     }
     __syncthreads();
@@ -230,11 +232,6 @@ __global__ void __launch_bounds__(TENSOR_THREADS, 1) tensor(Problem p, Split s)
     } else {
         asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
         multiply_tiles(p, s, sh);
-        RepairTiling::sync();
-        for (Walk walk; sh.has_rejects && walk.has_job(p); walk.next_job()) {
-            Job job = walk.job(p);
-            repair_tile(p, job, s.rejects_of(p, job), reinterpret_cast<float *>(sh.stages));
-        }
     }
 }
 

@@ -29,8 +29,6 @@ struct Tiling {
     static constexpr int SHARED_BYTES = STAGES * STAGE_FLOATS * 4;
     static_assert(ACROSS % 8 == 0 && K % TEAMS == 0, "eight lanes go across; teams share a step");
     static_assert((TEAMS - 1) * M * N * 4 <= SHARED_BYTES, "the teams' sums meet in the stages");
-
-    __device__ static void sync() { __syncthreads(); }
 };
 
 #if defined(__CUDA_ARCH_LIST__) && __CUDA_ARCH__ >= 800
@@ -217,7 +215,7 @@ __device__ __forceinline__ void multiply_tile(const Problem &p, const Job &job, 
 
     for (int k = -AHEAD; k < k_count; k += T::K) {
         await_copies<T::STAGES - 2>();
-        T::sync();
+        __syncthreads();
         if (k + AHEAD < k_count) {
             a.load(p.a, shared + filling * T::STAGE_FLOATS, k_count - k - AHEAD);
             b.load(p.b, shared + filling * T::STAGE_FLOATS + T::A_FLOATS, k_count - k - AHEAD);

@@ -31,16 +31,17 @@ typedef struct kb_target {
 /* Which memory accesses a CPU build reports to the core: see guest/cpu/hooks.cpp. */
 typedef enum kb_watching { KB_WATCH_NONE, KB_WATCH_VOLATILE, KB_WATCH_ALL } kb_watching;
 
+struct kb_guest_wanted_kernel;
+
 /* What a binary needs if its kernels are compiled at their first use: see KB_COMPILE_AT_USE. */
 typedef struct kb_deferred {
     const char *text, *nvrtc; /* The device's source, or NULL; and the path of its compiler. */
     kb_strings header_folders;
     const char *kernel;       /* In the binary of one such kernel, its symbol. */
     struct kb_module *module; /* This and `compile` are set at load. */
-    /* Does the work of `compile_kernel` in guest/table.h. */
-    kb_error *(*compile)(const struct kb_deferred *deferred, const char *stub,
-                         void (*receive)(void *context, const void *code, const char *name),
-                         void *context);
+    /* Does the work of `compile_kernels` in guest/table.h. */
+    kb_error *(*compile)(const struct kb_deferred *deferred,
+                         const struct kb_guest_wanted_kernel *kernels, size_t count);
 } kb_deferred;
 
 typedef struct kb_binary {

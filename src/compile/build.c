@@ -67,7 +67,7 @@ static void start_over(kb_job *job)
 }
 
 /* Turns on the setting that a failed build's message calls for. Returns whether to retry. */
-static bool enable_missing_option(kb_job *job, const char *message)
+static bool enable_missing_setting(kb_job *job, const char *message)
 {
     /* Plain nvcc lets two files define the same device variable, so retry with them static. */
     if (!job->separates_variables && strstr(message, "ultiple definition"))
@@ -84,7 +84,7 @@ static kb_error *compile_with(kb_job *job, kb_compiler *compiler)
     job->dependencies.count = 0;
     job->host_constants = (kb_map){0};
     kb_error *err = compiler(job);
-    if (!err || !enable_missing_option(job, kb_error_message(err))) return err;
+    if (!err || !enable_missing_setting(job, kb_error_message(err))) return err;
     kb_error_free(err);
     start_over(job);
     return compile_with(job, compiler);
@@ -114,8 +114,8 @@ static const char *must_use_nvcc(const kb_job *job)
     return job->first_build ? job->first_build->why_nvcc : NULL;
 }
 
-/* Notes why an attempt without nvcc failed. An earlier compiler's own message is kept, unless this
- * error `is_about_source` and not about the machine. */
+/* Records why a route without nvcc failed. An error about the machine, such as a missing compiler,
+ * does not replace an earlier compiler's complaint about the source. */
 static void note_failure(kb_job *job, kb_error *err, bool is_about_source)
 {
     if (is_about_source || !job->is_rejected) {

@@ -85,6 +85,12 @@ typedef enum kb_guest_event {
     KB_GUEST_FREED
 } kb_guest_event;
 
+typedef struct kb_guest_wanted_kernel {
+    const char *stub; /* The symbol of its stub. */
+    void (*receive)(void *context, const void *code, const char *name_in_code);
+    void *context;
+} kb_guest_wanted_kernel;
+
 /* The core's functions that guest code calls. An int that reports success is a cudaError_t. */
 typedef struct kb_core_table {
     /* Abandons this thread's current call or kernel. Returns only if neither is in progress. */
@@ -147,12 +153,9 @@ typedef struct kb_core_table {
     const kb_guest_tensor_table *tensors; /* Since version 4. */
     const kb_guest_op_table *ops;
 
-    /* CUDA back end; no bundle uses it. Compiles the kernel whose stub has the symbol `stub`, and
-     * calls `receive` with its code and its name there, one thread at a time. A failure abandons
-     * the current call. */
-    void (*compile_kernel)(const char *stub,
-                           void (*receive)(void *context, const void *code, const char *name),
-                           void *context);
+    /* CUDA back end; no bundle uses it. Compiles kernels side by side, and then calls each one's
+     * `receive`, which no two threads run at once. A failure abandons the current call. */
+    void (*compile_kernels)(const kb_guest_wanted_kernel *kernels, size_t count);
 } kb_core_table;
 
 /* The guest code's functions that the core calls. Each library has them in `kb_guest_own`. */

@@ -242,9 +242,8 @@ kb_error *kb_global_transfer(const kb_device_build *build, const kb_global *glob
                              size_t size, void *bytes, bool write);
 
 /* The `compile` of a kb_deferred. It takes the module's lock. */
-kb_error *kb_compile_deferred(const kb_deferred *deferred, const char *stub,
-                              void (*receive)(void *context, const void *code, const char *name),
-                              void *context);
+kb_error *kb_compile_deferred(const kb_deferred *deferred, const kb_guest_wanted_kernel *kernels,
+                              size_t count);
 
 /* ---- load_image.c, shared_symbols.c, saved_state.c and variable.c. The caller holds the lock. */
 

@@ -14,14 +14,6 @@ typedef struct cutter {
     kb_device_half half;
 } cutter;
 
-static bool is_for_device(const cutter *c, const kb_item *function)
-{
-    unsigned spaces = function->flags & KB_ITEM_SPACES;
-    if (!spaces && (function->owner || (function->flags & KB_DECL_SPECIALIZED)))
-        spaces = kb_items_spaces_named(c->items, function->name);
-    return spaces & (KB_DECL_DEVICE | KB_DECL_GLOBAL);
-}
-
 /* Whether a host function is part of what its class is, although device code cannot call it: a
  * virtual function, or one that makes, copies or destroys an object. Its declaration is kept. */
 static bool shapes_class(const cutter *c, const kb_item *function)
@@ -43,7 +35,8 @@ static bool shapes_class(const cutter *c, const kb_item *function)
 static kb_item_role role_of_function(const cutter *c, kb_item *item)
 {
     unsigned flags = item->flags;
-    if (!is_for_device(c, item) && !(flags & (KB_DECL_CONSTEXPR | KB_ITEM_DEFAULTED))) {
+    bool is_for_device = kb_item_spaces(c->items, item) & (KB_DECL_DEVICE | KB_DECL_GLOBAL);
+    if (!is_for_device && !(flags & (KB_DECL_CONSTEXPR | KB_ITEM_DEFAULTED))) {
         if (item->body) item->kept_end = kb_token_find_mark(item->params, ":{");
         return shapes_class(c, item) ? KB_KEPT : KB_DROPPED;
     }
@@ -151,11 +144,6 @@ static bool keep_queried(kb_item_list *items)
     return found;
 }
 
-static void obstruct(cutter *c, const kb_token *at, const char *what)
-{
-    if (!c->half.obstacle.what) c->half.obstacle = (kb_obstacle){what, at};
-}
-
 static void keep_function(cutter *c, const kb_item *item)
 {
     kb_arena *arena = c->items->arena;
@@ -173,7 +161,8 @@ static void keep_function(cutter *c, const kb_item *item)
         return;
     }
     for (const kb_token *at = item->body; at && at < item->last; at++)
-        if (kb_token_starts_launch(at)) obstruct(c, at, "a launch from device code");
+        if (kb_token_starts_launch(at))
+            kb_obstruct(&c->half.obstacle, at, "a launch from device code");
 }
 
 /* Whether a device variable is declared `extern`, and defined in another unit if at all. */
@@ -222,7 +211,7 @@ kb_device_half kb_device_half_of(kb_device_source *source, const kb_snapshot *sn
         }
         if (item->kind == KB_ITEM_FUNCTION) keep_function(&c, item);
         if (is_defined_elsewhere(&c, item))
-            obstruct(&c, item->first, "a device variable of another file");
+            kb_obstruct(&c.half.obstacle, item->first, "a device variable of another file");
         c.half.has_layouts |= kb_item_is_member(item) && item->kind == KB_ITEM_VARIABLE &&
                               !(item->flags & KB_DECL_STATIC);
         for (const kb_token *at = item->first; at < item->start; at++)

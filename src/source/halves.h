@@ -12,6 +12,12 @@ typedef struct kb_obstacle {
     const kb_token *at;
 } kb_obstacle;
 
+/* Records an obstacle, unless there is an earlier one. */
+static inline void kb_obstruct(kb_obstacle *first, const kb_token *at, const char *what)
+{
+    if (!first->what) *first = (kb_obstacle){what, at};
+}
+
 typedef struct kb_host_half {
     /* Each kernel is a stub that passes its arguments to guest/cuda/kb_launch.h. */
     const char *text;

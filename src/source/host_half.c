@@ -14,27 +14,14 @@ static void replace(cutter *c, const kb_token *first, const kb_token *last, cons
     if (last->kind) kb_edit_replace(c->arena, &c->edits, first->text, kb_token_end(last), text);
 }
 
-static void obstruct(cutter *c, const kb_token *at, const char *what)
-{
-    if (!c->half.obstacle.what) c->half.obstacle = (kb_obstacle){what, at};
-}
-
-static unsigned spaces_of(const cutter *c, const kb_item *item)
-{
-    unsigned spaces = item->flags & KB_ITEM_SPACES;
-    bool inherits = item->kind == KB_ITEM_FUNCTION && !spaces &&
-                    (item->owner || (item->flags & KB_DECL_SPECIALIZED));
-    return inherits ? kb_items_spaces_named(&c->items, item->name) : spaces;
-}
-
 static bool is_kernel(const cutter *c, const kb_item *item)
 {
-    return item->kind == KB_ITEM_FUNCTION && spaces_of(c, item) == KB_DECL_GLOBAL;
+    return item->kind == KB_ITEM_FUNCTION && kb_item_spaces(&c->items, item) == KB_DECL_GLOBAL;
 }
 
 static bool is_device_function(const cutter *c, const kb_item *item)
 {
-    return item->kind == KB_ITEM_FUNCTION && spaces_of(c, item) == KB_DECL_DEVICE;
+    return item->kind == KB_ITEM_FUNCTION && kb_item_spaces(&c->items, item) == KB_DECL_DEVICE;
 }
 
 /* Whether a system header's item emits no code or data of its own, and has no other effect. */
@@ -162,9 +149,9 @@ static void validate_call(cutter *c, const kb_item *item, const kb_token *name)
     unsigned spaces = kb_items_spaces_named(&c->items, name);
     if (kb_token_starts_launch(after) && spaces && !(spaces & KB_DECL_GLOBAL) &&
         !may_be_local(item, name))
-        obstruct(c, name, "a launch of a function that is not __global__");
+        kb_obstruct(&c->half.obstacle, name, "a launch of a function that is not __global__");
     if (kb_token_is(after, "(") && spaces == KB_DECL_GLOBAL && !may_be_local(item, name))
-        obstruct(c, name, "a call of a kernel without <<<...>>>");
+        kb_obstruct(&c->half.obstacle, name, "a call of a kernel without <<<...>>>");
 }
 
 /* Rewrites what CUDA adds to C++ in the tokens [at, end). */
@@ -182,8 +169,8 @@ static void rewrite_code(cutter *c, const kb_item *item, const kb_token *at, con
             replace(c, at, kb_token_closer(at + 1), ""); /* gcc cannot skip these everywhere. */
         if (at->file == KB_FILE_SYSTEM || !item->body || at < item->body) continue;
         if (kb_token_is(at, "__attribute__") && kb_token_is(at + 3, "device") &&
-            !(spaces_of(c, item) & KB_DECL_DEVICE))
-            obstruct(c, at, "a __device__ lambda in host code");
+            !(kb_item_spaces(&c->items, item) & KB_DECL_DEVICE))
+            kb_obstruct(&c->half.obstacle, at, "a __device__ lambda in host code");
         validate_call(c, item, at);
     }
 }
@@ -199,8 +186,9 @@ kb_host_half kb_host_half_of(kb_arena *arena, const char *text, const kb_tokens 
             continue;
         }
         if (item->kind == KB_ITEM_UNKNOWN && (item->flags & KB_DECL_GLOBAL))
-            obstruct(&c, item->first, "this way of declaring a kernel");
-        if (item->flags & KB_DECL_MANAGED) obstruct(&c, item->first, "a __managed__ variable");
+            kb_obstruct(&c.half.obstacle, item->first, "this way of declaring a kernel");
+        if (item->flags & KB_DECL_MANAGED)
+            kb_obstruct(&c.half.obstacle, item->first, "a __managed__ variable");
         c.half.has_instances |= kb_item_is_device_variable(item) &&
                                 (item->flags & KB_DECL_TEMPLATE) &&
                                 !(item->flags & KB_DECL_CONSTEXPR);

@@ -390,3 +390,11 @@ unsigned kb_items_spaces_named(const kb_item_list *items, const kb_token *name)
     const unsigned *spaces = kb_map_get_token(&items->functions, name);
     return spaces ? *spaces : 0;
 }
+
+unsigned kb_item_spaces(const kb_item_list *items, const kb_item *item)
+{
+    unsigned spaces = item->flags & KB_ITEM_SPACES;
+    bool inherits = item->kind == KB_ITEM_FUNCTION && !spaces &&
+                    (item->owner || (item->flags & KB_DECL_SPECIALIZED));
+    return inherits ? kb_items_spaces_named(items, item->name) : spaces;
+}

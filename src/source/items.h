@@ -63,6 +63,8 @@ typedef struct kb_item_list {
 kb_item_list kb_items_of(kb_arena *arena, const kb_tokens *tokens);
 /* Returns the KB_ITEM_SPACES of all the functions called `name`. One with none counts as host. */
 unsigned kb_items_spaces_named(const kb_item_list *items, const kb_token *name);
+/* Returns an item's KB_ITEM_SPACES. A definition with none may have those of its declaration. */
+unsigned kb_item_spaces(const kb_item_list *items, const kb_item *item);
 /* Sets `is_needed` on the items that are kept, and on all that they and the text `also` name. */
 void kb_items_mark(kb_item_list *items, const char *also);
 

@@ -470,4 +470,4 @@ def test_matmul_compiles_only_the_kernels_that_it_uses(run_python, tmp_path):
     small, again, large = map(int, counts)
     assert route == HALVES
     assert small == again == 2  # The host code and one kernel.
-    assert small < large <= small + 3
+    assert small < large <= small + 4  # split, tensor, repair and sum_slices.

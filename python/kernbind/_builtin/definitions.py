@@ -39,9 +39,12 @@ def has_default_gpu() -> bool:
 
 @functools.cache
 def _module(name: str, device: str = "auto") -> Any:
-    # A product uses only two or three of matmul's kernels, so each is compiled at its first use.
-    defines = {"KB_COMPILE_AT_USE": 1} if name == "matmul" else None
-    return load(os.path.join(_FOLDER, f"{name}.cu"), device=device, defines=defines)
+    path = os.path.join(_FOLDER, f"{name}.cu")
+    if name != "matmul":
+        return load(path, device=device)
+    # A product uses few of the kernels, so each is compiled at its first use. The first product
+    # also waits for the host code, which compiles in two thirds of the time with -O1.
+    return load(path, device=device, defines={"KB_COMPILE_AT_USE": 1}, options=["-O1"])
 
 
 def _add(contract: str, backward: Callable[..., Any], **bind: object) -> Op:

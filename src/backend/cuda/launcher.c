@@ -181,13 +181,12 @@ static int guest_check_launch(void *kernel, const void *stub, void **args)
     return INVALID_VALUE;
 }
 
-static void guest_compile_kernel(const char *stub,
-                                 void (*receive)(void *, const void *, const char *), void *context)
+static void guest_compile_kernels(const kb_guest_wanted_kernel *kernels, size_t count)
 {
     const kb_host_call *call = kb_host_current();
-    if (!call || !call->entry) return; /* The kernel stays unknown, so its launch fails. */
+    if (!call || !call->entry) return; /* The kernels stay unknown, so their launches fail. */
     const kb_deferred *deferred = &call->entry->image->library.binary->deferred;
-    kb_error *err = deferred->compile(deferred, stub, receive, context);
+    kb_error *err = deferred->compile(deferred, kernels, count);
     if (err) kb_host_abandon(err);
 }
 
@@ -203,7 +202,7 @@ const kb_core_table kb_cuda_guest_table = {
     .function_launch_failed = guest_function_launch_failed,
     .tensors = &kb_cuda_tensors,
     .ops = &kb_op_def_table,
-    .compile_kernel = guest_compile_kernel,
+    .compile_kernels = guest_compile_kernels,
 };
 
 kb_error *kb_cuda_runtime_check(const kb_image *image, int status, const char *action)

@@ -83,43 +83,54 @@ static kb_error *validate(kb_job *job)
             (**word != '-' && any_has(&texts, *word)))
             return KB_NEEDS_NVCC("%s", *word);
     KB_TRY(kb_obstacle_error(job, find_algorithms(job)));
-    return lack(job) ? KB_NEEDS_NVCC("%s", lack(job)) : NULL;
+    const char *lacking = lack(job);
+    return lacking ? KB_NEEDS_NVCC("%s", lacking) : NULL;
 }
+
+typedef struct piece_turn {
+    kb_piece *piece;
+    size_t children; /* How many of the job's commands must end before the piece's next step. */
+} piece_turn;
 
 /* Compiles the pieces from `first` on. A device half starts beside its host half, unless it has to
  * wait for the instances that the host's object asks for. */
 static kb_error *compile_pieces(kb_halves *h, size_t first)
 {
     kb_job *job = h->job;
-    kb_piece *begin = h->pieces + first, *end = h->pieces + h->count;
-    size_t *waited = kb_alloc(job->arena, h->count, sizeof *waited), with_device = 0;
-    kb_progress_step(job, "compiling host code", h->count - first);
-    for (kb_piece *piece = begin; piece < end; piece++) {
-        KB_TRY(kb_piece_start_preprocessing(h, piece));
-        waited[piece - h->pieces] = job->children.count;
+    KB_LIST(piece_turn) turns = {0};
+    size_t with_device = 0;
+    for (int has_device_half = 2; has_device_half--;) /* Those take longest, so they go first. */
+        for (kb_piece *piece = h->pieces + first; piece < h->pieces + h->count; piece++)
+            if (piece->has_device_half == has_device_half) KB_APPEND(job->arena, turns, {piece});
+    kb_progress_step(job, "compiling host code", turns.count);
+    KB_EACH (turn, turns) {
+        KB_TRY(kb_piece_start_preprocessing(h, turn->piece));
+        turn->children = job->children.count;
     }
     if (!first)
         KB_TRY(kb_host_build_start_guest(&h->build, h->defers ? "kb_guest/cuda/at_use.cpp"
                                                               : "kb_guest/cuda/halves.cpp"));
-    for (kb_piece *piece = begin; piece < end; piece++) {
-        KB_TRY(kb_job_wait_for(job, waited[piece - h->pieces]));
+    KB_EACH (turn, turns) {
+        kb_piece *piece = turn->piece;
+        KB_TRY(kb_job_wait_for(job, turn->children));
         KB_TRY(kb_piece_start_host(h, piece));
-        waited[piece - h->pieces] = job->children.count;
+        turn->children = job->children.count;
         if (!piece->has_device_half) continue;
         KB_TRY(kb_piece_read_device_text(h, piece));
         if (!piece->has_instances && !h->defers) KB_TRY(kb_piece_start_device(job, piece, false));
     }
-    for (kb_piece *piece = begin; piece < end; piece++) {
-        KB_TRY(kb_job_wait_for(job, waited[piece - h->pieces]));
+    KB_EACH (turn, turns) {
+        kb_piece *piece = turn->piece;
+        KB_TRY(kb_job_wait_for(job, turn->children));
         KB_TRY(kb_piece_finish_host(h, piece));
         if (piece->has_device_half && !piece->code_pass && !h->defers)
             KB_TRY(kb_piece_start_device(job, piece, false));
         with_device += piece->code_pass != NULL;
     }
     kb_progress_step(job, "compiling device code", with_device);
-    for (kb_piece *piece = begin; piece < end; piece++) {
-        if (!piece->code_pass) continue;
-        KB_TRY(kb_piece_finish_device(job, piece));
+    KB_EACH (turn, turns) {
+        if (!turn->piece->code_pass) continue;
+        KB_TRY(kb_piece_finish_device(job, turn->piece));
         kb_progress_advance(job);
     }
     return NULL;

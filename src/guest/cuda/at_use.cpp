@@ -3,12 +3,12 @@
 
 WRAP(cudaFuncGetAttributes, void *attributes, const void *stub)
 {
-    provide(symbol_at(stub));
+    kb_guest_provide(&stub, 1);
     return __real_cudaFuncGetAttributes(attributes, stub);
 }
 
 WRAP(cudaFuncSetAttribute, const void *stub, int attribute, int value)
 {
-    provide(symbol_at(stub));
+    kb_guest_provide(&stub, 1);
     return __real_cudaFuncSetAttribute(stub, attribute, value);
 }

@@ -92,14 +92,21 @@ void receive_kernel(void *context, const void *code, const char *name)
     if (!images()[index].handle) register_image(index, code, name);
 }
 
-/* Has the core compile the kernel, if it is compiled at its first use. A failure ends the call. */
-void provide(kb_guest_symbol &symbol)
-{
-    if (!__atomic_load_n(&images()[symbol.image].handle, __ATOMIC_ACQUIRE))
-        kb_guest_table->compile_kernel(at(int64_t(symbol.name)), receive_kernel, &symbol);
-}
-
 } // namespace
+
+/* Has the core compile those of the kernels that still lack code. A failure ends the call. */
+extern "C" void kb_guest_provide(const void *const *stubs, size_t count)
+{
+    auto *wanted = static_cast<kb_guest_wanted_kernel *>(
+        __builtin_alloca(count * sizeof(kb_guest_wanted_kernel)));
+    size_t lacking = 0;
+    for (const void *const *stub = stubs; stub < stubs + count; stub++) {
+        kb_guest_symbol &symbol = symbol_at(*stub);
+        if (!__atomic_load_n(&images()[symbol.image].handle, __ATOMIC_ACQUIRE))
+            wanted[lacking++] = {at(int64_t(symbol.name)), receive_kernel, &symbol};
+    }
+    if (lacking) kb_guest_table->compile_kernels(wanted, lacking);
+}
 
 extern "C" void kb_guest_launch(void **arguments)
 {
@@ -108,12 +115,13 @@ extern "C" void kb_guest_launch(void **arguments)
     size_t shared;
     void *stream, *kernel = __atomic_load_n(&symbol.kernel, __ATOMIC_ACQUIRE);
     if (__cudaPopCallConfiguration(&grid, &block, &shared, &stream)) return;
-    if (!kernel) provide(symbol);
+    const void *stub = at(symbol.host);
+    if (!kernel) kb_guest_provide(&stub, 1);
     /* From CUDA 13 on, launching by a handle saves the runtime a search. */
-    if (!kernel && header().cuda_version >= 13000 && !__cudaGetKernel(&kernel, at(symbol.host)))
+    if (!kernel && header().cuda_version >= 13000 && !__cudaGetKernel(&kernel, stub))
         __atomic_store_n(&symbol.kernel, kernel, __ATOMIC_RELEASE);
     if (kernel)
         __wrap___cudaLaunchKernel(kernel, grid, block, arguments, shared, stream);
     else
-        __wrap_cudaLaunchKernel(at(symbol.host), grid, block, arguments, shared, stream);
+        __wrap_cudaLaunchKernel(stub, grid, block, arguments, shared, stream);
 }

@@ -6,6 +6,10 @@
 
 extern "C" void kb_guest_launch(void **arguments);
 
+/* With KB_COMPILE_AT_USE, compiles an array of kernels side by side, ahead of their launches. */
+#define KB_COMPILE_TOGETHER(kernels) kb_guest_provide(kernels, sizeof kernels / sizeof *kernels)
+extern "C" void kb_guest_provide(const void *const *stubs, size_t count);
+
 namespace __kb
 {
 

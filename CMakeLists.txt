@@ -50,6 +50,10 @@ endif()
 file(GLOB_RECURSE all_sources CONFIGURE_DEPENDS src/*)
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER core_sources EXCLUDE REGEX /src/adapters/tensorrt/)
+# The emulator's arithmetic must be exact, and its loops must vectorise.
+file(GLOB_RECURSE emulator_sources src/emulator/*.c)
+set_source_files_properties(${emulator_sources} PROPERTIES COMPILE_OPTIONS
+                            "-ffp-contract=off;-fno-math-errno;-fno-trapping-math;-fno-strict-aliasing;-fno-lto")
 add_custom_command(
   OUTPUT guest_files.c
   COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}/src -DOUTPUT=guest_files.c

@@ -2,11 +2,15 @@
 # kernbind, into build/, so they work offline on a machine whose Python has the packages.
 PYTHON ?= $(if $(wildcard .venv/.test-packages),.venv/bin/python,python3)
 PYTEST_FLAGS ?= -q -n auto --maxprocesses 8 --dist worksteal
+# How many states clang-tidy's analyser explores in each function. Its own default is 225000.
+TIDY_NODES ?= 25000
 MAKEFLAGS += --no-print-directory
 
 VENV := .venv/bin/python
 SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake include kernels python src -type f -not -name '*.pyc')
 C_FILES = $(shell find include python src kernels tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+TIDY = .venv/bin/clang-tidy --quiet \
+	$(addprefix --extra-arg=,-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES))
 OFFLINE := PYTHONPATH=$(CURDIR)/build/site $(PYTHON)
 
 # Other stacks. nvcc, gcc and Python come from conda-forge, and NVRTC and the frameworks from pip.
@@ -32,15 +36,20 @@ NUMPY_TESTS := -k 'not jax and not tensorflow' $(patsubst %,tests/%.py, \
 with_cuda = CUDA_HOME=$(STACKS)/nvcc-$1 PATH=$(STACKS)/nvcc-$1/bin:$$PATH \
 	PYTHONPATH=$(STACKS)/nvrtc-$2$(3:%=:%)$${PYTHONPATH:+:$$PYTHONPATH}
 
-.PHONY: demo test test-oldest test-cuda12 test-gcc test-install test-install-all test-gpu test-c test-threads fuzz bench lint offline clean
+.PHONY: demo test test-slow test-oldest test-cuda12 test-gcc test-install test-install-all test-gpu test-c test-threads fuzz bench lint offline clean
 
 demo: .venv/.kernbind
 	$(VENV) examples/matmul.py
 
 # `make test AREA=op` runs only tests/op. pytest exits with 5 if the area has no `alone` test.
 test: .venv/.test-packages .venv/.kernbind
-	$(VENV) -m pytest tests/$(AREA) -m 'not alone' $(PYTEST_FLAGS)
+	$(VENV) -m pytest tests/$(AREA) -m 'not alone and not slow' $(PYTEST_FLAGS)
 	$(VENV) -m pytest tests/$(AREA) -m alone -q || [ $$? = 5 ]
+
+# What .ci/run only samples: the tests that `test` leaves out, and the analyser at its full depth.
+test-slow: .venv/.test-packages .venv/.kernbind
+	$(VENV) -m pytest -m slow $(PYTEST_FLAGS)
+	$(MAKE) lint TIDY_NODES=225000
 
 # The oldest of all that docs/support.md lists. JAX and TensorFlow need a later NumPy than the rest.
 test-oldest: $(STACKS)/oldest/.kernbind $(STACKS)/numpy/.done $(STACKS)/nvcc-$(OLD_NVCC)/.cublas \
@@ -95,9 +104,9 @@ fuzz: .venv/.lint-packages .venv/.test-packages .venv/.kernbind
 
 lint: test-c .venv/.kernbind .venv/.test-packages
 	@.venv/bin/clang-format --dry-run --Werror $(C_FILES)
-	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(shell nproc) -n 8 .venv/bin/clang-tidy --quiet -p build/c
-	@.venv/bin/clang-tidy --quiet $(filter %.cpp,$(C_FILES)) -- -std=c++17 -Iinclude -Isrc \
-		-isystem .venv/lib/python*/site-packages/tensorflow/include
+	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(shell nproc) -n 8 $(TIDY) -p build/c
+	@printf '%s\n' $(filter %.cpp,$(C_FILES)) | xargs -P $(shell nproc) -I {} $(TIDY) {} -- \
+		-std=c++17 -Iinclude -Isrc -isystem .venv/lib/python*/site-packages/tensorflow/include
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
@@ -115,8 +124,10 @@ $(VENV):
 	$(VENV) -m pip install -q .
 	@touch $@
 
+# pip would compile the bytecode on one core. Like pip, ignore the files that do not compile.
 .venv/.test-packages: tests/requirements.txt | $(VENV)
-	$(VENV) -m pip install -q -r $<
+	$(VENV) -m pip install -q --no-compile -r $<
+	$(VENV) -W ignore -m compileall -qq -j 0 .venv/lib || true
 	@touch $@
 
 .venv/.lint-packages: .ci/requirements.txt | $(VENV)

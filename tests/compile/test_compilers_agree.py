@@ -123,7 +123,11 @@ def nvrtcs_macros(start, names):
     return set(re.findall(r" has_(\w+);", ptx.value.decode()))
 
 
-@pytest.mark.parametrize("headers", ["", HEADERS], ids=["no headers", "all headers"])
+@pytest.mark.parametrize(
+    "headers",
+    ["", pytest.param(HEADERS, marks=pytest.mark.slow)],
+    ids=["no headers", "all headers"],
+)
 def test_a_macro_that_only_one_defines_leaves_the_source_to_nvcc(only_nvrtc, headers, write_file):
     includes = "".join(f"#include <{name}>\n" for name in headers.split())
     macros = stdout_of(*NVCC, "-E", "-Xcompiler=-dM", write_file("empty.cu", includes))

@@ -196,6 +196,7 @@ def test_a_dask_cluster(require, project, device, tmp_path):
     assert all(any((tmp_path / name).glob("*.kbc")) for name in specs)
 
 
+@pytest.mark.slow
 def test_ddp_on_one_cold_cache(device, tmp_path):
     def run(*command, **variables):
         if device == "cpu":

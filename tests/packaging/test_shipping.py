@@ -132,7 +132,7 @@ def test_an_sdist_has_the_headers(tmp_path):
     assert python(CALL, unpacked(wheel), **NO_COMPILER) == "12\n"
 
 
-@pytest.mark.parametrize("mode", ["lenient", "strict"])
+@pytest.mark.parametrize("mode", ["lenient", pytest.param("strict", marks=pytest.mark.slow)])
 def test_editable_and_rebuilt_for_a_header(tmp_path, mode):
     project, environment = write(tmp_path / "project", SHAPES), tmp_path / "environment"
     run(sys.executable, "-m", "venv", "--without-pip", environment)

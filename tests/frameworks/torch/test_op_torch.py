@@ -137,6 +137,7 @@ def test_compile_reports_a_wrong_shape(m, random):
         compiled(random(4), random(5))
 
 
+@pytest.mark.slow
 def test_compile_is_the_first_use_and_its_cache_keeps_no_old_vjp(run_python, device):
     script = """
         import sys, kernbind as kb

@@ -211,6 +211,7 @@ SCRIPT = """
 """
 
 
+@pytest.mark.slow
 def test_an_exported_program_finds_its_ops_in_any_order(run_python, tmp_path):
     script = """
     if action == "save":

@@ -24,6 +24,12 @@ class Row(NamedTuple):
     met: bool | None = None
 
 
+def show(rows: list[Row]) -> None:
+    for row in rows:
+        verdict = "" if row.met is None else f"{'met' if row.met else 'MISSED'}: {row.target}"
+        print(f"{row.name:<54}{row.figure:<40}{verdict}".rstrip(), flush=True)
+
+
 def require(is_right: object, what: str) -> None:
     if not is_right:
         raise SystemExit(f"{what} gave a wrong result")

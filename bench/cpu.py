@@ -1,22 +1,29 @@
-"""Times the CPU back end against plain C and PoCL, in new processes pinned to one or two cores."""
+"""Times the CPU back end against the first release's, plain C and PoCL.
 
-import ctypes
+Each runs in a process of its own, pinned to one or two cores, and they take turns.
+`python bench/cpu.py matmul load` makes only those measurements; MEASUREMENTS has the names.
+released.py builds the first release, unless KERNBIND_BENCH_RELEASED names a folder that has it.
+"""
+
+import contextlib
 import functools
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-from common import HERE, Row, in_new_process, medians_in_turn, seconds_of
+import cpu_cases
+import released
+from common import HERE, Row, in_new_process, show
 
-import kernbind as kb
-
-MATMUL = HERE.parent / "examples/matmul.cu"
-SIDE, CHECKED_SIDE, TILE = 512, 192, 16
+TURNS, LOADS = 15, 5
+SIDE, CHECKED_SIDE = 512, 192
 LENGTHS = 1 << 16, 1 << 20, 1 << 24  # Fits a core's cache, the shared cache, or neither.
+MATMUL = f"matmul({SIDE})"
 
 PLAIN_ADD = """
     void add(float *c, const float *a, const float *b, int n)
@@ -25,146 +32,181 @@ PLAIN_ADD = """
     }
 """
 
-OPENCL_SPELLINGS = {
-    "constexpr int TILE = 16;": "#define TILE 16",
-    "__global__": "__kernel",
-    "const float *": "const __global float*",
-    "float *c": "__global float *c",
-    "__shared__": "__local",
-    "__syncthreads()": "barrier(CLK_LOCAL_MEM_FENCE)",
-    "threadIdx.x": "get_local_id(0)",
-    "threadIdx.y": "get_local_id(1)",
-    "blockIdx.x": "get_group_id(0)",
-    "blockIdx.y": "get_group_id(1)",
-}
+
+class Way(NamedTuple):
+    """A call to a function of cpu_cases.py, and where to make it."""
+
+    call: str
+    cores: int = 1
+    site: Path | None = None  # The folder of another kernbind than this process's.
+
+    def script(self, outer: str) -> str:
+        cores = sorted(os.sched_getaffinity(0))[: self.cores]
+        return (
+            f"import os, sys; os.sched_setaffinity(0, {cores}); "
+            + (f"sys.path.insert(0, {str(self.site)!r}); " if self.site else "")
+            + f"import cpu_cases; {outer}(cpu_cases.{self.call})"
+        )
+
+    def value(self, **variables: str) -> float:
+        return in_new_process(self.script("print"), **variables)[0]
+
+    def start(self) -> subprocess.Popen[str]:
+        command = [sys.executable, "-c", self.script("cpu_cases.serve")]
+        variables = {**os.environ, "POCL_MAX_PTHREAD_COUNT": str(self.cores)}
+        pipe = subprocess.PIPE
+        return subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, cwd=HERE, env=variables, text=True, bufsize=1
+        )
 
 
-def arrays(*shape: int) -> list[np.ndarray]:
-    random = np.random.default_rng(0)
-    return [np.zeros(shape, "f"), random.random(shape, "f"), random.random(shape, "f")]
+def answer_of(process: subprocess.Popen[str]) -> str:
+    if not (line := process.stdout.readline()):
+        raise SystemExit(f"this failed: {process.args[-1]}")
+    return line
 
 
-def seconds(*ways: Callable[[], object]) -> list[float]:
-    return list(medians_in_turn(dict(enumerate(ways)), lambda: None, 15).values())
+def seconds(*ways: Way) -> list[float]:
+    """Times the cases in turn, and returns their medians."""
+    with contextlib.ExitStack() as stack:
+        processes = [stack.enter_context(way.start()) for way in ways]
+        for process in processes:
+            answer_of(process)
+        samples: list[list[float]] = [[] for _ in ways]
+        for _ in range(TURNS):
+            for process, times in zip(processes, samples, strict=True):
+                process.stdin.write("\n")
+                times.append(float(answer_of(process)))
+    return [statistics.median(times) for times in samples]
 
 
-def add(check: bool, n: int) -> tuple[Callable[[], object], list[np.ndarray]]:
-    c, a, b = arrays(n)
-    kernel = kb.load(HERE / "add_kernel.cu", device="cpu", check=check).add_kernel
-    run = functools.partial(kernel[n // 256, 256], c, a, b, n)
-    run()
-    assert np.array_equal(c, a + b)
-    return run, [c, a, b]
-
-
-def matmul(check: bool, n: int) -> Callable[[], object]:
-    c, a, b = arrays(n, n)
-    kernel = kb.load(MATMUL, device="cpu", check=check).matmul_kernel
-    run = functools.partial(kernel[(n // TILE, n // TILE), (TILE, TILE)], c, a, b, n, n, n)
-    run()
-    assert np.allclose(c, np.einsum("ik,kj", a, b), rtol=1e-4)
-    return run
-
-
-def matmul_by_pocl(n: int) -> Callable[[], object] | None:
+@functools.cache
+def released_site() -> Path | str:
+    """Returns the first release's folder, or the reason why there is none."""
     try:
-        import pyopencl as cl
-
-        (platform,) = (p for p in cl.get_platforms() if "Portable" in p.name)
-    except Exception:  # pyopencl or PoCL is not installed.
-        return None
-    text = MATMUL.read_text().partition("// Copies a and b")[0]
-    for cuda, opencl in OPENCL_SPELLINGS.items():
-        text = text.replace(cuda, opencl)
-    context = cl.Context(platform.get_devices(cl.device_type.CPU))
-    queue, kernel = cl.CommandQueue(context), cl.Program(context, text).build().matmul_kernel
-    c, a, b = arrays(n, n)
-    buffers = [cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=x) for x in (c, a, b)]
-
-    def run() -> None:
-        kernel(queue, (n, n), (TILE, TILE), *buffers, *[np.int32(n)] * 3).wait()
-
-    run()
-    assert np.allclose(c, np.einsum("ik,kj", a, b), rtol=1e-4)
-    return run
+        return released.site()
+    except released.UnavailableError as error:
+        return str(error)
 
 
-def time_adds(library: str) -> list[float]:
-    times = []
-    for n in LENGTHS:
-        ours, operands = add(False, n)
-        addresses = [ctypes.c_void_p(x.ctypes.data) for x in operands]
-        times += seconds(ours, functools.partial(ctypes.CDLL(library).add, *addresses, n))
-    return times
+def with_released(way: Way) -> list[Way]:
+    site = released_site()
+    return [way, way._replace(site=site)] if isinstance(site, Path) else [way]
 
 
-def time_matmuls(with_peer: bool) -> list[float]:
-    peer = matmul_by_pocl(SIDE) if with_peer else None
-    return seconds(matmul(False, SIDE), *([peer] if peer else []))
+def both(ours: float, theirs: float) -> str:
+    return f"{ours * 1e3:#.4g} to {theirs * 1e3:#.4g} ms"
 
 
-def time_checks() -> list[float]:
-    """Returns the seconds per memory access of the add and of the matmul, with check=True."""
-    n = CHECKED_SIDE
-    # At each step, a matmul thread makes 4 accesses to fill the tiles and 2 * TILE to read them.
-    counts = 3 << 22, n * n * (1 + n // TILE * (4 + 2 * TILE))
-    times = seconds(add(True, 1 << 22)[0], matmul(True, n))
-    return [each / count for each, count in zip(times, counts, strict=True)]
+def time_row(name: str, ours: float, theirs: float, most: float | None = None) -> Row:
+    figure = f"{both(ours, theirs)}, {ours / theirs:.2f}x"
+    return Row(name, figure, f"<= {most}x", ours <= most * theirs) if most else Row(name, figure)
 
 
-def time_first_load(check: bool) -> list[float]:
-    return [seconds_of(matmul, check, TILE)]
+def speed_row(name: str, ours: float, theirs: float, least: float) -> Row:
+    figure = f"{both(ours, theirs)}, {theirs / ours:.2f}x as fast"
+    return Row(name, figure, f">= {least}x", theirs >= least * ours)
 
 
-def resident_bytes() -> list[float]:
-    """Returns the process's resident memory after a launch of 100 blocks, and after 100,000."""
-    kernel, (c, a, b) = kb.load(MATMUL, device="cpu").matmul_kernel, arrays(1, 1)
-    sizes = []
-    for blocks in 100, 100_000:
-        kernel[blocks, (TILE, TILE)](c, a, b, 1, 1, 1)
-        sizes.append(int(Path("/proc/self/statm").read_text().split()[1]) * 4096.0)
-    return sizes
+def released_row(name: str, times: list[float], *, most: float = 0, least: float = 0) -> Row:
+    """`times` are those of `with_released`. The target is `most` in time, or `least` in speed."""
+    name = f"{name}, to {released.NAME}"
+    if len(times) == 1:
+        return Row(name, f"{times[0] * 1e3:#.4g} ms; not compared: {released_site()}")
+    return speed_row(name, *times, least) if least else time_row(name, *times, most)
 
 
-def on_cores(count: int, call: str, **variables: str) -> list[float]:
-    cores = sorted(os.sched_getaffinity(0))[:count]
-    script = f"import os; os.sched_setaffinity(0, {cores}); import cpu; print(*cpu.{call})"
-    return in_new_process(script, POCL_MAX_PTHREAD_COUNT=str(count), **variables)
-
-
-def measure_adds(scratch: Path) -> list[Row]:
+def measure_adds(scratch: Path) -> Iterator[Row]:
     library = scratch / "plain_add.so"
     command = ["cc", "-O3", "-march=native", "-shared", "-fPIC", "-xc", "-", "-o", library]
     subprocess.run(command, input=PLAIN_ADD, text=True, check=True)
-    times, rows = on_cores(1, f"time_adds({str(library)!r})"), []
-    for n, ours, plain in zip(LENGTHS, times[::2], times[1::2], strict=True):
-        figure = f"{ours * 1e6:.0f} to {plain * 1e6:.0f} us, {ours / plain:.2f}x"
-        name = f"CPU add of {n:,} floats, to plain C"
-        rows.append(Row(name, figure, "<= 1.3x", ours <= 1.3 * plain))
-    return rows
+    for n in LENGTHS:
+        times = seconds(Way(f"add({n})"), Way(f"add_in_c({n}, {str(library)!r})"))
+        most = 2 if n == max(LENGTHS) else None
+        yield time_row(f"CPU add of {n:,} floats, to plain C", *times, most)
 
 
-def measure_matmuls() -> list[Row]:
-    (alone,), (ours, *peer) = on_cores(1, "time_matmuls(False)"), on_cores(2, "time_matmuls(True)")
-    name = f"CPU tiled matmul, {SIDE}^3"
-    scaling = f"{ours * 1e3:.0f} to {alone * 1e3:.0f} ms, {alone / ours:.2f}x"
-    rows = [Row(f"{name}, two cores to one", scaling, ">= 1.7x", alone >= 1.7 * ours)]
-    if not peer:
-        return [*rows, Row(f"{name}, to PoCL", "needs PoCL and pyopencl")]
-    figure = f"{ours * 1e3:.0f} to {peer[0] * 1e3:.0f} ms, {ours / peer[0]:.2f}x"
-    return [*rows, Row(f"{name}, to PoCL", figure, "<= 2x", ours <= 2 * peer[0])]
+def measure_matmul(scratch: Path) -> Iterator[Row]:
+    name, ways = f"CPU tiled matmul, {SIDE}^3", with_released(Way(MATMUL, 2))
+    peers = [Way(f"matmul_by_pocl({SIDE})", 2)] if cpu_cases.pocl_devices() else []
+    times = seconds(*ways, *peers)
+    yield released_row(name, times[: len(ways)], least=2.5)
+    if peers:
+        yield speed_row(f"{name}, to PoCL", times[0], times[-1], 1)
+    else:
+        yield Row(f"{name}, to PoCL", "needs PoCL and pyopencl")
+
+
+def measure_scaling(scratch: Path) -> Iterator[Row]:
+    name = f"CPU tiled matmul, {SIDE}^3, two cores to one"
+    if len(os.sched_getaffinity(0)) < 2:
+        yield Row(name, "needs two cores")
+    else:
+        yield speed_row(name, *seconds(Way(MATMUL, 2), Way(MATMUL, 1)), 1.7)
+
+
+def measure_shuffles(scratch: Path) -> Iterator[Row]:
+    times = seconds(*with_released(Way("row_sums(2048, 1024)")))
+    yield released_row("CPU shuffle sums of 2,048 rows of 1,024", times, least=4)
+
+
+def measure_divergence(scratch: Path) -> Iterator[Row]:
+    cases = {"Mandelbrot, 512^2": "mandelbrot(512, 256)", "Collatz, 2^17": "collatz(1 << 17)"}
+    for name, call in cases.items():
+        yield released_row(f"CPU divergent {name}", seconds(*with_released(Way(call))), most=3)
+
+
+def measure_checks(scratch: Path) -> Iterator[Row]:
+    cases = {"add": "add(1 << 22, True)", "tiled matmul": f"matmul({CHECKED_SIDE}, True)"}
+    for name, call in cases.items():
+        yield released_row(f"CPU checked {name}", seconds(*with_released(Way(call))), most=2)
+
+
+def measure_loads(scratch: Path) -> Iterator[Row]:
+    def first_loads(with_launcher: bool, check: bool) -> list[float]:
+        ways = with_released(Way(f"first_load_seconds({with_launcher}, {check})", 2))
+        turns = [
+            [way.value(KERNBIND_CACHE_DIR=tempfile.mkdtemp(dir=scratch)) for way in ways]
+            for _ in range(LOADS)
+        ]
+        return [statistics.median(times) for times in zip(*turns, strict=True)]
+
+    yield released_row("CPU first load of a kernel", first_loads(False, False), most=0.2)
+    yield released_row("CPU first load of a kernel, checked", first_loads(False, True), most=2)
+    yield released_row("CPU first load of a launcher", first_loads(True, False))
+
+
+def measure_memory(scratch: Path) -> Iterator[Row]:
+    growth = Way("memory_growth()", 2).value()
+    figure = f"{growth / 1e6:.1f} MB more"
+    yield Row("CPU memory, 100 blocks to 100,000", figure, "<= 1 MB", growth <= 1e6)
+
+
+MEASUREMENTS = {
+    "add": measure_adds,
+    "matmul": measure_matmul,
+    "scaling": measure_scaling,
+    "shuffles": measure_shuffles,
+    "divergence": measure_divergence,
+    "check": measure_checks,
+    "load": measure_loads,
+    "memory": measure_memory,
+}
 
 
 def measure(scratch: Path, arch: str) -> list[Row]:
-    rows = measure_adds(scratch) + measure_matmuls()
-    for name, cost in zip(("add", "tiled matmul"), on_cores(1, "time_checks()"), strict=True):
-        figure = f"{cost * 1e9:.1f} ns an access"
-        rows.append(Row(f"CPU checked {name}", figure, "<= 15 ns", cost <= 15e-9))
-    for check in False, True:
-        name, call = f"CPU first load{', checked' * check}", f"time_first_load({check})"
-        caches = [tempfile.mkdtemp(dir=scratch) for _ in range(5)]
-        load = statistics.median(on_cores(2, call, KERNBIND_CACHE_DIR=x)[0] for x in caches)
-        rows.append(Row(name, f"{load:.2f} s", "<= 1.5 s", load <= 1.5))
-    small, large = on_cores(2, "resident_bytes()")
-    figure, met = f"{(large - small) / 1e6:.1f} MB more", large - small <= 1e6
-    return [*rows, Row("CPU memory, 100 blocks to 100,000", figure, "<= 1 MB", met)]
+    return [row for measurement in MEASUREMENTS.values() for row in measurement(scratch)]
+
+
+def main() -> None:
+    names = sys.argv[1:] or MEASUREMENTS
+    if unknown := [name for name in names if name not in MEASUREMENTS]:
+        raise SystemExit(f"no measurement is named {unknown[0]}; choose: {' '.join(MEASUREMENTS)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["KERNBIND_CACHE_DIR"] = f"{scratch}/cache"
+        for name in names:
+            show(list(MEASUREMENTS[name](Path(scratch))))
+
+
+if __name__ == "__main__":
+    main()

@@ -10,18 +10,12 @@ import tempfile
 from pathlib import Path
 
 import loads
-from common import Row
+from common import show
 
 import kernbind as kb
 
 PARTS = ["calls", "ops", "runtime", "kernels", "loads", "extensions", "cpu"]
 NEED_NO_GPU = {"cpu", "scale"}
-
-
-def show(rows: list[Row]) -> None:
-    for row in rows:
-        verdict = "" if row.met is None else f"{'met' if row.met else 'MISSED'}: {row.target}"
-        print(f"{row.name:<54}{row.figure:<36}{verdict}".rstrip(), flush=True)
 
 
 def gpu_architecture() -> str:

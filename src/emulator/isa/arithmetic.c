@@ -111,4 +111,12 @@ const kb_lowerer kb_arithmetic_lowerers[] = {
     {"bfi", kb_lower_bfi},
     {"bmsk szext", kb_lower_mask},
     {"prmt", kb_lower_prmt},
+    {"vadd vsub vabsdiff vmin vmax vshl vshr vset", kb_lower_scalar_video},
+    {"vmad", kb_lower_vmad},
+    {"vadd2 vsub2 vavrg2 vabsdiff2 vmin2 vmax2 vset2", kb_lower_simd_video},
+    {"vadd4 vsub4 vavrg4 vabsdiff4 vmin4 vmax4 vset4", kb_lower_simd_video},
+    {"mma", kb_lower_mma},
+    {"wmma", kb_lower_wmma},
+    {"ldmatrix stmatrix", kb_lower_matrix_rows},
+    {"movmatrix", kb_lower_movmatrix},
     {NULL}};

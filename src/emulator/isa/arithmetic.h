@@ -88,3 +88,5 @@ kb_lower kb_lower_logic, kb_lower_lop3, kb_lower_shift, kb_lower_funnel_shift, k
     kb_lower_bfind, kb_lower_fns, kb_lower_bfe, kb_lower_bfi, kb_lower_mask, kb_lower_prmt;
 kb_lower kb_lower_setp, kb_lower_set, kb_lower_selp, kb_lower_slct, kb_lower_testp;
 kb_lower kb_lower_cvt, kb_lower_atomic;
+kb_lower kb_lower_scalar_video, kb_lower_vmad, kb_lower_simd_video;
+kb_lower kb_lower_mma, kb_lower_wmma, kb_lower_matrix_rows, kb_lower_movmatrix;

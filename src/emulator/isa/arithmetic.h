@@ -12,6 +12,14 @@
 #define KB_HALVES "f16 bf16 f16x2 bf16x2"
 
 static inline bool kb_is_signed(kb_ptx_type type) { return type.kind == KB_PTX_SIGNED; }
+static inline bool kb_is_half(kb_ptx_type type)
+{
+    return type.kind == KB_PTX_FLOAT && type.bits == 16;
+}
+static inline bool kb_is_float(kb_ptx_type type)
+{
+    return type.kind == KB_PTX_FLOAT && type.bits == 32;
+}
 static inline bool kb_is_real(kb_ptx_type type)
 {
     return type.kind >= KB_PTX_FLOAT && type.kind <= KB_PTX_E5M2;

@@ -34,10 +34,15 @@ static u32 float_sum(float a, float b, bool is_shared)
         kb_canonical(is_shared ? a + b : kb_flushed(kb_flushed(a) + kb_flushed(b))));
 }
 
-static u64 double_sum(double a, double b) { return kb_double_bits(kb_propagated(a + b, b, a, 0)); }
+/* It also passes a signalling NaN on unchanged. */
+static u64 double_sum(double a, double b, bool is_shared)
+{
+    if (!is_shared && (a != a || b != b)) return kb_double_bits(b != b ? b : a);
+    return kb_double_bits(kb_propagated(a + b, a, b, 0));
+}
 
 COMBINE(add_f32, float_sum(kb_float_of((u32)old), kb_float_of((u32)b), is_shared))
-COMBINE(add_f64, double_sum(kb_double_of(old), kb_double_of(b)))
+COMBINE(add_f64, double_sum(kb_double_of(old), kb_double_of(b), is_shared))
 
 static float sum(float a, float b) { return a + b; }
 static float least(float a, float b) { return b != b || a < b || (a == b && signbit(a)) ? a : b; }
@@ -86,7 +91,8 @@ void kb_lower_atomic(kb_lowering *l)
     kb_ptx_type type = kb_take_type_in(l, "u32 s32 f32 b32 u64 s64 f64 b64 b16 " KB_HALVES);
     unsigned size = type.bits * type.count / 8;
     kb_require(l, op >= 0 && (first || op < EXCH));
-    kb_require(l, count == 1 || (kb_is_real(type) && size <= 4 && size * count <= 16));
+    kb_require(l, count == 1 ? op == ADD || !kb_is_real(type)
+                             : kb_is_real(type) && size <= 4 && size * count <= 16);
     kb_require_inputs(l, first + 1 + (op == CAS) + has_policy);
     kb_combine *combine = combiner(l, op, type);
     kb_require(l, combine);

@@ -256,7 +256,14 @@ KB_INLINE u64 field_of(u64 a, u32 start, u32 length, bool is_signed)
     return (u64)kb_extended(a, length < 64 ? length : 64, is_signed);
 }
 
-KB_RARE(extract, 3, u64, u64, u32, u32, field_of(a, b & 0xff, c & 0xff, mode));
+/* With 32 bits, a GPU reads only the low byte of a field's start and of its length. */
+KB_INLINE u32 bound_of(u32 number, u32 mode)
+{
+    return (mode & WIDTH) == 32 ? number & 0xff : number < 0xff ? number : 0xff;
+}
+
+KB_RARE(extract, 3, u64, u64, u32, u32,
+        field_of(a, bound_of(b, mode), bound_of(c, mode), mode &IS_SIGNED));
 
 void kb_lower_bfe(kb_lowering *l)
 {
@@ -273,7 +280,9 @@ void kb_lower_bfe(kb_lowering *l)
         return;
     }
     kb_reg a = widened(l, 1, type);
-    write_narrowed(l, type, kb_apply_mode(l, &extract, kb_is_signed(type), a, start, length));
+    write_narrowed(l, type,
+                   kb_apply_mode(l, &extract, type.bits | (kb_is_signed(type) ? IS_SIGNED : 0), a,
+                                 start, length));
 }
 
 KB_INLINE u64 with_field(u64 field, u64 into, u32 start, u32 length)
@@ -283,14 +292,16 @@ KB_INLINE u64 with_field(u64 field, u64 into, u32 start, u32 length)
     return (field << start & mask) | (into & ~mask);
 }
 
-KB_RARE(insert, 3, u64, u64, u64, u32, with_field(a, b, c & 0xff, c >> 16 & 0xff));
+KB_RARE(bounds, 2, u32, u32, u32, u32, bound_of(a, mode) | bound_of(b, mode) << 8);
+KB_RARE(insert, 3, u64, u64, u64, u32, with_field(a, b, c & 0xff, c >> 8));
 
 void kb_lower_bfi(kb_lowering *l)
 {
     kb_ptx_type type = kb_take_type_in(l, "b32 b64");
     kb_require_inputs(l, 4);
     kb_reg field = widened(l, 1, type), into = widened(l, 2, type);
-    kb_reg start = kb_input(l, 3, KB_B32), place = kb_pair_of(l, start, kb_input(l, 4, KB_B32));
+    kb_reg start = kb_input(l, 3, KB_B32), length = kb_input(l, 4, KB_B32);
+    kb_reg place = kb_apply_mode(l, &bounds, type.bits, start, length, 0);
     write_narrowed(l, type, kb_apply(l, &insert, field, into, place));
 }
 

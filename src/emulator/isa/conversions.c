@@ -7,8 +7,6 @@ typedef struct conversion {
     bool flushes, saturates;
 } conversion;
 
-static bool is_float(kb_ptx_type type) { return type.kind == KB_PTX_FLOAT && type.bits == 32; }
-
 /* ---- Between integers. The mode has the result's bits and these flags. */
 
 enum { BITS = 0xff, TO_SIGNED = 0x100, FROM_SIGNED = 0x200, FROM_DOUBLE = 0x400 };
@@ -96,11 +94,15 @@ KB_RARE(f64_to_wide, 1, u64, double, u32, u32, double_to_integer(a, mode));
 KB_FAST(f32_to_f64, 1, double, float, u32, u32, a);
 KB_FAST(f64_to_f32, 1, float, double, u32, u32, a);
 
-/* Returns a float, or a double if the source is one. */
+KB_FAST(f16_to_f32, 1, float, u32, u32, u32, kb_canonical(kb_from_half(a)));
+KB_FAST(flush, 1, float, float, u32, u32, kb_canonical(kb_flushed(a)));
+
+/* Returns a float, or a double if the source is one. A GPU ignores .ftz if it makes a half. */
 static kb_reg real_source(kb_lowering *l, const conversion *c, kb_reg a)
 {
-    if (c->from.bits == 16) return kb_half_to_float(l, c->from, false, a);
-    return kb_flush_if(l, c->flushes && is_float(c->from), a);
+    if (kb_is_half(c->from) && kb_is_float(c->to)) return kb_apply(l, &f16_to_f32, a, 0, 0);
+    if (c->from.bits == 16) a = kb_half_to_float(l, c->from, false, a);
+    return c->flushes && c->from.bits < 64 && !kb_is_half(c->to) ? kb_apply(l, &flush, a, 0, 0) : a;
 }
 
 static kb_reg whole(kb_lowering *l, kb_reg a, int rounding)
@@ -138,11 +140,20 @@ KB_RARE(u64_to_f64, 1, double, u64, u32, u32, a);
 KB_RARE(encode_u64, 1, u64, u64, u32, u32, kb_encode_scaled(false, a, 0, mode));
 KB_RARE(encode_s64, 1, u64, u64, u32, u32, kb_encode_scaled(a >> 63, a >> 63 ? -a : a, 0, mode));
 KB_RARE(encode_f32, 1, u32, float, u32, u32, kb_encode(a, mode));
-KB_RARE(encode_f64, 1, u32, double, u32, u32, kb_encode(a, mode));
+KB_RARE(encode_f64, 1, u32, double, u32, u32, a != a ? kb_encode_nan(a, mode) : kb_encode(a, mode));
 KB_RARE(decode, 1, float, u32, u32, u32, kb_decode(a, (kb_number_format)mode));
 KB_RARE(saturate_f64, 1, double, double, u32, u32, a > 1 ? 1 : a > 0 ? a : 0);
 KB_RARE(saturate_s64, 1, s64, s64, u32, u32, a > 0);
 KB_RARE(saturate_u64, 1, u64, u64, u32, u32, a > 0);
+
+/* A GPU does this with integer steps, which can make a NaN into a number. */
+KB_INLINE u32 tf32_away(u32 a, bool stays_finite)
+{
+    u32 d = ((a & KB_INFINITY) == KB_INFINITY ? a : a + 0x1000) & ~0x1fffu;
+    return stays_finite && (d & KB_INFINITY) == KB_INFINITY ? d - 0x2000 : d;
+}
+
+KB_FAST(to_tf32_away, 1, u32, u32, u32, u32, tf32_away(a, mode));
 
 static kb_reg integer_to_real(kb_lowering *l, const conversion *c, kb_reg a)
 {
@@ -171,14 +182,14 @@ static kb_reg between_reals(kb_lowering *l, const conversion *c, u32 flags, bool
         a = c->from.bits == 64 ? kb_apply(l, &saturate_f64, a, 0, 0) : kb_saturate_if(l, true, a);
     if (rectifies) a = kb_rectify(l, a);
     if (c->to.bits == 64) return as_double(l, a);
-    bool is_plain = rounding == KB_TO_NEAREST && !flags, flushes = c->flushes && is_float(c->to);
+    if (c->flushes && c->from.bits == 64) flags |= KB_FLUSHES;
+    bool is_plain = rounding == KB_TO_NEAREST && !flags;
     u32 recipe = kb_recipe(kb_format_of(c->to), rounding) | flags;
-    if (c->from.bits == 64) {
-        a = kb_apply_mode(l, is_plain && is_float(c->to) ? &f64_to_f32 : &encode_f64, recipe, a, 0,
-                          0);
-        return kb_flush_if(l, flushes, a);
-    }
-    if (is_float(c->to)) return kb_flush_if(l, flushes && !is_float(c->from), a);
+    if (c->from.bits == 64)
+        return kb_apply_mode(l, is_plain && kb_is_float(c->to) ? &f64_to_f32 : &encode_f64, recipe,
+                             a, 0, 0);
+    if (kb_is_float(c->to)) return a;
+    if (rounding == KB_TIES_AWAY) return kb_apply_mode(l, &to_tf32_away, flags, a, 0, 0);
     if (is_plain && c->to.bits == 16) return kb_float_to_half(l, c->to, a);
     a = kb_apply_mode(l, &encode_f32, recipe, a, 0, 0);
     return c->to.kind == KB_PTX_TF32 ? kb_shifted_left(l, a, 13) : a;
@@ -195,17 +206,22 @@ static kb_reg lower_between_reals(kb_lowering *l, conversion c)
 {
     kb_ptx_type from = c.from;
     bool is_tf32 = c.to.kind == KB_PTX_TF32, narrows = is_tf32 || c.to.bits < from.bits;
-    bool is_special = is_tf32 || c.to.count == 2 || (is_float(from) && c.to.bits == 16);
-    bool rectifies = is_special && kb_take(l, "relu");
+    bool is_special = is_tf32 || c.to.count == 2 || (kb_is_float(from) && c.to.bits == 16);
+    is_special &= !c.flushes && !c.saturates && c.rounding <= KB_TO_ZERO;
+    kb_require(l, is_special || (!is_tf32 && c.to.count == 1));
+    bool rectifies = is_special && c.rounding >= 0 && kb_take(l, "relu");
     u32 flags = is_special && kb_take(l, "satfinite") ? KB_STAYS_FINITE : 0;
     if (is_tf32 && c.rounding < 0 && kb_take(l, "rna")) c.rounding = KB_TIES_AWAY;
-    kb_require(l, !narrows || c.rounding >= 0);
+    bool may_round = from.bits == 8 || (from.kind == KB_PTX_BFLOAT) != (c.to.kind == KB_PTX_BFLOAT);
+    kb_require(l, c.rounding >= 0 ? narrows || may_round : !narrows);
     kb_require(l, c.integer_rounding < 0 || (c.rounding < 0 && c.to.bits == from.bits));
-    kb_require(l, !is_tf32 || is_float(from));
+    kb_require(l, !is_tf32 || kb_is_float(from));
     kb_require_inputs(l, c.to.count / from.count);
     if (c.to.count == 1) return between_reals(l, &c, flags, rectifies, kb_input(l, 1, from));
 
-    kb_require(l, from.count == 1 ? is_float(from) : c.to.bits + from.bits == 24);
+    kb_require(l, from.count == 1  ? kb_is_float(from)
+                  : from.bits == 8 ? kb_is_half(c.to) && !flags
+                                   : kb_is_half(from) && c.to.bits == 8);
     kb_require(l, c.to.bits > 8 || (flags && c.rounding == KB_TO_NEAREST));
     kb_reg items[2] = {source_item(l, &c, 0), source_item(l, &c, 1)};
     if (from.bits == 8) c.from = (kb_ptx_type){KB_PTX_FLOAT, 32, 1};
@@ -254,8 +270,8 @@ void kb_lower_cvt(kb_lowering *l)
     c.from = kb_take_type_in(l, TYPES);
     c.rounding = kb_take_one(l, KB_ROUNDINGS);
     c.integer_rounding = kb_take_one(l, "rni rzi rmi rpi");
-    c.flushes = (is_float(c.to) || is_float(c.from)) && kb_take(l, "ftz");
-    c.saturates = kb_take(l, "sat");
+    c.flushes = (kb_is_float(c.to) || kb_is_float(c.from)) && kb_take(l, "ftz");
+    c.saturates = c.to.kind != KB_PTX_BFLOAT && c.from.kind != KB_PTX_BFLOAT && kb_take(l, "sat");
     kb_require(l, c.from.count <= c.to.count);
     if (kb_is_real(c.to) && kb_is_real(c.from)) {
         kb_output(l, c.to.kind == KB_PTX_TF32 ? KB_B32 : c.to, lower_between_reals(l, c));

@@ -18,6 +18,23 @@ KB_FAST(flush, 1, float, float, u32, u32, kb_flushed(a));
 KB_FAST(saturate, 1, float, float, u32, u32, kb_saturated(a));
 KB_FAST(copy_sign_f32, 2, u32, u32, u32, u32, (a & KB_SIGN) | (b & ~KB_SIGN));
 
+/* .ftz flushes a result that would be too small even with all 24 digits. Computing it again at
+ * twice the size shows that. */
+#define FLUSHING(name, inputs, expression)                                               \
+    KB_INLINE float name##_of(float a, float b, float c) { return (void)c, expression; } \
+    KB_INLINE float name##_flushed(float a, float b, float c)                            \
+    {                                                                                    \
+        float d = name##_of(a, b, c), twice = name##_of(2 * a, b, 2 * c);                \
+        return fabsf(twice) < 0x1p-125f ? copysignf(0, d) : d;                           \
+    }                                                                                    \
+    ON_FLOATS(name, inputs, name##_flushed(kb_flushed(a), kb_flushed(b), kb_flushed(c)))
+FLUSHING(multiply_ftz, 2, (a * b));
+FLUSHING(fma_ftz, 3, fmaf(a, b, c));
+FLUSHING(divide_ftz, 2, a / b);
+ON_FLOATS(add_ftz, 2, kb_flushed(kb_flushed(a) + kb_flushed(b))); /* A small sum is exact. */
+ON_FLOATS(subtract_ftz, 2, kb_flushed(kb_flushed(a) - kb_flushed(b)));
+ON_FLOATS(root_ftz, 1, sqrtf(kb_flushed(a)));
+
 ON_DOUBLES(add_f64, 2, kb_propagated(a + b, b, a, 0));
 ON_DOUBLES(subtract_f64, 2, kb_propagated(a - b, b, a, 0));
 ON_DOUBLES(multiply_f64, 2, kb_propagated((a * b), b, a, 0));
@@ -129,14 +146,24 @@ static kb_reg constant(kb_lowering *l, bool is_double, double x)
     return is_double ? kb_wide(l, kb_double_bits(x)) : kb_narrow(l, kb_float_bits((float)x));
 }
 
+static kb_sources flushed_if(kb_lowering *l, bool flushes, kb_sources s)
+{
+    s.a = kb_flush_if(l, flushes, s.a), s.b = kb_flush_if(l, flushes, s.b);
+    s.c = kb_flush_if(l, flushes, s.c);
+    return s;
+}
+
 static kb_reg compute(kb_lowering *l, operation op, bool is_double, kb_rounding rounding,
                       bool flushes, kb_sources s)
 {
-    static const kb_primitive *const nearest[2][6] = {
+    static const kb_primitive *const nearest[3][6] = {
         {&add_f32, &subtract_f32, &multiply_f32, &fma_f32, &divide_f32, &root_f32},
-        {&add_f64, &subtract_f64, &multiply_f64, &fma_f64, &divide_f64, &root_f64}};
+        {&add_f64, &subtract_f64, &multiply_f64, &fma_f64, &divide_f64, &root_f64},
+        {&add_ftz, &subtract_ftz, &multiply_ftz, &fma_ftz, &divide_ftz, &root_ftz}};
     if (rounding == KB_TO_NEAREST)
-        return kb_flush_if(l, flushes, kb_apply(l, nearest[is_double][op], s.a, s.b, s.c));
+        return kb_apply(l, nearest[flushes ? 2 : is_double][op], s.a, s.b, s.c);
+
+    s = flushed_if(l, flushes, s);
 
     u32 recipe = kb_recipe(is_double ? KB_F64 : KB_F32, rounding) | (flushes ? KB_FLUSHES : 0);
     const kb_primitive *rounded = is_double ? &rounded_fma_f64 : &rounded_fma_f32;
@@ -171,8 +198,7 @@ void kb_lower_float(kb_lowering *l, kb_ptx_type type)
     bool flushes = !is_double && !kb_is(l, "copysign") && kb_take(l, "ftz");
     size_t count = kb_is(l, "fma mad") ? 3 : kb_is(l, "neg abs rcp sqrt") ? 1 : 2;
     kb_sources s = kb_read_sources(l, count, type);
-    s.a = kb_flush_if(l, flushes, s.a), s.b = kb_flush_if(l, flushes, s.b);
-    s.c = kb_flush_if(l, flushes, s.c);
+    s = flushed_if(l, flushes && kb_is(l, "neg abs min max"), s);
     kb_reg d;
     if (kb_is(l, "neg"))
         d = kb_apply(l, is_double ? &negate_f64 : &negate_f32, s.a, 0, 0);

@@ -2,10 +2,12 @@
  * is rounded to odd so that rounding it again is correct. */
 #include "emulator/isa/arithmetic.h"
 
-KB_FAST(from_half, 1, float, u32, u32, u32, kb_canonical(kb_from_half(a)));
+KB_FAST(from_half, 1, float, u32, u32, u32, kb_from_half(a));
 KB_FAST(to_half, 1, u32, float, u32, u32, kb_to_half(a));
 KB_FAST(to_bfloat, 1, u32, float, u32, u32, kb_to_bfloat(a));
 KB_RARE(flush_half, 1, u32, u32, u32, u32, a & 0x7c00 ? a : a & 0x8000);
+/* It flushes a float that would round to less than a normal half, even with all 11 digits. */
+KB_RARE(flush_result, 1, float, float, u32, u32, fabsf(a) < 0x1.ffep-15f ? copysignf(0, a) : a);
 KB_RARE(rectify, 1, float, float, u32, u32, a <= 0 ? 0 : a);
 
 kb_reg kb_half_to_float(kb_lowering *l, kb_ptx_type type, bool flushes, kb_reg half)
@@ -50,8 +52,8 @@ static kb_reg compute_item(kb_lowering *l, const form *f, kb_sources s, unsigned
     s.a = item_at(l, f, s.a, index), s.b = item_at(l, f, s.b, index);
     s.c = item_at(l, f, s.c, index);
     kb_reg d = kb_saturate_if(l, f->saturates, compute(l, f, s));
-    d = kb_float_to_half(l, f->type, f->rectifies ? kb_rectify(l, d) : d);
-    return f->flushes && f->type.kind == KB_PTX_FLOAT ? kb_apply(l, &flush_half, d, 0, 0) : d;
+    if (f->flushes && f->type.kind == KB_PTX_FLOAT) d = kb_apply(l, &flush_result, d, 0, 0);
+    return kb_float_to_half(l, f->type, f->rectifies ? kb_rectify(l, d) : d);
 }
 
 void kb_lower_half(kb_lowering *l, kb_ptx_type type)

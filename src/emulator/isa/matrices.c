@@ -114,17 +114,11 @@ static void pair_sparse_factors(builder *b)
     }
 }
 
-static bool is_plain(kb_ptx_type type, unsigned bits)
-{
-    return type.kind == KB_PTX_FLOAT && type.bits == bits;
-}
-
 static bool can_add(kb_ptx_type factor, kb_ptx_type sum)
 {
     if (!kb_is_real(factor)) return factor.bits <= 8 && kb_is_signed(sum) && sum.bits == 32;
     if (factor.bits == 64) return sum.bits == 64;
-    return !is_plain(factor, 32) &&
-           (is_plain(sum, 32) || (is_plain(factor, 16) && is_plain(sum, 16)));
+    return !kb_is_float(factor) && (kb_is_float(sum) || (kb_is_half(factor) && kb_is_half(sum)));
 }
 
 /* Takes the types and the modifiers that depend on them. */
@@ -159,7 +153,7 @@ static void finish_product(builder *b)
 {
     kb_product *p = b->product;
     kb_reg out[KB_MOST_WARP_WORDS];
-    if (!p->block) p->block = p->a.type.bits == 64 ? 1 : p->k;
+    if (!p->block) p->block = p->k;
     kb_warp_apply(b->l, kb_product_function(p), p, b->in, b->in_count, out, p->result_words);
     kb_write_words(b->l, p->result_words, p->d.type, out);
 }
@@ -174,9 +168,9 @@ void kb_lower_mma(kb_lowering *l)
     kb_shape shape = kb_take_shape(l), stored = {shape.m, shape.n, shape.k >> is_sparse};
     builder b = begin_product(l);
     unsigned bits = b.product->a.type.bits, row_bits = stored.k * bits;
-    if (is_plain(b.product->a.type, 16) && shape.m == 8 && shape.k == 4 && !is_sparse) {
+    if (kb_is_half(b.product->a.type) && shape.m == 8 && shape.k == 4 && !is_sparse) {
         for (size_t i = 0; i < 4; i++) place_quarters(&b, i, layouts[i == 2]);
-        b.product->block = 1;
+
     } else {
         kb_require(l, layouts[0] == 0 && layouts[1] == 1 &&
                           b.product->c.type.bits == b.product->d.type.bits);
@@ -202,6 +196,7 @@ void kb_lower_wmma_product(kb_lowering *l)
     builder b = begin_product(l);
     for (size_t i = 0; i < 4; i++)
         place_fragment(&b, i, kb_wmma_fragment(l, matrix_at(i), shape, operand_at(&b, i)->type));
+    if (b.product->a.type.kind == KB_PTX_TF32) b.product->block = 4;
     pair_factors(&b);
     finish_product(&b);
 }

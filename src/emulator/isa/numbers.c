@@ -101,6 +101,13 @@ u64 kb_encode(double x, u32 recipe)
     return kb_encode_scaled(s.is_negative, s.size, s.exponent, recipe);
 }
 
+u64 kb_encode_nan(double x, u32 recipe)
+{
+    layout f = layouts[format_in(recipe)];
+    u64 payload = (kb_double_bits(kb_quiet(x)) & kb_low_bits(52)) >> (52 - f.fraction_bits);
+    return (signbit(x) ? sign_of(f) : 0) | infinity_of(f) | payload;
+}
+
 u64 kb_rounded_fma(double a, double b, double c, u32 recipe)
 {
     bool is_downward = rounding_in(recipe) == KB_DOWNWARD;

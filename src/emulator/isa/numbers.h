@@ -133,6 +133,7 @@ enum { /* Flags that may be added to a recipe. */
 double kb_decode(u64 bits, kb_number_format format); /* It ignores the bits above the format's. */
 /* These return the bits of the rounded result. A NaN has all its bits set but the sign. */
 u64 kb_encode(double x, u32 recipe);
+u64 kb_encode_nan(double x, u32 recipe); /* Except here: it keeps its sign and its payload. */
 u64 kb_encode_scaled(bool is_negative, u128 size, int exponent, u32 recipe); /* size * 2^exponent */
 u64 kb_rounded_fma(double a, double b, double c, u32 recipe);
 u64 kb_rounded_quotient(double a, double b, u32 recipe);

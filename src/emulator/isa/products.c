@@ -55,41 +55,48 @@ KB_INLINE void multiply_integers(const kb_product *p, warp_words in, u32 (*out)[
     }
 }
 
-/* ---- Doubles, and the small shape of halves, which are chains of fused multiply-adds. */
+/* ---- Doubles, which are a chain of fused multiply-adds. */
 
-KB_INLINE double number_at(const kb_product_operand *x, unsigned index, warp_words in)
+KB_INLINE double double_at(const kb_product_operand *x, unsigned index, warp_words in)
 {
-    u32 low = bits_at(in, x->at[index]);
-    if (x->type.bits < 64) return x->type.bits == 16 ? kb_from_half(low) : kb_float_of(low);
-    return kb_double_of((u64)bits_at(in + 1, x->at[index]) << 32 | low);
+    return kb_double_of((u64)bits_at(in + 1, x->at[index]) << 32 | bits_at(in, x->at[index]));
 }
 
-KB_INLINE double fused(double a, double b, double c, kb_rounding rounding)
+KB_INLINE void multiply_doubles(const kb_product *p, warp_words in, u32 (*out)[KB_WARP])
 {
-    double d = rounding == KB_TO_NEAREST
-                   ? fma(a, b, c)
-                   : kb_double_of(kb_rounded_fma(a, b, c, kb_recipe(KB_F64, rounding)));
-    return kb_propagated(d, b, c, a);
+    u32 recipe = kb_recipe(KB_F64, p->rounding);
+    for (unsigned at = 0; at < p->m * p->n; at++) {
+        double c = double_at(&p->c, at, in);
+        for (unsigned j = 0; j < p->k; j++) {
+            double a = double_at(&p->a, at / p->n * p->k + j, in),
+                   b = double_at(&p->b, j * p->n + at % p->n, in);
+            double d = p->rounding == KB_TO_NEAREST ? fma(a, b, c)
+                                                    : kb_double_of(kb_rounded_fma(a, b, c, recipe));
+            c = kb_propagated(d, b, c, a);
+        }
+        put_bits(out, p->d.at[at], (u32)kb_double_bits(c));
+        put_bits(out + 1, p->d.at[at], (u32)(kb_double_bits(c) >> 32));
+    }
 }
 
-KB_INLINE void multiply_in_turn(const kb_product *p, warp_words in, u32 (*out)[KB_WARP])
+/* ---- Volta's m8n8k4 with halves. Later GPUs compute it with floats, in the orders below. */
+
+static float float_at(const kb_product_operand *x, unsigned index, warp_words in)
+{
+    u32 bits = bits_at(in, x->at[index]);
+    return x->type.bits == 16 ? kb_from_half(bits) : kb_float_of(bits);
+}
+
+static void multiply_quarters(const kb_product *p, warp_words in, u32 (*out)[KB_WARP])
 {
     for (unsigned at = 0; at < p->m * p->n; at++) {
-        double d = number_at(&p->c, at, in);
-        for (unsigned first = at / p->n * p->k, j = first; j < first + p->k; j++) {
-            double a = number_at(&p->a, j, in),
-                   b = number_at(&p->b, p->partners[j] * p->n + at % p->n, in);
-            d = p->d.type.bits == 64 ? fused(a, b, d, p->rounding)
-                                     : fmaf((float)a, (float)b, (float)d);
-        }
-        if (p->d.type.bits < 64) {
-            put_bits(out, p->d.at[at],
-                     p->d.type.bits == 16 ? kb_to_half((float)d)
-                                          : kb_float_bits(kb_canonical((float)d)));
-            continue;
-        }
-        put_bits(out, p->d.at[at], (u32)kb_double_bits(d));
-        put_bits(out + 1, p->d.at[at], (u32)(kb_double_bits(d) >> 32));
+        float c = float_at(&p->c, at, in), t[4];
+        for (unsigned i = 0, j = at / p->n * 4; i < 4; i++, j++)
+            t[i] = float_at(&p->a, j, in) * float_at(&p->b, p->partners[j] * p->n + at % p->n, in);
+        put_bits(out, p->d.at[at],
+                 p->d.type.bits == 16
+                     ? kb_to_half(c + (t[0] + t[1]) + (t[2] + t[3]))
+                     : kb_float_bits(kb_canonical(0.0f + t[0] + t[1] + t[2] + t[3] + c)));
     }
 }
 
@@ -115,12 +122,10 @@ KB_INLINE void split(float value, s32 least, s32 fraction_bits, s32 *digits, s32
     *exponent = size ? kept : ZERO_EXPONENT;
 }
 
-KB_INLINE bool is_half(kb_ptx_type type) { return type.kind == KB_PTX_FLOAT && type.bits == 16; }
-
 /* Returns whether all are finite. */
 KB_INLINE bool unpack_values(const kb_product_operand *x, unsigned count, warp_words in, float *out)
 {
-    u32 bits[MOST_REALS], special = 0, has_halves = is_half(x->type);
+    u32 bits[MOST_REALS], special = 0, has_halves = kb_is_half(x->type);
     u32 shift = 32 - x->type.bits, mask = x->type.kind == KB_PTX_TF32 ? ~0x1fffu : ~0u;
     for (size_t i = 0; i < count; i++) bits[i] = bits_at(in, x->at[i]);
     for (size_t at = 0; at < count; at += KB_CHUNK) {
@@ -138,7 +143,7 @@ KB_INLINE bool unpack_values(const kb_product_operand *x, unsigned count, warp_w
 KB_INLINE bool unpack_reals(const kb_product_operand *x, unsigned count, warp_words in, reals *out)
 {
     bool is_finite = unpack_values(x, count, in, out->value);
-    s32 least = is_half(x->type) ? -14 : -126;
+    s32 least = kb_is_half(x->type) ? -14 : -126;
     for (size_t at = 0; at < count; at += KB_CHUNK) {
         KB_VECTOR_LOOP
         for (size_t i = at; i < at + KB_CHUNK; i++)
@@ -171,7 +176,7 @@ KB_INLINE void add_block(const kb_product *p, const factors *f, size_t first, si
 {
     /* Two totals, since one could overflow. */
     s32 digits[STRIP], exponents[STRIP], top[STRIP], totals[2][STRIP];
-    u32 gives_half = is_half(p->c.type) && is_half(p->d.type);
+    u32 gives_half = kb_is_half(p->c.type) && kb_is_half(p->d.type);
     KB_VECTOR_LOOP
     for (size_t i = 0; i < STRIP; i++) {
         split(sums[i], gives_half ? -14 : -126, 23, &digits[i], &exponents[i]);
@@ -213,11 +218,18 @@ static void add_specials(const kb_product *p, const factors *f, size_t first, si
         }
 }
 
+KB_INLINE u32 result_bits(float sum, u32 gives_half, u32 adds_halves)
+{ /* A tensor core's zero is always positive. */
+    float d = fabsf(sum) <= (adds_halves ? 0x1p-25f : 0) ? 0 : sum;
+    return (kb_to_half(d) & -gives_half) | (kb_float_bits(kb_canonical(d)) & (gives_half - 1));
+}
+
 KB_INLINE void multiply_reals(const kb_product *p, warp_words in, u32 (*out)[KB_WARP])
 {
     factors f;
     float sums[KB_MOST_SUMS];
-    u32 results[KB_MOST_SUMS], count = p->m * p->n, gives_half = is_half(p->d.type);
+    u32 results[KB_MOST_SUMS], count = p->m * p->n, gives_half = kb_is_half(p->d.type);
+    u32 adds_halves = gives_half && kb_is_half(p->c.type);
     uint8_t buffer[MOST_REALS];
     f.partners = find_partners(p, in, buffer);
     bool is_finite = unpack_reals(&p->a, p->m * p->k, in, &f.a);
@@ -232,8 +244,7 @@ KB_INLINE void multiply_reals(const kb_product *p, warp_words in, u32 (*out)[KB_
     for (size_t at = 0; at < count; at += KB_CHUNK) {
         KB_VECTOR_LOOP
         for (size_t i = at; i < at + KB_CHUNK; i++)
-            results[i] = (kb_to_half(sums[i]) & -gives_half) |
-                         (kb_float_bits(kb_canonical(sums[i])) & (gives_half - 1));
+            results[i] = result_bits(sums[i], gives_half, adds_halves);
     }
     for (size_t i = 0; i < count; i++) put_bits(out, p->d.at[i], results[i]);
 }
@@ -245,14 +256,15 @@ KB_INLINE void multiply_reals(const kb_product *p, warp_words in, u32 (*out)[KB_
         function(form, in, out);                                                 \
     }
 KB_AT_EACH_LEVEL(DEFINE_PRODUCT, integers, multiply_integers)
-KB_AT_EACH_LEVEL(DEFINE_PRODUCT, in_turn, multiply_in_turn)
-KB_AT_EACH_LEVEL(DEFINE_PRODUCT, in_blocks, multiply_reals)
+KB_AT_EACH_LEVEL(DEFINE_PRODUCT, doubles, multiply_doubles)
+KB_AT_EACH_LEVEL(DEFINE_PRODUCT, blocks, multiply_reals)
+DEFINE_PRODUCT(, quarters, multiply_quarters)
 
 kb_warp_function *kb_product_function(const kb_product *product)
 {
     static kb_warp_function *const functions[][KB_LEVELS] = {
-        KB_EACH_LEVEL_OF(integers), KB_EACH_LEVEL_OF(in_turn), KB_EACH_LEVEL_OF(in_blocks)};
-    return functions[!kb_is_real(product->a.type) ? 0
-                     : product->block == 1        ? 1
-                                                  : 2][kb_emu_level()];
+        KB_EACH_LEVEL_OF(integers), KB_EACH_LEVEL_OF(doubles), KB_EACH_LEVEL_OF(blocks)};
+    kb_ptx_type type = product->a.type;
+    if (kb_is_half(type) && product->k == 4) return quarters;
+    return functions[!kb_is_real(type) ? 0 : type.bits == 64 ? 1 : 2][kb_emu_level()];
 }

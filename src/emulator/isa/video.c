@@ -81,7 +81,8 @@ static kb_reg whole_word(kb_lowering *l, size_t index)
     return kb_read(l, kb_operand(l, index), KB_B32);
 }
 
-/* ---- Scalar. */
+/* ---- Scalar. What ptxas makes of these for Hopper departs from the
+ * ISA in several corners. The results here are ptxas's. */
 
 typedef struct part {
     unsigned start, bits;
@@ -103,13 +104,32 @@ static kb_reg read_part(kb_lowering *l, size_t index, bool is_signed)
                      true);
 }
 
-static s64 saturating(s64 a, s64 b, mode_bits m)
+static s64 saturated(s64 d, mode_bits m)
 {
-    s64 d = operate(m.op, a, b);
-    return m.saturates ? kb_clamped(d, m.bits, m.d_is_signed) : d;
+    if (m.op == LEFT) d = kb_extended((u64)d, 34, true);
+    if (m.op == LEFT || m.op == RIGHT) return (s32)kb_clamped(d, 32, m.d_is_signed);
+    u64 most = kb_low_bits(m.bits - m.d_is_signed);
+    if (m.bits < 32) return (s64)((u64)d < most ? (u64)d : most); /* Even if it is negative. */
+    return m.d_is_signed || d < 0 ? kb_clamped(d, 32, m.d_is_signed) : d;
 }
 
-KB_RARE(scalar, 2, s64, s64, s64, u32, saturating(a, b, (mode_bits){.word = mode}));
+static s64 first_step(s64 a, s64 b, mode_bits m)
+{
+    s64 d = operate(m.op, a, b);
+    if (m.saturates) d = saturated(d, m);
+    return m.op <= SUBTRACT ? (s32)d : d;
+}
+
+static u32 second_step(s64 d, u32 c, mode_bits m)
+{
+    s64 other = kb_extended(c, 32, m.d_is_signed);
+    bool is_less = m.d_is_signed ? d < other : (u64)d < (u64)other;
+    return m.op == ADD ? (u32)d + c : is_less == (m.op == LEAST) ? (u32)d : c;
+}
+
+KB_RARE(shift_count, 1, u64, u64, u32, u32, !mode ? a & 31 : a < 32 ? a : 32);
+KB_RARE(scalar, 2, s64, s64, s64, u32, first_step(a, b, (mode_bits){.word = mode}));
+KB_RARE(secondary, 2, u32, s64, u32, u32, second_step(a, b, (mode_bits){.word = mode}));
 
 void kb_lower_scalar_video(kb_lowering *l)
 {
@@ -122,38 +142,33 @@ void kb_lower_scalar_video(kb_lowering *l)
     if (kb_is(l, "vshl vshr")) {
         int clamps = kb_take_one(l, "wrap clamp");
         kb_require(l, clamps >= 0);
-        b = clamps ? kb_apply_mode(l, &scalar, (mode_bits){{LEAST}}.word, b, kb_wide(l, 32), 0)
-                   : kb_bitwise_and(l, b, kb_wide(l, 31));
+        b = kb_apply_mode(l, &shift_count, (u32)clamps, b, 0, 0);
     }
     m.bits = to.bits & 63;
     kb_reg d = kb_apply_mode(l, &scalar, m.word, a, b, 0);
     if (second >= 0) {
-        kb_reg c = kb_extend(l, kb_input(l, 3, KB_B32), 32, m.d_is_signed, true);
-        d = kb_apply_mode(l, &scalar,
-                          (mode_bits){{second == 0   ? ADD
-                                       : second == 1 ? LEAST
-                                                     : MOST}}
-                              .word,
-                          d, c, 0);
+        if (m.op >= EQ) m.d_is_signed = m.a_is_signed;
+        m.op = second == 0 ? ADD : second == 1 ? LEAST : MOST;
+        kb_output(l, KB_B32, kb_apply_mode(l, &secondary, m.word, d, kb_input(l, 3, KB_B32), 0));
+        return;
     }
     d = kb_extend(l, d, 32, false, false);
+    if (to.bits == 8) d = kb_shifted_left(l, d, to.start); /* An upper half is not shifted. */
     if (to.bits < 32)
-        d = kb_selected(l, kb_narrow(l, (u32)kb_low_bits(to.bits) << to.start),
-                        kb_shifted_left(l, d, to.start), kb_input(l, 3, KB_B32));
+        d = kb_selected(l, kb_narrow(l, (u32)kb_low_bits(to.bits) << to.start), d,
+                        kb_input(l, 3, KB_B32));
     kb_output(l, KB_B32, d);
 }
 
+/* The words are multiplied and added as signed, whatever their types. */
 static u32 scaled_product(s64 a, s64 b, u32 c, mode_bits m)
 {
     bool is_signed = m.a_is_signed || m.b_is_signed || m.negates_product || m.negates_c;
-    __int128 product = (__int128)a * b, addend = kb_extended(m.negates_c ? ~c : c, 32, is_signed);
-    __int128 d = (m.negates_product ? -product : product) + addend + (m.negates_c | m.adds_one);
-    d >>= m.scale;
-    return (u32)(m.saturates ? kb_clamped(d > INT64_MAX   ? INT64_MAX
-                                          : d < INT64_MIN ? INT64_MIN
-                                                          : (s64)d,
-                                          32, is_signed)
-                             : d);
+    s64 product = (s64)(s32)a * (s32)b, addend = (s32)c;
+    s64 d =
+        (m.negates_product ? -product : product) + (m.negates_c ? -addend : addend) + m.adds_one;
+    d = is_signed ? d >> m.scale : (s64)((u64)d >> m.scale);
+    return (u32)(m.saturates ? kb_clamped(d, 32, is_signed) : d);
 }
 
 KB_RARE(multiply_add, 3, u32, s64, s64, u32, scaled_product(a, b, c, (mode_bits){.word = mode}));
@@ -188,8 +203,9 @@ static u32 item_by_item(u32 a, u32 b, u32 c, mode_bits m)
     for (unsigned at = 0, bits = m.bits; at < 32; at += bits) {
         if (!(m.mask >> at / bits & 1)) continue;
         u32 mask = (u32)kb_low_bits(bits) << at;
-        u32 d = (u32)saturating(kb_extended(a >> at, bits, m.a_is_signed),
-                                kb_extended(b >> at, bits, m.b_is_signed), m);
+        s64 exact = operate(m.op, kb_extended(a >> at, bits, m.a_is_signed),
+                            kb_extended(b >> at, bits, m.b_is_signed));
+        u32 d = (u32)(m.saturates ? kb_clamped(exact, bits, m.d_is_signed) : exact);
         c = m.adds ? c + d : (d << at & mask) | (c & ~mask);
     }
     return c;

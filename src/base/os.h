@@ -47,6 +47,8 @@ void kb_os_unlock_file(int lock, const char *path);
 /* Converts UTF-16 or UTF-32 to UTF-8. `encoding` includes the byte order, as in "UTF-16LE". */
 kb_error *kb_os_to_utf8(kb_arena *arena, const char *encoding, kb_bytes text, kb_bytes *out);
 
+double kb_os_parse_double(const char *text, char **out_end); /* strtod in the C locale. */
+
 /* ---- Processes. */
 
 const char *kb_os_variable(const char *name); /* NULL if unset or empty. */

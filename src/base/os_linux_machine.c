@@ -17,6 +17,14 @@
 #include <cpuid.h>
 #endif
 
+double kb_os_parse_double(const char *text, char **out_end)
+{
+    locale_t plain = newlocale(LC_ALL_MASK, "C", NULL); /* The C library has this one ready. */
+    double number = strtod_l(text, out_end, plain);
+    freelocale(plain);
+    return number;
+}
+
 uint64_t kb_os_processor_features(void)
 {
     uint64_t capabilities[] = {getauxval(AT_HWCAP), getauxval(AT_HWCAP2)};

@@ -12,6 +12,11 @@ typedef struct kb_emu_kernel kb_emu_kernel; /* It lives as long as its image. */
 kb_error *kb_emu_load(const char *const *units, size_t count, kb_emu_image **out);
 void kb_emu_unload(kb_emu_image *image);
 
+/* Call this before any kernel is used. For each source file's path, `name` returns what messages
+ * should show, which must outlive the image; or NULL if the file is not the user's. */
+void kb_emu_name_files(kb_emu_image *image, const char *(*name)(void *context, const char *path),
+                       void *context);
+
 #define KB_EMU_ANY_UNIT SIZE_MAX
 
 /* These find what `symbol` means in a unit, or in the first unit that has it; or give NULL. */

@@ -54,6 +54,10 @@ typedef struct kb_ptx_variable {
     kb_ptx_space space;
     kb_ptx_linkage linkage;
     kb_ptx_type type;
+    unsigned elements; /* 2 or 4 if its type is a vector; else 1. */
+    /* For a .param, its place among the parameters or the results. Those of a body's calls overlap
+     * if they are in different scopes. */
+    size_t offset;
     size_t size, alignment; /* The size is 0 for an array of no stated length. */
     bool is_managed;
     size_t number;   /* Its index among its body's variables, or else among its unit's. */
@@ -142,4 +146,6 @@ typedef struct kb_ptx_body {
 kb_error *kb_ptx_read_body(kb_arena *arena, const kb_ptx_unit *unit, const kb_ptx_routine *routine,
                            kb_ptx_body *out);
 
+/* Returns the bits of an integer or float operand, converted if the type is another float. */
+uint64_t kb_ptx_constant_as(const kb_ptx_operand *constant, kb_ptx_type type);
 bool kb_ptx_has(const kb_ptx_instruction *instruction, const char *modifiers); /* Any of them. */

@@ -17,7 +17,7 @@ MAY_INCLUDE = {
     "source": "",
     "reflect": "",
     "ptx": "",
-    "emulator": "ptx guest",
+    "emulator": "ptx reflect guest",
     "bundle": "reflect",
     "prebuilt": "reflect",
     "compile": "source reflect bundle prebuilt guest",

@@ -1,0 +1,209 @@
+/* Loads and stores for all the current lanes at once.
+ *
+ * The addresses' range is checked against one region. Each chunk then moves as one vector if its
+ * addresses are consecutive or all the same. The register keeps that pattern for its next use. */
+#include "emulator/run/memory.h"
+
+#define DEFINE_PATTERN(name, Address)                                                            \
+    KB_INLINE kb_pattern name(const kb_crew *c, const Address *all, uint32_t step)               \
+    {                                                                                            \
+        size_t first = kb_next_lane(&c->lanes, 0);                                               \
+        Address least = all[first], most = least, differing = 0, origin = least;                 \
+        kb_pattern pattern = {0};                                                                \
+        size_t count = (size_t)__builtin_popcount(c->chunks) * KB_CHUNK;                         \
+        if (c->whole_chunks == (1U << count / KB_CHUNK) - 1 &&                                   \
+            all[count - 1] == (uint64_t)origin + (count - 1) * step) {                           \
+            Address expected = origin, astray = 0;                                               \
+            for (size_t i = 0; i < count; i++, expected += step) astray |= all[i] ^ expected;    \
+            if (!astray) return (kb_pattern){origin, all[count - 1], step, (uint16_t)c->chunks}; \
+        }                                                                                        \
+        KB_EACH_BIT (chunk, c->chunks) {                                                         \
+            const Address *a = all + chunk * KB_CHUNK;                                           \
+            uint64_t span = (uint64_t)a[KB_CHUNK - 1] - a[0];                                    \
+            if (!(c->whole_chunks >> chunk & 1)) {                                               \
+                KB_EACH_BIT (i, c->lanes.chunks[chunk]) {                                        \
+                    least = a[i] < least ? a[i] : least, most = a[i] > most ? a[i] : most;       \
+                    differing |= a[i] ^ origin;                                                  \
+                }                                                                                \
+                continue;                                                                        \
+            }                                                                                    \
+            Address stride = span ? step : 0, astray = span != (KB_CHUNK - 1ULL) * stride;       \
+            if (!astray) {                                                                       \
+                KB_VECTOR_LOOP                                                                   \
+                for (uint32_t i = 0; i < KB_CHUNK; i++) astray |= a[i] ^ (a[0] + i * (uint32_t)stride); \
+            }                                                                                    \
+            if (!astray && a[0] <= a[KB_CHUNK - 1]) {                                            \
+                least = a[0] < least ? a[0] : least;                                             \
+                most = a[KB_CHUNK - 1] > most ? a[KB_CHUNK - 1] : most;                          \
+                differing |= (a[0] ^ origin) | stride;                                           \
+                *(span ? &pattern.runs : &pattern.repeats) |= (uint16_t)(1U << chunk);           \
+                continue;                                                                        \
+            }                                                                                    \
+            KB_VECTOR_LOOP                                                                       \
+            for (size_t i = 0; i < KB_CHUNK; i++) {                                              \
+                least = a[i] < least ? a[i] : least, most = a[i] > most ? a[i] : most;           \
+                differing |= a[i] ^ origin;                                                      \
+            }                                                                                    \
+        }                                                                                        \
+        pattern.least = least, pattern.most = most, pattern.differing = differing;               \
+        return pattern;                                                                          \
+    }
+DEFINE_PATTERN(narrow_pattern, uint32_t)
+DEFINE_PATTERN(wide_pattern, uint64_t)
+
+/* A pattern that was found for all of a frame's lanes holds for any of them. */
+KB_INLINE const kb_pattern *pattern_of(const kb_crew *c, kb_register *r, bool is_wide, uint32_t step,
+                                       kb_pattern *own)
+{
+    if (!r->varies) {
+        uint64_t address = kb_lane(r, 0, is_wide);
+        *own = (kb_pattern){address, address, .repeats = UINT16_MAX};
+        return own;
+    }
+    if (r->step == step) return &r->pattern;
+    kb_pattern *found = c->is_partial ? own : &r->pattern;
+    *found = is_wide ? wide_pattern(c, (const uint64_t *)r->lanes, step)
+                     : narrow_pattern(c, (const uint32_t *)r->lanes, step);
+    if (!c->is_partial) r->step = step;
+    return found;
+}
+
+typedef struct transfer {
+    uintptr_t base; /* Plus a lane's address, it gives the host's. */
+    kb_lane_reader addresses;
+    bool is_wide;
+    const kb_pattern *pattern;
+} transfer;
+
+KB_INLINE char *memory_of(transfer t, size_t lane)
+{
+    return (char *)(t.base + (t.is_wide ? *(const uint64_t *)kb_chunk_at(t.addresses, lane, 8)
+                                        : *(const uint32_t *)kb_chunk_at(t.addresses, lane, 4)));
+}
+
+enum { MOST_ITEMS = 8 };
+
+KB_INLINE void load(const kb_crew *c, const kb_op *op, transfer t, size_t size, size_t count)
+{
+    size_t width = size == 8 ? 8 : 4;
+    uint32_t runs = c->chunks & t.pattern->runs, repeats = c->chunks & t.pattern->repeats;
+    char *to[MOST_ITEMS];
+    if (t.pattern->least == t.pattern->most) {
+        for (size_t k = 0; k < count; k++)
+            kb_set_uniform(kb_step_output(c, op, k),
+                           kb_peek((char *)(t.base + t.pattern->least) + k * size, size), size == 8);
+        return;
+    }
+    for (size_t k = 0; k < count; k++) to[k] = kb_set_varying(kb_step_output(c, op, k));
+    KB_EACH_BIT (chunk, runs) {
+        const char *from = memory_of(t, chunk * KB_CHUNK);
+        KB_VECTOR_LOOP
+        for (size_t i = 0; i < KB_CHUNK; i++)
+            for (size_t k = 0; k < count; k++)
+                kb_poke(to[k] + (chunk * KB_CHUNK + i) * width, width, kb_peek(from + (i * count + k) * size, size));
+    }
+    KB_EACH_BIT (chunk, repeats)
+        for (size_t k = 0; k < count; k++) {
+            uint64_t value = kb_peek(memory_of(t, chunk * KB_CHUNK) + k * size, size);
+            KB_VECTOR_LOOP
+            for (size_t i = 0; i < KB_CHUNK; i++) kb_poke(to[k] + (chunk * KB_CHUNK + i) * width, width, value);
+        }
+    KB_EACH_BIT (chunk, c->chunks & ~runs & ~repeats)
+        KB_EACH_BIT (i, c->lanes.chunks[chunk]) {
+            size_t lane = chunk * KB_CHUNK + i;
+            const char *from = memory_of(t, lane);
+            for (size_t k = 0; k < count; k++) kb_poke(to[k] + lane * width, width, kb_peek(from + k * size, size));
+        }
+}
+
+KB_INLINE void store(const kb_crew *c, const kb_op *op, transfer t, size_t size, size_t count)
+{
+    size_t width = size == 8 ? 8 : 4;
+    uint32_t runs = c->whole_chunks & t.pattern->runs;
+    kb_lane_reader from[MOST_ITEMS];
+    for (size_t k = 0; k < count; k++) from[k] = kb_lanes_of(kb_step_input(c, op, 1 + k));
+    KB_EACH_BIT (chunk, c->chunks) {
+        const char *values[MOST_ITEMS];
+        for (size_t k = 0; k < count; k++) values[k] = kb_chunk_at(from[k], chunk * KB_CHUNK, width);
+        if (runs >> chunk & 1) {
+            char *to = memory_of(t, chunk * KB_CHUNK);
+            KB_VECTOR_LOOP
+            for (size_t i = 0; i < KB_CHUNK; i++)
+                for (size_t k = 0; k < count; k++)
+                    kb_poke(to + (i * count + k) * size, size, kb_peek(values[k] + i * width, width));
+            continue;
+        }
+        KB_EACH_BIT (i, c->lanes.chunks[chunk]) {
+            char *to = memory_of(t, chunk * KB_CHUNK + i);
+            for (size_t k = 0; k < count; k++) kb_poke(to + k * size, size, kb_peek(values[k] + i * width, width));
+        }
+    }
+}
+
+KB_INLINE void move_items(const kb_crew *c, const kb_op *op, transfer t, bool writes, size_t size, size_t count)
+{
+    writes ? store(c, op, t, size, count) : load(c, op, t, size, count);
+}
+
+KB_INLINE void move_any(const kb_crew *c, const kb_op *op, transfer t, bool writes)
+{
+    const kb_memory_form *form = op->detail;
+    switch (form->size << 4 | form->count) {
+    case 0x11: move_items(c, op, t, writes, 1, 1); break;
+    case 0x21: move_items(c, op, t, writes, 2, 1); break;
+    case 0x41: move_items(c, op, t, writes, 4, 1); break;
+    case 0x42: move_items(c, op, t, writes, 4, 2); break;
+    case 0x44: move_items(c, op, t, writes, 4, 4); break;
+    case 0x81: move_items(c, op, t, writes, 8, 1); break;
+    default: move_items(c, op, t, writes, form->size, form->count);
+    }
+}
+
+/* Returns the region that allows the whole range, or NULL if the lanes must go one at a time. */
+KB_INLINE const kb_region *region_for(kb_crew *c, const kb_op *op, uint64_t address, uint64_t size)
+{
+    const kb_memory_form *form = op->detail;
+    kb_emu_worker *w = c->worker;
+    kb_region *region = w->hints[form->hint];
+    if (!kb_region_allows(w->grid, region, address, size, form->origins) || !region->area.kind) {
+        if (!(region = kb_find_region(c, &(kb_use){op, 0, address, size, 0, form->origins}))) return NULL;
+        w->hints[form->hint] = region;
+    }
+    /* The checker has nothing to say about reading what no thread may write. */
+    return !c->block->tracker || (region->area.is_read_only && form->kind == KB_READS) ? region : NULL;
+}
+
+KB_INLINE const kb_op *access(kb_crew *c, const kb_op *op, bool writes)
+{
+    const kb_memory_form *form = op->detail;
+    if (form->is_in_frame) {
+        kb_access_local(c, op, c->frame->local_offset + (size_t)form->offset);
+        return op + 1;
+    }
+    kb_register *addresses = kb_register_at(c->file, op->in.slots[0]);
+    uint32_t size = (uint32_t)form->size * form->count;
+    kb_pattern own;
+    const kb_pattern *pattern = pattern_of(c, addresses, form->is_wide, size, &own);
+    uint64_t address = kb_effective(form, pattern->least), span = pattern->most - pattern->least;
+    if (((address | pattern->differing) & (size - 1)) || span >> 48) return kb_access_by_lane(c, op);
+    if (kb_is_local(address)) {
+        if (span) return kb_access_by_lane(c, op);
+        kb_access_local(c, op, kb_local_offset(c, &(kb_use){op, kb_next_lane(&c->lanes, 0), address, size, form->kind}));
+        return op + 1;
+    }
+    const kb_region *region = region_for(c, op, address, span + size);
+    if (!region) return kb_access_by_lane(c, op);
+    transfer t = {(uintptr_t)kb_host_address(c, region, address) - pattern->least,
+                  kb_lanes_of(addresses), form->is_wide, pattern};
+    move_any(c, op, t, writes);
+    if (writes) c->worker->has_moved = true;
+    if (!writes && form->polls) kb_note_poll(c, op, address);
+    return op + 1;
+}
+
+#define DEFINE_ACCESS(target, name, writes) \
+    target static const kb_op *name(kb_crew *c, const kb_op *op) { return access(c, op, writes); }
+KB_AT_EACH_LEVEL(DEFINE_ACCESS, load, false)
+KB_AT_EACH_LEVEL(DEFINE_ACCESS, store, true)
+kb_op_step *const kb_steps_load[] = KB_EACH_LEVEL_OF(load);
+kb_op_step *const kb_steps_store[] = KB_EACH_LEVEL_OF(store);

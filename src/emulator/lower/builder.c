@@ -46,7 +46,7 @@ int kb_take_one(kb_lowering *l, const char *words)
         int index = 0;
         for (const char *word = words; *word; index++) {
             size_t size = strcspn(word, " "), exact = size - (size && word[size - 1] == '*');
-            if (*word == *modifier && !strncmp(word, modifier, exact) &&
+            if ((*word == *modifier || !exact) && !strncmp(word, modifier, exact) &&
                 (exact < size || !modifier[size])) {
                 l->taken |= 1U << i;
                 return index;

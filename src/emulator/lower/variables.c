@@ -135,7 +135,7 @@ static void note_shared(kb_lowering *l, const kb_emu_area *area)
     KB_APPEND(kb_lowering_arena(l), l->code->shared, area);
 }
 
-static bool is_kernel_param(const kb_lowering *l, const kb_ptx_variable *v)
+bool kb_is_kernel_param(const kb_lowering *l, const kb_ptx_variable *v)
 {
     const kb_ptx_routine *ptx = l->routine->ptx;
     return ptx->is_kernel && v->is_in_body && v->number < ptx->params.count;
@@ -143,7 +143,7 @@ static bool is_kernel_param(const kb_lowering *l, const kb_ptx_variable *v)
 
 kb_reg kb_address_of(kb_lowering *l, const kb_ptx_variable *v, uint64_t offset)
 {
-    if (is_kernel_param(l, v))
+    if (kb_is_kernel_param(l, v))
         return kb_offset(l, kb_emit_value(l, kb_step_params_address, 0, true), v->offset + offset);
     if (v->space >= KB_PTX_LOCAL) {
         if (!l->places[v->number].address) kb_refuse(l);
@@ -157,15 +157,15 @@ kb_reg kb_address_of(kb_lowering *l, const kb_ptx_variable *v, uint64_t offset)
     return kb_wide(l, area->start + offset);
 }
 
-bool kb_is_in_frame(kb_lowering *l, const kb_ptx_operand *address, size_t size,
+bool kb_is_in_frame(kb_lowering *l, const kb_ptx_operand *address, size_t size, size_t count,
                     uint32_t *out_offset)
 {
     if (address->kind != KB_OPERAND_ADDRESS) return false;
     const kb_ptx_variable *v =
         is_stack_pointer(l, address->items) ? l->depot : address->items->variable;
     uint64_t offset = address->bits + address->items->bits;
-    if (!v || v->space < KB_PTX_LOCAL || is_kernel_param(l, v) || offset > v->size ||
-        size > v->size - offset)
+    if (!v || v->space < KB_PTX_LOCAL || kb_is_kernel_param(l, v) || offset > v->size ||
+        size * count > v->size - offset)
         return false;
     *out_offset = l->places[v->number].offset + (uint32_t)offset;
     return *out_offset % kb_least(size, 4) == 0;

@@ -209,9 +209,11 @@ const kb_op *kb_step_turn(kb_crew *c, const kb_op *op)
 
 const kb_op *kb_step_lack(kb_crew *c, const kb_op *op)
 {
+    const kb_site *site = kb_site_of(c->frame, op);
     kb_fail(c->worker,
             kb_errorf(KB_ERR_UNSUPPORTED, "the CPU back end cannot run this: %s%s; run it on a GPU",
-                      (const char *)op->detail, kb_at_site(kb_site_of(c->frame, op)).text));
+                      site ? kb_format(&c->worker->arena, "%s:%u: ", site->file, site->line) : "",
+                      (const char *)op->detail));
 }
 
 const kb_op *kb_step_trap(kb_crew *c, const kb_op *op)

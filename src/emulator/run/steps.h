@@ -24,9 +24,11 @@ typedef struct kb_argument {
     uint32_t callee_offset; /* Among the callee's parameters, or its results. */
 } kb_argument;
 
+typedef KB_LIST(kb_argument) kb_arguments_in_frame;
+
 typedef struct kb_call_site {
     kb_routine *callee; /* NULL if the input has its address. */
-    KB_LIST(kb_argument) results, arguments;
+    kb_arguments_in_frame results, arguments;
 } kb_call_site;
 
 bool kb_call_fits(const kb_call_site *site, const kb_ptx_routine *callee);

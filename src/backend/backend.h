@@ -18,6 +18,7 @@ typedef struct kb_entry {
     kb_image *image;
     bool is_pure_host; /* A host function that uses no GPU, so its arrays need no staging. */
     bool is_checked;   /* It runs under the checker, which needs the scope's `arguments`. */
+    bool needs_bounds; /* It needs the scope's `arguments` even if it is not checked. */
     /* Only the back end uses the remaining fields. */
     bool is_cooperative;
     void *function;
@@ -31,6 +32,7 @@ typedef struct kb_span { /* The memory of one argument, or of a part of one. */
     const char *start, *name;
     size_t size, item_size;
     bool is_writable, must_be_written;
+    kb_bytes storage; /* The memory that it is a view of, if that is known. */
 } kb_span;
 
 /* A texture's two cudaTextureObject_t handles. A kernel that is given the wrong one reads zeros. */
@@ -56,7 +58,7 @@ typedef struct kb_scope {
     bool has_raw_pointer;          /* One of the call's arguments is a raw address. */
     void *outer;                   /* The CUDA context that `leave` restores, or NULL. */
     void *recording;               /* The state from `capture`, if this is a kb_graph's stream. */
-    const kb_arguments *arguments; /* Set if the call is checked or has textures; else NULL. */
+    const kb_arguments *arguments; /* NULL unless the entry or a texture needs them. */
 } kb_scope;
 
 /* A set of streams, one bit each: see stream_set.h. */
@@ -115,6 +117,8 @@ struct kb_backend {
     kb_error *(*copy)(const kb_scope *scope, void *to, const void *from, size_t size);
     kb_error *(*copy_strided)(const kb_scope *scope, const kb_strided *copy);
     kb_error *(*clear)(const kb_scope *scope, void *memory, size_t size);
+    /* Copies at once, on a private stream: it waits for no other work, and is never captured. */
+    kb_error *(*copy_aside)(void *to, const void *from, size_t size);
     /* Waits for the scope's stream, or for the whole device. */
     kb_error *(*wait)(const kb_scope *scope, bool whole_device);
 
@@ -159,8 +163,6 @@ struct kb_backend {
     /* Queues a copy from `saved`, and sets the 32 bits at `flag` if it changes any byte of `to`. */
     kb_error *(*restore)(const kb_scope *scope, void *to, const void *saved, size_t size,
                          void *flag);
-    /* Copies at once, on a private stream: it waits for no other work, and is never captured. */
-    kb_error *(*copy_aside)(void *to, const void *from, size_t size);
     /* Makes the stream `then` wait for the work that is now queued on the stream `first`. */
     kb_error *(*order)(void *first, void *then);
     bool (*is_idle)(const kb_scope *scope);
@@ -223,6 +225,8 @@ KB_COLD kb_error *kb_callback_refusal(void);
 bool kb_wants_exact_allocations(void);
 /* Returns whether the options or KERNBIND_CHECK turn the checker on. */
 bool kb_wants_checks(const kb_load_options *options);
+/* Returns whether KERNBIND_ENGINE chooses the emulator for the CPU's builds. */
+bool kb_wants_emulator(void);
 /* Chooses the device that the options or KERNBIND_DEVICE name: "auto", "cpu", "cuda", "cuda:N". */
 kb_error *kb_device_select(const kb_load_options *options, kb_device *out);
 

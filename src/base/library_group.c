@@ -4,10 +4,12 @@
 
 #include "base/ranges.h"
 
-typedef struct kb_library_group_part { /* Either `library` or `needed` is set. */
+typedef struct kb_library_group_part { /* One of `library`, `needed` and `release` is set. */
     kb_os_library *library;
     kb_library_group *needed;
     bool is_late;
+    void (*release)(void *object);
+    void *object;
     struct kb_library_group_part *next;
 } part;
 
@@ -100,6 +102,12 @@ kb_error *kb_library_group_need(kb_library_group *group, kb_library_group *neede
     if (!add_part(group, (part){.needed = needed})) return kb_error_no_memory();
     kb_library_group_retain(needed);
     return NULL;
+}
+
+void kb_library_group_after_unload(kb_library_group *group, void (*release)(void *object),
+                                   void *object)
+{
+    add_part(group, (part){.release = release, .object = object});
 }
 
 static kb_library_group *find(const void *code, bool retains)
@@ -232,6 +240,7 @@ static void unload(kb_library_group *group)
     if (group->after_unload) group->after_unload(group, is_gone);
     for (part *at = group->parts, *next; at; at = next) {
         next = at->next;
+        if (at->release && is_gone) at->release(at->object);
         kb_library_group_release_later(at->needed);
         free(at);
     }

@@ -43,6 +43,9 @@ void kb_library_groups_collect(bool gpus_too);
 kb_error *kb_library_group_add(kb_library_group *group, kb_os_library *library, bool is_late);
 kb_error *kb_library_group_need(kb_library_group *group,
                                 kb_library_group *needed); /* Retains `needed`. */
+/* Calls `release(object)` once the group's code is gone. If memory runs out, it never does. */
+void kb_library_group_after_unload(kb_library_group *group, void (*release)(void *object),
+                                   void *object);
 /* Both return the group whose library contains the address `code`, or NULL. The retain_at version
  * also retains the group, and returns NULL for a group that has already lost its last reference. */
 kb_library_group *kb_library_group_at(const void *code);

@@ -232,7 +232,7 @@ typedef struct kb_os_event {
 typedef void kb_os_handler(const kb_os_event *event); /* It may leave by longjmp. */
 
 /* From kb_os_watch to kb_os_unwatch, `signal` calls `handler` before the process's own handler. One
- * thread must call both. The pairs can nest, and a signal can have two different handlers. */
+ * thread must call both. The pairs can nest, and a signal can have three different handlers. */
 void kb_os_watch(kb_os_signal signal, kb_os_handler *handler);
 void kb_os_unwatch(kb_os_signal signal);
 /* From kb_os_heed_interrupts to kb_os_end_heeding, Ctrl-C makes kb_os_is_interrupted return true

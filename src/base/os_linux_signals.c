@@ -20,7 +20,7 @@ static kb_os_mutex mutex;
 static struct watch {
     int count;
     bool is_installed;
-    _Atomic(kb_os_handler *) handlers[2];
+    _Atomic(kb_os_handler *) handlers[3];
     struct sigaction before;
 } watches[KB_OS_SIGNAL_COUNT];
 static _Thread_local int own_counts[KB_OS_SIGNAL_COUNT];
@@ -122,8 +122,11 @@ void kb_os_watch(kb_os_signal signal, kb_os_handler *handler)
     kb_os_lock(&mutex);
     if (!watching_forks) kb_os_in_forked_child(reset_after_fork);
     watching_forks = true;
-    kb_os_handler *first = atomic_load(&watch->handlers[0]);
-    atomic_store(&watch->handlers[first && first != handler], handler);
+    size_t slot = 0;
+    while (slot + 1 < KB_COUNT(watch->handlers) && watch->handlers[slot] &&
+           watch->handlers[slot] != handler)
+        slot++;
+    atomic_store(&watch->handlers[slot], handler);
     own_counts[signal]++;
     if (!watch->count++) install(signal);
     kb_os_unlock(&mutex);

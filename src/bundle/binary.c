@@ -157,6 +157,8 @@ static void code_binary(coder *c, kb_binary *binary)
         KB_CODE_NUMBER(codec, read->ways);
     }
     kb_codec_strings(codec, &binary->interface.inline_namespaces);
+    if (codec->writing ? kb_binary_is_emulated(binary) : codec->version >= 3)
+        kb_codec_strings(codec, &binary->ptx);
 }
 
 kb_bytes kb_binary_write(kb_arena *arena, kb_binary *binary)
@@ -164,7 +166,8 @@ kb_bytes kb_binary_write(kb_arena *arena, kb_binary *binary)
     coder c = {.codec = kb_codec_writer(arena)};
     code_binary(&c, binary);
     KB_EACH (type, c.types) (*type)->number = 0;
-    return kb_codec_seal(&c.codec, MAGIC, KB_BINARY_VERSION);
+    /* Version 3 adds only the emulator's code, so earlier releases can still read any other. */
+    return kb_codec_seal(&c.codec, MAGIC, kb_binary_is_emulated(binary) ? KB_BINARY_VERSION : 2);
 }
 
 kb_error *kb_binary_read(kb_arena *arena, kb_bytes *bytes, kb_binary *out)

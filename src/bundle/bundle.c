@@ -95,7 +95,7 @@ static int fit(const char *name, const kb_target *target)
 {
     enum { NEEDS_NO_COMPILING = 10000 };
     if (!target->is_gpu)
-        return kb_equal(name, KB_MACHINE) +
+        return kb_name_in(name, KB_EMULATED_TARGET " " KB_MACHINE) +
                2 * (kb_equal(name, KB_MACHINE "+avx2") && kb_os_has_avx2());
     int own = kb_target_capability(name), wanted = kb_target_capability(target->name);
     if (own > wanted) return 0;

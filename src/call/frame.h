@@ -32,6 +32,7 @@ typedef struct kb_region {
     size_t item_size;       /* 0 unless the region is an array. */
     const kb_value *source; /* The string or container that the region is a copy of; or NULL. */
     const struct kb_temporary *temporary; /* For a container; else NULL. */
+    kb_bytes storage; /* For one of kernbind's own arrays, the memory that it is a view of. */
 } kb_region;
 
 enum { KB_INLINE_PARAMS = 24, KB_INLINE_BYTES = 512 };

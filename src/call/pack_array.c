@@ -128,6 +128,10 @@ kb_error *kb_frame_note_array(kb_frame *frame, const kb_value *value, bool writa
                         kb_tensor_item_size(tensor)};
     if (kb_value_is_resident(value)) region.flags |= KB_VALUE_ON_DEVICE;
     region.size = kb_tensor_span(tensor, &region.start);
+    if (value->flags & KB_VALUE_POOLED) {
+        const kb_storage *storage = ((const kb_array *)tensor)->storage;
+        region.storage = (kb_bytes){(unsigned char *)storage->allocation.memory, storage->size};
+    }
     KB_APPEND(frame->arena, frame->regions, region);
     return NULL;
 }

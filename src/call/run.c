@@ -212,7 +212,7 @@ static kb_error *read_returned(run *r, const kb_type *type)
     return NULL;
 }
 
-KB_COLD static const kb_arguments *list_arguments(const kb_frame *frame)
+static const kb_arguments *list_arguments(const kb_frame *frame)
 {
     kb_arguments *arguments = KB_NEW(frame->arena, kb_arguments);
     arguments->has_raw_pointer = frame->has_raw_pointer;
@@ -223,7 +223,7 @@ KB_COLD static const kb_arguments *list_arguments(const kb_frame *frame)
                   {region->start, region->name, region->size, region->item_size,
                    /* An op's scratch is written too, though it is not marked `writable`. */
                    region->writable || (region->flags & (KB_VALUE_UNREAD | KB_VALUE_ZEROS)),
-                   is_unread && is_output});
+                   is_unread && is_output, region->storage});
     }
     KB_EACH (texture, frame->textures)
         KB_APPEND(frame->arena, arguments->textures, (*texture)->sampler);
@@ -256,7 +256,7 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
     /* Allocate first: running out of memory after `enter` would unwind past `leave`. */
     if (frame->regions.count && r.backend->acquire && !runnable->entry.is_pure_host)
         KB_TRY(kb_stage_plan(frame, r.backend, launch, &r.stage));
-    if (runnable->entry.is_checked || frame->textures.count)
+    if (runnable->entry.is_checked || runnable->entry.needs_bounds || frame->textures.count)
         r.scope.arguments = list_arguments(frame);
     bool is_raw = returns->size && !frame->signature->binding; /* Not a tensor function's. */
     if (is_raw)

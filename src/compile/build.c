@@ -1,6 +1,7 @@
 #include "compile/build.h"
 
 #include "compile/cache.h"
+#include "compile/emulated/emulated.h"
 #include "compile/host/stand_ins.h"
 #include "compile/macro_includes.h"
 #include "compile/progress.h"
@@ -12,6 +13,7 @@ static const char NOTES_MAGIC[] = "KBNOTES\n";
 
 typedef struct build {
     kb_job job;
+    kb_program program; /* For the emulator, what the job compiles. */
     kb_cache_entry entry;
     kb_arena *arena; /* The caller's arena, for the result. The job's arena is scratch memory. */
     kb_binary *out;
@@ -31,6 +33,7 @@ static kb_hash key_of(kb_job *job)
     kb_hash_add_string(&key, kb_build_id);
     kb_hash_add_string(&key, job->target->name);
     kb_hash_add_string(&key, job->target->bundled);
+    kb_hash_add(&key, &job->target->is_emulated, sizeof job->target->is_emulated);
     kb_hash_add(&key, &job->target->is_checked, sizeof job->target->is_checked);
     kb_hash_add(&key, &job->target->is_inspected, sizeof job->target->is_inspected);
     kb_hash_add_string(&key, job->probe.text);
@@ -45,7 +48,7 @@ static kb_hash key_of(kb_job *job)
         kb_hash_add_string(&key, kb_os_variable(variables[i]));
     kb_strings cxx = kb_find_cxx(job->arena);
     kb_hash_add_string(&key, cxx.count ? cxx.items[0] : NULL);
-    if (job->target->is_gpu) kb_toolchain_hash(job, &key);
+    if (kb_target_has_ptx(job->target)) kb_toolchain_hash(job, &key);
     return key;
 }
 
@@ -72,7 +75,12 @@ static bool enable_missing_setting(kb_job *job, const char *message)
     /* Plain nvcc lets two files define the same device variable, so retry with them static. */
     if (!job->separates_variables && strstr(message, "ultiple definition"))
         return job->separates_variables = true;
-    if (job->has_torch_macros || !job->target->is_gpu ||
+    bool may_adapt = job->target->is_emulated && strstr(message, "error");
+    if (may_adapt && !job->needs_cuda_12 && kb_asks_for_cuda_12(job->arena, message))
+        return job->needs_cuda_12 = true;
+    if (may_adapt && !job->needs_sm_90 && kb_asks_for_sm_90(message))
+        return job->needs_sm_90 = true;
+    if (job->has_torch_macros || !kb_target_has_ptx(job->target) ||
         (!strstr(message, "more than one") && !strstr(message, "ambiguous")))
         return false;
     return job->has_torch_macros = strstr(message, "c10::Half") || strstr(message, "c10::BFloat16");
@@ -135,7 +143,7 @@ static const char *short_reason(const kb_job *job)
 }
 
 /* Tries the three routes, fastest first. Only the last one's error is reported. */
-static kb_error *compile_for_gpu(kb_job *job)
+static kb_error *compile_with_nvidia(kb_job *job)
 {
     const char *route = "NVRTC";
     kb_error *err;
@@ -159,6 +167,16 @@ static kb_error *compile_for_gpu(kb_job *job)
     return NULL;
 }
 
+static kb_error *compile_for_emulator(kb_job *job)
+{
+    bool is_plain = true;
+    for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++)
+        is_plain = is_plain && kb_unit_is_plain(job, unit);
+    KB_TRY(is_plain ? compile_host_code(job, kb_build_plain) : compile_with_nvidia(job));
+    job->binary.target = KB_EMULATED_TARGET;
+    return NULL;
+}
+
 static kb_error *compile(kb_job *job)
 {
     if (job->probe.is_stub) return kb_build_one_kernel(job);
@@ -166,7 +184,9 @@ static kb_error *compile(kb_job *job)
     job->binary.target = job->target->name;
     if (job->program->prebuilt) return kb_build_for_prebuilt(job);
     if (kb_os_is_interrupted()) return NULL; /* build_once reports the interrupt. */
-    KB_TRY(job->target->is_gpu ? compile_for_gpu(job) : compile_host_code(job, kb_build_with_cxx));
+    KB_TRY(job->target->is_gpu        ? compile_with_nvidia(job)
+           : job->target->is_emulated ? compile_for_emulator(job)
+                                      : compile_host_code(job, kb_build_with_cxx));
     /* Record now that instances built later may have variables, which make two loads differ. */
     if (kb_templates_have_state(job))
         KB_APPEND(job->arena, job->binary.interface.imports,
@@ -244,6 +264,10 @@ static kb_error *build_once(void *context)
 static kb_error *run(void *context)
 {
     build *b = context;
+    if (b->job.target->is_emulated) {
+        b->program = kb_emulated_program(b->job.arena, b->job.program);
+        b->job.program = &b->program;
+    }
     KB_TRY(kb_toolchain_check_settings(&b->job));
     b->entry = kb_cache_entry_for(b->job.arena, &b->job.program->callbacks, key_of(&b->job));
     if (!is_cached(b)) {
@@ -260,7 +284,9 @@ kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *
 {
     kb_arena scratch = {0};
     jmp_buf *callers = arena->out_of_memory;
-    build b = {.job = {&scratch, program, target, probe ? *probe : (kb_probe){"", 0}, first_build},
+    kb_target own = *target;
+    own.is_emulated &= !program->prebuilt; /* A library brings its own code. */
+    build b = {.job = {&scratch, program, &own, probe ? *probe : (kb_probe){"", 0}, first_build},
                .entry.lock = -1,
                .arena = arena,
                .out = out};

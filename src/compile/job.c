@@ -21,6 +21,16 @@ kb_strings kb_find_cxx(kb_arena *arena)
     return command;
 }
 
+void kb_job_set_target(kb_job *job, const char *offered)
+{
+    job->binary.target = job->needs_sm_90 ? "compute_90" : offered;
+}
+
+bool kb_job_keeps_every_access(const kb_job *job)
+{
+    return job->target->is_checked || kb_program_option(job->program, "-G --device-debug");
+}
+
 const char *kb_job_architecture(const kb_job *job, const char *target)
 {
     int number = kb_target_capability(target);
@@ -31,19 +41,22 @@ const char *kb_job_architecture(const kb_job *job, const char *target)
 bool kb_job_wants_lines(const kb_job *job, int compiler_version)
 {
     /* CUDA 12.0's assembler crashes on the line information of inlined code for Hopper. */
-    if (compiler_version < 12010 && kb_target_capability(job->binary.target) >= 90) return false;
+    if (job->target->is_gpu && compiler_version < 12010 &&
+        kb_target_capability(job->binary.target) >= 90)
+        return false;
     /* Line information slows the compiler, and a call waits for a kernel built at first use. */
     if (job->probe.is_stub) return false;
     /* The compiler writes paths into PTX unescaped, so a quote would end the string. */
     KB_EACH (file, job->program->snapshot.files)
         if (strchr(file->path, '"')) return false;
-    return !job->target->bundled && !kb_program_option(job->program, "-G --device-debug");
+    return !(job->target->bundled && job->target->is_gpu) && !kb_job_keeps_every_access(job);
 }
 
 const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude)
 {
     kb_text text = kb_text_new(job->arena);
     kb_text_printf(&text, "%s#include <kb_windows.h>\n", prelude);
+    if (job->needs_cuda_12) kb_text_put(&text, "#include <kb_cub_12.h>\n");
     KB_EACH (define, job->program->defines) kb_text_printf(&text, "%s\n", *define);
     kb_text_printf(&text, "#include \"%s\"\n", kb_snapshot_copy_name(job->arena, unit));
     if (job->probe.unit == KB_EVERY_UNIT)

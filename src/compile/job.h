@@ -39,6 +39,8 @@ typedef struct kb_job {
     bool nvcc_was_stopped;  /* An nvcc was killed while being queried, so it may be usable. */
     bool links_device_code; /* Run nvcc's device linker: for several files, or device launches. */
     bool has_torch_macros;  /* Define KB_TORCH_MACROS. */
+    bool needs_sm_90;       /* For the emulator, which otherwise gets PTX for sm_80. */
+    bool needs_cuda_12;     /* For the emulator: see emulated/cuda_12.c. */
     bool has_registrars;    /* The library registers functions, which may all be lambdas. */
     kb_stand_ins stand_ins;
     kb_map host_constants;    /* See kb_is_host_constant. */
@@ -57,10 +59,14 @@ typedef struct kb_job {
     "-D__CUDA_NO_HALF_OPERATORS__ -D__CUDA_NO_HALF2_OPERATORS__ " \
     "-D__CUDA_NO_HALF_CONVERSIONS__ -D__CUDA_NO_BFLOAT16_CONVERSIONS__"
 
+/* With checks on, this makes an error of "variable is used before its value is set". */
+#define KB_UNSET_VARIABLE_IS_ERROR "--diag-error=549"
+
 /* Each of these fills in the job's binary and dependencies. kb_build_with_cxx is for the CPU. */
 typedef kb_error *kb_compiler(kb_job *job);
 kb_compiler kb_build_with_nvrtc, kb_build_in_halves, kb_build_with_nvcc, kb_build_with_cxx,
     kb_build_for_prebuilt;
+kb_compiler kb_build_plain;      /* For the CPU, if every unit is plain C++. */
 kb_compiler kb_build_one_kernel; /* For a probe with `is_stub`. */
 
 /* Whether this machine has all that a build in halves needs. */
@@ -77,9 +83,13 @@ extern const char kb_build_id[];             /* A hash of all kernbind's sources
 
 kb_strings kb_find_cxx(kb_arena *arena); /* The C++ compiler's command; empty if there is none. */
 
+/* Sets the binary's target to what the chosen compiler offers, unless the job `needs_sm_90`. */
+void kb_job_set_target(kb_job *job, const char *offered);
+/* Whether the device code is compiled with -G, because the user or the checker asks for it. */
+bool kb_job_keeps_every_access(const kb_job *job);
 /* Returns a GPU target's number as compilers take it: "90a" for sm_90, "90" for compute_90. */
 const char *kb_job_architecture(const kb_job *job, const char *target);
-/* Whether to pass -lineinfo. Bundles have no line information, and the user's -G implies it. */
+/* Whether to pass -lineinfo. Bundles for GPUs have no line information, and -G implies it. */
 bool kb_job_wants_lines(const kb_job *job, int compiler_version);
 /* Returns a unit's text: `prelude`, the defines, an #include of the user's file, and any probe. */
 const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude);

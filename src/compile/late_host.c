@@ -11,7 +11,7 @@ const char *kb_late_compiler_flags(const kb_job *job, bool is_clang)
     bool has_sections = false;
     KB_EACH (file, job->program->snapshot.files)
         has_sections |= strstr(file->text, "section(") ||
-                        (job->target->is_gpu && strstr(file->text, "__managed__"));
+                        (kb_target_has_ptx(job->target) && strstr(file->text, "__managed__"));
     if (kb_job_shares_host_code(job))
         return is_clang || has_sections ? "-mcmodel=large"
                                         : "-mcmodel=medium -mlarge-data-threshold=0";

@@ -210,7 +210,9 @@ static needs needs_of(kb_job *job)
     const kb_target *target = job->target;
     const char *forced = forced_target(target);
     needs n = {forced ? forced : target->name, .driver = target->driver};
-    kb_split_words(job->arena, target->bundled ? target->bundled : n.target, &n.targets);
+    if (target->is_emulated) n.target = "compute_80";
+    kb_split_words(job->arena, target->bundled && target->is_gpu ? target->bundled : n.target,
+                   &n.targets);
     return n;
 }
 
@@ -329,7 +331,8 @@ kb_error *kb_toolchain_missing(kb_job *job)
     kb_error *err = job->is_rejected
                         ? KB_BUILD_ERROR(KB_BUILD_DOES_NOT_COMPILE, "%s. Without nvcc, %s",
                                          text.data, job->why_nvcc)
-                        : kb_errorf(KB_ERR_COMPILE, "cannot compile %s for a GPU: %s",
-                                    job->program->snapshot.files.items[0].path, text.data);
+                        : kb_errorf(KB_ERR_COMPILE, "cannot compile %s for %s: %s",
+                                    job->program->snapshot.files.items[0].path,
+                                    job->target->is_emulated ? "the CPU" : "a GPU", text.data);
     return job->nvcc_was_stopped ? kb_error_with_detail(KB_BUILD_STOPPED, err) : err;
 }

@@ -22,7 +22,7 @@ const char *kb_stable_name(const kb_job *job, size_t unit, bool is_internal, con
         if (size && size <= strlen(word)) {
             if (!kb_is_unnamed_scope(word)) kb_text_printf(&name, "%zu%.*s", size, (int)size, word);
             symbol = word + size;
-        } else if (!job->target->is_gpu && kb_starts_with(symbol, kernel_body)) {
+        } else if (!kb_target_has_ptx(job->target) && kb_starts_with(symbol, kernel_body)) {
             symbol += strlen(kernel_body);
         } else {
             if (!strchr("ZNLE", *symbol)) kb_text_add(&name, symbol, 1);

@@ -15,6 +15,7 @@ static inline const char *kb_guest_error_text(int status, const char *otherwise)
     case 21: return "invalid copy direction for memcpy";
     case 26: return "linear filtering not supported for non-float type";
     case 27: return "read as normalized float not supported for data type";
+    case 98: return "invalid device function";
     case 101: return "invalid device ordinal";
     case 215: return "limit is not supported on this architecture";
     case 400: return "invalid resource handle";

@@ -7,6 +7,7 @@
 
 #include <stddef.h>
 
+#include "device_table.h"
 #include "error_texts.h"
 #include "op_defs.h"
 #include "tensors.h"
@@ -156,6 +157,8 @@ typedef struct kb_core_table {
     /* CUDA back end; no bundle uses it. Compiles kernels side by side, and then calls each one's
      * `receive`, which no two threads run at once. A failure abandons the current call. */
     void (*compile_kernels)(const kb_guest_wanted_kernel *kernels, size_t count);
+
+    const kb_guest_device_table *device; /* CPU back end, for code that has PTX. */
 } kb_core_table;
 
 /* The guest code's functions that the core calls. Each library has them in `kb_guest_own`. */

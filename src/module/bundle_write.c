@@ -160,8 +160,10 @@ static bool has_code_for(const bundling *s, const char *target)
 
 static kb_error *add_target(bundling *s, const char *name, const char *gpus)
 {
-    s->target = (kb_target){
-        .is_gpu = *gpus, .bundled = gpus, .driver = *gpus ? kb_backend_cuda.version() : 0};
+    s->target = (kb_target){.is_gpu = *gpus,
+                            .is_emulated = kb_equal(name, KB_EMULATED_TARGET),
+                            .bundled = gpus,
+                            .driver = *gpus ? kb_backend_cuda.version() : 0};
     snprintf(s->target.name, sizeof s->target.name, "%s", name);
     s->answered.count = 0;
     KB_TRY(kb_build(s->arena, &s->program, &s->target, NULL, NULL, &s->binary));
@@ -256,7 +258,9 @@ static kb_error *read_archs(kb_arena *arena, const char *const *archs, kb_string
 {
     for (; *archs; archs++) {
         if (kb_equal(*archs, "cpu")) {
-            if (!cpus->count) kb_split_words(arena, KB_PORTABLE_CPUS, cpus);
+            if (!cpus->count)
+                kb_split_words(arena, kb_wants_emulator() ? KB_EMULATED_TARGET : KB_PORTABLE_CPUS,
+                               cpus);
             continue;
         }
         const char *name;

@@ -75,6 +75,7 @@ kb_error *kb_module_get_deferrable_build(kb_module *module, kb_device device, co
     KB_TRY(probe ? kb_build(&module->arena, &module->program, &target, probe, &first_build->binary,
                             &build->binary)
                  : module->origin->binary(module, &target, &build->binary));
+    build->binary.is_checked = target.is_checked;
     if (probe) KB_TRY(kb_device_build_check_sharing(module, build));
     if (!module->inspect_only) {
         if (!module->builds) KB_TRY(kb_state_check_fits(&module->restored, build));

@@ -99,12 +99,19 @@ static kb_error *choose_target(kb_module *module, const kb_load_options *options
     return NULL;
 }
 
-/* Applies KERNBIND_CHECK. That variable affects every load in the process, so a bundle or a
- * prebuilt library, which cannot be checked, gets a warning and not an error. */
+static bool can_be_checked(const kb_module *module)
+{
+    KB_EACH (binary, module->open_bundle.bundle.binaries)
+        if (kb_binary_is_emulated(binary)) return true;
+    return kb_module_compiles(module);
+}
+
+/* Applies KERNBIND_CHECK. That variable affects every load in the process, so compiled code that
+ * cannot be checked gets a warning and not an error. */
 static void apply_check_variable(kb_module *module, kb_load_options *options)
 {
     if ((options->flags & KB_LOAD_CHECK) || !kb_wants_checks(options)) return;
-    if (kb_module_compiles(module)) {
+    if (can_be_checked(module)) {
         options->flags |= KB_LOAD_CHECK;
         return;
     }
@@ -137,7 +144,7 @@ static kb_error *load(void *context)
                       (!setting || kb_equal(setting, "auto")));
     l->options.device = takes_cpu ? "cpu" : module->device_option;
     KB_TRY(choose_target(module, &l->options));
-    if (module->target.is_checked && !kb_module_compiles(module))
+    if (module->target.is_checked && !can_be_checked(module))
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "%s is a %s, and checks are compiled into the code; load its source",
                          module->title, module->origin->kind);

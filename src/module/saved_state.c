@@ -85,7 +85,7 @@ kb_error *kb_record_initial_values(kb_module *module, kb_device_build *build)
         void *address = NULL;
         KB_TRY(backend->enter(&scope));
         kb_error *err = backend->variable(build->image, global, &address);
-        if (!err && address && (global->flags & KB_GLOBAL_DEVICE) && backend->copy_aside)
+        if (!err && address && (global->flags & KB_GLOBAL_DEVICE))
             err = backend->copy_aside(first, address, size);
         else if (!err && address)
             memcpy(first, address, size);

@@ -195,9 +195,9 @@ static kb_error *copy_in(void *context)
     note_written(variable, &a->patch);
     for (kb_device_build *build = module->builds; build; build = build->next) {
         if (kb_module_defers(module, build->device)) continue;
-        /* Late builds share the variable, except that each has a copy of GPU constant memory. */
+        /* Late builds share the variable, except that each has a copy of PTX's constant memory. */
         if (*build->probe &&
-            !((variable->global->flags & KB_GLOBAL_CONSTANT) && build->device.backend->copy_aside))
+            !((variable->global->flags & KB_GLOBAL_CONSTANT) && build->binary.cuda_version))
             continue;
         KB_TRY(kb_record_initial_values(module, build));
         KB_TRY(apply_to_copies(build, variable, &a->patch));

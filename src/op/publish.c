@@ -57,6 +57,8 @@ static publication describe(kb_op *op)
     kb_hash build = module->program.hash;
     kb_hash_add_string(&build, kb_device_named(module->device).text);
     kb_hash_add(&build, binary->cubin.data, binary->cubin.size);
+    KB_EACH (unit, binary->ptx) kb_hash_add_string(&build, *unit);
+    kb_hash_add(&build, &binary->is_checked, sizeof binary->is_checked);
     kb_hash_add(&build, binary->library.data, binary->library.size);
     return (publication){
         .op = op, .has_state = kb_module_has_state(module) || kb_op_is_stateful(op), build};

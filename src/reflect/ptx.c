@@ -74,6 +74,10 @@ kb_ptx kb_ptx_parse(kb_arena *arena, const char *text)
         const char *at = line;
         word w = next_word(&at), linkage = w;
         if (is(w, ".visible .weak .common .extern")) w = next_word(&at);
+        if (is(linkage, ".extern") && is(w, ".func")) {
+            word name = function_name(at);
+            KB_APPEND(arena, ptx.extern_functions, kb_copy(arena, name.text, name.size));
+        }
         if (is(linkage, ".extern") && !is(w, ".global .const")) w.size = 0;
         if (kernel && is(w, ".param")) {
             KB_APPEND(arena, kernel->params, parse_param(at));
@@ -83,6 +87,7 @@ kb_ptx kb_ptx_parse(kb_arena *arena, const char *text)
         if (is(w, ".entry")) {
             kernel = add_symbol(arena, &ptx, next_word(&at));
             kernel->is_kernel = true;
+            KB_APPEND(arena, ptx.kernels, kernel);
         } else if (is(w, ".global .const")) {
             kb_ptx_symbol *variable = parse_variable(
                 arena, &ptx, at, KB_GLOBAL_DEVICE | (is(w, ".const") ? KB_GLOBAL_CONSTANT : 0));

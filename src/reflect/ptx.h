@@ -23,7 +23,8 @@ typedef struct kb_ptx_symbol {
 
 typedef struct kb_ptx {
     kb_map symbols; /* Maps names to kb_ptx_symbol. */
-    KB_LIST(const kb_ptx_symbol *) variables;
+    KB_LIST(const kb_ptx_symbol *) variables, kernels;
+    kb_strings extern_functions; /* Those that it declares, and leaves to others to define. */
     kb_dwarf_sections sections;
 } kb_ptx;
 

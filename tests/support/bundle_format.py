@@ -103,6 +103,7 @@ FIELDS = {
     "place": "name:string kind,is_per_thread,address,size:number",
 }
 FIELDS["binary_2"] = FIELDS["binary"] + " texture_reads:read[] inline_namespaces:string[]"
+FIELDS["binary_3"] = FIELDS["binary_2"] + " ptx:string[]"
 
 
 def fields(kind):
@@ -116,7 +117,8 @@ def read(data):
     for magic, version, content in records(data):
         assert magic == (b"KBBINARY" if parts else b"KERNBIND")
         reader = Reader(content)
-        parts.append(reader.read({1: "binary", 2: "binary_2"}[version] if parts else "heading"))
+        kinds = {1: "binary", 2: "binary_2", 3: "binary_3"}
+        parts.append(reader.read(kinds[version] if parts else "heading"))
         assert reader.at == len(content)
     assert parts[0].count == len(parts) - 1
     return parts[0], parts[1:]

@@ -32,6 +32,7 @@ static kb_error *cpu_target(int ordinal, kb_target *out)
     if (threads && !kb_os_threads_asked_for())
         return kb_errorf(KB_ERR_VALUE, "KERNBIND_THREADS is '%s'; it must be a number from 1 to %d",
                          threads, KB_OS_MOST_THREADS);
+    out->is_emulated = kb_wants_emulator();
     snprintf(out->name, sizeof out->name, "cpu-%016llx",
              (unsigned long long)kb_os_processor_features());
     return NULL;
@@ -56,10 +57,11 @@ static void cpu_leave(const kb_scope *scope) { (void)scope; }
 static kb_error *cpu_facts(const kb_entry *entry, int block, size_t shared_bytes,
                            kb_kernel_facts *out)
 {
-    (void)entry;
-    out->suggested_block = shared_bytes <= KB_CPU_MAX_SHARED ? KB_CPU_MAX_THREADS : 0;
+    size_t all_shared = entry->static_shared + shared_bytes;
+    int most = (int)entry->max_threads;
+    out->suggested_block = all_shared <= KB_CPU_MAX_SHARED ? most : 0;
     out->blocks_per_processor =
-        kb_cpu_resident_blocks(block ? block : KB_CPU_MAX_THREADS, shared_bytes);
+        block > most ? 0 : kb_cpu_resident_blocks(block ? block : most, all_shared);
     return NULL;
 }
 
@@ -79,6 +81,7 @@ const kb_backend kb_backend_cpu = {
     .call = kb_cpu_call_function,
     .copy = kb_cpu_copy,
     .copy_strided = kb_cpu_copy_strided,
+    .copy_aside = kb_cpu_copy_aside,
     .clear = kb_cpu_clear,
     .wait = kb_cpu_wait,
     .call_host = kb_cpu_call_host,

@@ -3,11 +3,13 @@
 
 #include "backend/backend.h"
 #include "base/ranges.h"
+#include "emulator/emulator.h"
 
 enum { KB_CPU_INVALID_VALUE = 1, KB_CPU_OUT_OF_MEMORY = 2 }; /* cudaError_t */
 
-/* guest.c */
-extern const kb_core_table kb_cpu_table;
+extern const kb_core_table kb_cpu_table; /* guest.c */
+
+/* images.c */
 kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_image *first_build,
                       kb_image **out);
 kb_error *kb_cpu_share(kb_image *image, const kb_shared_symbol *shared, void *address);
@@ -39,6 +41,7 @@ typedef struct kb_step {
     size_t size;
     void (*function)(void *context);
     kb_error *(*core_function)(void *context); /* See kb_backend.record_call. */
+    const kb_arguments *arguments;             /* As in kb_scope. */
 } kb_step;
 
 kb_error *kb_cpu_record(const kb_scope *scope, kb_step step);
@@ -49,13 +52,22 @@ kb_error *kb_cpu_end_capture(const kb_scope *scope, void **out_graph);
 kb_error *kb_cpu_launch_graph(const kb_scope *scope, void *graph);
 void kb_cpu_destroy_graph(void *graph);
 
-/* memory.c */
+/* allocations.c. Memory that `is_watched` starts unwritten, for the checker. */
 kb_error *kb_cpu_allocate(kb_allocation *allocation);
 void kb_cpu_deallocate(kb_allocation allocation);
-int kb_cpu_release(void *memory);
+int kb_cpu_guest_allocate(size_t size, void **out_memory);
+int kb_cpu_allocate_for_guest(size_t size, bool is_watched, const void *site, void **out_memory);
+int kb_cpu_guest_release(void *memory);
 int kb_cpu_adopt(void *memory, size_t size);
-/* Gives the last allocation starting at or before `address`, and the next. Either may be empty. */
-void kb_cpu_allocations_around(const void *address, kb_range out[2]);
+void *kb_cpu_heap_allocate(size_t size, bool is_watched); /* For a kernel's malloc. */
+bool kb_cpu_heap_release(void *memory);
+kb_error *kb_cpu_add_variable(void *memory, size_t size, const char *symbol, const void *owner);
+void kb_cpu_forget_variables(const void *owner);
+/* Gives the last area that starts at or before `address`, and the next. Either may be zeros. */
+void kb_cpu_areas_around(const void *address, kb_emu_area out[2]);
+
+/* memory.c */
+kb_error *kb_cpu_copy_aside(void *to, const void *from, size_t size);
 kb_error *kb_cpu_memory_info(size_t *out_left, size_t *out_total);
 kb_error *kb_cpu_copy(const kb_scope *scope, void *to, const void *from, size_t size);
 kb_error *kb_cpu_copy_strided(const kb_scope *scope, const kb_strided *copy);

@@ -11,6 +11,7 @@ typedef struct graph {
 typedef struct addition {
     graph *to;
     kb_step step;
+    const kb_arguments *arguments;
 } addition;
 
 static void **copy_arguments(kb_arena *arena, const kb_params *params, void **args)
@@ -24,12 +25,26 @@ static void **copy_arguments(kb_arena *arena, const kb_params *params, void **ar
     return copies;
 }
 
+static const kb_arguments *copy_bounds(kb_arena *arena, const kb_arguments *arguments)
+{
+    kb_arguments *copy =
+        KB_MAKE(arena, kb_arguments, .has_raw_pointer = arguments->has_raw_pointer);
+    KB_EACH (span, arguments->spans) {
+        kb_span own = *span;
+        if (own.name) own.name = kb_copy_string(arena, own.name);
+        KB_APPEND(arena, copy->spans, own);
+    }
+    return copy;
+}
+
 static kb_error *add(void *context)
 {
     addition *a = context;
     kb_arena *arena = &a->to->arena;
     if (a->step.entry)
         a->step.args = copy_arguments(arena, &a->step.entry->signature->params, a->step.args);
+    if (a->step.entry && a->step.entry->needs_bounds && a->arguments)
+        a->step.arguments = copy_bounds(arena, a->arguments);
     if (a->step.kind == KB_STEP_STRIDED)
         a->step.from = kb_copy(arena, a->step.from, sizeof(kb_strided));
     KB_APPEND(arena, a->to->steps, a->step);
@@ -43,7 +58,7 @@ kb_error *kb_cpu_record(const kb_scope *scope, kb_step step)
         return kb_errorf(KB_ERR_UNSUPPORTED,
                          "the CPU back end cannot capture a function that returns a value");
     graph *to = scope->recording;
-    return kb_arena_run(&to->arena, add, &(addition){to, step});
+    return kb_arena_run(&to->arena, add, &(addition){to, step, scope->arguments});
 }
 
 kb_error *kb_cpu_record_call(const kb_scope *scope, kb_error *(*function)(void *context),
@@ -88,7 +103,9 @@ kb_error *kb_cpu_launch_graph(const kb_scope *scope, void *recorded)
 {
     const graph *g = recorded;
     KB_EACH (step, g->steps) {
-        kb_error *err = run(scope, step);
+        kb_scope own = *scope;
+        own.arguments = step->arguments;
+        kb_error *err = run(&own, step);
         if (err)
             return step->entry ? kb_error_prefix(err, "%s(): ", step->entry->signature->name) : err;
     }

@@ -4,15 +4,11 @@
 #include "backend/cpu/block.h"
 #include "backend/cpu/check/check.h"
 #include "backend/cpu/cpu.h"
+#include "backend/cpu/engine.h"
 #include "backend/cpu/watch.h"
 #include "backend/definitions.h"
-#include "backend/tracked_memory.h"
 
 enum { INVALID_CONFIGURATION = 9, FAILED_ASSERTION = 710, LAUNCH_FAILURE = 719 }; /* cudaError_t */
-
-struct kb_image {
-    kb_host_code library; /* First, so that a pointer in `next_late` is also an image's. */
-};
 
 static struct { /* The loaded images by code address, for any thread that launches a kernel. */
     kb_os_mutex mutex;
@@ -119,40 +115,11 @@ static void guest_launch(const void *kernel, const kb_guest_shape *shape, void *
                  "launching this kernel through a void * (remove the cast)");
 }
 
-int kb_cpu_resident_blocks(int threads, size_t shared_bytes)
-{
-    if (threads < 1 || threads > KB_CPU_MAX_THREADS) return 0;
-    size_t blocks = kb_least(KB_CPU_THREADS_PER_PROCESSOR / kb_round_up((size_t)threads, 32),
-                             KB_CPU_BLOCKS_PER_PROCESSOR);
-    return (int)(shared_bytes ? kb_least(blocks, KB_CPU_MAX_SHARED / shared_bytes) : blocks);
-}
-
 static void guest_fetch(const kb_guest_fetch *fetch, unsigned out[4])
 {
     kb_error *err = kb_cpu_fetch(fetch, out);
     if (err && kb_running_worker()) kb_block_fail(err);
     if (err) kb_host_abandon(err);
-}
-
-static void release_tracked(void *memory, void *unused)
-{
-    (void)unused;
-    kb_cpu_release(memory);
-}
-
-static int guest_release(void *memory)
-{
-    kb_tracked_forget((uintptr_t)memory);
-    return kb_cpu_release(memory);
-}
-
-static int guest_allocate(size_t size, void **out_memory)
-{
-    kb_allocation made = {.size = size};
-    if (size) kb_error_free(kb_cpu_allocate(&made));
-    *out_memory = made.memory;
-    kb_tracked_add((kb_tracked){made.memory, size, release_tracked}, __builtin_return_address(0));
-    return size && !*out_memory ? KB_CPU_OUT_OF_MEMORY : 0;
 }
 
 static int in_kernel(void) { return kb_running_worker() != NULL; }
@@ -167,8 +134,8 @@ const kb_core_table kb_cpu_table = {
     .resident_blocks = kb_cpu_resident_blocks,
     .texture_create = kb_cpu_texture_create,
     .texture_destroy = kb_cpu_texture_destroy,
-    .allocate = guest_allocate,
-    .release = guest_release,
+    .allocate = kb_cpu_guest_allocate,
+    .release = kb_cpu_guest_release,
     .adopt = kb_cpu_adopt,
     .last_error = guest_last_error,
     .worker_count = kb_os_processor_count,
@@ -187,9 +154,9 @@ const kb_core_table kb_cpu_table = {
     .ops = &kb_op_def_table,
 };
 
-void kb_cpu_destroy(kb_image *image)
+static void destroy(kb_image *image)
 {
-    if (image->library.next_late) kb_cpu_destroy((kb_image *)image->library.next_late);
+    if (image->library.next_late) destroy((kb_image *)image->library.next_late);
     lock();
     kb_range *range = kb_ranges_find(&images.ranges, (uintptr_t)image->library.base);
     if (range) kb_ranges_remove(&images.ranges, range);
@@ -198,10 +165,8 @@ void kb_cpu_destroy(kb_image *image)
     free(image);
 }
 
-kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_image *first_build,
-                      kb_image **out)
+static kb_error *load(const kb_binary *binary, kb_image *first_build, kb_image **out)
 {
-    (void)ordinal, (void)in_call;
     static atomic_bool watching_forks;
     if (!atomic_exchange(&watching_forks, true)) kb_os_around_forks(lock, unlock);
     kb_image *image = malloc(sizeof *image);
@@ -215,7 +180,7 @@ kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_ima
                        (kb_range){(uintptr_t)library->base, library->code_size, image}))
         err = kb_error_no_memory();
     unlock();
-    if (err) kb_cpu_destroy(image);
+    if (err) destroy(image);
     if (!err && first_build) {
         image->library.next_late = first_build->library.next_late;
         first_build->library.next_late = &image->library;
@@ -224,12 +189,7 @@ kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_ima
     return err;
 }
 
-kb_error *kb_cpu_share(kb_image *image, const kb_shared_symbol *shared, void *address)
-{
-    return kb_host_share(&image->library, shared, address);
-}
-
-kb_error *kb_cpu_prepare(kb_entry *entry)
+static kb_error *prepare(kb_entry *entry)
 {
     enum { MOST_PARAMETER_BYTES = 32764 };
     size_t size = 0;
@@ -247,14 +207,14 @@ kb_error *kb_cpu_prepare(kb_entry *entry)
     return kb_host_prepare(&entry->image->library, entry);
 }
 
-kb_error *kb_cpu_variable(kb_image *image, const kb_global *global, void **out_address)
+static kb_error *variable(kb_image *image, const kb_global *global, void **out_address)
 {
     *out_address = image->library.base + global->address;
     return NULL;
 }
 
-static kb_error *invoke(const kb_scope *scope, const kb_entry *entry, void **args, void *result,
-                        const kb_guest_shape *shape)
+static kb_error *invoke(const kb_scope *scope, const kb_entry *entry, const kb_guest_shape *shape,
+                        void **args, void *result)
 {
     const kb_host_code *library = &entry->image->library;
     kb_checked_call checked = {library, scope->arguments};
@@ -273,17 +233,4 @@ static kb_error *invoke(const kb_scope *scope, const kb_entry *entry, void **arg
     return call.checked ? kb_checked_call_end(&checked, err) : err;
 }
 
-kb_error *kb_cpu_launch(const kb_scope *scope, const kb_entry *entry, const kb_guest_shape *shape,
-                        void **args)
-{
-    KB_TRY(kb_check_shape(shape, entry));
-    return scope->capturing ? kb_cpu_record(scope, (kb_step){KB_STEP_LAUNCH, entry, *shape, args})
-                            : invoke(scope, entry, args, NULL, shape);
-}
-
-kb_error *kb_cpu_call_function(const kb_scope *scope, const kb_entry *entry, void **args,
-                               void *result)
-{
-    return scope->capturing ? kb_cpu_record(scope, (kb_step){KB_STEP_CALL, entry, .args = args})
-                            : invoke(scope, entry, args, result, NULL);
-}
+const kb_engine kb_engine_native = {load, destroy, prepare, variable, invoke};

@@ -1,4 +1,5 @@
 /* Compiles a piece's device half with NVRTC. */
+#include "compile/emulated/emulated.h"
 #include "compile/halves/halves.h"
 #include "compile/nvrtc/nvrtc.h"
 #include "guest/cuda/device_code.h"
@@ -138,8 +139,11 @@ static kb_error *take_results(kb_job *job, kb_piece *piece)
         kb_nvrtc_wait(passes[i]);
         if (passes[i]->status) return kb_job_diagnostics(job, kb_nvrtc_log(job, passes[i]));
     }
-    piece->cubin = kb_nvrtc_cubin(job, piece->code_pass);
     piece->ptx = kb_nvrtc_ptx(job, piece->code_pass);
+    if (job->target->is_emulated)
+        KB_TRY(kb_emulated_validate_unit(job, piece->ptx));
+    else
+        piece->cubin = kb_nvrtc_cubin(job, piece->code_pass);
     piece->log = kb_nvrtc_log(job, piece->code_pass);
     piece->types_ptx = piece->types_pass ? kb_nvrtc_ptx(job, piece->types_pass) : "";
     kb_bytes fields[] = {piece->cubin, bytes_of(piece->ptx), bytes_of(piece->types_ptx),
@@ -153,17 +157,15 @@ static kb_error *take_results(kb_job *job, kb_piece *piece)
  * text, if that is unique and leaves nothing out. */
 static kb_error *name_twins(kb_job *job, kb_piece *piece)
 {
-    kb_elf cubin;
+    kb_strings defined;
     kb_demangled found;
     kb_map symbols = {0}, by_text = {0}, taken = {0};
-    KB_TRY(kb_elf_parse(job->arena, piece->cubin, &cubin));
-    KB_EACH (symbol, cubin.symbols) {
-        if (symbol->type == STT_SECTION || !symbol->section ||
-            !kb_set_add(job->arena, &symbols, symbol->name))
-            continue;
-        kb_demangle(job->arena, symbol->name, &found);
+    KB_TRY(kb_nvrtc_defined(job, piece->cubin, piece->ptx, &defined));
+    KB_EACH (symbol, defined) {
+        if (!kb_set_add(job->arena, &symbols, *symbol)) continue;
+        kb_demangle(job->arena, *symbol, &found);
         void **slot = kb_map_at(job->arena, &by_text, found.text);
-        *slot = (void *)(*slot ? "" : symbol->name);
+        *slot = (void *)(*slot ? "" : *symbol);
     }
     KB_EACH (twin, piece->twins) {
         const char *own = twin->symbol->name;

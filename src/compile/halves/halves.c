@@ -1,5 +1,6 @@
 #include "compile/halves/halves.h"
 
+#include "compile/emulated/emulated.h"
 #include "compile/kernel_traits.h"
 #include "compile/late_build.h"
 #include "compile/options.h"
@@ -39,10 +40,18 @@ static const char *lack(kb_job *job)
     if (!kb_find_cxx(job->arena).count) return "a machine with no C++ compiler";
     if (!kb_toolchain_choose(job, KB_NVRTC)->path) return "a machine with no NVRTC";
     if (kb_nvrtc_lacks_headers(job)) return "an NVRTC with no headers of its version";
-    return runtime_folder(job) ? NULL : "an NVRTC with no runtime library of its version";
+    return job->target->is_emulated || runtime_folder(job)
+               ? NULL
+               : "an NVRTC with no runtime library of its version";
 }
 
-bool kb_halves_are_possible(kb_job *job) { return !job->target->bundled && !lack(job); }
+/* One library holds the code for all of a bundle's GPUs, and only nvcc makes such a library. */
+static bool is_for_several_gpus(const kb_job *job)
+{
+    return job->target->bundled && job->target->is_gpu;
+}
+
+bool kb_halves_are_possible(kb_job *job) { return !is_for_several_gpus(job) && !lack(job); }
 
 static bool any_has(const kb_strings *texts, const char *word)
 {
@@ -71,7 +80,7 @@ static kb_error *validate(kb_job *job)
 {
     const kb_program *program = job->program;
     kb_strings words = {0}, texts = {0};
-    if (job->target->bundled) return KB_NEEDS_NVCC("a bundle with host code");
+    if (is_for_several_gpus(job)) return KB_NEEDS_NVCC("a bundle with host code");
     const char *option = kb_program_option(program, NVCC_OPTIONS);
     if (option) return KB_NEEDS_NVCC("the option %s", option);
     if (kb_nvcc_has_hidden_options(job->arena))
@@ -85,6 +94,14 @@ static kb_error *validate(kb_job *job)
     KB_TRY(kb_obstacle_error(job, find_algorithms(job)));
     const char *lacking = lack(job);
     return lacking ? KB_NEEDS_NVCC("%s", lacking) : NULL;
+}
+
+static kb_error *start_guest(kb_halves *h)
+{
+    const char *source = h->defers ? "kb_guest/cuda/at_use.cpp" : "kb_guest/cuda/halves.cpp";
+    if (h->job->target->is_gpu) return kb_host_build_start_guest(&h->build, source);
+    KB_TRY(kb_emulated_start_guest(&h->build, source));
+    return kb_emulated_start_runtime(&h->build, kb_nvrtc_header_folders(h->job));
 }
 
 typedef struct piece_turn {
@@ -107,9 +124,7 @@ static kb_error *compile_pieces(kb_halves *h, size_t first)
         KB_TRY(kb_piece_start_preprocessing(h, turn->piece));
         turn->children = job->children.count;
     }
-    if (!first)
-        KB_TRY(kb_host_build_start_guest(&h->build, h->defers ? "kb_guest/cuda/at_use.cpp"
-                                                              : "kb_guest/cuda/halves.cpp"));
+    if (!first) KB_TRY(start_guest(h));
     KB_EACH (turn, turns) {
         kb_piece *piece = turn->piece;
         KB_TRY(kb_job_wait_for(job, turn->children));
@@ -145,7 +160,7 @@ static kb_error *compile_units(kb_halves *h)
         h->pieces[unit] = (kb_piece){kb_format(job->arena, "kb_unit_%zu.cu", unit),
                                      kb_format(job->arena, "kb_unit_%zu", unit),
                                      .is_cuda = !kb_unit_is_for_host_compiler(job, unit),
-                                     .has_device_half = kb_unit_has_anchor(job, unit)};
+                                     .has_device_half = kb_unit_has_device_half(job, unit)};
     KB_TRY(compile_pieces(h, 0));
     for (size_t unit = 0; unit < h->count; unit++) h->build.decls[unit] = h->pieces[unit].decls;
     KB_TRY(kb_host_build_read_objects(&h->build));
@@ -241,8 +256,13 @@ static kb_error *link_halves(kb_halves *h)
     KB_TRY(h->defers ? defer_kernels(h) : gather_ptx(h, &files));
     KB_TRY(kb_halves_embed(h));
     KB_TRY(kb_job_wait(job));
-    KB_TRY(kb_cuda_link(&h->build, h->nvrtc, runtime_folder(job),
-                        h->defers ? KB_CUDA_WRAPPED_FOR_USE : ""));
+    if (job->target->is_emulated) {
+        kb_emulated_keep_ptx(job, &files);
+        KB_TRY(kb_emulated_link(&h->build, kb_nvrtc_header_folders(job)));
+    } else {
+        KB_TRY(kb_cuda_link(&h->build, h->nvrtc, runtime_folder(job),
+                            h->defers ? KB_CUDA_WRAPPED_FOR_USE : ""));
+    }
     KB_TRY(validate_stubs(h));
     KB_TRY(kb_halves_place_twins(h));
     KB_EACH (file, files) {
@@ -260,11 +280,12 @@ kb_error *kb_build_in_halves(kb_job *job)
 {
     KB_TRY(validate(job));
     kb_halves h = {job, .nvrtc = kb_toolchain_choose(job, KB_NVRTC)};
-    h.defers = kb_program_defines(job->program, KB_COMPILE_AT_USE) &&
+    h.defers = job->target->is_gpu && kb_program_defines(job->program, KB_COMPILE_AT_USE) &&
                job->program->snapshot.unit_count == 1 && !kb_job_is_late(job);
-    job->binary.target = h.nvrtc->target;
+    kb_job_set_target(job, h.nvrtc->target);
     KB_TRY(kb_host_build_begin(job, &h.build));
     if (h.build.uses_framework) return KB_NEEDS_NVCC("a framework's installed headers");
+    KB_TRY(kb_emulated_provide_cuda_12(&h.build, kb_nvrtc_header_folders(job)));
     KB_TRY(compile_units(&h));
     return link_halves(&h);
 }

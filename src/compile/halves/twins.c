@@ -4,6 +4,7 @@
 
 #include "compile/halves/halves.h"
 #include "guest/cuda/device_code.h"
+#include "guest/table.h"
 #include "reflect/demangle.h"
 
 static const char BYTES[] = "kb_guest_device_bytes";
@@ -76,7 +77,11 @@ kb_error *kb_halves_embed(kb_halves *halves)
     kb_text_put(&rest, "."); /* So that no offset is 0. */
     for (const kb_piece *piece = halves->pieces; piece < halves->pieces + halves->count; piece++) {
         if (piece->ptx) {
-            kb_bytes code = kb_piece_code(job, piece);
+            /* The emulator's PTX is beside the library, which only says where. */
+            const char *mark = kb_format(arena, KB_GUEST_UNIT_MARK "%zu", images.count);
+            kb_bytes code = job->target->is_emulated
+                                ? (kb_bytes){(const unsigned char *)mark, strlen(mark) + 1}
+                                : kb_piece_code(job, piece);
             KB_APPEND(arena, images, {append(&rest, code.data, code.size)});
         }
         KB_EACH (twin, piece->twins) {

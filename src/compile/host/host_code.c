@@ -1,6 +1,7 @@
 /* The steps of a host build before compiling: writing the files, and setting the include path. */
 #include "compile/host/host_code.h"
 
+#include "compile/emulated/emulated.h"
 #include "compile/host/stand_ins.h"
 #include "compile/late_build.h"
 #include "compile/macro_includes.h"
@@ -12,6 +13,7 @@ static kb_edits mark_as_used(kb_job *job, size_t file)
 {
     kb_edits edits = {0};
     const kb_token *last = NULL;
+    kb_emulated_mark_kernel_ends(job, file, &edits);
     if (!job->program->snapshot.files.items[file].is_own) return edits;
     KB_EACH (decl, job->outline.decls) {
         if (decl->first->file != file) continue;
@@ -78,7 +80,7 @@ static kb_error *add_framework_folders(kb_host_build *build, const char *header,
     if (!kb_is_framework_header(header)) return NULL;
     kb_strings folders = kb_framework_folders(job, header);
     /* Hide CUDA's macros, or the framework would include toolkit headers that the CPU lacks. */
-    if (folders.count && !job->target->is_gpu)
+    if (folders.count && !kb_target_has_ptx(job->target))
         KB_TRY(kb_host_build_stand_in_for_host(
             job, header, kb_format(job->arena, "#include_next <%s>\n", header)));
     KB_EACH (folder, folders) {
@@ -162,6 +164,11 @@ static kb_error *add_folders(kb_host_build *build)
     depend_on_search_path(build->job);
     KB_TRY(add_own_folders(build));
     KB_EACH (folder, program->include_dirs) KB_TRY(add_folder(build, "-I", *folder, true));
+    if (build->job->target->is_emulated) /* These must come before the toolkit's own. */
+        kb_add_words(build->job, &build->include_flags,
+                     "-I kb_guest/libraries -I kb_guest/emulated/include");
+    else if (!build->job->target->is_gpu)
+        kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/libraries");
     kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/windows");
     if (build->job->stand_ins.are_used) {
         KB_TRY(kb_stand_ins_provide(build));
@@ -172,9 +179,9 @@ static kb_error *add_folders(kb_host_build *build)
             KB_TRY(add_framework_folders(build, *header, &added));
     }
     KB_EACH (folder, program->system_dirs)
-        KB_TRY(add_folder(build, build->job->target->is_gpu ? "-isystem" : "-idirafter", *folder,
-                          false));
-    return build->job->target->is_gpu ? NULL : kb_cccl_provide(build);
+        KB_TRY(add_folder(build, kb_target_has_ptx(build->job->target) ? "-isystem" : "-idirafter",
+                          *folder, false));
+    return kb_target_has_ptx(build->job->target) ? NULL : kb_cccl_provide(build);
 }
 
 static bool has_device_code(const kb_snapshot *snapshot, size_t file, bool *seen)
@@ -190,13 +197,21 @@ static bool has_device_code(const kb_snapshot *snapshot, size_t file, bool *seen
     return false;
 }
 
+/* Whether a C++ file gets its kernels from NVIDIA's templates. */
+static bool uses_algorithms(const kb_job *job, size_t unit)
+{
+    const char *text = job->program->snapshot.files.items[unit].text;
+    return job->target->is_emulated && (strstr(text, "<thrust/") || strstr(text, "<cub/"));
+}
+
 bool kb_unit_is_plain(kb_job *job, size_t unit)
 {
     const kb_snapshot *snapshot = &job->program->snapshot;
     const char *suffix = strrchr(snapshot->files.items[unit].path, '.');
     bool *seen = kb_alloc(job->arena, snapshot->files.count, sizeof *seen);
     return suffix && kb_name_in(suffix, ".cpp .cc .cxx .c") &&
-           (kb_program_is_drop_in(job->program) || !has_device_code(snapshot, unit, seen));
+           (kb_program_is_drop_in(job->program) ||
+            (!has_device_code(snapshot, unit, seen) && !uses_algorithms(job, unit)));
 }
 
 /* An anchor kernel goes in each CUDA file, or in the first file if none is CUDA. */
@@ -208,8 +223,14 @@ bool kb_unit_has_anchor(kb_job *job, size_t unit)
            (first < count ? !kb_unit_is_plain(job, unit) : unit == 0);
 }
 
+bool kb_unit_has_device_half(kb_job *job, size_t unit)
+{
+    return job->target->is_emulated ? !kb_unit_is_plain(job, unit) : kb_unit_has_anchor(job, unit);
+}
+
 bool kb_unit_is_for_host_compiler(kb_job *job, size_t unit)
 {
+    if (job->target->is_emulated) return kb_unit_is_plain(job, unit);
     return job->stand_ins.are_used && !kb_job_is_late(job) && kb_unit_is_plain(job, unit) &&
            !kb_unit_has_anchor(job, unit);
 }
@@ -248,7 +269,10 @@ kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out)
 
     job->stand_ins.are_used = kb_stand_ins_suit(job);
     const char *unused =
-        kb_format(arena, "nvrtc/* %s %s %s", job->target->is_gpu ? "cpu/*" : "cuda/*",
+        kb_format(arena, "nvrtc/* %s %s %s",
+                  job->target->is_gpu        ? "cpu/* emulated/* libraries/*"
+                  : job->target->is_emulated ? "cpu/*"
+                                             : "cuda/*",
                   job->stand_ins.are_used || !names_framework(snapshot) ? "frameworks/*" : "",
                   job->stand_ins.are_used ? "" : "pytorch/* tensorflow/*");
     for (const kb_guest_file *file = kb_guest_files; file->path; file++)
@@ -280,7 +304,11 @@ const char *kb_host_build_flags(const kb_host_build *build, bool is_clang)
     return kb_format(
         build->job->arena,
         "-fPIC -g -ffunction-sections -fdata-sections -fno-strict-aliasing "
-        "-fno-semantic-interposition -fstack-clash-protection %s %s %s",
+        "-fno-semantic-interposition -fstack-clash-protection %s %s %s %s",
+        /* Messages need each call's line, and a function that lacks its `return` must trap. */
+        build->job->target->is_emulated ? "-gdwarf-4 -fno-optimize-sibling-calls -fsanitize=return "
+                                          "-fsanitize-undefined-trap-on-error"
+                                        : "",
         kb_late_compiler_flags(build->job, is_clang),
         has_types && !build->uses_framework ? "-fno-eliminate-unused-debug-types" : "",
         /* Each function must keep its own address, and not be split or merged with another. */

@@ -1,9 +1,16 @@
 /* Compiles host code into a shared library: the steps that nvcc and the C++ compiler share. */
 #pragma once
 
+#include "compile/cache.h"
 #include "compile/job.h"
 #include "reflect/elf.h"
 #include "reflect/import_graph.h"
+
+typedef struct kb_guest_object { /* Guest code that is being compiled, and will be cached. */
+    const char *name;
+    kb_cache_entry entry;
+    kb_strings dependencies;
+} kb_guest_object;
 
 typedef struct kb_host_build {
     kb_job *job;
@@ -16,6 +23,8 @@ typedef struct kb_host_build {
     kb_elf *objects;   /* Each unit's object file. */
     kb_import_graph *import_graph;
     kb_elf library;
+    KB_LIST(kb_guest_object) guest_objects;
+    bool has_own_runtime; /* See emulated/emulated.h. */
 } kb_host_build;
 
 /* Writes the snapshot's copies, the units (kb_unit_N.cu) and the guest code (kb_guest/). */
@@ -23,9 +32,10 @@ kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out);
 /* Whether the unit is a C++ file with no CUDA in it. For kernbind.cpp_extension, only the file's
  * suffix counts. */
 bool kb_unit_is_plain(kb_job *job, size_t unit);
+bool kb_unit_has_device_half(kb_job *job, size_t unit);
 bool kb_unit_has_anchor(kb_job *job, size_t unit); /* See KB_ANCHOR_KERNEL. */
 /* Whether the unit is compiled as C++ and not as CUDA. That is so for an extension's plain files,
- * as in a framework's own build. */
+ * as in a framework's own build, and for every plain file on the CPU. */
 bool kb_unit_is_for_host_compiler(kb_job *job, size_t unit);
 /* These write a stand-in `header` for the CPU, which is found before any other of that name.
  * kb_host_build_stand_in_for_host also undefines CUDA's macros around `text`. */

@@ -56,10 +56,10 @@ kb_error *kb_host_build_read_objects(kb_host_build *build)
         KB_TRY(kb_job_read_elf(job, kb_format(job->arena, "kb_unit_%zu.o", unit), &objects[unit]));
     kb_map renamed = rename_c_names(job->arena, objects, count);
     for (size_t unit = 0; unit < count; unit++) {
-        if (job->target->is_checked) pad_variables(&objects[unit]);
+        if (job->binary.watching == KB_WATCH_ALL) pad_variables(&objects[unit]);
         if (kb_job_shares_host_code(job)) kb_late_name_variables(job, &objects[unit]);
-        if (!unhide_imports(&objects[unit]) && !job->target->is_checked && !renamed.count &&
-            !kb_job_shares_host_code(job))
+        if (!unhide_imports(&objects[unit]) && job->binary.watching != KB_WATCH_ALL &&
+            !renamed.count && !kb_job_shares_host_code(job))
             continue;
         const char *path;
         kb_bytes bytes = kb_elf_renamed(job->arena, &objects[unit], &renamed);

@@ -1,5 +1,6 @@
 /* Compiles a source with host code for a GPU. nvcc compiles, and the link puts guest/cuda/hooks.cpp
  * in front of the CUDA runtime. Kernels are described from the DWARF of their host stubs. */
+#include "compile/emulated/emulated.h"
 #include "compile/host/cuda_link.h"
 #include "compile/host/nvcc_steps.h"
 #include "compile/kernel_traits.h"
@@ -58,6 +59,7 @@ static kb_strings compile_command(kb_host_build *build, const char *nvcc, size_t
     if (kb_job_wants_lines(job, kb_toolchain_choose(job, KB_NVCC)->version) &&
         !kb_program_option(job->program, "-lineinfo --generate-line-info"))
         kb_add_argument(job, &command, "-lineinfo");
+    if (job->target->is_checked) kb_add_words(job, &command, "-G " KB_UNSET_VARIABLE_IS_ERROR);
     if (job->links_device_code && !kb_program_option(job->program, "-rdc* --relocatable*"))
         kb_add_argument(job, &command, "-rdc=true");
     const char *host = kb_os_variable("NVCC_CCBIN");
@@ -158,6 +160,7 @@ static kb_error *read_device_code(kb_job *job, size_t first_child)
     }
     kb_note_kernels(job, all.data, logs.data);
     kb_list_device_symbols(job, &files, NULL);
+    if (job->target->is_emulated) kb_emulated_keep_ptx(job, &files);
     return NULL;
 }
 
@@ -167,7 +170,7 @@ static kb_error *validate_stored_ptx(kb_job *job, const kb_tool *nvcc)
 {
     kb_strings targets = {0};
     kb_ptx_files files;
-    if (nvcc->version >= 13000 || !job->target->bundled) return NULL;
+    if (nvcc->version >= 13000 || !job->target->bundled || !job->target->is_gpu) return NULL;
     kb_add_words(job, &targets, job->binary.target);
     KB_TRY(read_ptx(job, &files));
     KB_EACH (target, targets) {
@@ -202,6 +205,30 @@ static kb_error *run_steps(kb_job *job, size_t first_child)
     return kb_nvcc_run_steps(job, first_child, KB_NVCC_FROM_PTX);
 }
 
+static kb_strings header_folders(kb_job *job)
+{
+    return kb_tool_header_folders(job, kb_toolchain_choose(job, KB_NVCC));
+}
+
+static kb_error *start_guest(kb_host_build *build)
+{
+    if (build->job->target->is_gpu)
+        return kb_host_build_start_guest(build, "kb_guest/cuda/hooks.cpp");
+    kb_strings folders = header_folders(build->job);
+    KB_TRY(kb_emulated_start_guest(build, "kb_guest/emulated/exports.cpp"));
+    return kb_emulated_start_runtime(build, &folders);
+}
+
+/* nvcc runs no assembler for the emulator, so this refuses what the assembler would. */
+static kb_error *validate_emulated(kb_job *job)
+{
+    kb_ptx_files files;
+    if (!job->target->is_emulated || is_relocatable(job)) return NULL;
+    KB_TRY(read_ptx(job, &files));
+    KB_EACH (file, files) KB_TRY(kb_emulated_validate_unit(job, file->text));
+    return NULL;
+}
+
 static kb_error *compile_each(kb_host_build *build, const char *nvcc)
 {
     kb_job *job = build->job;
@@ -213,7 +240,7 @@ static kb_error *compile_each(kb_host_build *build, const char *nvcc)
     }
     KB_TRY(kb_job_wait(job));
     /* Start this now, and only once, so that the dry runs do not wait for it. */
-    if (!build->linked.count) KB_TRY(kb_host_build_start_guest(build, "kb_guest/cuda/hooks.cpp"));
+    if (!build->linked.count) KB_TRY(start_guest(build));
     if (kb_job_is_late(job)) return run_steps(job, first_child);
     kb_progress_step(job, "compiling with nvcc", job->program->snapshot.unit_count);
     for (size_t unit = 0; unit < job->program->snapshot.unit_count; unit++) {
@@ -246,6 +273,7 @@ static kb_error *compile_units(kb_host_build *build, const char *nvcc, size_t *o
     job->links_device_code = with_cuda > 1;
     for (;;) {
         kb_error *err = compile_each(build, nvcc);
+        if (!err) err = validate_emulated(job);
         *out_first_child = job->children.count - job->program->snapshot.unit_count;
         if (!err || !enable_missing_option(job, kb_error_message(err))) return err;
         for (; err; err = kb_job_wait(job)) kb_error_free(err);
@@ -260,11 +288,13 @@ kb_error *kb_build_with_nvcc(kb_job *job)
     kb_add_argument(job, &job->dependencies, nvcc);
 
     /* Build for all of a bundle's GPUs at once: each library would repeat the CUDA runtime. */
-    job->binary.target = tool->targets;
+    kb_job_set_target(job, tool->targets);
 
     kb_host_build build;
     size_t units = job->program->snapshot.unit_count, first_child = 0;
     KB_TRY(kb_host_build_begin(job, &build));
+    kb_strings folders = job->target->is_emulated ? header_folders(job) : (kb_strings){0};
+    KB_TRY(kb_emulated_provide_cuda_12(&build, &folders));
     KB_TRY(compile_units(&build, nvcc, &first_child));
     KB_TRY(validate_stored_ptx(job, tool));
     for (size_t unit = 0; unit < units; unit++) {
@@ -272,11 +302,15 @@ kb_error *kb_build_with_nvcc(kb_job *job)
         bool is_cxx = kb_unit_is_for_host_compiler(job, unit);
         const char *name = kb_format(job->arena, "kb_unit_%zu%s.ii", unit, is_cxx ? "" : ".cpp4");
         KB_TRY(kb_job_read(job, name, &preprocessed));
-        if (!folder && (!is_cxx || unit == units - 1))
+        if (job->target->is_gpu && !folder && (!is_cxx || unit == units - 1))
             KB_TRY(find_library_folder(job, (const char *)preprocessed.data, &folder));
         kb_host_build_scan(&build, unit, (const char *)preprocessed.data, false);
     }
     KB_TRY(kb_host_build_read_objects(&build));
+    if (job->target->is_emulated) {
+        KB_TRY(kb_emulated_link(&build, &folders));
+        return read_device_code(job, first_child);
+    }
     KB_TRY(start_step_kernel(&build, nvcc));
     if (is_relocatable(job)) KB_TRY(link_device_code(&build, nvcc));
     KB_TRY(kb_job_wait(job));

@@ -1,7 +1,9 @@
 /* Reads the interface from NVRTC's debug PTX, helped by added declarations ("marks", nvrtc.h). */
 #include <stdlib.h>
 
+#include "compile/emulated/emulated.h"
 #include "compile/nvrtc/nvrtc.h"
+#include "compile/nvrtc/passes.h"
 #include "compile/signatures.h"
 #include "compile/toolchain.h"
 #include "compile/variable_traits.h"
@@ -94,7 +96,10 @@ kb_strings kb_nvrtc_copies(kb_job *job, kb_nvrtc_copy kind)
         KB_EACH (name, names)
             kb_edit_replace(arena, &edits, name->text, kb_token_end(name),
                             kb_with_ascii_names(arena, kb_token_string(arena, name), '\\'));
-        if (kind != KB_COPY_PLAIN) add_marks(job, file, &edits);
+        if (kind == KB_COPY_PLAIN)
+            kb_emulated_mark_kernel_ends(job, file, &edits);
+        else
+            add_marks(job, file, &edits);
         if (kind == KB_COPY_BODILESS) hide_bodies(job, file, &edits);
         kb_add_argument(job, &copies, kb_snapshot_copy(arena, snapshot, file, edits));
     }
@@ -104,7 +109,7 @@ kb_strings kb_nvrtc_copies(kb_job *job, kb_nvrtc_copy kind)
 typedef struct description {
     kb_job *job;
     kb_ptx ptx;
-    kb_elf cubin;
+    kb_map defined; /* The symbols that the real code has. */
     kb_describer dwarf;
     kb_interface_draft draft;
 } description;
@@ -242,7 +247,7 @@ static void add_variable(description *d, const kb_die *die, const kb_ptx_symbol 
                                            (!(decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT)) &&
                                             (decl->flags & KB_DECL_CONSTEXPR))))
             return;
-    if (!is_users || !kb_elf_symbol_named(&d->cubin, symbol->name)) return;
+    if (!is_users || !kb_map_get(&d->defined, symbol->name)) return;
     uint32_t flags = symbol->flags | kb_describe_variable_flags(&d->dwarf, die->type) |
                      (is_probe_value ? KB_GLOBAL_READ_ONLY : 0);
     KB_APPEND(d->job->arena, d->job->binary.interface.globals,
@@ -264,10 +269,12 @@ static kb_error *validate_enums(const description *d)
     return NULL;
 }
 
-kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx)
+kb_error *kb_nvrtc_describe(kb_job *job, const char *ptx, const char *debug_ptx)
 {
     description d = {job, kb_ptx_parse(job->arena, debug_ptx), .draft = {job}};
-    KB_TRY(kb_elf_parse(job->arena, job->binary.cubin, &d.cubin));
+    kb_strings defined;
+    KB_TRY(kb_nvrtc_defined(job, job->binary.cubin, ptx, &defined));
+    KB_EACH (name, defined) kb_set_add(job->arena, &d.defined, *name);
     if (!d.ptx.sections.info.size) /* An older NVRTC drops all DWARF if any is broken. */
         return kb_errorf(KB_ERR_COMPILE, "NVRTC gave no description of the kernels");
     KB_TRY(kb_describer_init(job->arena, &d.ptx.sections, &d.dwarf));

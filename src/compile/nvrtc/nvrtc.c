@@ -2,6 +2,7 @@
  * thread, compiles to PTX with -G for its DWARF. */
 #include "compile/nvrtc/nvrtc.h"
 
+#include "compile/emulated/emulated.h"
 #include "compile/kernel_traits.h"
 #include "compile/late_build.h"
 #include "compile/nvrtc/passes.h"
@@ -77,6 +78,11 @@ static kb_error *share_variables(compilation *c, const char *ptx)
     KB_APPEND(job->arena, files, {0, ptx});
     if (kb_job_is_late(job) && kb_late_rewrite_ptx(job, &files))
         KB_TRY(kb_nvrtc_assemble(&c->session, files.items[0].text, &job->binary.cubin));
+    if (job->target->is_emulated) {
+        kb_list_device_symbols(job, &files, NULL);
+        kb_emulated_keep_ptx(job, &files);
+        return NULL;
+    }
     KB_TRY(kb_elf_parse(job->arena, job->binary.cubin, &cubin));
     kb_list_device_symbols(job, &files, &cubin);
     ptx = files.items[0].text; /* NVRTC has assembled this PTX, so it is valid. */
@@ -103,9 +109,12 @@ static kb_error *compile(compilation *c)
     }
     if (code->status || debug->status)
         return kb_job_diagnostics(job, kb_nvrtc_log(job, code->status ? code : debug));
-    job->binary.cubin = kb_nvrtc_cubin(job, code);
-    KB_TRY(kb_nvrtc_describe(job, kb_nvrtc_ptx(job, debug)));
     const char *ptx = kb_nvrtc_ptx(job, code);
+    if (job->target->is_emulated)
+        KB_TRY(kb_emulated_validate_unit(job, ptx));
+    else
+        job->binary.cubin = kb_nvrtc_cubin(job, code);
+    KB_TRY(kb_nvrtc_describe(job, ptx, kb_nvrtc_ptx(job, debug)));
     kb_note_kernels(job, ptx, kb_nvrtc_log(job, code));
     return share_variables(c, ptx);
 }
@@ -125,6 +134,6 @@ kb_error *kb_build_with_nvrtc(kb_job *job)
         return KB_NEEDS_NVCC("code that NVRTC would read differently");
     const kb_tool *tool = kb_toolchain_choose(job, KB_NVRTC);
     if (!tool->path) return KB_NEEDS_NVCC("a machine with no NVRTC");
-    job->binary.target = tool->target;
+    kb_job_set_target(job, tool->target);
     return compile(&c);
 }

@@ -24,5 +24,5 @@ typedef enum kb_nvrtc_copy {
 /* Returns the text of each of the user's files, edited as `kind` says. */
 kb_strings kb_nvrtc_copies(kb_job *job, kb_nvrtc_copy kind);
 
-/* Fills in the interface of the job's binary, which must already have its cubin. */
-kb_error *kb_nvrtc_describe(kb_job *job, const char *debug_ptx);
+/* Fills in the interface of the job's binary, which must already have any cubin of `ptx`. */
+kb_error *kb_nvrtc_describe(kb_job *job, const char *ptx, const char *debug_ptx);

@@ -1,6 +1,8 @@
 #include "compile/nvrtc/passes.h"
 
 #include "compile/options.h"
+#include "reflect/elf.h"
+#include "reflect/ptx.h"
 
 void kb_nvrtc_add_header(kb_nvrtc_session *session, const char *name, const char *text)
 {
@@ -30,6 +32,10 @@ static kb_error *add_headers(kb_nvrtc_session *s, const kb_strings *includes)
         if (kb_name_in(file->path, "nvrtc/* windows/kb_*"))
             KB_TRY(add_stand_in(s, needs_toolkit, strchr(file->path, '/') + 1,
                                 (const char *)file->text));
+    for (const kb_guest_file *file = kb_guest_files; file->path; file++)
+        if (needs_toolkit && job->target->is_emulated &&
+            kb_name_in(file->path, "libraries/curand* libraries/kb_random.h emulated/include/*"))
+            kb_nvrtc_add_header(s, kb_file_name(file->path), (const char *)file->text);
     KB_EACH (name, *includes)
         if (kb_name_in(*name, KB_NVRTC_BUILT_IN)) KB_TRY(add_stand_in(s, needs_toolkit, *name, ""));
     if (!needs_toolkit) return NULL;
@@ -58,6 +64,7 @@ kb_error *kb_nvrtc_begin(kb_job *job, const kb_strings *includes, kb_nvrtc_sessi
     /* An older NVRTC drops an anonymous struct's members with only this warning. */
     if (tool->version < KB_FIRST_RELIABLE_NVRTC)
         kb_add_argument(job, &out->options, "--diag-error=64");
+    if (job->target->is_checked) kb_add_argument(job, &out->options, KB_UNSET_VARIABLE_IS_ERROR);
     /* Turn off NVRTC's own cache: on a hit, the log would lack the sizes of register spills. */
     if (tool->version >= 12090) kb_add_argument(job, &out->options, "--no-cache");
     return add_headers(out, includes);
@@ -99,14 +106,17 @@ kb_nvrtc_pass *kb_nvrtc_pass_new(const kb_nvrtc_session *session, kb_nvrtc_goal 
                                  const char *text)
 {
     kb_job *job = session->job;
-    const char *lines = kb_program_option(job->program, "-G")             ? "-G"
+    const char *debug = "-G -U__CUDACC_DEBUG__",
+               *lines = kb_program_option(job->program, "-G")             ? "-G"
+                        : job->target->is_checked                         ? debug
                         : kb_job_wants_lines(job, session->tool->version) ? "-lineinfo"
                                                                           : "";
     return new_pass(
         session, text,
-        goal == KB_NVRTC_CODE
+        goal == KB_NVRTC_CODE && job->target->is_gpu
             ? kb_format(job->arena, "-arch=sm_%s --ptxas-options=-v %s", session->arch, lines)
-            : kb_format(job->arena, "-arch=compute_%s -G -U__CUDACC_DEBUG__", session->arch));
+            : kb_format(job->arena, "-arch=compute_%s %s", session->arch,
+                        goal == KB_NVRTC_CODE ? lines : debug));
 }
 
 static int is_cancelled(void *context, void *unused)
@@ -186,11 +196,29 @@ kb_bytes kb_nvrtc_cubin(kb_job *job, const kb_nvrtc_pass *pass)
     return fetch(job, pass, pass->api->cubin_size, pass->api->cubin);
 }
 
+kb_error *kb_nvrtc_defined(kb_job *job, kb_bytes cubin, const char *ptx, kb_strings *out)
+{
+    *out = (kb_strings){0};
+    if (job->target->is_emulated) {
+        kb_ptx parsed = kb_ptx_parse(job->arena, ptx);
+        KB_EACH (kernel, parsed.kernels) kb_add_argument(job, out, (*kernel)->name);
+        KB_EACH (variable, parsed.variables)
+            if (!(*variable)->is_extern) kb_add_argument(job, out, (*variable)->name);
+        return NULL;
+    }
+    kb_elf elf;
+    KB_TRY(kb_elf_parse(job->arena, cubin, &elf));
+    KB_EACH (symbol, elf.symbols)
+        if (symbol->section && symbol->type != STT_SECTION) kb_add_argument(job, out, symbol->name);
+    return NULL;
+}
+
 /* NVRTC does not accept PTX, and the driver's assembler may be too old. So the PTX goes in as
  * inline assembly, which closes one empty kernel and opens another. */
 kb_error *kb_nvrtc_assemble(const kb_nvrtc_session *session, const char *ptx, kb_bytes *out)
 {
     kb_job *job = session->job;
+    if (job->target->is_emulated) return NULL;
     const char *body = strstr(ptx, ".address_size");
     body = body ? body + strcspn(body, "\n") : ptx;
     kb_text text = kb_text_new(job->arena);

@@ -44,7 +44,7 @@ void kb_nvrtc_add_header(kb_nvrtc_session *session, const char *name, const char
 void kb_nvrtc_add_options(kb_nvrtc_session *session, const char *skipped);
 
 typedef enum kb_nvrtc_goal {
-    KB_NVRTC_CODE, /* A cubin and its PTX. */
+    KB_NVRTC_CODE, /* PTX, and for a GPU its cubin. */
     KB_NVRTC_TYPES /* PTX with DWARF. */
 } kb_nvrtc_goal;
 
@@ -60,5 +60,8 @@ const char *kb_nvrtc_log(kb_job *job, const kb_nvrtc_pass *pass);
 const char *kb_nvrtc_ptx(kb_job *job, const kb_nvrtc_pass *pass);
 kb_bytes kb_nvrtc_cubin(kb_job *job, const kb_nvrtc_pass *pass);
 
-/* Turns PTX into a cubin. */
+/* Lists the kernels and variables that a pass's code defines. It may list other symbols too. */
+kb_error *kb_nvrtc_defined(kb_job *job, kb_bytes cubin, const char *ptx, kb_strings *out);
+
+/* Turns PTX into a cubin, unless the job is for the emulator. */
 kb_error *kb_nvrtc_assemble(const kb_nvrtc_session *session, const char *ptx, kb_bytes *out);

@@ -5,7 +5,7 @@
 
 #include <stddef.h>
 
-#include "kb_runtime_lists.h"
+#include "../emulated/runtime/lists.h"
 #include "vector_types.h"
 
 #define KB_ENUMERATOR(name, value) name = value,

@@ -1,7 +1,19 @@
 /* The guest code of a library that is built in halves. It does what nvcc's generated code would: it
  * registers the device code with CUDA's runtime, and launches a kernel when its stub is called. */
 #include "device_code.h"
-#include "hooks.cpp" // NOLINT(bugprone-suspicious-include): one compiler run is faster than two.
+
+// NOLINTBEGIN(bugprone-suspicious-include): one compiler run is faster than two.
+#ifdef KB_EMULATED
+#include "../emulated/exports.cpp"
+/* kernbind's own runtime needs no wrappers. */
+using dim3 = kb_guest_dim3;
+extern "C" int cudaLaunchKernel(const void *stub, dim3, dim3, void **, size_t, void *);
+#define __wrap_cudaLaunchKernel cudaLaunchKernel
+#define __wrap___cudaLaunchKernel cudaLaunchKernel
+#else
+#include "hooks.cpp"
+#endif
+// NOLINTEND(bugprone-suspicious-include)
 
 extern "C" {
 __attribute__((visibility("hidden"))) extern char kb_guest_device_bytes[];

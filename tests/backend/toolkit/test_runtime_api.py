@@ -11,7 +11,7 @@ from support.commands import attempt
 from support.loading import load_once, load_with, module_fixture, source_path
 from support.paths import ROOT
 
-HEADERS = ROOT / "src/guest/cpu"
+HEADERS = ROOT / "src/guest"
 
 m = module_fixture("runtime_api.cu")
 
@@ -74,8 +74,8 @@ def test_plain_cxx_may_take_cudas_names(tmp_path):
 
 @pytest.mark.needs("nvcc")
 def test_the_cpus_constants_are_cudas(tmp_path, write_file):
-    patterns = "driver_types.h", "kb_runtime_*.h", "kb_textures.h", "curand.h"
-    text = "".join(path.read_text() for pattern in patterns for path in HEADERS.glob(pattern))
+    patterns = "driver_types.h", "kb_runtime_*.h", "lists.h", "kb_textures.h", "curand.h"
+    text = "".join(path.read_text() for pattern in patterns for path in HEADERS.rglob(pattern))
     number = r"(-?(?:0x)?\d+)\b"
     values = dict(re.findall(rf"\b(cuda[A-Z]\w+|CURAND_\w+_\w+)(?: =|,)? {number}", text))
     del values["cudaDevAttrCooperativeMultiDeviceLaunch"]  # Release 13 lacks it.

@@ -66,7 +66,7 @@ static void consider(search *s, kb_area area)
 }
 
 /* One that holds an argument is a pool's block, or an array of which the call has a view. */
-static void consider_allocation(search *s, const kb_checked_call *call, kb_range range)
+static void consider_allocation(search *s, const kb_checked_call *call, kb_emu_area range)
 {
     for (size_t i = 0; call && i < call->area_count; i++)
         if (call->areas[i].start - range.start < range.size) return;
@@ -94,8 +94,8 @@ static search look_around(const kb_tracker *t, const void *address)
     const kb_checked_call *call = launch->call->checked;
     search s = {(uintptr_t)address, NEAR};
     for (size_t i = 0; call && i < call->area_count; i++) consider(&s, call->areas[i]);
-    kb_range around[2];
-    kb_cpu_allocations_around(address, around);
+    kb_emu_area around[2];
+    kb_cpu_areas_around(address, around);
     consider_allocation(&s, call, around[0]);
     consider_allocation(&s, call, around[1]);
     consider_library(&s, launch->library);

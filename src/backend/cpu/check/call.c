@@ -101,8 +101,8 @@ void kb_checked_host_access(const void *address, size_t size, unsigned kind, con
     for (size_t i = 0; i < call->area_count; i++)
         if ((uintptr_t)address - call->areas[i].start < call->areas[i].size) area = call->areas[i];
     if (!area.size && size > LARGEST_SCALAR) {
-        kb_range around[2];
-        kb_cpu_allocations_around(address, around);
+        kb_emu_area around[2];
+        kb_cpu_areas_around(address, around);
         area = (kb_area){around[0].start, around[0].size, KB_AREA_ALLOCATION};
     }
     size_t offset = (uintptr_t)address - area.start;

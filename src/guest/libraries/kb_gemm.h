@@ -1,7 +1,7 @@
 /* d = epilogue(alpha * a * b + beta * c): the one product behind cuBLAS's and cuBLASLt's calls.
  *
- * Block   one thread owns a 128x96 tile of d, and walks k in steps of 96. It is a kernel, so tiles
- *         are spread over the cores.
+ * Tile    one thread owns a 128x96 tile of d, and walks k in steps of 96. Tiles are
+ *         spread over the cores.
  * Step    copies its parts of a and b to the stack, widened to the type of the sums. After that,
  *         neither the elements' types nor the layouts matter.
  * Patch   two vectors of rows by six columns of sums stay in registers through a step.
@@ -10,7 +10,6 @@
 #define KB_GEMM_H
 
 #include "cublas_api.h"
-#include "kb_unsupported.h"
 
 namespace __kb::blas
 {
@@ -82,16 +81,9 @@ struct Product {
     Matrix aux; /* GELU's input, or a bit for each of ReLU's: written forward, read backward. */
 };
 
-#if defined(__AVX512F__)
-constexpr int vector_bytes = 64;
-#elif defined(__AVX__)
-constexpr int vector_bytes = 32;
-#else
-constexpr int vector_bytes = 16;
-#endif
 constexpr int tile_rows = 128, tile_columns = 96, tile_depth = 96, patch_columns = 6;
 
-template <class Sum> class Tile
+template <class Sum, int vector_bytes> class Tile
 {
 public:
     Tile(const Product &product, long long index) : p(product)
@@ -217,16 +209,82 @@ private:
     }
 };
 
-template <class Sum> void multiply(const Product &p, cudaStream_t stream)
+#ifdef __x86_64__
+template <class Sum>
+__attribute__((target("avx2,fma"), flatten)) void compute_with_avx2(const Product &p,
+                                                                    long long index)
+{
+    Tile<Sum, 32>(p, index).compute();
+}
+#endif
+
+template <class Sum> void compute(const Product &p, long long index)
+{
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        return compute_with_avx2<Sum>(p, index);
+#endif
+    Tile<Sum, 16>(p, index).compute();
+}
+
+inline long long element_size(cudaDataType type)
+{
+    if (type == CUDA_R_8I) return 1;
+    return type == CUDA_R_16F || type == CUDA_R_16BF ? 2 : type == CUDA_R_64F ? 8 : 4;
+}
+
+/* Validates the bounds of each batch of a matrix. If it is written, tells the checker so. */
+inline void reach(Matrix matrix, long long batches, long long rows, long long columns, bool writes)
+{
+    if (!rows || !columns) return;
+    long long size = element_size(matrix.type), down = (rows - 1) * matrix.row_step * size,
+              across = (columns - 1) * matrix.column_step * size;
+    if (matrix.listed) __kb::reach(matrix.data, batches * sizeof(void *), false);
+    for (long long batch = 0; batch < batches; batch++) {
+        const char *all = static_cast<const char *>(matrix.data),
+                   *first = matrix.listed ? matrix.at<char>(batch, 0, 0)
+                                          : all + batch * matrix.batch_step * size,
+                   *lowest = first + (down < 0 ? down : 0);
+        size_t extent = size_t(llabs(down) + across + size);
+        __kb::reach(lowest, extent, writes);
+        if (!matrix.listed && batch && lowest > all)
+            __kb::reach(all, size_t(lowest - all) + extent, writes);
+        long long run = matrix.row_step == 1 ? rows : 1;
+        for (long long column = 0; writes && column < columns; column++)
+            for (long long row = 0; row < rows; row += run)
+                note_written(first + (row * matrix.row_step + column * matrix.column_step) * size,
+                             size_t(run * size));
+    }
+}
+
+inline void reach(const Product &p)
+{
+    if (p.alpha.get() != 0) {
+        reach(p.a, p.batches, p.m, p.k, false);
+        reach(p.b, p.batches, p.k, p.n, false);
+    }
+    if (p.beta.get() != 0) reach(p.c, p.batches, p.m, p.n, false);
+    if (p.bias.data) reach(p.bias, p.batches, p.m, 1, false);
+    bool writes_aux = p.activation < Activation::relu_gradient;
+    if (p.aux.data &&
+        (p.activation == Activation::gelu || p.activation == Activation::gelu_gradient))
+        reach(p.aux, p.batches, p.m, p.n, writes_aux);
+    else if (p.aux.data)
+        reach({p.aux.data, CUDA_R_8I, 1, p.aux.column_step / 8, p.aux.batch_step / 8}, p.batches,
+              (p.m + 7) / 8, p.n, writes_aux);
+    if (p.d.column_step == 1 && p.d.row_step > 1)
+        reach(p.d.transposed(), p.batches, p.n, p.m, true);
+    else
+        reach(p.d, p.batches, p.m, p.n, true);
+}
+
+template <class Sum> void multiply(const Product &p, cudaStream_t)
 {
     long long tiles =
         (p.m + tile_rows - 1) / tile_rows * ((p.n + tile_columns - 1) / tile_columns) * p.batches;
     if (!tiles) return;
-    Config config(unsigned((std::min<long long>)(tiles, INT_MAX)), 1, 0, stream);
-    launch("cublas_gemm", [=] {
-        for (long long index = blockIdx.x; index < tiles; index += gridDim.x)
-            Tile<Sum>(p, index).compute();
-    });
+    reach(p);
+    for_each_task(tiles, [&p](long long index) { compute<Sum>(p, index); });
 }
 
 /* The type of alpha and beta. The modes that allow a GPU to round its inputs do not oblige it to.

@@ -60,6 +60,8 @@ typedef unsigned long long curandDirectionVectors64_t[64];
 typedef struct curandGenerator_st *curandGenerator_t;
 typedef struct curandDiscreteDistribution_st *curandDiscreteDistribution_t;
 
+#ifndef __CUDACC_RTC__
+
 namespace __kb::random
 {
 
@@ -78,27 +80,27 @@ template <class Word> void derive_directions(Word (*out)[8 * sizeof(Word)])
     }
 }
 
-/* As in kb_runtime_device.h, the system's header would take too many names. */
+/* The system's headers would take names, such as `link` and `pipe`, that nvcc leaves free. */
+int page_bytes() __asm__("getpagesize");
 void *map_pages(void *, size_t, int protection, int flags, int file, long offset) __asm__("mmap");
 int protect_pages(void *, size_t, int protection) __asm__("mprotect");
 
 /* The library's whole table, in which the unknown dimensions are pages that cannot be read. So a
  * copy of them refuses, and any other read faults. */
-template <class Word> struct Directions : Withheld {
+template <class Word> struct Directions {
     using Dimension = Word[8 * sizeof(Word)];
     Dimension *table = nullptr;
 
     explicit Directions(Site asker)
-        : Withheld{nullptr, all_dimensions * sizeof(Dimension), unknown_dimensions, asker}
     {
         constexpr int none = 0, read_and_write = 3, private_and_anonymous = 0x22;
-        size_t page = page_size();
+        size_t page = size_t(page_bytes()), size = all_dimensions * sizeof(Dimension);
         void *pages = map_pages(nullptr, page + size, none, private_and_anonymous, -1, 0);
         if (pages == (void *)-1 || protect_pages(pages, page, read_and_write)) return;
-        start = static_cast<char *>(pages) + page;
+        char *start = static_cast<char *>(pages) + page;
+        if (!withhold(start, size, unknown_dimensions, asker)) return;
         table = (Dimension *)start - known_dimensions;
         derive_directions(table);
-        next = __atomic_exchange_n(&withheld, this, __ATOMIC_ACQ_REL);
     }
 };
 
@@ -161,6 +163,8 @@ struct Generator {
         if (lost_at.file)
             refuse(lost_at,
                    "restarting cuRAND's Philox part way with no curandSetGeneratorOffset after it");
+        reach(out, count * sizeof *out, true);
+        note_written(out, count * sizeof *out);
         prepare();
         if (type != CURAND_RNG_PSEUDO_PHILOX4_32_10) {
             if (count % width) return CURAND_STATUS_LENGTH_NOT_MULTIPLE;
@@ -184,6 +188,8 @@ struct Generator {
     curandStatus_t quasirandom(Result *out, size_t count, Convert convert)
     {
         if (count % dimensions) return CURAND_STATUS_LENGTH_NOT_MULTIPLE;
+        reach(out, count * sizeof *out, true);
+        note_written(out, count * sizeof *out);
         Word directions[known_dimensions][8 * sizeof(Word)];
         derive_directions(directions);
         for (unsigned dimension = 0; dimension < dimensions; dimension++)
@@ -411,5 +417,7 @@ KB_REFUSED(curandStatus_t, curandGetScrambleConstants64, "cuRAND's scrambled Sob
 KB_REFUSED(curandStatus_t, curandGeneratePoisson, "cuRAND's Poisson distribution")
 KB_REFUSED(curandStatus_t, curandCreatePoissonDistribution, "cuRAND's Poisson distribution")
 KB_REFUSED(curandStatus_t, curandDestroyDistribution, "cuRAND's Poisson distribution")
+
+#endif
 
 #endif

@@ -15,6 +15,7 @@ typedef struct kb_aten_memory {
     /* If it was allocated for a new tensor: it was its call's Nth, from 1, and had this dtype. */
     size_t serial;
     kb_dtype dtype;
+    bool is_announced; /* See kb_backend.announce. */
 } kb_aten_memory;
 
 typedef struct kb_aten_storage {
@@ -105,6 +106,7 @@ void kb_aten_call_tidy(kb_aten_call *call);
  * unloads. */
 void kb_aten_call_release(kb_aten_call *call, bool is_abandoned, const void *keeper);
 void kb_aten_release(kb_aten *tensor);
+void kb_aten_memory_release(const kb_aten_memory *memory);
 void kb_aten_storage_release(kb_aten_storage *storage);
 /* Allocates memory for a dense array like `like`, whose `memory` and `ordinal` say where. */
 kb_error *kb_aten_allocate(kb_aten_call *call, kb_tensor *like, kb_aten_memory *out);

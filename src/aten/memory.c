@@ -12,11 +12,17 @@ void kb_aten_call_init(kb_aten_call *call, const kb_backend *backend, const kb_s
                            .held = call->inline_held, .held_capacity = KB_ATEN_INLINE_HELD};
 }
 
+void kb_aten_memory_release(const kb_aten_memory *memory)
+{
+    if (memory->is_announced) kb_backend_cpu.announce(memory->data, 0);
+    if (memory->release) memory->release(memory->owner);
+}
+
 void kb_aten_storage_release(kb_aten_storage *storage)
 {
     /* acq_rel: the last owner must see the other owners' writes. */
     if (atomic_fetch_sub_explicit(&storage->refs, 1, memory_order_acq_rel) != 1) return;
-    if (storage->memory.release) storage->memory.release(storage->memory.owner);
+    kb_aten_memory_release(&storage->memory);
     free(storage);
 }
 
@@ -147,6 +153,8 @@ static kb_error *try_allocate(kb_aten_call *call, kb_tensor *like, kb_aten_memor
     memory->data = kb_tensor_start(like);
     memory->release = allocator->release;
     memory->family = allocator->family;
+    memory->is_announced = call->backend->announce && memory->gpu < 0 && memory->size &&
+                           call->backend->announce(memory->data, memory->size);
     return NULL;
 }
 

@@ -137,7 +137,7 @@ kb_error *kb_aten_adopt(kb_aten_call *call, kb_aten_memory memory, const kb_layo
 {
     kb_aten_storage *storage = malloc(sizeof *storage);
     if (!storage) {
-        if (memory.release) memory.release(memory.owner);
+        kb_aten_memory_release(&memory);
         return kb_error_no_memory();
     }
     *storage = (kb_aten_storage){{memory.data, !memory.argument}, 1, memory};

@@ -129,6 +129,9 @@ struct kb_backend {
     /* Allocates `memory` for the given `size` and `mapped`. If there is no room, it stays NULL. */
     kb_error *(*allocate)(kb_allocation *allocation);
     void (*deallocate)(kb_allocation allocation);
+    /* Only on the CPU, and with no scope: tells kernels the bounds of memory that others own, until
+     * a call with a `size` of 0. Returns whether it did. */
+    bool (*announce)(void *memory, size_t size);
     kb_error *(*memory_info)(size_t *out_left, size_t *out_total);
     kb_error *(*open_stream)(void **out_stream);
     /* Records an event on the scope's stream. Only a `timed` event can be passed to `elapsed`. */

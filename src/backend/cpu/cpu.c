@@ -54,6 +54,8 @@ static kb_error *cpu_enter(kb_scope *scope)
 
 static void cpu_leave(const kb_scope *scope) { (void)scope; }
 
+static bool cpu_announce(void *memory, size_t size) { return !kb_cpu_adopt(memory, size); }
+
 static kb_error *cpu_facts(const kb_entry *entry, int block, size_t shared_bytes,
                            kb_kernel_facts *out)
 {
@@ -88,6 +90,7 @@ const kb_backend kb_backend_cpu = {
     .facts = cpu_facts,
     .allocate = kb_cpu_allocate,
     .deallocate = kb_cpu_deallocate,
+    .announce = cpu_announce,
     .memory_info = kb_cpu_memory_info,
     .open_stream = kb_cpu_open_stream,
     .record_event = kb_cpu_record_event,

@@ -68,7 +68,7 @@ typedef struct kb_access {
     kb_reg address; /* Narrow or wide. */
     int64_t offset;
     bool is_strong;    /* It is volatile or has a memory order, so it may meet another thread's. */
-    bool may_wait; /* It is not strong, but a thread may loop until it reads a change. */
+    bool may_wait;     /* It is not strong, but a thread may loop until it reads a change. */
     bool releases;     /* It is also a fence. */
     bool is_for_block; /* Its scope is the block. */
     uint64_t origins;  /* See ptx/origins.h. */

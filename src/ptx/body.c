@@ -10,8 +10,8 @@ typedef struct binding {
     struct binding *hidden, *earlier; /* The same name's in an outer scope; the last one made. */
     int depth;
     const kb_ptx_variable *variable;
-    uint32_t range;    /* The N of `.reg .b32 %r<N>`; or 0. */
-    uint32_t *numbers; /* For registers: each one's number plus 1, from its first use on. */
+    uint32_t range;         /* The N of `.reg .b32 %r<N>`; or 0. */
+    uint32_t *numbers;      /* For registers: each one's number plus 1, from its first use on. */
     kb_ptx_operand meaning; /* For a label or a list of them. */
 } binding;
 
@@ -239,9 +239,9 @@ static void read_instruction(parser *p)
     }
     while (s->kind == KB_SCAN_DIRECTIVE && in.modifiers.count < KB_PTX_MOST_MODIFIERS)
         KB_APPEND(s->arena, in.modifiers, kb_scan_take(s, KB_SCAN_DIRECTIVE));
-    in.opcode = in.modifiers.count ? kb_format(s->arena, "%s.%s", in.name,
-                                               kb_joined(s->arena, &in.modifiers, "."))
-                                   : in.name;
+    in.opcode = in.modifiers.count
+                    ? kb_format(s->arena, "%s.%s", in.name, kb_joined(s->arena, &in.modifiers, "."))
+                    : in.name;
     kb_ptx_operand operands = read_items(p, KB_OPERAND_LIST, ';', kb_equal(in.name, "call"));
     in.operands.items = operands.items;
     in.operands.count = operands.count;

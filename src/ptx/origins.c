@@ -9,7 +9,7 @@ typedef struct step {
 
 static rule rule_of(const kb_ptx_instruction *in)
 {
-    return kb_name_in(in->name, "mov cvta add selp and or xor min max") ? ANY_INPUT
+    return kb_name_in(in->name, "mov cvta add selp and or xor min max")  ? ANY_INPUT
            : kb_name_in(in->name, "mul shl shr div rem cvt neg not abs") ? NONE
            : kb_equal(in->name, "mad")                                   ? ADDEND
            : kb_equal(in->name, "sub")                                   ? DIFFERENCE
@@ -28,7 +28,8 @@ static kb_ptx_origins of_input(const kb_ptx_origins *origins, const kb_ptx_instr
 static kb_ptx_origins of_parameter(const kb_ptx_routine *routine, const kb_ptx_operand *address,
                                    size_t item)
 {
-    const kb_ptx_variable *v = address->kind == KB_OPERAND_ADDRESS ? address->items->variable : NULL;
+    const kb_ptx_variable *v =
+        address->kind == KB_OPERAND_ADDRESS ? address->items->variable : NULL;
     if (!v || !routine->is_kernel || !v->is_in_body || v->number >= routine->params.count)
         return KB_ORIGIN_UNKNOWN;
     uint64_t offset = v->offset + address->items->bits + address->bits + 8 * item;

@@ -194,8 +194,8 @@ static kb_ptx_operand unary(kb_scanner *s)
 
 static int precedence(const kb_scanner *s)
 {
-    static const char *const levels[] = {"||",        "&&",    "|",   "^",   "&", "== !=",
-                                         "< > <= >=", "<< >>", "+ -", "/ %"};
+    static const char *const levels[] = {"||",    "&&",        "|",     "^",   "&",
+                                         "== !=", "< > <= >=", "<< >>", "+ -", "/ %"};
     if (s->kind != KB_SCAN_MARK || strchr(",;])}", *s->start)) return 0;
     if (*s->start == '*') return KB_COUNT(levels);
     for (int level = 0; level < (int)KB_COUNT(levels); level++)

@@ -23,12 +23,11 @@ static void read_params(kb_scanner *s, kb_ptx_routine *routine, kb_ptx_variables
 static void read_tuning(kb_scanner *s, kb_ptx_routine *routine)
 {
     while (s->kind == KB_SCAN_DIRECTIVE) {
-        uint32_t ignored[3], *numbers = kb_scan_at_directive(s, "maxntid") ? routine->most_threads
-                                        : kb_scan_at_directive(s, "reqntid")
-                                            ? routine->required_threads
-                                        : kb_scan_at_directive(s, "reqnctapercluster")
-                                            ? routine->cluster
-                                            : ignored;
+        uint32_t ignored[3],
+            *numbers = kb_scan_at_directive(s, "maxntid")             ? routine->most_threads
+                       : kb_scan_at_directive(s, "reqntid")           ? routine->required_threads
+                       : kb_scan_at_directive(s, "reqnctapercluster") ? routine->cluster
+                                                                      : ignored;
         bool is_pragma = kb_scan_at_directive(s, "pragma");
         kb_scan_next(s);
         if (is_pragma) kb_scan_skip_past(s, ';');

@@ -16,7 +16,10 @@ typedef struct kb_trace { /* The mark of an access; zeros for none. */
     uint32_t block, site;
 } kb_trace;
 
-static inline unsigned kb_trace_thread(kb_trace mark) { return (unsigned)(mark.stamp % KB_CLOCK_TICK / 16); }
+static inline unsigned kb_trace_thread(kb_trace mark)
+{
+    return (unsigned)(mark.stamp % KB_CLOCK_TICK / 16);
+}
 
 typedef struct kb_emu_checker {
     uint64_t clock;
@@ -40,7 +43,8 @@ typedef struct kb_block_tracker {
     uint64_t began;
     /* An access from before one of these times is ordered before what a thread does now, if it is
      * its cluster's, its block's or its warp's. `lane_times` has a row for each thread, by the
-     * other lane, and `peer_times` one for each warp, by the other warp. Both are made on demand. */
+     * other lane, and `peer_times` one for each warp, by the other warp. Both are made on demand.
+     */
     uint64_t cluster_time, barrier_time, warp_times[KB_BLOCK_WARPS];
     uint64_t (*lane_times)[KB_WARP_LANES], (*peer_times)[KB_BLOCK_WARPS];
     /* The last strong read that is ordered before each thread, and before all; and the last. */
@@ -51,7 +55,7 @@ typedef struct kb_block_tracker {
         const kb_site *site; /* Of the first thread. */
         size_t thread;
     } arrivals[KB_BARRIERS];
-    size_t skipper; /* A thread that ran to its kernel's end, plus 1; or 0. */
+    size_t skipper;             /* A thread that ran to its kernel's end, plus 1; or 0. */
     struct kb_shadow **shadows; /* For each shared variable, and then dynamic shared memory. */
 } kb_block_tracker;
 
@@ -78,5 +82,6 @@ bool kb_has_learnt_of(const kb_block *block, size_t thread, kb_trace earlier);
 /* ---- marks.c */
 
 /* Checks a use that is about to be made. For a plain write, `bytes` are what it will write. */
-void kb_check_use(kb_crew *c, const kb_use *use, kb_region *region, const char *memory, const void *bytes);
+void kb_check_use(kb_crew *c, const kb_use *use, kb_region *region, const char *memory,
+                  const void *bytes);
 void kb_check_forget(kb_emu_checker *checker, uint64_t allocation);

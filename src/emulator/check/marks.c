@@ -28,7 +28,8 @@ typedef struct visit {
     uint64_t since; /* Marks from before this time are an earlier block's, or are none. */
 } visit;
 
-static kb_trace blank[PAGE_SIZE]; /* Stands for a plane that is not made yet. It is never written. */
+static kb_trace
+    blank[PAGE_SIZE]; /* Stands for a plane that is not made yet. It is never written. */
 
 /* How far apart two marks' threads are: 0 for not at all, 1 a lane, 2 a warp, 3 a block. */
 KB_INLINE int distance(kb_trace a, kb_trace b)
@@ -43,7 +44,8 @@ KB_INLINE bool is_before(const visit *v, kb_trace earlier)
     const kb_block_tracker *t = v->crew->block->tracker;
     if (earlier.stamp < (earlier.block == v->mark.block ? t->barrier_time : v->since)) return true;
     int apart = distance(earlier, v->mark);
-    return !apart || (apart == 1 && earlier.stamp < t->warp_times[kb_trace_thread(v->mark) / KB_WARP_LANES]);
+    return !apart ||
+           (apart == 1 && earlier.stamp < t->warp_times[kb_trace_thread(v->mark) / KB_WARP_LANES]);
 }
 
 KB_INLINE bool races(const visit *v, kb_trace earlier)
@@ -66,11 +68,12 @@ KB_COLD _Noreturn static void report_race(const visit *v, kb_trace other)
                                          "only an atomic or another launch orders blocks"};
     kb_emu_worker *w = v->crew->worker;
     report(v, "race",
-           kb_format(&w->arena, "and %s %s it%s; %s",
-                     kb_thread_phrase(w->grid, other.block, kb_trace_thread(other)).text,
-                     kb_verb(other.stamp % 16),
-                     kb_at_site(other.site ? w->grid->checker->sites.items[other.site - 1] : NULL).text,
-                     advice[distance(v->mark, other)]));
+           kb_format(
+               &w->arena, "and %s %s it%s; %s",
+               kb_thread_phrase(w->grid, other.block, kb_trace_thread(other)).text,
+               kb_verb(other.stamp % 16),
+               kb_at_site(other.site ? w->grid->checker->sites.items[other.site - 1] : NULL).text,
+               advice[distance(v->mark, other)]));
 }
 
 static size_t cell_count(const visit *v, const page *p)
@@ -107,7 +110,8 @@ KB_INLINE void read_cell(const visit *v, page *p, size_t cell)
     bool hides = (v->mark.stamp & KB_STRONG) && first.stamp && !(first.stamp & KB_STRONG);
     if (!hides && is_before(v, first))
         own_plane(v, p, READS)[cell] = v->mark;
-    else if (is_before(v, second) || (second.stamp & KB_STRONG) || distance(first, v->mark) > distance(first, second))
+    else if (is_before(v, second) || (second.stamp & KB_STRONG) ||
+             distance(first, v->mark) > distance(first, second))
         own_plane(v, p, MORE_READS)[cell] = v->mark;
 }
 
@@ -130,7 +134,8 @@ static bool is_unwritten(const kb_emu_area *area, size_t offset, size_t size)
 {
     size_t first = offset / 4 * 4, end = kb_least(kb_round_up(offset + size, 4), area->size);
     return !area->written[offset] && !memchr(area->written + offset, 1, size) &&
-           !memcmp(area->written + area->size + first, (const char *)area->start + first, end - first);
+           !memcmp(area->written + area->size + first, (const char *)area->start + first,
+                   end - first);
 }
 
 static void check_content(const visit *v, size_t offset)
@@ -177,10 +182,12 @@ __attribute__((noinline)) static void number_site(kb_emu_worker *w, const kb_sit
     if (!known) KB_APPEND(&w->arena, checker->sites, site);
     checker->last_site_number = (uint32_t)(known ? (uintptr_t)known->value : checker->sites.count);
     if (!known)
-        kb_check_insert(w, &checker->site_numbers, (kb_range){(uintptr_t)site, 1, (void *)checker->sites.count});
+        kb_check_insert(w, &checker->site_numbers,
+                        (kb_range){(uintptr_t)site, 1, (void *)checker->sites.count});
 }
 
-void kb_check_use(kb_crew *c, const kb_use *use, kb_region *region, const char *memory, const void *bytes)
+void kb_check_use(kb_crew *c, const kb_use *use, kb_region *region, const char *memory,
+                  const void *bytes)
 {
     kb_block_tracker *t = c->block->tracker;
     const kb_emu_area *area = &region->area;
@@ -189,8 +196,13 @@ void kb_check_use(kb_crew *c, const kb_use *use, kb_region *region, const char *
     if (!area->kind || (area->is_read_only && !(use->kind & KB_WRITES))) return;
     const kb_site *site = use->op->site ? use->op->site : kb_site_of(c->frame, use->op);
     if (site != t->checker->last_site) number_site(c->worker, site);
-    visit v = {c, use, area, memory, bytes,
-               {t->checker->clock + 16 * thread + use->kind, (uint32_t)c->block->number, t->checker->last_site_number},
+    visit v = {c,
+               use,
+               area,
+               memory,
+               bytes,
+               {t->checker->clock + 16 * thread + use->kind, (uint32_t)c->block->number,
+                t->checker->last_site_number},
                KB_CLOCK_TICK};
     size_t offset = use->address - area->start, end = offset + use->size;
     if (area->is_read_only) report(&v, "write to read-only memory", "which it may only read");
@@ -203,13 +215,14 @@ void kb_check_use(kb_crew *c, const kb_use *use, kb_region *region, const char *
         own = &owner->shadows[region->index];
         v.since = owner->began;
     }
-    if (!*own) *own = is_shared ? new_shadow(c->worker, area->size) : global_shadow(c->worker, area);
+    if (!*own)
+        *own = is_shared ? new_shadow(c->worker, area->size) : global_shadow(c->worker, area);
     for (size_t at = offset; at < end;) {
         page *p = &(*own)->pages[at / PAGE_SIZE];
         if (!p->cell_size || ((at | end) & (p->cell_size - 1))) split_cells(&v, p, at | end);
         size_t cell = at % PAGE_SIZE >> p->shift;
         was_written |= p->planes[WRITES][cell].stamp >= v.since;
-        use->kind & KB_WRITES ? write_cell(&v, p, cell) : read_cell(&v, p, cell);
+        use->kind &KB_WRITES ? write_cell(&v, p, cell) : read_cell(&v, p, cell);
         at += p->cell_size;
     }
     if (is_shared && !was_written && (use->kind & KB_READS))

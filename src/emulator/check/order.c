@@ -19,7 +19,8 @@ void kb_check_block_began(kb_block *block)
     if (!block->tracker) {
         block->tracker = KB_MAKE(&w->arena, kb_block_tracker, w->grid->checker);
         block->tracker->acquired = kb_alloc(&w->arena, w->grid->threads, sizeof(uint64_t));
-        block->tracker->shadows = kb_alloc(&w->arena, w->grid->plan->shared.count + 1, sizeof(void *));
+        block->tracker->shadows =
+            kb_alloc(&w->arena, w->grid->plan->shared.count + 1, sizeof(void *));
     }
     kb_block_tracker *t = block->tracker;
     t->began = t->barrier_time = tick(t);
@@ -31,12 +32,14 @@ KB_COLD _Noreturn static void diverged(const kb_block *block, const struct kb_ar
                                        size_t other, const char *does, const kb_site *site)
 {
     kb_emu_worker *w = block->crews[0]->worker;
-    kb_fail(w, kb_errorf(KB_ERR_CHECK,
-                         "divergent barrier%s: %s waits there, but %s %s%s. Every thread of a block "
-                         "that has not returned must reach the same __syncthreads()",
-                         kb_at_site(first->site).text,
-                         kb_thread_phrase(w->grid, block->number, first->thread).text,
-                         kb_thread_phrase(w->grid, block->number, other).text, does, kb_at_site(site).text));
+    kb_fail(w,
+            kb_errorf(KB_ERR_CHECK,
+                      "divergent barrier%s: %s waits there, but %s %s%s. Every thread of a block "
+                      "that has not returned must reach the same __syncthreads()",
+                      kb_at_site(first->site).text,
+                      kb_thread_phrase(w->grid, block->number, first->thread).text,
+                      kb_thread_phrase(w->grid, block->number, other).text, does,
+                      kb_at_site(site).text));
 }
 
 /* Warps may meet from different places at a barrier that is named, or that has a count. */
@@ -53,7 +56,8 @@ void kb_check_barrier_reached(kb_crew *c, const kb_op *op, const kb_barrier *bar
     if (!arrivals->warps) {
         *arrivals = (struct kb_arrivals){0, site, thread};
     } else if (is_plain(c->block, barrier) && site && first &&
-               (site->line != first->line || site->column != first->column || site->file != first->file)) {
+               (site->line != first->line || site->column != first->column ||
+                site->file != first->file)) {
         diverged(c->block, arrivals, thread, "waits at another", site);
     }
     arrivals->warps |= 1U << thread / KB_WARP_LANES;
@@ -66,13 +70,15 @@ static void join_warps(kb_block *block, const kb_barrier *barrier, uint32_t arri
     kb_emu_worker *w = block->crews[0]->worker;
     uint64_t now = tick(t), times[KB_BLOCK_WARPS] = {0};
     if (!t->peer_times) t->peer_times = kb_alloc(&w->arena, KB_BLOCK_WARPS, sizeof times);
-    KB_EACH_BIT (warp, arrived)
-        for (size_t other = 0; other < KB_BLOCK_WARPS; other++)
-            raise_to(&times[other], arrived >> other & 1 ? now : t->peer_times[warp][other]);
-    KB_EACH_BIT (warp, arrived) {
+    KB_EACH_BIT(warp, arrived)
+    for (size_t other = 0; other < KB_BLOCK_WARPS; other++)
+        raise_to(&times[other], arrived >> other & 1 ? now : t->peer_times[warp][other]);
+    KB_EACH_BIT(warp, arrived)
+    {
         if (!barrier->waiting[warp / KB_CREW_WARPS].warps[warp % KB_CREW_WARPS]) continue;
         memcpy(t->peer_times[warp], times, sizeof times);
-        for (size_t i = warp * KB_WARP_LANES; i < kb_least((warp + 1) * KB_WARP_LANES, w->grid->threads); i++)
+        for (size_t i = warp * KB_WARP_LANES;
+             i < kb_least((warp + 1) * KB_WARP_LANES, w->grid->threads); i++)
             raise_to(&t->acquired[i], t->last_acquired);
     }
 }
@@ -115,17 +121,18 @@ void kb_check_lanes_met(kb_crew *c, size_t warp, uint32_t lanes)
     kb_block_tracker *t = c->block->tracker;
     size_t first = kb_thread_of(c, warp * KB_WARP_LANES);
     uint64_t now = tick(t), acquired = 0, times[KB_WARP_LANES] = {0};
-    KB_EACH_BIT (lane, t->last_acquired ? lanes : 0) raise_to(&acquired, t->acquired[first + lane]);
-    KB_EACH_BIT (lane, acquired ? lanes : 0) t->acquired[first + lane] = acquired;
+    KB_EACH_BIT(lane, t->last_acquired ? lanes : 0) raise_to(&acquired, t->acquired[first + lane]);
+    KB_EACH_BIT(lane, acquired ? lanes : 0) t->acquired[first + lane] = acquired;
     if (lanes == c->live.warps[warp]) {
         t->warp_times[first / KB_WARP_LANES] = now;
         return;
     }
-    if (!t->lane_times) t->lane_times = kb_alloc(&c->worker->arena, c->worker->grid->threads, sizeof times);
-    KB_EACH_BIT (lane, lanes)
-        for (size_t other = 0; other < KB_WARP_LANES; other++)
-            raise_to(&times[other], lanes >> other & 1 ? now : t->lane_times[first + lane][other]);
-    KB_EACH_BIT (lane, lanes) memcpy(t->lane_times[first + lane], times, sizeof times);
+    if (!t->lane_times)
+        t->lane_times = kb_alloc(&c->worker->arena, c->worker->grid->threads, sizeof times);
+    KB_EACH_BIT(lane, lanes)
+    for (size_t other = 0; other < KB_WARP_LANES; other++)
+        raise_to(&times[other], lanes >> other & 1 ? now : t->lane_times[first + lane][other]);
+    KB_EACH_BIT(lane, lanes) memcpy(t->lane_times[first + lane], times, sizeof times);
 }
 
 void kb_check_acquire(kb_block_tracker *t, size_t thread)
@@ -155,7 +162,8 @@ void kb_check_fence(kb_crew *c, bool is_for_device)
     note_fence(c, &t->in_block);
     if (!is_for_device) return;
     if (!kb_ranges_find(releases, number))
-        kb_check_insert(c->worker, releases, (kb_range){number, 1, kb_check_alloc(c->worker, sizeof(kb_fences))});
+        kb_check_insert(c->worker, releases,
+                        (kb_range){number, 1, kb_check_alloc(c->worker, sizeof(kb_fences))});
     note_fence(c, kb_ranges_find(releases, number)->value);
 }
 
@@ -172,14 +180,17 @@ bool kb_has_learnt_of(const kb_block *block, size_t thread, kb_trace earlier)
     size_t other = kb_trace_thread(earlier), warp = thread / KB_WARP_LANES;
     bool is_own = earlier.block == (uint32_t)block->number;
     if (earlier.stamp < t->cluster_time && is_in_cluster(block, earlier.block)) return true;
-    if (is_own && t->peer_times && earlier.stamp < t->peer_times[warp][other / KB_WARP_LANES]) return true;
+    if (is_own && t->peer_times && earlier.stamp < t->peer_times[warp][other / KB_WARP_LANES])
+        return true;
     if (is_own && t->lane_times && other / KB_WARP_LANES == warp &&
         earlier.stamp < t->lane_times[thread][other % KB_WARP_LANES])
         return true;
     uint64_t acquired = t->acquired[thread];
-    if (earlier.stamp >= t->all_acquired && (earlier.stamp >= acquired || acquired < t->began)) return false;
+    if (earlier.stamp >= t->all_acquired && (earlier.stamp >= acquired || acquired < t->began))
+        return false;
     if (earlier.stamp & KB_STRONG) return true;
     const kb_range *range = kb_ranges_find(&t->checker->releases, earlier.block);
     const kb_fences *fences = is_own ? &t->in_block : range ? range->value : NULL;
-    return fences && (earlier.stamp < fences->all || earlier.stamp < fences->warps[other / KB_WARP_LANES]);
+    return fences &&
+           (earlier.stamp < fences->all || earlier.stamp < fences->warps[other / KB_WARP_LANES]);
 }

@@ -8,10 +8,11 @@ enum { EXPECTED = 1, PENDING = 22, BYTES = 43, COUNT_MASK = (1 << 21) - 1 };
 static u64 changed(u64 old, u64 arrivals, u64 dropped, u64 bytes)
 {
     u64 expected = ((old >> EXPECTED) - dropped) & COUNT_MASK,
-        pending = ((old >> PENDING) - arrivals) & COUNT_MASK, lacking = ((old >> BYTES) + bytes) & COUNT_MASK;
+        pending = ((old >> PENDING) - arrivals) & COUNT_MASK,
+        lacking = ((old >> BYTES) + bytes) & COUNT_MASK;
     bool completes = !pending && !lacking;
-    return ((old & 1) ^ completes) | expected << EXPECTED | (completes ? expected : pending) << PENDING |
-           lacking << BYTES;
+    return ((old & 1) ^ completes) | expected << EXPECTED |
+           (completes ? expected : pending) << PENDING | lacking << BYTES;
 }
 
 static u64 arrive(u64 old, u64 count, u64 bytes, bool is_shared)
@@ -29,7 +30,8 @@ static u64 complete_bytes(u64 old, u64 count, u64 bytes, bool is_shared)
     return (void)is_shared, changed(old, count, 0, -bytes);
 }
 
-KB_RARE(first_state, 1, u64, u32, u32, u32, (u64)(a & COUNT_MASK) * ((1 << EXPECTED) + (1 << PENDING)));
+KB_RARE(first_state, 1, u64, u32, u32, u32,
+        (u64)(a & COUNT_MASK) * ((1 << EXPECTED) + (1 << PENDING)));
 KB_FAST(phase_differs, 2, u32, u64, u32, u32, -(((u32)a ^ b) & 1));
 KB_RARE(pending_count, 1, u32, u64, u32, u32, a >> PENDING & COUNT_MASK);
 
@@ -66,24 +68,40 @@ static void lower_wait(kb_lowering *l, kb_access access)
 
 void kb_lower_mbarrier(kb_lowering *l)
 {
-    enum { INIT, INVAL, ARRIVE, ARRIVE_DROP, TEST_WAIT, TRY_WAIT, EXPECT_TX, COMPLETE_TX, PENDING_COUNT };
-    int what = kb_take_one(l, "init inval arrive arrive_drop test_wait try_wait expect_tx complete_tx pending_count");
+    enum {
+        INIT,
+        INVAL,
+        ARRIVE,
+        ARRIVE_DROP,
+        TEST_WAIT,
+        TRY_WAIT,
+        EXPECT_TX,
+        COMPLETE_TX,
+        PENDING_COUNT
+    };
+    int what = kb_take_one(
+        l, "init inval arrive arrive_drop test_wait try_wait expect_tx complete_tx pending_count");
     kb_access access = kb_take_ordering(l);
     access.is_for_block = !kb_ptx_has(kb_instruction(l), "cluster shared::cluster");
     access.space = kb_take_space(l);
     kb_take_type_in(l, "b64");
     switch (what) {
     case INIT:
-        kb_store(l, access_at(l, access, 0), 8, 1, (kb_reg[]){kb_apply(l, &first_state, kb_input(l, 1, KB_B32), 0, 0)});
+        kb_store(l, access_at(l, access, 0), 8, 1,
+                 (kb_reg[]){kb_apply(l, &first_state, kb_input(l, 1, KB_B32), 0, 0)});
         return;
     case INVAL: return;
     case ARRIVE:
     case ARRIVE_DROP: lower_arrive(l, access, what == ARRIVE_DROP); return;
     case TEST_WAIT:
     case TRY_WAIT: lower_wait(l, access); return;
-    case EXPECT_TX: kb_atomic(l, access_at(l, access, 0), 8, arrive, 0, kb_input(l, 1, KB_B32)); return;
+    case EXPECT_TX:
+        kb_atomic(l, access_at(l, access, 0), 8, arrive, 0, kb_input(l, 1, KB_B32));
+        return;
     case COMPLETE_TX: complete(l, access_at(l, access, 0), kb_input(l, 1, KB_B32)); return;
-    case PENDING_COUNT: kb_output(l, KB_B32, kb_apply(l, &pending_count, kb_input(l, 1, KB_B64), 0, 0)); return;
+    case PENDING_COUNT:
+        kb_output(l, KB_B32, kb_apply(l, &pending_count, kb_input(l, 1, KB_B64), 0, 0));
+        return;
     default: kb_refuse(l);
     }
 }
@@ -93,10 +111,12 @@ static kb_reg generic_address(kb_lowering *l, kb_access access)
     return kb_generic(l, access.space, kb_offset(l, access.address, (u64)access.offset));
 }
 
-static void copy_by_lane(kb_lowering *l, kb_access to, kb_access from, kb_reg size, kb_reg valid, u32 alignment)
+static void copy_by_lane(kb_lowering *l, kb_access to, kb_access from, kb_reg size, kb_reg valid,
+                         u32 alignment)
 {
     kb_reg in[] = {generic_address(l, to), generic_address(l, from), size, valid};
-    unsigned flags = KB_DRAFT_STORES | (to.space == KB_PTX_SHARED ? KB_DRAFT_WRITES_SHARED : KB_DRAFT_READS_SHARED);
+    unsigned flags = KB_DRAFT_STORES |
+                     (to.space == KB_PTX_SHARED ? KB_DRAFT_WRITES_SHARED : KB_DRAFT_READS_SHARED);
     kb_emit(l, kb_step_copy, flags, in, KB_COUNT(in), NULL, 0, 0)->op.in.mode = alignment;
 }
 
@@ -112,9 +132,11 @@ static void lower_small_copy(kb_lowering *l, kb_access to, kb_access from, size_
         return;
     }
     const kb_ptx_operand *last = kb_operand(l, 3);
-    bool is_predicate = last->kind == KB_OPERAND_REGISTER && l->body.registers.items[last->number].kind == KB_PTX_PREDICATE;
+    bool is_predicate = last->kind == KB_OPERAND_REGISTER &&
+                        l->body.registers.items[last->number].kind == KB_PTX_PREDICATE;
     copy_by_lane(l, to, from, bytes,
-                 is_predicate ? kb_selected(l, kb_input(l, 3, KB_PRED), kb_narrow(l, 0), bytes) : kb_input(l, 3, KB_B32),
+                 is_predicate ? kb_selected(l, kb_input(l, 3, KB_PRED), kb_narrow(l, 0), bytes)
+                              : kb_input(l, 3, KB_B32),
                  (u32)size);
 }
 
@@ -134,14 +156,16 @@ void kb_lower_cp(kb_lowering *l)
     }
     size_t operands = kb_instruction(l)->operands.count - kb_take(l, "L2::cache_hint");
     while (kb_take(l, "ca cg L2::* bulk_group")) continue;
-    kb_access to = access_at(l, (kb_access){kb_take_space(l)}, 0), from = access_at(l, (kb_access){kb_take_space(l)}, 1);
+    kb_access to = access_at(l, (kb_access){kb_take_space(l)}, 0),
+              from = access_at(l, (kb_access){kb_take_space(l)}, 1);
     if (!is_bulk) {
         lower_small_copy(l, to, from, operands);
         return;
     }
     kb_reg size = kb_input(l, 2, KB_B32);
     copy_by_lane(l, to, from, size, size, 16);
-    if (kb_take(l, "mbarrier::complete_tx::bytes")) complete(l, access_at(l, (kb_access){KB_PTX_SHARED}, 3), size);
+    if (kb_take(l, "mbarrier::complete_tx::bytes"))
+        complete(l, access_at(l, (kb_access){KB_PTX_SHARED}, 3), size);
 }
 
 void kb_lower_async_store(kb_lowering *l)
@@ -152,7 +176,8 @@ void kb_lower_async_store(kb_lowering *l)
     kb_ptx_type type = kb_take_type(l);
     kb_reg values[4];
     kb_require(l, kb_take(l, "mbarrier::complete_tx::bytes"));
-    for (size_t i = 0; i < count; i++) values[i] = kb_read(l, kb_item(l, kb_operand(l, 1), i), type);
+    for (size_t i = 0; i < count; i++)
+        values[i] = kb_read(l, kb_item(l, kb_operand(l, 1), i), type);
     kb_store(l, access_at(l, access, 0), type.bits / 8, count, values);
     complete(l, access_at(l, access, 2), kb_narrow(l, type.bits / 8 * count));
 }

@@ -14,7 +14,8 @@ static void lower_cluster_barrier(kb_lowering *l)
     int way = kb_take_one(l, "arrive wait");
     kb_require(l, way >= 0);
     kb_take_ordering(l);
-    emit_plain(l, way ? kb_step_cluster_wait : kb_step_cluster_arrive, way ? KB_DRAFT_ENDS | KB_DRAFT_SYNCS : 0);
+    emit_plain(l, way ? kb_step_cluster_wait : kb_step_cluster_arrive,
+               way ? KB_DRAFT_ENDS | KB_DRAFT_SYNCS : 0);
 }
 
 static void lower_barrier(kb_lowering *l)
@@ -35,13 +36,15 @@ static void lower_barrier(kb_lowering *l)
     }
     bool votes = way == REDUCE;
     size_t count = kb_instruction(l)->operands.count;
-    kb_reg in[] = {kb_input(l, votes, KB_B32), count > (votes ? 3U : 1U) ? kb_input(l, votes + 1U, KB_B32) : 0,
+    kb_reg in[] = {kb_input(l, votes, KB_B32),
+                   count > (votes ? 3U : 1U) ? kb_input(l, votes + 1U, KB_B32) : 0,
                    votes ? kb_read(l, kb_operand(l, count - 1), KB_PRED) : 0};
-    kb_emit(l, kb_step_barrier, KB_DRAFT_ENDS | KB_DRAFT_SYNCS, in, KB_COUNT(in), NULL, 0, 0)->op.in.mode =
-        (way == ARRIVE ? 0U : KB_BARRIER_WAITS) | (votes ? KB_BARRIER_VOTES : 0U);
+    kb_emit(l, kb_step_barrier, KB_DRAFT_ENDS | KB_DRAFT_SYNCS, in, KB_COUNT(in), NULL, 0, 0)
+        ->op.in.mode = (way == ARRIVE ? 0U : KB_BARRIER_WAITS) | (votes ? KB_BARRIER_VOTES : 0U);
     if (!votes) return;
     int how = kb_take_one(l, "popc and or");
-    kb_reg tally = kb_emit_value(l, kb_step_collect, 0, false), yes = kb_extend(l, tally, 16, false, false);
+    kb_reg tally = kb_emit_value(l, kb_step_collect, 0, false),
+           yes = kb_extend(l, tally, 16, false, false);
     kb_require(l, how >= 0);
     kb_output(l, kb_take_type_in(l, how == COUNT ? "u32" : "pred"),
               how == COUNT ? yes
@@ -59,7 +62,8 @@ static kb_arguments_in_frame arguments_of(kb_lowering *l, const kb_ptx_operand *
             kb_refuse_for(l, "a call with arguments that are not in .param variables");
         size_t start = kb_round_up(end, v->alignment);
         end = start + v->size;
-        KB_APPEND(kb_lowering_arena(l), found, {l->places[v->number].offset, (uint32_t)v->size, (uint32_t)start});
+        KB_APPEND(kb_lowering_arena(l), found,
+                  {l->places[v->number].offset, (uint32_t)v->size, (uint32_t)start});
     }
     return found;
 }
@@ -95,10 +99,15 @@ static void lower_call(kb_lowering *l)
         kb_require(l, kb_call_fits(site, site->callee->ptx));
         KB_APPEND(kb_lowering_arena(l), l->code->callees, site->callee);
     }
-    kb_emit(l, kb_step_call, KB_DRAFT_ENDS | KB_DRAFT_STORES | KB_DRAFT_CALLS, &address, 1, NULL, 0, 0)->op.detail = site;
+    kb_emit(l, kb_step_call, KB_DRAFT_ENDS | KB_DRAFT_STORES | KB_DRAFT_CALLS, &address, 1, NULL, 0,
+            0)
+        ->op.detail = site;
 }
 
-static void lower_trap(kb_lowering *l) { emit_plain(l, kb_step_trap, KB_DRAFT_ENDS | KB_DRAFT_LEAVES); }
+static void lower_trap(kb_lowering *l)
+{
+    emit_plain(l, kb_step_trap, KB_DRAFT_ENDS | KB_DRAFT_LEAVES);
+}
 
 static void lower_sleep(kb_lowering *l)
 {
@@ -108,7 +117,8 @@ static void lower_sleep(kb_lowering *l)
 
 static void lower_event(kb_lowering *l)
 {
-    if (!kb_take(l, "mask") && kb_operand(l, 0)->bits == BODY_END_EVENT) emit_plain(l, kb_step_body_end, 0);
+    if (!kb_take(l, "mask") && kb_operand(l, 0)->bits == BODY_END_EVENT)
+        emit_plain(l, kb_step_body_end, 0);
 }
 
 const kb_lowerer kb_control_lowerers[] = {

@@ -26,9 +26,11 @@ kb_access kb_with_address(kb_lowering *l, kb_access access, const kb_ptx_operand
     if (!access.space && base->variable) access.space = base->variable->space;
     /* The address of a device function's parameter is a local one. */
     if (access.space == KB_PTX_PARAM && !l->routine->ptx->is_kernel) access.space = KB_PTX_LOCAL;
-    access.address = kb_read(l, base, is_register && !kb_is_wide(l, base->number + 1) ? KB_B32 : KB_B64);
+    access.address =
+        kb_read(l, base, is_register && !kb_is_wide(l, base->number + 1) ? KB_B32 : KB_B64);
     access.offset = (int64_t)address->bits;
-    access.origins = is_register && access.space <= KB_PTX_GLOBAL ? l->origins[base->number] : KB_ORIGIN_UNKNOWN;
+    access.origins =
+        is_register && access.space <= KB_PTX_GLOBAL ? l->origins[base->number] : KB_ORIGIN_UNKNOWN;
     return access;
 }
 
@@ -52,10 +54,11 @@ void kb_emit_fence(kb_lowering *l, bool is_for_block)
     kb_emit(l, kb_step_fence, 0, NULL, 0, NULL, 0, 0)->op.in.mode = is_for_block;
 }
 
-static kb_memory_form *form_of(kb_lowering *l, kb_access access, unsigned size, unsigned count, unsigned kind)
+static kb_memory_form *form_of(kb_lowering *l, kb_access access, unsigned size, unsigned count,
+                               unsigned kind)
 {
-    kb_require(l, size && size <= 8 && count && count <= MOST_ITEMS && size * count <= LARGEST_ACCESS &&
-                      !(size * count & (size * count - 1)));
+    kb_require(l, size && size <= 8 && count && count <= MOST_ITEMS &&
+                      size * count <= LARGEST_ACCESS && !(size * count & (size * count - 1)));
     if (access.releases) kb_emit_fence(l, access.is_for_block);
     kb_memory_form form = {access.space == KB_PTX_SHARED  ? KB_SHARED_WINDOW
                            : access.space == KB_PTX_LOCAL ? KB_LOCAL_WINDOW
@@ -97,33 +100,40 @@ void kb_store(kb_lowering *l, kb_access access, unsigned size, unsigned count, c
         kb_require(l, kb_is_wide(l, values[i]) == (size == 8));
         in[1 + i] = values[i];
     }
-    kb_emit(l, kb_steps_store[kb_emu_level()], KB_DRAFT_STORES | sharing_of(access, KB_DRAFT_WRITES_SHARED), in,
-            1 + count, NULL, 0, 0)
+    kb_emit(l, kb_steps_store[kb_emu_level()],
+            KB_DRAFT_STORES | sharing_of(access, KB_DRAFT_WRITES_SHARED), in, 1 + count, NULL, 0, 0)
         ->op.detail = form;
 }
 
-kb_reg kb_atomic(kb_lowering *l, kb_access access, unsigned size, kb_combine *combine, kb_reg b, kb_reg c)
+kb_reg kb_atomic(kb_lowering *l, kb_access access, unsigned size, kb_combine *combine, kb_reg b,
+                 kb_reg c)
 {
     access.is_strong = true;
     kb_memory_form *form = form_of(l, access, size, 1, KB_READS | KB_WRITES | KB_ATOMIC);
     kb_reg old;
     form->combine = combine;
     form->polls = kb_is(l, "atom");
-    kb_draft *draft = kb_emit(l, kb_step_atomic, KB_DRAFT_STORES, (kb_reg[]){access.address, b, c}, 3, &old, 1, size == 8);
+    kb_draft *draft = kb_emit(l, kb_step_atomic, KB_DRAFT_STORES, (kb_reg[]){access.address, b, c},
+                              3, &old, 1, size == 8);
     draft->op.in.mode = (uint32_t)(kb_is_wide(l, b) | kb_is_wide(l, c) << 1);
     draft->op.detail = form;
     return old;
 }
 
 /* Reads a kernel's parameter, if that is what the operand names. */
-static bool load_param(kb_lowering *l, const kb_ptx_operand *address, unsigned size, unsigned count, kb_reg *out)
+static bool load_param(kb_lowering *l, const kb_ptx_operand *address, unsigned size, unsigned count,
+                       kb_reg *out)
 {
-    const kb_ptx_variable *v = address->kind == KB_OPERAND_ADDRESS ? address->items->variable : NULL;
+    const kb_ptx_variable *v =
+        address->kind == KB_OPERAND_ADDRESS ? address->items->variable : NULL;
     if (!v || !kb_is_kernel_param(l, v)) return false;
     uint64_t offset = address->bits + address->items->bits;
-    if (offset > v->size || (uint64_t)size * count > v->size - offset || v->offset + offset >= 1 << 24) return false;
+    if (offset > v->size || (uint64_t)size * count > v->size - offset ||
+        v->offset + offset >= 1 << 24)
+        return false;
     for (unsigned i = 0; i < count; i++)
-        out[i] = kb_emit_value(l, kb_step_param, ((uint32_t)(v->offset + offset) + i * size) * 16 + size, size == 8);
+        out[i] = kb_emit_value(l, kb_step_param,
+                               ((uint32_t)(v->offset + offset) + i * size) * 16 + size, size == 8);
     return true;
 }
 
@@ -147,12 +157,15 @@ static void lower_load_or_store(kb_lowering *l)
             access = (kb_access){KB_PTX_LOCAL, .offset = offset};
         else
             access = kb_with_address(l, access, address);
-        for (size_t i = 0; is_store && i < count; i++) values[i] = kb_read(l, kb_item(l, items, i), type);
-        is_store ? kb_store(l, access, size, count, values) : kb_load(l, access, size, count, values);
+        for (size_t i = 0; is_store && i < count; i++)
+            values[i] = kb_read(l, kb_item(l, items, i), type);
+        is_store ? kb_store(l, access, size, count, values)
+                 : kb_load(l, access, size, count, values);
     }
     /* What was loaded is already extended with zeros. */
     if (size < 4 && type.kind != KB_PTX_SIGNED) type = KB_B32;
-    for (size_t i = 0; !is_store && i < count; i++) kb_write(l, kb_item(l, items, i), type, values[i]);
+    for (size_t i = 0; !is_store && i < count; i++)
+        kb_write(l, kb_item(l, items, i), type, values[i]);
 }
 
 static void lower_fence(kb_lowering *l)

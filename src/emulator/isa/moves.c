@@ -19,8 +19,8 @@ kb_reg kb_special(kb_lowering *l, const char *name)
 
 static unsigned bits_of_items(kb_lowering *l, kb_ptx_type type, const kb_ptx_operand *vector)
 {
-    kb_require(l, type.kind == KB_PTX_BITS && type.bits <= 64 && (vector->count == 2 || vector->count == 4) &&
-                      type.bits / vector->count >= 8);
+    kb_require(l, type.kind == KB_PTX_BITS && type.bits <= 64 &&
+                      (vector->count == 2 || vector->count == 4) && type.bits / vector->count >= 8);
     return type.bits / vector->count;
 }
 
@@ -29,7 +29,8 @@ static kb_reg pack(kb_lowering *l, kb_ptx_type type, const kb_ptx_operand *vecto
     unsigned bits = bits_of_items(l, type, vector);
     kb_reg words[2] = {0};
     for (unsigned i = 0; i < vector->count; i++) {
-        kb_reg item = kb_read(l, &vector->items[i], KB_TYPE(BITS, bits)), *word = &words[i * bits / 32];
+        kb_reg item = kb_read(l, &vector->items[i], KB_TYPE(BITS, bits)),
+               *word = &words[i * bits / 32];
         if ((i + 1) * bits % 32) item = kb_extend(l, item, bits, false, false);
         *word = *word ? kb_bitwise_or(l, *word, kb_shifted_left(l, item, i * bits % 32)) : item;
     }
@@ -39,11 +40,14 @@ static kb_reg pack(kb_lowering *l, kb_ptx_type type, const kb_ptx_operand *vecto
 static void unpack(kb_lowering *l, kb_ptx_type type, const kb_ptx_operand *vector, kb_reg value)
 {
     unsigned bits = bits_of_items(l, type, vector);
-    kb_reg words[] = {kb_extend(l, value, 32, false, false), type.bits == 64 ? kb_apply(l, &high_word, value, 0, 0) : 0},
+    kb_reg words[] = {kb_extend(l, value, 32, false, false),
+                      type.bits == 64 ? kb_apply(l, &high_word, value, 0, 0) : 0},
            items[4];
     for (unsigned i = 0; i < vector->count; i++)
-        items[i] = i * bits % 32 ? kb_shifted_right(l, words[i * bits / 32], i * bits % 32) : words[i * bits / 32];
-    for (unsigned i = 0; i < vector->count; i++) kb_write(l, &vector->items[i], KB_TYPE(BITS, bits), items[i]);
+        items[i] = i * bits % 32 ? kb_shifted_right(l, words[i * bits / 32], i * bits % 32)
+                                 : words[i * bits / 32];
+    for (unsigned i = 0; i < vector->count; i++)
+        kb_write(l, &vector->items[i], KB_TYPE(BITS, bits), items[i]);
 }
 
 static bool is_several(const kb_ptx_operand *operand)
@@ -94,7 +98,8 @@ void kb_lower_cvta(kb_lowering *l)
     if (space == KB_PTX_PARAM && !l->routine->ptx->is_kernel) space = KB_PTX_GLOBAL;
     kb_reg address = kb_input(l, 1, type);
     kb_require(l, space);
-    kb_output(l, type, is_to ? kb_offset(l, address, -window_of(space)) : kb_generic(l, space, address));
+    kb_output(l, type,
+              is_to ? kb_offset(l, address, -window_of(space)) : kb_generic(l, space, address));
 }
 
 static kb_reg is_in_window(kb_lowering *l, kb_reg address, kb_ptx_space space)
@@ -105,13 +110,15 @@ static kb_reg is_in_window(kb_lowering *l, kb_reg address, kb_ptx_space space)
 static kb_reg is_constant(kb_lowering *l, kb_reg address, bool is_param)
 {
     kb_reg answer;
-    kb_emit(l, kb_step_is_constant, KB_DRAFT_REMOVABLE, &address, 1, &answer, 1, 0)->op.in.mode = is_param;
+    kb_emit(l, kb_step_is_constant, KB_DRAFT_REMOVABLE, &address, 1, &answer, 1, 0)->op.in.mode =
+        is_param;
     return answer;
 }
 
 static kb_reg cluster_rank(kb_lowering *l, kb_reg address)
 {
-    return kb_apply(l, &rank_of, kb_extend(l, address, 32, false, false), kb_special(l, "%cluster_ctarank"), 0);
+    return kb_apply(l, &rank_of, kb_extend(l, address, 32, false, false),
+                    kb_special(l, "%cluster_ctarank"), 0);
 }
 
 void kb_lower_isspacep(kb_lowering *l)
@@ -121,13 +128,16 @@ void kb_lower_isspacep(kb_lowering *l)
     kb_reg address = kb_input(l, 1, KB_B64), answer;
     kb_require(l, space);
     if (space == KB_PTX_GLOBAL) {
-        answer = kb_bitwise_or(l, is_in_window(l, address, KB_PTX_SHARED), is_in_window(l, address, KB_PTX_LOCAL));
+        answer = kb_bitwise_or(l, is_in_window(l, address, KB_PTX_SHARED),
+                               is_in_window(l, address, KB_PTX_LOCAL));
         answer = kb_equals(l, kb_bitwise_or(l, answer, is_constant(l, address, false)), 0);
     } else {
-        answer = window_of(space) ? is_in_window(l, address, space) : is_constant(l, address, space == KB_PTX_PARAM);
+        answer = window_of(space) ? is_in_window(l, address, space)
+                                  : is_constant(l, address, space == KB_PTX_PARAM);
     }
     if (space == KB_PTX_SHARED && !is_any_block) {
-        kb_reg apart = kb_bitwise_xor(l, cluster_rank(l, address), kb_special(l, "%cluster_ctarank"));
+        kb_reg apart =
+            kb_bitwise_xor(l, cluster_rank(l, address), kb_special(l, "%cluster_ctarank"));
         answer = kb_bitwise_and(l, answer, kb_equals(l, apart, 0));
     }
     kb_output(l, KB_PRED, answer);
@@ -143,5 +153,7 @@ void kb_lower_mapa(kb_lowering *l) /* And getctarank. */
         return;
     }
     address = kb_apply(l, &with_rank, address, kb_input(l, 2, KB_B32), 0);
-    kb_output(l, type, is_generic ? kb_generic(l, KB_PTX_SHARED, address) : kb_extend(l, address, 32, false, type.bits == 64));
+    kb_output(l, type,
+              is_generic ? kb_generic(l, KB_PTX_SHARED, address)
+                         : kb_extend(l, address, 32, false, type.bits == 64));
 }

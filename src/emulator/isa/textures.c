@@ -6,24 +6,31 @@ enum { HANDLE, LAYER, COORDINATES, VALUES = COORDINATES + 3 }; /* kb_step_fetch'
 /* Takes the geometry, and reads `[handle, {layer, x, y, z}]` into `in`. Returns the form. */
 static int read_place(kb_lowering *l, const kb_ptx_operand *place, kb_reg *in)
 {
-    static const int forms[] = {1, 2, 3, 1 | KB_GUEST_LAYERED, 2 | KB_GUEST_LAYERED, 2 | KB_GUEST_CUBEMAP,
+    static const int forms[] = {1,
+                                2,
+                                3,
+                                1 | KB_GUEST_LAYERED,
+                                2 | KB_GUEST_LAYERED,
+                                2 | KB_GUEST_CUBEMAP,
                                 2 | KB_GUEST_CUBEMAP | KB_GUEST_LAYERED};
     int geometry = kb_take_one(l, "1d 2d 3d a1d a2d cube acube");
     kb_require(l, geometry >= 0 && place->kind == KB_OPERAND_ADDRESS && place->count == 2);
     int form = forms[geometry];
     size_t next = 0, axes = form & KB_GUEST_CUBEMAP ? 3 : (size_t)(form & KB_GUEST_AXES);
     in[HANDLE] = kb_read(l, &place->items[0], KB_B64);
-    if (form & KB_GUEST_LAYERED) in[LAYER] = kb_read(l, kb_item(l, &place->items[1], next++), KB_B32);
+    if (form & KB_GUEST_LAYERED)
+        in[LAYER] = kb_read(l, kb_item(l, &place->items[1], next++), KB_B32);
     for (size_t axis = 0; axis < axes; axis++)
         in[COORDINATES + axis] = kb_read(l, kb_item(l, &place->items[1], next++), KB_B32);
     return form;
 }
 
-static void emit_fetch(kb_lowering *l, kb_guest_fetch fetch, const kb_reg *in, size_t stored, kb_ptx_type type, size_t loaded)
+static void emit_fetch(kb_lowering *l, kb_guest_fetch fetch, const kb_reg *in, size_t stored,
+                       kb_ptx_type type, size_t loaded)
 {
     kb_reg out[4];
-    kb_draft *draft = kb_emit(l, kb_step_fetch, stored ? KB_DRAFT_STORES : 0, in, VALUES + stored, out, loaded,
-                              type.bits == 64 ? ~0ULL : 0);
+    kb_draft *draft = kb_emit(l, kb_step_fetch, stored ? KB_DRAFT_STORES : 0, in, VALUES + stored,
+                              out, loaded, type.bits == 64 ? ~0ULL : 0);
     draft->op.in.mode = type.bits / 8;
     draft->op.detail = kb_keep(l, &fetch, sizeof fetch);
     for (size_t i = 0; i < loaded; i++) kb_write(l, kb_item(l, kb_operand(l, 0), i), type, out[i]);
@@ -58,6 +65,7 @@ void kb_lower_surface(kb_lowering *l)
     fetch.size = (int)(count * type.bits / 8);
     kb_take(l, "ca cg cs cv wb wt");
     kb_require(l, kb_take(l, "b") && fetch.edge >= 0 && fetch.size <= 16);
-    for (size_t i = 0; stores && i < count; i++) in[VALUES + i] = kb_read(l, kb_item(l, kb_operand(l, 1), i), type);
+    for (size_t i = 0; stores && i < count; i++)
+        in[VALUES + i] = kb_read(l, kb_item(l, kb_operand(l, 1), i), type);
     emit_fetch(l, fetch, in, stores ? count : 0, type, stores ? 0 : count);
 }

@@ -24,7 +24,8 @@ KB_FAST(source_index, 3, u32, u32, u32, u32, shuffle_source(a, b, c, INDEX));
 
 static kb_reg meet(kb_lowering *l, unsigned kind, kb_reg mask, kb_reg value, kb_reg source)
 {
-    kb_emit(l, kb_step_meet, KB_DRAFT_ENDS | KB_DRAFT_SYNCS, (kb_reg[]){mask, value, source}, 3, NULL, 0, 0)
+    kb_emit(l, kb_step_meet, KB_DRAFT_ENDS | KB_DRAFT_SYNCS, (kb_reg[]){mask, value, source}, 3,
+            NULL, 0, 0)
         ->op.in.mode = kind | (kb_is_wide(l, value) ? KB_MEET_WIDE : 0U);
     return kb_emit_value(l, kb_step_collect, 0, false);
 }
@@ -47,7 +48,10 @@ void kb_warp_apply(kb_lowering *l, kb_warp_function *function, const void *form,
         KB_MAKE(kb_lowering_arena(l), kb_warp_form, function, form);
 }
 
-static kb_reg active_lanes(kb_lowering *l) { return kb_emit_value(l, kb_step_active_lanes, 0, false); }
+static kb_reg active_lanes(kb_lowering *l)
+{
+    return kb_emit_value(l, kb_step_active_lanes, 0, false);
+}
 
 /* Without .sync there is no mask, and the lanes that are there take part. */
 static kb_reg take_mask(kb_lowering *l, size_t operand)
@@ -62,21 +66,27 @@ static void output_pair(kb_lowering *l, kb_reg value, kb_reg predicate)
     if (result->kind == KB_OPERAND_PAIR) kb_write(l, kb_item(l, result, 1), KB_PRED, predicate);
 }
 
-static kb_reg is_not_zero(kb_lowering *l, kb_reg value) { return kb_equals(l, kb_equals(l, value, 0), 0); }
+static kb_reg is_not_zero(kb_lowering *l, kb_reg value)
+{
+    return kb_equals(l, kb_equals(l, value, 0), 0);
+}
 
 void kb_lower_shfl(kb_lowering *l)
 {
-    static const kb_primitive *const sources[] = {&source_up, &source_down, &source_butterfly, &source_index};
+    static const kb_primitive *const sources[] = {&source_up, &source_down, &source_butterfly,
+                                                  &source_index};
     int way = kb_take_one(l, "up down bfly idx");
     kb_require(l, way >= 0 && kb_take(l, "b32"));
-    kb_reg source = kb_apply(l, sources[way], kb_special(l, "%laneid"), kb_input(l, 2, KB_B32), kb_input(l, 3, KB_B32)),
+    kb_reg source = kb_apply(l, sources[way], kb_special(l, "%laneid"), kb_input(l, 2, KB_B32),
+                             kb_input(l, 3, KB_B32)),
            is_inside = kb_equals(l, kb_shifted_right(l, source, 31), 0), mask = take_mask(l, 4);
     output_pair(l, meet(l, KB_MEET_SHUFFLE, mask, kb_input(l, 1, KB_B32), source), is_inside);
 }
 
 static kb_reg ballot(kb_lowering *l, kb_reg mask, kb_reg predicate)
 {
-    return meet(l, KB_MEET_OR, mask, kb_bitwise_and(l, predicate, kb_special(l, "%lanemask_eq")), 0);
+    return meet(l, KB_MEET_OR, mask, kb_bitwise_and(l, predicate, kb_special(l, "%lanemask_eq")),
+                0);
 }
 
 void kb_lower_vote(kb_lowering *l)
@@ -118,4 +128,7 @@ void kb_lower_elect(kb_lowering *l)
     output_pair(l, leader, kb_equals(l, kb_bitwise_xor(l, leader, kb_special(l, "%laneid")), 0));
 }
 
-void kb_lower_activemask(kb_lowering *l) { kb_output(l, kb_take_type_in(l, "b32"), active_lanes(l)); }
+void kb_lower_activemask(kb_lowering *l)
+{
+    kb_output(l, kb_take_type_in(l, "b32"), active_lanes(l));
+}

@@ -65,7 +65,7 @@ struct kb_lowering {
 
     const kb_ptx_instruction *instruction;
     const kb_site *site;
-    uint32_t taken; /* A bit for each of the instruction's modifiers. */
+    uint32_t taken;   /* A bit for each of the instruction's modifiers. */
     const char *lack; /* What a refusal should name, if not the instruction. */
     jmp_buf refusal;
 };
@@ -98,12 +98,15 @@ kb_error *kb_lay_out_variables(kb_lowering *l);
 kb_reg kb_address_of(kb_lowering *l, const kb_ptx_variable *variable, uint64_t offset);
 /* Returns how far the depot's object at `offset` is from its first object, in addresses. */
 uint64_t kb_depot_distance(const kb_lowering *l, uint64_t offset);
-/* Whether the operand is an address that is a fixed offset in the frame, with that many items there. */
+/* Whether the operand is an address that is a fixed offset in the frame, with that many items
+ * there. */
 bool kb_is_in_frame(kb_lowering *l, const kb_ptx_operand *address, size_t size, size_t count,
                     uint32_t *out_offset);
 bool kb_is_kernel_param(const kb_lowering *l, const kb_ptx_variable *variable);
-/* Whether the instruction takes the address of one of the depot's objects, and that one's offset. */
-bool kb_names_local_object(const kb_lowering *l, const kb_ptx_instruction *in, uint64_t *out_offset);
+/* Whether the instruction takes the address of one of the depot's objects, and that one's offset.
+ */
+bool kb_names_local_object(const kb_lowering *l, const kb_ptx_instruction *in,
+                           uint64_t *out_offset);
 
 /* ---- blocks.c, turns.c and slots.c, in the order of use. */
 

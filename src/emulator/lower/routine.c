@@ -50,9 +50,9 @@ static void leave(walk *w, kb_reg predicate, bool when, bool exits)
 {
     kb_lowering *l = &w->l;
     exits |= l->routine->ptx->is_kernel;
-    unsigned flags = (exits ? 0 : KB_DRAFT_CALLS) | (predicate ? 0 : KB_DRAFT_ENDS | KB_DRAFT_LEAVES);
-    kb_draft *draft =
-        kb_emit(l, kb_steps_leave[kb_emu_level()], flags, &predicate, 1, NULL, 0, 0);
+    unsigned flags =
+        (exits ? 0 : KB_DRAFT_CALLS) | (predicate ? 0 : KB_DRAFT_ENDS | KB_DRAFT_LEAVES);
+    kb_draft *draft = kb_emit(l, kb_steps_leave[kb_emu_level()], flags, &predicate, 1, NULL, 0, 0);
     draft->op.in.mode = (predicate && when ? KB_LEAVE_IF_TRUE : 0U) | (exits ? KB_LEAVE_EXITS : 0U);
 }
 
@@ -95,8 +95,7 @@ static void lower_plainly(walk *w)
     if (kb_names_local_object(l, l->instruction, &offset)) {
         kb_ptx_type type = kb_take_type(l);
         kb_write(l, kb_operand(l, 0), type,
-                 kb_offset(l, kb_read(l, kb_operand(l, 1), type),
-                           kb_depot_distance(l, offset)));
+                 kb_offset(l, kb_read(l, kb_operand(l, 1), type), kb_depot_distance(l, offset)));
     } else if (lowerer) {
         lowerer->lower(l);
     } else {
@@ -147,7 +146,8 @@ static void lower_instruction(walk *w, const kb_ptx_instruction *in)
     note_place(w, in->place);
     if (!try_lowering(w, &skip)) {
         l->drafts.count = before + (skip != 0);
-        kb_emit_lack(l, l->lack ? l->lack : kb_format(&l->scratch, "the instruction %s", in->opcode));
+        kb_emit_lack(l,
+                     l->lack ? l->lack : kb_format(&l->scratch, "the instruction %s", in->opcode));
     }
     if (skip) kb_emit_label(l, skip);
 }

@@ -71,7 +71,10 @@ static void move_lasting_results(allocator *a)
     }
 }
 
-static bool has(const word *set, size_t lasting) { return set[(lasting - 1) / 64] >> (lasting - 1) % 64 & 1; }
+static bool has(const word *set, size_t lasting)
+{
+    return set[(lasting - 1) / 64] >> (lasting - 1) % 64 & 1;
+}
 
 static void put(word *set, size_t lasting, bool is_in)
 {
@@ -131,10 +134,10 @@ static void find_liveness(allocator *a)
     }
 }
 
-static void cover(life *life, size_t draft)
+static void cover(life *one, size_t draft)
 {
-    life->first = life->end ? kb_least(life->first, draft) : draft;
-    if (life->end <= draft) life->end = draft + 1;
+    one->first = one->end ? kb_least(one->first, draft) : draft;
+    if (one->end <= draft) one->end = draft + 1;
 }
 
 static void cover_set(allocator *a, const word *set, size_t draft)
@@ -166,11 +169,11 @@ static void choose_slots(allocator *a)
            *ending = kb_alloc(&l->scratch, l->drafts.count + 1, sizeof *ending);
     KB_LIST(kb_slot) unused[2][2] = {0}; /* By whether they last, and whether they are wide. */
     for (kb_reg reg = 1; reg < l->values.count; reg++) {
-        life *life = &a->lives[reg];
-        life->slot = -(kb_slot)l->values.items[reg].constant;
-        if (!life->end) continue;
-        life->next_to_start = starting[life->first], starting[life->first] = reg;
-        life->next_to_end = ending[life->end], ending[life->end] = reg;
+        life *one = &a->lives[reg];
+        one->slot = -(kb_slot)l->values.items[reg].constant;
+        if (!one->end) continue;
+        one->next_to_start = starting[one->first], starting[one->first] = reg;
+        one->next_to_end = ending[one->end], ending[one->end] = reg;
     }
     for (size_t i = 0; i < l->drafts.count; i++) {
         for (kb_reg reg = ending[i]; reg; reg = a->lives[reg].next_to_end)
@@ -183,7 +186,8 @@ static void choose_slots(allocator *a)
                 continue;
             }
             a->lives[reg].slot = (kb_slot)l->code->file_size;
-            l->code->file_size += sizeof(kb_register) + (size_t)KB_CREW_LANES * (kb_is_wide(l, reg) ? 8 : 4);
+            l->code->file_size +=
+                sizeof(kb_register) + (size_t)KB_CREW_LANES * (kb_is_wide(l, reg) ? 8 : 4);
         }
     }
 }

@@ -92,7 +92,9 @@ kb_error *kb_lay_out_variables(kb_lowering *l)
         kb_variable_place *place = &l->places[i];
         if (v->space == KB_PTX_PARAM) {
             if (i < signature && ptx->is_kernel) continue;
-            place->offset = (uint32_t)(v->offset + (i < results ? 0 : i < signature ? params : calls));
+            place->offset = (uint32_t)(v->offset + (i < results     ? 0
+                                                    : i < signature ? params
+                                                                    : calls));
             if (i < signature) place->address = add_object(l, place->offset, v->size);
         } else if (v->space == KB_PTX_LOCAL) {
             place->offset = (uint32_t)kb_round_up(end, kb_least(v->alignment, OBJECT_GAP));

@@ -14,8 +14,9 @@ static void release(kb_block *block, size_t id)
         c->left_barrier = grid->crew_count > 1 && block->shared;
         barrier->waiting[i] = kb_lanes_without(barrier->waiting[i], freed);
         if (!barrier->threads) continue;
-        KB_EACH_LANE (lane, freed)
-            kb_meetings_of(c)->results[lane] = barrier->votes | (barrier->threads - barrier->votes) << 16;
+        KB_EACH_LANE(lane, freed)
+        kb_meetings_of(c)->results[lane] = barrier->votes | (barrier->threads - barrier->votes)
+                                                                << 16;
     }
     barrier->warps = barrier->threads = barrier->votes = 0;
 }
@@ -53,21 +54,25 @@ const kb_op *kb_step_barrier(kb_crew *c, const kb_op *op)
             barrier->waiting[c->index].warps[warp] |= lanes;
             c->blocked.warps[warp] |= lanes;
         }
-        KB_EACH_BIT (lane, op->in.mode & KB_BARRIER_VOTES ? lanes : 0) {
+        KB_EACH_BIT(lane, op->in.mode & KB_BARRIER_VOTES ? lanes : 0)
+        {
             barrier->threads++;
-            barrier->votes += kb_lane(kb_step_input(c, op, 2), warp * KB_WARP_LANES + lane, false) & 1;
+            barrier->votes +=
+                kb_lane(kb_step_input(c, op, 2), warp * KB_WARP_LANES + lane, false) != 0;
         }
         settle(c, id, warp);
     }
     if (c->turn >= 0) c->paused = kb_lanes_with(c->paused, c->lanes);
-    return c->turn >= 0 || c->group_count || kb_lanes_any(c->blocked) ? kb_park_all(c, op + 1) : op + 1;
+    return c->turn >= 0 || c->group_count || kb_lanes_any(c->blocked) ? kb_park_all(c, op + 1)
+                                                                      : op + 1;
 }
 
 static void settle_cluster(kb_team *team, const kb_emu_grid *grid)
 {
     for (kb_block *block = team->blocks; block < team->blocks + grid->team_size; block++)
         for (size_t i = 0; i < grid->crew_count; i++)
-            if (kb_lanes_any(kb_lanes_without(block->crews[i]->live, block->crews[i]->in_cluster_barrier)))
+            if (kb_lanes_any(
+                    kb_lanes_without(block->crews[i]->live, block->crews[i]->in_cluster_barrier)))
                 return;
     if (grid->checker) kb_check_cluster_barrier_left(team);
     for (kb_block *block = team->blocks; block < team->blocks + grid->team_size; block++)
@@ -100,9 +105,9 @@ void kb_recheck_barriers(kb_crew *c, kb_lanes exited)
     kb_block *block = c->block;
     for (size_t warp = 0; warp < KB_CREW_WARPS; warp++)
         block->live_warps -= exited.warps[warp] && !c->live.warps[warp];
-    KB_EACH_BIT (id, block->live_warps ? block->busy_barriers : 0)
-        for (size_t warp = 0; warp < KB_CREW_WARPS; warp++)
-            if (exited.warps[warp]) settle(c, id, warp);
+    KB_EACH_BIT(id, block->live_warps ? block->busy_barriers : 0)
+    for (size_t warp = 0; warp < KB_CREW_WARPS; warp++)
+        if (exited.warps[warp]) settle(c, id, warp);
     if (block->team->is_in_barrier) settle_cluster(block->team, c->worker->grid);
 }
 

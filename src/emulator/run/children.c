@@ -32,8 +32,9 @@ uint64_t kb_child_prepare(kb_crew *c, uint64_t address, kb_guest_shape shape)
     kb_routine *kernel = kb_routine_at(address);
     const kb_kernel_plan *plan;
     if (!kernel || !kernel->ptx->is_kernel || !kernel->ptx->body)
-        kb_fail(w, kb_errorf(KB_ERR_DEVICE, "it launched 0x%llx, which is no kernel that is defined",
-                             (unsigned long long)address));
+        kb_fail(w,
+                kb_errorf(KB_ERR_DEVICE, "it launched 0x%llx, which is no kernel that is defined",
+                          (unsigned long long)address));
     kb_error *err = kb_plan_of(kernel, &plan);
     if (err) kb_fail(w, err);
     child_launch *child = malloc(sizeof *child + plan->facts.param_count * sizeof *child->args);
@@ -109,9 +110,10 @@ void kb_child_start(kb_crew *c, uint64_t buffer, bool is_tail)
     child_launch *child = *link;
     if (!child) kb_fail(w, kb_errorf(KB_ERR_DEVICE, "it launched with a buffer that is not valid"));
     if (grid->depth == MOST_DEPTH)
-        kb_fail(w, kb_errorf(KB_ERR_DEVICE,
-                             "kernels launch kernels over %d deep, which is the CPU back end's limit",
-                             MOST_DEPTH));
+        kb_fail(w,
+                kb_errorf(KB_ERR_DEVICE,
+                          "kernels launch kernels over %d deep, which is the CPU back end's limit",
+                          MOST_DEPTH));
     *link = child->next;
     kb_forget_allocation(w, buffer);
     w->has_moved = true;

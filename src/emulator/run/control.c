@@ -56,21 +56,21 @@ int kb_emu_level(void)
 
 KB_INLINE void copy_chunks(kb_register *to, kb_lane_reader from, uint32_t chunks, size_t size)
 {
-    KB_EACH_BIT (chunk, chunks)
-        memcpy(to->lanes + chunk * KB_CHUNK * size, kb_chunk_at(from, chunk * KB_CHUNK, size),
-               KB_CHUNK * size);
+    KB_EACH_BIT(chunk, chunks)
+    memcpy(to->lanes + chunk * KB_CHUNK * size, kb_chunk_at(from, chunk * KB_CHUNK, size),
+           KB_CHUNK * size);
 }
 
-#define DEFINE_BLEND(name, Lane)                                                    \
-    KB_INLINE void name(Lane *to, const Lane *from, Lane mask)                      \
-    {                                                                               \
-        static const Lane bits[] = {1,   2,   4,    8,    16,   32,   64,    128,   \
+#define DEFINE_BLEND(name, Lane)                                                     \
+    KB_INLINE void name(Lane *to, const Lane *from, Lane mask)                       \
+    {                                                                                \
+        static const Lane bits[] = {1,   2,   4,    8,    16,   32,   64,    128,    \
                                     256, 512, 1024, 2048, 4096, 8192, 16384, 32768}; \
-        KB_VECTOR_LOOP                                                              \
-        for (size_t i = 0; i < KB_CHUNK; i++) {                                     \
-            Lane old = to[i], fresh = from[i];                                      \
-            to[i] = mask & bits[i] ? fresh : old;                                   \
-        }                                                                           \
+        KB_VECTOR_LOOP                                                               \
+        for (size_t i = 0; i < KB_CHUNK; i++) {                                      \
+            Lane old = to[i], fresh = from[i];                                       \
+            to[i] = mask & bits[i] ? fresh : old;                                    \
+        }                                                                            \
     }
 DEFINE_BLEND(blend_narrow, uint32_t)
 DEFINE_BLEND(blend_wide, uint64_t)
@@ -88,7 +88,8 @@ KB_INLINE void move(const kb_crew *c, const kb_register *from, kb_register *to, 
     }
     if (!to->varies) copy_chunks(to, kb_lanes_of(to), (1U << c->width / KB_CHUNK) - 1, size);
     char *lanes = kb_set_varying(to);
-    KB_EACH_BIT (chunk, c->chunks) {
+    KB_EACH_BIT(chunk, c->chunks)
+    {
         void *old = lanes + chunk * KB_CHUNK * size;
         const void *fresh = kb_chunk_at(reader, chunk * KB_CHUNK, size);
         if (size == 8)
@@ -98,13 +99,13 @@ KB_INLINE void move(const kb_crew *c, const kb_register *from, kb_register *to, 
     }
 }
 
-#define DEFINE_MOVE(target, name, unused)                                  \
-    target static const kb_op *name(kb_crew *c, const kb_op *op)           \
-    {                                                                      \
+#define DEFINE_MOVE(target, name, unused)                                   \
+    target static const kb_op *name(kb_crew *c, const kb_op *op)            \
+    {                                                                       \
         const kb_register *from = kb_register_at(c->file, op->in.slots[0]); \
-        kb_register *to = (kb_register *)(c->file + op->out);              \
-        op->in.mode ? move(c, from, to, 8) : move(c, from, to, 4);         \
-        return op + 1;                                                     \
+        kb_register *to = (kb_register *)(c->file + op->out);               \
+        op->in.mode ? move(c, from, to, 8) : move(c, from, to, 4);          \
+        return op + 1;                                                      \
     }
 KB_AT_EACH_LEVEL(DEFINE_MOVE, move, )
 kb_op_step *const kb_steps_move[] = KB_EACH_LEVEL_OF(move);
@@ -136,23 +137,23 @@ static const kb_op *leave(kb_crew *c, const kb_op *op, kb_lanes taken)
 }
 
 /* Defines a step that passes `act` the current lanes whose predicate equals the mode's low bit. */
-#define DEFINE_CHOICE(target, name, act, signs)                                                  \
-    target static const kb_op *name(kb_crew *c, const kb_op *op)                          \
-    {                                                                                     \
-        const kb_register *predicate = kb_register_at(c->file, op->in.slots[0]);          \
-        bool when = op->in.mode & 1;                                                      \
-        if (!predicate->varies)                                                           \
-            return (*predicate->uniform != 0) == when ? act(c, op, c->lanes) : op + 1;    \
-        kb_lanes taken = {0};                                                             \
-        for (size_t word = 0; word < KB_COUNT(taken.words); word++) {                     \
-            uint64_t bits = 0;                                                            \
-            for (size_t i = 0; c->lanes.words[word] && i < 64; i += KB_CHUNK)             \
+#define DEFINE_CHOICE(target, name, act, signs)                                                \
+    target static const kb_op *name(kb_crew *c, const kb_op *op)                               \
+    {                                                                                          \
+        const kb_register *predicate = kb_register_at(c->file, op->in.slots[0]);               \
+        bool when = op->in.mode & 1;                                                           \
+        if (!predicate->varies)                                                                \
+            return (*predicate->uniform != 0) == when ? act(c, op, c->lanes) : op + 1;         \
+        kb_lanes taken = {0};                                                                  \
+        for (size_t word = 0; word < KB_COUNT(taken.words); word++) {                          \
+            uint64_t bits = 0;                                                                 \
+            for (size_t i = 0; c->lanes.words[word] && i < 64; i += KB_CHUNK)                  \
                 bits |= (uint64_t)signs((const float *)predicate->lanes + 64 * word + i) << i; \
-            taken.words[word] = (when ? bits : ~bits) & c->lanes.words[word];             \
-        }                                                                                 \
-        return kb_lanes_any(taken) ? act(c, op, taken) : op + 1;                          \
+            taken.words[word] = (when ? bits : ~bits) & c->lanes.words[word];                  \
+        }                                                                                      \
+        return kb_lanes_any(taken) ? act(c, op, taken) : op + 1;                               \
     }
-#define DEFINE_CHOICES(target, signs, unused)            \
+#define DEFINE_CHOICES(target, signs, unused)               \
     DEFINE_CHOICE(target, branch_by_##signs, branch, signs) \
     DEFINE_CHOICE(target, leave_by_##signs, leave, signs)
 KB_AT_EACH_LEVEL(DEFINE_CHOICES, signs, )
@@ -187,7 +188,8 @@ const kb_op *kb_step_loop(kb_crew *c, const kb_op *op)
             if (yielding.warps[w]) yielding.warps[w] = c->live.warps[w];
     }
     c->yielded = kb_lanes_with(c->yielded, yielding);
-    c->worker->spinner = (struct kb_spinner){c, kb_next_lane(&c->lanes, 0), kb_site_of(c->frame, op)};
+    c->worker->spinner =
+        (struct kb_spinner){c, kb_next_lane(&c->lanes, 0), kb_site_of(c->frame, op)};
     return kb_park_all(c, op->target);
 }
 

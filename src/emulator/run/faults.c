@@ -47,8 +47,9 @@ void kb_lane_fails(kb_crew *c, const kb_op *op, size_t lane, kb_code code, const
     va_start(arguments, format);
     vsnprintf(deed, sizeof deed, format, arguments);
     va_end(arguments);
-    kb_fail(c->worker, kb_errorf(code, "%s%s: %s %s", fault, kb_at_site(kb_site_of(c->frame, op)).text,
-                                 kb_lane_phrase(c, lane).text, deed));
+    kb_fail(c->worker,
+            kb_errorf(code, "%s%s: %s %s", fault, kb_at_site(kb_site_of(c->frame, op)).text,
+                      kb_lane_phrase(c, lane).text, deed));
 }
 
 /* A lane that waits is parked just after the operation that it waits at. */
@@ -68,11 +69,12 @@ kb_error *kb_deadlock(const kb_team *team)
         const kb_crew *c = team->blocks[i / grid->crew_count].crews[i % grid->crew_count];
         size_t lane = kb_next_lane(&c->meeting, 0);
         if (lane < KB_CREW_LANES)
-            return kb_errorf(code,
-                             "deadlock%s: %s is in a warp operation whose mask, 0x%08x, names lanes "
-                             "that wait elsewhere",
-                             where_it_waits(c, lane).text, kb_lane_phrase(c, lane).text,
-                             c->meetings->masks[lane]);
+            return kb_errorf(
+                code,
+                "deadlock%s: %s is in a warp operation whose mask, 0x%08x, names lanes "
+                "that wait elsewhere",
+                where_it_waits(c, lane).text, kb_lane_phrase(c, lane).text,
+                c->meetings->masks[lane]);
         if (!waiter && kb_lanes_any(c->live)) waiter = c;
     }
     if (!waiter) return NULL;

@@ -87,8 +87,8 @@ static kb_routine *choose_callee(kb_crew *c, const kb_op *op)
     size_t first = kb_next_lane(&c->lanes, 0);
     uint64_t address = kb_lane(addresses, first, true);
     kb_lanes others = {0};
-    KB_EACH_LANE (lane, c->lanes)
-        others.words[lane / 64] |= (uint64_t)(kb_lane(addresses, lane, true) != address) << lane % 64;
+    KB_EACH_LANE(lane, c->lanes)
+    others.words[lane / 64] |= (uint64_t)(kb_lane(addresses, lane, true) != address) << lane % 64;
     kb_routine *callee = kb_routine_at(address);
     if (!callee || !callee->ptx->body || !kb_call_fits(op->detail, callee->ptx))
         kb_lane_fails(c, op, first, KB_ERR_DEVICE, "invalid call",
@@ -112,14 +112,16 @@ const kb_op *kb_step_call(kb_crew *c, const kb_op *op)
         kb_lane_fails(c, op, lane, KB_ERR_UNSUPPORTED, "invalid call",
                       "calls a function of another build, which has shared variables");
     if (caller->local_offset + caller->code->local_size + code->local_size +
-            caller->depth * LEAST_FRAME > KB_MOST_LOCAL)
+            caller->depth * LEAST_FRAME >
+        KB_MOST_LOCAL)
         kb_lane_fails(c, op, lane, KB_ERR_DEVICE, "stack overflow",
                       "has recursion and local arrays that take over the %d KiB that it can have",
                       KB_MOST_LOCAL >> 10);
     kb_frame *frame = c->frame = kb_frame_new(c, code, caller, c->lanes);
     frame->call = op;
     KB_EACH (argument, site->arguments)
-        kb_copy_local(c, c->lanes, frame->local_offset + code->params_offset + argument->callee_offset,
+        kb_copy_local(c, c->lanes,
+                      frame->local_offset + code->params_offset + argument->callee_offset,
                       caller->local_offset + argument->offset, argument->size);
     c->file = frame->file;
     c->stop = NULL;

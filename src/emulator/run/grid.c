@@ -9,8 +9,7 @@ static kb_error *divide_into_teams(kb_emu_grid *grid)
 {
     const kb_emu_launch *launch = grid->launch;
     kb_guest_dim3 own = grid->plan->facts.cluster, size = launch->shape.grid,
-                  block = launch->shape.block,
-                  cluster = launch->cluster.x ? launch->cluster : own;
+                  block = launch->shape.block, cluster = launch->cluster.x ? launch->cluster : own;
     if (own.x && memcmp(&own, &cluster, sizeof own) != 0)
         return kb_errorf(KB_ERR_VALUE, "its clusters must be (%u, %u, %u)", own.x, own.y, own.z);
     grid->has_clusters = cluster.x;
@@ -58,7 +57,8 @@ static kb_error *run(void *context)
 
     int threads = grid->team_count > 1 && !grid->checker ? kb_thread_pool_size() : 1;
     /* A block that waits mostly waits for the ones just before it, so those should be running. */
-    grid->batch = grid->plan->may_poll ? 1 : 1 + grid->team_count / ((uint64_t)threads * BATCHES_PER_THREAD);
+    grid->batch =
+        grid->plan->may_poll ? 1 : 1 + grid->team_count / ((uint64_t)threads * BATCHES_PER_THREAD);
     kb_thread_pool_run(threads, kb_work_on, grid);
     return grid->error;
 }

@@ -7,9 +7,13 @@ enum { LARGEST_ACCESS = 32, COPY_PART = 256 };
 static kb_use use_of(const kb_crew *c, const kb_op *op, size_t lane)
 {
     const kb_memory_form *form = op->detail;
-    return (kb_use){op, lane,
-                    kb_effective(form, kb_lane(kb_register_at(c->file, op->in.slots[0]), lane, form->is_wide)),
-                    (uint64_t)form->size * form->count, form->kind, form->origins};
+    return (kb_use){
+        op,
+        lane,
+        kb_effective(form, kb_lane(kb_register_at(c->file, op->in.slots[0]), lane, form->is_wide)),
+        (uint64_t)form->size * form->count,
+        form->kind,
+        form->origins};
 }
 
 /* A host array would be copied to aligned memory for a GPU. So unless the launch is checked, an
@@ -22,14 +26,16 @@ static void require_alignment(kb_crew *c, const kb_use *use, const kb_emu_area *
         return;
     kb_lane_fails(c, use->op, use->lane, KB_ERR_CHECK, "misaligned access",
                   "%s %d bytes at an address that lies %d bytes past a multiple of %d",
-                  kb_verb(use->kind), (int)use->size, (int)(use->address % use->size), (int)use->size);
+                  kb_verb(use->kind), (int)use->size, (int)(use->address % use->size),
+                  (int)use->size);
 }
 
 KB_INLINE kb_region *region_of(kb_crew *c, const kb_use *use)
 {
     kb_emu_worker *w = c->worker;
     kb_region **hint = &w->hints[((const kb_memory_form *)use->op->detail)->hint];
-    if (!kb_region_allows(w->grid, *hint, use->address, use->size, use->origins) || !(*hint)->area.kind)
+    if (!kb_region_allows(w->grid, *hint, use->address, use->size, use->origins) ||
+        !(*hint)->area.kind)
         *hint = kb_require_region(c, use, *hint);
     require_alignment(c, use, &(*hint)->area);
     return *hint;
@@ -49,7 +55,8 @@ KB_INLINE void move_in(kb_crew *c, const kb_use *use, kb_region *region, void *b
 void kb_move_bytes(kb_crew *c, const kb_use *use, void *bytes)
 {
     if (kb_is_local(use->address))
-        kb_move_local(c, use->lane, kb_local_offset(c, use), bytes, use->size, use->kind & KB_WRITES);
+        kb_move_local(c, use->lane, kb_local_offset(c, use), bytes, use->size,
+                      use->kind & KB_WRITES);
     else
         move_in(c, use, kb_require_region(c, use, NULL), bytes);
 }
@@ -73,10 +80,12 @@ const kb_op *kb_access_by_lane(kb_crew *c, const kb_op *op)
     bool writes = form->kind & KB_WRITES, is_wide = form->size == 8;
     char bytes[LARGEST_ACCESS];
     kb_use use = {0};
-    KB_EACH_LANE (lane, c->lanes) {
+    KB_EACH_LANE(lane, c->lanes)
+    {
         use = use_of(c, op, lane);
         for (size_t i = 0; writes && i < form->count; i++)
-            kb_poke(bytes + i * form->size, form->size, kb_lane(kb_step_input(c, op, 1 + i), lane, is_wide));
+            kb_poke(bytes + i * form->size, form->size,
+                    kb_lane(kb_step_input(c, op, 1 + i), lane, is_wide));
         if (kb_is_local(use.address)) {
             require_alignment(c, &use, NULL);
             kb_move_bytes(c, &use, bytes);
@@ -94,16 +103,16 @@ const kb_op *kb_access_by_lane(kb_crew *c, const kb_op *op)
     return op + 1;
 }
 
-#define DEFINE_CHANGE(name, Word)                                                                 \
+#define DEFINE_CHANGE(name, Word)                                                                  \
     static uint64_t name(void *memory, kb_combine *combine, uint64_t b, uint64_t c, bool *changed) \
-    {                                                                                             \
-        Word old = __atomic_load_n((Word *)memory, __ATOMIC_SEQ_CST), fresh;                      \
-        while ((fresh = (Word)combine(old, b, c, false)) != old &&                                \
-               !__atomic_compare_exchange_n((Word *)memory, &old, fresh, true, __ATOMIC_SEQ_CST,  \
-                                            __ATOMIC_SEQ_CST))                                    \
-            continue;                                                                             \
-        *changed |= fresh != old;                                                                 \
-        return old;                                                                               \
+    {                                                                                              \
+        Word old = __atomic_load_n((Word *)memory, __ATOMIC_SEQ_CST), fresh;                       \
+        while ((fresh = (Word)combine(old, b, c, false)) != old &&                                 \
+               !__atomic_compare_exchange_n((Word *)memory, &old, fresh, true, __ATOMIC_SEQ_CST,   \
+                                            __ATOMIC_SEQ_CST))                                     \
+            continue;                                                                              \
+        *changed |= fresh != old;                                                                  \
+        return old;                                                                                \
     }
 DEFINE_CHANGE(change_16, uint16_t)
 DEFINE_CHANGE(change_32, uint32_t)
@@ -115,7 +124,8 @@ const kb_op *kb_step_atomic(kb_crew *c, const kb_op *op)
     size_t size = form->size, lane_size = size == 8 ? 8 : 4;
     char *olds = kb_set_varying(kb_step_output(c, op, 0));
     kb_use use = {0};
-    KB_EACH_LANE (lane, c->lanes) {
+    KB_EACH_LANE(lane, c->lanes)
+    {
         use = use_of(c, op, lane);
         if (kb_is_local(use.address))
             kb_lane_fails(c, op, lane, KB_ERR_CHECK, "invalid access",
@@ -129,8 +139,9 @@ const kb_op *kb_step_atomic(kb_crew *c, const kb_op *op)
             kb_poke(memory, size, form->combine(old = kb_peek(memory, size), b, third, true));
             c->worker->has_moved |= old != kb_peek(memory, size);
         } else {
-            old = (size == 2 ? change_16 : size == 4 ? change_32 : change_64)(
-                memory, form->combine, b, third, &c->worker->has_moved);
+            old = (size == 2   ? change_16
+                   : size == 4 ? change_32
+                               : change_64)(memory, form->combine, b, third, &c->worker->has_moved);
         }
         kb_poke(olds + lane * lane_size, lane_size, old);
     }
@@ -141,11 +152,14 @@ const kb_op *kb_step_atomic(kb_crew *c, const kb_op *op)
 const kb_op *kb_step_copy(kb_crew *c, const kb_op *op)
 {
     char bytes[COPY_PART];
-    KB_EACH_LANE (lane, c->lanes) {
+    KB_EACH_LANE(lane, c->lanes)
+    {
         uint64_t size = kb_lane(kb_step_input(c, op, 2), lane, false),
                  valid = kb_lane(kb_step_input(c, op, 3), lane, false);
-        kb_use to = {op, lane, kb_lane(kb_step_input(c, op, 0), lane, true), op->in.mode, KB_WRITES},
-               from = {op, lane, kb_lane(kb_step_input(c, op, 1), lane, true), op->in.mode, KB_READS};
+        kb_use to = {op, lane, kb_lane(kb_step_input(c, op, 0), lane, true), op->in.mode,
+                     KB_WRITES},
+               from = {op, lane, kb_lane(kb_step_input(c, op, 1), lane, true), op->in.mode,
+                       KB_READS};
         require_alignment(c, &to, NULL);
         if (valid) {
             from.size = kb_least(valid, size);

@@ -21,7 +21,10 @@ uint32_t kb_local_offset(kb_crew *c, const kb_use *use)
     return frame->local_offset + object->offset + (uint32_t)(use->address - area.start);
 }
 
-static uint32_t *row_at(const kb_crew *c, size_t offset) { return c->local + offset / 4 * c->width; }
+static uint32_t *row_at(const kb_crew *c, size_t offset)
+{
+    return c->local + offset / 4 * c->width;
+}
 
 void kb_move_local(kb_crew *c, size_t lane, size_t offset, void *bytes, size_t size, bool writes)
 {
@@ -37,24 +40,23 @@ KB_INLINE void write_chunk(uint32_t *to, const uint32_t *from, uint32_t mask)
     if (mask == UINT16_MAX)
         memcpy(to, from, KB_CHUNK * sizeof *to);
     else
-        KB_EACH_BIT (i, mask) to[i] = from[i];
+        KB_EACH_BIT(i, mask) to[i] = from[i];
 }
 
 void kb_copy_local(kb_crew *c, kb_lanes lanes, size_t to, size_t from, size_t size)
 {
     if ((to | from | size) % 4) {
         char byte;
-        KB_EACH_LANE (lane, lanes)
-            for (size_t i = 0; i < size; i++) {
-                kb_move_local(c, lane, from + i, &byte, 1, false);
-                kb_move_local(c, lane, to + i, &byte, 1, true);
-            }
+        KB_EACH_LANE(lane, lanes)
+        for (size_t i = 0; i < size; i++) {
+            kb_move_local(c, lane, from + i, &byte, 1, false);
+            kb_move_local(c, lane, to + i, &byte, 1, true);
+        }
         return;
     }
-    for (size_t i = 0; i < size; i += 4)
-        KB_EACH_BIT (chunk, c->chunks)
-            write_chunk(row_at(c, to + i) + chunk * KB_CHUNK, row_at(c, from + i) + chunk * KB_CHUNK,
-                        lanes.chunks[chunk]);
+    for (size_t i = 0; i < size; i += 4) KB_EACH_BIT(chunk, c->chunks)
+    write_chunk(row_at(c, to + i) + chunk * KB_CHUNK, row_at(c, from + i) + chunk * KB_CHUNK,
+                lanes.chunks[chunk]);
 }
 
 static void load_item(kb_crew *c, kb_register *to, size_t offset, size_t size)
@@ -62,7 +64,8 @@ static void load_item(kb_crew *c, kb_register *to, size_t offset, size_t size)
     const uint32_t *low = row_at(c, offset), *high = low + c->width;
     uint32_t shift = offset % 4 * 8, mask = size < 4 ? (1U << 8 * size) - 1 : ~0U;
     void *lanes = kb_set_varying(to);
-    KB_EACH_BIT (chunk, c->chunks) {
+    KB_EACH_BIT(chunk, c->chunks)
+    {
         size_t first = chunk * KB_CHUNK;
         if (size == 8) {
             KB_VECTOR_LOOP
@@ -80,7 +83,8 @@ static void store_item(kb_crew *c, const kb_register *from, size_t offset, size_
 {
     uint32_t *row = row_at(c, offset), low[KB_CHUNK], high[KB_CHUNK];
     uint32_t shift = offset % 4 * 8, mask = size < 4 ? ((1U << 8 * size) - 1) << shift : ~0U;
-    KB_EACH_BIT (chunk, c->chunks) {
+    KB_EACH_BIT(chunk, c->chunks)
+    {
         size_t first = chunk * KB_CHUNK;
         if (size == 8) {
             const uint64_t *values = kb_chunk_at(kb_lanes_of(from), first, 8);

@@ -19,17 +19,20 @@ typedef union kb_lanes {
     uint16_t chunks[KB_CREW_CHUNKS];
 } kb_lanes;
 
-#define KB_LANE_OPERATION(name, operator)                                            \
-    KB_INLINE kb_lanes name(kb_lanes a, kb_lanes b)                                  \
-    {                                                                                \
+#define KB_LANE_OPERATION(name, operator)                                              \
+    KB_INLINE kb_lanes name(kb_lanes a, kb_lanes b)                                    \
+    {                                                                                  \
         for (size_t i = 0; i < KB_COUNT(a.words); i++) a.words[i] operator b.words[i]; \
-        return a;                                                                    \
+        return a;                                                                      \
     }
 KB_LANE_OPERATION(kb_lanes_with, |=)
 KB_LANE_OPERATION(kb_lanes_within, &=)
 KB_LANE_OPERATION(kb_lanes_without, &= ~)
 
-KB_INLINE bool kb_lanes_any(kb_lanes a) { return a.words[0] | a.words[1] | a.words[2] | a.words[3]; }
+KB_INLINE bool kb_lanes_any(kb_lanes a)
+{
+    return a.words[0] | a.words[1] | a.words[2] | a.words[3];
+}
 
 /* Returns the first lane of the set from `lane` on, or KB_CREW_LANES. */
 KB_INLINE size_t kb_next_lane(const kb_lanes *lanes, size_t lane)
@@ -40,15 +43,16 @@ KB_INLINE size_t kb_next_lane(const kb_lanes *lanes, size_t lane)
     return KB_CREW_LANES;
 }
 
-#define KB_EACH_BIT(bit, bits)                                                   \
-    for (uint64_t bit##_rest = (bits), bit;                                      \
-         bit##_rest && (bit = (uint64_t)__builtin_ctzll(bit##_rest), true);      \
+#define KB_EACH_BIT(bit, bits)                                              \
+    for (uint64_t bit##_rest = (bits), bit;                                 \
+         bit##_rest && (bit = (uint64_t)__builtin_ctzll(bit##_rest), true); \
          bit##_rest &= bit##_rest - 1)
 /* `break` does not leave this loop. */
-#define KB_EACH_LANE(lane, lanes)                                                            \
-    for (size_t lane##_word = 0, lane; lane##_word < KB_CREW_LANES / 64; lane##_word++)      \
-        for (uint64_t lane##_rest = (lanes).words[lane##_word];                              \
-             lane##_rest && (lane = 64 * lane##_word + (size_t)__builtin_ctzll(lane##_rest), true); \
+#define KB_EACH_LANE(lane, lanes)                                                       \
+    for (size_t lane##_word = 0, lane; lane##_word < KB_CREW_LANES / 64; lane##_word++) \
+        for (uint64_t lane##_rest = (lanes).words[lane##_word];                         \
+             lane##_rest &&                                                             \
+             (lane = 64 * lane##_word + (size_t)__builtin_ctzll(lane##_rest), true);    \
              lane##_rest &= lane##_rest - 1)
 
 /* ---- Memory and registers, a lane at a time. A size is 1, 2, 4 or 8. */
@@ -136,13 +140,13 @@ struct kb_crew {
     /* Parked lanes that cannot run: those at a barrier or a warp operation, those that spin and let
      * others go first, and those whose warp has had its turn. */
     kb_lanes blocked, yielded, paused;
-    kb_lanes meeting;     /* The blocked lanes that are at a warp operation. */
+    kb_lanes meeting; /* The blocked lanes that are at a warp operation. */
     kb_lanes in_cluster_barrier, awaiting_cluster; /* They have arrived there; and they wait. */
-    int turn;             /* The only warp that may run, or -1. */
-    bool left_barrier;    /* Since then it has had no warp operation. */
-    bool gives_way;       /* It lets the block's other crews run first. */
-    uint32_t loops_left;  /* Until it looks around. */
-    uint64_t polled;      /* A digest of what it has read since the last loop ended; or 0. */
+    int turn;                                      /* The only warp that may run, or -1. */
+    bool left_barrier;                             /* Since then it has had no warp operation. */
+    bool gives_way;                                /* It lets the block's other crews run first. */
+    uint32_t loops_left;                           /* Until it looks around. */
+    uint64_t polled; /* A digest of what it has read since the last loop ended; or 0. */
     uint64_t recent_polls[4];
     unsigned next_poll;
     /* Local memory. Each 4 bytes of it are a row, with a word for each of `width` lanes. */
@@ -212,7 +216,7 @@ typedef struct kb_emu_grid {
     bool has_clusters;
     uint32_t threads, crew_count, team_size;
     uint64_t team_count, batch;
-    uint32_t workspace[2]; /* For the barrier of a cooperative launch. */
+    uint32_t workspace[2];          /* For the barrier of a cooperative launch. */
     struct kb_emu_checker *checker; /* NULL unless the launch is checked. */
 
     _Alignas(64) _Atomic uint64_t next_team;
@@ -235,7 +239,7 @@ typedef struct kb_emu_worker {
     kb_emu_grid *grid;
     kb_arena arena;
     jmp_buf failure;
-    kb_crew *crew; /* The one that runs. */
+    kb_crew *crew;       /* The one that runs. */
     const kb_op *access; /* The last that used unknown memory, and so may have faulted. */
     const void *bad_address;
     uint64_t next_team, end_team; /* Its batch. */
@@ -250,10 +254,10 @@ typedef struct kb_emu_worker {
         size_t lane;
         const kb_site *site;
     } spinner;
-    uint32_t *lane_tables[10]; /* See specials.c. */
-    kb_text texts[3];          /* Buffers for system.c. */
-    struct kb_child_launch *children; /* Those that have parameters but have not been launched. */
-    kb_region *hints[KB_HINTS];  /* What each access used last, by its number. */
+    uint32_t *lane_tables[10];         /* See specials.c. */
+    kb_text texts[3];                  /* Buffers for system.c. */
+    struct kb_child_launch *children;  /* Those that have parameters but have not been launched. */
+    kb_region *hints[KB_HINTS];        /* What each access used last, by its number. */
     kb_region regions[KB_REGIONS + 1]; /* Reused in turn. The last stays empty. */
     size_t region_count;
 } kb_emu_worker;

@@ -17,11 +17,13 @@
             for (size_t i = 0; i < count; i++, expected += step) astray |= all[i] ^ expected;    \
             if (!astray) return (kb_pattern){origin, all[count - 1], step, (uint16_t)c->chunks}; \
         }                                                                                        \
-        KB_EACH_BIT (chunk, c->chunks) {                                                         \
+        KB_EACH_BIT(chunk, c->chunks)                                                            \
+        {                                                                                        \
             const Address *a = all + chunk * KB_CHUNK;                                           \
             uint64_t span = (uint64_t)a[KB_CHUNK - 1] - a[0];                                    \
             if (!(c->whole_chunks >> chunk & 1)) {                                               \
-                KB_EACH_BIT (i, c->lanes.chunks[chunk]) {                                        \
+                KB_EACH_BIT(i, c->lanes.chunks[chunk])                                           \
+                {                                                                                \
                     least = a[i] < least ? a[i] : least, most = a[i] > most ? a[i] : most;       \
                     differing |= a[i] ^ origin;                                                  \
                 }                                                                                \
@@ -30,7 +32,8 @@
             Address stride = span ? step : 0, astray = span != (KB_CHUNK - 1ULL) * stride;       \
             if (!astray) {                                                                       \
                 KB_VECTOR_LOOP                                                                   \
-                for (uint32_t i = 0; i < KB_CHUNK; i++) astray |= a[i] ^ (a[0] + i * (uint32_t)stride); \
+                for (uint32_t i = 0; i < KB_CHUNK; i++)                                          \
+                    astray |= a[i] ^ (a[0] + i * (uint32_t)stride);                              \
             }                                                                                    \
             if (!astray && a[0] <= a[KB_CHUNK - 1]) {                                            \
                 least = a[0] < least ? a[0] : least;                                             \
@@ -52,8 +55,8 @@ DEFINE_PATTERN(narrow_pattern, uint32_t)
 DEFINE_PATTERN(wide_pattern, uint64_t)
 
 /* A pattern that was found for all of a frame's lanes holds for any of them. */
-KB_INLINE const kb_pattern *pattern_of(const kb_crew *c, kb_register *r, bool is_wide, uint32_t step,
-                                       kb_pattern *own)
+KB_INLINE const kb_pattern *pattern_of(const kb_crew *c, kb_register *r, bool is_wide,
+                                       uint32_t step, kb_pattern *own)
 {
     if (!r->varies) {
         uint64_t address = kb_lane(r, 0, is_wide);
@@ -91,29 +94,35 @@ KB_INLINE void load(const kb_crew *c, const kb_op *op, transfer t, size_t size, 
     if (t.pattern->least == t.pattern->most) {
         for (size_t k = 0; k < count; k++)
             kb_set_uniform(kb_step_output(c, op, k),
-                           kb_peek((char *)(t.base + t.pattern->least) + k * size, size), size == 8);
+                           kb_peek((char *)(t.base + t.pattern->least) + k * size, size),
+                           size == 8);
         return;
     }
     for (size_t k = 0; k < count; k++) to[k] = kb_set_varying(kb_step_output(c, op, k));
-    KB_EACH_BIT (chunk, runs) {
+    KB_EACH_BIT(chunk, runs)
+    {
         const char *from = memory_of(t, chunk * KB_CHUNK);
         KB_VECTOR_LOOP
         for (size_t i = 0; i < KB_CHUNK; i++)
             for (size_t k = 0; k < count; k++)
-                kb_poke(to[k] + (chunk * KB_CHUNK + i) * width, width, kb_peek(from + (i * count + k) * size, size));
+                kb_poke(to[k] + (chunk * KB_CHUNK + i) * width, width,
+                        kb_peek(from + (i * count + k) * size, size));
     }
-    KB_EACH_BIT (chunk, repeats)
-        for (size_t k = 0; k < count; k++) {
-            uint64_t value = kb_peek(memory_of(t, chunk * KB_CHUNK) + k * size, size);
-            KB_VECTOR_LOOP
-            for (size_t i = 0; i < KB_CHUNK; i++) kb_poke(to[k] + (chunk * KB_CHUNK + i) * width, width, value);
-        }
-    KB_EACH_BIT (chunk, c->chunks & ~runs & ~repeats)
-        KB_EACH_BIT (i, c->lanes.chunks[chunk]) {
-            size_t lane = chunk * KB_CHUNK + i;
-            const char *from = memory_of(t, lane);
-            for (size_t k = 0; k < count; k++) kb_poke(to[k] + lane * width, width, kb_peek(from + k * size, size));
-        }
+    KB_EACH_BIT(chunk, repeats)
+    for (size_t k = 0; k < count; k++) {
+        uint64_t value = kb_peek(memory_of(t, chunk * KB_CHUNK) + k * size, size);
+        KB_VECTOR_LOOP
+        for (size_t i = 0; i < KB_CHUNK; i++)
+            kb_poke(to[k] + (chunk * KB_CHUNK + i) * width, width, value);
+    }
+    KB_EACH_BIT(chunk, c->chunks & ~runs & ~repeats)
+    KB_EACH_BIT(i, c->lanes.chunks[chunk])
+    {
+        size_t lane = chunk * KB_CHUNK + i;
+        const char *from = memory_of(t, lane);
+        for (size_t k = 0; k < count; k++)
+            kb_poke(to[k] + lane * width, width, kb_peek(from + k * size, size));
+    }
 }
 
 KB_INLINE void store(const kb_crew *c, const kb_op *op, transfer t, size_t size, size_t count)
@@ -122,25 +131,31 @@ KB_INLINE void store(const kb_crew *c, const kb_op *op, transfer t, size_t size,
     uint32_t runs = c->whole_chunks & t.pattern->runs;
     kb_lane_reader from[MOST_ITEMS];
     for (size_t k = 0; k < count; k++) from[k] = kb_lanes_of(kb_step_input(c, op, 1 + k));
-    KB_EACH_BIT (chunk, c->chunks) {
+    KB_EACH_BIT(chunk, c->chunks)
+    {
         const char *values[MOST_ITEMS];
-        for (size_t k = 0; k < count; k++) values[k] = kb_chunk_at(from[k], chunk * KB_CHUNK, width);
+        for (size_t k = 0; k < count; k++)
+            values[k] = kb_chunk_at(from[k], chunk * KB_CHUNK, width);
         if (runs >> chunk & 1) {
             char *to = memory_of(t, chunk * KB_CHUNK);
             KB_VECTOR_LOOP
             for (size_t i = 0; i < KB_CHUNK; i++)
                 for (size_t k = 0; k < count; k++)
-                    kb_poke(to + (i * count + k) * size, size, kb_peek(values[k] + i * width, width));
+                    kb_poke(to + (i * count + k) * size, size,
+                            kb_peek(values[k] + i * width, width));
             continue;
         }
-        KB_EACH_BIT (i, c->lanes.chunks[chunk]) {
+        KB_EACH_BIT(i, c->lanes.chunks[chunk])
+        {
             char *to = memory_of(t, chunk * KB_CHUNK + i);
-            for (size_t k = 0; k < count; k++) kb_poke(to + k * size, size, kb_peek(values[k] + i * width, width));
+            for (size_t k = 0; k < count; k++)
+                kb_poke(to + k * size, size, kb_peek(values[k] + i * width, width));
         }
     }
 }
 
-KB_INLINE void move_items(const kb_crew *c, const kb_op *op, transfer t, bool writes, size_t size, size_t count)
+KB_INLINE void move_items(const kb_crew *c, const kb_op *op, transfer t, bool writes, size_t size,
+                          size_t count)
 {
     writes ? store(c, op, t, size, count) : load(c, op, t, size, count);
 }
@@ -166,11 +181,13 @@ KB_INLINE const kb_region *region_for(kb_crew *c, const kb_op *op, uint64_t addr
     kb_emu_worker *w = c->worker;
     kb_region *region = w->hints[form->hint];
     if (!kb_region_allows(w->grid, region, address, size, form->origins) || !region->area.kind) {
-        if (!(region = kb_find_region(c, &(kb_use){op, 0, address, size, 0, form->origins}))) return NULL;
+        if (!(region = kb_find_region(c, &(kb_use){op, 0, address, size, 0, form->origins})))
+            return NULL;
         w->hints[form->hint] = region;
     }
     /* The checker has nothing to say about reading what no thread may write. */
-    return !c->block->tracker || (region->area.is_read_only && form->kind == KB_READS) ? region : NULL;
+    return !c->block->tracker || (region->area.is_read_only && form->kind == KB_READS) ? region
+                                                                                       : NULL;
 }
 
 KB_INLINE const kb_op *access(kb_crew *c, const kb_op *op, bool writes)
@@ -185,10 +202,13 @@ KB_INLINE const kb_op *access(kb_crew *c, const kb_op *op, bool writes)
     kb_pattern own;
     const kb_pattern *pattern = pattern_of(c, addresses, form->is_wide, size, &own);
     uint64_t address = kb_effective(form, pattern->least), span = pattern->most - pattern->least;
-    if (((address | pattern->differing) & (size - 1)) || span >> 48) return kb_access_by_lane(c, op);
+    if (((address | pattern->differing) & (size - 1)) || span >> 48)
+        return kb_access_by_lane(c, op);
     if (kb_is_local(address)) {
         if (span) return kb_access_by_lane(c, op);
-        kb_access_local(c, op, kb_local_offset(c, &(kb_use){op, kb_next_lane(&c->lanes, 0), address, size, form->kind}));
+        kb_access_local(c, op,
+                        kb_local_offset(c, &(kb_use){op, kb_next_lane(&c->lanes, 0), address, size,
+                                                     form->kind}));
         return op + 1;
     }
     const kb_region *region = region_for(c, op, address, span + size);

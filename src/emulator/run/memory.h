@@ -1,4 +1,5 @@
-/* What the files that access memory share. An address is a generic one, unless it says otherwise. */
+/* What the files that access memory share. An address is a generic one, unless it says otherwise.
+ */
 #pragma once
 
 #include "emulator/run/steps.h"
@@ -79,5 +80,5 @@ void kb_access_local(kb_crew *c, const kb_op *op, size_t offset);
 
 /* Checks a use of any space, and then reads `bytes` or writes them. */
 void kb_move_bytes(kb_crew *c, const kb_use *use, void *bytes);
-const kb_op *kb_access_by_lane(kb_crew *c, const kb_op *op); /* A load or a store. */
+const kb_op *kb_access_by_lane(kb_crew *c, const kb_op *op);      /* A load or a store. */
 void kb_note_poll(kb_crew *c, const kb_op *op, uint64_t address); /* After it has its output. */

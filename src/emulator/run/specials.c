@@ -2,13 +2,14 @@
 #include "emulator/run/steps.h"
 
 /* The first eight have an x, a y and a z. A step's mode is 4 times one of these, plus the axis. */
-#define SPECIALS(X)                                                                             \
-    X(tid) X(ntid) X(ctaid) X(nctaid) X(clusterid) X(nclusterid) X(cluster_ctaid)               \
-    X(cluster_nctaid) X(laneid) X(warpid) X(lanemask_eq) X(lanemask_le) X(lanemask_lt)          \
-    X(lanemask_ge) X(lanemask_gt) X(nwarpid) X(smid) X(nsmid) X(cluster_ctarank)                \
-    X(cluster_nctarank) X(is_explicit_cluster) X(dynamic_smem_size) X(total_smem_size)          \
-    X(envreg1) X(envreg2) X(clock) X(clock_hi) X(globaltimer_lo) X(globaltimer_hi) X(gridid)    \
-    X(clock64) X(globaltimer)
+#define SPECIALS(X)                                                                               \
+    X(tid)                                                                                        \
+    X(ntid) X(ctaid) X(nctaid) X(clusterid) X(nclusterid) X(cluster_ctaid) X(cluster_nctaid)      \
+        X(laneid) X(warpid) X(lanemask_eq) X(lanemask_le) X(lanemask_lt) X(lanemask_ge)           \
+            X(lanemask_gt) X(nwarpid) X(smid) X(nsmid) X(cluster_ctarank) X(cluster_nctarank)     \
+                X(is_explicit_cluster) X(dynamic_smem_size) X(total_smem_size) X(envreg1)         \
+                    X(envreg2) X(clock) X(clock_hi) X(globaltimer_lo) X(globaltimer_hi) X(gridid) \
+                        X(clock64) X(globaltimer)
 
 #define AS_CONSTANT(name) SPECIAL_##name,
 #define AS_TEXT(name) #name,
@@ -84,7 +85,8 @@ static const kb_op *read_by_lane(kb_crew *c, const kb_op *op)
 {
     kb_emu_worker *w = c->worker;
     special which = (special)(op->in.mode / 4);
-    uint32_t axis = op->in.mode % 4, threads = (uint32_t)kb_round_up(w->grid->threads, KB_WARP_LANES),
+    uint32_t axis = op->in.mode % 4,
+             threads = (uint32_t)kb_round_up(w->grid->threads, KB_WARP_LANES),
              **table = &w->lane_tables[which ? which - SPECIAL_laneid + 3 : axis];
     kb_guest_dim3 block = w->grid->launch->shape.block;
     kb_register *out = kb_step_output(c, op, 0);
@@ -122,7 +124,8 @@ kb_op_step *kb_special_step(const char *name, uint32_t *out_mode, bool *out_is_w
 const kb_op *kb_step_active_lanes(kb_crew *c, const kb_op *op)
 {
     uint32_t *masks = kb_set_varying(kb_step_output(c, op, 0));
-    for (size_t lane = 0; lane < c->width; lane++) masks[lane] = c->lanes.warps[lane / KB_WARP_LANES];
+    for (size_t lane = 0; lane < c->width; lane++)
+        masks[lane] = c->lanes.warps[lane / KB_WARP_LANES];
     return op + 1;
 }
 

@@ -66,10 +66,10 @@ typedef struct kb_memory_form {
 /* The detail of each is a kb_memory_form. */
 extern kb_op_step *const kb_steps_load[KB_LEVELS];  /* address -> values */
 extern kb_op_step *const kb_steps_store[KB_LEVELS]; /* address, values */
-kb_op_step kb_step_atomic;                          /* address, b, c -> old value; mode: a bit each if b and c are wide */
-kb_op_step kb_step_copy; /* generic to, from, size, bytes to read before zeros; mode: alignment */
+kb_op_step kb_step_atomic; /* address, b, c -> old value; mode: a bit each if b and c are wide */
+kb_op_step kb_step_copy;   /* generic to, from, size, bytes to read before zeros; mode: alignment */
 
-kb_op_step kb_step_fence;      /* mode: it is for the block alone */
+kb_op_step kb_step_fence;       /* mode: it is for the block alone */
 kb_op_step kb_step_is_constant; /* generic address -> predicate; mode: test for a parameter */
 
 /* ---- barriers.c */

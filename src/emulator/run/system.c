@@ -81,7 +81,11 @@ static const char *print_conversion(printing *p, kb_text *out, const char *start
     char format[32], letter = at[length];
     bool is_long = length && *at != 'h', is_integer = letter && strchr("diouxX", letter);
     snprintf(format, sizeof format, "%%%.*s*.*%s%c", (int)kb_least(flags, 8), start + 1,
-             !is_integer ? "" : is_long ? "ll" : length ? "h" : "", letter);
+             !is_integer ? ""
+             : is_long   ? "ll"
+             : length    ? "h"
+                         : "",
+             letter);
     if (is_integer && is_long) {
         kb_text_printf(out, format, width, precision, (long long)take(p, 8));
     } else if (is_integer || letter == 'c') {
@@ -89,13 +93,15 @@ static const char *print_conversion(printing *p, kb_text *out, const char *start
     } else if (letter && strchr("eEfFgGaA", letter)) {
         uint64_t bits = take(p, 8);
         double number;
-        kb_text_printf(out, format, width, precision, *(double *)memcpy(&number, &bits, sizeof bits));
+        kb_text_printf(out, format, width, precision,
+                       *(double *)memcpy(&number, &bits, sizeof bits));
     } else if (letter == 's' || letter == 'p') {
         uint64_t address = take(p, 8);
         const void *value = letter == 'p' ? (const void *)address
-                            : address     ? string_at(p->call, &p->call->crew->worker->texts[1], address,
-                                                      precision < 0 ? LONGEST_STRING : (size_t)precision)
-                                          : "(null)";
+                            : address
+                                ? string_at(p->call, &p->call->crew->worker->texts[1], address,
+                                            precision < 0 ? LONGEST_STRING : (size_t)precision)
+                                : "(null)";
         kb_text_printf(out, format, width, precision, value);
     } else {
         kb_text_add(out, start, letter == '%' ? 1 : (size_t)(at - start) + length + (letter != 0));
@@ -124,10 +130,10 @@ static uint64_t fail_assertion(const call *s)
     kb_emu_worker *w = s->crew->worker;
     const char *condition = string_at(s, &w->texts[0], argument(s, 0), LONGEST_STRING),
                *file = string_at(s, &w->texts[1], argument(s, 1), LONGEST_STRING);
-    kb_fail(w, kb_error_with_detail(
-                   KB_EMU_ASSERTED,
-                   kb_errorf(KB_ERR_DEVICE, "%s:%u: assertion `%s` failed in %s", file,
-                             (unsigned)argument(s, 2), condition, kb_lane_phrase(s->crew, s->lane).text)));
+    kb_fail(w, kb_error_with_detail(KB_EMU_ASSERTED,
+                                    kb_errorf(KB_ERR_DEVICE, "%s:%u: assertion `%s` failed in %s",
+                                              file, (unsigned)argument(s, 2), condition,
+                                              kb_lane_phrase(s->crew, s->lane).text)));
 }
 
 /* ---- The heap. */
@@ -154,7 +160,8 @@ static uint64_t heap_free(const call *s)
     return 0;
 }
 
-/* ---- The device's runtime API. All its work is done at once, so streams and events are dummies. */
+/* ---- The device's runtime API. All its work is done at once, so streams and events are dummies.
+ */
 
 static uint64_t succeed(const call *s) { return (void)s, 0; }
 
@@ -247,7 +254,8 @@ int kb_system_function(const char *name)
 const kb_op *kb_step_system_call(kb_crew *c, const kb_op *op)
 {
     const kb_call_site *site = op->detail;
-    KB_EACH_LANE (lane, c->lanes) {
+    KB_EACH_LANE(lane, c->lanes)
+    {
         uint64_t value = FUNCTIONS[op->in.mode].function(&(call){c, op, lane});
         KB_EACH (result, site->results)
             kb_move_local(c, lane, c->frame->local_offset + result->offset, &value,

@@ -7,14 +7,16 @@ const kb_op *kb_step_fetch(kb_crew *c, const kb_op *op)
 {
     kb_guest_fetch fetch = *(const kb_guest_fetch *)op->detail;
     size_t size = op->in.mode, width = size == 8 ? 8 : 4;
-    KB_EACH_LANE (lane, c->lanes) {
+    KB_EACH_LANE(lane, c->lanes)
+    {
         unsigned words[4] = {0};
         fetch.texture = kb_lane(kb_step_input(c, op, HANDLE), lane, true);
         fetch.layer = (int)kb_lane(kb_step_input(c, op, LAYER), lane, false);
         for (size_t i = 0; i < 3; i++)
             fetch.index[i] = (int)kb_lane(kb_step_input(c, op, COORDINATES + i), lane, false);
         for (size_t i = VALUES; i < op->in_count; i++)
-            kb_poke((char *)words + (i - VALUES) * size, size, kb_lane(kb_step_input(c, op, i), lane, size == 8));
+            kb_poke((char *)words + (i - VALUES) * size, size,
+                    kb_lane(kb_step_input(c, op, i), lane, size == 8));
         kb_error *err = c->worker->grid->launch->host->fetch(&fetch, words);
         if (err) kb_fail(c->worker, err);
         for (size_t i = 0; i < op->out_count; i++)

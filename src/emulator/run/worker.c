@@ -1,7 +1,7 @@
 /* Runs teams on one thread of the host.
  *
- * A team runs until it ends, or all its lanes wait. If they spin, it may be waiting for a block that
- * has not started, so the worker keeps it and starts more. The launch is a deadlock once every
+ * A team runs until it ends, or all its lanes wait. If they spin, it may be waiting for a block
+ * that has not started, so the worker keeps it and starts more. The launch is a deadlock once every
  * worker's teams have spun for long with nothing changing. */
 #include <fenv.h>
 #include <stdlib.h>
@@ -81,7 +81,7 @@ static void begin_block(const kb_emu_grid *grid, kb_block *block, kb_guest_dim3 
                         team.z * grid->cluster.z + own.z};
     block->number = at.x + size.x * (at.y + (uint64_t)size.y * at.z);
     block->live_warps = (grid->threads + KB_WARP_LANES - 1) / KB_WARP_LANES;
-    KB_EACH_BIT (id, block->busy_barriers) block->barriers[id] = (kb_barrier){0};
+    KB_EACH_BIT(id, block->busy_barriers) block->barriers[id] = (kb_barrier){0};
     block->busy_barriers = 0;
     if (grid->checker) kb_check_block_began(block);
     for (size_t i = 0; i < grid->crew_count; i++) kb_crew_begin(block->crews[i]);
@@ -183,15 +183,16 @@ static void fail_if_stuck(kb_emu_worker *w, int64_t nanoseconds)
         kb_fail(w, kb_errorf(KB_ERR_DEVICE, "deadlock: a block ended while others wait for it to "
                                             "synchronise the grid"));
     if ((double)nanoseconds <= seconds * 1e9) return;
-    kb_fail(w, kb_errorf(KB_ERR_DEVICE,
-                         "deadlock: %s has spun for %g s%s on memory that no running thread "
-                         "changes%s. A launch here ends before its caller goes on, so it cannot wait "
-                         "for the host or a later launch; KERNBIND_SPIN_SECONDS sets the limit",
-                         kb_lane_phrase(w->spinner.crew, w->spinner.lane).text, seconds,
-                         kb_at_site(w->spinner.site).text,
-                         grid->parked_blocks >= kb_emu_most_resident()
-                             ? ", and no more blocks can run at once"
-                             : ""));
+    kb_fail(w,
+            kb_errorf(KB_ERR_DEVICE,
+                      "deadlock: %s has spun for %g s%s on memory that no running thread "
+                      "changes%s. A launch here ends before its caller goes on, so it cannot wait "
+                      "for the host or a later launch; KERNBIND_SPIN_SECONDS sets the limit",
+                      kb_lane_phrase(w->spinner.crew, w->spinner.lane).text, seconds,
+                      kb_at_site(w->spinner.site).text,
+                      grid->parked_blocks >= kb_emu_most_resident()
+                          ? ", and no more blocks can run at once"
+                          : ""));
 }
 
 static void finish_waiting_teams(kb_emu_worker *w)

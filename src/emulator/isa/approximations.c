@@ -28,7 +28,7 @@ KB_INLINE float logarithm(float x)
     double series = 1 + s * (1. / 3 + s * (1. / 5 + s * (1. / 7 + s * (1. / 9 + s * (1. / 11)))));
     float result = (float)((exponent - (x < 0x1p-126f ? 32 : 0)) + t * series * (2 / LN_2));
     float special = x == 0 ? -INFINITY : x < 0 ? NAN : x;
-    return (x > 0) & (x < INFINITY) ? result : special;
+    return x > 0 && x < INFINITY ? result : special;
 }
 
 KB_INLINE float hyperbolic_tangent(float x)
@@ -49,7 +49,7 @@ KB_INLINE float sine(float x, double phase)
     double t = turns * 6.283185307179586, s = t * t;
     double tail = 1. / 362880 - s * (1. / 39916800 - s * (1. / 6227020800));
     float result = (float)(t * (1 - s * (1. / 6 - s * (1. / 120 - s * (1. / 5040 - s * tail)))));
-    return (phase == 0) & (x == 0) ? x : result;
+    return phase == 0 && x == 0 ? x : result;
 }
 
 /* The GPU multiplies by the divisor's reciprocal, which is flushed if it is subnormal. */
@@ -78,7 +78,7 @@ APPROXIMATE(ex2, 1, exponential(a));
 APPROXIMATE(lg2, 1, logarithm(a));
 APPROXIMATE(rcp, 1, 1 / a);
 APPROXIMATE(root, 1, sqrtf(a));
-APPROXIMATE(rsqrt, 1, (float)(1 / sqrt(a)));
+APPROXIMATE(rsqrt, 1, (float)(1 / sqrt((double)a)));
 APPROXIMATE(sin_f32, 1, sine(a, 0));
 APPROXIMATE(cos_f32, 1, sine(a, 0.25));
 APPROXIMATE(tanh_f32, 1, hyperbolic_tangent(a));

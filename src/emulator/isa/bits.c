@@ -7,7 +7,7 @@ KB_FAST(or_32, 2, u32, u32, u32, u32, a | b);
 KB_FAST(or_64, 2, u64, u64, u64, u64, a | b);
 KB_FAST(xor_32, 2, u32, u32, u32, u32, a ^ b);
 KB_FAST(xor_64, 2, u64, u64, u64, u64, a ^ b);
-KB_FAST(select_32, 3, u32, u32, u32, u32, (a & c) | (b & ~c));
+KB_FAST(select_32, 3, u32, u32, u32, u32, kb_blend(c, a, b));
 KB_FAST(select_64, 3, u64, u64, u64, s32, (a & (u64)(s64)c) | (b & ~(u64)(s64)c));
 KB_FAST(pair, 2, u32, u32, u32, u32, (a & 0xffff) | b << 16);
 KB_RARE(is_zero_32, 1, u32, u32, u32, u32, a == 0);
@@ -21,9 +21,9 @@ KB_FAST(right_by_s32, 1, s32, s32, u32, u32, a >> mode);
 KB_FAST(right_by_u64, 1, u64, u64, u32, u32, a >> mode);
 KB_FAST(right_by_s64, 1, s64, s64, u32, u32, a >> mode);
 
-KB_FAST(left_32, 2, u32, u32, u32, u32, a << (b & 31) & -(u32)(b < 32));
+KB_FAST(left_32, 2, u32, u32, u32, u32, a << (b & 31) & kb_mask(b < 32));
 KB_RARE(left_64, 2, u64, u64, u32, u32, b < 64 ? a << b : 0);
-KB_FAST(right_u32, 2, u32, u32, u32, u32, a >> (b & 31) & -(u32)(b < 32));
+KB_FAST(right_u32, 2, u32, u32, u32, u32, a >> (b & 31) & kb_mask(b < 32));
 KB_FAST(right_s32, 2, s32, s32, u32, u32, a >> (b < 31 ? b : 31));
 KB_RARE(right_u64, 2, u64, u64, u32, u32, b < 64 ? a >> b : 0);
 KB_RARE(right_s64, 2, s64, s64, u32, u32, a >> (b < 63 ? b : 63));
@@ -87,16 +87,14 @@ void kb_lower_logic(kb_lowering *l)
     }
 }
 
-KB_INLINE u32 blend(u32 mask, u32 ones, u32 zeros) { return (ones & mask) | (zeros & ~mask); }
-
 KB_INLINE u32 look_up_two(u32 b, u32 c, u32 table)
 {
-    return blend(b, blend(c, -(table >> 3 & 1), -(table >> 2 & 1)),
-                 blend(c, -(table >> 1 & 1), -(table & 1)));
+    return kb_blend(b, kb_blend(c, -(table >> 3 & 1), -(table >> 2 & 1)),
+                    kb_blend(c, -(table >> 1 & 1), -(table & 1)));
 }
 
 KB_RARE(look_up, 3, u32, u32, u32, u32,
-        blend(a, look_up_two(b, c, mode >> 4), look_up_two(b, c, mode)));
+        kb_blend(a, look_up_two(b, c, mode >> 4), look_up_two(b, c, mode)));
 KB_RARE(is_not_zero, 1, u32, u32, u32, u32, a ? ~0u : 0);
 
 void kb_lower_lop3(kb_lowering *l)
@@ -263,7 +261,7 @@ KB_INLINE u32 bound_of(u32 number, u32 mode)
 }
 
 KB_RARE(extract, 3, u64, u64, u32, u32,
-        field_of(a, bound_of(b, mode), bound_of(c, mode), mode &IS_SIGNED));
+        field_of(a, bound_of(b, mode), bound_of(c, mode), (mode & IS_SIGNED)));
 
 void kb_lower_bfe(kb_lowering *l)
 {

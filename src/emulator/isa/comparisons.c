@@ -6,7 +6,7 @@ enum { LESS = 1, EQUAL = 2, GREATER = 4, UNORDERED = 8 };
 
 KB_INLINE u32 when(bool holds, u32 mode, u32 outcome)
 {
-    return -(u32)holds & -(mode / outcome & 1);
+    return kb_mask(holds) & -(mode / outcome & 1);
 }
 
 #define ORDERED (when(a < b, mode, LESS) | when(a == b, mode, EQUAL) | when(a > b, mode, GREATER))

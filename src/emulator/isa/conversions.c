@@ -46,16 +46,18 @@ static kb_reg between_integers(kb_lowering *l, const conversion *c, kb_reg a)
 
 /* ---- Rounding to a whole number. */
 
+static const float goes_down[4] = {[KB_DOWNWARD] = 1}, goes_up[4] = {[KB_UPWARD] = 1},
+                   is_directed[4] = {[KB_TO_ZERO] = 1, 1, 1};
+
 /* Adding and subtracting `big` rounds to the nearest even, and vectorises at every level. */
-#define DEFINE_WHOLE(name, Real, big, absolute, with_sign)                               \
-    KB_INLINE Real name(Real x, u32 rounding)                                            \
-    {                                                                                    \
-        Real size = absolute(x), nearest = size < big ? (size + big) - big : size;       \
-        Real down = rounding == KB_DOWNWARD ? 1 : 0, up = rounding == KB_UPWARD ? 1 : 0; \
-        Real outward = x < 0 ? down : up;                                                \
-        Real inward = (rounding == KB_TO_NEAREST ? 0 : 1) - outward;                     \
-        Real grown = nearest < size ? outward : 0, shrunk = nearest > size ? inward : 0; \
-        return with_sign(nearest + grown - shrunk, x);                                   \
+#define DEFINE_WHOLE(name, Real, big, absolute, with_sign)                                       \
+    KB_INLINE Real name(Real x, u32 rounding)                                                    \
+    {                                                                                            \
+        Real size = absolute(x), shift = size < big ? big : 0, nearest = (size + shift) - shift; \
+        Real down = goes_down[rounding], up = goes_up[rounding];                                 \
+        Real outward = x < 0 ? down : up, inward = is_directed[rounding] - outward;              \
+        Real grown = nearest < size ? outward : 0, shrunk = nearest > size ? inward : 0;         \
+        return with_sign(nearest + grown - shrunk, x);                                           \
     }
 DEFINE_WHOLE(whole_float, float, 0x1p23f, fabsf, copysignf)
 DEFINE_WHOLE(whole_double, double, 0x1p52, fabs, copysign)
@@ -138,9 +140,10 @@ KB_RARE(u64_to_f32, 1, float, u64, u32, u32, a);
 KB_RARE(s64_to_f64, 1, double, s64, u32, u32, a);
 KB_RARE(u64_to_f64, 1, double, u64, u32, u32, a);
 KB_RARE(encode_u64, 1, u64, u64, u32, u32, kb_encode_scaled(false, a, 0, mode));
-KB_RARE(encode_s64, 1, u64, u64, u32, u32, kb_encode_scaled(a >> 63, a >> 63 ? -a : a, 0, mode));
+KB_RARE(encode_s64, 1, u64, u64, u32, u32,
+        kb_encode_scaled((s64)a < 0, (s64)a < 0 ? 0 - a : a, 0, mode));
 KB_RARE(encode_f32, 1, u32, float, u32, u32, kb_encode(a, mode));
-KB_RARE(encode_f64, 1, u32, double, u32, u32, a != a ? kb_encode_nan(a, mode) : kb_encode(a, mode));
+KB_RARE(encode_f64, 1, u32, double, u32, u32, (a != a ? kb_encode_nan : kb_encode)(a, mode));
 KB_RARE(decode, 1, float, u32, u32, u32, kb_decode(a, (kb_number_format)mode));
 KB_RARE(saturate_f64, 1, double, double, u32, u32, a > 1 ? 1 : a > 0 ? a : 0);
 KB_RARE(saturate_s64, 1, s64, s64, u32, u32, a > 0);
@@ -236,14 +239,16 @@ static kb_reg lower_between_reals(kb_lowering *l, conversion c)
 
 /* ---- cvt.pack */
 
-KB_INLINE u32 packed(s32 a, s32 b, u32 c, unsigned bits, bool is_signed)
+KB_INLINE u32 packed(s32 a, s32 b, u32 c, u32 mode)
 {
+    unsigned bits = mode & 31;
+    bool is_signed = mode & TO_SIGNED;
     u64 high = (u64)kb_clamped(a, bits, is_signed) & kb_low_bits(bits);
     u64 low = (u64)kb_clamped(b, bits, is_signed) & kb_low_bits(bits);
     return (u32)(((u64)c << bits | high) << bits | low);
 }
 
-KB_RARE(pack, 3, u32, s32, s32, u32, packed(a, b, c, mode &BITS, mode &TO_SIGNED));
+KB_RARE(pack, 3, u32, s32, s32, u32, packed(a, b, c, mode));
 
 static void lower_pack(kb_lowering *l)
 {

@@ -107,9 +107,10 @@ KB_INLINE float extreme(float a, float b, u32 mode)
     /* Integers in the same order, in which -0 is less than +0. */
     s32 x = (s32)kb_float_bits(a), y = (s32)kb_float_bits(b);
     x ^= x >> 31 & INT32_MAX, y ^= y >> 31 & INT32_MAX;
-    u32 a_is_nan = a != a, b_is_nan = b != b, keeps = mode / KEEPS_NAN & 1;
-    u32 by_order = (u32)(x < y) ^ (mode & IS_MAX), by_nan = b_is_nan ^ keeps;
-    return (a_is_nan | b_is_nan ? by_nan : by_order) ? a : b;
+    u32 by_order = kb_mask(x < y) ^ -(mode & IS_MAX),
+        by_nan = kb_mask(b != b) ^ -(mode / KEEPS_NAN & 1);
+    u32 takes_a = kb_blend(kb_mask(isunordered(a, b)), by_nan, by_order);
+    return kb_float_of(kb_blend(takes_a, kb_float_bits(a), kb_float_bits(b)));
 }
 
 KB_INLINE double double_extreme(double a, double b, u32 mode)

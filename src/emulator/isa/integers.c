@@ -31,9 +31,10 @@ KB_RARE(most_s64, 2, s64, s64, s64, u32, a > b ? a : b);
 /* Vector units cannot divide integers, but a quotient of doubles truncates to the same number. */
 KB_INLINE u32 quotient_u32(u32 a, u32 b)
 {
-    double x = (double)(s32)(a ^ KB_SIGN) + 0x1p31, y = (double)(s32)b;
-    u32 small = (u32)(s32)(x / (y > 2 ? y : 2));
-    return b == 0 ? ~0u : b == 1 ? a : b & KB_SIGN ? a >= b : small;
+    u32 is_small = kb_mask(b < 2),
+        divisor = b | (is_small & 2); /* So the quotient fits in 31 bits. */
+    double x = (s32)(a ^ KB_SIGN) + 0x1p31, y = (s32)(divisor ^ KB_SIGN) + 0x1p31;
+    return kb_blend(is_small, a | (b - 1), (u32)(s32)(x / y));
 }
 
 KB_INLINE u32 quotient_s32(s32 a, s32 b)
@@ -47,9 +48,9 @@ KB_FAST(divide_u32, 2, u32, u32, u32, u32, quotient_u32(a, b));
 KB_FAST(divide_s32, 2, u32, s32, s32, u32, quotient_s32(a, b));
 KB_RARE(divide_u64, 2, u64, u64, u64, u32, b ? a / b : ~0ull);
 KB_RARE(divide_s64, 2, u64, s64, s64, u32, b == -1 ? -(u64)a : b ? (u64)(a / b) : ~0ull);
-KB_FAST(remainder_u32, 2, u32, u32, u32, u32, (a - quotient_u32(a, b) * b) | -(u32)(b == 0));
+KB_FAST(remainder_u32, 2, u32, u32, u32, u32, (a - quotient_u32(a, b) * b) | kb_mask(b == 0));
 KB_FAST(remainder_s32, 2, u32, u32, u32, u32,
-        (a - quotient_s32((s32)a, (s32)b) * b) | -(u32)(b == 0));
+        (a - quotient_s32((s32)a, (s32)b) * b) | kb_mask(b == 0));
 KB_RARE(remainder_u64, 2, u64, u64, u64, u32, b ? a % b : ~0ull);
 KB_RARE(remainder_s64, 2, s64, s64, s64, u32, b == -1 ? 0 : b ? a % b : -1);
 

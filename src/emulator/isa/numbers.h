@@ -31,6 +31,8 @@ KB_DEFINE_BIT_CAST(kb_float_bits, u32, float)
 KB_DEFINE_BIT_CAST(kb_double_of, double, u64)
 KB_DEFINE_BIT_CAST(kb_double_bits, u64, double)
 
+KB_INLINE u32 kb_mask(bool holds) { return -(u32)holds; }
+KB_INLINE u32 kb_blend(u32 mask, u32 ones, u32 zeros) { return (ones & mask) | (zeros & ~mask); }
 KB_INLINE u64 kb_low_bits(unsigned count) { return count < 64 ? (1ull << count) - 1 : ~0ull; }
 
 KB_INLINE s64 kb_extended(u64 value, unsigned bits, bool is_signed) /* `bits` is from 1 to 64. */

@@ -1,5 +1,6 @@
 /* The table of the instructions that compute, and how they read their operands. */
 #include "emulator/isa/arithmetic.h"
+#include "emulator/isa/fusion.h"
 
 static bool is_type_in(kb_ptx_type type, const char *names)
 {
@@ -47,7 +48,8 @@ kb_reg kb_input(kb_lowering *l, size_t index, kb_ptx_type type)
 
 void kb_require_inputs(kb_lowering *l, size_t count)
 {
-    kb_require(l, kb_instruction(l)->operands.count == count + 1);
+    size_t others = kb_ptx_has(kb_instruction(l), KB_KEEPS_FACTORS) ? 3 : 1;
+    kb_require(l, kb_instruction(l)->operands.count == count + others);
 }
 
 kb_sources kb_read_sources(kb_lowering *l, size_t count, kb_ptx_type type)
@@ -76,6 +78,9 @@ static void lower_by_type(kb_lowering *l)
         return;
     }
     kb_ptx_type type = kb_take_type_in(l, "f32 " KB_INTEGERS " f64 " KB_HALVES " u16x2 s16x2");
+    if (kb_take(l, KB_KEEPS_FACTORS))
+        for (size_t i = 1; i < 3; i++)
+            kb_write(l, kb_operand(l, i + 2), type, kb_input(l, i, type));
     if (!kb_is_real(type))
         kb_lower_integer(l, type);
     else if (type.bits == 16)
@@ -95,6 +100,7 @@ const kb_lowerer kb_arithmetic_lowerers[] = {
     {"and or xor not cnot", kb_lower_logic},
     {"shl shr", kb_lower_shift},
     {"atom red", kb_lower_atomic},
+
     {"set", kb_lower_set},
     {"slct", kb_lower_slct},
     {"testp", kb_lower_testp},

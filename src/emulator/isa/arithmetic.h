@@ -75,6 +75,8 @@ kb_reg kb_float_fma(kb_lowering *l, kb_rounding rounding, kb_reg a, kb_reg b, kb
 /* Takes the modifiers of a min or a max, and returns the mode for kb_float_extreme. */
 u32 kb_take_extreme(kb_lowering *l);
 kb_reg kb_float_extreme(kb_lowering *l, u32 mode, kb_reg a, kb_reg b);
+/* Takes the negations of a fused sum, and applies them by flipping the bits in `signs`. */
+kb_sources kb_take_negations(kb_lowering *l, kb_sources s, u32 signs);
 void kb_lower_float(kb_lowering *l, kb_ptx_type type);
 
 /* These convert between a float and the type's format, rounding to the nearest. */

@@ -1,5 +1,6 @@
 /* Exact arithmetic on floats and doubles. The host computes what rounds to the nearest. */
 #include "emulator/isa/arithmetic.h"
+#include "emulator/isa/fusion.h"
 
 #define ON_FLOATS(name, inputs, expression) \
     KB_FAST(name, inputs, float, float, float, float, kb_canonical(expression))
@@ -193,6 +194,33 @@ static kb_reg lower_rounded(kb_lowering *l, bool is_double, bool flushes, kb_sou
     return kb_saturate_if(l, !is_double && op <= FMA && kb_take(l, "sat"), d);
 }
 
+kb_sources kb_take_negations(kb_lowering *l, kb_sources s, u32 signs)
+{
+    if (kb_take(l, KB_MINUS_PRODUCT)) s.a = kb_bitwise_xor(l, s.a, kb_narrow(l, signs));
+    if (kb_take(l, KB_MINUS_ADDEND)) s.c = kb_bitwise_xor(l, s.c, kb_narrow(l, signs));
+    return s;
+}
+
+/* Bit 0 of the mode negates the product, and bit 1 the addend. */
+KB_INLINE float flipped(float x, u32 mode) { return kb_float_of(kb_float_bits(x) ^ mode << 31); }
+KB_INLINE double flipped_f64(double x, u64 mode)
+{
+    return kb_double_of(kb_double_bits(x) ^ mode << 63);
+}
+ON_FLOATS(negated_fma_f32, 3, fmaf(flipped(a, mode), b, flipped(c, mode >> 1)));
+ON_DOUBLES(negated_fma_f64, 3,
+           kb_propagated(fma(flipped_f64(a, mode), b, flipped_f64(c, mode >> 1)), b, c, a));
+
+static kb_reg lower_negated(kb_lowering *l, bool is_double, bool flushes, kb_sources s)
+{
+    if (flushes) return lower_rounded(l, is_double, flushes, kb_take_negations(l, s, KB_SIGN));
+    u32 mode = (u32)kb_take(l, KB_MINUS_PRODUCT) | (u32)kb_take(l, KB_MINUS_ADDEND) << 1;
+    kb_take(l, "rn");
+    kb_reg d =
+        kb_apply_mode(l, is_double ? &negated_fma_f64 : &negated_fma_f32, mode, s.a, s.b, s.c);
+    return kb_saturate_if(l, !is_double && kb_take(l, "sat"), d);
+}
+
 void kb_lower_float(kb_lowering *l, kb_ptx_type type)
 {
     bool is_double = type.bits == 64;
@@ -210,6 +238,8 @@ void kb_lower_float(kb_lowering *l, kb_ptx_type type)
     else if (kb_is(l, "min max"))
         d = is_double ? kb_apply_mode(l, &extreme_f64, kb_is(l, "max"), s.a, s.b, 0)
                       : kb_float_extreme(l, kb_take_extreme(l), s.a, s.b);
+    else if (kb_ptx_has(kb_instruction(l), KB_MINUS_PRODUCT " " KB_MINUS_ADDEND))
+        d = lower_negated(l, is_double, flushes, s);
     else
         d = lower_rounded(l, is_double, flushes, s);
     kb_output(l, type, d);

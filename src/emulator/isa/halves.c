@@ -78,6 +78,7 @@ void kb_lower_half(kb_lowering *l, kb_ptx_type type)
                                    : kb_is(l, "neg abs ex2 tanh") ? 1
                                                                   : 2,
                                    type);
+    s = kb_take_negations(l, s, 0x80008000);
     kb_reg d = compute_item(l, &f, s, 0);
     kb_output(l, type, type.count == 2 ? kb_pair_of(l, d, compute_item(l, &f, s, 1)) : d);
 }

@@ -360,7 +360,7 @@ def test_views_are_not_copied_and_results_repeat():
     first = matmul(a.T, a), matmul(a.T, a, "fp32")
     names = [name.split("(")[0] for name in kernels_of(lambda: matmul(a.T, a))]
     if forced_matmul("cuda")[0].can_run(0, False, 0, 0):
-        assert names == ["detail::split", "detail::tensor"]
+        assert names == ["detail::split", "detail::tensor", "detail::repair"]
     assert all("detail::tiled" in name for name in kernels_of(lambda: matmul(a, a.T, "fp32")))
     for _ in range(20):
         assert torch.equal(matmul(a.T, a), first[0])

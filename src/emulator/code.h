@@ -52,6 +52,8 @@ typedef struct kb_emu_kernel kb_routine; /* A kernel or a device function. */
 
 typedef struct kb_code_of_routine {
     const kb_op *ops;
+    /* A kernel's steps that give the same in every block. A crew runs them just once. */
+    KB_LIST(kb_op) preamble;
     size_t file_size;            /* The bytes of registers in a frame. */
     KB_LIST(kb_slot) unassigned; /* Registers that may be read before they are written. */
     /* A frame's local memory has the routine's results, its parameters, and then all else. */
@@ -100,6 +102,9 @@ struct kb_emu_image {
 };
 
 /* ---- image.c */
+
+/* A GPU keeps this in every block for the system. Cooperative groups use it for large tiles. */
+extern const kb_emu_area kb_reserved_shared;
 
 /* Gives a variable its memory, or for a shared one its address. The image must be locked. */
 kb_error *kb_place_variable(kb_emu_unit *unit, const kb_ptx_variable *variable, kb_emu_area **out);

@@ -18,6 +18,9 @@ static struct { /* What all the loaded images have, by address. */
     kb_ranges variables, routines;
 } loaded;
 
+const kb_emu_area kb_reserved_shared = {KB_STATIC_SHARED_START, 1 << 10, KB_EMU_SHARED,
+                                        .name = "(reserved)"};
+
 static void lock(void) { kb_os_lock(&loaded.mutex); }
 
 static void unlock(void) { kb_os_unlock(&loaded.mutex); }
@@ -189,7 +192,7 @@ static kb_error *load(void *context)
     kb_emu_image *image = l->image;
     kb_arena *arena = &image->arena;
     kb_map routines = {0}, variables = {0};
-    image->shared_end = KB_STATIC_SHARED_START;
+    image->shared_end = KB_STATIC_SHARED_START + 2 * KB_VARIABLE_GAP;
     for (size_t i = 0; i < l->count; i++) {
         kb_emu_unit *unit = KB_PUSH(arena, image->units);
         unit->image = image;

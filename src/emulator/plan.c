@@ -49,7 +49,8 @@ static void add_shared(planner *p, const kb_emu_area *variable)
         if (place->variable == variable) return;
     KB_APPEND(&p->image->arena, plan->shared, {variable, plan->shared_size});
     plan->shared_size += kb_round_up(variable->size, SHARED_ALIGNMENT);
-    if (!p->calls_by_pointer) plan->facts.shared_bytes += variable->size;
+    if (!p->calls_by_pointer && variable != &kb_reserved_shared)
+        plan->facts.shared_bytes += variable->size;
 }
 
 static kb_error *visit_reached(planner *p, bool *calls_by_pointer)

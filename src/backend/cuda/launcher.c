@@ -27,7 +27,8 @@ static bool blocks_redirection(const kb_import *import)
     if (kb_name_in(import->name, "pthread_create _ZNSt6thread15_M_start_thread* GOMP_parallel*"))
         return true;
     if (kb_name_in(import->name,
-                   "kb_guest_table kb_guest_launch kb_guest_provide " KB_GUEST_LAUNCHER " " KB_GUEST_LACKS "*"))
+                   "kb_guest_table kb_guest_launch kb_guest_provide " KB_GUEST_LAUNCHER
+                   " " KB_GUEST_LACKS "*"))
         return false; /* These run a launch or a tensor's operation on the launcher's stream. */
     return !kb_name_in(import->name, KB_CUDA_WRAPPED " " KB_CUDA_HARMLESS) && may_use_gpu(import);
 }

@@ -14,8 +14,8 @@ KB_RARE(is_zero_32, 1, u32, u32, u32, u32, a == 0);
 KB_RARE(is_zero_64, 1, u64, u64, u32, u32, a == 0);
 
 /* These shift by their mode, which is less than the width. */
-KB_FAST(left_by_32, 1, u32, u32, u32, u32, a << mode);
-KB_FAST(left_by_64, 1, u64, u64, u32, u32, a << mode);
+KB_LINEAR(left_by_32, KB_RULE_SUM, 1, u32, u32, u32, u32, a << mode);
+KB_LINEAR(left_by_64, KB_RULE_SUM, 1, u64, u64, u32, u32, a << mode);
 KB_FAST(right_by_u32, 1, u32, u32, u32, u32, a >> mode);
 KB_FAST(right_by_s32, 1, s32, s32, u32, u32, a >> mode);
 KB_FAST(right_by_u64, 1, u64, u64, u32, u32, a >> mode);

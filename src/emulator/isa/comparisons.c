@@ -10,10 +10,10 @@ KB_INLINE u32 when(bool holds, u32 mode, u32 outcome)
 }
 
 #define ORDERED (when(a < b, mode, LESS) | when(a == b, mode, EQUAL) | when(a > b, mode, GREATER))
-KB_FAST(compare_u32, 2, u32, u32, u32, u32, ORDERED);
-KB_FAST(compare_s32, 2, u32, s32, s32, u32, ORDERED);
-KB_FAST(compare_u64, 2, u32, u64, u64, u32, ORDERED);
-KB_FAST(compare_s64, 2, u32, s64, s64, u32, ORDERED);
+KB_LINEAR(compare_u32, KB_RULE_ORDER | KB_RULE_EXACT, 2, u32, u32, u32, u32, ORDERED);
+KB_LINEAR(compare_s32, KB_RULE_ORDER | KB_RULE_EXACT, 2, u32, s32, s32, u32, ORDERED);
+KB_LINEAR(compare_u64, KB_RULE_ORDER | KB_RULE_EXACT, 2, u32, u64, u64, u32, ORDERED);
+KB_LINEAR(compare_s64, KB_RULE_ORDER | KB_RULE_EXACT, 2, u32, s64, s64, u32, ORDERED);
 KB_FAST(compare_f32, 2, u32, float, float, u32, ORDERED | when(isunordered(a, b), mode, UNORDERED));
 KB_FAST(compare_f64, 2, u32, double, double, u32,
         ORDERED | when(isunordered(a, b), mode, UNORDERED));

@@ -2,16 +2,16 @@
  */
 #include "emulator/isa/arithmetic.h"
 
-KB_FAST(add_32, 2, u32, u32, u32, u32, a + b);
-KB_FAST(add_64, 2, u64, u64, u64, u64, a + b);
-KB_FAST(subtract_32, 2, u32, u32, u32, u32, a - b);
-KB_FAST(subtract_64, 2, u64, u64, u64, u64, a - b);
-KB_FAST(multiply_32, 2, u32, u32, u32, u32, (a * b));
-KB_FAST(multiply_64, 2, u64, u64, u64, u64, (a * b));
-KB_FAST(multiply_add_32, 3, u32, u32, u32, u32, (a * b + c));
-KB_FAST(multiply_add_64, 3, u64, u64, u64, u64, (a * b + c));
-KB_FAST(widening_u32, 2, u64, u32, u32, u32, ((u64)a * b));
-KB_FAST(widening_s32, 2, s64, s32, s32, u32, ((s64)a * b));
+KB_LINEAR(add_32, KB_RULE_SUM, 2, u32, u32, u32, u32, a + b);
+KB_LINEAR(add_64, KB_RULE_SUM, 2, u64, u64, u64, u64, a + b);
+KB_LINEAR(subtract_32, KB_RULE_SUM, 2, u32, u32, u32, u32, a - b);
+KB_LINEAR(subtract_64, KB_RULE_SUM, 2, u64, u64, u64, u64, a - b);
+KB_LINEAR(multiply_32, KB_RULE_PRODUCT, 2, u32, u32, u32, u32, (a * b));
+KB_LINEAR(multiply_64, KB_RULE_PRODUCT, 2, u64, u64, u64, u64, (a * b));
+KB_LINEAR(multiply_add_32, KB_RULE_PRODUCT, 3, u32, u32, u32, u32, (a * b + c));
+KB_LINEAR(multiply_add_64, KB_RULE_PRODUCT, 3, u64, u64, u64, u64, (a * b + c));
+KB_LINEAR(widening_u32, KB_RULE_PRODUCT | KB_RULE_EXACT, 2, u64, u32, u32, u32, ((u64)a * b));
+KB_LINEAR(widening_s32, KB_RULE_PRODUCT | KB_RULE_EXACT, 2, s64, s32, s32, u32, ((s64)a * b));
 KB_FAST(high_u32, 2, u32, u32, u32, u32, ((u64)a * b) >> 32);
 KB_FAST(high_s32, 2, s32, s32, s32, u32, ((s64)a * b) >> 32);
 KB_RARE(high_u64, 2, u64, u64, u64, u32, ((u128)a * b) >> 64);

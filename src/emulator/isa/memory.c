@@ -132,8 +132,9 @@ static bool load_param(kb_lowering *l, const kb_ptx_operand *address, unsigned s
         v->offset + offset >= 1 << 24)
         return false;
     for (unsigned i = 0; i < count; i++)
-        out[i] = kb_emit_value(l, kb_step_param,
-                               ((uint32_t)(v->offset + offset) + i * size) * 16 + size, size == 8);
+        out[i] = kb_emit_invariant(l, kb_step_param,
+                                   ((uint32_t)(v->offset + offset) + i * size) * 16 + size,
+                                   size == 8, false);
     return true;
 }
 

@@ -10,11 +10,11 @@ KB_RARE(rank_of, 2, u32, u32, u32, u32, a >> KB_RANK_SHIFT ? (a >> KB_RANK_SHIFT
 
 kb_reg kb_special(kb_lowering *l, const char *name)
 {
-    uint32_t mode;
-    bool is_wide;
-    kb_op_step *step = kb_special_step(name, &mode, &is_wide);
-    if (!step) kb_refuse_for(l, kb_format(&l->scratch, "the register %s", name));
-    return kb_emit_value(l, step, mode, is_wide);
+    kb_special_register found = kb_special_named(name);
+    if (!found.step) kb_refuse_for(l, kb_format(&l->scratch, "the register %s", name));
+    if (kb_starts_with(name, "%reserved_smem")) kb_note_shared(l, &kb_reserved_shared);
+    return found.is_invariant ? kb_emit_invariant(l, found.step, found.mode, found.is_wide, true)
+                              : kb_emit_value(l, found.step, found.mode, found.is_wide);
 }
 
 static unsigned bits_of_items(kb_lowering *l, kb_ptx_type type, const kb_ptx_operand *vector)

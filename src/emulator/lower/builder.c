@@ -4,11 +4,11 @@
 
 KB_FAST(invert, 1, uint32_t, uint32_t, uint32_t, uint32_t, ~a);
 KB_FAST(equal, 2, int32_t, uint32_t, uint32_t, uint32_t, -(a == b));
-KB_FAST(add_narrow, 2, uint32_t, uint32_t, uint32_t, uint32_t, a + b);
-KB_FAST(add_wide, 2, uint64_t, uint64_t, uint64_t, uint64_t, a + b);
-KB_FAST(low_half, 1, uint32_t, uint64_t, uint32_t, uint32_t, a);
-KB_FAST(widen, 1, uint64_t, uint32_t, uint32_t, uint32_t, a);
-KB_FAST(widen_signed, 1, int64_t, int32_t, uint32_t, uint32_t, a);
+KB_LINEAR(add_narrow, KB_RULE_SUM, 2, uint32_t, uint32_t, uint32_t, uint32_t, a + b);
+KB_LINEAR(add_wide, KB_RULE_SUM, 2, uint64_t, uint64_t, uint64_t, uint64_t, a + b);
+KB_LINEAR(low_half, KB_RULE_SUM, 1, uint32_t, uint64_t, uint32_t, uint32_t, a);
+KB_LINEAR(widen, KB_RULE_SUM | KB_RULE_EXACT, 1, uint64_t, uint32_t, uint32_t, uint32_t, a);
+KB_LINEAR(widen_signed, KB_RULE_SUM | KB_RULE_EXACT, 1, int64_t, int32_t, uint32_t, uint32_t, a);
 /* `mode` is the number of bits to fill. */
 KB_FAST(fill_with_zeros, 1, uint32_t, uint32_t, uint32_t, uint32_t, a << mode >> mode);
 KB_FAST(fill_with_sign, 1, int32_t, uint32_t, uint32_t, uint32_t, (int32_t)(a << mode) >> mode);
@@ -98,7 +98,7 @@ static kb_reg constant(kb_lowering *l, uint64_t bits, bool is_wide)
     kb_register *r = kb_alloc_aligned(kb_lowering_arena(l), sizeof *r, _Alignof(kb_register));
     kb_set_uniform(r, bits, is_wide);
     kb_reg reg = kb_temporary(l, is_wide);
-    l->values.items[reg].constant = r;
+    l->values.items[reg] = (kb_value_info){is_wide, true, -(kb_slot)r};
     *known = (void *)(uintptr_t)reg;
     return reg;
 }
@@ -118,8 +118,8 @@ static kb_reg resolved(const kb_lowering *l, kb_reg reg)
 bool kb_is_constant(const kb_lowering *l, kb_reg reg, uint64_t *out_bits)
 {
     const kb_value_info *v = &l->values.items[resolved(l, reg)];
-    if (v->constant && out_bits) *out_bits = kb_lane(v->constant, 0, v->is_wide);
-    return v->constant;
+    if (v->slot < 0 && out_bits) *out_bits = kb_lane(kb_register_at(NULL, v->slot), 0, v->is_wide);
+    return v->slot < 0;
 }
 
 bool kb_is_wide(const kb_lowering *l, kb_reg reg) { return l->values.items[reg].is_wide; }
@@ -147,6 +147,23 @@ kb_reg kb_emit_value(kb_lowering *l, kb_op_step *step, uint32_t mode, bool is_wi
     kb_reg value;
     kb_emit(l, step, KB_DRAFT_REMOVABLE, NULL, 0, &value, 1, is_wide)->op.in.mode = mode;
     return value;
+}
+
+kb_reg kb_emit_invariant(kb_lowering *l, kb_op_step *step, uint32_t mode, bool is_wide,
+                         bool may_vary)
+{
+    if (!l->routine->ptx->is_kernel) return kb_emit_value(l, step, mode, is_wide);
+    void **known = kb_map_at(&l->scratch, &l->constants,
+                             kb_format(&l->scratch, "%zx %x", (uintptr_t)step, mode));
+    if (*known) return (kb_reg)(uintptr_t)*known;
+    kb_reg reg = kb_temporary(l, is_wide);
+    kb_slot slot = kb_new_slot(l, may_vary ? (is_wide ? 8 : 4) : 0);
+    l->values.items[reg] = (kb_value_info){is_wide, true, slot};
+    KB_APPEND(
+        kb_lowering_arena(l), l->code->preamble,
+        {.in.mode = mode, .step = step, .slots = kb_keep(l, &slot, sizeof slot), .out_count = 1});
+    *known = (void *)(uintptr_t)reg;
+    return reg;
 }
 
 void kb_emit_label(kb_lowering *l, uint32_t label)
@@ -194,8 +211,10 @@ void kb_assign(kb_lowering *l, kb_reg to, kb_reg value)
     draft->op.in_count = draft->op.out_count = 1;
     draft->op.in.mode = is_wide;
     kb_value_info *v = &l->values.items[to];
-    *v = (kb_value_info){is_wide,  NULL,           value,
-                         l->epoch, v->version + 1, l->values.items[value].version};
+    v->alias = value;
+    v->epoch = l->epoch;
+    v->version++;
+    v->alias_version = l->values.items[value].version;
 }
 
 kb_reg kb_carry(kb_lowering *l) { return l->carry; }

@@ -34,7 +34,8 @@ typedef KB_LIST(kb_draft) kb_drafts;
 
 typedef struct kb_value_info {
     bool is_wide;
-    const kb_register *constant; /* NULL for a register. */
+    bool is_fixed; /* It is a constant or is set by the preamble, and so already has its slot. */
+    kb_slot slot;
     /* While the block's number is `epoch`, this register equals `alias`, if that is still at
      * `alias_version`. Reading the alias in its place often leaves the move unused. */
     kb_reg alias;
@@ -79,6 +80,9 @@ kb_draft *kb_emit(kb_lowering *l, kb_op_step *step, unsigned flags, const kb_reg
                   size_t in_count, kb_reg *out, size_t out_count, uint64_t out_wide);
 /* Appends a removable step that has no input, and returns its output. */
 kb_reg kb_emit_value(kb_lowering *l, kb_op_step *step, uint32_t mode, bool is_wide);
+/* Likewise, for a value that is the same in every block. It goes in a kernel's preamble. */
+kb_reg kb_emit_invariant(kb_lowering *l, kb_op_step *step, uint32_t mode, bool is_wide,
+                         bool may_vary);
 static inline uint32_t kb_new_label(kb_lowering *l) { return ++l->label_count; }
 void kb_emit_label(kb_lowering *l, uint32_t label);
 /* Branches if the predicate is `when`. With no predicate, it always does. */
@@ -102,6 +106,7 @@ uint64_t kb_depot_distance(const kb_lowering *l, uint64_t offset);
  * there. */
 bool kb_is_in_frame(kb_lowering *l, const kb_ptx_operand *address, size_t size, size_t count,
                     uint32_t *out_offset);
+void kb_note_shared(kb_lowering *l, const kb_emu_area *variable); /* The routine uses it. */
 bool kb_is_kernel_param(const kb_lowering *l, const kb_ptx_variable *variable);
 /* Whether the instruction takes the address of one of the depot's objects, and that one's offset.
  */
@@ -119,6 +124,7 @@ typedef struct kb_basic_block {
 typedef KB_LIST(kb_basic_block) kb_basic_blocks;
 
 kb_basic_blocks kb_find_blocks(kb_lowering *l);
+kb_slot kb_new_slot(kb_lowering *l, size_t lane_size); /* 0 for one that is always uniform. */
 void kb_insert_turns(kb_lowering *l);
 /* Removes what is unused, gives each register a slot, and makes the code's operations. */
 void kb_assign_slots(kb_lowering *l);

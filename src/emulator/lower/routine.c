@@ -7,6 +7,7 @@ typedef struct walk {
     kb_lowering l;
     kb_ptx_flow flow;
     kb_map lowerers;
+    bool *is_target;           /* For each label: a branch to it has been emitted. */
     const kb_ptx_place *place; /* Of `l.site`. */
     uint32_t position;         /* Of the block. Its label is one more. */
     bool is_closed;            /* The block's last instruction has said what follows it. */
@@ -58,10 +59,12 @@ static void leave(walk *w, kb_reg predicate, bool when, bool exits)
 
 static void go_to(walk *w, kb_reg predicate, bool when, uint32_t index)
 {
-    if (only_returns(w, index))
+    if (only_returns(w, index)) {
         leave(w, predicate, when, false);
-    else if (predicate || label_of(w, index) != w->position + 2)
+    } else if (predicate || label_of(w, index) != w->position + 2) {
         kb_emit_branch(&w->l, predicate, when, label_of(w, index));
+        w->is_target[label_of(w, index)] = true;
+    }
 }
 
 static void lower_branch(walk *w, kb_reg guard, bool when)
@@ -156,7 +159,8 @@ static void lower_block(walk *w, const kb_ptx_block *block)
 {
     kb_lowering *l = &w->l;
     const kb_ptx_instruction *all = l->body.instructions.items;
-    kb_emit_label(l, w->position + 1);
+    if (w->is_target[w->position + 1] || (block->partner && !block->is_latch))
+        kb_emit_label(l, w->position + 1);
     if (block->is_latch) {
         kb_emit(l, kb_step_loop, KB_DRAFT_ENDS | KB_DRAFT_LEAVES | KB_DRAFT_LATCH, NULL, 0, NULL, 0,
                 0)
@@ -196,6 +200,7 @@ static kb_error *lower(void *context)
     KB_EACH (type, l->body.registers) kb_temporary(l, type->bits * type->count > 32);
     l->carry = kb_temporary(l, false);
     l->label_count = (uint32_t)w->flow.blocks.count;
+    w->is_target = kb_alloc(&l->scratch, l->label_count + 1, sizeof *w->is_target);
     for (; w->position < w->flow.blocks.count; w->position++)
         lower_block(w, &w->flow.blocks.items[w->position]);
     kb_insert_turns(l);

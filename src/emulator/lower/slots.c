@@ -29,7 +29,7 @@ static kb_reg *outputs_of(const kb_draft *draft) { return draft->regs + draft->o
 
 static bool is_register(const allocator *a, kb_reg reg)
 {
-    return !a->l->values.items[reg].constant;
+    return !a->l->values.items[reg].is_fixed;
 }
 
 static void find_lasting(allocator *a)
@@ -162,6 +162,13 @@ static void find_spans(allocator *a)
     }
 }
 
+kb_slot kb_new_slot(kb_lowering *l, size_t lane_size)
+{
+    kb_slot slot = (kb_slot)l->code->file_size;
+    l->code->file_size += sizeof(kb_register) + KB_CREW_LANES * lane_size;
+    return slot;
+}
+
 static void choose_slots(allocator *a)
 {
     kb_lowering *l = a->l;
@@ -170,7 +177,7 @@ static void choose_slots(allocator *a)
     KB_LIST(kb_slot) unused[2][2] = {0}; /* By whether they last, and whether they are wide. */
     for (kb_reg reg = 1; reg < l->values.count; reg++) {
         life *one = &a->lives[reg];
-        one->slot = -(kb_slot)l->values.items[reg].constant;
+        one->slot = l->values.items[reg].slot;
         if (!one->end) continue;
         one->next_to_start = starting[one->first], starting[one->first] = reg;
         one->next_to_end = ending[one->end], ending[one->end] = reg;
@@ -181,13 +188,8 @@ static void choose_slots(allocator *a)
                       a->lives[reg].slot);
         for (kb_reg reg = starting[i]; reg; reg = a->lives[reg].next_to_start) {
             __typeof__(**unused) *list = &unused[a->lives[reg].lasting != 0][kb_is_wide(l, reg)];
-            if (list->count) {
-                a->lives[reg].slot = list->items[--list->count];
-                continue;
-            }
-            a->lives[reg].slot = (kb_slot)l->code->file_size;
-            l->code->file_size +=
-                sizeof(kb_register) + (size_t)KB_CREW_LANES * (kb_is_wide(l, reg) ? 8 : 4);
+            a->lives[reg].slot = list->count ? list->items[--list->count]
+                                             : kb_new_slot(l, kb_is_wide(l, reg) ? 8 : 4);
         }
     }
 }

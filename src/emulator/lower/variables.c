@@ -130,7 +130,7 @@ uint64_t kb_depot_distance(const kb_lowering *l, uint64_t offset)
     return offset;
 }
 
-static void note_shared(kb_lowering *l, const kb_emu_area *area)
+void kb_note_shared(kb_lowering *l, const kb_emu_area *area)
 {
     KB_EACH (known, l->code->shared)
         if (*known == area) return;
@@ -146,7 +146,8 @@ bool kb_is_kernel_param(const kb_lowering *l, const kb_ptx_variable *v)
 kb_reg kb_address_of(kb_lowering *l, const kb_ptx_variable *v, uint64_t offset)
 {
     if (kb_is_kernel_param(l, v))
-        return kb_offset(l, kb_emit_value(l, kb_step_params_address, 0, true), v->offset + offset);
+        return kb_offset(l, kb_emit_invariant(l, kb_step_params_address, 0, true, false),
+                         v->offset + offset);
     if (v->space >= KB_PTX_LOCAL) {
         if (!l->places[v->number].address) kb_refuse(l);
         return local_address(l, l->places[v->number].address + offset);
@@ -155,7 +156,7 @@ kb_reg kb_address_of(kb_lowering *l, const kb_ptx_variable *v, uint64_t offset)
         v->is_in_body ? l->places[v->number].area : l->routine->unit->variables[v->number];
     if (!area)
         kb_refuse_for(l, kb_format(&l->scratch, "a use of %s, which no file defines", v->name));
-    if (area->kind == KB_EMU_SHARED) note_shared(l, area);
+    if (area->kind == KB_EMU_SHARED) kb_note_shared(l, area);
     return kb_wide(l, area->start + offset);
 }
 

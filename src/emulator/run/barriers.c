@@ -14,9 +14,9 @@ static void release(kb_block *block, size_t id)
         c->left_barrier = grid->crew_count > 1 && block->shared;
         barrier->waiting[i] = kb_lanes_without(barrier->waiting[i], freed);
         if (!barrier->threads) continue;
-        KB_EACH_LANE(lane, freed)
-        kb_meetings_of(c)->results[lane] = barrier->votes | (barrier->threads - barrier->votes)
-                                                                << 16;
+        KB_EACH_LANE (lane, freed)
+            kb_meetings_of(c)->results[lane] = barrier->votes | (barrier->threads - barrier->votes)
+                                                                    << 16;
     }
     barrier->warps = barrier->threads = barrier->votes = 0;
 }
@@ -54,8 +54,7 @@ const kb_op *kb_step_barrier(kb_crew *c, const kb_op *op)
             barrier->waiting[c->index].warps[warp] |= lanes;
             c->blocked.warps[warp] |= lanes;
         }
-        KB_EACH_BIT(lane, op->in.mode & KB_BARRIER_VOTES ? lanes : 0)
-        {
+        KB_EACH_BIT (lane, op->in.mode & KB_BARRIER_VOTES ? lanes : 0) {
             barrier->threads++;
             barrier->votes +=
                 kb_lane(kb_step_input(c, op, 2), warp * KB_WARP_LANES + lane, false) != 0;
@@ -100,14 +99,16 @@ const kb_op *kb_step_cluster_wait(kb_crew *c, const kb_op *op)
     return kb_park_all(c, op + 1);
 }
 
-void kb_recheck_barriers(kb_crew *c, kb_lanes exited)
+void kb_recheck_barriers(kb_crew *c, const kb_lanes *exited)
 {
     kb_block *block = c->block;
+    uint32_t ended = 0;
     for (size_t warp = 0; warp < KB_CREW_WARPS; warp++)
-        block->live_warps -= exited.warps[warp] && !c->live.warps[warp];
-    KB_EACH_BIT(id, block->live_warps ? block->busy_barriers : 0)
-    for (size_t warp = 0; warp < KB_CREW_WARPS; warp++)
-        if (exited.warps[warp]) settle(c, id, warp);
+        ended += (exited->warps[warp] != 0) & !c->live.warps[warp];
+    block->live_warps -= ended;
+    KB_EACH_BIT (id, block->live_warps ? block->busy_barriers : 0)
+        for (size_t warp = 0; warp < KB_CREW_WARPS; warp++)
+            if (exited->warps[warp]) settle(c, id, warp);
     if (block->team->is_in_barrier) settle_cluster(block->team, c->worker->grid);
 }
 

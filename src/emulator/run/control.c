@@ -52,13 +52,36 @@ int kb_emu_level(void)
     return known - 1;
 }
 
+#define DEFINE_SPREAD(target, name, unused)                                       \
+    target static void name(kb_register *r)                                       \
+    {                                                                             \
+        if (r->varies == KB_LINEAR_WIDE) {                                        \
+            uint64_t next = kb_sample(r, 8, 0), step = kb_sample(r, 8, 1) - next; \
+            for (size_t i = 0; i < KB_CREW_LANES; i++, next += step)              \
+                ((uint64_t *)r->lanes)[i] = next;                                 \
+        } else {                                                                  \
+            uint32_t next = (uint32_t)kb_sample(r, 4, 0),                         \
+                     step = (uint32_t)kb_sample(r, 4, 1) - next;                  \
+            for (size_t i = 0; i < KB_CREW_LANES; i++, next += step)              \
+                ((uint32_t *)r->lanes)[i] = next;                                 \
+        }                                                                         \
+        r->varies = ~0U;                                                          \
+    }
+KB_AT_EACH_LEVEL(DEFINE_SPREAD, spread, )
+
+void kb_spread(kb_register *linear)
+{
+    static void (*const at_level[])(kb_register *) = KB_EACH_LEVEL_OF(spread);
+    at_level[kb_emu_level()](linear);
+}
+
 /* ---- Moves. */
 
 KB_INLINE void copy_chunks(kb_register *to, kb_lane_reader from, uint32_t chunks, size_t size)
 {
-    KB_EACH_BIT(chunk, chunks)
-    memcpy(to->lanes + chunk * KB_CHUNK * size, kb_chunk_at(from, chunk * KB_CHUNK, size),
-           KB_CHUNK * size);
+    KB_EACH_BIT (chunk, chunks)
+        memcpy(to->lanes + chunk * KB_CHUNK * size, kb_chunk_at(from, chunk * KB_CHUNK, size),
+               KB_CHUNK * size);
 }
 
 #define DEFINE_BLEND(name, Lane)                                                     \
@@ -77,19 +100,22 @@ DEFINE_BLEND(blend_wide, uint64_t)
 
 KB_INLINE void move(const kb_crew *c, const kb_register *from, kb_register *to, size_t size)
 {
-    kb_lane_reader reader = kb_lanes_of(from);
     if (!c->is_partial) {
         to->varies = from->varies, to->step = 0;
-        if (from->varies)
-            copy_chunks(to, reader, c->chunks, size);
-        else
-            memcpy(to->uniform, from->uniform, KB_CHUNK * size);
+        if (from->varies == ~0U)
+            copy_chunks(to, (kb_lane_reader){from->lanes, SIZE_MAX}, c->chunks, size);
+        else if (!from->varies)
+            kb_set_uniform(to, kb_sample(from, size, 0), size == 8);
+        for (size_t i = 0; kb_is_linear(from->varies) && i < 3; i++)
+            kb_poke(to->uniform + i * size, size, kb_sample(from, size, i));
         return;
     }
+    kb_lane_reader reader = kb_lanes_of(from);
+    if (to->varies == (size == 8 ? KB_LINEAR_WIDE : KB_LINEAR_NARROW))
+        kb_spread(to); /* Else garbage. */
     if (!to->varies) copy_chunks(to, kb_lanes_of(to), (1U << c->width / KB_CHUNK) - 1, size);
     char *lanes = kb_set_varying(to);
-    KB_EACH_BIT(chunk, c->chunks)
-    {
+    KB_EACH_BIT (chunk, c->chunks) {
         void *old = lanes + chunk * KB_CHUNK * size;
         const void *fresh = kb_chunk_at(reader, chunk * KB_CHUNK, size);
         if (size == 8)
@@ -117,19 +143,19 @@ const kb_op *kb_step_jump(kb_crew *c, const kb_op *op)
     return c->stop && c->stop < op->target ? kb_park_all(c, op->target) : op->target;
 }
 
-static const kb_op *branch(kb_crew *c, const kb_op *op, kb_lanes taken)
+static const kb_op *branch(kb_crew *c, const kb_op *op, const kb_lanes *taken)
 {
-    kb_lanes rest = kb_lanes_without(c->lanes, taken);
+    kb_lanes rest = kb_lanes_without(c->lanes, *taken);
     if (!kb_lanes_any(rest)) return kb_step_jump(c, op);
-    kb_park(c, c->frame, op->target, taken);
+    kb_park(c, c->frame, op->target, *taken);
     if (!c->stop || op->target < c->stop) c->stop = op->target;
     kb_set_lanes(c, rest);
     return op + 1;
 }
 
-static const kb_op *leave(kb_crew *c, const kb_op *op, kb_lanes taken)
+KB_INLINE const kb_op *leave(kb_crew *c, const kb_op *op, const kb_lanes *taken)
 {
-    kb_lanes rest = kb_lanes_without(c->lanes, taken);
+    kb_lanes rest = kb_lanes_without(c->lanes, *taken);
     (op->in.mode & KB_LEAVE_EXITS ? kb_exit : kb_return)(c, taken);
     if (!kb_lanes_any(rest)) return NULL;
     kb_set_lanes(c, rest);
@@ -143,7 +169,7 @@ static const kb_op *leave(kb_crew *c, const kb_op *op, kb_lanes taken)
         const kb_register *predicate = kb_register_at(c->file, op->in.slots[0]);               \
         bool when = op->in.mode & 1;                                                           \
         if (!predicate->varies)                                                                \
-            return (*predicate->uniform != 0) == when ? act(c, op, c->lanes) : op + 1;         \
+            return (*predicate->uniform != 0) == when ? act(c, op, &c->lanes) : op + 1;        \
         kb_lanes taken = {0};                                                                  \
         for (size_t word = 0; word < KB_COUNT(taken.words); word++) {                          \
             uint64_t bits = 0;                                                                 \
@@ -151,7 +177,7 @@ static const kb_op *leave(kb_crew *c, const kb_op *op, kb_lanes taken)
                 bits |= (uint64_t)signs((const float *)predicate->lanes + 64 * word + i) << i; \
             taken.words[word] = (when ? bits : ~bits) & c->lanes.words[word];                  \
         }                                                                                      \
-        return kb_lanes_any(taken) ? act(c, op, taken) : op + 1;                               \
+        return kb_lanes_any(taken) ? act(c, op, &taken) : op + 1;                              \
     }
 #define DEFINE_CHOICES(target, signs, unused)               \
     DEFINE_CHOICE(target, branch_by_##signs, branch, signs) \

@@ -33,22 +33,44 @@ void kb_park(kb_crew *c, kb_frame *frame, const kb_op *op, kb_lanes lanes)
         c->groups[c->group_count++] = (kb_group){frame, op, lanes};
 }
 
+kb_crew *kb_crew_new(kb_emu_worker *w, kb_block *block, uint32_t index)
+{
+    size_t count = kb_least(w->grid->threads - index * KB_CREW_LANES, KB_CREW_LANES);
+    kb_crew *c = kb_alloc(&w->arena, 1, sizeof *c + count * sizeof *c->groups);
+    c->worker = w;
+    c->block = block;
+    c->index = index;
+    c->width = (uint32_t)kb_round_up(count, KB_WARP_LANES);
+    for (size_t lane = 0; lane < count; lane += 64)
+        c->all.words[lane / 64] = ~0ULL >> (64 - kb_least(count - lane, 64));
+    c->frame = c->first_frame = kb_frame_new(c, w->grid->code, NULL, c->all);
+    c->file = c->frame->file;
+    kb_set_lanes(c, c->all);
+    KB_EACH (op, w->grid->code->preamble) op->step(c, op);
+    return c;
+}
+
+/* A crew that has ended has no lane that is blocked or has yielded. */
 void kb_crew_begin(kb_crew *c)
 {
-    c->live = c->all;
-    c->blocked = c->yielded = c->paused = c->meeting = (kb_lanes){0};
-    c->in_cluster_barrier = c->awaiting_cluster = (kb_lanes){0};
+    kb_frame *frame = c->first_frame;
+    c->live = frame->lanes = c->all;
+    c->paused = c->in_cluster_barrier = (kb_lanes){0};
     c->turn = -1;
-    c->left_barrier = c->gives_way = false;
+    c->left_barrier = false;
     c->loops_left = KB_LOOPS_PER_LOOK;
     c->polled = 0;
     memset(c->recent_polls, 0, sizeof c->recent_polls);
-    const kb_routine_code *code = c->worker->grid->code;
-    c->groups[0] = (kb_group){kb_frame_new(c, code, NULL, c->all), code->ops, c->all};
-    c->group_count = 1;
+    kb_clear_unassigned(frame);
+    c->frame = frame;
+    c->file = frame->file;
+    c->stop = NULL;
+    c->is_fresh = true;
+    if (memcmp(&c->lanes, &c->all, sizeof c->all) != 0) kb_set_lanes(c, c->all);
+    c->is_partial = false;
 }
 
-static kb_lanes ready_lanes(const kb_crew *c)
+KB_INLINE kb_lanes ready_lanes(const kb_crew *c)
 {
     return kb_lanes_without(c->live,
                             kb_lanes_with(c->blocked, kb_lanes_with(c->yielded, c->paused)));
@@ -80,9 +102,10 @@ static bool goes_before(const kb_group *a, const kb_group *b)
 /* Makes the next group's lanes current, and returns its operation; or NULL if none can run. */
 static const kb_op *choose(kb_crew *c)
 {
+    if (c->is_fresh) return c->is_fresh = false, c->frame->code->ops;
+    if (!c->group_count) return NULL;
     kb_lanes ready = lanes_in_turn(c);
     kb_group *best = NULL, *end = c->groups + c->group_count;
-    if (!kb_lanes_any(ready)) return NULL;
     c->stop = NULL;
     for (kb_group *group = c->groups; group < end; group++) {
         if (!kb_lanes_any(kb_lanes_within(group->lanes, ready))) continue;

@@ -23,46 +23,48 @@ kb_frame *kb_frame_new(kb_crew *c, const kb_routine_code *code, kb_frame *caller
         w->unused_frames[size_class] = frame->caller;
     else
         frame = kb_alloc_aligned(&w->arena, sizeof *frame + ((size_t)1 << size_class), 64);
-    *frame = (kb_frame){code, caller, .lanes = lanes, .size_class = size_class};
+    frame->code = code, frame->caller = caller, frame->lanes = lanes;
+    frame->size_class = size_class;
+    frame->depth = frame->local_offset = frame->local_address = 0;
     if (caller) {
         frame->depth = caller->depth + 1;
         frame->local_offset = caller->local_offset + caller->code->local_size;
         frame->local_address = caller->local_address + caller->code->local_span;
     }
-    KB_EACH (slot, code->unassigned) kb_set_uniform((kb_register *)(frame->file + *slot), 0, true);
+    kb_clear_unassigned(frame);
     reserve_local(c, frame->local_offset + code->local_size);
     return frame;
 }
 
-static void leave_frame(kb_emu_worker *w, kb_frame *frame, kb_lanes lanes)
+KB_INLINE void leave_frame(kb_emu_worker *w, kb_frame *frame, kb_lanes lanes)
 {
     frame->lanes = kb_lanes_without(frame->lanes, lanes);
-    if (kb_lanes_any(frame->lanes)) return;
+    if (!frame->caller || kb_lanes_any(frame->lanes)) return;
     frame->caller = w->unused_frames[frame->size_class];
     w->unused_frames[frame->size_class] = frame;
 }
 
-void kb_exit(kb_crew *c, kb_lanes lanes)
+void kb_exit(kb_crew *c, const kb_lanes *lanes)
 {
     for (kb_frame *frame = c->frame, *caller; frame; frame = caller) {
         caller = frame->caller;
-        leave_frame(c->worker, frame, lanes);
+        leave_frame(c->worker, frame, *lanes);
     }
-    c->live = kb_lanes_without(c->live, lanes);
+    c->live = kb_lanes_without(c->live, *lanes);
     c->worker->has_moved = true;
     if (kb_lanes_any(c->meeting)) kb_recheck_meetings(c);
     kb_recheck_barriers(c, lanes);
 }
 
-void kb_return(kb_crew *c, kb_lanes lanes)
+void kb_return(kb_crew *c, const kb_lanes *lanes)
 {
     kb_frame *frame = c->frame, *caller = frame->caller;
     const kb_call_site *site = frame->call->detail;
     KB_EACH (result, site->results)
-        kb_copy_local(c, lanes, caller->local_offset + result->offset,
+        kb_copy_local(c, *lanes, caller->local_offset + result->offset,
                       frame->local_offset + result->callee_offset, result->size);
-    kb_park(c, caller, frame->call + 1, lanes);
-    leave_frame(c->worker, frame, lanes);
+    kb_park(c, caller, frame->call + 1, *lanes);
+    leave_frame(c->worker, frame, *lanes);
 }
 
 static bool fits(const kb_ptx_variables *declared, const kb_argument *given, size_t count)
@@ -87,8 +89,9 @@ static kb_routine *choose_callee(kb_crew *c, const kb_op *op)
     size_t first = kb_next_lane(&c->lanes, 0);
     uint64_t address = kb_lane(addresses, first, true);
     kb_lanes others = {0};
-    KB_EACH_LANE(lane, c->lanes)
-    others.words[lane / 64] |= (uint64_t)(kb_lane(addresses, lane, true) != address) << lane % 64;
+    KB_EACH_LANE (lane, c->lanes)
+        others.words[lane / 64] |= (uint64_t)(kb_lane(addresses, lane, true) != address)
+                                   << lane % 64;
     kb_routine *callee = kb_routine_at(address);
     if (!callee || !callee->ptx->body || !kb_call_fits(op->detail, callee->ptx))
         kb_lane_fails(c, op, first, KB_ERR_DEVICE, "invalid call",

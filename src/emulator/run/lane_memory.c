@@ -4,21 +4,24 @@
 
 enum { LARGEST_ACCESS = 32, COPY_PART = 256 };
 
-static kb_use use_of(const kb_crew *c, const kb_op *op, size_t lane)
+KB_INLINE void aim(kb_use *use, kb_lane_reader addresses, size_t lane)
+{
+    const kb_memory_form *form = use->op->detail;
+    use->lane = lane;
+    use->address =
+        kb_effective(form, form->is_wide ? *(const uint64_t *)kb_chunk_at(addresses, lane, 8)
+                                         : *(const uint32_t *)kb_chunk_at(addresses, lane, 4));
+}
+
+static kb_use use_by(const kb_op *op)
 {
     const kb_memory_form *form = op->detail;
-    return (kb_use){
-        op,
-        lane,
-        kb_effective(form, kb_lane(kb_register_at(c->file, op->in.slots[0]), lane, form->is_wide)),
-        (uint64_t)form->size * form->count,
-        form->kind,
-        form->origins};
+    return (kb_use){op, .size = (uint64_t)form->size * form->count, form->kind, form->origins};
 }
 
 /* A host array would be copied to aligned memory for a GPU. So unless the launch is checked, an
  * access may also be aligned relative to its argument's start. */
-static void require_alignment(kb_crew *c, const kb_use *use, const kb_emu_area *area)
+KB_INLINE void require_alignment(kb_crew *c, const kb_use *use, const kb_emu_area *area)
 {
     if (!(use->address & (use->size - 1)) ||
         (area && area->kind == KB_EMU_ARGUMENT && !c->block->tracker && !(use->kind & KB_ATOMIC) &&
@@ -79,10 +82,10 @@ const kb_op *kb_access_by_lane(kb_crew *c, const kb_op *op)
     const kb_memory_form *form = op->detail;
     bool writes = form->kind & KB_WRITES, is_wide = form->size == 8;
     char bytes[LARGEST_ACCESS];
-    kb_use use = {0};
-    KB_EACH_LANE(lane, c->lanes)
-    {
-        use = use_of(c, op, lane);
+    kb_use use = use_by(op);
+    kb_lane_reader addresses = kb_lanes_of(kb_step_input(c, op, 0));
+    KB_EACH_LANE (lane, c->lanes) {
+        aim(&use, addresses, lane);
         for (size_t i = 0; writes && i < form->count; i++)
             kb_poke(bytes + i * form->size, form->size,
                     kb_lane(kb_step_input(c, op, 1 + i), lane, is_wide));
@@ -123,10 +126,10 @@ const kb_op *kb_step_atomic(kb_crew *c, const kb_op *op)
     const kb_memory_form *form = op->detail;
     size_t size = form->size, lane_size = size == 8 ? 8 : 4;
     char *olds = kb_set_varying(kb_step_output(c, op, 0));
-    kb_use use = {0};
-    KB_EACH_LANE(lane, c->lanes)
-    {
-        use = use_of(c, op, lane);
+    kb_use use = use_by(op);
+    kb_lane_reader addresses = kb_lanes_of(kb_step_input(c, op, 0));
+    KB_EACH_LANE (lane, c->lanes) {
+        aim(&use, addresses, lane);
         if (kb_is_local(use.address))
             kb_lane_fails(c, op, lane, KB_ERR_CHECK, "invalid access",
                           "atomically changes a local variable, which a GPU cannot do");
@@ -152,8 +155,7 @@ const kb_op *kb_step_atomic(kb_crew *c, const kb_op *op)
 const kb_op *kb_step_copy(kb_crew *c, const kb_op *op)
 {
     char bytes[COPY_PART];
-    KB_EACH_LANE(lane, c->lanes)
-    {
+    KB_EACH_LANE (lane, c->lanes) {
         uint64_t size = kb_lane(kb_step_input(c, op, 2), lane, false),
                  valid = kb_lane(kb_step_input(c, op, 3), lane, false);
         kb_use to = {op, lane, kb_lane(kb_step_input(c, op, 0), lane, true), op->in.mode,

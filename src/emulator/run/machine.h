@@ -136,6 +136,7 @@ struct kb_crew {
     struct kb_emu_worker *worker;
     struct kb_block *block;
     uint32_t index, width; /* Its place in its block, and its lanes rounded up to whole warps. */
+    kb_frame *first_frame; /* The kernel's. It is kept from block to block. */
     kb_lanes all, live;
     /* Parked lanes that cannot run: those at a barrier or a warp operation, those that spin and let
      * others go first, and those whose warp has had its turn. */
@@ -144,9 +145,10 @@ struct kb_crew {
     kb_lanes in_cluster_barrier, awaiting_cluster; /* They have arrived there; and they wait. */
     int turn;                                      /* The only warp that may run, or -1. */
     bool left_barrier;                             /* Since then it has had no warp operation. */
-    bool gives_way;                                /* It lets the block's other crews run first. */
-    uint32_t loops_left;                           /* Until it looks around. */
-    uint64_t polled; /* A digest of what it has read since the last loop ended; or 0. */
+    bool is_fresh;       /* It has yet to start, and all its lanes are current. */
+    bool gives_way;      /* It lets the block's other crews run first. */
+    uint32_t loops_left; /* Until it looks around. */
+    uint64_t polled;     /* A digest of what it has read since the last loop ended; or 0. */
     uint64_t recent_polls[4];
     unsigned next_poll;
     /* Local memory. Each 4 bytes of it are a row, with a word for each of `width` lanes. */
@@ -264,6 +266,7 @@ typedef struct kb_emu_worker {
 
 /* ---- crew.c */
 
+kb_crew *kb_crew_new(kb_emu_worker *w, kb_block *block, uint32_t index);
 void kb_crew_begin(kb_crew *c);
 bool kb_crew_run(kb_crew *c); /* Runs until no lane can, or it gives way. False if none could. */
 void kb_set_lanes(kb_crew *c, kb_lanes lanes);
@@ -278,13 +281,20 @@ KB_INLINE const kb_op *kb_park_all(kb_crew *c, const kb_op *op) /* A step's resu
 /* ---- frames.c */
 
 kb_frame *kb_frame_new(kb_crew *c, const kb_routine_code *code, kb_frame *caller, kb_lanes lanes);
+
+KB_INLINE void kb_clear_unassigned(kb_frame *frame)
+{
+    KB_EACH (slot, frame->code->unassigned)
+        kb_set_uniform((kb_register *)(frame->file + *slot), 0, true);
+}
+
 /* Both take lanes that are current. They leave the thread, or return to the caller. */
-void kb_exit(kb_crew *c, kb_lanes lanes);
-void kb_return(kb_crew *c, kb_lanes lanes);
+void kb_exit(kb_crew *c, const kb_lanes *lanes);
+void kb_return(kb_crew *c, const kb_lanes *lanes);
 
 /* ---- barriers.c and warps.c. These release whoever waited only for lanes that have exited. */
 
-void kb_recheck_barriers(kb_crew *c, kb_lanes exited);
+void kb_recheck_barriers(kb_crew *c, const kb_lanes *exited);
 void kb_recheck_meetings(kb_crew *c);
 kb_meetings *kb_meetings_of(kb_crew *c);
 

@@ -17,13 +17,11 @@
             for (size_t i = 0; i < count; i++, expected += step) astray |= all[i] ^ expected;    \
             if (!astray) return (kb_pattern){origin, all[count - 1], step, (uint16_t)c->chunks}; \
         }                                                                                        \
-        KB_EACH_BIT(chunk, c->chunks)                                                            \
-        {                                                                                        \
+        KB_EACH_BIT (chunk, c->chunks) {                                                         \
             const Address *a = all + chunk * KB_CHUNK;                                           \
             uint64_t span = (uint64_t)a[KB_CHUNK - 1] - a[0];                                    \
             if (!(c->whole_chunks >> chunk & 1)) {                                               \
-                KB_EACH_BIT(i, c->lanes.chunks[chunk])                                           \
-                {                                                                                \
+                KB_EACH_BIT (i, c->lanes.chunks[chunk]) {                                        \
                     least = a[i] < least ? a[i] : least, most = a[i] > most ? a[i] : most;       \
                     differing |= a[i] ^ origin;                                                  \
                 }                                                                                \
@@ -64,6 +62,20 @@ KB_INLINE const kb_pattern *pattern_of(const kb_crew *c, kb_register *r, bool is
         return own;
     }
     if (r->step == step) return &r->pattern;
+    if (kb_is_linear(r->varies)) {
+        size_t size = is_wide ? 8 : 4;
+        uint64_t first = kb_sample(r, size, 0);
+        if (kb_sample(r, size, 2) == first + (KB_CREW_LANES - 1ULL) * step &&
+            kb_sample(r, size, 1) == first + step && first >> 48 == 0 &&
+            c->chunks == c->whole_chunks) {
+            *own = (kb_pattern){first + (uint64_t)__builtin_ctz(c->chunks) * KB_CHUNK * step,
+                                first + ((uint64_t)(32 - __builtin_clz(c->chunks)) * KB_CHUNK - 1) *
+                                            step,
+                                0, UINT16_MAX};
+            return own;
+        }
+        kb_spread(r);
+    }
     kb_pattern *found = c->is_partial ? own : &r->pattern;
     *found = is_wide ? wide_pattern(c, (const uint64_t *)r->lanes, step)
                      : narrow_pattern(c, (const uint32_t *)r->lanes, step);
@@ -72,16 +84,18 @@ KB_INLINE const kb_pattern *pattern_of(const kb_crew *c, kb_register *r, bool is
 }
 
 typedef struct transfer {
-    uintptr_t base; /* Plus a lane's address, it gives the host's. */
-    kb_lane_reader addresses;
+    uintptr_t base;               /* Plus a lane's address, it gives the host's. */
+    const kb_register *addresses; /* NULL if they are uniform or linear; `base` is then lane 0's. */
     bool is_wide;
+    size_t stride;
     const kb_pattern *pattern;
 } transfer;
 
 KB_INLINE char *memory_of(transfer t, size_t lane)
 {
-    return (char *)(t.base + (t.is_wide ? *(const uint64_t *)kb_chunk_at(t.addresses, lane, 8)
-                                        : *(const uint32_t *)kb_chunk_at(t.addresses, lane, 4)));
+    if (!t.addresses) return (char *)(t.base + lane * t.stride);
+    return (char *)(t.base + (t.is_wide ? ((const uint64_t *)t.addresses->lanes)[lane]
+                                        : ((const uint32_t *)t.addresses->lanes)[lane]));
 }
 
 enum { MOST_ITEMS = 8 };
@@ -93,14 +107,15 @@ KB_INLINE void load(const kb_crew *c, const kb_op *op, transfer t, size_t size, 
     char *to[MOST_ITEMS];
     if (t.pattern->least == t.pattern->most) {
         for (size_t k = 0; k < count; k++)
-            kb_set_uniform(kb_step_output(c, op, k),
-                           kb_peek((char *)(t.base + t.pattern->least) + k * size, size),
-                           size == 8);
+            kb_set_uniform(
+                kb_step_output(c, op, k),
+                kb_peek(memory_of(t, t.addresses ? kb_next_lane(&c->lanes, 0) : 0) + k * size,
+                        size),
+                size == 8);
         return;
     }
     for (size_t k = 0; k < count; k++) to[k] = kb_set_varying(kb_step_output(c, op, k));
-    KB_EACH_BIT(chunk, runs)
-    {
+    KB_EACH_BIT (chunk, runs) {
         const char *from = memory_of(t, chunk * KB_CHUNK);
         KB_VECTOR_LOOP
         for (size_t i = 0; i < KB_CHUNK; i++)
@@ -108,21 +123,20 @@ KB_INLINE void load(const kb_crew *c, const kb_op *op, transfer t, size_t size, 
                 kb_poke(to[k] + (chunk * KB_CHUNK + i) * width, width,
                         kb_peek(from + (i * count + k) * size, size));
     }
-    KB_EACH_BIT(chunk, repeats)
-    for (size_t k = 0; k < count; k++) {
-        uint64_t value = kb_peek(memory_of(t, chunk * KB_CHUNK) + k * size, size);
-        KB_VECTOR_LOOP
-        for (size_t i = 0; i < KB_CHUNK; i++)
-            kb_poke(to[k] + (chunk * KB_CHUNK + i) * width, width, value);
-    }
-    KB_EACH_BIT(chunk, c->chunks & ~runs & ~repeats)
-    KB_EACH_BIT(i, c->lanes.chunks[chunk])
-    {
-        size_t lane = chunk * KB_CHUNK + i;
-        const char *from = memory_of(t, lane);
-        for (size_t k = 0; k < count; k++)
-            kb_poke(to[k] + lane * width, width, kb_peek(from + k * size, size));
-    }
+    KB_EACH_BIT (chunk, repeats)
+        for (size_t k = 0; k < count; k++) {
+            uint64_t value = kb_peek(memory_of(t, chunk * KB_CHUNK) + k * size, size);
+            KB_VECTOR_LOOP
+            for (size_t i = 0; i < KB_CHUNK; i++)
+                kb_poke(to[k] + (chunk * KB_CHUNK + i) * width, width, value);
+        }
+    KB_EACH_BIT (chunk, c->chunks & ~runs & ~repeats)
+        KB_EACH_BIT (i, c->lanes.chunks[chunk]) {
+            size_t lane = chunk * KB_CHUNK + i;
+            const char *from = memory_of(t, lane);
+            for (size_t k = 0; k < count; k++)
+                kb_poke(to[k] + lane * width, width, kb_peek(from + k * size, size));
+        }
 }
 
 KB_INLINE void store(const kb_crew *c, const kb_op *op, transfer t, size_t size, size_t count)
@@ -131,8 +145,7 @@ KB_INLINE void store(const kb_crew *c, const kb_op *op, transfer t, size_t size,
     uint32_t runs = c->whole_chunks & t.pattern->runs;
     kb_lane_reader from[MOST_ITEMS];
     for (size_t k = 0; k < count; k++) from[k] = kb_lanes_of(kb_step_input(c, op, 1 + k));
-    KB_EACH_BIT(chunk, c->chunks)
-    {
+    KB_EACH_BIT (chunk, c->chunks) {
         const char *values[MOST_ITEMS];
         for (size_t k = 0; k < count; k++)
             values[k] = kb_chunk_at(from[k], chunk * KB_CHUNK, width);
@@ -145,8 +158,7 @@ KB_INLINE void store(const kb_crew *c, const kb_op *op, transfer t, size_t size,
                             kb_peek(values[k] + i * width, width));
             continue;
         }
-        KB_EACH_BIT(i, c->lanes.chunks[chunk])
-        {
+        KB_EACH_BIT (i, c->lanes.chunks[chunk]) {
             char *to = memory_of(t, chunk * KB_CHUNK + i);
             for (size_t k = 0; k < count; k++)
                 kb_poke(to + k * size, size, kb_peek(values[k] + i * width, width));
@@ -213,8 +225,13 @@ KB_INLINE const kb_op *access(kb_crew *c, const kb_op *op, bool writes)
     }
     const kb_region *region = region_for(c, op, address, span + size);
     if (!region) return kb_access_by_lane(c, op);
-    transfer t = {(uintptr_t)kb_host_address(c, region, address) - pattern->least,
-                  kb_lanes_of(addresses), form->is_wide, pattern};
+    transfer t = {(uintptr_t)kb_host_address(c, region, address) - pattern->least, addresses,
+                  form->is_wide, 0, pattern};
+    if (addresses->varies != ~0U) {
+        t.base += kb_sample(addresses, form->is_wide ? 8 : 4, 0);
+        t.stride = addresses->varies ? size : 0;
+        t.addresses = NULL;
+    }
     move_any(c, op, t, writes);
     if (writes) c->worker->has_moved = true;
     if (!writes && form->polls) kb_note_poll(c, op, address);

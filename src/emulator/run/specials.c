@@ -4,10 +4,12 @@
 /* The first eight have an x, a y and a z. A step's mode is 4 times one of these, plus the axis. */
 #define SPECIALS(X)                                                                               \
     X(tid)                                                                                        \
-    X(ntid) X(ctaid) X(nctaid) X(clusterid) X(nclusterid) X(cluster_ctaid) X(cluster_nctaid)      \
-        X(laneid) X(warpid) X(lanemask_eq) X(lanemask_le) X(lanemask_lt) X(lanemask_ge)           \
-            X(lanemask_gt) X(nwarpid) X(smid) X(nsmid) X(cluster_ctarank) X(cluster_nctarank)     \
-                X(is_explicit_cluster) X(dynamic_smem_size) X(total_smem_size) X(envreg1)         \
+    X(ntid)                                                                                       \
+    X(ctaid)                                                                                      \
+    X(nctaid) X(clusterid) X(nclusterid) X(cluster_ctaid) X(cluster_nctaid) X(laneid) X(warpid)   \
+        X(lanemask_eq) X(lanemask_le) X(lanemask_lt) X(lanemask_ge) X(lanemask_gt) X(nwarpid)     \
+            X(smid) X(nsmid) X(cluster_ctarank) X(cluster_nctarank) X(is_explicit_cluster)        \
+                X(dynamic_smem_size) X(total_smem_size) X(reserved_smem_offset_1) X(envreg1)      \
                     X(envreg2) X(clock) X(clock_hi) X(globaltimer_lo) X(globaltimer_hi) X(gridid) \
                         X(clock64) X(globaltimer)
 
@@ -34,7 +36,6 @@ static uint64_t uniform_value(kb_crew *c, special which, uint32_t axis)
     uintptr_t workspace = grid->launch->is_cooperative ? (uintptr_t)grid->workspace : 0;
     switch (which) {
     case SPECIAL_ntid: return along(shape->block, axis);
-    case SPECIAL_ctaid: return along(c->block->index, axis);
     case SPECIAL_nctaid: return along(shape->grid, axis);
     case SPECIAL_clusterid: return along(c->block->index, axis) / along(grid->cluster, axis);
     case SPECIAL_nclusterid: return along(grid->teams, axis);
@@ -48,6 +49,7 @@ static uint64_t uniform_value(kb_crew *c, special which, uint32_t axis)
     case SPECIAL_is_explicit_cluster: return grid->has_clusters ? ~0U : 0;
     case SPECIAL_dynamic_smem_size: return shape->shared_bytes;
     case SPECIAL_total_smem_size: return shape->shared_bytes + grid->plan->facts.shared_bytes;
+    case SPECIAL_reserved_smem_offset_1: return kb_reserved_shared.start;
     case SPECIAL_envreg1: return workspace >> 32;
     case SPECIAL_envreg2: return workspace;
     case SPECIAL_gridid: return grid->serial;
@@ -62,6 +64,12 @@ static const kb_op *read_uniform(kb_crew *c, const kb_op *op)
     special which = (special)(op->in.mode / 4);
     kb_set_uniform(kb_step_output(c, op, 0), uniform_value(c, which, op->in.mode % 4),
                    which >= SPECIAL_gridid);
+    return op + 1;
+}
+
+static const kb_op *read_block_index(kb_crew *c, const kb_op *op)
+{
+    kb_set_uniform(kb_step_output(c, op, 0), along(c->block->index, op->in.mode % 4), false);
     return op + 1;
 }
 
@@ -94,6 +102,14 @@ static const kb_op *read_by_lane(kb_crew *c, const kb_op *op)
         kb_set_uniform(out, 0, false);
         return op + 1;
     }
+    if (which == SPECIAL_tid && !axis &&
+        (block.x == w->grid->threads || block.x % KB_CREW_LANES == 0)) {
+        uint32_t first = !c->index ? 0 : (uint32_t)kb_thread_of(c, 0) % block.x,
+                 *samples = (uint32_t *)out->uniform;
+        samples[0] = first, samples[1] = first + 1, samples[2] = first + KB_CREW_LANES - 1;
+        out->varies = KB_LINEAR_NARROW, out->step = 0;
+        return op + 1;
+    }
     if (!*table) {
         *table = kb_alloc_aligned(&w->arena, threads * sizeof **table, 64);
         for (uint32_t thread = 0; thread < threads; thread++)
@@ -106,19 +122,23 @@ static const kb_op *read_by_lane(kb_crew *c, const kb_op *op)
     return op + 1;
 }
 
-kb_op_step *kb_special_step(const char *name, uint32_t *out_mode, bool *out_is_wide)
+kb_special_register kb_special_named(const char *name)
 {
     static const char *const names[] = {SPECIALS(AS_TEXT)};
     size_t size = strcspn(++name, ".");
     for (uint32_t which = 0; which < SPECIAL_COUNT; which++) {
         if (!kb_word_in(name, size, names[which])) continue;
-        if (which < SPECIAL_laneid ? !kb_name_in(name + size, ".x .y .z") : name[size]) return NULL;
-        *out_mode = 4 * which + (name[size] ? (uint32_t)(name[size + 1] - 'x') : 0);
-        *out_is_wide = which >= SPECIAL_gridid;
-        return !which || (which >= SPECIAL_laneid && which <= SPECIAL_lanemask_gt) ? read_by_lane
-                                                                                   : read_uniform;
+        if (which < SPECIAL_laneid ? !kb_name_in(name + size, ".x .y .z") : name[size]) break;
+        bool is_by_lane = !which || (which >= SPECIAL_laneid && which <= SPECIAL_lanemask_gt);
+        return (kb_special_register){
+            is_by_lane               ? read_by_lane
+            : which == SPECIAL_ctaid ? read_block_index
+                                     : read_uniform,
+            4 * which + (name[size] ? (uint32_t)(name[size + 1] - 'x') : 0),
+            which >= SPECIAL_gridid,
+            is_by_lane || which == SPECIAL_ntid || which == SPECIAL_nctaid};
     }
-    return NULL;
+    return (kb_special_register){0};
 }
 
 const kb_op *kb_step_active_lanes(kb_crew *c, const kb_op *op)

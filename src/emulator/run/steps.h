@@ -42,11 +42,16 @@ kb_op_step kb_step_system_call;           /* mode: that number; detail: kb_call_
 
 /* ---- specials.c */
 
-/* Finds a special register, such as "%tid.x". Gives its step's mode, and whether it is wide. */
-kb_op_step *kb_special_step(const char *name, uint32_t *out_mode, bool *out_is_wide);
-kb_op_step kb_step_active_lanes;   /* -> mask */
-kb_op_step kb_step_params_address; /* -> address */
-kb_op_step kb_step_param;          /* -> value; mode: 16 times its offset, plus its size */
+typedef struct kb_special_register {
+    kb_op_step *step; /* NULL if there is no such register. */
+    uint32_t mode;
+    bool is_wide, is_invariant; /* It is invariant if it is the same in every block. */
+} kb_special_register;
+
+kb_special_register kb_special_named(const char *name); /* Such as "%tid.x". */
+kb_op_step kb_step_active_lanes;                        /* -> mask */
+kb_op_step kb_step_params_address;                      /* -> address */
+kb_op_step kb_step_param; /* -> value; mode: 16 times its offset, plus its size */
 
 /* ---- memory.c, local.c and lane_memory.c */
 

@@ -45,19 +45,6 @@ void kb_look_around(kb_emu_worker *w)
 
 /* ---- Teams. */
 
-static kb_crew *make_crew(kb_emu_worker *w, kb_block *block, uint32_t index)
-{
-    size_t count = kb_least(w->grid->threads - index * KB_CREW_LANES, KB_CREW_LANES);
-    kb_crew *c = kb_alloc(&w->arena, 1, sizeof *c + count * sizeof *c->groups);
-    c->worker = w;
-    c->block = block;
-    c->index = index;
-    c->width = (uint32_t)kb_round_up(count, KB_WARP_LANES);
-    for (size_t lane = 0; lane < count; lane += 64)
-        c->all.words[lane / 64] = ~0ULL >> (64 - kb_least(count - lane, 64));
-    return c;
-}
-
 static kb_team *make_team(kb_emu_worker *w)
 {
     const kb_emu_grid *grid = w->grid;
@@ -68,7 +55,7 @@ static kb_team *make_team(kb_emu_worker *w)
         block->team = team;
         block->rank = rank;
         if (shared_size) block->shared = kb_alloc_aligned(&w->arena, shared_size, 64);
-        for (uint32_t i = 0; i < grid->crew_count; i++) block->crews[i] = make_crew(w, block, i);
+        for (uint32_t i = 0; i < grid->crew_count; i++) block->crews[i] = kb_crew_new(w, block, i);
     }
     return team;
 }
@@ -81,7 +68,7 @@ static void begin_block(const kb_emu_grid *grid, kb_block *block, kb_guest_dim3 
                         team.z * grid->cluster.z + own.z};
     block->number = at.x + size.x * (at.y + (uint64_t)size.y * at.z);
     block->live_warps = (grid->threads + KB_WARP_LANES - 1) / KB_WARP_LANES;
-    KB_EACH_BIT(id, block->busy_barriers) block->barriers[id] = (kb_barrier){0};
+    KB_EACH_BIT (id, block->busy_barriers) block->barriers[id] = (kb_barrier){0};
     block->busy_barriers = 0;
     if (grid->checker) kb_check_block_began(block);
     for (size_t i = 0; i < grid->crew_count; i++) kb_crew_begin(block->crews[i]);

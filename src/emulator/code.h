@@ -81,6 +81,7 @@ typedef struct kb_kernel_plan {
     kb_emu_facts facts;
     KB_LIST(kb_shared_place) shared;
     size_t shared_size, params_size;
+    size_t reserved_end; /* In a block's shared memory; 0 unless it uses kb_reserved_shared. */
     bool may_poll;
 } kb_kernel_plan;
 
@@ -103,7 +104,7 @@ struct kb_emu_image {
 
 /* ---- image.c */
 
-/* A GPU keeps this in every block for the system. Cooperative groups use it for large tiles. */
+/* A GPU keeps this in every block, zeroed. Cooperative groups use it for large tiles. */
 extern const kb_emu_area kb_reserved_shared;
 
 /* Gives a variable its memory, or for a shared one its address. The image must be locked. */

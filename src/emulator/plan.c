@@ -49,6 +49,7 @@ static void add_shared(planner *p, const kb_emu_area *variable)
         if (place->variable == variable) return;
     KB_APPEND(&p->image->arena, plan->shared, {variable, plan->shared_size});
     plan->shared_size += kb_round_up(variable->size, SHARED_ALIGNMENT);
+    if (variable == &kb_reserved_shared) plan->reserved_end = plan->shared_size;
     if (!p->calls_by_pointer && variable != &kb_reserved_shared)
         plan->facts.shared_bytes += variable->size;
 }

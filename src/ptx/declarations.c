@@ -55,6 +55,7 @@ kb_ptx_variable kb_scan_qualifiers(kb_scanner *s)
             kb_scan_skip_past(s, ')');
         }
     }
+    if (v.space == KB_PTX_REG && v.type.bits == 128) v.type.bits = 64, v.elements = 2;
     v.size = size_of(v.type) * v.elements;
     if (!v.space || !v.size) kb_scan_fail(s, "a state space and a type");
     if (!v.alignment) v.alignment = v.size ? v.size : 1;

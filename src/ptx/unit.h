@@ -54,7 +54,7 @@ typedef struct kb_ptx_variable {
     kb_ptx_space space;
     kb_ptx_linkage linkage;
     kb_ptx_type type;
-    unsigned elements; /* 2 or 4 if its type is a vector; else 1. */
+    unsigned elements; /* 2 or 4 for a vector, as a register of 128 bits is; else 1. */
     /* For a .param, its place among the parameters or the results. Those of a body's calls overlap
      * if they are in different scopes. */
     size_t offset;

@@ -1,4 +1,4 @@
-set(readers bundle contract dwarf elf lexer opdef ptx schema symbol)
+set(readers bundle contract dwarf elf emulator lexer opdef ptx schema symbol)
 foreach(name common ${readers})
   add_library(fuzzing_${name} OBJECT ${name}.c)
   target_include_directories(fuzzing_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)

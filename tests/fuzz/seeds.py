@@ -102,6 +102,14 @@ def ptx(folder):
     return [path.read_bytes() for path in paths]
 
 
+def emulator(folder):
+    kernels = [text for text in snippets() if "__global__" in text]
+    names = "waiting.cu", "children.cu", "textures.cu", "scheduling.cu", "asynchronous.cu"
+    command = ["nvcc", "-ptx", "-arch=compute_90", "-rdc=true", "-lineinfo"]
+    paths = built(folder, command, "source.cu", [source_path(x).read_text() for x in names], 5)
+    return [path.read_bytes() for path in paths + built(folder, command, "source.cu", kernels, 20)]
+
+
 def bundle(folder):
     """Yields the stored bundle whole, then bundles without their code, which the reader skips."""
     stored = TESTS / "stored/version_1.kb"
@@ -152,4 +160,7 @@ def opdef(_):
         yield "\n".join(["0AnOp", *lines, "5CPU", "5GPU", "6T", "7count"]).encode()
 
 
-READERS = {f.__name__: f for f in (bundle, contract, dwarf, elf, lexer, opdef, ptx, schema, symbol)}
+READERS = {
+    f.__name__: f
+    for f in (bundle, contract, dwarf, elf, emulator, lexer, opdef, ptx, schema, symbol)
+}

@@ -225,7 +225,8 @@ void kb_check_use(kb_crew *c, const kb_use *use, kb_region *region, const char *
         use->kind &KB_WRITES ? write_cell(&v, p, cell) : read_cell(&v, p, cell);
         at += p->cell_size;
     }
-    if (is_shared && !was_written && (use->kind & KB_READS))
+    if (is_shared && !was_written && (use->kind & KB_READS) &&
+        area->name != kb_reserved_shared.name)
         report(&v, "unwritten shared memory",
                "which no thread of its block has written yet; write it, then __syncthreads()");
 }

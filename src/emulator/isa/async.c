@@ -172,9 +172,9 @@ void kb_lower_async_store(kb_lowering *l)
 {
     kb_access access = kb_take_ordering(l);
     access.space = kb_take_space(l);
-    unsigned count = 1U << (kb_take_one(l, "v2 v4") + 1);
-    kb_ptx_type type = kb_take_type(l);
-    kb_reg values[4];
+    unsigned count;
+    kb_ptx_type type = kb_take_items(l, &count);
+    kb_reg values[8];
     kb_require(l, kb_take(l, "mbarrier::complete_tx::bytes"));
     for (size_t i = 0; i < count; i++)
         values[i] = kb_read(l, kb_item(l, kb_operand(l, 1), i), type);

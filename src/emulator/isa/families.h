@@ -8,10 +8,13 @@
 /* ---- moves.c */
 
 kb_reg kb_generic(kb_lowering *l, kb_ptx_space space, kb_reg address); /* The result is wide. */
+kb_lower kb_lower_alloca, kb_lower_stack_pointer;
 kb_lower kb_lower_mov, kb_lower_cvta, kb_lower_isspacep, kb_lower_mapa;
 
 /* ---- memory.c */
 
+/* Takes a vector's length and a type. 128 bits count as a vector of two. */
+kb_ptx_type kb_take_items(kb_lowering *l, unsigned *out_count);
 kb_ptx_space kb_take_space(kb_lowering *l);
 kb_access kb_take_ordering(kb_lowering *l); /* Takes a memory order and a scope. */
 /* Gives `access` the address in a bracketed operand. Its space must be set. */

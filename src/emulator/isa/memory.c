@@ -3,6 +3,15 @@
 
 enum { MOST_ITEMS = 8, LARGEST_ACCESS = 32 };
 
+kb_ptx_type kb_take_items(kb_lowering *l, unsigned *out_count)
+{
+    *out_count = 1U << (kb_take_one(l, "v2 v4 v8") + 1);
+    kb_ptx_type type = kb_take_type(l);
+    if (type.bits != 128 || *out_count > 1) return type;
+    *out_count = 2;
+    return KB_B64;
+}
+
 kb_ptx_space kb_take_space(kb_lowering *l)
 {
     return (kb_ptx_space)(kb_take_one(l, "global const shared* local param*") + 1);
@@ -146,8 +155,8 @@ static void lower_load_or_store(kb_lowering *l)
         return;
     }
     kb_access access = take_modifiers(l);
-    unsigned count = 1U << (kb_take_one(l, "v2 v4 v8") + 1);
-    kb_ptx_type type = kb_take_type(l);
+    unsigned count;
+    kb_ptx_type type = kb_take_items(l, &count);
     unsigned size = type.bits * type.count / 8;
     const kb_ptx_operand *address = kb_operand(l, !is_store), *items = kb_operand(l, is_store);
     kb_reg values[MOST_ITEMS];
@@ -192,6 +201,8 @@ static void lower_policy(kb_lowering *l)
 
 const kb_lowerer kb_memory_lowerers[] = {
     {"mov", kb_lower_mov},
+    {"alloca", kb_lower_alloca},
+    {"stacksave stackrestore", kb_lower_stack_pointer},
     {"cvta", kb_lower_cvta},
     {"isspacep", kb_lower_isspacep},
     {"mapa getctarank", kb_lower_mapa},

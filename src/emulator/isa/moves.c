@@ -57,10 +57,10 @@ static bool is_several(const kb_ptx_operand *operand)
 
 void kb_lower_mov(kb_lowering *l)
 {
-    size_t count = (size_t)1 << (kb_take_one(l, "v2 v4") + 1);
-    kb_ptx_type type = kb_take_type(l);
+    unsigned count;
+    kb_ptx_type type = kb_take_items(l, &count);
     const kb_ptx_operand *to = kb_operand(l, 0), *from = kb_operand(l, 1);
-    kb_reg values[4];
+    kb_reg values[8];
     if (count > 1) { /* Each is computed anew, since the vectors may share registers. */
         for (size_t i = 0; i < count; i++) {
             values[i] = kb_read(l, kb_item(l, from, i), type);
@@ -74,6 +74,29 @@ void kb_lower_mov(kb_lowering *l)
         unpack(l, type, to, value);
     else
         kb_write(l, to, type, value);
+}
+
+/* A routine that uses alloca has one more local object, and counts how much of it each lane has
+ * taken. Taking too much is an overrun of that object. */
+void kb_lower_alloca(kb_lowering *l)
+{
+    kb_ptx_type type = kb_take_type_in(l, "u64");
+    uint64_t alignment = kb_instruction(l)->operands.count > 2 ? kb_operand(l, 2)->bits : 8;
+    kb_require(l, alignment && alignment <= 256 && !(alignment & (alignment - 1)));
+    kb_reg start = kb_bitwise_and(l, kb_offset(l, l->stack_used, alignment - 1),
+                                  kb_wide(l, -alignment)),
+           end = kb_sum(l, start, kb_input(l, 1, type));
+    kb_output(l, type, kb_sum(l, kb_local_address(l, l->stack_address), start));
+    kb_assign(l, l->stack_used, end);
+}
+
+void kb_lower_stack_pointer(kb_lowering *l)
+{
+    kb_ptx_type type = kb_take_type_in(l, "u64");
+    if (kb_is(l, "stacksave"))
+        kb_output(l, type, l->stack_used);
+    else
+        kb_assign(l, l->stack_used, kb_input(l, 0, type));
 }
 
 static uint64_t window_of(kb_ptx_space space)

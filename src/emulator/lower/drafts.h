@@ -61,7 +61,8 @@ struct kb_lowering {
     kb_drafts drafts;
     KB_LIST(kb_value_info) values; /* Indexed by kb_reg. The PTX's registers come first, from 1. */
     kb_map constants;
-    kb_reg carry;
+    kb_reg carry, stack_used; /* Like every register, they start as 0. */
+    uint32_t stack_address;   /* Of the object that alloca takes from. */
     uint32_t epoch, label_count;
 
     const kb_ptx_instruction *instruction;
@@ -99,6 +100,7 @@ kb_reg kb_equals(kb_lowering *l, kb_reg narrow, uint32_t constant);
 /* ---- variables.c */
 
 kb_error *kb_lay_out_variables(kb_lowering *l);
+kb_reg kb_local_address(kb_lowering *l, uint64_t address_in_frame);
 kb_reg kb_address_of(kb_lowering *l, const kb_ptx_variable *variable, uint64_t offset);
 /* Returns how far the depot's object at `offset` is from its first object, in addresses. */
 uint64_t kb_depot_distance(const kb_lowering *l, uint64_t offset);

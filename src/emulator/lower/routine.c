@@ -199,6 +199,7 @@ static kb_error *lower(void *context)
     kb_temporary(l, false);
     KB_EACH (type, l->body.registers) kb_temporary(l, type->bits * type->count > 32);
     l->carry = kb_temporary(l, false);
+    l->stack_used = kb_temporary(l, true);
     l->label_count = (uint32_t)w->flow.blocks.count;
     w->is_target = kb_alloc(&l->scratch, l->label_count + 1, sizeof *w->is_target);
     for (; w->position < w->flow.blocks.count; w->position++)

@@ -8,7 +8,7 @@
 #include "emulator/lower/drafts.h"
 #include "emulator/run/steps.h"
 
-enum { OBJECT_GAP = 256 };
+enum { OBJECT_GAP = 256, STACK_SIZE = 16 << 10 }; /* A GPU's stack has 1 KiB by default. */
 
 static bool is_stack_pointer(const kb_lowering *l, const kb_ptx_operand *operand)
 {
@@ -106,6 +106,11 @@ kb_error *kb_lay_out_variables(kb_lowering *l)
             KB_TRY(kb_initialize_variable(l->routine->unit, v, place->area));
         }
     }
+    KB_EACH (in, l->body.instructions) {
+        if (l->stack_address || end > KB_MOST_LOCAL || !kb_equal(in->name, "alloca")) continue;
+        l->stack_address = add_object(l, (uint32_t)kb_round_up(end, OBJECT_GAP), STACK_SIZE);
+        end = kb_round_up(end, OBJECT_GAP) + STACK_SIZE;
+    }
     if (end > KB_MOST_LOCAL)
         return kb_errorf(KB_ERR_UNSUPPORTED, "a thread needs over %d KiB of local memory",
                          KB_MOST_LOCAL >> 10);
@@ -114,7 +119,7 @@ kb_error *kb_lay_out_variables(kb_lowering *l)
     return NULL;
 }
 
-static kb_reg local_address(kb_lowering *l, uint64_t address)
+kb_reg kb_local_address(kb_lowering *l, uint64_t address)
 {
     return l->routine->ptx->is_kernel
                ? kb_wide(l, address)
@@ -150,7 +155,7 @@ kb_reg kb_address_of(kb_lowering *l, const kb_ptx_variable *v, uint64_t offset)
                          v->offset + offset);
     if (v->space >= KB_PTX_LOCAL) {
         if (!l->places[v->number].address) kb_refuse(l);
-        return local_address(l, l->places[v->number].address + offset);
+        return kb_local_address(l, l->places[v->number].address + offset);
     }
     const kb_emu_area *area =
         v->is_in_body ? l->places[v->number].area : l->routine->unit->variables[v->number];

@@ -61,9 +61,11 @@ const kb_op *kb_step_barrier(kb_crew *c, const kb_op *op)
         }
         settle(c, id, warp);
     }
+    c->gives_way = c->index; /* So that the first crew goes first again. */
     if (c->turn >= 0) c->paused = kb_lanes_with(c->paused, c->lanes);
-    return c->turn >= 0 || c->group_count || kb_lanes_any(c->blocked) ? kb_park_all(c, op + 1)
-                                                                      : op + 1;
+    return c->turn >= 0 || c->gives_way || c->group_count || kb_lanes_any(c->blocked)
+               ? kb_park_all(c, op + 1)
+               : op + 1;
 }
 
 static void settle_cluster(kb_team *team, const kb_emu_grid *grid)

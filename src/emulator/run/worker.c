@@ -70,6 +70,9 @@ static void begin_block(const kb_emu_grid *grid, kb_block *block, kb_guest_dim3 
     block->live_warps = (grid->threads + KB_WARP_LANES - 1) / KB_WARP_LANES;
     KB_EACH_BIT (id, block->busy_barriers) block->barriers[id] = (kb_barrier){0};
     block->busy_barriers = 0;
+    if (grid->plan->reserved_end)
+        memset(block->shared + grid->plan->reserved_end - kb_reserved_shared.size, 0,
+               kb_reserved_shared.size);
     if (grid->checker) kb_check_block_began(block);
     for (size_t i = 0; i < grid->crew_count; i++) kb_crew_begin(block->crews[i]);
 }

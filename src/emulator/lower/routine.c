@@ -1,4 +1,5 @@
 /* Lowers a routine: its blocks in order, each instruction by its lowerer, and all branches. */
+#include "emulator/isa/fusion.h"
 #include "emulator/lower/drafts.h"
 #include "emulator/run/steps.h"
 #include "ptx/flow.h"
@@ -192,6 +193,7 @@ static kb_error *lower(void *context)
     kb_lowering_arena(l)->out_of_memory = l->scratch.out_of_memory;
     l->code = KB_NEW(kb_lowering_arena(l), kb_routine_code);
     KB_TRY(kb_ptx_read_body(&l->scratch, &l->routine->unit->ptx, ptx, &l->body));
+    kb_fuse_products(&l->scratch, &l->body);
     KB_TRY(kb_ptx_order(&l->scratch, &l->body, &w->flow));
     KB_TRY(kb_lay_out_variables(l));
     l->origins = kb_ptx_find_origins(&l->scratch, ptx, &l->body);

@@ -1,6 +1,6 @@
 """Every form, by family."""
 
-from . import forms, matrix_forms
+from . import forms, fusions, matrix_forms
 
 FAMILIES = {
     family.__name__: list(
@@ -12,6 +12,7 @@ FAMILIES = {
         forms.comparisons,
         forms.floats,
         forms.halves,
+        fusions.fusions,
         forms.approximations,
         forms.conversions,
         forms.atomics,

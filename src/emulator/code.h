@@ -26,20 +26,20 @@ typedef struct kb_site { /* A position in one of the user's files. */
 } kb_site;
 
 typedef struct kb_crew kb_crew;
-typedef struct kb_op kb_op;
+typedef struct kb_emu_op kb_emu_op;
 
 /* Runs an operation for the crew's current lanes, and returns the next one. It returns NULL if it
  * has parked those lanes, or they have left. */
-typedef const kb_op *kb_op_step(kb_crew *c, const kb_op *op);
+typedef const kb_emu_op *kb_emu_step(kb_crew *c, const kb_emu_op *op);
 
-struct kb_op {
+struct kb_emu_op {
     kb_compute *compute; /* A primitive reads `in` and writes `out`. It has no step. */
     kb_inputs in;
     kb_slot out;
-    kb_op_step *step;
+    kb_emu_step *step;
     const kb_slot *slots; /* A step's inputs, and then its outputs. */
     uint16_t in_count, out_count;
-    const kb_op *target;
+    const kb_emu_op *target;
     const void *detail;
     const kb_site *site; /* NULL if the instruction is from no file of the user's. */
 };
@@ -50,10 +50,10 @@ typedef struct kb_local_object { /* Its address and offset count from its frame'
 
 typedef struct kb_emu_kernel kb_routine; /* A kernel or a device function. */
 
-typedef struct kb_code_of_routine {
-    const kb_op *ops;
+typedef struct kb_routine_code {
+    const kb_emu_op *ops;
     /* A kernel's steps that give the same in every block. A crew runs them just once. */
-    KB_LIST(kb_op) preamble;
+    KB_LIST(kb_emu_op) preamble;
     size_t file_size;            /* The bytes of registers in a frame. */
     KB_LIST(kb_slot) unassigned; /* Registers that may be read before they are written. */
     /* A frame's local memory has the routine's results, its parameters, and then all else. */

@@ -69,7 +69,8 @@ void kb_check_insert(kb_emu_worker *w, kb_ranges *ranges, kb_range range);
 /* ---- order.c */
 
 void kb_check_block_began(kb_block *block);
-void kb_check_barrier_reached(kb_crew *c, const kb_op *op, const kb_barrier *barrier, size_t lane);
+void kb_check_barrier_reached(kb_crew *c, const kb_emu_op *op, const kb_barrier *barrier,
+                              size_t lane);
 void kb_check_barrier_left(kb_block *block, const kb_barrier *barrier);
 void kb_check_cluster_barrier_left(kb_team *team);
 void kb_check_lanes_met(kb_crew *c, size_t warp, uint32_t lanes);
@@ -82,6 +83,6 @@ bool kb_has_learnt_of(const kb_block *block, size_t thread, kb_trace earlier);
 /* ---- marks.c */
 
 /* Checks a use that is about to be made. For a plain write, `bytes` are what it will write. */
-void kb_check_use(kb_crew *c, const kb_use *use, kb_region *region, const char *memory,
+void kb_check_use(kb_crew *c, const kb_use *use, kb_emu_region *region, const char *memory,
                   const void *bytes);
 void kb_check_forget(kb_emu_checker *checker, uint64_t allocation);

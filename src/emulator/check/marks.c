@@ -186,7 +186,7 @@ __attribute__((noinline)) static void number_site(kb_emu_worker *w, const kb_sit
                         (kb_range){(uintptr_t)site, 1, (void *)checker->sites.count});
 }
 
-void kb_check_use(kb_crew *c, const kb_use *use, kb_region *region, const char *memory,
+void kb_check_use(kb_crew *c, const kb_use *use, kb_emu_region *region, const char *memory,
                   const void *bytes)
 {
     kb_block_tracker *t = c->block->tracker;

@@ -48,7 +48,8 @@ static bool is_plain(const kb_block *block, const kb_barrier *barrier)
     return barrier == block->barriers && !barrier->expected_warps;
 }
 
-void kb_check_barrier_reached(kb_crew *c, const kb_op *op, const kb_barrier *barrier, size_t lane)
+void kb_check_barrier_reached(kb_crew *c, const kb_emu_op *op, const kb_barrier *barrier,
+                              size_t lane)
 {
     struct kb_arrivals *arrivals = &c->block->tracker->arrivals[barrier - c->block->barriers];
     const kb_site *site = kb_site_of(c->frame, op), *first = arrivals->site;
@@ -70,11 +71,10 @@ static void join_warps(kb_block *block, const kb_barrier *barrier, uint32_t arri
     kb_emu_worker *w = block->crews[0]->worker;
     uint64_t now = tick(t), times[KB_BLOCK_WARPS] = {0};
     if (!t->peer_times) t->peer_times = kb_alloc(&w->arena, KB_BLOCK_WARPS, sizeof times);
-    KB_EACH_BIT(warp, arrived)
-    for (size_t other = 0; other < KB_BLOCK_WARPS; other++)
-        raise_to(&times[other], arrived >> other & 1 ? now : t->peer_times[warp][other]);
-    KB_EACH_BIT(warp, arrived)
-    {
+    KB_EACH_BIT (warp, arrived)
+        for (size_t other = 0; other < KB_BLOCK_WARPS; other++)
+            raise_to(&times[other], arrived >> other & 1 ? now : t->peer_times[warp][other]);
+    KB_EACH_BIT (warp, arrived) {
         if (!barrier->waiting[warp / KB_CREW_WARPS].warps[warp % KB_CREW_WARPS]) continue;
         memcpy(t->peer_times[warp], times, sizeof times);
         for (size_t i = warp * KB_WARP_LANES;
@@ -121,18 +121,18 @@ void kb_check_lanes_met(kb_crew *c, size_t warp, uint32_t lanes)
     kb_block_tracker *t = c->block->tracker;
     size_t first = kb_thread_of(c, warp * KB_WARP_LANES);
     uint64_t now = tick(t), acquired = 0, times[KB_WARP_LANES] = {0};
-    KB_EACH_BIT(lane, t->last_acquired ? lanes : 0) raise_to(&acquired, t->acquired[first + lane]);
-    KB_EACH_BIT(lane, acquired ? lanes : 0) t->acquired[first + lane] = acquired;
+    KB_EACH_BIT (lane, t->last_acquired ? lanes : 0) raise_to(&acquired, t->acquired[first + lane]);
+    KB_EACH_BIT (lane, acquired ? lanes : 0) t->acquired[first + lane] = acquired;
     if (lanes == c->live.warps[warp]) {
         t->warp_times[first / KB_WARP_LANES] = now;
         return;
     }
     if (!t->lane_times)
         t->lane_times = kb_alloc(&c->worker->arena, c->worker->grid->threads, sizeof times);
-    KB_EACH_BIT(lane, lanes)
-    for (size_t other = 0; other < KB_WARP_LANES; other++)
-        raise_to(&times[other], lanes >> other & 1 ? now : t->lane_times[first + lane][other]);
-    KB_EACH_BIT(lane, lanes) memcpy(t->lane_times[first + lane], times, sizeof times);
+    KB_EACH_BIT (lane, lanes)
+        for (size_t other = 0; other < KB_WARP_LANES; other++)
+            raise_to(&times[other], lanes >> other & 1 ? now : t->lane_times[first + lane][other]);
+    KB_EACH_BIT (lane, lanes) memcpy(t->lane_times[first + lane], times, sizeof times);
 }
 
 void kb_check_acquire(kb_block_tracker *t, size_t thread)

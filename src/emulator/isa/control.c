@@ -4,7 +4,7 @@
 
 enum { BODY_END_EVENT = 15 }; /* A checked build puts `pmevent 15` at the end of each kernel. */
 
-static void emit_plain(kb_lowering *l, kb_op_step *step, unsigned flags)
+static void emit_plain(kb_lowering *l, kb_emu_step *step, unsigned flags)
 {
     kb_emit(l, step, flags, NULL, 0, NULL, 0, 0);
 }

@@ -124,7 +124,7 @@ bool kb_is_constant(const kb_lowering *l, kb_reg reg, uint64_t *out_bits)
 
 bool kb_is_wide(const kb_lowering *l, kb_reg reg) { return l->values.items[reg].is_wide; }
 
-kb_draft *kb_emit(kb_lowering *l, kb_op_step *step, unsigned flags, const kb_reg *in,
+kb_draft *kb_emit(kb_lowering *l, kb_emu_step *step, unsigned flags, const kb_reg *in,
                   size_t in_count, kb_reg *out, size_t out_count, uint64_t out_wide)
 {
     kb_reg *regs = kb_alloc(&l->scratch, in_count + out_count, sizeof *regs);
@@ -142,14 +142,14 @@ kb_draft *kb_emit(kb_lowering *l, kb_op_step *step, unsigned flags, const kb_reg
     return draft;
 }
 
-kb_reg kb_emit_value(kb_lowering *l, kb_op_step *step, uint32_t mode, bool is_wide)
+kb_reg kb_emit_value(kb_lowering *l, kb_emu_step *step, uint32_t mode, bool is_wide)
 {
     kb_reg value;
     kb_emit(l, step, KB_DRAFT_REMOVABLE, NULL, 0, &value, 1, is_wide)->op.in.mode = mode;
     return value;
 }
 
-kb_reg kb_emit_invariant(kb_lowering *l, kb_op_step *step, uint32_t mode, bool is_wide,
+kb_reg kb_emit_invariant(kb_lowering *l, kb_emu_step *step, uint32_t mode, bool is_wide,
                          bool may_vary)
 {
     if (!l->routine->ptx->is_kernel) return kb_emit_value(l, step, mode, is_wide);

@@ -24,7 +24,7 @@ enum {
 };
 
 typedef struct kb_draft {
-    kb_op op;
+    kb_emu_op op;
     kb_reg *regs;   /* Its inputs, and then its outputs. */
     uint32_t label; /* Its target; 0 for none. */
     unsigned flags;
@@ -77,12 +77,12 @@ struct kb_lowering {
 kb_reg kb_temporary(kb_lowering *l, bool is_wide);
 /* Appends a step with new outputs. `out_wide` has a bit for each wide one. The draft that is
  * returned is valid until the next is appended. */
-kb_draft *kb_emit(kb_lowering *l, kb_op_step *step, unsigned flags, const kb_reg *in,
+kb_draft *kb_emit(kb_lowering *l, kb_emu_step *step, unsigned flags, const kb_reg *in,
                   size_t in_count, kb_reg *out, size_t out_count, uint64_t out_wide);
 /* Appends a removable step that has no input, and returns its output. */
-kb_reg kb_emit_value(kb_lowering *l, kb_op_step *step, uint32_t mode, bool is_wide);
+kb_reg kb_emit_value(kb_lowering *l, kb_emu_step *step, uint32_t mode, bool is_wide);
 /* Likewise, for a value that is the same in every block. It goes in a kernel's preamble. */
-kb_reg kb_emit_invariant(kb_lowering *l, kb_op_step *step, uint32_t mode, bool is_wide,
+kb_reg kb_emit_invariant(kb_lowering *l, kb_emu_step *step, uint32_t mode, bool is_wide,
                          bool may_vary);
 static inline uint32_t kb_new_label(kb_lowering *l) { return ++l->label_count; }
 void kb_emit_label(kb_lowering *l, uint32_t label);

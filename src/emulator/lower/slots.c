@@ -208,7 +208,7 @@ static bool is_idle(const allocator *a, const kb_basic_block *latch)
     return true;
 }
 
-static void make_op(const allocator *a, const kb_draft *draft, kb_op *op)
+static void make_op(const allocator *a, const kb_draft *draft, kb_emu_op *op)
 {
     size_t count = draft->op.in_count + draft->op.out_count;
     *op = draft->op;
@@ -229,7 +229,7 @@ static void make_ops(const allocator *a)
         starts[block - a->blocks.items] = count;
         for (size_t i = block->first; i < block->end; i++) count += !a->is_dead[i];
     }
-    kb_op *ops = kb_alloc(kb_lowering_arena(l), count, sizeof *ops), *next = ops;
+    kb_emu_op *ops = kb_alloc(kb_lowering_arena(l), count, sizeof *ops), *next = ops;
     KB_EACH (block, a->blocks) {
         for (size_t i = block->first; i < block->end; i++)
             if (!a->is_dead[i]) make_op(a, &l->drafts.items[i], next++);

@@ -32,7 +32,7 @@ static void settle(kb_crew *c, size_t id, size_t warp)
     if (barrier->warps && barrier->warps >= expected) release(block, id);
 }
 
-const kb_op *kb_step_barrier(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_barrier(kb_crew *c, const kb_emu_op *op)
 {
     const kb_register *ids = kb_step_input(c, op, 0), *counts = kb_step_input(c, op, 1);
     for (size_t warp = 0; warp < c->width / KB_WARP_LANES; warp++) {
@@ -85,7 +85,7 @@ static void settle_cluster(kb_team *team, const kb_emu_grid *grid)
     team->is_in_barrier = false;
 }
 
-const kb_op *kb_step_cluster_arrive(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_cluster_arrive(kb_crew *c, const kb_emu_op *op)
 {
     c->in_cluster_barrier = kb_lanes_with(c->in_cluster_barrier, c->lanes);
     c->block->team->is_in_barrier = true;
@@ -93,7 +93,7 @@ const kb_op *kb_step_cluster_arrive(kb_crew *c, const kb_op *op)
     return op + 1;
 }
 
-const kb_op *kb_step_cluster_wait(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_cluster_wait(kb_crew *c, const kb_emu_op *op)
 {
     kb_lanes waiting = kb_lanes_within(c->lanes, c->in_cluster_barrier);
     c->awaiting_cluster = kb_lanes_with(c->awaiting_cluster, waiting);
@@ -114,7 +114,7 @@ void kb_recheck_barriers(kb_crew *c, const kb_lanes *exited)
     if (block->team->is_in_barrier) settle_cluster(block->team, c->worker->grid);
 }
 
-const kb_op *kb_step_body_end(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_body_end(kb_crew *c, const kb_emu_op *op)
 {
     if (c->block->tracker) kb_check_body_end(c);
     return op + 1;

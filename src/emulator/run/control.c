@@ -126,7 +126,7 @@ KB_INLINE void move(const kb_crew *c, const kb_register *from, kb_register *to, 
 }
 
 #define DEFINE_MOVE(target, name, unused)                                   \
-    target static const kb_op *name(kb_crew *c, const kb_op *op)            \
+    target static const kb_emu_op *name(kb_crew *c, const kb_emu_op *op)    \
     {                                                                       \
         const kb_register *from = kb_register_at(c->file, op->in.slots[0]); \
         kb_register *to = (kb_register *)(c->file + op->out);               \
@@ -134,16 +134,16 @@ KB_INLINE void move(const kb_crew *c, const kb_register *from, kb_register *to, 
         return op + 1;                                                      \
     }
 KB_AT_EACH_LEVEL(DEFINE_MOVE, move, )
-kb_op_step *const kb_steps_move[] = KB_EACH_LEVEL_OF(move);
+kb_emu_step *const kb_steps_move[] = KB_EACH_LEVEL_OF(move);
 
 /* ---- Branches. */
 
-const kb_op *kb_step_jump(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_jump(kb_crew *c, const kb_emu_op *op)
 {
     return c->stop && c->stop < op->target ? kb_park_all(c, op->target) : op->target;
 }
 
-static const kb_op *branch(kb_crew *c, const kb_op *op, const kb_lanes *taken)
+static const kb_emu_op *branch(kb_crew *c, const kb_emu_op *op, const kb_lanes *taken)
 {
     kb_lanes rest = kb_lanes_without(c->lanes, *taken);
     if (!kb_lanes_any(rest)) return kb_step_jump(c, op);
@@ -153,7 +153,7 @@ static const kb_op *branch(kb_crew *c, const kb_op *op, const kb_lanes *taken)
     return op + 1;
 }
 
-KB_INLINE const kb_op *leave(kb_crew *c, const kb_op *op, const kb_lanes *taken)
+KB_INLINE const kb_emu_op *leave(kb_crew *c, const kb_emu_op *op, const kb_lanes *taken)
 {
     kb_lanes rest = kb_lanes_without(c->lanes, *taken);
     (op->in.mode & KB_LEAVE_EXITS ? kb_exit : kb_return)(c, taken);
@@ -164,7 +164,7 @@ KB_INLINE const kb_op *leave(kb_crew *c, const kb_op *op, const kb_lanes *taken)
 
 /* Defines a step that passes `act` the current lanes whose predicate equals the mode's low bit. */
 #define DEFINE_CHOICE(target, name, act, signs)                                                \
-    target static const kb_op *name(kb_crew *c, const kb_op *op)                               \
+    target static const kb_emu_op *name(kb_crew *c, const kb_emu_op *op)                       \
     {                                                                                          \
         const kb_register *predicate = kb_register_at(c->file, op->in.slots[0]);               \
         bool when = op->in.mode & 1;                                                           \
@@ -183,13 +183,13 @@ KB_INLINE const kb_op *leave(kb_crew *c, const kb_op *op, const kb_lanes *taken)
     DEFINE_CHOICE(target, branch_by_##signs, branch, signs) \
     DEFINE_CHOICE(target, leave_by_##signs, leave, signs)
 KB_AT_EACH_LEVEL(DEFINE_CHOICES, signs, )
-kb_op_step *const kb_steps_branch[] = KB_EACH_LEVEL_OF(branch_by_signs);
-kb_op_step *const kb_steps_leave[] = KB_EACH_LEVEL_OF(leave_by_signs);
+kb_emu_step *const kb_steps_branch[] = KB_EACH_LEVEL_OF(branch_by_signs);
+kb_emu_step *const kb_steps_leave[] = KB_EACH_LEVEL_OF(leave_by_signs);
 
 /* ---- Loops. */
 
 /* Whether the lanes have lately polled the same values, and so are waiting for another thread. */
-static bool is_spinning(kb_crew *c, const kb_op *op)
+static bool is_spinning(kb_crew *c, const kb_emu_op *op)
 {
     uint64_t digest = c->polled + (uintptr_t)op;
     for (size_t i = 0; i < KB_COUNT(c->lanes.words); i++)
@@ -201,7 +201,7 @@ static bool is_spinning(kb_crew *c, const kb_op *op)
     return false;
 }
 
-const kb_op *kb_step_loop(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_loop(kb_crew *c, const kb_emu_op *op)
 {
     bool has_polled = c->polled || op->in.mode;
     kb_lanes yielding = c->lanes;
@@ -219,13 +219,13 @@ const kb_op *kb_step_loop(kb_crew *c, const kb_op *op)
     return kb_park_all(c, op->target);
 }
 
-const kb_op *kb_step_sleep(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_sleep(kb_crew *c, const kb_emu_op *op)
 {
     c->polled |= 1;
     return op + 1;
 }
 
-const kb_op *kb_step_turn(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_turn(kb_crew *c, const kb_emu_op *op)
 {
     const kb_emu_grid *grid = c->worker->grid;
     if (c->turn >= 0 || c->width == KB_WARP_LANES ||
@@ -235,7 +235,7 @@ const kb_op *kb_step_turn(kb_crew *c, const kb_op *op)
     return kb_park_all(c, op + 1);
 }
 
-const kb_op *kb_step_lack(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_lack(kb_crew *c, const kb_emu_op *op)
 {
     const kb_site *site = kb_site_of(c->frame, op);
     kb_fail(c->worker,
@@ -244,7 +244,7 @@ const kb_op *kb_step_lack(kb_crew *c, const kb_op *op)
                       (const char *)op->detail));
 }
 
-const kb_op *kb_step_trap(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_trap(kb_crew *c, const kb_emu_op *op)
 {
     kb_lane_fails(c, op, kb_next_lane(&c->lanes, 0), KB_ERR_DEVICE, "trap", "stops the kernel");
 }

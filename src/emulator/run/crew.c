@@ -23,7 +23,7 @@ void kb_set_lanes(kb_crew *c, kb_lanes lanes)
     c->is_partial = kb_lanes_any(kb_lanes_without(c->frame->lanes, lanes));
 }
 
-void kb_park(kb_crew *c, kb_frame *frame, const kb_op *op, kb_lanes lanes)
+void kb_park(kb_crew *c, kb_emu_frame *frame, const kb_emu_op *op, kb_lanes lanes)
 {
     kb_group *group = c->groups, *end = group + c->group_count;
     while (group < end && (group->op != op || group->frame != frame)) group++;
@@ -53,7 +53,7 @@ kb_crew *kb_crew_new(kb_emu_worker *w, kb_block *block, uint32_t index)
 /* A crew that has ended has no lane that is blocked or has yielded. */
 void kb_crew_begin(kb_crew *c)
 {
-    kb_frame *frame = c->first_frame;
+    kb_emu_frame *frame = c->first_frame;
     c->live = frame->lanes = c->all;
     c->paused = c->in_cluster_barrier = (kb_lanes){0};
     c->turn = -1;
@@ -100,7 +100,7 @@ static bool goes_before(const kb_group *a, const kb_group *b)
 }
 
 /* Makes the next group's lanes current, and returns its operation; or NULL if none can run. */
-static const kb_op *choose(kb_crew *c)
+static const kb_emu_op *choose(kb_crew *c)
 {
     if (c->is_fresh) return c->is_fresh = false, c->frame->code->ops;
     if (!c->group_count) return NULL;
@@ -117,7 +117,7 @@ static const kb_op *choose(kb_crew *c)
         }
     }
     if (!best) return NULL;
-    const kb_op *op = best->op;
+    const kb_emu_op *op = best->op;
     c->frame = best->frame;
     c->file = best->frame->file;
     kb_set_lanes(c, kb_lanes_within(best->lanes, ready));
@@ -131,7 +131,7 @@ bool kb_crew_run(kb_crew *c)
     bool has_run = false;
     c->worker->crew = c;
     c->gives_way = false;
-    for (const kb_op *op; !c->gives_way && (op = choose(c)); has_run = true)
+    for (const kb_emu_op *op; !c->gives_way && (op = choose(c)); has_run = true)
         while (op) {
             if (op == c->stop) {
                 op = kb_park_all(c, op);

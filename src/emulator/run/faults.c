@@ -11,7 +11,7 @@ void kb_fail(kb_emu_worker *w, kb_error *err)
     longjmp(w->failure, 1);
 }
 
-const kb_site *kb_site_of(const kb_frame *frame, const kb_op *op)
+const kb_site *kb_site_of(const kb_emu_frame *frame, const kb_emu_op *op)
 {
     for (; !op->site && frame->caller; frame = frame->caller) op = frame->call;
     return op->site;
@@ -39,7 +39,7 @@ kb_phrase kb_lane_phrase(const kb_crew *c, size_t lane)
     return kb_thread_phrase(c->worker->grid, c->block->number, kb_thread_of(c, lane));
 }
 
-void kb_lane_fails(kb_crew *c, const kb_op *op, size_t lane, kb_code code, const char *fault,
+void kb_lane_fails(kb_crew *c, const kb_emu_op *op, size_t lane, kb_code code, const char *fault,
                    const char *format, ...)
 {
     char deed[2048];

@@ -13,12 +13,13 @@ static void reserve_local(kb_crew *c, size_t size)
     c->local_size = size;
 }
 
-kb_frame *kb_frame_new(kb_crew *c, const kb_routine_code *code, kb_frame *caller, kb_lanes lanes)
+kb_emu_frame *kb_frame_new(kb_crew *c, const kb_routine_code *code, kb_emu_frame *caller,
+                           kb_lanes lanes)
 {
     kb_emu_worker *w = c->worker;
     /* Sizes are rounded up to powers of two, so that routines can reuse each other's frames. */
     uint32_t size_class = 64 - (uint32_t)__builtin_clzll(code->file_size | 1);
-    kb_frame *frame = w->unused_frames[size_class];
+    kb_emu_frame *frame = w->unused_frames[size_class];
     if (frame)
         w->unused_frames[size_class] = frame->caller;
     else
@@ -36,7 +37,7 @@ kb_frame *kb_frame_new(kb_crew *c, const kb_routine_code *code, kb_frame *caller
     return frame;
 }
 
-KB_INLINE void leave_frame(kb_emu_worker *w, kb_frame *frame, kb_lanes lanes)
+KB_INLINE void leave_frame(kb_emu_worker *w, kb_emu_frame *frame, kb_lanes lanes)
 {
     frame->lanes = kb_lanes_without(frame->lanes, lanes);
     if (!frame->caller || kb_lanes_any(frame->lanes)) return;
@@ -46,7 +47,7 @@ KB_INLINE void leave_frame(kb_emu_worker *w, kb_frame *frame, kb_lanes lanes)
 
 void kb_exit(kb_crew *c, const kb_lanes *lanes)
 {
-    for (kb_frame *frame = c->frame, *caller; frame; frame = caller) {
+    for (kb_emu_frame *frame = c->frame, *caller; frame; frame = caller) {
         caller = frame->caller;
         leave_frame(c->worker, frame, *lanes);
     }
@@ -58,7 +59,7 @@ void kb_exit(kb_crew *c, const kb_lanes *lanes)
 
 void kb_return(kb_crew *c, const kb_lanes *lanes)
 {
-    kb_frame *frame = c->frame, *caller = frame->caller;
+    kb_emu_frame *frame = c->frame, *caller = frame->caller;
     const kb_call_site *site = frame->call->detail;
     KB_EACH (result, site->results)
         kb_copy_local(c, *lanes, caller->local_offset + result->offset,
@@ -83,7 +84,7 @@ bool kb_call_fits(const kb_call_site *site, const kb_ptx_routine *callee)
 }
 
 /* Finds the first lane's callee. Lanes that have another are parked, to call it later. */
-static kb_routine *choose_callee(kb_crew *c, const kb_op *op)
+static kb_routine *choose_callee(kb_crew *c, const kb_emu_op *op)
 {
     const kb_register *addresses = kb_step_input(c, op, 0);
     size_t first = kb_next_lane(&c->lanes, 0);
@@ -102,11 +103,11 @@ static kb_routine *choose_callee(kb_crew *c, const kb_op *op)
     return callee;
 }
 
-const kb_op *kb_step_call(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_call(kb_crew *c, const kb_emu_op *op)
 {
     const kb_call_site *site = op->detail;
     kb_routine *callee = site->callee ? site->callee : choose_callee(c, op);
-    kb_frame *caller = c->frame;
+    kb_emu_frame *caller = c->frame;
     const kb_routine_code *code;
     size_t lane = kb_next_lane(&c->lanes, 0);
     kb_error *err = kb_code_of(callee, &code);
@@ -120,7 +121,7 @@ const kb_op *kb_step_call(kb_crew *c, const kb_op *op)
         kb_lane_fails(c, op, lane, KB_ERR_DEVICE, "stack overflow",
                       "has recursion and local arrays that take over the %d KiB that it can have",
                       KB_MOST_LOCAL >> 10);
-    kb_frame *frame = c->frame = kb_frame_new(c, code, caller, c->lanes);
+    kb_emu_frame *frame = c->frame = kb_frame_new(c, code, caller, c->lanes);
     frame->call = op;
     KB_EACH (argument, site->arguments)
         kb_copy_local(c, c->lanes,
@@ -132,7 +133,7 @@ const kb_op *kb_step_call(kb_crew *c, const kb_op *op)
     return code->ops;
 }
 
-const kb_op *kb_step_frame_address(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_frame_address(kb_crew *c, const kb_emu_op *op)
 {
     kb_set_uniform(kb_step_output(c, op, 0), c->frame->local_address, true);
     return op + 1;

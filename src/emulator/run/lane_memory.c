@@ -13,7 +13,7 @@ KB_INLINE void aim(kb_use *use, kb_lane_reader addresses, size_t lane)
                                          : *(const uint32_t *)kb_chunk_at(addresses, lane, 4));
 }
 
-static kb_use use_by(const kb_op *op)
+static kb_use use_by(const kb_emu_op *op)
 {
     const kb_memory_form *form = op->detail;
     return (kb_use){op, .size = (uint64_t)form->size * form->count, form->kind, form->origins};
@@ -33,10 +33,10 @@ KB_INLINE void require_alignment(kb_crew *c, const kb_use *use, const kb_emu_are
                   (int)use->size);
 }
 
-KB_INLINE kb_region *region_of(kb_crew *c, const kb_use *use)
+KB_INLINE kb_emu_region *region_of(kb_crew *c, const kb_use *use)
 {
     kb_emu_worker *w = c->worker;
-    kb_region **hint = &w->hints[((const kb_memory_form *)use->op->detail)->hint];
+    kb_emu_region **hint = &w->hints[((const kb_memory_form *)use->op->detail)->hint];
     if (!kb_region_allows(w->grid, *hint, use->address, use->size, use->origins) ||
         !(*hint)->area.kind)
         *hint = kb_require_region(c, use, *hint);
@@ -44,7 +44,7 @@ KB_INLINE kb_region *region_of(kb_crew *c, const kb_use *use)
     return *hint;
 }
 
-KB_INLINE void move_in(kb_crew *c, const kb_use *use, kb_region *region, void *bytes)
+KB_INLINE void move_in(kb_crew *c, const kb_use *use, kb_emu_region *region, void *bytes)
 {
     char *memory = kb_host_address(c, region, use->address);
     bool writes = use->kind & KB_WRITES;
@@ -64,7 +64,7 @@ void kb_move_bytes(kb_crew *c, const kb_use *use, void *bytes)
         move_in(c, use, kb_require_region(c, use, NULL), bytes);
 }
 
-void kb_note_poll(kb_crew *c, const kb_op *op, uint64_t address)
+void kb_note_poll(kb_crew *c, const kb_emu_op *op, uint64_t address)
 {
     const kb_memory_form *form = op->detail;
     const kb_register *values = kb_step_output(c, op, 0);
@@ -77,7 +77,7 @@ void kb_note_poll(kb_crew *c, const kb_op *op, uint64_t address)
     atomic_thread_fence(memory_order_acquire);
 }
 
-const kb_op *kb_access_by_lane(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_access_by_lane(kb_crew *c, const kb_emu_op *op)
 {
     const kb_memory_form *form = op->detail;
     bool writes = form->kind & KB_WRITES, is_wide = form->size == 8;
@@ -121,7 +121,7 @@ DEFINE_CHANGE(change_16, uint16_t)
 DEFINE_CHANGE(change_32, uint32_t)
 DEFINE_CHANGE(change_64, uint64_t)
 
-const kb_op *kb_step_atomic(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_atomic(kb_crew *c, const kb_emu_op *op)
 {
     const kb_memory_form *form = op->detail;
     size_t size = form->size, lane_size = size == 8 ? 8 : 4;
@@ -133,7 +133,7 @@ const kb_op *kb_step_atomic(kb_crew *c, const kb_op *op)
         if (kb_is_local(use.address))
             kb_lane_fails(c, op, lane, KB_ERR_CHECK, "invalid access",
                           "atomically changes a local variable, which a GPU cannot do");
-        kb_region *region = region_of(c, &use);
+        kb_emu_region *region = region_of(c, &use);
         char *memory = kb_host_address(c, region, use.address);
         if (c->block->tracker) kb_check_use(c, &use, region, memory, NULL);
         uint64_t b = kb_lane(kb_step_input(c, op, 1), lane, op->in.mode & 1),
@@ -152,7 +152,7 @@ const kb_op *kb_step_atomic(kb_crew *c, const kb_op *op)
     return op + 1;
 }
 
-const kb_op *kb_step_copy(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_copy(kb_crew *c, const kb_emu_op *op)
 {
     char bytes[COPY_PART];
     KB_EACH_LANE (lane, c->lanes) {
@@ -165,7 +165,7 @@ const kb_op *kb_step_copy(kb_crew *c, const kb_op *op)
         require_alignment(c, &to, NULL);
         if (valid) {
             from.size = kb_least(valid, size);
-            const kb_region *region = kb_require_region(c, &from, NULL);
+            const kb_emu_region *region = kb_require_region(c, &from, NULL);
             from.size = op->in.mode;
             require_alignment(c, &from, &region->area);
         }
@@ -182,7 +182,7 @@ const kb_op *kb_step_copy(kb_crew *c, const kb_op *op)
     return op + 1;
 }
 
-const kb_op *kb_step_fence(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_fence(kb_crew *c, const kb_emu_op *op)
 {
     if (!op->in.mode) atomic_thread_fence(memory_order_seq_cst);
     if (c->block->tracker) kb_check_fence(c, !op->in.mode);

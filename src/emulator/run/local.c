@@ -5,7 +5,7 @@ uint32_t kb_local_offset(kb_crew *c, const kb_use *use)
 {
     enum { SLACK = 128 }; /* An address this far below an object was meant for it. */
     uint32_t address = (uint32_t)use->address;
-    const kb_frame *frame = c->frame;
+    const kb_emu_frame *frame = c->frame;
     while (frame->caller && (address < frame->local_address || !frame->code->objects.count))
         frame = frame->caller;
     const kb_local_object *object = frame->code->objects.items;
@@ -40,23 +40,24 @@ KB_INLINE void write_chunk(uint32_t *to, const uint32_t *from, uint32_t mask)
     if (mask == UINT16_MAX)
         memcpy(to, from, KB_CHUNK * sizeof *to);
     else
-        KB_EACH_BIT(i, mask) to[i] = from[i];
+        KB_EACH_BIT (i, mask) to[i] = from[i];
 }
 
 void kb_copy_local(kb_crew *c, kb_lanes lanes, size_t to, size_t from, size_t size)
 {
     if ((to | from | size) % 4) {
         char byte;
-        KB_EACH_LANE(lane, lanes)
-        for (size_t i = 0; i < size; i++) {
-            kb_move_local(c, lane, from + i, &byte, 1, false);
-            kb_move_local(c, lane, to + i, &byte, 1, true);
-        }
+        KB_EACH_LANE (lane, lanes)
+            for (size_t i = 0; i < size; i++) {
+                kb_move_local(c, lane, from + i, &byte, 1, false);
+                kb_move_local(c, lane, to + i, &byte, 1, true);
+            }
         return;
     }
-    for (size_t i = 0; i < size; i += 4) KB_EACH_BIT(chunk, c->chunks)
-    write_chunk(row_at(c, to + i) + chunk * KB_CHUNK, row_at(c, from + i) + chunk * KB_CHUNK,
-                lanes.chunks[chunk]);
+    for (size_t i = 0; i < size; i += 4)
+        KB_EACH_BIT (chunk, c->chunks)
+            write_chunk(row_at(c, to + i) + chunk * KB_CHUNK,
+                        row_at(c, from + i) + chunk * KB_CHUNK, lanes.chunks[chunk]);
 }
 
 static void load_item(kb_crew *c, kb_register *to, size_t offset, size_t size)
@@ -64,8 +65,7 @@ static void load_item(kb_crew *c, kb_register *to, size_t offset, size_t size)
     const uint32_t *low = row_at(c, offset), *high = low + c->width;
     uint32_t shift = offset % 4 * 8, mask = size < 4 ? (1U << 8 * size) - 1 : ~0U;
     void *lanes = kb_set_varying(to);
-    KB_EACH_BIT(chunk, c->chunks)
-    {
+    KB_EACH_BIT (chunk, c->chunks) {
         size_t first = chunk * KB_CHUNK;
         if (size == 8) {
             KB_VECTOR_LOOP
@@ -83,8 +83,7 @@ static void store_item(kb_crew *c, const kb_register *from, size_t offset, size_
 {
     uint32_t *row = row_at(c, offset), low[KB_CHUNK], high[KB_CHUNK];
     uint32_t shift = offset % 4 * 8, mask = size < 4 ? ((1U << 8 * size) - 1) << shift : ~0U;
-    KB_EACH_BIT(chunk, c->chunks)
-    {
+    KB_EACH_BIT (chunk, c->chunks) {
         size_t first = chunk * KB_CHUNK;
         if (size == 8) {
             const uint64_t *values = kb_chunk_at(kb_lanes_of(from), first, 8);
@@ -100,7 +99,7 @@ static void store_item(kb_crew *c, const kb_register *from, size_t offset, size_
     }
 }
 
-void kb_access_local(kb_crew *c, const kb_op *op, size_t offset)
+void kb_access_local(kb_crew *c, const kb_emu_op *op, size_t offset)
 {
     const kb_memory_form *form = op->detail;
     for (size_t i = 0; i < form->count; i++, offset += form->size) {

@@ -103,40 +103,40 @@ KB_INLINE void *kb_set_varying(kb_register *r) /* Returns its lanes, for the cal
 
 /* ---- A crew. */
 
-typedef struct kb_frame { /* One call of a routine, by some lanes together. */
+typedef struct kb_emu_frame { /* One call of a routine, by some lanes together. */
     const kb_routine_code *code;
-    struct kb_frame *caller; /* For an unused frame, the next of its size. */
-    const kb_op *call;
+    struct kb_emu_frame *caller; /* For an unused frame, the next of its size. */
+    const kb_emu_op *call;
     kb_lanes lanes; /* Those that have not left it. */
     uint32_t depth, local_offset, local_address, size_class;
     _Alignas(64) char file[];
-} kb_frame;
+} kb_emu_frame;
 
 typedef struct kb_group { /* Lanes that are parked at one operation. */
-    kb_frame *frame;
-    const kb_op *op;
+    kb_emu_frame *frame;
+    const kb_emu_op *op;
     kb_lanes lanes;
 } kb_group;
 
 typedef struct kb_meetings { /* What lanes bring to warp operations, and get from them. */
     uint32_t offers[KB_CREW_LANES], high_offers[KB_CREW_LANES];
     uint32_t masks[KB_CREW_LANES], sources[KB_CREW_LANES], results[KB_CREW_LANES];
-    const kb_op *ops[KB_CREW_LANES]; /* Set only for the lanes that wait. */
+    const kb_emu_op *ops[KB_CREW_LANES]; /* Set only for the lanes that wait. */
 } kb_meetings;
 
 struct kb_crew {
     /* The current lanes, which are all at the operation that runs. */
     char *file;
-    const kb_op *stop; /* The first place ahead where other lanes could join them; or NULL. */
+    const kb_emu_op *stop; /* The first place ahead where other lanes could join them; or NULL. */
     uint32_t chunks, whole_chunks; /* The chunks that have any current lane, and all 16. */
     bool is_partial;               /* The frame has other lanes too. */
     kb_lanes lanes;
-    kb_frame *frame;
+    kb_emu_frame *frame;
 
     struct kb_emu_worker *worker;
     struct kb_block *block;
     uint32_t index, width; /* Its place in its block, and its lanes rounded up to whole warps. */
-    kb_frame *first_frame; /* The kernel's. It is kept from block to block. */
+    kb_emu_frame *first_frame; /* The kernel's. It is kept from block to block. */
     kb_lanes all, live;
     /* Parked lanes that cannot run: those at a barrier or a warp operation, those that spin and let
      * others go first, and those whose warp has had its turn. */
@@ -164,12 +164,12 @@ KB_INLINE size_t kb_thread_of(const kb_crew *c, size_t lane)
     return (size_t)c->index * KB_CREW_LANES + lane;
 }
 
-KB_INLINE kb_register *kb_step_input(const kb_crew *c, const kb_op *op, size_t index)
+KB_INLINE kb_register *kb_step_input(const kb_crew *c, const kb_emu_op *op, size_t index)
 {
     return kb_register_at(c->file, op->slots[index]);
 }
 
-KB_INLINE kb_register *kb_step_output(const kb_crew *c, const kb_op *op, size_t index)
+KB_INLINE kb_register *kb_step_output(const kb_crew *c, const kb_emu_op *op, size_t index)
 {
     return (kb_register *)(c->file + op->slots[op->in_count + index]);
 }
@@ -181,7 +181,7 @@ typedef struct kb_barrier {
     kb_lanes waiting[KB_BLOCK_CREWS];
     uint32_t warps, expected_warps; /* 0 are expected if it is for the whole block. */
     uint32_t threads, votes;
-    const kb_op *op; /* Where a lane arrived last. */
+    const kb_emu_op *op; /* Where a lane arrived last. */
 } kb_barrier;
 
 typedef struct kb_block {
@@ -228,26 +228,26 @@ typedef struct kb_emu_grid {
     _Atomic(struct kb_child_launch *) tails; /* The latest first. */
 } kb_emu_grid;
 
-typedef struct kb_region { /* An area that a worker has used. Its start is a generic address. */
+typedef struct kb_emu_region { /* An area that a worker has used. Its start is a generic address. */
     kb_emu_area area;
     kb_ptx_origins pointers; /* The parameters by which a kernel may reach it. */
     /* For shared memory: its index in the plan, which for dynamic memory is the count; its offset
      * in its block's memory; and that block's rank plus 1, or 0 for the block that uses it. */
     uint32_t index, offset, rank;
     struct kb_shadow *shadow; /* The checker's, once it has looked; not for shared memory. */
-} kb_region;
+} kb_emu_region;
 
 typedef struct kb_emu_worker {
     kb_emu_grid *grid;
     kb_arena arena;
     jmp_buf failure;
-    kb_crew *crew;       /* The one that runs. */
-    const kb_op *access; /* The last that used unknown memory, and so may have faulted. */
+    kb_crew *crew;           /* The one that runs. */
+    const kb_emu_op *access; /* The last that used unknown memory, and so may have faulted. */
     const void *bad_address;
     uint64_t next_team, end_team; /* Its batch. */
     size_t started;
     kb_team *teams, *unused_teams;
-    kb_frame *unused_frames[64];
+    kb_emu_frame *unused_frames[64];
     /* Since it last looked: a thread has ended, changed memory or read something new. */
     bool has_moved;
     bool polls_workspace, is_stalled, has_printed;
@@ -256,11 +256,11 @@ typedef struct kb_emu_worker {
         size_t lane;
         const kb_site *site;
     } spinner;
-    uint32_t *lane_tables[10];         /* See specials.c. */
-    kb_text texts[3];                  /* Buffers for system.c. */
-    struct kb_child_launch *children;  /* Those that have parameters but have not been launched. */
-    kb_region *hints[KB_HINTS];        /* What each access used last, by its number. */
-    kb_region regions[KB_REGIONS + 1]; /* Reused in turn. The last stays empty. */
+    uint32_t *lane_tables[10];        /* See specials.c. */
+    kb_text texts[3];                 /* Buffers for system.c. */
+    struct kb_child_launch *children; /* Those that have parameters but have not been launched. */
+    kb_emu_region *hints[KB_HINTS];   /* What each access used last, by its number. */
+    kb_emu_region regions[KB_REGIONS + 1]; /* Reused in turn. The last stays empty. */
     size_t region_count;
 } kb_emu_worker;
 
@@ -270,9 +270,9 @@ kb_crew *kb_crew_new(kb_emu_worker *w, kb_block *block, uint32_t index);
 void kb_crew_begin(kb_crew *c);
 bool kb_crew_run(kb_crew *c); /* Runs until no lane can, or it gives way. False if none could. */
 void kb_set_lanes(kb_crew *c, kb_lanes lanes);
-void kb_park(kb_crew *c, kb_frame *frame, const kb_op *op, kb_lanes lanes);
+void kb_park(kb_crew *c, kb_emu_frame *frame, const kb_emu_op *op, kb_lanes lanes);
 
-KB_INLINE const kb_op *kb_park_all(kb_crew *c, const kb_op *op) /* A step's result. */
+KB_INLINE const kb_emu_op *kb_park_all(kb_crew *c, const kb_emu_op *op) /* A step's result. */
 {
     kb_park(c, c->frame, op, c->lanes);
     return NULL;
@@ -280,9 +280,10 @@ KB_INLINE const kb_op *kb_park_all(kb_crew *c, const kb_op *op) /* A step's resu
 
 /* ---- frames.c */
 
-kb_frame *kb_frame_new(kb_crew *c, const kb_routine_code *code, kb_frame *caller, kb_lanes lanes);
+kb_emu_frame *kb_frame_new(kb_crew *c, const kb_routine_code *code, kb_emu_frame *caller,
+                           kb_lanes lanes);
 
-KB_INLINE void kb_clear_unassigned(kb_frame *frame)
+KB_INLINE void kb_clear_unassigned(kb_emu_frame *frame)
 {
     KB_EACH (slot, frame->code->unassigned)
         kb_set_uniform((kb_register *)(frame->file + *slot), 0, true);
@@ -326,12 +327,12 @@ typedef struct kb_phrase {
 /* Fails the launch, and leaves the worker by longjmp. With NULL, the grid's error is left alone. */
 _Noreturn void kb_fail(kb_emu_worker *w, kb_error *err);
 /* The user's line for an operation: its own, or else that of the nearest call. It may be NULL. */
-const kb_site *kb_site_of(const kb_frame *frame, const kb_op *op);
+const kb_site *kb_site_of(const kb_emu_frame *frame, const kb_emu_op *op);
 kb_phrase kb_at_site(const kb_site *site); /* " at file:line", or "". */
 kb_phrase kb_thread_phrase(const kb_emu_grid *grid, uint64_t block, size_t thread);
 kb_phrase kb_lane_phrase(const kb_crew *c, size_t lane);
 /* Fails with "`fault` at file:line: thread (...) of block (...) " and then the formatted text. */
-KB_COLD KB_PRINTF(6) _Noreturn void kb_lane_fails(kb_crew *c, const kb_op *op, size_t lane,
+KB_COLD KB_PRINTF(6) _Noreturn void kb_lane_fails(kb_crew *c, const kb_emu_op *op, size_t lane,
                                                   kb_code code, const char *fault,
                                                   const char *format, ...);
 kb_error *kb_deadlock(const kb_team *team); /* For a team in which no lane can ever run. */

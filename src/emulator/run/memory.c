@@ -100,7 +100,7 @@ KB_INLINE char *memory_of(transfer t, size_t lane)
 
 enum { MOST_ITEMS = 8 };
 
-KB_INLINE void load(const kb_crew *c, const kb_op *op, transfer t, size_t size, size_t count)
+KB_INLINE void load(const kb_crew *c, const kb_emu_op *op, transfer t, size_t size, size_t count)
 {
     size_t width = size == 8 ? 8 : 4;
     uint32_t runs = c->chunks & t.pattern->runs, repeats = c->chunks & t.pattern->repeats;
@@ -139,7 +139,7 @@ KB_INLINE void load(const kb_crew *c, const kb_op *op, transfer t, size_t size, 
         }
 }
 
-KB_INLINE void store(const kb_crew *c, const kb_op *op, transfer t, size_t size, size_t count)
+KB_INLINE void store(const kb_crew *c, const kb_emu_op *op, transfer t, size_t size, size_t count)
 {
     size_t width = size == 8 ? 8 : 4;
     uint32_t runs = c->whole_chunks & t.pattern->runs;
@@ -166,13 +166,13 @@ KB_INLINE void store(const kb_crew *c, const kb_op *op, transfer t, size_t size,
     }
 }
 
-KB_INLINE void move_items(const kb_crew *c, const kb_op *op, transfer t, bool writes, size_t size,
-                          size_t count)
+KB_INLINE void move_items(const kb_crew *c, const kb_emu_op *op, transfer t, bool writes,
+                          size_t size, size_t count)
 {
     writes ? store(c, op, t, size, count) : load(c, op, t, size, count);
 }
 
-KB_INLINE void move_any(const kb_crew *c, const kb_op *op, transfer t, bool writes)
+KB_INLINE void move_any(const kb_crew *c, const kb_emu_op *op, transfer t, bool writes)
 {
     const kb_memory_form *form = op->detail;
     switch (form->size << 4 | form->count) {
@@ -187,11 +187,12 @@ KB_INLINE void move_any(const kb_crew *c, const kb_op *op, transfer t, bool writ
 }
 
 /* Returns the region that allows the whole range, or NULL if the lanes must go one at a time. */
-KB_INLINE const kb_region *region_for(kb_crew *c, const kb_op *op, uint64_t address, uint64_t size)
+KB_INLINE const kb_emu_region *region_for(kb_crew *c, const kb_emu_op *op, uint64_t address,
+                                          uint64_t size)
 {
     const kb_memory_form *form = op->detail;
     kb_emu_worker *w = c->worker;
-    kb_region *region = w->hints[form->hint];
+    kb_emu_region *region = w->hints[form->hint];
     if (!kb_region_allows(w->grid, region, address, size, form->origins) || !region->area.kind) {
         if (!(region = kb_find_region(c, &(kb_use){op, 0, address, size, 0, form->origins})))
             return NULL;
@@ -202,7 +203,7 @@ KB_INLINE const kb_region *region_for(kb_crew *c, const kb_op *op, uint64_t addr
                                                                                        : NULL;
 }
 
-KB_INLINE const kb_op *access(kb_crew *c, const kb_op *op, bool writes)
+KB_INLINE const kb_emu_op *access(kb_crew *c, const kb_emu_op *op, bool writes)
 {
     const kb_memory_form *form = op->detail;
     if (form->is_in_frame) {
@@ -223,7 +224,7 @@ KB_INLINE const kb_op *access(kb_crew *c, const kb_op *op, bool writes)
                                                      form->kind}));
         return op + 1;
     }
-    const kb_region *region = region_for(c, op, address, span + size);
+    const kb_emu_region *region = region_for(c, op, address, span + size);
     if (!region) return kb_access_by_lane(c, op);
     transfer t = {(uintptr_t)kb_host_address(c, region, address) - pattern->least, addresses,
                   form->is_wide, 0, pattern};
@@ -238,9 +239,12 @@ KB_INLINE const kb_op *access(kb_crew *c, const kb_op *op, bool writes)
     return op + 1;
 }
 
-#define DEFINE_ACCESS(target, name, writes) \
-    target static const kb_op *name(kb_crew *c, const kb_op *op) { return access(c, op, writes); }
+#define DEFINE_ACCESS(target, name, writes)                              \
+    target static const kb_emu_op *name(kb_crew *c, const kb_emu_op *op) \
+    {                                                                    \
+        return access(c, op, writes);                                    \
+    }
 KB_AT_EACH_LEVEL(DEFINE_ACCESS, load, false)
 KB_AT_EACH_LEVEL(DEFINE_ACCESS, store, true)
-kb_op_step *const kb_steps_load[] = KB_EACH_LEVEL_OF(load);
-kb_op_step *const kb_steps_store[] = KB_EACH_LEVEL_OF(store);
+kb_emu_step *const kb_steps_load[] = KB_EACH_LEVEL_OF(load);
+kb_emu_step *const kb_steps_store[] = KB_EACH_LEVEL_OF(store);

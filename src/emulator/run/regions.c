@@ -68,8 +68,7 @@ static bool points_into(const kb_emu_grid *grid, uint64_t pointer, const kb_emu_
 void kb_classify_params(kb_emu_grid *grid)
 {
     grid->unknown_pointers = KB_ORIGIN_UNKNOWN;
-    KB_EACH_BIT(index, grid->code->origins & ~KB_ORIGIN_UNKNOWN)
-    {
+    KB_EACH_BIT (index, grid->code->origins & ~KB_ORIGIN_UNKNOWN) {
         uint64_t word = param_word(grid, index);
         if ((int64_t)word < LEAST_POINTER) continue;
         search s = search_global(grid, word);
@@ -84,12 +83,12 @@ static bool is_in_shared_window(uint64_t address)
 }
 
 /* Returns the shared variable that is nearest to the address; or zeros. */
-static kb_region nearest_shared(const kb_emu_grid *grid, uint64_t address)
+static kb_emu_region nearest_shared(const kb_emu_grid *grid, uint64_t address)
 {
     const kb_kernel_plan *plan = grid->plan;
     uint32_t rank = (uint32_t)address >> KB_RANK_SHIFT, own = address % (1 << KB_RANK_SHIFT);
     if (rank > grid->team_size) rank = 0;
-    kb_region best = {
+    kb_emu_region best = {
         {KB_DYNAMIC_SHARED_START, grid->launch->shape.shared_bytes, KB_EMU_DYNAMIC_SHARED},
         0,
         (uint32_t)plan->shared.count,
@@ -101,8 +100,8 @@ static kb_region nearest_shared(const kb_emu_grid *grid, uint64_t address)
         if (own >= start ? is_dynamic || start > best.area.start ||
                                own < best.area.start - KB_VARIABLE_GAP / 2
                          : is_dynamic && own > KB_STATIC_SHARED_START / 2)
-            best = (kb_region){*place->variable, 0, (uint32_t)(place - plan->shared.items),
-                               (uint32_t)place->offset, rank};
+            best = (kb_emu_region){*place->variable, 0, (uint32_t)(place - plan->shared.items),
+                                   (uint32_t)place->offset, rank};
     }
     best.area.start += KB_SHARED_WINDOW + ((uint64_t)rank << KB_RANK_SHIFT);
     best.pointers = ~0ULL;
@@ -110,17 +109,18 @@ static kb_region nearest_shared(const kb_emu_grid *grid, uint64_t address)
 }
 
 /* Returns the known area that holds the address, or else the unknown memory around it. */
-static kb_region global_region(const kb_emu_grid *grid, uint64_t address)
+static kb_emu_region global_region(const kb_emu_grid *grid, uint64_t address)
 {
     const kb_emu_launch *launch = grid->launch;
     search s = search_global(grid, address);
-    kb_region region = {s.below, launch->is_direct ? 0 : ~0ULL};
+    kb_emu_region region = {s.below, launch->is_direct ? 0 : ~0ULL};
     if (kb_area_has(&s.below, address, 1)) {
-        KB_EACH_BIT(index, grid->known_pointers)
-        region.pointers |= (uint64_t)points_into(grid, param_word(grid, index), &s.below) << index;
+        KB_EACH_BIT (index, grid->known_pointers)
+            region.pointers |= (uint64_t)points_into(grid, param_word(grid, index), &s.below)
+                               << index;
         return region;
     }
-    if (launch->is_checked && !launch->has_unknown_memory) return (kb_region){0};
+    if (launch->is_checked && !launch->has_unknown_memory) return (kb_emu_region){0};
     /* The first byte after a known area is left out, so that a plain overrun is still caught. */
     uint64_t start = s.below.kind ? s.below.start + s.below.size + !launch->has_unknown_memory
                                   : NULL_PAGE,
@@ -129,19 +129,19 @@ static kb_region global_region(const kb_emu_grid *grid, uint64_t address)
         end = kb_least(end, KB_SHARED_WINDOW);
     else if (start < KB_LOCAL_WINDOW + (1ULL << 32))
         start = KB_LOCAL_WINDOW + (1ULL << 32);
-    return (kb_region){{start, end > start ? end - start : 0}};
+    return (kb_emu_region){{start, end > start ? end - start : 0}};
 }
 
-kb_region *kb_find_region(kb_crew *c, const kb_use *use)
+kb_emu_region *kb_find_region(kb_crew *c, const kb_use *use)
 {
     kb_emu_worker *w = c->worker;
     const kb_emu_grid *grid = w->grid;
-    kb_region *region = w->regions, *end = region + kb_least(w->region_count, KB_REGIONS);
+    kb_emu_region *region = w->regions, *end = region + kb_least(w->region_count, KB_REGIONS);
     while (region < end && !kb_region_allows(grid, region, use->address, use->size, use->origins))
         region++;
     if (region == end) {
-        kb_region found = (is_in_shared_window(use->address) ? nearest_shared
-                                                             : global_region)(grid, use->address);
+        kb_emu_region found = (is_in_shared_window(use->address) ? nearest_shared : global_region)(
+            grid, use->address);
         if (!kb_region_allows(grid, &found, use->address, use->size, use->origins)) return NULL;
         *(region = &w->regions[w->region_count++ % KB_REGIONS]) = found;
     }
@@ -151,8 +151,8 @@ kb_region *kb_find_region(kb_crew *c, const kb_use *use)
 
 void kb_forget_allocation(kb_emu_worker *w, uint64_t address)
 {
-    for (kb_region *region = w->regions; region < w->regions + KB_REGIONS; region++)
-        if (region->area.start == address || !region->area.kind) *region = (kb_region){0};
+    for (kb_emu_region *region = w->regions; region < w->regions + KB_REGIONS; region++)
+        if (region->area.start == address || !region->area.kind) *region = (kb_emu_region){0};
     if (w->grid->checker) kb_check_forget(w->grid->checker, address);
 }
 
@@ -199,12 +199,11 @@ static uint64_t distance(const kb_emu_area *area, uint64_t address)
 }
 
 /* Returns the area that the use was most likely meant for; or zeros. */
-static kb_emu_area meant_area(const kb_emu_grid *grid, const kb_use *use, const kb_region *last)
+static kb_emu_area meant_area(const kb_emu_grid *grid, const kb_use *use, const kb_emu_region *last)
 {
     kb_emu_area meant = {0};
     if (is_in_shared_window(use->address)) return nearest_shared(grid, use->address).area;
-    KB_EACH_BIT(index, kb_bound_by(grid, use->origins))
-    {
+    KB_EACH_BIT (index, kb_bound_by(grid, use->origins)) {
         kb_emu_area own = search_global(grid, param_word(grid, index)).below;
         if (distance(&own, use->address) < distance(&meant, use->address)) meant = own;
     }
@@ -218,9 +217,9 @@ static kb_emu_area meant_area(const kb_emu_grid *grid, const kb_use *use, const 
     return gap < NEAR ? meant : (kb_emu_area){0};
 }
 
-kb_region *kb_require_region(kb_crew *c, const kb_use *use, const kb_region *last)
+kb_emu_region *kb_require_region(kb_crew *c, const kb_use *use, const kb_emu_region *last)
 {
-    kb_region *region = kb_find_region(c, use);
+    kb_emu_region *region = kb_find_region(c, use);
     if (region) return region;
     kb_emu_area meant = meant_area(c->worker->grid, use, last);
     if (meant.kind) kb_overran(c, use, &meant);
@@ -233,11 +232,10 @@ kb_region *kb_require_region(kb_crew *c, const kb_use *use, const kb_region *las
                         "out of bounds, freed, or the host's");
 }
 
-const kb_op *kb_step_is_constant(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_is_constant(kb_crew *c, const kb_emu_op *op)
 {
     uint32_t *answers = kb_set_varying(kb_step_output(c, op, 0));
-    KB_EACH_LANE(lane, c->lanes)
-    {
+    KB_EACH_LANE (lane, c->lanes) {
         uint64_t address = kb_lane(kb_step_input(c, op, 0), lane, true);
         kb_emu_area area = search_global(c->worker->grid, address).below;
         answers[lane] =

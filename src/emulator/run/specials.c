@@ -6,7 +6,8 @@
     X(tid)                                                                                        \
     X(ntid)                                                                                       \
     X(ctaid)                                                                                      \
-    X(nctaid) X(clusterid) X(nclusterid) X(cluster_ctaid) X(cluster_nctaid) X(laneid) X(warpid)   \
+    X(nctaid)                                                                                     \
+    X(clusterid) X(nclusterid) X(cluster_ctaid) X(cluster_nctaid) X(laneid) X(warpid)             \
         X(lanemask_eq) X(lanemask_le) X(lanemask_lt) X(lanemask_ge) X(lanemask_gt) X(nwarpid)     \
             X(smid) X(nsmid) X(cluster_ctarank) X(cluster_nctarank) X(is_explicit_cluster)        \
                 X(dynamic_smem_size) X(total_smem_size) X(reserved_smem_offset_1) X(envreg1)      \
@@ -59,7 +60,7 @@ static uint64_t uniform_value(kb_crew *c, special which, uint32_t axis)
     }
 }
 
-static const kb_op *read_uniform(kb_crew *c, const kb_op *op)
+static const kb_emu_op *read_uniform(kb_crew *c, const kb_emu_op *op)
 {
     special which = (special)(op->in.mode / 4);
     kb_set_uniform(kb_step_output(c, op, 0), uniform_value(c, which, op->in.mode % 4),
@@ -67,7 +68,7 @@ static const kb_op *read_uniform(kb_crew *c, const kb_op *op)
     return op + 1;
 }
 
-static const kb_op *read_block_index(kb_crew *c, const kb_op *op)
+static const kb_emu_op *read_block_index(kb_crew *c, const kb_emu_op *op)
 {
     kb_set_uniform(kb_step_output(c, op, 0), along(c->block->index, op->in.mode % 4), false);
     return op + 1;
@@ -89,7 +90,7 @@ static uint32_t lane_value(kb_guest_dim3 block, special which, uint32_t axis, ui
 }
 
 /* These depend only on the thread's place in its block, so a worker computes each just once. */
-static const kb_op *read_by_lane(kb_crew *c, const kb_op *op)
+static const kb_emu_op *read_by_lane(kb_crew *c, const kb_emu_op *op)
 {
     kb_emu_worker *w = c->worker;
     special which = (special)(op->in.mode / 4);
@@ -141,7 +142,7 @@ kb_special_register kb_special_named(const char *name)
     return (kb_special_register){0};
 }
 
-const kb_op *kb_step_active_lanes(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_active_lanes(kb_crew *c, const kb_emu_op *op)
 {
     uint32_t *masks = kb_set_varying(kb_step_output(c, op, 0));
     for (size_t lane = 0; lane < c->width; lane++)
@@ -149,13 +150,13 @@ const kb_op *kb_step_active_lanes(kb_crew *c, const kb_op *op)
     return op + 1;
 }
 
-const kb_op *kb_step_params_address(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_params_address(kb_crew *c, const kb_emu_op *op)
 {
     kb_set_uniform(kb_step_output(c, op, 0), c->worker->grid->params.start, true);
     return op + 1;
 }
 
-const kb_op *kb_step_param(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_param(kb_crew *c, const kb_emu_op *op)
 {
     size_t size = op->in.mode % 16;
     kb_set_uniform(kb_step_output(c, op, 0),

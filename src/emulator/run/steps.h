@@ -6,16 +6,16 @@
 
 /* ---- control.c */
 
-extern kb_op_step *const kb_steps_move[KB_LEVELS];   /* value -> register; mode: it is wide */
-extern kb_op_step *const kb_steps_branch[KB_LEVELS]; /* predicate; mode: the value that branches */
+extern kb_emu_step *const kb_steps_move[KB_LEVELS];   /* value -> register; mode: it is wide */
+extern kb_emu_step *const kb_steps_branch[KB_LEVELS]; /* predicate; mode: the value that branches */
 enum { KB_LEAVE_IF_TRUE = 1, KB_LEAVE_EXITS = 2 };
-extern kb_op_step *const kb_steps_leave[KB_LEVELS]; /* predicate; mode: KB_LEAVE_* */
-kb_op_step kb_step_jump;
-kb_op_step kb_step_loop; /* Goes back to a loop's header. mode: the loop changes nothing */
-kb_op_step kb_step_turn; /* See lower/turns.c. mode: even if the launch is not checked */
-kb_op_step kb_step_lack; /* detail: what the emulator cannot run */
-kb_op_step kb_step_trap;
-kb_op_step kb_step_sleep;
+extern kb_emu_step *const kb_steps_leave[KB_LEVELS]; /* predicate; mode: KB_LEAVE_* */
+kb_emu_step kb_step_jump;
+kb_emu_step kb_step_loop; /* Goes back to a loop's header. mode: the loop changes nothing */
+kb_emu_step kb_step_turn; /* See lower/turns.c. mode: even if the launch is not checked */
+kb_emu_step kb_step_lack; /* detail: what the emulator cannot run */
+kb_emu_step kb_step_trap;
+kb_emu_step kb_step_sleep;
 
 /* ---- frames.c */
 
@@ -32,26 +32,26 @@ typedef struct kb_call_site {
 } kb_call_site;
 
 bool kb_call_fits(const kb_call_site *site, const kb_ptx_routine *callee);
-kb_op_step kb_step_call;          /* [address]; detail: kb_call_site */
-kb_op_step kb_step_frame_address; /* -> the local address at which the frame starts */
+kb_emu_step kb_step_call;          /* [address]; detail: kb_call_site */
+kb_emu_step kb_step_frame_address; /* -> the local address at which the frame starts */
 
 /* ---- system.c: the functions that the driver would provide. */
 
 int kb_system_function(const char *name); /* Returns its number, or -1. */
-kb_op_step kb_step_system_call;           /* mode: that number; detail: kb_call_site */
+kb_emu_step kb_step_system_call;          /* mode: that number; detail: kb_call_site */
 
 /* ---- specials.c */
 
 typedef struct kb_special_register {
-    kb_op_step *step; /* NULL if there is no such register. */
+    kb_emu_step *step; /* NULL if there is no such register. */
     uint32_t mode;
     bool is_wide, is_invariant; /* It is invariant if it is the same in every block. */
 } kb_special_register;
 
 kb_special_register kb_special_named(const char *name); /* Such as "%tid.x". */
-kb_op_step kb_step_active_lanes;                        /* -> mask */
-kb_op_step kb_step_params_address;                      /* -> address */
-kb_op_step kb_step_param; /* -> value; mode: 16 times its offset, plus its size */
+kb_emu_step kb_step_active_lanes;                       /* -> mask */
+kb_emu_step kb_step_params_address;                     /* -> address */
+kb_emu_step kb_step_param; /* -> value; mode: 16 times its offset, plus its size */
 
 /* ---- memory.c, local.c and lane_memory.c */
 
@@ -69,22 +69,22 @@ typedef struct kb_memory_form {
 } kb_memory_form;
 
 /* The detail of each is a kb_memory_form. */
-extern kb_op_step *const kb_steps_load[KB_LEVELS];  /* address -> values */
-extern kb_op_step *const kb_steps_store[KB_LEVELS]; /* address, values */
-kb_op_step kb_step_atomic; /* address, b, c -> old value; mode: a bit each if b and c are wide */
-kb_op_step kb_step_copy;   /* generic to, from, size, bytes to read before zeros; mode: alignment */
+extern kb_emu_step *const kb_steps_load[KB_LEVELS];  /* address -> values */
+extern kb_emu_step *const kb_steps_store[KB_LEVELS]; /* address, values */
+kb_emu_step kb_step_atomic; /* address, b, c -> old value; mode: a bit each if b and c are wide */
+kb_emu_step kb_step_copy; /* generic to, from, size, bytes to read before zeros; mode: alignment */
 
-kb_op_step kb_step_fence;       /* mode: it is for the block alone */
-kb_op_step kb_step_is_constant; /* generic address -> predicate; mode: test for a parameter */
+kb_emu_step kb_step_fence;       /* mode: it is for the block alone */
+kb_emu_step kb_step_is_constant; /* generic address -> predicate; mode: test for a parameter */
 
 /* ---- barriers.c */
 
 enum { KB_BARRIER_WAITS = 1, KB_BARRIER_VOTES = 2 };
 /* barrier, threads or 0, predicate; mode: KB_BARRIER_*. After a vote, kb_step_collect gives the
  * number of true predicates, plus 2^16 times the number of false ones. */
-kb_op_step kb_step_barrier;
-kb_op_step kb_step_cluster_arrive, kb_step_cluster_wait;
-kb_op_step kb_step_body_end; /* Tells the checker that the lanes did not return early. */
+kb_emu_step kb_step_barrier;
+kb_emu_step kb_step_cluster_arrive, kb_step_cluster_wait;
+kb_emu_step kb_step_body_end; /* Tells the checker that the lanes did not return early. */
 
 /* ---- warps.c */
 
@@ -109,12 +109,12 @@ typedef struct kb_warp_form {
     const void *form;
 } kb_warp_form;
 
-kb_op_step kb_step_meet;          /* mask, value, source lane; mode: kb_meeting */
-kb_op_step kb_step_collect;       /* -> the result of the last meeting or vote */
-kb_op_step kb_step_warp_function; /* inputs -> outputs; detail: kb_warp_form */
+kb_emu_step kb_step_meet;          /* mask, value, source lane; mode: kb_meeting */
+kb_emu_step kb_step_collect;       /* -> the result of the last meeting or vote */
+kb_emu_step kb_step_warp_function; /* inputs -> outputs; detail: kb_warp_form */
 
 /* ---- textures.c */
 
 /* handle, layer, three coordinates, values to store -> values; mode: the bytes in a value; detail:
  * a kb_guest_fetch with all else filled in */
-kb_op_step kb_step_fetch;
+kb_emu_step kb_step_fetch;

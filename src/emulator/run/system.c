@@ -8,7 +8,7 @@ enum { OUT_OF_MEMORY = 2 }; /* cudaError_t */
 
 typedef struct call {
     kb_crew *crew;
-    const kb_op *op;
+    const kb_emu_op *op;
     size_t lane;
 } call;
 
@@ -251,11 +251,10 @@ int kb_system_function(const char *name)
     return -1;
 }
 
-const kb_op *kb_step_system_call(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_system_call(kb_crew *c, const kb_emu_op *op)
 {
     const kb_call_site *site = op->detail;
-    KB_EACH_LANE(lane, c->lanes)
-    {
+    KB_EACH_LANE (lane, c->lanes) {
         uint64_t value = FUNCTIONS[op->in.mode].function(&(call){c, op, lane});
         KB_EACH (result, site->results)
             kb_move_local(c, lane, c->frame->local_offset + result->offset, &value,

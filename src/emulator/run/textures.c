@@ -3,12 +3,11 @@
 
 enum { HANDLE, LAYER, COORDINATES, VALUES = COORDINATES + 3 };
 
-const kb_op *kb_step_fetch(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_fetch(kb_crew *c, const kb_emu_op *op)
 {
     kb_guest_fetch fetch = *(const kb_guest_fetch *)op->detail;
     size_t size = op->in.mode, width = size == 8 ? 8 : 4;
-    KB_EACH_LANE(lane, c->lanes)
-    {
+    KB_EACH_LANE (lane, c->lanes) {
         unsigned words[4] = {0};
         fetch.texture = kb_lane(kb_step_input(c, op, HANDLE), lane, true);
         fetch.layer = (int)kb_lane(kb_step_input(c, op, LAYER), lane, false);

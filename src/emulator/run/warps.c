@@ -25,10 +25,10 @@ static uint32_t reduced(kb_meeting kind, uint32_t a, uint32_t b)
 static uint32_t matching(const kb_meetings *m, size_t first, uint32_t members, size_t lane)
 {
     uint32_t found = 0;
-    KB_EACH_BIT(other, members)
-    found |= (uint32_t)(m->offers[first + other] == m->offers[first + lane] &&
-                        m->high_offers[first + other] == m->high_offers[first + lane])
-             << other;
+    KB_EACH_BIT (other, members)
+        found |= (uint32_t)(m->offers[first + other] == m->offers[first + lane] &&
+                            m->high_offers[first + other] == m->high_offers[first + lane])
+                 << other;
     return found;
 }
 
@@ -45,24 +45,23 @@ static void exchange(kb_crew *c, kb_meeting kind, size_t warp, uint32_t members)
     case KB_MEET_SHUFFLE:
         for (size_t lane = 0; members == ~0U && lane < KB_WARP_LANES; lane++)
             results[lane] = offers[sources[lane] % KB_WARP_LANES];
-        KB_EACH_BIT(lane, members == ~0U ? 0 : members)
-        {
+        KB_EACH_BIT (lane, members == ~0U ? 0 : members) {
             uint32_t source = sources[lane] % KB_WARP_LANES;
             results[lane] = members >> source & 1 ? offers[source] : 0;
         }
         return;
     case KB_MEET_MATCH_ANY:
-        KB_EACH_BIT(lane, members) results[lane] = matching(m, first, members, lane);
+        KB_EACH_BIT (lane, members) results[lane] = matching(m, first, members, lane);
         return;
     case KB_MEET_MATCH_ALL:
         all = matching(m, first, members, leader) == members ? members : 0;
         break;
-    default: KB_EACH_BIT(lane, members & (members - 1)) all = reduced(kind, all, offers[lane]);
+    default: KB_EACH_BIT (lane, members & (members - 1)) all = reduced(kind, all, offers[lane]);
     }
-    KB_EACH_BIT(lane, members) results[lane] = all;
+    KB_EACH_BIT (lane, members) results[lane] = all;
 }
 
-static kb_meeting kind_of(const kb_op *op) { return (kb_meeting)(op->in.mode % KB_MEET_WIDE); }
+static kb_meeting kind_of(const kb_emu_op *op) { return (kb_meeting)(op->in.mode % KB_MEET_WIDE); }
 
 /* Completes each meeting in the warp that all its members have come to. */
 static void settle(kb_crew *c, size_t warp)
@@ -74,10 +73,10 @@ static void settle(kb_crew *c, size_t warp)
         size_t leader = first + (size_t)__builtin_ctz(rest);
         uint32_t members = m->masks[leader] & live, come = 0;
         kb_meeting kind = kind_of(m->ops[leader]);
-        KB_EACH_BIT(lane, members & c->meeting.warps[warp])
-        come |= (uint32_t)((m->masks[first + lane] & live) == members &&
-                           kind_of(m->ops[first + lane]) == kind)
-                << lane;
+        KB_EACH_BIT (lane, members & c->meeting.warps[warp])
+            come |= (uint32_t)((m->masks[first + lane] & live) == members &&
+                               kind_of(m->ops[first + lane]) == kind)
+                    << lane;
         rest &= ~come & (rest - 1);
         if (come != members) continue;
         exchange(c, kind, warp, members);
@@ -94,14 +93,15 @@ void kb_recheck_meetings(kb_crew *c)
 static void deposit(const kb_crew *c, uint32_t *to, const kb_register *from)
 {
     kb_lane_reader reader = kb_lanes_of(from);
-    KB_EACH_BIT(chunk, c->whole_chunks)
-    memcpy(to + chunk * KB_CHUNK, kb_chunk_at(reader, chunk * KB_CHUNK, 4), KB_CHUNK * sizeof *to);
-    KB_EACH_BIT(chunk, c->chunks & ~c->whole_chunks)
-    KB_EACH_BIT(i, c->lanes.chunks[chunk])
-    to[chunk * KB_CHUNK + i] = (uint32_t)kb_lane(from, chunk * KB_CHUNK + i, false);
+    KB_EACH_BIT (chunk, c->whole_chunks)
+        memcpy(to + chunk * KB_CHUNK, kb_chunk_at(reader, chunk * KB_CHUNK, 4),
+               KB_CHUNK * sizeof *to);
+    KB_EACH_BIT (chunk, c->chunks & ~c->whole_chunks)
+        KB_EACH_BIT (i, c->lanes.chunks[chunk])
+            to[chunk * KB_CHUNK + i] = (uint32_t)kb_lane(from, chunk * KB_CHUNK + i, false);
 }
 
-static void deposit_offers(kb_crew *c, const kb_op *op)
+static void deposit_offers(kb_crew *c, const kb_emu_op *op)
 {
     kb_meetings *m = kb_meetings_of(c);
     kb_meeting kind = kind_of(op);
@@ -110,8 +110,7 @@ static void deposit_offers(kb_crew *c, const kb_op *op)
         if (kind != KB_MEET_SYNC) deposit(c, m->offers, kb_step_input(c, op, 1));
         return;
     }
-    KB_EACH_LANE(lane, c->lanes)
-    {
+    KB_EACH_LANE (lane, c->lanes) {
         uint64_t value = kb_lane(kb_step_input(c, op, 1), lane, op->in.mode & KB_MEET_WIDE);
         m->offers[lane] = (uint32_t)value;
         m->high_offers[lane] = (uint32_t)(value >> 32);
@@ -120,14 +119,13 @@ static void deposit_offers(kb_crew *c, const kb_op *op)
 
 /* A mask that leaves out its own lane is a mistake. But a GPU then just runs the lanes that are
  * there together, so unless the launch is checked, that happens here too. */
-static void arrive(kb_crew *c, const kb_op *op, size_t warp)
+static void arrive(kb_crew *c, const kb_emu_op *op, size_t warp)
 {
     const kb_register *masks = kb_step_input(c, op, 0);
     kb_meetings *m = c->meetings;
     size_t first = warp * KB_WARP_LANES;
     uint32_t lanes = c->lanes.warps[warp], extra = 0;
-    KB_EACH_BIT(lane, lanes)
-    {
+    KB_EACH_BIT (lane, lanes) {
         uint32_t mask = m->masks[first + lane] = (uint32_t)kb_lane(masks, first + lane, false);
         m->ops[first + lane] = op;
         if (mask >> lane & 1) continue;
@@ -136,13 +134,13 @@ static void arrive(kb_crew *c, const kb_op *op, size_t warp)
                           "is not in its own mask, 0x%08x", mask);
         extra = lanes;
     }
-    KB_EACH_BIT(lane, extra) m->masks[first + lane] |= extra;
+    KB_EACH_BIT (lane, extra) m->masks[first + lane] |= extra;
     c->meeting.warps[warp] |= lanes;
     c->blocked.warps[warp] |= lanes;
     settle(c, warp);
 }
 
-const kb_op *kb_step_meet(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_meet(kb_crew *c, const kb_emu_op *op)
 {
     const kb_register *masks = kb_step_input(c, op, 0);
     uint32_t mask = masks->varies ? 0 : (uint32_t)kb_lane(masks, 0, false);
@@ -164,15 +162,16 @@ const kb_op *kb_step_meet(kb_crew *c, const kb_op *op)
                : op + 1;
 }
 
-const kb_op *kb_step_collect(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_collect(kb_crew *c, const kb_emu_op *op)
 {
     uint32_t *to = kb_set_varying(kb_step_output(c, op, 0));
-    KB_EACH_BIT(chunk, c->chunks)
-    memcpy(to + chunk * KB_CHUNK, c->meetings->results + chunk * KB_CHUNK, KB_CHUNK * sizeof *to);
+    KB_EACH_BIT (chunk, c->chunks)
+        memcpy(to + chunk * KB_CHUNK, c->meetings->results + chunk * KB_CHUNK,
+               KB_CHUNK * sizeof *to);
     return op + 1;
 }
 
-const kb_op *kb_step_warp_function(kb_crew *c, const kb_op *op)
+const kb_emu_op *kb_step_warp_function(kb_crew *c, const kb_emu_op *op)
 {
     const kb_warp_form *form = op->detail;
     uint32_t in[KB_MOST_WARP_WORDS][KB_WARP], out[KB_MOST_WARP_WORDS][KB_WARP];

@@ -59,7 +59,8 @@ static inline kb_reg kb_apply(kb_lowering *l, const kb_primitive *primitive, kb_
 }
 kb_reg kb_carry(kb_lowering *l); /* The narrow register that holds the carry flag. */
 void kb_assign(kb_lowering *l, kb_reg to, kb_reg value);
-kb_reg kb_special(kb_lowering *l, const char *name); /* Such as "%laneid". */
+void kb_note_divisor(kb_lowering *l, kb_reg divisor); /* The checker reports one that is 0. */
+kb_reg kb_special(kb_lowering *l, const char *name);  /* Such as "%laneid". */
 
 /* ---- Memory. */
 

@@ -134,8 +134,10 @@ static kb_reg binary(kb_lowering *l, kb_ptx_type type, bool rectifies, kb_reg a,
     if (kb_is(l, "sub"))
         return take_saturation(l, type) ? kb_apply(l, &subtract_saturated, a, b, 0)
                                         : difference(l, a, b);
-    if (kb_is(l, "div rem"))
+    if (kb_is(l, "div rem")) {
+        kb_note_divisor(l, kb_clean(l, b, type));
         return apply_typed(l, kb_is(l, "div") ? quotients : remainders, type, a, b);
+    }
     kb_require(l, kb_is(l, "min max"));
     kb_reg d = apply_typed(l, kb_is(l, "min") ? leasts : mosts, type, a, b);
     return rectifies ? kb_apply(l, &most_s32, d, kb_narrow(l, 0), 0) : d;

@@ -219,6 +219,14 @@ void kb_assign(kb_lowering *l, kb_reg to, kb_reg value)
 
 kb_reg kb_carry(kb_lowering *l) { return l->carry; }
 
+void kb_note_divisor(kb_lowering *l, kb_reg divisor)
+{
+    uint64_t known = 0;
+    if (kb_is_constant(l, divisor, &known) && known) return;
+    kb_emit(l, kb_step_check_divisor, 0, &divisor, 1, NULL, 0, 0)->op.in.mode =
+        kb_is_wide(l, divisor);
+}
+
 kb_reg kb_extend(kb_lowering *l, kb_reg value, unsigned bits, bool is_signed, bool to_wide)
 {
     uint64_t known;

@@ -244,6 +244,17 @@ const kb_emu_op *kb_step_lack(kb_crew *c, const kb_emu_op *op)
                       (const char *)op->detail));
 }
 
+const kb_emu_op *kb_step_check_divisor(kb_crew *c, const kb_emu_op *op)
+{
+    if (!c->block->tracker) return op + 1;
+    KB_EACH_LANE (lane, c->lanes)
+        if (!kb_lane(kb_step_input(c, op, 0), lane, op->in.mode))
+            kb_fail(c->worker, kb_errorf(KB_ERR_CHECK, "integer division by zero%s in %s",
+                                         kb_at_site(kb_site_of(c->frame, op)).text,
+                                         kb_lane_phrase(c, lane).text));
+    return op + 1;
+}
+
 const kb_emu_op *kb_step_trap(kb_crew *c, const kb_emu_op *op)
 {
     kb_lane_fails(c, op, kb_next_lane(&c->lanes, 0), KB_ERR_DEVICE, "trap", "stops the kernel");

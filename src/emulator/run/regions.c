@@ -43,8 +43,9 @@ static search search_global(const kb_emu_grid *grid, uint64_t address)
     kb_emu_area around[2];
     for (size_t i = 0; i < launch->argument_count; i++) consider(&s, launch->arguments[i]);
     consider(&s, grid->params);
-    consider(&s,
-             (kb_emu_area){(uintptr_t)grid->workspace, sizeof grid->workspace, KB_EMU_VARIABLE});
+    if (launch->is_cooperative)
+        consider(
+            &s, (kb_emu_area){(uintptr_t)grid->workspace, sizeof grid->workspace, KB_EMU_VARIABLE});
     if (kb_area_has(&s.below, address, 1)) return s;
     kb_variables_around(address, around);
     for (size_t i = 0; i < 2; i++) consider_allocation(&s, launch, around[i]);
@@ -113,7 +114,8 @@ static kb_emu_region global_region(const kb_emu_grid *grid, uint64_t address)
 {
     const kb_emu_launch *launch = grid->launch;
     search s = search_global(grid, address);
-    kb_emu_region region = {s.below, launch->is_direct ? 0 : ~0ULL};
+    kb_emu_region region = {s.below,
+                            launch->is_direct || s.below.kind == KB_EMU_PARAMETERS ? 0 : ~0ULL};
     if (kb_area_has(&s.below, address, 1)) {
         KB_EACH_BIT (index, grid->known_pointers)
             region.pointers |= (uint64_t)points_into(grid, param_word(grid, index), &s.below)
@@ -214,7 +216,8 @@ static kb_emu_area meant_area(const kb_emu_grid *grid, const kb_use *use, const 
     uint64_t gap = distance(&meant, use->address);
     if (gap > 2 * use->size && last && last->area.kind && !kb_is_shared(&last->area))
         return last->area;
-    return gap < NEAR ? meant : (kb_emu_area){0};
+    return gap < (meant.kind == KB_EMU_PARAMETERS ? use->size + 1 : NEAR) ? meant
+                                                                          : (kb_emu_area){0};
 }
 
 kb_emu_region *kb_require_region(kb_crew *c, const kb_use *use, const kb_emu_region *last)

@@ -14,6 +14,7 @@ kb_emu_step kb_step_jump;
 kb_emu_step kb_step_loop; /* Goes back to a loop's header. mode: the loop changes nothing */
 kb_emu_step kb_step_turn; /* See lower/turns.c. mode: even if the launch is not checked */
 kb_emu_step kb_step_lack; /* detail: what the emulator cannot run */
+kb_emu_step kb_step_check_divisor; /* divisor; mode: it is wide */
 kb_emu_step kb_step_trap;
 kb_emu_step kb_step_sleep;
 

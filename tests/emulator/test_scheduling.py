@@ -20,7 +20,7 @@ def emulator(monkeypatch):
 
 @functools.cache
 def loaded(name, way):
-    if name == "clusters.cu" and way == "cuda" and kb.devices()[-1].capability < (9, 0):
+    if name == "clusters.cu" and way == "cuda" and max(x.capability for x in kb.devices()) < (9, 0):
         pytest.skip("this GPU has no clusters")
     return kb.load(
         source_path(name), device="cuda" if way == "cuda" else "cpu", check=way == "checked"
@@ -137,6 +137,31 @@ def test_a_missing_barrier_is_not_hidden(threads):
     }"""
     y = filled_by(kb.load_source(source, device="cpu").reverse[1, threads], int_zeros(threads))
     assert y.tolist() == [-1] * (threads // 2) + list(reversed(range(threads // 2)))
+
+
+def test_bounds_hold_for_lanes_that_an_earlier_block_lacked():
+    source = """__global__ void k(char *y, int active) {
+        extern __shared__ char bytes[];
+        if (threadIdx.x >= (blockIdx.x ? active : 16)) return;
+        bytes[threadIdx.x] = 1;
+        __syncthreads();
+        y[blockIdx.x] = bytes[0];
+    }"""
+    k, y = kb.load_source(source, device="cpu").k, np.zeros(500, np.int8)
+    k[500, (32, 2), 16](y, 16)
+    assert y.all()
+    with pytest.raises(kb.CheckError, match="offset 16 of dynamic shared memory"):
+        k[500, (32, 2), 16](y, 17)
+
+
+def test_a_loop_that_watches_a_flag_while_it_computes_is_no_deadlock(monkeypatch):
+    monkeypatch.setenv("KERNBIND_SPIN_SECONDS", "5")
+    source = """__global__ void k(int *y, volatile int *stop, int count) {
+        int sum = 0;
+        for (int i = 0; i < count && !*stop; i++) sum += i % 3;
+        *y = sum;
+    }"""
+    assert result(kb.load_source(source, device="cpu").k, kb.ref(), 600_000) == 600_000
 
 
 def test_an_instruction_that_is_missing_fails_only_when_it_is_reached():

@@ -62,7 +62,8 @@ static kb_error *begin_session(kb_job *job, kb_piece *piece)
     KB_TRY(kb_nvrtc_begin(job, &includes, session));
     for (size_t i = known; i < job->dependencies.count; i++)
         kb_add_argument(job, &piece->device_dependencies, job->dependencies.items[i]);
-    kb_add_argument(job, &session->options, "--device-int128");
+    /* Without -default-device, NVRTC may take a generic lambda for a host function. */
+    kb_add_words(job, &session->options, "-default-device --device-int128");
     if (piece->is_own) {
         kb_add_argument(job, &session->options, "-std=c++17");
         return NULL;
@@ -136,10 +137,6 @@ static kb_error *take_results(kb_job *job, kb_piece *piece)
     kb_nvrtc_pass *passes[] = {piece->code_pass, piece->types_pass};
     for (size_t i = 0; i < KB_COUNT(passes) && passes[i]; i++) {
         kb_nvrtc_wait(passes[i]);
-        /* NVRTC may take a generic lambda for a host function, or refuse a host's constant. The
-         * remedy is only a second resort: it also emits every constant of libcu++ as a variable. */
-        if (passes[i]->status && !kb_os_is_interrupted())
-            kb_nvrtc_run_again(job, passes[i], "-default-device");
         if (passes[i]->status) return kb_job_diagnostics(job, kb_nvrtc_log(job, passes[i]));
     }
     piece->ptx = kb_nvrtc_ptx(job, piece->code_pass);

@@ -142,13 +142,6 @@ void kb_nvrtc_run(kb_nvrtc_pass *p)
     kb_os_restore_locale(locale);
 }
 
-void kb_nvrtc_run_again(kb_job *job, kb_nvrtc_pass *pass, const char *added_option)
-{
-    if (pass->program) pass->api->destroy(&pass->program);
-    kb_add_argument(job, &pass->options, added_option);
-    kb_nvrtc_run(pass);
-}
-
 static void *run_on_thread(void *pass)
 {
     kb_nvrtc_run(pass);

@@ -52,7 +52,6 @@ typedef enum kb_nvrtc_goal {
 kb_nvrtc_pass *kb_nvrtc_pass_new(const kb_nvrtc_session *session, kb_nvrtc_goal goal,
                                  const char *text);
 void kb_nvrtc_run(kb_nvrtc_pass *pass);
-void kb_nvrtc_run_again(kb_job *job, kb_nvrtc_pass *pass, const char *added_option);
 void kb_nvrtc_start(kb_nvrtc_pass *pass); /* Like kb_nvrtc_run, on another thread. */
 void kb_nvrtc_wait(kb_nvrtc_pass *pass);
 void kb_nvrtc_end_passes(kb_job *job); /* Cancels any that still run, and frees them all. */

@@ -62,6 +62,8 @@ void kb_crew_begin(kb_crew *c)
     c->polled = 0;
     memset(c->recent_polls, 0, sizeof c->recent_polls);
     kb_clear_unassigned(frame);
+    /* A pattern may have been found after some of the last block's lanes had left. */
+    KB_EACH (op, frame->code->preamble) ((kb_register *)(frame->file + *op->slots))->step = 0;
     c->frame = frame;
     c->file = frame->file;
     c->stop = NULL;

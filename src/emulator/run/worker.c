@@ -31,7 +31,7 @@ bool kb_emu_is_running(void) { return running; }
 void kb_emu_fault(const void *address)
 {
     kb_emu_worker *w = running;
-    if (!w || !w->access) return;
+    if (!w || !w->crew) return;
     w->bad_address = address;
     longjmp(w->failure, 2);
 }
@@ -188,7 +188,7 @@ static void fail_if_stuck(kb_emu_worker *w, int64_t nanoseconds)
 static void finish_waiting_teams(kb_emu_worker *w)
 {
     kb_emu_grid *grid = w->grid;
-    int64_t moved_at = kb_os_steady_ns(), started_at = moved_at, stuck_at = moved_at;
+    int64_t awake_since = kb_os_steady_ns(), started_at = awake_since, stuck_at = awake_since;
     unsigned wakings = 0, still_rounds = 0;
     for (size_t left; w->has_moved = w->polls_workspace = false, (left = run_waiting_teams(w));) {
         int64_t now = kb_os_steady_ns();
@@ -197,12 +197,14 @@ static void finish_waiting_teams(kb_emu_worker *w)
         if ((still_rounds > 1 || now - started_at > LONG_NS) && start_teams(w, left))
             started_at = now, still_rounds = 0;
         set_stalled(w, still_rounds > 1);
-        if (!w->is_stalled) moved_at = now;
+        if (!w->is_stalled) awake_since = now;
         if (grid->stalled_workers < grid->workers || wakings != grid->wakings || !w->is_stalled)
             stuck_at = now, wakings = grid->wakings;
-        if (now - moved_at < STALL_NS) continue;
+        /* A loop that computes while it watches a flag looks stalled too, so naps are rare. */
+        if (now - awake_since < STALL_NS) continue;
         fail_if_stuck(w, now - stuck_at);
         kb_os_sleep(NAP_NS);
+        awake_since = kb_os_steady_ns();
     }
     set_stalled(w, false);
 }
@@ -220,11 +222,12 @@ __attribute__((noinline)) static void work_until_failure(kb_emu_worker *w)
 {
     int reason = setjmp(w->failure);
     if (reason == 2)
-        kb_fail(w, kb_errorf(KB_ERR_CHECK,
-                             "invalid access%s: a thread of %s uses the address %p, which is far "
-                             "out of bounds or freed",
-                             kb_at_site(kb_site_of(w->crew->frame, w->access)).text,
-                             strstr(kb_lane_phrase(w->crew, 0).text, "block"), w->bad_address));
+        kb_fail(w,
+                kb_errorf(KB_ERR_CHECK,
+                          "invalid access%s: a thread of %s uses the address %p, which is far out "
+                          "of bounds, freed or read-only",
+                          kb_at_site(w->access ? kb_site_of(w->crew->frame, w->access) : NULL).text,
+                          strstr(kb_lane_phrase(w->crew, 0).text, "block"), w->bad_address));
     kb_error *err = reason ? NULL : kb_arena_run(&w->arena, work, w);
     if (err) kb_fail(w, err);
 }

@@ -186,8 +186,12 @@ def test_cu13_compiles_with_no_toolkit(version, find_python, wheel, tmp_path):
     launcher = shutil.copy(ROOT / "examples/add2_cmake/kernel/add2.cu", clean.path)
     thrust = shutil.copy(source_path("thrust.cu"), clean.path)
     clean.install(wheel(version))
+    assert "void saxpy(" in clean.run(*inspect, kernels)
+    assert "launch a kernel from host code on cpu" in " ".join(
+        clean.run(inspect[0], "doctor").split()
+    )
     with pytest.raises(AssertionError, match="nvcc was not found"):
-        clean.run(*inspect, kernels)
+        clean.run(*inspect, thrust)
 
     clean.install(f"{wheel(version)}[cu13]")
     script = "import kernbind; t = kernbind._core.tools(); print(t['nvrtc']); print(t['nvcc'])"

@@ -46,12 +46,6 @@ bool kb_wants_checks(const kb_load_options *options)
     return (options->flags & KB_LOAD_CHECK) || (setting && !kb_name_in(setting, "0 gpu"));
 }
 
-bool kb_wants_emulator(void)
-{
-    const char *setting = kb_os_variable("KERNBIND_ENGINE");
-    return setting && kb_equal(setting, "ptx");
-}
-
 kb_error *kb_device_select(const kb_load_options *options, kb_device *out)
 {
     const char *name = options->device, *origin = "device";

@@ -228,8 +228,6 @@ KB_COLD kb_error *kb_callback_refusal(void);
 bool kb_wants_exact_allocations(void);
 /* Returns whether the options or KERNBIND_CHECK turn the checker on. */
 bool kb_wants_checks(const kb_load_options *options);
-/* Returns whether KERNBIND_ENGINE chooses the emulator for the CPU's builds. */
-bool kb_wants_emulator(void);
 /* Chooses the device that the options or KERNBIND_DEVICE name: "auto", "cpu", "cuda", "cuda:N". */
 kb_error *kb_device_select(const kb_load_options *options, kb_device *out);
 

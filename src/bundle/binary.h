@@ -13,7 +13,7 @@ enum { KB_BINARY_VERSION = 3 };
 /* What code is compiled for. */
 typedef struct kb_target {
     /* A GPU such as "sm_90", or "cpu-" followed by the processor's features. A bundle's target can
-     * also be PTX, such as "compute_90", or one of KB_PORTABLE_CPUS. */
+     * also be PTX, such as "compute_90", or KB_EMULATED_TARGET. */
     char name[32];
     int driver;  /* The newest CUDA that this machine's driver runs, such as 12040; 0 for any. */
     bool is_gpu; /* The code runs on a GPU. */
@@ -33,10 +33,8 @@ static inline bool kb_target_has_ptx(const kb_target *target)
 
 #ifdef __x86_64__
 #define KB_MACHINE "x86_64"
-#define KB_PORTABLE_CPUS "x86_64+avx2 x86_64"
 #else
 #define KB_MACHINE "aarch64"
-#define KB_PORTABLE_CPUS "aarch64"
 #endif
 
 /* Which memory accesses a CPU build reports to the core: see guest/cpu/hooks.cpp. */

@@ -258,9 +258,7 @@ static kb_error *read_archs(kb_arena *arena, const char *const *archs, kb_string
 {
     for (; *archs; archs++) {
         if (kb_equal(*archs, "cpu")) {
-            if (!cpus->count)
-                kb_split_words(arena, kb_wants_emulator() ? KB_EMULATED_TARGET : KB_PORTABLE_CPUS,
-                               cpus);
+            if (!cpus->count) KB_APPEND(arena, *cpus, KB_EMULATED_TARGET);
             continue;
         }
         const char *name;

@@ -10,7 +10,6 @@ from kernbind._loading.load import build, write_bundle
 from support import bundle_format
 from support.bundles import KERNELS_ONLY, STORES_ONE, WITH_LAUNCHER, first_item
 from support.gpu import arch_of
-from support.ops import ADD
 
 
 @pytest.mark.gpu
@@ -34,7 +33,7 @@ def test_device_arrays_meet_a_bundle_for_the_cpu(shipped):
 @pytest.mark.parametrize(
     ("text", "start"),
     [
-        (f"#include <cuda.h>\nusing T = CUtensorMap;\n{STORES_ONE}", "for the CPU, which"),
+        (f"#if __CUDA_ARCH__ == 800\n#error\n#endif\n{STORES_ONE}", "for the CPU, which"),
         ("__global__ void k() { oops; }", r"\S+ does not compile"),
         ("", "no function was found"),
     ],
@@ -111,14 +110,10 @@ def test_a_gpu_that_the_compiler_does_not_know_gets_ptx(bundle, host_code):
     assert int(ptx.removeprefix("compute_")) >= 90
 
 
-def test_the_plainest_processor_has_code(shipped, tmp_path):
-    whole = shipped(WITH_LAUNCHER, "cpu").read_bytes()
-    (magic, version, heading), *binaries = bundle_format.records(whole)
-    path = tmp_path / "plain.kb"
-    path.write_bytes(bundle_format.sealed([(magic, version, heading[:-1] + b"\1"), binaries[-1]]))
-    m = kb.load(path)
-    assert m._kb_symbols.native.about()["target"] == os.uname().machine
-    assert m.add.op(ADD)([1], [2]).tolist() == [3]
+def test_the_cpu_has_one_binary_for_every_processor(shipped):
+    (binary,) = bundle_format.read(shipped(WITH_LAUNCHER, "cpu").read_bytes())[1]
+    assert (binary.targets, binary.cubin) == ("cpu", b"")
+    assert [".target sm_80" in unit for unit in binary.ptx] == [True]
 
 
 def test_it_tells_nothing_of_the_machine_and_is_the_same_each_time(bundle, tmp_path, monkeypatch):
@@ -140,7 +135,7 @@ def test_a_failed_build_loses_nothing(tmp_path):
         ({"archs": "90", "options": ["-arch=sm_80"]}, "leave out -arch=sm_80"),
         ({"instances": ["two<int>", "two<void>"]}, "building two<void>: "),
         ({"instances": ["tow<int>"]}, "has no 'tow'"),
-        ({"defines": {"one": "1"}}, r"(?s)does not compile for the CPU.*one\.cu:1"),
+        ({"defines": {"one": "1"}}, r"(?s)does not compile for the CPU.*one\.cu\(1\)"),
     ]:
         with pytest.raises(kb.Error, match=message):
             write_bundle(source, out, **{"archs": "cpu", **options})

@@ -141,7 +141,6 @@ PRELUDE = r"""
     "seed", [0, 1, *(pytest.param(x, marks=pytest.mark.slow) for x in range(2, 30))]
 )
 def test_device_code_agrees_with_host_code(seed, check, monkeypatch):
-    monkeypatch.setenv("KERNBIND_ENGINE", "ptx")
     writer = Writer(seed)
     source = PRELUDE + "".join(writer.function() for _ in range(FUNCTIONS))
     m = kb.load_source(source, device="cpu", check=check)

@@ -25,11 +25,6 @@ for name, forms in FAMILIES.items():
 """
 
 
-@pytest.fixture(autouse=True)
-def emulated(monkeypatch):
-    monkeypatch.setenv("KERNBIND_ENGINE", "ptx")
-
-
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_answers_are_those_that_a_gpu_gave(family, tmp_path):
     assert list(mismatches_with_table(FAMILIES[family], tmp_path)) == []

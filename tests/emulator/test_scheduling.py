@@ -13,11 +13,6 @@ ALL = 2**32 - 1
 WAYS = [pytest.param("cuda", marks=pytest.mark.gpu), "cpu", "checked"]
 
 
-@pytest.fixture(autouse=True)
-def emulator(monkeypatch):
-    monkeypatch.setenv("KERNBIND_ENGINE", "ptx")
-
-
 @functools.cache
 def loaded(name, way):
     if name == "clusters.cu" and way == "cuda" and max(x.capability for x in kb.devices()) < (9, 0):

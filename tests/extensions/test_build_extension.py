@@ -1,7 +1,6 @@
 """`CUDAExtension`, `CppExtension` and `BuildExtension`: wheels, in-place builds and fall-backs."""
 
 import os
-import platform
 import re
 import sys
 import zipfile
@@ -57,7 +56,7 @@ def test_the_example_as_a_wheel(tmp_path):
     assert "Requires-Dist: kernbind>=" in (site / "swiglu-1.0.dist-info/METADATA").read_text()
     assert sorted(os.listdir(site / "swiglu")) == ["_C.abi3.so", "_C.kb", "__init__.py"]
     about = build(None, site / "swiglu/_C.kb", inspect=True)._kb_symbols.native.about()
-    assert {f"compute_{major}{minor}", platform.machine()} <= set(about["targets"])
+    assert {f"compute_{major}{minor}", "cpu"} <= set(about["targets"])
     hidden = {"CXX": "no-such-compiler", "PYTHONPATH": with_path(site)}
     words = "python", "-m", "pytest", "--import-mode=importlib", project / "tests"
     assert "5 passed" in run(*KERNBIND, *words, cwd=site, **hidden)
@@ -136,11 +135,9 @@ def test_an_extension_is_compiled_once_for_each_target(tmp_path, write_file, fak
 def test_targets(tmp_path, monkeypatch, capsys):
     oldest = 75 if _core.tools()["nvcc_version"] >= 13000 else 60
     assert targets._listed_gpus("3.7+PTX;Ampere 9.0a") == [oldest, 80, 86, 90]
-    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "8.0")
-    write(
-        tmp_path, {"a.cu": "__global__ void f(size_t *x) { *x = __cvta_generic_to_constant(x); }"}
-    )
+    monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "8.6")
+    write(tmp_path, {"a.cu": "__global__ void f() { static_assert(__CUDA_ARCH_LIST__ > 800); }"})
     targets.write("a", tmp_path / "a.kb", True, False, {"paths": [tmp_path / "a.cu"]})
     assert "'a' does not compile for the CPU" in capsys.readouterr().err
     about = build(None, tmp_path / "a.kb", inspect=True)._kb_symbols.native.about()
-    assert about["targets"] == ["sm_80", "compute_80"]
+    assert about["targets"] == ["sm_86", "compute_86"]

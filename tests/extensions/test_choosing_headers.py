@@ -1,7 +1,5 @@
 """When a source gets the stand-in for PyTorch's headers, and when it gets real ones."""
 
-import re
-
 import numpy as np
 import pytest
 
@@ -57,13 +55,13 @@ def test_what_the_stand_in_cannot_compile_gets_the_installed_headers():
     x = [0]
     m.put[1, 1](x)
     assert x == [7]
-    with pytest.raises(kb.Error, match="stand-in does not compile the source: .*:3:.*error"):
+    with pytest.raises(kb.Error, match="stand-in does not compile the source: .*\\(3\\): error"):
         m.takes(X)
 
 
 def test_a_mistake_is_reported_against_the_stand_in(fake_compiler, tmp_path):
     fake_compiler(f'echo "$@" >> {tmp_path}/commands; exec $REAL "$@"')
-    with pytest.raises(kb.CompileError, match=":2:.*expected"):
+    with pytest.raises(kb.CompileError, match=r"(:2:|\(2\)).*expected"):
         kb.load_source("#include <c10/util/Half.h>\nint f() { return 1 }", device="cpu")
     commands = (tmp_path / "commands").read_text()
     assert ("kb_guest/pytorch" in commands, "kb_guest/frameworks" in commands) == (True, False)
@@ -99,11 +97,8 @@ def test_a_source_with_no_cuda_gets_cpu_tensors(device, write_file):
     ids=["torch", "tensorflow"],
 )
 def test_a_stand_in_compiles_beside_every_header_of_the_cpu_back_end(headers):
-    folder = ROOT / "src/guest/cpu"
-    names = [str(path.relative_to(folder)) for path in sorted(folder.rglob("*")) if path.is_file()]
-    names = [
-        name for name in names if not re.search(r"^kb_|\.cpp$|^thrust/|__cccl|unsupported", name)
-    ]
+    names = [path.name for path in sorted((ROOT / "src/guest/libraries").glob("cu*"))]
+    names += ["cuda_fp16.h", "cuda_bf16.h", "cuda_profiler_api.h"]
     source = "".join(f"#include <{name}>\n" for name in headers + names)
     source += "int has_cuda() { return KB_HAS_CUDA; }"  # Only the stand-ins define this macro.
     assert kb.load_source(source, device="cpu").has_cuda() == 1

@@ -96,7 +96,7 @@ def test_one_small_wheel_for_every_python(example):
     names = "__init__.py", "__init__.pyi", "module.kb", "py.typed"
     assert files == {f"add2/{name}" for name in names}
     listing = run(*KERNBIND, "inspect", unpacked(example) / "add2/module.kb")
-    assert (platform.machine() if ARCHS else "sm_80, sm_90, compute_90") in listing
+    assert ("cpu" if ARCHS else "sm_80, sm_90, compute_90") in listing
 
 
 def test_either_import_order(example, device, by_default):

@@ -1,6 +1,8 @@
-// What the CPU back end must rewrite, and what it must refuse rather than get wrong.
+// Unusual syntax, and faults that would hang a GPU or end its process.
 #include <assert.h>
 #include <cooperative_groups.h>
+
+#define KEEP_IN_MEMORY(array) asm volatile("" : : "l"(array) : "memory")
 
 extern __shared__ float everywhere[];
 
@@ -43,7 +45,9 @@ void launch_forms(int *out, int n)
     if (n) ::ns::add<1><<<dim3(1, 1), (n > 1 ? 2 : 1)>>>(out);
     if (n) (*table[1])<<<1, 1>>>(out);
     for (int i = 0; i < 2; i++) table[i]<<<1, 1, 0, 0>>>(out);
-    add_value < < < 1, n >> 1 >>> (out, launches_too(out));
+    // clang-format off
+    add_value << <1, n >> 1 >> > (out, launches_too(out));
+    // clang-format on
 }
 
 __global__ void count_threads(unsigned long long *total)
@@ -66,7 +70,7 @@ __global__ void big_locals(int *out)
 {
     int values[100000];
     for (int i = 0; i < 100000; i++) values[i] = threadIdx.x;
-    asm("" : : "r"(values) : "memory");
+    KEEP_IN_MEMORY(values);
     __syncthreads();
     out[threadIdx.x] = values[0] + values[99999];
 }
@@ -113,7 +117,7 @@ __global__ void reuses_a_slot(int *out)
 __device__ int depth_of(int n)
 {
     int local[64] = {n};
-    asm("" : : "r"(local) : "memory");
+    KEEP_IN_MEMORY(local);
     return n ? depth_of(n - 1) + (local[0] > 0) : 0;
 }
 

@@ -129,7 +129,7 @@ def _nvidia_compiler(title: str, use: str, tools: dict[str, Any]) -> Finding:
     name = title.lower()
     choice = tools[f"{name}_choice"]
     is_optional = name == "nvcc" and tools["nvrtc"] and not tools["nvrtc_choice"]["lacks_headers"]
-    state_if_missing = "-" if tools["gpu_problem"] or is_optional else "FAULT"
+    state_if_missing = "-" if is_optional else "FAULT"
     if tools[name]:
         target = f", builds {choice['target']}" if choice["target"] else ""
         lines = [f"{_dotted(tools[f'{name}_version'])}{target}, {tools[name]}"]
@@ -148,9 +148,7 @@ def _host_compiler(tools: dict[str, Any]) -> Finding:
     fix = "unset CXX" if os.environ.get("CXX") else _system_install("g++", "gcc-c++")
     if not tools["cxx"]:
         looked = os.environ.get("CXX") or "c++, g++ and clang++"
-        return Finding(
-            "FAULT", "C++", f"not found (looked for {looked}); the CPU and host code need it", fix
-        )
+        return Finding("FAULT", "C++", f"not found (looked for {looked}); host code needs it", fix)
     works, printed = _output([*tools["cxx"], "--version"])
     text = f"{printed.splitlines()[0]}, {tools['cxx'][0]}"
     return Finding("ok", "C++", text) if works else Finding("FAULT", "C++", text, fix)
@@ -207,8 +205,8 @@ def _findings() -> Iterator[Finding]:
     tools = _core.tools()
     yield Finding("ok", "kernbind", f"{kb.__version__}, on Python {sys.version.split()[0]}")
     yield from _driver(tools)
-    yield _nvidia_compiler("NVRTC", "sources load fastest on a GPU with it", tools)
-    yield _nvidia_compiler("nvcc", "Thrust, and bundles with host code, need it on a GPU", tools)
+    yield _nvidia_compiler("NVRTC", "sources load fastest with it", tools)
+    yield _nvidia_compiler("nvcc", "Thrust and a few other things need it", tools)
     yield _host_compiler(tools)
     for finding in frameworks(tools):
         yield _once_imported(finding) if finding[:2] == ("ok", "PyTorch") else finding

@@ -14,6 +14,7 @@ typedef enum origin { ADOPTED, ALLOCATED, FROM_HEAP, VARIABLE } origin;
 
 typedef struct record {
     origin origin;
+    void *block;            /* What to free, unless others own the memory. */
     unsigned char *written; /* See kb_emu_area. */
     const void *owner;      /* For a variable, its image. */
     char *name;             /* NULL unless it is a variable. */
@@ -30,6 +31,7 @@ static void unlock(void) { kb_os_unlock(&allocations.mutex); }
 
 static void free_record(record *r)
 {
+    free(r->block);
     free(r->written);
     free(r);
 }
@@ -40,7 +42,7 @@ static void remove_range(kb_range *range)
     kb_ranges_remove(&allocations.ranges, range);
 }
 
-/* Takes over `about.written`. */
+/* Takes over `about.block` and `about.written`. */
 static int add(void *memory, size_t size, record about, const char *name)
 {
     static atomic_bool watching_forks;
@@ -48,6 +50,7 @@ static int add(void *memory, size_t size, record about, const char *name)
     kb_ranges *ranges = &allocations.ranges;
     record *r = malloc(sizeof *r + strlen(name) + 1);
     if (!r) {
+        free(about.block);
         free(about.written);
         return KB_CPU_OUT_OF_MEMORY;
     }
@@ -75,11 +78,13 @@ static int forget(void *memory, origin expected)
 {
     lock();
     kb_range *range = kb_ranges_find(&allocations.ranges, (uintptr_t)memory);
-    bool found = range && range->start == (uintptr_t)memory &&
-                 ((const record *)range->value)->origin == expected;
-    if (found) remove_range(range);
+    record *found = range && range->start == (uintptr_t)memory ? range->value : NULL;
+    if (found && found->origin != expected) found = NULL;
+    if (found) kb_ranges_remove(&allocations.ranges, range);
     unlock();
-    return found ? 0 : KB_CPU_INVALID_VALUE;
+    if (!found) return KB_CPU_INVALID_VALUE;
+    free_record(found);
+    return 0;
 }
 
 int kb_cpu_adopt(void *memory, size_t size)
@@ -115,50 +120,49 @@ static unsigned char *poison(unsigned char *memory, size_t size)
     return written;
 }
 
-static void *allocate(size_t size, origin kind, bool is_watched)
+typedef enum content { ANYTHING, ZEROS, UNWRITTEN } content;
+
+static void *allocate(size_t size, origin kind, content first)
 {
     size_t alignment = kind == FROM_HEAP ? HEAP_ALIGNMENT : ALIGNMENT;
+    if (size >= SIZE_MAX / 4) return NULL;
     if (!size) size = 1;
-    void *memory =
-        size < SIZE_MAX / 2 ? aligned_alloc(alignment, kb_round_up(size, alignment)) : NULL;
-    if (!memory) return NULL;
-    record about = {kind, is_watched ? poison(memory, size) : NULL};
-    if ((about.written || !is_watched) && !add(memory, size, about, "")) return memory;
-    free(memory);
-    return NULL;
-}
-
-static int release(void *memory, origin kind)
-{
-    int status = forget(memory, kind);
-    if (!status) free(memory);
-    return status;
+    /* Unlike a memset, calloc leaves a large block's pages untouched. */
+    record about = {kind, first == ZEROS ? calloc(size + alignment, 1)
+                                         : aligned_alloc(alignment, kb_round_up(size, alignment))};
+    if (!about.block) return NULL;
+    unsigned char *memory = (unsigned char *)about.block + -(uintptr_t)about.block % alignment;
+    if (first == UNWRITTEN && !(about.written = poison(memory, size))) {
+        free(about.block);
+        return NULL;
+    }
+    return add(memory, size, about, "") ? NULL : memory;
 }
 
 kb_error *kb_cpu_allocate(kb_allocation *allocation)
 {
-    allocation->memory = allocate(allocation->size, ALLOCATED, false);
+    allocation->memory = allocate(allocation->size, ALLOCATED, ANYTHING);
     return NULL;
 }
 
-void kb_cpu_deallocate(kb_allocation allocation) { release(allocation.memory, ALLOCATED); }
+void kb_cpu_deallocate(kb_allocation allocation) { forget(allocation.memory, ALLOCATED); }
 
 void *kb_cpu_heap_allocate(size_t size, bool is_watched)
 {
-    return allocate(size, FROM_HEAP, is_watched);
+    return allocate(size, FROM_HEAP, is_watched ? UNWRITTEN : ZEROS);
 }
 
-bool kb_cpu_heap_release(void *memory) { return !release(memory, FROM_HEAP); }
+bool kb_cpu_heap_release(void *memory) { return !forget(memory, FROM_HEAP); }
 
 static void release_tracked(void *memory, void *unused)
 {
     (void)unused;
-    release(memory, ALLOCATED);
+    forget(memory, ALLOCATED);
 }
 
 int kb_cpu_allocate_for_guest(size_t size, bool is_watched, const void *site, void **out_memory)
 {
-    *out_memory = size ? allocate(size, ALLOCATED, is_watched) : NULL;
+    *out_memory = size ? allocate(size, ALLOCATED, is_watched ? UNWRITTEN : ZEROS) : NULL;
     kb_tracked_add((kb_tracked){*out_memory, size, release_tracked}, site);
     return size && !*out_memory ? KB_CPU_OUT_OF_MEMORY : 0;
 }
@@ -171,7 +175,7 @@ int kb_cpu_guest_allocate(size_t size, void **out_memory)
 int kb_cpu_guest_release(void *memory)
 {
     kb_tracked_forget((uintptr_t)memory);
-    return release(memory, ALLOCATED);
+    return forget(memory, ALLOCATED);
 }
 
 typedef struct variable {

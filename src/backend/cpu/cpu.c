@@ -32,7 +32,7 @@ static kb_error *cpu_target(int ordinal, kb_target *out)
     if (threads && !kb_os_threads_asked_for())
         return kb_errorf(KB_ERR_VALUE, "KERNBIND_THREADS is '%s'; it must be a number from 1 to %d",
                          threads, KB_OS_MOST_THREADS);
-    out->is_emulated = kb_wants_emulator();
+    out->is_emulated = true;
     snprintf(out->name, sizeof out->name, "cpu-%016llx",
              (unsigned long long)kb_os_processor_features());
     return NULL;

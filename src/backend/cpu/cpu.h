@@ -52,7 +52,8 @@ kb_error *kb_cpu_end_capture(const kb_scope *scope, void **out_graph);
 kb_error *kb_cpu_launch_graph(const kb_scope *scope, void *graph);
 void kb_cpu_destroy_graph(void *graph);
 
-/* allocations.c. Memory that `is_watched` starts unwritten, for the checker. */
+/* allocations.c. Memory that `is_watched` starts unwritten, for the checker. Other memory
+ * for guest code or a kernel starts as zeros, as a GPU's fresh memory does in practice. */
 kb_error *kb_cpu_allocate(kb_allocation *allocation);
 void kb_cpu_deallocate(kb_allocation allocation);
 int kb_cpu_guest_allocate(size_t size, void **out_memory);

@@ -69,6 +69,8 @@ static int form_of(const kb_guest_texture *t)
 static bool suits(const kb_guest_fetch *fetch, const kb_guest_texture *t)
 {
     int form = form_of(t);
+    /* PTX has no cubemap surfaces: their faces are layers. */
+    if (t->is_surface && t->is_cubemap && fetch->form == (2 | KB_GUEST_LAYERED)) return true;
     return fetch->form == form || (fetch->form == 1 && form == 2 && t->height == 1 &&
                                    !(t->linear && t->address[1] == KB_GUEST_BORDER));
 }

@@ -9,7 +9,7 @@ import pytest
 import kernbind as kb
 from support.calls import int_zeros, pickled_copy
 from support.frameworks import make_framework
-from support.loading import COMPILERS, load_with, source_path
+from support.loading import load_with, source_path
 from support.ops import MAP
 
 
@@ -17,9 +17,9 @@ def checked(name):
     return load_with("c++", name, check=True)
 
 
-@pytest.fixture(params=COMPILERS)
-def m(request):
-    return load_with(request.param, "faulty.cu", check=True)
+@pytest.fixture
+def m():
+    return checked("faulty.cu")
 
 
 def at(comment):
@@ -66,7 +66,7 @@ def test_other_ways_out_of_an_argument(m):
         m.writes_byte[1, 1](np.zeros(5, np.uint8), 5)
     with finds(f"overrun{at('reads a vector')}", "of argument 'x', which has 28"):
         m.reads_vector[1, 1](y, np.zeros(7, np.float32), 4)
-    with finds(at("copies"), "writes 101 bytes at offset 0 of argument 'y'"):
+    with finds(at("copies"), "writes 1 byte at offset 100 of argument 'y'"):
         m.copies[1, 1](np.zeros(100, np.int8), np.zeros(200, np.int8), 101)
     with finds(f"invalid access{at('reads x')}", "through a null pointer"):
         m.reads_at[1, 1](y, None, 1)
@@ -111,9 +111,8 @@ def test_copies_by_host_code(m):
 @pytest.mark.parametrize(
     ("what", "size", "line", "message"),
     [
-        (0, 16, "indexes shared", "the index 16 in an array of type 'int"),
-        (1, 4, "indexes a row", "the index 4 in an array of type 'int"),
-        (2, 4, "indexes local", "the index 4 in an array of type 'int"),
+        (0, 16, "indexes shared", "offset 64 of the shared variable 'first', which has 64"),
+        (2, 4, "indexes local", "writes 4 bytes at offset 16 of"),
         (3, 10, "indexes dynamic", "offset 40 of dynamic shared memory, which has 40"),
         (4, 16, "stores", "offset 64 of the shared variable 'first', which has 64"),
         (5, 16, "stores", "offset 64 of the shared variable 'second', which has 64"),
@@ -137,7 +136,7 @@ def test_a_local_array_behind_a_pointer(m):
 
 def test_misaligned_vectors(m):
     y, x = np.zeros(4, np.float32), np.arange(12, dtype=np.float32)
-    with finds(f"misaligned access{at('reads a vector')}", "float4", "lies 8 bytes past"):
+    with finds(f"misaligned access{at('reads a vector')}", "reads 16 bytes", "lies 8 bytes past"):
         m.reads_vector[1, 1](y, x, 2)
     with finds(f"misaligned access{at('writes halves')}", "lies 2 bytes past"):
         m.writes_halves[1, 1](np.zeros(4, np.float16), 1)
@@ -148,9 +147,11 @@ def test_misaligned_vectors(m):
 
 
 def test_races_on_shared_memory(m):
+    reader, writer = (0, 63)
     with finds(
-        "race" + at("reads another's") + f": {thread(32)} reads the shared variable 'values' at "
-        f"byte 124, and {thread(31)} writes it{at('writes its slot')}; put __syncthreads()"
+        "race" + at("reads another's") + f": {thread(reader)} reads the shared variable 'values' "
+        f"at byte {4 * writer}, and {thread(writer)} writes it{at('writes its slot')}; put "
+        "__syncthreads()"
     ):
         m.lacks_barrier[1, 64](int_zeros(64))
     with finds(f"race{at('uses')}: {thread(32)} reads", f"{thread(0)} writes it{at('refills')}"):
@@ -162,7 +163,8 @@ def test_races_on_shared_memory(m):
 
 
 def test_races_on_global_memory(m):
-    with finds(f"race{at('adds')}: {thread(1)} reads argument 'total'", thread(0), "__syncwarp"):
+    later, earlier = (f"{thread(0)} writes", thread(1))
+    with finds(f"race{at('adds')}: {later} argument 'total'", earlier, "__syncwarp"):
         m.lacks_atomic[1, 2](int_zeros(1))
     with finds(f"{thread(0, 1)} reads", f"{thread(0)} writes it{at('adds')}", "orders blocks"):
         m.lacks_atomic[2, 1](int_zeros(1))

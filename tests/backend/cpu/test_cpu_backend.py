@@ -1,7 +1,6 @@
-"""The CPU back end: the syntax that it rewrites, its scheduler, and the code that it refuses."""
+"""The CPU back end: unusual syntax, scheduling, faults, and the code that it refuses."""
 
 import itertools
-import mmap
 import os
 
 import numpy as np
@@ -9,17 +8,17 @@ import pytest
 
 import kernbind as kb
 from support.calls import filled_by, result
-from support.loading import COMPILERS, load_once, load_with, source_path
+from support.loading import load_once, source_path
 
 
-@pytest.fixture(params=COMPILERS)
-def m(request):
-    return load_with(request.param, "cpu_only.cu")
+@pytest.fixture
+def m():
+    return load_once("cpu_only.cu", "cpu")
 
 
-@pytest.fixture(params=COMPILERS)
-def with_volatile(request):
-    return load_with(request.param, "volatile.cu")
+@pytest.fixture
+def with_volatile():
+    return load_once("volatile.cu", "cpu")
 
 
 def test_shared_memory_however_it_is_declared(m):
@@ -41,21 +40,6 @@ def test_warps_leave_a_barrier_together(m):
     assert filled_by(m.reuses_a_slot[1, 128], [0] * 128) == [-7] * 128
 
 
-@pytest.mark.parametrize("compiler", COMPILERS)
-def test_errors_keep_their_columns(compiler, monkeypatch):
-    monkeypatch.setenv("CXX", compiler)
-    lines = [
-        "__global__ void first(int *x) { __shared__ int s; *x = missing; }",
-        "__device__ int second() { return missing; }",
-        "__global__ void third(int *x) { first<<<1, 1>>>(x); *x = missing; }",
-    ]
-    with pytest.raises(kb.CompileError) as caught:
-        kb.load_source("\n".join(lines), device="cpu")
-    for number, line in enumerate(lines, 1):
-        at = line.index("missing")  # gcc's preprocessor drops a column after a system's macro.
-        assert caught.match(f":{number}:({at}|{at + 1}): error")
-
-
 def test_architecture_macro_is_defined(m):
     assert result(m.architecture) == 800
 
@@ -64,9 +48,17 @@ def test_a_thread_has_as_much_local_memory_as_on_a_gpu(m):
     assert filled_by(m.big_locals[1, 8], [0] * 8) == list(range(0, 16, 2))
 
 
-def test_inline_ptx_stops_only_its_kernel(m):
-    with pytest.raises(kb.Error, match="CPU back end cannot run this: .*only.cu:\\d+: inline PTX"):
-        m.uses_ptx[1, 2](kb.ref())
+def test_inline_ptx_runs(m):
+    out = kb.ref(-1)
+    m.uses_ptx[1, 2](out)
+    assert 0 <= out.value < kb.devices()[-1].processors
+
+
+def test_an_unknown_instruction_stops_only_the_threads_that_reach_it():
+    m = kb.load_source('\n__global__ void k(int *x) { if (*x) asm("no.such;"); }', device="cpu")
+    m.k[1, 1]([0])
+    with pytest.raises(kb.Error, match="CPU back end cannot run this: <source>:2: .*no.such"):
+        m.k[1, 1]([1])
 
 
 def test_indices_past_an_int(m):
@@ -86,7 +78,7 @@ def test_what_a_gpu_would_drop_or_hang_on_is_an_error(m):
 
 def test_failed_kernels_leave_the_back_end_usable(m):
     for _ in range(40):
-        message = "deadlock: thread \\(0, 0, 0\\) .* mask, 0xffffffff"
+        message = "deadlock at .*: thread \\(0, 0, 0\\) .* mask, 0xffffffff"
         with pytest.raises(kb.DeviceError, match=message):
             m.deadlocks[4, 1024](kb.ref())
         with pytest.raises(kb.DeviceError, match="in its kernel asserts, .*threadIdx.x != 40"):
@@ -103,52 +95,17 @@ def test_cublas_stops_only_the_functions_that_use_it(torch):
     assert x.tolist() == [1, 1]
 
 
-LOCKSTEP = "cannot run this: the access at .*volatile.cu:\\d+: .*volatile memory with no __syncwarp"
+def test_lanes_run_in_lockstep(with_volatile):
+    assert result(with_volatile.lockstep_sum, launch=(1, 2)) == 2
+    sums = [result(with_volatile.lockstep_rereads, scans, launch=(1, 32)) for scans in (0, 1)]
+    assert sums == [32 * sum(range(32)), sum(min(lane + 1, 16) for lane in range(32))]
 
 
-@pytest.mark.parametrize("form", range(6))
-def test_lockstep_code_is_refused(with_volatile, form):
-    with pytest.raises(kb.Error, match=LOCKSTEP):
-        with_volatile.lockstep_loop[1, 32](kb.ref(), form)
-    with pytest.raises(kb.Error, match=LOCKSTEP):
-        with_volatile.lockstep_sum[1, 2](kb.ref())
-
-
-@pytest.mark.parametrize("is_scan", [0, 1])
 @pytest.mark.parametrize("first", [0, 3], ids=["atomics", "repeated reads"])
-def test_lockstep_code_is_refused_whatever_came_first(with_volatile, first, is_scan):
-    with pytest.raises(kb.Error, match=LOCKSTEP):
-        with_volatile.lockstep_after[1, 32](kb.ref(), kb.ref(), first, is_scan)
-
-
-@pytest.mark.parametrize(
-    ("include", "header"),
-    [
-        ("HEADER", "template <class T> using Same = T; using Shaky = Same<__volatile__ int>;"),
-        ("<hidden.h>", "typedef volatile int Shaky;"),
-        ("<hidden.h>", "__device__ void add(volatile int *v) { *v += v[1]; }\n#define Shaky int"),
-    ],
-    ids=["named by a macro", "a system's type", "a system's function"],
-)
-def test_volatile_is_found_in_any_header(tmp_path, include, header):
-    (tmp_path / "hidden.h").write_text(header)
-    source = f"""
-        #define HEADER "{tmp_path}/hidden.h"
-        #include {include}
-        #ifndef Shaky
-        __device__ void add(Shaky *v) {{ *v += v[1]; }}
-        #endif
-        __global__ void sums(int *x) {{ add((Shaky *)x + threadIdx.x); }}
-    """
-    m = kb.load_source(source, device="cpu", options=["-isystem", str(tmp_path)])
-    with pytest.raises(kb.Error, match="volatile memory with no __syncwarp"):
-        m.sums[1, 2]([1, 1, 1])
-
-
-@pytest.mark.parametrize("is_scan", [0, 1])
-def test_lockstep_code_is_never_taken_for_a_spin(with_volatile, is_scan):
-    with pytest.raises(kb.Error, match=LOCKSTEP):
-        with_volatile.lockstep_rereads[1, 32](kb.ref(), is_scan)
+def test_lanes_run_in_lockstep_whatever_came_first(with_volatile, first):
+    for is_scan in 0, 1:
+        total = result(with_volatile.lockstep_after, kb.ref(), first, is_scan, launch=(1, 32))
+        assert total == sum(range(1, 33))
 
 
 @pytest.mark.parametrize("form", range(3))
@@ -191,8 +148,10 @@ def test_a_warp_that_loops_on_warp_operations_lets_others_run(m):
 @pytest.mark.parametrize("launch", [(1, 96), (20, 32)])
 def test_a_spin_on_a_plain_flag_ends_or_is_reported(m, launch, form, monkeypatch):
     woken = kb.ref()
-    m.waits_plainly[launch](woken, kb.ref(), form)
-    assert woken.value == launch[0] * launch[1] - 32
+    reads_once = form in (2, 3, 8)  # NVIDIA's compiler does, and a GPU then hangs.
+    if not reads_once:
+        m.waits_plainly[launch](woken, kb.ref(), form)
+        assert woken.value == launch[0] * launch[1] - 32
     monkeypatch.setenv("KERNBIND_SPIN_SECONDS", "0.01")
     with pytest.raises(kb.DeviceError, match="deadlock: thread .* has spun"):
         m.waits_plainly[1, 1](woken, kb.ref(), form)  # Too few threads for one to set the flag.
@@ -215,33 +174,32 @@ def test_atomics_do_not_split_the_active_lanes(m):
     assert (fewest.value, count.value) == (32, 31)
 
 
+OVERFLOW = r"stack overflow at .*:\d+: thread"
+
+
 @pytest.mark.parametrize("thread", [0, 63])
 def test_a_stack_overflow_is_an_error(m, thread):
-    with pytest.raises(kb.DeviceError, match=f"stack overflow in thread \\({thread}, 0, 0\\)"):
+    with pytest.raises(kb.DeviceError, match=f"{OVERFLOW} \\({thread}, 0, 0\\)"):
         m.recurses[4, 64](kb.ref(), 10**6, thread)
     assert result(m.recurses, 1000, thread, launch=(1, 64)) == 1000
 
 
-def test_every_stack_of_a_crowd_has_a_guard():
-    try:
-        mmap.mmap(-1, 4096, mmap.MAP_PRIVATE).madvise(102)
-    except OSError:
-        pytest.skip("this system has no guards that take no mapping")
-    m = load_with("c++", "cpu_only.cu")
-    for block in range(0, 12, 2):  # Which blocks exceed the budget of stacks varies between runs.
-        with pytest.raises(kb.DeviceError, match=r"stack overflow in thread \(1000, 0, 0\)"):
+def test_a_stack_overflow_in_a_crowd(m):
+    for block in range(0, 12, 5):
+        with pytest.raises(kb.DeviceError, match=rf"{OVERFLOW} \(1000, 0, 0\)"):
             m.recurses_in_a_crowd[12, 1024](kb.ref(block), 50_000)
 
 
-def test_faults_are_errors(m):
+def test_a_bad_address_is_an_error_and_a_division_by_zero_is_not(m):
     out = np.full(50, 6, np.int32)
     for _ in range(3):
-        with pytest.raises(kb.DeviceError, match="integer division by zero in block .*check=True"):
-            m.divides[50, 1](out, 0)
-        with pytest.raises(kb.DeviceError, match="illegal access to the address .* in block"):
-            m.divides[50, 1](None, 1)
+        for address in None, kb.pointer(1 << 44):
+            with pytest.raises(kb.Error, match=r"access.* at .*only.cu:\d+: thread \(0, 0, 0\)"):
+                m.divides[50, 1](address, 1)
     m.divides[50, 1](out, 2)
     assert out.tolist() == [3] * 50
+    m.divides[50, 1](out, 0)
+    assert out.tolist() == [-1] * 50
 
 
 def test_ctrl_c_stops_kernels(run_python):

@@ -8,15 +8,10 @@ import pytest
 
 import kernbind as kb
 from kernbind._loading.load import write_bundle
-from support.calls import int_zeros, pickled_copy, result
+from support.calls import filled_by, int_zeros, pickled_copy, result
 from support.loading import HALVES, route_of, source_path
 
 STORE = "__global__ void store(int *y, int index) { y[index] = 1; }"
-
-
-@pytest.fixture(autouse=True)
-def emulator(monkeypatch):
-    monkeypatch.setenv("KERNBIND_ENGINE", "ptx")
 
 
 @functools.cache
@@ -176,9 +171,14 @@ def test_a_launcher_that_lacks_its_return_is_named():
 @pytest.mark.parametrize("from_copy", [False, True])
 def test_fresh_memory_is_unwritten(from_copy):
     m = bounds(check=True)
-    assert [result(m.read_fresh, index, from_copy) for index in (0, 1)] == [0, 1]
+    assert [filled_by(m.read_fresh, [9], i, from_copy) for i in (0, 1)] == [[0], [1]]
     with pytest.raises(kb.CheckError, match=f"unwritten .*{re.escape(at('loads'))}"):
         m.read_fresh(kb.ref(), 2, from_copy)
+
+
+def test_fresh_memory_is_zeros_with_no_checks():
+    for _ in range(3):  # The later rounds reuse the memory.
+        assert [filled_by(bounds().read_fresh, [9], i, True)[0] for i in range(4)] == [0, 1, 0, 0]
 
 
 def test_checks_refuse_a_variable_with_no_first_value():

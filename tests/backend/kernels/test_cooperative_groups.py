@@ -1,7 +1,5 @@
 """Cooperative groups, and libcu++'s barriers, pipelines and atomics, on every back end."""
 
-import shutil
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -84,8 +82,7 @@ def test_a_thread_waits_on_an_atomic(m):
 
 
 def test_the_checker_sees_these_waits():
-    compiler = "clang++" if shutil.which("clang++") else "c++"  # The other tests use c++.
-    m = load_with(compiler, "groups.cu", check=True)
+    m = load_with("c++", "groups.cu", check=True)
     test_tiles_of_several_warps(m, 64, 256)
     for way in range(6):
         test_asynchronous_copies(m, way)

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import kernbind as kb
-from support.loading import load_once, module_fixture, source_path
+from support.loading import load_once, module_fixture
 
 m = module_fixture("packed.cu")
 
@@ -77,11 +77,10 @@ def test_fp8(m, wide, digits, smallest, largest, beyond):
     assert_array_equal(out[:, 2], np.where(abs(rounded) > largest, np.copysign(beyond, x), rounded))
 
 
-def test_what_the_cpu_lacks_is_refused_where_it_is_used():
-    m, lines = load_once("packed.cu", "cpu"), source_path("packed.cu").read_text().splitlines()
-    wmma, address = (i + 1 for i, line in enumerate(lines) if "Refused on the CPU" in line)
-    a = np.zeros(256, np.float16)
-    with pytest.raises(kb.Error, match=f"packed.cu:{wmma}: the tensor cores' wmma::fill_fragment"):
-        m.tensor_product[1, 32](np.zeros(256, np.float32), a, a)
-    with pytest.raises(kb.Error, match=f"packed.cu:{address}: __cvta_generic_to_shared"):
-        m.shared_address[1, 1](kb.ref())
+def test_tensor_cores_and_shared_addresses():
+    m, c = load_once("packed.cu", "cpu"), np.zeros((16, 16), np.float32)
+    a, b = np.random.default_rng(0).integers(-4, 5, (2, 16, 16)).astype(np.float16)
+    m.tensor_product[1, 32](c, a, b)
+    assert_array_equal(c, 2 * (a @ b))
+    m.shared_address[1, 1](address := kb.ref())
+    assert address.value < 48 << 10

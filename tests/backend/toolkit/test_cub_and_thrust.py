@@ -1,22 +1,14 @@
 """CUB and Thrust give the same results on every back end. On a GPU, NVIDIA's own code runs."""
 
-import os
-import re
-import shutil
-import sys
-from importlib import metadata
 from itertools import accumulate
-from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import kernbind as kb
-from kernbind._base.locate import locate
 from support.calls import filled_by, result
-from support.commands import run_without_toolkit
-from support.loading import load_once, load_with, module_fixture, source_path
+from support.loading import load_once, load_with, module_fixture
 
 cub = module_fixture("cub.cu")
 thrust = module_fixture("thrust.cu")
@@ -111,8 +103,7 @@ def test_device_radix_sort(cub):
 
 
 def test_the_checker_holds_programs_to_cubs_rules():
-    compiler = "clang++" if shutil.which("clang++") else "c++"  # The other tests use c++.
-    m = load_with(compiler, "cub.cu", check=True)
+    m = load_with("c++", "cub.cu", check=True)
     test_warp_forms(m, 7, 32)
     test_block_forms(m, 70, 33)
     test_block_forms(m, 128, 64)
@@ -121,13 +112,11 @@ def test_the_checker_holds_programs_to_cubs_rules():
         m.reuses_too_soon[1, 64](kb.ref())
 
 
-def test_the_rest_of_cub_is_refused_where_it_is_used():
-    m, lines = load_once("cub.cu", "cpu"), source_path("cub.cu").read_text().splitlines()
-    block, device = (i + 1 for i, line in enumerate(lines) if "Refused on the CPU" in line)
-    with pytest.raises(kb.Error, match=f"cub.cu:{block}: cub::BlockRadixSort::Sort;"):
-        m.block_sort[1, 32](integers(32))
-    with pytest.raises(kb.Error, match=f"cub.cu:{device}: cub::DeviceSelect::Unique;"):
-        m.room_to_select(None, 10)
+def test_the_rest_of_cub_runs():
+    m, keys = load_once("cub.cu", "cpu"), integers(32)
+    m.block_sort[1, 32](ordered := keys.copy())
+    assert_array_equal(ordered, np.sort(keys))
+    assert m.room_to_select(None, 10) > 0
 
 
 def test_thrust_on_the_callers_arrays(thrust):
@@ -161,29 +150,3 @@ def test_the_limits_of_half_beside_thrust(thrust):
 
 def test_thrust_does_not_lose_small_terms(thrust):
     assert thrust.sum_of_ones(2**25) == pytest.approx(2**25, rel=1e-5)
-
-
-FIND_THRUST = """
-import os, sys, kernbind as kb
-if sys.argv[1] == "hidden":
-    sys.path[:] = [folder for folder in sys.path if not os.path.isdir(f"{folder}/nvidia")]
-try:
-    print(kb.load(sys.argv[2], device="cpu", defines={"FROM": sys.argv[1]}).through_vectors())
-except kb.CompileError as error:
-    print(error)
-"""
-
-
-@pytest.mark.skipif(os.path.exists("/usr/include/thrust"), reason="the system has Thrust")
-def test_thrust_with_no_toolkit(pytestconfig):
-    has_wheel = any(x.name.startswith("nvidia-cuda-cccl") for x in metadata.distributions())
-    if not has_wheel and pytestconfig.getoption("--require-gpu"):
-        pytest.skip("nvidia-cuda-cccl is absent, and `make test-gpu` installs no packages")
-    wheels = [Path(x) for x in os.fsdecode(locate("header", "cuda_fp16.h")).splitlines()]
-    if any((x / "thrust").exists() and not (x / "cuda/functional").exists() for x in wheels):
-        pytest.skip("CUDA 12.0's wheel lacks part of libcu++")
-
-    command, source = (sys.executable, "-c", FIND_THRUST), source_path("thrust.cu")
-    by_pip, hidden = (run_without_toolkit(*command, where, source) for where in ("pip", "hidden"))
-    assert by_pip == "32\n"
-    assert re.search("<thrust/device_free.h> needs NVIDIA's headers.*pip install", hidden)

@@ -22,6 +22,12 @@ def test_launching_with_attributes(m):
     assert values.tolist() == list(range(11, 19))
 
 
+def test_launching_in_clusters():
+    values = np.arange(8, dtype="f4")
+    load_once("runtime_api.cu", "cpu").launch_with_attributes(values, 2)
+    assert values.tolist() == list(range(11, 19))
+
+
 def test_a_memory_pool(m):
     values, facts = [1.0, 2.0, 3.0, 4.0], [-1] * 5
     m.through_a_pool(values, facts)
@@ -55,7 +61,6 @@ def test_a_path_that_avoids_graphs_runs(m):
     [
         ("maybe_by_graph", [True], "cudaStreamBeginCapture", "graphs made in C"),
         ("share", [], "cudaIpcGetMemHandle", "sharing with other processes"),
-        ("launch_with_attributes", [2], "cudaLaunchKernelEx(", "clusters of blocks"),
     ],
 )
 def test_the_cpu_names_what_it_lacks_and_where(function, arguments, call, feature):

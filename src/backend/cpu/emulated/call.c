@@ -71,15 +71,19 @@ static bool release(void *context, void *memory)
     return !memory || kb_cpu_heap_release(memory);
 }
 
+static kb_error *validate_residence(const kb_guest_shape *shape)
+{
+    size_t most = kb_emu_most_resident();
+    double blocks = (double)shape->grid.x * shape->grid.y * shape->grid.z;
+    return blocks > (double)most ? kb_too_many_blocks(shape, most) : NULL;
+}
+
 /* Completes `launch` with what the current call knows, and runs it. */
 static kb_error *run_kernel(kb_emu_launch launch)
 {
     static const kb_emu_host host = {kb_cpu_areas_around, kb_cpu_fetch, interruption, allocate,
                                      release};
     const kb_areas *areas = &current->areas;
-    kb_guest_dim3 grid = launch.shape.grid;
-    if (launch.is_cooperative && (double)grid.x * grid.y * grid.z > (double)kb_emu_most_resident())
-        return kb_too_many_blocks(&launch.shape, kb_emu_most_resident());
     KB_TRY(interruption(current));
     launch.is_checked = current->is_checked;
     launch.arguments = areas->items;
@@ -104,6 +108,7 @@ static kb_error *call_host_function(const kb_scope *scope, const kb_entry *entry
 kb_error *kb_emulated_run(const kb_scope *scope, const kb_entry *entry, const kb_guest_shape *shape,
                           void **args, void *result)
 {
+    if (shape && entry->is_cooperative) KB_TRY(validate_residence(shape));
     kb_emulated_call call;
     kb_error *err = kb_emulated_begin(&call, scope->arguments, entry->is_checked);
     if (!err && shape) {
@@ -158,13 +163,12 @@ static kb_error *report(void *context)
     return NULL;
 }
 
-/* Makes the current call fail with `err`, under the kernel's name. Returns CUDA's status. */
-KB_COLD static int fail(kb_emu_kernel *kernel, kb_error *err, bool has_started)
+/* Makes the current call fail with `err`, under the kernel's name. Returns `status`. */
+KB_COLD static int fail(kb_emu_kernel *kernel, kb_error *err, int status)
 {
-    int status = !has_started                              ? KB_CPU_INVALID_CONFIGURATION
-                 : kb_error_detail(err) == KB_EMU_ASSERTED ? KB_CPU_FAILED_ASSERTION
-                                                           : KB_CPU_LAUNCH_FAILURE;
-    failure f = {.kernel = kernel, err, has_started};
+    failure f = {.kernel = kernel,
+                 err,
+                 status == KB_CPU_FAILED_ASSERTION || status == KB_CPU_LAUNCH_FAILURE};
     kb_host_report(kb_arena_run_once(&f.arena, report, &f));
     kb_error_free(f.error);
     last_status = status;
@@ -199,7 +203,12 @@ int kb_emulated_launch(const void *stub, const kb_guest_launch_request *request,
     kb_entry limits = {0};
     kb_error *err = kb_emulated_read_limits(target.kernel, &limits);
     if (!err) err = kb_check_shape(&launch.shape, &limits);
-    if (err) return fail(target.kernel, err, false);
+    if (err) return fail(target.kernel, err, KB_CPU_INVALID_CONFIGURATION);
+    if (launch.is_cooperative && (err = validate_residence(&launch.shape)))
+        return fail(target.kernel, err, KB_CPU_TOO_MANY_BLOCKS);
     err = current ? run_kernel(launch) : run_on_own_thread(launch, target.image->is_checked);
-    return err ? fail(target.kernel, err, true) : 0;
+    if (!err) return 0;
+    return fail(target.kernel, err,
+                kb_error_detail(err) == KB_EMU_ASSERTED ? KB_CPU_FAILED_ASSERTION
+                                                        : KB_CPU_LAUNCH_FAILURE);
 }

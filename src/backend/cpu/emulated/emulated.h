@@ -10,7 +10,8 @@ enum { /* cudaError_t */
        KB_CPU_MISSING_CONFIGURATION = 52,
        KB_CPU_INVALID_FUNCTION = 98,
        KB_CPU_FAILED_ASSERTION = 710,
-       KB_CPU_LAUNCH_FAILURE = 719
+       KB_CPU_LAUNCH_FAILURE = 719,
+       KB_CPU_TOO_MANY_BLOCKS = 720
 };
 
 /* ---- image.c */

@@ -48,7 +48,7 @@ __global__ void tensor_product(float *c, const half *a, const half *b)
     wmma::fragment<wmma::matrix_a, 16, 16, 16, half, wmma::row_major> left;
     wmma::fragment<wmma::matrix_b, 16, 16, 16, half, wmma::row_major> right;
     wmma::fragment<wmma::accumulator, 16, 16, 16, float> sums;
-    wmma::fill_fragment(sums, 0.f); // Refused on the CPU.
+    wmma::fill_fragment(sums, 0.f);
     wmma::load_matrix_sync(left, a, 16);
     wmma::load_matrix_sync(right, b, 16);
     wmma::mma_sync(sums, left, right, sums);
@@ -59,5 +59,5 @@ __global__ void tensor_product(float *c, const half *a, const half *b)
 __global__ void shared_address(unsigned *out)
 {
     __shared__ int x;
-    *out = __cvta_generic_to_shared(&x); // Refused on the CPU.
+    *out = __cvta_generic_to_shared(&x);
 }

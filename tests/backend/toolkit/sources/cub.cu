@@ -154,14 +154,14 @@ __global__ void block_sort(int *keys)
 {
     __shared__ cub::BlockRadixSort<int, 32, 1>::TempStorage room;
     int own[] = {keys[threadIdx.x]};
-    cub::BlockRadixSort<int, 32, 1>(room).Sort(own); // Refused on the CPU.
+    cub::BlockRadixSort<int, 32, 1>(room).Sort(own);
     keys[threadIdx.x] = own[0];
 }
 
 size_t room_to_select(int *data, int n)
 {
     size_t size = 0;
-    cub::DeviceSelect::Unique(nullptr, size, data, data, data, n); // Refused on the CPU.
+    cub::DeviceSelect::Unique(nullptr, size, data, data, data, n);
     return size;
 }
 

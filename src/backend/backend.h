@@ -17,8 +17,8 @@ typedef struct kb_entry {
     const kb_signature *signature;
     kb_image *image;
     bool is_pure_host; /* A host function that uses no GPU, so its arrays need no staging. */
-    bool is_checked;   /* It runs under the checker, which needs the scope's `arguments`. */
-    bool needs_bounds; /* It needs the scope's `arguments` even if it is not checked. */
+    bool is_checked;   /* It runs under the checker. */
+    bool needs_bounds; /* It needs the scope's `arguments`. */
     /* Only the back end uses the remaining fields. */
     bool is_cooperative;
     void *function;

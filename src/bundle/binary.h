@@ -25,20 +25,14 @@ typedef struct kb_target {
     bool is_inspected; /* True to describe a prebuilt library that will not be called. */
 } kb_target;
 
-/* Whether NVIDIA's compilers build the device code. */
-static inline bool kb_target_has_ptx(const kb_target *target)
-{
-    return target->is_gpu || target->is_emulated;
-}
-
 #ifdef __x86_64__
 #define KB_MACHINE "x86_64"
 #else
 #define KB_MACHINE "aarch64"
 #endif
 
-/* Which memory accesses a CPU build reports to the core: see guest/cpu/hooks.cpp. */
-typedef enum kb_watching { KB_WATCH_NONE, KB_WATCH_VOLATILE, KB_WATCH_ALL } kb_watching;
+/* Which memory accesses native kernels report to the core: see backend/cpu/native/watch.h. */
+typedef enum kb_watching { KB_WATCH_NONE, KB_WATCH_VOLATILE } kb_watching;
 
 struct kb_guest_wanted_kernel;
 

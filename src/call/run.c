@@ -256,7 +256,7 @@ kb_error *kb_frame_run(kb_frame *frame, const kb_runnable *runnable, const kb_la
     /* Allocate first: running out of memory after `enter` would unwind past `leave`. */
     if (frame->regions.count && r.backend->acquire && !runnable->entry.is_pure_host)
         KB_TRY(kb_stage_plan(frame, r.backend, launch, &r.stage));
-    if (runnable->entry.is_checked || runnable->entry.needs_bounds || frame->textures.count)
+    if (runnable->entry.needs_bounds || frame->textures.count)
         r.scope.arguments = list_arguments(frame);
     bool is_raw = returns->size && !frame->signature->binding; /* Not a tensor function's. */
     if (is_raw)

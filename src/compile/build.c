@@ -33,7 +33,6 @@ static kb_hash key_of(kb_job *job)
     kb_hash_add_string(&key, kb_build_id);
     kb_hash_add_string(&key, job->target->name);
     kb_hash_add_string(&key, job->target->bundled);
-    kb_hash_add(&key, &job->target->is_emulated, sizeof job->target->is_emulated);
     kb_hash_add(&key, &job->target->is_checked, sizeof job->target->is_checked);
     kb_hash_add(&key, &job->target->is_inspected, sizeof job->target->is_inspected);
     kb_hash_add_string(&key, job->probe.text);
@@ -48,7 +47,7 @@ static kb_hash key_of(kb_job *job)
         kb_hash_add_string(&key, kb_os_variable(variables[i]));
     kb_strings cxx = kb_find_cxx(job->arena);
     kb_hash_add_string(&key, cxx.count ? cxx.items[0] : NULL);
-    if (kb_target_has_ptx(job->target)) kb_toolchain_hash(job, &key);
+    kb_toolchain_hash(job, &key);
     return key;
 }
 
@@ -80,7 +79,7 @@ static bool enable_missing_setting(kb_job *job, const char *message)
         return job->needs_cuda_12 = true;
     if (may_adapt && !job->needs_sm_90 && kb_asks_for_sm_90(message))
         return job->needs_sm_90 = true;
-    if (job->has_torch_macros || !kb_target_has_ptx(job->target) ||
+    if (job->has_torch_macros ||
         (!strstr(message, "more than one") && !strstr(message, "ambiguous")))
         return false;
     return job->has_torch_macros = strstr(message, "c10::Half") || strstr(message, "c10::BFloat16");
@@ -181,12 +180,10 @@ static kb_error *compile(kb_job *job)
 {
     if (job->probe.is_stub) return kb_build_one_kernel(job);
     job->outline = kb_outline_of(job->arena, &job->program->snapshot);
-    job->binary.target = job->target->name;
+    job->binary.target = job->target->is_gpu ? job->target->name : KB_EMULATED_TARGET;
     if (job->program->prebuilt) return kb_build_for_prebuilt(job);
     if (kb_os_is_interrupted()) return NULL; /* build_once reports the interrupt. */
-    KB_TRY(job->target->is_gpu        ? compile_with_nvidia(job)
-           : job->target->is_emulated ? compile_for_emulator(job)
-                                      : compile_host_code(job, kb_build_with_cxx));
+    KB_TRY(job->target->is_gpu ? compile_with_nvidia(job) : compile_for_emulator(job));
     /* Record now that instances built later may have variables, which make two loads differ. */
     if (kb_templates_have_state(job))
         KB_APPEND(job->arena, job->binary.interface.imports,
@@ -284,9 +281,7 @@ kb_error *kb_build(kb_arena *arena, const kb_program *program, const kb_target *
 {
     kb_arena scratch = {0};
     jmp_buf *callers = arena->out_of_memory;
-    kb_target own = *target;
-    own.is_emulated &= !program->prebuilt; /* A library brings its own code. */
-    build b = {.job = {&scratch, program, &own, probe ? *probe : (kb_probe){"", 0}, first_build},
+    build b = {.job = {&scratch, program, target, probe ? *probe : (kb_probe){"", 0}, first_build},
                .entry.lock = -1,
                .arena = arena,
                .out = out};

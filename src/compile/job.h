@@ -62,10 +62,9 @@ typedef struct kb_job {
 /* With checks on, this makes an error of "variable is used before its value is set". */
 #define KB_UNSET_VARIABLE_IS_ERROR "--diag-error=549"
 
-/* Each of these fills in the job's binary and dependencies. kb_build_with_cxx is for the CPU. */
+/* Each of these fills in the job's binary and dependencies. */
 typedef kb_error *kb_compiler(kb_job *job);
-kb_compiler kb_build_with_nvrtc, kb_build_in_halves, kb_build_with_nvcc, kb_build_with_cxx,
-    kb_build_for_prebuilt;
+kb_compiler kb_build_with_nvrtc, kb_build_in_halves, kb_build_with_nvcc, kb_build_for_prebuilt;
 kb_compiler kb_build_plain;      /* For the CPU, if every unit is plain C++. */
 kb_compiler kb_build_one_kernel; /* For a probe with `is_stub`. */
 

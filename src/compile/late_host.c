@@ -10,8 +10,7 @@ const char *kb_late_compiler_flags(const kb_job *job, bool is_clang)
     /* With -mcmodel=medium, gcc assumes that a variable in a named section is within 2 GiB. */
     bool has_sections = false;
     KB_EACH (file, job->program->snapshot.files)
-        has_sections |= strstr(file->text, "section(") ||
-                        (kb_target_has_ptx(job->target) && strstr(file->text, "__managed__"));
+        has_sections |= strstr(file->text, "section(") || strstr(file->text, "__managed__");
     if (kb_job_shares_host_code(job))
         return is_clang || has_sections ? "-mcmodel=large"
                                         : "-mcmodel=medium -mlarge-data-threshold=0";
@@ -22,7 +21,7 @@ const char *kb_late_compiler_flags(const kb_job *job, bool is_clang)
 
 /* Builds share mutable variables, and constants whose addresses can matter: the source's tables,
  * and the type information for exceptions and casts. Other constants that hold addresses are not
- * shared, since they may point to code, and on the CPU each build must run its own code. */
+ * shared, since they may point to code, and each build must run its own code. */
 static bool is_shared(const kb_elf *elf, const kb_elf_symbol *symbol)
 {
     if (kb_elf_is_state(elf, symbol)) return true;

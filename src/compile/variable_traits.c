@@ -6,7 +6,6 @@
 
 const char *kb_stable_name(const kb_job *job, size_t unit, bool is_internal, const char *symbol)
 {
-    static const char kernel_body[] = "ENUlvE_clEv"; /* The lambda around a CPU kernel's body. */
     kb_text name = kb_text_new(job->arena);
     if (is_internal && job->program->snapshot.unit_count > 1) kb_text_printf(&name, "%zu:", unit);
     symbol = kb_without_file_prefix(symbol);
@@ -22,8 +21,6 @@ const char *kb_stable_name(const kb_job *job, size_t unit, bool is_internal, con
         if (size && size <= strlen(word)) {
             if (!kb_is_unnamed_scope(word)) kb_text_printf(&name, "%zu%.*s", size, (int)size, word);
             symbol = word + size;
-        } else if (!kb_target_has_ptx(job->target) && kb_starts_with(symbol, kernel_body)) {
-            symbol += strlen(kernel_body);
         } else {
             if (!strchr("ZNLE", *symbol)) kb_text_add(&name, symbol, 1);
             symbol++;

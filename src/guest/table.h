@@ -120,7 +120,7 @@ typedef struct kb_core_table {
     int (*worker_count)(void);
     int (*in_kernel)(void);
 
-    /* CPU back end, from a kernel. `thread` is the caller's linear index in its block. */
+    /* CPU back end, from a native kernel. `thread` is the caller's linear index in its block. */
     void *(*dynamic_shared)(void);
     void (*barrier)(void *worker, unsigned thread, int predicate);
     unsigned (*votes)(void); /* How many threads came to the last barrier with a true predicate. */
@@ -138,7 +138,7 @@ typedef struct kb_core_table {
     /* Accesses a texture or surface. `out` has four channels: floats' bits or 32-bit integers. */
     void (*fetch)(const kb_guest_fetch *fetch, unsigned out[4]);
 
-    /* CPU back end, from the instrumentation in cpu/hooks.cpp. `site` is the address just after the
+    /* CPU back end, from a native kernel's instrumentation. `site` is the address just after the
      * instrumented instruction. Only a volatile read lets other threads run. */
     void (*access)(const void *address, size_t size, unsigned kind, const void *site);
     void (*notice)(kb_guest_event event, const char *text, long long number, const void *site);
@@ -171,13 +171,10 @@ typedef struct kb_guest_exports {
     const char *(*error_text)(int status);
     int (*kernel)(const void *stub, void **out_kernel); /* Since version 3, NULL: see `function`. */
     int (*variable)(const void *shadow, int managed, void **out_address);
-    /* CPU back end: this thread's address of KB_GUEST_ANCHOR, which locates its thread-locals. */
-    const void *(*anchor)(void);
+    const void *(*anchor)(void); /* Unused. */
     /* CUDA back end, since version 3: the stub's CUfunction in the current context. */
     int (*function)(void **out_function, const void *stub);
     /* Since version 4: the start and end of the section KB_GUEST_REGISTRARS; NULL if it is absent.
      */
     kb_guest_registrar *const *registrars, *const *registrars_end;
 } kb_guest_exports;
-
-#define KB_GUEST_ANCHOR "kb_guest_pending"

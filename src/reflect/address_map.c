@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "reflect/demangle.h"
-
 enum { EXTENDED, COPY, ADVANCE_PC, ADVANCE_LINE, SET_FILE, SET_COLUMN };
 enum { CONST_ADD_PC = 8, FIXED_ADVANCE_PC };
 enum { END_SEQUENCE = 1, SET_ADDRESS };
@@ -176,30 +174,4 @@ kb_line kb_address_map_line_at(const kb_address_map *map, size_t address)
         }
     }
     return found;
-}
-
-void kb_address_map_read_places(kb_arena *arena, const kb_elf *library, const char *anchor,
-                                kb_address_map *map)
-{
-    KB_EACH (section, library->sections)
-        if (kb_name_in(section->name, ".rodata .data.rel.ro .lrodata"))
-            KB_APPEND(arena, map->places,
-                      {"", KB_PLACE_CONSTANT, false, section->address, section->size});
-    const kb_elf_symbol *origin = kb_elf_symbol_named(library, anchor);
-    KB_EACH (symbol, library->symbols) {
-        bool is_per_thread = symbol->type == STT_TLS;
-        if (!origin || !symbol->size || !symbol->section ||
-            !(is_per_thread || kb_elf_is_state(library, symbol)))
-            continue;
-        bool is_internal = strstr(symbol->name, "__kb_") ||
-                           kb_name_in(symbol->name, "kb_guest_* _ZGV* __tls_guard threadIdx "
-                                                    "blockIdx blockDim gridDim");
-        KB_APPEND(arena, map->places,
-                  {kb_variable_name(arena, symbol->name),
-                   is_internal     ? KB_PLACE_INTERNAL
-                   : is_per_thread ? KB_PLACE_SHARED
-                                   : KB_PLACE_VARIABLE,
-                   is_per_thread, symbol->value - (is_per_thread ? origin->value : 0),
-                   symbol->size});
-    }
 }

@@ -201,23 +201,3 @@ void kb_elf_make_visible(const kb_elf *elf, const kb_elf_symbol *symbol)
 {
     *writable(elf, symbol->file_offset + 5) &= (unsigned char)~3U;
 }
-
-void kb_elf_pad(const kb_elf *elf, const kb_elf_section *section, uint64_t size)
-{
-    size_t header = header_offset(elf, section);
-    memcpy(writable(elf, header + 32), &(uint64_t){section->size + size}, sizeof size);
-    if (kb_number_at(elf->file, header + 48, 8) < size)
-        memcpy(writable(elf, header + 48), &size, sizeof size);
-}
-
-kb_bytes kb_elf_strip(const kb_elf *elf)
-{
-    size_t end = 0;
-    KB_EACH (section, elf->sections)
-        if ((section->flags & SHF_ALLOC) && section->bytes.size &&
-            section->offset + section->size > end)
-            end = section->offset + section->size;
-    memset(writable(elf, offsetof(Elf64_Ehdr, e_shoff)), 0, 8);
-    memset(writable(elf, offsetof(Elf64_Ehdr, e_shnum)), 0, 4); /* Also zeroes e_shstrndx. */
-    return (kb_bytes){elf->file.data, end};
-}

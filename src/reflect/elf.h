@@ -71,7 +71,5 @@ void kb_elf_make_undefined(const kb_elf *elf, const kb_elf_symbol *symbol);
 void kb_elf_set_relocation(const kb_elf *elf, const kb_elf_section *section, size_t index,
                            kb_elf_relocation relocation);
 void kb_elf_make_visible(const kb_elf *elf, const kb_elf_symbol *symbol);
-/* Adds `size` unused bytes to a NOBITS section, such as .bss, and aligns it to at least `size`. */
-void kb_elf_pad(const kb_elf *elf, const kb_elf_section *section, uint64_t size);
 /* Returns the part of the file that the loader needs, without symbols or debug information. */
 kb_bytes kb_elf_strip(const kb_elf *elf);

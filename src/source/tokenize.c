@@ -43,18 +43,9 @@ static void enter_directive(kb_arena *arena, kb_lexer *lexer, const kb_token *ha
     }
 }
 
-static bool has_volatile(const char *text)
-{
-    kb_lexer lexer = kb_lexer_new(strstr(text, "volatile") ? text : "");
-    for (kb_token token, last = {0}; (token = kb_lex(&lexer)).kind; last = token)
-        if (kb_token_is(&token, "volatile") && !kb_token_in(&last, "asm __asm __asm__"))
-            return true;
-    return false;
-}
-
 kb_file_tokens kb_tokenize_file(kb_arena *arena, const kb_snapshot *snapshot, size_t file)
 {
-    kb_file_tokens tokenized = {.has_volatile = has_volatile(snapshot->files.items[file].text)};
+    kb_file_tokens tokenized = {0};
     conditionals open = {0};
     int depth = 0;
     bool skipping = false;

@@ -19,7 +19,6 @@ typedef struct kb_file_tokens {
     bool hides_declarations;
     /* The file has an #undef. */
     bool undefines;
-    bool has_volatile; /* `volatile` appears, even in a macro. `asm volatile` does not count. */
 } kb_file_tokens;
 
 /* Tokenizes a file as written. Every branch of an #if is kept, unless brackets would not match. */

@@ -5,7 +5,7 @@
 #include "reflect/describe.h"
 #include "reflect/ptx.h"
 #include "source/declarations.h"
-#include "source/rewrite.h"
+#include "source/tokenize.h"
 
 static kb_arena arena;
 static const char *sources;
@@ -17,7 +17,6 @@ static kb_decls scan(kb_arena *in, const char *text, size_t size)
     kb_file_tokens stream = kb_tokenize_file(in, snapshot, 0);
     kb_decls decls = {0};
     kb_declarations_scan(in, &stream.tokens, &decls);
-    CHECK(kb_rewrite_for_cpu(in, snapshot, snapshot->files.items[0].text, &stream.tokens, true));
     return decls;
 }
 
@@ -89,18 +88,6 @@ static void test_unfinished_sources(void)
             if (size % 7 == 0) with_cut(scan_cut, text.data + size, text.size - size);
         }
     }
-}
-
-static void test_an_unclosed_attribute_keeps_its_column(void)
-{
-    static const char text[] = "extern __attribute__((aligned(16) __shared__ float all[]; int n;";
-    kb_snapshot snapshot = {0};
-    OK(kb_snapshot_add_text(&arena, &snapshot,
-                            (kb_bytes){(const unsigned char *)text, sizeof text - 1}));
-    kb_file_tokens stream = kb_tokenize_file(&arena, &snapshot, 0);
-    const char *rewritten =
-        kb_rewrite_for_cpu(&arena, &snapshot, snapshot.files.items[0].text, &stream.tokens, true);
-    CHECK(strstr(rewritten, "\n       __attribute__((aligned(16) ") && strstr(rewritten, "int n;"));
 }
 
 static void test_ptx(void)
@@ -188,7 +175,6 @@ static kb_error *run(void *context)
     test_declarations();
     test_declarations_keep_to_their_statements();
     test_unfinished_sources();
-    test_an_unclosed_attribute_keeps_its_column();
     test_ptx();
     test_built_files();
     kb_error *chain = kb_error_join(kb_errorf(KB_ERR_VALUE, "a"), kb_errorf(KB_ERR_TYPE, "b"));

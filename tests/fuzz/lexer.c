@@ -7,7 +7,6 @@
 #include "source/declarations.h"
 #include "source/expand.h"
 #include "source/halves.h"
-#include "source/rewrite.h"
 
 static void use_tokens(kb_arena *arena, const kb_snapshot *snapshot, const kb_tokens *tokens)
 {
@@ -20,8 +19,6 @@ static void use_tokens(kb_arena *arena, const kb_snapshot *snapshot, const kb_to
         CHECK(decl->name_token <= decl->end && kb_starts_with(decl->name, decl->scope));
         kb_source_comment(arena, &lines, decl->first->line);
     }
-    const char *rewritten = kb_rewrite_for_cpu(arena, snapshot, text, tokens, true);
-    CHECK(kb_split(arena, rewritten, '\n').count >= lines.count);
 }
 
 static void cut_in_halves(kb_arena *arena, const kb_snapshot *snapshot, const kb_tokens *tokens)

@@ -45,15 +45,15 @@ def test_kernels_are_told_from_launchers(launchers, tmp_path):
 
 
 @pytest.mark.needs("nvcc")
-@pytest.mark.parametrize("needs_stand_ins", [False, True])
-def test_nvidias_structs_come_only_from_nvidias_headers(make, tmp_path, needs_stand_ins):
+@pytest.mark.parametrize("has_device_code", [False, True])
+def test_nvidias_structs_come_from_nvidias_headers(make, tmp_path, has_device_code):
     text = 'struct cudaDeviceProp; void f(cudaDeviceProp *) {} auto x = "libcuda.so";'
     path = make("query", text)
-    device_code = "struct S { __device__ void wait() { __syncthreads(); } };" * needs_stand_ins
+    device_code = "struct S { __device__ void wait() { __syncthreads(); } };" * has_device_code
     (tmp_path / "query.h").write_text(f"{device_code} void f(cudaDeviceProp *about);")
     m = kb.load(path, headers=tmp_path / "query.h", device="cpu")
     assert refusal_of(m.f) is None
-    assert ("cudaDeviceProp" in m) != needs_stand_ins
+    assert "cudaDeviceProp" in m
 
 
 @pytest.mark.needs("nvcc")

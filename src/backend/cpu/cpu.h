@@ -7,8 +7,6 @@
 
 enum { KB_CPU_INVALID_VALUE = 1, KB_CPU_OUT_OF_MEMORY = 2 }; /* cudaError_t */
 
-extern const kb_core_table kb_cpu_table; /* guest.c */
-
 /* images.c */
 kb_error *kb_cpu_load(const kb_binary *binary, int ordinal, bool in_call, kb_image *first_build,
                       kb_image **out);

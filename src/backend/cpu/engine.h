@@ -18,5 +18,5 @@ struct kb_image {
     const kb_engine *engine;
 };
 
-/* One runs PTX, and the other kernels that were compiled to the processor's own code. */
+/* The first runs PTX. The second runs only what earlier releases stored. */
 extern const kb_engine kb_engine_emulated, kb_engine_native;

@@ -1,4 +1,4 @@
-/* Builds a source with host code for a GPU, without nvcc. source/halves.h cuts each unit in two.
+/* Builds a source with host code, without nvcc. source/halves.h cuts each unit in two.
  * The C++ compiler takes one half and NVRTC the other, and the link joins them as nvcc's would. */
 #pragma once
 
@@ -49,8 +49,12 @@ typedef struct kb_halves {
 /* Returns an error that names the obstacle and its line, or NULL if there is no obstacle. */
 kb_error *kb_obstacle_error(const kb_job *job, kb_obstacle obstacle);
 
-/* ---- host.c, in the order of use */
+/* ---- host.c */
 
+/* Makes a preprocessor read a text for the host as nvcc would, outside any piece. */
+void kb_add_host_half_macros(kb_job *job, kb_strings *command);
+
+/* These four are in the order of use. */
 kb_error *kb_piece_start_preprocessing(kb_halves *halves, const kb_piece *piece);
 kb_error *kb_piece_start_host(kb_halves *halves, kb_piece *piece);
 kb_error *kb_piece_read_device_text(kb_halves *halves, kb_piece *piece);

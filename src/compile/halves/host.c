@@ -1,6 +1,7 @@
 /* Runs the C++ compiler on a piece: to preprocess it as nvcc would, and to compile its host half.
  */
 #include "compile/halves/halves.h"
+#include "guest/table.h"
 
 static kb_strings command_for(kb_halves *h, const kb_piece *piece, const char *words)
 {
@@ -8,12 +9,9 @@ static kb_strings command_for(kb_halves *h, const kb_piece *piece, const char *w
     return piece->is_own ? kb_host_build_cxx(&h->build, all) : kb_cxx_command(&h->build, all);
 }
 
-/* Adds the macros that nvcc defines. */
-static void add_macros(kb_halves *h, const kb_piece *piece, bool for_device, kb_strings *command)
+static void add_versions(kb_job *job, int version, int arch, kb_strings *command)
 {
-    kb_job *job = h->job;
-    int major = h->nvrtc->version / 1000, minor = h->nvrtc->version % 1000 / 10,
-        arch = kb_target_capability(job->binary.target);
+    int major = version / 1000, minor = version % 1000 / 10;
     kb_add_words(
         job, command,
         kb_format(
@@ -23,9 +21,26 @@ static void add_macros(kb_halves *h, const kb_piece *piece, bool for_device, kb_
             "-D__CUDA_ARCH_LIST__=%d0 -D__NVCC_DIAG_PRAGMA_SUPPORT__=1 "
             "-D__NV_NO_HOST_COMPILER_CHECK=1",
             major, minor, major, minor, arch));
+}
+
+#define AS_CUDA "-D__CUDACC__ -D__CUDACC_RELAXED_CONSTEXPR__ -include cuda_runtime.h"
+#define FOR_HOST "-include kb_guest/cuda/kb_launch.h"
+
+void kb_add_host_half_macros(kb_job *job, kb_strings *command)
+{
+    int version = kb_toolchain_choose(job, KB_NVRTC)->version;
+    add_versions(job, version ? version : KB_OLDEST_CUDA, KB_CPU_ARCH / 10, command);
+    kb_add_words(job, command, AS_CUDA " " FOR_HOST);
+}
+
+/* Adds the macros that nvcc defines. */
+static void add_macros(kb_halves *h, const kb_piece *piece, bool for_device, kb_strings *command)
+{
+    kb_job *job = h->job;
+    int arch = kb_target_capability(job->binary.target);
+    add_versions(job, h->nvrtc->version, arch, command);
     if (!piece->is_cuda) return;
-    kb_add_words(job, command,
-                 "-D__CUDACC__ -D__CUDACC_RELAXED_CONSTEXPR__ -include cuda_runtime.h");
+    kb_add_words(job, command, AS_CUDA);
     if (h->nvrtc->version >= 12080)
         kb_add_argument(job, command, "-D__CUDACC_DEVICE_ATOMIC_BUILTINS__=1");
     if (!piece->is_own && kb_program_option(job->program, "-G --device-debug"))
@@ -36,7 +51,7 @@ static void add_macros(kb_halves *h, const kb_piece *piece, bool for_device, kb_
         kb_add_argument(job, command, "-D__CUDACC_EXTENDED_LAMBDA__");
     if (job->has_torch_macros) kb_add_words(job, command, KB_TORCH_MACROS);
     if (!for_device) {
-        kb_add_words(job, command, "-include kb_guest/cuda/kb_launch.h");
+        kb_add_words(job, command, FOR_HOST);
         return;
     }
     kb_add_words(

@@ -85,8 +85,7 @@ static void add_variable(description *d, const kb_die *merged, const char *name)
     if (decl->flags & KB_DECL_CONSTANT) global.flags |= KB_GLOBAL_CONSTANT;
     if (decl->flags & KB_DECL_MANAGED) global.flags |= KB_GLOBAL_MANAGED;
     /* nvcc's host code reaches a managed variable through a pointer of the same name. */
-    if ((decl->flags & KB_DECL_MANAGED) && kb_target_has_ptx(job->target) && global.type->element)
-        global.type = global.type->element;
+    if ((decl->flags & KB_DECL_MANAGED) && global.type->element) global.type = global.type->element;
     global.flags |= kb_describe_variable_flags(&d->dwarf, merged->type);
     if (is_probe_value || !(section->flags & SHF_WRITE) || kb_equal(section->name, ".data.rel.ro"))
         global.flags |= KB_GLOBAL_READ_ONLY;
@@ -154,10 +153,8 @@ static void add_unlisted_state(description *d)
         if (!die || (void *)die == &d->globals) continue;
         const kb_decl *decl =
             kb_draft_find(&d->draft, KB_DECL_VARIABLE, kb_demangled_name(d->arena, symbol->name));
-        /* The host's symbol may be only a placeholder for a variable in the PTX. */
-        if (kb_target_has_ptx(job->target) && decl &&
-            (decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT | KB_DECL_MANAGED)))
-            continue;
+        /* The host's symbol is only a placeholder for a variable in the PTX. */
+        if (decl && (decl->flags & (KB_DECL_DEVICE | KB_DECL_CONSTANT | KB_DECL_MANAGED))) continue;
         uint32_t type = kb_die_merged(&d->dwarf, die).type,
                  flags = kb_describe_variable_flags(&d->dwarf, type);
         kb_type *described = kb_describe_type(&d->dwarf, type);
@@ -186,8 +183,6 @@ static void describe_address_map(const description *d, const kb_dwarf_sections *
     if (code)
         kb_address_map_read_lines(d->arena, sections, &d->dwarf.dwarf, code->address + code->size,
                                   address_map);
-    if (job->binary.watching)
-        kb_address_map_read_places(d->arena, &d->build->library, KB_GUEST_ANCHOR, address_map);
 }
 
 kb_error *kb_host_build_describe(kb_host_build *build)
@@ -212,7 +207,7 @@ kb_error *kb_host_build_describe(kb_host_build *build)
 
     KB_EACH (die, d.dwarf.dwarf.dies) add_entry(&d, die);
     mark_unlisted_state(&d);
-    if (job->binary.watching || job->target->is_emulated) describe_address_map(&d, &sections);
+    if (job->target->is_emulated) describe_address_map(&d, &sections);
     kb_draft_finish(&d.draft);
     kb_stand_ins_list_names(build);
     add_unlisted_state(&d);

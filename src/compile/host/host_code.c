@@ -49,24 +49,6 @@ static kb_error *add_folder(kb_host_build *build, const char *flag, const char *
     return kb_os_link_folder(folder, link);
 }
 
-kb_error *kb_host_build_stand_in(kb_job *job, const char *header, const char *text)
-{
-    if (strstr(header, "..")) return NULL;
-    return kb_job_write(job, kb_format(job->arena, "kb_guest/cpu/%s", header), text);
-}
-
-kb_error *kb_host_build_stand_in_for_host(kb_job *job, const char *header, const char *text)
-{
-    static const char *const macros[] = {"__CUDACC__", "__CUDA_ARCH__", "__NVCC__"};
-    kb_text whole = kb_text_new(job->arena);
-    for (size_t i = 0; i < KB_COUNT(macros); i++)
-        kb_text_printf(&whole, "#pragma push_macro(\"%s\")\n#undef %s\n", macros[i], macros[i]);
-    kb_text_put(&whole, text);
-    for (size_t i = 0; i < KB_COUNT(macros); i++)
-        kb_text_printf(&whole, "#pragma pop_macro(\"%s\")\n", macros[i]);
-    return kb_host_build_stand_in(job, header, whole.data);
-}
-
 static bool names_framework(const kb_snapshot *snapshot)
 {
     KB_EACH (header, snapshot->system_includes)
@@ -79,10 +61,6 @@ static kb_error *add_framework_folders(kb_host_build *build, const char *header,
     kb_job *job = build->job;
     if (!kb_is_framework_header(header)) return NULL;
     kb_strings folders = kb_framework_folders(job, header);
-    /* Hide CUDA's macros, or the framework would include toolkit headers that the CPU lacks. */
-    if (folders.count && !kb_target_has_ptx(job->target))
-        KB_TRY(kb_host_build_stand_in_for_host(
-            job, header, kb_format(job->arena, "#include_next <%s>\n", header)));
     KB_EACH (folder, folders) {
         if (kb_set_add(job->arena, added, *folder))
             KB_TRY(add_folder(build, "-isystem", *folder, false));
@@ -164,11 +142,8 @@ static kb_error *add_folders(kb_host_build *build)
     depend_on_search_path(build->job);
     KB_TRY(add_own_folders(build));
     KB_EACH (folder, program->include_dirs) KB_TRY(add_folder(build, "-I", *folder, true));
-    if (build->job->target->is_emulated) /* These must come before the toolkit's own. */
-        kb_add_words(build->job, &build->include_flags,
-                     "-I kb_guest/libraries -I kb_guest/emulated/include");
-    else if (!build->job->target->is_gpu)
-        kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/libraries");
+    if (build->job->target->is_emulated && !program->prebuilt) /* Before the toolkit's own. */
+        kb_add_words(build->job, &build->include_flags, "-I kb_guest/libraries");
     kb_add_words(build->job, &build->include_flags, "-isystem kb_guest/windows");
     if (build->job->stand_ins.are_used) {
         KB_TRY(kb_stand_ins_provide(build));
@@ -178,10 +153,8 @@ static kb_error *add_folders(kb_host_build *build)
         KB_EACH (header, snapshot->system_includes)
             KB_TRY(add_framework_folders(build, *header, &added));
     }
-    KB_EACH (folder, program->system_dirs)
-        KB_TRY(add_folder(build, kb_target_has_ptx(build->job->target) ? "-isystem" : "-idirafter",
-                          *folder, false));
-    return kb_target_has_ptx(build->job->target) ? NULL : kb_cccl_provide(build);
+    KB_EACH (folder, program->system_dirs) KB_TRY(add_folder(build, "-isystem", *folder, false));
+    return NULL;
 }
 
 static bool has_device_code(const kb_snapshot *snapshot, size_t file, bool *seen)
@@ -240,8 +213,7 @@ bool kb_unit_is_for_host_compiler(kb_job *job, size_t unit)
 static const char *prelude_for(kb_job *job, size_t unit)
 {
     return kb_format(
-        job->arena, "%s%s%s%s%s",
-        kb_unit_is_plain(job, unit) ? "#define KB_PLAIN_UNIT\n" : "#include <cuda_runtime.h>\n",
+        job->arena, "%s%s%s%s%s", kb_unit_is_plain(job, unit) ? "" : "#include <cuda_runtime.h>\n",
         kb_unit_is_for_host_compiler(job, unit)
             ? "#undef __CUDACC__\n#undef __CUDA_ARCH__\n#undef __NVCC__\n"
             : "",
@@ -269,10 +241,7 @@ kb_error *kb_host_build_begin(kb_job *job, kb_host_build *out)
 
     job->stand_ins.are_used = kb_stand_ins_suit(job);
     const char *unused =
-        kb_format(arena, "nvrtc/* %s %s %s",
-                  job->target->is_gpu        ? "cpu/* emulated/* libraries/*"
-                  : job->target->is_emulated ? "cpu/*"
-                                             : "cuda/*",
+        kb_format(arena, "nvrtc/* %s %s %s", job->target->is_gpu ? "emulated/* libraries/*" : "",
                   job->stand_ins.are_used || !names_framework(snapshot) ? "frameworks/*" : "",
                   job->stand_ins.are_used ? "" : "pytorch/* tensorflow/*");
     for (const kb_guest_file *file = kb_guest_files; file->path; file++)

@@ -37,12 +37,6 @@ bool kb_unit_has_anchor(kb_job *job, size_t unit); /* See KB_ANCHOR_KERNEL. */
 /* Whether the unit is compiled as C++ and not as CUDA. That is so for an extension's plain files,
  * as in a framework's own build, and for every plain file on the CPU. */
 bool kb_unit_is_for_host_compiler(kb_job *job, size_t unit);
-/* These write a stand-in `header` for the CPU, which is found before any other of that name.
- * kb_host_build_stand_in_for_host also undefines CUDA's macros around `text`. */
-kb_error *kb_host_build_stand_in(kb_job *job, const char *header, const char *text);
-kb_error *kb_host_build_stand_in_for_host(kb_job *job, const char *header, const char *text);
-/* Sets up the Thrust, CUB and libcu++ headers for the CPU. It may overwrite their stand-ins. */
-kb_error *kb_cccl_provide(kb_host_build *build);
 kb_strings kb_host_build_cxx(const kb_host_build *build, const char *words);
 /* Like kb_host_build_cxx, plus -std and the user's options that a C++ compiler accepts. */
 kb_strings kb_cxx_command(kb_host_build *build, const char *words);

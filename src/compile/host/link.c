@@ -17,13 +17,6 @@ static bool unhide_imports(const kb_elf *object)
     return changed;
 }
 
-/* Pads each zero-initialised variable's section, so that an overrun cannot land in a neighbour. */
-static void pad_variables(const kb_elf *object)
-{
-    KB_EACH (section, object->sections)
-        if (section->type == SHT_NOBITS && section->size) kb_elf_pad(object, section, 256);
-}
-
 /* A source may define its own `read` or `close`, but the CUDA runtime and the guest code need the C
  * library's. So the source's definitions get this prefix during the link. */
 static const char OWN_PREFIX[] = "__kb_own_";
@@ -56,10 +49,8 @@ kb_error *kb_host_build_read_objects(kb_host_build *build)
         KB_TRY(kb_job_read_elf(job, kb_format(job->arena, "kb_unit_%zu.o", unit), &objects[unit]));
     kb_map renamed = rename_c_names(job->arena, objects, count);
     for (size_t unit = 0; unit < count; unit++) {
-        if (job->binary.watching == KB_WATCH_ALL) pad_variables(&objects[unit]);
         if (kb_job_shares_host_code(job)) kb_late_name_variables(job, &objects[unit]);
-        if (!unhide_imports(&objects[unit]) && job->binary.watching != KB_WATCH_ALL &&
-            !renamed.count && !kb_job_shares_host_code(job))
+        if (!unhide_imports(&objects[unit]) && !renamed.count && !kb_job_shares_host_code(job))
             continue;
         const char *path;
         kb_bytes bytes = kb_elf_renamed(job->arena, &objects[unit], &renamed);

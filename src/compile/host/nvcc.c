@@ -1,5 +1,5 @@
-/* Compiles a source with host code for a GPU. nvcc compiles, and the link puts guest/cuda/hooks.cpp
- * in front of the CUDA runtime. Kernels are described from the DWARF of their host stubs. */
+/* Compiles a source with nvcc. For a GPU, the link puts guest/cuda/hooks.cpp in front of the CUDA
+ * runtime. Kernels are described from the DWARF of their host stubs. */
 #include "compile/emulated/emulated.h"
 #include "compile/host/cuda_link.h"
 #include "compile/host/nvcc_steps.h"

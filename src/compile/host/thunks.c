@@ -109,10 +109,8 @@ kb_error *kb_host_build_add_thunks(kb_host_build *build)
     kb_map by_body = {0};
     const char **names = kb_alloc(arena, interface->signatures.count, sizeof *names);
     KB_EACH (signature, interface->signatures) {
-        bool launched_by_driver =
-            kb_target_has_ptx(job->target) && (signature->flags & KB_SIGNATURE_KERNEL);
-        if (!signature->result || *signature->refusal || launched_by_driver ||
-            (signature->flags & KB_SIGNATURE_TENSORS))
+        if (!signature->result || *signature->refusal ||
+            (signature->flags & (KB_SIGNATURE_KERNEL | KB_SIGNATURE_TENSORS)))
             continue;
         const char *body = thunk_body(arena, signature);
         if (!body) {

@@ -34,7 +34,7 @@ static kb_error *add_headers(kb_nvrtc_session *s, const kb_strings *includes)
                                 (const char *)file->text));
     for (const kb_guest_file *file = kb_guest_files; file->path; file++)
         if (needs_toolkit && job->target->is_emulated &&
-            kb_name_in(file->path, "libraries/curand* libraries/kb_random.h emulated/include/*"))
+            kb_name_in(file->path, "libraries/curand* libraries/cuda* libraries/kb_*"))
             kb_nvrtc_add_header(s, kb_file_name(file->path), (const char *)file->text);
     KB_EACH (name, *includes)
         if (kb_name_in(*name, KB_NVRTC_BUILT_IN)) KB_TRY(add_stand_in(s, needs_toolkit, *name, ""));

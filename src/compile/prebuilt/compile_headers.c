@@ -1,7 +1,7 @@
 /* Compiles a prebuilt library's headers, with a function pointer added after each declaration. The
  * pointer's DWARF gives the function's types, and its relocation gives the function's symbol. */
+#include "compile/halves/halves.h"
 #include "compile/prebuilt/exports.h"
-#include "source/rewrite.h"
 
 /* Defines C's keywords, since a C header is compiled as C++. */
 static const char C_WORDS[] = "#define restrict __restrict\n"
@@ -12,31 +12,31 @@ static const char C_WORDS[] = "#define restrict __restrict\n"
                               "#include <stddef.h>\n";
 
 /* NVIDIA's headers define CUDA's qualifiers away for a host compiler. Undo that, for the lexer. */
-static const char QUALIFIERS[] = "#include <device_launch_parameters.h>\n"
+static const char QUALIFIERS[] = "#include <cuda_runtime.h>\n"
+                                 "#include <device_launch_parameters.h>\n"
                                  "#undef __global__\n"
                                  "#undef __device__\n"
                                  "#undef __host__\n";
 
-/* If `toolkit` is NULL, the CPU back end's stand-ins replace NVIDIA's headers. */
-static kb_error *preprocess(kb_host_build *build, const char *toolkit, char **out_text)
+/* With `as_cuda`, the headers are read as nvcc reads them for the host. Otherwise they are C++. */
+static kb_error *preprocess(kb_host_build *build, const kb_strings *folders, bool as_cuda,
+                            char **out_text)
 {
     kb_job *job = build->job;
     kb_arena *arena = job->arena;
-    bool uses_cuda = job->program->prebuilt->uses_cuda;
-    const char *prelude = kb_format(arena, "%s%s%s", uses_cuda ? "#include <cuda_runtime.h>\n" : "",
-                                    toolkit ? QUALIFIERS : "", C_WORDS);
+    bool needs_cuda = job->program->prebuilt->uses_cuda && folders->count && !as_cuda;
+    const char *prelude = kb_format(arena, "%s%s", needs_cuda ? QUALIFIERS : "", C_WORDS);
     kb_text text = kb_text_new(arena);
     kb_text_put(&text, kb_job_unit_text(job, 0, prelude));
     for (size_t file = 1; file < job->program->snapshot.unit_count; file++)
         kb_text_printf(&text, "#include \"%s\"\n", kb_snapshot_copy_name(arena, file));
     KB_TRY(kb_job_write(job, "kb_unit_all.cu", text.data));
 
-    kb_strings command =
-        kb_cxx_command(build, "-E -x c++ kb_unit_all.cu -o kb_headers.txt -isystem");
-    kb_add_argument(job, &command, toolkit ? toolkit : "kb_guest/cpu");
-    if (toolkit) kb_add_argument(job, &command, kb_format(arena, "-isystem%s/cccl", toolkit));
-    if (uses_cuda && !toolkit) kb_add_argument(job, &command, "-D__CUDACC__");
+    kb_strings command = kb_cxx_command(build, "-E -x c++ kb_unit_all.cu -o kb_headers.txt");
+    if (as_cuda) kb_add_host_half_macros(job, &command);
     KB_EACH (flag, build->include_flags) kb_add_argument(job, &command, *flag);
+    KB_EACH (folder, *folders)
+        kb_add_argument(job, &command, kb_format(arena, "-isystem%s", *folder));
     kb_bytes bytes;
     KB_TRY(kb_job_run(job, &command));
     KB_TRY(kb_job_read(job, "kb_headers.txt", &bytes));
@@ -123,21 +123,31 @@ static const char *with_pointers(const kb_export_table *table, const kb_decls *d
     return kb_edits_apply(arena, &edits, text);
 }
 
-static kb_error *compile(const kb_export_table *table, kb_host_build *build, const char *toolkit,
-                         kb_elf *out)
+static const char *without_qualifiers(kb_arena *arena, const char *text, const kb_tokens *tokens)
+{
+    kb_edits edits = {0};
+    KB_EACH (token, *tokens)
+        if (token->kind == KB_TOKEN_WORD && kb_token_in(token, "__global__ __device__ __host__"))
+            kb_edit_replace(arena, &edits, token->text, kb_token_end(token), "");
+    return kb_edits_apply(arena, &edits, text);
+}
+
+static kb_error *compile(const kb_export_table *table, kb_host_build *build,
+                         const kb_strings *folders, bool as_cuda, kb_elf *out)
 {
     kb_job *job = build->job;
     kb_arena *arena = job->arena;
     const kb_snapshot *snapshot = &job->program->snapshot;
     char *written;
-    KB_TRY(preprocess(build, toolkit, &written));
+    KB_TRY(preprocess(build, folders, as_cuda, &written));
     unbracket_names(table, written);
     build->decls[0].count = 0;
     kb_host_build_scan(build, 0, written, false);
     const char *text = with_pointers(table, &build->decls[0], written);
     kb_tokens tokens = kb_tokenize_preprocessed(arena, snapshot, text, true, &(kb_strings){0});
     KB_TRY(kb_job_write(job, "kb_headers.ii",
-                        kb_rewrite_for_cpu(arena, snapshot, text, &tokens, false)));
+                        as_cuda ? kb_host_half_of(arena, text, &tokens).text
+                                : without_qualifiers(arena, text, &tokens)));
 
     /* Export only the pointers, so that other code is dropped along with its undefined symbols. */
     KB_TRY(
@@ -152,32 +162,21 @@ static kb_error *compile(const kb_export_table *table, kb_host_build *build, con
     return kb_job_read_elf(job, "kb_headers.so", out);
 }
 
-static const char *find_toolkit(kb_job *job)
-{
-    kb_strings folders = kb_cuda_header_folders(job->arena, job->program, NULL, 0);
-    KB_EACH (folder, folders) /* The runtime's wheel alone lacks crt/. */
-        if (kb_os_is_file(kb_format(job->arena, "%s/crt/host_config.h", *folder)) &&
-            kb_os_is_file(kb_format(job->arena, "%s/cuda_runtime.h", *folder)))
-            return *folder;
-    return NULL;
-}
-
-/* Tries NVIDIA's headers first. Some compile only with nvcc, so the CPU's stand-ins come next. */
+/* Tries the headers as C++ first. Some have device code, and compile only as CUDA. */
 kb_error *kb_exports_compile_headers(const kb_export_table *table, kb_host_build *build,
-                                     kb_elf *out, bool *out_has_stand_ins)
+                                     kb_elf *out)
 {
     kb_job *job = build->job;
-    const char *toolkit = table->library->uses_cuda ? find_toolkit(job) : NULL;
-    kb_error *err = toolkit ? compile(table, build, toolkit, out) : NULL;
-    *out_has_stand_ins = err || !toolkit;
-    if (!*out_has_stand_ins) return NULL;
-    const char *first = err ? kb_copy_string(job->arena, kb_error_message(err)) : NULL;
-    int first_detail = kb_error_detail(err);
-    kb_error_free(err);
-    err = compile(table, build, NULL, out);
+    kb_strings folders = kb_cuda_header_folders(job->arena, job->program, NULL, 0);
+    if (!kb_folder_with(job->arena, &folders, "crt/host_config.h")) folders.count = 0;
+    kb_error *first = compile(table, build, &folders, false, out);
+    if (!first || !folders.count || !table->library->uses_cuda) return first;
+    const char *message = kb_copy_string(job->arena, kb_error_message(first));
+    int detail = kb_error_detail(first);
+    kb_error_free(first);
+    kb_error *err = compile(table, build, &folders, true, out);
     /* Report the first error, except for a .cu or .cuh: device code always fails the first try. */
-    if (!err || !first || strstr(kb_file_name(job->program->snapshot.files.items[0].path), ".cu"))
-        return err;
+    if (!err || strstr(kb_file_name(job->program->snapshot.files.items[0].path), ".cu")) return err;
     kb_error_free(err);
-    return KB_BUILD_ERROR(first_detail, "%s", first);
+    return KB_BUILD_ERROR(detail, "%s", message);
 }

@@ -40,7 +40,7 @@ kb_error *kb_exports_read_headers(kb_export_table *table, kb_host_build *build);
  * function, `out` has a pointer whose name is KB_DECLARED_POINTER plus the declaration's index. */
 #define KB_DECLARED_POINTER "__kb_declared_"
 kb_error *kb_exports_compile_headers(const kb_export_table *table, kb_host_build *build,
-                                     kb_elf *out, bool *out_has_stand_ins);
+                                     kb_elf *out);
 
 KB_COLD kb_error *kb_exports_mismatch(const kb_export_table *table, const kb_decl *decl,
                                       const char *declared, const char *found);

@@ -16,17 +16,7 @@ typedef struct reading {
     KB_LIST(declaration) declarations;
 } reading;
 
-/* Makes the stand-ins' structs incomplete, since their layouts may differ from NVIDIA's. */
-static void hide_stand_ins(const reading *r, kb_dwarf *dwarf)
-{
-    KB_EACH (die, dwarf->dies)
-        if (die->tag != DW_TAG_ENUM && kb_die_defines_type(die) && die->name &&
-            kb_name_in(die->name, "cuda* CU* cublas* curand*") &&
-            !kb_draft_find(&r->table->draft, KB_DECL_TYPE, die->name))
-            die->flags |= KB_DIE_DECLARATION;
-}
-
-static kb_error *describe(reading *r, const kb_elf *elf, bool has_stand_ins)
+static kb_error *describe(reading *r, const kb_elf *elf)
 {
     kb_map targets = {0};
     KB_EACH (section, elf->sections)
@@ -40,7 +30,6 @@ static kb_error *describe(reading *r, const kb_elf *elf, bool has_stand_ins)
     kb_describer dwarf;
     KB_TRY(kb_dwarf_sections_of(r->arena, elf, &sections));
     KB_TRY(kb_describer_init(r->arena, &sections, &dwarf));
-    if (has_stand_ins) hide_stand_ins(r, &dwarf.dwarf);
     KB_EACH (die, dwarf.dwarf.dies) {
         if (kb_die_defines_type(die) && kb_die_at_namespace_scope(&dwarf, die)) {
             const kb_decl *decl =
@@ -130,13 +119,12 @@ kb_error *kb_exports_read_headers(kb_export_table *table, kb_host_build *build)
 {
     reading r = {table, table->arena, &build->decls[0]};
     kb_elf elf;
-    bool has_stand_ins;
-    KB_TRY(kb_exports_compile_headers(table, build, &elf, &has_stand_ins));
+    KB_TRY(kb_exports_compile_headers(table, build, &elf));
     KB_EACH (decl, build->decls[0]) {
         decl->flags &= ~(unsigned)KB_DECL_DEFINED; /* A library has no late builds. */
         kb_draft_declare(&table->draft, decl, 0);
     }
-    KB_TRY(describe(&r, &elf, has_stand_ins));
+    KB_TRY(describe(&r, &elf));
 
     KB_EACH (declared, r.declarations) {
         kb_export *export = kb_map_get(&table->by_symbol, declared->signature.symbol);

@@ -4,10 +4,10 @@
 
 #include <stdint.h>
 
+#include "kb_library.h"
 #include <cuComplex.h>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
-#include <kb_library.h>
 
 #define CUBLAS_VER_MAJOR 12
 #define CUBLAS_VER_MINOR 8

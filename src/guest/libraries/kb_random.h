@@ -4,7 +4,7 @@
 #ifndef KB_RANDOM_H
 #define KB_RANDOM_H
 
-#include <kb_library.h>
+#include "kb_library.h"
 
 /* Marsaglia's xorshift of 160 bits, plus a counter. */
 struct curandStateXORWOW {
@@ -117,7 +117,7 @@ inline KB_ANYWHERE void skip_numbers(Long count, unsigned (&v)[5])
 
 inline KB_ANYWHERE int lowest_bit(Long bits)
 {
-#if defined(__CUDA_ARCH__) && defined(__CUDACC_VER_MAJOR__)
+#ifdef __CUDA_ARCH__
     return __ffsll((long long)bits) - 1;
 #else
     return __builtin_ctzll(bits);

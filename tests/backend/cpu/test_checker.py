@@ -147,10 +147,9 @@ def test_misaligned_vectors(m):
 
 
 def test_races_on_shared_memory(m):
-    reader, writer = (0, 63)
     with finds(
-        "race" + at("reads another's") + f": {thread(reader)} reads the shared variable 'values' "
-        f"at byte {4 * writer}, and {thread(writer)} writes it{at('writes its slot')}; put "
+        "race" + at("reads another's") + f": {thread(0)} reads the shared variable 'values' "
+        f"at byte 252, and {thread(63)} writes it{at('writes its slot')}; put "
         "__syncthreads()"
     ):
         m.lacks_barrier[1, 64](int_zeros(64))
@@ -163,8 +162,7 @@ def test_races_on_shared_memory(m):
 
 
 def test_races_on_global_memory(m):
-    later, earlier = (f"{thread(0)} writes", thread(1))
-    with finds(f"race{at('adds')}: {later} argument 'total'", earlier, "__syncwarp"):
+    with finds(f"race{at('adds')}: {thread(0)} writes argument 'total'", thread(1), "__syncwarp"):
         m.lacks_atomic[1, 2](int_zeros(1))
     with finds(f"{thread(0, 1)} reads", f"{thread(0)} writes it{at('adds')}", "orders blocks"):
         m.lacks_atomic[2, 1](int_zeros(1))

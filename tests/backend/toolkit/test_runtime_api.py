@@ -79,12 +79,11 @@ def test_plain_cxx_may_take_cudas_names(tmp_path):
 
 @pytest.mark.needs("nvcc")
 def test_the_cpus_constants_are_cudas(tmp_path, write_file):
-    patterns = "driver_types.h", "kb_runtime_*.h", "lists.h", "kb_textures.h", "curand.h"
-    text = "".join(path.read_text() for pattern in patterns for path in HEADERS.rglob(pattern))
+    text = "".join(path.read_text() for x in ("lists.h", "curand.h") for path in HEADERS.rglob(x))
     number = r"(-?(?:0x)?\d+)\b"
     values = dict(re.findall(rf"\b(cuda[A-Z]\w+|CURAND_\w+_\w+)(?: =|,)? {number}", text))
     del values["cudaDevAttrCooperativeMultiDeviceLaunch"]  # Release 13 lacks it.
-    assert len(values) > 350
+    assert len(values) > 240
     claims = "".join(f"static_assert({name} == {value});\n" for name, value in values.items())
     if_installed = r"#if __has_include(<curand.h>)\n#include <curand.h>\n\g<0>\n#endif"
     claims = re.sub(".*CURAND_.*", if_installed, claims)

@@ -1,4 +1,4 @@
-/* The runtime API's two long enums, as lists from which their switches are also made. */
+/* The runtime API's two long enums, as lists from which switches are made. */
 #ifndef KB_RUNTIME_LISTS_H
 #define KB_RUNTIME_LISTS_H
 

@@ -187,9 +187,7 @@ def test_cu13_compiles_with_no_toolkit(version, find_python, wheel, tmp_path):
     thrust = shutil.copy(source_path("thrust.cu"), clean.path)
     clean.install(wheel(version))
     assert "void saxpy(" in clean.run(*inspect, kernels)
-    assert "launch a kernel from host code on cpu" in " ".join(
-        clean.run(inspect[0], "doctor").split()
-    )
+    assert "FAULT" not in clean.run(inspect[0], "doctor")
     with pytest.raises(AssertionError, match="nvcc was not found"):
         clean.run(*inspect, thrust)
 

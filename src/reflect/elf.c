@@ -201,3 +201,15 @@ void kb_elf_make_visible(const kb_elf *elf, const kb_elf_symbol *symbol)
 {
     *writable(elf, symbol->file_offset + 5) &= (unsigned char)~3U;
 }
+
+kb_bytes kb_elf_strip(const kb_elf *elf)
+{
+    size_t end = 0;
+    KB_EACH (section, elf->sections)
+        if ((section->flags & SHF_ALLOC) && section->bytes.size &&
+            section->offset + section->size > end)
+            end = section->offset + section->size;
+    memset(writable(elf, offsetof(Elf64_Ehdr, e_shoff)), 0, 8);
+    memset(writable(elf, offsetof(Elf64_Ehdr, e_shnum)), 0, 4); /* Also zeroes e_shstrndx. */
+    return (kb_bytes){elf->file.data, end};
+}

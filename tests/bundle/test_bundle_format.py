@@ -158,6 +158,24 @@ def test_in_each_framework(xp):
     assert xp.list(scale(xp.array([1, 2]))) == [2, 4]
 
 
+def test_a_stored_bundle_with_ptx_for_the_cpu_still_runs():
+    """Its source is tests/backend/cpu/sources/bounds.cu."""
+    path = STORED / "emulated_3.kb"
+    assert [version for _, version, _ in bundle_format.records(path.read_bytes())] == [1, 3]
+    (binary,) = bundle_format.read(path.read_bytes())[1]
+    assert (binary.targets, len(binary.ptx)) == ("cpu", 1)
+    m, y = kb.load(path), [9]
+    m.read_fresh(y, 1, True)
+    m.store_in_table[1, 1](2)
+    assert (y, m.table[...].tolist()) == ([1], [0, 0, 5, 0])
+    m.square(product := [0.0], [3.0], 1)
+    assert product == [9]
+    with pytest.raises(kb.Error, match=r"bounds.cu:\d+: the driver API"):
+        m.maybe_use_driver(True)
+    with pytest.raises(kb.CheckError, match="unwritten memory at bounds.cu"):
+        kb.load(path, check=True).read_fresh(y, 2, False)
+
+
 def test_a_saved_bundle_of_version_1_still_opens(device):
     data = VERSION_1.read_bytes()
     held = f"{device}\0\0".encode() + bundle_format.number(len(data)) + data + b"\1calls\0\4\1\7"

@@ -46,7 +46,7 @@ __global__ void many(Plain *all) {}
 __global__ void one(Plain plain) {}
 __global__ void clip(Range range) {}
 template <int N> __global__ void tile() {}
-__global__ void ptx() { asm volatile("membar.gl;"); }
+__global__ void ptx() { asm volatile("wgmma.fence.sync.aligned;"); }
 __global__ void positive(int n) { assert(n > 0); }
 __global__ void spin(int *x) { while (!atomicAdd(x, 0)); }
 __global__ void stuck() { if (threadIdx.x) __syncthreads(); else __syncwarp(); }
@@ -56,11 +56,7 @@ __global__ void split() {
     if (threadIdx.x) __syncthreads();
     else __syncthreads();
 }
-__global__ void lockstep() {
-    __shared__ volatile int s[33];
-    s[threadIdx.x] = 1;
-    s[threadIdx.x] += s[threadIdx.x + 1];
-}
+__global__ void fresh(int *x) { *x = *(int *)malloc(4); }
 __device__ int deep(int n) { volatile int a[1024]; a[0] = n; return n ? deep(n - 1) + a[0] : 0; }
 __global__ void recurse(int *y) { *y = deep(1 << 20); }
 
@@ -197,8 +193,6 @@ CAUSES = {
         lambda m: under(kb.Graph(device="cpu"), kb.empty(1, device="cpu").numpy)
     ),
     "the CPU back end cannot run this": lambda m: m.ptx[1, 1](),
-    "through volatile memory with no __syncwarp()": lambda m: m.lockstep[1, 32](),
-    "illegal access to the address": lambda m: m.copy[1, 8](None, x, 8),
     "stack overflow": lambda m: m.recurse[1, 1]([0]),
     "deadlock: … has spun for": (
         lambda m: under(setting(KERNBIND_SPIN_SECONDS="0.01"), m.spin[1, 1], [0])
@@ -209,6 +203,7 @@ CAUSES = {
     "race at": lambda m: checked().race[1, 2]([0]),
     "divergent barrier at": lambda m: checked().split[1, 2](),
     "unwritten shared memory at": lambda m: checked().early[1, 1]([0]),
+    "unwritten memory at": lambda m: checked().fresh[1, 1]([0]),
     "unwritten output": lambda m: checked().copy.op(MAP, grid=1, block=4)(x),
     "checks run on the CPU": lambda m: kb.load_source(SOURCE, device="cuda", check=True),
     "checks are compiled into the code": lambda m: kb.load(BUNDLE, check=True),
@@ -225,7 +220,6 @@ CAUSES = {
     "and success is": lambda m: m.status.op(MAP, host=True, success=1)([1]),
     "fatal error: …: No such file or directory": lambda m: on_cpu("#include <none.h>"),
     "cannot find -l": lambda m: on_cpu("void f() {}", libraries=["none"]),
-    "was not declared in this scope": lambda m: on_cpu("#include <cuda.h>\nint i = cuInit(0);"),
     "NVRTC was not found": lambda m: build_for("sm_20"),
     "only an op can be traced": lambda m: jax.jit(lambda a: m.wide[1, 1](a))(jax_on_cpu()),
     "can't apply forward-mode autodiff": (

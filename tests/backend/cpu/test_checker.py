@@ -141,7 +141,7 @@ def test_misaligned_vectors(m):
     with finds(f"misaligned access{at('writes halves')}", "lies 2 bytes past"):
         m.writes_halves[1, 1](np.zeros(4, np.float16), 1)
     with finds(f"misaligned access{at('writes a vector')}", "lies 8 bytes past"):
-        m.writes_vector[1, 1](x, 2)
+        load_with("c++", "faulty.cu").writes_vector[1, 1](x, 2)  # A checked build splits the store.
     m.reads_vector[1, 1](y, x, 4)
     assert y.tolist() == [4, 5, 6, 7]
 
@@ -153,7 +153,7 @@ def test_races_on_shared_memory(m):
         "__syncthreads()"
     ):
         m.lacks_barrier[1, 64](int_zeros(64))
-    with finds(f"race{at('uses')}: {thread(32)} reads", f"{thread(0)} writes it{at('refills')}"):
+    with finds(f"race{at('refills')}: {thread(0)} writes", f"{thread(32)} reads it{at('uses')}"):
         m.lacks_second_barrier[1, 64](int_zeros(64))
     for width in 16, 32:
         with finds("race", at("offers"), "between them"):

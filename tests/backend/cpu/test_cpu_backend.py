@@ -51,7 +51,7 @@ def test_a_thread_has_as_much_local_memory_as_on_a_gpu(m):
 def test_inline_ptx_runs(m):
     out = kb.ref(-1)
     m.uses_ptx[1, 2](out)
-    assert 0 <= out.value < kb.devices()[-1].processors
+    assert 0 <= out.value < os.cpu_count()
 
 
 def test_an_unknown_instruction_stops_only_the_threads_that_reach_it():
@@ -194,7 +194,7 @@ def test_a_bad_address_is_an_error_and_a_division_by_zero_is_not(m):
     out = np.full(50, 6, np.int32)
     for _ in range(3):
         for address in None, kb.pointer(1 << 44):
-            with pytest.raises(kb.Error, match=r"access.* at .*only.cu:\d+: thread \(0, 0, 0\)"):
+            with pytest.raises(kb.Error, match=r"invalid access at .*only.cu:\d+: .*thread"):
                 m.divides[50, 1](address, 1)
     m.divides[50, 1](out, 2)
     assert out.tolist() == [3] * 50

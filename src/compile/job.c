@@ -52,6 +52,10 @@ bool kb_job_wants_lines(const kb_job *job, int compiler_version)
     return !(job->target->bundled && job->target->is_gpu) && !kb_job_keeps_every_access(job);
 }
 
+/* Probes use CUDA's qualifiers, which plain C++ lacks. */
+static const char WITHOUT_CUDA[] = "#if !defined(__CUDACC__) && !defined(__device__)\n"
+                                   "#define __device__\n#define __host__\n#endif\n";
+
 const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude)
 {
     kb_text text = kb_text_new(job->arena);
@@ -62,7 +66,8 @@ const char *kb_job_unit_text(kb_job *job, size_t unit, const char *prelude)
     if (job->probe.unit == KB_EVERY_UNIT)
         kb_text_printf(&text, "#define " KB_PROBE_UNIT " %zu\n", unit);
     if (unit == job->probe.unit || job->probe.unit == KB_EVERY_UNIT)
-        kb_text_printf(&text, "#line 1 \"" KB_PROBE_FILE "\"\n%s\n", job->probe.text);
+        kb_text_printf(&text, "%s#line 1 \"" KB_PROBE_FILE "\"\n%s\n", WITHOUT_CUDA,
+                       job->probe.text);
     return text.data;
 }
 

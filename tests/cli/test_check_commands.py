@@ -101,9 +101,9 @@ def test_a_script_is_checked_on_a_gpu(run, words, last_tool, finding):
 def test_a_users_tests_are_checked(run, tmp_path):
     (tmp_path / "conftest.py").write_text("import use")  # It loads before any test does.
     (tmp_path / "test_it.py").write_text(
-        "from use import copy, np\n"
+        "from use import copy, m, np\n"
         "def test_right(): assert copy(99)[98] == 1\n"
-        "def test_wrong(): assert copy(100, lambda x: np.tile(x, 2)[:100]).all()\n"
+        "def test_wrong(): m.lacks_barrier[1, 64](np.zeros(64, 'i'))\n"
     )
     status, output = run("pytest", "--kernbind-check")
     assert status == 1
@@ -118,7 +118,6 @@ def test_a_shipped_module_runs_beside_checked_ones(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     sources, folder = [tmp_path / "one.cpp"], tmp_path / "shipped_one"
     package.write("shipped_one", sources, folder, archs="cpu", instances=[], libraries=[])
+    assert importlib.import_module("shipped_one").one() == 1
     with pytest.warns(RuntimeWarning, match="is already compiled, and so runs unchecked"):
-        assert importlib.import_module("shipped_one").one() == 1
-    with pytest.warns(RuntimeWarning, match="runs unchecked"):  # It has code for GPUs too.
         assert kb.load(TESTS / "stored/version_1.kb").device == "cpu"

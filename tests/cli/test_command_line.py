@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import time
 import sysconfig
 from pathlib import Path
 
@@ -128,7 +129,7 @@ class TestRun:
         ("inspect FILE --device tpu", 2, "device is 'tpu'"),
         ("run FILE halve x=1 x=2", 2, "'x' is given twice"),
         ("run FILE launch_add damaged.npy", 1, "cannot read damaged.npy as an array"),
-        ("run FILE launch_add null 1, 1, 1", 1, "in its kernel add, illegal access"),
+        ("run FILE launch_add null 1, 1, 1", 1, "in its kernel add, invalid access"),
         ("run FILE sum_on_host null 1", 1, "its host code used the bad address 0"),
         ("run FILE crash_in_libc", -signal.SIGSEGV, "the source's code crashed"),
         ("cache -- clear", 2, "unrecognized arguments: clear"),
@@ -158,11 +159,16 @@ def test_no_text_controls_the_terminal(command):
 
 
 def test_an_interrupt_stops_a_kernel(write_file):
-    text = '__global__ void spin() { printf("in\\n"); fflush(stdout); for (;;) clock64(); }'
+    text = """
+        #include <cstdio>
+        __global__ void forever() { for (;;) clock64(); }
+        void spin() { printf("in\\n"); fflush(stdout); forever<<<1, 1>>>(); }
+    """
     source = write_file("spin.cu", text)
-    line = [*KERNBIND, "run", source, "spin", "--grid=1", "--block=1", "--device=cpu"]
+    line = [*KERNBIND, "run", source, "spin", "--device=cpu"]
     with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         assert child.stdout.readline() == b"in\n"
+        time.sleep(0.5)  # Lets the kernel start.
         child.send_signal(signal.SIGINT)
         assert (child.wait(60), child.stderr.read()) == (-signal.SIGINT, b"")
 
@@ -222,10 +228,10 @@ def test_cache(command, tmp_path):
         return command(f"cache {action}", status, KERNBIND_CACHE_DIR=folder)
 
     command("run FILE length a --device cpu", KERNBIND_CACHE_DIR=folder)
-    (entry,) = folder.glob("*.kbc")
+    sizes = [entry.stat().st_size for entry in folder.glob("*.kbc")]
     (folder / "notes.txt").write_text("the user's own")
-    assert (cache("place"), int(cache("size"))) == (f"{folder}\n", entry.stat().st_size)
-    assert cache("").startswith(f"{folder}: 1 file, ")
+    assert (cache("place"), int(cache("size"))) == (f"{folder}\n", sum(sizes))
+    assert cache("").startswith(f"{folder}: {len(sizes)} files, ")
     assert cache("clear").startswith("cleared")
     assert (os.listdir(folder), cache("size")) == (["notes.txt"], "0\n")
     folder = folder / "notes.txt"

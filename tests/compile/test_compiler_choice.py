@@ -240,10 +240,11 @@ def test_a_refusal_advises_a_framework_that_the_driver_runs(on):
     ("driver", "gpu", "problem"),
     [(11080, 80, "driver runs only CUDA 11.8"), (12040, 52, "has compute capability 5.2")],
 )
-def test_what_is_too_old_is_refused_by_its_version(on, driver, gpu, problem):
-    script = """
-print_error(kb.load_source, "void f() {}", device="cuda")
-print(kb.load_source("int f() { return 7; }").f())
+def test_what_is_too_old_is_refused_by_its_version(on, write_file, driver, gpu, problem):
+    plain = write_file("plain.cpp", "int f() { return 7; }")
+    script = f"""
+print_error(kb.load_source, "void f() {{}}", device="cuda")
+print(kb.load({str(plain)!r}).f())
 """
     refusal, rest = on(Machine(driver, gpu), script + DOCTOR).split("\n", 1)
     assert problem in refusal

@@ -27,7 +27,7 @@ ARCHS = None if shutil.which("nvcc") else "cpu"
 SCALE = {
     "src/scale.cu": """
         #include "factor.h"
-        int base = 0;
+        __device__ int base = 0;
         template <class T> __global__ void scale(T *x) { *x = *x * FACTOR + base + OFFSET; }
     """,
     "my include/factor.h": "#define FACTOR 2\n",

@@ -13,7 +13,7 @@ static const char DROPPED_WITH_VALUE[] =
 /* Whether only a C++ compiler knows the option. */
 static bool is_for_host(const char *option)
 {
-    return kb_name_in(option, "-f* -m* -Wall -Wextra -Wno-* -pthread") &&
+    return kb_name_in(option, "-f* -m* -gdwarf* -gz* -Wall -Wextra -Wno-* -pthread") &&
            !kb_name_in(option, "-fmad* -ftz* -forward-unknown* -m64");
 }
 

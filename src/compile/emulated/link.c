@@ -5,14 +5,15 @@
 
 static const char API_HEADER[] = "cuda_runtime_api.h";
 
-/* Starts compiling guest code to `object`, or takes that from the cache. `header` may be NULL. */
+/* Starts compiling guest code to `object`, or takes that from the cache. `header` may be NULL. The
+ * code only forwards to the core, so optimising it would slow a first load for nothing. */
 static kb_error *start_cached(kb_host_build *build, kb_strings command, const char *object,
                               const char *header)
 {
     kb_job *job = build->job;
     kb_add_words(job, &command,
                  kb_format(job->arena,
-                           "-c -O1 -w -std=c++17 -fPIC -fvisibility=hidden "
+                           "-c -O0 -w -std=c++17 -fPIC -fvisibility=hidden "
                            "-ffunction-sections -DKB_EMULATED -o %s",
                            object));
     kb_guest_object pending = {object, kb_part_entry(job, true, &command)};

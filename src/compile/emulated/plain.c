@@ -55,7 +55,7 @@ kb_error *kb_build_plain(kb_job *job)
     KB_TRY(kb_emulated_provide_cuda_12(&build, &folders));
     for (size_t unit = 0; unit < units; unit++) KB_TRY(start_preprocessing(&build, unit, &folders));
     KB_TRY(kb_job_wait(job));
-    KB_TRY(kb_emulated_start_guest(&build, "kb_guest/emulated/exports.cpp"));
+    KB_TRY(kb_host_build_start_guest(&build, "kb_guest/emulated/exports.cpp"));
     kb_progress_step(job, "compiling for the CPU", units);
     for (size_t unit = 0; unit < units; unit++)
         KB_TRY(start_compiling(&build, unit, &entries[unit]));

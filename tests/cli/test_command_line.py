@@ -6,8 +6,8 @@ import shlex
 import shutil
 import signal
 import subprocess
-import time
 import sysconfig
+import time
 from pathlib import Path
 
 import numpy as np

@@ -17,7 +17,7 @@ enum { KB_CHUNK = 16, KB_CREW_CHUNKS = 16, KB_CREW_LANES = KB_CHUNK * KB_CREW_CH
 /* What is known about a register's values as addresses. Writing the register forgets it. */
 typedef struct kb_pattern {
     uint64_t least, most;
-    uint64_t differing; /* The bits that are not the same in all. */
+    uint64_t differing; /* Of the bits below `step`, those that are not the same in all. */
     uint16_t runs;      /* The chunks in which each lane's is `step` more than the last's. */
     uint16_t repeats;   /* The chunks in which all are the same. */
 } kb_pattern;

@@ -84,16 +84,14 @@ KB_INLINE void copy_chunks(kb_register *to, kb_lane_reader from, uint32_t chunks
                KB_CHUNK * size);
 }
 
-#define DEFINE_BLEND(name, Lane)                                                     \
-    KB_INLINE void name(Lane *to, const Lane *from, Lane mask)                       \
-    {                                                                                \
-        static const Lane bits[] = {1,   2,   4,    8,    16,   32,   64,    128,    \
-                                    256, 512, 1024, 2048, 4096, 8192, 16384, 32768}; \
-        KB_VECTOR_LOOP                                                               \
-        for (size_t i = 0; i < KB_CHUNK; i++) {                                      \
-            Lane old = to[i], fresh = from[i];                                       \
-            to[i] = mask & bits[i] ? fresh : old;                                    \
-        }                                                                            \
+#define DEFINE_BLEND(name, Lane)                                   \
+    KB_INLINE void name(Lane *to, const Lane *from, uint32_t mask) \
+    {                                                              \
+        KB_VECTOR_LOOP                                             \
+        for (size_t i = 0; i < KB_CHUNK; i++) {                    \
+            Lane old = to[i], fresh = from[i];                     \
+            to[i] = mask & kb_lane_bits[i] ? fresh : old;          \
+        }                                                          \
     }
 DEFINE_BLEND(blend_narrow, uint32_t)
 DEFINE_BLEND(blend_wide, uint64_t)

@@ -19,6 +19,10 @@ typedef union kb_lanes {
     uint16_t chunks[KB_CREW_CHUNKS];
 } kb_lanes;
 
+/* A loop over a chunk tests a mask with these, since not every processor can shift by lane. */
+static const uint32_t kb_lane_bits[KB_CHUNK] = {1,   2,   4,    8,    16,   32,   64,    128,
+                                                256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
+
 #define KB_LANE_OPERATION(name, operator)                                              \
     KB_INLINE kb_lanes name(kb_lanes a, kb_lanes b)                                    \
     {                                                                                  \

@@ -4,50 +4,65 @@
  * addresses are consecutive or all the same. The register keeps that pattern for its next use. */
 #include "emulator/run/memory.h"
 
-#define DEFINE_PATTERN(name, Address)                                                            \
-    KB_INLINE kb_pattern name(const kb_crew *c, const Address *all, uint32_t step)               \
-    {                                                                                            \
-        size_t first = kb_next_lane(&c->lanes, 0);                                               \
-        Address least = all[first], most = least, differing = 0, origin = least;                 \
-        kb_pattern pattern = {0};                                                                \
-        size_t count = (size_t)__builtin_popcount(c->chunks) * KB_CHUNK;                         \
-        if (c->whole_chunks == (1U << count / KB_CHUNK) - 1 &&                                   \
-            all[count - 1] == (uint64_t)origin + (count - 1) * step) {                           \
-            Address expected = origin, astray = 0;                                               \
-            for (size_t i = 0; i < count; i++, expected += step) astray |= all[i] ^ expected;    \
-            if (!astray) return (kb_pattern){origin, all[count - 1], step, (uint16_t)c->chunks}; \
-        }                                                                                        \
-        KB_EACH_BIT (chunk, c->chunks) {                                                         \
-            const Address *a = all + chunk * KB_CHUNK;                                           \
-            uint64_t span = (uint64_t)a[KB_CHUNK - 1] - a[0];                                    \
-            if (!(c->whole_chunks >> chunk & 1)) {                                               \
-                KB_EACH_BIT (i, c->lanes.chunks[chunk]) {                                        \
-                    least = a[i] < least ? a[i] : least, most = a[i] > most ? a[i] : most;       \
-                    differing |= a[i] ^ origin;                                                  \
-                }                                                                                \
-                continue;                                                                        \
-            }                                                                                    \
-            Address stride = span ? step : 0, astray = span != (KB_CHUNK - 1ULL) * stride;       \
-            if (!astray) {                                                                       \
-                KB_VECTOR_LOOP                                                                   \
-                for (uint32_t i = 0; i < KB_CHUNK; i++)                                          \
-                    astray |= a[i] ^ (a[0] + i * (uint32_t)stride);                              \
-            }                                                                                    \
-            if (!astray && a[0] <= a[KB_CHUNK - 1]) {                                            \
-                least = a[0] < least ? a[0] : least;                                             \
-                most = a[KB_CHUNK - 1] > most ? a[KB_CHUNK - 1] : most;                          \
-                differing |= (a[0] ^ origin) | stride;                                           \
-                *(span ? &pattern.runs : &pattern.repeats) |= (uint16_t)(1U << chunk);           \
-                continue;                                                                        \
-            }                                                                                    \
-            KB_VECTOR_LOOP                                                                       \
-            for (size_t i = 0; i < KB_CHUNK; i++) {                                              \
-                least = a[i] < least ? a[i] : least, most = a[i] > most ? a[i] : most;           \
-                differing |= a[i] ^ origin;                                                      \
-            }                                                                                    \
-        }                                                                                        \
-        pattern.least = least, pattern.most = most, pattern.differing = differing;               \
-        return pattern;                                                                          \
+KB_INLINE void widen(kb_pattern *pattern, uint64_t least, uint64_t most, uint64_t differing)
+{
+    if (least < pattern->least) pattern->least = least;
+    if (most > pattern->most) pattern->most = most;
+    pattern->differing |= differing;
+}
+
+#define DEFINE_PATTERN(name, Address)                                                          \
+    /* Whether `count` addresses rise by `stride`, without wrapping. */                        \
+    KB_INLINE bool name##_rises(const Address *a, size_t count, uint32_t stride)               \
+    {                                                                                          \
+        Address expected = *a, astray = 0;                                                     \
+        if (a[count - 1] < *a || a[count - 1] - *a != (count - 1) * stride) return false;      \
+        KB_VECTOR_LOOP                                                                         \
+        for (size_t i = 0; i < count; i++, expected += stride) astray |= a[i] ^ expected;      \
+        return !astray;                                                                        \
+    }                                                                                          \
+    /* Adds the current lanes of `chunks` to the pattern's range. */                           \
+    KB_INLINE void name##_scatter(const kb_crew *c, const Address *all, uint32_t chunks,       \
+                                  Address origin, kb_pattern *pattern)                         \
+    {                                                                                          \
+        Address low[KB_CHUNK], high[KB_CHUNK], bits[KB_CHUNK], least = origin, most = origin,  \
+                                                               differing = 0;                  \
+        for (size_t i = 0; i < KB_CHUNK; i++) low[i] = high[i] = origin, bits[i] = 0;          \
+        KB_EACH_BIT (chunk, chunks) {                                                          \
+            uint32_t mask = c->lanes.chunks[chunk];                                            \
+            KB_VECTOR_LOOP                                                                     \
+            for (size_t i = 0; i < KB_CHUNK; i++) {                                            \
+                Address own = all[chunk * KB_CHUNK + i],                                       \
+                        a = mask & kb_lane_bits[i] ? own : origin;                             \
+                low[i] = a < low[i] ? a : low[i], high[i] = a > high[i] ? a : high[i];         \
+                bits[i] |= a ^ origin;                                                         \
+            }                                                                                  \
+        }                                                                                      \
+        KB_VECTOR_LOOP                                                                         \
+        for (size_t i = 0; i < KB_CHUNK; i++) {                                                \
+            least = low[i] < least ? low[i] : least, most = high[i] > most ? high[i] : most;   \
+            differing |= bits[i];                                                              \
+        }                                                                                      \
+        widen(pattern, least, most, differing);                                                \
+    }                                                                                          \
+    KB_INLINE kb_pattern name(const kb_crew *c, const Address *all, uint32_t step)             \
+    {                                                                                          \
+        Address origin = all[kb_next_lane(&c->lanes, 0)];                                      \
+        kb_pattern pattern = {origin, origin};                                                 \
+        size_t count = (size_t)__builtin_popcount(c->chunks) * KB_CHUNK;                       \
+        if (c->whole_chunks == (1U << count / KB_CHUNK) - 1 && name##_rises(all, count, step)) \
+            return (kb_pattern){origin, all[count - 1], 0, (uint16_t)c->chunks};               \
+        KB_EACH_BIT (chunk, c->whole_chunks) {                                                 \
+            const Address *a = all + chunk * KB_CHUNK;                                         \
+            bool repeats = *a == a[KB_CHUNK - 1];                                              \
+            if (!name##_rises(a, KB_CHUNK, repeats ? 0 : step)) continue;                      \
+            widen(&pattern, *a, a[KB_CHUNK - 1], *a ^ origin);                                 \
+            pattern.repeats |= (uint16_t)(repeats << chunk);                                   \
+            pattern.runs |= (uint16_t)(!repeats << chunk);                                     \
+        }                                                                                      \
+        uint32_t rest = c->chunks & ~(uint32_t)(pattern.runs | pattern.repeats);               \
+        if (rest) name##_scatter(c, all, rest, origin, &pattern);                              \
+        return pattern;                                                                        \
     }
 DEFINE_PATTERN(narrow_pattern, uint32_t)
 DEFINE_PATTERN(wide_pattern, uint64_t)

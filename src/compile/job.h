@@ -59,8 +59,9 @@ typedef struct kb_job {
     "-D__CUDA_NO_HALF_OPERATORS__ -D__CUDA_NO_HALF2_OPERATORS__ " \
     "-D__CUDA_NO_HALF_CONVERSIONS__ -D__CUDA_NO_BFLOAT16_CONVERSIONS__"
 
-/* With checks on, this makes an error of "variable is used before its value is set". */
-#define KB_UNSET_VARIABLE_IS_ERROR "--diag-error=549"
+/* With checks on, "variable is used before its value is set" is an error. And __forceinline__
+ * inlines nothing: under -G, code inlined from a header does not say which line called it. */
+#define KB_CHECKED_OPTIONS "--diag-error=549 -Dalways_inline=unused"
 
 /* Each of these fills in the job's binary and dependencies. */
 typedef kb_error *kb_compiler(kb_job *job);

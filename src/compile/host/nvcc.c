@@ -59,7 +59,7 @@ static kb_strings compile_command(kb_host_build *build, const char *nvcc, size_t
     if (kb_job_wants_lines(job, kb_toolchain_choose(job, KB_NVCC)->version) &&
         !kb_program_option(job->program, "-lineinfo --generate-line-info"))
         kb_add_argument(job, &command, "-lineinfo");
-    if (job->target->is_checked) kb_add_words(job, &command, "-G " KB_UNSET_VARIABLE_IS_ERROR);
+    if (job->target->is_checked) kb_add_words(job, &command, "-G " KB_CHECKED_OPTIONS);
     if (job->links_device_code && !kb_program_option(job->program, "-rdc* --relocatable*"))
         kb_add_argument(job, &command, "-rdc=true");
     const char *host = kb_os_variable("NVCC_CCBIN");

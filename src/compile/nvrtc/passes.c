@@ -64,7 +64,7 @@ kb_error *kb_nvrtc_begin(kb_job *job, const kb_strings *includes, kb_nvrtc_sessi
     /* An older NVRTC drops an anonymous struct's members with only this warning. */
     if (tool->version < KB_FIRST_RELIABLE_NVRTC)
         kb_add_argument(job, &out->options, "--diag-error=64");
-    if (job->target->is_checked) kb_add_argument(job, &out->options, KB_UNSET_VARIABLE_IS_ERROR);
+    if (job->target->is_checked) kb_add_words(job, &out->options, KB_CHECKED_OPTIONS);
     /* Turn off NVRTC's own cache: on a hit, the log would lack the sizes of register spills. */
     if (tool->version >= 12090) kb_add_argument(job, &out->options, "--no-cache");
     return add_headers(out, includes);

@@ -66,6 +66,8 @@ def run(options: argparse.Namespace) -> int:
         os.execve(sys.executable, command, {**environment(on_cpu=True), "KERNBIND_CHECK": "1"})
     # Turn off memory pools: inside a pooled allocation, the sanitizer cannot see an array's end.
     settings = {"KERNBIND_CHECK": "gpu", "PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    if _core.tools()["nvcc"]:  # racecheck gives no lines for a launcher unless nvcc built it.
+        settings["KERNBIND_COMPILER"] = "nvcc"
     sanitizer = [_sanitizer(), "--error-exitcode=1", "--report-api-errors=no"]
     for tool in options.tool or _TOOLS:
         print(f"kernbind: running {tool}", file=sys.stderr, flush=True)

@@ -128,7 +128,7 @@ static void test_bundles(void)
     kb_module_release(module);
 }
 
-static void test_fibers(void)
+static void test_barriers(void)
 {
     kb_module *module = load(sources, "cpu_only.cu", ON_CPU);
     kb_value total[] = {INT(0)}, args[] = {LIST(total)};
@@ -145,7 +145,7 @@ static void test_wrong_sources(void)
     static const char source[] = "\n__global__ void k() { oops; }";
     kb_module *module;
     FAILS(kb_module_load_source(source, sizeof source - 1, ON_CPU, &module), KB_ERR_COMPILE,
-          "<source>:2");
+          "<source>(2)");
     CHECK(!module);
     FAILS(kb_module_load((const char *[]){"absent.cu"}, 1, NULL, &module), KB_ERR_FILE,
           "absent.cu");
@@ -158,7 +158,7 @@ int main(int argc, char **argv)
     test_launchers();
     test_templates_and_variables();
     test_bundles();
-    test_fibers();
+    test_barriers();
     test_wrong_sources();
     return 0;
 }

@@ -13,7 +13,6 @@ static void use_as_object(kb_arena *arena, const kb_elf *elf)
     if (!elf->symbols.count) return;
     const kb_elf_symbol *last = &elf->symbols.items[elf->symbols.count - 1];
     kb_import_graph_search(reach, &(kb_signature){.symbol = last->name});
-    kb_address_map_read_places(arena, elf, last->name, &(kb_address_map){0});
     kb_elf_pointer_at(elf, last->value);
     kb_map names = {0};
     *kb_map_at(arena, &names, last->name) = "renamed";

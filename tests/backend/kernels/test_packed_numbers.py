@@ -82,5 +82,5 @@ def test_tensor_cores_and_shared_addresses():
     a, b = np.random.default_rng(0).integers(-4, 5, (2, 16, 16)).astype(np.float16)
     m.tensor_product[1, 32](c, a, b)
     assert_array_equal(c, 2 * (a @ b))
-    m.shared_address[1, 1](address := kb.ref())
-    assert address.value < 48 << 10
+    m.shared_address[1, 1](found := kb.ref())
+    assert found.value == 7

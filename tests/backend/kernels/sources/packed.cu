@@ -59,5 +59,7 @@ __global__ void tensor_product(float *c, const half *a, const half *b)
 __global__ void shared_address(unsigned *out)
 {
     __shared__ int x;
-    *out = __cvta_generic_to_shared(&x);
+    volatile unsigned address = __cvta_generic_to_shared(&x);
+    x = 7;
+    *out = *(int *)__cvta_shared_to_generic(address);
 }

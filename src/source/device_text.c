@@ -109,6 +109,13 @@ static void read_directive(filter *f, const kb_token *hash, kb_lexer *lexer)
     if (stays && f->is_kept) kb_text_add(&f->out, hash->text, (size_t)(lexer->at - hash->text));
 }
 
+/* strstr would do, but under AddressSanitizer it measures the whole text on each call. */
+static const char *next_line_marker(const char *text)
+{
+    while ((text = strchr(text, '\n')) && (text[1] != '#' || text[2] != ' ')) text++;
+    return text;
+}
+
 static const char *filtered(filter *f, const char *text)
 {
     for (kb_lexer lexer = kb_lexer_new(text);;) {
@@ -118,7 +125,7 @@ static const char *filtered(filter *f, const char *text)
         if (!token.kind) return f->out.data;
         read_directive(f, &token, &lexer);
         text = lexer.at;
-        const char *marker = f->is_kept ? NULL : strstr(text, "\n# ");
+        const char *marker = f->is_kept ? NULL : next_line_marker(text);
         if (marker) lexer.at = marker;
     }
 }

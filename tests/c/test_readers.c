@@ -132,7 +132,7 @@ static void test_built_files(void)
     kb_program program;
     kb_binary binary, copy;
     OK(kb_program_init(&arena, &path, 1, (kb_bytes){0}, &options, &program));
-    OK(kb_build(&arena, &program, &(kb_target){"cpu"}, NULL, NULL, &binary));
+    OK(kb_build(&arena, &program, &(kb_target){"cpu", .is_emulated = true}, NULL, NULL, &binary));
 
     kb_bytes bytes = kb_binary_write(&arena, &binary);
     OK(kb_binary_read(&arena, &(kb_bytes){bytes.data, bytes.size}, &copy));

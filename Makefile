@@ -106,7 +106,8 @@ lint: test-c .venv/.kernbind .venv/.test-packages
 	@.venv/bin/clang-format --dry-run --Werror $(C_FILES)
 	@printf '%s\n' $(filter %.c,$(C_FILES)) | xargs -P $(shell nproc) -n 8 $(TIDY) -p build/c
 	@printf '%s\n' $(filter %.cpp,$(C_FILES)) | xargs -P $(shell nproc) -I {} $(TIDY) {} -- \
-		-std=c++17 -Iinclude -Isrc -isystem .venv/lib/python*/site-packages/tensorflow/include
+		-std=c++17 -Iinclude -Isrc -isystem .venv/lib/python*/site-packages/tensorflow/include \
+		-isystem .venv/lib/python*/site-packages/nvidia/cu13/include
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy

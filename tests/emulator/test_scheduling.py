@@ -56,6 +56,14 @@ def test_named_barriers(m):
     assert filled_by(m.pairs_up[1, 512], int_zeros(512)).tolist() == [t ^ 63 for t in range(512)]
 
 
+def test_warps_leave_a_barrier_together(m, way):
+    if way == "checked":
+        with pytest.raises(kb.CheckError, match="race"):
+            m.reads_then_overwrites[1, 1024](int_zeros(1024), 5)
+    else:
+        assert set(filled_by(m.reads_then_overwrites[1, 1024], int_zeros(1024), 5)) == {5 * 1024}
+
+
 def test_each_lane_calls_its_own_function(m):
     fibonacci = 0, 1, 1, 2, 3, 5, 8, 13, 21, 34, 55
     expected = [(2 * (t % 11), -(t % 11), fibonacci[t % 11])[t % 3] for t in range(300)]

@@ -2,7 +2,10 @@
  *
  * Warps that ran in step would hide a missing barrier. So a "turn" goes before a read of shared
  * memory that a write may follow, and before a write that a read may follow, with no barrier or
- * warp operation between. From there to the next of those, the warps run one after another. */
+ * warp operation between. From there to the next of those, the warps run one after another.
+ *
+ * Only the checker starts turns at a read of one fixed address. Public kernels read a reduction's
+ * result so, and overwrite it much later, and on a GPU they work. */
 #include "emulator/lower/drafts.h"
 #include "emulator/run/steps.h"
 
@@ -23,10 +26,12 @@ static ahead before(const kb_draft *draft, ahead after)
     return after;
 }
 
-static need need_of(const kb_draft *draft, ahead after)
+static need need_of(kb_lowering *l, const kb_draft *draft, ahead after)
 {
     unsigned opposite = draft->flags & ACCESSES ? ACCESSES & ~draft->flags : 0;
-    if ((after.certain & opposite) && !(draft->flags & KB_DRAFT_GENERIC)) return TURN;
+    if ((after.certain & opposite) && !(draft->flags & KB_DRAFT_GENERIC) &&
+        !(opposite == KB_DRAFT_WRITES_SHARED && kb_is_constant(l, draft->regs[0], NULL)))
+        return TURN;
     return after.possible & opposite ? TURN_IF_CHECKED : NO_TURN;
 }
 
@@ -44,7 +49,7 @@ static need *find_needs(kb_lowering *l, const kb_basic_blocks *blocks)
                 now.possible |= at_start[block->successors[i] - blocks->items].possible;
             }
             for (size_t i = block->end; i-- > block->first;) {
-                needs[i] = need_of(&l->drafts.items[i], now);
+                needs[i] = need_of(l, &l->drafts.items[i], now);
                 now = before(&l->drafts.items[i], now);
             }
             changed |= now.certain != at_start[b].certain || now.possible != at_start[b].possible;

@@ -148,7 +148,7 @@ struct kb_crew {
     kb_lanes meeting; /* The blocked lanes that are at a warp operation. */
     kb_lanes in_cluster_barrier, awaiting_cluster; /* They have arrived there; and they wait. */
     int turn;                                      /* The only warp that may run, or -1. */
-    bool left_barrier;                             /* Since then it has had no warp operation. */
+    bool left_barrier;                             /* And has not given way since. */
     bool is_fresh;       /* It has yet to start, and all its lanes are current. */
     bool gives_way;      /* It lets the block's other crews run first. */
     uint32_t loops_left; /* Until it looks around. */
@@ -275,6 +275,15 @@ void kb_crew_begin(kb_crew *c);
 bool kb_crew_run(kb_crew *c); /* Runs until no lane can, or it gives way. False if none could. */
 void kb_set_lanes(kb_crew *c, kb_lanes lanes);
 void kb_park(kb_crew *c, kb_emu_frame *frame, const kb_emu_op *op, kb_lanes lanes);
+
+/* Many kernels read a shared value after a barrier, and overwrite it some time later. A GPU hides
+ * that race, so a crew gives way once, at its first store or warp operation after a barrier. */
+KB_INLINE bool kb_lets_others_read(kb_crew *c)
+{
+    if (!c->left_barrier) return false;
+    c->left_barrier = false;
+    return c->gives_way = true;
+}
 
 KB_INLINE const kb_emu_op *kb_park_all(kb_crew *c, const kb_emu_op *op) /* A step's result. */
 {

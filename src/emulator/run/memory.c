@@ -239,6 +239,7 @@ KB_INLINE const kb_emu_op *access(kb_crew *c, const kb_emu_op *op, bool writes)
                                                      form->kind}));
         return op + 1;
     }
+    if (writes && kb_lets_others_read(c)) return kb_park_all(c, op);
     const kb_emu_region *region = region_for(c, op, address, span + size);
     if (!region) return kb_access_by_lane(c, op);
     transfer t = {(uintptr_t)kb_host_address(c, region, address) - pattern->least, addresses,

@@ -152,10 +152,7 @@ const kb_emu_op *kb_step_meet(kb_crew *c, const kb_emu_op *op)
         else if (lanes)
             arrive(c, op, warp);
     }
-    /* Many kernels read a shared value after a barrier, and overwrite it after a warp reduction. A
-     * GPU hides that race, so here every warp first gets as far as its next warp operation. */
-    c->gives_way = c->left_barrier;
-    c->left_barrier = false;
+    kb_lets_others_read(c);
     if (c->turn >= 0) c->paused = kb_lanes_with(c->paused, c->lanes);
     return c->turn >= 0 || c->gives_way || c->group_count || kb_lanes_any(c->blocked)
                ? kb_park_all(c, op + 1)

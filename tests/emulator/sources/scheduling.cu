@@ -128,3 +128,20 @@ __global__ void prints()
     printf("%5d|%-6.2f|%s|%c|%llx|%hu|%%|%+e|%.3s\n", -42, 3.14159, "text", 'k', 1ULL << 40, 65537,
            0.5, "abcdef");
 }
+
+/* Thread 0 overwrites the winner with no barrier after the others' read, as public samplers do. */
+__global__ void reads_then_overwrites(int *y, int rounds)
+{
+    __shared__ int values[1024];
+    int t = threadIdx.x, winner = 0;
+    for (int round = 0; round < rounds; round++) {
+        unsigned zero = y[t];
+        for (int i = 0; i < 2000; i++) zero *= zero + 3; /* Takes a GPU some time. */
+        values[t] = winner + t + 1 + zero;
+        __syncthreads();
+        if (t == 0) values[0] = values[blockDim.x - 1];
+        __syncthreads();
+        winner = values[0];
+    }
+    y[t] = winner;
+}

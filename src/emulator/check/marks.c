@@ -225,7 +225,9 @@ void kb_check_use(kb_crew *c, const kb_use *use, kb_emu_region *region, const ch
         use->kind &KB_WRITES ? write_cell(&v, p, cell) : read_cell(&v, p, cell);
         at += p->cell_size;
     }
-    if (is_shared && !was_written && (use->kind & KB_READS) &&
+    /* CUB reads its padding, and discards what it read. */
+    bool is_librarys_read = site && !use->op->site && !(use->kind & KB_WRITES);
+    if (is_shared && !was_written && (use->kind & KB_READS) && !is_librarys_read &&
         area->name != kb_reserved_shared.name)
         report(&v, "unwritten shared memory",
                "which no thread of its block has written yet; write it, then __syncthreads()");

@@ -35,6 +35,7 @@ static void settle(kb_crew *c, size_t id, size_t warp)
 const kb_emu_op *kb_step_barrier(kb_crew *c, const kb_emu_op *op)
 {
     const kb_register *ids = kb_step_input(c, op, 0), *counts = kb_step_input(c, op, 1);
+    kb_end_turn(c);
     for (size_t warp = 0; warp < c->width / KB_WARP_LANES; warp++) {
         uint32_t lanes = c->lanes.warps[warp];
         if (!lanes) continue;
@@ -62,7 +63,6 @@ const kb_emu_op *kb_step_barrier(kb_crew *c, const kb_emu_op *op)
         settle(c, id, warp);
     }
     c->gives_way = c->index; /* So that the first crew goes first again. */
-    if (c->turn >= 0) c->paused = kb_lanes_with(c->paused, c->lanes);
     return c->turn >= 0 || c->gives_way || c->group_count || kb_lanes_any(c->blocked)
                ? kb_park_all(c, op + 1)
                : op + 1;

@@ -276,6 +276,13 @@ bool kb_crew_run(kb_crew *c); /* Runs until no lane can, or it gives way. False 
 void kb_set_lanes(kb_crew *c, kb_lanes lanes);
 void kb_park(kb_crew *c, kb_emu_frame *frame, const kb_emu_op *op, kb_lanes lanes);
 
+/* Lanes of the warp that came earlier pause too, so that all go on together. */
+KB_INLINE void kb_end_turn(kb_crew *c)
+{
+    if (c->turn >= 0)
+        c->paused.warps[c->turn] |= c->lanes.warps[c->turn] | c->blocked.warps[c->turn];
+}
+
 /* Many kernels read a shared value after a barrier, and overwrite it some time later. A GPU hides
  * that race, so a crew gives way once, at its first store or warp operation after a barrier. */
 KB_INLINE bool kb_lets_others_read(kb_crew *c)

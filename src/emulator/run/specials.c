@@ -2,17 +2,15 @@
 #include "emulator/run/steps.h"
 
 /* The first eight have an x, a y and a z. A step's mode is 4 times one of these, plus the axis. */
+/* clang-format off */
 #define SPECIALS(X)                                                                               \
-    X(tid)                                                                                        \
-    X(ntid)                                                                                       \
-    X(ctaid)                                                                                      \
-    X(nctaid)                                                                                     \
-    X(clusterid) X(nclusterid) X(cluster_ctaid) X(cluster_nctaid) X(laneid) X(warpid)             \
-        X(lanemask_eq) X(lanemask_le) X(lanemask_lt) X(lanemask_ge) X(lanemask_gt) X(nwarpid)     \
-            X(smid) X(nsmid) X(cluster_ctarank) X(cluster_nctarank) X(is_explicit_cluster)        \
-                X(dynamic_smem_size) X(total_smem_size) X(reserved_smem_offset_1) X(envreg1)      \
-                    X(envreg2) X(clock) X(clock_hi) X(globaltimer_lo) X(globaltimer_hi) X(gridid) \
-                        X(clock64) X(globaltimer)
+    X(tid) X(ntid) X(ctaid) X(nctaid) X(clusterid) X(nclusterid) X(cluster_ctaid)                 \
+    X(cluster_nctaid) X(laneid) X(warpid) X(lanemask_eq) X(lanemask_le) X(lanemask_lt)            \
+    X(lanemask_ge) X(lanemask_gt) X(nwarpid) X(smid) X(nsmid) X(cluster_ctarank)                  \
+    X(cluster_nctarank) X(is_explicit_cluster) X(dynamic_smem_size) X(total_smem_size)            \
+    X(reserved_smem_offset_1) X(envreg1) X(envreg2) X(clock) X(clock_hi) X(globaltimer_lo)        \
+    X(globaltimer_hi) X(gridid) X(clock64) X(globaltimer)
+/* clang-format on */
 
 #define AS_CONSTANT(name) SPECIAL_##name,
 #define AS_TEXT(name) #name,

@@ -145,6 +145,7 @@ const kb_emu_op *kb_step_meet(kb_crew *c, const kb_emu_op *op)
     const kb_register *masks = kb_step_input(c, op, 0);
     uint32_t mask = masks->varies ? 0 : (uint32_t)kb_lane(masks, 0, false);
     deposit_offers(c, op);
+    kb_end_turn(c);
     for (size_t warp = 0; warp < c->width / KB_WARP_LANES; warp++) {
         uint32_t lanes = c->lanes.warps[warp];
         if (lanes && lanes == (mask & c->live.warps[warp]))
@@ -153,7 +154,6 @@ const kb_emu_op *kb_step_meet(kb_crew *c, const kb_emu_op *op)
             arrive(c, op, warp);
     }
     kb_lets_others_read(c);
-    if (c->turn >= 0) c->paused = kb_lanes_with(c->paused, c->lanes);
     return c->turn >= 0 || c->gives_way || c->group_count || kb_lanes_any(c->blocked)
                ? kb_park_all(c, op + 1)
                : op + 1;

@@ -23,6 +23,7 @@ enum {
 typedef struct kb_site { /* A position in one of the user's files. */
     const char *file;
     uint32_t line, column;
+    bool is_call; /* The instruction itself is in a header of NVIDIA's. */
 } kb_site;
 
 typedef struct kb_crew kb_crew;

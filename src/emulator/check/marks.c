@@ -226,7 +226,7 @@ void kb_check_use(kb_crew *c, const kb_use *use, kb_emu_region *region, const ch
         at += p->cell_size;
     }
     /* CUB reads its padding, and discards what it read. */
-    bool is_librarys_read = site && !use->op->site && !(use->kind & KB_WRITES);
+    bool is_librarys_read = site && (!use->op->site || site->is_call) && !(use->kind & KB_WRITES);
     if (is_shared && !was_written && (use->kind & KB_READS) && !is_librarys_read &&
         area->name != kb_reserved_shared.name)
         report(&v, "unwritten shared memory",

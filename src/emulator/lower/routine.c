@@ -21,10 +21,14 @@ static void note_place(walk *w, const kb_ptx_place *place)
     if (place == w->place) return;
     for (w->place = place; place; place = place->caller)
         if (place->line && place->file < files->count && files->items[place->file]) break;
-    if (!w->place || w->place->line) l->site = NULL; /* Line 0 continues the last line. */
+    /* Line 0 continues the last line. So does a header's code under -G, which names no caller. */
+    const kb_site *last = l->site;
     if (place)
         l->site = KB_MAKE(kb_lowering_arena(l), kb_site, files->items[place->file], place->line,
-                          place->column);
+                          place->column, place != w->place);
+    else if (last && !last->is_call && w->place && w->place->line)
+        l->site =
+            KB_MAKE(kb_lowering_arena(l), kb_site, last->file, last->line, last->column, true);
 }
 
 /* Whether nothing but jumps lie between the instruction and a return. */

@@ -29,7 +29,7 @@ KB_INLINE void require_alignment(kb_crew *c, const kb_use *use, const kb_emu_are
         return;
     kb_lane_fails(c, use->op, use->lane, KB_ERR_CHECK, "misaligned access",
                   "%s %d bytes at an address that lies %d bytes past a multiple of %d",
-                  kb_verb(use->kind), (int)use->size, (int)(use->address % use->size),
+                  kb_verb(use->kind), (int)use->size, (int)(use->address & (use->size - 1)),
                   (int)use->size);
 }
 
@@ -81,7 +81,7 @@ const kb_emu_op *kb_access_by_lane(kb_crew *c, const kb_emu_op *op)
 {
     const kb_memory_form *form = op->detail;
     bool writes = form->kind & KB_WRITES, is_wide = form->size == 8;
-    char bytes[LARGEST_ACCESS];
+    char bytes[LARGEST_ACCESS] = {0};
     kb_use use = use_by(op);
     kb_lane_reader addresses = kb_lanes_of(kb_step_input(c, op, 0));
     KB_EACH_LANE (lane, c->lanes) {

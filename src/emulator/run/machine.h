@@ -208,7 +208,7 @@ typedef struct kb_team {
 
 /* ---- The grid and its workers. */
 
-typedef struct kb_emu_grid {
+typedef struct kb_emu_grid { // NOLINT(*.Padding): what workers write has its own cache lines.
     const kb_emu_launch *launch;
     const kb_routine_code *code;
     const kb_kernel_plan *plan;
@@ -360,7 +360,7 @@ kb_error *kb_deadlock(const kb_team *team); /* For a team in which no lane can e
 static inline kb_guest_dim3 kb_place_in(kb_guest_dim3 size, uint64_t number)
 {
     if (number < size.x) return (kb_guest_dim3){(unsigned)number};
-    uint64_t line = number / size.x;
+    uint64_t line = number / size.x; // NOLINT(*.DivideZero): no launch is empty.
     return (kb_guest_dim3){(unsigned)(number % size.x), (unsigned)(line % size.y),
                            (unsigned)(line / size.y)};
 }

@@ -113,7 +113,24 @@ KB_INLINE char *memory_of(transfer t, size_t lane)
                                         : ((const uint32_t *)t.addresses->lanes)[lane]));
 }
 
-enum { MOST_ITEMS = 8 };
+enum { MOST_ITEMS = 8, LANES_AHEAD = 2 * KB_CREW_LANES };
+
+/* The commonest transfer: a word for each lane of a full crew, at consecutive addresses. */
+KB_INLINE bool is_one_run(transfer t, uint32_t runs, size_t size, size_t count)
+{
+    return size == 4 && count == 1 && t.stride && runs == UINT16_MAX;
+}
+
+/* `ahead` is memory that a later crew will most likely use. */
+KB_INLINE void copy_run(char *restrict to, const char *restrict from, const char *ahead)
+{
+#pragma GCC unroll 16
+    for (size_t at = 0; at < 4 * (size_t)KB_CREW_LANES; at += 64) {
+        __builtin_prefetch(ahead + at);
+        KB_VECTOR_LOOP
+        for (size_t i = 0; i < 16; i++) kb_poke(to + at + 4 * i, 4, kb_peek(from + at + 4 * i, 4));
+    }
+}
 
 KB_INLINE void load(const kb_crew *c, const kb_emu_op *op, transfer t, size_t size, size_t count)
 {
@@ -130,6 +147,10 @@ KB_INLINE void load(const kb_crew *c, const kb_emu_op *op, transfer t, size_t si
         return;
     }
     for (size_t k = 0; k < count; k++) to[k] = kb_set_varying(kb_step_output(c, op, k));
+    if (is_one_run(t, runs, size, count)) {
+        copy_run(to[0], memory_of(t, 0), memory_of(t, LANES_AHEAD));
+        return;
+    }
     KB_EACH_BIT (chunk, runs) {
         const char *from = memory_of(t, chunk * KB_CHUNK);
         KB_VECTOR_LOOP
@@ -160,6 +181,10 @@ KB_INLINE void store(const kb_crew *c, const kb_emu_op *op, transfer t, size_t s
     uint32_t runs = c->whole_chunks & t.pattern->runs;
     kb_lane_reader from[MOST_ITEMS];
     for (size_t k = 0; k < count; k++) from[k] = kb_lanes_of(kb_step_input(c, op, 1 + k));
+    if (is_one_run(t, runs, size, count) && kb_step_input(c, op, 1)->varies == ~0U) {
+        copy_run(memory_of(t, 0), kb_chunk_at(from[0], 0, width), memory_of(t, LANES_AHEAD));
+        return;
+    }
     KB_EACH_BIT (chunk, c->chunks) {
         const char *values[MOST_ITEMS];
         for (size_t k = 0; k < count; k++)

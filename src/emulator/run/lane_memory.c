@@ -1,4 +1,4 @@
-/* Accesses that go a lane at a time: atomics, checked ones, and whatever memory.c leaves. */
+/* Accesses that go a lane at a time: atomics, checked stores, and whatever memory.c leaves. */
 #include "emulator/check/checker.h"
 #include "emulator/run/memory.h"
 
@@ -75,6 +75,16 @@ void kb_note_poll(kb_crew *c, const kb_emu_op *op, uint64_t address)
     c->polled = (c->polled + address + seen * 0x9e3779b97f4a7c15) * 0xff51afd7ed558ccd | 1;
     c->worker->polls_workspace |= address == (uintptr_t)&c->worker->grid->workspace[1];
     atomic_thread_fence(memory_order_acquire);
+}
+
+void kb_check_reads(kb_crew *c, const kb_emu_op *op, kb_emu_region *region)
+{
+    kb_use use = use_by(op);
+    kb_lane_reader addresses = kb_lanes_of(kb_step_input(c, op, 0));
+    KB_EACH_LANE (lane, c->lanes) {
+        aim(&use, addresses, lane);
+        kb_check_use(c, &use, region, NULL, NULL);
+    }
 }
 
 const kb_emu_op *kb_access_by_lane(kb_crew *c, const kb_emu_op *op)

@@ -226,7 +226,8 @@ KB_INLINE void move_any(const kb_crew *c, const kb_emu_op *op, transfer t, bool 
     }
 }
 
-/* Returns the region that allows the whole range, or NULL if the lanes must go one at a time. */
+/* Returns the region that allows the whole range, or NULL if the lanes must go one at a time.
+ * It checks a checked launch's reads. */
 KB_INLINE const kb_emu_region *region_for(kb_crew *c, const kb_emu_op *op, uint64_t address,
                                           uint64_t size)
 {
@@ -238,9 +239,11 @@ KB_INLINE const kb_emu_region *region_for(kb_crew *c, const kb_emu_op *op, uint6
             return NULL;
         w->hints[form->hint] = region;
     }
+    if (!c->block->tracker) return region;
+    if (form->kind & KB_WRITES) return NULL;
     /* The checker has nothing to say about reading what no thread may write. */
-    return !c->block->tracker || (region->area.is_read_only && form->kind == KB_READS) ? region
-                                                                                       : NULL;
+    if (!region->area.is_read_only || form->kind != KB_READS) kb_check_reads(c, op, region);
+    return region;
 }
 
 KB_INLINE const kb_emu_op *access(kb_crew *c, const kb_emu_op *op, bool writes)

@@ -80,5 +80,6 @@ void kb_access_local(kb_crew *c, const kb_emu_op *op, size_t offset);
 
 /* Checks a use of any space, and then reads `bytes` or writes them. */
 void kb_move_bytes(kb_crew *c, const kb_use *use, void *bytes);
+void kb_check_reads(kb_crew *c, const kb_emu_op *op, kb_emu_region *region); /* Of one load. */
 const kb_emu_op *kb_access_by_lane(kb_crew *c, const kb_emu_op *op);  /* A load or a store. */
 void kb_note_poll(kb_crew *c, const kb_emu_op *op, uint64_t address); /* After it has its output. */

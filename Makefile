@@ -11,6 +11,7 @@ SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake include kernels pyth
 C_FILES = $(shell find include python src kernels tests examples bench -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 TIDY = .venv/bin/clang-tidy --quiet \
 	$(addprefix --extra-arg=,-Xclang -analyzer-config -Xclang max-nodes=$(TIDY_NODES))
+NVCC_WHEELS := 'cuda-toolkit[nvcc,nvrtc,cudart,cccl,crt,nvvm]==13.*'
 OFFLINE := PYTHONPATH=$(CURDIR)/build/site $(PYTHON)
 
 # Other stacks. nvcc, gcc and Python come from conda-forge, and NVRTC and the frameworks from pip.
@@ -126,8 +127,9 @@ $(VENV):
 	@touch $@
 
 # pip would compile the bytecode on one core. Like pip, ignore the files that do not compile.
+# Some tests need nvcc, so a machine with no toolkit gets its wheels.
 .venv/.test-packages: tests/requirements.txt | $(VENV)
-	$(VENV) -m pip install -q --no-compile -r $<
+	$(VENV) -m pip install -q --no-compile -r $< $(if $(shell command -v nvcc),,$(NVCC_WHEELS))
 	$(VENV) -W ignore -m compileall -qq -j 0 .venv/lib || true
 	@touch $@
 

@@ -276,7 +276,8 @@ bool kb_crew_run(kb_crew *c); /* Runs until no lane can, or it gives way. False 
 void kb_set_lanes(kb_crew *c, kb_lanes lanes);
 void kb_park(kb_crew *c, kb_emu_frame *frame, const kb_emu_op *op, kb_lanes lanes);
 
-/* Lanes of the warp that came earlier pause too, so that all go on together. */
+/* Ends the current warp's turn, at a barrier or a warp operation. The warp's lanes that already
+ * wait are paused too, so that the whole warp goes on together. */
 KB_INLINE void kb_end_turn(kb_crew *c)
 {
     if (c->turn >= 0)

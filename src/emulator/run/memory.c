@@ -121,7 +121,7 @@ KB_INLINE bool is_one_run(transfer t, uint32_t runs, size_t size, size_t count)
     return size == 4 && count == 1 && t.stride && runs == UINT16_MAX;
 }
 
-/* `ahead` is memory that a later crew will most likely use. */
+/* Copies a word for each lane, and prefetches `ahead`, which a later crew will most likely use. */
 KB_INLINE void copy_run(char *restrict to, const char *restrict from, const char *ahead)
 {
 #pragma GCC unroll 16
@@ -227,7 +227,7 @@ KB_INLINE void move_any(const kb_crew *c, const kb_emu_op *op, transfer t, bool 
 }
 
 /* Returns the region that allows the whole range, or NULL if the lanes must go one at a time.
- * It checks a checked launch's reads. */
+ * In a checked launch, it also passes a load's lanes to the checker. */
 KB_INLINE const kb_emu_region *region_for(kb_crew *c, const kb_emu_op *op, uint64_t address,
                                           uint64_t size)
 {
